@@ -1,0 +1,97 @@
+# One output folder per variant: make BUILD=build-asan SANITIZE=address,undefined
+BUILD ?= build
+VERSION := 0.1.0
+PYTHON ?= /usr/bin/python3
+DYGRAPHS ?= /usr/share/javascript/dygraphs
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
+ifdef SANITIZE
+override CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+
+# Libraries' headers are system headers, so that our warnings judge our code alone.
+pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
+pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)
+BASE_PKGS := libconfig jansson libisal hdf5 libpcap cminpack zlib
+BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -DANYTEST_VERSION='"$(VERSION)"' \
+	-DDYGRAPHS_DIR='"$(DYGRAPHS)"' $(call pkg_cflags,$(BASE_PKGS))
+BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) -lm -pthread
+DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk)
+DPDK_LIBS := $(call pkg_libs,libdpdk liburing libibverbs) -lrte_net_ring
+
+sources = $(filter-out %/main.c,$(wildcard $(addsuffix /*.c,$(1))))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+archives = $(patsubst %,$(BUILD)/lib/lib%.a,$(1))
+
+DIRS_common := common/util common/roce common/config common/plan common/trace
+DIRS_shm := common/shm
+DIRS_primary := primary
+DIRS_model := primary/model
+DIRS_tx := tx-engine
+DIRS_verbs := tx-engine/verbs
+DIRS_rx := rx-sink
+DIRS_logger := logger
+DIRS_analyzer := analyzer $(patsubst %/,%,$(wildcard analyzer/*/))
+DIRS_orchestrator := primary/orchestrator $(patsubst %/,%,$(wildcard primary/orchestrator/*/))
+DPDK_PARTS := primary model tx verbs rx logger shm
+PARTS := orchestrator analyzer $(DPDK_PARTS) common
+
+# Only these folders see DPDK's headers: the rest must build where it is absent.
+DPDK_DIRS := $(foreach part,$(DPDK_PARTS),$(DIRS_$(part))) primary/solo tests/unit tests/tools
+flags_for = $(BASE_CFLAGS) $(if $(filter $(patsubst %/,%,$(dir $(1))),$(DPDK_DIRS)),$(DPDK_CFLAGS))
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "  CC  $<"
+	@$(CC) $(call flags_for,$<) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+define part_rule
+$(call archives,$(1)): $(call objects,$(call sources,$(DIRS_$(1))))
+	@mkdir -p $$(@D)
+	@rm -f $$@ && $(AR) rcs $$@ $$^
+endef
+$(foreach part,$(PARTS),$(eval $(call part_rule,$(part))))
+
+define link
+@mkdir -p $(@D)
+@echo "  LD  $@"
+@$(CC) $(CFLAGS) $(LDFLAGS) $^ $(BASE_LIBS) $(1) -o $@
+endef
+
+# program NAME, folder of its main.c, the only parts that it may link, extra libraries
+define program
+PROGRAMS += $(BUILD)/bin/$(1)
+$(BUILD)/bin/$(1): $(call objects,$(2)/main.c) $(call archives,$(3) common)
+	$$(call link,$$($(4)))
+endef
+$(eval $(call program,anytest,primary/orchestrator,orchestrator))
+$(eval $(call program,anytest-analyze,analyzer,analyzer))
+$(eval $(call program,anytest-primary,primary,primary model shm,DPDK_LIBS))
+$(eval $(call program,anytest-tx,tx-engine,tx shm,DPDK_LIBS))
+$(eval $(call program,anytest-verbs,tx-engine/verbs,verbs shm,DPDK_LIBS))
+$(eval $(call program,anytest-rx,rx-sink,rx shm,DPDK_LIBS))
+$(eval $(call program,anytest-logger,logger,logger shm,DPDK_LIBS))
+$(eval $(call program,anytest-solo,primary/solo,$(DPDK_PARTS),DPDK_LIBS))
+
+# A test named PART_*.c links that part; any other links the common library alone.
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+part_of = $(filter $(firstword $(subst _, ,$(notdir $(1)))),$(PARTS))
+parts_for = $(call part_of,$(1)) $(if $(filter primary,$(call part_of,$(1))),model) \
+	$(if $(filter $(call part_of,$(1)),$(DPDK_PARTS)),shm) common
+.SECONDEXPANSION:
+$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $$(call archives,$$(call parts_for,$$*))
+	$(call link,$(DPDK_LIBS) -lcmocka)
+
+.PHONY: all analyzer clean
+all: $(PROGRAMS)
+analyzer: $(BUILD)/bin/anytest $(BUILD)/bin/anytest-analyze
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

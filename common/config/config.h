@@ -1,0 +1,49 @@
+/* Loads scenarios and testbeds. Every error names the file, the line and the remedy. */
+#pragma once
+
+#include <stdio.h>
+
+#include "common/config/model.h"
+#include "common/config/scenario.h"
+#include "common/config/testbed.h"
+#include "common/util/error.h"
+
+struct config {
+    struct scenario scenario;
+    struct testbed testbed;
+    struct model_conf model;
+    struct lab_conf lab;
+};
+
+/* A file by short name or path, or else text that config_text() wrote. Neither: left out. */
+struct config_source {
+    const char *file;
+    const char *text;
+};
+
+struct config_request {
+    struct config_source scenario, testbed;
+    /*
+     * KEY=VALUE, applied in order. "flows.qps" sets every entry of a list; "flows.1.qps",
+     * "flows[1].qps" and "flows.NAME.qps" set one. A value may be a libconfig list or group, which
+     * replaces the whole. Times that are set here are never stretched.
+     */
+    const char *const *sets;
+    size_t set_count;
+    const char *const *known_measures; /* NULL-terminated; NULL accepts any name */
+};
+
+int config_load(const struct config_request *request, struct config *config, struct error *err);
+void config_free(struct config *config);
+
+enum config_part {
+    CONFIG_SCENARIO,
+    CONFIG_TESTBED,        /* with `model.` and `lab.` */
+    CONFIG_TESTBED_PUBLIC, /* without: what a trace may hold */
+};
+
+/* The resolved part as libconfig text that loads to the same values. Free it; NULL: no memory. */
+char *config_text(const struct config *config, enum config_part part);
+
+/* Every key with its type, default and help: as plain text, or as docs/configuration.md. */
+void config_print_reference(FILE *out, bool markdown);

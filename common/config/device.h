@@ -1,0 +1,85 @@
+/* A device's parameters: one table of names behind `model.`, `declared.` and `measured`. */
+#pragma once
+
+#include "common/config/types.h"
+
+enum np_scope {
+    NP_SCOPE_QP,
+    NP_SCOPE_SOURCE_IP,
+    NP_SCOPE_PORT,
+    NP_SCOPE_SOURCE_QPN
+};
+enum rp_scope {
+    RP_SCOPE_QP,
+    RP_SCOPE_DEST_IP
+};
+enum mark_point {
+    MARK_ENQUEUE,
+    MARK_DEQUEUE
+};
+enum scheduler {
+    SCHEDULER_FIFO,
+    SCHEDULER_VOQ
+};
+
+struct np_params {
+    uint64_t cnp_interval_ns;
+    int limiter_scope;     /* enum np_scope */
+    uint64_t cnp_capacity; /* a second; 0 ("unlimited") is no limit */
+    bool cnp_on_nak;
+    uint64_t nak_latency_ns;
+};
+
+struct rp_params {
+    double first_cut;
+    uint64_t decrease_period_ns;
+    uint64_t alpha_half_life_ns;
+    uint64_t increase_period_ns;
+    uint64_t byte_reset_bytes;
+    uint64_t ai_rate_bps, hai_rate_bps, min_rate_bps;
+    int limiter_scope; /* enum rp_scope */
+    uint64_t nak_reaction_ns;
+    uint64_t ack_timeout_ns; /* 0 ("qp") is the QP's setting */
+    uint64_t ets_latency_ns;
+};
+
+struct cp_params {
+    uint64_t rate_bps;
+    uint64_t buffer_bytes, kmin_bytes, kmax_bytes;
+    double pmax;
+    int mark_point; /* enum mark_point */
+    int scheduler;  /* enum scheduler */
+};
+
+struct device_params {
+    struct np_params np;
+    struct rp_params rp;
+    struct cp_params cp;
+};
+
+/* `declared.`: only the keys that the testbed states count. */
+struct declared {
+    struct device_params params;
+    uint64_t stated; /* a bit for each row of the table */
+};
+
+/* One parameter as JSON shows it: ns, bit/s, bytes, 1/s or a ratio; a choice; or a flag. */
+struct device_value {
+    enum {
+        DEVICE_NUMBER,
+        DEVICE_CHOICE,
+        DEVICE_FLAG
+    } kind;
+    double number;      /* a flag is 0 or 1 */
+    const char *choice; /* static */
+    const char *unit;   /* static; "" for a ratio, choice or flag */
+};
+
+/* The keys, such as "np.cnp_interval", in the table's order; NULL past the last. */
+const char *device_key(size_t index);
+
+/* What the key means, in a phrase; NULL for an unknown key. */
+const char *device_key_help(const char *key);
+
+/* False when the key is unknown or not declared. */
+bool declared_value(const struct declared *declared, const char *key, struct device_value *value);

@@ -1,0 +1,39 @@
+/* `model.`: the emulated device's settings. Only the primary may act on them. */
+#pragma once
+
+#include "common/config/device.h"
+
+#define MODEL_CLASSES 8
+
+enum fault_condition {
+    FAULT_ALWAYS,
+    FAULT_QPS,
+    FAULT_SENDERS,
+    FAULT_MTU
+};
+
+/* `model.fault.`: one parameter that differs while a condition holds. */
+struct fault_conf {
+    char key[CONFIG_NAME_MAX];    /* "": no fault */
+    char value[CONFIG_NAME_MAX];  /* as that key takes it; a number or a flag may be unquoted */
+    char when[CONFIG_NAME_MAX];   /* "": always; else such as "qps >= 48" */
+    char device[CONFIG_NAME_MAX]; /* "": every device; else a NIC's name */
+    /* Derived on loading: */
+    enum fault_condition condition;
+    uint32_t threshold;
+    struct device_params params; /* the model's, with the fault applied */
+};
+
+struct model_conf {
+    struct device_params params; /* model.np., model.rp., model.cp. */
+    struct fault_conf fault;
+    uint64_t noise_ns;       /* "noise": 0 */
+    uint64_t link_delay_ns;  /* "link_delay": 1us; at least 100ns */
+    bool silent;             /* false: the device takes frames and never sends one */
+    bool congestion_control; /* true: false gives NICs that neither send nor heed CNPs */
+    /* `model.switch.`: */
+    uint32_t weights[MODEL_CLASSES]; /* "weights": all 1; by DSCP / 8; class 6 is strict */
+    uint32_t group_ports;            /* "group_ports": 2; ingress ports that share one VOQ */
+    uint32_t paths;                  /* "paths": 1 or 2, hashed, each of cp.rate / paths */
+    bool pfc;                        /* "pfc": false */
+};

@@ -1,0 +1,130 @@
+/* A testbed: where to run. It holds nothing of `model.`, so it is safe to store in a trace. */
+#pragma once
+
+#include "common/config/device.h"
+#include "common/roce/address.h"
+
+#define TESTBED_HOSTS_MAX 64
+#define HOST_PORTS_MAX 16
+#define HOST_NICS_MAX 16
+#define HOST_CORES_MAX 64
+#define LANES_MAX 8
+
+enum testbed_kind {
+    TESTBED_MODEL,
+    TESTBED_LAB,
+    TESTBED_HARDWARE,
+    TESTBED_NULL
+};
+enum pacer {
+    PACER_AUTO,
+    PACER_TIMESTAMP,
+    PACER_FILLER,
+    PACER_CLOCK
+};
+enum launcher {
+    LAUNCHER_LOCAL,
+    LAUNCHER_LAB,
+    LAUNCHER_LAB_GUEST
+}; /* "lab-guest" */
+enum process_mode {
+    MODE_AUTO,
+    MODE_PROCESSES,
+    MODE_SOLO
+};
+
+/* Bits, from a list of names: ["np", "rp", "cp_sender", "cp_receiver"]. */
+enum port_role {
+    PORT_NP = 1,
+    PORT_RP = 2,
+    PORT_CP_SENDER = 4,
+    PORT_CP_RECEIVER = 8
+};
+
+/* Bits, from a list of names: ["sender", "receiver"]. */
+enum nic_role {
+    NIC_SENDER = 1,
+    NIC_RECEIVER = 2
+};
+
+/* A DPDK port, behind which we emulate hosts. */
+struct port_conf {
+    char name[CONFIG_NAME_MAX];
+    char device[CONFIG_TEXT_MAX]; /* "model", "null", or "pcap:INTERFACE" */
+    uint32_t roles;
+    struct roce_ip address, address6; /* the first of `addresses` consecutive ones */
+    uint32_t addresses;               /* 1 */
+    struct roce_mac gateway_mac;      /* unset: the peer's own */
+};
+
+/* An RDMA NIC, driven through verbs. */
+struct nic_conf {
+    char name[CONFIG_NAME_MAX];
+    char device[CONFIG_NAME_MAX]; /* "model", or a libibverbs name such as "mlx5_0" */
+    uint32_t port;                /* 1 */
+    uint32_t roles;
+    struct roce_ip address, address6;
+};
+
+struct host_conf {
+    char name[CONFIG_NAME_MAX]; /* letters, digits, '.', '_' and '-': it names files */
+    int launcher;               /* enum launcher: "local" */
+    uint32_t *cores;            /* none: share the machine and sleep when idle */
+    size_t core_count;
+    struct port_conf *ports;
+    size_t port_count;
+    struct nic_conf *nics;
+    size_t nic_count;
+};
+
+/* `link.` */
+struct link_conf {
+    uint64_t rate_bps;   /* "rate": 100Gbps */
+    uint32_t mtu_bytes;  /* "mtu": 4096; the largest RoCE MTU that the fabric should carry */
+    uint32_t vlan;       /* 0: untagged */
+    uint32_t ip_version; /* "ip": 4, or 6 to use every `address6` */
+};
+
+/* `tester.` */
+struct tester_conf {
+    uint32_t lanes;           /* 1 */
+    uint32_t tx_threads;      /* 0 ("auto"): 2 when the host's cores allow it, else 1 */
+    int pacer;                /* enum pacer: "auto" */
+    int mode;                 /* enum process_mode: "auto", "processes" or "solo" */
+    bool check_icrc;          /* true: of received frames */
+    bool io_uring;            /* true: false makes the logger use pwrite */
+    uint32_t ring_records;    /* 262144: a power of two, at least 256 */
+    uint64_t lead_ns;         /* "lead": 20us; how early a frame may go to its port */
+    uint64_t linger_ns;       /* "linger": 20ms; the wait for replies after the duration */
+    uint64_t lease_ns;        /* "lease": 800ms; senders stop this long after the last order */
+    uint64_t min_duration_ns; /* "min_duration": 0; what elastic scenarios stretch to */
+};
+
+/* `limits.`: 0 ("unlimited") is none; a hardware testbed must state all three. */
+struct limits_conf {
+    uint64_t rate_bps;    /* "rate": for each port or NIC */
+    uint64_t duration_ns; /* "duration": of one trial */
+    uint64_t pause_ns;    /* "pause" */
+};
+
+/* `lab.`: the guest's switch. Like `model.`, these are the device's secrets. */
+struct lab_conf {
+    uint64_t rate_bps;                     /* "rate": 10Mbps */
+    uint64_t buffer_bytes;                 /* "buffer": 400KB */
+    uint64_t red_min_bytes, red_max_bytes; /* "red_min": 30KB; "red_max": 150KB */
+    double red_probability;                /* 0.2 */
+    uint32_t quanta[2];                    /* [3000, 1000]: DSCP 24-31, then all others */
+};
+
+struct testbed {
+    char name[CONFIG_TEXT_MAX]; /* short name, or the file's without ".cfg" */
+    char description[CONFIG_TEXT_MAX];
+    int kind;         /* enum testbed_kind: required */
+    double tolerance; /* 0.25: how far a figure must lie from the declared one to depart */
+    struct link_conf link;
+    struct tester_conf tester;
+    struct limits_conf limits;
+    struct declared declared;
+    struct host_conf *hosts;
+    size_t host_count;
+};

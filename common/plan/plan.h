@@ -1,0 +1,125 @@
+/*
+ * A trial, compiled: every flow placed on hosts, ports, lanes and NICs, every rate in bit/s. It
+ * holds no pointer, so it can lie in shared memory, and it is the same on every host. Times count
+ * from the trial's start.
+ */
+#pragma once
+
+#include "common/config/scenario.h"
+#include "common/config/testbed.h"
+#include "common/roce/frame.h"
+#include "common/util/error.h"
+
+#define PLAN_ALL_GROUPS UINT32_MAX
+#define PLAN_STAMP_BYTES 8U
+
+enum side {
+    SIDE_REQUESTER,
+    SIDE_RESPONDER
+};
+
+/* What only the host that owns an end knows; hosts exchange these between load and connect. */
+struct plan_binding {
+    uint64_t vaddr;
+    uint32_t qpn;
+    uint32_t rkey;
+    struct roce_mac mac;
+};
+
+struct plan_end {
+    struct roce_ip ip;
+    struct plan_binding binding;
+    bool emulated; /* by tx and rx; otherwise a NIC's QP */
+    uint8_t host;
+    uint8_t device; /* index among the host's ports, or its NICs */
+    uint8_t lane;
+    uint16_t number; /* the scenario's sender or receiver */
+};
+
+struct plan_flow {
+    struct plan_end end[2]; /* by enum side */
+    uint32_t first_psn;     /* of the requester */
+    uint32_t flow_label;    /* the one from which a NIC derives src_port */
+    uint16_t src_port;
+    uint16_t group;
+};
+
+/* Flows lie sender by sender: flow first_flow + s * conf.qps + q is sender s's QP q. */
+struct plan_group {
+    struct flow_conf conf;
+    uint32_t first_flow, flow_count;
+    uint32_t message_packets;
+    uint64_t rate_bps; /* of all its senders together, until a phase changes it */
+    bool stamped;      /* the last payload bytes carry the departure time, big-endian */
+};
+
+struct plan_phase {
+    uint64_t at_ns;
+    uint64_t rate_bps; /* if has_rate */
+    uint32_t group;    /* or PLAN_ALL_GROUPS */
+    int ecn;           /* -1: unchanged */
+    bool has_rate;
+};
+
+struct plan_step {
+    uint64_t gap_ns;
+    uint32_t flow; /* index in the plan */
+    uint32_t count;
+    uint8_t ecn;
+};
+
+/* As struct rule_conf. */
+struct plan_rule {
+    int action, target;
+    uint32_t group; /* or PLAN_ALL_GROUPS */
+    uint32_t flow, psn, psns, round, every, limit, distance;
+    uint64_t from_ns, until_ns, delay_ns, period_ns;
+    double probability;
+    uint32_t first_time, time_count; /* in plan.times_ns */
+};
+
+struct plan {
+    uint32_t trial;
+    int role;
+    uint64_t seed; /* the scenario's, mixed with the trial's number */
+    uint64_t duration_ns, linger_ns;
+    uint64_t link_bps;
+    uint32_t mtu_bytes;
+    uint32_t vlan;
+    uint32_t cnp_dscp;
+    uint32_t repeat;
+    bool reactive; /* what we send depends, promptly, on what we receive */
+    uint32_t group_count, phase_count, rule_count, step_count, time_count, flow_count;
+    struct plan_group groups[SCENARIO_GROUPS_MAX];
+    struct plan_phase phases[SCENARIO_PHASES_MAX];
+    struct plan_rule rules[SCENARIO_RULES_MAX];
+    struct plan_step steps[SCENARIO_STEPS_MAX];
+    uint64_t times_ns[SCENARIO_TIMES_MAX];
+    struct plan_flow flows[SCENARIO_QPS_MAX];
+};
+
+/* Fails, naming it, when the scenario asks for what the testbed lacks or its limits forbid. */
+int plan_compile(const struct scenario *scenario, const struct testbed *testbed, uint32_t trial,
+                 struct plan *plan, struct error *err);
+
+/* The most that any one port or NIC is asked to send. */
+uint64_t plan_peak_bps(const struct plan *plan);
+
+/* The headers below the BTH of what one end of a flow sends, straight to its peer's MAC. */
+struct roce_path plan_path(const struct plan *plan, uint32_t flow, enum side from);
+
+/* Byte `offset` of every payload that we send. Never 0, so that unwritten memory stands out. */
+static inline uint8_t plan_payload_byte(const struct plan *plan, uint32_t offset)
+{
+    return (uint8_t)((offset * 7 + offset / 255 + plan->seed % 255) % 255 + 1);
+}
+
+static inline bool plan_rule_is_timed(const struct plan_rule *rule)
+{
+    return rule->period_ns || rule->time_count;
+}
+
+static inline enum side side_other(enum side side)
+{
+    return side == SIDE_REQUESTER ? SIDE_RESPONDER : SIDE_REQUESTER;
+}

@@ -1,0 +1,140 @@
+/*
+ * The control block: all that the processes of one host share, besides the rings that it names.
+ * Each field has one writer. Pointers lead into DPDK's memory, which every process maps at the
+ * same address; none is a function's.
+ */
+#pragma once
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "common/plan/plan.h"
+#include "common/shm/counters.h"
+
+#define SHM_NAME "anytest_control"
+#define SHM_VERSION 1 /* bump with any change to a shared layout */
+#define SHM_PATH_MAX 4096
+
+struct rte_mbuf;
+struct rte_mempool;
+struct rte_ring;
+
+enum stage_kind {
+    STAGE_PRIMARY,
+    STAGE_TX,
+    STAGE_RX,
+    STAGE_VERBS,
+    STAGE_LOGGER
+};
+
+#define SLOTS_MAX (3 + 2 * LANES_MAX)
+
+/* What the primary orders, in this order for each trial. */
+enum phase {
+    PHASE_IDLE,
+    PHASE_LOAD,    /* the plan is there: make QPs, and bind the local ends */
+    PHASE_CONNECT, /* every end is bound */
+    PHASE_ARM,     /* get ready: the start follows soon */
+    PHASE_RUN,     /* trial.start_ns and trial.stop_ns are set */
+    PHASE_DRAIN,   /* stop, and put the last records on the ring; may follow any phase */
+    PHASE_FLUSH,   /* the logger commits all that is on the rings */
+    PHASE_QUIT,
+};
+
+enum stage_state {
+    STATE_ABSENT,
+    STATE_READY,
+    STATE_FAILED,
+    STATE_GONE
+};
+
+/* One stage's place. */
+struct slot {
+    /* Fixed before any stage attaches. */
+    char name[16]; /* "tx0", "verbs" */
+    enum stage_kind kind;
+    uint32_t lane;
+    struct rte_ring *records;          /* page-aligned storage; NULL for the logger */
+    char stream[CONFIG_NAME_MAX + 16]; /* "HOST-NAME": its file is DIR/STREAM.h5 */
+
+    /* Writer: the primary. */
+    alignas(64) _Atomic uint32_t bell; /* a futex, bumped with every order and grant */
+    _Atomic uint32_t granted;          /* the round of virtual time that it may run */
+
+    /* Writer: the stage. */
+    alignas(64) _Atomic uint32_t state;
+    _Atomic uint32_t acknowledged; /* the last order carried out */
+    _Atomic uint32_t finished;     /* the last round run; a futex */
+    _Atomic int32_t pid;
+    _Atomic uint64_t wake_ns;      /* when it next has work, unless input comes first */
+    _Atomic uint64_t handed_ns;    /* rx: the earliest event that it sent tx in that round */
+    _Atomic uint64_t heartbeat_ns; /* monotonic_ns() of its last turn */
+    _Atomic uint64_t counters[COUNTER_COUNT];
+    struct error error; /* set before STATE_FAILED */
+};
+
+/* A port's timestamps on the host's clock: ns = base_ns + (ticks - base_ticks) * ns_per_tick. */
+struct port_clock {
+    uint64_t base_ticks, base_ns;
+    double ns_per_tick;
+};
+
+#define TX_TEMPLATES 1024U /* for each queue; more than its descriptors */
+
+/* Writer: the primary, before any stage attaches. Queue n belongs to lane n. */
+struct shm_port {
+    uint16_t id;
+    struct roce_mac mac, gateway_mac;
+    enum pacer pacer;
+    bool rx_timestamps;
+    struct port_clock clock;
+    struct rte_mempool *rx_pools[LANES_MAX];
+    struct rte_mbuf **templates[LANES_MAX];
+};
+
+/* The mbuf fields that carry timestamps. */
+struct shm_timestamps {
+    int offset;
+    uint64_t rx_flag, tx_flag;
+};
+
+struct control {
+    uint32_t version; /* first, in every version */
+    uint32_t size;
+
+    /* Fixed before any stage attaches. */
+    _Atomic uint32_t open; /* set last */
+    int32_t primary_pid;
+    bool virtual_time;
+    bool dedicated;     /* each stage has a core to spin on */
+    uint64_t origin_ns; /* monotonic_ns() at this host's time 0 */
+    uint32_t host;      /* our index in the testbed */
+    struct tester_conf tester;
+    struct limits_conf limits;
+    char stream_dir[SHM_PATH_MAX];
+    uint32_t core_count, cores[HOST_CORES_MAX];
+    uint32_t port_count, nic_count, slot_count;
+    struct shm_port ports[HOST_PORTS_MAX];
+    struct nic_conf nics[HOST_NICS_MAX];
+    struct shm_timestamps timestamps;
+    struct rte_ring *events[LANES_MAX];              /* rx to tx: struct lane_event */
+    struct rte_ring *nic_commands, *nic_completions; /* the model only: see model_nic.h */
+
+    /* Writer: the primary. */
+    alignas(64) _Atomic uint32_t order; /* a count << 8 | enum phase */
+    struct {
+        _Atomic uint64_t start_ns, stop_ns; /* of the stimulus; an early stop lowers stop_ns */
+    } trial;
+    _Atomic uint64_t lease_ns; /* on the host's clock: nothing is sent after it */
+    struct {
+        _Atomic uint64_t from_ns, until_ns;
+    } window; /* of virtual time */
+
+    struct slot slots[SLOTS_MAX]; /* the primary's is the first */
+
+    /* Writer: verbs, during PHASE_LOAD, for its own ends. The primary copies them to the plan. */
+    struct plan_binding nic_bindings[SCENARIO_QPS_MAX][2];
+
+    /* Writer: the primary, before PHASE_LOAD; the bindings before PHASE_CONNECT. */
+    struct plan plan;
+};

@@ -1,0 +1,18 @@
+/* A producer's end of its record ring. One thread uses it. */
+#pragma once
+
+#include "common/trace/record.h"
+
+struct stage;
+
+struct recorder {
+    struct stage *stage;
+    uint64_t unreported_drops; /* since the last gap record */
+    uint64_t first_drop_ns;
+};
+
+/* Records must come in order of time. A full ring stalls virtual time; the wall clock drops. */
+void recorder_put(struct recorder *recorder, const struct record *records, uint32_t count);
+
+/* At the end of a trial: puts whatever is still held back. */
+void recorder_flush(struct recorder *recorder);

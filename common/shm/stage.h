@@ -1,0 +1,63 @@
+/* The life cycle that tx, rx, verbs and the logger share, as processes or as threads. */
+#pragma once
+
+#include "common/shm/control.h"
+#include "common/shm/recorder.h"
+
+/* The stretch of time that one poll may act on. */
+struct window {
+    uint64_t now_ns;
+    uint64_t until_ns; /* virtual time: the end of the grant; wall clock: now_ns + 1 */
+};
+
+struct stage {
+    struct control *control;
+    struct slot *slot;
+    uint32_t lane;
+    enum phase phase; /* the last that was entered */
+    struct recorder recorder;
+    void *self; /* the stage's own state */
+
+    /* Set by poll: when it next has work, unless input comes first. Preset to TIME_NEVER. */
+    uint64_t wake_ns;
+    uint64_t handed_ns;
+};
+
+/* Functions return a negative errno on failure, which ends the stage with that message. */
+struct stage_ops {
+    const char *name; /* "tx" */
+    enum stage_kind kind;
+    bool off_clock; /* polled freely even in virtual time, with the wall clock's window */
+    int (*attach)(struct stage *stage, struct error *err);
+    int (*enter)(struct stage *stage, enum phase phase, struct error *err);
+    /*
+     * Wall clock: called in every phase; returns how much it did, and after 0 the stage may sleep
+     * briefly. Virtual time: called once for each grant, and must finish the window.
+     */
+    int (*poll)(struct stage *stage, struct window window, struct error *err);
+    void (*detach)(struct stage *stage); /* also after a failed attach */
+};
+
+/* Takes the stage's slot and serves it until told to quit, or until the primary is gone. */
+int stage_run(const struct stage_ops *ops, struct control *control, uint32_t lane,
+              struct error *err);
+
+/* The whole of a secondary's main: --name NAME [--lane N]. */
+int stage_main(const struct stage_ops *ops, int argc, char **argv);
+
+/* The host's time now: in virtual time, the start of the latest window. */
+uint64_t control_now_ns(const struct control *control);
+
+/* False once the supervisor's lease has lapsed: a sender must then stop for this trial. */
+bool stage_may_send(struct stage *stage, uint64_t now_ns);
+
+/* For a stage that waits within a call: shows that it is alive; false when it should give up. */
+bool stage_keep_waiting(struct stage *stage);
+
+/* Only the slot's owner counts, so no locked instruction is needed. */
+static inline void slot_count(struct slot *slot, enum counter counter, uint64_t amount)
+{
+    uint64_t was = atomic_load_explicit(&slot->counters[counter], memory_order_relaxed);
+
+    atomic_store_explicit(&slot->counters[counter], was + amount, memory_order_relaxed);
+}

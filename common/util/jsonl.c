@@ -1,0 +1,117 @@
+#include "common/util/jsonl.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/util/base.h"
+
+#define READ_BYTES ((size_t)65536)
+#define LINE_BYTES_MAX ((size_t)256 << 20)
+
+struct jsonl jsonl_open(int in_fd, int out_fd)
+{
+    return (struct jsonl){ .in_fd = in_fd, .out_fd = out_fd };
+}
+
+void jsonl_close(struct jsonl *channel)
+{
+    free(channel->buffer);
+    *channel = jsonl_open(-1, -1);
+}
+
+static int write_all(int fd, const char *bytes, size_t count)
+{
+    while (count) {
+        ssize_t written = write(fd, bytes, count);
+
+        if (written >= 0) {
+            bytes += written;
+            count -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+        } else if (errno != EINTR) {
+            return -errno;
+        }
+    }
+    return 0;
+}
+
+int jsonl_send(struct jsonl *channel, json_t *message, struct error *err)
+{
+    char *text = message ? json_dumps(message, JSON_COMPACT) : NULL;
+
+    json_decref(message);
+    if (!text)
+        return error_set(err, -ENOMEM, "cannot encode a control message");
+
+    size_t length = strlen(text);
+
+    text[length] = '\n';
+    int rc = write_all(channel->out_fd, text, length + 1);
+
+    free(text);
+    return rc ? error_set(err, rc, "cannot send a control message: %s", strerror(-rc)) : 0;
+}
+
+static int take_line(struct jsonl *channel, json_t **message, struct error *err)
+{
+    size_t unscanned = channel->used - channel->scanned;
+    char *end = unscanned ? memchr(channel->buffer + channel->scanned, '\n', unscanned) : NULL;
+    json_error_t problem;
+
+    if (!end) {
+        channel->scanned = channel->used;
+        return -EAGAIN;
+    }
+    size_t length = (size_t)(end - channel->buffer) + 1;
+
+    *message = json_loadb(channel->buffer, length, 0, &problem);
+    channel->used -= length;
+    channel->scanned = 0;
+    memmove(channel->buffer, end + 1, channel->used);
+    return *message ? 0 : error_set(err, -EBADMSG, "bad control message: %s", problem.text);
+}
+
+static int fill(struct jsonl *channel, int timeout_ms, struct error *err)
+{
+    if (poll(&(struct pollfd){ .fd = channel->in_fd, .events = POLLIN }, 1, timeout_ms) <= 0)
+        return error_set(err, -EAGAIN, "no answer in time");
+    if (channel->size - channel->used < READ_BYTES) {
+        size_t size = 2 * channel->size + READ_BYTES;
+        char *grown = size <= LINE_BYTES_MAX ? realloc(channel->buffer, size) : NULL;
+
+        if (!grown)
+            return error_set(err, -ENOMEM, "a control message is too long");
+        channel->buffer = grown;
+        channel->size = size;
+    }
+    ssize_t got = read(channel->in_fd, channel->buffer + channel->used, READ_BYTES);
+
+    if (got < 0 && (errno == EINTR || errno == EAGAIN))
+        return error_set(err, -EAGAIN, "no answer in time");
+    if (got <= 0)
+        return error_set(err, -EPIPE, "the control connection closed");
+    channel->used += (size_t)got;
+    return 0;
+}
+
+int jsonl_receive(struct jsonl *channel, int timeout_ms, json_t **message, struct error *err)
+{
+    uint64_t begun_ns = monotonic_ns();
+    int rc;
+
+    while ((rc = take_line(channel, message, err)) == -EAGAIN) {
+        uint64_t spent_ms = (monotonic_ns() - begun_ns) / NS_PER_MS;
+        int left_ms = -1;
+
+        if (timeout_ms >= 0)
+            left_ms = timeout_ms - (int)min_u64(spent_ms, (uint64_t)timeout_ms);
+        rc = fill(channel, left_ms, err);
+        if (rc)
+            break;
+    }
+    return rc;
+}

@@ -1,0 +1,23 @@
+/* JSON lines over pipes and sockets: one object a line. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/util/error.h"
+
+struct jsonl {
+    int in_fd, out_fd;
+    char *buffer;
+    size_t used, scanned, size;
+};
+
+/* The channel does not own its descriptors. */
+struct jsonl jsonl_open(int in_fd, int out_fd);
+void jsonl_close(struct jsonl *channel);
+
+/* Writes the message and releases it. SIGPIPE must be ignored. */
+int jsonl_send(struct jsonl *channel, json_t *message, struct error *err);
+
+/* Waits up to timeout_ms (-1: for ever). -EAGAIN: no whole line yet, or a signal; -EPIPE: closed.
+ */
+int jsonl_receive(struct jsonl *channel, int timeout_ms, json_t **message, struct error *err);

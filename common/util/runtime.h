@@ -1,0 +1,37 @@
+/* Where a named pipeline keeps its files on a host, and how they are removed. Needs no DPDK. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/config/testbed.h"
+#include "common/util/error.h"
+
+#define RUNTIME_NAME_MAX 40 /* with its NUL; it is part of a socket's path */
+
+struct runtime {
+    char name[RUNTIME_NAME_MAX];
+    char prefix[RUNTIME_NAME_MAX + 8]; /* "anytest-NAME": DPDK's --file-prefix */
+    char dir[PATH_MAX];                /* DPDK's runtime folder for that prefix */
+    char socket[108];                  /* the primary's, in that folder */
+};
+
+/* Checks the name (letters, digits, '.', '_', '-') and fills in the paths. Creates nothing. */
+int runtime_locate(const char *name, struct runtime *runtime, struct error *err);
+
+/*
+ * Creates the folder, private to the user, and locks it for a primary: -EBUSY if one lives there.
+ * Removes what a dead one left. Returns the descriptor that holds the lock.
+ */
+int runtime_claim(const struct runtime *runtime, struct error *err);
+
+/* Removes the folder and the hugepage files, unless a primary holds them. */
+void runtime_remove(const struct runtime *runtime);
+
+/* Does so for every pipeline of this user whose primary is dead. */
+void runtime_sweep(void);
+
+/* The memory that a host's pipeline takes. */
+uint64_t runtime_memory_bytes(const struct testbed *testbed, const struct host_conf *host);
+
+/* Finds a writable hugetlbfs mount with `bytes` free; the error says what is missing. */
+int runtime_find_hugepages(uint64_t bytes, char mount[PATH_MAX], struct error *err);

@@ -1,0 +1,40 @@
+/*
+ * The emulated NICs and switch, as the primary sees them: a device on the far side of ring ports.
+ * One thread uses it, and only while no stage is running a window.
+ */
+#pragma once
+
+#include "common/config/model.h"
+#include "common/shm/control.h"
+
+/* The rings behind the net_ring ports, by port and lane. They hold struct rte_mbuf pointers. */
+struct model_wiring {
+    struct rte_ring *to_device[HOST_PORTS_MAX][LANES_MAX];
+    struct rte_ring *from_device[HOST_PORTS_MAX][LANES_MAX];
+};
+
+struct model;
+
+int model_open(struct control *control, const struct model_wiring *wiring, struct model **model,
+               struct error *err);
+
+/*
+ * Resets the device and cables it for control->plan's role. Of the plan it reads only the cabling,
+ * the link rate, the seed, and which lane owns which address.
+ */
+int model_load(struct model *model, const struct model_conf *conf, struct error *err);
+
+/* Takes what verbs has asked of the NICs so far, so that its ring never stays full. */
+int model_take_commands(struct model *model, struct error *err);
+
+/*
+ * Takes every frame and command, and runs until just before `until_ns`. A frame with no send
+ * timestamp was handed over at `from_ns`. Delivers, in order of time and as far as rings and pools
+ * have room, the frames that arrive before until_ns plus one link delay, and the completions.
+ */
+int model_run(struct model *model, uint64_t from_ns, uint64_t until_ns, struct error *err);
+
+/* When it next has anything to do or deliver, or TIME_NEVER. */
+uint64_t model_wake_ns(const struct model *model);
+
+void model_close(struct model *model);
