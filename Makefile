@@ -88,9 +88,11 @@ parts_for = $(call part_of,$(1)) $(if $(filter primary,$(call part_of,$(1))),mod
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $$(call archives,$$(call parts_for,$$*))
 	$(call link,$(DPDK_LIBS) -lcmocka)
 
-.PHONY: all analyzer clean
+.PHONY: all analyzer clean print-flags
 all: $(PROGRAMS)
 analyzer: $(BUILD)/bin/anytest $(BUILD)/bin/anytest-analyze
+print-flags:
+	@printf '%s\n' $(BASE_CFLAGS) $(DPDK_CFLAGS)
 clean:
 	rm -rf $(BUILD)
 
