@@ -1,0 +1,77 @@
+/*
+ * Where records come from: a trace or a capture. A source yields trials, and for each trial
+ * batches of records in order of time, with times counted from the trial's start.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/config/scenario.h"
+#include "common/config/testbed.h"
+#include "common/trace/meta.h"
+#include "common/trace/record.h"
+
+/* What a trial's records can show. A measure runs only where all that it needs is present. */
+enum evidence {
+    EVIDENCE_FRAMES = 1 << 0,   /* a record for each RoCE frame */
+    EVIDENCE_STIMULUS = 1 << 1, /* a scenario says what was asked for; our frames are RECORD_SENT */
+    EVIDENCE_COUNTERS = 1 << 2, /* the tester's counters */
+    EVIDENCE_VERBS = 1 << 3,    /* posts and completions */
+};
+
+struct plan;
+
+/* The source owns all of it, until the next trial. A capture is one trial, from its first frame. */
+struct source_trial {
+    uint32_t index;
+    const char *label;
+    bool complete;     /* false: it was cut short, and has no counters */
+    unsigned evidence; /* enum evidence */
+    /* Reading a capture may move `flows` and change these four. A batch's flows are in the table.
+     */
+    const struct trace_flow *flows;
+    size_t flow_count;
+    uint64_t resolution_ns; /* the step of the coarsest timestamps; at least 1 */
+    uint64_t stop_ns;       /* the stimulus ran until then; TIME_NEVER when unknown */
+    /* NULL in a capture. */
+    const struct scenario *scenario;
+    const struct testbed *testbed;
+    const struct plan *plan; /* without the ends' bindings */
+    const json_t *info;      /* the trial object of docs/trace-format.md */
+    const json_t *counters;  /* name: the sum over all stages. A capture may keep its own. */
+};
+
+struct source;
+
+struct source_ops {
+    /* Returns 1 and the trial, 0 after the last, or a negative errno. */
+    int (*next_trial)(struct source *source, const struct source_trial **trial, struct error *err);
+    /* Returns how many records `*batch` holds until the next call; 0 at the trial's end. */
+    ssize_t (*read)(struct source *source, const struct record **batch, struct error *err);
+    /* Frees all of the source, `about` and `warnings` included. */
+    void (*close)(struct source *source);
+};
+
+/* The first member of each kind of source. */
+struct source {
+    const struct source_ops *ops;
+    const char *kind; /* "trace" or "capture" */
+    /*
+     * Both go into result.json once all is read, so they hold no path. `about` is a trace's run
+     * object; a capture's is a flat object of facts for the report (link type, frames, malformed
+     * frames...). `warnings` is an array of whole sentences.
+     */
+    json_t *about;
+    json_t *warnings;
+};
+
+/* Trials `first_trial` to `last_trial` of the trace.h5 at `path`. */
+int trace_source_open(const char *path, uint32_t first_trial, uint32_t last_trial,
+                      struct source **source, struct error *err);
+
+/*
+ * A capture file, or standard input for "-". Every frame is RECORD_RECEIVED; one from a flow's
+ * responder, and so the CNP that answers its CE marks, has RECORD_REVERSE. Times never fall.
+ * Whether a capture with no RoCE is an error is for the caller to say.
+ */
+int capture_source_open(const char *path, struct source **source, struct error *err);
