@@ -43,7 +43,7 @@ struct roce_packet {
     struct roce_path path;
     struct roce_header header;
     struct roce_layout layout;
-    uint32_t frame_bytes; /* on the wire, even if fewer were captured */
+    uint32_t frame_bytes; /* through the ICRC, even if fewer were captured */
     bool whole;           /* captured through the ICRC */
     bool v1;              /* RoCEv1: a GRH and no UDP */
 };
@@ -68,6 +68,16 @@ enum roce_parsed {
     ROCE_CUT,       /* RoCE, but captured too short to hold its headers */
 };
 
-/* Parses an Ethernet frame of `frame_bytes`, of which `captured_bytes` are at hand. */
+/*
+ * Parses an Ethernet frame of `frame_bytes`, of which `captured_bytes` are at hand. Of a cut
+ * frame, the headers that were captured whole are filled and the rest is zero; layout.payload is
+ * set once the BTH was read.
+ */
 enum roce_parsed roce_parse(const uint8_t *frame, uint32_t captured_bytes, uint32_t frame_bytes,
                             struct roce_packet *packet);
+
+/* The same after a link header of any kind, which the caller has read. The MACs are left zero. */
+struct link_header;
+enum roce_parsed roce_parse_after(const uint8_t *frame, uint32_t captured_bytes,
+                                  uint32_t frame_bytes, const struct link_header *link,
+                                  struct roce_packet *packet);

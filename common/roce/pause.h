@@ -13,5 +13,8 @@ struct pause_frame {
 
 bool pause_parse(const uint8_t *frame, uint32_t frame_bytes, struct pause_frame *pause);
 
+/* The same for what follows the link header of a MAC control frame. */
+bool pause_parse_body(const uint8_t *body, uint32_t body_bytes, struct pause_frame *pause);
+
 /* Writes 60 bytes and returns that length. */
 uint32_t pause_build(uint8_t *frame, const struct roce_mac *src, const struct pause_frame *pause);

@@ -1,0 +1,88 @@
+#include "common/roce/icrc.h"
+
+#include <isa-l/crc.h>
+
+#include "common/roce/layers.h"
+#include "common/util/base.h"
+
+#define LRH_BYTES 8U /* ones stand in for InfiniBand's local route header */
+
+/*
+ * Each call of ISA-L ends with a reduction, and a ragged length costs more. So a short frame is
+ * copied whole and takes one call. The longest IPv4 header, UDP and the BTH always fit.
+ */
+#define HEAD_BYTES 128U
+
+/* Sets to ones the fields that the network may change (IBTA annex A17.3.3). */
+static void mask_variant_fields(uint8_t *ip, uint32_t bth)
+{
+    uint32_t ip_bytes = IPV6_HEADER_BYTES;
+
+    if (ip[0] >> 4 == 4) {
+        ip_bytes = ipv4_header_bytes(ip);
+        ip[1] = ip[8] = ip[10] = ip[11] = 0xff;
+    } else {
+        ip[0] |= 0x0f;
+        ip[1] = ip[2] = ip[3] = ip[7] = 0xff;
+    }
+    if (bth > ip_bytes) /* RoCEv1 has no UDP checksum */
+        ip[bth - 2] = ip[bth - 1] = 0xff;
+    ip[bth + 4] = 0xff;
+}
+
+uint32_t icrc_compute(const uint8_t *frame, const struct roce_layout *layout)
+{
+    uint8_t head[HEAD_BYTES];
+    const uint8_t *ip = frame + layout->ip;
+    uint32_t covered = (uint32_t)(layout->icrc - layout->ip);
+    uint32_t copied = (uint32_t)min_u64(covered, HEAD_BYTES - LRH_BYTES);
+    uint32_t crc;
+
+    memset(head, 0xff, LRH_BYTES);
+    if (copied < covered) /* a constant length, so that the copy is inlined */
+        memcpy(head + LRH_BYTES, ip, HEAD_BYTES - LRH_BYTES);
+    else
+        memmove(head + LRH_BYTES, ip, covered);
+    mask_variant_fields(head + LRH_BYTES, (uint32_t)(layout->bth - layout->ip));
+    crc = crc32_gzip_refl(0, head, LRH_BYTES + copied);
+    return copied < covered ? crc32_gzip_refl(crc, ip + copied, covered - copied) : crc;
+}
+
+bool icrc_check(const uint8_t *frame, const struct roce_packet *packet)
+{
+    uint32_t stored;
+
+    memcpy(&stored, frame + packet->layout.icrc, sizeof(stored));
+    return le32toh(stored) == icrc_compute(frame, &packet->layout);
+}
+
+/* The CRC's linear part: without the inversions at its start and end. */
+static uint32_t linear_crc(const uint8_t field[4], uint32_t zeros_after)
+{
+    static const uint8_t zeros[1024];
+    uint32_t crc = crc32_gzip_refl(UINT32_MAX, field, 4);
+
+    while (zeros_after) {
+        uint32_t step = (uint32_t)min_u64(zeros_after, sizeof(zeros));
+
+        crc = crc32_gzip_refl(crc, zeros, step);
+        zeros_after -= step;
+    }
+    return ~crc;
+}
+
+void icrc_patch_init(struct icrc_patch *patch, uint32_t bytes_after)
+{
+    for (unsigned byte = 0; byte < 4; byte++) {
+        uint32_t *table = patch->table[byte];
+        uint8_t field[4] = { 0 };
+
+        table[0] = 0;
+        for (unsigned bit = 1; bit < 256; bit <<= 1) {
+            field[byte] = (uint8_t)bit;
+            table[bit] = linear_crc(field, bytes_after);
+            for (unsigned lower = 1; lower < bit; lower++)
+                table[bit | lower] = table[bit] ^ table[lower];
+        }
+    }
+}
