@@ -11,6 +11,7 @@
 #include "common/util/error.h"
 
 #define PLAN_ALL_GROUPS UINT32_MAX
+#define PLAN_NO_HOST UINT8_MAX /* the null testbed's receiver */
 #define PLAN_STAMP_BYTES 8U
 
 enum side {
@@ -50,6 +51,7 @@ struct plan_group {
     uint32_t first_flow, flow_count;
     uint32_t message_packets;
     uint64_t rate_bps; /* of all its senders together, until a phase changes it */
+    bool sequenced;    /* the plan's steps time its packets, and no rate does */
     bool stamped;      /* the last payload bytes carry the departure time, big-endian */
 };
 
@@ -107,6 +109,38 @@ uint64_t plan_peak_bps(const struct plan *plan);
 
 /* The headers below the BTH of what one end of a flow sends, straight to its peer's MAC. */
 struct roce_path plan_path(const struct plan *plan, uint32_t flow, enum side from);
+
+/* One end for each address that a lane emulates. */
+struct plan_addresses {
+    const struct plan_end *ends[4 * SCENARIO_SENDERS_MAX];
+    uint32_t count;
+};
+
+void plan_list_addresses(const struct plan *plan, uint32_t host, uint32_t lane,
+                         struct plan_addresses *addresses);
+
+static inline bool plan_end_on_lane(const struct plan_end *end, uint32_t host, uint32_t lane)
+{
+    return end->emulated && end->host == host && end->lane == lane;
+}
+
+static inline bool plan_group_emulates(const struct plan *plan, const struct plan_group *group,
+                                       enum side side)
+{
+    return plan->flows[group->first_flow].end[side].emulated;
+}
+
+/* `selector` is a phase's or a rule's `group`. */
+static inline bool plan_selects_group(uint32_t selector, uint32_t group)
+{
+    return selector == PLAN_ALL_GROUPS || selector == group;
+}
+
+/* The priority follows the DSCP, as NICs and switches map it by default. */
+static inline uint16_t plan_vlan_tci(const struct plan *plan, uint32_t dscp)
+{
+    return (uint16_t)(plan->vlan ? dscp / 8 << 13 | plan->vlan : 0);
+}
 
 /* Byte `offset` of every payload that we send. Never 0, so that unwritten memory stands out. */
 static inline uint8_t plan_payload_byte(const struct plan *plan, uint32_t offset)

@@ -27,6 +27,7 @@ enum stage_kind {
     STAGE_LOGGER
 };
 
+#define SLOT_NAME_MAX 16
 #define SLOTS_MAX (3 + 2 * LANES_MAX)
 
 /* What the primary orders, in this order for each trial. */
@@ -41,6 +42,11 @@ enum phase {
     PHASE_QUIT,
 };
 
+static inline enum phase order_phase(uint32_t order)
+{
+    return (enum phase)(order & 0xff);
+}
+
 enum stage_state {
     STATE_ABSENT,
     STATE_READY,
@@ -51,9 +57,10 @@ enum stage_state {
 /* One stage's place. */
 struct slot {
     /* Fixed before any stage attaches. */
-    char name[16]; /* "tx0", "verbs" */
+    char name[SLOT_NAME_MAX]; /* "tx0", "verbs" */
     enum stage_kind kind;
     uint32_t lane;
+    int32_t core, send_core;           /* its own, and that of tx's send thread; -1 for none */
     struct rte_ring *records;          /* page-aligned storage; NULL for the logger */
     char stream[CONFIG_NAME_MAX + 16]; /* "HOST-NAME": its file is DIR/STREAM.h5 */
 
@@ -106,10 +113,10 @@ struct control {
     _Atomic uint32_t open; /* set last */
     int32_t primary_pid;
     bool virtual_time;
-    bool dedicated;     /* each stage has a core to spin on */
-    uint64_t origin_ns; /* monotonic_ns() at this host's time 0 */
-    uint32_t host;      /* our index in the testbed */
-    struct tester_conf tester;
+    bool dedicated;            /* each stage has a core to spin on */
+    uint64_t origin_ns;        /* monotonic_ns() at this host's time 0 */
+    uint32_t host;             /* our index in the testbed */
+    struct tester_conf tester; /* tx_threads is resolved */
     struct limits_conf limits;
     char stream_dir[SHM_PATH_MAX];
     uint32_t core_count, cores[HOST_CORES_MAX];

@@ -3,6 +3,7 @@
 
 #include "common/shm/control.h"
 #include "common/shm/recorder.h"
+#include "common/util/runtime.h"
 
 /* The stretch of time that one poll may act on. */
 struct window {
@@ -16,7 +17,10 @@ struct stage {
     uint32_t lane;
     enum phase phase; /* the last that was entered */
     struct recorder recorder;
-    void *self; /* the stage's own state */
+    const struct runtime *runtime;
+    _Atomic uint64_t checked_ns; /* when the primary was last seen alive */
+    bool lapsed;                 /* the lease, in this trial */
+    void *self;                  /* the stage's own state */
 
     /* Set by poll: when it next has work, unless input comes first. Preset to TIME_NEVER. */
     uint64_t wake_ns;
@@ -39,8 +43,15 @@ struct stage_ops {
 };
 
 /* Takes the stage's slot and serves it until told to quit, or until the primary is gone. */
-int stage_run(const struct stage_ops *ops, struct control *control, uint32_t lane,
-              struct error *err);
+int stage_run(const struct stage_ops *ops, const struct runtime *runtime, struct control *control,
+              uint32_t lane, struct error *err);
+
+/* Makes SIGINT, SIGTERM and SIGHUP end this process in good order. */
+void stage_catch_signals(void);
+bool stage_signalled(void);
+
+/* "tx0" or "verbs": the name of a slot and of its lock. */
+void stage_name(enum stage_kind kind, uint32_t lane, char name[SLOT_NAME_MAX]);
 
 /* The whole of a secondary's main: --name NAME [--lane N]. */
 int stage_main(const struct stage_ops *ops, int argc, char **argv);
@@ -51,7 +62,7 @@ uint64_t control_now_ns(const struct control *control);
 /* False once the supervisor's lease has lapsed: a sender must then stop for this trial. */
 bool stage_may_send(struct stage *stage, uint64_t now_ns);
 
-/* For a stage that waits within a call: shows that it is alive; false when it should give up. */
+/* For a stage that waits within a call: naps, and is false when it should give up. */
 bool stage_keep_waiting(struct stage *stage);
 
 /* Only the slot's owner counts, so no locked instruction is needed. */

@@ -24,6 +24,13 @@ int runtime_locate(const char *name, struct runtime *runtime, struct error *err)
  */
 int runtime_claim(const struct runtime *runtime, struct error *err);
 
+/* Takes the lock by which a stage shows that it lives: a descriptor, or -EBUSY for a second copy.
+ */
+int runtime_lock(const struct runtime *runtime, const char *stage);
+
+/* Whether that stage, or "primary", lives. */
+bool runtime_is_locked(const struct runtime *runtime, const char *stage);
+
 /* Removes the folder and the hugepage files, unless a primary holds them. */
 void runtime_remove(const struct runtime *runtime);
 

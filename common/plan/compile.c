@@ -1,0 +1,260 @@
+/* Scenario + testbed -> plan. */
+#include <errno.h>
+#include <stddef.h>
+
+#include "common/plan/place.h"
+#include "common/util/random.h"
+
+#define SRC_PORT_BASE 0xc000U
+#define SRC_PORT_MASK 0x3fffU
+#define PROMPT_WINDOW_PACKETS 4096U /* a smaller window makes a requester wait on each ACK */
+
+struct compiler {
+    const struct scenario *scenario;
+    const struct testbed *testbed;
+    struct plan *plan;
+    uint32_t shared_qpns[SCENARIO_SENDERS_MAX]; /* handed out so far under `same_qpns` */
+};
+
+/* Each trial has numbers of its own, so that a straggler from the last one finds no QP. */
+static uint32_t emulated_qpn(const struct plan *plan, uint32_t index)
+{
+    return 0x100 + plan->trial % 127 * 2 * SCENARIO_QPS_MAX + index;
+}
+
+static void bind_emulated(struct plan_end *end, uint32_t qpn)
+{
+    if (end->emulated || end->host == PLAN_NO_HOST)
+        end->binding = (struct plan_binding){ .qpn = qpn, .rkey = qpn, .vaddr = 1U << 30 };
+}
+
+static void draw_identity(const struct plan *plan, const struct flow_conf *conf, uint32_t nth,
+                          struct plan_flow *flow)
+{
+    struct random random = random_stream(plan->seed, (uint64_t)(flow - plan->flows));
+    uint32_t psn = (uint32_t)random_next(&random) & 0xffffff;
+    uint32_t entropy = (uint32_t)random_next(&random);
+
+    if (conf->src_port)
+        entropy = conf->src_port + nth * conf->src_port_step;
+    entropy &= SRC_PORT_MASK;
+    flow->first_psn = conf->first_psn == CONFIG_ANY ? psn : conf->first_psn;
+    flow->src_port = (uint16_t)(SRC_PORT_BASE | entropy);
+    /* Linux folds bits 14-19 of the label onto the low 14, and takes label 0 for "choose". */
+    flow->flow_label = entropy ? entropy : 0x4001;
+}
+
+static int compile_flow(struct compiler *c, uint32_t group, uint32_t nth, struct error *err)
+{
+    const struct flow_conf *conf = &c->plan->groups[group].conf;
+    uint32_t index = c->plan->flow_count++;
+    struct plan_flow *flow = &c->plan->flows[index];
+    struct plan_end *sender = &flow->end[conf->reverse ? SIDE_RESPONDER : SIDE_REQUESTER];
+    struct plan_end *receiver = &flow->end[conf->reverse ? SIDE_REQUESTER : SIDE_RESPONDER];
+    enum role role = (enum role)c->scenario->role;
+    uint32_t number = conf->first_sender + nth / conf->qps;
+
+    memset(flow, 0, sizeof(*flow));
+    flow->group = (uint16_t)group;
+    int rc = place_end(c->testbed, role, true, number, sender, err);
+
+    if (!rc)
+        rc = place_end(c->testbed, role, false,
+                       conf->first_receiver + nth % conf->qps % conf->receivers, receiver, err);
+    if (rc)
+        return rc;
+
+    uint32_t *shared = &c->shared_qpns[number % SCENARIO_SENDERS_MAX];
+
+    bind_emulated(sender,
+                  emulated_qpn(c->plan, conf->same_qpns ? SCENARIO_QPS_MAX + (*shared)++ : index));
+    bind_emulated(receiver, emulated_qpn(c->plan, index));
+    draw_identity(c->plan, conf, nth, flow);
+    return 0;
+}
+
+static int compile_group(struct compiler *c, const struct flow_conf *conf, struct error *err)
+{
+    struct plan *plan = c->plan;
+    uint32_t index = plan->group_count++;
+    struct plan_group *group = &plan->groups[index];
+    uint32_t tail_bytes = conf->message_bytes % plan->mtu_bytes;
+
+    *group = (struct plan_group){
+        .conf = *conf,
+        .first_flow = plan->flow_count,
+        .flow_count = conf->senders * conf->qps,
+        .message_packets = roce_message_packets(conf->message_bytes, plan->mtu_bytes),
+        .rate_bps = rate_bps(conf->rate, plan->link_bps),
+        .stamped = plan->role == ROLE_CP && conf->verb != ROCE_VERB_READ && conf->message_bytes &&
+                   (!tail_bytes || tail_bytes >= PLAN_STAMP_BYTES),
+    };
+    group->conf.open_loop |= c->testbed->kind == TESTBED_NULL;
+    for (uint32_t nth = 0; nth < group->flow_count; nth++) {
+        int rc = compile_flow(c, index, nth, err);
+
+        if (rc)
+            return rc;
+    }
+    if (plan_group_emulates(plan, group, SIDE_REQUESTER) && !group->conf.open_loop)
+        plan->reactive |= conf->window < PROMPT_WINDOW_PACKETS || conf->verb == ROCE_VERB_READ;
+    else if (plan_group_emulates(plan, group, SIDE_RESPONDER) && !group->conf.open_loop)
+        plan->reactive |= conf->verb == ROCE_VERB_READ;
+    return 0;
+}
+
+static uint32_t group_named(const struct scenario *scenario, const char *name, uint32_t fallback)
+{
+    return *name ? (uint32_t)scenario_find_group(scenario, name) : fallback;
+}
+
+static void compile_phases(const struct scenario *scenario, struct plan *plan)
+{
+    for (size_t i = 0; i < scenario->phase_count; i++) {
+        const struct phase_conf *conf = &scenario->phases[i];
+
+        plan->phases[plan->phase_count++] = (struct plan_phase){
+            .at_ns = conf->at_ns,
+            .has_rate = conf->rate.kind != RATE_UNSET,
+            .rate_bps = rate_bps(conf->rate, plan->link_bps),
+            .group = group_named(scenario, conf->flows, PLAN_ALL_GROUPS),
+            .ecn = conf->ecn,
+        };
+    }
+}
+
+static int compile_steps(const struct scenario *scenario, struct plan *plan, struct error *err)
+{
+    for (size_t i = 0; i < scenario->step_count; i++) {
+        const struct step_conf *conf = &scenario->steps[i];
+        struct plan_group *group = &plan->groups[group_named(scenario, conf->flows, 0)];
+
+        if (!plan_group_emulates(plan, group, SIDE_REQUESTER))
+            return error_set(err, -EINVAL,
+                             "a `sequence` times single packets, but a NIC sends flows \"%s\"; "
+                             "use `phases` for them",
+                             group->conf.name);
+        group->sequenced = true;
+        plan->steps[plan->step_count++] = (struct plan_step){
+            .gap_ns = conf->gap_ns,
+            .flow = group->first_flow + conf->flow,
+            .count = conf->count,
+            .ecn = (uint8_t)(conf->ecn < 0 ? group->conf.ecn : conf->ecn),
+        };
+    }
+    return 0;
+}
+
+/* Whether any of the rule's flows has the emulated end that its action needs. */
+static bool rule_has_hands(const struct plan *plan, const struct plan_rule *rule)
+{
+    for (uint32_t g = 0; g < plan->group_count; g++) {
+        const struct plan_group *group = &plan->groups[g];
+
+        if (!plan_selects_group(rule->group, g))
+            continue;
+        if (plan_group_emulates(plan, group, SIDE_RESPONDER) ||
+            (rule->action < ACTION_CNP && plan_group_emulates(plan, group, SIDE_REQUESTER)))
+            return true;
+    }
+    return false;
+}
+
+static int compile_rule(const struct scenario *scenario, const struct rule_conf *conf,
+                        struct plan *plan, struct error *err)
+{
+    struct plan_rule *rule = &plan->rules[plan->rule_count++];
+
+    *rule = (struct plan_rule){
+        .action = conf->action,
+        .target = conf->target,
+        .group = group_named(scenario, conf->flows, PLAN_ALL_GROUPS),
+        .flow = conf->flow,
+        .psn = conf->psn,
+        .psns = conf->psns,
+        .round = conf->round,
+        .every = conf->every,
+        .limit = conf->limit,
+        .distance = conf->distance,
+        .from_ns = conf->from_ns,
+        .until_ns = conf->until_ns,
+        .delay_ns = conf->delay_ns,
+        .period_ns = conf->period_ns,
+        .probability = conf->probability,
+        .first_time = plan->time_count,
+        .time_count = (uint32_t)conf->at_count,
+    };
+    for (size_t i = 0; i < conf->at_count; i++)
+        plan->times_ns[plan->time_count++] = conf->at_ns[i];
+    if (!rule_has_hands(plan, rule))
+        return error_set(err, -EINVAL,
+                         "rule %u acts through an emulated %s, and its flows have none; remove it "
+                         "or change the role",
+                         plan->rule_count, rule->action < ACTION_CNP ? "end" : "responder");
+    if (!plan_rule_is_timed(rule) && plan->role != ROLE_CP)
+        plan->reactive |= rule->action != ACTION_MARK || plan->role == ROLE_RP;
+    return 0;
+}
+
+static int check_limits(const struct plan *plan, const struct testbed *testbed, struct error *err)
+{
+    const struct limits_conf *limits = &testbed->limits;
+
+    if (plan->mtu_bytes > testbed->link.mtu_bytes)
+        return error_set(err, -EINVAL, "mtu is %u, above link.mtu of %u; lower it", plan->mtu_bytes,
+                         testbed->link.mtu_bytes);
+    if (limits->duration_ns && plan->duration_ns > limits->duration_ns)
+        return error_set(err, -EINVAL,
+                         "duration is %g s, above limits.duration of %g s; shorten it",
+                         (double)plan->duration_ns / 1e9, (double)limits->duration_ns / 1e9);
+
+    uint64_t peak_bps = plan_peak_bps(plan);
+
+    if (testbed->tester.pacer == PACER_FILLER && plan->role != ROLE_E2E)
+        peak_bps = plan->link_bps;
+    if (limits->rate_bps && peak_bps > limits->rate_bps)
+        return error_set(err, -EINVAL,
+                         "it peaks at %g Gb/s, fillers included, above limits.rate of %g Gb/s; "
+                         "lower the flows' rate",
+                         (double)peak_bps / 1e9, (double)limits->rate_bps / 1e9);
+    return 0;
+}
+
+static int compile(struct compiler *c, struct error *err)
+{
+    const struct scenario *scenario = c->scenario;
+    int rc = place_check_ports(c->testbed, err);
+
+    for (size_t i = 0; !rc && i < scenario->flow_count; i++)
+        rc = compile_group(c, &scenario->flows[i], err);
+    for (size_t i = 0; !rc && i < scenario->rule_count; i++)
+        rc = compile_rule(scenario, &scenario->rules[i], c->plan, err);
+    if (rc)
+        return rc;
+    compile_phases(scenario, c->plan);
+    rc = compile_steps(scenario, c->plan, err);
+    return rc ? rc : check_limits(c->plan, c->testbed, err);
+}
+
+int plan_compile(const struct scenario *scenario, const struct testbed *testbed, uint32_t trial,
+                 struct plan *plan, struct error *err)
+{
+    memset(plan, 0, offsetof(struct plan, groups));
+    plan->trial = trial;
+    plan->role = scenario->role;
+    plan->seed = random_stream(scenario->seed, trial).state;
+    plan->duration_ns = scenario->duration_ns;
+    plan->linger_ns = testbed->tester.linger_ns;
+    plan->link_bps = testbed->link.rate_bps;
+    plan->mtu_bytes = scenario->mtu_bytes ? scenario->mtu_bytes : testbed->link.mtu_bytes;
+    plan->vlan = testbed->link.vlan;
+    plan->cnp_dscp = scenario->cnp_dscp;
+    plan->repeat = scenario->repeat;
+
+    int rc =
+        compile(&(struct compiler){ .scenario = scenario, .testbed = testbed, .plan = plan }, err);
+
+    if (rc)
+        error_prefix(err, "%s cannot run on testbed %s", scenario->name, testbed->name);
+    return rc;
+}

@@ -1,0 +1,117 @@
+#include "common/plan/place.h"
+
+#include <errno.h>
+
+static int set_address(const struct testbed *testbed, const char *owner, const struct roce_ip *v4,
+                       const struct roce_ip *v6, uint32_t index, struct plan_end *end,
+                       struct error *err)
+{
+    bool six = testbed->link.ip_version == 6;
+    const struct roce_ip *first = six ? v6 : v4;
+
+    if (!roce_ip_is_set(first))
+        return error_set(err, -EINVAL, "link.ip is %u, but %s has no `%s`; give it one",
+                         testbed->link.ip_version, owner, six ? "address6" : "address");
+    end->ip = roce_ip_add(first, index);
+    return 0;
+}
+
+static int place_on_nic(const struct testbed *testbed, enum nic_role role, struct plan_end *end,
+                        struct error *err)
+{
+    const char *word = role == NIC_SENDER ? "sender" : "receiver";
+    uint32_t found = 0;
+
+    for (size_t h = 0; h < testbed->host_count; h++) {
+        for (size_t n = 0; n < testbed->hosts[h].nic_count; n++) {
+            const struct nic_conf *nic = &testbed->hosts[h].nics[n];
+
+            if (!(nic->roles & role) || found++ != end->number)
+                continue;
+            end->host = (uint8_t)h;
+            end->device = (uint8_t)n;
+            return set_address(testbed, nic->name, &nic->address, &nic->address6, 0, end, err);
+        }
+    }
+    return error_set(err, -EINVAL,
+                     "it needs %u NIC(s) with the role \"%s\", and the testbed has %u; lower "
+                     "`%ss` or add NICs",
+                     end->number + 1U, word, found, word);
+}
+
+/* Behind the `nth` port with that role, at its address number `index`. */
+static int place_on_port(const struct testbed *testbed, enum port_role role, const char *word,
+                         uint32_t nth, uint32_t index, struct plan_end *end, struct error *err)
+{
+    uint32_t found = 0;
+
+    for (size_t h = 0; h < testbed->host_count; h++) {
+        for (size_t p = 0; p < testbed->hosts[h].port_count; p++) {
+            const struct port_conf *port = &testbed->hosts[h].ports[p];
+
+            if (!(port->roles & role) || found++ != nth)
+                continue;
+            if (index >= port->addresses)
+                return error_set(err, -EINVAL,
+                                 "it needs %u emulated hosts on port %s, which has %u addresses; "
+                                 "use fewer, or raise the port's `addresses`",
+                                 index + 1, port->name, port->addresses);
+            end->emulated = true;
+            end->host = (uint8_t)h;
+            end->device = (uint8_t)p;
+            end->lane = (uint8_t)(end->number % testbed->tester.lanes);
+            return set_address(testbed, port->name, &port->address, &port->address6, index, end,
+                               err);
+        }
+    }
+    return error_set(err, -EINVAL,
+                     "it needs %u port(s) with the role \"%s\", and the testbed has %u; use fewer "
+                     "senders or add ports",
+                     nth + 1, word, found);
+}
+
+/* The null testbed swallows every frame, so its receiver is only an address. */
+static int place_nowhere(const struct testbed *testbed, struct plan_end *end, struct error *err)
+{
+    int rc = place_on_port(testbed, PORT_NP, "np", 0, 0, end, err);
+
+    end->ip = roce_ip_add(&end->ip, SCENARIO_SENDERS_MAX + end->number);
+    end->emulated = false;
+    end->host = PLAN_NO_HOST;
+    return rc;
+}
+
+int place_end(const struct testbed *testbed, enum role role, bool sender, uint32_t number,
+              struct plan_end *end, struct error *err)
+{
+    *end = (struct plan_end){ .number = (uint16_t)number };
+    if (role == ROLE_CP && sender)
+        return place_on_port(testbed, PORT_CP_SENDER, "cp_sender", number, 0, end, err);
+    if (role == ROLE_CP)
+        return place_on_port(testbed, PORT_CP_RECEIVER, "cp_receiver", 0, number, end, err);
+    if (role == ROLE_NP && sender)
+        return place_on_port(testbed, PORT_NP, "np", 0, number, end, err);
+    if (role == ROLE_NP && testbed->kind == TESTBED_NULL)
+        return place_nowhere(testbed, end, err);
+    if (role == ROLE_RP && !sender)
+        return place_on_port(testbed, PORT_RP, "rp", 0, number, end, err);
+    return place_on_nic(testbed, sender ? NIC_SENDER : NIC_RECEIVER, end, err);
+}
+
+int place_check_ports(const struct testbed *testbed, struct error *err)
+{
+    const struct tester_conf *tester = &testbed->tester;
+
+    if (tester->pacer == PACER_FILLER && tester->lanes > 1)
+        return error_set(err, -EINVAL,
+                         "filler frames need a port to themselves; set tester.lanes=1 or choose "
+                         "another tester.pacer");
+    if (tester->pacer == PACER_TIMESTAMP && testbed->kind != TESTBED_MODEL)
+        return error_set(err, -EINVAL,
+                         "its ports cannot send by timestamp; set tester.pacer to \"clock\"");
+    if (tester->pacer == PACER_FILLER && testbed->kind == TESTBED_LAB)
+        return error_set(err, -EINVAL,
+                         "its ports have no wire for filler frames to fill; set tester.pacer to "
+                         "\"clock\"");
+    return 0;
+}

@@ -1,0 +1,115 @@
+/* Questions that stages and the orchestrator ask of a compiled plan. */
+#include "common/plan/plan.h"
+
+#define HOP_LIMIT 64
+
+/* The end that sends a flow's data. */
+static const struct plan_end *data_source(const struct plan *plan, const struct plan_group *group,
+                                          uint32_t sender)
+{
+    const struct plan_flow *flow = &plan->flows[group->first_flow + sender * group->conf.qps];
+
+    return &flow->end[group->conf.verb == ROCE_VERB_READ ? SIDE_RESPONDER : SIDE_REQUESTER];
+}
+
+static uint64_t busiest_bps(const struct plan *plan, const uint64_t *group_bps)
+{
+    uint64_t load[TESTBED_HOSTS_MAX][HOST_PORTS_MAX + HOST_NICS_MAX] = { { 0 } };
+    uint64_t peak_bps = 0;
+
+    for (uint32_t g = 0; g < plan->group_count; g++) {
+        const struct plan_group *group = &plan->groups[g];
+
+        for (uint32_t s = 0; s < group->conf.senders; s++) {
+            const struct plan_end *end = data_source(plan, group, s);
+
+            if (end->host == PLAN_NO_HOST)
+                continue;
+            uint64_t *sum = &load[end->host][end->device + (end->emulated ? 0 : HOST_PORTS_MAX)];
+
+            *sum += group->sequenced ? 0 : group_bps[g] / group->conf.senders;
+            peak_bps = max_u64(peak_bps, *sum);
+        }
+    }
+    return peak_bps;
+}
+
+/* A sequence at its densest, supposing full packets. */
+static uint64_t sequence_peak_bps(const struct plan *plan)
+{
+    uint64_t bits = 8 * (uint64_t)(plan->mtu_bytes + ROCE_HEADERS_MAX);
+    uint64_t peak_bps = 0;
+
+    for (uint32_t i = 0; i < plan->step_count; i++) {
+        const struct plan_step *step = &plan->steps[i];
+
+        if (i || step->count > 1 || plan->repeat != 1)
+            peak_bps = max_u64(peak_bps, bits * NS_PER_S / max_u64(step->gap_ns, 1));
+    }
+    return peak_bps;
+}
+
+uint64_t plan_peak_bps(const struct plan *plan)
+{
+    uint64_t group_bps[SCENARIO_GROUPS_MAX];
+    uint64_t peak_bps = 0, at_ns = 0;
+
+    for (uint32_t g = 0; g < plan->group_count; g++)
+        group_bps[g] = plan->groups[g].rate_bps;
+    for (uint32_t i = 0; i < plan->phase_count; i++) {
+        const struct plan_phase *phase = &plan->phases[i];
+
+        if (phase->at_ns > at_ns)
+            peak_bps = max_u64(peak_bps, busiest_bps(plan, group_bps));
+        at_ns = phase->at_ns;
+        for (uint32_t g = 0; g < plan->group_count; g++)
+            if (phase->has_rate && plan_selects_group(phase->group, g))
+                group_bps[g] = phase->rate_bps;
+    }
+    peak_bps = max_u64(peak_bps, busiest_bps(plan, group_bps));
+    return min_u64(peak_bps + sequence_peak_bps(plan), plan->link_bps);
+}
+
+struct roce_path plan_path(const struct plan *plan, uint32_t flow, enum side from)
+{
+    const struct plan_flow *f = &plan->flows[flow];
+    const struct flow_conf *conf = &plan->groups[f->group].conf;
+    const struct plan_end *near = &f->end[from], *far = &f->end[side_other(from)];
+
+    return (struct roce_path){
+        .src_ip = near->ip,
+        .dst_ip = far->ip,
+        .src_mac = near->binding.mac,
+        .dst_mac = far->binding.mac,
+        .tagged = plan->vlan != 0,
+        .vlan_tci = plan_vlan_tci(plan, conf->dscp),
+        .src_port = f->src_port,
+        .flow_label = f->flow_label,
+        .tos = roce_tos(conf->dscp, (uint32_t)conf->ecn),
+        .hop_limit = HOP_LIMIT,
+    };
+}
+
+static bool listed(const struct plan_addresses *addresses, const struct plan_end *end)
+{
+    for (uint32_t i = addresses->count; i--;)
+        if (addresses->ends[i]->device == end->device &&
+            roce_ip_equal(&addresses->ends[i]->ip, &end->ip))
+            return true;
+    return false;
+}
+
+void plan_list_addresses(const struct plan *plan, uint32_t host, uint32_t lane,
+                         struct plan_addresses *addresses)
+{
+    addresses->count = 0;
+    for (uint32_t f = 0; f < plan->flow_count; f++) {
+        for (int side = 0; side < 2; side++) {
+            const struct plan_end *end = &plan->flows[f].end[side];
+
+            if (plan_end_on_lane(end, host, lane) && !listed(addresses, end) &&
+                addresses->count < ARRAY_SIZE(addresses->ends))
+                addresses->ends[addresses->count++] = end;
+        }
+    }
+}

@@ -1,0 +1,233 @@
+#include "common/plan/tamper.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/util/random.h"
+
+#define ROUNDS_MAX 8
+#define HELD_MAX 262144U /* a power of two */
+#define RANDOM_RULES UINT64_C(0x100000000)
+
+struct rule_tally {
+    uint64_t selected, taken;
+};
+
+struct flow_state {
+    uint64_t passed[ROUNDS_MAX]; /* PSNs below passed[n] have gone by more than n times */
+    struct random random;
+    struct rc_packet overtaken;
+    uint32_t overtakers; /* still to pass it; 0 when none is kept */
+};
+
+struct group_rules {
+    const struct plan_rule *rules[SCENARIO_RULES_MAX];
+    uint32_t count;
+    struct rule_tally *tallies; /* by flow, then rule */
+};
+
+struct held {
+    uint64_t due_ns;
+    struct rc_packet packet;
+};
+
+struct tamper {
+    const struct plan *plan;
+    struct group_rules groups[SCENARIO_GROUPS_MAX];
+    struct flow_state *flows;
+    struct held *held; /* a ring, in order of time */
+    uint32_t head, tail;
+};
+
+/* A packet meets the emulated switch once: in tx if we send it, otherwise in rx. */
+static bool applies(const struct plan *plan, const struct plan_rule *rule, uint32_t g, bool sending)
+{
+    const struct plan_group *group = &plan->groups[g];
+    bool response = group->conf.verb == ROCE_VERB_READ && rule->target == TARGET_DATA;
+
+    if (plan_rule_is_timed(rule) || !plan_selects_group(rule->group, g))
+        return false;
+    if (rule->action >= ACTION_CNP)
+        return !sending && plan_group_emulates(plan, group, SIDE_RESPONDER);
+    return sending == plan_group_emulates(plan, group, response ? SIDE_RESPONDER : SIDE_REQUESTER);
+}
+
+/* Returns how many rules apply, counted once for each group. */
+static int gather(struct tamper *tamper, bool sending)
+{
+    const struct plan *plan = tamper->plan;
+    int total = 0;
+
+    for (uint32_t g = 0; g < plan->group_count; g++) {
+        struct group_rules *group = &tamper->groups[g];
+
+        for (uint32_t r = 0; r < plan->rule_count; r++)
+            if (applies(plan, &plan->rules[r], g, sending))
+                group->rules[group->count++] = &plan->rules[r];
+        if (!group->count)
+            continue;
+        group->tallies =
+            calloc((size_t)group->count * plan->groups[g].flow_count, sizeof(struct rule_tally));
+        if (!group->tallies)
+            return -ENOMEM;
+        total += (int)group->count;
+    }
+    return total;
+}
+
+static int make_state(struct tamper *tamper, bool sending)
+{
+    const struct plan *plan = tamper->plan;
+
+    tamper->flows = calloc(plan->flow_count, sizeof(*tamper->flows));
+    tamper->held = malloc(HELD_MAX * sizeof(*tamper->held));
+    if (!tamper->flows || !tamper->held)
+        return -ENOMEM;
+    for (uint32_t f = 0; f < plan->flow_count; f++)
+        tamper->flows[f].random = random_stream(plan->seed, RANDOM_RULES * (sending ? 1 : 2) + f);
+    return 1;
+}
+
+int tamper_open(const struct plan *plan, bool sending, struct tamper **tamper, struct error *err)
+{
+    struct tamper *made = calloc(1, sizeof(*made));
+    int rc = -ENOMEM;
+
+    *tamper = NULL;
+    if (made) {
+        made->plan = plan;
+        rc = gather(made, sending);
+    }
+    if (rc > 0)
+        rc = make_state(made, sending);
+    if (rc > 0)
+        *tamper = made;
+    else
+        tamper_close(made);
+    return rc < 0 ? error_set(err, rc, "no memory for the rules' state") : 0;
+}
+
+void tamper_close(struct tamper *tamper)
+{
+    if (!tamper)
+        return;
+    for (size_t g = 0; g < ARRAY_SIZE(tamper->groups); g++)
+        free(tamper->groups[g].tallies);
+    free(tamper->flows);
+    free(tamper->held);
+    free(tamper);
+}
+
+/* Go-back-N resends without holes, so one high-water mark for each round is exact. */
+static uint32_t count_round(struct flow_state *flow, uint64_t seq)
+{
+    uint32_t round = 0;
+
+    while (round < ROUNDS_MAX && seq < flow->passed[round])
+        round++;
+    if (round < ROUNDS_MAX)
+        flow->passed[round] = seq + 1;
+    return round + 1;
+}
+
+static bool selects(const struct plan_rule *rule, const struct rc_packet *packet, uint32_t nth,
+                    uint32_t round, uint64_t time_ns)
+{
+    bool request = packet->opcode == ROCE_READ_REQUEST;
+
+    return request == (rule->target == TARGET_READ_REQUEST) && time_ns >= rule->from_ns &&
+           time_ns < rule->until_ns && (rule->flow == CONFIG_ANY || rule->flow == nth) &&
+           (rule->psn == CONFIG_ANY || packet->seq - rule->psn < rule->psns) &&
+           (rule->round == CONFIG_ANY || rule->round == round);
+}
+
+static bool fires(const struct plan_rule *rule, struct rule_tally *tally, struct random *random)
+{
+    if (++tally->selected % rule->every || (rule->limit && tally->taken >= rule->limit))
+        return false;
+    if (rule->probability < 1 && random_unit(random) >= rule->probability)
+        return false;
+    tally->taken++;
+    return true;
+}
+
+static bool hold(struct tamper *tamper, const struct rc_packet *packet, uint64_t due_ns)
+{
+    uint32_t at = tamper->tail;
+
+    if (at - tamper->head == HELD_MAX)
+        return false;
+    for (; at != tamper->head && tamper->held[(at - 1) % HELD_MAX].due_ns > due_ns; at--)
+        tamper->held[at % HELD_MAX] = tamper->held[(at - 1) % HELD_MAX];
+    tamper->held[at % HELD_MAX] = (struct held){ due_ns, *packet };
+    tamper->tail++;
+    return true;
+}
+
+static enum tamper_fate act(struct tamper *tamper, struct rc_packet *packet, uint64_t time_ns,
+                            uint64_t delay_ns, uint32_t distance)
+{
+    struct flow_state *flow = &tamper->flows[packet->flow];
+    bool room = true;
+
+    if (rc_packet_has(packet, ACTION_MARK))
+        packet->tos |= ROCE_CE;
+    if (rc_packet_has(packet, ACTION_DROP))
+        return FATE_DROPPED;
+    if (distance && !flow->overtakers) {
+        flow->overtaken = *packet;
+        flow->overtakers = distance;
+        return FATE_HELD;
+    }
+    if (delay_ns)
+        room = hold(tamper, packet, time_ns + delay_ns);
+    if (rc_packet_has(packet, ACTION_DUPLICATE))
+        room &= hold(tamper, packet, time_ns + delay_ns);
+    if (flow->overtakers && !--flow->overtakers)
+        room &= hold(tamper, &flow->overtaken, time_ns + delay_ns);
+    if (!room)
+        return FATE_NO_ROOM;
+    return delay_ns ? FATE_HELD : FATE_PASSED;
+}
+
+enum tamper_fate tamper_apply(struct tamper *tamper, struct rc_packet *packet, uint64_t time_ns)
+{
+    uint32_t g = tamper->plan->flows[packet->flow].group;
+    const struct group_rules *group = &tamper->groups[g];
+
+    if (!group->count)
+        return FATE_PASSED;
+
+    struct flow_state *flow = &tamper->flows[packet->flow];
+    uint32_t nth = packet->flow - tamper->plan->groups[g].first_flow;
+    struct rule_tally *tallies = &group->tallies[(size_t)nth * group->count];
+    uint32_t round = count_round(flow, packet->seq), distance = 0;
+    uint64_t delay_ns = 0;
+
+    for (uint32_t r = 0; r < group->count; r++) {
+        const struct plan_rule *rule = group->rules[r];
+
+        if (!selects(rule, packet, nth, round, time_ns) || !fires(rule, &tallies[r], &flow->random))
+            continue;
+        packet->actions |= (uint16_t)(1U << rule->action);
+        if (rule->action == ACTION_DELAY)
+            delay_ns += rule->delay_ns;
+        if (rule->action == ACTION_REORDER)
+            distance = rule->distance;
+    }
+    return act(tamper, packet, time_ns, delay_ns, distance);
+}
+
+const struct rc_packet *tamper_peek(const struct tamper *tamper, uint64_t *due_ns)
+{
+    *due_ns = TIME_NEVER;
+    if (!tamper || tamper->head == tamper->tail)
+        return NULL;
+    *due_ns = tamper->held[tamper->head % HELD_MAX].due_ns;
+    return &tamper->held[tamper->head % HELD_MAX].packet;
+}
+
+void tamper_pop(struct tamper *tamper)
+{
+    tamper->head++;
+}

@@ -1,0 +1,7 @@
+#include "common/shm/counters.h"
+
+const char *const counter_names[COUNTER_COUNT] = {
+#define X(id, name, help) name,
+    COUNTER_TABLE(X)
+#undef X
+};

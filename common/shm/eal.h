@@ -1,0 +1,15 @@
+/* Starts DPDK in a process of a named pipeline. */
+#pragma once
+
+#include "common/shm/control.h"
+#include "common/util/runtime.h"
+
+/* Distinct for each stage: EAL accepts duplicates, which corrupt per-lcore state. */
+uint32_t eal_lcore(enum stage_kind kind, uint32_t lane);
+
+/* `extra` is a NULL-terminated list of further EAL arguments. */
+int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *extra,
+              struct error *err);
+
+/* Confines the calling thread to `core`, or with -1 to all the cores that the testbed names. */
+int eal_pin(const struct control *control, int32_t core, struct error *err);

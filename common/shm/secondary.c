@@ -1,0 +1,119 @@
+/* A stage as a process of its own: options, then attaching to the primary. */
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <rte_memzone.h>
+
+#include "common/shm/eal.h"
+#include "common/shm/stage.h"
+
+static void usage(const struct stage_ops *ops, FILE *out)
+{
+    fprintf(out,
+            "usage: anytest-%s --name NAME [--lane N]\n"
+            "Joins the pipeline of the anytest-primary that was started with that name.\n",
+            ops->name);
+}
+
+/* Returns -1 to go on, or an exit status. */
+static int parse(const struct stage_ops *ops, int argc, char **argv, const char **name,
+                 uint32_t *lane)
+{
+    static const struct option options[] = {
+        { "name", required_argument, NULL, 'n' },
+        { "lane", required_argument, NULL, 'l' },
+        { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'v' },
+        { 0 },
+    };
+    bool bad = false;
+
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        char *end = NULL;
+
+        if (option == 'h') {
+            usage(ops, stdout);
+            return EXIT_CLEAN;
+        }
+        if (option == 'v') {
+            printf("anytest-%s %s\n", ops->name, ANYTEST_VERSION);
+            return EXIT_CLEAN;
+        }
+        if (option == 'n')
+            *name = optarg;
+        else if (option == 'l')
+            *lane = (uint32_t)min_u64(strtoul(optarg, &end, 10), LANES_MAX);
+        bad |= option == '?' || (end && (*end || end == optarg));
+    }
+    if (!bad && *name && *lane < LANES_MAX && optind == argc)
+        return -1;
+    usage(ops, stderr);
+    return EXIT_USAGE;
+}
+
+static int find_control(const struct runtime *runtime, struct control **control, struct error *err)
+{
+    const struct rte_memzone *zone = rte_memzone_lookup(SHM_NAME);
+
+    if (!zone)
+        return error_set(err, -ENOENT, "the primary of %s is not ready yet", runtime->name);
+    *control = zone->addr;
+    if ((*control)->version != SHM_VERSION || (*control)->size != sizeof(**control))
+        return error_set(err, -EPROTO,
+                         "this build speaks shared-memory version %d (%zu bytes) and the primary "
+                         "of %s version %u (%u bytes); use programs of one build",
+                         SHM_VERSION, sizeof(**control), runtime->name, (*control)->version,
+                         (*control)->size);
+    if (!(*control)->open)
+        return error_set(err, -ENOENT, "the primary of %s is not ready yet", runtime->name);
+    return 0;
+}
+
+static int join(const struct stage_ops *ops, const struct runtime *runtime, uint32_t lane,
+                struct error *err)
+{
+    static const char *const secondary[] = { "--proc-type=secondary", "--no-telemetry", NULL };
+    struct control *control = NULL;
+    char name[SLOT_NAME_MAX];
+
+    if (!runtime_is_locked(runtime, "primary"))
+        return error_set(err, -ENOENT, "no pipeline named %s is running; start its primary first",
+                         runtime->name);
+    stage_name(ops->kind, lane, name);
+    if (runtime_is_locked(runtime, "solo"))
+        return error_set(err, -EBUSY, "%s runs under anytest-solo, which no process can join",
+                         runtime->name);
+    /* Held until the process ends: the primary watches it. */
+    if (runtime_lock(runtime, name) < 0)
+        return error_set(err, -EBUSY, "%s is already running in pipeline %s; stop that copy first",
+                         name, runtime->name);
+    int rc = eal_start(runtime, eal_lcore(ops->kind, lane), secondary, err);
+
+    if (!rc)
+        rc = find_control(runtime, &control, err);
+    return rc ? rc : stage_run(ops, runtime, control, lane, err);
+}
+
+int stage_main(const struct stage_ops *ops, int argc, char **argv)
+{
+    const char *name = NULL;
+    uint32_t lane = 0;
+    struct runtime runtime;
+    struct error err;
+    int status = parse(ops, argc, argv, &name, &lane);
+
+    if (status >= 0)
+        return status;
+    stage_catch_signals();
+    /* No rte_eal_cleanup(): in a secondary it would close the ports under the other stages. */
+    if (runtime_locate(name, &runtime, &err))
+        status = EXIT_USAGE;
+    else
+        status = join(ops, &runtime, lane, &err) ? EXIT_NO_VERDICT : EXIT_CLEAN;
+    if (status)
+        fprintf(stderr, "anytest-%s: %s\n", ops->name, err.text);
+    return status;
+}

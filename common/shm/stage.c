@@ -1,0 +1,210 @@
+/* A stage's loop: orders, grants of virtual time, and naps. */
+#include "common/shm/stage.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "common/shm/eal.h"
+#include "common/shm/futex.h"
+
+#define NAP_MIN_NS (50 * NS_PER_US)
+#define NAP_MAX_NS NS_PER_MS
+#define NAP_OFF_CLOCK_MAX_NS (4 * NS_PER_MS)
+#define WAKE_EARLY_NS (120 * NS_PER_US) /* a sleeper wakes about this late */
+#define PRIMARY_CHECK_NS (100 * NS_PER_MS)
+
+static atomic_bool signalled;
+
+static void on_signal(int number)
+{
+    (void)number;
+    signalled = true;
+}
+
+void stage_catch_signals(void)
+{
+    struct sigaction action = { .sa_handler = on_signal };
+
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGHUP, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+bool stage_signalled(void)
+{
+    return signalled;
+}
+
+void stage_name(enum stage_kind kind, uint32_t lane, char name[SLOT_NAME_MAX])
+{
+    static const char *const kinds[] = { "primary", "tx", "rx", "verbs", "logger" };
+
+    if (kind == STAGE_TX || kind == STAGE_RX)
+        snprintf(name, SLOT_NAME_MAX, "%.2s%u", kinds[kind], lane);
+    else
+        snprintf(name, SLOT_NAME_MAX, "%s", kinds[kind]);
+}
+
+uint64_t control_now_ns(const struct control *control)
+{
+    return control->virtual_time ? control->window.from_ns : monotonic_ns() - control->origin_ns;
+}
+
+bool stage_may_send(struct stage *stage, uint64_t now_ns)
+{
+    if (!stage->lapsed && stage->phase == PHASE_RUN && now_ns >= stage->control->lease_ns) {
+        stage->lapsed = true;
+        slot_count(stage->slot, COUNTER_LEASE_LAPSES, 1);
+    }
+    return !stage->lapsed;
+}
+
+/* Beats the heart, and is false once the primary is gone. */
+static bool beat(struct stage *stage, uint64_t wall_ns)
+{
+    atomic_store_explicit(&stage->slot->heartbeat_ns, wall_ns, memory_order_relaxed);
+    if (wall_ns < stage->checked_ns + PRIMARY_CHECK_NS)
+        return true;
+    if (!runtime_is_locked(stage->runtime, "primary"))
+        return false;
+    stage->checked_ns = wall_ns;
+    return true;
+}
+
+bool stage_keep_waiting(struct stage *stage)
+{
+    usleep(NAP_MIN_NS / NS_PER_US);
+    return beat(stage, monotonic_ns()) && !signalled &&
+           order_phase(stage->control->order) != PHASE_QUIT;
+}
+
+static int obey(const struct stage_ops *ops, struct stage *stage, uint32_t order, struct error *err)
+{
+    enum phase phase = order_phase(order);
+    int rc = ops->enter(stage, phase, err);
+
+    if (rc < 0)
+        return rc;
+    stage->phase = phase;
+    if (phase == PHASE_LOAD)
+        stage->lapsed = false;
+    if (phase == PHASE_DRAIN && stage->slot->records)
+        recorder_flush(&stage->recorder);
+    futex_set(&stage->slot->acknowledged, order);
+    return 0;
+}
+
+static int poll_once(const struct stage_ops *ops, struct stage *stage, struct window window,
+                     struct error *err)
+{
+    stage->wake_ns = TIME_NEVER;
+    stage->handed_ns = TIME_NEVER;
+    return ops->poll(stage, window, err);
+}
+
+static int virtual_turn(const struct stage_ops *ops, struct stage *stage, uint32_t bell,
+                        struct error *err)
+{
+    struct slot *slot = stage->slot;
+    uint32_t round = slot->granted;
+
+    if (round == slot->finished) {
+        futex_wait(&slot->bell, bell, PRIMARY_CHECK_NS);
+        return 0;
+    }
+    struct window window = { stage->control->window.from_ns, stage->control->window.until_ns };
+    int rc = poll_once(ops, stage, window, err);
+
+    if (rc < 0)
+        return rc;
+    slot->wake_ns = stage->wake_ns;
+    slot->handed_ns = stage->handed_ns;
+    futex_set(&slot->finished, round); /* releases all that the round wrote to the primary */
+    return 0;
+}
+
+/* Naps lengthen while nothing happens, unless the stage has a core to spin on. */
+static int wall_turn(const struct stage_ops *ops, struct stage *stage, uint32_t bell,
+                     uint64_t now_ns, uint64_t *nap_ns, struct error *err)
+{
+    int rc = poll_once(ops, stage, (struct window){ now_ns, now_ns + 1 }, err);
+    bool busy = stage->phase == PHASE_ARM || stage->phase == PHASE_RUN;
+
+    if (rc) {
+        *nap_ns = NAP_MIN_NS;
+        return rc < 0 ? rc : 0;
+    }
+    if ((busy && stage->control->dedicated && !ops->off_clock) ||
+        stage->wake_ns <= now_ns + WAKE_EARLY_NS)
+        return 0;
+    futex_wait(&stage->slot->bell, bell, min_u64(*nap_ns, stage->wake_ns - now_ns - WAKE_EARLY_NS));
+    *nap_ns = min_u64(2 * *nap_ns, ops->off_clock ? NAP_OFF_CLOCK_MAX_NS : NAP_MAX_NS);
+    return 0;
+}
+
+static int serve(const struct stage_ops *ops, struct stage *stage, struct error *err)
+{
+    struct control *control = stage->control;
+    uint64_t nap_ns = NAP_MIN_NS;
+    int rc = 0;
+
+    while (!rc && !signalled) {
+        uint32_t bell = stage->slot->bell; /* before the words that it announces */
+        uint32_t order = control->order;
+        uint64_t wall_ns = monotonic_ns();
+
+        if (order_phase(order) == PHASE_QUIT)
+            break;
+        if (!beat(stage, wall_ns))
+            return error_set(err, -EPIPE, "the primary is gone");
+        if (order != stage->slot->acknowledged)
+            rc = obey(ops, stage, order, err);
+        else if (control->virtual_time && !ops->off_clock)
+            rc = virtual_turn(ops, stage, bell, err);
+        else
+            rc = wall_turn(ops, stage, bell, wall_ns - control->origin_ns, &nap_ns, err);
+    }
+    return rc;
+}
+
+static struct slot *find_slot(struct control *control, enum stage_kind kind, uint32_t lane)
+{
+    for (uint32_t i = 0; i < control->slot_count; i++)
+        if (control->slots[i].kind == kind && control->slots[i].lane == lane)
+            return &control->slots[i];
+    return NULL;
+}
+
+int stage_run(const struct stage_ops *ops, const struct runtime *runtime, struct control *control,
+              uint32_t lane, struct error *err)
+{
+    struct slot *slot = find_slot(control, ops->kind, lane);
+    struct stage stage = { .control = control, .slot = slot, .lane = lane, .runtime = runtime };
+
+    if (!slot)
+        return error_set(err, -ENOENT, "pipeline %s has no place for %s on lane %u", runtime->name,
+                         ops->name, lane);
+    stage.recorder.stage = &stage;
+    slot->pid = getpid();
+    slot->acknowledged = control->order; /* a newcomer joins at the next order */
+    slot->finished = slot->granted;
+    prctl(PR_SET_TIMERSLACK, 1UL);
+    int rc = eal_pin(control, slot->core, err);
+
+    if (!rc)
+        rc = ops->attach(&stage, err);
+    if (!rc) {
+        slot->heartbeat_ns = monotonic_ns();
+        slot->state = STATE_READY;
+        rc = serve(ops, &stage, err);
+    }
+    ops->detach(&stage);
+    if (rc)
+        slot->error = *err;
+    slot->state = rc ? STATE_FAILED : STATE_GONE;
+    return rc;
+}
