@@ -12,7 +12,13 @@ struct stream_reader;
 int stream_reader_open(const char *trace_path, const char *name, struct stream_reader **reader,
                        struct error *err);
 
-/* The rows that were committed when it was opened. */
+/* Opens a stream by its own path. */
+int stream_reader_open_file(const char *path, struct stream_reader **reader, struct error *err);
+
+/* Names the pipeline that wrote it; 0 if none did. */
+uint64_t stream_reader_pipeline(const struct stream_reader *reader);
+
+/* The rows that were committed when it was opened. To see more, close it and open it again. */
 uint64_t stream_reader_rows(const struct stream_reader *reader);
 
 /* Returns the rows read, fewer than `count` only at the end, or a negative errno. */

@@ -1,0 +1,9 @@
+/* Gives a file its name only once it is whole. */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "common/util/error.h"
+
+/* Writes the parts end to end, in place of any file at `path`. */
+int publish_file(const char *path, const struct iovec *parts, size_t count, struct error *err);

@@ -1,0 +1,161 @@
+#include "common/trace/stream_reader.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/trace/stream_file.h"
+#include "common/trace/stream_type.h"
+
+#define OPEN_ATTEMPTS 4
+#define OPEN_PAUSE_US 3000
+
+struct stream_reader {
+    hid_t dataset, type; /* the dataset keeps its file open */
+    uint64_t rows, pipeline;
+    char path[];
+};
+
+/* The library would also look in the working directory, and might find another run's stream. */
+static int beside_trace(const char *trace_path, const char *target, char path[PATH_MAX],
+                        struct error *err)
+{
+    char folder[PATH_MAX];
+
+    if (target[0] == '/')
+        return error_set(err, -EINVAL, "%s links to %s; a trace's links must be relative",
+                         trace_path, target);
+    if (!realpath(trace_path, folder))
+        return error_set(err, -ENOENT, "cannot find %s: %s", trace_path, strerror(errno));
+    *strrchr(folder, '/') = '\0';
+    if (snprintf(path, PATH_MAX, "%s/%s", folder, target) >= PATH_MAX)
+        return error_set(err, -ENAMETOOLONG, "the path is too long: %s/%s", folder, target);
+    return 0;
+}
+
+static int follow_link(const char *trace_path, const char *name, char path[PATH_MAX],
+                       struct error *err)
+{
+    HDF_SCOPED trace = H5I_INVALID_HID;
+    char link[PATH_MAX], value[PATH_MAX] = { 0 };
+    const char *target, *object;
+    H5L_info_t info;
+    int status = hdf_open(trace_path, "trace", &trace, err);
+
+    if (status < 0)
+        return status;
+    snprintf(link, sizeof(link), "streams/%s", name);
+    if (strchr(name, '/') || H5Lget_info(trace, link, &info, H5P_DEFAULT) < 0)
+        return error_set(err, -ENOENT, "%s has no stream named \"%s\"", trace_path, name);
+    if (info.type != H5L_TYPE_EXTERNAL || info.u.val_size >= sizeof(value) ||
+        H5Lget_val(trace, link, value, sizeof(value), H5P_DEFAULT) < 0 ||
+        H5Lunpack_elink_val(value, info.u.val_size, NULL, &target, &object) < 0)
+        return hdf_damaged(trace_path, link, err);
+    return beside_trace(trace_path, target, path, err);
+}
+
+static int open_records(struct stream_reader *reader, struct error *err)
+{
+    HDF_SCOPED file = H5I_INVALID_HID;
+    int status = hdf_open(reader->path, "stream", &file, err);
+    int64_t rows;
+
+    if (status < 0)
+        return status;
+    if (H5Lexists(file, STREAM_DATASET, H5P_DEFAULT) == 0)
+        return error_set(err, -EINVAL, "%s is not an Anytest stream: it has no dataset \"%s\"",
+                         reader->path, STREAM_DATASET);
+    if (hdf_get_number(file, "pipeline", &reader->pipeline) < 0)
+        reader->pipeline = 0;
+    reader->type = stream_record_type();
+    reader->dataset = H5Dopen2(file, STREAM_DATASET, H5P_DEFAULT);
+    rows = hdf_rows(reader->dataset);
+    if (rows < 0)
+        return hdf_damaged(reader->path, "its records", err);
+    if (!hdf_has_columns(reader->dataset, reader->type))
+        return error_set(err, -EINVAL, "%s is not an Anytest stream: its records lack fields",
+                         reader->path);
+    reader->rows = (uint64_t)rows;
+    return 0;
+}
+
+static int open_once(const char *path, struct stream_reader **opened, struct error *err)
+{
+    size_t path_size = strlen(path) + 1;
+    struct stream_reader *reader = calloc(1, sizeof(*reader) + path_size);
+    int status;
+
+    if (!reader)
+        return error_set(err, -ENOMEM, "out of memory");
+    memcpy(reader->path, path, path_size);
+    reader->dataset = reader->type = H5I_INVALID_HID;
+    status = open_records(reader, err);
+    if (status < 0)
+        stream_reader_close(reader);
+    *opened = status < 0 ? NULL : reader;
+    return status;
+}
+
+int stream_reader_open_file(const char *path, struct stream_reader **reader, struct error *err)
+{
+    int status = open_once(path, reader, err);
+
+    /* A header that was read while the logger replaced it fails its checksum, but only once. */
+    for (int attempt = 1; status == -EBADMSG && attempt < OPEN_ATTEMPTS; attempt++) {
+        usleep(OPEN_PAUSE_US);
+        status = open_once(path, reader, err);
+    }
+    return status;
+}
+
+int stream_reader_open(const char *trace_path, const char *name, struct stream_reader **reader,
+                       struct error *err)
+{
+    char path[PATH_MAX];
+    int status = follow_link(trace_path, name, path, err);
+
+    *reader = NULL;
+    return status < 0 ? status : stream_reader_open_file(path, reader, err);
+}
+
+uint64_t stream_reader_pipeline(const struct stream_reader *reader)
+{
+    return reader->pipeline;
+}
+
+uint64_t stream_reader_rows(const struct stream_reader *reader)
+{
+    return reader->rows;
+}
+
+static bool read_rows(const struct stream_reader *reader, hsize_t first, hsize_t count,
+                      struct record *records)
+{
+    HDF_SCOPED stored = H5Dget_space(reader->dataset);
+    HDF_SCOPED wanted = H5Screate_simple(1, &count, NULL);
+
+    return H5Sselect_hyperslab(stored, H5S_SELECT_SET, &first, NULL, &count, NULL) >= 0 &&
+           H5Dread(reader->dataset, reader->type, wanted, stored, H5P_DEFAULT, records) >= 0;
+}
+
+ssize_t stream_reader_read(struct stream_reader *reader, uint64_t first_row, struct record *records,
+                           size_t count, struct error *err)
+{
+    uint64_t rows = first_row < reader->rows ? min_u64(count, reader->rows - first_row) : 0;
+
+    if (rows > 0 && !read_rows(reader, first_row, rows, records))
+        return hdf_damaged(reader->path, "its records", err);
+    return (ssize_t)rows;
+}
+
+void stream_reader_close(struct stream_reader *reader)
+{
+    if (!reader)
+        return;
+    hdf_release(&reader->dataset);
+    hdf_release(&reader->type);
+    free(reader);
+}
