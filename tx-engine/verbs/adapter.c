@@ -1,0 +1,233 @@
+#include "tx-engine/verbs/adapter.h"
+
+#include <errno.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define CQ_ENTRIES 16384U
+#define GID_INDEX_MAX 255 /* an address vector holds one byte */
+
+static int report_missing(struct ibv_device **devices, const char *name, struct error *err)
+{
+    char names[256] = "";
+    size_t used = 0;
+
+    for (size_t i = 0; devices && devices[i] && used < sizeof(names); i++)
+        used += (size_t)snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "",
+                                 ibv_get_device_name(devices[i]));
+    if (!used)
+        return error_set(err, -ENODEV,
+                         "no RDMA device \"%s\", nor any other; load the NIC's driver and "
+                         "ib_uverbs, and install ibverbs-providers",
+                         name);
+    return error_set(err, -ENODEV, "no RDMA device \"%s\"; this host has %s", name, names);
+}
+
+static int open_context(struct adapter *adapter, struct ibv_device **devices, struct error *err)
+{
+    const char *name = adapter->conf->device;
+
+    for (size_t i = 0; devices && devices[i]; i++) {
+        if (strcmp(ibv_get_device_name(devices[i]), name) != 0)
+            continue;
+        adapter->context = ibv_open_device(devices[i]);
+        if (adapter->context)
+            return 0;
+        return error_set(err, -EIO, "cannot open %s: %s; check access to /dev/infiniband", name,
+                         strerror(errno));
+    }
+    return report_missing(devices, name, err);
+}
+
+int adapter_open(struct adapter *adapter, const struct nic_conf *conf, struct error *err)
+{
+    struct ibv_device **devices = ibv_get_device_list(NULL);
+    int status;
+
+    *adapter = (struct adapter){ .conf = conf };
+    status = open_context(adapter, devices, err);
+    if (devices)
+        ibv_free_device_list(devices);
+    if (status < 0)
+        return status;
+    status = ibv_query_device(adapter->context, &adapter->limits);
+    if (status)
+        return error_set(err, -EIO, "cannot query %s: %s", conf->device, strerror(status));
+    if (conf->port < 1 || conf->port > adapter->limits.phys_port_cnt)
+        return error_set(err, -ENODEV, "%s has no port %u; set `port` between 1 and %u",
+                         conf->device, conf->port, adapter->limits.phys_port_cnt);
+    adapter->pd = ibv_alloc_pd(adapter->context);
+    if (!adapter->pd)
+        return error_set(err, -EIO, "cannot make a protection domain on %s: %s", conf->device,
+                         strerror(errno));
+    return 0;
+}
+
+void adapter_close(struct adapter *adapter)
+{
+    adapter_release(adapter);
+    if (adapter->pd)
+        ibv_dealloc_pd(adapter->pd);
+    if (adapter->context)
+        ibv_close_device(adapter->context);
+}
+
+static int check_port(const struct ibv_port_attr *port, uint32_t mtu_bytes, struct error *err)
+{
+    uint32_t active_bytes = 128U << port->active_mtu;
+
+    if (port->link_layer != IBV_LINK_LAYER_ETHERNET)
+        return error_set(err, -EINVAL, "its link is InfiniBand; RoCE needs an Ethernet port");
+    if (port->state != IBV_PORT_ACTIVE)
+        return error_set(err, -ENETDOWN, "its port is %s; check the cable and `ip link`",
+                         ibv_port_state_str(port->state));
+    if (mtu_bytes > active_bytes)
+        return error_set(err, -EMSGSIZE,
+                         "it carries a RoCE MTU of %u, not %u; lower `mtu`, or raise its "
+                         "interface's MTU to %u or more",
+                         active_bytes, mtu_bytes, mtu_bytes + ROCE_HEADERS_MAX);
+    return 0;
+}
+
+static int read_mac(uint32_t ifindex, struct roce_mac *mac, struct error *err)
+{
+    struct ifreq request = { 0 };
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int status = 0;
+
+    if (fd < 0 || !if_indextoname(ifindex, request.ifr_name) ||
+        ioctl(fd, SIOCGIFHWADDR, &request) < 0)
+        status = error_set(err, -ENODEV,
+                           "cannot read the MAC of interface %u: %s; run in its network namespace",
+                           ifindex, strerror(errno));
+    memcpy(mac->bytes, request.ifr_hwaddr.sa_data, sizeof(mac->bytes));
+    if (fd >= 0)
+        close(fd);
+    return status;
+}
+
+static int find_gid(struct adapter *adapter, const struct roce_ip *ip, int table_length,
+                    struct error *err)
+{
+    char text[ROCE_IP_TEXT_MAX];
+
+    for (int index = 0; index < table_length && index <= GID_INDEX_MAX; index++) {
+        struct ibv_gid_entry entry;
+
+        if (ibv_query_gid_ex(adapter->context, adapter->conf->port, (uint32_t)index, &entry, 0) ||
+            entry.gid_type != IBV_GID_TYPE_ROCE_V2 ||
+            memcmp(entry.gid.raw, ip->bytes, sizeof(ip->bytes)) != 0)
+            continue;
+        adapter->gid_index = (uint8_t)index;
+        return read_mac(entry.ndev_ifindex, &adapter->mac, err);
+    }
+    return error_set(err, -EADDRNOTAVAIL,
+                     "it has no RoCEv2 GID for %s; give the testbed an address of its interface "
+                     "(`ibv_devinfo -v` lists them)",
+                     roce_ip_format(ip, text));
+}
+
+int adapter_bind(struct adapter *adapter, const struct roce_ip *ip, uint32_t mtu_bytes,
+                 struct error *err)
+{
+    struct ibv_port_attr port;
+    int status;
+
+    if (roce_ip_is_set(ip) && roce_ip_equal(&adapter->ip, ip))
+        return 0;
+    status = ibv_query_port(adapter->context, (uint8_t)adapter->conf->port, &port);
+    if (status)
+        return error_set(err, -EIO, "cannot query its port: %s", strerror(status));
+    status = check_port(&port, mtu_bytes, err);
+    if (status == 0)
+        status = find_gid(adapter, ip, port.gid_tbl_len, err);
+    if (status == 0)
+        adapter->ip = *ip;
+    return status;
+}
+
+int adapter_provide_buffer(struct adapter *adapter, uint32_t group, uint32_t bytes,
+                           struct error *err)
+{
+    struct adapter_buffer *buffer = &adapter->buffers[group];
+    size_t length = max_u64(bytes, 1);
+    void *memory;
+
+    if (buffer->mr)
+        return 0;
+    memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return error_set(err, -ENOMEM, "no memory for a buffer of %u bytes; lower `message`",
+                         bytes);
+    buffer->bytes = memory;
+    buffer->mapped_bytes = length;
+    buffer->mr =
+        ibv_reg_mr(adapter->pd, memory, length,
+                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ);
+    if (!buffer->mr)
+        return error_set(err, -ENOMEM,
+                         "cannot register %u bytes: %s; raise `ulimit -l` or lower `message`",
+                         bytes, strerror(errno));
+    return 0;
+}
+
+static int add_cq(struct adapter *adapter, uint32_t least_entries, struct error *err)
+{
+    uint32_t entries =
+        (uint32_t)max_u64(least_entries, min_u64(CQ_ENTRIES, (uint32_t)adapter->limits.max_cqe));
+    struct ibv_cq **cqs =
+        reallocarray(adapter->cqs, adapter->cq_count + 1, sizeof(struct ibv_cq *));
+
+    if (!cqs)
+        return error_set(err, -ENOMEM, "out of memory");
+    adapter->cqs = cqs;
+    cqs[adapter->cq_count] = ibv_create_cq(adapter->context, (int)entries, NULL, NULL, 0);
+    if (!cqs[adapter->cq_count])
+        return error_set(err, -ENOMEM,
+                         "cannot make a CQ of %u entries: %s; raise `ulimit -l`, or lower `qps` "
+                         "or `depth`",
+                         entries, strerror(errno));
+    adapter->cq_count++;
+    adapter->cq_room = entries;
+    return 0;
+}
+
+int adapter_claim_cq(struct adapter *adapter, uint32_t entries, struct ibv_cq **cq,
+                     struct error *err)
+{
+    if (!adapter->cq_count || entries > adapter->cq_room) {
+        int status = add_cq(adapter, entries, err);
+
+        if (status < 0)
+            return status;
+    }
+    adapter->cq_room -= entries;
+    *cq = adapter->cqs[adapter->cq_count - 1];
+    return 0;
+}
+
+void adapter_release(struct adapter *adapter)
+{
+    for (uint32_t i = 0; i < adapter->cq_count; i++)
+        ibv_destroy_cq(adapter->cqs[i]);
+    free((void *)adapter->cqs);
+    for (size_t i = 0; i < ARRAY_SIZE(adapter->buffers); i++) {
+        struct adapter_buffer *buffer = &adapter->buffers[i];
+
+        if (buffer->mr)
+            ibv_dereg_mr(buffer->mr);
+        if (buffer->bytes)
+            munmap(buffer->bytes, buffer->mapped_bytes);
+    }
+    *adapter = (struct adapter){
+        .conf = adapter->conf,
+        .context = adapter->context,
+        .pd = adapter->pd,
+        .limits = adapter->limits,
+    };
+}

@@ -1,0 +1,74 @@
+/* All that the verbs stage asks of a host's NICs. One thread uses it. */
+#pragma once
+
+#include "common/shm/model_nic.h"
+#include "common/shm/stage.h"
+
+/* A QP is named by the end of the plan that it serves: flow * 2 + side. */
+#define END_BITS 17
+#define ENDS_MAX (1U << END_BITS)
+static_assert(ENDS_MAX == 2 * SCENARIO_QPS_MAX, "every end needs a name");
+
+static inline uint32_t end_flow(uint32_t end)
+{
+    return end / 2;
+}
+
+static inline enum side end_side(uint32_t end)
+{
+    return end % 2 ? SIDE_RESPONDER : SIDE_REQUESTER;
+}
+
+static inline const struct plan_end *end_own(const struct plan *plan, uint32_t end)
+{
+    return &plan->flows[end_flow(end)].end[end_side(end)];
+}
+
+static inline const struct plan_end *end_peer(const struct plan *plan, uint32_t end)
+{
+    return &plan->flows[end_flow(end)].end[side_other(end_side(end))];
+}
+
+static inline const struct plan_group *end_group(const struct plan *plan, uint32_t end)
+{
+    return &plan->groups[plan->flows[end_flow(end)].group];
+}
+
+static inline bool end_takes_sends(const struct plan *plan, uint32_t end)
+{
+    return end_side(end) == SIDE_RESPONDER && end_group(plan, end)->conf.verb == ROCE_VERB_SEND;
+}
+
+/* The first PSN of the requests that this end sends; a responder sends none. */
+static inline uint32_t end_send_psn(const struct plan *plan, uint32_t end)
+{
+    return end_side(end) == SIDE_REQUESTER ? plan->flows[end_flow(end)].first_psn : 0;
+}
+
+static inline uint32_t end_receive_psn(const struct plan *plan, uint32_t end)
+{
+    return end_send_psn(plan, end ^ 1);
+}
+
+struct driver_ops {
+    int (*open)(struct stage *stage, void **self, struct error *err);
+    void (*close)(void *self); /* also after a failed open */
+
+    /* Makes the end's QP, and says how many receives it can hold. */
+    int (*create)(void *self, uint32_t end, struct plan_binding *binding, uint32_t *receive_room,
+                  struct error *err);
+
+    /* Each of the next four may be called once after this has returned true. */
+    bool (*has_room)(void *self);
+    int (*connect)(void *self, uint32_t end, struct error *err);
+    /* One message of the end's group. Its completion returns `id`; a receive's returns the end. */
+    int (*post_send)(void *self, uint32_t end, uint64_t id, uint64_t time_ns, struct error *err);
+    int (*post_receives)(void *self, uint32_t end, uint32_t count, struct error *err);
+    /* Destroys every QP, whatever is in flight, and counts what was written to memory. */
+    void (*destroy_all)(void *self);
+
+    /* Returns how many completions it stored, in order of time. */
+    int (*reap)(void *self, struct nic_completion *completions, uint32_t room, struct error *err);
+};
+
+extern const struct driver_ops driver_ibverbs, driver_model;

@@ -1,0 +1,343 @@
+#include "tx-engine/verbs/verbs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "tx-engine/verbs/driver.h"
+#include "tx-engine/verbs/step_log.h"
+#include "tx-engine/verbs/workload.h"
+
+#define REAP_BURST 64U
+#define WALL_CLOCK_POSTS 16 /* in one poll, so that completions are timed promptly */
+
+/* A send's id is its end, and above that the time of its post since the start: 39 hours fit. */
+#define ID_TIME_MASK (UINT64_MAX >> END_BITS)
+
+struct receive_queue {
+    uint64_t posted, completed;
+    uint32_t room;
+    bool failed;
+};
+
+struct verbs {
+    struct stage *stage;
+    const struct plan *plan;
+    const struct driver_ops *ops;
+    void *driver;
+    bool loaded;  /* QPs may exist */
+    bool running; /* between PHASE_RUN and PHASE_DRAIN */
+    uint64_t start_ns;
+    struct workload workload;
+    struct step_log log;
+    struct receive_queue receives[SCENARIO_QPS_MAX];
+};
+
+static bool is_ours(const struct verbs *verbs, uint32_t end)
+{
+    const struct plan_end *own = end_own(verbs->plan, end);
+
+    return !own->emulated && own->host == verbs->stage->control->host;
+}
+
+static int wait_for_room(struct verbs *verbs, struct error *err)
+{
+    do {
+        if (verbs->ops->has_room(verbs->driver))
+            return 0;
+    } while (stage_keep_waiting(verbs->stage));
+    return error_set(err, -EPIPE, "the primary stopped taking commands for the model's NICs");
+}
+
+/* Fills the queue once it is half empty, as far as the scenario's `receives` allows. */
+static int refill_receives(struct verbs *verbs, uint32_t end, struct error *err)
+{
+    struct receive_queue *queue = &verbs->receives[end_flow(end)];
+    uint32_t allowed = end_group(verbs->plan, end)->conf.receives;
+    uint64_t waiting = queue->posted - queue->completed;
+    uint64_t count = queue->room - waiting;
+
+    if (allowed != CONFIG_ANY)
+        count = min_u64(count, allowed - queue->posted);
+    if (queue->failed || !count || waiting > queue->room / 2 ||
+        !verbs->ops->has_room(verbs->driver))
+        return 0;
+    queue->posted += count;
+    return verbs->ops->post_receives(verbs->driver, end, (uint32_t)count, err);
+}
+
+static struct record step_record(const struct verbs *verbs, uint32_t end, enum verbs_step step,
+                                 uint64_t time_ns, uint64_t message)
+{
+    return (struct record){
+        .time_ns = time_ns,
+        .flow = end_flow(end),
+        .psn = (uint32_t)message,
+        .kind = RECORD_VERBS,
+        .opcode = (uint8_t)step,
+        .port = end_own(verbs->plan, end)->device,
+    };
+}
+
+static void log_completion(struct verbs *verbs, struct record *record, uint8_t status)
+{
+    record->syndrome = status;
+    step_log_completion(&verbs->log, record);
+    slot_count(verbs->stage->slot, status ? COUNTER_VERBS_ERRORS : COUNTER_VERBS_COMPLETIONS, 1);
+}
+
+static void complete_send(struct verbs *verbs, uint32_t end, const struct nic_completion *done)
+{
+    uint64_t message = workload_complete(&verbs->workload, end_flow(end), done->status != 0);
+    struct record record = step_record(verbs, end, VERBS_COMPLETED, done->time_ns, message);
+
+    record.aux = (done->time_ns - verbs->start_ns - (done->id >> END_BITS)) & ID_TIME_MASK;
+    log_completion(verbs, &record, done->status);
+}
+
+static int complete_receive(struct verbs *verbs, uint32_t end, const struct nic_completion *done,
+                            struct error *err)
+{
+    struct receive_queue *queue = &verbs->receives[end_flow(end)];
+    struct record record;
+
+    /* A QP that fails flushes all its spare receives, which stand for no message. */
+    if (queue->failed)
+        return 0;
+    queue->failed = done->status != 0;
+    record = step_record(verbs, end, VERBS_RECEIVED, done->time_ns, queue->completed++);
+    record.aux = done->bytes;
+    log_completion(verbs, &record, done->status);
+    return refill_receives(verbs, end, err);
+}
+
+static int reap_burst(struct verbs *verbs, struct error *err)
+{
+    struct nic_completion done[REAP_BURST];
+    int count = verbs->ops->reap(verbs->driver, done, REAP_BURST, err);
+
+    for (int i = 0; i < count; i++) {
+        uint32_t end = (uint32_t)(done[i].id % ENDS_MAX);
+        int status = 0;
+
+        if (done[i].receive)
+            status = complete_receive(verbs, end, &done[i], err);
+        else
+            complete_send(verbs, end, &done[i]);
+        if (status < 0)
+            return status;
+    }
+    return count;
+}
+
+/* Stops at a full load of completions, because a peer that still sends could supply them forever.
+ */
+static int reap_all(struct verbs *verbs, struct error *err)
+{
+    uint64_t most = 0;
+    uint64_t total = 0;
+    int count = reap_burst(verbs, err);
+
+    for (uint32_t flow = 0; count > 0 && flow < verbs->plan->flow_count; flow++)
+        most += verbs->receives[flow].room + end_group(verbs->plan, 2 * flow)->conf.depth;
+    while (count > 0 && (total += (uint64_t)count) < most)
+        count = reap_burst(verbs, err);
+    return count < 0 ? count : 0;
+}
+
+static int post_message(struct verbs *verbs, const struct workload_post *post, struct error *err)
+{
+    const struct control *control = verbs->stage->control;
+    uint32_t end = 2 * post->flow + SIDE_REQUESTER;
+    uint64_t time_ns =
+        control->virtual_time ? verbs->start_ns + post->time_ns : control_now_ns(control);
+    uint64_t id = (time_ns - verbs->start_ns) << END_BITS | end;
+    struct record record = step_record(verbs, end, VERBS_POSTED, time_ns, post->message);
+    int status = verbs->ops->post_send(verbs->driver, end, id, time_ns, err);
+
+    if (status < 0)
+        return status;
+    record.aux = end_group(verbs->plan, end)->conf.message_bytes;
+    step_log_post(&verbs->log, &record);
+    slot_count(verbs->stage->slot, COUNTER_VERBS_POSTS, 1);
+    return 0;
+}
+
+static int post_due(struct verbs *verbs, struct window window, struct error *err)
+{
+    struct stage *stage = verbs->stage;
+    uint64_t stop_ns = atomic_load(&stage->control->trial.stop_ns);
+    uint64_t from_ns = max_u64(window.now_ns, verbs->start_ns);
+    uint64_t until_ns = min_u64(window.until_ns, stop_ns);
+    struct workload_post post;
+    uint64_t wake_ns;
+    int count = 0;
+
+    if (from_ns >= stop_ns || !stage_may_send(stage, window.now_ns))
+        return 0;
+    while (from_ns < until_ns && (stage->control->virtual_time || count < WALL_CLOCK_POSTS)) {
+        int status;
+
+        if (!verbs->ops->has_room(verbs->driver)) {
+            stage->wake_ns = window.now_ns;
+            return count;
+        }
+        if (!workload_take(&verbs->workload, from_ns - verbs->start_ns, until_ns - verbs->start_ns,
+                           &post))
+            break;
+        status = post_message(verbs, &post, err);
+        if (status < 0)
+            return status;
+        count++;
+    }
+    wake_ns = time_add(workload_wake_ns(&verbs->workload), verbs->start_ns);
+    stage->wake_ns = wake_ns < stop_ns ? wake_ns : TIME_NEVER;
+    return count;
+}
+
+static int verbs_poll(struct stage *stage, struct window window, struct error *err)
+{
+    struct verbs *verbs = stage->self;
+    int reaped, posted;
+
+    if (!verbs->running)
+        return 0;
+    do {
+        reaped = reap_burst(verbs, err);
+    } while (reaped > 0 && stage->control->virtual_time);
+    if (reaped < 0)
+        return reaped;
+    step_log_release(&verbs->log, window.now_ns);
+    posted = post_due(verbs, window, err);
+    return posted < 0 ? posted : posted + reaped;
+}
+
+static int end_trial(struct verbs *verbs, struct error *err)
+{
+    int status = verbs->running ? reap_all(verbs, err) : 0;
+
+    verbs->running = false;
+    step_log_release(&verbs->log, TIME_NEVER);
+    if (status < 0 || !verbs->loaded)
+        return status;
+    status = wait_for_room(verbs, err);
+    if (status < 0)
+        return status;
+    verbs->ops->destroy_all(verbs->driver);
+    verbs->loaded = false;
+    return 0;
+}
+
+static int create_end(struct verbs *verbs, uint32_t end, struct error *err)
+{
+    struct plan_binding *binding =
+        &verbs->stage->control->nic_bindings[end_flow(end)][end_side(end)];
+    uint32_t room = 0;
+    int status = verbs->ops->create(verbs->driver, end, binding, &room, err);
+
+    if (end_takes_sends(verbs->plan, end))
+        verbs->receives[end_flow(end)].room = room;
+    return status;
+}
+
+static int connect_end(struct verbs *verbs, uint32_t end, struct error *err)
+{
+    int status = wait_for_room(verbs, err);
+
+    if (status == 0)
+        status = verbs->ops->connect(verbs->driver, end, err);
+    if (status < 0 || !end_takes_sends(verbs->plan, end))
+        return status;
+    status = wait_for_room(verbs, err);
+    return status < 0 ? status : refill_receives(verbs, end, err);
+}
+
+static int for_our_ends(struct verbs *verbs,
+                        int (*act)(struct verbs *verbs, uint32_t end, struct error *err),
+                        struct error *err)
+{
+    for (uint32_t end = 0; end < 2 * verbs->plan->flow_count; end++) {
+        int status;
+
+        if (!is_ours(verbs, end))
+            continue;
+        status = act(verbs, end, err);
+        if (status < 0)
+            return status;
+        if (!stage_keep_waiting(verbs->stage))
+            return error_set(err, -ECANCELED, "stopped while setting up QPs");
+    }
+    return 0;
+}
+
+static int load_trial(struct verbs *verbs, struct error *err)
+{
+    struct nic_completion stale[REAP_BURST];
+    int status = end_trial(verbs, err);
+
+    if (status < 0)
+        return status;
+    do {
+        status = verbs->ops->reap(verbs->driver, stale, REAP_BURST, err);
+    } while (status > 0);
+    if (status < 0)
+        return status;
+    memset(verbs->receives, 0, verbs->plan->flow_count * sizeof(verbs->receives[0]));
+    workload_start(&verbs->workload, verbs->plan, verbs->stage->control->host);
+    verbs->loaded = true;
+    return for_our_ends(verbs, create_end, err);
+}
+
+static int verbs_enter(struct stage *stage, enum phase phase, struct error *err)
+{
+    struct verbs *verbs = stage->self;
+
+    switch (phase) {
+    case PHASE_LOAD:
+        return load_trial(verbs, err);
+    case PHASE_CONNECT:
+        return for_our_ends(verbs, connect_end, err);
+    case PHASE_RUN:
+        verbs->start_ns = atomic_load(&stage->control->trial.start_ns);
+        verbs->running = verbs->loaded;
+        stage->wake_ns = verbs->start_ns;
+        return 0;
+    case PHASE_DRAIN:
+        return end_trial(verbs, err);
+    default:
+        return 0;
+    }
+}
+
+static int verbs_attach(struct stage *stage, struct error *err)
+{
+    struct verbs *verbs = calloc(1, sizeof(*verbs));
+
+    if (!verbs)
+        return error_set(err, -ENOMEM, "out of memory");
+    stage->self = verbs;
+    verbs->stage = stage;
+    verbs->plan = &stage->control->plan;
+    verbs->log.recorder = &stage->recorder;
+    verbs->ops =
+        strcmp(stage->control->nics[0].device, "model") == 0 ? &driver_model : &driver_ibverbs;
+    return verbs->ops->open(stage, &verbs->driver, err);
+}
+
+static void verbs_detach(struct stage *stage)
+{
+    struct verbs *verbs = stage->self;
+
+    if (verbs && verbs->driver)
+        verbs->ops->close(verbs->driver);
+    free(verbs);
+    stage->self = NULL;
+}
+
+const struct stage_ops verbs_stage = {
+    .name = "verbs",
+    .kind = STAGE_VERBS,
+    .attach = verbs_attach,
+    .enter = verbs_enter,
+    .poll = verbs_poll,
+    .detach = verbs_detach,
+};
