@@ -1,0 +1,39 @@
+/*
+ * The whole emulated device, cabled for one trial. Pure: frames, commands and time in; frames and
+ * completions out. It knows nothing of DPDK.
+ */
+#pragma once
+
+#include "common/plan/plan.h"
+#include "common/shm/model_nic.h"
+#include "primary/model/packet.h"
+
+struct fabric;
+struct model_conf;
+
+/* `nics` names the host's NICs, and must outlive the fabric. Returns 0 or -ENOMEM. */
+int fabric_open(const struct model_conf *conf, const struct plan *plan, const struct nic_conf *nics,
+                uint32_t nic_count, struct fabric **fabric);
+void fabric_close(struct fabric *fabric);
+
+/* Queues a frame on a lane of a tester's port, to start no sooner than `start_ns`, nor than now. */
+void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
+                 uint32_t frame_bytes, uint64_t start_ns);
+
+void fabric_command(struct fabric *fabric, const struct nic_command *command);
+
+/* Runs until just before `until_ns`. Returns 0, or -ENOMEM if anything was lost since opening. */
+int fabric_run(struct fabric *fabric, uint64_t until_ns);
+
+/*
+ * The port's next frame, if it arrives within one link delay from now: nothing sent later can come
+ * before it. Its time_ps is its RX timestamp. It stays until fabric_drop_frame().
+ */
+const struct packet *fabric_peek_frame(const struct fabric *fabric, uint32_t port);
+void fabric_drop_frame(struct fabric *fabric, uint32_t port);
+
+const struct nic_completion *fabric_peek_completion(const struct fabric *fabric);
+void fabric_drop_completion(struct fabric *fabric);
+
+/* When it next has anything to do or to hand over, but not before now; or TIME_NEVER. */
+uint64_t fabric_wake_ns(const struct fabric *fabric);

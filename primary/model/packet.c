@@ -1,0 +1,114 @@
+#include "primary/model/packet.h"
+
+#include <assert.h>
+
+#include "common/roce/icrc.h"
+
+static_assert(sizeof(struct packet) + ROCE_FRAME_MAX <= SIM_OBJECT_MAX, "a packet must fit");
+
+static const struct roce_mac switch_mac = { { 0x02, 0xa7, 0x00, 0x00, 0x03, 0x00 } };
+
+static struct packet *packet_new(struct sim *sim, enum packet_kind kind, uint32_t frame_bytes,
+                                 uint32_t kept_bytes)
+{
+    struct packet *packet = sim_alloc(sim, sizeof(*packet) + kept_bytes);
+
+    if (!packet)
+        return NULL;
+    packet->wire_bytes = ether_wire_bytes(frame_bytes);
+    packet->kept_bytes = (uint16_t)kept_bytes;
+    packet->kind = (uint8_t)kind;
+    packet->lane = 0;
+    packet->corrupt = false;
+    return packet;
+}
+
+void packet_free(struct sim *sim, struct packet *packet)
+{
+    sim_free(sim, packet, sizeof(*packet) + packet->kept_bytes);
+}
+
+struct packet *packet_from_header(struct sim *sim, const struct roce_path *path,
+                                  const struct roce_header *header)
+{
+    uint32_t frame_bytes = roce_layout_of(path, header).icrc + ROCE_ICRC_BYTES;
+    struct packet *packet = packet_new(sim, PACKET_ROCE, frame_bytes, 0);
+
+    if (packet) {
+        packet->path = *path;
+        packet->header = *header;
+    }
+    return packet;
+}
+
+struct packet *packet_from_pause(struct sim *sim, const struct pause_frame *pause)
+{
+    struct packet *packet = packet_new(sim, PACKET_PAUSE, ETHER_FRAME_MIN, 0);
+
+    if (packet)
+        packet->pause = *pause;
+    return packet;
+}
+
+struct packet *packet_from_frame(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes,
+                                 bool keep_bytes)
+{
+    struct roce_packet parsed;
+    struct pause_frame pause;
+    struct packet *packet;
+
+    if (frame_bytes > ROCE_FRAME_MAX ||
+        roce_parse(frame, frame_bytes, frame_bytes, &parsed) != ROCE_PARSED || parsed.v1) {
+        if (pause_parse(frame, frame_bytes, &pause))
+            return packet_from_pause(sim, &pause);
+        return packet_new(sim, PACKET_FOREIGN, frame_bytes, 0);
+    }
+    packet = packet_new(sim, PACKET_ROCE, frame_bytes, keep_bytes ? frame_bytes : 0);
+    if (!packet)
+        return NULL;
+    packet->path = parsed.path;
+    packet->header = parsed.header;
+    packet->ip_offset = parsed.layout.ip;
+    if (keep_bytes)
+        memcpy(packet->bytes, frame, frame_bytes);
+    else
+        packet->corrupt = !icrc_check(frame, &parsed);
+    return packet;
+}
+
+uint32_t packet_to_frame(const struct packet *packet, uint8_t *frame)
+{
+    if (packet->kind == PACKET_PAUSE)
+        return pause_build(frame, &switch_mac, &packet->pause);
+    if (!packet->kept_bytes)
+        return roce_build(frame, &packet->path, &packet->header, NULL);
+    memcpy(frame, packet->bytes, packet->kept_bytes);
+    if (packet_ecn(packet) == ROCE_CE)
+        roce_set_tos(frame + packet->ip_offset, packet->path.tos);
+    return packet->kept_bytes;
+}
+
+static void pipe_fire(void *owner)
+{
+    struct packet_pipe *pipe = owner;
+    struct packet *packet = queue_pop(&pipe->packets);
+    const struct packet *next = queue_peek(&pipe->packets);
+
+    if (next)
+        sim_arm(pipe->sim, &pipe->timer, next->time_ps);
+    pipe->sink.take(pipe->sink.owner, packet);
+}
+
+void packet_pipe_init(struct packet_pipe *pipe, struct sim *sim, struct packet_sink sink)
+{
+    *pipe = (struct packet_pipe){ .sim = sim, .sink = sink };
+    sim_timer_init(sim, &pipe->timer, pipe_fire, pipe);
+}
+
+void packet_pipe_push(struct packet_pipe *pipe, struct packet *packet, uint64_t time_ps)
+{
+    packet->time_ps = time_ps;
+    if (!pipe->packets.head)
+        sim_arm(pipe->sim, &pipe->timer, time_ps);
+    queue_push(&pipe->packets, &packet->link);
+}

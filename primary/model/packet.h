@@ -1,0 +1,78 @@
+/* A frame inside the model, and the delay line that carries it. */
+#pragma once
+
+#include "common/roce/frame.h"
+#include "common/roce/pause.h"
+#include "primary/model/sim.h"
+
+#define PACKET_CNP_DSCP 48U
+#define PACKET_CNP_CLASS (PACKET_CNP_DSCP / 8)
+
+enum packet_kind {
+    PACKET_ROCE,
+    PACKET_PAUSE,
+    PACKET_FOREIGN
+};
+
+/* Only a frame that returns to the tester keeps its bytes; a NIC's are built when they leave. */
+struct packet {
+    struct queue_link link;
+    uint64_t time_ps; /* when it leaves the queue that it is in, where that is known */
+    uint32_t wire_bytes;
+    uint16_t kept_bytes;
+    uint16_t ip_offset; /* in the kept bytes */
+    uint8_t kind;
+    uint8_t from, to; /* the fabric's nodes */
+    uint8_t lane;     /* that owns the destination address */
+    bool corrupt;     /* its ICRC is wrong */
+    struct roce_path path;
+    union {
+        struct roce_header header;
+        struct pause_frame pause;
+    };
+    uint8_t bytes[];
+};
+
+/* Where a part of the model hands its packets on. The callee owns them. */
+struct packet_sink {
+    void (*take)(void *owner, struct packet *packet);
+    void *owner;
+};
+
+/* Holds each packet until its time, and never reorders. */
+struct packet_pipe {
+    struct sim *sim;
+    struct sim_timer timer;
+    struct queue packets;
+    struct packet_sink sink;
+};
+
+/* These return NULL when memory has run out. */
+struct packet *packet_from_header(struct sim *sim, const struct roce_path *path,
+                                  const struct roce_header *header);
+struct packet *packet_from_pause(struct sim *sim, const struct pause_frame *pause);
+struct packet *packet_from_frame(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes,
+                                 bool keep_bytes);
+
+/* Writes the frame, of at most wire_bytes less ETHER_OVERHEAD_BYTES, and returns its length. */
+uint32_t packet_to_frame(const struct packet *packet, uint8_t *frame);
+
+void packet_free(struct sim *sim, struct packet *packet);
+
+void packet_pipe_init(struct packet_pipe *pipe, struct sim *sim, struct packet_sink sink);
+void packet_pipe_push(struct packet_pipe *pipe, struct packet *packet, uint64_t time_ps);
+
+static inline uint32_t packet_class(const struct roce_path *path)
+{
+    return path->tos >> 5;
+}
+
+static inline enum roce_ecn packet_ecn(const struct packet *packet)
+{
+    return (enum roce_ecn)(packet->path.tos & ROCE_CE);
+}
+
+static inline uint64_t packet_pause_ps(uint32_t quanta, uint64_t link_bps)
+{
+    return quanta * ether_wire_ps(PAUSE_QUANTUM_BITS / 8, link_bps);
+}

@@ -1,0 +1,212 @@
+/* The RC requester: cuts messages into packets, completes them, and goes back N. */
+#include <infiniband/verbs.h>
+
+#include "common/roce/psn.h"
+#include "primary/model/rnic_state.h"
+
+#define ACK_REQUEST_PACKETS 64
+#define WINDOW_PACKETS (1U << 22) /* with the largest READ on top, half of all PSNs */
+
+static void complete_oldest(struct rnic_qp *qp, uint8_t status)
+{
+    struct rnic_work *work = queue_pop(&qp->requester.works);
+
+    world_complete(qp->nic->world, (struct nic_completion){ .id = work->id,
+                                                            .bytes = work->bytes,
+                                                            .nic = qp->nic->setup.index,
+                                                            .status = status });
+    sim_free(qp->nic->sim, work, sizeof(*work));
+}
+
+void rnic_requester_fail(struct rnic_qp *qp, uint8_t status)
+{
+    qp->failed = true;
+    qp->requester.cursor = NULL;
+    sim_cancel(qp->nic->sim, &qp->requester.timeout);
+    sim_cancel(qp->nic->sim, &qp->requester.rewind);
+    for (; qp->requester.works.head; status = IBV_WC_WR_FLUSH_ERR)
+        complete_oldest(qp, status);
+}
+
+bool rnic_requester_ready(const struct rnic_qp *qp)
+{
+    const struct rnic_requester *requester = &qp->requester;
+    const struct rnic_work *oldest = queue_peek(&requester->works);
+    const struct rnic_work *work = requester->cursor;
+
+    if (!work || requester->rnr_waiting || requester->next - requester->acked >= WINDOW_PACKETS)
+        return false;
+    return work->verb != ROCE_VERB_READ || work == oldest ||
+           work->serial - oldest->serial < qp->conf.reads;
+}
+
+/* Silence counts only while the QP can do nothing but wait: a paced QP has not been ignored. */
+static void restart_timeout(struct rnic_qp *qp)
+{
+    struct rnic_requester *requester = &qp->requester;
+    struct sim *sim = qp->nic->sim;
+    uint64_t timeout_ns = qp->nic->params->rp.ack_timeout_ns;
+
+    if (!timeout_ns)
+        timeout_ns = roce_ack_timeout_ns(qp->conf.ack_timeout);
+    if (!timeout_ns || !requester->works.head || rnic_requester_ready(qp) ||
+        sim_is_armed(&requester->rewind))
+        sim_cancel(sim, &requester->timeout);
+    else
+        sim_arm(sim, &requester->timeout, time_add(sim->now_ps, ns_to_ps(timeout_ns)));
+}
+
+static void go_back(void *owner)
+{
+    struct rnic_qp *qp = owner;
+
+    qp->requester.rnr_waiting = false;
+    qp->requester.next = qp->requester.acked;
+    qp->requester.cursor = queue_peek(&qp->requester.works);
+    rnic_wake(qp);
+}
+
+static void retry_after(struct rnic_qp *qp, uint64_t delay_ns)
+{
+    struct sim *sim = qp->nic->sim;
+
+    if (sim_is_armed(&qp->requester.rewind))
+        return;
+    if (qp->requester.retries++ >= qp->conf.retries)
+        rnic_requester_fail(qp, IBV_WC_RETRY_EXC_ERR);
+    else
+        sim_arm(sim, &qp->requester.rewind, sim->now_ps + ns_to_ps(delay_ns));
+}
+
+static void time_out(void *owner)
+{
+    retry_after(owner, 0);
+}
+
+void rnic_requester_init(struct rnic_qp *qp)
+{
+    sim_timer_init(qp->nic->sim, &qp->requester.timeout, time_out, qp);
+    sim_timer_init(qp->nic->sim, &qp->requester.rewind, go_back, qp);
+}
+
+void rnic_requester_post(struct rnic_qp *qp, struct rnic_work *work)
+{
+    struct rnic_requester *requester = &qp->requester;
+
+    work->serial = requester->serial++;
+    work->first = requester->posted;
+    work->end = work->first + roce_message_packets(work->bytes, qp->conf.mtu_bytes);
+    requester->posted = work->end;
+    queue_push(&requester->works, &work->link);
+    if (qp->failed) {
+        complete_oldest(qp, IBV_WC_WR_FLUSH_ERR);
+        return;
+    }
+    if (!requester->cursor)
+        requester->cursor = work;
+    if (rnic_requester_ready(qp))
+        sim_cancel(qp->nic->sim, &requester->timeout);
+    rnic_wake(qp);
+}
+
+struct packet *rnic_requester_next(struct rnic_qp *qp)
+{
+    struct rnic_requester *requester = &qp->requester;
+    struct rnic_work *work = requester->cursor;
+    uint64_t index = requester->next - work->first;
+    uint32_t offset = (uint32_t)index * qp->conf.mtu_bytes;
+    struct roce_header header = {
+        .opcode = ROCE_READ_REQUEST,
+        .dest_qp = qp->conf.peer_qpn,
+        .psn = psn_add(qp->conf.send_psn, requester->next),
+        .rkey = qp->conf.peer_rkey,
+        .vaddr = qp->conf.peer_vaddr + offset,
+        .dma_bytes = work->bytes - offset,
+    };
+
+    if (work->verb == ROCE_VERB_READ) {
+        requester->next = work->end;
+    } else {
+        header.opcode = roce_data_opcode(work->verb, index == 0, ++requester->next == work->end);
+        header.payload_bytes = rnic_payload_bytes(qp, work->bytes, index);
+    }
+    header.ack_req = requester->next == work->end || (index + 1) % ACK_REQUEST_PACKETS == 0;
+    if (requester->next == work->end)
+        requester->cursor = (struct rnic_work *)work->link.next;
+    requester->sent = max_u64(requester->sent, requester->next);
+    restart_timeout(qp);
+    return packet_from_header(qp->nic->sim, &qp->conf.path, &header);
+}
+
+/* Takes the packets before `end`, all of the oldest message, as done. */
+static void advance(struct rnic_qp *qp, uint64_t end)
+{
+    struct rnic_requester *requester = &qp->requester;
+    const struct rnic_work *oldest = queue_peek(&requester->works);
+
+    requester->acked = end;
+    requester->retries = 0;
+    requester->read_gap = false;
+    if (end == oldest->end)
+        complete_oldest(qp, IBV_WC_SUCCESS);
+    if (requester->next <= end) {
+        requester->next = end;
+        requester->cursor = queue_peek(&requester->works);
+    }
+}
+
+/* Acknowledges all before `end`. False if READ responses are missing: only they complete a READ. */
+static bool acknowledge(struct rnic_qp *qp, uint64_t end)
+{
+    struct rnic_requester *requester = &qp->requester;
+
+    while (requester->acked < end) {
+        const struct rnic_work *oldest = queue_peek(&requester->works);
+
+        if (oldest->verb == ROCE_VERB_READ)
+            return false;
+        advance(qp, min_u64(end, oldest->end));
+    }
+    return true;
+}
+
+static void take_nak(struct rnic_qp *qp, uint8_t syndrome)
+{
+    struct sim *sim = qp->nic->sim;
+
+    if (roce_syndrome_is_rnr(syndrome)) {
+        qp->requester.rnr_waiting = true;
+        sim_arm(sim, &qp->requester.rewind,
+                sim->now_ps + ns_to_ps(roce_rnr_wait_ns(syndrome & (ROCE_SYNDROME_RNR - 1))));
+    } else if (syndrome == ROCE_SYNDROME_NAK_SEQUENCE) {
+        retry_after(qp, qp->nic->params->rp.nak_reaction_ns);
+    } else if (syndrome == ROCE_SYNDROME_NAK_INVALID) {
+        rnic_requester_fail(qp, IBV_WC_REM_INV_REQ_ERR);
+    } else {
+        rnic_requester_fail(qp, syndrome == ROCE_SYNDROME_NAK_ACCESS ? IBV_WC_REM_ACCESS_ERR
+                                                                     : IBV_WC_REM_OP_ERR);
+    }
+}
+
+void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response)
+{
+    struct rnic_requester *requester = &qp->requester;
+    int32_t ahead = psn_diff(response->psn, psn_add(qp->conf.send_psn, requester->acked));
+    uint64_t packet = requester->acked + (uint64_t)ahead;
+    bool is_read = roce_is(response->opcode, ROCE_IS_READ);
+    bool is_ack = !is_read && roce_syndrome_is_ack(response->syndrome);
+
+    if (ahead < 0 || packet >= requester->sent)
+        return;
+    if (!acknowledge(qp, is_ack ? packet + 1 : packet)) {
+        if (!requester->read_gap)
+            retry_after(qp, qp->nic->params->rp.nak_reaction_ns);
+        requester->read_gap = true;
+    } else if (is_read) {
+        advance(qp, packet + 1);
+    } else if (!is_ack) {
+        take_nak(qp, response->syndrome);
+    }
+    restart_timeout(qp);
+    rnic_wake(qp);
+}

@@ -1,0 +1,152 @@
+/* The inside of a NIC, shared by its parts: requester, responder, notifier and transmitter. */
+#pragma once
+
+#include "primary/model/arbiter.h"
+#include "primary/model/dcqcn.h"
+#include "primary/model/map.h"
+#include "primary/model/rnic.h"
+
+/* A post on its way to the NIC, and then a message on its QP's send queue. */
+struct rnic_work {
+    struct queue_link link;
+    struct rnic_qp *qp;
+    uint64_t time_ps;
+    uint64_t id;
+    uint64_t serial;     /* counts the QP's messages */
+    uint64_t first, end; /* its packets */
+    uint32_t verb, bytes;
+    uint32_t receives; /* if not 0, this is no message: it posts that many receives */
+};
+
+/* Packets are counted from 0 at the QP's first PSN, so that they never wrap. */
+struct rnic_requester {
+    struct queue works;       /* not yet completed */
+    struct rnic_work *cursor; /* holds `next`; NULL when all is sent */
+    uint64_t acked, next, sent, posted;
+    uint64_t serial;
+    struct sim_timer timeout, rewind;
+    uint32_t retries; /* since the last progress */
+    bool read_gap;    /* a lost READ response has been asked for again */
+    bool rnr_waiting;
+};
+
+struct rnic_responder {
+    struct packet_pipe replies;
+    struct queue reads;    /* READ requests being served, and the replies that wait behind them */
+    uint32_t read_packets; /* already sent for the first of them */
+    uint32_t expected_psn, msn;
+    uint32_t message_bytes;
+    uint16_t open_verb; /* ROCE_IS_SEND or ROCE_IS_WRITE in the middle of a message, else 0 */
+    uint64_t receives;
+    bool nak_sent;
+};
+
+struct rnic_qp {
+    struct queue_link link; /* in its limiter's round */
+    struct rnic *nic;
+    struct rnic_limiter *limiter; /* chosen on first use, when every QP is open */
+    uint64_t *cnp_quiet_ps;       /* likewise: its CNP limiter passes none before this */
+    uint64_t id;
+    uint32_t qpn;
+    bool in_round, failed;
+    struct nic_connect conf;
+    struct rnic_requester requester;
+    struct rnic_responder responder;
+};
+
+/* QPs of one class that slow together. With any, it is in its class's round or on its timer. */
+struct rnic_limiter {
+    struct queue_link link;
+    struct rnic *nic;
+    struct rnic_class *class;
+    struct queue round; /* QPs with something to send */
+    struct sim_timer timer;
+    uint64_t joined_ps; /* when it entered the class's round */
+    uint64_t paced_ps;  /* when the last packet counts as sent */
+    uint32_t last_wire_bytes;
+    struct dcqcn dcqcn;
+};
+
+struct rnic_class {
+    struct rnic *nic;
+    struct queue control;         /* ACKs, NAKs and CNPs */
+    struct queue round;           /* limiters that may be due */
+    uint32_t limiters;            /* with something to send, due or not */
+    struct sim_timer pause, hold; /* armed while PFC, or the ETS delay, stops the class */
+};
+
+struct rnic_transmitter {
+    struct packet *on_wire;
+    struct sim_timer done;
+    struct rnic_class classes[MODEL_CLASSES];
+    uint32_t busy_classes; /* a bit for each that may have a packet */
+    struct arbiter arbiter;
+    struct sim_map limiters;
+    struct random ties, ets;
+};
+
+struct rnic_notifier {
+    struct packet_pipe cnps;
+    struct sim_map limiters;
+    uint64_t bucket_full_ps;
+};
+
+struct rnic {
+    struct world *world;
+    struct sim *sim;
+    struct rnic_setup setup;
+    const struct device_params *params;
+    uint32_t mtu_bytes; /* the largest of its QPs' */
+    struct sim_map qps, peers;
+    struct packet_pipe arrivals, feedback;
+    struct queue posts;
+    struct sim_timer doorbell;
+    struct random noise;
+    struct rnic_notifier notifier;
+    struct rnic_transmitter transmitter;
+};
+
+/* Now, plus the jitter of one reaction. */
+static inline uint64_t rnic_reaction_ps(struct rnic *nic)
+{
+    return nic->sim->now_ps + sim_jitter_ps(&nic->noise, nic->world->noise_ps);
+}
+
+/* The payload of packet `index` of a message. */
+static inline uint32_t rnic_payload_bytes(const struct rnic_qp *qp, uint32_t message_bytes,
+                                          uint64_t index)
+{
+    return (uint32_t)min_u64(qp->conf.mtu_bytes, message_bytes - index * qp->conf.mtu_bytes);
+}
+
+void rnic_requester_init(struct rnic_qp *qp);
+void rnic_requester_post(struct rnic_qp *qp, struct rnic_work *work);
+void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response);
+bool rnic_requester_ready(const struct rnic_qp *qp);
+struct packet *rnic_requester_next(struct rnic_qp *qp);
+
+/* Puts the QP in error: its oldest message completes with `status`, and the rest are flushed. */
+void rnic_requester_fail(struct rnic_qp *qp, uint8_t status);
+
+void rnic_responder_init(struct rnic_qp *qp);
+void rnic_responder_take(struct rnic_qp *qp, const struct roce_header *request);
+struct packet *rnic_responder_next(struct rnic_qp *qp);
+
+void rnic_notifier_init(struct rnic *nic);
+
+/* Sends the QP's peer a CNP, if its limiter and the NIC's capacity allow one now. */
+void rnic_notify(struct rnic_qp *qp);
+
+void rnic_transmitter_init(struct rnic *nic);
+
+/* Forgets every limiter, with the QPs that wait on it. */
+void rnic_transmitter_clear(struct rnic *nic);
+
+/* Sends a packet ahead of all data. A packet_sink, whose owner is the NIC. */
+void rnic_send_control(void *owner, struct packet *packet);
+
+/* Tells the transmitter that the QP may have data to send. */
+void rnic_wake(struct rnic_qp *qp);
+
+void rnic_slow_down(struct rnic_qp *qp);
+void rnic_pause(struct rnic *nic, const struct pause_frame *pause);
