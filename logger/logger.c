@@ -1,0 +1,214 @@
+#include "logger/logger.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <rte_ring.h>
+
+#include "common/util/random.h"
+#include "logger/stream_writer.h"
+
+struct stream {
+    struct rte_ring *ring;
+    struct stream_writer *writer;
+    uint64_t freed_rows; /* the ring's consumer tail, without its 32-bit wrap */
+    struct write_counts counted;
+};
+
+struct logger {
+    struct stream streams[SLOTS_MAX];
+    uint32_t stream_count;
+    bool failed; /* the stage has its message already */
+};
+
+/* The same for every logger of one primary, and for no other. */
+static uint64_t pipeline_id(const struct control *control)
+{
+    return random_mix(random_mix(control->origin_ns) + (uint64_t)control->primary_pid) | 1;
+}
+
+static bool keep_waiting(void *stage)
+{
+    return stage_keep_waiting(stage);
+}
+
+static int open_stream(struct stage *stage, const struct slot *slot, struct stream *stream,
+                       struct error *err)
+{
+    const struct control *control = stage->control;
+    char path[sizeof(control->stream_dir) + sizeof(slot->stream) + sizeof("/.h5")];
+    const struct stream_writer_conf conf = {
+        .path = path,
+        .pipeline = pipeline_id(control),
+        .slots = (const struct record *)(slot->records + 1),
+        .slot_count = rte_ring_get_size(slot->records),
+        .io_uring = control->tester.io_uring,
+        .patience = { keep_waiting, stage },
+    };
+    uint64_t committed_rows;
+    uint32_t held_rows;
+    int status;
+
+    snprintf(path, sizeof(path), "%s/%s.h5", control->stream_dir, slot->stream);
+    stream->ring = slot->records;
+    status = stream_writer_open(&conf, &stream->writer, err);
+    if (status < 0)
+        return status;
+
+    /* Slots are freed only after their commit, so the tail lies at or shortly before it. */
+    committed_rows = stream_writer_progress(stream->writer).committed_rows;
+    held_rows = (uint32_t)committed_rows - stream->ring->cons.tail;
+    stream->freed_rows = committed_rows - held_rows;
+    if (held_rows > committed_rows || held_rows > rte_ring_count(stream->ring)) {
+        stream_writer_close(stream->writer);
+        return error_set(err, -EPROTO,
+                         "%s was changed or removed during the run, so it cannot be resumed; "
+                         "start a new pipeline",
+                         path);
+    }
+    return 0;
+}
+
+static uint64_t produced_rows(const struct stream *stream)
+{
+    uint32_t count = rte_ring_count(stream->ring);
+
+    atomic_thread_fence(memory_order_acquire); /* pairs with the release of the producer's tail */
+    return stream->freed_rows + count;
+}
+
+static void free_slots(struct stream *stream, uint64_t released_rows)
+{
+    uint32_t count = (uint32_t)(released_rows - stream->freed_rows);
+    struct rte_ring_zc_data unused;
+
+    if (count == 0)
+        return;
+    count = rte_ring_dequeue_zc_bulk_elem_start(stream->ring, sizeof(struct record), count, &unused,
+                                                NULL);
+    rte_ring_dequeue_zc_elem_finish(stream->ring, count);
+    stream->freed_rows += count;
+}
+
+/* Gives committed slots back to their producers, and brings the counters up to date. */
+static void settle(struct stage *stage)
+{
+    struct logger *logger = stage->self;
+    uint64_t counted_rows = stage->slot->counters[COUNTER_RECORDS], committed_rows = 0;
+
+    for (uint32_t i = 0; i < logger->stream_count; i++) {
+        struct stream *stream = &logger->streams[i];
+        struct stream_progress progress = stream_writer_progress(stream->writer);
+
+        free_slots(stream, progress.released_rows);
+        slot_count(stage->slot, COUNTER_LOGGER_RING_WRITES,
+                   progress.writes.uring - stream->counted.uring);
+        slot_count(stage->slot, COUNTER_LOGGER_PLAIN_WRITES,
+                   progress.writes.plain - stream->counted.plain);
+        stream->counted = progress.writes;
+        committed_rows += progress.committed_rows;
+    }
+    /* Taken from the files, so that a kill between a commit and its count loses nothing. */
+    if (committed_rows > counted_rows)
+        slot_count(stage->slot, COUNTER_RECORDS, committed_rows - counted_rows);
+}
+
+typedef int write_out_fn(struct stream_writer *writer, uint64_t produced_rows, struct error *err);
+
+/* One stream's failure does not keep the others from being saved. Reports the first. */
+static int write_out_all(struct stage *stage, write_out_fn *write_out, struct error *err)
+{
+    struct logger *logger = stage->self;
+    struct error later;
+    int first = 0;
+
+    for (uint32_t i = 0; i < logger->stream_count; i++) {
+        struct stream *stream = &logger->streams[i];
+        int status = write_out(stream->writer, produced_rows(stream), first < 0 ? &later : err);
+
+        if (first == 0)
+            first = status;
+        stage_keep_waiting(stage); /* a slow disk is no hang */
+    }
+    settle(stage);
+    logger->failed |= first < 0;
+    return first;
+}
+
+static int logger_attach(struct stage *stage, struct error *err)
+{
+    const struct control *control = stage->control;
+    struct logger *logger = calloc(1, sizeof(*logger));
+
+    stage->self = logger;
+    if (!logger)
+        return error_set(err, -ENOMEM, "out of memory");
+    for (uint32_t i = 0; i < control->slot_count; i++) {
+        const struct slot *slot = &control->slots[i];
+        int status;
+
+        if (!slot->records)
+            continue;
+        status = open_stream(stage, slot, &logger->streams[logger->stream_count], err);
+        if (status < 0) {
+            logger->failed = true;
+            return status;
+        }
+        logger->stream_count++;
+    }
+    /* A predecessor may have died with the order to flush, which is not given again. */
+    return write_out_all(stage, stream_writer_flush, err);
+}
+
+static int logger_enter(struct stage *stage, enum phase phase, struct error *err)
+{
+    return phase == PHASE_FLUSH ? write_out_all(stage, stream_writer_flush, err) : 0;
+}
+
+static int logger_poll(struct stage *stage, struct window window, struct error *err)
+{
+    struct logger *logger = stage->self;
+    int done = 0;
+
+    for (uint32_t i = 0; i < logger->stream_count; i++) {
+        struct stream *stream = &logger->streams[i];
+        int status = stream_writer_poll(stream->writer, produced_rows(stream), window.now_ns, err);
+
+        if (status < 0) {
+            logger->failed = true;
+            return status;
+        }
+        if (status > 0)
+            settle(stage);
+        done += status;
+    }
+    return done;
+}
+
+static void logger_detach(struct stage *stage)
+{
+    struct logger *logger = stage->self;
+    struct error err;
+    bool reported;
+
+    if (!logger)
+        return;
+    reported = logger->failed;
+    if (write_out_all(stage, stream_writer_finish, &err) < 0 && !reported)
+        fprintf(stderr, "anytest-logger: %s\n", err.text);
+    for (uint32_t i = 0; i < logger->stream_count; i++)
+        stream_writer_close(logger->streams[i].writer);
+    free(logger);
+    stage->self = NULL;
+}
+
+const struct stage_ops logger_stage = {
+    .name = "logger",
+    .kind = STAGE_LOGGER,
+    .off_clock = true,
+    .attach = logger_attach,
+    .enter = logger_enter,
+    .poll = logger_poll,
+    .detach = logger_detach,
+};
