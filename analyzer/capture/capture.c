@@ -1,0 +1,195 @@
+#include "analyzer/capture/capture.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/roce/icrc.h"
+
+#define BATCH_RECORDS 2048U
+#define SORT_DEPTH 256U
+
+static struct record *record_at(struct capture *capture, uint64_t position)
+{
+    return &capture->records[position % HELD_RECORDS];
+}
+
+/*
+ * Captures from several queues or ports are slightly out of order. A record moves back to its
+ * place in time, but never past one of its own direction: that would invent a reordering.
+ */
+static void hold(struct capture *capture, struct record record)
+{
+    uint64_t at = capture->held++;
+    uint64_t floor = at > SORT_DEPTH ? at - SORT_DEPTH : 0;
+
+    for (; at > 0 && record_at(capture, at - 1)->time_ns > record.time_ns; at--) {
+        const struct record *before = record_at(capture, at - 1);
+        struct capture_counts *counts = &capture->counts;
+
+        if (at == floor || before->flow == record.flow) {
+            counts->delayed++;
+            counts->longest_delay_ns =
+                max_u64(counts->longest_delay_ns, before->time_ns - record.time_ns);
+            record.time_ns = before->time_ns;
+            break;
+        }
+        *record_at(capture, at) = *before;
+    }
+    *record_at(capture, at) = record;
+}
+
+static void hold_roce(struct capture *capture, const struct decapsulated *frame, uint64_t time_ns)
+{
+    const struct roce_packet *packet = &frame->packet;
+    const struct direction *direction = pairing_learn(&capture->pairing, frame, time_ns);
+    uint32_t number = direction ? (uint32_t)(direction - capture->pairing.directions) : FLOW_NONE;
+    struct record record = record_from_packet(packet, time_ns, number, 0);
+
+    if (packet->whole)
+        record.flags |= icrc_check(frame->inner.bytes, packet) ? RECORD_ICRC_GOOD : RECORD_ICRC_BAD;
+    else
+        capture->counts.icrc_unchecked++;
+    capture->counts.over_limit += !direction && !pairing_is_management(&packet->header);
+    capture->counts.tunnelled += frame->tunnels > 0;
+    hold(capture, record);
+}
+
+static void hold_pause(struct capture *capture, const struct pause_frame *pause, uint64_t time_ns)
+{
+    for (uint8_t priority = 0; priority < PAUSE_PRIORITIES; priority++) {
+        if (pause->enabled & 1U << priority)
+            hold(capture, (struct record){ .time_ns = time_ns,
+                                           .aux = pause->quanta[priority],
+                                           .flow = FLOW_NONE,
+                                           .kind = RECORD_PAUSE,
+                                           .opcode = priority });
+    }
+}
+
+static void read_frame(struct capture *capture)
+{
+    struct captured_frame frame;
+    struct decapsulated found;
+    enum frame_class class;
+    uint64_t time_ns;
+
+    capture->status = capture_input_next(capture->input, &frame, &time_ns);
+    if (capture->status != INPUT_FRAME)
+        return;
+    time_ns = timestamps_add(&capture->stamps, time_ns);
+    class = decap_frame(&frame, &found);
+    capture->counts.by_class[class]++;
+    if (class == FRAME_ROCE || class == FRAME_ROCE_PARTIAL)
+        hold_roce(capture, &found, time_ns);
+    else if (class == FRAME_PAUSE)
+        hold_pause(capture, &found.pause, time_ns);
+}
+
+static void fill(struct capture *capture)
+{
+    while (capture->status == INPUT_FRAME &&
+           capture->held - capture->released <= HELD_RECORDS - PAUSE_PRIORITIES)
+        read_frame(capture);
+    capture->trial.resolution_ns = timestamps_resolution_ns(&capture->stamps);
+    if (capture->status != INPUT_FRAME)
+        capture->trial.stop_ns = capture->stamps.latest_ns;
+}
+
+static void release(struct capture *capture, struct record *record)
+{
+    struct direction *direction;
+
+    if (record->flow == FLOW_NONE)
+        return;
+    direction = &capture->pairing.directions[record->flow];
+    if (!direction->peer && !roce_is(record->opcode, ROCE_IS_REQUEST))
+        pairing_settle(&capture->pairing, direction);
+    capture->counts.over_limit += !flow_table_assign(&capture->flows, direction, record);
+}
+
+static ssize_t capture_read(struct source *source, const struct record **batch, struct error *err)
+{
+    struct capture *capture = (struct capture *)source;
+    /* Only the last batch is short, so none wraps around the ring. */
+    struct record *records = record_at(capture, capture->released);
+    size_t count;
+
+    (void)err; /* what was read before a fault is analyzed, with a warning */
+    fill(capture);
+    count = min_u64(capture->held - capture->released, BATCH_RECORDS);
+    for (size_t i = 0; i < count; i++)
+        release(capture, &records[i]);
+    capture->released += count;
+    capture->trial.flow_count = capture->flows.count;
+    if (!count)
+        capture_describe(capture);
+    *batch = records;
+    return (ssize_t)count;
+}
+
+static int capture_next_trial(struct source *source, const struct source_trial **trial,
+                              struct error *err)
+{
+    struct capture *capture = (struct capture *)source;
+
+    (void)err;
+    if (capture->trial_given)
+        return 0;
+    capture->trial_given = true;
+    *trial = &capture->trial;
+    return 1;
+}
+
+static void capture_close(struct source *source)
+{
+    struct capture *capture = (struct capture *)source;
+
+    capture_input_close(capture->input);
+    pairing_free(&capture->pairing);
+    flow_table_free(&capture->flows);
+    json_decref(source->about);
+    json_decref(source->warnings);
+    free(capture);
+}
+
+static int start(struct capture *capture, const char *path, struct error *err)
+{
+    int rc = capture_input_open(path, &capture->input, err);
+
+    if (rc)
+        return rc;
+    if (!capture->source.about || !capture->source.warnings || pairing_init(&capture->pairing) ||
+        flow_table_init(&capture->flows))
+        return error_set(err, -ENOMEM, "out of memory");
+    capture->trial = (struct source_trial){ .label = "capture",
+                                            .complete = true,
+                                            .evidence = EVIDENCE_FRAMES,
+                                            .flows = capture->flows.flows,
+                                            .stop_ns = TIME_NEVER };
+    fill(capture);
+    if (capture->status == INPUT_UNREADABLE && !capture->stamps.count)
+        return error_set(err, -EINVAL, "no frame can be read: %s; " UNREADABLE_REMEDY,
+                         capture_input_fault(capture->input));
+    return 0;
+}
+
+int capture_source_open(const char *path, struct source **source, struct error *err)
+{
+    static const struct source_ops ops = { capture_next_trial, capture_read, capture_close };
+    struct capture *capture = calloc(1, sizeof(*capture));
+    int rc;
+
+    if (!capture)
+        return error_set(err, -ENOMEM, "out of memory");
+    capture->source = (struct source){
+        .ops = &ops, .kind = "capture", .about = json_object(), .warnings = json_array()
+    };
+    rc = start(capture, path, err);
+    if (rc) {
+        error_prefix(err, "%s", strcmp(path, "-") == 0 ? "standard input" : path);
+        capture_close(&capture->source);
+        return rc;
+    }
+    *source = &capture->source;
+    return 0;
+}

@@ -1,0 +1,37 @@
+/* The state of a capture source, shared by the code that reads it and the code that sums it up. */
+#pragma once
+
+#include "analyzer/capture/flow_table.h"
+#include "analyzer/capture/input.h"
+#include "analyzer/capture/timestamps.h"
+#include "analyzer/source/source.h"
+
+/* Records are held back, so that later frames can pair their connection before they get a flow. */
+#define HELD_RECORDS 65536U
+
+#define UNREADABLE_REMEDY                                                                          \
+    "copy the file again, or if it mixes interfaces, rewrite it with `editcap -F nsecpcap`"
+
+struct capture_counts {
+    uint64_t by_class[FRAME_CLASSES];
+    uint64_t tunnelled, icrc_unchecked, over_limit;
+    uint64_t delayed, longest_delay_ns; /* records made later, so that times never fall */
+};
+
+struct capture {
+    struct source source;
+    struct source_trial trial;
+    bool trial_given;
+    struct capture_input *input;
+    enum input_status status;
+    struct timestamps stamps;
+    struct pairing pairing;
+    struct flow_table flows;
+    struct capture_counts counts;
+    /* A ring. Until a record is released, its `flow` is the number of its direction. */
+    uint64_t held, released;
+    struct record records[HELD_RECORDS];
+};
+
+/* Fills source.about and source.warnings, once all is read. */
+void capture_describe(struct capture *capture);
