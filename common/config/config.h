@@ -15,7 +15,10 @@ struct config {
     struct lab_conf lab;
 };
 
-/* A file by short name or path, or else text that config_text() wrote. Neither: left out. */
+/*
+ * A file by short name or path ("-" is standard input), or else text that config_text() wrote.
+ * Neither: the part is left out, and so is any of `sets` that names one of its keys.
+ */
 struct config_source {
     const char *file;
     const char *text;
@@ -33,6 +36,7 @@ struct config_request {
     const char *const *known_measures; /* NULL-terminated; NULL accepts any name */
 };
 
+/* A failure leaves nothing to free. Every string in `config` and `err` is valid UTF-8. */
 int config_load(const struct config_request *request, struct config *config, struct error *err);
 void config_free(struct config *config);
 
@@ -47,3 +51,12 @@ char *config_text(const struct config *config, enum config_part part);
 
 /* Every key with its type, default and help: as plain text, or as docs/configuration.md. */
 void config_print_reference(FILE *out, bool markdown);
+
+struct config_summary {
+    char name[CONFIG_TEXT_MAX]; /* short name */
+    char text[CONFIG_TEXT_MAX]; /* the question or description; or why the file does not load */
+};
+
+/* The shipped scenarios (CONFIG_SCENARIO) or testbeds, by name. Free `*list`. */
+int config_shipped(enum config_part part, struct config_summary **list, size_t *count,
+                   struct error *err);

@@ -1,0 +1,12 @@
+/* Finds what ships with the running program, built or installed, from any working directory. */
+#pragma once
+
+#include <limits.h>
+
+#include "common/util/error.h"
+
+/* Another of our programs, such as "anytest-tx": it lies beside this one. */
+int paths_program(const char *name, char path[PATH_MAX], struct error *err);
+
+/* A shipped file or folder, such as "conf" or "scripts/lab". */
+int paths_shipped(const char *relative, char path[PATH_MAX], struct error *err);
