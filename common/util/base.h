@@ -9,6 +9,7 @@
 #define PS_PER_NS UINT64_C(1000)
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
+#undef NS_PER_S /* DPDK has it as an int */
 #define NS_PER_S UINT64_C(1000000000)
 #define TIME_NEVER UINT64_MAX
 

@@ -1,0 +1,204 @@
+/* The primary's options, start-up and shut-down. */
+#include "primary/primary.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/shm/eal.h"
+#include "primary/memory.h"
+#include "primary/orders.h"
+#include "primary/ports.h"
+#include "primary/server.h"
+
+struct options {
+    const char *name, *host, *streams;
+    struct config_request request;
+};
+
+static void usage(FILE *out)
+{
+    fprintf(out,
+            "usage: %s --name NAME [--testbed T] [--set KEY=VALUE]... [--host HOST] "
+            "[--streams DIR]\n"
+            "Opens one host's ports and rings, and prints \"ready\" once stages may join.\n"
+            "The defaults are the model, its first host, and ./streams.\n",
+            program_invocation_short_name);
+}
+
+/* Returns -1 to go on, or an exit status. `sets` has room for every argument. */
+static int parse(int argc, char **argv, const char **sets, struct options *options)
+{
+    static const struct option known[] = {
+        { "name", required_argument, NULL, 'n' },    { "testbed", required_argument, NULL, 't' },
+        { "set", required_argument, NULL, 's' },     { "host", required_argument, NULL, 'H' },
+        { "streams", required_argument, NULL, 'o' }, { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'v' },       { 0 },
+    };
+    int option;
+
+    *options = (struct options){ .streams = "streams",
+                                 .request = { .testbed.file = "model", .sets = sets } };
+    while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1 && option != '?') {
+        switch (option) {
+        case 'n':
+            options->name = optarg;
+            break;
+        case 't':
+            options->request.testbed.file = optarg;
+            break;
+        case 's':
+            sets[options->request.set_count++] = optarg;
+            break;
+        case 'H':
+            options->host = optarg;
+            break;
+        case 'o':
+            options->streams = optarg;
+            break;
+        case 'v':
+            printf("%s %s\n", program_invocation_short_name, ANYTEST_VERSION);
+            return EXIT_CLEAN;
+        default:
+            usage(stdout);
+            return EXIT_CLEAN;
+        }
+    }
+    if (option == -1 && options->name && optind == argc)
+        return -1;
+    usage(stderr);
+    return EXIT_USAGE;
+}
+
+static int configure(struct primary *primary, const struct options *options, struct error *err)
+{
+    const struct testbed *testbed = &primary->config.testbed;
+    int rc = runtime_locate(options->name, &primary->runtime, err);
+
+    if (!rc)
+        rc = config_load(&options->request, &primary->config, err);
+    if (rc)
+        return rc;
+    for (size_t h = 0; h < testbed->host_count && !primary->host; h++)
+        if (!options->host || !strcmp(options->host, testbed->hosts[h].name))
+            primary->host = &testbed->hosts[h];
+    if (!primary->host)
+        return error_set(err, -ENOENT, "testbed %s has no host named %s", testbed->name,
+                         options->host);
+    return 0;
+}
+
+/* All memory is taken at once, so that no stage ever has to follow a change of the map. */
+static int start_dpdk(struct primary *primary, bool solo, struct error *err)
+{
+    uint64_t bytes = runtime_memory_bytes(&primary->config.testbed, primary->host);
+    char megabytes[24], mount[PATH_MAX];
+    const char *plain[] = { "-m", megabytes, "--iova-mode=va", "--no-huge", NULL };
+    const char *huge[] = {
+        "-m",
+        megabytes,
+        "--iova-mode=va",
+        "--single-file-segments",
+        "--huge-dir",
+        mount,
+#ifdef __SANITIZE_ADDRESS__
+        "--base-virtaddr=0x200000000000", /* the default lies in the sanitizer's shadow */
+#endif
+        NULL
+    };
+
+    snprintf(megabytes, sizeof(megabytes), "%u", (unsigned)(bytes >> 20));
+    if (solo && runtime_lock(&primary->runtime, "solo") < 0)
+        return error_set(err, -EIO, "cannot write to %s", primary->runtime.dir);
+    if (!solo && runtime_find_hugepages(bytes, mount, err))
+        return -ENOMEM;
+    return eal_start(&primary->runtime, eal_lcore(STAGE_PRIMARY, 0), solo ? plain : huge, err);
+}
+
+static int find_stream_dir(const char *dir, char path[PATH_MAX], struct error *err)
+{
+    if ((mkdir(dir, 0777) && errno != EEXIST) || !realpath(dir, path))
+        return error_set(err, -EIO, "cannot use %s for the streams: %s", dir, strerror(errno));
+    return 0;
+}
+
+static int build(struct primary *primary, const struct options *options, struct error *err)
+{
+    int rc = memory_open(primary, err);
+
+    if (!rc)
+        rc = find_stream_dir(options->streams, primary->control->stream_dir, err);
+    if (!rc)
+        rc = ports_open(primary, err);
+    if (!rc && primary->control->virtual_time)
+        rc = model_open(primary->control, &primary->wiring, &primary->model, err);
+    if (!rc)
+        rc = eal_pin(primary->control, -1, err);
+    return rc;
+}
+
+static int operate(struct primary *primary, const struct primary_lodgers *lodgers,
+                   struct error *err)
+{
+    struct server server;
+    int rc = server_open(&server, primary, err);
+
+    primary->control->open = !rc;
+    if (!rc && lodgers)
+        rc = lodgers->start(&primary->runtime, primary->control, err);
+    if (!rc) {
+        puts("ready");
+        fflush(stdout);
+        rc = server_run(&server, err);
+    }
+    orders_quit(primary);
+    if (lodgers)
+        lodgers->join();
+    server_close(&server);
+    return rc;
+}
+
+static int run(struct primary *primary, const struct options *options,
+               const struct primary_lodgers *lodgers, struct error *err)
+{
+    if (configure(primary, options, err))
+        return EXIT_USAGE;
+
+    int lock = runtime_claim(&primary->runtime, err);
+
+    if (lock < 0)
+        return lock == -EBUSY ? EXIT_USAGE : EXIT_NO_VERDICT;
+
+    int rc = start_dpdk(primary, lodgers, err);
+    int status = rc == -ENOMEM && !lodgers ? EXIT_NO_HUGEPAGES : EXIT_NO_VERDICT;
+
+    if (!rc && !build(primary, options, err) && !operate(primary, lodgers, err))
+        status = EXIT_CLEAN;
+    if (primary->model)
+        model_close(primary->model);
+    ports_close(primary);
+    close(lock);
+    runtime_remove(&primary->runtime);
+    return status;
+}
+
+int primary_main(int argc, char **argv, const struct primary_lodgers *lodgers)
+{
+    static struct primary primary;
+    const char **sets = calloc((size_t)argc, sizeof(*sets));
+    struct options options;
+    struct error err;
+    int status = sets ? parse(argc, argv, sets, &options) : EXIT_NO_VERDICT;
+
+    if (status < 0) {
+        stage_catch_signals();
+        status = run(&primary, &options, lodgers, &err);
+        if (status)
+            fprintf(stderr, "%s: %s\n", program_invocation_short_name, err.text);
+        config_free(&primary.config);
+    }
+    free(sets);
+    return status;
+}

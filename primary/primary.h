@@ -1,0 +1,39 @@
+/* The primary: it owns a host's ports, pools, rings and clock, and gives the stages their orders.
+ */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/shm/stage.h"
+#include "primary/model/model.h"
+
+#define EXIT_NO_HUGEPAGES 4 /* tells `anytest host` to try anytest-solo */
+
+struct primary {
+    struct config config; /* the testbed alone */
+    const struct host_conf *host;
+    struct runtime runtime;
+    struct control *control;
+    struct stage stage; /* its own slot and recorder */
+    struct model_wiring wiring;
+    struct model *model; /* NULL on the wall clock */
+
+    /* Virtual time. */
+    uint32_t round;
+    bool round_open;            /* stages are running a window */
+    uint64_t reached_ns;        /* the model has run up to here */
+    uint64_t due_ns[SLOTS_MAX]; /* when each stage next has work */
+    uint64_t link_delay_ns;
+
+    /* The trial. */
+    uint64_t end_ns;
+    uint64_t counted[SLOTS_MAX][COUNTER_COUNT]; /* at its load */
+};
+
+/* How anytest-solo runs the stages inside the primary's process. */
+struct primary_lodgers {
+    int (*start)(const struct runtime *runtime, struct control *control, struct error *err);
+    void (*join)(void);
+};
+
+/* The whole of main. `lodgers` is NULL when the stages are processes. */
+int primary_main(int argc, char **argv, const struct primary_lodgers *lodgers);

@@ -1,0 +1,311 @@
+#include "primary/trial.h"
+
+#include <errno.h>
+
+#include "primary/orders.h"
+#include "primary/ports.h"
+#include "primary/virtual_time.h"
+
+#define VIRTUAL_LEAD_IN_NS (100 * NS_PER_US) /* for the hosts' announcements */
+#define WALL_LEAD_IN_NS (10 * NS_PER_MS)
+
+static json_t *json_time(uint64_t ns)
+{
+    return json_integer((json_int_t)ns);
+}
+
+static uint64_t now_ns(const struct primary *primary)
+{
+    return primary->model ? primary->reached_ns : control_now_ns(primary->control);
+}
+
+static int expect(const struct primary *primary, enum phase phase, const char *after,
+                  struct error *err)
+{
+    if (order_phase(primary->control->order) != phase)
+        return error_set(err, -EPROTO, "that order must follow `%s`", after);
+    return 0;
+}
+
+bool trial_is_running(const struct primary *primary)
+{
+    return order_phase(primary->control->order) == PHASE_RUN &&
+           (primary->round_open || now_ns(primary) < primary->end_ns);
+}
+
+static json_t *describe_stage(const struct primary *primary, const struct slot *slot)
+{
+    static const char *const states[] = { "absent", "ready", "failed", "gone" };
+    enum stage_state state = orders_stage_state(primary, slot);
+
+    return json_pack("{ss ss si ss*}", "name", slot->name, "state", states[state], "pid",
+                     (int)slot->pid, "error", state == STATE_FAILED ? slot->error.text : NULL);
+}
+
+static json_t *describe_port(const struct primary *primary, uint32_t index)
+{
+    static const char *const pacers[] = { "auto", "timestamp", "filler", "clock" };
+    const struct shm_port *port = &primary->control->ports[index];
+    /* Without timestamps a frame is timed when rx polls, which may be a nap later. */
+    uint64_t polled_ns = primary->control->dedicated ? 2 * NS_PER_US : NS_PER_MS;
+    uint64_t tick_ns = max_u64((uint64_t)port->clock.ns_per_tick, 1);
+
+    return json_pack("{ss ss sb so}", "name", primary->host->ports[index].name, "pacer",
+                     pacers[port->pacer], "rx_timestamps", port->rx_timestamps, "resolution_ns",
+                     json_time(port->rx_timestamps ? tick_ns : polled_ns));
+}
+
+int trial_status(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+{
+    static const char *const phases[] = { "idle", "load",  "connect", "arm",
+                                          "run",  "drain", "flush",   "quit" };
+    const struct control *control = primary->control;
+    enum phase phase = order_phase(control->order);
+    json_t *stages = json_array(), *streams = json_array(), *ports = json_array();
+
+    (void)request;
+    (void)err;
+    for (uint32_t i = 0; i < control->slot_count; i++) {
+        json_array_append_new(stages, describe_stage(primary, &control->slots[i]));
+        if (control->slots[i].records)
+            json_array_append_new(streams, json_string(control->slots[i].stream));
+    }
+    for (uint32_t i = 0; i < control->port_count; i++)
+        json_array_append_new(ports, describe_port(primary, i));
+    json_object_update_new(
+        answer, json_pack("{so ss sb sb so so so}", "now_ns", json_time(now_ns(primary)), "phase",
+                          phases[phase], "done", phase == PHASE_RUN && !trial_is_running(primary),
+                          "virtual", control->virtual_time, "stages", stages, "streams", streams,
+                          "ports", ports));
+    return 0;
+}
+
+/* Ports and rings were made for the testbed that the pipeline started with. */
+static int check_same_layout(const struct primary *primary, const struct testbed *testbed,
+                             struct error *err)
+{
+    const struct control *control = primary->control;
+
+    if (testbed->kind != primary->config.testbed.kind || testbed->host_count <= control->host ||
+        testbed->hosts[control->host].port_count != control->port_count ||
+        testbed->hosts[control->host].nic_count != control->nic_count ||
+        testbed->tester.lanes != control->tester.lanes)
+        return error_set(
+            err, -EINVAL,
+            "the trial's hosts, ports or lanes differ from the pipeline's; start a new "
+            "pipeline for it");
+    return 0;
+}
+
+static int compile(struct primary *primary, json_t *request, struct error *err)
+{
+    struct config_request wanted = { 0 };
+    struct config config = { 0 };
+    int trial;
+
+    if (json_unpack(request, "{si ss ss}", "trial", &trial, "scenario", &wanted.scenario.text,
+                    "testbed", &wanted.testbed.text))
+        return error_set(err, -EPROTO, "`load` needs trial, scenario and testbed");
+
+    int rc = config_load(&wanted, &config, err);
+
+    if (!rc)
+        rc = check_same_layout(primary, &config.testbed, err);
+    if (!rc)
+        rc = plan_compile(&config.scenario, &config.testbed, (uint32_t)trial,
+                          &primary->control->plan, err);
+    if (!rc && primary->model) {
+        primary->link_delay_ns = config.model.link_delay_ns;
+        rc = model_load(primary->model, &config.model, err);
+    }
+    config_free(&config);
+    return rc;
+}
+
+static json_t *bind_local_ends(struct control *control)
+{
+    json_t *ends = json_array();
+    char mac[ROCE_MAC_TEXT_MAX];
+
+    for (uint32_t f = 0; f < control->plan.flow_count; f++) {
+        for (int side = 0; side < 2; side++) {
+            struct plan_end *end = &control->plan.flows[f].end[side];
+            struct plan_binding *binding = &end->binding;
+
+            if (end->host != control->host)
+                continue;
+            if (!end->emulated)
+                *binding = control->nic_bindings[f][side];
+            json_array_append_new(ends,
+                                  json_pack("[iiIIIs]", (int)f, side, (json_int_t)binding->qpn,
+                                            (json_int_t)binding->rkey, (json_int_t)binding->vaddr,
+                                            roce_mac_format(&binding->mac, mac)));
+        }
+    }
+    return ends;
+}
+
+static void give_ports_macs(struct control *control)
+{
+    for (uint32_t f = 0; f < control->plan.flow_count; f++) {
+        for (int side = 0; side < 2; side++) {
+            struct plan_end *end = &control->plan.flows[f].end[side];
+
+            if (end->emulated && end->host == control->host)
+                end->binding.mac = control->ports[end->device].mac;
+        }
+    }
+}
+
+int trial_load(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+{
+    struct control *control = primary->control;
+    int rc = control->order ? expect(primary, PHASE_FLUSH, "drain", err) : 0;
+
+    if (!rc)
+        rc = compile(primary, request, err);
+    if (rc)
+        return rc;
+    for (uint32_t i = 0; i < control->slot_count; i++)
+        for (int c = 0; c < COUNTER_COUNT; c++)
+            primary->counted[i][c] = control->slots[i].counters[c];
+    control->trial.start_ns = control->trial.stop_ns = primary->end_ns = now_ns(primary);
+    ports_align_clocks(primary);
+    give_ports_macs(control);
+    rc = orders_give(primary, PHASE_LOAD, err);
+    return rc ? rc : json_object_set_new(answer, "ends", bind_local_ends(control));
+}
+
+static int bind_end(struct plan *plan, json_t *entry, struct error *err)
+{
+    json_int_t qpn, rkey, vaddr;
+    struct roce_mac mac;
+    const char *text;
+    int flow, side;
+
+    if (json_unpack(entry, "[iiIIIs]", &flow, &side, &qpn, &rkey, &vaddr, &text) ||
+        (uint32_t)flow >= plan->flow_count || (uint32_t)side > 1 || roce_mac_parse(text, &mac))
+        return error_set(err, -EPROTO, "`connect` carries an end that fits no flow");
+    plan->flows[flow].end[side].binding = (struct plan_binding){
+        .qpn = (uint32_t)qpn, .rkey = (uint32_t)rkey, .vaddr = (uint64_t)vaddr, .mac = mac
+    };
+    return 0;
+}
+
+int trial_connect(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+{
+    json_t *ends = json_object_get(request, "ends");
+    int rc = expect(primary, PHASE_LOAD, "load", err);
+
+    (void)answer;
+    for (size_t i = 0; !rc && i < json_array_size(ends); i++)
+        rc = bind_end(&primary->control->plan, json_array_get(ends, i), err);
+    return rc ? rc : orders_give(primary, PHASE_CONNECT, err);
+}
+
+int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+{
+    int rc = expect(primary, PHASE_CONNECT, "connect", err);
+
+    (void)request;
+    if (!rc)
+        rc = orders_give(primary, PHASE_ARM, err);
+    return rc ? rc : json_object_set_new(answer, "now_ns", json_time(now_ns(primary)));
+}
+
+static void record_port_clocks(struct primary *primary, uint64_t time_ns)
+{
+    for (uint32_t i = 0; i < primary->control->port_count; i++) {
+        const struct shm_port *port = &primary->control->ports[i];
+        struct record record = {
+            .time_ns = time_ns, .flow = FLOW_NONE, .kind = RECORD_CLOCK, .port = (uint8_t)i
+        };
+
+        if (!port->rx_timestamps)
+            continue;
+        record.aux = port->clock.base_ticks +
+                     (uint64_t)((double)(time_ns - port->clock.base_ns) / port->clock.ns_per_tick);
+        recorder_put(&primary->stage.recorder, &record, 1);
+    }
+}
+
+int trial_run(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+{
+    struct control *control = primary->control;
+    uint64_t start_ns = (uint64_t)json_integer_value(json_object_get(request, "start_ns"));
+    int rc = expect(primary, PHASE_ARM, "arm", err);
+
+    if (rc)
+        return rc;
+    if (primary->model || !start_ns)
+        start_ns = now_ns(primary) + (primary->model ? VIRTUAL_LEAD_IN_NS : WALL_LEAD_IN_NS);
+    control->trial.start_ns = start_ns;
+    control->trial.stop_ns = start_ns + control->plan.duration_ns;
+    primary->end_ns = control->trial.stop_ns + control->plan.linger_ns;
+    record_port_clocks(primary, max_u64(start_ns, now_ns(primary)));
+    if (primary->model)
+        virtual_time_begin(primary);
+    rc = orders_give(primary, PHASE_RUN, err);
+    return rc ? rc : json_object_set_new(answer, "start_ns", json_time(start_ns));
+}
+
+int trial_stop(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+{
+    struct control *control = primary->control;
+    /* In virtual time the stages may already have sent up to the end of their window. */
+    uint64_t stop_ns = primary->model ? control->window.until_ns : now_ns(primary);
+
+    (void)request;
+    (void)answer;
+    (void)err;
+    control->trial.stop_ns =
+        min_u64(control->trial.stop_ns, max_u64(stop_ns, control->trial.start_ns));
+    primary->end_ns = min_u64(primary->end_ns, control->trial.stop_ns + control->plan.linger_ns);
+    return 0;
+}
+
+static json_t *counted_in_trial(const struct primary *primary, uint32_t index)
+{
+    const struct slot *slot = &primary->control->slots[index];
+    json_t *counters = json_object();
+
+    for (int c = 0; c < COUNTER_COUNT; c++) {
+        uint64_t count = slot->counters[c] - primary->counted[index][c];
+
+        if (count)
+            json_object_set_new(counters, counter_names[c], json_integer((json_int_t)count));
+    }
+    return json_pack("{ss si so}", "name", slot->name, "pid", (int)slot->pid, "counters", counters);
+}
+
+int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+{
+    struct control *control = primary->control;
+
+    trial_stop(primary, request, answer, err);
+    primary->end_ns = min_u64(primary->end_ns, max_u64(now_ns(primary), control->trial.stop_ns));
+    int rc = orders_give(primary, PHASE_DRAIN, err);
+
+    if (!rc)
+        rc = orders_give(primary, PHASE_FLUSH, err);
+    if (rc)
+        return rc;
+
+    json_t *stages = json_array(), *streams = json_array();
+
+    for (uint32_t i = 0; i < control->slot_count; i++) {
+        const struct slot *slot = &control->slots[i];
+
+        json_array_append_new(stages, counted_in_trial(primary, i));
+        if (slot->records)
+            json_array_append_new(
+                streams, json_pack("{ss sI sI}", "name", slot->stream, "first_row",
+                                   (json_int_t)primary->counted[i][COUNTER_RECORDS], "end_row",
+                                   (json_int_t)slot->counters[COUNTER_RECORDS]));
+    }
+    return json_object_update_new(
+        answer,
+        json_pack("{ss so so so so so}", "name", primary->host->name, "start_ns",
+                  json_time(control->trial.start_ns), "stop_ns", json_time(control->trial.stop_ns),
+                  "end_ns", json_time(primary->end_ns), "streams", streams, "stages", stages));
+}

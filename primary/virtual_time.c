@@ -1,0 +1,119 @@
+#include "primary/virtual_time.h"
+
+#include <rte_ring.h>
+
+#include "common/shm/futex.h"
+#include "primary/orders.h"
+
+/* When nothing that we send waits on a reply, a slow reaction is harmless and far cheaper. */
+#define RELAXED_WINDOW_NS (50 * NS_PER_US)
+
+static bool on_clock(const struct slot *slot)
+{
+    return slot->kind != STAGE_PRIMARY && slot->kind != STAGE_LOGGER;
+}
+
+void virtual_time_begin(struct primary *primary)
+{
+    for (uint32_t i = 0; i < primary->control->slot_count; i++)
+        primary->due_ns[i] = on_clock(&primary->control->slots[i]) ? 0 : TIME_NEVER;
+    primary->round_open = false;
+}
+
+static bool has_input(const struct primary *primary, const struct slot *slot)
+{
+    const struct control *control = primary->control;
+
+    if (slot->kind == STAGE_VERBS)
+        return !rte_ring_empty(control->nic_completions);
+    for (uint32_t port = 0; slot->kind == STAGE_RX && port < control->port_count; port++)
+        if (!rte_ring_empty(primary->wiring.from_device[port][slot->lane]))
+            return true;
+    return false;
+}
+
+static void open_round(struct primary *primary)
+{
+    struct control *control = primary->control;
+    uint64_t span_ns =
+        max_u64(primary->link_delay_ns, control->plan.reactive ? 0 : RELAXED_WINDOW_NS);
+    uint64_t from_ns = min_u64(model_wake_ns(primary->model), primary->end_ns);
+
+    for (uint32_t i = 0; i < control->slot_count; i++) {
+        if (has_input(primary, &control->slots[i]))
+            primary->due_ns[i] = 0;
+        from_ns = min_u64(from_ns, primary->due_ns[i]);
+    }
+    from_ns = max_u64(from_ns, primary->reached_ns);
+
+    uint64_t until_ns = min_u64(from_ns + span_ns, max_u64(from_ns, primary->end_ns));
+
+    control->window.from_ns = from_ns;
+    control->window.until_ns = until_ns;
+    primary->round++;
+    primary->round_open = true;
+    for (uint32_t i = 0; i < control->slot_count; i++) {
+        if (primary->due_ns[i] >= until_ns)
+            continue;
+        control->slots[i].granted = primary->round; /* releases the window and the model's frames */
+        futex_bump(&control->slots[i].bell);
+    }
+}
+
+/* Returns 1 while a stage is still at work. */
+static int await_round(struct primary *primary, uint64_t timeout_ns, struct error *err)
+{
+    struct control *control = primary->control;
+
+    for (uint32_t i = 0; i < control->slot_count; i++) {
+        struct slot *slot = &control->slots[i];
+        uint32_t finished = slot->finished;
+
+        if (finished == slot->granted)
+            continue;
+        futex_wait(&slot->finished, finished, timeout_ns);
+        if (slot->finished != slot->granted) {
+            int rc = orders_check_stage(primary, slot, err);
+
+            return rc ? rc : 1;
+        }
+    }
+    return 0;
+}
+
+/* A stage that ran out of templates, or sends by the clock, wakes early: the window ends there. */
+static int close_round(struct primary *primary, struct error *err)
+{
+    struct control *control = primary->control;
+    uint64_t from_ns = control->window.from_ns, until_ns = control->window.until_ns;
+
+    for (uint32_t i = 0; i < control->slot_count; i++) {
+        const struct slot *slot = &control->slots[i];
+
+        if (slot->granted != primary->round)
+            continue;
+        primary->due_ns[i] = slot->wake_ns;
+        until_ns = min_u64(until_ns, max_u64(primary->due_ns[i], from_ns));
+        if (slot->kind == STAGE_RX) /* its lane's tx has the slot before it */
+            primary->due_ns[i - 1] = min_u64(primary->due_ns[i - 1], slot->handed_ns);
+    }
+    primary->round_open = false;
+    primary->reached_ns = until_ns;
+    return model_run(primary->model, from_ns, until_ns, err);
+}
+
+int virtual_time_advance(struct primary *primary, uint64_t budget_ns, struct error *err)
+{
+    uint64_t deadline_ns = monotonic_ns() + budget_ns;
+    int rc = 0;
+
+    while (!rc && (primary->round_open || primary->reached_ns < primary->end_ns) &&
+           monotonic_ns() < deadline_ns) {
+        if (!primary->round_open)
+            open_round(primary);
+        rc = await_round(primary, budget_ns, err);
+        if (!rc)
+            rc = close_round(primary, err);
+    }
+    return rc < 0 ? rc : 0;
+}

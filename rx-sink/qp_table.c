@@ -1,0 +1,43 @@
+#include "rx-sink/qp_table.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+int qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host, uint32_t lane,
+                  struct error *err)
+{
+    uint32_t places = 16;
+
+    while (places < 4 * plan->flow_count)
+        places *= 2;
+    *table = (struct qp_table){ calloc(places, sizeof(struct rx_qp)), places - 1 };
+    if (!table->qps)
+        return error_set(err, -ENOMEM, "no memory for %u QPs", plan->flow_count);
+    for (uint32_t f = 0; f < plan->flow_count; f++) {
+        const struct plan_flow *flow = &plan->flows[f];
+
+        for (uint8_t side = 0; side < 2; side++) {
+            const struct plan_end *end = &flow->end[side];
+
+            if (!plan_end_on_lane(end, host, lane))
+                continue;
+            *qp_table_probe(table, &end->ip, end->binding.qpn) = (struct rx_qp){
+                .ip = end->ip,
+                .qpn = end->binding.qpn,
+                .flow = f,
+                .first_psn = flow->first_psn,
+                .group = flow->group,
+                .side = side,
+                .port = end->device,
+                .responder = responder_new(&plan->groups[flow->group].conf),
+            };
+        }
+    }
+    return 0;
+}
+
+void qp_table_close(struct qp_table *table)
+{
+    free(table->qps);
+    table->qps = NULL;
+}

@@ -1,0 +1,6 @@
+/* The receiving stage of one lane. */
+#pragma once
+
+#include "common/shm/stage.h"
+
+extern const struct stage_ops rx_stage;

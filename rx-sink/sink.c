@@ -1,0 +1,298 @@
+#include "rx-sink/sink.h"
+
+#include <rte_ring_elem.h>
+
+#include "common/roce/icrc.h"
+#include "common/roce/pause.h"
+#include "common/roce/psn.h"
+
+int sink_open(struct sink *sink, struct stage *stage, struct error *err)
+{
+    const struct control *control = stage->control;
+
+    *sink = (struct sink){
+        .stage = stage, .plan = &control->plan, .timer_ns = TIME_NEVER, .ack_timer_ns = TIME_NEVER
+    };
+    plan_list_addresses(sink->plan, control->host, stage->lane, &sink->addresses);
+
+    int rc = qp_table_open(&sink->table, sink->plan, control->host, stage->lane, err);
+
+    return rc ? rc : tamper_open(sink->plan, false, &sink->tamper, err);
+}
+
+void sink_close(struct sink *sink)
+{
+    qp_table_close(&sink->table);
+    tamper_close(sink->tamper);
+    sink->tamper = NULL;
+}
+
+static void count(struct sink *sink, enum counter counter)
+{
+    slot_count(sink->stage->slot, counter, 1);
+}
+
+void sink_flush(struct sink *sink)
+{
+    struct stage *stage = sink->stage;
+    uint32_t handed =
+        rte_ring_sp_enqueue_burst_elem(stage->control->events[stage->lane], sink->events,
+                                       sizeof(struct lane_event), sink->event_count, NULL);
+
+    if (handed)
+        stage->handed_ns = min_u64(stage->handed_ns, sink->events[0].time_ns);
+    if (sink->record_count)
+        recorder_put(&stage->recorder, sink->records, sink->record_count);
+    slot_count(stage->slot, COUNTER_RX_EVENT_DROPS, sink->event_count - handed);
+    slot_count(stage->slot, COUNTER_RX_FRAMES, sink->frames);
+    slot_count(stage->slot, COUNTER_RX_BYTES, sink->bytes);
+    sink->frames = sink->bytes = sink->record_count = sink->event_count = 0;
+}
+
+static void put_record(struct sink *sink, const struct record *record)
+{
+    sink->records[sink->record_count++] = *record;
+    if (sink->record_count == SINK_BATCH)
+        sink_flush(sink);
+}
+
+static void tell_tx(struct sink *sink, struct lane_event event, uint8_t port, uint64_t time_ns)
+{
+    sink->event_ns = max_u64(sink->event_ns, time_ns);
+    event.time_ns = sink->event_ns;
+    event.port = port;
+    sink->events[sink->event_count++] = event;
+    if (sink->event_count == SINK_BATCH)
+        sink_flush(sink);
+}
+
+static bool owns(const struct sink *sink, uint8_t port, const struct roce_ip *ip)
+{
+    for (uint32_t i = 0; i < sink->addresses.count; i++)
+        if (sink->addresses.ends[i]->device == port &&
+            roce_ip_equal(&sink->addresses.ends[i]->ip, ip))
+            return true;
+    return false;
+}
+
+static void take_pause(struct sink *sink, uint8_t port, const struct pause_frame *pause,
+                       uint64_t time_ns)
+{
+    count(sink, COUNTER_RX_PAUSES);
+    for (uint8_t priority = 0; priority < PAUSE_PRIORITIES; priority++)
+        if (pause->enabled >> priority & 1)
+            put_record(sink, &(struct record){ .time_ns = time_ns,
+                                               .aux = pause->quanta[priority],
+                                               .flow = FLOW_NONE,
+                                               .wire_bytes = (uint16_t)ether_wire_bytes(0),
+                                               .kind = RECORD_PAUSE,
+                                               .opcode = priority,
+                                               .port = port });
+}
+
+static void take_foreign(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
+                         uint64_t time_ns)
+{
+    struct lane_event event = { .kind = EVENT_NEIGHBOUR };
+    struct pause_frame pause;
+
+    if (neighbour_parse(frame, bytes, &event.query) && owns(sink, port, &event.query.target))
+        tell_tx(sink, event, port, time_ns);
+    else if (pause_parse(frame, bytes, &pause))
+        take_pause(sink, port, &pause, time_ns);
+    else
+        count(sink, COUNTER_RX_FOREIGN);
+}
+
+static void respond(struct sink *sink, struct rx_qp *qp, const struct rc_packet *packet,
+                    uint64_t time_ns)
+{
+    const struct flow_conf *conf = &sink->plan->groups[qp->group].conf;
+    struct lane_event replies[RESPONDER_REPLIES_MAX];
+    uint32_t made =
+        responder_take(&qp->responder, conf, sink->plan->mtu_bytes, packet, time_ns, replies);
+
+    for (uint32_t i = 0; i < made; i++)
+        tell_tx(sink, replies[i], qp->port, time_ns);
+    sink->ack_timer_ns = min_u64(sink->ack_timer_ns, qp->responder.ack_due_ns);
+    sink->timer_ns = min_u64(sink->timer_ns, sink->ack_timer_ns);
+}
+
+/* A packet that the emulated switch has let through reaches its emulated QP. */
+static void deliver(struct sink *sink, struct rx_qp *qp, const struct rc_packet *packet,
+                    uint64_t time_ns)
+{
+    if (qp->side == SIDE_RESPONDER)
+        respond(sink, qp, packet, time_ns);
+    else
+        tell_tx(sink,
+                (struct lane_event){ .kind = EVENT_READ_DATA,
+                                     .flow = qp->flow,
+                                     .psn = psn_add(qp->first_psn, packet->seq) },
+                qp->port, time_ns);
+}
+
+static void note_timers(struct sink *sink)
+{
+    uint64_t due_ns;
+
+    tamper_peek(sink->tamper, &due_ns);
+    sink->timer_ns = min_u64(time_add(due_ns, sink->start_ns), sink->ack_timer_ns);
+}
+
+/* Returns the record flags that tell what the rules did. */
+static uint8_t pass_rules(struct sink *sink, struct rx_qp *qp, struct rc_packet *packet,
+                          uint64_t time_ns)
+{
+    enum tamper_fate fate =
+        tamper_apply(sink->tamper, packet, time_ns - min_u64(time_ns, sink->start_ns));
+
+    note_timers(sink);
+    if (fate == FATE_NO_ROOM)
+        count(sink, COUNTER_RX_EVENT_DROPS);
+    if (fate == FATE_DROPPED || rc_packet_has(packet, ACTION_CORRUPT)) {
+        count(sink, COUNTER_RX_RULE_DROPS);
+        return RECORD_INJECTED | RECORD_DROPPED;
+    }
+    if (fate == FATE_PASSED)
+        deliver(sink, qp, packet, time_ns);
+    return packet->actions ? RECORD_INJECTED : 0;
+}
+
+/* A request at the responder, or a READ response at the requester. Returns record flags. */
+static uint8_t take_data(struct sink *sink, struct rx_qp *qp, const struct roce_packet *parsed,
+                         uint64_t time_ns)
+{
+    const struct roce_header *header = &parsed->header;
+    uint64_t expected = qp->responder.expected;
+    int32_t ahead = psn_diff(header->psn, psn_add(qp->first_psn, expected));
+    struct rc_packet packet = {
+        .seq = expected + (uint64_t)(int64_t)ahead,
+        .flow = qp->flow,
+        .bytes = header->opcode == ROCE_READ_REQUEST ? header->dma_bytes : header->payload_bytes,
+        .opcode = header->opcode,
+        .tos = parsed->path.tos,
+        .ack_req = header->ack_req,
+    };
+
+    if (qp->side == SIDE_REQUESTER && ahead > 0)
+        qp->responder.expected = packet.seq;
+    if (sink->tamper)
+        return pass_rules(sink, qp, &packet, time_ns);
+    deliver(sink, qp, &packet, time_ns);
+    return 0;
+}
+
+static void take_for_qp(struct sink *sink, struct rx_qp *qp, const uint8_t *frame,
+                        const struct roce_packet *parsed, struct record *record)
+{
+    const struct plan_group *group = &sink->plan->groups[qp->group];
+    const struct roce_header *header = &parsed->header;
+    bool requester = qp->side == SIDE_REQUESTER;
+
+    if (group->stamped && !requester && header->payload_bytes >= PLAN_STAMP_BYTES) {
+        uint64_t stamp;
+
+        memcpy(&stamp, frame + parsed->layout.payload + header->payload_bytes - sizeof(stamp),
+               sizeof(stamp));
+        record->aux = be64toh(stamp);
+        record->flags |= RECORD_STAMPED;
+    }
+    /* Between two emulated ends in open loop, the receiver only records. */
+    if (group->conf.open_loop && (requester || sink->plan->role == ROLE_CP))
+        return;
+    if (requester && header->opcode == ROCE_ACK)
+        tell_tx(sink,
+                (struct lane_event){ .kind = EVENT_ACKED,
+                                     .flow = qp->flow,
+                                     .psn = header->psn,
+                                     .syndrome = header->syndrome },
+                qp->port, record->time_ns);
+    else if (roce_is(header->opcode,
+                     ROCE_IS_RC | (requester ? ROCE_IS_RESPONSE | ROCE_IS_READ : ROCE_IS_REQUEST)))
+        record->flags |= take_data(sink, qp, parsed, record->time_ns);
+}
+
+static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
+                      const struct roce_packet *parsed, uint64_t time_ns)
+{
+    struct rx_qp *qp = qp_table_probe(&sink->table, &parsed->path.dst_ip, parsed->header.dest_qp);
+    bool known = qp->qpn && qp->port == port;
+
+    if (!known && !owns(sink, port, &parsed->path.dst_ip)) {
+        count(sink, COUNTER_RX_FOREIGN);
+        return;
+    }
+    struct record record = record_from_packet(parsed, time_ns, known ? qp->flow : FLOW_NONE, port);
+
+    sink->frames++;
+    sink->bytes += record.wire_bytes;
+    if (known && qp->side == SIDE_REQUESTER)
+        record.flags |= RECORD_REVERSE;
+    if (sink->stage->control->tester.check_icrc)
+        record.flags |= icrc_check(frame, parsed) ? RECORD_ICRC_GOOD : RECORD_ICRC_BAD;
+    if (record.flags & RECORD_ICRC_BAD)
+        count(sink, COUNTER_RX_ICRC_BAD);
+    else if (!known)
+        count(sink, COUNTER_RX_UNKNOWN_QP);
+    else
+        take_for_qp(sink, qp, frame, parsed, &record);
+    put_record(sink, &record);
+}
+
+void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
+                uint64_t time_ns)
+{
+    struct roce_packet parsed;
+    enum roce_parsed result = roce_parse(frame, bytes, bytes, &parsed);
+
+    if (sink->timer_ns <= time_ns)
+        sink_advance(sink, time_ns);
+    if (result == ROCE_PARSED)
+        take_roce(sink, port, frame, &parsed, time_ns);
+    else if (result == ROCE_FOREIGN)
+        take_foreign(sink, port, frame, bytes, time_ns);
+    else
+        count(sink, COUNTER_RX_MALFORMED);
+}
+
+static void release_kept(struct sink *sink, const struct rc_packet *kept, uint64_t time_ns)
+{
+    struct rc_packet packet = *kept;
+    bool response = roce_is(packet.opcode, ROCE_IS_RESPONSE);
+    const struct plan_end *end =
+        &sink->plan->flows[packet.flow].end[response ? SIDE_REQUESTER : SIDE_RESPONDER];
+
+    tamper_pop(sink->tamper);
+    if (!rc_packet_has(&packet, ACTION_CORRUPT))
+        deliver(sink, qp_table_probe(&sink->table, &end->ip, end->binding.qpn), &packet, time_ns);
+}
+
+static void send_coalesced_acks(struct sink *sink, uint64_t time_ns)
+{
+    sink->ack_timer_ns = TIME_NEVER;
+    for (uint32_t i = 0; i <= sink->table.mask; i++) {
+        struct rx_qp *qp = &sink->table.qps[i];
+
+        if (!qp->qpn)
+            continue;
+        if (qp->responder.ack_due_ns <= time_ns)
+            tell_tx(sink, responder_ack(&qp->responder, qp->flow), qp->port, time_ns);
+        sink->ack_timer_ns = min_u64(sink->ack_timer_ns, qp->responder.ack_due_ns);
+    }
+    /* A scan costs time for each QP, so many QPs get a coarser timer. */
+    sink->ack_timer_ns = max_u64(sink->ack_timer_ns, time_ns + sink->table.mask);
+}
+
+void sink_advance(struct sink *sink, uint64_t time_ns)
+{
+    while (sink->timer_ns <= time_ns) {
+        uint64_t due_ns;
+
+        if (sink->timer_ns == sink->ack_timer_ns)
+            send_coalesced_acks(sink, time_ns);
+        else
+            release_kept(sink, tamper_peek(sink->tamper, &due_ns), sink->timer_ns);
+        note_timers(sink);
+    }
+}

@@ -1,0 +1,37 @@
+/* What a lane does with each frame that it receives: parse, record, keep QP state, tell tx. */
+#pragma once
+
+#include "common/shm/stage.h"
+#include "rx-sink/qp_table.h"
+
+#define SINK_BATCH 128U
+
+struct sink {
+    struct stage *stage;
+    const struct plan *plan;
+    struct plan_addresses addresses;
+    struct qp_table table;
+    struct tamper *tamper;
+    uint64_t start_ns;
+    uint64_t timer_ns;      /* when the first kept packet or coalesced ACK is due */
+    uint64_t ack_timer_ns;  /* the latter alone */
+    uint64_t event_ns;      /* no event may act before this */
+    uint64_t bytes, frames; /* not yet counted */
+    uint32_t record_count, event_count;
+    struct record records[SINK_BATCH];
+    struct lane_event events[SINK_BATCH];
+};
+
+/* For the trial in the stage's plan. sink_close() is due even when this fails. */
+int sink_open(struct sink *sink, struct stage *stage, struct error *err);
+void sink_close(struct sink *sink);
+
+/* Frames must come in order of time. */
+void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
+                uint64_t time_ns);
+
+/* Acts on the timers that are due by then. */
+void sink_advance(struct sink *sink, uint64_t time_ns);
+
+/* Puts the records and events so far on their rings. */
+void sink_flush(struct sink *sink);
