@@ -46,7 +46,7 @@ void model_close(struct model *model)
 
 static uint64_t *timestamp_of(const struct model *model, struct rte_mbuf *mbuf)
 {
-    return RTE_MBUF_DYNFIELD(mbuf, model->control->timestamps.offset, uint64_t *);
+    return RTE_MBUF_DYNFIELD(mbuf, (size_t)model->control->timestamps.offset, uint64_t *);
 }
 
 static void take_frame(struct model *model, uint32_t port, uint32_t lane, struct rte_mbuf *mbuf)
