@@ -96,4 +96,34 @@ print-flags:
 clean:
 	rm -rf $(BUILD)
 
+# These build in a sub-make, because pkg-config is asked before setup has installed anything.
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
+C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
+SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci)
+
+.PHONY: demo test check lint test-programs unit-tests
+demo:
+	@scripts/setup build hugepages
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	$(BUILD)/bin/anytest run np/cnp-line-rate
+test:
+	@scripts/setup build lab tests hugepages
+	@$(MAKE) $(SUBMAKE_FLAGS) test-programs unit-tests
+	@scripts/lab build >/dev/null
+	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e
+check:
+	@scripts/setup build lint
+	@$(MAKE) $(SUBMAKE_FLAGS) lint
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)-asan SANITIZE=address,undefined unit-tests
+lint:
+	@echo "  clang-format, shellcheck, flake8, clang-tidy"
+	@clang-format --dry-run --Werror $(C_FILES)
+	@shellcheck $(SHELL_FILES)
+	@$(PYTHON) -m flake8 tests
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | MAKEFLAGS= xargs -n 4 -P $(shell nproc) scripts/tidy
+test-programs: $(PROGRAMS) $(TEST_TOOLS)
+unit-tests: $(UNIT_TESTS)
+	@status=0; for test in $^; do echo "$$test"; $$test || status=1; done; exit $$status
+
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -50,6 +50,12 @@ static inline uint32_t end_receive_psn(const struct plan *plan, uint32_t end)
     return end_send_psn(plan, end ^ 1);
 }
 
+/* For long work: as stage_keep_waiting(), whose nap is too dear to take for every QP. */
+static inline bool driver_keep_working(struct stage *stage)
+{
+    return monotonic_ns() - stage->slot->heartbeat_ns < 20 * NS_PER_MS || stage_keep_waiting(stage);
+}
+
 struct driver_ops {
     int (*open)(struct stage *stage, void **self, struct error *err);
     void (*close)(void *self); /* also after a failed open */

@@ -67,7 +67,7 @@ static void destroy_qps(struct ibverbs_driver *driver)
                       IBV_QP_STATE);
         ibv_destroy_qp(driver->qps[end]);
         driver->qps[end] = NULL;
-        stage_keep_waiting(driver->stage);
+        driver_keep_working(driver->stage);
     }
 }
 
@@ -92,7 +92,7 @@ static void audit_buffers(struct ibverbs_driver *driver, const struct adapter *a
         audit = memory_audit(driver->plan, buffer->bytes, buffer->mapped_bytes);
         slot_count(driver->stage->slot, COUNTER_MEMORY_GOOD_BYTES, audit.good_bytes);
         slot_count(driver->stage->slot, COUNTER_MEMORY_BAD_BYTES, audit.bad_bytes);
-        stage_keep_waiting(driver->stage);
+        driver_keep_working(driver->stage);
     }
 }
 
@@ -244,7 +244,7 @@ static int ready_to_receive(struct ibverbs_driver *driver, uint32_t end, struct 
                           IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
     } while (status == ETIMEDOUT && ++attempts < RESOLVE_ATTEMPTS &&
-             stage_keep_waiting(driver->stage));
+             driver_keep_working(driver->stage));
     if (status == 0)
         return 0;
     return error_set(err, -status,

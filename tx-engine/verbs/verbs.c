@@ -263,7 +263,7 @@ static int for_our_ends(struct verbs *verbs,
         status = act(verbs, end, err);
         if (status < 0)
             return status;
-        if (!stage_keep_waiting(verbs->stage))
+        if (!driver_keep_working(verbs->stage))
             return error_set(err, -ECANCELED, "stopped while setting up QPs");
     }
     return 0;
@@ -299,7 +299,6 @@ static int verbs_enter(struct stage *stage, enum phase phase, struct error *err)
     case PHASE_RUN:
         verbs->start_ns = atomic_load(&stage->control->trial.start_ns);
         verbs->running = verbs->loaded;
-        stage->wake_ns = verbs->start_ns;
         return 0;
     case PHASE_DRAIN:
         return end_trial(verbs, err);
