@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import pytest
 
-from harness import TIMEOUT, TOOLS, anytest
+from harness import TIMEOUT, TOOLS
 
 FIELDS = ("time_ns", "aux", "flow", "psn", "wire_bytes",
           "kind", "opcode", "syndrome", "tos", "flags", "port")
@@ -177,9 +177,11 @@ def test_stock_tools_open_a_moved_trace(sample):
     assert "( 300 )" in h5dump(sample / "trace.h5")
 
 
-@pytest.mark.parametrize("number,words", [(2, "newer"), ("text", "not an Anytest trace")])
-def test_analyze_names_a_format_that_it_does_not_know(sample, number, words):
-    with h5py.File(sample / "trace.h5", "r+") as file:
+@pytest.mark.parametrize("number,words", [(2, "newer"), ("text", "not an Anytest stream")])
+def test_an_unknown_format_is_named_and_left_alone(tmp_path, number, words):
+    with h5py.File(tmp_path / "stream.h5", "w") as file:
         file.attrs["format"] = number
-    message = anytest("analyze", sample, status=2).stderr
-    assert words in message and "HDF5-DIAG" not in message
+    before = (tmp_path / "stream.h5").read_bytes()
+    done = produce(tmp_path, "pwrite")
+    assert done.returncode == 3 and words in done.stderr and done.stderr.count("\n") == 1
+    assert (tmp_path / "stream.h5").read_bytes() == before

@@ -11,6 +11,13 @@
 
 static struct error err;
 
+/* Read by the leak checker: HDF5 1.10 leaks each object header whose checksum fails. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libhdf5";
+}
+
 static void write_stream(const char *path, size_t count)
 {
     static struct record records[2500];
