@@ -1,0 +1,152 @@
+#include "primary/orchestrator/cli/commands.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "common/config/config.h"
+#include "common/util/paths.h"
+#include "primary/orchestrator/cli/options.h"
+#include "primary/orchestrator/experiment/analysis.h"
+#include "primary/orchestrator/host/host.h"
+
+struct command {
+    const char *name, *operands;
+    const char *summary; /* NULL: internal */
+    const char *help;    /* NULL: the program that it runs answers --help */
+    bool experiment;     /* it takes the options of options.h */
+    int (*run)(int argc, char **argv, struct error *err);
+};
+
+static int command_analyze(int argc, char **argv, struct error *err)
+{
+    char path[PATH_MAX];
+
+    (void)argc;
+    if (paths_program(ANALYZER_PROGRAM, path, err))
+        return EXIT_NO_VERDICT;
+    argv[0] = path;
+    execv(path, argv);
+    return error_set(err, EXIT_NO_VERDICT, "cannot start %s: %s", path, strerror(errno));
+}
+
+static int command_host(int argc, char **argv, struct error *err)
+{
+    return options_refuse_rest(argc, argv, 1, err) ? EXIT_USAGE : host_serve();
+}
+
+static int command_help(int argc, char **argv, struct error *err);
+
+static const struct command commands[] = {
+    { "run", "SCENARIO [OPTION]...", "run one experiment and report what it measured",
+      "Runs a scenario on a testbed, records every packet, and analyzes the trace. SCENARIO is a\n"
+      "name from `anytest list`, or a file. Ctrl-C stops the traffic and reports on what was\n"
+      "recorded; a second Ctrl-C hurries.\n",
+      true, command_run },
+    { "analyze", "PATH [-o DIR] [--json]", "analyze a run folder, trace.h5, pcap or pcapng", NULL,
+      false, command_analyze },
+    { "list", "", "list the shipped scenarios and testbeds",
+      "Lists the shipped scenarios, each with the question that it answers, and the testbeds.\n",
+      false, command_list },
+    { "help", "[COMMAND | keys]", "explain a command, or every scenario and testbed key",
+      "Explains a command. `anytest help keys` lists every key of scenarios and testbeds with its\n"
+      "type and default; with --markdown it prints them as the manual's reference page.\n",
+      false, command_help },
+    { "host", "", NULL,
+      "Internal: supervises one host's stages for an orchestrator, which speaks JSON lines on\n"
+      "standard input and output.\n",
+      false, command_host },
+};
+
+static void print_overview(FILE *out)
+{
+    fputs("Anytest tests the NICs and switches of a RoCEv2 network.\n\n"
+          "Usage: anytest COMMAND [ARGUMENT]...\n\n",
+          out);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (commands[i].summary)
+            fprintf(out, "  %-8s %-23s %s\n", commands[i].name, commands[i].operands,
+                    commands[i].summary);
+    }
+    fputs("\n  anytest COMMAND --help   lists a command's options\n"
+          "  anytest --version        prints the version\n\n"
+          "Exit status: 0 no finding, 1 a finding, 2 bad usage or input, 3 no verdict.\n"
+          "To try it with no hardware: anytest run np/cnp-line-rate\n",
+          out);
+}
+
+static int print_help(const struct command *command, struct error *err)
+{
+    if (!command->help)
+        return command->run(2, (char *[]){ "", "--help", NULL }, err);
+    printf("Usage: anytest %s%s%s\n\n%s", command->name, *command->operands ? " " : "",
+           command->operands, command->help);
+    if (command->experiment)
+        options_print_help(stdout);
+    return EXIT_CLEAN;
+}
+
+/* `others` are further words, up to NULL, that would have been right in its place. */
+static const struct command *find(const char *name, const char *const *others, struct error *err)
+{
+    struct nearest nearest = { .wanted = name };
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+        if (commands[i].summary)
+            nearest_offer(&nearest, commands[i].name);
+    }
+    for (; *others; others++)
+        nearest_offer(&nearest, *others);
+    options_explain_unknown(&nearest, "anytest", err);
+    return NULL;
+}
+
+static int command_help(int argc, char **argv, struct error *err)
+{
+    if (argc == 1) {
+        print_overview(stdout);
+        return EXIT_CLEAN;
+    }
+    bool keys = strcmp(argv[1], "keys") == 0;
+    bool markdown = keys && argc > 2 && strcmp(argv[2], "--markdown") == 0;
+
+    if (options_refuse_rest(argc, argv, markdown ? 3 : 2, err))
+        return EXIT_USAGE;
+    if (keys) {
+        config_print_reference(stdout, markdown);
+        return EXIT_CLEAN;
+    }
+    const struct command *command = find(argv[1], (const char *[]){ "keys", NULL }, err);
+
+    return command ? print_help(command, err) : EXIT_USAGE;
+}
+
+static bool is_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+int commands_dispatch(int argc, char **argv, struct error *err)
+{
+    if (argc < 1) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (is_help(argv[0]))
+        return command_help(argc, argv, err);
+    if (strcmp(argv[0], "--version") == 0) {
+        puts("anytest " ANYTEST_VERSION);
+        return EXIT_CLEAN;
+    }
+    const struct command *command =
+        find(argv[0], (const char *[]){ "--help", "--version", NULL }, err);
+
+    if (!command)
+        return EXIT_USAGE;
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (is_help(argv[i]))
+            return print_help(command, err);
+    }
+    return command->run(argc, argv, err);
+}

@@ -1,0 +1,152 @@
+#include "primary/orchestrator/cli/options.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum option_kind {
+    OPTION_TEXT,
+    OPTION_SET,
+    OPTION_SWITCH
+};
+
+struct option_row {
+    const char *flag, *value;
+    enum option_kind kind;
+    size_t offset;
+    const char *help;
+};
+
+static const struct option_row rows[] = {
+    { "--testbed", "T", OPTION_TEXT, offsetof(struct options, testbed),
+      "where to run: a shipped name or a file (default: model, a simulation)" },
+    { "--set", "KEY=VALUE", OPTION_SET, 0,
+      "change a scenario or testbed key (see `anytest help keys`); repeatable" },
+    { "-o", "DIR", OPTION_TEXT, offsetof(struct options, folder),
+      "a new or empty folder for the results (default: one under runs/)" },
+    { "--name", "NAME", OPTION_TEXT, offsetof(struct options, name),
+      "names the run's processes and hugepage files (default: a fresh name)" },
+    { "--dry-run", "", OPTION_SWITCH, offsetof(struct options, dry_run),
+      "check the input and print what would be sent; send nothing" },
+};
+
+void options_print_help(FILE *out)
+{
+    fputc('\n', out);
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        fprintf(out, "  %s %-*s %s\n", rows[i].flag, 16 - (int)strlen(rows[i].flag), rows[i].value,
+                rows[i].help);
+}
+
+void options_explain_unknown(const struct nearest *nearest, const char *where, struct error *err)
+{
+    const char *kind = nearest->wanted[0] == '-' ? "option" : "command";
+
+    if (nearest->best[0])
+        error_format(err, "unknown %s \"%s\"; did you mean \"%s\"?", kind, nearest->wanted,
+                     nearest->best);
+    else
+        error_format(err, "unknown %s \"%s\"; `%s --help` lists them", kind, nearest->wanted,
+                     where);
+}
+
+int options_refuse_rest(int argc, char **argv, int used, struct error *err)
+{
+    if (argc <= used)
+        return 0;
+    return error_set(err, -EINVAL, "unexpected argument \"%s\"; see `anytest %s --help`",
+                     argv[used], argv[0]);
+}
+
+/* `value` becomes what is attached to the flag, as in --name=x and -ox, or NULL. */
+static const struct option_row *find_row(const char *word, const char **value)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        size_t length = strlen(rows[i].flag);
+
+        if (strncmp(word, rows[i].flag, length) != 0)
+            continue;
+        const char *rest = word + length;
+
+        if (!*rest || *rest == '=' || rows[i].flag[1] != '-') {
+            *value = *rest ? rest + (*rest == '=') : NULL;
+            return &rows[i];
+        }
+    }
+    return NULL;
+}
+
+static int refuse_flag(const char *command, const char *word, struct error *err)
+{
+    char flag[128], where[64];
+
+    snprintf(flag, sizeof(flag), "%.*s", (int)strcspn(word, "="), word);
+    snprintf(where, sizeof(where), "anytest %s", command);
+    struct nearest nearest = { .wanted = flag };
+
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        nearest_offer(&nearest, rows[i].flag);
+    nearest_offer(&nearest, "--help");
+    options_explain_unknown(&nearest, where, err);
+    return -EINVAL;
+}
+
+static int store(const struct option_row *row, const char *value, struct options *options,
+                 struct error *err)
+{
+    void *field = (char *)options + row->offset;
+
+    if (row->kind == OPTION_SWITCH) {
+        *(bool *)field = true;
+        return value ? error_set(err, -EINVAL, "%s takes no value", row->flag) : 0;
+    }
+    if (!value || !*value)
+        return error_set(err, -EINVAL, "%s needs a value: %s %s", row->flag, row->flag, row->value);
+    if (row->kind == OPTION_SET)
+        options->sets[options->set_count++] = value;
+    else
+        *(const char **)field = value;
+    return 0;
+}
+
+/* Moves `at` on if the flag takes the next word. */
+static int parse_flag(int argc, char **argv, int *at, struct options *options, struct error *err)
+{
+    const char *value;
+    const struct option_row *row = find_row(argv[*at], &value);
+
+    if (!row)
+        return refuse_flag(argv[0], argv[*at], err);
+    /* In `-o --dry-run` the value was forgotten, and traffic is the last thing wanted. */
+    if (!value && row->kind != OPTION_SWITCH && *at + 1 < argc &&
+        strncmp(argv[*at + 1], "--", 2) != 0)
+        value = argv[++*at];
+    return store(row, value, options, err);
+}
+
+int options_parse(int argc, char **argv, struct options *options, struct error *err)
+{
+    bool flags_ended = false;
+    int rc = 0;
+
+    *options = (struct options){ .sets = calloc((size_t)argc, sizeof(*options->sets)) };
+    if (!options->sets)
+        return error_set(err, -ENOMEM, "out of memory");
+    for (int i = 1; !rc && i < argc; i++) {
+        if (!flags_ended && strcmp(argv[i], "--") == 0)
+            flags_ended = true;
+        else if (!flags_ended && argv[i][0] == '-')
+            rc = parse_flag(argc, argv, &i, options, err);
+        else if (options->operand)
+            rc = options_refuse_rest(argc, argv, i, err);
+        else
+            options->operand = argv[i];
+    }
+    return rc;
+}
+
+void options_free(struct options *options)
+{
+    free(options->sets);
+    options->sets = NULL;
+}

@@ -1,0 +1,28 @@
+/* The command line of every command that runs an experiment. */
+#pragma once
+
+#include <stdio.h>
+
+#include "common/config/nearest.h"
+#include "common/util/error.h"
+
+/* The strings are argv's; NULL: not given. */
+struct options {
+    const char *operand;
+    const char *testbed, *folder, *name;
+    const char **sets;
+    size_t set_count;
+    bool dry_run;
+};
+
+/* options_free() follows in any case. */
+int options_parse(int argc, char **argv, struct options *options, struct error *err);
+void options_free(struct options *options);
+
+void options_print_help(FILE *out);
+
+/* Fails if the command was given more than `used` words, its name included. */
+int options_refuse_rest(int argc, char **argv, int used, struct error *err);
+
+/* `where` is what takes --help: "anytest", "anytest run". */
+void options_explain_unknown(const struct nearest *nearest, const char *where, struct error *err);

@@ -1,0 +1,54 @@
+/*
+ * An experiment: one run folder, one pipeline on each host, and any number of trials on them.
+ *
+ *     experiment_open, experiment_start, experiment_trial..., experiment_stop, experiment_close
+ *
+ * analysis.h reads the folder, between trials or at the end. -EINTR means that the user asked to
+ * stop; signals_catch() must have been called.
+ */
+#pragma once
+
+#include "primary/orchestrator/experiment/journal.h"
+
+struct experiment_spec {
+    const char *command; /* "run" */
+    const char *title;   /* a scenario's or suite's name */
+    const char *folder;  /* NULL: runs/DATE-TITLE */
+    const char *name;    /* NULL: a fresh one */
+};
+
+struct experiment {
+    char name[RUNTIME_NAME_MAX];
+    char folder[PATH_MAX]; /* absolute */
+    int name_fd;
+    struct journal journal;
+    struct fleet fleet;
+};
+
+/* Claims the name and the folder. A failure is the user's to mend, and needs no close. */
+int experiment_open(struct experiment *experiment, const struct experiment_spec *spec,
+                    const struct config *config, struct error *err);
+
+/* Stores the configuration and starts every host. */
+int experiment_start(struct experiment *experiment, const struct config *config, struct error *err);
+
+/*
+ * Runs the next trial and adds it to the trace. The testbed's hosts and `tester.` keys must be
+ * those that it started with. A first request to stop ends the stimulus early; the trial is still
+ * completed, and the result is -EINTR.
+ */
+int experiment_trial(struct experiment *experiment, const struct config *config, const char *label,
+                     struct error *err);
+
+static inline size_t experiment_trial_count(const struct experiment *experiment)
+{
+    return experiment->journal.meta.trial_count;
+}
+
+/*
+ * Ends every host. `outcome` is 0 or the error, told in `err`, that ended the experiment: the trace
+ * records it. Returns it, or an error of its own if there was none.
+ */
+int experiment_stop(struct experiment *experiment, int outcome, struct error *err);
+
+void experiment_close(struct experiment *experiment);

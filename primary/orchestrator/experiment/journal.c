@@ -1,0 +1,218 @@
+#include "primary/orchestrator/experiment/journal.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "primary/orchestrator/system/files.h"
+#include "primary/orchestrator/system/message.h"
+
+enum end_field {
+    END_FLOW,
+    END_SIDE,
+    END_QPN
+};
+
+int journal_open(struct journal *journal, const char *folder, const char *command,
+                 const char *title, const struct testbed *testbed, struct error *err)
+{
+    char started[32];
+    time_t now = time(NULL);
+    struct tm utc;
+    int rc = path_format(journal->path, err, "%s/trace.h5", folder);
+
+    if (rc)
+        return rc;
+    strftime(started, sizeof(started), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
+    journal->meta.run = json_pack("{sssssssssssbs[]s[]}", "version", ANYTEST_VERSION, "command",
+                                  command, "name", title, "started", started, "testbed",
+                                  testbed->name, "interrupted", 0, "streams", "hosts");
+    return journal->meta.run ? 0 : error_set(err, -ENOMEM, "out of memory");
+}
+
+void journal_close(struct journal *journal)
+{
+    trace_meta_free(&journal->meta);
+}
+
+int journal_write(const struct journal *journal, struct error *err)
+{
+    return trace_meta_write(journal->path, &journal->meta, err);
+}
+
+void journal_add_hosts(struct journal *journal, const struct fleet *fleet)
+{
+    json_t *run = journal->meta.run;
+
+    for (size_t i = 0; i < fleet->count; i++) {
+        const struct remote *host = &fleet->hosts[i];
+        json_t *streams = json_object_get(host->answer, "streams");
+
+        json_array_extend(json_object_get(run, "streams"), streams);
+        json_array_append_new(json_object_get(run, "hosts"),
+                              json_pack("{sssssbsO*sO*}", "name", host->name, "mode",
+                                        message_text(host->answer, "mode"), "virtual",
+                                        message_flag(host->answer, "virtual"), "ports",
+                                        json_object_get(host->answer, "ports"), "streams",
+                                        streams));
+    }
+}
+
+static struct trace_flow describe_flow(const struct plan_flow *flow)
+{
+    const struct plan_end *requester = &flow->end[SIDE_REQUESTER];
+    const struct plan_end *responder = &flow->end[SIDE_RESPONDER];
+
+    return (struct trace_flow){
+        .requester_ip = requester->ip,
+        .responder_ip = responder->ip,
+        .first_psn = flow->first_psn,
+        .group = flow->group,
+        .sender = requester->number,
+        .receiver = responder->number,
+        .src_port = flow->src_port,
+    };
+}
+
+static struct trace_flow *list_flows(const struct plan *plan, const json_t *ends)
+{
+    struct trace_flow *flows = calloc(plan->flow_count + 1, sizeof(*flows));
+    json_t *end;
+    size_t i;
+
+    if (!flows)
+        return NULL;
+    for (i = 0; i < plan->flow_count; i++) {
+        flows[i] = describe_flow(&plan->flows[i]);
+        if (plan->groups[flows[i].group].conf.reverse) {
+            flows[i].sender = plan->flows[i].end[SIDE_RESPONDER].number;
+            flows[i].receiver = plan->flows[i].end[SIDE_REQUESTER].number;
+        }
+    }
+    json_array_foreach (ends, i, end) {
+        uint64_t flow = (uint64_t)json_integer_value(json_array_get(end, END_FLOW));
+        uint32_t qpn = (uint32_t)json_integer_value(json_array_get(end, END_QPN));
+
+        if (flow >= plan->flow_count)
+            continue;
+        if (json_integer_value(json_array_get(end, END_SIDE)) == SIDE_REQUESTER)
+            flows[flow].requester_qpn = qpn;
+        else
+            flows[flow].responder_qpn = qpn;
+    }
+    return flows;
+}
+
+static json_t *trial_hosts(const struct journal *journal)
+{
+    const struct trace_meta *meta = &journal->meta;
+
+    if (!meta->trial_count)
+        return NULL;
+    return json_object_get(meta->trials[meta->trial_count - 1].info, "hosts");
+}
+
+static uint64_t find_end_row(const json_t *host, const char *name)
+{
+    json_t *stream;
+    size_t i;
+
+    json_array_foreach (json_object_get(host, "streams"), i, stream) {
+        if (message_is(stream, "name", name))
+            return message_number(stream, "end_row");
+    }
+    return 0;
+}
+
+/* Until a trial is drained, its rows are known only to follow those of the trial before. */
+static json_t *list_open_hosts(const struct journal *journal)
+{
+    json_t *hosts = json_array(), *host, *name;
+    size_t i, j;
+
+    json_array_foreach (json_object_get(journal->meta.run, "hosts"), i, host) {
+        const json_t *before = json_array_get(trial_hosts(journal), i);
+        json_t *streams = json_array();
+
+        json_array_foreach (json_object_get(host, "streams"), j, name) {
+            json_int_t row = (json_int_t)find_end_row(before, json_string_value(name));
+
+            json_array_append_new(streams, json_pack("{sOsI}", "name", name, "first_row", row));
+        }
+        json_array_append_new(hosts, json_pack("{sssos[]}", "name", message_text(host, "name"),
+                                               "streams", streams, "stages"));
+    }
+    return hosts;
+}
+
+static json_t *describe_trial(const struct journal *journal, const struct config *config,
+                              const char *label)
+{
+    char *scenario = config_text(config, CONFIG_SCENARIO);
+    char *testbed = config_text(config, CONFIG_TESTBED_PUBLIC);
+    json_t *info = json_pack("{sIsssbssssso}", "index", (json_int_t)journal->meta.trial_count,
+                             "label", label, "complete", 0, "scenario", scenario, "testbed",
+                             testbed, "hosts", list_open_hosts(journal));
+
+    free(scenario);
+    free(testbed);
+    return info;
+}
+
+int journal_add_trial(struct journal *journal, const struct config *config, const char *label,
+                      const struct plan *plan, const json_t *ends, struct error *err)
+{
+    struct trace_meta *meta = &journal->meta;
+    struct trace_trial trial = {
+        .info = describe_trial(journal, config, label),
+        .flows = list_flows(plan, ends),
+        .flow_count = plan->flow_count,
+    };
+    struct trace_trial *trials = NULL;
+
+    if (trial.info && trial.flows)
+        trials = reallocarray(meta->trials, meta->trial_count + 1, sizeof(*trials));
+    if (!trials) {
+        json_decref(trial.info);
+        free(trial.flows);
+        return error_set(err, -ENOMEM, "out of memory");
+    }
+    meta->trials = trials;
+    trials[meta->trial_count++] = trial;
+    return 0;
+}
+
+void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
+                       uint64_t clock_error_ns)
+{
+    json_t *entry = json_array_get(trial_hosts(journal), host);
+
+    json_object_set_new(entry, "start_ns", json_integer((json_int_t)start_ns));
+    json_object_set_new(entry, "clock_error_ns", json_integer((json_int_t)clock_error_ns));
+}
+
+void journal_complete_trial(struct journal *journal, const struct fleet *fleet)
+{
+    struct trace_meta *meta = &journal->meta;
+
+    for (size_t i = 0; i < fleet->count; i++) {
+        json_t *drained = fleet->hosts[i].answer;
+
+        json_object_del(drained, "ok");
+        json_object_del(drained, "clock_error_ns"); /* only we can know it */
+        json_object_update(json_array_get(trial_hosts(journal), i), drained);
+    }
+    json_object_set_new(meta->trials[meta->trial_count - 1].info, "complete", json_true());
+}
+
+void journal_set_interrupted(struct journal *journal)
+{
+    json_object_set_new(journal->meta.run, "interrupted", json_true());
+}
+
+void journal_set_error(struct journal *journal, const struct error *failure)
+{
+    struct error first = *failure;
+
+    first.text[strcspn(first.text, "\n")] = '\0';
+    json_object_set_new(journal->meta.run, "error", message_of_error(first));
+}

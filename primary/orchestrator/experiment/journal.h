@@ -1,0 +1,36 @@
+/* The run's metadata as it grows, and its copy in trace.h5. Nothing of `model.` may enter. */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/plan/plan.h"
+#include "common/trace/meta.h"
+#include "primary/orchestrator/experiment/fleet.h"
+
+struct journal {
+    struct trace_meta meta;
+    char path[PATH_MAX];
+};
+
+int journal_open(struct journal *journal, const char *folder, const char *command,
+                 const char *title, const struct testbed *testbed, struct error *err);
+void journal_close(struct journal *journal);
+
+/* The functions below change the metadata in memory; this one replaces the file. */
+int journal_write(const struct journal *journal, struct error *err);
+
+/* From the hosts' answers to `start`. */
+void journal_add_hosts(struct journal *journal, const struct fleet *fleet);
+
+/* `ends` is what the hosts answered to `load`. */
+int journal_add_trial(struct journal *journal, const struct config *config, const char *label,
+                      const struct plan *plan, const json_t *ends, struct error *err);
+
+/* These two concern the latest trial. The second takes the hosts' answers to `drain`. */
+void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
+                       uint64_t clock_error_ns);
+void journal_complete_trial(struct journal *journal, const struct fleet *fleet);
+
+void journal_set_interrupted(struct journal *journal);
+
+/* Keeps the first line only: the rest may quote a log. */
+void journal_set_error(struct journal *journal, const struct error *failure);

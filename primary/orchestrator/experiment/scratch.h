@@ -1,0 +1,15 @@
+/* A private temporary folder that goes away even if we are killed. */
+#pragma once
+
+#include <limits.h>
+
+#include "primary/orchestrator/system/process.h"
+
+struct scratch {
+    char path[PATH_MAX];    /* "": none */
+    struct process janitor; /* removes it once we, and all that we started since, have gone */
+    int lifeline_fd;
+};
+
+int scratch_create(struct scratch *scratch, struct error *err);
+void scratch_remove(struct scratch *scratch);

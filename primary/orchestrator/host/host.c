@@ -1,0 +1,145 @@
+#include "primary/orchestrator/host/host.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "primary/orchestrator/host/pipeline.h"
+#include "primary/orchestrator/system/message.h"
+#include "primary/orchestrator/system/signals.h"
+
+#define IDLE_MS 100
+
+struct host {
+    struct jsonl orchestrator;
+    json_t *backlog; /* requests that wait for their turn */
+    struct pipeline pipeline;
+};
+
+/* `quit` overtakes the backlog, so that it ends even a request that hangs: -ESHUTDOWN. */
+static int listen_for(struct host *host, int timeout_ms, struct error *err)
+{
+    char name[SIGNAL_NAME_MAX];
+    json_t *request;
+
+    if (signals_count())
+        return error_set(err, -EINTR, "`anytest host` was stopped by %s",
+                         signal_name(signals_last(), name));
+    int rc = jsonl_receive(&host->orchestrator, timeout_ms, &request, err);
+
+    if (rc)
+        return rc == -EAGAIN ? 0 : error_set(err, rc, "lost the orchestrator: %s", err->text);
+    if (message_is(request, "op", "quit")) {
+        json_decref(request);
+        return -ESHUTDOWN;
+    }
+    if (json_array_append_new(host->backlog, request))
+        return error_set(err, -ENOMEM, "out of memory");
+    return 0;
+}
+
+static int keep_waiting(void *host, struct error *err)
+{
+    return listen_for(host, 0, err);
+}
+
+static int next_request(struct host *host, json_t **request, struct error *err)
+{
+    while (!json_array_size(host->backlog)) {
+        int rc = pipeline_check(&host->pipeline, err);
+
+        if (rc || (rc = listen_for(host, IDLE_MS, err)))
+            return rc;
+    }
+    *request = json_incref(json_array_get(host->backlog, 0));
+    json_array_remove(host->backlog, 0);
+    return 0;
+}
+
+static int start_pipeline(struct host *host, const json_t *request, const struct testbed *testbed,
+                          json_t **answer, struct error *err)
+{
+    struct pipeline *pipeline = &host->pipeline;
+    struct pipeline_spec spec = {
+        .name = message_text(request, "name"),
+        .folder = message_text(request, "folder"),
+        .testbed_text = message_text(request, "testbed"),
+        .testbed = testbed,
+    };
+
+    for (size_t i = 0; i < testbed->host_count; i++) {
+        if (message_is(request, "host", testbed->hosts[i].name))
+            spec.host = &testbed->hosts[i];
+    }
+    if (!spec.host)
+        return error_set(err, -EINVAL, "the testbed has no host \"%s\"",
+                         message_text(request, "host"));
+    int rc = pipeline_start(pipeline, &spec, answer, err);
+
+    if (rc)
+        return rc;
+    json_object_set_new(*answer, "mode", json_string(pipeline->solo ? "solo" : "processes"));
+    if (pipeline->notice.text[0])
+        json_object_set_new(*answer, "notice", message_of_error(pipeline->notice));
+    return 0;
+}
+
+static int start(struct host *host, json_t *request, json_t **answer, struct error *err)
+{
+    struct config_request source = { .testbed.text = message_text(request, "testbed") };
+    struct config config;
+    int rc;
+
+    if (!message_is(request, "op", "start"))
+        rc = error_set(err, -EPROTO, "the first message must be `start`");
+    else if (!message_is(request, "version", ANYTEST_VERSION))
+        rc = error_set(err, -EPROTO,
+                       "it has Anytest " ANYTEST_VERSION ", and the orchestrator \"%s\"; "
+                       "install the same version on both",
+                       message_text(request, "version"));
+    else if (!(rc = config_load(&source, &config, err))) {
+        rc = start_pipeline(host, request, &config.testbed, answer, err);
+        config_free(&config);
+    }
+    json_decref(request);
+    return rc;
+}
+
+static int serve(struct host *host, struct error *err)
+{
+    for (bool started = false;; started = true) {
+        json_t *request, *answer = NULL;
+        int rc = next_request(host, &request, err);
+
+        if (!rc)
+            rc = started ? pipeline_ask(&host->pipeline, request, &answer, err)
+                         : start(host, request, &answer, err);
+        if (rc || (rc = jsonl_send(&host->orchestrator, answer, err)))
+            return rc;
+    }
+}
+
+int host_serve(void)
+{
+    struct host host = {
+        .orchestrator = jsonl_open(STDIN_FILENO, STDOUT_FILENO),
+        .backlog = json_array(),
+        .pipeline = pipeline_new(keep_waiting, &host),
+    };
+    struct error err, unheard;
+
+    /* We must outlive whatever kills the orchestrator's group. It fails if we lead one already. */
+    setsid();
+    signals_catch();
+    bool quit = serve(&host, &err) == -ESHUTDOWN;
+
+    /* Said at once, asked or not, so that the other hosts stop too. */
+    if (!quit && jsonl_send(&host.orchestrator,
+                            json_pack("{sbso}", "ok", 0, "error", message_of_error(err)), &unheard))
+        fprintf(stderr, "anytest host: %s\n", err.text);
+    pipeline_stop(&host.pipeline);
+    if (quit)
+        jsonl_send(&host.orchestrator, json_pack("{sb}", "ok", 1), &unheard);
+    json_decref(host.backlog);
+    jsonl_close(&host.orchestrator);
+    return quit ? EXIT_CLEAN : EXIT_NO_VERDICT;
+}

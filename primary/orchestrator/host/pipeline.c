@@ -1,0 +1,247 @@
+#include "primary/orchestrator/host/pipeline.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "primary/orchestrator/host/children.h"
+#include "primary/orchestrator/system/message.h"
+
+#define START_S 120 /* the lab's guest is emulated, and may share its core */
+#define TICK_MS 20
+#define EXIT_NO_HUGEPAGES 4
+
+struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *context)
+{
+    return (struct pipeline){
+        .keep_waiting = keep_waiting,
+        .context = context,
+        .output_fd = -1,
+        .control = jsonl_open(-1, -1),
+    };
+}
+
+/* Copies a line of the primary's output to its log; false when there is none yet. */
+static bool take_output(struct pipeline *pipeline, char *line, size_t size)
+{
+    size_t length = 0;
+
+    while (length < size - 1 && read(pipeline->output_fd, &line[length], 1) == 1) {
+        if (line[length++] == '\n')
+            break;
+    }
+    line[length] = '\0';
+    if (length)
+        dprintf(pipeline->children[0].log_fd, "%s", line);
+    return length > 0;
+}
+
+int pipeline_check(struct pipeline *pipeline, struct error *err)
+{
+    char line[256];
+
+    if (pipeline->control.in_fd >= 0) {
+        while (take_output(pipeline, line, sizeof(line)))
+            continue;
+    }
+    return children_any_ended(pipeline) ? children_blame(pipeline, err) : 0;
+}
+
+static int keep_waiting(struct pipeline *pipeline, struct error *err)
+{
+    int rc = pipeline->keep_waiting(pipeline->context, err);
+
+    return rc ? rc : pipeline_check(pipeline, err);
+}
+
+/* Fails if an answer shows a stage that has failed or gone. */
+static int check_stages(struct pipeline *pipeline, const json_t *answer, struct error *err)
+{
+    json_t *stage;
+    size_t i;
+
+    json_array_foreach (json_object_get(answer, "stages"), i, stage) {
+        const char *name = message_text(stage, "name");
+
+        if (message_is(stage, "state", "failed"))
+            return error_set(err, -ECHILD, "the stage %s failed: %s", name,
+                             message_text(stage, "error"));
+        if (message_is(stage, "state", "gone")) {
+            error_format(err, "the stage %s has gone", name);
+            return children_blame(pipeline, err);
+        }
+    }
+    return 0;
+}
+
+int pipeline_ask(struct pipeline *pipeline, json_t *request, json_t **answer, struct error *err)
+{
+    int rc = jsonl_send(&pipeline->control, request, err);
+
+    *answer = NULL;
+    while (!rc && (rc = jsonl_receive(&pipeline->control, TICK_MS, answer, err)) == -EAGAIN) {
+        rc = keep_waiting(pipeline, err);
+        if (rc)
+            return rc;
+    }
+    if (rc) {
+        error_prefix(err, "the primary");
+        return children_blame(pipeline, err);
+    }
+    if (message_flag(*answer, "ok"))
+        rc = check_stages(pipeline, *answer, err);
+    else
+        rc = pipeline_check(pipeline, err);
+    if (rc) {
+        json_decref(*answer);
+        *answer = NULL;
+    }
+    return rc;
+}
+
+static int await_primary(struct pipeline *pipeline, struct error *err)
+{
+    uint64_t deadline_ns = monotonic_ns() + START_S * NS_PER_S;
+    char line[256];
+    int rc;
+
+    while (!(rc = keep_waiting(pipeline, err))) {
+        poll(&(struct pollfd){ .fd = pipeline->output_fd, .events = POLLIN }, 1, TICK_MS);
+        while (take_output(pipeline, line, sizeof(line))) {
+            if (strcmp(line, "ready\n") == 0)
+                return 0;
+        }
+        if (monotonic_ns() > deadline_ns)
+            return error_set(err, -ETIMEDOUT, "the primary was not ready after %d s", START_S);
+    }
+    return rc;
+}
+
+static int connect_primary(struct pipeline *pipeline, struct error *err)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    memcpy(address.sun_path, pipeline->runtime.socket, sizeof(address.sun_path));
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address))) {
+        error_format(err, "cannot reach the primary at %s: %s", address.sun_path, strerror(errno));
+        close_fd(&fd);
+        return children_blame(pipeline, err);
+    }
+    pipeline->control = jsonl_open(fd, fd);
+    return 0;
+}
+
+static int start_primary(struct pipeline *pipeline, const struct pipeline_spec *spec,
+                         struct error *err)
+{
+    int rc = children_spawn_primary(pipeline, spec, err);
+
+    if (!rc)
+        rc = await_primary(pipeline, err);
+    if (rc && pipeline->child_count && pipeline->children[0].process.status == EXIT_NO_HUGEPAGES)
+        return -ENOSPC;
+    return rc ? rc : connect_primary(pipeline, err);
+}
+
+/* -ENOSPC: there are no hugepages for them. */
+static int start_processes(struct pipeline *pipeline, const struct pipeline_spec *spec,
+                           struct error *err)
+{
+    char mount[PATH_MAX];
+
+    if (runtime_find_hugepages(runtime_memory_bytes(spec->testbed, spec->host), mount, err))
+        return -ENOSPC;
+    int rc = start_primary(pipeline, spec, err);
+
+    return rc ? rc : children_spawn_stages(pipeline, spec, err);
+}
+
+static int start_in_mode(struct pipeline *pipeline, const struct pipeline_spec *spec,
+                         struct error *err)
+{
+    int mode = spec->testbed->tester.mode;
+
+    if (mode != MODE_SOLO) {
+        int rc = start_processes(pipeline, spec, err);
+
+        if (rc != -ENOSPC)
+            return rc;
+        if (mode == MODE_PROCESSES)
+            return error_set(err, rc, "tester.mode is \"processes\", which needs hugepages: %s",
+                             err->text);
+        error_format(&pipeline->notice,
+                     "running the stages as threads of anytest-solo, since separate processes "
+                     "need hugepages: %s",
+                     err->text);
+        pipeline_stop(pipeline);
+    }
+    pipeline->solo = true;
+    return start_primary(pipeline, spec, err);
+}
+
+static const char *first_unready(const json_t *status)
+{
+    json_t *stage;
+    size_t i;
+
+    json_array_foreach (json_object_get(status, "stages"), i, stage) {
+        if (!message_is(stage, "state", "ready"))
+            return message_text(stage, "name");
+    }
+    return NULL;
+}
+
+static int await_stages(struct pipeline *pipeline, json_t **status, struct error *err)
+{
+    uint64_t deadline_ns = monotonic_ns() + START_S * NS_PER_S;
+    int rc;
+
+    while (!(rc = pipeline_ask(pipeline, message_new("status"), status, err))) {
+        const char *unready = first_unready(*status);
+
+        if (!unready)
+            return 0;
+        if (monotonic_ns() > deadline_ns)
+            rc = error_set(err, -ETIMEDOUT, "the stage %s was not ready after %d s", unready,
+                           START_S);
+        json_decref(*status);
+        *status = NULL;
+        if (rc || (rc = keep_waiting(pipeline, err)))
+            break;
+        sleep_ns(TICK_MS * NS_PER_MS / 2);
+    }
+    return rc;
+}
+
+int pipeline_start(struct pipeline *pipeline, const struct pipeline_spec *spec, json_t **status,
+                   struct error *err)
+{
+    int rc = runtime_locate(spec->name, &pipeline->runtime, err);
+
+    if (rc)
+        return rc;
+    runtime_sweep();
+    rc = start_in_mode(pipeline, spec, err);
+    return rc ? rc : await_stages(pipeline, status, err);
+}
+
+void pipeline_stop(struct pipeline *pipeline)
+{
+    int fd = pipeline->control.in_fd;
+    struct error ignored;
+
+    if (!pipeline->child_count)
+        return;
+    if (fd < 0 || jsonl_send(&pipeline->control, message_new("quit"), &ignored))
+        process_signal(&pipeline->children[0].process, SIGTERM);
+    children_end(pipeline);
+    jsonl_close(&pipeline->control);
+    close_fd(&fd);
+    close_fd(&pipeline->output_fd);
+    runtime_remove(&pipeline->runtime);
+}

@@ -1,0 +1,17 @@
+/* Paths and logs. */
+#pragma once
+
+#include <limits.h>
+#include <stddef.h>
+
+#include "common/util/error.h"
+
+/* Fails, and does not truncate, if the path is too long. */
+int path_format(char path[PATH_MAX], struct error *err, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Opens FOLDER/logs/HOST-STAGE.log for appending; returns the descriptor. */
+int log_open(const char *folder, const char *host, const char *stage, struct error *err);
+
+/* The last `lines` lines of an open log, without control characters; "" if it is empty. */
+const char *log_tail(int fd, unsigned lines, char *text, size_t size);

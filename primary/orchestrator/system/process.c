@@ -1,0 +1,138 @@
+#include "primary/orchestrator/system/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "primary/orchestrator/system/signals.h"
+
+#define EXIT_NOT_STARTED 127
+
+/* Its only job is to cut a sleep or a poll short. */
+static void on_child(int signal)
+{
+    (void)signal;
+}
+
+/* Returns only on failure, with errno set. */
+static void become(const struct process_spec *spec, pid_t parent)
+{
+    if (spec->own_session && setsid() < 0)
+        return;
+    if (spec->dies_with_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
+        return;
+    for (int fd = 0; fd < 3; fd++) {
+        if (spec->fds[fd] >= 0 && dup2(spec->fds[fd], fd) < 0)
+            return;
+    }
+    signal(SIGPIPE, spec->ignores_sigpipe ? SIG_IGN : SIG_DFL);
+    execv(spec->argv[0], (char *const *)spec->argv);
+}
+
+int process_spawn(const struct process_spec *spec, struct process *process, struct error *err)
+{
+    pid_t parent = getpid();
+    int report[2], problem = 0;
+
+    sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = on_child, .sa_flags = SA_RESTART }, NULL);
+    if (pipe2(report, O_CLOEXEC))
+        return error_set(err, -EMFILE, "cannot start %s: %s", spec->argv[0], strerror(errno));
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        become(spec, parent);
+        problem = errno;
+        _exit(write(report[1], &problem, sizeof(problem)) < 0 ? EXIT_NO_VERDICT : EXIT_NOT_STARTED);
+    }
+    if (pid < 0)
+        problem = errno;
+    close(report[1]);
+    while (pid > 0 && read(report[0], &problem, sizeof(problem)) < 0 && errno == EINTR)
+        continue;
+    close(report[0]);
+    *process = (struct process){ .pid = pid > 0 ? pid : 0, .leader = spec->own_session };
+    if (!problem)
+        return 0;
+    process_finish(process);
+    return error_set(err, -ENOEXEC, "cannot start %s: %s", spec->argv[0], strerror(problem));
+}
+
+bool process_ended(struct process *process)
+{
+    siginfo_t info = { 0 };
+
+    if (!process->pid || process->ended)
+        return true;
+    if (waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) || !info.si_pid)
+        return false;
+    process->ended = true;
+    if (info.si_code == CLD_EXITED)
+        process->status = info.si_status;
+    else
+        process->signal = info.si_status;
+    return true;
+}
+
+bool process_wait(struct process *process, uint64_t timeout_ns)
+{
+    uint64_t deadline_ns = time_add(monotonic_ns(), timeout_ns);
+
+    while (!process_ended(process)) {
+        uint64_t now_ns = monotonic_ns();
+
+        if (now_ns >= deadline_ns)
+            return false;
+        sleep_ns(min_u64(deadline_ns - now_ns, 20 * NS_PER_MS)); /* SIGCHLD cuts it short */
+    }
+    return true;
+}
+
+void process_signal(struct process *process, int signal)
+{
+    if (!process_ended(process))
+        kill(process->pid, signal);
+}
+
+void process_finish(struct process *process)
+{
+    pid_t target = process->leader ? -process->pid : process->pid;
+
+    if (!process->pid)
+        return;
+    process_signal(process, SIGKILL);
+    kill(target, SIGKILL);
+    process_wait(process, TIME_NEVER);
+    while (waitpid(target, NULL, 0) > 0 || errno == EINTR)
+        continue;
+    process->pid = 0;
+}
+
+const char *process_fate(const struct process *process, char text[PROCESS_FATE_MAX])
+{
+    char name[SIGNAL_NAME_MAX];
+
+    if (process->signal)
+        snprintf(text, PROCESS_FATE_MAX, "was killed by %s", signal_name(process->signal, name));
+    else
+        snprintf(text, PROCESS_FATE_MAX, "exited with status %d", process->status);
+    return text;
+}
+
+void close_fd(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+void sleep_ns(uint64_t ns)
+{
+    struct timespec span = { .tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S) };
+
+    nanosleep(&span, NULL);
+}
