@@ -63,7 +63,7 @@ struct phase_conf {
     int ecn;                     /* -1: unchanged */
 };
 
-/* `sequence`: explicit packets from emulated senders. With one, `rate` and `phases` are unused. */
+/* `sequence`: explicit packets from emulated senders. Its flows ignore `rate` and `phases`. */
 struct step_conf {
     char flows[CONFIG_NAME_MAX]; /* "": the first group */
     uint32_t flow;               /* 0: the QP, counted through that group sender by sender */

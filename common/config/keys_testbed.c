@@ -1,0 +1,143 @@
+/* The keys of a testbed. */
+#include "common/config/key.h"
+
+#define RATE_RANGE .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS
+
+/* clang-format off */
+#define PORT(member) FIELD(struct port_conf, member)
+static const struct key port_keys[] = {
+    { "name", KEY_NAME, PORT(name), .help = "Unique on its host." },
+    { "device", KEY_TEXT, PORT(device), .help = "model, null, or pcap:INTERFACE." },
+    { "roles", KEY_CHOICES, PORT(roles), CHOICES("np", "rp", "cp_sender", "cp_receiver"),
+      .help = "The tests that it can serve." },
+    { "address", KEY_IP4, PORT(address), "none", .word = "none",
+      .help = "The first address of the emulated hosts." },
+    { "address6", KEY_IP6, PORT(address6), "none", .word = "none",
+      .help = "The same, when link.ip is 6." },
+    { "addresses", KEY_COUNT, PORT(addresses), "1", .min = 1, .max = 65536,
+      .help = "How many consecutive addresses are the port's to use." },
+    { "gateway_mac", KEY_MAC, PORT(gateway_mac), "none", .word = "none",
+      .help = "The router to send through; none sends straight to the peer." },
+    { 0 },
+};
+
+#define NIC(member) FIELD(struct nic_conf, member)
+static const struct key nic_keys[] = {
+    { "name", KEY_NAME, NIC(name), .help = "Unique on its host." },
+    { "device", KEY_NAME, NIC(device), .help = "model, or a libibverbs name such as mlx5_0." },
+    { "port", KEY_COUNT, NIC(port), "1", .min = 1, .max = 255, .help = "The device's port." },
+    { "roles", KEY_CHOICES, NIC(roles), CHOICES("sender", "receiver"),
+      .help = "What it can be tested as." },
+    { "address", KEY_IP4, NIC(address), "none", .word = "none",
+      .help = "Its address, which picks the GID." },
+    { "address6", KEY_IP6, NIC(address6), "none", .word = "none",
+      .help = "The same, when link.ip is 6." },
+    { 0 },
+};
+
+static const struct key_table port_table = { "port", (const struct key_section[]){
+    { "", 0, port_keys, .help = "A DPDK port, behind which the tester emulates hosts." },
+    { 0 } } };
+
+static const struct key_table nic_table = { "NIC", (const struct key_section[]){
+    { "", 0, nic_keys, .help = "An RDMA NIC, driven through verbs." },
+    { 0 } } };
+
+static const struct key host_keys[] = {
+    { "name", KEY_NAME, FIELD(struct host_conf, name), .help = "Unique; it names files." },
+    { "launcher", KEY_CHOICE, FIELD(struct host_conf, launcher), "local",
+      CHOICES("local", "lab", "lab-guest"),
+      .help = "Where its stages run: here, in the lab's network namespace, or in its guest." },
+    { "cores", KEY_COUNT, LIST(struct host_conf, cores, core_count, HOST_CORES_MAX), "",
+      .max = 1023, .help = "CPUs to poll on. With none, stages share the machine and sleep." },
+    { "ports", KEY_ENTRIES, LIST(struct host_conf, ports, port_count, HOST_PORTS_MAX), "",
+      .table = &port_table, .help = "The tester's ports." },
+    { "nics", KEY_ENTRIES, LIST(struct host_conf, nics, nic_count, HOST_NICS_MAX), "",
+      .table = &nic_table, .help = "The NICs under test." },
+    { 0 },
+};
+
+static const struct key_table host_table = { "host", (const struct key_section[]){
+    { "", 0, host_keys, .help = "A host has ports, NICs, or both." },
+    { 0 } } };
+
+#define TESTBED(member) FIELD(struct testbed, member)
+static const struct key testbed_keys[] = {
+    { "name", KEY_TEXT, TESTBED(name), .derived = "the file's",
+      .help = "What results call the testbed." },
+    { "description", KEY_TEXT, TESTBED(description), "", .help = "What it is." },
+    { "kind", KEY_CHOICE, TESTBED(kind), CHOICES("model", "lab", "hardware", "null"),
+      .help = "Emulated devices in virtual time, the QEMU guest, real equipment, or no device." },
+    { "tolerance", KEY_RATIO, TESTBED(tolerance), "0.25",
+      .help = "How far a figure must lie from the declared one to depart from it." },
+    { "link.rate", KEY_RATE, TESTBED(link.rate_bps), "100Gbps", RATE_RANGE,
+      .help = "The line rate, which a scenario's 100% means." },
+    { "link.mtu", KEY_SIZE, TESTBED(link.mtu_bytes), "4096", .min = 256, .max = 4096,
+      .power_of_two = true, .help = "The largest RoCE MTU that the fabric should carry." },
+    { "link.vlan", KEY_COUNT, TESTBED(link.vlan), "none", .min = 1, .max = 4094, .word = "none",
+      .help = "The VLAN to tag frames with." },
+    { "link.ip", KEY_COUNT, TESTBED(link.ip_version), "4", .min = 4, .max = 6,
+      .help = "4 uses every address, and 6 every address6." },
+    { "hosts", KEY_ENTRIES, LIST(struct testbed, hosts, host_count, TESTBED_HOSTS_MAX),
+      .table = &host_table, .help = "The machines." },
+    { 0 },
+};
+
+#define TESTER(member) FIELD(struct tester_conf, member)
+static const struct key tester_keys[] = {
+    { "lanes", KEY_COUNT, TESTER(lanes), "1", .min = 1, .max = LANES_MAX,
+      .help = "Pairs of sending and receiving stages on a host." },
+    { "tx_threads", KEY_COUNT, TESTER(tx_threads), "auto", .min = 1, .max = 2, .word = "auto",
+      .help = "Threads of a sending stage; auto is 2 when the host's cores allow it." },
+    { "pacer", KEY_CHOICE, TESTER(pacer), "auto", CHOICES("auto", "timestamp", "filler", "clock"),
+      .help = "What spaces the packets: send timestamps, filler frames, or the CPU's clock." },
+    { "mode", KEY_CHOICE, TESTER(mode), "auto", CHOICES("auto", "processes", "solo"),
+      .help = "Stages as processes, or as threads of one; auto is solo where hugepages lack." },
+    { "check_icrc", KEY_FLAG, TESTER(check_icrc), "true",
+      .help = "Checks the ICRC of received frames." },
+    { "io_uring", KEY_FLAG, TESTER(io_uring), "true",
+      .help = "False makes the logger use pwrite." },
+    { "ring_records", KEY_COUNT, TESTER(ring_records), "262144", .min = 256, .max = 1 << 26,
+      .power_of_two = true, .help = "Records that each ring to the logger holds." },
+    { "lead", KEY_TIME, TESTER(lead_ns), "20us", .max = NS_PER_S,
+      .help = "How early a frame may go to its port." },
+    { "linger", KEY_TIME, TESTER(linger_ns), "20ms", .max = 3600 * NS_PER_S,
+      .help = "The wait for replies after the duration." },
+    { "lease", KEY_TIME, TESTER(lease_ns), "800ms", .min = NS_PER_MS, .max = 3600 * NS_PER_S,
+      .help = "Senders stop this long after they last heard from the orchestrator." },
+    { "min_duration", KEY_TIME, TESTER(min_duration_ns), "0", .max = KEY_TIME_MAX_NS,
+      .help = "What elastic scenarios stretch to." },
+    { 0 },
+};
+
+#define LIMIT(member) FIELD(struct limits_conf, member), "unlimited", .word = "unlimited"
+static const struct key limits_keys[] = {
+    { "rate", KEY_RATE, LIMIT(rate_bps), RATE_RANGE,
+      .help = "The most that one port or NIC may be asked to send." },
+    { "duration", KEY_TIME, LIMIT(duration_ns), .min = NS_PER_US, .max = KEY_TIME_MAX_NS,
+      .help = "The longest trial." },
+    { "pause", KEY_TIME, LIMIT(pause_ns), .min = 1, .max = KEY_TIME_MAX_NS,
+      .help = "The most PFC pause time." },
+    { 0 },
+};
+
+#define AT(member) offsetof(struct config, member)
+const struct key_table testbed_table = { "testbed", (const struct key_section[]){
+    { "", AT(testbed), testbed_keys, .help = "A testbed says where to run." },
+    { "tester.", AT(testbed.tester), tester_keys, .help = "How the tester itself runs." },
+    { "limits.", AT(testbed.limits), limits_keys,
+      .help = "What no run may exceed. A hardware testbed must state all three." },
+    { "declared.", AT(testbed.declared.params), device_keys, SECTION_DECLARED,
+      "What the operator believes is configured. A parameter that is not declared is measured "
+      "but not judged." },
+    { "model.", AT(model.params), device_keys, SECTION_MODEL,
+      "The emulated devices of a testbed of kind model. Nothing here reaches a trace or the "
+      "analyzer." },
+    { "model.", AT(model), model_keys, .use = SECTION_MODEL },
+    { "model.fault.", AT(model.fault), fault_keys, SECTION_MODEL,
+      "A fault that hides until it is provoked: one parameter differs while a condition holds." },
+    { "lab.", AT(lab), lab_keys, SECTION_LAB,
+      "The guest's switch, in a testbed of kind lab. Nothing here reaches a trace or the "
+      "analyzer." },
+    { 0 } } };
+/* clang-format on */

@@ -1,0 +1,107 @@
+/* The reference of keys, for a terminal and as docs/configuration.md. */
+#include <ctype.h>
+#include <string.h>
+
+#include "common/config/key.h"
+
+static const char introduction[] =
+    "A run takes a scenario, which says what to do, and a testbed, which says where. Each is a\n"
+    "libconfig file, given by path or by a short name from `anytest list`; `.cfg` is optional,\n"
+    "and `-` is standard input. This one is the model with a slower CNP limiter:\n"
+    "\n"
+    "    base = \"model\";\n"
+    "    model.np.cnp_interval = \"8us\";    # or: model = { np = { cnp_interval = \"8us\"; }; };\n"
+    "\n"
+    "- `base` starts from another file, relative to this one or by short name. Groups merge and\n"
+    "  lists replace. `@include` is refused.\n"
+    "- `--set KEY=VALUE` overrides any key of either file. `flows.qps` sets every entry of a "
+    "list;\n"
+    "  `flows.1.qps` and `flows.NAME.qps` set one. A list or a group as the value replaces the\n"
+    "  whole: `--set 'rules=({ action = \"drop\"; psn = 7; })'`.\n"
+    "- Times take ns, us, ms, s, min or h. Rates take bps to Tbps, or b/s or bit/s with the same\n"
+    "  prefixes. Sizes take B, KB (1000), KiB (1024) and so on. A bare number means ns, bit/s or\n"
+    "  bytes, as in `result.json`. Fractions and a space are fine: `\"2.5 us\"`.\n"
+    "- A list of one may go without its brackets.\n"
+    "- A file holds at most 1 MiB, nested at most 16 deep, and a scenario at most 65,536 QPs.\n"
+    "  Text is UTF-8; UTF-16 and Windows-1252 are converted.\n";
+
+static const char *describe(const struct key *key, char text[2 * KEY_VALUE_MAX])
+{
+    char one[KEY_VALUE_MAX];
+    size_t most = key->list_max + key->array_count;
+
+    key_describe(key, one);
+    if (key->table)
+        snprintf(text, 2 * KEY_VALUE_MAX, "up to %zu groups", most);
+    else if (most)
+        snprintf(text, 2 * KEY_VALUE_MAX, "a list of up to %zu, each %s", most, one);
+    else
+        snprintf(text, 2 * KEY_VALUE_MAX, "%s%s", key_takes_list(key) ? "a list of " : "", one);
+    return text;
+}
+
+static const char *default_of(const struct key_section *section, const struct key *key)
+{
+    if (section->use == SECTION_DECLARED)
+        return "not declared";
+    if (key->fallback)
+        return *key->fallback ? key->fallback : "empty";
+    return key->derived ? key->derived : "required";
+}
+
+static void print_key(FILE *out, bool markdown, const char *prefix,
+                      const struct key_section *section, const struct key *key)
+{
+    char type[2 * KEY_VALUE_MAX], help[KEY_VALUE_MAX];
+
+    /* A device's parameters carry phrases, which findings use too. */
+    snprintf(help, sizeof(help), "%c%s%s",
+             section->keys == device_keys ? toupper(key->help[0]) : key->help[0], key->help + 1,
+             section->keys == device_keys ? "." : "");
+    fprintf(out, markdown ? "| `%s%s%s` | %s | %s | %s |\n" : "  %s%s%s: %s (%s)\n      %s\n",
+            prefix, section->prefix, key->name, describe(key, type), default_of(section, key),
+            help);
+}
+
+static void print_heading(FILE *out, bool markdown, const struct key_table *table,
+                          const char *prefix, const struct key_section *section)
+{
+    const char *group = *prefix ? prefix : section->prefix;
+
+    if (*group)
+        fprintf(out, "\n%s%.*s\n", markdown ? "### " : "", (int)strlen(group) - 1, group);
+    else
+        fprintf(out, "\n%sThe %s\n", markdown ? "## " : "", table->noun);
+    fprintf(out, "\n%s\n\n", section->help);
+    if (markdown)
+        fputs("| Key | Value | Default | Meaning |\n|---|---|---|---|\n", out);
+}
+
+static void print_table(FILE *out, bool markdown, const struct key_table *table, const char *prefix)
+{
+    for (const struct key_section *section = table->sections; section->keys; section++) {
+        char inner[KEY_PATH_MAX];
+
+        if (section->help)
+            print_heading(out, markdown, table, prefix, section);
+        for (const struct key *key = section->keys; key->name; key++)
+            print_key(out, markdown, prefix, section, key);
+        for (const struct key *key = section->keys; key->name; key++) {
+            if (!key->table)
+                continue;
+            snprintf(inner, sizeof(inner), "%s%s%s.", prefix, section->prefix, key->name);
+            print_table(out, markdown, key->table, inner);
+        }
+    }
+}
+
+void config_print_reference(FILE *out, bool markdown)
+{
+    if (markdown)
+        fputs("# Configuration\n\n<!-- Written by tests/tools/config_tool from the tables in "
+              "common/config. -->\n\n",
+              out);
+    fputs(introduction, out);
+    print_table(out, markdown, &scenario_table, "");
+    print_table(out, markdown, &testbed_table, "");
+}

@@ -1,0 +1,32 @@
+/* Numbers with units, as people write them. */
+#pragma once
+
+#include "common/util/base.h"
+
+#define UNITS_TEXT_MAX 48
+
+enum units {
+    UNITS_COUNT,
+    UNITS_TIME,      /* ns */
+    UNITS_RATE,      /* bit/s */
+    UNITS_SIZE,      /* bytes */
+    UNITS_FREQUENCY, /* 1/s */
+    UNITS_RATIO,
+};
+
+struct quantity {
+    long double value; /* wide enough for every uint64_t */
+    bool bare;         /* written with no unit */
+};
+
+/* -EINVAL: not a number; -EDOM: a number, but with a unit of another sort. */
+int units_parse(enum units units, const char *text, struct quantity *quantity);
+
+/* In the largest unit that loses nothing. */
+const char *units_format(enum units units, uint64_t value, char text[UNITS_TEXT_MAX]);
+
+/* With the fewest digits that read back the same. */
+const char *units_format_ratio(double ratio, bool percent, char text[UNITS_TEXT_MAX]);
+
+/* The usual spellings, for a message. */
+const char *units_examples(enum units units);
