@@ -88,6 +88,17 @@ parts_for = $(call part_of,$(1)) $(if $(filter primary,$(call part_of,$(1))),mod
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $$(call archives,$$(call parts_for,$$*))
 	$(call link,$(DPDK_LIBS) -lcmocka)
 
+# libFuzzer needs clang, and so a build of its own. Corpora and crashes stay in that folder.
+FUZZ_BUILD ?= build-fuzz
+FUZZ_SECONDS ?= 30
+FUZZERS ?= $(patsubst %.c,$(FUZZ_BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
+.PHONY: fuzz
+fuzz:
+	@$(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC=clang LDFLAGS=-fsanitize=fuzzer \
+		SANITIZE=fuzzer-no-link,address,undefined $(FUZZERS)
+	@for fuzzer in $(FUZZERS); do mkdir -p $$fuzzer.corpus && $$fuzzer $$fuzzer.corpus -verbosity=0 \
+		-print_final_stats=1 -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. || exit; done
+
 .PHONY: all analyzer clean print-flags
 all: $(PROGRAMS)
 analyzer: $(BUILD)/bin/anytest $(BUILD)/bin/anytest-analyze

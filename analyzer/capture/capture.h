@@ -10,7 +10,8 @@
 #define HELD_RECORDS 65536U
 
 #define UNREADABLE_REMEDY                                                                          \
-    "copy the file again, or if it mixes interfaces, rewrite it with `editcap -F nsecpcap`"
+    "copy the file again, or if it mixes link types, take out one interface with "                 \
+    "`tshark -r FILE -Y frame.interface_id==0 -F nsecpcap -w OUT`"
 
 struct capture_counts {
     uint64_t by_class[FRAME_CLASSES];

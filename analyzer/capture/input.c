@@ -1,5 +1,6 @@
 #include "analyzer/capture/input.h"
 
+#include <byteswap.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pcap/pcap.h>
@@ -14,6 +15,12 @@
 #define BUFFER_BYTES (128U * 1024)
 #define ZLIB_BUFFER_BYTES (BUFFER_BYTES / 4)
 
+#define PCAPNG_SECTION 0x0a0d0d0aU
+#define PCAPNG_BYTE_ORDER 0x1a2b3c4dU
+#define PCAPNG_INTERFACE 1U
+#define PCAPNG_BLOCK_MIN 12U
+#define PCAPNG_SNAP_AT 12U
+
 struct capture_input {
     gzFile gz; /* passes through what is not gzip */
     FILE *file;
@@ -24,11 +31,45 @@ struct capture_input {
     char buffer[BUFFER_BYTES];
 };
 
+static uint32_t pcapng_word(const char *start, size_t at)
+{
+    uint32_t order, word;
+
+    memcpy(&order, start + 8, sizeof(order));
+    memcpy(&word, start + at, sizeof(word));
+    return order == PCAPNG_BYTE_ORDER ? word : bswap_32(word);
+}
+
+/*
+ * libpcap refuses a pcapng whose interfaces differ in snap length, as those that mergecap joined
+ * often do. So where a file opens with several, each is given 0, which means no limit.
+ */
+static void lift_snap_lengths(char *start, size_t bytes)
+{
+    char *previous = NULL;
+
+    if (bytes < PCAPNG_BLOCK_MIN || pcapng_word(start, 0) != PCAPNG_SECTION)
+        return;
+    for (size_t at = 0; at + PCAPNG_SNAP_AT + 4 <= bytes; at += pcapng_word(start, at + 4)) {
+        if (pcapng_word(start, at + 4) < PCAPNG_BLOCK_MIN)
+            return;
+        if (pcapng_word(start, at) != PCAPNG_INTERFACE)
+            continue;
+        if (previous) {
+            memset(previous + PCAPNG_SNAP_AT, 0, 4);
+            memset(start + at + PCAPNG_SNAP_AT, 0, 4);
+        }
+        previous = start + at;
+    }
+}
+
 static ssize_t read_bytes(void *cookie, char *buffer, size_t bytes)
 {
     struct capture_input *input = cookie;
     int got = gzread(input->gz, buffer, (unsigned)min_u64(bytes, BUFFER_BYTES));
 
+    if (got > 0 && !input->any_bytes)
+        lift_snap_lengths(buffer, (size_t)got);
     input->any_bytes |= got > 0;
     return got;
 }

@@ -23,12 +23,6 @@ enum score {
     SCORE_PSN_REQUESTED = 8,
 };
 
-struct ranking {
-    struct direction *best; /* the oldest with the top score */
-    unsigned score;
-    bool tied;
-};
-
 struct search {
     struct ranking all;
     struct ranking unclaimed; /* leaves out those that another direction has guessed */
@@ -89,12 +83,18 @@ static void stop_waiting(struct direction *direction)
 
 static void drop_guess(struct direction *direction)
 {
-    if (!direction || !direction->guess)
+    if (!direction || !direction->guess.best)
         return;
-    direction->guess->guessed_by = NULL;
-    direction->guess = NULL;
-    direction->guess_score = 0;
+    direction->guess.best->guessed_by = NULL;
+    direction->guess = (struct ranking){ .best = NULL };
     direction->search_pause = 0;
+}
+
+static void make_guess(struct direction *direction, const struct ranking *ranking)
+{
+    drop_guess(direction);
+    direction->guess = *ranking;
+    ranking->best->guessed_by = direction;
 }
 
 static void attach(struct direction *direction, struct direction *peer)
@@ -107,8 +107,14 @@ static void attach(struct direction *direction, struct direction *peer)
 
 static void pair(struct pairing *pairing, struct direction *a, struct direction *b)
 {
+    struct direction *rival = b->guessed_by;
+    struct ranking left = a->guess;
+
     attach(a, b);
     attach(b, a);
+    /* Two directions that had guessed each other's peer trade them. */
+    if (rival && rival != a && left.best && left.best != rival)
+        make_guess(rival, &left);
     pairing->connections++;
 }
 
@@ -261,13 +267,8 @@ static void seek_requester(struct pairing *pairing, struct direction *direction,
         return;
     }
     /* Equals are answered in the order in which they asked, as a rule; a later reply may tell. */
-    if (search.unclaimed.score > direction->guess_score) {
-        drop_guess(direction);
-        direction->guess = search.unclaimed.best;
-        direction->guess->guessed_by = direction;
-        direction->guess_score = search.unclaimed.score;
-        direction->guess_tied = search.unclaimed.tied;
-    }
+    if (search.unclaimed.score > direction->guess.score)
+        make_guess(direction, &search.unclaimed);
     direction->search_pause = search.steps / SEARCH_STEPS_PER_FRAME;
 }
 
@@ -303,8 +304,8 @@ struct direction *pairing_learn(struct pairing *pairing, const struct decapsulat
 
 void pairing_settle(struct pairing *pairing, struct direction *direction)
 {
-    if (!direction->guess)
+    if (!direction->guess.best)
         return;
-    pairing->tied += direction->guess_tied;
-    pair(pairing, direction, direction->guess);
+    pairing->tied += direction->guess.tied;
+    pair(pairing, direction, direction->guess.best);
 }

@@ -12,15 +12,21 @@
 #define CAPTURE_FLOWS_MAX 65536U
 #define DIRECTIONS_MAX (2 * CAPTURE_FLOWS_MAX)
 
+/* Requesters, ranked by how well they explain a reply. */
+struct ranking {
+    struct direction *best; /* the oldest with the top score */
+    unsigned score;
+    bool tied;
+};
+
 /* The frames from one address to one QP at another. */
 struct direction {
     const struct key *key;
     struct direction *peer;
 
     /* The likeliest peer so far, and the direction whose likeliest peer this one is. */
-    struct direction *guess, *guessed_by;
-    unsigned guess_score;
-    bool guess_tied;
+    struct ranking guess;
+    struct direction *guessed_by;
     uint32_t search_pause; /* replies to let pass before the next search */
 
     struct direction_list *waits_in; /* a requester, until it is paired */
