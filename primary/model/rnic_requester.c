@@ -40,7 +40,7 @@ bool rnic_requester_ready(const struct rnic_qp *qp)
            work->serial - oldest->serial < qp->conf.reads;
 }
 
-/* Silence counts only while the QP can do nothing but wait: a paced QP has not been ignored. */
+/* Silence counts only while an answer is owed: a slowly paced QP has not been ignored. */
 static void restart_timeout(struct rnic_qp *qp)
 {
     struct rnic_requester *requester = &qp->requester;
@@ -49,8 +49,7 @@ static void restart_timeout(struct rnic_qp *qp)
 
     if (!timeout_ns)
         timeout_ns = roce_ack_timeout_ns(qp->conf.ack_timeout);
-    if (!timeout_ns || !requester->works.head || rnic_requester_ready(qp) ||
-        sim_is_armed(&requester->rewind))
+    if (!timeout_ns || requester->asked <= requester->acked || sim_is_armed(&requester->rewind))
         sim_cancel(sim, &requester->timeout);
     else
         sim_arm(sim, &requester->timeout, time_add(sim->now_ps, ns_to_ps(timeout_ns)));
@@ -61,7 +60,7 @@ static void go_back(void *owner)
     struct rnic_qp *qp = owner;
 
     qp->requester.rnr_waiting = false;
-    qp->requester.next = qp->requester.acked;
+    qp->requester.next = qp->requester.asked = qp->requester.acked;
     qp->requester.cursor = queue_peek(&qp->requester.works);
     rnic_wake(qp);
 }
@@ -104,8 +103,6 @@ void rnic_requester_post(struct rnic_qp *qp, struct rnic_work *work)
     }
     if (!requester->cursor)
         requester->cursor = work;
-    if (rnic_requester_ready(qp))
-        sim_cancel(qp->nic->sim, &requester->timeout);
     rnic_wake(qp);
 }
 
@@ -134,7 +131,10 @@ struct packet *rnic_requester_next(struct rnic_qp *qp)
     if (requester->next == work->end)
         requester->cursor = (struct rnic_work *)work->link.next;
     requester->sent = max_u64(requester->sent, requester->next);
-    restart_timeout(qp);
+    if (header.ack_req)
+        requester->asked = requester->next;
+    if (header.ack_req && !sim_is_armed(&requester->timeout))
+        restart_timeout(qp);
     return packet_from_header(qp->nic->sim, &qp->conf.path, &header);
 }
 
@@ -207,6 +207,8 @@ void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response)
     } else if (!is_ack) {
         take_nak(qp, response->syndrome);
     }
+    if (qp->failed)
+        return;
     restart_timeout(qp);
     rnic_wake(qp);
 }

@@ -23,6 +23,7 @@ struct rnic_requester {
     struct queue works;       /* not yet completed */
     struct rnic_work *cursor; /* holds `next`; NULL when all is sent */
     uint64_t acked, next, sent, posted;
+    uint64_t asked; /* just past the last AckReq since going back */
     uint64_t serial;
     struct sim_timer timeout, rewind;
     uint32_t retries; /* since the last progress */

@@ -185,6 +185,17 @@ static void times_out_until_its_retries_are_spent(void **state)
     }
 }
 
+static void times_out_while_it_is_still_sending(void **state)
+{
+    (void)state;
+    rig_reset(ROLE_RP);
+    rig.conf.params.rp.ack_timeout_ns = 100 * US;
+    start_flows(1);
+    rig_post(0, ROCE_VERB_WRITE, ENDLESS_BYTES, 0);
+    rig_run(150 * US);
+    assert_int_equal(rig_count(ROCE_WRITE_FIRST), 2);
+}
+
 static void asks_again_for_the_rest_of_a_read(void **state)
 {
     (void)state;
@@ -269,6 +280,7 @@ int main(void)
         cmocka_unit_test(goes_back_to_the_naked_psn),
         cmocka_unit_test(waits_as_an_rnr_nak_asks),
         cmocka_unit_test(times_out_until_its_retries_are_spent),
+        cmocka_unit_test(times_out_while_it_is_still_sending),
         cmocka_unit_test(asks_again_for_the_rest_of_a_read),
         cmocka_unit_test(classes_share_equally_and_obey_a_pause),
         cmocka_unit_test(only_background_load_delays_a_light_class),
