@@ -17,9 +17,9 @@ static struct record *record_at(struct capture *capture, uint64_t position)
  * Captures from several queues or ports are slightly out of order. A record moves back to its
  * place in time, but never past one of its own direction: that would invent a reordering.
  */
-static void hold(struct capture *capture, struct record record)
+static void sort_in(struct capture *capture, uint64_t at)
 {
-    uint64_t at = capture->held++;
+    struct record record = *record_at(capture, at);
     uint64_t floor = at > SORT_DEPTH ? at - SORT_DEPTH : 0;
 
     for (; at > 0 && record_at(capture, at - 1)->time_ns > record.time_ns; at--) {
@@ -38,46 +38,58 @@ static void hold(struct capture *capture, struct record record)
     *record_at(capture, at) = record;
 }
 
-static void hold_roce(struct capture *capture, const struct decapsulated *frame, uint64_t time_ns)
+/* Holds the record that was written at the ring's head. */
+static void hold(struct capture *capture)
 {
-    const struct roce_packet *packet = &frame->packet;
-    const struct direction *direction = pairing_learn(&capture->pairing, frame, time_ns);
-    uint32_t number = direction ? (uint32_t)(direction - capture->pairing.directions) : FLOW_NONE;
-    struct record record = record_from_packet(packet, time_ns, number, 0);
+    uint64_t at = capture->held++;
 
+    if (at > 0 && record_at(capture, at - 1)->time_ns > record_at(capture, at)->time_ns)
+        sort_in(capture, at);
+}
+
+static void hold_roce(struct capture *capture, const struct decapsulated *found, uint64_t time_ns)
+{
+    const struct roce_packet *packet = &found->packet;
+    const struct direction *direction = pairing_learn(&capture->pairing, found, time_ns);
+    uint32_t number = direction ? (uint32_t)(direction - capture->pairing.directions) : FLOW_NONE;
+    struct record *record = record_at(capture, capture->held);
+
+    *record = record_from_packet(packet, time_ns, number, 0);
     if (packet->whole)
-        record.flags |= icrc_check(frame->inner.bytes, packet) ? RECORD_ICRC_GOOD : RECORD_ICRC_BAD;
+        record->flags |=
+            icrc_check(found->frame.bytes, packet) ? RECORD_ICRC_GOOD : RECORD_ICRC_BAD;
     else
         capture->counts.icrc_unchecked++;
     capture->counts.over_limit += !direction && !pairing_is_management(&packet->header);
-    capture->counts.tunnelled += frame->tunnels > 0;
-    hold(capture, record);
+    capture->counts.tunnelled += found->tunnels > 0;
+    hold(capture);
 }
 
 static void hold_pause(struct capture *capture, const struct pause_frame *pause, uint64_t time_ns)
 {
     for (uint8_t priority = 0; priority < PAUSE_PRIORITIES; priority++) {
-        if (pause->enabled & 1U << priority)
-            hold(capture, (struct record){ .time_ns = time_ns,
-                                           .aux = pause->quanta[priority],
-                                           .flow = FLOW_NONE,
-                                           .kind = RECORD_PAUSE,
-                                           .opcode = priority });
+        if (!(pause->enabled & 1U << priority))
+            continue;
+        *record_at(capture, capture->held) = (struct record){ .time_ns = time_ns,
+                                                              .aux = pause->quanta[priority],
+                                                              .flow = FLOW_NONE,
+                                                              .kind = RECORD_PAUSE,
+                                                              .opcode = priority };
+        hold(capture);
     }
 }
 
 static void read_frame(struct capture *capture)
 {
-    struct captured_frame frame;
     struct decapsulated found;
     enum frame_class class;
     uint64_t time_ns;
 
-    capture->status = capture_input_next(capture->input, &frame, &time_ns);
+    capture->status = capture_input_next(capture->input, &found.frame, &time_ns);
     if (capture->status != INPUT_FRAME)
         return;
     time_ns = timestamps_add(&capture->stamps, time_ns);
-    class = decap_frame(&frame, &found);
+    class = decap_frame(&found);
     capture->counts.by_class[class]++;
     if (class == FRAME_ROCE || class == FRAME_ROCE_PARTIAL)
         hold_roce(capture, &found, time_ns);

@@ -49,17 +49,17 @@ static const struct cm_connection *match_reply(struct cm_watch *watch, const str
     return asked;
 }
 
-const struct cm_connection *cm_watch_frame(struct cm_watch *watch, const struct decapsulated *frame)
+const struct cm_connection *cm_watch_frame(struct cm_watch *watch, const struct decapsulated *found)
 {
-    const struct roce_packet *packet = &frame->packet;
+    const struct roce_packet *packet = &found->packet;
     uint32_t start = packet->layout.payload;
-    uint32_t captured_bytes = frame->inner.captured_bytes;
+    uint32_t captured_bytes = found->frame.captured_bytes;
     const uint8_t *mad;
 
     if (packet->header.opcode != ROCE_UD_SEND_ONLY || packet->header.payload_bytes < REQ_QPN + 4 ||
         start + REP_QPN + 4 > captured_bytes)
         return NULL;
-    mad = frame->inner.bytes + start;
+    mad = found->frame.bytes + start;
     if (mad[MAD_CLASS] != CLASS_CM)
         return NULL;
     if (load_be16(mad + MAD_ATTRIBUTE) == ATTRIBUTE_REP)

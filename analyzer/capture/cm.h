@@ -19,4 +19,4 @@ struct cm_watch {
 
 /* Takes a frame sent to CM_QP. Returns the connection that it completes, or NULL. */
 const struct cm_connection *cm_watch_frame(struct cm_watch *watch,
-                                           const struct decapsulated *frame);
+                                           const struct decapsulated *found);

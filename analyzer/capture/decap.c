@@ -146,7 +146,7 @@ static bool says_what_it_is(const struct roce_packet *packet, uint32_t captured_
 
 static enum frame_class classify(const struct link_header *link, struct decapsulated *found)
 {
-    const struct captured_frame *frame = &found->inner;
+    const struct captured_frame *frame = &found->frame;
     struct roce_packet *packet = &found->packet;
     enum roce_parsed parsed;
 
@@ -167,17 +167,16 @@ static enum frame_class classify(const struct link_header *link, struct decapsul
     return says_what_it_is(packet, frame->captured_bytes) ? FRAME_ROCE_PARTIAL : FRAME_TOO_SHORT;
 }
 
-enum frame_class decap_frame(const struct captured_frame *frame, struct decapsulated *found)
+enum frame_class decap_frame(struct decapsulated *found)
 {
     struct link_header link;
 
-    found->inner = *frame;
-    for (found->tunnels = 0; read_link(&found->inner, &link); found->tunnels++) {
+    for (found->tunnels = 0; read_link(&found->frame, &link); found->tunnels++) {
         enum frame_class class = classify(&link, found);
 
         if (class != FRAME_OTHER)
             return class;
-        if (found->tunnels == TUNNELS_MAX || !enter_tunnel(&found->inner, &link))
+        if (found->tunnels == TUNNELS_MAX || !enter_tunnel(&found->frame, &link))
             break;
     }
     return FRAME_OTHER;

@@ -32,10 +32,11 @@ enum frame_class {
 };
 
 struct decapsulated {
-    struct captured_frame inner; /* packet.layout counts from its first byte */
+    struct captured_frame frame; /* packet.layout counts from its first byte */
     struct roce_packet packet;   /* frame_bytes is what the frame took on Ethernet */
     struct pause_frame pause;
     unsigned tunnels;
 };
 
-enum frame_class decap_frame(const struct captured_frame *frame, struct decapsulated *found);
+/* Takes found->frame as captured, and leaves there what was inside the tunnels. */
+enum frame_class decap_frame(struct decapsulated *found);

@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/roce/bytes.h"
 #include "common/util/random.h"
+
+#define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
 
 int key_table_init(struct key_table *table, uint32_t capacity)
 {
@@ -21,16 +24,16 @@ void key_table_free(struct key_table *table)
     free(table->slots);
 }
 
+static uint64_t fold(const struct roce_ip *ip)
+{
+    return (load_be64(ip->bytes) * GOLDEN + load_be64(ip->bytes + 8)) * GOLDEN;
+}
+
 static uint32_t hash(const struct key *key)
 {
-    uint64_t words[sizeof(*key) / sizeof(uint64_t)];
-    uint64_t sum = 0;
+    uint64_t qps = (uint64_t)key->src_qp << 32 | key->dest_qp;
 
-    memcpy(words, key, sizeof(words));
-    /* Mixed one by one, not in a chain, so that the multiplications overlap. */
-    for (size_t i = 0; i < sizeof(words) / sizeof(words[0]); i++)
-        sum += random_mix(words[i] + (i << 40));
-    return (uint32_t)sum;
+    return (uint32_t)random_mix(fold(&key->src) * GOLDEN + fold(&key->dst) + qps);
 }
 
 /* The key's slot, or the empty one where it belongs. */

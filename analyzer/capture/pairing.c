@@ -272,16 +272,16 @@ static void seek_requester(struct pairing *pairing, struct direction *direction,
     direction->search_pause = search.steps / SEARCH_STEPS_PER_FRAME;
 }
 
-struct direction *pairing_learn(struct pairing *pairing, const struct decapsulated *frame,
+struct direction *pairing_learn(struct pairing *pairing, const struct decapsulated *found,
                                 uint64_t time_ns)
 {
-    const struct roce_packet *packet = &frame->packet;
+    const struct roce_packet *packet = &found->packet;
     const struct roce_header *header = &packet->header;
     struct key key = { packet->path.src_ip, packet->path.dst_ip, header->dest_qp, header->src_qp };
     struct direction *direction;
 
     if (pairing_is_management(header)) {
-        const struct cm_connection *made = cm_watch_frame(&pairing->cm, frame);
+        const struct cm_connection *made = cm_watch_frame(&pairing->cm, found);
 
         if (made)
             learn_from_cm(pairing, made);

@@ -68,7 +68,7 @@ static inline bool pairing_is_management(const struct roce_header *header)
 }
 
 /* Learns from a RoCE frame. Returns its direction; NULL for management, or when out of room. */
-struct direction *pairing_learn(struct pairing *pairing, const struct decapsulated *frame,
+struct direction *pairing_learn(struct pairing *pairing, const struct decapsulated *found,
                                 uint64_t time_ns);
 
 /* For when a reply can wait no longer: pairs its direction with the likeliest peer, if any. */

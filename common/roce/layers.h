@@ -87,10 +87,13 @@ static inline bool ipv4_is_later_fragment(const uint8_t *ip)
     return (load_be16(ip + 6) & 0x1fff) != 0;
 }
 
+/* One store of 16 bytes: whoever copies the address next would stall on several small ones. */
 static inline void ipv4_load_address(const uint8_t *at, struct roce_ip *ip)
 {
-    *ip = (struct roce_ip){ .bytes = { [10] = 0xff, [11] = 0xff } };
-    memcpy(ip->bytes + 12, at, 4);
+    uint32_t words
+        __attribute__((vector_size(16))) = { 0, 0, htobe32(0xffff), htobe32(load_be32(at)) };
+
+    memcpy(ip, &words, sizeof(*ip));
 }
 
 /* The Internet checksum (RFC 1071) of an even number of bytes, and of words already in `sum`. */

@@ -35,12 +35,12 @@ static void read_as_a_port_does(const struct captured_frame *frame)
 static void read_as_a_capture_does(const struct captured_frame *frame)
 {
     static struct cm_watch watch;
-    struct decapsulated found;
-    enum frame_class class = decap_frame(frame, &found);
+    struct decapsulated found = { .frame = *frame };
+    enum frame_class class = decap_frame(&found);
 
     if (class != FRAME_ROCE && class != FRAME_ROCE_PARTIAL)
         return;
-    use_packet(&found.inner, &found.packet);
+    use_packet(&found.frame, &found.packet);
     cm_watch_frame(&watch, &found);
 }
 
