@@ -144,7 +144,8 @@ static int parse_whole(const struct key *key, const char *text, void *element, s
                          units_examples(types[key->type].units));
     }
     if (too_small || rounded > (long double)key->max ||
-        (key->type == KEY_COUNT && rounded != given.value) ||
+        (rounded != given.value &&
+         (key->type == KEY_COUNT || (key->type == KEY_SIZE && given.bare))) ||
         (key->power_of_two && __builtin_popcountll((uint64_t)rounded) != 1))
         return refuse(key, err);
     store_number(key, element, (uint64_t)rounded);

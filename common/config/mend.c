@@ -28,7 +28,7 @@ struct bracket {
 struct mender {
     const char *at;
     FILE *out;
-    unsigned line;
+    unsigned line, out_line;
     enum expecting expecting;
     bool after_string;
     const char *key; /* the latest */
@@ -87,10 +87,14 @@ static int lacks_value(struct mender *m)
                      m->key_length, m->key);
 }
 
-static void pass_newline(struct mender *m)
+/*
+ * Newlines go out late, just before a key or a value: libconfig gives a string the line of the
+ * token after it.
+ */
+static void catch_up(struct mender *m)
 {
-    m->line++;
-    fputc('\n', m->out);
+    for (; m->out_line < m->line; m->out_line++)
+        fputc('\n', m->out);
 }
 
 static int skip_block_comment(struct mender *m)
@@ -103,8 +107,7 @@ static int skip_block_comment(struct mender *m)
     if (*end != '*')
         return error_set(m->err, -EINVAL, "this comment is never closed; end it with */");
     for (; m->at < end + 2; m->at++)
-        if (*m->at == '\n')
-            pass_newline(m);
+        m->line += *m->at == '\n';
     return 0;
 }
 
@@ -114,7 +117,7 @@ static int skip_blanks(struct mender *m)
 
     while (!rc) {
         if (*m->at == '\n') {
-            pass_newline(m);
+            m->line++;
             m->at++;
         } else if (encoding_space(m->at)) {
             m->at += encoding_space(m->at);
@@ -142,7 +145,7 @@ static int copy_string(struct mender *m)
             return unexpected(m, "text cannot hold a NUL");
         if (*m->at == '\\' && m->at[1] && strchr("\\\"", m->at[1]))
             fputc(*m->at++, m->out);
-        else if (*m->at == '"')
+        else if (*m->at == '"' || (*m->at == '\\' && !strchr("fnrtx", m->at[1])))
             fputc('\\', m->out);
         fputc(*m->at, m->out);
     }
@@ -216,6 +219,7 @@ static int take_key(struct mender *m)
                          GROUP_KEYS_MAX);
     m->key = m->at;
     m->key_line = m->line;
+    catch_up(m);
     fputc(' ', m->out);
     for (; *m->at && (unsigned char)*m->at < 0x80 &&
            (isalnum((unsigned char)*m->at) || strchr("_-.", *m->at));
@@ -244,6 +248,7 @@ static int take_value(struct mender *m)
     /* A comma goes out only with the item after it, which drops a trailing one. */
     if (in_list(m) && m->open[m->depth].items++)
         fputc(',', m->out);
+    catch_up(m);
     if (strchr("{([", *m->at))
         return open_bracket(m);
     m->expecting = EXPECT_SEPARATOR;
@@ -309,7 +314,9 @@ static int take_all(struct mender *m)
 int mend_text(const char *text, char **mended, unsigned *line, struct error *err)
 {
     size_t size;
-    struct mender m = { .at = text, .out = open_memstream(mended, &size), .line = 1, .err = err };
+    struct mender m = {
+        .at = text, .out = open_memstream(mended, &size), .line = 1, .out_line = 1, .err = err
+    };
     int rc;
 
     *line = 1;

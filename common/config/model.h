@@ -1,4 +1,4 @@
-/* `model.`: the emulated device's settings. Only the primary may act on them. */
+/* `model.`: the emulated device's settings (keys_device.c). Only the primary may act on them. */
 #pragma once
 
 #include "common/config/device.h"
@@ -27,13 +27,13 @@ struct fault_conf {
 struct model_conf {
     struct device_params params; /* model.np., model.rp., model.cp. */
     struct fault_conf fault;
-    uint64_t noise_ns;       /* "noise": 0 */
-    uint64_t link_delay_ns;  /* "link_delay": 1us; at least 100ns */
-    bool silent;             /* false: the device takes frames and never sends one */
-    bool congestion_control; /* true: false gives NICs that neither send nor heed CNPs */
+    uint64_t noise_ns;
+    uint64_t link_delay_ns;
+    bool silent;
+    bool congestion_control;
     /* `model.switch.`: */
-    uint32_t weights[MODEL_CLASSES]; /* "weights": all 1; by DSCP / 8; class 6 is strict */
-    uint32_t group_ports;            /* "group_ports": 2; ingress ports that share one VOQ */
-    uint32_t paths;                  /* "paths": 1 or 2, hashed, each of cp.rate / paths */
-    bool pfc;                        /* "pfc": false */
+    uint32_t weights[MODEL_CLASSES]; /* by DSCP / 8; class 6 is strict */
+    uint32_t group_ports;            /* ingress ports that share one VOQ */
+    uint32_t paths;                  /* 1 or 2, hashed, each of cp.rate / paths */
+    bool pfc;
 };

@@ -1,4 +1,7 @@
-/* A testbed: where to run. It holds nothing of `model.`, so it is safe to store in a trace. */
+/*
+ * A testbed: where to run. It holds nothing of `model.`, so it is safe to store in a trace.
+ * keys_testbed.c and keys_device.c give each field's meaning, bounds and default.
+ */
 #pragma once
 
 #include "common/config/device.h"
@@ -53,22 +56,22 @@ struct port_conf {
     char device[CONFIG_TEXT_MAX]; /* "model", "null", or "pcap:INTERFACE" */
     uint32_t roles;
     struct roce_ip address, address6; /* the first of `addresses` consecutive ones */
-    uint32_t addresses;               /* 1 */
-    struct roce_mac gateway_mac;      /* unset: the peer's own */
+    uint32_t addresses;
+    struct roce_mac gateway_mac; /* unset: the peer's own */
 };
 
 /* An RDMA NIC, driven through verbs. */
 struct nic_conf {
     char name[CONFIG_NAME_MAX];
     char device[CONFIG_NAME_MAX]; /* "model", or a libibverbs name such as "mlx5_0" */
-    uint32_t port;                /* 1 */
+    uint32_t port;
     uint32_t roles;
     struct roce_ip address, address6;
 };
 
 struct host_conf {
     char name[CONFIG_NAME_MAX]; /* letters, digits, '.', '_' and '-': it names files */
-    int launcher;               /* enum launcher: "local" */
+    int launcher;               /* enum launcher */
     uint32_t *cores;            /* none: share the machine and sleep when idle */
     size_t core_count;
     struct port_conf *ports;
@@ -79,48 +82,48 @@ struct host_conf {
 
 /* `link.` */
 struct link_conf {
-    uint64_t rate_bps;   /* "rate": 100Gbps */
-    uint32_t mtu_bytes;  /* "mtu": 4096; the largest RoCE MTU that the fabric should carry */
+    uint64_t rate_bps;
+    uint32_t mtu_bytes;
     uint32_t vlan;       /* 0: untagged */
-    uint32_t ip_version; /* "ip": 4, or 6 to use every `address6` */
+    uint32_t ip_version; /* `ip`: 4, or 6 to use every `address6` */
 };
 
 /* `tester.` */
 struct tester_conf {
-    uint32_t lanes;           /* 1 */
-    uint32_t tx_threads;      /* 0 ("auto"): 2 when the host's cores allow it, else 1 */
-    int pacer;                /* enum pacer: "auto" */
-    int mode;                 /* enum process_mode: "auto", "processes" or "solo" */
-    bool check_icrc;          /* true: of received frames */
-    bool io_uring;            /* true: false makes the logger use pwrite */
-    uint32_t ring_records;    /* 262144: a power of two, at least 256 */
-    uint64_t lead_ns;         /* "lead": 20us; how early a frame may go to its port */
-    uint64_t linger_ns;       /* "linger": 20ms; the wait for replies after the duration */
-    uint64_t lease_ns;        /* "lease": 800ms; senders stop this long after the last order */
-    uint64_t min_duration_ns; /* "min_duration": 0; what elastic scenarios stretch to */
+    uint32_t lanes;
+    uint32_t tx_threads; /* 0: 2 when the host's cores allow it, else 1 */
+    int pacer;           /* enum pacer */
+    int mode;            /* enum process_mode */
+    bool check_icrc;
+    bool io_uring;
+    uint32_t ring_records; /* a power of two */
+    uint64_t lead_ns;
+    uint64_t linger_ns;
+    uint64_t lease_ns;
+    uint64_t min_duration_ns;
 };
 
 /* `limits.`: 0 ("unlimited") is none; a hardware testbed must state all three. */
 struct limits_conf {
-    uint64_t rate_bps;    /* "rate": for each port or NIC */
-    uint64_t duration_ns; /* "duration": of one trial */
-    uint64_t pause_ns;    /* "pause" */
+    uint64_t rate_bps;    /* for each port or NIC */
+    uint64_t duration_ns; /* of one trial */
+    uint64_t pause_ns;
 };
 
 /* `lab.`: the guest's switch. Like `model.`, these are the device's secrets. */
 struct lab_conf {
-    uint64_t rate_bps;                     /* "rate": 10Mbps */
-    uint64_t buffer_bytes;                 /* "buffer": 400KB */
-    uint64_t red_min_bytes, red_max_bytes; /* "red_min": 30KB; "red_max": 150KB */
-    double red_probability;                /* 0.2 */
-    uint32_t quanta[2];                    /* [3000, 1000]: DSCP 24-31, then all others */
+    uint64_t rate_bps;
+    uint64_t buffer_bytes;
+    uint64_t red_min_bytes, red_max_bytes;
+    double red_probability;
+    uint32_t quanta[2]; /* DSCP 24-31, then all others */
 };
 
 struct testbed {
-    char name[CONFIG_TEXT_MAX]; /* short name, or the file's without ".cfg" */
+    char name[CONFIG_TEXT_MAX];
     char description[CONFIG_TEXT_MAX];
-    int kind;         /* enum testbed_kind: required */
-    double tolerance; /* 0.25: how far a figure must lie from the declared one to depart */
+    int kind; /* enum testbed_kind */
+    double tolerance;
     struct link_conf link;
     struct tester_conf tester;
     struct limits_conf limits;
