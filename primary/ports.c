@@ -172,12 +172,8 @@ int ports_open(struct primary *primary, struct error *err)
 
 void ports_close(struct primary *primary)
 {
-    uint16_t id;
-
-    if (!primary->control)
-        return;
-    RTE_ETH_FOREACH_DEV (id)
-        if (rte_eth_dev_stop(id))
+    for (uint16_t id = 0; primary->control && id < RTE_MAX_ETHPORTS; id++)
+        if (rte_eth_dev_is_valid_port(id) && rte_eth_dev_stop(id))
             fprintf(stderr, "port %u did not stop\n", id);
 }
 

@@ -6,8 +6,6 @@
 #include "common/shm/stage.h"
 #include "primary/model/model.h"
 
-#define EXIT_NO_HUGEPAGES 4 /* tells `anytest host` to try anytest-solo */
-
 struct primary {
     struct config config; /* the testbed alone */
     const struct host_conf *host;

@@ -35,7 +35,8 @@ static uint64_t arrival_ns(const struct control *control, const struct rx_queue 
     if (!(frame->ol_flags & control->timestamps.rx_flag))
         return queue->polled_ns;
 
-    uint64_t ticks = *RTE_MBUF_DYNFIELD(frame, control->timestamps.offset, const uint64_t *);
+    uint64_t ticks =
+        *RTE_MBUF_DYNFIELD(frame, (size_t)control->timestamps.offset, const uint64_t *);
     int64_t since = (int64_t)(ticks - clock->base_ticks);
 
     if (clock->ns_per_tick != 1)

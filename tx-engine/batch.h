@@ -1,0 +1,34 @@
+/* Frames in order of departure, with their records: what `prepare` hands to `send`. */
+#pragma once
+
+#include "common/trace/record.h"
+
+#define BATCH_MAX 64U
+
+struct rte_mbuf;
+
+struct batch {
+    uint64_t release_ns; /* the clock pacer's: it must not reach the port sooner */
+    uint32_t frame_count, record_count;
+    uint32_t port_mask;
+    uint32_t fillers;
+    struct rte_mbuf *frames[BATCH_MAX];
+    uint8_t ports[BATCH_MAX];
+    struct record records[BATCH_MAX]; /* none for a filler; one with no frame for a drop */
+};
+
+static inline void batch_clear(struct batch *batch)
+{
+    batch->release_ns = 0;
+    batch->frame_count = batch->record_count = batch->port_mask = batch->fillers = 0;
+}
+
+static inline bool batch_is_full(const struct batch *batch)
+{
+    return (batch->frame_count | batch->record_count) >= BATCH_MAX;
+}
+
+static inline bool batch_is_empty(const struct batch *batch)
+{
+    return !batch->frame_count && !batch->record_count;
+}

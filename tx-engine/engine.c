@@ -1,0 +1,209 @@
+#include "tx-engine/engine.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "tx-engine/sources.h"
+
+void *engine_add_source(struct engine *engine, size_t bytes, const struct source *source)
+{
+    struct source **grown =
+        reallocarray(engine->sources, engine->source_count + 1, sizeof(struct source *));
+    struct source *added = grown ? calloc(1, bytes) : NULL;
+
+    if (grown)
+        engine->sources = grown;
+    if (!added)
+        return NULL;
+    *added = *source;
+    added->due_ps = TIME_NEVER;
+    return engine->sources[engine->source_count++] = added;
+}
+
+int engine_open(struct stage *stage, struct engine **made, struct error *err)
+{
+    const struct control *control = stage->control;
+    struct engine *engine = *made = calloc(1, sizeof(*engine));
+
+    if (!engine)
+        return error_set(err, -ENOMEM, "out of memory");
+    engine->stage = stage;
+    engine->plan = &control->plan;
+    engine->turn.link_bps = control->plan.link_bps;
+    engine->turn.may_wait = !control->virtual_time;
+    engine->turn.timestamps = control->timestamps;
+    engine->wire_count = control->port_count;
+    for (uint32_t i = 0; i < control->port_count; i++) {
+        struct wire *wire = &engine->wires[i];
+
+        wire->index = (uint8_t)i;
+        wire->port = &control->ports[i];
+        wire->pacer = wire->port->pacer;
+        wire->templates.frames = wire->port->templates[stage->lane];
+    }
+    for (uint32_t i = 0; i < TEMPLATE_PATTERN_BYTES; i++)
+        engine->pattern[i] = plan_payload_byte(engine->plan, i);
+    return inbox_open(engine) ? error_set(err, -ENOMEM, "out of memory") : 0;
+}
+
+/* Returns whether any of the group's data leaves from this lane. */
+static bool connect_flows(struct engine *engine, const struct plan_group *group)
+{
+    enum side data_side = group->conf.verb == ROCE_VERB_READ ? SIDE_RESPONDER : SIDE_REQUESTER;
+    bool ours = false;
+
+    for (uint32_t f = group->first_flow; f < group->first_flow + group->flow_count; f++) {
+        engine->requesters[f] = requester_new(group, engine->plan->flows[f].first_psn);
+        ours |= engine_owns(engine, f, SIDE_REQUESTER);
+        if (!engine_owns(engine, f, data_side))
+            continue;
+        ours = true;
+
+        struct templates *templates = &engine_wire(engine, f, data_side)->templates;
+
+        if (!templates->pattern)
+            templates_fill(templates, engine->pattern, engine->plan->mtu_bytes);
+    }
+    return ours;
+}
+
+int engine_connect(struct engine *engine, struct error *err)
+{
+    const struct plan *plan = engine->plan;
+    int rc = tamper_open(plan, true, &engine->tamper, err);
+
+    engine->requesters = aligned_alloc(64, plan->flow_count * sizeof(struct requester));
+    if (!engine->requesters)
+        return error_set(err, -ENOMEM, "no memory for %u QPs", plan->flow_count);
+    for (uint32_t g = 0; !rc && g < plan->group_count; g++) {
+        if (!connect_flows(engine, &plan->groups[g]))
+            continue;
+        engine->shapes[g] = calloc(PLACES, sizeof(struct shape));
+        if (!engine->shapes[g])
+            return error_set(err, -ENOMEM, "out of memory");
+        rc = shapes_open(engine->shapes[g], engine->stage->control, engine->stage->lane,
+                         &plan->groups[g], engine->pattern, err);
+    }
+    if (!rc && (kept_open(engine) || reads_open(engine)))
+        return error_set(err, -ENOMEM, "out of memory");
+    inbox_announce(engine);
+    return rc;
+}
+
+int engine_start(struct engine *engine, struct error *err)
+{
+    engine->start_ps = ns_to_ps(engine->stage->control->trial.start_ns);
+    if (timers_open(engine) || timed_cnps_open(engine) || streams_open(engine) ||
+        sequence_open(engine))
+        return error_set(err, -ENOMEM, "out of memory");
+    return 0;
+}
+
+void engine_close(struct engine *engine)
+{
+    if (!engine)
+        return;
+    for (uint32_t i = 0; i < engine->source_count; i++)
+        free(engine->sources[i]);
+    for (size_t g = 0; g < ARRAY_SIZE(engine->shapes); g++) {
+        if (engine->shapes[g])
+            shapes_close(engine->shapes[g]);
+        free(engine->shapes[g]);
+    }
+    tamper_close(engine->tamper);
+    free(engine->requesters);
+    free(engine->sources);
+    free(engine);
+}
+
+struct choice {
+    struct source *source;
+    uint64_t at_ps;
+    uint64_t bound_ps; /* the earliest that another is due */
+};
+
+/* At one instant, changes of state come first, then replies, then whatever has waited longest. */
+static bool goes_before(const struct source *a, const struct source *b)
+{
+    if (!a->wire != !b->wire)
+        return !a->wire;
+    if (a->stimulus != b->stimulus)
+        return b->stimulus;
+    return a->due_ps < b->due_ps;
+}
+
+static struct choice choose(struct engine *engine)
+{
+    struct choice best = { NULL, TIME_NEVER, TIME_NEVER };
+
+    for (uint32_t i = 0; i < engine->wire_count; i++)
+        engine->wires[i].next_ps = TIME_NEVER;
+    for (uint32_t i = 0; i < engine->source_count; i++) {
+        struct source *source = engine->sources[i], *loser = source;
+        uint64_t at_ps = source->due_ps;
+
+        if (at_ps == TIME_NEVER)
+            continue;
+        at_ps = source->wire ? pacer_departure_ps(&engine->turn, source->wire, at_ps)
+                             : max_u64(at_ps, engine->turn.now_ps);
+        if (source->stimulus && at_ps >= engine->stop_ps)
+            continue;
+        if (source->wire)
+            source->wire->next_ps = min_u64(source->wire->next_ps, at_ps);
+        if (!best.source || at_ps < best.at_ps ||
+            (at_ps == best.at_ps && goes_before(source, best.source))) {
+            loser = best.source;
+            best.source = source;
+            best.at_ps = at_ps;
+        }
+        if (loser)
+            best.bound_ps = min_u64(best.bound_ps, loser->due_ps);
+    }
+    return best;
+}
+
+/* Keeps the filler pacer's wires full up to the turn's end; returns when they next need frames. */
+static uint64_t top_up(struct engine *engine)
+{
+    uint64_t wake_ps = TIME_NEVER;
+
+    for (struct wire *wire = engine->wires; wire < engine->wires + engine->wire_count; wire++) {
+        if (wire->pacer != PACER_FILLER || wire->next_ps == TIME_NEVER)
+            continue;
+        pacer_fill(&engine->turn, wire, wire->next_ps);
+        wake_ps = min_u64(wake_ps, wire->free_ps);
+        /* Too little is left to fill: what is due may leave that much early, in the next turn. */
+        if (wire->free_ps < engine->turn.until_ps && templates_ready(&wire->templates))
+            wake_ps = max_u64(wake_ps, min_u64(wire->next_ps, engine->turn.until_ps));
+    }
+    return wake_ps;
+}
+
+uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now_ns,
+                        uint64_t until_ns)
+{
+    struct turn *turn = &engine->turn;
+    struct choice choice;
+    uint64_t event_ns;
+
+    batch_clear(batch);
+    turn->batch = batch;
+    turn->now_ps = ns_to_ps(now_ns);
+    turn->until_ps = ns_to_ps(until_ns);
+    engine->stop_ps = ns_to_ps(engine->stage->control->trial.stop_ns);
+    for (;;) {
+        event_ns = inbox_refresh(engine);
+        choice = choose(engine);
+
+        struct source *source = choice.source;
+        struct departure departure = { .at_ps = choice.at_ps };
+
+        if (choice.at_ps >= turn->until_ps || batch_is_full(batch) ||
+            (source->wire && !pacer_admit(turn, source->wire, source->due_ps, &departure)))
+            break;
+        source->serve(engine, source, departure, min_u64(choice.bound_ps, engine->stop_ps));
+    }
+    uint64_t wake_ns = ps_to_ns(min_u64(choice.at_ps, top_up(engine)));
+
+    return event_ns >= until_ns ? min_u64(wake_ns, event_ns) : wake_ns;
+}

@@ -1,0 +1,86 @@
+/*
+ * Prepares one lane's frames for one trial. Everything that can send or change what is sent is a
+ * source with a time at which it is next due; the engine serves the earliest.
+ */
+#pragma once
+
+#include "common/plan/tamper.h"
+#include "common/shm/stage.h"
+#include "tx-engine/pacer.h"
+#include "tx-engine/shapes.h"
+
+struct engine;
+struct stream;
+struct reads;
+
+struct source {
+    uint64_t due_ps;   /* or TIME_NEVER */
+    struct wire *wire; /* where it will send; NULL if it only changes state */
+    bool stimulus;     /* it ends with the trial's duration, and yields to replies */
+    /*
+     * Acts once, at the departure that the pacer has admitted. It may go on for as long as its
+     * departures come before `bound_ps`, when another source is due.
+     */
+    void (*serve)(struct engine *engine, struct source *source, struct departure departure,
+                  uint64_t bound_ps);
+};
+
+struct engine {
+    struct turn turn;
+    struct stage *stage;
+    const struct plan *plan;
+    uint64_t start_ps, stop_ps;
+    struct wire wires[HOST_PORTS_MAX];
+    uint32_t wire_count;
+    struct source **sources; /* each is one allocation, which the engine frees */
+    uint32_t source_count;
+
+    struct inbox *inbox;
+    struct source *kept, *timers;
+    struct reads *reads[HOST_PORTS_MAX];
+    struct tamper *tamper;
+    struct requester *requesters; /* by flow */
+    struct stream *streams[SCENARIO_GROUPS_MAX][HOST_PORTS_MAX];
+    struct shape *shapes[SCENARIO_GROUPS_MAX]; /* by place */
+    uint8_t pattern[TEMPLATE_PATTERN_BYTES];
+};
+
+/* Once the plan is loaded: it can answer ARP. engine_close() is due even when this fails. */
+int engine_open(struct stage *stage, struct engine **engine, struct error *err);
+
+/* Once every end is bound. */
+int engine_connect(struct engine *engine, struct error *err);
+
+/* Once the start is known. */
+int engine_start(struct engine *engine, struct error *err);
+
+void engine_close(struct engine *engine);
+
+/* Fills the batch with what may leave before `until_ns`. Returns when there is next work. */
+uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now_ns,
+                        uint64_t until_ns);
+
+/* A zeroed source of `bytes` that begins with a struct source and is never due; NULL: no memory. */
+void *engine_add_source(struct engine *engine, size_t bytes, const struct source *source);
+
+static inline bool engine_owns(const struct engine *engine, uint32_t flow, enum side side)
+{
+    return plan_end_on_lane(&engine->plan->flows[flow].end[side], engine->stage->control->host,
+                            engine->stage->lane);
+}
+
+static inline struct wire *engine_wire(struct engine *engine, uint32_t flow, enum side side)
+{
+    return &engine->wires[engine->plan->flows[flow].end[side].device];
+}
+
+static inline const struct plan_group *engine_group(const struct engine *engine, uint32_t flow)
+{
+    return &engine->plan->groups[engine->plan->flows[flow].group];
+}
+
+/* A time of the plan on the host's clock. */
+static inline uint64_t engine_time_ps(const struct engine *engine, uint64_t plan_ns)
+{
+    return time_add(engine->start_ps, ns_to_ps(plan_ns));
+}

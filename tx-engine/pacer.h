@@ -1,0 +1,102 @@
+/*
+ * Turns the times at which frames are due into departures, and realises them on a port: by send
+ * timestamps, by filler frames that keep the wire full, or by the clock.
+ */
+#pragma once
+
+#include <rte_mbuf_dyn.h>
+
+#include "tx-engine/batch.h"
+#include "tx-engine/templates.h"
+
+/* One lane's view of a port. */
+struct wire {
+    uint64_t free_ps; /* the end of the last frame planned */
+    uint64_t next_ps; /* the earliest that anything is due on it */
+    enum pacer pacer;
+    uint8_t index;
+    const struct shm_port *port;
+    struct templates templates;
+};
+
+/* The batch being prepared, and the stretch of time that it may cover. */
+struct turn {
+    struct batch *batch;
+    uint64_t now_ps, until_ps;
+    uint64_t link_bps;
+    bool may_wait; /* `send` can wait for a release time: not so in virtual time */
+    struct shm_timestamps timestamps;
+};
+
+struct departure {
+    uint64_t at_ps;
+    uint64_t late_ps; /* behind the plan, because we came too late */
+};
+
+/* Sends fillers towards `due_ps`; true once less than the smallest frame remains to fill. */
+bool pacer_fill(struct turn *turn, struct wire *wire, uint64_t due_ps);
+
+static inline uint64_t pacer_departure_ps(const struct turn *turn, const struct wire *wire,
+                                          uint64_t due_ps)
+{
+    return max_u64(max_u64(due_ps, wire->free_ps), turn->now_ps);
+}
+
+/* Whether a frame that is due then may join this batch, and when it would leave. */
+static inline bool pacer_admit(struct turn *turn, struct wire *wire, uint64_t due_ps,
+                               struct departure *departure)
+{
+    uint64_t at_ps = pacer_departure_ps(turn, wire, due_ps);
+
+    departure->late_ps = at_ps - max_u64(due_ps, wire->free_ps);
+    if (unlikely(at_ps >= turn->until_ps))
+        return false;
+    if (wire->pacer == PACER_FILLER) {
+        if (!pacer_fill(turn, wire, at_ps))
+            return false;
+        at_ps = wire->free_ps;
+    } else if (wire->pacer == PACER_CLOCK &&
+               at_ps >= max_u64(wire->free_ps, turn->now_ps) + PS_PER_NS) {
+        /* Neither due nor back to back: it can only lead a batch that waits for it. */
+        if (!turn->may_wait || !batch_is_empty(turn->batch))
+            return false;
+        turn->batch->release_ns = at_ps / PS_PER_NS;
+    }
+    departure->at_ps = at_ps;
+    return likely(!batch_is_full(turn->batch) && templates_ready(&wire->templates));
+}
+
+static inline uint64_t pacer_ticks(const struct port_clock *clock, uint64_t time_ns)
+{
+    int64_t since = (int64_t)(time_ns - clock->base_ns);
+
+    if (clock->ns_per_tick != 1)
+        since = (int64_t)((double)since / clock->ns_per_tick);
+    return clock->base_ticks + (uint64_t)since;
+}
+
+/* Puts the wire's next template, now holding a frame at `offset`, into the batch. */
+static inline void pacer_commit(struct turn *turn, struct wire *wire, uint32_t offset,
+                                uint32_t frame_bytes, uint64_t at_ps, uint64_t wire_ps)
+{
+    struct rte_mbuf *frame = templates_take(&wire->templates, offset, frame_bytes);
+    struct batch *batch = turn->batch;
+
+    if (wire->pacer == PACER_TIMESTAMP) {
+        frame->ol_flags = turn->timestamps.tx_flag;
+        *RTE_MBUF_DYNFIELD(frame, (size_t)turn->timestamps.offset, uint64_t *) =
+            pacer_ticks(&wire->port->clock, at_ps / PS_PER_NS);
+    }
+    wire->free_ps = at_ps + wire_ps;
+    batch->port_mask |= 1U << wire->index;
+    batch->ports[batch->frame_count] = wire->index;
+    batch->frames[batch->frame_count++] = frame;
+}
+
+/* The same for a frame of any length that lies at the template's very start. */
+static inline void pacer_commit_short(struct turn *turn, struct wire *wire, uint32_t frame_bytes,
+                                      uint64_t at_ps)
+{
+    pacer_commit(turn, wire, 0, frame_bytes, at_ps,
+                 ether_wire_ps(ether_wire_bytes(frame_bytes), turn->link_bps));
+}

@@ -1,0 +1,183 @@
+#include "tx-engine/send.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include <rte_ethdev.h>
+
+#include "common/shm/eal.h"
+#include "common/shm/futex.h"
+
+#define RING_BATCHES 8U
+#define REFUSAL_PATIENCE_NS (10 * NS_PER_MS)
+#define IDLE_NS (10 * NS_PER_MS)
+
+struct sender {
+    struct stage *stage;
+    bool threaded, spins;
+    pthread_t thread;
+    atomic_bool closing;
+    alignas(64) _Atomic uint32_t submitted; /* writer: prepare */
+    alignas(64) _Atomic uint32_t sent;      /* writer: send */
+    alignas(64) struct batch batches[RING_BATCHES];
+};
+
+static void send_burst(struct stage *stage, uint32_t port, struct rte_mbuf **frames, uint32_t count)
+{
+    uint16_t id = stage->control->ports[port].id, queue = (uint16_t)stage->lane;
+    uint64_t deadline_ns = 0;
+
+    for (;;) {
+        uint16_t taken = rte_eth_tx_burst(id, queue, frames, (uint16_t)count);
+
+        slot_count(stage->slot, COUNTER_TX_CALLS, 1);
+        frames += taken;
+        count -= taken;
+        if (likely(!count))
+            return;
+        if (taken || !deadline_ns)
+            deadline_ns = monotonic_ns() + REFUSAL_PATIENCE_NS;
+        else if (monotonic_ns() > deadline_ns)
+            break;
+    }
+    slot_count(stage->slot, COUNTER_TX_REFUSED, count);
+    while (count--)
+        rte_mbuf_refcnt_set(frames[count], 1);
+}
+
+static void send_frames(struct stage *stage, struct batch *batch)
+{
+    if (rte_is_power_of_2(batch->port_mask)) {
+        send_burst(stage, batch->ports[0], batch->frames, batch->frame_count);
+        return;
+    }
+    for (uint32_t mask = batch->port_mask; mask; mask &= mask - 1) {
+        uint32_t port = rte_bsf32(mask), count = 0;
+        struct rte_mbuf *frames[BATCH_MAX];
+
+        for (uint32_t i = 0; i < batch->frame_count; i++)
+            if (batch->ports[i] == port)
+                frames[count++] = batch->frames[i];
+        send_burst(stage, port, frames, count);
+    }
+}
+
+/* Waits for the batch's release, and returns by how much its first packet is late. */
+static uint64_t await_release(const struct control *control, const struct batch *batch)
+{
+    uint64_t now_ns;
+
+    if (control->virtual_time)
+        return 0;
+    do
+        now_ns = control_now_ns(control);
+    while (now_ns < batch->release_ns);
+    return batch->record_count ? now_ns - min_u64(now_ns, batch->records[0].time_ns) : 0;
+}
+
+static void send_batch(struct stage *stage, struct batch *batch)
+{
+    uint64_t late_ns = await_release(stage->control, batch);
+    uint64_t frames = 0, bytes = 0;
+
+    send_frames(stage, batch);
+    for (struct record *r = batch->records; r < batch->records + batch->record_count; r++) {
+        bool left = !(r->flags & RECORD_DROPPED);
+
+        r->aux += late_ns;
+        frames += left;
+        bytes += left ? r->wire_bytes : 0;
+    }
+    recorder_put(&stage->recorder, batch->records, batch->record_count);
+    slot_count(stage->slot, COUNTER_TX_FRAMES, frames);
+    slot_count(stage->slot, COUNTER_TX_BYTES, bytes);
+    slot_count(stage->slot, COUNTER_TX_FILLERS, batch->fillers);
+}
+
+/* A thread with a core to itself is never asleep, and needs no system call to wake it. */
+static void publish(const struct sender *sender, _Atomic uint32_t *word, uint32_t value)
+{
+    if (sender->spins)
+        atomic_store_explicit(word, value, memory_order_release);
+    else
+        futex_set(word, value);
+}
+
+static void await_change(const struct sender *sender, _Atomic uint32_t *word, uint32_t seen)
+{
+    if (sender->spins)
+        rte_pause();
+    else
+        futex_wait(word, seen, IDLE_NS);
+}
+
+static void *send_loop(void *argument)
+{
+    struct sender *sender = argument;
+    struct stage *stage = sender->stage;
+    struct error ignored; /* the stage itself has shown that the cores exist */
+
+    eal_pin(stage->control, stage->slot->send_core, &ignored);
+    for (uint32_t next = 0; !sender->closing;) {
+        if (sender->submitted == next) { /* acquires the batch that publish() released */
+            await_change(sender, &sender->submitted, next);
+            continue;
+        }
+        send_batch(stage, &sender->batches[next % RING_BATCHES]);
+        publish(sender, &sender->sent, ++next);
+    }
+    return NULL;
+}
+
+int sender_open(struct stage *stage, struct sender **made, struct error *err)
+{
+    struct sender *sender = *made = aligned_alloc(64, sizeof(*sender));
+
+    if (!sender)
+        return error_set(err, -ENOMEM, "out of memory");
+    memset(sender, 0, sizeof(*sender));
+    sender->stage = stage;
+    sender->spins = stage->slot->send_core >= 0 && !stage->control->virtual_time;
+    if (stage->control->tester.tx_threads < 2)
+        return 0;
+
+    int rc = pthread_create(&sender->thread, NULL, send_loop, sender);
+
+    if (rc)
+        return error_set(err, -rc, "cannot start the send thread: %s", strerror(rc));
+    pthread_setname_np(sender->thread, "send");
+    sender->threaded = true;
+    return 0;
+}
+
+void sender_close(struct sender *sender)
+{
+    if (sender && sender->threaded) {
+        sender_settle(sender);
+        sender->closing = true;
+        pthread_join(sender->thread, NULL);
+    }
+    free(sender);
+}
+
+struct batch *sender_reserve(struct sender *sender)
+{
+    if (sender->submitted - sender->sent == RING_BATCHES)
+        return NULL;
+    return &sender->batches[sender->submitted % RING_BATCHES];
+}
+
+void sender_submit(struct sender *sender)
+{
+    if (sender->threaded)
+        publish(sender, &sender->submitted, sender->submitted + 1);
+    else
+        send_batch(sender->stage, &sender->batches[0]);
+}
+
+void sender_settle(struct sender *sender)
+{
+    for (uint32_t seen; (seen = sender->sent) != sender->submitted;)
+        await_change(sender, &sender->sent, seen);
+}

@@ -1,0 +1,20 @@
+/*
+ * Hands prepared batches to their ports and their records to the logger, in order: at once, or from
+ * a thread of its own behind a ring. Only the preparing thread calls these functions.
+ */
+#pragma once
+
+#include "common/shm/stage.h"
+#include "tx-engine/batch.h"
+
+struct sender;
+
+int sender_open(struct stage *stage, struct sender **sender, struct error *err);
+void sender_close(struct sender *sender);
+
+/* The batch to fill next, or NULL while the ring is full. */
+struct batch *sender_reserve(struct sender *sender);
+void sender_submit(struct sender *sender);
+
+/* Returns once all that was submitted has been sent and recorded. */
+void sender_settle(struct sender *sender);

@@ -1,0 +1,68 @@
+/*
+ * Ready-made headers for the data packets of a group, so that a packet costs one copy and a few
+ * table look-ups whatever its length.
+ */
+#pragma once
+
+#include "common/roce/icrc.h"
+#include "tx-engine/requester.h"
+#include "tx-engine/templates.h"
+
+#define SHAPE_LINE_BYTES 64U
+
+/* All packets of a group at one place in their message. */
+struct shape {
+    /* For each flow: its ICRC with the PSN word and stamp 0, then filling, then its headers. */
+    uint8_t *images;
+    uint32_t image_bytes; /* one cache line or two */
+    uint16_t header_bytes, ip_offset;
+    uint16_t psn_back;                   /* from the BTH's last word to the payload */
+    uint16_t payload_bytes, icrc_offset; /* the latter from the payload */
+    uint16_t frame_bytes, wire_bytes;
+    uint16_t tail;
+    uint8_t opcode, tos;
+    bool stamped;
+    uint64_t wire_ps;
+    struct icrc_patch psn_patch, stamp_patches[2];
+};
+
+/* The headers of what an emulated end sends, through its port's gateway if it has one. */
+struct roce_path shapes_path(const struct control *control, uint32_t flow, enum side from);
+
+/* For a READ group these are the responses, and only the middle one has images. */
+int shapes_open(struct shape shapes[PLACES], const struct control *control, uint32_t lane,
+                const struct plan_group *group, const uint8_t *pattern, struct error *err);
+void shapes_close(struct shape shapes[PLACES]);
+
+static inline void store_be32(uint8_t *at, uint32_t value)
+{
+    uint32_t stored = htobe32(value);
+
+    memcpy(at, &stored, sizeof(stored));
+}
+
+/* Completes the frame around `payload` for the group's `nth` flow. */
+static inline void shape_write(const struct shape *shape, uint8_t *payload, uint32_t nth,
+                               uint32_t psn_word, uint8_t tos, uint64_t time_ns)
+{
+    const uint8_t *image = shape->images + (size_t)nth * shape->image_bytes;
+    uint32_t icrc;
+
+    memcpy(&icrc, image, sizeof(icrc));
+    memcpy(payload - shape->image_bytes, image, SHAPE_LINE_BYTES);
+    if (shape->image_bytes > SHAPE_LINE_BYTES)
+        memcpy(payload - SHAPE_LINE_BYTES, image + SHAPE_LINE_BYTES, SHAPE_LINE_BYTES);
+    store_be32(payload - shape->psn_back, psn_word);
+    icrc ^= icrc_patch_delta(&shape->psn_patch, psn_word);
+    if (unlikely(tos != shape->tos))
+        roce_set_tos(payload - shape->header_bytes + shape->ip_offset, tos);
+    if (shape->stamped) {
+        uint32_t high = (uint32_t)(time_ns >> 32), low = (uint32_t)time_ns;
+
+        store_be32(payload + shape->payload_bytes - 8, high);
+        store_be32(payload + shape->payload_bytes - 4, low);
+        icrc ^= icrc_patch_delta(&shape->stamp_patches[0], high) ^
+                icrc_patch_delta(&shape->stamp_patches[1], low);
+    }
+    icrc_store(payload + shape->icrc_offset, icrc);
+}

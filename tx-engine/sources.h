@@ -1,0 +1,34 @@
+/* The engine's sources. Each _open adds its own, if the plan needs any, and returns 0 or -ENOMEM.
+ */
+#pragma once
+
+#include "common/shm/lane_event.h"
+#include "tx-engine/engine.h"
+
+/* inbox.c: rx's events, and our hosts' announcements. */
+int inbox_open(struct engine *engine);
+void inbox_announce(struct engine *engine);
+/* Looks for events that act before turn.until_ps; returns the time of the first, even if later. */
+uint64_t inbox_refresh(struct engine *engine);
+
+/* streams.c: continuous load, and the phases that change it. */
+int streams_open(struct engine *engine);
+/* A flow's requester may be able to send again. */
+void streams_wake(struct engine *engine, uint32_t flow, uint64_t time_ps);
+
+/* sequence.c: explicit packets. */
+int sequence_open(struct engine *engine);
+
+/* timed_cnps.c: rules that run by the clock. */
+int timed_cnps_open(struct engine *engine);
+
+/* reads.c: READ responses. */
+int reads_open(struct engine *engine);
+void reads_accept(struct engine *engine, const struct lane_event *event);
+
+/* timers.c: the requesters' timeouts, and what follows from any change of their state. */
+int timers_open(struct engine *engine);
+void timers_note(struct engine *engine, uint32_t flow, bool had_failed, uint64_t time_ps);
+
+/* emit.c: packets that a rule has kept back. */
+int kept_open(struct engine *engine);

@@ -1,0 +1,249 @@
+/* Continuous load: a group's QPs on one port take turns at the group's rate. */
+#include <errno.h>
+
+#include "common/util/random.h"
+#include "tx-engine/emit.h"
+#include "tx-engine/sources.h"
+
+#define CATCH_UP_PACKETS 64 /* after a hold-up, at most so many leave faster than the rate */
+#define RANDOM_JITTER UINT64_C(0x300000000)
+
+struct stream {
+    struct source source;
+    const struct plan_group *group;
+    const struct shape *shapes;
+    uint64_t start_ps, next_ps, stop_ps;
+    uint64_t gap_ps[PLACES];        /* after a packet at that place; all 0 while silent */
+    uint32_t senders, first_sender; /* of the group's, those on this port and lane */
+    uint8_t tos;
+    struct random random;
+    uint32_t head, tail, mask;
+    uint32_t ready[]; /* a ring of QPs, counted within the group */
+};
+
+static void note_due(struct stream *stream)
+{
+    bool active = stream->head != stream->tail && stream->gap_ps[PLACE_FIRST] &&
+                  stream->next_ps < stream->stop_ps;
+
+    stream->source.due_ps = active ? stream->next_ps : TIME_NEVER;
+}
+
+/* A READ request stands for all the responses that it asks for. */
+static uint64_t load_bytes(const struct stream *stream, enum place place)
+{
+    const struct shape *shapes = stream->shapes;
+    uint64_t packets = stream->group->message_packets;
+
+    if (stream->group->conf.verb != ROCE_VERB_READ || packets == 1)
+        return shapes[place].wire_bytes;
+    return shapes[PLACE_FIRST].wire_bytes + (packets - 2) * shapes[PLACE_MIDDLE].wire_bytes +
+           shapes[PLACE_LAST].wire_bytes;
+}
+
+static void set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps)
+{
+    double share = (double)stream->senders / stream->group->conf.senders;
+    bool was_silent = !stream->gap_ps[PLACE_FIRST];
+
+    for (enum place place = PLACE_FIRST; place < PLACES; place++) {
+        double gap_ps = (double)load_bytes(stream, place) * 8e12 / ((double)group_bps * share);
+
+        stream->gap_ps[place] =
+            group_bps ? max_u64((uint64_t)((gap_ps < 1e17 ? gap_ps : 1e17) + 0.5), 1) : 0;
+    }
+    uint64_t gap_ps = stream->gap_ps[PLACE_MIDDLE];
+
+    /* The group's streams on other ports and lanes fall between this one's packets. */
+    if (was_silent)
+        stream->next_ps = max_u64(stream->next_ps, from_ps) +
+                          gap_ps / stream->group->conf.senders * stream->first_sender;
+    else if (stream->next_ps > from_ps + gap_ps && stream->next_ps > stream->start_ps + gap_ps)
+        stream->next_ps = max_u64(from_ps, stream->start_ps) + gap_ps;
+    else
+        stream->next_ps = max_u64(stream->next_ps, from_ps);
+    note_due(stream);
+}
+
+static inline void advance(struct stream *stream, enum place place, uint64_t at_ps)
+{
+    uint64_t gap_ps = stream->gap_ps[place];
+
+    if (unlikely(at_ps > stream->next_ps + CATCH_UP_PACKETS * stream->gap_ps[PLACE_MIDDLE]))
+        stream->next_ps = at_ps - CATCH_UP_PACKETS * stream->gap_ps[PLACE_MIDDLE];
+    if (unlikely(stream->group->conf.jitter > 0))
+        gap_ps = (uint64_t)((double)gap_ps * (1 + stream->group->conf.jitter *
+                                                      (2 * random_unit(&stream->random) - 1)));
+    stream->next_ps += gap_ps;
+}
+
+static inline enum place emit_plain(struct engine *engine, struct stream *stream, uint32_t nth,
+                                    struct requester *qp, struct departure departure)
+{
+    struct request request = requester_take(qp, stream->group, departure.at_ps / PS_PER_NS);
+
+    emit_shaped(engine, stream->source.wire, &stream->shapes[request.place], nth,
+                (struct record){ .flow = stream->group->first_flow + nth,
+                                 .psn = psn_add(qp->first_psn, request.seq),
+                                 .tos = stream->tos,
+                                 .flags = request.ack_req ? RECORD_ACK_REQ : 0 },
+                departure);
+    return request.place;
+}
+
+static void serve_stream(struct engine *engine, struct source *source, struct departure departure,
+                         uint64_t bound_ps)
+{
+    struct stream *stream = (struct stream *)source;
+    struct requester *qps = &engine->requesters[stream->group->first_flow];
+    /* Rules may give another source work at once, so they allow one packet a turn. */
+    bool plain = !engine->tamper && stream->group->conf.verb != ROCE_VERB_READ;
+
+    bound_ps = plain ? min_u64(bound_ps, stream->stop_ps) : 0;
+    do {
+        uint32_t nth = stream->ready[stream->head++ & stream->mask];
+        struct requester *qp = &qps[nth];
+
+        if (likely(requester_can_send(qp)))
+            advance(stream,
+                    plain ? emit_plain(engine, stream, nth, qp, departure)
+                          : emit_request(engine, stream->group->first_flow + nth, stream->tos,
+                                         departure),
+                    departure.at_ps);
+        if (likely(requester_can_send(qp)))
+            stream->ready[stream->tail++ & stream->mask] = nth;
+        else
+            qp->queued = false;
+    } while (stream->head != stream->tail &&
+             max_u64(stream->next_ps, source->wire->free_ps) < bound_ps &&
+             pacer_admit(&engine->turn, source->wire, stream->next_ps, &departure));
+    note_due(stream);
+}
+
+static void enqueue(struct engine *engine, struct stream *stream, uint32_t flow)
+{
+    engine->requesters[flow].queued = true;
+    stream->ready[stream->tail++ & stream->mask] = flow - stream->group->first_flow;
+}
+
+static struct stream **stream_of(struct engine *engine, uint32_t flow)
+{
+    const struct plan_flow *f = &engine->plan->flows[flow];
+
+    return &engine->streams[f->group][f->end[SIDE_REQUESTER].device];
+}
+
+void streams_wake(struct engine *engine, uint32_t flow, uint64_t time_ps)
+{
+    const struct requester *qp = &engine->requesters[flow];
+    struct stream *stream = *stream_of(engine, flow);
+
+    if (!stream || qp->queued || !requester_can_send(qp))
+        return;
+    if (stream->head == stream->tail)
+        stream->next_ps = max_u64(stream->next_ps, time_ps);
+    enqueue(engine, stream, flow);
+    note_due(stream);
+}
+
+static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t sender)
+{
+    const struct plan_group *group = engine_group(engine, flow);
+    uint32_t places = rte_align32pow2(group->flow_count);
+    struct stream *stream =
+        engine_add_source(engine, sizeof(*stream) + places * sizeof(stream->ready[0]),
+                          &(struct source){ .wire = engine_wire(engine, flow, SIDE_REQUESTER),
+                                            .stimulus = true,
+                                            .serve = serve_stream });
+
+    if (!stream)
+        return NULL;
+    stream->group = group;
+    stream->shapes = engine->shapes[engine->plan->flows[flow].group];
+    stream->mask = places - 1;
+    stream->first_sender = sender;
+    stream->tos = stream->shapes[PLACE_FIRST].tos;
+    stream->next_ps = stream->start_ps = engine_time_ps(engine, group->conf.start_ns);
+    stream->stop_ps = engine_time_ps(engine, group->conf.stop_ns);
+    stream->random = random_stream(engine->plan->seed, RANDOM_JITTER + flow);
+    return stream;
+}
+
+/* Senders alternate packet by packet, and so do each one's QPs. */
+static int open_group(struct engine *engine, uint32_t g)
+{
+    const struct plan_group *group = &engine->plan->groups[g];
+    uint32_t senders = group->conf.senders;
+
+    for (uint32_t i = 0; i < group->flow_count; i++) {
+        uint32_t flow = group->first_flow + i % senders * group->conf.qps + i / senders;
+
+        if (!engine_owns(engine, flow, SIDE_REQUESTER))
+            continue;
+
+        struct stream **stream = stream_of(engine, flow);
+
+        if (!*stream)
+            *stream = add_stream(engine, flow, i % senders);
+        if (!*stream)
+            return -ENOMEM;
+        (*stream)->senders += i < senders;
+        enqueue(engine, *stream, flow);
+    }
+    for (uint32_t port = 0; port < engine->wire_count; port++)
+        if (engine->streams[g][port])
+            set_rate(engine->streams[g][port], group->rate_bps, 0);
+    return 0;
+}
+
+struct phases {
+    struct source source;
+    uint32_t next;
+};
+
+static void apply_phase(struct stream *stream, const struct plan_phase *phase, uint64_t at_ps)
+{
+    if (phase->has_rate)
+        set_rate(stream, phase->rate_bps, at_ps);
+    if (phase->ecn >= 0)
+        stream->tos = roce_tos(stream->group->conf.dscp, (uint32_t)phase->ecn);
+}
+
+static void note_phase(const struct engine *engine, struct phases *phases)
+{
+    const struct plan *plan = engine->plan;
+
+    phases->source.due_ps = phases->next < plan->phase_count
+                                ? engine_time_ps(engine, plan->phases[phases->next].at_ns)
+                                : TIME_NEVER;
+}
+
+static void serve_phase(struct engine *engine, struct source *source, struct departure departure,
+                        uint64_t bound_ps)
+{
+    struct phases *phases = (struct phases *)source;
+    const struct plan_phase *phase = &engine->plan->phases[phases->next++];
+
+    (void)departure;
+    (void)bound_ps;
+    for (uint32_t g = 0; g < engine->plan->group_count; g++)
+        for (uint32_t port = 0; port < engine->wire_count; port++)
+            if (plan_selects_group(phase->group, g) && engine->streams[g][port])
+                apply_phase(engine->streams[g][port], phase, source->due_ps);
+    note_phase(engine, phases);
+}
+
+int streams_open(struct engine *engine)
+{
+    struct phases *phases = engine_add_source(
+        engine, sizeof(*phases), &(struct source){ .stimulus = true, .serve = serve_phase });
+    int rc = 0;
+
+    if (!phases)
+        return -ENOMEM;
+    note_phase(engine, phases);
+    for (uint32_t g = 0; !rc && g < engine->plan->group_count; g++)
+        if (!engine->plan->groups[g].sequenced)
+            rc = open_group(engine, g);
+    return rc;
+}

@@ -1,0 +1,64 @@
+/*
+ * A TX queue's pinned frames. Each keeps the trial's payload at a fixed offset; headers are written
+ * backwards from there. One is sent at refcount 2, and is free again once the port has made that 1.
+ */
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include "common/shm/control.h"
+
+#define TEMPLATE_PAYLOAD_OFFSET ROCE_HEADERS_MAX
+
+struct templates {
+    struct rte_mbuf **frames;
+    const uint8_t *pattern; /* the payload, with room for a tail after the largest */
+    uint32_t next;
+    /* The payload length for which each one's tail (stamp, pad, ICRC) is laid out; see below. */
+    uint16_t tails[TX_TEMPLATES];
+};
+
+#define TEMPLATE_TAIL_BYTES 16U
+#define TEMPLATE_PATTERN_BYTES (ROCE_MTU_MAX + TEMPLATE_TAIL_BYTES)
+
+static inline uint16_t templates_tail(uint32_t payload_bytes, bool stamped)
+{
+    return (uint16_t)(payload_bytes << 1 | stamped);
+}
+
+void templates_fill(struct templates *templates, const uint8_t *pattern, uint32_t mtu_bytes);
+
+/* Puts the payload back where the old tail lay, and zeroes the new one's pad. */
+void templates_move_tail(struct templates *templates, uint16_t tail);
+
+static inline struct rte_mbuf *templates_head(const struct templates *templates)
+{
+    return templates->frames[templates->next];
+}
+
+static inline bool templates_ready(const struct templates *templates)
+{
+    return rte_mbuf_refcnt_read(templates_head(templates)) == 1;
+}
+
+/* The next template's payload, fit to end in that tail. */
+static inline uint8_t *templates_payload(struct templates *templates, uint16_t tail)
+{
+    if (unlikely(templates->tails[templates->next] != tail))
+        templates_move_tail(templates, tail);
+    return (uint8_t *)templates_head(templates)->buf_addr + TEMPLATE_PAYLOAD_OFFSET;
+}
+
+/* Hands out the next template as the frame that lies at `offset`. */
+static inline struct rte_mbuf *templates_take(struct templates *templates, uint32_t offset,
+                                              uint32_t frame_bytes)
+{
+    struct rte_mbuf *frame = templates_head(templates);
+
+    templates->next = (templates->next + 1) % TX_TEMPLATES;
+    frame->data_off = (uint16_t)offset;
+    frame->data_len = (uint16_t)frame_bytes;
+    frame->pkt_len = frame_bytes;
+    rte_mbuf_refcnt_set(frame, 2);
+    return frame;
+}

@@ -1,0 +1,92 @@
+/* CNPs by the clock: at each of a rule's times, one to every QP that it selects. */
+#include <errno.h>
+
+#include "common/util/random.h"
+#include "tx-engine/emit.h"
+#include "tx-engine/sources.h"
+
+#define RANDOM_TIMED UINT64_C(0x400000000)
+
+struct timed_cnps {
+    struct source source;
+    const struct plan_rule *rule;
+    struct random random;
+    uint64_t tick; /* which of the rule's times */
+    uint32_t next, flow_count;
+    uint32_t flows[];
+};
+
+static void note_due(struct engine *engine, struct timed_cnps *cnps)
+{
+    const struct plan_rule *rule = cnps->rule;
+    const uint64_t *times_ns = &engine->plan->times_ns[rule->first_time];
+    uint64_t at_ns = TIME_NEVER;
+
+    while (cnps->tick < rule->time_count && times_ns[cnps->tick] < rule->from_ns)
+        cnps->tick++;
+    if (cnps->tick < rule->time_count)
+        at_ns = times_ns[cnps->tick];
+    else if (!rule->time_count)
+        at_ns = rule->from_ns + cnps->tick * rule->period_ns;
+    if (at_ns >= rule->until_ns || (rule->limit && cnps->tick >= rule->limit))
+        at_ns = TIME_NEVER;
+    cnps->source.due_ps = engine_time_ps(engine, at_ns);
+    cnps->source.wire = engine_wire(engine, cnps->flows[cnps->next], SIDE_RESPONDER);
+}
+
+static void serve_cnp(struct engine *engine, struct source *source, struct departure departure,
+                      uint64_t bound_ps)
+{
+    struct timed_cnps *cnps = (struct timed_cnps *)source;
+
+    (void)bound_ps;
+    if (random_unit(&cnps->random) < cnps->rule->probability)
+        emit_cnp(engine, cnps->flows[cnps->next], departure);
+    if (++cnps->next == cnps->flow_count) {
+        cnps->next = 0;
+        cnps->tick++;
+    }
+    note_due(engine, cnps);
+}
+
+/* Counts the rule's flows on this lane, and lists them if `flows` is given. */
+static uint32_t select_flows(const struct engine *engine, const struct plan_rule *rule,
+                             uint32_t *flows)
+{
+    uint32_t count = 0;
+
+    for (uint32_t f = 0; f < engine->plan->flow_count; f++) {
+        if (!plan_selects_group(rule->group, engine->plan->flows[f].group) ||
+            (rule->flow != CONFIG_ANY && rule->flow != f - engine_group(engine, f)->first_flow) ||
+            !engine_owns(engine, f, SIDE_RESPONDER))
+            continue;
+        if (flows)
+            flows[count] = f;
+        count++;
+    }
+    return count;
+}
+
+int timed_cnps_open(struct engine *engine)
+{
+    for (uint32_t r = 0; r < engine->plan->rule_count; r++) {
+        const struct plan_rule *rule = &engine->plan->rules[r];
+        uint32_t count = plan_rule_is_timed(rule) ? select_flows(engine, rule, NULL) : 0;
+
+        if (!count)
+            continue;
+
+        struct timed_cnps *cnps =
+            engine_add_source(engine, sizeof(*cnps) + count * sizeof(cnps->flows[0]),
+                              &(struct source){ .stimulus = true, .serve = serve_cnp });
+
+        if (!cnps)
+            return -ENOMEM;
+        cnps->rule = rule;
+        cnps->flow_count = select_flows(engine, rule, cnps->flows);
+        cnps->random = random_stream(
+            engine->plan->seed, RANDOM_TIMED + (uint64_t)r * SCENARIO_QPS_MAX + cnps->flows[0]);
+        note_due(engine, cnps);
+    }
+    return 0;
+}

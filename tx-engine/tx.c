@@ -1,0 +1,105 @@
+/* The stage: an engine for each trial prepares batches, and the sender sends them. */
+#include "tx-engine/tx.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include <rte_ring_elem.h>
+
+#include "common/shm/lane_event.h"
+#include "tx-engine/engine.h"
+#include "tx-engine/send.h"
+
+struct tx {
+    struct engine *engine; /* NULL between trials */
+    struct sender *sender;
+};
+
+/* Returns 1 if it submitted a batch, or has to wait for room for one. */
+static int prepare_batch(struct stage *stage, uint64_t now_ns, uint64_t until_ns)
+{
+    struct tx *tx = stage->self;
+    struct batch *batch = sender_reserve(tx->sender);
+
+    if (!batch) {
+        sender_settle(tx->sender);
+        return 1;
+    }
+    stage->wake_ns = engine_prepare(tx->engine, batch, now_ns, until_ns);
+    if (batch_is_empty(batch))
+        return 0;
+    sender_submit(tx->sender);
+    return 1;
+}
+
+static int tx_poll(struct stage *stage, struct window window, struct error *err)
+{
+    const struct control *control = stage->control;
+    struct tx *tx = stage->self;
+
+    (void)err;
+    if (!tx->engine || !stage_may_send(stage, window.now_ns))
+        return 0;
+    if (!control->virtual_time)
+        return prepare_batch(stage, window.now_ns, window.until_ns + control->tester.lead_ns);
+    while (prepare_batch(stage, window.now_ns, window.until_ns) && stage->wake_ns < window.until_ns)
+        continue;
+    sender_settle(tx->sender);
+    return 0;
+}
+
+/* rx adds none after it has drained, and that was before this trial was loaded. */
+static void forget_events(struct stage *stage)
+{
+    struct lane_event event;
+
+    while (!rte_ring_sc_dequeue_elem(stage->control->events[stage->lane], &event, sizeof(event)))
+        continue;
+}
+
+static int tx_enter(struct stage *stage, enum phase phase, struct error *err)
+{
+    struct tx *tx = stage->self;
+
+    if (phase == PHASE_LOAD || phase == PHASE_DRAIN) {
+        sender_settle(tx->sender);
+        engine_close(tx->engine);
+        tx->engine = NULL;
+    }
+    if (phase == PHASE_LOAD) {
+        forget_events(stage);
+        return engine_open(stage, &tx->engine, err);
+    }
+    if (phase == PHASE_CONNECT && tx->engine)
+        return engine_connect(tx->engine, err);
+    if (phase == PHASE_RUN && tx->engine)
+        return engine_start(tx->engine, err);
+    return 0;
+}
+
+static int tx_attach(struct stage *stage, struct error *err)
+{
+    struct tx *tx = stage->self = calloc(1, sizeof(*tx));
+
+    return tx ? sender_open(stage, &tx->sender, err) : error_set(err, -ENOMEM, "out of memory");
+}
+
+static void tx_detach(struct stage *stage)
+{
+    struct tx *tx = stage->self;
+
+    if (!tx)
+        return;
+    sender_close(tx->sender);
+    engine_close(tx->engine);
+    free(tx);
+}
+
+const struct stage_ops tx_stage = {
+    .name = "tx",
+    .kind = STAGE_TX,
+    .attach = tx_attach,
+    .enter = tx_enter,
+    .poll = tx_poll,
+    .detach = tx_detach,
+};
