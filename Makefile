@@ -17,7 +17,8 @@ BASE_PKGS := libconfig jansson libisal hdf5 libpcap cminpack zlib
 BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -DANYTEST_VERSION='"$(VERSION)"' \
 	-DDYGRAPHS_DIR='"$(DYGRAPHS)"' $(call pkg_cflags,$(BASE_PKGS))
 BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) -lm -pthread
-DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk)
+# rte_cycles.h comes first so that its NS_PER_S, an int, never replaces ours.
+DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk) -include rte_cycles.h
 DPDK_LIBS := $(call pkg_libs,libdpdk liburing libibverbs) -lrte_net_ring
 
 sources = $(filter-out %/main.c,$(wildcard $(addsuffix /*.c,$(1))))
