@@ -4,8 +4,8 @@
 
 #include "common/config/key.h"
 
-#define DELAY_RANGE .max = 3600 * NS_PER_S
-#define PERIOD_RANGE .min = 1, .max = 3600 * NS_PER_S
+#define DELAY_RANGE .max = (3600 * NS_PER_S)
+#define PERIOD_RANGE .min = 1, .max = (3600 * NS_PER_S)
 #define RATE_RANGE .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS
 
 /* clang-format off */

@@ -262,6 +262,8 @@ static int take_separator(struct mender *m)
 
     if (m->after_string && quote_family(m->at))
         return copy_string(m); /* libconfig joins them */
+    if (!in_list(m) && !m->after_string && *m->at == '=' && m->line > m->key_line)
+        return lacks_value(m); /* what passed for its value is the next key */
     if (in_list(m) && !separated)
         return unexpected(m, "a list takes values or { groups } with commas between, and ends "
                              "with its bracket");

@@ -33,10 +33,12 @@ static size_t edit_distance(const char *a, const char *b)
 
 static size_t cost_of(const char *wanted, const char *candidate)
 {
-    size_t distance = edit_distance(wanted, candidate);
     size_t shorter = min_u64(strlen(wanted), strlen(candidate));
+    size_t excess = max_u64(strlen(wanted), strlen(candidate)) - shorter;
+    size_t allowed = min_u64(shorter / 4 + 1, 4);
+    size_t distance = excess > allowed ? excess : edit_distance(wanted, candidate);
 
-    if (distance <= min_u64(shorter / 4 + 1, 4) && distance < shorter)
+    if (distance <= allowed && distance < shorter)
         return 4 * distance;
     /* Cut short, or with something added: "cnp_int", "duration_ns". */
     if (shorter >= 3 && (strcasestr(candidate, wanted) || strcasestr(wanted, candidate)))

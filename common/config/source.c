@@ -19,8 +19,8 @@ static size_t stem_length(const char *name)
 {
     size_t length = strlen(name), suffix = strlen(SUFFIX);
 
-    return length > suffix && strcmp(name + length - suffix, SUFFIX) == 0 ? length - suffix
-                                                                          : length;
+    return length > suffix && strcasecmp(name + length - suffix, SUFFIX) == 0 ? length - suffix
+                                                                              : length;
 }
 
 static void set_name(char name[CONFIG_TEXT_MAX], const char *file)

@@ -18,6 +18,7 @@ static void bad_syntax_is_placed(void **state)
         { MINIMAL "};", ":3: syntax error at `};`; nothing is open" },
         { MINIMAL "seed = ;", ":3: syntax error: `seed` has no value" },
         { MINIMAL "seed\n\n", ":3: syntax error: `seed` has no value" },
+        { MINIMAL "seed =\nmtu = 256;", ":3: syntax error: `seed` has no value" },
         { MINIMAL "seed = 1,000;", ":3: syntax error at `000;`; write numbers" },
         { MINIMAL "\"seed\": 1", "no quotes around the key" },
         { MINIMAL "measures = [a,,b];", ":3: syntax error" },

@@ -51,6 +51,7 @@ static void names_resolve(void **state)
     put("null.cfg", "base = \"null\"; link.vlan = 7;");
     assert_int_equal(LOAD(.testbed.file = "null")->testbed.link.vlan, 7);
     assert_string_equal(LOAD(.scenario.file = put("lab/\xff.cfg", MINIMAL))->scenario.name, "?");
+    assert_string_equal(LOAD(.scenario.file = put("A.CFG", MINIMAL))->scenario.name, "A");
     REFUSED("modle: no such file or shipped testbed; did you mean model?", .testbed.file = "modle");
     REFUSED("./x.cfg: no such file or shipped scenario", .scenario.file = "./x.cfg");
     REFUSED("lab is a directory", .scenario.file = "lab");
