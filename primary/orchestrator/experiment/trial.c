@@ -101,10 +101,11 @@ static int start_together(struct trial *trial, const struct host_clock *clocks, 
     int rc = choose_start(trial, clocks, &start_ns, err);
 
     for (size_t i = 0; !rc && i < fleet->count; i++) {
-        json_int_t its_start_ns = (json_int_t)(start_ns + clocks[i].offset_ns);
+        uint64_t its_start_ns = start_ns + clocks[i].offset_ns;
 
-        rc = remote_ask(&fleet->hosts[i],
-                        json_pack("{sssI}", "op", "run", "start_ns", its_start_ns), err);
+        rc =
+            remote_ask(&fleet->hosts[i],
+                       json_pack("{sssI}", "op", "run", "start_ns", (json_int_t)its_start_ns), err);
     }
     trial->start_ns = start_ns + clocks[0].offset_ns;
     return rc ? rc : fleet_gather(fleet, "run", err);

@@ -13,7 +13,7 @@
 
 #define START_S 120 /* the lab's guest is emulated, and may share its core */
 #define TICK_MS 20
-#define EXIT_NO_HUGEPAGES 4
+#define DYING_NS (200 * NS_PER_MS)
 
 struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *context)
 {
@@ -92,10 +92,12 @@ int pipeline_ask(struct pipeline *pipeline, json_t *request, json_t **answer, st
         error_prefix(err, "the primary");
         return children_blame(pipeline, err);
     }
-    if (message_flag(*answer, "ok"))
+    if (message_flag(*answer, "ok")) {
         rc = check_stages(pipeline, *answer, err);
-    else
+    } else {
+        sleep_ns(DYING_NS); /* the cause may be a death, which tells more once it can be reaped */
         rc = pipeline_check(pipeline, err);
+    }
     if (rc) {
         json_decref(*answer);
         *answer = NULL;

@@ -1,0 +1,234 @@
+"""However a run ends, it leaves a readable trace and nothing else."""
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+import h5py
+import pytest
+
+from harness import BIN, TIMEOUT, Run, anytest, set_flags
+from tree import Tree
+
+SCENARIO = "np/cnp-line-rate"
+ENDLESS = {"duration": "1h", "flows.rate": "1Gbps"}
+MARK = "ANYTEST_TEST_RUN"
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + TIMEOUT / 5
+    while not condition():
+        assert time.monotonic() < deadline, what()
+        time.sleep(0.01)
+
+
+class Going:
+    """A run in the background. Its processes are known by a mark in their environment."""
+
+    def __init__(self, folder, sets, testbed="model", program=BIN / "anytest", **options):
+        self.name = f"test-{uuid.uuid4().hex[:12]}"
+        self.run = Run(folder / "out")
+        self.scratch = folder / "tmp"
+        self.scratch.mkdir()
+        self.process = subprocess.Popen(
+            [program, "run", SCENARIO, "--testbed", testbed, *set_flags(sets), "--name",
+             self.name, "-o", self.run.folder],
+            env={**os.environ, MARK: self.name, "TMPDIR": str(self.scratch)},
+            start_new_session=True, text=True,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options})
+
+    def processes(self):
+        found = {}
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if f"{MARK}={self.name}".encode() in (entry / "environ").read_bytes():
+                    words = (entry / "cmdline").read_text().split("\0")
+                    found[int(entry.name)] = " ".join([Path(words[0]).name, *words[1:2]])
+        return found
+
+    def pid(self, program):
+        [pid] = [pid for pid, words in self.processes().items() if words.startswith(program)]
+        return pid
+
+    def files(self):
+        mounts = [line.split()[1] for line in Path("/proc/mounts").read_text().splitlines()
+                  if line.split()[2] == "hugetlbfs"]
+        bases = [os.environ.get("RUNTIME_DIRECTORY"), os.environ.get("XDG_RUNTIME_DIR"),
+                 "/var/run", "/tmp"]
+        folders = mounts + [f"{base}/dpdk" for base in bases if base]
+        return [path for folder in folders if os.access(folder, os.R_OK)
+                for path in Path(folder).glob(f"anytest-{self.name}*")]
+
+    def leftovers(self):
+        return [*self.processes().values(), *self.files(), *self.scratch.iterdir()]
+
+    def is_sending(self):
+        assert self.process.poll() is None, self.process.communicate()
+        with contextlib.suppress(OSError):
+            streams = self.run.folder.glob("streams/*tx0.h5")
+            return self.run.trials() and any(len(self.run.records(path.stem)) for path in streams)
+
+    def await_traffic(self):
+        wait_for(self.is_sending, lambda: "no traffic")
+        assert self.files()
+        return self
+
+    def finish(self, *statuses):
+        """Waits for the orchestrator, which must have tidied up by then. Returns its errors."""
+        output, errors = self.process.communicate(timeout=TIMEOUT)
+        assert self.process.returncode in statuses, f"{output}\n{errors}"
+        assert not self.leftovers()
+        return errors
+
+    def await_tidy(self):
+        wait_for(lambda: not self.leftovers(), self.leftovers)
+
+    def about(self):
+        with h5py.File(self.run.folder / "trace.h5", "r") as file:
+            return json.loads(file["run"][()])
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start_one(sets, **options):
+        started.append(Going(tmp_path, sets, **options))
+        return started[-1]
+
+    yield start_one
+    for going in started:
+        for pid in going.processes():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        going.process.wait()
+
+
+@pytest.mark.parametrize("mode", ["processes", "solo"])
+def test_a_finished_run_leaves_nothing(start, mode):
+    going = start({"duration": "1ms", "tester.mode": mode})
+    going.finish(0)
+    assert [host["mode"] for host in going.about()["hosts"]] == [mode]
+    assert not going.about()["interrupted"]
+
+
+@pytest.mark.parametrize("sent, testbed", [(signal.SIGINT, "model"), (signal.SIGINT, "null"),
+                                           (signal.SIGTERM, "model"), (signal.SIGHUP, "model")])
+def test_a_request_to_stop_keeps_the_trace_and_analyzes_it(start, sent, testbed):
+    going = start(ENDLESS, testbed=testbed).await_traffic()
+    os.killpg(going.process.pid, sent)
+    going.finish(0, 3)
+    [trial] = going.run.trials()
+    assert going.about()["interrupted"] and "error" not in going.about() and trial["complete"]
+    for stream in trial["hosts"][0]["streams"]:
+        assert len(going.run.records(stream["name"])) == stream["end_row"]
+    assert going.run.result["packets"]["roce"] > 0
+
+
+def test_a_second_ctrl_c_does_not_wait_for_a_hung_stage(start):
+    going = start(ENDLESS).await_traffic()
+    os.kill(going.pid("anytest-primary"), signal.SIGSTOP)
+
+    def press_again():
+        going.process.send_signal(signal.SIGINT)
+        return going.process.poll() is not None
+
+    wait_for(press_again, lambda: "it did not hurry")
+    assert "anytest analyze" in going.finish(3)
+    assert going.about()["interrupted"]
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
+def test_an_end_during_start_up_leaves_nothing(start, sent):
+    going = start(ENDLESS)
+    wait_for(going.files, lambda: "no primary")
+    os.killpg(going.process.pid, sent)
+    going.await_tidy()
+    going.finish(-sent if sent == signal.SIGKILL else 3, 0)
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_a_killed_orchestrator_leaves_nothing_but_a_trace(start, kill):
+    going = start(ENDLESS).await_traffic()
+    kill(going.process.pid, signal.SIGKILL)
+    going.await_tidy()
+    assert not going.run.trials()[0]["complete"]
+    result = json.loads(anytest("analyze", going.run.folder, "--json").stdout)
+    assert result["packets"]["roce"] > 0
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
+def test_an_end_while_the_lab_boots_removes_its_folder(start, tmp_path, sent):
+    tree = Tree(tmp_path, {"scripts/lab": 'mkdir "$2/$1" && cat >"$2/$1/input"'})
+    going = start({}, testbed="lab", program=tree.bin / "anytest")
+    wait_for(lambda: len(list(going.scratch.glob("*/*/input"))) == 2, going.leftovers)
+    os.killpg(going.process.pid, sent)
+    going.await_tidy()
+
+
+@pytest.mark.parametrize("program, named", [
+    ("anytest host", "`anytest host`"), ("anytest-primary", "primary"), ("anytest-tx", "tx0"),
+    ("anytest-rx", "rx0"), ("anytest-verbs", "verbs"), ("anytest-logger", "logger")])
+def test_a_killed_process_is_named_and_ends_the_run(start, program, named):
+    going = start(ENDLESS).await_traffic()
+    os.kill(going.pid(program), signal.SIGKILL)
+    assert f"{named} was killed by SIGKILL" in going.finish(3)
+    assert named in going.about()["error"]
+    assert len(going.run.records("model-tx0")) > 0
+    assert not going.run.result["valid"]
+
+
+def test_a_terminated_host_says_so(start):
+    going = start(ENDLESS).await_traffic()
+    os.kill(going.pid("anytest host"), signal.SIGTERM)
+    assert "stopped by SIGTERM" in going.finish(3)
+
+
+def test_the_next_run_sweeps_up_when_nobody_was_left_to(start, tmp_path):
+    going = start(ENDLESS).await_traffic()
+    host = going.pid("anytest host")
+    os.kill(host, signal.SIGSTOP)
+    going.process.kill()
+    os.kill(host, signal.SIGKILL)
+    wait_for(lambda: not going.processes(), going.processes)
+
+    def swept():
+        anytest("run", SCENARIO, "--set", "duration=1ms", status=0, cwd=tmp_path)
+        return not going.files()
+
+    wait_for(swept, going.files)
+
+
+def test_a_reader_that_has_gone_costs_nothing(start):
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    going = start({"duration": "1ms"}, stdout=write_end, stderr=write_end)
+    os.close(write_end)
+    going.finish(0, 3)
+    assert going.run.result["valid"] and (going.run.folder / "report.html").exists()
+
+
+def test_closed_standard_descriptors_cost_nothing(start):
+    going = start({"duration": "1ms"}, preexec_fn=lambda: os.closerange(0, 3))
+    going.finish(0)
+    assert going.run.result["valid"]
+
+
+def test_a_name_in_use_is_refused_and_its_owner_goes_on(start, tmp_path):
+    going = start(ENDLESS, testbed="null").await_traffic()
+    refused = anytest("run", SCENARIO, "--name", going.name, "-o", tmp_path / "second", status=2)
+    assert going.name in refused.stderr and not (tmp_path / "second").exists()
+    going.await_traffic().process.terminate()
+    going.finish(0, 3)
+    assert "error" not in going.about()
+
+
+@pytest.mark.parametrize("first, said", [({"op": "status"}, "must be `start`"),
+                                         ({"op": "start", "version": "0.0"}, "same version")])
+def test_a_host_refuses_a_wrong_start(first, said):
+    done = anytest("host", input=json.dumps(first) + "\n", status=3)
+    assert said in json.loads(done.stdout)["error"]
