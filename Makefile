@@ -51,6 +51,10 @@ $(BUILD)/obj/%.o: %.c
 	@echo "  CC  $<"
 	@$(CC) $(call flags_for,$<) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
+# The report's page is embedded with .incbin, which -MMD does not see.
+$(BUILD)/obj/analyzer/report/html.o: $(filter-out %.c %.h,$(wildcard analyzer/report/*)) \
+	$(wildcard $(DYGRAPHS)/dygraph.min.js $(DYGRAPHS)/dygraph.min.css)
+
 define part_rule
 $(call archives,$(1)): $(call objects,$(call sources,$(DIRS_$(1))))
 	@mkdir -p $$(@D)

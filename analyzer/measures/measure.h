@@ -1,0 +1,32 @@
+/* A measure reads records once and writes results. To add one, write its file and list it. */
+#pragma once
+
+#include "analyzer/result/chart.h"
+#include "analyzer/source/channel.h"
+#include "analyzer/trust/invariant.h"
+
+/* Its state starts zeroed and lives through all its trials. Any function may be NULL. */
+struct measure {
+    const char *name;
+    bool always;         /* it runs even if the scenario does not name it */
+    unsigned evidence;   /* enum evidence: it sees only trials that have all of these */
+    unsigned invariants; /* enum invariant: what its results rest on, unless it says otherwise */
+    size_t state_bytes;
+    /* These three return 0 or -ENOMEM. */
+    int (*begin_trial)(void *state, const struct source_trial *trial);
+    int (*records)(void *state, const struct source_trial *trial, const struct record *records,
+                   size_t count);
+    int (*end_trial)(void *state, const struct source_trial *trial, struct result *result);
+    void (*finish)(void *state, struct result *result);
+    void (*close)(void *state); /* frees what the state points to, even in mid-trial */
+};
+
+/* In the order in which they report: the first to offer a headline gets it. */
+#define MEASURE_TABLE(X)                                                                           \
+    X(cnp)                                                                                         \
+    X(throughput)                                                                                  \
+    X(packets)
+
+#define X(name) extern const struct measure measure_##name;
+MEASURE_TABLE(X)
+#undef X

@@ -1,0 +1,181 @@
+/* Counts the frames that were on the wire, and what the responder made of them. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "analyzer/measures/measure.h"
+#include "analyzer/measures/psn_set.h"
+#include "common/plan/plan.h"
+
+struct requester {
+    struct psn_set used;
+    uint64_t acknowledged;
+    bool both_ends_ours; /* so each frame has a sent record, and perhaps a received one too */
+};
+
+struct packets {
+    struct channel_table requesters;
+    uint64_t by_opcode[256];
+    uint64_t icrc_bad, icrc_good, ce, nak, rnr_nak, retransmitted, acknowledged;
+    uint64_t memory_good_bytes, memory_bad_bytes;
+};
+
+static int packets_begin(void *state, const struct source_trial *trial)
+{
+    struct packets *packets = state;
+    int rc = channel_table_fit(&packets->requesters, trial, sizeof(struct requester));
+    struct requester *requesters = packets->requesters.rows;
+
+    for (size_t i = 0; !rc && trial->plan && i < trial->flow_count * 2; i++) {
+        const struct plan_end *ends = trial->plan->flows[i / 2].end;
+
+        requesters[i].both_ends_ours = ends[0].emulated && ends[1].emulated;
+    }
+    return rc;
+}
+
+static void acknowledge(struct requester *requester, const struct record *reply)
+{
+    const struct psn_set *used = &requester->used;
+    /* A NAK names the first packet that is not acknowledged. */
+    int64_t last = psn_set_position(used, reply->psn) - !roce_syndrome_is_ack(reply->syndrome);
+
+    if (last > used->highest)
+        last = used->highest;
+    if (used->started && last >= used->first)
+        requester->acknowledged =
+            max_u64(requester->acknowledged, (uint64_t)(last - used->first) + 1);
+}
+
+static int count_frame(struct packets *packets, const struct record *record)
+{
+    struct requester *requesters = packets->requesters.rows;
+    struct requester *own = record->flow == FLOW_NONE ? NULL : &requesters[record_channel(record)];
+    bool twice = own && own->both_ends_ours;
+
+    /* The path may mark or damage a frame, so these come from the last sight of it. */
+    if (!twice || record->kind == RECORD_RECEIVED) {
+        packets->ce += record_is_ce(record);
+        packets->icrc_bad += !!(record->flags & RECORD_ICRC_BAD);
+        packets->icrc_good += !!(record->flags & RECORD_ICRC_GOOD);
+        if (twice)
+            return 0;
+    }
+    packets->by_opcode[record->opcode]++;
+    if (own && roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST)) {
+        int repeated = psn_set_add(&own->used, record->psn);
+
+        packets->retransmitted += repeated > 0;
+        return repeated < 0 ? repeated : 0;
+    }
+    if (roce_is(record->opcode, ROCE_HAS_AETH)) {
+        packets->nak += roce_syndrome_is_nak(record->syndrome);
+        packets->rnr_nak += roce_syndrome_is_rnr(record->syndrome);
+        if (own)
+            acknowledge(&requesters[record_channel(record) ^ 1], record);
+    }
+    return 0;
+}
+
+static int packets_records(void *state, const struct source_trial *trial,
+                           const struct record *records, size_t count)
+{
+    struct packets *packets = state;
+    int rc = channel_table_fit(&packets->requesters, trial, sizeof(struct requester));
+
+    for (size_t i = 0; !rc && i < count; i++)
+        if (record_on_wire(&records[i]))
+            rc = count_frame(packets, &records[i]);
+    return rc;
+}
+
+static void packets_close(void *state)
+{
+    struct packets *packets = state;
+    struct requester *requesters = packets->requesters.rows;
+
+    for (size_t i = 0; i < packets->requesters.count; i++)
+        psn_set_free(&requesters[i].used);
+    channel_table_clear(&packets->requesters);
+}
+
+static int packets_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    struct packets *packets = state;
+    const struct requester *requesters = packets->requesters.rows;
+
+    (void)result;
+    for (size_t i = 0; i < packets->requesters.count; i++)
+        packets->acknowledged += requesters[i].acknowledged;
+    packets->memory_good_bytes += member_count(trial->counters, "memory_good_bytes");
+    packets->memory_bad_bytes += member_count(trial->counters, "memory_bad_bytes");
+    packets_close(packets);
+    return 0;
+}
+
+static json_t *report_opcodes(const struct packets *packets, struct result *result)
+{
+    json_t *counts = json_object();
+    json_t *rows =
+        result_table(result, "Frames by opcode",
+                     json_pack("[[ss][ss][ss]]", "Opcode", "", "Name", "", "Frames", ""));
+
+    for (unsigned opcode = 0; opcode < ARRAY_SIZE(packets->by_opcode); opcode++) {
+        json_int_t count = (json_int_t)packets->by_opcode[opcode];
+        const char *name = roce_opcodes[opcode].name;
+        char key[8];
+
+        if (!count)
+            continue;
+        snprintf(key, sizeof(key), "0x%02x", opcode);
+        json_object_set_new(counts, key, json_integer(count));
+        json_array_append_new(rows, json_pack("[ssI]", key, name ? name : "unknown", count));
+    }
+    return counts;
+}
+
+static void report_memory(const struct packets *packets, struct result *result)
+{
+    if (!packets->memory_good_bytes && !packets->memory_bad_bytes)
+        return;
+    result_section(result, "memory",
+                   json_pack("{sI sI}", "good_bytes", (json_int_t)packets->memory_good_bytes,
+                             "bad_bytes", (json_int_t)packets->memory_bad_bytes));
+    if (packets->memory_bad_bytes)
+        result_warning(result, text_json("The NIC's memory holds %" PRIu64
+                                         " bytes that differ from those sent.",
+                                         packets->memory_bad_bytes));
+}
+
+static void packets_finish(void *state, struct result *result)
+{
+    const struct packets *packets = state;
+    uint64_t frames = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(packets->by_opcode); i++)
+        frames += packets->by_opcode[i];
+    result_section(result, "packets",
+                   json_pack("{sI sI sI sI sI sI sI so}", "roce", (json_int_t)frames, "icrc_bad",
+                             (json_int_t)packets->icrc_bad, "ce", (json_int_t)packets->ce, "cnp",
+                             (json_int_t)packets->by_opcode[ROCE_CNP], "nak",
+                             (json_int_t)packets->nak, "rnr_nak", (json_int_t)packets->rnr_nak,
+                             "retransmitted", (json_int_t)packets->retransmitted, "by_opcode",
+                             report_opcodes(packets, result)));
+    result_section(result, "acknowledged", json_integer((json_int_t)packets->acknowledged));
+    result_observed(result, "icrc_checked",
+                    json_integer((json_int_t)(packets->icrc_good + packets->icrc_bad)));
+    report_memory(packets, result);
+    result_headline(result, text_json("%" PRIu64 " RoCE frame%s seen", frames,
+                                      frames == 1 ? " was" : "s were"));
+}
+
+const struct measure measure_packets = {
+    .name = "packets",
+    .always = true,
+    .evidence = EVIDENCE_FRAMES,
+    .state_bytes = sizeof(struct packets),
+    .begin_trial = packets_begin,
+    .records = packets_records,
+    .end_trial = packets_end,
+    .finish = packets_finish,
+    .close = packets_close,
+};

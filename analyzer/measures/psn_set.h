@@ -1,0 +1,38 @@
+/* The PSNs that a requester has used: all up to the highest, but for a bounded list of holes. */
+#pragma once
+
+#include "common/roce/psn.h"
+#include "common/util/base.h"
+
+/* The oldest hole beyond this many counts as used. */
+#define PSN_SET_HOLES_MAX 256U
+
+struct psn_hole {
+    int64_t first, last;
+};
+
+/* All zero is empty. Positions are PSNs that do not wrap. */
+struct psn_set {
+    int64_t first, highest;
+    struct psn_hole *holes; /* in rising order */
+    uint16_t hole_count, hole_room;
+    bool started;
+};
+
+static inline int64_t psn_set_position(const struct psn_set *set, uint32_t psn)
+{
+    return set->highest + psn_diff(psn, (uint32_t)set->highest);
+}
+
+int psn_set_add_unordered(struct psn_set *set, uint32_t psn);
+
+/* Returns 1 if the set already held the PSN, 0 if not, or -ENOMEM. */
+static inline int psn_set_add(struct psn_set *set, uint32_t psn)
+{
+    if (!set->started || psn != psn_add((uint32_t)set->highest, 1))
+        return psn_set_add_unordered(set, psn);
+    set->highest++;
+    return 0;
+}
+
+void psn_set_free(struct psn_set *set);

@@ -1,0 +1,106 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "analyzer/report/report.h"
+
+/* The result comes last: where it is, the report is too. */
+static const struct {
+    const char *name;
+    int (*write)(const struct result *result, FILE *out);
+} files[] = { { REPORT_HTML_NAME, report_html }, { REPORT_JSON_NAME, report_json } };
+
+int report_json(const struct result *result, FILE *out)
+{
+    if (json_dumpf(result->root, out, JSON_INDENT(2) | JSON_REAL_PRECISION(12)) && !ferror(out))
+        return -ENOMEM;
+    fputc('\n', out);
+    return 0;
+}
+
+int report_check_unused(const char *folder, struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        char path[PATH_MAX];
+        struct stat status;
+
+        snprintf(path, sizeof(path), "%s/%s", folder, files[i].name);
+        if (!lstat(path, &status))
+            return error_set(err, -EEXIST, "%s already holds a %s; give -o a new folder", folder,
+                             files[i].name);
+        if (errno != ENOENT)
+            return error_set(err, -EINVAL, "cannot use %s: %s; give -o a new folder", folder,
+                             strerror(errno));
+    }
+    return 0;
+}
+
+static int make_folders(const char *folder)
+{
+    char path[PATH_MAX];
+
+    if (snprintf(path, sizeof(path), "%s/", folder) >= (int)sizeof(path))
+        return -ENAMETOOLONG;
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (mkdir(path, 0777) && errno != EEXIST)
+            return -errno;
+    }
+    return 0;
+}
+
+static int write_draft(const struct result *result, size_t file, const char *draft)
+{
+    FILE *out = fopen(draft, "wxe");
+    int rc;
+
+    if (!out)
+        return -errno;
+    rc = files[file].write(result, out);
+    if (!rc && (fflush(out) || ferror(out)))
+        rc = errno ? -errno : -EIO;
+    if (fclose(out) && !rc)
+        rc = -errno;
+    return rc;
+}
+
+static int publish(const char *draft, const char *path, bool replace)
+{
+    /* Some network file systems lack this flag; there the check before the analysis must do. */
+    if (!replace && !renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE))
+        return 0;
+    if (!replace && errno == EEXIST)
+        return -EEXIST;
+    return rename(draft, path) ? -errno : 0;
+}
+
+static int save_file(const struct result *result, size_t file, const char *folder, bool replace)
+{
+    char path[PATH_MAX], draft[PATH_MAX];
+    int rc;
+
+    snprintf(path, sizeof(path), "%s/%s", folder, files[file].name);
+    if (snprintf(draft, sizeof(draft), "%s/.%s.%d", folder, files[file].name, (int)getpid()) >=
+        (int)sizeof(draft))
+        return -ENAMETOOLONG;
+    rc = write_draft(result, file, draft);
+    if (!rc)
+        rc = publish(draft, path, replace);
+    if (rc)
+        unlink(draft);
+    return rc;
+}
+
+int report_save(const struct result *result, const char *folder, bool replace, struct error *err)
+{
+    int rc = replace ? 0 : make_folders(folder);
+
+    for (size_t i = 0; !rc && i < ARRAY_SIZE(files); i++)
+        rc = save_file(result, i, folder, replace);
+    if (rc)
+        return error_set(err, rc, "cannot write the report into %s: %s; give -o another folder",
+                         folder, strerror(-rc));
+    return 0;
+}

@@ -1,0 +1,95 @@
+/* Fills page.html. The page draws itself from the result, which it holds as JSON. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "analyzer/report/report.h"
+
+/* The Makefile makes this object depend on each of these files. */
+#define EMBED(name, path)                                                                          \
+    __asm__(".pushsection .rodata\n.global " #name "\n" #name ":\n.incbin \"" path                 \
+            "\"\n.byte 0\n.popsection");                                                           \
+    extern const char(name)[]
+
+EMBED(report_page, "analyzer/report/page.html");
+EMBED(report_style, "analyzer/report/page.css");
+EMBED(report_script, "analyzer/report/page.js");
+EMBED(report_format_script, "analyzer/report/format.js");
+EMBED(report_chart_script, "analyzer/report/charts.js");
+EMBED(report_dygraphs_licence, "analyzer/report/dygraphs-licence.txt");
+EMBED(report_dygraphs_style, DYGRAPHS_DIR "/dygraph.min.css");
+EMBED(report_dygraphs_script, DYGRAPHS_DIR "/dygraph.min.js");
+
+static void put_text(const char *text, FILE *out)
+{
+    for (; *text; text++) {
+        if (strchr("<>&\"'", *text))
+            fprintf(out, "&#%d;", *text);
+        else
+            fputc(*text, out);
+    }
+}
+
+/* In JSON, '<' occurs only in strings; without it, nothing can end the script element. */
+static void put_json(const char *json, FILE *out)
+{
+    for (; *json; json++) {
+        if (*json == '<')
+            fputs("\\u003c", out);
+        else
+            fputc(*json, out);
+    }
+}
+
+/* Leaves out a closing comment that names a source map, which is not in the page. */
+static void put_asset(const char *asset, FILE *out)
+{
+    const char *map = strstr(asset, "# sourceMappingURL=");
+
+    fwrite(asset, 1, map && map - asset >= 2 ? (size_t)(map - asset) - 2 : strlen(asset), out);
+}
+
+static void fill_page(const char *verdict, const char *data, FILE *out)
+{
+    const struct {
+        const char *mark;
+        void (*put)(const char *content, FILE *out);
+        const char *content;
+    } parts[] = {
+        { "{{verdict}}", put_text, verdict },
+        { "{{data}}", put_json, data },
+        { "{{page.css}}", put_asset, report_style },
+        { "{{page.js}}", put_asset, report_script },
+        { "{{format.js}}", put_asset, report_format_script },
+        { "{{charts.js}}", put_asset, report_chart_script },
+        { "{{dygraphs licence}}", put_text, report_dygraphs_licence },
+        { "{{dygraphs.css}}", put_asset, report_dygraphs_style },
+        { "{{dygraphs.js}}", put_asset, report_dygraphs_script },
+    };
+
+    for (const char *at = report_page; *at;) {
+        size_t i = 0;
+
+        while (i < ARRAY_SIZE(parts) && strncmp(at, parts[i].mark, strlen(parts[i].mark)) != 0)
+            i++;
+        if (i == ARRAY_SIZE(parts)) {
+            fputc(*at++, out);
+            continue;
+        }
+        parts[i].put(parts[i].content, out);
+        at += strlen(parts[i].mark);
+    }
+}
+
+int report_html(const struct result *result, FILE *out)
+{
+    json_t *both = json_pack("{sO sO ss}", "result", result->root, "charts", result->charts,
+                             "version", ANYTEST_VERSION);
+    char *data = json_dumps(both, JSON_COMPACT | JSON_REAL_PRECISION(9));
+
+    json_decref(both);
+    if (!data)
+        return -ENOMEM;
+    fill_page(member_text(result->root, "verdict"), data, out);
+    free(data);
+    return 0;
+}

@@ -1,0 +1,145 @@
+"use strict";
+// Lays out the result, section by section.
+
+const { result, charts, version } = JSON.parse(document.getElementById("data").textContent);
+const ROLES = { np: "Receiver NIC", rp: "Sender NIC", cp: "Switch" };
+
+function section(title, ...children) {
+  const node = element("section", "", element("h2", "", title), ...children);
+  document.querySelector("main").append(node);
+  return node;
+}
+
+function table(titles, rows) {
+  const row = (name, cells) => element("tr", "", cells.map((cell) => element(name, "", cell)));
+  return element("table", "", element("thead", "", row("th", titles)),
+    element("tbody", "", rows.map((cells) => row("td", cells))));
+}
+
+function facts(pairs) {
+  return element("dl", "", pairs.filter(([, value]) => value)
+    .flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
+}
+
+const card = (className, ...children) => element("div", `card ${className}`, ...children);
+const tag = (tone, text) => element("span", `tag ${tone}`, text);
+const note = (text) => element("span", "note", text);
+const folded = (title, content) =>
+  element("details", "card", element("summary", "", title), content);
+const keyCell = (key, entry) => [element("code", "", key), note(entry.help || "")];
+
+function showBanner() {
+  const [tone, word] = result.status === 1 ? ["bad", "Finding"]
+    : result.status !== 0 ? ["warn", "No verdict"]
+      : result.departures.length ? ["warn", "To be confirmed"] : ["good", "No finding"];
+  const context = result.source === "capture" ? ["packet capture"]
+    : [result.scenario, `testbed ${result.testbed}`, result.about.started];
+  document.getElementById("banner").className = tone;
+  document.getElementById("status").append(word);
+  document.getElementById("question").append(result.question ? `Asked: ${result.question}` : "");
+  document.getElementById("context")
+    .append(...context.filter(Boolean).map((text) => element("span", "", text)));
+}
+
+function declaredCell(key, entry) {
+  const departure = result.departures.find((candidate) => candidate.key === key);
+  const remark = departure && element("span", "note",
+    tag(departure.confirmed ? "bad" : "warn", "differs"), departure.confirmed ? "" : ", unconfirmed");
+  return [quantity(entry.declared, entry.unit), remark];
+}
+
+function showFigures() {
+  const measured = Object.entries(result.measured).map(([key, entry]) => [
+    keyCell(key, entry), element("span", "figure", quantity(entry.value, entry.unit)),
+    range(entry), declaredCell(key, entry)]);
+  const open = Object.entries(result.undetermined).map(([key, entry]) => [
+    keyCell(key, entry), capitalised(entry.reason), range(entry), declaredCell(key, entry)]);
+  if (!measured.length && !open.length) return;
+  section("Figures",
+    measured.length ? card("rows", table(["Figure", "Measured", "95% interval", "Declared"], measured)) : null,
+    open.length ? card("rows", table(["Not determined", "Why", "Bound", "Declared"], open)) : null);
+}
+
+function triggerText(trigger) {
+  return Object.entries(trigger).map(([name, bound]) =>
+    `${name} ${bound.at_least === undefined ? JSON.stringify(bound) : `at least ${bound.at_least}`}`).join(", ");
+}
+
+function showFindings() {
+  const findings = result.findings.map((finding) => card("bad",
+    element("h3", "", `${ROLES[finding.role] || "Path"} ${finding.device} ${finding.summary}`),
+    facts([["Evidence", finding.evidence], ["When", triggerText(finding.trigger)],
+      ["Next step", finding.next], ["Key", element("code", "", finding.key)]])));
+  const departures = result.departures.filter((entry) => !entry.confirmed).map((entry) => card("warn",
+    element("h3", "", `${entry.key} ${entry.note}`),
+    facts([["Measured", range(entry)], ["Declared", quantity(entry.declared, entry.unit)],
+      ["Next step", "Run the scenario again. If the figure repeats, read the setting back from the device."]])));
+  if (findings.length || departures.length) section("Findings", findings, departures);
+}
+
+function showTrust() {
+  const rows = result.invariants.map((row) => [element("code", "", row.name),
+    row.held ? tag("good", "\u2713 held") : tag("bad", "\u2717 broken"), capitalised(row.detail)]);
+  const warnings = result.warnings.map((text) => card("warn", text));
+  if (!rows.length && !warnings.length) return;
+  section("Can this be trusted?",
+    result.simulated ? element("p", "", "The device was Anytest's model, so nothing here describes real hardware.") : null,
+    result.valid ? null : element("p", "", "A broken check withholds the figures that rest on it. The figures that are shown do not."),
+    warnings, rows.length ? card("rows", table(["Check", "Outcome", "Detail"], rows)) : null);
+}
+
+function showCharts() {
+  const drawable = charts.filter((chart) => chart.curves.some((curve) => curve.points.length));
+  if (!drawable.length) return;
+  const parent = section("Charts",
+    element("p", "note", "Drag to zoom, shift-drag to pan, double-click to zoom out."));
+  for (const chart of drawable) appendChart(parent, chart, result.trials.length > 1);
+}
+
+function showPackets() {
+  const { packets, memory } = result;
+  const tiles = [["RoCE frames", packets.roce], ["packets acknowledged", result.acknowledged],
+    ["marked CE", packets.ce], ["CNPs", packets.cnp], ["resent", packets.retransmitted],
+    ["NAKs", packets.nak], ["RNR NAKs", packets.rnr_nak], ["bad ICRC", packets.icrc_bad],
+    ["bytes verified in NIC memory", memory?.good_bytes],
+    ["wrong bytes in NIC memory", memory?.bad_bytes]]
+    .filter(([, count]) => count !== undefined)
+    .map(([name, count]) => card("", element("span", "figure", quantity(count, "")), note(name)));
+  const tables = result.tables.filter(({ rows }) => rows.length).map(({ title, columns, rows }) =>
+    folded(title, table(columns.map(([name]) => name),
+      rows.map((cells) => cells.map((cell, index) => quantity(cell, columns[index][1]))))));
+  if (tiles.length) section("Packets", element("div", "tiles", tiles), tables);
+}
+
+function plainFacts(object) {
+  return Object.entries(object).filter(([, value]) => typeof value !== "object").map(([name, value]) =>
+    name.endsWith("_ns") ? [capitalised(name.slice(0, -3)), quantity(value, "ns")]
+      : [capitalised(name.replaceAll("_", " ")), quantity(value, "")]);
+}
+
+function hostFacts(host) {
+  const ports = (host.ports || []).map((port) =>
+    `port ${port.name}: ${port.pacer} pacer, timestamps to ${quantity(port.resolution_ns, "ns")}`);
+  return [`Host ${host.name}`, [host.mode, ...ports].filter(Boolean).join("; ")];
+}
+
+function showSetup() {
+  const { about = {}, setup, trials } = result;
+  const counters = trials.flatMap((trial) => Object.entries(trial.counters || {}).map(
+    ([name, count]) => [String(trial.index), element("code", "", name), quantity(count, "")]));
+  section("Setup",
+    card("", facts([...plainFacts(about), ...(about.hosts || []).map(hostFacts),
+      ["Analyzed by", `Anytest ${version}`]])),
+    setup && folded("Scenario", element("pre", "", setup.scenario)),
+    setup && folded("Testbed", element("pre", "", setup.testbed)),
+    counters.length ? folded("Tester's counters", table(["Trial", "Counter", "Count"], counters)) : null);
+}
+
+showBanner();
+showFigures();
+showFindings();
+showTrust();
+showCharts();
+showPackets();
+showSetup();
+document.body.dataset.drawn = "yes";

@@ -1,0 +1,197 @@
+#include "analyzer/result/result.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "analyzer/trust/invariant.h"
+
+int result_open(struct result *result)
+{
+    /* The members that are set last are placed now, so that the file reads from the top. */
+    *result = (struct result){
+        .root = json_pack("{si sn sn sn sb sb s[] s{} s{} s{} s[] s[] s[] s{} s[] s[]}", "format",
+                          1, "verdict", "status", "testbed", "simulated", false, "valid", true,
+                          "invariants", "packets", "measured", "undetermined", "findings",
+                          "departures", "warnings", "observed", "tables", "trials"),
+        .charts = json_array(),
+    };
+    result->scope = result->root;
+    return result->root && result->charts ? 0 : -ENOMEM;
+}
+
+void result_close(struct result *result)
+{
+    json_decref(result->root);
+    json_decref(result->charts);
+    json_decref(result->declared);
+    json_decref(result->headline);
+    *result = (struct result){ 0 };
+}
+
+static json_t *declared_json(const struct declared *declared)
+{
+    json_t *values = json_object();
+    struct device_value value;
+    const char *key;
+
+    for (size_t i = 0; (key = device_key(i)); i++) {
+        if (!declared_value(declared, key, &value))
+            continue;
+        if (value.kind == DEVICE_CHOICE)
+            json_object_set_new(values, key, json_string(value.choice));
+        else if (value.kind == DEVICE_FLAG)
+            json_object_set_new(values, key, json_boolean(value.number != 0));
+        else
+            json_object_set_new(values, key, number_json(value.number));
+    }
+    return values;
+}
+
+void result_enter_trial(struct result *result, const struct source_trial *trial, unsigned broken)
+{
+    json_t *names = json_array();
+
+    for (unsigned rest = broken; rest; rest &= rest - 1)
+        json_array_append_new(names, json_string(invariant_name(rest)));
+    result->trial = trial;
+    result->scope = json_pack("{sI so sb so s{} s{} s{} so*}", "index", (json_int_t)trial->index,
+                              "label", text_json("%s", trial->label ? trial->label : ""), "valid",
+                              !broken, "broken", names, "measured", "undetermined", "observed",
+                              "counters", json_deep_copy(trial->counters));
+    if (json_array_append_new(json_object_get(result->root, "trials"), result->scope))
+        result->scope = NULL;
+    if (trial->testbed) {
+        json_decref(result->declared);
+        result->declared = declared_json(&trial->testbed->declared);
+        json_object_set_new(result->scope, "tolerance", json_real(trial->testbed->tolerance));
+    }
+}
+
+void result_leave_trial(struct result *result)
+{
+    result->trial = NULL;
+    result->scope = result->root;
+}
+
+bool result_rests_on(struct result *result, unsigned invariants)
+{
+    result->rests_on = invariants;
+    return !(invariants & result->broken);
+}
+
+/* The invariants that withhold what is being written. */
+static unsigned withholding(struct result *result)
+{
+    unsigned broken = result->rests_on & result->broken;
+
+    if (result->asked)
+        result->unanswered |= broken;
+    return broken;
+}
+
+static void put(struct result *result, const char *section, struct topic topic, json_t *entry)
+{
+    unsigned broken = withholding(result);
+    const char *help = topic.help ? topic.help : device_key_help(topic.key);
+
+    if (broken) {
+        json_decref(entry);
+        section = "undetermined";
+        entry = json_pack("{so ss}", "reason",
+                          text_json("withheld, because %s did not hold", invariant_name(broken)),
+                          "withheld_by", invariant_name(broken));
+    }
+    json_object_set_new(entry, "unit", json_string(topic.unit));
+    json_object_set(entry, "declared", json_object_get(result->declared, topic.key));
+    json_object_set_new(entry, "device", json_string(topic.device));
+    json_object_set_new(entry, "help", json_string(help));
+    json_object_set_new(json_object_get(result->scope, section), topic.key, entry);
+}
+
+void result_figure(struct result *result, struct topic topic, struct estimate estimate)
+{
+    put(result, "measured", topic,
+        json_pack("{so so so}", "value", number_json(estimate.value), "low",
+                  number_json(estimate.low), "high", number_json(estimate.high)));
+}
+
+void result_choice(struct result *result, struct topic topic, const char *choice)
+{
+    put(result, "measured", topic, json_pack("{ss}", "value", choice));
+}
+
+void result_flag(struct result *result, struct topic topic, bool flag)
+{
+    put(result, "measured", topic, json_pack("{sb}", "value", flag));
+}
+
+void result_bound(struct result *result, struct topic topic, double low, double high,
+                  json_t *reason)
+{
+    put(result, "undetermined", topic,
+        json_pack("{so so* so*}", "reason", reason, "low", isfinite(low) ? number_json(low) : NULL,
+                  "high", isfinite(high) ? number_json(high) : NULL));
+}
+
+void result_undetermined(struct result *result, struct topic topic, json_t *reason)
+{
+    result_bound(result, topic, NAN, NAN, reason);
+}
+
+void result_observed(struct result *result, const char *key, json_t *fact)
+{
+    json_object_set(json_object_get(result->scope, "observed"), key, fact);
+    json_object_set_new(json_object_get(result->root, "observed"), key, fact);
+}
+
+void result_section(struct result *result, const char *key, json_t *section)
+{
+    json_object_set_new(result->root, key, section);
+}
+
+static bool is_known(const json_t *findings, const struct finding *finding)
+{
+    json_t *known;
+    size_t i;
+
+    json_array_foreach (findings, i, known)
+        if (strcmp(member_text(known, "key"), finding->key) == 0 &&
+            strcmp(member_text(known, "device"), finding->device) == 0)
+            return true;
+    return false;
+}
+
+void result_finding(struct result *result, struct finding finding)
+{
+    json_t *findings = json_object_get(result->root, "findings");
+    json_t *entry =
+        json_pack("{ss so ss so so so ss}", "role", finding.role, "device",
+                  text_json("%s", finding.device), "key", finding.key, "summary", finding.summary,
+                  "trigger", finding.trigger ? finding.trigger : json_object(), "evidence",
+                  finding.evidence, "next", finding.next);
+
+    if (!withholding(result) && !is_known(findings, &finding))
+        json_array_append(findings, entry);
+    json_decref(entry);
+}
+
+void result_headline(struct result *result, json_t *clause)
+{
+    if (!result->headline && !(result->rests_on & result->broken))
+        result->headline = json_incref(clause);
+    json_decref(clause);
+}
+
+void result_warning(struct result *result, json_t *sentence)
+{
+    json_array_append_new(json_object_get(result->root, "warnings"), sentence);
+}
+
+json_t *result_table(struct result *result, const char *title, json_t *columns)
+{
+    json_t *table = json_pack("{ss so s[]}", "title", title, "columns", columns, "rows");
+
+    if (json_array_append_new(json_object_get(result->root, "tables"), table))
+        return NULL;
+    return json_object_get(table, "rows");
+}

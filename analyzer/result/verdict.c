@@ -1,0 +1,107 @@
+#include "analyzer/result/verdict.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "analyzer/trust/invariant.h"
+
+static const char *role_noun(const char *role)
+{
+    if (strcmp(role, "np") == 0)
+        return "receiver NIC";
+    if (strcmp(role, "rp") == 0)
+        return "sender NIC";
+    return strcmp(role, "cp") == 0 ? "switch" : "path";
+}
+
+static json_t *finding_clause(const json_t *findings)
+{
+    const json_t *first = json_array_get(findings, 0);
+    const char *device = member_text(first, "device");
+
+    return text_json("the %s%s%s%s %s%s", role_noun(member_text(first, "role")),
+                     *device ? " (" : "", device, *device ? ")" : "", member_text(first, "summary"),
+                     json_array_size(findings) > 1 ? ", among other findings" : "");
+}
+
+static json_t *broken_clause(const json_t *root, unsigned broken)
+{
+    /* A run that ended early explains silence, and silence explains much else. */
+    unsigned cause = broken & INVARIANT_RUN_COMPLETED     ? INVARIANT_RUN_COMPLETED
+                     : broken & INVARIANT_DEVICE_ANSWERED ? INVARIANT_DEVICE_ANSWERED
+                                                          : broken;
+    const char *name = invariant_name(cause), *detail = "";
+    json_t *row;
+    size_t i;
+
+    json_array_foreach (json_object_get(root, "invariants"), i, row)
+        if (strcmp(member_text(row, "name"), name) == 0)
+            detail = member_text(row, "detail");
+    return text_json("no verdict, because %s (invariant %s)", detail, name);
+}
+
+static json_t *clean_clause(const struct result *result)
+{
+    const json_t *departure = json_array_get(json_object_get(result->root, "departures"), 0);
+
+    if (departure)
+        return text_json(
+            "%s is %s, which differs from the declared %s but is not confirmed by a second trial",
+            member_text(departure, "key"),
+            json_object_get(departure, "value") ? value_phrase(departure).text
+                                                : range_phrase(departure).text,
+            quantity(member_number(departure, "declared"), member_text(departure, "unit")).text);
+    if (result->headline)
+        return text_json("no finding; %s", json_string_value(result->headline));
+    return text_json("no finding");
+}
+
+static json_t *sentence(const json_t *root, json_t *clause)
+{
+    const char *text = clause ? json_string_value(clause) : "out of memory";
+    bool starts_with_key = text[strcspn(text, ". ")] == '.';
+    json_t *whole;
+
+    if (json_is_true(json_object_get(root, "simulated")))
+        whole = text_json("Simulated: %s.", text);
+    else
+        whole = text_json("%c%s.", starts_with_key ? text[0] : toupper(text[0]), text + 1);
+    json_decref(clause);
+    return whole;
+}
+
+/* An invariant leaves the question open only if no other trial made up for what it withheld. */
+static bool still_withheld(const json_t *root)
+{
+    const char *key;
+    json_t *entry;
+
+    json_object_foreach (json_object_get(root, "undetermined"), key, entry)
+        if (json_object_get(entry, "withheld_by"))
+            return true;
+    return false;
+}
+
+void verdict_conclude(struct result *result, unsigned broken)
+{
+    json_t *root = result->root, *findings = json_object_get(root, "findings"), *clause;
+    unsigned blocking = (broken & (INVARIANT_DEVICE_ANSWERED | INVARIANT_RUN_COMPLETED)) |
+                        (still_withheld(root) ? result->unanswered : 0);
+    bool is_capture = strcmp(member_text(root, "source"), "capture") == 0;
+    enum exit_status status = EXIT_NO_VERDICT;
+
+    if (json_array_size(findings)) {
+        status = EXIT_FINDING;
+        clause = finding_clause(findings);
+    } else if (blocking) {
+        clause = broken_clause(root, blocking);
+    } else if (is_capture && !member_count(json_object_get(root, "packets"), "roce")) {
+        clause = text_json("no verdict, because the capture holds no RoCE frame that can be read");
+    } else {
+        status = EXIT_CLEAN;
+        clause = clean_clause(result);
+    }
+    json_object_set_new(root, "valid", json_boolean(!broken));
+    json_object_set_new(root, "verdict", sentence(root, clause));
+    json_object_set_new(root, "status", json_integer(status));
+}

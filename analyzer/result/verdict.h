@@ -1,0 +1,13 @@
+/* From what the trials showed to the run's figures, findings, verdict and exit status. */
+#pragma once
+
+#include "analyzer/result/result.h"
+
+/* Gives the run each key that only its trials have. */
+void verdict_merge_trials(struct result *result);
+
+/* Lists the figures that depart from the declared ones; one that two trials show is a finding. */
+void verdict_find_departures(struct result *result);
+
+/* Sets "valid", "verdict" and "status", given the invariants that broke anywhere in the run. */
+void verdict_conclude(struct result *result, unsigned broken);

@@ -1,0 +1,49 @@
+#include "analyzer/source/channel.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/plan/plan.h"
+
+int channel_table_fit(struct channel_table *table, const struct source_trial *trial,
+                      size_t row_bytes)
+{
+    size_t count = max_u64(trial->flow_count * 2, table->count * 2);
+    char *rows;
+
+    if (trial->flow_count * 2 <= table->count)
+        return 0;
+    rows = reallocarray(table->rows, count, row_bytes);
+    if (!rows)
+        return -ENOMEM;
+    memset(rows + table->count * row_bytes, 0, (count - table->count) * row_bytes);
+    *table = (struct channel_table){ rows, count };
+    return 0;
+}
+
+void channel_table_clear(struct channel_table *table)
+{
+    free(table->rows);
+    *table = (struct channel_table){ 0 };
+}
+
+struct phrase channel_device(const struct source_trial *trial, size_t channel)
+{
+    const struct trace_flow *flow = &trial->flows[channel / 2];
+    enum side side = channel % 2 ? SIDE_REQUESTER : SIDE_RESPONDER;
+    const struct plan_end *end = trial->plan ? &trial->plan->flows[channel / 2].end[side] : NULL;
+    struct phrase name;
+
+    if (end && !end->emulated) {
+        const struct host_conf *host = &trial->testbed->hosts[end->host];
+        const struct nic_conf *nic = &host->nics[end->device];
+
+        snprintf(name.text, sizeof(name.text), "%s %s", host->name,
+                 trial->testbed->kind == TESTBED_MODEL ? nic->name : nic->device);
+    } else {
+        roce_ip_format(side == SIDE_REQUESTER ? &flow->requester_ip : &flow->responder_ip,
+                       name.text);
+    }
+    return name;
+}

@@ -1,0 +1,42 @@
+#include "analyzer/stats/running.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "common/util/base.h"
+
+double student_t95(uint64_t degrees)
+{
+    static const double few[] = { INFINITY, 12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365 };
+    double n = (double)degrees;
+
+    if (degrees < ARRAY_SIZE(few))
+        return few[degrees];
+    /* Fisher's expansion (Abramowitz and Stegun 26.7.5), good to three decimals from here on. */
+    return 1.95996 + 2.37227 / n + 2.8225 / (n * n) + 2.5558 / (n * n * n);
+}
+
+double running_deviation(const struct running *running)
+{
+    return running->count < 2 ? 0 : sqrt(running->squares / (double)(running->count - 1));
+}
+
+double running_margin(const struct running *running)
+{
+    if (running->count < 2)
+        return INFINITY;
+    return student_t95(running->count - 1) * running_deviation(running) /
+           sqrt((double)running->count);
+}
+
+static int compare_doubles(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+
+    return (a > b) - (a < b);
+}
+
+void sort_doubles(double *values, size_t count)
+{
+    qsort(values, count, sizeof(*values), compare_doubles);
+}

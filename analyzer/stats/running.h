@@ -1,0 +1,42 @@
+/* Mean, spread and a 95% interval of values that are seen once. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A value and its 95% interval. */
+struct estimate {
+    double value, low, high;
+};
+
+/* All zero is empty. */
+struct running {
+    uint64_t count;
+    double mean;
+    double squares; /* of the distances from the mean */
+};
+
+static inline void running_add(struct running *running, double value)
+{
+    double step = value - running->mean;
+
+    running->count++;
+    running->mean += step / (double)running->count;
+    running->squares += step * (value - running->mean);
+}
+
+static inline struct estimate estimate_around(double value, double margin)
+{
+    return (struct estimate){ value, value - margin, value + margin };
+}
+
+/* The sample standard deviation; 0 with fewer than two values. */
+double running_deviation(const struct running *running);
+
+/* Half the width of the mean's 95% interval; infinite with fewer than two values. */
+double running_margin(const struct running *running);
+
+/* The two-sided 95% point of Student's t. */
+double student_t95(uint64_t degrees);
+
+void sort_doubles(double *values, size_t count);

@@ -1,0 +1,202 @@
+#include "analyzer/trust/invariant.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "analyzer/result/text.h"
+#include "analyzer/trust/tally.h"
+#include "common/plan/plan.h"
+
+#define RATE_SHORTFALL_MAX 0.05
+#define LINK_EXCESS_MAX 0.02
+#define LATE_SHARE_MAX 0.001
+
+struct judgement {
+    bool held;
+    json_t *detail;
+};
+
+#define HELD(...) ((struct judgement){ true, text_json(__VA_ARGS__) })
+#define BROKEN(...) ((struct judgement){ false, text_json(__VA_ARGS__) })
+
+static struct judgement judge_stimulus_rate(const struct tally *tally)
+{
+    const struct plan *plan = tally->trial->plan;
+    uint64_t stop_ns = tally_stop_ns(tally);
+    const char *excuse = NULL;
+
+    for (uint32_t i = 0; i < plan->group_count; i++) {
+        const struct plan_group *group = &plan->groups[i];
+        double asked = load_requested_bytes(plan, i, stop_ns);
+        double sent = (double)tally->groups[i].bytes;
+        /* A sender's last frame may be cut off, and the end is known only to the resolution. */
+        double slack = (double)group->conf.senders * load_frame_bytes(plan) +
+                       asked * (double)tally->trial->resolution_ns / (double)max_u64(stop_ns, 1);
+
+        if (sent + slack >= asked * (1 - RATE_SHORTFALL_MAX))
+            continue;
+        excuse = tally_held_back_by(tally, i);
+        if (!excuse)
+            return BROKEN("flows \"%s\" sent %s of the %s requested; lower the rate, or give the "
+                          "tester more cores or lanes",
+                          group->conf.name, quantity(sent * 8e9 / (double)stop_ns, "bit/s").text,
+                          quantity(asked * 8e9 / (double)stop_ns, "bit/s").text);
+    }
+    if (excuse)
+        return HELD("a requester sent less than the rate requested, held back by %s", excuse);
+    return HELD("the tester sent the load requested");
+}
+
+static struct judgement judge_packet_spacing(const struct tally *tally)
+{
+    struct phrase allowed = quantity((double)tally->late_limit_ns, "ns");
+
+    if (!tally->late)
+        return HELD("no packet left more than %s late", allowed.text);
+    return (struct judgement){
+        (double)tally->late <= LATE_SHARE_MAX * (double)tally->paced,
+        text_json("%" PRIu64 " of %" PRIu64 " packets left more than %s late, the worst by %s",
+                  tally->late, tally->paced, allowed.text,
+                  quantity((double)tally->worst_late_ns, "ns").text),
+    };
+}
+
+static struct judgement judge_no_drops(const struct tally *tally)
+{
+    static const struct {
+        const char *counter, *what;
+    } drops[] = {
+        { "record_drops", "records found their ring full; raise tester.ring_records" },
+        { "port_rx_drops", "frames were lost by a port before the tester read them" },
+        { "tx_refused", "frames were never taken by their port" },
+        { "tx_reply_drops", "replies found their queue full" },
+        { "rx_event_drops", "events from rx to tx found their ring full" },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(drops); i++) {
+        uint64_t count = member_count(tally->trial->counters, drops[i].counter);
+
+        if (count)
+            return BROKEN("%" PRIu64 " %s", count, drops[i].what);
+    }
+    if (tally->gaps)
+        return BROKEN("the trace has %" PRIu64 " gaps where records are missing", tally->gaps);
+    return HELD("the tester lost no frame and no record");
+}
+
+static struct judgement judge_link_rate(const struct tally *tally)
+{
+    const struct plan *plan = tally->trial->plan;
+    double peak_bps = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(tally->ports); i++) {
+        const struct port_tally *port = &tally->ports[i];
+        uint64_t span_ns = max_u64(port->last_ns, tally_stop_ns(tally));
+        double bytes = (double)port->bytes - load_frame_bytes(plan);
+
+        peak_bps =
+            fmax(peak_bps, bytes * 8e9 / ((double)span_ns + (double)tally->trial->resolution_ns));
+    }
+    if (peak_bps > (double)plan->link_bps * (1 + LINK_EXCESS_MAX))
+        return BROKEN("a port carried %s on a link of %s; check link.rate and the port's clock",
+                      quantity(peak_bps, "bit/s").text,
+                      quantity((double)plan->link_bps, "bit/s").text);
+    return HELD("no port carried more than the link's %s",
+                quantity((double)plan->link_bps, "bit/s").text);
+}
+
+static struct judgement judge_no_pause(const struct tally *tally)
+{
+    uint64_t pauses = max_u64(tally->pauses, member_count(tally->trial->counters, "rx_pauses"));
+
+    if (pauses)
+        return BROKEN("%" PRIu64 " pause frames came, so flow control shaped the traffic; lower "
+                      "the rate, or use a class without PFC",
+                      pauses);
+    return HELD("no pause frame came");
+}
+
+static struct judgement judge_device_answered(const struct tally *tally)
+{
+    if (tally->trial->testbed->kind == TESTBED_NULL)
+        return HELD("this testbed has no device");
+    if (tally->answers)
+        return HELD("RoCE came back from the device");
+    return BROKEN("the device never answered; check the cable and link, the addresses, VLAN and "
+                  "gateway_mac of the testbed, the MTU, and that UDP port 4791 passes both ways");
+}
+
+static struct judgement judge_run_completed(const struct tally *tally)
+{
+    if (!tally->trial->complete)
+        return BROKEN("trial %" PRIu32 " was cut short", tally->trial->index);
+    return HELD("the run reached its end");
+}
+
+static const struct {
+    const char *name;
+    struct judgement (*judge)(const struct tally *tally);
+} table[] = {
+    { "stimulus_rate", judge_stimulus_rate }, { "packet_spacing", judge_packet_spacing },
+    { "no_drops", judge_no_drops },           { "link_rate", judge_link_rate },
+    { "no_pause", judge_no_pause },           { "device_answered", judge_device_answered },
+    { "run_completed", judge_run_completed },
+};
+
+const char *invariant_name(unsigned invariants)
+{
+    return table[__builtin_ctz(invariants)].name;
+}
+
+static json_t *find_or_add_row(json_t *rows, const char *name)
+{
+    json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row)
+        if (strcmp(member_text(row, "name"), name) == 0)
+            return row;
+    row = json_pack("{ss}", "name", name);
+    return json_array_append_new(rows, row) ? NULL : row;
+}
+
+static void fill_row(json_t *row, struct judgement judgement)
+{
+    json_object_set_new(row, "held", json_boolean(judgement.held));
+    json_object_set_new(row, "detail", judgement.detail);
+}
+
+unsigned invariants_judge_trial(const struct tally *tally, json_t *rows)
+{
+    unsigned broken = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
+        struct judgement judgement = table[i].judge(tally);
+        json_t *row = find_or_add_row(rows, table[i].name);
+        const json_t *held = json_object_get(row, "held");
+
+        if (!judgement.held)
+            broken |= 1U << i;
+        if (!held || (json_is_true(held) && !judgement.held))
+            fill_row(row, judgement);
+        else
+            json_decref(judgement.detail);
+    }
+    return broken;
+}
+
+unsigned invariants_judge_run(const json_t *run, size_t trials, json_t *rows)
+{
+    struct judgement judgement;
+
+    if (*member_text(run, "error"))
+        judgement = BROKEN("the run failed: %s", member_text(run, "error"));
+    else if (json_is_true(json_object_get(run, "interrupted")))
+        judgement = BROKEN("the run was interrupted");
+    else if (!trials)
+        judgement = BROKEN("the run has not begun a trial");
+    else
+        return 0;
+    fill_row(find_or_add_row(rows, invariant_name(INVARIANT_RUN_COMPLETED)), judgement);
+    return INVARIANT_RUN_COMPLETED;
+}

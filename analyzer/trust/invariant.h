@@ -1,0 +1,33 @@
+/* What must hold for a trial to be trusted. */
+#pragma once
+
+#include "analyzer/source/source.h"
+
+/* Bit n is row n of the table in invariant.c. */
+enum invariant {
+    INVARIANT_STIMULUS_RATE = 1 << 0,
+    INVARIANT_PACKET_SPACING = 1 << 1,
+    INVARIANT_NO_DROPS = 1 << 2,
+    INVARIANT_LINK_RATE = 1 << 3,
+    INVARIANT_NO_PAUSE = 1 << 4,
+    INVARIANT_DEVICE_ANSWERED = 1 << 5,
+    INVARIANT_RUN_COMPLETED = 1 << 6,
+
+    /* What any figure rests on that is read from when frames left and came. */
+    INVARIANTS_TIMING = INVARIANT_STIMULUS_RATE | INVARIANT_PACKET_SPACING | INVARIANT_NO_DROPS |
+                        INVARIANT_LINK_RATE | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED,
+};
+
+struct tally;
+
+/* The name of the first invariant among `invariants`, which holds at least one. */
+const char *invariant_name(unsigned invariants);
+
+/*
+ * Judges one trial and returns those that broke. `rows` is result.json's "invariants": each row
+ * keeps the first trial that broke it, or else the first that it judged.
+ */
+unsigned invariants_judge_trial(const struct tally *tally, json_t *rows);
+
+/* Adds what the run object says of the run's end. */
+unsigned invariants_judge_run(const json_t *run, size_t trials, json_t *rows);

@@ -1,0 +1,106 @@
+#include "analyzer/trust/tally.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "common/plan/plan.h"
+#include "common/roce/psn.h"
+
+int tally_begin(struct tally *tally, const struct source_trial *trial)
+{
+    *tally = (struct tally){
+        .trial = trial,
+        .acked_psns = calloc(trial->flow_count + 1, sizeof(uint32_t)),
+        .late_limit_ns = load_frame_ns(trial->plan) + trial->resolution_ns,
+    };
+    if (!tally->acked_psns)
+        return -ENOMEM;
+    for (size_t i = 0; i < trial->flow_count; i++)
+        tally->acked_psns[i] = psn_add(trial->flows[i].first_psn, PSN_MASK);
+    return 0;
+}
+
+void tally_end(struct tally *tally)
+{
+    free(tally->acked_psns);
+    tally->acked_psns = NULL;
+}
+
+static void tally_stimulus(struct tally *tally, const struct record *record)
+{
+    const struct source_trial *trial = tally->trial;
+    uint16_t index = trial->plan->flows[record->flow].group;
+    struct group_tally *group = &tally->groups[index];
+    int32_t outstanding = psn_diff(record->psn, tally->acked_psns[record->flow]);
+
+    tally->paced++;
+    tally->last_paced_ns = record->time_ns;
+    if (record->aux > tally->late_limit_ns) {
+        tally->late++;
+        tally->worst_late_ns = max_u64(tally->worst_late_ns, record->aux);
+    }
+    if (record->time_ns + record->aux <= trial->stop_ns)
+        group->bytes += record->wire_bytes;
+    group->messages += roce_is(record->opcode, ROCE_IS_LAST);
+    if (outstanding >= (int64_t)trial->plan->groups[index].conf.window)
+        group->window_filled = true;
+}
+
+static void tally_answer(struct tally *tally, const struct record *record)
+{
+    tally->answers++;
+    if (!roce_is(record->opcode, ROCE_HAS_AETH))
+        return;
+    if (roce_syndrome_is_ack(record->syndrome))
+        tally->acked_psns[record->flow] = record->psn;
+    else
+        tally->groups[tally->trial->plan->flows[record->flow].group].refused = true;
+}
+
+static void tally_port(struct tally *tally, const struct record *record, bool received)
+{
+    struct port_tally *port = &tally->ports[2 * record->port + received];
+
+    port->bytes += record->wire_bytes;
+    port->last_ns = record->time_ns;
+}
+
+void tally_records(struct tally *tally, const struct record *records, size_t count)
+{
+    for (const struct record *record = records; record < records + count; record++) {
+        if (record->kind == RECORD_SENT) {
+            if (!(record->flags & RECORD_DROPPED))
+                tally_port(tally, record, false);
+            if (record->flow != FLOW_NONE && record_is_data(record))
+                tally_stimulus(tally, record);
+        } else if (record->kind == RECORD_RECEIVED) {
+            tally_port(tally, record, true);
+            if (record->flow != FLOW_NONE)
+                tally_answer(tally, record);
+        } else if (record->kind == RECORD_VERBS) {
+            tally->answers += record->opcode != VERBS_POSTED && record->syndrome == 0;
+        } else {
+            tally->pauses += record->kind == RECORD_PAUSE;
+            tally->gaps += record->kind == RECORD_GAP;
+        }
+    }
+}
+
+uint64_t tally_stop_ns(const struct tally *tally)
+{
+    return tally->trial->stop_ns == TIME_NEVER ? tally->last_paced_ns : tally->trial->stop_ns;
+}
+
+const char *tally_held_back_by(const struct tally *tally, uint32_t group)
+{
+    const struct plan_group *flows = &tally->trial->plan->groups[group];
+    const struct group_tally *seen = &tally->groups[group];
+
+    if (flows->conf.messages && seen->messages / flows->flow_count >= flows->conf.messages)
+        return "its count of messages";
+    if (flows->conf.open_loop)
+        return NULL;
+    if (seen->refused || member_count(tally->trial->counters, "tx_timeouts"))
+        return "loss";
+    return seen->window_filled ? "its window" : NULL;
+}

@@ -1,0 +1,38 @@
+/* One pass over a trial's records, gathering what the invariants judge. Needs the trial's plan. */
+#pragma once
+
+#include "analyzer/source/channel.h"
+#include "analyzer/source/load.h"
+
+struct group_tally {
+    uint64_t bytes;    /* that left before the stimulus stopped */
+    uint64_t messages; /* whose last packet was sent */
+    bool window_filled;
+    bool refused; /* by a NAK or an RNR NAK */
+};
+
+struct port_tally {
+    uint64_t bytes;
+    uint64_t last_ns;
+};
+
+struct tally {
+    const struct source_trial *trial;
+    uint32_t *acked_psns; /* for each flow */
+    uint64_t late_limit_ns, worst_late_ns;
+    uint64_t paced, late;
+    uint64_t last_paced_ns;
+    uint64_t answers, pauses, gaps;
+    struct group_tally groups[SCENARIO_GROUPS_MAX];
+    struct port_tally ports[2 * (UINT8_MAX + 1)]; /* sent, then received, for each */
+};
+
+int tally_begin(struct tally *tally, const struct source_trial *trial);
+void tally_records(struct tally *tally, const struct record *records, size_t count);
+void tally_end(struct tally *tally);
+
+/* When the stimulus stopped: in a trial that was cut short, with its last record. */
+uint64_t tally_stop_ns(const struct tally *tally);
+
+/* What, other than the tester, kept a group from sending more; NULL if nothing did. */
+const char *tally_held_back_by(const struct tally *tally, uint32_t group);
