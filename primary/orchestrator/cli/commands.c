@@ -42,6 +42,12 @@ static const struct command commands[] = {
       "name from `anytest list`, or a file. Ctrl-C stops the traffic and reports on what was\n"
       "recorded; a second Ctrl-C hurries.\n",
       true, command_run },
+    { "fingerprint", "[--role np|rp|cp]", "measure the devices' hidden parameters",
+      "Runs the gates, then chooses trials from what it has seen so far, and reports each "
+      "parameter\n"
+      "with a 95% interval, or why the wire could not show it. Without --role it measures every\n"
+      "role that the testbed has.\n",
+      true, command_fingerprint },
     { "analyze", "PATH [-o DIR] [--json]", "analyze a run folder, trace.h5, pcap or pcapng", NULL,
       false, command_analyze },
     { "list", "", "list the shipped scenarios and testbeds",
@@ -64,7 +70,7 @@ static void print_overview(FILE *out)
           out);
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
         if (commands[i].summary)
-            fprintf(out, "  %-8s %-23s %s\n", commands[i].name, commands[i].operands,
+            fprintf(out, "  %-11s %-23s %s\n", commands[i].name, commands[i].operands,
                     commands[i].summary);
     }
     fputs("\n  anytest COMMAND --help   lists a command's options\n"
@@ -81,7 +87,7 @@ static int print_help(const struct command *command, struct error *err)
     printf("Usage: anytest %s%s%s\n\n%s", command->name, *command->operands ? " " : "",
            command->operands, command->help);
     if (command->experiment)
-        options_print_help(stdout);
+        options_print_help(stdout, command->name);
     return EXIT_CLEAN;
 }
 

@@ -9,4 +9,5 @@
 int commands_dispatch(int argc, char **argv, struct error *err);
 
 int command_run(int argc, char **argv, struct error *err);
+int command_fingerprint(int argc, char **argv, struct error *err);
 int command_list(int argc, char **argv, struct error *err);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/util/runtime.h"
+
 enum option_kind {
     OPTION_TEXT,
     OPTION_SET,
@@ -15,27 +17,36 @@ struct option_row {
     enum option_kind kind;
     size_t offset;
     const char *help;
+    const char *command; /* NULL: all take it */
 };
 
 static const struct option_row rows[] = {
+    { "--role", "ROLE", OPTION_TEXT, offsetof(struct options, role),
+      "only the receiver NIC (np), the sender NIC (rp) or the switch (cp)", "fingerprint" },
     { "--testbed", "T", OPTION_TEXT, offsetof(struct options, testbed),
-      "where to run: a shipped name or a file (default: model, a simulation)" },
+      "where to run: a shipped name or a file (default: model, a simulation)", NULL },
     { "--set", "KEY=VALUE", OPTION_SET, 0,
-      "change a scenario or testbed key (see `anytest help keys`); repeatable" },
+      "change a scenario or testbed key (see `anytest help keys`); repeatable", NULL },
     { "-o", "DIR", OPTION_TEXT, offsetof(struct options, folder),
-      "a new or empty folder for the results (default: one under runs/)" },
+      "a new or empty folder for the results (default: one under runs/)", NULL },
     { "--name", "NAME", OPTION_TEXT, offsetof(struct options, name),
-      "names the run's processes and hugepage files (default: a fresh name)" },
+      "names the run's processes and hugepage files (default: a fresh name)", NULL },
     { "--dry-run", "", OPTION_SWITCH, offsetof(struct options, dry_run),
-      "check the input and print what would be sent; send nothing" },
+      "check the input and print what would be sent; send nothing", NULL },
 };
 
-void options_print_help(FILE *out)
+static bool takes(const char *command, const struct option_row *row)
+{
+    return !row->command || strcmp(row->command, command) == 0;
+}
+
+void options_print_help(FILE *out, const char *command)
 {
     fputc('\n', out);
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-        fprintf(out, "  %s %-*s %s\n", rows[i].flag, 16 - (int)strlen(rows[i].flag), rows[i].value,
-                rows[i].help);
+        if (takes(command, &rows[i]))
+            fprintf(out, "  %s %-*s %s\n", rows[i].flag, 16 - (int)strlen(rows[i].flag),
+                    rows[i].value, rows[i].help);
 }
 
 void options_explain_unknown(const struct nearest *nearest, const char *where, struct error *err)
@@ -85,7 +96,8 @@ static int refuse_flag(const char *command, const char *word, struct error *err)
     struct nearest nearest = { .wanted = flag };
 
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-        nearest_offer(&nearest, rows[i].flag);
+        if (takes(command, &rows[i]))
+            nearest_offer(&nearest, rows[i].flag);
     nearest_offer(&nearest, "--help");
     options_explain_unknown(&nearest, where, err);
     return -EINVAL;
@@ -115,7 +127,7 @@ static int parse_flag(int argc, char **argv, int *at, struct options *options, s
     const char *value;
     const struct option_row *row = find_row(argv[*at], &value);
 
-    if (!row)
+    if (!row || !takes(argv[0], row))
         return refuse_flag(argv[0], argv[*at], err);
     /* In `-o --dry-run` the value was forgotten, and traffic is the last thing wanted. */
     if (!value && row->kind != OPTION_SWITCH && *at + 1 < argc &&
@@ -142,7 +154,7 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
         else
             options->operand = argv[i];
     }
-    return rc;
+    return !rc && options->name ? runtime_locate(options->name, &(struct runtime){ 0 }, err) : rc;
 }
 
 void options_free(struct options *options)

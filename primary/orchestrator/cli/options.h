@@ -9,7 +9,7 @@
 /* The strings are argv's; NULL: not given. */
 struct options {
     const char *operand;
-    const char *testbed, *folder, *name;
+    const char *testbed, *folder, *name, *role;
     const char **sets;
     size_t set_count;
     bool dry_run;
@@ -19,7 +19,7 @@ struct options {
 int options_parse(int argc, char **argv, struct options *options, struct error *err);
 void options_free(struct options *options);
 
-void options_print_help(FILE *out);
+void options_print_help(FILE *out, const char *command);
 
 /* Fails if the command was given more than `used` words, its name included. */
 int options_refuse_rest(int argc, char **argv, int used, struct error *err);

@@ -204,6 +204,13 @@ void journal_complete_trial(struct journal *journal, const struct fleet *fleet)
     json_object_set_new(meta->trials[meta->trial_count - 1].info, "complete", json_true());
 }
 
+void journal_list(struct journal *journal, const char *list, const char *text)
+{
+    if (!json_object_get(journal->meta.run, list))
+        json_object_set_new(journal->meta.run, list, json_array());
+    json_array_append_new(json_object_get(journal->meta.run, list), json_string(text));
+}
+
 void journal_set_interrupted(struct journal *journal)
 {
     json_object_set_new(journal->meta.run, "interrupted", json_true());

@@ -30,6 +30,9 @@ void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
                        uint64_t clock_error_ns);
 void journal_complete_trial(struct journal *journal, const struct fleet *fleet);
 
+/* Adds text to one of the run object's lists: "roles" that were fingerprinted, trials "skipped". */
+void journal_list(struct journal *journal, const char *list, const char *text);
+
 void journal_set_interrupted(struct journal *journal);
 
 /* Keeps the first line only: the rest may quote a log. */

@@ -77,6 +77,14 @@ void progress_show(double share, const char *format, ...)
     progress_tick();
 }
 
+void progress_step(const char *text)
+{
+    if (isatty(STDERR_FILENO))
+        progress_show(-1, "%s", text);
+    else
+        fprintf(stderr, "anytest: trial %s\n", text);
+}
+
 static void erase(void)
 {
     if (line.visible)
