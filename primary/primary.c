@@ -109,6 +109,8 @@ static int start_dpdk(struct primary *primary, bool solo, struct error *err)
         NULL
     };
 
+    if (solo) /* a pool gives each mbuf whole small pages, which nearly doubles it */
+        bytes *= 2;
     snprintf(megabytes, sizeof(megabytes), "%u", (unsigned)(bytes >> 20));
     if (solo && runtime_lock(&primary->runtime, "solo") < 0)
         return error_set(err, -EIO, "cannot write to %s", primary->runtime.dir);

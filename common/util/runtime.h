@@ -7,6 +7,7 @@
 #include "common/util/error.h"
 
 #define RUNTIME_NAME_MAX 40 /* with its NUL; it is part of a socket's path */
+#define EXIT_NO_HUGEPAGES 4 /* of a primary: tells `anytest host` to try anytest-solo */
 
 struct runtime {
     char name[RUNTIME_NAME_MAX];

@@ -182,6 +182,37 @@ def test_a_killed_process_is_named_and_ends_the_run(start, program, named):
     assert not going.run.result["valid"]
 
 
+@pytest.fixture
+def pair(start, tmp_path):
+    """A run in which host a sends, and the primary of host b, which only stands by."""
+    testbed = tmp_path / "two.cfg"
+    testbed.write_text("""base = "null"; tester = { lease = "2s"; }; hosts = (
+        { name = "a"; ports = ({ name = "p"; device = "null"; roles = ["np"];
+                                 address = "198.18.0.1"; }); },
+        { name = "b"; ports = ({ name = "p"; device = "null"; roles = ["cp_receiver"];
+                                 address = "198.18.9.1"; }); });""")
+    going = start({**ENDLESS, "flows.rate": "1Mbps"}, testbed=testbed).await_traffic()
+    [primary] = [pid for pid in going.processes()
+                 if "\0--host\0b\0" in Path(f"/proc/{pid}/cmdline").read_text()]
+    return going, primary
+
+
+def test_a_slow_host_does_not_let_the_lease_of_another_lapse(pair):
+    going, primary = pair
+    os.kill(primary, signal.SIGSTOP)
+    time.sleep(2.5)
+    os.kill(primary, signal.SIGCONT)
+    going.process.terminate()
+    going.finish(3)
+    assert going.run.counter("tx_frames") > 0 and going.run.counter("lease_lapses") == 0
+
+
+def test_a_host_that_drops_out_is_named_and_stops_the_others(pair):
+    going, primary = pair
+    os.kill(primary, signal.SIGKILL)
+    assert "host b: the stage primary was killed" in going.finish(3)
+
+
 def test_a_terminated_host_says_so(start):
     going = start(ENDLESS).await_traffic()
     os.kill(going.pid("anytest host"), signal.SIGTERM)

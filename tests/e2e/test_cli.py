@@ -93,9 +93,14 @@ def test_a_run_fills_its_folder_and_is_quiet_off_a_terminal(finished):
         assert all(file["flows"]["requester_qpn"]) and all(file["flows"]["responder_qpn"])
 
 
+def trace_text(folder):
+    with h5py.File(folder / "trace.h5", "r") as file:
+        return b"".join([file["run"][()], *file["trials"][:]])
+
+
 def test_the_trace_holds_no_setting_of_the_model(finished):
     assert "137ns" in (finished.folder / "config" / "testbed.cfg").read_text()
-    trace = (finished.folder / "trace.h5").read_bytes()
+    trace = trace_text(finished.folder)
     assert b"duration" in trace and b"137ns" not in trace and b"noise" not in trace
 
 
@@ -191,7 +196,7 @@ def test_a_failed_launcher_shows_its_log_but_keeps_it_out_of_the_trace(tmp_path)
     assert done.returncode == 3 and "host guest: its launcher exited with status 3" in done.stderr
     for words in [f"<--share><{folder}>", "<--red-min><31337>", "<--vlan><7><-->", "<host>"]:
         assert words in done.stderr
-    assert b"31337" not in (folder / "trace.h5").read_bytes()
+    assert b"31337" not in trace_text(folder)
 
 
 def test_one_pipeline_serves_many_trials(tmp_path):

@@ -174,8 +174,9 @@ int children_blame(struct pipeline *pipeline, struct error *err)
     const char *words =
         culprit->process.status ? log_tail(culprit->log_fd, 1, tail, sizeof(tail)) : "";
 
-    return error_set(err, -ECHILD, "the stage %s %s%s%s", culprit->name,
-                     process_fate(&culprit->process, fate), *words ? ": " : "", words);
+    return error_set(err, -ECHILD, "%s%s %s%s%s", pipeline->solo ? "anytest-" : "the stage ",
+                     culprit->name, process_fate(&culprit->process, fate), *words ? ": " : "",
+                     words);
 }
 
 void children_end(struct pipeline *pipeline)
