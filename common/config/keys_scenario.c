@@ -25,6 +25,8 @@ static const struct key flow_keys[] = {
       .help = "Swaps requester and responder, for instance to probe a sender NIC." },
     { "same_qpns", KEY_FLAG, FLOW(same_qpns), "false",
       .help = "Every emulated sender uses the same QP numbers." },
+    { "crowd", KEY_FLAG, FLOW(crowd), "false",
+      .help = "These flows only set the scale of the trial; measures ignore them." },
     { "open_loop", KEY_FLAG, FLOW(open_loop), .derived = "true in cp, else false",
       .help = "An emulated requester never waits or resends." },
     { "verb", KEY_CHOICE, FLOW(verb), "write", CHOICES("write", "send", "read"),

@@ -34,6 +34,7 @@ struct flow_conf {
     uint32_t qps; /* for each sender */
     bool reverse;
     bool same_qpns;
+    bool crowd;
     bool open_loop;
     int verb; /* enum roce_verb */
     uint32_t message_bytes;
