@@ -160,6 +160,7 @@ static void finish(struct analysis *analysis)
     struct result *result = analysis->result;
     json_t *root = result->root;
 
+    verdict_merge_trials(result);
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
         hand_result_to(slot, result, slot->broken);
         if (slot->state && slot->measure->finish)
@@ -176,7 +177,6 @@ static void finish(struct analysis *analysis)
     result_section(result, "source", json_string(source->kind));
     result_section(result, "about", json_deep_copy(source->about));
     json_array_extend(json_object_get(root, "warnings"), source->warnings);
-    verdict_merge_trials(result);
     verdict_find_departures(result);
     verdict_conclude(result, analysis->broken);
 }

@@ -12,7 +12,7 @@
 /* The limiter is read from a trial's first marks and CNPs, so that memory stays bounded. */
 #define MARKS_KEPT (1U << 18)
 #define CNPS_KEPT (1U << 15)
-#define CHART_POINTS_MAX 2000U
+#define CHART_POINTS_MAX 4000U
 /* A capture may end, or lose a frame, between a mark and its CNP; a trial waits for it. */
 #define CAPTURE_MARKS_MIN 8U
 
@@ -211,7 +211,7 @@ static void report_interval(const struct limiter_reading *reading, const struct 
 
     if (reading->outcome == LIMITER_MEASURED) {
         result_figure(result, topic, interval);
-        result_headline(result, text_json("the receiver NIC keeps its CNPs at least %s apart",
+        result_headline(result, text_json("the receiver NIC limits its CNPs to one every %s",
                                           quantity(interval.value, "ns").text));
     } else {
         result_bound(result, topic, interval.low, interval.high,
@@ -281,7 +281,7 @@ static void draw_gaps(const struct limiter_reading *reading, struct result *resu
     json_t *chart = chart_add(
         result, "Gap before each CNP",
         "The time since the last CNP of the same limiter. It exceeds the limiter's interval by the "
-        "wait for the next CE mark.",
+        "wait for the next CE mark. Of a long trial, only the start is drawn.",
         (struct axis){ "time", "ns", false }, (struct axis){ "gap", "ns", false });
     json_t *points = chart_curve(chart, "gap", CHART_POINTS), *fit;
     size_t count = min_u64(reading->gap_count, CHART_POINTS_MAX);

@@ -5,12 +5,13 @@
 #include <stdlib.h>
 
 #include "analyzer/measures/limiter_gaps.h"
+#include "analyzer/source/load.h"
 
-#define SPREAD_MAX 0.35       /* of a regular cluster, over its mean */
-#define UNEXPLAINED_MAX 0.1   /* of a grouping that is believed */
-#define UNEXPLAINED_TIE 0.005 /* groupings this close explain the gaps equally well */
-#define ANSWERED_SHARE 0.9    /* of the marks: above it, no limiter was at work */
-#define SPACINGS_PER_GAP_MIN 2.5
+#define SPREAD_MAX 0.35          /* of a regular cluster, over its mean */
+#define UNEXPLAINED_MAX 0.1      /* of a grouping that is believed */
+#define UNEXPLAINED_TIE 0.005    /* groupings this close explain the gaps equally well */
+#define ANSWERED_SHARE 0.9       /* of the marks: above it, no limiter was at work */
+#define SPACINGS_PER_GAP_MIN 4.5 /* with fewer, the estimate could be off by more than a tenth */
 #define TICKS_PER_GAP_MIN 3.5
 
 /* How well one grouping fits. */
@@ -164,14 +165,18 @@ static struct estimate interval_of(const struct fit *fit, double resolution_ns)
     };
 }
 
-static enum limiter_outcome outcome_of(const struct fit *fit, double resolution_ns)
+static enum limiter_outcome outcome_of(const struct fit *fit, const struct source_trial *trial)
 {
-    if (fit->cluster.mean < TICKS_PER_GAP_MIN * resolution_ns)
+    /* Marks cannot come faster than back to back, so no other stimulus would tell more. */
+    bool back_to_back = trial->plan && fit->widest_ns <= (double)load_frame_ns(trial->plan) + 1;
+
+    if (fit->cluster.mean < TICKS_PER_GAP_MIN * (double)trial->resolution_ns)
         return LIMITER_COARSE_CLOCK;
     if (fit->cluster.mean < 1.5 * fit->typical_ns)
         return LIMITER_ALL_ANSWERED;
-    return fit->cluster.mean < SPACINGS_PER_GAP_MIN * fit->typical_ns ? LIMITER_SPARSE_MARKS
-                                                                      : LIMITER_MEASURED;
+    if (fit->cluster.mean < SPACINGS_PER_GAP_MIN * fit->typical_ns && !back_to_back)
+        return LIMITER_SPARSE_MARKS;
+    return LIMITER_MEASURED;
 }
 
 /* Whoever shares a limiter, the CNPs of one QP are no closer than its interval. */
@@ -212,7 +217,7 @@ static int read_fits(const struct fitter *fitter, const struct fit *fits,
     else if (chosen < 0)
         reading->outcome = why_no_fit(fitter, fits, reading);
     else
-        reading->outcome = outcome_of(&fits[chosen], fitter->resolution_ns);
+        reading->outcome = outcome_of(&fits[chosen], exchange->trial);
     if (reading->outcome == LIMITER_ALL_ANSWERED && reading->capacity_bound)
         reading->outcome = LIMITER_CAPACITY;
     if (reading->outcome == LIMITER_MEASURED || reading->outcome == LIMITER_SPARSE_MARKS) {

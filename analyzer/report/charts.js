@@ -66,7 +66,7 @@ function drawChart(chart, plot, legend) {
     series,
     axes: { x: { ...axisOptions(chart.x, rows, (row) => row[0]), pixelsPerLabel: 90 }, y },
     logscale: y.logscale,
-    includeZero: !y.logscale,
+    includeZero: !y.logscale && !chart.curves.some((curve) => curve.style === "points"),
     xlabel: escaped(chart.x.label),
     xRangePad: 8,
     connectSeparatedPoints: true,

@@ -35,6 +35,8 @@ function showBanner() {
   const context = result.source === "capture" ? ["packet capture"]
     : [result.scenario, `testbed ${result.testbed}`, result.about.started];
   document.getElementById("banner").className = tone;
+  document.querySelector("h1").textContent =
+    result.verdict.replace(/(\d) us\b/g, "$1\u00a0\u00b5s");
   document.getElementById("status").append(word);
   document.getElementById("question").append(result.question ? `Asked: ${result.question}` : "");
   document.getElementById("context")

@@ -105,6 +105,8 @@ static void put(struct result *result, const char *section, struct topic topic, 
     json_object_set(entry, "declared", json_object_get(result->declared, topic.key));
     json_object_set_new(entry, "device", json_string(topic.device));
     json_object_set_new(entry, "help", json_string(help));
+    json_object_del(json_object_get(result->scope, "measured"), topic.key);
+    json_object_del(json_object_get(result->scope, "undetermined"), topic.key);
     json_object_set_new(json_object_get(result->scope, section), topic.key, entry);
 }
 

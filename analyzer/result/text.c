@@ -7,6 +7,9 @@
 
 #include "common/util/base.h"
 
+#define DIGITS 4
+#define DIGITS_MAX 9
+
 static const struct {
     const char *unit;
     const char *steps[4];
@@ -17,16 +20,17 @@ static const struct {
     { "1/s", { "/s", " k/s", " M/s", " G/s" } },
 };
 
-static struct phrase plain_number(double value, const char *suffix)
+static struct phrase plain_number(double value, int digits, const char *suffix)
 {
     struct phrase phrase;
     bool whole = value == floor(value) || fabs(value) >= 1000;
 
-    snprintf(phrase.text, sizeof(phrase.text), whole ? "%.0f%s" : "%.4g%s", value, suffix);
+    snprintf(phrase.text, sizeof(phrase.text), whole ? "%.*f%s" : "%.*g%s", whole ? 0 : digits,
+             value, suffix);
     return phrase;
 }
 
-struct phrase quantity(double value, const char *unit)
+static struct phrase scaled(double value, const char *unit, int digits)
 {
     for (size_t i = 0; i < ARRAY_SIZE(scales); i++) {
         size_t step = 0;
@@ -35,9 +39,14 @@ struct phrase quantity(double value, const char *unit)
             continue;
         for (; fabs(value) >= 999.95 && step + 1 < ARRAY_SIZE(scales[i].steps); step++)
             value /= 1000;
-        return plain_number(value, scales[i].steps[step]);
+        return plain_number(value, digits, scales[i].steps[step]);
     }
-    return plain_number(value, "");
+    return plain_number(value, digits, "");
+}
+
+struct phrase quantity(double value, const char *unit)
+{
+    return scaled(value, unit, DIGITS);
 }
 
 json_t *text_vjson(const char *format, va_list arguments)
@@ -119,6 +128,10 @@ struct phrase range_phrase(const json_t *entry)
     struct phrase high = quantity(member_number(entry, "high"), unit);
     struct phrase range = { "" };
 
+    for (int digits = DIGITS + 1; digits <= DIGITS_MAX && !strcmp(low.text, high.text); digits++) {
+        low = scaled(member_number(entry, "low"), unit, digits);
+        high = scaled(member_number(entry, "high"), unit, digits);
+    }
     if (has_low && has_high)
         snprintf(range.text, sizeof(range.text), "%.60s to %.60s", low.text, high.text);
     else if (has_low || has_high)

@@ -3,7 +3,7 @@
 
 #include "analyzer/result/result.h"
 
-/* Gives the run each key that only its trials have. */
+/* Gives the run each key of its trials. A measure's finish may then replace any. */
 void verdict_merge_trials(struct result *result);
 
 /* Lists the figures that depart from the declared ones; one that two trials show is a finding. */

@@ -1,0 +1,96 @@
+"""report.html, opened in a real browser."""
+import json
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+
+from harness import TIMEOUT, anytest, run
+from pcaps import pcap, reth, roce, timed
+
+HOSTILE = "</script><!--<script>alert(1)</script><img src=x onerror=alert(2)> {{data}} &amp; '"
+ZOOM = """<script>
+const plot = document.querySelector(".plot"), box = plot.getBoundingClientRect();
+const mouse = (type, share) => plot.querySelector("canvas:last-of-type").dispatchEvent(
+  new MouseEvent(type, { bubbles: true, clientX: box.x + share * box.width, clientY: box.y + 99 }));
+mouse("mousemove", 0.4); mouse("mousedown", 0.4); mouse("mousemove", 0.6); mouse("mouseup", 0.6);
+document.body.dataset.zoomed = plot.graph.isZoomed("x");
+</script></body>"""
+
+
+class Page(HTMLParser):
+    """What the browser made of a file: its elements, the text outside scripts, its console."""
+
+    def __init__(self, path, profile):
+        super().__init__()
+        browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser",
+                                                       "google-chrome"))), None)
+        assert browser, "install chromium"
+        done = subprocess.run(
+            [browser, "--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr",
+             "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
+             f"--user-data-dir={profile}", "--dump-dom", path.as_uri()],
+            capture_output=True, text=True, timeout=TIMEOUT, check=True)
+        self.console = [line for line in done.stderr.splitlines() if ":CONSOLE" in line]
+        self.elements, self.text = [], ""
+        self.feed(done.stdout)
+
+    def handle_starttag(self, tag, attrs):
+        self.elements.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        if self.cdata_elem is None:
+            self.text += data
+
+    def all(self, tag):
+        return [attrs for name, attrs in self.elements if name == tag]
+
+    def check(self):
+        assert not self.console, "the page's scripts failed"
+        assert self.all("body")[0].get("data-drawn") == "yes"
+        assert not re.search(r"\b(undefined|NaN|null)\b|\[object", self.text)
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report") / "run"
+    run(folder, "np/cnp-line-rate", {"duration": "1ms", "question": json.dumps(HOSTILE),
+                                     "model.np.cnp_interval": "10us"})
+    return folder / "report.html"
+
+
+def changed(report, tmp_path, old, new):
+    text = report.read_text()
+    assert old in text
+    (tmp_path / "changed.html").write_text(text.replace(old, new))
+    return Page(tmp_path / "changed.html", tmp_path / "profile")
+
+
+def test_it_draws_zoomable_charts_and_keeps_text_as_text(report, tmp_path):
+    page = changed(report, tmp_path, "</body>", ZOOM)
+    page.check()
+    assert page.all("body")[0]["data-zoomed"] == "true"
+    assert len(page.all("canvas")) >= 8
+    assert "Simulated" in page.text and "not confirmed by a second trial" in page.text
+    assert HOSTILE in page.text
+    assert not page.all("img")
+    links = [attrs[key] for _, attrs in page.elements for key in ("src", "href") if key in attrs]
+    assert links == ["data:,"]
+    assert "Permission is hereby granted" in page.text
+
+
+def test_a_script_error_is_caught(report, tmp_path):
+    page = changed(report, tmp_path, "</body>", "<script>noSuchFunction()</script></body>")
+    with pytest.raises(AssertionError, match="scripts failed"):
+        page.check()
+
+
+def test_a_capture_has_a_report_too(tmp_path):
+    frames = [roce("10.0.0.1", "10.0.0.2", 0x0a, 5, psn, reth(0)) for psn in range(50)]
+    (tmp_path / "a.pcap").write_bytes(pcap(timed(frames)))
+    anytest("analyze", tmp_path / "a.pcap", "-o", tmp_path / "out", status=0)
+    page = Page(tmp_path / "out" / "report.html", tmp_path / "profile")
+    page.check()
+    assert page.all("canvas") and "Simulated" not in page.text
