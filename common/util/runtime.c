@@ -179,6 +179,9 @@ int runtime_claim(const struct runtime *runtime, struct error *err)
 void runtime_remove(const struct runtime *runtime)
 {
     char path[PATH_ROOM];
+
+    /* A stage that was attaching as its primary left makes a hugepage file with no folder. */
+    mkdir(runtime->dir, 0700);
     int fd = runtime_lock(runtime, "primary");
 
     if (fd < 0)

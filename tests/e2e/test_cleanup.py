@@ -204,7 +204,9 @@ def test_a_slow_host_does_not_let_the_lease_of_another_lapse(pair):
     os.kill(primary, signal.SIGCONT)
     going.process.terminate()
     going.finish(3)
-    assert going.run.counter("tx_frames") > 0 and going.run.counter("lease_lapses") == 0
+    [sender] = [stage["counters"] for stage in going.run.trials()[0]["hosts"][0]["stages"]
+                if stage["name"] == "tx0"]
+    assert sender["tx_frames"] > 0 and "lease_lapses" not in sender
 
 
 def test_a_host_that_drops_out_is_named_and_stops_the_others(pair):
@@ -232,6 +234,15 @@ def test_the_next_run_sweeps_up_when_nobody_was_left_to(start, tmp_path):
         return not going.files()
 
     wait_for(swept, going.files)
+
+
+def test_a_hugepage_file_that_outlives_its_runtime_folder_is_removed(start, tmp_path):
+    late = """for at in $(findmnt -nt hugetlbfs -o TARGET); do
+                  touch "$at/anytest-$2map_0" && made=yes
+              done; echo "made: $made" >&2; exit 3"""
+    tree = Tree(tmp_path, {"build/bin/anytest-primary": late})
+    anytest("run", SCENARIO, "--set", "duration=1ms", status=0, cwd=tmp_path)  # DPDK's own folder
+    assert "made: yes" in start({}, program=tree.bin / "anytest").finish(3)
 
 
 def test_a_reader_that_has_gone_costs_nothing(start):

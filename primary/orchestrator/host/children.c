@@ -171,9 +171,10 @@ int children_blame(struct pipeline *pipeline, struct error *err)
 
     if (!culprit)
         return -EIO;
-    const char *words =
-        culprit->process.status ? log_tail(culprit->log_fd, 1, tail, sizeof(tail)) : "";
+    const char *words = culprit->process.signal ? "" : "something else told it to stop";
 
+    if (culprit->process.status)
+        words = log_tail(culprit->log_fd, 1, tail, sizeof(tail));
     return error_set(err, -ECHILD, "%s%s %s%s%s", pipeline->solo ? "anytest-" : "the stage ",
                      culprit->name, process_fate(&culprit->process, fate), *words ? ": " : "",
                      words);
