@@ -23,6 +23,9 @@ struct measure {
 
 /* In the order in which they report: the first to offer a headline gets it. */
 #define MEASURE_TABLE(X)                                                                           \
+    X(cnp_probes)                                                                                  \
+    X(cnp_capacity)                                                                                \
+    X(cnp_on_loss)                                                                                 \
     X(cnp)                                                                                         \
     X(throughput)                                                                                  \
     X(packets)

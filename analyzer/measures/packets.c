@@ -15,7 +15,7 @@ struct requester {
 struct packets {
     struct channel_table requesters;
     uint64_t by_opcode[256];
-    uint64_t icrc_bad, icrc_good, ce, nak, rnr_nak, retransmitted, acknowledged;
+    uint64_t icrc_bad, icrc_checked, ce, nak, rnr_nak, retransmitted, acknowledged;
     uint64_t memory_good_bytes, memory_bad_bytes;
 };
 
@@ -56,7 +56,7 @@ static int count_frame(struct packets *packets, const struct record *record)
     if (!twice || record->kind == RECORD_RECEIVED) {
         packets->ce += record_is_ce(record);
         packets->icrc_bad += !!(record->flags & RECORD_ICRC_BAD);
-        packets->icrc_good += !!(record->flags & RECORD_ICRC_GOOD);
+        packets->icrc_checked += !!(record->flags & (RECORD_ICRC_GOOD | RECORD_ICRC_BAD));
         if (twice)
             return 0;
     }
@@ -161,11 +161,11 @@ static void packets_finish(void *state, struct result *result)
                              "retransmitted", (json_int_t)packets->retransmitted, "by_opcode",
                              report_opcodes(packets, result)));
     result_section(result, "acknowledged", json_integer((json_int_t)packets->acknowledged));
-    result_observed(result, "icrc_checked",
-                    json_integer((json_int_t)(packets->icrc_good + packets->icrc_bad)));
+    result_observed(result, "icrc_checked", json_integer((json_int_t)packets->icrc_checked));
     report_memory(packets, result);
-    result_headline(result, text_json("%" PRIu64 " RoCE frame%s seen", frames,
-                                      frames == 1 ? " was" : "s were"));
+    if (frames)
+        result_headline(result, text_json("%" PRIu64 " RoCE frame%s seen", frames,
+                                          frames == 1 ? " was" : "s were"));
 }
 
 const struct measure measure_packets = {

@@ -5,7 +5,7 @@
 #include "analyzer/source/load.h"
 #include "common/plan/plan.h"
 
-#define FRAMES_PER_BIN 64.0 /* fewer would draw the frames, not the rate */
+#define FRAMES_PER_BIN 400.0 /* fewer would draw the frames, not the rate */
 #define BINS_MIN 16U
 
 struct direction {

@@ -69,14 +69,15 @@ function triggerText(trigger) {
 
 function showFindings() {
   const findings = result.findings.map((finding) => card("bad",
-    element("h3", "", `${ROLES[finding.role] || "Path"} ${finding.device} ${finding.summary}`),
+    element("h3", "", `${ROLES[finding.role] || "Path"}${finding.device && ` (${finding.device})`} ${finding.summary}`),
     facts([["Evidence", finding.evidence], ["When", triggerText(finding.trigger)],
       ["Next step", finding.next], ["Key", element("code", "", finding.key)]])));
   const departures = result.departures.filter((entry) => !entry.confirmed).map((entry) => card("warn",
     element("h3", "", `${entry.key} ${entry.note}`),
     facts([["Measured", range(entry)], ["Declared", quantity(entry.declared, entry.unit)],
       ["Next step", "Run the scenario again. If the figure repeats, read the setting back from the device."]])));
-  if (findings.length || departures.length) section("Findings", findings, departures);
+  if (findings.length) section("Findings", findings);
+  if (departures.length) section("To be confirmed", departures);
 }
 
 function showTrust() {

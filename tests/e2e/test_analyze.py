@@ -5,7 +5,8 @@ import shutil
 import h5py
 import pytest
 
-from harness import CNP, anytest, run
+from harness import ACK, CNP, anytest, run
+from pcaps import EPOCH_NS, Frame, aeth, pcap, reth, roce
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +76,21 @@ def test_a_trial_that_was_cut_short_is_read_to_its_last_record(original, bare):
     result = json.loads(anytest("analyze", bare, "--json", status=3).stdout)
     assert [row["name"] for row in result["invariants"] if not row["held"]] == ["run_completed"]
     assert result["packets"] == original.result["packets"]
+
+
+@pytest.mark.parametrize("nano", [True, False])
+def test_a_capture_gives_the_cnp_interval(tmp_path, nano):
+    frames, open_ns = [], 0
+    for psn in range(4000):
+        now = EPOCH_NS + psn * 331
+        frames.append(Frame(now, roce("10.0.0.1", "10.0.0.2", 0x0a, 5, psn, reth(0), tos=3)))
+        if psn % 16 == 0:
+            frames.append(Frame(now + 1503, roce("10.0.0.2", "10.0.0.1", ACK, 9, psn, aeth())))
+        if now >= open_ns:
+            frames.append(Frame(now + 1201, roce("10.0.0.2", "10.0.0.1", CNP, 9, 0, bytes(16))))
+            open_ns = now + 50_000
+    (tmp_path / "a.pcap").write_bytes(pcap(sorted(frames), nano=nano))
+    result = json.loads(anytest("analyze", tmp_path / "a.pcap", "--json", status=0).stdout)
+    interval = result["measured"]["np.cnp_interval"]
+    assert interval["low"] <= 50_000 <= interval["high"]
+    assert interval["value"] == pytest.approx(50_000, rel=0.02)
