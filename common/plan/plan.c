@@ -75,6 +75,8 @@ struct roce_path plan_path(const struct plan *plan, uint32_t flow, enum side fro
     const struct plan_flow *f = &plan->flows[flow];
     const struct flow_conf *conf = &plan->groups[f->group].conf;
     const struct plan_end *near = &f->end[from], *far = &f->end[side_other(from)];
+    /* The marks are our stimulus: a NIC's replies do not carry them. */
+    bool unmarked = from == SIDE_RESPONDER && !near->emulated && conf->ecn == ROCE_CE;
 
     return (struct roce_path){
         .src_ip = near->ip,
@@ -85,7 +87,7 @@ struct roce_path plan_path(const struct plan *plan, uint32_t flow, enum side fro
         .vlan_tci = plan_vlan_tci(plan, conf->dscp),
         .src_port = f->src_port,
         .flow_label = f->flow_label,
-        .tos = roce_tos(conf->dscp, (uint32_t)conf->ecn),
+        .tos = roce_tos(conf->dscp, unmarked ? ROCE_ECT0 : (uint32_t)conf->ecn),
         .hop_limit = HOP_LIMIT,
     };
 }
