@@ -20,6 +20,7 @@ BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) -lm -pthread
 # rte_cycles.h comes first so that its NS_PER_S, an int, never replaces ours.
 DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk) -include rte_cycles.h
 DPDK_LIBS := $(call pkg_libs,libdpdk liburing libibverbs) -lrte_net_ring
+DPDK_LIBS += -Wl,--undefined=pcap_open_live # see rx-sink/pcap_ring.c
 
 sources = $(filter-out %/main.c,$(wildcard $(addsuffix /*.c,$(1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -118,7 +119,7 @@ SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci)
 
-.PHONY: demo test check lint test-programs unit-tests
+.PHONY: demo test bench check lint test-programs unit-tests
 demo:
 	@scripts/setup build hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
@@ -128,6 +129,10 @@ test:
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs unit-tests
 	@scripts/lab build >/dev/null
 	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e
+bench:
+	@scripts/setup build tests hugepages
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/tools/shm_discard
+	@BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py
 check:
 	@scripts/setup build lint
 	@$(MAKE) $(SUBMAKE_FLAGS) lint

@@ -1,15 +1,20 @@
 """The lab: its script, and runs against Soft-RoCE. Each boot takes seconds, so there are few."""
+import os
 import random
 import signal
 import subprocess
 import time
 from pathlib import Path
 
+import numpy
 import pytest
 
-from harness import ROOT, TIMEOUT
+from harness import ACK, BIN, CNP, ROOT, TIMEOUT, VERBS, Run, run
+from tree import Tree
 
 LAB = ROOT / "scripts" / "lab"
+POSTED, COMPLETED, RECEIVE_COMPLETED = 1, 2, 3
+CE = 3
 
 
 def lab(*args, **options):
@@ -74,3 +79,82 @@ def test_a_bad_option_is_named_and_releases_whoever_waits(tmp_path, option, valu
     assert done.returncode == 2
     assert option in done.stderr
     assert lab("enter", tmp_path, "--", "true").returncode == 3
+
+
+def test_soft_roce_acknowledges_and_stores_our_writes_but_sends_no_cnp(tmp_path):
+    done = run(tmp_path / "a run, here", "np/cnp-line-rate", testbed="lab", status=1)
+    replies = done.records("tester-rx0")
+    assert (replies["opcode"] == ACK).any() and not (replies["opcode"] == CNP).any()
+    assert (replies["tos"] & 3 != CE).all()
+    assert done.result["packets"]["icrc_bad"] == 0
+    assert done.counter("memory_good_bytes") == 65536
+    assert done.counter("memory_bad_bytes") == 0
+    assert done.value("np.sends_cnp") is False
+    assert "sends no CNP in answer to CE marks" in (done.folder / "report.html").read_text()
+
+
+# The long ACK timeout keeps a stall of the guest from using up the retries.
+BOTH_WAYS = """
+role = "np"; duration = "4s"; mtu = 4096;
+flows = (
+    { verb = "write"; qps = 2; message = 10001; first_psn = 16777213; COMMON },
+    { verb = "send"; message = 5000; COMMON },
+    { verb = "read"; message = 9000; COMMON },
+    { reverse = true; verb = "write"; message = 6000; COMMON },
+    { reverse = true; verb = "send"; message = 0; COMMON },
+    { reverse = true; verb = "read"; message = 4500; COMMON }
+);
+""".replace("COMMON", 'rate = "15%"; messages = 3; ack_timeout = 18;')
+
+
+def test_every_verb_passes_both_ways_over_ipv6_and_a_vlan(tmp_path):
+    (tmp_path / "verbs.cfg").write_text(BOTH_WAYS)
+    done = run(tmp_path / "run", tmp_path / "verbs.cfg", {"link.ip": 6, "link.vlan": 100},
+               testbed="lab", status=None)
+    assert done.done.returncode in (0, 3), done.done.stderr  # 3: the host was too busy to pace
+    steps = done.records("guest-verbs")
+    assert (steps["kind"] == VERBS).all() and (steps["syndrome"] == 0).all()
+    assert (numpy.diff(steps["time_ns"].astype("int64")) >= 0).all()
+    assert list(steps[steps["opcode"] == RECEIVE_COMPLETED]["aux"]) == [5000] * 3
+    for flow in (4, 5, 6):
+        posts, ends = (steps[(steps["flow"] == flow) & (steps["opcode"] == step)]
+                       for step in (POSTED, COMPLETED))
+        assert list(posts["psn"]) == list(ends["psn"]) == [0, 1, 2]
+        assert list(ends["time_ns"] - posts["time_ns"]) == list(ends["aux"])
+    assert done.counter("memory_good_bytes") == 10001 + 5000 + 4500
+    assert done.counter("memory_bad_bytes") == 0
+    assert done.result["packets"]["icrc_bad"] == 0
+    # An ACK over tagged IPv6: 18 + 40 + 8 + 12 + 4 + 4 bytes, and 24 more on the wire.
+    replies = done.records("tester-rx0")
+    assert set(replies[replies["opcode"] == ACK]["wire_bytes"]) == {110}
+
+
+LOOPED = """
+kind = "lab"; link = { rate = "10Mbps"; };
+tester = { pacer = "clock"; linger = "1s"; lease = "60s"; };
+hosts = ({ name = "tester"; ports = (
+    { name = "in"; device = "pcap:near"; roles = ["cp_sender"]; address = "198.18.1.1"; },
+    { name = "out"; device = "pcap:far"; roles = ["cp_receiver"]; address = "198.18.1.2"; }); });
+"""
+# Stands in for anytest-rx: becomes it, and is frozen for a tenth of a second again and again.
+STALLING_RX = f"""
+(while sleep 0.2 && kill -STOP $$; do sleep 0.1; kill -CONT $$; done) >/dev/null 2>&1 &
+exec "{BIN}/anytest-rx" "$@"
+"""
+
+
+def test_a_pcap_port_loses_nothing_while_rx_stalls(tmp_path):
+    (tmp_path / "testbed.cfg").write_text(LOOPED)
+    (tmp_path / "cp.cfg").write_text('role = "cp"; duration = "1s"; flows = ({ rate = "4Mbps"; });')
+    tree = Tree(tmp_path, {"build/bin/anytest-rx": STALLING_RX})
+    cable = 'ip link add near up type veth peer far && ip link set far up && exec "$@"'
+    user = ["--user", "--map-root-user"] if os.geteuid() else []
+    environment = {"RUNTIME_DIRECTORY": os.environ.get("XDG_RUNTIME_DIR", "/tmp")} if user else {}
+    ended = subprocess.run(
+        ["unshare", "--net", *user, "sh", "-c", cable, "sh", tree.bin / "anytest", "run",
+         tmp_path / "cp.cfg", "--testbed", tmp_path / "testbed.cfg", "-o", tmp_path / "run"],
+        capture_output=True, text=True, timeout=TIMEOUT, env={**environment, **os.environ})
+    assert ended.returncode in (0, 3), ended.stderr
+    done = Run(tmp_path / "run")
+    assert done.counter("rx_frames") == done.counter("tx_frames") > 0
+    assert done.counter("port_rx_drops") == 0
