@@ -3,6 +3,9 @@
  * ran its trials one after another: search_run() answers from the results so far, and at the first
  * trial that has not been run it notes that trial and returns NULL, upon which the search returns.
  * The caller runs the trial and calls the search again from its beginning.
+ *
+ * A diagnosis repeats the trial that measured a key among ever fewer idle QPs and senders, and can
+ * find no trigger below the trial's own. So a trial opens as few QPs and senders as it can.
  */
 #pragma once
 
