@@ -194,7 +194,7 @@ void ports_align_clocks(struct primary *primary)
                 continue;
             tightest_ns = spread_ns;
             clock->base_ticks = calendar_ns / NS_PER_US;
-            clock->base_ns = before_ns + spread_ns / 2;
+            clock->base_ns = before_ns + spread_ns / 2 - calendar_ns % NS_PER_US;
         }
     }
 }

@@ -7,6 +7,8 @@
 
 /* When nothing that we send waits on a reply, a slow reaction is harmless and far cheaper. */
 #define RELAXED_WINDOW_NS (50 * NS_PER_US)
+/* A reaction takes up to two windows, and in cp both ends of a flow react; the rest is margin. */
+#define SLACK_WINDOWS 5
 
 static bool on_clock(const struct slot *slot)
 {
@@ -35,8 +37,8 @@ static bool has_input(const struct primary *primary, const struct slot *slot)
 static void open_round(struct primary *primary)
 {
     struct control *control = primary->control;
-    uint64_t span_ns =
-        max_u64(primary->link_delay_ns, control->plan.reactive ? 0 : RELAXED_WINDOW_NS);
+    uint64_t span_ns = max_u64(primary->link_delay_ns,
+                               min_u64(control->plan.slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
     uint64_t from_ns = min_u64(model_wake_ns(primary->model), primary->end_ns);
 
     for (uint32_t i = 0; i < control->slot_count; i++) {

@@ -4,37 +4,6 @@
 #include "common/roce/psn.h"
 #include "tx-engine/engine.h"
 
-#define BTH_ACK_REQ 0x80000000U
-
-static inline struct record *emit_record(struct engine *engine, const struct wire *wire,
-                                         struct departure departure, struct record record)
-{
-    struct batch *batch = engine->turn.batch;
-
-    record.time_ns = departure.at_ps / PS_PER_NS;
-    record.aux = departure.late_ps / PS_PER_NS;
-    record.kind = RECORD_SENT;
-    record.port = wire->index;
-    batch->records[batch->record_count] = record;
-    return &batch->records[batch->record_count++];
-}
-
-/* The fast path: a data packet of the group's `nth` flow, from ready-made headers. */
-static inline __attribute__((always_inline)) void
-emit_shaped(struct engine *engine, struct wire *wire, const struct shape *shape, uint32_t nth,
-            struct record record, struct departure departure)
-{
-    uint32_t psn_word = record.psn | (record.flags & RECORD_ACK_REQ ? BTH_ACK_REQ : 0);
-
-    shape_write(shape, templates_payload(&wire->templates, shape->tail), nth, psn_word, record.tos,
-                departure.at_ps / PS_PER_NS);
-    pacer_commit(&engine->turn, wire, TEMPLATE_PAYLOAD_OFFSET - shape->header_bytes,
-                 shape->frame_bytes, departure.at_ps, shape->wire_ps);
-    record.opcode = shape->opcode;
-    record.wire_bytes = shape->wire_bytes;
-    emit_record(engine, wire, departure, record);
-}
-
 /* Any request or READ response, by way of the rules. */
 void emit_packet(struct engine *engine, struct rc_packet packet, struct departure departure);
 
@@ -45,6 +14,17 @@ enum place emit_request(struct engine *engine, uint32_t flow, uint8_t tos,
 /* An ACK, NAK or CNP from a flow's responder. */
 void emit_reply(struct engine *engine, uint32_t flow, struct roce_header header, bool injected,
                 struct departure departure);
+
+static inline void emit_ack(struct engine *engine, uint32_t flow, uint64_t seq, uint8_t syndrome,
+                            uint32_t msn, bool injected, struct departure departure)
+{
+    struct roce_header header = { .opcode = ROCE_ACK,
+                                  .syndrome = syndrome,
+                                  .msn = msn,
+                                  .psn = psn_add(engine->plan->flows[flow].first_psn, seq) };
+
+    emit_reply(engine, flow, header, injected, departure);
+}
 
 static inline void emit_cnp(struct engine *engine, uint32_t flow, struct departure departure)
 {

@@ -139,7 +139,7 @@ static struct choice choose(struct engine *engine)
     for (uint32_t i = 0; i < engine->wire_count; i++)
         engine->wires[i].next_ps = TIME_NEVER;
     for (uint32_t i = 0; i < engine->source_count; i++) {
-        struct source *source = engine->sources[i], *loser = source;
+        struct source *source = engine->sources[i];
         uint64_t at_ps = source->due_ps;
 
         if (at_ps == TIME_NEVER)
@@ -150,14 +150,15 @@ static struct choice choose(struct engine *engine)
             continue;
         if (source->wire)
             source->wire->next_ps = min_u64(source->wire->next_ps, at_ps);
-        if (!best.source || at_ps < best.at_ps ||
-            (at_ps == best.at_ps && goes_before(source, best.source))) {
-            loser = best.source;
-            best.source = source;
-            best.at_ps = at_ps;
+        if (best.source &&
+            (at_ps > best.at_ps || (at_ps == best.at_ps && !goes_before(source, best.source)))) {
+            best.bound_ps = min_u64(best.bound_ps, min_u64(at_ps, source->due_ps));
+            continue;
         }
-        if (loser)
-            best.bound_ps = min_u64(best.bound_ps, loser->due_ps);
+        if (best.source)
+            best.bound_ps = min_u64(best.bound_ps, min_u64(best.at_ps, best.source->due_ps));
+        best.source = source;
+        best.at_ps = at_ps;
     }
     return best;
 }
@@ -172,9 +173,6 @@ static uint64_t top_up(struct engine *engine)
             continue;
         pacer_fill(&engine->turn, wire, wire->next_ps);
         wake_ps = min_u64(wake_ps, wire->free_ps);
-        /* Too little is left to fill: what is due may leave that much early, in the next turn. */
-        if (wire->free_ps < engine->turn.until_ps && templates_ready(&wire->templates))
-            wake_ps = max_u64(wake_ps, min_u64(wire->next_ps, engine->turn.until_ps));
     }
     return wake_ps;
 }

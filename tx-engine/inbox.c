@@ -39,6 +39,13 @@ static void tell_requester(struct engine *engine, const struct lane_event *event
     timers_note(engine, event->flow, had_failed, at_ps);
 }
 
+static bool joins_reads(const struct engine *engine, const struct lane_event *event)
+{
+    return event->kind == EVENT_SERVE_READ ||
+           (event->kind == EVENT_REPLY &&
+            engine_group(engine, event->flow)->conf.verb == ROCE_VERB_READ);
+}
+
 static void serve_event(struct engine *engine, struct source *source, struct departure departure,
                         uint64_t bound_ps)
 {
@@ -53,16 +60,11 @@ static void serve_event(struct engine *engine, struct source *source, struct dep
         return; /* the trial has not begun: this is about no packet of its flows */
     else if (event->kind == EVENT_CNP)
         emit_cnp(engine, event->flow, departure);
-    else if (event->kind == EVENT_REPLY)
-        emit_reply(engine, event->flow,
-                   (struct roce_header){
-                       .opcode = ROCE_ACK,
-                       .syndrome = event->syndrome,
-                       .msn = event->msn,
-                       .psn = psn_add(engine->plan->flows[event->flow].first_psn, event->seq) },
-                   event->injected, departure);
-    else if (event->kind == EVENT_SERVE_READ)
+    else if (joins_reads(engine, event))
         reads_accept(engine, event);
+    else if (event->kind == EVENT_REPLY)
+        emit_ack(engine, event->flow, event->seq, event->syndrome, event->msn, event->injected,
+                 departure);
     else
         tell_requester(engine, event, departure.at_ps);
 }

@@ -16,13 +16,26 @@ static void send_filler(struct turn *turn, struct wire *wire, uint32_t wire_byte
     turn->batch->fillers++;
 }
 
+static uint64_t bytes_between(const struct turn *turn, uint64_t from_ps, uint64_t to_ps)
+{
+    return (uint64_t)((double)(to_ps - from_ps) * (double)turn->link_bps / 8e12 + 0.5);
+}
+
+uint64_t pacer_reachable_ps(const struct turn *turn, const struct wire *wire, uint64_t at_ps)
+{
+    uint64_t from_ps = max_u64(wire->free_ps, turn->now_ps);
+    uint64_t gap_bytes = bytes_between(turn, from_ps, at_ps);
+
+    if (gap_bytes < FILLER_WIRE_MIN)
+        return from_ps;
+    return from_ps + (uint64_t)((double)gap_bytes * 8e12 / (double)turn->link_bps + 0.5);
+}
+
 bool pacer_fill(struct turn *turn, struct wire *wire, uint64_t due_ps)
 {
-    double bytes_per_ps = (double)turn->link_bps / 8e12;
-
     wire->free_ps = max_u64(wire->free_ps, turn->now_ps);
     while (wire->free_ps < due_ps) {
-        uint64_t gap_bytes = (uint64_t)((double)(due_ps - wire->free_ps) * bytes_per_ps + 0.5);
+        uint64_t gap_bytes = bytes_between(turn, wire->free_ps, due_ps);
 
         if (gap_bytes < FILLER_WIRE_MIN)
             break;

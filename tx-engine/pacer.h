@@ -36,10 +36,17 @@ struct departure {
 /* Sends fillers towards `due_ps`; true once less than the smallest frame remains to fill. */
 bool pacer_fill(struct turn *turn, struct wire *wire, uint64_t due_ps);
 
+/* Fillers come in whole bytes and have a least size, so a frame may leave a little early. */
+uint64_t pacer_reachable_ps(const struct turn *turn, const struct wire *wire, uint64_t at_ps);
+
 static inline uint64_t pacer_departure_ps(const struct turn *turn, const struct wire *wire,
                                           uint64_t due_ps)
 {
-    return max_u64(max_u64(due_ps, wire->free_ps), turn->now_ps);
+    uint64_t at_ps = max_u64(max_u64(due_ps, wire->free_ps), turn->now_ps);
+
+    if (wire->pacer == PACER_FILLER && at_ps > wire->free_ps)
+        return pacer_reachable_ps(turn, wire, at_ps);
+    return at_ps;
 }
 
 /* Whether a frame that is due then may join this batch, and when it would leave. */
@@ -48,13 +55,12 @@ static inline bool pacer_admit(struct turn *turn, struct wire *wire, uint64_t du
 {
     uint64_t at_ps = pacer_departure_ps(turn, wire, due_ps);
 
-    departure->late_ps = at_ps - max_u64(due_ps, wire->free_ps);
+    departure->late_ps = at_ps - min_u64(at_ps, max_u64(due_ps, wire->free_ps));
     if (unlikely(at_ps >= turn->until_ps))
         return false;
     if (wire->pacer == PACER_FILLER) {
         if (!pacer_fill(turn, wire, at_ps))
             return false;
-        at_ps = wire->free_ps;
     } else if (wire->pacer == PACER_CLOCK &&
                at_ps >= max_u64(wire->free_ps, turn->now_ps) + PS_PER_NS) {
         /* Neither due nor back to back: it can only lead a batch that waits for it. */
@@ -75,6 +81,14 @@ static inline uint64_t pacer_ticks(const struct port_clock *clock, uint64_t time
     return clock->base_ticks + (uint64_t)since;
 }
 
+static inline void pacer_set_timestamp(const struct turn *turn, const struct wire *wire,
+                                       struct rte_mbuf *frame, uint64_t time_ns)
+{
+    frame->ol_flags = turn->timestamps.tx_flag;
+    *RTE_MBUF_DYNFIELD(frame, (size_t)turn->timestamps.offset, uint64_t *) =
+        pacer_ticks(&wire->port->clock, time_ns);
+}
+
 /* Puts the wire's next template, now holding a frame at `offset`, into the batch. */
 static inline void pacer_commit(struct turn *turn, struct wire *wire, uint32_t offset,
                                 uint32_t frame_bytes, uint64_t at_ps, uint64_t wire_ps)
@@ -82,11 +96,8 @@ static inline void pacer_commit(struct turn *turn, struct wire *wire, uint32_t o
     struct rte_mbuf *frame = templates_take(&wire->templates, offset, frame_bytes);
     struct batch *batch = turn->batch;
 
-    if (wire->pacer == PACER_TIMESTAMP) {
-        frame->ol_flags = turn->timestamps.tx_flag;
-        *RTE_MBUF_DYNFIELD(frame, (size_t)turn->timestamps.offset, uint64_t *) =
-            pacer_ticks(&wire->port->clock, at_ps / PS_PER_NS);
-    }
+    if (wire->pacer == PACER_TIMESTAMP)
+        pacer_set_timestamp(turn, wire, frame, at_ps / PS_PER_NS);
     wire->free_ps = at_ps + wire_ps;
     batch->port_mask |= 1U << wire->index;
     batch->ports[batch->frame_count] = wire->index;

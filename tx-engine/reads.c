@@ -1,4 +1,7 @@
-/* Serves READ requests in the order in which they came, at the link's rate. */
+/*
+ * Serves READ requests in the order in which they came, at the link's rate. A NAK keeps its place
+ * among them: ahead of earlier responses, it would tell the requester that those were lost.
+ */
 #include <errno.h>
 
 #include "tx-engine/emit.h"
@@ -10,7 +13,8 @@ struct job {
     uint64_t seq, since_ps;
     uint32_t flow, msn;
     uint32_t bytes; /* still to send */
-    bool begun, cancelled;
+    uint8_t nak;    /* the syndrome, if this is no READ to serve */
+    bool injected, begun, cancelled;
 };
 
 struct reads {
@@ -37,6 +41,12 @@ static void serve_response(struct engine *engine, struct source *source, struct 
 
     (void)bound_ps;
     departure.late_ps = 0; /* a response has no plan to be late for */
+    if (job->nak) {
+        emit_ack(engine, job->flow, job->seq, job->nak, job->msn, job->injected, departure);
+        reads->head++;
+        note_due(reads);
+        return;
+    }
     emit_packet(engine,
                 (struct rc_packet){
                     .seq = job->seq++,
@@ -73,7 +83,9 @@ void reads_accept(struct engine *engine, const struct lane_event *event)
                                                           .since_ps = ns_to_ps(event->time_ns),
                                                           .flow = event->flow,
                                                           .msn = event->msn,
-                                                          .bytes = event->bytes };
+                                                          .bytes = event->bytes,
+                                                          .nak = event->syndrome,
+                                                          .injected = event->injected };
     note_due(reads);
 }
 

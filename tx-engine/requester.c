@@ -125,7 +125,7 @@ void requester_on_read_data(struct requester *qp, const struct plan_group *group
         return;
     if (seq == qp->acked) {
         progress(qp, group, seq + 1, now_ns);
-    } else if (!qp->rewound) { /* a later response implies a NAK */
+    } else if (!qp->rewound && qp->state == REQUESTER_ACTIVE) { /* a later one implies a NAK */
         retry(qp, group);
         qp->rewound = true;
     }

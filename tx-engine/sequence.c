@@ -31,7 +31,8 @@ static void settle(struct engine *engine, struct sequence *sequence, bool more)
     const struct plan *plan = engine->plan;
 
     while (more && !engine_owns(engine, plan->steps[sequence->step].flow, SIDE_REQUESTER))
-        more = walk(plan, sequence);
+        more =
+            walk(plan, sequence) && sequence->next_ps < engine_time_ps(engine, plan->duration_ns);
     sequence->source.due_ps = more ? sequence->next_ps : TIME_NEVER;
     if (more)
         sequence->source.wire =

@@ -41,22 +41,28 @@ static inline void store_be32(uint8_t *at, uint32_t value)
     memcpy(at, &stored, sizeof(stored));
 }
 
+/* The BTH's last word. */
+static inline uint32_t shape_psn_word(uint32_t psn, bool ack_req)
+{
+    return psn | (uint32_t)ack_req << 31;
+}
+
 /* Completes the frame around `payload` for the group's `nth` flow. */
-static inline void shape_write(const struct shape *shape, uint8_t *payload, uint32_t nth,
-                               uint32_t psn_word, uint8_t tos, uint64_t time_ns)
+static inline void shape_write(const struct shape *restrict shape, uint8_t *restrict payload,
+                               uint32_t nth, uint32_t psn_word, uint8_t tos, uint64_t time_ns)
 {
     const uint8_t *image = shape->images + (size_t)nth * shape->image_bytes;
     uint32_t icrc;
 
     memcpy(&icrc, image, sizeof(icrc));
     memcpy(payload - shape->image_bytes, image, SHAPE_LINE_BYTES);
-    if (shape->image_bytes > SHAPE_LINE_BYTES)
+    if (unlikely(shape->image_bytes > SHAPE_LINE_BYTES))
         memcpy(payload - SHAPE_LINE_BYTES, image + SHAPE_LINE_BYTES, SHAPE_LINE_BYTES);
     store_be32(payload - shape->psn_back, psn_word);
     icrc ^= icrc_patch_delta(&shape->psn_patch, psn_word);
     if (unlikely(tos != shape->tos))
         roce_set_tos(payload - shape->header_bytes + shape->ip_offset, tos);
-    if (shape->stamped) {
+    if (unlikely(shape->stamped)) {
         uint32_t high = (uint32_t)(time_ns >> 32), low = (uint32_t)time_ns;
 
         store_be32(payload + shape->payload_bytes - 8, high);

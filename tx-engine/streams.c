@@ -1,25 +1,12 @@
 /* Continuous load: a group's QPs on one port take turns at the group's rate. */
 #include <errno.h>
 
-#include "common/util/random.h"
 #include "tx-engine/emit.h"
 #include "tx-engine/sources.h"
+#include "tx-engine/stream.h"
 
 #define CATCH_UP_PACKETS 64 /* after a hold-up, at most so many leave faster than the rate */
 #define RANDOM_JITTER UINT64_C(0x300000000)
-
-struct stream {
-    struct source source;
-    const struct plan_group *group;
-    const struct shape *shapes;
-    uint64_t start_ps, next_ps, stop_ps;
-    uint64_t gap_ps[PLACES];        /* after a packet at that place; all 0 while silent */
-    uint32_t senders, first_sender; /* of the group's, those on this port and lane */
-    uint8_t tos;
-    struct random random;
-    uint32_t head, tail, mask;
-    uint32_t ready[]; /* a ring of QPs, counted within the group */
-};
 
 static void note_due(struct stream *stream)
 {
@@ -35,7 +22,9 @@ static uint64_t load_bytes(const struct stream *stream, enum place place)
     const struct shape *shapes = stream->shapes;
     uint64_t packets = stream->group->message_packets;
 
-    if (stream->group->conf.verb != ROCE_VERB_READ || packets == 1)
+    if (packets == 1)
+        return shapes[PLACE_FIRST].wire_bytes;
+    if (stream->group->conf.verb != ROCE_VERB_READ)
         return shapes[place].wire_bytes;
     return shapes[PLACE_FIRST].wire_bytes + (packets - 2) * shapes[PLACE_MIDDLE].wire_bytes +
            shapes[PLACE_LAST].wire_bytes;
@@ -65,7 +54,7 @@ static void set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps
     note_due(stream);
 }
 
-static inline void advance(struct stream *stream, enum place place, uint64_t at_ps)
+static void advance(struct stream *stream, enum place place, uint64_t at_ps)
 {
     uint64_t gap_ps = stream->gap_ps[place];
 
@@ -77,46 +66,25 @@ static inline void advance(struct stream *stream, enum place place, uint64_t at_
     stream->next_ps += gap_ps;
 }
 
-static inline enum place emit_plain(struct engine *engine, struct stream *stream, uint32_t nth,
-                                    struct requester *qp, struct departure departure)
-{
-    struct request request = requester_take(qp, stream->group, departure.at_ps / PS_PER_NS);
-
-    emit_shaped(engine, stream->source.wire, &stream->shapes[request.place], nth,
-                (struct record){ .flow = stream->group->first_flow + nth,
-                                 .psn = psn_add(qp->first_psn, request.seq),
-                                 .tos = stream->tos,
-                                 .flags = request.ack_req ? RECORD_ACK_REQ : 0 },
-                departure);
-    return request.place;
-}
-
 static void serve_stream(struct engine *engine, struct source *source, struct departure departure,
                          uint64_t bound_ps)
 {
     struct stream *stream = (struct stream *)source;
-    struct requester *qps = &engine->requesters[stream->group->first_flow];
+    const struct flow_conf *conf = &stream->group->conf;
+    uint32_t nth = stream->ready[stream->head++ & stream->mask];
+    uint32_t flow = stream->group->first_flow + nth;
+    struct requester *qp = &engine->requesters[flow];
+    bool sends = requester_can_send(qp);
+
+    if (sends)
+        advance(stream, emit_request(engine, flow, stream->tos, departure), departure.at_ps);
+    if (requester_can_send(qp))
+        stream->ready[stream->tail++ & stream->mask] = nth;
+    else
+        qp->queued = false;
     /* Rules may give another source work at once, so they allow one packet a turn. */
-    bool plain = !engine->tamper && stream->group->conf.verb != ROCE_VERB_READ;
-
-    bound_ps = plain ? min_u64(bound_ps, stream->stop_ps) : 0;
-    do {
-        uint32_t nth = stream->ready[stream->head++ & stream->mask];
-        struct requester *qp = &qps[nth];
-
-        if (likely(requester_can_send(qp)))
-            advance(stream,
-                    plain ? emit_plain(engine, stream, nth, qp, departure)
-                          : emit_request(engine, stream->group->first_flow + nth, stream->tos,
-                                         departure),
-                    departure.at_ps);
-        if (likely(requester_can_send(qp)))
-            stream->ready[stream->tail++ & stream->mask] = nth;
-        else
-            qp->queued = false;
-    } while (stream->head != stream->tail &&
-             max_u64(stream->next_ps, source->wire->free_ps) < bound_ps &&
-             pacer_admit(&engine->turn, source->wire, stream->next_ps, &departure));
+    if (sends && !engine->tamper && conf->verb != ROCE_VERB_READ && conf->jitter <= 0)
+        stream_burst(engine, stream, min_u64(bound_ps, stream->stop_ps));
     note_due(stream);
 }
 
@@ -228,7 +196,7 @@ static void serve_phase(struct engine *engine, struct source *source, struct dep
     (void)bound_ps;
     for (uint32_t g = 0; g < engine->plan->group_count; g++)
         for (uint32_t port = 0; port < engine->wire_count; port++)
-            if (plan_selects_group(phase->group, g) && engine->streams[g][port])
+            if (plan_selects_group(engine->plan, phase->group, g) && engine->streams[g][port])
                 apply_phase(engine->streams[g][port], phase, source->due_ps);
     note_phase(engine, phases);
 }

@@ -19,12 +19,12 @@ void templates_fill(struct templates *templates, const uint8_t *pattern, uint32_
     }
 }
 
-void templates_move_tail(struct templates *templates, uint16_t tail)
+void templates_move_tail(struct templates *templates, uint32_t index, uint16_t tail)
 {
-    uint8_t *payload = (uint8_t *)templates_head(templates)->buf_addr + TEMPLATE_PAYLOAD_OFFSET;
+    uint8_t *payload = (uint8_t *)templates->frames[index]->buf_addr + TEMPLATE_PAYLOAD_OFFSET;
     uint32_t end = tail >> 1;
 
-    restore_tail(templates, templates->next);
+    restore_tail(templates, index);
     memset(payload + end, 0, -end % 4);
-    templates->tails[templates->next] = tail;
+    templates->tails[index] = tail;
 }

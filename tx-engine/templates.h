@@ -29,7 +29,7 @@ static inline uint16_t templates_tail(uint32_t payload_bytes, bool stamped)
 void templates_fill(struct templates *templates, const uint8_t *pattern, uint32_t mtu_bytes);
 
 /* Puts the payload back where the old tail lay, and zeroes the new one's pad. */
-void templates_move_tail(struct templates *templates, uint16_t tail);
+void templates_move_tail(struct templates *templates, uint32_t index, uint16_t tail);
 
 static inline struct rte_mbuf *templates_head(const struct templates *templates)
 {
@@ -45,8 +45,17 @@ static inline bool templates_ready(const struct templates *templates)
 static inline uint8_t *templates_payload(struct templates *templates, uint16_t tail)
 {
     if (unlikely(templates->tails[templates->next] != tail))
-        templates_move_tail(templates, tail);
+        templates_move_tail(templates, templates->next, tail);
     return (uint8_t *)templates_head(templates)->buf_addr + TEMPLATE_PAYLOAD_OFFSET;
+}
+
+/* Makes a template the frame that lies at `offset`, and busy until a port releases it. */
+static inline void template_seal(struct rte_mbuf *frame, uint32_t offset, uint32_t frame_bytes)
+{
+    frame->data_off = (uint16_t)offset;
+    frame->data_len = (uint16_t)frame_bytes;
+    frame->pkt_len = frame_bytes;
+    rte_mbuf_refcnt_set(frame, 2);
 }
 
 /* Hands out the next template as the frame that lies at `offset`. */
@@ -56,9 +65,6 @@ static inline struct rte_mbuf *templates_take(struct templates *templates, uint3
     struct rte_mbuf *frame = templates_head(templates);
 
     templates->next = (templates->next + 1) % TX_TEMPLATES;
-    frame->data_off = (uint16_t)offset;
-    frame->data_len = (uint16_t)frame_bytes;
-    frame->pkt_len = frame_bytes;
-    rte_mbuf_refcnt_set(frame, 2);
+    template_seal(frame, offset, frame_bytes);
     return frame;
 }

@@ -11,7 +11,8 @@ struct timed_cnps {
     struct source source;
     const struct plan_rule *rule;
     struct random random;
-    uint64_t tick; /* which of the rule's times */
+    uint32_t skipped; /* the rule's listed times that lie before its `from` */
+    uint64_t tick;    /* which of its times after those */
     uint32_t next, flow_count;
     uint32_t flows[];
 };
@@ -22,10 +23,10 @@ static void note_due(struct engine *engine, struct timed_cnps *cnps)
     const uint64_t *times_ns = &engine->plan->times_ns[rule->first_time];
     uint64_t at_ns = TIME_NEVER;
 
-    while (cnps->tick < rule->time_count && times_ns[cnps->tick] < rule->from_ns)
-        cnps->tick++;
-    if (cnps->tick < rule->time_count)
-        at_ns = times_ns[cnps->tick];
+    while (cnps->skipped < rule->time_count && times_ns[cnps->skipped] < rule->from_ns)
+        cnps->skipped++;
+    if (cnps->skipped + cnps->tick < rule->time_count)
+        at_ns = times_ns[cnps->skipped + cnps->tick];
     else if (!rule->time_count)
         at_ns = rule->from_ns + cnps->tick * rule->period_ns;
     if (at_ns >= rule->until_ns || (rule->limit && cnps->tick >= rule->limit))
@@ -56,7 +57,7 @@ static uint32_t select_flows(const struct engine *engine, const struct plan_rule
     uint32_t count = 0;
 
     for (uint32_t f = 0; f < engine->plan->flow_count; f++) {
-        if (!plan_selects_group(rule->group, engine->plan->flows[f].group) ||
+        if (!plan_selects_group(engine->plan, rule->group, engine->plan->flows[f].group) ||
             (rule->flow != CONFIG_ANY && rule->flow != f - engine_group(engine, f)->first_flow) ||
             !engine_owns(engine, f, SIDE_RESPONDER))
             continue;

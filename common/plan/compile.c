@@ -7,7 +7,6 @@
 
 #define SRC_PORT_BASE 0xc000U
 #define SRC_PORT_MASK 0x3fffU
-#define PROMPT_WINDOW_PACKETS 4096U /* a smaller window makes a requester wait on each ACK */
 
 struct compiler {
     const struct scenario *scenario;
@@ -73,6 +72,35 @@ static int compile_flow(struct compiler *c, uint32_t group, uint32_t nth, struct
     return 0;
 }
 
+/* Whether what an emulated end of the group sends depends on what it receives. */
+static bool reacts(const struct plan *plan, const struct plan_group *group)
+{
+    if (plan_group_emulates(plan, group, SIDE_REQUESTER))
+        return !group->conf.open_loop;
+    return plan_group_emulates(plan, group, SIDE_RESPONDER);
+}
+
+/* The time until a requester that hears nothing runs out of window, or times out. */
+static uint64_t group_slack_ns(const struct plan *plan, const struct plan_group *group)
+{
+    const struct flow_conf *conf = &group->conf;
+    uint64_t timeout_ns = roce_ack_timeout_ns(conf->ack_timeout);
+    double packets = (double)(conf->depth - 1) * group->message_packets;
+    double packet_bytes = (double)conf->message_bytes / group->message_packets + ETHER_FRAME_MIN;
+
+    if (!reacts(plan, group))
+        return TIME_NEVER;
+    if (conf->verb == ROCE_VERB_READ || conf->receives != CONFIG_ANY || conf->ack_coalesce > 1)
+        return 0;
+    if (plan_group_emulates(plan, group, SIDE_REQUESTER))
+        packets = conf->window - (uint32_t)min_u64(conf->window, conf->ack_every);
+
+    double window_ns = packets * packet_bytes * 8e9 / (double)plan->link_bps;
+
+    return min_u64(window_ns < 1e18 ? (uint64_t)window_ns : TIME_NEVER,
+                   timeout_ns ? timeout_ns : TIME_NEVER);
+}
+
 static int compile_group(struct compiler *c, const struct flow_conf *conf, struct error *err)
 {
     struct plan *plan = c->plan;
@@ -96,10 +124,7 @@ static int compile_group(struct compiler *c, const struct flow_conf *conf, struc
         if (rc)
             return rc;
     }
-    if (plan_group_emulates(plan, group, SIDE_REQUESTER) && !group->conf.open_loop)
-        plan->reactive |= conf->window < PROMPT_WINDOW_PACKETS || conf->verb == ROCE_VERB_READ;
-    else if (plan_group_emulates(plan, group, SIDE_RESPONDER) && !group->conf.open_loop)
-        plan->reactive |= conf->verb == ROCE_VERB_READ;
+    plan->slack_ns = min_u64(plan->slack_ns, group_slack_ns(plan, group));
     return 0;
 }
 
@@ -145,19 +170,49 @@ static int compile_steps(const struct scenario *scenario, struct plan *plan, str
     return 0;
 }
 
-/* Whether any of the rule's flows has the emulated end that its action needs. */
-static bool rule_has_hands(const struct plan *plan, const struct plan_rule *rule)
+/* Why the rule can never act on that group, or NULL if it can. */
+static const char *obstacle(const struct plan *plan, const struct plan_rule *rule,
+                            const struct plan_group *group)
 {
+    bool requester = plan_group_emulates(plan, group, SIDE_REQUESTER);
+    bool responder = plan_group_emulates(plan, group, SIDE_RESPONDER);
+    bool read = group->conf.verb == ROCE_VERB_READ, reply = rule->action >= ACTION_CNP;
+    bool response = read && rule->target == TARGET_DATA;
+
+    if (reply && !responder)
+        return "it acts through an emulated responder, and its flows have none; change the role";
+    if (!requester && !responder)
+        return "it acts through an emulated end, and its flows have none; change the role";
+    if (plan_rule_is_timed(rule))
+        return NULL;
+    if (rule->target == TARGET_READ_REQUEST && !read)
+        return "its flows send no READ request; set its `on` to \"data\"";
+    if (reply && response)
+        return "a responder answers a READ's request, not its data; set its `on` to "
+               "\"read_request\"";
+    if ((reply || response) && requester && group->conf.open_loop)
+        return "in open loop what arrives is only recorded; set flows.open_loop to false";
+    return NULL;
+}
+
+static int place_rule(struct plan *plan, const struct plan_rule *rule, struct error *err)
+{
+    const char *why = "";
+    bool acts = false;
+
     for (uint32_t g = 0; g < plan->group_count; g++) {
         const struct plan_group *group = &plan->groups[g];
 
-        if (!plan_selects_group(rule->group, g))
+        if (!plan_selects_group(plan, rule->group, g))
             continue;
-        if (plan_group_emulates(plan, group, SIDE_RESPONDER) ||
-            (rule->action < ACTION_CNP && plan_group_emulates(plan, group, SIDE_REQUESTER)))
-            return true;
+        why = obstacle(plan, rule, group);
+        acts |= !why;
+        /* A mark that we send needs no reaction of ours, nor does a CNP by the clock. */
+        if (!why && reacts(plan, group) && !plan_rule_is_timed(rule) &&
+            (rule->action != ACTION_MARK || !plan_group_emulates(plan, group, SIDE_REQUESTER)))
+            plan->slack_ns = 0;
     }
-    return false;
+    return acts ? 0 : error_set(err, -EINVAL, "rule %u can never act: %s", plan->rule_count, why);
 }
 
 static int compile_rule(const struct scenario *scenario, const struct rule_conf *conf,
@@ -186,14 +241,7 @@ static int compile_rule(const struct scenario *scenario, const struct rule_conf 
     };
     for (size_t i = 0; i < conf->at_count; i++)
         plan->times_ns[plan->time_count++] = conf->at_ns[i];
-    if (!rule_has_hands(plan, rule))
-        return error_set(err, -EINVAL,
-                         "rule %u acts through an emulated %s, and its flows have none; remove it "
-                         "or change the role",
-                         plan->rule_count, rule->action < ACTION_CNP ? "end" : "responder");
-    if (!plan_rule_is_timed(rule) && plan->role != ROLE_CP)
-        plan->reactive |= rule->action != ACTION_MARK || plan->role == ROLE_RP;
-    return 0;
+    return place_rule(plan, rule, err);
 }
 
 static int check_limits(const struct plan *plan, const struct testbed *testbed, struct error *err)
@@ -250,6 +298,7 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
     plan->vlan = testbed->link.vlan;
     plan->cnp_dscp = scenario->cnp_dscp;
     plan->repeat = scenario->repeat;
+    plan->slack_ns = TIME_NEVER;
 
     int rc =
         compile(&(struct compiler){ .scenario = scenario, .testbed = testbed, .plan = plan }, err);

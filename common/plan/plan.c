@@ -63,7 +63,7 @@ uint64_t plan_peak_bps(const struct plan *plan)
             peak_bps = max_u64(peak_bps, busiest_bps(plan, group_bps));
         at_ns = phase->at_ns;
         for (uint32_t g = 0; g < plan->group_count; g++)
-            if (phase->has_rate && plan_selects_group(phase->group, g))
+            if (phase->has_rate && plan_selects_group(plan, phase->group, g))
                 group_bps[g] = phase->rate_bps;
     }
     peak_bps = max_u64(peak_bps, busiest_bps(plan, group_bps));

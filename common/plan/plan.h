@@ -90,7 +90,7 @@ struct plan {
     uint32_t vlan;
     uint32_t cnp_dscp;
     uint32_t repeat;
-    bool reactive; /* what we send depends, promptly, on what we receive */
+    uint64_t slack_ns; /* how late we may react to what we receive, and change no flow's pace */
     uint32_t group_count, phase_count, rule_count, step_count, time_count, flow_count;
     struct plan_group groups[SCENARIO_GROUPS_MAX];
     struct plan_phase phases[SCENARIO_PHASES_MAX];
@@ -130,10 +130,10 @@ static inline bool plan_group_emulates(const struct plan *plan, const struct pla
     return plan->flows[group->first_flow].end[side].emulated;
 }
 
-/* `selector` is a phase's or a rule's `group`. */
-static inline bool plan_selects_group(uint32_t selector, uint32_t group)
+/* `selector` is a phase's or a rule's `group`. A crowd is chosen only by name. */
+static inline bool plan_selects_group(const struct plan *plan, uint32_t selector, uint32_t group)
 {
-    return selector == PLAN_ALL_GROUPS || selector == group;
+    return selector == PLAN_ALL_GROUPS ? !plan->groups[group].conf.crowd : selector == group;
 }
 
 /* The priority follows the DSCP, as NICs and switches map it by default. */

@@ -34,8 +34,8 @@ struct held {
 struct tamper {
     const struct plan *plan;
     struct group_rules groups[SCENARIO_GROUPS_MAX];
-    struct flow_state *flows;
-    struct held *held; /* a ring, in order of time */
+    struct flow_state (*flows)[2]; /* by flow, then target: a READ's two directions differ */
+    struct held *held;             /* a ring, in order of time */
     uint32_t head, tail;
 };
 
@@ -45,7 +45,7 @@ static bool applies(const struct plan *plan, const struct plan_rule *rule, uint3
     const struct plan_group *group = &plan->groups[g];
     bool response = group->conf.verb == ROCE_VERB_READ && rule->target == TARGET_DATA;
 
-    if (plan_rule_is_timed(rule) || !plan_selects_group(rule->group, g))
+    if (plan_rule_is_timed(rule) || !plan_selects_group(plan, rule->group, g))
         return false;
     if (rule->action >= ACTION_CNP)
         return !sending && plan_group_emulates(plan, group, SIDE_RESPONDER);
@@ -84,7 +84,9 @@ static int make_state(struct tamper *tamper, bool sending)
     if (!tamper->flows || !tamper->held)
         return -ENOMEM;
     for (uint32_t f = 0; f < plan->flow_count; f++)
-        tamper->flows[f].random = random_stream(plan->seed, RANDOM_RULES * (sending ? 1 : 2) + f);
+        for (uint32_t target = 0; target < 2; target++)
+            tamper->flows[f][target].random = random_stream(
+                plan->seed, RANDOM_RULES * (sending ? 1 : 2) + 2 * (uint64_t)f + target);
     return 1;
 }
 
@@ -119,23 +121,26 @@ void tamper_close(struct tamper *tamper)
 }
 
 /* Go-back-N resends without holes, so one high-water mark for each round is exact. */
-static uint32_t count_round(struct flow_state *flow, uint64_t seq)
+static uint32_t count_round(struct flow_state *flow, uint64_t seq, uint32_t psns)
 {
     uint32_t round = 0;
 
     while (round < ROUNDS_MAX && seq < flow->passed[round])
         round++;
     if (round < ROUNDS_MAX)
-        flow->passed[round] = seq + 1;
+        flow->passed[round] = seq + psns;
     return round + 1;
+}
+
+static int target_of(const struct rc_packet *packet)
+{
+    return packet->opcode == ROCE_READ_REQUEST ? TARGET_READ_REQUEST : TARGET_DATA;
 }
 
 static bool selects(const struct plan_rule *rule, const struct rc_packet *packet, uint32_t nth,
                     uint32_t round, uint64_t time_ns)
 {
-    bool request = packet->opcode == ROCE_READ_REQUEST;
-
-    return request == (rule->target == TARGET_READ_REQUEST) && time_ns >= rule->from_ns &&
+    return rule->target == target_of(packet) && time_ns >= rule->from_ns &&
            time_ns < rule->until_ns && (rule->flow == CONFIG_ANY || rule->flow == nth) &&
            (rule->psn == CONFIG_ANY || packet->seq - rule->psn < rule->psns) &&
            (rule->round == CONFIG_ANY || rule->round == round);
@@ -167,7 +172,7 @@ static bool hold(struct tamper *tamper, const struct rc_packet *packet, uint64_t
 static enum tamper_fate act(struct tamper *tamper, struct rc_packet *packet, uint64_t time_ns,
                             uint64_t delay_ns, uint32_t distance)
 {
-    struct flow_state *flow = &tamper->flows[packet->flow];
+    struct flow_state *flow = &tamper->flows[packet->flow][target_of(packet)];
     bool room = true;
 
     if (rc_packet_has(packet, ACTION_MARK))
@@ -198,10 +203,11 @@ enum tamper_fate tamper_apply(struct tamper *tamper, struct rc_packet *packet, u
     if (!group->count)
         return FATE_PASSED;
 
-    struct flow_state *flow = &tamper->flows[packet->flow];
+    struct flow_state *flow = &tamper->flows[packet->flow][target_of(packet)];
     uint32_t nth = packet->flow - tamper->plan->groups[g].first_flow;
     struct rule_tally *tallies = &group->tallies[(size_t)nth * group->count];
-    uint32_t round = count_round(flow, packet->seq), distance = 0;
+    uint32_t psns = roce_message_packets(packet->bytes, tamper->plan->mtu_bytes);
+    uint32_t round = count_round(flow, packet->seq, psns), distance = 0;
     uint64_t delay_ns = 0;
 
     for (uint32_t r = 0; r < group->count; r++) {

@@ -38,7 +38,7 @@ int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *
     rte_log_set_global_level(RTE_LOG_WARNING);
     if (rte_eal_init(argc, (char **)argv) < 0)
         return error_set(err, rte_errno ? -rte_errno : -EIO, "DPDK did not start: %s",
-                         rte_strerror(rte_errno));
+                         rte_errno ? rte_strerror(rte_errno) : "its own message is above");
     sched_setaffinity(0, sizeof(allowed), &allowed);
     return 0;
 }
