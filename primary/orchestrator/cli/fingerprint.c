@@ -1,16 +1,8 @@
-/* anytest fingerprint: runs the trials that each role's search asks for, on one pipeline. */
+/* anytest fingerprint: each role's search in turn, on one pipeline. */
 #include <errno.h>
-#include <stdlib.h>
 
-#include "common/config/units.h"
 #include "primary/orchestrator/cli/commands.h"
-#include "primary/orchestrator/cli/conduct.h"
-#include "primary/orchestrator/experiment/analysis.h"
-#include "primary/orchestrator/experiment/progress.h"
-#include "primary/orchestrator/search/search.h"
-
-/* Any scenario will do to read the user's keys against, and to start the pipeline with. */
-#define FIRST_SCENARIO "np/cnp-line-rate"
+#include "primary/orchestrator/cli/drive.h"
 
 static const struct track {
     const char *role;
@@ -28,78 +20,13 @@ static bool wanted(const struct options *options, const struct track *track)
     return !options->role || !strcmp(options->role, track->role);
 }
 
-/* Returns 1 with the next trial's configuration, or 0 when the search is over. */
-static int next_trial(const struct fingerprint *fingerprint, const struct track *track,
-                      const json_t *results, struct search *search, struct config *config,
-                      struct error *err)
+static struct drive drive_of(const struct fingerprint *fingerprint, const struct track *track)
 {
-    struct testbed blind = fingerprint->config.testbed;
-    int rc = 0;
-
-    blind.declared = (struct declared){ 0 };
-    *search = (struct search){ .testbed = &blind, .results = results };
-    track->search(search);
-    if (search->scenario)
-        rc = conduct_load(fingerprint->options, search->scenario, search->sets, NULL, config, err);
-    json_decref(search->sets);
-    search->testbed = NULL;
-    return rc ? rc : search->scenario != NULL;
-}
-
-static int check_trial(const struct config *config, bool describe, struct error *err)
-{
-    if (config->scenario.duration_ns > SEARCH_DURATION_MAX_NS)
-        return error_set(err, -EINVAL, "it would last longer than a fingerprint's trials may");
-    return conduct_check(config, describe, err);
-}
-
-/* The trial that a pooled result begins with. Skipped steps have no number. */
-static size_t first_pooled(const json_t *results, size_t pooled, size_t last)
-{
-    for (size_t i = json_array_size(results); pooled--;)
-        last -= json_object_size(json_array_get(results, --i)) > 0;
-    return last;
-}
-
-static int take_step(struct experiment *experiment, const struct search *search,
-                     const struct config *config, json_t *results, struct error *err)
-{
-    size_t trial = experiment_trial_count(experiment);
-    struct error refusal;
-    char label[sizeof(search->purpose) + 32];
-    json_t *result = NULL;
-
-    if (check_trial(config, false, &refusal)) {
-        error_prefix(&refusal, "%s", search->purpose);
-        journal_list(&experiment->journal, "skipped", refusal.text);
-        return json_array_append_new(results, json_object());
-    }
-    snprintf(label, sizeof(label), "%zu. %s", trial + 1, search->purpose);
-    progress_step(label);
-
-    int rc = experiment_trial(experiment, config, label, err);
-
-    if (!rc)
-        rc = analysis_result(experiment->folder, first_pooled(results, search->pooled, trial),
-                             trial, &result, err);
-    return rc ? rc : json_array_append_new(results, result);
-}
-
-static int follow(struct experiment *experiment, const struct fingerprint *fingerprint,
-                  const struct track *track, struct error *err)
-{
-    json_t *results = json_array();
-    struct search search;
-    struct config config;
-    int rc = 0;
-
-    while (!rc && json_array_size(results) < SEARCH_TRIALS_MAX &&
-           (rc = next_trial(fingerprint, track, results, &search, &config, err)) > 0) {
-        rc = take_step(experiment, &search, &config, results, err);
-        config_free(&config);
-    }
-    json_decref(results);
-    return rc;
+    return (struct drive){ .options = fingerprint->options,
+                           .testbed = &fingerprint->config.testbed,
+                           .search = track->search,
+                           .steps_max = SEARCH_TRIALS_MAX,
+                           .longest_ns = SEARCH_DURATION_MAX_NS };
 }
 
 static int perform(struct experiment *experiment, const void *context, struct error *err)
@@ -113,9 +40,12 @@ static int perform(struct experiment *experiment, const void *context, struct er
         else if (wanted(fingerprint->options, &tracks[i]))
             journal_list(&experiment->journal, "roles", tracks[i].role);
     }
-    for (size_t i = 0; !rc && i < ARRAY_SIZE(tracks); i++)
+    for (size_t i = 0; !rc && i < ARRAY_SIZE(tracks); i++) {
+        struct drive drive = drive_of(fingerprint, &tracks[i]);
+
         if (wanted(fingerprint->options, &tracks[i]) && !fingerprint->lacking[i].text[0])
-            rc = follow(experiment, fingerprint, &tracks[i], err);
+            rc = drive_run(experiment, &drive, err);
+    }
     return rc;
 }
 
@@ -127,38 +57,23 @@ static int find_roles(struct fingerprint *fingerprint, struct error *err)
 
     error_format(err, "--role is \"%s\"; choose np, rp or cp", options->role ? options->role : "");
     for (size_t i = 0; i < ARRAY_SIZE(tracks); i++) {
-        struct search search;
-        struct config config;
+        struct drive drive = drive_of(fingerprint, &tracks[i]);
 
         if (!wanted(options, &tracks[i]))
             continue;
-        if (next_trial(fingerprint, &tracks[i], NULL, &search, &config, err) <= 0)
-            return -EINVAL;
-        if (check_trial(&config, options->dry_run, err)) {
+        int rc = drive_check_first(&drive, options->dry_run, err);
+
+        if (rc < 0)
+            return rc;
+        found += rc;
+        if (!rc) {
             error_prefix(err, "role %s", tracks[i].role);
             fingerprint->lacking[i] = *err;
-        } else {
-            found++;
         }
-        config_free(&config);
     }
     if (found)
         err->text[0] = '\0';
     return found;
-}
-
-static void describe_later_trials(const struct testbed *testbed)
-{
-    uint64_t limit_bps = testbed->limits.rate_bps;
-    char rate[UNITS_TEXT_MAX], duration[UNITS_TEXT_MAX];
-
-    printf("\nThose are the first trials. Up to %d a role follow, chosen from what they show. They "
-           "may "
-           "use every\nport, address and class of those roles; none exceeds %s from one port or "
-           "NIC, or %s.\n",
-           SEARCH_TRIALS_MAX,
-           units_format(UNITS_RATE, limit_bps ? limit_bps : testbed->link.rate_bps, rate),
-           units_format(UNITS_TIME, search_longest_ns(testbed), duration));
 }
 
 static int fingerprint_checked(const struct options *options, struct error *err)
@@ -166,12 +81,14 @@ static int fingerprint_checked(const struct options *options, struct error *err)
     struct fingerprint fingerprint = { .options = options };
     int status = EXIT_CLEAN;
 
-    if (conduct_load(options, FIRST_SCENARIO, NULL, NULL, &fingerprint.config, err))
+    if (drive_load_testbed(options, &fingerprint.config, err))
         return EXIT_USAGE;
-    if (find_roles(&fingerprint, err) <= 0)
+    int roles = find_roles(&fingerprint, err);
+
+    if (roles <= 0)
         status = EXIT_USAGE;
     else if (options->dry_run)
-        describe_later_trials(&fingerprint.config.testbed);
+        drive_describe_bounds(&fingerprint.config.testbed, (size_t)roles * (SEARCH_TRIALS_MAX - 1));
     else
         status = conduct(&(struct programme){ "fingerprint", "fingerprint", perform, &fingerprint },
                          options, &fingerprint.config, err);

@@ -176,6 +176,7 @@ int journal_add_trial(struct journal *journal, const struct config *config, cons
         free(trial.flows);
         return error_set(err, -ENOMEM, "out of memory");
     }
+    json_object_set(trial.info, "tags", journal->tags);
     meta->trials = trials;
     trials[meta->trial_count++] = trial;
     return 0;

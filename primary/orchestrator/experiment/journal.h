@@ -9,6 +9,7 @@
 struct journal {
     struct trace_meta meta;
     char path[PATH_MAX];
+    json_t *tags; /* borrowed: what a search says of the trials that are added meanwhile */
 };
 
 int journal_open(struct journal *journal, const char *folder, const char *command,

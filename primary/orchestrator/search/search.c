@@ -23,22 +23,82 @@ void search_pool_since(struct search *search, size_t mark)
         search->pooled = search->replayed - mark;
 }
 
+static __attribute__((format(printf, 3, 0))) const json_t *
+step(struct search *search, const char *scenario, const char *purpose, va_list args)
+{
+    if (search->scenario)
+        return NULL;
+    if (search->replayed == json_array_size(search->results)) {
+        search->scenario = scenario;
+        vsnprintf(search->purpose, sizeof(search->purpose), purpose, args);
+        return NULL;
+    }
+    if (!search->asked)
+        search->asked = json_array();
+    json_array_append_new(search->asked, json_pack("[so?]", scenario, search->sets));
+    json_decref(search->tags);
+    search->sets = search->tags = NULL;
+    search->pooled = 0;
+    return json_array_get(search->results, search->replayed++);
+}
+
 const json_t *search_run(struct search *search, const char *scenario, const char *purpose, ...)
 {
     va_list args;
 
-    if (search->scenario)
-        return NULL;
-    if (search->replayed < json_array_size(search->results)) {
-        json_array_clear(search->sets);
-        search->pooled = 0;
-        return json_array_get(search->results, search->replayed++);
-    }
-    search->scenario = scenario;
     va_start(args, purpose);
-    vsnprintf(search->purpose, sizeof(search->purpose), purpose, args);
+    const json_t *result = step(search, scenario, purpose, args);
+
     va_end(args);
-    return NULL;
+    return result;
+}
+
+const json_t *search_repeat(struct search *search, size_t earlier, const char *purpose, ...)
+{
+    const json_t *asked = json_array_get(search->asked, earlier), *set;
+    va_list args;
+    size_t i;
+
+    json_array_foreach (json_array_get(asked, 1), i, set)
+        search_set(search, "%s", json_string_value(set));
+    va_start(args, purpose);
+    const json_t *result = step(search, json_string_value(json_array_get(asked, 0)), purpose, args);
+
+    va_end(args);
+    return result;
+}
+
+const json_t *search_review(struct search *search, size_t mark)
+{
+    search_pool_since(search, mark);
+    return search_run(search, "", "review");
+}
+
+void search_tag(struct search *search, const char *name, json_t *value)
+{
+    if (!search->scenario && !search->tags)
+        search->tags = json_object();
+    json_object_set_new(search->scenario ? NULL : search->tags, name, value);
+}
+
+bool search_wants(const struct search *search, ...)
+{
+    bool wanted = !search->keys;
+    va_list args;
+
+    va_start(args, search);
+    for (const char *key; !wanted && (key = va_arg(args, const char *));)
+        for (const char *const *listed = search->keys; *listed; listed++)
+            wanted |= !strcmp(*listed, key);
+    va_end(args);
+    return wanted;
+}
+
+void search_close(struct search *search)
+{
+    json_decref(search->sets);
+    json_decref(search->tags);
+    json_decref(search->asked);
 }
 
 const json_t *search_measured(const json_t *result, const char *key)

@@ -17,12 +17,23 @@
 #define SEARCH_TRIALS_MAX 64 /* for one role */
 #define SEARCH_DURATION_MAX_NS (20 * NS_PER_S)
 
+/* Among how much the device is tested. 0: as little as the scenario itself has. */
+struct scale {
+    uint32_t device; /* which sender NIC in rp, which receiver NIC in np */
+    uint32_t qps, senders, mtu_bytes;
+};
+
 struct search {
     const struct testbed *testbed; /* its link, ports and limits; never its `declared` */
     const json_t *results;         /* one for each trial so far */
     size_t replayed;
+    const void *context;     /* the command's own */
+    struct scale scale;      /* applies to every trial, until the search changes it */
+    const char *const *keys; /* the parameters that are wanted, up to a NULL; NULL: all */
+    json_t *asked;           /* the scenario and keys of each step so far */
+    json_t *tags;            /* for the next trial's entry in the trace */
 
-    /* The trial that it wants next, if `scenario` is set. The caller frees `sets`. */
+    /* The trial that it wants next, if `scenario` is set. */
     const char *scenario;
     json_t *sets;
     char purpose[128];
@@ -48,6 +59,22 @@ static inline size_t search_mark(const struct search *search)
 const json_t *search_run(struct search *search, const char *scenario, const char *purpose, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* An earlier step again, as a fresh trial at the present scale. */
+const json_t *search_repeat(struct search *search, size_t step, const char *purpose, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* The result of all trials from `mark` on, as one run, without a further trial. */
+const json_t *search_review(struct search *search, size_t mark);
+
+/* Tells the analyzer what the next trial is for. Takes `value`. */
+void search_tag(struct search *search, const char *name, json_t *value);
+
+/* Whether any of these parameters, up to a NULL, is wanted. */
+bool search_wants(const struct search *search, ...) __attribute__((sentinel));
+
+/* Frees what the search has built; `scenario` and `sets` end with it. */
+void search_close(struct search *search);
+
 /* Questions to ask of a result. A figure that is not there is NAN, a choice "". */
 double search_figure(const json_t *result, const char *key);
 const char *search_choice(const json_t *result, const char *key);
@@ -57,6 +84,13 @@ bool search_held(const json_t *result, const char *invariant);
 
 /* The longest trial that may be asked for. */
 uint64_t search_longest_ns(const struct testbed *testbed);
+
+/* G1 to G4. False if the search must return: a trial is pending, or a gate has failed. */
+bool search_gates(struct search *search, enum role role);
+
+/* The go-back-N checks of each end and their figures. They come last in their role's search. */
+void search_np_transport(struct search *search);
+void search_rp_transport(struct search *search);
 
 /* The fingerprint of each role, gates first. */
 void search_np(struct search *search);

@@ -1,0 +1,127 @@
+#include "primary/orchestrator/search/scale.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/roce/wire.h"
+
+#define CROWD_MESSAGE_BYTES 64
+#define CROWDS_MAX 3
+
+/* Senders `first` to before `end`, and the QPs that the device under test has for them. */
+struct extent {
+    uint32_t first, end, qps;
+};
+
+static struct extent extent_of(const struct scenario *scenario)
+{
+    struct extent extent = { UINT32_MAX, 0, 0 };
+
+    for (const struct flow_conf *f = scenario->flows; f < scenario->flows + scenario->flow_count;
+         f++) {
+        extent.first = (uint32_t)min_u64(extent.first, f->first_sender);
+        extent.end = (uint32_t)max_u64(extent.end, f->first_sender + f->senders);
+        extent.qps += f->qps * (scenario->role == ROLE_RP ? 1 : f->senders);
+    }
+    return extent;
+}
+
+static void add_crowd(struct scenario *scenario, uint32_t first_sender, uint32_t senders,
+                      uint32_t qps)
+{
+    const struct flow_conf *model = &scenario->flows[0];
+    struct flow_conf *crowd = &scenario->flows[scenario->flow_count];
+
+    if (!senders || !qps)
+        return;
+    *crowd = (struct flow_conf){
+        .crowd = true,
+        .first_sender = first_sender,
+        .senders = senders,
+        .qps = qps,
+        .first_receiver = model->first_receiver,
+        .receivers = 1,
+        .open_loop = scenario->role == ROLE_CP,
+        .verb = ROCE_VERB_WRITE,
+        .message_bytes = CROWD_MESSAGE_BYTES,
+        .messages = 1,
+        .rate = { RATE_SHARE, senders },
+        .stop_ns = TIME_NEVER,
+        .dscp = model->dscp,
+        .ecn = ROCE_ECT0,
+        .first_psn = CONFIG_ANY,
+        .depth = 1,
+        .window = SCENARIO_QPS_MAX,
+        .ack_every = 1,
+        .ack_coalesce = 1,
+        .ack_delay_ns = model->ack_delay_ns,
+        .ack_timeout = model->ack_timeout,
+        .retries = model->retries,
+        .rnr_timer = model->rnr_timer,
+        .receives = CONFIG_ANY,
+    };
+    if (scenario->role == ROLE_NP) /* they share one port */
+        crowd->rate.value = 1;
+    snprintf(crowd->name, sizeof(crowd->name), "crowd-%zu", scenario->flow_count++);
+}
+
+int scale_apply(struct scenario *scenario, struct scale scale, struct error *err)
+{
+    bool by_sender = scenario->role == ROLE_RP;
+    struct flow_conf *flows =
+        reallocarray(scenario->flows, scenario->flow_count + CROWDS_MAX, sizeof(*flows));
+
+    if (!flows)
+        return error_set(err, -ENOMEM, "out of memory");
+    scenario->flows = flows;
+    for (size_t i = 0; i < scenario->flow_count; i++)
+        *(by_sender ? &flows[i].first_sender : &flows[i].first_receiver) += scale.device;
+    if (scale.mtu_bytes)
+        scenario->mtu_bytes = scale.mtu_bytes;
+
+    struct extent own = extent_of(scenario);
+    uint32_t senders = own.end - own.first;
+    uint32_t more = scale.senders > senders ? scale.senders - senders : 0;
+    uint32_t before = (uint32_t)min_u64(more, own.first);
+    uint32_t qps = own.qps + (by_sender ? 0 : more);
+
+    if ((more || scale.qps > qps) && scenario->flow_count + CROWDS_MAX > SCENARIO_GROUPS_MAX)
+        return error_set(err, -EINVAL, "it has too many groups of flows to add a crowd");
+    add_crowd(scenario, own.first - before, before, 1);
+    add_crowd(scenario, own.end, more - before, 1);
+    add_crowd(scenario, own.first, 1, scale.qps > qps ? scale.qps - qps : 0);
+    return 0;
+}
+
+static uint32_t count_nics(const struct testbed *testbed, enum nic_role role)
+{
+    uint32_t count = 0;
+
+    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count; h++)
+        for (size_t n = 0; n < h->nic_count; n++)
+            count += (h->nics[n].roles & role) != 0;
+    return count;
+}
+
+uint32_t scale_devices(const struct testbed *testbed, enum role role)
+{
+    return role == ROLE_CP ? 1 : count_nics(testbed, role == ROLE_RP ? NIC_SENDER : NIC_RECEIVER);
+}
+
+uint32_t scale_senders(const struct testbed *testbed, enum role role)
+{
+    uint32_t ports = 0;
+
+    if (role == ROLE_RP || role == ROLE_E2E)
+        return count_nics(testbed, NIC_SENDER);
+    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count;
+         h++) {
+        for (size_t p = 0; p < h->port_count; p++) {
+            if (role == ROLE_NP && h->ports[p].roles & PORT_NP)
+                return h->ports[p].addresses;
+            ports += role == ROLE_CP && h->ports[p].roles & PORT_CP_SENDER;
+        }
+    }
+    return ports;
+}
