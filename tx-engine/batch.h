@@ -3,7 +3,7 @@
 
 #include "common/trace/record.h"
 
-#define BATCH_MAX 64U
+#define BATCH_MAX 128U
 
 struct rte_mbuf;
 
@@ -11,7 +11,8 @@ struct batch {
     uint64_t release_ns; /* the clock pacer's: it must not reach the port sooner */
     uint32_t frame_count, record_count;
     uint32_t port_mask;
-    uint32_t fillers;
+    uint32_t fillers, drops;
+    uint32_t recorded_bytes; /* on the wire, of the frames that have a record */
     struct rte_mbuf *frames[BATCH_MAX];
     uint8_t ports[BATCH_MAX];
     struct record records[BATCH_MAX]; /* none for a filler; one with no frame for a drop */
@@ -20,7 +21,8 @@ struct batch {
 static inline void batch_clear(struct batch *batch)
 {
     batch->release_ns = 0;
-    batch->frame_count = batch->record_count = batch->port_mask = batch->fillers = 0;
+    batch->frame_count = batch->record_count = batch->port_mask = 0;
+    batch->fillers = batch->drops = batch->recorded_bytes = 0;
 }
 
 static inline bool batch_is_full(const struct batch *batch)

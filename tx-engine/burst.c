@@ -1,126 +1,140 @@
 /*
- * The fast path: a run of plain data packets from one stream. What emit.c and the pacer decide for
- * each packet is decided once here, and the counts stay in registers until the run ends.
+ * The fast path: a run of packets from the middle of their messages, evenly spaced. What emit.c and
+ * the pacer decide for each packet is decided once here.
  */
 #include "common/roce/psn.h"
 #include "tx-engine/stream.h"
 
-/* Chooses each packet's QP, PSN and time, and writes them as records. Returns how many. */
-static uint32_t plan_packets(struct stream *restrict stream, struct requester *restrict qps,
-                             struct record *restrict records, uint8_t *restrict places,
-                             uint32_t room, uint64_t bound_ps)
+struct spacing {
+    uint64_t first_ps, step_ps;
+    uint32_t count;
+};
+
+/* How many departures before `bound_ps` are a step apart and need nothing of the pacer. */
+static struct spacing space_out(const struct stream *stream, uint64_t bound_ps, uint32_t most)
 {
-    struct wire *wire = stream->source.wire;
-    const struct plan_group *group = stream->group;
-    uint64_t next_ps = stream->next_ps, free_ps = wire->free_ps;
-    uint32_t head = stream->head, tail = stream->tail, count = 0;
-    bool may_idle = wire->pacer == PACER_TIMESTAMP;
-    struct record blanks[PLACES];
+    const struct wire *wire = stream->source.wire;
+    uint64_t gap_ps = stream->gap_ps[PLACE_MIDDLE], wire_ps = stream->shapes[PLACE_MIDDLE].wire_ps;
+    struct spacing spacing = { max_u64(stream->next_ps, wire->free_ps), max_u64(wire_ps, 1), 0 };
+    uint64_t count = most;
 
-    for (enum place place = PLACE_FIRST; place < PLACES; place++)
-        blanks[place] = (struct record){ .wire_bytes = stream->shapes[place].wire_bytes,
-                                         .kind = RECORD_SENT,
-                                         .opcode = stream->shapes[place].opcode,
-                                         .tos = stream->tos,
-                                         .port = wire->index };
-    for (; count < room && head != tail; count++) {
-        uint32_t nth = stream->ready[head & stream->mask];
+    if (spacing.first_ps >= bound_ps)
+        return spacing;
+    if (wire->pacer == PACER_TIMESTAMP && stream->next_ps >= wire->free_ps)
+        spacing.step_ps = max_u64(gap_ps, wire_ps);
+    else if (stream->next_ps > wire->free_ps)
+        return spacing;
+    else if (gap_ps > wire_ps) /* back to back, until it has caught up */
+        count = min_u64(count, (wire->free_ps - stream->next_ps) / (gap_ps - wire_ps) + 1);
+    spacing.count =
+        (uint32_t)min_u64(count, (bound_ps - spacing.first_ps - 1) / spacing.step_ps + 1);
+    return spacing;
+}
+
+/* Counts the templates that follow in one piece and are free, and fits them to the shape. */
+static uint32_t claim_templates(struct templates *templates, const struct shape *shape,
+                                uint32_t wanted)
+{
+    struct rte_mbuf *const *frames = templates->frames;
+    uint32_t first = templates->next, end = RTE_MIN(first + wanted, TX_TEMPLATES), i = first;
+    uint16_t tail = shape->tail;
+
+    for (; i < end && rte_mbuf_refcnt_read(frames[i]) == 1; i++)
+        if (unlikely(templates->tails[i] != tail))
+            templates_move_tail(templates, i, tail);
+    return i - first;
+}
+
+/* Gives QPs their turns for as long as they have a plain packet, and writes those as records. */
+static __rte_noinline uint32_t take_turns(struct stream *stream, struct requester *qps,
+                                          struct spacing spacing, struct record *records)
+{
+    const struct shape *shape = &stream->shapes[PLACE_MIDDLE];
+    const struct record blank = { .wire_bytes = shape->wire_bytes,
+                                  .kind = RECORD_SENT,
+                                  .opcode = shape->opcode,
+                                  .tos = stream->tos,
+                                  .port = stream->source.wire->index };
+    uint32_t packets = stream->group->message_packets, ack_every = stream->group->conf.ack_every;
+    uint32_t first_flow = stream->group->first_flow;
+    uint32_t head = stream->head, waiting = stream->tail - head, mask = stream->mask;
+    uint64_t at_ps = spacing.first_ps;
+    struct record *record = records;
+
+    for (; record < records + spacing.count; record++, head++, at_ps += spacing.step_ps) {
+        uint32_t nth = stream->ready[head & mask];
         struct requester *qp = &qps[nth];
-        uint64_t at_ps = max_u64(next_ps, free_ps), at_ns = at_ps / PS_PER_NS;
 
-        if (unlikely(at_ps >= bound_ps || (at_ps != free_ps && !may_idle) ||
-                     !requester_can_send(qp)))
+        if (unlikely(!requester_is_plain(qp, packets, ack_every)))
             break;
 
-        struct request request = requester_take(qp, group, at_ns);
-        struct record *record = &records[count];
+        uint32_t psn = psn_add(qp->first_psn, requester_take_plain(qp));
 
-        *record = blanks[request.place];
-        record->time_ns = at_ns;
-        record->flow = group->first_flow + nth;
-        record->psn = psn_add(qp->first_psn, request.seq);
-        record->flags = request.ack_req ? RECORD_ACK_REQ : 0;
-        places[count] = (uint8_t)request.place;
-        next_ps += stream->gap_ps[request.place];
-        free_ps = at_ps + stream->shapes[request.place].wire_ps;
-        head++;
-        if (likely(requester_can_send(qp)))
-            stream->ready[tail++ & stream->mask] = nth;
-        else
-            qp->queued = false;
+        memcpy(record, &blank, sizeof(blank));
+        record->time_ns = at_ps / PS_PER_NS;
+        record->flow = first_flow + nth;
+        record->psn = psn;
+        stream->ready[(head + waiting) & mask] = nth;
     }
-    stream->next_ps = next_ps;
     stream->head = head;
-    stream->tail = tail;
-    wire->free_ps = free_ps;
-    return count;
+    stream->tail = head + waiting;
+    return (uint32_t)(record - records);
 }
 
-/* Counts the free templates that follow in one piece, and fetches the lines that will change. */
-static uint32_t free_templates(const struct templates *templates, uint32_t wanted,
-                               uint32_t icrc_offset)
+/* The shape is a copy, so that the compiler need not read it again after each store. */
+static __rte_always_inline void write_frames(struct shape shape, uint32_t first_flow, uint8_t tos,
+                                             const struct record *records,
+                                             struct rte_mbuf *const *frames, uint32_t count)
 {
-    struct rte_mbuf *const *frames = &templates->frames[templates->next];
-    uint32_t most = RTE_MIN(wanted, TX_TEMPLATES - templates->next), count = 0;
-
-    for (; count < most && rte_mbuf_refcnt_read(frames[count]) == 1; count++) {
-        const uint8_t *payload = (uint8_t *)frames[count]->buf_addr + TEMPLATE_PAYLOAD_OFFSET;
-
-        rte_prefetch0(payload - 1);
-        rte_prefetch0(payload + icrc_offset);
-    }
-    return count;
-}
-
-static void write_frames(const struct stream *stream, const struct record *records,
-                         const uint8_t *places, uint32_t count)
-{
-    struct templates *templates = &stream->source.wire->templates;
-    struct rte_mbuf *const *frames = templates->frames;
-    const struct shape *shapes = stream->shapes;
-    uint32_t first = templates->next, first_flow = stream->group->first_flow;
-
     for (uint32_t i = 0; i < count; i++) {
-        const struct record *record = &records[i];
-        const struct shape *shape = &shapes[places[i]];
-        struct rte_mbuf *frame = frames[first + i];
+        struct rte_mbuf *frame = frames[i];
 
-        if (unlikely(templates->tails[first + i] != shape->tail))
-            templates_move_tail(templates, first + i, shape->tail);
-        shape_write(shape, (uint8_t *)frame->buf_addr + TEMPLATE_PAYLOAD_OFFSET,
-                    record->flow - first_flow,
-                    shape_psn_word(record->psn, record->flags & RECORD_ACK_REQ), record->tos,
-                    record->time_ns);
-        template_seal(frame, TEMPLATE_PAYLOAD_OFFSET - shape->header_bytes, shape->frame_bytes);
+        shape_write(&shape, (uint8_t *)frame->buf_addr + TEMPLATE_PAYLOAD_OFFSET,
+                    records[i].flow - first_flow, records[i].psn & PSN_MASK, tos,
+                    records[i].time_ns);
+        template_seal(frame, TEMPLATE_PAYLOAD_OFFSET - shape.header_bytes, shape.frame_bytes);
     }
-    templates->next = (first + count) % TX_TEMPLATES;
+}
+
+static __rte_noinline void write_run(const struct stream *stream, const struct record *records,
+                                     struct rte_mbuf *const *frames, uint32_t count)
+{
+    struct shape shape = stream->shapes[PLACE_MIDDLE];
+
+    /* The same call twice: the first is compiled without the tests that its condition settles. */
+    if (!shape.stamped && shape.tos == stream->tos && shape.image_bytes == SHAPE_LINE_BYTES)
+        write_frames(shape, stream->group->first_flow, shape.tos, records, frames, count);
+    else
+        write_frames(shape, stream->group->first_flow, stream->tos, records, frames, count);
 }
 
 void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_ps)
 {
-    struct turn *turn = &engine->turn;
-    struct batch *batch = turn->batch;
+    struct requester *qps = &engine->requesters[stream->group->first_flow];
+    const struct shape *shape = &stream->shapes[PLACE_MIDDLE];
+    struct batch *batch = engine->turn.batch;
     struct wire *wire = stream->source.wire;
     struct rte_mbuf **frames = &wire->templates.frames[wire->templates.next];
     struct record *records = &batch->records[batch->record_count];
-    uint8_t places[BATCH_MAX];
+    struct spacing spacing =
+        space_out(stream, min_u64(bound_ps, engine->turn.until_ps),
+                  BATCH_MAX - RTE_MAX(batch->frame_count, batch->record_count));
 
-    bound_ps = min_u64(bound_ps, turn->until_ps);
-    if (max_u64(stream->next_ps, wire->free_ps) >= bound_ps ||
-        (stream->next_ps > wire->free_ps && wire->pacer != PACER_TIMESTAMP))
+    spacing.count = claim_templates(&wire->templates, shape, spacing.count);
+    if (!spacing.count)
         return;
 
-    uint32_t room = free_templates(&wire->templates,
-                                   BATCH_MAX - RTE_MAX(batch->frame_count, batch->record_count),
-                                   stream->shapes[PLACE_MIDDLE].icrc_offset);
-    uint32_t count = plan_packets(stream, &engine->requesters[stream->group->first_flow], records,
-                                  places, room, bound_ps);
+    uint32_t count = take_turns(stream, qps, spacing, records);
 
-    write_frames(stream, records, places, count);
+    write_run(stream, records, frames, count);
     for (uint32_t i = 0; wire->pacer == PACER_TIMESTAMP && i < count; i++)
-        pacer_set_timestamp(turn, wire, frames[i], records[i].time_ns);
+        pacer_set_timestamp(&engine->turn, wire, frames[i], records[i].time_ns);
     memcpy(&batch->frames[batch->frame_count], frames, count * sizeof(struct rte_mbuf *));
     memset(&batch->ports[batch->frame_count], wire->index, count);
     batch->frame_count += count;
     batch->record_count += count;
+    batch->recorded_bytes += count * shape->wire_bytes;
+    wire->templates.next = (wire->templates.next + count) % TX_TEMPLATES;
+    wire->free_ps = spacing.first_ps + (count - 1) * spacing.step_ps + shape->wire_ps;
+    stream->next_ps += count * stream->gap_ps[PLACE_MIDDLE];
 }

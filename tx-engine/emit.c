@@ -22,32 +22,6 @@ static struct record record_of(const struct engine *engine, const struct rc_pack
     };
 }
 
-static void emit_record(struct engine *engine, const struct wire *wire, struct departure departure,
-                        struct record record)
-{
-    struct batch *batch = engine->turn.batch;
-
-    record.time_ns = departure.at_ps / PS_PER_NS;
-    record.aux = departure.late_ps / PS_PER_NS;
-    record.kind = RECORD_SENT;
-    record.port = wire->index;
-    batch->records[batch->record_count++] = record;
-}
-
-/* A data packet of the group's `nth` flow, from ready-made headers. */
-static void emit_shaped(struct engine *engine, struct wire *wire, const struct shape *shape,
-                        uint32_t nth, struct record record, struct departure departure)
-{
-    shape_write(shape, templates_payload(&wire->templates, shape->tail), nth,
-                shape_psn_word(record.psn, record.flags & RECORD_ACK_REQ), record.tos,
-                departure.at_ps / PS_PER_NS);
-    pacer_commit(&engine->turn, wire, TEMPLATE_PAYLOAD_OFFSET - shape->header_bytes,
-                 shape->frame_bytes, departure.at_ps, shape->wire_ps);
-    record.opcode = shape->opcode;
-    record.wire_bytes = shape->wire_bytes;
-    emit_record(engine, wire, departure, record);
-}
-
 /* The slow path: headers built field by field, and a full ICRC. */
 static void emit_built(struct engine *engine, struct wire *wire, const struct roce_path *path,
                        const struct roce_header *header, struct record record,

@@ -4,6 +4,37 @@
 #include "common/roce/psn.h"
 #include "tx-engine/engine.h"
 
+static __rte_always_inline void emit_record(struct engine *engine, const struct wire *wire,
+                                            struct departure departure, struct record record)
+{
+    struct batch *batch = engine->turn.batch;
+
+    record.time_ns = departure.at_ps / PS_PER_NS;
+    record.aux = departure.late_ps / PS_PER_NS;
+    record.kind = RECORD_SENT;
+    record.port = wire->index;
+    batch->records[batch->record_count++] = record;
+    if (record.flags & RECORD_DROPPED)
+        batch->drops++;
+    else
+        batch->recorded_bytes += record.wire_bytes;
+}
+
+/* A data packet of the group's `nth` flow, from ready-made headers. */
+static __rte_always_inline void emit_shaped(struct engine *engine, struct wire *wire,
+                                            const struct shape *shape, uint32_t nth,
+                                            struct record record, struct departure departure)
+{
+    shape_write(shape, templates_payload(&wire->templates, shape->tail), nth,
+                shape_psn_word(record.psn, record.flags & RECORD_ACK_REQ), record.tos,
+                departure.at_ps / PS_PER_NS);
+    pacer_commit(&engine->turn, wire, TEMPLATE_PAYLOAD_OFFSET - shape->header_bytes,
+                 shape->frame_bytes, departure.at_ps, shape->wire_ps);
+    record.opcode = shape->opcode;
+    record.wire_bytes = shape->wire_bytes;
+    emit_record(engine, wire, departure, record);
+}
+
 /* Any request or READ response, by way of the rules. */
 void emit_packet(struct engine *engine, struct rc_packet packet, struct departure departure);
 

@@ -189,6 +189,8 @@ uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now
     turn->now_ps = ns_to_ps(now_ns);
     turn->until_ps = ns_to_ps(until_ns);
     engine->stop_ps = ns_to_ps(engine->stage->control->trial.stop_ns);
+    for (uint32_t i = 0; i < engine->wire_count; i++)
+        templates_rewind(&engine->wires[i].templates);
     for (;;) {
         event_ns = inbox_refresh(engine);
         choice = choose(engine);

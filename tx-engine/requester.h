@@ -72,6 +72,23 @@ static inline struct request requester_take(struct requester *qp, const struct p
     return request;
 }
 
+/* Whether the next packet is from the middle of its message, needs no AckReq and has a successor.
+ */
+static inline bool requester_is_plain(const struct requester *qp, uint32_t message_packets,
+                                      uint32_t ack_every)
+{
+    return qp->position && qp->position + 1 < message_packets && qp->unasked + 1 < ack_every &&
+           qp->next + 1 < qp->limit;
+}
+
+/* requester_take() for such a packet. Returns its `seq`. */
+static inline uint64_t requester_take_plain(struct requester *qp)
+{
+    qp->position++;
+    qp->unasked++;
+    return qp->next++;
+}
+
 /* The next READ request, for the rest of its message. */
 struct request requester_take_read(struct requester *qp, const struct plan_group *group,
                                    uint64_t now_ns);

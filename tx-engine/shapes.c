@@ -52,10 +52,10 @@ static void make_patches(struct shape *shape)
 {
     uint32_t pad_bytes = (uint32_t)shape->icrc_offset - shape->payload_bytes;
 
-    icrc_patch_init(&shape->psn_patch, shape->psn_back - 4U + shape->icrc_offset);
+    icrc_patch_init(&shape->patches->psn, shape->psn_back - 4U + shape->icrc_offset);
     if (shape->stamped) {
-        icrc_patch_init(&shape->stamp_patches[0], pad_bytes + 4);
-        icrc_patch_init(&shape->stamp_patches[1], pad_bytes);
+        icrc_patch_init(&shape->patches->stamp[0], pad_bytes + 4);
+        icrc_patch_init(&shape->patches->stamp[1], pad_bytes);
     }
 }
 
@@ -101,7 +101,8 @@ int shapes_open(struct shape shapes[PLACES], const struct control *control, uint
             continue;
         shape->images =
             aligned_alloc(SHAPE_LINE_BYTES, (size_t)group->flow_count * shape->image_bytes);
-        if (!shape->images)
+        shape->patches = malloc(sizeof(*shape->patches));
+        if (!shape->images || !shape->patches)
             return error_set(err, -ENOMEM, "no memory for %u QPs' headers", group->flow_count);
         make_patches(shape);
         make_images(shape, control, lane, group, header, pattern);
@@ -111,6 +112,8 @@ int shapes_open(struct shape shapes[PLACES], const struct control *control, uint
 
 void shapes_close(struct shape shapes[PLACES])
 {
-    for (enum place place = PLACE_FIRST; place < PLACES; place++)
+    for (enum place place = PLACE_FIRST; place < PLACES; place++) {
         free(shapes[place].images);
+        free(shapes[place].patches);
+    }
 }

@@ -10,6 +10,10 @@
 
 #define SHAPE_LINE_BYTES 64U
 
+struct shape_patches {
+    struct icrc_patch psn, stamp[2];
+};
+
 /* All packets of a group at one place in their message. */
 struct shape {
     /* For each flow: its ICRC with the PSN word and stamp 0, then filling, then its headers. */
@@ -23,7 +27,7 @@ struct shape {
     uint8_t opcode, tos;
     bool stamped;
     uint64_t wire_ps;
-    struct icrc_patch psn_patch, stamp_patches[2];
+    struct shape_patches *patches;
 };
 
 /* The headers of what an emulated end sends, through its port's gateway if it has one. */
@@ -48,8 +52,9 @@ static inline uint32_t shape_psn_word(uint32_t psn, bool ack_req)
 }
 
 /* Completes the frame around `payload` for the group's `nth` flow. */
-static inline void shape_write(const struct shape *restrict shape, uint8_t *restrict payload,
-                               uint32_t nth, uint32_t psn_word, uint8_t tos, uint64_t time_ns)
+static __rte_always_inline void shape_write(const struct shape *shape, uint8_t *payload,
+                                            uint32_t nth, uint32_t psn_word, uint8_t tos,
+                                            uint64_t time_ns)
 {
     const uint8_t *image = shape->images + (size_t)nth * shape->image_bytes;
     uint32_t icrc;
@@ -59,7 +64,7 @@ static inline void shape_write(const struct shape *restrict shape, uint8_t *rest
     if (unlikely(shape->image_bytes > SHAPE_LINE_BYTES))
         memcpy(payload - SHAPE_LINE_BYTES, image + SHAPE_LINE_BYTES, SHAPE_LINE_BYTES);
     store_be32(payload - shape->psn_back, psn_word);
-    icrc ^= icrc_patch_delta(&shape->psn_patch, psn_word);
+    icrc ^= icrc_patch_delta(&shape->patches->psn, psn_word);
     if (unlikely(tos != shape->tos))
         roce_set_tos(payload - shape->header_bytes + shape->ip_offset, tos);
     if (unlikely(shape->stamped)) {
@@ -67,8 +72,8 @@ static inline void shape_write(const struct shape *restrict shape, uint8_t *rest
 
         store_be32(payload + shape->payload_bytes - 8, high);
         store_be32(payload + shape->payload_bytes - 4, low);
-        icrc ^= icrc_patch_delta(&shape->stamp_patches[0], high) ^
-                icrc_patch_delta(&shape->stamp_patches[1], low);
+        icrc ^= icrc_patch_delta(&shape->patches->stamp[0], high) ^
+                icrc_patch_delta(&shape->patches->stamp[1], low);
     }
     icrc_store(payload + shape->icrc_offset, icrc);
 }

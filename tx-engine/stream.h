@@ -19,6 +19,6 @@ struct stream {
 
 /*
  * Follows a packet that the stream has just sent with as many more as are plain and leave before
- * `bound_ps`. Only for WRITEs and SENDs with no jitter that no rule concerns.
+ * `bound_ps`. The next must be plain, and a WRITE or SEND with no jitter that no rule concerns.
  */
 void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_ps);

@@ -66,25 +66,67 @@ static void advance(struct stream *stream, enum place place, uint64_t at_ps)
     stream->next_ps += gap_ps;
 }
 
-static void serve_stream(struct engine *engine, struct source *source, struct departure departure,
-                         uint64_t bound_ps)
+/* emit_request() for a WRITE or SEND when there are no rules. */
+static enum place emit_unruled(struct engine *engine, struct stream *stream, uint32_t nth,
+                               struct requester *qp, struct departure departure)
 {
-    struct stream *stream = (struct stream *)source;
-    const struct flow_conf *conf = &stream->group->conf;
+    struct request request = requester_take(qp, stream->group, departure.at_ps / PS_PER_NS);
+
+    emit_shaped(engine, stream->source.wire, &stream->shapes[request.place], nth,
+                (struct record){ .flow = stream->group->first_flow + nth,
+                                 .psn = psn_add(qp->first_psn, request.seq),
+                                 .tos = stream->tos,
+                                 .flags = request.ack_req ? RECORD_ACK_REQ : 0 },
+                departure);
+    return request.place;
+}
+
+/* Returns false if the QP whose turn it was had nothing to send. */
+static bool take_turn(struct engine *engine, struct stream *stream, struct departure departure)
+{
     uint32_t nth = stream->ready[stream->head++ & stream->mask];
     uint32_t flow = stream->group->first_flow + nth;
     struct requester *qp = &engine->requesters[flow];
     bool sends = requester_can_send(qp);
 
     if (sends)
-        advance(stream, emit_request(engine, flow, stream->tos, departure), departure.at_ps);
+        advance(stream,
+                engine->tamper || stream->group->conf.verb == ROCE_VERB_READ
+                    ? emit_request(engine, flow, stream->tos, departure)
+                    : emit_unruled(engine, stream, nth, qp, departure),
+                departure.at_ps);
     if (requester_can_send(qp))
         stream->ready[stream->tail++ & stream->mask] = nth;
     else
         qp->queued = false;
+    return sends;
+}
+
+static bool has_plain_packet(const struct engine *engine, const struct stream *stream)
+{
+    const struct plan_group *group = stream->group;
+    const struct requester *qps = &engine->requesters[group->first_flow];
+
+    return stream->head != stream->tail &&
+           requester_is_plain(&qps[stream->ready[stream->head & stream->mask]],
+                              group->message_packets, group->conf.ack_every);
+}
+
+static void serve_stream(struct engine *engine, struct source *source, struct departure departure,
+                         uint64_t bound_ps)
+{
+    struct stream *stream = (struct stream *)source;
+    const struct flow_conf *conf = &stream->group->conf;
+    bool even = !engine->tamper && conf->verb != ROCE_VERB_READ && conf->jitter <= 0;
+
     /* Rules may give another source work at once, so they allow one packet a turn. */
-    if (sends && !engine->tamper && conf->verb != ROCE_VERB_READ && conf->jitter <= 0)
-        stream_burst(engine, stream, min_u64(bound_ps, stream->stop_ps));
+    bound_ps = engine->tamper ? 0 : min_u64(bound_ps, stream->stop_ps);
+    do {
+        if (take_turn(engine, stream, departure) && even && has_plain_packet(engine, stream))
+            stream_burst(engine, stream, bound_ps);
+    } while (stream->head != stream->tail &&
+             max_u64(stream->next_ps, source->wire->free_ps) < bound_ps &&
+             pacer_admit(&engine->turn, source->wire, stream->next_ps, &departure));
     note_due(stream);
 }
 

@@ -41,6 +41,15 @@ static inline bool templates_ready(const struct templates *templates)
     return rte_mbuf_refcnt_read(templates_head(templates)) == 1;
 }
 
+/* Once the port has released the latest, starts again with the first ones, which the cache holds.
+ */
+static inline void templates_rewind(struct templates *templates)
+{
+    if (templates->next && rte_mbuf_refcnt_read(templates->frames[templates->next - 1]) == 1 &&
+        rte_mbuf_refcnt_read(templates->frames[0]) == 1)
+        templates->next = 0;
+}
+
 /* The next template's payload, fit to end in that tail. */
 static inline uint8_t *templates_payload(struct templates *templates, uint16_t tail)
 {

@@ -1,0 +1,154 @@
+#include "tests/unit/plan_support.h"
+
+static void senders_take_addresses_and_lanes_in_turn(void **state)
+{
+    const struct plan *plan =
+        plan_of(SCENARIO("np", "flows = ({ senders = 3; first_sender = 1; qps = 2; });"),
+                "tester.lanes = 2;");
+
+    (void)state;
+    assert_int_equal(plan->flow_count, 6);
+    for (uint32_t f = 0; f < 6; f++) {
+        const struct plan_end *sender = &plan->flows[f].end[SIDE_REQUESTER];
+        const struct plan_end *receiver = &plan->flows[f].end[SIDE_RESPONDER];
+
+        assert_true(sender->emulated && !receiver->emulated);
+        assert_int_equal(sender->ip.bytes[15], 1 + f / 2);
+        assert_int_equal(sender->lane, (1 + f / 2) % 2);
+        assert_int_equal(sender->device, 0);
+        assert_int_equal(receiver->device, 8);
+    }
+}
+
+static void each_role_emulates_its_ends(void **state)
+{
+    const struct {
+        const char *scenario;
+        bool requester, responder;
+        uint8_t device; /* of the second flow's requester */
+    } cases[] = {
+        { SCENARIO("rp", "flows = ({ senders = 2; });"), false, true, 1 },
+        { SCENARIO("rp", "flows = ({ senders = 2; reverse = true; });"), true, false, 0 },
+        { SCENARIO("cp", "flows = ({ senders = 2; first_sender = 3; });"), true, true, 4 },
+        { SCENARIO("e2e", "flows = ({ senders = 2; });"), false, false, 1 },
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        const struct plan_end *ends = plan_of(cases[i].scenario, "")->flows[1].end;
+
+        assert_int_equal(ends[SIDE_REQUESTER].emulated, cases[i].requester);
+        assert_int_equal(ends[SIDE_RESPONDER].emulated, cases[i].responder);
+        assert_int_equal(ends[SIDE_REQUESTER].device, cases[i].device);
+    }
+}
+
+static uint32_t qpn_of(const struct plan *plan, uint32_t flow)
+{
+    return plan->flows[flow].end[SIDE_REQUESTER].binding.qpn;
+}
+
+static void qp_numbers_repeat_only_when_asked_and_not_between_trials(void **state)
+{
+    static struct plan later;
+    const char *same = SCENARIO("np", "flows = ({ senders = 2; qps = 2; same_qpns = true; });");
+    const struct plan *plan = plan_of(SCENARIO("np", "flows = ({ senders = 2; qps = 2; });"), "");
+    struct error err;
+
+    (void)state;
+    assert_int_not_equal(qpn_of(plan, 0), qpn_of(plan, 2));
+    plan = plan_of(same, "");
+    assert_int_equal(qpn_of(plan, 0), qpn_of(plan, 2));
+    assert_int_not_equal(qpn_of(plan, 0), qpn_of(plan, 1));
+    assert_int_equal(compile_text(&later, same, "", 126, &err), 0);
+    assert_int_not_equal(qpn_of(plan, 0), qpn_of(&later, 0));
+    assert_true(qpn_of(&later, 3) <= ROCE_QP_MASK);
+}
+
+static void source_ports_are_pinned_and_stay_in_range(void **state)
+{
+    const struct plan *plan =
+        plan_of(SCENARIO("np", "flows = ({ qps = 3; src_port = 65533; src_port_step = 2; });"), "");
+
+    (void)state;
+    assert_int_equal(plan->flows[0].src_port, 65533);
+    assert_int_equal(plan->flows[1].src_port, 65535);
+    assert_int_equal(plan->flows[2].src_port, 49153);
+}
+
+static void the_peak_is_that_of_the_busiest_port_and_phase(void **state)
+{
+    const struct plan *plan = plan_of(
+        SCENARIO("cp", "flows = ({ senders = 4; rate = \"40%\"; }, { name = \"b\"; rate = 0; });"
+                       "phases = ({ at = \"10us\"; flows = \"b\"; rate = \"25Gbps\"; },"
+                       "{ at = \"20us\"; rate = \"1Gbps\"; });"),
+        "");
+
+    (void)state;
+    assert_int_equal(plan_peak_bps(plan), UINT64_C(35000000000));
+}
+
+static uint64_t slack_of(const char *scenario)
+{
+    return plan_of(scenario, "")->slack_ns;
+}
+
+static void slack_follows_what_a_requester_keeps_in_flight(void **state)
+{
+    (void)state;
+    assert_int_equal(slack_of(SCENARIO("cp", "flows = ({});")), TIME_NEVER);
+    assert_in_range(slack_of(SCENARIO("rp", "flows = ({});")), 78000, 85000);
+    assert_int_equal(slack_of(SCENARIO("rp", "flows = ({ depth = 1; });")), 0);
+    assert_int_equal(slack_of(SCENARIO("np", "flows = ({ ack_timeout = 2; });")), 16384);
+    assert_int_equal(slack_of(SCENARIO("np", "flows = ({}); rules = ({ action = \"drop\"; });")),
+                     0);
+}
+
+static void what_cannot_run_is_refused_by_name(void **state)
+{
+    static const char *const cases[][3] = {
+        { SCENARIO("rp", "flows = ({ senders = 9; });"), "", "needs 9 NIC(s)" },
+        { SCENARIO("cp", "flows = ({ senders = 9; });"), "", "needs 9 port(s)" },
+        { SCENARIO("cp", "flows = ({ qps = 17; receivers = 17; });"), "", "has 16 addresses" },
+        { SCENARIO("np", "flows = ({}); mtu = 2048;"), "link.mtu = 1024;", "link.mtu" },
+        { SCENARIO("np", "flows = ({});"), "limits.duration = \"10us\";", "limits.duration" },
+        { SCENARIO("np", "flows = ({});"), "limits.rate = \"99Gbps\";", "limits.rate" },
+        { SCENARIO("np", "flows = ({ rate = \"1%\"; });"),
+          "limits.rate = \"50Gbps\"; tester.pacer = \"filler\";", "fillers included" },
+        { SCENARIO("np", "flows = ({});"), "tester = { lanes = 2; pacer = \"filler\"; };",
+          "a port to themselves" },
+        { SCENARIO("rp", "flows = ({}); sequence = ({});"), "", "a NIC sends" },
+        { SCENARIO("np", "flows = ({}); rules = ({ action = \"nak\"; });"), "",
+          "emulated responder" },
+        { SCENARIO("e2e", "flows = ({}); rules = ({ action = \"drop\"; });"), "", "emulated end" },
+        { SCENARIO("cp", "flows = ({}); rules = ({ action = \"nak\"; });"), "", "open loop" },
+        { SCENARIO("rp", "flows = ({ verb = \"read\"; }); rules = ({ action = \"rnr\"; });"), "",
+          "read_request" },
+        { SCENARIO("np", "flows = ({}); rules = ({ action = \"drop\"; on = \"read_request\"; });"),
+          "", "no READ request" },
+    };
+    static struct plan plan;
+    struct error err;
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        assert_true(compile_text(&plan, cases[i][0], cases[i][1], 0, &err) < 0);
+        if (!strstr(err.text, cases[i][2]))
+            fail_msg("expected: %s\nobserved: %s", cases[i][2], err.text);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(senders_take_addresses_and_lanes_in_turn),
+        cmocka_unit_test(each_role_emulates_its_ends),
+        cmocka_unit_test(qp_numbers_repeat_only_when_asked_and_not_between_trials),
+        cmocka_unit_test(source_ports_are_pinned_and_stay_in_range),
+        cmocka_unit_test(the_peak_is_that_of_the_busiest_port_and_phase),
+        cmocka_unit_test(slack_follows_what_a_requester_keeps_in_flight),
+        cmocka_unit_test(what_cannot_run_is_refused_by_name),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
