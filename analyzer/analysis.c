@@ -4,7 +4,12 @@
 #include <stdlib.h>
 
 #include "analyzer/measures/measure.h"
+#include "analyzer/result/departures.h"
+#include "analyzer/result/expectation.h"
 #include "analyzer/result/verdict.h"
+#include "analyzer/survey/survey.h"
+#include "analyzer/trust/machine.h"
+#include "analyzer/trust/recording.h"
 #include "analyzer/trust/tally.h"
 
 static const struct measure *const measures[] = {
@@ -18,6 +23,7 @@ struct slot {
     void *state; /* NULL until its first trial */
     bool active; /* in this trial */
     bool asked;
+    bool starved;    /* this trial asks for it, but kept no single packets */
     unsigned broken; /* in any of its trials */
 };
 
@@ -69,13 +75,27 @@ static void describe_setup(struct result *result, const struct source_trial *tri
                                              scenario->measures[i]));
 }
 
-static int begin_measure(struct slot *slot, const struct source_trial *trial)
+static bool is_live(const struct analysis *analysis)
+{
+    return strcmp(analysis->source->kind, "live") == 0;
+}
+
+/* A capture has no tester to judge, and a live source only a slice of a trial. */
+static bool is_judged(const struct analysis *analysis, const struct source_trial *trial)
+{
+    return trial->plan && !is_live(analysis);
+}
+
+static int begin_measure(struct slot *slot, const struct source_trial *trial, bool live)
 {
     const struct measure *measure = slot->measure;
     bool named = trial->scenario && scenario_names(trial->scenario, measure->name);
+    bool wanted = live ? measure->live : named || measure->always || !trial->scenario;
+    bool binned = trial->evidence & EVIDENCE_BINS;
+    unsigned evidence = trial->evidence | (binned && measure->reads_bins ? EVIDENCE_FRAMES : 0);
 
-    slot->active = (named || measure->always || !trial->scenario) &&
-                   (trial->evidence & measure->evidence) == measure->evidence;
+    slot->active = wanted && (evidence & measure->evidence) == measure->evidence;
+    slot->starved = named && binned && !slot->active && !trial->scenario->rerun;
     if (!slot->active)
         return 0;
     slot->asked |= named;
@@ -88,10 +108,10 @@ static int begin_trial(struct analysis *analysis, const struct source_trial *tri
 {
     if (!analysis->trials++ && trial->scenario)
         describe_setup(analysis->result, trial);
-    if (trial->plan && tally_begin(&analysis->tally, trial))
+    if (is_judged(analysis, trial) && tally_begin(&analysis->tally, trial))
         return -ENOMEM;
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
-        if (begin_measure(slot, trial))
+        if (begin_measure(slot, trial, is_live(analysis)))
             return -ENOMEM;
     }
     return 0;
@@ -100,7 +120,7 @@ static int begin_trial(struct analysis *analysis, const struct source_trial *tri
 static int feed(struct analysis *analysis, const struct source_trial *trial,
                 const struct record *records, size_t count)
 {
-    if (trial->plan)
+    if (is_judged(analysis, trial))
         tally_records(&analysis->tally, records, count);
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
         if (slot->active && slot->measure->records &&
@@ -117,23 +137,47 @@ static void hand_result_to(const struct slot *slot, struct result *result, unsig
     result_rests_on(result, slot->measure->invariants);
 }
 
+static void report_starved(const struct slot *slot, struct result *result)
+{
+    hand_result_to(slot, result, 0);
+    result_undetermined(result, (struct topic){ slot->measure->name, "", "a measure", NULL },
+                        text_json("it needs single packets, and summary mode keeps only bins; "
+                                  "set record to \"packets\""));
+}
+
 static int end_trial(struct analysis *analysis, const struct source_trial *trial)
 {
     struct result *result = analysis->result;
     json_t *rows = json_object_get(result->root, "invariants");
-    unsigned broken = trial->plan ? invariants_judge_trial(&analysis->tally, rows) : 0;
+    bool judged = is_judged(analysis, trial);
+    unsigned broken = judged ? invariants_judge_trial(&analysis->tally, rows) : 0;
 
+    if (judged) {
+        machine_report_stages(result, trial);
+        recording_report(result, &analysis->tally);
+    }
     tally_end(&analysis->tally);
     analysis->broken |= broken;
     result_enter_trial(result, trial, broken);
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+        if (slot->starved)
+            report_starved(slot, result);
         if (!slot->active)
             continue;
         slot->broken |= broken;
         hand_result_to(slot, result, broken);
+        size_t charts = json_array_size(result->charts);
+
         if (slot->measure->end_trial && slot->measure->end_trial(slot->state, trial, result))
             return -ENOMEM;
+        /* Among a survey's many trials, only the charts that were asked for are worth a place. */
+        while (!slot->asked && survey_is_survey(analysis->source->about) &&
+               json_array_size(result->charts) > charts)
+            json_array_remove(result->charts, charts);
     }
+    expectations_judge_trial(result);
+    departures_judge_trial(result, survey_is_diagnosis(analysis->source->about));
+    survey_leave_trial(result, analysis->source->about);
     result_leave_trial(result);
     return 0;
 }
@@ -177,7 +221,10 @@ static void finish(struct analysis *analysis)
     result_section(result, "source", json_string(source->kind));
     result_section(result, "about", json_deep_copy(source->about));
     json_array_extend(json_object_get(root, "warnings"), source->warnings);
-    verdict_find_departures(result);
+    departures_find(result);
+    survey_conclude(result);
+    if (strcmp(member_text(source->about, "command"), "run") == 0)
+        expectations_conclude(result);
     verdict_conclude(result, analysis->broken);
 }
 

@@ -46,6 +46,19 @@ int memory_ring(struct rte_ring **ring, size_t element_bytes, uint32_t count, st
     return 0;
 }
 
+static int add_peer_counts(struct slot *slot, struct error *err)
+{
+    char name[RTE_MEMZONE_NAMESIZE];
+    void *memory;
+
+    snprintf(name, sizeof(name), "anytest_peers_%s", slot->name);
+    int rc = reserve(name, sizeof(*slot->by_peer), &memory, err);
+
+    if (!rc)
+        slot->by_peer = memset(memory, 0, sizeof(*slot->by_peer));
+    return rc;
+}
+
 static int add_slot(struct primary *primary, enum stage_kind kind, uint32_t lane, struct error *err)
 {
     struct control *control = primary->control;
@@ -59,6 +72,8 @@ static int add_slot(struct primary *primary, enum stage_kind kind, uint32_t lane
     slot->core = slot->send_core = -1;
     if (kind == STAGE_LOGGER)
         return 0;
+    if (kind != STAGE_PRIMARY && add_peer_counts(slot, err))
+        return -ENOMEM;
     snprintf(slot->stream, sizeof(slot->stream), "%s-%s", primary->host->name, name);
     return memory_ring(&slot->records, sizeof(struct record),
                        kind == STAGE_PRIMARY ? PRIMARY_RECORDS : control->tester.ring_records, err);

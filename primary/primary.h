@@ -24,7 +24,8 @@ struct primary {
 
     /* The trial. */
     uint64_t end_ns;
-    uint64_t counted[SLOTS_MAX][COUNTER_COUNT]; /* at its load */
+    uint64_t counted[SLOTS_MAX][COUNTER_COUNT];  /* at its load */
+    uint64_t run_wall_ns, run_cpu_ns[SLOTS_MAX]; /* when it was told to run */
 };
 
 /* How anytest-solo runs the stages inside the primary's process. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "primary/costs.h"
 #include "primary/orders.h"
 #include "primary/ports.h"
 #include "primary/virtual_time.h"
@@ -46,13 +47,10 @@ static json_t *describe_port(const struct primary *primary, uint32_t index)
 {
     static const char *const pacers[] = { "auto", "timestamp", "filler", "clock" };
     const struct shm_port *port = &primary->control->ports[index];
-    /* Without timestamps a frame is timed when rx polls, which may be a nap later. */
-    uint64_t polled_ns = primary->control->dedicated ? 2 * NS_PER_US : NS_PER_MS;
-    uint64_t tick_ns = max_u64((uint64_t)port->clock.ns_per_tick, 1);
 
     return json_pack("{ss ss sb so}", "name", primary->host->ports[index].name, "pacer",
                      pacers[port->pacer], "rx_timestamps", port->rx_timestamps, "resolution_ns",
-                     json_time(port->rx_timestamps ? tick_ns : polled_ns));
+                     json_time(control_resolution_ns(primary->control, index)));
 }
 
 int trial_status(struct primary *primary, json_t *request, json_t *answer, struct error *err)
@@ -172,6 +170,7 @@ int trial_load(struct primary *primary, json_t *request, json_t *answer, struct 
     control->trial.start_ns = control->trial.stop_ns = primary->end_ns = now_ns(primary);
     ports_align_clocks(primary);
     give_ports_macs(control);
+    peers_place(&control->peers, &control->plan, control->host);
     rc = orders_give(primary, PHASE_LOAD, err);
     return rc ? rc : json_object_set_new(answer, "ends", bind_local_ends(control));
 }
@@ -245,6 +244,7 @@ int trial_run(struct primary *primary, json_t *request, json_t *answer, struct e
     record_port_clocks(primary, max_u64(start_ns, now_ns(primary)));
     if (primary->model)
         virtual_time_begin(primary);
+    costs_begin(primary);
     rc = orders_give(primary, PHASE_RUN, err);
     return rc ? rc : json_object_set_new(answer, "start_ns", json_time(start_ns));
 }
@@ -303,6 +303,7 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
                                    (json_int_t)primary->counted[i][COUNTER_RECORDS], "end_row",
                                    (json_int_t)slot->counters[COUNTER_RECORDS]));
     }
+    costs_report(primary, answer, stages);
     return json_object_update_new(
         answer,
         json_pack("{ss so so so so so}", "name", primary->host->name, "start_ns",

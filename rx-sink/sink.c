@@ -78,7 +78,7 @@ static bool owns(const struct sink *sink, uint8_t port, const struct roce_ip *ip
 static void take_pause(struct sink *sink, uint8_t port, const struct pause_frame *pause,
                        uint64_t time_ns)
 {
-    count(sink, COUNTER_RX_PAUSES);
+    stage_count(sink->stage, port, COUNTER_RX_PAUSES, 1);
     for (uint8_t priority = 0; priority < PAUSE_PRIORITIES; priority++)
         if (pause->enabled >> priority & 1)
             put_record(sink, &(struct record){ .time_ns = time_ns,
@@ -101,7 +101,7 @@ static void take_foreign(struct sink *sink, uint8_t port, const uint8_t *frame, 
     else if (pause_parse(frame, bytes, &pause))
         take_pause(sink, port, &pause, time_ns);
     else
-        count(sink, COUNTER_RX_FOREIGN);
+        stage_count(sink->stage, port, COUNTER_RX_FOREIGN, 1);
 }
 
 static void respond(struct sink *sink, struct rx_qp *qp, const struct rc_packet *packet,
@@ -220,7 +220,7 @@ static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
     bool known = qp->qpn && qp->port == port;
 
     if (!known && !owns(sink, port, &parsed->path.dst_ip)) {
-        count(sink, COUNTER_RX_FOREIGN);
+        stage_count(sink->stage, port, COUNTER_RX_FOREIGN, 1);
         return;
     }
     struct record record = record_from_packet(parsed, time_ns, known ? qp->flow : FLOW_NONE, port);
@@ -234,7 +234,7 @@ static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
     if (record.flags & RECORD_ICRC_BAD)
         count(sink, COUNTER_RX_ICRC_BAD);
     else if (!known)
-        count(sink, COUNTER_RX_UNKNOWN_QP);
+        stage_count(sink->stage, port, COUNTER_RX_UNKNOWN_QP, 1);
     else
         take_for_qp(sink, qp, frame, parsed, &record);
     put_record(sink, &record);
@@ -253,7 +253,7 @@ void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t 
     else if (result == ROCE_FOREIGN)
         take_foreign(sink, port, frame, bytes, time_ns);
     else
-        count(sink, COUNTER_RX_MALFORMED);
+        stage_count(sink->stage, port, COUNTER_RX_MALFORMED, 1);
 }
 
 static void release_kept(struct sink *sink, const struct rc_packet *kept, uint64_t time_ns)

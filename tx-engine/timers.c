@@ -13,12 +13,19 @@ struct timers {
     uint32_t flows[];
 };
 
+static void count_for(struct engine *engine, uint32_t flow, enum counter counter)
+{
+    struct stage *stage = engine->stage;
+
+    stage_count(stage, stage->control->peers.row_of[flow][SIDE_REQUESTER], counter, 1);
+}
+
 void timers_note(struct engine *engine, uint32_t flow, bool had_failed, uint64_t time_ps)
 {
     const struct requester *qp = &engine->requesters[flow];
 
     if (!had_failed && qp->state == REQUESTER_FAILED)
-        slot_count(engine->stage->slot, COUNTER_TX_QP_FAILURES, 1);
+        count_for(engine, flow, COUNTER_TX_QP_FAILURES);
     if (qp->state == REQUESTER_RNR_WAIT)
         engine->timers->due_ps = min_u64(engine->timers->due_ps, ns_to_ps(qp->deadline_ns));
     streams_wake(engine, flow, time_ps);
@@ -38,7 +45,7 @@ static void serve_scan(struct engine *engine, struct source *source, struct depa
 
         if (qp->deadline_ns <= now_ns) {
             if (requester_on_deadline(qp, engine_group(engine, flow)))
-                slot_count(engine->stage->slot, COUNTER_TX_TIMEOUTS, 1);
+                count_for(engine, flow, COUNTER_TX_TIMEOUTS);
             timers_note(engine, flow, false, departure.at_ps);
         }
         next_ns = min_u64(next_ns, qp->deadline_ns);

@@ -9,6 +9,8 @@
 struct measure {
     const char *name;
     bool always;         /* it runs even if the scenario does not name it */
+    bool reads_bins;     /* EVIDENCE_BINS serves it as EVIDENCE_FRAMES; see common/trace/bin.h */
+    bool live;           /* `anytest watch` runs it */
     unsigned evidence;   /* enum evidence: it sees only trials that have all of these */
     unsigned invariants; /* enum invariant: what its results rest on, unless it says otherwise */
     size_t state_bytes;
@@ -27,6 +29,26 @@ struct measure {
     X(cnp_capacity)                                                                                \
     X(cnp_on_loss)                                                                                 \
     X(cnp)                                                                                         \
+    X(reach)                                                                                       \
+    X(mtu)                                                                                         \
+    X(quiet)                                                                                       \
+    X(tester)                                                                                      \
+    X(classes)                                                                                     \
+    X(marking)                                                                                     \
+    X(buffer)                                                                                      \
+    X(sender_shares)                                                                               \
+    X(class_shares)                                                                                \
+    X(scheduler)                                                                                   \
+    X(source_ports)                                                                                \
+    X(queue)                                                                                       \
+    X(transit)                                                                                     \
+    X(rate_floor)                                                                                  \
+    X(cuts)                                                                                        \
+    X(recovery)                                                                                    \
+    X(unprovoked)                                                                                  \
+    X(ets_shares)                                                                                  \
+    X(completions)                                                                                 \
+    X(qp_rates)                                                                                    \
     X(throughput)                                                                                  \
     X(packets)
 

@@ -5,6 +5,8 @@
 #include "analyzer/measures/measure.h"
 #include "analyzer/measures/psn_set.h"
 #include "common/plan/plan.h"
+#include "common/roce/psn.h"
+#include "common/trace/bin.h"
 
 struct requester {
     struct psn_set used;
@@ -46,33 +48,62 @@ static void acknowledge(struct requester *requester, const struct record *reply)
             max_u64(requester->acknowledged, (uint64_t)(last - used->first) + 1);
 }
 
-static int count_frame(struct packets *packets, const struct record *record)
+/* A reply may come before the bin of the packets that it answers, so it is taken at its word. */
+static void acknowledge_unseen(struct requester *requester, uint32_t first_psn,
+                               const struct record *reply)
+{
+    int32_t more = psn_diff(reply->psn, psn_add(first_psn, requester->acknowledged)) +
+                   roce_syndrome_is_ack(reply->syndrome);
+
+    requester->acknowledged += more > 0 ? (uint64_t)more : 0;
+}
+
+static void count_reply(struct packets *packets, const struct source_trial *trial,
+                        const struct record *reply)
+{
+    struct requester *requesters = packets->requesters.rows;
+
+    packets->nak += roce_syndrome_is_nak(reply->syndrome);
+    packets->rnr_nak += roce_syndrome_is_rnr(reply->syndrome);
+    if (reply->flow == FLOW_NONE)
+        return;
+    if (trial->evidence & EVIDENCE_BINS)
+        acknowledge_unseen(&requesters[record_channel(reply) ^ 1],
+                           trial->flows[reply->flow].first_psn, reply);
+    else
+        acknowledge(&requesters[record_channel(reply) ^ 1], reply);
+}
+
+static int count_frame(struct packets *packets, const struct source_trial *trial,
+                       const struct record *record)
 {
     struct requester *requesters = packets->requesters.rows;
     struct requester *own = record->flow == FLOW_NONE ? NULL : &requesters[record_channel(record)];
     bool twice = own && own->both_ends_ours;
+    uint64_t frames = record_packets(record);
 
     /* The path may mark or damage a frame, so these come from the last sight of it. */
-    if (!twice || record->kind == RECORD_RECEIVED) {
-        packets->ce += record_is_ce(record);
-        packets->icrc_bad += !!(record->flags & RECORD_ICRC_BAD);
-        packets->icrc_checked += !!(record->flags & (RECORD_ICRC_GOOD | RECORD_ICRC_BAD));
+    if (!twice || record_was_received(record)) {
+        packets->ce += record_is_ce(record) ? frames : 0;
+        packets->icrc_bad += record->flags & RECORD_ICRC_BAD ? frames : 0;
+        packets->icrc_checked += record->flags & (RECORD_ICRC_GOOD | RECORD_ICRC_BAD) ? frames : 0;
         if (twice)
             return 0;
     }
-    packets->by_opcode[record->opcode]++;
+    packets->by_opcode[record->opcode] += frames;
+    if (record->kind == RECORD_BIN) {
+        if (bin_is(record, BIN_REPEATED) && roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST))
+            packets->retransmitted += frames;
+        return 0;
+    }
     if (own && roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST)) {
         int repeated = psn_set_add(&own->used, record->psn);
 
         packets->retransmitted += repeated > 0;
         return repeated < 0 ? repeated : 0;
     }
-    if (roce_is(record->opcode, ROCE_HAS_AETH)) {
-        packets->nak += roce_syndrome_is_nak(record->syndrome);
-        packets->rnr_nak += roce_syndrome_is_rnr(record->syndrome);
-        if (own)
-            acknowledge(&requesters[record_channel(record) ^ 1], record);
-    }
+    if (roce_is(record->opcode, ROCE_HAS_AETH))
+        count_reply(packets, trial, record);
     return 0;
 }
 
@@ -83,8 +114,8 @@ static int packets_records(void *state, const struct source_trial *trial,
     int rc = channel_table_fit(&packets->requesters, trial, sizeof(struct requester));
 
     for (size_t i = 0; !rc && i < count; i++)
-        if (record_on_wire(&records[i]))
-            rc = count_frame(packets, &records[i]);
+        if (record_holds_frames(&records[i]))
+            rc = count_frame(packets, trial, &records[i]);
     return rc;
 }
 
@@ -98,12 +129,41 @@ static void packets_close(void *state)
     channel_table_clear(&packets->requesters);
 }
 
+static json_t *counts_json(const struct packets *packets)
+{
+    uint64_t frames = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(packets->by_opcode); i++)
+        frames += packets->by_opcode[i];
+    return json_pack("{sI sI sI sI sI sI sI}", "roce", (json_int_t)frames, "icrc_bad",
+                     (json_int_t)packets->icrc_bad, "ce", (json_int_t)packets->ce, "cnp",
+                     (json_int_t)packets->by_opcode[ROCE_CNP], "nak", (json_int_t)packets->nak,
+                     "rnr_nak", (json_int_t)packets->rnr_nak, "retransmitted",
+                     (json_int_t)packets->retransmitted);
+}
+
+/* The run's section holds the totals up to the trial before. */
+static void report_trial(const struct packets *packets, struct result *result)
+{
+    json_t *totals = counts_json(packets), *own = json_object(), *total;
+    const char *name;
+
+    json_object_foreach (totals, name, total) {
+        uint64_t before = member_count(json_object_get(result->root, "packets"), name);
+
+        json_object_set_new(own, name,
+                            json_integer(json_integer_value(total) - (json_int_t)before));
+    }
+    json_object_set_new(result->scope, "packets", own);
+    result_section(result, "packets", totals);
+}
+
 static int packets_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct packets *packets = state;
     const struct requester *requesters = packets->requesters.rows;
 
-    (void)result;
+    report_trial(packets, result);
     for (size_t i = 0; i < packets->requesters.count; i++)
         packets->acknowledged += requesters[i].acknowledged;
     packets->memory_good_bytes += member_count(trial->counters, "memory_good_bytes");
@@ -149,17 +209,11 @@ static void report_memory(const struct packets *packets, struct result *result)
 static void packets_finish(void *state, struct result *result)
 {
     const struct packets *packets = state;
-    uint64_t frames = 0;
+    json_t *counts = counts_json(packets);
+    uint64_t frames = member_count(counts, "roce");
 
-    for (size_t i = 0; i < ARRAY_SIZE(packets->by_opcode); i++)
-        frames += packets->by_opcode[i];
-    result_section(result, "packets",
-                   json_pack("{sI sI sI sI sI sI sI so}", "roce", (json_int_t)frames, "icrc_bad",
-                             (json_int_t)packets->icrc_bad, "ce", (json_int_t)packets->ce, "cnp",
-                             (json_int_t)packets->by_opcode[ROCE_CNP], "nak",
-                             (json_int_t)packets->nak, "rnr_nak", (json_int_t)packets->rnr_nak,
-                             "retransmitted", (json_int_t)packets->retransmitted, "by_opcode",
-                             report_opcodes(packets, result)));
+    json_object_set_new(counts, "by_opcode", report_opcodes(packets, result));
+    result_section(result, "packets", counts);
     result_section(result, "acknowledged", json_integer((json_int_t)packets->acknowledged));
     result_observed(result, "icrc_checked", json_integer((json_int_t)packets->icrc_checked));
     report_memory(packets, result);
@@ -171,6 +225,8 @@ static void packets_finish(void *state, struct result *result)
 const struct measure measure_packets = {
     .name = "packets",
     .always = true,
+    .reads_bins = true,
+    .live = true,
     .evidence = EVIDENCE_FRAMES,
     .state_bytes = sizeof(struct packets),
     .begin_trial = packets_begin,

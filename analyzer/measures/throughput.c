@@ -4,6 +4,7 @@
 #include "analyzer/measures/measure.h"
 #include "analyzer/source/load.h"
 #include "common/plan/plan.h"
+#include "common/trace/bin.h"
 
 #define FRAMES_PER_BIN 400.0 /* fewer would draw the frames, not the rate */
 #define BINS_MIN 16U
@@ -26,6 +27,18 @@ static int throughput_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
+static void add_bin(struct throughput *throughput, const struct source_trial *trial,
+                    const struct record *bin)
+{
+    struct direction *direction = record_was_sent(bin) ? &throughput->sent : &throughput->received;
+    uint64_t bin_ns = trial->plan ? max_u64(trial->plan->bin_ns, 1) : 1;
+
+    series_spread(&direction->bytes, bin->time_ns - bin->time_ns % bin_ns, bin->time_ns,
+                  record_bytes(bin));
+    direction->frames += record_packets(bin);
+    direction->bytes_by_stop += bin_is(bin, BIN_AFTER_STOP) ? 0 : record_bytes(bin);
+}
+
 static int throughput_records(void *state, const struct source_trial *trial,
                               const struct record *records, size_t count)
 {
@@ -37,6 +50,10 @@ static int throughput_records(void *state, const struct source_trial *trial,
         struct direction *direction = sent ? &throughput->sent : &throughput->received;
         uint64_t time_ns = record->time_ns + (sent ? record->aux : 0);
 
+        if (record->kind == RECORD_BIN && record_holds_frames(record)) {
+            add_bin(throughput, trial, record);
+            last_ns = max_u64(last_ns, record->time_ns);
+        }
         if (!record_on_wire(record) || !record_is_data(record))
             continue;
         series_add(&direction->bytes, time_ns, record->wire_bytes);
@@ -138,9 +155,11 @@ static int throughput_end(void *state, const struct source_trial *trial, struct 
 const struct measure measure_throughput = {
     .name = "throughput",
     .always = true,
+    .reads_bins = true,
+    .live = true,
     .evidence = EVIDENCE_FRAMES,
-    .invariants =
-        INVARIANT_STIMULUS_RATE | INVARIANT_NO_DROPS | INVARIANT_LINK_RATE | INVARIANT_NO_PAUSE,
+    .invariants = INVARIANT_STIMULUS_RATE | INVARIANT_NO_DROPS | INVARIANT_LINK_RATE |
+                  INVARIANT_NO_PAUSE | INVARIANT_NO_STALL | INVARIANT_CLOCKS_ALIGNED,
     .state_bytes = sizeof(struct throughput),
     .begin_trial = throughput_begin,
     .records = throughput_records,

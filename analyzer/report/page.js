@@ -62,6 +62,22 @@ function showFigures() {
     open.length ? card("rows", table(["Not determined", "Why", "Bound", "Declared"], open)) : null);
 }
 
+const OUTCOME_TONES = { met: "good", passed: "good", missed: "bad", failed: "bad", open: "warn", skipped: "warn" };
+const outcomeTag = (outcome) => tag(OUTCOME_TONES[outcome] || "", outcome);
+const micro = (text) => text.replace(/(\d) us\b/g, "$1\u00a0\u00b5s");
+
+function expectationTable(rows, showTrial) {
+  return table(["Key", "Outcome", "Expected", "Observed", "Tolerance"], rows.map((row) => [
+    [element("code", "", row.key), showTrial ? note(`trial ${row.trial}`) : null],
+    outcomeTag(row.outcome), micro(row.expected),
+    [micro(row.observed), note(capitalised(row.reason || ""))], micro(row.tolerance)]));
+}
+
+function showExpectations() {
+  if (result.expectations.length && !result.tests)
+    section("Expectations", card("rows", expectationTable(result.expectations, result.trials.length > 1)));
+}
+
 function triggerText(trigger) {
   return Object.entries(trigger).map(([name, bound]) =>
     `${name} ${bound.at_least === undefined ? JSON.stringify(bound) : `at least ${bound.at_least}`}`).join(", ");
@@ -80,6 +96,22 @@ function showFindings() {
   if (departures.length) section("To be confirmed", departures);
 }
 
+function recordingCard() {
+  if (!result.recording) return null;
+  return card("rows", table(["Does recording disturb it?", "A record for each packet", "Bins only", ""],
+    result.recording.compared.map((row) => [capitalised(row.what), quantity(row.with_records, ""),
+      quantity(row.without, ""), row.differs ? tag("bad", "differs") : tag("good", "agrees")])));
+}
+
+function stagesCard() {
+  if (!result.stages) return null;
+  return folded("The tester's stages, on the wall clock",
+    table(["Host", "Stage", "Share of a core", "Longest stall", "Peak memory"],
+      result.stages.map((stage) => [stage.host, element("code", "", stage.name),
+        `${Math.round(100 * stage.cpu_share)}%`, quantity(stage.longest_stall_ns, "ns"),
+        quantity(stage.peak_rss_bytes, "bytes")])));
+}
+
 function showTrust() {
   const rows = result.invariants.map((row) => [element("code", "", row.name),
     row.held ? tag("good", "\u2713 held") : tag("bad", "\u2717 broken"), capitalised(row.detail)]);
@@ -88,7 +120,8 @@ function showTrust() {
   section("Can this be trusted?",
     result.simulated ? element("p", "", "The device was Anytest's model, so nothing here describes real hardware.") : null,
     result.valid ? null : element("p", "", "A broken check withholds the figures that rest on it. The figures that are shown do not."),
-    warnings, rows.length ? card("rows", table(["Check", "Outcome", "Detail"], rows)) : null);
+    warnings, rows.length ? card("rows", table(["Check", "Outcome", "Detail"], rows)) : null,
+    recordingCard(), stagesCard());
 }
 
 function showCharts() {
@@ -141,6 +174,7 @@ function showSetup() {
 showBanner();
 showFigures();
 showFindings();
+showExpectations();
 showTrust();
 showCharts();
 showPackets();

@@ -16,6 +16,7 @@ int result_open(struct result *result)
         .charts = json_array(),
     };
     result->scope = result->root;
+    result_section(result, "expectations", json_array());
     return result->root && result->charts ? 0 : -ENOMEM;
 }
 
@@ -25,6 +26,10 @@ void result_close(struct result *result)
     json_decref(result->charts);
     json_decref(result->declared);
     json_decref(result->headline);
+    json_decref(result->conclusion);
+    json_decref(result->shortfall);
+    json_decref(result->scenarios);
+    json_decref(result->undecided);
     *result = (struct result){ 0 };
 }
 
@@ -75,8 +80,9 @@ void result_leave_trial(struct result *result)
 
 bool result_rests_on(struct result *result, unsigned invariants)
 {
-    result->rests_on = invariants;
-    return !(invariants & result->broken);
+    /* Once the tester has fallen silent, whatever the device does or omits means nothing. */
+    result->rests_on = invariants ? invariants | INVARIANT_LEASE_HELD : 0;
+    return !(result->rests_on & result->broken);
 }
 
 /* The invariants that withhold what is being written. */
@@ -163,6 +169,13 @@ static bool is_known(const json_t *findings, const struct finding *finding)
     return false;
 }
 
+void result_trial_shows(json_t *trial, const char *key, const char *device)
+{
+    if (!json_object_get(trial, "shows"))
+        json_object_set_new(trial, "shows", json_object());
+    json_object_set_new(json_object_get(trial, "shows"), key, text_json("%s", device));
+}
+
 void result_finding(struct result *result, struct finding finding)
 {
     json_t *findings = json_object_get(result->root, "findings");
@@ -172,7 +185,13 @@ void result_finding(struct result *result, struct finding finding)
                   "trigger", finding.trigger ? finding.trigger : json_object(), "evidence",
                   finding.evidence, "next", finding.next);
 
-    if (!withholding(result) && !is_known(findings, &finding))
+    bool stands = !withholding(result);
+
+    if (stands && result->trial) {
+        json_object_set_new(entry, "trial", json_integer(result->trial->index));
+        result_trial_shows(result->scope, finding.key, finding.device);
+    }
+    if (stands && !is_known(findings, &finding))
         json_array_append(findings, entry);
     json_decref(entry);
 }
@@ -181,6 +200,13 @@ void result_headline(struct result *result, json_t *clause)
 {
     if (!result->headline && !(result->rests_on & result->broken))
         result->headline = json_incref(clause);
+    json_decref(clause);
+}
+
+void result_undecided(struct result *result, json_t *clause)
+{
+    if (!result->undecided)
+        result->undecided = json_incref(clause);
     json_decref(clause);
 }
 
@@ -193,6 +219,8 @@ json_t *result_table(struct result *result, const char *title, json_t *columns)
 {
     json_t *table = json_pack("{ss so s[]}", "title", title, "columns", columns, "rows");
 
+    if (result->trial)
+        json_object_set_new(table, "trial", json_integer(result->trial->index));
     if (json_array_append_new(json_object_get(result->root, "tables"), table))
         return NULL;
     return json_object_get(table, "rows");

@@ -3,9 +3,10 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "analyzer/result/entry.h"
 #include "analyzer/trust/invariant.h"
 
-static const char *role_noun(const char *role)
+const char *verdict_role_noun(const char *role)
 {
     if (strcmp(role, "np") == 0)
         return "receiver NIC";
@@ -19,17 +20,26 @@ static json_t *finding_clause(const json_t *findings)
     const json_t *first = json_array_get(findings, 0);
     const char *device = member_text(first, "device");
 
-    return text_json("the %s%s%s%s %s%s", role_noun(member_text(first, "role")),
+    return text_json("the %s%s%s%s %s%s", verdict_role_noun(member_text(first, "role")),
                      *device ? " (" : "", device, *device ? ")" : "", member_text(first, "summary"),
                      json_array_size(findings) > 1 ? ", among other findings" : "");
 }
 
+/* Each of these explains those after it, and all the rest. */
+static unsigned first_cause(unsigned broken)
+{
+    static const unsigned causes[] = { INVARIANT_RUN_COMPLETED, INVARIANT_LEASE_HELD,
+                                       INVARIANT_DEVICE_ANSWERED, INVARIANT_NO_STALL };
+
+    for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
+        if (broken & causes[i])
+            return causes[i];
+    return broken;
+}
+
 static json_t *broken_clause(const json_t *root, unsigned broken)
 {
-    /* A run that ended early explains silence, and silence explains much else. */
-    unsigned cause = broken & INVARIANT_RUN_COMPLETED     ? INVARIANT_RUN_COMPLETED
-                     : broken & INVARIANT_DEVICE_ANSWERED ? INVARIANT_DEVICE_ANSWERED
-                                                          : broken;
+    unsigned cause = first_cause(broken);
     const char *name = invariant_name(cause), *detail = "";
     json_t *row;
     size_t i;
@@ -44,13 +54,15 @@ static json_t *clean_clause(const struct result *result)
 {
     const json_t *departure = json_array_get(json_object_get(result->root, "departures"), 0);
 
+    if (result->conclusion)
+        return json_incref(result->conclusion);
     if (departure)
         return text_json(
             "%s is %s, which differs from the declared %s but is not confirmed by a second trial",
             member_text(departure, "key"),
             json_object_get(departure, "value") ? value_phrase(departure).text
                                                 : range_phrase(departure).text,
-            quantity(member_number(departure, "declared"), member_text(departure, "unit")).text);
+            entry_member_phrase(departure, "reference").text);
     if (result->headline)
         return text_json("no finding; %s", json_string_value(result->headline));
     return text_json("no finding");
@@ -85,7 +97,8 @@ static bool still_withheld(const json_t *root)
 void verdict_conclude(struct result *result, unsigned broken)
 {
     json_t *root = result->root, *findings = json_object_get(root, "findings"), *clause;
-    unsigned blocking = (broken & (INVARIANT_DEVICE_ANSWERED | INVARIANT_RUN_COMPLETED)) |
+    unsigned blocking = (broken & (INVARIANT_DEVICE_ANSWERED | INVARIANT_RUN_COMPLETED |
+                                   INVARIANT_LEASE_HELD | INVARIANT_RECORDING_HARMLESS)) |
                         (still_withheld(root) ? result->unanswered : 0);
     bool is_capture = strcmp(member_text(root, "source"), "capture") == 0;
     enum exit_status status = EXIT_NO_VERDICT;
@@ -95,6 +108,10 @@ void verdict_conclude(struct result *result, unsigned broken)
         clause = finding_clause(findings);
     } else if (blocking) {
         clause = broken_clause(root, blocking);
+    } else if (result->undecided) {
+        clause = text_json("no verdict, because %s", json_string_value(result->undecided));
+    } else if (result->shortfall) {
+        clause = text_json("no verdict, because %s", json_string_value(result->shortfall));
     } else if (is_capture && !member_count(json_object_get(root, "packets"), "roce")) {
         clause = text_json("no verdict, because the capture holds no RoCE frame that can be read");
     } else {

@@ -17,9 +17,28 @@ enum evidence {
     EVIDENCE_STIMULUS = 1 << 1, /* a scenario says what was asked for; our frames are RECORD_SENT */
     EVIDENCE_COUNTERS = 1 << 2, /* the tester's counters */
     EVIDENCE_VERBS = 1 << 3,    /* posts and completions */
+    EVIDENCE_BINS = 1 << 4,     /* summary mode: in place of EVIDENCE_FRAMES */
+    EVIDENCE_CAPTURE = 1 << 4,  /* `notes`; every frame was seen at one point between the ends */
 };
 
 struct plan;
+
+#define PAUSERS_MAX 256U
+
+/* What a capture shows of a flow, beyond its records. */
+struct flow_notes {
+    uint8_t hop_limit;     /* of its first request */
+    uint8_t framing_bytes; /* wire bytes of a packet with no payload and no extension header */
+    bool guessed;          /* its directions were paired by order alone */
+};
+
+struct capture_notes {
+    uint64_t link_rate_bps; /* as the user gave it, or 0 */
+    struct flow_notes *flows;
+    /* A pause record's `port` names its sender here. The last stands for all that did not fit. */
+    struct roce_mac pausers[PAUSERS_MAX];
+    size_t pauser_count;
+};
 
 /* The source owns all of it, until the next trial. A capture is one trial, from its first frame. */
 struct source_trial {
@@ -31,8 +50,9 @@ struct source_trial {
      */
     const struct trace_flow *flows;
     size_t flow_count;
-    uint64_t resolution_ns; /* the step of the coarsest timestamps; at least 1 */
-    uint64_t stop_ns;       /* the stimulus ran until then; TIME_NEVER when unknown */
+    uint64_t resolution_ns;            /* the step of the coarsest timestamps; at least 1 */
+    uint64_t stop_ns;                  /* the stimulus ran until then; TIME_NEVER when unknown */
+    const struct capture_notes *notes; /* NULL in a trace */
     /* NULL in a capture. */
     const struct scenario *scenario;
     const struct testbed *testbed;
@@ -74,4 +94,5 @@ int trace_source_open(const char *path, uint32_t first_trial, uint32_t last_tria
  * responder, and so the CNP that answers its CE marks, has RECORD_REVERSE. Times never fall.
  * Whether a capture with no RoCE is an error is for the caller to say.
  */
-int capture_source_open(const char *path, struct source **source, struct error *err);
+int capture_source_open(const char *path, uint64_t link_rate_bps, struct source **source,
+                        struct error *err);

@@ -205,7 +205,8 @@ static int begin_trial(struct trace_source *trace, uint32_t index, struct error 
         .index = index,
         .label = member_text(stored->info, "label"),
         .complete = json_is_true(json_object_get(stored->info, "complete")),
-        .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS | EVIDENCE_VERBS,
+        .evidence = (trace->plan->bin_ns ? EVIDENCE_BINS : EVIDENCE_FRAMES) | EVIDENCE_STIMULUS |
+                    EVIDENCE_VERBS,
         .flows = stored->flows,
         .flow_count = stored->flow_count,
         .resolution_ns = coarsest_resolution_ns(trace->meta.run),

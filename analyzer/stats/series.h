@@ -23,5 +23,8 @@ static inline void series_add(struct series *series, uint64_t time_ns, uint64_t 
     series->total += amount;
 }
 
+/* Adds `amount` evenly over the time from `from_ns` to `last_ns`, which is included. */
+void series_spread(struct series *series, uint64_t from_ns, uint64_t last_ns, uint64_t amount);
+
 /* Coarsens until the bins reach `end_ns` and each is at least `width_ns` wide. */
 void series_fit(struct series *series, uint64_t end_ns, uint64_t width_ns);

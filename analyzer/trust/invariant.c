@@ -4,20 +4,12 @@
 #include <math.h>
 
 #include "analyzer/result/text.h"
-#include "analyzer/trust/tally.h"
+#include "analyzer/trust/judgement.h"
 #include "common/plan/plan.h"
 
 #define RATE_SHORTFALL_MAX 0.05
 #define LINK_EXCESS_MAX 0.02
 #define LATE_SHARE_MAX 0.001
-
-struct judgement {
-    bool held;
-    json_t *detail;
-};
-
-#define HELD(...) ((struct judgement){ true, text_json(__VA_ARGS__) })
-#define BROKEN(...) ((struct judgement){ false, text_json(__VA_ARGS__) })
 
 static struct judgement judge_stimulus_rate(const struct tally *tally)
 {
@@ -61,18 +53,27 @@ static struct judgement judge_packet_spacing(const struct tally *tally)
     };
 }
 
+static const struct {
+    const char *counter, *what;
+} drops[] = {
+    { "record_drops", "records found their ring full; raise tester.ring_records" },
+    { "port_rx_drops", "frames were lost by a port before the tester read them" },
+    { "tx_refused", "frames were never taken by their port" },
+    { "tx_reply_drops", "replies found their queue full" },
+    { "rx_event_drops", "events from rx to tx found their ring full" },
+};
+
+uint64_t invariant_drops(const json_t *counters)
+{
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(drops); i++)
+        count += member_count(counters, drops[i].counter);
+    return count;
+}
+
 static struct judgement judge_no_drops(const struct tally *tally)
 {
-    static const struct {
-        const char *counter, *what;
-    } drops[] = {
-        { "record_drops", "records found their ring full; raise tester.ring_records" },
-        { "port_rx_drops", "frames were lost by a port before the tester read them" },
-        { "tx_refused", "frames were never taken by their port" },
-        { "tx_reply_drops", "replies found their queue full" },
-        { "rx_event_drops", "events from rx to tx found their ring full" },
-    };
-
     for (size_t i = 0; i < ARRAY_SIZE(drops); i++) {
         uint64_t count = member_count(tally->trial->counters, drops[i].counter);
 
@@ -137,10 +138,17 @@ static const struct {
     const char *name;
     struct judgement (*judge)(const struct tally *tally);
 } table[] = {
-    { "stimulus_rate", judge_stimulus_rate }, { "packet_spacing", judge_packet_spacing },
-    { "no_drops", judge_no_drops },           { "link_rate", judge_link_rate },
-    { "no_pause", judge_no_pause },           { "device_answered", judge_device_answered },
+    { "stimulus_rate", judge_stimulus_rate },
+    { "packet_spacing", judge_packet_spacing },
+    { "no_drops", judge_no_drops },
+    { "link_rate", judge_link_rate },
+    { "no_pause", judge_no_pause },
+    { "device_answered", judge_device_answered },
     { "run_completed", judge_run_completed },
+    { "no_stall", judge_no_stall },
+    { "clocks_aligned", judge_clocks_aligned },
+    { "lease_held", judge_lease_held },
+    { "recording_harmless", judge_recording_harmless },
 };
 
 const char *invariant_name(unsigned invariants)
@@ -172,6 +180,9 @@ unsigned invariants_judge_trial(const struct tally *tally, json_t *rows)
 
     for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
         struct judgement judgement = table[i].judge(tally);
+
+        if (judgement.held && !judgement.detail)
+            continue;
         json_t *row = find_or_add_row(rows, table[i].name);
         const json_t *held = json_object_get(row, "held");
 

@@ -12,16 +12,24 @@ enum invariant {
     INVARIANT_NO_PAUSE = 1 << 4,
     INVARIANT_DEVICE_ANSWERED = 1 << 5,
     INVARIANT_RUN_COMPLETED = 1 << 6,
+    INVARIANT_NO_STALL = 1 << 7,
+    INVARIANT_CLOCKS_ALIGNED = 1 << 8,
+    INVARIANT_LEASE_HELD = 1 << 9,
+    INVARIANT_RECORDING_HARMLESS = 1 << 10,
 
     /* What any figure rests on that is read from when frames left and came. */
     INVARIANTS_TIMING = INVARIANT_STIMULUS_RATE | INVARIANT_PACKET_SPACING | INVARIANT_NO_DROPS |
-                        INVARIANT_LINK_RATE | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED,
+                        INVARIANT_LINK_RATE | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED |
+                        INVARIANT_NO_STALL | INVARIANT_CLOCKS_ALIGNED,
 };
 
 struct tally;
 
 /* The name of the first invariant among `invariants`, which holds at least one. */
 const char *invariant_name(unsigned invariants);
+
+/* How many frames, events and records the tester lost, by a trial's counters. */
+uint64_t invariant_drops(const json_t *counters);
 
 /*
  * Judges one trial and returns those that broke. `rows` is result.json's "invariants": each row

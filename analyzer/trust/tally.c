@@ -5,25 +5,33 @@
 
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"
+#include "common/trace/bin.h"
 
 int tally_begin(struct tally *tally, const struct source_trial *trial)
 {
     *tally = (struct tally){
         .trial = trial,
         .acked_psns = calloc(trial->flow_count + 1, sizeof(uint32_t)),
+        .next_psns = calloc(trial->flow_count + 1, sizeof(uint32_t)),
+        .totals = { .of_packets = trial->evidence & EVIDENCE_FRAMES,
+                    .lost_records = member_count(trial->counters, "record_drops") },
+        .before = tally->totals,
         .late_limit_ns = load_frame_ns(trial->plan) + trial->resolution_ns,
     };
-    if (!tally->acked_psns)
+    if (!tally->acked_psns || !tally->next_psns)
         return -ENOMEM;
-    for (size_t i = 0; i < trial->flow_count; i++)
+    for (size_t i = 0; i < trial->flow_count; i++) {
         tally->acked_psns[i] = psn_add(trial->flows[i].first_psn, PSN_MASK);
+        tally->next_psns[i] = trial->flows[i].first_psn;
+    }
     return 0;
 }
 
 void tally_end(struct tally *tally)
 {
     free(tally->acked_psns);
-    tally->acked_psns = NULL;
+    free(tally->next_psns);
+    tally->acked_psns = tally->next_psns = NULL;
 }
 
 static void tally_stimulus(struct tally *tally, const struct record *record)
@@ -60,9 +68,51 @@ static void tally_answer(struct tally *tally, const struct record *record)
 static void tally_port(struct tally *tally, const struct record *record, bool received)
 {
     struct port_tally *port = &tally->ports[2 * record->port + received];
+    uint64_t *counts = tally->totals.counts;
 
-    port->bytes += record->wire_bytes;
+    port->bytes += record_bytes(record);
     port->last_ns = record->time_ns;
+    if (record_is_data(record)) {
+        counts[received ? TOTAL_RECEIVED : TOTAL_SENT] += record_packets(record);
+        counts[TOTAL_MARKS] += received && record_is_ce(record) ? record_packets(record) : 0;
+    } else if (record->opcode == ROCE_CNP) {
+        counts[TOTAL_CNPS]++;
+    } else {
+        counts[roce_syndrome_is_ack(record->syndrome) ? TOTAL_ACKS : TOTAL_NAKS]++;
+    }
+}
+
+/* Only the worst lateness of a late bin is known, so all its packets count by that. */
+static void tally_sent_bin(struct tally *tally, const struct record *bin)
+{
+    const struct plan *plan = tally->trial->plan;
+    uint16_t index = plan->flows[bin->flow].group;
+    struct group_tally *group = &tally->groups[index];
+    uint32_t packets = record_packets(bin), *next_psn = &tally->next_psns[bin->flow];
+
+    tally->paced += packets;
+    tally->last_paced_ns = bin->time_ns;
+    if (bin_is(bin, BIN_LATE) && bin_worst_late_ns(bin) > tally->late_limit_ns) {
+        tally->late += packets;
+        tally->worst_late_ns = max_u64(tally->worst_late_ns, bin_worst_late_ns(bin));
+    }
+    group->bytes += bin_is(bin, BIN_AFTER_STOP) ? 0 : record_bytes(bin);
+    group->messages += roce_is(bin->opcode, ROCE_IS_LAST) ? packets : 0;
+    if (!bin_is(bin, BIN_REPEATED))
+        *next_psn = psn_add(*next_psn, packets);
+    if (psn_diff(*next_psn, tally->acked_psns[bin->flow]) >
+        (int64_t)plan->groups[index].conf.window)
+        group->window_filled = true;
+}
+
+static void tally_bin(struct tally *tally, const struct record *bin)
+{
+    if (record_holds_frames(bin))
+        tally_port(tally, bin, !bin_is(bin, BIN_SENT));
+    if (bin->flow != FLOW_NONE && bin_is(bin, BIN_SENT))
+        tally_sent_bin(tally, bin);
+    else if (bin->flow != FLOW_NONE)
+        tally->answers++;
 }
 
 void tally_records(struct tally *tally, const struct record *records, size_t count)
@@ -77,6 +127,8 @@ void tally_records(struct tally *tally, const struct record *records, size_t cou
             tally_port(tally, record, true);
             if (record->flow != FLOW_NONE)
                 tally_answer(tally, record);
+        } else if (record->kind == RECORD_BIN) {
+            tally_bin(tally, record);
         } else if (record->kind == RECORD_VERBS) {
             tally->answers += record->opcode != VERBS_POSTED && record->syndrome == 0;
         } else {

@@ -16,9 +16,28 @@ struct port_tally {
     uint64_t last_ns;
 };
 
+enum total {
+    TOTAL_SENT,
+    TOTAL_RECEIVED,
+    TOTAL_MARKS,
+    TOTAL_ACKS,
+    TOTAL_NAKS,
+    TOTAL_CNPS,
+    TOTAL_COUNT
+};
+
+/* What both ways of recording keep, so that they can be compared. */
+struct totals {
+    uint64_t counts[TOTAL_COUNT];
+    bool of_packets; /* and not of bins */
+    bool lost_records;
+};
+
 struct tally {
     const struct source_trial *trial;
-    uint32_t *acked_psns; /* for each flow */
+    uint32_t *acked_psns;         /* for each flow */
+    uint32_t *next_psns;          /* likewise, as far as its bins have come */
+    struct totals totals, before; /* the latter of the trial before */
     uint64_t late_limit_ns, worst_late_ns;
     uint64_t paced, late;
     uint64_t last_paced_ns;

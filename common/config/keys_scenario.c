@@ -1,5 +1,5 @@
 /* The keys of a scenario. */
-#include "common/config/key.h"
+#include "common/config/expect.h"
 
 #define PSN_MAX 0xffffff
 #define ANY .word = "any", .word_value = CONFIG_ANY
@@ -167,6 +167,8 @@ static const struct key scenario_keys[] = {
     { "elastic", KEY_FLAG, SCENARIO(elastic), "false",
       .help = "Stretches every time that the file states, by one factor, until duration reaches "
               "the testbed's tester.min_duration or a longer duration from --set." },
+    { "fills_buffer", KEY_FLAG, SCENARIO(fills_buffer), "false",
+      .help = "Says that the load may fill a switch's buffer, which limits.fill_buffer must allow." },
     { "seed", KEY_COUNT, SCENARIO(seed), "1", .max = UINT64_MAX, .help = "Fixes all randomness." },
     { "mtu", KEY_SIZE, SCENARIO(mtu_bytes), "1024", .min = 256, .max = 4096, .power_of_two = true,
       .word = "max", .help = "Payload bytes in a full packet; max is the testbed's link.mtu." },
@@ -174,6 +176,12 @@ static const struct key scenario_keys[] = {
       .help = "The class of the CNPs that the tester sends." },
     { "repeat", KEY_COUNT, SCENARIO(repeat), "1", .min = 1, .max = INT32_MAX, .word = "unlimited",
       .help = "Passes through the sequence." },
+    { "record", KEY_CHOICE, SCENARIO(record), "packets", CHOICES("packets", "summary"),
+      .help = "A record for each packet, or data packets folded into bins, for long runs." },
+    { "bin", KEY_TIME, SCENARIO(bin_ns), "1ms", .min = NS_PER_US, .max = 3600 * NS_PER_S,
+      .help = "The width of a bin when record is summary." },
+    { "rerun", KEY_FLAG, SCENARIO(rerun), "false",
+      .help = "Draws the random numbers of the trial before, as --check-recording does." },
     { "measures", KEY_NAME, LIST(struct scenario, measures, measure_count, 256), "",
       .help = "What the analyzer is to measure." },
     { "flows", KEY_ENTRIES, LIST(struct scenario, flows, flow_count, SCENARIO_GROUPS_MAX),
@@ -184,6 +192,8 @@ static const struct key scenario_keys[] = {
       .table = &step_table, .help = "Explicit packets, in place of a steady load." },
     { "rules", KEY_ENTRIES, LIST(struct scenario, rules, rule_count, SCENARIO_RULES_MAX), "",
       .table = &rule_table, .help = "Marks, losses and replies to inject." },
+    { "expect", KEY_ENTRIES, LIST(struct scenario, expect, expect_count, SCENARIO_EXPECT_MAX), "",
+      .table = &expect_table, .help = "What the results must show." },
     { 0 },
 };
 

@@ -107,6 +107,13 @@ static const struct key tester_keys[] = {
       .help = "Senders stop this long after they last heard from the orchestrator." },
     { "min_duration", KEY_TIME, TESTER(min_duration_ns), "0", .max = KEY_TIME_MAX_NS,
       .help = "What elastic scenarios stretch to." },
+    { "max_stall", KEY_TIME, TESTER(max_stall_ns), "auto", .min = 1, .max = KEY_TIME_MAX_NS,
+      .word = "auto",
+      .help = "A longer stall breaks no_stall; auto is 20 times the timestamps' resolution, and at "
+              "least 100us." },
+    { "max_clock_error", KEY_TIME, TESTER(max_clock_error_ns), "auto", .min = 1,
+      .max = KEY_TIME_MAX_NS, .word = "auto",
+      .help = "More between hosts breaks clocks_aligned; auto is 5% of the duration." },
     { 0 },
 };
 
@@ -118,6 +125,9 @@ static const struct key limits_keys[] = {
       .help = "The longest trial." },
     { "pause", KEY_TIME, LIMIT(pause_ns), .min = 1, .max = KEY_TIME_MAX_NS,
       .help = "The most PFC pause time." },
+    { "fill_buffer", KEY_FLAG, FIELD(struct limits_conf, fill_buffer),
+      .derived = "false on hardware, else true",
+      .help = "Allows trials that fill a switch's buffer, and so may cost other traffic packets." },
     { 0 },
 };
 
@@ -126,7 +136,7 @@ const struct key_table testbed_table = { "testbed", (const struct key_section[])
     { "", AT(testbed), testbed_keys, .help = "A testbed says where to run." },
     { "tester.", AT(testbed.tester), tester_keys, .help = "How the tester itself runs." },
     { "limits.", AT(testbed.limits), limits_keys,
-      .help = "What no run may exceed. A hardware testbed must state all three." },
+      .help = "What no run may exceed. A hardware testbed must state rate, duration and pause." },
     { "declared.", AT(testbed.declared.params), device_keys, SECTION_DECLARED,
       "What the operator believes is configured. A parameter that is not declared is measured "
       "but not judged." },

@@ -11,6 +11,7 @@
 #define SCENARIO_SENDERS_MAX 256
 #define SCENARIO_PHASES_MAX 1024
 #define SCENARIO_RULES_MAX 256
+#define SCENARIO_EXPECT_MAX 256
 #define SCENARIO_STEPS_MAX 32768
 #define SCENARIO_TIMES_MAX 32768 /* in all rules together */
 
@@ -20,6 +21,11 @@ enum role {
     ROLE_CP,
     ROLE_E2E
 };
+
+static inline const char *scenario_role_name(int role)
+{
+    return (const char *[]){ "np", "rp", "cp", "e2e" }[role];
+}
 
 /*
  * `flows`: senders x qps RC connections that behave alike. The requester is the sender: emulated
@@ -115,15 +121,31 @@ struct rule_conf {
     size_t at_count;
 };
 
+/* `expect`: values are kept as written, since a key's units are known only once it is measured. */
+struct expect_conf {
+    char key[CONFIG_NAME_MAX];
+    char at_least[CONFIG_NAME_MAX], at_most[CONFIG_NAME_MAX], equals[CONFIG_NAME_MAX]; /* or "" */
+    char tolerance[CONFIG_NAME_MAX];
+};
+
+enum record_mode {
+    RECORD_MODE_PACKETS,
+    RECORD_MODE_SUMMARY
+};
+
 struct scenario {
     char name[CONFIG_TEXT_MAX];
     char question[CONFIG_TEXT_MAX];
     int role; /* enum role */
     uint64_t duration_ns;
     bool elastic; /* loading has already stretched the times */
+    bool fills_buffer;
     uint64_t seed;
     uint32_t mtu_bytes; /* 0: the link's */
     uint32_t cnp_dscp;
+    int record; /* enum record_mode */
+    uint64_t bin_ns;
+    bool rerun;
     uint32_t repeat; /* passes through the sequence; 0 is until the end */
     struct flow_conf *flows;
     size_t flow_count;
@@ -135,6 +157,8 @@ struct scenario {
     size_t rule_count;
     char (*measures)[CONFIG_NAME_MAX];
     size_t measure_count;
+    struct expect_conf *expect;
+    size_t expect_count;
 };
 
 /* The index of the group with that name, or -1. Every reference is checked on loading. */

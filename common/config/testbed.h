@@ -101,6 +101,7 @@ struct tester_conf {
     uint64_t linger_ns;
     uint64_t lease_ns;
     uint64_t min_duration_ns;
+    uint64_t max_stall_ns, max_clock_error_ns; /* 0: the analyzer derives them */
 };
 
 /* `limits.`: 0 ("unlimited") is none; a hardware testbed must state all three. */
@@ -108,6 +109,7 @@ struct limits_conf {
     uint64_t rate_bps;    /* for each port or NIC */
     uint64_t duration_ns; /* of one trial */
     uint64_t pause_ns;
+    bool fill_buffer;
 };
 
 /* `lab.`: the guest's switch. Like `model.`, these are the device's secrets. */

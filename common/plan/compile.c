@@ -273,6 +273,10 @@ static int compile(struct compiler *c, struct error *err)
     const struct scenario *scenario = c->scenario;
     int rc = place_check_ports(c->testbed, err);
 
+    if (!rc && scenario->fills_buffer && !c->testbed->limits.fill_buffer)
+        rc = error_set(err, -EINVAL,
+                       "it may fill the switch's buffer, at the cost of other traffic; set "
+                       "limits.fill_buffer = true to allow that");
     for (size_t i = 0; !rc && i < scenario->flow_count; i++)
         rc = compile_group(c, &scenario->flows[i], err);
     for (size_t i = 0; !rc && i < scenario->rule_count; i++)
@@ -290,7 +294,8 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
     memset(plan, 0, offsetof(struct plan, groups));
     plan->trial = trial;
     plan->role = scenario->role;
-    plan->seed = random_stream(scenario->seed, trial).state;
+    plan->seed = random_stream(scenario->seed, trial - (scenario->rerun && trial)).state;
+    plan->bin_ns = scenario->record == RECORD_MODE_SUMMARY ? scenario->bin_ns : 0;
     plan->duration_ns = scenario->duration_ns;
     plan->linger_ns = testbed->tester.linger_ns;
     plan->link_bps = testbed->link.rate_bps;

@@ -85,6 +85,7 @@ struct plan {
     int role;
     uint64_t seed; /* the scenario's, mixed with the trial's number */
     uint64_t duration_ns, linger_ns;
+    uint64_t bin_ns; /* of summary mode; 0 keeps a record for each packet */
     uint64_t link_bps;
     uint32_t mtu_bytes;
     uint32_t vlan;

@@ -10,6 +10,8 @@
 
 #include "common/plan/plan.h"
 #include "common/shm/counters.h"
+#include "common/shm/peers.h"
+#include "common/shm/vitals.h"
 
 #define SHM_NAME "anytest_control"
 #define SHM_VERSION 1 /* bump with any change to a shared layout */
@@ -62,6 +64,7 @@ struct slot {
     uint32_t lane;
     int32_t core, send_core;           /* its own, and that of tx's send thread; -1 for none */
     struct rte_ring *records;          /* page-aligned storage; NULL for the logger */
+    struct peer_counts *by_peer;       /* of a stage that handles traffic; it is their writer */
     char stream[CONFIG_NAME_MAX + 16]; /* "HOST-NAME": its file is DIR/STREAM.h5 */
 
     /* Writer: the primary. */
@@ -77,6 +80,7 @@ struct slot {
     _Atomic uint64_t handed_ns;    /* rx: the earliest event that it sent tx in that round */
     _Atomic uint64_t heartbeat_ns; /* monotonic_ns() of its last turn */
     _Atomic uint64_t counters[COUNTER_COUNT];
+    struct vitals vitals;
     struct error error; /* set before STATE_FAILED */
 };
 
@@ -139,9 +143,19 @@ struct control {
 
     struct slot slots[SLOTS_MAX]; /* the primary's is the first */
 
+    struct peers peers;
+
     /* Writer: verbs, during PHASE_LOAD, for its own ends. The primary copies them to the plan. */
     struct plan_binding nic_bindings[SCENARIO_QPS_MAX][2];
 
     /* Writer: the primary, before PHASE_LOAD; the bindings before PHASE_CONNECT. */
     struct plan plan;
 };
+
+/* Without timestamps a frame is timed when rx polls, which may be a nap later. */
+static inline uint64_t control_resolution_ns(const struct control *control, uint32_t port)
+{
+    if (control->ports[port].rx_timestamps)
+        return max_u64((uint64_t)control->ports[port].clock.ns_per_tick, 1);
+    return control->dedicated ? 2 * NS_PER_US : NS_PER_MS;
+}

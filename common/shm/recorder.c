@@ -1,14 +1,26 @@
 #include "common/shm/recorder.h"
 
-#include <rte_ring_elem.h>
+#include <errno.h>
+
+#include <rte_ring.h>
 
 #include "common/shm/stage.h"
+#include "common/trace/folder.h"
 
+/* Copies in place, because the ring's own enqueue moves elements of this size four bytes at a time.
+ */
 static uint32_t enqueue(struct slot *slot, const struct record *records, uint32_t count)
 {
+    struct rte_ring_zc_data places;
     uint32_t taken =
-        rte_ring_sp_enqueue_burst_elem(slot->records, records, sizeof(*records), count, NULL);
+        rte_ring_enqueue_zc_burst_elem_start(slot->records, sizeof(*records), count, &places, NULL);
 
+    if (!taken)
+        return 0;
+    memcpy(places.ptr1, records, places.n1 * sizeof(*records));
+    if (places.n1 < taken)
+        memcpy(places.ptr2, records + places.n1, (taken - places.n1) * sizeof(*records));
+    rte_ring_enqueue_zc_elem_finish(slot->records, taken);
     slot_count(slot, COUNTER_RECORDS, taken);
     return taken;
 }
@@ -28,8 +40,9 @@ static bool report_drops(struct recorder *recorder)
     return !recorder->unreported_drops;
 }
 
-void recorder_put(struct recorder *recorder, const struct record *records, uint32_t count)
+static void keep(void *context, const struct record *records, uint32_t count)
 {
+    struct recorder *recorder = context;
     struct stage *stage = recorder->stage;
     uint32_t done = 0;
 
@@ -45,10 +58,54 @@ void recorder_put(struct recorder *recorder, const struct record *records, uint3
     slot_count(stage->slot, COUNTER_RECORD_DROPS, count - done);
 }
 
+void recorder_put(struct recorder *recorder, const struct record *records, uint32_t count)
+{
+    const struct control *control = recorder->stage->control;
+    struct peer_counts *by_peer = recorder->stage->slot->by_peer;
+
+    if (by_peer)
+        peers_count(&control->peers, by_peer, records, count);
+    if (recorder->folder)
+        folder_take(recorder->folder, records, count, control->trial.start_ns,
+                    control->trial.stop_ns);
+    else
+        keep(recorder, records, count);
+}
+
+int recorder_begin(struct recorder *recorder, struct error *err)
+{
+    const struct control *control = recorder->stage->control;
+    const struct plan *plan = &control->plan;
+    enum stage_kind kind = recorder->stage->slot->kind;
+    uint64_t resolution_ns = 0;
+
+    recorder_close(recorder);
+    if (!plan->bin_ns || (kind != STAGE_TX && kind != STAGE_RX))
+        return 0;
+    for (uint32_t port = 0; port < control->port_count; port++)
+        resolution_ns = max_u64(resolution_ns, control_resolution_ns(control, port));
+    recorder->folder = folder_open(&(struct folder_conf){
+        .flow_count = plan->flow_count,
+        .bin_ns = plan->bin_ns,
+        .late_limit_ns = ps_to_ns(ether_wire_ps(plan->mtu_bytes, plan->link_bps)) + resolution_ns,
+        .put = keep,
+        .context = recorder,
+    });
+    return recorder->folder ? 0 : error_set(err, -ENOMEM, "out of memory");
+}
+
+void recorder_close(struct recorder *recorder)
+{
+    folder_close(recorder->folder);
+    recorder->folder = NULL;
+}
+
 void recorder_flush(struct recorder *recorder)
 {
     uint64_t deadline_ns = monotonic_ns() + NS_PER_S; /* the counter tells the same without it */
 
+    if (recorder->folder)
+        folder_flush(recorder->folder);
     while (!report_drops(recorder) && monotonic_ns() < deadline_ns)
         if (!stage_keep_waiting(recorder->stage))
             return;

@@ -2,14 +2,20 @@
 #pragma once
 
 #include "common/trace/record.h"
+#include "common/util/error.h"
 
 struct stage;
 
 struct recorder {
     struct stage *stage;
+    struct folder *folder;     /* in summary mode */
     uint64_t unreported_drops; /* since the last gap record */
     uint64_t first_drop_ns;
 };
+
+/* Before each trial, once its plan is there. */
+int recorder_begin(struct recorder *recorder, struct error *err);
+void recorder_close(struct recorder *recorder);
 
 /* Records must come in order of time. A full ring stalls virtual time; the wall clock drops. */
 void recorder_put(struct recorder *recorder, const struct record *records, uint32_t count);

@@ -66,6 +66,7 @@ bool stage_may_send(struct stage *stage, uint64_t now_ns)
 /* Beats the heart, and is false once the primary is gone. */
 static bool beat(struct stage *stage, uint64_t wall_ns)
 {
+    vitals_note_turn(stage, wall_ns);
     atomic_store_explicit(&stage->slot->heartbeat_ns, wall_ns, memory_order_relaxed);
     if (wall_ns < stage->checked_ns + PRIMARY_CHECK_NS)
         return true;
@@ -85,8 +86,10 @@ bool stage_keep_waiting(struct stage *stage)
 static int obey(const struct stage_ops *ops, struct stage *stage, uint32_t order, struct error *err)
 {
     enum phase phase = order_phase(order);
-    int rc = ops->enter(stage, phase, err);
+    int rc = phase == PHASE_LOAD ? recorder_begin(&stage->recorder, err) : 0;
 
+    if (!rc)
+        rc = ops->enter(stage, phase, err);
     if (rc < 0)
         return rc;
     stage->phase = phase;
@@ -94,6 +97,9 @@ static int obey(const struct stage_ops *ops, struct stage *stage, uint32_t order
         stage->lapsed = false;
     if (phase == PHASE_DRAIN && stage->slot->records)
         recorder_flush(&stage->recorder);
+    if (phase == PHASE_LOAD)
+        stage->slot->vitals.longest_stall_ns = 0;
+    vitals_sample(stage);
     futex_set(&stage->slot->acknowledged, order);
     return 0;
 }
@@ -106,6 +112,12 @@ static int poll_once(const struct stage_ops *ops, struct stage *stage, struct wi
     return ops->poll(stage, window, err);
 }
 
+static void nap(struct stage *stage, uint32_t bell, uint64_t nap_ns)
+{
+    stage->napped_ns = nap_ns;
+    futex_wait(&stage->slot->bell, bell, nap_ns);
+}
+
 static int virtual_turn(const struct stage_ops *ops, struct stage *stage, uint32_t bell,
                         struct error *err)
 {
@@ -113,7 +125,7 @@ static int virtual_turn(const struct stage_ops *ops, struct stage *stage, uint32
     uint32_t round = slot->granted;
 
     if (round == slot->finished) {
-        futex_wait(&slot->bell, bell, PRIMARY_CHECK_NS);
+        nap(stage, bell, PRIMARY_CHECK_NS);
         return 0;
     }
     struct window window = { stage->control->window.from_ns, stage->control->window.until_ns };
@@ -141,7 +153,7 @@ static int wall_turn(const struct stage_ops *ops, struct stage *stage, uint32_t 
     if ((busy && stage->control->dedicated && !ops->off_clock) ||
         stage->wake_ns <= now_ns + WAKE_EARLY_NS)
         return 0;
-    futex_wait(&stage->slot->bell, bell, min_u64(*nap_ns, stage->wake_ns - now_ns - WAKE_EARLY_NS));
+    nap(stage, bell, min_u64(*nap_ns, stage->wake_ns - now_ns - WAKE_EARLY_NS));
     *nap_ns = min_u64(2 * *nap_ns, ops->off_clock ? NAP_OFF_CLOCK_MAX_NS : NAP_MAX_NS);
     return 0;
 }
@@ -161,6 +173,8 @@ static int serve(const struct stage_ops *ops, struct stage *stage, struct error 
             break;
         if (!beat(stage, wall_ns))
             return error_set(err, -EPIPE, "the primary is gone");
+        if (wall_ns >= stage->sampled_ns + PRIMARY_CHECK_NS)
+            vitals_sample(stage);
         if (order != stage->slot->acknowledged)
             rc = obey(ops, stage, order, err);
         else if (control->virtual_time && !ops->off_clock)
@@ -203,6 +217,7 @@ int stage_run(const struct stage_ops *ops, const struct runtime *runtime, struct
         rc = serve(ops, &stage, err);
     }
     ops->detach(&stage);
+    recorder_close(&stage.recorder);
     if (rc)
         slot->error = *err;
     slot->state = rc ? STATE_FAILED : STATE_GONE;

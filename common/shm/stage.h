@@ -20,7 +20,9 @@ struct stage {
     const struct runtime *runtime;
     _Atomic uint64_t checked_ns; /* when the primary was last seen alive */
     bool lapsed;                 /* the lease, in this trial */
-    void *self;                  /* the stage's own state */
+    _Atomic uint64_t napped_ns;  /* the sleep that it asked for since its last heartbeat */
+    uint64_t sampled_cpu_ns, sampled_ns;
+    void *self; /* the stage's own state */
 
     /* Set by poll: when it next has work, unless input comes first. Preset to TIME_NEVER. */
     uint64_t wake_ns;
@@ -71,4 +73,12 @@ static inline void slot_count(struct slot *slot, enum counter counter, uint64_t 
     uint64_t was = atomic_load_explicit(&slot->counters[counter], memory_order_relaxed);
 
     atomic_store_explicit(&slot->counters[counter], was + amount, memory_order_relaxed);
+}
+
+/* Counts for the stage, and for one of its peers or ports. */
+static inline void stage_count(struct stage *stage, uint32_t row, enum counter counter,
+                               uint64_t amount)
+{
+    slot_count(stage->slot, counter, amount);
+    peer_count(stage->slot->by_peer, row, counter, amount);
 }

@@ -216,7 +216,7 @@ uint64_t runtime_memory_bytes(const struct testbed *testbed, const struct host_c
     uint64_t lanes = host->port_count ? testbed->tester.lanes : 0;
     uint64_t producers = 2 * lanes + (host->nic_count ? 1 : 0);
     uint64_t bytes = control_bytes + lanes * (host->port_count * queue_bytes + events_bytes) +
-                     producers * testbed->tester.ring_records * 32;
+                     producers * (testbed->tester.ring_records * UINT64_C(32) + MIB / 2);
 
     if (testbed->kind == TESTBED_MODEL)
         bytes += 8 * MIB;
