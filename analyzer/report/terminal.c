@@ -86,6 +86,21 @@ static void print_findings(const json_t *root, FILE *out)
     }
 }
 
+static void print_expectations(const json_t *root, FILE *out)
+{
+    json_t *rows = json_object_get(root, "expectations"), *row;
+    size_t i;
+
+    if (!json_array_size(rows) || json_array_size(json_object_get(root, "trials")) > 1)
+        return;
+    fputs("\nExpectations\n", out);
+    json_array_foreach (rows, i, row)
+        line(out, "  %-10s %-22s expected %s; observed %s; tolerance %s%s%s",
+             member_text(row, "outcome"), member_text(row, "key"), member_text(row, "expected"),
+             member_text(row, "observed"), member_text(row, "tolerance"),
+             json_object_get(row, "reason") ? "; " : "", member_text(row, "reason"));
+}
+
 static void print_packets(const json_t *root, FILE *out)
 {
     const json_t *packets = json_object_get(root, "packets");
@@ -124,6 +139,7 @@ void report_terminal(const struct result *result, FILE *out)
     line(out, "%s", member_text(result->root, "verdict"));
     print_findings(result->root, out);
     print_figures(result->root, out);
+    print_expectations(result->root, out);
     print_packets(result->root, out);
     print_trust(result->root, out);
 }

@@ -133,6 +133,12 @@ void result_flag(struct result *result, struct topic topic, bool flag)
     put(result, "measured", topic, json_pack("{sb}", "value", flag));
 }
 
+void result_annotate(struct result *result, const char *key, json_t *details)
+{
+    json_object_update(json_object_get(json_object_get(result->scope, "measured"), key), details);
+    json_decref(details);
+}
+
 void result_bound(struct result *result, struct topic topic, double low, double high,
                   json_t *reason)
 {

@@ -21,6 +21,10 @@ struct result {
     /* Gathered for the verdict: */
     unsigned unanswered; /* invariants that withheld what was asked */
     json_t *headline;
+    json_t *conclusion; /* replaces the whole clause of a verdict with no finding */
+    json_t *shortfall;  /* a clause: why, with no finding, there is still no verdict */
+    json_t *scenarios;  /* the text of those that a finding may be saved as, by trial */
+    json_t *undecided;
 };
 
 /* What a value is a value of. `help` may be NULL for a device parameter, which has its own. */
@@ -55,6 +59,9 @@ void result_choice(struct result *result, struct topic topic, const char *choice
 void result_flag(struct result *result, struct topic topic, bool flag);
 void result_undetermined(struct result *result, struct topic topic, json_t *reason);
 
+/* Adds the members of `details` to a key that has just been measured, unless it was withheld. */
+void result_annotate(struct result *result, const char *key, json_t *details);
+
 /* Undetermined, but known to lie between these; NAN leaves a side open. */
 void result_bound(struct result *result, struct topic topic, double low, double high,
                   json_t *reason);
@@ -68,8 +75,14 @@ void result_section(struct result *result, const char *key, json_t *section);
 /* One that repeats an earlier finding's device and key is left out. */
 void result_finding(struct result *result, struct finding finding);
 
+/* Notes in an entry of "trials" that it shows something wrong with that key of that device. */
+void result_trial_shows(json_t *trial, const char *key, const char *device);
+
 /* The clause that the verdict gives when nothing is wrong; the first one counts. */
 void result_headline(struct result *result, json_t *clause);
+
+/* Why, short of a finding, there is no verdict; the first one counts. */
+void result_undecided(struct result *result, json_t *clause);
 void result_warning(struct result *result, json_t *sentence);
 
 /* `columns` is [[title, unit]...]. Returns the array of rows, to append arrays of cells to. */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/config/check.h"
+#include "common/config/expect.h"
 #include "common/config/nearest.h"
 
 int scenario_find_group(const struct scenario *scenario, const char *name)
@@ -226,5 +227,5 @@ int check_scenario(const struct draft *draft, struct scenario *scenario,
     for (size_t i = 0; !rc && known_measures && i < scenario->measure_count; i++)
         rc = measure_is_known(scenario->measures[i], known_measures,
                               draft_origin(draft, "measures"), err);
-    return rc;
+    return rc ? rc : expect_check(draft, scenario->expect, scenario->expect_count, err);
 }

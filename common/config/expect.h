@@ -1,0 +1,17 @@
+/* What a scenario expects of its results. The analyzer judges; this reads and checks. */
+#pragma once
+
+#include "common/config/draft.h"
+
+extern const struct key_table expect_table;
+
+/* The `expect` list of a scenario or of a suite's test, as far as it can be checked unmeasured. */
+int expect_check(const struct draft *owner, const struct expect_conf *list, size_t count,
+                 struct error *err);
+
+/* A limit, given the unit of the figure: "ns", "bit/s", "bytes", "1/s" or "". */
+int expect_number(const char *text, const char *unit, double *number);
+
+/* Whether `text` spells this choice, or this flag's value. */
+bool expect_is_choice(const char *text, const char *choice);
+bool expect_is_flag(const char *text, bool flag);
