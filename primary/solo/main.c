@@ -39,7 +39,8 @@ static int start(const struct runtime *runtime, struct control *control, struct 
     for (uint32_t i = 1; i < control->slot_count; i++) {
         struct lodger *lodger = &lodgers[lodger_count];
 
-        *lodger = (struct lodger){ .runtime = runtime, .control = control, .slot = &control->slots[i] };
+        *lodger =
+            (struct lodger){ .runtime = runtime, .control = control, .slot = &control->slots[i] };
         int rc = pthread_create(&lodger->thread, NULL, lodge, lodger);
 
         if (rc)
