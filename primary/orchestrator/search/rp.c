@@ -1,6 +1,199 @@
-#include "primary/orchestrator/search/search.h"
+/* The sender NIC: first whether it is DCQCN at all, then each parameter from those before it. */
+#include "primary/orchestrator/search/rp.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define MTU_BYTES 1024U /* of the scenarios */
+#define FRAMING_BYTES 82U
+#define LEAD_NS 30e3
+#define LEAD_PACKETS 100
+#define FLOOR_NS 20e6
+#define FLOOR_CNPS 4000
+#define GROWTH 8
+#define ETS_LEAD_NS 3e6
+#define ETS_MARGIN 0.02 /* of the delay, which the number of messages is chosen for */
+#define ETS_PACKETS_MAX 4e6
+
+void rp_list_add(struct rp_list *list, const char *format, ...)
+{
+    char group[256];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(group, sizeof(group), format, args);
+    va_end(args);
+    snprintf(list->text + list->length, sizeof(list->text) - list->length, "%s{%s}",
+             list->length ? "," : "", group);
+    list->length += strlen(list->text + list->length);
+}
+
+static double number_or_nan(const json_t *value)
+{
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+double rp_observed(const json_t *result, const char *fact, const char *member)
+{
+    return number_or_nan(json_object_get(search_observed(result, fact), member));
+}
+
+double rp_side(const json_t *result, const char *key, const char *side)
+{
+    const json_t *entry = search_measured(result, key);
+
+    if (!entry)
+        entry = json_object_get(json_object_get(result, "undetermined"), key);
+    return number_or_nan(json_object_get(entry, side));
+}
+
+static bool is_denied(const json_t *result, const char *key)
+{
+    return json_is_false(json_object_get(search_measured(result, key), "value"));
+}
+
+bool rp_may_go_on(const json_t *result)
+{
+    return json_object_size(result) && !is_denied(result, "rp.heeds_cnp") &&
+           !is_denied(result, "rp.dcqcn");
+}
+
+/* Keeps the paced load of a scenario's groups within the testbed's limit. */
+static void limit_load(struct search *search, double share, unsigned groups)
+{
+    const struct testbed *testbed = search->testbed;
+    double allowed_bps = floor((double)testbed->limits.rate_bps / groups);
+
+    if (allowed_bps > 0 && allowed_bps < share * (double)testbed->link.rate_bps)
+        search_set(search, "flows.rate=%.0fbps", allowed_bps);
+}
+
+static const json_t *run_floor(struct search *search)
+{
+    double duration_ns = fmax(FLOOR_NS, (double)search->testbed->tester.min_duration_ns);
+    double longest_ns = (double)search_longest_ns(search->testbed);
+    const json_t *result;
+
+    for (int round = 0;; round++) {
+        limit_load(search, 0.5, 1);
+        search_set(search, "duration=%.0fns", fmin(duration_ns, longest_ns));
+        /* A sender that is slow to fall needs more time, and its CNPs no further apart. */
+        if (round)
+            search_set(search, "rules.0.period=%.0fns", duration_ns / GROWTH / FLOOR_CNPS);
+        result = search_run(search, "rp/floor", "rp: sustained CNPs");
+        if (!rp_may_go_on(result) || search_measured(result, "rp.min_rate") || round == 2 ||
+            duration_ns >= longest_ns)
+            return result;
+        duration_ns *= GROWTH;
+    }
+}
+
+static uint32_t count_addresses(const struct testbed *testbed)
+{
+    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count; h++)
+        for (size_t p = 0; p < h->port_count; p++)
+            if (h->ports[p].roles & PORT_RP)
+                return h->ports[p].addresses;
+    return 1;
+}
+
+/* Returns false if the search must return. */
+static bool find_scope(struct search *search, struct rp_known *known)
+{
+    uint32_t addresses = count_addresses(search->testbed);
+    const json_t *result;
+
+    if (addresses < 2)
+        search_set(search, "flows.first_receiver=0");
+    limit_load(search, 0.25, 3);
+    if (!(result = search_run(search, "rp/limiter-scope", "rp: who slows down together")))
+        return false;
+    known->addresses = strcmp(search_choice(result, "rp.limiter_scope"), "qp") ? addresses : 1;
+    return true;
+}
+
+static void fit_dcqcn(struct search *search, const json_t *floor_result)
+{
+    uint32_t mtu_bytes = search->scale.mtu_bytes ? search->scale.mtu_bytes : MTU_BYTES;
+    double packet_ns = 8e9 * (mtu_bytes + FRAMING_BYTES) / (double)search->testbed->link.rate_bps;
+    struct rp_known known = {
+        .packet_ns = packet_ns,
+        .lead_ns = fmax(LEAD_NS, LEAD_PACKETS * packet_ns),
+        .min_rate_bps = rp_observed(floor_result, "rate_floor", "during_bps"),
+    };
+    bool recovery = search_wants(search, "rp.increase_period", "rp.byte_reset", "rp.ai_rate",
+                                 "rp.hai_rate", NULL);
+    bool gap = recovery || search_wants(search, "rp.decrease_period", NULL);
+    bool fading = gap || search_wants(search, "rp.first_cut", "rp.alpha_half_life", NULL);
+
+    if (!fading && !search_wants(search, "rp.limiter_scope", NULL))
+        return;
+    if (find_scope(search, &known) && fading && search_rp_fading(search, &known) && gap &&
+        search_rp_cut_gap(search, &known) && recovery)
+        search_rp_recovery(search, &known);
+}
+
+/* Returns the rate at which the sender fills a message, or NAN. */
+static double find_congestion_control(struct search *search)
+{
+    const json_t *result;
+
+    limit_load(search, 0.6, 1);
+    result = search_run(search, "rp/no-cnp", "rp: a longer round trip, and no CNP");
+    if (!result || is_denied(result, "rp.dcqcn"))
+        return NAN;
+    result = run_floor(search);
+    if (rp_may_go_on(result) && search_observed(result, "rate_floor"))
+        fit_dcqcn(search, result);
+    return rp_observed(result, "rate_floor", "burst_bps");
+}
+
+/* A delay that varies needs many messages, and then large packets keep the background cheap. */
+static void find_ets_latency(struct search *search)
+{
+    const struct testbed *testbed = search->testbed;
+    const json_t *result = search_run(search, "rp/ets-latency", "rp: a light class under load");
+    double packet_ns = 8e9 * testbed->link.mtu_bytes / (double)testbed->link.rate_bps;
+    double longest_ns = fmin((double)search_longest_ns(testbed), ETS_PACKETS_MAX * packet_ns);
+    double lead_ns = fmax(ETS_LEAD_NS, 0.3 * (double)testbed->tester.min_duration_ns);
+    double duration_ns = 0;
+
+    for (int round = 0; round < 3 && duration_ns < longest_ns; round++) {
+        double loaded_ns = rp_observed(result, "ets", "loaded_ns");
+        double delay_ns = rp_side(result, "rp.ets_latency", "high");
+        double margin_ns;
+        double messages;
+
+        if (!search_observed(result, "ets") || search_measured(result, "rp.ets_latency"))
+            return;
+        delay_ns =
+            isnan(delay_ns) ? loaded_ns : (delay_ns + rp_side(result, "rp.ets_latency", "low")) / 2;
+        margin_ns = fmax(ETS_MARGIN * delay_ns - packet_ns / 2, packet_ns / 3);
+        messages = fmax(pow(2 * rp_observed(result, "ets", "deviation_ns") / margin_ns, 2), 100);
+        duration_ns =
+            fmin(fmax(lead_ns + messages * loaded_ns, 2 * fmax(duration_ns, lead_ns)), longest_ns);
+        if (packet_ns < ETS_MARGIN * delay_ns / 2)
+            search_set(search, "mtu=max");
+        search_set(search, "duration=%.0fns", duration_ns);
+        search_set(search, "flows.background.start=%.0fns", fmin(lead_ns, duration_ns / 2));
+        result = search_run(search, "rp/ets-latency", "rp: a light class under load, for longer");
+    }
+}
 
 void search_rp(struct search *search)
 {
-    search_run(search, "np/cnp-line-rate", "rp: CNPs at line rate");
+    double burst_bps = NAN;
+
+    if (!search_gates(search, ROLE_RP))
+        return;
+    if (search_wants(search, "rp.heeds_cnp", "rp.dcqcn", "rp.min_rate", "rp.limiter_scope",
+                     "rp.first_cut", "rp.alpha_half_life", "rp.decrease_period",
+                     "rp.increase_period", "rp.byte_reset", "rp.ai_rate", "rp.hai_rate", NULL))
+        burst_bps = find_congestion_control(search);
+    /* A NIC that outruns link.rate, as software does, cannot be given a full load. */
+    if (search_wants(search, "rp.ets_latency", NULL) &&
+        !(burst_bps > 1.5 * (double)search->testbed->link.rate_bps))
+        find_ets_latency(search);
+    search_rp_transport(search);
 }

@@ -1,0 +1,242 @@
+/* Binary segmentation of time against bits sent, then boundaries moved and needless ones removed.
+ */
+#include "analyzer/sender/plateau.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define SEGMENTS_MAX 512U
+#define PACKETS_MIN 5U
+/* A boundary must remove this many variances. Chance gives about 20; queued frames share jitter. */
+#define BOUNDARY_COST 80.0
+#define POLISHES 3
+#define JITTER_LAG 4U
+#define JITTER_SAMPLES 1024U
+#define ERROR_SHARE_MAX 0.01
+#define CHANGE_SHARE_MIN 0.005
+
+/* Over all earlier departures, of x: bits, and y: time. */
+struct sums {
+    long double x, y, xx, xy, yy;
+};
+
+struct segments {
+    struct sums *sums;
+    size_t edges[SEGMENTS_MAX + 1];
+    size_t count;
+    double boundary_cost;
+};
+
+struct line {
+    double ns_per_bit, spread, residue;
+};
+
+static struct sums sums_plus(struct sums sums, const struct departure *departure,
+                             const struct departure *origin)
+{
+    long double x = departure->bits - origin->bits, y = departure->time_ns - origin->time_ns;
+
+    return (struct sums){ sums.x + x, sums.y + y, sums.xx + x * x, sums.xy + x * y,
+                          sums.yy + y * y };
+}
+
+static struct line line_between(const struct sums *from, const struct sums *to, size_t count)
+{
+    long double share = 1.0L / count, x = to->x - from->x, y = to->y - from->y;
+    long double xx = to->xx - from->xx - x * x * share, xy = to->xy - from->xy - x * y * share;
+    long double yy = to->yy - from->yy - y * y * share, slope;
+
+    if (count < 2 || xx <= 0)
+        return (struct line){ 0 };
+    slope = xy / xx;
+    return (struct line){ (double)slope, (double)xx, fmax((double)(yy - slope * xy), 0) };
+}
+
+static double residue(const struct segments *segments, size_t first, size_t end)
+{
+    return line_between(&segments->sums[first], &segments->sums[end], end - first).residue;
+}
+
+/* Returns what the best boundary saves. */
+static double best_boundary(const struct segments *segments, size_t first, size_t end, size_t *at)
+{
+    double whole = residue(segments, first, end), least = INFINITY;
+
+    for (size_t i = first + 1; i < end; i++) {
+        double parts = residue(segments, first, i) + residue(segments, i, end);
+
+        if (parts < least) {
+            least = parts;
+            *at = i;
+        }
+    }
+    return whole - least;
+}
+
+static void split(struct segments *segments)
+{
+    size_t *edges = segments->edges;
+
+    for (size_t i = 0, at = 0; i < segments->count && segments->count < SEGMENTS_MAX;) {
+        if (best_boundary(segments, edges[i], edges[i + 1], &at) <= segments->boundary_cost) {
+            i++;
+            continue;
+        }
+        memmove(&edges[i + 2], &edges[i + 1], (segments->count++ - i) * sizeof(*edges));
+        edges[i + 1] = at;
+    }
+}
+
+static void remove_edge(struct segments *segments, size_t i)
+{
+    memmove(&segments->edges[i], &segments->edges[i + 1], (segments->count-- - i) * sizeof(size_t));
+}
+
+/* An early split tends to land beside a change of rate, and a later one on its other side. */
+static bool one_edge_will_do(struct segments *segments, size_t i)
+{
+    size_t *edges = segments->edges, at = 0;
+    double saved = residue(segments, edges[i - 1], edges[i + 2]);
+
+    for (size_t k = i - 1; k <= i + 1; k++)
+        saved -= residue(segments, edges[k], edges[k + 1]);
+    if (saved - best_boundary(segments, edges[i - 1], edges[i + 2], &at) > segments->boundary_cost)
+        return false;
+    edges[i + 1] = at;
+    return true;
+}
+
+static void polish(struct segments *segments)
+{
+    size_t *edges = segments->edges;
+
+    for (size_t i = 1; i < segments->count;) {
+        if (best_boundary(segments, edges[i - 1], edges[i + 1], &edges[i]) <=
+                segments->boundary_cost ||
+            (i + 1 < segments->count && one_edge_will_do(segments, i)))
+            remove_edge(segments, i);
+        else
+            i++;
+    }
+}
+
+/* From how far packets lie off the line through two neighbours, which few changes of rate touch. */
+static double jitter_ns(const struct timeline *timeline, size_t end)
+{
+    /* The median of |normal| is 0.6745 deviations, and the neighbours add half a variance. */
+    const double median_deviations = 0.6745 * sqrt(1.5);
+    double offsets_ns[JITTER_SAMPLES];
+    size_t count = 0;
+
+    for (size_t i = JITTER_LAG; i + JITTER_LAG < end; i += end / JITTER_SAMPLES + 1) {
+        const struct departure *middle = &timeline->departures[i];
+        const struct departure *before = middle - JITTER_LAG, *after = middle + JITTER_LAG;
+        double share = (middle->bits - before->bits) / (after->bits - before->bits);
+
+        offsets_ns[count++] =
+            fabs(middle->time_ns - before->time_ns - share * (after->time_ns - before->time_ns));
+    }
+    sort_doubles(offsets_ns, count);
+    return count ? offsets_ns[count / 2] / median_deviations : 0;
+}
+
+static struct plateau plateau_of(const struct timeline *timeline, size_t first, size_t end,
+                                 double least_jitter_ns)
+{
+    const struct departure *departures = timeline->departures;
+    struct sums none = { 0 }, sums = none;
+    struct line line;
+    double scatter_ns, rate_bps;
+
+    for (size_t i = first; i < end; i++)
+        sums = sums_plus(sums, &departures[i], &departures[first]);
+    line = line_between(&none, &sums, end - first);
+    scatter_ns = fmax(sqrt(line.residue / (double)(end - first - 2)), least_jitter_ns);
+    rate_bps = 1e9 / line.ns_per_bit;
+    return (struct plateau){
+        .first = first,
+        .end = end,
+        .from_ns = departures[first].time_ns,
+        .until_ns = departures[end - 1].time_ns,
+        .rate_bps = rate_bps,
+        .error_bps = rate_bps * scatter_ns / sqrt(line.spread) / line.ns_per_bit,
+    };
+}
+
+struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end)
+{
+    return plateau_of(timeline, first, end, 0);
+}
+
+static void keep_solid(const struct segments *segments, const struct timeline *timeline,
+                       struct plateaus *plateaus)
+{
+    for (const size_t *edge = segments->edges; edge < segments->edges + segments->count; edge++) {
+        struct plateau plateau;
+
+        if (edge[1] - edge[0] < PACKETS_MIN)
+            continue;
+        plateau = plateau_of(timeline, edge[0], edge[1], plateaus->jitter_ns);
+        if (plateau.error_bps < ERROR_SHARE_MAX * plateau.rate_bps)
+            plateaus->items[plateaus->count++] = plateau;
+    }
+}
+
+int plateaus_find(const struct timeline *timeline, size_t end, const struct source_trial *trial,
+                  struct plateaus *plateaus)
+{
+    struct segments segments = { .edges = { 0, end }, .count = 1 };
+    double packet_ns;
+
+    *plateaus = (struct plateaus){ 0 };
+    if (end < PACKETS_MIN)
+        return 0;
+    /* No NIC paces to a small part of a packet time, however exact the clock. */
+    packet_ns =
+        trial->plan
+            ? timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps
+            : (timeline->departures[end - 1].time_ns - timeline->departures->time_ns) / (double)end;
+    plateaus->jitter_ns =
+        fmax(jitter_ns(timeline, end), fmax(packet_ns / 8, (double)trial->resolution_ns / 2));
+    segments.boundary_cost = BOUNDARY_COST * plateaus->jitter_ns * plateaus->jitter_ns;
+    if (!(segments.sums = calloc(end + 1, sizeof(struct sums))))
+        return -ENOMEM;
+    for (size_t i = 0; i < end; i++)
+        segments.sums[i + 1] =
+            sums_plus(segments.sums[i], &timeline->departures[i], timeline->departures);
+    split(&segments);
+    for (int i = 0; i < POLISHES; i++)
+        polish(&segments);
+    free(segments.sums);
+    if (!(plateaus->items = calloc(segments.count, sizeof(struct plateau))))
+        return -ENOMEM;
+    keep_solid(&segments, timeline, plateaus);
+    return 0;
+}
+
+bool plateau_is_below(const struct plateau *lower, const struct plateau *higher)
+{
+    return higher->rate_bps - lower->rate_bps >
+           fmax(6 * hypot(lower->error_bps, higher->error_bps), CHANGE_SHARE_MIN * lower->rate_bps);
+}
+
+const struct plateau *plateau_at(const struct plateaus *plateaus, double time_ns)
+{
+    for (size_t i = 0; i < plateaus->count && plateaus->items[i].from_ns <= time_ns; i++)
+        if (plateaus->items[i].until_ns >= time_ns)
+            return &plateaus->items[i];
+    return NULL;
+}
+
+void plateaus_draw(const struct plateaus *plateaus, json_t *chart, double zero_ns)
+{
+    json_t *points = chart_curve(chart, "plateaus", CHART_FIT);
+
+    for (size_t i = 0; i < plateaus->count; i++) {
+        const struct plateau *plateau = &plateaus->items[i];
+
+        chart_point(points, round(plateau->from_ns - zero_ns), round(plateau->rate_bps));
+        chart_point(points, round(plateau->until_ns - zero_ns), round(plateau->rate_bps));
+    }
+}

@@ -1,0 +1,32 @@
+/* What all measures of a sender's congestion control conclude in the same words. */
+#pragma once
+
+#include "analyzer/sender/timeline.h"
+
+/* Mean rates need no exact clock, so a jittery testbed still shows that CNPs change nothing. */
+#define INVARIANTS_MEAN_RATE (INVARIANT_NO_DROPS | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED)
+
+/* A QP's mean rate before its first CNP, and in the later half of the time that they kept coming.
+ */
+struct response {
+    double before_bps, during_bps;
+    double from_ns, until_ns; /* that half */
+};
+
+/* False unless CNPs came often and long enough to slow any sender that heeds them. */
+bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
+                     struct response *response);
+
+bool response_is_slower(const struct response *response);
+
+/* Reports rp.heeds_cnp where sustained CNPs show it. True if the sender ignores them. */
+bool sender_ignores_cnps(const struct timelines *timelines, struct result *result);
+
+/* Both are findings, and leave every DCQCN parameter undetermined. */
+void sender_report_deaf(struct result *result, const char *device, json_t *evidence);
+void sender_report_alien(struct result *result, const char *device, json_t *summary,
+                         json_t *evidence);
+
+/* A figure if its interval is at most `widest` wide, and else a bound that says `remedy`. */
+bool sender_report_figure(struct result *result, struct topic topic, struct estimate estimate,
+                          double widest, const char *remedy);

@@ -1,0 +1,66 @@
+/* When each data packet of a sender NIC's QPs set out, and when the tester sent them CNPs. */
+#pragma once
+
+#include "analyzer/measures/measure.h"
+#include "common/plan/plan.h"
+
+/* A limiter spaces the starts of packets, so time is linear in `bits` while its rate holds. */
+struct departure {
+    double time_ns; /* of the first bit, at the tester */
+    double bits;    /* that the QP had put on the wire before it */
+};
+
+struct timeline {
+    const struct plan_group *group; /* NULL: not a NIC's data, or one of a crowd */
+    uint32_t flow;
+    struct departure *departures;
+    double *cnps_ns;
+    size_t count, room, cnp_count, cnp_room;
+    double bits;
+    bool refused; /* it drew a NAK, and had other reasons than congestion to slow down */
+};
+
+/* A measure's state, or its first member. */
+struct timelines {
+    struct timeline *flows;
+    size_t count;
+    size_t kept;
+    double end_ns; /* of the trial, or of the part of it that memory holds */
+};
+
+int timelines_begin(void *state, const struct source_trial *trial);
+int timelines_records(void *state, const struct source_trial *trial, const struct record *records,
+                      size_t count);
+void timelines_close(void *state);
+
+#define TIMELINES_FOREACH(each, all)                                                               \
+    for (const struct timeline *(each) = (all)->flows; (each) < (all)->flows + (all)->count;       \
+         (each)++)
+
+/* The first packet at or after a time; `count` if there is none. */
+size_t timeline_index(const struct timeline *timeline, double time_ns);
+
+/* The mean rate, with each packet spread over the gap that follows it. */
+double timeline_rate_bps(const struct timeline *timeline, double from_ns, double until_ns);
+
+/* When its group stops offering data, or the timelines end. */
+double timeline_stop_ns(const struct timeline *timeline, const struct timelines *timelines);
+
+static inline double timeline_packet_bits(const struct timeline *timeline)
+{
+    return timeline->bits / (double)timeline->count;
+}
+
+/* The sender NIC. */
+static inline struct phrase timeline_device(const struct timeline *timeline,
+                                            const struct source_trial *trial)
+{
+    return channel_device(trial, (size_t)timeline->flow * 2 + 1);
+}
+
+/* Starts a chart of rate over time. */
+json_t *timeline_chart(struct result *result, const char *title, const char *caption);
+
+/* Adds the QP's rate in at most `bins` bins of at least 1 us. Times count from `zero_ns`. */
+void timeline_draw(const struct timeline *timeline, json_t *chart, double from_ns, double until_ns,
+                   double zero_ns, unsigned bins);
