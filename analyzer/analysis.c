@@ -10,6 +10,7 @@
 #include "analyzer/survey/survey.h"
 #include "analyzer/trust/machine.h"
 #include "analyzer/trust/recording.h"
+#include "analyzer/trust/restarts.h"
 #include "analyzer/trust/tally.h"
 
 static const struct measure *const measures[] = {
@@ -182,11 +183,29 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
     return 0;
 }
 
+static void pass_over(struct analysis *analysis, const struct source_trial *trial)
+{
+    struct result *result = analysis->result;
+    unsigned broken = invariants_void_trial(trial, json_object_get(result->root, "invariants"));
+
+    if (!analysis->trials++)
+        describe_setup(result, trial);
+    analysis->broken |= broken;
+    result_enter_trial(result, trial, broken);
+    result_leave_trial(result);
+}
+
 static int run_trial(struct analysis *analysis, const struct source_trial *trial, struct error *err)
 {
     struct source *source = analysis->source;
     const struct record *batch;
     ssize_t count = 0;
+
+    restarts_report(analysis->result, trial);
+    if (restarts_disturbed(trial)) {
+        pass_over(analysis, trial);
+        return 0;
+    }
     int rc = begin_trial(analysis, trial);
 
     while (!rc && (count = source->ops->read(source, &batch, err)) > 0)

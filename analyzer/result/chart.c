@@ -1,6 +1,6 @@
 #include "analyzer/result/chart.h"
 
-#define CHARTS_MAX 48U
+#define CHARTS_MAX 96U
 #define HISTOGRAM_MARGIN 8U /* empty buckets on each side */
 
 static json_t *axis_json(struct axis axis)

@@ -6,8 +6,8 @@
 /* Gives the run each key of its trials. A measure's finish may then replace any. */
 void verdict_merge_trials(struct result *result);
 
-/* Lists the figures that depart from the declared ones; one that two trials show is a finding. */
-void verdict_find_departures(struct result *result);
-
 /* Sets "valid", "verdict" and "status", given the invariants that broke anywhere in the run. */
 void verdict_conclude(struct result *result, unsigned broken);
+
+/* A finding's role as a noun: "receiver NIC". */
+const char *verdict_role_noun(const char *role);

@@ -42,6 +42,13 @@ static const struct command commands[] = {
       "name from `anytest list`, or a file. Ctrl-C stops the traffic and reports on what was\n"
       "recorded; a second Ctrl-C hurries.\n",
       true, command_run },
+    { "diagnose", "[--symptom S]", "name the device at fault, and what triggers the fault",
+      "Runs the gates, measures every NIC and the switch alone and at scale, tries for the "
+      "symptom\n"
+      "end to end, and narrows each fault down to the fewest senders and QPs and the least MTU "
+      "that\n"
+      "show it. A symptom limits it to the parameters that can cause that symptom.\n",
+      true, command_diagnose },
     { "fingerprint", "[--role np|rp|cp]", "measure the devices' hidden parameters",
       "Runs the gates, then chooses trials from what it has seen so far, and reports each "
       "parameter\n"
@@ -50,6 +57,13 @@ static const struct command commands[] = {
       true, command_fingerprint },
     { "analyze", "PATH [-o DIR] [--json]", "analyze a run folder, trace.h5, pcap or pcapng", NULL,
       false, command_analyze },
+    { "stage", "VERB [STAGE] --name N", "list, stop, start or restart a pipeline's stages",
+      "VERB is list, stop, start or restart. STAGE is tx, rx (lane 0; tx1 is lane 1's), verbs or\n"
+      "logger; without one it means all. The ports stay up, and a stage that was stopped stays so\n"
+      "until it is started. `stop primary` ends a pipeline that was started by hand.\n\n"
+      "  --name NAME       the --name of the run, or of the primary\n"
+      "  --json            print the stages as JSON\n",
+      false, command_stage },
     { "list", "", "list the shipped scenarios and testbeds",
       "Lists the shipped scenarios, each with the question that it answers, and the testbeds.\n",
       false, command_list },

@@ -10,4 +10,6 @@ int commands_dispatch(int argc, char **argv, struct error *err);
 
 int command_run(int argc, char **argv, struct error *err);
 int command_fingerprint(int argc, char **argv, struct error *err);
+int command_stage(int argc, char **argv, struct error *err);
+int command_diagnose(int argc, char **argv, struct error *err);
 int command_list(int argc, char **argv, struct error *err);

@@ -56,12 +56,12 @@ static int run_trial(struct experiment *experiment, const struct search *search,
 {
     char label[sizeof(search->purpose) + 32];
 
-    snprintf(label, sizeof(label), "%zu. %s", experiment_trial_count(experiment) + 1,
+    snprintf(label, sizeof(label), "%zu: %s", experiment_trial_count(experiment),
              search->purpose);
     progress_step(label);
     experiment->journal.tags = search->tags;
 
-    int rc = experiment_trial(experiment, config, label, err);
+    int rc = experiment_trial(experiment, config, search->purpose, err);
 
     experiment->journal.tags = NULL;
     return rc;

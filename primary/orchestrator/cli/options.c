@@ -17,12 +17,15 @@ struct option_row {
     enum option_kind kind;
     size_t offset;
     const char *help;
-    const char *command; /* NULL: all take it */
+    const char *command; /* those that take it; NULL: all */
 };
 
 static const struct option_row rows[] = {
     { "--role", "ROLE", OPTION_TEXT, offsetof(struct options, role),
-      "only the receiver NIC (np), the sender NIC (rp) or the switch (cp)", "fingerprint" },
+      "only the receiver NIC (np), the sender NIC (rp) or the switch (cp)",
+      "fingerprint diagnose" },
+    { "--symptom", "S", OPTION_TEXT, offsetof(struct options, symptom),
+      "collapse, unfairness or latency (default: look for any fault)", "diagnose" },
     { "--testbed", "T", OPTION_TEXT, offsetof(struct options, testbed),
       "where to run: a shipped name or a file (default: model, a simulation)", NULL },
     { "--set", "KEY=VALUE", OPTION_SET, 0,
@@ -31,13 +34,15 @@ static const struct option_row rows[] = {
       "a new or empty folder for the results (default: one under runs/)", NULL },
     { "--name", "NAME", OPTION_TEXT, offsetof(struct options, name),
       "names the run's processes and hugepage files (default: a fresh name)", NULL },
+    { "--attach", "", OPTION_SWITCH, offsetof(struct options, attach),
+      "use the pipeline called --name, which was started by hand, and its testbed", NULL },
     { "--dry-run", "", OPTION_SWITCH, offsetof(struct options, dry_run),
       "check the input and print what would be sent; send nothing", NULL },
 };
 
 static bool takes(const char *command, const struct option_row *row)
 {
-    return !row->command || strcmp(row->command, command) == 0;
+    return !row->command || strstr(row->command, command);
 }
 
 void options_print_help(FILE *out, const char *command)

@@ -9,9 +9,10 @@
 /* The strings are argv's; NULL: not given. */
 struct options {
     const char *operand;
-    const char *testbed, *folder, *name, *role;
+    const char *testbed, *folder, *name, *role, *symptom;
     const char **sets;
     size_t set_count;
+    bool attach;
     bool dry_run;
 };
 

@@ -5,10 +5,12 @@
 
 #define FIRST_PACKETS 8192
 #define GROWTH 8
-#define PACKETS_MAX 8e6 /* of one trial */
+#define CAPACITY_STEPS 5 /* of np/cnp-capacity */
+#define PACKETS_MAX 8e6  /* of one trial */
 #define ENOUGH_CNPS 100
-#define WIDTH_WANTED 0.025 /* of the interval's interval; beyond it, smaller packets are worth it  \
-                            */
+#define WIDTH_WANTED                                                                               \
+    0.025 /* of the interval's interval; beyond it, smaller packets are worth it                   \
+           */
 #define PACKET_BITS (8 * 1106)
 
 /* How slow the receiver's CNPs are. */
@@ -63,7 +65,8 @@ static bool find_pace(struct search *search, struct pace *pace)
 
     const json_t *interval = search_measured(result, "np.cnp_interval");
 
-    return (interval && relative_width(interval) <= WIDTH_WANTED) ||
+    return (interval && (search->rough || relative_width(interval) <= WIDTH_WANTED)) ||
+           search->scale.mtu_bytes ||
            mark_steadily(search, pace, 256, fmin(duration_ns, packets_ns(pace, PACKETS_MAX / 4)));
 }
 
@@ -80,12 +83,17 @@ static bool find_scope(struct search *search, const struct pace *pace)
     return search_run(search, "np/limiter-scope", "np: who shares a CNP limiter");
 }
 
-static bool find_capacity(struct search *search, const struct pace *pace)
+static double capacity_step_ns(const struct search *search, const struct pace *pace, unsigned steps)
 {
-    const unsigned steps = 5;
     double step_ns = fmax(200 * pace->gap_ns, packets_ns(pace, 2 * FIRST_PACKETS));
 
-    step_ns = floor(fmin(step_ns, (double)search_longest_ns(search->testbed) / steps));
+    return floor(fmin(step_ns, (double)search_longest_ns(search->testbed) / steps));
+}
+
+static const json_t *run_capacity(struct search *search, const struct pace *pace, unsigned steps)
+{
+    double step_ns = capacity_step_ns(search, pace, steps);
+
     for (unsigned step = 0; step < steps; step++) {
         search_set(search, "flows.%u.start=%.0fns", step, (step + 0.2) * step_ns);
         search_set(search, "flows.%u.stop=%.0fns", step, (step + 1) * step_ns);
@@ -93,6 +101,26 @@ static bool find_capacity(struct search *search, const struct pace *pace)
     search_set(search, "flows.rate=%.0fbps", pace->rate_bps);
     search_set(search, "duration=%.0fns", steps * step_ns);
     return search_run(search, "np/cnp-capacity", "np: the CNP rate as QPs grow");
+}
+
+/* A diagnosis wants the fewest QPs that show a cap, so each number gets a trial of its own. */
+static bool find_capacity(struct search *search, const struct pace *pace)
+{
+    static const unsigned totals[] = { 1, 4, 8, 16, 64, 256 };
+    const json_t *result = NULL;
+
+    if (!search->rough)
+        return run_capacity(search, pace, CAPACITY_STEPS);
+    for (size_t i = 0; i < ARRAY_SIZE(totals) && !search_measured(result, "np.cnp_capacity"); i++) {
+        if (i)
+            search_set(search, "flows=({qps=1;},{qps=%u;})", totals[i] - 1);
+        else
+            search_set(search, "flows=({qps=1;})");
+        search_set(search, "flows.ecn=ce");
+        if (!(result = run_capacity(search, pace, i ? 2 : 1)))
+            return false;
+    }
+    return true;
 }
 
 static bool find_cnps_on_loss(struct search *search, const struct pace *pace)
@@ -112,9 +140,14 @@ void search_np(struct search *search)
     uint64_t limit_bps = testbed->limits.rate_bps ? testbed->limits.rate_bps : UINT64_MAX;
     struct pace pace = { .rate_bps = (double)min_u64(testbed->link.rate_bps, limit_bps) };
 
-    if (!find_pace(search, &pace))
+    if (!search_gates(search, ROLE_NP) || !find_pace(search, &pace))
         return;
-    if (pace.gap_ns > 0 && (!find_scope(search, &pace) || !find_capacity(search, &pace)))
+    if (pace.gap_ns > 0 && search_wants(search, "np.limiter_scope", NULL) &&
+        !find_scope(search, &pace))
         return;
-    find_cnps_on_loss(search, &pace);
+    if (pace.gap_ns > 0 && search_wants(search, "np.cnp_capacity", NULL) &&
+        !find_capacity(search, &pace))
+        return;
+    if (!search_wants(search, "np.cnp_on_nak", NULL) || find_cnps_on_loss(search, &pace))
+        search_np_transport(search);
 }

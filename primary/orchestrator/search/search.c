@@ -29,13 +29,19 @@ step(struct search *search, const char *scenario, const char *purpose, va_list a
     if (search->scenario)
         return NULL;
     if (search->replayed == json_array_size(search->results)) {
+        if (!search->tags)
+            search->tags = json_copy(search->standing);
+        else
+            json_object_update_missing(search->tags, search->standing);
         search->scenario = scenario;
         vsnprintf(search->purpose, sizeof(search->purpose), purpose, args);
         return NULL;
     }
     if (!search->asked)
         search->asked = json_array();
-    json_array_append_new(search->asked, json_pack("[so?]", scenario, search->sets));
+    json_array_append_new(search->asked, json_pack("[so?iiii]", scenario, search->sets,
+                                                   search->scale.device, search->scale.qps,
+                                                   search->scale.senders, search->scale.mtu_bytes));
     json_decref(search->tags);
     search->sets = search->tags = NULL;
     search->pooled = 0;
@@ -81,6 +87,47 @@ void search_tag(struct search *search, const char *name, json_t *value)
     json_object_set_new(search->scenario ? NULL : search->tags, name, value);
 }
 
+void search_stand(struct search *search, json_t *tags)
+{
+    json_decref(search->standing);
+    search->standing = tags;
+}
+
+struct scale search_scale_of(const struct search *search, size_t step)
+{
+    const json_t *asked = json_array_get(search->asked, step);
+    uint32_t sizes[4];
+
+    for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+        sizes[i] = (uint32_t)json_integer_value(json_array_get(asked, 2 + i));
+    return (struct scale){ sizes[0], sizes[1], sizes[2], sizes[3] };
+}
+
+bool search_all_answered(const struct search *search)
+{
+    for (size_t step = 0; step < search->replayed; step++) {
+        const json_t *result = json_array_get(search->results, step);
+
+        if (json_object_size(result) && !search_held(result, "device_answered"))
+            return false;
+    }
+    return true;
+}
+
+void search_role(struct search *search, enum role role)
+{
+    static void (*const searches[])(struct search *) = { search_np, search_rp, search_cp };
+
+    searches[role](search);
+}
+
+const json_t *search_last_trial(const json_t *result)
+{
+    const json_t *trials = json_object_get(result, "trials");
+
+    return json_array_get(trials, json_array_size(trials) - 1);
+}
+
 bool search_wants(const struct search *search, ...)
 {
     bool wanted = !search->keys;
@@ -99,6 +146,7 @@ void search_close(struct search *search)
     json_decref(search->sets);
     json_decref(search->tags);
     json_decref(search->asked);
+    json_decref(search->standing);
 }
 
 const json_t *search_measured(const json_t *result, const char *key)

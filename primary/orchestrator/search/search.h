@@ -30,6 +30,8 @@ struct search {
     const void *context;     /* the command's own */
     struct scale scale;      /* applies to every trial, until the search changes it */
     const char *const *keys; /* the parameters that are wanted, up to a NULL; NULL: all */
+    bool rough;              /* figures need only be good enough to tell a departure */
+    json_t *standing;        /* tags for every trial, until the search changes them */
     json_t *asked;           /* the scenario and keys of each step so far */
     json_t *tags;            /* for the next trial's entry in the trace */
 
@@ -69,6 +71,14 @@ const json_t *search_review(struct search *search, size_t mark);
 /* Tells the analyzer what the next trial is for. Takes `value`. */
 void search_tag(struct search *search, const char *name, json_t *value);
 
+/* Replaces the tags that all further trials carry. Takes `tags`. */
+void search_stand(struct search *search, json_t *tags);
+
+struct scale search_scale_of(const struct search *search, size_t step);
+
+/* Whether the device answered in every trial so far. */
+bool search_all_answered(const struct search *search);
+
 /* Whether any of these parameters, up to a NULL, is wanted. */
 bool search_wants(const struct search *search, ...) __attribute__((sentinel));
 
@@ -82,6 +92,9 @@ const json_t *search_measured(const json_t *result, const char *key);
 const json_t *search_observed(const json_t *result, const char *key);
 bool search_held(const json_t *result, const char *invariant);
 
+/* A result's entry for its last trial, which has "measured" and "undetermined" of its own. */
+const json_t *search_last_trial(const json_t *result);
+
 /* The longest trial that may be asked for. */
 uint64_t search_longest_ns(const struct testbed *testbed);
 
@@ -93,6 +106,7 @@ void search_np_transport(struct search *search);
 void search_rp_transport(struct search *search);
 
 /* The fingerprint of each role, gates first. */
+void search_role(struct search *search, enum role role);
 void search_np(struct search *search);
 void search_rp(struct search *search);
 void search_cp(struct search *search);

@@ -1,0 +1,53 @@
+/* One key's entry under "measured" or "undetermined", of the run or of a trial. */
+#pragma once
+
+#include <math.h>
+#include <stdbool.h>
+
+#include "analyzer/result/text.h"
+
+static inline json_t *entry_of(const json_t *scope, const char *section, const char *key)
+{
+    return json_object_get(json_object_get(scope, section), key);
+}
+
+/* Measured, or else bounded or explained. */
+static inline json_t *entry_any(const json_t *scope, const char *key)
+{
+    json_t *entry = entry_of(scope, "measured", key);
+
+    return entry ? entry : entry_of(scope, "undetermined", key);
+}
+
+static inline double entry_low(const json_t *entry)
+{
+    return json_is_number(json_object_get(entry, "low")) ? member_number(entry, "low") : -INFINITY;
+}
+
+static inline double entry_high(const json_t *entry)
+{
+    return json_is_number(json_object_get(entry, "high")) ? member_number(entry, "high") : INFINITY;
+}
+
+/* `other` may be NULL. */
+static inline bool entry_is_narrower(const json_t *entry, const json_t *other)
+{
+    return !other || entry_high(entry) - entry_low(entry) < entry_high(other) - entry_low(other);
+}
+
+/* A member that holds a value in the entry's unit, such as "declared". */
+static inline struct phrase entry_member_phrase(const json_t *entry, const char *member)
+{
+    json_t *value = json_pack("{sO* ss}", "value", json_object_get(entry, member), "unit",
+                              member_text(entry, "unit"));
+    struct phrase phrase = value_phrase(value);
+
+    json_decref(value);
+    return phrase;
+}
+
+/* Its value, or failing that its bound. */
+static inline struct phrase entry_phrase(const json_t *entry)
+{
+    return json_object_get(entry, "value") ? value_phrase(entry) : range_phrase(entry);
+}

@@ -1,0 +1,251 @@
+#include "analyzer/survey/diagnosis.h"
+
+#include <stdio.h>
+
+#include "analyzer/result/entry.h"
+#include "analyzer/result/verdict.h"
+#include "analyzer/survey/coverage.h"
+#include "analyzer/survey/trigger.h"
+#include "common/config/symptoms.h"
+
+static bool is_confirmed(const json_t *root, const char *key)
+{
+    json_t *departure;
+    size_t i;
+
+    json_array_foreach (json_object_get(root, "departures"), i, departure)
+        if (!strcmp(member_text(departure, "key"), key) &&
+            json_is_true(json_object_get(departure, "confirmed")))
+            return true;
+    return false;
+}
+
+static int rank_of(const json_t *entry, bool at_fault)
+{
+    bool departs = json_object_get(entry, "side") != NULL;
+
+    return 4 * (departs == at_fault) + 2 * (json_object_get(entry, "value") != NULL) +
+           !json_object_get(entry, "withheld_by");
+}
+
+void diagnosis_choose_figures(struct result *result)
+{
+    json_t *root = result->root, *trial;
+    const char *key;
+    size_t i;
+
+    for (size_t k = 0; (key = device_key(k)); k++) {
+        bool at_fault = is_confirmed(root, key);
+        json_t *best = NULL;
+
+        json_array_foreach (json_object_get(root, "trials"), i, trial) {
+            json_t *entry = entry_any(trial, key);
+            int gain = best ? rank_of(entry, at_fault) - rank_of(best, at_fault) : 1;
+
+            if (entry && (gain > 0 || (!gain && entry_is_narrower(entry, best))))
+                best = entry;
+        }
+        if (!best)
+            continue;
+        json_object_del(json_object_get(root, "measured"), key);
+        json_object_del(json_object_get(root, "undetermined"), key);
+        json_object_set(
+            json_object_get(root, json_object_get(best, "value") ? "measured" : "undetermined"),
+            key, best);
+    }
+}
+
+static const json_t *symptom_entry(const json_t *root, const struct symptom *symptom)
+{
+    char key[64];
+
+    snprintf(key, sizeof(key), "symptom.%s", symptom->name);
+    return entry_of(root, "measured", key);
+}
+
+static bool appeared(const json_t *root, const struct symptom *symptom)
+{
+    return json_is_true(json_object_get(symptom_entry(root, symptom), "value"));
+}
+
+static json_t *symptoms_explained(const json_t *root, const char *key)
+{
+    json_t *names = json_array();
+    const struct symptom *symptom;
+
+    for (size_t i = 0; (symptom = symptom_at(i)); i++)
+        if (appeared(root, symptom) && symptom_follows_from(symptom, key))
+            json_array_append_new(names, json_string(symptom->name));
+    return names;
+}
+
+/* The trial's own scenario, with the expectation that it failed. */
+static json_t *saved_scenario(const struct result *result, const json_t *trial, const char *key)
+{
+    const json_t *entry = entry_any(trial, key), *reference = json_object_get(entry, "reference");
+    double centre = json_number_value(reference), tolerance = member_number(trial, "tolerance");
+    char index[24], terms[160] = "";
+
+    if (json_is_string(reference))
+        snprintf(terms, sizeof(terms), " equals = \"%.60s\";", json_string_value(reference));
+    else if (json_is_boolean(reference))
+        snprintf(terms, sizeof(terms), " equals = %s;", json_is_true(reference) ? "true" : "false");
+    else if (centre != 0)
+        snprintf(terms, sizeof(terms), " at_least = %.9g; at_most = %.9g;",
+                 centre * fmax(1 - tolerance, 0), centre * (1 + tolerance));
+    else if (reference && json_integer_value(json_object_get(entry, "side")) > 0)
+        snprintf(terms, sizeof(terms), " at_most = %.9g;", entry_low(entry) / 4);
+    else if (reference)
+        snprintf(terms, sizeof(terms), " at_least = %.9g;", entry_high(entry) * (1 + tolerance));
+    else if (json_is_boolean(json_object_get(entry, "value")))
+        snprintf(terms, sizeof(terms), " equals = %s;",
+                 json_is_true(json_object_get(entry, "value")) ? "false" : "true");
+    snprintf(index, sizeof(index), "%.0f", member_number(trial, "index"));
+    /* A finding with no key to expect fails its scenario all the same. */
+    if (!*terms)
+        return json_string(member_text(result->scenarios, index));
+    return text_json("%s\nexpect = ( { key = \"%s\";%s } );\n",
+                     member_text(result->scenarios, index), key, terms);
+}
+
+static void complete(struct result *result, json_t *finding, struct trigger trigger)
+{
+    const char *key = member_text(finding, "key");
+    struct phrase when = trigger_phrase(trigger.bounds);
+    json_t *explains = symptoms_explained(result->root, key);
+
+    if (*when.text) {
+        json_object_set_new(
+            finding, "summary",
+            text_json("%s, but only %s", member_text(finding, "summary"), when.text));
+        json_object_set_new(finding, "evidence",
+                            text_json("%s It shows %s, and not in the next smaller set-up.",
+                                      member_text(finding, "evidence"), when.text));
+    }
+    json_object_set(finding, "trigger", trigger.bounds);
+    json_object_set_new(finding, "incidental", json_boolean(!json_array_size(explains)));
+    json_object_set_new(finding, "explains", explains);
+    json_object_set(finding, "trial", json_object_get(trigger.drawn, "index"));
+    json_object_set(finding, "smallest", json_object_get(trigger.trial, "scale"));
+    json_object_set_new(finding, "devices", json_pack("[O]", json_object_get(finding, "device")));
+    json_object_set_new(finding, "scenario", text_json("findings/%s.cfg", key));
+    json_object_set_new(finding, "scenario_text", saved_scenario(result, trigger.trial, key));
+}
+
+static json_t *finding_with_key(const json_t *findings, const char *key)
+{
+    json_t *finding;
+    size_t i;
+
+    json_array_foreach (findings, i, finding)
+        if (!strcmp(member_text(finding, "key"), key))
+            return finding;
+    return NULL;
+}
+
+/* One finding for each key, however many devices share it; those that explain a symptom first. */
+static void settle_findings(struct result *result)
+{
+    json_t *trials = json_object_get(result->root, "trials"), *settled = json_array(), *finding,
+           *twin;
+    size_t i, explaining = 0;
+
+    json_array_foreach (json_object_get(result->root, "findings"), i, finding) {
+        const char *key = member_text(finding, "key"), *device = member_text(finding, "device");
+        struct trigger trigger = trigger_find(trials, key, device);
+
+        if (trigger.showing < 2) {
+            result_warning(
+                result, text_json("One trial suggested that the %s %s %s, but no second one did.",
+                                  verdict_role_noun(member_text(finding, "role")), device,
+                                  member_text(finding, "summary")));
+        } else if ((twin = finding_with_key(settled, key))) {
+            json_array_append(json_object_get(twin, "devices"), json_object_get(finding, "device"));
+        } else {
+            complete(result, finding, trigger);
+            if (json_is_true(json_object_get(finding, "incidental")))
+                json_array_append(settled, finding);
+            else
+                json_array_insert(settled, explaining++, finding);
+        }
+        json_decref(trigger.bounds);
+    }
+    json_array_foreach (settled, i, finding) {
+        size_t others = json_array_size(json_object_get(finding, "devices")) - 1;
+
+        if (others)
+            json_object_set_new(finding, "summary",
+                                text_json("%s; so do%s %zu other%s",
+                                          member_text(finding, "summary"), others > 1 ? "" : "es",
+                                          others, others > 1 ? "s" : ""));
+    }
+    result_section(result, "findings", settled);
+}
+
+static void rule_out(json_t *findings, const json_t *coverage)
+{
+    json_t *cleared = json_array(), *item;
+    size_t i;
+
+    json_array_foreach (coverage, i, item)
+        json_array_extend(cleared, json_object_get(item, "in_order"));
+    json_array_foreach (findings, i, item)
+        json_object_set(item, "ruled_out", cleared);
+    json_decref(cleared);
+}
+
+static json_t *find_shortfall(const json_t *root, const json_t *coverage)
+{
+    const struct symptom *named =
+        symptom_named(member_text(json_object_get(root, "about"), "symptom"));
+    json_t *row;
+    size_t i;
+
+    json_array_foreach (coverage, i, row)
+        if (json_object_get(row, "untested"))
+            return text_json("the %s went untested (%s); what was tested shows no fault",
+                             verdict_role_noun(member_text(row, "role")),
+                             member_text(row, "untested"));
+    if (named && !appeared(root, named))
+        return text_json("the %s %s; its track shows no fault", named->name,
+                         symptom_entry(root, named) ? "did not appear end to end"
+                                                    : "could not be tried end to end");
+    return NULL;
+}
+
+static json_t *clean_conclusion(const json_t *root, const json_t *coverage)
+{
+    const struct symptom *symptom, *seen = NULL;
+    size_t i, in_order = 0, unjudged = 0, nics = 0;
+    json_t *row;
+
+    json_array_foreach (coverage, i, row) {
+        in_order += json_array_size(json_object_get(row, "in_order"));
+        unjudged += json_array_size(json_object_get(row, "not_judged"));
+        nics += strcmp(member_text(row, "role"), "cp") ? member_count(row, "devices") : 0;
+    }
+    for (i = 0; !seen && (symptom = symptom_at(i)); i++)
+        seen = appeared(root, symptom) ? symptom : NULL;
+    return text_json(
+        "no transport fault; %zu parameters of %zu NICs and the switch are in order%s%s%s%s",
+        in_order, nics, unjudged ? ", and others have no declared value to judge by" : "",
+        seen ? ", although " : "", seen ? seen->name : "", seen ? " did appear end to end" : "");
+}
+
+void diagnosis_conclude(struct result *result)
+{
+    json_t *root = result->root;
+    const char *symptom = member_text(json_object_get(root, "about"), "symptom");
+
+    settle_findings(result);
+
+    json_t *coverage = coverage_find(root);
+
+    rule_out(json_object_get(root, "findings"), coverage);
+    result->shortfall = find_shortfall(root, coverage);
+    result->conclusion = clean_conclusion(root, coverage);
+    result_section(result, "coverage", coverage);
+    result_section(result, "question",
+                   *symptom ? text_json("Which device causes the %s, and when?", symptom)
+                            : json_string("Is any device at fault, and when?"));
+}

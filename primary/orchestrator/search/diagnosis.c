@@ -1,0 +1,169 @@
+#include "primary/orchestrator/search/diagnosis.h"
+
+#include "primary/orchestrator/search/scale.h"
+
+#define SCALE_QPS 256U
+#define SCALE_SENDERS 8U
+#define PEERS_MIN 3U
+#define SUSPECTS_MAX 256U
+
+struct suspects {
+    struct suspect list[SUSPECTS_MAX];
+    size_t count;
+};
+
+static bool try_symptoms(struct search *search, const struct diagnosis *diagnosis)
+{
+    const struct symptom *symptom;
+
+    search_stand(search, json_pack("{sb}", "drawn", true));
+    for (size_t i = 0; diagnosis->end_to_end && (symptom = symptom_at(i)); i++)
+        if ((!diagnosis->symptom || symptom == diagnosis->symptom) &&
+            !search_symptom(search, symptom))
+            return false;
+    return true;
+}
+
+static bool fingerprint(struct search *search, enum role role, struct scale scale)
+{
+    search->scale = scale;
+    search_stand(search, json_pack("{si sb}", "number", scale.device, "peer", scale.qps > 0));
+    search_role(search, role);
+    return !search->scenario;
+}
+
+/*
+ * A fault that shows with few QPs nearly always shows with many too, so every device is tested at
+ * full scale, and only the first of each role in the smallest set-up as well.
+ */
+static bool survey(struct search *search, enum role role)
+{
+    const struct testbed *testbed = search->testbed;
+    struct scale full = {
+        .qps = SCALE_QPS,
+        .senders = (uint32_t)min_u64(scale_senders(testbed, role), SCALE_SENDERS),
+        .mtu_bytes = testbed->link.mtu_bytes,
+    };
+
+    if (!fingerprint(search, role, (struct scale){ 0 }))
+        return false;
+    for (; full.device < scale_devices(testbed, role); full.device++)
+        if (!fingerprint(search, role, full))
+            return false;
+    return true;
+}
+
+static bool lacks_a_reference(const struct search *search, size_t from)
+{
+    const char *key;
+
+    for (size_t step = from; step < search_mark(search); step++) {
+        for (size_t i = 0; (key = device_key(i)); i++) {
+            const json_t *entry = search_measured(json_array_get(search->results, step), key);
+
+            if (entry && !json_object_get(entry, "declared"))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The step whose own trial had that index. */
+static size_t step_of(const struct search *search, size_t from, const json_t *trial)
+{
+    size_t step = from;
+
+    while (step + 1 < search_mark(search) &&
+           !json_equal(
+               json_object_get(search_last_trial(json_array_get(search->results, step)), "index"),
+               json_object_get(trial, "index")))
+        step++;
+    return step;
+}
+
+static bool is_listed(const struct suspects *suspects, const char *key, const char *device)
+{
+    for (size_t i = 0; i < suspects->count; i++)
+        if (!strcmp(suspects->list[i].key, key) && !strcmp(suspects->list[i].device, device))
+            return true;
+    return false;
+}
+
+static void list_trial(const json_t *trial, enum role role, size_t step, struct suspects *suspects)
+{
+    const char *key;
+    json_t *device;
+
+    json_object_foreach (json_object_get(trial, "shows"), key, device) {
+        const json_t *entry = search_measured(trial, key);
+        const char *basis = json_string_value(json_object_get(entry, "basis"));
+
+        if (suspects->count < SUSPECTS_MAX && !is_listed(suspects, key, json_string_value(device)))
+            suspects->list[suspects->count++] = (struct suspect){
+                .key = key,
+                .device = json_string_value(device),
+                .peers =
+                    basis && !strcmp(basis, "peers") ? json_object_get(entry, "reference") : NULL,
+                .role = role,
+                .step = step,
+            };
+    }
+}
+
+/* Devices are compared with each other only when all their trials are read as one run. */
+static bool gather(struct search *search, enum role role, size_t from, struct suspects *suspects)
+{
+    const json_t *trial;
+    size_t i;
+
+    if (scale_devices(search->testbed, role) >= PEERS_MIN && lacks_a_reference(search, from) &&
+        !search_review(search, from))
+        return false;
+    for (size_t step = from; step < search_mark(search); step++)
+        json_array_foreach (json_object_get(json_array_get(search->results, step), "trials"), i,
+                            trial)
+            if (json_object_get(trial, "shows"))
+                list_trial(trial, role, step_of(search, from, trial), suspects);
+    return true;
+}
+
+/* Devices that share a fault share its trigger: it is narrowed down on the first of them alone. */
+static void pursue_all(struct search *search, const struct suspects *suspects)
+{
+    bool confirmed[SUSPECTS_MAX] = { false };
+
+    for (size_t i = 0; i < suspects->count; i++) {
+        bool narrow = true;
+
+        for (size_t earlier = 0; earlier < i; earlier++)
+            narrow &= !confirmed[earlier] ||
+                      strcmp(suspects->list[earlier].key, suspects->list[i].key) != 0;
+
+        enum pursuit pursuit = search_pursue(search, &suspects->list[i], narrow);
+
+        if (pursuit == PURSUIT_PENDING)
+            return;
+        confirmed[i] = pursuit == PURSUIT_CONFIRMED;
+    }
+}
+
+void search_diagnosis(struct search *search)
+{
+    const struct diagnosis *diagnosis = search->context;
+    struct suspects suspects = { .count = 0 };
+
+    search->rough = true;
+    search->keys = diagnosis->symptom ? diagnosis->symptom->keys : NULL;
+    for (enum role role = ROLE_NP; role < ROLE_E2E; role++) {
+        size_t from = search_mark(search);
+
+        if (diagnosis->roles[role] &&
+            (!survey(search, role) || !gather(search, role, from, &suspects)))
+            return;
+    }
+    /* Only now: a path that fails its gates must not be loaded end to end. */
+    search->scale = (struct scale){ 0 };
+    if (search_all_answered(search) && !try_symptoms(search, diagnosis))
+        return;
+    pursue_all(search, &suspects);
+}
