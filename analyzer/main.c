@@ -1,9 +1,11 @@
 /* anytest-analyze: a trace or a capture in, a verdict and a report out. */
 #include <errno.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "analyzer/analysis.h"
 #include "analyzer/options.h"
+#include "analyzer/passive/draft.h"
 #include "analyzer/report/report.h"
 #include "analyzer/source/locate.h"
 
@@ -15,13 +17,14 @@ static int analyze(const struct options *options, const struct location *locatio
 
     if (result_open(result))
         return error_set(err, -ENOMEM, "out of memory");
+    result->partial = options->some_trials;
     if (location->is_trace)
         rc = trace_source_open(location->file, options->first_trial, options->last_trial, &source,
                                err);
     else if (options->some_trials)
         rc = error_set(err, -EINVAL, "a capture has no trials; leave out --trials");
     else
-        rc = capture_source_open(location->file, &source, err);
+        rc = capture_source_open(location->file, options->link_rate_bps, &source, err);
     if (rc)
         return rc;
     rc = analysis_run(source, result, err);
@@ -54,13 +57,44 @@ static int print(const struct options *options, const struct result *result, con
     return 0;
 }
 
+/* Leaves `path` empty when no scenario is to be written. */
+static int place_draft(const struct options *options, const struct location *location,
+                       char path[PATH_MAX], struct error *err)
+{
+    *path = '\0';
+    if (location->is_trace && (options->draft || options->link_rate_bps))
+        return error_set(err, -EINVAL,
+                         "%s is for a capture; a run's folder has its scenario and testbed",
+                         options->draft ? "--write-scenario" : "--link-rate");
+    if (!options->draft)
+        return 0;
+    if (options->draft_path && *options->draft_path)
+        snprintf(path, PATH_MAX, "%s", options->draft_path);
+    else
+        snprintf(path, PATH_MAX, "%s/scenario.cfg", options->output ? options->output : ".");
+    return draft_check_unused(path, err);
+}
+
+static int write_draft(const struct options *options, const struct result *result, const char *path,
+                       struct error *err)
+{
+    int rc = draft_write(result, path, err);
+
+    if (!rc && !options->json && !options->quiet && strcmp(path, "-") != 0)
+        printf("Scenario: %s\n", path);
+    return rc;
+}
+
 /* Returns the verdict's exit status, or a negative errno. */
 static int run(const struct options *options, struct error *err)
 {
     struct location location;
     struct result result = { 0 };
+    char draft[PATH_MAX];
     int rc = source_locate(options->path, &location, err);
 
+    if (!rc)
+        rc = place_draft(options, &location, draft, err);
     if (!rc && options->output)
         rc = report_check_unused(options->output, err);
     if (!rc)
@@ -71,9 +105,11 @@ static int run(const struct options *options, struct error *err)
         /* What was measured is printed even if it cannot be saved. */
         if (folder)
             rc = report_save(&result, folder, !options->output, err);
-        if (print(options, &result, rc ? NULL : folder))
+        if (strcmp(draft, "-") != 0 && print(options, &result, rc ? NULL : folder))
             rc = error_set(err, -ENOMEM, "out of memory");
     }
+    if (!rc && *draft)
+        rc = write_draft(options, &result, draft, err);
     if (!rc)
         rc = (int)member_count(result.root, "status");
     result_close(&result);

@@ -11,6 +11,7 @@
 struct result {
     json_t *root;   /* result.json */
     json_t *charts; /* for the report alone */
+    bool partial; /* of some trials alone, as a search reads them */
     /* Set by the analysis before it calls a measure: */
     const struct source_trial *trial; /* NULL at the finish */
     json_t *scope;                    /* the trial's entry in "trials", or the root */

@@ -170,7 +170,7 @@ void survey_conclude(struct result *result)
     json_t *skipped;
     size_t i;
 
-    if (!survey_is_survey(run))
+    if (!survey_is_survey(run) || result->partial)
         return;
     result_section(result, "scenario", json_string(member_text(run, "command")));
     json_object_del(json_object_get(result->root, "setup"), "scenario");
