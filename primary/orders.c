@@ -3,6 +3,8 @@
 #include <errno.h>
 
 #include "common/shm/futex.h"
+#include "common/util/roster.h"
+#include "primary/tenancy.h"
 
 #define ORDER_TIMEOUT_S 120 /* tens of thousands of real QPs take a while */
 #define PARTING_TIMEOUT_S 5
@@ -42,11 +44,34 @@ static uint32_t announce(struct control *control, enum phase phase)
     return order;
 }
 
+/*
+ * A stage that has ended is not waited for: that disturbs the trial. The exception is the logger,
+ * which takes no part in a trial, but whose successor must flush it.
+ */
+static bool is_excused(const struct primary *primary, const struct slot *slot, enum phase phase)
+{
+    if (slot->state != STATE_GONE)
+        return false;
+    if (slot->kind == STAGE_LOGGER && phase != PHASE_FLUSH)
+        return true;
+    return tenancy_is_vacant(slot) &&
+           (slot->kind != STAGE_LOGGER || !primary->trial_open || stage_signalled());
+}
+
+static bool is_replaceable(const struct primary *primary, const struct slot *slot)
+{
+    return slot->lives && slot->state != STATE_FAILED && slot->pid != primary->control->primary_pid;
+}
+
 static int await(struct primary *primary, struct slot *slot, uint32_t order, uint64_t deadline_ns,
                  struct error *err)
 {
     for (uint32_t seen; (seen = slot->acknowledged) != order;) {
-        int rc = orders_check_stage(primary, slot, err);
+        tenancy_tend(primary);
+        if (is_excused(primary, slot, order_phase(order)))
+            break;
+
+        int rc = is_replaceable(primary, slot) ? 0 : orders_check_stage(primary, slot, err);
 
         if (!rc && primary->model)
             rc = model_take_commands(primary->model, err);
@@ -83,17 +108,28 @@ int orders_give(struct primary *primary, enum phase phase, struct error *err)
     return give(primary, phase, ORDER_TIMEOUT_S, err);
 }
 
-void orders_quit(struct primary *primary)
+void orders_abandon(struct primary *primary)
 {
     struct control *control = primary->control;
     enum phase phase = order_phase(control->order);
     struct error ignored;
 
     control->lease_ns = 0;
+    primary->trial_open = false;
     if (phase != PHASE_IDLE && phase != PHASE_FLUSH) {
         give(primary, PHASE_DRAIN, PARTING_TIMEOUT_S, &ignored);
         give(primary, PHASE_FLUSH, PARTING_TIMEOUT_S, &ignored);
     }
+}
+
+void orders_quit(struct primary *primary)
+{
+    struct control *control = primary->control;
+    struct error ignored;
+
+    control->open = false;
+    roster_write(&primary->runtime, NULL, &ignored);
+    orders_abandon(primary);
     announce(control, PHASE_QUIT);
 
     uint64_t deadline_ns = monotonic_ns() + PARTING_TIMEOUT_S * NS_PER_S;

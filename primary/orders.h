@@ -11,5 +11,8 @@ int orders_check_stage(const struct primary *primary, const struct slot *slot, s
 
 int orders_give(struct primary *primary, enum phase phase, struct error *err);
 
-/* Stops the traffic, has the logger commit what was recorded, and dismisses the stages. */
+/* Stops the traffic of a trial that nobody will drain, and has the logger commit its records. */
+void orders_abandon(struct primary *primary);
+
+/* Does that, and dismisses the stages. */
 void orders_quit(struct primary *primary);

@@ -12,6 +12,7 @@
 #include "primary/orders.h"
 #include "primary/ports.h"
 #include "primary/server.h"
+#include "primary/tenancy.h"
 
 struct options {
     const char *name, *host, *streams;
@@ -151,6 +152,7 @@ static int operate(struct primary *primary, const struct primary_lodgers *lodger
     if (!rc && lodgers)
         rc = lodgers->start(&primary->runtime, primary->control, err);
     if (!rc) {
+        tenancy_tend(primary);
         puts("ready");
         fflush(stdout);
         rc = server_run(&server, err);

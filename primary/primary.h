@@ -6,6 +6,15 @@
 #include "common/shm/stage.h"
 #include "primary/model/model.h"
 
+/* What the primary knows of a slot's stage. */
+struct tenancy {
+    uint64_t heartbeat_ns, silent_ns;
+    bool died;      /* the last to end did so without a word */
+    bool disturbed; /* it was missing from some of this trial */
+    uint32_t lives_at_load;
+    uint64_t listed; /* a digest of its entry in the roster */
+};
+
 struct primary {
     struct config config; /* the testbed alone */
     const struct host_conf *host;
@@ -22,7 +31,12 @@ struct primary {
     uint64_t due_ns[SLOTS_MAX]; /* when each stage next has work */
     uint64_t link_delay_ns;
 
+    struct tenancy tenancies[SLOTS_MAX];
+    uint64_t tended_ns;
+    uint64_t reclaimed_mbufs; /* since the trial's load */
+
     /* The trial. */
+    bool trial_open; /* from `load` until `drain` is answered */
     uint64_t end_ns;
     uint64_t counted[SLOTS_MAX][COUNTER_COUNT];  /* at its load */
     uint64_t run_wall_ns, run_cpu_ns[SLOTS_MAX]; /* when it was told to run */

@@ -6,10 +6,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "primary/orders.h"
+#include "primary/tenancy.h"
 #include "primary/trial.h"
 #include "primary/virtual_time.h"
 
-#define IDLE_POLL_MS 100
+#define IDLE_POLL_MS 20
 #define STALLED_POLL_MS 10
 #define SLICE_NS (5 * NS_PER_MS)
 
@@ -17,16 +19,16 @@ static const struct {
     const char *op;
     int (*handle)(struct primary *primary, json_t *request, json_t *answer, struct error *err);
 } handlers[] = {
-    { "status", trial_status }, { "load", trial_load }, { "connect", trial_connect },
-    { "arm", trial_arm },       { "run", trial_run },   { "stop", trial_stop },
-    { "drain", trial_drain },
+    { "status", trial_status }, { "load", trial_load },         { "connect", trial_connect },
+    { "arm", trial_arm },       { "run", trial_run },           { "stop", trial_stop },
+    { "drain", trial_drain },   { "describe", trial_describe },
 };
 
 int server_open(struct server *server, struct primary *primary, struct error *err)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
 
-    *server = (struct server){ .primary = primary };
+    *server = (struct server){ .primary = primary, .conductor = -1 };
     memcpy(address.sun_path, primary->runtime.socket, sizeof(address.sun_path));
     server->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (server->listener < 0 ||
@@ -38,6 +40,10 @@ int server_open(struct server *server, struct primary *primary, struct error *er
 
 static void drop_client(struct server *server, uint32_t index)
 {
+    if (server->clients[index].in_fd == server->conductor) {
+        server->conductor = -1;
+        orders_abandon(server->primary);
+    }
     close(server->clients[index].in_fd);
     jsonl_close(&server->clients[index]);
     server->clients[index] = server->clients[--server->client_count];
@@ -72,6 +78,27 @@ static int dispatch(struct server *server, json_t *request, json_t *answer, stru
     return error_set(err, -EPROTO, "unknown order \"%s\"", op ? op : "");
 }
 
+/* Only the client that loaded a trial vouches for it: an onlooker must not keep traffic alive. */
+static int answer_client(struct server *server, int fd, json_t *request, json_t *answer,
+                         struct error *err)
+{
+    struct primary *primary = server->primary;
+    bool was_open = primary->trial_open;
+
+    if (fd == server->conductor)
+        renew_lease(primary->control);
+    int rc = dispatch(server, request, answer, err);
+
+    if (primary->trial_open && !was_open)
+        server->conductor = fd;
+    if (fd != server->conductor)
+        return rc;
+    renew_lease(primary->control);
+    if (was_open || primary->trial_open)
+        json_object_set_new(answer, "disturbed", trial_disturbers(primary));
+    return rc;
+}
+
 /* Returns false when the client has left. */
 static bool serve_client(struct server *server, struct jsonl *client)
 {
@@ -82,9 +109,7 @@ static bool serve_client(struct server *server, struct jsonl *client)
     while (!(rc = jsonl_receive(client, 0, &request, &err))) {
         json_t *answer = json_object();
 
-        renew_lease(server->primary->control);
-        rc = dispatch(server, request, answer, &err);
-        renew_lease(server->primary->control);
+        rc = answer_client(server, client->in_fd, request, answer, &err);
         json_decref(request);
         json_object_set_new(answer, "ok", json_boolean(!rc));
         if (rc)
@@ -124,10 +149,11 @@ int server_run(struct server *server, struct error *err)
     while (!server->quit && !stage_signalled()) {
         int timeout_ms = IDLE_POLL_MS;
 
+        tenancy_tend(primary);
         if (primary->model && trial_is_running(primary)) {
             int rc = virtual_time_advance(primary, SLICE_NS, err);
 
-            /* A stage that died in its window stops the clock; `status` shows which. */
+            /* A stage that died in its window stops the clock until that is noticed. */
             if (rc && !primary->round_open)
                 return rc;
             timeout_ms = rc ? STALLED_POLL_MS : 0;

@@ -1,10 +1,12 @@
 #include "primary/trial.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include "primary/costs.h"
 #include "primary/orders.h"
 #include "primary/ports.h"
+#include "primary/repair.h"
 #include "primary/virtual_time.h"
 
 #define VIRTUAL_LEAD_IN_NS (100 * NS_PER_US) /* for the hosts' announcements */
@@ -76,6 +78,19 @@ int trial_status(struct primary *primary, json_t *request, json_t *answer, struc
                           "virtual", control->virtual_time, "stages", stages, "streams", streams,
                           "ports", ports));
     return 0;
+}
+
+int trial_describe(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+{
+    char *testbed = config_text(&primary->config, CONFIG_TESTBED);
+    json_t *fields =
+        json_pack("{ss ss}", "testbed", testbed, "stream_dir", primary->control->stream_dir);
+
+    (void)request;
+    free(testbed);
+    if (!fields)
+        return error_set(err, -EILSEQ, "the path of the pipeline's streams is not UTF-8");
+    return json_object_update_new(answer, fields);
 }
 
 /* Ports and rings were made for the testbed that the pipeline started with. */
@@ -155,6 +170,57 @@ static void give_ports_macs(struct control *control)
     }
 }
 
+static void stop_stimulus(struct primary *primary)
+{
+    struct control *control = primary->control;
+    /* In virtual time the stages may already have sent up to the end of their window. */
+    uint64_t stop_ns = primary->model ? control->window.until_ns : now_ns(primary);
+
+    control->trial.stop_ns =
+        min_u64(control->trial.stop_ns, max_u64(stop_ns, control->trial.start_ns));
+    primary->end_ns = min_u64(primary->end_ns, control->trial.stop_ns + control->plan.linger_ns);
+}
+
+void trial_disturb(struct primary *primary, uint32_t index)
+{
+    if (!primary->trial_open || primary->control->slots[index].kind == STAGE_LOGGER)
+        return;
+    primary->tenancies[index].disturbed = true;
+    stop_stimulus(primary);
+    /* A real device must be left to fall silent before the next trial; the model is made anew. */
+    if (primary->model)
+        primary->end_ns = min_u64(primary->end_ns, primary->control->trial.stop_ns);
+}
+
+json_t *trial_disturbers(const struct primary *primary)
+{
+    json_t *names = NULL;
+
+    for (uint32_t i = 0; i < primary->control->slot_count; i++) {
+        if (!primary->tenancies[i].disturbed)
+            continue;
+        names = names ? names : json_array();
+        json_array_append_new(names, json_string(primary->control->slots[i].name));
+    }
+    return names;
+}
+
+static void open_trial(struct primary *primary)
+{
+    struct control *control = primary->control;
+
+    primary->trial_open = true;
+    primary->reclaimed_mbufs = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(control->paid_ps); i++)
+        control->paid_ps[i] = 0;
+    for (uint32_t i = 1; i < control->slot_count; i++) {
+        primary->tenancies[i].disturbed = false;
+        primary->tenancies[i].lives_at_load = control->slots[i].lives;
+        if (control->slots[i].state != STATE_READY)
+            trial_disturb(primary, i);
+    }
+}
+
 int trial_load(struct primary *primary, json_t *request, json_t *answer, struct error *err)
 {
     struct control *control = primary->control;
@@ -171,6 +237,7 @@ int trial_load(struct primary *primary, json_t *request, json_t *answer, struct 
     ports_align_clocks(primary);
     give_ports_macs(control);
     peers_place(&control->peers, &control->plan, control->host);
+    open_trial(primary);
     rc = orders_give(primary, PHASE_LOAD, err);
     return rc ? rc : json_object_set_new(answer, "ends", bind_local_ends(control));
 }
@@ -244,6 +311,9 @@ int trial_run(struct primary *primary, json_t *request, json_t *answer, struct e
     record_port_clocks(primary, max_u64(start_ns, now_ns(primary)));
     if (primary->model)
         virtual_time_begin(primary);
+    for (uint32_t i = 1; i < control->slot_count; i++)
+        if (primary->tenancies[i].disturbed)
+            trial_disturb(primary, i);
     costs_begin(primary);
     rc = orders_give(primary, PHASE_RUN, err);
     return rc ? rc : json_object_set_new(answer, "start_ns", json_time(start_ns));
@@ -251,16 +321,10 @@ int trial_run(struct primary *primary, json_t *request, json_t *answer, struct e
 
 int trial_stop(struct primary *primary, json_t *request, json_t *answer, struct error *err)
 {
-    struct control *control = primary->control;
-    /* In virtual time the stages may already have sent up to the end of their window. */
-    uint64_t stop_ns = primary->model ? control->window.until_ns : now_ns(primary);
-
     (void)request;
     (void)answer;
     (void)err;
-    control->trial.stop_ns =
-        min_u64(control->trial.stop_ns, max_u64(stop_ns, control->trial.start_ns));
-    primary->end_ns = min_u64(primary->end_ns, control->trial.stop_ns + control->plan.linger_ns);
+    stop_stimulus(primary);
     return 0;
 }
 
@@ -290,13 +354,18 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
         rc = orders_give(primary, PHASE_FLUSH, err);
     if (rc)
         return rc;
+    primary->trial_open = false;
+    json_object_set_new(answer, "mbufs", repair_count_mbufs(primary));
 
     json_t *stages = json_array(), *streams = json_array();
 
     for (uint32_t i = 0; i < control->slot_count; i++) {
         const struct slot *slot = &control->slots[i];
+        uint32_t restarts = slot->lives - primary->tenancies[i].lives_at_load;
 
         json_array_append_new(stages, counted_in_trial(primary, i));
+        if (restarts)
+            json_object_set_new(json_array_get(stages, i), "restarts", json_integer(restarts));
         if (slot->records)
             json_array_append_new(
                 streams, json_pack("{ss sI sI}", "name", slot->stream, "first_row",

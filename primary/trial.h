@@ -7,6 +7,7 @@
 
 /* Each adds its fields to `answer`. */
 int trial_status(struct primary *primary, json_t *request, json_t *answer, struct error *err);
+int trial_describe(struct primary *primary, json_t *request, json_t *answer, struct error *err);
 int trial_load(struct primary *primary, json_t *request, json_t *answer, struct error *err);
 int trial_connect(struct primary *primary, json_t *request, json_t *answer, struct error *err);
 int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct error *err);
@@ -16,3 +17,9 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
 
 /* From `run` until the linger is over. */
 bool trial_is_running(const struct primary *primary);
+
+/* The stage of that slot is missing. An open trial that needs it is void, and its stimulus ends. */
+void trial_disturb(struct primary *primary, uint32_t index);
+
+/* The names of the stages that disturbed the latest trial, or NULL. */
+json_t *trial_disturbers(const struct primary *primary);

@@ -55,7 +55,7 @@ static void open_round(struct primary *primary)
     primary->round++;
     primary->round_open = true;
     for (uint32_t i = 0; i < control->slot_count; i++) {
-        if (primary->due_ns[i] >= until_ns)
+        if (primary->due_ns[i] >= until_ns || control->slots[i].state != STATE_READY)
             continue;
         control->slots[i].granted = primary->round; /* releases the window and the model's frames */
         futex_bump(&control->slots[i].bell);

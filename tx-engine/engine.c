@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/shm/allowance.h"
 #include "tx-engine/sources.h"
 
 void *engine_add_source(struct engine *engine, size_t bytes, const struct source *source)
@@ -188,7 +189,7 @@ uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now
     turn->batch = batch;
     turn->now_ps = ns_to_ps(now_ns);
     turn->until_ps = ns_to_ps(until_ns);
-    engine->stop_ps = ns_to_ps(engine->stage->control->trial.stop_ns);
+    engine->stop_ps = ns_to_ps(allowance_stop_ns(engine->stage->control));
     for (uint32_t i = 0; i < engine->wire_count; i++)
         templates_rewind(&engine->wires[i].templates);
     for (;;) {

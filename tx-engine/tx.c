@@ -6,6 +6,7 @@
 
 #include <rte_ring_elem.h>
 
+#include "common/shm/allowance.h"
 #include "common/shm/lane_event.h"
 #include "tx-engine/engine.h"
 #include "tx-engine/send.h"
@@ -15,19 +16,48 @@ struct tx {
     struct sender *sender;
 };
 
+static void book_batch(struct control *control, const struct batch *batch, uint64_t now_ns)
+{
+    uint64_t bytes[HOST_PORTS_MAX] = { 0 };
+
+    for (uint32_t i = 0; i < batch->frame_count; i++)
+        bytes[batch->ports[i]] += ether_wire_bytes(batch->frames[i]->pkt_len);
+    for (uint32_t port = 0; port < control->port_count; port++)
+        if (bytes[port])
+            allowance_spend(control, port, bytes[port], now_ns);
+}
+
+/* Every sender of a scenario may begin at the same instant. */
+static bool is_held_back(struct stage *stage, struct window window)
+{
+    const struct control *control = stage->control;
+    const struct plan *plan = &control->plan;
+    uint64_t frames = BATCH_MAX;
+
+    for (uint32_t i = 0; i < plan->group_count; i++)
+        frames += plan->groups[i].conf.senders;
+    return allowance_is_spent(stage, 0, control->port_count,
+                              frames * (plan->mtu_bytes + ROCE_HEADERS_MAX), window);
+}
+
 /* Returns 1 if it submitted a batch, or has to wait for room for one. */
 static int prepare_batch(struct stage *stage, uint64_t now_ns, uint64_t until_ns)
 {
     struct tx *tx = stage->self;
     struct batch *batch = sender_reserve(tx->sender);
+    bool limited = stage->control->limits.rate_bps;
 
     if (!batch) {
         sender_settle(tx->sender);
         return 1;
     }
+    if (limited && is_held_back(stage, (struct window){ now_ns, until_ns }))
+        return 0;
     stage->wake_ns = engine_prepare(tx->engine, batch, now_ns, until_ns);
     if (batch_is_empty(batch))
         return 0;
+    if (limited)
+        book_batch(stage->control, batch, now_ns);
     sender_submit(tx->sender);
     return 1;
 }

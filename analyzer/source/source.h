@@ -18,7 +18,7 @@ enum evidence {
     EVIDENCE_COUNTERS = 1 << 2, /* the tester's counters */
     EVIDENCE_VERBS = 1 << 3,    /* posts and completions */
     EVIDENCE_BINS = 1 << 4,     /* summary mode: in place of EVIDENCE_FRAMES */
-    EVIDENCE_CAPTURE = 1 << 4,  /* `notes`; every frame was seen at one point between the ends */
+    EVIDENCE_CAPTURE = 1 << 5,  /* `notes`; every frame was seen at one point between the ends */
 };
 
 struct plan;

@@ -17,6 +17,9 @@ static struct judgement judge_stimulus_rate(const struct tally *tally)
     uint64_t stop_ns = tally_stop_ns(tally);
     const char *excuse = NULL;
 
+    if (member_count(tally->trial->counters, "limit_holds"))
+        return BROKEN("the senders held back to keep to limits.rate, which counts replies, copies "
+                      "and fillers too; lower the flows' rate");
     for (uint32_t i = 0; i < plan->group_count; i++) {
         const struct plan_group *group = &plan->groups[i];
         double asked = load_requested_bytes(plan, i, stop_ns);
@@ -149,6 +152,7 @@ static const struct {
     { "clocks_aligned", judge_clocks_aligned },
     { "lease_held", judge_lease_held },
     { "recording_harmless", judge_recording_harmless },
+    { "no_restart", judge_no_restart },
 };
 
 const char *invariant_name(unsigned invariants)
@@ -194,6 +198,12 @@ unsigned invariants_judge_trial(const struct tally *tally, json_t *rows)
             json_decref(judgement.detail);
     }
     return broken;
+}
+
+unsigned invariants_void_trial(const struct source_trial *trial, json_t *rows)
+{
+    fill_row(find_or_add_row(rows, invariant_name(INVARIANT_NO_RESTART)), judge_void_trial(trial));
+    return INVARIANT_NO_RESTART;
 }
 
 unsigned invariants_judge_run(const json_t *run, size_t trials, json_t *rows)

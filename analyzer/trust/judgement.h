@@ -17,5 +17,9 @@ struct judgement judge_no_stall(const struct tally *tally);
 struct judgement judge_clocks_aligned(const struct tally *tally);
 struct judgement judge_lease_held(const struct tally *tally);
 
+/* restarts.c */
+struct judgement judge_no_restart(const struct tally *tally);
+struct judgement judge_void_trial(const struct source_trial *trial);
+
 /* recording.c */
 struct judgement judge_recording_harmless(const struct tally *tally);

@@ -100,6 +100,8 @@ struct tester_conf {
     uint64_t lead_ns;
     uint64_t linger_ns;
     uint64_t lease_ns;
+    uint64_t hang_timeout_ns, stop_timeout_ns;
+    uint32_t restarts, reruns;
     uint64_t min_duration_ns;
     uint64_t max_stall_ns, max_clock_error_ns; /* 0: the analyzer derives them */
 };

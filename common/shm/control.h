@@ -70,12 +70,15 @@ struct slot {
     /* Writer: the primary. */
     alignas(64) _Atomic uint32_t bell; /* a futex, bumped with every order and grant */
     _Atomic uint32_t granted;          /* the round of virtual time that it may run */
+    _Atomic uint32_t mended;           /* the lives that it has cleared up after; a futex */
 
     /* Writer: the stage. */
     alignas(64) _Atomic uint32_t state;
     _Atomic uint32_t acknowledged; /* the last order carried out */
     _Atomic uint32_t finished;     /* the last round run; a futex */
     _Atomic int32_t pid;
+    _Atomic uint32_t lives;        /* how many processes have taken the slot */
+    _Atomic uint32_t outlived;     /* a successor holds the lock, so this many have ended */
     _Atomic uint64_t wake_ns;      /* when it next has work, unless input comes first */
     _Atomic uint64_t handed_ns;    /* rx: the earliest event that it sent tx in that round */
     _Atomic uint64_t heartbeat_ns; /* monotonic_ns() of its last turn */
@@ -140,6 +143,9 @@ struct control {
     struct {
         _Atomic uint64_t from_ns, until_ns;
     } window; /* of virtual time */
+
+    /* Writers: the senders; see allowance.h. The ports come first, then the NICs. */
+    alignas(64) _Atomic uint64_t paid_ps[HOST_PORTS_MAX + HOST_NICS_MAX];
 
     struct slot slots[SLOTS_MAX]; /* the primary's is the first */
 

@@ -31,6 +31,7 @@
     X(RECORD_DROPS, "record_drops", "records that found the ring full")                            \
     X(LOGGER_RING_WRITES, "logger_uring_writes", "writes through io_uring")                        \
     X(LOGGER_PLAIN_WRITES, "logger_pwrites", "writes of records through pwrite")                   \
+    X(LIMIT_HOLDS, "limit_holds", "times that a sender held back to keep to limits.rate")          \
     X(LEASE_LAPSES, "lease_lapses", "times that sending stopped for want of a supervisor")
 
 enum counter {

@@ -1,14 +1,18 @@
 /* A stage as a process of its own: options, then attaching to the primary. */
 #include <errno.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <rte_memzone.h>
 
 #include "common/shm/eal.h"
 #include "common/shm/stage.h"
+
+#define ATTACH_CPU_S 30 /* attaching takes 0.1 s, and a few in an emulated guest */
 
 static void usage(const struct stage_ops *ops, FILE *out)
 {
@@ -72,6 +76,23 @@ static int find_control(const struct runtime *runtime, struct control **control,
     return 0;
 }
 
+static void give_up_attaching(int number)
+{
+    static const char text[] = "attaching does not end: a stage that died while it attached has "
+                               "left one of DPDK's locks held; restart the primary\n";
+
+    (void)number;
+    (void)!write(STDERR_FILENO, text, sizeof(text) - 1);
+    _exit(EXIT_NO_VERDICT);
+}
+
+/* DPDK spins on its locks, so only a signal can end that wait. 0 s: no limit. */
+static void limit_attaching(time_t cpu_s)
+{
+    signal(SIGVTALRM, give_up_attaching);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){ .it_value.tv_sec = cpu_s }, NULL);
+}
+
 static int join(const struct stage_ops *ops, const struct runtime *runtime, uint32_t lane,
                 struct error *err)
 {
@@ -90,10 +111,12 @@ static int join(const struct stage_ops *ops, const struct runtime *runtime, uint
     if (runtime_lock(runtime, name) < 0)
         return error_set(err, -EBUSY, "%s is already running in pipeline %s; stop that copy first",
                          name, runtime->name);
+    limit_attaching(ATTACH_CPU_S);
     int rc = eal_start(runtime, eal_lcore(ops->kind, lane), secondary, err);
 
     if (!rc)
         rc = find_control(runtime, &control, err);
+    limit_attaching(0);
     return rc ? rc : stage_run(ops, runtime, control, lane, err);
 }
 

@@ -88,7 +88,9 @@ static int obey(const struct stage_ops *ops, struct stage *stage, uint32_t order
     enum phase phase = order_phase(order);
     int rc = phase == PHASE_LOAD ? recorder_begin(&stage->recorder, err) : 0;
 
-    if (!rc)
+    /* A newcomer knows nothing of the trial that it found going on. */
+    stage->in_trial |= phase == PHASE_LOAD;
+    if (!rc && (stage->in_trial || ops->off_clock))
         rc = ops->enter(stage, phase, err);
     if (rc < 0)
         return rc;
@@ -193,6 +195,26 @@ static struct slot *find_slot(struct control *control, enum stage_kind kind, uin
     return NULL;
 }
 
+/* A predecessor may have died with its hands in a ring, which the primary must mend first. */
+static int take_slot(struct stage *stage, struct error *err)
+{
+    struct slot *slot = stage->slot;
+    uint32_t lives = slot->lives;
+
+    slot->outlived = lives;
+    for (uint32_t mended; (mended = slot->mended) != lives;) {
+        futex_wait(&slot->mended, mended, PRIMARY_CHECK_NS);
+        if (!beat(stage, monotonic_ns()) || order_phase(stage->control->order) == PHASE_QUIT)
+            return error_set(err, -EPIPE, "the primary is gone");
+    }
+    if (lives)
+        slot->state = STATE_GONE;
+    slot->pid = getpid();
+    slot->finished = slot->granted;
+    slot->lives = lives + 1;
+    return 0;
+}
+
 int stage_run(const struct stage_ops *ops, const struct runtime *runtime, struct control *control,
               uint32_t lane, struct error *err)
 {
@@ -203,17 +225,19 @@ int stage_run(const struct stage_ops *ops, const struct runtime *runtime, struct
         return error_set(err, -ENOENT, "pipeline %s has no place for %s on lane %u", runtime->name,
                          ops->name, lane);
     stage.recorder.stage = &stage;
-    slot->pid = getpid();
-    slot->acknowledged = control->order; /* a newcomer joins at the next order */
-    slot->finished = slot->granted;
     prctl(PR_SET_TIMERSLACK, 1UL);
-    int rc = eal_pin(control, slot->core, err);
+    int rc = take_slot(&stage, err);
+    uint32_t order = control->order; /* a logger's attach carries it out; others join at the next */
 
+    if (rc)
+        return rc;
+    rc = eal_pin(control, slot->core, err);
     if (!rc)
         rc = ops->attach(&stage, err);
     if (!rc) {
         slot->heartbeat_ns = monotonic_ns();
         slot->state = STATE_READY;
+        futex_set(&slot->acknowledged, order);
         rc = serve(ops, &stage, err);
     }
     ops->detach(&stage);

@@ -19,6 +19,7 @@ struct stage {
     struct recorder recorder;
     const struct runtime *runtime;
     _Atomic uint64_t checked_ns; /* when the primary was last seen alive */
+    bool in_trial;               /* it has been there since a PHASE_LOAD */
     bool lapsed;                 /* the lease, in this trial */
     _Atomic uint64_t napped_ns;  /* the sleep that it asked for since its last heartbeat */
     uint64_t sampled_cpu_ns, sampled_ns;

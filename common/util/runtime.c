@@ -7,8 +7,10 @@
 #include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define PREFIX "anytest-"
@@ -86,6 +88,49 @@ bool runtime_is_locked(const struct runtime *runtime, const char *stage)
 
     close(fd);
     return locked;
+}
+
+int runtime_check_running(const struct runtime *runtime, struct error *err)
+{
+    char parent[PATH_ROOM];
+    const char *joint = "; these are: ";
+    struct runtime other;
+    struct error ignored;
+
+    if (runtime_is_locked(runtime, "primary"))
+        return 0;
+    error_format(err, "no pipeline named %s is running", runtime->name);
+    snprintf(parent, sizeof(parent), "%s/dpdk", base_dir());
+    DIR *dir = opendir(parent);
+
+    for (struct dirent *entry; dir && (entry = readdir(dir));) {
+        if (strncmp(entry->d_name, PREFIX, strlen(PREFIX)) != 0 ||
+            runtime_locate(entry->d_name + strlen(PREFIX), &other, &ignored) ||
+            !runtime_is_locked(&other, "primary"))
+            continue;
+        error_format(err, "%s%s%s", err->text, joint, other.name);
+        joint = ", ";
+    }
+    if (dir)
+        closedir(dir);
+    return -ENOENT;
+}
+
+int runtime_connect(const struct runtime *runtime, struct error *err)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    int fd = runtime_check_running(runtime, err);
+
+    if (fd)
+        return fd;
+    memcpy(address.sun_path, runtime->socket, sizeof(address.sun_path));
+    fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && !connect(fd, (struct sockaddr *)&address, sizeof(address)))
+        return fd;
+    error_format(err, "cannot reach the primary at %s: %s", address.sun_path, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -ECONNREFUSED;
 }
 
 /* DPDK names them PREFIXmap_N. */

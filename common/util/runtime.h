@@ -32,6 +32,12 @@ int runtime_lock(const struct runtime *runtime, const char *stage);
 /* Whether that stage, or "primary", lives. */
 bool runtime_is_locked(const struct runtime *runtime, const char *stage);
 
+/* Fails unless that pipeline's primary lives, and then names those that do. */
+int runtime_check_running(const struct runtime *runtime, struct error *err);
+
+/* Returns a descriptor that is connected to the primary's socket. */
+int runtime_connect(const struct runtime *runtime, struct error *err);
+
 /* Removes the folder and the hugepage files, unless a primary holds them. */
 void runtime_remove(const struct runtime *runtime);
 

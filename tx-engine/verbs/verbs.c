@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/shm/allowance.h"
 #include "tx-engine/verbs/driver.h"
 #include "tx-engine/verbs/step_log.h"
 #include "tx-engine/verbs/workload.h"
@@ -27,6 +28,7 @@ struct verbs {
     bool loaded;  /* QPs may exist */
     bool running; /* between PHASE_RUN and PHASE_DRAIN */
     uint64_t start_ns;
+    uint64_t queue_bytes; /* what the send queues hold: a NIC may have yet to send that much */
     struct workload workload;
     struct step_log log;
     struct receive_queue receives[SCENARIO_QPS_MAX];
@@ -157,6 +159,9 @@ static int post_message(struct verbs *verbs, const struct workload_post *post, s
     if (status < 0)
         return status;
     record.aux = end_group(verbs->plan, end)->conf.message_bytes;
+    allowance_spend(verbs->stage->control, allowance_of_nic(record.port),
+                    verbs->workload.groups[verbs->plan->flows[post->flow].group].message_wire_bytes,
+                    time_ns);
     step_log_post(&verbs->log, &record);
     slot_count(verbs->stage->slot, COUNTER_VERBS_POSTS, 1);
     return 0;
@@ -165,14 +170,14 @@ static int post_message(struct verbs *verbs, const struct workload_post *post, s
 static int post_due(struct verbs *verbs, struct window window, struct error *err)
 {
     struct stage *stage = verbs->stage;
-    uint64_t stop_ns = atomic_load(&stage->control->trial.stop_ns);
+    uint64_t stop_ns = allowance_stop_ns(stage->control);
     uint64_t from_ns = max_u64(window.now_ns, verbs->start_ns);
     uint64_t until_ns = min_u64(window.until_ns, stop_ns);
     struct workload_post post;
     uint64_t wake_ns;
     int count = 0;
 
-    if (from_ns >= stop_ns || !stage_may_send(stage, window.now_ns))
+    if (from_ns >= stop_ns)
         return 0;
     while (from_ns < until_ns && (stage->control->virtual_time || count < WALL_CLOCK_POSTS)) {
         int status;
@@ -181,6 +186,9 @@ static int post_due(struct verbs *verbs, struct window window, struct error *err
             stage->wake_ns = window.now_ns;
             return count;
         }
+        if (allowance_is_spent(stage, allowance_of_nic(0), stage->control->nic_count,
+                               verbs->queue_bytes, window))
+            return count;
         if (!workload_take(&verbs->workload, from_ns - verbs->start_ns, until_ns - verbs->start_ns,
                            &post))
             break;
@@ -192,23 +200,6 @@ static int post_due(struct verbs *verbs, struct window window, struct error *err
     wake_ns = time_add(workload_wake_ns(&verbs->workload), verbs->start_ns);
     stage->wake_ns = wake_ns < stop_ns ? wake_ns : TIME_NEVER;
     return count;
-}
-
-static int verbs_poll(struct stage *stage, struct window window, struct error *err)
-{
-    struct verbs *verbs = stage->self;
-    int reaped, posted;
-
-    if (!verbs->running)
-        return 0;
-    do {
-        reaped = reap_burst(verbs, err);
-    } while (reaped > 0 && stage->control->virtual_time);
-    if (reaped < 0)
-        return reaped;
-    step_log_release(&verbs->log, window.now_ns);
-    posted = post_due(verbs, window, err);
-    return posted < 0 ? posted : posted + reaped;
 }
 
 static int end_trial(struct verbs *verbs, struct error *err)
@@ -225,6 +216,25 @@ static int end_trial(struct verbs *verbs, struct error *err)
     verbs->ops->destroy_all(verbs->driver);
     verbs->loaded = false;
     return 0;
+}
+
+static int verbs_poll(struct stage *stage, struct window window, struct error *err)
+{
+    struct verbs *verbs = stage->self;
+    int reaped, posted;
+
+    if (!verbs->running)
+        return 0;
+    if (!stage_may_send(stage, window.now_ns))
+        return end_trial(verbs, err); /* a NIC goes on with what was posted until its QP is gone */
+    do {
+        reaped = reap_burst(verbs, err);
+    } while (reaped > 0 && stage->control->virtual_time);
+    if (reaped < 0)
+        return reaped;
+    step_log_release(&verbs->log, window.now_ns);
+    posted = post_due(verbs, window, err);
+    return posted < 0 ? posted : posted + reaped;
 }
 
 static int create_end(struct verbs *verbs, uint32_t end, struct error *err)
@@ -283,6 +293,13 @@ static int load_trial(struct verbs *verbs, struct error *err)
         return status;
     memset(verbs->receives, 0, verbs->plan->flow_count * sizeof(verbs->receives[0]));
     workload_start(&verbs->workload, verbs->plan, verbs->stage->control->host);
+    verbs->queue_bytes = 0;
+    for (uint32_t i = 0; i < verbs->plan->group_count; i++) {
+        const struct workload_group *group = &verbs->workload.groups[i];
+
+        verbs->queue_bytes +=
+            group->message_wire_bytes * group->live_qps * verbs->plan->groups[i].conf.depth;
+    }
     verbs->loaded = true;
     return for_our_ends(verbs, create_end, err);
 }

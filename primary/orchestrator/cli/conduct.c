@@ -5,9 +5,38 @@
 
 #include "primary/orchestrator/cli/dry_run.h"
 #include "primary/orchestrator/experiment/analysis.h"
+#include "primary/orchestrator/host/borrowing.h"
+#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define DEFAULT_TESTBED "model"
+
+static int load_attached(const struct options *options, struct config_request request,
+                         struct config *config, struct error *err)
+{
+    struct runtime runtime;
+    json_t *description;
+
+    if (!options->name || options->testbed)
+        return error_set(err, -EINVAL,
+                         "--attach needs the --name of a running primary, and no --testbed: it "
+                         "uses that primary's");
+    int rc = runtime_locate(options->name, &runtime, err);
+
+    if (rc || (rc = borrowing_describe(&runtime, &description, err)))
+        return rc;
+    request.testbed = (struct config_source){ .text = message_text(description, "testbed") };
+    rc = config_load(&request, config, err);
+    json_decref(description);
+    if (rc ||
+        (config->testbed.host_count == 1 && config->testbed.hosts->launcher == LAUNCHER_LOCAL))
+        return rc;
+    config_free(config);
+    return error_set(err, -ENOTSUP,
+                     "--attach needs a testbed of one local host; for that of %s, leave out "
+                     "--attach and let anytest start the hosts",
+                     options->name);
+}
 
 int conduct_load(const struct options *options, const char *scenario, const json_t *sets,
                  const char *const *known_measures, struct config *config, struct error *err)
@@ -29,7 +58,8 @@ int conduct_load(const struct options *options, const char *scenario, const json
         .set_count = count,
         .known_measures = known_measures,
     };
-    int rc = config_load(&request, config, err);
+    int rc = options->attach ? load_attached(options, request, config, err)
+                             : config_load(&request, config, err);
 
     free(all);
     return rc;
@@ -83,6 +113,7 @@ int conduct(const struct programme *programme, const struct options *options,
         .title = programme->title,
         .folder = options->folder,
         .name = options->name,
+        .attach = options->attach,
     };
     struct experiment experiment;
 

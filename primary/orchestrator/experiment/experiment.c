@@ -11,7 +11,7 @@
 int experiment_open(struct experiment *experiment, const struct experiment_spec *spec,
                     const struct config *config, struct error *err)
 {
-    *experiment = (struct experiment){ 0 };
+    *experiment = (struct experiment){ .fleet.attach = spec->attach };
     experiment->name_fd = claim_name(spec->name, experiment->name, err);
     if (experiment->name_fd < 0)
         return experiment->name_fd;

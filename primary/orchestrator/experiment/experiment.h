@@ -15,12 +15,14 @@ struct experiment_spec {
     const char *title;   /* a scenario's or suite's name */
     const char *folder;  /* NULL: runs/DATE-TITLE */
     const char *name;    /* NULL: a fresh one */
+    bool attach;         /* to the pipeline of that name, which was started by hand */
 };
 
 struct experiment {
     char name[RUNTIME_NAME_MAX];
     char folder[PATH_MAX]; /* absolute */
     int name_fd;
+    bool told_of_pwrite;
     struct journal journal;
     struct fleet fleet;
 };
@@ -35,7 +37,8 @@ int experiment_start(struct experiment *experiment, const struct config *config,
 /*
  * Runs the next trial and adds it to the trace. The testbed's hosts and `tester.` keys must be
  * those that it started with. A first request to stop ends the stimulus early; the trial is still
- * completed, and the result is -EINTR.
+ * completed, and the result is -EINTR. A trial that a restart disturbs is run again under the
+ * same number.
  */
 int experiment_trial(struct experiment *experiment, const struct config *config, const char *label,
                      struct error *err);

@@ -7,6 +7,7 @@ struct fleet {
     struct remote *hosts;
     size_t count;
     struct scratch lab;
+    bool attach;        /* to a pipeline that is running already */
     int signals_heeded; /* one more request to stop than this ends any wait, with -EINTR */
 };
 

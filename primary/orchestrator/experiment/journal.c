@@ -158,6 +158,22 @@ static json_t *describe_trial(const struct journal *journal, const struct config
     return info;
 }
 
+/* A trial that is run again takes the place and number of its disturbed attempt, and lists it. */
+static void void_last_trial(struct trace_meta *meta, json_t *successor)
+{
+    struct trace_trial *last = &meta->trials[--meta->trial_count];
+    json_t *voided = json_array();
+
+    json_array_extend(voided, json_object_get(last->info, "voided"));
+    json_array_append_new(voided,
+                          json_pack("{sOsO}", "disturbed", json_object_get(last->info, "disturbed"),
+                                    "hosts", json_object_get(last->info, "hosts")));
+    json_object_set_new(successor, "voided", voided);
+    json_object_set_new(successor, "index", json_integer((json_int_t)meta->trial_count));
+    json_decref(last->info);
+    free(last->flows);
+}
+
 int journal_add_trial(struct journal *journal, const struct config *config, const char *label,
                       const struct plan *plan, const json_t *ends, struct error *err)
 {
@@ -178,6 +194,8 @@ int journal_add_trial(struct journal *journal, const struct config *config, cons
     }
     json_object_set(trial.info, "tags", journal->tags);
     meta->trials = trials;
+    if (plan->trial < meta->trial_count)
+        void_last_trial(meta, trial.info);
     trials[meta->trial_count++] = trial;
     return 0;
 }
@@ -191,6 +209,11 @@ void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
     json_object_set_new(entry, "clock_error_ns", json_integer((json_int_t)clock_error_ns));
 }
 
+void journal_set_disturbed(struct journal *journal, json_t *stages)
+{
+    json_object_set(journal->meta.trials[journal->meta.trial_count - 1].info, "disturbed", stages);
+}
+
 void journal_complete_trial(struct journal *journal, const struct fleet *fleet)
 {
     struct trace_meta *meta = &journal->meta;
@@ -199,6 +222,7 @@ void journal_complete_trial(struct journal *journal, const struct fleet *fleet)
         json_t *drained = fleet->hosts[i].answer;
 
         json_object_del(drained, "ok");
+        json_object_del(drained, "disturbed");
         json_object_del(drained, "clock_error_ns"); /* only we can know it */
         json_object_update(json_array_get(trial_hosts(journal), i), drained);
     }

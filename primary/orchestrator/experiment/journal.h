@@ -31,6 +31,9 @@ void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
                        uint64_t clock_error_ns);
 void journal_complete_trial(struct journal *journal, const struct fleet *fleet);
 
+/* Marks the latest trial as void, with the names of the stages that disturbed it. */
+void journal_set_disturbed(struct journal *journal, json_t *stages);
+
 /* Adds text to one of the run object's lists: "roles" that were fingerprinted, trials "skipped". */
 void journal_list(struct journal *journal, const char *list, const char *text);
 

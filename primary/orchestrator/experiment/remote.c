@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/message.h"
 
@@ -98,6 +99,17 @@ int remote_renew_lease(struct remote *remote, struct error *err)
     return remote->unanswered ? 0 : send_request(remote, message_new("status"), err);
 }
 
+static void pass_on_notices(const struct remote *remote, json_t *answer)
+{
+    json_t *notice;
+    size_t i;
+
+    json_array_foreach (json_object_get(answer, "notices"), i, notice)
+        if (json_is_string(notice))
+            progress_notice("host %s: %s", remote->name, json_string_value(notice));
+    json_object_del(answer, "notices");
+}
+
 int remote_collect(struct remote *remote, struct error *err)
 {
     json_t *answer;
@@ -110,6 +122,7 @@ int remote_collect(struct remote *remote, struct error *err)
             return -EREMOTEIO;
         }
         remote->started = true;
+        pass_on_notices(remote, answer);
         if (remote->unanswered && !--remote->unanswered && remote->wanted) {
             remote->answered_ns = monotonic_ns();
             remote->answer = answer;

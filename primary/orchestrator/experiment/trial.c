@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/util/roster.h"
 #include "primary/orchestrator/experiment/clock.h"
 #include "primary/orchestrator/experiment/experiment.h"
 #include "primary/orchestrator/experiment/progress.h"
@@ -22,7 +23,9 @@ struct trial {
     const char *label;
     struct plan *plan;
     bool virtual_time;
-    uint64_t start_ns; /* on the first host's clock */
+    bool began;             /* this attempt was ordered to run */
+    struct error disturbed; /* the stages that made it void, or "" */
+    uint64_t start_ns;      /* on the first host's clock */
 };
 
 static json_t *load_request(const struct trial *trial)
@@ -37,12 +40,22 @@ static json_t *load_request(const struct trial *trial)
     return request;
 }
 
+/* By the hosts' latest answers. Once a host has said so, it does until the trial is drained. */
+static bool is_disturbed(const struct fleet *fleet)
+{
+    for (size_t i = 0; i < fleet->count; i++) {
+        if (json_object_get(fleet->hosts[i].answer, "disturbed"))
+            return true;
+    }
+    return false;
+}
+
 static int connect_ends(struct trial *trial, json_t *ends, struct error *err)
 {
     struct fleet *fleet = trial->fleet;
     int rc = fleet_ask(fleet, load_request(trial), err);
 
-    if (rc)
+    if (rc || is_disturbed(fleet))
         return rc;
     for (size_t i = 0; i < fleet->count; i++)
         json_array_extend(ends, json_object_get(fleet->hosts[i].answer, "ends"));
@@ -130,15 +143,16 @@ static int start(struct trial *trial, struct error *err)
     json_t *ends = json_array();
     int rc = connect_ends(trial, ends, err);
 
-    if (!rc && !trial->virtual_time)
+    if (!rc && !trial->virtual_time && !is_disturbed(trial->fleet))
         rc = sample_clocks(trial->fleet, clocks, err);
-    if (!rc)
+    if (!rc && !is_disturbed(trial->fleet))
         rc = fleet_ask(trial->fleet, message_new("arm"), err);
     if (!rc)
         rc = journal_add_trial(trial->journal, trial->config, trial->label, trial->plan, ends, err);
     json_decref(ends);
-    if (rc)
+    if (rc || is_disturbed(trial->fleet))
         return rc;
+    trial->began = true;
     trial->fleet->signals_heeded = 1; /* from here on there is something worth keeping */
     return trial->virtual_time ? start_virtual(trial, err) : start_together(trial, clocks, err);
 }
@@ -179,8 +193,9 @@ static int await_done(struct trial *trial, struct error *err)
             return error_set(err, -ETIMEDOUT, "host %s: the trial has made no progress for %d s",
                              running->name, STUCK_S);
         }
-        if (signals_count() && !stopped) {
-            progress_notice("stopping, and keeping the trace; a second Ctrl-C hurries");
+        if ((signals_count() || is_disturbed(trial->fleet)) && !stopped) {
+            if (signals_count())
+                progress_notice("stopping, and keeping the trace; a second Ctrl-C hurries");
             stopped = true;
             rc = fleet_ask(trial->fleet, message_new("stop"), err);
             if (rc)
@@ -193,18 +208,78 @@ static int await_done(struct trial *trial, struct error *err)
     return rc;
 }
 
+/* From the answers to `drain`. */
+static void note_disturbance(struct trial *trial)
+{
+    const struct fleet *fleet = trial->fleet;
+    struct error *names = &trial->disturbed;
+    json_t *stages = json_array(), *stage;
+    size_t i;
+
+    for (size_t h = 0; h < fleet->count; h++) {
+        json_array_foreach (json_object_get(fleet->hosts[h].answer, "disturbed"), i, stage) {
+            json_t *name = json_sprintf("%s-%s", fleet->hosts[h].name, json_string_value(stage));
+
+            error_format(names, "%s%s%s", names->text, names->text[0] ? ", " : "",
+                         json_string_value(name));
+            json_array_append_new(stages, name);
+        }
+    }
+    if (json_array_size(stages))
+        journal_set_disturbed(trial->journal, stages);
+    json_decref(stages);
+}
+
 static int run_trial(struct trial *trial, struct error *err)
 {
     progress_show(-1, "%s: connecting %u QP%s", trial->label, trial->plan->flow_count,
                   trial->plan->flow_count == 1 ? "" : "s");
+    trial->began = false;
+    trial->disturbed.text[0] = '\0';
     int rc = start(trial, err);
 
-    if (rc || (rc = await_done(trial, err)) ||
+    if (rc || (trial->began && (rc = await_done(trial, err))) ||
         (rc = fleet_ask(trial->fleet, message_new("drain"), err)))
         return rc;
+    note_disturbance(trial);
     journal_complete_trial(trial->journal, trial->fleet);
     rc = journal_write(trial->journal, err);
     return !rc && signals_count() ? error_set(err, -EINTR, "interrupted") : rc;
+}
+
+static int run_until_undisturbed(struct trial *trial, struct error *err)
+{
+    uint32_t reruns = trial->config->testbed.tester.reruns;
+    int rc;
+
+    for (uint32_t rerun = 0; !(rc = run_trial(trial, err)) && trial->disturbed.text[0]; rerun++) {
+        if (rerun == reruns)
+            return error_set(err, -ECHILD,
+                             "the end of %s disturbed the trial, which has had the %u reruns that "
+                             "tester.reruns allows (invariant no_restart)",
+                             trial->disturbed.text, reruns);
+        progress_notice("the end of %s disturbed the trial; it is void, and will be run again",
+                        trial->disturbed.text);
+        trial->fleet->signals_heeded = 0;
+    }
+    return rc;
+}
+
+static void tell_of_pwrite(struct experiment *experiment)
+{
+    for (size_t h = 0; h < experiment->fleet.count; h++) {
+        const struct remote *host = &experiment->fleet.hosts[h];
+        const json_t *logger = roster_find(json_object_get(host->answer, "stages"), "logger");
+        const json_t *counters = json_object_get(logger, "counters");
+
+        if (!message_number(counters, "logger_pwrites") ||
+            message_number(counters, "logger_uring_writes"))
+            continue;
+        progress_notice("host %s: the kernel or the file system refuses io_uring, so the logger "
+                        "uses pwrite, which is slower; tester.io_uring = false says so beforehand",
+                        host->name);
+        experiment->told_of_pwrite = true;
+    }
 }
 
 int experiment_trial(struct experiment *experiment, const struct config *config, const char *label,
@@ -226,7 +301,9 @@ int experiment_trial(struct experiment *experiment, const struct config *config,
                           (uint32_t)experiment_trial_count(experiment), trial.plan, err);
 
     if (!rc)
-        rc = run_trial(&trial, err);
+        rc = run_until_undisturbed(&trial, err);
+    if (!rc && config->testbed.tester.io_uring && !experiment->told_of_pwrite)
+        tell_of_pwrite(experiment);
     experiment->fleet.signals_heeded = 0;
     free(trial.plan);
     return rc;

@@ -9,42 +9,48 @@
 #include <unistd.h>
 
 #include "common/util/paths.h"
+#include "common/util/roster.h"
 #include "primary/orchestrator/system/files.h"
+#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define QUIT_NS (15 * NS_PER_S) /* the logger may have full rings and a slow disk */
 #define ORPHAN_NS (2 * NS_PER_S)
-#define DYING_NS NS_PER_S           /* from a closed socket to a process that can be reaped */
-#define SETTLE_NS (100 * NS_PER_MS) /* one death brings on others, which may be seen first */
 #define TICK_NS (10 * NS_PER_MS)
 
 /* argv[0] is a program's name. Its standard output goes to its log unless out_fd takes it. */
-static int spawn(struct pipeline *pipeline, const struct pipeline_spec *spec, const char *name,
-                 const char **argv, int in_fd, int out_fd, struct error *err)
+static int spawn(struct child *child, const char **argv, int in_fd, int out_fd, bool detached,
+                 struct error *err)
 {
     char path[PATH_MAX];
-    int rc = paths_program(argv[0], path, err);
+    struct process_spec process = {
+        .argv = argv,
+        .fds = { in_fd, out_fd < 0 ? child->log_fd : out_fd, child->log_fd },
+        .own_session = detached,
+        .dies_with_us = !detached,
+    };
+    const char *program = argv[0];
+    int rc = paths_program(program, path, err);
 
     if (rc)
         return rc;
-    int log_fd = log_open(spec->folder, spec->host->name, name, err);
-
-    if (log_fd < 0)
-        return log_fd;
-    struct child *child = &pipeline->children[pipeline->child_count++];
-    struct process_spec process = {
-        .argv = argv,
-        .fds = { in_fd, out_fd < 0 ? log_fd : out_fd, log_fd },
-        .dies_with_us = true,
-    };
-    const char *program = argv[0];
-
-    *child = (struct child){ .log_fd = log_fd };
-    snprintf(child->name, sizeof(child->name), "%s", name);
     argv[0] = path;
     rc = process_spawn(&process, &child->process, err);
     argv[0] = program;
     return rc;
+}
+
+static int add_child(struct pipeline *pipeline, const struct pipeline_spec *spec, const char *name,
+                     struct child **child, struct error *err)
+{
+    int log_fd = log_open(spec->folder, spec->host->name, name, err);
+
+    if (log_fd < 0)
+        return log_fd;
+    *child = &pipeline->children[pipeline->child_count++];
+    **child = (struct child){ .log_fd = log_fd };
+    snprintf((*child)->name, sizeof((*child)->name), "%s", name);
+    return 0;
 }
 
 /* A descriptor from which `text` can be read. Unlike a pipe it holds any amount. */
@@ -69,6 +75,10 @@ int children_spawn_primary(struct pipeline *pipeline, const struct pipeline_spec
                            "--host", spec->host->name, "--streams", streams,     NULL };
     int output[2];
     int rc = path_format(streams, err, "%s/streams", spec->folder);
+    struct child *child = NULL;
+
+    if (!rc)
+        rc = add_child(pipeline, spec, program + strlen("anytest-"), &child, err);
     int in_fd = rc ? rc : open_text(spec->testbed_text, err);
 
     if (in_fd < 0)
@@ -77,26 +87,27 @@ int children_spawn_primary(struct pipeline *pipeline, const struct pipeline_spec
         rc = error_set(err, -EMFILE, "cannot start %s: %s", program, strerror(errno));
     } else {
         pipeline->output_fd = output[0];
-        rc = spawn(pipeline, spec, program + strlen("anytest-"), argv, in_fd, output[1], err);
+        rc = spawn(child, argv, in_fd, output[1], false, err);
         close(output[1]);
     }
     close(in_fd);
     return rc;
 }
 
-/* `lane` is NULL for a stage that serves the whole host. */
-static int spawn_stage(struct pipeline *pipeline, const struct pipeline_spec *spec,
-                       const char *kind, const char *lane, struct error *err)
+int children_spawn(const struct runtime *runtime, struct child *child, bool detached,
+                   struct error *err)
 {
-    char program[32], name[16];
-    const char *argv[] = { program, "--name", spec->name, lane ? "--lane" : NULL, lane, NULL };
+    size_t letters = strcspn(child->name, "0123456789");
+    const char *lane = child->name + letters;
+    char program[32];
+    const char *argv[] = { program, "--name", runtime->name, *lane ? "--lane" : NULL, lane, NULL };
     int in_fd = open_text("", err);
 
     if (in_fd < 0)
         return in_fd;
-    snprintf(program, sizeof(program), "anytest-%s", kind);
-    snprintf(name, sizeof(name), "%s%s", kind, lane ? lane : "");
-    int rc = spawn(pipeline, spec, name, argv, in_fd, -1, err);
+    snprintf(program, sizeof(program), "anytest-%.*s", (int)letters, child->name);
+    child->served = child->hung = false;
+    int rc = spawn(child, argv, in_fd, -1, detached, err);
 
     close(in_fd);
     return rc;
@@ -105,19 +116,20 @@ static int spawn_stage(struct pipeline *pipeline, const struct pipeline_spec *sp
 int children_spawn_stages(struct pipeline *pipeline, const struct pipeline_spec *spec,
                           struct error *err)
 {
-    uint32_t lanes = spec->host->port_count ? spec->testbed->tester.lanes : 0;
-    int rc = spawn_stage(pipeline, spec, "logger", NULL, err);
+    json_t *stages = roster_read(&pipeline->runtime);
+    int rc = stages ? 0
+                    : error_set(err, -EIO, "the primary left no list of its stages in %s",
+                                pipeline->runtime.dir);
 
-    if (!rc && spec->host->nic_count)
-        rc = spawn_stage(pipeline, spec, "verbs", NULL, err);
-    for (uint32_t i = 0; !rc && i < lanes; i++) {
-        char lane[12];
+    for (size_t i = 1; !rc && i < min_u64(json_array_size(stages), PIPELINE_CHILDREN_MAX); i++) {
+        struct child *child = NULL;
 
-        snprintf(lane, sizeof(lane), "%u", i);
-        rc = spawn_stage(pipeline, spec, "tx", lane, err);
+        rc =
+            add_child(pipeline, spec, message_text(json_array_get(stages, i), "name"), &child, err);
         if (!rc)
-            rc = spawn_stage(pipeline, spec, "rx", lane, err);
+            rc = children_spawn(&pipeline->runtime, child, false, err);
     }
+    json_decref(stages);
     return rc;
 }
 
@@ -128,11 +140,6 @@ static size_t count_ended(struct pipeline *pipeline)
     for (size_t i = 0; i < pipeline->child_count; i++)
         count += process_ended(&pipeline->children[i].process);
     return count;
-}
-
-bool children_any_ended(struct pipeline *pipeline)
-{
-    return count_ended(pipeline) > 0;
 }
 
 /* Waits until `count` have ended. A request to stop that comes meanwhile ends the wait. */
@@ -146,38 +153,24 @@ static void await_ended(struct pipeline *pipeline, size_t count, uint64_t timeou
         sleep_ns(TICK_NS);
 }
 
-/* The others leave in good order when one is killed, so a signal marks the cause. */
-static struct child *find_culprit(struct pipeline *pipeline)
-{
-    struct child *culprit = NULL;
-
-    for (size_t i = 0; i < pipeline->child_count; i++) {
-        struct child *child = &pipeline->children[i];
-
-        if (process_ended(&child->process) &&
-            (!culprit || (child->process.signal && !culprit->process.signal)))
-            culprit = child;
-    }
-    return culprit;
-}
-
-int children_blame(struct pipeline *pipeline, struct error *err)
+void children_describe_end(const struct child *child, bool solo, struct error *err)
 {
     char fate[PROCESS_FATE_MAX], tail[768];
+    const char *words = child->process.signal ? "" : "something else told it to stop";
 
-    await_ended(pipeline, 1, DYING_NS);
-    await_ended(pipeline, pipeline->child_count, SETTLE_NS);
-    struct child *culprit = find_culprit(pipeline);
+    if (child->process.status)
+        words = log_tail(child->log_fd, 1, tail, sizeof(tail));
+    error_format(err, "%s%s %s%s%s%s", solo ? "anytest-" : "the stage ", child->name,
+                 child->hung ? "hung, and " : "", process_fate(&child->process, fate),
+                 *words ? ": " : "", words);
+}
 
-    if (!culprit)
-        return -EIO;
-    const char *words = culprit->process.signal ? "" : "something else told it to stop";
-
-    if (culprit->process.status)
-        words = log_tail(culprit->log_fd, 1, tail, sizeof(tail));
-    return error_set(err, -ECHILD, "%s%s %s%s%s", pipeline->solo ? "anytest-" : "the stage ",
-                     culprit->name, process_fate(&culprit->process, fate), *words ? ": " : "",
-                     words);
+int children_blame(struct pipeline *pipeline, uint64_t patience_ns, struct error *err)
+{
+    if (!pipeline->child_count || !process_wait(&pipeline->children[0].process, patience_ns))
+        return 0;
+    children_describe_end(&pipeline->children[0], pipeline->solo, err);
+    return -ECHILD;
 }
 
 void children_end(struct pipeline *pipeline)

@@ -8,13 +8,16 @@ int children_spawn_primary(struct pipeline *pipeline, const struct pipeline_spec
 int children_spawn_stages(struct pipeline *pipeline, const struct pipeline_spec *spec,
                           struct error *err);
 
-bool children_any_ended(struct pipeline *pipeline);
+/* Starts the stage of the child's name. A detached one outlives us. */
+int children_spawn(const struct runtime *runtime, struct child *child, bool detached,
+                   struct error *err);
 
-/*
- * Something has gone wrong, as `err` says. If a process has ended, or does in a moment, this
- * names it in `err` instead. Returns a negative errno.
+/* "the stage tx0 was killed by SIGKILL", with its last words if it left any. */
+void children_describe_end(const struct child *child, bool solo, struct error *err);
+
+/* Fails, saying how, if the primary has ended or does within that time: its end brings on others.
  */
-int children_blame(struct pipeline *pipeline, struct error *err);
+int children_blame(struct pipeline *pipeline, uint64_t patience_ns, struct error *err);
 
 /* The primary has been told to quit. */
 void children_end(struct pipeline *pipeline);

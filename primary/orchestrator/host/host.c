@@ -7,7 +7,7 @@
 #include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
-#define IDLE_MS 100
+#define IDLE_MS 20
 
 struct host {
     struct jsonl orchestrator;
@@ -64,6 +64,7 @@ static int start_pipeline(struct host *host, const json_t *request, const struct
         .folder = message_text(request, "folder"),
         .testbed_text = message_text(request, "testbed"),
         .testbed = testbed,
+        .attach = message_flag(request, "attach"),
     };
 
     for (size_t i = 0; i < testbed->host_count; i++) {

@@ -4,16 +4,18 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
+#include "common/util/roster.h"
+#include "primary/orchestrator/host/borrowing.h"
 #include "primary/orchestrator/host/children.h"
+#include "primary/orchestrator/host/supervisor.h"
 #include "primary/orchestrator/system/message.h"
 
 #define START_S 120 /* the lab's guest is emulated, and may share its core */
+#define ATTACH_S 3  /* for stages that a script launched a moment ago */
 #define TICK_MS 20
-#define DYING_NS (200 * NS_PER_MS)
+#define DYING_NS NS_PER_S /* from a closed socket to a process that can be reaped */
 
 struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *context)
 {
@@ -21,6 +23,7 @@ struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *
         .keep_waiting = keep_waiting,
         .context = context,
         .output_fd = -1,
+        .supervisor_fd = -1,
         .control = jsonl_open(-1, -1),
     };
 }
@@ -44,11 +47,11 @@ int pipeline_check(struct pipeline *pipeline, struct error *err)
 {
     char line[256];
 
-    if (pipeline->control.in_fd >= 0) {
+    if (pipeline->control.in_fd >= 0 && pipeline->child_count) {
         while (take_output(pipeline, line, sizeof(line)))
             continue;
     }
-    return children_any_ended(pipeline) ? children_blame(pipeline, err) : 0;
+    return supervisor_tend(pipeline, err);
 }
 
 static int keep_waiting(struct pipeline *pipeline, struct error *err)
@@ -58,8 +61,8 @@ static int keep_waiting(struct pipeline *pipeline, struct error *err)
     return rc ? rc : pipeline_check(pipeline, err);
 }
 
-/* Fails if an answer shows a stage that has failed or gone. */
-static int check_stages(struct pipeline *pipeline, const json_t *answer, struct error *err)
+/* Fails if an answer shows a stage that has failed, or a thread that has gone. */
+static int check_stages(const struct pipeline *pipeline, const json_t *answer, struct error *err)
 {
     json_t *stage;
     size_t i;
@@ -70,35 +73,33 @@ static int check_stages(struct pipeline *pipeline, const json_t *answer, struct 
         if (message_is(stage, "state", "failed"))
             return error_set(err, -ECHILD, "the stage %s failed: %s", name,
                              message_text(stage, "error"));
-        if (message_is(stage, "state", "gone")) {
-            error_format(err, "the stage %s has gone", name);
-            return children_blame(pipeline, err);
-        }
+        if (pipeline->solo && message_is(stage, "state", "gone"))
+            return error_set(err, -ECHILD, "the stage %s has gone", name);
     }
     return 0;
 }
 
-int pipeline_ask(struct pipeline *pipeline, json_t *request, json_t **answer, struct error *err)
+static int ask_primary(struct pipeline *pipeline, json_t *request, json_t **answer,
+                       struct error *err)
 {
     int rc = jsonl_send(&pipeline->control, request, err);
 
     *answer = NULL;
+    pipeline->asking = true;
     while (!rc && (rc = jsonl_receive(&pipeline->control, TICK_MS, answer, err)) == -EAGAIN) {
         rc = keep_waiting(pipeline, err);
         if (rc)
             return rc;
     }
+    pipeline->asking = false;
     if (rc) {
         error_prefix(err, "the primary");
-        return children_blame(pipeline, err);
+        children_blame(pipeline, DYING_NS, err);
+        return -ECHILD;
     }
-    if (message_flag(*answer, "ok")) {
-        rc = check_stages(pipeline, *answer, err);
-    } else {
-        sleep_ns(DYING_NS); /* the cause may be a death, which tells more once it can be reaped */
-        rc = pipeline_check(pipeline, err);
-    }
+    rc = check_stages(pipeline, *answer, err);
     if (rc) {
+        children_blame(pipeline, DYING_NS / 10, err);
         json_decref(*answer);
         *answer = NULL;
     }
@@ -125,14 +126,11 @@ static int await_primary(struct pipeline *pipeline, struct error *err)
 
 static int connect_primary(struct pipeline *pipeline, struct error *err)
 {
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = runtime_connect(&pipeline->runtime, err);
 
-    memcpy(address.sun_path, pipeline->runtime.socket, sizeof(address.sun_path));
-    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address))) {
-        error_format(err, "cannot reach the primary at %s: %s", address.sun_path, strerror(errno));
-        close_fd(&fd);
-        return children_blame(pipeline, err);
+    if (fd < 0) {
+        children_blame(pipeline, DYING_NS, err);
+        return fd;
     }
     pipeline->control = jsonl_open(fd, fd);
     return 0;
@@ -160,7 +158,10 @@ static int start_processes(struct pipeline *pipeline, const struct pipeline_spec
         return -ENOSPC;
     int rc = start_primary(pipeline, spec, err);
 
-    return rc ? rc : children_spawn_stages(pipeline, spec, err);
+    if (rc)
+        return rc;
+    pipeline->supervisor_fd = runtime_lock(&pipeline->runtime, ROSTER_SUPERVISOR);
+    return children_spawn_stages(pipeline, spec, err);
 }
 
 static int start_in_mode(struct pipeline *pipeline, const struct pipeline_spec *spec,
@@ -198,25 +199,66 @@ static const char *first_unready(const json_t *status)
     return NULL;
 }
 
-static int await_stages(struct pipeline *pipeline, json_t **status, struct error *err)
+/* The supervisor bounds the wait for a stage that has been there before. */
+static int await_stages(struct pipeline *pipeline, uint64_t timeout_s, json_t **status,
+                        struct error *err)
 {
-    uint64_t deadline_ns = monotonic_ns() + START_S * NS_PER_S;
+    uint64_t begun_ns = monotonic_ns();
     int rc;
 
-    while (!(rc = pipeline_ask(pipeline, message_new("status"), status, err))) {
+    while (!(rc = ask_primary(pipeline, message_new("status"), status, err))) {
         const char *unready = first_unready(*status);
 
         if (!unready)
             return 0;
-        if (monotonic_ns() > deadline_ns)
-            rc = error_set(err, -ETIMEDOUT, "the stage %s was not ready after %d s", unready,
-                           START_S);
+        if ((monotonic_ns() - begun_ns) / NS_PER_S >= timeout_s)
+            rc = error_set(err, -ETIMEDOUT, "the stage %s was not ready after %u s", unready,
+                           (unsigned)timeout_s);
         json_decref(*status);
         *status = NULL;
-        if (rc || (rc = keep_waiting(pipeline, err)))
+        if (rc || (rc = keep_waiting(pipeline, err)) ||
+            (rc = supervisor_check_spent(pipeline, err)))
             break;
         sleep_ns(TICK_MS * NS_PER_MS / 2);
     }
+    return rc;
+}
+
+int pipeline_ask(struct pipeline *pipeline, json_t *request, json_t **answer, struct error *err)
+{
+    bool drains = message_is(request, "op", "drain");
+    json_t *status = NULL;
+    int rc =
+        message_is(request, "op", "load") ? await_stages(pipeline, TIME_NEVER, &status, err) : 0;
+
+    json_decref(status);
+    if (rc) {
+        json_decref(request);
+        return rc;
+    }
+    rc = ask_primary(pipeline, request, answer, err);
+    if (!rc && drains && pipeline->borrowing &&
+        (rc = borrowing_copy(pipeline->borrowing, *answer, err)))
+        json_decref(*answer);
+    if (rc)
+        return rc;
+    json_object_set_new(*answer, "notices", pipeline->notices);
+    pipeline->notices = NULL;
+    return 0;
+}
+
+static int attach(struct pipeline *pipeline, const struct pipeline_spec *spec, json_t **status,
+                  struct error *err)
+{
+    int rc = connect_primary(pipeline, err);
+
+    pipeline->solo = runtime_is_locked(&pipeline->runtime, "solo");
+    if (!rc && (rc = await_stages(pipeline, ATTACH_S, status, err)) == -ETIMEDOUT)
+        error_format(err, "%s; `anytest stage start --name %s` starts those that are missing",
+                     err->text, spec->name);
+    if (!rc &&
+        (rc = borrowing_open(&pipeline->runtime, spec->folder, *status, &pipeline->borrowing, err)))
+        json_decref(*status);
     return rc;
 }
 
@@ -227,9 +269,13 @@ int pipeline_start(struct pipeline *pipeline, const struct pipeline_spec *spec, 
 
     if (rc)
         return rc;
+    pipeline->tester = spec->testbed->tester;
+    pipeline->whole_ns = monotonic_ns();
+    if (spec->attach)
+        return attach(pipeline, spec, status, err);
     runtime_sweep();
     rc = start_in_mode(pipeline, spec, err);
-    return rc ? rc : await_stages(pipeline, status, err);
+    return rc ? rc : await_stages(pipeline, START_S, status, err);
 }
 
 void pipeline_stop(struct pipeline *pipeline)
@@ -237,13 +283,21 @@ void pipeline_stop(struct pipeline *pipeline)
     int fd = pipeline->control.in_fd;
     struct error ignored;
 
-    if (!pipeline->child_count)
+    borrowing_close(pipeline->borrowing);
+    json_decref(pipeline->notices);
+    pipeline->borrowing = NULL;
+    pipeline->notices = NULL;
+    if (!pipeline->child_count) {
+        jsonl_close(&pipeline->control);
+        close_fd(&fd);
         return;
-    if (fd < 0 || jsonl_send(&pipeline->control, message_new("quit"), &ignored))
+    }
+    if (fd < 0 || pipeline->asking || jsonl_send(&pipeline->control, message_new("quit"), &ignored))
         process_signal(&pipeline->children[0].process, SIGTERM);
     children_end(pipeline);
     jsonl_close(&pipeline->control);
     close_fd(&fd);
     close_fd(&pipeline->output_fd);
+    close_fd(&pipeline->supervisor_fd);
     runtime_remove(&pipeline->runtime);
 }

@@ -9,9 +9,15 @@
 #define PIPELINE_CHILDREN_MAX (3 + 2 * LANES_MAX)
 
 struct child {
-    char name[16]; /* "primary", "tx0" */
-    struct process process;
+    char name[16];          /* "primary", "tx0" */
+    struct process process; /* none while the stage waits for its restart */
     int log_fd;
+
+    uint32_t restarts;
+    bool served;         /* this process has been ready */
+    bool hung;           /* we killed it for that */
+    uint64_t since_ns;   /* when it was restarted, or last seen in service */
+    struct error demise; /* why it is not restarted any more, or "" */
 };
 
 /* The strings and the testbed must outlive pipeline_start(). */
@@ -19,6 +25,7 @@ struct pipeline_spec {
     const char *name, *folder, *testbed_text;
     const struct testbed *testbed;
     const struct host_conf *host;
+    bool attach; /* to a pipeline that was started by hand, which outlives us */
 };
 
 struct pipeline {
@@ -31,8 +38,15 @@ struct pipeline {
     size_t child_count;
     int output_fd; /* the primary's standard output */
     struct jsonl control;
+    bool asking; /* the primary owes an answer, so it may not be listening */
     bool solo;
     struct error notice; /* why it fell back to anytest-solo, or "" */
+
+    struct tester_conf tester;
+    int supervisor_fd; /* the lock that tells `anytest stage` of us */
+    uint64_t supervised_ns, whole_ns;
+    json_t *notices;             /* for the user, with the next answer */
+    struct borrowing *borrowing; /* NULL unless we attached */
 };
 
 struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *context);
@@ -44,7 +58,7 @@ int pipeline_start(struct pipeline *pipeline, const struct pipeline_spec *spec, 
 /* Releases the request. The answer may be a refusal; an error means that the pipeline is broken. */
 int pipeline_ask(struct pipeline *pipeline, json_t *request, json_t **answer, struct error *err);
 
-/* Fails, naming it, if a process has ended. */
+/* Restarts what has ended. Fails, naming it, if a process cannot be replaced. */
 int pipeline_check(struct pipeline *pipeline, struct error *err);
 
 /* Stops traffic, lets the logger flush, kills what lingers, and removes the runtime files. */

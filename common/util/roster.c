@@ -1,0 +1,81 @@
+#include "common/util/roster.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/trace/publish.h"
+
+#define PATH_ROOM (PATH_MAX + NAME_MAX)
+
+static const char *locate(const struct runtime *runtime, const char *name, const char *suffix,
+                          char path[PATH_ROOM])
+{
+    snprintf(path, PATH_ROOM, "%s/%s.%s", runtime->dir, name, suffix);
+    return path;
+}
+
+int roster_write(const struct runtime *runtime, json_t *stages, struct error *err)
+{
+    char path[PATH_ROOM];
+
+    locate(runtime, "stages", "json", path);
+    if (!stages) {
+        unlink(path);
+        return 0;
+    }
+    char *text = json_dumps(stages, JSON_COMPACT);
+    int rc = text ? publish_file(path, &(struct iovec){ text, strlen(text) }, 1, err)
+                  : error_set(err, -ENOMEM, "out of memory");
+
+    free(text);
+    json_decref(stages);
+    return rc;
+}
+
+json_t *roster_read(const struct runtime *runtime)
+{
+    char path[PATH_ROOM];
+
+    return json_load_file(locate(runtime, "stages", "json", path), 0, NULL);
+}
+
+json_t *roster_find(const json_t *stages, const char *stage)
+{
+    json_t *entry;
+    size_t i;
+
+    json_array_foreach (stages, i, entry) {
+        const char *name = json_string_value(json_object_get(entry, "name"));
+
+        if (name && !strcmp(name, stage))
+            return entry;
+    }
+    return NULL;
+}
+
+bool roster_in_service(const json_t *entry)
+{
+    const char *state = json_string_value(json_object_get(entry, "state"));
+
+    return state && (!strcmp(state, "ready") || !strcmp(state, "hung"));
+}
+
+int roster_hold(const struct runtime *runtime, const char *stage, bool held, struct error *err)
+{
+    char path[PATH_ROOM];
+
+    locate(runtime, stage, "held", path);
+    if (held ? publish_file(path, NULL, 0, err) : unlink(path) && errno != ENOENT)
+        return error_set(err, -EIO, "cannot change %s: %s", path, strerror(errno));
+    return 0;
+}
+
+bool roster_is_held(const struct runtime *runtime, const char *stage)
+{
+    char path[PATH_ROOM];
+
+    return !access(locate(runtime, stage, "held", path), F_OK);
+}

@@ -1,0 +1,190 @@
+/* anytest stage: lists, stops and starts the stages of a running pipeline. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "common/util/roster.h"
+#include "primary/orchestrator/cli/commands.h"
+#include "primary/orchestrator/cli/options.h"
+#include "primary/orchestrator/host/by_hand.h"
+#include "primary/orchestrator/system/message.h"
+
+static const struct verb {
+    const char *name;
+    bool stops, starts;
+} verbs[] = {
+    { "list", false, false },
+    { "stop", true, false },
+    { "start", false, true },
+    { "restart", true, true },
+};
+
+struct request {
+    const struct verb *verb;
+    const char *stage, *name; /* no stage: all */
+    bool json;
+};
+
+static int find_verb(const char *word, struct request *request, struct error *err)
+{
+    struct nearest nearest = { .wanted = word };
+
+    for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
+        if (!strcmp(word, verbs[i].name)) {
+            request->verb = &verbs[i];
+            return 0;
+        }
+        nearest_offer(&nearest, verbs[i].name);
+    }
+    nearest_offer(&nearest, "--name");
+    nearest_offer(&nearest, "--json");
+    options_explain_unknown(&nearest, "anytest stage", err);
+    return -EINVAL;
+}
+
+static int parse(int argc, char **argv, struct request *request, struct error *err)
+{
+    int rc = 0;
+
+    for (int i = 1; !rc && i < argc; i++) {
+        if (!strcmp(argv[i], "--name"))
+            request->name = argv[++i];
+        else if (!strncmp(argv[i], "--name=", strlen("--name=")))
+            request->name = argv[i] + strlen("--name=");
+        else if (!strcmp(argv[i], "--json"))
+            request->json = true;
+        else if (!request->verb || argv[i][0] == '-')
+            rc = find_verb(argv[i], request, err);
+        else if (request->stage)
+            rc = options_refuse_rest(argc, argv, i, err);
+        else
+            request->stage = argv[i];
+    }
+    if (!rc && (!request->verb || !request->name))
+        return error_set(err, -EINVAL,
+                         "usage: anytest stage list|stop|start|restart [STAGE] --name NAME");
+    return rc;
+}
+
+static bool is_chosen(const struct request *request, const json_t *entry)
+{
+    const char *name = message_text(entry, "name");
+
+    if (!request->stage)
+        return strcmp(name, "primary") != 0;
+    size_t length = strlen(request->stage);
+
+    return !strncmp(name, request->stage, length) && (!name[length] || !strcmp(name + length, "0"));
+}
+
+static int check_stage(const struct request *request, const json_t *stages, struct error *err)
+{
+    json_t *entry;
+    size_t i;
+
+    error_format(err, "pipeline %s has no stage \"%s\"; it has", request->name, request->stage);
+    json_array_foreach (stages, i, entry) {
+        if (is_chosen(request, entry)) {
+            err->text[0] = '\0';
+            return 0;
+        }
+        error_format(err, "%s%s %s", err->text, i ? "," : "", message_text(entry, "name"));
+    }
+    return -ENOENT;
+}
+
+static int check_action(const struct request *request, const struct runtime *runtime,
+                        struct error *err)
+{
+    bool primary = request->stage && !strcmp(request->stage, "primary");
+
+    if (!request->verb->stops && !request->verb->starts)
+        return 0;
+    if (primary && request->verb->starts)
+        return error_set(err, -EINVAL,
+                         "the primary holds the ports and rings, so a pipeline ends with it; "
+                         "scripts/launch-stage primary starts a new one");
+    if (primary && runtime_is_locked(runtime, ROSTER_SUPERVISOR))
+        return error_set(err, -EINVAL, "the primary of %s belongs to a run; end that with Ctrl-C",
+                         runtime->name);
+    if (!primary && runtime_is_locked(runtime, "solo"))
+        return error_set(err, -EINVAL,
+                         "%s runs under anytest-solo, whose stages are threads that start and stop "
+                         "together; scripts/setup hugepages allows separate processes",
+                         runtime->name);
+    return 0;
+}
+
+static void print_stage(const json_t *entry)
+{
+    char pid[24] = "-";
+
+    if (json_object_get(entry, "pid"))
+        snprintf(pid, sizeof(pid), "%" PRIu64, message_number(entry, "pid"));
+    printf("%-8s %-8s %8s %9" PRIu64 "\n", message_text(entry, "name"),
+           message_text(entry, "state"), pid, message_number(entry, "restarts"));
+}
+
+static void print_stages(const struct request *request, const struct runtime *runtime)
+{
+    json_t *stages = roster_read(runtime), *shown = json_array(), *entry;
+    size_t i;
+
+    json_array_foreach (stages, i, entry) {
+        if (!roster_in_service(entry))
+            json_object_del(entry, "pid");
+        if (!request->stage || is_chosen(request, entry))
+            json_array_append(shown, entry);
+    }
+    if (request->json) {
+        json_dumpf(shown, stdout, 0);
+        putchar('\n');
+    } else if (json_array_size(shown)) {
+        puts("STAGE    STATE         PID  RESTARTS");
+        json_array_foreach (shown, i, entry)
+            print_stage(entry);
+    }
+    json_decref(shown);
+    json_decref(stages);
+}
+
+/* The logger is the last to stop, so that it takes the others' last records. */
+static int act(const struct request *request, const struct runtime *runtime, const json_t *stages,
+               struct error *err)
+{
+    json_t *entry;
+    size_t i;
+    int rc = 0;
+
+    json_array_foreach (stages, i, entry)
+        if (!rc && request->verb->stops && is_chosen(request, entry))
+            rc = by_hand_stop(runtime, message_text(entry, "name"), err);
+    json_array_foreach (stages, i, entry)
+        if (!rc && request->verb->starts && is_chosen(request, entry))
+            rc = by_hand_start(runtime, message_text(entry, "name"), err);
+    return rc;
+}
+
+int command_stage(int argc, char **argv, struct error *err)
+{
+    struct request request = { 0 };
+    struct runtime runtime;
+    int status = EXIT_CLEAN;
+
+    if (parse(argc, argv, &request, err) || runtime_locate(request.name, &runtime, err) ||
+        runtime_check_running(&runtime, err))
+        return EXIT_USAGE;
+    json_t *stages = roster_read(&runtime);
+
+    if (!stages)
+        return error_set(err, EXIT_NO_VERDICT, "the primary of %s is starting or quitting",
+                         runtime.name);
+    if ((request.stage && check_stage(&request, stages, err)) ||
+        check_action(&request, &runtime, err))
+        status = EXIT_USAGE;
+    else if (act(&request, &runtime, stages, err))
+        status = EXIT_NO_VERDICT;
+    else
+        print_stages(&request, &runtime);
+    json_decref(stages);
+    return status;
+}
