@@ -29,6 +29,16 @@ double running_margin(const struct running *running)
            sqrt((double)running->count);
 }
 
+struct estimate estimate_share(double count, double total)
+{
+    const double z = 1.96;
+    double centre = (count + z * z / 2) / (total + z * z);
+    double margin = z * sqrt(count * (total - count) / total + z * z / 4) / (total + z * z);
+
+    return (struct estimate){ count / total, count > 0 ? centre - margin : 0,
+                              count < total ? centre + margin : 1 };
+}
+
 static int compare_doubles(const void *left, const void *right)
 {
     double a = *(const double *)left, b = *(const double *)right;

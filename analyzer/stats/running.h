@@ -39,4 +39,7 @@ double running_margin(const struct running *running);
 /* The two-sided 95% point of Student's t. */
 double student_t95(uint64_t degrees);
 
+/* The share of `total` that `count` is, with Wilson's interval. */
+struct estimate estimate_share(double count, double total);
+
 void sort_doubles(double *values, size_t count);

@@ -197,6 +197,8 @@ int check_testbed(const struct draft *draft, struct config *config, struct error
     };
     int rc = 0;
 
+    if (!draft_states(draft, "limits.fill_buffer"))
+        config->testbed.limits.fill_buffer = config->testbed.kind != TESTBED_HARDWARE;
     for (size_t i = 0; !rc && i < ARRAY_SIZE(rules); i++)
         rc = rules[i](draft, &config->testbed, err);
     return rc ? rc : check_devices(draft, config, err);

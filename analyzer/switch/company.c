@@ -1,0 +1,64 @@
+#include "analyzer/switch/company.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define COMPARED_MIN 2U
+#define SHARED_WITHIN 0.2 /* one queue delays packets alike, whoever sent them */
+#define APART_BEYOND 0.4
+
+static uint32_t count_packets(const struct passages *passages, struct companion *flows)
+{
+    uint32_t busiest = 0;
+
+    for (const struct passage *p = passages->sent; p < passages->sent + passages->sent_count; p++) {
+        struct companion *flow = &flows[p->flow];
+
+        flow->lost += p->fate == PASSAGE_LOST;
+        flow->marked += passage_marked(p);
+        flow->overtaken += p->overtaken;
+        if (++flow->sent > flows[busiest].sent)
+            busiest = p->flow;
+    }
+    return busiest;
+}
+
+static void compare(const struct passages *passages, const struct egress *egress, uint32_t busiest,
+                    struct companion *flows)
+{
+    const struct passage *latest = NULL;
+
+    for (const struct passage *p = passages->sent; p < passages->sent + passages->sent_count; p++) {
+        if (p->fate != PASSAGE_ARRIVED)
+            continue;
+        if (p->flow == busiest)
+            latest = p;
+        if (!latest || p->sent_ns < egress->from_ns || p->sent_ns > egress->until_ns ||
+            passage_dscp(p) != passage_dscp(latest))
+            continue;
+        flows[p->flow].compared++;
+        flows[p->flow].own_ns += (double)p->wait_ns;
+        flows[p->flow].main_ns += (double)latest->wait_ns;
+    }
+}
+
+struct companion *company_find(const struct passages *passages, const struct egress *egress,
+                               uint32_t *busiest)
+{
+    struct companion *flows = calloc(passages->flow_count + 1, sizeof(*flows));
+
+    if (!flows)
+        return NULL;
+    *busiest = count_packets(passages, flows);
+    if (egress->formed)
+        compare(passages, egress, *busiest, flows);
+    for (struct companion *flow = flows; flow < flows + passages->flow_count; flow++) {
+        double apart = fabs(flow->own_ns - flow->main_ns) / fmax(flow->own_ns, flow->main_ns);
+
+        if (flow->compared >= COMPARED_MIN && apart <= SHARED_WITHIN)
+            flow->company = COMPANY_SHARED;
+        else if (flow->compared >= COMPARED_MIN && apart >= APART_BEYOND)
+            flow->company = COMPANY_APART;
+    }
+    return flows;
+}

@@ -1,0 +1,112 @@
+"""The switch's scenarios and fingerprint, on the model."""
+import pytest
+
+from harness import Run, anytest, run, set_flags
+
+NOISE = {"model.noise": "200ns"}
+
+
+def fingerprint(folder, sets):
+    done = anytest("fingerprint", "--role", "cp", *set_flags(NOISE | sets), "-o", folder)
+    assert done.returncode in (0, 1), done.stdout + done.stderr
+    return Run(folder, done)
+
+
+def assert_near(ran, truths, tolerance):
+    assert {key: ran.value(key) for key in truths} == pytest.approx(truths, rel=tolerance)
+
+
+def test_the_marking_curve(tmp_path):
+    ran = run(tmp_path, "cp/marking-curve", NOISE)
+    assert_near(ran, {"cp.kmax": 1500e3, "cp.pmax": 0.2}, 0.05)
+    assert_near(ran, {"cp.kmin": 150e3}, 0.15)
+    assert "Marking against queue depth" in (tmp_path / "report.html").read_text()
+
+
+def test_nothing_is_fitted_without_a_queue(tmp_path):
+    ran = run(tmp_path, "cp/marking-curve", NOISE | {"phases.rate": "30%", "duration": "1ms"})
+    assert "no queue formed" in ran.result["verdict"]
+    assert not [key for key in ran.result["measured"] if key.startswith("cp.")]
+
+
+@pytest.mark.parametrize("point", ["enqueue", "dequeue"])
+def test_the_mark_point(tmp_path, point):
+    ran = run(tmp_path, "cp/mark-point", NOISE | {"model.cp.mark_point": point})
+    assert ran.value("cp.mark_point") == point
+    assert ran.value("marking.once_drained") == 0
+
+
+def test_the_buffer_and_each_codepoint(tmp_path):
+    ran = run(tmp_path, "cp/buffer-depth", NOISE | {"model.cp.buffer": "3.5MB"})
+    assert_near(ran, {"cp.buffer": 3.5e6}, 0.002)
+    table = next(table for table in ran.result["tables"] if "codepoint" in table["title"])
+    as_ce = {row[0]: row[2] for row in table["rows"]}
+    assert as_ce["not-ect"] == 0 and min(as_ce["ect0"], as_ce["ect1"], as_ce["ce"]) > 0
+
+
+def test_a_switch_that_drops_before_it_marks_is_a_finding(tmp_path):
+    ran = run(tmp_path, "cp/buffer-depth", {"model.cp.kmin": "5MB", "model.cp.kmax": "6MB"}, status=1)
+    assert "without marking first" in ran.result["verdict"]
+
+
+@pytest.mark.parametrize("scheduler, shares, jain", [("fifo", [1 / 3] * 3, 1),
+                                                     ("voq", [0.25, 0.25, 0.5], 8 / 9)])
+def test_shares_of_equal_senders(tmp_path, scheduler, shares, jain):
+    ran = run(tmp_path, "cp/sender-shares", NOISE | {"model.cp.scheduler": scheduler})
+    assert [ran.value(f"share.sender_{n}") for n in range(3)] == pytest.approx(shares, abs=0.015)
+    assert ran.value("share.jain_index") == pytest.approx(jain, abs=0.005)
+
+
+def test_shares_of_weighted_classes_and_the_delay_of_a_strict_one(tmp_path):
+    ran = run(tmp_path, "cp/class-shares", {"model.switch.weights": "[1, 1, 1, 3]"})
+    assert ran.value("share.dscp_26") / ran.value("share.dscp_10") == pytest.approx(3, rel=0.01)
+    assert ran.value("transit.dscp_48.delay_p99") < 200 < ran.value("transit.dscp_26.delay_p50")
+
+
+@pytest.mark.parametrize("scheduler, group_ports", [("fifo", 2), ("voq", 2), ("voq", 1)])
+def test_the_scheduler(tmp_path, scheduler, group_ports):
+    ran = run(tmp_path, "cp/scheduler", NOISE | {"model.cp.scheduler": scheduler,
+                                                 "model.switch.group_ports": group_ports})
+    assert ran.value("cp.scheduler") == scheduler
+    assert_near(ran, {"cp.rate": 100e9}, 0.002)
+
+
+def test_two_paths_are_not_taken_for_a_scheduler(tmp_path):
+    ran = run(tmp_path, "cp/scheduler", {"model.switch.paths": 2})
+    assert "several paths" in ran.result["undetermined"]["cp.scheduler"]["reason"]
+
+
+@pytest.mark.parametrize("paths", [1, 2])
+def test_source_ports_show_the_paths(tmp_path, paths):
+    ran = run(tmp_path, "cp/source-ports", NOISE | {"model.switch.paths": paths})
+    assert ran.value("paths.several") == (paths > 1)
+    assert ran.value("paths.share_on_one") == pytest.approx(1 / paths, abs=0.2)
+    assert ran.value("transit.dscp_26.reordered") == 0
+
+
+@pytest.mark.parametrize("rate, scheduler, point", [(100e9, "voq", "enqueue"),
+                                                    (31e9, "fifo", "dequeue")])
+def test_the_fingerprint(tmp_path, rate, scheduler, point):
+    truths = {"cp.rate": rate, "cp.buffer": 1.1e6, "cp.kmin": 90e3, "cp.kmax": 700e3}
+    choices = {"cp.pmax": 0.5, "cp.scheduler": scheduler, "cp.mark_point": point}
+    sets = {f"model.{key}": round(value) for key, value in truths.items()}
+    ran = fingerprint(tmp_path, sets | {f"model.{key}": value for key, value in choices.items()}
+                      | {"model.switch.group_ports": 1})
+    assert_near(ran, truths, 0.05)
+    assert_near(ran, choices, 0.1)
+
+
+def test_filling_the_buffer_can_be_forbidden(tmp_path):
+    forbidden = {"limits.fill_buffer": "false"}
+    refused = run(tmp_path / "run", "cp/buffer-depth", forbidden, status=2)
+    assert "limits.fill_buffer" in refused.done.stderr
+    ran = fingerprint(tmp_path / "fingerprint", forbidden | {"model.cp.buffer": "2.2MB"})
+    assert_near(ran, {"cp.kmin": 150e3, "cp.kmax": 1500e3, "cp.pmax": 0.2}, 0.1)
+    assert ran.result["undetermined"]["cp.buffer"]["low"] > 1500e3
+    assert not any(trial["observed"].get("queue", {}).get("lost") for trial in ran.result["trials"])
+
+
+def test_a_rate_limit_below_the_egress_leaves_the_switch_undetermined(tmp_path):
+    ran = fingerprint(tmp_path, {"limits.rate": "10Gbps"})
+    for key in ("cp.rate", "cp.buffer", "cp.kmin", "cp.scheduler"):
+        assert "no queue formed" in ran.result["undetermined"][key]["reason"]
