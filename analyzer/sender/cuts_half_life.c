@@ -6,7 +6,7 @@
 #include "analyzer/stats/regression.h"
 
 /* Below this share of the first cut, firmware's rounding of alpha bends the decay. */
-#define DEPTH_SHARE_MIN 0.3
+#define DEPTH_SHARE_MIN 0.38
 #define CUTS_MIN 4U
 #define HALVINGS_SPANNED_MIN 0.5
 /* A recovery step that falls together with a cut spoils its depth. */

@@ -16,10 +16,14 @@
 #define WIDEST 0.048
 
 /* What becomes of a CNP that comes too soon after a cut. */
-enum early_cnp {
-    EARLY_DROPPED, /* also where each period that held a CNP ends in a cut */
-    EARLY_DEFERRED,
-    EARLY_KINDS
+static const struct manner {
+    double first_cuts; /* that a train shorter than the period causes */
+    double wait;       /* for the next CNP after each period, as a share of their spacing */
+} manners[] = {
+    { 2, 0 },    /* it cuts when the period ends */
+    { 1, 0 },    /* each period that held a CNP ends in one cut */
+    { 1, 0.33 }, /* it is dropped */
+    { 1, 0.67 }, { 1, 1 },
 };
 
 struct counts {
@@ -54,17 +58,16 @@ static double cost_of_jitter(double deviations)
 }
 
 /* How unlikely the counts are, given the trains' lengths. */
-static double cost_of(const struct counts *counts, double period_ns, enum early_cnp early)
+static double cost_of(const struct counts *counts, double period_ns, const struct manner *manner)
 {
     double cost = 0;
 
     for (size_t i = 0; i < counts->count; i++) {
         const struct train *train = counts->trains[i];
-        double periods = counts->cuts[i] - (early == EARLY_DEFERRED ? 2 : 1);
-        /* A sender that drops early CNPs then waits for the next one. */
-        double slowest_ns = period_ns + (early == EARLY_DROPPED ? train->spacing_ns : 0);
-        double off_ns = fmax(periods * period_ns - train->length_ns,
-                             train->length_ns - (periods + 1) * slowest_ns);
+        double periods = counts->cuts[i] - manner->first_cuts;
+        double gap_ns = period_ns + manner->wait * train->spacing_ns;
+        double off_ns =
+            fmax(periods * gap_ns - train->length_ns, train->length_ns - (periods + 1) * gap_ns);
 
         cost += cost_of_jitter(off_ns / counts->jitter_ns);
     }
@@ -73,7 +76,7 @@ static double cost_of(const struct counts *counts, double period_ns, enum early_
 
 struct scan {
     double least_cost;
-    enum early_cnp early;
+    const struct manner *manner;
     double low_ns, high_ns; /* of the periods that cost at most the limit; NAN: open */
 };
 
@@ -81,17 +84,18 @@ static struct scan scan_periods(const struct counts *counts, double cost_limit)
 {
     double from_ns = fmax(counts->shortest_ns, 1) / (2 * CUTS_MAX);
     int steps = (int)(log(2 * fmax(counts->longest_ns, 1) / from_ns) / log(SCAN_RATIO));
-    struct scan scan = { .least_cost = INFINITY, .low_ns = NAN, .high_ns = NAN };
+    struct scan scan = { .least_cost = INFINITY, .manner = manners, .low_ns = NAN, .high_ns = NAN };
 
     for (int step = 0; step <= steps; step++) {
         double period_ns = from_ns * pow(SCAN_RATIO, step);
 
-        for (enum early_cnp early = 0; early < EARLY_KINDS; early++) {
-            double cost = cost_of(counts, period_ns, early);
+        for (const struct manner *manner = manners; manner < manners + ARRAY_SIZE(manners);
+             manner++) {
+            double cost = cost_of(counts, period_ns, manner);
 
             if (cost < scan.least_cost) {
                 scan.least_cost = cost;
-                scan.early = early;
+                scan.manner = manner;
             }
             if (cost > cost_limit)
                 continue;
@@ -103,7 +107,7 @@ static struct scan scan_periods(const struct counts *counts, double cost_limit)
 }
 
 static void draw(const struct cuts *cuts, const struct counts *counts, double period_ns,
-                 enum early_cnp early, struct result *result)
+                 const struct manner *manner, struct result *result)
 {
     json_t *chart = chart_add(result, "Cuts caused by a train of CNPs",
                               "Counted from the rate that each train left behind.",
@@ -118,7 +122,7 @@ static void draw(const struct cuts *cuts, const struct counts *counts, double pe
         return;
     points = chart_curve(chart, "rp.decrease_period", CHART_FIT);
     for (int k = 0; k < CUTS_MAX && k * period_ns <= counts->longest_ns; k++) {
-        double level = k + (early == EARLY_DEFERRED ? 2 : 1);
+        double level = k + manner->first_cuts;
 
         chart_point(points, round(k * period_ns) + 1, level);
         chart_point(points, round((k + 1) * period_ns), level);
@@ -141,13 +145,13 @@ void cuts_report_period(const struct cuts *cuts, struct result *result)
     }
     scan = scan_periods(&counts, scan_periods(&counts, 0).least_cost + COST_INTERVAL);
     if (scan.least_cost > COST_PER_TRAIN_MAX * (double)counts.count + COST_INTERVAL) {
-        draw(cuts, &counts, NAN, scan.early, result);
+        draw(cuts, &counts, NAN, scan.manner, result);
         result_undetermined(result, topic,
                             text_json("the number of cuts does not follow the length of a train"));
         return;
     }
     period_ns = (scan.low_ns + scan.high_ns) / 2;
-    draw(cuts, &counts, period_ns, scan.early, result);
+    draw(cuts, &counts, period_ns, scan.manner, result);
     if (sender_report_figure(result, topic,
                              (struct estimate){ period_ns, scan.low_ns, scan.high_ns },
                              fmax(WIDEST * scan.low_ns, 0.95 * cuts->packet_ns),

@@ -10,6 +10,7 @@
 #define BLOCKS_MIN 24U
 #define PACKETS_MAX (1U << 19)
 #define DEEP_SHARE 0.5
+#define HALF_SLACK 0.1
 #define COST_PER_BLOCK_MAX 100.0
 /* Neighbouring blocks share their errors, so the solver's are too small. */
 #define ERRORS_IN_MARGIN 2.2
@@ -102,9 +103,18 @@ static const char *survey(struct staircase *stairs, const struct timeline *timel
         return "no step came after a deep and steady cut; watch for longer, or change the number "
                "of CNPs";
     stairs->top_bps = top->rate_bps;
+    stairs->bottom_bps = bottom->rate_bps;
     locate_ends(stairs, timeline, bottom, timeline->cnps_ns[cnp]);
     gather(stairs, timeline, bottom, end, plateaus->jitter_ns);
     return stairs->count < BLOCKS_MIN ? "too few packets followed the first step" : NULL;
+}
+
+/* The fit takes the first step as it finds it, so that one is checked apart. */
+static bool halves(const struct staircase *stairs, const struct staircase_fit *fit)
+{
+    double left = fit->distance_bps / (fit->target_bps - stairs->bottom_bps);
+
+    return fit->cost < COST_PER_BLOCK_MAX * (double)stairs->count && fabs(left - 0.5) < HALF_SLACK;
 }
 
 /* The bits sent while a further step would still have shown. */
@@ -171,7 +181,7 @@ int staircase_report(const struct timeline *timeline, size_t cnp, struct step_cl
     json_t *chart = timeline_chart(result, "Steps out of a deep cut",
                                    "One QP's rate, with the last CNP of a train at time 0.");
     struct staircase stairs = { 0 };
-    struct staircase_fit fit;
+    struct staircase_fit fit = { 0 };
     struct plateaus plateaus;
     const char *obstacle;
 
@@ -183,8 +193,9 @@ int staircase_report(const struct timeline *timeline, size_t cnp, struct step_cl
     timeline_draw(timeline, chart, timeline->departures->time_ns,
                   timeline->departures[max_u64(end, 1) - 1].time_ns, timeline->cnps_ns[cnp],
                   CHART_BINS);
-    if (!obstacle &&
-        !((fit = staircase_fit(&stairs)).cost < COST_PER_BLOCK_MAX * (double)stairs.count))
+    if (!obstacle)
+        fit = staircase_fit(&stairs);
+    if (!obstacle && !halves(&stairs, &fit))
         obstacle = "the rate does not return in steps that each halve the distance";
     if (obstacle) {
         result_undetermined(result, period, json_string(obstacle));

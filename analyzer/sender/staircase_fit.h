@@ -17,7 +17,7 @@ struct stair_block {
 struct staircase {
     struct estimate cut_ns, first_step_ns; /* the last cut, and the step that follows it */
     double first_step_bits;
-    double top_bps; /* roughly the target */
+    double top_bps, bottom_bps; /* before the cuts, and after them */
     struct stair_block blocks[STAIRCASE_BLOCKS_MAX];
     size_t count;
 };

@@ -64,7 +64,8 @@ static const json_t *run_pairs(struct search *search, const struct rp_known *kno
 
 bool search_rp_fading(struct search *search, struct rp_known *known)
 {
-    double shortest_ns = fmax(WAIT_NS, 40 * known->packet_ns), span = pow(WAIT_RATIO, QPS - 1);
+    double least_ns = fmax(WAIT_NS, 40 * known->packet_ns), shortest_ns = least_ns;
+    double span = pow(WAIT_RATIO, QPS - 1);
     const json_t *result = run_pairs(search, known, QPS, shortest_ns, shortest_ns * span);
 
     /* Longer waits show a slower sender's fading, and whether it recovers as DCQCN does. */
@@ -81,8 +82,8 @@ bool search_rp_fading(struct search *search, struct rp_known *known)
          count <= QPS_MAX && rp_may_go_on(result) && known->half_life_ns > 0 &&
          !search_measured(result, "rp.alpha_half_life");
          count *= 2)
-        result = run_pairs(search, known, count, fmax(0.3 * known->half_life_ns, 0.8 * shortest_ns),
-                           1.65 * known->half_life_ns);
+        result = run_pairs(search, known, count, fmax(0.2 * known->half_life_ns, 0.7 * least_ns),
+                           1.25 * known->half_life_ns);
     return rp_may_go_on(result) && !isnan(known->first_cut);
 }
 
@@ -119,7 +120,7 @@ static void aim_trains(double *lengths_ns, unsigned count, const struct rp_known
     double periods = fmax(floor(fmin(cuts - 2, PERIODS_MAX) * fmin(1.15 * low_ns / high_ns, 1)), 1);
 
     /* This one tells what becomes of a CNP that comes too soon. */
-    lengths_ns[0] = low_ns / 2;
+    lengths_ns[0] = fmax(low_ns / 8, 2 * known->packet_ns);
     for (unsigned i = 1; i < count; i++)
         lengths_ns[i] = periods * (low_ns + (high_ns - low_ns) * (i - 1) / (count - 2));
 }

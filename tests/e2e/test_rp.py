@@ -1,0 +1,101 @@
+"""The sender's congestion control: its scenarios, and its fingerprint, on the model."""
+import json
+
+import pytest
+
+import blind
+from harness import Run, anytest, run, set_flags
+
+DEFAULTS = {
+    "rp.first_cut": 0.5, "rp.decrease_period": 4e3, "rp.alpha_half_life": 142e3,
+    "rp.increase_period": 300e3, "rp.byte_reset": 2e6, "rp.ai_rate": 5e6, "rp.hai_rate": 50e6,
+    "rp.min_rate": 100e6,
+}
+NOISE = {"model.noise": "200ns"}
+
+
+def assert_measured(result, truth):
+    for key, value in truth.items():
+        score = blind.Score(key, value, result["measured"].get(key),
+                            result["undetermined"].get(key, {}).get("reason"))
+        assert not score.fault
+        assert key in blind.CHOICES or score.covered, score.describe()
+
+
+def fingerprint(folder, sets, status):
+    return Run(folder, anytest("fingerprint", "--role", "rp", *set_flags(sets), "-o", folder,
+                               status=status)).result
+
+
+@pytest.mark.parametrize("scenario, keys, chart", [
+    ("cut", ["first_cut", "alpha_half_life"], "Depth of a second cut"),
+    ("cut-gap", ["decrease_period"], "Cuts caused by a train of CNPs"),
+    ("recovery", ["increase_period", "byte_reset", "ai_rate", "hai_rate"],
+     "Climb from a lowered target"),
+    ("floor", ["min_rate"], "Rate under sustained CNPs"),
+])
+def test_a_scenario_alone_measures_the_default_sender(tmp_path, scenario, keys, chart):
+    result = run(tmp_path, f"rp/{scenario}").result
+    assert result["valid"]
+    assert_measured(result, {f"rp.{key}": DEFAULTS[f"rp.{key}"] for key in keys})
+    assert chart in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("scope", ["qp", "dest_ip"])
+def test_who_slows_down_together(tmp_path, scope):
+    done = run(tmp_path, "rp/limiter-scope", NOISE | {"model.rp.limiter_scope": scope})
+    assert done.value("rp.limiter_scope") == scope
+
+
+def test_throughput_rises_with_the_cnp_interval(tmp_path):
+    table, = (table for table in run(tmp_path, "rp/cnp-interval").result["tables"]
+              if table["title"] == "Rate of each QP")
+    rates = [row[-1] for row in sorted(table["rows"], key=lambda row: row[-2])]
+    assert rates == sorted(rates)
+    assert rates[0] == pytest.approx(100e6, rel=0.01) and rates[-1] > 90e9
+
+
+def test_a_longer_round_trip_does_not_slow_dcqcn(tmp_path):
+    assert run(tmp_path, "rp/no-cnp", NOISE).value("rp.slows_without_cnp") is False
+
+
+def test_two_classes_share_the_link_and_use_what_is_idle(tmp_path):
+    done = run(tmp_path, "rp/ets-shares", NOISE)
+    assert done.value("rp.class_share") == pytest.approx(0.5, abs=0.01)
+    assert done.value("rp.uses_idle_bandwidth") is True
+
+
+def test_a_fair_scheduler_adds_no_delay(tmp_path):
+    delay = run(tmp_path, "rp/ets-latency", NOISE).result["measured"]["rp.ets_latency"]
+    assert delay["low"] == 0 and delay["high"] < blind.PACKET_NS
+
+
+@pytest.mark.parametrize("scenario", ["floor", "cut", "limiter-scope"])
+def test_a_sender_that_ignores_cnps_is_a_finding(tmp_path, scenario):
+    result = run(tmp_path, f"rp/{scenario}", NOISE | {"model.congestion_control": "false"},
+                 status=1).result
+    assert "does not slow down on CNPs" in result["verdict"]
+    assert [finding["role"] for finding in result["findings"]] == ["rp"]
+    assert not DEFAULTS.keys() & result["measured"].keys()
+
+
+def test_a_fingerprint_fits_nothing_to_a_sender_that_ignores_cnps(tmp_path):
+    result = fingerprint(tmp_path, {"model.congestion_control": "false"}, status=1)
+    assert "does not slow down on CNPs" in json.dumps(result["findings"])
+    assert DEFAULTS.keys() <= result["undetermined"].keys()
+
+
+@pytest.mark.parametrize("values, scope, ets_ns", [
+    # Cuts come faster than packets, and ten steps by time before the first by bytes.
+    ((0.5, 1000, 568_000, 75_000, 8_000_000, 20_000_000, 12_500_000, 400_000_000), "dest_ip", 0),
+    # The rate is back at the top, by bytes, before the timer steps again.
+    ((0.9, 16_000, 35_500, 1_200_000, 500_000, 1_250_000, 200_000_000, 25_000_000), "qp", 30_000),
+])
+def test_a_fingerprint_measures_extreme_senders(tmp_path, values, scope, ets_ns):
+    truth = dict(zip(DEFAULTS, values)) | {"rp.limiter_scope": scope}
+    sets = blind.model_sets(truth) | NOISE | {"model.rp.ets_latency": f"{ets_ns}ns"}
+    result = fingerprint(tmp_path, sets, status=1)
+    assert_measured(result, truth)
+    delay = result["measured"]["rp.ets_latency"]
+    assert delay["low"] <= ets_ns <= delay["high"]
+    assert delay["high"] - delay["low"] <= max(0.05 * ets_ns, blind.PACKET_NS)

@@ -1,0 +1,245 @@
+/* The sender's measures, on firmware that is not the model and on senders that are not DCQCN. */
+#include "tests/unit/analyzer_made_sender.h"
+
+#define CUT "conf/rp/cut.cfg"
+#define CUT_GAP "conf/rp/cut-gap.cfg"
+#define RECOVERY "conf/rp/recovery.cfg"
+#define FLOOR "conf/rp/floor.cfg"
+#define NO_CNP "conf/rp/no-cnp.cfg"
+
+static struct rig *analyzed(const char *scenario, const struct made_firmware *firmware, int status)
+{
+    struct rig *rig = made_run(scenario, NULL, firmware);
+
+    if (rig_analyze(rig) != status)
+        fail_msg("%s", member_text(rig->result.root, "verdict"));
+    return rig;
+}
+
+static void expect_inside(const json_t *entry, const char *key, double truth)
+{
+    const json_t *high = json_object_get(entry, "high");
+
+    if (!entry || member_number(entry, "low") > truth || (high && json_number_value(high) < truth))
+        fail_msg("%s is %g, but came out as %s", key, truth, json_dumps(entry, 0));
+}
+
+static void expect_figure(const struct rig *rig, const char *key, double truth)
+{
+    const json_t *entry = rig_get(rig, "measured", key);
+
+    if (!entry)
+        fail_msg("%s: %s", key, json_dumps(rig_get(rig, "undetermined", key), 0));
+    expect_inside(entry, key, truth);
+}
+
+static void expect_no_figure(const struct rig *rig, const char *key, const char *reason)
+{
+    assert_null(rig_get(rig, "measured", key));
+    if (!strstr(member_text(rig_get(rig, "undetermined", key), "reason"), reason))
+        fail_msg("%s: %s", key, json_dumps(rig_get(rig, "undetermined", key), 0));
+}
+
+static void expect_finding(const struct rig *rig, const char *key)
+{
+    const json_t *finding = json_array_get(rig_get(rig, "findings", NULL), 0);
+
+    assert_string_equal(member_text(finding, "key"), key);
+    assert_string_equal(member_text(finding, "role"), "rp");
+    assert_string_equal(member_text(finding, "device"), "model sender0");
+}
+
+static void a_cut_that_comes_a_period_late_is_measured(void **state)
+{
+    struct made_firmware firmware = made_defaults;
+    struct rig *rig;
+
+    (void)state;
+    firmware.timing = MADE_LATE;
+    rig = analyzed(CUT, &firmware, 0);
+    /* Alpha has decayed for three ticks by the time of the cut. */
+    expect_figure(rig, "rp.first_cut", 1 - pow(MADE_ALPHA_KEPT, 3) / 2);
+    expect_figure(rig, "rp.alpha_half_life", -MADE_TICK_NS / log2(MADE_ALPHA_KEPT));
+    rig_close(rig);
+}
+
+static void a_truncated_alpha_halves_sooner(void **state)
+{
+    struct made_firmware firmware = made_defaults;
+    double ticks = 0;
+    struct rig *rig;
+
+    (void)state;
+    firmware.truncates_alpha = true;
+    for (unsigned alpha = 1024; alpha > 512; alpha = alpha * 1019 / 1024)
+        ticks++;
+    rig = analyzed(CUT, &firmware, 0);
+    expect_figure(rig, "rp.first_cut", 0.5);
+    expect_figure(rig, "rp.alpha_half_life", ticks * MADE_TICK_NS);
+    rig_close(rig);
+}
+
+static void the_gap_between_cuts_holds_whatever_becomes_of_an_early_cnp(void **state)
+{
+    (void)state;
+    for (enum made_timing timing = MADE_DEFERS; timing <= MADE_LATE; timing++) {
+        struct made_firmware firmware = made_defaults;
+        const json_t *entry;
+        struct rig *rig;
+
+        firmware.timing = timing;
+        rig = analyzed(CUT_GAP, &firmware, 0);
+        if (!(entry = rig_get(rig, "measured", "rp.decrease_period")))
+            entry = rig_get(rig, "undetermined", "rp.decrease_period");
+        expect_inside(entry, "rp.decrease_period", 4e3);
+        assert_in_range(member_count(entry, "high") - member_count(entry, "low"), 1, 400);
+        rig_close(rig);
+    }
+}
+
+static void trains_that_miss_the_gap_give_a_bound(void **state)
+{
+    struct made_firmware firmware = made_defaults;
+    struct rig *rig;
+
+    (void)state;
+    firmware.decrease_ns = 4.7e3;
+    rig = analyzed(CUT_GAP, &firmware, 0);
+    expect_no_figure(rig, "rp.decrease_period", "roughly");
+    expect_inside(rig_get(rig, "undetermined", "rp.decrease_period"), "the bound", 4.7e3);
+    rig_close(rig);
+}
+
+static void the_recovery_is_measured_whatever_the_threshold(void **state)
+{
+    (void)state;
+    for (int threshold = 1; threshold <= 5; threshold += 4) {
+        struct made_firmware firmware = made_defaults;
+        struct rig *rig;
+
+        firmware.timing = MADE_LATE;
+        firmware.truncates_alpha = true;
+        firmware.threshold = threshold;
+        firmware.reset_bytes = 1.7e6;
+        rig = analyzed(RECOVERY, &firmware, 0);
+        expect_figure(rig, "rp.increase_period", 300e3);
+        expect_figure(rig, "rp.byte_reset", 1.7e6);
+        expect_figure(rig, "rp.ai_rate", 5e6);
+        expect_figure(rig, "rp.hai_rate", 50e6);
+        rig_close(rig);
+    }
+}
+
+static void a_byte_counter_that_is_off_gives_a_bound(void **state)
+{
+    struct made_firmware firmware = made_defaults;
+    struct rig *rig;
+
+    (void)state;
+    firmware.reset_bytes = INFINITY;
+    rig = analyzed(RECOVERY, &firmware, 0);
+    expect_figure(rig, "rp.increase_period", 300e3);
+    expect_no_figure(rig, "rp.byte_reset", "every step came from the timer");
+    expect_no_figure(rig, "rp.hai_rate", "no change from additive to hyper");
+    rig_close(rig);
+}
+
+static void the_floor_is_measured_only_once_it_is_reached(void **state)
+{
+    struct made_firmware firmware = made_defaults;
+    struct rig *rig = analyzed(FLOOR, &firmware, 0);
+
+    (void)state;
+    expect_figure(rig, "rp.min_rate", 100e6);
+    rig_close(rig);
+    firmware.first_cut = 0.995;
+    rig = analyzed(FLOOR, &firmware, 0);
+    expect_no_figure(rig, "rp.min_rate", "had not settled");
+    rig_close(rig);
+}
+
+static void a_sender_that_ignores_cnps_is_a_finding(void **state)
+{
+    static const char *const scenarios[] = { CUT, CUT_GAP, RECOVERY, FLOOR };
+    struct made_firmware firmware = made_defaults;
+
+    (void)state;
+    firmware.control = MADE_DEAF;
+    for (size_t i = 0; i < ARRAY_SIZE(scenarios); i++) {
+        struct rig *rig = analyzed(scenarios[i], &firmware, 1);
+
+        expect_finding(rig, "rp.heeds_cnp");
+        expect_no_figure(rig, "rp.first_cut", "does not slow down on CNPs");
+        rig_close(rig);
+    }
+}
+
+static void another_controller_is_named_and_not_fitted(void **state)
+{
+    (void)state;
+    for (enum made_control control = MADE_ADDITIVE; control <= MADE_RESTORING; control++) {
+        struct made_firmware firmware = made_defaults;
+        struct rig *rig;
+
+        firmware.control = control;
+        rig = analyzed(CUT, &firmware, 1);
+        expect_finding(rig, "rp.dcqcn");
+        expect_no_figure(rig, "rp.first_cut", "does not behave like DCQCN");
+        rig_close(rig);
+        rig = analyzed(RECOVERY, &firmware, 0);
+        expect_no_figure(rig, "rp.increase_period", "halve the distance");
+        expect_no_figure(rig, "rp.ai_rate", "cannot be counted");
+        rig_close(rig);
+    }
+}
+
+static void slowing_with_no_cnp_is_a_finding(void **state)
+{
+    struct made_firmware firmware = made_defaults;
+    struct rig *rig;
+
+    (void)state;
+    firmware.control = MADE_DELAY_BASED;
+    rig = analyzed(NO_CNP, &firmware, 1);
+    expect_finding(rig, "rp.dcqcn");
+    assert_non_null(strstr(member_text(rig->result.root, "verdict"), "with no CNP"));
+    rig_close(rig);
+
+    /* With so little posted, the delay itself would slow any sender. */
+    rig = made_run(NO_CNP, "flows.depth=2", &firmware);
+    assert_int_equal(rig_analyze(rig), 0);
+    expect_no_figure(rig, "rp.slows_without_cnp", "to tell");
+    rig_close(rig);
+}
+
+static void a_class_that_is_held_to_its_share_is_a_finding(void **state)
+{
+    struct made_firmware firmware = made_defaults;
+    struct rig *rig;
+
+    (void)state;
+    firmware.class_share = 0.5;
+    rig = analyzed("conf/rp/ets-shares.cfg", &firmware, 1);
+    expect_finding(rig, "rp.uses_idle_bandwidth");
+    expect_figure(rig, "rp.class_share", 0.5);
+    rig_close(rig);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_cut_that_comes_a_period_late_is_measured),
+        cmocka_unit_test(a_truncated_alpha_halves_sooner),
+        cmocka_unit_test(the_gap_between_cuts_holds_whatever_becomes_of_an_early_cnp),
+        cmocka_unit_test(trains_that_miss_the_gap_give_a_bound),
+        cmocka_unit_test(the_recovery_is_measured_whatever_the_threshold),
+        cmocka_unit_test(a_byte_counter_that_is_off_gives_a_bound),
+        cmocka_unit_test(the_floor_is_measured_only_once_it_is_reached),
+        cmocka_unit_test(a_sender_that_ignores_cnps_is_a_finding),
+        cmocka_unit_test(another_controller_is_named_and_not_fitted),
+        cmocka_unit_test(slowing_with_no_cnp_is_a_finding),
+        cmocka_unit_test(a_class_that_is_held_to_its_share_is_a_finding),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
