@@ -1,0 +1,43 @@
+"""Verbs to verbs on the model."""
+import pytest
+
+from harness import run
+
+PAYLOAD_SHARE = 1024 / 1106  # of a frame's time on the wire
+
+
+def test_one_pair_gets_what_the_switch_passes(tmp_path):
+    done = run(tmp_path / "run", "e2e/pair")
+    assert done.value("e2e.goodput") == pytest.approx(100e9 * PAYLOAD_SHARE, rel=0.02)
+    # Four messages are under way, so each waits for three others.
+    assert done.value("e2e.completion_p50") == pytest.approx(4 * 64 * 88.5, rel=0.05)
+    assert done.value("e2e.errors") == 0
+
+
+def test_jains_index_follows_the_senders_shares(tmp_path):
+    flows = '({ rate = "10%"; message = "4KiB"; }, ' \
+            '{ rate = "30%"; message = "4KiB"; first_sender = 1; })'
+    done = run(tmp_path / "run", "e2e/pair", {"flows": flows, "duration": "1ms"})
+    assert done.value("e2e.jain_senders") == pytest.approx(4 ** 2 / (2 * (1 + 9)), abs=0.01)
+
+
+def test_a_healthy_incast_fills_the_link(tmp_path):
+    done = run(tmp_path / "run", "e2e/incast")
+    assert done.value("e2e.goodput") > 0.85 * 100e9 * PAYLOAD_SHARE
+    assert done.value("e2e.jain_senders") > 0.9
+
+
+def test_qps_that_fail_are_a_finding(tmp_path):
+    done = run(tmp_path / "run", "e2e/incast", {"flows.retries": 0, "duration": "2ms"}, status=1)
+    assert done.value("e2e.errors") > 0
+    assert "out of retries" in done.result["findings"][0]["evidence"]
+
+
+def test_load_delays_a_small_message(tmp_path):
+    done = run(tmp_path / "run", "e2e/latency-under-load")
+    assert done.value("victim.p99_after") > 2 * done.value("victim.p99_before")
+
+
+def test_an_incast_names_the_nics_that_a_testbed_lacks(tmp_path):
+    done = run(tmp_path / "run", "e2e/incast", testbed="lab", status=2)
+    assert 'role "sender"' in done.done.stderr

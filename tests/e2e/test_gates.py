@@ -1,0 +1,73 @@
+"""The gates, on the model: they pass on a sound path, and name what is wrong with another."""
+import pytest
+
+from harness import Run, anytest, run, set_flags
+
+ROLES = ("np", "rp", "cp")
+
+
+def fingerprint_gates(folder, role, sets, status):
+    return Run(folder, anytest("fingerprint", "--role", role, *set_flags(sets), "-o", folder,
+                               status=status))
+
+
+def finding_keys(done):
+    return [finding["key"] for finding in done.result["findings"]]
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_a_sound_path_keeps_its_mtu_and_class(tmp_path, role):
+    done = run(tmp_path / "run", "gate/path", {"role": role, "link.mtu": 2048})
+    assert done.value(f"gate.{role}.mtu") == 2048
+    assert done.value(f"gate.{role}.dscp_kept") is True
+    assert done.value(f"gate.{role}.ecn_kept") is True
+
+
+def test_a_path_that_loses_large_packets_is_a_finding(tmp_path):
+    rules = '({ flows = "3"; action = "drop"; }, { flows = "4"; action = "drop"; })'
+    done = run(tmp_path / "run", "gate/path", {"rules": rules}, status=1)
+    assert done.value("gate.np.mtu") == 1024
+    assert done.result["findings"][0]["trigger"] == {"mtu": {"at_least": 2048}}
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_a_silent_device_ends_a_fingerprint_at_the_first_gate(tmp_path, role):
+    done = fingerprint_gates(tmp_path / "run", role, {"model.silent": "true"}, status=3)
+    assert "check the cable" in done.result["verdict"]
+    assert len(done.trials()) == 1
+    assert not done.result["findings"]
+
+
+def test_a_silent_device_gives_a_run_no_verdict(tmp_path):
+    done = run(tmp_path / "run", "gate/reach", {"model.silent": "true"}, status=3)
+    assert "4791" in done.done.stdout + done.done.stderr
+
+
+def test_requests_that_arrive_but_never_succeed_are_a_finding(tmp_path):
+    done = run(tmp_path / "run", "gate/reach",
+               {"role": "rp", "rules": '({ action = "withhold_ack"; })'}, status=1)
+    assert finding_keys(done) == ["gate.rp.both_ways"]
+
+
+def test_a_slow_switch_is_still_quiet(tmp_path):
+    done = run(tmp_path / "run", "gate/quiet", {"role": "cp", "model.cp.rate": "1Gbps",
+                                                "model.cp.kmin": "37KB"})
+    assert done.value("gate.cp.quiet") is True
+
+
+@pytest.mark.parametrize("role, action", [("np", "mark"), ("rp", "drop")])
+def test_loss_or_marks_under_a_light_load_are_a_finding(tmp_path, role, action):
+    rules = f'({{ action = "{action}"; psn = 9; round = 1; }})'
+    done = run(tmp_path / "run", "gate/quiet", {"role": role, "rules": rules}, status=1)
+    assert finding_keys(done) == [f"gate.{role}.quiet"]
+
+
+def test_the_tester_reports_on_itself(tmp_path):
+    done = run(tmp_path / "run", "gate/tester")
+    assert [done.value(f"gate.np.{key}") for key in ("pacing_error", "drops", "resolution")] \
+        == [0, 0, 1]
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_the_first_gate_keeps_within_a_low_limit(role):
+    anytest("fingerprint", "--role", role, "--dry-run", "--set", "limits.rate=100Mbps", status=0)
