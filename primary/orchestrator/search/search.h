@@ -15,6 +15,7 @@
 #include "common/config/testbed.h"
 
 #define SEARCH_TRIALS_MAX 64 /* for one role */
+#define SEARCH_PURPOSE_MAX 128
 #define SEARCH_DURATION_MAX_NS (20 * NS_PER_S)
 
 /* Among how much the device is tested. 0: as little as the scenario itself has. */
@@ -38,7 +39,7 @@ struct search {
     /* The trial that it wants next, if `scenario` is set. */
     const char *scenario;
     json_t *sets;
-    char purpose[128];
+    char purpose[SEARCH_PURPOSE_MAX];
     size_t pooled; /* its result also covers so many trials before it */
 };
 
