@@ -88,7 +88,8 @@ static uint64_t group_slack_ns(const struct plan *plan, const struct plan_group 
     double packets = (double)(conf->depth - 1) * group->message_packets;
     double packet_bytes = (double)conf->message_bytes / group->message_packets + ETHER_FRAME_MIN;
 
-    if (!reacts(plan, group))
+    /* A NIC's requester always depends on us: we post its next message when one completes. */
+    if (!reacts(plan, group) && plan_group_emulates(plan, group, SIDE_REQUESTER))
         return TIME_NEVER;
     if (conf->verb == ROCE_VERB_READ || conf->receives != CONFIG_ANY || conf->ack_coalesce > 1)
         return 0;
