@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "analyzer/analysis.h"
+#include "analyzer/live/watch.h"
 #include "analyzer/options.h"
 #include "analyzer/passive/draft.h"
 #include "analyzer/report/report.h"
@@ -134,10 +135,26 @@ static int perform(const struct options *options, struct error *err)
     }
 }
 
+static bool wants_live(int argc, char **argv)
+{
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (strcmp(argv[i], "--live") == 0)
+            return true;
+    return false;
+}
+
 int main(int argc, char **argv)
 {
     struct options options;
     struct error err;
+
+    if (wants_live(argc, argv)) {
+        int status = watch_main(argc, argv, &err);
+
+        if (status)
+            fprintf(stderr, "anytest: %s\n", err.text);
+        return status;
+    }
     int rc = options_parse(argc, argv, &options, &err);
 
     if (!rc)

@@ -20,6 +20,9 @@ struct options {
     bool json, quiet, no_files;
     bool some_trials;
     uint32_t first_trial, last_trial;
+    uint64_t link_rate_bps; /* or 0 */
+    bool draft;
+    const char *draft_path; /* or NULL */
 };
 
 int options_parse(int argc, char **argv, struct options *options, struct error *err);

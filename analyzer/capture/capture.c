@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "analyzer/source/channel.h"
 #include "common/roce/icrc.h"
 
 #define BATCH_RECORDS 2048U
@@ -47,10 +48,32 @@ static void hold(struct capture *capture)
         sort_in(capture, at);
 }
 
+static void note_sight(struct capture *capture, struct direction *direction, struct record *record)
+{
+    const struct sighting *seen =
+        copies_see(&capture->copies, &direction->copies, record, capture->held);
+
+    if (!seen)
+        return;
+    record->port = SIGHT_SECOND;
+    if (!record_is_ce(record))
+        return;
+    /* Sorting may have moved the first sight on a little. */
+    for (uint64_t at = max_u64(seen->position, capture->released);
+         at < min_u64(seen->position + SORT_DEPTH, capture->held); at++) {
+        struct record *first = record_at(capture, at);
+
+        if (first->flow == record->flow && first->psn == record->psn && !first->port) {
+            first->port = SIGHT_MARKED_LATER;
+            return;
+        }
+    }
+}
+
 static void hold_roce(struct capture *capture, const struct decapsulated *found, uint64_t time_ns)
 {
     const struct roce_packet *packet = &found->packet;
-    const struct direction *direction = pairing_learn(&capture->pairing, found, time_ns);
+    struct direction *direction = pairing_learn(&capture->pairing, found, time_ns);
     uint32_t number = direction ? (uint32_t)(direction - capture->pairing.directions) : FLOW_NONE;
     struct record *record = record_at(capture, capture->held);
 
@@ -62,11 +85,30 @@ static void hold_roce(struct capture *capture, const struct decapsulated *found,
         capture->counts.icrc_unchecked++;
     capture->counts.over_limit += !direction && !pairing_is_management(&packet->header);
     capture->counts.tunnelled += found->tunnels > 0;
+    if (direction)
+        note_sight(capture, direction, record);
     hold(capture);
 }
 
-static void hold_pause(struct capture *capture, const struct pause_frame *pause, uint64_t time_ns)
+static uint8_t pauser_of(struct capture_notes *notes, const struct captured_frame *frame)
 {
+    /* Ethernet and cooked v1 headers hold the sender's address at the same place. */
+    const uint8_t *address = frame->bytes + (frame->link == CAPTURE_COOKED_V2 ? 12 : 6);
+    size_t i = 0;
+
+    while (i < notes->pauser_count &&
+           memcmp(&notes->pausers[i], address, sizeof(struct roce_mac)) != 0)
+        i++;
+    if (i == notes->pauser_count && i < PAUSERS_MAX)
+        memcpy(&notes->pausers[notes->pauser_count++], address, sizeof(struct roce_mac));
+    return (uint8_t)min_u64(i, PAUSERS_MAX - 1);
+}
+
+static void hold_pause(struct capture *capture, const struct decapsulated *found, uint64_t time_ns)
+{
+    const struct pause_frame *pause = &found->pause;
+    uint8_t pauser = pauser_of(&capture->notes, &found->frame);
+
     for (uint8_t priority = 0; priority < PAUSE_PRIORITIES; priority++) {
         if (!(pause->enabled & 1U << priority))
             continue;
@@ -74,7 +116,8 @@ static void hold_pause(struct capture *capture, const struct pause_frame *pause,
                                                               .aux = pause->quanta[priority],
                                                               .flow = FLOW_NONE,
                                                               .kind = RECORD_PAUSE,
-                                                              .opcode = priority };
+                                                              .opcode = priority,
+                                                              .port = pauser };
         hold(capture);
     }
 }
@@ -94,7 +137,7 @@ static void read_frame(struct capture *capture)
     if (class == FRAME_ROCE || class == FRAME_ROCE_PARTIAL)
         hold_roce(capture, &found, time_ns);
     else if (class == FRAME_PAUSE)
-        hold_pause(capture, &found.pause, time_ns);
+        hold_pause(capture, &found, time_ns);
 }
 
 static void fill(struct capture *capture)
@@ -107,36 +150,60 @@ static void fill(struct capture *capture)
         capture->trial.stop_ns = capture->stamps.latest_ns;
 }
 
-static void release(struct capture *capture, struct record *record)
+/* Whether the record is the capture's own copy. A mark that only the copy carried is kept. */
+static bool is_copy(struct capture *capture, const struct direction *direction,
+                    struct record *record)
+{
+    const struct direction *peer = direction->peer ? direction->peer : direction->guessed_by;
+    enum sight sight = record->port;
+
+    record->port = 0;
+    if (!copies_explain(&capture->copies, &direction->copies, peer ? &peer->copies : NULL))
+        return false;
+    if (sight == SIGHT_MARKED_LATER)
+        record->tos |= ROCE_CE;
+    capture->counts.copies += sight == SIGHT_SECOND;
+    return sight == SIGHT_SECOND;
+}
+
+/* Returns whether the record is to be passed on. */
+static bool release(struct capture *capture, struct record *record)
 {
     struct direction *direction;
 
     if (record->flow == FLOW_NONE)
-        return;
+        return true;
     direction = &capture->pairing.directions[record->flow];
     if (!direction->peer && !roce_is(record->opcode, ROCE_IS_REQUEST))
         pairing_settle(&capture->pairing, direction);
+    if (record->port && is_copy(capture, direction, record))
+        return false;
     capture->counts.over_limit += !flow_table_assign(&capture->flows, direction, record);
+    return true;
 }
 
 static ssize_t capture_read(struct source *source, const struct record **batch, struct error *err)
 {
     struct capture *capture = (struct capture *)source;
-    /* Only the last batch is short, so none wraps around the ring. */
-    struct record *records = record_at(capture, capture->released);
-    size_t count;
+    struct record *records;
+    size_t count, kept = 0;
 
     (void)err; /* what was read before a fault is analyzed, with a warning */
-    fill(capture);
-    count = min_u64(capture->held - capture->released, BATCH_RECORDS);
-    for (size_t i = 0; i < count; i++)
-        release(capture, &records[i]);
-    capture->released += count;
+    do {
+        fill(capture);
+        /* Only the last batch is short, so none wraps around the ring. */
+        records = record_at(capture, capture->released);
+        count = min_u64(capture->held - capture->released, BATCH_RECORDS);
+        for (size_t i = 0; i < count; i++)
+            if (release(capture, &records[i]) && kept++ != i)
+                records[kept - 1] = records[i];
+        capture->released += count;
+    } while (count && !kept);
     capture->trial.flow_count = capture->flows.count;
     if (!count)
         capture_describe(capture);
     *batch = records;
-    return (ssize_t)count;
+    return (ssize_t)kept;
 }
 
 static int capture_next_trial(struct source *source, const struct source_trial **trial,
@@ -173,9 +240,11 @@ static int start(struct capture *capture, const char *path, struct error *err)
     if (!capture->source.about || !capture->source.warnings || pairing_init(&capture->pairing) ||
         flow_table_init(&capture->flows))
         return error_set(err, -ENOMEM, "out of memory");
+    capture->notes.flows = capture->flows.notes;
     capture->trial = (struct source_trial){ .label = "capture",
                                             .complete = true,
-                                            .evidence = EVIDENCE_FRAMES,
+                                            .evidence = EVIDENCE_FRAMES | EVIDENCE_CAPTURE,
+                                            .notes = &capture->notes,
                                             .flows = capture->flows.flows,
                                             .stop_ns = TIME_NEVER };
     fill(capture);
@@ -185,7 +254,8 @@ static int start(struct capture *capture, const char *path, struct error *err)
     return 0;
 }
 
-int capture_source_open(const char *path, struct source **source, struct error *err)
+int capture_source_open(const char *path, uint64_t link_rate_bps, struct source **source,
+                        struct error *err)
 {
     static const struct source_ops ops = { capture_next_trial, capture_read, capture_close };
     struct capture *capture = calloc(1, sizeof(*capture));
@@ -196,6 +266,7 @@ int capture_source_open(const char *path, struct source **source, struct error *
     capture->source = (struct source){
         .ops = &ops, .kind = "capture", .about = json_object(), .warnings = json_array()
     };
+    capture->notes.link_rate_bps = link_rate_bps;
     rc = start(capture, path, err);
     if (rc) {
         error_prefix(err, "%s", strcmp(path, "-") == 0 ? "standard input" : path);

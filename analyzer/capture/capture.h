@@ -13,9 +13,15 @@
     "copy the file again, or if it mixes link types, take out one interface with "                 \
     "`tshark -r FILE -Y frame.interface_id==0 -F nsecpcap -w OUT`"
 
+enum sight {
+    SIGHT_FIRST,
+    SIGHT_SECOND,
+    SIGHT_MARKED_LATER /* the first, of a frame that carried CE at the second */
+};
+
 struct capture_counts {
     uint64_t by_class[FRAME_CLASSES];
-    uint64_t tunnelled, icrc_unchecked, over_limit;
+    uint64_t tunnelled, icrc_unchecked, over_limit, copies;
     uint64_t delayed, longest_delay_ns; /* records made later, so that times never fall */
 };
 
@@ -28,8 +34,13 @@ struct capture {
     struct timestamps stamps;
     struct pairing pairing;
     struct flow_table flows;
+    struct capture_notes notes;
+    struct copies copies;
     struct capture_counts counts;
-    /* A ring. Until a record is released, its `flow` is the number of its direction. */
+    /*
+     * A ring. Until a record is released, its `flow` is the number of its direction, and a
+     * frame's `port` holds enum sight.
+     */
     uint64_t held, released;
     struct record records[HELD_RECORDS];
 };

@@ -26,6 +26,7 @@ static void state_facts(struct capture *capture)
         { "too_short_frames", counts->by_class[FRAME_TOO_SHORT] },
         { "partial_header_frames", counts->by_class[FRAME_ROCE_PARTIAL] },
         { "tunnelled_frames", counts->tunnelled },
+        { "copied_frames", counts->copies },
         { "icrc_not_captured", counts->icrc_unchecked },
         { "flows", capture->flows.count },
         { "paired_connections", capture->pairing.connections },
@@ -86,6 +87,9 @@ static void warn_of_counts(struct capture *capture)
           "They were left out; capture with a snap length of 256 bytes or more." },
         { "RoCE frames cut inside their headers", counts->by_class[FRAME_ROCE_PARTIAL],
           "Their message sizes are unknown; capture with a snap length of 256 bytes or more." },
+        { "Frames that the capture itself duplicated", counts->copies,
+          "They were counted once. A mirror of both ingress and egress does this, and so does "
+          "`tcpdump -i any`." },
         { "Times that the capture's clock went back", capture->stamps.clock_steps,
           "Each step was taken out, so intervals across it are wrong." },
         { "Connections paired by order alone", capture->pairing.tied,

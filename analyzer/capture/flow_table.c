@@ -6,7 +6,8 @@
 int flow_table_init(struct flow_table *table)
 {
     table->flows = calloc(CAPTURE_FLOWS_MAX, sizeof(*table->flows));
-    if (!table->flows || key_table_init(&table->senders, CAPTURE_FLOWS_MAX))
+    table->notes = calloc(CAPTURE_FLOWS_MAX, sizeof(*table->notes));
+    if (!table->flows || !table->notes || key_table_init(&table->senders, CAPTURE_FLOWS_MAX))
         return -ENOMEM;
     return key_table_init(&table->receivers, CAPTURE_FLOWS_MAX);
 }
@@ -14,6 +15,7 @@ int flow_table_init(struct flow_table *table)
 void flow_table_free(struct flow_table *table)
 {
     free(table->flows);
+    free(table->notes);
     key_table_free(&table->senders);
     key_table_free(&table->receivers);
 }
@@ -50,6 +52,7 @@ static struct trace_flow *request_flow(struct flow_table *table, struct directio
     flow->responder_qpn = direction->key->dest_qp;
     flow->first_psn = direction->first_psn;
     flow->src_port = direction->src_port;
+    table->notes[flow - table->flows] = direction->notes;
     return flow;
 }
 

@@ -9,6 +9,7 @@
 #include "common/trace/record.h"
 
 struct flow_table {
+    struct flow_notes *notes;
     struct trace_flow *flows; /* a QP number that the capture does not show is 0 */
     uint32_t count;
     struct key_table senders, receivers;

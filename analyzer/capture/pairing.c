@@ -182,6 +182,10 @@ static void note_request(struct pairing *pairing, struct direction *direction,
         direction->requests = true;
         direction->src_port = packet->path.src_port;
         direction->first_psn = direction->top_psn = header->psn;
+        direction->notes.hop_limit = packet->path.hop_limit;
+        direction->notes.framing_bytes =
+            (uint8_t)(packet->frame_bytes + ETHER_OVERHEAD_BYTES + packet->layout.bth +
+                      ROCE_BTH_BYTES - packet->layout.icrc);
         if (!direction->peer)
             start_waiting(pairing, direction);
     }
@@ -307,5 +311,6 @@ void pairing_settle(struct pairing *pairing, struct direction *direction)
     if (!direction->guess.best)
         return;
     pairing->tied += direction->guess.tied;
+    direction->notes.guessed = direction->guess.best->notes.guessed = direction->guess.tied;
     pair(pairing, direction, direction->guess.best);
 }

@@ -7,7 +7,9 @@
 #include <sys/queue.h>
 
 #include "analyzer/capture/cm.h"
+#include "analyzer/capture/copies.h"
 #include "analyzer/capture/key_table.h"
+#include "analyzer/source/source.h"
 
 #define CAPTURE_FLOWS_MAX 65536U
 #define DIRECTIONS_MAX (2 * CAPTURE_FLOWS_MAX)
@@ -39,6 +41,8 @@ struct direction {
     uint64_t request_ns;
     bool from_cm;
     uint32_t cm_id;
+    struct flow_notes notes;
+    struct copy_tally copies;
 
     /* These belong to flow_table.c. */
     struct trace_flow *request_flow, *lone_reply_flow;

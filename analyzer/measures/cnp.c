@@ -6,6 +6,7 @@
 
 #include "analyzer/measures/limiter.h"
 #include "analyzer/measures/measure.h"
+#include "analyzer/passive/scope.h"
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"
 
@@ -206,7 +207,6 @@ static json_t *why_undetermined(const struct limiter_reading *reading, const str
 static void report_interval(const struct limiter_reading *reading, const struct seen *seen,
                             struct topic topic, struct result *result)
 {
-    static const char *const scopes[] = { "qp", "source_ip", "port", "source_qpn" };
     struct estimate interval = reading->interval_ns;
 
     if (reading->outcome == LIMITER_MEASURED) {
@@ -221,7 +221,8 @@ static void report_interval(const struct limiter_reading *reading, const struct 
     }
     if (reading->cluster.count && result_rests_on(result, INVARIANTS_TIMING))
         result_observed(result, "cnp_limiter",
-                        json_pack("{ss sI so so so sb}", "grouping", scopes[reading->scope], "gaps",
+                        json_pack("{ss sI so so so sb}", "grouping",
+                                  limiter_scope_names[reading->scope], "gaps",
                                   (json_int_t)reading->cluster.count, "gap_ns",
                                   number_json(round(reading->cluster.mean)), "jitter_ns",
                                   number_json(round(running_deviation(&reading->cluster))),
@@ -345,6 +346,8 @@ static int cnp_end(void *state, const struct source_trial *trial, struct result 
         report_latency(&exchange, &reading, result);
         report_pace(seen, trial, result);
         draw(seen, &reading, result);
+        if (trial->notes && seen->marks)
+            rc = scope_report(&exchange, &reading, topic.device, result);
     }
     free(reading.gaps);
     result_rests_on(result, 0);

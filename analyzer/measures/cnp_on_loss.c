@@ -3,8 +3,9 @@
 
 #define EVENTS_KEPT 4096U
 #define NAKS_MIN 3U
-#define NEAR_SHARE 0.1 /* of the time between NAKs: chance puts a fifth of all CNPs this near one  \
-                        */
+#define NEAR_SHARE                                                                                 \
+    0.1 /* of the time between NAKs: chance puts a fifth of all CNPs this near one                 \
+         */
 #define AGREEMENT 0.9
 
 struct cnp_on_loss {
@@ -87,6 +88,15 @@ static int loss_end(void *state, const struct source_trial *trial, struct result
     struct topic topic = { "np.cnp_on_nak", "", NULL, NULL };
     const char *why = why_undetermined(loss);
 
+    /* A capture may lack CNPs that were sent, and marks that were made beyond it. */
+    if (trial->notes && (why || !loss->cnp_count)) {
+        if (loss->cnp_count && !loss->marked)
+            result_warning(result, text_json("CNPs came, but no CE mark was captured. Either a "
+                                             "switch marks beyond the capture point, or the "
+                                             "receiver sends CNPs on loss; too few NAKs came in "
+                                             "step with them to show that."));
+        return 0;
+    }
     if (why) {
         result_undetermined(result, topic, text_json("%s", why));
         result_headline(result, text_json("it cannot be told whether loss draws CNPs"));
@@ -109,7 +119,7 @@ static int loss_end(void *state, const struct source_trial *trial, struct result
 
 const struct measure measure_cnp_on_loss = {
     .name = "cnp_on_loss",
-    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
+    .evidence = EVIDENCE_FRAMES,
     .invariants = INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED,
     .state_bytes = sizeof(struct cnp_on_loss),
     .begin_trial = loss_begin,

@@ -30,6 +30,8 @@ struct fitter {
     double *scratch;
 };
 
+const char *const limiter_scope_names[LIMITER_SCOPES] = { "qp", "source_ip", "port", "source_qpn" };
+
 static const enum np_scope coarsest_first[] = { NP_SCOPE_PORT, NP_SCOPE_SOURCE_IP,
                                                 NP_SCOPE_SOURCE_QPN, NP_SCOPE_QP };
 

@@ -10,6 +10,10 @@
 
 #define LIMITER_GAPS_MIN 5U
 
+#define LIMITER_SCOPES 4U
+
+extern const char *const limiter_scope_names[LIMITER_SCOPES]; /* by enum np_scope */
+
 struct event {
     uint64_t time_ns;
     size_t channel; /* of the marked data, for a CNP too */

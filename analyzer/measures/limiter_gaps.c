@@ -151,6 +151,33 @@ ssize_t limiter_gaps(const struct exchange *exchange, enum np_scope scope, struc
     return count;
 }
 
+ssize_t limiter_predict_cnps(const struct exchange *exchange, enum np_scope scope,
+                             double interval_ns)
+{
+    uint32_t channels = (uint32_t)exchange->trial->flow_count * 2;
+    struct walk walk = {
+        .exchange = exchange,
+        .limiter_of = calloc(channels, sizeof(uint32_t)),
+        .limiters = calloc(channels, sizeof(struct limiter)),
+    };
+    ssize_t count =
+        walk.limiter_of && walk.limiters ? assign_limiters(&walk, channels, scope) : -ENOMEM;
+
+    for (size_t i = 0; count >= 0 && i < exchange->mark_count; i++) {
+        const struct event *mark = &exchange->marks[i];
+        struct limiter *limiter = &walk.limiters[walk.limiter_of[mark->channel]];
+
+        if (limiter->has_cnp && (double)(mark->time_ns - limiter->last_cnp_ns) < interval_ns)
+            continue;
+        limiter->has_cnp = true;
+        limiter->last_cnp_ns = mark->time_ns;
+        count++;
+    }
+    free(walk.limiter_of);
+    free(walk.limiters);
+    return count;
+}
+
 /* By how many CNPs number `index` is ahead of a steady stream that began with the first. */
 static double lead(const struct event *cnps, size_t index, double period_ns)
 {

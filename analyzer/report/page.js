@@ -78,21 +78,55 @@ function showExpectations() {
     section("Expectations", card("rows", expectationTable(result.expectations, result.trials.length > 1)));
 }
 
-function triggerText(trigger) {
-  return Object.entries(trigger).map(([name, bound]) =>
-    `${name} ${bound.at_least === undefined ? JSON.stringify(bound) : `at least ${bound.at_least}`}`).join(", ");
+const SIZES = { senders: (n) => `${n} or more senders`, qps: (n) => `${n} or more QPs`, mtu: (n) => `an MTU of ${n} or more` };
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const scaleText = ({ qps, senders, mtu }) => `${counted(qps, "QP")}, ${counted(senders, "sender")}, MTU ${mtu}`;
+const keyList = (keys) => keys?.length ? keys.flatMap((key, i) => [i ? ", " : "", element("code", "", key)]) : "";
+const drawable = charts.filter((chart) => chart.curves.some((curve) => curve.points.length));
+const evidenceOf = (finding) => finding.smallest ? drawable.filter((chart) => chart.trial === finding.trial).slice(0, 2) : [];
+
+function triggerText({ trigger, smallest }) {
+  const bounds = Object.entries(trigger).map(([name, bound]) =>
+    SIZES[name] ? SIZES[name](bound.at_least) : `${name} ${JSON.stringify(bound)}`);
+  if (bounds.length) return `Only with ${bounds.join(" and ")}.`;
+  return smallest && `Even in the smallest set-up that showed it: ${scaleText(smallest)}.`;
+}
+
+function symptomText({ explains }) {
+  if (!explains) return "";
+  return explains.length ? `It can explain the ${explains.join(" and the ")} that appeared end to end.`
+    : "Incidental: it explains no symptom that appeared end to end.";
+}
+
+function appendFinding(parent, finding) {
+  parent.append(card("bad",
+    element("h3", "", micro(`${ROLES[finding.role] || "Path"}${finding.device && ` (${finding.device})`} ${finding.summary}`)),
+    facts([["When", triggerText(finding)], ["Symptom", symptomText(finding)],
+      ["Devices", finding.devices?.length > 1 && finding.devices.join(", ")],
+      ["Evidence", micro(finding.evidence)], ["Next step", finding.next],
+      ["Ruled out", finding.ruled_out?.length && `${counted(finding.ruled_out.length, "other parameter")}, listed under “What was covered”.`],
+      ["To repeat it", finding.scenario && element("code", "", `anytest run ${finding.scenario}`)],
+      ["Key", element("code", "", finding.key)]])));
+  for (const chart of evidenceOf(finding)) appendChart(parent, chart, true);
+}
+
+function showCoverage() {
+  if (!result.coverage) return;
+  section("What was covered", result.coverage.map((row) => card(row.untested ? "warn" : "",
+    element("h3", "", ROLES[row.role]),
+    facts([["Untested", capitalised(row.untested || "")],
+      ["Tested", row.devices && `${counted(row.devices, "device")}, at up to ${scaleText(row)}`],
+      ["At fault", keyList(row.at_fault)], ["In order", keyList(row.in_order)],
+      ["Nothing declared", keyList(row.not_judged)], ["Not determined", keyList(row.not_determined)]]))));
 }
 
 function showFindings() {
-  const findings = result.findings.map((finding) => card("bad",
-    element("h3", "", `${ROLES[finding.role] || "Path"}${finding.device && ` (${finding.device})`} ${finding.summary}`),
-    facts([["Evidence", finding.evidence], ["When", triggerText(finding.trigger)],
-      ["Next step", finding.next], ["Key", element("code", "", finding.key)]])));
   const departures = result.departures.filter((entry) => !entry.confirmed).map((entry) => card("warn",
     element("h3", "", `${entry.key} ${entry.note}`),
-    facts([["Measured", range(entry)], ["Declared", quantity(entry.declared, entry.unit)],
+    facts([["Measured", range(entry) || quantity(entry.value, "")], ["Expected", quantity(entry.reference, entry.unit)],
       ["Next step", "Run the scenario again. If the figure repeats, read the setting back from the device."]])));
-  if (findings.length) section("Findings", findings);
+  const parent = result.findings.length && section("Findings");
+  for (const finding of result.findings) appendFinding(parent, finding);
   if (departures.length) section("To be confirmed", departures);
 }
 
@@ -125,11 +159,12 @@ function showTrust() {
 }
 
 function showCharts() {
-  const drawable = charts.filter((chart) => chart.curves.some((curve) => curve.points.length));
-  if (!drawable.length) return;
+  const shown = result.findings.flatMap(evidenceOf);
+  const rest = drawable.filter((chart) => !shown.includes(chart));
+  if (!rest.length) return;
   const parent = section("Charts",
     element("p", "note", "Drag to zoom, shift-drag to pan, double-click to zoom out."));
-  for (const chart of drawable) appendChart(parent, chart, result.trials.length > 1);
+  for (const chart of rest) appendChart(parent, chart, result.trials.length > 1);
 }
 
 function showPackets() {
@@ -145,6 +180,54 @@ function showPackets() {
     folded(title, table(columns.map(([name]) => name),
       rows.map((cells) => cells.map((cell, index) => quantity(cell, columns[index][1]))))));
   if (tiles.length) section("Packets", element("div", "tiles", tiles), tables);
+}
+
+const PACKET_TYPES = {
+  request: "requests", read_response: "READ data", ack: "ACKs", cnp: "CNPs",
+  requester_cnp: "requester's CNPs",
+};
+const CONNECTIONS_SHOWN = 20;
+
+function connectionCells(row) {
+  const count = (name) => (row[name] === null ? "?" : quantity(row[name], ""));
+  const also = (name, text) => (row[name] ? note(`${count(name)} ${text}`) : null);
+  const end = (address, qpn) => [address, note(`QP ${qpn || "unknown"}`)];
+  const trip = row.round_trip_ns;
+  return [
+    end(row.requester, row.requester_qpn), end(row.responder, row.responder_qpn),
+    quantity(row.rate, "bit/s", 3), count("messages"),
+    trip ? [quantity(trip.mean, "ns", 3), note(`up to ${quantity(trip.most, "ns", 3)}`)] : "?",
+    [count("lost"), also("missed_by_capture", "missed by the capture")], count("naks"),
+    [count("resends"), also("duplicates", "duplicated"), also("reordered", "reordered")],
+    count("timeouts"),
+    [count("rnr_naks"), row.rnr_naks ? note(quantity(row.rnr_wait_ns, "ns", 3)) : null],
+    count("ce"), count("cnps"),
+    Object.entries(row.dscp).map(([type, values]) => note(`${PACKET_TYPES[type]} ${values.join(", ")}`)),
+    [also("icrc_good", "good"), also("icrc_bad", "bad"), also("icrc_not_captured", "not captured")],
+  ];
+}
+
+function showConnections() {
+  const { connections = [], connection_totals: totals } = result;
+  if (!connections.length) return;
+  const listed = (rows) => table(["Requester", "Responder", "Rate", "Messages", "Round trip", "Lost",
+    "NAKs", "Resent", "Timeouts", "RNR", "CE", "CNPs", "DSCP", "ICRC"], rows.map(connectionCells));
+  const rest = connections.slice(CONNECTIONS_SHOWN);
+  section("Connections",
+    element("p", "note", `${connections.length} of ${quantity(totals.connections, "")}: those that `
+      + "met loss or waits first, then the busiest. A round trip runs from the capture point to the "
+      + "responder and back. A ? stands where the capture cannot tell."),
+    card("rows", listed(connections.slice(0, CONNECTIONS_SHOWN))),
+    rest.length ? folded(`${rest.length} more`, listed(rest)) : null).className = "connections";
+}
+
+function showPauses() {
+  const rows = (result.pauses || []).map((row) => [row.sender, String(row.priority),
+    quantity(row.pauses, ""), quantity(row.resumes, ""),
+    quantity(row.paused_ns.value, "ns") || range({ ...row.paused_ns, unit: "ns" })]);
+  if (rows.length) {
+    section("Pauses", card("rows", table(["Sent by", "Priority", "Pauses", "Resumes", "Time paused"], rows)));
+  }
 }
 
 function plainFacts(object) {
@@ -166,16 +249,21 @@ function showSetup() {
   section("Setup",
     card("", facts([...plainFacts(about), ...(about.hosts || []).map(hostFacts),
       ["Analyzed by", `Anytest ${version}`]])),
-    setup && folded("Scenario", element("pre", "", setup.scenario)),
+    trials.length > 1 && folded(`The ${trials.length} trials`, table(["Trial", "Purpose", "Set-up"],
+      trials.map((trial) => [String(trial.index), trial.label, trial.scale ? scaleText(trial.scale) : ""]))),
+    setup?.scenario && folded("Scenario", element("pre", "", setup.scenario)),
     setup && folded("Testbed", element("pre", "", setup.testbed)),
     counters.length ? folded("Tester's counters", table(["Trial", "Counter", "Count"], counters)) : null);
 }
 
 showBanner();
-showFigures();
 showFindings();
+showFigures();
+showCoverage();
 showExpectations();
 showTrust();
+showConnections();
+showPauses();
 showCharts();
 showPackets();
 showSetup();

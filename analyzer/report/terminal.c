@@ -3,6 +3,9 @@
 #include <stdlib.h>
 
 #include "analyzer/report/report.h"
+#include "analyzer/result/entry.h"
+
+#define CONNECTIONS_SHOWN 8U
 
 /* Prints a line in which no text from a file can move the cursor or begin another line. */
 static __attribute__((format(printf, 2, 3))) void line(FILE *out, const char *format, ...)
@@ -31,13 +34,11 @@ static __attribute__((format(printf, 2, 3))) void line(FILE *out, const char *fo
 
 static struct phrase declared_phrase(const json_t *entry)
 {
-    json_t *declared = json_pack("{sO ss}", "value", json_object_get(entry, "declared"), "unit",
-                                 member_text(entry, "unit"));
     struct phrase phrase = { "" };
 
-    if (declared)
-        snprintf(phrase.text, sizeof(phrase.text), "declared %.100s", value_phrase(declared).text);
-    json_decref(declared);
+    if (json_object_get(entry, "declared"))
+        snprintf(phrase.text, sizeof(phrase.text), "declared %.100s",
+                 entry_member_phrase(entry, "declared").text);
     return phrase;
 }
 
@@ -65,6 +66,40 @@ static void print_figures(const json_t *root, FILE *out)
     }
 }
 
+static void print_diagnosis(const json_t *finding, FILE *out)
+{
+    const char *symptom =
+        json_string_value(json_array_get(json_object_get(finding, "explains"), 0));
+
+    if (symptom)
+        line(out, "  Symptom: it can explain the %s that appeared end to end", symptom);
+    else
+        line(out, "  Symptom: incidental; it explains none that appeared end to end");
+    line(out, "  Ruled out: %zu other parameters",
+         json_array_size(json_object_get(finding, "ruled_out")));
+    line(out, "  Saved as: %s", member_text(finding, "scenario"));
+}
+
+static void print_coverage(const json_t *root, FILE *out)
+{
+    json_t *row;
+    size_t i;
+
+    json_array_foreach (json_object_get(root, "coverage"), i, row) {
+        const char *head = i ? "        " : "Covered ";
+
+        if (json_object_get(row, "untested"))
+            line(out, "%s %s untested: %s", head, member_text(row, "role"),
+                 member_text(row, "untested"));
+        else
+            line(out,
+                 "%s %s: %" PRIu64 " device(s), up to %" PRIu64 " QPs, %" PRIu64
+                 " sender(s) and MTU %" PRIu64,
+                 head, member_text(row, "role"), member_count(row, "devices"),
+                 member_count(row, "qps"), member_count(row, "senders"), member_count(row, "mtu"));
+    }
+}
+
 static void print_findings(const json_t *root, FILE *out)
 {
     json_t *entry;
@@ -76,12 +111,14 @@ static void print_findings(const json_t *root, FILE *out)
              member_text(entry, "summary"));
         line(out, "  Evidence: %s", member_text(entry, "evidence"));
         line(out, "  Next: %s", member_text(entry, "next"));
+        if (json_object_get(entry, "explains"))
+            print_diagnosis(entry, out);
     }
     json_array_foreach (json_object_get(root, "departures"), i, entry) {
         if (json_is_true(json_object_get(entry, "confirmed")))
             continue;
         fputc('\n', out);
-        line(out, "%s (%s, %s) %s.", member_text(entry, "key"), range_phrase(entry).text,
+        line(out, "%s (%s, %s) %s.", member_text(entry, "key"), entry_phrase(entry).text,
              declared_phrase(entry).text, member_text(entry, "note"));
     }
 }
@@ -119,6 +156,48 @@ static void print_packets(const json_t *root, FILE *out)
              member_count(memory, "good_bytes"), member_count(memory, "bad_bytes"));
 }
 
+static struct phrase cell(const json_t *object, const char *key, const char *unit)
+{
+    return json_is_number(json_object_get(object, key)) ? quantity(member_number(object, key), unit)
+                                                        : (struct phrase){ "?" };
+}
+
+static void print_connections(const json_t *root, FILE *out)
+{
+    static const char layout[] = "  %-11s %-9s %-10s %-6s %-7s %-8s %-5s %-7s %-6s %s%s%s%s%s";
+    const json_t *rows = json_object_get(root, "connections"), *row;
+    size_t i;
+
+    if (!json_array_size(rows))
+        return;
+    fprintf(out, "\nConnections (%zu of %" PRIu64 ")\n",
+            (size_t)min_u64(json_array_size(rows), CONNECTIONS_SHOWN),
+            member_count(json_object_get(root, "connection_totals"), "connections"));
+    line(out, layout, "rate", "messages", "round trip", "lost", "resent", "timeouts", "RNR", "CE",
+         "CNPs", "", "", "", "", "");
+    for (i = 0; i < CONNECTIONS_SHOWN && (row = json_array_get(rows, i)); i++)
+        line(out, layout, cell(row, "rate", "bit/s").text, cell(row, "messages", "").text,
+             cell(json_object_get(row, "round_trip_ns"), "mean", "ns").text,
+             cell(row, "lost", "").text, cell(row, "resends", "").text,
+             cell(row, "timeouts", "").text, cell(row, "rnr_naks", "").text,
+             cell(row, "ce", "").text, cell(row, "cnps", "").text, member_text(row, "requester"),
+             " to ", member_text(row, "responder"), " QP ", cell(row, "responder_qpn", "").text);
+}
+
+static void print_pauses(const json_t *root, FILE *out)
+{
+    const json_t *rows = json_object_get(root, "pauses"), *row;
+
+    for (size_t i = 0; i < CONNECTIONS_SHOWN && (row = json_array_get(rows, i)); i++) {
+        const json_t *paused = json_object_get(row, "paused_ns");
+        bool exact = json_is_number(json_object_get(paused, "value"));
+
+        line(out, "Pause    %s held priority %" PRIu64 " for %s%s%s", member_text(row, "sender"),
+             member_count(row, "priority"), cell(paused, "low", "ns").text, exact ? "" : " to ",
+             exact ? "" : cell(paused, "high", "ns").text);
+    }
+}
+
 static void print_trust(const json_t *root, FILE *out)
 {
     json_t *invariants = json_object_get(root, "invariants"), *entry;
@@ -140,6 +219,9 @@ void report_terminal(const struct result *result, FILE *out)
     print_findings(result->root, out);
     print_figures(result->root, out);
     print_expectations(result->root, out);
+    print_connections(result->root, out);
     print_packets(result->root, out);
+    print_pauses(result->root, out);
+    print_coverage(result->root, out);
     print_trust(result->root, out);
 }

@@ -38,9 +38,10 @@ def udp(src_port, dst_port, body):
     return struct.pack(">HHHH", src_port, dst_port, 8 + len(body), 0) + body
 
 
-def roce(src, dst, opcode, qp, psn, rest=b"", port=0xc000, tos=2, options=b""):
+def roce(src, dst, opcode, qp, psn, rest=b"", port=0xc000, tos=2, options=b"", ack_req=False):
     """A frame whose BTH is followed by `rest`: extension headers and payload."""
-    body = struct.pack(">BBHII", opcode, 0x40, 0xffff, qp, psn % 2**24) + rest + bytes(4)
+    body = struct.pack(">BBHII", opcode, 0x40, 0xffff, qp, ack_req << 31 | psn % 2**24)
+    body += rest + bytes(4)
     frame = ip_frame(src, dst, 17, udp(port, 4791, body), tos, options)[:-4]
     return frame + icrc(frame[14:])
 
@@ -51,6 +52,13 @@ def reth(size):
 
 def aeth(syndrome=0x1f):
     return struct.pack(">I", syndrome << 24 | 1)
+
+
+def pause(quanta):
+    """A PFC frame, from {priority: quanta}."""
+    times = [quanta.get(priority, 0) for priority in range(8)]
+    return (bytes.fromhex("0180c2000001") + MACS[6:] + struct.pack(
+        ">11H", 0x8808, 0x0101, sum(1 << priority for priority in quanta), *times)).ljust(60, b"\0")
 
 
 def timed(frames, gap_ns=1000):

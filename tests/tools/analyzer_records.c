@@ -41,7 +41,7 @@ int main(int argc, char **argv)
     struct error err = { "usage: analyzer_records CAPTURE" };
     json_t *rest;
 
-    if (argc != 2 || capture_source_open(argv[1], &source, &err) ||
+    if (argc != 2 || capture_source_open(argv[1], 0, &source, &err) ||
         source->ops->next_trial(source, &trial, &err) != 1) {
         fprintf(stderr, "%s\n", err.text);
         return EXIT_USAGE;

@@ -1,0 +1,45 @@
+/*
+ * A mirror of both ingress and egress, or `tcpdump -i any`, shows each frame twice. A resend also
+ * repeats a frame, so a repeat is taken for a copy only in a direction that repeats nearly all.
+ */
+#pragma once
+
+#include "common/trace/record.h"
+#include "common/util/base.h"
+
+#define COPIES_SLOTS 32768U
+
+/* Of one direction; starts zeroed. */
+struct copy_tally {
+    uint64_t fresh;    /* frames that raised the PSN */
+    uint64_t repeated; /* those of them that came again */
+    uint64_t runs;     /* of such repeats, between fresh frames */
+    uint64_t naks;
+    uint32_t top_psn;
+    bool in_run;
+};
+
+struct sighting {
+    uint64_t time_ns, position;
+    uint32_t direction, psn;
+    uint16_t aux;
+    uint8_t opcode, syndrome;
+    bool open, fresh;
+};
+
+/* Starts zeroed. */
+struct copies {
+    struct sighting slots[COPIES_SLOTS];
+    bool found; /* in some direction */
+};
+
+/*
+ * Takes each record, whose `flow` is its direction's number. Returns the first sight of the frame
+ * if this is the second, else NULL.
+ */
+const struct sighting *copies_see(struct copies *copies, struct copy_tally *tally,
+                                  const struct record *record, uint64_t position);
+
+/* Whether a direction's second sights are copies. `peer` is NULL if its replies are not seen. */
+bool copies_explain(struct copies *copies, const struct copy_tally *tally,
+                    const struct copy_tally *peer);
