@@ -74,7 +74,8 @@ static int add_slot(struct primary *primary, enum stage_kind kind, uint32_t lane
         return 0;
     if (kind != STAGE_PRIMARY && add_peer_counts(slot, err))
         return -ENOMEM;
-    snprintf(slot->stream, sizeof(slot->stream), "%s-%s", primary->host->name, name);
+    snprintf(slot->stream, sizeof(slot->stream), "%.63s-%.7s%.8s", primary->host->name, name,
+             primary->stream_suffix ? primary->stream_suffix : "");
     return memory_ring(&slot->records, sizeof(struct record),
                        kind == STAGE_PRIMARY ? PRIMARY_RECORDS : control->tester.ring_records, err);
 }

@@ -9,38 +9,47 @@
 
 #include "common/shm/eal.h"
 #include "primary/memory.h"
+#include "primary/monitor/monitor.h"
 #include "primary/orders.h"
 #include "primary/ports.h"
 #include "primary/server.h"
 #include "primary/tenancy.h"
 
 struct options {
-    const char *name, *host, *streams;
+    const char *name, *host, *streams, *suffix;
     struct config_request request;
 };
 
 static void usage(FILE *out)
 {
-    fprintf(out,
-            "usage: %s --name NAME [--testbed T] [--set KEY=VALUE]... [--host HOST] "
-            "[--streams DIR]\n"
-            "Opens one host's ports and rings, and prints \"ready\" once stages may join.\n"
-            "The defaults are the model, its first host, and ./streams.\n",
-            program_invocation_short_name);
+    fprintf(
+        out,
+        "usage: %s --name NAME [--testbed T] [--set KEY=VALUE]... [--host HOST] "
+        "[--streams DIR]\n       [--suffix TEXT]\n"
+        "Opens one host's ports and rings, and prints \"ready\" once stages may join.\n"
+        "The defaults are the model, its first host, and ./streams. The suffix ends each stream's\n"
+        "name.\n",
+        program_invocation_short_name);
 }
 
 /* Returns -1 to go on, or an exit status. `sets` has room for every argument. */
 static int parse(int argc, char **argv, const char **sets, struct options *options)
 {
     static const struct option known[] = {
-        { "name", required_argument, NULL, 'n' },    { "testbed", required_argument, NULL, 't' },
-        { "set", required_argument, NULL, 's' },     { "host", required_argument, NULL, 'H' },
-        { "streams", required_argument, NULL, 'o' }, { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'v' },       { 0 },
+        { "name", required_argument, NULL, 'n' },
+        { "testbed", required_argument, NULL, 't' },
+        { "set", required_argument, NULL, 's' },
+        { "host", required_argument, NULL, 'H' },
+        { "suffix", required_argument, NULL, 'x' },
+        { "streams", required_argument, NULL, 'o' },
+        { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'v' },
+        { 0 },
     };
     int option;
 
     *options = (struct options){ .streams = "streams",
+                                 .suffix = "",
                                  .request = { .testbed.file = "model", .sets = sets } };
     while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1 && option != '?') {
         switch (option) {
@@ -55,6 +64,9 @@ static int parse(int argc, char **argv, const char **sets, struct options *optio
             break;
         case 'H':
             options->host = optarg;
+            break;
+        case 'x':
+            options->suffix = optarg;
             break;
         case 'o':
             options->streams = optarg;
@@ -129,6 +141,7 @@ static int find_stream_dir(const char *dir, char path[PATH_MAX], struct error *e
 
 static int build(struct primary *primary, const struct options *options, struct error *err)
 {
+    primary->stream_suffix = options->suffix;
     int rc = memory_open(primary, err);
 
     if (!rc)
@@ -139,6 +152,8 @@ static int build(struct primary *primary, const struct options *options, struct 
         rc = model_open(primary->control, &primary->wiring, &primary->model, err);
     if (!rc)
         rc = eal_pin(primary->control, -1, err);
+    if (!rc)
+        rc = monitor_open(primary, err);
     return rc;
 }
 
@@ -180,6 +195,7 @@ static int run(struct primary *primary, const struct options *options,
 
     if (!rc && !build(primary, options, err) && !operate(primary, lodgers, err))
         status = EXIT_CLEAN;
+    monitor_close(primary);
     if (primary->model)
         model_close(primary->model);
     ports_close(primary);

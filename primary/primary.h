@@ -18,11 +18,13 @@ struct tenancy {
 struct primary {
     struct config config; /* the testbed alone */
     const struct host_conf *host;
+    const char *stream_suffix;
     struct runtime runtime;
     struct control *control;
     struct stage stage; /* its own slot and recorder */
     struct model_wiring wiring;
     struct model *model; /* NULL on the wall clock */
+    struct monitor *monitor;
 
     /* Virtual time. */
     uint32_t round;

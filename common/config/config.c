@@ -8,6 +8,7 @@
 #include "common/config/check.h"
 #include "common/config/encoding.h"
 #include "common/config/source.h"
+#include "common/config/suite.h"
 #include "common/util/paths.h"
 
 #define BASES_MAX 16
@@ -215,6 +216,17 @@ void config_free(struct config *config)
     memset(config, 0, sizeof(*config));
 }
 
+static void summarize_suite(const char *path, struct config_summary *summary)
+{
+    struct suite suite;
+    struct error err;
+
+    snprintf(summary->text, sizeof(summary->text), "%.500s",
+             suite_load(path, &suite, &err) ? err.text : suite.description);
+    encoding_clean(summary->text);
+    suite_free(&suite);
+}
+
 static void summarize(enum config_part part, const char *conf, struct config_summary *summary)
 {
     struct config_request request = { 0 };
@@ -223,6 +235,10 @@ static void summarize(enum config_part part, const char *conf, struct config_sum
     struct error err;
     int rc = source_find(part, summary->name, conf, &source, &err);
 
+    if (!rc && part == CONFIG_SUITE) {
+        summarize_suite(source.path, summary);
+        return;
+    }
     *(part == CONFIG_SCENARIO ? &request.scenario.file : &request.testbed.file) = source.path;
     if (rc || config_load(&request, &config, &err)) {
         snprintf(summary->text, sizeof(summary->text), "%.500s", err.text);

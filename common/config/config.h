@@ -44,6 +44,7 @@ enum config_part {
     CONFIG_SCENARIO,
     CONFIG_TESTBED,        /* with `model.` and `lab.` */
     CONFIG_TESTBED_PUBLIC, /* without: what a trace may hold */
+    CONFIG_SUITE,          /* only to find and list them; suite.h loads one */
 };
 
 /* The resolved part as libconfig text that loads to the same values. Free it; NULL: no memory. */
@@ -57,6 +58,6 @@ struct config_summary {
     char text[CONFIG_TEXT_MAX]; /* the question or description; or why the file does not load */
 };
 
-/* The shipped scenarios (CONFIG_SCENARIO) or testbeds, by name. Free `*list`. */
+/* The shipped scenarios (CONFIG_SCENARIO), testbeds or suites, by name. Free `*list`. */
 int config_shipped(enum config_part part, struct config_summary **list, size_t *count,
                    struct error *err);

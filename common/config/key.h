@@ -80,6 +80,7 @@ struct key_table {
 
 /* The offsets of these two count from the start of a struct config. */
 extern const struct key_table scenario_table, testbed_table;
+extern const struct key_table suite_table;
 extern const struct key device_keys[], model_keys[], fault_keys[], lab_keys[];
 
 const struct key *device_find_key(const char *name);

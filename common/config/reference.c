@@ -104,4 +104,5 @@ void config_print_reference(FILE *out, bool markdown)
     fputs(introduction, out);
     print_table(out, markdown, &scenario_table, "");
     print_table(out, markdown, &testbed_table, "");
+    print_table(out, markdown, &suite_table, "");
 }

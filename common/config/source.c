@@ -53,13 +53,15 @@ static bool try_file(const char *folder, const char *wanted, const char *from, c
 static bool try_shipped(enum config_part part, const char *wanted, const char *from,
                         char path[PATH_MAX])
 {
-    static const char *const folders[] = { "", "cases/", "testbeds/" };
+    static const char *const folders[] = { "", "cases/", "testbeds/", "suites/" };
     char conf[PATH_MAX], folder[PATH_MAX + 16];
     struct error ignored; /* the message for a missing file tells of it */
 
     if (strchr("./", wanted[0]) || paths_shipped("conf", conf, &ignored))
         return false;
     for (size_t i = part == CONFIG_SCENARIO ? 1 : ARRAY_SIZE(folders); i-- > 0;) {
+        if (i && (part == CONFIG_SUITE) != !strcmp(folders[i], "suites/"))
+            continue;
         snprintf(folder, sizeof(folder), "%s/%s", conf, folders[i]);
         if (try_file(folder, wanted, from, path))
             return true;
@@ -69,7 +71,9 @@ static bool try_shipped(enum config_part part, const char *wanted, const char *f
 
 static int not_found(enum config_part part, const char *wanted, const char *path, struct error *err)
 {
-    const char *noun = part == CONFIG_SCENARIO ? "scenario" : "testbed";
+    const char *noun = part == CONFIG_SCENARIO ? "scenario"
+                       : part == CONFIG_SUITE  ? "suite"
+                                               : "testbed";
     char stem[CONFIG_TEXT_MAX], advice[CONFIG_TEXT_MAX];
     struct nearest nearest = { .wanted = stem };
     struct config_summary *list;
@@ -162,10 +166,11 @@ int source_read(const char *path, const char *label, char **text, struct error *
 static const char *short_name(enum config_part part, const char *relative)
 {
     bool is_testbed = !strncmp(relative, "testbeds/", 9) || !strncmp(relative, "cases/", 6);
+    bool is_suite = !strncmp(relative, "suites/", 7);
 
     if (part != CONFIG_SCENARIO)
-        return is_testbed ? strchr(relative, '/') + 1 : NULL;
-    return is_testbed || !strncmp(relative, "suites/", 7) ? NULL : relative;
+        return (part == CONFIG_SUITE ? is_suite : is_testbed) ? strchr(relative, '/') + 1 : NULL;
+    return is_testbed || is_suite ? NULL : relative;
 }
 
 static int by_name(const void *a, const void *b)

@@ -1,6 +1,7 @@
 #include "primary/orchestrator/cli/commands.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/config/config.h"
@@ -29,6 +30,34 @@ static int command_analyze(int argc, char **argv, struct error *err)
     return error_set(err, EXIT_NO_VERDICT, "cannot start %s: %s", path, strerror(errno));
 }
 
+static int command_compare(int argc, char **argv, struct error *err)
+{
+    char **words = calloc((size_t)argc + 2, sizeof(*words));
+
+    if (!words)
+        return error_set(err, EXIT_NO_VERDICT, "out of memory");
+    memcpy(words + 1, argv, (size_t)argc * sizeof(*words));
+    words[1] = "--compare";
+    int status = command_analyze(argc + 1, words, err);
+
+    free(words);
+    return status;
+}
+
+static int command_watch(int argc, char **argv, struct error *err)
+{
+    char **words = calloc((size_t)argc + 2, sizeof(*words));
+
+    if (!words)
+        return error_set(err, EXIT_NO_VERDICT, "out of memory");
+    memcpy(words + 1, argv, (size_t)argc * sizeof(*words));
+    words[1] = "--live";
+    int status = command_analyze(argc + 1, words, err);
+
+    free(words);
+    return status;
+}
+
 static int command_host(int argc, char **argv, struct error *err)
 {
     return options_refuse_rest(argc, argv, 1, err) ? EXIT_USAGE : host_serve();
@@ -55,8 +84,32 @@ static const struct command commands[] = {
       "with a 95% interval, or why the wire could not show it. Without --role it measures every\n"
       "role that the testbed has.\n",
       true, command_fingerprint },
+    { "suite", "NAME --testbed T", "run a list of tests, to gate a change",
+      "Runs each test of a suite, and repeats one that misses, to tell a fault from noise. NAME is "
+      "a\n"
+      "suite from `anytest list`, or a file. It also writes junit.xml. It has no default "
+      "testbed.\n",
+      true, command_suite },
+    { "sweep", "SCENARIO --vary K=V,..", "run a scenario at many values of some keys",
+      "Runs one trial for each combination of the values, at most 500, and writes a table, charts\n"
+      "and sweep.csv. Values are a list (flows.qps=1,4,16) or a range (2us..8us), which may have "
+      "a\n"
+      "step (10%..90%:20%) or a factor (1..256:x4).\n",
+      true, command_sweep },
+    { "compare", "A B [-o DIR] [--json]", "set two runs side by side", NULL, false,
+      command_compare },
     { "analyze", "PATH [-o DIR] [--json]", "analyze a run folder, trace.h5, pcap or pcapng", NULL,
       false, command_analyze },
+    { "watch", "[--name N] [--json]", "show a running pipeline's traffic and health", NULL, false,
+      command_watch },
+    { "stats", "[FILTER] [--name N]", "print a running pipeline's counters",
+      "Prints what was sent, received and dropped, the timeouts and the state, by port, NIC, peer\n"
+      "and stage, since the pipeline started. FILTER is part of the name of a section (peers), of\n"
+      "a row (tx0, 198.18.0.2) or of a counter (drops), and shows every count that it matches.\n\n"
+      "  --name NAME       the run's --name; not needed while only one is running\n"
+      "  --json            print them as JSON\n"
+      "  --zero            afterwards, count what was shown from 0; the trace is not affected\n",
+      false, command_stats },
     { "stage", "VERB [STAGE] --name N", "list, stop, start or restart a pipeline's stages",
       "VERB is list, stop, start or restart. STAGE is tx, rx (lane 0; tx1 is lane 1's), verbs or\n"
       "logger; without one it means all. The ports stay up, and a stage that was stopped stays so\n"
@@ -64,8 +117,9 @@ static const struct command commands[] = {
       "  --name NAME       the --name of the run, or of the primary\n"
       "  --json            print the stages as JSON\n",
       false, command_stage },
-    { "list", "", "list the shipped scenarios and testbeds",
-      "Lists the shipped scenarios, each with the question that it answers, and the testbeds.\n",
+    { "list", "", "list the shipped scenarios, suites and testbeds",
+      "Lists the shipped scenarios, each with the question that it answers, the suites and the\n"
+      "testbeds.\n",
       false, command_list },
     { "help", "[COMMAND | keys]", "explain a command, or every scenario and testbed key",
       "Explains a command. `anytest help keys` lists every key of scenarios and testbeds with its\n"

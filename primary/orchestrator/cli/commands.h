@@ -12,4 +12,7 @@ int command_run(int argc, char **argv, struct error *err);
 int command_fingerprint(int argc, char **argv, struct error *err);
 int command_stage(int argc, char **argv, struct error *err);
 int command_diagnose(int argc, char **argv, struct error *err);
+int command_sweep(int argc, char **argv, struct error *err);
+int command_suite(int argc, char **argv, struct error *err);
+int command_stats(int argc, char **argv, struct error *err);
 int command_list(int argc, char **argv, struct error *err);

@@ -105,8 +105,49 @@ static int conclude(const struct experiment *experiment, int outcome, struct err
     return status == EXIT_USAGE ? EXIT_NO_VERDICT : status;
 }
 
+/* What a run that resumes must have in common with the first. Each name completes a refusal. */
+static json_t *identity_of(const char *command, const struct options *options,
+                           const struct config *config, json_t *input)
+{
+    char *scenario = config_text(config, CONFIG_SCENARIO);
+    char *testbed = config_text(config, CONFIG_TESTBED);
+    json_t *sets = json_array();
+
+    for (size_t i = 0; i < options->set_count; i++)
+        json_array_append_new(sets, json_string(options->sets[i]));
+    json_t *identity =
+        json_pack("{ss ss ss* ss* so}", "command", command, "version of Anytest", ANYTEST_VERSION,
+                  "--role", options->role, "--symptom", options->symptom, "--set", sets);
+
+    json_object_update(identity, input);
+    json_object_set_new(identity, "scenario", json_string(scenario));
+    json_object_set_new(identity, "testbed", json_string(testbed));
+    free(scenario);
+    free(testbed);
+    return identity;
+}
+
+static int finish(struct experiment *experiment, const struct experiment_spec *spec, int outcome,
+                  struct error *err)
+{
+    if (outcome == -ESTALE)
+        return EXIT_USAGE;
+    int status = conclude(experiment, experiment_stop(experiment, outcome, err), err);
+
+    if (outcome && spec->identity && !spec->attach)
+        error_format(err, "%s%sTo go on, repeat the command with: -o %s --resume", err->text,
+                     *err->text ? "\n" : "", spec->folder ? spec->folder : experiment->folder);
+    return status;
+}
+
 int conduct(const struct programme *programme, const struct options *options,
             const struct config *config, struct error *err)
+{
+    return conduct_on(programme, options, config, NULL, err);
+}
+
+int conduct_on(const struct programme *programme, const struct options *options,
+               const struct config *config, json_t *input, struct error *err)
 {
     struct experiment_spec spec = {
         .command = programme->command,
@@ -114,18 +155,23 @@ int conduct(const struct programme *programme, const struct options *options,
         .folder = options->folder,
         .name = options->name,
         .attach = options->attach,
+        .resume = options->resume,
     };
     struct experiment experiment;
+    int status = EXIT_USAGE;
 
+    if (options_takes(programme->command, "--resume"))
+        spec.identity = identity_of(programme->command, options, config, input);
     signals_catch();
-    if (experiment_open(&experiment, &spec, config, err))
-        return EXIT_USAGE;
-    int rc = experiment_start(&experiment, config, err);
+    if (!experiment_open(&experiment, &spec, config, err)) {
+        /* Resuming needs no host until the stored trials run out. */
+        int rc = spec.resume ? 0 : experiment_start(&experiment, config, err);
 
-    if (!rc)
-        rc = programme->perform(&experiment, programme->context, err);
-    int status = conclude(&experiment, experiment_stop(&experiment, rc, err), err);
-
-    experiment_close(&experiment);
+        if (!rc)
+            rc = programme->perform(&experiment, programme->context, err);
+        status = finish(&experiment, &spec, rc, err);
+        experiment_close(&experiment);
+    }
+    json_decref(spec.identity);
     return status;
 }

@@ -21,3 +21,7 @@ int conduct_check(const struct config *config, bool describe, struct error *err)
 /* Opens the folder, starts the hosts, performs, stops and reports. Returns an exit status. */
 int conduct(const struct programme *programme, const struct options *options,
             const struct config *config, struct error *err);
+
+/* The same, with further `input` by name, which a run that resumes this one must also have. */
+int conduct_on(const struct programme *programme, const struct options *options,
+               const struct config *config, json_t *input, struct error *err);

@@ -5,6 +5,7 @@
 #include "common/config/units.h"
 #include "primary/orchestrator/experiment/analysis.h"
 #include "primary/orchestrator/experiment/progress.h"
+#include "primary/orchestrator/experiment/resume.h"
 #include "primary/orchestrator/search/scale.h"
 
 /* What the steps so far gave, and the first trial of each. */
@@ -51,18 +52,22 @@ static int analyze_step(struct experiment *experiment, const struct search *sear
     return rc ? rc : json_array_append_new(history->results, result ? result : json_object());
 }
 
-static int run_trial(struct experiment *experiment, const struct search *search,
-                     const struct config *config, struct error *err)
+static int run_trial(struct experiment *experiment, const struct drive *drive,
+                     const struct search *search, const struct config *config, struct error *err)
 {
     char label[sizeof(search->purpose) + 32];
+    int rc;
 
-    snprintf(label, sizeof(label), "%zu: %s", experiment_trial_count(experiment),
-             search->purpose);
+    if (experiment->pending)
+        return resume_replay(experiment, config, search->purpose, err);
+    if ((!experiment->fleet.count ||
+         (drive->varies_testbed && !experiment_suits(experiment, config))) &&
+        (rc = experiment_start(experiment, config, err)))
+        return rc;
+    snprintf(label, sizeof(label), "%zu: %s", experiment_trial_count(experiment), search->purpose);
     progress_step(label);
     experiment->journal.tags = search->tags;
-
-    int rc = experiment_trial(experiment, config, search->purpose, err);
-
+    rc = experiment_trial(experiment, config, search->purpose, err);
     experiment->journal.tags = NULL;
     return rc;
 }
@@ -86,8 +91,9 @@ static int take_step(struct experiment *experiment, const struct drive *drive,
         error_prefix(&refusal, "%s", search->purpose);
         journal_list(&experiment->journal, "skipped", refusal.text);
         rc = json_array_append_new(history->results, json_object());
-    } else if (!(rc = run_trial(experiment, search, &config, err))) {
-        rc = analyze_step(experiment, search, history, err);
+    } else if (!(rc = run_trial(experiment, drive, search, &config, err))) {
+        rc = drive->needs_no_results ? json_array_append_new(history->results, json_object())
+                                     : analyze_step(experiment, search, history, err);
     }
     config_free(&config);
     return rc;

@@ -10,7 +10,9 @@ struct drive {
     void (*search)(struct search *search);
     const void *context; /* the search's */
     size_t steps_max;
-    uint64_t longest_ns; /* of one trial; 0: whatever the testbed's limits allow */
+    uint64_t longest_ns;   /* of one trial; 0: whatever the testbed's limits allow */
+    bool needs_no_results; /* each is then empty */
+    bool varies_testbed;   /* the hosts are started anew for a trial that needs another layout */
 };
 
 /* Until the search is over. A trial that the testbed cannot run is listed as skipped. */

@@ -1,4 +1,4 @@
-/* anytest list: the shipped scenarios and testbeds. */
+/* anytest list: the shipped scenarios, suites and testbeds. */
 #include <stdlib.h>
 
 #include "common/config/config.h"
@@ -27,6 +27,7 @@ int command_list(int argc, char **argv, struct error *err)
     if (options_refuse_rest(argc, argv, 1, err))
         return EXIT_USAGE;
     if (print_part("Scenarios (anytest run SCENARIO):", CONFIG_SCENARIO, err) ||
+        print_part("\nSuites (anytest suite NAME --testbed T):", CONFIG_SUITE, err) ||
         print_part("\nTestbeds (--testbed T):", CONFIG_TESTBED, err))
         return EXIT_NO_VERDICT;
     return EXIT_CLEAN;

@@ -9,6 +9,7 @@
 enum option_kind {
     OPTION_TEXT,
     OPTION_SET,
+    OPTION_VARY,
     OPTION_SWITCH
 };
 
@@ -26,16 +27,27 @@ static const struct option_row rows[] = {
       "fingerprint diagnose" },
     { "--symptom", "S", OPTION_TEXT, offsetof(struct options, symptom),
       "collapse, unfairness or latency (default: look for any fault)", "diagnose" },
+    { "--vary", "KEY=VALUES", OPTION_VARY, 0,
+      "A,B,C or FROM..TO[:STEP], for any key that --set takes; repeatable", "sweep" },
+    { "--baseline", "DIR", OPTION_TEXT, offsetof(struct options, baseline),
+      "an earlier run of the suite; a figure that has moved since is a regression", "suite" },
+    { "--testbed", "T", OPTION_TEXT, offsetof(struct options, testbed),
+      "where to run: a shipped name or a file (required; model is a simulation)", "suite" },
     { "--testbed", "T", OPTION_TEXT, offsetof(struct options, testbed),
       "where to run: a shipped name or a file (default: model, a simulation)", NULL },
     { "--set", "KEY=VALUE", OPTION_SET, 0,
       "change a scenario or testbed key (see `anytest help keys`); repeatable", NULL },
     { "-o", "DIR", OPTION_TEXT, offsetof(struct options, folder),
       "a new or empty folder for the results (default: one under runs/)", NULL },
+    { "--resume", "", OPTION_SWITCH, offsetof(struct options, resume),
+      "go on with the interrupted run of this same command in the folder of -o",
+      "sweep suite fingerprint diagnose" },
     { "--name", "NAME", OPTION_TEXT, offsetof(struct options, name),
       "names the run's processes and hugepage files (default: a fresh name)", NULL },
     { "--attach", "", OPTION_SWITCH, offsetof(struct options, attach),
       "use the pipeline called --name, which was started by hand, and its testbed", NULL },
+    { "--check-recording", "", OPTION_SWITCH, offsetof(struct options, check_recording),
+      "run the trial with and without a record for each packet, and compare", "run" },
     { "--dry-run", "", OPTION_SWITCH, offsetof(struct options, dry_run),
       "check the input and print what would be sent; send nothing", NULL },
 };
@@ -43,15 +55,6 @@ static const struct option_row rows[] = {
 static bool takes(const char *command, const struct option_row *row)
 {
     return !row->command || strstr(row->command, command);
-}
-
-void options_print_help(FILE *out, const char *command)
-{
-    fputc('\n', out);
-    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-        if (takes(command, &rows[i]))
-            fprintf(out, "  %s %-*s %s\n", rows[i].flag, 16 - (int)strlen(rows[i].flag),
-                    rows[i].value, rows[i].help);
 }
 
 void options_explain_unknown(const struct nearest *nearest, const char *where, struct error *err)
@@ -75,12 +78,12 @@ int options_refuse_rest(int argc, char **argv, int used, struct error *err)
 }
 
 /* `value` becomes what is attached to the flag, as in --name=x and -ox, or NULL. */
-static const struct option_row *find_row(const char *word, const char **value)
+static const struct option_row *find_row(const char *command, const char *word, const char **value)
 {
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         size_t length = strlen(rows[i].flag);
 
-        if (strncmp(word, rows[i].flag, length) != 0)
+        if (!takes(command, &rows[i]) || strncmp(word, rows[i].flag, length) != 0)
             continue;
         const char *rest = word + length;
 
@@ -90,6 +93,24 @@ static const struct option_row *find_row(const char *word, const char **value)
         }
     }
     return NULL;
+}
+
+void options_print_help(FILE *out, const char *command)
+{
+    const char *value;
+
+    fputc('\n', out);
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        if (find_row(command, rows[i].flag, &value) == &rows[i])
+            fprintf(out, "  %s %-*s %s\n", rows[i].flag, 17 - (int)strlen(rows[i].flag),
+                    rows[i].value, rows[i].help);
+}
+
+bool options_takes(const char *command, const char *flag)
+{
+    const char *value;
+
+    return find_row(command, flag, &value);
 }
 
 static int refuse_flag(const char *command, const char *word, struct error *err)
@@ -121,6 +142,8 @@ static int store(const struct option_row *row, const char *value, struct options
         return error_set(err, -EINVAL, "%s needs a value: %s %s", row->flag, row->flag, row->value);
     if (row->kind == OPTION_SET)
         options->sets[options->set_count++] = value;
+    else if (row->kind == OPTION_VARY)
+        options->varies[options->vary_count++] = value;
     else
         *(const char **)field = value;
     return 0;
@@ -130,9 +153,9 @@ static int store(const struct option_row *row, const char *value, struct options
 static int parse_flag(int argc, char **argv, int *at, struct options *options, struct error *err)
 {
     const char *value;
-    const struct option_row *row = find_row(argv[*at], &value);
+    const struct option_row *row = find_row(argv[0], argv[*at], &value);
 
-    if (!row || !takes(argv[0], row))
+    if (!row)
         return refuse_flag(argv[0], argv[*at], err);
     /* In `-o --dry-run` the value was forgotten, and traffic is the last thing wanted. */
     if (!value && row->kind != OPTION_SWITCH && *at + 1 < argc &&
@@ -147,7 +170,8 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
     int rc = 0;
 
     *options = (struct options){ .sets = calloc((size_t)argc, sizeof(*options->sets)) };
-    if (!options->sets)
+    options->varies = calloc((size_t)argc, sizeof(*options->varies));
+    if (!options->sets || !options->varies)
         return error_set(err, -ENOMEM, "out of memory");
     for (int i = 1; !rc && i < argc; i++) {
         if (!flags_ended && strcmp(argv[i], "--") == 0)
@@ -159,11 +183,15 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
         else
             options->operand = argv[i];
     }
+    if (!rc && options->resume && (!options->folder || options->attach))
+        return error_set(err, -EINVAL,
+                         "--resume needs -o with the interrupted run's folder, and no --attach");
     return !rc && options->name ? runtime_locate(options->name, &(struct runtime){ 0 }, err) : rc;
 }
 
 void options_free(struct options *options)
 {
     free(options->sets);
-    options->sets = NULL;
+    free(options->varies);
+    options->sets = options->varies = NULL;
 }

@@ -12,7 +12,12 @@ struct options {
     const char *testbed, *folder, *name, *role, *symptom;
     const char **sets;
     size_t set_count;
+    const char **varies;
+    size_t vary_count;
+    const char *baseline;
+    bool resume;
     bool attach;
+    bool check_recording;
     bool dry_run;
 };
 
@@ -20,6 +25,7 @@ struct options {
 int options_parse(int argc, char **argv, struct options *options, struct error *err);
 void options_free(struct options *options);
 
+bool options_takes(const char *command, const char *flag);
 void options_print_help(FILE *out, const char *command);
 
 /* Fails if the command was given more than `used` words, its name included. */

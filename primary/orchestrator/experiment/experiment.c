@@ -2,28 +2,14 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "common/trace/publish.h"
 #include "primary/orchestrator/experiment/claim.h"
 #include "primary/orchestrator/experiment/progress.h"
+#include "primary/orchestrator/experiment/resume.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/message.h"
-
-int experiment_open(struct experiment *experiment, const struct experiment_spec *spec,
-                    const struct config *config, struct error *err)
-{
-    *experiment = (struct experiment){ .fleet.attach = spec->attach };
-    experiment->name_fd = claim_name(spec->name, experiment->name, err);
-    if (experiment->name_fd < 0)
-        return experiment->name_fd;
-    int rc = claim_folder(spec->folder, spec->title, experiment->folder, err);
-
-    if (!rc)
-        rc = journal_open(&experiment->journal, experiment->folder, spec->command, spec->title,
-                          &config->testbed, err);
-    if (rc)
-        close_fd(&experiment->name_fd);
-    return rc;
-}
 
 static int store_config(const char *folder, const char *name, const struct config *config,
                         enum config_part part, struct error *err)
@@ -43,13 +29,103 @@ static int store_config(const char *folder, const char *name, const struct confi
     return rc;
 }
 
+int experiment_store(const struct experiment *experiment, const char *name, const json_t *content,
+                     struct error *err)
+{
+    char path[PATH_MAX];
+    int rc = path_format(path, err, "%s/%s", experiment->folder, name);
+
+    if (rc)
+        return rc;
+    char *text = json_dumps(content, JSON_INDENT(2));
+
+    if (!text)
+        return error_set(err, -ENOMEM, "out of memory");
+    rc = publish_file(path, (struct iovec[]){ { text, strlen(text) }, { "\n", 1 } }, 2, err);
+    free(text);
+    return rc;
+}
+
+static void suggest_resuming(const struct experiment_spec *spec, struct error *err)
+{
+    char path[PATH_MAX];
+    struct error ignored;
+
+    if (spec->folder && spec->identity &&
+        !path_format(path, &ignored, "%s/" RESUME_FILE, spec->folder) && !access(path, F_OK))
+        error_format(err, "%s, or add --resume to go on with the run in it", err->text);
+}
+
+static int open_new(struct experiment *experiment, const struct experiment_spec *spec,
+                    const struct config *config, struct error *err)
+{
+    const char *folder = experiment->folder;
+    int rc = claim_folder(spec->folder, spec->title, experiment->folder, err);
+
+    if (rc == -EEXIST)
+        suggest_resuming(spec, err);
+    if (rc || (spec->identity && (rc = resume_allow(experiment, spec->identity, err))) ||
+        (rc = store_config(folder, "scenario", config, CONFIG_SCENARIO, err)) ||
+        (rc = store_config(folder, "testbed", config, CONFIG_TESTBED, err)))
+        return rc;
+    return journal_open(&experiment->journal, folder, spec->command, spec->title, &config->testbed,
+                        err);
+}
+
+int experiment_open(struct experiment *experiment, const struct experiment_spec *spec,
+                    const struct config *config, struct error *err)
+{
+    *experiment = (struct experiment){ .fleet.attach = spec->attach, .resume_fd = -1 };
+    experiment->name_fd = claim_name(spec->name, experiment->name, err);
+    if (experiment->name_fd < 0)
+        return experiment->name_fd;
+    int rc = spec->resume ? resume_open(experiment, spec, &config->testbed, err)
+                          : open_new(experiment, spec, config, err);
+
+    if (rc)
+        experiment_close(experiment);
+    return rc;
+}
+
+/* The model is made anew for each trial, and only the analyzer reads what is declared. */
+static char *layout_of(const struct config *config)
+{
+    struct config layout = { .testbed = config->testbed, .lab = config->lab };
+
+    layout.testbed.declared = (struct declared){ 0 };
+    layout.testbed.tolerance = 0;
+    return config_text(&layout, CONFIG_TESTBED);
+}
+
+bool experiment_suits(const struct experiment *experiment, const struct config *config)
+{
+    char *layout = layout_of(config);
+    bool same = layout && experiment->layout && strcmp(layout, experiment->layout) == 0;
+
+    free(layout);
+    return same;
+}
+
+bool experiment_same_layout(const struct config *config, const struct config *other)
+{
+    struct experiment started = { .layout = layout_of(other) };
+    bool same = experiment_suits(&started, config);
+
+    free(started.layout);
+    return same;
+}
+
 int experiment_start(struct experiment *experiment, const struct config *config, struct error *err)
 {
     struct fleet *fleet = &experiment->fleet;
-    int rc = store_config(experiment->folder, "scenario", config, CONFIG_SCENARIO, err);
 
-    if (rc || (rc = store_config(experiment->folder, "testbed", config, CONFIG_TESTBED, err)) ||
-        (rc = journal_write(&experiment->journal, err)))
+    fleet_stop(fleet);
+    free(experiment->layout);
+    experiment->layout = layout_of(config);
+    fleet->generation = journal_count_start(&experiment->journal);
+    int rc = journal_write(&experiment->journal, err);
+
+    if (rc)
         return rc;
     progress_show(-1, "starting the testbed %s", config->testbed.name);
     rc = fleet_start(fleet, config, experiment->name, experiment->folder, err);
@@ -90,4 +166,7 @@ void experiment_close(struct experiment *experiment)
     fleet_stop(&experiment->fleet);
     journal_close(&experiment->journal);
     close_fd(&experiment->name_fd);
+    close_fd(&experiment->resume_fd);
+    json_decref(experiment->run_before);
+    free(experiment->layout);
 }

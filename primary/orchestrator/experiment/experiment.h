@@ -16,6 +16,8 @@ struct experiment_spec {
     const char *folder;  /* NULL: runs/DATE-TITLE */
     const char *name;    /* NULL: a fresh one */
     bool attach;         /* to the pipeline of that name, which was started by hand */
+    json_t *identity;    /* what it was asked to do; NULL: it cannot be resumed */
+    bool resume;
 };
 
 struct experiment {
@@ -23,6 +25,10 @@ struct experiment {
     char folder[PATH_MAX]; /* absolute */
     int name_fd;
     bool told_of_pwrite;
+    int resume_fd;
+    size_t pending;     /* the journal's last so many trials are yet to be replayed */
+    json_t *run_before; /* the run object as resuming found it */
+    char *layout;       /* what the running hosts were started with */
     struct journal journal;
     struct fleet fleet;
 };
@@ -31,8 +37,16 @@ struct experiment {
 int experiment_open(struct experiment *experiment, const struct experiment_spec *spec,
                     const struct config *config, struct error *err);
 
-/* Stores the configuration and starts every host. */
+/* Starts every host, in place of any that run. Each start has stream files of its own. */
 int experiment_start(struct experiment *experiment, const struct config *config, struct error *err);
+
+/* Whether hosts that were started with one can run the other's trials. */
+bool experiment_same_layout(const struct config *config, const struct config *other);
+bool experiment_suits(const struct experiment *experiment, const struct config *config);
+
+/* Writes a file of that name into the folder, whole or not at all. */
+int experiment_store(const struct experiment *experiment, const char *name, const json_t *content,
+                     struct error *err);
 
 /*
  * Runs the next trial and adds it to the trace. The testbed's hosts and `tester.` keys must be
@@ -45,7 +59,7 @@ int experiment_trial(struct experiment *experiment, const struct config *config,
 
 static inline size_t experiment_trial_count(const struct experiment *experiment)
 {
-    return experiment->journal.meta.trial_count;
+    return experiment->journal.meta.trial_count - experiment->pending;
 }
 
 /*

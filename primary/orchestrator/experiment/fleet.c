@@ -51,6 +51,7 @@ static int start_host(struct fleet *fleet, const struct launch_site *site, const
 
     if (!request)
         return error_set(err, -EILSEQ, "the path of the run's folder is not UTF-8; choose another");
+    json_object_set_new(request, "generation", json_integer(fleet->generation));
     json_object_set_new(request, "attach", json_boolean(fleet->attach));
     return remote_ask(host, request, err);
 }

@@ -7,8 +7,9 @@ struct fleet {
     struct remote *hosts;
     size_t count;
     struct scratch lab;
-    bool attach;        /* to a pipeline that is running already */
-    int signals_heeded; /* one more request to stop than this ends any wait, with -EINTR */
+    bool attach;         /* to a pipeline that is running already */
+    unsigned generation; /* earlier starts into the same folder */
+    int signals_heeded;  /* one more request to stop than this ends any wait, with -EINTR */
 };
 
 /* Starts them side by side. Each one's answer is then its first status. */

@@ -39,10 +39,19 @@ int journal_write(const struct journal *journal, struct error *err)
     return trace_meta_write(journal->path, &journal->meta, err);
 }
 
+unsigned journal_count_start(struct journal *journal)
+{
+    unsigned before = (unsigned)message_number(journal->meta.run, "starts");
+
+    json_object_set_new(journal->meta.run, "starts", json_integer(before + 1));
+    return before;
+}
+
 void journal_add_hosts(struct journal *journal, const struct fleet *fleet)
 {
     json_t *run = journal->meta.run;
 
+    json_array_clear(json_object_get(run, "hosts"));
     for (size_t i = 0; i < fleet->count; i++) {
         const struct remote *host = &fleet->hosts[i];
         json_t *streams = json_object_get(host->answer, "streams");
@@ -229,8 +238,20 @@ void journal_complete_trial(struct journal *journal, const struct fleet *fleet)
     json_object_set_new(meta->trials[meta->trial_count - 1].info, "complete", json_true());
 }
 
+void journal_set_stopped(struct journal *journal)
+{
+    json_object_set_new(journal->meta.trials[journal->meta.trial_count - 1].info, "stopped",
+                        json_true());
+}
+
 void journal_list(struct journal *journal, const char *list, const char *text)
 {
+    json_t *listed;
+    size_t i;
+
+    json_array_foreach (json_object_get(journal->meta.run, list), i, listed)
+        if (json_is_string(listed) && strcmp(json_string_value(listed), text) == 0)
+            return;
     if (!json_object_get(journal->meta.run, list))
         json_object_set_new(journal->meta.run, list, json_array());
     json_array_append_new(json_object_get(journal->meta.run, list), json_string(text));

@@ -19,7 +19,10 @@ void journal_close(struct journal *journal);
 /* The functions below change the metadata in memory; this one replaces the file. */
 int journal_write(const struct journal *journal, struct error *err);
 
-/* From the hosts' answers to `start`. */
+/* Notes that the hosts are about to be started. Returns how often they were before. */
+unsigned journal_count_start(struct journal *journal);
+
+/* From the hosts' answers to `start`. They replace those of an earlier start. */
 void journal_add_hosts(struct journal *journal, const struct fleet *fleet);
 
 /* `ends` is what the hosts answered to `load`. */
@@ -34,7 +37,11 @@ void journal_complete_trial(struct journal *journal, const struct fleet *fleet);
 /* Marks the latest trial as void, with the names of the stages that disturbed it. */
 void journal_set_disturbed(struct journal *journal, json_t *stages);
 
-/* Adds text to one of the run object's lists: "roles" that were fingerprinted, trials "skipped". */
+/* Marks the latest trial as cut short by the user, so that resuming runs it again. */
+void journal_set_stopped(struct journal *journal);
+
+/* Adds text, once, to one of the run object's lists: "roles" that were fingerprinted, trials
+ * "skipped". */
 void journal_list(struct journal *journal, const char *list, const char *text);
 
 void journal_set_interrupted(struct journal *journal);

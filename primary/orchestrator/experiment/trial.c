@@ -6,6 +6,7 @@
 #include "primary/orchestrator/experiment/clock.h"
 #include "primary/orchestrator/experiment/experiment.h"
 #include "primary/orchestrator/experiment/progress.h"
+#include "primary/orchestrator/experiment/room.h"
 #include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
@@ -197,6 +198,7 @@ static int await_done(struct trial *trial, struct error *err)
             if (signals_count())
                 progress_notice("stopping, and keeping the trace; a second Ctrl-C hurries");
             stopped = true;
+            journal_set_stopped(trial->journal);
             rc = fleet_ask(trial->fleet, message_new("stop"), err);
             if (rc)
                 break;
@@ -300,6 +302,8 @@ int experiment_trial(struct experiment *experiment, const struct config *config,
     int rc = plan_compile(&config->scenario, &config->testbed,
                           (uint32_t)experiment_trial_count(experiment), trial.plan, err);
 
+    if (!rc)
+        rc = room_check(config, experiment->folder, err);
     if (!rc)
         rc = run_until_undisturbed(&trial, err);
     if (!rc && config->testbed.tester.io_uring && !experiment->told_of_pwrite)

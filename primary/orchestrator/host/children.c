@@ -70,13 +70,15 @@ int children_spawn_primary(struct pipeline *pipeline, const struct pipeline_spec
                            struct error *err)
 {
     const char *program = pipeline->solo ? "anytest-solo" : "anytest-primary";
-    char streams[PATH_MAX];
-    const char *argv[] = { program,  "--name",         spec->name,  "--testbed", "-",
-                           "--host", spec->host->name, "--streams", streams,     NULL };
+    char streams[PATH_MAX], suffix[16] = "";
+    const char *argv[] = { program,          "--name",    spec->name, "--testbed", "-",    "--host",
+                           spec->host->name, "--streams", streams,    "--suffix",  suffix, NULL };
     int output[2];
     int rc = path_format(streams, err, "%s/streams", spec->folder);
     struct child *child = NULL;
 
+    if (spec->generation)
+        snprintf(suffix, sizeof(suffix), ".%u", spec->generation + 1);
     if (!rc)
         rc = add_child(pipeline, spec, program + strlen("anytest-"), &child, err);
     int in_fd = rc ? rc : open_text(spec->testbed_text, err);

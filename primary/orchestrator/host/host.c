@@ -64,6 +64,7 @@ static int start_pipeline(struct host *host, const json_t *request, const struct
         .folder = message_text(request, "folder"),
         .testbed_text = message_text(request, "testbed"),
         .testbed = testbed,
+        .generation = (unsigned)message_number(request, "generation"),
         .attach = message_flag(request, "attach"),
     };
 

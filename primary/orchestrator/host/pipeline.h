@@ -25,7 +25,8 @@ struct pipeline_spec {
     const char *name, *folder, *testbed_text;
     const struct testbed *testbed;
     const struct host_conf *host;
-    bool attach; /* to a pipeline that was started by hand, which outlives us */
+    unsigned generation; /* tells its streams from those of earlier pipelines in the folder */
+    bool attach;         /* to a pipeline that was started by hand, which outlives us */
 };
 
 struct pipeline {
