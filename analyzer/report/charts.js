@@ -7,6 +7,7 @@ const FIT_COLOUR = "#d9720f";
 const STYLES = {
   line: { strokeWidth: 1.75 },
   points: { strokeWidth: 0, drawPoints: true, pointSize: 1.75 },
+  marked: { strokeWidth: 1.75, drawPoints: true, pointSize: 3 },
   fit: { strokeWidth: 2, strokePattern: [7, 5] },
   bars: { stepPlot: true, fillGraph: true, fillAlpha: 0.4, strokeWidth: 1 },
 };

@@ -10,7 +10,13 @@
 static const struct {
     const char *name;
     int (*write)(const struct result *result, FILE *out);
-} files[] = { { REPORT_HTML_NAME, report_html }, { REPORT_JSON_NAME, report_json } };
+    const char *section; /* written only if the result has it; NULL: always */
+} files[] = {
+    { REPORT_JUNIT_NAME, report_junit, "tests" },
+    { REPORT_CSV_NAME, report_sweep_csv, "sweep" },
+    { REPORT_HTML_NAME, report_html, NULL },
+    { REPORT_JSON_NAME, report_json, NULL },
+};
 
 int report_json(const struct result *result, FILE *out)
 {
@@ -93,12 +99,42 @@ static int save_file(const struct result *result, size_t file, const char *folde
     return rc;
 }
 
+/* One that is there already stays: the user may have edited it. */
+static int save_scenario(const json_t *finding, const char *folder)
+{
+    char path[PATH_MAX];
+
+    if (snprintf(path, sizeof(path), "%s/%s", folder, member_text(finding, "scenario")) >=
+        (int)sizeof(path))
+        return -ENAMETOOLONG;
+
+    char *slash = strrchr(path, '/');
+
+    *slash = '\0';
+    int rc = make_folders(path);
+
+    *slash = '/';
+    FILE *out = rc ? NULL : fopen(path, "wxe");
+
+    if (!out)
+        return rc || errno == EEXIST ? rc : -errno;
+    bool written = fputs(member_text(finding, "scenario_text"), out) >= 0;
+
+    return fclose(out) || !written ? -EIO : 0;
+}
+
 int report_save(const struct result *result, const char *folder, bool replace, struct error *err)
 {
     int rc = replace ? 0 : make_folders(folder);
+    json_t *finding;
+    size_t n;
 
+    json_array_foreach (json_object_get(result->root, "findings"), n, finding)
+        if (!rc && json_object_get(finding, "scenario_text"))
+            rc = save_scenario(finding, folder);
     for (size_t i = 0; !rc && i < ARRAY_SIZE(files); i++)
-        rc = save_file(result, i, folder, replace);
+        if (!files[i].section || json_object_get(result->root, files[i].section))
+            rc = save_file(result, i, folder, replace);
     if (rc)
         return error_set(err, rc, "cannot write the report into %s: %s; give -o another folder",
                          folder, strerror(-rc));

@@ -258,13 +258,18 @@ function showSetup() {
 
 showBanner();
 showFindings();
-showFigures();
+showTests();
+showSweep();
+showComparison();
+if (!result.sweep && !result.comparison) showFigures();
 showCoverage();
 showExpectations();
 showTrust();
 showConnections();
 showPauses();
 showCharts();
-showPackets();
-showSetup();
+if (!result.comparison) {
+  showPackets();
+  showSetup();
+}
 document.body.dataset.drawn = "yes";

@@ -2,13 +2,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "analyzer/report/report.h"
+#include "analyzer/report/terminal.h"
 #include "analyzer/result/entry.h"
 
 #define CONNECTIONS_SHOWN 8U
 
-/* Prints a line in which no text from a file can move the cursor or begin another line. */
-static __attribute__((format(printf, 2, 3))) void line(FILE *out, const char *format, ...)
+void terminal_line(FILE *out, const char *format, ...)
 {
     va_list arguments;
     const char *text;
@@ -53,16 +52,16 @@ static void print_figures(const json_t *root, FILE *out)
     json_object_foreach (measured, key, entry) {
         bool exact = member_number(entry, "low") == member_number(entry, "high");
 
-        line(out, "  %-22s %-12s %-26s %s", key, value_phrase(entry).text,
-             exact ? "" : range_phrase(entry).text, declared_phrase(entry).text);
+        terminal_line(out, "  %-22s %-12s %-26s %s", key, value_phrase(entry).text,
+                      exact ? "" : range_phrase(entry).text, declared_phrase(entry).text);
     }
     if (json_object_size(undetermined))
         fputs("\nNot determined\n", out);
     json_object_foreach (undetermined, key, entry) {
         struct phrase bound = range_phrase(entry);
 
-        line(out, "  %-22s %s%s%s", key, bound.text, *bound.text ? ": " : "",
-             member_text(entry, "reason"));
+        terminal_line(out, "  %-22s %s%s%s", key, bound.text, *bound.text ? ": " : "",
+                      member_text(entry, "reason"));
     }
 }
 
@@ -72,12 +71,12 @@ static void print_diagnosis(const json_t *finding, FILE *out)
         json_string_value(json_array_get(json_object_get(finding, "explains"), 0));
 
     if (symptom)
-        line(out, "  Symptom: it can explain the %s that appeared end to end", symptom);
+        terminal_line(out, "  Symptom: it can explain the %s that appeared end to end", symptom);
     else
-        line(out, "  Symptom: incidental; it explains none that appeared end to end");
-    line(out, "  Ruled out: %zu other parameters",
-         json_array_size(json_object_get(finding, "ruled_out")));
-    line(out, "  Saved as: %s", member_text(finding, "scenario"));
+        terminal_line(out, "  Symptom: incidental; it explains none that appeared end to end");
+    terminal_line(out, "  Ruled out: %zu other parameters",
+                  json_array_size(json_object_get(finding, "ruled_out")));
+    terminal_line(out, "  Saved as: %s", member_text(finding, "scenario"));
 }
 
 static void print_coverage(const json_t *root, FILE *out)
@@ -89,14 +88,15 @@ static void print_coverage(const json_t *root, FILE *out)
         const char *head = i ? "        " : "Covered ";
 
         if (json_object_get(row, "untested"))
-            line(out, "%s %s untested: %s", head, member_text(row, "role"),
-                 member_text(row, "untested"));
+            terminal_line(out, "%s %s untested: %s", head, member_text(row, "role"),
+                          member_text(row, "untested"));
         else
-            line(out,
-                 "%s %s: %" PRIu64 " device(s), up to %" PRIu64 " QPs, %" PRIu64
-                 " sender(s) and MTU %" PRIu64,
-                 head, member_text(row, "role"), member_count(row, "devices"),
-                 member_count(row, "qps"), member_count(row, "senders"), member_count(row, "mtu"));
+            terminal_line(out,
+                          "%s %s: %" PRIu64 " device(s), up to %" PRIu64 " QPs, %" PRIu64
+                          " sender(s) and MTU %" PRIu64,
+                          head, member_text(row, "role"), member_count(row, "devices"),
+                          member_count(row, "qps"), member_count(row, "senders"),
+                          member_count(row, "mtu"));
     }
 }
 
@@ -107,10 +107,10 @@ static void print_findings(const json_t *root, FILE *out)
 
     json_array_foreach (json_object_get(root, "findings"), i, entry) {
         fputc('\n', out);
-        line(out, "Finding (%s): %s %s", member_text(entry, "role"), member_text(entry, "device"),
-             member_text(entry, "summary"));
-        line(out, "  Evidence: %s", member_text(entry, "evidence"));
-        line(out, "  Next: %s", member_text(entry, "next"));
+        terminal_line(out, "Finding (%s): %s %s", member_text(entry, "role"),
+                      member_text(entry, "device"), member_text(entry, "summary"));
+        terminal_line(out, "  Evidence: %s", member_text(entry, "evidence"));
+        terminal_line(out, "  Next: %s", member_text(entry, "next"));
         if (json_object_get(entry, "explains"))
             print_diagnosis(entry, out);
     }
@@ -118,8 +118,8 @@ static void print_findings(const json_t *root, FILE *out)
         if (json_is_true(json_object_get(entry, "confirmed")))
             continue;
         fputc('\n', out);
-        line(out, "%s (%s, %s) %s.", member_text(entry, "key"), entry_phrase(entry).text,
-             declared_phrase(entry).text, member_text(entry, "note"));
+        terminal_line(out, "%s (%s, %s) %s.", member_text(entry, "key"), entry_phrase(entry).text,
+                      declared_phrase(entry).text, member_text(entry, "note"));
     }
 }
 
@@ -132,10 +132,11 @@ static void print_expectations(const json_t *root, FILE *out)
         return;
     fputs("\nExpectations\n", out);
     json_array_foreach (rows, i, row)
-        line(out, "  %-10s %-22s expected %s; observed %s; tolerance %s%s%s",
-             member_text(row, "outcome"), member_text(row, "key"), member_text(row, "expected"),
-             member_text(row, "observed"), member_text(row, "tolerance"),
-             json_object_get(row, "reason") ? "; " : "", member_text(row, "reason"));
+        terminal_line(out, "  %-10s %-22s expected %s; observed %s; tolerance %s%s%s",
+                      member_text(row, "outcome"), member_text(row, "key"),
+                      member_text(row, "expected"), member_text(row, "observed"),
+                      member_text(row, "tolerance"), json_object_get(row, "reason") ? "; " : "",
+                      member_text(row, "reason"));
 }
 
 static void print_packets(const json_t *root, FILE *out)
@@ -144,16 +145,18 @@ static void print_packets(const json_t *root, FILE *out)
     const json_t *memory = json_object_get(root, "memory");
 
     fputc('\n', out);
-    line(out,
-         "Frames   %" PRIu64 " RoCE: %" PRIu64 " CE, %" PRIu64 " CNP, %" PRIu64 " NAK, %" PRIu64
-         " RNR NAK, %" PRIu64 " resent, %" PRIu64 " bad ICRC; %" PRIu64 " packets acknowledged",
-         member_count(packets, "roce"), member_count(packets, "ce"), member_count(packets, "cnp"),
-         member_count(packets, "nak"), member_count(packets, "rnr_nak"),
-         member_count(packets, "retransmitted"), member_count(packets, "icrc_bad"),
-         member_count(root, "acknowledged"));
+    terminal_line(out,
+                  "Frames   %" PRIu64 " RoCE: %" PRIu64 " CE, %" PRIu64 " CNP, %" PRIu64
+                  " NAK, %" PRIu64 " RNR NAK, %" PRIu64 " resent, %" PRIu64 " bad ICRC; %" PRIu64
+                  " packets acknowledged",
+                  member_count(packets, "roce"), member_count(packets, "ce"),
+                  member_count(packets, "cnp"), member_count(packets, "nak"),
+                  member_count(packets, "rnr_nak"), member_count(packets, "retransmitted"),
+                  member_count(packets, "icrc_bad"), member_count(root, "acknowledged"));
     if (memory)
-        line(out, "Memory   %" PRIu64 " bytes found in the NIC's memory as sent, %" PRIu64 " wrong",
-             member_count(memory, "good_bytes"), member_count(memory, "bad_bytes"));
+        terminal_line(
+            out, "Memory   %" PRIu64 " bytes found in the NIC's memory as sent, %" PRIu64 " wrong",
+            member_count(memory, "good_bytes"), member_count(memory, "bad_bytes"));
 }
 
 static struct phrase cell(const json_t *object, const char *key, const char *unit)
@@ -173,15 +176,16 @@ static void print_connections(const json_t *root, FILE *out)
     fprintf(out, "\nConnections (%zu of %" PRIu64 ")\n",
             (size_t)min_u64(json_array_size(rows), CONNECTIONS_SHOWN),
             member_count(json_object_get(root, "connection_totals"), "connections"));
-    line(out, layout, "rate", "messages", "round trip", "lost", "resent", "timeouts", "RNR", "CE",
-         "CNPs", "", "", "", "", "");
+    terminal_line(out, layout, "rate", "messages", "round trip", "lost", "resent", "timeouts",
+                  "RNR", "CE", "CNPs", "", "", "", "", "");
     for (i = 0; i < CONNECTIONS_SHOWN && (row = json_array_get(rows, i)); i++)
-        line(out, layout, cell(row, "rate", "bit/s").text, cell(row, "messages", "").text,
-             cell(json_object_get(row, "round_trip_ns"), "mean", "ns").text,
-             cell(row, "lost", "").text, cell(row, "resends", "").text,
-             cell(row, "timeouts", "").text, cell(row, "rnr_naks", "").text,
-             cell(row, "ce", "").text, cell(row, "cnps", "").text, member_text(row, "requester"),
-             " to ", member_text(row, "responder"), " QP ", cell(row, "responder_qpn", "").text);
+        terminal_line(out, layout, cell(row, "rate", "bit/s").text, cell(row, "messages", "").text,
+                      cell(json_object_get(row, "round_trip_ns"), "mean", "ns").text,
+                      cell(row, "lost", "").text, cell(row, "resends", "").text,
+                      cell(row, "timeouts", "").text, cell(row, "rnr_naks", "").text,
+                      cell(row, "ce", "").text, cell(row, "cnps", "").text,
+                      member_text(row, "requester"), " to ", member_text(row, "responder"), " QP ",
+                      cell(row, "responder_qpn", "").text);
 }
 
 static void print_pauses(const json_t *root, FILE *out)
@@ -192,9 +196,10 @@ static void print_pauses(const json_t *root, FILE *out)
         const json_t *paused = json_object_get(row, "paused_ns");
         bool exact = json_is_number(json_object_get(paused, "value"));
 
-        line(out, "Pause    %s held priority %" PRIu64 " for %s%s%s", member_text(row, "sender"),
-             member_count(row, "priority"), cell(paused, "low", "ns").text, exact ? "" : " to ",
-             exact ? "" : cell(paused, "high", "ns").text);
+        terminal_line(out, "Pause    %s held priority %" PRIu64 " for %s%s%s",
+                      member_text(row, "sender"), member_count(row, "priority"),
+                      cell(paused, "low", "ns").text, exact ? "" : " to ",
+                      exact ? "" : cell(paused, "high", "ns").text);
     }
 }
 
@@ -204,19 +209,24 @@ static void print_trust(const json_t *root, FILE *out)
     size_t i;
 
     if (json_array_size(invariants) && json_is_true(json_object_get(root, "valid")))
-        line(out, "Trust    all %zu invariants held", json_array_size(invariants));
+        terminal_line(out, "Trust    all %zu invariants held", json_array_size(invariants));
     json_array_foreach (invariants, i, entry)
         if (!json_is_true(json_object_get(entry, "held")))
-            line(out, "Trust    %s did not hold: %s", member_text(entry, "name"),
-                 member_text(entry, "detail"));
+            terminal_line(out, "Trust    %s did not hold: %s", member_text(entry, "name"),
+                          member_text(entry, "detail"));
     json_array_foreach (json_object_get(root, "warnings"), i, entry)
-        line(out, "Warning  %s", json_string_value(entry));
+        terminal_line(out, "Warning  %s", json_string_value(entry));
 }
 
 void report_terminal(const struct result *result, FILE *out)
 {
-    line(out, "%s", member_text(result->root, "verdict"));
+    terminal_line(out, "%s", member_text(result->root, "verdict"));
     print_findings(result->root, out);
+    if (terminal_print_tables(result->root, out)) {
+        fputc('\n', out);
+        print_trust(result->root, out);
+        return;
+    }
     print_figures(result->root, out);
     print_expectations(result->root, out);
     print_connections(result->root, out);
