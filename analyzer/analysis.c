@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "analyzer/batch/batch.h"
 #include "analyzer/measures/measure.h"
 #include "analyzer/result/departures.h"
 #include "analyzer/result/expectation.h"
@@ -217,6 +218,21 @@ static int run_trial(struct analysis *analysis, const struct source_trial *trial
     return 0;
 }
 
+static void conclude_command(struct result *result, const char *command)
+{
+    /* No two points of a sweep are alike, so none can confirm another's departure. */
+    if (strcmp(command, "sweep") == 0) {
+        sweep_conclude(result);
+        return;
+    }
+    departures_find(result);
+    survey_conclude(result);
+    if (strcmp(command, "suite") == 0)
+        suite_conclude(result);
+    if (strcmp(command, "run") == 0)
+        expectations_conclude(result);
+}
+
 static void finish(struct analysis *analysis)
 {
     const struct source *source = analysis->source;
@@ -240,10 +256,7 @@ static void finish(struct analysis *analysis)
     result_section(result, "source", json_string(source->kind));
     result_section(result, "about", json_deep_copy(source->about));
     json_array_extend(json_object_get(root, "warnings"), source->warnings);
-    departures_find(result);
-    survey_conclude(result);
-    if (strcmp(member_text(source->about, "command"), "run") == 0)
-        expectations_conclude(result);
+    conclude_command(result, member_text(source->about, "command"));
     verdict_conclude(result, analysis->broken);
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "analyzer/analysis.h"
+#include "analyzer/compare/command.h"
 #include "analyzer/live/watch.h"
 #include "analyzer/options.h"
 #include "analyzer/passive/draft.h"
@@ -18,6 +19,7 @@ static int analyze(const struct options *options, const struct location *locatio
 
     if (result_open(result))
         return error_set(err, -ENOMEM, "out of memory");
+    result->folder = location->folder;
     result->partial = options->some_trials;
     if (location->is_trace)
         rc = trace_source_open(location->file, options->first_trial, options->last_trial, &source,
@@ -155,9 +157,11 @@ int main(int argc, char **argv)
             fprintf(stderr, "anytest: %s\n", err.text);
         return status;
     }
-    int rc = options_parse(argc, argv, &options, &err);
+    bool compares = argc > 1 && strcmp(argv[1], "--compare") == 0;
+    int rc = compares ? compare_command(argc - 1, argv + 1, &err)
+                      : options_parse(argc, argv, &options, &err);
 
-    if (!rc)
+    if (!rc && !compares)
         rc = perform(&options, &err);
     if ((fflush(stdout) || ferror(stdout)) && rc >= 0)
         rc = error_set(&err, -ENOSPC, "cannot write to standard output: %s", strerror(errno));

@@ -25,7 +25,7 @@ json_t *chart_add(struct result *result, const char *title, const char *caption,
 
 json_t *chart_curve(json_t *chart, const char *name, enum chart_style style)
 {
-    static const char *const styles[] = { "line", "points", "fit", "bars" };
+    static const char *const styles[] = { "line", "points", "fit", "bars", "marked" };
     json_t *curve = json_pack("{ss ss s[]}", "name", name, "style", styles[style], "points");
 
     if (json_array_append_new(json_object_get(chart, "curves"), curve))

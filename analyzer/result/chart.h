@@ -14,8 +14,9 @@ struct axis {
 enum chart_style {
     CHART_LINE,
     CHART_POINTS,
-    CHART_FIT, /* dashed: a fit, or what was asked for */
-    CHART_BARS /* each point's value holds until the next */
+    CHART_FIT,   /* dashed: a fit, or what was asked for */
+    CHART_BARS,  /* each point's value holds until the next */
+    CHART_MARKED /* a line through few points, each with a dot */
 };
 
 /* Returns NULL, which all below accept, once the report holds as many as anyone would read. */

@@ -6,8 +6,6 @@
 #include "analyzer/result/parameters.h"
 
 #define PEERS_MIN 3U
-/* No share of 0 is a band: a delay that should be none may be as long as a few packets take. */
-#define NO_DELAY_NS 2000
 
 static int side_of(const json_t *entry, const json_t *reference, double tolerance)
 {
@@ -20,7 +18,7 @@ static int side_of(const json_t *entry, const json_t *reference, double toleranc
         return (entry_low(entry) > centre * (1 + tolerance)) -
                (entry_high(entry) < centre * (1 - tolerance));
     if (!strcmp(member_text(entry, "unit"), "ns"))
-        return entry_low(entry) > NO_DELAY_NS;
+        return entry_low(entry) > DEPARTURE_NO_DELAY_NS;
     return value ? -1 : 0; /* of a rate, 0 stands for "unlimited" */
 }
 
@@ -39,8 +37,7 @@ static void judge(json_t *trial, const char *key, json_t *reference, const char 
     json_decref(reference);
 }
 
-/* The timeout of the trial's QPs, if they agree on one. */
-static json_t *qp_timeout(const struct source_trial *trial)
+json_t *departures_qp_timeout(const struct source_trial *trial)
 {
     uint32_t code = CONFIG_ANY;
 
@@ -63,7 +60,7 @@ static void judge_key(struct result *result, const char *key, bool diagnosing)
     json_t *reference;
 
     if (declared && !strcmp(key, "rp.ack_timeout") && json_number_value(declared) == 0) {
-        if ((reference = qp_timeout(result->trial)))
+        if ((reference = departures_qp_timeout(result->trial)))
             judge(result->scope, key, reference, "declared");
     } else if (declared) {
         judge(result->scope, key, json_incref(declared), "declared");

@@ -7,6 +7,12 @@
 
 #include "analyzer/result/result.h"
 
+/* No share of 0 is a band: a delay that should be none may be as long as a few packets take. */
+#define DEPARTURE_NO_DELAY_NS 2000
+
+/* The timeout of the trial's QPs, if they agree on one; else NULL. */
+json_t *departures_qp_timeout(const struct source_trial *trial);
+
 /* Marks the current trial's entries that depart, with "reference", "basis" and "side". */
 void departures_judge_trial(struct result *result, bool diagnosing);
 

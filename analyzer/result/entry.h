@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "analyzer/result/text.h"
 
@@ -50,4 +51,15 @@ static inline struct phrase entry_member_phrase(const json_t *entry, const char 
 static inline struct phrase entry_phrase(const json_t *entry)
 {
     return json_object_get(entry, "value") ? value_phrase(entry) : range_phrase(entry);
+}
+
+/* The role that a key's prefix names; else that of its scenario, or failing that the path's. */
+static inline const char *entry_role(const char *key, const char *scenario_role)
+{
+    static const char *const roles[] = { "np", "rp", "cp" };
+
+    for (size_t i = 0; i < sizeof(roles) / sizeof(*roles); i++)
+        if (!strncmp(key, roles[i], 2) && key[2] == '.')
+            return roles[i];
+    return *scenario_role ? scenario_role : "e2e";
 }

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
+#include "analyzer/result/departures.h"
+#include "analyzer/result/entry.h"
 #include "common/config/expect.h"
 #include "common/config/nearest.h"
 
 #define PACKETS_PREFIX "packets."
-/* No share of 0 is a band. A declared delay of 0 allows the wait behind so many full packets. */
-#define NO_DELAY_PACKETS 4
 
 struct judgement {
     const struct source_trial *trial;
@@ -48,9 +48,9 @@ static json_t *absent_entry(const json_t *scope, const char *key)
 /* A new reference. A count or a fact serves as an exact figure, if the trial can be trusted. */
 static json_t *find_entry(const json_t *scope, const char *key)
 {
-    json_t *entry = json_object_get(json_object_get(scope, "measured"), key), *fact;
+    json_t *entry = entry_any(scope, key), *fact;
 
-    if (entry || (entry = json_object_get(json_object_get(scope, "undetermined"), key)))
+    if (entry)
         return json_incref(entry);
     if (strncmp(key, PACKETS_PREFIX, strlen(PACKETS_PREFIX)) == 0)
         fact = json_object_get(json_object_get(scope, "packets"), key + strlen(PACKETS_PREFIX));
@@ -63,11 +63,6 @@ static json_t *find_entry(const json_t *scope, const char *key)
     if (json_is_number(fact))
         return json_pack("{sO sO sO}", "value", fact, "low", fact, "high", fact);
     return json_pack("{sO}", "value", fact);
-}
-
-static double edge(const json_t *entry, const char *side, double otherwise)
-{
-    return json_is_number(json_object_get(entry, side)) ? member_number(entry, side) : otherwise;
 }
 
 static void set_finite(json_t *row, const char *key, double number)
@@ -90,8 +85,8 @@ static struct phrase band_phrase(const struct judgement *judgement, double least
 
 static void judge_band(const struct judgement *judgement, double least, double most)
 {
-    double low = edge(judgement->entry, "low", -INFINITY);
-    double high = edge(judgement->entry, "high", INFINITY);
+    double low = entry_low(judgement->entry);
+    double high = entry_high(judgement->entry);
 
     set_finite(judgement->row, "at_least", least);
     set_finite(judgement->row, "at_most", most);
@@ -143,23 +138,23 @@ static void judge_match(const struct judgement *judgement, const char *wanted)
 /* 0 stands for no limit, for no delay, or for the QP's own setting. */
 static void judge_declared_zero(const struct judgement *judgement, const struct key *parameter)
 {
-    const struct testbed *testbed = judgement->trial->testbed;
-    double packet_ns = testbed->link.mtu_bytes * 8e9 / (double)testbed->link.rate_bps;
     const json_t *entry = judgement->entry;
+    json_t *timeout = departures_qp_timeout(judgement->trial);
 
     state(judgement, text_json("%s, as declared", parameter->word ? parameter->word : "0"), NULL);
     if (parameter->type == KEY_FREQUENCY) {
-        if (json_object_get(entry, "high") || json_object_get(entry, "low"))
-            decide(judgement, json_object_get(entry, "high") ? "missed" : "met", NULL);
+        if (json_object_get(entry, "value") || json_object_get(entry, "low"))
+            decide(judgement, json_object_get(entry, "value") ? "missed" : "met", NULL);
     } else if (parameter->type == KEY_TIME && !parameter->word) {
-        double most_ns = NO_DELAY_PACKETS * packet_ns + (double)judgement->trial->resolution_ns;
-
         json_object_set_new(judgement->row, "tolerance",
-                            text_json("%s", quantity(most_ns, "ns").text));
-        judge_band(judgement, -INFINITY, most_ns);
+                            json_string(quantity(DEPARTURE_NO_DELAY_NS, "ns").text));
+        judge_band(judgement, -INFINITY, DEPARTURE_NO_DELAY_NS);
+    } else if (parameter->type == KEY_TIME && timeout) {
+        judge_around(judgement, json_number_value(timeout), ", the QP's setting");
     } else {
         decide(judgement, "not judged", json_string("the testbed declares no figure for it"));
     }
+    json_decref(timeout);
 }
 
 static void judge_declared(const struct judgement *judgement)
@@ -232,14 +227,12 @@ static json_t *judge(const struct result *result, const struct expect_conf *expe
     static const char *const copied[] = { "value", "low", "high", "unit", "device" };
     const struct source_trial *trial = result->trial;
     json_t *entry = find_entry(result->scope, expect->key);
-    const char *role =
-        device_key_help(expect->key) ? expect->key : scenario_role_name(trial->scenario->role);
+    const char *role = entry_role(expect->key, scenario_role_name(trial->scenario->role));
     struct judgement judgement = { trial, expect,
-                                   json_pack("{ss so sI ss ss so ss}", "key", expect->key, "role",
-                                             text_json("%.*s", (int)strcspn(role, "."), role),
-                                             "trial", (json_int_t)trial->index, "outcome", "open",
-                                             "expected", "", "observed", observed_text(entry),
-                                             "tolerance", "none"),
+                                   json_pack("{ss ss sI ss ss so ss}", "key", expect->key, "role",
+                                             role, "trial", (json_int_t)trial->index, "outcome",
+                                             "open", "expected", "", "observed",
+                                             observed_text(entry), "tolerance", "none"),
                                    entry };
 
     for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
@@ -280,8 +273,11 @@ const json_t *expectation_find(const json_t *rows, const char *outcome)
     return NULL;
 }
 
-void expectation_report(struct result *result, const json_t *row, json_t *trigger)
+void expectation_report(struct result *result, const json_t *row)
 {
+    json_t *findings = json_object_get(result->root, "findings");
+    size_t known = json_array_size(findings);
+
     result_rests_on(result, 0);
     result_finding(
         result,
@@ -290,16 +286,14 @@ void expectation_report(struct result *result, const json_t *row, json_t *trigge
             .device = member_text(row, "device"),
             .key = member_text(row, "key"),
             .summary = text_json("shows %s of %s; expected %s", member_text(row, "key"),
-                                 json_object_get(row, "value") ? value_phrase(row).text
-                                                               : range_phrase(row).text,
-                                 member_text(row, "expected")),
-            .trigger = trigger,
+                                 entry_phrase(row).text, member_text(row, "expected")),
             .evidence =
                 text_json("Expected %s; observed %s; tolerance %s.", member_text(row, "expected"),
                           member_text(row, "observed"), member_text(row, "tolerance")),
             .next = "Look for a change in the device's firmware, driver or settings. If the device "
                     "is as intended, correct the expectation or the testbed's declared value.",
         });
+    json_object_set(json_array_get(findings, known), "trial", json_object_get(row, "trial"));
 }
 
 void expectations_conclude(struct result *result)
@@ -309,7 +303,7 @@ void expectations_conclude(struct result *result)
 
     json_array_foreach (rows, i, row)
         if (strcmp(member_text(row, "outcome"), "missed") == 0)
-            expectation_report(result, row, NULL);
+            expectation_report(result, row);
     if ((row = expectation_find(rows, "open")))
         result_undecided(result, text_json("the expectation on %s is open: %s",
                                            member_text(row, "key"), member_text(row, "reason")));

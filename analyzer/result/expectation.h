@@ -10,7 +10,7 @@
 void expectations_judge_trial(struct result *result);
 
 /* A missed row as a finding. */
-void expectation_report(struct result *result, const json_t *row, json_t *trigger);
+void expectation_report(struct result *result, const json_t *row);
 
 /* Makes a finding of each that was missed, and leaves the verdict open if one is. */
 void expectations_conclude(struct result *result);

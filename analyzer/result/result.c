@@ -30,6 +30,7 @@ void result_close(struct result *result)
     json_decref(result->shortfall);
     json_decref(result->scenarios);
     json_decref(result->undecided);
+    json_decref(result->preface);
     *result = (struct result){ 0 };
 }
 
@@ -65,6 +66,11 @@ void result_enter_trial(struct result *result, const struct source_trial *trial,
                               "counters", json_deep_copy(trial->counters));
     if (json_array_append_new(json_object_get(result->root, "trials"), result->scope))
         result->scope = NULL;
+    json_object_set_new(result->scope, "tags",
+                        json_deep_copy(json_object_get(trial->info, "tags")));
+    if (trial->scenario)
+        json_object_set_new(result->scope, "role",
+                            json_string(scenario_role_name(trial->scenario->role)));
     if (trial->testbed) {
         json_decref(result->declared);
         result->declared = declared_json(&trial->testbed->declared);

@@ -9,9 +9,10 @@
 #include "analyzer/stats/running.h"
 
 struct result {
-    json_t *root;   /* result.json */
-    json_t *charts; /* for the report alone */
-    bool partial; /* of some trials alone, as a search reads them */
+    json_t *root;       /* result.json */
+    json_t *charts;     /* for the report alone */
+    const char *folder; /* the run's, where a sweep's axes and a suite's baseline lie; or NULL */
+    bool partial;       /* of some trials alone, as a search reads them */
     /* Set by the analysis before it calls a measure: */
     const struct source_trial *trial; /* NULL at the finish */
     json_t *scope;                    /* the trial's entry in "trials", or the root */
@@ -26,6 +27,7 @@ struct result {
     json_t *shortfall;  /* a clause: why, with no finding, there is still no verdict */
     json_t *scenarios;  /* the text of those that a finding may be saved as, by trial */
     json_t *undecided;
+    json_t *preface; /* goes before the clause of a finding */
 };
 
 /* What a value is a value of. `help` may be NULL for a device parameter, which has its own. */

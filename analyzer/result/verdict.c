@@ -15,13 +15,14 @@ const char *verdict_role_noun(const char *role)
     return strcmp(role, "cp") == 0 ? "switch" : "path";
 }
 
-static json_t *finding_clause(const json_t *findings)
+static json_t *finding_clause(const json_t *preface, const json_t *findings)
 {
     const json_t *first = json_array_get(findings, 0);
     const char *device = member_text(first, "device");
 
-    return text_json("the %s%s%s%s %s%s", verdict_role_noun(member_text(first, "role")),
-                     *device ? " (" : "", device, *device ? ")" : "", member_text(first, "summary"),
+    return text_json("%sthe %s%s%s%s %s%s", preface ? json_string_value(preface) : "",
+                     verdict_role_noun(member_text(first, "role")), *device ? " (" : "", device,
+                     *device ? ")" : "", member_text(first, "summary"),
                      json_array_size(findings) > 1 ? ", among other findings" : "");
 }
 
@@ -107,7 +108,7 @@ void verdict_conclude(struct result *result, unsigned broken)
 
     if (json_array_size(findings)) {
         status = EXIT_FINDING;
-        clause = finding_clause(findings);
+        clause = finding_clause(result->preface, findings);
     } else if (blocking) {
         clause = broken_clause(root, blocking);
     } else if (result->undecided) {

@@ -86,11 +86,7 @@ void survey_leave_trial(struct result *result, const json_t *run)
 
     if (!survey_is_survey(run) || !trial->plan)
         return;
-    json_object_set_new(result->scope, "role",
-                        json_string(scenario_role_name((enum role)trial->plan->role)));
     json_object_set_new(result->scope, "scale", scale_of(trial->plan));
-    json_object_set_new(result->scope, "tags",
-                        json_deep_copy(json_object_get(trial->info, "tags")));
     if (!worth_drawing(result, survey_is_diagnosis(run))) {
         drop_trial_items(result->charts, trial->index);
         drop_trial_items(json_object_get(result->root, "tables"), trial->index);

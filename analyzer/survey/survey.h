@@ -7,7 +7,7 @@
 bool survey_is_survey(const json_t *run);
 bool survey_is_diagnosis(const json_t *run);
 
-/* After a trial's measures: notes its scale and tags, and drops the charts that add nothing. */
+/* After a trial's measures: notes its scale, and drops the charts that add nothing. */
 void survey_leave_trial(struct result *result, const json_t *run);
 
 /* After the departures, before the verdict. Does nothing for other runs. */

@@ -1,0 +1,22 @@
+/* Runs of many trials that the user listed: a suite's tests, and a sweep's points. */
+#pragma once
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "analyzer/result/result.h"
+
+/* Each comes before the verdict, for a run of its command: they add "tests" and "sweep". */
+void suite_conclude(struct result *result);
+void sweep_conclude(struct result *result);
+
+/* A file that the orchestrator left beside the trace; NULL if there is none. */
+static inline json_t *batch_load(const struct result *result, const char *name)
+{
+    char path[PATH_MAX];
+
+    if (!result->folder || !*result->folder ||
+        snprintf(path, sizeof(path), "%s/%s", result->folder, name) >= (int)sizeof(path))
+        return NULL;
+    return json_load_file(path, 0, NULL);
+}

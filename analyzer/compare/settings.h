@@ -1,0 +1,10 @@
+/* The versions and settings that a trace records, and those that differ between two. */
+#pragma once
+
+#include "analyzer/result/result.h"
+
+/* Flat, by dotted name. A trace with no trial is refused. */
+int settings_read(const char *trace_path, json_t **settings, struct error *err);
+
+/* [{"name", "a", "b"}], each side null where it has no such setting. */
+json_t *settings_changed(json_t *a, json_t *b);
