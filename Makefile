@@ -13,7 +13,7 @@ endif
 # Libraries' headers are system headers, so that our warnings judge our code alone.
 pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
 pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)
-BASE_PKGS := libconfig jansson libisal hdf5 libpcap cminpack zlib
+BASE_PKGS := libconfig jansson libisal hdf5 libpcap cminpack zlib ncursesw
 BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -DANYTEST_VERSION='"$(VERSION)"' \
 	-DDYGRAPHS_DIR='"$(DYGRAPHS)"' $(call pkg_cflags,$(BASE_PKGS))
 BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) -lm -pthread
@@ -28,7 +28,7 @@ archives = $(patsubst %,$(BUILD)/lib/lib%.a,$(1))
 
 DIRS_common := common/util common/roce common/config common/plan common/trace
 DIRS_shm := common/shm
-DIRS_primary := primary
+DIRS_primary := primary primary/monitor
 DIRS_model := primary/model
 DIRS_tx := tx-engine
 DIRS_verbs := tx-engine/verbs
@@ -102,7 +102,8 @@ FUZZERS ?= $(patsubst %.c,$(FUZZ_BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
 fuzz:
 	@$(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC=clang LDFLAGS=-fsanitize=fuzzer \
 		SANITIZE=fuzzer-no-link,address,undefined $(FUZZERS)
-	@for fuzzer in $(FUZZERS); do mkdir -p $$fuzzer.corpus && $$fuzzer $$fuzzer.corpus -verbosity=0 \
+	@PYTHONPATH=tests/e2e $(PYTHON) tests/fuzz/seeds.py $(FUZZ_BUILD)/tests/fuzz
+	@for fuzzer in $(FUZZERS); do $$fuzzer $$fuzzer.corpus -verbosity=0 \
 		-print_final_stats=1 -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. || exit; done
 
 .PHONY: all analyzer clean print-flags
@@ -119,7 +120,7 @@ SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci)
 
-.PHONY: demo test bench check lint test-programs unit-tests
+.PHONY: demo test test-sanitized kills bench check lint test-programs unit-tests
 demo:
 	@scripts/setup build hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
@@ -129,6 +130,16 @@ test:
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs unit-tests
 	@scripts/lab build >/dev/null
 	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e
+kills:
+	@scripts/setup build tests hugepages
+	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
+	BUILD=$(BUILD) $(PYTHON) tests/e2e/kills.py
+# The lab's guest is too slow for the sanitizers, and has not the memory.
+test-sanitized:
+	@scripts/setup build tests hugepages
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)-asan SANITIZE=address,undefined test-programs
+	BUILD=$(BUILD)-asan $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e \
+		--ignore-glob='*/test_lab*' -k 'not on_the_lab'
 bench:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/tools/shm_discard

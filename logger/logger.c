@@ -6,6 +6,7 @@
 
 #include <rte_ring.h>
 
+#include "common/trace/live_ring.h"
 #include "common/util/random.h"
 #include "logger/stream_writer.h"
 
@@ -19,7 +20,8 @@ struct stream {
 struct logger {
     struct stream streams[SLOTS_MAX];
     uint32_t stream_count;
-    bool failed; /* the stage has its message already */
+    struct live_ring *live; /* NULL: nobody can watch */
+    bool failed;            /* the stage has its message already */
 };
 
 /* The same for every logger of one primary, and for no other. */
@@ -78,6 +80,30 @@ static uint64_t produced_rows(const struct stream *stream)
     return stream->freed_rows + count;
 }
 
+/* Before any slot is freed. While nobody watches it only looks at one word. */
+static void feed_watchers(struct stage *stage)
+{
+    const struct control *control = stage->control;
+    const struct logger *logger = stage->self;
+    struct live_ring *live = logger->live;
+    uint64_t end_rows[SLOTS_MAX];
+
+    if (!live || !live->wanted_until_ns || monotonic_ns() > live->wanted_until_ns)
+        return;
+    uint64_t now_ns = min_u64(control_now_ns(control), control->trial.stop_ns);
+
+    for (uint32_t i = 0; i < logger->stream_count; i++)
+        end_rows[i] = produced_rows(&logger->streams[i]);
+    live->start_ns = control->trial.start_ns; /* no row so far belongs to a later trial */
+    for (uint32_t i = 0; i < logger->stream_count; i++) {
+        const struct stream *stream = &logger->streams[i];
+
+        live_stream_feed(&live->streams[i], (const struct record *)(stream->ring + 1),
+                         rte_ring_get_size(stream->ring), stream->freed_rows, end_rows[i]);
+    }
+    live->now_ns = now_ns;
+}
+
 static void free_slots(struct stream *stream, uint64_t released_rows)
 {
     uint32_t count = (uint32_t)(released_rows - stream->freed_rows);
@@ -97,6 +123,7 @@ static void settle(struct stage *stage)
     struct logger *logger = stage->self;
     uint64_t counted_rows = stage->slot->counters[COUNTER_RECORDS], committed_rows = 0;
 
+    feed_watchers(stage);
     for (uint32_t i = 0; i < logger->stream_count; i++) {
         struct stream *stream = &logger->streams[i];
         struct stream_progress progress = stream_writer_progress(stream->writer);
@@ -157,6 +184,8 @@ static int logger_attach(struct stage *stage, struct error *err)
         }
         logger->stream_count++;
     }
+    if (stage->runtime)
+        live_ring_attach(stage->runtime, &logger->live, &(struct error){ "" });
     /* A predecessor may have died with the order to flush, which is not given again. */
     return write_out_all(stage, stream_writer_flush, err);
 }
@@ -171,6 +200,7 @@ static int logger_poll(struct stage *stage, struct window window, struct error *
     struct logger *logger = stage->self;
     int done = 0;
 
+    feed_watchers(stage);
     for (uint32_t i = 0; i < logger->stream_count; i++) {
         struct stream *stream = &logger->streams[i];
         int status = stream_writer_poll(stream->writer, produced_rows(stream), window.now_ns, err);
@@ -199,6 +229,7 @@ static void logger_detach(struct stage *stage)
         fprintf(stderr, "anytest-logger: %s\n", err.text);
     for (uint32_t i = 0; i < logger->stream_count; i++)
         stream_writer_close(logger->streams[i].writer);
+    live_ring_detach(logger->live);
     free(logger);
     stage->self = NULL;
 }

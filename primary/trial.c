@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "primary/costs.h"
+#include "primary/monitor/monitor.h"
 #include "primary/orders.h"
 #include "primary/ports.h"
 #include "primary/repair.h"
@@ -57,8 +58,6 @@ static json_t *describe_port(const struct primary *primary, uint32_t index)
 
 int trial_status(struct primary *primary, json_t *request, json_t *answer, struct error *err)
 {
-    static const char *const phases[] = { "idle", "load",  "connect", "arm",
-                                          "run",  "drain", "flush",   "quit" };
     const struct control *control = primary->control;
     enum phase phase = order_phase(control->order);
     json_t *stages = json_array(), *streams = json_array(), *ports = json_array();
@@ -72,11 +71,12 @@ int trial_status(struct primary *primary, json_t *request, json_t *answer, struc
     }
     for (uint32_t i = 0; i < control->port_count; i++)
         json_array_append_new(ports, describe_port(primary, i));
-    json_object_update_new(
-        answer, json_pack("{so ss sb sb so so so}", "now_ns", json_time(now_ns(primary)), "phase",
-                          phases[phase], "done", phase == PHASE_RUN && !trial_is_running(primary),
-                          "virtual", control->virtual_time, "stages", stages, "streams", streams,
-                          "ports", ports));
+    json_object_update_new(answer,
+                           json_pack("{so ss sb sb so so so}", "now_ns", json_time(now_ns(primary)),
+                                     "phase", phase_name(phase), "done",
+                                     phase == PHASE_RUN && !trial_is_running(primary), "virtual",
+                                     control->virtual_time, "stages", stages, "streams", streams,
+                                     "ports", ports));
     return 0;
 }
 
@@ -125,10 +125,13 @@ static int compile(struct primary *primary, json_t *request, struct error *err)
     if (!rc)
         rc = check_same_layout(primary, &config.testbed, err);
     if (!rc)
+        monitor_expect_trial(primary, &config);
+    if (!rc)
         rc = plan_compile(&config.scenario, &config.testbed, (uint32_t)trial,
                           &primary->control->plan, err);
     if (!rc && primary->model) {
         primary->link_delay_ns = config.model.link_delay_ns;
+        primary->control->alike_nics = config.model.alike_nics;
         rc = model_load(primary->model, &config.model, err);
     }
     config_free(&config);
@@ -314,6 +317,7 @@ int trial_run(struct primary *primary, json_t *request, json_t *answer, struct e
     for (uint32_t i = 1; i < control->slot_count; i++)
         if (primary->tenancies[i].disturbed)
             trial_disturb(primary, i);
+    monitor_show_trial(primary);
     costs_begin(primary);
     rc = orders_give(primary, PHASE_RUN, err);
     return rc ? rc : json_object_set_new(answer, "start_ns", json_time(start_ns));

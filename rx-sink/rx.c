@@ -22,7 +22,7 @@ struct rx_queue {
 
 struct rx {
     struct rx_queue queues[HOST_PORTS_MAX];
-    uint64_t port_drops; /* at the trial's load */
+    uint64_t port_drops[HOST_PORTS_MAX]; /* at the trial's load */
     bool in_trial;
     struct sink sink;
 };
@@ -120,17 +120,21 @@ static int rx_poll(struct stage *stage, struct window window, struct error *err)
 }
 
 /* Asked here because a pcap port reports the losses of the process that asks. */
-static uint64_t port_drops(const struct stage *stage)
+static void read_port_drops(struct stage *stage, bool count)
 {
-    uint64_t drops = 0;
+    struct rx *rx = stage->self;
 
     for (uint32_t port = 0; !stage->lane && port < stage->control->port_count; port++) {
         struct rte_eth_stats stats;
 
-        if (!rte_eth_stats_get(stage->control->ports[port].id, &stats))
-            drops += stats.imissed + stats.rx_nombuf;
+        if (rte_eth_stats_get(stage->control->ports[port].id, &stats))
+            continue;
+        uint64_t drops = stats.imissed + stats.rx_nombuf;
+
+        if (count)
+            stage_count(stage, port, COUNTER_PORT_RX_DROPS, drops - rx->port_drops[port]);
+        rx->port_drops[port] = drops;
     }
-    return drops;
 }
 
 static int rx_enter(struct stage *stage, enum phase phase, struct error *err)
@@ -142,14 +146,14 @@ static int rx_enter(struct stage *stage, enum phase phase, struct error *err)
         /* What the last trial left on the model's rings is not this one's. */
         if (stage->control->virtual_time)
             rx_poll(stage, (struct window){ 0, 0 }, err);
-        rx->port_drops = port_drops(stage);
+        read_port_drops(stage, false);
         rx->in_trial = true;
         return sink_open(&rx->sink, stage, err);
     }
     if (phase == PHASE_RUN)
         rx->sink.start_ns = stage->control->trial.start_ns;
     if (phase == PHASE_DRAIN && rx->in_trial) {
-        slot_count(stage->slot, COUNTER_PORT_RX_DROPS, port_drops(stage) - rx->port_drops);
+        read_port_drops(stage, true);
         rx->in_trial = false;
     }
     return 0;

@@ -47,8 +47,23 @@ struct measure {
     X(recovery)                                                                                    \
     X(unprovoked)                                                                                  \
     X(ets_shares)                                                                                  \
+    X(goodput)                                                                                     \
+    X(victim)                                                                                      \
+    X(collapse)                                                                                    \
+    X(unfairness)                                                                                  \
+    X(inflation)                                                                                   \
     X(completions)                                                                                 \
     X(qp_rates)                                                                                    \
+    X(nak_latency)                                                                                 \
+    X(nak_reaction)                                                                                \
+    X(ack_timeout)                                                                                 \
+    X(responder)                                                                                   \
+    X(requester)                                                                                   \
+    X(reaction)                                                                                    \
+    X(deafness)                                                                                    \
+    X(connections)                                                                                 \
+    X(pauses)                                                                                      \
+    X(by_qp)                                                                                       \
     X(throughput)                                                                                  \
     X(packets)
 

@@ -27,7 +27,7 @@ static uint64_t busiest_bps(const struct plan *plan, const uint64_t *group_bps)
                 continue;
             uint64_t *sum = &load[end->host][end->device + (end->emulated ? 0 : HOST_PORTS_MAX)];
 
-            *sum += group->sequenced ? 0 : group_bps[g] / group->conf.senders;
+            *sum += group->sequenced || group->conf.crowd ? 0 : group_bps[g] / group->conf.senders;
             peak_bps = max_u64(peak_bps, *sum);
         }
     }
@@ -68,6 +68,30 @@ uint64_t plan_peak_bps(const struct plan *plan)
     }
     peak_bps = max_u64(peak_bps, busiest_bps(plan, group_bps));
     return min_u64(peak_bps + sequence_peak_bps(plan), plan->link_bps);
+}
+
+static double bytes_between(uint64_t rate_bps, uint64_t from_ns, uint64_t until_ns)
+{
+    return until_ns > from_ns ? (double)rate_bps * (double)(until_ns - from_ns) / 8e9 : 0;
+}
+
+double plan_requested_bytes(const struct plan *plan, uint32_t group, uint64_t until_ns)
+{
+    const struct plan_group *flows = &plan->groups[group];
+    uint64_t from_ns = flows->conf.start_ns, rate = flows->rate_bps;
+    double bytes = 0;
+
+    until_ns = min_u64(min_u64(until_ns, plan->duration_ns), flows->conf.stop_ns);
+    for (uint32_t i = 0; i < plan->phase_count; i++) {
+        const struct plan_phase *phase = &plan->phases[i];
+
+        if (!phase->has_rate || (phase->group != group && phase->group != PLAN_ALL_GROUPS))
+            continue;
+        bytes += bytes_between(rate, from_ns, min_u64(phase->at_ns, until_ns));
+        from_ns = max_u64(from_ns, phase->at_ns);
+        rate = phase->rate_bps;
+    }
+    return bytes + bytes_between(rate, from_ns, until_ns);
 }
 
 struct roce_path plan_path(const struct plan *plan, uint32_t flow, enum side from)

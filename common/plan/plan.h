@@ -108,6 +108,9 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
 /* The most that any one port or NIC is asked to send. */
 uint64_t plan_peak_bps(const struct plan *plan);
 
+/* The wire bytes that a group's rate and phases ask for, from the start until then. */
+double plan_requested_bytes(const struct plan *plan, uint32_t group, uint64_t until_ns);
+
 /* The headers below the BTH of what one end of a flow sends, straight to its peer's MAC. */
 struct roce_path plan_path(const struct plan *plan, uint32_t flow, enum side from);
 

@@ -49,6 +49,14 @@ static inline enum phase order_phase(uint32_t order)
     return (enum phase)(order & 0xff);
 }
 
+static inline const char *phase_name(enum phase phase)
+{
+    static const char *const names[] = { "idle", "load",  "connect", "arm",
+                                         "run",  "drain", "flush",   "quit" };
+
+    return names[phase];
+}
+
 enum stage_state {
     STATE_ABSENT,
     STATE_READY,
@@ -65,7 +73,7 @@ struct slot {
     int32_t core, send_core;           /* its own, and that of tx's send thread; -1 for none */
     struct rte_ring *records;          /* page-aligned storage; NULL for the logger */
     struct peer_counts *by_peer;       /* of a stage that handles traffic; it is their writer */
-    char stream[CONFIG_NAME_MAX + 16]; /* "HOST-NAME": its file is DIR/STREAM.h5 */
+    char stream[CONFIG_NAME_MAX + 32]; /* "HOST-NAME": its file is DIR/STREAM.h5 */
 
     /* Writer: the primary. */
     alignas(64) _Atomic uint32_t bell; /* a futex, bumped with every order and grant */
@@ -131,7 +139,8 @@ struct control {
     struct shm_port ports[HOST_PORTS_MAX];
     struct nic_conf nics[HOST_NICS_MAX];
     struct shm_timestamps timestamps;
-    struct rte_ring *events[LANES_MAX];              /* rx to tx: struct lane_event */
+    struct rte_ring *events[LANES_MAX]; /* rx to tx: struct lane_event */
+    uint32_t alike_nics; /* the model only, set before PHASE_LOAD: see model_nic_first_qpn() */
     struct rte_ring *nic_commands, *nic_completions; /* the model only: see model_nic.h */
 
     /* Writer: the primary. */

@@ -15,7 +15,7 @@ from harness import BIN, TIMEOUT, Run, anytest, set_flags
 from tree import Tree
 
 SCENARIO = "np/cnp-line-rate"
-ENDLESS = {"duration": "1h", "flows.rate": "1Gbps"}
+ENDLESS = {"duration": "1h", "flows.rate": "100Mbps"}
 MARK = "ANYTEST_TEST_RUN"
 
 
@@ -173,8 +173,8 @@ def test_an_end_while_the_lab_boots_removes_its_folder(start, tmp_path, sent):
 @pytest.mark.parametrize("program, named", [
     ("anytest host", "`anytest host`"), ("anytest-primary", "primary"), ("anytest-tx", "tx0"),
     ("anytest-rx", "rx0"), ("anytest-verbs", "verbs"), ("anytest-logger", "logger")])
-def test_a_killed_process_is_named_and_ends_the_run(start, program, named):
-    going = start(ENDLESS).await_traffic()
+def test_a_killed_process_that_is_not_restarted_is_named_and_ends_the_run(start, program, named):
+    going = start({**ENDLESS, "tester.restarts": 0}).await_traffic()
     os.kill(going.pid(program), signal.SIGKILL)
     assert f"{named} was killed by SIGKILL" in going.finish(3)
     assert named in going.about()["error"]

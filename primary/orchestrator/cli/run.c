@@ -5,12 +5,34 @@
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/conduct.h"
 #include "primary/orchestrator/experiment/analysis.h"
+#include "primary/orchestrator/experiment/room.h"
 
 static int perform(struct experiment *experiment, const void *context, struct error *err)
 {
     const struct config *config = context;
 
     return experiment_trial(experiment, config, config->scenario.name, err);
+}
+
+static int perform_both_ways(struct experiment *experiment, const void *context, struct error *err)
+{
+    struct config summary = *(const struct config *)context; /* borrows its lists */
+    int rc = perform(experiment, context, err);
+
+    summary.scenario.record = RECORD_MODE_SUMMARY;
+    summary.scenario.rerun = true;
+    return rc ? rc : experiment_trial(experiment, &summary, "the same, in summary mode", err);
+}
+
+static int check(const struct options *options, const struct config *config, struct error *err)
+{
+    if (options->check_recording && config->scenario.record != RECORD_MODE_PACKETS)
+        return error_set(err, -EINVAL,
+                         "--check-recording compares summary mode with a record for each packet; "
+                         "add --set record=packets");
+    int rc = conduct_check(config, options->dry_run, err);
+
+    return rc ? rc : room_check(config, options->folder, err);
 }
 
 static int run_checked(const struct options *options, struct error *err)
@@ -25,11 +47,13 @@ static int run_checked(const struct options *options, struct error *err)
     free(measures);
     if (rc)
         return EXIT_USAGE;
-    int status = conduct_check(&config, options->dry_run, err) ? EXIT_USAGE : EXIT_CLEAN;
+    int status = check(options, &config, err) ? EXIT_USAGE : EXIT_CLEAN;
 
     if (status == EXIT_CLEAN && !options->dry_run)
-        status = conduct(&(struct programme){ "run", config.scenario.name, perform, &config },
-                         options, &config, err);
+        status = conduct(
+            &(struct programme){ "run", config.scenario.name,
+                                 options->check_recording ? perform_both_ways : perform, &config },
+            options, &config, err);
     config_free(&config);
     return status;
 }

@@ -1,0 +1,219 @@
+#include "primary/monitor/monitor.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/trace/live_ring.h"
+#include "common/util/monitor.h"
+#include "primary/monitor/stats.h"
+#include "primary/monitor/telemetry.h"
+
+#define CLIENT_PATIENCE_MS 500
+#define BACKLOG 16
+
+struct monitor {
+    struct primary *primary;
+    int listener, live_fd;
+    pthread_t thread;
+    bool threaded;
+    /* Under the lock: */
+    struct stats stats;
+    char *scenario, *testbed;
+    json_t *first_rows; /* NULL while the plan may change */
+};
+
+/* Telemetry's callbacks take no argument, and their threads outlive the monitor. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct monitor *current;
+
+void monitor_expect_trial(struct primary *primary, const struct config *config)
+{
+    struct monitor *monitor = primary->monitor;
+
+    pthread_mutex_lock(&lock);
+    json_decref(monitor->first_rows);
+    free(monitor->scenario);
+    free(monitor->testbed);
+    monitor->first_rows = NULL;
+    monitor->stats.has_trial = false;
+    monitor->scenario = config_text(config, CONFIG_SCENARIO);
+    monitor->testbed = config_text(config, CONFIG_TESTBED_PUBLIC);
+    pthread_mutex_unlock(&lock);
+}
+
+static json_t *list_rows(const struct primary *primary, bool at_load)
+{
+    json_t *rows = json_array();
+
+    for (uint32_t i = 0; i < primary->control->slot_count; i++) {
+        const struct slot *slot = &primary->control->slots[i];
+
+        if (slot->records)
+            json_array_append_new(
+                rows, json_integer((json_int_t)(at_load ? primary->counted[i][COUNTER_RECORDS]
+                                                        : slot->counters[COUNTER_RECORDS])));
+    }
+    return rows;
+}
+
+void monitor_show_trial(struct primary *primary)
+{
+    struct monitor *monitor = primary->monitor;
+
+    pthread_mutex_lock(&lock);
+    json_decref(monitor->first_rows);
+    monitor->first_rows = list_rows(primary, true);
+    stats_begin_trial(&monitor->stats, primary->control);
+    pthread_mutex_unlock(&lock);
+}
+
+static json_t *describe_trial(const struct monitor *monitor)
+{
+    const struct control *control = monitor->primary->control;
+    uint64_t now_ns = min_u64(control_now_ns(control), control->trial.stop_ns);
+    json_t *qpns;
+
+    if (!monitor->first_rows)
+        return json_object();
+    qpns = json_array();
+    for (uint32_t i = 0; i < 2 * control->plan.flow_count; i++)
+        json_array_append_new(qpns,
+                              json_integer(control->plan.flows[i / 2].end[i % 2].binding.qpn));
+    return json_pack("{sI sI sI ss ss so so so}", "trial", (json_int_t)control->plan.trial,
+                     "start_ns", (json_int_t)control->trial.start_ns, "elapsed_ns",
+                     (json_int_t)(now_ns - min_u64(now_ns, control->trial.start_ns)), "scenario",
+                     monitor->scenario, "testbed", monitor->testbed, "first_rows",
+                     json_deep_copy(monitor->first_rows), "rows",
+                     list_rows(monitor->primary, false), "qpns", qpns);
+}
+
+json_t *monitor_read_stats(void)
+{
+    pthread_mutex_lock(&lock);
+    json_t *answer = current ? stats_read(&current->stats, current->primary, NULL) : NULL;
+
+    pthread_mutex_unlock(&lock);
+    return answer;
+}
+
+static json_t *answer_to(struct monitor *monitor, const json_t *request)
+{
+    const char *op = json_string_value(json_object_get(request, "op"));
+    json_t *answer = NULL;
+
+    pthread_mutex_lock(&lock);
+    if (op && !strcmp(op, "stats"))
+        answer = stats_read(&monitor->stats, monitor->primary, request);
+    else if (op && !strcmp(op, "trial"))
+        answer = describe_trial(monitor);
+    pthread_mutex_unlock(&lock);
+    return answer;
+}
+
+/* A client that stalls is left behind. */
+static void serve_client(struct monitor *monitor, int fd)
+{
+    const struct timeval patience = { .tv_usec = CLIENT_PATIENCE_MS * 1000L };
+    struct jsonl client = jsonl_open(fd, fd);
+    json_t *request = NULL, *answer = NULL;
+    struct error ignored;
+
+    if (!jsonl_receive(&client, CLIENT_PATIENCE_MS, &request, &ignored))
+        answer = answer_to(monitor, request);
+    char *text = answer ? json_dumps(answer, JSON_COMPACT) : NULL;
+
+    if (text && !setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience))) {
+        size_t length = strlen(text);
+
+        text[length] = '\n';
+        send(fd, text, length + 1, MSG_NOSIGNAL);
+    }
+    free(text);
+    json_decref(answer);
+    json_decref(request);
+    jsonl_close(&client);
+}
+
+static void *serve(void *argument)
+{
+    struct monitor *monitor = argument;
+    sigset_t all;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    for (;;) {
+        int fd = accept4(monitor->listener, NULL, NULL, SOCK_CLOEXEC);
+
+        if (fd < 0 && errno != ECONNABORTED && errno != EINTR)
+            return NULL; /* monitor_close() has shut the listener down */
+        if (fd >= 0) {
+            serve_client(monitor, fd);
+            close(fd);
+        }
+    }
+}
+
+static int listen_on_socket(struct monitor *monitor, struct error *err)
+{
+    struct sockaddr_un address = monitor_address(&monitor->primary->runtime);
+
+    monitor->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (monitor->listener < 0 ||
+        bind(monitor->listener, (struct sockaddr *)&address, sizeof(address)) ||
+        listen(monitor->listener, BACKLOG))
+        return error_set(err, -EIO, "cannot listen on %s: %s", address.sun_path, strerror(errno));
+
+    int rc = pthread_create(&monitor->thread, NULL, serve, monitor);
+
+    if (rc)
+        return error_set(err, -rc, "cannot start the monitor's thread: %s", strerror(rc));
+    pthread_setname_np(monitor->thread, "monitor");
+    monitor->threaded = true;
+    return 0;
+}
+
+int monitor_open(struct primary *primary, struct error *err)
+{
+    struct monitor *monitor = primary->monitor = calloc(1, sizeof(*monitor));
+
+    if (!monitor)
+        return error_set(err, -ENOMEM, "out of memory");
+    monitor->primary = primary;
+    /* Every slot but the logger's has a stream. A run that cannot be watched is still a run. */
+    monitor->live_fd = live_ring_create(&primary->runtime, primary->control->slot_count - 1, err);
+    if (monitor->live_fd < 0)
+        fprintf(stderr, "%s: %s\n", program_invocation_short_name, err->text);
+    pthread_mutex_lock(&lock);
+    current = monitor;
+    pthread_mutex_unlock(&lock);
+    telemetry_register();
+    return listen_on_socket(monitor, err);
+}
+
+void monitor_close(struct primary *primary)
+{
+    struct monitor *monitor = primary->monitor;
+
+    if (!monitor)
+        return;
+    if (monitor->threaded) {
+        shutdown(monitor->listener, SHUT_RDWR);
+        pthread_join(monitor->thread, NULL);
+    }
+    pthread_mutex_lock(&lock);
+    current = NULL;
+    pthread_mutex_unlock(&lock);
+    if (monitor->listener >= 0)
+        close(monitor->listener);
+    if (monitor->live_fd >= 0)
+        close(monitor->live_fd);
+    stats_free(&monitor->stats);
+    json_decref(monitor->first_rows);
+    free(monitor->scenario);
+    free(monitor->testbed);
+    free(monitor);
+    primary->monitor = NULL;
+}

@@ -1,0 +1,225 @@
+#include "primary/monitor/stats.h"
+
+#include <rte_ethdev.h>
+#include <rte_ring.h>
+
+#include "common/util/roster.h"
+
+#define ROW_NAME_MAX (CONFIG_NAME_MAX + ROCE_IP_TEXT_MAX + 1)
+
+struct reading {
+    struct stats *stats;
+    const struct primary *primary;
+    const char *filter;
+    bool zero;
+    json_t *answer;
+};
+
+static const enum counter drop_reasons[] = {
+    COUNTER_TX_REFUSED,     COUNTER_TX_RULE_DROPS, COUNTER_TX_REPLY_DROPS, COUNTER_RX_FOREIGN,
+    COUNTER_RX_MALFORMED,   COUNTER_RX_UNKNOWN_QP, COUNTER_RX_ICRC_BAD,    COUNTER_RX_RULE_DROPS,
+    COUNTER_RX_EVENT_DROPS, COUNTER_PORT_RX_DROPS, COUNTER_RECORD_DROPS,
+};
+
+static json_t *json_count(uint64_t count)
+{
+    return json_integer((json_int_t)count);
+}
+
+static void add_peer(const struct control *control, uint32_t row, uint64_t counts[COUNTER_COUNT])
+{
+    for (uint32_t i = 0; i < control->slot_count; i++)
+        for (int c = 0; control->slots[i].by_peer && c < COUNTER_COUNT; c++)
+            counts[c] += control->slots[i].by_peer->rows[row][c];
+}
+
+static uint64_t failures(const uint64_t counts[COUNTER_COUNT])
+{
+    return counts[COUNTER_TX_QP_FAILURES] + counts[COUNTER_VERBS_ERRORS];
+}
+
+void stats_begin_trial(struct stats *stats, const struct control *control)
+{
+    memset(stats->in_trial, 0, sizeof(stats->in_trial));
+    for (uint32_t i = 0; i < 2 * control->plan.flow_count; i++)
+        stats->in_trial[control->peers.row_of[i / 2][i % 2]] = true;
+    for (uint32_t row = PEER_FIRST; row < PEER_FIRST + control->peers.count; row++) {
+        uint64_t counts[COUNTER_COUNT] = { 0 };
+
+        add_peer(control, row, counts);
+        stats->failures_before[row] = failures(counts);
+    }
+    stats->has_trial = true;
+}
+
+void stats_free(struct stats *stats)
+{
+    json_decref(stats->zeroes);
+    stats->zeroes = NULL;
+}
+
+static json_t *member_object(json_t *object, const char *key)
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_object());
+    return json_object_get(object, key);
+}
+
+static void summarise(json_t *row, const uint64_t counts[COUNTER_COUNT])
+{
+    json_t *dropped = json_object();
+
+    for (size_t i = 0; i < ARRAY_SIZE(drop_reasons); i++)
+        if (counts[drop_reasons[i]])
+            json_object_set_new(dropped, counter_names[drop_reasons[i]],
+                                json_count(counts[drop_reasons[i]]));
+    json_object_set_new(row, "sent",
+                        json_count(counts[COUNTER_TX_FRAMES] + counts[COUNTER_VERBS_POSTS]));
+    json_object_set_new(row, "received",
+                        json_count(counts[COUNTER_RX_FRAMES] + counts[COUNTER_VERBS_COMPLETIONS]));
+    json_object_set_new(row, "dropped", dropped);
+    json_object_set_new(row, "timeouts", json_count(counts[COUNTER_TX_TIMEOUTS]));
+}
+
+/* Takes `row`. The filter picks a section, a row with all its counters, or some counters. */
+static void add_row(struct reading *reading, const char *section, json_t *row,
+                    uint64_t counts[COUNTER_COUNT])
+{
+    const char *name = json_string_value(json_object_get(row, "name"));
+    bool whole = strcasestr(section, reading->filter) == section ||
+                 (name && strcasestr(name, reading->filter));
+    json_t *zeroes = member_object(member_object(reading->stats->zeroes, section), name);
+    json_t *counters = json_object();
+
+    for (int c = 0; c < COUNTER_COUNT; c++) {
+        uint64_t total = counts[c];
+
+        counts[c] -= (uint64_t)json_integer_value(json_object_get(zeroes, counter_names[c]));
+        if (!total || (!whole && !strcasestr(counter_names[c], reading->filter)))
+            continue;
+        json_object_set_new(counters, counter_names[c], json_count(counts[c]));
+        if (reading->zero)
+            json_object_set_new(zeroes, counter_names[c], json_count(total));
+    }
+    summarise(row, counts);
+    if (whole || json_object_size(counters))
+        json_array_append(json_object_get(reading->answer, section), row);
+    json_object_set_new(row, "counters", counters);
+    json_decref(row);
+}
+
+static const char *device_name(const struct primary *primary, uint32_t row)
+{
+    return row < PEER_FIRST_NIC ? primary->host->ports[row].name
+                                : primary->host->nics[row - PEER_FIRST_NIC].name;
+}
+
+static void add_device(struct reading *reading, uint32_t device, const char *state)
+{
+    const struct control *control = reading->primary->control;
+    uint64_t counts[COUNTER_COUNT] = { 0 };
+
+    add_peer(control, device, counts);
+    for (uint32_t row = PEER_FIRST; row < PEER_FIRST + control->peers.count; row++)
+        if (control->peers.list[row].device == device)
+            add_peer(control, row, counts);
+    add_row(reading, device < PEER_FIRST_NIC ? "ports" : "nics",
+            json_pack("{ss ss}", "name", device_name(reading->primary, device), "state", state),
+            counts);
+}
+
+static const char *link_state(const struct shm_port *port)
+{
+    struct rte_eth_link link;
+
+    if (rte_eth_link_get_nowait(port->id, &link))
+        return "unknown";
+    return link.link_status ? "up" : "down";
+}
+
+static bool is_active(const struct reading *reading, uint32_t row)
+{
+    return reading->stats->has_trial && reading->stats->in_trial[row] &&
+           order_phase(reading->primary->control->order) == PHASE_RUN;
+}
+
+static const char *nic_state(const struct reading *reading, uint32_t device)
+{
+    const struct peers *peers = &reading->primary->control->peers;
+
+    for (uint32_t row = PEER_FIRST; row < PEER_FIRST + peers->count; row++)
+        if (peers->list[row].device == device && is_active(reading, row))
+            return "active";
+    return "idle";
+}
+
+static void add_peer_row(struct reading *reading, uint32_t row)
+{
+    const struct stats *stats = reading->stats;
+    const struct peer *peer = &reading->primary->control->peers.list[row];
+    const char *device = device_name(reading->primary, peer->device);
+    const char *state = is_active(reading, row) ? "active" : "idle";
+    char address[ROCE_IP_TEXT_MAX], name[ROW_NAME_MAX];
+    uint64_t counts[COUNTER_COUNT] = { 0 };
+
+    add_peer(reading->primary->control, row, counts);
+    if (stats->has_trial && failures(counts) > stats->failures_before[row])
+        state = "failed";
+    snprintf(name, sizeof(name), "%s@%s", roce_ip_format(&peer->ip, address), device);
+    add_row(
+        reading, "peers",
+        json_pack("{ss ss ss ss}", "name", name, "address", address, "via", device, "state", state),
+        counts);
+}
+
+static void add_stage(struct reading *reading, const struct slot *slot, const json_t *roster)
+{
+    json_t *listed = roster_find(roster, slot->name);
+    uint64_t counts[COUNTER_COUNT], beat_ns = slot->heartbeat_ns;
+    json_t *row =
+        listed ? json_copy(listed) : json_pack("{ss ss}", "name", slot->name, "state", "absent");
+
+    json_object_set_new(row, "cpu_ns", json_count(slot->vitals.cpu_ns));
+    if (slot->kind != STAGE_PRIMARY && roster_in_service(row)) {
+        json_object_set_new(row, "silent_ns", json_count(monotonic_ns() - beat_ns));
+        json_object_set_new(row, "longest_stall_ns", json_count(slot->vitals.longest_stall_ns));
+    }
+    if (slot->records)
+        json_object_set_new(row, "ring_fill",
+                            json_real((double)rte_ring_count(slot->records) /
+                                      rte_ring_get_capacity(slot->records)));
+    for (int c = 0; c < COUNTER_COUNT; c++)
+        counts[c] = slot->counters[c];
+    add_row(reading, "stages", row, counts);
+}
+
+json_t *stats_read(struct stats *stats, const struct primary *primary, const json_t *request)
+{
+    const struct control *control = primary->control;
+    const char *filter = json_string_value(json_object_get(request, "filter"));
+    struct reading reading = {
+        .stats = stats,
+        .primary = primary,
+        .filter = filter ? filter : "",
+        .zero = json_is_true(json_object_get(request, "zero")),
+        .answer = json_pack("{ss ss sb ss so* s[] s[] s[] s[]}", "name", primary->runtime.name,
+                            "host", primary->host->name, "virtual", control->virtual_time, "phase",
+                            phase_name(order_phase(control->order)), "trial",
+                            stats->has_trial ? json_count(control->plan.trial) : NULL, "ports",
+                            "nics", "peers", "stages"),
+    };
+    json_t *roster = roster_read(&primary->runtime);
+
+    if (!stats->zeroes)
+        stats->zeroes = json_object();
+    for (uint32_t i = 0; i < control->port_count; i++)
+        add_device(&reading, i, link_state(&control->ports[i]));
+    for (uint32_t i = PEER_FIRST_NIC; i < PEER_FIRST_NIC + control->nic_count; i++)
+        add_device(&reading, i, nic_state(&reading, i));
+    for (uint32_t row = PEER_FIRST; row < PEER_FIRST + control->peers.count; row++)
+        add_peer_row(&reading, row);
+    for (uint32_t i = 0; i < control->slot_count; i++)
+        add_stage(&reading, &control->slots[i], roster);
+    json_decref(roster);
+    return reading.answer;
+}

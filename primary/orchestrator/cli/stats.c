@@ -1,0 +1,131 @@
+/* anytest stats: a running pipeline's counters. */
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "common/util/monitor.h"
+#include "primary/orchestrator/cli/commands.h"
+#include "primary/orchestrator/system/message.h"
+
+#define NAME_WIDTH_MIN 12
+
+struct query {
+    const char *name, *filter;
+    bool json, zero;
+};
+
+static const struct section {
+    const char *key, *title, *sent, *received;
+} sections[] = {
+    { "ports", "Port", "Sent", "Received" },
+    { "nics", "NIC", "Posted", "Completed" },
+    { "peers", "Peer", "Sent", "Received" },
+    { "stages", "Stage", "Sent", "Received" },
+};
+
+static int name_width(const json_t *stats)
+{
+    size_t width = NAME_WIDTH_MIN, i;
+    json_t *row;
+
+    for (const struct section *s = sections; s < sections + ARRAY_SIZE(sections); s++)
+        json_array_foreach (json_object_get(stats, s->key), i, row)
+            width = max_u64(width, strlen(message_text(row, "name")));
+    return (int)width;
+}
+
+/* `details` are the counters that get a line each. */
+static void print_row(const json_t *row, int width, const char *details)
+{
+    uint64_t dropped = 0;
+    const char *name;
+    json_t *count;
+
+    json_object_foreach (json_object_get(row, "dropped"), name, count)
+        dropped += (uint64_t)json_integer_value(count);
+    printf("%-*s %-7s %13" PRIu64 " %13" PRIu64 " %11" PRIu64 " %9" PRIu64 "\n", width,
+           message_text(row, "name"), message_text(row, "state"), message_number(row, "sent"),
+           message_number(row, "received"), dropped, message_number(row, "timeouts"));
+    json_object_foreach (json_object_get(row, details), name, count)
+        printf("    %-*s %19" JSON_INTEGER_FORMAT "\n", width + 26, name,
+               json_integer_value(count));
+}
+
+static void print_stats(const json_t *stats, const char *filter)
+{
+    int width = name_width(stats);
+    bool any = false;
+    json_t *row;
+    size_t i;
+
+    printf("Pipeline %s on host %s, phase %s", message_text(stats, "name"),
+           message_text(stats, "host"), message_text(stats, "phase"));
+    if (json_object_get(stats, "trial"))
+        printf(" of trial %" PRIu64, message_number(stats, "trial"));
+    puts(message_flag(stats, "virtual") ? " (simulated)" : "");
+    for (const struct section *s = sections; s < sections + ARRAY_SIZE(sections); s++) {
+        json_array_foreach (json_object_get(stats, s->key), i, row) {
+            if (!i)
+                printf("\n%-*s %-7s %13s %13s %11s %9s\n", width, s->title, "State", s->sent,
+                       s->received, "Dropped", "Timeouts");
+            print_row(row, width, filter ? "counters" : "dropped");
+            any = true;
+        }
+    }
+    if (!any)
+        puts("\nNo port, NIC, peer or stage has that name, or a count by that name.");
+}
+
+static int show(const struct query *query, struct error *err)
+{
+    json_t *request =
+        json_pack("{ss ss* sb}", "op", "stats", "filter", query->filter, "zero", query->zero);
+    struct runtime runtime;
+    json_t *stats;
+
+    if (!request)
+        return error_set(err, EXIT_USAGE, "the filter is not UTF-8 text");
+    if (monitor_find(query->name, &runtime, err)) {
+        json_decref(request);
+        return EXIT_USAGE;
+    }
+    if (monitor_ask(&runtime, request, &stats, err))
+        return EXIT_NO_VERDICT;
+    err->text[0] = '\0';
+    if (query->json) {
+        json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(4));
+        putchar('\n');
+    } else {
+        print_stats(stats, query->filter);
+        if (query->zero)
+            puts("\nThese counters now start from 0. The trace keeps its own.");
+    }
+    json_decref(stats);
+    return EXIT_CLEAN;
+}
+
+int command_stats(int argc, char **argv, struct error *err)
+{
+    static const struct option known[] = {
+        { "name", required_argument, NULL, 'n' },
+        { "json", no_argument, NULL, 'j' },
+        { "zero", no_argument, NULL, 'z' },
+        { 0 },
+    };
+    struct query query = { 0 };
+
+    for (int letter; (letter = getopt_long(argc, argv, ":", known, NULL)) != -1;) {
+        if (letter == ':' || letter == '?')
+            return error_set(err, EXIT_USAGE, "%s %s; see `anytest stats --help`", argv[optind - 1],
+                             letter == ':' ? "needs a value" : "is not an option");
+        if (letter == 'n')
+            query.name = optarg;
+        query.json |= letter == 'j';
+        query.zero |= letter == 'z';
+    }
+    if (argc - optind > 1)
+        return error_set(err, EXIT_USAGE, "give one filter at most; see `anytest stats --help`");
+    query.filter = argv[optind];
+    return show(&query, err);
+}
