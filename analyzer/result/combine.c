@@ -7,13 +7,20 @@
 /* Of several 95% intervals a few will miss each other; values this close still agree. */
 #define AGREEMENT 0.03
 
+/* A rough interval misses a fine one once in 20 times, but hardly ever by half its own width. */
+static bool nearly_overlap(const json_t *a, const json_t *b)
+{
+    double slack = fmax(entry_high(a) - entry_low(a), entry_high(b) - entry_low(b)) / 2;
+
+    return entry_low(a) <= entry_high(b) + slack && entry_low(b) <= entry_high(a) + slack;
+}
+
 static bool agree(const json_t *a, const json_t *b)
 {
     if (!json_is_number(json_object_get(a, "value")))
         return json_equal(json_object_get(a, "value"), json_object_get(b, "value"));
-    return (entry_low(a) <= entry_high(b) && entry_low(b) <= entry_high(a)) ||
-           fabs(member_number(a, "value") - member_number(b, "value")) <=
-               AGREEMENT * fabs(member_number(b, "value"));
+    return nearly_overlap(a, b) || fabs(member_number(a, "value") - member_number(b, "value")) <=
+                                       AGREEMENT * fabs(member_number(b, "value"));
 }
 
 static json_t *disagreement(json_t *sample, double low, double high)

@@ -18,38 +18,47 @@ struct flow_index {
     uint32_t arrived_end; /* the highest slot that arrived */
 };
 
-/* Returns the array with room for element `index`, new ones zeroed; NULL leaves it as it was. */
+/* Returns the array with room for element `index`; NULL leaves it as it was. */
 static void *with_room(void *array, size_t *room, size_t index, size_t element_bytes)
 {
     size_t wanted = max_u64(max_u64(2 * *room, index + 1), ROOM_FIRST);
-    char *grown;
+    void *grown;
 
     if (index < *room)
         return array;
     if (!(grown = realloc(array, wanted * element_bytes)))
         return NULL;
-    memset(grown + *room * element_bytes, 0, (wanted - *room) * element_bytes);
+
     *room = wanted;
     return grown;
+}
+
+/* Keeps the two large arrays, since fresh pages cost more than all the arithmetic. */
+static void empty(struct passages *passages)
+{
+    for (size_t i = 0; i < passages->flow_count; i++)
+        free(passages->flows[i].slots);
+    free(passages->flows);
+    *passages = (struct passages){ .sent = passages->sent,
+                                   .sent_room = passages->sent_room,
+                                   .arrivals = passages->arrivals,
+                                   .arrival_room = passages->arrival_room };
 }
 
 void passages_close(void *state)
 {
     struct passages *passages = state;
 
-    for (size_t i = 0; i < passages->flow_count; i++)
-        free(passages->flows[i].slots);
-    free(passages->flows);
+    empty(passages);
     free(passages->sent);
     free(passages->arrivals);
-    *passages = (struct passages){ 0 };
 }
 
 int passages_begin(void *state, const struct source_trial *trial)
 {
     struct passages *passages = state;
 
-    passages_close(passages);
+    empty(passages);
     if (!(passages->flows = calloc(trial->flow_count + 1, sizeof(*passages->flows))))
         return -ENOMEM;
     passages->flow_count = trial->flow_count;
@@ -68,6 +77,7 @@ int passages_begin(void *state, const struct source_trial *trial)
 static int add_sent(struct passages *passages, const struct record *record, uint32_t number)
 {
     struct flow_index *flow = &passages->flows[record->flow];
+    size_t old_room = flow->room;
     struct passage *sent;
     uint32_t *slots;
 
@@ -79,6 +89,7 @@ static int add_sent(struct passages *passages, const struct record *record, uint
         return 0;
     if (!(slots = with_room(flow->slots, &flow->room, number, sizeof(*slots))))
         return -ENOMEM;
+    memset(slots + old_room, 0, (flow->room - old_room) * sizeof(*slots));
     flow->slots = slots;
     if (slots[number])
         return 0;
@@ -87,7 +98,7 @@ static int add_sent(struct passages *passages, const struct record *record, uint
         return -ENOMEM;
     passages->sent = sent;
     sent[passages->sent_count++] = (struct passage){ .sent_ns = (int64_t)record->time_ns,
-                                                     .flow = record->flow,
+                                                     .flow = (uint16_t)record->flow,
                                                      .wire_bytes = record->wire_bytes,
                                                      .sent_tos = record->tos };
     slots[number] = (uint32_t)passages->sent_count;
@@ -109,7 +120,7 @@ static int add_arrival(struct passages *passages, const struct record *record, u
         return -ENOMEM;
     passages->arrivals = arrivals;
     arrivals[passages->arrival_count++] =
-        (struct arrival){ (int64_t)record->time_ns, record->flow, number, record->tos };
+        (struct arrival){ (int64_t)record->time_ns, number, (uint16_t)record->flow, record->tos };
     return 0;
 }
 

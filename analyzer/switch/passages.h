@@ -19,19 +19,21 @@ enum passage_fate {
 struct passage {
     int64_t sent_ns;
     int64_t wait_ns; /* its one-way delay above that of the unloaded path */
-    uint32_t flow;
     /* Set by egress_trace(): the bytes of its class queued as it came, and as it left. */
     uint32_t found_bytes, left_bytes;
+    uint16_t flow;
     uint16_t wire_bytes;
     uint8_t sent_tos, arrived_tos;
     uint8_t fate;
     bool overtaken; /* a later packet of its QP arrived first */
 };
 
+static_assert(SCENARIO_QPS_MAX - 1 <= UINT16_MAX, "a flow must fit");
+
 struct arrival {
     int64_t time_ns;
-    uint32_t flow;
     uint32_t packet; /* counted from the flow's first PSN; once settled, the index in `sent` */
+    uint16_t flow;
     uint8_t tos;
 };
 

@@ -45,7 +45,8 @@ def test_the_buffer_and_each_codepoint(tmp_path):
 
 
 def test_a_switch_that_drops_before_it_marks_is_a_finding(tmp_path):
-    ran = run(tmp_path, "cp/buffer-depth", {"model.cp.kmin": "5MB", "model.cp.kmax": "6MB"}, status=1)
+    ran = run(tmp_path, "cp/buffer-depth", {"model.cp.kmin": "5MB", "model.cp.kmax": "6MB"},
+              status=1)
     assert "without marking first" in ran.result["verdict"]
 
 
@@ -110,3 +111,18 @@ def test_a_rate_limit_below_the_egress_leaves_the_switch_undetermined(tmp_path):
     ran = fingerprint(tmp_path, {"limits.rate": "10Gbps"})
     for key in ("cp.rate", "cp.buffer", "cp.kmin", "cp.scheduler"):
         assert "no queue formed" in ran.result["undetermined"][key]["reason"]
+
+
+def test_hardware_must_opt_in_to_filling_the_buffer(tmp_path):
+    testbed = tmp_path / "fabric.cfg"
+    testbed.write_text("""
+        kind = "hardware";
+        limits = { rate = "100Gbps"; duration = "1s"; pause = "1ms"; };
+        hosts = ({ name = "a"; ports = (
+            { name = "in0"; device = "null"; roles = ["cp_sender"]; address = "198.18.1.1"; },
+            { name = "in1"; device = "null"; roles = ["cp_sender"]; address = "198.18.1.2"; },
+            { name = "out"; device = "null"; roles = ["cp_receiver"]; address = "198.18.1.3"; }
+        ); });""")
+    command = ("run", "cp/buffer-depth", "--testbed", testbed, "--dry-run")
+    assert "limits.fill_buffer" in anytest(*command, status=2).stderr
+    anytest(*command, "--set", "limits.fill_buffer=true", status=0)

@@ -1,6 +1,7 @@
 /* The switch's measures, on records from a queue that is simulated here and not by the model. */
 #include <math.h>
 
+#include "analyzer/result/verdict.h"
 #include "analyzer/switch/curve.h"
 #include "common/util/random.h"
 #include "tests/unit/analyzer_rig.h"
@@ -251,6 +252,32 @@ static void curves_of_other_shapes(void **state)
     assert_true(curve.ramps && !curve.saturates);
 }
 
+static bool merges_with_a_fine_knee(int value, int low, int high)
+{
+    const char *format = "{s{s{si si si}} s{}}";
+    struct result result;
+    json_t *trials;
+    bool merged;
+
+    assert_int_equal(result_open(&result), 0);
+    trials = json_object_get(result.root, "trials");
+    json_array_append_new(trials, json_pack(format, "measured", "cp.kmin", "value", value, "low",
+                                            low, "high", high, "undetermined"));
+    json_array_append_new(trials, json_pack(format, "measured", "cp.kmin", "value", 50000, "low",
+                                            49000, "high", 51000, "undetermined"));
+    verdict_merge_trials(&result);
+    merged = json_object_get(json_object_get(result.root, "measured"), "cp.kmin");
+    result_close(&result);
+    return merged;
+}
+
+static void a_rough_figure_that_just_misses_does_not_void_a_fine_one(void **state)
+{
+    (void)state;
+    assert_true(merges_with_a_fine_knee(40000, 32000, 48000));
+    assert_false(merges_with_a_fine_knee(30000, 26000, 34000));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -261,6 +288,7 @@ int main(void)
         cmocka_unit_test(loss_and_reordering_are_counted_by_psn),
         cmocka_unit_test(intervals_hold_the_truth_as_often_as_they_claim),
         cmocka_unit_test(curves_of_other_shapes),
+        cmocka_unit_test(a_rough_figure_that_just_misses_does_not_void_a_fine_one),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -32,7 +32,7 @@ struct knowledge {
     double asked_bytes; /* the depth that the last exploring trial aimed at */
     double peak_bytes;  /* the deepest queue so far */
     double top_bytes;   /* how deep a sweep must go to cover the marking curve */
-    double slack_bytes; /* by how much a sweep misses its depth */
+    double slack_bytes; /* by how much a shallow sweep misses its depth */
     double knee_low_bytes, knee_high_bytes, marks_per_byte;
 };
 
@@ -143,6 +143,8 @@ static bool explore(struct search *search, struct knowledge *known)
         if (!json_object_size(result))
             break;
         learn_rate(known, result);
+        if (known->asked_bytes == 0)
+            known->slack_bytes = fabs(queue_fact(result, "peak_bytes") - depth_bytes);
         known->asked_bytes = depth_bytes;
         known->peak_bytes = fmax(known->peak_bytes, queue_fact(result, "peak_bytes"));
         all_marked_bytes = queue_fact(result, "all_marked_bytes");
@@ -217,7 +219,7 @@ static bool survey(struct search *search, struct knowledge *known)
         if (!result)
             return false;
         learn_knee(known, result);
-        known->slack_bytes = fabs(queue_fact(result, "peak_bytes") - sweep.to_bytes);
+
         if (width <= WIDTH_WANTED || !(queue_fact(result, "all_marked_bytes") > 0) ||
             1.2 * packets > most)
             break;
@@ -237,7 +239,7 @@ static bool aim_at_knee(struct search *search, struct knowledge *known)
     for (int round = 0; round < KNEE_TRIALS_MAX && spent < KNEE_PACKETS_MAX; round++) {
         double width = known->knee_high_bytes - known->knee_low_bytes;
         double knee = known->knee_low_bytes + width / 2;
-        double rise = fmax(0.3 * width, 2 * known->slack_bytes);
+        double rise = fmax(0.3 * width, 2 * (known->slack_bytes - 2 * frame_bytes));
         double aim = fmax(fmax(WIDTH_AIMED * knee, 2 * frame_bytes), width / 5);
         double needed = 15.4 * (width + rise) / 2 / (known->marks_per_byte * aim * aim);
         double packets =
