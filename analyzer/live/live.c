@@ -21,6 +21,7 @@ struct live {
     struct live_conf conf;
     struct tap tap;
     bool followed; /* some trial, so that rows before the next were missed */
+    bool awaited;  /* we were there before the trial */
     bool given;    /* this analysis has had its slice */
     uint64_t deadline_ns;
     struct slice slice;
@@ -87,10 +88,10 @@ static int follow(struct live *live, const json_t *told, struct error *err)
         if (live->followed)
             tap_skip(tap, i, element(told, "first_rows", i));
         else
-            tap->next_rows[i] = element(told, "rows", i);
+            tap->next_rows[i] = element(told, live->awaited ? "first_rows" : "rows", i);
     }
-    live->slice.until_ns = live->followed ? 0 : member_count(told, "elapsed_ns");
-    live->followed = true;
+    live->slice.until_ns = live->awaited ? 0 : member_count(told, "elapsed_ns");
+    live->followed = live->awaited = true;
     return 0;
 }
 
@@ -105,16 +106,10 @@ static int find_trial(struct live *live, struct error *err)
     rc = monitor_ask(live->runtime, json_pack("{ss}", "op", "trial"), &told, err);
     if (rc)
         return rc == -ENOENT || rc == -ETIMEDOUT ? 0 : rc;
-    if (!json_object_size(told)) {
-        for (uint32_t i = 0; !live->followed && i < live->tap.ring->stream_count; i++)
-            live->tap.next_rows[i] = UINT64_MAX;
-        live->followed = true;
-    } else if (!live->slice.trial || member_count(told, "start_ns") != live->tap.start_ns) {
-        for (uint32_t i = 0; i < live->tap.ring->stream_count; i++)
-            if (live->tap.next_rows[i] == UINT64_MAX)
-                live->tap.next_rows[i] = element(told, "first_rows", i);
+    if (!json_object_size(told))
+        live->awaited = true;
+    else if (!live->slice.trial || member_count(told, "start_ns") != live->tap.start_ns)
         rc = follow(live, told, err);
-    }
     json_decref(told);
     return rc ? rc : live->slice.trial && live->tap.ring->start_ns == live->tap.start_ns;
 }

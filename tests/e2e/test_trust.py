@@ -1,0 +1,127 @@
+"""Each invariant, broken on purpose, gives exit 3 with its name; and what the stages cost."""
+import signal
+import time
+
+import h5py
+import pytest
+
+from harness import Run, anytest, run
+from kills import Victim, kill
+
+STEADY = 'role = "np"; duration = "1ms"; flows = ({ rate = "100%"; }); measures = ["throughput"];'
+INCAST = ('role = "cp"; duration = "1ms"; measures = ["throughput"];'
+          'flows = ({ senders = 4; rate = "300%"; open_loop = true; });')
+TWO_HOSTS = """base = "null"; link = { rate = "10Mbps"; }; hosts = (
+    { name = "a"; ports = ({ name = "p"; device = "null"; roles = ["cp_sender"];
+                             address = "198.18.0.1"; }); },
+    { name = "b"; ports = ({ name = "p"; device = "null"; roles = ["cp_receiver"];
+                             address = "198.18.0.2"; }); });"""
+SLOW = {"duration": "4s", "flows.rate": "10Mbps", "tester.hang_timeout": "1h"}
+CALM = {"tester.max_stall": "1h", "tester.lease": "1h"}  # a busy machine breaks nothing else
+
+
+def write(folder, name, text):
+    (folder / name).write_text(text)
+    return folder / name
+
+
+@pytest.fixture
+def steady(tmp_path):
+    return write(tmp_path, "steady.cfg", STEADY)
+
+
+def expect_broken(done, name):
+    assert done.done.returncode == 3, done.done.stdout + done.done.stderr
+    assert f"{name} did not hold" in done.done.stdout
+    assert name in [row["name"] for row in done.result["invariants"] if not row["held"]]
+    assert done.result["valid"] is False and not done.result["findings"]
+
+
+def stop_for(pid, seconds):
+    assert kill(pid, signal.SIGSTOP)
+    time.sleep(seconds)
+    assert kill(pid, signal.SIGCONT)
+
+
+def stage_row(done, name):
+    row, = (stage for stage in done.result["stages"] if stage["name"] == name)
+    return row
+
+
+@pytest.mark.parametrize("record", ["packets", "summary"])
+def test_a_rate_that_cannot_be_reached(tmp_path, steady, record):
+    done = run(tmp_path / "run", steady, {"duration": "20ms", "record": record, **CALM}, "null", 3)
+    expect_broken(done, "stimulus_rate")
+    assert "throughput.sent" in done.result["undetermined"]
+
+
+@pytest.mark.parametrize("record", ["packets", "summary"])
+def test_a_stopped_sender(tmp_path, steady, record):
+    sets = {**SLOW, "record": record, "tester.lease": "1h"}
+    with Victim(tmp_path / "run", steady, sets, "null") as victim:
+        assert victim.until(victim.is_sending)
+        stop_for(victim.ready_pids()["tx0"], 0.3)
+        done = victim.finish()
+    expect_broken(done, "no_stall")
+    expect_broken(done, "packet_spacing")
+    assert "invariant no_stall" in done.result["verdict"]
+    assert stage_row(done, "tx0")["longest_stall_ns"] > 0.25e9
+    assert done.result["packets"]["roce"] == done.counter("tx_frames")  # counts are not withheld
+
+
+def test_a_stopped_stage_changes_nothing_in_virtual_time_but_is_reported(tmp_path, steady):
+    sets = {"duration": "60ms", "record": "summary", "tester.hang_timeout": "1h"}
+    with Victim(tmp_path / "run", steady, sets) as victim:
+        assert victim.until(victim.is_sending)
+        stop_for(victim.ready_pids()["rx0"], 2.3)
+        done = victim.finish()
+    assert done.done.returncode == 0 and done.result["valid"]
+    assert any("was stopped for" in warning for warning in done.result["warnings"])
+    assert stage_row(done, "rx0")["longest_stall_ns"] > 2e9
+    assert done.result["measured"] == run(tmp_path / "calm", steady, sets).result["measured"]
+    assert 0 < stage_row(done, "tx0")["cpu_share"] <= 1.1
+
+
+def test_a_tiny_ring_and_the_check_of_recording(tmp_path, steady):
+    done = Run(tmp_path / "run", anytest(
+        "run", steady, "--testbed", "null", "--check-recording", "-o", tmp_path / "run",
+        *(f"--set={key}={value}" for key, value in {
+            "duration": "300ms", "bin": "100ms", "tester.ring_records": 256, **CALM}.items())))
+    expect_broken(done, "no_drops")
+    expect_broken(done, "recording_harmless")
+    assert done.result["recording"]["disturbs"] is True
+
+
+def test_a_lapsed_lease(tmp_path, steady):
+    with Victim(tmp_path / "run", steady, {**SLOW, "tester.lease": "300ms"}, "null") as victim:
+        assert victim.until(victim.is_sending)
+        stop_for(victim.process.pid, 1)
+        done = victim.finish()
+    expect_broken(done, "lease_held")
+
+
+def test_a_pausing_switch(tmp_path):
+    done = run(tmp_path / "run", write(tmp_path, "incast.cfg", INCAST),
+               {"model.switch.pfc": "true"}, status=3)
+    expect_broken(done, "no_pause")
+
+
+def test_a_silent_device(tmp_path, steady):
+    done = run(tmp_path / "run", steady, {"rules": '({ action = "corrupt"; })'}, status=3)
+    expect_broken(done, "device_answered")
+
+
+def test_clocks_that_are_not_known_to_agree(tmp_path):
+    sets = {"duration": "50ms", "flows.senders": 1, "flows.rate": "10%",
+            "tester.max_clock_error": "1ns", **CALM}
+    done = run(tmp_path / "run", write(tmp_path, "incast.cfg", INCAST), sets,
+               write(tmp_path, "two.cfg", TWO_HOSTS), None)
+    expect_broken(done, "clocks_aligned")
+
+
+def test_a_link_that_is_faster_than_stated(tmp_path, steady):
+    done = run(tmp_path / "run", steady)
+    with h5py.File(done.folder / "trace.h5", "r+") as trace:
+        trace["trials"][0] = trace["trials"][0].replace(b"100Gbps", b"90Gbps")
+    done.done = anytest("analyze", done.folder)
+    expect_broken(done, "link_rate")
