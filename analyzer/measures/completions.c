@@ -167,7 +167,7 @@ static int completions_end(void *state, const struct source_trial *trial, struct
 const struct measure measure_completions = {
     .name = "completions",
     .evidence = EVIDENCE_VERBS | EVIDENCE_STIMULUS,
-    .invariants = INVARIANTS_MEAN_RATE,
+    .invariants = INVARIANTS_SLOWDOWN,
     .state_bytes = sizeof(struct completions),
     .begin_trial = completions_begin,
     .records = completions_records,

@@ -237,6 +237,7 @@ static int cuts_end(void *state, const struct source_trial *trial, struct result
 
     if (read_qps(&survey, state, trial) || (survey.longest && draw(survey.longest, result)))
         return -ENOMEM;
+    timelines_warn_if_cut(state, result);
     report(&survey, result);
     return 0;
 }

@@ -117,7 +117,7 @@ static int ets_shares_end(void *state, const struct source_trial *trial, struct 
 const struct measure measure_ets_shares = {
     .name = "ets_shares",
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .invariants = INVARIANTS_MEAN_RATE | INVARIANT_LINK_RATE,
+    .invariants = INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE,
     .state_bytes = sizeof(struct timelines),
     .begin_trial = timelines_begin,
     .records = timelines_records,

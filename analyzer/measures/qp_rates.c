@@ -91,6 +91,7 @@ static void report_intervals(const struct timelines *timelines, struct result *r
 static int qp_rates_end(void *state, const struct source_trial *trial, struct result *result)
 {
     (void)trial;
+    timelines_warn_if_cut(state, result);
     draw(state, result);
     tabulate(state, result);
     if (!sender_ignores_cnps(state, result))

@@ -145,6 +145,7 @@ static int rate_floor_end(void *state, const struct source_trial *trial, struct 
     struct response response;
 
     (void)trial;
+    timelines_warn_if_cut(state, result);
     TIMELINES_FOREACH (timeline, timelines) {
         if (!sender_response(timeline, timelines, &response) ||
             (!deaf && !response_is_slower(&response)))
@@ -157,20 +158,21 @@ static int rate_floor_end(void *state, const struct source_trial *trial, struct 
         /* QPs that share a limiter share its floor too. */
         if (deaf || report_scope(timeline, &response, timelines, result))
             return 0;
-        result_rests_on(result, INVARIANTS_MEAN_RATE | INVARIANT_LINK_RATE);
+        result_rests_on(result, INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE);
         report_floor(timeline, &response, chart, result);
         result_headline(result, text_json("the sender NIC slows down on CNPs"));
         return 0;
     }
     result_undetermined(result, (struct topic){ "rp.min_rate", "bit/s", NULL, NULL },
                         text_json("no QP sent steadily and then got CNPs for long enough"));
+    result_headline(result, text_json("it cannot be told whether the sender slows down on CNPs"));
     return 0;
 }
 
 const struct measure measure_rate_floor = {
     .name = "rate_floor",
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .invariants = INVARIANTS_MEAN_RATE,
+    .invariants = INVARIANTS_SLOWDOWN,
     .state_bytes = sizeof(struct timelines),
     .begin_trial = timelines_begin,
     .records = timelines_records,

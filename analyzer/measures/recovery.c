@@ -39,6 +39,7 @@ static int recovery_end(void *state, const struct source_trial *trial, struct re
     const struct timelines *timelines = state;
 
     (void)trial;
+    timelines_warn_if_cut(state, result);
     if (sender_ignores_cnps(timelines, result))
         return 0;
     TIMELINES_FOREACH (timeline, timelines) {

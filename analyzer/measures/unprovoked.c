@@ -106,6 +106,7 @@ static int unprovoked_end(void *state, const struct source_trial *trial, struct 
                             text_json("no QP ran long, evenly and undisturbed enough to tell"));
         return 0;
     }
+    result_rests_on(result, INVARIANTS_MEAN_RATE);
     result_flag(result, topic, false);
     result_headline(result, text_json("with no CNP, the sender NIC keeps its rate of %s",
                                       quantity(steady.late_bps, "bit/s").text));
@@ -115,7 +116,7 @@ static int unprovoked_end(void *state, const struct source_trial *trial, struct 
 const struct measure measure_unprovoked = {
     .name = "unprovoked",
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .invariants = INVARIANTS_MEAN_RATE,
+    .invariants = INVARIANTS_SLOWDOWN,
     .state_bytes = sizeof(struct timelines),
     .begin_trial = timelines_begin,
     .records = timelines_records,

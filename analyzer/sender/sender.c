@@ -13,7 +13,7 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
 {
     double first_ns, last_ns, packets;
 
-    if (timeline->cnp_count < SUSTAINED_CNPS_MIN || timeline->refused)
+    if (timeline->cnp_count < SUSTAINED_CNPS_MIN)
         return false;
     first_ns = timeline->cnps_ns[0];
     last_ns =
@@ -28,7 +28,8 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
     };
     packets = response->before_bps * (last_ns - first_ns) / 1e9 / timeline_packet_bits(timeline);
     return packets >= SUSTAINED_PACKETS_MIN &&
-           packets <= PACKETS_PER_CNP_MAX * (double)timeline->cnp_count;
+           packets <= PACKETS_PER_CNP_MAX * (double)timeline->cnp_count &&
+           !(timeline->refused && response_is_slower(response));
 }
 
 bool response_is_slower(const struct response *response)
@@ -104,6 +105,7 @@ bool sender_ignores_cnps(const struct timelines *timelines, struct result *resul
         if (!sender_response(timeline, timelines, &response))
             continue;
         if (response_is_slower(&response)) {
+            result_rests_on(result, result->rests_on | INVARIANTS_SLOWDOWN);
             result_flag(result, heeds_topic(timeline_device(timeline, result->trial).text), true);
             return false;
         }

@@ -110,6 +110,14 @@ int timelines_records(void *state, const struct source_trial *trial, const struc
     return rc;
 }
 
+void timelines_warn_if_cut(const struct timelines *timelines, struct result *result)
+{
+    if (timelines->kept >= EVENTS_KEPT)
+        result_warning(result, text_json("The rates of single QPs were read from the first %s of a "
+                                         "trial only; a shorter trial fits whole.",
+                                         quantity(timelines->end_ns, "ns").text));
+}
+
 size_t timeline_index(const struct timeline *timeline, double time_ns)
 {
     size_t low = 0, high = timeline->count;

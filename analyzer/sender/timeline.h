@@ -33,6 +33,9 @@ int timelines_records(void *state, const struct source_trial *trial, const struc
                       size_t count);
 void timelines_close(void *state);
 
+/* Adds a warning if the trial had more packets than are kept. */
+void timelines_warn_if_cut(const struct timelines *timelines, struct result *result);
+
 #define TIMELINES_FOREACH(each, all)                                                               \
     for (const struct timeline *(each) = (all)->flows; (each) < (all)->flows + (all)->count;       \
          (each)++)

@@ -51,7 +51,8 @@ def test_throughput_rises_with_the_cnp_interval(tmp_path):
     table, = (table for table in run(tmp_path, "rp/cnp-interval").result["tables"]
               if table["title"] == "Rate of each QP")
     rates = [row[-1] for row in sorted(table["rows"], key=lambda row: row[-2])]
-    assert rates == sorted(rates)
+    # The shortest intervals all hold the floor, give or take a packet.
+    assert all(later > 0.99 * earlier for earlier, later in zip(rates, rates[1:]))
     assert rates[0] == pytest.approx(100e6, rel=0.01) and rates[-1] > 90e9
 
 

@@ -13,7 +13,8 @@
 #define FLOOR_CNPS 4000
 #define GROWTH 8
 #define ETS_LEAD_NS 3e6
-#define ETS_MARGIN 0.02 /* of the delay, which the number of messages is chosen for */
+#define ETS_MESSAGES_MIN 100
+#define ETS_MARGIN 0.022 /* of the delay, which the number of messages is chosen for */
 #define ETS_PACKETS_MAX 4e6
 
 void rp_list_add(struct rp_list *list, const char *format, ...)
@@ -113,10 +114,17 @@ static bool find_scope(struct search *search, struct rp_known *known)
     return true;
 }
 
+/* At the scenario's MTU, unless the search's scale sets another. */
+static double packet_time_ns(const struct search *search, uint32_t mtu_bytes)
+{
+    uint32_t payload_bytes = search->scale.mtu_bytes ? search->scale.mtu_bytes : mtu_bytes;
+
+    return 8e9 * (payload_bytes + FRAMING_BYTES) / (double)search->testbed->link.rate_bps;
+}
+
 static void fit_dcqcn(struct search *search, const json_t *floor_result)
 {
-    uint32_t mtu_bytes = search->scale.mtu_bytes ? search->scale.mtu_bytes : MTU_BYTES;
-    double packet_ns = 8e9 * (mtu_bytes + FRAMING_BYTES) / (double)search->testbed->link.rate_bps;
+    double packet_ns = packet_time_ns(search, MTU_BYTES);
     struct rp_known known = {
         .packet_ns = packet_ns,
         .lead_ns = fmax(LEAD_NS, LEAD_PACKETS * packet_ns),
@@ -144,39 +152,48 @@ static double find_congestion_control(struct search *search)
     if (!result || is_denied(result, "rp.dcqcn"))
         return NAN;
     result = run_floor(search);
-    if (rp_may_go_on(result) && search_observed(result, "rate_floor"))
+    if (rp_may_go_on(result) && search_measured(result, "rp.heeds_cnp"))
         fit_dcqcn(search, result);
     return rp_observed(result, "rate_floor", "burst_bps");
 }
 
-/* A delay that varies needs many messages, and then large packets keep the background cheap. */
+/* How long the load must last for a narrow interval, to which its packet time adds. */
+static double ets_load_ns(const json_t *result, double packet_ns)
+{
+    double loaded_ns = rp_observed(result, "ets", "loaded_ns");
+    double delay_ns =
+        (rp_side(result, "rp.ets_latency", "low") + rp_side(result, "rp.ets_latency", "high")) / 2;
+    double margin_ns = ETS_MARGIN * (isnan(delay_ns) ? loaded_ns : delay_ns) - packet_ns / 2;
+    double deviations = rp_observed(result, "ets", "deviation_ns") / fmax(margin_ns, packet_ns / 8);
+
+    return fmax(4 * deviations * deviations, ETS_MESSAGES_MIN) * loaded_ns;
+}
+
 static void find_ets_latency(struct search *search)
 {
     const struct testbed *testbed = search->testbed;
     const json_t *result = search_run(search, "rp/ets-latency", "rp: a light class under load");
-    double packet_ns = 8e9 * testbed->link.mtu_bytes / (double)testbed->link.rate_bps;
-    double longest_ns = fmin((double)search_longest_ns(testbed), ETS_PACKETS_MAX * packet_ns);
+    double small_ns = packet_time_ns(search, MTU_BYTES);
+    double large_ns = packet_time_ns(search, testbed->link.mtu_bytes);
     double lead_ns = fmax(ETS_LEAD_NS, 0.3 * (double)testbed->tester.min_duration_ns);
-    double duration_ns = 0;
+    double load_ns = 0;
 
-    for (int round = 0; round < 3 && duration_ns < longest_ns; round++) {
-        double loaded_ns = rp_observed(result, "ets", "loaded_ns");
-        double delay_ns = rp_side(result, "rp.ets_latency", "high");
-        double margin_ns;
-        double messages;
+    for (int round = 0;
+         round < 3 && search_observed(result, "ets") && !search_measured(result, "rp.ets_latency");
+         round++) {
+        /* Large packets make a long load cheaper, if the delay is long enough to afford them. */
+        bool large = large_ns < ETS_MARGIN * rp_side(result, "rp.ets_latency", "low");
+        double packet_ns = large ? large_ns : small_ns;
+        double longest_ns =
+            fmin((double)search_longest_ns(testbed) - lead_ns, ETS_PACKETS_MAX * packet_ns);
 
-        if (!search_observed(result, "ets") || search_measured(result, "rp.ets_latency"))
+        if (load_ns >= longest_ns)
             return;
-        delay_ns =
-            isnan(delay_ns) ? loaded_ns : (delay_ns + rp_side(result, "rp.ets_latency", "low")) / 2;
-        margin_ns = fmax(ETS_MARGIN * delay_ns - packet_ns / 2, packet_ns / 3);
-        messages = fmax(pow(2 * rp_observed(result, "ets", "deviation_ns") / margin_ns, 2), 100);
-        duration_ns =
-            fmin(fmax(lead_ns + messages * loaded_ns, 2 * fmax(duration_ns, lead_ns)), longest_ns);
-        if (packet_ns < ETS_MARGIN * delay_ns / 2)
+        load_ns = fmin(fmax(ets_load_ns(result, packet_ns), 1.3 * load_ns), longest_ns);
+        if (large)
             search_set(search, "mtu=max");
-        search_set(search, "duration=%.0fns", duration_ns);
-        search_set(search, "flows.background.start=%.0fns", fmin(lead_ns, duration_ns / 2));
+        search_set(search, "duration=%.0fns", lead_ns + load_ns);
+        search_set(search, "flows.background.start=%.0fns", lead_ns);
         result = search_run(search, "rp/ets-latency", "rp: a light class under load, for longer");
     }
 }
