@@ -6,7 +6,8 @@
 #include "analyzer/switch/company.h"
 
 #define LIGHT_SHARE 0.5 /* of the busiest QP's packets */
-#define SENDERS_MIN 3U  /* two ports may well belong to one ingress group */
+#define STEADY_WIDTH 0.15
+#define SENDERS_MIN 3U /* two ports may well belong to one ingress group */
 
 static const struct topic rate = { "cp.rate", "bit/s", NULL, NULL };
 static const struct topic scheduler = { "cp.scheduler", "", NULL, NULL };
@@ -66,10 +67,16 @@ static void report(struct result *result, const struct egress *egress, struct ce
 {
     const char *several = "QPs of one sender waited in different queues, so there are several "
                           "paths; see cp/source-ports";
+    const char *unsteady = "the egress kept no steady pace; check for other traffic on it, and "
+                           "for stalls of the tester";
 
     if (!egress->formed) {
         result_undetermined(result, rate, egress_no_queue());
         result_undetermined(result, scheduler, egress_no_queue());
+    } else if (egress->rate_bps.high - egress->rate_bps.low >
+               STEADY_WIDTH * egress->rate_bps.value) {
+        result_undetermined(result, rate, json_string(unsteady));
+        result_undetermined(result, scheduler, json_string(unsteady));
     } else if (census.split) {
         result_bound(result, rate, egress->rate_bps.low, NAN, json_string(several));
         result_undetermined(result, scheduler, json_string(several));

@@ -9,6 +9,7 @@
 #define BATCHES 10U
 #define PARTIES SCENARIO_SENDERS_MAX
 #define EQUAL_LOAD 0.9 /* of the most that any sender offered */
+#define STEADY_WIDTH 0.15
 #define SATISFIED 0.95 /* a party that got this much of its offer was not competing */
 
 /* A sender or a class, during the overload. */
@@ -86,15 +87,18 @@ static void report_party(struct result *result, const struct division *division,
     const struct egress *egress = &division->egress;
     double span_ns = (double)(egress->until_ns - egress->from_ns);
     struct estimate share = share_of(party, &division->all);
+    bool competed = party->served_bytes < SATISFIED * party->offered_bytes;
     char key[32], name[32];
+    struct topic topic = { key, "", "its share of the overloaded egress", NULL };
     json_t *points;
 
     snprintf(key, sizeof(key), division->by_class ? "share.dscp_%u" : "share.sender_%u", number);
     snprintf(name, sizeof(name), division->by_class ? "DSCP %u" : "sender %u", number);
     /* A party that got all it asked for shows its load, and nothing of the switch. */
-    if (party->served_bytes < SATISFIED * party->offered_bytes)
-        result_figure(result, (struct topic){ key, "", "its share of the overloaded egress", NULL },
-                      share);
+    if (competed && share.high - share.low <= STEADY_WIDTH)
+        result_figure(result, topic, share);
+    else if (competed)
+        result_undetermined(result, topic, json_string("the overload was too brief or unsteady"));
     json_array_append_new(rows, json_pack("[sooo]", name,
                                           number_json(round(party->offered_bytes * 8e9 / span_ns)),
                                           number_json(round(party->served_bytes * 8e9 / span_ns)),

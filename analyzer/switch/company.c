@@ -6,6 +6,7 @@
 #define COMPARED_MIN 2U
 #define SHARED_WITHIN 0.2 /* one queue delays packets alike, whoever sent them */
 #define APART_BEYOND 0.4
+#define CLEAR_BLURS 2.0 /* in a shallower queue, jitter could pass for overtaking */
 
 static uint32_t count_packets(const struct passages *passages, struct companion *flows)
 {
@@ -34,7 +35,8 @@ static void compare(const struct passages *passages, const struct egress *egress
         if (p->flow == busiest)
             latest = p;
         if (!latest || p->sent_ns < egress->from_ns || p->sent_ns > egress->until_ns ||
-            passage_dscp(p) != passage_dscp(latest))
+            passage_dscp(p) != passage_dscp(latest) ||
+            latest->found_bytes < CLEAR_BLURS * egress->blur_bytes)
             continue;
         flows[p->flow].compared++;
         flows[p->flow].own_ns += (double)p->wait_ns;

@@ -16,6 +16,7 @@
 #define SCHEDULER_PACKETS 6000.0
 #define SCHEDULER_NS_MAX 3e9
 #define SCHEDULER_SIDE_SHARE 0.3
+#define RATE_WIDTH_WANTED 0.05
 #define SURVEY_PACKETS 40000.0
 #define SURVEYS_MAX 3
 #define CYCLE_PACKETS 5000.0 /* an error of 0.01% in the rate moves the depth by half a frame */
@@ -172,13 +173,14 @@ static bool measure_buffer(struct search *search, const struct knowledge *known)
         "\"buffer\"", "the buffer");
 }
 
-static bool measure_scheduler(struct search *search, const struct knowledge *known)
+static const json_t *run_scheduler(struct search *search, const struct knowledge *known,
+                                   double packets)
 {
     unsigned others = known->egress.senders - 1;
     struct cp_sweep sweep = {
         .from_bytes = known->top_bytes / 2,
         .to_bytes = known->top_bytes,
-        .packets = fmin(SCHEDULER_PACKETS, affordable(search, known, SCHEDULER_NS_MAX)),
+        .packets = packets,
         .cycles = 1,
         .side_share = SCHEDULER_SIDE_SHARE,
     };
@@ -187,6 +189,17 @@ static bool measure_scheduler(struct search *search, const struct knowledge *kno
     search_set(search, "flows.side.senders=%u", others ? others : 1);
     cp_load_sweep(search, &known->egress, sweep);
     return search_run(search, "cp/scheduler", "cp: the rate, and whether light senders overtake");
+}
+
+/* On a slow, jittery egress a short trial may not do. */
+static bool measure_scheduler(struct search *search, const struct knowledge *known)
+{
+    double few = fmin(SCHEDULER_PACKETS, affordable(search, known, SCHEDULER_NS_MAX));
+    const json_t *result = run_scheduler(search, known, few);
+
+    if (!result || relative_width(result, "cp.rate") <= RATE_WIDTH_WANTED)
+        return result;
+    return run_scheduler(search, known, fmin(4 * few, affordable(search, known, TRIAL_NS_MAX)));
 }
 
 static unsigned cycles_for(double packets)

@@ -1,0 +1,22 @@
+"""The fingerprint of a switch that we did not write: Linux's tbf, ETS and RED, in one boot."""
+import pytest
+
+from harness import Run, anytest, set_flags
+
+RATE, RED_MIN, RED_MAX, PROBABILITY = 4_000_000, 50_000, 200_000, 0.2
+# On a faster link, a tester that the host has kept waiting catches up sooner.
+LINK = {"link.rate": "60Mbps", "limits.rate": "10Mbps"}
+
+
+def test_the_guest_switch(tmp_path):
+    sets = {"lab.rate": RATE, "lab.red_min": RED_MIN, "lab.red_max": RED_MAX,
+            "lab.red_probability": PROBABILITY, "lab.quanta": "[3000, 1000]"}
+    ran = Run(tmp_path, anytest("fingerprint", "--role", "cp", "--testbed", "lab",
+                                *set_flags(LINK | sets), "-o", tmp_path, status=0))
+    assert ran.value("cp.rate") == pytest.approx(RATE, rel=0.05)
+    assert ran.value("cp.kmin") == pytest.approx(RED_MIN, rel=0.2)
+    assert ran.value("cp.kmax") == pytest.approx(RED_MAX, rel=0.2)
+    assert ran.value("cp.pmax") == pytest.approx(2 * PROBABILITY / (1 + PROBABILITY), rel=0.2)
+    assert ran.value("cp.mark_point") == "enqueue"
+    assert ran.value("cp.scheduler") == "fifo"
+    assert ran.value("share.dscp_26") / ran.value("share.dscp_10") == pytest.approx(3, rel=0.05)
