@@ -196,9 +196,9 @@ static void draw_qps(struct screen *screen, const json_t *view, int end_line)
     for (size_t i = 0; i < shown; i++)
         draw_qp(screen, FIRST_QP_LINE + (int)i, order[screen->first_qp + i], peak_bps);
     if (shown < member_count(view, "active_qps"))
-        put(end_line, 1, A_DIM, "%zu to %zu of the %zu busiest of %.0f active QPs",
-            screen->first_qp + 1, screen->first_qp + shown, count,
-            member_number(view, "active_qps"));
+        put(end_line, 1, A_DIM, "%zu to %zu of %.0f active QPs%s", screen->first_qp + 1,
+            screen->first_qp + shown, member_number(view, "active_qps"),
+            count < member_count(view, "active_qps") ? "; only the busiest are listed" : "");
     free(order);
 }
 
@@ -229,7 +229,7 @@ static void draw_foot(const struct screen *screen, const json_t *view)
     fill_line(LINES - 1, look);
     if (dropped > 0) {
         put(LINES - 1, 1, look,
-            "This view dropped %.0f records, so it reads low. The trace has them.", dropped);
+            "This view dropped %.0f records, so it reads low. The run is unharmed.", dropped);
         return;
     }
     put(LINES - 1, 1, look, "q quit  space %s  s sort by %s  arrows scroll",

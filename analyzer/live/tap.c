@@ -1,6 +1,6 @@
 #include "analyzer/live/tap.h"
 
-#define WANTED_NS NS_PER_S
+#define WANTED_NS (10 * NS_PER_S) /* outlasts a slow terminal */
 
 void tap_renew(struct tap *tap)
 {

@@ -9,7 +9,8 @@ from harness import BIN, BIN_KIND, RECEIVED, SENT, Run, anytest, run
 BIN_SENT = 1
 SCENARIOS = {
     "np": 'role = "np"; duration = "2ms"; flows = ({ qps = 3; rate = "50%"; }); rules = ('
-          '{ action = "mark"; probability = 0.1; }, { action = "corrupt"; psn = 700; round = 1; });',
+          '{ action = "mark"; probability = 0.1; },'
+          '{ action = "corrupt"; psn = 700; round = 1; });',
     "rp": 'role = "rp"; duration = "1ms"; flows = ({ qps = 2; }); rules = ('
           '{ action = "cnp"; period = "300us"; });',
     "cp": 'role = "cp"; duration = "1ms"; flows = ({ senders = 2; rate = "150%"; '

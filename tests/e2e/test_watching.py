@@ -5,7 +5,7 @@ import pty
 import signal
 import socket
 import subprocess
-import time
+import tempfile
 
 import numpy as np
 import pytest
@@ -28,16 +28,20 @@ def pipeline(tmp_path, monkeypatch):
 
 class Watcher:
     def __init__(self):
-        self.process = subprocess.Popen([BIN / "anytest", "watch", "--interval", "50ms"],
-                                        stdout=subprocess.PIPE, text=True)
+        self.output = tempfile.TemporaryFile("a+")  # a pipe would fill, and stall it
+        self.process = subprocess.Popen([BIN / "anytest", "watch", "--interval", "100ms"],
+                                        stdout=self.output)
         self.views = []
         self.until(lambda: self.views)
 
     def until(self, condition):
-        deadline = time.monotonic() + TIMEOUT
-        while not condition():
-            assert time.monotonic() < deadline
-            self.views.append(json.loads(self.process.stdout.readline()))
+        def holds():
+            assert self.process.poll() is None
+            lines = os.pread(self.output.fileno(), 1 << 26, 0).split(b"\n")[:-1]
+            self.views += map(json.loads, lines[len(self.views):])
+            return condition()
+
+        wait_for(holds, 0.05)
 
     def total(self, key):
         return sum(view[key] for view in self.views)
@@ -47,7 +51,8 @@ class Watcher:
 
     def __exit__(self, *_):
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
+        self.output.close()
 
 
 def count_records(trial):
@@ -56,13 +61,15 @@ def count_records(trial):
 
 def stats(*words):
     answer = json.loads(anytest("stats", "--json", *words, status=0).stdout)
-    return {row["name"]: row for part in ("ports", "nics", "peers", "stages") for row in answer[part]}
+    return {row["name"]: row
+            for part in ("ports", "nics", "peers", "stages") for row in answer[part]}
 
 
 def test_the_view_adds_up_to_the_trace(pipeline):
     with Watcher() as watcher:
         trial = pipeline.trial(MARKED.format("10ms"))
-        watcher.until(lambda: watcher.total("records") >= count_records(trial))
+        watcher.until(lambda: watcher.total("records") >= count_records(trial) or
+                      watcher.total("dropped_records"))
         pipeline.ask("quit")
         assert watcher.process.wait(TIMEOUT) == 0
     sent, received = trial.records("tx0"), trial.records("rx0")

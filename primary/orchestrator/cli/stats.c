@@ -74,7 +74,7 @@ static void print_stats(const json_t *stats, const char *filter)
         }
     }
     if (!any)
-        puts("\nNo port, NIC, peer or stage has that name, or a count by that name.");
+        puts("\nNo row has that name, and nothing of that name has been counted.");
 }
 
 static int show(const struct query *query, struct error *err)
