@@ -209,7 +209,7 @@ static void report(const struct survey *survey, struct result *result)
 
     result_observed(result, "cuts",
                     json_pack("{sI sI}", "cut_qps", (json_int_t)survey->cut, "recovering_qps",
-                              (json_int_t)(survey->halving + survey->alien)));
+                              (json_int_t)survey->halving + (json_int_t)survey->alien));
     if (!survey->cut && survey->unmoved >= UNMOVED_QPS_MIN &&
         survey->unmoved >= cuts->pairs_sent + cuts->trains_sent) {
         sender_report_deaf(result, cuts->device.text,

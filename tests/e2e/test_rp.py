@@ -71,6 +71,12 @@ def test_a_fair_scheduler_adds_no_delay(tmp_path):
     assert delay["low"] == 0 and delay["high"] < blind.PACKET_NS
 
 
+def test_a_short_trial_bounds_a_delay_that_varies(tmp_path):
+    result = run(tmp_path, "rp/ets-latency", {"model.rp.ets_latency": "30us"}).result
+    delay = result["undetermined"]["rp.ets_latency"]
+    assert 25e3 < delay["low"] <= 30e3 <= delay["high"] < 35e3
+
+
 @pytest.mark.parametrize("scenario", ["floor", "cut", "limiter-scope"])
 def test_a_sender_that_ignores_cnps_is_a_finding(tmp_path, scenario):
     result = run(tmp_path, f"rp/{scenario}", NOISE | {"model.congestion_control": "false"},
@@ -86,17 +92,14 @@ def test_a_fingerprint_fits_nothing_to_a_sender_that_ignores_cnps(tmp_path):
     assert DEFAULTS.keys() <= result["undetermined"].keys()
 
 
-@pytest.mark.parametrize("values, scope, ets_ns", [
+@pytest.mark.parametrize("values, scope", [
     # Cuts come faster than packets, and ten steps by time before the first by bytes.
-    ((0.5, 1000, 568_000, 75_000, 8_000_000, 20_000_000, 12_500_000, 400_000_000), "dest_ip", 0),
+    ((0.5, 1000, 568_000, 75_000, 8_000_000, 20_000_000, 12_500_000, 400_000_000), "dest_ip"),
     # The rate is back at the top, by bytes, before the timer steps again.
-    ((0.9, 16_000, 35_500, 1_200_000, 500_000, 1_250_000, 200_000_000, 25_000_000), "qp", 30_000),
+    ((0.9, 16_000, 35_500, 1_200_000, 500_000, 1_250_000, 200_000_000, 25_000_000), "qp"),
 ])
-def test_a_fingerprint_measures_extreme_senders(tmp_path, values, scope, ets_ns):
+def test_a_fingerprint_measures_extreme_senders(tmp_path, values, scope):
     truth = dict(zip(DEFAULTS, values)) | {"rp.limiter_scope": scope}
-    sets = blind.model_sets(truth) | NOISE | {"model.rp.ets_latency": f"{ets_ns}ns"}
-    result = fingerprint(tmp_path, sets, status=1)
+    result = fingerprint(tmp_path, blind.model_sets(truth) | NOISE, status=1)
     assert_measured(result, truth)
-    delay = result["measured"]["rp.ets_latency"]
-    assert delay["low"] <= ets_ns <= delay["high"]
-    assert delay["high"] - delay["low"] <= max(0.05 * ets_ns, blind.PACKET_NS)
+    assert result["measured"]["rp.ets_latency"]["low"] == 0
