@@ -116,7 +116,7 @@ void orders_abandon(struct primary *primary)
 
     control->lease_ns = 0;
     primary->trial_open = false;
-    if (phase != PHASE_IDLE && phase != PHASE_FLUSH) {
+    if (phase != PHASE_IDLE && phase < PHASE_FLUSH) {
         give(primary, PHASE_DRAIN, PARTING_TIMEOUT_S, &ignored);
         give(primary, PHASE_FLUSH, PARTING_TIMEOUT_S, &ignored);
     }

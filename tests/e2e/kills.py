@@ -19,7 +19,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from harness import BIN, GAP, TIMEOUT, Run, anytest, run, set_flags
+from harness import BIN, GAP, STAMPED, TIMEOUT, Run, anytest, run, set_flags
 from tree import Tree
 
 GAP_RESTART = 2
@@ -32,6 +32,8 @@ CASES = [
                           "tester.tx_threads": 2}),
     ("cp/sender-shares", {"tester.ring_records": 16384}),
 ]
+LOGGER_CALLS = [("true", "pwrite64"), ("true", "io_uring_enter"), ("true", "ftruncate"),
+                ("true", "renameat2"), ("false", "pwrite64")]
 LOCK_HELD = "one of DPDK's locks held"
 
 
@@ -126,9 +128,10 @@ def count_rows(folder, stream):
 
 
 def rows_of(whole, host, stream):
-    """An attempt's records, timed from its start. A clock record holds the host's time too."""
+    """An attempt's records, timed from its start. Stamps and clock records hold times too."""
     rows = whole[stream["first_row"]:stream["end_row"]].copy()
     rows["time_ns"] -= np.uint64(host["start_ns"])
+    rows["aux"][rows["flags"] & STAMPED != 0] -= np.uint64(host["start_ns"])
     if stream["name"].endswith("-primary"):
         rows["aux"] = 0
     return rows
@@ -227,7 +230,8 @@ def kill_logger_at(folder, call, number, scenario, sets):
             -e inject={call}:signal=KILL:when={number} "{BIN}/anytest-logger" "$@" """})
     with Victim(folder / "out", scenario, sets, program=tree.bin / "anytest") as victim:
         killed = victim.finish()
-    return killed if "killed by SIGKILL" in (tree.bin / "anytest-logger.calls").read_text() else None
+    calls = (tree.bin / "anytest-logger.calls").read_text()
+    return killed if "killed by SIGKILL" in calls else None
 
 
 def check_logger_kill(killed, reference):
@@ -238,8 +242,7 @@ def check_logger_kill(killed, reference):
 def sweep_logger_calls(scratch, figures):
     scenario, sets = "np/cnp-line-rate", {"duration": "100us", "tester.ring_records": 1024}
     reference = run(scratch / "logger", scenario, sets)
-    for uring, call in [("true", "pwrite64"), ("true", "io_uring_enter"), ("true", "ftruncate"),
-                        ("true", "renameat2"), ("false", "pwrite64")]:
+    for uring, call in LOGGER_CALLS:
         for number in range(1, 1000):
             folder = scratch / f"{call}-{uring}-{number}"
             killed = kill_logger_at(folder, call, number, scenario,
@@ -253,8 +256,7 @@ def sweep_logger_calls(scratch, figures):
 
 def campaign(scratch, wanted, seed, figures):
     chance = random.Random(seed)
-    references = [run(scratch / f"reference-{i}", *case, status=None)
-                  for i, case in enumerate(CASES)]
+    references = [run(scratch / f"reference-{i}", *case) for i, case in enumerate(CASES)]
     while figures["kills"] < wanted:
         index = figures["runs"] % len(CASES)
         scenario, sets = CASES[index]
@@ -262,7 +264,7 @@ def campaign(scratch, wanted, seed, figures):
             hit = assault(victim, chance, 10, attaching_too=True)
             killed = victim.finish()
         figures.update(f"kills of {name.rstrip('0123456789')}" for name in hit)
-        figures.update(runs=1, kills=len(hit))
+        figures.update(runs=1, kills=len(hit) - hit.count("watch"))
         if killed.done.returncode == 3 and LOCK_HELD in killed.done.stderr:
             check_files_open(killed)
             assert not killed.result["valid"]

@@ -101,8 +101,9 @@ def test_a_stage_that_is_left_stopped_ends_the_run(tmp_path, stage, invariant):
 
 
 def test_a_restart_that_never_attaches_ends_the_run(tmp_path):
-    tree = Tree(tmp_path, {"build/bin/anytest-tx": f"""[ -e "$0.once" ] && exec sleep 600
-                                                       : >"$0.once"; exec "{BIN}/anytest-tx" "$@" """})
+    tree = Tree(tmp_path, {"build/bin/anytest-tx": f"""
+        [ -e "$0.once" ] && exec sleep 600
+        : >"$0.once"; exec "{BIN}/anytest-tx" "$@" """})
     with Victim(tmp_path / "out", SCENARIO, {**ENDLESS, "tester.hang_timeout": "2s"},
                 program=tree.bin / "anytest") as victim:
         assert kill(sending(victim)["tx0"])

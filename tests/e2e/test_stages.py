@@ -74,8 +74,8 @@ def test_stages_join_in_any_order_and_are_replaced_under_a_living_primary(tmp_pa
 def test_a_pipeline_outlives_a_run_that_is_killed(tmp_path):
     with Pipeline(tmp_path) as pipeline:
         going = subprocess.Popen([BIN / "anytest", "run", SCENARIO, "--attach", "--name",
-                                  pipeline.name, "--set", "duration=10s", "-o", tmp_path / "killed"],
-                                 env=environment(pipeline))
+                                  pipeline.name, "--set", "duration=10s",
+                                  "-o", tmp_path / "killed"], env=environment(pipeline))
         wait_for(lambda: going.poll() is not None or pipeline.ask("status")["phase"] == "run")
         going.kill()
         assert going.wait() == -signal.SIGKILL
