@@ -110,6 +110,14 @@ static int check_same_layout(const struct primary *primary, const struct testbed
     return 0;
 }
 
+/* These keys are the trial's, so that --pcap works on a pipeline that was started by hand. */
+static void take_pcap_keys(struct tester_conf *ours, const struct tester_conf *wanted)
+{
+    ours->pcap = wanted->pcap;
+    ours->pcap_snap_bytes = wanted->pcap_snap_bytes;
+    ours->pcap_limit_bytes = wanted->pcap_limit_bytes;
+}
+
 static int compile(struct primary *primary, json_t *request, struct error *err)
 {
     struct config_request wanted = { 0 };
@@ -129,6 +137,8 @@ static int compile(struct primary *primary, json_t *request, struct error *err)
     if (!rc)
         rc = plan_compile(&config.scenario, &config.testbed, (uint32_t)trial,
                           &primary->control->plan, err);
+    if (!rc)
+        take_pcap_keys(&primary->control->tester, &config.testbed.tester);
     if (!rc && primary->model) {
         primary->link_delay_ns = config.model.link_delay_ns;
         primary->control->alike_nics = config.model.alike_nics;

@@ -143,6 +143,18 @@ static json_t *finding_with_key(const json_t *findings, const char *key)
     return NULL;
 }
 
+/* What goes wrong end to end blames no one. */
+static bool is_symptom(const json_t *trials, const json_t *finding)
+{
+    json_t *trial;
+    size_t i;
+
+    json_array_foreach (trials, i, trial)
+        if (json_equal(json_object_get(trial, "index"), json_object_get(finding, "trial")))
+            return !strcmp(member_text(trial, "role"), "e2e");
+    return false;
+}
+
 /* One finding for each key, however many devices share it; those that explain a symptom first. */
 static void settle_findings(struct result *result)
 {
@@ -152,6 +164,10 @@ static void settle_findings(struct result *result)
 
     json_array_foreach (json_object_get(result->root, "findings"), i, finding) {
         const char *key = member_text(finding, "key"), *device = member_text(finding, "device");
+
+        if (is_symptom(trials, finding))
+            continue;
+
         struct trigger trigger = trigger_find(trials, key, device);
 
         if (trigger.showing < 2) {

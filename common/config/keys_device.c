@@ -67,6 +67,8 @@ const struct key model_keys[] = {
     { "noise", KEY_TIME, MODEL(noise_ns), "0", .max = NS_PER_S, .help = "Timing jitter." },
     { "link_delay", KEY_TIME, MODEL(link_delay_ns), "1us", .min = 100, .max = NS_PER_S,
       .help = "The delay of a link, one way." },
+    { "alike_nics", KEY_COUNT, MODEL(alike_nics), "16", .max = 16,
+      .help = "So many NICs, from the first, number their QPs alike; each other one differs." },
     { "silent", KEY_FLAG, MODEL(silent), "false",
       .help = "The device takes frames and never sends one." },
     { "congestion_control", KEY_FLAG, MODEL(congestion_control), "true",

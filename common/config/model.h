@@ -29,6 +29,7 @@ struct model_conf {
     struct fault_conf fault;
     uint64_t noise_ns;
     uint64_t link_delay_ns;
+    uint32_t alike_nics;
     bool silent;
     bool congestion_control;
     /* `model.switch.`: */

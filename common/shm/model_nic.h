@@ -52,3 +52,9 @@ static inline struct roce_mac model_nic_mac(uint32_t nic)
 {
     return (struct roce_mac){ { 0x02, 0xa7, 0x00, 0x00, 0x02, (uint8_t)nic } };
 }
+
+/* Where a NIC starts to number its QPs. Freshly booted hosts start alike; busy ones do not. */
+static inline uint32_t model_nic_first_qpn(uint32_t nic, uint32_t alike_nics)
+{
+    return 0x100 + (nic < alike_nics ? 0 : (nic + 1) * 4096);
+}

@@ -6,7 +6,6 @@
 
 #include <rte_ring.h>
 
-#define FIRST_QPN 0x100U
 #define QPN_RANGES 127U /* of ENDS_MAX numbers each, within 24 bits */
 #define RECEIVE_ROOM (1U << 20)
 #define FIRST_RKEY 0x1000U
@@ -43,7 +42,8 @@ static int create_qp(void *self, uint32_t end, struct plan_binding *binding, uin
 
     (void)err;
     *binding = (struct plan_binding){
-        .qpn = FIRST_QPN + plan->trial % QPN_RANGES * ENDS_MAX + driver->qp_counts[nic]++,
+        .qpn = model_nic_first_qpn(nic, driver->control->alike_nics) +
+               plan->trial % QPN_RANGES * ENDS_MAX + driver->qp_counts[nic]++,
         .rkey = FIRST_RKEY + group,
         .vaddr = (group + 1) * BUFFER_SPACING,
         .mac = model_nic_mac(nic),
