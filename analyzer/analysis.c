@@ -136,6 +136,7 @@ static void hand_result_to(const struct slot *slot, struct result *result, unsig
 {
     result->broken = broken;
     result->asked = slot->asked;
+    result->needs = slot->measure->invariants;
     result_rests_on(result, slot->measure->invariants);
 }
 
@@ -268,6 +269,7 @@ int analysis_run(struct source *source, struct result *result, struct error *err
 
     for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
         analysis.slots[i].measure = measures[i];
+    result->files = source->files;
     while ((rc = source->ops->next_trial(source, &trial, err)) > 0)
         if ((rc = run_trial(&analysis, trial, err)))
             break;

@@ -148,6 +148,9 @@ void result_annotate(struct result *result, const char *key, json_t *details)
 void result_bound(struct result *result, struct topic topic, double low, double high,
                   json_t *reason)
 {
+    /* Whatever the reason given, a spoilt stimulus may be why the question stays open. */
+    if (result->asked)
+        result->unanswered |= result->needs & result->broken;
     put(result, "undetermined", topic,
         json_pack("{so so* so*}", "reason", reason, "low", isfinite(low) ? number_json(low) : NULL,
                   "high", isfinite(high) ? number_json(high) : NULL));

@@ -9,17 +9,19 @@
 #include "analyzer/stats/running.h"
 
 struct result {
-    json_t *root;       /* result.json */
-    json_t *charts;     /* for the report alone */
-    const char *folder; /* the run's, where a sweep's axes and a suite's baseline lie; or NULL */
-    bool partial;       /* of some trials alone, as a search reads them */
+    json_t *root;        /* result.json */
+    json_t *charts;      /* for the report alone */
+    const char *folder;  /* the run's, where a sweep's axes and a suite's baseline lie; or NULL */
+    const json_t *files; /* the source's, during the analysis */
+    bool partial;        /* of some trials alone, as a search reads them */
     /* Set by the analysis before it calls a measure: */
     const struct source_trial *trial; /* NULL at the finish */
     json_t *scope;                    /* the trial's entry in "trials", or the root */
     json_t *declared;                 /* by the latest trial's testbed */
     unsigned broken;                  /* enum invariant: in the trials that are being reported */
     unsigned rests_on;
-    bool asked; /* the scenario names the measure */
+    unsigned needs; /* all that the measure's table row names */
+    bool asked;     /* the scenario names the measure */
     /* Gathered for the verdict: */
     unsigned unanswered; /* invariants that withheld what was asked */
     json_t *headline;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define ANSWER_MS 5000
+#define START_MS 60000
 #define RETRY_US 20000
 
 struct sockaddr_un monitor_address(const struct runtime *runtime)
@@ -75,8 +76,10 @@ static int ask_once(const struct runtime *runtime, json_t *request, json_t **ans
     char *text = json_dumps(request, JSON_COMPACT);
     int rc = -EPIPE;
 
-    if (text && !connect(fd, (struct sockaddr *)&address, sizeof(address)) &&
-        send(fd, text, strlen(text), MSG_NOSIGNAL) > 0 && send(fd, "\n", 1, MSG_NOSIGNAL) > 0)
+    if (connect(fd, (struct sockaddr *)&address, sizeof(address)))
+        rc = errno == ENOENT ? -ENOENT : -EPIPE;
+    else if (text && send(fd, text, strlen(text), MSG_NOSIGNAL) > 0 &&
+             send(fd, "\n", 1, MSG_NOSIGNAL) > 0)
         rc = jsonl_receive(&channel, ANSWER_MS, answer, err);
     free(text);
     jsonl_close(&channel);
@@ -88,11 +91,12 @@ static int ask_once(const struct runtime *runtime, json_t *request, json_t **ans
 /* A primary holds its lock before it listens, and after. */
 int monitor_ask(const struct runtime *runtime, json_t *request, json_t **answer, struct error *err)
 {
-    uint64_t deadline_ns = monotonic_ns() + ANSWER_MS * NS_PER_MS;
+    uint64_t begun_ns = monotonic_ns();
     int rc;
 
-    while ((rc = ask_once(runtime, request, answer, err)) == -EPIPE &&
-           runtime_is_locked(runtime, "primary") && monotonic_ns() < deadline_ns)
+    while (((rc = ask_once(runtime, request, answer, err)) == -EPIPE || rc == -ENOENT) &&
+           runtime_is_locked(runtime, "primary") &&
+           monotonic_ns() < begun_ns + (rc == -ENOENT ? START_MS : ANSWER_MS) * NS_PER_MS)
         usleep(RETRY_US);
     json_decref(request);
     if (!rc)

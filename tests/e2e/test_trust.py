@@ -55,6 +55,10 @@ def test_a_rate_that_cannot_be_reached(tmp_path, steady, record):
     assert "throughput.sent" in done.result["undetermined"]
 
 
+def test_a_question_left_open_by_a_spoilt_stimulus_has_no_verdict(tmp_path):
+    expect_broken(run(tmp_path, "np/cnp-line-rate", CALM, "null", 3), "stimulus_rate")
+
+
 @pytest.mark.parametrize("record", ["packets", "summary"])
 def test_a_stopped_sender(tmp_path, steady, record):
     sets = {**SLOW, "record": record, "tester.lease": "1h"}
