@@ -120,7 +120,7 @@ SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci)
 
-.PHONY: demo test test-sanitized kills bench check lint test-programs unit-tests
+.PHONY: demo test test-sanitized accuracy faults kills bench check lint test-programs unit-tests
 demo:
 	@scripts/setup build hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
@@ -130,6 +130,10 @@ test:
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs unit-tests
 	@scripts/lab build >/dev/null
 	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e
+accuracy faults:
+	@scripts/setup build tests hugepages
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	BUILD=$(BUILD) $(PYTHON) tests/e2e/$(if $(filter faults,$@),faults,blind).py
 kills:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs

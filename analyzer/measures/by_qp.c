@@ -74,7 +74,7 @@ static void time_frame(struct by_qp *by_qp, const struct plan *plan, struct qp *
         if (!qp->asking && frame->flags & RECORD_ACK_REQ) {
             qp->asking = true;
             qp->asked_psn = frame->psn;
-            qp->asked_ns = frame->time_ns + frame->aux;
+            qp->asked_ns = frame->time_ns;
         }
     } else if (frame->flags & RECORD_STAMPED) {
         uint64_t arrival_ns = frame->time_ns + by_qp->starts_ns[ends[0].host];

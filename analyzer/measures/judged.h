@@ -29,6 +29,6 @@ static inline uint64_t judged_time_ns(const struct source_trial *trial, const st
 {
     if (record->kind != RECORD_SENT)
         return record->time_ns;
-    return record->time_ns + record->aux +
+    return record->time_ns +
            (ether_wire_ps(record->wire_bytes, trial->plan->link_bps) + PS_PER_NS / 2) / PS_PER_NS;
 }

@@ -79,7 +79,7 @@ static int add_cnp(struct timeline *timeline, const struct record *record)
     if (!cnps_ns)
         return -ENOMEM;
     timeline->cnps_ns = cnps_ns;
-    cnps_ns[timeline->cnp_count++] = (double)(record->time_ns + record->aux);
+    cnps_ns[timeline->cnp_count++] = (double)record->time_ns;
     return 0;
 }
 

@@ -47,7 +47,7 @@ static void tally_stimulus(struct tally *tally, const struct record *record)
         tally->late++;
         tally->worst_late_ns = max_u64(tally->worst_late_ns, record->aux);
     }
-    if (record->time_ns + record->aux <= trial->stop_ns)
+    if (record->time_ns <= trial->stop_ns)
         group->bytes += record->wire_bytes;
     group->messages += roce_is(record->opcode, ROCE_IS_LAST);
     if (outstanding >= (int64_t)trial->plan->groups[index].conf.window)

@@ -11,7 +11,7 @@ static const struct symptom symptoms[] = {
                        "np.nak_latency", "rp.first_cut", "rp.decrease_period", "rp.alpha_half_life",
                        "rp.increase_period", "rp.byte_reset", "rp.ai_rate", "rp.hai_rate",
                        "rp.min_rate", "rp.nak_reaction", "rp.ack_timeout", "cp.rate", "cp.buffer",
-                       "cp.kmin", "cp.kmax", "cp.pmax") },
+                       "cp.kmin", "cp.kmax", "cp.pmax", "np.naks_gap", "rp.resumes_at_nak") },
     { "unfairness", KEYS("np.cnp_interval", "np.limiter_scope", "np.cnp_capacity", "rp.first_cut",
                          "rp.limiter_scope", "cp.scheduler") },
     { "latency",
