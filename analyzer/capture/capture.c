@@ -50,9 +50,12 @@ static void hold(struct capture *capture)
 
 static void note_sight(struct capture *capture, struct direction *direction, struct record *record)
 {
-    const struct sighting *seen =
-        copies_see(&capture->copies, &direction->copies, record, capture->held);
+    const struct sighting *seen;
 
+    direction->copies.naks += !roce_syndrome_is_ack(record->syndrome);
+    if (copies_ruled_out(&direction->copies, record->time_ns))
+        return;
+    seen = copies_see(&capture->copies, &direction->copies, record, capture->held);
     if (!seen)
         return;
     record->port = SIGHT_SECOND;
@@ -240,6 +243,7 @@ static int start(struct capture *capture, const char *path, struct error *err)
     if (!capture->source.about || !capture->source.warnings || pairing_init(&capture->pairing) ||
         flow_table_init(&capture->flows))
         return error_set(err, -ENOMEM, "out of memory");
+    capture->notes.from_tester = capture_input_is_from_tester(capture->input);
     capture->notes.flows = capture->flows.notes;
     capture->trial = (struct source_trial){ .label = "capture",
                                             .complete = true,

@@ -2,7 +2,6 @@
 
 #include "common/roce/psn.h"
 
-#define COPY_DELAY_MAX_NS NS_PER_MS /* a full switch buffer, between ingress and egress */
 #define RUNS_MIN 2U
 #define INTERLEAVED_RUN 4U /* frames; go-back-N resends in longer runs */
 
@@ -23,7 +22,6 @@ const struct sighting *copies_see(struct copies *copies, struct copy_tally *tall
     struct sighting *slot = &copies->slots[(start + record->psn) % COPIES_SLOTS];
     bool fresh;
 
-    tally->naks += !roce_syndrome_is_ack(record->syndrome);
     if (is_same_frame(slot, record)) {
         slot->open = false;
         tally->repeated += slot->fresh;
@@ -34,7 +32,8 @@ const struct sighting *copies_see(struct copies *copies, struct copy_tally *tall
     fresh =
         record->opcode != ROCE_CNP && (!tally->fresh || psn_diff(record->psn, tally->top_psn) > 0);
     if (fresh) {
-        tally->fresh++;
+        if (++tally->fresh == COPIES_PROBE_FRAMES)
+            tally->probed_ns = record->time_ns;
         tally->top_psn = record->psn;
         tally->in_run = false;
     }

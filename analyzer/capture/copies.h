@@ -8,6 +8,8 @@
 #include "common/util/base.h"
 
 #define COPIES_SLOTS 32768U
+#define COPIES_PROBE_FRAMES 64U
+#define COPY_DELAY_MAX_NS NS_PER_MS /* a full switch buffer, between ingress and egress */
 
 /* Of one direction; starts zeroed. */
 struct copy_tally {
@@ -15,6 +17,7 @@ struct copy_tally {
     uint64_t repeated; /* those of them that came again */
     uint64_t runs;     /* of such repeats, between fresh frames */
     uint64_t naks;
+    uint64_t probed_ns; /* when enough frames had come for their copies to be awaited */
     uint32_t top_psn;
     bool in_run;
 };
@@ -32,6 +35,13 @@ struct copies {
     struct sighting slots[COPIES_SLOTS];
     bool found; /* in some direction */
 };
+
+/* Whether a direction's first frames have had time to come again, and did not. */
+static inline bool copies_ruled_out(const struct copy_tally *tally, uint64_t time_ns)
+{
+    return tally->fresh >= COPIES_PROBE_FRAMES && tally->repeated < COPIES_PROBE_FRAMES / 4 &&
+           time_ns > tally->probed_ns + COPY_DELAY_MAX_NS;
+}
 
 /*
  * Takes each record, whose `flow` is its direction's number. Returns the first sight of the frame

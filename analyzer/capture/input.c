@@ -27,7 +27,7 @@ struct capture_input {
     pcap_t *pcap;
     enum capture_link link;
     uint32_t snap_bytes;
-    bool any_bytes;
+    bool any_bytes, from_tester;
     char buffer[BUFFER_BYTES];
 };
 
@@ -63,13 +63,23 @@ static void lift_snap_lengths(char *start, size_t bytes)
     }
 }
 
+static bool names_anytest(const char *start, size_t bytes)
+{
+    static const char application[] = "Anytest ";
+
+    return bytes >= PCAPNG_BLOCK_MIN && pcapng_word(start, 0) == PCAPNG_SECTION &&
+           memmem(start, min_u64(bytes, pcapng_word(start, 4)), application, strlen(application));
+}
+
 static ssize_t read_bytes(void *cookie, char *buffer, size_t bytes)
 {
     struct capture_input *input = cookie;
     int got = gzread(input->gz, buffer, (unsigned)min_u64(bytes, BUFFER_BYTES));
 
-    if (got > 0 && !input->any_bytes)
+    if (got > 0 && !input->any_bytes) {
+        input->from_tester = names_anytest(buffer, (size_t)got);
         lift_snap_lengths(buffer, (size_t)got);
+    }
     input->any_bytes |= got > 0;
     return got;
 }
@@ -221,6 +231,11 @@ enum input_status capture_input_next(struct capture_input *input, struct capture
     /* pcap's seconds are unsigned 32 bits, which libpcap extends as if they had a sign. */
     *time_ns = (uint32_t)header->ts.tv_sec * NS_PER_S + (uint32_t)header->ts.tv_usec;
     return INPUT_FRAME;
+}
+
+bool capture_input_is_from_tester(const struct capture_input *input)
+{
+    return input->from_tester;
 }
 
 const char *capture_input_fault(struct capture_input *input)

@@ -23,3 +23,6 @@ enum input_status capture_input_next(struct capture_input *input, struct capture
 
 const char *capture_input_fault(struct capture_input *input);
 const char *capture_input_link_name(const struct capture_input *input);
+
+/* Whether `anytest run --pcap` wrote the file. */
+bool capture_input_is_from_tester(const struct capture_input *input);

@@ -121,7 +121,9 @@ static int deafness_end(void *state, const struct source_trial *trial, struct re
     for (size_t i = 0; i < table->count && json_array_size(findings) < most; i++) {
         const struct train *train = &senders[i].train;
 
-        if (!senders[i].deaf || trial->notes->flows[i / 2].guessed)
+        /* The tester marks its own packets, and holds its rate on purpose. */
+        if (!senders[i].deaf || trial->notes->flows[i / 2].guessed ||
+            (trial->notes->from_tester && train->marked))
             continue;
         sender_report_deaf(
             result, channel_device(trial, i ^ 1).text,

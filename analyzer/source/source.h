@@ -38,6 +38,7 @@ struct capture_notes {
     /* A pause record's `port` names its sender here. The last stands for all that did not fit. */
     struct roce_mac pausers[PAUSERS_MAX];
     size_t pauser_count;
+    bool from_tester; /* `anytest run --pcap` wrote it */
 };
 
 /* The source owns all of it, until the next trial. A capture is one trial, from its first frame. */
@@ -83,6 +84,7 @@ struct source {
      */
     json_t *about;
     json_t *warnings;
+    json_t *files; /* of an exported run: what lay beside its trace, by name; or NULL */
 };
 
 /* Trials `first_trial` to `last_trial` of the trace.h5 at `path`. */

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Callable, Dict, NamedTuple, Optional
 
 from by_hand import Pipeline, wait_for
+from captures import Capture
 from harness import BUILD, TIMEOUT, TOOLS
 
 SAMPLE_SECONDS = 0.3
@@ -94,11 +95,17 @@ def testpmd(mtu: int) -> float:
 
 
 def rows(stages: Stages) -> Dict[str, Row]:
+    folder = Path(stages.stack.enter_context(tempfile.TemporaryDirectory()))
+    cut, whole = Capture(folder, 128), Capture(folder, 65535)
     return {
         "tx_1024": Row(partial(stages.tx, 1024, 64), partial(testpmd, 1024), "testpmd txonly"),
         "tx_4096": Row(partial(stages.tx, 4096, 64), partial(testpmd, 4096), "testpmd txonly"),
         "tx_4096_qps": Row(partial(stages.tx, 4096, 4096), partial(stages.tx, 4096, 64),
                            "ours at 64 QPs"),
+        "pcap": Row(cut.ours, lambda: cut.tshark, "tshark -T fields"),
+        "pcap_whole": Row(whole.ours, lambda: whole.tshark, "tshark -T fields"),
+        "pcap_memory": Row(partial(cut.peak_bytes, 1), partial(cut.peak_bytes, 0.25),
+                           "our peak bytes after a quarter of the file"),
     }
 
 
@@ -122,7 +129,7 @@ def main() -> None:
         print(f"{'millions a second':<18}{'ours':>8}{'baseline':>10}{'ratio':>7}")
         for name in options.names or table:
             result = results[name] = measure(table[name], options.samples)
-            print(f"{name:<18}{result['ours'] / 1e6:8.1f}{result['baseline'] / 1e6:10.1f}"
+            print(f"{name:<18}{result['ours'] / 1e6:8.2f}{result['baseline'] / 1e6:10.2f}"
                   f"{result['ratio']:7.2f}  against {table[name].baseline_name}", flush=True)
     (BUILD / "bench.json").write_text(json.dumps(results, indent=2) + "\n")
     print(f"These are CPU ceilings, not wire rates. Written to {BUILD / 'bench.json'}")

@@ -1,0 +1,109 @@
+"""The analyzer on a million captured frames, beside tshark."""
+import os
+import struct
+import subprocess
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Iterator, List
+
+import pcaps
+from harness import BIN
+
+FRAMES = 1_000_000
+TSHARK_FRAMES = 100_000  # the start of the same file; it gets no faster later
+SENDERS, QPS = 8, 8
+MESSAGE_PACKETS = 16
+MARKED_MESSAGE, LOSSY_MESSAGE = 7, 501  # every so many
+PACKET_NS = 90
+RECEIVER = "10.0.1.1"
+PSN_AT = 50  # with AckReq
+FIELDS = ["frame.time_epoch", "ip.src", "ip.dsfield.ecn", "infiniband.bth.opcode",
+          "infiniband.bth.destqp", "infiniband.bth.psn"]
+
+
+class Connection:
+    def __init__(self, number: int) -> None:
+        sender, port = f"10.0.0.{1 + number % SENDERS}", 0xc000 + number
+        self.psn = number << 17
+        self.data = {(opcode, tos): pcaps.roce(sender, RECEIVER, opcode, 500 + number, 0, rest,
+                                               port, tos)
+                     for opcode, rest in ((6, pcaps.reth(MESSAGE_PACKETS * 1024) + bytes(1024)),
+                                          (7, bytes(1024)), (8, bytes(1024))) for tos in (2, 3)}
+        self.ack, self.nak, self.cnp = (
+            pcaps.roce(RECEIVER, sender, opcode, 100 + number, 0, rest, port)
+            for opcode, rest in ((0x11, pcaps.aeth()), (0x11, pcaps.aeth(0x60)), (0x81, bytes(16))))
+
+    def message(self, marked: bool, lossy: bool) -> Iterator[bytes]:
+        last = MESSAGE_PACKETS - 1
+        packets = [numbered(self.data[6 if n == 0 else 8 if n == last else 7, 2 + marked],
+                            (n == last) << 31 | self.psn + n) for n in range(MESSAGE_PACKETS)]
+        yield from packets
+        if marked:
+            yield self.cnp
+        if lossy:
+            yield numbered(self.nak, self.psn + 5)
+            yield from packets[5:]
+        yield numbered(self.ack, self.psn + last)
+        self.psn += MESSAGE_PACKETS
+
+
+def numbered(template: bytes, word: int) -> bytes:
+    frame = template[:PSN_AT] + struct.pack(">I", word) + template[PSN_AT + 4:-4]
+    return frame + pcaps.icrc(frame[14:])
+
+
+def incast() -> Iterator[bytes]:
+    """WRITEs with ACKs, marks, CNPs and some loss, so that every measure has work."""
+    connections = [Connection(number) for number in range(SENDERS * QPS)]
+    for n in range(FRAMES):
+        yield from connections[n % len(connections)].message(n % MARKED_MESSAGE == 0,
+                                                             n % LOSSY_MESSAGE == 0)
+
+
+def cpu_seconds(command: List[object]) -> float:
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL,
+                               stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"bench: {command[0]} ended with status {process.returncode}")
+    return usage.ru_utime + usage.ru_stime
+
+
+class Capture:
+    """A file of FRAMES frames cut at `snap` bytes, written on first use."""
+
+    def __init__(self, folder: Path, snap: int) -> None:
+        self.folder, self.snap = folder, snap
+
+    @cached_property
+    def path(self) -> Path:
+        path = self.folder / f"{self.snap}.pcap"
+        with path.open("wb") as file:
+            file.write(pcaps.pcap([], nano=True, snap=self.snap))
+            for n, frame in zip(range(FRAMES), incast()):
+                kept = frame[:self.snap]
+                file.write(struct.pack("<IIII", 1, n * PACKET_NS + 1, len(kept), len(frame)) + kept)
+        return path
+
+    def ours(self) -> float:
+        """Frames for each CPU second of the whole analysis."""
+        return FRAMES / cpu_seconds([BIN / "anytest", "analyze", self.path, "--json"])
+
+    @cached_property
+    def tshark(self) -> float:
+        """The same of tshark, once, and without the time that it takes to start."""
+        command = ["tshark", "-n", "-r", self.path, "-T", "fields",
+                   *(word for field in FIELDS for word in ("-e", field)), "-c"]
+        return TSHARK_FRAMES / (cpu_seconds([*command, TSHARK_FRAMES]) - cpu_seconds([*command, 1]))
+
+    def peak_bytes(self, share: float) -> float:
+        """The analyzer's peak memory once it has read this share of the file."""
+        with subprocess.Popen([BIN / "anytest-analyze", "-", "--quiet"],
+                              stdin=subprocess.PIPE) as process, self.path.open("rb") as file:
+            assert process.stdin
+            process.stdin.write(file.read(int(share * self.path.stat().st_size)))
+            process.stdin.flush()
+            status = Path(f"/proc/{process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
