@@ -5,6 +5,7 @@
 
 #include "analyzer/analysis.h"
 #include "analyzer/compare/command.h"
+#include "analyzer/export/command.h"
 #include "analyzer/live/watch.h"
 #include "analyzer/options.h"
 #include "analyzer/passive/draft.h"
@@ -145,9 +146,22 @@ static bool wants_live(int argc, char **argv)
     return false;
 }
 
-int main(int argc, char **argv)
+/* Returns an exit status, or a negative errno. */
+static int dispatch(int argc, char **argv, struct error *err)
 {
     struct options options;
+
+    if (argc > 1 && strcmp(argv[1], "--compare") == 0)
+        return compare_command(argc - 1, argv + 1, err);
+    if (argc > 1 && strcmp(argv[1], "--export") == 0)
+        return export_command(argc - 1, argv + 1, err);
+    int rc = options_parse(argc, argv, &options, err);
+
+    return rc ? rc : perform(&options, err);
+}
+
+int main(int argc, char **argv)
+{
     struct error err;
 
     if (wants_live(argc, argv)) {
@@ -157,12 +171,8 @@ int main(int argc, char **argv)
             fprintf(stderr, "anytest: %s\n", err.text);
         return status;
     }
-    bool compares = argc > 1 && strcmp(argv[1], "--compare") == 0;
-    int rc = compares ? compare_command(argc - 1, argv + 1, &err)
-                      : options_parse(argc, argv, &options, &err);
+    int rc = dispatch(argc, argv, &err);
 
-    if (!rc && !compares)
-        rc = perform(&options, &err);
     if ((fflush(stdout) || ferror(stdout)) && rc >= 0)
         rc = error_set(&err, -ENOSPC, "cannot write to standard output: %s", strerror(errno));
     if (rc >= 0)

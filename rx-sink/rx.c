@@ -56,6 +56,13 @@ static void refill(struct stage *stage, struct rx_queue *queue)
     queue->head_ns = arrival_ns(stage->control, queue);
 }
 
+static void tap_received(struct stage *stage, uint8_t port, const struct rte_mbuf *frame,
+                         uint64_t time_ns)
+{
+    tap_frame(&stage->tap, port, frame, time_ns);
+    tap_spill(&stage->tap);
+}
+
 /* Takes frames from one queue for as long as it is the earliest. */
 static int take_run(struct stage *stage, struct rx_queue *queue, uint64_t others_ns)
 {
@@ -72,6 +79,8 @@ static int take_run(struct stage *stage, struct rx_queue *queue, uint64_t others
         if (rx->in_trial)
             sink_frame(&rx->sink, port, rte_pktmbuf_mtod(frame, const uint8_t *), frame->data_len,
                        queue->head_ns);
+        if (unlikely(stage->tap.spool))
+            tap_received(stage, port, frame, queue->head_ns);
         if (queue->next == queue->count) {
             refill(stage, queue);
             break;

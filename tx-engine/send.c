@@ -41,7 +41,7 @@ static void send_burst(struct stage *stage, uint32_t port, struct rte_mbuf **fra
         else if (monotonic_ns() > deadline_ns)
             break;
     }
-    slot_count(stage->slot, COUNTER_TX_REFUSED, count);
+    stage_count(stage, port, COUNTER_TX_REFUSED, count);
     while (count--)
         rte_mbuf_refcnt_set(frames[count], 1);
 }
@@ -76,22 +76,47 @@ static uint64_t await_release(const struct control *control, const struct batch 
     return batch->record_count ? now_ns - min_u64(now_ns, batch->records[0].time_ns) : 0;
 }
 
+/* The frames that have a record come in the records' order. An ARP answer has none. */
+static void tap_batch(struct stage *stage, const struct batch *batch, uint64_t late_ns)
+{
+    const struct record *record = batch->records, *end = record + batch->record_count;
+
+    for (uint32_t i = 0; i < batch->frame_count; i++) {
+        const struct rte_mbuf *frame = batch->frames[i];
+        struct roce_packet packet;
+
+        while (record < end && record->flags & RECORD_DROPPED)
+            record++;
+        tap_frame(&stage->tap, batch->ports[i], frame,
+                  record < end ? record->time_ns + late_ns : control_now_ns(stage->control));
+        record +=
+            record < end && roce_parse(rte_pktmbuf_mtod(frame, const uint8_t *), frame->data_len,
+                                       frame->data_len, &packet) != ROCE_FOREIGN;
+    }
+}
+
+/* Once a port has a frame, its template may be written again, so the copy comes first. */
+static void send_tapped(struct stage *stage, struct batch *batch, uint64_t late_ns)
+{
+    tap_batch(stage, batch, late_ns);
+    send_frames(stage, batch);
+    tap_spill(&stage->tap);
+}
+
 static void send_batch(struct stage *stage, struct batch *batch)
 {
     uint64_t late_ns = await_release(stage->control, batch);
-    uint64_t frames = 0, bytes = 0;
+    uint32_t count = batch->record_count;
 
-    send_frames(stage, batch);
-    for (struct record *r = batch->records; r < batch->records + batch->record_count; r++) {
-        bool left = !(r->flags & RECORD_DROPPED);
-
-        r->aux += late_ns;
-        frames += left;
-        bytes += left ? r->wire_bytes : 0;
-    }
-    recorder_put(&stage->recorder, batch->records, batch->record_count);
-    slot_count(stage->slot, COUNTER_TX_FRAMES, frames);
-    slot_count(stage->slot, COUNTER_TX_BYTES, bytes);
+    if (unlikely(stage->tap.spool))
+        send_tapped(stage, batch, late_ns);
+    else
+        send_frames(stage, batch);
+    for (uint32_t i = 0; late_ns && i < count; i++)
+        batch->records[i].aux += late_ns;
+    recorder_put(&stage->recorder, batch->records, count);
+    slot_count(stage->slot, COUNTER_TX_FRAMES, count - batch->drops);
+    slot_count(stage->slot, COUNTER_TX_BYTES, batch->recorded_bytes);
     slot_count(stage->slot, COUNTER_TX_FILLERS, batch->fillers);
 }
 

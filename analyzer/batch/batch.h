@@ -15,6 +15,8 @@ static inline json_t *batch_load(const struct result *result, const char *name)
 {
     char path[PATH_MAX];
 
+    if (result->files)
+        return json_deep_copy(json_object_get(result->files, name));
     if (!result->folder || !*result->folder ||
         snprintf(path, sizeof(path), "%s/%s", result->folder, name) >= (int)sizeof(path))
         return NULL;

@@ -263,6 +263,7 @@ static void trace_close(struct source *source)
     }
     trace_meta_free(&trace->meta);
     json_decref(source->warnings);
+    json_decref(source->files);
     free(trace->plan);
     free(trace->path);
     free(trace);
@@ -288,6 +289,8 @@ int trace_source_open(const char *path, uint32_t first_trial, uint32_t last_tria
         trace_close(&trace->source);
         return rc;
     }
+    trace->source.files = json_incref(json_object_get(trace->meta.run, "files"));
+    json_object_del(trace->meta.run, "files");
     trace->source.about = trace->meta.run;
     trace->next_trial = first_trial;
     trace->end_trial = min_u64((uint64_t)last_trial + 1, trace->meta.trial_count);

@@ -96,6 +96,9 @@ struct tester_conf {
     int mode;            /* enum process_mode */
     bool check_icrc;
     bool io_uring;
+    bool pcap;
+    uint32_t pcap_snap_bytes; /* 0: whole frames */
+    uint64_t pcap_limit_bytes;
     uint32_t ring_records; /* a power of two */
     uint64_t lead_ns;
     uint64_t linger_ns;

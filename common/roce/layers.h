@@ -20,6 +20,7 @@ enum link_type {
     LINK_IPV6 = 0x86dd,
     LINK_MAC_CONTROL = 0x8808,
     LINK_QINQ = 0x88a8,
+    LINK_EXPERIMENT = 0x88b5, /* our fillers */
     LINK_ROCE_V1 = 0x8915,
     LINK_QINQ_LEGACY = 0x9100,
 };

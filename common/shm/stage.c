@@ -92,6 +92,10 @@ static int obey(const struct stage_ops *ops, struct stage *stage, uint32_t order
     stage->in_trial |= phase == PHASE_LOAD;
     if (!rc && (stage->in_trial || ops->off_clock))
         rc = ops->enter(stage, phase, err);
+    if (rc >= 0 && phase == PHASE_LOAD)
+        rc = tap_begin(&stage->tap, stage->control, stage->slot, err);
+    if (rc >= 0 && phase == PHASE_DRAIN)
+        rc = tap_end(&stage->tap, err);
     if (rc < 0)
         return rc;
     stage->phase = phase;
@@ -242,6 +246,7 @@ int stage_run(const struct stage_ops *ops, const struct runtime *runtime, struct
     }
     ops->detach(&stage);
     recorder_close(&stage.recorder);
+    tap_end(&stage.tap, &(struct error){ "" });
     if (rc)
         slot->error = *err;
     slot->state = rc ? STATE_FAILED : STATE_GONE;

@@ -3,6 +3,7 @@
 
 #include "common/shm/control.h"
 #include "common/shm/recorder.h"
+#include "common/shm/tap.h"
 #include "common/util/runtime.h"
 
 /* The stretch of time that one poll may act on. */
@@ -17,6 +18,7 @@ struct stage {
     uint32_t lane;
     enum phase phase; /* the last that was entered */
     struct recorder recorder;
+    struct tap tap;
     const struct runtime *runtime;
     _Atomic uint64_t checked_ns; /* when the primary was last seen alive */
     bool in_trial;               /* it has been there since a PHASE_LOAD */

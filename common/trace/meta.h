@@ -35,4 +35,7 @@ int trace_meta_write(const char *path, const struct trace_meta *meta, struct err
 /* Refuses, by name, a file that is damaged, foreign or of a newer format. */
 int trace_meta_read(const char *path, struct trace_meta *meta, struct error *err);
 
+/* When the run began, since the epoch; 0 if it does not say. */
+uint64_t trace_started_ns(const json_t *run);
+
 void trace_meta_free(struct trace_meta *meta);

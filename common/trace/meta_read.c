@@ -163,6 +163,15 @@ int trace_meta_read(const char *path, struct trace_meta *meta, struct error *err
     return status;
 }
 
+uint64_t trace_started_ns(const json_t *run)
+{
+    const char *text = json_string_value(json_object_get(run, "started"));
+    struct tm utc = { 0 };
+
+    return text && strptime(text, "%Y-%m-%dT%H:%M:%SZ", &utc) ? (uint64_t)timegm(&utc) * NS_PER_S
+                                                              : 0;
+}
+
 void trace_meta_free(struct trace_meta *meta)
 {
     for (size_t i = 0; i < meta->trial_count; i++) {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "common/trace/flow_row.h"
-#include "common/trace/meta.h"
+#include "common/trace/meta_put.h"
 #include "common/trace/publish.h"
 #include "common/trace/stream_file.h"
 
@@ -103,6 +103,12 @@ static bool put_flows(hid_t file, const struct trace_meta *meta)
     return good;
 }
 
+bool trace_meta_put(hid_t file, const struct trace_meta *meta)
+{
+    return hdf_put_number(file, "format", H5T_STD_U8LE, TRACE_FORMAT) >= 0 &&
+           put_run(file, meta->run) && put_trials(file, meta) && put_flows(file, meta);
+}
+
 static int put_links(hid_t file, const json_t *names, struct error *err)
 {
     HDF_SCOPED group = H5Gcreate2(file, "streams", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
@@ -131,8 +137,7 @@ static int render(const struct trace_meta *meta, struct hdf_image *image, struct
     /* The oldest layout in which every index has a checksum. */
     H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110);
     file = hdf_image_create(image, access);
-    good = hdf_put_number(file, "format", H5T_STD_U8LE, TRACE_FORMAT) >= 0 &&
-           put_run(file, meta->run) && put_trials(file, meta) && put_flows(file, meta);
+    good = trace_meta_put(file, meta);
     status = good ? put_links(file, json_object_get(meta->run, "streams"), err) : 0;
     if (H5Fclose(file) < 0 || !good)
         return error_set(err, -EINVAL, "the run or a trial is missing, or memory ran out");

@@ -36,6 +36,7 @@ static int beside_trace(const char *trace_path, const char *target, char path[PA
     return 0;
 }
 
+/* A packed trace holds its streams itself; `path` is then left empty. */
 static int follow_link(const char *trace_path, const char *name, char path[PATH_MAX],
                        struct error *err)
 {
@@ -50,6 +51,8 @@ static int follow_link(const char *trace_path, const char *name, char path[PATH_
     snprintf(link, sizeof(link), "streams/%s", name);
     if (strchr(name, '/') || H5Lget_info(trace, link, &info, H5P_DEFAULT) < 0)
         return error_set(err, -ENOENT, "%s has no stream named \"%s\"", trace_path, name);
+    if (info.type == H5L_TYPE_HARD)
+        return 0;
     if (info.type != H5L_TYPE_EXTERNAL || info.u.val_size >= sizeof(value) ||
         H5Lget_val(trace, link, value, sizeof(value), H5P_DEFAULT) < 0 ||
         H5Lunpack_elink_val(value, info.u.val_size, NULL, &target, &object) < 0)
@@ -57,7 +60,7 @@ static int follow_link(const char *trace_path, const char *name, char path[PATH_
     return beside_trace(trace_path, target, path, err);
 }
 
-static int open_records(struct stream_reader *reader, struct error *err)
+static int open_records(struct stream_reader *reader, const char *dataset, struct error *err)
 {
     HDF_SCOPED file = H5I_INVALID_HID;
     int status = hdf_open(reader->path, "stream", &file, err);
@@ -65,13 +68,13 @@ static int open_records(struct stream_reader *reader, struct error *err)
 
     if (status < 0)
         return status;
-    if (H5Lexists(file, STREAM_DATASET, H5P_DEFAULT) == 0)
+    if (H5Lexists(file, dataset, H5P_DEFAULT) == 0)
         return error_set(err, -EINVAL, "%s is not an Anytest stream: it has no dataset \"%s\"",
-                         reader->path, STREAM_DATASET);
+                         reader->path, dataset);
     if (hdf_get_number(file, "pipeline", &reader->pipeline) < 0)
         reader->pipeline = 0;
     reader->type = stream_record_type();
-    reader->dataset = H5Dopen2(file, STREAM_DATASET, H5P_DEFAULT);
+    reader->dataset = H5Dopen2(file, dataset, H5P_DEFAULT);
     rows = hdf_rows(reader->dataset);
     if (rows < 0)
         return hdf_damaged(reader->path, "its records", err);
@@ -82,7 +85,8 @@ static int open_records(struct stream_reader *reader, struct error *err)
     return 0;
 }
 
-static int open_once(const char *path, struct stream_reader **opened, struct error *err)
+static int open_once(const char *path, const char *dataset, struct stream_reader **opened,
+                     struct error *err)
 {
     size_t path_size = strlen(path) + 1;
     struct stream_reader *reader = calloc(1, sizeof(*reader) + path_size);
@@ -92,7 +96,7 @@ static int open_once(const char *path, struct stream_reader **opened, struct err
         return error_set(err, -ENOMEM, "out of memory");
     memcpy(reader->path, path, path_size);
     reader->dataset = reader->type = H5I_INVALID_HID;
-    status = open_records(reader, err);
+    status = open_records(reader, dataset, err);
     if (status < 0)
         stream_reader_close(reader);
     *opened = status < 0 ? NULL : reader;
@@ -101,12 +105,12 @@ static int open_once(const char *path, struct stream_reader **opened, struct err
 
 int stream_reader_open_file(const char *path, struct stream_reader **reader, struct error *err)
 {
-    int status = open_once(path, reader, err);
+    int status = open_once(path, STREAM_DATASET, reader, err);
 
     /* A header that was read while the logger replaced it fails its checksum, but only once. */
     for (int attempt = 1; status == -EBADMSG && attempt < OPEN_ATTEMPTS; attempt++) {
         usleep(OPEN_PAUSE_US);
-        status = open_once(path, reader, err);
+        status = open_once(path, STREAM_DATASET, reader, err);
     }
     return status;
 }
@@ -114,11 +118,14 @@ int stream_reader_open_file(const char *path, struct stream_reader **reader, str
 int stream_reader_open(const char *trace_path, const char *name, struct stream_reader **reader,
                        struct error *err)
 {
-    char path[PATH_MAX];
+    char path[PATH_MAX] = "";
     int status = follow_link(trace_path, name, path, err);
 
     *reader = NULL;
-    return status < 0 ? status : stream_reader_open_file(path, reader, err);
+    if (status < 0 || *path)
+        return status < 0 ? status : stream_reader_open_file(path, reader, err);
+    snprintf(path, sizeof(path), "streams/%s", name);
+    return open_once(trace_path, path, reader, err);
 }
 
 uint64_t stream_reader_pipeline(const struct stream_reader *reader)

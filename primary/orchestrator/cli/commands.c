@@ -30,32 +30,34 @@ static int command_analyze(int argc, char **argv, struct error *err)
     return error_set(err, EXIT_NO_VERDICT, "cannot start %s: %s", path, strerror(errno));
 }
 
-static int command_compare(int argc, char **argv, struct error *err)
+/* A command of the analyzer's, which `flag` selects. */
+static int hand_over(char *flag, int argc, char **argv, struct error *err)
 {
     char **words = calloc((size_t)argc + 2, sizeof(*words));
 
     if (!words)
         return error_set(err, EXIT_NO_VERDICT, "out of memory");
     memcpy(words + 1, argv, (size_t)argc * sizeof(*words));
-    words[1] = "--compare";
+    words[1] = flag;
     int status = command_analyze(argc + 1, words, err);
 
     free(words);
     return status;
 }
 
+static int command_compare(int argc, char **argv, struct error *err)
+{
+    return hand_over("--compare", argc, argv, err);
+}
+
+static int command_export(int argc, char **argv, struct error *err)
+{
+    return hand_over("--export", argc, argv, err);
+}
+
 static int command_watch(int argc, char **argv, struct error *err)
 {
-    char **words = calloc((size_t)argc + 2, sizeof(*words));
-
-    if (!words)
-        return error_set(err, EXIT_NO_VERDICT, "out of memory");
-    memcpy(words + 1, argv, (size_t)argc * sizeof(*words));
-    words[1] = "--live";
-    int status = command_analyze(argc + 1, words, err);
-
-    free(words);
-    return status;
+    return hand_over("--live", argc, argv, err);
 }
 
 static int command_host(int argc, char **argv, struct error *err)
@@ -100,6 +102,8 @@ static const struct command commands[] = {
       command_compare },
     { "analyze", "PATH [-o DIR] [--json]", "analyze a run folder, trace.h5, pcap or pcapng", NULL,
       false, command_analyze },
+    { "export", "RUN --FORM PATH", "write a run as CSV, one HDF5 file or a vendor's bundle", NULL,
+      false, command_export },
     { "watch", "[--name N] [--json]", "show a running pipeline's traffic and health", NULL, false,
       command_watch },
     { "stats", "[FILTER] [--name N]", "print a running pipeline's counters",

@@ -5,6 +5,7 @@
 
 #include "primary/orchestrator/cli/dry_run.h"
 #include "primary/orchestrator/experiment/analysis.h"
+#include "primary/orchestrator/experiment/frames.h"
 #include "primary/orchestrator/host/borrowing.h"
 #include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
@@ -127,12 +128,26 @@ static json_t *identity_of(const char *command, const struct options *options,
     return identity;
 }
 
-static int finish(struct experiment *experiment, const struct experiment_spec *spec, int outcome,
-                  struct error *err)
+static int stop(struct experiment *experiment, const struct tester_conf *tester, int outcome,
+                struct error *err)
+{
+    struct error unmerged;
+
+    outcome = experiment_stop(experiment, outcome, err);
+    if (!tester->pcap || !experiment_trial_count(experiment) || signals_count() > 1)
+        return outcome;
+    int rc = frames_merge(experiment, tester->pcap_limit_bytes, &unmerged);
+
+    return rc && (!outcome || outcome == -EINTR) ? error_set(err, rc, "%s", unmerged.text)
+                                                 : outcome;
+}
+
+static int finish(struct experiment *experiment, const struct experiment_spec *spec,
+                  const struct tester_conf *tester, int outcome, struct error *err)
 {
     if (outcome == -ESTALE)
         return EXIT_USAGE;
-    int status = conclude(experiment, experiment_stop(experiment, outcome, err), err);
+    int status = conclude(experiment, stop(experiment, tester, outcome, err), err);
 
     if (outcome && spec->identity && !spec->attach)
         error_format(err, "%s%sTo go on, repeat the command with: -o %s --resume", err->text,
@@ -169,7 +184,7 @@ int conduct_on(const struct programme *programme, const struct options *options,
 
         if (!rc)
             rc = programme->perform(&experiment, programme->context, err);
-        status = finish(&experiment, &spec, rc, err);
+        status = finish(&experiment, &spec, &config->testbed.tester, rc, err);
         experiment_close(&experiment);
     }
     json_decref(spec.identity);

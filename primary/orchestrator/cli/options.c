@@ -48,6 +48,8 @@ static const struct option_row rows[] = {
       "use the pipeline called --name, which was started by hand, and its testbed", NULL },
     { "--check-recording", "", OPTION_SWITCH, offsetof(struct options, check_recording),
       "run the trial with and without a record for each packet, and compare", "run" },
+    { "--pcap", "", OPTION_SWITCH, offsetof(struct options, pcap),
+      "also write the frames sent and received to frames.pcapng, for Wireshark", NULL },
     { "--dry-run", "", OPTION_SWITCH, offsetof(struct options, dry_run),
       "check the input and print what would be sent; send nothing", NULL },
 };
@@ -183,6 +185,8 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
         else
             options->operand = argv[i];
     }
+    if (options->pcap)
+        options->sets[options->set_count++] = "tester.pcap=true";
     if (!rc && options->resume && (!options->folder || options->attach))
         return error_set(err, -EINVAL,
                          "--resume needs -o with the interrupted run's folder, and no --attach");

@@ -18,6 +18,7 @@ struct options {
     bool resume;
     bool attach;
     bool check_recording;
+    bool pcap; /* it is among `sets` too */
     bool dry_run;
 };
 

@@ -1,0 +1,7 @@
+/* frames.pcapng: the spools of every tx and rx (common/shm/tap.h), merged in order of time. */
+#pragma once
+
+#include "primary/orchestrator/experiment/experiment.h"
+
+/* Once the hosts have stopped. Removes the spools, unless it fails. */
+int frames_merge(const struct experiment *experiment, uint64_t limit_bytes, struct error *err);
