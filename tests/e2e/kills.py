@@ -226,7 +226,7 @@ def kill_logger_at(folder, call, number, scenario, sets):
     tree = Tree(folder, {"build/bin/anytest-logger": f"""
         [ -e "$0.once" ] && exec "{BIN}/anytest-logger" "$@"
         : >"$0.once"
-        ASAN_OPTIONS=detect_leaks=0 exec strace -o "$0.calls" -e trace={call} \\
+        ASAN_OPTIONS=detect_leaks=0 exec strace -y -o "$0.calls" -e trace={call} \\
             -e inject={call}:signal=KILL:when={number} "{BIN}/anytest-logger" "$@" """})
     with Victim(folder / "out", scenario, sets, program=tree.bin / "anytest") as victim:
         killed = victim.finish()
@@ -239,11 +239,19 @@ def check_logger_kill(killed, reference):
     assert killed.result["invariants"] == reference.result["invariants"]
 
 
+def first_own_truncation(folder, scenario, sets):
+    """DPDK sizes files of its own while it attaches, under the lock that a kill leaves held."""
+    kill_logger_at(folder, "ftruncate", 9999, scenario, sets)
+    calls = (folder / "tree/build/bin/anytest-logger.calls").read_text().splitlines()
+    return next(number for number, line in enumerate(calls, 1) if "/streams/" in line)
+
+
 def sweep_logger_calls(scratch, figures):
     scenario, sets = "np/cnp-line-rate", {"duration": "100us", "tester.ring_records": 1024}
     reference = run(scratch / "logger", scenario, sets)
     for uring, call in LOGGER_CALLS:
-        for number in range(1, 1000):
+        first = first_own_truncation(scratch / call, scenario, sets) if call == "ftruncate" else 1
+        for number in range(first, 1000):
             folder = scratch / f"{call}-{uring}-{number}"
             killed = kill_logger_at(folder, call, number, scenario,
                                     {**sets, "tester.io_uring": uring})
