@@ -177,7 +177,7 @@ static void read_period(const struct timeline *timeline, const struct rise *rise
             double doubt_ns = once->doubt_ns + once->lag_ns + PERIOD_SYSTEMATIC * period_ns;
 
             if (fabs(twice->time_ns - once->time_ns - period_ns) > doubt_ns + twice->doubt_ns ||
-                doubt_ns + twice->doubt_ns > WIDEST / 2 * period_ns ||
+                fmax(doubt_ns, twice->doubt_ns) > WIDEST / 2 * period_ns ||
                 may_be_by_bytes(once, rises) || (once == rises && may_be_by_bytes(twice, rises)))
                 continue;
             spread_add(periods, estimate_around(period_ns, doubt_ns), timeline);
