@@ -1,4 +1,5 @@
 """The lab: its script, and runs against Soft-RoCE. Each boot takes seconds, so there are few."""
+import json
 import os
 import random
 import signal
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy
 import pytest
 
-from harness import ACK, BIN, CNP, ROOT, TIMEOUT, VERBS, Run, run
+from harness import ACK, BIN, CNP, ROOT, TIMEOUT, VERBS, Run, anytest, run
 from tree import Tree
 
 LAB = ROOT / "scripts" / "lab"
@@ -81,8 +82,26 @@ def test_a_bad_option_is_named_and_releases_whoever_waits(tmp_path, option, valu
     assert lab("enter", tmp_path, "--", "true").returncode == 3
 
 
+# Stands in for anytest-primary, and so runs in the lab's namespace. tcpdump ends with it.
+CAPTURING_PRIMARY = """
+grep -q tap0: /proc/net/dev || exec "{1}/anytest-primary" "$@"  # the guest's
+tcpdump -i tap0 -Z root -U -B 32768 --immediate-mode -w - </dev/null >"{0}" 2>"{0}.log" &
+capturer=$!
+until grep -qs listening "{0}.log"; do kill -0 $capturer || exit; sleep 0.05; done
+(tail --pid=$$ -f /dev/null; kill $capturer) </dev/null >/dev/null 2>&1 &
+exec "{1}/anytest-primary" "$@"
+"""
+
+
 def test_soft_roce_acknowledges_and_stores_our_writes_but_sends_no_cnp(tmp_path):
-    done = run(tmp_path / "a run, here", "np/cnp-line-rate", testbed="lab", status=1)
+    capture, done = tmp_path / "tap0.pcap", Run(tmp_path / "a run, here")
+    tree = Tree(tmp_path, {"build/bin/anytest-primary": CAPTURING_PRIMARY.format(capture, BIN),
+                           "scripts/lab": f'exec "{LAB}" "$@"'})
+    ended = tree.run("anytest", "run", "np/cnp-line-rate", "--testbed", "lab", "-o", done.folder)
+    assert ended.returncode == 1, ended.stderr
+    seen = json.loads(anytest("analyze", capture, "--json", status=1).stdout)
+    assert seen["packets"] == done.result["packets"]
+    assert seen["findings"][0]["key"] == done.result["findings"][0]["key"] == "np.sends_cnp"
     replies = done.records("tester-rx0")
     assert (replies["opcode"] == ACK).any() and not (replies["opcode"] == CNP).any()
     assert (replies["tos"] & 3 != CE).all()
