@@ -12,13 +12,29 @@ static const struct plan_end *data_source(const struct plan *plan, const struct 
     return &flow->end[group->conf.verb == ROCE_VERB_READ ? SIDE_RESPONDER : SIDE_REQUESTER];
 }
 
-static uint64_t busiest_bps(const struct plan *plan, const uint64_t *group_bps)
+static uint64_t rate_at_bps(const struct plan *plan, uint32_t g, uint64_t at_ns)
+{
+    const struct plan_group *group = &plan->groups[g];
+    uint64_t rate = group->rate_bps;
+
+    if (group->sequenced || group->conf.crowd || at_ns < group->conf.start_ns ||
+        at_ns >= group->conf.stop_ns)
+        return 0;
+    for (const struct plan_phase *p = plan->phases;
+         p < plan->phases + plan->phase_count && p->at_ns <= at_ns; p++)
+        if (p->has_rate && plan_selects_group(plan, p->group, g))
+            rate = p->rate_bps;
+    return rate;
+}
+
+static uint64_t busiest_bps(const struct plan *plan, uint64_t at_ns)
 {
     uint64_t load[TESTBED_HOSTS_MAX][HOST_PORTS_MAX + HOST_NICS_MAX] = { { 0 } };
     uint64_t peak_bps = 0;
 
     for (uint32_t g = 0; g < plan->group_count; g++) {
         const struct plan_group *group = &plan->groups[g];
+        uint64_t each_bps = rate_at_bps(plan, g, at_ns) / group->conf.senders;
 
         for (uint32_t s = 0; s < group->conf.senders; s++) {
             const struct plan_end *end = data_source(plan, group, s);
@@ -27,14 +43,14 @@ static uint64_t busiest_bps(const struct plan *plan, const uint64_t *group_bps)
                 continue;
             uint64_t *sum = &load[end->host][end->device + (end->emulated ? 0 : HOST_PORTS_MAX)];
 
-            *sum += group->sequenced || group->conf.crowd ? 0 : group_bps[g] / group->conf.senders;
+            *sum += each_bps;
             peak_bps = max_u64(peak_bps, *sum);
         }
     }
     return peak_bps;
 }
 
-/* A sequence at its densest, supposing full packets. */
+/* A sequence at its densest, supposing full packets. A lone pair back to back is no rate yet. */
 static uint64_t sequence_peak_bps(const struct plan *plan)
 {
     uint64_t bits = 8 * (uint64_t)(plan->mtu_bytes + ROCE_HEADERS_MAX);
@@ -42,31 +58,23 @@ static uint64_t sequence_peak_bps(const struct plan *plan)
 
     for (uint32_t i = 0; i < plan->step_count; i++) {
         const struct plan_step *step = &plan->steps[i];
+        const struct plan_step *before = &plan->steps[(i ? i : plan->step_count) - 1];
+        uint64_t gap_ns = step->count > 1 ? step->gap_ns : (step->gap_ns + before->gap_ns) / 2;
 
         if (i || step->count > 1 || plan->repeat != 1)
-            peak_bps = max_u64(peak_bps, bits * NS_PER_S / max_u64(step->gap_ns, 1));
+            peak_bps = max_u64(peak_bps, bits * NS_PER_S / max_u64(gap_ns, 1));
     }
     return peak_bps;
 }
 
 uint64_t plan_peak_bps(const struct plan *plan)
 {
-    uint64_t group_bps[SCENARIO_GROUPS_MAX];
-    uint64_t peak_bps = 0, at_ns = 0;
+    uint64_t peak_bps = 0;
 
     for (uint32_t g = 0; g < plan->group_count; g++)
-        group_bps[g] = plan->groups[g].rate_bps;
-    for (uint32_t i = 0; i < plan->phase_count; i++) {
-        const struct plan_phase *phase = &plan->phases[i];
-
-        if (phase->at_ns > at_ns)
-            peak_bps = max_u64(peak_bps, busiest_bps(plan, group_bps));
-        at_ns = phase->at_ns;
-        for (uint32_t g = 0; g < plan->group_count; g++)
-            if (phase->has_rate && plan_selects_group(plan, phase->group, g))
-                group_bps[g] = phase->rate_bps;
-    }
-    peak_bps = max_u64(peak_bps, busiest_bps(plan, group_bps));
+        peak_bps = max_u64(peak_bps, busiest_bps(plan, plan->groups[g].conf.start_ns));
+    for (uint32_t i = 0; i < plan->phase_count; i++)
+        peak_bps = max_u64(peak_bps, busiest_bps(plan, plan->phases[i].at_ns));
     return min_u64(peak_bps + sequence_peak_bps(plan), plan->link_bps);
 }
 
@@ -85,7 +93,7 @@ double plan_requested_bytes(const struct plan *plan, uint32_t group, uint64_t un
     for (uint32_t i = 0; i < plan->phase_count; i++) {
         const struct plan_phase *phase = &plan->phases[i];
 
-        if (!phase->has_rate || (phase->group != group && phase->group != PLAN_ALL_GROUPS))
+        if (!phase->has_rate || !plan_selects_group(plan, phase->group, group))
             continue;
         bytes += bytes_between(rate, from_ns, min_u64(phase->at_ns, until_ns));
         from_ns = max_u64(from_ns, phase->at_ns);

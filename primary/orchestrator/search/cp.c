@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "primary/orchestrator/search/cp_load.h"
+#include "primary/orchestrator/search/scale.h"
 
 #define SWEEP_SCENARIO "cp/marking-curve"
 #define FRAME_BYTES_GUESS 1106.0 /* until a trial has shown it */
@@ -25,6 +26,7 @@
 #define KNEE_PACKETS_MAX 6e6
 #define WIDTH_WANTED 0.09 /* of the intervals of kmin and pmax, as a share of their values */
 #define WIDTH_AIMED 0.07
+#define ROUGHNESS 2.5 /* times as wide, where only a departure must be told */
 
 struct knowledge {
     struct cp_egress egress;
@@ -43,25 +45,6 @@ static double queue_fact(const json_t *result, const char *name)
     const json_t *value = json_object_get(search_observed(result, "queue"), name);
 
     return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
-static double relative_width(const json_t *result, const char *key)
-{
-    const json_t *entry = search_measured(result, key);
-
-    return (json_number_value(json_object_get(entry, "high")) -
-            json_number_value(json_object_get(entry, "low"))) /
-           search_figure(result, key);
-}
-
-static unsigned count_senders(const struct testbed *testbed)
-{
-    unsigned count = 0;
-
-    for (size_t h = 0; h < testbed->host_count; h++)
-        for (size_t p = 0; p < testbed->hosts[h].port_count; p++)
-            count += (testbed->hosts[h].ports[p].roles & PORT_CP_SENDER) != 0;
-    return count;
 }
 
 /* The packets that fit a trial of at most `most_ns`, with room for filling and draining. */
@@ -197,7 +180,7 @@ static bool measure_scheduler(struct search *search, const struct knowledge *kno
     double few = fmin(SCHEDULER_PACKETS, affordable(search, known, SCHEDULER_NS_MAX));
     const json_t *result = run_scheduler(search, known, few);
 
-    if (!result || relative_width(result, "cp.rate") <= RATE_WIDTH_WANTED)
+    if (!result || search_width(result, "cp.rate") <= RATE_WIDTH_WANTED)
         return result;
     return run_scheduler(search, known, fmin(4 * few, affordable(search, known, TRIAL_NS_MAX)));
 }
@@ -215,6 +198,11 @@ static void learn_knee(struct knowledge *known, const json_t *result)
     known->marks_per_byte = queue_fact(result, "marks_per_byte");
 }
 
+static double width_goal(const struct search *search, double width)
+{
+    return search->rough ? ROUGHNESS * width : width;
+}
+
 /* Sweeps the whole curve, again with more packets if pmax needs them. */
 static bool survey(struct search *search, struct knowledge *known)
 {
@@ -227,16 +215,17 @@ static bool survey(struct search *search, struct knowledge *known)
                                   .cycles = (unsigned)fmax(
                                       fmin(cycles_for(packets), packets / least), 1) };
         const json_t *result = run_sweep(search, known, sweep, "\"marking\"", "the marking curve");
-        double width = relative_width(result, "cp.pmax");
+        double width = search_width(result, "cp.pmax");
 
         if (!result)
             return false;
         learn_knee(known, result);
 
-        if (width <= WIDTH_WANTED || !(queue_fact(result, "all_marked_bytes") > 0) ||
-            1.2 * packets > most)
+        if (width <= width_goal(search, WIDTH_WANTED) ||
+            !(queue_fact(result, "all_marked_bytes") > 0) || 1.2 * packets > most)
             break;
-        packets = fmin(packets * (isnan(width) ? 8 : pow(width / WIDTH_AIMED, 2)), most);
+        packets = fmin(
+            packets * (isnan(width) ? 8 : pow(width / width_goal(search, WIDTH_AIMED), 2)), most);
     }
     return true;
 }
@@ -253,7 +242,7 @@ static bool aim_at_knee(struct search *search, struct knowledge *known)
         double width = known->knee_high_bytes - known->knee_low_bytes;
         double knee = known->knee_low_bytes + width / 2;
         double rise = fmax(0.3 * width, 2 * (known->slack_bytes - 2 * frame_bytes));
-        double aim = fmax(fmax(WIDTH_AIMED * knee, 2 * frame_bytes), width / 5);
+        double aim = fmax(fmax(width_goal(search, WIDTH_AIMED) * knee, 2 * frame_bytes), width / 5);
         double needed = 15.4 * (width + rise) / 2 / (known->marks_per_byte * aim * aim);
         double packets =
             fmin(fmax(1.5 * needed, CYCLE_PACKETS), affordable(search, known, TRIAL_NS_MAX));
@@ -266,7 +255,7 @@ static bool aim_at_knee(struct search *search, struct knowledge *known)
                                   .anchor_packets = fmin(anchor, packets / 4) };
         const json_t *result;
 
-        if (!(width > fmax(WIDTH_WANTED * knee, 3 * frame_bytes)) ||
+        if (!(width > fmax(width_goal(search, WIDTH_WANTED) * knee, 3 * frame_bytes)) ||
             aim * sqrt(needed / packets) > 0.9 * width)
             break;
         if (!(result = run_sweep(search, known, sweep, "\"marking\"", "the knee")))
@@ -297,12 +286,20 @@ void search_cp(struct search *search)
     struct knowledge known = {
         .egress = { .frame_bytes = FRAME_BYTES_GUESS,
                     .port_bps = (double)min_u64(testbed->link.rate_bps, limit_bps),
-                    .senders = count_senders(testbed) },
+                    .senders = scale_senders(testbed, ROLE_CP) },
         .drain_error = INFINITY,
     };
 
-    if (search_gates(search, ROLE_CP) && find_rate(search, &known) && explore(search, &known) &&
-        measure_buffer(search, &known) && measure_scheduler(search, &known) &&
-        survey(search, &known) && aim_at_knee(search, &known))
+    bool knee = search_wants(search, "cp.kmin", NULL);
+    bool curve = knee || search_wants(search, "cp.kmax", "cp.pmax", "cp.mark_point", NULL);
+
+    if (!search_gates(search, ROLE_CP) || !find_rate(search, &known) || !explore(search, &known))
+        return;
+    if (search_wants(search, "cp.buffer", NULL) && !measure_buffer(search, &known))
+        return;
+    if (!measure_scheduler(search, &known) || (curve && !survey(search, &known)) ||
+        (knee && !aim_at_knee(search, &known)))
+        return;
+    if (!search->rough)
         measure_classes(search, &known);
 }

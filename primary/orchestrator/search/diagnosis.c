@@ -1,5 +1,7 @@
 #include "primary/orchestrator/search/diagnosis.h"
 
+#include <math.h>
+
 #include "primary/orchestrator/search/scale.h"
 
 #define SCALE_QPS 256U
@@ -81,15 +83,26 @@ static size_t step_of(const struct search *search, size_t from, const json_t *tr
     return step;
 }
 
-static bool is_listed(const struct suspects *suspects, const char *key, const char *device)
+static struct suspect *find(struct suspects *suspects, const char *key, const char *device)
 {
     for (size_t i = 0; i < suspects->count; i++)
         if (!strcmp(suspects->list[i].key, key) && !strcmp(suspects->list[i].device, device))
-            return true;
-    return false;
+            return &suspects->list[i];
+    return NULL;
 }
 
-static void list_trial(const json_t *trial, enum role role, size_t step, struct suspects *suspects)
+/* A trial that barely showed the fault may fail to when repeated, and so give a wrong trigger. */
+static bool is_sharper(const struct search *search, size_t step, const struct suspect *suspect)
+{
+    double width = search_width(json_array_get(search->results, step), suspect->key);
+
+    return search_scale_of(search, step).qps == search_scale_of(search, suspect->step).qps &&
+           !isnan(width) &&
+           !(search_width(json_array_get(search->results, suspect->step), suspect->key) <= width);
+}
+
+static void list_trial(const struct search *search, const json_t *trial, enum role role,
+                       size_t step, struct suspects *suspects)
 {
     const char *key;
     json_t *device;
@@ -97,8 +110,11 @@ static void list_trial(const json_t *trial, enum role role, size_t step, struct 
     json_object_foreach (json_object_get(trial, "shows"), key, device) {
         const json_t *entry = search_measured(trial, key);
         const char *basis = json_string_value(json_object_get(entry, "basis"));
+        struct suspect *known = find(suspects, key, json_string_value(device));
 
-        if (suspects->count < SUSPECTS_MAX && !is_listed(suspects, key, json_string_value(device)))
+        if (known && is_sharper(search, step, known))
+            known->step = step;
+        else if (!known && suspects->count < SUSPECTS_MAX)
             suspects->list[suspects->count++] = (struct suspect){
                 .key = key,
                 .device = json_string_value(device),
@@ -123,7 +139,7 @@ static bool gather(struct search *search, enum role role, size_t from, struct su
         json_array_foreach (json_object_get(json_array_get(search->results, step), "trials"), i,
                             trial)
             if (json_object_get(trial, "shows"))
-                list_trial(trial, role, step_of(search, from, trial), suspects);
+                list_trial(search, trial, role, step_of(search, from, trial), suspects);
     return true;
 }
 

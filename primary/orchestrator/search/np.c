@@ -34,13 +34,6 @@ static const json_t *mark_steadily(struct search *search, const struct pace *pac
     return search_run(search, "np/cnp-line-rate", "np: the gap between CNPs at MTU %u", mtu);
 }
 
-static double relative_width(const json_t *entry)
-{
-    return (json_number_value(json_object_get(entry, "high")) -
-            json_number_value(json_object_get(entry, "low"))) /
-           json_number_value(json_object_get(entry, "value"));
-}
-
 /* Marks for ever longer until enough CNPs have come. */
 static bool find_pace(struct search *search, struct pace *pace)
 {
@@ -65,7 +58,8 @@ static bool find_pace(struct search *search, struct pace *pace)
 
     const json_t *interval = search_measured(result, "np.cnp_interval");
 
-    return (interval && (search->rough || relative_width(interval) <= WIDTH_WANTED)) ||
+    return (interval &&
+            (search->rough || search_width(result, "np.cnp_interval") <= WIDTH_WANTED)) ||
            search->scale.mtu_bytes ||
            mark_steadily(search, pace, 256, fmin(duration_ns, packets_ns(pace, PACKETS_MAX / 4)));
 }

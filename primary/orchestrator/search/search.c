@@ -166,6 +166,15 @@ double search_figure(const json_t *result, const char *key)
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
+double search_width(const json_t *result, const char *key)
+{
+    const json_t *entry = search_measured(result, key);
+
+    return (json_number_value(json_object_get(entry, "high")) -
+            json_number_value(json_object_get(entry, "low"))) /
+           search_figure(result, key);
+}
+
 const char *search_choice(const json_t *result, const char *key)
 {
     const json_t *value = json_object_get(search_measured(result, key), "value");

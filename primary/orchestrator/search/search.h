@@ -88,6 +88,7 @@ void search_close(struct search *search);
 
 /* Questions to ask of a result. A figure that is not there is NAN, a choice "". */
 double search_figure(const json_t *result, const char *key);
+double search_width(const json_t *result, const char *key); /* of its interval, over its value */
 const char *search_choice(const json_t *result, const char *key);
 const json_t *search_measured(const json_t *result, const char *key);
 const json_t *search_observed(const json_t *result, const char *key);

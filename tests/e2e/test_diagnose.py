@@ -1,0 +1,98 @@
+"""`anytest diagnose` on the model, with faults that it is not told of."""
+import pytest
+
+import faults
+from harness import ROOT, Run, anytest, run, set_flags
+
+
+def diagnose(folder, sets, *options, status=1):
+    return Run(folder, anytest("diagnose", *options, *set_flags(sets), "-o", folder, status=status))
+
+
+def fault(key, value, when=None):
+    return ({"model.fault.key": key, "model.fault.value": value, "model.noise": "200ns"}
+            | ({"model.fault.when": when} if when else {}))
+
+
+def blamed(done):
+    return [(finding["key"], finding["trigger"]) for finding in done.result["findings"]]
+
+
+@pytest.fixture
+def four_senders(tmp_path):
+    """The model with fewer sender NICs, since each takes a while to survey."""
+    text = (ROOT / "conf" / "testbeds" / "model.cfg").read_text()
+    head, _, rest = text.partition('        { name = "sender4"')
+    path = tmp_path / "four.cfg"
+    path.write_text(head + rest[rest.index('        { name = "receiver0"'):])
+    return path
+
+
+@pytest.mark.parametrize("key, value, when, trigger", [
+    ("np.cnp_interval", "9us", "qps >= 48", {"qps": {"at_least": 48}}),
+    ("np.limiter_scope", "port", "senders >= 5", {"senders": {"at_least": 5}}),
+    ("cp.buffer", "2MB", "mtu >= 2048", {"mtu": {"at_least": 2048}}),
+    ("np.cnp_capacity", 300000, None, {}),
+])
+def test_a_fault_is_named_with_its_trigger_and_saved(tmp_path, key, value, when, trigger):
+    sets = fault(key, value, when)
+    done = diagnose(tmp_path / "run", sets, "--role", key[:2])
+    assert blamed(done) == [(key, trigger)]
+    finding = done.result["findings"][0]
+    assert finding["role"] == key[:2] and finding["ruled_out"] and key not in finding["ruled_out"]
+    assert done.result["verdict"].startswith("Simulated: the ")
+
+    saved = done.folder / finding["scenario"]
+    run(tmp_path / "faulty", saved, sets, status=1)
+    run(tmp_path / "mended", saved, status=0)
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_a_healthy_device_is_not_accused(tmp_path, seed):
+    assert faults.diagnose(faults.healthy(seed), tmp_path / "run") == []
+
+
+def test_two_faults_in_different_roles(tmp_path, four_senders):
+    done = diagnose(tmp_path / "run", {"model.np.cnp_interval": "12us", "model.cp.scheduler": "voq"},
+                    "--symptom", "unfairness", "--testbed", four_senders)
+    assert sorted(blamed(done)) == [("cp.scheduler", {}), ("np.cnp_interval", {})]
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_one_faulty_sender_of_four_is_named(tmp_path, four_senders, declared):
+    if not declared:
+        four_senders.write_text(four_senders.read_text().replace('nak_reaction = "3us";', ""))
+    sets = fault("rp.nak_reaction", "9us") | {"model.fault.device": "sender2"}
+    done = diagnose(tmp_path / "run", sets, "--role", "rp", "--symptom", "latency",
+                    "--testbed", four_senders)
+    [finding] = done.result["findings"]
+    assert (finding["key"], finding["devices"]) == ("rp.nak_reaction", ["model sender2"])
+    assert ("is declared" if declared else "its peers show") in finding["summary"]
+    assert finding["incidental"]
+
+
+def test_a_hash_collision_is_no_scheduler_fault(tmp_path):
+    done = diagnose(tmp_path / "run", {"model.switch.paths": 2}, "--role", "cp", status=3)
+    assert blamed(done) == []
+
+
+def test_a_declared_choice_is_no_finding(tmp_path):
+    sets = {"model.np.limiter_scope": "port", "declared.np.limiter_scope": "port"}
+    done = diagnose(tmp_path / "run", sets, "--role", "np", status=3)
+    assert "the sender NIC went untested" in done.result["verdict"]
+    assert "np.limiter_scope" in done.result["coverage"][0]["in_order"]
+
+
+def test_a_symptom_that_does_not_appear_gives_no_verdict(tmp_path, four_senders):
+    done = diagnose(tmp_path / "run", {}, "--symptom", "unfairness", "--testbed", four_senders,
+                    status=3)
+    assert "unfairness did not appear" in done.result["verdict"]
+
+
+def test_a_silent_device_is_not_accused(tmp_path):
+    done = diagnose(tmp_path / "run", {"model.silent": "true"}, status=3)
+    assert blamed(done) == [] and "device_answered" in done.result["verdict"]
+
+
+def test_an_unknown_symptom():
+    assert "collapse, unfairness or latency" in anytest("diagnose", "--symptom", "x", status=2).stderr

@@ -1,0 +1,59 @@
+"""`anytest fingerprint` as a whole, and that it is blind."""
+import shutil
+import subprocess
+
+import pytest
+
+import blind
+from harness import BIN, Run, anytest, set_flags
+
+SECRET = "7919"
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_drawn_device_is_measured_blind(tmp_path, seed):
+    scores = blind.fingerprint(tmp_path / "run", seed)
+    assert [score.fault for score in scores if score.fault] == []
+    figures = [score for score in scores if score.key in blind.FIGURES]
+    assert sum(score.covered for score in figures) >= 0.85 * len(figures)
+
+
+def test_no_trace_holds_anything_of_the_model(tmp_path):
+    folder = tmp_path / "run"
+    sets = {"model.rp.ai_rate": f"{SECRET}kbps", "model.np.cnp_interval": "9us"}
+    anytest("fingerprint", "--role", "np", *set_flags(sets), "-o", folder)
+    assert "ai_rate" in (folder / "config" / "testbed.cfg").read_text()
+    trials = Run(folder).trials()
+    assert len(trials) > 5
+    for trial in trials:
+        assert SECRET not in trial["testbed"].replace(".", "")
+        assert not [line for line in trial["testbed"].splitlines() if line.startswith("model")]
+    assert SECRET not in str([trial["scenario"] for trial in trials]).replace(".", "")
+
+    before = Run(folder).result
+    shutil.rmtree(folder / "config")
+    shutil.rmtree(folder / "logs")
+    anytest("analyze", folder)
+    assert Run(folder).result == before
+    assert before["measured"]["np.cnp_interval"]["value"] == pytest.approx(9000, rel=0.02)
+
+
+@pytest.mark.parametrize("program, links", [("anytest-primary", True), ("anytest", False),
+                                            ("anytest-analyze", False)])
+def test_only_the_primary_links_the_model(program, links):
+    symbols = subprocess.run(["nm", BIN / program], capture_output=True, text=True, check=True)
+    assert (" model_run\n" in symbols.stdout) == links
+
+
+def test_what_the_testbed_lacks_is_named(tmp_path):
+    done = anytest("fingerprint", "--role", "rp", "--testbed", "null", "-o", tmp_path / "run",
+                   status=2)
+    assert '"sender"' in done.stderr
+    assert not (tmp_path / "run").exists()
+    assert "choose np, rp or cp" in anytest("fingerprint", "--role", "xp", status=2).stderr
+
+
+def test_a_dry_run_gives_the_bounds(tmp_path):
+    done = anytest("fingerprint", "--dry-run", "--set", "limits.duration=2s", status=0, cwd=tmp_path)
+    assert "100Gbps from one port or NIC, or 2s" in done.stdout
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,51 @@
+"""The receiver's CNP limiter, capacity and slow restart, on the model."""
+import pytest
+
+from harness import Run, anytest, run, set_flags
+
+NOISE = {"model.noise": "200ns"}
+
+
+def test_one_mark_draws_one_cnp(tmp_path):
+    done = run(tmp_path / "run", "np/one-mark", NOISE | {"model.link_delay": "5us"})
+    assert done.value("np.cnps_per_mark") == 1
+    assert 10_000 < done.value("np.cnp_latency") < 11_500
+
+
+@pytest.mark.parametrize("scope", ["qp", "source_ip", "port", "source_qpn"])
+def test_the_limiters_scope(tmp_path, scope):
+    done = run(tmp_path / "run", "np/limiter-scope", NOISE | {"model.np.limiter_scope": scope})
+    assert done.value("np.limiter_scope") == scope
+    assert done.value("np.mark_in_gap") == "dropped"
+
+
+def test_silences_shorter_than_the_interval_give_no_scope(tmp_path):
+    done = run(tmp_path / "run", "np/limiter-scope", {"model.np.cnp_interval": "3ms"})
+    assert "longer silences" in done.result["undetermined"]["np.limiter_scope"]["reason"]
+
+
+@pytest.mark.parametrize("capacity, scope", [(50_000, "qp"), (900_000, "qp"), (100_000, "port")])
+def test_a_cap_on_cnps_is_measured(tmp_path, capacity, scope):
+    sets = NOISE | {"model.np.cnp_capacity": capacity, "model.np.limiter_scope": scope}
+    entry = run(tmp_path / "run", "np/cnp-capacity", sets).result["measured"]["np.cnp_capacity"]
+    assert entry["low"] <= capacity <= entry["high"]
+    assert entry["value"] == pytest.approx(capacity, rel=0.05)
+
+
+def test_one_shared_limiter_is_no_cap(tmp_path):
+    done = run(tmp_path / "run", "np/cnp-capacity", NOISE | {"model.np.limiter_scope": "port"})
+    assert done.result["undetermined"]["np.cnp_capacity"]["low"] < 250_000
+
+
+@pytest.mark.parametrize("setting", [False, True])
+def test_cnps_on_loss(tmp_path, setting):
+    done = run(tmp_path / "run", "np/cnp-on-loss", {"model.np.cnp_on_nak": str(setting).lower()})
+    assert done.value("np.cnp_on_nak") is setting
+
+
+def test_a_rate_limit_costs_the_fingerprint_no_key(tmp_path):
+    anytest("fingerprint", "--role", "np", *set_flags({"limits.rate": "20Gbps"}),
+            "-o", tmp_path / "run", status=0)
+    result = Run(tmp_path / "run").result
+    assert "skipped" not in result["about"]
+    assert result["measured"]["np.limiter_scope"]["value"] == "qp"
