@@ -104,8 +104,11 @@ static json_t *saved_scenario(const struct result *result, const json_t *trial, 
     /* A finding with no key to expect fails its scenario all the same. */
     if (!*terms)
         return json_string(member_text(result->scenarios, index));
-    return text_json("%s\nexpect = ( { key = \"%s\";%s } );\n",
-                     member_text(result->scenarios, index), key, terms);
+    /* Resolved text ends with its own `expect`, and a key may be stated only once. */
+    const char *text = member_text(result->scenarios, index), *own = strstr(text, "\nexpect = ");
+
+    return text_json("%.*s\nexpect = ( { key = \"%s\";%s } );\n",
+                     (int)(own ? (size_t)(own - text) : strlen(text)), text, key, terms);
 }
 
 static void complete(struct result *result, json_t *finding, struct trigger trigger)

@@ -141,6 +141,11 @@ def test_fillers_and_dropped_frames_are_left_out(tmp_path):
     assert_agrees(done)
 
 
+def test_capturing_on_the_wall_clock(tmp_path):
+    assert_agrees(captured(tmp_path, SCENARIO, {"duration": "300ms", "flows.rate": "10Mbps"},
+                           "--testbed", "null", status=None))
+
+
 def test_the_snap_length_and_the_limit(tmp_path):
     done = captured(tmp_path, sets={**BRIEF, "tester.pcap_snap": 128, "tester.pcap_limit": "100KB"})
     assert 99000 < (tmp_path / "frames.pcapng").stat().st_size <= 100000
@@ -232,6 +237,15 @@ def test_a_redacted_bundle_hides_the_site_and_repeats_the_finding(private, tmp_p
                 if line.startswith("    anytest run")]
     anytest(*command[1:], "-o", tmp_path / "again", cwd=bundle.folder, status=1)
     assert Run(tmp_path / "again").result["verdict"] == bundle.result["verdict"]
+
+
+def test_the_bundle_of_a_diagnosis_repeats_its_finding(tmp_path):
+    anytest("diagnose", "--role", "np", "--set", "model.np.cnp_interval=16us", "-o",
+            tmp_path / "run", status=1)
+    anytest("export", tmp_path / "run", "--bundle", tmp_path / "b", "--redact", status=0)
+    command = "run findings/np.cnp_interval.cfg --testbed testbed.cfg"
+    assert command in (tmp_path / "b/README.txt").read_text()
+    anytest(*command.split(), "-o", tmp_path / "again", cwd=tmp_path / "b", status=1)
 
 
 @pytest.mark.parametrize("form, name", [("--csv", "run.csv"), ("--hdf5", "run.h5")])
