@@ -64,8 +64,11 @@ static void judge_findings(struct attempt *attempt, const json_t *trial)
         if (!is_judged(trial, key))
             miss(attempt, key,
                  json_pack("{so}", "text",
-                           text_json("%s%s%s is a finding", key, entry ? " of " : "",
-                                     entry_phrase(entry).text)));
+                           json_object_get(entry, "reference")
+                               ? text_json("%s is %s, where %s is declared", key,
+                                           entry_phrase(entry).text,
+                                           entry_member_phrase(entry, "reference").text)
+                               : text_json("the trial has a finding on %s", key)));
     }
 }
 

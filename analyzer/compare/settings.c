@@ -42,7 +42,8 @@ static void add_part(json_t *settings, const struct config *config, enum config_
 
     json_object_foreach (flat, name, value) {
         snprintf(path, sizeof(path), "%.600s.%.300s", prefix, name);
-        if (strcmp(name, "question") != 0 && strcmp(name, "description") != 0)
+        if (json_string_length(value) && strcmp(name, "question") != 0 &&
+            strcmp(name, "description") != 0)
             json_object_set(settings, path, value);
     }
     json_decref(flat);

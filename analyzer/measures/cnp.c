@@ -314,6 +314,16 @@ static void draw(struct seen *seen, const struct limiter_reading *reading, struc
                "CNPs", &seen->cnp_times, seen->last_cnp_ns, 1);
 }
 
+static void report_count(struct result *result, uint64_t cnps)
+{
+    unsigned before = result->rests_on;
+
+    result_rests_on(result, INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED);
+    result_figure(result, (struct topic){ "np.cnp_count", "", "CNPs that came", NULL },
+                  estimate_around((double)cnps, 0));
+    result_rests_on(result, before);
+}
+
 static int cnp_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct cnp *cnp = state;
@@ -329,6 +339,7 @@ static int cnp_end(void *state, const struct source_trial *trial, struct result 
         return 0;
     cnp->run_has_subject = true;
     cnp->run_cnps += seen->cnps;
+    report_count(result, seen->cnps);
     result_observed(result, "cnp",
                     json_pack("{sI sI sI}", "marks", (json_int_t)seen->marks, "acknowledged_marks",
                               (json_int_t)seen->acknowledged_marks, "cnps",
@@ -360,10 +371,8 @@ static void cnp_finish(void *state, struct result *result)
 {
     const struct cnp *cnp = state;
 
-    result_rests_on(result, INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED);
     if (cnp->run_has_subject)
-        result_figure(result, (struct topic){ "np.cnp_count", "", "CNPs that came", NULL },
-                      estimate_around((double)cnp->run_cnps, 0));
+        report_count(result, cnp->run_cnps);
 }
 
 static void cnp_close(void *state)

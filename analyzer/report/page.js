@@ -100,7 +100,7 @@ function symptomText({ explains }) {
 
 function appendFinding(parent, finding) {
   parent.append(card("bad",
-    element("h3", "", micro(`${ROLES[finding.role] || "Path"}${finding.device && ` (${finding.device})`} ${finding.summary}`)),
+    element("h3", "", micro(`${ROLES[finding.role] || "Path"}${finding.device && finding.device !== "switch" ? ` (${finding.device})` : ""} ${finding.summary}`)),
     facts([["When", triggerText(finding)], ["Symptom", symptomText(finding)],
       ["Devices", finding.devices?.length > 1 && finding.devices.join(", ")],
       ["Evidence", micro(finding.evidence)], ["Next step", finding.next],
@@ -126,7 +126,7 @@ function showFindings() {
     facts([["Measured", range(entry) || quantity(entry.value, "")], ["Expected", quantity(entry.reference, entry.unit)],
       ["Next step", "Run the scenario again. If the figure repeats, read the setting back from the device."]])));
   const parent = result.findings.length && section("Findings");
-  for (const finding of result.findings) appendFinding(parent, finding);
+  for (const finding of result.findings.slice(0, result.comparison ? 1 : undefined)) appendFinding(parent, finding);
   if (departures.length) section("To be confirmed", departures);
 }
 
@@ -260,6 +260,7 @@ showBanner();
 showFindings();
 showTests();
 showSweep();
+if (result.sweep) showCharts();
 showComparison();
 if (!result.sweep && !result.comparison) showFigures();
 showCoverage();
@@ -267,7 +268,7 @@ showExpectations();
 showTrust();
 showConnections();
 showPauses();
-showCharts();
+if (!result.sweep) showCharts();
 if (!result.comparison) {
   showPackets();
   showSetup();

@@ -106,6 +106,8 @@ static void print_findings(const json_t *root, FILE *out)
     size_t i;
 
     json_array_foreach (json_object_get(root, "findings"), i, entry) {
+        if (i && json_object_get(root, "comparison"))
+            break; /* its table has the rest */
         fputc('\n', out);
         terminal_line(out, "Finding (%s): %s %s", member_text(entry, "role"),
                       member_text(entry, "device"), member_text(entry, "summary"));

@@ -37,10 +37,11 @@ def test_met_expectations_of_every_form(tmp_path):
     scenario = write(tmp_path / "s.cfg", SCENARIO % (INTERVAL + """,
         { key = "np.cnp_interval"; at_least = "3us"; at_most = 5000; },
         { key = "np.cnp_interval"; equals = "4.2us"; tolerance = "10%"; },
+        { key = "np.cnp_count"; at_least = 70; },
         { key = "np.sends_cnp"; equals = true; }, { key = "packets.nak"; equals = 0; },
         { key = "rp.first_cut"; }"""))
     done = run(tmp_path / "run", scenario, {"declared": '{ np.cnp_interval = "4us"; }'})
-    assert outcomes(done.result["expectations"]) == ["met"] * 5 + ["not judged"]
+    assert outcomes(done.result["expectations"]) == ["met"] * 6 + ["not judged"]
 
 
 def test_a_missed_expectation_shows_expected_observed_and_tolerance(tmp_path):

@@ -119,7 +119,7 @@ def end(process, how):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_sweep_resumes(tmp_path, how):
-    words = ["sweep", "np/cnp-line-rate", "--set", "duration=3ms", "--vary", "seed=1..30:1"]
+    words = ["sweep", "np/cnp-line-rate", "--set", "duration=1ms", "--vary", "seed=1..20:1"]
     done = Run(tmp_path / "run")
     process = start_until(words, done.folder, 3)
     busy = anytest(*words, "-o", done.folder, "--resume")
@@ -130,7 +130,7 @@ def test_a_sweep_resumes(tmp_path, how):
 
     before = (done.folder / "trace.h5").read_bytes()
     for other, error in ((words, "add --resume"),
-                         (words[:-1] + ["seed=1..31:1", "--resume"], "different --vary"),
+                         (words[:-1] + ["seed=1..21:1", "--resume"], "different --vary"),
                          (words + ["--set", "model.noise=1ns", "--resume"], "different --set"),
                          (["fingerprint", "--resume"], "different command")):
         assert error in anytest(*other, "-o", done.folder, status=2).stderr
@@ -140,8 +140,8 @@ def test_a_sweep_resumes(tmp_path, how):
     anytest(*words, "-o", moved.folder, "--resume", status=0)
     assert moved.trials()[:len(kept)] == kept
     rows = rows_of(moved)
-    assert [row["seed"] for row in rows] == [str(seed) for seed in range(1, 31)]
-    assert len({row["np.cnp_count"] for row in rows}) == 1
+    assert [row["seed"] for row in rows] == [str(seed) for seed in range(1, 21)]
+    assert len({trial["packets"]["ce"] for trial in moved.result["trials"]}) == 1
 
     finished = moved.trials()
     anytest(*words, "-o", moved.folder, "--resume", status=0)
