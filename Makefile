@@ -121,10 +121,15 @@ C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci)
 
 .PHONY: demo test test-sanitized accuracy faults kills bench check lint test-programs unit-tests
+# The diagnosis must end in a finding, which is exit status 1.
+DEMO_DIAGNOSIS = $(BUILD)/bin/anytest diagnose --testbed cases/voq-switch --symptom unfairness
 demo:
 	@scripts/setup build hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	$(BUILD)/bin/anytest run np/cnp-line-rate
+	@echo
+	@echo "$(DEMO_DIAGNOSIS)"
+	@$(DEMO_DIAGNOSIS); test $$? = 1
 test:
 	@scripts/setup build lab tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs unit-tests

@@ -33,6 +33,8 @@ static inline double entry_high(const json_t *entry)
 /* `other` may be NULL. */
 static inline bool entry_is_narrower(const json_t *entry, const json_t *other)
 {
+    if (other && isinf(entry_high(entry)) && isinf(entry_high(other)))
+        return entry_low(entry) > entry_low(other);
     return !other || entry_high(entry) - entry_low(entry) < entry_high(other) - entry_low(other);
 }
 

@@ -101,6 +101,12 @@ static unsigned withholding(struct result *result)
     return broken;
 }
 
+/* A testbed does not name its switch. */
+static const char *device_name(const char *key, const char *device)
+{
+    return (!device || !*device) && !strncmp(key, "cp.", 3) ? SWITCH_DEVICE : device;
+}
+
 static void put(struct result *result, const char *section, struct topic topic, json_t *entry)
 {
     unsigned broken = withholding(result);
@@ -115,7 +121,7 @@ static void put(struct result *result, const char *section, struct topic topic, 
     }
     json_object_set_new(entry, "unit", json_string(topic.unit));
     json_object_set(entry, "declared", json_object_get(result->declared, topic.key));
-    json_object_set_new(entry, "device", json_string(topic.device));
+    json_object_set_new(entry, "device", json_string(device_name(topic.key, topic.device)));
     json_object_set_new(entry, "help", json_string(help));
     json_object_del(json_object_get(result->scope, "measured"), topic.key);
     json_object_del(json_object_get(result->scope, "undetermined"), topic.key);
@@ -193,6 +199,8 @@ void result_trial_shows(json_t *trial, const char *key, const char *device)
 
 void result_finding(struct result *result, struct finding finding)
 {
+    finding.device = device_name(finding.key, finding.device);
+
     json_t *findings = json_object_get(result->root, "findings");
     json_t *entry =
         json_pack("{ss so ss so so so ss}", "role", finding.role, "device",

@@ -8,6 +8,8 @@
 #include "analyzer/source/source.h"
 #include "analyzer/stats/running.h"
 
+#define SWITCH_DEVICE "switch"
+
 struct result {
     json_t *root;        /* result.json */
     json_t *charts;      /* for the report alone */

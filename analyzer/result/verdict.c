@@ -20,6 +20,8 @@ static json_t *finding_clause(const json_t *preface, const json_t *findings)
     const json_t *first = json_array_get(findings, 0);
     const char *device = member_text(first, "device");
 
+    if (!strcmp(device, SWITCH_DEVICE))
+        device = "";
     return text_json("%sthe %s%s%s%s %s%s", preface ? json_string_value(preface) : "",
                      verdict_role_noun(member_text(first, "role")), *device ? " (" : "", device,
                      *device ? ")" : "", member_text(first, "summary"),

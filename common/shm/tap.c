@@ -23,7 +23,6 @@ int tap_begin(struct tap *tap, const struct control *control, const struct slot 
     uint64_t bytes = trial > tap->trial ? tap->bytes : trial ? tap->earlier_bytes : 0;
 
     *tap = (struct tap){
-        .buffer = malloc(BUFFER_BYTES),
         .sent = slot->kind == STAGE_TX,
         .trial = trial,
         .snap_bytes = control->tester.pcap_snap_bytes,
@@ -32,6 +31,7 @@ int tap_begin(struct tap *tap, const struct control *control, const struct slot 
         .earlier_bytes = bytes,
         .written_bytes = bytes,
     };
+    tap->buffer = malloc(BUFFER_BYTES);
     if (!tap->buffer)
         return error_set(err, -ENOMEM, "out of memory");
     snprintf(path, sizeof(path), PCAPNG_SPOOL_FORMAT, control->stream_dir, slot->stream, trial);

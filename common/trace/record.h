@@ -9,7 +9,7 @@
 #define FLOW_NONE UINT32_MAX
 
 enum record_kind {
-    RECORD_SENT = 1,     /* time: planned departure of the first bit; aux: ns that it left late */
+    RECORD_SENT = 1,     /* time: departure of the first bit, as last planned; aux: ns behind */
     RECORD_RECEIVED = 2, /* time: arrival of the last bit; aux: see record_from_packet() */
     RECORD_VERBS = 3,    /* opcode: enum verbs_step; psn: the flow's message number */
     RECORD_BIN = 4,      /* data packets of one flow, folded; psn: packets; aux: wire bytes */

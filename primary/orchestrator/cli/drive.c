@@ -1,6 +1,7 @@
 #include "primary/orchestrator/cli/drive.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "common/config/units.h"
 #include "primary/orchestrator/experiment/analysis.h"
@@ -47,9 +48,18 @@ static int analyze_step(struct experiment *experiment, const struct search *sear
     size_t first = (size_t)json_integer_value(json_array_get(history->first_trials, from));
     size_t end = experiment_trial_count(experiment);
     json_t *result = NULL;
-    int rc = first < end ? analysis_result(experiment->folder, first, end - 1, &result, err) : 0;
+    char path[PATH_MAX];
 
-    return rc ? rc : json_array_append_new(history->results, result ? result : json_object());
+    if (first >= end)
+        return json_array_append_new(history->results, json_object());
+
+    int rc = journal_write_excerpt(&experiment->journal, first, path, err);
+
+    if (rc)
+        return rc;
+    rc = analysis_result(path, first, end - 1, &result, err);
+    unlink(path);
+    return rc ? rc : json_array_append_new(history->results, result);
 }
 
 static int run_trial(struct experiment *experiment, const struct drive *drive,

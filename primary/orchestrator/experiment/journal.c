@@ -6,6 +6,9 @@
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/message.h"
 
+#define SHORT_RUN_TRIALS 16
+#define WRITE_SPACING 20
+
 enum end_field {
     END_FLOW,
     END_SIDE,
@@ -37,6 +40,40 @@ void journal_close(struct journal *journal)
 int journal_write(const struct journal *journal, struct error *err)
 {
     return trace_meta_write(journal->path, &journal->meta, err);
+}
+
+int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *err)
+{
+    uint64_t begun_ns = monotonic_ns();
+
+    if (journal->meta.trial_count > SHORT_RUN_TRIALS &&
+        (!trial_ended || begun_ns < journal->next_write_ns))
+        return 0;
+
+    int rc = journal_write(journal, err);
+
+    journal->next_write_ns = begun_ns + WRITE_SPACING * (monotonic_ns() - begun_ns);
+    return rc;
+}
+
+int journal_write_excerpt(const struct journal *journal, size_t first, char path[PATH_MAX],
+                          struct error *err)
+{
+    struct trace_meta excerpt = journal->meta;
+    json_t *empty = json_object();
+    int rc = path_format(path, err, "%s.step", journal->path);
+
+    excerpt.trials = calloc(excerpt.trial_count, sizeof(*excerpt.trials));
+    if (!rc && !excerpt.trials)
+        rc = error_set(err, -ENOMEM, "out of memory");
+    for (size_t i = 0; !rc && i < excerpt.trial_count; i++)
+        excerpt.trials[i] =
+            i < first ? (struct trace_trial){ .info = empty } : journal->meta.trials[i];
+    if (!rc)
+        rc = trace_meta_write(path, &excerpt, err);
+    free(excerpt.trials);
+    json_decref(empty);
+    return rc;
 }
 
 unsigned journal_count_start(struct journal *journal)

@@ -9,6 +9,7 @@
 struct journal {
     struct trace_meta meta;
     char path[PATH_MAX];
+    uint64_t next_write_ns; /* see journal_checkpoint() */
     json_t *tags; /* borrowed: what a search says of the trials that are added meanwhile */
 };
 
@@ -21,6 +22,17 @@ int journal_write(const struct journal *journal, struct error *err);
 
 /* Notes that the hosts are about to be started. Returns how often they were before. */
 unsigned journal_count_start(struct journal *journal);
+
+/*
+ * At a trial's start and end. Rewriting the file costs ever more as trials add up, so a long run
+ * does it only between trials, and seldom enough to spend a twentieth of its time on it. A crash
+ * then loses the last few trials, which --resume runs again.
+ */
+int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *err);
+
+/* Writes a trace beside trace.h5 in which the trials before `first` are empty. */
+int journal_write_excerpt(const struct journal *journal, size_t first, char path[PATH_MAX],
+                          struct error *err);
 
 /* From the hosts' answers to `start`. They replace those of an earlier start. */
 void journal_add_hosts(struct journal *journal, const struct fleet *fleet);

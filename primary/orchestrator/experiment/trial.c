@@ -99,7 +99,7 @@ static int choose_start(struct trial *trial, const struct host_clock *clocks, ui
         for (size_t i = 0; i < count; i++)
             journal_set_start(trial->journal, i, *start_ns + clocks[i].offset_ns,
                               host_clock_error_ns(clocks, count, i));
-        int rc = journal_write(trial->journal, err);
+        int rc = journal_checkpoint(trial->journal, false, err);
         uint64_t spent_ns = monotonic_ns() - begun_ns;
 
         if (rc || spent_ns <= write_ns)
@@ -135,7 +135,7 @@ static int start_virtual(struct trial *trial, struct error *err)
     for (size_t i = 0; i < fleet->count; i++)
         journal_set_start(trial->journal, i, message_number(fleet->hosts[i].answer, "start_ns"), 0);
     trial->start_ns = message_number(fleet->hosts[0].answer, "start_ns");
-    return journal_write(trial->journal, err);
+    return journal_checkpoint(trial->journal, false, err);
 }
 
 static int start(struct trial *trial, struct error *err)
@@ -245,7 +245,7 @@ static int run_trial(struct trial *trial, struct error *err)
         return rc;
     note_disturbance(trial);
     journal_complete_trial(trial->journal, trial->fleet);
-    rc = journal_write(trial->journal, err);
+    rc = journal_checkpoint(trial->journal, true, err);
     return !rc && signals_count() ? error_set(err, -EINTR, "interrupted") : rc;
 }
 
