@@ -120,7 +120,7 @@ SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci)
 
-.PHONY: demo test test-sanitized accuracy faults kills bench check lint test-programs unit-tests
+.PHONY: demo test test-sanitized accuracy accuracy-lab faults kills bench check lint test-programs unit-tests
 # The diagnosis must end in a finding, which is exit status 1.
 DEMO_DIAGNOSIS = $(BUILD)/bin/anytest diagnose --testbed cases/voq-switch --symptom unfairness
 demo:
@@ -130,11 +130,18 @@ demo:
 	@echo
 	@echo "$(DEMO_DIAGNOSIS)"
 	@$(DEMO_DIAGNOSIS); test $$? = 1
+# The lab runs on the wall clock, so it has the machine to itself.
 test:
 	@scripts/setup build lab tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs unit-tests
 	@scripts/lab build >/dev/null
-	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e
+	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e --ignore-glob='*/test_lab*'
+	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra tests/e2e/test_lab*.py
+# Figures from the wall clock, which only an idle machine gives.
+accuracy-lab:
+	@scripts/setup build lab tests hugepages
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra tests/e2e/lab_switch.py
 accuracy faults:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all

@@ -73,14 +73,16 @@ static int parse_link_rate(const char *text, struct options *options, struct err
 
 static int take_option(int letter, const char *word, struct options *options, struct error *err)
 {
+    const char *value = optarg ? optarg : "";
+
     switch (letter) {
     case 'o':
-        options->output = optarg;
-        return *optarg ? 0 : error_set(err, -EINVAL, "-o needs a folder's name");
+        options->output = value;
+        return *value ? 0 : error_set(err, -EINVAL, "-o needs a folder's name");
     case 't':
-        return parse_trials(optarg, options, err);
+        return parse_trials(value, options, err);
     case 'r':
-        return parse_link_rate(optarg, options, err);
+        return parse_link_rate(value, options, err);
     case 'w':
         options->draft = true;
         options->draft_path = optarg;

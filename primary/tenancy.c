@@ -55,7 +55,7 @@ static enum listed_state listed_state(const struct primary *primary, uint32_t in
     const struct tenancy *tenancy = &primary->tenancies[index];
     const struct slot *slot = &primary->control->slots[index];
 
-    switch (slot->state) {
+    switch (atomic_load(&slot->state)) {
     case STATE_ABSENT:
         return LISTED_ABSENT;
     case STATE_READY:

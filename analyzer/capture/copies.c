@@ -48,12 +48,15 @@ bool copies_explain(struct copies *copies, const struct copy_tally *tally,
                     const struct copy_tally *peer)
 {
     uint64_t naks = peer ? peer->naks : 0;
+    bool interleaved = tally->runs * INTERLEAVED_RUN >= tally->repeated;
 
-    if (tally->repeated * 5 < tally->fresh * 4)
+    /* Behind a growing queue many copies are still to come; another direction may vouch for them.
+     */
+    if (tally->repeated * 5 < tally->fresh * 4 &&
+        !(copies->found && interleaved && tally->runs >= COPIES_PROBE_FRAMES))
         return false;
     /* A NAK explains one run. Where NAKs cannot be seen, only short runs are beyond doubt. */
-    if (tally->runs >= RUNS_MIN + naks + naks / 4 &&
-        (peer || tally->runs * INTERLEAVED_RUN >= tally->repeated))
+    if (tally->runs >= RUNS_MIN + naks + naks / 4 && (peer || interleaved))
         return copies->found = true;
     /* A direction too short to show the pattern follows the others. */
     return copies->found && tally->fresh < RUNS_MIN && !naks;

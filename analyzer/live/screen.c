@@ -322,8 +322,8 @@ int screen_open(struct screen **opened, struct error *err)
     keypad(stdscr, true);
     curs_set(0);
     if (has_colors() && start_color() == OK && use_default_colors() == OK)
-        for (short i = TONE_TRAFFIC; i <= TONE_BAD; i++)
-            init_pair(i, colours[i], -1);
+        for (int i = TONE_TRAFFIC; i <= TONE_BAD; i++)
+            init_pair((short)i, colours[i], -1);
     *opened = screen;
     return 0;
 }

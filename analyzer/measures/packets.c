@@ -78,8 +78,9 @@ static int count_frame(struct packets *packets, const struct source_trial *trial
                        const struct record *record)
 {
     struct requester *requesters = packets->requesters.rows;
-    struct requester *own = record->flow == FLOW_NONE ? NULL : &requesters[record_channel(record)];
-    bool twice = own && own->both_ends_ours;
+    bool known = record->flow != FLOW_NONE;
+    struct requester *own = &requesters[known ? record_channel(record) : 0];
+    bool twice = known && own->both_ends_ours;
     uint64_t frames = record_packets(record);
 
     /* The path may mark or damage a frame, so these come from the last sight of it. */
@@ -96,7 +97,7 @@ static int count_frame(struct packets *packets, const struct source_trial *trial
             packets->retransmitted += frames;
         return 0;
     }
-    if (own && roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST)) {
+    if (known && roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST)) {
         int repeated = psn_set_add(&own->used, record->psn);
 
         packets->retransmitted += repeated > 0;

@@ -43,9 +43,9 @@ static struct group group_of(const struct listed *listed)
         group.message_bytes =
             c->counts.data_bytes - c->counts.frames[PACKET_REQUEST] * listed->notes->framing_bytes;
     }
-    for (uint8_t verb = ROCE_VERB_WRITE; verb <= ROCE_VERB_READ; verb++)
+    for (int verb = ROCE_VERB_WRITE; verb <= ROCE_VERB_READ; verb++)
         if (c->counts.verbs[verb] > c->counts.verbs[group.kind.verb])
-            group.kind.verb = verb;
+            group.kind.verb = (uint8_t)verb;
     group.kind.sender = listed->flow->sender;
     group.kind.dscp = (uint8_t)__builtin_ctzll(c->dscps[PACKET_REQUEST]);
     group.kind.size_class =

@@ -27,7 +27,6 @@ void result_close(struct result *result)
     json_decref(result->declared);
     json_decref(result->headline);
     json_decref(result->conclusion);
-    json_decref(result->shortfall);
     json_decref(result->scenarios);
     json_decref(result->undecided);
     json_decref(result->preface);

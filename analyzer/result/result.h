@@ -28,10 +28,9 @@ struct result {
     unsigned unanswered; /* invariants that withheld what was asked */
     json_t *headline;
     json_t *conclusion; /* replaces the whole clause of a verdict with no finding */
-    json_t *shortfall;  /* a clause: why, with no finding, there is still no verdict */
+    json_t *undecided;  /* a clause: why, with no finding, there is still no verdict */
     json_t *scenarios;  /* the text of those that a finding may be saved as, by trial */
-    json_t *undecided;
-    json_t *preface; /* goes before the clause of a finding */
+    json_t *preface;    /* goes before the clause of a finding */
 };
 
 /* What a value is a value of. `help` may be NULL for a device parameter, which has its own. */

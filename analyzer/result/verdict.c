@@ -115,8 +115,6 @@ void verdict_conclude(struct result *result, unsigned broken)
         clause = broken_clause(root, blocking);
     } else if (result->undecided) {
         clause = text_json("no verdict, because %s", json_string_value(result->undecided));
-    } else if (result->shortfall) {
-        clause = text_json("no verdict, because %s", json_string_value(result->shortfall));
     } else if (is_capture && !member_count(json_object_get(root, "packets"), "roce")) {
         clause = text_json("no verdict, because the capture holds no RoCE frame that can be read");
     } else {

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/trace/meta.h"
+
 #define TRACE_NAME "trace.h5"
 
 static bool has_hdf5_signature(const char *path)
@@ -39,7 +41,7 @@ static int locate_in_folder(const char *path, struct location *location, struct 
 int source_locate(const char *path, struct location *location, struct error *err)
 {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    bool named_trace = strcmp(name, TRACE_NAME) == 0;
+    bool named_trace = !strcmp(name, TRACE_NAME) || !strcmp(name, TRACE_NAME TRACE_EXCERPT_SUFFIX);
     struct stat status;
 
     *location = (struct location){ 0 };

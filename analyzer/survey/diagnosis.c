@@ -261,7 +261,7 @@ void diagnosis_conclude(struct result *result)
     json_t *coverage = coverage_find(root);
 
     rule_out(json_object_get(root, "findings"), coverage);
-    result->shortfall = find_shortfall(root, coverage);
+    result_undecided(result, find_shortfall(root, coverage));
     result->conclusion = clean_conclusion(root, coverage);
     result_section(result, "coverage", coverage);
     result_section(result, "question",

@@ -110,7 +110,7 @@ static bool role_was_run(const json_t *run, const char *key)
 /* Figures such as a trial's throughput say nothing of the device; "trials" still has them. */
 static bool is_about_device(const json_t *run, const char *key)
 {
-    return role_was_run(run, key) || !strncmp(key, "symptom.", 8) || !strncmp(key, "path.", 5);
+    return role_was_run(run, key) || !strncmp(key, "path.", 5) || !strncmp(key, "share.dscp", 10);
 }
 
 /* The parameters in their table's order, then what else all trials agree on. */
@@ -147,7 +147,7 @@ static void conclude_fingerprint(struct result *result)
         measured += entry_of(result->root, "measured", key) != NULL;
     result_section(result, "question", json_string("What are the devices' hidden parameters?"));
     if (!measured)
-        result->shortfall = json_string("no parameter could be measured");
+        result_undecided(result, json_string("no parameter could be measured"));
     if (departures)
         result->conclusion =
             text_json("%zu of %zu parameters were measured; %zu %s from what is declared, "

@@ -7,6 +7,9 @@
 #include "common/util/base.h"
 #include "common/util/error.h"
 
+/* Of a trace beside trace.h5 that holds only the latest trials, for a search to read. */
+#define TRACE_EXCERPT_SUFFIX ".step"
+
 /* One connection. A record's `flow` counts from its trial's first row. */
 struct trace_flow {
     struct roce_ip requester_ip, responder_ip;

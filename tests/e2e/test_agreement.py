@@ -36,7 +36,7 @@ def test_the_recovery_timer_of_the_model(tmp_path, period_ns):
     assert period["low"] <= period_ns <= period["high"] and keys(seen) == []
 
 
-@pytest.mark.parametrize("scenario", ["np/loss", "rp/floor"])
+@pytest.mark.parametrize("scenario", ["np/loss", "rp/floor", "cp/mark-point", "cp/marking-curve"])
 def test_a_healthy_device_gives_no_finding(tmp_path, scenario):
     ran, seen = both(tmp_path, scenario)
     assert keys(seen) == keys(ran) == []

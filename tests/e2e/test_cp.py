@@ -108,7 +108,8 @@ def test_filling_the_buffer_can_be_forbidden(tmp_path):
 
 
 def test_a_rate_limit_below_the_egress_leaves_the_switch_undetermined(tmp_path):
-    ran = fingerprint(tmp_path, {"limits.rate": "10Gbps"})
+    ran = Run(tmp_path, anytest("fingerprint", "--role", "cp", "--set", "limits.rate=10Gbps",
+                                "-o", tmp_path, status=3))
     for key in ("cp.rate", "cp.buffer", "cp.kmin", "cp.scheduler"):
         assert "no queue formed" in ran.result["undetermined"][key]["reason"]
 

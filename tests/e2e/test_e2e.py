@@ -24,7 +24,7 @@ def test_jains_index_follows_the_senders_shares(tmp_path):
 def test_a_healthy_incast_fills_the_link(tmp_path):
     done = run(tmp_path / "run", "e2e/incast")
     assert done.value("e2e.goodput") > 0.85 * 100e9 * PAYLOAD_SHARE
-    assert done.value("e2e.jain_senders") > 0.9
+    assert done.value("e2e.errors") == 0 and done.value("symptom.collapse") is False
 
 
 def test_qps_that_fail_are_a_finding(tmp_path):

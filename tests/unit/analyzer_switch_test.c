@@ -11,7 +11,7 @@
 #define QUIET_PACKETS 50U
 #define PATH_NS 3000.0
 
-#define OPEN(measures) RIG_OPEN("role=cp", "duration=6ms", "flows.rate=0", "measures=" measures)
+#define OPEN(measures) RIG_OPEN("role=cp", "duration=6ms", "flows.rate=0", ("measures=" measures))
 
 struct device {
     double kmin, kmax, pmax, buffer; /* in bytes; a kmax of 0 never marks */

@@ -61,7 +61,7 @@ int journal_write_excerpt(const struct journal *journal, size_t first, char path
 {
     struct trace_meta excerpt = journal->meta;
     json_t *empty = json_object();
-    int rc = path_format(path, err, "%s.step", journal->path);
+    int rc = path_format(path, err, "%s" TRACE_EXCERPT_SUFFIX, journal->path);
 
     excerpt.trials = calloc(excerpt.trial_count, sizeof(*excerpt.trials));
     if (!rc && !excerpt.trials)

@@ -81,7 +81,10 @@ int children_spawn_primary(struct pipeline *pipeline, const struct pipeline_spec
         snprintf(suffix, sizeof(suffix), ".%u", spec->generation + 1);
     if (!rc)
         rc = add_child(pipeline, spec, program + strlen("anytest-"), &child, err);
-    int in_fd = rc ? rc : open_text(spec->testbed_text, err);
+    if (rc)
+        return rc;
+
+    int in_fd = open_text(spec->testbed_text, err);
 
     if (in_fd < 0)
         return in_fd;

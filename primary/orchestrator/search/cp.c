@@ -150,9 +150,13 @@ static bool measure_buffer(struct search *search, const struct knowledge *known)
 {
     bool fill = known->overflowed && search->testbed->limits.fill_buffer;
 
+    /* A diagnosis saves this trial, which should still overflow a buffer that has been mended. */
+    double full_bytes =
+        search->rough ? fmax(known->asked_bytes, 5 * known->peak_bytes) : known->asked_bytes;
+
     return run_sweep(
         search, known,
-        (struct cp_sweep){ .to_bytes = fill ? known->asked_bytes : known->top_bytes, .cycles = 1 },
+        (struct cp_sweep){ .to_bytes = fill ? full_bytes : known->top_bytes, .cycles = 1 },
         "\"buffer\"", "the buffer");
 }
 

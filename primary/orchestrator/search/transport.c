@@ -56,7 +56,7 @@ void search_np_transport(struct search *search)
 {
     static const struct step steps[] = {
         { "np.nak_latency", "np/nak-latency", "np: a NAK's delay", 2, 1, 10e6, "nak_round_trip" },
-        { "np.naks_gap", "np/loss", "np: NAKs on loss", 4, 0.1, 2e6, NULL },
+        { "np.naks_gap", "np/loss", "np: NAKs on loss", 7, 0.1, 2e6, NULL },
         { "np.acks_duplicates", "np/disorder", "np: packets out of order", 6, 0.1, 2e6, NULL },
         { "np.drops_bad_icrc", "np/bad-icrc", "np: a bad ICRC", 3, 0.1, 2e6, NULL },
         { "np.rnr_code_as_set", "np/rnr-timer", "np: the RNR timer", 3, 0.01, 2e6, NULL },
