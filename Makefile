@@ -43,6 +43,9 @@ PARTS := orchestrator analyzer $(DPDK_PARTS) common
 DPDK_DIRS := $(foreach part,$(DPDK_PARTS),$(DIRS_$(part))) primary/solo tests/unit tests/tools
 flags_for = $(BASE_CFLAGS) $(if $(filter $(patsubst %/,%,$(dir $(1))),$(DPDK_DIRS)),$(DPDK_CFLAGS))
 
+# The loops that every sent packet passes through.
+$(BUILD)/obj/tx-engine/burst.o $(BUILD)/obj/tx-engine/send.o: override CFLAGS += -O3
+
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:

@@ -1,9 +1,15 @@
 /*
- * The fast path: a run of packets from the middle of their messages, evenly spaced. What emit.c and
- * the pacer decide for each packet is decided once here.
+ * The fast path: a run of packets from the same place in their messages, evenly spaced. What emit.c
+ * and the pacer decide for each packet is decided once here.
  */
 #include "common/roce/psn.h"
 #include "tx-engine/stream.h"
+
+#ifdef __x86_64__
+#define HOT_LOOP __attribute__((target_clones("avx2", "default"))) /* chosen at run time */
+#else
+#define HOT_LOOP __rte_noinline
+#endif
 
 struct spacing {
     uint64_t first_ps, step_ps;
@@ -11,10 +17,11 @@ struct spacing {
 };
 
 /* How many departures before `bound_ps` are a step apart and need nothing of the pacer. */
-static struct spacing space_out(const struct stream *stream, uint64_t bound_ps, uint32_t most)
+static struct spacing space_out(const struct stream *stream, enum place place, uint64_t bound_ps,
+                                uint32_t most)
 {
     const struct wire *wire = stream->source.wire;
-    uint64_t gap_ps = stream->gap_ps[PLACE_MIDDLE], wire_ps = stream->shapes[PLACE_MIDDLE].wire_ps;
+    uint64_t gap_ps = stream->gap_ps[place], wire_ps = stream->shapes[place].wire_ps;
     struct spacing spacing = { max_u64(stream->next_ps, wire->free_ps), max_u64(wire_ps, 1), 0 };
     uint64_t count = most;
 
@@ -45,40 +52,68 @@ static uint32_t claim_templates(struct templates *templates, const struct shape 
     return i - first;
 }
 
-/* Gives QPs their turns for as long as they have a plain packet, and writes those as records. */
-static __rte_noinline uint32_t take_turns(struct stream *stream, struct requester *qps,
-                                          struct spacing spacing, struct record *records)
+static __rte_always_inline bool joins_run(const struct requester *qp, enum place place,
+                                          uint32_t packets, uint32_t ack_every)
 {
-    const struct shape *shape = &stream->shapes[PLACE_MIDDLE];
+    if (place == PLACE_MIDDLE)
+        return requester_is_plain(qp, packets, ack_every);
+    return qp->next + 1 < qp->limit && qp->position == (place == PLACE_FIRST ? 0 : packets - 1);
+}
+
+/* Gives QPs their turns for as long as their packets fit the run, and writes those as records. */
+static __rte_always_inline uint32_t take_turns_at(struct stream *stream, struct requester *qps,
+                                                  enum place place, struct spacing spacing,
+                                                  struct record *records)
+{
+    const struct shape *shape = &stream->shapes[place];
     const struct record blank = { .wire_bytes = shape->wire_bytes,
                                   .kind = RECORD_SENT,
                                   .opcode = shape->opcode,
                                   .tos = stream->tos,
                                   .port = stream->source.wire->index };
-    uint32_t packets = stream->group->message_packets, ack_every = stream->group->conf.ack_every;
-    uint32_t first_flow = stream->group->first_flow;
+    const bytes32 blank_bytes = *(const bytes32 *)&blank;
+    const struct plan_group *group = stream->group;
+    uint32_t packets = group->message_packets, ack_every = group->conf.ack_every;
+    uint32_t first_flow = group->first_flow;
     uint32_t head = stream->head, waiting = stream->tail - head, mask = stream->mask;
     uint64_t at_ps = spacing.first_ps;
     struct record *record = records;
+    uint32_t coming = stream->ready[head & mask];
 
     for (; record < records + spacing.count; record++, head++, at_ps += spacing.step_ps) {
-        uint32_t nth = stream->ready[head & mask];
+        uint32_t nth = coming;
         struct requester *qp = &qps[nth];
 
-        if (unlikely(!requester_is_plain(qp, packets, ack_every)))
+        /* Read a turn ahead, so that the addresses of that turn's stores are known early. */
+        coming = waiting > 1 ? stream->ready[(head + 1) & mask] : nth;
+
+        uint32_t psn = psn_add(qp->first_psn, qp->next);
+        uint64_t time_ns = at_ps / PS_PER_NS;
+
+        if (unlikely(!joins_run(qp, place, packets, ack_every)))
             break;
-
-        uint32_t psn = psn_add(qp->first_psn, requester_take_plain(qp));
-
-        memcpy(record, &blank, sizeof(blank));
-        record->time_ns = at_ps / PS_PER_NS;
+        *(bytes32 *)record = blank_bytes;
+        record->time_ns = time_ns;
         record->flow = first_flow + nth;
         record->psn = psn;
         stream->ready[(head + waiting) & mask] = nth;
+        if (place == PLACE_MIDDLE)
+            requester_take_plain(qp);
+        else if (requester_take(qp, group, time_ns).ack_req)
+            record->flags = RECORD_ACK_REQ;
     }
     stream->head = head;
     stream->tail = head + waiting;
     return (uint32_t)(record - records);
+}
+
+/* The commonest place gets a loop of its own. */
+static HOT_LOOP uint32_t take_turns(struct stream *stream, struct requester *qps, enum place place,
+                                    struct spacing spacing, struct record *records)
+{
+    if (place == PLACE_MIDDLE)
+        return take_turns_at(stream, qps, PLACE_MIDDLE, spacing, records);
+    return take_turns_at(stream, qps, place, spacing, records);
 }
 
 /* The shape is a copy, so that the compiler need not read it again after each store. */
@@ -86,20 +121,24 @@ static __rte_always_inline void write_frames(struct shape shape, uint32_t first_
                                              const struct record *records,
                                              struct rte_mbuf *const *frames, uint32_t count)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        struct rte_mbuf *frame = frames[i];
+    struct rte_mbuf *coming = frames[0];
 
-        shape_write(&shape, (uint8_t *)frame->buf_addr + TEMPLATE_PAYLOAD_OFFSET,
-                    records[i].flow - first_flow, records[i].psn & PSN_MASK, tos,
-                    records[i].time_ns);
+    for (uint32_t i = 0; i < count; i++) {
+        struct rte_mbuf *frame = coming;
+
+        coming = frames[i + (i + 1 < count)];
+        shape_write(
+            &shape, template_buffer(frame) + TEMPLATE_PAYLOAD_OFFSET, records[i].flow - first_flow,
+            shape_psn_word(records[i].psn & PSN_MASK, records[i].flags), tos, records[i].time_ns);
         template_seal(frame, TEMPLATE_PAYLOAD_OFFSET - shape.header_bytes, shape.frame_bytes);
     }
 }
 
-static __rte_noinline void write_run(const struct stream *stream, const struct record *records,
-                                     struct rte_mbuf *const *frames, uint32_t count)
+static HOT_LOOP void write_run(const struct stream *stream, enum place place,
+                               const struct record *records, struct rte_mbuf *const *frames,
+                               uint32_t count)
 {
-    struct shape shape = stream->shapes[PLACE_MIDDLE];
+    struct shape shape = stream->shapes[place];
 
     /* The same call twice: the first is compiled without the tests that its condition settles. */
     if (!shape.stamped && shape.tos == stream->tos && shape.image_bytes == SHAPE_LINE_BYTES)
@@ -111,22 +150,29 @@ static __rte_noinline void write_run(const struct stream *stream, const struct r
 void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_ps)
 {
     struct requester *qps = &engine->requesters[stream->group->first_flow];
-    const struct shape *shape = &stream->shapes[PLACE_MIDDLE];
+    const struct requester *head = &qps[stream->ready[stream->head & stream->mask]];
+    uint32_t packets = stream->group->message_packets;
+    enum place place = requester_place(head, packets);
+
+    if (!joins_run(head, place, packets, stream->group->conf.ack_every))
+        return;
+
+    const struct shape *shape = &stream->shapes[place];
     struct batch *batch = engine->turn.batch;
     struct wire *wire = stream->source.wire;
     struct rte_mbuf **frames = &wire->templates.frames[wire->templates.next];
     struct record *records = &batch->records[batch->record_count];
     struct spacing spacing =
-        space_out(stream, min_u64(bound_ps, engine->turn.until_ps),
+        space_out(stream, place, min_u64(bound_ps, engine->turn.until_ps),
                   BATCH_MAX - RTE_MAX(batch->frame_count, batch->record_count));
 
     spacing.count = claim_templates(&wire->templates, shape, spacing.count);
     if (!spacing.count)
         return;
 
-    uint32_t count = take_turns(stream, qps, spacing, records);
+    uint32_t count = take_turns(stream, qps, place, spacing, records);
 
-    write_run(stream, records, frames, count);
+    write_run(stream, place, records, frames, count);
     for (uint32_t i = 0; wire->pacer == PACER_TIMESTAMP && i < count; i++)
         pacer_set_timestamp(&engine->turn, wire, frames[i], records[i].time_ns);
     memcpy(&batch->frames[batch->frame_count], frames, count * sizeof(struct rte_mbuf *));
@@ -136,5 +182,5 @@ void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_p
     batch->recorded_bytes += count * shape->wire_bytes;
     wire->templates.next = (wire->templates.next + count) % TX_TEMPLATES;
     wire->free_ps = spacing.first_ps + (count - 1) * spacing.step_ps + shape->wire_ps;
-    stream->next_ps += count * stream->gap_ps[PLACE_MIDDLE];
+    stream->next_ps += count * stream->gap_ps[place];
 }

@@ -81,12 +81,19 @@ static inline bool requester_is_plain(const struct requester *qp, uint32_t messa
            qp->next + 1 < qp->limit;
 }
 
-/* requester_take() for such a packet. Returns its `seq`. */
-static inline uint64_t requester_take_plain(struct requester *qp)
+/* requester_take() for such a packet. */
+static inline void requester_take_plain(struct requester *qp)
 {
     qp->position++;
     qp->unasked++;
-    return qp->next++;
+    qp->next++;
+}
+
+static inline enum place requester_place(const struct requester *qp, uint32_t message_packets)
+{
+    if (!qp->position)
+        return PLACE_FIRST;
+    return qp->position + 1 == message_packets ? PLACE_LAST : PLACE_MIDDLE;
 }
 
 /* The next READ request, for the rest of its message. */

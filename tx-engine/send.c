@@ -114,7 +114,10 @@ static void send_batch(struct stage *stage, struct batch *batch)
         send_frames(stage, batch);
     for (uint32_t i = 0; late_ns && i < count; i++)
         batch->records[i].aux += late_ns;
-    recorder_put(&stage->recorder, batch->records, count);
+    if (batch->drops)
+        recorder_put(&stage->recorder, batch->records, count);
+    else
+        recorder_put_sent(&stage->recorder, batch->records, count, batch->recorded_bytes);
     slot_count(stage->slot, COUNTER_TX_FRAMES, count - batch->drops);
     slot_count(stage->slot, COUNTER_TX_BYTES, batch->recorded_bytes);
     slot_count(stage->slot, COUNTER_TX_FILLERS, batch->fillers);

@@ -45,6 +45,17 @@ static inline void store_be32(uint8_t *at, uint32_t value)
     memcpy(at, &stored, sizeof(stored));
 }
 
+/* Moved as one register where the function is compiled for AVX2. */
+typedef uint8_t bytes32 __attribute__((vector_size(32), aligned(1), may_alias));
+
+static __rte_always_inline void copy_line(uint8_t *to, const uint8_t *from)
+{
+    bytes32 low = ((const bytes32 *)from)[0], high = ((const bytes32 *)from)[1];
+
+    ((bytes32 *)to)[0] = low;
+    ((bytes32 *)to)[1] = high;
+}
+
 /* The BTH's last word. */
 static inline uint32_t shape_psn_word(uint32_t psn, bool ack_req)
 {
@@ -59,12 +70,13 @@ static __rte_always_inline void shape_write(const struct shape *shape, uint8_t *
     const uint8_t *image = shape->images + (size_t)nth * shape->image_bytes;
     uint32_t icrc;
 
+    /* Loads first, so that none waits behind a store. */
     memcpy(&icrc, image, sizeof(icrc));
-    memcpy(payload - shape->image_bytes, image, SHAPE_LINE_BYTES);
-    if (unlikely(shape->image_bytes > SHAPE_LINE_BYTES))
-        memcpy(payload - SHAPE_LINE_BYTES, image + SHAPE_LINE_BYTES, SHAPE_LINE_BYTES);
-    store_be32(payload - shape->psn_back, psn_word);
     icrc ^= icrc_patch_delta(&shape->patches->psn, psn_word);
+    copy_line(payload - shape->image_bytes, image);
+    if (unlikely(shape->image_bytes > SHAPE_LINE_BYTES))
+        copy_line(payload - SHAPE_LINE_BYTES, image + SHAPE_LINE_BYTES);
+    store_be32(payload - shape->psn_back, psn_word);
     if (unlikely(tos != shape->tos))
         roce_set_tos(payload - shape->header_bytes + shape->ip_offset, tos);
     if (unlikely(shape->stamped)) {

@@ -18,7 +18,7 @@ struct stream {
 };
 
 /*
- * Follows a packet that the stream has just sent with as many more as are plain and leave before
- * `bound_ps`. The next must be plain, and a WRITE or SEND with no jitter that no rule concerns.
+ * Follows a packet that the stream has just sent with as many more as are alike and leave before
+ * `bound_ps`. A QP must be waiting, with a WRITE or SEND with no jitter that no rule concerns.
  */
 void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_ps);

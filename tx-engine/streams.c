@@ -102,16 +102,6 @@ static bool take_turn(struct engine *engine, struct stream *stream, struct depar
     return sends;
 }
 
-static bool has_plain_packet(const struct engine *engine, const struct stream *stream)
-{
-    const struct plan_group *group = stream->group;
-    const struct requester *qps = &engine->requesters[group->first_flow];
-
-    return stream->head != stream->tail &&
-           requester_is_plain(&qps[stream->ready[stream->head & stream->mask]],
-                              group->message_packets, group->conf.ack_every);
-}
-
 static void serve_stream(struct engine *engine, struct source *source, struct departure departure,
                          uint64_t bound_ps)
 {
@@ -122,7 +112,7 @@ static void serve_stream(struct engine *engine, struct source *source, struct de
     /* Rules may give another source work at once, so they allow one packet a turn. */
     bound_ps = engine->tamper ? 0 : min_u64(bound_ps, stream->stop_ps);
     do {
-        if (take_turn(engine, stream, departure) && even && has_plain_packet(engine, stream))
+        if (take_turn(engine, stream, departure) && even && stream->head != stream->tail)
             stream_burst(engine, stream, bound_ps);
     } while (stream->head != stream->tail &&
              max_u64(stream->next_ps, source->wire->free_ps) < bound_ps &&

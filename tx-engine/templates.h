@@ -50,6 +50,15 @@ static inline void templates_rewind(struct templates *templates)
         templates->next = 0;
 }
 
+/*
+ * Its buf_addr, without the load: the pool has no private area. Where speculative store bypass is
+ * off, every later load would wait for that one.
+ */
+static inline uint8_t *template_buffer(struct rte_mbuf *frame)
+{
+    return (uint8_t *)(frame + 1);
+}
+
 /* The next template's payload, fit to end in that tail. */
 static inline uint8_t *templates_payload(struct templates *templates, uint16_t tail)
 {
@@ -61,10 +70,17 @@ static inline uint8_t *templates_payload(struct templates *templates, uint16_t t
 /* Makes a template the frame that lies at `offset`, and busy until a port releases it. */
 static inline void template_seal(struct rte_mbuf *frame, uint32_t offset, uint32_t frame_bytes)
 {
-    frame->data_off = (uint16_t)offset;
-    frame->data_len = (uint16_t)frame_bytes;
-    frame->pkt_len = frame_bytes;
-    rte_mbuf_refcnt_set(frame, 2);
+    /* Neighbouring fields go in one store each; no port holds the frame, so none need be atomic. */
+    const uint16_t head[2] = { (uint16_t)offset, 2 };
+    const struct {
+        uint32_t pkt_len;
+        uint16_t data_len, vlan_tci;
+    } lengths = { frame_bytes, (uint16_t)frame_bytes, 0 };
+
+    RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, refcnt) != offsetof(struct rte_mbuf, data_off) + 2);
+    RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, vlan_tci) != offsetof(struct rte_mbuf, pkt_len) + 6);
+    memcpy((char *)frame + offsetof(struct rte_mbuf, data_off), head, sizeof(head));
+    memcpy((char *)frame + offsetof(struct rte_mbuf, pkt_len), &lengths, sizeof(lengths));
 }
 
 /* Hands out the next template as the frame that lies at `offset`. */

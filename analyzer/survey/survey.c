@@ -110,7 +110,7 @@ static bool role_was_run(const json_t *run, const char *key)
 /* Figures such as a trial's throughput say nothing of the device; "trials" still has them. */
 static bool is_about_device(const json_t *run, const char *key)
 {
-    return role_was_run(run, key) || !strncmp(key, "path.", 5) || !strncmp(key, "share.dscp", 10);
+    return role_was_run(run, key) || !strncmp(key, "gate.", 5) || !strncmp(key, "share.dscp", 10);
 }
 
 /* The parameters in their table's order, then what else all trials agree on. */

@@ -21,6 +21,9 @@ static uint16_t find_row(struct peers *peers, uint16_t device, const struct roce
 
 void peers_place(struct peers *peers, const struct plan *plan, uint32_t host)
 {
+    bool several = false;
+
+    peers->sole_row = 0;
     for (int side = 0; side < 2; side++) {
         uint16_t row = 0;
 
@@ -33,8 +36,14 @@ void peers_place(struct peers *peers, const struct plan *plan, uint32_t host)
                 (row < PEER_FIRST || !is_peer(&peers->list[row], device, far)))
                 row = find_row(peers, device, far);
             peers->row_of[f][side] = near->host == host ? row : 0;
+            if (near->host == host && near->emulated) {
+                several |= peers->sole_row && peers->sole_row != row;
+                peers->sole_row = row;
+            }
         }
     }
+    if (several)
+        peers->sole_row = 0;
 }
 
 static uint32_t frame_row(const struct peers *peers, const struct record *record, bool received)

@@ -22,6 +22,7 @@ struct peer {
 /* Writer: the primary, before PHASE_LOAD. A peer keeps its row for the pipeline's life. */
 struct peers {
     _Atomic uint32_t count; /* from PEER_FIRST on */
+    uint16_t sole_row;      /* of all the trial's emulated ends, if they have one peer; else 0 */
     struct peer list[PEERS_MAX];
     uint16_t row_of[SCENARIO_QPS_MAX][2]; /* by flow and by the side that is this host's */
 };

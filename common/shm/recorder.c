@@ -21,6 +21,9 @@ static uint32_t enqueue(struct slot *slot, const struct record *records, uint32_
     if (places.n1 < taken)
         memcpy(places.ptr2, records + places.n1, (taken - places.n1) * sizeof(*records));
     rte_ring_enqueue_zc_elem_finish(slot->records, taken);
+    /* The next batch's places are cold: fetch them while that batch is being prepared. */
+    for (uint32_t i = 0; i < places.n1; i += RTE_CACHE_LINE_SIZE / sizeof(*records))
+        __builtin_prefetch((struct record *)places.ptr1 + places.n1 + i, 1);
     slot_count(slot, COUNTER_RECORDS, taken);
     return taken;
 }
@@ -58,18 +61,39 @@ static void keep(void *context, const struct record *records, uint32_t count)
     slot_count(stage->slot, COUNTER_RECORD_DROPS, count - done);
 }
 
-void recorder_put(struct recorder *recorder, const struct record *records, uint32_t count)
+static void fold_or_keep(struct recorder *recorder, const struct record *records, uint32_t count)
 {
     const struct control *control = recorder->stage->control;
-    struct peer_counts *by_peer = recorder->stage->slot->by_peer;
 
-    if (by_peer)
-        peers_count(&control->peers, by_peer, records, count);
     if (recorder->folder)
         folder_take(recorder->folder, records, count, control->trial.start_ns,
                     control->trial.stop_ns);
     else
         keep(recorder, records, count);
+}
+
+void recorder_put(struct recorder *recorder, const struct record *records, uint32_t count)
+{
+    struct peer_counts *by_peer = recorder->stage->slot->by_peer;
+
+    if (by_peer)
+        peers_count(&recorder->stage->control->peers, by_peer, records, count);
+    fold_or_keep(recorder, records, count);
+}
+
+void recorder_put_sent(struct recorder *recorder, const struct record *records, uint32_t count,
+                       uint64_t bytes)
+{
+    struct peer_counts *by_peer = recorder->stage->slot->by_peer;
+    uint16_t row = recorder->stage->control->peers.sole_row;
+
+    if (!by_peer || !row) {
+        recorder_put(recorder, records, count);
+        return;
+    }
+    peer_count(by_peer, row, COUNTER_TX_FRAMES, count);
+    peer_count(by_peer, row, COUNTER_TX_BYTES, bytes);
+    fold_or_keep(recorder, records, count);
 }
 
 int recorder_begin(struct recorder *recorder, struct error *err)

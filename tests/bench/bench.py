@@ -122,7 +122,7 @@ def main() -> None:
         table = rows(Stages(stack))
         parser = argparse.ArgumentParser(description=__doc__)
         parser.add_argument("names", nargs="*", help=f"of {', '.join(table)}; by default all")
-        parser.add_argument("--samples", type=int, default=5)
+        parser.add_argument("--samples", type=int, default=11)
         options = parser.parse_args()
         if set(options.names) - set(table) or options.samples < 1:
             parser.error(f"name rows of {', '.join(table)}, and at least one sample")

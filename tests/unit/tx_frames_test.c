@@ -15,8 +15,11 @@
 #define EVENTS 2
 
 static struct control control;
-static struct rte_mbuf mbufs[TX_TEMPLATES], *templates[TX_TEMPLATES];
-static uint8_t buffers[TX_TEMPLATES][RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX];
+static struct rte_mbuf *templates[TX_TEMPLATES];
+static struct {
+    struct rte_mbuf mbuf;
+    uint8_t buffer[RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX];
+} pool[TX_TEMPLATES];
 static struct {
     struct rte_ring ring;
     struct lane_event events[EVENTS];
@@ -134,9 +137,9 @@ static void patched_frames_equal_built_ones(void **state)
 
     (void)state;
     for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
-        templates[i] = &mbufs[i];
-        mbufs[i].buf_addr = buffers[i];
-        rte_mbuf_refcnt_set(&mbufs[i], 1);
+        templates[i] = &pool[i].mbuf;
+        templates[i]->buf_addr = pool[i].buffer;
+        rte_mbuf_refcnt_set(templates[i], 1);
     }
     assert_int_equal(rte_ring_init(&inbox.ring, "events", EVENTS, RING_F_SC_DEQ), 0);
     control.events[0] = &inbox.ring;

@@ -133,7 +133,8 @@ static void the_plain_way_agrees_with_the_full_one(void **state)
         if (!is_plain)
             continue;
         plain++;
-        assert_int_equal(requester_take_plain(&twin), request.seq);
+        assert_int_equal(twin.next, request.seq);
+        requester_take_plain(&twin);
         assert_memory_equal(&twin, &qp, sizeof(qp));
     }
     assert_true(plain > 50);
