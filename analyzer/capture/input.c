@@ -15,6 +15,7 @@
 #define BUFFER_BYTES (128U * 1024)
 #define ZLIB_BUFFER_BYTES (BUFFER_BYTES / 4)
 
+#define PCAP_MAGIC_HALF 0xa1b2U
 #define PCAPNG_SECTION 0x0a0d0d0aU
 #define PCAPNG_BYTE_ORDER 0x1a2b3c4dU
 #define PCAPNG_INTERFACE 1U
@@ -106,6 +107,17 @@ static const char *stream_fault(struct capture_input *input)
     return after_name ? after_name + 2 : message;
 }
 
+/* A classic pcap at the start of a file that can be read twice: it needs neither zlib nor mending.
+ */
+static bool is_plain_pcap(int fd)
+{
+    uint32_t magic;
+
+    if (lseek(fd, 0, SEEK_CUR) != 0 || pread(fd, &magic, sizeof(magic), 0) != sizeof(magic))
+        return false;
+    return magic >> 16 == PCAP_MAGIC_HALF || bswap_32(magic) >> 16 == PCAP_MAGIC_HALF;
+}
+
 static int open_stream(struct capture_input *input, const char *path, struct error *err)
 {
     bool piped = strcmp(path, "-") == 0;
@@ -123,7 +135,11 @@ static int open_stream(struct capture_input *input, const char *path, struct err
         return error_set(err, -ENOMEM, "out of memory");
     }
     gzbuffer(input->gz, ZLIB_BUFFER_BYTES);
-    input->file = fopencookie(input, "r", (cookie_io_functions_t){ .read = read_bytes });
+    input->any_bytes = is_plain_pcap(fd);
+    /* The C library reads its own streams much faster than ours. */
+    input->file = input->any_bytes
+                      ? fdopen(dup(fd), "r")
+                      : fopencookie(input, "r", (cookie_io_functions_t){ .read = read_bytes });
     if (!input->file)
         return error_set(err, -ENOMEM, "out of memory");
     setvbuf(input->file, input->buffer, _IOFBF, sizeof(input->buffer));

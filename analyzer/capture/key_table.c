@@ -56,6 +56,13 @@ uint32_t key_table_find(const struct key_table *table, const struct key *key)
 
 uint32_t key_table_add(struct key_table *table, const struct key *key)
 {
+    const struct key *latest = &table->keys[table->latest];
+
+    /* Field by field, as they were stored: a wider load would wait for the stores to finish. */
+    if (table->count && latest->dest_qp == key->dest_qp && latest->src_qp == key->src_qp &&
+        roce_ip_equal(&latest->src, &key->src) && roce_ip_equal(&latest->dst, &key->dst))
+        return table->latest;
+
     uint32_t *slot = slot_of(table, key);
 
     if (!*slot) {
@@ -64,5 +71,5 @@ uint32_t key_table_add(struct key_table *table, const struct key *key)
         table->keys[table->count++] = *key;
         *slot = table->count;
     }
-    return *slot - 1;
+    return table->latest = *slot - 1;
 }

@@ -15,6 +15,7 @@ struct key_table {
     struct key *keys;
     uint32_t *slots; /* a key's number plus one; at most half are taken */
     uint32_t count, capacity;
+    uint32_t latest; /* the number last added or asked for: frames come in runs */
 };
 
 /* `capacity` is a power of two. Memory is touched only as keys come. Returns 0 or -ENOMEM. */
