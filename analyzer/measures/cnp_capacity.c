@@ -142,7 +142,7 @@ static void report(const struct step *top, uint32_t qps, bool capped, struct top
         return;
     }
     result_bound(result, topic, floor(SHORTFALL * rate), NAN,
-                 text_json("no cap showed; its limiters let %s through for %u QP(s)",
+                 text_json("no cap showed; its limiters let %s through for %u QPs",
                            quantity(rate, "1/s").text, qps));
     result_headline(
         result,

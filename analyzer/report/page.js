@@ -47,7 +47,7 @@ function declaredCell(key, entry) {
   const departure = result.departures.find((candidate) => candidate.key === key);
   const remark = departure && element("span", "note",
     tag(departure.confirmed ? "bad" : "warn", "differs"), departure.confirmed ? "" : ", unconfirmed");
-  return [quantity(entry.declared, entry.unit), remark];
+  return [entry.declared === 0 && entry.unit === "1/s" ? "unlimited" : quantity(entry.declared, entry.unit), remark];
 }
 
 function showFigures() {
@@ -83,13 +83,20 @@ const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const scaleText = ({ qps, senders, mtu }) => `${counted(qps, "QP")}, ${counted(senders, "sender")}, MTU ${mtu}`;
 const keyList = (keys) => keys?.length ? keys.flatMap((key, i) => [i ? ", " : "", element("code", "", key)]) : "";
 const drawable = charts.filter((chart) => chart.curves.some((curve) => curve.points.length));
-const evidenceOf = (finding) => finding.smallest ? drawable.filter((chart) => chart.trial === finding.trial).slice(0, 2) : [];
+const chartsOf = (trial) => drawable.filter((chart) => chart.trial === trial);
+
+// The symptom that it explains, then what the device did when it was tested alone.
+function evidenceOf(finding) {
+  if (!finding.smallest) return [];
+  const symptom = result.trials.find((trial) => trial.measured[`symptom.${finding.explains[0]}`]);
+  return [...chartsOf(symptom ? symptom.index : -1).slice(0, 1), ...chartsOf(finding.trial).slice(0, 2)];
+}
 
 function triggerText({ trigger, smallest }) {
   const bounds = Object.entries(trigger).map(([name, bound]) =>
     SIZES[name] ? SIZES[name](bound.at_least) : `${name} ${JSON.stringify(bound)}`);
   if (bounds.length) return `Only with ${bounds.join(" and ")}.`;
-  return smallest && `Even in the smallest set-up that showed it: ${scaleText(smallest)}.`;
+  return smallest && `No trigger was found: it shows even with ${scaleText(smallest)}.`;
 }
 
 function symptomText({ explains }) {

@@ -28,9 +28,9 @@ OWN_RANGES = {"rp.first_cut": (0.8, 0.9, ""), "rp.ets_latency": (10e3, 100e3, "n
 KEYS = sorted({*DEFAULTS, *OTHER_CHOICES, *OWN_RANGES})
 
 # A threshold can be found only above the QPs and senders that measuring the key takes.
-SMALLEST_QPS = {"np.cnp_capacity": 16, "cp.scheduler": 16}
+SMALLEST_QPS = {"np.cnp_capacity": 16, "cp.scheduler": 17, "cp.rate": 17}
 SMALLEST_QPS_OTHERWISE = 8
-SMALLEST_SENDERS = {"np.limiter_scope": 2, "cp": 2, "cp.scheduler": 3}
+SMALLEST_SENDERS = {"np.limiter_scope": 2, "cp": 2, "cp.scheduler": 3, "cp.rate": 3}
 
 
 def log_uniform(dice, low, high):

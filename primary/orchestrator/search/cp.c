@@ -16,6 +16,7 @@
 #define TRIAL_PACKETS_MAX 2e6
 #define SCHEDULER_PACKETS 6000.0
 #define SCHEDULER_NS_MAX 3e9
+#define SCHEDULER_SENDERS_MIN 3U
 #define SCHEDULER_SIDE_SHARE 0.3
 #define RATE_WIDTH_WANTED 0.05
 #define SURVEY_PACKETS 40000.0
@@ -161,9 +162,8 @@ static bool measure_buffer(struct search *search, const struct knowledge *known)
 }
 
 static const json_t *run_scheduler(struct search *search, const struct knowledge *known,
-                                   double packets)
+                                   unsigned others, double packets)
 {
-    unsigned others = known->egress.senders - 1;
     struct cp_sweep sweep = {
         .from_bytes = known->top_bytes / 2,
         .to_bytes = known->top_bytes,
@@ -179,14 +179,22 @@ static const json_t *run_scheduler(struct search *search, const struct knowledge
 }
 
 /* On a slow, jittery egress a short trial may not do. */
+/* Every port takes part, since several may share a queue. A fault is tried with the fewest too. */
 static bool measure_scheduler(struct search *search, const struct knowledge *known)
 {
-    double few = fmin(SCHEDULER_PACKETS, affordable(search, known, SCHEDULER_NS_MAX));
-    const json_t *result = run_scheduler(search, known, few);
+    unsigned others = known->egress.senders - 1;
+    double packets = fmin(SCHEDULER_PACKETS, affordable(search, known, SCHEDULER_NS_MAX));
+    const json_t *result = run_scheduler(search, known, others, packets);
 
-    if (!result || search_width(result, "cp.rate") <= RATE_WIDTH_WANTED)
+    if (result && !(search_width(result, "cp.rate") <= RATE_WIDTH_WANTED)) {
+        packets = fmin(4 * packets, affordable(search, known, TRIAL_NS_MAX));
+        result = run_scheduler(search, known, others, packets);
+    }
+    if (!search->rough || others < SCHEDULER_SENDERS_MIN ||
+        !json_object_get(search_last_trial(result), "shows"))
         return result;
-    return run_scheduler(search, known, fmin(4 * few, affordable(search, known, TRIAL_NS_MAX)));
+    search_tag(search, "smallest", json_true());
+    return run_scheduler(search, known, SCHEDULER_SENDERS_MIN - 1, packets);
 }
 
 static unsigned cycles_for(double packets)

@@ -112,9 +112,12 @@ static void list_trial(const struct search *search, const json_t *trial, enum ro
         const char *basis = json_string_value(json_object_get(entry, "basis"));
         struct suspect *known = find(suspects, key, json_string_value(device));
 
-        if (known && is_sharper(search, step, known))
+        bool smallest = json_object_get(json_object_get(trial, "tags"), "smallest");
+
+        if (known && !known->smallest && (smallest || is_sharper(search, step, known))) {
             known->step = step;
-        else if (!known && suspects->count < SUSPECTS_MAX)
+            known->smallest = smallest;
+        } else if (!known && suspects->count < SUSPECTS_MAX) {
             suspects->list[suspects->count++] = (struct suspect){
                 .key = key,
                 .device = json_string_value(device),
@@ -123,6 +126,7 @@ static void list_trial(const struct search *search, const json_t *trial, enum ro
                 .role = role,
                 .step = step,
             };
+        }
     }
 }
 

@@ -24,6 +24,7 @@ struct suspect {
     json_t *peers; /* the value that it is held against, if that is its peers'; borrowed */
     enum role role;
     size_t step;
+    bool smallest; /* the search made `step` as small as it could */
 };
 
 enum pursuit {
