@@ -13,13 +13,27 @@ static bool is_same_frame(const struct sighting *first, const struct record *rec
            record->time_ns <= first->time_ns + COPY_DELAY_MAX_NS;
 }
 
+/* Of two places, the one that holds the frame, or else the one that is least likely to be missed.
+ */
+static struct sighting *slot_for(struct copies *copies, const struct record *record)
+{
+    bool aside = record->opcode == ROCE_CNP || !roce_syndrome_is_ack(record->syndrome);
+    uint32_t stream = record->flow * 2 + aside + 1;
+    /* Consecutive PSNs take consecutive slots, which the cache likes. */
+    struct sighting *a =
+        &copies->slots[((stream * 0x9e3779b1U >> 17) + record->psn) % COPIES_SLOTS];
+    struct sighting *b =
+        &copies->slots[((stream * 0x85ebca6bU >> 17) + record->psn) % COPIES_SLOTS];
+
+    if (is_same_frame(a, record) || is_same_frame(b, record))
+        return is_same_frame(a, record) ? a : b;
+    return a->open && (!b->open || b->time_ns < a->time_ns) ? b : a;
+}
+
 const struct sighting *copies_see(struct copies *copies, struct copy_tally *tally,
                                   const struct record *record, uint64_t position)
 {
-    bool aside = record->opcode == ROCE_CNP || !roce_syndrome_is_ack(record->syndrome);
-    /* Consecutive PSNs take consecutive slots, which the cache likes. */
-    uint32_t start = (record->flow * 2 + aside) * 0x9e3779b1U >> 17;
-    struct sighting *slot = &copies->slots[(start + record->psn) % COPIES_SLOTS];
+    struct sighting *slot = slot_for(copies, record);
     bool fresh;
 
     if (is_same_frame(slot, record)) {
@@ -27,6 +41,8 @@ const struct sighting *copies_see(struct copies *copies, struct copy_tally *tall
         tally->repeated += slot->fresh;
         tally->runs += slot->fresh && !tally->in_run;
         tally->in_run |= slot->fresh;
+        if (slot->fresh)
+            tally->awaited = (uint64_t)psn_diff(tally->top_psn, record->psn);
         return slot;
     }
     fresh =
@@ -50,10 +66,7 @@ bool copies_explain(struct copies *copies, const struct copy_tally *tally,
     uint64_t naks = peer ? peer->naks : 0;
     bool interleaved = tally->runs * INTERLEAVED_RUN >= tally->repeated;
 
-    /* Behind a growing queue many copies are still to come; another direction may vouch for them.
-     */
-    if (tally->repeated * 5 < tally->fresh * 4 &&
-        !(copies->found && interleaved && tally->runs >= COPIES_PROBE_FRAMES))
+    if (tally->repeated * 5 < (tally->fresh - min_u64(tally->awaited, tally->fresh - 1)) * 4)
         return false;
     /* A NAK explains one run. Where NAKs cannot be seen, only short runs are beyond doubt. */
     if (tally->runs >= RUNS_MIN + naks + naks / 4 && (peer || interleaved))
