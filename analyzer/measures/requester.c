@@ -11,8 +11,8 @@
 
 #define RESTS_ON (INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED)
 #define RUNGS_MAX 16U
-#define TIMER_START_SHARE 0.001 /* the wire does not show where in a packet's life a timer starts  \
-                                 */
+/* The wire does not show where in a packet's life a timer starts. */
+#define TIMER_START_SHARE 0.001
 
 struct qp {
     struct requester_judge judge;

@@ -8,8 +8,8 @@
 
 #include "common/util/runtime.h"
 
-#define ROSTER_SUPERVISOR "supervisor" /* the lock of an `anytest host` that restarts the stages   \
-                                        */
+/* The lock of an `anytest host` that restarts the stages. */
+#define ROSTER_SUPERVISOR "supervisor"
 
 /*
  * The primary's list, itself first: [{name, state, pid, restarts}], with the state "absent",

@@ -17,7 +17,8 @@ SHOWN = [
 def test_the_symptom_goes_with_its_key(tmp_path, case, scenario, symptom, key, mended):
     testbed = f"cases/{case}"
     assert run(tmp_path / "ill", scenario, None, testbed, status=None).value(symptom) is True
-    assert run(tmp_path / "well", scenario, {f"model.{key}": mended}, testbed).value(symptom) is False
+    well = run(tmp_path / "well", scenario, {f"model.{key}": mended}, testbed)
+    assert well.value(symptom) is False
 
 
 def test_the_voq_switch_splits_25_25_50(tmp_path):

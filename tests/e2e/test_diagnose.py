@@ -53,8 +53,8 @@ def test_a_healthy_device_is_not_accused(tmp_path, seed):
 
 
 def test_two_faults_in_different_roles(tmp_path, four_senders):
-    done = diagnose(tmp_path / "run", {"model.np.cnp_interval": "12us", "model.cp.scheduler": "voq"},
-                    "--symptom", "unfairness", "--testbed", four_senders)
+    sets = {"model.np.cnp_interval": "12us", "model.cp.scheduler": "voq"}
+    done = diagnose(tmp_path / "run", sets, "--symptom", "unfairness", "--testbed", four_senders)
     assert sorted(blamed(done)) == [("cp.scheduler", {}), ("np.cnp_interval", {})]
 
 
@@ -95,4 +95,5 @@ def test_a_silent_device_is_not_accused(tmp_path):
 
 
 def test_an_unknown_symptom():
-    assert "collapse, unfairness or latency" in anytest("diagnose", "--symptom", "x", status=2).stderr
+    done = anytest("diagnose", "--symptom", "x", status=2)
+    assert "collapse, unfairness or latency" in done.stderr

@@ -54,6 +54,7 @@ def test_what_the_testbed_lacks_is_named(tmp_path):
 
 
 def test_a_dry_run_gives_the_bounds(tmp_path):
-    done = anytest("fingerprint", "--dry-run", "--set", "limits.duration=2s", status=0, cwd=tmp_path)
+    done = anytest("fingerprint", "--dry-run", "--set", "limits.duration=2s", status=0,
+                   cwd=tmp_path)
     assert "100Gbps from one port or NIC, or 2s" in done.stdout
     assert not list(tmp_path.iterdir())

@@ -9,8 +9,8 @@
 #include "primary/orchestrator/system/message.h"
 
 #define TEND_NS (10 * NS_PER_MS)
-#define ATTACH_EXTRA_NS (5 * NS_PER_S) /* beyond tester.hang_timeout: it must load its libraries   \
-                                        */
+/* Beyond tester.hang_timeout: it must load its libraries. */
+#define ATTACH_EXTRA_NS (5 * NS_PER_S)
 #define SETTLE_NS (100 * NS_PER_MS)
 
 static void notify(struct pipeline *pipeline, struct error notice)
