@@ -83,7 +83,9 @@ static inline struct rig *rig_open(const char *const *sets)
             .requester_qpn = 100 + i % rig->plan.groups[0].conf.qps,
             .first_psn = RIG_FIRST_PSN,
         };
-    rig->source = (struct source){ &ops, "trace", json_object(), json_array() };
+    rig->source = (struct source){
+        .ops = &ops, .kind = "trace", .about = json_object(), .warnings = json_array()
+    };
     rig->counters = json_object();
     rig->trials = 1;
     rig->trial = (struct source_trial){
