@@ -14,7 +14,8 @@
 #define GROWTH 8
 #define ETS_LEAD_NS 3e6
 #define ETS_MESSAGES_MIN 100
-#define ETS_MARGIN 0.022 /* of the delay, which the number of messages is chosen for */
+#define ETS_MARGIN 0.022    /* of the delay, which the number of messages is chosen for */
+#define ETS_ROUGH_RATIO 1.5 /* of its bounds: enough to tell a departure */
 #define ETS_PACKETS_MAX 4e6
 
 void rp_list_add(struct rp_list *list, const char *format, ...)
@@ -169,6 +170,13 @@ static double ets_load_ns(const json_t *result, double packet_ns)
     return fmax(4 * deviations * deviations, ETS_MESSAGES_MIN) * loaded_ns;
 }
 
+static bool knows_ets_latency(const struct search *search, const json_t *result)
+{
+    return search_measured(result, "rp.ets_latency") ||
+           (search->rough && rp_side(result, "rp.ets_latency", "high") <
+                                 ETS_ROUGH_RATIO * rp_side(result, "rp.ets_latency", "low"));
+}
+
 static void find_ets_latency(struct search *search)
 {
     const struct testbed *testbed = search->testbed;
@@ -179,7 +187,7 @@ static void find_ets_latency(struct search *search)
     double load_ns = 0;
 
     for (int round = 0;
-         round < 3 && search_observed(result, "ets") && !search_measured(result, "rp.ets_latency");
+         round < 3 && search_observed(result, "ets") && !knows_ets_latency(search, result);
          round++) {
         /* Large packets make a long load cheaper, if the delay is long enough to afford them. */
         bool large = large_ns < ETS_MARGIN * rp_side(result, "rp.ets_latency", "low");
