@@ -140,11 +140,11 @@ test:
 	@scripts/lab build >/dev/null
 	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e --ignore-glob='*/test_lab*'
 	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra tests/e2e/test_lab*.py
-# Figures from the wall clock, which only an idle machine gives.
+# Figures and races on the wall clock, which only an idle machine gives.
 accuracy-lab:
 	@scripts/setup build lab tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
-	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra tests/e2e/lab_switch.py
+	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra tests/e2e/lab_*.py
 accuracy faults:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all

@@ -189,6 +189,7 @@ static void progress(struct requester_judge *judge, int64_t end, uint64_t time_n
     if (end <= judge->acked)
         return;
     judge->acked = end;
+    judge->received = judge->received > end ? judge->received : end;
     judge->silent_since_ns = time_ns;
     judge->rounds = judge->rung = 0;
     if (end > judge->pending.position)
@@ -222,7 +223,9 @@ static void take_reply(struct requester_judge *judge, const struct record *recor
         progress(judge, position + ack, time_ns);
     if (ack)
         return;
-    judge->received = position;
+    /* A NAK for a gap may leave after a timeout's resends have filled it; only a refusal undoes. */
+    if (roce_syndrome_is_rnr(record->syndrome) || record->flags & RECORD_INJECTED)
+        judge->received = position;
     if (roce_syndrome_is_rnr(record->syndrome)) {
         give_cue(judge, CUE_RNR, position, time_ns);
         judge->pending.least_wait_ns = roce_rnr_wait_ns(record->syndrome & (ROCE_SYNDROME_RNR - 1));

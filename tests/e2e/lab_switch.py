@@ -19,4 +19,6 @@ def test_the_guest_switch(tmp_path):
     assert ran.value("cp.pmax") == pytest.approx(2 * PROBABILITY / (1 + PROBABILITY), rel=0.2)
     assert ran.value("cp.mark_point") == "enqueue"
     assert ran.value("cp.scheduler") == "fifo"
-    assert ran.value("share.dscp_26") / ran.value("share.dscp_10") == pytest.approx(3, rel=0.05)
+    # The guest's second class holds every other DSCP, so also the probes in the CNPs' class.
+    second = ran.value("share.dscp_10") + ran.value("share.dscp_48")
+    assert ran.value("share.dscp_26") / second == pytest.approx(3, rel=0.05)
