@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/config/check.h"
+#include "common/config/pci.h"
 
 /* A port or a NIC, as far as they are alike. */
 struct endpoint {
@@ -101,6 +102,15 @@ static int hosts_are_sound(const struct draft *draft, const struct testbed *test
 
 static int port_device_works(struct endpoint port, struct error *err)
 {
+    struct pci_device pci;
+
+    if (pci_parse(port.device, &pci)) {
+        const char *why = pci_refuse_arguments(pci.arguments);
+
+        return why ? draft_error(port.entry, "device", err, "device is \"%.80s\"; %s", port.device,
+                                 why)
+                   : 0;
+    }
     if (strstr(port.device, "af_packet") || strstr(port.device, "af_xdp"))
         return draft_error(port.entry, "device", err,
                            "af_packet and af_xdp do not work from a DPDK secondary process; use "
@@ -112,7 +122,8 @@ static int port_device_works(struct endpoint port, struct error *err)
         !strpbrk(port.device, ",= \t\n/"))
         return 0;
     return draft_error(port.entry, "device", err,
-                       "device is \"%.80s\"; it must be model, null or pcap:INTERFACE",
+                       "device is \"%.80s\"; it must be model, null or pcap:INTERFACE, or a PCI "
+                       "address such as pci:0000:3b:00.0",
                        port.device);
 }
 

@@ -127,6 +127,17 @@ static struct scenario peek(const struct draft *draft, const char *path)
     return scratch.scenario;
 }
 
+/* A scenario that names no class runs in the fabric's own. */
+static void inherit_classes(const struct draft *draft, const struct link_conf *link,
+                            struct scenario *scenario)
+{
+    if (!draft_states(draft, "cnp_dscp"))
+        scenario->cnp_dscp = link->cnp_dscp;
+    for (size_t i = 0; i < scenario->flow_count; i++)
+        if (!draft_states(draft_entry(draft, "flows", i), "dscp"))
+            scenario->flows[i].dscp = link->dscp;
+}
+
 static int bind_scenario(const struct layers *layers, uint64_t file_duration_ns,
                          struct config *config, struct error *err)
 {
@@ -143,6 +154,8 @@ static int bind_scenario(const struct layers *layers, uint64_t file_duration_ns,
         stretch.to_ns = is_set ? peek(draft, "duration").duration_ns : min_duration_ns;
     }
     rc = draft_bind(draft, stretch, config, err);
+    if (!rc && config->testbed.host_count)
+        inherit_classes(draft, &config->testbed.link, scenario);
     if (!scenario->name[0])
         memcpy(scenario->name, layers->files[0].name, sizeof(scenario->name));
     /* A shorter duration from --set must also hold when the resolved text is loaded. */

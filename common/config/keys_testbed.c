@@ -7,7 +7,9 @@
 #define PORT(member) FIELD(struct port_conf, member)
 static const struct key port_keys[] = {
     { "name", KEY_NAME, PORT(name), .help = "Unique on its host." },
-    { "device", KEY_TEXT, PORT(device), .help = "model, null, or pcap:INTERFACE." },
+    { "device", KEY_TEXT, PORT(device),
+      .help = "model, null, pcap:INTERFACE, or a PCI address such as pci:0000:3b:00.0, which the "
+              "driver's arguments may follow after a comma." },
     { "roles", KEY_CHOICES, PORT(roles), CHOICES("np", "rp", "cp_sender", "cp_receiver"),
       .help = "The tests that it can serve." },
     { "address", KEY_IP4, PORT(address), "none", .word = "none",
@@ -18,6 +20,8 @@ static const struct key port_keys[] = {
       .help = "How many consecutive addresses are the port's to use." },
     { "gateway_mac", KEY_MAC, PORT(gateway_mac), "none", .word = "none",
       .help = "The router to send through; none sends straight to the peer." },
+    { "member", KEY_COUNT, PORT(member), "1", .min = 1, .max = BOND_MEMBERS_MAX, .word = "by_lane",
+      .help = "The member of a RoCE bond to send by; by_lane gives each lane the next." },
     { 0 },
 };
 
@@ -71,11 +75,21 @@ static const struct key testbed_keys[] = {
     { "tolerance", KEY_RATIO, TESTBED(tolerance), "0.25",
       .help = "How far a figure must lie from the declared one to depart from it." },
     { "link.rate", KEY_RATE, TESTBED(link.rate_bps), "100Gbps", RATE_RANGE,
-      .help = "The line rate, which a scenario's 100% means." },
+      .help = "The line rate, which a scenario's 100% means. Left out, it is that of the slowest "
+              "PCI port of a local host, if there is one." },
     { "link.mtu", KEY_SIZE, TESTBED(link.mtu_bytes), "4096", .min = 256, .max = 4096,
       .power_of_two = true, .help = "The largest RoCE MTU that the fabric should carry." },
     { "link.vlan", KEY_COUNT, TESTBED(link.vlan), "none", .min = 1, .max = 4094, .word = "none",
       .help = "The VLAN to tag frames with." },
+    { "link.dscp", KEY_COUNT, TESTBED(link.dscp), "26", .max = 63,
+      .help = "The fabric's class for RoCE: that of flows that state none." },
+    { "link.cnp_dscp", KEY_COUNT, TESTBED(link.cnp_dscp), "48", .max = 63,
+      .help = "Its class for CNPs, unless the scenario states one." },
+    { "link.priority", KEY_COUNT, TESTBED(link.priority), "auto", .max = 7, .word = "auto",
+      .word_value = CONFIG_ANY,
+      .help = "The priority in the VLAN tags of link.dscp. auto, like any other class, is DSCP / 8." },
+    { "link.cnp_priority", KEY_COUNT, TESTBED(link.cnp_priority), "auto", .max = 7, .word = "auto",
+      .word_value = CONFIG_ANY, .help = "The same, of link.cnp_dscp." },
     { "link.ip", KEY_COUNT, TESTBED(link.ip_version), "4", .min = 4, .max = 6,
       .help = "4 uses every address, and 6 every address6." },
     { "hosts", KEY_ENTRIES, LIST(struct testbed, hosts, host_count, TESTBED_HOSTS_MAX),
@@ -91,6 +105,14 @@ static const struct key tester_keys[] = {
       .help = "Threads of a sending stage; auto is 2 when the host's cores allow it." },
     { "pacer", KEY_CHOICE, TESTER(pacer), "auto", CHOICES("auto", "timestamp", "filler", "clock"),
       .help = "What spaces the packets: send timestamps, filler frames, or the CPU's clock." },
+    { "filler", KEY_CHOICE, TESTER(filler), "none",
+      CHOICES("none", "link_local", "vlan", "self", "peer"),
+      .help = "The kind of filler frame that the fabric can bear; with none, auto never sends any." },
+    { "filler_vlan", KEY_COUNT, TESTER(filler_vlan), "none", .min = 1, .max = 4094, .word = "none",
+      .help = "A VLAN that the switch port drops, for fillers of kind vlan." },
+    { "address_probe", KEY_TIME, TESTER(address_probe_ns), "150ms", .min = NS_PER_MS,
+      .max = 10 * NS_PER_S, .word = "none",
+      .help = "How long a port listens for other owners of its addresses before it uses them." },
     { "mode", KEY_CHOICE, TESTER(mode), "auto", CHOICES("auto", "processes", "solo"),
       .help = "Stages as processes, or as threads of one; auto is solo where hugepages lack." },
     { "check_icrc", KEY_FLAG, TESTER(check_icrc), "true",
@@ -142,6 +164,8 @@ static const struct key limits_keys[] = {
     { "fill_buffer", KEY_FLAG, FIELD(struct limits_conf, fill_buffer),
       .derived = "false on hardware, else true",
       .help = "Allows trials that fill a switch's buffer, and so may cost other traffic packets." },
+    { "share_port", KEY_FLAG, FIELD(struct limits_conf, share_port), "false",
+      .help = "Allows a PCI port that carries other RDMA traffic, which the tester's may slow." },
     { 0 },
 };
 

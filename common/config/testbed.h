@@ -12,6 +12,7 @@
 #define HOST_NICS_MAX 16
 #define HOST_CORES_MAX 64
 #define LANES_MAX 8
+#define BOND_MEMBERS_MAX 8
 
 enum testbed_kind {
     TESTBED_MODEL,
@@ -24,6 +25,13 @@ enum pacer {
     PACER_TIMESTAMP,
     PACER_FILLER,
     PACER_CLOCK
+};
+enum filler {
+    FILLER_NONE,
+    FILLER_LINK_LOCAL,
+    FILLER_VLAN,
+    FILLER_SELF,
+    FILLER_PEER
 };
 enum launcher {
     LAUNCHER_LOCAL,
@@ -53,11 +61,12 @@ enum nic_role {
 /* A DPDK port, behind which we emulate hosts. */
 struct port_conf {
     char name[CONFIG_NAME_MAX];
-    char device[CONFIG_TEXT_MAX]; /* "model", "null", or "pcap:INTERFACE" */
+    char device[CONFIG_TEXT_MAX]; /* "model", "null", "pcap:INTERFACE", or see pci.h */
     uint32_t roles;
     struct roce_ip address, address6; /* the first of `addresses` consecutive ones */
     uint32_t addresses;
     struct roce_mac gateway_mac; /* unset: the peer's own */
+    uint32_t member;             /* of a bond, from 1; 0: the lanes take turns */
 };
 
 /* An RDMA NIC, driven through verbs. */
@@ -86,6 +95,8 @@ struct link_conf {
     uint32_t mtu_bytes;
     uint32_t vlan;       /* 0: untagged */
     uint32_t ip_version; /* `ip`: 4, or 6 to use every `address6` */
+    uint32_t dscp, cnp_dscp;
+    uint32_t priority, cnp_priority; /* CONFIG_ANY: DSCP / 8 */
 };
 
 /* `tester.` */
@@ -93,7 +104,10 @@ struct tester_conf {
     uint32_t lanes;
     uint32_t tx_threads; /* 0: 2 when the host's cores allow it, else 1 */
     int pacer;           /* enum pacer */
-    int mode;            /* enum process_mode */
+    int filler;          /* enum filler */
+    uint32_t filler_vlan;
+    uint64_t address_probe_ns; /* 0: no probe */
+    int mode;                  /* enum process_mode */
     bool check_icrc;
     bool io_uring;
     bool pcap;
@@ -114,7 +128,7 @@ struct limits_conf {
     uint64_t rate_bps;    /* for each port or NIC */
     uint64_t duration_ns; /* of one trial */
     uint64_t pause_ns;
-    bool fill_buffer;
+    bool fill_buffer, share_port;
 };
 
 /* `lab.`: the guest's switch. Like `model.`, these are the device's secrets. */

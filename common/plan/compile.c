@@ -289,6 +289,17 @@ static int compile(struct compiler *c, struct error *err)
     return rc ? rc : check_limits(c->plan, c->testbed, err);
 }
 
+/* Unless it is stated, the priority follows the DSCP, as NICs and switches map it by default. */
+static void map_priorities(const struct link_conf *link, struct plan *plan)
+{
+    for (uint32_t dscp = 0; dscp < ARRAY_SIZE(plan->priorities); dscp++)
+        plan->priorities[dscp] = (uint8_t)(dscp / 8);
+    if (link->cnp_priority != CONFIG_ANY)
+        plan->priorities[link->cnp_dscp] = (uint8_t)link->cnp_priority;
+    if (link->priority != CONFIG_ANY)
+        plan->priorities[link->dscp] = (uint8_t)link->priority;
+}
+
 int plan_compile(const struct scenario *scenario, const struct testbed *testbed, uint32_t trial,
                  struct plan *plan, struct error *err)
 {
@@ -305,6 +316,7 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
     plan->cnp_dscp = scenario->cnp_dscp;
     plan->repeat = scenario->repeat;
     plan->slack_ns = TIME_NEVER;
+    map_priorities(&testbed->link, plan);
 
     int rc =
         compile(&(struct compiler){ .scenario = scenario, .testbed = testbed, .plan = plan }, err);

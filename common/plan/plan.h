@@ -90,6 +90,7 @@ struct plan {
     uint32_t mtu_bytes;
     uint32_t vlan;
     uint32_t cnp_dscp;
+    uint8_t priorities[64]; /* by DSCP */
     uint32_t repeat;
     uint64_t slack_ns; /* how late we may react to what we receive, and change no flow's pace */
     uint32_t group_count, phase_count, rule_count, step_count, time_count, flow_count;
@@ -140,10 +141,9 @@ static inline bool plan_selects_group(const struct plan *plan, uint32_t selector
     return selector == PLAN_ALL_GROUPS ? !plan->groups[group].conf.crowd : selector == group;
 }
 
-/* The priority follows the DSCP, as NICs and switches map it by default. */
 static inline uint16_t plan_vlan_tci(const struct plan *plan, uint32_t dscp)
 {
-    return (uint16_t)(plan->vlan ? dscp / 8 << 13 | plan->vlan : 0);
+    return (uint16_t)(plan->vlan ? (uint32_t)plan->priorities[dscp] << 13 | plan->vlan : 0);
 }
 
 /* Byte `offset` of every payload that we send. Never 0, so that unwritten memory stands out. */

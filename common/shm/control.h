@@ -11,6 +11,7 @@
 #include "common/plan/plan.h"
 #include "common/shm/counters.h"
 #include "common/shm/peers.h"
+#include "common/shm/port_clock.h"
 #include "common/shm/vitals.h"
 
 #define SHM_NAME "anytest_control"
@@ -95,12 +96,6 @@ struct slot {
     struct error error; /* set before STATE_FAILED */
 };
 
-/* A port's timestamps on the host's clock: ns = base_ns + (ticks - base_ticks) * ns_per_tick. */
-struct port_clock {
-    uint64_t base_ticks, base_ns;
-    double ns_per_tick;
-};
-
 #define TX_TEMPLATES 1024U /* for each queue; more than its descriptors */
 
 /* Writer: the primary, before any stage attaches. Queue n belongs to lane n. */
@@ -108,10 +103,12 @@ struct shm_port {
     uint16_t id;
     struct roce_mac mac, gateway_mac;
     enum pacer pacer;
-    bool rx_timestamps;
+    bool has_descriptors; /* it keeps sent frames until later ones push them out */
+    bool rx_timestamps;   /* and `clock` can read them; may change between trials */
     struct port_clock clock;
     struct rte_mempool *rx_pools[LANES_MAX];
     struct rte_mbuf **templates[LANES_MAX];
+    alignas(64) struct sightings sightings;
 };
 
 /* The mbuf fields that carry timestamps. */

@@ -15,6 +15,7 @@
     X(RX_FRAMES, "rx_frames", "RoCE frames received")                                              \
     X(RX_BYTES, "rx_bytes", "their wire bytes")                                                    \
     X(RX_FOREIGN, "rx_foreign", "frames of other protocols or for other addresses")                \
+    X(RX_FILLERS, "rx_fillers", "filler frames that the fabric should have dropped")               \
     X(RX_MALFORMED, "rx_malformed", "RoCE frames whose lengths do not add up")                     \
     X(RX_UNKNOWN_QP, "rx_unknown_qp", "RoCE frames for no QP of this trial")                       \
     X(RX_ICRC_BAD, "rx_icrc_bad", "frames with a wrong ICRC")                                      \

@@ -1,0 +1,71 @@
+#include "common/config/pci.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HEX "0123456789abcdefABCDEF"
+#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:"
+
+/* Steps over `least` to `most` hex digits and the character that must follow them. */
+static bool take_hex(const char **text, size_t least, size_t most, char next, unsigned *value)
+{
+    size_t digits = strspn(*text, HEX);
+
+    if (digits < least || digits > most || (*text)[digits] != next)
+        return false;
+    *value = (unsigned)strtoul(*text, NULL, 16);
+    *text += digits + 1;
+    return true;
+}
+
+bool pci_parse(const char *device, struct pci_device *pci)
+{
+    const char *at = strncmp(device, "pci:", 4) ? device : device + 4;
+    unsigned domain = 0, bus, slot;
+
+    take_hex(&at, 4, 8, ':', &domain);
+    if (!take_hex(&at, 2, 2, ':', &bus) || !take_hex(&at, 2, 2, '.', &slot) || slot > 0x1f ||
+        at[0] < '0' || at[0] > '7' || (at[1] && at[1] != ','))
+        return false;
+    snprintf(pci->address, sizeof(pci->address), "%04x:%02x:%02x.%c", domain, bus & 0xff, slot,
+             at[0]);
+    pci->arguments = at[1] ? at + 2 : "";
+    return true;
+}
+
+static const char *refuse_argument(const char *argument, size_t length)
+{
+    static const struct {
+        const char *key, *harmless, *why;
+    } risks[] = {
+        { "mprq_en=", "0", "mprq_en does not work from a DPDK secondary process" },
+        { "lacp_by_user=", "0",
+          "lacp_by_user takes LACP from the kernel, and the bond would fail" },
+        { "dv_flow_en=", "01", "dv_flow_en=2 needs another way of making rules than the tester's" },
+        { "representor=", "", "a representor is no port of the fabric" },
+    };
+    size_t key = strspn(argument, WORD) + 1;
+
+    for (size_t i = 0; i < ARRAY_SIZE(risks); i++)
+        if (!strncmp(argument, risks[i].key, strlen(risks[i].key)) &&
+            (length != key + 1 || !strchr(risks[i].harmless, argument[key])))
+            return risks[i].why;
+    if (key == 1 || key >= length || argument[key - 1] != '=' ||
+        key + strspn(argument + key, WORD) != length)
+        return "the driver's arguments must be KEY=VALUE, with commas between them";
+    return NULL;
+}
+
+const char *pci_refuse_arguments(const char *arguments)
+{
+    const char *why = NULL;
+
+    for (const char *at = arguments; !why && *at;) {
+        size_t length = strcspn(at, ",");
+
+        why = refuse_argument(at, length);
+        at += length + (at[length] == ',');
+    }
+    return why;
+}
