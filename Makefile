@@ -2,10 +2,13 @@
 BUILD ?= build
 VERSION := 0.1.0
 PYTHON ?= /usr/bin/python3
-DYGRAPHS ?= /usr/share/javascript/dygraphs
+BIN = $(BUILD)/bin
+# scripts/setup fetches it into build-dygraphs where the distribution has no package of it.
+DYGRAPHS ?= $(firstword $(wildcard build-dygraphs) /usr/share/javascript/dygraphs)
 
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
+WERROR ?= -Werror
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 ifdef SANITIZE
 override CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 endif
@@ -13,10 +16,12 @@ endif
 # Libraries' headers are system headers, so that our warnings judge our code alone.
 pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/null))
 pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)
-BASE_PKGS := libconfig jansson libisal hdf5 libpcap cminpack zlib ncursesw
+# Some distributions ship HDF5 in the default folders and with no pkg-config file.
+HDF5_PKG := $(shell pkg-config --exists hdf5 2>/dev/null && echo hdf5)
+BASE_PKGS := libconfig jansson libisal $(HDF5_PKG) libpcap cminpack zlib ncursesw
 BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -DANYTEST_VERSION='"$(VERSION)"' \
 	-DDYGRAPHS_DIR='"$(DYGRAPHS)"' $(call pkg_cflags,$(BASE_PKGS))
-BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) -lm -pthread
+BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) $(if $(HDF5_PKG),,-lhdf5) -lm -pthread
 # rte_cycles.h comes first so that its NS_PER_S, an int, never replaces ours.
 DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk) -include rte_cycles.h
 DPDK_LIBS := $(call pkg_libs,libdpdk liburing libibverbs) -lrte_net_ring
@@ -53,7 +58,7 @@ $(BUILD)/obj/tx-engine/burst.o $(BUILD)/obj/tx-engine/send.o: override CFLAGS +=
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
-	@$(CC) $(call flags_for,$<) $(WARNINGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	@$(CC) $(call flags_for,$<) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 # The report's page is embedded with .incbin, which -MMD does not see.
 $(BUILD)/obj/analyzer/report/html.o: $(filter-out %.c %.h,$(wildcard analyzer/report/*)) \
@@ -74,8 +79,8 @@ endef
 
 # program NAME, folder of its main.c, the only parts that it may link, extra libraries
 define program
-PROGRAMS += $(BUILD)/bin/$(1)
-$(BUILD)/bin/$(1): $(call objects,$(2)/main.c) $(call archives,$(3) common)
+PROGRAMS += $(BIN)/$(1)
+$(BIN)/$(1): $(call objects,$(2)/main.c) $(call archives,$(3) common)
 	$$(call link,$$($(4)))
 endef
 $(eval $(call program,anytest,primary/orchestrator,orchestrator))
@@ -109,9 +114,8 @@ fuzz:
 	@for fuzzer in $(FUZZERS); do $$fuzzer $$fuzzer.corpus -verbosity=0 \
 		-print_final_stats=1 -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. || exit; done
 
-.PHONY: all analyzer clean print-flags
+.PHONY: all clean print-flags
 all: $(PROGRAMS)
-analyzer: $(BUILD)/bin/anytest $(BUILD)/bin/anytest-analyze
 print-flags:
 	@printf '%s\n' $(BASE_CFLAGS) $(DPDK_CFLAGS)
 clean:
@@ -121,7 +125,7 @@ clean:
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
-SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci)
+SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci) $(wildcard scripts/*/*.bash)
 
 .PHONY: demo test test-sanitized accuracy accuracy-lab faults kills bench check lint test-programs unit-tests
 # The diagnosis must end in a finding, which is exit status 1.
@@ -177,4 +181,5 @@ test-programs: $(PROGRAMS) $(TEST_TOOLS)
 unit-tests: $(UNIT_TESTS)
 	@status=0; for test in $^; do echo "$$test"; $$test || status=1; done; exit $$status
 
+include scripts/packaging/rules.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

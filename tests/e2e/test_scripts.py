@@ -1,4 +1,4 @@
-"""scripts/setup and scripts/launch-stage. Stand-ins for apt and dpkg keep the host as it is."""
+"""scripts/setup and scripts/launch-stage. Stand-ins for the package managers spare the host."""
 import os
 import subprocess
 
@@ -58,3 +58,47 @@ def test_unknown_words_are_usage_errors():
         done = script(name, "everything")
         assert done.returncode == 2
         assert '"everything"' in done.stderr
+
+
+def setup_with_dnf(folder, part, absent, dnf_status=0):
+    """Runs `setup PART` where rpm lacks the names `absent`; returns the result and dnf's calls."""
+    program(folder, "dpkg-query", "")
+    program(folder, "rpm", f"echo \"$4\" >>'{folder}/asked'\n"
+            f"case ' {absent} ' in *\" $4 \"*) exit 1; esac")
+    program(folder, "dnf", f"echo \"$*\" >>'{folder}/calls'; echo No match; exit {dnf_status}")
+    program(folder, "npm", "echo 'not what its makers published' >dygraphs.tgz")
+    program(folder, "sudo", 'shift 2; exec "$@"')
+    (folder / "calls").touch()
+    done = script("setup", part, PATH=f"{folder}:{os.environ['PATH']}", DYGRAPHS=str(folder))
+    return done, (folder / "calls").read_text().splitlines()
+
+
+def test_setup_gives_dnf_the_missing_packages_by_its_own_names(tmp_path):
+    (tmp_path / "dygraph.min.js").touch()
+    done, calls = setup_with_dnf(tmp_path, "build", "dpdk-devel liburing-devel isa-l-devel")
+    assert done.returncode == 0
+    assert [call.split()[3:] for call in calls] == [["dpdk-devel", "isa-l-devel", "liburing-devel"]]
+    spec = (ROOT / "scripts/packaging/anytest.spec").read_text().splitlines()
+    needed = {line.split()[1] for line in spec if line.startswith("BuildRequires:")}
+    asked = set((tmp_path / "asked").read_text().split())
+    assert needed <= asked
+    assert {name for name in asked if name.endswith("-devel")} <= needed
+
+
+def test_the_analyzer_needs_no_dpdk_from_dnf(tmp_path):
+    (tmp_path / "dygraph.min.js").touch()
+    done, calls = setup_with_dnf(tmp_path, "analyzer", "dpdk-devel rdma-core-devel")
+    assert (done.returncode, done.stderr, calls) == (0, "", [])
+
+
+def test_setup_shows_why_dnf_failed(tmp_path):
+    done, _ = setup_with_dnf(tmp_path, "build", "hdf5-devel", dnf_status=1)
+    assert done.returncode == 3
+    assert all(text in done.stderr for text in ("No match", "EPEL", "dnf install hdf5-devel"))
+
+
+def test_setup_refuses_a_dygraphs_with_the_wrong_checksum(tmp_path):
+    done, _ = setup_with_dnf(tmp_path, "analyzer", "")
+    assert done.returncode == 3
+    assert "did NOT match" in done.stderr and "set DYGRAPHS" in done.stderr
+    assert not (tmp_path / "dygraph.min.js").exists()
