@@ -27,6 +27,8 @@ static void derive_group_defaults(const struct draft *draft, struct scenario *sc
             snprintf(group->name, sizeof(group->name), "%zu", i);
         if (!draft_states(draft_entry(draft, "flows", i), "open_loop"))
             group->open_loop = scenario->role == ROLE_CP;
+        if (!group->workers && (group->batch > 1 || group->signal_every > 1))
+            group->workers = 1;
     }
 }
 
@@ -44,6 +46,23 @@ static int groups_are_sound(const struct draft *draft, const struct scenario *sc
             return draft_error(entry, check_blame(entry, "stop", "start"), err,
                                "group %s would never send; put its stop after its start",
                                group->name);
+    }
+    return 0;
+}
+
+static int depth_holds_batches(const struct draft *draft, const struct scenario *scenario,
+                               struct error *err)
+{
+    for (size_t i = 0; i < scenario->flow_count; i++) {
+        const struct draft *entry = draft_entry(draft, "flows", i);
+        const struct flow_conf *group = &scenario->flows[i];
+        const char *key = group->batch > group->depth ? "batch" : "signal_every";
+
+        if (max_u64(group->batch, group->signal_every) > group->depth)
+            return draft_error(entry, check_blame(entry, key, "depth"), err,
+                               "group %s has a %s above its depth of %u, so that many requests "
+                               "are never outstanding; lower %s, or raise depth",
+                               group->name, key, group->depth, key);
     }
     return 0;
 }
@@ -216,8 +235,8 @@ int check_scenario(const struct draft *draft, struct scenario *scenario,
                    const char *const *known_measures, struct error *err)
 {
     static int (*const rules[])(const struct draft *, const struct scenario *, struct error *) = {
-        groups_are_sound, qps_are_within_limit, some_group_starts,
-        phases_are_sound, steps_are_sound,      rules_are_sound,
+        groups_are_sound, qps_are_within_limit, some_group_starts,   phases_are_sound,
+        steps_are_sound,  rules_are_sound,      depth_holds_batches,
     };
     int rc = 0;
 

@@ -24,9 +24,18 @@ struct fault_conf {
     struct device_params params; /* the model's, with the fault applied */
 };
 
+/* `model.host.`: what the host of the model's NICs takes to do a worker's work. */
+struct host_costs {
+    uint64_t post_ns, post_each_ns, lock_ns;
+    uint64_t completion_ns, reap_ns;
+    uint64_t tail_ns;
+    double tail_share;
+};
+
 struct model_conf {
     struct device_params params; /* model.np., model.rp., model.cp. */
     struct fault_conf fault;
+    struct host_costs host;
     uint64_t noise_ns;
     uint64_t link_delay_ns;
     uint32_t alike_nics;

@@ -9,6 +9,9 @@
 #define SCENARIO_QPS_MAX 65536
 #define SCENARIO_GROUPS_MAX 64
 #define SCENARIO_SENDERS_MAX 256
+#define SCENARIO_WORKERS_MAX 256 /* in all groups together */
+#define SCENARIO_BATCH_MAX 256
+#define SCENARIO_DEPTH_MAX 16384
 #define SCENARIO_PHASES_MAX 1024
 #define SCENARIO_RULES_MAX 256
 #define SCENARIO_EXPECT_MAX 256
@@ -55,6 +58,9 @@ struct flow_conf {
     uint32_t src_port_step;
     uint32_t first_psn; /* or CONFIG_ANY: drawn from the seed */
     uint32_t depth;
+    uint32_t workers; /* for each sender; 0: the verbs stage posts by itself */
+    uint32_t batch;
+    uint32_t signal_every;
     uint32_t window;
     uint32_t ack_every;
     uint32_t ack_coalesce;

@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include "common/plan/place.h"
+#include "common/plan/workers.h"
 #include "common/util/random.h"
 
 #define SRC_PORT_BASE 0xc000U
@@ -126,7 +127,22 @@ static int compile_group(struct compiler *c, const struct flow_conf *conf, struc
             return rc;
     }
     plan->slack_ns = min_u64(plan->slack_ns, group_slack_ns(plan, group));
-    return 0;
+    return conf->workers ? workers_place(plan, group, err) : 0;
+}
+
+/* They follow the scenario's own groups, whose flows so keep their numbers. */
+static int compile_probes(struct compiler *c, struct error *err)
+{
+    struct flow_conf probe;
+    int rc = 0;
+
+    for (size_t i = 0; !rc && i < c->scenario->flow_count; i++) {
+        if (!workers_probe(c->plan, &c->plan->groups[i], &probe))
+            continue;
+        c->plan->groups[i].probe = c->plan->group_count;
+        rc = compile_group(c, &probe, err);
+    }
+    return rc;
 }
 
 static uint32_t group_named(const struct scenario *scenario, const char *name, uint32_t fallback)
@@ -285,8 +301,10 @@ static int compile(struct compiler *c, struct error *err)
     if (rc)
         return rc;
     compile_phases(scenario, c->plan);
-    rc = compile_steps(scenario, c->plan, err);
-    return rc ? rc : check_limits(c->plan, c->testbed, err);
+    if ((rc = workers_check_phases(c->plan, err)) || (rc = compile_steps(scenario, c->plan, err)) ||
+        (rc = compile_probes(c, err)))
+        return rc;
+    return check_limits(c->plan, c->testbed, err);
 }
 
 /* Unless it is stated, the priority follows the DSCP, as NICs and switches map it by default. */

@@ -50,9 +50,11 @@ struct plan_group {
     struct flow_conf conf;
     uint32_t first_flow, flow_count;
     uint32_t message_packets;
-    uint64_t rate_bps; /* of all its senders together, until a phase changes it */
-    bool sequenced;    /* the plan's steps time its packets, and no rate does */
-    bool stamped;      /* the last payload bytes carry the departure time, big-endian */
+    uint32_t first_worker; /* if it has any: they lie sender by sender too */
+    uint32_t probe;        /* the group that times its workers' paths; 0: none does */
+    uint64_t rate_bps;     /* of all its senders together, until a phase changes it */
+    bool sequenced;        /* the plan's steps time its packets, and no rate does */
+    bool stamped;          /* the last payload bytes carry the departure time, big-endian */
 };
 
 struct plan_phase {
@@ -94,6 +96,7 @@ struct plan {
     uint32_t repeat;
     uint64_t slack_ns; /* how late we may react to what we receive, and change no flow's pace */
     uint32_t group_count, phase_count, rule_count, step_count, time_count, flow_count;
+    uint32_t worker_count;
     struct plan_group groups[SCENARIO_GROUPS_MAX];
     struct plan_phase phases[SCENARIO_PHASES_MAX];
     struct plan_rule rules[SCENARIO_RULES_MAX];

@@ -8,6 +8,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
+#include "common/config/model.h"
 #include "common/plan/plan.h"
 #include "common/shm/counters.h"
 #include "common/shm/peers.h"
@@ -138,6 +139,7 @@ struct control {
     struct shm_timestamps timestamps;
     struct rte_ring *events[LANES_MAX]; /* rx to tx: struct lane_event */
     uint32_t alike_nics; /* the model only, set before PHASE_LOAD: see model_nic_first_qpn() */
+    struct host_costs host_costs;                    /* likewise */
     struct rte_ring *nic_commands, *nic_completions; /* the model only: see model_nic.h */
 
     /* Writer: the primary. */

@@ -16,6 +16,11 @@ enum record_kind {
     RECORD_PAUSE = 5,    /* opcode: priority; aux: quanta */
     RECORD_CLOCK = 6,    /* aux: the port's clock at `time_ns` */
     RECORD_GAP = 7,      /* records are missing here; opcode: enum gap_cause; aux: how many */
+    /*
+     * A worker's post call returned. psn: the flow's message number; aux: ns since the request was
+     * due; wire_bytes: the requests in that call; opcode: enum submit_flag.
+     */
+    RECORD_SUBMIT = 8,
 };
 
 enum record_flag {
@@ -32,6 +37,11 @@ enum verbs_step {
     VERBS_POSTED = 1,    /* aux: message bytes */
     VERBS_COMPLETED = 2, /* aux: ns since the post; syndrome: enum ibv_wc_status, 0 for success */
     VERBS_RECEIVED = 3,  /* a receive completed; aux: bytes; syndrome likewise */
+};
+
+enum submit_flag {
+    SUBMIT_SIGNALLED = 1 << 0,
+    SUBMIT_HELD = 1 << 1, /* while it was queued, its worker found a QP at its depth */
 };
 
 enum gap_cause {
