@@ -19,3 +19,5 @@ static inline const char *check_blame(const struct draft *draft, const char *fir
 
     return origin.label && (!origin.line || !draft_states(draft, first)) ? second : first;
 }
+
+int check_perftest(const struct draft *draft, const struct testbed *testbed, struct error *err);

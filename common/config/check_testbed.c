@@ -201,10 +201,8 @@ static int endpoints_are_sound(const struct draft *draft, const struct testbed *
 int check_testbed(const struct draft *draft, struct config *config, struct error *err)
 {
     static int (*const rules[])(const struct draft *, const struct testbed *, struct error *) = {
-        ip_version_exists,
-        hardware_states_limits,
-        hosts_are_sound,
-        endpoints_are_sound,
+        ip_version_exists,   hardware_states_limits, hosts_are_sound,
+        endpoints_are_sound, check_perftest,
     };
     int rc = 0;
 

@@ -36,6 +36,13 @@ static const struct key nic_keys[] = {
       .help = "Its address, which picks the GID." },
     { "address6", KEY_IP6, NIC(address6), "none", .word = "none",
       .help = "The same, when link.ip is 6." },
+    { "mac", KEY_MAC, NIC(mac), "none", .word = "none",
+      .help = "Under perftest, which does not tell it: its MAC, unless a gateway lies between." },
+    { "gid_index", KEY_COUNT, NIC(gid_index), "auto", .max = 64, .word = "auto",
+      .word_value = CONFIG_ANY,
+      .help = "Under perftest: the index of its address's RoCEv2 GID; auto lets perftest choose." },
+    { "control_address", KEY_IP4, NIC(control_address), "address", .word = "address",
+      .help = "Under perftest: its host's end of the TCP exchange. No other peer is taken." },
     { 0 },
 };
 
@@ -50,8 +57,9 @@ static const struct key_table nic_table = { "NIC", (const struct key_section[]){
 static const struct key host_keys[] = {
     { "name", KEY_NAME, FIELD(struct host_conf, name), .help = "Unique; it names files." },
     { "launcher", KEY_CHOICE, FIELD(struct host_conf, launcher), "local",
-      CHOICES("local", "lab", "lab-guest"),
-      .help = "Where its stages run: here, in the lab's network namespace, or in its guest." },
+      CHOICES("local", "perftest", "lab", "lab-guest"),
+      .help = "Where its stages run: here, in the lab's network namespace, or in its guest. "
+              "With perftest it runs stock perftest and nothing of ours." },
     { "cores", KEY_COUNT, LIST(struct host_conf, cores, core_count, HOST_CORES_MAX), "",
       .max = 1023, .help = "CPUs to poll on. With none, stages share the machine and sleep." },
     { "ports", KEY_ENTRIES, LIST(struct host_conf, ports, port_count, HOST_PORTS_MAX), "",
@@ -169,12 +177,28 @@ static const struct key limits_keys[] = {
     { 0 },
 };
 
+#define PERFTEST(member) FIELD(struct perftest_conf, member)
+static const struct key perftest_keys[] = {
+    { "address", KEY_IP4, PERFTEST(address), "none", .word = "none",
+      .help = "Our end of the TCP exchange: an address of the first host with ports, in its "
+              "kernel." },
+    { "port", KEY_COUNT, PERFTEST(port), "18515", .min = 1024, .max = 65000,
+      .help = "The TCP port of a trial's first perftest; each further one takes the next." },
+    { "wait", KEY_TIME, PERFTEST(wait_ns), "120s", .min = 100 * NS_PER_MS, .max = 480 * NS_PER_S,
+      .help = "How long a trial waits for perftest to be started." },
+    { "timeout", KEY_TIME, PERFTEST(timeout_ns), "10s", .min = 100 * NS_PER_MS,
+      .max = 50 * NS_PER_S, .help = "How late any of its answers may be after that." },
+    { 0 },
+};
+
 #define AT(member) offsetof(struct config, member)
 const struct key_table testbed_table = { "testbed", (const struct key_section[]){
     { "", AT(testbed), testbed_keys, .help = "A testbed says where to run." },
     { "tester.", AT(testbed.tester), tester_keys, .help = "How the tester itself runs." },
     { "limits.", AT(testbed.limits), limits_keys,
       .help = "What no run may exceed. A hardware testbed must state rate, duration and pause." },
+    { "perftest.", AT(testbed.perftest), perftest_keys,
+      .help = "For hosts whose launcher is perftest." },
     { "declared.", AT(testbed.declared.params), device_keys, SECTION_DECLARED,
       "What the operator believes is configured. A parameter that is not declared is measured "
       "but not judged." },

@@ -35,6 +35,7 @@ enum filler {
 };
 enum launcher {
     LAUNCHER_LOCAL,
+    LAUNCHER_PERFTEST, /* the host runs nothing of ours */
     LAUNCHER_LAB,
     LAUNCHER_LAB_GUEST
 }; /* "lab-guest" */
@@ -76,6 +77,10 @@ struct nic_conf {
     uint32_t port;
     uint32_t roles;
     struct roce_ip address, address6;
+    /* Only under perftest: */
+    struct roce_mac mac;
+    uint32_t gid_index; /* or CONFIG_ANY */
+    struct roce_ip control_address;
 };
 
 struct host_conf {
@@ -131,6 +136,13 @@ struct limits_conf {
     bool fill_buffer, share_port;
 };
 
+/* `perftest.`: our end of its TCP exchange. */
+struct perftest_conf {
+    struct roce_ip address;
+    uint32_t port;
+    uint64_t wait_ns, timeout_ns;
+};
+
 /* `lab.`: the guest's switch. Like `model.`, these are the device's secrets. */
 struct lab_conf {
     uint64_t rate_bps;
@@ -148,7 +160,22 @@ struct testbed {
     struct link_conf link;
     struct tester_conf tester;
     struct limits_conf limits;
+    struct perftest_conf perftest;
     struct declared declared;
     struct host_conf *hosts;
     size_t host_count;
 };
+
+/* The first host with ports, or NULL. */
+static inline const struct host_conf *testbed_tester(const struct testbed *testbed)
+{
+    for (size_t i = 0; i < testbed->host_count; i++)
+        if (testbed->hosts[i].port_count)
+            return &testbed->hosts[i];
+    return NULL;
+}
+
+static inline const struct roce_ip *nic_control_address(const struct nic_conf *nic)
+{
+    return roce_ip_is_set(&nic->control_address) ? &nic->control_address : &nic->address;
+}

@@ -13,6 +13,7 @@
 #define PLAN_ALL_GROUPS UINT32_MAX
 #define PLAN_NO_HOST UINT8_MAX /* the null testbed's receiver */
 #define PLAN_STAMP_BYTES 8U
+#define PLAN_PERFTESTS_MAX 64U
 
 enum side {
     SIDE_REQUESTER,
@@ -31,6 +32,7 @@ struct plan_end {
     struct roce_ip ip;
     struct plan_binding binding;
     bool emulated; /* by tx and rx; otherwise a NIC's QP */
+    bool perftest; /* a NIC's QP that stock perftest drives */
     uint8_t host;
     uint8_t device; /* index among the host's ports, or its NICs */
     uint8_t lane;

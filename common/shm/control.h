@@ -118,6 +118,11 @@ struct shm_timestamps {
     uint64_t rx_flag, tx_flag;
 };
 
+/* What a NIC under perftest has confirmed of one group's requests, on one lane. */
+struct confirmed {
+    _Atomic uint64_t messages, last_ns;
+};
+
 struct control {
     uint32_t version; /* first, in every version */
     uint32_t size;
@@ -158,6 +163,9 @@ struct control {
     struct slot slots[SLOTS_MAX]; /* the primary's is the first */
 
     struct peers peers;
+
+    /* Writer: each lane's rx. The index is that of the perftest; see common/plan/perftest.h. */
+    alignas(64) struct confirmed confirmed[LANES_MAX][PLAN_PERFTESTS_MAX];
 
     /* Writer: verbs, during PHASE_LOAD, for its own ends. The primary copies them to the plan. */
     struct plan_binding nic_bindings[SCENARIO_QPS_MAX][2];

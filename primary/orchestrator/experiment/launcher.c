@@ -79,6 +79,7 @@ static int prefix_guest(const struct launch_site *site, struct launch *launch, s
 
 static const struct launcher_type types[] = {
     [LAUNCHER_LOCAL] = { .name = "local", .start_s = 300, .shares_machine = true },
+    [LAUNCHER_PERFTEST] = { .name = "perftest", .start_s = 1200 },
     [LAUNCHER_LAB] = { .name = "lab",
                        .start_s = 1200,
                        .shares_machine = true,
