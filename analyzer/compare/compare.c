@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "analyzer/compare/difference.h"
+#include "analyzer/compare/nics.h"
 #include "analyzer/compare/settings.h"
 #include "analyzer/result/entry.h"
 #include "analyzer/result/verdict.h"
@@ -218,6 +219,7 @@ void compare_runs(const struct compared *a, const struct compared *b, struct res
                                         "undetermined" };
     struct comparison comparison = { result, json_array(), 0 };
     json_t *changes = settings_changed(a->settings, b->settings);
+    json_t *nics = nics_compare(a->result.root, b->result.root, changes);
 
     for (size_t i = 0; i < ARRAY_SIZE(of_b); i++)
         json_object_set(result->root, of_b[i], json_object_get(b->result.root, of_b[i]));
@@ -233,8 +235,9 @@ void compare_runs(const struct compared *a, const struct compared *b, struct res
     result_section(result, "scenario", json_string("comparison"));
     result_section(result, "about", json_pack("{ss}", "command", "compare"));
     result_section(result, "comparison",
-                   json_pack("{so so sf so so}", "a", describe(a), "b", describe(b), "floor",
-                             DIFFERENCE_FLOOR, "changes", changes, "figures", comparison.rows));
+                   json_pack("{so so sf so so so}", "a", describe(a), "b", describe(b), "floor",
+                             DIFFERENCE_FLOOR, "changes", changes, "figures", comparison.rows,
+                             "nics", nics));
     verdict_conclude(result, 0);
     result_section(result, "valid",
                    json_boolean(!json_array_size(json_object_get(result->root, "invariants"))));

@@ -8,6 +8,7 @@
 #include "analyzer/analysis.h"
 #include "analyzer/export/excerpt.h"
 #include "analyzer/export/files.h"
+#include "analyzer/export/nics.h"
 #include "analyzer/export/redact.h"
 #include "analyzer/report/report.h"
 #include "common/trace/pack.h"
@@ -120,6 +121,35 @@ static int put_counters(const struct bundle *bundle, FILE *out, struct error *er
     return 0;
 }
 
+static int put_nics(const struct bundle *bundle, FILE *out, struct error *err)
+{
+    (void)err;
+    nics_write_csv(&bundle->run->shown, out);
+    return 0;
+}
+
+static bool has_nics(const struct bundle *bundle)
+{
+    return json_object_get(bundle->result.root, "nics");
+}
+
+static void put_versions(const struct bundle *bundle, FILE *out)
+{
+    json_t *nic, *version;
+    const char *name;
+    size_t i;
+
+    json_array_foreach (json_object_get(bundle->result.root, "nics"), i, nic) {
+        fprintf(out, "%s %s", member_text(nic, "host"), member_text(nic, "name"));
+        json_object_foreach (json_object_get(nic, "versions"), name, version)
+            fprintf(out, "; %s %s", name,
+                    json_is_string(version) ? json_string_value(version) : "");
+        fputc('\n', out);
+    }
+    if (has_nics(bundle))
+        fputc('\n', out);
+}
+
 static int put_capture(const struct bundle *bundle, FILE *out, struct error *err)
 {
     return bundle->frames
@@ -158,6 +188,7 @@ static int put_readme(const struct bundle *bundle, FILE *out, struct error *err)
     fprintf(out, "%s\n\nRecorded at %s by Anytest %s; analyzed by Anytest " ANYTEST_VERSION ".\n\n",
             member_text(bundle->result.root, "verdict"), member_text(run, "started"),
             member_text(run, "version"));
+    put_versions(bundle, out);
     put_commands(bundle, out);
     fprintf(out,
             "\nreport.html, result.json  the findings, figures and evidence\n"
@@ -165,6 +196,10 @@ static int put_readme(const struct bundle *bundle, FILE *out, struct error *err)
             "counters.csv              the tester's counters, by trial and stage\n"
             "trace.h5                  every record; `anytest analyze` and h5py read it\n",
             bundle->trial);
+    if (has_nics(bundle))
+        fputs("nics.csv                  versions, settings and counters, before and after each "
+              "trial\n",
+              out);
     fprintf(out, "%-25s up to %u frames, %s\n", bundle->frames ? PCAPNG_RUN_FILE : REBUILT_FILE,
             EXCERPT_FRAMES,
             bundle->frames ? "the run's first" : "NOT captured: rebuilt from that trial's records");
@@ -184,6 +219,7 @@ static int put_files(const struct bundle *bundle, const char *folder, struct err
         { "scenario.cfg", put_scenario },
         { "testbed.cfg", put_testbed },
         { "counters.csv", put_counters },
+        { "nics.csv", has_nics(bundle) ? put_nics : NULL },
         { bundle->frames ? PCAPNG_RUN_FILE : REBUILT_FILE, put_capture },
     };
     int rc = report_save(&bundle->result, folder, false, err);
@@ -191,7 +227,7 @@ static int put_files(const struct bundle *bundle, const char *folder, struct err
     for (size_t i = 0; !rc && i < ARRAY_SIZE(files); i++) {
         FILE *out;
 
-        if (!(rc = files_create(folder, files[i].name, &out, err)))
+        if (files[i].put && !(rc = files_create(folder, files[i].name, &out, err)))
             rc = files_finish(out, files[i].name, files[i].put(bundle, out, err), err);
     }
     return rc;

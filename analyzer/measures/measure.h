@@ -65,7 +65,8 @@ struct measure {
     X(pauses)                                                                                      \
     X(by_qp)                                                                                       \
     X(throughput)                                                                                  \
-    X(packets)
+    X(packets)                                                                                     \
+    X(nics)
 
 #define X(name) extern const struct measure measure_##name;
 MEASURE_TABLE(X)

@@ -271,6 +271,8 @@ if (result.sweep) showCharts();
 showComparison();
 if (!result.sweep && !result.comparison) showFigures();
 showCoverage();
+showNics();
+showComparedNics();
 showExpectations();
 showTrust();
 showConnections();

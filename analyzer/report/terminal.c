@@ -38,6 +38,11 @@ static struct phrase declared_phrase(const json_t *entry)
     if (json_object_get(entry, "declared"))
         snprintf(phrase.text, sizeof(phrase.text), "declared %.100s",
                  entry_member_phrase(entry, "declared").text);
+    size_t used = strlen(phrase.text);
+
+    if (json_object_get(entry, "configured"))
+        snprintf(phrase.text + used, sizeof(phrase.text) - used, "%sconfigured %.30s",
+                 used ? ", " : "", entry_member_phrase(entry, "configured").text);
     return phrase;
 }
 

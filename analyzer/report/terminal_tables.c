@@ -121,6 +121,25 @@ static void print_changes(const json_t *changes, FILE *out)
                 json_array_size(changes) - CHANGES_SHOWN);
 }
 
+static void print_counters(const json_t *nics, FILE *out)
+{
+    json_t *rows = json_array(), *row;
+    size_t i, count = 0;
+
+    json_array_foreach (nics, i, row)
+        if (!strcmp(member_text(row, "group"), "counters") && count++ < CHANGES_SHOWN)
+            json_array_append_new(rows, json_pack("[soo]", member_text(row, "name"),
+                                                  text_json("%s", setting_phrase(row, "a").text),
+                                                  text_json("%s", setting_phrase(row, "b").text)));
+    if (count) {
+        json_array_insert_new(rows, 0, json_pack("[sss]", "Counter", "A", "B"));
+        fputc('\n', out);
+    }
+    print_table(out, rows);
+    if (count > CHANGES_SHOWN)
+        fprintf(out, "  and %zu more, which --json lists\n", count - CHANGES_SHOWN);
+}
+
 /* The figures that differ, and the device's parameters whether they do or not. */
 static void print_comparison(const json_t *comparison, FILE *out)
 {
@@ -135,6 +154,7 @@ static void print_comparison(const json_t *comparison, FILE *out)
                       member_text(run, "started"));
     }
     print_changes(json_object_get(comparison, "changes"), out);
+    print_counters(json_object_get(comparison, "nics"), out);
     json_array_foreach (json_object_get(comparison, "figures"), i, figure) {
         if (strcmp(member_text(figure, "outcome"), "differs") != 0 &&
             !device_key_help(member_text(figure, "key")))

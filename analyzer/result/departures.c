@@ -7,7 +7,7 @@
 
 #define PEERS_MIN 3U
 
-static int side_of(const json_t *entry, const json_t *reference, double tolerance)
+int departures_side(const json_t *entry, const json_t *reference, double tolerance)
 {
     const json_t *value = json_object_get(entry, "value");
     double centre = json_number_value(reference);
@@ -26,7 +26,7 @@ static int side_of(const json_t *entry, const json_t *reference, double toleranc
 static void judge(json_t *trial, const char *key, json_t *reference, const char *basis)
 {
     json_t *entry = entry_any(trial, key);
-    int side = side_of(entry, reference, member_number(trial, "tolerance"));
+    int side = departures_side(entry, reference, member_number(trial, "tolerance"));
 
     if (side) {
         json_object_set(entry, "reference", reference);
@@ -109,7 +109,7 @@ static json_t *common_value(json_t *devices, double tolerance)
         size_t alike = 0;
 
         json_object_foreach (devices, other_name, other)
-            alike += !side_of(other, value, tolerance / 2);
+            alike += !departures_side(other, value, tolerance / 2);
         if (alike > most) {
             most = alike;
             best = value;
@@ -150,25 +150,42 @@ static struct phrase reference_phrase(const json_t *entry)
     return phrase;
 }
 
+/* The NIC's own setting, where a snapshot has it, tells a wrong setting from a wrong NIC. */
+static struct phrase configured_phrase(const json_t *entry, double tolerance)
+{
+    const json_t *configured = json_object_get(entry, "configured");
+    struct phrase phrase = { "" };
+
+    if (configured)
+        snprintf(phrase.text, sizeof(phrase.text), " The NIC is configured for %.60s, %s.",
+                 entry_member_phrase(entry, "configured").text,
+                 departures_side(entry, configured, tolerance) ? "and does not keep to that"
+                                                               : "which explains it");
+    return phrase;
+}
+
 static void report_departure(struct result *result, const char *key, const json_t *entry,
                              size_t trials)
 {
     bool figure = json_is_number(json_object_get(entry, "reference"));
+    const json_t *first = json_array_get(json_object_get(result->root, "trials"), 0);
     char role[8];
 
     snprintf(role, sizeof(role), "%.*s", (int)strcspn(key, "."), key);
-    result_finding(result, (struct finding){
-                               .role = role,
-                               .device = member_text(entry, "device"),
-                               .key = key,
-                               .summary = text_json("%s, %s", parameter_clause(key, entry).text,
-                                                    reference_phrase(entry).text),
-                               .evidence = text_json(
-                                   "%zu separate trials each measured %s %s: %s.", trials, key,
-                                   figure ? "outside the tolerance" : "this way",
-                                   figure ? range_phrase(entry).text : value_phrase(entry).text),
-                               .next = parameter_next_step(key),
-                           });
+    result_finding(
+        result,
+        (struct finding){
+            .role = role,
+            .device = member_text(entry, "device"),
+            .key = key,
+            .summary = text_json("%s, %s", parameter_clause(key, entry).text,
+                                 reference_phrase(entry).text),
+            .evidence = text_json("%zu separate trials each measured %s %s: %s.%s", trials, key,
+                                  figure ? "outside the tolerance" : "this way",
+                                  figure ? range_phrase(entry).text : value_phrase(entry).text,
+                                  configured_phrase(entry, member_number(first, "tolerance")).text),
+            .next = parameter_next_step(key),
+        });
 }
 
 static json_t *departure_json(const char *key, json_t *entry, const json_t *trials)

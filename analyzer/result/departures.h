@@ -10,6 +10,9 @@
 /* No share of 0 is a band: a delay that should be none may be as long as a few packets take. */
 #define DEPARTURE_NO_DELAY_NS 2000
 
+/* 1 or -1 if the entry departs upwards or downwards from the reference, else 0. */
+int departures_side(const json_t *entry, const json_t *reference, double tolerance);
+
 /* The timeout of the trial's QPs, if they agree on one; else NULL. */
 json_t *departures_qp_timeout(const struct source_trial *trial);
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "analyzer/nics/snapshots.h"
 #include "analyzer/result/text.h"
 #include "analyzer/trust/judgement.h"
 #include "common/plan/plan.h"
@@ -117,7 +118,16 @@ static struct judgement judge_no_pause(const struct tally *tally)
         return BROKEN("%" PRIu64 " pause frames came, so flow control shaped the traffic; lower "
                       "the rate, or use a class without PFC",
                       pauses);
-    return HELD("no pause frame came");
+    json_t *clause = snapshots_pause_clause(tally->trial);
+
+    if (!clause)
+        return HELD("no pause frame came");
+    struct judgement judgement =
+        BROKEN("%s, so flow control shaped the traffic; lower the rate, or use a class without PFC",
+               json_string_value(clause));
+
+    json_decref(clause);
+    return judgement;
 }
 
 static struct judgement judge_device_answered(const struct tally *tally)

@@ -1,0 +1,84 @@
+/* Sets the snapshots of each port and NIC against the testbed, the figures and the wire. */
+#include "analyzer/measures/measure.h"
+#include "analyzer/nics/summary.h"
+#include "common/trace/bin.h"
+
+struct nics {
+    bool snapshots; /* this trial has some */
+    struct wire wires[TESTBED_HOSTS_MAX][HOST_NICS_MAX];
+};
+
+/* NULL unless the end is a NIC's. */
+static struct wire *wire_of(struct nics *nics, const struct plan_end *end)
+{
+    if (end->emulated || end->host >= TESTBED_HOSTS_MAX || end->device >= HOST_NICS_MAX)
+        return NULL;
+    return &nics->wires[end->host][end->device];
+}
+
+static int nics_begin(void *state, const struct source_trial *trial)
+{
+    struct nics *nics = state;
+
+    nics->snapshots = snapshots_next(trial, &(struct snapshot_cursor){ 0 });
+    if (!nics->snapshots)
+        return 0;
+    memset(nics->wires, 0, sizeof(nics->wires));
+    for (size_t flow = 0; flow < trial->flow_count; flow++) {
+        const struct plan_end *ends = trial->plan->flows[flow].end;
+        struct wire *requester = wire_of(nics, &ends[0]), *responder = wire_of(nics, &ends[1]);
+
+        if (requester && responder)
+            requester->unseen = responder->unseen = true;
+    }
+    return 0;
+}
+
+static int nics_records(void *state, const struct source_trial *trial, const struct record *records,
+                        size_t count)
+{
+    struct nics *nics = state;
+
+    for (size_t i = 0; nics->snapshots && i < count; i++) {
+        if (records[i].flow >= trial->flow_count || !record_holds_frames(&records[i]))
+            continue;
+        const struct plan_end *ends = trial->plan->flows[records[i].flow].end;
+        struct wire *wire = wire_of(nics, &ends[ends[0].emulated]);
+
+        if (wire)
+            wire_add(wire, &records[i]);
+    }
+    return 0;
+}
+
+static int nics_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    const struct nics *nics = state;
+
+    for (struct snapshot_cursor at = { 0 }; snapshots_next(trial, &at);) {
+        struct wire wire = at.nic ? nics->wires[at.host_index][at.index] : (struct wire){ 0 };
+        bool took_part = at.nic && snapshots_channel(trial, &at) != SIZE_MAX;
+
+        wire.unseen |= result->broken & INVARIANT_NO_DROPS;
+        summary_add(result, &at, took_part ? &wire : NULL);
+    }
+    return 0;
+}
+
+static void nics_finish(void *state, struct result *result)
+{
+    (void)state;
+    summary_warn(result);
+}
+
+const struct measure measure_nics = {
+    .name = "nics",
+    .always = true,
+    .reads_bins = true,
+    .evidence = EVIDENCE_STIMULUS | EVIDENCE_COUNTERS,
+    .state_bytes = sizeof(struct nics),
+    .begin_trial = nics_begin,
+    .records = nics_records,
+    .end_trial = nics_end,
+    .finish = nics_finish,
+};
