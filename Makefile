@@ -64,6 +64,12 @@ $(BUILD)/obj/%.o: %.c
 $(BUILD)/obj/analyzer/report/html.o: $(filter-out %.c %.h,$(wildcard analyzer/report/*)) \
 	$(wildcard $(DYGRAPHS)/dygraph.min.js $(DYGRAPHS)/dygraph.min.css)
 
+# Hosts tell builds apart by a digest of the sources, which is the same on every system.
+OUR_SOURCES := $(sort $(wildcard $(foreach part,$(PARTS),$(DIRS_$(part):=/*.[ch]))))
+$(BUILD)/obj/primary/orchestrator/system/build.o: $(OUR_SOURCES)
+$(BUILD)/obj/primary/orchestrator/system/build.o: BASE_CFLAGS += \
+	-DANYTEST_SOURCES='"$(shell cat $(OUR_SOURCES) | sha256sum | cut -c 1-12)"'
+
 define part_rule
 $(call archives,$(1)): $(call objects,$(call sources,$(DIRS_$(1))))
 	@mkdir -p $$(@D)

@@ -72,6 +72,7 @@ static void rename_device(struct aliases *aliases, char *device, size_t size)
 static void redact_host(struct aliases *aliases, struct host_conf *host)
 {
     RENAME(aliases, host->name);
+    host->login[0] = '\0';
     for (struct port_conf *port = host->ports; port < host->ports + host->port_count; port++) {
         RENAME(aliases, port->name);
         rename_device(aliases, port->device, sizeof(port->device));
@@ -85,6 +86,12 @@ static void redact_host(struct aliases *aliases, struct host_conf *host)
         aliases_ip(aliases, &nic->address);
         aliases_ip(aliases, &nic->address6);
     }
+}
+
+static void redact_launch(struct launch_conf *launch)
+{
+    launch->ssh_config[0] = launch->dir[0] = launch->program[0] = launch->bundle[0] = '\0';
+    launch->ssh_option_count = launch->srun_option_count = 0;
 }
 
 static void redact_scenario(struct aliases *aliases, struct scenario *scenario)
@@ -114,6 +121,7 @@ void redact_config(struct aliases *aliases, struct config *config)
     redact_scenario(aliases, &config->scenario);
     strcpy(testbed->name, TESTBED_ALIAS);
     testbed->description[0] = '\0';
+    redact_launch(&testbed->launch);
     for (size_t i = 0; i < testbed->host_count; i++)
         redact_host(aliases, &testbed->hosts[i]);
     RENAME(aliases, config->model.fault.device);

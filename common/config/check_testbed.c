@@ -202,7 +202,7 @@ int check_testbed(const struct draft *draft, struct config *config, struct error
 {
     static int (*const rules[])(const struct draft *, const struct testbed *, struct error *) = {
         ip_version_exists,   hardware_states_limits, hosts_are_sound,
-        endpoints_are_sound, check_perftest,
+        endpoints_are_sound, check_perftest,         check_launch,
     };
     int rc = 0;
 

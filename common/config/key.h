@@ -59,6 +59,7 @@ struct key {
 
 enum section_use {
     SECTION_PLAIN,
+    SECTION_PRIVATE,  /* left out of traces */
     SECTION_DECLARED, /* only what is stated counts */
     SECTION_MODEL,    /* this and the next: a device's secrets, on that kind of testbed alone */
     SECTION_LAB,
@@ -81,7 +82,7 @@ struct key_table {
 /* The offsets of these two count from the start of a struct config. */
 extern const struct key_table scenario_table, testbed_table;
 extern const struct key_table suite_table;
-extern const struct key device_keys[], model_keys[], fault_keys[], lab_keys[];
+extern const struct key device_keys[], model_keys[], fault_keys[], lab_keys[], launch_keys[];
 
 const struct key *device_find_key(const char *name);
 

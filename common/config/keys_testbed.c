@@ -57,9 +57,11 @@ static const struct key_table nic_table = { "NIC", (const struct key_section[]){
 static const struct key host_keys[] = {
     { "name", KEY_NAME, FIELD(struct host_conf, name), .help = "Unique; it names files." },
     { "launcher", KEY_CHOICE, FIELD(struct host_conf, launcher), "local",
-      CHOICES("local", "perftest", "lab", "lab-guest"),
-      .help = "Where its stages run: here, in the lab's network namespace, or in its guest. "
-              "With perftest it runs stock perftest and nothing of ours." },
+      CHOICES("local", "ssh", "slurm", "perftest", "lab", "lab-guest"),
+      .help = "Where its stages run: here, by ssh, by srun, in the lab's network namespace, or in "
+              "its guest. With perftest it runs stock perftest and nothing of ours." },
+    { "login", KEY_TEXT, FIELD(struct host_conf, login), "",
+      .help = "Its [USER@]HOST for ssh, or its Slurm node; if empty, its name." },
     { "cores", KEY_COUNT, LIST(struct host_conf, cores, core_count, HOST_CORES_MAX), "",
       .max = 1023, .help = "CPUs to poll on. With none, stages share the machine and sleep." },
     { "ports", KEY_ENTRIES, LIST(struct host_conf, ports, port_count, HOST_PORTS_MAX), "",
@@ -199,6 +201,8 @@ const struct key_table testbed_table = { "testbed", (const struct key_section[])
       .help = "What no run may exceed. A hardware testbed must state rate, duration and pause." },
     { "perftest.", AT(testbed.perftest), perftest_keys,
       .help = "For hosts whose launcher is perftest." },
+    { "launch.", AT(testbed.launch), launch_keys, SECTION_PRIVATE,
+      "For hosts whose launcher is ssh or slurm. Nothing here reaches a trace." },
     { "declared.", AT(testbed.declared.params), device_keys, SECTION_DECLARED,
       "What the operator believes is configured. A parameter that is not declared is measured "
       "but not judged." },

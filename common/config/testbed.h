@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/config/device.h"
+#include "common/config/launch.h"
 #include "common/roce/address.h"
 
 #define TESTBED_HOSTS_MAX 64
@@ -35,6 +36,8 @@ enum filler {
 };
 enum launcher {
     LAUNCHER_LOCAL,
+    LAUNCHER_SSH,
+    LAUNCHER_SLURM,
     LAUNCHER_PERFTEST, /* the host runs nothing of ours */
     LAUNCHER_LAB,
     LAUNCHER_LAB_GUEST
@@ -86,7 +89,8 @@ struct nic_conf {
 struct host_conf {
     char name[CONFIG_NAME_MAX]; /* letters, digits, '.', '_' and '-': it names files */
     int launcher;               /* enum launcher */
-    uint32_t *cores;            /* none: share the machine and sleep when idle */
+    char login[CONFIG_TEXT_MAX];
+    uint32_t *cores; /* none: share the machine and sleep when idle */
     size_t core_count;
     struct port_conf *ports;
     size_t port_count;
@@ -161,6 +165,7 @@ struct testbed {
     struct tester_conf tester;
     struct limits_conf limits;
     struct perftest_conf perftest;
+    struct launch_conf launch;
     struct declared declared;
     struct host_conf *hosts;
     size_t host_count;
@@ -178,4 +183,15 @@ static inline const struct host_conf *testbed_tester(const struct testbed *testb
 static inline const struct roce_ip *nic_control_address(const struct nic_conf *nic)
 {
     return roce_ip_is_set(&nic->control_address) ? &nic->control_address : &nic->address;
+}
+
+/* Whether it shares no folder with the orchestrator. */
+static inline bool host_is_away(const struct host_conf *host)
+{
+    return host->launcher == LAUNCHER_SSH || host->launcher == LAUNCHER_SLURM;
+}
+
+static inline const char *host_login(const struct host_conf *host)
+{
+    return host->login[0] ? host->login : host->name;
 }

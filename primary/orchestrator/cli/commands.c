@@ -9,6 +9,7 @@
 #include "primary/orchestrator/cli/options.h"
 #include "primary/orchestrator/experiment/analysis.h"
 #include "primary/orchestrator/host/host.h"
+#include "primary/orchestrator/system/build.h"
 
 struct command {
     const char *name, *operands;
@@ -62,6 +63,10 @@ static int command_watch(int argc, char **argv, struct error *err)
 
 static int command_host(int argc, char **argv, struct error *err)
 {
+    if (argc == 2 && strcmp(argv[1], "--build") == 0) {
+        puts(build_identity());
+        return EXIT_CLEAN;
+    }
     return options_refuse_rest(argc, argv, 1, err) ? EXIT_USAGE : host_serve();
 }
 
@@ -131,7 +136,7 @@ static const struct command commands[] = {
       false, command_help },
     { "host", "", NULL,
       "Internal: supervises one host's stages for an orchestrator, which speaks JSON lines on\n"
-      "standard input and output.\n",
+      "standard input and output. With --build it prints the identity of this build.\n",
       false, command_host },
 };
 

@@ -2,33 +2,14 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 
 #include "common/util/paths.h"
-
-__attribute__((format(printf, 2, 3))) static void add(struct launch *launch, const char *format,
-                                                      ...)
-{
-    size_t room = sizeof(launch->text) - launch->used;
-    char *word = launch->text + launch->used;
-    va_list args;
-
-    va_start(args, format);
-    size_t length = (size_t)vsnprintf(word, room, format, args);
-
-    va_end(args);
-    if (length >= room || launch->count + 1 == LAUNCH_WORDS_MAX) {
-        launch->overflowed = true;
-        return;
-    }
-    launch->argv[launch->count++] = word;
-    launch->used += length + 1;
-}
+#include "primary/orchestrator/cluster/reach.h"
 
 static void add_number(struct launch *launch, const char *flag, uint64_t value)
 {
-    add(launch, "%s", flag);
-    add(launch, "%" PRIu64, value);
+    launch_add(launch, "%s", flag);
+    launch_add(launch, "%" PRIu64, value);
 }
 
 static int add_lab_script(const struct launch_site *site, const char *verb, struct launch *launch,
@@ -41,9 +22,9 @@ static int add_lab_script(const struct launch_site *site, const char *verb, stru
         rc = scratch_create(site->lab, err);
     if (rc)
         return rc;
-    add(launch, "%s", script);
-    add(launch, "%s", verb);
-    add(launch, "%s", site->lab->path);
+    launch_add(launch, "%s", script);
+    launch_add(launch, "%s", verb);
+    launch_add(launch, "%s", site->lab->path);
     return 0;
 }
 
@@ -51,7 +32,7 @@ static int prefix_lab(const struct launch_site *site, struct launch *launch, str
 {
     int rc = add_lab_script(site, "enter", launch, err);
 
-    add(launch, "--");
+    launch_add(launch, "--");
     return rc;
 }
 
@@ -61,24 +42,26 @@ static int prefix_guest(const struct launch_site *site, struct launch *launch, s
     uint32_t vlan = site->config->testbed.link.vlan;
     int rc = add_lab_script(site, "guest", launch, err);
 
-    add(launch, "--share");
-    add(launch, "%s", site->folder);
+    launch_add(launch, "--share");
+    launch_add(launch, "%s", site->folder);
     add_number(launch, "--rate", lab->rate_bps);
     add_number(launch, "--buffer", lab->buffer_bytes);
     add_number(launch, "--red-min", lab->red_min_bytes);
     add_number(launch, "--red-max", lab->red_max_bytes);
-    add(launch, "--red-probability");
-    add(launch, "%.6f", lab->red_probability);
-    add(launch, "--quanta");
-    add(launch, "%u,%u", lab->quanta[0], lab->quanta[1]);
+    launch_add(launch, "--red-probability");
+    launch_add(launch, "%.6f", lab->red_probability);
+    launch_add(launch, "--quanta");
+    launch_add(launch, "%u,%u", lab->quanta[0], lab->quanta[1]);
     if (vlan)
         add_number(launch, "--vlan", vlan);
-    add(launch, "--");
+    launch_add(launch, "--");
     return rc;
 }
 
 static const struct launcher_type types[] = {
     [LAUNCHER_LOCAL] = { .name = "local", .start_s = 300, .shares_machine = true },
+    [LAUNCHER_SSH] = { .name = "ssh", .start_s = 300 },
+    [LAUNCHER_SLURM] = { .name = "slurm", .start_s = 300 },
     [LAUNCHER_PERFTEST] = { .name = "perftest", .start_s = 1200 },
     [LAUNCHER_LAB] = { .name = "lab",
                        .start_s = 1200,
@@ -96,9 +79,21 @@ const struct launcher_type *launcher_of(const struct host_conf *host)
     return &types[host->launcher];
 }
 
-int launcher_command(const struct launch_site *site, const struct host_conf *host,
-                     struct launch *launch, struct error *err)
+static int command_away(const struct launch_conf *conf, const struct host_conf *host,
+                        const char *const *words, struct launch *launch, struct error *err)
 {
+    struct payload payload;
+    int rc = payload_find(conf, &payload, err);
+
+    return rc ? rc : reach_anytest(&(struct reach){ conf, host, &payload }, words, launch, err);
+}
+
+int launcher_command_for(const struct launch_site *site, const struct host_conf *host,
+                         const char *const *words, struct launch *launch, struct error *err)
+{
+    if (host_is_away(host))
+        return command_away(&site->config->testbed.launch, host, words, launch, err);
+
     const struct launcher_type *type = launcher_of(host);
     char program[PATH_MAX];
     int rc = paths_program("anytest", program, err);
@@ -108,7 +103,14 @@ int launcher_command(const struct launch_site *site, const struct host_conf *hos
         rc = type->prefix(site, launch, err);
     if (rc)
         return rc;
-    add(launch, "%s", program);
-    add(launch, "host");
+    launch_add(launch, "%s", program);
+    for (; *words; words++)
+        launch_add(launch, "%s", *words);
     return launch->overflowed ? error_set(err, -E2BIG, "the launcher's command is too long") : 0;
+}
+
+int launcher_command(const struct launch_site *site, const struct host_conf *host,
+                     struct launch *launch, struct error *err)
+{
+    return launcher_command_for(site, host, (const char *[]){ "host", NULL }, launch, err);
 }

@@ -3,21 +3,12 @@
 
 #include "common/config/config.h"
 #include "primary/orchestrator/experiment/scratch.h"
-
-#define LAUNCH_WORDS_MAX 32
+#include "primary/orchestrator/system/words.h"
 
 struct launch_site {
     const struct config *config;
     const char *folder;
     struct scratch *lab; /* made by the first launcher that needs it */
-};
-
-struct launch {
-    const char *argv[LAUNCH_WORDS_MAX];
-    size_t count;
-    char text[4 * PATH_MAX]; /* the words */
-    size_t used;
-    bool overflowed;
 };
 
 struct launcher_type {
@@ -30,5 +21,13 @@ struct launcher_type {
 
 const struct launcher_type *launcher_of(const struct host_conf *host);
 
+/*
+ * The command that runs `anytest WORDS`, which end with NULL, on the host. One that is reached by
+ * ssh or srun must have been given this build by distribute().
+ */
+int launcher_command_for(const struct launch_site *site, const struct host_conf *host,
+                         const char *const *words, struct launch *launch, struct error *err);
+
+/* That for `anytest host`. */
 int launcher_command(const struct launch_site *site, const struct host_conf *host,
                      struct launch *launch, struct error *err);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,6 +21,30 @@ int path_format(char path[PATH_MAX], struct error *err, const char *format, ...)
     if (length < 0 || length >= PATH_MAX)
         return error_set(err, -ENAMETOOLONG, "the path %.60s... is too long", path);
     return 0;
+}
+
+int path_from_home(const char *given, char path[PATH_MAX], struct error *err)
+{
+    const char *home = getenv("HOME");
+
+    if (home && strncmp(given, "~/", 2) == 0)
+        return path_format(path, err, "%s%s", home, given + 1);
+    return path_format(path, err, "%s", given);
+}
+
+bool path_search(const char *program, char path[PATH_MAX])
+{
+    const char *folders = getenv("PATH");
+
+    for (const char *at = folders ? folders : "/usr/bin:/bin"; *at; at += *at == ':') {
+        int length = (int)strcspn(at, ":");
+
+        if (length && snprintf(path, PATH_MAX, "%.*s/%s", length, at, program) < PATH_MAX &&
+            !access(path, X_OK))
+            return true;
+        at += length;
+    }
+    return false;
 }
 
 int log_open(const char *folder, const char *host, const char *stage, struct error *err)

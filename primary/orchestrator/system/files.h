@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "common/util/error.h"
@@ -9,6 +10,12 @@
 /* Fails, and does not truncate, if the path is too long. */
 int path_format(char path[PATH_MAX], struct error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* Copies the path, with the user's home in place of a leading "~". */
+int path_from_home(const char *given, char path[PATH_MAX], struct error *err);
+
+/* Whether a folder of PATH has that program. */
+bool path_search(const char *program, char path[PATH_MAX]);
 
 /* Opens FOLDER/logs/HOST-STAGE.log for appending; returns the descriptor. */
 int log_open(const char *folder, const char *host, const char *stage, struct error *err);
