@@ -56,6 +56,18 @@ static json_t *describe_port(const struct primary *primary, uint32_t index)
                      json_time(control_resolution_ns(primary->control, index)));
 }
 
+/* In this trial so far. Only one lane is sent a port's pause frames. */
+static uint64_t paused_ns(const struct primary *primary)
+{
+    const struct control *control = primary->control;
+    uint64_t longest_ns = 0;
+
+    for (uint32_t i = 0; i < control->slot_count; i++)
+        longest_ns = max_u64(longest_ns, control->slots[i].counters[COUNTER_RX_PAUSED_NS] -
+                                             primary->counted[i][COUNTER_RX_PAUSED_NS]);
+    return longest_ns;
+}
+
 int trial_status(struct primary *primary, json_t *request, json_t *answer, struct error *err)
 {
     const struct control *control = primary->control;
@@ -71,6 +83,7 @@ int trial_status(struct primary *primary, json_t *request, json_t *answer, struc
     }
     for (uint32_t i = 0; i < control->port_count; i++)
         json_array_append_new(ports, describe_port(primary, i));
+    json_object_set_new(answer, "paused_ns", json_time(paused_ns(primary)));
     json_object_update_new(answer,
                            json_pack("{so ss sb sb so so so}", "now_ns", json_time(now_ns(primary)),
                                      "phase", phase_name(phase), "done",

@@ -79,6 +79,8 @@ static void take_pause(struct sink *sink, uint8_t port, const struct pause_frame
                        uint64_t time_ns)
 {
     stage_count(sink->stage, port, COUNTER_RX_PAUSES, 1);
+    slot_count(sink->stage->slot, COUNTER_RX_PAUSED_NS,
+               pause_timer_take(&sink->pauses, port, pause, sink->plan->link_bps, time_ns));
     for (uint8_t priority = 0; priority < PAUSE_PRIORITIES; priority++)
         if (pause->enabled >> priority & 1)
             put_record(sink, &(struct record){ .time_ns = time_ns,
@@ -286,6 +288,9 @@ static void send_coalesced_acks(struct sink *sink, uint64_t time_ns)
 
 void sink_advance(struct sink *sink, uint64_t time_ns)
 {
+    if (sink->pauses.timed_ns < sink->pauses.latest_ns)
+        slot_count(sink->stage->slot, COUNTER_RX_PAUSED_NS,
+                   pause_timer_advance(&sink->pauses, time_ns));
     while (sink->timer_ns <= time_ns) {
         uint64_t due_ns;
 

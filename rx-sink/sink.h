@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/shm/stage.h"
+#include "rx-sink/pause_timer.h"
 #include "rx-sink/qp_table.h"
 
 #define SINK_BATCH 128U
@@ -12,6 +13,7 @@ struct sink {
     struct plan_addresses addresses;
     struct qp_table table;
     struct tamper *tamper;
+    struct pause_timer pauses;
     uint64_t start_ns;
     uint64_t timer_ns;      /* when the first kept packet or coalesced ACK is due */
     uint64_t ack_timer_ns;  /* the latter alone */

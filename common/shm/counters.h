@@ -22,6 +22,7 @@
     X(RX_RULE_DROPS, "rx_rule_drops", "frames that a rule dropped")                                \
     X(RX_EVENT_DROPS, "rx_event_drops", "events for tx that found their ring full")                \
     X(RX_PAUSES, "rx_pauses", "pause frames")                                                      \
+    X(RX_PAUSED_NS, "rx_paused_ns", "the time for which they held any port")                       \
     X(PORT_RX_DROPS, "port_rx_drops", "frames that a port lost for want of room")                  \
     X(VERBS_POSTS, "verbs_posts", "work requests posted")                                          \
     X(VERBS_COMPLETIONS, "verbs_completions", "work requests completed")                           \

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "primary/orchestrator/host/pipeline.h"
+#include "primary/orchestrator/inspect/witness.h"
 #include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
@@ -13,6 +14,7 @@ struct host {
     struct jsonl orchestrator;
     json_t *backlog; /* requests that wait for their turn */
     struct pipeline pipeline;
+    struct witness witness;
 };
 
 /* `quit` overtakes the backlog, so that it ends even a request that hangs: -ESHUTDOWN. */
@@ -75,6 +77,8 @@ static int start_pipeline(struct host *host, const json_t *request, const struct
     if (!spec.host)
         return error_set(err, -EINVAL, "the testbed has no host \"%s\"",
                          message_text(request, "host"));
+    if (witness_open(&host->witness, testbed, spec.host))
+        return error_set(err, -ENOMEM, "out of memory");
     int rc = pipeline_start(pipeline, &spec, answer, err);
 
     if (rc)
@@ -106,6 +110,19 @@ static int start(struct host *host, json_t *request, json_t **answer, struct err
     return rc;
 }
 
+static int pass_on(struct host *host, json_t *request, json_t **answer, struct error *err)
+{
+    json_t *op = json_string(message_text(request, "op"));
+
+    witness_request(&host->witness, json_string_value(op));
+    int rc = pipeline_ask(&host->pipeline, request, answer, err);
+
+    if (!rc)
+        witness_answer(&host->witness, json_string_value(op), *answer);
+    json_decref(op);
+    return rc;
+}
+
 static int serve(struct host *host, struct error *err)
 {
     for (bool started = false;; started = true) {
@@ -113,8 +130,8 @@ static int serve(struct host *host, struct error *err)
         int rc = next_request(host, &request, err);
 
         if (!rc)
-            rc = started ? pipeline_ask(&host->pipeline, request, &answer, err)
-                         : start(host, request, &answer, err);
+            rc =
+                started ? pass_on(host, request, &answer, err) : start(host, request, &answer, err);
         if (rc || (rc = jsonl_send(&host->orchestrator, answer, err)))
             return rc;
     }
@@ -141,6 +158,7 @@ int host_serve(void)
     pipeline_stop(&host.pipeline);
     if (quit)
         jsonl_send(&host.orchestrator, json_pack("{sb}", "ok", 1), &unheard);
+    witness_close(&host.witness);
     json_decref(host.backlog);
     jsonl_close(&host.orchestrator);
     return quit ? EXIT_CLEAN : EXIT_NO_VERDICT;

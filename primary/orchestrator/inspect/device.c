@@ -1,0 +1,219 @@
+#include "primary/orchestrator/inspect/device.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+
+#include "common/config/pci.h"
+#include "common/util/base.h"
+#include "primary/orchestrator/inspect/interface.h"
+
+#define LOWER "lower_"
+#define STACK_MAX 32 /* interfaces under one, such as a VLAN's bond and its members */
+
+/* Takes the names. */
+static struct sysfs_text first_of(json_t *names)
+{
+    const char *first = json_string_value(json_array_get(names, 0));
+    struct sysfs_text name = sysfs_text_of(first ? first : "");
+
+    json_decref(names);
+    return name;
+}
+
+/* Returns whether there were any. */
+static bool append_lowers(const char *interface, json_t *stack)
+{
+    json_t *names = sysfs_names("class/net/%s", interface), *name;
+    struct sysfs_text slaves = sysfs_line("class/net/%s/bonding/slaves", interface);
+    size_t before = json_array_size(stack), i;
+    char *rest;
+
+    for (char *slave = strtok_r(slaves.text, " ", &rest); slave; slave = strtok_r(NULL, " ", &rest))
+        json_array_append_new(stack, json_string(slave));
+    json_array_foreach (names, i, name)
+        if (!*slaves.text && !strncmp(json_string_value(name), LOWER, strlen(LOWER)))
+            json_array_append_new(stack, json_string(json_string_value(name) + strlen(LOWER)));
+    json_decref(names);
+    return json_array_size(stack) > before;
+}
+
+static void find_members(struct device *device)
+{
+    json_t *stack = *device->interface.text ? json_pack("[s]", device->interface.text) : NULL;
+
+    for (size_t i = 0; i < min_u64(json_array_size(stack), STACK_MAX); i++) {
+        const char *name = json_string_value(json_array_get(stack, i));
+
+        if (!append_lowers(name, stack) && device->member_count < BOND_MEMBERS_MAX)
+            device->members[device->member_count++] = sysfs_text_of(name);
+    }
+    device->member_count = max_u64(device->member_count, 1);
+    json_decref(stack);
+}
+
+/* In switchdev mode a function has representors too; the uplink's port name is "p0". */
+static struct sysfs_text uplink_of(const char *pci)
+{
+    json_t *names = sysfs_names("bus/pci/devices/%s/net", pci), *name;
+    size_t i;
+
+    json_array_foreach (names, i, name) {
+        struct sysfs_text port = sysfs_line("class/net/%s/phys_port_name", json_string_value(name));
+
+        if (port.text[0] == 'p' && isdigit((unsigned char)port.text[1]))
+            json_array_set(names, 0, name);
+    }
+    return first_of(names);
+}
+
+static struct sysfs_text bond_or_itself(struct sysfs_text interface)
+{
+    struct sysfs_text master = sysfs_link("class/net/%s/master", interface.text);
+
+    return *master.text && !sysfs_access("class/net/%s/bonding", master.text) ? master : interface;
+}
+
+bool device_next_gid(const struct device *device, struct gid *gid)
+{
+    const char *rdma = device->rdma.text;
+
+    for (; !sysfs_access("class/infiniband/%s/ports/%u/gids/%u", rdma, device->port, gid->index);
+         gid->index++) {
+        struct sysfs_text text =
+            sysfs_line("class/infiniband/%s/ports/%u/gids/%u", rdma, device->port, gid->index);
+
+        /* An entry that is not in use has no type, whatever its address reads as. */
+        struct sysfs_text type = sysfs_line("class/infiniband/%s/ports/%u/gid_attrs/types/%u", rdma,
+                                            device->port, gid->index);
+
+        if (!*type.text || roce_ip_parse(text.text, &gid->address) ||
+            !roce_ip_is_set(&gid->address))
+            continue;
+        gid->roce_v2 = !strcmp(type.text, "RoCE v2");
+        gid->interface = sysfs_line("class/infiniband/%s/ports/%u/gid_attrs/ndevs/%u", rdma,
+                                    device->port, gid->index);
+        return true;
+    }
+    return false;
+}
+
+bool device_gid_of(const struct device *device, const struct roce_ip *address, struct gid *gid)
+{
+    bool found = false;
+
+    for (struct gid next = { 0 }; device_next_gid(device, &next); next.index++) {
+        if (!roce_ip_equal(&next.address, address))
+            continue;
+        *gid = next;
+        found = true;
+        if (next.roce_v2)
+            break;
+    }
+    return found;
+}
+
+void device_find_rdma(const char *rdma, uint32_t port, const struct roce_ip *address,
+                      struct device *device)
+{
+    struct sysfs_text parent = sysfs_link("class/infiniband/%s/device", rdma);
+    struct gid gid = { 0 };
+
+    *device = (struct device){ .kind = DEVICE_NIC, .rdma = sysfs_text_of(rdma), .port = port };
+    snprintf(device->name, sizeof(device->name), "%s", rdma);
+    if (*parent.text && !sysfs_access("bus/pci/devices/%s", parent.text))
+        device->pci = parent;
+    if ((address && device_gid_of(device, address, &gid)) || device_next_gid(device, &gid))
+        device->interface = gid.interface;
+    if (!*device->interface.text && *device->pci.text)
+        device->interface = bond_or_itself(uplink_of(device->pci.text));
+    find_members(device);
+}
+
+static void find_pci_port(const char *address, struct device *device)
+{
+    device->kind = DEVICE_PCI_PORT;
+    device->pci = sysfs_text_of(address);
+    device->rdma = first_of(sysfs_names("bus/pci/devices/%s/infiniband", device->pci.text));
+    device->interface = bond_or_itself(uplink_of(device->pci.text));
+}
+
+static void find_port(const struct port_conf *port, struct device *device)
+{
+    struct pci_device pci;
+
+    *device = (struct device){ .port = 1 };
+    if (!strncmp(port->device, "pcap:", 5)) {
+        device->kind = DEVICE_PCAP_PORT;
+        device->interface = sysfs_text_of(port->device + 5);
+    } else if (pci_parse(port->device, &pci)) {
+        find_pci_port(pci.address, device);
+    }
+    find_members(device);
+    memcpy(device->name, port->name, sizeof(device->name));
+}
+
+void device_find(const struct testbed *testbed, const struct host_conf *host, size_t index,
+                 struct device *device)
+{
+    if (index < host->port_count) {
+        find_port(&host->ports[index], device);
+        return;
+    }
+    const struct nic_conf *nic = &host->nics[index - host->port_count];
+
+    if (testbed->kind == TESTBED_MODEL)
+        *device = (struct device){ .kind = DEVICE_EMULATED };
+    else
+        device_find_rdma(nic->device, nic->port,
+                         testbed->link.ip_version == 6 ? &nic->address6 : &nic->address, device);
+    memcpy(device->name, nic->name, sizeof(device->name));
+}
+
+struct sysfs_text device_member_pci(const struct device *device, size_t member)
+{
+    struct sysfs_text pci = sysfs_link("class/net/%s/device", device->members[member].text);
+
+    return *pci.text && !sysfs_access("bus/pci/devices/%s", pci.text) ? pci : device->pci;
+}
+
+uint64_t device_speed_bps(const struct device *device)
+{
+    for (size_t i = 0; i < device->member_count; i++) {
+        int64_t mbps = sysfs_number("class/net/%s/speed", device->members[i].text);
+
+        if (mbps > 0 && mbps < UINT32_MAX)
+            return (uint64_t)mbps * 1000000;
+    }
+    return 0;
+}
+
+static void add_version(json_t *versions, const char *key, struct sysfs_text value)
+{
+    if (*value.text)
+        json_object_set_new(versions, key, json_string(value.text));
+}
+
+json_t *device_versions(const struct device *device)
+{
+    struct sysfs_text driver = sysfs_link("bus/pci/devices/%s/driver", device->pci.text);
+    json_t *versions = json_object();
+    struct utsname system;
+
+    /* Soft-RoCE has no firmware, and says 0.0.0. */
+    struct sysfs_text firmware = sysfs_line("class/infiniband/%s/fw_ver", device->rdma.text);
+
+    if (strcmp(firmware.text, "0.0.0") != 0)
+        add_version(versions, "firmware", firmware);
+    add_version(versions, "hardware",
+                sysfs_line("class/infiniband/%s/hca_type", device->rdma.text));
+    add_version(versions, "board", sysfs_line("class/infiniband/%s/board_id", device->rdma.text));
+    add_version(versions, "driver", driver);
+    if (*driver.text)
+        add_version(versions, "driver_version", sysfs_line("module/%s/version", driver.text));
+    interface_add_versions(device->members[0].text, versions);
+    if (!uname(&system))
+        add_version(versions, "kernel", sysfs_text_of(system.release));
+    return versions;
+}

@@ -1,0 +1,200 @@
+#include "primary/orchestrator/inspect/snapshot.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "common/roce/pause.h"
+#include "common/util/base.h"
+#include "primary/orchestrator/inspect/interface.h"
+#include "primary/orchestrator/inspect/pauses.h"
+#include "primary/orchestrator/system/message.h"
+
+#define LIFESPAN_DEFAULT_MS 10
+#define LIFESPAN_MAX_MS 10000 /* the kernel's own limit */
+#define JIFFY_MAX_MS 10       /* it ages the cache in these */
+
+/* Mainline's names that are not the vendor's with "rp_" or "np_" before them. */
+static const char *const renamed[][2] = {
+    { "rp_clamp_tgt_rate_ati", "clamp_tgt_rate_after_time_inc" },
+    { "rp_time_reset", "rpg_time_reset" },
+    { "rp_byte_reset", "rpg_byte_reset" },
+    { "rp_threshold", "rpg_threshold" },
+    { "rp_ai_rate", "rpg_ai_rate" },
+    { "rp_hai_rate", "rpg_hai_rate" },
+    { "rp_max_rate", "rpg_max_rate" },
+    { "rp_min_rate", "rpg_min_rate" },
+    { "rp_min_dec_fac", "rpg_min_dec_fac" },
+    { "rp_gd", "rpg_gd" },
+    { "np_cnp_prio", "cnp_802p_prio" },
+};
+
+static const char *vendor_name(const char *mainline)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(renamed); i++)
+        if (!strcmp(mainline, renamed[i][0]))
+            return renamed[i][1];
+    return !strncmp(mainline, "rp_", 3) || !strncmp(mainline, "np_", 3) ? mainline + 3 : mainline;
+}
+
+static json_t *read_mainline(const char *pci)
+{
+    json_t *raw = sysfs_numbers("kernel/debug/mlx5/%s/cc_params", pci), *settings = json_object();
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (raw, name, value)
+        json_object_set(settings, vendor_name(name), value);
+    json_decref(raw);
+    return settings;
+}
+
+static void add_priorities(const char *interface, const char *role, json_t *settings)
+{
+    char key[16], list[2 * PAUSE_PRIORITIES + 1] = "";
+    size_t used = 0;
+
+    for (unsigned priority = 0; priority < PAUSE_PRIORITIES; priority++) {
+        int64_t on = sysfs_number("class/net/%s/ecn/roce_%s/enable/%u", interface, role, priority);
+
+        if (on < 0)
+            return;
+        if (on)
+            used += (size_t)snprintf(list + used, sizeof(list) - used, ",%u", priority);
+    }
+    snprintf(key, sizeof(key), "%s_priorities", role);
+    json_object_set_new(settings, key, json_string(used ? list + 1 : "none"));
+}
+
+static json_t *read_vendor(const char *interface)
+{
+    json_t *settings = sysfs_numbers("class/net/%s/ecn/roce_np", interface);
+
+    json_object_update_new(settings, sysfs_numbers("class/net/%s/ecn/roce_rp", interface));
+    add_priorities(interface, "np", settings);
+    add_priorities(interface, "rp", settings);
+    return settings;
+}
+
+static const char *why_unread(const char *pci)
+{
+    if (strcmp(sysfs_link("bus/pci/devices/%s/driver", pci).text, "mlx5_core") != 0)
+        return "its driver shows no DCQCN settings";
+    if (sysfs_access("kernel/debug/mlx5") == -ENOENT)
+        return "this driver shows DCQCN settings only in debugfs, which is not mounted";
+    if (sysfs_access("kernel/debug/mlx5/%s/cc_params", pci) == -ENOENT)
+        return "the firmware does not let this function read its DCQCN settings";
+    return "this driver shows DCQCN settings only in debugfs, which needs root and a kernel "
+           "that is not locked down";
+}
+
+static const char *member_name(const struct device *device, size_t member)
+{
+    return *device->members[member].text ? device->members[member].text : device->pci.text;
+}
+
+json_t *snapshot_settings(const struct device *device, size_t member)
+{
+    struct sysfs_text pci = device_member_pci(device, member);
+    json_t *settings = read_vendor(device->members[member].text);
+    const char *from = "sysfs", *name = member_name(device, member);
+
+    if (!json_object_size(settings) && *pci.text) {
+        json_decref(settings);
+        settings = read_mainline(pci.text);
+        from = "debugfs";
+    }
+    if (json_object_size(settings))
+        return json_pack("{ss so ss}", "device", name, "settings", settings, "settings_from", from);
+    json_decref(settings);
+    return json_pack("{ss ss}", "device", name, "settings_unread", why_unread(pci.text));
+}
+
+static json_t *read_interfaces(const struct device *device, bool whole)
+{
+    json_t *interfaces = json_array();
+
+    for (size_t i = 0; i < device->member_count; i++) {
+        const char *name = device->members[i].text;
+        json_t *interface = whole && device->kind != DEVICE_PCAP_PORT
+                                ? snapshot_settings(device, i)
+                                : json_pack("{ss}", "device", member_name(device, i));
+
+        json_object_set_new(interface, "pause_counters", interface_pause_counters(name));
+        json_array_append_new(interfaces, interface);
+    }
+    return interfaces;
+}
+
+/* Some drivers keep them for the device, and not for each port. */
+static struct sysfs_text hw_counters_folder(const struct device *device)
+{
+    struct sysfs_text folder;
+
+    snprintf(folder.text, sizeof(folder.text), "class/infiniband/%.128s/ports/%u/hw_counters",
+             device->rdma.text, device->port);
+    if (sysfs_access("%s", folder.text))
+        snprintf(folder.text, sizeof(folder.text), "class/infiniband/%.128s/hw_counters",
+                 device->rdma.text);
+    return folder;
+}
+
+static json_t *read_hw_counters(const struct device *device)
+{
+    json_t *counters = sysfs_numbers("%s", hw_counters_folder(device).text);
+
+    json_object_del(counters, "lifespan");
+    return counters;
+}
+
+static json_t *read_port_counters(const struct device *device)
+{
+    static const char *const names[] = { "port_rcv_packets", "port_xmit_packets" };
+    json_t *counters = json_object();
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        int64_t count = sysfs_number("class/infiniband/%s/ports/%u/counters/%s", device->rdma.text,
+                                     device->port, names[i]);
+
+        if (count >= 0)
+            json_object_set_new(counters, names[i], json_integer(count));
+    }
+    return counters;
+}
+
+json_t *snapshot_take(const struct device *device)
+{
+    return json_pack("{so so so so}", "versions", device_versions(device), "hw_counters",
+                     read_hw_counters(device), "port_counters", read_port_counters(device),
+                     "interfaces", read_interfaces(device, true));
+}
+
+json_t *snapshot_take_pauses(const struct device *device)
+{
+    return json_pack("{so}", "interfaces", read_interfaces(device, false));
+}
+
+json_t *snapshot_pauses(const json_t *before, const json_t *after, uint64_t link_bps)
+{
+    json_t *rows = json_array(), *now;
+    size_t i;
+
+    json_array_foreach (json_object_get(after, "interfaces"), i, now) {
+        const json_t *then = json_array_get(json_object_get(before, "interfaces"), i);
+
+        pauses_between(message_text(now, "device"), json_object_get(then, "pause_counters"),
+                       json_object_get(now, "pause_counters"), link_bps, rows);
+    }
+    return rows;
+}
+
+uint64_t snapshot_cache_ns(const struct device *device)
+{
+    struct sysfs_text folder = hw_counters_folder(device);
+    int64_t lifespan_ms = sysfs_number("%s/lifespan", folder.text);
+
+    if (sysfs_access("%s", folder.text))
+        return 0;
+    if (lifespan_ms < 0)
+        lifespan_ms = LIFESPAN_DEFAULT_MS;
+    return (min_u64((uint64_t)lifespan_ms, LIFESPAN_MAX_MS) + JIFFY_MAX_MS) * NS_PER_MS;
+}
