@@ -1,21 +1,22 @@
 """The analyzer on a million captured frames, beside tshark."""
-import os
+import itertools
+import random
 import struct
 import subprocess
-import sys
 from functools import cached_property
 from pathlib import Path
-from typing import Iterator, List
+from typing import Iterator
 
 import pcaps
 from harness import BIN
+from programs import cpu_seconds
 
 FRAMES = 1_000_000
-TSHARK_FRAMES = 100_000  # the start of the same file; it gets no faster later
 SENDERS, QPS = 8, 8
 MESSAGE_PACKETS = 16
 MARKED_MESSAGE, LOSSY_MESSAGE = 7, 501  # every so many
-PACKET_NS = 90
+LINK_GBPS = 100
+FRAMING_BYTES = 24
 RECEIVER = "10.0.1.1"
 PSN_AT = 50  # with AckReq
 FIELDS = ["frame.time_epoch", "ip.src", "ip.dsfield.ecn", "infiniband.bth.opcode",
@@ -53,22 +54,17 @@ def numbered(template: bytes, word: int) -> bytes:
     return frame + pcaps.icrc(frame[14:])
 
 
+def sender(number: int) -> Iterator[bytes]:
+    """Its QPs take turns, a message each."""
+    connections = [Connection(number + SENDERS * qp) for qp in range(QPS)]
+    for n in itertools.count(number):
+        yield from connections[n % QPS].message(n % MARKED_MESSAGE == 0, n % LOSSY_MESSAGE == 0)
+
+
 def incast() -> Iterator[bytes]:
-    """WRITEs with ACKs, marks, CNPs and some loss, so that every measure has work."""
-    connections = [Connection(number) for number in range(SENDERS * QPS)]
-    for n in range(FRAMES):
-        yield from connections[n % len(connections)].message(n % MARKED_MESSAGE == 0,
-                                                             n % LOSSY_MESSAGE == 0)
-
-
-def cpu_seconds(command: List[object]) -> float:
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL,
-                               stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"bench: {command[0]} ended with status {process.returncode}")
-    return usage.ru_utime + usage.ru_stime
+    """WRITEs with ACKs, marks, CNPs and some loss, from senders whose frames mix at random."""
+    senders = [sender(number) for number in range(SENDERS)]
+    return map(next, random.Random(1).choices(senders, k=FRAMES))
 
 
 class Capture:
@@ -82,21 +78,21 @@ class Capture:
         path = self.folder / f"{self.snap}.pcap"
         with path.open("wb") as file:
             file.write(pcaps.pcap([], nano=True, snap=self.snap))
-            for n, frame in zip(range(FRAMES), incast()):
+            bits = 0
+            for frame in incast():
                 kept = frame[:self.snap]
-                file.write(struct.pack("<IIII", 1, n * PACKET_NS + 1, len(kept), len(frame)) + kept)
+                bits += 8 * (len(frame) + FRAMING_BYTES)
+                file.write(struct.pack("<IIII", 1, bits // LINK_GBPS, len(kept), len(frame)) + kept)
         return path
 
     def ours(self) -> float:
         """Frames for each CPU second of the whole analysis."""
         return FRAMES / cpu_seconds([BIN / "anytest", "analyze", self.path, "--json"])
 
-    @cached_property
     def tshark(self) -> float:
-        """The same of tshark, once, and without the time that it takes to start."""
-        command = ["tshark", "-n", "-r", self.path, "-T", "fields",
-                   *(word for field in FIELDS for word in ("-e", field)), "-c"]
-        return TSHARK_FRAMES / (cpu_seconds([*command, TSHARK_FRAMES]) - cpu_seconds([*command, 1]))
+        """The same of tshark."""
+        fields = (word for field in FIELDS for word in ("-e", field))
+        return FRAMES / cpu_seconds(["tshark", "-n", "-r", self.path, "-T", "fields", *fields])
 
     def peak_bytes(self, share: float) -> float:
         """The analyzer's peak memory once it has read this share of the file."""
