@@ -171,8 +171,8 @@ test-sanitized:
 		--ignore-glob='*/test_lab*' -k 'not on_the_lab'
 bench:
 	@scripts/setup build tests hugepages
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BUILD)/tests/tools/shm_discard
-	@BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py
+	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
+	@BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py $(ROWS)
 check:
 	@scripts/setup build lint
 	@$(MAKE) $(SUBMAKE_FLAGS) lint

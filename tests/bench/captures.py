@@ -3,13 +3,15 @@ import itertools
 import random
 import struct
 import subprocess
-from functools import cached_property
+import tempfile
+from contextlib import ExitStack
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Iterator
+from typing import Dict, Iterator
 
 import pcaps
 from harness import BIN
-from programs import cpu_seconds
+from row import Row, program_seconds
 
 FRAMES = 1_000_000
 SENDERS, QPS = 8, 8
@@ -70,12 +72,12 @@ def incast() -> Iterator[bytes]:
 class Capture:
     """A file of FRAMES frames cut at `snap` bytes, written on first use."""
 
-    def __init__(self, folder: Path, snap: int) -> None:
-        self.folder, self.snap = folder, snap
+    def __init__(self, stack: ExitStack, snap: int) -> None:
+        self.stack, self.snap = stack, snap
 
     @cached_property
     def path(self) -> Path:
-        path = self.folder / f"{self.snap}.pcap"
+        path = Path(self.stack.enter_context(tempfile.TemporaryDirectory())) / "incast.pcap"
         with path.open("wb") as file:
             file.write(pcaps.pcap([], nano=True, snap=self.snap))
             bits = 0
@@ -87,12 +89,12 @@ class Capture:
 
     def ours(self) -> float:
         """Frames for each CPU second of the whole analysis."""
-        return FRAMES / cpu_seconds([BIN / "anytest", "analyze", self.path, "--json"])
+        return FRAMES / program_seconds([BIN / "anytest", "analyze", self.path, "--json"])
 
     def tshark(self) -> float:
         """The same of tshark."""
         fields = (word for field in FIELDS for word in ("-e", field))
-        return FRAMES / cpu_seconds(["tshark", "-n", "-r", self.path, "-T", "fields", *fields])
+        return FRAMES / program_seconds(["tshark", "-n", "-r", self.path, "-T", "fields", *fields])
 
     def peak_bytes(self, share: float) -> float:
         """The analyzer's peak memory once it has read this share of the file."""
@@ -103,3 +105,13 @@ class Capture:
             process.stdin.flush()
             status = Path(f"/proc/{process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+
+def rows(stack: ExitStack) -> Dict[str, Row]:
+    cut, whole = Capture(stack, 128), Capture(stack, 65535)
+    return {
+        "pcap": Row(cut.ours, cut.tshark, "tshark -T fields", samples=5),
+        "pcap_whole": Row(whole.ours, whole.tshark, "tshark -T fields", samples=5),
+        "pcap_memory": Row(partial(cut.peak_bytes, 1), partial(cut.peak_bytes, 0.25),
+                           "our peak bytes after a quarter of the file", samples=5),
+    }

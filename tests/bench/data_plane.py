@@ -1,0 +1,87 @@
+"""The stages that send and receive, beside dpdk-testpmd."""
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Dict, Optional
+
+from by_hand import Pipeline, wait_for
+from harness import TIMEOUT, TOOLS
+from row import MEASURED_CORE, OTHER_CORE, Row, task_seconds
+
+SAMPLE_SECONDS = 0.3
+ATTEMPTS = 10  # at a sample in which no record is dropped
+RING_RECORDS = 1 << 19
+BURST = 64
+FRAME_OVERHEAD_BYTES = 58  # Ethernet, IPv4, UDP, BTH and ICRC
+
+
+class Stages:
+    """Starts what the rows need on first use, and keeps it up between samples."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self.stack = stack
+
+    @cached_property
+    def null(self) -> Pipeline:
+        folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
+        cores = {"tx": MEASURED_CORE, **dict.fromkeys(("primary", "rx", "logger"), OTHER_CORE)}
+        return self.stack.enter_context(Pipeline(
+            folder, "null", {"tester.tx_threads": 1, "tester.ring_records": RING_RECORDS},
+            stages=("tx", "rx", "logger"), cores=cores, logger=TOOLS / "shm_discard"))
+
+    def tx(self, mtu: int, qps: int) -> float:
+        """Frames for each CPU second of anytest-tx."""
+        task = Path(f"/proc/{self.null.processes['tx'].pid}")
+        for _ in range(ATTEMPTS):
+            self.null.arm(f'role = "np"; duration = "{SAMPLE_SECONDS}s"; mtu = {mtu};'
+                          f'flows = ({{ qps = {qps}; }});')
+            before = task_seconds(task)
+            trial = self.null.run(pause=0.05)
+            frames = trial.counter("tx_frames")
+            if frames and frames == trial.counter("records", "tx0") and not (
+                    trial.counter("record_drops") or trial.counter("tx_refused")):
+                return frames / (task_seconds(task) - before)
+        sys.exit("bench: records were dropped in every attempt; run it on a quieter machine")
+
+
+def forwarding_thread(process: subprocess.Popen) -> Optional[Path]:
+    if process.poll() is not None:
+        sys.exit(f"bench: dpdk-testpmd failed:\n{process.communicate()[0]}")
+    tasks = Path(f"/proc/{process.pid}/task").iterdir()
+    return next((task for task in tasks if "worker" in (task / "comm").read_text()), None)
+
+
+def testpmd(mtu: int) -> float:
+    """Frames for each CPU second of testpmd's forwarding thread."""
+    command = ["dpdk-testpmd", f"--lcores=0@{OTHER_CORE},1@{MEASURED_CORE}", "--no-pci",
+               "--in-memory", "--no-telemetry", "--iova-mode=va", "--vdev=net_null0,no-rx=1", "--",
+               "--forward-mode=txonly", f"--txpkts={mtu + FRAME_OVERHEAD_BYTES}",
+               f"--burst={BURST}", "--mbuf-size=4352", "--total-num-mbufs=2048", "--no-mlockall",
+               "--interactive", "--auto-start"]
+    with tempfile.TemporaryDirectory(dir="/tmp") as runtime, subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+            text=True, env={**os.environ, "RUNTIME_DIRECTORY": runtime}) as process:
+        wait_for(lambda: forwarding_thread(process))
+        task = forwarding_thread(process)
+        assert task and process.stdin
+        wait_for(lambda: task_seconds(task) > SAMPLE_SECONDS, pause=0.05)
+        print("stop", file=process.stdin, flush=True)
+        wait_for(lambda: "State:\tS" in (task / "status").read_text())
+        seconds = task_seconds(task)
+        output = process.communicate("quit\n", timeout=TIMEOUT)[0]
+    return int(re.findall(r"TX-packets: *(\d+)", output)[-1]) / seconds
+
+
+def rows(stack: ExitStack) -> Dict[str, Row]:
+    stages = Stages(stack)
+    return {
+        "tx_1024": Row(partial(stages.tx, 1024, 64), partial(testpmd, 1024), "testpmd txonly"),
+        "tx_4096": Row(partial(stages.tx, 4096, 64), partial(testpmd, 4096), "testpmd txonly"),
+        "tx_4096_qps": Row(partial(stages.tx, 4096, 4096), partial(stages.tx, 4096, 64),
+                           "ours at 64 QPs"),
+    }

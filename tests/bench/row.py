@@ -1,0 +1,37 @@
+"""What every file of rows shares: a row, the cores, and the CPU time of what is measured."""
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Callable, List, NamedTuple
+
+CORES = sorted(os.sched_getaffinity(0))
+MEASURED_CORE, OTHER_CORE = CORES[-1], CORES[0]
+
+Sample = Callable[[], float]  # measures once, and returns a rate
+
+
+class Row(NamedTuple):
+    ours: Sample
+    baseline: Sample
+    baseline_name: str
+    samples: int = 11
+
+
+def task_seconds(task: Path) -> float:
+    """The CPU time so far of a running thread, given by its folder in /proc."""
+    return int((task / "schedstat").read_text().split()[0]) / 1e9
+
+
+def program_seconds(command: List[object]) -> float:
+    """The CPU time of a whole program on one core, its start-up and its children included."""
+    with tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(["taskset", "-c", str(MEASURED_CORE), *map(str, command)],
+                                   stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            errors.seek(0)
+            sys.exit(f"bench: {command[0]} ended with status {process.returncode}\n{errors.read()}")
+    return usage.ru_utime + usage.ru_stime
