@@ -31,7 +31,7 @@ sources = $(filter-out %/main.c,$(wildcard $(addsuffix /*.c,$(1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 archives = $(patsubst %,$(BUILD)/lib/lib%.a,$(1))
 
-DIRS_common := common/util common/roce common/config common/plan common/trace
+DIRS_common := common/util common/roce common/config common/plan common/trace common/machine
 DIRS_shm := common/shm
 DIRS_primary := primary primary/monitor primary/nic
 DIRS_model := primary/model

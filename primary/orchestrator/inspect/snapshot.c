@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "common/machine/interface.h"
+#include "common/machine/pauses.h"
 #include "common/roce/pause.h"
 #include "common/util/base.h"
-#include "primary/orchestrator/inspect/interface.h"
-#include "primary/orchestrator/inspect/pauses.h"
 #include "primary/orchestrator/system/message.h"
 
 #define LIFESPAN_DEFAULT_MS 10

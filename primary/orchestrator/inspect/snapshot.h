@@ -1,7 +1,7 @@
 /* A device's versions, settings and counters at one instant. docs/nics.md gives the form. */
 #pragma once
 
-#include "primary/orchestrator/inspect/device.h"
+#include "common/machine/device.h"
 
 json_t *snapshot_take(const struct device *device);
 

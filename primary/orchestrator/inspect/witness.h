@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "primary/orchestrator/inspect/device.h"
+#include "common/machine/device.h"
 
 struct witness {
     struct device *devices; /* those that the kernel knows */

@@ -1,4 +1,4 @@
-#include "primary/orchestrator/inspect/sysfs.h"
+#include "common/machine/sysfs.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "primary/orchestrator/inspect/device.h"
+#include "common/machine/device.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -6,8 +6,8 @@
 #include <sys/utsname.h>
 
 #include "common/config/pci.h"
+#include "common/machine/interface.h"
 #include "common/util/base.h"
-#include "primary/orchestrator/inspect/interface.h"
 
 #define LOWER "lower_"
 #define STACK_MAX 32 /* interfaces under one, such as a VLAN's bond and its members */

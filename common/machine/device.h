@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/config/testbed.h"
-#include "primary/orchestrator/inspect/sysfs.h"
+#include "common/machine/sysfs.h"
 
 enum device_kind {
     DEVICE_EMULATED, /* the model's, or null: the kernel knows nothing of it */

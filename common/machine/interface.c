@@ -1,4 +1,4 @@
-#include "primary/orchestrator/inspect/interface.h"
+#include "common/machine/interface.h"
 
 #include <linux/ethtool.h>
 #include <linux/if_vlan.h>
@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "primary/orchestrator/inspect/pauses.h"
+#include "common/machine/pauses.h"
 
 /* Unlike sysfs, which shows the namespace that mounted it, a socket sees our own. */
 static bool ask(unsigned long command, void *argument)
@@ -86,20 +86,20 @@ void interface_add_versions(const char *name, json_t *versions)
     add_version(versions, "firmware", info.fw_version, sizeof(info.fw_version));
 }
 
-static void keep_pauses(const struct ethtool_gstrings *names, const struct ethtool_stats *stats,
-                        json_t *counters)
+static void keep_wanted(const struct ethtool_gstrings *names, const struct ethtool_stats *stats,
+                        bool (*wanted)(const char *row), json_t *counters)
 {
     for (size_t i = 0; i < stats->n_stats; i++) {
         char name[ETH_GSTRING_LEN + 1] = "";
 
         memcpy(name, names->data + i * ETH_GSTRING_LEN, ETH_GSTRING_LEN);
-        if (pauses_concern(name))
+        if (wanted(name))
             json_object_set_new(counters, name,
                                 json_integer((json_int_t)(stats->data[i] & INT64_MAX)));
     }
 }
 
-json_t *interface_pause_counters(const char *name)
+json_t *interface_counters(const char *name, bool (*wanted)(const char *row))
 {
     struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
     json_t *counters = json_object();
@@ -115,9 +115,14 @@ json_t *interface_pause_counters(const char *name)
         *names = (struct ethtool_gstrings){ ETHTOOL_GSTRINGS, ETH_SS_STATS, info.n_stats };
         *stats = (struct ethtool_stats){ ETHTOOL_GSTATS, info.n_stats };
         if (ask_ethtool(name, names) && ask_ethtool(name, stats) && names->len == stats->n_stats)
-            keep_pauses(names, stats, counters);
+            keep_wanted(names, stats, wanted, counters);
     }
     free(names);
     free(stats);
     return counters;
+}
+
+json_t *interface_pause_counters(const char *name)
+{
+    return interface_counters(name, pauses_concern);
 }

@@ -1,7 +1,7 @@
 /* What the kernel says of a network interface. Asking changes nothing, and needs no privilege. */
 #pragma once
 
-#include "primary/orchestrator/inspect/sysfs.h"
+#include "common/machine/sysfs.h"
 
 /* -1: there is no such interface. */
 int64_t interface_mtu(const char *name);
@@ -14,5 +14,8 @@ uint32_t interface_vlan(const char *name);
 /* Adds "driver", "driver_version" and "firmware", as `ethtool -i` has them, where they lack. */
 void interface_add_versions(const char *name, json_t *versions);
 
-/* {name: count}, of the rows of `ethtool -S` that concern flow control. */
+/* {name: count}, of some rows of `ethtool -S`. */
+json_t *interface_counters(const char *name, bool (*wanted)(const char *row));
+
+/* The rows that concern flow control. */
 json_t *interface_pause_counters(const char *name);

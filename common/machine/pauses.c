@@ -1,4 +1,4 @@
-#include "primary/orchestrator/inspect/pauses.h"
+#include "common/machine/pauses.h"
 
 #include <stdio.h>
 #include <string.h>
