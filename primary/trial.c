@@ -6,12 +6,14 @@
 #include "primary/costs.h"
 #include "primary/monitor/monitor.h"
 #include "primary/orders.h"
+#include "primary/perftest_watch.h"
 #include "primary/ports.h"
 #include "primary/repair.h"
 #include "primary/virtual_time.h"
 
 #define VIRTUAL_LEAD_IN_NS (100 * NS_PER_US) /* for the hosts' announcements */
 #define WALL_LEAD_IN_NS (10 * NS_PER_MS)
+#define END_FIELDS 6 /* an end under perftest adds the flow's first PSN */
 
 static json_t *json_time(uint64_t ns)
 {
@@ -75,7 +77,6 @@ int trial_status(struct primary *primary, json_t *request, json_t *answer, struc
     json_t *stages = json_array(), *streams = json_array(), *ports = json_array();
 
     (void)request;
-    (void)err;
     for (uint32_t i = 0; i < control->slot_count; i++) {
         json_array_append_new(stages, describe_stage(primary, &control->slots[i]));
         if (control->slots[i].records)
@@ -90,7 +91,7 @@ int trial_status(struct primary *primary, json_t *request, json_t *answer, struc
                                      phase == PHASE_RUN && !trial_is_running(primary), "virtual",
                                      control->virtual_time, "stages", stages, "streams", streams,
                                      "ports", ports));
-    return 0;
+    return phase == PHASE_RUN ? perftest_watch_report(control, answer, err) : 0;
 }
 
 int trial_describe(struct primary *primary, json_t *request, json_t *answer, struct error *err)
@@ -271,14 +272,17 @@ int trial_load(struct primary *primary, json_t *request, json_t *answer, struct 
 
 static int bind_end(struct plan *plan, json_t *entry, struct error *err)
 {
-    json_int_t qpn, rkey, vaddr;
+    json_int_t qpn, rkey, vaddr, first_psn = -1;
     struct roce_mac mac;
     const char *text;
     int flow, side;
 
-    if (json_unpack(entry, "[iiIIIs]", &flow, &side, &qpn, &rkey, &vaddr, &text) ||
+    if (json_unpack(entry, json_array_size(entry) > END_FIELDS ? "[iiIIIsI]" : "[iiIIIs]", &flow,
+                    &side, &qpn, &rkey, &vaddr, &text, &first_psn) ||
         (uint32_t)flow >= plan->flow_count || (uint32_t)side > 1 || roce_mac_parse(text, &mac))
         return error_set(err, -EPROTO, "`connect` carries an end that fits no flow");
+    if (first_psn >= 0)
+        plan->flows[flow].first_psn = (uint32_t)first_psn;
     plan->flows[flow].end[side].binding = (struct plan_binding){
         .qpn = (uint32_t)qpn, .rkey = (uint32_t)rkey, .vaddr = (uint64_t)vaddr, .mac = mac
     };

@@ -36,6 +36,13 @@ int qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host
     return 0;
 }
 
+void qp_table_connect(struct qp_table *table, const struct plan *plan)
+{
+    for (struct rx_qp *qp = table->qps; qp <= table->qps + table->mask; qp++)
+        if (qp->qpn)
+            qp->first_psn = plan->flows[qp->flow].first_psn;
+}
+
 void qp_table_close(struct qp_table *table)
 {
     free(table->qps);

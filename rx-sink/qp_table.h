@@ -26,6 +26,9 @@ int qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host
                   struct error *err);
 void qp_table_close(struct qp_table *table);
 
+/* Takes up the first PSNs that were not known until the ends were bound. */
+void qp_table_connect(struct qp_table *table, const struct plan *plan);
+
 /* The QP, or the empty place where it would be. */
 static inline struct rx_qp *qp_table_probe(const struct qp_table *table, const struct roce_ip *ip,
                                            uint32_t qpn)

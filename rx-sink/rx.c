@@ -159,6 +159,8 @@ static int rx_enter(struct stage *stage, enum phase phase, struct error *err)
         rx->in_trial = true;
         return sink_open(&rx->sink, stage, err);
     }
+    if (phase == PHASE_CONNECT && rx->sink.guard)
+        qp_table_connect(&rx->sink.table, rx->sink.plan);
     if (phase == PHASE_RUN)
         rx->sink.start_ns = stage->control->trial.start_ns;
     if (phase == PHASE_DRAIN && rx->in_trial) {

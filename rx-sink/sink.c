@@ -1,5 +1,7 @@
 #include "rx-sink/sink.h"
 
+#include <stdlib.h>
+
 #include <rte_ring_elem.h>
 
 #include "common/roce/icrc.h"
@@ -17,6 +19,8 @@ int sink_open(struct sink *sink, struct stage *stage, struct error *err)
 
     int rc = qp_table_open(&sink->table, sink->plan, control->host, stage->lane, err);
 
+    if (!rc)
+        rc = guard_open(stage, &sink->guard, err);
     return rc ? rc : tamper_open(sink->plan, false, &sink->tamper, err);
 }
 
@@ -25,6 +29,8 @@ void sink_close(struct sink *sink)
     qp_table_close(&sink->table);
     tamper_close(sink->tamper);
     sink->tamper = NULL;
+    free(sink->guard);
+    sink->guard = NULL;
 }
 
 static void count(struct sink *sink, enum counter counter)
@@ -237,7 +243,7 @@ static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
         count(sink, COUNTER_RX_ICRC_BAD);
     else if (!known)
         stage_count(sink->stage, port, COUNTER_RX_UNKNOWN_QP, 1);
-    else
+    else if (likely(!sink->guard) || guard_packet(sink->guard, qp, &parsed->header, time_ns))
         take_for_qp(sink, qp, frame, parsed, &record);
     put_record(sink, &record);
 }

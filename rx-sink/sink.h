@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/shm/stage.h"
+#include "rx-sink/guard.h"
 #include "rx-sink/pause_timer.h"
 #include "rx-sink/qp_table.h"
 
@@ -13,6 +14,7 @@ struct sink {
     struct plan_addresses addresses;
     struct qp_table table;
     struct tamper *tamper;
+    struct guard *guard; /* only under perftest */
     struct pause_timer pauses;
     uint64_t start_ns;
     uint64_t timer_ns;      /* when the first kept packet or coalesced ACK is due */

@@ -54,8 +54,16 @@ static void take_step(struct passage *passage, struct flow_passage *flow, const 
 }
 
 static void take_sent(struct passage *passage, struct flow_passage *flow,
-                      const struct record *record, bool requester_is_nic)
+                      const struct source_trial *trial, const struct record *record)
 {
+    bool requester_is_nic = judged_end(trial, record->flow, SIDE_REQUESTER);
+
+    /* perftest shows no completions, but fails the trial unless our answers reach it. */
+    if (trial->plan->flows[record->flow].end[SIDE_REQUESTER].perftest &&
+        roce_is(record->opcode, ROCE_IS_RESPONSE) && roce_syndrome_is_ack(record->syndrome)) {
+        flow->tried = true;
+        take_answer(passage, flow);
+    }
     if (roce_is(record->opcode, ROCE_IS_REQUEST) && record->flags & RECORD_ACK_REQ) {
         flow->tried = flow->waiting = true;
         flow->asked_psn = record->psn;
@@ -93,7 +101,7 @@ static int passage_records(void *state, const struct source_trial *trial,
         if (record->kind == RECORD_VERBS)
             take_step(passage, flow, record);
         else if (record->kind == RECORD_SENT)
-            take_sent(passage, flow, record, judged_end(trial, record->flow, SIDE_REQUESTER));
+            take_sent(passage, flow, trial, record);
         else
             take_received(passage, flow, record);
     }

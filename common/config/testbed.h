@@ -180,6 +180,14 @@ static inline const struct host_conf *testbed_tester(const struct testbed *testb
     return NULL;
 }
 
+/* Whether the host that runs perftest is the lab's guest, where no operator is needed. */
+static inline bool testbed_boots_perftest(const struct testbed *testbed)
+{
+    const struct host_conf *tester = testbed_tester(testbed);
+
+    return tester && tester->launcher == LAUNCHER_LAB;
+}
+
 static inline const struct roce_ip *nic_control_address(const struct nic_conf *nic)
 {
     return roce_ip_is_set(&nic->control_address) ? &nic->control_address : &nic->address;

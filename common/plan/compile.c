@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stddef.h>
 
+#include "common/plan/perftest.h"
 #include "common/plan/place.h"
 #include "common/plan/workers.h"
 #include "common/util/random.h"
@@ -302,7 +303,7 @@ static int compile(struct compiler *c, struct error *err)
         return rc;
     compile_phases(scenario, c->plan);
     if ((rc = workers_check_phases(c->plan, err)) || (rc = compile_steps(scenario, c->plan, err)) ||
-        (rc = compile_probes(c, err)))
+        (rc = perftest_fit(c->plan, c->testbed, err)) || (rc = compile_probes(c, err)))
         return rc;
     return check_limits(c->plan, c->testbed, err);
 }

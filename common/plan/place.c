@@ -30,6 +30,7 @@ static int place_on_nic(const struct testbed *testbed, enum nic_role role, struc
                 continue;
             end->host = (uint8_t)h;
             end->device = (uint8_t)n;
+            end->perftest = testbed->hosts[h].launcher == LAUNCHER_PERFTEST;
             return set_address(testbed, nic->name, &nic->address, &nic->address6, 0, end, err);
         }
     }

@@ -98,7 +98,7 @@ struct plan {
     uint32_t repeat;
     uint64_t slack_ns; /* how late we may react to what we receive, and change no flow's pace */
     uint32_t group_count, phase_count, rule_count, step_count, time_count, flow_count;
-    uint32_t worker_count;
+    uint32_t worker_count, perftest_count;
     struct plan_group groups[SCENARIO_GROUPS_MAX];
     struct plan_phase phases[SCENARIO_PHASES_MAX];
     struct plan_rule rules[SCENARIO_RULES_MAX];

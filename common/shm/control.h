@@ -118,9 +118,16 @@ struct shm_timestamps {
     uint64_t rx_flag, tx_flag;
 };
 
-/* What a NIC under perftest has confirmed of one group's requests, on one lane. */
+/* The messages that a perftest has begun as the client, or its NIC confirmed as the server. */
 struct confirmed {
     _Atomic uint64_t messages, last_ns;
+};
+
+/* What one lane has seen of the perftests, by their index in common/plan/perftest.h. */
+struct perftest_watch {
+    alignas(64) struct confirmed confirmed[PLAN_PERFTESTS_MAX];
+    _Atomic bool faulted;
+    struct error fault; /* set before `faulted` */
 };
 
 struct control {
@@ -157,15 +164,15 @@ struct control {
         _Atomic uint64_t from_ns, until_ns;
     } window; /* of virtual time */
 
-    /* Writers: the senders; see allowance.h. The ports come first, then the NICs. */
-    alignas(64) _Atomic uint64_t paid_ps[HOST_PORTS_MAX + HOST_NICS_MAX];
+    /* Writers: the senders; see allowance.h. Ports, then NICs, then NICs under perftest. */
+    alignas(64) _Atomic uint64_t paid_ps[HOST_PORTS_MAX + HOST_NICS_MAX + PLAN_PERFTESTS_MAX];
 
     struct slot slots[SLOTS_MAX]; /* the primary's is the first */
 
     struct peers peers;
 
-    /* Writer: each lane's rx. The index is that of the perftest; see common/plan/perftest.h. */
-    alignas(64) struct confirmed confirmed[LANES_MAX][PLAN_PERFTESTS_MAX];
+    /* Writer: each lane's rx. */
+    struct perftest_watch perftest_watches[LANES_MAX];
 
     /* Writer: verbs, during PHASE_LOAD, for its own ends. The primary copies them to the plan. */
     struct plan_binding nic_bindings[SCENARIO_QPS_MAX][2];

@@ -2,6 +2,7 @@
 
 #include "common/config/units.h"
 #include "primary/orchestrator/experiment/launcher.h"
+#include "primary/orchestrator/perftest/steps.h"
 
 /* The addresses that the plan uses on one port or NIC. */
 struct span {
@@ -80,4 +81,5 @@ void dry_run_print(FILE *out, const struct config *config, const struct plan *pl
     fprintf(out, "%-17s %s, then up to %s for replies\n", "Longest duration",
             units_format(UNITS_TIME, plan->duration_ns, first),
             units_format(UNITS_TIME, plan->linger_ns, second));
+    perftest_print(out, config, plan);
 }

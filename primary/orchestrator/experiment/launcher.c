@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "common/util/paths.h"
 #include "primary/orchestrator/cluster/reach.h"
@@ -12,11 +13,11 @@ static void add_number(struct launch *launch, const char *flag, uint64_t value)
     launch_add(launch, "%" PRIu64, value);
 }
 
-static int add_lab_script(const struct launch_site *site, const char *verb, struct launch *launch,
-                          struct error *err)
+static int add_lab_script(const struct launch_site *site, const char *name, const char *verb,
+                          struct launch *launch, struct error *err)
 {
     char script[PATH_MAX];
-    int rc = paths_shipped("scripts/lab", script, err);
+    int rc = paths_shipped(name, script, err);
 
     if (!rc && !site->lab->path[0])
         rc = scratch_create(site->lab, err);
@@ -30,17 +31,16 @@ static int add_lab_script(const struct launch_site *site, const char *verb, stru
 
 static int prefix_lab(const struct launch_site *site, struct launch *launch, struct error *err)
 {
-    int rc = add_lab_script(site, "enter", launch, err);
+    int rc = add_lab_script(site, "scripts/lab", "enter", launch, err);
 
     launch_add(launch, "--");
     return rc;
 }
 
-static int prefix_guest(const struct launch_site *site, struct launch *launch, struct error *err)
+static void add_guest_options(const struct launch_site *site, struct launch *launch)
 {
     const struct lab_conf *lab = &site->config->lab;
     uint32_t vlan = site->config->testbed.link.vlan;
-    int rc = add_lab_script(site, "guest", launch, err);
 
     launch_add(launch, "--share");
     launch_add(launch, "%s", site->folder);
@@ -55,6 +55,27 @@ static int prefix_guest(const struct launch_site *site, struct launch *launch, s
     if (vlan)
         add_number(launch, "--vlan", vlan);
     launch_add(launch, "--");
+}
+
+static int prefix_guest(const struct launch_site *site, struct launch *launch, struct error *err)
+{
+    int rc = add_lab_script(site, "scripts/lab", "guest", launch, err);
+
+    add_guest_options(site, launch);
+    return rc;
+}
+
+/* Beside a guest that runs only perftest. */
+static int prefix_perftest(const struct launch_site *site, const struct host_conf *host,
+                           struct launch *launch, struct error *err)
+{
+    char address[ROCE_IP_TEXT_MAX];
+    int rc = add_lab_script(site, "scripts/lab-guest/perftest", "beside", launch, err);
+
+    launch_add(launch, "%s", roce_ip_format(&site->config->testbed.perftest.address, address));
+    launch_add(launch, "%s", roce_ip_format(nic_control_address(host->nics), address));
+    launch_add(launch, "%s/logs", site->folder);
+    add_guest_options(site, launch);
     return rc;
 }
 
@@ -91,15 +112,27 @@ static int command_away(const struct launch_conf *conf, const struct host_conf *
 int launcher_command_for(const struct launch_site *site, const struct host_conf *host,
                          const char *const *words, struct launch *launch, struct error *err)
 {
+    const struct testbed *testbed = &site->config->testbed;
+
+    if (host->launcher == LAUNCHER_PERFTEST && !testbed_boots_perftest(testbed)) {
+        host = testbed_tester(testbed);
+        if (host->launcher == LAUNCHER_SLURM && !getenv("SLURM_JOB_ID"))
+            return error_set(err, -EINVAL,
+                             "perftest's exchange needs a second task on host %s; run this inside "
+                             "an allocation, as from salloc",
+                             host->name);
+    }
     if (host_is_away(host))
-        return command_away(&site->config->testbed.launch, host, words, launch, err);
+        return command_away(&testbed->launch, host, words, launch, err);
 
     const struct launcher_type *type = launcher_of(host);
     char program[PATH_MAX];
     int rc = paths_program("anytest", program, err);
 
     *launch = (struct launch){ 0 };
-    if (!rc && type->prefix)
+    if (!rc && host->launcher == LAUNCHER_PERFTEST)
+        rc = prefix_perftest(site, host, launch, err);
+    else if (!rc && type->prefix)
         rc = type->prefix(site, launch, err);
     if (rc)
         return rc;

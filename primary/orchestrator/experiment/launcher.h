@@ -23,7 +23,8 @@ const struct launcher_type *launcher_of(const struct host_conf *host);
 
 /*
  * The command that runs `anytest WORDS`, which end with NULL, on the host. One that is reached by
- * ssh or srun must have been given this build by distribute().
+ * ssh or srun must have been given this build by distribute(). For a host that runs perftest, it
+ * runs beside the tester.
  */
 int launcher_command_for(const struct launch_site *site, const struct host_conf *host,
                          const char *const *words, struct launch *launch, struct error *err);

@@ -7,6 +7,7 @@
 #include "primary/orchestrator/experiment/experiment.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/experiment/room.h"
+#include "primary/orchestrator/perftest/steps.h"
 #include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
@@ -60,7 +61,8 @@ static int connect_ends(struct trial *trial, json_t *ends, struct error *err)
         return rc;
     for (size_t i = 0; i < fleet->count; i++)
         json_array_extend(ends, json_object_get(fleet->hosts[i].answer, "ends"));
-    return fleet_ask(fleet, json_pack("{sssO}", "op", "connect", "ends", ends), err);
+    rc = perftest_meet(fleet, trial->config, trial->plan, ends, err);
+    return rc ? rc : fleet_ask(fleet, json_pack("{sssO}", "op", "connect", "ends", ends), err);
 }
 
 static int sample_clocks(struct fleet *fleet, struct host_clock *clocks, struct error *err)
@@ -95,7 +97,7 @@ static int choose_start(struct trial *trial, const struct host_clock *clocks, ui
     for (;;) {
         uint64_t begun_ns = monotonic_ns();
 
-        *start_ns = begun_ns + write_ns + margin_ns;
+        *start_ns = begun_ns + write_ns + margin_ns + perftest_lead_ns(trial->plan);
         for (size_t i = 0; i < count; i++)
             journal_set_start(trial->journal, i, *start_ns + clocks[i].offset_ns,
                               host_clock_error_ns(clocks, count, i));
@@ -240,8 +242,9 @@ static int run_trial(struct trial *trial, struct error *err)
     trial->disturbed.text[0] = '\0';
     int rc = start(trial, err);
 
-    if (rc || (trial->began && (rc = await_done(trial, err))) ||
-        (rc = fleet_ask(trial->fleet, message_new("drain"), err)))
+    if (!rc && trial->began && !(rc = await_done(trial, err)))
+        rc = perftest_part(trial->fleet, &trial->config->testbed, trial->plan, err);
+    if (rc || (rc = fleet_ask(trial->fleet, message_new("drain"), err)))
         return rc;
     note_disturbance(trial);
     journal_complete_trial(trial->journal, trial->fleet);

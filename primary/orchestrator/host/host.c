@@ -5,6 +5,7 @@
 
 #include "primary/orchestrator/host/pipeline.h"
 #include "primary/orchestrator/inspect/witness.h"
+#include "primary/orchestrator/perftest/stand_in.h"
 #include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
@@ -15,6 +16,7 @@ struct host {
     json_t *backlog; /* requests that wait for their turn */
     struct pipeline pipeline;
     struct witness witness;
+    struct stand_in *stand_in; /* in place of both, for a host that runs perftest */
 };
 
 /* `quit` overtakes the backlog, so that it ends even a request that hangs: -ESHUTDOWN. */
@@ -47,7 +49,8 @@ static int keep_waiting(void *host, struct error *err)
 static int next_request(struct host *host, json_t **request, struct error *err)
 {
     while (!json_array_size(host->backlog)) {
-        int rc = pipeline_check(&host->pipeline, err);
+        int rc = host->stand_in ? stand_in_tend(host->stand_in, IDLE_MS * NS_PER_MS, err)
+                                : pipeline_check(&host->pipeline, err);
 
         if (rc || (rc = listen_for(host, IDLE_MS, err)))
             return rc;
@@ -77,6 +80,8 @@ static int start_pipeline(struct host *host, const json_t *request, const struct
     if (!spec.host)
         return error_set(err, -EINVAL, "the testbed has no host \"%s\"",
                          message_text(request, "host"));
+    if (spec.host->launcher == LAUNCHER_PERFTEST)
+        return stand_in_open(request, testbed, keep_waiting, host, &host->stand_in, answer, err);
     if (witness_open(&host->witness, testbed, spec.host))
         return error_set(err, -ENOMEM, "out of memory");
     int rc = pipeline_start(pipeline, &spec, answer, err);
@@ -112,6 +117,9 @@ static int start(struct host *host, json_t *request, json_t **answer, struct err
 
 static int pass_on(struct host *host, json_t *request, json_t **answer, struct error *err)
 {
+    if (host->stand_in)
+        return stand_in_ask(host->stand_in, request, answer, err);
+
     json_t *op = json_string(message_text(request, "op"));
 
     witness_request(&host->witness, json_string_value(op));
@@ -155,6 +163,7 @@ int host_serve(void)
     if (!quit && jsonl_send(&host.orchestrator,
                             json_pack("{sbso}", "ok", 0, "error", message_of_error(err)), &unheard))
         fprintf(stderr, "anytest host: %s\n", err.text);
+    stand_in_close(host.stand_in);
     pipeline_stop(&host.pipeline);
     if (quit)
         jsonl_send(&host.orchestrator, json_pack("{sb}", "ok", 1), &unheard);
