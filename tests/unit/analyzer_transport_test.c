@@ -155,6 +155,7 @@ static void each_rule_of_the_requester(void **state)
         { "w0x w1 w2 N0 w0 w1 w2 A2", "rp.resends_all", HELD },
         { SELECTIVE(0, 1, 2) SELECTIVE(3, 4, 5) SELECTIVE(6, 7, 8), "rp.resends_all", BROKEN },
         { "w0 A0 w1x +67 w1 A1", "rp.resends_on_timeout", HELD },
+        { "w0 w1x w2 +67 w0 w1 w2 N1 A0 A2 w3 A3 w4 w5x +67 w4 w5", "rp.resends_on_timeout", HELD },
         { "w0x w1x +67 w1", "rp.resends_on_timeout", BROKEN },
         { "w0x w1 N0 w0x w1 +67 w0 w1 A1", "rp.recovers_lost_resend", HELD },
         { "w0x w1 N0 w0x w1 +67 w1", "rp.recovers_lost_resend", BROKEN },
