@@ -46,6 +46,7 @@ static int open_stream(struct stage *stage, const struct slot *slot, struct stre
         .slots = (const struct record *)(slot->records + 1),
         .slot_count = rte_ring_get_size(slot->records),
         .io_uring = control->tester.io_uring,
+        .unhurried = control->virtual_time,
         .patience = { keep_waiting, stage },
     };
     uint64_t committed_rows;

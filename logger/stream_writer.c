@@ -10,6 +10,7 @@
 #define BLOCK_ROWS (WRITE_BLOCK_BYTES / ROW_BYTES)
 #define BATCH_ROWS_MAX ((1U << 20) / ROW_BYTES)
 #define COMMIT_INTERVAL_NS (10 * NS_PER_MS)
+#define COMMIT_INTERVAL_UNHURRIED_NS (250 * NS_PER_MS)
 
 struct stream_writer {
     /* The producer still writes to an unfilled block, which would spoil a disk's checksum. */
@@ -19,6 +20,7 @@ struct stream_writer {
     uint32_t slot_count;
     uint32_t quarter_rows; /* of the ring, in whole blocks: worth a commit before its time */
     uint64_t queued_rows;  /* committed <= written <= queued <= produced */
+    uint64_t interval_ns;
     uint64_t due_ns;       /* of the next commit */
     uint64_t due_rows;     /* a commit is due once these are written */
     struct live_file file;
@@ -59,6 +61,7 @@ int stream_writer_open(const struct stream_writer_conf *conf, struct stream_writ
         .slots = conf->slots,
         .slot_count = conf->slot_count,
         .quarter_rows = (uint32_t)max_u64(conf->slot_count / 4, BLOCK_ROWS),
+        .interval_ns = conf->unhurried ? COMMIT_INTERVAL_UNHURRIED_NS : COMMIT_INTERVAL_NS,
     };
     status = live_file_open(&writer->file, conf->path, conf->pipeline, conf->patience, err);
     if (status < 0) {
@@ -165,7 +168,7 @@ static int advance(struct stream_writer *writer, uint64_t produced_rows, uint64_
         writer->due_rows = write_queue_length(&writer->queue) > 0
                                ? max_u64(whole_blocks(produced_rows), writer->queued_rows)
                                : produced_rows;
-        writer->due_ns = now_ns + COMMIT_INTERVAL_NS;
+        writer->due_ns = now_ns + writer->interval_ns;
     }
     queue_until(writer, max_u64(full_batches, writer->due_rows));
     length = write_queue_length(&writer->queue);

@@ -13,6 +13,7 @@ struct stream_writer_conf {
     const struct record *slots; /* page-aligned */
     uint32_t slot_count;        /* a power of two, at least 256 */
     bool io_uring;
+    bool unhurried; /* nobody waits for the rows: commit seldom, since each commit costs a header */
     struct patience patience;
 };
 

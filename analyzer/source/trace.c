@@ -188,9 +188,10 @@ static void end_trial(struct trace_source *trace)
     trace->counters = NULL;
 }
 
-static int begin_trial(struct trace_source *trace, uint32_t index, struct error *err)
+static int begin_trial(struct trace_source *trace, uint32_t row, struct error *err)
 {
-    const struct trace_trial *stored = &trace->meta.trials[index];
+    const struct trace_trial *stored = &trace->meta.trials[row];
+    uint32_t index = row + (uint32_t)member_count(trace->meta.run, TRACE_EXCERPT_FIRST);
     int rc = load_plan(trace, stored, index, err);
     json_t *host;
     size_t i;

@@ -9,6 +9,7 @@
 
 /* Of a trace beside trace.h5 that holds only the latest trials, for a search to read. */
 #define TRACE_EXCERPT_SUFFIX ".step"
+#define TRACE_EXCERPT_FIRST "first_trial" /* in its run object: the number of its first trial */
 
 /* One connection. A record's `flow` counts from its trial's first row. */
 struct trace_flow {

@@ -57,7 +57,7 @@ static int analyze_step(struct experiment *experiment, const struct search *sear
 
     if (rc)
         return rc;
-    rc = analysis_result(path, first, end - 1, &result, err);
+    rc = analysis_result(path, &result, err);
     unlink(path);
     return rc ? rc : json_array_append_new(history->results, result);
 }

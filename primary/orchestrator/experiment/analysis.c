@@ -91,14 +91,11 @@ static int capture(const char *const *args, char **text, struct error *err)
     return rc < 0 ? rc : 0;
 }
 
-int analysis_result(const char *folder, size_t first, size_t last, json_t **result,
-                    struct error *err)
+int analysis_result(const char *path, json_t **result, struct error *err)
 {
-    char trials[48], *text;
+    char *text;
     json_error_t problem;
-
-    snprintf(trials, sizeof(trials), "%zu..%zu", first, last);
-    int rc = capture((const char *[]){ folder, "--json", "--no-files", "--trials", trials, NULL },
+    int rc = capture((const char *[]){ path, "--json", "--no-files", "--trials", "0..65535", NULL },
                      &text, err);
 
     if (rc)

@@ -59,20 +59,14 @@ int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *
 int journal_write_excerpt(const struct journal *journal, size_t first, char path[PATH_MAX],
                           struct error *err)
 {
-    struct trace_meta excerpt = journal->meta;
-    json_t *empty = json_object();
+    struct trace_meta excerpt = { json_copy(journal->meta.run), journal->meta.trials + first,
+                                  journal->meta.trial_count - first };
     int rc = path_format(path, err, "%s" TRACE_EXCERPT_SUFFIX, journal->path);
 
-    excerpt.trials = calloc(excerpt.trial_count, sizeof(*excerpt.trials));
-    if (!rc && !excerpt.trials)
-        rc = error_set(err, -ENOMEM, "out of memory");
-    for (size_t i = 0; !rc && i < excerpt.trial_count; i++)
-        excerpt.trials[i] =
-            i < first ? (struct trace_trial){ .info = empty } : journal->meta.trials[i];
+    json_object_set_new(excerpt.run, TRACE_EXCERPT_FIRST, json_integer((json_int_t)first));
     if (!rc)
         rc = trace_meta_write(path, &excerpt, err);
-    free(excerpt.trials);
-    json_decref(empty);
+    json_decref(excerpt.run);
     return rc;
 }
 

@@ -30,7 +30,7 @@ unsigned journal_count_start(struct journal *journal);
  */
 int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *err);
 
-/* Writes a trace beside trace.h5 in which the trials before `first` are empty. */
+/* Writes a trace beside trace.h5 that holds only the trials from `first` on. */
 int journal_write_excerpt(const struct journal *journal, size_t first, char path[PATH_MAX],
                           struct error *err);
 
