@@ -21,8 +21,8 @@ struct stream_writer {
     uint32_t quarter_rows; /* of the ring, in whole blocks: worth a commit before its time */
     uint64_t queued_rows;  /* committed <= written <= queued <= produced */
     uint64_t interval_ns;
-    uint64_t due_ns;       /* of the next commit */
-    uint64_t due_rows;     /* a commit is due once these are written */
+    uint64_t due_ns;   /* of the next commit */
+    uint64_t due_rows; /* a commit is due once these are written */
     struct live_file file;
     struct write_queue queue;
     int failure;

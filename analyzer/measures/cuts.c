@@ -20,11 +20,16 @@
 
 struct survey {
     struct cuts cuts;
-    size_t cut, unmoved; /* QPs */
+    size_t read, cut, unmoved; /* QPs */
     size_t halving, alien;
     double alien_share;
     const struct timeline *longest; /* the lone first cut that was watched for longest */
     double longest_ns;
+};
+
+struct state {
+    struct timelines timelines; /* first, for the timelines' own functions */
+    struct survey survey;       /* a trial that is tagged "continues" adds to it */
 };
 
 /* The first plateau from `from` on that lies below the one before it, and begins after a time. */
@@ -151,12 +156,12 @@ static int read_qps(struct survey *survey, const struct timelines *timelines,
                     const struct source_trial *trial)
 {
     struct cuts *cuts = &survey->cuts;
-    size_t read = 0;
 
     TIMELINES_FOREACH (timeline, timelines) {
         struct plateaus plateaus;
 
-        if (!timeline->count || !timeline->cnp_count || timeline->refused || read++ >= CUTS_QPS_MAX)
+        if (!timeline->count || !timeline->cnp_count || timeline->refused ||
+            survey->read++ >= CUTS_QPS_MAX)
             continue;
         cuts->device = timeline_device(timeline, trial);
         cuts->packet_ns = timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps;
@@ -233,12 +238,15 @@ static void report(const struct survey *survey, struct result *result)
 
 static int cuts_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    struct survey survey = { 0 };
+    struct survey *survey = &((struct state *)state)->survey;
 
-    if (read_qps(&survey, state, trial) || (survey.longest && draw(survey.longest, result)))
+    if (!json_object_get(json_object_get(trial->info, "tags"), "continues"))
+        *survey = (struct survey){ 0 };
+    survey->longest = NULL;
+    if (read_qps(survey, state, trial) || (survey->longest && draw(survey->longest, result)))
         return -ENOMEM;
     timelines_warn_if_cut(state, result);
-    report(&survey, result);
+    report(survey, result);
     return 0;
 }
 
@@ -246,7 +254,7 @@ const struct measure measure_cuts = {
     .name = "cuts",
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
     .invariants = INVARIANTS_TIMING,
-    .state_bytes = sizeof(struct timelines),
+    .state_bytes = sizeof(struct state),
     .begin_trial = timelines_begin,
     .records = timelines_records,
     .end_trial = cuts_end,

@@ -35,10 +35,16 @@ static bool probes(const json_t *trial, const char *key, const char *device)
     return !strcmp(member_text(tags, "probe"), key) && !strcmp(member_text(tags, "device"), device);
 }
 
-/* It has a value, or a bound such as "no cap below this rate". */
+static bool has_tag(const json_t *trial, const char *name)
+{
+    return json_is_true(entry_of(trial, "tags", name));
+}
+
+/* It has a value, or a bound such as "no cap below this rate". A lean trial's may be a fragment. */
 static bool speaks_to(const json_t *trial, const char *key)
 {
-    return entry_of(trial, "measured", key) || isfinite(entry_low(entry_any(trial, key)));
+    return entry_of(trial, "measured", key) ||
+           (!has_tag(trial, "lean") && isfinite(entry_low(entry_any(trial, key))));
 }
 
 static bool is_smaller(const json_t *trial, const json_t *other)
@@ -50,13 +56,12 @@ static bool is_smaller(const json_t *trial, const json_t *other)
 }
 
 /*
- * With one idle QP or sender fewer the stimulus is the same, so the fault's absence is enough.
- * Another MTU is another stimulus: there the key must have been measured, and found in order.
+ * A repeated trial with one idle QP or sender fewer is the same stimulus, so the fault's absence is
+ * enough. At another MTU, or in a fresh search, the key must have been measured and found in order.
  */
-static bool is_threshold(const json_t *trials, const json_t *smallest,
-                         const struct dimension *dimension, const char *key, const char *device)
+static bool is_threshold(const json_t *trials, uint64_t size, const struct dimension *dimension,
+                         const char *key, const char *device)
 {
-    uint64_t size = size_of(smallest, dimension);
     json_t *trial;
     size_t i;
 
@@ -64,9 +69,23 @@ static bool is_threshold(const json_t *trials, const json_t *smallest,
         if (probes(trial, key, device) && !shows(trial, key, device) &&
             !strcmp(member_text(json_object_get(trial, "tags"), "varies"), dimension->name) &&
             size_of(trial, dimension) == (dimension->halves ? size / 2 : size - 1) &&
-            (!dimension->halves || speaks_to(trial, key)))
+            (speaks_to(trial, key) || !(dimension->halves || has_tag(trial, "searches"))))
             return true;
     return false;
+}
+
+/* Of the probes that showed it; UINT64_MAX if none did. */
+static uint64_t least_size(const json_t *trials, const struct dimension *dimension, const char *key,
+                           const char *device)
+{
+    uint64_t least = UINT64_MAX;
+    json_t *trial;
+    size_t i;
+
+    json_array_foreach (trials, i, trial)
+        if (probes(trial, key, device) && shows(trial, key, device))
+            least = min_u64(least, size_of(trial, dimension));
+    return least;
 }
 
 struct trigger trigger_find(const json_t *trials, const char *key, const char *device)
@@ -77,20 +96,22 @@ struct trigger trigger_find(const json_t *trials, const char *key, const char *d
     size_t i;
 
     json_array_foreach (trials, i, trial) {
-        if (!shows(trial, key, device))
+        if (!shows(trial, key, device) || has_tag(trial, "lean"))
             continue;
         trigger.showing++;
-        if (!trigger.drawn || json_is_true(entry_of(trial, "tags", "drawn")))
+        if (!trigger.drawn || has_tag(trial, "drawn"))
             trigger.drawn = trial;
         if (!probed || (probes(trial, key, device) && is_smaller(trial, trigger.trial)))
             trigger.trial = trial;
         probed |= probes(trial, key, device);
     }
-    for (size_t d = 0; probed && d < ARRAY_SIZE(dimensions); d++)
-        if (is_threshold(trials, trigger.trial, &dimensions[d], key, device))
-            json_object_set_new(
-                trigger.bounds, dimensions[d].name,
-                json_pack("{sI}", "at_least", (json_int_t)size_of(trigger.trial, &dimensions[d])));
+    for (size_t d = 0; probed && d < ARRAY_SIZE(dimensions); d++) {
+        uint64_t size = least_size(trials, &dimensions[d], key, device);
+
+        if (is_threshold(trials, size, &dimensions[d], key, device))
+            json_object_set_new(trigger.bounds, dimensions[d].name,
+                                json_pack("{sI}", "at_least", (json_int_t)size));
+    }
     return trigger;
 }
 

@@ -1,4 +1,5 @@
 /* The switch: its rate, then ever deeper queues, then packets aimed where the fit is weakest. */
+#include <limits.h>
 #include <math.h>
 
 #include "primary/orchestrator/search/cp_load.h"
@@ -174,18 +175,22 @@ static const json_t *run_scheduler(struct search *search, const struct knowledge
 
     set_common(search, known, "\"scheduler\"");
     search_set(search, "flows.side.senders=%u", others ? others : 1);
+    if (search->lean) /* the fault has survived the sweep of source ports already */
+        search_set(search, "flows.side.qps=1");
     cp_load_sweep(search, &known->egress, sweep);
     return search_run(search, "cp/scheduler", "cp: the rate, and whether light senders overtake");
 }
 
-/* On a slow, jittery egress a short trial may not do. */
 /* Every port takes part, since several may share a queue. A fault is tried with the fewest too. */
 static bool measure_scheduler(struct search *search, const struct knowledge *known)
 {
-    unsigned others = known->egress.senders - 1;
+    unsigned fewest = search_wants(search, "cp.scheduler", NULL) ? SCHEDULER_SENDERS_MIN : 2;
+    unsigned others =
+        (unsigned)min_u64(known->egress.senders, search->lean ? fewest : UINT_MAX) - 1;
     double packets = fmin(SCHEDULER_PACKETS, affordable(search, known, SCHEDULER_NS_MAX));
     const json_t *result = run_scheduler(search, known, others, packets);
 
+    /* On a slow, jittery egress a short trial may not do. */
     if (result && !(search_width(result, "cp.rate") <= RATE_WIDTH_WANTED)) {
         packets = fmin(4 * packets, affordable(search, known, TRIAL_NS_MAX));
         result = run_scheduler(search, known, others, packets);

@@ -100,7 +100,7 @@ static const json_t *run_capacity(struct search *search, const struct pace *pace
 /* A diagnosis wants the fewest QPs that show a cap, so each number gets a trial of its own. */
 static bool find_capacity(struct search *search, const struct pace *pace)
 {
-    static const unsigned totals[] = { 1, 4, 8, 16, 64, 256 };
+    static const unsigned totals[] = { 1, 2, 4, 6, 16, 64, 256 };
     const json_t *result = NULL;
 
     if (!search->rough)
@@ -111,6 +111,8 @@ static bool find_capacity(struct search *search, const struct pace *pace)
         else
             search_set(search, "flows=({qps=1;})");
         search_set(search, "flows.ecn=ce");
+        if (search->scale.qps) /* no trigger hides the cap here, so it takes the fewest busy QPs */
+            search_tag(search, "smallest", json_true());
         if (!(result = run_capacity(search, pace, i ? 2 : 1)))
             return false;
     }

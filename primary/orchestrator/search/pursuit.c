@@ -29,7 +29,7 @@ static enum outcome outcome_of(struct chase *chase, const json_t *result)
 
     if (json_object_get(json_object_get(trial, "shows"), key))
         outcome = SHOWS;
-    else if (search_measured(trial, key) || json_object_get(bound, "low"))
+    else if (search_measured(trial, key) || (json_object_get(bound, "low") && !chase->search->lean))
         outcome = CLEARS;
     if (outcome != UNCLEAR || !chase->adaptive)
         chase->seen = json_object_get(trial, "scale");
@@ -65,8 +65,9 @@ static enum outcome probe(struct chase *chase, struct scale scale, const char *v
 
     chase->search->scale = scale;
     search_stand(chase->search,
-                 json_pack("{ss ss sO* ss* sb}", "probe", suspect->key, "device", suspect->device,
-                           "peers", suspect->peers, "varies", varies, "drawn", !varies));
+                 json_pack("{ss ss sO* ss* sb sb sb}", "probe", suspect->key, "device",
+                           suspect->device, "peers", suspect->peers, "varies", varies, "drawn",
+                           !varies, "searches", adaptive, "lean", chase->search->lean));
     if (adaptive)
         return search_again(chase);
     if (varies)
@@ -126,6 +127,50 @@ static bool lower_mtu(struct chase *chase, uint32_t showing_bytes)
     return outcome != PENDING;
 }
 
+static bool has_lean_form(const char *key)
+{
+    static const char *const keys[] = {
+        "rp.first_cut", "rp.alpha_half_life", "rp.decrease_period", "rp.ack_timeout",
+        "cp.rate",      "cp.scheduler",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        if (!strcmp(key, keys[i]))
+            return true;
+    return false;
+}
+
+/* The fault showed with no idle QP at all, so a trigger could lie below the trial's own size. */
+static bool bisect_lean(struct chase *chase, struct scale own)
+{
+    bool by_senders = chase->suspect->role == ROLE_CP && !chase->scale.senders;
+
+    chase->scale.qps = own.qps;
+    if (by_senders)
+        chase->scale.senders = own.senders;
+    chase->adaptive = chase->search->lean = true;
+
+    bool done = (!by_senders || bisect(chase, &chase->scale.senders, "senders")) &&
+                bisect(chase, &chase->scale.qps, "qps");
+
+    chase->search->lean = false;
+    return done;
+}
+
+static bool narrow_down(struct chase *chase)
+{
+    uint32_t mtu_bytes = seen_size(chase, "mtu");
+
+    if (!bisect(chase, &chase->scale.senders, "senders") ||
+        !bisect(chase, &chase->scale.qps, "qps"))
+        return false;
+
+    struct scale own = { .qps = seen_size(chase, "qps"), .senders = seen_size(chase, "senders") };
+
+    return lower_mtu(chase, mtu_bytes) &&
+           (chase->scale.qps || !has_lean_form(chase->suspect->key) || bisect_lean(chase, own));
+}
+
 enum pursuit search_pursue(struct search *search, const struct suspect *suspect, bool narrow)
 {
     struct chase chase = { search, suspect, search_scale_of(search, suspect->step), NULL, false };
@@ -137,11 +182,5 @@ enum pursuit search_pursue(struct search *search, const struct suspect *suspect,
     }
     if (outcome != SHOWS)
         return outcome == PENDING ? PURSUIT_PENDING : PURSUIT_DROPPED;
-
-    uint32_t mtu_bytes = seen_size(&chase, "mtu");
-
-    if (narrow && !(bisect(&chase, &chase.scale.senders, "senders") &&
-                    bisect(&chase, &chase.scale.qps, "qps") && lower_mtu(&chase, mtu_bytes)))
-        return PURSUIT_PENDING;
-    return PURSUIT_CONFIRMED;
+    return !narrow || narrow_down(&chase) ? PURSUIT_CONFIRMED : PURSUIT_PENDING;
 }

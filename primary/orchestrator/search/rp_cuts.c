@@ -17,16 +17,42 @@
 #define PERIODS_MAX 9
 
 struct turns {
+    struct search *search;
+    const char *scenario, *purpose;
+    size_t first_step;
     struct rp_list flows, rules;
     unsigned count;
     double now_ns;
 };
 
-/* Gives the next QP its turn, with `busy_ns` from its first CNP to its last, and returns the first.
+/* Runs the turns that have not been run. The result is that of all the turns. */
+static const json_t *run_turns(struct turns *turns)
+{
+    struct search *search = turns->search;
+
+    if (search_mark(search) > turns->first_step) {
+        search_tag(search, "continues", json_true());
+        search_pool_since(search, turns->first_step);
+    }
+    search_set(search, "elastic=false");
+    search_set(search, "duration=%.0fns", turns->now_ns);
+    search_set(search, "flows=(%s)", turns->flows.text);
+    search_set(search, "rules=(%s)", turns->rules.text);
+    turns->flows.length = turns->rules.length = 0;
+    turns->now_ns = 0;
+    return search_run(search, turns->scenario, "%s", turns->purpose);
+}
+
+/*
+ * Gives the next QP its turn, with `busy_ns` from its first CNP to its last, and returns the first.
+ * In a lean search each turn is a trial, so that only one QP is open at a time.
  */
 static double add_turn(struct turns *turns, const struct rp_known *known, double busy_ns,
                        double rest_ns)
 {
+    if (turns->search->lean && turns->count)
+        run_turns(turns);
+
     double cnp_ns = turns->now_ns + known->lead_ns, stop_ns = cnp_ns + busy_ns + 2 * known->lead_ns;
 
     rp_list_add(&turns->flows,
@@ -37,20 +63,13 @@ static double add_turn(struct turns *turns, const struct rp_known *known, double
     return cnp_ns;
 }
 
-static const json_t *run_turns(struct search *search, const struct turns *turns,
-                               const char *scenario, const char *purpose)
-{
-    search_set(search, "elastic=false");
-    search_set(search, "duration=%.0fns", turns->now_ns);
-    search_set(search, "flows=(%s)", turns->flows.text);
-    search_set(search, "rules=(%s)", turns->rules.text);
-    return search_run(search, scenario, "%s", purpose);
-}
-
 static const json_t *run_pairs(struct search *search, const struct rp_known *known, unsigned count,
                                double shortest_ns, double longest_ns)
 {
-    struct turns turns = { 0 };
+    struct turns turns = { .search = search,
+                           .scenario = "rp/cut",
+                           .purpose = "rp: the depth of a cut, and its fading",
+                           .first_step = search_mark(search) };
 
     for (unsigned i = 0; i < count; i++) {
         double wait_ns = shortest_ns * pow(longest_ns / shortest_ns, i / (count - 1.0));
@@ -59,7 +78,7 @@ static const json_t *run_pairs(struct search *search, const struct rp_known *kno
         rp_list_add(&turns.rules, "action=\"cnp\";flows=\"q%u\";at=[\"%.0fns\",\"%.0fns\"];", i,
                     cnp_ns, cnp_ns + wait_ns);
     }
-    return run_turns(search, &turns, "rp/cut", "rp: the depth of a cut, and its fading");
+    return run_turns(&turns);
 }
 
 bool search_rp_fading(struct search *search, struct rp_known *known)
@@ -90,7 +109,10 @@ bool search_rp_fading(struct search *search, struct rp_known *known)
 static const json_t *run_trains(struct search *search, const struct rp_known *known,
                                 const double *lengths_ns, unsigned count, double rest_ns)
 {
-    struct turns turns = { 0 };
+    struct turns turns = { .search = search,
+                           .scenario = "rp/cut-gap",
+                           .purpose = "rp: the least gap between cuts",
+                           .first_step = search_mark(search) };
 
     rp_list_add(&turns.rules, "action=\"cnp\";flows=\"q0\";at=[\"%.0fns\"];",
                 add_turn(&turns, known, 0, rest_ns));
@@ -109,7 +131,7 @@ static const json_t *run_trains(struct search *search, const struct rp_known *kn
             i + 1, spacing_ns, cnp_ns, last_ns - floor(spacing_ns / 2));
         rp_list_add(&turns.rules, "action=\"cnp\";flows=\"q%u\";at=[\"%.0fns\"];", i + 1, last_ns);
     }
-    return run_turns(search, &turns, "rp/cut-gap", "rp: the least gap between cuts");
+    return run_turns(&turns);
 }
 
 /* Aims trains at where one more cut begins, as many periods out as can be counted. */

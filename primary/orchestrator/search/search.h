@@ -4,8 +4,8 @@
  * trial that has not been run it notes that trial and returns NULL, upon which the search returns.
  * The caller runs the trial and calls the search again from its beginning.
  *
- * A diagnosis repeats the trial that measured a key among ever fewer idle QPs and senders, and can
- * find no trigger below the trial's own. So a trial opens as few QPs and senders as it can.
+ * A diagnosis repeats the trial that measured a key among ever fewer idle QPs and senders. So a
+ * trial opens as few of them as it can, and one that needs many has a `lean` form.
  */
 #pragma once
 
@@ -32,6 +32,7 @@ struct search {
     struct scale scale;      /* applies to every trial, until the search changes it */
     const char *const *keys; /* the parameters that are wanted, up to a NULL; NULL: all */
     bool rough;              /* figures need only be good enough to tell a departure */
+    bool lean;               /* a fault is known: open the fewest QPs that can show it again */
     json_t *standing;        /* tags for every trial, until the search changes them */
     json_t *asked;           /* the scenario and keys of each step so far */
     json_t *tags;            /* for the next trial's entry in the trace */

@@ -19,6 +19,10 @@ static const json_t *run_for(struct search *search, const struct step *step, dou
     const struct testbed *testbed = search->testbed;
     double allowed_bps = floor((double)testbed->limits.rate_bps / step->groups);
 
+    if (search->lean && !strcmp(step->key, "rp.ack_timeout")) {
+        search_set(search, "flows=({message=64;messages=1;retries=6;rate=\"1%%\";})");
+        search_set(search, "rules=({action=\"drop\";})");
+    }
     if (allowed_bps > 0 && allowed_bps < step->share * (double)testbed->link.rate_bps)
         search_set(search, "flows.rate=%.0fbps", allowed_bps);
     search_set(search, "duration=%.0fns", duration_ns);
