@@ -68,7 +68,7 @@ int conduct_load(const struct options *options, const char *scenario, const json
 
 int conduct_check(const struct config *config, bool describe, struct error *err)
 {
-    struct plan *plan = calloc(1, sizeof(*plan));
+    struct plan *plan = malloc(sizeof(*plan));
 
     if (!plan)
         return error_set(err, -ENOMEM, "out of memory");

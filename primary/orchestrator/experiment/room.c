@@ -121,7 +121,7 @@ static int refuse(struct plan *plan, const struct config *config, double room_by
 
 int room_check(const struct config *config, const char *folder, struct error *err)
 {
-    struct plan *plan = calloc(1, sizeof(*plan));
+    struct plan *plan = malloc(sizeof(*plan));
     double room_bytes = free_bytes(folder);
 
     if (!plan)

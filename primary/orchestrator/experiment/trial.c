@@ -296,7 +296,7 @@ int experiment_trial(struct experiment *experiment, const struct config *config,
         .journal = &experiment->journal,
         .config = config,
         .label = label,
-        .plan = calloc(1, sizeof(struct plan)),
+        .plan = malloc(sizeof(struct plan)),
         .virtual_time = message_flag(json_array_get(hosts, 0), "virtual"),
     };
 
