@@ -4,10 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/roce/wire.h"
+#include "common/config/config.h"
 
-#define CROWD_MESSAGE_BYTES 64
 #define CROWDS_MAX 3
+
+static const char crowd_text[] =
+    "question = \"?\"; role = \"np\"; duration = \"1ms\";"
+    "flows = ({ message = 64; messages = 1; depth = 1; window = 65536; ack_every = 1; });";
 
 /* Senders `first` to before `end`, and the QPs that the device under test has for them. */
 struct extent {
@@ -27,43 +30,39 @@ static struct extent extent_of(const struct scenario *scenario)
     return extent;
 }
 
-static void add_crowd(struct scenario *scenario, uint32_t first_sender, uint32_t senders,
-                      uint32_t qps)
+/* One small message on each QP. It is loaded as text, so that every other key has its default. */
+static int load_crowd(const struct scenario *scenario, struct flow_conf *crowd, struct error *err)
 {
     const struct flow_conf *model = &scenario->flows[0];
-    struct flow_conf *crowd = &scenario->flows[scenario->flow_count];
+    struct config config;
+    int rc = config_load(&(struct config_request){ .scenario.text = crowd_text }, &config, err);
 
+    if (rc)
+        return rc;
+    *crowd = config.scenario.flows[0];
+    config_free(&config);
+    crowd->crowd = true;
+    crowd->first_receiver = model->first_receiver;
+    crowd->open_loop = scenario->role == ROLE_CP;
+    crowd->dscp = model->dscp;
+    crowd->ack_delay_ns = model->ack_delay_ns;
+    crowd->ack_timeout = model->ack_timeout;
+    crowd->retries = model->retries;
+    crowd->rnr_timer = model->rnr_timer;
+    return 0;
+}
+
+static void add_crowd(struct scenario *scenario, struct flow_conf crowd, uint32_t first_sender,
+                      uint32_t senders, uint32_t qps)
+{
     if (!senders || !qps)
         return;
-    *crowd = (struct flow_conf){
-        .crowd = true,
-        .first_sender = first_sender,
-        .senders = senders,
-        .qps = qps,
-        .first_receiver = model->first_receiver,
-        .receivers = 1,
-        .open_loop = scenario->role == ROLE_CP,
-        .verb = ROCE_VERB_WRITE,
-        .message_bytes = CROWD_MESSAGE_BYTES,
-        .messages = 1,
-        .rate = { RATE_SHARE, senders },
-        .stop_ns = TIME_NEVER,
-        .dscp = model->dscp,
-        .ecn = ROCE_ECT0,
-        .first_psn = CONFIG_ANY,
-        .depth = 1,
-        .window = SCENARIO_QPS_MAX,
-        .ack_every = 1,
-        .ack_coalesce = 1,
-        .ack_delay_ns = model->ack_delay_ns,
-        .ack_timeout = model->ack_timeout,
-        .retries = model->retries,
-        .rnr_timer = model->rnr_timer,
-        .receives = CONFIG_ANY,
-    };
-    if (scenario->role == ROLE_NP) /* they share one port */
-        crowd->rate.value = 1;
-    snprintf(crowd->name, sizeof(crowd->name), "crowd-%zu", scenario->flow_count++);
+    crowd.first_sender = first_sender;
+    crowd.senders = senders;
+    crowd.qps = qps;
+    crowd.rate.value = scenario->role == ROLE_NP ? 1 : senders; /* in np they share one port */
+    snprintf(crowd.name, sizeof(crowd.name), "crowd-%zu", scenario->flow_count);
+    scenario->flows[scenario->flow_count++] = crowd;
 }
 
 int scale_apply(struct scenario *scenario, struct scale scale, struct error *err)
@@ -88,9 +87,15 @@ int scale_apply(struct scenario *scenario, struct scale scale, struct error *err
 
     if ((more || scale.qps > qps) && scenario->flow_count + CROWDS_MAX > SCENARIO_GROUPS_MAX)
         return error_set(err, -EINVAL, "it has too many groups of flows to add a crowd");
-    add_crowd(scenario, own.first - before, before, 1);
-    add_crowd(scenario, own.end, more - before, 1);
-    add_crowd(scenario, own.first, 1, scale.qps > qps ? scale.qps - qps : 0);
+
+    struct flow_conf crowd;
+    int rc = load_crowd(scenario, &crowd, err);
+
+    if (rc)
+        return rc;
+    add_crowd(scenario, crowd, own.first - before, before, 1);
+    add_crowd(scenario, crowd, own.end, more - before, 1);
+    add_crowd(scenario, crowd, own.first, 1, scale.qps > qps ? scale.qps - qps : 0);
     return 0;
 }
 
