@@ -100,7 +100,7 @@ static const json_t *run_capacity(struct search *search, const struct pace *pace
 /* A diagnosis wants the fewest QPs that show a cap, so each number gets a trial of its own. */
 static bool find_capacity(struct search *search, const struct pace *pace)
 {
-    static const unsigned totals[] = { 1, 2, 4, 6, 16, 64, 256 };
+    static const unsigned totals[] = { 1, 3, 5, 8, 16, 64, 256 };
     const json_t *result = NULL;
 
     if (!search->rough)

@@ -25,7 +25,7 @@ struct turns {
     double now_ns;
 };
 
-/* Runs the turns that have not been run. The result is that of all the turns. */
+/* Runs the turns that have not been run. The last trial speaks for all the turns. */
 static const json_t *run_turns(struct turns *turns)
 {
     struct search *search = turns->search;
@@ -40,7 +40,7 @@ static const json_t *run_turns(struct turns *turns)
     search_set(search, "rules=(%s)", turns->rules.text);
     turns->flows.length = turns->rules.length = 0;
     turns->now_ns = 0;
-    return search_run(search, turns->scenario, "%s", turns->purpose);
+    return search_last_trial(search_run(search, turns->scenario, "%s", turns->purpose));
 }
 
 /*
