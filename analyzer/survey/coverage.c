@@ -83,6 +83,8 @@ static const char *why_untested(const json_t *root, const char *role, size_t lea
     json_array_foreach (json_object_get(row, "not_determined"), i, key)
         if (json_object_get(entry_any(root, json_string_value(key)), "withheld_by"))
             return "a broken invariant withheld some of its parameters";
+    if (survey_lists(json_object_get(root, "about"), "narrowed_roles", role))
+        return "--device left out all but one of them";
     return NULL;
 }
 

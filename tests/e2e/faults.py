@@ -28,9 +28,11 @@ OWN_RANGES = {"rp.first_cut": (0.8, 0.9, ""), "rp.ets_latency": (10e3, 100e3, "n
 KEYS = sorted({*DEFAULTS, *OTHER_CHOICES, *OWN_RANGES})
 
 # A threshold can be found only above the QPs and senders that measuring the key takes.
-SMALLEST_QPS = {"np.cnp_capacity": 16, "cp.scheduler": 17, "cp.rate": 17}
-SMALLEST_QPS_OTHERWISE = 8
-SMALLEST_SENDERS = {"np.limiter_scope": 2, "cp": 2, "cp.scheduler": 3, "cp.rate": 3}
+SMALLEST_QPS = {"np.limiter_scope": 4, "np.cnp_capacity": 8, "np.nak_latency": 2,
+                "rp.limiter_scope": 3, "rp.nak_reaction": 2, "rp.ets_latency": 2,
+                "cp": 2, "cp.scheduler": 3}
+SMALLEST_SENDERS = {"np.limiter_scope": 2, "cp": 2, "cp.scheduler": 3}
+SENDER_NICS = 8
 
 
 def log_uniform(dice, low, high):
@@ -58,7 +60,7 @@ def faulty_value(dice, key):
 def hiding_place(dice, key):
     what = dice.choice(("qps", "qps", "senders", "mtu"))
     if what == "qps":
-        least = SMALLEST_QPS.get(key, SMALLEST_QPS_OTHERWISE) + 1
+        least = SMALLEST_QPS.get(key, SMALLEST_QPS.get(key[:2], 1)) + 1
         return what, round(log_uniform(dice, least, 256))
     if what == "senders":
         least = SMALLEST_SENDERS.get(key, SMALLEST_SENDERS.get(key[:2], 1)) + 1
@@ -101,7 +103,8 @@ def complaints(device, result, whole):
     said = [(finding["key"], finding["trigger"]) for finding in findings]
     if not device.key:
         untested = [row for row in result["coverage"]
-                    if "untested" in row and (whole or row["role"] == device.role)]
+                    if "untested" in row and (whole or row["role"] == device.role
+                                              and "--device" not in row["untested"])]
         return [f"accused: {said}"] * bool(findings) + [f"untested: {untested}"] * bool(untested)
     if not findings or (findings[0]["role"], findings[0]["key"]) != (device.role, device.key):
         return [f"wrong: {said}"]
@@ -113,6 +116,8 @@ def diagnose(device, folder, whole=False):
     """Returns the complaints, and keeps the folder only if there are any."""
     shutil.rmtree(folder, ignore_errors=True)
     only = [] if whole else ["--role", device.role]
+    if not whole and device.role == "rp":
+        only += ["--device", f"sender{device.sets['seed'] % SENDER_NICS}"]
     done = anytest("diagnose", *only, *set_flags(device.sets), "-o", folder)
     if not (folder / "result.json").exists():
         return [f"failed: {done.stderr[-500:]}"]

@@ -5,6 +5,7 @@
 #include "primary/orchestrator/cli/drive.h"
 #include "primary/orchestrator/cli/roles.h"
 #include "primary/orchestrator/search/diagnosis.h"
+#include "primary/orchestrator/search/scale.h"
 
 struct job {
     struct drive drive;
@@ -12,11 +13,69 @@ struct job {
     struct diagnosis diagnosis;
 };
 
+static bool is_called(const struct host_conf *host, const struct nic_conf *nic, const char *name)
+{
+    size_t length = strlen(host->name);
+
+    if (!strncmp(name, host->name, length) && name[length] == '/')
+        name += length + 1;
+    return !strcmp(name, nic->name);
+}
+
+/* Narrows np and rp to the NIC that the user named, and leaves out a role that it does not have. */
+static int choose_device(const char *name, const struct testbed *testbed, struct job *job,
+                         struct error *err)
+{
+    uint32_t before[ROLE_E2E] = { 0 }, matches = 0;
+
+    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count;
+         h++) {
+        for (const struct nic_conf *nic = h->nics; nic < h->nics + h->nic_count; nic++) {
+            matches += is_called(h, nic, name);
+            for (enum role role = ROLE_NP; role <= ROLE_RP; role++) {
+                bool has = nic->roles & (role == ROLE_NP ? NIC_RECEIVER : NIC_SENDER);
+
+                if (is_called(h, nic, name)) {
+                    job->roles.tested[role] &= has;
+                    job->diagnosis.devices[role].first = before[role];
+                    job->diagnosis.devices[role].end = before[role] + 1;
+                }
+                before[role] += has;
+            }
+        }
+    }
+    if (matches != 1)
+        return error_set(err, -EINVAL, "--device is \"%s\", but testbed %s has %s", name,
+                         testbed->name,
+                         matches ? "several NICs of that name; write HOST/NAME" : "no such NIC");
+    if (!job->roles.tested[ROLE_NP] && !job->roles.tested[ROLE_RP])
+        return error_set(err, -EINVAL, "--device %s has none of the roles that are to be tested",
+                         name);
+    return 0;
+}
+
+static int choose_subjects(const struct options *options, const struct testbed *testbed,
+                           struct job *job, struct error *err)
+{
+    int rc = roles_find(options, testbed, &job->roles, err);
+
+    for (enum role role = ROLE_NP; role < ROLE_E2E; role++)
+        job->diagnosis.devices[role].end = scale_devices(testbed, role);
+    if (!rc && options->device)
+        rc = choose_device(options->device, testbed, job, err);
+    memcpy(job->diagnosis.roles, job->roles.tested, sizeof(job->roles.tested));
+    return rc;
+}
+
 static int perform(struct experiment *experiment, const void *context, struct error *err)
 {
     const struct job *job = context;
 
     roles_record(&job->roles, &experiment->journal);
+    for (enum role role = ROLE_NP; role < ROLE_E2E; role++)
+        if (job->diagnosis.devices[role].end - job->diagnosis.devices[role].first <
+            scale_devices(job->drive.testbed, role))
+            journal_list(&experiment->journal, "narrowed_roles", scenario_role_name(role));
     if (job->diagnosis.symptom)
         json_object_set_new(experiment->journal.meta.run, "symptom",
                             json_string(job->diagnosis.symptom->name));
@@ -44,11 +103,10 @@ static int diagnose_checked(const struct options *options, struct error *err)
                          options->symptom);
     if (drive_load_testbed(options, &config, err))
         return EXIT_USAGE;
-    if (roles_find(options, &config.testbed, &job.roles, err))
+    if (choose_subjects(options, &config.testbed, &job, err))
         status = EXIT_USAGE;
     else if (options->dry_run)
         drive_describe_bounds(&config.testbed, DIAGNOSIS_STEPS_MAX);
-    memcpy(job.diagnosis.roles, job.roles.tested, sizeof(job.roles.tested));
     if (status == EXIT_CLEAN && !options->dry_run)
         status = conduct(
             &(struct programme){

@@ -25,6 +25,8 @@ static const struct option_row rows[] = {
     { "--role", "ROLE", OPTION_TEXT, offsetof(struct options, role),
       "only the receiver NIC (np), the sender NIC (rp) or the switch (cp)",
       "fingerprint diagnose" },
+    { "--device", "NIC", OPTION_TEXT, offsetof(struct options, device),
+      "of the NICs, test only this one: its name in the testbed, or HOST/NAME", "diagnose" },
     { "--symptom", "S", OPTION_TEXT, offsetof(struct options, symptom),
       "collapse, unfairness or latency (default: look for any fault)", "diagnose" },
     { "--vary", "KEY=VALUES", OPTION_VARY, 0,

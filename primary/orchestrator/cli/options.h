@@ -9,7 +9,7 @@
 /* The strings are argv's; NULL: not given. */
 struct options {
     const char *operand;
-    const char *testbed, *folder, *name, *role, *symptom;
+    const char *testbed, *folder, *name, *role, *device, *symptom;
     const char **sets;
     size_t set_count;
     const char **varies;

@@ -40,16 +40,18 @@ static bool fingerprint(struct search *search, enum role role, struct scale scal
  */
 static bool survey(struct search *search, enum role role)
 {
+    const struct diagnosis *diagnosis = search->context;
     const struct testbed *testbed = search->testbed;
     struct scale full = {
+        .device = diagnosis->devices[role].first,
         .qps = SCALE_QPS,
         .senders = (uint32_t)min_u64(scale_senders(testbed, role), SCALE_SENDERS),
         .mtu_bytes = testbed->link.mtu_bytes,
     };
 
-    if (!fingerprint(search, role, (struct scale){ 0 }))
+    if (!fingerprint(search, role, (struct scale){ .device = full.device }))
         return false;
-    for (; full.device < scale_devices(testbed, role); full.device++)
+    for (; full.device < diagnosis->devices[role].end; full.device++)
         if (!fingerprint(search, role, full))
             return false;
     return true;

@@ -10,7 +10,10 @@
 struct diagnosis {
     const struct symptom *symptom; /* NULL: all of them */
     bool roles[ROLE_E2E];          /* those to test */
-    bool end_to_end;               /* whether to try for the symptoms */
+    struct {
+        uint32_t first, end;
+    } devices[ROLE_E2E]; /* of each role, numbered as in a scale */
+    bool end_to_end;     /* whether to try for the symptoms */
 };
 
 void search_diagnosis(struct search *search);
