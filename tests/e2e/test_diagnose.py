@@ -71,6 +71,18 @@ def test_one_faulty_sender_of_four_is_named(tmp_path, four_senders, declared):
     assert finding["incidental"]
 
 
+def test_one_nic_can_be_tested_alone(tmp_path):
+    sets = fault("rp.nak_reaction", "9us") | {"model.fault.device": "sender2"}
+    only = ("--role", "rp", "--symptom", "latency", "--device")
+    [finding] = diagnose(tmp_path / "a", sets, *only, "sender2").result["findings"]
+    assert finding["devices"] == ["model sender2"]
+
+    done = diagnose(tmp_path / "b", sets, *only, "model/sender5", status=3)
+    assert blamed(done) == []
+    assert any("--device" in row.get("untested", "") for row in done.result["coverage"])
+    assert "no such NIC" in anytest("diagnose", "--device", "mlx5_9", status=2).stderr
+
+
 def test_a_hash_collision_is_no_scheduler_fault(tmp_path):
     done = diagnose(tmp_path / "run", {"model.switch.paths": 2}, "--role", "cp", status=3)
     assert blamed(done) == []

@@ -116,9 +116,9 @@ static json_t *identity_of(const char *command, const struct options *options,
 
     for (size_t i = 0; i < options->set_count; i++)
         json_array_append_new(sets, json_string(options->sets[i]));
-    json_t *identity =
-        json_pack("{ss ss ss* ss* so}", "command", command, "version of Anytest", ANYTEST_VERSION,
-                  "--role", options->role, "--symptom", options->symptom, "--set", sets);
+    json_t *identity = json_pack("{ss ss ss* ss* ss* so}", "command", command, "version of Anytest",
+                                 ANYTEST_VERSION, "--role", options->role, "--device",
+                                 options->device, "--symptom", options->symptom, "--set", sets);
 
     json_object_update(identity, input);
     json_object_set_new(identity, "scenario", json_string(scenario));
