@@ -58,7 +58,7 @@ rm %{buildroot}%{_datadir}/anytest/installed-files
 %{_datadir}/anytest/
 %{_datadir}/bash-completion/completions/anytest
 %doc %{_datadir}/doc/anytest/
-%{_mandir}/man1/anytest.1*
+%{_mandir}/man1/anytest*.1*
 
 %changelog
 * Fri Dec 25 2026 The Anytest authors <anytest@packages.invalid> - 0.1.0-1

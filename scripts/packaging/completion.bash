@@ -19,9 +19,18 @@ _anytest_commands() {
     "$program" --help | sed -n '/^  anytest /!s/^  \([a-z][a-z-]*\) .*/\1/p'
 }
 
+# A shipped file also goes by its folder, as in cases/voq-switch.
+_anytest_in_conf() {
+    local bin
+    bin=$(dirname "$(readlink -f "$(type -P "$program")")")
+    find "$bin/../share/anytest/conf" "$bin/../../conf" -maxdepth 2 -name '*.cfg' -printf '%P\n' \
+        2>/dev/null | sed 's/\.cfg$//'
+}
+
 # The shipped names under a heading of `anytest list`; failing those, files.
 _anytest_shipped() {
     _anytest_offer "$cur" < <("$program" list | sed -n "/^$1/,/^\$/s/^  \([^ ]*\).*/\1/p")
+    [[ ${COMPREPLY[0]-} || $cur != ?*/* ]] || _anytest_offer "$cur" < <(_anytest_in_conf)
     [[ ${COMPREPLY[0]-} ]] || _anytest_files -f
 }
 
@@ -58,7 +67,8 @@ _anytest_value() {
 }
 
 _anytest_options() {
-    sed -nE '/^  -/{s/^  (-[^ ,]*)(, (-[^ ,]*))?.*/\1\n\3/p}' <<<"$help" | sed '$a--help' | sort -u
+    sed -nE '/^  -/{s/^  (-[^ ,]*)(, (-[^ ,]*))?.*/\1\n\3/p}' <<<"$help"
+    [[ $help == *" --help,"* ]] || echo --help
 }
 
 # Completes operand number $1, by its name in the usage line.

@@ -62,4 +62,8 @@ DPDK_LIBS := $(filter -L%,$(shell pkg-config --static --libs libdpdk)) \
 	$(filter-out -lrte_%,$(DPDK_LIBS)) $(dpdk_needs)
 # An RPATH, unlike a RUNPATH, also serves the libraries' own needs.
 override LDFLAGS += -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/extra:$$ORIGIN/../lib'
+ifeq ($(shell uname -m),x86_64)
+$(BIN)/anytest-analyze: $(call objects,$(PACKAGING)/old_glibc.c)
+$(BIN)/anytest-analyze: override LDFLAGS += -Wl,--wrap=hypot
+endif
 endif
