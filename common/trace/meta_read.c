@@ -22,8 +22,9 @@ static json_t *parse_rows(char *rows, size_t count, size_t size, bool variable)
 
     for (size_t i = 0; i < count; i++) {
         char *text = variable ? ((char **)rows)[i] : rows + i * size;
+        size_t room = variable && text ? strlen(text) : size;
 
-        if (json_array_append_new(objects, parse_object(text, variable ? SIZE_MAX : size)) < 0)
+        if (json_array_append_new(objects, parse_object(text, room)) < 0)
             good = false;
         if (variable)
             H5free_memory(text);
