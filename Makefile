@@ -33,7 +33,7 @@ archives = $(patsubst %,$(BUILD)/lib/lib%.a,$(1))
 
 DIRS_common := common/util common/roce common/config common/plan common/trace common/machine
 DIRS_shm := common/shm
-DIRS_primary := primary primary/monitor primary/nic
+DIRS_primary := primary primary/monitor primary/nic primary/links
 DIRS_model := primary/model
 DIRS_tx := tx-engine
 DIRS_verbs := tx-engine/verbs

@@ -5,6 +5,7 @@
 
 #include "analyzer/batch/batch.h"
 #include "analyzer/measures/measure.h"
+#include "analyzer/ports/links.h"
 #include "analyzer/result/departures.h"
 #include "analyzer/result/expectation.h"
 #include "analyzer/result/verdict.h"
@@ -26,6 +27,7 @@ struct slot {
     bool active; /* in this trial */
     bool asked;
     bool starved;    /* this trial asks for it, but kept no single packets */
+    bool displaced;  /* this trial asks for it, but a path changed */
     unsigned broken; /* in any of its trials */
 };
 
@@ -98,6 +100,11 @@ static int begin_measure(struct slot *slot, const struct source_trial *trial, bo
 
     slot->active = wanted && (evidence & measure->evidence) == measure->evidence;
     slot->starved = named && binned && !slot->active && !trial->scenario->rerun;
+    slot->displaced = false;
+    if (slot->active && !measure->live && !measure->any_path && links_changed(trial)) {
+        slot->active = false;
+        slot->displaced = named;
+    }
     if (!slot->active)
         return 0;
     slot->asked |= named;
@@ -165,6 +172,8 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
         if (slot->starved)
             report_starved(slot, result);
+        if (slot->displaced)
+            links_withhold(result, slot->measure->name);
         if (!slot->active)
             continue;
         slot->broken |= broken;
@@ -204,7 +213,8 @@ static int run_trial(struct analysis *analysis, const struct source_trial *trial
     ssize_t count = 0;
 
     restarts_report(analysis->result, trial);
-    if (restarts_disturbed(trial)) {
+    links_report(analysis->result, trial);
+    if (restarts_disturbed(trial) || links_faulted_host(trial)) {
         pass_over(analysis, trial);
         return 0;
     }

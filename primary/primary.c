@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/shm/eal.h"
+#include "primary/links/watch.h"
 #include "primary/memory.h"
 #include "primary/monitor/monitor.h"
 #include "primary/orders.h"
@@ -153,6 +154,8 @@ static int build(struct primary *primary, const struct options *options, struct 
     if (!rc)
         rc = eal_pin(primary->control, -1, err);
     if (!rc)
+        rc = link_watch_open(primary, err);
+    if (!rc)
         rc = monitor_open(primary, err);
     return rc;
 }
@@ -196,6 +199,7 @@ static int run(struct primary *primary, const struct options *options,
     if (!rc && !build(primary, options, err) && !operate(primary, lodgers, err))
         status = EXIT_CLEAN;
     monitor_close(primary);
+    link_watch_close(primary);
     if (primary->model)
         model_close(primary->model);
     ports_close(primary);

@@ -25,6 +25,7 @@ struct primary {
     struct model_wiring wiring;
     struct model *model; /* NULL on the wall clock */
     struct monitor *monitor;
+    struct link_watch *link_watch;
     struct real_port *real_ports[HOST_PORTS_MAX]; /* NULL for one with no wire */
 
     /* Virtual time. */

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "primary/links/watch.h"
 #include "primary/orders.h"
 #include "primary/tenancy.h"
 #include "primary/trial.h"
@@ -94,8 +95,10 @@ static int answer_client(struct server *server, int fd, json_t *request, json_t 
     if (fd != server->conductor)
         return rc;
     renew_lease(primary->control);
-    if (was_open || primary->trial_open)
+    if (was_open || primary->trial_open) {
         json_object_set_new(answer, "disturbed", trial_disturbers(primary));
+        link_watch_tell(primary, answer);
+    }
     return rc;
 }
 
@@ -122,13 +125,14 @@ static bool serve_client(struct server *server, struct jsonl *client)
 
 static void serve_sockets(struct server *server, int timeout_ms)
 {
-    struct pollfd fds[SERVER_CLIENTS_MAX + 1];
+    struct pollfd fds[SERVER_CLIENTS_MAX + 2];
     uint32_t count = server->client_count;
 
     for (uint32_t i = 0; i < count; i++)
         fds[i] = (struct pollfd){ .fd = server->clients[i].in_fd, .events = POLLIN };
     fds[count] = (struct pollfd){ .fd = server->listener, .events = POLLIN };
-    if (poll(fds, count + 1, timeout_ms) <= 0)
+    fds[count + 1] = (struct pollfd){ .fd = link_watch_fd(server->primary), .events = POLLIN };
+    if (poll(fds, count + 2, timeout_ms) <= 0)
         return;
     for (uint32_t i = count; i--;)
         if (fds[i].revents && !serve_client(server, &server->clients[i]))
@@ -150,6 +154,8 @@ int server_run(struct server *server, struct error *err)
         int timeout_ms = IDLE_POLL_MS;
 
         tenancy_tend(primary);
+        if (!primary->model)
+            link_watch_tend(primary);
         if (primary->model && trial_is_running(primary)) {
             int rc = virtual_time_advance(primary, SLICE_NS, err);
 

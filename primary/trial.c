@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "primary/costs.h"
+#include "primary/links/watch.h"
 #include "primary/monitor/monitor.h"
 #include "primary/orders.h"
 #include "primary/perftest_watch.h"
@@ -153,6 +154,8 @@ static int compile(struct primary *primary, json_t *request, struct error *err)
                           &primary->control->plan, err);
     if (!rc)
         take_pcap_keys(&primary->control->tester, &config.testbed.tester);
+    if (!rc)
+        link_watch_load(primary, &config);
     if (!rc && primary->model) {
         primary->link_delay_ns = config.model.link_delay_ns;
         primary->control->alike_nics = config.model.alike_nics;
@@ -345,6 +348,7 @@ int trial_run(struct primary *primary, json_t *request, json_t *answer, struct e
     for (uint32_t i = 1; i < control->slot_count; i++)
         if (primary->tenancies[i].disturbed)
             trial_disturb(primary, i);
+    link_watch_run(primary);
     monitor_show_trial(primary);
     costs_begin(primary);
     rc = orders_give(primary, PHASE_RUN, err);
@@ -405,6 +409,7 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
                                    (json_int_t)slot->counters[COUNTER_RECORDS]));
     }
     costs_report(primary, answer, stages);
+    link_watch_report(primary, answer);
     return json_object_update_new(
         answer,
         json_pack("{ss so so so so so}", "name", primary->host->name, "start_ns",

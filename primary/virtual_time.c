@@ -3,6 +3,7 @@
 #include <rte_ring.h>
 
 #include "common/shm/futex.h"
+#include "primary/links/watch.h"
 #include "primary/orders.h"
 
 /* When nothing that we send waits on a reply, a slow reaction is harmless and far cheaper. */
@@ -39,7 +40,9 @@ static void open_round(struct primary *primary)
     struct control *control = primary->control;
     uint64_t span_ns = max_u64(primary->link_delay_ns,
                                min_u64(control->plan.slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
-    uint64_t from_ns = min_u64(model_wake_ns(primary->model), primary->end_ns);
+    uint64_t change_ns = link_watch_step(primary); /* which may bring the end forward */
+    uint64_t last_ns = min_u64(change_ns, primary->end_ns);
+    uint64_t from_ns = min_u64(model_wake_ns(primary->model), last_ns);
 
     for (uint32_t i = 0; i < control->slot_count; i++) {
         if (has_input(primary, &control->slots[i]))
@@ -48,7 +51,7 @@ static void open_round(struct primary *primary)
     }
     from_ns = max_u64(from_ns, primary->reached_ns);
 
-    uint64_t until_ns = min_u64(from_ns + span_ns, max_u64(from_ns, primary->end_ns));
+    uint64_t until_ns = min_u64(from_ns + span_ns, max_u64(from_ns, last_ns));
 
     control->window.from_ns = from_ns;
     control->window.until_ns = until_ns;

@@ -94,8 +94,9 @@ int engine_connect(struct engine *engine, struct error *err)
 int engine_start(struct engine *engine, struct error *err)
 {
     engine->start_ps = ns_to_ps(engine->stage->control->trial.start_ns);
+    engine->stop_ps = ns_to_ps(allowance_stop_ns(engine->stage->control));
     if (timers_open(engine) || timed_cnps_open(engine) || streams_open(engine) ||
-        sequence_open(engine))
+        sequence_open(engine) || spread_open(engine))
         return error_set(err, -ENOMEM, "out of memory");
     return 0;
 }
@@ -112,6 +113,7 @@ void engine_close(struct engine *engine)
         free(engine->shapes[g]);
     }
     tamper_close(engine->tamper);
+    free(engine->spread);
     free(engine->requesters);
     free(engine->sources);
     free(engine);
@@ -147,7 +149,7 @@ static struct choice choose(struct engine *engine)
             continue;
         at_ps = source->wire ? pacer_departure_ps(&engine->turn, source->wire, at_ps)
                              : max_u64(at_ps, engine->turn.now_ps);
-        if (source->stimulus && at_ps >= engine->stop_ps)
+        if (source->stimulus && at_ps >= engine->stop_ps && !source->finishes)
             continue;
         if (source->wire)
             source->wire->next_ps = min_u64(source->wire->next_ps, at_ps);
@@ -190,6 +192,8 @@ uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now
     turn->now_ps = ns_to_ps(now_ns);
     turn->until_ps = ns_to_ps(until_ns);
     engine->stop_ps = ns_to_ps(allowance_stop_ns(engine->stage->control));
+    if (unlikely(engine->spread) && engine->links_down != engine->stage->control->links.down)
+        spread_follow_links(engine, turn->now_ps);
     for (uint32_t i = 0; i < engine->wire_count; i++)
         templates_rewind(&engine->wires[i].templates);
     for (;;) {

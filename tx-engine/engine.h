@@ -12,11 +12,13 @@
 struct engine;
 struct stream;
 struct reads;
+struct spread;
 
 struct source {
     uint64_t due_ps;   /* or TIME_NEVER */
     struct wire *wire; /* where it will send; NULL if it only changes state */
     bool stimulus;     /* it ends with the trial's duration, and yields to replies */
+    bool finishes;     /* a stimulus that goes on after that, to finish what it has begun */
     /*
      * Acts once, at the departure that the pacer has admitted. It may go on for as long as its
      * departures come before `bound_ps`, when another source is due.
@@ -39,6 +41,8 @@ struct engine {
     struct source *kept, *timers;
     struct reads *reads[HOST_PORTS_MAX];
     struct tamper *tamper;
+    struct spread *spread;        /* NULL unless the trial spreads flows */
+    uint32_t links_down;          /* as those flows last saw them */
     struct requester *requesters; /* by flow */
     struct stream *streams[SCENARIO_GROUPS_MAX][HOST_PORTS_MAX];
     struct shape *shapes[SCENARIO_GROUPS_MAX]; /* by place */
@@ -77,6 +81,11 @@ static inline struct wire *engine_wire(struct engine *engine, uint32_t flow, enu
 static inline const struct plan_group *engine_group(const struct engine *engine, uint32_t flow)
 {
     return &engine->plan->groups[engine->plan->flows[flow].group];
+}
+
+static inline bool engine_spreads(const struct engine *engine, uint32_t flow)
+{
+    return unlikely(engine->spread) && engine_group(engine, flow)->conf.spread;
 }
 
 /* A time of the plan on the host's clock. */

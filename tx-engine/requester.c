@@ -144,3 +144,17 @@ bool requester_on_deadline(struct requester *qp, const struct plan_group *group)
     update_limit(qp, group);
     return timeout;
 }
+
+void requester_rewind(struct requester *qp, const struct plan_group *group)
+{
+    go_back(qp, group);
+    qp->retries = 0;
+    if (qp->state == REQUESTER_RNR_WAIT)
+        qp->state = REQUESTER_ACTIVE;
+}
+
+void requester_cap(struct requester *qp, const struct plan_group *group, uint64_t limit)
+{
+    update_limit(qp, group);
+    qp->limit = min_u64(qp->limit, limit);
+}

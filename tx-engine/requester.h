@@ -109,3 +109,9 @@ void requester_on_read_data(struct requester *qp, const struct plan_group *group
 
 /* At deadline_ns. Returns true for an ACK timeout, false for the end of an RNR wait. */
 bool requester_on_deadline(struct requester *qp, const struct plan_group *group);
+
+/* For a spread flow's path that is down: back to the oldest packet, with no timer running. */
+void requester_rewind(struct requester *qp, const struct plan_group *group);
+
+/* It may send no PSN from `limit` on, until the next of the calls above. */
+void requester_cap(struct requester *qp, const struct plan_group *group, uint64_t limit);

@@ -38,10 +38,13 @@ static void send_burst(struct stage *stage, uint32_t port, struct rte_mbuf **fra
             return;
         if (taken || !deadline_ns)
             deadline_ns = monotonic_ns() + REFUSAL_PATIENCE_NS;
-        else if (monotonic_ns() > deadline_ns)
+        else if (monotonic_ns() > deadline_ns || stage->control->links.down >> port & 1)
             break;
     }
-    stage_count(stage, port, COUNTER_TX_REFUSED, count);
+    stage_count(stage, port,
+                links_lack(&stage->control->links, port) ? COUNTER_TX_LINK_DROPS
+                                                         : COUNTER_TX_REFUSED,
+                count);
     while (count--)
         rte_mbuf_refcnt_set(frames[count], 1);
 }

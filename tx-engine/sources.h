@@ -16,6 +16,15 @@ int streams_open(struct engine *engine);
 /* A flow's requester may be able to send again. */
 void streams_wake(struct engine *engine, uint32_t flow, uint64_t time_ps);
 
+/* spread.c and spread_paths.c: flows whose messages choose among paths. After streams_open(). */
+int spread_open(struct engine *engine);
+void spread_set_rate(struct engine *engine, uint32_t group, uint64_t rate_bps, uint64_t time_ps);
+void spread_follow_links(struct engine *engine, uint64_t time_ps);
+/* For a spread flow's QP: after its ACK timeout; and after any change, in place of streams_wake().
+ */
+void spread_time_out(struct engine *engine, uint32_t flow, uint64_t time_ps);
+void spread_note(struct engine *engine, uint32_t flow, uint64_t time_ps);
+
 /* sequence.c: explicit packets. */
 int sequence_open(struct engine *engine);
 

@@ -4,6 +4,8 @@
 #include "common/util/random.h"
 #include "tx-engine/engine.h"
 
+#define CATCH_UP_PACKETS 64 /* after a hold-up, at most so many leave faster than the rate */
+
 struct stream {
     struct source source;
     const struct plan_group *group;

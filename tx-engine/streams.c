@@ -5,7 +5,6 @@
 #include "tx-engine/sources.h"
 #include "tx-engine/stream.h"
 
-#define CATCH_UP_PACKETS 64 /* after a hold-up, at most so many leave faster than the rate */
 #define RANDOM_JITTER UINT64_C(0x300000000)
 
 static void note_due(struct stream *stream)
@@ -154,6 +153,7 @@ static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t 
         engine_add_source(engine, sizeof(*stream) + places * sizeof(stream->ready[0]),
                           &(struct source){ .wire = engine_wire(engine, flow, SIDE_REQUESTER),
                                             .stimulus = true,
+                                            .finishes = group->conf.spread,
                                             .serve = serve_stream });
 
     if (!stream)
@@ -164,7 +164,7 @@ static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t 
     stream->first_sender = sender;
     stream->tos = stream->shapes[PLACE_FIRST].tos;
     stream->next_ps = stream->start_ps = engine_time_ps(engine, group->conf.start_ns);
-    stream->stop_ps = engine_time_ps(engine, group->conf.stop_ns);
+    stream->stop_ps = group->conf.spread ? TIME_NEVER : engine_time_ps(engine, group->conf.stop_ns);
     stream->random = random_stream(engine->plan->seed, RANDOM_JITTER + flow);
     return stream;
 }
@@ -187,6 +187,12 @@ static int open_group(struct engine *engine, uint32_t g)
             *stream = add_stream(engine, flow, i % senders);
         if (!*stream)
             return -ENOMEM;
+        if (group->conf
+                .spread) { /* a sender counts once on each port, and is woken when dealt to */
+            (*stream)->senders +=
+                i / senders < plan_group_paths(group) && !(i / senders % group->spread.peers);
+            continue;
+        }
         (*stream)->senders += i < senders;
         enqueue(engine, *stream, flow);
     }
@@ -203,7 +209,8 @@ struct phases {
 
 static void apply_phase(struct stream *stream, const struct plan_phase *phase, uint64_t at_ps)
 {
-    if (phase->has_rate)
+    /* A spread flow falls silent between messages. */
+    if (phase->has_rate && (phase->rate_bps || !stream->group->conf.spread))
         set_rate(stream, phase->rate_bps, at_ps);
     if (phase->ecn >= 0)
         stream->tos = roce_tos(stream->group->conf.dscp, (uint32_t)phase->ecn);
@@ -226,10 +233,15 @@ static void serve_phase(struct engine *engine, struct source *source, struct dep
 
     (void)departure;
     (void)bound_ps;
-    for (uint32_t g = 0; g < engine->plan->group_count; g++)
+    for (uint32_t g = 0; g < engine->plan->group_count; g++) {
+        if (!plan_selects_group(engine->plan, phase->group, g))
+            continue;
         for (uint32_t port = 0; port < engine->wire_count; port++)
-            if (plan_selects_group(engine->plan, phase->group, g) && engine->streams[g][port])
+            if (engine->streams[g][port])
                 apply_phase(engine->streams[g][port], phase, source->due_ps);
+        if (phase->has_rate)
+            spread_set_rate(engine, g, phase->rate_bps, source->due_ps);
+    }
     note_phase(engine, phases);
 }
 

@@ -28,7 +28,17 @@ void timers_note(struct engine *engine, uint32_t flow, bool had_failed, uint64_t
         count_for(engine, flow, COUNTER_TX_QP_FAILURES);
     if (qp->state == REQUESTER_RNR_WAIT)
         engine->timers->due_ps = min_u64(engine->timers->due_ps, ns_to_ps(qp->deadline_ns));
-    streams_wake(engine, flow, time_ps);
+    if (engine_spreads(engine, flow))
+        spread_note(engine, flow, time_ps);
+    else
+        streams_wake(engine, flow, time_ps);
+}
+
+static void time_out(struct engine *engine, uint32_t flow, uint64_t time_ps)
+{
+    count_for(engine, flow, COUNTER_TX_TIMEOUTS);
+    if (engine_spreads(engine, flow))
+        spread_time_out(engine, flow, time_ps);
 }
 
 static void serve_scan(struct engine *engine, struct source *source, struct departure departure,
@@ -43,9 +53,13 @@ static void serve_scan(struct engine *engine, struct source *source, struct depa
         uint32_t flow = timers->flows[i];
         struct requester *qp = &engine->requesters[flow];
 
+        if (departure.at_ps >= engine->stop_ps && !engine_spreads(engine, flow))
+            continue;
         if (qp->deadline_ns <= now_ns) {
+            if (engine_spreads(engine, flow))
+                qp->retries = 0; /* silence ends a spread flow only once all its paths keep it */
             if (requester_on_deadline(qp, engine_group(engine, flow)))
-                count_for(engine, flow, COUNTER_TX_TIMEOUTS);
+                time_out(engine, flow, departure.at_ps);
             timers_note(engine, flow, false, departure.at_ps);
         }
         next_ns = min_u64(next_ns, qp->deadline_ns);
@@ -56,9 +70,9 @@ static void serve_scan(struct engine *engine, struct source *source, struct depa
 int timers_open(struct engine *engine)
 {
     const struct plan *plan = engine->plan;
-    struct timers *timers =
-        engine_add_source(engine, sizeof(*timers) + plan->flow_count * sizeof(timers->flows[0]),
-                          &(struct source){ .stimulus = true, .serve = serve_scan });
+    struct timers *timers = engine_add_source(
+        engine, sizeof(*timers) + plan->flow_count * sizeof(timers->flows[0]),
+        &(struct source){ .stimulus = true, .finishes = plan_spreads(plan), .serve = serve_scan });
 
     if (!timers)
         return -ENOMEM;

@@ -11,6 +11,7 @@ struct measure {
     bool always;         /* it runs even if the scenario does not name it */
     bool reads_bins;     /* EVIDENCE_BINS serves it as EVIDENCE_FRAMES; see common/trace/bin.h */
     bool live;           /* `anytest watch` runs it */
+    bool any_path;       /* a change of path cannot mislead it; nor can it one that is `live` */
     unsigned evidence;   /* enum evidence: it sees only trials that have all of these */
     unsigned invariants; /* enum invariant: what its results rest on, unless it says otherwise */
     size_t state_bytes;
@@ -29,6 +30,7 @@ struct measure {
     X(cnp_capacity)                                                                                \
     X(cnp_on_loss)                                                                                 \
     X(cnp)                                                                                         \
+    X(spread)                                                                                      \
     X(reach)                                                                                       \
     X(mtu)                                                                                         \
     X(quiet)                                                                                       \

@@ -237,6 +237,19 @@ function showPauses() {
   }
 }
 
+function showPorts() {
+  if (!result.ports) return;
+  const { changes, periods } = result.ports;
+  const when = (trial, time) => [quantity(time, "ns"), result.trials.length > 1 ? note(`trial ${trial}`) : null];
+  const carried = periods.length && result.trials.length === 1 && card("rows", table(
+    ["Frames sent / received from", ...periods[0].ports.map((port) => [port.name, note(port.host)])],
+    periods.map((period) => [when(period.trial, period.from_ns),
+      ...period.ports.map((port) => `${quantity(port.sent, "")} / ${quantity(port.received, "")}`)])));
+  const changed = changes.length && card("rows", table(["When", "Host", "Change"],
+    changes.map((change) => [when(change.trial, change.time_ns), change.host, capitalised(change.text)])));
+  if (changed || carried) section("Ports", changed || null, carried || null);
+}
+
 function plainFacts(object) {
   return Object.entries(object).filter(([, value]) => typeof value !== "object").map(([name, value]) =>
     name.endsWith("_ns") ? [capitalised(name.slice(0, -3)), quantity(value, "ns")]
@@ -274,6 +287,7 @@ showCoverage();
 showNics();
 showComparedNics();
 showExpectations();
+showPorts();
 showTrust();
 showConnections();
 showPauses();

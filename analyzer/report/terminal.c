@@ -239,6 +239,7 @@ void report_terminal(const struct result *result, FILE *out)
     print_connections(result->root, out);
     print_packets(result->root, out);
     print_pauses(result->root, out);
+    terminal_print_ports(result->root, out);
     print_coverage(result->root, out);
     print_trust(result->root, out);
 }

@@ -8,3 +8,6 @@ void terminal_line(FILE *out, const char *format, ...) __attribute__((format(pri
 
 /* Of a suite, a sweep or a comparison, in place of the figures. False for any other result. */
 bool terminal_print_tables(const json_t *root, FILE *out);
+
+/* The changes of links and peers, and what each port carried between them. */
+void terminal_print_ports(const json_t *root, FILE *out);

@@ -31,9 +31,9 @@ static json_t *finding_clause(const json_t *preface, const json_t *findings)
 /* Each of these explains those after it, and all the rest. */
 static unsigned first_cause(unsigned broken)
 {
-    static const unsigned causes[] = { INVARIANT_NO_RESTART, INVARIANT_RUN_COMPLETED,
-                                       INVARIANT_LEASE_HELD, INVARIANT_DEVICE_ANSWERED,
-                                       INVARIANT_NO_STALL };
+    static const unsigned causes[] = { INVARIANT_LINKS_HELD,      INVARIANT_NO_RESTART,
+                                       INVARIANT_RUN_COMPLETED,   INVARIANT_LEASE_HELD,
+                                       INVARIANT_DEVICE_ANSWERED, INVARIANT_NO_STALL };
 
     for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
         if (broken & causes[i])
@@ -102,8 +102,8 @@ void verdict_conclude(struct result *result, unsigned broken)
 {
     json_t *root = result->root, *findings = json_object_get(root, "findings"), *clause;
     unsigned blocking =
-        (broken & (INVARIANT_NO_RESTART | INVARIANT_DEVICE_ANSWERED | INVARIANT_RUN_COMPLETED |
-                   INVARIANT_LEASE_HELD | INVARIANT_RECORDING_HARMLESS)) |
+        (broken & (INVARIANT_LINKS_HELD | INVARIANT_NO_RESTART | INVARIANT_DEVICE_ANSWERED |
+                   INVARIANT_RUN_COMPLETED | INVARIANT_LEASE_HELD | INVARIANT_RECORDING_HARMLESS)) |
         (still_withheld(root) ? result->unanswered : 0);
     bool is_capture = strcmp(member_text(root, "source"), "capture") == 0;
     enum exit_status status = EXIT_NO_VERDICT;

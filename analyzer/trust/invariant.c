@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "analyzer/nics/snapshots.h"
+#include "analyzer/ports/links.h"
 #include "analyzer/result/text.h"
 #include "analyzer/trust/judgement.h"
 #include "common/plan/plan.h"
@@ -163,6 +164,7 @@ static const struct {
     { "lease_held", judge_lease_held },
     { "recording_harmless", judge_recording_harmless },
     { "no_restart", judge_no_restart },
+    { "links_held", judge_links_held },
 };
 
 const char *invariant_name(unsigned invariants)
@@ -212,6 +214,11 @@ unsigned invariants_judge_trial(const struct tally *tally, json_t *rows)
 
 unsigned invariants_void_trial(const struct source_trial *trial, json_t *rows)
 {
+    if (links_faulted_host(trial)) {
+        fill_row(find_or_add_row(rows, invariant_name(INVARIANT_LINKS_HELD)),
+                 judge_link_fault(trial));
+        return INVARIANT_LINKS_HELD;
+    }
     fill_row(find_or_add_row(rows, invariant_name(INVARIANT_NO_RESTART)), judge_void_trial(trial));
     return INVARIANT_NO_RESTART;
 }

@@ -150,6 +150,11 @@ const char *tally_held_back_by(const struct tally *tally, uint32_t group)
 
     if (flows->conf.messages && seen->messages / flows->flow_count >= flows->conf.messages)
         return "its count of messages";
+    if (flows->spread.messages &&
+        seen->messages / (flows->flow_count / plan_group_paths(flows)) >= flows->spread.messages)
+        return "its count of messages";
+    if (flows->conf.spread && member_count(tally->trial->counters, "spread_waits"))
+        return "the room on its paths";
     if (flows->conf.open_loop)
         return NULL;
     if (seen->refused || member_count(tally->trial->counters, "tx_timeouts"))

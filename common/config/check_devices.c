@@ -139,11 +139,36 @@ static int fault_device_exists(const struct draft *draft, struct config *config,
                        nearest_advice(&nearest, "use a name that nics gives", advice));
 }
 
+static int derive_outage(const struct draft *draft, struct config *config, struct error *err)
+{
+    struct outage_conf *outage = &config->model.outage;
+    const struct host_conf *host = testbed_tester(&config->testbed);
+    char advice[CONFIG_TEXT_MAX];
+
+    if (outage->until_ns <= outage->from_ns)
+        return draft_error(draft, "model.outage.until", err,
+                           "the outage would never happen; put its until after its from");
+    outage->port_mask = 0;
+    for (size_t i = 0; i < outage->port_count; i++) {
+        struct nearest nearest = { .wanted = outage->ports[i] };
+        size_t port = 0, count = host ? host->port_count : 0;
+
+        while (port < count && strcmp(host->ports[port].name, nearest.wanted) != 0)
+            nearest_offer(&nearest, host->ports[port++].name);
+        if (port == count)
+            return draft_error(draft, "model.outage.ports", err, "no port is named %s; %s",
+                               nearest.wanted,
+                               nearest_advice(&nearest, "use a name that ports gives", advice));
+        outage->port_mask |= 1U << port;
+    }
+    return 0;
+}
+
 int check_devices(const struct draft *draft, struct config *config, struct error *err)
 {
     static int (*const rules[])(const struct draft *, struct config *, struct error *) = {
         secrets_suit_kind,      marking_curves_rise, derive_fault_params,
-        derive_fault_condition, fault_device_exists,
+        derive_fault_condition, fault_device_exists, derive_outage,
     };
     int rc = 0;
 

@@ -26,7 +26,7 @@ static void derive_group_defaults(const struct draft *draft, struct scenario *sc
         if (!group->name[0])
             snprintf(group->name, sizeof(group->name), "%zu", i);
         if (!draft_states(draft_entry(draft, "flows", i), "open_loop"))
-            group->open_loop = scenario->role == ROLE_CP;
+            group->open_loop = scenario->role == ROLE_CP && !group->spread;
         if (!group->workers && (group->batch > 1 || group->signal_every > 1))
             group->workers = 1;
     }

@@ -27,9 +27,17 @@ static const struct key flow_keys[] = {
       .help = "Every emulated sender uses the same QP numbers." },
     { "crowd", KEY_FLAG, FLOW(crowd), "false",
       .help = "These flows only set the scale of the trial; measures ignore them." },
-    { "open_loop", KEY_FLAG, FLOW(open_loop), .derived = "true in cp, else false",
+    { "open_loop", KEY_FLAG, FLOW(open_loop), .derived = "true in cp unless spread, else false",
       .help = "An emulated requester never waits or resends. Workers take requests at rate "
               "whether or not earlier ones have completed." },
+    { "port", KEY_COUNT, FLOW(port), "0", .max = TESTBED_HOSTS_MAX * HOST_PORTS_MAX - 1,
+      .help = "The port that the flows are pinned to, from 0 among those with the role: the "
+              "tester's in np and rp, the receiver's in cp." },
+    { "spread", KEY_FLAG, FLOW(spread), "false",
+      .help = "Each message of an emulated sender takes the best of its host's ports, and moves "
+              "if that path goes down." },
+    { "ports", KEY_COUNT, FLOW(ports), "all", .min = 1, .max = HOST_PORTS_MAX, .word = "all",
+      .help = "A spread flow uses so many of those ports, from the first." },
     { "verb", KEY_CHOICE, FLOW(verb), "write", CHOICES("write", "send", "read"),
       .help = "The operation." },
     { "message", KEY_SIZE, FLOW(message_bytes), "64KiB", .max = 1 << 30,
@@ -54,7 +62,8 @@ static const struct key flow_keys[] = {
     { "first_psn", KEY_COUNT, FLOW(first_psn), "any", .max = PSN_MAX, ANY,
       .help = "Each QP's first PSN; any draws it from the seed." },
     { "depth", KEY_COUNT, FLOW(depth), "16", .min = 1, .max = SCENARIO_DEPTH_MAX,
-      .help = "Messages that a NIC keeps posted; READs outstanding." },
+      .help = "Messages that a NIC keeps posted; READs, or a spread flow's messages on one path, "
+              "outstanding." },
     { "workers", KEY_COUNT, FLOW(workers), "none", .min = 1, .max = 64, .word = "none",
       .help = "Pairs of a business thread and a submit thread on each sender NIC, whose requests "
               "are timed layer by layer. batch or signal_every above 1 implies one." },

@@ -22,6 +22,9 @@ static const struct key port_keys[] = {
       .help = "The router to send through; none sends straight to the peer." },
     { "member", KEY_COUNT, PORT(member), "1", .min = 1, .max = BOND_MEMBERS_MAX, .word = "by_lane",
       .help = "The member of a RoCE bond to send by; by_lane gives each lane the next." },
+    { "numa_node", KEY_COUNT, PORT(numa_node), "auto", .max = NUMA_NODE_MAX, .word = "auto",
+      .word_value = CONFIG_ANY,
+      .help = "Where spread flows take it to lie; auto is a PCI port's own node, else near." },
     { 0 },
 };
 
@@ -120,6 +123,9 @@ static const struct key tester_keys[] = {
       .help = "The kind of filler frame that the fabric can bear; with none, auto never sends any." },
     { "filler_vlan", KEY_COUNT, TESTER(filler_vlan), "none", .min = 1, .max = 4094, .word = "none",
       .help = "A VLAN that the switch port drops, for fillers of kind vlan." },
+    { "numa_range", KEY_COUNT, TESTER(numa_range), "0", .max = UINT8_MAX,
+      .help = "To spread flows, a port this much farther than the nearest is as near, in the "
+              "NUMA distances that numactl -H shows." },
     { "address_probe", KEY_TIME, TESTER(address_probe_ns), "150ms", .min = NS_PER_MS,
       .max = 10 * NS_PER_S, .word = "none",
       .help = "How long a port listens for other owners of its addresses before it uses them." },

@@ -32,10 +32,20 @@ struct host_costs {
     double tail_share;
 };
 
+/* `model.outage.`: tester's ports that are cut off for a while in each trial. */
+struct outage_conf {
+    char (*ports)[CONFIG_NAME_MAX];
+    size_t port_count;
+    uint64_t from_ns, until_ns; /* the latter may be TIME_NEVER */
+    bool silent;
+    uint32_t port_mask; /* derived on loading */
+};
+
 struct model_conf {
     struct device_params params; /* model.np., model.rp., model.cp. */
     struct fault_conf fault;
     struct host_costs host;
+    struct outage_conf outage;
     uint64_t noise_ns;
     uint64_t link_delay_ns;
     uint32_t alike_nics;

@@ -45,7 +45,10 @@ struct flow_conf {
     bool same_qpns;
     bool crowd;
     bool open_loop;
-    int verb; /* enum roce_verb */
+    bool spread;
+    uint32_t port;  /* that it is pinned to */
+    uint32_t ports; /* that it is spread over; 0: all */
+    int verb;       /* enum roce_verb */
     uint32_t message_bytes;
     uint64_t messages; /* for each QP; 0 is until the end */
     struct rate rate;  /* of all its senders together */

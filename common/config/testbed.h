@@ -14,6 +14,7 @@
 #define HOST_CORES_MAX 64
 #define LANES_MAX 8
 #define BOND_MEMBERS_MAX 8
+#define NUMA_NODE_MAX 1023
 
 enum testbed_kind {
     TESTBED_MODEL,
@@ -71,6 +72,7 @@ struct port_conf {
     uint32_t addresses;
     struct roce_mac gateway_mac; /* unset: the peer's own */
     uint32_t member;             /* of a bond, from 1; 0: the lanes take turns */
+    uint32_t numa_node;          /* or CONFIG_ANY */
 };
 
 /* An RDMA NIC, driven through verbs. */
@@ -115,6 +117,7 @@ struct tester_conf {
     int pacer;           /* enum pacer */
     int filler;          /* enum filler */
     uint32_t filler_vlan;
+    uint32_t numa_range;
     uint64_t address_probe_ns; /* 0: no probe */
     int mode;                  /* enum process_mode */
     bool check_icrc;

@@ -1,9 +1,11 @@
 /* Scenario + testbed -> plan. */
 #include <errno.h>
+#include <math.h>
 #include <stddef.h>
 
 #include "common/plan/perftest.h"
 #include "common/plan/place.h"
+#include "common/plan/spread.h"
 #include "common/plan/workers.h"
 #include "common/util/random.h"
 
@@ -57,11 +59,14 @@ static int compile_flow(struct compiler *c, uint32_t group, uint32_t nth, struct
 
     memset(flow, 0, sizeof(*flow));
     flow->group = (uint16_t)group;
-    int rc = place_end(c->testbed, role, true, number, sender, err);
+    int rc = conf->spread
+                 ? spread_place(c->testbed, c->plan, &c->plan->groups[group], nth, flow, err)
+                 : place_end(c->testbed, role, true, number, conf->port, sender, err);
 
-    if (!rc)
+    if (!rc && !conf->spread)
         rc = place_end(c->testbed, role, false,
-                       conf->first_receiver + nth % conf->qps % conf->receivers, receiver, err);
+                       conf->first_receiver + nth % conf->qps % conf->receivers, conf->port,
+                       receiver, err);
     if (rc)
         return rc;
 
@@ -96,7 +101,8 @@ static uint64_t group_slack_ns(const struct plan *plan, const struct plan_group 
     if (conf->verb == ROCE_VERB_READ || conf->receives != CONFIG_ANY || conf->ack_coalesce > 1)
         return 0;
     if (plan_group_emulates(plan, group, SIDE_REQUESTER))
-        packets = conf->window - (uint32_t)min_u64(conf->window, conf->ack_every);
+        packets = fmin(conf->spread ? packets : INFINITY,
+                       conf->window - (uint32_t)min_u64(conf->window, conf->ack_every));
 
     double window_ns = packets * packet_bytes * 8e9 / (double)plan->link_bps;
 
@@ -121,12 +127,12 @@ static int compile_group(struct compiler *c, const struct flow_conf *conf, struc
                    (!tail_bytes || tail_bytes >= PLAN_STAMP_BYTES),
     };
     group->conf.open_loop |= c->testbed->kind == TESTBED_NULL;
-    for (uint32_t nth = 0; nth < group->flow_count; nth++) {
-        int rc = compile_flow(c, index, nth, err);
+    int rc = spread_compile_group(c->testbed, plan, group, err);
 
-        if (rc)
-            return rc;
-    }
+    for (uint32_t nth = 0; !rc && nth < group->flow_count; nth++)
+        rc = compile_flow(c, index, nth, err);
+    if (rc)
+        return rc;
     plan->slack_ns = min_u64(plan->slack_ns, group_slack_ns(plan, group));
     return conf->workers ? workers_place(plan, group, err) : 0;
 }
@@ -176,6 +182,11 @@ static int compile_steps(const struct scenario *scenario, struct plan *plan, str
             return error_set(err, -EINVAL,
                              "a `sequence` times single packets, but a NIC sends flows \"%s\"; "
                              "use `phases` for them",
+                             group->conf.name);
+        if (group->conf.spread)
+            return error_set(err, -EINVAL,
+                             "a `sequence` times single packets of one QP, but flows \"%s\" are "
+                             "spread; use `phases` for them",
                              group->conf.name);
         group->sequenced = true;
         plan->steps[plan->step_count++] = (struct plan_step){
@@ -303,6 +314,7 @@ static int compile(struct compiler *c, struct error *err)
         return rc;
     compile_phases(scenario, c->plan);
     if ((rc = workers_check_phases(c->plan, err)) || (rc = compile_steps(scenario, c->plan, err)) ||
+        (rc = spread_finish(c->testbed, c->plan, err)) ||
         (rc = perftest_fit(c->plan, c->testbed, err)) || (rc = compile_probes(c, err)))
         return rc;
     return check_limits(c->plan, c->testbed, err);
@@ -334,6 +346,7 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
     plan->vlan = testbed->link.vlan;
     plan->cnp_dscp = scenario->cnp_dscp;
     plan->repeat = scenario->repeat;
+    plan->numa_range = testbed->tester.numa_range;
     plan->slack_ns = TIME_NEVER;
     map_priorities(&testbed->link, plan);
 

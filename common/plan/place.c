@@ -40,9 +40,13 @@ static int place_on_nic(const struct testbed *testbed, enum nic_role role, struc
                      end->number + 1U, word, found, word);
 }
 
-/* Behind the `nth` port with that role, at its address number `index`. */
-static int place_on_port(const struct testbed *testbed, enum port_role role, const char *word,
-                         uint32_t nth, uint32_t index, struct plan_end *end, struct error *err)
+const char *place_role_name(enum port_role role)
+{
+    return (const char *[]){ "np", "rp", "cp_sender", "cp_receiver" }[__builtin_ctz(role)];
+}
+
+int place_on_port(const struct testbed *testbed, enum port_role role, uint32_t nth, uint32_t index,
+                  struct plan_end *end, struct error *err)
 {
     uint32_t found = 0;
 
@@ -65,16 +69,17 @@ static int place_on_port(const struct testbed *testbed, enum port_role role, con
                                err);
         }
     }
-    return error_set(err, -EINVAL,
-                     "it needs %u port(s) with the role \"%s\", and the testbed has %u; use fewer "
-                     "senders or add ports",
-                     nth + 1, word, found);
+    return error_set(
+        err, -EINVAL,
+        "it needs %u port(s) with the role \"%s\", and the testbed has %u; %s or add ports",
+        nth + 1, place_role_name(role), found,
+        role == PORT_CP_SENDER || !nth ? "use fewer senders" : "lower flows.port");
 }
 
 /* The null testbed swallows every frame, so its receiver is only an address. */
 static int place_nowhere(const struct testbed *testbed, struct plan_end *end, struct error *err)
 {
-    int rc = place_on_port(testbed, PORT_NP, "np", 0, 0, end, err);
+    int rc = place_on_port(testbed, PORT_NP, 0, 0, end, err);
 
     end->ip = roce_ip_add(&end->ip, SCENARIO_SENDERS_MAX + end->number);
     end->emulated = false;
@@ -83,19 +88,19 @@ static int place_nowhere(const struct testbed *testbed, struct plan_end *end, st
 }
 
 int place_end(const struct testbed *testbed, enum role role, bool sender, uint32_t number,
-              struct plan_end *end, struct error *err)
+              uint32_t port, struct plan_end *end, struct error *err)
 {
     *end = (struct plan_end){ .number = (uint16_t)number };
     if (role == ROLE_CP && sender)
-        return place_on_port(testbed, PORT_CP_SENDER, "cp_sender", number, 0, end, err);
+        return place_on_port(testbed, PORT_CP_SENDER, number, 0, end, err);
     if (role == ROLE_CP)
-        return place_on_port(testbed, PORT_CP_RECEIVER, "cp_receiver", 0, number, end, err);
+        return place_on_port(testbed, PORT_CP_RECEIVER, port, number, end, err);
     if (role == ROLE_NP && sender)
-        return place_on_port(testbed, PORT_NP, "np", 0, number, end, err);
+        return place_on_port(testbed, PORT_NP, port, number, end, err);
     if (role == ROLE_NP && testbed->kind == TESTBED_NULL)
         return place_nowhere(testbed, end, err);
     if (role == ROLE_RP && !sender)
-        return place_on_port(testbed, PORT_RP, "rp", 0, number, end, err);
+        return place_on_port(testbed, PORT_RP, port, number, end, err);
     return place_on_nic(testbed, sender ? NIC_SENDER : NIC_RECEIVER, end, err);
 }
 

@@ -3,9 +3,15 @@
 
 #include "common/plan/plan.h"
 
-/* Fills all of `end` but its binding. */
+/* Fills all of `end` but its binding. `port` is the group's. */
 int place_end(const struct testbed *testbed, enum role role, bool sender, uint32_t number,
-              struct plan_end *end, struct error *err);
+              uint32_t port, struct plan_end *end, struct error *err);
+
+/* Puts an end that has its number behind the `nth` port with that role, at its address `index`. */
+int place_on_port(const struct testbed *testbed, enum port_role role, uint32_t nth, uint32_t index,
+                  struct plan_end *end, struct error *err);
+
+const char *place_role_name(enum port_role role);
 
 /* Refuses tester settings that the testbed's ports cannot honour. */
 int place_check_ports(const struct testbed *testbed, struct error *err);

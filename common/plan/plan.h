@@ -57,6 +57,12 @@ struct plan_group {
     uint64_t rate_bps;     /* of all its senders together, until a phase changes it */
     bool sequenced;        /* the plan's steps time its packets, and no rate does */
     bool stamped;          /* the last payload bytes carry the departure time, big-endian */
+    /* If conf.spread. Each QP that the scenario names is then ports x peers of conf.qps. */
+    struct {
+        uint32_t ports, peers;
+        uint32_t retries;  /* the scenario's, which bind the flow and none of its QPs */
+        uint64_t messages; /* likewise */
+    } spread;
 };
 
 struct plan_phase {
@@ -96,6 +102,7 @@ struct plan {
     uint32_t cnp_dscp;
     uint8_t priorities[64]; /* by DSCP */
     uint32_t repeat;
+    uint32_t numa_range;
     uint64_t slack_ns; /* how late we may react to what we receive, and change no flow's pace */
     uint32_t group_count, phase_count, rule_count, step_count, time_count, flow_count;
     uint32_t worker_count, perftest_count;
@@ -138,6 +145,19 @@ static inline bool plan_group_emulates(const struct plan *plan, const struct pla
                                        enum side side)
 {
     return plan->flows[group->first_flow].end[side].emulated;
+}
+
+static inline uint32_t plan_group_paths(const struct plan_group *group)
+{
+    return group->conf.spread ? group->spread.ports * group->spread.peers : 1;
+}
+
+static inline bool plan_spreads(const struct plan *plan)
+{
+    for (uint32_t g = 0; g < plan->group_count; g++)
+        if (plan->groups[g].conf.spread)
+            return true;
+    return false;
 }
 
 /* `selector` is a phase's or a rule's `group`. A crowd is chosen only by name. */

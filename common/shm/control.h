@@ -11,6 +11,7 @@
 #include "common/config/model.h"
 #include "common/plan/plan.h"
 #include "common/shm/counters.h"
+#include "common/shm/links.h"
 #include "common/shm/peers.h"
 #include "common/shm/port_clock.h"
 #include "common/shm/vitals.h"
@@ -170,6 +171,7 @@ struct control {
     struct slot slots[SLOTS_MAX]; /* the primary's is the first */
 
     struct peers peers;
+    struct links links;
 
     /* Writer: each lane's rx. */
     struct perftest_watch perftest_watches[LANES_MAX];

@@ -11,6 +11,14 @@
     X(TX_REPLY_DROPS, "tx_reply_drops", "replies and held frames that found their queue full")     \
     X(TX_TIMEOUTS, "tx_timeouts", "ACK timeouts of emulated requesters")                           \
     X(TX_QP_FAILURES, "tx_qp_failures", "emulated requesters that gave up")                        \
+    X(TX_LINK_DROPS, "tx_link_drops", "frames that a port refused for want of a link")             \
+    X(LINK_DOWNS, "link_downs", "times that a port's link went down")                              \
+    X(PEER_DOWNS, "peer_downs", "times that a spread flow's peer address stopped answering")       \
+    X(SPREAD_SENT, "spread_sent", "messages that spread flows began")                              \
+    X(SPREAD_DELIVERED, "spread_delivered", "those that were acknowledged")                        \
+    X(SPREAD_MOVED, "spread_moved", "times that one was taken off a path that went down")          \
+    X(SPREAD_REPEATED, "spread_repeated", "moved ones that their old path also sent")              \
+    X(SPREAD_WAITS, "spread_waits", "times that no path had room for the next message")            \
     X(NEIGHBOUR_ANSWERS, "neighbour_answers", "ARP and neighbour solicitations answered")          \
     X(RX_FRAMES, "rx_frames", "RoCE frames received")                                              \
     X(RX_BYTES, "rx_bytes", "their wire bytes")                                                    \

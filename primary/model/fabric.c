@@ -37,6 +37,7 @@ struct fabric {
     struct model_switch *sw; /* NULL: the nodes are cabled straight to each other */
     bool keeps_bytes;
     uint32_t port_count;
+    uint32_t cut; /* a bit for each node whose cable is out */
     struct sim_map addresses;
     struct node nodes[NODES];
 };
@@ -49,6 +50,10 @@ static void deliver(void *owner, struct packet *packet)
     const struct world *world = &fabric->world;
     struct node *node = &fabric->nodes[packet->to];
 
+    if (fabric->cut >> packet->to & 1) {
+        packet_free(&fabric->world.sim, packet);
+        return;
+    }
     node->arrived_ps =
         max_u64(world->sim.now_ps + world->link_delay_ps,
                 node->arrived_ps + ether_wire_ps(packet->wire_bytes, world->link_bps));
@@ -84,7 +89,8 @@ static void forward(void *owner, struct packet *packet)
 
     if (packet->kind == PACKET_PAUSE && !fabric->sw)
         pause_nics(fabric, &packet->pause);
-    if (packet->kind == PACKET_ROCE && from->cabled && !fabric->world.conf.silent)
+    if (packet->kind == PACKET_ROCE && from->cabled && !fabric->world.conf.silent &&
+        !(fabric->cut >> from->index & 1))
         to = sim_map_find(&fabric->addresses, &packet->path.dst_ip, 0);
     if (!to || (to->node < HOST_PORTS_MAX && !from->nic && !packet->kept_bytes)) {
         packet_free(&fabric->world.sim, packet);
@@ -145,6 +151,11 @@ void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint
     queue_push(queue, &packet->link);
     if (queue_peek(queue) == packet)
         schedule_port(&fabric->nodes[port]);
+}
+
+void fabric_cut_ports(struct fabric *fabric, uint32_t ports)
+{
+    fabric->cut = ports;
 }
 
 void fabric_command(struct fabric *fabric, const struct nic_command *command)

@@ -20,6 +20,7 @@ void fabric_close(struct fabric *fabric);
 void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
                  uint32_t frame_bytes, uint64_t start_ns);
 
+void fabric_cut_ports(struct fabric *fabric, uint32_t ports);
 void fabric_command(struct fabric *fabric, const struct nic_command *command);
 
 /* Runs until just before `until_ns`. Returns 0, or -ENOMEM if anything was lost since opening. */

@@ -86,6 +86,11 @@ int model_load(struct model *model, const struct model_conf *conf, struct error 
     return 0;
 }
 
+void model_cut_ports(struct model *model, uint32_t ports)
+{
+    fabric_cut_ports(model->fabric, ports);
+}
+
 int model_take_commands(struct model *model, struct error *err)
 {
     struct rte_ring *ring = model->control->nic_commands;

@@ -34,6 +34,9 @@ int model_take_commands(struct model *model, struct error *err);
  */
 int model_run(struct model *model, uint64_t from_ns, uint64_t until_ns, struct error *err);
 
+/* From now on nothing passes to or from the tester's ports whose bit is set. */
+void model_cut_ports(struct model *model, uint32_t ports);
+
 /* When it next has anything to do or deliver, or TIME_NEVER. */
 uint64_t model_wake_ns(const struct model *model);
 

@@ -1,9 +1,9 @@
 #include "primary/monitor/stats.h"
 
-#include <rte_ethdev.h>
 #include <rte_ring.h>
 
 #include "common/util/roster.h"
+#include "primary/links/changes.h"
 
 #define ROW_NAME_MAX (CONFIG_NAME_MAX + ROCE_IP_TEXT_MAX + 1)
 
@@ -18,7 +18,7 @@ struct reading {
 static const enum counter drop_reasons[] = {
     COUNTER_TX_REFUSED,     COUNTER_TX_RULE_DROPS, COUNTER_TX_REPLY_DROPS, COUNTER_RX_FOREIGN,
     COUNTER_RX_MALFORMED,   COUNTER_RX_UNKNOWN_QP, COUNTER_RX_ICRC_BAD,    COUNTER_RX_RULE_DROPS,
-    COUNTER_RX_EVENT_DROPS, COUNTER_PORT_RX_DROPS, COUNTER_RECORD_DROPS,
+    COUNTER_RX_EVENT_DROPS, COUNTER_PORT_RX_DROPS, COUNTER_RECORD_DROPS,   COUNTER_TX_LINK_DROPS,
 };
 
 static json_t *json_count(uint64_t count)
@@ -114,27 +114,25 @@ static const char *device_name(const struct primary *primary, uint32_t row)
                                 : primary->host->nics[row - PEER_FIRST_NIC].name;
 }
 
-static void add_device(struct reading *reading, uint32_t device, const char *state)
+void stats_add_device(const struct control *control, uint32_t device,
+                      uint64_t counts[COUNTER_COUNT])
 {
-    const struct control *control = reading->primary->control;
-    uint64_t counts[COUNTER_COUNT] = { 0 };
-
     add_peer(control, device, counts);
     for (uint32_t row = PEER_FIRST; row < PEER_FIRST + control->peers.count; row++)
         if (control->peers.list[row].device == device)
             add_peer(control, row, counts);
+    if (device < PEER_FIRST_NIC)
+        counts[COUNTER_LINK_DOWNS] += control->links.downs[device];
+}
+
+static void add_device(struct reading *reading, uint32_t device, const char *state)
+{
+    uint64_t counts[COUNTER_COUNT] = { 0 };
+
+    stats_add_device(reading->primary->control, device, counts);
     add_row(reading, device < PEER_FIRST_NIC ? "ports" : "nics",
             json_pack("{ss ss}", "name", device_name(reading->primary, device), "state", state),
             counts);
-}
-
-static const char *link_state(const struct shm_port *port)
-{
-    struct rte_eth_link link;
-
-    if (rte_eth_link_get_nowait(port->id, &link))
-        return "unknown";
-    return link.link_status ? "up" : "down";
 }
 
 static bool is_active(const struct reading *reading, uint32_t row)
@@ -163,6 +161,8 @@ static void add_peer_row(struct reading *reading, uint32_t row)
     uint64_t counts[COUNTER_COUNT] = { 0 };
 
     add_peer(reading->primary->control, row, counts);
+    if (is_active(reading, row) && changes_peer_is_down(reading->primary->control, row))
+        state = "down";
     if (stats->has_trial && failures(counts) > stats->failures_before[row])
         state = "failed";
     snprintf(name, sizeof(name), "%s@%s", roce_ip_format(&peer->ip, address), device);
@@ -213,7 +213,7 @@ json_t *stats_read(struct stats *stats, const struct primary *primary, const jso
     if (!stats->zeroes)
         stats->zeroes = json_object();
     for (uint32_t i = 0; i < control->port_count; i++)
-        add_device(&reading, i, link_state(&control->ports[i]));
+        add_device(&reading, i, control->links.down >> i & 1 ? "down" : "up");
     for (uint32_t i = PEER_FIRST_NIC; i < PEER_FIRST_NIC + control->nic_count; i++)
         add_device(&reading, i, nic_state(&reading, i));
     for (uint32_t row = PEER_FIRST; row < PEER_FIRST + control->peers.count; row++)
@@ -221,5 +221,6 @@ json_t *stats_read(struct stats *stats, const struct primary *primary, const jso
     for (uint32_t i = 0; i < control->slot_count; i++)
         add_stage(&reading, &control->slots[i], roster);
     json_decref(roster);
+    json_object_set_new(reading.answer, "changes", changes_list(primary, reading.filter));
     return reading.answer;
 }

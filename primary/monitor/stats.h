@@ -16,6 +16,10 @@ struct stats {
 
 void stats_begin_trial(struct stats *stats, const struct control *control);
 
+/* Adds all that a port or NIC has counted, by its row in struct peers. */
+void stats_add_device(const struct control *control, uint32_t device,
+                      uint64_t counts[COUNTER_COUNT]);
+
 /* `request`, if any, may hold `filter`, and `zero` to reset what is shown after it is read. */
 json_t *stats_read(struct stats *stats, const struct primary *primary, const json_t *request);
 

@@ -52,6 +52,26 @@ static void print_row(const json_t *row, int width, const char *details)
                json_integer_value(count));
 }
 
+/* Returns whether there were any. */
+static bool print_changes(const json_t *changes)
+{
+    json_t *change;
+    size_t i;
+
+    json_array_foreach (changes, i, change) {
+        double seconds = (double)message_number(change, "time_ns") / 1e9;
+
+        if (!i)
+            puts("\nChanges");
+        if (json_object_get(change, "trial"))
+            printf("%14.6f s into trial %" PRIu64 ": ", seconds, message_number(change, "trial"));
+        else
+            printf("%14.6f s after the pipeline's start: ", seconds);
+        puts(message_text(change, "text"));
+    }
+    return json_array_size(changes);
+}
+
 static void print_stats(const json_t *stats, const char *filter)
 {
     int width = name_width(stats);
@@ -73,7 +93,7 @@ static void print_stats(const json_t *stats, const char *filter)
             any = true;
         }
     }
-    if (!any)
+    if (!print_changes(json_object_get(stats, "changes")) && !any)
         puts("\nNo row has that name, and nothing of that name has been counted.");
 }
 

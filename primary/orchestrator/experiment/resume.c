@@ -74,6 +74,12 @@ static int check_identity(const struct experiment *experiment, const struct expe
 
 static bool is_whole(const json_t *trial)
 {
+    json_t *host;
+    size_t i;
+
+    json_array_foreach (json_object_get(trial, "hosts"), i, host)
+        if (json_object_get(host, "link_fault"))
+            return false;
     return message_flag(trial, "complete") && !message_flag(trial, "stopped") &&
            !json_object_get(trial, "disturbed");
 }

@@ -242,6 +242,7 @@ int pipeline_ask(struct pipeline *pipeline, json_t *request, json_t **answer, st
         json_decref(*answer);
     if (rc)
         return rc;
+    json_array_extend(pipeline->notices, json_object_get(*answer, "notices")); /* the primary's */
     json_object_set_new(*answer, "notices", pipeline->notices);
     pipeline->notices = NULL;
     return 0;

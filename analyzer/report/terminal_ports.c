@@ -1,0 +1,60 @@
+/* The terminal's account of link changes, and of what each port carried between them. */
+#include <inttypes.h>
+
+#include "analyzer/report/terminal.h"
+
+#define CHANGES_SHOWN 12U
+#define PERIODS_SHOWN 6U
+
+static void print_changes(const json_t *changes, FILE *out)
+{
+    const json_t *change;
+
+    for (size_t i = 0; i < CHANGES_SHOWN && (change = json_array_get(changes, i)); i++)
+        terminal_line(out, "%-8s at %s on host %s, %s", i ? "" : "Changes",
+                      quantity(member_number(change, "time_ns"), "ns").text,
+                      member_text(change, "host"), member_text(change, "text"));
+    if (json_array_size(changes) > CHANGES_SHOWN)
+        terminal_line(out, "%8s and %zu more, which the report lists", "",
+                      json_array_size(changes) - CHANGES_SHOWN);
+}
+
+static void print_periods(const json_t *periods, FILE *out)
+{
+    const json_t *first = json_object_get(json_array_get(periods, 0), "ports"), *period, *port;
+    size_t count = min_u64(json_array_size(periods), PERIODS_SHOWN), p;
+    struct error line = { "Frames sent / received, from " };
+
+    for (size_t i = 0; i < count; i++)
+        error_format(&line, "%s %-19s", line.text,
+                     quantity(member_number(json_array_get(periods, i), "from_ns"), "ns").text);
+    terminal_line(out, "%s", line.text);
+    json_array_foreach (first, p, port) {
+        struct error cell;
+
+        error_format(&cell, "%s %s", member_text(port, "host"), member_text(port, "name"));
+        error_format(&line, "  %-27s", cell.text);
+        for (size_t i = 0; i < count && (period = json_array_get(periods, i)); i++) {
+            const json_t *frames = json_array_get(json_object_get(period, "ports"), p);
+
+            error_format(&cell, "%" PRIu64 " / %" PRIu64, member_count(frames, "sent"),
+                         member_count(frames, "received"));
+            error_format(&line, "%s %-19s", line.text, cell.text);
+        }
+        terminal_line(out, "%s", line.text);
+    }
+}
+
+void terminal_print_ports(const json_t *root, FILE *out)
+{
+    const json_t *ports = json_object_get(root, "ports");
+    const json_t *periods = json_object_get(ports, "periods");
+
+    if (!ports)
+        return;
+    fputc('\n', out);
+    print_changes(json_object_get(ports, "changes"), out);
+    if (json_array_size(periods) && json_array_size(json_object_get(root, "trials")) == 1)
+        print_periods(periods, out);
+    fputc('\n', out);
+}
