@@ -109,6 +109,9 @@ def test_soft_roce_acknowledges_and_stores_our_writes_but_sends_no_cnp(tmp_path)
     assert done.counter("memory_good_bytes") == 65536
     assert done.counter("memory_bad_bytes") == 0
     assert done.value("np.sends_cnp") is False
+    (nic,) = [row for row in done.result["nics"] if row["kind"] == "nic"]
+    assert nic["counters"]["sent_pkts"] >= len(replies) and nic["counters"]["rcvd_pkts"] > 0
+    assert {check["outcome"] for check in nic["checks"].values()} == {"agrees"}
     assert "sends no CNP in answer to CE marks" in (done.folder / "report.html").read_text()
 
 

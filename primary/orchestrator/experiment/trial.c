@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/util/roster.h"
+#include "primary/orchestrator/experiment/bystanders.h"
 #include "primary/orchestrator/experiment/clock.h"
 #include "primary/orchestrator/experiment/experiment.h"
 #include "primary/orchestrator/experiment/progress.h"
@@ -16,6 +17,7 @@
 #define MARGIN_TRIPS 4
 #define POLL_MIN_NS (500 * NS_PER_US)
 #define POLL_MAX_NS (50 * NS_PER_MS)
+#define POLL_PAUSES_NS (10 * NS_PER_MS) /* a host reads its pause counters when it is asked */
 #define STUCK_S 60
 
 struct trial {
@@ -50,6 +52,16 @@ static bool is_disturbed(const struct fleet *fleet)
             return true;
     }
     return false;
+}
+
+/* The host that says, until the trial is drained, that it has passed limits.pause; or NULL. */
+static const struct remote *first_overpaused(const struct fleet *fleet)
+{
+    for (size_t i = 0; i < fleet->count; i++) {
+        if (json_object_get(fleet->hosts[i].answer, "overpaused"))
+            return &fleet->hosts[i];
+    }
+    return NULL;
 }
 
 static int connect_ends(struct trial *trial, json_t *ends, struct error *err)
@@ -196,7 +208,8 @@ static int await_done(struct trial *trial, struct error *err)
             return error_set(err, -ETIMEDOUT, "host %s: the trial has made no progress for %d s",
                              running->name, STUCK_S);
         }
-        if ((signals_count() || is_disturbed(trial->fleet)) && !stopped) {
+        if ((signals_count() || is_disturbed(trial->fleet) || first_overpaused(trial->fleet)) &&
+            !stopped) {
             if (signals_count())
                 progress_notice("stopping, and keeping the trace; a second Ctrl-C hurries");
             stopped = true;
@@ -207,7 +220,8 @@ static int await_done(struct trial *trial, struct error *err)
         }
         progress_show((double)reached_ns / (double)trial->plan->duration_ns, "%s", trial->label);
         /* A short trial is noticed soon, and a long one is not pestered. */
-        sleep_ns(min_u64(POLL_MIN_NS + (now_ns - begun_ns) / 16, POLL_MAX_NS));
+        sleep_ns(min_u64(POLL_MIN_NS + (now_ns - begun_ns) / 16,
+                         trial->config->testbed.limits.pause_ns ? POLL_PAUSES_NS : POLL_MAX_NS));
     }
     return rc;
 }
@@ -247,8 +261,19 @@ static int run_trial(struct trial *trial, struct error *err)
     if (rc || (rc = fleet_ask(trial->fleet, message_new("drain"), err)))
         return rc;
     note_disturbance(trial);
+    for (size_t i = 0; i < trial->fleet->count; i++)
+        bystanders_drop(json_object_get(trial->fleet->hosts[i].answer, "snapshots"), trial->plan,
+                        &trial->config->testbed, i);
     journal_complete_trial(trial->journal, trial->fleet);
     rc = journal_checkpoint(trial->journal, true, err);
+    const struct remote *paused = first_overpaused(trial->fleet);
+
+    /* The next trial would pause the fabric again, so none follows. */
+    if (!rc && paused)
+        return error_set(err, -ECANCELED,
+                         "host %s: %s, so the run was stopped; lower the rate, use a class without "
+                         "PFC, or raise the limit",
+                         paused->name, message_text(paused->answer, "overpaused"));
     return !rc && signals_count() ? error_set(err, -EINTR, "interrupted") : rc;
 }
 

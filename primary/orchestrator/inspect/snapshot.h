@@ -1,4 +1,4 @@
-/* A device's versions, settings and counters at one instant. docs/nics.md gives the form. */
+/* A device's versions, settings and counters at one instant. */
 #pragma once
 
 #include "common/machine/device.h"
