@@ -14,6 +14,7 @@
 #include "analyzer/trust/recording.h"
 #include "analyzer/trust/restarts.h"
 #include "analyzer/trust/tally.h"
+#include "common/plan/perftest.h"
 
 static const struct measure *const measures[] = {
 #define X(name) &measure_##name,
@@ -26,6 +27,7 @@ struct slot {
     void *state; /* NULL until its first trial */
     bool active; /* in this trial */
     bool asked;
+    bool blind;      /* this trial asks for it, but perftest hides the completions */
     bool starved;    /* this trial asks for it, but kept no single packets */
     bool displaced;  /* this trial asks for it, but a path changed */
     unsigned broken; /* in any of its trials */
@@ -105,6 +107,12 @@ static int begin_measure(struct slot *slot, const struct source_trial *trial, bo
         slot->active = false;
         slot->displaced = named;
     }
+    slot->blind = false;
+    if (slot->active && measure->evidence & EVIDENCE_VERBS && trial->plan &&
+        perftest_has_client(trial->plan)) {
+        slot->active = false;
+        slot->blind = named;
+    }
     if (!slot->active)
         return 0;
     slot->asked |= named;
@@ -155,6 +163,14 @@ static void report_starved(const struct slot *slot, struct result *result)
                                   "set record to \"packets\""));
 }
 
+static void report_blind(const struct slot *slot, struct result *result)
+{
+    hand_result_to(slot, result, 0);
+    result_undetermined(result, (struct topic){ slot->measure->name, "", "a measure", NULL },
+                        text_json("it needs each message's completion, which perftest does not "
+                                  "tell; let Anytest drive the NIC"));
+}
+
 static int end_trial(struct analysis *analysis, const struct source_trial *trial)
 {
     struct result *result = analysis->result;
@@ -174,6 +190,8 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
             report_starved(slot, result);
         if (slot->displaced)
             links_withhold(result, slot->measure->name);
+        if (slot->blind)
+            report_blind(slot, result);
         if (!slot->active)
             continue;
         slot->broken |= broken;

@@ -109,7 +109,10 @@ static void watch_client(struct guard *guard, struct guard_flow *flow,
     uint64_t packets = group->message_packets;
     uint64_t begun = (flow->reached + packets - 1) / packets;
 
-    if (flow->reached < packets && seq < packets)
+    if (!flow->reached && time_ns < guard->control->trial.start_ns)
+        error_format(&guard->fault, "it began before the trial did; give it the --rate_limit "
+                                    "options that Anytest printed");
+    else if (flow->reached < packets && seq < packets)
         check_first_message(guard, group, header, seq);
     flow->reached = seq + 1;
     if (seq / packets < begun)

@@ -113,7 +113,8 @@ static int learn_host(struct aliases *aliases, const struct host_conf *host)
     for (const struct nic_conf *nic = host->nics; nic < host->nics + host->nic_count; nic++) {
         aliases_add(aliases, "nic", nic->name);
         add_device(aliases, nic->device);
-        if (add_range(aliases, &nic->address, 1) || add_range(aliases, &nic->address6, 1))
+        if (add_range(aliases, &nic->address, 1) || add_range(aliases, &nic->address6, 1) ||
+            add_range(aliases, &nic->control_address, 1))
             return -ENOMEM;
     }
     return 0;
@@ -125,7 +126,7 @@ int aliases_learn(struct aliases *aliases, const struct testbed *testbed)
         if (learn_host(aliases, &testbed->hosts[i]))
             return -ENOMEM;
     aliases_add(aliases, "testbed", testbed->name);
-    return 0;
+    return add_range(aliases, &testbed->perftest.address, 1);
 }
 
 /* 10.0.0.0 or 2001:db8:a::, with 100 or a later number in place of 10 if that is an original's. */

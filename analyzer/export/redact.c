@@ -85,6 +85,8 @@ static void redact_host(struct aliases *aliases, struct host_conf *host)
         rename_device(aliases, nic->device, sizeof(nic->device));
         aliases_ip(aliases, &nic->address);
         aliases_ip(aliases, &nic->address6);
+        aliases_ip(aliases, &nic->control_address);
+        aliases_mac(aliases, &nic->mac);
     }
 }
 
@@ -122,6 +124,7 @@ void redact_config(struct aliases *aliases, struct config *config)
     strcpy(testbed->name, TESTBED_ALIAS);
     testbed->description[0] = '\0';
     redact_launch(&testbed->launch);
+    aliases_ip(aliases, &testbed->perftest.address);
     for (size_t i = 0; i < testbed->host_count; i++)
         redact_host(aliases, &testbed->hosts[i]);
     RENAME(aliases, config->model.fault.device);

@@ -68,6 +68,7 @@ struct measure {
     X(by_qp)                                                                                       \
     X(throughput)                                                                                  \
     X(packets)                                                                                     \
+    X(perftest)                                                                                    \
     X(nics)
 
 #define X(name) extern const struct measure measure_##name;

@@ -48,6 +48,14 @@ bool perftest_list(const struct plan *plan, struct perftests *list)
     return true;
 }
 
+bool perftest_has_client(const struct plan *plan)
+{
+    for (uint32_t f = 0; plan->perftest_count && f < plan->flow_count; f++)
+        if (plan->flows[f].end[SIDE_REQUESTER].perftest)
+            return true;
+    return false;
+}
+
 static uint64_t share_bps(const struct plan *plan, const struct perftest *perftest)
 {
     const struct plan_group *group = &plan->groups[perftest->group];

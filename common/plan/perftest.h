@@ -32,6 +32,8 @@ struct perftest_load {
 /* False if they are too many, which plan_compile() refuses. */
 bool perftest_list(const struct plan *plan, struct perftests *list);
 
+bool perftest_has_client(const struct plan *plan);
+
 static inline bool perftest_plays(const struct plan *plan, const struct perftest *perftest,
                                   uint32_t flow)
 {

@@ -9,6 +9,7 @@
 
 #define LAST_WORDS_NS (2 * NS_PER_S)
 #define STARVED_TIMEOUT_NS (2 * NS_PER_S)
+#define START_MARGIN_NS (5 * NS_PER_MS) /* the hosts' clocks differ, and nothing may come early */
 #define CLOCK_DRIFT_MAX 0.001
 #define MIB 1048576.0
 
@@ -150,7 +151,7 @@ int session_greet(struct session *session, struct error *err)
 
 uint64_t session_release_ns(const struct session *session, uint64_t start_ns)
 {
-    uint64_t due_ns = start_ns + conf_of(session)->start_ns;
+    uint64_t due_ns = start_ns + max_u64(conf_of(session)->start_ns, START_MARGIN_NS);
 
     if (!session->held)
         return TIME_NEVER;
@@ -183,8 +184,8 @@ static json_t *give_account(const struct session *session, const struct bandwidt
     const struct perftest *perftest = perftest_of(session);
     json_t *account =
         json_pack("{ss ss ss ss sb so}", "flows", conf_of(session)->name, "role",
-                  is_client(session) ? "client" : "server", "command", session->command, "version",
-                  session->exchange.version, "finished", report != NULL, "departures",
+                  is_client(session) ? "client" : "server", "command_line", session->command,
+                  "version", session->exchange.version, "finished", report != NULL, "departures",
                   message_of_error(perftest_departures(venue->plan, venue->config, perftest)));
 
     if (!report || conf_of(session)->verb == ROCE_VERB_SEND)

@@ -98,10 +98,7 @@ int perftest_meet(struct fleet *fleet, const struct config *config, struct plan 
 
 uint64_t perftest_lead_ns(const struct plan *plan)
 {
-    for (uint32_t f = 0; plan->perftest_count && f < plan->flow_count; f++)
-        if (plan->flows[f].end[SIDE_REQUESTER].perftest)
-            return PERFTEST_CALIBRATION_NS;
-    return 0;
+    return perftest_has_client(plan) ? PERFTEST_CALIBRATION_NS : 0;
 }
 
 /* Over all hosts, from their answers to `status`. */
