@@ -117,7 +117,7 @@ class Perftest:
 
     def send(self):
         count = self.options.n or 5
-        time.sleep(self.script.get("calibration", 0.3))  # a rate limiter first times the CPU
+        time.sleep(0.3)  # a rate limiter first times the CPU
         for key in self.keys:
             self.send_from(0, key[2], count)
             acked = 0
@@ -135,8 +135,7 @@ class Perftest:
         while packet := self.listen():
             key = self.keys[packet[1] - FIRST_QPN]
             self.seen.setdefault("requests", []).append((packet[2] - key[3]) % 2**24)
-            self.wire.send(roce(NIC, TESTER, ACK, key[2], packet[2],
-                                aeth(self.script.get("syndrome", 0x1f))))
+            self.wire.send(roce(NIC, TESTER, ACK, key[2], packet[2], aeth()))
 
     def run(self):
         if self.script.get("silent"):

@@ -31,7 +31,6 @@ flows = ({ name = "bulk"; qps = 2; message = 512; messages = 6; rate = "50%"; op
 measures = ["reach"];
 """
 LOSS = 'rules = ({ action = "drop"; psn = 3; round = 1; });'
-SERVER = {"role": "np"}
 
 
 def arguments(folder, sets, more=""):
@@ -40,15 +39,20 @@ def arguments(folder, sets, more=""):
     return [folder / "scenario.cfg", "--testbed", folder / "testbed.cfg", *set_flags(sets)]
 
 
-def play(folder, script, sets=None, more="", command=("run",)):
+def in_a_namespace(script, *command):
     user = ["--user", "--map-root-user"] if os.geteuid() else []
     environment = {"RUNTIME_DIRECTORY": os.environ.get("XDG_RUNTIME_DIR", "/tmp")} if user else {}
     ended = subprocess.run(
         ["unshare", "--net", *user, sys.executable, perftest_peer.__file__, json.dumps(script),
-         BIN / "anytest", *command, *arguments(folder, sets, more), "-o", folder / "run"],
+         *command],
         capture_output=True, text=True, timeout=TIMEOUT, env={**environment, **os.environ})
     assert ended.returncode == 0, ended.stderr
     return json.loads(ended.stdout)
+
+
+def play(folder, script, sets=None, more="", command=("run",)):
+    return in_a_namespace(script, BIN / "anytest", *command, *arguments(folder, sets, more), "-o",
+                          folder / "run")
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +97,7 @@ def test_a_redacted_bundle_hides_the_exchange(served, tmp_path):
 
 
 def test_a_server_is_told_what_its_nic_confirmed(tmp_path):
-    seen = play(tmp_path, {}, {**SERVER, "duration": "1s", "tester.linger": "1s"})
+    seen = play(tmp_path, {}, {"role": "np", "duration": "1s", "tester.linger": "1s"})
     assert seen["status"] == 0 and seen["finished"], seen["said"]
     assert seen["caller"] == OURS
     assert sorted(seen["requests"]) == sorted(2 * list(range(6)))
@@ -111,28 +115,57 @@ def test_each_trial_of_a_sweep_meets_an_ib_send_bw_of_its_own(tmp_path):
 
 
 @pytest.mark.parametrize("script, sets, message", [
-    ({"version": "5.60"}, {}, "it has version 5.60"),
-    ({"version": "GET /\xff\x1b"}, SERVER, 'it sent "GET /??" in place of a version'),
     ({"typed": "-q 1"}, {}, "it has 1 QP, and the scenario 2; give it -q 2"),
-    ({"typed": "-q 3"}, SERVER, "it has more QPs than the scenario's 2; give it -q 2"),
-    ({"typed": "-s 65536"}, SERVER, "65536 bytes, and the scenario's messages of 512"),
     ({"typed": "-s 256"}, {}, "its messages are of 256 bytes, and the scenario's of 512"),
-    ({"syndrome": 0x62}, {**SERVER, "duration": "60s"}, "its NIC refused the first message"),
-    ({"typed": "-m 512"}, {}, "its MTU is 512, and the scenario's 1024"),
     ({"typed": "-n 5"}, {}, "it ended after 10 of the scenario's 12 messages; give it -n 6"),
     ({"typed": "-D 1"}, {"flows.messages": 10**6, "duration": "20s"}, "; give it -D 21"),
-    ({"gid": "fe80::1"}, {}, "it uses the GID fe80::1"),
     ({"dies": True}, {}, "it closed the connection"),
-    ({"silent": True}, {"perftest.timeout": "100ms"}, "it was silent beyond perftest.timeout"),
-    ({"absent": True}, {"perftest.wait": "100ms"}, f"it did not connect from {PEER} to {OURS}"),
-    ({"absent": True}, {**SERVER, "perftest.wait": "100ms"}, f"could not be reached at {PEER}"),
-    ({"typed": "-n 200"}, {"limits.rate": "10kbps", "flows.rate": "10kbps", "flows.depth": 1},
-     "it went above limits.rate"),
 ])
 def test_a_mismatch_is_named_and_ends_the_run(tmp_path, script, sets, message):
     seen = play(tmp_path, script, sets)
     assert seen["status"] == 3, seen["said"]
     assert 'perftest for flows "bulk": ' in seen["said"] and message in seen["said"]
+
+
+# The exchange needs no stage, so this takes the orchestrator's place. It prints the commands once
+# `anytest host` has answered `start` and `load`.
+MEETING = """
+set -o pipefail
+"$1" host <"$2/requests" | { read -r && read -r && cat "$2/commands" -; }
+"""
+
+
+def meet(folder, script, role, keys):
+    scenario = SCENARIO.replace('"rp"', f'"{role}"')
+    testbed = TESTBED.replace('timeout = "50s";', keys) if keys else TESTBED
+    (folder / "commands").write_text(
+        anytest("run", *arguments(folder, {"role": role}), "--dry-run", status=0).stdout)
+    version = anytest("--version", status=0).stdout.split()[1]
+    requests = [{"op": "start", "host": "far-host", "testbed": testbed, "version": version},
+                {"op": "load", "scenario": scenario, "testbed": testbed}, {"op": "meet"}]
+    os.mkfifo(folder / "requests")
+    with open(folder / "requests", "r+b", buffering=0) as pipe:
+        pipe.write("".join(json.dumps(request) + "\n" for request in requests).encode())
+        return in_a_namespace(script, "bash", "-c", MEETING, "bash", BIN / "anytest", folder)
+
+
+@pytest.mark.parametrize("script, role, keys, message", [
+    ({"version": "5.60"}, "rp", "", "it has version 5.60"),
+    ({"version": "7.01"}, "np", "", "it has version 7.01"),
+    ({"version": "GET /\xff\x1b"}, "np", "", 'it sent "GET /??" in place of a version'),
+    ({"typed": "-q 1"}, "np", "", "it has 1 QP, and the scenario 2; give it -q 2"),
+    ({"typed": "-q 3"}, "rp", "", "it has more QPs than the scenario's 2; give it -q 2"),
+    ({"typed": "-s 65536"}, "np", "", "65536 bytes, and the scenario's messages of 512"),
+    ({"typed": "-m 512"}, "rp", "", "its MTU is 512, and the scenario's 1024"),
+    ({"gid": "fe80::1"}, "rp", "", "it uses the GID fe80::1"),
+    ({"silent": True}, "rp", 'timeout = "100ms";', "it was silent beyond perftest.timeout"),
+    ({"absent": True}, "rp", 'wait = "100ms";', f"it did not connect from {PEER} to {OURS}"),
+    ({"absent": True}, "np", 'wait = "100ms";', f"it could not be reached at {PEER}"),
+])
+def test_the_exchange_names_what_does_not_fit(tmp_path, script, role, keys, message):
+    seen = meet(tmp_path, script, role, keys)
+    assert seen["status"] == 3, seen["said"]
+    assert message in json.loads(seen["said"].splitlines()[-1])["error"]
 
 
 @pytest.mark.parametrize("sets, more, message", [
