@@ -30,8 +30,8 @@ static void put_name(struct sheet *sheet, const char *name)
 
 static const char *kind_of(const struct record *record)
 {
-    static const char *const kinds[] = { "unknown",      "sent",  "received", "verbs",
-                                         "received bin", "pause", "clock",    "gap" };
+    static const char *const kinds[] = { "unknown", "sent",  "received", "verbs", "received bin",
+                                         "pause",   "clock", "gap",      "submit" };
 
     if (record->kind == RECORD_BIN && record_was_sent(record))
         return "sent bin";
@@ -43,9 +43,15 @@ static bool is_traffic(const struct record *record)
     return record_was_sent(record) || record_was_received(record);
 }
 
+static bool is_of_nic(const struct record *record)
+{
+    return record->kind == RECORD_VERBS || record->kind == RECORD_SUBMIT;
+}
+
 static void put_nic(struct sheet *sheet, const struct record *record)
 {
-    enum side side = record->opcode == VERBS_RECEIVED ? SIDE_RESPONDER : SIDE_REQUESTER;
+    bool received = record->kind == RECORD_VERBS && record->opcode == VERBS_RECEIVED;
+    enum side side = received ? SIDE_RESPONDER : SIDE_REQUESTER;
     const struct plan_end *end = &sheet->trial->plan->flows[record->flow].end[side];
     const struct testbed *testbed = sheet->trial->testbed;
     bool known = !end->emulated && end->host < testbed->host_count;
@@ -58,10 +64,10 @@ static void put_nic(struct sheet *sheet, const struct record *record)
 static void put_place(struct sheet *sheet, const struct record *record)
 {
     const struct testbed *testbed = sheet->trial->testbed;
-    bool has_port = record->kind != RECORD_VERBS && record->kind != RECORD_GAP;
+    bool has_port = !is_of_nic(record) && record->kind != RECORD_GAP;
     size_t port = record->port;
 
-    if (record->kind == RECORD_VERBS && record->flow != FLOW_NONE) {
+    if (is_of_nic(record) && record->flow != FLOW_NONE) {
         put_nic(sheet, record);
         return;
     }
@@ -78,7 +84,7 @@ static void put_place(struct sheet *sheet, const struct record *record)
 
 static void put_flow(struct sheet *sheet, const struct record *record)
 {
-    if (record->flow == FLOW_NONE || (!is_traffic(record) && record->kind != RECORD_VERBS)) {
+    if (record->flow == FLOW_NONE || (!is_traffic(record) && !is_of_nic(record))) {
         fputs(",,,,,,", sheet->out);
         return;
     }
@@ -111,6 +117,8 @@ static void put_opcode(FILE *out, const struct record *record)
         name = steps[record->opcode];
     else if (record->kind == RECORD_GAP && record->opcode < ARRAY_SIZE(gaps))
         name = gaps[record->opcode];
+    else if (record->kind == RECORD_SUBMIT)
+        name = record->opcode & SUBMIT_SIGNALLED ? "signalled" : "unsignalled";
     else if (is_traffic(record))
         name = roce_opcodes[record->opcode].name;
     if (is_traffic(record) && record->opcode == ROCE_ACK && !roce_syndrome_is_ack(record->syndrome))
@@ -129,11 +137,13 @@ static void put_fields(FILE *out, const struct record *record)
     bool bin = record->kind == RECORD_BIN, verbs = record->kind == RECORD_VERBS;
     bool frame = is_traffic(record) && !bin;
 
-    if (frame || verbs)
+    if (frame || is_of_nic(record))
         fprintf(out, "%" PRIu32, record->psn);
     if (frame || bin)
         fprintf(out, ",%" PRIu32 ",%" PRIu64 ",%d,%s,", record_packets(record),
                 record_bytes(record), record->tos >> 2, marks[record->tos & 3]);
+    else if (record->kind == RECORD_SUBMIT)
+        fprintf(out, ",%u,,,,", record->wire_bytes);
     else
         fputs(",,,,,", out);
     if (verbs || (frame && roce_is(record->opcode, ROCE_HAS_AETH)))

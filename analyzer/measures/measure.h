@@ -54,6 +54,7 @@ struct measure {
     X(collapse)                                                                                    \
     X(unfairness)                                                                                  \
     X(inflation)                                                                                   \
+    X(layers)                                                                                      \
     X(completions)                                                                                 \
     X(qp_rates)                                                                                    \
     X(nak_latency)                                                                                 \

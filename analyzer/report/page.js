@@ -2,7 +2,7 @@
 // Lays out the result, section by section.
 
 const { result, charts, version } = JSON.parse(document.getElementById("data").textContent);
-const ROLES = { np: "Receiver NIC", rp: "Sender NIC", cp: "Switch" };
+const ROLES = { np: "Receiver NIC", rp: "Sender NIC", cp: "Switch", host: "Host" };
 
 function section(title, ...children) {
   const node = element("section", "", element("h2", "", title), ...children);
@@ -119,7 +119,7 @@ function appendFinding(parent, finding) {
 
 function showCoverage() {
   if (!result.coverage) return;
-  section("What was covered", result.coverage.map((row) => card(row.untested ? "warn" : "",
+  section("What was covered", result.coverage.concat(result.host_coverage || []).map((row) => card(row.untested ? "warn" : "",
     element("h3", "", ROLES[row.role]),
     facts([["Untested", capitalised(row.untested || "")],
       ["Tested", row.devices && `${counted(row.devices, "device")}, at up to ${scaleText(row)}`],

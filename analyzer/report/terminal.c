@@ -103,6 +103,11 @@ static void print_coverage(const json_t *root, FILE *out)
                           member_count(row, "qps"), member_count(row, "senders"),
                           member_count(row, "mtu"));
     }
+    if ((row = json_object_get(root, "host_coverage")))
+        terminal_line(
+            out, "         host: %" PRIu64 " host(s); %zu pattern(s) ruled out, %zu not determined",
+            member_count(row, "devices"), json_array_size(json_object_get(row, "in_order")),
+            json_array_size(json_object_get(row, "not_determined")));
 }
 
 static void print_findings(const json_t *root, FILE *out)
@@ -235,6 +240,7 @@ void report_terminal(const struct result *result, FILE *out)
         return;
     }
     print_figures(result->root, out);
+    terminal_print_layers(result->root, out);
     print_expectations(result->root, out);
     print_connections(result->root, out);
     print_packets(result->root, out);

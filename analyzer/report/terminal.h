@@ -11,3 +11,6 @@ bool terminal_print_tables(const json_t *root, FILE *out);
 
 /* The changes of links and peers, and what each port carried between them. */
 void terminal_print_ports(const json_t *root, FILE *out);
+
+/* The layers of workers' requests, in a run of one trial. */
+void terminal_print_layers(const json_t *root, FILE *out);

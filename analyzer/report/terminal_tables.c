@@ -1,4 +1,5 @@
 /* The terminal's tables of a suite, a sweep and a comparison. */
+#include "analyzer/host/layer.h"
 #include "analyzer/report/terminal.h"
 #include "analyzer/result/entry.h"
 
@@ -172,6 +173,60 @@ static void print_comparison(const json_t *comparison, FILE *out)
     else
         fputc('\n', out);
     print_table(out, rows);
+}
+
+static void print_layers_of(const json_t *team, FILE *out)
+{
+    json_t *rows =
+        json_pack("[[ssssssss]]", "Layer", "count", "min", "mean", "p50", "p99", "p99.9", "max");
+
+    for (enum layer_name name = 0; name < LAYER_COUNT; name++) {
+        const json_t *layer = json_object_get(team, layer_key(name)),
+                     *heads = json_array_get(rows, 0);
+        json_t *row = layer ? new_row(rows) : NULL;
+
+        add(row, layer_title(name));
+        for (size_t i = 1; i < json_array_size(heads); i++)
+            add(row, quantity(member_number(layer, json_string_value(json_array_get(heads, i))),
+                              i == 1 || name == LAYER_BATCH ? "" : "ns")
+                         .text);
+    }
+    print_table(out, rows);
+}
+
+static void print_medians(const json_t *teams, FILE *out)
+{
+    json_t *rows = json_pack("[[s]]", "Medians"), *team;
+    size_t i;
+
+    for (enum layer_name name = 0; name < LAYER_COUNT; name++)
+        add(json_array_get(rows, 0), layer_title(name));
+    json_array_foreach (teams, i, team) {
+        json_t *row = new_row(rows);
+
+        add(row, member_text(team, "flows"));
+        for (enum layer_name name = 0; name < LAYER_COUNT; name++) {
+            const json_t *layer = json_object_get(team, layer_key(name));
+
+            add(row,
+                layer ? quantity(member_number(layer, "p50"), name == LAYER_BATCH ? "" : "ns").text
+                      : "-");
+        }
+    }
+    print_table(out, rows);
+}
+
+void terminal_print_layers(const json_t *root, FILE *out)
+{
+    const json_t *teams = entry_of(root, "observed", "layers");
+
+    if (!teams || json_array_size(json_object_get(root, "trials")) > 1)
+        return;
+    fputc('\n', out);
+    if (json_array_size(teams) == 1)
+        print_layers_of(json_array_get(teams, 0), out);
+    else
+        print_medians(teams, out);
 }
 
 bool terminal_print_tables(const json_t *root, FILE *out)

@@ -58,10 +58,10 @@ static inline struct phrase entry_phrase(const json_t *entry)
 /* The role that a key's prefix names; else that of its scenario, or failing that the path's. */
 static inline const char *entry_role(const char *key, const char *scenario_role)
 {
-    static const char *const roles[] = { "np", "rp", "cp" };
+    static const char *const roles[] = { "np", "rp", "cp", "host" };
 
     for (size_t i = 0; i < sizeof(roles) / sizeof(*roles); i++)
-        if (!strncmp(key, roles[i], 2) && key[2] == '.')
+        if (!strncmp(key, roles[i], strlen(roles[i])) && key[strlen(roles[i])] == '.')
             return roles[i];
     return *scenario_role ? scenario_role : "e2e";
 }

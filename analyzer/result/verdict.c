@@ -12,6 +12,8 @@ const char *verdict_role_noun(const char *role)
         return "receiver NIC";
     if (strcmp(role, "rp") == 0)
         return "sender NIC";
+    if (strcmp(role, "host") == 0)
+        return "host";
     return strcmp(role, "cp") == 0 ? "switch" : "path";
 }
 

@@ -66,7 +66,7 @@ static void normalise(struct cursor *cursor, size_t flow_count)
         row->time_ns = last_ns - start_ns;
         if (row->flow >= flow_count)
             row->flow = FLOW_NONE;
-        if (first_port && row->kind != RECORD_VERBS)
+        if (first_port && row->kind != RECORD_VERBS && row->kind != RECORD_SUBMIT)
             row->port = (uint8_t)(row->port + first_port);
     }
     cursor->last_ns = last_ns;

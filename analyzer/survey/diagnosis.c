@@ -5,6 +5,7 @@
 #include "analyzer/result/entry.h"
 #include "analyzer/result/verdict.h"
 #include "analyzer/survey/coverage.h"
+#include "analyzer/survey/hosts.h"
 #include "analyzer/survey/trigger.h"
 #include "common/config/symptoms.h"
 
@@ -264,6 +265,7 @@ void diagnosis_conclude(struct result *result)
     result_undecided(result, find_shortfall(root, coverage));
     result->conclusion = clean_conclusion(root, coverage);
     result_section(result, "coverage", coverage);
+    result_section(result, "host_coverage", hosts_coverage(root));
     result_section(result, "question",
                    *symptom ? text_json("Which device causes the %s, and when?", symptom)
                             : json_string("Is any device at fault, and when?"));

@@ -107,6 +107,11 @@ static struct judgement judge_link_rate(const struct tally *tally)
         return BROKEN("a port carried %s on a link of %s; check link.rate and the port's clock",
                       quantity(peak_bps, "bit/s").text,
                       quantity((double)plan->link_bps, "bit/s").text);
+    if ((peak_bps = tally_work_peak_bps(tally)) > (double)plan->link_bps * (1 + LINK_EXCESS_MAX))
+        return BROKEN("workers completed %s on a link of %s; check link.rate and the host's clock, "
+                      "and that the traffic leaves the NIC",
+                      quantity(peak_bps, "bit/s").text,
+                      quantity((double)plan->link_bps, "bit/s").text);
     return HELD("no port carried more than the link's %s",
                 quantity((double)plan->link_bps, "bit/s").text);
 }
@@ -165,6 +170,7 @@ static const struct {
     { "recording_harmless", judge_recording_harmless },
     { "no_restart", judge_no_restart },
     { "links_held", judge_links_held },
+    { "timed_to_completion", judge_timed_to_completion },
 };
 
 const char *invariant_name(unsigned invariants)

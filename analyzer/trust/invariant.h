@@ -18,6 +18,7 @@ enum invariant {
     INVARIANT_RECORDING_HARMLESS = 1 << 10,
     INVARIANT_NO_RESTART = 1 << 11,
     INVARIANT_LINKS_HELD = 1 << 12,
+    INVARIANT_TIMED_TO_COMPLETION = 1 << 13,
 
     /* What any figure rests on that is read from when frames left and came. */
     INVARIANTS_TIMING = INVARIANT_STIMULUS_RATE | INVARIANT_PACKET_SPACING | INVARIANT_NO_DROPS |

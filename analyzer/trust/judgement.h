@@ -27,3 +27,6 @@ struct judgement judge_link_fault(const struct source_trial *trial);
 
 /* recording.c */
 struct judgement judge_recording_harmless(const struct tally *tally);
+
+/* workers.c */
+struct judgement judge_timed_to_completion(const struct tally *tally);

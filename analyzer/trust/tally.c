@@ -131,6 +131,9 @@ void tally_records(struct tally *tally, const struct record *records, size_t cou
             tally_bin(tally, record);
         } else if (record->kind == RECORD_VERBS) {
             tally->answers += record->opcode != VERBS_POSTED && record->syndrome == 0;
+            tally_work(tally, record);
+        } else if (record->kind == RECORD_SUBMIT) {
+            tally_work(tally, record);
         } else {
             tally->pauses += record->kind == RECORD_PAUSE;
             tally->gaps += record->kind == RECORD_GAP;

@@ -4,7 +4,15 @@
 #include "analyzer/source/channel.h"
 #include "analyzer/source/load.h"
 
+/* Of a group's workers. */
+struct work_tally {
+    uint64_t posted, succeeded, premature;
+    uint64_t signalled, answered; /* requests that asked for a completion, and got it */
+    uint64_t first_post_ns, last_completion_ns;
+};
+
 struct group_tally {
+    struct work_tally work;
     uint64_t bytes;    /* that left before the stimulus stopped */
     uint64_t messages; /* whose last packet was sent */
     bool window_filled;
@@ -55,3 +63,7 @@ uint64_t tally_stop_ns(const struct tally *tally);
 
 /* What, other than the tester, kept a group from sending more; NULL if nothing did. */
 const char *tally_held_back_by(const struct tally *tally, uint32_t group);
+
+/* workers.c: a verbs step or a submit record; the most that a group completed on each NIC. */
+void tally_work(struct tally *tally, const struct record *record);
+double tally_work_peak_bps(const struct tally *tally);

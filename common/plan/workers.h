@@ -3,7 +3,7 @@
 
 #include "common/plan/plan.h"
 
-#define PLAN_PROBES 32U /* round trips of each sender's path, while its workers run */
+#define PLAN_PROBES 48U /* round trips of each sender's path, while its workers run */
 
 /* Gives the group's workers their numbers. Fails when the plan cannot run them. */
 int workers_place(struct plan *plan, struct plan_group *group, struct error *err);
@@ -31,4 +31,10 @@ static inline uint32_t workers_owner(const struct plan *plan, uint32_t flow)
 static inline uint32_t workers_qps(const struct flow_conf *conf, uint32_t nth)
 {
     return conf->qps < conf->workers ? 1 : (conf->qps - nth + conf->workers - 1) / conf->workers;
+}
+
+/* Whether a QP's message of that number asks for a completion. */
+static inline bool workers_signal(const struct flow_conf *conf, uint64_t message)
+{
+    return (message + 1) % conf->signal_every == 0 || message + 1 == conf->messages;
 }

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "common/plan/message.h"
 #include "tx-engine/verbs/memory_audit.h"
 #include "tx-engine/verbs/workload.h"
 
@@ -83,12 +84,12 @@ static void counts_every_header_of_a_message(void **state)
     struct flow_conf *conf = add_group(1, 1, 1, LINK_BPS);
 
     (void)state;
-    assert_int_equal(workload_message_wire_bytes(&plan, plan.groups), 1250);
+    assert_int_equal(plan_message_wire_bytes(&plan, plan.groups), 1250);
     conf->message_bytes = 2 * 4096 + 1;
     plan.groups[0].message_packets = 3;
-    assert_int_equal(workload_message_wire_bytes(&plan, plan.groups), 8196 + 3 * 82 + 16);
+    assert_int_equal(plan_message_wire_bytes(&plan, plan.groups), 8196 + 3 * 82 + 16);
     conf->verb = ROCE_VERB_READ;
-    assert_int_equal(workload_message_wire_bytes(&plan, plan.groups), 8196 + 3 * 82 + 2 * 4);
+    assert_int_equal(plan_message_wire_bytes(&plan, plan.groups), 8196 + 3 * 82 + 2 * 4);
 }
 
 static void closed_loop_keeps_its_depth(void **state)

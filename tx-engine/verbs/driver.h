@@ -1,4 +1,4 @@
-/* All that the verbs stage asks of a host's NICs. One thread uses it. */
+/* All that the verbs stage asks of a host's NICs. Only its workers' calls may run side by side. */
 #pragma once
 
 #include "common/shm/model_nic.h"
@@ -39,6 +39,11 @@ static inline bool end_takes_sends(const struct plan *plan, uint32_t end)
     return end_side(end) == SIDE_RESPONDER && end_group(plan, end)->conf.verb == ROCE_VERB_SEND;
 }
 
+static inline bool end_has_workers(const struct plan *plan, uint32_t end)
+{
+    return end_side(end) == SIDE_REQUESTER && end_group(plan, end)->conf.workers;
+}
+
 /* The first PSN of the requests that this end sends; a responder sends none. */
 static inline uint32_t end_send_psn(const struct plan *plan, uint32_t end)
 {
@@ -48,6 +53,22 @@ static inline uint32_t end_send_psn(const struct plan *plan, uint32_t end)
 static inline uint32_t end_receive_psn(const struct plan *plan, uint32_t end)
 {
     return end_send_psn(plan, end ^ 1);
+}
+
+/* The id of a worker's request: its message number, whether it is signalled, and its end. */
+static inline uint64_t work_id(uint64_t message, bool signalled, uint32_t end)
+{
+    return (message << 1 | signalled) << END_BITS | end;
+}
+
+static inline bool work_is_signalled(uint64_t id)
+{
+    return id >> END_BITS & 1;
+}
+
+static inline uint64_t work_message(uint64_t id)
+{
+    return id >> (END_BITS + 1);
 }
 
 /* For long work: as stage_keep_waiting(), whose nap is too dear to take for every QP. */
@@ -75,6 +96,13 @@ struct driver_ops {
 
     /* Returns how many completions it stored, in order of time. */
     int (*reap)(void *self, struct nic_completion *completions, uint32_t room, struct error *err);
+
+    /* A worker's post call, of one message for each work_id(). One thread at a time for an end. */
+    int (*post_batch)(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
+                      uint64_t time_ns, struct error *err);
+    /* As reap(), of the QPs that this worker of the plan owns. The model's come through reap(). */
+    int (*reap_worker)(void *self, uint32_t worker, struct nic_completion *completions,
+                       uint32_t room, struct error *err);
 };
 
 extern const struct driver_ops driver_ibverbs, driver_model;

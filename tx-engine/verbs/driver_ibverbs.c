@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/plan/workers.h"
 #include "tx-engine/verbs/adapter.h"
 #include "tx-engine/verbs/driver.h"
 #include "tx-engine/verbs/memory_audit.h"
@@ -20,6 +21,10 @@ struct ibverbs_driver {
     struct adapter adapters[HOST_NICS_MAX];
     uint32_t next_adapter, next_cq; /* polled in turn, so that a busy CQ starves no other */
     struct ibv_qp *qps[ENDS_MAX];
+    struct {
+        struct ibv_cq *cq;
+        uint32_t nic;
+    } workers[SCENARIO_WORKERS_MAX];
 };
 
 static struct adapter *adapter_of(struct ibverbs_driver *driver, uint32_t end)
@@ -68,6 +73,11 @@ static void destroy_qps(struct ibverbs_driver *driver)
         ibv_destroy_qp(driver->qps[end]);
         driver->qps[end] = NULL;
         driver_keep_working(driver->stage);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(driver->workers); i++) {
+        if (driver->workers[i].cq)
+            ibv_destroy_cq(driver->workers[i].cq);
+        driver->workers[i].cq = NULL;
     }
 }
 
@@ -136,17 +146,41 @@ static int size_queues(struct ibverbs_driver *driver, uint32_t end, struct ibv_q
     return 0;
 }
 
+/* Each worker has a CQ of its own. A QP that fails completes its unsignalled requests too. */
+static int claim_worker_cq(struct ibverbs_driver *driver, uint32_t end, struct ibv_cq **cq,
+                           struct error *err)
+{
+    const struct plan_group *group = end_group(driver->plan, end);
+    uint32_t worker = workers_owner(driver->plan, end_flow(end));
+    uint32_t nth = (worker - group->first_worker) % group->conf.workers;
+    uint32_t entries = workers_qps(&group->conf, nth) * group->conf.depth;
+
+    if (!driver->workers[worker].cq)
+        driver->workers[worker].cq =
+            ibv_create_cq(adapter_of(driver, end)->context, (int)entries, NULL, NULL, 0);
+    driver->workers[worker].nic = end_own(driver->plan, end)->device;
+    if (!(*cq = driver->workers[worker].cq))
+        return error_set(err, -ENOMEM,
+                         "cannot make a worker's CQ of %u entries: %s; raise `ulimit -l` or "
+                         "`workers`, or lower `qps` or `depth`",
+                         entries, strerror(errno));
+    return 0;
+}
+
 static int make_qp(struct ibverbs_driver *driver, uint32_t end, struct ibv_qp_cap cap,
                    struct error *err)
 {
     struct adapter *adapter = adapter_of(driver, end);
-    struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC, .cap = cap, .sq_sig_all = 1 };
+    bool of_worker = end_has_workers(driver->plan, end);
+    struct ibv_qp_init_attr init = { .qp_type = IBV_QPT_RC, .cap = cap, .sq_sig_all = !of_worker };
     struct ibv_qp_attr attr = {
         .qp_state = IBV_QPS_INIT,
         .port_num = (uint8_t)adapter->conf->port,
         .qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
     };
-    int status = adapter_claim_cq(adapter, cap.max_send_wr + cap.max_recv_wr, &init.send_cq, err);
+    int status = of_worker ? claim_worker_cq(driver, end, &init.send_cq, err)
+                           : adapter_claim_cq(adapter, cap.max_send_wr + cap.max_recv_wr,
+                                              &init.send_cq, err);
 
     if (status < 0)
         return status;
@@ -307,7 +341,8 @@ static int check_post(struct ibverbs_driver *driver, uint32_t end, int status, s
     return blame(adapter_of(driver, end), -EIO, err);
 }
 
-static int post_send(void *self, uint32_t end, uint64_t id, uint64_t time_ns, struct error *err)
+static int post_batch(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
+                      uint64_t time_ns, struct error *err)
 {
     static const enum ibv_wr_opcode opcodes[] = {
         [ROCE_VERB_WRITE] = IBV_WR_RDMA_WRITE,
@@ -317,17 +352,26 @@ static int post_send(void *self, uint32_t end, uint64_t id, uint64_t time_ns, st
     struct ibverbs_driver *driver = self;
     const struct plan_binding *peer = &end_peer(driver->plan, end)->binding;
     struct ibv_sge message = message_of(driver, end);
-    struct ibv_send_wr *refused;
-    struct ibv_send_wr request = {
-        .wr_id = id,
-        .sg_list = &message,
-        .num_sge = message.length ? 1 : 0, /* to some NICs a length of 0 means 2 GiB */
-        .opcode = opcodes[end_group(driver->plan, end)->conf.verb],
-        .wr.rdma = { .remote_addr = peer->vaddr, .rkey = peer->rkey },
-    };
+    struct ibv_send_wr requests[SCENARIO_BATCH_MAX], *refused;
+    bool signals_all = !end_has_workers(driver->plan, end);
 
     (void)time_ns;
-    return check_post(driver, end, ibv_post_send(driver->qps[end], &request, &refused), err);
+    for (uint32_t i = 0; i < count; i++)
+        requests[i] = (struct ibv_send_wr){
+            .wr_id = ids[i],
+            .next = i + 1 < count ? &requests[i + 1] : NULL,
+            .sg_list = &message,
+            .num_sge = message.length ? 1 : 0, /* to some NICs a length of 0 means 2 GiB */
+            .opcode = opcodes[end_group(driver->plan, end)->conf.verb],
+            .send_flags = signals_all || work_is_signalled(ids[i]) ? IBV_SEND_SIGNALED : 0,
+            .wr.rdma = { .remote_addr = peer->vaddr, .rkey = peer->rkey },
+        };
+    return check_post(driver, end, ibv_post_send(driver->qps[end], requests, &refused), err);
+}
+
+static int post_send(void *self, uint32_t end, uint64_t id, uint64_t time_ns, struct error *err)
+{
+    return post_batch(self, end, &id, 1, time_ns, err);
 }
 
 static int post_receives(void *self, uint32_t end, uint32_t count, struct error *err)
@@ -391,6 +435,15 @@ static int reap(void *self, struct nic_completion *completions, uint32_t room, s
     return 0;
 }
 
+static int reap_worker(void *self, uint32_t worker, struct nic_completion *completions,
+                       uint32_t room, struct error *err)
+{
+    struct ibverbs_driver *driver = self;
+    struct ibv_cq *cq = driver->workers[worker].cq; /* one that only shares a QP has none */
+
+    return cq ? reap_cq(driver, driver->workers[worker].nic, cq, completions, room, err) : 0;
+}
+
 const struct driver_ops driver_ibverbs = {
     .open = open_adapters,
     .close = close_adapters,
@@ -401,4 +454,6 @@ const struct driver_ops driver_ibverbs = {
     .post_receives = post_receives,
     .destroy_all = destroy_all,
     .reap = reap,
+    .post_batch = post_batch,
+    .reap_worker = reap_worker,
 };

@@ -121,6 +121,16 @@ static int post_send(void *self, uint32_t end, uint64_t id, uint64_t time_ns, st
     return submit_for_end(driver, end, &command, err);
 }
 
+static int post_batch(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
+                      uint64_t time_ns, struct error *err)
+{
+    int status = 0;
+
+    for (uint32_t i = 0; i < count && status == 0; i++)
+        status = post_send(self, end, ids[i], time_ns, err);
+    return status;
+}
+
 static int post_receives(void *self, uint32_t end, uint32_t count, struct error *err)
 {
     struct model_driver *driver = self;
@@ -165,4 +175,5 @@ const struct driver_ops driver_model = {
     .post_receives = post_receives,
     .destroy_all = destroy_all,
     .reap = reap,
+    .post_batch = post_batch,
 };

@@ -1,13 +1,16 @@
 #include "tx-engine/verbs/step_log.h"
 
-#include "common/util/base.h"
+#include "tx-engine/verbs/crew.h"
 
 /* A completion that a full ring delayed is recorded at the time that the stream has reached. */
 static void put(struct step_log *log, struct record record)
 {
     log->last_ns = max_u64(log->last_ns, record.time_ns);
     record.time_ns = log->last_ns;
-    recorder_put(log->recorder, &record, 1);
+    if (log->crew)
+        crew_log(log->crew, &record);
+    else
+        recorder_put(log->recorder, &record, 1);
 }
 
 static void release_oldest(struct step_log *log)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "common/shm/allowance.h"
-#include "tx-engine/verbs/driver.h"
+#include "tx-engine/verbs/crew.h"
 #include "tx-engine/verbs/step_log.h"
 #include "tx-engine/verbs/workload.h"
 
@@ -28,8 +28,9 @@ struct verbs {
     bool loaded;  /* QPs may exist */
     bool running; /* between PHASE_RUN and PHASE_DRAIN */
     uint64_t start_ns;
-    uint64_t queue_bytes; /* what the send queues hold: a NIC may have yet to send that much */
-    struct workload workload;
+    uint64_t queue_bytes;     /* what the send queues hold: a NIC may have yet to send that much */
+    struct workload workload; /* of the groups without workers */
+    struct crew *crew;        /* of those with; or NULL */
     struct step_log log;
     struct receive_queue receives[SCENARIO_QPS_MAX];
 };
@@ -123,6 +124,8 @@ static int reap_burst(struct verbs *verbs, struct error *err)
 
         if (done[i].receive)
             status = complete_receive(verbs, end, &done[i], err);
+        else if (verbs->crew && end_has_workers(verbs->plan, end))
+            crew_model_deliver(verbs->crew, &done[i]);
         else
             complete_send(verbs, end, &done[i]);
         if (status < 0)
@@ -208,6 +211,8 @@ static int end_trial(struct verbs *verbs, struct error *err)
 
     verbs->running = false;
     step_log_release(&verbs->log, TIME_NEVER);
+    crew_close(verbs->crew);
+    verbs->crew = verbs->log.crew = NULL;
     if (status < 0 || !verbs->loaded)
         return status;
     status = wait_for_room(verbs, err);
@@ -221,7 +226,7 @@ static int end_trial(struct verbs *verbs, struct error *err)
 static int verbs_poll(struct stage *stage, struct window window, struct error *err)
 {
     struct verbs *verbs = stage->self;
-    int reaped, posted;
+    int reaped, posted, served;
 
     if (!verbs->running)
         return 0;
@@ -234,7 +239,10 @@ static int verbs_poll(struct stage *stage, struct window window, struct error *e
         return reaped;
     step_log_release(&verbs->log, window.now_ns);
     posted = post_due(verbs, window, err);
-    return posted < 0 ? posted : posted + reaped;
+    if (posted < 0)
+        return posted;
+    served = verbs->crew ? crew_poll(verbs->crew, window, err) : 0;
+    return served < 0 ? served : posted + reaped + served;
 }
 
 static int create_end(struct verbs *verbs, uint32_t end, struct error *err)
@@ -300,6 +308,10 @@ static int load_trial(struct verbs *verbs, struct error *err)
         verbs->queue_bytes +=
             group->message_wire_bytes * group->live_qps * verbs->plan->groups[i].conf.depth;
     }
+    if ((status = crew_open(verbs->stage, verbs->ops, verbs->driver, &verbs->crew, err)))
+        return status;
+    if ((verbs->log.crew = verbs->crew)) /* they draw on one allowance */
+        verbs->queue_bytes = verbs->crew->queue_bytes += verbs->queue_bytes;
     verbs->loaded = true;
     return for_our_ends(verbs, create_end, err);
 }
@@ -313,9 +325,13 @@ static int verbs_enter(struct stage *stage, enum phase phase, struct error *err)
         return load_trial(verbs, err);
     case PHASE_CONNECT:
         return for_our_ends(verbs, connect_end, err);
+    case PHASE_ARM:
+        return verbs->crew ? crew_arm(verbs->crew, err) : 0;
     case PHASE_RUN:
         verbs->start_ns = atomic_load(&stage->control->trial.start_ns);
         verbs->running = verbs->loaded;
+        if (verbs->crew)
+            crew_run(verbs->crew, verbs->start_ns);
         return 0;
     case PHASE_DRAIN:
         return end_trial(verbs, err);
@@ -343,6 +359,8 @@ static void verbs_detach(struct stage *stage)
 {
     struct verbs *verbs = stage->self;
 
+    if (verbs)
+        crew_close(verbs->crew);
     if (verbs && verbs->driver)
         verbs->ops->close(verbs->driver);
     free(verbs);

@@ -1,32 +1,8 @@
 #include "tx-engine/verbs/workload.h"
 
+#include "common/plan/message.h"
+
 #define GAP_MAX_PS 1e18 /* longer than any trial, and far from overflow */
-
-static uint32_t packet_wire_bytes(const struct roce_path *path, enum roce_verb verb, bool first,
-                                  bool last, uint32_t payload_bytes)
-{
-    struct roce_header header = {
-        .opcode = roce_data_opcode(verb, first, last),
-        .payload_bytes = payload_bytes,
-    };
-
-    return ether_wire_bytes(roce_layout_of(path, &header).icrc + ROCE_ICRC_BYTES);
-}
-
-uint64_t workload_message_wire_bytes(const struct plan *plan, const struct plan_group *group)
-{
-    struct roce_path path = plan_path(plan, group->first_flow, SIDE_REQUESTER);
-    enum roce_verb verb = (enum roce_verb)group->conf.verb;
-    uint32_t mtu_bytes = plan->mtu_bytes;
-    uint32_t packets = group->message_packets;
-    uint32_t last_bytes = group->conf.message_bytes - (packets - 1) * mtu_bytes;
-    uint64_t total = packet_wire_bytes(&path, verb, packets == 1, true, last_bytes);
-
-    if (packets > 1)
-        total += packet_wire_bytes(&path, verb, true, false, mtu_bytes) +
-                 (uint64_t)(packets - 2) * packet_wire_bytes(&path, verb, false, false, mtu_bytes);
-    return total;
-}
 
 static bool is_closed_loop(const struct workload *workload, uint32_t index)
 {
@@ -91,7 +67,7 @@ void workload_start(struct workload *workload, const struct plan *plan, uint32_t
     workload->next_group = 0;
     for (uint32_t index = 0; index < plan->group_count; index++) {
         workload->groups[index] = (struct workload_group){
-            .message_wire_bytes = workload_message_wire_bytes(plan, &plan->groups[index]),
+            .message_wire_bytes = plan_message_wire_bytes(plan, &plan->groups[index]),
             .last_slot_ps = TIME_NEVER,
         };
         STAILQ_INIT(&workload->groups[index].hungry);
@@ -99,7 +75,8 @@ void workload_start(struct workload *workload, const struct plan *plan, uint32_t
     }
     for (uint32_t flow = 0; flow < plan->flow_count; flow++) {
         const struct plan_end *end = &plan->flows[flow].end[SIDE_REQUESTER];
-        bool ours = !end->emulated && end->host == host;
+        bool ours = !end->emulated && end->host == host &&
+                    !plan->groups[plan->flows[flow].group].conf.workers;
 
         workload->qps[flow] = (struct workload_qp){ .live = ours };
         workload->groups[plan->flows[flow].group].live_qps += ours;

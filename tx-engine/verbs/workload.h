@@ -45,9 +45,6 @@ struct workload_post {
     uint32_t flow;
 };
 
-/* The room that one message's data takes on the wire; for READ, its responses. */
-uint64_t workload_message_wire_bytes(const struct plan *plan, const struct plan_group *group);
-
 /* The plan must outlive the workload. */
 void workload_start(struct workload *workload, const struct plan *plan, uint32_t host);
 

@@ -93,7 +93,8 @@ static int diagnose_checked(const struct options *options, struct error *err)
                    .steps_max = DIAGNOSIS_STEPS_MAX,
                    .longest_ns = SEARCH_DURATION_MAX_NS },
         .diagnosis = { .symptom = options->symptom ? symptom_named(options->symptom) : NULL,
-                       .end_to_end = !options->role || options->symptom },
+                       .end_to_end = !options->role || options->symptom,
+                       .hosts = !options->role },
     };
     int status = EXIT_CLEAN;
 

@@ -150,9 +150,9 @@ static bool gather(struct search *search, enum role role, size_t from, struct su
 }
 
 /* Devices that share a fault share its trigger: it is narrowed down on the first of them alone. */
-static void pursue_all(struct search *search, const struct suspects *suspects)
+static enum pursuit pursue_all(struct search *search, const struct suspects *suspects)
 {
-    bool confirmed[SUSPECTS_MAX] = { false };
+    bool confirmed[SUSPECTS_MAX] = { false }, any = false;
 
     for (size_t i = 0; i < suspects->count; i++) {
         bool narrow = true;
@@ -164,9 +164,19 @@ static void pursue_all(struct search *search, const struct suspects *suspects)
         enum pursuit pursuit = search_pursue(search, &suspects->list[i], narrow);
 
         if (pursuit == PURSUIT_PENDING)
-            return;
-        confirmed[i] = pursuit == PURSUIT_CONFIRMED;
+            return pursuit;
+        any |= confirmed[i] = pursuit == PURSUIT_CONFIRMED;
     }
+    return any ? PURSUIT_CONFIRMED : PURSUIT_DROPPED;
+}
+
+static bool suspects_hosts(const struct search *search, enum pursuit fabric)
+{
+    const struct diagnosis *diagnosis = search->context;
+
+    return diagnosis->hosts && diagnosis->roles[ROLE_RP] && fabric != PURSUIT_PENDING &&
+           search_all_answered(search) &&
+           (fabric == PURSUIT_DROPPED || diagnosis->symptom == symptom_named("latency"));
 }
 
 void search_diagnosis(struct search *search)
@@ -187,5 +197,6 @@ void search_diagnosis(struct search *search)
     search->scale = (struct scale){ 0 };
     if (search_all_answered(search) && !try_symptoms(search, diagnosis))
         return;
-    pursue_all(search, &suspects);
+    if (suspects_hosts(search, pursue_all(search, &suspects)))
+        search_hosts(search, diagnosis->devices[ROLE_RP].first, diagnosis->devices[ROLE_RP].end);
 }

@@ -14,9 +14,13 @@ struct diagnosis {
         uint32_t first, end;
     } devices[ROLE_E2E]; /* of each role, numbered as in a scale */
     bool end_to_end;     /* whether to try for the symptoms */
+    bool hosts;          /* whether the host track may run */
 };
 
 void search_diagnosis(struct search *search);
+
+/* The host track, for each host that has one of the sender NICs `first` to before `end`. */
+void search_hosts(struct search *search, uint32_t first, uint32_t end);
 
 /* Tries for the symptom end to end. False if the search must return. */
 bool search_symptom(struct search *search, const struct symptom *symptom);

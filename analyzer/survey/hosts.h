@@ -1,0 +1,6 @@
+#pragma once
+
+#include <jansson.h>
+
+/* What a diagnosis's host track covered, in the shape of a row of "coverage"; NULL if none ran. */
+json_t *hosts_coverage(const json_t *root);

@@ -1,0 +1,87 @@
+"""Our driver against Debian's perftest on Soft-RoCE, taking turns within one boot of the guest."""
+import json
+import subprocess
+from statistics import mean, stdev
+
+import pytest
+
+from harness import BIN, ROOT
+
+ROUNDS = 5
+NOISE_MAX = 0.5  # of the figure; on a machine that busy, agreement would mean nothing
+
+# As seen from within the guest. Its NIC loops back, at whatever rate the CPU allows.
+TESTBED = """
+kind = "lab"; link = { rate = "100Gbps"; mtu = 4096; };
+tester = { pacer = "clock"; linger = "1s"; lease = "60s"; hang_timeout = "120s";
+           max_stall = "10s"; ring_records = 65536; };
+hosts = ({ name = "guest"; nics = (
+    { name = "rxe0"; device = "rxe0"; roles = ["sender", "receiver"]; address = "198.18.0.2"; }
+); });
+"""
+SCENARIO = """
+role = "e2e"; duration = "7s";
+flows = (
+    { name = "write"; message = "64KiB"; depth = 16; stop = "2s"; COMMON },
+    { name = "read"; verb = "read"; message = "64KiB"; depth = 16; start = "2500ms";
+      stop = "4500ms"; COMMON },
+    { name = "latency"; verb = "read"; message = 64; depth = 1; start = "5s"; COMMON }
+);
+""".replace("COMMON", "workers = 1; ack_timeout = 20;")
+# ib_read_lat times a post to its completion, as we do. The other latency tests time a ping-pong.
+ROUNDS_SCRIPT = """
+anytest=$1 folder=$2 rounds=$3 port=18600
+perftest() {
+    name=$1 port=$((port + 1))
+    shift
+    set -- "$@" -d rxe0 -x 1 -m 4096 -u 20 -F -p $port
+    "$@" >/dev/null &
+    until ss -Hltn | grep -q ":$port "; do kill -0 $! || exit; sleep 0.2; done
+    "$@" 127.0.0.1 >"$folder/$name-$round.txt" || exit
+    wait
+}
+for round in $(seq "$rounds"); do
+    perftest write ib_write_bw -s 65536 -t 16 -Q 1 -N -n 1000
+    perftest read ib_read_bw -s 65536 -t 16 -o 16 -Q 1 -N -n 1000
+    perftest latency ib_read_lat -s 64 -n 5000
+    "$anytest" run "$folder/scenario.cfg" --testbed "$folder/testbed.cfg" -o "$TMPDIR/run" || exit
+    mv "$TMPDIR/run/result.json" "$folder/ours-$round.json"
+    rm -r "$TMPDIR/run"
+done
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    share = tmp_path_factory.mktemp("share")
+    (share / "testbed.cfg").write_text(TESTBED)
+    (share / "scenario.cfg").write_text(SCENARIO)
+    done = subprocess.run([ROOT / "scripts" / "lab", "guest", tmp_path_factory.mktemp("lab"),
+                           "--share", share, "--", "sh", "-c", ROUNDS_SCRIPT, "sh", BIN / "anytest",
+                           share, str(ROUNDS)], stdin=subprocess.DEVNULL, capture_output=True,
+                          text=True, timeout=1800)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return share
+
+
+def theirs(folder, name, round_):
+    """Bits a second, or the median in ns."""
+    lines = (folder / f"{name}-{round_}.txt").read_text().splitlines()
+    row = lines[next(n for n, line in enumerate(lines) if "#bytes" in line) + 1].split()
+    return float(row[4]) * 1000 if name == "latency" else float(row[3]) * 8 * 2**20
+
+
+def ours(folder, name, round_):
+    teams = json.loads((folder / f"ours-{round_}.json").read_text())["observed"]["layers"]
+    [team] = (team for team in teams if team["flows"] == name)
+    return team["post"]["p50"] + team["completion"]["p50"] if name == "latency" else team["goodput"]
+
+
+@pytest.mark.parametrize("name", ["write", "read", "latency"])
+def test_the_driver_agrees_with_perftest(folder, name):
+    a, b = ([tool(folder, name, n + 1) for n in range(ROUNDS)] for tool in (ours, theirs))
+    noise = 2 * (stdev(a) ** 2 + stdev(b) ** 2) ** 0.5  # of the difference within one round
+    print(f"{name}: ours {mean(a):.4g} (sd {stdev(a):.2g}), perftest {mean(b):.4g} "
+          f"(sd {stdev(b):.2g}), noise {noise / mean(b):.0%}")
+    assert noise < NOISE_MAX * mean(b), "the machine is too busy to tell"
+    assert abs(mean(a) - mean(b)) <= noise
