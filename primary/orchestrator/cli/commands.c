@@ -109,6 +109,12 @@ static const struct command commands[] = {
       false, command_analyze },
     { "export", "RUN --FORM PATH", "write a run as CSV, one HDF5 file or a vendor's bundle", NULL,
       false, command_export },
+    { "collect", "RUN", "fetch the records that a run left on its hosts",
+      "A host that dropped out of a run keeps the records that had not reached the run's folder.\n"
+      "This fetches them, removes them there, and sends no traffic.\n\n"
+      "  --testbed T       reach the hosts as T says, and not as the run's own testbed did\n"
+      "  --set KEY=VALUE   change a testbed key; repeatable\n",
+      false, command_collect },
     { "watch", "[--name N] [--json]", "show a running pipeline's traffic and health", NULL, false,
       command_watch },
     { "stats", "[FILTER] [--name N]", "print a running pipeline's counters",

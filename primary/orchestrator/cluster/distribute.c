@@ -18,6 +18,7 @@
 #define COPY_NS (600 * NS_PER_S)
 #define TICK_NS (20 * NS_PER_MS)
 #define GRACE_NS (2 * NS_PER_S) /* for srun to give its allocation back */
+#define NOTICE_NS (5 * NS_PER_S)
 #define TAIL_LINES 6
 #define EXIT_SSH_FAILED 255
 
@@ -34,6 +35,7 @@ struct errand {
     struct process process;
     int out_fd, log_fd;
     uint64_t begun_ns;
+    bool told_of_wait;
 };
 
 static void end_step(struct errand *errand)
@@ -62,6 +64,7 @@ static int begin_step(struct errand *errand, enum step step, struct error *err)
         .argv = launch.argv,
         .fds = { open("/dev/null", O_RDONLY | O_CLOEXEC), errand->out_fd, errand->log_fd },
         .own_session = true,
+        .cleans_up = true,
     };
 
     if (spec.fds[0] < 0 || errand->out_fd < 0 || errand->log_fd < 0)
@@ -129,12 +132,18 @@ static int check_build(const struct errand *errand, struct error *err)
     return quote_log(errand, err);
 }
 
-static int check_time(const struct errand *errand, struct error *err)
+static int check_time(struct errand *errand, struct error *err)
 {
     uint64_t limit_ns = reach_timeout_ns(errand->reach.conf, errand->reach.host) +
                         (errand->step == STEP_COPY ? COPY_NS : 0);
     char limit[UNITS_TEXT_MAX];
 
+    if (!errand->told_of_wait && errand->step != STEP_COPY &&
+        monotonic_ns() - errand->begun_ns > NOTICE_NS) {
+        progress_notice("host %s: waiting up to %s for %s", errand->reach.host->name,
+                        units_format(UNITS_TIME, limit_ns, limit), tool_of(errand));
+        errand->told_of_wait = true;
+    }
     if (monotonic_ns() - errand->begun_ns <= limit_ns)
         return 0;
     error_format(err, "cannot reach it: %s to %s had no answer within %s (launch.timeout)",

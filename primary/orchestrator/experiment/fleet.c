@@ -6,15 +6,24 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+#include "primary/orchestrator/cluster/distribute.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define RENEW_MS 50
+#define EXIT_POLL_MS 20
 #define PROMPT_ANSWER_S 30
 #define SLOW_ANSWER_S 600 /* a NIC takes minutes over tens of thousands of QPs */
 #define QUIT_NS (30 * NS_PER_S)
 #define HURRIED_QUIT_NS NS_PER_S
+#define LEASE_SHARE 4 /* of the lease, for which a host may be late before the others stop too */
+
+/* Two logins, or two of Slurm's nodes, may well be one machine. */
+static bool may_share_machine(const struct host_conf *host)
+{
+    return launcher_of(host)->shares_machine || host_is_away(host);
+}
 
 /* Pipelines that share a machine need names of their own; the first has the run's. */
 static void name_pipeline(const struct testbed *testbed, size_t index, const char *run_name,
@@ -23,8 +32,8 @@ static void name_pipeline(const struct testbed *testbed, size_t index, const cha
     size_t before = 0;
 
     for (size_t i = 0; i < index; i++)
-        before += launcher_of(&testbed->hosts[i])->shares_machine;
-    if (before && launcher_of(&testbed->hosts[index])->shares_machine)
+        before += may_share_machine(&testbed->hosts[i]);
+    if (before && may_share_machine(&testbed->hosts[index]))
         snprintf(name, RUNTIME_NAME_MAX, "%.36s.%u", run_name, (unsigned)(index % 100));
     else
         snprintf(name, RUNTIME_NAME_MAX, "%s", run_name);
@@ -45,9 +54,9 @@ static int start_host(struct fleet *fleet, const struct launch_site *site, const
         return rc;
     if (host->launcher->patience)
         progress_notice("%s", host->launcher->patience);
-    json_t *request =
-        json_pack("{ssssssssssss}", "op", "start", "name", name, "host", host->name, "testbed",
-                  testbed_text, "folder", site->folder, "version", ANYTEST_VERSION);
+    json_t *request = json_pack("{ssssssssssss}", "op", "start", "name", name, "host", host->name,
+                                "testbed", testbed_text, "folder", host->away ? "" : site->folder,
+                                "version", ANYTEST_VERSION);
 
     if (!request)
         return error_set(err, -EILSEQ, "the path of the run's folder is not UTF-8; choose another");
@@ -68,23 +77,53 @@ int fleet_start(struct fleet *fleet, const struct config *config, const char *na
     fleet->hosts = calloc(config->testbed.host_count, sizeof(*fleet->hosts));
     if (!fleet->hosts || !testbed_text)
         rc = error_set(err, -ENOMEM, "out of memory");
+    fleet->lease_ns = config->testbed.tester.lease_ns;
+    if (!rc)
+        rc = distribute(&site, NULL, err);
     while (!rc && fleet->count < config->testbed.host_count)
         rc = start_host(fleet, &site, name, testbed_text, err);
     free(testbed_text);
-    return rc ? rc : fleet_gather(fleet, "start", err);
+    if (!rc)
+        rc = fleet_gather(fleet, "start", err);
+    for (struct remote *host = fleet->hosts; !rc && host < fleet->hosts + fleet->count; host++)
+        if (host->away)
+            rc = intake_expect(&host->intake, json_object_get(host->answer, "streams"), err);
+    return rc;
+}
+
+int fleet_fetch(const struct launch_site *site, const char *depot, struct error *err)
+{
+    struct fleet fleet = { .hosts = calloc(1, sizeof(*fleet.hosts)) };
+    int rc = fleet.hosts ? distribute(site, NULL, err) : error_set(err, -ENOMEM, "out of memory");
+
+    if (!rc)
+        rc = remote_launch(&fleet.hosts[fleet.count++], site, site->config->testbed.hosts,
+                           "collect", err);
+    if (!rc) {
+        fleet.hosts->started = true; /* long ago */
+        rc = fleet_ask(&fleet, json_pack("{ss ss}", "op", "collect", "depot", depot), err);
+    }
+    if (!rc && !fleet.hosts->intake.whole)
+        rc = error_set(err, -EIO, "host %s could not send all; see logs/%s-host.log",
+                       fleet.hosts->name, fleet.hosts->name);
+    fleet_stop(&fleet);
+    return rc;
 }
 
 static int tend(struct remote *host, const char *op, struct error *err)
 {
     unsigned limit_s = strcmp(op, "status") == 0 ? PROMPT_ANSWER_S : SLOW_ANSWER_S;
     uint64_t now_ns = monotonic_ns(); /* read first, lest our own suspension count against it */
+    bool prompt = !strcmp(op, "status") || !strcmp(op, "run") || !strcmp(op, "stop");
     int rc = remote_collect(host, err);
 
-    if (rc)
+    if (rc || (rc = remote_check_silence(host, now_ns, prompt, err)))
         return rc;
+    if (host->away && !host->heard_ns) /* it may be in Slurm's queue */
+        return 0;
     if (!host->started)
         limit_s = host->launcher->start_s;
-    if (host->wanted && now_ns - host->asked_ns > limit_s * NS_PER_S)
+    if (host->wanted && now_ns > host->asked_ns + limit_s * NS_PER_S)
         return error_set(err, -ETIMEDOUT, "host %s did not answer `%s` within %u s", host->name, op,
                          limit_s);
     return 0;
@@ -99,10 +138,22 @@ static bool fleet_waits(const struct fleet *fleet)
     return false;
 }
 
+/* If it is cut off, its lease is running out; left alone, the others' run out with it. */
+static bool one_is_late(const struct fleet *fleet)
+{
+    for (const struct remote *host = fleet->hosts; host < fleet->hosts + fleet->count; host++)
+        if (host->away && host->unanswered &&
+            monotonic_ns() - host->renewed_ns > fleet->lease_ns / LEASE_SHARE)
+            return true;
+    return false;
+}
+
 static int renew_leases(struct fleet *fleet, struct error *err)
 {
     int rc = 0;
 
+    if (one_is_late(fleet))
+        return 0;
     for (size_t i = 0; !rc && i < fleet->count; i++) {
         if (monotonic_ns() - fleet->hosts[i].renewed_ns >= RENEW_MS * NS_PER_MS)
             rc = remote_renew_lease(&fleet->hosts[i], err);
@@ -142,29 +193,40 @@ int fleet_ask(struct fleet *fleet, json_t *request, struct error *err)
     return rc;
 }
 
-/* Whether all ended in time, and before more than `signals` requests to stop had come. */
-static bool await_exits(struct fleet *fleet, uint64_t timeout_ns, int signals)
+/*
+ * Whether all ended in time, and before more than `signals` requests to stop had come. With
+ * `patient`, the time counts from the last that a host shipped.
+ */
+static bool await_exits(struct fleet *fleet, uint64_t timeout_ns, int signals, bool patient)
 {
-    uint64_t deadline_ns = monotonic_ns() + timeout_ns;
+    for (uint64_t since_ns = monotonic_ns();; progress_tick()) {
+        struct pollfd fds[TESTBED_HOSTS_MAX];
+        nfds_t shipping = 0;
+        bool all = true;
 
-    for (size_t i = 0; i < fleet->count; i++) {
-        while (!process_wait(&fleet->hosts[i].process, RENEW_MS * NS_PER_MS)) {
-            if (monotonic_ns() > deadline_ns || signals_count() > signals)
-                return false;
-            progress_tick();
+        for (struct remote *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
+            if (remote_part(host))
+                continue;
+            all = false;
+            if (host->away && !host->mute)
+                fds[shipping++] = (struct pollfd){ .fd = host->channel.in_fd, .events = POLLIN };
+            if (host->away && patient)
+                since_ns = max_u64(since_ns, host->asked_ns);
         }
+        if (all || monotonic_ns() > since_ns + timeout_ns || signals_count() > signals)
+            return all;
+        poll(fds, shipping, EXIT_POLL_MS); /* SIGCHLD cuts it short */
     }
-    return true;
 }
 
 void fleet_stop(struct fleet *fleet)
 {
     for (size_t i = 0; i < fleet->count; i++)
         remote_quit(&fleet->hosts[i]);
-    if (!await_exits(fleet, QUIT_NS, 1)) {
+    if (!await_exits(fleet, QUIT_NS, 1, true)) {
         for (size_t i = 0; i < fleet->count; i++)
             process_signal(&fleet->hosts[i].process, SIGTERM);
-        await_exits(fleet, HURRIED_QUIT_NS, INT_MAX);
+        await_exits(fleet, HURRIED_QUIT_NS, INT_MAX, false);
     }
     for (size_t i = 0; i < fleet->count; i++)
         remote_close(&fleet->hosts[i]);

@@ -9,12 +9,16 @@ struct fleet {
     struct scratch lab;
     bool attach;         /* to a pipeline that is running already */
     unsigned generation; /* earlier starts into the same folder */
-    int signals_heeded;  /* one more request to stop than this ends any wait, with -EINTR */
+    uint64_t lease_ns;
+    int signals_heeded; /* one more request to stop than this ends any wait, with -EINTR */
 };
 
 /* Starts them side by side. Each one's answer is then its first status. */
 int fleet_start(struct fleet *fleet, const struct config *config, const char *name,
                 const char *folder, struct error *err);
+
+/* Has the site's only host ship the folder that an earlier run left on it. */
+int fleet_fetch(const struct launch_site *site, const char *depot, struct error *err);
 
 /* Waits for the answers to all that remote_ask() has sent. */
 int fleet_gather(struct fleet *fleet, const char *op, struct error *err);

@@ -5,12 +5,16 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "common/config/units.h"
+#include "primary/orchestrator/cluster/reach.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/message.h"
 
 #define DYING_NS (2 * NS_PER_S)
 #define TAIL_LINES 8
+#define TURN_NS (50 * NS_PER_MS) /* a host that ships much must let the others be served */
+#define BUSY_NS (60 * NS_PER_S)  /* between trials, its disk or its NIC may keep it silent */
 
 static int spawn(struct remote *remote, const struct launch *launch, struct error *err)
 {
@@ -23,6 +27,7 @@ static int spawn(struct remote *remote, const struct launch *launch, struct erro
         .argv = launch->argv,
         .fds = { input[0], output[1], remote->log_fd },
         .own_session = true,
+        .cleans_up = remote->away,
     };
 
     if (!rc)
@@ -42,7 +47,11 @@ int remote_launch(struct remote *remote, const struct launch_site *site,
         .launcher = launcher_of(host),
         .channel = jsonl_open(-1, -1),
         .log_fd = log_open(site->folder, host->name, "host", err),
+        .away = host_is_away(host),
+        .reach_ns = reach_timeout_ns(&site->config->testbed.launch, host),
+        .silence_ns = site->config->testbed.launch.silence_ns,
     };
+    intake_open(&remote->intake, site->folder, host->name);
     memcpy(remote->name, host->name, sizeof(remote->name));
     if (remote->log_fd < 0)
         return remote->log_fd;
@@ -54,19 +63,52 @@ int remote_launch(struct remote *remote, const struct launch_site *site,
 }
 
 /* The first line names the host and its fate; the end of its log follows. */
-static int explain_loss(struct remote *remote, struct error *err)
+static void blame(const struct remote *remote, struct error *err)
 {
-    char fate[PROCESS_FATE_MAX], tail[768];
-    bool ended = process_wait(&remote->process, DYING_NS);
+    char tail[768];
     const char *lines = log_tail(remote->log_fd, TAIL_LINES, tail, sizeof(tail));
 
-    if (ended)
-        error_format(err, "%s %s", remote->launcher->prefix ? "its launcher" : "`anytest host`",
-                     process_fate(&remote->process, fate));
     error_prefix(err, "host %s", remote->name);
     if (*lines)
         error_format(err, "%s; logs/%s-host.log ends:\n%s", err->text, remote->name, lines);
+}
+
+static int explain_loss(struct remote *remote, struct error *err)
+{
+    char fate[PROCESS_FATE_MAX];
+
+    if (process_wait(&remote->process, DYING_NS))
+        error_format(err, "%s %s",
+                     remote->launcher->prefix || remote->away ? "its launcher" : "`anytest host`",
+                     process_fate(&remote->process, fate));
+    blame(remote, err);
     return -EPIPE;
+}
+
+static uint64_t silent_for_ns(const struct remote *remote, uint64_t now_ns)
+{
+    uint64_t since_ns = max_u64(remote->heard_ns, remote->renewed_ns);
+
+    return remote->away && remote->unanswered ? now_ns - min_u64(now_ns, since_ns) : 0;
+}
+
+int remote_check_silence(const struct remote *remote, uint64_t now_ns, bool prompt,
+                         struct error *err)
+{
+    uint64_t limit_ns =
+        remote->heard_ns ? max_u64(remote->silence_ns, prompt ? 0 : BUSY_NS) : remote->reach_ns;
+    char limit[UNITS_TEXT_MAX];
+
+    if (silent_for_ns(remote, now_ns) <= limit_ns)
+        return 0;
+    units_format(UNITS_TIME, limit_ns, limit);
+    if (remote->heard_ns)
+        error_format(err, "it has dropped out: nothing came from it for %s%s", limit,
+                     prompt ? " (launch.silence)" : "");
+    else
+        error_format(err, "cannot reach it: no answer within %s (launch.timeout)", limit);
+    blame(remote, err);
+    return -ETIMEDOUT;
 }
 
 static int send_request(struct remote *remote, json_t *request, struct error *err)
@@ -110,12 +152,50 @@ static void pass_on_notices(const struct remote *remote, json_t *answer)
     json_object_del(answer, "notices");
 }
 
+static int take_aside(struct remote *remote, json_t *aside, struct error *err)
+{
+    int rc = intake_take(&remote->intake, aside, err);
+
+    if (!message_is(aside, "aside", "alive"))
+        remote->asked_ns = monotonic_ns(); /* the wait for its answer begins anew */
+    if (remote->intake.whole)
+        jsonl_send(&remote->channel, message_new("forget"), &(struct error){ "" });
+    json_decref(aside);
+    if (rc)
+        error_prefix(err, "host %s", remote->name);
+    return rc ? -EREMOTEIO : 0;
+}
+
+/* As jsonl_receive(), but only answers come out. What a login script prints is passed over. */
+static int receive(struct remote *remote, json_t **answer, struct error *err)
+{
+    if (!remote->away)
+        return jsonl_receive(&remote->channel, 0, answer, err);
+    for (uint64_t end_ns = monotonic_ns() + TURN_NS; monotonic_ns() < end_ns;) {
+        size_t held = remote->channel.used;
+        int rc = jsonl_receive(&remote->channel, 0, answer, err);
+        bool aside = !rc && json_object_get(*answer, "aside");
+
+        remote->mute = rc == -EPIPE;
+        if (!remote->heard_ns && !aside &&
+            (!rc ? !json_object_get(*answer, "ok") : rc == -EBADMSG)) {
+            json_decref(*answer);
+            continue;
+        }
+        if (!rc || (remote->heard_ns && remote->channel.used > held))
+            remote->heard_ns = monotonic_ns();
+        if (!aside || (rc = take_aside(remote, *answer, err)))
+            return rc;
+    }
+    return -EAGAIN;
+}
+
 int remote_collect(struct remote *remote, struct error *err)
 {
     json_t *answer;
     int rc;
 
-    while (!(rc = jsonl_receive(&remote->channel, 0, &answer, err))) {
+    while (!(rc = receive(remote, &answer, err))) {
         if (!message_flag(answer, "ok")) {
             error_format(err, "host %s: %s", remote->name, message_text(answer, "error"));
             json_decref(answer);
@@ -131,6 +211,8 @@ int remote_collect(struct remote *remote, struct error *err)
             json_decref(answer);
         }
     }
+    if (rc == -EREMOTEIO)
+        return rc;
     return rc == -EAGAIN ? 0 : explain_loss(remote, err);
 }
 
@@ -140,10 +222,33 @@ void remote_quit(struct remote *remote)
 
     if (process_ended(&remote->process))
         return;
+    /* Hosts that are cut off together fall silent at nearly the same time. */
+    bool lost = remote->away && (!remote->heard_ns || silent_for_ns(remote, monotonic_ns()) >
+                                                          remote->silence_ns / 4 * 3);
+
+    if (lost) {
+        remote->lost_ns = monotonic_ns();
+        process_signal(&remote->process, SIGTERM);
+        return;
+    }
     jsonl_send(&remote->channel, message_new("quit"), &ignored);
     /* Until its host is up, a launcher reads nothing. */
     if (!remote->started && remote->launcher->prefix)
         kill(-remote->process.pid, SIGTERM);
+}
+
+bool remote_part(struct remote *remote)
+{
+    bool ended = process_ended(&remote->process); /* first, so that nothing stays unread */
+    uint64_t heard_ns = remote->heard_ns;
+    json_t *answer;
+
+    while (remote->away && remote->channel.in_fd >= 0 &&
+           !receive(remote, &answer, &(struct error){ "" }))
+        json_decref(answer);
+    if (remote->lost_ns && monotonic_ns() - remote->lost_ns > DYING_NS / 4)
+        return true;
+    return ended && remote->heard_ns == heard_ns;
 }
 
 void remote_close(struct remote *remote)
@@ -156,6 +261,7 @@ void remote_close(struct remote *remote)
         runtime_remove(&remote->runtime);
     close_fd(&remote->channel.in_fd);
     close_fd(&remote->log_fd);
+    intake_close(&remote->intake, remote->started);
     jsonl_close(&remote->channel);
     json_decref(remote->answer);
     remote->answer = NULL;

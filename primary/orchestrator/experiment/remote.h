@@ -3,6 +3,7 @@
 
 #include "common/util/jsonl.h"
 #include "common/util/runtime.h"
+#include "primary/orchestrator/cluster/intake.h"
 #include "primary/orchestrator/experiment/launcher.h"
 
 struct remote {
@@ -19,6 +20,14 @@ struct remote {
     json_t *answer;                 /* that answer, until the next request */
     uint64_t asked_ns, answered_ns; /* on our clock */
     uint64_t renewed_ns;            /* when it was last sent anything */
+
+    /* Of a host that is reached by ssh or srun: */
+    bool away;
+    bool mute; /* its output has closed */
+    struct intake intake;
+    uint64_t heard_ns; /* 0: it has not been reached yet */
+    uint64_t lost_ns;  /* when it was given up, or 0 */
+    uint64_t reach_ns, silence_ns;
 };
 
 /* Whether or not it succeeds, remote_close() must follow. */
@@ -34,7 +43,14 @@ int remote_renew_lease(struct remote *remote, struct error *err);
 /* Takes what has arrived, without waiting. A refusal is an error. */
 int remote_collect(struct remote *remote, struct error *err);
 
+/* Fails if it should have spoken by `now_ns`. `prompt`: traffic may be flowing. */
+int remote_check_silence(const struct remote *remote, uint64_t now_ns, bool prompt,
+                         struct error *err);
+
 void remote_quit(struct remote *remote);
+
+/* After remote_quit(): stores what it still ships. Returns whether it has ended. */
+bool remote_part(struct remote *remote);
 
 /* Kills what is left of it, and removes its runtime files. */
 void remote_close(struct remote *remote);

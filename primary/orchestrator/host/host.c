@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "primary/orchestrator/host/depot.h"
 #include "primary/orchestrator/host/pipeline.h"
 #include "primary/orchestrator/inspect/witness.h"
 #include "primary/orchestrator/perftest/stand_in.h"
@@ -17,6 +18,7 @@ struct host {
     struct pipeline pipeline;
     struct witness witness;
     struct stand_in *stand_in; /* in place of both, for a host that runs perftest */
+    struct depot depot;
 };
 
 /* `quit` overtakes the backlog, so that it ends even a request that hangs: -ESHUTDOWN. */
@@ -28,6 +30,7 @@ static int listen_for(struct host *host, int timeout_ms, struct error *err)
     if (signals_count())
         return error_set(err, -EINTR, "`anytest host` was stopped by %s",
                          signal_name(signals_last(), name));
+    depot_beat(&host->depot);
     int rc = jsonl_receive(&host->orchestrator, timeout_ms, &request, err);
 
     if (rc)
@@ -52,7 +55,8 @@ static int next_request(struct host *host, json_t **request, struct error *err)
         int rc = host->stand_in ? stand_in_tend(host->stand_in, IDLE_MS * NS_PER_MS, err)
                                 : pipeline_check(&host->pipeline, err);
 
-        if (rc || (rc = listen_for(host, IDLE_MS, err)))
+        if (rc || (rc = listen_for(host, IDLE_MS, err)) ||
+            (!json_array_size(host->backlog) && (rc = depot_check_silence(&host->depot, err))))
             return rc;
     }
     *request = json_incref(json_array_get(host->backlog, 0));
@@ -84,14 +88,27 @@ static int start_pipeline(struct host *host, const json_t *request, const struct
         return stand_in_open(request, testbed, keep_waiting, host, &host->stand_in, answer, err);
     if (witness_open(&host->witness, testbed, spec.host))
         return error_set(err, -ENOMEM, "out of memory");
-    int rc = pipeline_start(pipeline, &spec, answer, err);
+    int rc = 0;
 
-    if (rc)
+    if (host_is_away(spec.host)) {
+        rc = depot_open(&host->depot, &host->orchestrator, testbed, spec.host, err);
+        spec.folder = host->depot.folder;
+    }
+    if (rc || (rc = pipeline_start(pipeline, &spec, answer, err)))
         return rc;
     json_object_set_new(*answer, "mode", json_string(pipeline->solo ? "solo" : "processes"));
     if (pipeline->notice.text[0])
         json_object_set_new(*answer, "notice", message_of_error(pipeline->notice));
     return 0;
+}
+
+static int collect(struct host *host, const char *name, json_t **answer, struct error *err)
+{
+    int rc = depot_reopen(&host->depot, &host->orchestrator, name, err);
+
+    depot_close(&host->depot);
+    *answer = rc ? NULL : json_pack("{sb}", "ok", 1);
+    return rc;
 }
 
 static int start(struct host *host, json_t *request, json_t **answer, struct error *err)
@@ -100,7 +117,9 @@ static int start(struct host *host, json_t *request, json_t **answer, struct err
     struct config config;
     int rc;
 
-    if (!message_is(request, "op", "start"))
+    if (message_is(request, "op", "collect"))
+        rc = collect(host, message_text(request, "depot"), answer, err);
+    else if (!message_is(request, "op", "start"))
         rc = error_set(err, -EPROTO, "the first message must be `start`");
     else if (!message_is(request, "version", ANYTEST_VERSION))
         rc = error_set(err, -EPROTO,
@@ -127,6 +146,8 @@ static int pass_on(struct host *host, json_t *request, json_t **answer, struct e
 
     if (!rc)
         witness_answer(&host->witness, json_string_value(op), *answer);
+    if (!rc && (rc = depot_answer(&host->depot, json_string_value(op), err)))
+        json_decref(*answer);
     json_decref(op);
     return rc;
 }
@@ -165,6 +186,7 @@ int host_serve(void)
         fprintf(stderr, "anytest host: %s\n", err.text);
     stand_in_close(host.stand_in);
     pipeline_stop(&host.pipeline);
+    depot_close(&host.depot);
     if (quit)
         jsonl_send(&host.orchestrator, json_pack("{sb}", "ok", 1), &unheard);
     witness_close(&host.witness);

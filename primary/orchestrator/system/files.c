@@ -32,6 +32,21 @@ int path_from_home(const char *given, char path[PATH_MAX], struct error *err)
     return path_format(path, err, "%s", given);
 }
 
+bool file_name_is_plain(const char *name)
+{
+    for (const char *letter = name; *letter; letter++)
+        if (!isalnum((unsigned char)*letter) && !strchr("._-", *letter))
+            return false;
+    return *name && *name != '.';
+}
+
+bool file_name_ends(const char *name, const char *ending)
+{
+    const char *dot = strrchr(name, '.');
+
+    return dot && !strcmp(dot, ending);
+}
+
 bool path_search(const char *program, char path[PATH_MAX])
 {
     const char *folders = getenv("PATH");

@@ -14,6 +14,10 @@ int path_format(char path[PATH_MAX], struct error *err, const char *format, ...)
 /* Copies the path, with the user's home in place of a leading "~". */
 int path_from_home(const char *given, char path[PATH_MAX], struct error *err);
 
+/* Letters, digits, '.', '_' and '-', and no dot first: it leads out of no folder. */
+bool file_name_is_plain(const char *name);
+bool file_name_ends(const char *name, const char *ending);
+
 /* Whether a folder of PATH has that program. */
 bool path_search(const char *program, char path[PATH_MAX]);
 

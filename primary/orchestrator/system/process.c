@@ -55,7 +55,8 @@ int process_spawn(const struct process_spec *spec, struct process *process, stru
     while (pid > 0 && read(report[0], &problem, sizeof(problem)) < 0 && errno == EINTR)
         continue;
     close(report[0]);
-    *process = (struct process){ .pid = pid > 0 ? pid : 0, .leader = spec->own_session };
+    *process = (struct process){ .pid = pid > 0 ? pid : 0,
+                                 .leader = spec->own_session && !spec->cleans_up };
     if (!problem)
         return 0;
     process_finish(process);

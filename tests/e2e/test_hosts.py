@@ -1,0 +1,96 @@
+"""Runs on four hosts that are reached by a real sshd. cluster_timed.py has Slurm and the times."""
+import pytest
+
+from cluster import HOSTS, cluster as start_cluster, wait_until
+from cluster_checks import check_dropout, check_whole, packets, scenario
+from harness import BIN, RECEIVED, Run, anytest
+from scapy.utils import RawPcapNgReader
+
+PATIENT = {"tester.lease": "60s", "launch.silence": "60s", "launch.timeout": "120s"}
+AWKWARD = "it's a \"dir\" $(touch hacked); `touch hacked` \\ ! * & é"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with start_cluster(tmp_path_factory.mktemp("ssh"), "ssh") as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def sets():
+    return {**PATIENT, "launch.dir": f"/var/tmp/{AWKWARD}"}
+
+
+@pytest.fixture(scope="module")
+def first(cluster, sets):
+    before = cluster.frames()
+    run = cluster.run(cluster.folder / AWKWARD, scenario(cluster), sets, "--pcap")
+    check_whole(cluster, run, before)
+    return run
+
+
+def test_three_senders_reach_a_receiver_across_the_bridge(first):
+    assert first.value("transit.dscp_26.lost") == 0
+    frames = list(RawPcapNgReader(str(first.folder / "frames.pcapng")))
+    assert len(frames) >= 2 * len(packets(first, "sink", RECEIVED)) > 0
+
+
+def test_programs_are_copied_and_no_shell_reads_a_path(cluster, first):
+    for host in HOSTS:
+        assert f"host {host}: copying Anytest" in first.done.stderr
+        copy, = (cluster.folder / host / AWKWARD).glob("programs/*/bin/anytest-tx")
+        assert copy.read_bytes() == (BIN / "anytest-tx").read_bytes()
+    assert not list(cluster.folder.rglob("hacked"))
+
+
+def test_a_sweep_copies_nothing_again_and_bears_a_talkative_login(cluster, first, sets, tmp_path):
+    greeting = cluster.write("home/.bashrc", "echo '{\"welcome\": 1}'; echo to the cluster")
+    before = cluster.frames()
+    run = cluster.run(tmp_path / "run", scenario(cluster), sets, "--vary", "flows.rate=20%,30%",
+                      command="sweep")
+    greeting.unlink()
+    assert "copying" not in run.done.stderr
+    check_whole(cluster, run, before)
+    assert len(run.trials()) == 2
+
+
+def test_a_host_whose_key_is_unknown_is_named_and_nothing_is_sent(cluster, first, sets, tmp_path):
+    before = cluster.frames()
+    run = cluster.run(tmp_path / "run", scenario(cluster), {**sets, "hosts.b.login": "198.19.0.11"})
+    assert run.done.returncode == 3
+    assert "host b: cannot reach it" in run.done.stderr
+    assert "Host key verification failed" in run.done.stderr
+    assert cluster.frames() == before
+
+
+def test_a_host_that_cannot_start_is_named_and_its_logs_come_back(cluster, first, sets, tmp_path):
+    run = cluster.run(tmp_path / "run", scenario(cluster),
+                      {**sets, "hosts.c.ports.p.device": "pcap:absent"})
+    assert run.done.returncode == 3 and "host c: " in run.done.stderr
+    assert "absent" in "".join(log.read_text() for log in run.folder.glob("logs/c-*"))
+    wait_until(lambda: not cluster.programs(), "the end of every program")
+    assert cluster.depots() == [] and not list(run.folder.glob("uncollected/*"))
+
+
+def test_a_host_that_drops_out_stops_the_others_and_loses_nothing(cluster, first, sets, tmp_path):
+    process = cluster.start(tmp_path / "run", scenario(cluster), {**sets, "duration": "5min"})
+    cluster.await_traffic(process)
+    early = cluster.user(BIN / "anytest", "collect", tmp_path / "run")
+    assert early.returncode == 3 and "still going" in early.stderr
+    cluster.admin("kill", "-KILL", *cluster.processes("ssh", "b"))
+    check_dropout(cluster, Run(tmp_path / "run", cluster.finish(process)), "b")
+    wait_until(lambda: not cluster.programs(), "the end of every program")
+
+
+@pytest.mark.parametrize("launcher, login", [
+    ("ssh", "-oProxyCommand=true"), ("ssh", "a;true"), ("ssh", "$(true)"), ("ssh", "me@-a"),
+    ("slurm", "a,b"), ("slurm", "a[1-4]"), ("slurm", "./list")])
+def test_a_login_that_could_be_more_than_a_name_is_refused(launcher, login):
+    done = anytest("run", "np/cnp-line-rate", "--testbed", "null", "--dry-run", "--set",
+                   f"hosts.launcher={launcher}", "--set", f"hosts.login={login}", status=2)
+    assert "login is" in done.stderr
+
+
+def test_collect_needs_a_run(tmp_path):
+    assert "not a run's folder" in anytest("collect", tmp_path, status=2).stderr
+    assert "anytest collect RUN" in anytest("collect", status=2).stderr
