@@ -122,7 +122,7 @@ def test_a_flow_is_pinned_to_the_port_that_it_names_and_heeds_no_other(tmp_path)
 
 
 def test_a_link_change_voids_a_pinned_trial_and_ends_the_command(tmp_path):
-    anytest("fingerprint", "--role", "np", "-o", tmp_path, status=3,
+    anytest("sweep", "np/cnp-line-rate", "--vary", "flows.qps=1,2", "-o", tmp_path, status=3,
             *set_flags({"model.outage.ports": "p0", "model.outage.from": "5us",
                         "model.outage.until": "6us"}))
     result = Run(tmp_path).result
@@ -270,17 +270,26 @@ def test_real_links_and_a_peer_go_down_and_up_and_no_message_is_lost(tmp_path):
     assert_replies_retrace(done, "local")
 
 
+TWO_HOSTS = """(
+    { name = "a"; ports = ({ name = "a0"; device = "pcap:a0"; roles = ["cp_sender"];
+                             address = "198.18.2.10"; }); },
+    { name = "b"; ports = ({ name = "b0"; device = "pcap:b0"; roles = ["cp_receiver"];
+                             address = "198.18.2.20"; }); })"""
+
+
 @pytest.mark.parametrize("sets, links, words", [
     ({}, ["sw-a0", "a1", "sw-a2"], "has no path left"),
-    ({"flows.spread": "false", "flows.rate": "10%"}, ["sw-a0"],
-     "the link of port a0 went down, and flows are pinned to it"),
-], ids=["none left", "pinned"])
+    ({"flows.spread": "false", "flows.rate": "10%", "hosts": TWO_HOSTS}, ["sw-b0"],
+     "on host b, the link of port b0 went down, and flows are pinned to it"),
+], ids=["none left", "pinned, on another host"])
 def test_a_real_link_that_cannot_be_done_without_ends_the_run(tmp_path, sets, links, words):
     with bridged(tmp_path, sets) as going:
-        going.until(lambda rows: rows["b0"]["received"])
+        going.until(lambda rows: rows["a0"]["sent"])
         for link in links:
             going.link(link, "down")
         going.end()
     result = going.run.result
     assert words in result["verdict"] and "links_held" in result["verdict"]
     assert not result["measured"] and not result["findings"]
+    assert all(host["stop_ns"] - host["start_ns"] < TIMEOUT * 10**9
+               for host in going.run.trials()[0]["hosts"])

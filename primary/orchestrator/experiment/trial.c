@@ -54,11 +54,11 @@ static bool is_disturbed(const struct fleet *fleet)
     return false;
 }
 
-/* The host that says, until the trial is drained, that it has passed limits.pause; or NULL. */
-static const struct remote *first_overpaused(const struct fleet *fleet)
+/* The host that gives, until the trial is drained, this reason to end the run; or NULL. */
+static const struct remote *first_to_say(const struct fleet *fleet, const char *reason)
 {
     for (size_t i = 0; i < fleet->count; i++) {
-        if (json_object_get(fleet->hosts[i].answer, "overpaused"))
+        if (json_object_get(fleet->hosts[i].answer, reason))
             return &fleet->hosts[i];
     }
     return NULL;
@@ -208,7 +208,9 @@ static int await_done(struct trial *trial, struct error *err)
             return error_set(err, -ETIMEDOUT, "host %s: the trial has made no progress for %d s",
                              running->name, STUCK_S);
         }
-        if ((signals_count() || is_disturbed(trial->fleet) || first_overpaused(trial->fleet)) &&
+        if ((signals_count() || is_disturbed(trial->fleet) ||
+             first_to_say(trial->fleet, "overpaused") ||
+             first_to_say(trial->fleet, "link_fault")) &&
             !stopped) {
             if (signals_count())
                 progress_notice("stopping, and keeping the trace; a second Ctrl-C hurries");
@@ -266,8 +268,12 @@ static int run_trial(struct trial *trial, struct error *err)
                         &trial->config->testbed, i);
     journal_complete_trial(trial->journal, trial->fleet);
     rc = journal_checkpoint(trial->journal, true, err);
-    const struct remote *paused = first_overpaused(trial->fleet);
+    const struct remote *paused = first_to_say(trial->fleet, "overpaused");
+    const struct remote *unlinked = first_to_say(trial->fleet, "link_fault");
 
+    if (!rc && unlinked)
+        return error_set(err, -ENETDOWN, "host %s: %s", unlinked->name,
+                         message_text(unlinked->answer, "link_fault"));
     /* The next trial would pause the fabric again, so none follows. */
     if (!rc && paused)
         return error_set(err, -ECANCELED,
