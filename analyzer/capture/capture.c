@@ -5,6 +5,7 @@
 
 #include "analyzer/source/channel.h"
 #include "common/roce/icrc.h"
+#include "common/roce/parse.h"
 
 #define BATCH_RECORDS 2048U
 #define SORT_DEPTH 256U
@@ -18,7 +19,7 @@ static struct record *record_at(struct capture *capture, uint64_t position)
  * Captures from several queues or ports are slightly out of order. A record moves back to its
  * place in time, but never past one of its own direction: that would invent a reordering.
  */
-static void sort_in(struct capture *capture, uint64_t at)
+__attribute__((noinline)) static void sort_in(struct capture *capture, uint64_t at)
 {
     struct record record = *record_at(capture, at);
     uint64_t floor = at > SORT_DEPTH ? at - SORT_DEPTH : 0;
@@ -48,14 +49,12 @@ static void hold(struct capture *capture)
         sort_in(capture, at);
 }
 
-static void note_sight(struct capture *capture, struct direction *direction, struct record *record)
+__attribute__((noinline)) static void note_sight(struct capture *capture,
+                                                 struct direction *direction, struct record *record)
 {
-    const struct sighting *seen;
+    const struct sighting *seen =
+        copies_see(&capture->copies, &direction->copies, record, capture->held);
 
-    direction->copies.naks += !roce_syndrome_is_ack(record->syndrome);
-    if (copies_ruled_out(&direction->copies, record->time_ns))
-        return;
-    seen = copies_see(&capture->copies, &direction->copies, record, capture->held);
     if (!seen)
         return;
     record->port = SIGHT_SECOND;
@@ -73,24 +72,41 @@ static void note_sight(struct capture *capture, struct direction *direction, str
     }
 }
 
+/* The layout comes by value, so that the rest of the packet can stay in registers. */
+static uint8_t icrc_verdict(const uint8_t *frame, struct roce_layout layout)
+{
+    uint32_t stored = __builtin_bswap32(load_be32(frame + layout.icrc));
+
+    return stored == icrc_compute(frame, &layout) ? RECORD_ICRC_GOOD : RECORD_ICRC_BAD;
+}
+
+static void hold_packet(struct capture *capture, const uint8_t *frame,
+                        const struct roce_packet *packet, struct direction *direction,
+                        uint64_t time_ns)
+{
+    struct record *record = record_at(capture, capture->held);
+
+    *record = record_from_packet(packet, time_ns, direction ? direction->number : FLOW_NONE, 0);
+    if (packet->whole)
+        record->flags |= icrc_verdict(frame, packet->layout);
+    else
+        capture->counts.icrc_unchecked++;
+    if (direction) {
+        direction->copies.naks += !roce_syndrome_is_ack(record->syndrome);
+        if (!copies_ruled_out(&direction->copies, time_ns))
+            note_sight(capture, direction, record);
+    }
+    hold(capture);
+}
+
 static void hold_roce(struct capture *capture, const struct decapsulated *found, uint64_t time_ns)
 {
     const struct roce_packet *packet = &found->packet;
     struct direction *direction = pairing_learn(&capture->pairing, found, time_ns);
-    uint32_t number = direction ? (uint32_t)(direction - capture->pairing.directions) : FLOW_NONE;
-    struct record *record = record_at(capture, capture->held);
 
-    *record = record_from_packet(packet, time_ns, number, 0);
-    if (packet->whole)
-        record->flags |=
-            icrc_check(found->frame.bytes, packet) ? RECORD_ICRC_GOOD : RECORD_ICRC_BAD;
-    else
-        capture->counts.icrc_unchecked++;
     capture->counts.over_limit += !direction && !pairing_is_management(&packet->header);
     capture->counts.tunnelled += found->tunnels > 0;
-    if (direction)
-        note_sight(capture, direction, record);
-    hold(capture);
+    hold_packet(capture, found->frame.bytes, packet, direction, time_ns);
 }
 
 static uint8_t pauser_of(struct capture_notes *notes, const struct captured_frame *frame)
@@ -125,17 +141,14 @@ static void hold_pause(struct capture *capture, const struct decapsulated *found
     }
 }
 
-static void read_frame(struct capture *capture)
+__attribute__((noinline)) static void hold_any(struct capture *capture,
+                                               const struct captured_frame *frame, uint64_t time_ns)
 {
     struct decapsulated found;
-    enum frame_class class;
-    uint64_t time_ns;
 
-    capture->status = capture_input_next(capture->input, &found.frame, &time_ns);
-    if (capture->status != INPUT_FRAME)
-        return;
-    time_ns = timestamps_add(&capture->stamps, time_ns);
-    class = decap_frame(&found);
+    found.frame = *frame;
+    enum frame_class class = decap_frame(&found);
+
     capture->counts.by_class[class]++;
     if (class == FRAME_ROCE || class == FRAME_ROCE_PARTIAL)
         hold_roce(capture, &found, time_ns);
@@ -143,11 +156,47 @@ static void read_frame(struct capture *capture)
         hold_pause(capture, &found, time_ns);
 }
 
+/* What hold_any() does for a sound frame of a known direction, in no tunnel; else false. */
+static bool hold_usual(struct capture *capture, const struct captured_frame *frame,
+                       uint64_t time_ns)
+{
+    struct direction *direction;
+    struct link_header link;
+    struct roce_packet packet;
+
+    if (!decap_link(frame, &link) ||
+        parse_frame(frame->bytes, frame->captured_bytes, frame->frame_bytes, &link, &packet) !=
+            ROCE_PARSED ||
+        !(direction = pairing_follow(&capture->pairing, &packet, time_ns)))
+        return false;
+    decap_count_as_ethernet(frame, &packet);
+    capture->counts.by_class[FRAME_ROCE]++;
+    hold_packet(capture, frame->bytes, &packet, direction, time_ns);
+    return true;
+}
+
+/* Compiled as one function, but for the rare ways, which are marked noinline. */
+__attribute__((flatten)) static void take_frame(void *context, const struct captured_frame *frame,
+                                                uint64_t epoch_ns)
+{
+    struct capture *capture = context;
+    uint64_t time_ns = timestamps_add(&capture->stamps, epoch_ns);
+
+    if (!hold_usual(capture, frame, time_ns))
+        hold_any(capture, frame, time_ns);
+}
+
+/* How many frames surely fit, if each is a pause for all priorities. */
+static int room_in_frames(const struct capture *capture)
+{
+    return (int)((HELD_RECORDS - (capture->held - capture->released)) / PAUSE_PRIORITIES);
+}
+
 static void fill(struct capture *capture)
 {
-    while (capture->status == INPUT_FRAME &&
-           capture->held - capture->released <= HELD_RECORDS - PAUSE_PRIORITIES)
-        read_frame(capture);
+    while (capture->status == INPUT_FRAME && room_in_frames(capture))
+        capture->status =
+            capture_input_read(capture->input, room_in_frames(capture), take_frame, capture);
     capture->trial.resolution_ns = timestamps_resolution_ns(&capture->stamps);
     if (capture->status != INPUT_FRAME)
         capture->trial.stop_ns = capture->stamps.latest_ns;

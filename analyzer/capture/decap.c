@@ -1,6 +1,5 @@
 #include "analyzer/capture/decap.h"
 
-#include "common/roce/layers.h"
 #include "common/util/base.h"
 
 #define TUNNELS_MAX 4
@@ -24,28 +23,6 @@
 #define ERSPAN_III_PLATFORM_BYTES 8U
 #define ERSPAN_III_CARRIES_ETHERNET 0
 #define ERSPAN_III_CARRIES_IP 2
-
-static const struct {
-    uint8_t bytes, type_at;
-} link_formats[CAPTURE_LINKS] = {
-    [CAPTURE_ETHERNET] = { LINK_HEADER_BYTES, 12 },
-    [CAPTURE_COOKED_V1] = { 16, 14 },
-    [CAPTURE_COOKED_V2] = { 20, 0 },
-    [CAPTURE_RAW_IP] = { 0, 0 },
-};
-
-static bool read_link(const struct captured_frame *frame, struct link_header *link)
-{
-    *link = (struct link_header){ .bytes = link_formats[frame->link].bytes };
-    if (frame->captured_bytes <= link->bytes)
-        return false;
-    if (frame->link == CAPTURE_RAW_IP)
-        link->type = frame->bytes[0] >> 4 == 4 ? LINK_IPV4 : LINK_IPV6;
-    else
-        link->type = load_be16(frame->bytes + link_formats[frame->link].type_at);
-    link_skip_tags(frame->bytes, frame->captured_bytes, link);
-    return true;
-}
 
 /* Drops a header; false when nothing was captured after it. */
 static bool strip(struct captured_frame *frame, uint32_t bytes)
@@ -161,7 +138,7 @@ static enum frame_class classify(const struct link_header *link, struct decapsul
         return FRAME_OTHER;
     if (parsed == ROCE_MALFORMED)
         return FRAME_MALFORMED;
-    packet->frame_bytes += LINK_HEADER_BYTES - link_formats[frame->link].bytes;
+    decap_count_as_ethernet(frame, packet);
     if (parsed == ROCE_PARSED)
         return FRAME_ROCE;
     return says_what_it_is(packet, frame->captured_bytes) ? FRAME_ROCE_PARTIAL : FRAME_TOO_SHORT;
@@ -171,7 +148,7 @@ enum frame_class decap_frame(struct decapsulated *found)
 {
     struct link_header link;
 
-    for (found->tunnels = 0; read_link(&found->frame, &link); found->tunnels++) {
+    for (found->tunnels = 0; decap_link(&found->frame, &link); found->tunnels++) {
         enum frame_class class = classify(&link, found);
 
         if (class != FRAME_OTHER)

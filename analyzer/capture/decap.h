@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/roce/frame.h"
+#include "common/roce/layers.h"
 #include "common/roce/pause.h"
 
 #define FRAME_BYTES_UNKNOWN UINT32_MAX
@@ -37,6 +38,35 @@ struct decapsulated {
     struct pause_frame pause;
     unsigned tunnels;
 };
+
+static const struct {
+    uint8_t bytes, type_at;
+} link_formats[CAPTURE_LINKS] = {
+    [CAPTURE_ETHERNET] = { LINK_HEADER_BYTES, 12 },
+    [CAPTURE_COOKED_V1] = { 16, 14 },
+    [CAPTURE_COOKED_V2] = { 20, 0 },
+    [CAPTURE_RAW_IP] = { 0, 0 },
+};
+
+/* False when nothing was captured after the link header. */
+static inline bool decap_link(const struct captured_frame *frame, struct link_header *link)
+{
+    *link = (struct link_header){ .bytes = link_formats[frame->link].bytes };
+    if (frame->captured_bytes <= link->bytes)
+        return false;
+    if (frame->link == CAPTURE_RAW_IP)
+        link->type = frame->bytes[0] >> 4 == 4 ? LINK_IPV4 : LINK_IPV6;
+    else
+        link->type = load_be16(frame->bytes + link_formats[frame->link].type_at);
+    link_skip_tags(frame->bytes, frame->captured_bytes, link);
+    return true;
+}
+
+static inline void decap_count_as_ethernet(const struct captured_frame *frame,
+                                           struct roce_packet *packet)
+{
+    packet->frame_bytes += LINK_HEADER_BYTES - link_formats[frame->link].bytes;
+}
 
 /* Takes found->frame as captured, and leaves there what was inside the tunnels. */
 enum frame_class decap_frame(struct decapsulated *found);

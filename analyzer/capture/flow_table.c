@@ -53,6 +53,8 @@ static struct trace_flow *request_flow(struct flow_table *table, struct directio
     flow->first_psn = direction->first_psn;
     flow->src_port = direction->src_port;
     table->notes[flow - table->flows] = direction->notes;
+    direction->request_flow_number = (uint32_t)(flow - table->flows);
+    direction->described = true;
     return flow;
 }
 
@@ -69,39 +71,10 @@ static struct trace_flow *reply_flow(struct flow_table *table, struct direction 
     return direction->lone_reply_flow;
 }
 
-/* Remembers what a CNP would answer: the last frame marked, or with no marks the last data. */
-static void note_data(struct direction *direction, const struct record *record)
+uint32_t flow_table_find(struct flow_table *table, struct direction *direction, bool reverse)
 {
-    bool marked = (record->tos & ROCE_CE) == ROCE_CE;
-
-    if (record->opcode == ROCE_CNP || record->opcode == ROCE_ACK)
-        return;
-    if (marked || (!direction->marks_seen && roce_is(record->opcode, ROCE_HAS_PAYLOAD)))
-        direction->data_is_response = roce_is(record->opcode, ROCE_IS_RESPONSE);
-    direction->marks_seen |= marked;
-}
-
-/* A CNP comes from the responder, unless it answers marks on READ responses. */
-static bool comes_from_responder(const struct direction *direction, uint8_t opcode)
-{
-    const struct direction *peer = direction->peer;
-
-    if (opcode != ROCE_CNP)
-        return roce_is(opcode, ROCE_IS_RESPONSE);
-    if (!peer)
-        return true;
-    return !direction->requests || (peer->requests && !peer->data_is_response);
-}
-
-bool flow_table_assign(struct flow_table *table, struct direction *direction, struct record *record)
-{
-    bool reverse = comes_from_responder(direction, record->opcode);
     const struct trace_flow *flow =
         reverse ? reply_flow(table, direction) : request_flow(table, direction);
 
-    note_data(direction, record);
-    record->flow = flow ? (uint32_t)(flow - table->flows) : FLOW_NONE;
-    if (reverse)
-        record->flags |= RECORD_REVERSE;
-    return flow != NULL;
+    return flow ? (uint32_t)(flow - table->flows) : FLOW_NONE;
 }

@@ -29,6 +29,8 @@ struct capture_input {
     enum capture_link link;
     uint32_t snap_bytes;
     bool any_bytes, from_tester;
+    frame_taker *take;
+    void *context;
     char buffer[BUFFER_BYTES];
 };
 
@@ -107,8 +109,7 @@ static const char *stream_fault(struct capture_input *input)
     return after_name ? after_name + 2 : message;
 }
 
-/* A classic pcap at the start of a file that can be read twice: it needs neither zlib nor mending.
- */
+/* A classic pcap in a file that can be read twice: it needs neither zlib nor mending. */
 static bool is_plain_pcap(int fd)
 {
     uint32_t magic;
@@ -225,28 +226,33 @@ static enum input_status why_it_ended(struct capture_input *input, int pcap_stat
 {
     if (stream_fault(input))
         return INPUT_UNREADABLE;
-    if (pcap_status == PCAP_ERROR_BREAK)
+    if (pcap_status == 0)
         return zlib_status(input) == Z_BUF_ERROR ? INPUT_CUT_OFF : INPUT_END;
     return feof(input->file) ? INPUT_CUT_OFF : INPUT_UNREADABLE;
 }
 
-enum input_status capture_input_next(struct capture_input *input, struct captured_frame *frame,
-                                     uint64_t *time_ns)
+static void hand_over(u_char *cookie, const struct pcap_pkthdr *header, const u_char *bytes)
 {
-    struct pcap_pkthdr *header;
-    int status = pcap_next_ex(input->pcap, &header, &frame->bytes);
+    const struct capture_input *input = (const struct capture_input *)cookie;
+    struct captured_frame frame = { bytes, header->caplen,
+                                    (uint32_t)max_u64(header->len, header->caplen), input->link };
 
-    if (status != 1)
-        return why_it_ended(input, status);
-    frame->link = input->link;
-    frame->captured_bytes = header->caplen;
-    frame->frame_bytes = (uint32_t)max_u64(header->len, header->caplen);
     /* Some tools that cut frames record the cut length as the original one. */
-    if (header->caplen == input->snap_bytes && header->len == header->caplen)
-        frame->frame_bytes = FRAME_BYTES_UNKNOWN;
+    if (header->len == input->snap_bytes && header->len == header->caplen)
+        frame.frame_bytes = FRAME_BYTES_UNKNOWN;
     /* pcap's seconds are unsigned 32 bits, which libpcap extends as if they had a sign. */
-    *time_ns = (uint32_t)header->ts.tv_sec * NS_PER_S + (uint32_t)header->ts.tv_usec;
-    return INPUT_FRAME;
+    input->take(input->context, &frame,
+                (uint32_t)header->ts.tv_sec * NS_PER_S + (uint32_t)header->ts.tv_usec);
+}
+
+enum input_status capture_input_read(struct capture_input *input, int most, frame_taker *take,
+                                     void *context)
+{
+    input->take = take;
+    input->context = context;
+    int status = pcap_dispatch(input->pcap, most, hand_over, (u_char *)input);
+
+    return status > 0 ? INPUT_FRAME : why_it_ended(input, status);
 }
 
 bool capture_input_is_from_tester(const struct capture_input *input)

@@ -17,9 +17,12 @@ enum input_status {
 int capture_input_open(const char *path, struct capture_input **input, struct error *err);
 void capture_input_close(struct capture_input *input);
 
-/* The frame's bytes last until the next call. `time_ns` counts from the epoch. */
-enum input_status capture_input_next(struct capture_input *input, struct captured_frame *frame,
-                                     uint64_t *time_ns);
+/* The frame's bytes last until it returns. `time_ns` counts from the epoch. */
+typedef void frame_taker(void *context, const struct captured_frame *frame, uint64_t time_ns);
+
+/* Hands over from one to `most` frames, unless the file ends first. */
+enum input_status capture_input_read(struct capture_input *input, int most, frame_taker *take,
+                                     void *context);
 
 const char *capture_input_fault(struct capture_input *input);
 const char *capture_input_link_name(const struct capture_input *input);

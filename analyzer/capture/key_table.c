@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/roce/bytes.h"
-#include "common/util/random.h"
+#include "common/util/base.h"
 
-#define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
+#define SLOTS_MIN 256U
+#define SLOTS_PER_KEY 16U /* while there is room: a collision costs a mispredicted branch */
 
 int key_table_init(struct key_table *table, uint32_t capacity)
 {
@@ -14,6 +14,7 @@ int key_table_init(struct key_table *table, uint32_t capacity)
         .keys = calloc(capacity, sizeof(*table->keys)),
         .slots = calloc(capacity, 2 * sizeof(*table->slots)),
         .capacity = capacity,
+        .slot_count = (uint32_t)min_u64(SLOTS_MIN, 2 * (uint64_t)capacity),
     };
     return table->keys && table->slots ? 0 : -ENOMEM;
 }
@@ -24,52 +25,23 @@ void key_table_free(struct key_table *table)
     free(table->slots);
 }
 
-static uint64_t fold(const struct roce_ip *ip)
+static void spread_out(struct key_table *table)
 {
-    return (load_be64(ip->bytes) * GOLDEN + load_be64(ip->bytes + 8)) * GOLDEN;
-}
-
-static uint32_t hash(const struct key *key)
-{
-    uint64_t qps = (uint64_t)key->src_qp << 32 | key->dest_qp;
-
-    return (uint32_t)random_mix(fold(&key->src) * GOLDEN + fold(&key->dst) + qps);
-}
-
-/* The key's slot, or the empty one where it belongs. */
-static uint32_t *slot_of(const struct key_table *table, const struct key *key)
-{
-    for (uint32_t at = hash(key);; at++) {
-        uint32_t *slot = &table->slots[at & (2 * table->capacity - 1)];
-
-        if (!*slot || memcmp(&table->keys[*slot - 1], key, sizeof(*key)) == 0)
-            return slot;
-    }
-}
-
-uint32_t key_table_find(const struct key_table *table, const struct key *key)
-{
-    uint32_t slot = *slot_of(table, key);
-
-    return slot ? slot - 1 : KEY_NONE;
+    memset(table->slots, 0, table->slot_count * sizeof(*table->slots));
+    table->slot_count *= 2;
+    for (uint32_t i = 0; i < table->count; i++)
+        *key_table_slot(table, &table->keys[i]) = i + 1;
 }
 
 uint32_t key_table_add(struct key_table *table, const struct key *key)
 {
-    const struct key *latest = &table->keys[table->latest];
+    uint32_t *slot = key_table_slot(table, key);
 
-    /* Field by field, as they were stored: a wider load would wait for the stores to finish. */
-    if (table->count && latest->dest_qp == key->dest_qp && latest->src_qp == key->src_qp &&
-        roce_ip_equal(&latest->src, &key->src) && roce_ip_equal(&latest->dst, &key->dst))
-        return table->latest;
-
-    uint32_t *slot = slot_of(table, key);
-
-    if (!*slot) {
-        if (table->count == table->capacity)
-            return KEY_NONE;
-        table->keys[table->count++] = *key;
-        *slot = table->count;
-    }
-    return table->latest = *slot - 1;
+    if (*slot || table->count == table->capacity)
+        return *slot - 1;
+    table->keys[table->count++] = *key;
+    *slot = table->count;
+    if (table->count > table->slot_count / SLOTS_PER_KEY && table->slot_count <= table->capacity)
+        spread_out(table);
+    return table->count - 1;
 }

@@ -1,6 +1,8 @@
 /* Numbers keys in the order in which they first come, up to a fixed count. */
 #pragma once
 
+#include <endian.h>
+
 #include "common/roce/address.h"
 
 #define KEY_NONE UINT32_MAX
@@ -15,15 +17,50 @@ struct key_table {
     struct key *keys;
     uint32_t *slots; /* a key's number plus one; at most half are taken */
     uint32_t count, capacity;
-    uint32_t latest; /* the number last added or asked for: frames come in runs */
+    uint32_t slot_count; /* in use; it grows with the keys, so that few keys stay in the cache */
 };
 
 /* `capacity` is a power of two. Memory is touched only as keys come. Returns 0 or -ENOMEM. */
 int key_table_init(struct key_table *table, uint32_t capacity);
 void key_table_free(struct key_table *table);
 
+/* Each word has its own odd factor, so that the products are computed side by side. */
+static inline uint32_t key_hash(const struct key *key)
+{
+    uint64_t words[4];
+
+    memcpy(words, &key->src, sizeof(key->src));
+    memcpy(words + 2, &key->dst, sizeof(key->dst));
+    uint64_t sum = be64toh(words[0]) * UINT64_C(0xd6e8feb86659fd93) +
+                   be64toh(words[1]) * UINT64_C(0xbf58476d1ce4e5b9) +
+                   be64toh(words[2]) * UINT64_C(0xff51afd7ed558ccd) +
+                   be64toh(words[3]) * UINT64_C(0x94d049bb133111eb) +
+                   ((uint64_t)key->src_qp << 24 ^ key->dest_qp) * UINT64_C(0x9e3779b97f4a7c15);
+
+    return (uint32_t)(sum >> 32);
+}
+
+static inline bool key_equal(const struct key *a, const struct key *b)
+{
+    return a->dest_qp == b->dest_qp && a->src_qp == b->src_qp && roce_ip_equal(&a->src, &b->src) &&
+           roce_ip_equal(&a->dst, &b->dst);
+}
+
+/* The key's slot, or the empty one where it belongs. */
+static inline uint32_t *key_table_slot(const struct key_table *table, const struct key *key)
+{
+    uint64_t slots = table->slot_count;
+
+    for (uint64_t at = key_hash(key) * slots >> 32;; at = (at + 1) & (slots - 1))
+        if (!table->slots[at] || key_equal(&table->keys[table->slots[at] - 1], key))
+            return &table->slots[at];
+}
+
 /* The key's number, or KEY_NONE. */
-uint32_t key_table_find(const struct key_table *table, const struct key *key);
+static inline uint32_t key_table_find(const struct key_table *table, const struct key *key)
+{
+    return *key_table_slot(table, key) - 1;
+}
 
 /* The same, but adds the key if there is room. */
 uint32_t key_table_add(struct key_table *table, const struct key *key);

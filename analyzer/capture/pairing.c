@@ -3,13 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "common/roce/psn.h"
-#include "common/util/base.h"
-
-#define MTU_MIN_BYTES 256U
-#define PSN_SPAN_MAX (1U << 20) /* more than any requester keeps unacknowledged */
-#define PSN_NEAR 1024           /* requests may precede the capture, or be missing from it */
-#define REUSE_QUIET_NS (100 * NS_PER_MS)
+#define PSN_NEAR 1024 /* requests may precede the capture, or be missing from it */
 
 /* Searches are bounded, and spaced out by their cost, so that no capture makes them quadratic. */
 #define SEARCH_MAX 4096U
@@ -56,7 +50,8 @@ static struct direction *direction_of(struct pairing *pairing, const struct key 
     if (number == KEY_NONE)
         return NULL;
     if (!pairing->current[number] && pairing->direction_count < DIRECTIONS_MAX) {
-        pairing->current[number] = &pairing->directions[pairing->direction_count++];
+        pairing->current[number] = &pairing->directions[pairing->direction_count];
+        pairing->current[number]->number = pairing->direction_count++;
         pairing->current[number]->key = &pairing->keys.keys[number];
     }
     return pairing->current[number];
@@ -100,6 +95,7 @@ static void make_guess(struct direction *direction, const struct ranking *rankin
 static void attach(struct direction *direction, struct direction *peer)
 {
     direction->peer = peer;
+    direction->described = false;
     stop_waiting(direction);
     drop_guess(direction);
     drop_guess(direction->guessed_by);
@@ -161,24 +157,13 @@ static void learn_from_cm(struct pairing *pairing, const struct cm_connection *m
     forward->cm_id = made->id;
 }
 
-/* A message that starts far from all earlier PSNs, after a silence, is a new QP's. */
-static bool qp_was_reused(const struct direction *direction, const struct roce_header *header,
-                          uint64_t time_ns)
-{
-    int32_t ahead = psn_diff(header->psn, direction->top_psn);
-
-    return direction->requests && time_ns > direction->request_ns + REUSE_QUIET_NS &&
-           roce_is(header->opcode, ROCE_IS_REQUEST | ROCE_IS_FIRST) &&
-           (uint32_t)abs(ahead) > PSN_SPAN_MAX + direction->read_reach;
-}
-
 static void note_request(struct pairing *pairing, struct direction *direction,
                          const struct roce_packet *packet, uint64_t time_ns)
 {
     const struct roce_header *header = &packet->header;
-    int32_t ahead;
 
     if (!direction->requests) {
+        direction->described = false;
         direction->requests = true;
         direction->src_port = packet->path.src_port;
         direction->first_psn = direction->top_psn = header->psn;
@@ -189,16 +174,7 @@ static void note_request(struct pairing *pairing, struct direction *direction,
         if (!direction->peer)
             start_waiting(pairing, direction);
     }
-    ahead = psn_diff(header->psn, direction->top_psn);
-    if (ahead >= 0) {
-        direction->top_psn = header->psn;
-        direction->psn_span =
-            (uint32_t)min_u64(direction->psn_span + (uint32_t)ahead, PSN_SPAN_MAX);
-        direction->read_reach =
-            header->opcode == ROCE_READ_REQUEST ? header->dma_bytes / MTU_MIN_BYTES : 0;
-    }
-    direction->marked |= (packet->path.tos & ROCE_CE) == ROCE_CE;
-    direction->request_ns = time_ns;
+    direction_advance(direction, packet, time_ns);
 }
 
 /* 0 when `reply` cannot be an answer to `requester`. */
@@ -281,7 +257,7 @@ struct direction *pairing_learn(struct pairing *pairing, const struct decapsulat
 {
     const struct roce_packet *packet = &found->packet;
     const struct roce_header *header = &packet->header;
-    struct key key = { packet->path.src_ip, packet->path.dst_ip, header->dest_qp, header->src_qp };
+    struct key key = pairing_key(packet);
     struct direction *direction;
 
     if (pairing_is_management(header)) {
@@ -292,7 +268,7 @@ struct direction *pairing_learn(struct pairing *pairing, const struct decapsulat
         return NULL;
     }
     direction = direction_of(pairing, &key);
-    if (direction && qp_was_reused(direction, header, time_ns))
+    if (direction && direction_was_reused(direction, header, time_ns))
         direction = fresh_direction(pairing, &key);
     if (!direction)
         return NULL;

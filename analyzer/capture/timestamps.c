@@ -13,7 +13,7 @@ static void note_fineness(struct timestamps *stamps, uint64_t epoch_ns)
     stamps->previous_ns = epoch_ns;
 }
 
-uint64_t timestamps_add(struct timestamps *stamps, uint64_t epoch_ns)
+uint64_t timestamps_add_any(struct timestamps *stamps, uint64_t epoch_ns)
 {
     int64_t time_ns;
 

@@ -12,7 +12,22 @@ struct timestamps {
     uint64_t count, repeats, clock_steps;
 };
 
+uint64_t timestamps_add_any(struct timestamps *stamps, uint64_t epoch_ns);
+
 /* Takes each frame's time since the epoch, and returns it counted from the first. */
-uint64_t timestamps_add(struct timestamps *stamps, uint64_t epoch_ns);
+static inline uint64_t timestamps_add(struct timestamps *stamps, uint64_t epoch_ns)
+{
+    uint64_t step_ns = epoch_ns - stamps->previous_ns;
+
+    /* As a rule the frame is the latest, and says nothing new about the clock. */
+    if (stamps->previous_ns != stamps->origin_ns + stamps->latest_ns || step_ns >= NS_PER_S ||
+        (step_ns && step_ns < stamps->least_step_ns) || !stamps->count ||
+        (stamps->unit_ns > 1 && (uint32_t)step_ns % (uint32_t)stamps->unit_ns))
+        return timestamps_add_any(stamps, epoch_ns);
+    stamps->count++;
+    stamps->repeats += !step_ns;
+    stamps->previous_ns = epoch_ns;
+    return stamps->latest_ns += step_ns;
+}
 
 uint64_t timestamps_resolution_ns(const struct timestamps *stamps);
