@@ -5,6 +5,8 @@
 
 #include "analyzer/switch/marks.h"
 
+#include "analyzer/stats/sort.h"
+
 #define FIRST_DROPS 64U
 #define FULL_SHARE 0.8 /* of the peak: a loss in a shallower queue is not for want of room */
 #define CODEPOINTS 4U

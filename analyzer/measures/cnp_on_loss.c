@@ -31,14 +31,19 @@ static int loss_records(void *state, const struct source_trial *trial, const str
     struct cnp_on_loss *loss = state;
 
     (void)trial;
+    for (const struct record *r = records; !loss->marked && r < records + count; r++)
+        if (record_is_ce(r) && record_on_wire(r) && record_is_data(r))
+            loss->marked = true;
     for (const struct record *r = records; r < records + count; r++) {
-        loss->marked |= record_on_wire(r) && record_is_data(r) && record_is_ce(r);
-        if (r->kind != RECORD_RECEIVED || r->flow == FLOW_NONE || loss->nak_count == EVENTS_KEPT ||
-            loss->cnp_count == EVENTS_KEPT)
+        if (r->opcode != ROCE_CNP && r->syndrome != ROCE_SYNDROME_NAK_SEQUENCE)
+            continue;
+        if (loss->nak_count == EVENTS_KEPT || loss->cnp_count == EVENTS_KEPT)
+            break;
+        if (r->kind != RECORD_RECEIVED || r->flow == FLOW_NONE)
             continue;
         if (r->opcode == ROCE_CNP) {
             loss->cnps_ns[loss->cnp_count++] = r->time_ns;
-        } else if (r->opcode == ROCE_ACK && r->syndrome == ROCE_SYNDROME_NAK_SEQUENCE) {
+        } else if (r->opcode == ROCE_ACK) {
             loss->naks_ns[loss->nak_count++] = r->time_ns;
             loss->channel = record_channel(r) ^ 1;
         }

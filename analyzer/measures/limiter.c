@@ -6,6 +6,7 @@
 
 #include "analyzer/measures/limiter_gaps.h"
 #include "analyzer/source/load.h"
+#include "analyzer/stats/sort.h"
 
 #define SPREAD_MAX 0.35          /* of a regular cluster, over its mean */
 #define UNEXPLAINED_MAX 0.1      /* of a grouping that is believed */

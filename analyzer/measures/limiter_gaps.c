@@ -76,7 +76,7 @@ static bool find_spacing(const struct walk *walk, uint32_t mark, double since_ns
                          struct limiter_gap *gap)
 {
     const struct event *marks = walk->exchange->marks;
-    double sum = 0, squares = 0;
+    double sum = 0, squares = 0, widest = 0;
     unsigned count = 0;
 
     while (mark != NO_MARK && walk->previous_mark[mark] != NO_MARK && count < WALK_MAX &&
@@ -84,7 +84,7 @@ static bool find_spacing(const struct walk *walk, uint32_t mark, double since_ns
         uint32_t previous = walk->previous_mark[mark];
         double spacing = (double)(marks[mark].time_ns - marks[previous].time_ns);
 
-        gap->widest_ns = fmax(gap->widest_ns, spacing);
+        widest = spacing > widest ? spacing : widest;
         sum += spacing;
         squares += spacing * spacing;
         count++;
@@ -92,6 +92,7 @@ static bool find_spacing(const struct walk *walk, uint32_t mark, double since_ns
     }
     if (!count)
         return false;
+    gap->widest_ns = widest;
     /* An instant falls in a spacing in proportion to its length, unless that is the clock's step.
      */
     gap->typical_ns =

@@ -3,6 +3,7 @@
 
 #include "analyzer/sender/plateau.h"
 #include "analyzer/sender/sender.h"
+#include "analyzer/stats/sort.h"
 
 #define FLOOR_PACKETS_MIN 12U
 #define FLOOR_SYSTEMATIC 0.002

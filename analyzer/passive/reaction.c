@@ -70,11 +70,12 @@ static int reaction_records(void *state, const struct source_trial *trial,
     struct reaction *reaction = state;
 
     (void)trial;
+    for (size_t i = 0; !reaction->any_cnp && i < count; i++)
+        reaction->any_cnp = records[i].opcode == ROCE_CNP;
     for (const struct record *record = records; record < records + count; record++) {
         bool reverse = record->flags & RECORD_REVERSE;
         struct watch *watch;
 
-        reaction->any_cnp |= record->opcode == ROCE_CNP;
         if (record->flow >= FLOWS_WATCHED || (watch = &reaction->watches[record->flow])->closed)
             continue;
         if (!reverse && record_is_data(record)) {

@@ -4,6 +4,7 @@
 
 #include "analyzer/sender/cuts.h"
 #include "analyzer/stats/regression.h"
+#include "analyzer/stats/sort.h"
 
 /* Below this share of the first cut, firmware's rounding of alpha bends the decay. */
 #define DEPTH_SHARE_MIN 0.38

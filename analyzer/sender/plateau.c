@@ -6,10 +6,14 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analyzer/stats/sort.h"
+
 #define SEGMENTS_MAX 512U
 #define PACKETS_MIN 5U
 /* A boundary must remove this many variances. Chance gives about 20; queued frames share jitter. */
 #define BOUNDARY_COST 80.0
+#define ROUNDING_SHARE 0.01 /* of that cost: more than rounding moves a residue */
+#define SPANS_MAX 65U       /* halves put aside in a search: one for each bit of an index */
 #define POLISHES 3
 #define JITTER_LAG 4U
 #define JITTER_SAMPLES 1024U
@@ -58,20 +62,58 @@ static double residue(const struct segments *segments, size_t first, size_t end)
     return line_between(&segments->sums[first], &segments->sums[end], end - first).residue;
 }
 
-/* Returns what the best boundary saves. */
-static double best_boundary(const struct segments *segments, size_t first, size_t end, size_t *at)
+/* A boundary, and the residues on its two sides. */
+struct trial_edge {
+    size_t at;
+    double before, after;
+};
+
+/* The boundaries between two that were tried. */
+struct span {
+    struct trial_edge low, high;
+};
+
+/* A residue only grows with its stretch, so no boundary in the span leaves less than this. */
+static double span_floor(const struct span *span)
+{
+    return span->low.before + span->high.after;
+}
+
+/* Returns what the best boundary saves, and its place, unless that is less than `needed`. */
+static double best_boundary(const struct segments *segments, size_t first, size_t end,
+                            double needed, size_t *at)
 {
     double whole = residue(segments, first, end), least = INFINITY;
+    double rounding = ROUNDING_SHARE * segments->boundary_cost;
+    struct span spans[SPANS_MAX];
+    size_t count = 0;
 
-    for (size_t i = first + 1; i < end; i++) {
-        double parts = residue(segments, first, i) + residue(segments, i, end);
+    spans[count++] = (struct span){ { first, 0, whole }, { end, whole, 0 } };
+    while (count) {
+        struct span span = spans[--count];
+        size_t i = (span.low.at + span.high.at) / 2;
 
-        if (parts < least) {
+        if (i == span.low.at || span_floor(&span) > fmin(least, whole - needed) + rounding)
+            continue;
+        struct trial_edge edge = { i, residue(segments, first, i), residue(segments, i, end) };
+        struct span lower = { span.low, edge }, upper = { edge, span.high };
+        bool lower_first = span_floor(&lower) <= span_floor(&upper);
+        double parts = edge.before + edge.after;
+
+        if (parts < least || (parts == least && i < *at)) {
             least = parts;
             *at = i;
         }
+        spans[count++] = lower_first ? upper : lower;
+        spans[count++] = lower_first ? lower : upper;
     }
     return whole - least;
+}
+
+static bool boundary_pays(const struct segments *segments, size_t first, size_t end, size_t *at)
+{
+    return best_boundary(segments, first, end, segments->boundary_cost, at) >
+           segments->boundary_cost;
 }
 
 static void split(struct segments *segments)
@@ -79,7 +121,7 @@ static void split(struct segments *segments)
     size_t *edges = segments->edges;
 
     for (size_t i = 0, at = 0; i < segments->count && segments->count < SEGMENTS_MAX;) {
-        if (best_boundary(segments, edges[i], edges[i + 1], &at) <= segments->boundary_cost) {
+        if (!boundary_pays(segments, edges[i], edges[i + 1], &at)) {
             i++;
             continue;
         }
@@ -101,7 +143,9 @@ static bool one_edge_will_do(struct segments *segments, size_t i)
 
     for (size_t k = i - 1; k <= i + 1; k++)
         saved -= residue(segments, edges[k], edges[k + 1]);
-    if (saved - best_boundary(segments, edges[i - 1], edges[i + 2], &at) > segments->boundary_cost)
+    if (saved - best_boundary(segments, edges[i - 1], edges[i + 2], saved - segments->boundary_cost,
+                              &at) >
+        segments->boundary_cost)
         return false;
     edges[i + 1] = at;
     return true;
@@ -112,8 +156,7 @@ static void polish(struct segments *segments)
     size_t *edges = segments->edges;
 
     for (size_t i = 1; i < segments->count;) {
-        if (best_boundary(segments, edges[i - 1], edges[i + 1], &edges[i]) <=
-                segments->boundary_cost ||
+        if (!boundary_pays(segments, edges[i - 1], edges[i + 1], &edges[i]) ||
             (i + 1 < segments->count && one_edge_will_do(segments, i)))
             remove_edge(segments, i);
         else

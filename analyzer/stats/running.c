@@ -1,7 +1,6 @@
 #include "analyzer/stats/running.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "common/util/base.h"
 
@@ -37,16 +36,4 @@ struct estimate estimate_share(double count, double total)
 
     return (struct estimate){ count / total, count > 0 ? centre - margin : 0,
                               count < total ? centre + margin : 1 };
-}
-
-static int compare_doubles(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-
-    return (a > b) - (a < b);
-}
-
-void sort_doubles(double *values, size_t count)
-{
-    qsort(values, count, sizeof(*values), compare_doubles);
 }

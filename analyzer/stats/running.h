@@ -41,5 +41,3 @@ double student_t95(uint64_t degrees);
 
 /* The share of `total` that `count` is, with Wilson's interval. */
 struct estimate estimate_share(double count, double total);
-
-void sort_doubles(double *values, size_t count);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analyzer/stats/sort.h"
+
 struct estimate samples_median(struct samples *samples)
 {
     const double *values = samples->values;

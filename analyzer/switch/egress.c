@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analyzer/stats/sort.h"
+
 #define STANDING_FRAMES 8U /* a shallower queue may be chance, or a late timestamp */
 #define STANDING_NOISE 8.0 /* the same, in steps of the delay from packet to packet */
 #define NEAR_PEAK 0.9
