@@ -3,13 +3,8 @@
  * and the pacer decide for each packet is decided once here.
  */
 #include "common/roce/psn.h"
+#include "common/util/hot_loop.h"
 #include "tx-engine/stream.h"
-
-#ifdef __x86_64__
-#define HOT_LOOP __attribute__((target_clones("avx2", "default"))) /* chosen at run time */
-#else
-#define HOT_LOOP __rte_noinline
-#endif
 
 struct spacing {
     uint64_t first_ps, step_ps;

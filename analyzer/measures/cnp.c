@@ -7,6 +7,7 @@
 #include "analyzer/measures/limiter.h"
 #include "analyzer/measures/measure.h"
 #include "analyzer/passive/scope.h"
+#include "analyzer/source/streak.h"
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"
 
@@ -60,22 +61,32 @@ static int cnp_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
-static void see_data(struct cnp *cnp, const struct record *record, struct channel *channel)
+/* Of `count` packets with PSNs in a row, like `record`. Returns how many marks the device met. */
+static inline uint32_t follow_marks(struct channel *channel, const struct record *record,
+                                    uint32_t psn, uint32_t count)
+{
+    /* After a resend, an ACK no longer shows that the marked copy arrived. */
+    if (psn_diff(psn, channel->last_mark_psn) <= 0)
+        channel->unacknowledged_marks = 0;
+    if (!record_is_ce(record) || channel->ends_with_us)
+        return 0;
+    if (roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST)) {
+        channel->last_mark_psn = psn + count - 1;
+        channel->unacknowledged_marks += count;
+    }
+    return count;
+}
+
+static inline void see_data(struct cnp *cnp, const struct record *record, struct channel *channel)
 {
     struct seen *seen = &cnp->seen;
 
-    /* After a resend, an ACK no longer shows that the marked copy arrived. */
-    if (channel->unacknowledged_marks && psn_diff(record->psn, channel->last_mark_psn) <= 0)
-        channel->unacknowledged_marks = 0;
-    if (!record_is_ce(record) || channel->ends_with_us)
+    if (!follow_marks(channel, record, record->psn, 1))
         return;
-    if (roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST)) {
-        channel->last_mark_psn = record->psn;
-        channel->unacknowledged_marks++;
-    }
     seen->marks++;
-    seen->full |= seen->marks_kept == MARKS_KEPT;
-    if (!seen->full)
+    if (seen->marks_kept == MARKS_KEPT)
+        seen->full = true;
+    else if (!seen->full)
         cnp->marks[seen->marks_kept++] = (struct event){ record->time_ns, record_channel(record) };
 }
 
@@ -114,30 +125,60 @@ static void see_cnp(struct cnp *cnp, const struct record *record, struct channel
             (struct event){ record->time_ns, record_channel(record) ^ 1 };
 }
 
+static inline int take_record(void *state, const struct source_trial *trial,
+                              const struct record *record)
+{
+    struct cnp *cnp = state;
+    struct channel *channels = cnp->channels.rows;
+    bool known = record->flow != FLOW_NONE;
+
+    (void)trial;
+    if (!record_on_wire(record))
+        return 0;
+    if (record->opcode == ROCE_CNP)
+        see_cnp(cnp, record, known ? &channels[record_channel(record) ^ 1] : NULL);
+    else if (!known || record->flags & RECORD_ICRC_BAD)
+        return 0;
+    else if (record_is_data(record))
+        see_data(cnp, record, &channels[record_channel(record)]);
+    else if (record->opcode == ROCE_ACK && roce_syndrome_is_ack(record->syndrome))
+        see_ack(&cnp->seen, record, &channels[record_channel(record) ^ 1]);
+    return 0;
+}
+
+static inline int take_streak(void *state, const struct source_trial *trial,
+                              const struct streak *streak)
+{
+    struct cnp *cnp = state;
+    const struct record like = *streak->first, *last = streak_last(streak);
+    struct channel *side = (struct channel *)cnp->channels.rows + record_channel(&like) % 2;
+    uint64_t marks = 0;
+
+    (void)trial;
+    if (like.flags & RECORD_ICRC_BAD || (record_is_ce(&like) && !cnp->seen.full))
+        return STREAK_DECLINED;
+    if (!record_is_ce(&like) && !cnp->seen.marks)
+        return 0;
+    if (streak->in_sequence) {
+        /* The last may have come half the PSNs' range past a mark, which counts as behind it. */
+        marks = follow_marks(&side[2 * (size_t)like.flow], &like, like.psn, streak->count - 1);
+        marks += follow_marks(&side[2 * (size_t)like.flow], &like, last->psn, 1);
+    } else {
+        for (const struct record *record = streak->first; record <= last; record++)
+            marks += follow_marks(&side[2 * (size_t)record->flow], &like, record->psn, 1);
+    }
+    cnp->seen.marks += marks;
+    return 0;
+}
+
 static int cnp_records(void *state, const struct source_trial *trial, const struct record *records,
                        size_t count)
 {
     struct cnp *cnp = state;
-    struct channel *channels;
 
     if (channel_table_fit(&cnp->channels, trial, sizeof(struct channel)))
         return -ENOMEM;
-    channels = cnp->channels.rows;
-    for (const struct record *record = records; record < records + count; record++) {
-        bool known = record->flow != FLOW_NONE;
-
-        if (!record_on_wire(record))
-            continue;
-        if (record->opcode == ROCE_CNP)
-            see_cnp(cnp, record, known ? &channels[record_channel(record) ^ 1] : NULL);
-        else if (!known || record->flags & RECORD_ICRC_BAD)
-            continue;
-        else if (record_is_data(record))
-            see_data(cnp, record, &channels[record_channel(record)]);
-        else if (record->opcode == ROCE_ACK && roce_syndrome_is_ack(record->syndrome))
-            see_ack(&cnp->seen, record, &channels[record_channel(record) ^ 1]);
-    }
-    return 0;
+    return streaks_walk(state, trial, records, count, take_record, take_streak);
 }
 
 static const struct topic sends_topic = { "np.sends_cnp", "", "CE marks draw CNPs", NULL };

@@ -4,6 +4,7 @@
 
 #include "analyzer/measures/measure.h"
 #include "analyzer/measures/psn_set.h"
+#include "analyzer/source/streak.h"
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"
 #include "common/trace/bin.h"
@@ -16,6 +17,7 @@ struct requester {
 
 struct packets {
     struct channel_table requesters;
+    bool any_seen_twice; /* some flow of the trial has both_ends_ours */
     uint64_t by_opcode[256];
     uint64_t icrc_bad, icrc_checked, ce, nak, rnr_nak, retransmitted, acknowledged;
     uint64_t memory_good_bytes, memory_bad_bytes;
@@ -27,10 +29,12 @@ static int packets_begin(void *state, const struct source_trial *trial)
     int rc = channel_table_fit(&packets->requesters, trial, sizeof(struct requester));
     struct requester *requesters = packets->requesters.rows;
 
+    packets->any_seen_twice = false;
     for (size_t i = 0; !rc && trial->plan && i < trial->flow_count * 2; i++) {
         const struct plan_end *ends = trial->plan->flows[i / 2].end;
 
         requesters[i].both_ends_ours = ends[0].emulated && ends[1].emulated;
+        packets->any_seen_twice |= requesters[i].both_ends_ours;
     }
     return rc;
 }
@@ -74,38 +78,75 @@ static void count_reply(struct packets *packets, const struct source_trial *tria
         acknowledge(&requesters[record_channel(reply) ^ 1], reply);
 }
 
-static int count_frame(struct packets *packets, const struct source_trial *trial,
-                       const struct record *record)
+/* The path may mark or damage a frame, so these come from the last sight of it. */
+static inline void count_condition(struct packets *packets, const struct record *record,
+                                   uint64_t frames)
 {
+    packets->ce += frames * record_is_ce(record);
+    if (record->flags & (RECORD_ICRC_GOOD | RECORD_ICRC_BAD)) {
+        packets->icrc_checked += frames;
+        packets->icrc_bad += record->flags & RECORD_ICRC_BAD ? frames : 0;
+    }
+}
+
+static inline int count_request(struct packets *packets, struct requester *requester, uint32_t psn)
+{
+    if (psn_set_extend(&requester->used, psn, 1))
+        return 0;
+    int repeated = psn_set_add_unordered(&requester->used, psn);
+
+    packets->retransmitted += repeated > 0;
+    return repeated < 0 ? repeated : 0;
+}
+
+static inline int take_record(void *state, const struct source_trial *trial,
+                              const struct record *record)
+{
+    struct packets *packets = state;
     struct requester *requesters = packets->requesters.rows;
     bool known = record->flow != FLOW_NONE;
-    struct requester *own = &requesters[known ? record_channel(record) : 0];
-    bool twice = known && own->both_ends_ours;
+    bool request = roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST);
+    bool twice =
+        packets->any_seen_twice && known && requesters[record_channel(record)].both_ends_ours;
     uint64_t frames = record_packets(record);
 
-    /* The path may mark or damage a frame, so these come from the last sight of it. */
-    if (!twice || record_was_received(record)) {
-        packets->ce += record_is_ce(record) ? frames : 0;
-        packets->icrc_bad += record->flags & RECORD_ICRC_BAD ? frames : 0;
-        packets->icrc_checked += record->flags & (RECORD_ICRC_GOOD | RECORD_ICRC_BAD) ? frames : 0;
-        if (twice)
-            return 0;
-    }
-    packets->by_opcode[record->opcode] += frames;
-    if (record->kind == RECORD_BIN) {
-        if (bin_is(record, BIN_REPEATED) && roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST))
-            packets->retransmitted += frames;
+    if (!record_holds_frames(record))
         return 0;
-    }
-    if (known && roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST)) {
-        int repeated = psn_set_add(&own->used, record->psn);
-
-        packets->retransmitted += repeated > 0;
-        return repeated < 0 ? repeated : 0;
-    }
-    if (roce_is(record->opcode, ROCE_HAS_AETH))
+    if (!twice || record_was_received(record))
+        count_condition(packets, record, frames);
+    if (twice && record_was_received(record))
+        return 0;
+    packets->by_opcode[record->opcode] += frames;
+    if (record->kind == RECORD_BIN)
+        packets->retransmitted += request && bin_is(record, BIN_REPEATED) ? frames : 0;
+    else if (known && request)
+        return count_request(packets, &requesters[record_channel(record)], record->psn);
+    else if (roce_is(record->opcode, ROCE_HAS_AETH))
         count_reply(packets, trial, record);
     return 0;
+}
+
+static inline int take_streak(void *state, const struct source_trial *trial,
+                              const struct streak *streak)
+{
+    struct packets *packets = state;
+    const struct record *record = streak->first, *last = streak_last(streak);
+    struct requester *side =
+        (struct requester *)packets->requesters.rows + record_channel(record) % 2;
+    int rc = 0;
+
+    (void)trial;
+    if (packets->any_seen_twice)
+        return STREAK_DECLINED;
+    count_condition(packets, record, streak->count);
+    packets->by_opcode[record->opcode] += streak->count;
+    if (!roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST) ||
+        (streak->in_sequence &&
+         psn_set_extend(&side[2 * (size_t)record->flow].used, record->psn, streak->count)))
+        return 0;
+    for (; !rc && record <= last; record++)
+        rc = count_request(packets, &side[2 * (size_t)record->flow], record->psn);
+    return rc;
 }
 
 static int packets_records(void *state, const struct source_trial *trial,
@@ -114,10 +155,7 @@ static int packets_records(void *state, const struct source_trial *trial,
     struct packets *packets = state;
     int rc = channel_table_fit(&packets->requesters, trial, sizeof(struct requester));
 
-    for (size_t i = 0; !rc && i < count; i++)
-        if (record_holds_frames(&records[i]))
-            rc = count_frame(packets, trial, &records[i]);
-    return rc;
+    return rc ? rc : streaks_walk(state, trial, records, count, take_record, take_streak);
 }
 
 static void packets_close(void *state)

@@ -26,13 +26,19 @@ static inline int64_t psn_set_position(const struct psn_set *set, uint32_t psn)
 
 int psn_set_add_unordered(struct psn_set *set, uint32_t psn);
 
+/* Adds `count` PSNs from `psn` on, if they are just the next ones. */
+static inline bool psn_set_extend(struct psn_set *set, uint32_t psn, uint32_t count)
+{
+    if (!set->started || psn != psn_add((uint32_t)set->highest, 1))
+        return false;
+    set->highest += count;
+    return true;
+}
+
 /* Returns 1 if the set already held the PSN, 0 if not, or -ENOMEM. */
 static inline int psn_set_add(struct psn_set *set, uint32_t psn)
 {
-    if (!set->started || psn != psn_add((uint32_t)set->highest, 1))
-        return psn_set_add_unordered(set, psn);
-    set->highest++;
-    return 0;
+    return psn_set_extend(set, psn, 1) ? 0 : psn_set_add_unordered(set, psn);
 }
 
 void psn_set_free(struct psn_set *set);

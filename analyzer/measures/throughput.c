@@ -3,6 +3,7 @@
 
 #include "analyzer/measures/measure.h"
 #include "analyzer/source/load.h"
+#include "analyzer/source/streak.h"
 #include "common/plan/plan.h"
 #include "common/trace/bin.h"
 
@@ -27,10 +28,15 @@ static int throughput_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
+static struct direction *direction_of(struct throughput *throughput, const struct record *record)
+{
+    return record_was_sent(record) ? &throughput->sent : &throughput->received;
+}
+
 static void add_bin(struct throughput *throughput, const struct source_trial *trial,
                     const struct record *bin)
 {
-    struct direction *direction = record_was_sent(bin) ? &throughput->sent : &throughput->received;
+    struct direction *direction = direction_of(throughput, bin);
     uint64_t bin_ns = trial->plan ? max_u64(trial->plan->bin_ns, 1) : 1;
 
     series_spread(&direction->bytes, bin->time_ns - bin->time_ns % bin_ns, bin->time_ns,
@@ -39,30 +45,58 @@ static void add_bin(struct throughput *throughput, const struct source_trial *tr
     direction->bytes_by_stop += bin_is(bin, BIN_AFTER_STOP) ? 0 : record_bytes(bin);
 }
 
+/* When a frame truly passed. */
+static uint64_t passing_ns(const struct record *frame)
+{
+    return frame->time_ns + (frame->kind == RECORD_SENT ? frame->aux : 0);
+}
+
+static inline void add_frames(struct throughput *throughput, const struct source_trial *trial,
+                              const struct record *frame, uint64_t time_ns, uint64_t frames)
+{
+    struct direction *direction = direction_of(throughput, frame);
+    uint64_t bytes = frames * frame->wire_bytes;
+
+    series_add(&direction->bytes, time_ns, bytes);
+    direction->frames += frames;
+    direction->bytes_by_stop += time_ns <= trial->stop_ns ? bytes : 0;
+    throughput->last_ns = max_u64(throughput->last_ns, time_ns);
+}
+
+static inline int take_record(void *state, const struct source_trial *trial,
+                              const struct record *record)
+{
+    struct throughput *throughput = state;
+
+    if (record_on_wire(record) && record_is_data(record)) {
+        add_frames(throughput, trial, record, passing_ns(record), 1);
+    } else if (record->kind == RECORD_BIN && record_holds_frames(record)) {
+        add_bin(throughput, trial, record);
+        throughput->last_ns = max_u64(throughput->last_ns, record->time_ns);
+    }
+    return 0;
+}
+
+static inline int take_streak(void *state, const struct source_trial *trial,
+                              const struct streak *streak)
+{
+    const struct record *first = streak->first, *last = streak_last(streak);
+    unsigned shift = direction_of(state, first)->bytes.shift;
+    uint64_t latest_ns = last->time_ns;
+
+    if (first->kind == RECORD_SENT && streak->aux_bits)
+        for (const struct record *frame = first; frame <= last; frame++)
+            latest_ns = max_u64(latest_ns, frame->time_ns + frame->aux);
+    if (first->time_ns >> shift != latest_ns >> shift || latest_ns > trial->stop_ns)
+        return STREAK_DECLINED;
+    add_frames(state, trial, first, latest_ns, streak->count);
+    return 0;
+}
+
 static int throughput_records(void *state, const struct source_trial *trial,
                               const struct record *records, size_t count)
 {
-    struct throughput *throughput = state;
-    uint64_t stop_ns = trial->stop_ns, last_ns = throughput->last_ns;
-
-    for (const struct record *record = records; record < records + count; record++) {
-        bool sent = record->kind == RECORD_SENT;
-        struct direction *direction = sent ? &throughput->sent : &throughput->received;
-        uint64_t time_ns = record->time_ns + (sent ? record->aux : 0);
-
-        if (record->kind == RECORD_BIN && record_holds_frames(record)) {
-            add_bin(throughput, trial, record);
-            last_ns = max_u64(last_ns, record->time_ns);
-        }
-        if (!record_on_wire(record) || !record_is_data(record))
-            continue;
-        series_add(&direction->bytes, time_ns, record->wire_bytes);
-        direction->frames++;
-        direction->bytes_by_stop += time_ns <= stop_ns ? record->wire_bytes : 0;
-        last_ns = max_u64(last_ns, time_ns);
-    }
-    throughput->last_ns = last_ns;
-    return 0;
+    return streaks_walk(state, trial, records, count, take_record, take_streak);
 }
 
 static double requested_bytes(const struct plan *plan, uint64_t until_ns)

@@ -1,33 +1,41 @@
 #include "analyzer/source/merge.h"
 
 #include <errno.h>
+#include <stdalign.h>
 #include <stdlib.h>
 
-#include "common/util/base.h"
+#include "analyzer/source/channel.h"
+#include "common/trace/bin.h"
 
 /* Large enough to hide HDF5's cost for each read, small enough to stay in the cache. */
 #define CURSOR_ROWS 8192U
+#define CACHE_LINE_BYTES 64U /* a record that lies across two is slow to copy */
 
 struct cursor {
     struct cursor *next;
     struct stretch rest; /* not yet read */
-    uint64_t last_ns;
+    uint64_t next_ns;    /* of rows[at], on the host's clock; it never falls */
     size_t at, count;
-    struct record rows[CURSOR_ROWS];
+    size_t unruly_until; /* no streak is sought before this row */
+    alignas(CACHE_LINE_BYTES) struct record rows[CURSOR_ROWS];
 };
 
 struct merge {
     struct cursor *cursors;
     size_t flow_count;
-    struct record batch[MERGE_BATCH];
+    size_t count, streak_count;
+    struct streak streaks[MERGE_BATCH / STREAK_RECORDS_MIN];
+    alignas(CACHE_LINE_BYTES) struct record batch[MERGE_BATCH];
 };
 
 struct merge *merge_open(size_t flow_count)
 {
-    struct merge *merge = calloc(1, sizeof(*merge));
+    struct merge *merge = aligned_alloc(CACHE_LINE_BYTES, sizeof(*merge));
 
-    if (merge)
-        merge->flow_count = flow_count;
+    if (!merge)
+        return NULL;
+    memset(merge, 0, offsetof(struct merge, streaks));
+    merge->flow_count = flow_count;
     return merge;
 }
 
@@ -37,10 +45,12 @@ int merge_add(struct merge *merge, const struct stretch *stretch)
 
     while (*last)
         last = &(*last)->next;
-    *last = calloc(1, sizeof(**last));
+    *last = aligned_alloc(CACHE_LINE_BYTES, sizeof(**last));
     if (!*last)
         return -ENOMEM;
+    memset(*last, 0, offsetof(struct cursor, rows));
     (*last)->rest = *stretch;
+    (*last)->next_ns = stretch->start_ns;
     return 0;
 }
 
@@ -55,24 +65,7 @@ void merge_close(struct merge *merge)
     free(merge);
 }
 
-static void normalise(struct cursor *cursor, size_t flow_count)
-{
-    uint64_t start_ns = cursor->rest.start_ns;
-    uint64_t last_ns = max_u64(cursor->last_ns, start_ns);
-    uint8_t first_port = cursor->rest.first_port;
-
-    for (struct record *row = cursor->rows; row < cursor->rows + cursor->count; row++) {
-        last_ns = max_u64(last_ns, row->time_ns);
-        row->time_ns = last_ns - start_ns;
-        if (row->flow >= flow_count)
-            row->flow = FLOW_NONE;
-        if (first_port && row->kind != RECORD_VERBS && row->kind != RECORD_SUBMIT)
-            row->port = (uint8_t)(row->port + first_port);
-    }
-    cursor->last_ns = last_ns;
-}
-
-static int refill(struct cursor *cursor, size_t flow_count, struct error *err)
+static int refill(struct cursor *cursor, struct error *err)
 {
     struct stretch *rest = &cursor->rest;
     size_t wanted = min_u64(rest->end_row - rest->first_row, CURSOR_ROWS);
@@ -83,9 +76,9 @@ static int refill(struct cursor *cursor, size_t flow_count, struct error *err)
     if ((size_t)count < wanted)
         return error_set(err, -EIO, "a stream shrank while it was being read");
     rest->first_row += wanted;
-    cursor->at = 0;
+    cursor->at = cursor->unruly_until = 0;
     cursor->count = wanted;
-    normalise(cursor, flow_count);
+    cursor->next_ns = max_u64(cursor->next_ns, cursor->rows->time_ns);
     return 0;
 }
 
@@ -105,10 +98,10 @@ static int find_earliest(struct merge *merge, struct cursor **earliest, uint64_t
 
             if (cursor->rest.first_row >= cursor->rest.end_row)
                 continue;
-            if ((rc = refill(cursor, merge->flow_count, err)))
+            if ((rc = refill(cursor, err)))
                 return rc;
         }
-        time_ns = cursor->rows[cursor->at].time_ns;
+        time_ns = cursor->next_ns - cursor->rest.start_ns;
         if (!*earliest || time_ns < earliest_ns) {
             *others_ns = earliest_ns;
             *earliest = cursor;
@@ -120,25 +113,71 @@ static int find_earliest(struct merge *merge, struct cursor **earliest, uint64_t
     return 0;
 }
 
+/* Takes the cursor's next row, and any streak that it begins. Returns how many rows those are. */
+static size_t take_rows(struct merge *merge, struct cursor *cursor, size_t most, uint64_t until_ns)
+{
+    const struct record *row = &cursor->rows[cursor->at];
+    struct record *out = &merge->batch[merge->count];
+
+    *out = *row;
+    out->time_ns = cursor->next_ns - cursor->rest.start_ns;
+    if (row->flow >= merge->flow_count)
+        out->flow = FLOW_NONE;
+    if (cursor->rest.first_port && row->kind != RECORD_VERBS && row->kind != RECORD_SUBMIT)
+        out->port = (uint8_t)(row->port + cursor->rest.first_port);
+    if (most < STREAK_RECORDS_MIN || record_shape(row + 1) != record_shape(row) ||
+        row[STREAK_RECORDS_MIN - 1].time_ns > until_ns || row->time_ns != cursor->next_ns ||
+        cursor->at < cursor->unruly_until || !bin_takes(out) || !record_on_wire(row))
+        return 1;
+    struct streak *streak = &merge->streaks[merge->streak_count];
+
+    if (!streak_copy(streak, row, out, min_u64(most, STREAK_RECORDS_MAX), until_ns,
+                     (uint32_t)merge->flow_count)) {
+        cursor->unruly_until = cursor->at + streak->count;
+        return 1;
+    }
+    merge->streak_count += streak->count >= STREAK_RECORDS_MIN;
+    cursor->next_ns = row[streak->count - 1].time_ns;
+    return streak->count;
+}
+
+/* Takes what the cursor holds up to a time of the trial, as far as the batch has room. */
+static void take_until(struct merge *merge, struct cursor *cursor, uint64_t others_ns)
+{
+    uint64_t until_ns = cursor->rest.start_ns + min_u64(others_ns, ~cursor->rest.start_ns);
+    size_t most = min_u64(cursor->count - cursor->at, MERGE_BATCH - merge->count);
+
+    do {
+        size_t taken = take_rows(merge, cursor, most, until_ns);
+
+        merge->count += taken;
+        cursor->at += taken;
+        most -= taken;
+        if (cursor->at < cursor->count)
+            cursor->next_ns = max_u64(cursor->next_ns, cursor->rows[cursor->at].time_ns);
+    } while (most && cursor->next_ns <= until_ns);
+}
+
 ssize_t merge_read(struct merge *merge, const struct record **batch, struct error *err)
 {
-    size_t count = 0;
-
     *batch = merge->batch;
-    while (count < MERGE_BATCH) {
+    merge->count = merge->streak_count = 0;
+    while (merge->count < MERGE_BATCH) {
         struct cursor *cursor;
         uint64_t others_ns;
-        size_t at, end;
         int rc = find_earliest(merge, &cursor, &others_ns, err);
 
         if (rc)
             return rc;
         if (!cursor)
             break;
-        end = min_u64(cursor->count, cursor->at + MERGE_BATCH - count);
-        for (at = cursor->at; at < end && cursor->rows[at].time_ns <= others_ns; at++)
-            merge->batch[count++] = cursor->rows[at];
-        cursor->at = at;
+        take_until(merge, cursor, others_ns);
     }
-    return (ssize_t)count;
+    return (ssize_t)merge->count;
+}
+
+const struct streak *merge_streaks(const struct merge *merge, size_t *count)
+{
+    *count = merge->streak_count;
+    return merge->streaks;
 }

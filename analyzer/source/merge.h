@@ -1,6 +1,7 @@
 /* Merges stretches of streams in order of time, and puts them on the trial's clock. */
 #pragma once
 
+#include "analyzer/source/streak.h"
 #include "common/trace/stream_reader.h"
 
 #define MERGE_BATCH 4096U
@@ -21,4 +22,7 @@ int merge_add(struct merge *merge, const struct stretch *stretch);
 
 /* As source_ops.read. */
 ssize_t merge_read(struct merge *merge, const struct record **batch, struct error *err);
+
+/* Those of the latest batch. */
+const struct streak *merge_streaks(const struct merge *merge, size_t *count);
 void merge_close(struct merge *merge);

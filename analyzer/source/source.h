@@ -22,6 +22,7 @@ enum evidence {
 };
 
 struct plan;
+struct streak;
 
 #define PAUSERS_MAX 256U
 
@@ -54,6 +55,9 @@ struct source_trial {
     uint64_t resolution_ns;            /* the step of the coarsest timestamps; at least 1 */
     uint64_t stop_ns;                  /* the stimulus ran until then; TIME_NEVER when unknown */
     const struct capture_notes *notes; /* NULL in a trace */
+    /* Of the latest batch, in order; see streak.h. A source need not find any. */
+    const struct streak *streaks;
+    size_t streak_count;
     /* NULL in a capture. */
     const struct scenario *scenario;
     const struct testbed *testbed;

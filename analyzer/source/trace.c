@@ -247,7 +247,11 @@ static int trace_next_trial(struct source *source, const struct source_trial **t
 
 static ssize_t trace_read(struct source *source, const struct record **batch, struct error *err)
 {
-    return merge_read(((struct trace_source *)source)->merge, batch, err);
+    struct trace_source *trace = (struct trace_source *)source;
+    ssize_t count = merge_read(trace->merge, batch, err);
+
+    trace->trial.streaks = merge_streaks(trace->merge, &trace->trial.streak_count);
+    return count;
 }
 
 static void trace_close(struct source *source)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "analyzer/source/streak.h"
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"
 #include "common/trace/bin.h"
@@ -34,7 +35,21 @@ void tally_end(struct tally *tally)
     tally->acked_psns = tally->next_psns = NULL;
 }
 
-static void tally_stimulus(struct tally *tally, const struct record *record)
+static inline void tally_lateness(struct tally *tally, const struct record *record,
+                                  const struct record *last)
+{
+    uint64_t late = 0, worst_ns = tally->worst_late_ns;
+
+    for (; record <= last; record++) {
+        late += record->aux > tally->late_limit_ns;
+        worst_ns = max_u64(worst_ns, record->aux);
+    }
+    tally->late += late;
+    if (late)
+        tally->worst_late_ns = worst_ns;
+}
+
+static inline void tally_stimulus(struct tally *tally, const struct record *record)
 {
     const struct source_trial *trial = tally->trial;
     uint16_t index = trial->plan->flows[record->flow].group;
@@ -43,10 +58,8 @@ static void tally_stimulus(struct tally *tally, const struct record *record)
 
     tally->paced++;
     tally->last_paced_ns = record->time_ns;
-    if (record->aux > tally->late_limit_ns) {
-        tally->late++;
-        tally->worst_late_ns = max_u64(tally->worst_late_ns, record->aux);
-    }
+    if (record->aux > tally->late_limit_ns)
+        tally_lateness(tally, record, record);
     if (record->time_ns <= trial->stop_ns)
         group->bytes += record->wire_bytes;
     group->messages += roce_is(record->opcode, ROCE_IS_LAST);
@@ -65,16 +78,18 @@ static void tally_answer(struct tally *tally, const struct record *record)
         tally->groups[tally->trial->plan->flows[record->flow].group].refused = true;
 }
 
-static void tally_port(struct tally *tally, const struct record *record, bool received)
+/* `record` stands for `times` of its like, of which it is the last. */
+static inline void tally_port(struct tally *tally, const struct record *record, bool received,
+                              uint64_t times)
 {
     struct port_tally *port = &tally->ports[2 * record->port + received];
-    uint64_t *counts = tally->totals.counts;
+    uint64_t *counts = tally->totals.counts, packets = times * record_packets(record);
 
-    port->bytes += record_bytes(record);
+    port->bytes += times * record_bytes(record);
     port->last_ns = record->time_ns;
     if (record_is_data(record)) {
-        counts[received ? TOTAL_RECEIVED : TOTAL_SENT] += record_packets(record);
-        counts[TOTAL_MARKS] += received && record_is_ce(record) ? record_packets(record) : 0;
+        counts[received ? TOTAL_RECEIVED : TOTAL_SENT] += packets;
+        counts[TOTAL_MARKS] += received && record_is_ce(record) ? packets : 0;
     } else if (record->opcode == ROCE_CNP) {
         counts[TOTAL_CNPS]++;
     } else {
@@ -108,37 +123,86 @@ static void tally_sent_bin(struct tally *tally, const struct record *bin)
 static void tally_bin(struct tally *tally, const struct record *bin)
 {
     if (record_holds_frames(bin))
-        tally_port(tally, bin, !bin_is(bin, BIN_SENT));
+        tally_port(tally, bin, !bin_is(bin, BIN_SENT), 1);
     if (bin->flow != FLOW_NONE && bin_is(bin, BIN_SENT))
         tally_sent_bin(tally, bin);
     else if (bin->flow != FLOW_NONE)
         tally->answers++;
 }
 
+static inline int take_record(void *state, const struct source_trial *trial,
+                              const struct record *record)
+{
+    struct tally *tally = state;
+
+    (void)trial;
+    if (record->kind == RECORD_SENT) {
+        if (!(record->flags & RECORD_DROPPED))
+            tally_port(tally, record, false, 1);
+        if (record->flow != FLOW_NONE && record_is_data(record))
+            tally_stimulus(tally, record);
+    } else if (record->kind == RECORD_RECEIVED) {
+        tally_port(tally, record, true, 1);
+        if (record->flow != FLOW_NONE)
+            tally_answer(tally, record);
+    } else if (record->kind == RECORD_BIN) {
+        tally_bin(tally, record);
+    } else if (record->kind == RECORD_VERBS) {
+        tally->answers += record->opcode != VERBS_POSTED && record->syndrome == 0;
+        tally_work(tally, record);
+    } else if (record->kind == RECORD_SUBMIT) {
+        tally_work(tally, record);
+    } else {
+        tally->pauses += record->kind == RECORD_PAUSE;
+        tally->gaps += record->kind == RECORD_GAP;
+    }
+    return 0;
+}
+
+/* Whether all of a streak is of the group, and none of it newly fills the group's window. */
+static inline bool stays_within(const struct tally *tally, const struct streak *streak,
+                                uint16_t index)
+{
+    const struct plan_group *group = &tally->trial->plan->groups[index];
+    const struct record *record = streak->first, *last = streak_last(streak);
+    int64_t window = tally->groups[index].window_filled ? INT64_MAX : group->conf.window;
+
+    if (streak->in_sequence)
+        return psn_diff(record->psn, tally->acked_psns[record->flow]) + (last - record) < window;
+    for (; record <= last; record++)
+        if (record->flow - group->first_flow >= group->flow_count ||
+            psn_diff(record->psn, tally->acked_psns[record->flow]) >= window)
+            return false;
+    return true;
+}
+
+static inline int take_streak(void *state, const struct source_trial *trial,
+                              const struct streak *streak)
+{
+    struct tally *tally = state;
+    const struct record *last = streak_last(streak);
+    uint16_t index = trial->plan->flows[last->flow].group;
+
+    if (last->kind == RECORD_RECEIVED) {
+        tally_port(tally, last, true, streak->count);
+        tally->answers += streak->count;
+        return 0;
+    }
+    if (last->time_ns > trial->stop_ns || !stays_within(tally, streak, index))
+        return STREAK_DECLINED;
+    tally_port(tally, last, false, streak->count);
+    tally->paced += streak->count;
+    tally->last_paced_ns = last->time_ns;
+    tally->groups[index].bytes += (uint64_t)streak->count * last->wire_bytes;
+    tally->groups[index].messages += roce_is(last->opcode, ROCE_IS_LAST) ? streak->count : 0;
+    if (streak->aux_bits > tally->late_limit_ns)
+        tally_lateness(tally, streak->first, last);
+    return 0;
+}
+
 void tally_records(struct tally *tally, const struct record *records, size_t count)
 {
-    for (const struct record *record = records; record < records + count; record++) {
-        if (record->kind == RECORD_SENT) {
-            if (!(record->flags & RECORD_DROPPED))
-                tally_port(tally, record, false);
-            if (record->flow != FLOW_NONE && record_is_data(record))
-                tally_stimulus(tally, record);
-        } else if (record->kind == RECORD_RECEIVED) {
-            tally_port(tally, record, true);
-            if (record->flow != FLOW_NONE)
-                tally_answer(tally, record);
-        } else if (record->kind == RECORD_BIN) {
-            tally_bin(tally, record);
-        } else if (record->kind == RECORD_VERBS) {
-            tally->answers += record->opcode != VERBS_POSTED && record->syndrome == 0;
-            tally_work(tally, record);
-        } else if (record->kind == RECORD_SUBMIT) {
-            tally_work(tally, record);
-        } else {
-            tally->pauses += record->kind == RECORD_PAUSE;
-            tally->gaps += record->kind == RECORD_GAP;
-        }
-    }
+    streaks_walk(tally, tally->trial, records, count, take_record, take_streak);
 }
 
 uint64_t tally_stop_ns(const struct tally *tally)

@@ -16,6 +16,8 @@
 struct stream_reader {
     hid_t dataset, type; /* the dataset keeps its file open */
     uint64_t rows, pipeline;
+    int fd;         /* the library's own, if the rows lie in the file as they do in memory; or -1 */
+    haddr_t offset; /* of those rows */
     char path[];
 };
 
@@ -60,6 +62,20 @@ static int follow_link(const char *trace_path, const char *name, char path[PATH_
     return beside_trace(trace_path, target, path, err);
 }
 
+/* H5Dread() compares the two types anew in each call, which costs as much as the read itself. */
+static void find_plain_rows(struct stream_reader *reader, hid_t file)
+{
+    HDF_SCOPED stored = H5Dget_type(reader->dataset);
+    HDF_SCOPED access = H5Fget_access_plist(file);
+    void *handle;
+
+    reader->offset = H5Dget_offset(reader->dataset);
+    if (reader->offset <= INT64_MAX && H5Tequal(stored, reader->type) > 0 &&
+        H5Dget_storage_size(reader->dataset) / sizeof(struct record) >= reader->rows &&
+        H5Pget_driver(access) == H5FD_SEC2 && H5Fget_vfd_handle(file, access, &handle) >= 0)
+        reader->fd = *(int *)handle;
+}
+
 static int open_records(struct stream_reader *reader, const char *dataset, struct error *err)
 {
     HDF_SCOPED file = H5I_INVALID_HID;
@@ -82,6 +98,7 @@ static int open_records(struct stream_reader *reader, const char *dataset, struc
         return error_set(err, -EINVAL, "%s is not an Anytest stream: its records lack fields",
                          reader->path);
     reader->rows = (uint64_t)rows;
+    find_plain_rows(reader, file);
     return 0;
 }
 
@@ -96,6 +113,7 @@ static int open_once(const char *path, const char *dataset, struct stream_reader
         return error_set(err, -ENOMEM, "out of memory");
     memcpy(reader->path, path, path_size);
     reader->dataset = reader->type = H5I_INVALID_HID;
+    reader->fd = -1;
     status = open_records(reader, dataset, err);
     if (status < 0)
         stream_reader_close(reader);
@@ -148,12 +166,23 @@ static bool read_rows(const struct stream_reader *reader, hsize_t first, hsize_t
            H5Dread(reader->dataset, reader->type, wanted, stored, H5P_DEFAULT, records) >= 0;
 }
 
+static bool read_plain_rows(const struct stream_reader *reader, uint64_t first, size_t count,
+                            struct record *records)
+{
+    size_t bytes = count * sizeof(*records);
+
+    return reader->fd >= 0 &&
+           pread(reader->fd, records, bytes, (off_t)(reader->offset + first * sizeof(*records))) ==
+               (ssize_t)bytes;
+}
+
 ssize_t stream_reader_read(struct stream_reader *reader, uint64_t first_row, struct record *records,
                            size_t count, struct error *err)
 {
     uint64_t rows = first_row < reader->rows ? min_u64(count, reader->rows - first_row) : 0;
 
-    if (rows > 0 && !read_rows(reader, first_row, rows, records))
+    if (rows > 0 && !read_plain_rows(reader, first_row, rows, records) &&
+        !read_rows(reader, first_row, rows, records))
         return hdf_damaged(reader->path, "its records", err);
     return (ssize_t)rows;
 }
