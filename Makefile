@@ -108,6 +108,14 @@ parts_for = $(call part_of,$(1)) $(if $(filter primary,$(call part_of,$(1))),mod
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $$(call archives,$$(call parts_for,$$*))
 	$(call link,$(DPDK_LIBS) -lcmocka)
 
+# Preloaded into the programs, in place of a NIC's driver. A sanitizer's library would have to be too.
+MOCK_NIC := $(BUILD)/tests/mock_nic.so
+$(MOCK_NIC): $(wildcard tests/mocks/*)
+	@mkdir -p $(@D)
+	@echo "  LD  $@"
+	@$(CC) $(BASE_CFLAGS) $(DPDK_CFLAGS) $(WARNINGS) -O1 -g -fPIC -shared $(filter %.c,$^) \
+		-Wl,--as-needed $(call pkg_libs,libdpdk) -ldl -o $@
+
 # libFuzzer needs clang, and so a build of its own. Corpora and crashes stay in that folder.
 FUZZ_BUILD ?= build-fuzz
 FUZZ_SECONDS ?= 30
@@ -183,7 +191,7 @@ lint:
 	@shellcheck $(SHELL_FILES)
 	@$(PYTHON) -m flake8 tests
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | MAKEFLAGS= xargs -n 4 -P $(shell nproc) scripts/tidy
-test-programs: $(PROGRAMS) $(TEST_TOOLS)
+test-programs: $(PROGRAMS) $(TEST_TOOLS) $(MOCK_NIC)
 unit-tests: $(UNIT_TESTS)
 	@status=0; for test in $^; do echo "$$test"; $$test || status=1; done; exit $$status
 

@@ -8,11 +8,15 @@
 #include <rte_malloc.h>
 #include <rte_mbuf_dyn.h>
 
+#include "common/config/pci.h"
 #include "primary/memory.h"
+#include "primary/nic/real_ports.h"
 
 #define MBUF_ROOM_BYTES (RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX)
 #define RX_MBUFS 1023U
 #define DESCRIPTORS 512U
+#define NIC_RX_MBUFS 8191U
+#define NIC_RX_DESCRIPTORS 4096U /* 0.36 ms of 1 KiB packets at 100 Gb/s */
 #define WIRE_RING_ENTRIES (2 * TX_TEMPLATES)
 #define PCAP_PREFIX "pcap:"
 #define PCAP_ARGUMENTS_MAX 64 /* what net_pcap passes on to secondaries */
@@ -69,13 +73,15 @@ static int make_pcap_port(uint32_t index, const char *interface, uint32_t lanes,
     return make_virtual_port("net_pcap", index, arguments, err);
 }
 
-/* Returns the port's DPDK id. */
+/* Returns the port's DPDK id. EAL has made a PCI port already, and real_ports_add() finds it. */
 static int make_device(struct primary *primary, uint32_t index, struct error *err)
 {
     const char *device = primary->host->ports[index].device;
     struct shm_port *port = &primary->control->ports[index];
 
     port->pacer = PACER_CLOCK;
+    if (port_is_pci(&primary->host->ports[index]))
+        return 0;
     if (!strcmp(device, "model")) {
         port->pacer = PACER_TIMESTAMP;
         port->rx_timestamps = true;
@@ -94,35 +100,62 @@ static int make_device(struct primary *primary, uint32_t index, struct error *er
 }
 
 /* No cache, one allocator and one freer: the state of such a pool can be repaired after a kill. */
-static int make_pool(const char *kind, uint16_t id, uint16_t lane, uint32_t count,
+static int make_pool(struct primary *primary, uint32_t index, const char *name, uint32_t count,
                      struct rte_mempool **pool, struct error *err)
 {
-    char name[RTE_MEMPOOL_NAMESIZE];
+    for (;;) {
+        int socket = real_ports_socket(primary, index);
 
-    snprintf(name, sizeof(name), "%.2s%u_%u", kind, id, lane);
-    *pool = rte_pktmbuf_pool_create_by_ops(name, count, 0, 0, MBUF_ROOM_BYTES, SOCKET_ID_ANY,
-                                           "ring_sp_sc");
-    return *pool ? 0
-                 : error_set(err, -ENOMEM, "no pool for its frames: %s", rte_strerror(rte_errno));
+        *pool = rte_pktmbuf_pool_create_by_ops(name, count, 0, 0, MBUF_ROOM_BYTES, socket,
+                                               "ring_sp_sc");
+        if (*pool)
+            return 0;
+        if (socket == SOCKET_ID_ANY)
+            return error_set(err, -ENOMEM, "no pool for its frames: %s", rte_strerror(rte_errno));
+        real_ports_note_far_memory(primary, index);
+    }
 }
 
-static int make_queues(struct shm_port *port, uint16_t lane, struct error *err)
+static int make_pools(struct primary *primary, uint32_t index, uint16_t lane, struct error *err)
 {
+    struct shm_port *port = &primary->control->ports[index];
+    char name[RTE_MEMPOOL_NAMESIZE];
     struct rte_mempool *templates;
-    int rc = make_pool("rx", port->id, lane, RX_MBUFS, &port->rx_pools[lane], err);
 
-    if (!rc)
-        rc = make_pool("tx", port->id, lane, TX_TEMPLATES, &templates, err);
-    if (rc)
+    snprintf(name, sizeof(name), "rx%u_%u", port->id, lane);
+
+    int rc = make_pool(primary, index, name, port->has_descriptors ? NIC_RX_MBUFS : RX_MBUFS,
+                       &port->rx_pools[lane], err);
+
+    name[0] = 't';
+    if (rc || (rc = make_pool(primary, index, name, TX_TEMPLATES, &templates, err)))
         return rc;
     port->templates[lane] = rte_calloc(NULL, TX_TEMPLATES, sizeof(struct rte_mbuf *), 0);
     if (!port->templates[lane] ||
         rte_pktmbuf_alloc_bulk(templates, port->templates[lane], TX_TEMPLATES))
         return error_set(err, -ENOMEM, "no memory for its templates");
-    rc = rte_eth_rx_queue_setup(port->id, lane, DESCRIPTORS, (unsigned)SOCKET_ID_ANY, NULL,
-                                port->rx_pools[lane]);
+    return 0;
+}
+
+static int make_queues(struct primary *primary, uint32_t index, uint16_t lane, struct error *err)
+{
+    const struct shm_port *port = &primary->control->ports[index];
+    uint16_t rx = port->has_descriptors ? NIC_RX_DESCRIPTORS : DESCRIPTORS, tx = DESCRIPTORS;
+    int rc = make_pools(primary, index, lane, err);
+    unsigned socket = (unsigned)real_ports_socket(primary, index);
+
+    if (rc)
+        return rc;
+    rc = rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &rx, &tx);
+    if (!rc && tx > DESCRIPTORS)
+        return error_set(err, -ENOTSUP,
+                         "its TX queues hold at least %u frames, and %u at most fit "
+                         "the tester's templates",
+                         tx, DESCRIPTORS);
     if (!rc)
-        rc = rte_eth_tx_queue_setup(port->id, lane, DESCRIPTORS, (unsigned)SOCKET_ID_ANY, NULL);
+        rc = rte_eth_rx_queue_setup(port->id, lane, rx, socket, NULL, port->rx_pools[lane]);
+    if (!rc)
+        rc = rte_eth_tx_queue_setup(port->id, lane, tx, socket, NULL);
     return rc ? error_set(err, rc, "cannot set up queue %u: %s", lane, rte_strerror(-rc)) : 0;
 }
 
@@ -131,6 +164,7 @@ static int open_port(struct primary *primary, uint32_t index, struct error *err)
     struct control *control = primary->control;
     struct shm_port *port = &control->ports[index];
     uint16_t lanes = (uint16_t)control->tester.lanes;
+    struct rte_eth_conf conf = { 0 };
     int rc = make_device(primary, index, err);
 
     if (rc < 0)
@@ -140,12 +174,15 @@ static int open_port(struct primary *primary, uint32_t index, struct error *err)
     port->gateway_mac = primary->host->ports[index].gateway_mac;
     if (control->tester.pacer != PACER_AUTO)
         port->pacer = (enum pacer)control->tester.pacer;
-    rc = rte_eth_dev_configure(port->id, lanes, lanes, &(struct rte_eth_conf){ 0 });
+    rc = real_ports_add(primary, index, &conf, err);
+    if (rc)
+        return rc;
+    rc = rte_eth_dev_configure(port->id, lanes, lanes, &conf);
     if (rc)
         return error_set(err, rc, "cannot have %u queues: %s", lanes, rte_strerror(-rc));
     for (uint16_t lane = 0; !rc && lane < lanes; lane++)
-        rc = make_queues(port, lane, err);
-    if (rc)
+        rc = make_queues(primary, index, lane, err);
+    if (rc || (rc = real_ports_pin(primary, index, err)))
         return rc;
     rc = rte_eth_dev_start(port->id);
     return rc ? error_set(err, rc, "cannot start: %s", rte_strerror(-rc)) : 0;
@@ -167,11 +204,12 @@ int ports_open(struct primary *primary, struct error *err)
         }
     }
     ports_align_clocks(primary);
-    return 0;
+    return real_ports_settle(primary, err);
 }
 
 void ports_close(struct primary *primary)
 {
+    real_ports_close(primary);
     for (uint16_t id = 0; primary->control && id < RTE_MAX_ETHPORTS; id++)
         if (rte_eth_dev_is_valid_port(id) && rte_eth_dev_stop(id))
             fprintf(stderr, "port %u did not stop\n", id);
@@ -185,7 +223,7 @@ void ports_align_clocks(struct primary *primary)
         struct port_clock *clock = &control->ports[i].clock;
         uint64_t tightest_ns = TIME_NEVER;
 
-        for (int tries = 0; tries < 8; tries++) {
+        for (int tries = 0; tries < 8 && !control->ports[i].has_descriptors; tries++) {
             uint64_t before_ns = control_now_ns(control);
             uint64_t calendar_ns = system_time_ns(CLOCK_REALTIME);
             uint64_t spread_ns = control_now_ns(control) - before_ns;

@@ -8,5 +8,12 @@ int ports_open(struct primary *primary, struct error *err);
 /* Safe after a failed or missing open. */
 void ports_close(struct primary *primary);
 
-/* Ties each port's timestamps to the host's clock anew. Only between trials. */
+/* Ties each pcap port's timestamps to the host's clock anew. Only between trials. */
 void ports_align_clocks(struct primary *primary);
+
+static inline const char *pacer_name(enum pacer pacer)
+{
+    static const char *const names[] = { "auto", "timestamp", "filler", "clock" };
+
+    return names[pacer];
+}

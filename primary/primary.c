@@ -11,6 +11,7 @@
 #include "primary/links/watch.h"
 #include "primary/memory.h"
 #include "primary/monitor/monitor.h"
+#include "primary/nic/real_ports.h"
 #include "primary/orders.h"
 #include "primary/ports.h"
 #include "primary/server.h"
@@ -123,6 +124,8 @@ static int start_dpdk(struct primary *primary, bool solo, struct error *err)
         NULL
     };
 
+    if (real_ports_allow(primary, err))
+        return -EIO;
     if (solo) /* a pool gives each mbuf whole small pages, which nearly doubles it */
         bytes *= 2;
     snprintf(megabytes, sizeof(megabytes), "%u", (unsigned)(bytes >> 20));

@@ -65,6 +65,12 @@ static void refill_pool(struct primary *primary, uint32_t index, uint16_t lane)
     struct rte_mempool *pool = port->rx_pools[lane];
     bool stopped = !rte_eth_dev_rx_queue_stop(port->id, lane);
 
+    /* mlx5 refuses the stop on its vector path. The burst that rx held is then lost to the pool. */
+    if (!stopped && port->has_descriptors) {
+        mend_producer(pool->pool_data);
+        mend_consumer(pool->pool_data);
+        return;
+    }
     primary->reclaimed_mbufs += rte_mempool_in_use_count(pool);
     if (wire)
         rte_ring_reset(wire);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "primary/links/watch.h"
+#include "primary/nic/real_ports.h"
 #include "primary/orders.h"
 #include "primary/tenancy.h"
 #include "primary/trial.h"
@@ -154,6 +155,7 @@ int server_run(struct server *server, struct error *err)
         int timeout_ms = IDLE_POLL_MS;
 
         tenancy_tend(primary);
+        real_ports_tend(primary);
         if (!primary->model)
             link_watch_tend(primary);
         if (primary->model && trial_is_running(primary)) {

@@ -6,6 +6,7 @@
 #include "primary/costs.h"
 #include "primary/links/watch.h"
 #include "primary/monitor/monitor.h"
+#include "primary/nic/real_ports.h"
 #include "primary/orders.h"
 #include "primary/perftest_watch.h"
 #include "primary/ports.h"
@@ -51,12 +52,14 @@ static json_t *describe_stage(const struct primary *primary, const struct slot *
 
 static json_t *describe_port(const struct primary *primary, uint32_t index)
 {
-    static const char *const pacers[] = { "auto", "timestamp", "filler", "clock" };
     const struct shm_port *port = &primary->control->ports[index];
+    json_t *row =
+        json_pack("{ss ss sb so}", "name", primary->host->ports[index].name, "pacer",
+                  pacer_name(port->pacer), "rx_timestamps", port->rx_timestamps, "resolution_ns",
+                  json_time(control_resolution_ns(primary->control, index)));
 
-    return json_pack("{ss ss sb so}", "name", primary->host->ports[index].name, "pacer",
-                     pacers[port->pacer], "rx_timestamps", port->rx_timestamps, "resolution_ns",
-                     json_time(control_resolution_ns(primary->control, index)));
+    real_ports_describe(primary, index, row);
+    return row;
 }
 
 /* In this trial so far. Only one lane is sent a port's pause frames. */
@@ -92,6 +95,8 @@ int trial_status(struct primary *primary, json_t *request, json_t *answer, struc
                                      phase == PHASE_RUN && !trial_is_running(primary), "virtual",
                                      control->virtual_time, "stages", stages, "streams", streams,
                                      "ports", ports));
+    if (primary->trial_open && real_ports_check(primary, err))
+        return -EADDRINUSE;
     return phase == PHASE_RUN ? perftest_watch_report(control, answer, err) : 0;
 }
 
@@ -259,6 +264,8 @@ int trial_load(struct primary *primary, json_t *request, json_t *answer, struct 
 
     if (!rc)
         rc = compile(primary, request, err);
+    if (!rc)
+        rc = real_ports_load(primary, err);
     if (rc)
         return rc;
     for (uint32_t i = 0; i < control->slot_count; i++)
@@ -308,6 +315,8 @@ int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct e
     int rc = expect(primary, PHASE_CONNECT, "connect", err);
 
     (void)request;
+    if (!rc)
+        rc = real_ports_check_fillers(primary, err);
     if (!rc)
         rc = orders_give(primary, PHASE_ARM, err);
     return rc ? rc : json_object_set_new(answer, "now_ns", json_time(now_ns(primary)));
@@ -410,6 +419,7 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
     }
     costs_report(primary, answer, stages);
     link_watch_report(primary, answer);
+    real_ports_drain(primary, answer);
     return json_object_update_new(
         answer,
         json_pack("{ss so so so so so}", "name", primary->host->name, "start_ns",

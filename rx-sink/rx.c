@@ -13,9 +13,9 @@
 #define WALL_FRAMES_PER_POLL 512 /* then orders and the heartbeat get their turn */
 
 struct rx_queue {
-    const struct shm_port *port;
+    struct shm_port *port;
     uint16_t next, count;
-    uint64_t polled_ns;
+    uint64_t polled_ns, sighted_ns, latest_ns;
     uint64_t head_ns; /* the time of frames[next], or TIME_NEVER */
     struct rte_mbuf *frames[BURST];
 };
@@ -27,21 +27,52 @@ struct rx {
     struct sink sink;
 };
 
-static uint64_t arrival_ns(const struct control *control, const struct rx_queue *queue)
+static uint64_t ticks_of(const struct control *control, const struct rte_mbuf *frame)
+{
+    return *RTE_MBUF_DYNFIELD(frame, (size_t)control->timestamps.offset, const uint64_t *);
+}
+
+static uint64_t stamped_ns(const struct control *control, const struct rx_queue *queue)
 {
     const struct rte_mbuf *frame = queue->frames[queue->next];
     const struct port_clock *clock = &queue->port->clock;
 
-    if (!(frame->ol_flags & control->timestamps.rx_flag))
+    if (!(frame->ol_flags & control->timestamps.rx_flag) || !queue->port->rx_timestamps)
         return queue->polled_ns;
 
-    uint64_t ticks =
-        *RTE_MBUF_DYNFIELD(frame, (size_t)control->timestamps.offset, const uint64_t *);
-    int64_t since = (int64_t)(ticks - clock->base_ticks);
+    int64_t since = (int64_t)(ticks_of(control, frame) - clock->base_ticks);
+    uint64_t base_ns = clock->base_ns;
 
     if (clock->ns_per_tick != 1)
         since = (int64_t)((double)since * clock->ns_per_tick);
-    return since < -(int64_t)clock->base_ns ? 0 : clock->base_ns + (uint64_t)since;
+    return since < -(int64_t)base_ns ? 0 : base_ns + (uint64_t)since;
+}
+
+/* A NIC's clock is moved to follow its drift, and may be wrong; the primary reports by how much. */
+static uint64_t arrival_ns(const struct control *control, struct rx_queue *queue)
+{
+    uint64_t time_ns = stamped_ns(control, queue);
+
+    if (!queue->port->has_descriptors)
+        return time_ns;
+    queue->latest_ns = max_u64(queue->latest_ns, min_u64(time_ns, queue->polled_ns));
+    return queue->latest_ns;
+}
+
+/* The burst's last frame has waited least. */
+static void note_sighting(const struct control *control, struct rx_queue *queue)
+{
+    const struct rte_mbuf *frame = queue->frames[queue->count - 1];
+    struct sightings *sightings = &queue->port->sightings;
+    uint32_t count = atomic_load_explicit(&sightings->count, memory_order_relaxed);
+
+    if (queue->polled_ns < queue->sighted_ns + SIGHTING_GAP_NS ||
+        !(frame->ol_flags & control->timestamps.rx_flag))
+        return;
+    queue->sighted_ns = queue->polled_ns;
+    sightings->kept[count % SIGHTINGS_KEPT] =
+        (struct sighting){ ticks_of(control, frame), queue->polled_ns };
+    atomic_store_explicit(&sightings->count, count + 1, memory_order_release);
 }
 
 static void refill(struct stage *stage, struct rx_queue *queue)
@@ -53,6 +84,8 @@ static void refill(struct stage *stage, struct rx_queue *queue)
     if (!queue->count)
         return;
     queue->polled_ns = control_now_ns(stage->control);
+    if (queue->port->has_descriptors && !stage->lane)
+        note_sighting(stage->control, queue);
     queue->head_ns = arrival_ns(stage->control, queue);
 }
 

@@ -5,6 +5,7 @@
 #include <rte_ring_elem.h>
 
 #include "common/roce/icrc.h"
+#include "common/roce/layers.h"
 #include "common/roce/pause.h"
 #include "common/roce/psn.h"
 
@@ -103,11 +104,14 @@ static void take_foreign(struct sink *sink, uint8_t port, const uint8_t *frame, 
 {
     struct lane_event event = { .kind = EVENT_NEIGHBOUR };
     struct pause_frame pause;
+    struct link_header link;
 
     if (neighbour_parse(frame, bytes, &event.query) && owns(sink, port, &event.query.target))
         tell_tx(sink, event, port, time_ns);
     else if (pause_parse(frame, bytes, &pause))
         take_pause(sink, port, &pause, time_ns);
+    else if (link_parse(frame, bytes, &link) && link.type == LINK_EXPERIMENT)
+        stage_count(sink->stage, port, COUNTER_RX_FILLERS, 1);
     else
         stage_count(sink->stage, port, COUNTER_RX_FOREIGN, 1);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/shm/allowance.h"
+#include "tx-engine/fillers.h"
 #include "tx-engine/sources.h"
 
 void *engine_add_source(struct engine *engine, size_t bytes, const struct source *source)
@@ -40,7 +41,7 @@ int engine_open(struct stage *stage, struct engine **made, struct error *err)
         wire->index = (uint8_t)i;
         wire->port = &control->ports[i];
         wire->pacer = wire->port->pacer;
-        wire->templates.frames = wire->port->templates[stage->lane];
+        templates_open(&wire->templates, wire->port, stage->lane);
     }
     for (uint32_t i = 0; i < TEMPLATE_PATTERN_BYTES; i++)
         engine->pattern[i] = plan_payload_byte(engine->plan, i);
@@ -85,7 +86,7 @@ int engine_connect(struct engine *engine, struct error *err)
         rc = shapes_open(engine->shapes[g], engine->stage->control, engine->stage->lane,
                          &plan->groups[g], engine->pattern, err);
     }
-    if (!rc && (kept_open(engine) || reads_open(engine)))
+    if (!rc && (kept_open(engine) || fillers_open(engine) || reads_open(engine)))
         return error_set(err, -ENOMEM, "out of memory");
     inbox_announce(engine);
     return rc;

@@ -9,12 +9,17 @@
 #include "tx-engine/batch.h"
 #include "tx-engine/templates.h"
 
+#define FILLER_WIRE_MIN (ETHER_FRAME_MIN + ETHER_OVERHEAD_BYTES)
+#define FILLER_WIRE_MAX (1514U + ETHER_OVERHEAD_BYTES)
+#define FILLER_HEADER_MAX 18
+
 /* One lane's view of a port. */
 struct wire {
     uint64_t free_ps; /* the end of the last frame planned */
     uint64_t next_ps; /* the earliest that anything is due on it */
     enum pacer pacer;
     uint8_t index;
+    uint8_t filler_bytes, filler[FILLER_HEADER_MAX]; /* none until a flow is connected by it */
     const struct shm_port *port;
     struct templates templates;
 };
@@ -32,6 +37,9 @@ struct departure {
     uint64_t at_ps;
     uint64_t late_ps; /* behind the plan, because we came too late */
 };
+
+/* One, from the end of the wire's last frame. Its next template must be ready. */
+void pacer_send_filler(struct turn *turn, struct wire *wire, uint32_t wire_bytes);
 
 /* Sends fillers towards `due_ps`; true once less than the smallest frame remains to fill. */
 bool pacer_fill(struct turn *turn, struct wire *wire, uint64_t due_ps);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/roce/bytes.h"
 #include "common/roce/icrc.h"
 #include "tx-engine/requester.h"
 #include "tx-engine/templates.h"
@@ -37,13 +38,6 @@ struct roce_path shapes_path(const struct control *control, uint32_t flow, enum 
 int shapes_open(struct shape shapes[PLACES], const struct control *control, uint32_t lane,
                 const struct plan_group *group, const uint8_t *pattern, struct error *err);
 void shapes_close(struct shape shapes[PLACES]);
-
-static inline void store_be32(uint8_t *at, uint32_t value)
-{
-    uint32_t stored = htobe32(value);
-
-    memcpy(at, &stored, sizeof(stored));
-}
 
 /* Moved as one register where the function is compiled for AVX2. */
 typedef uint8_t bytes32 __attribute__((vector_size(32), aligned(1), may_alias));

@@ -14,6 +14,7 @@ struct templates {
     struct rte_mbuf **frames;
     const uint8_t *pattern; /* the payload, with room for a tail after the largest */
     uint32_t next;
+    bool in_turn; /* the port frees old frames only as new ones come, so none may be skipped */
     /* The payload length for which each one's tail (stamp, pad, ICRC) is laid out; see below. */
     uint16_t tails[TX_TEMPLATES];
 };
@@ -25,6 +26,9 @@ static inline uint16_t templates_tail(uint32_t payload_bytes, bool stamped)
 {
     return (uint16_t)(payload_bytes << 1 | stamped);
 }
+
+/* Takes over the queue's templates, of which a NIC may still hold the last that were sent. */
+void templates_open(struct templates *templates, const struct shm_port *port, uint32_t lane);
 
 void templates_fill(struct templates *templates, const uint8_t *pattern, uint32_t mtu_bytes);
 
@@ -45,7 +49,8 @@ static inline bool templates_ready(const struct templates *templates)
  */
 static inline void templates_rewind(struct templates *templates)
 {
-    if (templates->next && rte_mbuf_refcnt_read(templates->frames[templates->next - 1]) == 1 &&
+    if (!templates->in_turn && templates->next &&
+        rte_mbuf_refcnt_read(templates->frames[templates->next - 1]) == 1 &&
         rte_mbuf_refcnt_read(templates->frames[0]) == 1)
         templates->next = 0;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analyzer/ports/pci.h"
 #include "analyzer/trust/judgement.h"
 
 static const json_t *member_of_links(const json_t *host, const char *key)
@@ -74,6 +75,7 @@ void links_report(struct result *result, const struct source_trial *trial)
     if (json_array_size(changes))
         json_array_extend(links_rows(result, "changes"), changes);
     json_decref(changes);
+    pci_ports_report(result, trial);
     json_array_foreach (json_object_get(trial->info, "hosts"), h, host) {
         uint64_t left_out = member_count(json_object_get(host, "links"), "changes_left_out");
 

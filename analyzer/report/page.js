@@ -237,6 +237,15 @@ function showPauses() {
   }
 }
 
+function showMembers() {
+  if (!result.bond_members) return;
+  const bytes = (count) => (count === undefined ? "not counted" : quantity(count, "bytes"));
+  section("Bond members", card("rows", table(["Port", "Member", "Link", "Lanes pinned", "Sent by all", "Received by all"],
+    result.bond_members.map((row) => [[row.port, note(result.trials.length > 1 ? `${row.host}, trial ${row.trial}` : row.host)],
+      [row.name, note(row.pci)], row.up ? quantity(row.speed_bps, "bit/s") : "down", (row.lanes || []).join(", ") || "none",
+      bytes(row.tx_bytes), bytes(row.rx_bytes)]))));
+}
+
 function showPorts() {
   if (!result.ports) return;
   const { changes, periods } = result.ports;
@@ -288,6 +297,7 @@ showNics();
 showComparedNics();
 showExpectations();
 showPorts();
+showMembers();
 showTrust();
 showConnections();
 showPauses();

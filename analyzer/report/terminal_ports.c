@@ -45,11 +45,38 @@ static void print_periods(const json_t *periods, FILE *out)
     }
 }
 
+/* The counts are the physical port's, and so include the host's other traffic. */
+static void print_members(const json_t *members, FILE *out)
+{
+    json_t *row;
+    size_t i;
+
+    json_array_foreach (members, i, row) {
+        struct error line;
+
+        error_format(&line, "%-8s %s %s, %s: %s, %s", i ? "" : "Members", member_text(row, "host"),
+                     member_text(row, "port"), member_text(row, "name"),
+                     json_is_true(json_object_get(row, "up"))
+                         ? quantity(member_number(row, "speed_bps"), "bit/s").text
+                         : "down",
+                     json_array_size(json_object_get(row, "lanes")) ? "pinned" : "not pinned");
+        if (json_object_get(row, "tx_bytes"))
+            error_format(&line, "%s, sent %s", line.text,
+                         quantity(member_number(row, "tx_bytes"), "bytes").text);
+        if (json_object_get(row, "rx_bytes"))
+            error_format(&line, "%s, received %s", line.text,
+                         quantity(member_number(row, "rx_bytes"), "bytes").text);
+        terminal_line(out, "%s", line.text);
+    }
+}
+
 void terminal_print_ports(const json_t *root, FILE *out)
 {
     const json_t *ports = json_object_get(root, "ports");
     const json_t *periods = json_object_get(ports, "periods");
 
+    if (json_array_size(json_object_get(root, "trials")) == 1)
+        print_members(json_object_get(root, "bond_members"), out);
     if (!ports)
         return;
     fputc('\n', out);

@@ -5,6 +5,7 @@
 
 #include "analyzer/nics/snapshots.h"
 #include "analyzer/ports/links.h"
+#include "analyzer/ports/pci.h"
 #include "analyzer/result/text.h"
 #include "analyzer/trust/judgement.h"
 #include "common/plan/plan.h"
@@ -47,7 +48,17 @@ static struct judgement judge_stimulus_rate(const struct tally *tally)
 static struct judgement judge_packet_spacing(const struct tally *tally)
 {
     struct phrase allowed = quantity((double)tally->late_limit_ns, "ns");
+    struct pci_extreme faults = pci_ports_largest(tally->trial->info, "schedule_errors");
+    uint64_t fillers = member_count(tally->trial->counters, "rx_fillers");
 
+    if (faults.count)
+        return BROKEN("the send scheduler of port %s on host %s counted %" PRIu64
+                      " faults; choose another tester.pacer",
+                      faults.port, faults.host, faults.count);
+    if (fillers && tally->trial->testbed->tester.filler != FILLER_NONE)
+        return BROKEN("%" PRIu64 " filler frames came through the fabric, which should drop them; "
+                      "choose another tester.filler",
+                      fillers);
     if (!tally->late)
         return HELD("no packet left more than %s late", allowed.text);
     return (struct judgement){

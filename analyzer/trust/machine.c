@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analyzer/ports/pci.h"
 #include "analyzer/trust/judgement.h"
 #include "common/plan/plan.h"
 
@@ -88,13 +89,25 @@ struct judgement judge_clocks_aligned(const struct tally *tally)
     json_t *host;
     size_t h;
 
+    struct pci_extreme nic = pci_ports_largest(trial->info, "clock_error_ns");
+
+    if (!limit_ns)
+        limit_ns = max_u64(trial->plan->duration_ns / CLOCK_ERROR_SHARE, trial->resolution_ns);
+    if (nic.count > limit_ns)
+        return BROKEN(
+            "the timestamps of port %s may be %s off the clock of host %s, where "
+            "tester.max_clock_error allows %s; see that PTP does not step the NIC's clock",
+            nic.port, quantity((double)nic.count, "ns").text, nic.host,
+            quantity((double)limit_ns, "ns").text);
+    if (nic.count && __builtin_popcountll(hosts) < 2)
+        return HELD("the ports' timestamps were within %s of the host's clock",
+                    quantity((double)nic.count, "ns").text);
     if (in_virtual_time(trial) || __builtin_popcountll(hosts) < 2)
         return HELD("one clock timed the whole trial");
     json_array_foreach (json_object_get(trial->info, "hosts"), h, host)
         if (h < TESTBED_HOSTS_MAX && hosts >> h & 1)
             error_ns = max_u64(error_ns, member_count(host, "clock_error_ns"));
-    if (!limit_ns)
-        limit_ns = max_u64(trial->plan->duration_ns / CLOCK_ERROR_SHARE, trial->resolution_ns);
+    error_ns += nic.count;
 
     struct phrase error = quantity((double)error_ns, "ns");
 

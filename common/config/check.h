@@ -22,3 +22,5 @@ static inline const char *check_blame(const struct draft *draft, const char *fir
 }
 
 int check_perftest(const struct draft *draft, const struct testbed *testbed, struct error *err);
+
+int check_real_ports(const struct draft *draft, const struct testbed *testbed, struct error *err);

@@ -201,11 +201,12 @@ static int endpoints_are_sound(const struct draft *draft, const struct testbed *
 int check_testbed(const struct draft *draft, struct config *config, struct error *err)
 {
     static int (*const rules[])(const struct draft *, const struct testbed *, struct error *) = {
-        ip_version_exists,   hardware_states_limits, hosts_are_sound,
-        endpoints_are_sound, check_perftest,         check_launch,
+        ip_version_exists, hardware_states_limits, hosts_are_sound,  endpoints_are_sound,
+        check_perftest,    check_launch,           check_real_ports,
     };
     int rc = 0;
 
+    config->testbed.link.rate_stated = draft_states(draft, "link.rate");
     if (!draft_states(draft, "limits.fill_buffer"))
         config->testbed.limits.fill_buffer = config->testbed.kind != TESTBED_HARDWARE;
     for (size_t i = 0; !rc && i < ARRAY_SIZE(rules); i++)

@@ -107,6 +107,7 @@ struct link_conf {
     uint32_t vlan;       /* 0: untagged */
     uint32_t ip_version; /* `ip`: 4, or 6 to use every `address6` */
     uint32_t dscp, cnp_dscp;
+    bool rate_stated;                /* or it is the default, which a PCI port overrules */
     uint32_t priority, cnp_priority; /* CONFIG_ANY: DSCP / 8 */
 };
 

@@ -302,6 +302,11 @@ static int compile(struct compiler *c, struct error *err)
     const struct scenario *scenario = c->scenario;
     int rc = place_check_ports(c->testbed, err);
 
+    if (!rc && scenario->role == ROLE_CP && c->testbed->tester.pacer == PACER_FILLER &&
+        c->testbed->tester.filler == FILLER_PEER)
+        rc = error_set(err, -EINVAL,
+                       "fillers to the peer would load the queue under test; choose "
+                       "another tester.filler or tester.pacer");
     if (!rc && scenario->fills_buffer && !c->testbed->limits.fill_buffer)
         rc = error_set(err, -EINVAL,
                        "it may fill the switch's buffer, at the cost of other traffic; set "

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "common/config/pci.h"
+
 static int set_address(const struct testbed *testbed, const char *owner, const struct roce_ip *v4,
                        const struct roce_ip *v6, uint32_t index, struct plan_end *end,
                        struct error *err)
@@ -104,6 +106,16 @@ int place_end(const struct testbed *testbed, enum role role, bool sender, uint32
     return place_on_nic(testbed, sender ? NIC_SENDER : NIC_RECEIVER, end, err);
 }
 
+static bool all_ports_are_pci(const struct testbed *testbed)
+{
+    for (const struct host_conf *host = testbed->hosts; host < testbed->hosts + testbed->host_count;
+         host++)
+        for (size_t i = 0; i < host->port_count; i++)
+            if (!port_is_pci(&host->ports[i]))
+                return false;
+    return true;
+}
+
 int place_check_ports(const struct testbed *testbed, struct error *err)
 {
     const struct tester_conf *tester = &testbed->tester;
@@ -112,7 +124,8 @@ int place_check_ports(const struct testbed *testbed, struct error *err)
         return error_set(err, -EINVAL,
                          "filler frames need a port to themselves; set tester.lanes=1 or choose "
                          "another tester.pacer");
-    if (tester->pacer == PACER_TIMESTAMP && testbed->kind != TESTBED_MODEL)
+    if (tester->pacer == PACER_TIMESTAMP && testbed->kind != TESTBED_MODEL &&
+        !all_ports_are_pci(testbed))
         return error_set(err, -EINVAL,
                          "its ports cannot send by timestamp; set tester.pacer to \"clock\"");
     if (tester->pacer == PACER_FILLER && testbed->kind == TESTBED_LAB)

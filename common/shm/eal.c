@@ -1,6 +1,7 @@
 #include "common/shm/eal.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <sched.h>
 #include <stdio.h>
 
@@ -8,11 +9,76 @@
 #include <rte_errno.h>
 #include <rte_log.h>
 
-#define ARGUMENTS_MAX 32
+#define ARGUMENTS_MAX (32 + 2 * HOST_PORTS_MAX)
+#define DEVICES_FILE "%s/devices"
 
 uint32_t eal_lcore(enum stage_kind kind, uint32_t lane)
 {
     return (uint32_t)kind * LANES_MAX + lane;
+}
+
+static FILE *open_devices(const struct runtime *runtime, const char *mode)
+{
+    char path[sizeof(runtime->dir) + sizeof(DEVICES_FILE)];
+
+    snprintf(path, sizeof(path), DEVICES_FILE, runtime->dir);
+    return fopen(path, mode);
+}
+
+int eal_allow(const struct runtime *runtime, const struct eal_devices *devices, struct error *err)
+{
+    FILE *file = open_devices(runtime, "we");
+
+    for (uint32_t i = 0; file && i < devices->count; i++)
+        fprintf(file, "%s\n", devices->names[i]);
+    if (!file || fclose(file))
+        return error_set(err, -EIO, "cannot write to %s: %s", runtime->dir, strerror(errno));
+    return 0;
+}
+
+static void read_devices(const struct runtime *runtime, struct eal_devices *devices)
+{
+    FILE *file = open_devices(runtime, "re");
+
+    devices->count = 0;
+    if (!file)
+        return;
+    while (devices->count < HOST_PORTS_MAX &&
+           fgets(devices->names[devices->count], sizeof(*devices->names), file)) {
+        char *name = devices->names[devices->count++];
+
+        name[strcspn(name, "\n")] = '\0';
+    }
+    fclose(file);
+}
+
+/* EAL would open every sub-function of a BlueField, whatever it is told of PCI. */
+static bool has_sub_functions(void)
+{
+    glob_t found;
+
+    if (glob("/sys/bus/auxiliary/devices/mlx5_core.sf.*", GLOB_NOSORT, NULL, &found))
+        return false;
+    globfree(&found);
+    return true;
+}
+
+/* Returns how many arguments it added. */
+static int add_devices(const struct eal_devices *devices, const char **argv)
+{
+    int argc = 0;
+
+    if (!devices->count)
+        argv[argc++] = "--no-pci";
+    for (uint32_t i = 0; i < devices->count; i++) {
+        argv[argc++] = "-a";
+        argv[argc++] = devices->names[i];
+    }
+    if (has_sub_functions()) {
+        argv[argc++] = "-a";
+        argv[argc++] = "auxiliary:";
+    }
+    return argc;
 }
 
 int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *extra,
@@ -20,10 +86,10 @@ int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *
 {
     char lcores[32];
     const char *argv[ARGUMENTS_MAX] = {
-        "anytest",       "--lcores", lcores,        "--file-prefix",
-        runtime->prefix, "--no-pci", "--log-level", "*:warning",
+        "anytest", "--lcores", lcores, "--file-prefix", runtime->prefix, "--log-level", "*:warning",
     };
     int argc = 0;
+    struct eal_devices devices;
     cpu_set_t allowed;
 
     /* EAL pins the thread to the CPU named here; the process's own choice is put back below. */
@@ -32,6 +98,8 @@ int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *
     snprintf(lcores, sizeof(lcores), "%u@%d", lcore, sched_getcpu());
     while (argv[argc])
         argc++;
+    read_devices(runtime, &devices);
+    argc += add_devices(&devices, argv + argc);
     while (*extra && argc < ARGUMENTS_MAX - 1)
         argv[argc++] = *extra++;
     rte_openlog_stream(stderr);

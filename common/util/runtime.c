@@ -13,6 +13,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "common/config/pci.h"
+
 #define PREFIX "anytest-"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define MIB (UINT64_C(1) << 20)
@@ -263,6 +265,9 @@ uint64_t runtime_memory_bytes(const struct testbed *testbed, const struct host_c
     uint64_t bytes = control_bytes + lanes * (host->port_count * queue_bytes + events_bytes) +
                      producers * (testbed->tester.ring_records * UINT64_C(32) + MIB / 2);
 
+    for (size_t i = 0; i < host->port_count; i++)
+        if (port_is_pci(&host->ports[i])) /* a deep RX queue, and the driver's own */
+            bytes += lanes * 40 * MIB + 8 * MIB;
     if (testbed->kind == TESTBED_MODEL)
         bytes += 8 * MIB;
     return (bytes / (2 * MIB) + 1) * 2 * MIB;

@@ -6,6 +6,7 @@
 #include "primary/orchestrator/cli/dry_run.h"
 #include "primary/orchestrator/experiment/analysis.h"
 #include "primary/orchestrator/experiment/frames.h"
+#include "primary/orchestrator/experiment/port_facts.h"
 #include "primary/orchestrator/host/borrowing.h"
 #include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
@@ -63,6 +64,8 @@ int conduct_load(const struct options *options, const char *scenario, const json
                              : config_load(&request, config, err);
 
     free(all);
+    if (!rc)
+        port_facts_take_speed(&config->testbed);
     return rc;
 }
 

@@ -65,6 +65,15 @@ static void print_class(FILE *out, const struct plan *plan)
         fprintf(out, "%-17s %u\n", "VLAN", plan->vlan);
 }
 
+static bool may_send_fillers(const struct testbed *testbed)
+{
+    const struct tester_conf *tester = &testbed->tester;
+
+    return tester->pacer == PACER_FILLER ||
+           (tester->pacer == PACER_AUTO && tester->filler != FILLER_NONE &&
+            testbed->kind == TESTBED_HARDWARE);
+}
+
 void dry_run_print(FILE *out, const struct config *config, const struct plan *plan)
 {
     const struct testbed *testbed = &config->testbed;
@@ -78,6 +87,8 @@ void dry_run_print(FILE *out, const struct config *config, const struct plan *pl
     fprintf(out, "%-17s %s from any one port or NIC, on a link of %s\n", "Peak rate",
             units_format(UNITS_RATE, plan_peak_bps(plan), first),
             units_format(UNITS_RATE, plan->link_bps, second));
+    if (may_send_fillers(testbed))
+        fprintf(out, "%17s and filler frames, which may keep each port at the link's rate\n", "");
     fprintf(out, "%-17s %s, then up to %s for replies\n", "Longest duration",
             units_format(UNITS_TIME, plan->duration_ns, first),
             units_format(UNITS_TIME, plan->linger_ns, second));

@@ -6,6 +6,7 @@
 
 #include "common/trace/publish.h"
 #include "primary/orchestrator/experiment/claim.h"
+#include "primary/orchestrator/experiment/port_facts.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/experiment/resume.h"
 #include "primary/orchestrator/system/files.h"
@@ -138,6 +139,9 @@ int experiment_start(struct experiment *experiment, const struct config *config,
             progress_notice("host %s: %s", fleet->hosts[i].name, notice);
     }
     journal_add_hosts(&experiment->journal, fleet);
+    rc = port_facts_review(fleet, &config->testbed, err);
+    if (rc)
+        return rc;
     return journal_write(&experiment->journal, err);
 }
 

@@ -1,0 +1,186 @@
+#include "primary/nic/bond.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include <rte_ethdev.h>
+#include <rte_version.h>
+
+#include "common/machine/interface.h"
+#include "common/util/base.h"
+
+/* Only the counters of the physical port include what DPDK and RDMA send. */
+static const struct {
+    const char *ours, *theirs;
+} counters[] = {
+    { "tx_frames", "tx_packets_phy" },     { "tx_bytes", "tx_bytes_phy" },
+    { "rx_frames", "rx_packets_phy" },     { "rx_bytes", "rx_bytes_phy" },
+    { "link_changes", "carrier_changes" },
+};
+
+static int compare_members(const void *a, const void *b)
+{
+    return strcmp(((const struct bond_member *)a)->pci.text,
+                  ((const struct bond_member *)b)->pci.text);
+}
+
+void bond_find(struct bond *bond, const struct device *kernel)
+{
+    *bond = (struct bond){ .count = kernel->member_count > 1 ? kernel->member_count : 0 };
+    for (size_t i = 0; i < bond->count; i++) {
+        bond->members[i].interface = kernel->members[i];
+        bond->members[i].pci = device_member_pci(kernel, i);
+    }
+    qsort(bond->members, bond->count, sizeof(*bond->members), compare_members);
+}
+
+void bond_close(struct bond *bond)
+{
+    for (size_t i = 0; i < bond->count; i++)
+        json_decref(bond->members[i].counters);
+    bond->count = 0;
+}
+
+static bool map_queue(uint16_t port_id, uint16_t queue, uint8_t member)
+{
+#if RTE_VERSION >= RTE_VERSION_NUM(23, 3, 0, 0)
+    return rte_eth_dev_count_aggr_ports(port_id) > 0 &&
+           !rte_eth_dev_map_aggr_tx_affinity(port_id, queue, member);
+#else
+    (void)port_id;
+    (void)queue;
+    (void)member;
+    return false;
+#endif
+}
+
+int bond_pin(struct bond *bond, uint16_t port_id, uint32_t member, uint32_t lanes,
+             struct error *err)
+{
+    if (member > max_u64(bond->count, 1))
+        return error_set(err, -EINVAL, "its `member` is %u, but it has %zu; correct the testbed",
+                         member, (size_t)max_u64(bond->count, 1));
+    for (uint32_t lane = 0; bond->count && lane < lanes; lane++) {
+        size_t index = member ? member - 1 : lane % bond->count;
+
+        bond->pinned = map_queue(port_id, (uint16_t)lane, (uint8_t)(index + 1));
+        if (!bond->pinned && (lane || member > 1))
+            return error_set(err, -ENOTSUP,
+                             "it cannot pin lane %u to member %zu, which takes DPDK 23.03 and a "
+                             "bond in the NIC (RoCE LAG); leave `member` out",
+                             lane, index + 1);
+        if (!bond->pinned)
+            break;
+        bond->members[index].lanes |= 1U << lane;
+    }
+    return 0;
+}
+
+static uint64_t speed_bps(const struct bond_member *member)
+{
+    int64_t mbps = sysfs_number("class/net/%s/speed", member->interface.text);
+
+    return mbps > 0 && mbps < UINT32_MAX ? (uint64_t)mbps * 1000000 : 0;
+}
+
+uint64_t bond_member_speed_bps(const struct bond *bond)
+{
+    uint64_t slowest_bps = 0;
+
+    for (const struct bond_member *at = bond->members; at < bond->members + bond->count; at++) {
+        uint64_t bps = speed_bps(at);
+
+        if (bps && (!bond->pinned || at->lanes) && (!slowest_bps || bps < slowest_bps))
+            slowest_bps = bps;
+    }
+    return slowest_bps;
+}
+
+static bool is_wanted(const char *row)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(counters); i++)
+        if (!strcmp(row, counters[i].theirs))
+            return true;
+    return false;
+}
+
+static int64_t carrier_changes(const struct bond_member *member)
+{
+    return sysfs_number("class/net/%s/carrier_changes", member->interface.text);
+}
+
+static json_t *read_counters(const struct bond_member *member)
+{
+    json_t *counts = interface_counters(member->interface.text, is_wanted);
+    int64_t changes = carrier_changes(member);
+
+    if (changes >= 0)
+        json_object_set_new(counts, "carrier_changes", json_integer(changes));
+    return counts;
+}
+
+void bond_begin_trial(struct bond *bond)
+{
+    for (struct bond_member *at = bond->members; at < bond->members + bond->count; at++) {
+        json_decref(at->counters);
+        at->counters = read_counters(at);
+    }
+}
+
+int bond_check(const struct bond *bond, struct error *err)
+{
+    for (const struct bond_member *at = bond->members; at < bond->members + bond->count; at++) {
+        if (at->lanes && !interface_is_up(at->interface.text))
+            return error_set(err, -ENETDOWN,
+                             "member %td of its bond, %s, has no link; mend that, or give the port "
+                             "another `member`",
+                             at - bond->members + 1, at->interface.text);
+    }
+    return 0;
+}
+
+const char *bond_upset_member(const struct bond *bond)
+{
+    for (const struct bond_member *at = bond->members; at < bond->members + bond->count; at++) {
+        const json_t *before = json_object_get(at->counters, "carrier_changes");
+
+        if (before && (at->lanes || !bond->pinned) &&
+            json_integer_value(before) != carrier_changes(at))
+            return at->interface.text;
+    }
+    return NULL;
+}
+
+static void add_counts(const struct bond_member *member, json_t *row)
+{
+    json_t *counts = read_counters(member);
+
+    for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
+        const json_t *before = json_object_get(member->counters, counters[i].theirs);
+        const json_t *after = json_object_get(counts, counters[i].theirs);
+        json_int_t rise = json_integer_value(after) - json_integer_value(before);
+
+        if (before && after && rise >= 0)
+            json_object_set_new(row, counters[i].ours, json_integer(rise));
+    }
+    json_decref(counts);
+}
+
+json_t *bond_describe(const struct bond *bond, bool counted)
+{
+    json_t *rows = bond->count ? json_array() : NULL;
+
+    for (const struct bond_member *at = bond->members; at < bond->members + bond->count; at++) {
+        json_t *lanes = json_array();
+        json_t *row = json_pack("{ss ss sb sI so}", "name", at->interface.text, "pci", at->pci.text,
+                                "up", interface_is_up(at->interface.text), "speed_bps",
+                                (json_int_t)speed_bps(at), "lanes", lanes);
+
+        for (uint32_t bits = at->lanes; row && bits; bits &= bits - 1)
+            json_array_append_new(lanes, json_integer(__builtin_ctz(bits)));
+        if (counted)
+            add_counts(at, row);
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}

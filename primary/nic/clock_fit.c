@@ -1,0 +1,144 @@
+#include "primary/nic/clock_fit.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define SIGHTINGS_MIN 16U
+#define SLOPE_ERROR_MAX 1e-3
+
+/* From the first sample: a double cannot hold the nanoseconds of a calendar. */
+struct point {
+    double ticks, ns;
+};
+
+static struct point midpoint(const struct clock_reading *reading, const struct clock_reading *first)
+{
+    return (struct point){ (double)(reading->ticks - first->ticks),
+                           (double)(reading->before_ns - first->before_ns) +
+                               (double)(reading->after_ns - reading->before_ns) / 2 };
+}
+
+static void regress(const struct clock_reading *readings, size_t count, struct clock_fit *fit)
+{
+    struct point mean = { 0 }, last = midpoint(&readings[count - 1], readings);
+    double products = 0, squares = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        struct point point = midpoint(&readings[i], readings);
+
+        mean.ticks += point.ticks / (double)count;
+        mean.ns += point.ns / (double)count;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct point point = midpoint(&readings[i], readings);
+
+        products += (point.ticks - mean.ticks) * (point.ns - mean.ns);
+        squares += (point.ticks - mean.ticks) * (point.ticks - mean.ticks);
+    }
+    fit->ns_per_tick = products / squares;
+    fit->base_ticks = readings[count - 1].ticks;
+    fit->base_ns = readings->before_ns +
+                   (uint64_t)llround(mean.ns + (last.ticks - mean.ticks) * fit->ns_per_tick);
+}
+
+bool clock_fit_readings(const struct clock_reading *readings, size_t count, struct clock_fit *fit)
+{
+    if (count < 2)
+        return false;
+    for (size_t i = 1; i < count; i++)
+        if (readings[i].ticks <= readings[i - 1].ticks ||
+            readings[i].before_ns <= readings[i - 1].after_ns)
+            return false;
+    *fit = (struct clock_fit){ .from_ns = readings->after_ns,
+                               .until_ns = readings[count - 1].before_ns };
+    regress(readings, count, fit);
+    /* The truth lies somewhere in each bracket, so at worst at its farther end. */
+    for (const struct clock_reading *at = readings; at < readings + count; at++)
+        fit->error_ns =
+            fmax(fit->error_ns, fmax(fabs(clock_fit_since_ns(fit, at->ticks, at->before_ns)),
+                                     fabs(clock_fit_since_ns(fit, at->ticks, at->after_ns))));
+    fit->error_ns += fit->ns_per_tick;
+    return true;
+}
+
+static struct point between(const struct sighting *from, const struct sighting *to)
+{
+    return (struct point){ (double)(to->ticks - from->ticks),
+                           (double)(to->seen_ns - from->seen_ns) };
+}
+
+static bool lies_below(const struct sighting *from, const struct sighting *middle,
+                       const struct sighting *to)
+{
+    struct point near = between(from, middle), far = between(from, to);
+
+    return near.ns * far.ticks < far.ns * near.ticks;
+}
+
+/* Of the lines under all points, the nearest in sum is the lower hull's edge across their mean. */
+static void find_edge(const struct sighting *sightings, size_t count, struct clock_fit *fit)
+{
+    const struct sighting *hull[CLOCK_POINTS_MAX] = { sightings, sightings + 1 };
+    double mean_ticks = between(sightings, sightings + 1).ticks / (double)count;
+    size_t corners = 2, edge = 1;
+
+    for (const struct sighting *at = sightings + 2; at < sightings + count; at++) {
+        mean_ticks += between(sightings, at).ticks / (double)count;
+        while (corners > 1 && !lies_below(hull[corners - 2], hull[corners - 1], at))
+            corners--;
+        hull[corners++] = at;
+    }
+    while (edge < corners - 1 && between(sightings, hull[edge]).ticks < mean_ticks)
+        edge++;
+
+    struct point step = between(hull[edge - 1], hull[edge]);
+
+    *fit = (struct clock_fit){ .base_ticks = hull[edge]->ticks,
+                               .base_ns = hull[edge]->seen_ns,
+                               .ns_per_tick = step.ns / step.ticks };
+}
+
+static double lag_ns(const struct clock_fit *fit, const struct sighting *sighting)
+{
+    return -clock_fit_since_ns(fit, sighting->ticks, sighting->seen_ns);
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+bool clock_fit_envelope(const struct sighting *sightings, size_t count, uint64_t least_delay_ns,
+                        struct clock_fit *fit)
+{
+    double lags_ns[CLOCK_POINTS_MAX];
+
+    if (count < SIGHTINGS_MIN || count > CLOCK_POINTS_MAX)
+        return false;
+    for (size_t i = 1; i < count; i++)
+        if (sightings[i].ticks <= sightings[i - 1].ticks ||
+            sightings[i].seen_ns <= sightings[i - 1].seen_ns)
+            return false;
+    find_edge(sightings, count, fit);
+    for (size_t i = 0; i < count; i++)
+        lags_ns[i] = lag_ns(fit, &sightings[i]);
+    qsort(lags_ns, count, sizeof(*lags_ns), compare_doubles);
+    fit->error_ns = (double)least_delay_ns + lags_ns[count / 2] + fit->ns_per_tick;
+    /* It rests on the prompter half. */
+    fit->from_ns = TIME_NEVER;
+    for (const struct sighting *at = sightings; at < sightings + count; at++) {
+        if (lag_ns(fit, at) > lags_ns[count / 2])
+            continue;
+        fit->from_ns = min_u64(fit->from_ns, at->seen_ns);
+        fit->until_ns = at->seen_ns;
+    }
+    return fit->error_ns < SLOPE_ERROR_MAX * (double)(fit->until_ns - fit->from_ns);
+}
+
+double clock_fit_error_ns(const struct clock_fit *fit, uint64_t time_ns)
+{
+    uint64_t outside_ns =
+        time_ns < fit->from_ns ? fit->from_ns - time_ns : time_ns - min_u64(time_ns, fit->until_ns);
+
+    return fit->error_ns * (1 + 2 * (double)outside_ns / (double)(fit->until_ns - fit->from_ns));
+}

@@ -1,0 +1,190 @@
+#include "primary/nic/pci_port.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include <rte_dev.h>
+#include <rte_flow.h>
+
+#include "common/config/pci.h"
+#include "common/config/units.h"
+#include "common/machine/interface.h"
+
+#define LINK_WAIT_NS (10 * NS_PER_S) /* a port that DPDK has reset negotiates again */
+#define LINK_POLL_US 50000
+
+/* A port's name need not be its address: a bond's has the verbs device's too. */
+static int find_id(const char *address, struct rte_eth_dev_info *info)
+{
+    for (uint16_t id = 0; id < RTE_MAX_ETHPORTS; id++)
+        if (rte_eth_dev_is_valid_port(id) && !rte_eth_dev_info_get(id, info) && info->device &&
+            !strcmp(rte_dev_name(info->device), address) &&
+            !(*info->dev_flags & RTE_ETH_DEV_REPRESENTOR))
+            return id;
+    return -ENODEV;
+}
+
+static int explain_absence(const struct real_port *port, struct error *err)
+{
+    const char *address = port->kernel.pci.text;
+    struct sysfs_text driver = sysfs_link("bus/pci/devices/%s/driver", address);
+
+    if (sysfs_access("bus/pci/devices/%s", address))
+        return error_set(err, -ENODEV, "this host has no PCI device %s; `lspci -D` lists them",
+                         address);
+    if (!strcmp(driver.text, "mlx5_core"))
+        return error_set(err, -ENODEV,
+                         "DPDK could not open %s; it needs its net_mlx5 driver, the ib_uverbs and "
+                         "mlx5_ib modules, CAP_NET_RAW, and of a bond the first member's address; "
+                         "`anytest doctor` checks the host",
+                         address);
+    return error_set(
+        err, -ENODEV,
+        "DPDK could not open %s, whose kernel driver is %s; a NIC other than mlx5 must "
+        "be bound to vfio-pci, which takes it from the kernel",
+        address, *driver.text ? driver.text : "none");
+}
+
+static int isolate(struct real_port *port, uint16_t id, struct error *err)
+{
+    struct rte_flow_error error = { 0 };
+
+    if (!port->isolated && port->testbed->tester.lanes > 1)
+        return error_set(err, -ENOTSUP,
+                         "a port that the kernel does not share has one queue; set tester.lanes=1");
+    if (port->isolated && rte_flow_isolate(id, 1, &error))
+        return error_set(err, -ENOTSUP,
+                         "its driver refuses isolated mode (%s), and without it the tester would "
+                         "take the host's own traffic; use another port",
+                         error.message ? error.message : "no reason");
+    return 0;
+}
+
+/* mlx5 sizes its queues by rxmode.mtu. rte_eth_dev_set_mtu() would change the kernel's MTU too. */
+static void choose_offloads(struct real_port *port, const struct rte_eth_dev_info *info,
+                            struct rte_eth_conf *conf)
+{
+    const struct link_conf *link = &port->testbed->link;
+    int pacer = port->testbed->tester.pacer;
+
+    conf->rxmode.mtu = port->ip_mtu_bytes = (uint32_t)min_u64(
+        max_u64(real_port_packet_bytes(link, link->mtu_bytes) + 4, RTE_ETHER_MTU), info->max_mtu);
+    conf->rxmode.offloads = info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP;
+    if (pacer == PACER_AUTO || pacer == PACER_TIMESTAMP)
+        conf->txmode.offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_SEND_ON_TIMESTAMP;
+    port->stamps = conf->rxmode.offloads;
+    port->schedules = conf->txmode.offloads;
+}
+
+int pci_port_find(struct real_port *port, struct rte_eth_conf *conf, struct error *err)
+{
+    struct rte_eth_dev_info info;
+    struct rte_ether_addr mac;
+    int id = find_id(port->kernel.pci.text, &info);
+
+    if (id < 0)
+        return explain_absence(port, err);
+    port->driver = info.driver_name;
+    port->numa_node = rte_eth_dev_socket_id((uint16_t)id);
+    port->isolated = *port->kernel.interface.text || *port->kernel.rdma.text || info.if_index;
+    if (port->isolated && !*port->kernel.interface.text)
+        return error_set(err, -ENODEV,
+                         "its kernel interface is not in this network namespace, so the tester "
+                         "cannot answer ARP; run it where the interface is");
+    /* The NIC's own: switches with port security, and virtual functions, pass no other. */
+    if (rte_eth_macaddr_get((uint16_t)id, &mac))
+        return error_set(err, -EIO, "it has no MAC address");
+    memcpy(&port->shared->mac, &mac, sizeof(mac));
+    bond_find(&port->bond, &port->kernel);
+    choose_offloads(port, &info, conf);
+
+    int rc = isolate(port, (uint16_t)id, err);
+
+    return rc ? rc : id;
+}
+
+/* DPDK gives a bond's speed as that of all its members. */
+static bool read_link(struct real_port *port)
+{
+    struct rte_eth_link link;
+
+    if (rte_eth_link_get_nowait(port->shared->id, &link) || !link.link_status)
+        return false;
+    if (port->bond.count)
+        port->speed_bps = bond_member_speed_bps(&port->bond);
+    else if (link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
+        port->speed_bps = link.link_speed * UINT64_C(1000000);
+    return true;
+}
+
+int pci_port_await_link(struct real_port *port, struct error *err)
+{
+    uint64_t deadline_ns = monotonic_ns() + (port->isolated ? 0 : LINK_WAIT_NS);
+
+    while (!read_link(port)) {
+        if (monotonic_ns() >= deadline_ns || stage_signalled())
+            return error_set(err, -ENETDOWN, "it has no link; check the cable and the switch port");
+        usleep(LINK_POLL_US);
+    }
+    if (!port->isolated && port->testbed->link.ip_version == 6 &&
+        rte_eth_allmulticast_enable(port->shared->id))
+        return error_set(err, -ENOTSUP, "it takes no multicast, which IPv6 needs; set link.ip=4");
+    return 0;
+}
+
+static int check_mtu(const struct real_port *port, const struct plan *plan, struct error *err)
+{
+    uint32_t needed_bytes = real_port_packet_bytes(&port->testbed->link, plan->mtu_bytes);
+    int64_t kernel_bytes = port->isolated ? interface_mtu(port->kernel.interface.text) : -1;
+
+    if (needed_bytes > port->ip_mtu_bytes)
+        return error_set(err, -EINVAL,
+                         "it carries packets of %u bytes, and mtu %u needs %u; lower "
+                         "link.mtu",
+                         port->ip_mtu_bytes, plan->mtu_bytes, needed_bytes);
+    if (kernel_bytes >= 0 && needed_bytes > kernel_bytes)
+        return error_set(err, -EINVAL,
+                         "the MTU of %s is %u, and mtu %u needs %u; lower link.mtu, or raise the "
+                         "interface's, which Anytest leaves alone",
+                         port->kernel.interface.text, (unsigned)kernel_bytes, plan->mtu_bytes,
+                         needed_bytes);
+    return 0;
+}
+
+int pci_port_check(struct real_port *port, const struct plan *plan, struct error *err)
+{
+    char speed[UNITS_TEXT_MAX], rate[UNITS_TEXT_MAX];
+
+    read_link(port);
+    units_format(UNITS_RATE, port->speed_bps, speed);
+    if (port->speed_bps && plan->link_bps > port->speed_bps)
+        return error_set(err, -EINVAL, "%s runs at %s, below the link.rate of %s; set link.rate=%s",
+                         port->bond.count ? "a member of its bond" : "it", speed,
+                         units_format(UNITS_RATE, plan->link_bps, rate), speed);
+    return check_mtu(port, plan, err);
+}
+
+int64_t pci_port_rdma_packets(const struct real_port *port)
+{
+    const char *rdma = port->kernel.rdma.text;
+
+    return sysfs_number("class/infiniband/%s/ports/1/counters/port_xmit_packets", rdma) +
+           sysfs_number("class/infiniband/%s/ports/1/counters/port_rcv_packets", rdma);
+}
+
+/* Not tx_pp_timestamp_past_errors: a reply is always due in the past, and tx times lateness. */
+uint64_t pci_port_schedule_errors(const struct real_port *port)
+{
+    static const char *const names[] = { "tx_pp_rearm_queue_errors", "tx_pp_clock_queue_errors",
+                                         "tx_pp_timestamp_future_errors" };
+    uint64_t sum = 0;
+
+    for (size_t i = 0; port->schedules && i < ARRAY_SIZE(names); i++) {
+        uint64_t id, count;
+
+        if (!rte_eth_xstats_get_id_by_name(port->shared->id, names[i], &id) &&
+            rte_eth_xstats_get_by_id(port->shared->id, &id, &count, 1) == 1)
+            sum += count;
+    }
+    return sum;
+}

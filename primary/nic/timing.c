@@ -1,0 +1,129 @@
+#include "primary/nic/timing.h"
+
+#include <errno.h>
+
+#define READ_GAP_NS (15 * NS_PER_MS)
+#define SIGHTINGS_PER_TURN 16U
+#define ERROR_SHARE 40 /* of the duration: half of what clocks_aligned allows by default */
+
+void timing_open(struct real_port *port, const struct control *control)
+{
+    port->alignment.poll_delay_ns = 2 * NS_PER_US;
+    clock_reader_open(&port->reader, port->shared->id, port->kernel.rdma.text);
+    if (!port->stamps)
+        real_port_note(port, "it has no RX timestamps, so frames are timed when they are polled");
+    else if (port->reader.source == CLOCK_BY_SIGHTINGS)
+        real_port_note(port, "its clock cannot be read, so frames are timed when they are polled "
+                             "until enough have come to align it by");
+    timing_tend(port, control);
+}
+
+static void take_sightings(struct real_port *port)
+{
+    const struct sightings *sightings = &port->shared->sightings;
+    uint32_t count = sightings->count; /* acquires them */
+    uint32_t fresh = (uint32_t)min_u64(count - port->sightings_taken, SIGHTINGS_PER_TURN);
+
+    for (uint32_t n = count - fresh; n != count; n++) {
+        struct sighting sighting = sightings->kept[n % SIGHTINGS_KEPT];
+
+        if (sightings->count - n < SIGHTINGS_KEPT) /* or rx has written over it */
+            alignment_add_sighting(&port->alignment, sighting);
+    }
+    port->sightings_taken = count;
+}
+
+void timing_tend(struct real_port *port, const struct control *control)
+{
+    uint64_t now_ns = control_now_ns(control);
+    struct clock_reading reading;
+
+    if (port->read_ns && now_ns < port->read_ns + READ_GAP_NS)
+        return;
+    port->read_ns = now_ns;
+    if (clock_reader_read(&port->reader, control, &reading))
+        alignment_add_reading(&port->alignment, reading);
+    take_sightings(port);
+    alignment_follow(&port->alignment, now_ns);
+}
+
+/* Why fillers would not do, or NULL. */
+static const char *against_fillers(const struct real_port *port, const struct plan *plan)
+{
+    const struct testbed *testbed = port->testbed;
+
+    if (testbed->tester.filler == FILLER_NONE)
+        return "tester.filler names no kind of filler frame";
+    if (testbed->tester.lanes > 1)
+        return "fillers need tester.lanes=1";
+    if (port->speed_bps != testbed->link.rate_bps)
+        return "fillers need link.rate to be the port's speed";
+    if (testbed->limits.rate_bps && testbed->limits.rate_bps < testbed->link.rate_bps)
+        return "fillers need limits.rate to allow the line rate";
+    if (port->bond.count && !port->bond.pinned)
+        return "fillers need the bond's queue to be pinned to a member";
+    if (plan && plan->role == ROLE_CP && testbed->tester.filler == FILLER_PEER)
+        return "fillers to the peer would load the queue under test";
+    return NULL;
+}
+
+static int choose_pacer(struct real_port *port, const struct plan *plan, bool clock_is_read,
+                        struct error *err)
+{
+    enum pacer wanted = (enum pacer)port->testbed->tester.pacer;
+    const char *no_fillers = against_fillers(port, plan);
+    bool can_schedule = port->schedules && clock_is_read;
+
+    if (wanted == PACER_TIMESTAMP && !can_schedule)
+        return error_set(err, -ENOTSUP, "it cannot send by timestamp: %s; or set tester.pacer=auto",
+                         port->schedules ? "its clock cannot be read"
+                                         : "that takes a ConnectX-7, or a ConnectX-6 Dx with "
+                                           "tx_pp=500 after its address");
+    if (wanted == PACER_FILLER && no_fillers)
+        return error_set(err, -ENOTSUP, "%s; or set tester.pacer=auto", no_fillers);
+    if (wanted == PACER_AUTO && can_schedule)
+        wanted = PACER_TIMESTAMP;
+    else if (wanted == PACER_AUTO)
+        wanted = no_fillers ? PACER_CLOCK : PACER_FILLER;
+    if (!plan && wanted == PACER_CLOCK && port->testbed->tester.pacer == PACER_AUTO &&
+        port->testbed->tester.filler != FILLER_NONE)
+        real_port_note(port, "it is paced by the clock, since %s", no_fillers);
+    port->shared->pacer = wanted;
+    return 0;
+}
+
+int timing_begin(struct real_port *port, const struct control *control, const struct plan *plan,
+                 struct error *err)
+{
+    struct alignment *alignment = &port->alignment;
+    uint64_t now_ns = control_now_ns(control), most_ns = TIME_NEVER;
+
+    /* Sightings come only with traffic, so their fit may be too stale to beat the poll's time. */
+    if (plan && port->reader.source == CLOCK_BY_SIGHTINGS)
+        most_ns = control->tester.max_clock_error_ns ? control->tester.max_clock_error_ns / 2
+                                                     : plan->duration_ns / ERROR_SHARE;
+
+    bool aligned = alignment_begin(alignment, &port->shared->clock, now_ns, most_ns);
+
+    port->shared->rx_timestamps = port->stamps && aligned;
+    return choose_pacer(port, plan, aligned && alignment->reading_count, err);
+}
+
+uint64_t timing_end(struct real_port *port, const struct control *control)
+{
+    take_sightings(port);
+    alignment_follow(&port->alignment, control_now_ns(control));
+
+    uint64_t error_ns = alignment_end(&port->alignment);
+
+    if (port->alignment.refuted)
+        clock_reader_close(&port->reader);
+    return error_ns;
+}
+
+const char *timing_source(const struct real_port *port)
+{
+    static const char *const names[] = { "dpdk", "verbs", "sightings" };
+
+    return port->shared->rx_timestamps ? names[port->reader.source] : "none";
+}

@@ -1,0 +1,238 @@
+"""PCI ports, as far as a mock of the driver on a Linux bridge can show. No test asserts a time."""
+import os
+import shutil
+import signal
+import socket
+import sys
+
+import pytest
+
+from by_hand import wait_for
+from harness import anytest, set_flags
+from mock_nic import DPDK, SCENARIO, TESTBED, Fabric
+
+BY_QP = DPDK >= (23, 7)
+PINS = DPDK >= (23, 3)
+SOLO = {"tester.mode": "solo"}
+SEND = """import socket, sys
+for to in sys.argv[1:]:
+    family = socket.AF_INET6 if ":" in to else socket.AF_INET
+    socket.socket(family, socket.SOCK_DGRAM).sendto(bytes(64), (to, 4791))
+"""
+
+
+@pytest.fixture
+def fabric(tmp_path):
+    made = Fabric(tmp_path)
+    yield made
+    made.close()
+
+
+def ports(done, trial=0):
+    return done.trials()[trial]["hosts"][0]["pci_ports"]
+
+
+def invariant(done, name):
+    return next(row for row in done.result["invariants"] if row["name"] == name)
+
+
+def passes(done, trial=0):
+    """The last frames may come after the trial's end, if the machine is busy."""
+    return 0 < done.counter("rx_frames", trial) <= done.counter("tx_frames", trial)
+
+
+def refused(done, *words):
+    assert done.done.returncode == 3, done.done.stdout
+    assert all(word in done.done.stdout for word in words), done.done.stdout
+
+
+def hex_of(family, *addresses):
+    return "".join(socket.inet_pton(family, address).hex() for address in addresses)
+
+
+def while_running(fabric, action, sets=None, **options):
+    """Does it once the trial's rules are there, and then ends the trial."""
+    process = fabric.start(sets={"duration": "1min", **(sets or {})}, **options)
+    wait_for(lambda: fabric.calls("sent") or process.poll() is not None)
+    try:
+        action(process)
+    except BaseException:
+        process.send_signal(signal.SIGINT)
+        print(fabric.finish(process).done.stdout)
+        raise
+    return fabric.finish(process)
+
+
+def resolve(fabric, *addresses):
+    """Linux sends to RoCE's port at each address, and so asks for it. Awaits the last's MAC."""
+    fabric.switch.run(sys.executable, "-S", "-c", SEND, *addresses)
+    wait_for(lambda: "lladdr" in fabric.switch.run("ip", "neighbour", "show", addresses[-1]), 0.02)
+    return fabric.switch.run("ip", "neighbour")
+
+
+def test_a_port_takes_its_own_frames_and_answers_arp_beside_the_kernel(fabric):
+    def ask(process):
+        neighbours = resolve(fabric, "198.18.0.34", "198.18.0.33")
+        assert "198.18.0.33 dev br0 lladdr 02:00:00:00:0e:01" in neighbours
+        assert "198.18.0.34 dev br0 lladdr" not in neighbours
+        wait_for(lambda: {"1 lane 0", "1 lane 1"} <= set(fabric.calls("received"))
+                 and "1" in fabric.calls("left"))
+        process.send_signal(signal.SIGINT)
+
+    done = while_running(fabric, ask, {"flows.receivers": 2, "tester.lanes": 2},
+                         traits="clock=dpdk schedules lanes=2")
+    assert done.counter("rx_frames"), done.done.stdout
+    assert not any(done.counter(name) for name in ("rx_foreign", "rx_malformed", "rx_unknown_qp"))
+    assert all(len(done.records(f"h-rx{lane}")) for lane in (0, 1))
+    assert {call.split()[0] for call in fabric.calls("allow") if "3b:00.0,tx_skew=5" in call} == {
+        "anytest-primary", "anytest-tx", "anytest-rx", "anytest-logger"}
+    assert fabric.calls("set_mtu") == [] and set(fabric.calls("queue")) == {
+        "0 node 0 pool 0", "1 node 0 pool 0"}
+    rules = [rule for rule in fabric.calls("rule") if rule.startswith("1 group 0")]
+    assert rules == [
+        f"1 group 0 {'jump 1' if BY_QP else f'queue {lane}'} {'.' * 24}0800{'.' * 24}"
+        f"{hex_of(socket.AF_INET, '198.18.0.16', f'198.18.0.{32 + lane}')}....12b7........"
+        for lane in (0, 1)]
+    assert fabric.calls("flush") == ["0", "1"]
+    assert "0" in fabric.calls("scheduled")
+    for port in ports(done):
+        assert (port["pacer"], port["clock"], port["schedule_errors"]) == ("timestamp", "dpdk", 0)
+        assert port["rules_match_qp"] == BY_QP and port["clock_error_ns"] > 0
+    assert 'rate = "10Mbps"' in done.trials()[0]["testbed"].partition("limits")[0]
+
+
+def test_a_routed_vlan_of_ipv6_with_jumbo_frames(fabric):
+    sets = {"link.ip": 6, "link.vlan": 100, "link.priority": 5, "link.dscp": 10, "link.mtu": 4096,
+            "mtu": 4096, "flows.message": 4096, "flows.qps": 1, "flows.rate": "50%",
+            "hosts.ports.gateway_mac": "02:00:00:00:0e:77", **SOLO}
+    refused(fabric.run(sets=sets), "port in: the MTU of e0 is 1500, and mtu 4096 needs 4176")
+    fabric.host.ip("link set e0 mtu 4200", "link set e1 mtu 4200")
+    fabric.switch.ip("link set s0 mtu 4200", "link set s1 mtu 4200")
+    done = fabric.run("clock=verbs no_bth", sets)
+    assert passes(done), done.done.stdout
+    assert fabric.calls("configure") == ["0 mtu 4180", "1 mtu 4180"]
+    assert fabric.calls("rule")[-1] == (
+        f"1 group 0 queue 0 {'.' * 24}8100.06486dd{'.' * 16}"
+        f"{hex_of(socket.AF_INET6, 'fd00:18::16', 'fd00:18::32')}....12b7........")
+    # To the gateway from the NIC's own MAC, priority 5 in VLAN 100, DSCP 10 and ECT(0).
+    assert fabric.calls("sent") == ["0 020000000e77020000000e008100a06486dd62a"]
+    assert [(port["pacer"], port["clock"], port["rules_match_qp"]) for port in ports(done)] == [
+        ("clock", "verbs", False)] * 2
+
+
+@pytest.mark.parametrize("version, address", [(4, "198.18.0.33"), (6, "fd00:18::33")])
+def test_an_address_in_use_is_left_to_its_owner(fabric, version, address):
+    fabric.switch.ip(f"address add {address} dev br0" + " nodad" * (version == 6))
+    # An answer ends the probe at once, so a long one costs nothing, and no load can hide it.
+    done = fabric.run(sets={"link.ip": version, "tester.address_probe": "10s", **SOLO})
+    refused(done, f"port out: its address {address} is in use by 02:00:00:00:00:01")
+    assert not fabric.calls("rule") and not fabric.calls("sent")
+
+
+def test_an_owner_that_turns_up_later_ends_the_run(fabric):
+    def claim(_):
+        assert "lladdr 02:00:00:00:0e:00" in resolve(fabric, "fd00:18::17")
+        fabric.switch.run("sh", "-c", "echo 1 >/proc/sys/net/ipv6/conf/br0/ndisc_notify")
+        fabric.switch.ip("address add fd00:18::33 dev br0 nodad",
+                         "link set br0 address 02:00:00:00:00:02")
+
+    refused(while_running(fabric, claim, {"link.ip": 6, **SOLO}),
+            "port out: its address fd00:18::33 is in use by 02:00:00:00:00:0")
+
+
+@pytest.mark.parametrize("traits, sets, words", [
+    ("unisolable", {}, "refuses isolated mode (no isolation)"),
+    ("unruly", {}, "the NIC refused flow rule 1: not such a rule"),
+    ("down", {}, "port in: it has no link"),
+    ("", {"link.rate": "20Mbps"}, "it runs at 10Mbps, below the link.rate of 20Mbps"),
+    ("schedules", {"tester.pacer": "timestamp"}, "by timestamp: its clock cannot be read"),
+    ("", {"hosts.ports.member": 2}, "its `member` is 2, but it has 1"),
+    ("", {"hosts.ports.out.device": "d8:00.1"}, "this host has no PCI device 0000:d8:00.1"),
+    ("", {"hosts.ports.in.address": "198.18.0.7"}, "198.18.0.7 is the address of this host's"),
+])
+def test_an_unfit_port_is_refused_before_any_traffic(fabric, traits, sets, words):
+    fabric.host.ip("address add 198.18.0.7/24 dev e0")
+    refused(fabric.run(traits, {**sets, **SOLO}), words)
+    assert not fabric.calls("sent")
+
+
+@pytest.mark.parametrize("sets, words", [
+    ({"hosts.ports.device": "3b:00.0"}, "0000:3b:00.0 is port in already"),
+    ({"hosts.ports.device": "3b:00.0,lacp_by_user=1"}, "takes LACP from the kernel"),
+    ({"tester.pacer": "filler"}, "set tester.filler to a kind"),
+    ({"tester.filler": "vlan"}, "need a tester.filler_vlan"),
+    ({"tester.pacer": "filler", "tester.filler": "peer"}, "would load the queue under test"),
+])
+def test_a_testbed_that_cannot_work_is_refused(tmp_path, sets, words):
+    (tmp_path / "t.cfg").write_text(TESTBED)
+    (tmp_path / "s.cfg").write_text(SCENARIO)
+    done = anytest("run", tmp_path / "s.cfg", "--testbed", tmp_path / "t.cfg", *set_flags(sets),
+                   "--dry-run", status=2, env={**os.environ, "ANYTEST_SYSFS": str(tmp_path)})
+    assert words in " ".join(done.stderr.split())
+
+
+def test_a_port_with_other_rdma_traffic_is_opt_in(fabric):
+    fabric.sysfs("class/infiniband/mlx5_0/ports/1/counters/port_rcv_packets", 0)
+    refused(fabric.run("clock=dpdk busy", SOLO), "mlx5_0 carried", "limits.share_port=true")
+    assert passes(fabric.run("clock=dpdk busy", {"limits.share_port": "true", **SOLO}))
+
+
+def test_fillers_are_tried_before_they_fill_the_wire(fabric):
+    done = fabric.run(sets={"tester.filler": "link_local", **SOLO})
+    assert passes(done) and ports(done)[0]["pacer"] == "filler", done.done.stdout
+    assert done.counter("tx_fillers") > 16 and not done.counter("rx_fillers")
+    # This bridge filters no VLAN.
+    done = fabric.run(sets={"tester.filler": "vlan", "tester.filler_vlan": 999, **SOLO})
+    refused(done, "filler frames came to it, so the fabric does not drop that kind")
+    assert not fabric.calls("sent")
+
+
+def test_timestamps_of_another_clock_void_their_trial_and_not_the_next(fabric):
+    done = fabric.run("clock=verbs elsewhere node=1", SOLO, ("sweep", "--vary", "seed=1,2"))
+    assert passes(done, 0) and passes(done, 1), done.done.stdout
+    first, second = ports(done, 0)[1], ports(done, 1)[1]
+    assert first["clock"] == "verbs" and first["clock_error_ns"] > 10**9
+    assert second["clock"] in ("none", "sightings") and second["clock_error_ns"] < 10**9
+    assert "port out" in invariant(done, "clocks_aligned")["detail"]
+    assert not invariant(done, "clocks_aligned")["held"]
+
+
+def test_a_schedulers_faults_break_the_spacing(fabric):
+    done = fabric.run("clock=dpdk schedules unsteady node=1")
+    assert "send scheduler" in invariant(done, "packet_spacing")["detail"]
+    assert not invariant(done, "packet_spacing")["held"]
+    if not os.path.exists("/sys/devices/system/node/node1"):
+        assert "its NUMA node, 1, has too few free hugepages" in done.done.stdout
+
+
+def test_a_port_that_the_kernel_does_not_share_needs_no_rule(fabric):
+    shutil.rmtree(fabric.folder / "sys")
+    refused(fabric.run("whole", {"limits.rate": "1Tbps", **SOLO}), "set link.rate=10Mbps")
+    done = fabric.run("whole", {"link.rate": "10Mbps", **SOLO})
+    assert passes(done) and not fabric.calls("rule"), done.done.stdout
+    assert "its clock cannot be read" in done.done.stdout and ports(done)[0]["clock"] == "none"
+
+
+def test_a_bond_is_one_port_at_a_members_speed(fabric):
+    fabric.sysfs("class/net/e0/bonding/slaves", "member2 member1")
+    for n in 1, 2:
+        fabric.sysfs(f"bus/pci/devices/0000:3b:00.{n - 1}/vendor", "0x15b3")
+        fabric.sysfs(f"class/net/member{n}/device", link=f"../0000:3b:00.{n - 1}")
+        for name, value in ("speed", 5), ("operstate", "up"), ("carrier_changes", 2):
+            fabric.sysfs(f"class/net/member{n}/{name}", value)
+    done = fabric.run("clock=dpdk lag", SOLO)
+    assert passes(done), done.done.stdout
+    assert 'rate = "5Mbps"' in done.trials()[0]["testbed"]
+    members = done.result["bond_members"]
+    assert [(row["name"], row["tx_bytes"], row["lanes"]) for row in members] == [
+        ("member1", 1000, [0] * PINS), ("member2", 2000, [])]
+    assert fabric.calls("affinity") == ["0 lane 0 member 1"] * PINS
+    assert ("the NIC chooses the member" in done.done.stdout) == (not PINS)
+
+    def flap(process):
+        fabric.sysfs("class/net/member1/carrier_changes", 4)
+        process.send_signal(signal.SIGINT)
+
+    done = while_running(fabric, flap, SOLO, traits="lag")
+    assert "the link of member1, a member of port in, changed" in invariant(
+        done, "links_held")["detail"]

@@ -1,0 +1,36 @@
+/* What the parts of the mock NIC share; see mock_nic.c. */
+#pragma once
+
+#include <rte_ethdev.h>
+
+#include "common/util/base.h"
+
+#define MOCK_PORTS 4
+#define MOCK_RULES 64
+#define MOCK_RULE_BYTES 80
+
+/* A flow rule as the bytes that a frame must begin with. */
+struct mock_rule {
+    uint8_t value[MOCK_RULE_BYTES], mask[MOCK_RULE_BYTES];
+    uint32_t bytes, group;
+    bool jumps;
+    uint32_t target; /* a group or a queue */
+};
+
+/* In shared memory, as a NIC is. */
+struct mock_port {
+    bool isolated, started;
+    _Atomic uint32_t rule_count;
+    _Atomic uint64_t schedule_errors;
+    struct mock_rule rules[MOCK_RULES];
+};
+
+extern struct mock_port *mock_ports;
+
+bool mock_has(const char *trait);
+void mock_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
+uint64_t mock_ticks(uint64_t calendar_ns);
+uint64_t mock_read_ticks(void);
+
+/* The frame's queue, or -1 if it stays with the kernel. */
+int mock_steer(const struct mock_port *port, const struct rte_mbuf *frame);
