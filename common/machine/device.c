@@ -11,6 +11,10 @@
 
 #define LOWER "lower_"
 #define STACK_MAX 32 /* interfaces under one, such as a VLAN's bond and its members */
+#define KERNEL_HEADER_BYTES                                                                        \
+    96                       /* what Linux takes off an MTU for any RoCE packet: iboe_get_mtu()    \
+                              */
+#define ROCE_HEADER_BYTES 44 /* UDP, BTH, RETH, immediate data and ICRC */
 
 /* Takes the names. */
 static struct sysfs_text first_of(json_t *names)
@@ -216,4 +220,30 @@ json_t *device_versions(const struct device *device)
     if (!uname(&system))
         add_version(versions, "kernel", sysfs_text_of(system.release));
     return versions;
+}
+
+uint32_t device_header_bytes(const struct device *device, uint32_t ip_version)
+{
+    if (device->kind == DEVICE_NIC)
+        return KERNEL_HEADER_BYTES;
+    return (ip_version == 6 ? 40 : 20) + ROCE_HEADER_BYTES;
+}
+
+uint32_t device_roce_mtu(int64_t interface_mtu, uint32_t header_bytes)
+{
+    for (uint32_t mtu = 4096; mtu >= 256; mtu /= 2)
+        if (mtu + header_bytes <= interface_mtu)
+            return mtu;
+    return 0;
+}
+
+int64_t device_forced_dscp(const struct device *device)
+{
+    static const char global[] = "Global tclass=";
+    struct sysfs_text line =
+        sysfs_line("class/infiniband/%s/tc/%u/traffic_class", device->rdma.text, device->port);
+
+    if (strncmp(line.text, global, strlen(global)) != 0)
+        return -1;
+    return (strtoll(line.text + strlen(global), NULL, 10) & UINT8_MAX) >> 2;
 }

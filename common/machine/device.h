@@ -58,3 +58,18 @@ uint64_t device_speed_bps(const struct device *device);
 
 /* firmware, board, hardware, driver, driver_version and kernel, as far as they are known. */
 json_t *device_versions(const struct device *device);
+
+/* What an IP packet holds beside a RoCE MTU of payload, as the device's sender reckons it. */
+uint32_t device_header_bytes(const struct device *device, uint32_t ip_version);
+
+/* The largest RoCE MTU that fits an interface's; 0 if none does. */
+uint32_t device_roce_mtu(int64_t interface_mtu, uint32_t header_bytes);
+
+/* The DSCP that the vendor's driver puts on every QP, whatever it asks for; -1 if none. */
+int64_t device_forced_dscp(const struct device *device);
+
+/* RoCE v2, and not fe80::/10. */
+static inline bool gid_is_routable(const struct gid *gid)
+{
+    return gid->roce_v2 && !(gid->address.bytes[0] == 0xfe && gid->address.bytes[1] >> 6 == 2);
+}

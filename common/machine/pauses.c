@@ -64,6 +64,20 @@ static bool matches(const char *pattern, const char *name, bool *sent, unsigned 
     return !*name;
 }
 
+bool pauses_understood(json_t *counters)
+{
+    unsigned priority;
+    const char *name;
+    json_t *count;
+    bool sent;
+
+    json_object_foreach (counters, name, count)
+        for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
+            if (matches(spellings[i].pattern, name, &sent, &priority))
+                return true;
+    return false;
+}
+
 static void take(struct direction directions[2], const char *name, uint64_t rise)
 {
     unsigned priority;

@@ -8,6 +8,9 @@
 /* Whether a row of `ethtool -S` is about flow control. */
 bool pauses_concern(const char *name);
 
+/* Whether any of these counters, {name: count}, is one whose meaning is known. */
+bool pauses_understood(json_t *counters);
+
 /*
  * Appends to `rows` what happened to one interface between two readings of its counters: a row
  * {device, direction, priority, frames, ns} for each direction and priority that was paused. A

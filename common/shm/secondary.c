@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <rte_memzone.h>
+#include <rte_version.h>
 
 #include "common/shm/eal.h"
 #include "common/shm/stage.h"
@@ -43,7 +44,7 @@ static int parse(const struct stage_ops *ops, int argc, char **argv, const char 
             return EXIT_CLEAN;
         }
         if (option == 'v') {
-            printf("anytest-%s %s\n", ops->name, ANYTEST_VERSION);
+            printf("anytest-%s %s\n%s\n", ops->name, ANYTEST_VERSION, rte_version());
             return EXIT_CLEAN;
         }
         if (option == 'n')

@@ -80,7 +80,7 @@ class MockHost:
         self.add_row("address", ifname=interface,
                      addr_info=[{"local": str(address.ip), "prefixlen": address.network.prefixlen}])
 
-    def add_row(self, table, **row):
+    def add_row(self, table, /, **row):
         """To what `ip -j` prints: address, neighbour, or the routes of -4 or -6."""
         self.tables[table].append(row)
         for name, rows in self.tables.items():

@@ -132,6 +132,13 @@ static const struct command commands[] = {
       "  --name NAME       the --name of the run, or of the primary\n"
       "  --json            print the stages as JSON\n",
       false, command_stage },
+    { "doctor", "[--testbed T]", "check the hosts and paths of a testbed, or draft one",
+      "Checks each host's programs, hugepages, locked memory, cores, drivers, IOMMU, links, MTU "
+      "and\n"
+      "GIDs, then sends a few small packets to see that RoCE passes both ways. It changes no "
+      "setting,\n"
+      "and gives the remedy for each failure. Exit status 1 means that a check failed.\n",
+      true, command_doctor },
     { "list", "", "list the shipped scenarios, suites and testbeds",
       "Lists the shipped scenarios, each with the question that it answers, the suites and the\n"
       "testbeds.\n",

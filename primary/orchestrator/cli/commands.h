@@ -16,4 +16,5 @@ int command_sweep(int argc, char **argv, struct error *err);
 int command_suite(int argc, char **argv, struct error *err);
 int command_stats(int argc, char **argv, struct error *err);
 int command_collect(int argc, char **argv, struct error *err);
+int command_doctor(int argc, char **argv, struct error *err);
 int command_list(int argc, char **argv, struct error *err);

@@ -21,6 +21,8 @@ struct option_row {
     const char *command; /* those that take it; NULL: all */
 };
 
+#define MEASURING "run sweep suite fingerprint diagnose"
+
 static const struct option_row rows[] = {
     { "--role", "ROLE", OPTION_TEXT, offsetof(struct options, role),
       "only the receiver NIC (np), the sender NIC (rp) or the switch (cp)",
@@ -34,6 +36,20 @@ static const struct option_row rows[] = {
     { "--baseline", "DIR", OPTION_TEXT, offsetof(struct options, baseline),
       "an earlier run of the suite; a figure that has moved since is a regression", "suite" },
     { "--testbed", "T", OPTION_TEXT, offsetof(struct options, testbed),
+      "the hosts to check: a shipped name or a file (default: this machine)", "doctor" },
+    { "--no-traffic", "", OPTION_SWITCH, offsetof(struct options, no_traffic),
+      "check the hosts, but probe no path", "doctor" },
+    { "--json", "", OPTION_SWITCH, offsetof(struct options, json), "print the checks as JSON",
+      "doctor" },
+    { "--write-testbed", "", OPTION_SWITCH, offsetof(struct options, write_testbed),
+      "print a draft testbed instead; sends no RoCE", "doctor" },
+    { "--hosts", "A,B,C", OPTION_TEXT, offsetof(struct options, hosts),
+      "the draft's hosts, the tester first (default: localhost)", "doctor" },
+    { "--launcher", "L", OPTION_TEXT, offsetof(struct options, launcher),
+      "ssh, slurm or local: how those are reached (default: ssh)", "doctor" },
+    { "-o", "PATH", OPTION_TEXT, offsetof(struct options, folder),
+      "a new file for the draft, or a new folder to keep the probes' trace in", "doctor" },
+    { "--testbed", "T", OPTION_TEXT, offsetof(struct options, testbed),
       "where to run: a shipped name or a file (required; model is a simulation)", "suite" },
     { "--testbed", "T", OPTION_TEXT, offsetof(struct options, testbed),
       "where to run: a shipped name or a file (default: model, a simulation)", NULL },
@@ -45,13 +61,13 @@ static const struct option_row rows[] = {
       "go on with the interrupted run of this same command in the folder of -o",
       "sweep suite fingerprint diagnose" },
     { "--name", "NAME", OPTION_TEXT, offsetof(struct options, name),
-      "names the run's processes and hugepage files (default: a fresh name)", NULL },
+      "names the run's processes and hugepage files (default: a fresh name)", MEASURING },
     { "--attach", "", OPTION_SWITCH, offsetof(struct options, attach),
-      "use the pipeline called --name, which was started by hand, and its testbed", NULL },
+      "use the pipeline called --name, which was started by hand, and its testbed", MEASURING },
     { "--check-recording", "", OPTION_SWITCH, offsetof(struct options, check_recording),
       "run the trial with and without a record for each packet, and compare", "run" },
     { "--pcap", "", OPTION_SWITCH, offsetof(struct options, pcap),
-      "also write the frames sent and received to frames.pcapng, for Wireshark", NULL },
+      "also write the frames sent and received to frames.pcapng, for Wireshark", MEASURING },
     { "--dry-run", "", OPTION_SWITCH, offsetof(struct options, dry_run),
       "check the input and print what would be sent; send nothing", NULL },
 };

@@ -20,6 +20,9 @@ struct options {
     bool check_recording;
     bool pcap; /* it is among `sets` too */
     bool dry_run;
+    /* The doctor's: */
+    const char *hosts, *launcher;
+    bool write_testbed, no_traffic, json;
 };
 
 /* options_free() follows in any case. */

@@ -6,6 +6,7 @@
 #include "primary/orchestrator/cli/conduct.h"
 #include "primary/orchestrator/experiment/analysis.h"
 #include "primary/orchestrator/experiment/room.h"
+#include "primary/orchestrator/experiment/subset.h"
 
 static int perform(struct experiment *experiment, const void *context, struct error *err)
 {
@@ -35,6 +36,23 @@ static int check(const struct options *options, const struct config *config, str
     return rc ? rc : room_check(config, options->folder, err);
 }
 
+static int run_loaded(const struct options *options, const struct config *config, struct error *err)
+{
+    struct programme programme = { "run", config->scenario.name,
+                                   options->check_recording ? perform_both_ways : perform, config };
+
+    if (check(options, config, err))
+        return EXIT_USAGE;
+    return options->dry_run ? EXIT_CLEAN : conduct(&programme, options, config, err);
+}
+
+/* Then no port is opened, so it runs where DPDK cannot, and takes none of a port's addresses. */
+static bool is_verbs_only(const struct options *options, const struct config *config)
+{
+    return config->scenario.role == ROLE_E2E && config->testbed.kind == TESTBED_HARDWARE &&
+           !options->attach;
+}
+
 static int run_checked(const struct options *options, struct error *err)
 {
     const char **measures;
@@ -47,13 +65,10 @@ static int run_checked(const struct options *options, struct error *err)
     free(measures);
     if (rc)
         return EXIT_USAGE;
-    int status = check(options, &config, err) ? EXIT_USAGE : EXIT_CLEAN;
+    struct subset *nics = is_verbs_only(options, &config) ? subset_of_nics(&config) : NULL;
+    int status = run_loaded(options, nics ? &nics->config : &config, err);
 
-    if (status == EXIT_CLEAN && !options->dry_run)
-        status = conduct(
-            &(struct programme){ "run", config.scenario.name,
-                                 options->check_recording ? perform_both_ways : perform, &config },
-            options, &config, err);
+    free(nics);
     config_free(&config);
     return status;
 }

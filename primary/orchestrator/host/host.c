@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "primary/orchestrator/doctor/examine.h"
+#include "primary/orchestrator/doctor/survey.h"
 #include "primary/orchestrator/host/depot.h"
 #include "primary/orchestrator/host/pipeline.h"
 #include "primary/orchestrator/inspect/witness.h"
@@ -119,6 +121,10 @@ static int start(struct host *host, json_t *request, json_t **answer, struct err
 
     if (message_is(request, "op", "collect"))
         rc = collect(host, message_text(request, "depot"), answer, err);
+    else if (message_is(request, "op", "examine"))
+        rc = examine_host(request, answer, err);
+    else if (message_is(request, "op", "survey"))
+        rc = survey_host(answer, err);
     else if (!message_is(request, "op", "start"))
         rc = error_set(err, -EPROTO, "the first message must be `start`");
     else if (!message_is(request, "version", ANYTEST_VERSION))

@@ -26,6 +26,20 @@ static bool try_symptoms(struct search *search, const struct diagnosis *diagnosi
     return true;
 }
 
+/*
+ * A path that fails its gates must not be loaded end to end. But silence may only mean that the
+ * tester's NIC keeps RoCE from DPDK, and then the NICs can still show that they reach each other.
+ */
+static bool may_load(struct search *search, const struct diagnosis *diagnosis)
+{
+    uint32_t senders = (uint32_t)min_u64(scale_senders(search->testbed, ROLE_E2E), SCALE_SENDERS);
+
+    if (search_all_answered(search))
+        return true;
+    search_stand(search, NULL);
+    return diagnosis->end_to_end && senders && search_gate_verbs(search, senders);
+}
+
 static bool fingerprint(struct search *search, enum role role, struct scale scale)
 {
     search->scale = scale;
@@ -193,9 +207,8 @@ void search_diagnosis(struct search *search)
             (!survey(search, role) || !gather(search, role, from, &suspects)))
             return;
     }
-    /* Only now: a path that fails its gates must not be loaded end to end. */
     search->scale = (struct scale){ 0 };
-    if (search_all_answered(search) && !try_symptoms(search, diagnosis))
+    if ((may_load(search, diagnosis) && !try_symptoms(search, diagnosis)) || search->scenario)
         return;
     if (suspects_hosts(search, pursue_all(search, &suspects)))
         search_hosts(search, diagnosis->devices[ROLE_RP].first, diagnosis->devices[ROLE_RP].end);

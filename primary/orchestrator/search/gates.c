@@ -50,3 +50,12 @@ bool search_gates(struct search *search, enum role role)
     result = run_gate(search, role, "gate/quiet", 1, "an uncongested run");
     return result && !has_finding(result);
 }
+
+bool search_gate_verbs(struct search *search, uint32_t senders)
+{
+    search_set(search, "flows.senders=%u", senders);
+    const json_t *result =
+        run_gate(search, ROLE_E2E, "gate/quiet", 1, "do the NICs reach each other");
+
+    return search_held(result, "device_answered") && !has_finding(result);
+}

@@ -104,6 +104,9 @@ uint64_t search_longest_ns(const struct testbed *testbed);
 /* G1 to G4. False if the search must return: a trial is pending, or a gate has failed. */
 bool search_gates(struct search *search, enum role role);
 
+/* G4 from so many sender NICs to the first receiver NIC, with no port. False likewise. */
+bool search_gate_verbs(struct search *search, uint32_t senders);
+
 /* The go-back-N checks of each end and their figures. They come last in their role's search. */
 void search_np_transport(struct search *search);
 void search_rp_transport(struct search *search);

@@ -1,0 +1,60 @@
+/* Which of a host's devices a draft uses. */
+#include "primary/orchestrator/doctor/draft.h"
+#include "primary/orchestrator/doctor/subnet.h"
+#include "primary/orchestrator/system/message.h"
+
+/* Higher bits count for more. `tester` is NULL until one has been chosen. */
+static uint64_t merit(const json_t *device, const json_t *tester)
+{
+    struct roce_ip address = subnet_address(device), theirs = subnet_address(tester);
+    const bool traits[] = {
+        message_flag(device, "up"),
+        tester && subnet_holds(tester, &address),
+        tester && *subnet_gateway(device, &theirs),
+        tester && message_is(device, "device", message_text(tester, "device")),
+        tester && message_number(device, "vlan") == message_number(tester, "vlan"),
+        roce_ip_is_v4(&address),
+    };
+    uint64_t merit = 1;
+
+    if (tester && roce_ip_is_v4(&address) != roce_ip_is_v4(&theirs))
+        return 0;
+    for (size_t i = 0; i < ARRAY_SIZE(traits); i++)
+        merit = merit << 1 | traits[i];
+    merit = merit << 32 | (message_number(device, "speed_bps") / 1000000 & UINT32_MAX);
+    return merit << 16 | (message_number(device, "mtu") & UINT16_MAX);
+}
+
+static bool is_taken(const struct draft_host *hosts, size_t count, const json_t *device)
+{
+    for (size_t i = 0; i < count; i++)
+        if (message_is(hosts[i].device, "address", message_text(device, "address")))
+            return true;
+    return false;
+}
+
+void draft_choose(const struct testbed *testbed, const struct visit *visits,
+                  struct draft_host *hosts)
+{
+    const json_t *tester = NULL;
+
+    for (size_t h = 0; h < testbed->host_count; h++) {
+        struct draft_host *host = &hosts[h];
+        uint64_t best = 0;
+        json_t *device;
+        size_t i;
+
+        *host = (struct draft_host){ .devices = json_object_get(visits[h].answer, "devices") };
+        json_array_foreach (host->devices, i, device) {
+            if (merit(device, tester) > best && !is_taken(hosts, h, device)) {
+                best = merit(device, tester);
+                host->device = device;
+            }
+        }
+        host->lack = json_array_size(host->devices)
+                         ? "its RoCE addresses are an earlier host's, or of the other IP version"
+                         : "it has no RDMA device with a RoCE v2 address";
+        if (!tester)
+            tester = host->device;
+    }
+}

@@ -1,0 +1,7 @@
+/* anytest doctor --write-testbed: surveys the hosts that the user names, and writes the draft. */
+#pragma once
+
+#include "primary/orchestrator/cli/options.h"
+
+/* Returns an exit status. */
+int drafting_run(const struct options *options, struct error *err);

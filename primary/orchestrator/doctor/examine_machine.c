@@ -1,0 +1,276 @@
+/* What the stages need of a host, whatever its devices. */
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "common/util/paths.h"
+#include "common/util/runtime.h"
+#include "primary/orchestrator/doctor/examine.h"
+#include "primary/orchestrator/inspect/cores.h"
+#include "primary/orchestrator/inspect/program.h"
+#include "primary/orchestrator/system/build.h"
+#include "primary/orchestrator/system/process.h"
+
+#define MIB (UINT64_C(1) << 20)
+#define NIC_LOCKED_BYTES (16 * MIB)     /* the shipped scenarios' buffers and queues, at least */
+#define AMPLE_LOCKED_BYTES (1024 * MIB) /* thousands of QPs */
+
+static bool has_kind(const struct patient *patient, enum device_kind kind)
+{
+    for (size_t i = 0; i < patient->count; i++)
+        if (patient->devices[i].kind == kind)
+            return true;
+    return false;
+}
+
+/* `said` gets what follows the version, such as that of a library. */
+static int check_program(const char *name, struct sysfs_text *said, struct error *err)
+{
+    char path[PATH_MAX], *output;
+    int rc = paths_program(name, path, err);
+
+    if (rc || (rc = program_output((const char *[]){ path, "--version", NULL }, &output, err)))
+        return rc;
+    size_t length = strcspn(output, "\n");
+    const char *version = output + strcspn(output, " \n");
+
+    if (output[length] && output[length + 1])
+        *said = sysfs_text_of(output + length + 1);
+    said->text[strcspn(said->text, "\n")] = output[length] = '\0';
+    if (strcmp(version, " " ANYTEST_VERSION) != 0)
+        rc = error_set(err, -EPROTO, "%s says \"%.80s\", and anytest is " ANYTEST_VERSION, path,
+                       output);
+    free(output);
+    return rc;
+}
+
+/* Running each also shows that its libraries are there. */
+static void examine_programs(struct checkup *checkup)
+{
+    static const char *const programs[] = { "anytest-primary", "anytest-tx",     "anytest-rx",
+                                            "anytest-verbs",   "anytest-logger", "anytest-solo" };
+    struct sysfs_text dpdk = { "" };
+    struct utsname system = { 0 };
+    struct error err;
+
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+        if (!check_program(programs[i], &dpdk, &err))
+            continue;
+        checkup_add(checkup, OUTCOME_BLOCKS, "versions", "%s", err.text);
+        checkup_remedy(checkup, "Build or install all of Anytest again there. For a host without "
+                                "DPDK, `make bundle` and name the bundle in launch.bundle.");
+        return;
+    }
+    uname(&system);
+    checkup_add(checkup, OUTCOME_OK, "versions", "Anytest %s, %s%sLinux %s on %s", build_identity(),
+                dpdk.text, *dpdk.text ? ", " : "", system.release, system.machine);
+}
+
+static void examine_hugepages(struct checkup *checkup, const struct patient *patient)
+{
+    uint64_t bytes = runtime_memory_bytes(patient->testbed, patient->host);
+    int mode = patient->testbed->tester.mode;
+    char mount[PATH_MAX];
+    struct error err;
+
+    if (!runtime_find_hugepages(bytes, mount, &err)) {
+        checkup_add(checkup, OUTCOME_OK, "hugepages", "%s has the %" PRIu64 " MiB that a run takes",
+                    mount, bytes / MIB);
+        return;
+    }
+    err.text[strcspn(err.text, ";")] = '\0';
+    if (mode == MODE_PROCESSES)
+        checkup_add(checkup, OUTCOME_BLOCKS, "hugepages",
+                    "%s, and tester.mode = \"processes\" needs them", err.text);
+    else
+        checkup_add(checkup, mode == MODE_SOLO ? OUTCOME_NOTE : OUTCOME_WARN, "hugepages",
+                    "%s. The stages run as threads of one process, and cannot be restarted singly",
+                    err.text);
+    checkup_remedy(checkup,
+                   "`scripts/setup hugepages`, or as root add %" PRIu64 " to vm.nr_hugepages and "
+                   "`mount -t hugetlbfs -o uid=%u anytest FOLDER`.",
+                   bytes / (2 * MIB), (unsigned)geteuid());
+}
+
+static void examine_runtime_folder(struct checkup *checkup)
+{
+    char name[RUNTIME_NAME_MAX];
+    struct runtime runtime;
+    struct error err;
+
+    snprintf(name, sizeof(name), "doctor-%d", (int)getpid());
+    int fd = runtime_locate(name, &runtime, &err);
+
+    if (!fd)
+        fd = runtime_claim(&runtime, &err);
+    if (fd < 0) {
+        checkup_add(checkup, OUTCOME_BLOCKS, "runtime", "%s", err.text);
+        checkup_remedy(checkup, "Set RUNTIME_DIRECTORY to a short path that this user owns.");
+        return;
+    }
+    close_fd(&fd);
+    runtime_remove(&runtime);
+}
+
+/* Ours, which the stages inherit, or one that setcap gave the program. */
+static bool has_capability(const char *program, unsigned capability)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct ours[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    struct vfs_ns_cap_data its = { 0 };
+    char path[PATH_MAX];
+    struct error ignored;
+
+    syscall(SYS_capget, &header, ours);
+    if (!paths_program(program, path, &ignored))
+        getxattr(path, "security.capability", &its, sizeof(its));
+    return (ours[0].effective | le32toh(its.data[0].permitted)) >> capability & 1;
+}
+
+static void remedy_memlock(struct checkup *checkup, const struct host_conf *host)
+{
+    checkup_remedy(checkup, "Add `USER - memlock unlimited` to /etc/security/limits.conf and log "
+                            "in again. A container needs `--ulimit memlock=-1`.");
+    if (host->launcher == LAUNCHER_SLURM)
+        checkup_remedy(checkup, "Under Slurm it is slurmd's limit that counts: give its unit "
+                                "`LimitMEMLOCK=infinity`.");
+}
+
+static void examine_memlock(struct checkup *checkup, const struct patient *patient)
+{
+    bool pci = has_kind(patient, DEVICE_PCI_PORT), nic = has_kind(patient, DEVICE_NIC);
+    uint64_t needed =
+        pci ? runtime_memory_bytes(patient->testbed, patient->host) : NIC_LOCKED_BYTES;
+    struct rlimit limit = { 0 };
+
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    uint64_t kib = limit.rlim_cur / 1024;
+
+    if (limit.rlim_cur == RLIM_INFINITY ||
+        has_capability(pci ? "anytest-primary" : "anytest-verbs", CAP_IPC_LOCK)) {
+        checkup_add(checkup, OUTCOME_OK, "memlock", "any amount of memory may be locked");
+    } else if (limit.rlim_cur >= max_u64(needed, AMPLE_LOCKED_BYTES)) {
+        checkup_add(checkup, OUTCOME_OK, "memlock", "%" PRIu64 " MiB may be locked", kib / 1024);
+    } else if (!pci && !nic) {
+        checkup_add(checkup, OUTCOME_OK, "memlock",
+                    "%" PRIu64 " KiB may be locked; only a real NIC needs more", kib);
+    } else {
+        if (limit.rlim_cur < needed)
+            checkup_add(checkup, OUTCOME_FAIL, "memlock",
+                        "%" PRIu64 " KiB may be locked, and a run locks %" PRIu64 " MiB or more",
+                        kib, needed / MIB);
+        else
+            checkup_add(checkup, OUTCOME_WARN, "memlock",
+                        "%" PRIu64 " MiB may be locked, which many QPs or long messages exceed",
+                        kib / 1024);
+        remedy_memlock(checkup, patient->host);
+    }
+}
+
+static void examine_privileges(struct checkup *checkup, const struct patient *patient)
+{
+    if (has_capability("anytest-primary", CAP_NET_RAW))
+        return;
+    for (size_t i = 0; i < patient->host->port_count; i++) {
+        if (patient->devices[i].kind == DEVICE_EMULATED)
+            continue;
+        checkup->subject = patient->devices[i].name;
+        checkup_add(checkup, OUTCOME_BLOCKS, "privileges",
+                    "a DPDK port needs CAP_NET_RAW, which user %u lacks", (unsigned)geteuid());
+        checkup_remedy(checkup, "Run as root%s.",
+                       host_is_away(patient->host) ? ", or set launch.sudo = true" : "");
+    }
+    checkup->subject = "";
+}
+
+/* A stage may widen the affinity that it inherits, as far as its cgroup allows. */
+static bool may_run_on(uint32_t core)
+{
+    cpu_set_t before, wanted;
+
+    CPU_ZERO(&wanted);
+    CPU_SET(core, &wanted);
+    if (sched_getaffinity(0, sizeof(before), &before) ||
+        sched_setaffinity(0, sizeof(wanted), &wanted))
+        return false;
+    sched_setaffinity(0, sizeof(before), &before);
+    return true;
+}
+
+static bool warn_of_placement(struct checkup *checkup, const struct patient *patient, size_t nth)
+{
+    const uint32_t *cores = patient->host->cores, core = cores[nth];
+    int64_t sibling = cores_first_sibling(core);
+    int64_t node = cores_node_of(&patient->devices[0]);
+    bool near = false;
+
+    for (size_t i = 0; sibling >= 0 && i < nth; i++) {
+        if (cores_first_sibling(cores[i]) != sibling)
+            continue;
+        checkup_add(checkup, OUTCOME_WARN, "cores",
+                    "%u and %u are threads of one core, so their stages slow each other", cores[i],
+                    core);
+        checkup_remedy(checkup, "List one CPU of each core; `lscpu -e` shows them.");
+        return true;
+    }
+    for (size_t i = 0; i < patient->count; i++)
+        near |= cores_on_node(core, cores_node_of(&patient->devices[i]));
+    if (near)
+        return false;
+    checkup_add(checkup, OUTCOME_WARN, "cores", "%u is not on NUMA node %" PRId64 ", where %s is",
+                core, node, patient->devices[0].name);
+    checkup_remedy(checkup, "List cores of that node; `lscpu -e` shows them.");
+    return true;
+}
+
+static void examine_cores(struct checkup *checkup, const struct patient *patient)
+{
+    const struct host_conf *host = patient->host;
+    size_t stages =
+        1 + (host->port_count ? 2 * patient->testbed->tester.lanes : 0) + (host->nic_count ? 1 : 0);
+
+    for (size_t i = 0; i < host->core_count; i++) {
+        if (may_run_on(host->cores[i]))
+            continue;
+        checkup_add(checkup, OUTCOME_BLOCKS, "cores",
+                    "core %u does not exist, is offline, or lies outside this cpuset",
+                    host->cores[i]);
+        checkup_remedy(checkup, "Correct the host's `cores`; `lscpu -e` lists them.");
+        return;
+    }
+    if (!host->core_count && patient->testbed->kind != TESTBED_HARDWARE) {
+        checkup_add(checkup, OUTCOME_OK, "cores", "%zu stages share %ld CPUs, and sleep when idle",
+                    stages, sysconf(_SC_NPROCESSORS_ONLN));
+        return;
+    }
+    if (host->core_count < stages) {
+        checkup_add(checkup, OUTCOME_WARN, "cores",
+                    "the testbed gives its %zu stages %zu cores, so they sleep when idle and are "
+                    "too late for fine timing",
+                    stages, host->core_count);
+        checkup_remedy(checkup, "List %zu idle cores near the NIC in the host's `cores`.", stages);
+        return;
+    }
+    for (size_t i = 0; i < host->core_count; i++)
+        if (warn_of_placement(checkup, patient, i))
+            return;
+    checkup_add(checkup, OUTCOME_OK, "cores", "each of %zu stages has a core of its own", stages);
+}
+
+void examine_machine(struct checkup *checkup, const struct patient *patient)
+{
+    examine_programs(checkup);
+    examine_hugepages(checkup, patient);
+    examine_runtime_folder(checkup);
+    examine_memlock(checkup, patient);
+    examine_cores(checkup, patient);
+    examine_privileges(checkup, patient);
+}

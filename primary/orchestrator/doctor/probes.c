@@ -1,0 +1,219 @@
+#include "primary/orchestrator/doctor/probes.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/config/units.h"
+#include "primary/orchestrator/cli/conduct.h"
+#include "primary/orchestrator/doctor/passage.h"
+#include "primary/orchestrator/experiment/analysis.h"
+#include "primary/orchestrator/search/search.h"
+#include "primary/orchestrator/system/message.h"
+
+#define SCENARIO "gate/reach"
+#define DURATION_NS (200 * NS_PER_MS) /* a busy host may be late by much of this */
+
+struct prober {
+    struct experiment experiment;
+    struct checkup *checkup;
+    bool running; /* the hosts are up */
+};
+
+int probes_load(const struct options *options, struct config *config, struct error *err)
+{
+    int rc = conduct_load(options, SCENARIO, NULL, NULL, config, err);
+
+    if (rc)
+        return rc;
+    const struct testbed *testbed = &config->testbed;
+    struct rate *rate = &config->scenario.flows[0].rate;
+    uint64_t *duration_ns = &config->scenario.duration_ns;
+
+    if (testbed->limits.rate_bps &&
+        rate_bps(*rate, testbed->link.rate_bps) > testbed->limits.rate_bps)
+        *rate = (struct rate){ RATE_BPS, (double)testbed->limits.rate_bps };
+    *duration_ns = min_u64(max_u64(*duration_ns, DURATION_NS), search_longest_ns(testbed));
+    return 0;
+}
+
+static struct path *list_paths(const struct testbed *testbed, size_t *count)
+{
+    struct path *paths = calloc(paths_list(testbed, NULL) + 1, sizeof(*paths));
+
+    *count = paths ? paths_list(testbed, paths) : 0;
+    return paths;
+}
+
+int probes_describe(const struct config *config, struct error *err)
+{
+    const struct flow_conf *flow = &config->scenario.flows[0];
+    char name[PATH_NAME_MAX], rate[UNITS_TEXT_MAX];
+    size_t count;
+    struct path *paths = list_paths(&config->testbed, &count);
+
+    if (!paths)
+        return error_set(err, -ENOMEM, "out of memory");
+    printf("Dry run of the doctor on the testbed %s. No host was asked, and nothing was sent.\n\n"
+           "Each path would carry %ju writes of %ju bytes with DSCP %u, at up to %s:\n",
+           config->testbed.name, (uintmax_t)flow->messages, (uintmax_t)flow->message_bytes,
+           flow->dscp == CONFIG_ANY ? config->testbed.link.dscp : flow->dscp,
+           units_format(UNITS_RATE, rate_bps(flow->rate, config->testbed.link.rate_bps), rate));
+    for (size_t i = 0; i < count; i++)
+        printf("  %-4s %s\n", scenario_role_name(paths[i].role), path_name(&paths[i], name));
+    free(paths);
+    return 0;
+}
+
+/* Of the latest trial, over all hosts and stages. */
+static uint64_t counted(const struct experiment *experiment, const char *counter)
+{
+    const struct trace_meta *meta = &experiment->journal.meta;
+    json_t *host, *stage;
+    uint64_t sum = 0;
+    size_t h, s;
+
+    json_array_foreach (json_object_get(meta->trials[meta->trial_count - 1].info, "hosts"), h, host)
+        json_array_foreach (json_object_get(host, "stages"), s, stage)
+            sum += message_number(json_object_get(stage, "counters"), counter);
+    return sum;
+}
+
+static int read_passage(const struct experiment *experiment, const struct path *path, bool emulated,
+                        struct passage *passage, struct error *err)
+{
+    size_t last = experiment_trial_count(experiment) - 1;
+    char file[PATH_MAX], key[32];
+    json_t *result = NULL;
+    int rc = journal_write_excerpt(&experiment->journal, last, file, err);
+
+    if (rc)
+        return rc;
+    rc = analysis_result(file, &result, err);
+    unlink(file);
+    snprintf(key, sizeof(key), "gate.%s.both_ways", scenario_role_name(path->role));
+    bool heard = counted(experiment, "rx_frames") > 0;
+
+    *passage = (struct passage){
+        .both_ways = message_flag(search_measured(result, key), "value"),
+        .sent = counted(experiment, path->sender.port ? "tx_frames" : "verbs_posts") > 0,
+        .arrived = path->receiver.port ? heard : counted(experiment, "memory_good_bytes") > 0,
+        .would_know = path->receiver.port || (path->sender.port && !emulated),
+        .sender_heard = path->role == ROLE_NP && heard,
+    };
+    json_decref(result);
+    return rc;
+}
+
+static int probe(struct prober *prober, const struct config *config, const struct path *path,
+                 struct error *err)
+{
+    struct experiment *experiment = &prober->experiment;
+    struct passage passage;
+
+    if (conduct_check(config, false, err)) {
+        checkup_add(prober->checkup, OUTCOME_FAIL, "RoCE", "cannot be probed");
+        checkup_remedy(prober->checkup, "%s", err->text);
+        return 0;
+    }
+    int rc = experiment_trial(experiment, config, prober->checkup->subject, err);
+
+    prober->running = !rc;
+    if (!rc)
+        rc = read_passage(experiment, path, config->testbed.kind == TESTBED_MODEL, &passage, err);
+    if (rc == -EINTR)
+        return rc;
+    if (!rc) {
+        passage_judge(prober->checkup, &config->testbed, path, passage);
+        return 0;
+    }
+    checkup_add(prober->checkup, OUTCOME_FAIL, "RoCE", "the probe failed: %s", err->text);
+    checkup_remedy(prober->checkup,
+                   "A NIC connects only once ARP or its route finds the other end: check the "
+                   "addresses, routes and link.vlan. -o DIR keeps the logs.");
+    return 0;
+}
+
+/* -EHOSTDOWN: the hosts do not start, and a row says why. */
+static int start(struct prober *prober, const struct config *config, struct error *err)
+{
+    int rc = prober->running ? 0 : experiment_start(&prober->experiment, config, err);
+
+    prober->running = !rc;
+    if (!rc || rc == -EINTR)
+        return rc;
+    checkup_add(prober->checkup, OUTCOME_FAIL, "start", "%s", err->text);
+    checkup_remedy(prober->checkup, "Mend that and any failure above; -o DIR keeps the logs.");
+    return -EHOSTDOWN;
+}
+
+static int probe_all(struct prober *prober, struct config *config, struct error *err)
+{
+    char name[PATH_NAME_MAX];
+    size_t count;
+    struct path *paths = list_paths(&config->testbed, &count);
+    int rc = paths ? 0 : error_set(err, -ENOMEM, "out of memory");
+
+    for (size_t i = 0; !rc && i < count; i++) {
+        path_take(&paths[i], config);
+        if ((rc = start(prober, config, err)))
+            break;
+        prober->checkup->subject = path_name(&paths[i], name);
+        rc = probe(prober, config, &paths[i], err);
+        prober->checkup->subject = "";
+    }
+    free(paths);
+    return rc;
+}
+
+/* Ports that cannot be opened must not keep the NICs from being tried. */
+static int probe_subsets(struct prober *prober, struct subset *usable, struct error *err)
+{
+    struct subset *nics = subset_of_nics(&usable->config);
+    int rc =
+        nics ? probe_all(prober, &usable->config, err) : error_set(err, -ENOMEM, "out of memory");
+
+    if (rc == -EHOSTDOWN && testbed_tester(&usable->config.testbed))
+        rc = probe_all(prober, &nics->config, err);
+    free(nics);
+    return rc == -EHOSTDOWN ? 0 : rc;
+}
+
+static int probe_into(const char *folder, const struct config *config, struct subset *usable,
+                      struct checkup *checkup, struct error *err)
+{
+    struct experiment_spec spec = { .command = "doctor", .title = "doctor", .folder = folder };
+    struct prober prober = { .checkup = checkup };
+
+    if (experiment_open(&prober.experiment, &spec, config, err))
+        return -EEXIST;
+    int rc = experiment_stop(&prober.experiment, probe_subsets(&prober, usable, err), err);
+
+    experiment_close(&prober.experiment);
+    return rc;
+}
+
+int probes_run(const struct config *config, const struct subset_choice *usable, const char *folder,
+               struct checkup *checkup, struct error *err)
+{
+    struct subset *subset = subset_of(config, usable);
+    struct scratch scratch = { 0 };
+    int rc = subset ? 0 : error_set(err, -ENOMEM, "out of memory");
+    size_t all = paths_list(&config->testbed, NULL);
+    size_t left = subset ? paths_list(&subset->config.testbed, NULL) : 0;
+
+    if (!all)
+        checkup_add(checkup, OUTCOME_NOTE, "RoCE",
+                    "no two devices have roles that face each other");
+    else if (left < all)
+        checkup_add(checkup, OUTCOME_NOTE, "RoCE",
+                    "%zu of %zu paths are not probed, since an end cannot be used", all - left,
+                    all);
+    if (left && !folder)
+        rc = scratch_create(&scratch, err);
+    if (left && !rc)
+        rc = probe_into(folder ? folder : scratch.path, config, subset, checkup, err);
+    scratch_remove(&scratch);
+    free(subset);
+    return rc;
+}

@@ -1,0 +1,97 @@
+#include "primary/orchestrator/doctor/survey.h"
+
+#include <stdlib.h>
+
+#include "common/machine/interface.h"
+#include "primary/orchestrator/inspect/cores.h"
+#include "primary/orchestrator/inspect/routes.h"
+#include "primary/orchestrator/inspect/snapshot.h"
+
+#define CPUS_MAX 1024U
+#define CORES_OFFERED 4U /* tx and its send thread, rx, the logger */
+
+/* The last physical cores of its node, where fewest interrupts are; none if that would be all. */
+static json_t *offer_cores(const struct device *device)
+{
+    int64_t node = cores_node_of(device);
+    json_t *cores = json_array();
+    size_t found = 0;
+
+    for (uint32_t core = CPUS_MAX; core-- > 0 && found <= CORES_OFFERED;)
+        if (cores_first_sibling(core) == core && cores_on_node(core, node) &&
+            found++ < CORES_OFFERED)
+            json_array_insert_new(cores, 0, json_integer(core));
+    if (found <= CORES_OFFERED)
+        json_array_clear(cores);
+    return cores;
+}
+
+/* Applications choose their own class, unless the host has a rule or a default for rdma_cm. */
+static void add_classes(const struct device *device, json_t *facts)
+{
+    json_t *dcqcn = snapshot_settings(device, 0);
+    int64_t dscp = device_forced_dscp(device);
+    int64_t tos = sysfs_number("kernel/config/rdma_cm/%s/ports/%u/default_roce_tos",
+                               device->rdma.text, device->port);
+
+    if (dscp >= 0 || tos > 0)
+        json_object_update_new(
+            facts, json_pack("{sI ss}", "dscp", (json_int_t)(dscp >= 0 ? dscp : (tos & 0xff) >> 2),
+                             "dscp_from", dscp >= 0 ? "traffic_class" : "default_roce_tos"));
+    json_object_set(facts, "cnp_dscp",
+                    json_object_get(json_object_get(dcqcn, "settings"), "cnp_dscp"));
+    json_decref(dcqcn);
+}
+
+static json_t *describe(const struct device *device, const struct gid *gid, const json_t *tables)
+{
+    const char *interface = device->interface.text;
+    json_t *facts = routes_of(tables, interface), *members = json_array();
+    char address[ROCE_IP_TEXT_MAX];
+
+    for (size_t i = 0; i < device->member_count; i++)
+        json_array_append_new(members, json_string(device->members[i].text));
+    json_object_update_new(
+        facts,
+        json_pack("{ss si ss ss ss so sb sI sI si ss si so}", "device", device->rdma.text, "port",
+                  (int)device->port, "pci", device->pci.text, "driver",
+                  sysfs_link("bus/pci/devices/%s/driver", device->pci.text).text, "interface",
+                  interface, "members", members, "up", interface_is_up(interface), "speed_bps",
+                  (json_int_t)device_speed_bps(device), "mtu", (json_int_t)interface_mtu(interface),
+                  "vlan", (int)interface_vlan(interface), "address",
+                  roce_ip_format(&gid->address, address), "gid_index", (int)gid->index, "cores",
+                  offer_cores(device)));
+    add_classes(device, facts);
+    return facts;
+}
+
+static void add_port(const char *rdma, uint32_t port, const json_t *tables, json_t *devices)
+{
+    struct device whole, device;
+
+    device_find_rdma(rdma, port, NULL, &whole);
+    for (struct gid gid = { 0 }; device_next_gid(&whole, &gid); gid.index++) {
+        if (!gid_is_routable(&gid))
+            continue;
+        device_find_rdma(rdma, port, &gid.address, &device);
+        json_array_append_new(devices, describe(&device, &gid, tables));
+    }
+}
+
+int survey_host(json_t **answer, struct error *err)
+{
+    json_t *names = sysfs_names("class/infiniband"), *devices = json_array(), *tables = NULL, *name;
+    int rc = json_array_size(names) ? routes_read(&tables, err) : 0;
+    size_t i;
+
+    json_array_foreach (names, i, name)
+        for (uint32_t port = 1;
+             !sysfs_access("class/infiniband/%s/ports/%u", json_string_value(name), port); port++)
+            add_port(json_string_value(name), port, tables, devices);
+    if (!rc)
+        *answer = json_pack("{sb sO}", "ok", 1, "devices", devices);
+    json_decref(devices);
+    json_decref(tables);
+    json_decref(names);
+    return rc;
+}

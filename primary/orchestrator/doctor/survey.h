@@ -1,0 +1,13 @@
+/* What a host tells of itself for a draft testbed. It only reads, and sends nothing. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/util/error.h"
+
+/*
+ * The answer to `survey`: {devices}, one for each RoCE v2 address of each RDMA device's port:
+ * {device, port, pci, driver, interface, members, up, speed_bps, mtu, vlan, address, gid_index,
+ * dscp, dscp_from, cnp_dscp, cores}, and the fields of routes_of().
+ */
+int survey_host(json_t **answer, struct error *err);
