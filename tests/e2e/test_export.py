@@ -217,7 +217,7 @@ def test_a_redacted_bundle_hides_the_site_and_repeats_the_finding(private, tmp_p
     anytest("export", private.folder, "--bundle", tmp_path / "b.tar.gz", "--redact", status=0)
     with tarfile.open(tmp_path / "b.tar.gz") as archive:
         assert {each.uname for each in archive} == {""}
-        archive.extractall(tmp_path)
+    subprocess.run(["tar", "-xzf", "b.tar.gz"], cwd=tmp_path, check=True)
     bundle = Run(tmp_path / "anytest-bundle")
     for path in bundle.folder.iterdir():
         assert_hidden(path, [str(private.folder), str(ROOT)])

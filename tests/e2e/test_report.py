@@ -33,7 +33,9 @@ class Page(HTMLParser):
              "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
              f"--user-data-dir={profile}", "--dump-dom", path.as_uri()],
             capture_output=True, text=True, timeout=TIMEOUT, check=True)
-        self.console = [line for line in done.stderr.splitlines() if ":CONSOLE" in line]
+        # Debian 13's dygraphs remarks on the points that a zoom leaves beside the chart.
+        self.console = [line for line in done.stderr.splitlines()
+                        if ":CONSOLE" in line and " points out of X bounds:" not in line]
         self.elements, self.text = [], ""
         self.feed(done.stdout)
 
