@@ -27,8 +27,10 @@ int paths_program(const char *name, char path[PATH_MAX], struct error *err)
     if (rc)
         return rc;
     if (snprintf(path, PATH_MAX, "%s/%s", folder, name) >= PATH_MAX || access(path, X_OK))
-        return error_set(err, -ENOENT, "there is no program %s in %s; build it with `make`", name,
-                         folder);
+        return error_set(err, -ENOENT,
+                         "there is no program %s in %s; build it with `make`, as `make analyzer` "
+                         "gives only what reads captures and traces",
+                         name, folder);
     return 0;
 }
 
@@ -54,4 +56,11 @@ int paths_shipped(const char *relative, char path[PATH_MAX], struct error *err)
                      "cannot find %s in %s/../.. or %s/../share/anytest; keep the programs in "
                      "their checkout, or install them whole",
                      relative, folder, folder);
+}
+
+const char *paths_setup(char path[PATH_MAX])
+{
+    struct error ignored;
+
+    return paths_shipped("scripts/setup", path, &ignored) ? "scripts/setup" : path;
 }

@@ -10,3 +10,6 @@ int paths_program(const char *name, char path[PATH_MAX], struct error *err);
 
 /* A shipped file or folder, such as "conf" or "scripts/lab". */
 int paths_shipped(const char *relative, char path[PATH_MAX], struct error *err);
+
+/* How a remedy names scripts/setup: by its whole path, since an installation has no checkout. */
+const char *paths_setup(char path[PATH_MAX]);

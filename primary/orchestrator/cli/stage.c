@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "common/util/paths.h"
 #include "common/util/roster.h"
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/options.h"
@@ -96,6 +97,7 @@ static int check_action(const struct request *request, const struct runtime *run
                         struct error *err)
 {
     bool primary = request->stage && !strcmp(request->stage, "primary");
+    char setup[PATH_MAX];
 
     if (!request->verb->stops && !request->verb->starts)
         return 0;
@@ -109,8 +111,8 @@ static int check_action(const struct request *request, const struct runtime *run
     if (!primary && runtime_is_locked(runtime, "solo"))
         return error_set(err, -EINVAL,
                          "%s runs under anytest-solo, whose stages are threads that start and stop "
-                         "together; scripts/setup hugepages allows separate processes",
-                         runtime->name);
+                         "together; `%s hugepages` allows separate processes",
+                         runtime->name, paths_setup(setup));
     return 0;
 }
 
