@@ -9,6 +9,10 @@ DYGRAPHS ?= $(firstword $(wildcard build-dygraphs) /usr/share/javascript/dygraph
 CFLAGS ?= -O2 -g
 WERROR ?= -Werror
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
+# GCC 10 and 11 misjudge a compound literal in a designated initializer, and ?: between constants.
+ifneq ($(filter 10 11,$(shell echo __GNUC__ | $(CC) -E -P - 2>/dev/null)),)
+WARNINGS += -Wno-missing-field-initializers -Wno-conversion -Wno-sign-conversion
+endif
 ifdef SANITIZE
 override CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 endif
