@@ -14,7 +14,7 @@
 #define KERNEL_HEADER_BYTES                                                                        \
     96                       /* what Linux takes off an MTU for any RoCE packet: iboe_get_mtu()    \
                               */
-#define ROCE_HEADER_BYTES 44 /* UDP, BTH, RETH, immediate data and ICRC */
+#define ROCE_HEADER_BYTES 40 /* UDP, BTH, RETH and ICRC */
 
 /* Takes the names. */
 static struct sysfs_text first_of(json_t *names)

@@ -105,6 +105,11 @@ def test_a_port_is_told_which_driver_and_which_function_of_a_bond_it_needs(tmp_p
     assert "mock1, a member of mockbond, is down" in row_of(rows, "link", "nic")[1]
     host.link(f"{FUNCTION}/driver", "../../drivers/vfio-pci")
     assert f"--bind mlx5_core {PCI}" in row_of(examine(host), "driver", "p0")[1]
+    host.write(FUNCTION, vendor="0x8086")
+    for folder in "infiniband", "net", "iommu_group":
+        host.remove(f"{FUNCTION}/{folder}")
+    rows = examine(host)
+    assert row_of(rows, "driver", "p0")[0] == "ok" and row_of(rows, "IOMMU", "p0")[0] == "fail"
 
 
 def test_a_user_without_privileges_is_told_of_memlock_and_raw_sockets(tmp_path):

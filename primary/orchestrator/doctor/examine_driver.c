@@ -121,14 +121,8 @@ static bool function_has_mlx5(struct checkup *checkup, const struct device *devi
     }
     bool mellanox = sysfs_number("bus/pci/devices/%s/vendor", pci) == VENDOR_MELLANOX;
 
-    if (!mellanox && !strcmp(driver.text, "vfio-pci")) {
-        checkup_add(checkup, OUTCOME_WARN, "driver",
-                    "%s is bound to vfio-pci; ports are written for mlx5, and another driver may "
-                    "refuse their flow rules",
-                    pci);
-        checkup_remedy(checkup, "If the port does not start, use a ConnectX or BlueField.");
+    if (!mellanox && !strcmp(driver.text, "vfio-pci"))
         return true;
-    }
     checkup_add(checkup, OUTCOME_BLOCKS, "driver", "%s is bound to %s", pci,
                 *driver.text ? driver.text : "no driver");
     if (mellanox)
@@ -137,8 +131,11 @@ static bool function_has_mlx5(struct checkup *checkup, const struct device *devi
                        "`dpdk-devbind.py --bind mlx5_core %s`",
                        pci);
     else
-        checkup_remedy(checkup, "Only an mlx5 NIC can be a port while the kernel keeps it. Use a "
-                                "ConnectX or BlueField, or at low rates `pcap:INTERFACE`.");
+        checkup_remedy(
+            checkup,
+            "Only an mlx5 NIC can be a port while the kernel keeps it. "
+            "`dpdk-devbind.py --bind vfio-pci %s` takes it from the host, with all its traffic.",
+            pci);
     return false;
 }
 
@@ -170,14 +167,13 @@ static void describe(struct checkup *checkup, const struct device *device)
 
 bool examine_driver(struct checkup *checkup, const struct device *device)
 {
-    size_t rows = json_array_size(checkup->rows);
     bool usable = device->kind == DEVICE_NIC        ? nic_exists(checkup, device)
                   : device->kind == DEVICE_PCI_PORT ? function_has_mlx5(checkup, device)
                                                     : interface_exists(checkup, device);
 
     if (usable && *device->rdma.text)
         usable = is_roce(checkup, device) && can_open_verbs(checkup, device);
-    if (json_array_size(checkup->rows) == rows)
+    if (usable)
         describe(checkup, device);
     return usable;
 }

@@ -180,7 +180,7 @@ static void examine_privileges(struct checkup *checkup, const struct patient *pa
     if (has_capability("anytest-primary", CAP_NET_RAW))
         return;
     for (size_t i = 0; i < patient->host->port_count; i++) {
-        if (patient->devices[i].kind == DEVICE_EMULATED)
+        if (!*patient->devices[i].interface.text) /* the kernel has no part in it */
             continue;
         checkup->subject = patient->devices[i].name;
         checkup_add(checkup, OUTCOME_BLOCKS, "privileges",

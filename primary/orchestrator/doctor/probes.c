@@ -33,6 +33,10 @@ int probes_load(const struct options *options, struct config *config, struct err
     if (testbed->limits.rate_bps &&
         rate_bps(*rate, testbed->link.rate_bps) > testbed->limits.rate_bps)
         *rate = (struct rate){ RATE_BPS, (double)testbed->limits.rate_bps };
+    if (testbed->tester.filler != FILLER_NONE) { /* fillers would keep the link full */
+        config->testbed.tester.filler = FILLER_NONE;
+        config->testbed.tester.pacer = PACER_CLOCK;
+    }
     *duration_ns = min_u64(max_u64(*duration_ns, DURATION_NS), search_longest_ns(testbed));
     return 0;
 }
