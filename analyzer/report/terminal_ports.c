@@ -4,7 +4,7 @@
 #include "analyzer/report/terminal.h"
 
 #define CHANGES_SHOWN 12U
-#define PERIODS_SHOWN 6U
+#define PERIODS_SHOWN 5U
 
 static void print_changes(const json_t *changes, FILE *out)
 {
@@ -19,10 +19,32 @@ static void print_changes(const json_t *changes, FILE *out)
                       json_array_size(changes) - CHANGES_SHOWN);
 }
 
-static void print_periods(const json_t *periods, FILE *out)
+static double length_ns(const json_t *period)
 {
+    return member_number(period, "until_ns") - member_number(period, "from_ns");
+}
+
+/* One outage is often several changes in quick succession, between which little happens. */
+static json_t *longest_periods(json_t *all)
+{
+    json_t *periods = json_copy(all), *period;
+
+    while (json_array_size(periods) > PERIODS_SHOWN) {
+        size_t shortest = 0, i;
+
+        json_array_foreach (periods, i, period)
+            if (length_ns(period) < length_ns(json_array_get(periods, shortest)))
+                shortest = i;
+        json_array_remove(periods, shortest);
+    }
+    return periods;
+}
+
+static void print_periods(json_t *all, FILE *out)
+{
+    json_t *periods = longest_periods(all);
     const json_t *first = json_object_get(json_array_get(periods, 0), "ports"), *period, *port;
-    size_t count = min_u64(json_array_size(periods), PERIODS_SHOWN), p;
+    size_t count = json_array_size(periods), p;
     struct error line = { "Frames sent / received, from " };
 
     for (size_t i = 0; i < count; i++)
@@ -43,6 +65,10 @@ static void print_periods(const json_t *periods, FILE *out)
         }
         terminal_line(out, "%s", line.text);
     }
+    if (count < json_array_size(all))
+        terminal_line(out, "  These are the longest of %zu periods, which the report lists.",
+                      json_array_size(all));
+    json_decref(periods);
 }
 
 /* The counts are the physical port's, and so include the host's other traffic. */
@@ -73,7 +99,7 @@ static void print_members(const json_t *members, FILE *out)
 void terminal_print_ports(const json_t *root, FILE *out)
 {
     const json_t *ports = json_object_get(root, "ports");
-    const json_t *periods = json_object_get(ports, "periods");
+    json_t *periods = json_object_get(ports, "periods");
 
     if (json_array_size(json_object_get(root, "trials")) == 1)
         print_members(json_object_get(root, "bond_members"), out);
