@@ -1,4 +1,5 @@
 """The stages that send and receive, beside dpdk-testpmd."""
+import json
 import os
 import re
 import subprocess
@@ -10,13 +11,15 @@ from pathlib import Path
 from typing import Dict, Optional
 
 from by_hand import Pipeline, wait_for
-from harness import TIMEOUT, TOOLS
+from harness import ROOT, TIMEOUT, TOOLS
 from row import MEASURED_CORE, OTHER_CORE, Row, task_seconds
 
 SAMPLE_SECONDS = 0.3
 ATTEMPTS = 10  # at a sample in which no record is dropped
 RING_RECORDS = 1 << 19
 BURST = 64
+RX_FRAMES = 1 << 21
+RX_MESSAGE_FRAMES = 64
 FRAME_OVERHEAD_BYTES = 58  # Ethernet, IPv4, UDP, BTH and ICRC
 
 
@@ -47,6 +50,17 @@ class Stages:
                     trial.counter("record_drops") or trial.counter("tx_refused")):
                 return frames / (task_seconds(task) - before)
         sys.exit("bench: records were dropped in every attempt; run it on a quieter machine")
+
+
+def rx(check_icrc: bool) -> float:
+    """Frames for each CPU second of the rx stage's polls."""
+    done = json.loads(subprocess.check_output(
+        ["taskset", "-c", str(MEASURED_CORE), TOOLS / "rx_preloaded", str(RX_FRAMES),
+         f"tester.check_icrc={str(check_icrc).lower()}"], cwd=ROOT, timeout=TIMEOUT))
+    if (done["records"], done["acks"] * RX_MESSAGE_FRAMES, done["icrc_bad"]) != (
+            RX_FRAMES, RX_FRAMES, 0):
+        sys.exit(f"bench: rx did not record and acknowledge {RX_FRAMES} frames: {done}")
+    return RX_FRAMES / done["cpu_ns"] * 1e9
 
 
 def forwarding_thread(process: subprocess.Popen) -> Optional[Path]:
@@ -84,4 +98,6 @@ def rows(stack: ExitStack) -> Dict[str, Row]:
         "tx_4096": Row(partial(stages.tx, 4096, 64), partial(testpmd, 4096), "testpmd txonly"),
         "tx_4096_qps": Row(partial(stages.tx, 4096, 4096), partial(stages.tx, 4096, 64),
                            "ours at 64 QPs"),
+        "rx": Row(partial(rx, False), partial(testpmd, 1024), "testpmd txonly"),
+        "rx_icrc": Row(partial(rx, True), partial(testpmd, 1024), "testpmd txonly"),
     }

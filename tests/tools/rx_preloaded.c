@@ -1,0 +1,162 @@
+/*
+ * rx_preloaded FRAMES [KEY=VALUE]...: the rx stage as the responder of 64 QPs, on a ring port that
+ * is filled with timestamped WRITEs before each poll. Prints what it did, and the polls' CPU time.
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include <rte_eth_ring.h>
+#include <rte_ethdev.h>
+#include <rte_mbuf_dyn.h>
+
+#include "common/config/config.h"
+#include "common/roce/psn.h"
+#include "common/shm/eal.h"
+#include "common/shm/lane_event.h"
+#include "rx-sink/rx.h"
+
+#define LOT_FRAMES 512U
+#define RING_ENTRIES 1024U
+#define GAP_NS 20U
+
+static const char scenario[] = "role = \"rp\"; duration = \"1s\"; mtu = 1024;"
+                               "flows = ({ qps = 64; message = \"64KiB\"; });";
+
+static struct control control;
+static struct peer_counts by_peer;
+static struct stage stage = { .control = &control,
+                              .slot = control.slots,
+                              .recorder.stage = &stage };
+static struct rte_ring *wire;
+
+static struct rte_ring *make_ring(const char *name, unsigned element_bytes)
+{
+    return rte_ring_create_elem(name, element_bytes, RING_ENTRIES, SOCKET_ID_ANY,
+                                RING_F_SP_ENQ | RING_F_SC_DEQ);
+}
+
+static int open_port(struct error *err)
+{
+    struct shm_port *port = &control.ports[control.port_count++];
+
+    wire = make_ring("wire", sizeof(void *));
+    control.events[0] = make_ring("events", sizeof(struct lane_event));
+    stage.slot->records = make_ring("records", sizeof(struct record));
+    stage.slot->by_peer = &by_peer;
+    port->rx_pools[0] = rte_pktmbuf_pool_create_by_ops(
+        "rx", RING_ENTRIES - 1, 0, 0, RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX, 0, "ring_sp_sc");
+    if (!wire || !control.events[0] || !stage.slot->records || !port->rx_pools[0] ||
+        rte_mbuf_dyn_rx_timestamp_register(&control.timestamps.offset, &control.timestamps.rx_flag))
+        return error_set(err, -ENOMEM, "out of memory");
+    port->id = (uint16_t)rte_eth_from_ring(wire);
+    port->rx_timestamps = true;
+    port->clock.ns_per_tick = 1;
+    if (rte_eth_dev_configure(port->id, 1, 1, &(struct rte_eth_conf){ 0 }) ||
+        rte_eth_rx_queue_setup(port->id, 0, LOT_FRAMES, 0, NULL, port->rx_pools[0]) ||
+        rte_eth_tx_queue_setup(port->id, 0, LOT_FRAMES, 0, NULL) || rte_eth_dev_start(port->id))
+        return error_set(err, -ENODEV, "the ring port did not start");
+    return 0;
+}
+
+static int load_plan(int set_count, char **sets, struct error *err)
+{
+    struct config_request request = { .scenario.text = scenario,
+                                      .testbed.file = "conf/testbeds/model.cfg",
+                                      .sets = (const char **)sets,
+                                      .set_count = (size_t)set_count };
+    struct config config;
+    int rc = config_load(&request, &config, err);
+
+    if (rc)
+        return rc;
+    control.tester = config.testbed.tester;
+    rc = plan_compile(&config.scenario, &config.testbed, 0, &control.plan, err);
+    config_free(&config);
+    peers_place(&control.peers, &control.plan, 0);
+    return rc;
+}
+
+/* The QPs take turns, so that no frame follows another of its own QP. */
+static void build_frame(struct rte_mbuf *frame, uint64_t nth)
+{
+    const struct plan *plan = &control.plan;
+    uint32_t flow = (uint32_t)(nth % plan->flow_count), packets = plan->groups[0].message_packets;
+    uint64_t seq = nth / plan->flow_count;
+    bool first = seq % packets == 0, last = (seq + 1) % packets == 0;
+    struct roce_path path = plan_path(plan, flow, SIDE_REQUESTER);
+    struct roce_header header = {
+        .opcode = roce_data_opcode(ROCE_VERB_WRITE, first, last),
+        .ack_req = last,
+        .dest_qp = plan->flows[flow].end[SIDE_RESPONDER].binding.qpn,
+        .psn = psn_add(plan->flows[flow].first_psn, seq),
+        .payload_bytes = plan->mtu_bytes,
+        .dma_bytes = plan->groups[0].conf.message_bytes,
+    };
+
+    frame->pkt_len = roce_build(rte_pktmbuf_mtod(frame, uint8_t *), &path, &header, NULL);
+    frame->data_len = (uint16_t)frame->pkt_len;
+    frame->ol_flags = control.timestamps.rx_flag;
+    *RTE_MBUF_DYNFIELD(frame, (size_t)control.timestamps.offset, uint64_t *) = nth * GAP_NS;
+}
+
+static int preload(uint64_t first, struct error *err)
+{
+    struct rte_mbuf *frames[LOT_FRAMES];
+
+    if (rte_pktmbuf_alloc_bulk(control.ports[0].rx_pools[0], frames, LOT_FRAMES))
+        return error_set(err, -ENOMEM, "rx has kept frames");
+    for (uint32_t i = 0; i < LOT_FRAMES; i++)
+        build_frame(frames[i], first + i);
+    rte_ring_enqueue_bulk(wire, (void **)frames, LOT_FRAMES, NULL);
+    return 0;
+}
+
+static uint64_t take_acks(void)
+{
+    struct lane_event event;
+    uint64_t acks = 0;
+
+    while (!rte_ring_sc_dequeue_elem(control.events[0], &event, sizeof(event)))
+        acks += event.kind == EVENT_REPLY && event.syndrome == ROCE_SYNDROME_ACK;
+    return acks;
+}
+
+static int measure(uint64_t frames, struct error *err)
+{
+    const _Atomic uint64_t *counters = stage.slot->counters;
+    uint64_t cpu_ns = 0, acks = 0;
+
+    for (uint64_t done = 0; done < frames; done += LOT_FRAMES) {
+        struct record records[LOT_FRAMES];
+        int rc = preload(done, err);
+        uint64_t began_ns = system_time_ns(CLOCK_THREAD_CPUTIME_ID);
+
+        if (rc || (rc = rx_stage.poll(&stage, (struct window){ 0, 1 }, err)) < 0)
+            return rc;
+        cpu_ns += system_time_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+        acks += take_acks();
+        rte_ring_sc_dequeue_burst_elem(stage.slot->records, records, sizeof(records[0]), LOT_FRAMES,
+                                       NULL);
+    }
+    printf("{\"cpu_ns\": %" PRIu64 ", \"records\": %" PRIu64 ", \"acks\": %" PRIu64
+           ", \"icrc_bad\": %" PRIu64 "}\n",
+           cpu_ns, counters[COUNTER_RECORDS], acks, counters[COUNTER_RX_ICRC_BAD]);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    static const char *const alone[] = { "--in-memory", "--no-telemetry", "--iova-mode=va", NULL };
+    struct runtime runtime = { .prefix = "anytest-rx-preloaded" };
+    struct error err = { "usage: rx_preloaded FRAMES [KEY=VALUE]..." };
+    bool failed = argc < 2 || load_plan(argc - 2, argv + 2, &err) ||
+                  eal_start(&runtime, 0, alone, &err) || open_port(&err) ||
+                  rx_stage.attach(&stage, &err) || rx_stage.enter(&stage, PHASE_LOAD, &err) ||
+                  measure(strtoull(argv[1], NULL, 10), &err);
+
+    rx_stage.detach(&stage);
+    if (failed)
+        fprintf(stderr, "%s\n", err.text);
+    return failed;
+}
