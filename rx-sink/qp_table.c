@@ -3,6 +3,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
+static uint8_t habits_of(const struct plan *plan, const struct plan_group *group, uint8_t side)
+{
+    bool requester = side == SIDE_REQUESTER;
+
+    return (group->stamped && !requester ? QP_READS_STAMPS : 0) |
+           (group->conf.open_loop && (requester || plan->role == ROLE_CP) ? QP_ONLY_RECORDS : 0);
+}
+
 int qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host, uint32_t lane,
                   struct error *err)
 {
@@ -10,9 +18,10 @@ int qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host
 
     while (places < 4 * plan->flow_count)
         places *= 2;
-    *table = (struct qp_table){ calloc(places, sizeof(struct rx_qp)), places - 1 };
+    *table = (struct qp_table){ aligned_alloc(64, places * sizeof(struct rx_qp)), places - 1 };
     if (!table->qps)
         return error_set(err, -ENOMEM, "no memory for %u QPs", plan->flow_count);
+    memset(table->qps, 0, places * sizeof(struct rx_qp));
     for (uint32_t f = 0; f < plan->flow_count; f++) {
         const struct plan_flow *flow = &plan->flows[f];
 
@@ -26,7 +35,8 @@ int qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host
                 .qpn = end->binding.qpn,
                 .flow = f,
                 .first_psn = flow->first_psn,
-                .group = flow->group,
+                .group = (uint8_t)flow->group,
+                .habits = habits_of(plan, &plan->groups[flow->group], side),
                 .side = side,
                 .port = end->device,
                 .responder = responder_new(&plan->groups[flow->group].conf),

@@ -1,21 +1,32 @@
 /* Finds a lane's emulated QP by address and number, since numbers repeat between hosts. */
 #pragma once
 
+#include <stdalign.h>
+
 #include "common/plan/plan.h"
 #include "rx-sink/responder.h"
 
+enum qp_habit {
+    QP_READS_STAMPS = 1 << 0,
+    QP_ONLY_RECORDS = 1 << 1, /* in open loop, a requester or the peer of an emulated one */
+};
+
+/* One cache line. */
 struct rx_qp {
-    struct roce_ip ip;
+    alignas(64) struct roce_ip ip;
     uint32_t qpn; /* 0: an empty place */
     uint32_t flow;
     uint32_t first_psn;
-    uint16_t group;
+    uint8_t group;
+    uint8_t habits;
     uint8_t side;
     uint8_t port;
     /* A requester's state is tx's: it uses only `expected`, to unwrap the PSNs of READ responses.
      */
     struct responder responder;
 };
+
+static_assert(sizeof(struct rx_qp) == 64 && SCENARIO_GROUPS_MAX <= UINT8_MAX, "mind the cache");
 
 struct qp_table {
     struct rx_qp *qps;
@@ -30,15 +41,23 @@ void qp_table_close(struct qp_table *table);
 void qp_table_connect(struct qp_table *table, const struct plan *plan);
 
 /* The QP, or the empty place where it would be. */
+static inline struct rx_qp *qp_table_probe_words(const struct qp_table *table,
+                                                 struct roce_ip_words ip, uint32_t qpn)
+{
+    /* Fibonacci hashing, under which consecutive numbers never collide. */
+    uint32_t hash = (qpn + be32toh((uint32_t)(ip.low >> 32)) * 0x85ebca6bU) * 0x9e3779b9U;
+
+    for (uint32_t at = (uint32_t)((uint64_t)hash * (table->mask + 1) >> 32);; at++) {
+        struct rx_qp *qp = &table->qps[at & table->mask];
+        struct roce_ip_words own = roce_ip_load_words(qp->ip.bytes);
+
+        if (!qp->qpn || (qp->qpn == qpn && own.low == ip.low && own.high == ip.high))
+            return qp;
+    }
+}
+
 static inline struct rx_qp *qp_table_probe(const struct qp_table *table, const struct roce_ip *ip,
                                            uint32_t qpn)
 {
-    uint32_t at = qpn + (uint32_t)(ip->bytes[14] << 8 | ip->bytes[15]) * 0x9e3779b1U;
-
-    for (at = at * 0x85ebca6bU >> 13;; at++) {
-        struct rx_qp *qp = &table->qps[at & table->mask];
-
-        if (!qp->qpn || (qp->qpn == qpn && roce_ip_equal(&qp->ip, ip)))
-            return qp;
-    }
+    return qp_table_probe_words(table, roce_ip_load_words(ip->bytes), qpn);
 }

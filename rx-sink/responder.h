@@ -22,5 +22,12 @@ uint32_t responder_take(struct responder *responder, const struct flow_conf *con
                         uint32_t mtu_bytes, const struct rc_packet *packet, uint64_t time_ns,
                         struct lane_event replies[RESPONDER_REPLIES_MAX]);
 
+/* responder_take() for the expected packet, from the middle of its message and with no AckReq. */
+static inline void responder_take_plain(struct responder *responder)
+{
+    responder->silent = false;
+    responder->expected++;
+}
+
 /* Acknowledges all that has arrived in order. */
 struct lane_event responder_ack(struct responder *responder, uint32_t flow);

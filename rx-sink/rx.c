@@ -5,19 +5,20 @@
 #include <stdlib.h>
 
 #include <rte_ethdev.h>
-#include <rte_mbuf_dyn.h>
 
+#include "rx-sink/arrival.h"
 #include "rx-sink/sink.h"
 
 #define BURST 64U
 #define WALL_FRAMES_PER_POLL 512 /* then orders and the heartbeat get their turn */
 
 struct rx_queue {
-    struct shm_port *port;
+    struct arrival arrival;
     uint16_t next, count;
-    uint64_t polled_ns, sighted_ns, latest_ns;
+    bool chained;     /* a frame has several segments */
     uint64_t head_ns; /* the time of frames[next], or TIME_NEVER */
     struct rte_mbuf *frames[BURST];
+    uint64_t times_ns[BURST];
 };
 
 struct rx {
@@ -27,73 +28,42 @@ struct rx {
     struct sink sink;
 };
 
-static uint64_t ticks_of(const struct control *control, const struct rte_mbuf *frame)
-{
-    return *RTE_MBUF_DYNFIELD(frame, (size_t)control->timestamps.offset, const uint64_t *);
-}
-
-static uint64_t stamped_ns(const struct control *control, const struct rx_queue *queue)
-{
-    const struct rte_mbuf *frame = queue->frames[queue->next];
-    const struct port_clock *clock = &queue->port->clock;
-
-    if (!(frame->ol_flags & control->timestamps.rx_flag) || !queue->port->rx_timestamps)
-        return queue->polled_ns;
-
-    int64_t since = (int64_t)(ticks_of(control, frame) - clock->base_ticks);
-    uint64_t base_ns = clock->base_ns;
-
-    if (clock->ns_per_tick != 1)
-        since = (int64_t)((double)since * clock->ns_per_tick);
-    return since < -(int64_t)base_ns ? 0 : base_ns + (uint64_t)since;
-}
-
-/* A NIC's clock is moved to follow its drift, and may be wrong; the primary reports by how much. */
-static uint64_t arrival_ns(const struct control *control, struct rx_queue *queue)
-{
-    uint64_t time_ns = stamped_ns(control, queue);
-
-    if (!queue->port->has_descriptors)
-        return time_ns;
-    queue->latest_ns = max_u64(queue->latest_ns, min_u64(time_ns, queue->polled_ns));
-    return queue->latest_ns;
-}
-
-/* The burst's last frame has waited least. */
-static void note_sighting(const struct control *control, struct rx_queue *queue)
-{
-    const struct rte_mbuf *frame = queue->frames[queue->count - 1];
-    struct sightings *sightings = &queue->port->sightings;
-    uint32_t count = atomic_load_explicit(&sightings->count, memory_order_relaxed);
-
-    if (queue->polled_ns < queue->sighted_ns + SIGHTING_GAP_NS ||
-        !(frame->ol_flags & control->timestamps.rx_flag))
-        return;
-    queue->sighted_ns = queue->polled_ns;
-    sightings->kept[count % SIGHTINGS_KEPT] =
-        (struct sighting){ ticks_of(control, frame), queue->polled_ns };
-    atomic_store_explicit(&sightings->count, count + 1, memory_order_release);
-}
-
 static void refill(struct stage *stage, struct rx_queue *queue)
 {
-    rte_pktmbuf_free_bulk(queue->frames, queue->count);
+    /* Nobody else holds a received frame, so one that is whole needs no look before it goes. */
+    if (unlikely(queue->chained))
+        rte_pktmbuf_free_bulk(queue->frames, queue->count);
+    else if (queue->count)
+        rte_mempool_generic_put(queue->frames[0]->pool, (void **)queue->frames, queue->count, NULL);
     queue->next = 0;
-    queue->count = rte_eth_rx_burst(queue->port->id, (uint16_t)stage->lane, queue->frames, BURST);
+    queue->count =
+        rte_eth_rx_burst(queue->arrival.port->id, (uint16_t)stage->lane, queue->frames, BURST);
     queue->head_ns = TIME_NEVER;
     if (!queue->count)
         return;
-    queue->polled_ns = control_now_ns(stage->control);
-    if (queue->port->has_descriptors && !stage->lane)
-        note_sighting(stage->control, queue);
-    queue->head_ns = arrival_ns(stage->control, queue);
+
+    uint32_t segments = 0;
+
+    for (uint32_t i = 0; i < queue->count; i++) {
+        rte_prefetch0(rte_pktmbuf_mtod(queue->frames[i], void *));
+        segments += queue->frames[i]->nb_segs;
+    }
+    queue->chained = segments != queue->count;
+    arrival_time(&queue->arrival, stage, queue->frames, queue->times_ns, queue->count);
+    queue->head_ns = queue->times_ns[0];
 }
 
-static void tap_received(struct stage *stage, uint8_t port, const struct rte_mbuf *frame,
-                         uint64_t time_ns)
+static void sink_frames(struct sink *sink, uint8_t port, const struct rx_queue *queue, uint32_t end)
 {
-    tap_frame(&stage->tap, port, frame, time_ns);
-    tap_spill(&stage->tap);
+    for (uint32_t i = queue->next; i < end;) {
+        const struct rte_mbuf *frame = queue->frames[i];
+        uint32_t taken = sink_burst(sink, port, &queue->frames[i], &queue->times_ns[i], end - i);
+
+        if (!taken)
+            sink_frame(sink, port, rte_pktmbuf_mtod(frame, const uint8_t *), frame->data_len,
+                       queue->times_ns[i]);
+        i += taken ? taken : 1;
+    }
 }
 
 /* Takes frames from one queue for as long as it is the earliest. */
@@ -101,26 +71,22 @@ static int take_run(struct stage *stage, struct rx_queue *queue, uint64_t others
 {
     struct rx *rx = stage->self;
     uint8_t port = (uint8_t)(queue - rx->queues);
-    int taken = 0;
+    uint16_t first = queue->next, end = others_ns == TIME_NEVER ? queue->count : first + 1;
 
-    do {
-        const struct rte_mbuf *frame = queue->frames[queue->next++];
-
-        taken++;
-        if (queue->next + 2 < queue->count)
-            rte_prefetch0(rte_pktmbuf_mtod(queue->frames[queue->next + 2], void *));
-        if (rx->in_trial)
-            sink_frame(&rx->sink, port, rte_pktmbuf_mtod(frame, const uint8_t *), frame->data_len,
-                       queue->head_ns);
-        if (unlikely(stage->tap.spool))
-            tap_received(stage, port, frame, queue->head_ns);
-        if (queue->next == queue->count) {
-            refill(stage, queue);
-            break;
-        }
-        queue->head_ns = arrival_ns(stage->control, queue);
-    } while (queue->head_ns < others_ns);
-    return taken;
+    while (end < queue->count && queue->times_ns[end] < others_ns)
+        end++;
+    if (rx->in_trial)
+        sink_frames(&rx->sink, port, queue, end);
+    for (uint32_t i = first; unlikely(stage->tap.spool) && i < end; i++) {
+        tap_frame(&stage->tap, port, queue->frames[i], queue->times_ns[i]);
+        tap_spill(&stage->tap);
+    }
+    queue->next = end;
+    if (end == queue->count)
+        refill(stage, queue);
+    else
+        queue->head_ns = queue->times_ns[end];
+    return end - first;
 }
 
 static struct rx_queue *earliest(struct rx *rx, uint32_t ports, uint64_t *others_ns)
@@ -210,8 +176,8 @@ static int rx_attach(struct stage *stage, struct error *err)
     if (!rx)
         return error_set(err, -ENOMEM, "out of memory");
     for (uint32_t port = 0; port < stage->control->port_count; port++)
-        rx->queues[port] =
-            (struct rx_queue){ .port = &stage->control->ports[port], .head_ns = TIME_NEVER };
+        rx->queues[port] = (struct rx_queue){ .arrival.port = &stage->control->ports[port],
+                                              .head_ns = TIME_NEVER };
     return 0;
 }
 

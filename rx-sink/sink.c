@@ -13,9 +13,11 @@ int sink_open(struct sink *sink, struct stage *stage, struct error *err)
 {
     const struct control *control = stage->control;
 
-    *sink = (struct sink){
-        .stage = stage, .plan = &control->plan, .timer_ns = TIME_NEVER, .ack_timer_ns = TIME_NEVER
-    };
+    *sink = (struct sink){ .stage = stage,
+                           .likeness = LIKENESS_NONE,
+                           .plan = &control->plan,
+                           .timer_ns = TIME_NEVER,
+                           .ack_timer_ns = TIME_NEVER };
     plan_list_addresses(sink->plan, control->host, stage->lane, &sink->addresses);
 
     int rc = qp_table_open(&sink->table, sink->plan, control->host, stage->lane, err);
@@ -48,8 +50,11 @@ void sink_flush(struct sink *sink)
 
     if (handed)
         stage->handed_ns = min_u64(stage->handed_ns, sink->events[0].time_ns);
-    if (sink->record_count)
+    if (sink->mixed)
         recorder_put(&stage->recorder, sink->records, sink->record_count);
+    else if (sink->record_count)
+        recorder_put_plain(&stage->recorder, sink->records, sink->record_count, sink->bytes);
+    sink->mixed = false;
     slot_count(stage->slot, COUNTER_RX_EVENT_DROPS, sink->event_count - handed);
     slot_count(stage->slot, COUNTER_RX_FRAMES, sink->frames);
     slot_count(stage->slot, COUNTER_RX_BYTES, sink->bytes);
@@ -58,6 +63,7 @@ void sink_flush(struct sink *sink)
 
 static void put_record(struct sink *sink, const struct record *record)
 {
+    sink->mixed = true;
     sink->records[sink->record_count++] = *record;
     if (sink->record_count == SINK_BATCH)
         sink_flush(sink);
@@ -198,20 +204,12 @@ static uint8_t take_data(struct sink *sink, struct rx_qp *qp, const struct roce_
 static void take_for_qp(struct sink *sink, struct rx_qp *qp, const uint8_t *frame,
                         const struct roce_packet *parsed, struct record *record)
 {
-    const struct plan_group *group = &sink->plan->groups[qp->group];
     const struct roce_header *header = &parsed->header;
     bool requester = qp->side == SIDE_REQUESTER;
 
-    if (group->stamped && !requester && header->payload_bytes >= PLAN_STAMP_BYTES) {
-        uint64_t stamp;
-
-        memcpy(&stamp, frame + parsed->layout.payload + header->payload_bytes - sizeof(stamp),
-               sizeof(stamp));
-        record->aux = be64toh(stamp);
-        record->flags |= RECORD_STAMPED;
-    }
-    /* Between two emulated ends in open loop, the receiver only records. */
-    if (group->conf.open_loop && (requester || sink->plan->role == ROLE_CP))
+    if (qp->habits & QP_READS_STAMPS)
+        sink_read_stamp(frame, parsed, record);
+    if (qp->habits & QP_ONLY_RECORDS)
         return;
     if (requester && header->opcode == ROCE_ACK)
         tell_tx(sink,
@@ -237,8 +235,6 @@ static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
     }
     struct record record = record_from_packet(parsed, time_ns, known ? qp->flow : FLOW_NONE, port);
 
-    sink->frames++;
-    sink->bytes += record.wire_bytes;
     if (known && qp->side == SIDE_REQUESTER)
         record.flags |= RECORD_REVERSE;
     if (sink->stage->control->tester.check_icrc)
@@ -249,6 +245,8 @@ static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
         stage_count(sink->stage, port, COUNTER_RX_UNKNOWN_QP, 1);
     else if (likely(!sink->guard) || guard_packet(sink->guard, qp, &parsed->header, time_ns))
         take_for_qp(sink, qp, frame, parsed, &record);
+    sink->frames++;
+    sink->bytes += record.wire_bytes;
     put_record(sink, &record);
 }
 
@@ -260,12 +258,15 @@ void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t 
 
     if (sink->timer_ns <= time_ns)
         sink_advance(sink, time_ns);
-    if (result == ROCE_PARSED)
+    if (result == ROCE_PARSED) {
         take_roce(sink, port, frame, &parsed, time_ns);
-    else if (result == ROCE_FOREIGN)
+        if (!sink->tamper)
+            likeness_learn(&sink->likeness, frame, bytes, &parsed);
+    } else if (result == ROCE_FOREIGN) {
         take_foreign(sink, port, frame, bytes, time_ns);
-    else
+    } else {
         stage_count(sink->stage, port, COUNTER_RX_MALFORMED, 1);
+    }
 }
 
 static void release_kept(struct sink *sink, const struct rc_packet *kept, uint64_t time_ns)

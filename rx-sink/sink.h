@@ -1,6 +1,7 @@
 /* What a lane does with each frame that it receives: parse, record, keep QP state, tell tx. */
 #pragma once
 
+#include "common/roce/likeness.h"
 #include "common/shm/stage.h"
 #include "rx-sink/guard.h"
 #include "rx-sink/pause_timer.h"
@@ -16,6 +17,10 @@ struct sink {
     struct tamper *tamper;
     struct guard *guard; /* only under perftest */
     struct pause_timer pauses;
+    struct likeness likeness;
+    struct record
+        blank;  /* of such a frame; copied whole, which the compiler would not do to a local */
+    bool mixed; /* some of the records are not sink_burst()'s */
     uint64_t start_ns;
     uint64_t timer_ns;      /* when the first kept packet or coalesced ACK is due */
     uint64_t ack_timer_ns;  /* the latter alone */
@@ -33,6 +38,22 @@ void sink_close(struct sink *sink);
 /* Frames must come in order of time. */
 void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
                 uint64_t time_ns);
+
+/* sink_frame() for as many of the first frames as the fast path can take, which it returns. */
+uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
+                    const uint64_t *times_ns, uint32_t count);
+
+/* The departure time that ends a payload. */
+static inline void sink_read_stamp(const uint8_t *frame, const struct roce_packet *parsed,
+                                   struct record *record)
+{
+    uint32_t bytes = parsed->header.payload_bytes;
+
+    if (bytes < PLAN_STAMP_BYTES)
+        return;
+    record->aux = load_be64(frame + parsed->layout.payload + bytes - PLAN_STAMP_BYTES);
+    record->flags |= RECORD_STAMPED;
+}
 
 /* Acts on the timers that are due by then. */
 void sink_advance(struct sink *sink, uint64_t time_ns);

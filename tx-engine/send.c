@@ -120,7 +120,7 @@ static void send_batch(struct stage *stage, struct batch *batch)
     if (batch->drops)
         recorder_put(&stage->recorder, batch->records, count);
     else
-        recorder_put_sent(&stage->recorder, batch->records, count, batch->recorded_bytes);
+        recorder_put_plain(&stage->recorder, batch->records, count, batch->recorded_bytes);
     slot_count(stage->slot, COUNTER_TX_FRAMES, count - batch->drops);
     slot_count(stage->slot, COUNTER_TX_BYTES, batch->recorded_bytes);
     slot_count(stage->slot, COUNTER_TX_FILLERS, batch->fillers);

@@ -1,6 +1,7 @@
 /* IP and Ethernet addresses. */
 #pragma once
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -16,6 +17,28 @@ struct roce_ip {
 struct roce_mac {
     uint8_t bytes[6];
 };
+
+/* An address in registers: each half is its eight bytes, read as little-endian. */
+struct roce_ip_words {
+    uint64_t high, low;
+};
+
+static inline struct roce_ip_words roce_ip_load_words(const uint8_t bytes[16])
+{
+    uint64_t high, low;
+
+    memcpy(&high, bytes, sizeof(high));
+    memcpy(&low, bytes + sizeof(high), sizeof(low));
+    return (struct roce_ip_words){ le64toh(high), le64toh(low) };
+}
+
+static inline struct roce_ip_words roce_ip_load_v4_words(const uint8_t bytes[4])
+{
+    uint32_t word;
+
+    memcpy(&word, bytes, sizeof(word));
+    return (struct roce_ip_words){ 0, (uint64_t)le32toh(word) << 32 | 0xffff0000 };
+}
 
 static inline bool roce_ip_equal(const struct roce_ip *a, const struct roce_ip *b)
 {

@@ -53,13 +53,6 @@ static uint32_t frame_row(const struct peers *peers, const struct record *record
     return peers->row_of[record->flow][(record->flags & RECORD_REVERSE) ^ received];
 }
 
-static void count_frames(struct peer_counts *counts, uint32_t row, bool received, uint64_t frames,
-                         uint64_t bytes)
-{
-    peer_count(counts, row, received ? COUNTER_RX_FRAMES : COUNTER_TX_FRAMES, frames);
-    peer_count(counts, row, received ? COUNTER_RX_BYTES : COUNTER_TX_BYTES, bytes);
-}
-
 static void count_step(const struct peers *peers, struct peer_counts *counts,
                        const struct record *step)
 {
@@ -87,7 +80,7 @@ static void count_rare(const struct peers *peers, struct peer_counts *counts,
     if (received && record->flags & RECORD_ICRC_BAD)
         peer_count(counts, row, COUNTER_RX_ICRC_BAD, 1);
     if (received || !(record->flags & RECORD_DROPPED))
-        count_frames(counts, row, received, 1, record->wire_bytes);
+        peers_count_frames(counts, row, received, 1, record->wire_bytes);
 }
 
 /* A run of frames for one peer is summed in registers, and costs two stores. */
@@ -113,6 +106,6 @@ void peers_count(const struct peers *peers, struct peer_counts *counts,
                frame_row(peers, next, received) == row;
              next++)
             bytes += next->wire_bytes;
-        count_frames(counts, row, received, (uint64_t)(next - first), bytes);
+        peers_count_frames(counts, row, received, (uint64_t)(next - first), bytes);
     }
 }

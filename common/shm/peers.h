@@ -41,6 +41,13 @@ static inline void peer_count(struct peer_counts *counts, uint32_t row, enum cou
                           memory_order_relaxed);
 }
 
+static inline void peers_count_frames(struct peer_counts *counts, uint32_t row, bool received,
+                                      uint64_t frames, uint64_t bytes)
+{
+    peer_count(counts, row, received ? COUNTER_RX_FRAMES : COUNTER_TX_FRAMES, frames);
+    peer_count(counts, row, received ? COUNTER_RX_BYTES : COUNTER_TX_BYTES, bytes);
+}
+
 /* Gives a row to each peer of the plan's ends on `host`; when none is left, its port's. */
 void peers_place(struct peers *peers, const struct plan *plan, uint32_t host);
 

@@ -81,18 +81,17 @@ void recorder_put(struct recorder *recorder, const struct record *records, uint3
     fold_or_keep(recorder, records, count);
 }
 
-void recorder_put_sent(struct recorder *recorder, const struct record *records, uint32_t count,
-                       uint64_t bytes)
+void recorder_put_plain(struct recorder *recorder, const struct record *records, uint32_t count,
+                        uint64_t bytes)
 {
     struct peer_counts *by_peer = recorder->stage->slot->by_peer;
     uint16_t row = recorder->stage->control->peers.sole_row;
 
-    if (!by_peer || !row) {
+    if (!by_peer || !row || !count) {
         recorder_put(recorder, records, count);
         return;
     }
-    peer_count(by_peer, row, COUNTER_TX_FRAMES, count);
-    peer_count(by_peer, row, COUNTER_TX_BYTES, bytes);
+    peers_count_frames(by_peer, row, records->kind == RECORD_RECEIVED, count, bytes);
     fold_or_keep(recorder, records, count);
 }
 

@@ -20,10 +20,12 @@ void recorder_close(struct recorder *recorder);
 /* Records must come in order of time. A full ring stalls virtual time; the wall clock drops. */
 void recorder_put(struct recorder *recorder, const struct record *records, uint32_t count);
 
-/* The same for frames that all left, `bytes` on the wire: with one peer it need not look at each.
+/*
+ * The same for sound frames of the plan's flows, all sent or all received, `bytes` on the wire:
+ * with one peer it need not look at each.
  */
-void recorder_put_sent(struct recorder *recorder, const struct record *records, uint32_t count,
-                       uint64_t bytes);
+void recorder_put_plain(struct recorder *recorder, const struct record *records, uint32_t count,
+                        uint64_t bytes);
 
 /* At the end of a trial: puts whatever is still held back. */
 void recorder_flush(struct recorder *recorder);

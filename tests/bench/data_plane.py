@@ -56,7 +56,8 @@ def rx(check_icrc: bool) -> float:
     """Frames for each CPU second of the rx stage's polls."""
     done = json.loads(subprocess.check_output(
         ["taskset", "-c", str(MEASURED_CORE), TOOLS / "rx_preloaded", str(RX_FRAMES),
-         f"tester.check_icrc={str(check_icrc).lower()}"], cwd=ROOT, timeout=TIMEOUT))
+         f"tester.check_icrc={str(check_icrc).lower()}"], cwd=ROOT, stderr=subprocess.DEVNULL,
+        timeout=TIMEOUT))
     if (done["records"], done["acks"] * RX_MESSAGE_FRAMES, done["icrc_bad"]) != (
             RX_FRAMES, RX_FRAMES, 0):
         sys.exit(f"bench: rx did not record and acknowledge {RX_FRAMES} frames: {done}")

@@ -93,8 +93,13 @@ static void build_frame(struct rte_mbuf *frame, uint64_t nth)
         .payload_bytes = plan->mtu_bytes,
         .dma_bytes = plan->groups[0].conf.message_bytes,
     };
+    uint8_t *bytes = rte_pktmbuf_mtod(frame, uint8_t *);
 
-    frame->pkt_len = roce_build(rte_pktmbuf_mtod(frame, uint8_t *), &path, &header, NULL);
+    /* Without the check nothing reads a payload, so the buffer's old one will do. */
+    if (control.tester.check_icrc)
+        frame->pkt_len = roce_build(bytes, &path, &header, NULL);
+    else
+        frame->pkt_len = roce_build_headers(bytes, &path, &header).icrc + ROCE_ICRC_BYTES;
     frame->data_len = (uint16_t)frame->pkt_len;
     frame->ol_flags = control.timestamps.rx_flag;
     *RTE_MBUF_DYNFIELD(frame, (size_t)control.timestamps.offset, uint64_t *) = nth * GAP_NS;

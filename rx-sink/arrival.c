@@ -1,0 +1,63 @@
+#include "rx-sink/arrival.h"
+
+#include <rte_mbuf.h>
+#include <rte_mbuf_dyn.h>
+
+static uint64_t ticks_of(const struct shm_timestamps *stamps, const struct rte_mbuf *frame)
+{
+    return *RTE_MBUF_DYNFIELD(frame, (size_t)stamps->offset, const uint64_t *);
+}
+
+static void read_stamps(const struct shm_port *port, struct shm_timestamps stamps,
+                        struct rte_mbuf *const *frames, uint64_t *times_ns, uint32_t count,
+                        uint64_t polled_ns)
+{
+    const uint64_t base_ticks = port->clock.base_ticks, base_ns = port->clock.base_ns;
+    const uint64_t flag = port->rx_timestamps ? stamps.rx_flag : 0;
+    const double ns_per_tick = port->clock.ns_per_tick;
+    const bool scaled = ns_per_tick != 1;
+
+    for (uint32_t i = 0; i < count; i++) {
+        if (!(frames[i]->ol_flags & flag)) {
+            times_ns[i] = polled_ns;
+            continue;
+        }
+        int64_t since = (int64_t)(ticks_of(&stamps, frames[i]) - base_ticks);
+
+        if (scaled)
+            since = (int64_t)((double)since * ns_per_tick);
+        times_ns[i] = since < -(int64_t)base_ns ? 0 : base_ns + (uint64_t)since;
+    }
+}
+
+static void note_sighting(struct arrival *arrival, const struct shm_timestamps *stamps,
+                          const struct rte_mbuf *frame, uint64_t polled_ns)
+{
+    struct sightings *sightings = &arrival->port->sightings;
+    uint32_t count = atomic_load_explicit(&sightings->count, memory_order_relaxed);
+
+    if (polled_ns < arrival->sighted_ns + SIGHTING_GAP_NS || !(frame->ol_flags & stamps->rx_flag))
+        return;
+    arrival->sighted_ns = polled_ns;
+    sightings->kept[count % SIGHTINGS_KEPT] =
+        (struct sighting){ ticks_of(stamps, frame), polled_ns };
+    atomic_store_explicit(&sightings->count, count + 1, memory_order_release);
+}
+
+void arrival_time(struct arrival *arrival, const struct stage *stage,
+                  struct rte_mbuf *const *frames, uint64_t *times_ns, uint32_t count)
+{
+    const struct control *control = stage->control;
+    uint64_t polled_ns = control_now_ns(control), latest_ns = arrival->latest_ns;
+
+    read_stamps(arrival->port, control->timestamps, frames, times_ns, count, polled_ns);
+    if (!arrival->port->has_descriptors)
+        return;
+    if (!stage->lane) /* the burst's last frame has waited least */
+        note_sighting(arrival, &control->timestamps, frames[count - 1], polled_ns);
+    /* A NIC's clock is moved to follow its drift, and may be wrong; the primary says by how much.
+     */
+    for (uint32_t i = 0; i < count; i++)
+        times_ns[i] = latest_ns = max_u64(latest_ns, min_u64(times_ns[i], polled_ns));
+    arrival->latest_ns = latest_ns;
+}
