@@ -5,10 +5,11 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Dict, Optional
+from typing import Dict, Optional, Tuple
 
 from by_hand import Pipeline, wait_for
 from harness import ROOT, TIMEOUT, TOOLS
@@ -18,9 +19,11 @@ SAMPLE_SECONDS = 0.3
 ATTEMPTS = 10  # at a sample in which no record is dropped
 RING_RECORDS = 1 << 19
 BURST = 64
+PIPELINE_SECONDS = 0.5
 RX_FRAMES = 1 << 21
 RX_MESSAGE_FRAMES = 64
 FRAME_OVERHEAD_BYTES = 58  # Ethernet, IPv4, UDP, BTH and ICRC
+WIRE_OVERHEAD_BYTES = 24  # FCS, preamble and gap
 
 
 class Stages:
@@ -50,6 +53,36 @@ class Stages:
                     trial.counter("record_drops") or trial.counter("tx_refused")):
                 return frames / (task_seconds(task) - before)
         sys.exit("bench: records were dropped in every attempt; run it on a quieter machine")
+
+
+def logged_rate(link_bps: float) -> Tuple[float, bool]:
+    """Records a second of wall time that reached a file on tmpfs, and whether all of them did."""
+    cores = {"tx": MEASURED_CORE, **dict.fromkeys(("primary", "rx", "logger"), OTHER_CORE)}
+    link = f'link = {{ rate = "{round(link_bps)}bps"; }};'
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, Pipeline(
+            Path(folder), "null", {"tester.tx_threads": 1, "tester.ring_records": RING_RECORDS},
+            stages=("tx", "rx", "logger"), cores=cores) as pipeline:
+        pipeline.arm(f'role = "np"; duration = "{PIPELINE_SECONDS}s"; mtu = 1024;'
+                     'flows = ({ qps = 64; });', link)
+        began = time.monotonic()
+        trial = pipeline.run(pause=0.01)
+        seconds = time.monotonic() - began  # until the last record is in the file
+        rows = sum(stream["end_row"] - stream["first_row"] for stream in trial.host["streams"]
+                   if stream["name"].endswith("tx0"))
+        return rows / seconds, rows == trial.counter("tx_frames") and not trial.counter(
+            "record_drops")
+
+
+def pipeline() -> float:
+    """Lowers the link's rate until the logger keeps up."""
+    link_bps = 1e13
+    for _ in range(ATTEMPTS):
+        rate, whole = logged_rate(link_bps)
+        if whole:
+            return rate
+        link_bps = min(rate * 8 * (1024 + FRAME_OVERHEAD_BYTES + WIRE_OVERHEAD_BYTES),
+                       0.95 * link_bps)
+    sys.exit("bench: records were dropped in every attempt; run it on a quieter machine")
 
 
 def rx(check_icrc: bool) -> float:
@@ -99,6 +132,7 @@ def rows(stack: ExitStack) -> Dict[str, Row]:
         "tx_4096": Row(partial(stages.tx, 4096, 64), partial(testpmd, 4096), "testpmd txonly"),
         "tx_4096_qps": Row(partial(stages.tx, 4096, 4096), partial(stages.tx, 4096, 64),
                            "ours at 64 QPs"),
+        "pipeline": Row(pipeline, partial(testpmd, 1024), "testpmd txonly", samples=5),
         "rx": Row(partial(rx, False), partial(testpmd, 1024), "testpmd txonly"),
         "rx_icrc": Row(partial(rx, True), partial(testpmd, 1024), "testpmd txonly"),
     }
