@@ -12,7 +12,7 @@ NOISE_MAX = 0.5  # of the figure; on a machine that busy, agreement would mean n
 
 # As seen from within the guest. Its NIC loops back, at whatever rate the CPU allows.
 TESTBED = """
-kind = "lab"; link = { rate = "100Gbps"; mtu = 4096; };
+kind = "lab"; link = { rate = "4Gbps"; mtu = 4096; };
 tester = { pacer = "clock"; linger = "1s"; lease = "60s"; hang_timeout = "120s";
            max_stall = "10s"; ring_records = 65536; };
 hosts = ({ name = "guest"; nics = (
@@ -44,9 +44,7 @@ for round in $(seq "$rounds"); do
     perftest write ib_write_bw -s 65536 -t 16 -Q 1 -N -n 1000
     perftest read ib_read_bw -s 65536 -t 16 -o 16 -Q 1 -N -n 1000
     perftest latency ib_read_lat -s 64 -n 5000
-    "$anytest" run "$folder/scenario.cfg" --testbed "$folder/testbed.cfg" -o "$TMPDIR/run" || exit
-    mv "$TMPDIR/run/result.json" "$folder/ours-$round.json"
-    rm -r "$TMPDIR/run"
+    (cd "$folder" && "$anytest" run ./scenario.cfg --testbed ./testbed.cfg -o "$round") || exit
 done
 """
 
@@ -72,7 +70,7 @@ def theirs(folder, name, round_):
 
 
 def ours(folder, name, round_):
-    teams = json.loads((folder / f"ours-{round_}.json").read_text())["observed"]["layers"]
+    teams = json.loads((folder / f"{round_}/result.json").read_text())["observed"]["layers"]
     [team] = (team for team in teams if team["flows"] == name)
     return team["post"]["p50"] + team["completion"]["p50"] if name == "latency" else team["goodput"]
 
