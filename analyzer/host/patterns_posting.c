@@ -178,9 +178,10 @@ static bool is_rate_bound(const struct team *team)
 {
     const struct layer *total = &team->layers[LAYER_TOTAL];
     double places = (double)team->conf->depth * team->conf->qps;
+    double round_ns = fmax((double)team->layers[LAYER_COMPLETION].least,
+                           layer_percentile(&team->layers[LAYER_WIRE], 0.9).high);
 
-    return places * 1e9 >
-               2 * team_rate(team).value * (double)team->layers[LAYER_COMPLETION].least &&
+    return places * 1e9 > 2 * team_rate(team).value * round_ns &&
            (limiting_layer(team) == LAYER_POST ||
             layer_mean(total) < 2 * layer_percentile(total, 0.1).value);
 }

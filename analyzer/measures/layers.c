@@ -119,22 +119,27 @@ static void tabulate(struct result *result, const json_t *teams, const char *tit
     }
 }
 
+/* A histogram would hide the tail, which matters most. */
+static void draw_layer(json_t *chart, const char *name, const struct layer *layer)
+{
+    json_t *points = layer->most ? chart_curve(chart, name, CHART_LINE) : NULL;
+    uint64_t rest = layer_count(layer);
+
+    for (size_t bucket = 0; points && rest; rest -= layer->histogram.buckets[bucket++])
+        if (bucket && (layer->histogram.buckets[bucket] || layer->histogram.buckets[bucket - 1]))
+            chart_point(points, histogram_edge(bucket), (double)rest / (double)layer_count(layer));
+}
+
 static void draw(struct result *result, const struct teams *teams)
 {
-    json_t *chart = chart_add(
-        result, "Time of a request",
-        teams->count > 1 ? "From when it was due until its completion." : "Each layer by itself.",
-        (struct axis){ "time", "ns", true }, (struct axis){ "requests", "", false });
+    json_t *chart =
+        chart_add(result, "Time of a request", "The share of requests that took at least so long.",
+                  (struct axis){ "time", "ns", true }, (struct axis){ "share", "", true });
 
-    for (const struct team *team = teams->list; team < teams->list + teams->count; team++) {
-        if (!team_completed(team) || team >= teams->list + TABLED_MAX)
-            continue;
-        if (teams->count > 1)
-            chart_histogram(chart, team->name.text, &team->layers[LAYER_TOTAL].histogram);
-        for (enum layer_name name = 0; teams->count == 1 && name <= LAYER_TOTAL; name++)
-            if (team->layers[name].most)
-                chart_histogram(chart, layer_title(name), &team->layers[name].histogram);
-    }
+    for (size_t i = 0; teams->count > 1 && i < min_u64(teams->count, TABLED_MAX); i++)
+        draw_layer(chart, teams->list[i].name.text, &teams->list[i].layers[LAYER_TOTAL]);
+    for (enum layer_name name = 0; teams->count == 1 && name <= LAYER_TOTAL; name++)
+        draw_layer(chart, layer_title(name), &teams->list->layers[name]);
 }
 
 /* No invariant withholds a fact or a table, so an invalid result must not become one. */

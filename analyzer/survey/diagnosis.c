@@ -266,6 +266,7 @@ void diagnosis_conclude(struct result *result)
     result->conclusion = clean_conclusion(root, coverage);
     result_section(result, "coverage", coverage);
     result_section(result, "host_coverage", hosts_coverage(root));
+    hosts_drop_expectations(root);
     result_section(result, "question",
                    *symptom ? text_json("Which device causes the %s, and when?", symptom)
                             : json_string("Is any device at fault, and when?"));

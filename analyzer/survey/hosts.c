@@ -48,3 +48,12 @@ json_t *hosts_coverage(const json_t *root)
         json_array_append_new(json_object_get(row, standing_of(root, key)), json_string(key));
     return row;
 }
+
+void hosts_drop_expectations(json_t *root)
+{
+    json_t *rows = json_object_get(root, "expectations");
+
+    for (size_t i = json_array_size(rows); i--;)
+        if (!strcmp(member_text(json_array_get(rows, i), "role"), "host"))
+            json_array_remove(rows, i);
+}

@@ -62,7 +62,8 @@ static double group_records(const struct plan *plan, const struct plan_group *gr
     if (plan->bin_ns)
         packets = fmin(packets, fmin(BINS_PER_FLOW, group->message_packets) * group->flow_count *
                                     ceil((double)plan->duration_ns / (double)plan->bin_ns));
-    return sights * (packets + replies) + (ends[SIDE_REQUESTER].emulated ? 0 : 2 * messages);
+    return sights * (packets + replies) +
+           (ends[SIDE_REQUESTER].emulated ? 0 : (group->conf.workers ? 3 : 2) * messages);
 }
 
 double room_needed_bytes(const struct plan *plan, const struct testbed *testbed)
