@@ -22,9 +22,9 @@ def packets(run, host, kind):
     return list(zip(rows["flow"].tolist(), rows["psn"].tolist()))
 
 
-def check_whole(cluster, run, frames_before):
+def check_whole(cluster, run, frames_before, status=0):
     """Every frame that the bridge took is in the sender's trace and in the receiver's."""
-    assert run.done.returncode == 0, run.done.stdout + run.done.stderr
+    assert run.done.returncode == status, run.done.stdout + run.done.stderr
     arrived = packets(run, "sink", RECEIVED)
     sent = {host: packets(run, host, SENT) for host in SENDERS}
     assert sorted(arrived) == sorted(sum(sent.values(), []))

@@ -64,6 +64,23 @@ def test_cutting_a_host_off_stops_all_traffic(cluster, lost, tmp_path):
     check_dropout(cluster, run, lost)
 
 
+def test_ctrl_c_keeps_every_hosts_records(cluster, tmp_path):
+    before = cluster.frames()
+    process = cluster.start(tmp_path / "run", scenario(cluster), LONG)
+    cluster.await_traffic(process)
+    cluster.admin("kill", "-INT", *cluster.processes("anytest", "run"))
+    check_whole(cluster, Run(tmp_path / "run", cluster.finish(process)), before, status=3)
+
+
+def test_an_unreachable_host_is_named_and_nothing_is_sent(cluster, tmp_path):
+    before = cluster.frames()
+    cluster.cut("c")
+    run = cluster.run(tmp_path / "run", scenario(cluster), {"launch.timeout": "6s"})
+    cluster.mend("c")
+    assert run.done.returncode == 3 and "anytest: host c: cannot" in run.done.stderr
+    assert cluster.frames() == before
+
+
 def test_killing_the_orchestrator_stops_all_traffic(cluster, tmp_path):
     process = cluster.start(tmp_path / "run", scenario(cluster), LONG)
     cluster.await_traffic(process)

@@ -17,8 +17,10 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def sets():
-    return {**PATIENT, "launch.dir": f"/var/tmp/{AWKWARD}"}
+def sets(cluster):
+    older = cluster.write("older-anytest", "#!/bin/sh\necho 0.0.1+0123456789ab\n")
+    older.chmod(0o755)
+    return {**PATIENT, "launch.program": older, "launch.dir": f"/var/tmp/{AWKWARD}"}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +37,7 @@ def test_three_senders_reach_a_receiver_across_the_bridge(first):
     assert len(frames) >= 2 * len(packets(first, "sink", RECEIVED)) > 0
 
 
-def test_programs_are_copied_and_no_shell_reads_a_path(cluster, first):
+def test_another_build_is_passed_over_and_no_shell_reads_a_path(cluster, first):
     for host in HOSTS:
         assert f"host {host}: copying Anytest" in first.done.stderr
         copy, = (cluster.folder / host / AWKWARD).glob("programs/*/bin/anytest-tx")
@@ -52,6 +54,23 @@ def test_a_sweep_copies_nothing_again_and_bears_a_talkative_login(cluster, first
     assert "copying" not in run.done.stderr
     check_whole(cluster, run, before)
     assert len(run.trials()) == 2
+
+
+def test_probes_both_ways_bound_the_clocks(cluster, sets, tmp_path):
+    """The hosts share one oscillator, so no clock drifts."""
+    run = cluster.run(tmp_path / "run", "cp/one-way-delay", {
+        **sets, "launch.program": BIN / "anytest", "launch.dir": cluster.folder / "common",
+        "duration": "400ms", "flows.senders": 3, "flows.rate": "5%"})
+    assert run.done.returncode == 0, run.done.stdout + run.done.stderr
+    assert not (cluster.folder / "common/programs").exists()
+    hosts = run.trials()[0]["hosts"]
+    for sender in range(3):
+        clock = run.result["observed"][f"one_way.sender_{sender}.clock"]
+        assert clock["drift_ppm"][0] <= 0 <= clock["drift_ppm"][2]
+        bound = hosts[sender]["clock_error_ns"]
+        assert clock["offset_ns"][0] <= bound and clock["offset_ns"][2] >= -bound
+        assert run.value(f"one_way.sender_{sender}.delay_p50") > 0
+    assert all(host["clock_drift_ppm"][0] <= 0 <= host["clock_drift_ppm"][1] for host in hosts)
 
 
 def test_a_host_whose_key_is_unknown_is_named_and_nothing_is_sent(cluster, first, sets, tmp_path):
