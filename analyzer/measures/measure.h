@@ -43,7 +43,7 @@ struct measure {
     X(scheduler)                                                                                   \
     X(source_ports)                                                                                \
     X(queue)                                                                                       \
-    X(one_way) \
+    X(one_way)                                                                                     \
     X(transit)                                                                                     \
     X(rate_floor)                                                                                  \
     X(cuts)                                                                                        \

@@ -93,8 +93,8 @@ static struct estimate delay_at(const struct path *path, double share)
     const struct two_way_range *ends = path->offsets;
     struct estimate delay = histogram_percentile(&path->delays, share);
 
-    delay.low = fmax(
-        0, delay.low - fmax(ends[0].high - ends[0].value, ends[1].high - ends[1].value));
+    delay.low =
+        fmax(0, delay.low - fmax(ends[0].high - ends[0].value, ends[1].high - ends[1].value));
     delay.high += fmax(ends[0].value - ends[0].low, ends[1].value - ends[1].low);
     return delay;
 }

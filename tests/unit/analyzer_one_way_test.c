@@ -47,7 +47,8 @@ static struct rig *analyze(struct pair pair)
 static void offset_and_drift_are_taken_out_of_the_delay(void **state)
 {
     struct rig *rig = analyze((struct pair){ -4e5, 80e-6, 3000, 3000, false });
-    json_t *drift = json_object_get(rig_get(rig, "observed", "one_way.sender_0.clock"), "drift_ppm");
+    json_t *drift =
+        json_object_get(rig_get(rig, "observed", "one_way.sender_0.clock"), "drift_ppm");
 
     (void)state;
     assert_true(fabs(member_number(rig_get(rig, "measured", KEY), "value") - 3050) < 50);
