@@ -190,10 +190,11 @@ class Cluster:
     def user(self, *words):
         return self.finish(self.spawn(*words))
 
-    def start(self, folder, scenario, sets=None, *flags, command="run", through=()):
+    def start(self, folder, scenario, sets=None, *flags, command="run", through=(), testbed=None):
         self.names.append(f"hosts{os.getpid()}x{len(self.names)}")
-        return self.spawn(*through, BIN / "anytest", command, scenario, "--testbed", self.testbed,
-                          "--name", self.names[-1], "-o", folder, *set_flags(sets), *flags)
+        return self.spawn(*through, BIN / "anytest", command, scenario, "--name", self.names[-1],
+                          "--testbed", testbed or self.testbed, "-o", folder, *set_flags(sets),
+                          *flags)
 
     def run(self, folder, *args, **options):
         return Run(folder, self.finish(self.start(folder, *args, **options)))

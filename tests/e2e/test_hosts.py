@@ -3,7 +3,7 @@ import pytest
 
 from cluster import HOSTS, cluster as start_cluster, wait_until
 from cluster_checks import check_dropout, check_whole, packets, scenario
-from harness import BIN, RECEIVED, Run, anytest
+from harness import BIN, RECEIVED, Run, anytest, run as run_here
 from scapy.utils import RawPcapNgReader
 
 PATIENT = {"tester.lease": "60s", "launch.silence": "60s", "launch.timeout": "120s"}
@@ -71,6 +71,17 @@ def test_probes_both_ways_bound_the_clocks(cluster, sets, tmp_path):
         assert clock["offset_ns"][0] <= bound and clock["offset_ns"][2] >= -bound
         assert run.value(f"one_way.sender_{sender}.delay_p50") > 0
     assert all(host["clock_drift_ppm"][0] <= 0 <= host["clock_drift_ppm"][1] for host in hosts)
+
+
+def test_megabytes_of_records_arrive_as_they_were_written(cluster, sets, tmp_path):
+    far = cluster.run(tmp_path / "far", "np/cnp-line-rate", {
+        **sets, "launch.ssh_config": cluster.folder / "ssh_config", "hosts.launcher": "ssh",
+        "hosts.login": "tester@a", "duration": "8ms"}, testbed="model")
+    assert far.done.returncode == 0, far.done.stderr
+    near = run_here(tmp_path / "near", "np/cnp-line-rate", {"duration": "8ms"})
+    assert near.records("model-tx0").nbytes > 2 << 20
+    for stream in ("model-tx0", "model-rx0"):
+        assert far.records(stream).tobytes() == near.records(stream).tobytes()
 
 
 def test_a_host_whose_key_is_unknown_is_named_and_nothing_is_sent(cluster, first, sets, tmp_path):

@@ -1,38 +1,38 @@
 /* Relates a host's clock to ours from the round trips of requests that it answers with its time. */
 #pragma once
 
-#include "common/util/base.h"
+#include "common/util/two_way.h"
 
 /* All zero before the first sample. */
 struct host_clock {
-    uint64_t offset_ns; /* its time less ours, modulo 2^64 */
+    uint64_t offset_ns; /* its time less ours, modulo 2^64; fixed by host_clock_start() */
     uint64_t best_trip_ns, worst_trip_ns;
+    uint64_t best_asked_ns, best_host_ns;
     unsigned samples;
+    bool started;
+    uint64_t start_ns;     /* ours */
+    struct two_way probes; /* on both clocks as counted from the start */
 };
 
 /* It read `host_ns` at some time between our `asked_ns` and `answered_ns`. */
-static inline void host_clock_sample(struct host_clock *clock, uint64_t asked_ns,
-                                     uint64_t answered_ns, uint64_t host_ns)
-{
-    uint64_t trip_ns = answered_ns - asked_ns;
+void host_clock_sample(struct host_clock *clock, uint64_t asked_ns, uint64_t answered_ns,
+                       uint64_t host_ns);
 
-    if (!clock->samples++ || trip_ns < clock->best_trip_ns) {
-        clock->best_trip_ns = trip_ns;
-        clock->offset_ns = host_ns - (asked_ns + trip_ns / 2);
-    }
-    clock->worst_trip_ns = max_u64(clock->worst_trip_ns, trip_ns);
+/* The trial is to start then, and to last `span_ns`. */
+void host_clock_start(struct host_clock *clock, uint64_t start_ns, uint64_t span_ns);
+
+/* That instant on the host's clock. */
+static inline uint64_t host_clock_start_ns(const struct host_clock *clock)
+{
+    return clock->start_ns + clock->offset_ns;
 }
 
-/* How far one instant on clocks[index] may lie from the same instant on any of the others. */
-static inline uint64_t host_clock_error_ns(const struct host_clock *clocks, size_t count,
-                                           size_t index)
-{
-    uint64_t error_ns = 0;
+/* Of its clock against ours, as a ratio. */
+struct two_way_range host_clock_drift(const struct host_clock *clock);
 
-    for (size_t i = 0; i < count; i++) {
-        if (i != index)
-            error_ns =
-                max_u64(error_ns, (clocks[index].best_trip_ns + clocks[i].best_trip_ns + 1) / 2);
-    }
-    return error_ns;
-}
+/*
+ * For each clock, how far a time that is counted from its start may lie from the same time on any
+ * other, anywhere in the first `span_ns`. All must have been started.
+ */
+void host_clock_errors(const struct host_clock *clocks, size_t count, uint64_t span_ns,
+                       uint64_t *errors_ns);

@@ -1,6 +1,7 @@
 #include "primary/orchestrator/experiment/journal.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "primary/orchestrator/system/files.h"
@@ -247,6 +248,12 @@ void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
 
     json_object_set_new(entry, "start_ns", json_integer((json_int_t)start_ns));
     json_object_set_new(entry, "clock_error_ns", json_integer((json_int_t)clock_error_ns));
+}
+
+void journal_set_drift(struct journal *journal, size_t host, double low, double high)
+{
+    json_object_set_new(json_array_get(trial_hosts(journal), host), "clock_drift_ppm",
+                        json_pack("[II]", (json_int_t)floor(low * 1e6), (json_int_t)ceil(high * 1e6)));
 }
 
 void journal_set_disturbed(struct journal *journal, json_t *stages)

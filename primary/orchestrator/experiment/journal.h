@@ -41,9 +41,10 @@ void journal_add_hosts(struct journal *journal, const struct fleet *fleet);
 int journal_add_trial(struct journal *journal, const struct config *config, const char *label,
                       const struct plan *plan, const json_t *ends, struct error *err);
 
-/* These two concern the latest trial. The second takes the hosts' answers to `drain`. */
+/* These concern the latest trial. The last takes the hosts' answers to `drain`. */
 void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
                        uint64_t clock_error_ns);
+void journal_set_drift(struct journal *journal, size_t host, double low, double high);
 void journal_complete_trial(struct journal *journal, const struct fleet *fleet);
 
 /* Marks the latest trial as void, with the names of the stages that disturbed it. */

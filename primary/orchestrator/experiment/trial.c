@@ -30,6 +30,7 @@ struct trial {
     bool began;             /* this attempt was ordered to run */
     struct error disturbed; /* the stages that made it void, or "" */
     uint64_t start_ns;      /* on the first host's clock */
+    struct host_clock clocks[TESTBED_HOSTS_MAX];
 };
 
 static json_t *load_request(const struct trial *trial)
@@ -77,42 +78,54 @@ static int connect_ends(struct trial *trial, json_t *ends, struct error *err)
     return rc ? rc : fleet_ask(fleet, json_pack("{sssO}", "op", "connect", "ends", ends), err);
 }
 
-static int sample_clocks(struct fleet *fleet, struct host_clock *clocks, struct error *err)
+/* From the answers to `status`. */
+static void note_clocks(struct trial *trial)
 {
-    for (int round = 0; round < CLOCK_SAMPLES; round++) {
-        int rc = fleet_ask(fleet, message_new("status"), err);
+    for (size_t i = 0; i < trial->fleet->count; i++) {
+        const struct remote *host = &trial->fleet->hosts[i];
 
-        if (rc)
-            return rc;
-        for (size_t i = 0; i < fleet->count; i++) {
-            const struct remote *host = &fleet->hosts[i];
-
-            host_clock_sample(&clocks[i], host->asked_ns, host->answered_ns,
-                              message_number(host->answer, "now_ns"));
-        }
+        host_clock_sample(&trial->clocks[i], host->asked_ns, host->answered_ns,
+                          message_number(host->answer, "now_ns"));
     }
-    return 0;
+}
+
+static int sample_clocks(struct trial *trial, struct error *err)
+{
+    int rc = 0;
+
+    for (int round = 0; !rc && round < CLOCK_SAMPLES; round++)
+        if (!(rc = fleet_ask(trial->fleet, message_new("status"), err)))
+            note_clocks(trial);
+    return rc;
+}
+
+static void record_clocks(struct trial *trial, uint64_t span_ns)
+{
+    uint64_t errors_ns[TESTBED_HOSTS_MAX];
+
+    host_clock_errors(trial->clocks, trial->fleet->count, span_ns, errors_ns);
+    for (size_t i = 0; i < trial->fleet->count; i++)
+        journal_set_start(trial->journal, i, host_clock_start_ns(&trial->clocks[i]), errors_ns[i]);
 }
 
 /*
  * The start goes into the trace before it is ordered, so that a slow disk cannot let the lease
  * lapse in mid-trial. If the write uses up the margin, a later start is chosen.
  */
-static int choose_start(struct trial *trial, const struct host_clock *clocks, uint64_t *start_ns,
-                        struct error *err)
+static int choose_start(struct trial *trial, struct error *err)
 {
     size_t count = trial->fleet->count;
     uint64_t margin_ns = 0, write_ns = 10 * NS_PER_MS;
 
     for (size_t i = 0; i < count; i++)
-        margin_ns = max_u64(margin_ns, MARGIN_NS + MARGIN_TRIPS * clocks[i].worst_trip_ns);
+        margin_ns = max_u64(margin_ns, MARGIN_NS + MARGIN_TRIPS * trial->clocks[i].worst_trip_ns);
     for (;;) {
         uint64_t begun_ns = monotonic_ns();
+        uint64_t start_ns = begun_ns + write_ns + margin_ns + perftest_lead_ns(trial->plan);
 
-        *start_ns = begun_ns + write_ns + margin_ns + perftest_lead_ns(trial->plan);
         for (size_t i = 0; i < count; i++)
-            journal_set_start(trial->journal, i, *start_ns + clocks[i].offset_ns,
-                              host_clock_error_ns(clocks, count, i));
+            host_clock_start(&trial->clocks[i], start_ns, trial->plan->duration_ns);
+        record_clocks(trial, 0);
         int rc = journal_checkpoint(trial->journal, false, err);
         uint64_t spent_ns = monotonic_ns() - begun_ns;
 
@@ -122,20 +135,18 @@ static int choose_start(struct trial *trial, const struct host_clock *clocks, ui
     }
 }
 
-static int start_together(struct trial *trial, const struct host_clock *clocks, struct error *err)
+static int start_together(struct trial *trial, struct error *err)
 {
     struct fleet *fleet = trial->fleet;
-    uint64_t start_ns;
-    int rc = choose_start(trial, clocks, &start_ns, err);
+    int rc = choose_start(trial, err);
 
     for (size_t i = 0; !rc && i < fleet->count; i++) {
-        uint64_t its_start_ns = start_ns + clocks[i].offset_ns;
+        json_int_t start_ns = (json_int_t)host_clock_start_ns(&trial->clocks[i]);
 
-        rc =
-            remote_ask(&fleet->hosts[i],
-                       json_pack("{sssI}", "op", "run", "start_ns", (json_int_t)its_start_ns), err);
+        rc = remote_ask(&fleet->hosts[i], json_pack("{sssI}", "op", "run", "start_ns", start_ns),
+                        err);
     }
-    trial->start_ns = start_ns + clocks[0].offset_ns;
+    trial->start_ns = host_clock_start_ns(&trial->clocks[0]);
     return rc ? rc : fleet_gather(fleet, "run", err);
 }
 
@@ -154,12 +165,12 @@ static int start_virtual(struct trial *trial, struct error *err)
 
 static int start(struct trial *trial, struct error *err)
 {
-    struct host_clock clocks[TESTBED_HOSTS_MAX] = { 0 };
     json_t *ends = json_array();
     int rc = connect_ends(trial, ends, err);
 
+    memset(trial->clocks, 0, trial->fleet->count * sizeof(*trial->clocks));
     if (!rc && !trial->virtual_time && !is_disturbed(trial->fleet))
-        rc = sample_clocks(trial->fleet, clocks, err);
+        rc = sample_clocks(trial, err);
     if (!rc && !is_disturbed(trial->fleet))
         rc = fleet_ask(trial->fleet, message_new("arm"), err);
     if (!rc)
@@ -169,7 +180,7 @@ static int start(struct trial *trial, struct error *err)
         return rc;
     trial->began = true;
     trial->fleet->signals_heeded = 1; /* from here on there is something worth keeping */
-    return trial->virtual_time ? start_virtual(trial, err) : start_together(trial, clocks, err);
+    return trial->virtual_time ? start_virtual(trial, err) : start_together(trial, err);
 }
 
 static const struct remote *first_running(const struct fleet *fleet)
@@ -190,6 +201,24 @@ static uint64_t elapsed_ns(const struct trial *trial)
                    time_add(trial->plan->duration_ns, trial->plan->linger_ns));
 }
 
+/* The samples now enclose the trial, so the bound covers whatever the clocks drifted in it. */
+static int settle_clocks(struct trial *trial, struct error *err)
+{
+    if (trial->virtual_time || trial->fleet->count < 2)
+        return 0;
+    int rc = sample_clocks(trial, err);
+
+    if (rc)
+        return rc;
+    record_clocks(trial, elapsed_ns(trial));
+    for (size_t i = 0; i < trial->fleet->count; i++) {
+        struct two_way_range drift = host_clock_drift(&trial->clocks[i]);
+
+        journal_set_drift(trial->journal, i, drift.low, drift.high);
+    }
+    return 0;
+}
+
 static int await_done(struct trial *trial, struct error *err)
 {
     uint64_t begun_ns = monotonic_ns(), advanced_ns = begun_ns, reached_ns = 0;
@@ -201,6 +230,7 @@ static int await_done(struct trial *trial, struct error *err)
            (running = first_running(trial->fleet))) {
         uint64_t now_ns = monotonic_ns();
 
+        note_clocks(trial);
         if (elapsed_ns(trial) > reached_ns) {
             reached_ns = elapsed_ns(trial);
             advanced_ns = now_ns;
@@ -225,7 +255,7 @@ static int await_done(struct trial *trial, struct error *err)
         sleep_ns(min_u64(POLL_MIN_NS + (now_ns - begun_ns) / 16,
                          trial->config->testbed.limits.pause_ns ? POLL_PAUSES_NS : POLL_MAX_NS));
     }
-    return rc;
+    return rc ? rc : settle_clocks(trial, err);
 }
 
 /* From the answers to `drain`. */
