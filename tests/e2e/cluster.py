@@ -128,9 +128,9 @@ class Cluster:
                         roles = ["{'cp_sender' if host in SENDERS else 'cp_receiver'}"]; }}); }}"""
                          for index, host in enumerate(HOSTS))
         return f"""kind = "hardware";
-            link = {{ rate = "10Mbps"; mtu = 1024; }};
+            link = {{ rate = "1Gbps"; mtu = 1024; }};
             limits = {{ rate = "100Mbps"; duration = "10min"; pause = "1ms"; fill_buffer = true; }};
-            tester = {{ ring_records = 16384; linger = "200ms"; max_stall = "300ms"; }};
+            tester = {{ ring_records = 16384; linger = "700ms"; max_stall = "10s"; }};
             hosts = ({hosts});"""
 
     def prepare_ssh(self):

@@ -8,7 +8,7 @@ from cluster import HOSTS, SENDERS
 from harness import BIN, RECEIVED, SENT
 
 SHARES = """question = "Do three hosts reach a fourth?"; role = "cp"; duration = "400ms";
-flows = ( { verb = "send"; senders = 3; rate = "40%"; jitter = 0.9; } );
+flows = ( { verb = "send"; senders = 3; rate = "4Mbps"; jitter = 0.9; } );
 measures = [ "sender_shares", "transit" ];"""
 
 

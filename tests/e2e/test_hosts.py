@@ -48,7 +48,7 @@ def test_another_build_is_passed_over_and_no_shell_reads_a_path(cluster, first):
 def test_a_sweep_copies_nothing_again_and_bears_a_talkative_login(cluster, first, sets, tmp_path):
     greeting = cluster.write("home/.bashrc", "echo '{\"welcome\": 1}'; echo to the cluster")
     before = cluster.frames()
-    run = cluster.run(tmp_path / "run", scenario(cluster), sets, "--vary", "flows.rate=20%,30%",
+    run = cluster.run(tmp_path / "run", scenario(cluster), sets, "--vary", "flows.rate=2Mbps,3Mbps",
                       command="sweep")
     greeting.unlink()
     assert "copying" not in run.done.stderr
@@ -60,7 +60,7 @@ def test_probes_both_ways_bound_the_clocks(cluster, sets, tmp_path):
     """The hosts share one oscillator, so no clock drifts."""
     run = cluster.run(tmp_path / "run", "cp/one-way-delay", {
         **sets, "launch.program": BIN / "anytest", "launch.dir": cluster.folder / "common",
-        "duration": "400ms", "flows.senders": 3, "flows.rate": "5%"})
+        "duration": "400ms", "flows.senders": 3, "flows.rate": "1Mbps"})
     assert run.done.returncode == 0, run.done.stdout + run.done.stderr
     assert not (cluster.folder / "common/programs").exists()
     hosts = run.trials()[0]["hosts"]

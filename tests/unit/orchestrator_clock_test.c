@@ -57,8 +57,8 @@ static void drifting_clocks_stay_within_the_stated_error(void **state)
         uint64_t errors_ns[2], worst_ns = 0;
 
         for (size_t i = 0; i < 2; i++) {
-            hosts[i] = (struct made_host){ random_next(&random),
-                                           (random_unit(&random) - 0.5) * 200e-6 };
+            hosts[i] =
+                (struct made_host){ random_next(&random), (random_unit(&random) - 0.5) * 200e-6 };
             ask(&clocks[i], &hosts[i], start_ns - 100 * NS_PER_MS, &random);
             host_clock_start(&clocks[i], start_ns, span_ns);
             ask(&clocks[i], &hosts[i], start_ns + span_ns, &random);

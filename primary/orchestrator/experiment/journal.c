@@ -252,8 +252,9 @@ void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
 
 void journal_set_drift(struct journal *journal, size_t host, double low, double high)
 {
-    json_object_set_new(json_array_get(trial_hosts(journal), host), "clock_drift_ppm",
-                        json_pack("[II]", (json_int_t)floor(low * 1e6), (json_int_t)ceil(high * 1e6)));
+    json_object_set_new(
+        json_array_get(trial_hosts(journal), host), "clock_drift_ppm",
+        json_pack("[II]", (json_int_t)floor(low * 1e6), (json_int_t)ceil(high * 1e6)));
 }
 
 void journal_set_disturbed(struct journal *journal, json_t *stages)
