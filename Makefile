@@ -145,7 +145,7 @@ SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci) $(wildcard scripts/*/*.bash)
 
-.PHONY: demo test test-sanitized accuracy accuracy-lab faults kills bench check lint test-programs unit-tests
+.PHONY: demo test test-sanitized accuracy accuracy-lab faults cluster kills bench check lint test-programs unit-tests
 # The diagnosis must end in a finding, which is exit status 1.
 DEMO_DIAGNOSIS = $(BUILD)/bin/anytest diagnose --testbed cases/voq-switch --symptom unfairness
 demo:
@@ -171,6 +171,10 @@ accuracy faults:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	BUILD=$(BUILD) $(PYTHON) tests/e2e/$(if $(filter faults,$@),faults,blind).py
+cluster:
+	@scripts/setup build lab tests slurm hugepages
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -s tests/e2e/cluster_timed.py
 kills:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs

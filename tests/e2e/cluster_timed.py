@@ -45,7 +45,8 @@ def test_three_senders_reach_a_receiver(cluster, tmp_path):
 def test_a_run_uses_the_allocation_that_it_is_in(cluster, tmp_path):
     through = ["salloc", "--nodes=4"] if cluster.launcher == "slurm" else []
     before = cluster.frames()
-    run = cluster.run(tmp_path / "run", scenario(cluster), None, "--vary", "tester.linger=600ms,700ms",
+    run = cluster.run(tmp_path / "run", scenario(cluster), None,
+                      "--vary", "tester.linger=600ms,700ms",
                       command="sweep", through=through)
     assert run.done.returncode == 0, run.done.stderr
     assert len(run.records("sink-rx0")) and len(run.records("sink-rx0.2"))
