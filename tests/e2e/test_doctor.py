@@ -147,6 +147,11 @@ def test_every_host_is_checked_though_one_cannot_be_reached(tmp_path):
     assert "and the same board in a has 22.39.1002" in row_of(rows, "versions", "nic")[1]
 
 
+def test_a_host_under_perftest_is_left_alone():
+    rows = rows_of(anytest("doctor", "--testbed", "lab-perftest", "--json", status=0))
+    assert {row["outcome"] for row in rows} == {"note"}
+
+
 CABLED = """kind = "hardware"; link = { rate = "100Mbps"; };
 limits = { rate = "500kbps"; duration = "1s"; pause = "1ms"; };
 tester = { pacer = "clock"; linger = "500ms"; lease = "60s"; };

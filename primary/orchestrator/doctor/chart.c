@@ -8,8 +8,9 @@ static void note_absence(struct checkup *checkup, const struct host_conf *host,
                          const struct error *problem)
 {
     if (!*problem->text) {
-        checkup_add(checkup, OUTCOME_NOTE, "reach",
-                    "it runs nothing of ours, so it is not checked");
+        checkup_add(checkup, OUTCOME_NOTE, "reach", "not checked: %s",
+                    host->launcher == LAUNCHER_PERFTEST ? "it runs nothing of ours"
+                                                        : "it exists only during a run");
         return;
     }
     checkup_add(checkup, OUTCOME_BLOCKS, "reach", "%s", problem->text);

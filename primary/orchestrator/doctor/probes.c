@@ -125,7 +125,7 @@ static int probe(struct prober *prober, const struct config *config, const struc
     prober->running = !rc;
     if (!rc)
         rc = read_passage(experiment, path, config->testbed.kind == TESTBED_MODEL, &passage, err);
-    if (rc == -EINTR)
+    if (rc == -EINTR || rc == -ECANCELED) /* limits.pause binds the doctor too */
         return rc;
     if (!rc) {
         passage_judge(prober->checkup, &config->testbed, path, passage);

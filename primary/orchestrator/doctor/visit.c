@@ -20,13 +20,23 @@ struct round {
     struct error problems[TESTBED_HOSTS_MAX];
 };
 
+/* The lab's namespace comes with its guest, and under perftest only a trial boots that. */
+static bool can_be_asked(const struct testbed *testbed, const struct host_conf *host)
+{
+    bool guest = false;
+
+    for (size_t i = 0; i < testbed->host_count; i++)
+        guest |= testbed->hosts[i].launcher == LAUNCHER_LAB_GUEST;
+    return host->launcher != LAUNCHER_PERFTEST && (host->launcher != LAUNCHER_LAB || guest);
+}
+
 static void ask(struct round *round, const struct launch_site *site, size_t index, json_t *request)
 {
     const struct host_conf *host = &round->testbed->hosts[index];
     struct remote *remote = &round->remotes[index];
     char name[RUNTIME_NAME_MAX];
 
-    if (*round->problems[index].text || host->launcher == LAUNCHER_PERFTEST)
+    if (*round->problems[index].text || !can_be_asked(round->testbed, host))
         return;
     snprintf(name, sizeof(name), "visit-%d", (int)getpid());
     round->launched[index] = true;

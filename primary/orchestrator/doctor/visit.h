@@ -7,7 +7,7 @@
 
 struct visit {
     json_t *answer;       /* NULL if it gave none */
-    struct error problem; /* then why; "" for a host that runs nothing of ours */
+    struct error problem; /* then why; "" for a host that cannot be asked */
 };
 
 /*
