@@ -73,14 +73,15 @@ static void print_summary(FILE *out, const json_t *chart)
     uint64_t failures = message_number(chart, "failures");
     uint64_t warnings = message_number(chart, "warnings");
 
+    fprintf(out, "Testbed %s%s: ", message_text(chart, "testbed"),
+            message_flag(chart, "simulated") ? ", which is a simulation" : "");
     if (failures)
         fprintf(out, "%" PRIu64 " check%s failed", failures, failures == 1 ? "" : "s");
     else
-        fputs(message_flag(chart, "ok") ? "No check failed" : "No check had failed yet", out);
+        fputs(message_flag(chart, "ok") ? "no check failed" : "the checks did not finish", out);
     if (warnings)
-        fprintf(out, ", and %" PRIu64 " gave a warning", warnings);
-    fprintf(out, " on the testbed %s%s.\n", message_text(chart, "testbed"),
-            message_flag(chart, "simulated") ? ", which is a simulation" : "");
+        fprintf(out, "; %" PRIu64 " warning%s", warnings, warnings == 1 ? "" : "s");
+    fputs(".\n", out);
 }
 
 void chart_print(const json_t *chart, FILE *out)

@@ -247,15 +247,15 @@ static void examine_cores(struct checkup *checkup, const struct patient *patient
         return;
     }
     if (!host->core_count && patient->testbed->kind != TESTBED_HARDWARE) {
-        checkup_add(checkup, OUTCOME_OK, "cores", "%zu stages share %ld CPUs, and sleep when idle",
-                    stages, sysconf(_SC_NPROCESSORS_ONLN));
+        checkup_add(checkup, OUTCOME_OK, "cores", "%zu stages share the CPUs, and sleep when idle",
+                    stages);
         return;
     }
     if (host->core_count < stages) {
         checkup_add(checkup, OUTCOME_WARN, "cores",
-                    "the testbed gives its %zu stages %zu cores, so they sleep when idle and are "
-                    "too late for fine timing",
-                    stages, host->core_count);
+                    "`cores` lists %zu for %zu stages, so they sleep when idle and are too late "
+                    "for fine timing",
+                    host->core_count, stages);
         checkup_remedy(checkup, "List %zu idle cores near the NIC in the host's `cores`.", stages);
         return;
     }

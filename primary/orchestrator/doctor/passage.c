@@ -23,14 +23,15 @@ static void remedy_firmware(struct checkup *checkup, const struct path_end *deaf
         deaf->host->name);
     checkup_remedy(checkup, "1. Make the port a function or NIC that carries no RDMA, or try a "
                             "newer firmware. Cost: a spare port, or a firmware reset.");
-    checkup_remedy(
-        checkup,
-        "2. `devlink dev param set pci/%s name enable_roce value false cmode driverinit` "
-        "then `devlink dev reload pci/%s`. Cost: the link drops, and the function has "
-        "no RoCE until that is set back or the host reboots.",
-        address, address);
     checkup_remedy(checkup,
-                   "3. `mlxconfig -d %s set ROCE_CONTROL=1`, then a firmware reset or a power "
+                   "2. Switch its RoCE off in the driver: `devlink dev param set pci/%s name "
+                   "enable_roce value false cmode driverinit` "
+                   "then `devlink dev reload pci/%s`. Cost: the link drops, and the function has "
+                   "no RoCE until that is set back or the host reboots.",
+                   address, address);
+    checkup_remedy(checkup,
+                   "3. Switch it off in the firmware: `mlxconfig -d %s set ROCE_CONTROL=1`, then a "
+                   "firmware reset or a power "
                    "cycle. Cost: that outage, and no RoCE, across reboots, until it is set back to "
                    "2. Some firmware withholds the port even so.",
                    address);
