@@ -316,7 +316,7 @@ int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct e
 
     (void)request;
     if (!rc)
-        rc = real_ports_check_fillers(primary, err);
+        rc = real_ports_arm(primary, err);
     if (!rc)
         rc = orders_give(primary, PHASE_ARM, err);
     return rc ? rc : json_object_set_new(answer, "now_ns", json_time(now_ns(primary)));

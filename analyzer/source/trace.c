@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "analyzer/ports/pci.h"
 #include "analyzer/result/text.h"
 #include "analyzer/source/merge.h"
 #include "analyzer/source/source.h"
@@ -147,15 +148,18 @@ static int add_host(struct trace_source *trace, const json_t *host, struct error
     return 0;
 }
 
-static uint64_t coarsest_resolution_ns(const json_t *run)
+/* A PCI port may gain or lose its timestamps between trials, and so reports after each. */
+static uint64_t coarsest_resolution_ns(const json_t *run, const json_t *trial)
 {
-    uint64_t resolution_ns = 1;
+    uint64_t reported_ns = pci_ports_largest(trial, "resolution_ns").count;
+    uint64_t resolution_ns = max_u64(reported_ns, 1);
     json_t *host, *port;
     size_t h, p;
 
     json_array_foreach (json_object_get(run, "hosts"), h, host)
         json_array_foreach (json_object_get(host, "ports"), p, port)
-            resolution_ns = max_u64(resolution_ns, member_count(port, "resolution_ns"));
+            if (!reported_ns || !json_object_get(port, "pci"))
+                resolution_ns = max_u64(resolution_ns, member_count(port, "resolution_ns"));
     return resolution_ns;
 }
 
@@ -210,7 +214,7 @@ static int begin_trial(struct trace_source *trace, uint32_t row, struct error *e
                     EVIDENCE_VERBS,
         .flows = stored->flows,
         .flow_count = stored->flow_count,
-        .resolution_ns = coarsest_resolution_ns(trace->meta.run),
+        .resolution_ns = coarsest_resolution_ns(trace->meta.run, stored->info),
         .stop_ns = TIME_NEVER,
         .scenario = &trace->config.scenario,
         .testbed = &trace->config.testbed,

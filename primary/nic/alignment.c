@@ -115,6 +115,16 @@ void alignment_follow(struct alignment *alignment, uint64_t now_ns)
         clock->base_ns -= (uint64_t)llround(drift_ns);
 }
 
+void alignment_arm(struct alignment *alignment, uint64_t now_ns)
+{
+    if (!alignment->fitted)
+        return;
+    alignment_follow(alignment, now_ns);
+    alignment->error_ns = 0;
+    alignment->lags = 0;
+    alignment_follow(alignment, now_ns);
+}
+
 uint64_t alignment_end(struct alignment *alignment)
 {
     double lag_ns = alignment->least_lag_ns;

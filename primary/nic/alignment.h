@@ -33,6 +33,9 @@ void alignment_add_sighting(struct alignment *alignment, struct sighting sightin
 bool alignment_begin(struct alignment *alignment, struct port_clock *clock, uint64_t now_ns,
                      uint64_t most_ns);
 
+/* Forgets the errors so far: the traffic is yet to begin. */
+void alignment_arm(struct alignment *alignment, uint64_t now_ns);
+
 /* Fits anew, moves the trial's clock if it has drifted past the fit's error, and notes the worst.
  */
 void alignment_follow(struct alignment *alignment, uint64_t now_ns);

@@ -49,7 +49,7 @@ int real_ports_allow(const struct primary *primary, struct error *err)
         if (pci_parse(primary->host->ports[i].device, &pci))
             snprintf(devices.names[devices.count++], sizeof(*devices.names), "%s%s%s", pci.address,
                      *pci.arguments ? "," : "", pci.arguments);
-    return devices.count ? eal_allow(&primary->runtime, &devices, err) : 0;
+    return eal_allow(&primary->runtime, &devices, err);
 }
 
 int real_ports_add(struct primary *primary, uint32_t index, struct rte_eth_conf *conf,
@@ -285,7 +285,7 @@ static bool lanes_turned_since(const struct control *control, uint64_t wall_ns)
     return true;
 }
 
-int real_ports_check_fillers(struct primary *primary, struct error *err)
+static int await_fillers(struct primary *primary, struct error *err)
 {
     const struct testbed *testbed = &primary->config.testbed;
 
@@ -304,6 +304,18 @@ int real_ports_check_fillers(struct primary *primary, struct error *err)
                  monotonic_ns() < begun_ns + STAGE_WAIT_NS);
     }
     return for_each_port(primary, check_fillers, err);
+}
+
+/* Connecting many QPs can take minutes, in which no clock is read. */
+int real_ports_arm(struct primary *primary, struct error *err)
+{
+    int rc = await_fillers(primary, err);
+
+    real_ports_tend(primary);
+    for (uint32_t i = 0; i < HOST_PORTS_MAX; i++)
+        if (pci_port_at(primary, i))
+            alignment_arm(&primary->real_ports[i]->alignment, control_now_ns(primary->control));
+    return rc;
 }
 
 void real_ports_describe(const struct primary *primary, uint32_t index, json_t *row)

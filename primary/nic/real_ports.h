@@ -38,7 +38,7 @@ int real_ports_check(const struct primary *primary, struct error *err);
 int real_ports_load(struct primary *primary, struct error *err);
 
 /* Waits for the fillers that tx sent when it connected, and fails if any came to a port. */
-int real_ports_check_fillers(struct primary *primary, struct error *err);
+int real_ports_arm(struct primary *primary, struct error *err);
 
 /* Adds to a port's row of `status`. */
 void real_ports_describe(const struct primary *primary, uint32_t index, json_t *row);

@@ -118,7 +118,7 @@ uint64_t timing_end(struct real_port *port, const struct control *control)
 
     if (port->alignment.refuted)
         clock_reader_close(&port->reader);
-    return error_ns;
+    return port->shared->rx_timestamps || port->shared->pacer == PACER_TIMESTAMP ? error_ns : 0;
 }
 
 const char *timing_source(const struct real_port *port)

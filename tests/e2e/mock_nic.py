@@ -8,6 +8,7 @@ from harness import BIN, BUILD, TIMEOUT, Run, set_flags
 ADDRESSES = ["0000:3b:00.0", "0000:5e:00.0"]
 AS_ROOT = os.geteuid() == 0
 OWN_RUNTIME = "RUNTIME_DIRECTORY=" + os.environ.get("XDG_RUNTIME_DIR", "/tmp")
+PRELOAD = f"LD_PRELOAD={BUILD}/tests/mock_nic.so"
 DPDK = tuple(map(int, subprocess.check_output(
     ["pkg-config", "--modversion", "libdpdk"], text=True).split(".")[:2]))
 
@@ -82,10 +83,11 @@ class Fabric:
         return path
 
     def start(self, traits="clock=dpdk", sets=None, command=("run",)):
+        """With no traits at all, there is no mock."""
         self.runs += 1
         self.out, self.log = self.folder / f"run{self.runs}", self.folder / f"calls{self.runs}"
         return subprocess.Popen(
-            [*self.host.enter, "env", f"LD_PRELOAD={BUILD}/tests/mock_nic.so",
+            [*self.host.enter, "env", *([] if traits is None else [PRELOAD]),
              f"MOCK_NIC= {ADDRESSES[0]}=e0 {ADDRESSES[1]}=e1 {traits} ", f"MOCK_NIC_LOG={self.log}",
              f"ANYTEST_SYSFS={self.folder}/sys", *([] if AS_ROOT else [OWN_RUNTIME]),
              f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",

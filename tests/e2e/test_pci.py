@@ -6,6 +6,7 @@ import socket
 import sys
 
 import pytest
+from scapy.layers.l2 import ARP, Dot1Q, Ether
 
 from by_hand import wait_for
 from harness import anytest, set_flags
@@ -18,6 +19,16 @@ SEND = """import socket, sys
 for to in sys.argv[1:]:
     family = socket.AF_INET6 if ":" in to else socket.AF_INET
     socket.socket(family, socket.SOCK_DGRAM).sendto(bytes(64), (to, 4791))
+"""
+# Sends frames from the first port's neighbour, and prints the first ARP reply if asked to.
+INJECT = """import socket, sys
+wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
+wire.bind(("s0", 0))
+for frame in sys.argv[2:]:
+    wire.send(bytes.fromhex(frame))
+while sys.argv[1] and (frame := wire.recv(99))[12:22].hex() != "08060001080006040002":
+    pass
+print(frame.hex() if sys.argv[1] else "")
 """
 
 
@@ -140,6 +151,32 @@ def test_an_owner_that_turns_up_later_ends_the_run(fabric):
             "port out: its address fd00:18::33 is in use by 02:00:00:00:00:0")
 
 
+def test_only_the_ports_own_vlan_is_answered_or_heeded(fabric):
+    def arp(vlan, sender, target):
+        mac = "02:00:00:00:00:09"
+        return bytes(Ether(src=mac, dst="ff:ff:ff:ff:ff:ff") / Dot1Q(vlan=vlan)
+                     / ARP(hwsrc=mac, psrc=sender, pdst=target)).hex()
+
+    def meddle(_):
+        reply = fabric.switch.run(
+            sys.executable, "-S", "-c", INJECT, "wait", arp(7, "198.18.0.16", "198.18.0.16"),
+            arp(7, "198.18.0.8", "198.18.0.16"), arp(100, "198.18.0.9", "198.18.0.17"))
+        reply = Ether(bytes.fromhex(reply))[ARP]
+        assert (reply.hwsrc, reply.psrc, reply.pdst) == (
+            "02:00:00:00:0e:00", "198.18.0.17", "198.18.0.9")
+        fabric.switch.run(sys.executable, "-S", "-c", INJECT, "",
+                          arp(100, "198.18.0.17", "198.18.0.1"))
+
+    refused(while_running(fabric, meddle, {"link.vlan": 100, **SOLO}),
+            "port in: its address 198.18.0.17 is in use by 02:00:00:00:00:09")
+
+
+def test_dpdk_itself_takes_the_address_of_a_device_that_is_absent(fabric):
+    sets = {"hosts.ports.in.device": "fffe:ff:1f.6", "hosts.ports.out.device": "fffe:ff:1f.7,a=1",
+            "link.rate": "10Mbps", **SOLO}
+    refused(fabric.run(None, sets), "port in: this host has no PCI device fffe:ff:1f.6")
+
+
 @pytest.mark.parametrize("traits, sets, words", [
     ("unisolable", {}, "refuses isolated mode (no isolation)"),
     ("unruly", {}, "the NIC refused flow rule 1: not such a rule"),
@@ -147,7 +184,6 @@ def test_an_owner_that_turns_up_later_ends_the_run(fabric):
     ("", {"link.rate": "20Mbps"}, "it runs at 10Mbps, below the link.rate of 20Mbps"),
     ("schedules", {"tester.pacer": "timestamp"}, "by timestamp: its clock cannot be read"),
     ("", {"hosts.ports.member": 2}, "its `member` is 2, but it has 1"),
-    ("", {"hosts.ports.out.device": "d8:00.1"}, "this host has no PCI device 0000:d8:00.1"),
     ("", {"hosts.ports.in.address": "198.18.0.7"}, "198.18.0.7 is the address of this host's"),
 ])
 def test_an_unfit_port_is_refused_before_any_traffic(fabric, traits, sets, words):

@@ -166,6 +166,20 @@ static void a_long_trial_follows_a_clock_that_changes_its_pace(void **state)
     }
 }
 
+static void drift_while_qps_connect_is_not_the_trials(void **state)
+{
+    static struct alignment alignment;
+    struct nic nic = make_nic(1);
+    struct port_clock clock;
+    uint64_t ns = begin_trial(&alignment, &nic, &clock) + 300 * NS_PER_S;
+
+    (void)state;
+    assert_true(clock_miss_ns(&clock, &nic, ns) > 10000);
+    alignment_add_reading(&alignment, read_at(&nic, ns));
+    alignment_arm(&alignment, ns);
+    assert_in_range(alignment_end(&alignment), (uint64_t)clock_miss_ns(&clock, &nic, ns), 2000);
+}
+
 static void a_step_of_the_clock_shows_in_its_trial_alone(void **state)
 {
     static struct alignment alignment;
@@ -215,6 +229,7 @@ int main(void)
         cmocka_unit_test(the_envelope_passes_under_late_polls),
         cmocka_unit_test(one_short_burst_gives_no_slope),
         cmocka_unit_test(a_long_trial_follows_a_clock_that_changes_its_pace),
+        cmocka_unit_test(drift_while_qps_connect_is_not_the_trials),
         cmocka_unit_test(a_step_of_the_clock_shows_in_its_trial_alone),
         cmocka_unit_test(timestamps_of_another_clock_refute_the_readings),
     };
