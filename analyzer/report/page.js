@@ -242,7 +242,7 @@ function showMembers() {
   const bytes = (count) => (count === undefined ? "not counted" : quantity(count, "bytes"));
   section("Bond members", card("rows", table(["Port", "Member", "Link", "Lanes pinned", "Sent by all", "Received by all"],
     result.bond_members.map((row) => [[row.port, note(result.trials.length > 1 ? `${row.host}, trial ${row.trial}` : row.host)],
-      [row.name, note(row.pci)], row.up ? quantity(row.speed_bps, "bit/s") : "down", (row.lanes || []).join(", ") || "none",
+      [row.device, note(row.pci)], row.up ? quantity(row.speed_bps, "bit/s") : "down", (row.lanes || []).join(", ") || "none",
       bytes(row.tx_bytes), bytes(row.rx_bytes)]))));
 }
 

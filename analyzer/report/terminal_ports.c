@@ -81,7 +81,7 @@ static void print_members(const json_t *members, FILE *out)
         struct error line;
 
         error_format(&line, "%-8s %s %s, %s: %s, %s", i ? "" : "Members", member_text(row, "host"),
-                     member_text(row, "port"), member_text(row, "name"),
+                     member_text(row, "port"), member_text(row, "device"),
                      json_is_true(json_object_get(row, "up"))
                          ? quantity(member_number(row, "speed_bps"), "bit/s").text
                          : "down",

@@ -7,9 +7,10 @@
 #include "common/plan/plan.h"
 
 #define STALL_RESOLUTIONS 20
-#define STALL_MIN_NS (100 * NS_PER_US) /* interrupts take less */
-#define CLOCK_ERROR_SHARE 20           /* of the duration; stimulus_rate allows as much */
-#define STOPPED_NS (2 * NS_PER_S)      /* no load on a machine explains this */
+#define STALL_MIN_NS (100 * NS_PER_US)       /* interrupts take less */
+#define CLOCK_ERROR_SHARE 20                 /* of the duration; stimulus_rate allows as much */
+#define NIC_CLOCK_ERROR_NS (100 * NS_PER_US) /* more is a step, however long the trial */
+#define STOPPED_NS (2 * NS_PER_S)            /* no load on a machine explains this */
 
 struct stall {
     const char *host, *stage;
@@ -93,12 +94,18 @@ struct judgement judge_clocks_aligned(const struct tally *tally)
 
     if (!limit_ns)
         limit_ns = max_u64(trial->plan->duration_ns / CLOCK_ERROR_SHARE, trial->resolution_ns);
-    if (nic.count > limit_ns)
+
+    uint64_t nic_limit_ns =
+        trial->testbed->tester.max_clock_error_ns
+            ? limit_ns
+            : min_u64(limit_ns, max_u64(NIC_CLOCK_ERROR_NS, trial->resolution_ns));
+
+    if (nic.count > nic_limit_ns)
         return BROKEN(
             "the timestamps of port %s may be %s off the clock of host %s, where "
             "tester.max_clock_error allows %s; see that PTP does not step the NIC's clock",
             nic.port, quantity((double)nic.count, "ns").text, nic.host,
-            quantity((double)limit_ns, "ns").text);
+            quantity((double)nic_limit_ns, "ns").text);
     if (nic.count && __builtin_popcountll(hosts) < 2)
         return HELD("the ports' timestamps were within %s of the host's clock",
                     quantity((double)nic.count, "ns").text);

@@ -172,9 +172,9 @@ json_t *bond_describe(const struct bond *bond, bool counted)
 
     for (const struct bond_member *at = bond->members; at < bond->members + bond->count; at++) {
         json_t *lanes = json_array();
-        json_t *row = json_pack("{ss ss sb sI so}", "name", at->interface.text, "pci", at->pci.text,
-                                "up", interface_is_up(at->interface.text), "speed_bps",
-                                (json_int_t)speed_bps(at), "lanes", lanes);
+        json_t *row = json_pack("{ss ss sb sI so}", "device", at->interface.text, "pci",
+                                at->pci.text, "up", interface_is_up(at->interface.text),
+                                "speed_bps", (json_int_t)speed_bps(at), "lanes", lanes);
 
         for (uint32_t bits = at->lanes; row && bits; bits &= bits - 1)
             json_array_append_new(lanes, json_integer(__builtin_ctz(bits)));

@@ -4,7 +4,9 @@
 
 #define READ_GAP_NS (15 * NS_PER_MS)
 #define SIGHTINGS_PER_TURN 16U
-#define ERROR_SHARE 40 /* of the duration: half of what clocks_aligned allows by default */
+/* Half of what clocks_aligned allows by default. */
+#define ERROR_SHARE 40 /* of the duration */
+#define ERROR_MAX_NS (50 * NS_PER_US)
 
 void timing_open(struct real_port *port, const struct control *control)
 {
@@ -100,8 +102,9 @@ int timing_begin(struct real_port *port, const struct control *control, const st
 
     /* Sightings come only with traffic, so their fit may be too stale to beat the poll's time. */
     if (plan && port->reader.source == CLOCK_BY_SIGHTINGS)
-        most_ns = control->tester.max_clock_error_ns ? control->tester.max_clock_error_ns / 2
-                                                     : plan->duration_ns / ERROR_SHARE;
+        most_ns = control->tester.max_clock_error_ns
+                      ? control->tester.max_clock_error_ns / 2
+                      : min_u64(plan->duration_ns / ERROR_SHARE, ERROR_MAX_NS);
 
     bool aligned = alignment_begin(alignment, &port->shared->clock, now_ns, most_ns);
 

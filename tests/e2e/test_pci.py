@@ -260,7 +260,7 @@ def test_a_bond_is_one_port_at_a_members_speed(fabric):
     assert passes(done), done.done.stdout
     assert 'rate = "5Mbps"' in done.trials()[0]["testbed"]
     members = done.result["bond_members"]
-    assert [(row["name"], row["tx_bytes"], row["lanes"]) for row in members] == [
+    assert [(row["device"], row["tx_bytes"], row["lanes"]) for row in members] == [
         ("member1", 1000, [0] * PINS), ("member2", 2000, [])]
     assert fabric.calls("affinity") == ["0 lane 0 member 1"] * PINS
     assert ("the NIC chooses the member" in done.done.stdout) == (not PINS)
