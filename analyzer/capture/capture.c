@@ -156,16 +156,13 @@ __attribute__((noinline)) static void hold_any(struct capture *capture,
         hold_pause(capture, &found, time_ns);
 }
 
-/* What hold_any() does for a sound frame of a known direction, in no tunnel; else false. */
-static bool hold_usual(struct capture *capture, const struct captured_frame *frame,
-                       uint64_t time_ns)
+static bool hold_after_link(struct capture *capture, const struct captured_frame *frame,
+                            const struct link_header *link, uint64_t time_ns)
 {
     struct direction *direction;
-    struct link_header link;
     struct roce_packet packet;
 
-    if (!decap_link(frame, &link) ||
-        parse_frame(frame->bytes, frame->captured_bytes, frame->frame_bytes, &link, &packet) !=
+    if (parse_frame(frame->bytes, frame->captured_bytes, frame->frame_bytes, link, &packet) !=
             ROCE_PARSED ||
         !(direction = pairing_follow(&capture->pairing, &packet, time_ns)))
         return false;
@@ -173,6 +170,22 @@ static bool hold_usual(struct capture *capture, const struct captured_frame *fra
     capture->counts.by_class[FRAME_ROCE]++;
     hold_packet(capture, frame->bytes, &packet, direction, time_ns);
     return true;
+}
+
+/* What hold_any() does for a sound frame of a known direction, in no tunnel; else false. */
+static bool hold_usual(struct capture *capture, const struct captured_frame *frame,
+                       uint64_t time_ns)
+{
+    struct link_header link;
+
+    if (!decap_link(frame, &link))
+        return false;
+    /* IPv4 gets a copy of the code, in which most of an address is a constant. */
+    if (link.type == LINK_IPV4)
+        return hold_after_link(capture, frame,
+                               &(struct link_header){ .bytes = link.bytes, .type = LINK_IPV4 },
+                               time_ns);
+    return hold_after_link(capture, frame, &link, time_ns);
 }
 
 /* Compiled as one function, but for the rare ways, which are marked noinline. */

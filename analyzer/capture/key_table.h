@@ -24,17 +24,22 @@ struct key_table {
 int key_table_init(struct key_table *table, uint32_t capacity);
 void key_table_free(struct key_table *table);
 
+/* Read by halves, an address that was just parsed can stay in registers. */
+static inline uint64_t ip_word(const struct roce_ip *ip, size_t half)
+{
+    uint64_t word;
+
+    memcpy(&word, ip->bytes + half * sizeof(word), sizeof(word));
+    return word;
+}
+
 /* Each word has its own odd factor, so that the products are computed side by side. */
 static inline uint32_t key_hash(const struct key *key)
 {
-    uint64_t words[4];
-
-    memcpy(words, &key->src, sizeof(key->src));
-    memcpy(words + 2, &key->dst, sizeof(key->dst));
-    uint64_t sum = be64toh(words[0]) * UINT64_C(0xd6e8feb86659fd93) +
-                   be64toh(words[1]) * UINT64_C(0xbf58476d1ce4e5b9) +
-                   be64toh(words[2]) * UINT64_C(0xff51afd7ed558ccd) +
-                   be64toh(words[3]) * UINT64_C(0x94d049bb133111eb) +
+    uint64_t sum = be64toh(ip_word(&key->src, 0)) * UINT64_C(0xd6e8feb86659fd93) +
+                   be64toh(ip_word(&key->src, 1)) * UINT64_C(0xbf58476d1ce4e5b9) +
+                   be64toh(ip_word(&key->dst, 0)) * UINT64_C(0xff51afd7ed558ccd) +
+                   be64toh(ip_word(&key->dst, 1)) * UINT64_C(0x94d049bb133111eb) +
                    ((uint64_t)key->src_qp << 24 ^ key->dest_qp) * UINT64_C(0x9e3779b97f4a7c15);
 
     return (uint32_t)(sum >> 32);
@@ -42,8 +47,11 @@ static inline uint32_t key_hash(const struct key *key)
 
 static inline bool key_equal(const struct key *a, const struct key *b)
 {
-    return a->dest_qp == b->dest_qp && a->src_qp == b->src_qp && roce_ip_equal(&a->src, &b->src) &&
-           roce_ip_equal(&a->dst, &b->dst);
+    return a->dest_qp == b->dest_qp && a->src_qp == b->src_qp &&
+           !((ip_word(&a->src, 0) ^ ip_word(&b->src, 0)) |
+             (ip_word(&a->src, 1) ^ ip_word(&b->src, 1)) |
+             (ip_word(&a->dst, 0) ^ ip_word(&b->dst, 0)) |
+             (ip_word(&a->dst, 1) ^ ip_word(&b->dst, 1)));
 }
 
 /* The key's slot, or the empty one where it belongs. */

@@ -44,11 +44,11 @@ static const char *const nouns[WIRE_COUNTS] = {
     [WIRE_NAKS] = "NAKs",      [WIRE_RNR_NAKS] = "RNR NAKs", [WIRE_BAD_ICRCS] = "bad ICRCs",
 };
 
-void wire_add(struct wire *wire, const struct record *record)
+void wire_add(struct wire *wire, const struct record *record, uint64_t times)
 {
     uint64_t *counts = wire->counts[record_was_sent(record) ? WIRE_TO_NIC : WIRE_FROM_NIC];
     bool reply = record->kind != RECORD_BIN && roce_is(record->opcode, ROCE_HAS_AETH);
-    uint64_t packets = record_packets(record);
+    uint64_t packets = times * record_packets(record);
 
     counts[WIRE_FRAMES] += packets;
     if (record->flags & RECORD_ICRC_BAD) {

@@ -25,8 +25,8 @@ struct wire {
     bool unseen;                     /* some of its traffic is not in the trace */
 };
 
-/* A frame, or a bin of them, between the tester and the NIC. */
-void wire_add(struct wire *wire, const struct record *record);
+/* A frame, or a bin of them, between the tester and the NIC. Only data comes many `times`. */
+void wire_add(struct wire *wire, const struct record *record, uint64_t times);
 
 /* {name: by how much it rose}, of a snapshot's hw_counters and port_counters; null if it fell. */
 json_t *agreement_changes(const json_t *snapshot);

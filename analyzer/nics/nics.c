@@ -1,6 +1,7 @@
 /* Sets the snapshots of each port and NIC against the testbed, the figures and the wire. */
 #include "analyzer/measures/measure.h"
 #include "analyzer/nics/summary.h"
+#include "analyzer/source/streak.h"
 #include "common/trace/bin.h"
 
 struct nics {
@@ -34,21 +35,44 @@ static int nics_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
+static struct wire *wire_of_flow(struct nics *nics, const struct source_trial *trial, uint32_t flow)
+{
+    const struct plan_end *ends = trial->plan->flows[flow].end;
+
+    return wire_of(nics, &ends[ends[0].emulated]);
+}
+
+static inline int take_record(void *state, const struct source_trial *trial,
+                              const struct record *record)
+{
+    struct wire *wire;
+
+    if (record->flow < trial->flow_count && record_holds_frames(record) &&
+        (wire = wire_of_flow(state, trial, record->flow)))
+        wire_add(wire, record, 1);
+    return 0;
+}
+
+static inline int take_streak(void *state, const struct source_trial *trial,
+                              const struct streak *streak)
+{
+    struct wire *wire = wire_of_flow(state, trial, streak->first->flow);
+
+    for (uint32_t i = 1; !streak->in_sequence && i < streak->count; i++)
+        if (wire_of_flow(state, trial, streak->first[i].flow) != wire)
+            return STREAK_DECLINED;
+    if (wire)
+        wire_add(wire, streak->first, streak->count);
+    return 0;
+}
+
 static int nics_records(void *state, const struct source_trial *trial, const struct record *records,
                         size_t count)
 {
-    struct nics *nics = state;
+    const struct nics *nics = state;
 
-    for (size_t i = 0; nics->snapshots && i < count; i++) {
-        if (records[i].flow >= trial->flow_count || !record_holds_frames(&records[i]))
-            continue;
-        const struct plan_end *ends = trial->plan->flows[records[i].flow].end;
-        struct wire *wire = wire_of(nics, &ends[ends[0].emulated]);
-
-        if (wire)
-            wire_add(wire, &records[i]);
-    }
-    return 0;
+    return nics->snapshots ? streaks_walk(state, trial, records, count, take_record, take_streak)
+                           : 0;
 }
 
 static int nics_end(void *state, const struct source_trial *trial, struct result *result)

@@ -21,16 +21,22 @@
 #define WIDEST 0.2
 #define CHART_BINS 400U
 
+/* What each packet touches lies apart from the long lists, so that it stays in the cache. */
 struct watch {
     struct timeline timeline;
+    double cnp_ns, departure_ns; /* the latest in each list */
+    bool closed;                 /* it is full, or met loss, which slows a sender too */
+};
+
+struct lists {
     struct departure departures[DEPARTURES_MAX];
     double cnps_ns[CNPS_MAX];
-    bool closed; /* it is full, or met loss, which slows a sender too */
 };
 
 struct reaction {
     bool any_cnp;
     struct watch watches[FLOWS_WATCHED];
+    struct lists lists[FLOWS_WATCHED];
 };
 
 /* The hull of what several QPs showed. */
@@ -46,22 +52,23 @@ struct rise {
     double lag_ns; /* until that CNP's cut showed, if it did */
 };
 
-static void see_data(struct watch *watch, const struct record *record)
+static void see_data(struct watch *watch, struct departure *departures, const struct record *record)
 {
     struct timeline *timeline = &watch->timeline;
     double time_ns = (double)record->time_ns, least_gap_ns = 0;
 
     if (timeline->cnp_count) {
-        least_gap_ns = (time_ns - watch->cnps_ns[timeline->cnp_count - 1]) / THINNING;
+        least_gap_ns = (time_ns - watch->cnp_ns) / THINNING;
     } else if (timeline->count == 2 * HISTORY) {
-        memcpy(watch->departures, watch->departures + HISTORY, HISTORY * sizeof(struct departure));
+        memcpy(departures, departures + HISTORY, HISTORY * sizeof(*departures));
         timeline->count = HISTORY;
     }
-    if (!timeline->count ||
-        time_ns - watch->departures[timeline->count - 1].time_ns >= least_gap_ns)
-        watch->departures[timeline->count++] = (struct departure){ time_ns, timeline->bits };
+    if (!timeline->count || time_ns - watch->departure_ns >= least_gap_ns) {
+        departures[timeline->count++] = (struct departure){ time_ns, timeline->bits };
+        watch->departure_ns = time_ns;
+        watch->closed = timeline->count == DEPARTURES_MAX;
+    }
     timeline->bits += 8.0 * record->wire_bytes;
-    watch->closed = timeline->count == DEPARTURES_MAX;
 }
 
 static int reaction_records(void *state, const struct source_trial *trial,
@@ -78,10 +85,12 @@ static int reaction_records(void *state, const struct source_trial *trial,
 
         if (record->flow >= FLOWS_WATCHED || (watch = &reaction->watches[record->flow])->closed)
             continue;
+        struct lists *lists = &reaction->lists[record->flow];
+
         if (!reverse && record_is_data(record)) {
-            see_data(watch, record);
+            see_data(watch, lists->departures, record);
         } else if (reverse && record->opcode == ROCE_CNP) {
-            watch->cnps_ns[watch->timeline.cnp_count++] = (double)record->time_ns;
+            lists->cnps_ns[watch->timeline.cnp_count++] = watch->cnp_ns = (double)record->time_ns;
             watch->closed = watch->timeline.cnp_count == CNPS_MAX;
         } else {
             watch->closed = !roce_syndrome_is_ack(record->syndrome);
@@ -193,8 +202,6 @@ static int read_watch(struct watch *watch, const struct source_trial *trial, str
     struct timeline *timeline = &watch->timeline;
     struct plateaus plateaus;
 
-    timeline->departures = watch->departures;
-    timeline->cnps_ns = watch->cnps_ns;
     if (plateaus_find(timeline, timeline->count, trial, &plateaus))
         return -ENOMEM;
     if (plateaus.count)
@@ -253,6 +260,8 @@ static int reaction_end(void *state, const struct source_trial *trial, struct re
         if (!watch->timeline.cnp_count || !watch->timeline.count || trial->notes->flows[i].guessed)
             continue;
         watch->timeline.flow = i;
+        watch->timeline.departures = reaction->lists[i].departures;
+        watch->timeline.cnps_ns = reaction->lists[i].cnps_ns;
         read += watch->timeline.count;
         if (read_watch(watch, trial, &cuts, &periods))
             return -ENOMEM;

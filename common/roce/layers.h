@@ -91,8 +91,8 @@ static inline bool ipv4_is_later_fragment(const uint8_t *ip)
 /* One store of 16 bytes: whoever copies the address next would stall on several small ones. */
 static inline void ipv4_load_address(const uint8_t *at, struct roce_ip *ip)
 {
-    uint32_t words
-        __attribute__((vector_size(16))) = { 0, 0, htobe32(0xffff), htobe32(load_be32(at)) };
+    uint64_t words
+        __attribute__((vector_size(16))) = { 0, htobe64(UINT64_C(0xffff) << 32 | load_be32(at)) };
 
     memcpy(ip, &words, sizeof(*ip));
 }

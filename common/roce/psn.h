@@ -13,5 +13,5 @@ static inline uint32_t psn_add(uint32_t psn, uint64_t steps)
 /* How far `a` is ahead of `b`; negative when it is behind. */
 static inline int32_t psn_diff(uint32_t a, uint32_t b)
 {
-    return (int32_t)((a - b) << 8) / 256;
+    return (int32_t)((a - b) << 8) >> 8;
 }
