@@ -12,6 +12,8 @@ from row import Row
 # Each has rows(stack), which starts nothing. What a sample starts lasts until the stack closes.
 FILES = [
     "data_plane",
+    "streams",
+    "traces",
     "captures",
 ]
 RESULTS = BUILD / "bench.json"
