@@ -8,7 +8,9 @@
 
 #define ROW_BYTES ((uint32_t)sizeof(struct record))
 #define BLOCK_ROWS (WRITE_BLOCK_BYTES / ROW_BYTES)
-#define BATCH_ROWS_MAX ((1U << 20) / ROW_BYTES)
+#define BATCH_ROWS ((1U << 20) / ROW_BYTES)
+#define BATCH_ROWS_MAX (4 * BATCH_ROWS)
+#define BATCHES_PER_RING 16U
 #define COMMIT_INTERVAL_NS (10 * NS_PER_MS)
 #define COMMIT_INTERVAL_UNHURRIED_NS (250 * NS_PER_MS)
 
@@ -103,9 +105,12 @@ static bool may_queue(const struct stream_writer *writer)
     return length < (writer->queued_rows % BLOCK_ROWS ? 1 : WRITE_QUEUE_DEPTH);
 }
 
+/* Each write wakes one of io_uring's workers, so a large ring is written in larger ones. */
 static uint64_t batch_rows(const struct stream_writer *writer)
 {
-    return min_u64(writer->quarter_rows, BATCH_ROWS_MAX);
+    uint64_t rows = max_u64(writer->slot_count / BATCHES_PER_RING, BATCH_ROWS);
+
+    return min_u64(writer->quarter_rows, min_u64(rows, BATCH_ROWS_MAX));
 }
 
 /* Batches end on multiples of their size, so none crosses the end of the ring. */

@@ -12,6 +12,7 @@ from harness import BUILD, TOOLS
 from row import MEASURED_CORE, OTHER_CORE, Row
 
 MEMORY = Path("/dev/shm")
+LARGE_RING = {"tester.ring_records": 1 << 21}
 
 
 class Rates(NamedTuple):
@@ -31,10 +32,10 @@ def process_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
-def logger(parent: Path) -> Rates:
+def logger(parent: Path, sets: Dict[str, int]) -> Rates:
     cores = {"logger": MEASURED_CORE, **dict.fromkeys(("primary", "tx", "rx"), OTHER_CORE)}
     with tempfile.TemporaryDirectory(dir=parent) as folder, Flooded(
-            Path(folder), "null", stages=("tx", "rx", "logger"), cores=cores) as pipeline:
+            Path(folder), "null", sets, stages=("tx", "rx", "logger"), cores=cores) as pipeline:
         flood, pid = pipeline.processes["tx"], pipeline.processes["logger"].pid
         before = process_seconds(pid)
         flood.send_signal(signal.SIGUSR1)
@@ -54,9 +55,12 @@ def plain(way: str, parent: Path) -> Rates:
 def rows(_: ExitStack) -> Dict[str, Row]:
     """The build folder is on a disk, which /tmp may not be."""
     return {
-        "logger": Row(lambda: logger(BUILD).wall, lambda: plain("raw", BUILD).wall, "raw writes"),
-        "logger_tmpfs": Row(lambda: logger(MEMORY).wall, lambda: plain("raw", MEMORY).wall,
-                            "raw writes", samples=7),
-        "logger_cpu": Row(lambda: logger(BUILD).cpu, lambda: plain("hdf", BUILD).cpu,
+        "logger": Row(lambda: logger(BUILD, LARGE_RING).wall, lambda: plain("raw", BUILD).wall,
+                      "raw writes"),
+        "logger_cpu": Row(lambda: logger(BUILD, LARGE_RING).cpu, lambda: plain("hdf", BUILD).cpu,
                           "H5Dwrite appends", samples=7),
+        "logger_small_ring": Row(lambda: logger(BUILD, {}).wall, lambda: plain("raw", BUILD).wall,
+                                 "raw writes", samples=7),
+        "logger_tmpfs": Row(lambda: logger(MEMORY, LARGE_RING).wall,
+                            lambda: plain("raw", MEMORY).wall, "raw writes", samples=7),
     }

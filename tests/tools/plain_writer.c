@@ -14,9 +14,11 @@
 #include "tests/tools/numbered_record.h"
 
 #define ROWS (UINT64_C(1) << 24)
-#define RING_ROWS (1U << 18) /* as the logger's ring */
+#define RING_ROWS (1U << 21) /* as the logger's ring */
 #define RING_BYTES (RING_ROWS * sizeof(struct record))
-#define APPEND_ROWS (1U << 15) /* as the logger's writes */
+#define WRITE_ROWS (1U << 20)
+#define WRITE_BYTES (WRITE_ROWS * sizeof(struct record))
+#define APPEND_ROWS (1U << 17) /* as the logger's writes */
 
 /* Each write is as much as the logger can have in flight. Buffered where O_DIRECT is refused. */
 static bool write_raw(const char *path, const struct record *ring)
@@ -27,8 +29,8 @@ static bool write_raw(const char *path, const struct record *ring)
     if (!good)
         return false;
     fcntl(fd, F_SETFL, O_DIRECT);
-    for (uint64_t row = 0; good && row < ROWS; row += RING_ROWS)
-        good = write(fd, ring, RING_BYTES) == RING_BYTES;
+    for (uint64_t row = 0; good && row < ROWS; row += WRITE_ROWS)
+        good = write(fd, &ring[row % RING_ROWS], WRITE_BYTES) == WRITE_BYTES;
     return close(fd) == 0 && good;
 }
 
