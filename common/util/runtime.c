@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "common/config/pci.h"
+#include "common/util/paths.h"
 
 #define PREFIX "anytest-"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
@@ -310,6 +311,7 @@ int runtime_find_hugepages(uint64_t bytes, char mount[PATH_MAX], struct error *e
     FILE *mounts = setmntent("/proc/mounts", "r");
     uint64_t most_bytes = 0;
     bool writable = false;
+    char setup[PATH_MAX];
 
     for (const char *dir; most_bytes < bytes && (dir = next_hugetlbfs(mounts));) {
         if (access(dir, W_OK))
@@ -321,7 +323,8 @@ int runtime_find_hugepages(uint64_t bytes, char mount[PATH_MAX], struct error *e
     if (mounts)
         endmntent(mounts);
     if (!writable)
-        return error_set(err, -ENOENT, "no hugetlbfs mount is writable; scripts/setup makes one");
+        return error_set(err, -ENOENT, "no hugetlbfs mount is writable; `%s hugepages` makes one",
+                         paths_setup(setup));
     if (most_bytes < bytes)
         return error_set(
             err, -ENOMEM,

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/config/config.h"
+#include "common/util/paths.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/message.h"
 
@@ -68,7 +69,7 @@ static void examine_lab(struct checkup *checkup)
         return;
     }
     checkup_add(checkup, OUTCOME_NOTE, "lab", "--testbed lab needs QEMU, which is not installed");
-    checkup_remedy(checkup, "`scripts/setup lab`");
+    checkup_remedy(checkup, "`%s lab`", paths_setup(path));
 }
 
 static void examine_discovered(struct checkup *checkup, const struct link_conf *link)

@@ -78,7 +78,7 @@ static void examine_hugepages(struct checkup *checkup, const struct patient *pat
 {
     uint64_t bytes = runtime_memory_bytes(patient->testbed, patient->host);
     int mode = patient->testbed->tester.mode;
-    char mount[PATH_MAX];
+    char mount[PATH_MAX], setup[PATH_MAX];
     struct error err;
 
     if (!runtime_find_hugepages(bytes, mount, &err)) {
@@ -95,9 +95,9 @@ static void examine_hugepages(struct checkup *checkup, const struct patient *pat
                     "%s. The stages run as threads of one process, and cannot be restarted singly",
                     err.text);
     checkup_remedy(checkup,
-                   "`scripts/setup hugepages`, or as root add %" PRIu64 " to vm.nr_hugepages and "
+                   "`%s hugepages`, or as root add %" PRIu64 " to vm.nr_hugepages and "
                    "`mount -t hugetlbfs -o uid=%u anytest FOLDER`.",
-                   bytes / (2 * MIB), (unsigned)geteuid());
+                   paths_setup(setup), bytes / (2 * MIB), (unsigned)geteuid());
 }
 
 static void examine_runtime_folder(struct checkup *checkup)
