@@ -45,25 +45,29 @@ static uint32_t pcapng_word(const char *start, size_t at)
 
 /*
  * libpcap refuses a pcapng whose interfaces differ in snap length, as those that mergecap joined
- * often do. So where a file opens with several, each is given 0, which means no limit.
+ * often do. So where a file opens with several, each is given 0, which means no limit. Returns
+ * whether it did.
  */
-static void lift_snap_lengths(char *start, size_t bytes)
+static bool lift_snap_lengths(char *start, size_t bytes)
 {
     char *previous = NULL;
+    bool lifted = false;
 
     if (bytes < PCAPNG_BLOCK_MIN || pcapng_word(start, 0) != PCAPNG_SECTION)
-        return;
+        return false;
     for (size_t at = 0; at + PCAPNG_SNAP_AT + 4 <= bytes; at += pcapng_word(start, at + 4)) {
         if (pcapng_word(start, at + 4) < PCAPNG_BLOCK_MIN)
-            return;
+            break;
         if (pcapng_word(start, at) != PCAPNG_INTERFACE)
             continue;
         if (previous) {
             memset(previous + PCAPNG_SNAP_AT, 0, 4);
             memset(start + at + PCAPNG_SNAP_AT, 0, 4);
+            lifted = true;
         }
         previous = start + at;
     }
+    return lifted;
 }
 
 static bool names_anytest(const char *start, size_t bytes)
@@ -109,14 +113,19 @@ static const char *stream_fault(struct capture_input *input)
     return after_name ? after_name + 2 : message;
 }
 
-/* A classic pcap in a file that can be read twice: it needs neither zlib nor mending. */
-static bool is_plain_pcap(int fd)
+/* A capture in a file that can be read twice, if it needs neither zlib nor mending. */
+static bool is_plain(struct capture_input *input, int fd)
 {
+    ssize_t bytes = lseek(fd, 0, SEEK_CUR) ? 0 : pread(fd, input->buffer, BUFFER_BYTES, 0);
     uint32_t magic;
 
-    if (lseek(fd, 0, SEEK_CUR) != 0 || pread(fd, &magic, sizeof(magic), 0) != sizeof(magic))
+    if (bytes < (ssize_t)PCAPNG_BLOCK_MIN)
         return false;
-    return magic >> 16 == PCAP_MAGIC_HALF || bswap_32(magic) >> 16 == PCAP_MAGIC_HALF;
+    memcpy(&magic, input->buffer, sizeof(magic));
+    if (magic != PCAPNG_SECTION)
+        return magic >> 16 == PCAP_MAGIC_HALF || bswap_32(magic) >> 16 == PCAP_MAGIC_HALF;
+    input->from_tester = names_anytest(input->buffer, (size_t)bytes);
+    return !lift_snap_lengths(input->buffer, (size_t)bytes);
 }
 
 static int open_stream(struct capture_input *input, const char *path, struct error *err)
@@ -136,7 +145,7 @@ static int open_stream(struct capture_input *input, const char *path, struct err
         return error_set(err, -ENOMEM, "out of memory");
     }
     gzbuffer(input->gz, ZLIB_BUFFER_BYTES);
-    input->any_bytes = is_plain_pcap(fd);
+    input->any_bytes = is_plain(input, fd);
     /* The C library reads its own streams much faster than ours. */
     input->file = input->any_bytes
                       ? fdopen(dup(fd), "r")
