@@ -31,6 +31,9 @@ Provides:       bundled(js-dygraphs)
 # The report's page is embedded with .incbin in top-level assembly, which link-time optimization
 # may separate from its users.
 %global _lto_cflags %{nil}
+# The lab's init runs in the guest, which brings its own busybox.
+%global __requires_exclude_from /lab-guest/init$
+%global __brp_mangle_shebangs_exclude_from /lab-guest/init$
 
 %description
 Anytest surrounds a sender NIC, a receiver NIC or a switch with DPDK endpoints,
