@@ -7,6 +7,7 @@ import numpy
 from cluster import HOSTS, SENDERS
 from harness import BIN, RECEIVED, SENT
 
+ADDRESS_PROBES = 3  # as a port comes up
 SHARES = """question = "Do three hosts reach a fourth?"; role = "cp"; duration = "400ms";
 flows = ( { verb = "send"; senders = 3; rate = "4Mbps"; jitter = 0.9; } );
 measures = [ "sender_shares", "transit" ];"""
@@ -30,7 +31,7 @@ def check_whole(cluster, run, frames_before, status=0):
     assert sorted(arrived) == sorted(sum(sent.values(), []))
     for flow, host in enumerate(SENDERS):
         assert {packet[0] for packet in sent[host]} == {flow}
-        announced = cluster.frames()[host] - frames_before[host] - len(sent[host])
+        announced = cluster.frames()[host] - frames_before[host] - len(sent[host]) - ADDRESS_PROBES
         assert 0 <= announced <= 3 * len(run.trials())
     with h5py.File(run.folder / "trace.h5") as trace:
         assert [host["name"] for host in json.loads(trace["run"][()])["hosts"]] == HOSTS
