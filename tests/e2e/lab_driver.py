@@ -1,0 +1,100 @@
+"""Our driver against Debian's perftest on Soft-RoCE, within one boot of the guest."""
+import json
+import subprocess
+from statistics import mean, stdev
+
+import pytest
+
+from harness import BIN, ROOT
+
+ROUNDS = 5
+NOISE_MAX = 0.5  # of the figure; on a machine that busy, agreement would mean nothing
+
+# As seen from within the guest. Its NIC loops back, at whatever rate the CPU allows.
+TESTBED = """
+kind = "lab"; link = { rate = "4Gbps"; mtu = 4096; };
+tester = { pacer = "clock"; linger = "1s"; lease = "60s"; hang_timeout = "120s";
+           max_stall = "10s"; ring_records = 65536; };
+hosts = ({ name = "guest"; nics = (
+    { name = "rxe0"; device = "rxe0"; roles = ["sender", "receiver"]; address = "198.18.0.2"; }
+); });
+"""
+WORKLOADS = {"write": 'message = "64KiB"; depth = 16;',
+             "read": 'verb = "read"; message = "64KiB"; depth = 16;',
+             "latency": 'verb = "read"; message = 64; depth = 1;'}
+OURS = f'role = "e2e"; duration = "{ROUNDS * len(WORKLOADS)}s"; flows = (' + ",".join(
+    f'{{ name = "{name}{n // len(WORKLOADS)}"; {keys} workers = 1; ack_timeout = 20; '
+    f'start = "{n}s"; stop = "{n}.9s"; }}'
+    for n, (name, keys) in enumerate(list(WORKLOADS.items()) * ROUNDS)) + ");"
+# The driver shares the guest's one CPU with our stages, so they run beside perftest too.
+TRICKLE = """
+role = "e2e"; duration = "1h";
+flows = ({ workers = 1; message = 64; rate = "100Kbps"; ack_timeout = 20; });
+"""
+# ib_read_lat times a post to its completion, as we do. The other latency tests time a ping-pong.
+SCRIPT = """
+anytest=$1 rounds=$3 port=18600
+cd "$2" || exit
+perftest() {
+    name=$1 port=$((port + 1))
+    shift
+    set -- "$@" -d rxe0 -x 1 -m 4096 -u 20 -F -p $port
+    "$@" >/dev/null &
+    until grep -qi ":$(printf %04x $port) [0:]* 0A" /proc/net/tcp; do
+        kill -0 $! || exit
+        sleep 0.2
+    done
+    "$@" 127.0.0.1 >"$name$round.txt" || exit
+    wait $!
+}
+"$anytest" run ./trickle.cfg --testbed ./testbed.cfg -o trickle &
+trickle=$!
+until "$anytest" stats 2>/dev/null | grep -qw active; do
+    kill -0 $trickle || exit
+    sleep 2
+done
+for round in $(seq 0 $((rounds - 1))); do
+    perftest write ib_write_bw -s 65536 -t 16 -Q 1 -N -n 500
+    perftest read ib_read_bw -s 65536 -t 16 -o 16 -Q 1 -N -n 500
+    perftest latency ib_read_lat -s 64 -n 1000
+done
+kill $trickle
+wait
+"$anytest" run ./ours.cfg --testbed ./testbed.cfg -o ours
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    share = tmp_path_factory.mktemp("share")
+    for name, text in (("testbed", TESTBED), ("ours", OURS), ("trickle", TRICKLE)):
+        (share / f"{name}.cfg").write_text(text)
+    done = subprocess.run([ROOT / "scripts" / "lab", "guest", tmp_path_factory.mktemp("lab"),
+                           "--share", share, "--", "sh", "-c", SCRIPT, "sh", BIN / "anytest",
+                           share, str(ROUNDS)], stdin=subprocess.DEVNULL, capture_output=True,
+                          text=True, timeout=1800)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return share
+
+
+def theirs(folder, name, round_):
+    """Bits a second, or the median in ns."""
+    lines = (folder / f"{name}{round_}.txt").read_text().splitlines()
+    row = lines[next(n for n, line in enumerate(lines) if "#bytes" in line) + 1].split()
+    return float(row[4]) * 1000 if name == "latency" else float(row[3]) * 8 * 2**20
+
+
+def ours(folder, name, round_):
+    teams = json.loads((folder / "ours/result.json").read_text())["observed"]["layers"]
+    [team] = (team for team in teams if team["flows"] == f"{name}{round_}")
+    return team["post"]["p50"] + team["completion"]["p50"] if name == "latency" else team["goodput"]
+
+
+@pytest.mark.parametrize("name", ["write", "read", "latency"])
+def test_the_driver_agrees_with_perftest(folder, name):
+    a, b = ([tool(folder, name, n) for n in range(ROUNDS)] for tool in (ours, theirs))
+    noise = 2 * (stdev(a) ** 2 + stdev(b) ** 2) ** 0.5  # of the difference within one round
+    print(f"{name}: ours {mean(a):.4g} (sd {stdev(a):.2g}), perftest {mean(b):.4g} "
+          f"(sd {stdev(b):.2g}), noise {noise / mean(b):.0%}")
+    assert noise < NOISE_MAX * mean(b), "the machine is too busy to tell"
+    assert abs(mean(a) - mean(b)) <= noise
