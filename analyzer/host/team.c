@@ -167,7 +167,8 @@ void teams_settle(struct teams *teams)
     }
 }
 
-double team_span_ns(const struct team *team)
+/* From its start to its stop, or to its last completion if that is later. */
+static double team_span_ns(const struct team *team)
 {
     bool ran_out = team->conf->messages && team->posted >= team->conf->messages * team->conf->qps;
     uint64_t end_ns = max_u64(team->last_completion_ns, ran_out ? 0 : team->stop_ns);

@@ -73,9 +73,6 @@ static inline uint64_t team_completed(const struct team *team)
     return layer_count(&team->layers[LAYER_TOTAL]);
 }
 
-/* From its start to its stop, or to its last completion if that is later. */
-double team_span_ns(const struct team *team);
-
 /* Of completions: what was only posted counts for nothing. */
 struct estimate team_rate(const struct team *team);
 

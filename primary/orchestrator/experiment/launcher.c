@@ -109,8 +109,8 @@ static int command_away(const struct launch_conf *conf, const struct host_conf *
     return rc ? rc : reach_anytest(&(struct reach){ conf, host, &payload }, words, launch, err);
 }
 
-int launcher_command_for(const struct launch_site *site, const struct host_conf *host,
-                         const char *const *words, struct launch *launch, struct error *err)
+int launcher_command(const struct launch_site *site, const struct host_conf *host,
+                     struct launch *launch, struct error *err)
 {
     const struct testbed *testbed = &site->config->testbed;
 
@@ -123,7 +123,7 @@ int launcher_command_for(const struct launch_site *site, const struct host_conf 
                              host->name);
     }
     if (host_is_away(host))
-        return command_away(&testbed->launch, host, words, launch, err);
+        return command_away(&testbed->launch, host, (const char *[]){ "host", NULL }, launch, err);
 
     const struct launcher_type *type = launcher_of(host);
     char program[PATH_MAX];
@@ -137,13 +137,6 @@ int launcher_command_for(const struct launch_site *site, const struct host_conf 
     if (rc)
         return rc;
     launch_add(launch, "%s", program);
-    for (; *words; words++)
-        launch_add(launch, "%s", *words);
+    launch_add(launch, "host");
     return launch->overflowed ? error_set(err, -E2BIG, "the launcher's command is too long") : 0;
-}
-
-int launcher_command(const struct launch_site *site, const struct host_conf *host,
-                     struct launch *launch, struct error *err)
-{
-    return launcher_command_for(site, host, (const char *[]){ "host", NULL }, launch, err);
 }

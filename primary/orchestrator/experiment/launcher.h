@@ -22,13 +22,8 @@ struct launcher_type {
 const struct launcher_type *launcher_of(const struct host_conf *host);
 
 /*
- * The command that runs `anytest WORDS`, which end with NULL, on the host. One that is reached by
- * ssh or srun must have been given this build by distribute(). For a host that runs perftest, it
- * runs beside the tester.
+ * The command that runs `anytest host` on the host. One that is reached by ssh or srun must have
+ * been given this build by distribute(). For a host that runs perftest, it runs beside the tester.
  */
-int launcher_command_for(const struct launch_site *site, const struct host_conf *host,
-                         const char *const *words, struct launch *launch, struct error *err);
-
-/* That for `anytest host`. */
 int launcher_command(const struct launch_site *site, const struct host_conf *host,
                      struct launch *launch, struct error *err);

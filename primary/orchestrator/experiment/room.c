@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/statvfs.h>
 
+#include "common/plan/plan.h"
 #include "common/trace/record.h"
 
 #define LANE_PACKETS_PER_NS 0.1 /* more than a core sends, however fast the link */
@@ -66,7 +67,8 @@ static double group_records(const struct plan *plan, const struct plan_group *gr
            (ends[SIDE_REQUESTER].emulated ? 0 : (group->conf.workers ? 3 : 2) * messages);
 }
 
-double room_needed_bytes(const struct plan *plan, const struct testbed *testbed)
+/* What the streams will take if the flows send what they are asked to. */
+static double room_needed_bytes(const struct plan *plan, const struct testbed *testbed)
 {
     double most = LANE_PACKETS_PER_NS * (double)plan->duration_ns * testbed->tester.lanes *
                   (double)testbed->host_count;
