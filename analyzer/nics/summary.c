@@ -106,7 +106,7 @@ static void take_measurement(json_t *parameter, json_t *entry, bool departs)
     json_t *measured;
 
     json_object_set_new(parameter, "departing_trials",
-                        json_integer((json_int_t)(departed + departs)));
+                        json_integer((json_int_t)departed + departs));
     json_object_set_new(parameter, "measured_differs", json_boolean(departed || departs));
     if (departs == (departed > 0)
             ? !entry_is_narrower(entry, json_object_get(parameter, "measured"))
