@@ -11,6 +11,7 @@
 #include "common/plan/plan.h"
 
 #define RATE_SHORTFALL_MAX 0.05
+#define JITTER_SIGMAS 4
 #define LINK_EXCESS_MAX 0.02
 #define LATE_SHARE_MAX 0.001
 
@@ -31,6 +32,8 @@ static struct judgement judge_stimulus_rate(const struct tally *tally)
         double slack = (double)group->conf.senders * load_frame_bytes(plan) +
                        asked * (double)tally->trial->resolution_ns / (double)max_u64(stop_ns, 1);
 
+        /* Jittered gaps are uniform, so few of them can add up to more than was planned. */
+        slack += JITTER_SIGMAS * group->conf.jitter * sqrt(asked * load_frame_bytes(plan) / 3);
         if (sent + slack >= asked * (1 - RATE_SHORTFALL_MAX))
             continue;
         excuse = tally_held_back_by(tally, i);

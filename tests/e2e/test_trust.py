@@ -129,3 +129,11 @@ def test_a_link_that_is_faster_than_stated(tmp_path, steady):
         trace["trials"][0] = trace["trials"][0].replace(b"100Gbps", b"90Gbps")
     done.done = anytest("analyze", done.folder)
     expect_broken(done, "link_rate")
+
+
+def test_a_short_jittered_load_is_not_taken_for_a_slow_tester(tmp_path):
+    """With this seed, chance alone makes the few gaps a tenth longer than planned."""
+    sets = {"duration": "10us", "flows.rate": "40%", "flows.jitter": 1, "seed": 1}
+    done = run(tmp_path / "run", "np/cnp-line-rate", sets, status=None)
+    [rate] = [row for row in done.result["invariants"] if row["name"] == "stimulus_rate"]
+    assert done.value("throughput.sent") < 0.92 * 40e9 and rate["held"]
