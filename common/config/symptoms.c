@@ -13,7 +13,7 @@ static const struct symptom symptoms[] = {
                        "rp.min_rate", "rp.nak_reaction", "rp.ack_timeout", "cp.rate", "cp.buffer",
                        "cp.kmin", "cp.kmax", "cp.pmax", "np.naks_gap", "rp.resumes_at_nak") },
     { "unfairness", KEYS("np.cnp_interval", "np.limiter_scope", "np.cnp_capacity", "rp.first_cut",
-                         "rp.limiter_scope", "cp.scheduler") },
+                         "rp.increase_period", "rp.limiter_scope", "cp.scheduler") },
     { "latency",
       KEYS("np.cnp_interval", "np.nak_latency", "rp.nak_reaction", "rp.ack_timeout",
            "rp.ets_latency", "cp.rate", "cp.kmin", "cp.kmax", "cp.pmax", "cp.mark_point") },

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import blind
-from harness import BUILD, anytest, set_flags
+from harness import BUILD, TIMEOUT, anytest, set_flags
 
 DEFAULTS = {
     "np.cnp_interval": 4e3, "np.nak_latency": 2e3, "rp.decrease_period": 4e3,
@@ -118,7 +118,7 @@ def diagnose(device, folder, whole=False):
     only = [] if whole else ["--role", device.role]
     if not whole and device.role == "rp":
         only += ["--device", f"sender{device.sets['seed'] % SENDER_NICS}"]
-    done = anytest("diagnose", *only, *set_flags(device.sets), "-o", folder)
+    done = anytest("diagnose", *only, *set_flags(device.sets), "-o", folder, timeout=10 * TIMEOUT)
     if not (folder / "result.json").exists():
         return [f"failed: {done.stderr[-500:]}"]
     found = complaints(device, json.loads((folder / "result.json").read_text()), whole)

@@ -21,7 +21,7 @@ ACK, CNP = 0x11, 0x81
 def anytest(*args, status=None, **options):
     """Runs `anytest ARGS`; with `status`, insists on that exit status."""
     done = subprocess.run([BIN / "anytest", *map(str, args)], capture_output=True, text=True,
-                          timeout=TIMEOUT, **options)
+                          **{"timeout": TIMEOUT, **options})
     if status is not None:
         assert done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done

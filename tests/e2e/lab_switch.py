@@ -1,7 +1,7 @@
-"""The fingerprint of a switch that we did not write: Linux's tbf, ETS and RED, in one boot."""
+"""A switch that we did not write, fingerprinted and diagnosed: Linux's tbf, ETS and RED."""
 import pytest
 
-from harness import Run, anytest, set_flags
+from harness import TIMEOUT, Run, anytest, set_flags
 
 RATE, RED_MIN, RED_MAX, PROBABILITY = 4_000_000, 50_000, 200_000, 0.2
 # On a faster link, a tester that the host has kept waiting catches up sooner.
@@ -22,3 +22,18 @@ def test_the_guest_switch(tmp_path):
     # The guest's second class holds every other DSCP, so also the probes in the CNPs' class.
     second = ran.value("share.dscp_10") + ran.value("share.dscp_48")
     assert ran.value("share.dscp_26") / second == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize("kmin, kmax, blamed", [
+    ("100KB", "300KB", ["cp.kmax", "cp.kmin"]),
+    ("30KB", "150KB", []),
+])
+def test_red_thresholds_are_blamed_only_where_they_differ(tmp_path, kmin, kmax, blamed):
+    sets = {"lab.red_min": "30KB", "lab.red_max": "150KB",
+            "declared.cp.kmin": kmin, "declared.cp.kmax": kmax}
+    anytest("diagnose", "--role", "cp", "--testbed", "lab", *set_flags(sets), "-o", tmp_path,
+            status=1 if blamed else 3, timeout=10 * TIMEOUT)
+    result = Run(tmp_path).result
+    assert sorted(finding["key"] for finding in result["findings"]) == blamed
+    [switch] = [row for row in result["coverage"] if row["role"] == "cp"]
+    assert blamed or {"cp.kmin", "cp.kmax"} <= set(switch["in_order"])

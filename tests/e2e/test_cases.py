@@ -43,3 +43,9 @@ def test_diagnose_names_the_cause(tmp_path, case, symptom, key):
             "-o", tmp_path / "run", status=1)
     [finding] = Run(tmp_path / "run").result["findings"]
     assert (finding["key"], finding["explains"]) == (key, [symptom])
+
+
+def test_the_unfairness_track_finds_a_slow_recovery(tmp_path):
+    anytest("diagnose", "--testbed", "cases/slow-recovery", "--symptom", "unfairness", "--role",
+            "rp", "--device", "sender0", "-o", tmp_path / "run", status=1)
+    assert [f["key"] for f in Run(tmp_path / "run").result["findings"]] == ["rp.increase_period"]
