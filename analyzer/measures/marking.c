@@ -15,13 +15,18 @@ static const struct topic kmax = { "cp.kmax", "bytes", NULL, NULL };
 static const struct topic pmax = { "cp.pmax", "", NULL, NULL };
 static const struct topic point = { "cp.mark_point", "", NULL, NULL };
 
+static bool is_placed(struct estimate estimate, double fine_width)
+{
+    return estimate.high - estimate.low <= fmax(WIDTH_MAX * estimate.value, fine_width);
+}
+
 /* Returns the figure in words. */
 static struct phrase report(struct result *result, struct topic topic, struct estimate estimate,
                             double fine_width)
 {
     struct phrase words = quantity(estimate.value, topic.unit), rough;
 
-    if (estimate.high - estimate.low <= fmax(WIDTH_MAX * estimate.value, fine_width)) {
+    if (is_placed(estimate, fine_width)) {
         result_figure(result, topic, estimate);
         return words;
     }
@@ -72,6 +77,11 @@ static json_t *report_curve(struct result *result, const struct marks *marks)
     if (!curve->ramps) {
         result_undetermined(result, pmax, json_string(no_ramp));
         return text_json("the switch marks every packet above %s, and hardly any below", full.text);
+    }
+    if (!is_placed(curve->kmax_bytes, fine_bytes)) {
+        result_undetermined(result, pmax, json_string("the depth at which it holds is not placed"));
+        return text_json("marking starts at a depth of %s, and is complete at %s", from.text,
+                         full.text);
     }
     return text_json("marking starts at a depth of %s and reaches a probability of %s at %s",
                      from.text, report(result, pmax, curve->pmax, 0).text, full.text);

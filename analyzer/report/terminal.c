@@ -79,8 +79,9 @@ static void print_diagnosis(const json_t *finding, FILE *out)
         terminal_line(out, "  Symptom: it can explain the %s that appeared end to end", symptom);
     else
         terminal_line(out, "  Symptom: incidental; it explains none that appeared end to end");
-    terminal_line(out, "  Ruled out: %zu other parameters",
-                  json_array_size(json_object_get(finding, "ruled_out")));
+    size_t others = json_array_size(json_object_get(finding, "ruled_out"));
+
+    terminal_line(out, "  Ruled out: %zu other parameter%s", others, others == 1 ? "" : "s");
     terminal_line(out, "  Saved as: %s", member_text(finding, "scenario"));
 }
 

@@ -40,11 +40,16 @@ static bool has_tag(const json_t *trial, const char *name)
     return json_is_true(entry_of(trial, "tags", name));
 }
 
-/* It has a value, or a bound such as "no cap below this rate". A lean trial's may be a fragment. */
+/*
+ * It has a value, or a bound such as "no cap below this rate". A lean trial's may be a fragment,
+ * and one with two ends is only a figure too rough to give.
+ */
 static bool speaks_to(const json_t *trial, const char *key)
 {
+    const json_t *entry = entry_any(trial, key);
+
     return entry_of(trial, "measured", key) ||
-           (!has_tag(trial, "lean") && isfinite(entry_low(entry_any(trial, key))));
+           (!has_tag(trial, "lean") && isfinite(entry_low(entry)) && !isfinite(entry_high(entry)));
 }
 
 static bool is_smaller(const json_t *trial, const json_t *other)

@@ -29,7 +29,9 @@ static enum outcome outcome_of(struct chase *chase, const json_t *result)
 
     if (json_object_get(json_object_get(trial, "shows"), key))
         outcome = SHOWS;
-    else if (search_measured(trial, key) || (json_object_get(bound, "low") && !chase->search->lean))
+    else if (search_measured(trial, key) ||
+             (json_object_get(bound, "low") && !json_object_get(bound, "high") &&
+              !chase->search->lean))
         outcome = CLEARS;
     if (outcome != UNCLEAR || !chase->adaptive)
         chase->seen = json_object_get(trial, "scale");
