@@ -7,7 +7,7 @@ import pytest
 
 from harness import BIN, ROOT
 
-ROUNDS = 5
+ROUNDS = 10
 NOISE_MAX = 0.5  # of the figure; on a machine that busy, agreement would mean nothing
 
 # As seen from within the guest. Its NIC loops back, at whatever rate the CPU allows.
@@ -22,15 +22,11 @@ hosts = ({ name = "guest"; nics = (
 WORKLOADS = {"write": 'message = "64KiB"; depth = 16;',
              "read": 'verb = "read"; message = "64KiB"; depth = 16;',
              "latency": 'verb = "read"; message = 64; depth = 1;'}
-OURS = f'role = "e2e"; duration = "{ROUNDS * len(WORKLOADS)}s"; flows = (' + ",".join(
+SECONDS = ROUNDS * len(WORKLOADS)
+OURS = f'role = "e2e"; mtu = 4096; duration = "{SECONDS}s"; flows = (' + ",".join(
     f'{{ name = "{name}{n // len(WORKLOADS)}"; {keys} workers = 1; ack_timeout = 20; '
     f'start = "{n}s"; stop = "{n}.9s"; }}'
     for n, (name, keys) in enumerate(list(WORKLOADS.items()) * ROUNDS)) + ");"
-# The driver shares the guest's one CPU with our stages, so they run beside perftest too.
-TRICKLE = """
-role = "e2e"; duration = "1h";
-flows = ({ workers = 1; message = 64; rate = "100Kbps"; ack_timeout = 20; });
-"""
 # ib_read_lat times a post to its completion, as we do. The other latency tests time a ping-pong.
 SCRIPT = """
 anytest=$1 rounds=$3 port=18600
@@ -47,32 +43,26 @@ perftest() {
     "$@" 127.0.0.1 >"$name$round.txt" || exit
     wait $!
 }
-"$anytest" run ./trickle.cfg --testbed ./testbed.cfg -o trickle &
-trickle=$!
-until "$anytest" stats 2>/dev/null | grep -qw active; do
-    kill -0 $trickle || exit
-    sleep 2
-done
 for round in $(seq 0 $((rounds - 1))); do
     perftest write ib_write_bw -s 65536 -t 16 -Q 1 -N -n 500
     perftest read ib_read_bw -s 65536 -t 16 -o 16 -Q 1 -N -n 500
     perftest latency ib_read_lat -s 64 -n 1000
+    # In the middle, so that a drift in the machine's speed falls on both.
+    [ $round != $((rounds / 2 - 1)) ] ||
+        "$anytest" run ./ours.cfg --testbed ./testbed.cfg -o ours || exit
 done
-kill $trickle
-wait
-"$anytest" run ./ours.cfg --testbed ./testbed.cfg -o ours
 """
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     share = tmp_path_factory.mktemp("share")
-    for name, text in (("testbed", TESTBED), ("ours", OURS), ("trickle", TRICKLE)):
+    for name, text in (("testbed", TESTBED), ("ours", OURS)):
         (share / f"{name}.cfg").write_text(text)
     done = subprocess.run([ROOT / "scripts" / "lab", "guest", tmp_path_factory.mktemp("lab"),
-                           "--share", share, "--", "sh", "-c", SCRIPT, "sh", BIN / "anytest",
-                           share, str(ROUNDS)], stdin=subprocess.DEVNULL, capture_output=True,
-                          text=True, timeout=1800)
+                           "--cpus", "2", "--share", share, "--", "sh", "-c", SCRIPT, "sh",
+                           BIN / "anytest", share, str(ROUNDS)], stdin=subprocess.DEVNULL,
+                          capture_output=True, text=True, timeout=1800)
     assert done.returncode == 0, done.stdout + done.stderr
     return share
 
@@ -93,7 +83,7 @@ def ours(folder, name, round_):
 @pytest.mark.parametrize("name", ["write", "read", "latency"])
 def test_the_driver_agrees_with_perftest(folder, name):
     a, b = ([tool(folder, name, n) for n in range(ROUNDS)] for tool in (ours, theirs))
-    noise = 2 * (stdev(a) ** 2 + stdev(b) ** 2) ** 0.5  # of the difference within one round
+    noise = 3 * ((stdev(a) ** 2 + stdev(b) ** 2) / ROUNDS) ** 0.5  # of the means' difference
     print(f"{name}: ours {mean(a):.4g} (sd {stdev(a):.2g}), perftest {mean(b):.4g} "
           f"(sd {stdev(b):.2g}), noise {noise / mean(b):.0%}")
     assert noise < NOISE_MAX * mean(b), "the machine is too busy to tell"

@@ -10,6 +10,7 @@
 #include "tx-engine/verbs/crew.h"
 
 #define NAP_MAX_NS (100 * NS_PER_MS)
+#define LINGER_NS (2 * NS_PER_MS)    /* sleep would leave the next post call cold caches */
 #define WARM_UP_NS (500 * NS_PER_US) /* a thread that will spin wakes this much early */
 
 struct thread {
@@ -97,7 +98,7 @@ static void *run_submit(void *argument)
 {
     const struct thread *thread = argument;
     struct worker *worker = thread->worker;
-    uint64_t now_ns = 0;
+    uint64_t now_ns = 0, linger_ns = 0;
     struct error err;
     int status = 0;
 
@@ -111,9 +112,11 @@ static void *run_submit(void *argument)
             worker->horizon_ns = now_ns;
         now_ns = workshop_now_ns(worker->shop);
         atomic_store_explicit(&worker->horizon_ns, now_ns, memory_order_release);
-        if ((status = submit_turn(worker, now_ns, &err)))
+        if ((status = submit_turn(worker, now_ns, &err))) {
+            linger_ns = now_ns + LINGER_NS;
             continue;
-        if (!must_poll(worker, now_ns)) {
+        }
+        if (now_ns >= linger_ns && !must_poll(worker, now_ns)) {
             worker->horizon_ns = TIME_NEVER;
             rest(thread, &worker->submit_bell, rings, TIME_NEVER);
         } else if (!thread->spins) {
