@@ -58,12 +58,12 @@ class Stages:
 def logged_rate(link_bps: float) -> Tuple[float, bool]:
     """Records a second of wall time that reached a file on tmpfs, and whether all of them did."""
     cores = {"tx": MEASURED_CORE, **dict.fromkeys(("primary", "rx", "logger"), OTHER_CORE)}
-    link = f'link = {{ rate = "{round(link_bps)}bps"; }};'
+    testbed = (ROOT / "conf/testbeds/null.cfg").read_text().replace("10Tbps", f"{link_bps:.0f}bps")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, Pipeline(
             Path(folder), "null", {"tester.tx_threads": 1, "tester.ring_records": RING_RECORDS},
             stages=("tx", "rx", "logger"), cores=cores) as pipeline:
         pipeline.arm(f'role = "np"; duration = "{PIPELINE_SECONDS}s"; mtu = 1024;'
-                     'flows = ({ qps = 64; });', link)
+                     'flows = ({ qps = 64; });', testbed=testbed)
         began = time.monotonic()
         trial = pipeline.run(pause=0.01)
         seconds = time.monotonic() - began  # until the last record is in the file

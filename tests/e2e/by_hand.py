@@ -69,8 +69,9 @@ class Pipeline:
         assert answer["ok"], answer["error"]
         return answer
 
-    def arm(self, scenario: str, testbed_extra: str = "") -> None:
-        testbed = (ROOT / "conf" / "testbeds" / f"{self.testbed}.cfg").read_text() + testbed_extra
+    def arm(self, scenario: str, testbed_extra: str = "", testbed: str = "") -> None:
+        testbed = testbed or (ROOT / "conf" / "testbeds" / f"{self.testbed}.cfg").read_text()
+        testbed += testbed_extra
         ends = self.ask("load", trial=self.trials, scenario=scenario, testbed=testbed)["ends"]
         self.trials += 1
         self.ask("connect", ends=ends)
