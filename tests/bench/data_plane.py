@@ -13,7 +13,7 @@ from typing import Dict, Optional, Tuple
 
 from by_hand import Pipeline, wait_for
 from harness import ROOT, TIMEOUT, TOOLS
-from row import MEASURED_CORE, OTHER_CORE, Row, task_seconds
+from row import MEASURED_CORE, MEMORY, OTHER_CORE, Row, task_seconds, touch_memory
 
 SAMPLE_SECONDS = 0.3
 ATTEMPTS = 10  # at a sample in which no record is dropped
@@ -59,9 +59,10 @@ def logged_rate(link_bps: float) -> Tuple[float, bool]:
     """Records a second of wall time that reached a file on tmpfs, and whether all of them did."""
     cores = {"tx": MEASURED_CORE, **dict.fromkeys(("primary", "rx", "logger"), OTHER_CORE)}
     testbed = (ROOT / "conf/testbeds/null.cfg").read_text().replace("10Tbps", f"{link_bps:.0f}bps")
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, Pipeline(
-            Path(folder), "null", {"tester.tx_threads": 1, "tester.ring_records": RING_RECORDS},
+    with tempfile.TemporaryDirectory(dir=MEMORY) as folder, Pipeline(
+            Path(folder), "null", {"tester.tx_threads": 1, "tester.ring_records": 4 * RING_RECORDS},
             stages=("tx", "rx", "logger"), cores=cores) as pipeline:
+        touch_memory(2 << 30)
         pipeline.arm(f'role = "np"; duration = "{PIPELINE_SECONDS}s"; mtu = 1024;'
                      'flows = ({ qps = 64; });', testbed=testbed)
         began = time.monotonic()

@@ -8,6 +8,8 @@ from typing import Callable, List, NamedTuple
 
 CORES = sorted(os.sched_getaffinity(0))
 MEASURED_CORE, OTHER_CORE = CORES[-1], CORES[0]
+MEMORY = Path("/dev/shm")
+ZEROS = bytes(1 << 22)
 
 Sample = Callable[[], float]  # measures once, and returns a rate
 
@@ -17,6 +19,14 @@ class Row(NamedTuple):
     baseline: Sample
     baseline_name: str
     samples: int = 11
+
+
+def touch_memory(size: int) -> None:
+    """A virtual machine hands idle pages back, and would time its host's faults in their place."""
+    with tempfile.TemporaryFile(dir=MEMORY) as file:
+        os.posix_fallocate(file.fileno(), 0, size)
+        for offset in range(0, size, len(ZEROS)):
+            os.pwrite(file.fileno(), ZEROS, offset)
 
 
 def task_seconds(task: Path) -> float:

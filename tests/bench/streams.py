@@ -9,9 +9,8 @@ from typing import Dict, NamedTuple, Optional
 
 from by_hand import Pipeline
 from harness import BUILD, TOOLS
-from row import MEASURED_CORE, OTHER_CORE, Row
+from row import MEASURED_CORE, MEMORY, OTHER_CORE, Row, touch_memory
 
-MEMORY = Path("/dev/shm")
 LARGE_RING = {"tester.ring_records": 1 << 21}
 
 
@@ -37,6 +36,8 @@ def logger(parent: Path, sets: Dict[str, int]) -> Rates:
     with tempfile.TemporaryDirectory(dir=parent) as folder, Flooded(
             Path(folder), "null", sets, stages=("tx", "rx", "logger"), cores=cores) as pipeline:
         flood, pid = pipeline.processes["tx"], pipeline.processes["logger"].pid
+        if parent == MEMORY:
+            touch_memory(1 << 30)
         before = process_seconds(pid)
         flood.send_signal(signal.SIGUSR1)
         assert flood.stdout
@@ -45,6 +46,8 @@ def logger(parent: Path, sets: Dict[str, int]) -> Rates:
 
 
 def plain(way: str, parent: Path) -> Rates:
+    if parent == MEMORY:
+        touch_memory(1 << 30)
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         records, wall_ns, cpu_ns = map(int, subprocess.check_output(
             ["taskset", "-c", str(MEASURED_CORE), TOOLS / "plain_writer", way,
