@@ -15,6 +15,7 @@ FILES = [
     "streams",
     "traces",
     "captures",
+    "model",
 ]
 RESULTS = BUILD / "bench.json"
 
