@@ -159,6 +159,7 @@ struct control {
     alignas(64) _Atomic uint32_t order; /* a count << 8 | enum phase */
     struct {
         _Atomic uint64_t start_ns, stop_ns; /* of the stimulus; an early stop lowers stop_ns */
+        int32_t cpu;                        /* the primary's at PHASE_RUN; see huddle.h */
     } trial;
     _Atomic uint64_t lease_ns; /* on the host's clock: nothing is sent after it */
     struct {
