@@ -1,6 +1,12 @@
+import signal
+
 import pytest
 
 from harness import ROOT
+
+# Under nohup the programs would inherit an ignored SIGHUP. A handler is not inherited.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
