@@ -30,7 +30,28 @@ static void mask_variant_fields(uint8_t *ip, uint32_t bth)
     ip[bth + 4] = 0xff;
 }
 
-uint32_t icrc_compute(const uint8_t *frame, const struct roce_layout *layout)
+/*
+ * IPv4 without options, UDP and the BTH fill three vectors with the LRH. Masked whole, they reach
+ * ISA-L without a wait for single bytes' stores, and leave it a payload of an even length.
+ */
+#define PLAIN_HEADER_BYTES (IPV4_HEADER_BYTES + UDP_HEADER_BYTES + ROCE_BTH_BYTES)
+
+static uint32_t compute_plain(const uint8_t *ip, uint32_t covered)
+{
+    typedef uint8_t chunk __attribute__((vector_size(16), aligned(1), may_alias));
+    /* The LRH and TOS; the TTL and IP's checksum; UDP's checksum, and the BTH's FECN and BECN. */
+    static const uint8_t variant[LRH_BYTES + PLAIN_HEADER_BYTES] = {
+        255, 255,        255, 255, 255, 255,        255, 255,       0,
+        255, [16] = 255, 0,   255, 255, [34] = 255, 255, [40] = 255
+    };
+    const chunk *seen = (const chunk *)(ip - LRH_BYTES), *mask = (const chunk *)variant;
+    const chunk head[] = { seen[0] | mask[0], seen[1] | mask[1], seen[2] | mask[2] };
+
+    return crc32_gzip_refl(crc32_gzip_refl(0, (const uint8_t *)head, sizeof(head)),
+                           ip + PLAIN_HEADER_BYTES, covered - PLAIN_HEADER_BYTES);
+}
+
+static uint32_t compute_any(const uint8_t *frame, const struct roce_layout *layout)
 {
     uint8_t head[HEAD_BYTES];
     const uint8_t *ip = frame + layout->ip;
@@ -46,6 +67,14 @@ uint32_t icrc_compute(const uint8_t *frame, const struct roce_layout *layout)
     mask_variant_fields(head + LRH_BYTES, (uint32_t)(layout->bth - layout->ip));
     crc = crc32_gzip_refl(0, head, LRH_BYTES + copied);
     return copied < covered ? crc32_gzip_refl(crc, ip + copied, covered - copied) : crc;
+}
+
+uint32_t icrc_compute(const uint8_t *frame, const struct roce_layout *layout)
+{
+    if (frame[layout->ip] == 0x45 && layout->ip >= LRH_BYTES &&
+        layout->bth == layout->ip + IPV4_HEADER_BYTES + UDP_HEADER_BYTES)
+        return compute_plain(frame + layout->ip, (uint32_t)(layout->icrc - layout->ip));
+    return compute_any(frame, layout);
 }
 
 bool icrc_check(const uint8_t *frame, const struct roce_packet *packet)
