@@ -28,6 +28,8 @@ BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -DANYTEST_VERSION='"$(VERSION)"' \
 BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) $(if $(HDF5_PKG),,-lhdf5) -lm -pthread
 # rte_cycles.h comes first so that its NS_PER_S, an int, never replaces ours.
 DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk) -include rte_cycles.h
+# DPDK's -march would also tune for its oldest CPU, and move each 32-byte vector in halves.
+DPDK_CFLAGS += -mtune=generic
 DPDK_LIBS := $(call pkg_libs,libdpdk liburing libibverbs) -lrte_net_ring
 DPDK_LIBS += -Wl,--undefined=pcap_open_live # see rx-sink/pcap_ring.c
 
@@ -52,8 +54,9 @@ PARTS := orchestrator analyzer $(DPDK_PARTS) common
 DPDK_DIRS := $(foreach part,$(DPDK_PARTS),$(DIRS_$(part))) primary/solo tests/unit tests/tools
 flags_for = $(BASE_CFLAGS) $(if $(filter $(patsubst %/,%,$(dir $(1))),$(DPDK_DIRS)),$(DPDK_CFLAGS))
 
-# The loops that every sent packet passes through.
-$(BUILD)/obj/tx-engine/burst.o $(BUILD)/obj/tx-engine/send.o: override CFLAGS += -O3
+# The loops that every packet passes through. Packing their scalars into vectors only slows them.
+$(call objects,tx-engine/burst.c tx-engine/send.c rx-sink/burst.c): \
+	override CFLAGS += -O3 -fno-tree-slp-vectorize
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:

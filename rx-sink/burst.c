@@ -5,33 +5,32 @@
 #include <rte_mbuf.h>
 
 #include "common/roce/icrc.h"
+#include "common/util/hot_loop.h"
 #include "rx-sink/sink.h"
 
-/* The options are constants in each copy. */
-static __rte_always_inline uint32_t take_alike(struct sink *sink, uint8_t port,
-                                               struct rte_mbuf *const *frames,
+static __rte_always_inline uint32_t take_alike(struct sink *sink, const struct likeness *likeness,
+                                               uint8_t port, struct rte_mbuf *const *frames,
                                                const uint64_t *times_ns, uint32_t count,
                                                bool check_icrc)
 {
-    const struct likeness likeness = sink->likeness;
     const struct roce_packet *pattern = &sink->likeness.packet;
     const struct qp_table table = sink->table;
     const uint64_t timer_ns = sink->timer_ns;
     struct record *blank = &sink->blank;
-    struct record *records = &sink->records[sink->record_count];
-    uint32_t i = 0;
+    struct record *record = &sink->records[sink->record_count];
+    size_t i = 0;
 
     *blank = record_from_packet(pattern, 0, 0, port);
     blank->flags = check_icrc ? RECORD_ICRC_GOOD : 0;
-    for (; i < count; i++) {
+    for (; i < count; i++, record++) {
         const uint8_t *frame = rte_pktmbuf_mtod(frames[i], const uint8_t *);
         uint64_t time_ns = times_ns[i];
 
         if (unlikely(time_ns >= timer_ns ||
-                     !likeness_matches(&likeness, frame, frames[i]->data_len)))
+                     !likeness_matches(likeness, frame, frames[i]->data_len)))
             break;
 
-        struct likeness_fields seen = likeness_read(&likeness, frame);
+        struct likeness_fields seen = likeness_read(likeness, frame);
         struct rx_qp *qp = qp_table_probe_words(&table, seen.dst_ip, seen.dest_qp);
         uint8_t habits = qp->habits;
 
@@ -45,18 +44,27 @@ static __rte_always_inline uint32_t take_alike(struct sink *sink, uint8_t port,
         }
         uint32_t flow = qp->flow;
 
-        records[i] = *blank;
-        records[i].time_ns = time_ns;
-        records[i].flow = flow;
-        records[i].psn = seen.psn;
-        records[i].tos = seen.tos;
-        if (habits & QP_READS_STAMPS)
-            sink_read_stamp(frame, pattern, &records[i]);
+        *record = *blank;
+        record->time_ns = time_ns;
+        record->flow = flow;
+        record->psn = seen.psn;
+        record->tos = seen.tos;
+        if (unlikely(habits & QP_READS_STAMPS))
+            sink_read_stamp(frame, pattern, record);
     }
-    sink->record_count += i;
-    sink->frames += i;
-    sink->bytes += (uint64_t)i * blank->wire_bytes;
-    return i;
+    return (uint32_t)i;
+}
+
+static HOT_LOOP uint32_t take_run(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
+                                  const uint64_t *times_ns, uint32_t count)
+{
+    const struct likeness likeness = sink->likeness;
+    bool check_icrc = sink->stage->control->tester.check_icrc;
+
+    /* The first call is compiled without the tests and offsets that its condition settles. */
+    if (!check_icrc && likeness_is_bare_v4(&likeness))
+        return take_alike(sink, &likeness, port, frames, times_ns, count, false);
+    return take_alike(sink, &likeness, port, frames, times_ns, count, check_icrc);
 }
 
 uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
@@ -66,10 +74,10 @@ uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *fra
         !likeness_matches(&sink->likeness, rte_pktmbuf_mtod(frames[0], const uint8_t *),
                           frames[0]->data_len))
         return 0;
-    count = RTE_MIN(count, SINK_BATCH - sink->record_count);
-    count = sink->stage->control->tester.check_icrc
-                ? take_alike(sink, port, frames, times_ns, count, true)
-                : take_alike(sink, port, frames, times_ns, count, false);
+    count = take_run(sink, port, frames, times_ns, RTE_MIN(count, SINK_BATCH - sink->record_count));
+    sink->record_count += count;
+    sink->frames += count;
+    sink->bytes += (uint64_t)count * sink->blank.wire_bytes;
     if (sink->record_count == SINK_BATCH)
         sink_flush(sink);
     return count;

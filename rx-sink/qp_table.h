@@ -3,6 +3,8 @@
 
 #include <stdalign.h>
 
+#include <rte_branch_prediction.h>
+
 #include "common/plan/plan.h"
 #include "rx-sink/responder.h"
 
@@ -51,7 +53,7 @@ static inline struct rx_qp *qp_table_probe_words(const struct qp_table *table,
         struct rx_qp *qp = &table->qps[at & table->mask];
         struct roce_ip_words own = roce_ip_load_words(qp->ip.bytes);
 
-        if (!qp->qpn || (qp->qpn == qpn && own.low == ip.low && own.high == ip.high))
+        if (likely(qp->qpn == qpn && own.low == ip.low && own.high == ip.high) || !qp->qpn)
             return qp;
     }
 }

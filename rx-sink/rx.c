@@ -9,7 +9,7 @@
 #include "rx-sink/arrival.h"
 #include "rx-sink/sink.h"
 
-#define BURST 64U
+#define BURST 128U
 #define WALL_FRAMES_PER_POLL 512 /* then orders and the heartbeat get their turn */
 
 struct rx_queue {

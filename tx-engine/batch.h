@@ -1,6 +1,8 @@
 /* Frames in order of departure, with their records: what `prepare` hands to `send`. */
 #pragma once
 
+#include <stdalign.h>
+
 #include "common/trace/record.h"
 
 #define BATCH_MAX 128U
@@ -15,7 +17,8 @@ struct batch {
     uint32_t recorded_bytes; /* on the wire, of the frames that have a record */
     struct rte_mbuf *frames[BATCH_MAX];
     uint8_t ports[BATCH_MAX];
-    struct record records[BATCH_MAX]; /* none for a filler; one with no frame for a drop */
+    alignas(
+        64) struct record records[BATCH_MAX]; /* none for a filler; one with no frame for a drop */
 };
 
 static inline void batch_clear(struct batch *batch)

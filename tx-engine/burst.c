@@ -38,13 +38,19 @@ static uint32_t claim_templates(struct templates *templates, const struct shape 
                                 uint32_t wanted)
 {
     struct rte_mbuf *const *frames = templates->frames;
-    uint32_t first = templates->next, end = RTE_MIN(first + wanted, TX_TEMPLATES), i = first;
-    uint16_t tail = shape->tail;
+    uint32_t first = templates->next, end = RTE_MIN(first + wanted, TX_TEMPLATES), taken = first;
+    uint16_t tail = shape->tail, unlike = 0;
 
-    for (; i < end && rte_mbuf_refcnt_read(frames[i]) == 1; i++)
-        if (unlikely(templates->tails[i] != tail))
+#pragma GCC unroll 8
+    for (; taken < end; taken++)
+        if (rte_mbuf_refcnt_read(frames[taken]) != 1)
+            break;
+    for (uint32_t i = first; i < taken; i++)
+        unlike |= templates->tails[i] ^ tail;
+    for (uint32_t i = first; unlike && i < taken; i++)
+        if (templates->tails[i] != tail)
             templates_move_tail(templates, i, tail);
-    return i - first;
+    return taken - first;
 }
 
 static __rte_always_inline bool joins_run(const struct requester *qp, enum place place,
@@ -70,31 +76,31 @@ static __rte_always_inline uint32_t take_turns_at(struct stream *stream, struct 
     const struct plan_group *group = stream->group;
     uint32_t packets = group->message_packets, ack_every = group->conf.ack_every;
     uint32_t first_flow = group->first_flow;
-    uint32_t head = stream->head, waiting = stream->tail - head, mask = stream->mask;
+    uint32_t waiting = stream->tail - stream->head, mask = stream->mask, head = stream->head;
+    uint32_t *ready = stream->ready;
     uint64_t at_ps = spacing.first_ps;
-    struct record *record = records;
-    uint32_t coming = stream->ready[head & mask];
+    struct record *record = records, *end = records + spacing.count;
 
-    for (; record < records + spacing.count; record++, head++, at_ps += spacing.step_ps) {
-        uint32_t nth = coming;
+#pragma GCC unroll 2
+    for (; record < end; record++, head++, at_ps += spacing.step_ps) {
+        uint32_t nth = ready[head & mask];
         struct requester *qp = &qps[nth];
-
-        /* Read a turn ahead, so that the addresses of that turn's stores are known early. */
-        coming = waiting > 1 ? stream->ready[(head + 1) & mask] : nth;
-
         uint32_t psn = psn_add(qp->first_psn, qp->next);
         uint64_t time_ns = at_ps / PS_PER_NS;
+        bool ack_req = false;
 
         if (unlikely(!joins_run(qp, place, packets, ack_every)))
             break;
+        if (place == PLACE_MIDDLE)
+            requester_take_plain(qp);
+        else
+            ack_req = requester_take(qp, group, time_ns).ack_req;
+        ready[(head + waiting) & mask] = nth;
         *(bytes32 *)record = blank_bytes;
         record->time_ns = time_ns;
         record->flow = first_flow + nth;
         record->psn = psn;
-        stream->ready[(head + waiting) & mask] = nth;
-        if (place == PLACE_MIDDLE)
-            requester_take_plain(qp);
-        else if (requester_take(qp, group, time_ns).ack_req)
+        if (ack_req)
             record->flags = RECORD_ACK_REQ;
     }
     stream->head = head;
@@ -113,19 +119,19 @@ static HOT_LOOP uint32_t take_turns(struct stream *stream, struct requester *qps
 
 /* The shape is a copy, so that the compiler need not read it again after each store. */
 static __rte_always_inline void write_frames(struct shape shape, uint32_t first_flow, uint8_t tos,
-                                             const struct record *records,
+                                             bool may_ask, const struct record *record,
                                              struct rte_mbuf *const *frames, uint32_t count)
 {
-    struct rte_mbuf *coming = frames[0];
+    struct seal seal = seal_of(TEMPLATE_PAYLOAD_OFFSET - shape.header_bytes, shape.frame_bytes);
 
-    for (uint32_t i = 0; i < count; i++) {
-        struct rte_mbuf *frame = coming;
+#pragma GCC unroll 2
+    for (struct rte_mbuf *const *end = frames + count; frames < end; frames++, record++) {
+        struct rte_mbuf *frame = *frames;
 
-        coming = frames[i + (i + 1 < count)];
         shape_write(
-            &shape, template_buffer(frame) + TEMPLATE_PAYLOAD_OFFSET, records[i].flow - first_flow,
-            shape_psn_word(records[i].psn & PSN_MASK, records[i].flags), tos, records[i].time_ns);
-        template_seal(frame, TEMPLATE_PAYLOAD_OFFSET - shape.header_bytes, shape.frame_bytes);
+            &shape, template_buffer(frame) + TEMPLATE_PAYLOAD_OFFSET, record->flow - first_flow,
+            shape_psn_word(record->psn & PSN_MASK, may_ask && record->flags), tos, record->time_ns);
+        template_seal(frame, seal);
     }
 }
 
@@ -134,12 +140,14 @@ static HOT_LOOP void write_run(const struct stream *stream, enum place place,
                                uint32_t count)
 {
     struct shape shape = stream->shapes[place];
+    uint32_t first_flow = stream->group->first_flow;
 
-    /* The same call twice: the first is compiled without the tests that its condition settles. */
-    if (!shape.stamped && shape.tos == stream->tos && shape.image_bytes == SHAPE_LINE_BYTES)
-        write_frames(shape, stream->group->first_flow, shape.tos, records, frames, count);
+    /* The first call is compiled without the tests that its condition settles. */
+    if (place == PLACE_MIDDLE && !shape.stamped && shape.tos == stream->tos &&
+        shape.image_bytes == SHAPE_LINE_BYTES && shape.psn_back == sizeof(uint32_t))
+        write_frames(shape, first_flow, shape.tos, false, records, frames, count);
     else
-        write_frames(shape, stream->group->first_flow, stream->tos, records, frames, count);
+        write_frames(shape, first_flow, stream->tos, true, records, frames, count);
 }
 
 void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_ps)

@@ -72,20 +72,25 @@ static inline uint8_t *templates_payload(struct templates *templates, uint16_t t
     return (uint8_t *)templates_head(templates)->buf_addr + TEMPLATE_PAYLOAD_OFFSET;
 }
 
-/* Makes a template the frame that lies at `offset`, and busy until a port releases it. */
-static inline void template_seal(struct rte_mbuf *frame, uint32_t offset, uint32_t frame_bytes)
-{
-    /* Neighbouring fields go in one store each; no port holds the frame, so none need be atomic. */
-    const uint16_t head[2] = { (uint16_t)offset, 2 };
-    const struct {
-        uint32_t pkt_len;
-        uint16_t data_len, vlan_tci;
-    } lengths = { frame_bytes, (uint16_t)frame_bytes, 0 };
+/* The fields of an mbuf that make it a frame. Neighbours go in one store each. */
+struct seal {
+    uint32_t head;    /* data_off, refcnt */
+    uint64_t lengths; /* pkt_len, data_len, vlan_tci */
+};
 
+static inline struct seal seal_of(uint32_t offset, uint32_t frame_bytes)
+{
+    RTE_BUILD_BUG_ON(RTE_BYTE_ORDER != RTE_LITTLE_ENDIAN);
     RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, refcnt) != offsetof(struct rte_mbuf, data_off) + 2);
     RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, vlan_tci) != offsetof(struct rte_mbuf, pkt_len) + 6);
-    memcpy((char *)frame + offsetof(struct rte_mbuf, data_off), head, sizeof(head));
-    memcpy((char *)frame + offsetof(struct rte_mbuf, pkt_len), &lengths, sizeof(lengths));
+    return (struct seal){ offset | 2U << 16, frame_bytes | (uint64_t)frame_bytes << 32 };
+}
+
+/* Makes a template busy until a port releases it. None holds it now, so no store need be atomic. */
+static inline void template_seal(struct rte_mbuf *frame, struct seal seal)
+{
+    memcpy((char *)frame + offsetof(struct rte_mbuf, data_off), &seal.head, sizeof(seal.head));
+    memcpy((char *)frame + offsetof(struct rte_mbuf, pkt_len), &seal.lengths, sizeof(seal.lengths));
 }
 
 /* Hands out the next template as the frame that lies at `offset`. */
@@ -95,6 +100,6 @@ static inline struct rte_mbuf *templates_take(struct templates *templates, uint3
     struct rte_mbuf *frame = templates_head(templates);
 
     templates->next = (templates->next + 1) % TX_TEMPLATES;
-    template_seal(frame, offset, frame_bytes);
+    template_seal(frame, seal_of(offset, frame_bytes));
     return frame;
 }

@@ -25,6 +25,16 @@ struct likeness {
 void likeness_learn(struct likeness *likeness, const uint8_t *frame, uint32_t frame_bytes,
                     const struct roce_packet *packet);
 
+/* IPv4 with no tag and no options. */
+static inline bool likeness_is_bare_v4(const struct likeness *likeness)
+{
+    const struct roce_layout *layout = &likeness->packet.layout;
+    const uint16_t bth = LINK_HEADER_BYTES + IPV4_HEADER_BYTES + UDP_HEADER_BYTES;
+
+    return likeness->v4 && layout->ip == LINK_HEADER_BYTES && layout->bth == bth &&
+           layout->payload == bth + ROCE_BTH_BYTES;
+}
+
 static inline bool likeness_matches(const struct likeness *likeness, const uint8_t *frame,
                                     uint32_t frame_bytes)
 {

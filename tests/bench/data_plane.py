@@ -20,6 +20,7 @@ ATTEMPTS = 10  # at a sample in which no record is dropped
 RING_RECORDS = 1 << 19
 BURST = 64
 PIPELINE_SECONDS = 0.5
+FLOOR_FRAMES = 1 << 25
 RX_FRAMES = 1 << 21
 RX_MESSAGE_FRAMES = 64
 FRAME_OVERHEAD_BYTES = 58  # Ethernet, IPv4, UDP, BTH and ICRC
@@ -86,6 +87,13 @@ def pipeline() -> float:
     sys.exit("bench: records were dropped in every attempt; run it on a quieter machine")
 
 
+def tx_floor() -> float:
+    """Frames for each CPU second of a loop that only hands templates to the port."""
+    return FLOOR_FRAMES * 1e9 / int(subprocess.check_output(
+        ["taskset", "-c", str(MEASURED_CORE), TOOLS / "tx_floor", str(FLOOR_FRAMES)],
+        stderr=subprocess.DEVNULL, timeout=TIMEOUT))
+
+
 def rx(check_icrc: bool) -> float:
     """Frames for each CPU second of the rx stage's polls."""
     done = json.loads(subprocess.check_output(
@@ -133,6 +141,7 @@ def rows(stack: ExitStack) -> Dict[str, Row]:
         "tx_4096": Row(partial(stages.tx, 4096, 64), partial(testpmd, 4096), "testpmd txonly"),
         "tx_4096_qps": Row(partial(stages.tx, 4096, 4096), partial(stages.tx, 4096, 64),
                            "ours at 64 QPs"),
+        "tx_floor": Row(tx_floor, partial(testpmd, 1024), "testpmd txonly"),
         "pipeline": Row(pipeline, partial(testpmd, 1024), "testpmd txonly", samples=5),
         "rx": Row(partial(rx, False), partial(testpmd, 1024), "testpmd txonly"),
         "rx_icrc": Row(partial(rx, True), partial(testpmd, 1024), "testpmd txonly"),

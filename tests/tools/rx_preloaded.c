@@ -135,11 +135,16 @@ static int measure(uint64_t frames, struct error *err)
     for (uint64_t done = 0; done < frames; done += LOT_FRAMES) {
         struct record records[LOT_FRAMES];
         int rc = preload(done, err);
-        uint64_t began_ns = system_time_ns(CLOCK_THREAD_CPUTIME_ID);
+        uint64_t began_cpu_ns = system_time_ns(CLOCK_THREAD_CPUTIME_ID), began_ns = monotonic_ns();
 
         if (rc || (rc = rx_stage.poll(&stage, (struct window){ 0, 1 }, err)) < 0)
             return rc;
-        cpu_ns += system_time_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+
+        /* Both overstate the poll: one if it was preempted, the other by the clock's system call.
+         */
+        uint64_t wall_ns = monotonic_ns() - began_ns;
+
+        cpu_ns += min_u64(wall_ns, system_time_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
         acks += take_acks();
         rte_ring_sc_dequeue_burst_elem(stage.slot->records, records, sizeof(records[0]), LOT_FRAMES,
                                        NULL);
