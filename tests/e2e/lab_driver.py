@@ -1,4 +1,4 @@
-"""Our driver against Debian's perftest on Soft-RoCE, within one boot of the guest."""
+"""Our driver against Debian's perftest on Soft-RoCE, taking turns within one boot."""
 import json
 import subprocess
 from statistics import mean, stdev
@@ -8,6 +8,7 @@ import pytest
 from harness import BIN, ROOT
 
 ROUNDS = 10
+CPUS = 5  # for three stages and two threads, which then poll as perftest does
 NOISE_MAX = 0.5  # of the figure; on a machine that busy, agreement would mean nothing
 
 # As seen from within the guest. Its NIC loops back, at whatever rate the CPU allows.
@@ -22,19 +23,17 @@ hosts = ({ name = "guest"; nics = (
 WORKLOADS = {"write": 'message = "64KiB"; depth = 16;',
              "read": 'verb = "read"; message = "64KiB"; depth = 16;',
              "latency": 'verb = "read"; message = 64; depth = 1;'}
-SECONDS = ROUNDS * len(WORKLOADS)
-OURS = f'role = "e2e"; mtu = 4096; duration = "{SECONDS}s"; flows = (' + ",".join(
-    f'{{ name = "{name}{n // len(WORKLOADS)}"; {keys} workers = 1; ack_timeout = 20; '
-    f'start = "{n}s"; stop = "{n}.9s"; }}'
-    for n, (name, keys) in enumerate(list(WORKLOADS.items()) * ROUNDS)) + ");"
+OURS = ('role = "e2e"; mtu = 4096; duration = "900ms";'
+        'flows = ({{ {} workers = 1; ack_timeout = 20; }});')
 # ib_read_lat times a post to its completion, as we do. The other latency tests time a ping-pong.
+# Bandwidth is measured on two CPUs, where our threads sleep: Soft-RoCE needs the real cores then.
 SCRIPT = """
 anytest=$1 rounds=$3 port=18600
 cd "$2" || exit
-perftest() {
-    name=$1 port=$((port + 1))
-    shift
-    set -- "$@" -d rxe0 -x 1 -m 4096 -u 20 -F -p $port
+both() {
+    name=$1 cpus=$2 port=$((port + 1))
+    shift 2
+    set -- taskset -c "$cpus" "$@" -d rxe0 -x 1 -m 4096 -u 20 -F -p $port
     "$@" >/dev/null &
     until grep -qi ":$(printf %04x $port) [0:]* 0A" /proc/net/tcp; do
         kill -0 $! || exit
@@ -42,14 +41,12 @@ perftest() {
     done
     "$@" 127.0.0.1 >"$name$round.txt" || exit
     wait $!
+    taskset -c "$cpus" "$anytest" run "./$name.cfg" --testbed ./testbed.cfg -o "$name$round" || exit
 }
 for round in $(seq 0 $((rounds - 1))); do
-    perftest write ib_write_bw -s 65536 -t 16 -Q 1 -N -n 500
-    perftest read ib_read_bw -s 65536 -t 16 -o 16 -Q 1 -N -n 500
-    perftest latency ib_read_lat -s 64 -n 1000
-    # In the middle, so that a drift in the machine's speed falls on both.
-    [ $round != $((rounds / 2 - 1)) ] ||
-        "$anytest" run ./ours.cfg --testbed ./testbed.cfg -o ours || exit
+    both write 0,1 ib_write_bw -s 65536 -t 16 -Q 1 -N -n 1000
+    both read 0,1 ib_read_bw -s 65536 -t 16 -o 16 -Q 1 -N -n 1000
+    both latency "0-$(($(nproc) - 1))" ib_read_lat -s 64 -n 10000
 done
 """
 
@@ -57,10 +54,11 @@ done
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     share = tmp_path_factory.mktemp("share")
-    for name, text in (("testbed", TESTBED), ("ours", OURS)):
-        (share / f"{name}.cfg").write_text(text)
+    (share / "testbed.cfg").write_text(TESTBED)
+    for name, keys in WORKLOADS.items():
+        (share / f"{name}.cfg").write_text(OURS.format(keys))
     done = subprocess.run([ROOT / "scripts" / "lab", "guest", tmp_path_factory.mktemp("lab"),
-                           "--cpus", "2", "--share", share, "--", "sh", "-c", SCRIPT, "sh",
+                           "--cpus", str(CPUS), "--share", share, "--", "sh", "-c", SCRIPT, "sh",
                            BIN / "anytest", share, str(ROUNDS)], stdin=subprocess.DEVNULL,
                           capture_output=True, text=True, timeout=1800)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -75,8 +73,7 @@ def theirs(folder, name, round_):
 
 
 def ours(folder, name, round_):
-    teams = json.loads((folder / "ours/result.json").read_text())["observed"]["layers"]
-    [team] = (team for team in teams if team["flows"] == f"{name}{round_}")
+    [team] = json.loads((folder / f"{name}{round_}/result.json").read_text())["observed"]["layers"]
     return team["post"]["p50"] + team["completion"]["p50"] if name == "latency" else team["goodput"]
 
 
