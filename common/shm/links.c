@@ -10,7 +10,7 @@ uint32_t links_ask_kernel(const struct links *links, uint32_t port_count)
     struct ifaddrs *list;
     uint32_t down = 0;
 
-    for (uint32_t port = 0; port < port_count; port++)
+    for (uint32_t port = 0; port < port_count && port < HOST_PORTS_MAX; port++)
         down |= (uint32_t)(links->interfaces[port] != 0) << port;
     if (!down || getifaddrs(&list))
         return down & links->down;
