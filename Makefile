@@ -182,12 +182,13 @@ kills:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	BUILD=$(BUILD) $(PYTHON) tests/e2e/kills.py
-# The lab's guest is too slow for the sanitizers, and has not the memory.
+# Under the sanitizers the lab's guest is too slow to answer a tester in time.
 test-sanitized:
-	@scripts/setup build tests hugepages
+	@scripts/setup build lab tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)-asan SANITIZE=address,undefined test-programs
 	BUILD=$(BUILD)-asan $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e \
 		--ignore-glob='*/test_lab*' -k 'not on_the_lab'
+	BUILD=$(BUILD)-asan $(PYTHON) -m pytest -q -ra tests/e2e/lab_stop.py
 bench:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs

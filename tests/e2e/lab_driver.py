@@ -1,25 +1,15 @@
 """Our driver against Debian's perftest on Soft-RoCE, taking turns within one boot."""
 import json
-import subprocess
 from statistics import mean, stdev
 
 import pytest
 
-from harness import BIN, ROOT
+from loopback import run_script
 
 ROUNDS = 10
 CPUS = 5  # for three stages and two threads, which then poll as perftest does
 NOISE_MAX = 0.5  # of the figure; on a machine that busy, agreement would mean nothing
 
-# As seen from within the guest. Its NIC loops back, at whatever rate the CPU allows.
-TESTBED = """
-kind = "lab"; link = { rate = "4Gbps"; mtu = 4096; };
-tester = { pacer = "clock"; linger = "1s"; lease = "60s"; hang_timeout = "120s";
-           max_stall = "10s"; ring_records = 65536; };
-hosts = ({ name = "guest"; nics = (
-    { name = "rxe0"; device = "rxe0"; roles = ["sender", "receiver"]; address = "198.18.0.2"; }
-); });
-"""
 WORKLOADS = {"write": 'message = "64KiB"; depth = 16;',
              "read": 'verb = "read"; message = "64KiB"; depth = 16;',
              "latency": 'verb = "read"; message = 64; depth = 1;'}
@@ -28,8 +18,7 @@ OURS = ('role = "e2e"; mtu = 4096; duration = "900ms";'
 # ib_read_lat times a post to its completion, as we do. The other latency tests time a ping-pong.
 # Bandwidth is measured on two CPUs, where our threads sleep: Soft-RoCE needs the real cores then.
 SCRIPT = """
-anytest=$1 rounds=$3 port=18600
-cd "$2" || exit
+anytest=$1 port=18600
 both() {
     name=$1 cpus=$2 port=$((port + 1))
     shift 2
@@ -53,16 +42,8 @@ done
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    share = tmp_path_factory.mktemp("share")
-    (share / "testbed.cfg").write_text(TESTBED)
-    for name, keys in WORKLOADS.items():
-        (share / f"{name}.cfg").write_text(OURS.format(keys))
-    done = subprocess.run([ROOT / "scripts" / "lab", "guest", tmp_path_factory.mktemp("lab"),
-                           "--cpus", str(CPUS), "--share", share, "--", "sh", "-c", SCRIPT, "sh",
-                           BIN / "anytest", share, str(ROUNDS)], stdin=subprocess.DEVNULL,
-                          capture_output=True, text=True, timeout=1800)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return share
+    return run_script(tmp_path_factory.mktemp("driver"), f"rounds={ROUNDS}{SCRIPT}",
+                      {name: OURS.format(keys) for name, keys in WORKLOADS.items()}, CPUS)
 
 
 def theirs(folder, name, round_):

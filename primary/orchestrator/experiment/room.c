@@ -111,9 +111,15 @@ static int refuse(struct plan *plan, const struct config *config, double room_by
 
     if (!plan->bin_ns) {
         plan->bin_ns = config->scenario.bin_ns;
-        snprintf(remedy, sizeof(remedy),
-                 "use summary mode (--set record=summary), which would take about %.0f %s",
-                 ceil(room_needed_bytes(plan, &config->testbed) / unit), name);
+
+        double summary_bytes = room_needed_bytes(plan, &config->testbed);
+
+        if (summary_bytes < needed_bytes)
+            snprintf(remedy, sizeof(remedy),
+                     "use summary mode (--set record=summary), which would take about %.0f %s",
+                     ceil(summary_bytes / unit), name);
+        else /* it folds packets, and not the steps of verbs */
+            snprintf(remedy, sizeof(remedy), "use longer messages or a lower rate");
     }
     return error_set(err, -ENOSPC,
                      "%s would record about %.0f %s, and the disk has %.0f %s free; %s, or shorten "
