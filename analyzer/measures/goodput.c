@@ -227,7 +227,7 @@ static void report_errors(const struct goodput *goodput, struct result *result)
                                       "%s, with ibv_wc_status %u (12: out of retries).",
                                       goodput->all.errors, first->flow,
                                       quantity((double)first->time_ns, "ns").text, first->syndrome),
-                .next = "This is the symptom, and any role can cause it. Run anytest fingerprint "
+                .next = "This is the symptom, and any role can cause it. Run anytest diagnose "
                         "to test each alone.",
             });
 }

@@ -115,7 +115,7 @@ static void write_text(const json_t *root, FILE *out)
     fputs("flows = (\n", out);
     for (size_t i = 0; i < json_array_size(draft.groups); i++)
         write_group(&draft, i);
-    fputs(");\n", out);
+    fputs(");\n\nmeasures = [ \"goodput\", \"completions\" ];\n", out);
 }
 
 int draft_write(const struct result *result, const char *path, struct error *err)

@@ -112,7 +112,7 @@ function appendFinding(parent, finding) {
       ["Devices", finding.devices?.length > 1 && finding.devices.join(", ")],
       ["Evidence", micro(finding.evidence)], ["Next step", finding.next],
       ["Ruled out", finding.ruled_out?.length && `${counted(finding.ruled_out.length, "other parameter")}, listed under “What was covered”.`],
-      ["To repeat it", finding.scenario && element("code", "", `anytest run ${finding.scenario}`)],
+      ["To repeat it", finding.scenario && element("code", "", `anytest run ${finding.scenario} --testbed config/testbed.cfg  # in the run's folder`)],
       ["Key", element("code", "", finding.key)]])));
   for (const chart of evidenceOf(finding)) appendChart(parent, chart, true);
 }

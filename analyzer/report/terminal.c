@@ -4,6 +4,7 @@
 
 #include "analyzer/report/terminal.h"
 #include "analyzer/result/entry.h"
+#include "analyzer/result/verdict.h"
 
 #define CONNECTIONS_SHOWN 8U
 
@@ -120,8 +121,11 @@ static void print_findings(const json_t *root, FILE *out)
         if (i && json_object_get(root, "comparison"))
             break; /* its table has the rest */
         fputc('\n', out);
-        terminal_line(out, "Finding (%s): %s %s", member_text(entry, "role"),
-                      member_text(entry, "device"), member_text(entry, "summary"));
+
+        const char *role = member_text(entry, "role"), *device = member_text(entry, "device");
+
+        terminal_line(out, "Finding (%s): %s %s", role, *device ? device : verdict_role_noun(role),
+                      member_text(entry, "summary"));
         terminal_line(out, "  Evidence: %s", member_text(entry, "evidence"));
         terminal_line(out, "  Next: %s", member_text(entry, "next"));
         if (json_object_get(entry, "explains"))
@@ -158,6 +162,10 @@ static void print_packets(const json_t *root, FILE *out)
     const json_t *memory = json_object_get(root, "memory");
 
     fputc('\n', out);
+    if (!member_count(packets, "roce") && !member_count(root, "acknowledged") && !memory) {
+        terminal_line(out, "Frames   no RoCE was recorded");
+        return;
+    }
     terminal_line(out,
                   "Frames   %" PRIu64 " RoCE: %" PRIu64 " CE, %" PRIu64 " CNP, %" PRIu64
                   " NAK, %" PRIu64 " RNR NAK, %" PRIu64 " resent, %" PRIu64 " bad ICRC; %" PRIu64

@@ -4,6 +4,7 @@
 
 #include "analyzer/result/entry.h"
 #include "analyzer/result/parameters.h"
+#include "common/config/key.h"
 
 #define PEERS_MIN 3U
 
@@ -135,13 +136,15 @@ static void judge_against_peers(json_t *trials, const char *key)
     json_decref(devices);
 }
 
-static struct phrase reference_phrase(const json_t *entry)
+static struct phrase reference_phrase(const char *key, const json_t *entry)
 {
     const char *basis = member_text(entry, "basis");
+    const struct key *parameter = device_find_key(key);
     struct phrase value = entry_member_phrase(entry, "reference"), phrase;
 
-    if (json_is_number(json_object_get(entry, "reference")) && !member_number(entry, "reference"))
-        value = (struct phrase){ "none" };
+    if (parameter && parameter->word && json_is_number(json_object_get(entry, "reference")) &&
+        !member_number(entry, "reference"))
+        snprintf(value.text, sizeof(value.text), "\"%s\"", parameter->word);
     if (!strcmp(basis, "harm"))
         return (struct phrase){ "which nothing declared explains" };
     snprintf(phrase.text, sizeof(phrase.text),
@@ -179,7 +182,7 @@ static void report_departure(struct result *result, const char *key, const json_
             .device = member_text(entry, "device"),
             .key = key,
             .summary = text_json("%s, %s", parameter_clause(key, entry).text,
-                                 reference_phrase(entry).text),
+                                 reference_phrase(key, entry).text),
             .evidence = text_json("%zu separate trials each measured %s %s: %s.%s", trials, key,
                                   figure ? "outside the tolerance" : "this way",
                                   figure ? range_phrase(entry).text : value_phrase(entry).text,

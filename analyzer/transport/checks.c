@@ -103,8 +103,9 @@ void checks_report(const struct check_rule *rules, const struct check *checks, s
     }
     if (tested)
         result_headline(result,
-                        text_json("the %s kept %zu rules of go-back-N over %" PRIu64 " events",
-                                  requester ? "requester" : "responder", tested, events));
+                        text_json("the %s kept %zu rule%s of go-back-N over %" PRIu64 " events",
+                                  requester ? "requester" : "responder", tested,
+                                  tested == 1 ? "" : "s", events));
     else
         result_headline(result, text_json("nothing put go-back-N to the test"));
 }

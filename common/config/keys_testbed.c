@@ -165,7 +165,7 @@ static const struct key tester_keys[] = {
               "least 100us." },
     { "max_clock_error", KEY_TIME, TESTER(max_clock_error_ns), "auto", .min = 1,
       .max = KEY_TIME_MAX_NS, .word = "auto",
-      .help = "More between hosts breaks clocks_aligned; auto is 5% of the duration." },
+      .help = "More between hosts, or between a NIC and its host, breaks clocks_aligned. auto is 5% of the duration, and for a NIC at most 100 us." },
     { 0 },
 };
 
