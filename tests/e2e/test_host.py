@@ -64,6 +64,10 @@ def test_the_layers_of_every_verb_sum_to_the_total_and_match_the_trace(tmp_path)
     assert teams[2]["posted"] == pytest.approx(20e9 * 300e-6 / 8 / 5418, abs=1)
 
 
+def test_probes_that_yield_to_read_responses_are_no_shortfall(tmp_path):
+    assert run(tmp_path, "host/layers", {"flows.verb": "read", "flows.qps": 4}).result["valid"]
+
+
 def test_a_healthy_host_passes_the_suite(tmp_path):
     sets = {"model.noise": "1us", "model.link_delay": "10us", "link.rate": "200Gbps"}
     anytest("suite", "host", "--testbed", "model", *set_flags(sets), "-o", tmp_path, status=0)

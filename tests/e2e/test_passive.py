@@ -402,7 +402,9 @@ def test_a_drafted_scenario_runs(analyze, tmp_path):
     text = (tmp_path / "scenario.cfg").read_text()
     assert text.count('qps = 2; verb = "write"; message = "2KiB"') == text.count("dscp = 10") == 10
     assert "mtu = 2048" in text
-    steps = run(tmp_path / "run", tmp_path / "scenario.cfg").records("model-verbs")
+    ran = run(tmp_path / "run", tmp_path / "scenario.cfg")
+    steps = ran.records("model-verbs")
+    assert ran.value("e2e.goodput") > 0
     assert list(steps[steps["opcode"] == POSTED]["aux"]) == [2048] * 100
     for words in (["c.pcap", "--write-scenario", "scenario.cfg"], ["--write-scenario", "c.pcap"]):
         assert "exists" in anytest("analyze", *words, cwd=tmp_path, status=2).stderr

@@ -137,6 +137,13 @@ def test_a_flow_whose_paths_all_fall_silent_fails(tmp_path):
     assert "a spread flow to 198.18.24.0 has no path left" in result["verdict"]
 
 
+def test_messages_under_way_at_the_end_accuse_no_device(tmp_path):
+    done = run(tmp_path, "cp/spread", {"flows.ports": 1, "model.outage.ports": "p0",
+                                       "model.outage.from": "9ms", "model.outage.silent": "true"},
+               status=3)
+    assert done.value("spread.lost") > 0 and not done.result["findings"]
+
+
 def test_what_a_path_lost_is_not_blamed_on_the_device(tmp_path):
     result = run(tmp_path, "np/nak-latency", {
         "hosts.0.ports.p1.roles": '["np"]', "flows.spread": "true", "model.outage.ports": "p1",

@@ -142,7 +142,7 @@ def test_baseline(tmp_path):
     within_tolerance = {**noisy, "model.np.cnp_interval": "4.7us"}
     moved = suite(tmp_path / "moved", name, *baseline, sets=within_tolerance, status=1)
     assert moved.result["findings"][0]["key"] == "np.cnp_interval"
-    assert "in the baseline" in moved.done.stdout
+    assert "in the baseline" in moved.done.stdout and "(np):  " not in moved.done.stdout
 
     longer = suite_file(tmp_path, one, QUICK % 'name = "new";', name="longer")
     assert "missing" in suite(tmp_path / "new", longer, *baseline, status=3).result["verdict"]

@@ -61,6 +61,9 @@ def test_a_run_too_large_for_the_disk_is_refused(tmp_path):
     done = anytest("run", "np/cnp-line-rate", "--set=duration=24h", "--set=link.rate=10Tbps",
                    "-o", tmp_path / "new" / "run", status=2)
     assert "record=summary" in done.stderr and "free" in done.stderr
+    done = anytest("run", "e2e/incast", "--set=duration=24h", "--set=link.rate=10Tbps",
+                   "-o", tmp_path / "new", status=2)
+    assert "record=summary" not in done.stderr and "longer messages" in done.stderr
     assert not list(tmp_path.iterdir())
     anytest("run", "np/cnp-line-rate", "--set=duration=24h", "--set=flows.messages=10", "--dry-run",
             status=0)
