@@ -22,7 +22,8 @@ struct draft {
     FILE *out;
     const json_t *groups;
     uint64_t span_ns, duration_ns;
-    bool congested; /* so the senders offered more than the capture shows */
+    bool congested;  /* so the senders offered more than the capture shows */
+    bool ends_early; /* a group has a set number of messages, so there is no steady goodput */
 };
 
 int draft_check_unused(const char *path, struct error *err)
@@ -48,7 +49,7 @@ static size_t sender_number(const json_t *groups, size_t group)
     return number;
 }
 
-static void write_load(const struct draft *draft, const json_t *group)
+static void write_load(struct draft *draft, const json_t *group)
 {
     double messages = member_number(group, "messages") / member_number(group, "qps");
     double span_ns = fmax((double)draft->span_ns, 1);
@@ -56,6 +57,7 @@ static void write_load(const struct draft *draft, const json_t *group)
     bool paced = messages * fmin((double)draft->duration_ns / span_ns, 1) >= PACED_MESSAGES_MIN &&
                  draft->span_ns >= draft->duration_ns && rate_bps < LINK_BPS;
 
+    draft->ends_early |= !draft->congested && !paced;
     if (draft->congested)
         fputs("rate = \"100%\";", draft->out);
     else if (paced)
@@ -64,7 +66,7 @@ static void write_load(const struct draft *draft, const json_t *group)
         fprintf(draft->out, "messages = %.0f;", fmin(ceil(messages), INT32_MAX));
 }
 
-static void write_group(const struct draft *draft, size_t index)
+static void write_group(struct draft *draft, size_t index)
 {
     const json_t *group = json_array_get(draft->groups, index);
     size_t sender = sender_number(draft->groups, index);
@@ -115,7 +117,8 @@ static void write_text(const json_t *root, FILE *out)
     fputs("flows = (\n", out);
     for (size_t i = 0; i < json_array_size(draft.groups); i++)
         write_group(&draft, i);
-    fputs(");\n\nmeasures = [ \"goodput\", \"completions\" ];\n", out);
+    fprintf(out, ");\n\nmeasures = [ %s\"completions\" ];\n",
+            draft.ends_early ? "" : "\"goodput\", ");
 }
 
 int draft_write(const struct result *result, const char *path, struct error *err)
