@@ -8,10 +8,16 @@
 #define LOSS_MIN 0.1
 #define SLOW_OVER_MEDIAN 3
 #define STALLS_MIN 3
+#define PACE_MIN 0.25 /* of the offered load; in a slower loop, stalls cost too little to show */
 
 static double places_of(const struct team *team)
 {
     return (double)team->conf->depth * team->conf->qps;
+}
+
+static bool is_one_at_a_time(const struct team *team)
+{
+    return places_of(team) <= team->conf->workers;
 }
 
 /*
@@ -20,9 +26,19 @@ static double places_of(const struct team *team)
  */
 static double usual_completion_ns(const struct team *team)
 {
-    bool one_at_a_time = places_of(team) <= team->conf->workers;
+    return layer_percentile(&team->signalled, is_one_at_a_time(team) ? 0.5 : 0.01).low;
+}
 
-    return layer_percentile(&team->signalled, one_at_a_time ? 0.5 : 0.01).low;
+/* Frequent stalls can hold up nearly all of a team's requests, but seldom those of every team. */
+static bool ever_completes_within(const struct teams *teams, const struct team *team, double ns)
+{
+    for (const struct team *other = teams->list; other < teams->list + teams->count; other++)
+        if (!strcmp(other->device.text, team->device.text) &&
+            other->conf->verb == team->conf->verb &&
+            other->conf->message_bytes >= team->conf->message_bytes &&
+            layer_count(&other->signalled) && (double)other->signalled.least < ns)
+            return true;
+    return false;
 }
 
 /* By Little's law: the link's time for all the requests that are under way at once. */
@@ -39,20 +55,24 @@ struct sighting sight_completion(const struct teams *teams, const struct team *t
     double excess_ns = usual_ns - wire_ns - (places_of(team) > 1 ? behind_others_ns(team) : 0);
     double posted_ns = usual_ns + layer_median(&team->layers[LAYER_POST]);
 
-    (void)teams;
     /* A thread that is posting cannot poll, and a link that is full delays everything. */
     if (team->failed || team_busy(team) > PATTERN_DOMINATES ||
         team_rate(team).value > PATTERN_DOMINATES * team->link_rate)
         return SIGHTING_NONE;
     if (layer_count(&team->signalled) < PATTERN_REQUESTS_MIN)
         return team_completed(team) < PATTERN_REQUESTS_MIN ? SIGHTING_TOO_FEW : SIGHTING_NONE;
-    if (excess_ns < fmax(EXCESS_OVER_WIRE * wire_ns, EXCESS_MIN_NS) ||
-        excess_ns < PATTERN_DOMINATES * posted_ns)
+    if (excess_ns < fmax(PATTERN_DOMINATES * posted_ns, EXCESS_MIN_NS))
         return SIGHTING_CLEAR;
     if (team->obscured)
         return SIGHTING_DOUBT(team->obscured);
     if (!layer_count(&team->layers[LAYER_WIRE]))
         return SIGHTING_DOUBT("the emulator answered no request");
+    if (excess_ns < EXCESS_OVER_WIRE * wire_ns)
+        return SIGHTING_DOUBT("the wire explains under half of the completion, but is too slow "
+                              "itself to blame the host; repeat on a shorter path");
+    if (!is_one_at_a_time(team) && ever_completes_within(teams, team, wire_ns + excess_ns / 4))
+        return SIGHTING_DOUBT("a few late completions may be holding up the rest; run host/depth "
+                              "and host/tail");
     return (struct sighting){
         .reading = READING_SHOWN,
         .layer = LAYER_COMPLETION,
@@ -136,7 +156,7 @@ struct sighting sight_tail(const struct teams *teams, const struct team *team)
     if ((double)team_completed(open) < (1 - LOSS_MIN) * team_offered(open))
         return SIGHTING_NONE; /* both loops lose */
     if (loss < LOSS_MIN || stalled < loss / 2 || slow == 0)
-        return SIGHTING_CLEAR;
+        return possible < PACE_MIN * team->offered_rate ? SIGHTING_NONE : SIGHTING_CLEAR;
     if (team->obscured)
         return SIGHTING_DOUBT(team->obscured);
     /* Probes are spread evenly over time, so they meet a path's stalls as often as those last. */

@@ -4,6 +4,7 @@
 #include "analyzer/host/patterns.h"
 
 #define POST_GROWTH 3
+#define POST_GROWTH_DOUBTFUL 2
 #define POST_GROWTH_MIN_NS 250 /* a cache line that moves between cores costs less */
 #define BACKLOG_REQUESTS 4     /* of each worker */
 #define KEPT_UP 0.9
@@ -41,9 +42,12 @@ struct sighting sight_contention(const struct teams *teams, const struct team *t
         return SIGHTING_NONE;
     if (min_u64(team_completed(team), team_completed(many)) < PATTERN_REQUESTS_MIN)
         return SIGHTING_TOO_FEW;
-    if (after.low < POST_GROWTH * load * before.high ||
+    if (after.low < POST_GROWTH_DOUBTFUL * load * before.high ||
         after.low - before.high < POST_GROWTH_MIN_NS)
         return SIGHTING_CLEAR;
+    if (after.low < POST_GROWTH * load * before.high)
+        return SIGHTING_DOUBT("the post call doubles as workers are added, but does not triple; "
+                              "repeat with more workers");
     return (struct sighting){
         .reading = READING_SHOWN,
         .layer = LAYER_POST,
@@ -230,11 +234,17 @@ struct sighting sight_batching(const struct teams *teams, const struct team *tea
         return SIGHTING_NONE;
     if (min_u64(team_completed(team), team_completed(largest)) < PATTERN_REQUESTS_MIN)
         return SIGHTING_TOO_FEW;
+
+    bool gains = team_rate(best).value > GAIN_MIN * team_rate(team).value;
+
     if (team_rate(best).value > SHORT_OF_OFFERED * fmin(team->offered_rate, team->link_rate) ||
-        team_rate(best).value > GAIN_MIN * team_rate(team).value)
+        (gains && team_rate(best).low > team_rate(team).high))
         return SIGHTING_CLEAR;
     if (!is_rate_bound(team))
         return SIGHTING_NONE;
+    if (gains)
+        return SIGHTING_DOUBT("the throughput is too unsteady to tell whether batches help; run "
+                              "for longer");
     if (limiting_layer(team) != LAYER_POST && (team->obscured || largest->obscured))
         return SIGHTING_DOUBT(team->obscured ? team->obscured : largest->obscured);
     return futile_batching(team, best, largest);

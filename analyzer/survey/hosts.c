@@ -8,15 +8,27 @@ static bool is_of_track(const json_t *trial)
     return entry_of(trial, "tags", "host");
 }
 
-static const char *standing_of(const json_t *root, const char *key)
+static bool is_found(const json_t *root, const char *key)
 {
-    bool clear = false, open = false;
     json_t *item;
     size_t i;
 
     json_array_foreach (json_object_get(root, "findings"), i, item)
         if (!strcmp(member_text(item, "key"), key))
-            return "at_fault";
+            return true;
+    return false;
+}
+
+static const char *standing_of(const json_t *root, const char *key)
+{
+    /* Workers that mostly wait for completions seldom meet in the post call. */
+    bool open = !strcmp(key, "host.contention") && is_found(root, "host.slow_completion");
+    bool clear = false;
+    json_t *item;
+    size_t i;
+
+    if (is_found(root, key))
+        return "at_fault";
     json_array_foreach (json_object_get(root, "trials"), i, item) {
         clear |= json_is_false(json_object_get(entry_of(item, "measured", key), "value"));
         open |= is_of_track(item) && entry_of(item, "undetermined", key);

@@ -92,6 +92,28 @@ def test_a_pattern_is_named(tmp_path, scenario, sets, key, layer, words):
     assert "the host (model sender0)" in done.result["verdict"] and words in done.result["verdict"]
 
 
+@pytest.mark.parametrize("scenario, sets, key, words", [
+    ("workers", {"model.host.post": "5us", "model.host.lock": "2us"}, "contention", "doubles"),
+    ("depth", {"model.host.completion": "30us", "model.link_delay": "10us"}, "slow_completion",
+     "a shorter path"),
+    ("signalling", {"model.host.post_each": "2us", "model.host.tail": "200us"}, "batching_futile",
+     "too unsteady"),
+])
+def test_a_fault_that_is_half_hidden_is_not_ruled_out(tmp_path, scenario, sets, key, words):
+    done = run(tmp_path, f"host/{scenario}", sets, status=3)
+    assert words in done.result["undetermined"][f"host.{key}"]["reason"]
+
+
+def test_a_slow_closed_loop_rules_out_no_tail(tmp_path):
+    done = run(tmp_path, "host/tail", {"model.host.tail": "200us", "model.link_delay": "50us"})
+    assert "host.long_tail" not in done.result["measured"]
+
+
+def test_frequent_stalls_are_not_taken_for_a_slow_completion(tmp_path):
+    sets = {"model.host.tail": "200us", "model.host.tail_share": 0.2}
+    assert blamed(run(tmp_path, "host/tail", sets, status=1)) == [("host.long_tail", "completion")]
+
+
 def test_signalling_that_is_the_bottleneck_is_not_cleared(tmp_path):
     done = run(tmp_path, "host/signalling", {"model.host.reap": "2us"})
     assert done.value("host.signal-16.goodput") > 4 * done.value("host.signal-1.goodput")
