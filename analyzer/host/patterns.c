@@ -5,16 +5,18 @@ static const struct pattern {
     const char *key, *help;
     struct sighting (*sight)(const struct teams *teams, const struct team *team);
     unsigned invariants;
+    bool takes_two; /* teams */
 } patterns[] = {
-    { "host.contention", "the post call grows with the number of workers", sight_contention, 0 },
+    { "host.contention", "the post call grows with the number of workers", sight_contention, 0,
+      true },
     { "host.long_tail", "a closed loop loses throughput that an open one keeps", sight_tail,
-      INVARIANT_NO_PAUSE | INVARIANT_NO_STALL },
+      INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, true },
     { "host.slow_completion", "completion dominates while the wire is quick", sight_completion,
-      INVARIANT_NO_PAUSE | INVARIANT_NO_STALL },
+      INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, false },
     { "host.queue_wait", "queue wait dominates in an open loop", sight_queue_wait,
-      INVARIANT_NO_PAUSE | INVARIANT_NO_STALL },
+      INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, false },
     { "host.batching_futile", "throughput falls short, and larger batches do not help",
-      sight_batching, INVARIANT_NO_PAUSE | INVARIANT_NO_STALL },
+      sight_batching, INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, true },
 };
 
 bool teams_differ_only_in(const struct team *a, const struct team *b, unsigned knobs)
@@ -92,6 +94,13 @@ void patterns_judge(const struct teams *teams, struct result *result)
         result_undetermined(result, topic, json_string(doubt));
     else
         result_flag(result, topic, true);
+}
+
+void patterns_compare(const struct teams *teams, struct result *result)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+        if (patterns[i].takes_two)
+            judge(&patterns[i], teams, result);
 }
 
 const char *patterns_key(size_t index)

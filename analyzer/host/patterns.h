@@ -61,5 +61,8 @@ struct sighting sight_batching(const struct teams *teams, const struct team *tea
 
 void patterns_judge(const struct teams *teams, struct result *result);
 
+/* Only the patterns that take two teams, for teams that have each been judged alone. */
+void patterns_compare(const struct teams *teams, struct result *result);
+
 /* The key of each pattern, up to a NULL. */
 const char *patterns_key(size_t index);

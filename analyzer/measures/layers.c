@@ -3,20 +3,28 @@
 #include <stdio.h>
 
 #include "analyzer/host/patterns.h"
+#include "analyzer/host/points.h"
 #include "analyzer/measures/measure.h"
 
 #define TABLED_MAX 16U
 
+struct layers {
+    struct teams teams; /* the trial's */
+    struct points points;
+};
+
 static int layers_begin(void *state, const struct source_trial *trial)
 {
-    teams_close(state);
-    return teams_open(state, trial);
+    struct layers *layers = state;
+
+    teams_close(&layers->teams);
+    return teams_open(&layers->teams, trial);
 }
 
 static int layers_records(void *state, const struct source_trial *trial,
                           const struct record *records, size_t count)
 {
-    struct teams *teams = state;
+    struct teams *teams = &((struct layers *)state)->teams;
 
     (void)trial;
     for (size_t i = 0; teams->count && i < count; i++)
@@ -166,7 +174,8 @@ static void report_statistics(struct result *result, const struct teams *teams)
 
 static int layers_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    struct teams *teams = state;
+    struct layers *layers = state;
+    struct teams *teams = &layers->teams;
 
     (void)trial;
     if (!teams->count)
@@ -178,12 +187,20 @@ static int layers_end(void *state, const struct source_trial *trial, struct resu
     for (const struct team *team = teams->list; team < teams->list + teams->count; team++)
         report_figures(result, teams, team);
     patterns_judge(teams, result);
-    return 0;
+    return points_add(&layers->points, teams);
+}
+
+static void layers_finish(void *state, struct result *result)
+{
+    points_judge(&((struct layers *)state)->points, result);
 }
 
 static void layers_close(void *state)
 {
-    teams_close(state);
+    struct layers *layers = state;
+
+    teams_close(&layers->teams);
+    points_close(&layers->points);
 }
 
 const struct measure measure_layers = {
@@ -191,9 +208,10 @@ const struct measure measure_layers = {
     .always = true,
     .evidence = EVIDENCE_VERBS | EVIDENCE_STIMULUS,
     .invariants = INVARIANTS_LAYERS,
-    .state_bytes = sizeof(struct teams),
+    .state_bytes = sizeof(struct layers),
     .begin_trial = layers_begin,
     .records = layers_records,
     .end_trial = layers_end,
+    .finish = layers_finish,
     .close = layers_close,
 };

@@ -114,6 +114,27 @@ def test_frequent_stalls_are_not_taken_for_a_slow_completion(tmp_path):
     assert blamed(run(tmp_path, "host/tail", sets, status=1)) == [("host.long_tail", "completion")]
 
 
+def sweep(folder, axes, sets, status):
+    varied = [word for axis in axes for word in ("--vary", axis)]
+    return Run(folder, anytest("sweep", "host/layers", "--testbed", "model", *varied,
+                               *set_flags({"duration": "300us", **sets}), "-o", folder,
+                               status=status))
+
+
+@pytest.mark.parametrize("axis, sets, key", [
+    ("flows.workers=1,8", {"flows.qps": 8, "model.host.lock": "2us"}, "contention"),
+    ("flows.batch=1,16", {"flows.depth": 64, "model.host.post_each": "2us"}, "batching_futile"),
+])
+def test_the_points_of_a_sweep_are_compared(tmp_path, axis, sets, key):
+    assert blamed(sweep(tmp_path, [axis], sets, status=1)) == [(f"host.{key}", "post")]
+
+
+def test_points_that_differ_in_more_than_the_workload_are_not_compared(tmp_path):
+    done = sweep(tmp_path, ["flows.workers=1,8", "model.host.post=150ns,5us"], {"flows.qps": 8},
+                 status=0)
+    assert any("were not compared" in warning for warning in done.result["warnings"])
+
+
 def test_signalling_that_is_the_bottleneck_is_not_cleared(tmp_path):
     done = run(tmp_path, "host/signalling", {"model.host.reap": "2us"})
     assert done.value("host.signal-16.goodput") > 4 * done.value("host.signal-1.goodput")
