@@ -92,15 +92,17 @@ function evidenceOf(finding) {
   return [...chartsOf(symptom ? symptom.index : -1).slice(0, 1), ...chartsOf(finding.trial).slice(0, 2)];
 }
 
-function triggerText({ trigger, smallest }) {
+function triggerText({ role, trigger, smallest }) {
+  if (role === "host") return ""; // the host track looks for no trigger
   const bounds = Object.entries(trigger).map(([name, bound]) =>
     SIZES[name] ? SIZES[name](bound.at_least) : `${name} ${JSON.stringify(bound)}`);
   if (bounds.length) return `Only with ${bounds.join(" and ")}.`;
   return smallest && `No trigger was found: it shows even with ${scaleText(smallest)}.`;
 }
 
-function symptomText({ explains }) {
+function symptomText({ explains, role }) {
   if (!explains) return "";
+  if (role === "host" && explains.includes("latency")) return "It can explain the latency that you asked about.";
   return explains.length ? `It can explain the ${explains.join(" and the ")} that appeared end to end.`
     : "Incidental: it explains no symptom that appeared end to end.";
 }

@@ -76,7 +76,9 @@ static void print_diagnosis(const json_t *finding, FILE *out)
     const char *symptom =
         json_string_value(json_array_get(json_object_get(finding, "explains"), 0));
 
-    if (symptom)
+    if (symptom && !strcmp(symptom, "latency") && !strcmp(member_text(finding, "role"), "host"))
+        terminal_line(out, "  Symptom: it can explain the latency that you asked about");
+    else if (symptom)
         terminal_line(out, "  Symptom: it can explain the %s that appeared end to end", symptom);
     else
         terminal_line(out, "  Symptom: incidental; it explains none that appeared end to end");

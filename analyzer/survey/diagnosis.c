@@ -69,13 +69,24 @@ static bool appeared(const json_t *root, const struct symptom *symptom)
     return json_is_true(json_object_get(symptom_entry(root, symptom), "value"));
 }
 
-static json_t *symptoms_explained(const json_t *root, const char *key)
+/*
+ * The end-to-end trial for latency tries only whether another class delays a message. A slow host
+ * has no part in that, and is itself the evidence for the latency that the operator complains of.
+ */
+static bool can_explain(const json_t *root, const json_t *finding, const struct symptom *symptom)
+{
+    if (!strcmp(member_text(finding, "role"), "host") && symptom == symptom_named("latency"))
+        return symptom == symptom_named(member_text(json_object_get(root, "about"), "symptom"));
+    return appeared(root, symptom) && symptom_follows_from(symptom, member_text(finding, "key"));
+}
+
+static json_t *symptoms_explained(const json_t *root, const json_t *finding)
 {
     json_t *names = json_array();
     const struct symptom *symptom;
 
     for (size_t i = 0; (symptom = symptom_at(i)); i++)
-        if (appeared(root, symptom) && symptom_follows_from(symptom, key))
+        if (can_explain(root, finding, symptom))
             json_array_append_new(names, json_string(symptom->name));
     return names;
 }
@@ -116,7 +127,7 @@ static void complete(struct result *result, json_t *finding, struct trigger trig
 {
     const char *key = member_text(finding, "key");
     struct phrase when = trigger_phrase(trigger.bounds);
-    json_t *explains = symptoms_explained(result->root, key);
+    json_t *explains = symptoms_explained(result->root, finding);
 
     if (*when.text) {
         json_object_set_new(

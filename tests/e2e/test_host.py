@@ -192,5 +192,7 @@ def test_a_diagnosis_of_latency_finds_the_host(tmp_path):
     assert blamed(done) == [("host.contention", "post")]
     [finding] = done.result["findings"]
     assert finding["device"] == "model sender1"
+    assert finding["explains"] == ["latency"] and not finding["incidental"]
+    assert "the latency that you asked about" in done.done.stdout
     assert len(done.result["host_coverage"]["in_order"]) == 4
     run(tmp_path / "mended", done.folder / finding["scenario"], status=0)
