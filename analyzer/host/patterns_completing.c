@@ -48,6 +48,33 @@ static double behind_others_ns(const struct team *team)
            (layer_mean(&team->layers[LAYER_POST]) + layer_mean(&team->layers[LAYER_COMPLETION]));
 }
 
+static struct sighting slow_completion(const struct team *team)
+{
+    double usual_ns = usual_completion_ns(team), median_ns = layer_median(&team->signalled);
+    bool held_up = median_ns > 2 * usual_ns; /* the median then tells of stalls or of a queue */
+
+    return (struct sighting){
+        .reading = READING_SHOWN,
+        .layer = LAYER_COMPLETION,
+        .summary =
+            text_json("takes %s%s from post to completion while the wire takes %s: the NIC "
+                      "or the polling is slow",
+                      held_up ? "at least " : "", pattern_time(held_up ? usual_ns : median_ns).text,
+                      pattern_time(layer_median(&team->layers[LAYER_WIRE])).text),
+        .evidence = text_json(
+            "In flows \"%s\", the medians are %s of queue wait, %s of post call and %s from post "
+            "to completion. The wire's share of that is %s, with a round trip of %s, and no "
+            "packet was marked, lost or refused.",
+            team->name.text, pattern_time(layer_median(&team->layers[LAYER_QUEUE])).text,
+            pattern_time(layer_median(&team->layers[LAYER_POST])).text,
+            pattern_time(layer_median(&team->layers[LAYER_COMPLETION])).text,
+            pattern_time(layer_median(&team->layers[LAYER_WIRE])).text,
+            pattern_time(layer_median(&team->round_trips)).text),
+        .next = "Repeat with the workers on idle cores of the NIC's NUMA node. If the delay stays, "
+                "it is the NIC's: check its PCIe link, the IOMMU and CQ moderation.",
+    };
+}
+
 struct sighting sight_completion(const struct teams *teams, const struct team *team)
 {
     double usual_ns = usual_completion_ns(team);
@@ -68,30 +95,12 @@ struct sighting sight_completion(const struct teams *teams, const struct team *t
     if (!layer_count(&team->layers[LAYER_WIRE]))
         return SIGHTING_DOUBT("the emulator answered no request");
     if (excess_ns < EXCESS_OVER_WIRE * wire_ns)
-        return SIGHTING_DOUBT("the wire explains under half of the completion, but is too slow "
-                              "itself to blame the host; repeat on a shorter path");
+        return SIGHTING_DOUBT("completion takes two to three times what the wire does, which "
+                              "neither clears the host nor blames it; try a shorter path");
     if (!is_one_at_a_time(team) && ever_completes_within(teams, team, wire_ns + excess_ns / 4))
         return SIGHTING_DOUBT("a few late completions may be holding up the rest; run host/depth "
                               "and host/tail");
-    return (struct sighting){
-        .reading = READING_SHOWN,
-        .layer = LAYER_COMPLETION,
-        .summary = text_json("takes %s from post to completion while the wire takes %s: the NIC "
-                             "or the polling is slow",
-                             pattern_time(layer_median(&team->signalled)).text,
-                             pattern_time(layer_median(&team->layers[LAYER_WIRE])).text),
-        .evidence = text_json(
-            "In flows \"%s\", the medians are %s of queue wait, %s of post call and %s from post "
-            "to completion. The wire's share of that is %s, with a round trip of %s, and no "
-            "packet was marked, lost or refused.",
-            team->name.text, pattern_time(layer_median(&team->layers[LAYER_QUEUE])).text,
-            pattern_time(layer_median(&team->layers[LAYER_POST])).text,
-            pattern_time(layer_median(&team->layers[LAYER_COMPLETION])).text,
-            pattern_time(layer_median(&team->layers[LAYER_WIRE])).text,
-            pattern_time(layer_median(&team->round_trips)).text),
-        .next = "Repeat with the workers on idle cores of the NIC's NUMA node. If the delay stays, "
-                "it is the NIC's: check its PCIe link, the IOMMU and CQ moderation.",
-    };
+    return slow_completion(team);
 }
 
 static const struct team *open_twin(const struct teams *teams, const struct team *team)

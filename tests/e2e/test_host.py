@@ -114,6 +114,11 @@ def test_frequent_stalls_are_not_taken_for_a_slow_completion(tmp_path):
     assert blamed(run(tmp_path, "host/tail", sets, status=1)) == [("host.long_tail", "completion")]
 
 
+def test_a_slow_completion_is_quoted_without_the_stalls_beside_it(tmp_path):
+    sets = {"model.host.tail": "300us", "model.host.completion": "30us", "seed": 3}
+    assert "takes at least 33" in run(tmp_path, "host/workers", sets, status=1).result["verdict"]
+
+
 def sweep(folder, axes, sets, status):
     varied = [word for axis in axes for word in ("--vary", axis)]
     return Run(folder, anytest("sweep", "host/layers", "--testbed", "model", *varied,
@@ -196,3 +201,10 @@ def test_a_diagnosis_of_latency_finds_the_host(tmp_path):
     assert "the latency that you asked about" in done.done.stdout
     assert len(done.result["host_coverage"]["in_order"]) == 4
     run(tmp_path / "mended", done.folder / finding["scenario"], status=0)
+
+
+def test_a_slow_completion_leaves_contention_open(tmp_path):
+    sets = {"model.host.lock": "2us", "model.host.completion": "200us"}
+    done = diagnose(tmp_path, sets, "--symptom", "latency", status=1)
+    assert blamed(done) == [("host.slow_completion", "completion")]
+    assert "host.contention" in done.result["host_coverage"]["not_determined"]
