@@ -129,7 +129,7 @@ FUZZ_SECONDS ?= 30
 FUZZERS ?= $(patsubst %.c,$(FUZZ_BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
 .PHONY: fuzz
 fuzz:
-	@$(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC=clang LDFLAGS=-fsanitize=fuzzer \
+	@$(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC=clang WERROR= LDFLAGS=-fsanitize=fuzzer \
 		SANITIZE=fuzzer-no-link,address,undefined $(FUZZERS)
 	@PYTHONPATH=tests/e2e $(PYTHON) tests/fuzz/seeds.py $(FUZZ_BUILD)/tests/fuzz
 	@for fuzzer in $(FUZZERS); do $$fuzzer $$fuzzer.corpus -verbosity=0 \

@@ -169,7 +169,8 @@ static void report_timeout(struct requesters *all, struct topic topic, struct re
 
     wait = (struct estimate){ round(wait.value), wait.low - margin_ns, wait.high + margin_ns };
     /* A declared "qp" is 0 until a trial says what the QP's setting was. */
-    if (json_object_get(result->declared, topic.key) && !member_number(result->declared, topic.key))
+    if (json_object_get(result->declared, topic.key) &&
+        member_number(result->declared, topic.key) == 0)
         json_object_set_new(result->declared, topic.key, number_json(setting_ns));
     result_figure(result, topic, wait);
     if (setting_ns > 0)

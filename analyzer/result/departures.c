@@ -143,7 +143,7 @@ static struct phrase reference_phrase(const char *key, const json_t *entry)
     struct phrase value = entry_member_phrase(entry, "reference"), phrase;
 
     if (parameter && parameter->word && json_is_number(json_object_get(entry, "reference")) &&
-        !member_number(entry, "reference"))
+        member_number(entry, "reference") == 0)
         snprintf(value.text, sizeof(value.text), "\"%s\"", parameter->word);
     if (!strcmp(basis, "harm"))
         return (struct phrase){ "which nothing declared explains" };

@@ -108,7 +108,7 @@ static struct reaction go_back_unasked(struct requester_judge *judge, int64_t po
 
     judge->rounds++;
     if (position < judge->acked) /* our reply was still on its way, so the silence was not ours */
-        return (struct reaction){ CUE_NONE };
+        return (struct reaction){ .cue = CUE_NONE };
     decide(judge, missing == judge->resumed ? REQUESTER_LOST_RESEND : REQUESTER_TAIL,
            position <= missing, event_at(judge, time_ns, position, missing));
     return (struct reaction){
@@ -159,7 +159,7 @@ static struct reaction take_request(struct requester_judge *judge, const struct 
     bool read = record->opcode == ROCE_READ_REQUEST;
     int64_t end =
         position + (read ? roce_message_packets((uint32_t)record->aux, judge->mtu_bytes) : 1);
-    struct reaction reaction = { CUE_NONE };
+    struct reaction reaction = { .cue = CUE_NONE };
 
     judge->verb = check_verb(record->opcode);
     if (position < judge->next) {
@@ -239,7 +239,7 @@ static struct reaction take_failure(struct requester_judge *judge, uint64_t time
 {
     judge->pending.cue = CUE_NONE;
     if (judge->rung != judge->rounds || judge->resumed == judge->acked)
-        return (struct reaction){ CUE_NONE };
+        return (struct reaction){ .cue = CUE_NONE };
     decide(judge, REQUESTER_RETRIES, judge->rung >= judge->retries,
            event_at(judge, time_ns, judge->next, judge->acked));
     return (struct reaction){ .cue = CUE_FAILURE, .rung = judge->rung };
@@ -260,7 +260,7 @@ struct reaction requester_judge_record(struct requester_judge *judge, const stru
                !(record->flags & (RECORD_DROPPED | RECORD_ICRC_BAD))) {
         take_reply(judge, record, position, time_ns);
     }
-    return (struct reaction){ CUE_NONE };
+    return (struct reaction){ .cue = CUE_NONE };
 }
 
 void requester_judge_end(struct requester_judge *judge, uint64_t end_ns)

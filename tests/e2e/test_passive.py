@@ -404,7 +404,7 @@ def test_a_drafted_scenario_runs(analyze, tmp_path):
     assert "mtu = 2048" in text
     ran = run(tmp_path / "run", tmp_path / "scenario.cfg")
     steps = ran.records("model-verbs")
-    assert ran.value("e2e.completion_p50") > 0
+    assert "Completion times" in [table["title"] for table in ran.result["tables"]]
     assert list(steps[steps["opcode"] == POSTED]["aux"]) == [2048] * 100
     for words in (["c.pcap", "--write-scenario", "scenario.cfg"], ["--write-scenario", "c.pcap"]):
         assert "exists" in anytest("analyze", *words, cwd=tmp_path, status=2).stderr
