@@ -143,23 +143,21 @@ static int live_next_trial(struct source *source, const struct source_trial **tr
     return rc;
 }
 
-/* A sent frame counts when it left, so that a late sender's rate is its true one. */
+/* Times count from the slice's start, and never go back. A slice is not judged for lateness. */
 static void normalise(struct live *live, size_t count)
 {
     struct slice *slice = &live->slice;
     uint64_t start_ns = live->tap.start_ns, origin_ns = start_ns + slice->from_ns, last_ns = 0;
 
     for (struct record *record = live->batch; record < live->batch + count; record++) {
-        uint64_t time_ns = record->time_ns + (record->kind == RECORD_SENT ? record->aux : 0);
-
-        if (record->flags &
-            RECORD_STAMPED) /* one from before the slice would have to be negative */
+        /* A stamp from before the slice would have to be negative. */
+        if (record->flags & RECORD_STAMPED)
             record->aux = record->aux >= origin_ns ? record->aux - origin_ns : TIME_NEVER;
         else if (record->kind == RECORD_SENT)
             record->aux = 0;
         if (record->flow >= live->trial.flow_count)
             record->flow = FLOW_NONE;
-        last_ns = max_u64(last_ns, time_ns - min_u64(time_ns, origin_ns));
+        last_ns = max_u64(last_ns, record->time_ns - min_u64(record->time_ns, origin_ns));
         record->time_ns = last_ns;
     }
     slice->until_ns = max_u64(slice->until_ns, slice->from_ns + last_ns);

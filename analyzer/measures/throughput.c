@@ -45,12 +45,6 @@ static void add_bin(struct throughput *throughput, const struct source_trial *tr
     direction->bytes_by_stop += bin_is(bin, BIN_AFTER_STOP) ? 0 : record_bytes(bin);
 }
 
-/* When a frame truly passed. */
-static uint64_t passing_ns(const struct record *frame)
-{
-    return frame->time_ns + (frame->kind == RECORD_SENT ? frame->aux : 0);
-}
-
 static inline void add_frames(struct throughput *throughput, const struct source_trial *trial,
                               const struct record *frame, uint64_t time_ns, uint64_t frames)
 {
@@ -69,7 +63,7 @@ static inline int take_record(void *state, const struct source_trial *trial,
     struct throughput *throughput = state;
 
     if (record_on_wire(record) && record_is_data(record)) {
-        add_frames(throughput, trial, record, passing_ns(record), 1);
+        add_frames(throughput, trial, record, record->time_ns, 1);
     } else if (record->kind == RECORD_BIN && record_holds_frames(record)) {
         add_bin(throughput, trial, record);
         throughput->last_ns = max_u64(throughput->last_ns, record->time_ns);
@@ -80,13 +74,10 @@ static inline int take_record(void *state, const struct source_trial *trial,
 static inline int take_streak(void *state, const struct source_trial *trial,
                               const struct streak *streak)
 {
-    const struct record *first = streak->first, *last = streak_last(streak);
+    const struct record *first = streak->first;
     unsigned shift = direction_of(state, first)->bytes.shift;
-    uint64_t latest_ns = last->time_ns;
+    uint64_t latest_ns = streak_last(streak)->time_ns;
 
-    if (first->kind == RECORD_SENT && streak->aux_bits)
-        for (const struct record *frame = first; frame <= last; frame++)
-            latest_ns = max_u64(latest_ns, frame->time_ns + frame->aux);
     if (first->time_ns >> shift != latest_ns >> shift || latest_ns > trial->stop_ns)
         return STREAK_DECLINED;
     add_frames(state, trial, first, latest_ns, streak->count);

@@ -120,7 +120,7 @@ static void fold(struct folder *folder, const struct record *packet, uint64_t st
     unsigned traits = (sent ? BIN_SENT : 0) |
                       (late_ns > folder->conf.late_limit_ns ? BIN_LATE : 0) |
                       (repeats(folder, packet) ? BIN_REPEATED : 0) |
-                      (packet->time_ns + late_ns > stop_ns ? BIN_AFTER_STOP : 0);
+                      (packet->time_ns > stop_ns ? BIN_AFTER_STOP : 0);
     struct record *bin = find_bin(folder, packet, (uint8_t)traits);
 
     bin->psn++;

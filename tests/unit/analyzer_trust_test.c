@@ -70,6 +70,23 @@ static void lateness_is_judged_at_the_resolution(void **state)
     }
 }
 
+/* A sent record's time has been moved by its lateness already. */
+static void lateness_does_not_move_a_frame_again(void **state)
+{
+    struct rig *punctual = healthy(), *late = healthy();
+
+    (void)state;
+    for (size_t i = late->count - 64; i < late->count; i++)
+        late->records[i].aux = late->records[i].kind == RECORD_SENT ? 100 * NS_PER_US : 0;
+    rig_analyze(punctual);
+    rig_analyze(late);
+    assert_non_null(rig_get(late, "measured", "throughput.sent"));
+    assert_true(json_equal(rig_get(late, "measured", "throughput.sent"),
+                           rig_get(punctual, "measured", "throughput.sent")));
+    rig_close(punctual);
+    rig_close(late);
+}
+
 static void the_other_invariants_break_by_name(void **state)
 {
     struct rig *rig = healthy();
@@ -153,6 +170,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_shortfall_is_ours_unless_the_requester_was_held_back),
         cmocka_unit_test(lateness_is_judged_at_the_resolution),
+        cmocka_unit_test(lateness_does_not_move_a_frame_again),
         cmocka_unit_test(the_other_invariants_break_by_name),
         cmocka_unit_test(a_frame_counts_once_and_only_if_it_left),
         cmocka_unit_test(a_psn_set_agrees_with_a_plain_table),

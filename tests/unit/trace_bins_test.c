@@ -44,14 +44,14 @@ static void more_kinds_of_packet_than_places_lose_nothing(void **state)
                                  .opcode = ROCE_WRITE_MIDDLE,
                                  .tos = (uint8_t)i };
 
-        folder_take(folder, &packet, 1, 0, 20000);
+        folder_take(folder, &packet, 1, 0, 9499);
     }
     folder_flush(folder);
     folder_close(folder);
     assert_in_range(sums.bins, 2000, 10000);
     assert_int_equal(sums.packets, 10000);
     assert_int_equal(sums.late, 1000);
-    assert_int_equal(sums.after_stop, 1000);
+    assert_int_equal(sums.after_stop, 500); /* by their times, however late they were */
     assert_int_equal(sums.repeated, 1000);
     assert_in_range(sums.worst_ns, 123456789 - 123456789 / 512, 123456789);
 }
