@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/trace/stream_reader.h"
+#include "common/util/publish.h"
 #include "logger/write_queue.h"
 
 /*
@@ -77,16 +78,6 @@ static int prepare(struct live_file *file, struct error *err)
     return live_file_commit(file, file->rows, err);
 }
 
-static int name_draft(const char *draft, const char *path)
-{
-    if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
-        return 0;
-    /* 9p and NFS refuse the flag. */
-    if (errno == EEXIST || access(path, F_OK) == 0)
-        return -EEXIST;
-    return rename(draft, path) == 0 ? 0 : -errno;
-}
-
 static int create(struct live_file *file, struct patience patience, struct error *err)
 {
     char draft[PATH_MAX + 32];
@@ -99,7 +90,7 @@ static int create(struct live_file *file, struct patience patience, struct error
     status = lock(file, patience, err);
     if (status == 0)
         status = prepare(file, err);
-    if (status == 0 && (status = name_draft(draft, file->path)) < 0)
+    if (status == 0 && (status = publish_new_name(draft, file->path)) < 0)
         live_file_failure(file, status, err);
     if (status < 0)
         unlink(draft);

@@ -1,7 +1,6 @@
 #include "analyzer/export/command.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 #include "analyzer/export/files.h"
 #include "analyzer/export/redact.h"
 #include "common/trace/pack.h"
+#include "common/util/publish.h"
 
 #define SEE_HELP "; see `anytest export --help`"
 #define DRAFT_NAME "export"
@@ -177,25 +177,25 @@ static int write_draft(const struct request *request, const struct exported *run
     return files_archive(folder, draft, err);
 }
 
+static int refuse_taken(const char *target, struct error *err)
+{
+    return error_set(err, -EEXIST, "%s exists, and is left as it is; give a new name", target);
+}
+
 static int check_unused(const char *target, struct error *err)
 {
     struct stat status;
 
-    if (lstat(target, &status))
-        return 0;
-    return error_set(err, -EEXIST, "%s exists, and is left as it is; give a new name", target);
+    return lstat(target, &status) ? 0 : refuse_taken(target, err);
 }
 
-/* Some network file systems lack the flag; there a look just before must do. */
 static int publish(const char *draft, const char *target, struct error *err)
 {
-    if (!renameat2(AT_FDCWD, draft, AT_FDCWD, target, RENAME_NOREPLACE))
-        return 0;
-    int rc = check_unused(target, err);
+    int rc = publish_new_name(draft, target);
 
-    if (!rc && rename(draft, target))
-        return error_set(err, -EIO, "cannot create %s: %s", target, strerror(errno));
-    return rc;
+    if (rc == -EEXIST)
+        return refuse_taken(target, err);
+    return rc ? error_set(err, -EIO, "cannot create %s: %s", target, strerror(-rc)) : 0;
 }
 
 /* The export gets its name only once it is whole. */

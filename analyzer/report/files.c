@@ -1,10 +1,10 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "analyzer/report/report.h"
+#include "common/util/publish.h"
 
 /* The result comes last: where it is, the report is too. */
 static const struct {
@@ -74,11 +74,8 @@ static int write_draft(const struct result *result, size_t file, const char *dra
 
 static int publish(const char *draft, const char *path, bool replace)
 {
-    /* Some network file systems lack this flag; there the check before the analysis must do. */
-    if (!replace && !renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE))
-        return 0;
-    if (!replace && errno == EEXIST)
-        return -EEXIST;
+    if (!replace)
+        return publish_new_name(draft, path);
     return rename(draft, path) ? -errno : 0;
 }
 

@@ -5,8 +5,8 @@
 
 #include "common/trace/flow_row.h"
 #include "common/trace/meta_put.h"
-#include "common/trace/publish.h"
 #include "common/trace/stream_file.h"
+#include "common/util/publish.h"
 
 #define CHUNK_BYTES (256U * 1024)
 #define JSON_STYLE JSON_COMPACT

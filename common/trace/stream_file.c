@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/trace/publish.h"
 #include "common/trace/stream_type.h"
+#include "common/util/publish.h"
 
 /* Addresses are given out at once and never filled, so the library touches only the header. */
 static hid_t unfilled_layout(void)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/trace/publish.h"
+#include "common/util/publish.h"
 
 #define PATH_ROOM (PATH_MAX + NAME_MAX)
 

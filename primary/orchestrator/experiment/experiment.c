@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/trace/publish.h"
+#include "common/util/publish.h"
 #include "primary/orchestrator/experiment/claim.h"
 #include "primary/orchestrator/experiment/port_facts.h"
 #include "primary/orchestrator/experiment/progress.h"

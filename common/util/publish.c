@@ -1,9 +1,11 @@
-#include "common/trace/publish.h"
+#include "common/util/publish.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int write_draft(const char *path, const struct iovec *parts, size_t count)
@@ -35,4 +37,16 @@ int publish_file(const char *path, const struct iovec *parts, size_t count, stru
         return 0;
     unlink(draft);
     return error_set(err, status, "cannot write %s: %s", path, strerror(-status));
+}
+
+int publish_new_name(const char *draft, const char *path)
+{
+    struct stat status;
+
+    if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
+        return 0;
+    /* 9p and NFS refuse the flag; there a look just before must do. */
+    if (errno == EEXIST || lstat(path, &status) == 0)
+        return -EEXIST;
+    return rename(draft, path) == 0 ? 0 : -errno;
 }
