@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/config/footprint.h"
 #include "common/shm/eal.h"
+#include "common/util/hugepages.h"
 #include "primary/links/watch.h"
 #include "primary/memory.h"
 #include "primary/monitor/monitor.h"
@@ -108,7 +110,7 @@ static int configure(struct primary *primary, const struct options *options, str
 /* All memory is taken at once, so that no stage ever has to follow a change of the map. */
 static int start_dpdk(struct primary *primary, bool solo, struct error *err)
 {
-    uint64_t bytes = runtime_memory_bytes(&primary->config.testbed, primary->host);
+    uint64_t bytes = footprint_bytes(&primary->config.testbed, primary->host);
     char megabytes[24], mount[PATH_MAX];
     const char *plain[] = { "-m", megabytes, "--iova-mode=va", "--no-huge", NULL };
     const char *huge[] = {
@@ -131,7 +133,7 @@ static int start_dpdk(struct primary *primary, bool solo, struct error *err)
     snprintf(megabytes, sizeof(megabytes), "%u", (unsigned)(bytes >> 20));
     if (solo && runtime_lock(&primary->runtime, "solo") < 0)
         return error_set(err, -EIO, "cannot write to %s", primary->runtime.dir);
-    if (!solo && runtime_find_hugepages(bytes, mount, err))
+    if (!solo && hugepages_find(bytes, mount, err))
         return -ENOMEM;
     return eal_start(&primary->runtime, eal_lcore(STAGE_PRIMARY, 0), solo ? plain : huge, err);
 }

@@ -8,6 +8,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
+#include "common/config/testbed.h"
 #include "common/trace/record.h"
 #include "common/util/runtime.h"
 

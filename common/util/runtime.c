@@ -4,21 +4,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "common/config/pci.h"
-#include "common/util/paths.h"
+#include "common/util/hugepages.h"
 
 #define PREFIX "anytest-"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-#define MIB (UINT64_C(1) << 20)
 #define PATH_ROOM (PATH_MAX + NAME_MAX + 8)
 
 /* The folder in which DPDK itself keeps each prefix's files. */
@@ -136,31 +132,6 @@ int runtime_connect(const struct runtime *runtime, struct error *err)
     return -ECONNREFUSED;
 }
 
-/* DPDK names them PREFIXmap_N. */
-static void remove_hugepages_in(const char *mount, const char *prefix)
-{
-    DIR *dir = opendir(mount);
-    size_t length = strlen(prefix);
-
-    for (struct dirent *entry; dir && (entry = readdir(dir));) {
-        const char *rest = entry->d_name + length;
-
-        if (!strncmp(entry->d_name, prefix, length) && !strncmp(rest, "map_", 4) &&
-            strspn(rest + 4, "0123456789") == strlen(rest + 4))
-            unlinkat(dirfd(dir), entry->d_name, 0);
-    }
-    if (dir)
-        closedir(dir);
-}
-
-static const char *next_hugetlbfs(FILE *mounts)
-{
-    for (struct mntent *entry; mounts && (entry = getmntent(mounts));)
-        if (!strcmp(entry->mnt_type, "hugetlbfs"))
-            return entry->mnt_dir;
-    return NULL;
-}
-
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *where)
 {
     (void)status;
@@ -173,12 +144,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 /* The caller holds the primary's lock, which stays. */
 static void remove_leftovers(const struct runtime *runtime)
 {
-    FILE *mounts = setmntent("/proc/mounts", "r");
-
-    for (const char *mount; (mount = next_hugetlbfs(mounts));)
-        remove_hugepages_in(mount, runtime->prefix);
-    if (mounts)
-        endmntent(mounts);
+    hugepages_remove(runtime->prefix);
     nftw(runtime->dir, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
@@ -256,79 +222,4 @@ void runtime_sweep(void)
             runtime_remove(&runtime);
     if (dir)
         closedir(dir);
-}
-
-uint64_t runtime_memory_bytes(const struct testbed *testbed, const struct host_conf *host)
-{
-    const uint64_t control_bytes = 24 * MIB, queue_bytes = 10 * MIB, events_bytes = 3 * MIB;
-    uint64_t lanes = host->port_count ? testbed->tester.lanes : 0;
-    uint64_t producers = 2 * lanes + (host->nic_count ? 1 : 0);
-    uint64_t bytes = control_bytes + lanes * (host->port_count * queue_bytes + events_bytes) +
-                     producers * (testbed->tester.ring_records * UINT64_C(32) + MIB / 2);
-
-    for (size_t i = 0; i < host->port_count; i++)
-        if (port_is_pci(&host->ports[i])) /* a deep RX queue, and the driver's own */
-            bytes += lanes * 40 * MIB + 8 * MIB;
-    if (testbed->kind == TESTBED_MODEL)
-        bytes += 8 * MIB;
-    return (bytes / (2 * MIB) + 1) * 2 * MIB;
-}
-
-static uint64_t read_pages(uint64_t page_bytes, const char *what)
-{
-    char path[128], text[32] = "";
-
-    snprintf(path, sizeof(path), "/sys/kernel/mm/hugepages/hugepages-%ukB/%s_hugepages",
-             (unsigned)(page_bytes / 1024), what);
-    FILE *file = fopen(path, "re");
-
-    if (!file)
-        return 0;
-    bool got = fgets(text, sizeof(text), file);
-
-    fclose(file);
-    return got ? strtoull(text, NULL, 10) : 0;
-}
-
-static uint64_t free_bytes(const char *mount)
-{
-    struct statfs status;
-
-    if (statfs(mount, &status))
-        return 0;
-
-    uint64_t page_bytes = (uint64_t)status.f_bsize;
-    uint64_t pages = read_pages(page_bytes, "free");
-
-    pages -= min_u64(pages, read_pages(page_bytes, "resv"));
-    if (status.f_blocks) /* mounted with a size */
-        pages = min_u64(pages, status.f_bavail);
-    return pages * page_bytes;
-}
-
-int runtime_find_hugepages(uint64_t bytes, char mount[PATH_MAX], struct error *err)
-{
-    FILE *mounts = setmntent("/proc/mounts", "r");
-    uint64_t most_bytes = 0;
-    bool writable = false;
-    char setup[PATH_MAX];
-
-    for (const char *dir; most_bytes < bytes && (dir = next_hugetlbfs(mounts));) {
-        if (access(dir, W_OK))
-            continue;
-        writable = true;
-        most_bytes = max_u64(most_bytes, free_bytes(dir));
-        snprintf(mount, PATH_MAX, "%s", dir);
-    }
-    if (mounts)
-        endmntent(mounts);
-    if (!writable)
-        return error_set(err, -ENOENT, "no hugetlbfs mount is writable; `%s hugepages` makes one",
-                         paths_setup(setup));
-    if (most_bytes < bytes)
-        return error_set(
-            err, -ENOMEM,
-            "%u MiB of hugepages are needed and %u MiB are free; raise vm.nr_hugepages",
-            (unsigned)(bytes / MIB), (unsigned)(most_bytes / MIB));
-    return 0;
 }

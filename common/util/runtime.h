@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "common/config/testbed.h"
+#include "common/util/base.h"
 #include "common/util/error.h"
 
 #define RUNTIME_NAME_MAX 40 /* with its NUL; it is part of a socket's path */
@@ -43,9 +43,3 @@ void runtime_remove(const struct runtime *runtime);
 
 /* Does so for every pipeline of this user whose primary is dead. */
 void runtime_sweep(void);
-
-/* The memory that a host's pipeline takes. */
-uint64_t runtime_memory_bytes(const struct testbed *testbed, const struct host_conf *host);
-
-/* Finds a writable hugetlbfs mount with `bytes` free; the error says what is missing. */
-int runtime_find_hugepages(uint64_t bytes, char mount[PATH_MAX], struct error *err);

@@ -11,6 +11,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "common/config/footprint.h"
+#include "common/util/hugepages.h"
 #include "common/util/paths.h"
 #include "common/util/runtime.h"
 #include "primary/orchestrator/doctor/examine.h"
@@ -76,12 +78,12 @@ static void examine_programs(struct checkup *checkup)
 
 static void examine_hugepages(struct checkup *checkup, const struct patient *patient)
 {
-    uint64_t bytes = runtime_memory_bytes(patient->testbed, patient->host);
+    uint64_t bytes = footprint_bytes(patient->testbed, patient->host);
     int mode = patient->testbed->tester.mode;
     char mount[PATH_MAX], setup[PATH_MAX];
     struct error err;
 
-    if (!runtime_find_hugepages(bytes, mount, &err)) {
+    if (!hugepages_find(bytes, mount, &err)) {
         checkup_add(checkup, OUTCOME_OK, "hugepages", "%s has the %" PRIu64 " MiB that a run takes",
                     mount, bytes / MIB);
         return;
@@ -147,8 +149,7 @@ static void remedy_memlock(struct checkup *checkup, const struct host_conf *host
 static void examine_memlock(struct checkup *checkup, const struct patient *patient)
 {
     bool pci = has_kind(patient, DEVICE_PCI_PORT), nic = has_kind(patient, DEVICE_NIC);
-    uint64_t needed =
-        pci ? runtime_memory_bytes(patient->testbed, patient->host) : NIC_LOCKED_BYTES;
+    uint64_t needed = pci ? footprint_bytes(patient->testbed, patient->host) : NIC_LOCKED_BYTES;
     struct rlimit limit = { 0 };
 
     getrlimit(RLIMIT_MEMLOCK, &limit);

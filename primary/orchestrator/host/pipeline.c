@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/config/footprint.h"
+#include "common/util/hugepages.h"
 #include "common/util/roster.h"
 #include "primary/orchestrator/host/borrowing.h"
 #include "primary/orchestrator/host/children.h"
@@ -154,7 +156,7 @@ static int start_processes(struct pipeline *pipeline, const struct pipeline_spec
 {
     char mount[PATH_MAX];
 
-    if (runtime_find_hugepages(runtime_memory_bytes(spec->testbed, spec->host), mount, err))
+    if (hugepages_find(footprint_bytes(spec->testbed, spec->host), mount, err))
         return -ENOSPC;
     int rc = start_primary(pipeline, spec, err);
 

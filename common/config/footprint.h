@@ -1,0 +1,6 @@
+/* The memory that a host's pipeline takes. */
+#pragma once
+
+#include "common/config/testbed.h"
+
+uint64_t footprint_bytes(const struct testbed *testbed, const struct host_conf *host);
