@@ -91,7 +91,7 @@ static int find_pipeline(struct watch *watch, struct error *err)
     uint64_t deadline_ns = monotonic_ns() + START_PATIENCE_NS;
     int rc;
 
-    while ((rc = monitor_find(watch->name, &watch->runtime, err)) == -ENOENT &&
+    while ((rc = runtime_find_running(watch->name, &watch->runtime, err)) == -ENOENT &&
            monotonic_ns() < deadline_ns)
         usleep(START_POLL_US);
     return rc;

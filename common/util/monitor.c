@@ -1,6 +1,5 @@
 #include "common/util/monitor.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -18,53 +17,6 @@ struct sockaddr_un monitor_address(const struct runtime *runtime)
     memcpy(address.sun_path, runtime->socket, sizeof(address.sun_path));
     memcpy(strrchr(address.sun_path, '/'), "/monitor", sizeof("/monitor"));
     return address;
-}
-
-/* Returns how many pipelines run, with their names in `names` and the last in `runtime`. */
-static unsigned list_running(struct runtime *runtime, struct error *names)
-{
-    struct runtime other;
-    struct error ignored;
-    unsigned count = 0;
-
-    if (runtime_locate("x", &other, &ignored))
-        return 0;
-    char prefix[sizeof(other.prefix)];
-    size_t length = strlen(other.prefix) - 1;
-
-    memcpy(prefix, other.prefix, sizeof(prefix));
-    *strrchr(other.dir, '/') = '\0';
-    DIR *dir = opendir(other.dir);
-
-    for (struct dirent *entry; dir && (entry = readdir(dir));) {
-        if (strncmp(entry->d_name, prefix, length) != 0 ||
-            runtime_locate(entry->d_name + length, &other, &ignored) ||
-            !runtime_is_locked(&other, "primary"))
-            continue;
-        error_format(names, "%s%s%s", names->text, count++ ? ", " : "", other.name);
-        *runtime = other;
-    }
-    if (dir)
-        closedir(dir);
-    return count;
-}
-
-int monitor_find(const char *name, struct runtime *runtime, struct error *err)
-{
-    struct error names = { "" };
-    unsigned count = list_running(runtime, &names);
-
-    if (name && runtime_locate(name, runtime, err))
-        return -EINVAL;
-    if (name ? runtime_is_locked(runtime, "primary") : count == 1)
-        return 0;
-    if (name)
-        return error_set(err, -ENOENT, "no pipeline named %s is running%s%s", name,
-                         count ? "; these are: " : "", names.text);
-    if (!count)
-        return error_set(err, -ENOENT, "no pipeline is running; start a run first, as this user");
-    return error_set(err, -EINVAL, "%u pipelines are running; choose one with --name: %s", count,
-                     names.text);
 }
 
 static int ask_once(const struct runtime *runtime, json_t *request, json_t **answer,

@@ -11,8 +11,5 @@
 
 struct sockaddr_un monitor_address(const struct runtime *runtime);
 
-/* The running pipeline of that name or, for NULL, the only one. -ENOENT: there is none. */
-int monitor_find(const char *name, struct runtime *runtime, struct error *err);
-
 /* Takes the request. -ETIMEDOUT: the primary lives but does not answer; -ENOENT: it has gone. */
 int monitor_ask(const struct runtime *runtime, json_t *request, json_t **answer, struct error *err);

@@ -89,30 +89,70 @@ bool runtime_is_locked(const struct runtime *runtime, const char *stage)
     return locked;
 }
 
-int runtime_check_running(const struct runtime *runtime, struct error *err)
+static DIR *open_parent(void)
 {
     char parent[PATH_ROOM];
-    const char *joint = "; these are: ";
-    struct runtime other;
+
+    snprintf(parent, sizeof(parent), "%s/dpdk", base_dir());
+    return opendir(parent);
+}
+
+/* The next pipeline that has a folder there, alive or dead. */
+static bool next_pipeline(DIR *parent, struct runtime *runtime)
+{
     struct error ignored;
+
+    for (struct dirent *entry; parent && (entry = readdir(parent));)
+        if (!strncmp(entry->d_name, PREFIX, strlen(PREFIX)) &&
+            !runtime_locate(entry->d_name + strlen(PREFIX), runtime, &ignored))
+            return true;
+    return false;
+}
+
+/* Returns how many pipelines run, with their names in `names` and the last in `last`. */
+static unsigned list_running(struct runtime *last, struct error *names)
+{
+    DIR *parent = open_parent();
+    unsigned count = 0;
+
+    for (struct runtime found; next_pipeline(parent, &found);) {
+        if (!runtime_is_locked(&found, "primary"))
+            continue;
+        error_format(names, "%s%s%s", names->text, count++ ? ", " : "", found.name);
+        *last = found;
+    }
+    if (parent)
+        closedir(parent);
+    return count;
+}
+
+int runtime_check_running(const struct runtime *runtime, struct error *err)
+{
+    struct error names = { "" };
+    struct runtime other;
 
     if (runtime_is_locked(runtime, "primary"))
         return 0;
-    error_format(err, "no pipeline named %s is running", runtime->name);
-    snprintf(parent, sizeof(parent), "%s/dpdk", base_dir());
-    DIR *dir = opendir(parent);
+    unsigned count = list_running(&other, &names);
 
-    for (struct dirent *entry; dir && (entry = readdir(dir));) {
-        if (strncmp(entry->d_name, PREFIX, strlen(PREFIX)) != 0 ||
-            runtime_locate(entry->d_name + strlen(PREFIX), &other, &ignored) ||
-            !runtime_is_locked(&other, "primary"))
-            continue;
-        error_format(err, "%s%s%s", err->text, joint, other.name);
-        joint = ", ";
-    }
-    if (dir)
-        closedir(dir);
-    return -ENOENT;
+    return error_set(err, -ENOENT, "no pipeline named %s is running%s%s", runtime->name,
+                     count ? "; these are: " : "", names.text);
+}
+
+int runtime_find_running(const char *name, struct runtime *runtime, struct error *err)
+{
+    struct error names = { "" };
+
+    if (name)
+        return runtime_locate(name, runtime, err) ? -EINVAL : runtime_check_running(runtime, err);
+    unsigned count = list_running(runtime, &names);
+
+    if (count == 1)
+        return 0;
+    if (!count)
+        return error_set(err, -ENOENT, "no pipeline is running; start a run first, as this user");
+    return error_set(err, -EINVAL, "%u pipelines are running; choose one with --name: %s", count,
+                     names.text);
 }
 
 int runtime_connect(const struct runtime *runtime, struct error *err)
@@ -209,17 +249,10 @@ void runtime_remove(const struct runtime *runtime)
 
 void runtime_sweep(void)
 {
-    char parent[PATH_ROOM];
-    struct runtime runtime;
-    struct error ignored;
+    DIR *parent = open_parent();
 
-    snprintf(parent, sizeof(parent), "%s/dpdk", base_dir());
-    DIR *dir = opendir(parent);
-
-    for (struct dirent *entry; dir && (entry = readdir(dir));)
-        if (!strncmp(entry->d_name, PREFIX, strlen(PREFIX)) &&
-            !runtime_locate(entry->d_name + strlen(PREFIX), &runtime, &ignored))
-            runtime_remove(&runtime);
-    if (dir)
-        closedir(dir);
+    for (struct runtime runtime; next_pipeline(parent, &runtime);)
+        runtime_remove(&runtime);
+    if (parent)
+        closedir(parent);
 }

@@ -35,6 +35,9 @@ bool runtime_is_locked(const struct runtime *runtime, const char *stage);
 /* Fails unless that pipeline's primary lives, and then names those that do. */
 int runtime_check_running(const struct runtime *runtime, struct error *err);
 
+/* The running pipeline of that name or, for NULL, the only one. -ENOENT: there is none. */
+int runtime_find_running(const char *name, struct runtime *runtime, struct error *err);
+
 /* Returns a descriptor that is connected to the primary's socket. */
 int runtime_connect(const struct runtime *runtime, struct error *err);
 

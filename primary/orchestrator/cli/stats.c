@@ -106,7 +106,7 @@ static int show(const struct query *query, struct error *err)
 
     if (!request)
         return error_set(err, EXIT_USAGE, "the filter is not UTF-8 text");
-    if (monitor_find(query->name, &runtime, err)) {
+    if (runtime_find_running(query->name, &runtime, err)) {
         json_decref(request);
         return EXIT_USAGE;
     }
