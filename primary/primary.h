@@ -46,6 +46,12 @@ struct primary {
     uint64_t run_wall_ns, run_cpu_ns[SLOTS_MAX]; /* when it was told to run */
 };
 
+/* Virtual time on the model, and otherwise the wall clock. */
+static inline uint64_t primary_now_ns(const struct primary *primary)
+{
+    return primary->model ? primary->reached_ns : control_now_ns(primary->control);
+}
+
 /* How anytest-solo runs the stages inside the primary's process. */
 struct primary_lodgers {
     int (*start)(const struct runtime *runtime, struct control *control, struct error *err);

@@ -9,6 +9,7 @@
 #include "primary/links/watch.h"
 #include "primary/nic/real_ports.h"
 #include "primary/orders.h"
+#include "primary/status.h"
 #include "primary/tenancy.h"
 #include "primary/trial.h"
 #include "primary/virtual_time.h"
@@ -21,9 +22,10 @@ static const struct {
     const char *op;
     int (*handle)(struct primary *primary, json_t *request, json_t *answer, struct error *err);
 } handlers[] = {
-    { "status", trial_status }, { "load", trial_load },         { "connect", trial_connect },
-    { "arm", trial_arm },       { "run", trial_run },           { "stop", trial_stop },
-    { "drain", trial_drain },   { "describe", trial_describe },
+    { "status", status_report },  { "load", trial_load },
+    { "connect", trial_connect }, { "arm", trial_arm },
+    { "run", trial_run },         { "stop", trial_stop },
+    { "drain", trial_drain },     { "describe", status_describe },
 };
 
 int server_open(struct server *server, struct primary *primary, struct error *err)

@@ -1,30 +1,23 @@
 #include "primary/trial.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "primary/costs.h"
+#include "primary/ends.h"
 #include "primary/links/watch.h"
 #include "primary/monitor/monitor.h"
 #include "primary/nic/real_ports.h"
 #include "primary/orders.h"
-#include "primary/perftest_watch.h"
 #include "primary/ports.h"
 #include "primary/repair.h"
 #include "primary/virtual_time.h"
 
 #define VIRTUAL_LEAD_IN_NS (100 * NS_PER_US) /* for the hosts' announcements */
 #define WALL_LEAD_IN_NS (10 * NS_PER_MS)
-#define END_FIELDS 6 /* an end under perftest adds the flow's first PSN */
 
 static json_t *json_time(uint64_t ns)
 {
     return json_integer((json_int_t)ns);
-}
-
-static uint64_t now_ns(const struct primary *primary)
-{
-    return primary->model ? primary->reached_ns : control_now_ns(primary->control);
 }
 
 static int expect(const struct primary *primary, enum phase phase, const char *after,
@@ -38,79 +31,7 @@ static int expect(const struct primary *primary, enum phase phase, const char *a
 bool trial_is_running(const struct primary *primary)
 {
     return order_phase(primary->control->order) == PHASE_RUN &&
-           (primary->round_open || now_ns(primary) < primary->end_ns);
-}
-
-static json_t *describe_stage(const struct primary *primary, const struct slot *slot)
-{
-    static const char *const states[] = { "absent", "ready", "failed", "gone" };
-    enum stage_state state = orders_stage_state(primary, slot);
-
-    return json_pack("{ss ss si ss*}", "name", slot->name, "state", states[state], "pid",
-                     (int)slot->pid, "error", state == STATE_FAILED ? slot->error.text : NULL);
-}
-
-static json_t *describe_port(const struct primary *primary, uint32_t index)
-{
-    const struct shm_port *port = &primary->control->ports[index];
-    json_t *row =
-        json_pack("{ss ss sb so}", "name", primary->host->ports[index].name, "pacer",
-                  pacer_name(port->pacer), "rx_timestamps", port->rx_timestamps, "resolution_ns",
-                  json_time(control_resolution_ns(primary->control, index)));
-
-    real_ports_describe(primary, index, row);
-    return row;
-}
-
-/* In this trial so far. Only one lane is sent a port's pause frames. */
-static uint64_t paused_ns(const struct primary *primary)
-{
-    const struct control *control = primary->control;
-    uint64_t longest_ns = 0;
-
-    for (uint32_t i = 0; i < control->slot_count; i++)
-        longest_ns = max_u64(longest_ns, control->slots[i].counters[COUNTER_RX_PAUSED_NS] -
-                                             primary->counted[i][COUNTER_RX_PAUSED_NS]);
-    return longest_ns;
-}
-
-int trial_status(struct primary *primary, json_t *request, json_t *answer, struct error *err)
-{
-    const struct control *control = primary->control;
-    enum phase phase = order_phase(control->order);
-    json_t *stages = json_array(), *streams = json_array(), *ports = json_array();
-
-    (void)request;
-    for (uint32_t i = 0; i < control->slot_count; i++) {
-        json_array_append_new(stages, describe_stage(primary, &control->slots[i]));
-        if (control->slots[i].records)
-            json_array_append_new(streams, json_string(control->slots[i].stream));
-    }
-    for (uint32_t i = 0; i < control->port_count; i++)
-        json_array_append_new(ports, describe_port(primary, i));
-    json_object_set_new(answer, "paused_ns", json_time(paused_ns(primary)));
-    json_object_update_new(answer,
-                           json_pack("{so ss sb sb so so so}", "now_ns", json_time(now_ns(primary)),
-                                     "phase", phase_name(phase), "done",
-                                     phase == PHASE_RUN && !trial_is_running(primary), "virtual",
-                                     control->virtual_time, "stages", stages, "streams", streams,
-                                     "ports", ports));
-    if (primary->trial_open && real_ports_check(primary, err))
-        return -EADDRINUSE;
-    return phase == PHASE_RUN ? perftest_watch_report(control, answer, err) : 0;
-}
-
-int trial_describe(struct primary *primary, json_t *request, json_t *answer, struct error *err)
-{
-    char *testbed = config_text(&primary->config, CONFIG_TESTBED);
-    json_t *fields =
-        json_pack("{ss ss}", "testbed", testbed, "stream_dir", primary->control->stream_dir);
-
-    (void)request;
-    free(testbed);
-    if (!fields)
-        return error_set(err, -EILSEQ, "the path of the pipeline's streams is not UTF-8");
-    return json_object_update_new(answer, fields);
+           (primary->round_open || primary_now_ns(primary) < primary->end_ns);
 }
 
 /* Ports and rings were made for the testbed that the pipeline started with. */
@@ -171,46 +92,11 @@ static int compile(struct primary *primary, json_t *request, struct error *err)
     return rc;
 }
 
-static json_t *bind_local_ends(struct control *control)
-{
-    json_t *ends = json_array();
-    char mac[ROCE_MAC_TEXT_MAX];
-
-    for (uint32_t f = 0; f < control->plan.flow_count; f++) {
-        for (int side = 0; side < 2; side++) {
-            struct plan_end *end = &control->plan.flows[f].end[side];
-            struct plan_binding *binding = &end->binding;
-
-            if (end->host != control->host)
-                continue;
-            if (!end->emulated)
-                *binding = control->nic_bindings[f][side];
-            json_array_append_new(ends,
-                                  json_pack("[iiIIIs]", (int)f, side, (json_int_t)binding->qpn,
-                                            (json_int_t)binding->rkey, (json_int_t)binding->vaddr,
-                                            roce_mac_format(&binding->mac, mac)));
-        }
-    }
-    return ends;
-}
-
-static void give_ports_macs(struct control *control)
-{
-    for (uint32_t f = 0; f < control->plan.flow_count; f++) {
-        for (int side = 0; side < 2; side++) {
-            struct plan_end *end = &control->plan.flows[f].end[side];
-
-            if (end->emulated && end->host == control->host)
-                end->binding.mac = control->ports[end->device].mac;
-        }
-    }
-}
-
 static void stop_stimulus(struct primary *primary)
 {
     struct control *control = primary->control;
     /* In virtual time the stages may already have sent up to the end of their window. */
-    uint64_t stop_ns = primary->model ? control->window.until_ns : now_ns(primary);
+    uint64_t stop_ns = primary->model ? control->window.until_ns : primary_now_ns(primary);
 
     control->trial.stop_ns =
         min_u64(control->trial.stop_ns, max_u64(stop_ns, control->trial.start_ns));
@@ -271,42 +157,22 @@ int trial_load(struct primary *primary, json_t *request, json_t *answer, struct 
     for (uint32_t i = 0; i < control->slot_count; i++)
         for (int c = 0; c < COUNTER_COUNT; c++)
             primary->counted[i][c] = control->slots[i].counters[c];
-    control->trial.start_ns = control->trial.stop_ns = primary->end_ns = now_ns(primary);
+    control->trial.start_ns = control->trial.stop_ns = primary->end_ns = primary_now_ns(primary);
     ports_align_clocks(primary);
-    give_ports_macs(control);
+    ends_take_port_macs(control);
     peers_place(&control->peers, &control->plan, control->host);
     open_trial(primary);
     rc = orders_give(primary, PHASE_LOAD, err);
-    return rc ? rc : json_object_set_new(answer, "ends", bind_local_ends(control));
-}
-
-static int bind_end(struct plan *plan, json_t *entry, struct error *err)
-{
-    json_int_t qpn, rkey, vaddr, first_psn = -1;
-    struct roce_mac mac;
-    const char *text;
-    int flow, side;
-
-    if (json_unpack(entry, json_array_size(entry) > END_FIELDS ? "[iiIIIsI]" : "[iiIIIs]", &flow,
-                    &side, &qpn, &rkey, &vaddr, &text, &first_psn) ||
-        (uint32_t)flow >= plan->flow_count || (uint32_t)side > 1 || roce_mac_parse(text, &mac))
-        return error_set(err, -EPROTO, "`connect` carries an end that fits no flow");
-    if (first_psn >= 0)
-        plan->flows[flow].first_psn = (uint32_t)first_psn;
-    plan->flows[flow].end[side].binding = (struct plan_binding){
-        .qpn = (uint32_t)qpn, .rkey = (uint32_t)rkey, .vaddr = (uint64_t)vaddr, .mac = mac
-    };
-    return 0;
+    return rc ? rc : json_object_set_new(answer, "ends", ends_bind_local(control));
 }
 
 int trial_connect(struct primary *primary, json_t *request, json_t *answer, struct error *err)
 {
-    json_t *ends = json_object_get(request, "ends");
     int rc = expect(primary, PHASE_LOAD, "load", err);
 
     (void)answer;
-    for (size_t i = 0; !rc && i < json_array_size(ends); i++)
-        rc = bind_end(&primary->control->plan, json_array_get(ends, i), err);
+    if (!rc)
+        rc = ends_bind_all(&primary->control->plan, json_object_get(request, "ends"), err);
     return rc ? rc : orders_give(primary, PHASE_CONNECT, err);
 }
 
@@ -319,7 +185,7 @@ int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct e
         rc = real_ports_arm(primary, err);
     if (!rc)
         rc = orders_give(primary, PHASE_ARM, err);
-    return rc ? rc : json_object_set_new(answer, "now_ns", json_time(now_ns(primary)));
+    return rc ? rc : json_object_set_new(answer, "now_ns", json_time(primary_now_ns(primary)));
 }
 
 static void record_port_clocks(struct primary *primary, uint64_t time_ns)
@@ -347,11 +213,12 @@ int trial_run(struct primary *primary, json_t *request, json_t *answer, struct e
     if (rc)
         return rc;
     if (primary->model || !start_ns)
-        start_ns = now_ns(primary) + (primary->model ? VIRTUAL_LEAD_IN_NS : WALL_LEAD_IN_NS);
+        start_ns =
+            primary_now_ns(primary) + (primary->model ? VIRTUAL_LEAD_IN_NS : WALL_LEAD_IN_NS);
     control->trial.start_ns = start_ns;
     control->trial.stop_ns = start_ns + control->plan.duration_ns;
     primary->end_ns = control->trial.stop_ns + control->plan.linger_ns;
-    record_port_clocks(primary, max_u64(start_ns, now_ns(primary)));
+    record_port_clocks(primary, max_u64(start_ns, primary_now_ns(primary)));
     if (primary->model)
         virtual_time_begin(primary);
     for (uint32_t i = 1; i < control->slot_count; i++)
@@ -392,7 +259,8 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
     struct control *control = primary->control;
 
     trial_stop(primary, request, answer, err);
-    primary->end_ns = min_u64(primary->end_ns, max_u64(now_ns(primary), control->trial.stop_ns));
+    primary->end_ns =
+        min_u64(primary->end_ns, max_u64(primary_now_ns(primary), control->trial.stop_ns));
     int rc = orders_give(primary, PHASE_DRAIN, err);
 
     if (!rc)

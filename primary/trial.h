@@ -6,8 +6,6 @@
 #include "primary/primary.h"
 
 /* Each adds its fields to `answer`. */
-int trial_status(struct primary *primary, json_t *request, json_t *answer, struct error *err);
-int trial_describe(struct primary *primary, json_t *request, json_t *answer, struct error *err);
 int trial_load(struct primary *primary, json_t *request, json_t *answer, struct error *err);
 int trial_connect(struct primary *primary, json_t *request, json_t *answer, struct error *err);
 int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct error *err);

@@ -25,16 +25,11 @@ struct link_watch {
     uint64_t counted[HOST_PORTS_MAX][COUNTER_COUNT]; /* at its load */
 };
 
-static uint64_t now_ns(const struct primary *primary)
-{
-    return primary->model ? primary->reached_ns : control_now_ns(primary->control);
-}
-
 /* A change before the start counts as at the start. */
 static void log_link(struct primary *primary, uint32_t port, bool up)
 {
     struct control *control = primary->control;
-    struct link_change change = { .time_ns = now_ns(primary),
+    struct link_change change = { .time_ns = primary_now_ns(primary),
                                   .trial = LINK_NO_TRIAL,
                                   .kind = up ? CHANGE_LINK_UP : CHANGE_LINK_DOWN,
                                   .port = (uint8_t)port };
