@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "analyzer/measures/measure.h"
-#include "analyzer/measures/psn_set.h"
 #include "analyzer/source/streak.h"
+#include "analyzer/transport/psn_set.h"
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"
 #include "common/trace/bin.h"

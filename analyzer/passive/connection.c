@@ -1,9 +1,9 @@
 #include "analyzer/passive/connection.h"
 
+#include "analyzer/passive/census.h"
 #include "analyzer/source/channel.h"
 
 #define MTU_MIN_BYTES 256U
-#define RNR_CODE_MASK 0x1fU
 #define STRAY_DELAY_MAX_NS NS_PER_MS /* a packet later than this was not merely overtaken */
 /* Longer than any NIC takes to act on a NAK, with a full switch buffer in between. */
 #define NAK_PATIENCE_NS (4 * NS_PER_MS)
@@ -150,27 +150,6 @@ static void step_back(struct connection *c, const struct source_trial *trial,
     }
 }
 
-static void count_message(struct connection *c, const struct source_trial *trial,
-                          const struct record *record)
-{
-    const struct roce_opcode_info *info = &roce_opcodes[record->opcode];
-    uint32_t framing_bytes = trial->notes->flows[record->flow].framing_bytes;
-    bool send = info->traits & ROCE_IS_SEND;
-
-    if (send && record->wire_bytes > framing_bytes + info->extension_bytes)
-        c->send_bytes += (record->wire_bytes - framing_bytes - info->extension_bytes) & ~3U;
-    if (info->traits & ROCE_HAS_RETH) {
-        c->counts.message_bytes += record->aux;
-        c->counts.verbs[info->traits & ROCE_IS_READ ? ROCE_VERB_READ : ROCE_VERB_WRITE]++;
-    }
-    if (!(info->traits & ROCE_IS_LAST) && info->traits & ROCE_HAS_PAYLOAD)
-        return;
-    c->counts.messages++;
-    c->counts.verbs[ROCE_VERB_SEND] += send;
-    c->counts.message_bytes += c->send_bytes;
-    c->send_bytes = 0;
-}
-
 uint32_t connection_mtu_bytes(const struct connection *c)
 {
     /* Headers are shorter than the least MTU. */
@@ -210,7 +189,7 @@ static void step_on(struct connection *c, const struct source_trial *trial,
         c->timed.time_ns = record->time_ns;
         c->timed.open = true;
     }
-    count_message(c, trial, record);
+    census_message(c, trial, record);
 }
 
 static int see_request(struct connection *c, const struct source_trial *trial,
@@ -239,7 +218,7 @@ static int see_request(struct connection *c, const struct source_trial *trial,
         step_back(c, trial, record, position, repeated);
     }
     if (!repeated && position < c->top && record->opcode != ROCE_READ_REQUEST)
-        count_message(c, trial, record);
+        census_message(c, trial, record);
     c->request_ns = record->time_ns;
     return 0;
 }
@@ -295,28 +274,11 @@ static void see_nak(struct connection *c, const struct record *reply, int64_t po
     c->counts.lost += !rnr;
 }
 
-static void count_refusal(struct connection *c, uint8_t syndrome)
-{
-    uint8_t code = syndrome & RNR_CODE_MASK;
-
-    if (roce_syndrome_is_nak(syndrome)) {
-        c->counts.naks++;
-        if (syndrome != ROCE_SYNDROME_NAK_SEQUENCE)
-            c->fatal_syndrome = syndrome;
-    } else if (roce_syndrome_is_rnr(syndrome)) {
-        if (!c->counts.rnr_naks++ || roce_rnr_wait_ns(code) > roce_rnr_wait_ns(c->rnr_code))
-            c->rnr_code = code;
-        /* Until the requester tries again, further RNR NAKs ask for the same wait. */
-        if (!c->nak.open || !c->nak.rnr)
-            c->counts.rnr_wait_ns += roce_rnr_wait_ns(code);
-    }
-}
-
 static int see_response(struct connection *c, const struct record *reply)
 {
     int64_t position = psn_set_position(&c->used, reply->psn);
 
-    count_refusal(c, reply->syndrome);
+    census_refusal(c, reply->syndrome);
     /* The capture may begin between a request and its response. */
     if (!c->used.started || position < c->used.first)
         return 0;
@@ -336,50 +298,10 @@ static int see_response(struct connection *c, const struct record *reply)
     return 0;
 }
 
-static enum packet_type type_of(const struct record *record)
-{
-    if (record->opcode == ROCE_CNP)
-        return record->flags & RECORD_REVERSE ? PACKET_CNP : PACKET_REQUESTER_CNP;
-    if (!(record->flags & RECORD_REVERSE))
-        return PACKET_REQUEST;
-    return roce_is(record->opcode, ROCE_IS_READ) ? PACKET_READ_RESPONSE : PACKET_ACK;
-}
-
-static void count_data(struct connection *c, const struct record *record)
-{
-    if (!c->counts.data_bytes)
-        c->first_ns = record->time_ns;
-    c->last_data_ns = record->time_ns;
-    c->counts.data_bytes += record->wire_bytes;
-    if (c->damaged && record->psn == c->damaged_psn) {
-        c->counts.damaged_resends++;
-        c->damaged = false;
-    }
-    if (record->flags & RECORD_ICRC_BAD && !c->damaged) {
-        c->damaged_psn = record->psn;
-        c->damaged = true;
-    }
-    c->ect |= record->tos & ROCE_CE;
-    if (record->wire_bytes > c->largest_packet_bytes)
-        c->largest_packet_bytes = record->wire_bytes;
-    if ((roce_opcodes[record->opcode].traits & (ROCE_HAS_PAYLOAD | ROCE_IS_LAST)) ==
-        ROCE_HAS_PAYLOAD)
-        c->full_packet_bytes = record->wire_bytes;
-}
-
 int connection_see(struct connection *c, const struct source_trial *trial,
                    const struct record *record)
 {
-    enum packet_type type = type_of(record);
-
-    c->counts.frames[type]++;
-    c->dscps[type] |= UINT64_C(1) << (record->tos >> 2);
-    c->counts.ce += record_is_ce(record);
-    c->counts.icrc_good += !!(record->flags & RECORD_ICRC_GOOD);
-    c->counts.icrc_bad += !!(record->flags & RECORD_ICRC_BAD);
-    c->last_ns = record->time_ns;
-    if (record_is_data(record))
-        count_data(c, record);
+    census_frame(c, record);
     if (roce_is(record->opcode, ROCE_IS_REQUEST))
         return see_request(c, trial, record);
     /* The requester drops a damaged response, whatever it seems to say. */

@@ -1,9 +1,9 @@
 /* Follows one flow's transport as an onlooker between its ends sees it. */
 #pragma once
 
-#include "analyzer/measures/psn_set.h"
 #include "analyzer/source/source.h"
 #include "analyzer/stats/running.h"
+#include "analyzer/transport/psn_set.h"
 
 #define LADDER_RUNGS 8U
 

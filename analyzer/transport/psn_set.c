@@ -1,4 +1,4 @@
-#include "analyzer/measures/psn_set.h"
+#include "analyzer/transport/psn_set.h"
 
 #include <errno.h>
 #include <stdlib.h>
