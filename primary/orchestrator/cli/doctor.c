@@ -2,9 +2,9 @@
 #include <errno.h>
 
 #include "primary/orchestrator/cli/commands.h"
+#include "primary/orchestrator/cli/doctor_draft.h"
+#include "primary/orchestrator/cli/doctor_probes.h"
 #include "primary/orchestrator/doctor/chart.h"
-#include "primary/orchestrator/doctor/drafting.h"
-#include "primary/orchestrator/doctor/probes.h"
 #include "primary/orchestrator/system/signals.h"
 
 static int probe_paths(const struct options *options, const struct config *config, json_t *chart,
@@ -14,7 +14,7 @@ static int probe_paths(const struct options *options, const struct config *confi
     struct subset_choice usable = chart_usable(chart, &config->testbed);
 
     if (!options->no_traffic)
-        return probes_run(config, &usable, options->folder, &checkup, err);
+        return doctor_probes_run(config, &usable, options->folder, &checkup, err);
     checkup_add(&checkup, OUTCOME_NOTE, "RoCE", "not probed, because of --no-traffic");
     return 0;
 }
@@ -58,10 +58,10 @@ static int check_testbed(const struct options *options, struct error *err)
     struct config config;
     int status;
 
-    if (probes_load(options, &config, err))
+    if (doctor_probes_load(options, &config, err))
         return EXIT_USAGE;
     if (options->dry_run)
-        status = probes_describe(&config, err) ? EXIT_NO_VERDICT : EXIT_CLEAN;
+        status = doctor_probes_describe(&config, err) ? EXIT_NO_VERDICT : EXIT_CLEAN;
     else
         status = examine(options, &config, err);
     config_free(&config);
@@ -91,7 +91,8 @@ int command_doctor(int argc, char **argv, struct error *err)
 
     if (!options_parse(argc, argv, &options, err) && !check_usage(&options, err)) {
         signals_catch();
-        status = options.write_testbed ? drafting_run(&options, err) : check_testbed(&options, err);
+        status =
+            options.write_testbed ? doctor_draft_run(&options, err) : check_testbed(&options, err);
     }
     options_free(&options);
     return status;

@@ -1,4 +1,4 @@
-#include "primary/orchestrator/doctor/probes.h"
+#include "primary/orchestrator/cli/doctor_probes.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@ struct prober {
     bool running; /* the hosts are up */
 };
 
-int probes_load(const struct options *options, struct config *config, struct error *err)
+int doctor_probes_load(const struct options *options, struct config *config, struct error *err)
 {
     int rc = conduct_load(options, SCENARIO, NULL, NULL, config, err);
 
@@ -49,7 +49,7 @@ static struct path *list_paths(const struct testbed *testbed, size_t *count)
     return paths;
 }
 
-int probes_describe(const struct config *config, struct error *err)
+int doctor_probes_describe(const struct config *config, struct error *err)
 {
     const struct flow_conf *flow = &config->scenario.flows[0];
     char name[PATH_NAME_MAX], rate[UNITS_TEXT_MAX];
@@ -197,8 +197,8 @@ static int probe_into(const char *folder, const struct config *config, struct su
     return rc;
 }
 
-int probes_run(const struct config *config, const struct subset_choice *usable, const char *folder,
-               struct checkup *checkup, struct error *err)
+int doctor_probes_run(const struct config *config, const struct subset_choice *usable,
+                      const char *folder, struct checkup *checkup, struct error *err)
 {
     struct subset *subset = subset_of(config, usable);
     struct scratch scratch = { 0 };

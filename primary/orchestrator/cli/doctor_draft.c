@@ -1,4 +1,4 @@
-#include "primary/orchestrator/doctor/drafting.h"
+#include "primary/orchestrator/cli/doctor_draft.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -155,7 +155,7 @@ static int write_draft(const struct options *options, const struct config *confi
     return missing ? EXIT_FINDING : EXIT_CLEAN;
 }
 
-int drafting_run(const struct options *options, struct error *err)
+int doctor_draft_run(const struct options *options, struct error *err)
 {
     struct config config;
     struct visit *visits;

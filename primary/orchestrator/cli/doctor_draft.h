@@ -4,4 +4,4 @@
 #include "primary/orchestrator/cli/options.h"
 
 /* Returns an exit status. */
-int drafting_run(const struct options *options, struct error *err);
+int doctor_draft_run(const struct options *options, struct error *err);

@@ -6,14 +6,14 @@
 #include "primary/orchestrator/experiment/subset.h"
 
 /* The user's testbed and keys, with the probe as its scenario. */
-int probes_load(const struct options *options, struct config *config, struct error *err);
+int doctor_probes_load(const struct options *options, struct config *config, struct error *err);
 
 /* For --dry-run. */
-int probes_describe(const struct config *config, struct error *err);
+int doctor_probes_describe(const struct config *config, struct error *err);
 
 /*
  * Adds a row for each path among the `usable` devices. The trace stays in `folder`, unless that is
  * NULL. What goes wrong on a host is a row too, and no error. -EEXIST: the folder cannot be had.
  */
-int probes_run(const struct config *config, const struct subset_choice *usable, const char *folder,
-               struct checkup *checkup, struct error *err);
+int doctor_probes_run(const struct config *config, const struct subset_choice *usable,
+                      const char *folder, struct checkup *checkup, struct error *err);
