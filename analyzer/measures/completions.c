@@ -4,20 +4,16 @@
 #include "analyzer/measures/judged.h"
 #include "analyzer/sender/sender.h"
 #include "analyzer/source/load.h"
+#include "analyzer/stats/durations.h"
 
 #define MESSAGES_MIN 30U
 #define WIDEST 0.049
 
-struct times {
-    struct running running;
-    struct histogram histogram;
-};
-
 struct completions {
-    struct times groups[SCENARIO_GROUPS_MAX];
+    struct durations groups[SCENARIO_GROUPS_MAX];
     /* The light class, before and while another class loads its NIC. */
     const struct plan_group *light, *heavy;
-    struct times idle, loaded;
+    struct durations idle, loaded;
 };
 
 /* The light class has one message under way at a time, so it never waits for itself. */
@@ -48,12 +44,6 @@ static int completions_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
-static void times_add(struct times *times, uint64_t time_ns)
-{
-    running_add(&times->running, (double)time_ns);
-    histogram_add(&times->histogram, time_ns);
-}
-
 static int completions_records(void *state, const struct source_trial *trial,
                                const struct record *records, size_t count)
 {
@@ -68,15 +58,15 @@ static int completions_records(void *state, const struct source_trial *trial,
             !judged_record(trial, record))
             continue;
         group = trial->plan->flows[record->flow].group;
-        times_add(&completions->groups[group], record->aux);
+        durations_add(&completions->groups[group], record->aux);
         if (&trial->plan->groups[group] != completions->light)
             continue;
         load = &completions->heavy->conf;
         posted_ns = record->time_ns - min_u64(record->aux, record->time_ns);
         if (record->time_ns < load->start_ns)
-            times_add(&completions->idle, record->aux);
+            durations_add(&completions->idle, record->aux);
         else if (posted_ns > load->start_ns && posted_ns < min_u64(load->stop_ns, trial->stop_ns))
-            times_add(&completions->loaded, record->aux);
+            durations_add(&completions->loaded, record->aux);
     }
     return 0;
 }
@@ -89,7 +79,7 @@ static void tabulate(const struct completions *completions, const struct plan *p
                                           "mean", "ns", "median", "ns", "p99", "ns"));
 
     for (uint32_t i = 0; i < plan->group_count; i++) {
-        const struct times *times = &completions->groups[i];
+        const struct durations *times = &completions->groups[i];
 
         if (times->running.count)
             json_array_append_new(

@@ -6,14 +6,10 @@
 
 #include "analyzer/measures/judged.h"
 #include "analyzer/measures/measure.h"
+#include "analyzer/stats/durations.h"
 
 #define MESSAGES_MIN 8U
 #define HARM_FACTOR 10 /* resends take some bandwidth from any neighbour, but never this much */
-
-struct period {
-    struct running running;
-    struct histogram histogram;
-};
 
 struct backlog {
     uint64_t messages;
@@ -26,7 +22,7 @@ struct victim {
     uint64_t onset_ns, tampered;
     uint32_t flow;
     struct backlog *backlogs;
-    struct period before, after;
+    struct durations before, after;
 };
 
 static void victim_close(void *state)
@@ -67,12 +63,6 @@ static int victim_begin(void *state, const struct source_trial *trial)
     return victim->backlogs ? 0 : -ENOMEM;
 }
 
-static void period_add(struct period *period, uint64_t took_ns)
-{
-    running_add(&period->running, (double)took_ns);
-    histogram_add(&period->histogram, took_ns);
-}
-
 static void take_step(struct victim *victim, const struct record *step)
 {
     struct backlog *backlog = &victim->backlogs[step->flow];
@@ -84,7 +74,7 @@ static void take_step(struct victim *victim, const struct record *step)
         return;
     backlog->messages--;
     backlog->since_ns = step->time_ns;
-    period_add(step->time_ns < victim->onset_ns ? &victim->before : &victim->after, step->aux);
+    durations_add(step->time_ns < victim->onset_ns ? &victim->before : &victim->after, step->aux);
 }
 
 static int victim_records(void *state, const struct source_trial *trial,
@@ -109,10 +99,10 @@ static void add_unfinished(struct victim *victim, const struct source_trial *tri
 
     for (size_t f = 0; trial->complete && f < trial->flow_count; f++)
         if (victim->backlogs[f].messages && victim->backlogs[f].since_ns < end_ns)
-            period_add(&victim->after, end_ns - victim->backlogs[f].since_ns);
+            durations_add(&victim->after, end_ns - victim->backlogs[f].since_ns);
 }
 
-static void report_period(const struct period *period, const char *name, const char *median_key,
+static void report_period(const struct durations *period, const char *name, const char *median_key,
                           const char *tail_key, json_t *chart, struct result *result)
 {
     result_figure(result, (struct topic){ median_key, "ns", "median completion time", NULL },

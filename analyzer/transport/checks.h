@@ -4,7 +4,6 @@
 #include "analyzer/result/result.h"
 #include "common/plan/plan.h"
 
-#define CHECKS_MAX 12
 #define CHECK_VERBS 3 /* enum roce_verb */
 
 struct check_rule {
