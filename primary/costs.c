@@ -1,9 +1,6 @@
 #include "primary/costs.h"
 
-static void set_count(json_t *object, const char *key, uint64_t count)
-{
-    json_object_set_new(object, key, json_integer((json_int_t)count));
-}
+#include "common/util/member.h"
 
 void costs_begin(struct primary *primary)
 {
@@ -18,15 +15,15 @@ void costs_report(struct primary *primary, json_t *host, json_t *stages)
     if (!primary->run_wall_ns)
         return;
     vitals_sample(&primary->stage);
-    set_count(host, "wall_ns", monotonic_ns() - primary->run_wall_ns);
+    member_set_count(host, "wall_ns", monotonic_ns() - primary->run_wall_ns);
     primary->run_wall_ns = 0;
     for (uint32_t i = 0; i < primary->control->slot_count; i++) {
         const struct slot *slot = &primary->control->slots[i];
         json_t *stage = json_array_get(stages, i);
 
-        set_count(stage, "cpu_ns", slot->vitals.cpu_ns - primary->run_cpu_ns[i]);
-        set_count(stage, "peak_rss_bytes", slot->vitals.peak_rss_bytes);
+        member_set_count(stage, "cpu_ns", slot->vitals.cpu_ns - primary->run_cpu_ns[i]);
+        member_set_count(stage, "peak_rss_bytes", slot->vitals.peak_rss_bytes);
         if (slot->kind != STAGE_PRIMARY) /* it sleeps until it is asked */
-            set_count(stage, "longest_stall_ns", slot->vitals.longest_stall_ns);
+            member_set_count(stage, "longest_stall_ns", slot->vitals.longest_stall_ns);
     }
 }

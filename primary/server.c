@@ -6,6 +6,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "common/util/member.h"
 #include "primary/links/watch.h"
 #include "primary/nic/real_ports.h"
 #include "primary/orders.h"
@@ -70,16 +71,16 @@ static void renew_lease(struct control *control)
 
 static int dispatch(struct server *server, json_t *request, json_t *answer, struct error *err)
 {
-    const char *op = json_string_value(json_object_get(request, "op"));
+    const char *op = member_text(request, "op");
 
-    if (op && !strcmp(op, "quit")) {
+    if (!strcmp(op, "quit")) {
         server->quit = true;
         return 0;
     }
-    for (size_t i = 0; op && i < ARRAY_SIZE(handlers); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(handlers); i++)
         if (!strcmp(op, handlers[i].op))
             return handlers[i].handle(server->primary, request, answer, err);
-    return error_set(err, -EPROTO, "unknown order \"%s\"", op ? op : "");
+    return error_set(err, -EPROTO, "unknown order \"%s\"", op);
 }
 
 /* Only the client that loaded a trial vouches for it: an onlooker must not keep traffic alive. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "common/util/member.h"
 #include "primary/costs.h"
 #include "primary/ends.h"
 #include "primary/links/watch.h"
@@ -14,11 +15,6 @@
 
 #define VIRTUAL_LEAD_IN_NS (100 * NS_PER_US) /* for the hosts' announcements */
 #define WALL_LEAD_IN_NS (10 * NS_PER_MS)
-
-static json_t *json_time(uint64_t ns)
-{
-    return json_integer((json_int_t)ns);
-}
 
 static int expect(const struct primary *primary, enum phase phase, const char *after,
                   struct error *err)
@@ -185,7 +181,9 @@ int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct e
         rc = real_ports_arm(primary, err);
     if (!rc)
         rc = orders_give(primary, PHASE_ARM, err);
-    return rc ? rc : json_object_set_new(answer, "now_ns", json_time(primary_now_ns(primary)));
+    return rc ? rc
+              : json_object_set_new(answer, "now_ns",
+                                    json_integer((json_int_t)primary_now_ns(primary)));
 }
 
 static void record_port_clocks(struct primary *primary, uint64_t time_ns)
@@ -207,7 +205,7 @@ static void record_port_clocks(struct primary *primary, uint64_t time_ns)
 int trial_run(struct primary *primary, json_t *request, json_t *answer, struct error *err)
 {
     struct control *control = primary->control;
-    uint64_t start_ns = (uint64_t)json_integer_value(json_object_get(request, "start_ns"));
+    uint64_t start_ns = member_count(request, "start_ns");
     int rc = expect(primary, PHASE_ARM, "arm", err);
 
     if (rc)
@@ -228,7 +226,7 @@ int trial_run(struct primary *primary, json_t *request, json_t *answer, struct e
     monitor_show_trial(primary);
     costs_begin(primary);
     rc = orders_give(primary, PHASE_RUN, err);
-    return rc ? rc : json_object_set_new(answer, "start_ns", json_time(start_ns));
+    return rc ? rc : json_object_set_new(answer, "start_ns", json_integer((json_int_t)start_ns));
 }
 
 int trial_stop(struct primary *primary, json_t *request, json_t *answer, struct error *err)
@@ -249,7 +247,7 @@ static json_t *counted_in_trial(const struct primary *primary, uint32_t index)
         uint64_t count = slot->counters[c] - primary->counted[index][c];
 
         if (count)
-            json_object_set_new(counters, counter_names[c], json_integer((json_int_t)count));
+            member_set_count(counters, counter_names[c], count);
     }
     return json_pack("{ss si so}", "name", slot->name, "pid", (int)slot->pid, "counters", counters);
 }
@@ -289,8 +287,8 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
     link_watch_report(primary, answer);
     real_ports_drain(primary, answer);
     return json_object_update_new(
-        answer,
-        json_pack("{ss so so so so so}", "name", primary->host->name, "start_ns",
-                  json_time(control->trial.start_ns), "stop_ns", json_time(control->trial.stop_ns),
-                  "end_ns", json_time(primary->end_ns), "streams", streams, "stages", stages));
+        answer, json_pack("{ss sI sI sI so so}", "name", primary->host->name, "start_ns",
+                          (json_int_t)control->trial.start_ns, "stop_ns",
+                          (json_int_t)control->trial.stop_ns, "end_ns", (json_int_t)primary->end_ns,
+                          "streams", streams, "stages", stages));
 }

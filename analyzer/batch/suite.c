@@ -21,17 +21,6 @@ struct score {
     size_t trials, passes, misses, doubts;
 };
 
-static json_t *find(const json_t *list, const char *member, const char *text)
-{
-    json_t *item;
-    size_t i;
-
-    json_array_foreach (list, i, item)
-        if (strcmp(member_text(item, member), text) == 0)
-            return item;
-    return NULL;
-}
-
 static void count_trial(struct score *score, const json_t *trial, const json_t *baseline)
 {
     struct attempt attempt = attempt_judge(trial, baseline);
@@ -63,7 +52,7 @@ static void report_miss(const struct suite *suite, const json_t *test, const cha
 {
     json_t *findings = json_object_get(suite->result->root, "findings");
     const json_t *before = json_object_get(details, "baseline"), *entry = entry_any(test, key);
-    json_t *raw = find(suite->raw, "key", key);
+    json_t *raw = member_find(suite->raw, "key", key);
     size_t known = json_array_size(findings);
 
     if (json_object_get(details, "expectation"))
@@ -74,7 +63,7 @@ static void report_miss(const struct suite *suite, const json_t *test, const cha
                                           (struct sides){ "the baseline measured", "this run",
                                                           member_text(test, "role"),
                                                           member_text(test, "name") }));
-    else if (raw && !find(findings, "key", key))
+    else if (raw && !member_find(findings, "key", key))
         json_array_append(findings, raw);
     else if (!raw)
         result_finding(suite->result,
@@ -156,7 +145,7 @@ static void judge_test(const struct suite *suite, json_t *test, size_t index)
 {
     static const char *const of_last[] = { "role", "expectations", "measured", "undetermined" };
     const json_t *baseline =
-        find(json_object_get(suite->baseline, "tests"), "name", member_text(test, "name"));
+        member_find(json_object_get(suite->baseline, "tests"), "name", member_text(test, "name"));
     struct score score = { .missed = json_object() };
     json_t *numbers = json_array(), *trial;
     size_t i;
@@ -207,7 +196,8 @@ static void sum_up(const struct suite *suite, const json_t *tests)
     result->conclusion = text_json("%s %zu test%s of suite %s passed%s", count > 1 ? "all" : "the",
                                    count, count > 1 ? "s" : "", member_text(about, "name"),
                                    suite->baseline ? ", with no change from the baseline" : "");
-    if ((test = find(tests, "outcome", "open")) || (test = find(tests, "outcome", "skipped")))
+    if ((test = member_find(tests, "outcome", "open")) ||
+        (test = member_find(tests, "outcome", "skipped")))
         result_undecided(result,
                          text_json("test %s is %s (%s)", member_text(test, "name"),
                                    member_text(test, "outcome"), member_text(test, "detail")));
@@ -215,7 +205,7 @@ static void sum_up(const struct suite *suite, const json_t *tests)
         result_undecided(result, json_string("the folder has lost its baseline.json"));
     json_array_foreach (json_object_get(suite->baseline, "tests"), i, test)
         if (json_object_size(json_object_get(test, "measured")) &&
-            !find(tests, "name", member_text(test, "name")))
+            !member_find(tests, "name", member_text(test, "name")))
             result_undecided(result, text_json("the baseline's test %s is missing from this suite",
                                                member_text(test, "name")));
 }

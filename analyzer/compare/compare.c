@@ -131,17 +131,6 @@ static void compare_figures(struct comparison *comparison, const struct compared
     json_decref(shared);
 }
 
-static const json_t *find_chart(const json_t *charts, const char *title)
-{
-    const json_t *chart;
-    size_t i;
-
-    json_array_foreach (charts, i, chart)
-        if (strcmp(member_text(chart, "title"), title) == 0)
-            return chart;
-    return NULL;
-}
-
 static void add_curves(json_t *overlay, const json_t *chart, const char *side)
 {
     json_t *curve;
@@ -165,10 +154,11 @@ static void overlay_charts(const struct result *a, const struct result *b, json_
 
     json_array_foreach (b->charts, i, chart) {
         const char *title = member_text(chart, "title");
-        const json_t *other = find_chart(a->charts, title);
+        const json_t *other = member_find(a->charts, "title", title);
 
-        if (!other || find_chart(overlays, title) || json_array_size(overlays) == OVERLAYS_MAX ||
-            json_object_get(b->root, "sweep") || json_object_get(a->root, "sweep"))
+        if (!other || member_find(overlays, "title", title) ||
+            json_array_size(overlays) == OVERLAYS_MAX || json_object_get(b->root, "sweep") ||
+            json_object_get(a->root, "sweep"))
             continue;
         json_t *overlay = json_copy(chart);
 

@@ -5,11 +5,6 @@
 #include "analyzer/result/text.h"
 #include "common/plan/plan.h"
 
-static void set_count(json_t *object, const char *key, uint64_t count)
-{
-    json_object_set_new(object, key, json_integer((json_int_t)count));
-}
-
 static void copy_members(json_t *to, const json_t *from, const char *const *keys)
 {
     for (; *keys; keys++)
@@ -35,17 +30,17 @@ static void add_traffic(json_t *view, const json_t *result)
     const json_t *packets = json_object_get(result, "packets");
     const json_t *by_qp = json_object_get(json_object_get(result, "observed"), "by_qp");
 
-    set_count(view, "sent_bps",
-              member_count(json_object_get(measured, "throughput.sent"), "value"));
-    set_count(view, "received_bps",
-              member_count(json_object_get(measured, "throughput.received"), "value"));
-    set_count(view, "frames", member_count(packets, "roce"));
-    set_count(view, "marks", member_count(packets, "ce"));
-    set_count(view, "cnps", member_count(packets, "cnp"));
-    set_count(view, "naks", member_count(packets, "nak"));
-    set_count(view, "rnr_naks", member_count(packets, "rnr_nak"));
-    set_count(view, "resent", member_count(packets, "retransmitted"));
-    set_count(view, "active_qps", member_count(by_qp, "active_qps"));
+    member_set_count(view, "sent_bps",
+                     member_count(json_object_get(measured, "throughput.sent"), "value"));
+    member_set_count(view, "received_bps",
+                     member_count(json_object_get(measured, "throughput.received"), "value"));
+    member_set_count(view, "frames", member_count(packets, "roce"));
+    member_set_count(view, "marks", member_count(packets, "ce"));
+    member_set_count(view, "cnps", member_count(packets, "cnp"));
+    member_set_count(view, "naks", member_count(packets, "nak"));
+    member_set_count(view, "rnr_naks", member_count(packets, "rnr_nak"));
+    member_set_count(view, "resent", member_count(packets, "retransmitted"));
+    member_set_count(view, "active_qps", member_count(by_qp, "active_qps"));
     json_object_set_new(view, "qps", json_array());
     copy_members(view, by_qp, (const char *[]){ "delay", "qps", NULL });
 }
@@ -58,15 +53,15 @@ json_t *view_make(const struct slice *slice, const json_t *result, const json_t 
 
     copy_members(view, stats, (const char *[]){ "name", "host", "virtual", "phase", NULL });
     if (slice->trial) {
-        set_count(view, "trial", slice->trial->index);
+        member_set_count(view, "trial", slice->trial->index);
         json_object_set_new(view, "scenario", text_json("%s", slice->trial->label));
-        set_count(view, "link_bps", slice->trial->plan->link_bps);
-        set_count(view, "duration_ns", slice->trial->plan->duration_ns);
+        member_set_count(view, "link_bps", slice->trial->plan->link_bps);
+        member_set_count(view, "duration_ns", slice->trial->plan->duration_ns);
     }
-    set_count(view, "from_ns", slice->from_ns);
-    set_count(view, "until_ns", slice->until_ns);
-    set_count(view, "records", slice->records);
-    set_count(view, "dropped_records", slice->dropped_records);
+    member_set_count(view, "from_ns", slice->from_ns);
+    member_set_count(view, "until_ns", slice->until_ns);
+    member_set_count(view, "records", slice->records);
+    member_set_count(view, "dropped_records", slice->dropped_records);
     add_traffic(view, result);
     json_array_foreach (json_object_get(stats, "stages"), i, stage)
         json_array_append_new(

@@ -264,13 +264,7 @@ void expectations_judge_trial(struct result *result)
 
 const json_t *expectation_find(const json_t *rows, const char *outcome)
 {
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach (rows, i, row)
-        if (strcmp(member_text(row, "outcome"), outcome) == 0)
-            return row;
-    return NULL;
+    return member_find(rows, "outcome", outcome);
 }
 
 void expectation_report(struct result *result, const json_t *row)

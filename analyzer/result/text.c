@@ -87,25 +87,6 @@ json_t *number_json(double value)
     return json_real(value);
 }
 
-const char *member_text(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
-}
-
-double member_number(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
-uint64_t member_count(const json_t *object, const char *key)
-{
-    json_int_t value = json_integer_value(json_object_get(object, key));
-
-    return value < 0 ? 0 : (uint64_t)value;
-}
-
 struct phrase value_phrase(const json_t *entry)
 {
     const json_t *value = json_object_get(entry, "value");

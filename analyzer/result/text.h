@@ -5,6 +5,8 @@
 #include <stdarg.h>
 #include <stdint.h>
 
+#include "common/util/member.h"
+
 /* Returned by value, so that `quantity(4000, "ns").text` can be an argument of printf. */
 struct phrase {
     char text[160];
@@ -19,11 +21,6 @@ json_t *text_vjson(const char *format, va_list arguments) __attribute__((format(
 
 /* An integer where the value is whole; null where it is not finite. */
 json_t *number_json(double value);
-
-/* A member of an object: "" or 0 when it is absent or of another type. */
-const char *member_text(const json_t *object, const char *key);
-double member_number(const json_t *object, const char *key);
-uint64_t member_count(const json_t *object, const char *key);
 
 /* The "value" of a figure, choice or flag, with its unit. */
 struct phrase value_phrase(const json_t *entry);

@@ -8,13 +8,7 @@
 
 static bool is_at_fault(const json_t *root, const char *key)
 {
-    json_t *finding;
-    size_t i;
-
-    json_array_foreach (json_object_get(root, "findings"), i, finding)
-        if (!strcmp(member_text(finding, "key"), key))
-            return true;
-    return false;
+    return member_find(json_object_get(root, "findings"), "key", key);
 }
 
 static const char *standing_of(const json_t *root, const char *key, size_t devices)

@@ -147,17 +147,6 @@ static void complete(struct result *result, json_t *finding, struct trigger trig
     json_object_set_new(finding, "scenario_text", saved_scenario(result, trigger.trial, key));
 }
 
-static json_t *finding_with_key(const json_t *findings, const char *key)
-{
-    json_t *finding;
-    size_t i;
-
-    json_array_foreach (findings, i, finding)
-        if (!strcmp(member_text(finding, "key"), key))
-            return finding;
-    return NULL;
-}
-
 /* What goes wrong end to end blames no one. */
 static bool is_symptom(const json_t *trials, const json_t *finding)
 {
@@ -190,7 +179,7 @@ static void settle_findings(struct result *result)
                 result, text_json("One trial suggested that the %s %s %s, but no second one did.",
                                   verdict_role_noun(member_text(finding, "role")), device,
                                   member_text(finding, "summary")));
-        } else if ((twin = finding_with_key(settled, key))) {
+        } else if ((twin = member_find(settled, "key", key))) {
             json_array_append(json_object_get(twin, "devices"), json_object_get(finding, "device"));
         } else {
             complete(result, finding, trigger);

@@ -194,12 +194,10 @@ const char *invariant_name(unsigned invariants)
 
 static json_t *find_or_add_row(json_t *rows, const char *name)
 {
-    json_t *row;
-    size_t i;
+    json_t *row = member_find(rows, "name", name);
 
-    json_array_foreach (rows, i, row)
-        if (strcmp(member_text(row, "name"), name) == 0)
-            return row;
+    if (row)
+        return row;
     row = json_pack("{ss}", "name", name);
     return json_array_append_new(rows, row) ? NULL : row;
 }

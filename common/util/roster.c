@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/util/member.h"
 #include "common/util/publish.h"
 
 #define PATH_ROOM (PATH_MAX + NAME_MAX)
@@ -44,23 +45,14 @@ json_t *roster_read(const struct runtime *runtime)
 
 json_t *roster_find(const json_t *stages, const char *stage)
 {
-    json_t *entry;
-    size_t i;
-
-    json_array_foreach (stages, i, entry) {
-        const char *name = json_string_value(json_object_get(entry, "name"));
-
-        if (name && !strcmp(name, stage))
-            return entry;
-    }
-    return NULL;
+    return member_find(stages, "name", stage);
 }
 
 bool roster_in_service(const json_t *entry)
 {
-    const char *state = json_string_value(json_object_get(entry, "state"));
+    const char *state = member_text(entry, "state");
 
-    return state && (!strcmp(state, "ready") || !strcmp(state, "hung"));
+    return !strcmp(state, "ready") || !strcmp(state, "hung");
 }
 
 int roster_hold(const struct runtime *runtime, const char *stage, bool held, struct error *err)

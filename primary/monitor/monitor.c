@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "common/trace/live_ring.h"
+#include "common/util/member.h"
 #include "common/util/monitor.h"
 #include "primary/monitor/stats.h"
 #include "primary/monitor/telemetry.h"
@@ -101,13 +102,13 @@ json_t *monitor_read_stats(void)
 
 static json_t *answer_to(struct monitor *monitor, const json_t *request)
 {
-    const char *op = json_string_value(json_object_get(request, "op"));
+    const char *op = member_text(request, "op");
     json_t *answer = NULL;
 
     pthread_mutex_lock(&lock);
-    if (op && !strcmp(op, "stats"))
+    if (!strcmp(op, "stats"))
         answer = stats_read(&monitor->stats, monitor->primary, request);
-    else if (op && !strcmp(op, "trial"))
+    else if (!strcmp(op, "trial"))
         answer = describe_trial(monitor);
     pthread_mutex_unlock(&lock);
     return answer;

@@ -2,6 +2,7 @@
 
 #include <rte_ring.h>
 
+#include "common/util/member.h"
 #include "common/util/roster.h"
 #include "primary/links/changes.h"
 
@@ -85,7 +86,7 @@ static void summarise(json_t *row, const uint64_t counts[COUNTER_COUNT])
 static void add_row(struct reading *reading, const char *section, json_t *row,
                     uint64_t counts[COUNTER_COUNT])
 {
-    const char *name = json_string_value(json_object_get(row, "name"));
+    const char *name = member_text(row, "name");
     bool whole = strcasestr(section, reading->filter) == section ||
                  (name && strcasestr(name, reading->filter));
     json_t *zeroes = member_object(member_object(reading->stats->zeroes, section), name);
@@ -196,11 +197,10 @@ static void add_stage(struct reading *reading, const struct slot *slot, const js
 json_t *stats_read(struct stats *stats, const struct primary *primary, const json_t *request)
 {
     const struct control *control = primary->control;
-    const char *filter = json_string_value(json_object_get(request, "filter"));
     struct reading reading = {
         .stats = stats,
         .primary = primary,
-        .filter = filter ? filter : "",
+        .filter = member_text(request, "filter"),
         .zero = json_is_true(json_object_get(request, "zero")),
         .answer = json_pack("{ss ss sb ss so* s[] s[] s[] s[]}", "name", primary->runtime.name,
                             "host", primary->host->name, "virtual", control->virtual_time, "phase",

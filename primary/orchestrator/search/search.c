@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/util/member.h"
+
 void search_set(struct search *search, const char *format, ...)
 {
     va_list args;
@@ -170,8 +172,7 @@ double search_width(const json_t *result, const char *key)
 {
     const json_t *entry = search_measured(result, key);
 
-    return (json_number_value(json_object_get(entry, "high")) -
-            json_number_value(json_object_get(entry, "low"))) /
+    return (member_number(entry, "high") - member_number(entry, "low")) /
            search_figure(result, key);
 }
 
@@ -184,16 +185,9 @@ const char *search_choice(const json_t *result, const char *key)
 
 bool search_held(const json_t *result, const char *invariant)
 {
-    const json_t *rows = json_object_get(result, "invariants"), *row;
-    size_t i;
+    const json_t *row = member_find(json_object_get(result, "invariants"), "name", invariant);
 
-    json_array_foreach (rows, i, row) {
-        const char *name = json_string_value(json_object_get(row, "name"));
-
-        if (name && !strcmp(name, invariant))
-            return json_is_true(json_object_get(row, "held"));
-    }
-    return false;
+    return json_is_true(json_object_get(row, "held"));
 }
 
 uint64_t search_longest_ns(const struct testbed *testbed)

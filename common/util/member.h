@@ -1,0 +1,42 @@
+/* The members of a JSON object. One that is absent, or of another type, reads as "" or 0. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline const char *member_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text ? text : "";
+}
+
+static inline double member_number(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static inline uint64_t member_count(const json_t *object, const char *key)
+{
+    json_int_t value = json_integer_value(json_object_get(object, key));
+
+    return value < 0 ? 0 : (uint64_t)value;
+}
+
+static inline void member_set_count(json_t *object, const char *key, uint64_t count)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)count));
+}
+
+/* The first of an array's objects that has this text under `key`, or NULL. */
+static inline json_t *member_find(const json_t *objects, const char *key, const char *text)
+{
+    json_t *object;
+    size_t i;
+
+    json_array_foreach (objects, i, object)
+        if (strcmp(member_text(object, key), text) == 0)
+            return object;
+    return NULL;
+}
