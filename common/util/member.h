@@ -1,7 +1,8 @@
-/* The members of a JSON object. One that is absent, or of another type, reads as "" or 0. */
+/* The members of a JSON object. One that is absent or of another type reads as "", 0 or false. */
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -10,6 +11,16 @@ static inline const char *member_text(const json_t *object, const char *key)
     const char *text = json_string_value(json_object_get(object, key));
 
     return text ? text : "";
+}
+
+static inline bool member_is(const json_t *object, const char *key, const char *text)
+{
+    return strcmp(member_text(object, key), text) == 0;
+}
+
+static inline bool member_flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
 }
 
 static inline double member_number(const json_t *object, const char *key)
@@ -36,7 +47,7 @@ static inline json_t *member_find(const json_t *objects, const char *key, const 
     size_t i;
 
     json_array_foreach (objects, i, object)
-        if (strcmp(member_text(object, key), text) == 0)
+        if (member_is(object, key, text))
             return object;
     return NULL;
 }

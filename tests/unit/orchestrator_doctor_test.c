@@ -1,10 +1,10 @@
 #include "tests/unit/config_support.h"
 
 #include "common/plan/plan.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/doctor/passage.h"
 #include "primary/orchestrator/experiment/bystanders.h"
 #include "primary/orchestrator/search/diagnosis.h"
-#include "primary/orchestrator/system/message.h"
 
 #define PATHS_MAX 16
 
@@ -65,9 +65,9 @@ static void the_firmware_is_suspected_only_where_a_port_heard_nothing(void **sta
                                         .would_know = cases[i].would_know });
         const json_t *row = json_array_get(checkup.rows, 0);
 
-        assert_true(message_is(row, "outcome", "fail"));
-        assert_int_equal(!strstr(message_text(row, "remedy"), "pci/0000:3b:00."), !cases[i].deaf);
-        assert_true(!cases[i].deaf || strstr(message_text(row, "detail"), cases[i].deaf));
+        assert_true(member_is(row, "outcome", "fail"));
+        assert_int_equal(!strstr(member_text(row, "remedy"), "pci/0000:3b:00."), !cases[i].deaf);
+        assert_true(!cases[i].deaf || strstr(member_text(row, "detail"), cases[i].deaf));
         json_decref(checkup.rows);
     }
 }

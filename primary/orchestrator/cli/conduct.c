@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/util/member.h"
 #include "primary/orchestrator/cli/dry_run.h"
 #include "primary/orchestrator/experiment/analysis.h"
 #include "primary/orchestrator/experiment/frames.h"
 #include "primary/orchestrator/experiment/port_facts.h"
 #include "primary/orchestrator/host/borrowing.h"
-#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define DEFAULT_TESTBED "model"
@@ -27,7 +27,7 @@ static int load_attached(const struct options *options, struct config_request re
 
     if (rc || (rc = borrowing_describe(&runtime, &description, err)))
         return rc;
-    request.testbed = (struct config_source){ .text = message_text(description, "testbed") };
+    request.testbed = (struct config_source){ .text = member_text(description, "testbed") };
     rc = config_load(&request, config, err);
     json_decref(description);
     if (rc ||

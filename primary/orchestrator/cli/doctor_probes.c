@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "common/config/units.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/cli/conduct.h"
 #include "primary/orchestrator/doctor/passage.h"
 #include "primary/orchestrator/experiment/analysis.h"
 #include "primary/orchestrator/search/search.h"
-#include "primary/orchestrator/system/message.h"
 
 #define SCENARIO "gate/reach"
 #define DURATION_NS (200 * NS_PER_MS) /* a busy host may be late by much of this */
@@ -79,7 +79,7 @@ static uint64_t counted(const struct experiment *experiment, const char *counter
 
     json_array_foreach (json_object_get(meta->trials[meta->trial_count - 1].info, "hosts"), h, host)
         json_array_foreach (json_object_get(host, "stages"), s, stage)
-            sum += message_number(json_object_get(stage, "counters"), counter);
+            sum += member_count(json_object_get(stage, "counters"), counter);
     return sum;
 }
 
@@ -99,7 +99,7 @@ static int read_passage(const struct experiment *experiment, const struct path *
     bool heard = counted(experiment, "rx_frames") > 0;
 
     *passage = (struct passage){
-        .both_ways = message_flag(search_measured(result, key), "value"),
+        .both_ways = member_flag(search_measured(result, key), "value"),
         .sent = counted(experiment, path->sender.port ? "tx_frames" : "verbs_posts") > 0,
         .arrived = path->receiver.port ? heard : counted(experiment, "memory_good_bytes") > 0,
         .would_know = path->receiver.port || (path->sender.port && !emulated),

@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "common/util/member.h"
 #include "common/util/paths.h"
 #include "common/util/roster.h"
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/options.h"
 #include "primary/orchestrator/host/by_hand.h"
-#include "primary/orchestrator/system/message.h"
 
 static const struct verb {
     const char *name;
@@ -68,7 +68,7 @@ static int parse(int argc, char **argv, struct request *request, struct error *e
 
 static bool is_chosen(const struct request *request, const json_t *entry)
 {
-    const char *name = message_text(entry, "name");
+    const char *name = member_text(entry, "name");
 
     if (!request->stage)
         return strcmp(name, "primary") != 0;
@@ -88,7 +88,7 @@ static int check_stage(const struct request *request, const json_t *stages, stru
             err->text[0] = '\0';
             return 0;
         }
-        error_format(err, "%s%s %s", err->text, i ? "," : "", message_text(entry, "name"));
+        error_format(err, "%s%s %s", err->text, i ? "," : "", member_text(entry, "name"));
     }
     return -ENOENT;
 }
@@ -121,9 +121,9 @@ static void print_stage(const json_t *entry)
     char pid[24] = "-";
 
     if (json_object_get(entry, "pid"))
-        snprintf(pid, sizeof(pid), "%" PRIu64, message_number(entry, "pid"));
-    printf("%-8s %-8s %8s %9" PRIu64 "\n", message_text(entry, "name"),
-           message_text(entry, "state"), pid, message_number(entry, "restarts"));
+        snprintf(pid, sizeof(pid), "%" PRIu64, member_count(entry, "pid"));
+    printf("%-8s %-8s %8s %9" PRIu64 "\n", member_text(entry, "name"), member_text(entry, "state"),
+           pid, member_count(entry, "restarts"));
 }
 
 static void print_stages(const struct request *request, const struct runtime *runtime)
@@ -159,10 +159,10 @@ static int act(const struct request *request, const struct runtime *runtime, con
 
     json_array_foreach (stages, i, entry)
         if (!rc && request->verb->stops && is_chosen(request, entry))
-            rc = by_hand_stop(runtime, message_text(entry, "name"), err);
+            rc = by_hand_stop(runtime, member_text(entry, "name"), err);
     json_array_foreach (stages, i, entry)
         if (!rc && request->verb->starts && is_chosen(request, entry))
-            rc = by_hand_start(runtime, message_text(entry, "name"), err);
+            rc = by_hand_start(runtime, member_text(entry, "name"), err);
     return rc;
 }
 

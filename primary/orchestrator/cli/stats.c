@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/util/member.h"
 #include "common/util/monitor.h"
 #include "primary/orchestrator/cli/commands.h"
-#include "primary/orchestrator/system/message.h"
 
 #define NAME_WIDTH_MIN 12
 
@@ -31,7 +31,7 @@ static int name_width(const json_t *stats)
 
     for (const struct section *s = sections; s < sections + ARRAY_SIZE(sections); s++)
         json_array_foreach (json_object_get(stats, s->key), i, row)
-            width = max_u64(width, strlen(message_text(row, "name")));
+            width = max_u64(width, strlen(member_text(row, "name")));
     return (int)width;
 }
 
@@ -45,8 +45,8 @@ static void print_row(const json_t *row, int width, const char *details)
     json_object_foreach (json_object_get(row, "dropped"), name, count)
         dropped += (uint64_t)json_integer_value(count);
     printf("%-*s %-7s %13" PRIu64 " %13" PRIu64 " %11" PRIu64 " %9" PRIu64 "\n", width,
-           message_text(row, "name"), message_text(row, "state"), message_number(row, "sent"),
-           message_number(row, "received"), dropped, message_number(row, "timeouts"));
+           member_text(row, "name"), member_text(row, "state"), member_count(row, "sent"),
+           member_count(row, "received"), dropped, member_count(row, "timeouts"));
     json_object_foreach (json_object_get(row, details), name, count)
         printf("    %-*s %19" JSON_INTEGER_FORMAT "\n", width + 26, name,
                json_integer_value(count));
@@ -59,15 +59,15 @@ static bool print_changes(const json_t *changes)
     size_t i;
 
     json_array_foreach (changes, i, change) {
-        double seconds = (double)message_number(change, "time_ns") / 1e9;
+        double seconds = (double)member_count(change, "time_ns") / 1e9;
 
         if (!i)
             puts("\nChanges");
         if (json_object_get(change, "trial"))
-            printf("%14.6f s into trial %" PRIu64 ": ", seconds, message_number(change, "trial"));
+            printf("%14.6f s into trial %" PRIu64 ": ", seconds, member_count(change, "trial"));
         else
             printf("%14.6f s after the pipeline's start: ", seconds);
-        puts(message_text(change, "text"));
+        puts(member_text(change, "text"));
     }
     return json_array_size(changes);
 }
@@ -79,11 +79,11 @@ static void print_stats(const json_t *stats, const char *filter)
     json_t *row;
     size_t i;
 
-    printf("Pipeline %s on host %s, phase %s", message_text(stats, "name"),
-           message_text(stats, "host"), message_text(stats, "phase"));
+    printf("Pipeline %s on host %s, phase %s", member_text(stats, "name"),
+           member_text(stats, "host"), member_text(stats, "phase"));
     if (json_object_get(stats, "trial"))
-        printf(" of trial %" PRIu64, message_number(stats, "trial"));
-    puts(message_flag(stats, "virtual") ? " (simulated)" : "");
+        printf(" of trial %" PRIu64, member_count(stats, "trial"));
+    puts(member_flag(stats, "virtual") ? " (simulated)" : "");
     for (const struct section *s = sections; s < sections + ARRAY_SIZE(sections); s++) {
         json_array_foreach (json_object_get(stats, s->key), i, row) {
             if (!i)

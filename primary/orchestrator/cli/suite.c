@@ -40,7 +40,7 @@ static bool run_test(struct search *search, const struct session *session, size_
                             trial ? ", again" : "");
         if (!result)
             return false;
-        if (!message_flag(json_array_get(json_object_get(result, "tests"), index), "repeat"))
+        if (!member_flag(json_array_get(json_object_get(result, "tests"), index), "repeat"))
             break;
     }
     return true;
@@ -172,7 +172,7 @@ static int check_baseline(const struct session *session, const json_t *result, s
 {
     const char *folder = session->options->baseline;
     struct config_request request = {
-        .testbed.text = message_text(json_object_get(result, "setup"), "testbed"),
+        .testbed.text = member_text(json_object_get(result, "setup"), "testbed"),
     };
     struct config config;
 
@@ -189,7 +189,7 @@ static int check_baseline(const struct session *session, const json_t *result, s
                  : error_set(err, -EINVAL,
                              "--baseline %s ran on testbed %s, which is of another kind than %s; "
                              "make a baseline on this one",
-                             folder, message_text(result, "testbed"), session->config.testbed.name);
+                             folder, member_text(result, "testbed"), session->config.testbed.name);
 }
 
 static int load_baseline(struct session *session, struct error *err)

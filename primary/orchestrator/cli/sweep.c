@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "common/config/vary.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/drive.h"
 #include "primary/orchestrator/experiment/analysis.h"
-#include "primary/orchestrator/system/message.h"
 
 #define SWEEP_FILE "sweep.json"
 
@@ -28,7 +28,7 @@ static json_t *sets_of(const struct sweep *sweep, size_t point)
         const json_t *text = json_array_get(texts, point % json_array_size(texts));
 
         json_array_insert_new(
-            sets, 0, json_sprintf("%s=%s", message_text(axis, "key"), json_string_value(text)));
+            sets, 0, json_sprintf("%s=%s", member_text(axis, "key"), json_string_value(text)));
         point /= json_array_size(texts);
     }
     return sets;
@@ -96,9 +96,9 @@ static int add_axis(struct sweep *sweep, const char *argument, struct error *err
     if (rc)
         return rc;
     json_array_foreach (sweep->axes, i, other)
-        if (message_is(other, "key", message_text(axis, "key")))
+        if (member_is(other, "key", member_text(axis, "key")))
             rc = error_set(err, -EINVAL, "--vary names %s twice; list all its values in one",
-                           message_text(axis, "key"));
+                           member_text(axis, "key"));
     sweep->points *= json_array_size(json_object_get(axis, "texts"));
     json_array_append_new(sweep->axes, axis);
     if (!rc && sweep->points > VARY_POINTS_MAX)

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "common/trace/stream_file.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/cluster/parcel.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/process.h"
 
 void intake_open(struct intake *intake, const char *folder, const char *host)
@@ -131,19 +131,19 @@ static int store(const char *path, uint64_t at, const uint8_t *bytes, size_t cou
 static int take_parcel(const struct intake *intake, const json_t *parcel, struct error *err)
 {
     char path[PATH_MAX];
-    int rc = place(intake, message_is(parcel, "part", "logs") ? "logs" : "streams",
-                   message_text(parcel, "name"), "", path, err);
+    int rc = place(intake, member_is(parcel, "part", "logs") ? "logs" : "streams",
+                   member_text(parcel, "name"), "", path, err);
 
     if (rc)
         return rc;
     uint8_t *bytes = malloc(PARCEL_BYTES_MAX);
-    ssize_t count = bytes ? parcel_unpack(message_text(parcel, "data"), bytes) : -ENOMEM;
+    ssize_t count = bytes ? parcel_unpack(member_text(parcel, "data"), bytes) : -ENOMEM;
 
     if (count < 0)
         rc = error_set(err, (int)count, "cannot unpack a part of %s: %s", path,
                        strerror((int)-count));
     else
-        rc = store(path, message_number(parcel, "at"), bytes, (size_t)count, err);
+        rc = store(path, member_count(parcel, "at"), bytes, (size_t)count, err);
     free(bytes);
     return rc;
 }
@@ -152,11 +152,11 @@ int intake_take(struct intake *intake, const json_t *aside, struct error *err)
 {
     int rc = 0;
 
-    if (message_is(aside, "aside", "depot"))
-        rc = write_note(intake, message_text(aside, "folder"), err);
-    else if (message_is(aside, "aside", "parcel"))
+    if (member_is(aside, "aside", "depot"))
+        rc = write_note(intake, member_text(aside, "folder"), err);
+    else if (member_is(aside, "aside", "parcel"))
         rc = take_parcel(intake, aside, err);
-    else if (message_is(aside, "aside", "shipped"))
+    else if (member_is(aside, "aside", "shipped"))
         rc = remove_note(intake, err);
     if (rc && !intake->flaw.text[0])
         intake->flaw = *err;

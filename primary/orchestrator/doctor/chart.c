@@ -1,8 +1,8 @@
 #include "primary/orchestrator/doctor/chart.h"
 
+#include "common/util/member.h"
 #include "primary/orchestrator/doctor/checkup.h"
 #include "primary/orchestrator/experiment/launcher.h"
-#include "primary/orchestrator/system/message.h"
 
 static void note_absence(struct checkup *checkup, const struct host_conf *host,
                          const struct error *problem)
@@ -26,11 +26,10 @@ static const json_t *find_unlike(const struct visit *visits, size_t before, cons
     const char *name;
     json_t *theirs;
 
-    for (*host = 0; *host < before && *message_text(ours, "board"); ++*host)
+    for (*host = 0; *host < before && *member_text(ours, "board"); ++*host)
         json_object_foreach (json_object_get(visits[*host].answer, "versions"), name, theirs)
-            if (message_is(theirs, "board", message_text(ours, "board")))
-                return message_is(theirs, "firmware", message_text(ours, "firmware")) ? NULL
-                                                                                      : theirs;
+            if (member_is(theirs, "board", member_text(ours, "board")))
+                return member_is(theirs, "firmware", member_text(ours, "firmware")) ? NULL : theirs;
     return NULL;
 }
 
@@ -48,8 +47,8 @@ static void compare_firmware(struct checkup *checkup, const struct testbed *test
             continue;
         checkup_add(checkup, OUTCOME_WARN, "versions",
                     "its firmware is %s, and the same board in %s has %s",
-                    message_text(ours, "firmware"), testbed->hosts[other].name,
-                    message_text(theirs, "firmware"));
+                    member_text(ours, "firmware"), testbed->hosts[other].name,
+                    member_text(theirs, "firmware"));
         checkup_remedy(checkup, "Unless that is the test, level them: congestion control differs "
                                 "between versions.");
     }

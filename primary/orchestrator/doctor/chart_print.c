@@ -1,8 +1,8 @@
 /* The doctor's result, for a terminal. */
 #include <inttypes.h>
 
+#include "common/util/member.h"
 #include "primary/orchestrator/doctor/chart.h"
-#include "primary/orchestrator/system/message.h"
 
 #define WIDTH 100
 #define INDENT 20
@@ -42,14 +42,13 @@ static void print_wrapped(FILE *out, size_t column, const char *text)
 /* `told` holds the remedies that have been printed; a cluster's hosts mostly fail alike. */
 static void print_row(FILE *out, const json_t *row, json_t *told)
 {
-    const char *subject = message_text(row, "subject"), *remedy = message_text(row, "remedy");
-    const char *outcome =
-        message_is(row, "outcome", "fail") ? "FAIL" : message_text(row, "outcome");
-    int column = fprintf(out, "  %-5s %-11s", outcome, message_text(row, "check"));
+    const char *subject = member_text(row, "subject"), *remedy = member_text(row, "remedy");
+    const char *outcome = member_is(row, "outcome", "fail") ? "FAIL" : member_text(row, "outcome");
+    int column = fprintf(out, "  %-5s %-11s", outcome, member_text(row, "check"));
 
     if (*subject)
         column += fprintf(out, " %s:", subject);
-    print_wrapped(out, (size_t)column, message_text(row, "detail"));
+    print_wrapped(out, (size_t)column, member_text(row, "detail"));
     if (!*remedy)
         return;
     fprintf(out, "%*s", INDENT - 1, "Remedy:");
@@ -70,15 +69,15 @@ static void print_rows(FILE *out, const json_t *rows, json_t *told)
 
 static void print_summary(FILE *out, const json_t *chart)
 {
-    uint64_t failures = message_number(chart, "failures");
-    uint64_t warnings = message_number(chart, "warnings");
+    uint64_t failures = member_count(chart, "failures");
+    uint64_t warnings = member_count(chart, "warnings");
 
-    fprintf(out, "Testbed %s%s: ", message_text(chart, "testbed"),
-            message_flag(chart, "simulated") ? ", which is a simulation" : "");
+    fprintf(out, "Testbed %s%s: ", member_text(chart, "testbed"),
+            member_flag(chart, "simulated") ? ", which is a simulation" : "");
     if (failures)
         fprintf(out, "%" PRIu64 " check%s failed", failures, failures == 1 ? "" : "s");
     else
-        fputs(message_flag(chart, "ok") ? "no check failed" : "the checks did not finish", out);
+        fputs(member_flag(chart, "ok") ? "no check failed" : "the checks did not finish", out);
     if (warnings)
         fprintf(out, "; %" PRIu64 " warning%s", warnings, warnings == 1 ? "" : "s");
     fputs(".\n", out);
@@ -90,9 +89,9 @@ void chart_print(const json_t *chart, FILE *out)
     size_t i;
 
     json_array_foreach (json_object_get(chart, "hosts"), i, host) {
-        fprintf(out, "Host %s (%s)\n", message_text(host, "name"),
-                message_is(host, "launcher", "local") ? "this machine"
-                                                      : message_text(host, "launcher"));
+        fprintf(out, "Host %s (%s)\n", member_text(host, "name"),
+                member_is(host, "launcher", "local") ? "this machine"
+                                                     : member_text(host, "launcher"));
         print_rows(out, json_object_get(host, "checks"), told);
     }
     fputs("Paths\n", out);

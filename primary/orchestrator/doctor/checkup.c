@@ -3,7 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "primary/orchestrator/system/message.h"
+#include "common/config/encoding.h"
+#include "common/util/member.h"
 
 #define TEXT_MAX 2048
 
@@ -35,7 +36,7 @@ void checkup_add(struct checkup *checkup, enum outcome outcome, const char *chec
 void checkup_remedy(struct checkup *checkup, const char *format, ...)
 {
     json_t *row = json_array_get(checkup->rows, json_array_size(checkup->rows) - 1);
-    const char *before = message_text(row, "remedy");
+    const char *before = member_text(row, "remedy");
     va_list values;
 
     va_start(values, format);
@@ -55,7 +56,7 @@ bool checkup_blocks(const json_t *rows, const char *subject)
     size_t i;
 
     json_array_foreach (rows, i, row)
-        if (message_flag(row, "blocks") && message_is(row, "subject", subject))
+        if (member_flag(row, "blocks") && member_is(row, "subject", subject))
             return true;
     return false;
 }
@@ -66,6 +67,6 @@ size_t checkup_count(const json_t *rows, const char *outcome)
     json_t *row;
 
     json_array_foreach (rows, i, row)
-        count += message_is(row, "outcome", outcome);
+        count += member_is(row, "outcome", outcome);
     return count;
 }

@@ -5,9 +5,9 @@
 
 #include "common/config/units.h"
 #include "common/machine/device.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/doctor/subnet.h"
 #include "primary/orchestrator/experiment/launcher.h"
-#include "primary/orchestrator/system/message.h"
 
 #define TESTER_ADDRESSES 8U
 #define USUAL_DSCP 26
@@ -66,7 +66,7 @@ static void put_disagreement(const struct writer *writer, const char *key, const
     for (size_t i = 0; i < writer->count; i++)
         if (json_object_get(writer->hosts[i]->device, key))
             fprintf(writer->out, " %s %" PRIu64 ";", writer->confs[i]->name,
-                    message_number(writer->hosts[i]->device, key));
+                    member_count(writer->hosts[i]->device, key));
     fputc('\n', writer->out);
 }
 
@@ -79,7 +79,7 @@ static void put_class(const struct writer *writer, const char *key, unsigned usu
         if (!json_object_get(device, key))
             continue;
         fprintf(writer->out, "    %s = %" PRIu64 "; # from %s on %s\n", key,
-                message_number(device, key) % 64,
+                member_count(device, key) % 64,
                 strcmp(key, "dscp") ? "the DCQCN settings" : FACT(device, "dscp_from"),
                 writer->confs[i]->name);
         return;
@@ -91,7 +91,7 @@ static void put_class(const struct writer *writer, const char *key, unsigned usu
 static void put_link(const struct writer *writer)
 {
     uint64_t rate_bps = least(writer, "speed_bps");
-    uint64_t vlan = message_number(writer->hosts[0]->device, "vlan");
+    uint64_t vlan = member_count(writer->hosts[0]->device, "vlan");
     uint32_t mtu = device_roce_mtu((int64_t)least(writer, "mtu"),
                                    device_header_bytes(&(struct device){ .kind = DEVICE_NIC }, 4));
     char rate[UNITS_TEXT_MAX], limit[UNITS_TEXT_MAX];
@@ -124,12 +124,11 @@ static void put_facts(FILE *out, const char *lead, const json_t *device)
     const json_t *members = json_object_get(device, "members");
 
     fprintf(out, "        # %s%s: %s, GID %" PRIu64 ", on %s", lead, FACT(device, "device"),
-            FACT(device, "address"), message_number(device, "gid_index"),
-            FACT(device, "interface"));
+            FACT(device, "address"), member_count(device, "gid_index"), FACT(device, "interface"));
     for (size_t i = 0; json_array_size(members) > 1 && i < json_array_size(members); i++)
         fprintf(out, "%s%s", i ? " and " : ", a bond of ", plain(json_array_get(members, i)).text);
-    fprintf(out, ", MTU %" PRIu64 "%s\n", message_number(device, "mtu"),
-            message_flag(device, "up") ? "" : ". CHECK: it is down");
+    fprintf(out, ", MTU %" PRIu64 "%s\n", member_count(device, "mtu"),
+            member_flag(device, "up") ? "" : ". CHECK: it is down");
 }
 
 /* Through the router of the first host that is not on the port's own link. */
@@ -145,7 +144,7 @@ static void put_gateway(const struct writer *writer, const json_t *device, const
         if (subnet_holds(device, &other))
             continue;
         said.text[strcspn(said.text, "\n")] = '\0';
-        if (!roce_mac_parse(message_text(json_object_get(device, "neighbours"), gateway), &mac))
+        if (!roce_mac_parse(member_text(json_object_get(device, "neighbours"), gateway), &mac))
             fprintf(writer->out, "%s    gateway_mac = \"%s\"; # of %s\n", lead,
                     roce_mac_format(&mac, text), said.text);
         else if (*gateway)
@@ -190,7 +189,7 @@ static void put_port_addresses(const struct writer *writer, const json_t *device
 static void put_port(const struct writer *writer, const json_t *device, bool tester)
 {
     const char *lead = tester ? "        " : "        # ";
-    bool mlx5 = message_is(device, "driver", "mlx5_core");
+    bool mlx5 = member_is(device, "driver", "mlx5_core");
 
     if (!tester)
         fputs("        # To test the switch, uncomment this port on two hosts or more:\n",
@@ -213,8 +212,8 @@ static void put_nic(const struct writer *writer, size_t index)
 
     fprintf(writer->out, "        nics = ({\n            name = \"nic\"; device = \"%s\";",
             FACT(device, "device"));
-    if (message_number(device, "port") > 1)
-        fprintf(writer->out, " port = %" PRIu64 ";", message_number(device, "port"));
+    if (member_count(device, "port") > 1)
+        fprintf(writer->out, " port = %" PRIu64 ";", member_count(device, "port"));
     fprintf(writer->out, " roles = [%s];\n            %s = \"%s\";\n        });\n",
             writer->count <= 2 ? "\"sender\", \"receiver\""
             : index == 1       ? "\"receiver\""

@@ -1,18 +1,18 @@
 /* Which of a host's devices a draft uses. */
+#include "common/util/member.h"
 #include "primary/orchestrator/doctor/draft.h"
 #include "primary/orchestrator/doctor/subnet.h"
-#include "primary/orchestrator/system/message.h"
 
 /* Higher bits count for more. `tester` is NULL until one has been chosen. */
 static uint64_t merit(const json_t *device, const json_t *tester)
 {
     struct roce_ip address = subnet_address(device), theirs = subnet_address(tester);
     const bool traits[] = {
-        message_flag(device, "up"),
+        member_flag(device, "up"),
         tester && subnet_holds(tester, &address),
         tester && *subnet_gateway(device, &theirs),
-        tester && message_is(device, "device", message_text(tester, "device")),
-        tester && message_number(device, "vlan") == message_number(tester, "vlan"),
+        tester && member_is(device, "device", member_text(tester, "device")),
+        tester && member_count(device, "vlan") == member_count(tester, "vlan"),
         roce_ip_is_v4(&address),
     };
     uint64_t merit = 1;
@@ -21,14 +21,14 @@ static uint64_t merit(const json_t *device, const json_t *tester)
         return 0;
     for (size_t i = 0; i < ARRAY_SIZE(traits); i++)
         merit = merit << 1 | traits[i];
-    merit = merit << 32 | (message_number(device, "speed_bps") / 1000000 & UINT32_MAX);
-    return merit << 16 | (message_number(device, "mtu") & UINT16_MAX);
+    merit = merit << 32 | (member_count(device, "speed_bps") / 1000000 & UINT32_MAX);
+    return merit << 16 | (member_count(device, "mtu") & UINT16_MAX);
 }
 
 static bool is_taken(const struct draft_host *hosts, size_t count, const json_t *device)
 {
     for (size_t i = 0; i < count; i++)
-        if (message_is(hosts[i].device, "address", message_text(device, "address")))
+        if (member_is(hosts[i].device, "address", member_text(device, "address")))
             return true;
     return false;
 }

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "common/config/config.h"
+#include "common/util/member.h"
 #include "common/util/paths.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 
 static const struct roce_ip *nic_address(const struct patient *patient, size_t index)
 {
@@ -120,7 +120,7 @@ static int examine_patient(struct patient *patient, bool discover, json_t **answ
 
 int examine_host(const json_t *request, json_t **answer, struct error *err)
 {
-    struct config_request source = { .testbed.text = message_text(request, "testbed") };
+    struct config_request source = { .testbed.text = member_text(request, "testbed") };
     struct config config;
     struct patient patient = { .testbed = &config.testbed };
     int rc = config_load(&source, &config, err);
@@ -128,11 +128,11 @@ int examine_host(const json_t *request, json_t **answer, struct error *err)
     if (rc)
         return rc;
     for (size_t i = 0; i < config.testbed.host_count; i++)
-        if (message_is(request, "host", config.testbed.hosts[i].name))
+        if (member_is(request, "host", config.testbed.hosts[i].name))
             patient.host = &config.testbed.hosts[i];
-    rc = patient.host ? examine_patient(&patient, message_flag(request, "discover"), answer, err)
+    rc = patient.host ? examine_patient(&patient, member_flag(request, "discover"), answer, err)
                       : error_set(err, -EINVAL, "the testbed has no host \"%s\"",
-                                  message_text(request, "host"));
+                                  member_text(request, "host"));
     config_free(&config);
     return rc;
 }

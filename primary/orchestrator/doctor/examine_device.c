@@ -6,9 +6,9 @@
 #include "common/config/units.h"
 #include "common/machine/interface.h"
 #include "common/machine/pauses.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/doctor/examine.h"
 #include "primary/orchestrator/inspect/snapshot.h"
-#include "primary/orchestrator/system/message.h"
 
 static void examine_iommu(struct checkup *checkup, const struct device *device)
 {
@@ -170,10 +170,10 @@ static void examine_counters(struct checkup *checkup, const struct device *devic
 
     if (device->kind == DEVICE_NIC && json_object_get(settings, "settings"))
         checkup_add(checkup, OUTCOME_OK, "DCQCN", "its settings are read from %s",
-                    message_text(settings, "settings_from"));
+                    member_text(settings, "settings_from"));
     else if (device->kind == DEVICE_NIC)
         checkup_add(checkup, OUTCOME_NOTE, "DCQCN", "reports will show nothing as configured: %s",
-                    message_text(settings, "settings_unread"));
+                    member_text(settings, "settings_unread"));
     if (*device->pci.text && !pauses_understood(pauses)) {
         checkup_add(checkup, OUTCOME_WARN, "pauses",
                     "%s shows no pause counter that Anytest knows, so limits.pause cannot guard it",

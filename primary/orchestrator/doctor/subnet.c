@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "primary/orchestrator/system/message.h"
+#include "common/util/member.h"
 
 #define IP_BITS 128U
 #define V4_BITS 32U
@@ -14,7 +14,7 @@ struct roce_ip subnet_address(const json_t *device)
 {
     struct roce_ip address = { 0 };
 
-    roce_ip_parse(message_text(device, "address"), &address);
+    roce_ip_parse(member_text(device, "address"), &address);
     return address;
 }
 
@@ -27,7 +27,7 @@ static unsigned host_bits_of(const json_t *device)
 {
     struct roce_ip address = subnet_address(device);
     const json_t *length =
-        json_object_get(json_object_get(device, "prefixes"), message_text(device, "address"));
+        json_object_get(json_object_get(device, "prefixes"), member_text(device, "address"));
 
     if (!length || json_integer_value(length) > width_of(&address))
         return 0;
@@ -61,13 +61,13 @@ bool subnet_holds(const json_t *device, const struct roce_ip *other)
 /* How many bits of `other` the route names; -1 if it leads elsewhere. */
 static int route_length(const json_t *route, const struct roce_ip *other)
 {
-    const char *to = message_text(route, "to"), *slash = strchr(to, '/');
+    const char *to = member_text(route, "to"), *slash = strchr(to, '/');
     unsigned width = width_of(other);
     char text[ROCE_IP_TEXT_MAX];
     struct roce_ip network;
 
     if (!strcmp(to, "default"))
-        return !roce_ip_parse(message_text(route, "via"), &network) && width_of(&network) == width
+        return !roce_ip_parse(member_text(route, "via"), &network) && width_of(&network) == width
                    ? 0
                    : -1;
     unsigned long length = slash ? strtoul(slash + 1, NULL, 10) : width;
@@ -89,7 +89,7 @@ const char *subnet_gateway(const json_t *device, const struct roce_ip *other)
     json_array_foreach (json_object_get(device, "gateways"), i, route) {
         if (route_length(route, other) > longest) {
             longest = route_length(route, other);
-            gateway = message_text(route, "via");
+            gateway = member_text(route, "via");
         }
     }
     return gateway;
@@ -107,7 +107,7 @@ static bool is_known(const json_t *devices, const struct roce_ip *address)
             json_object_get(json_object_get(device, "neighbours"), text))
             return true;
         json_array_foreach (json_object_get(device, "gateways"), j, route)
-            if (message_is(route, "via", text))
+            if (member_is(route, "via", text))
                 return true;
     }
     return false;

@@ -1,6 +1,6 @@
 #include "primary/orchestrator/experiment/bystanders.h"
 
-#include "primary/orchestrator/system/message.h"
+#include "common/util/member.h"
 
 static bool has_flow(const struct plan *plan, const struct testbed *testbed, size_t host,
                      const char *nic)
@@ -21,9 +21,9 @@ void bystanders_drop(json_t *snapshots, const struct plan *plan, const struct te
     for (size_t i = json_array_size(snapshots); i-- > 0;) {
         const json_t *snapshot = json_array_get(snapshots, i);
 
-        if (message_is(snapshot, "kind", "nic") &&
+        if (member_is(snapshot, "kind", "nic") &&
             !json_array_size(json_object_get(snapshot, "paused")) &&
-            !has_flow(plan, testbed, host, message_text(snapshot, "name")))
+            !has_flow(plan, testbed, host, member_text(snapshot, "name")))
             json_array_remove(snapshots, i);
     }
 }

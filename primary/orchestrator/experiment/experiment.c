@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/util/member.h"
 #include "common/util/publish.h"
 #include "primary/orchestrator/experiment/claim.h"
 #include "primary/orchestrator/experiment/port_facts.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/experiment/resume.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 
 static int store_config(const char *folder, const char *name, const struct config *config,
                         enum config_part part, struct error *err)
@@ -133,7 +133,7 @@ int experiment_start(struct experiment *experiment, const struct config *config,
     if (rc)
         return rc;
     for (size_t i = 0; i < fleet->count; i++) {
-        const char *notice = message_text(fleet->hosts[i].answer, "notice");
+        const char *notice = member_text(fleet->hosts[i].answer, "notice");
 
         if (*notice)
             progress_notice("host %s: %s", fleet->hosts[i].name, notice);

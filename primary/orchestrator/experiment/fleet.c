@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+#include "common/util/member.h"
 #include "primary/orchestrator/cluster/distribute.h"
 #include "primary/orchestrator/experiment/progress.h"
-#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define RENEW_MS 50
@@ -188,7 +188,7 @@ int fleet_ask(struct fleet *fleet, json_t *request, struct error *err)
     for (size_t i = 0; !rc && i < fleet->count; i++)
         rc = remote_ask(&fleet->hosts[i], json_incref(request), err);
     if (!rc)
-        rc = fleet_gather(fleet, message_text(request, "op"), err);
+        rc = fleet_gather(fleet, member_text(request, "op"), err);
     json_decref(request);
     return rc;
 }

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "common/trace/pcapng.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/host/borrowing.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 
 struct spool {
     struct spool *next;
@@ -44,7 +44,7 @@ static int each_spool(struct merger *merger, size_t trial, visit_spool *visit, s
     json_array_foreach (json_object_get(merger->meta->trials[trial].info, "hosts"), h, host)
         json_array_foreach (json_object_get(host, "streams"), s, stream)
             if (!rc && !(rc = path_format(path, err, PCAPNG_SPOOL_FORMAT, merger->spool_dir,
-                                          message_text(stream, "name"), (unsigned)trial)))
+                                          member_text(stream, "name"), (unsigned)trial)))
                 rc = visit(merger, host, path, err);
     return rc;
 }
@@ -55,7 +55,7 @@ static uint32_t first_interface_of(const json_t *run, const char *name)
     json_t *host;
 
     json_array_foreach (json_object_get(run, "hosts"), i, host) {
-        if (message_is(host, "name", name))
+        if (member_is(host, "name", name))
             break;
         ports += json_array_size(json_object_get(host, "ports"));
     }
@@ -90,8 +90,8 @@ static int open_spool(struct merger *merger, const json_t *host, const char *pat
         return error_set(err, -ENOMEM, "out of memory");
     }
     spool->file = file;
-    spool->first_interface = first_interface_of(merger->meta->run, message_text(host, "name"));
-    spool->start_ns = message_number(host, "start_ns");
+    spool->first_interface = first_interface_of(merger->meta->run, member_text(host, "name"));
+    spool->start_ns = member_count(host, "start_ns");
     spool->next = merger->spools;
     merger->spools = spool;
     advance(merger, spool);
@@ -149,7 +149,7 @@ static int merge_trial(struct merger *merger, size_t trial, struct error *err)
 {
     const json_t *hosts = json_object_get(merger->meta->trials[trial].info, "hosts");
 
-    merger->start_ns = message_number(json_array_get(hosts, 0), "start_ns");
+    merger->start_ns = member_count(json_array_get(hosts, 0), "start_ns");
     int rc = each_spool(merger, trial, open_spool, err);
 
     if (!rc) {
@@ -173,8 +173,8 @@ static void put_interfaces(struct merger *merger)
                                         "their first bit) and received (at their last).");
     json_array_foreach (json_object_get(merger->meta->run, "hosts"), h, host)
         json_array_foreach (json_object_get(host, "ports"), p, port)
-            merger->bytes += pcapng_put_interface(merger->out, message_text(host, "name"),
-                                                  message_text(port, "name"));
+            merger->bytes += pcapng_put_interface(merger->out, member_text(host, "name"),
+                                                  member_text(port, "name"));
 }
 
 /* A pipeline that was started by hand has a folder of its own. */
@@ -189,7 +189,7 @@ static int find_spools(const struct experiment *experiment, char dir[PATH_MAX], 
 
     if (rc || (rc = borrowing_describe(&runtime, &description, err)))
         return rc;
-    rc = path_format(dir, err, "%s", message_text(description, "stream_dir"));
+    rc = path_format(dir, err, "%s", member_text(description, "stream_dir"));
     json_decref(description);
     return rc;
 }

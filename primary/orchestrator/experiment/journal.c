@@ -73,7 +73,7 @@ int journal_write_excerpt(const struct journal *journal, size_t first, char path
 
 unsigned journal_count_start(struct journal *journal)
 {
-    unsigned before = (unsigned)message_number(journal->meta.run, "starts");
+    unsigned before = (unsigned)member_count(journal->meta.run, "starts");
 
     json_object_set_new(journal->meta.run, "starts", json_integer(before + 1));
     return before;
@@ -91,8 +91,8 @@ void journal_add_hosts(struct journal *journal, const struct fleet *fleet)
         json_array_extend(json_object_get(run, "streams"), streams);
         json_array_append_new(json_object_get(run, "hosts"),
                               json_pack("{sssssbsO*sO*}", "name", host->name, "mode",
-                                        message_text(host->answer, "mode"), "virtual",
-                                        message_flag(host->answer, "virtual"), "ports",
+                                        member_text(host->answer, "mode"), "virtual",
+                                        member_flag(host->answer, "virtual"), "ports",
                                         json_object_get(host->answer, "ports"), "streams",
                                         streams));
     }
@@ -158,8 +158,8 @@ static uint64_t find_end_row(const json_t *host, const char *name)
     size_t i;
 
     json_array_foreach (json_object_get(host, "streams"), i, stream) {
-        if (message_is(stream, "name", name))
-            return message_number(stream, "end_row");
+        if (member_is(stream, "name", name))
+            return member_count(stream, "end_row");
     }
     return 0;
 }
@@ -179,7 +179,7 @@ static json_t *list_open_hosts(const struct journal *journal)
 
             json_array_append_new(streams, json_pack("{sOsI}", "name", name, "first_row", row));
         }
-        json_array_append_new(hosts, json_pack("{sssos[]}", "name", message_text(host, "name"),
+        json_array_append_new(hosts, json_pack("{sssos[]}", "name", member_text(host, "name"),
                                                "streams", streams, "stages"));
     }
     return hosts;

@@ -4,8 +4,8 @@
 
 #include "common/config/units.h"
 #include "common/machine/device.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/experiment/progress.h"
-#include "primary/orchestrator/system/message.h"
 
 void port_facts_take_speed(struct testbed *testbed)
 {
@@ -37,10 +37,10 @@ int port_facts_review(const struct fleet *fleet, const struct testbed *testbed, 
         json_array_foreach (json_object_get(host->answer, "ports"), p, port) {
             json_array_foreach (json_object_get(port, "notes"), n, note)
                 if (json_is_string(note))
-                    progress_notice("host %s: port %s: %s", host->name, message_text(port, "name"),
+                    progress_notice("host %s: port %s: %s", host->name, member_text(port, "name"),
                                     json_string_value(note));
-            if (message_number(port, "speed_bps"))
-                slowest_bps = min_u64(slowest_bps, message_number(port, "speed_bps"));
+            if (member_count(port, "speed_bps"))
+                slowest_bps = min_u64(slowest_bps, member_count(port, "speed_bps"));
         }
     }
     if (testbed->link.rate_stated || slowest_bps == UINT64_MAX ||

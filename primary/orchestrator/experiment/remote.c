@@ -156,7 +156,7 @@ static int take_aside(struct remote *remote, json_t *aside, struct error *err)
 {
     int rc = intake_take(&remote->intake, aside, err);
 
-    if (!message_is(aside, "aside", "alive"))
+    if (!member_is(aside, "aside", "alive"))
         remote->asked_ns = monotonic_ns(); /* the wait for its answer begins anew */
     if (remote->intake.whole)
         jsonl_send(&remote->channel, message_new("forget"), &(struct error){ "" });
@@ -196,8 +196,8 @@ int remote_collect(struct remote *remote, struct error *err)
     int rc;
 
     while (!(rc = receive(remote, &answer, err))) {
-        if (!message_flag(answer, "ok")) {
-            error_format(err, "host %s: %s", remote->name, message_text(answer, "error"));
+        if (!member_flag(answer, "ok")) {
+            error_format(err, "host %s: %s", remote->name, member_text(answer, "error"));
             json_decref(answer);
             return -EREMOTEIO;
         }

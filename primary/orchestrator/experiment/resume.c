@@ -6,9 +6,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "common/util/member.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 
 /* Where a file system has no locks, the user's word that the run is over must do. */
 static int lock(struct experiment *experiment, const char *shown, struct error *err)
@@ -67,7 +67,7 @@ static int check_identity(const struct experiment *experiment, const struct expe
         rc = error_set(err, -EINVAL,
                        "cannot resume the %s in %s: it was started with a different %s; repeat "
                        "the command that " RESUME_FILE " records, or start in a new folder",
-                       message_text(stored, "command"), spec->folder, name);
+                       member_text(stored, "command"), spec->folder, name);
     json_decref(stored);
     return rc;
 }
@@ -80,7 +80,7 @@ static bool is_whole(const json_t *trial)
     json_array_foreach (json_object_get(trial, "hosts"), i, host)
         if (json_object_get(host, "link_fault"))
             return false;
-    return message_flag(trial, "complete") && !message_flag(trial, "stopped") &&
+    return member_flag(trial, "complete") && !member_flag(trial, "stopped") &&
            !json_object_get(trial, "disturbed");
 }
 
@@ -126,7 +126,7 @@ int resume_open(struct experiment *experiment, const struct experiment_spec *spe
 
 static bool has_text(const json_t *trial, const char *name, char *text)
 {
-    bool same = text && message_is(trial, name, text);
+    bool same = text && member_is(trial, name, text);
 
     free(text);
     return same;
@@ -139,7 +139,7 @@ int resume_replay(struct experiment *experiment, const struct config *config, co
     size_t index = experiment_trial_count(experiment);
     const json_t *trial = journal->meta.trials[index].info;
 
-    if (message_is(trial, "label", label) &&
+    if (member_is(trial, "label", label) &&
         has_text(trial, "scenario", config_text(config, CONFIG_SCENARIO)) &&
         has_text(trial, "testbed", config_text(config, CONFIG_TESTBED_PUBLIC))) {
         experiment->pending--;
@@ -152,5 +152,5 @@ int resume_replay(struct experiment *experiment, const struct config *config, co
               : error_set(err, -ESTALE,
                           "cannot resume: trial %zu (%s) would now be a different one, so a "
                           "scenario or the streams have changed; start in a new folder",
-                          index, message_text(trial, "label"));
+                          index, member_text(trial, "label"));
 }

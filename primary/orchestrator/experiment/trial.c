@@ -85,7 +85,7 @@ static void note_clocks(struct trial *trial)
         const struct remote *host = &trial->fleet->hosts[i];
 
         host_clock_sample(&trial->clocks[i], host->asked_ns, host->answered_ns,
-                          message_number(host->answer, "now_ns"));
+                          member_count(host->answer, "now_ns"));
     }
 }
 
@@ -158,8 +158,8 @@ static int start_virtual(struct trial *trial, struct error *err)
     if (rc)
         return rc;
     for (size_t i = 0; i < fleet->count; i++)
-        journal_set_start(trial->journal, i, message_number(fleet->hosts[i].answer, "start_ns"), 0);
-    trial->start_ns = message_number(fleet->hosts[0].answer, "start_ns");
+        journal_set_start(trial->journal, i, member_count(fleet->hosts[i].answer, "start_ns"), 0);
+    trial->start_ns = member_count(fleet->hosts[0].answer, "start_ns");
     return journal_checkpoint(trial->journal, false, err);
 }
 
@@ -186,7 +186,7 @@ static int start(struct trial *trial, struct error *err)
 static const struct remote *first_running(const struct fleet *fleet)
 {
     for (size_t i = 0; i < fleet->count; i++) {
-        if (!message_flag(fleet->hosts[i].answer, "done"))
+        if (!member_flag(fleet->hosts[i].answer, "done"))
             return &fleet->hosts[i];
     }
     return NULL;
@@ -195,7 +195,7 @@ static const struct remote *first_running(const struct fleet *fleet)
 /* How far the trial's own clock has come; it stands still once the trial should be over. */
 static uint64_t elapsed_ns(const struct trial *trial)
 {
-    uint64_t now_ns = message_number(trial->fleet->hosts[0].answer, "now_ns");
+    uint64_t now_ns = member_count(trial->fleet->hosts[0].answer, "now_ns");
 
     return min_u64(now_ns - min_u64(now_ns, trial->start_ns),
                    time_add(trial->plan->duration_ns, trial->plan->linger_ns));
@@ -303,13 +303,13 @@ static int run_trial(struct trial *trial, struct error *err)
 
     if (!rc && unlinked)
         return error_set(err, -ENETDOWN, "host %s: %s", unlinked->name,
-                         message_text(unlinked->answer, "link_fault"));
+                         member_text(unlinked->answer, "link_fault"));
     /* The next trial would pause the fabric again, so none follows. */
     if (!rc && paused)
         return error_set(err, -ECANCELED,
                          "host %s: %s, so the run was stopped; lower the rate, use a class without "
                          "PFC, or raise the limit",
-                         paused->name, message_text(paused->answer, "overpaused"));
+                         paused->name, member_text(paused->answer, "overpaused"));
     return !rc && signals_count() ? error_set(err, -EINTR, "interrupted") : rc;
 }
 
@@ -338,8 +338,8 @@ static void tell_of_pwrite(struct experiment *experiment)
         const json_t *logger = roster_find(json_object_get(host->answer, "stages"), "logger");
         const json_t *counters = json_object_get(logger, "counters");
 
-        if (!message_number(counters, "logger_pwrites") ||
-            message_number(counters, "logger_uring_writes"))
+        if (!member_count(counters, "logger_pwrites") ||
+            member_count(counters, "logger_uring_writes"))
             continue;
         progress_notice("host %s: the kernel or the file system refuses io_uring, so the logger "
                         "uses pwrite, which is slower; tester.io_uring = false says so beforehand",
@@ -358,7 +358,7 @@ int experiment_trial(struct experiment *experiment, const struct config *config,
         .config = config,
         .label = label,
         .plan = malloc(sizeof(struct plan)),
-        .virtual_time = message_flag(json_array_get(hosts, 0), "virtual"),
+        .virtual_time = member_flag(json_array_get(hosts, 0), "virtual"),
     };
 
     if (!trial.plan)

@@ -31,8 +31,8 @@ int borrowing_describe(const struct runtime *runtime, json_t **description, stru
 
     if (!rc)
         rc = jsonl_receive(&channel, DESCRIBE_MS, description, err);
-    if (!rc && !message_flag(*description, "ok")) {
-        rc = error_set(err, -EPROTO, "%s", message_text(*description, "error"));
+    if (!rc && !member_flag(*description, "ok")) {
+        rc = error_set(err, -EPROTO, "%s", member_text(*description, "error"));
         json_decref(*description);
         *description = NULL;
     }
@@ -57,7 +57,7 @@ int borrowing_open(const struct runtime *runtime, const char *folder, const json
     int rc = borrowing_describe(runtime, &description, err);
 
     if (!rc)
-        rc = path_format(borrowing->from, err, "%s", message_text(description, "stream_dir"));
+        rc = path_format(borrowing->from, err, "%s", member_text(description, "stream_dir"));
     json_decref(description);
     if (!rc)
         rc = path_format(borrowing->to, err, "%s/streams", folder);
@@ -87,9 +87,9 @@ static bool copy_rows(int from_fd, uint64_t first, uint64_t end, int to_fd, uint
 
 static int copy_stream(struct borrowing *borrowing, json_t *stream, struct error *err)
 {
-    const char *name = message_text(stream, "name");
-    uint64_t first = message_number(stream, "first_row"), end = message_number(stream, "end_row");
-    uint64_t had = message_number(borrowing->rows, name);
+    const char *name = member_text(stream, "name");
+    uint64_t first = member_count(stream, "first_row"), end = member_count(stream, "end_row");
+    uint64_t had = member_count(borrowing->rows, name);
     struct stream_header header = { .rows = had + end - first };
     uint8_t page[STREAM_PAGE_BYTES];
     char from[PATH_MAX], to[PATH_MAX];

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/util/member.h"
 #include "common/util/roster.h"
 #include "primary/orchestrator/host/children.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 
 #define TICK_NS (5 * NS_PER_MS)
 #define GRACE_NS (10 * NS_PER_S) /* a logger may have full rings to write */
@@ -26,8 +26,8 @@ static struct sighting look_for(const struct runtime *runtime, const char *stage
     json_t *stages = roster_read(runtime);
     const json_t *entry = roster_find(stages, stage);
     struct sighting sighting = {
-        .pid = roster_in_service(entry) ? (pid_t)message_number(entry, "pid") : 0,
-        .hung = message_is(entry, "state", "hung"),
+        .pid = roster_in_service(entry) ? (pid_t)member_count(entry, "pid") : 0,
+        .hung = member_is(entry, "state", "hung"),
     };
 
     json_decref(stages);

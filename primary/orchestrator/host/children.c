@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/util/member.h"
 #include "common/util/paths.h"
 #include "common/util/roster.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define QUIT_NS (15 * NS_PER_S) /* the logger may have full rings and a slow disk */
@@ -129,8 +129,7 @@ int children_spawn_stages(struct pipeline *pipeline, const struct pipeline_spec 
     for (size_t i = 1; !rc && i < min_u64(json_array_size(stages), PIPELINE_CHILDREN_MAX); i++) {
         struct child *child = NULL;
 
-        rc =
-            add_child(pipeline, spec, message_text(json_array_get(stages, i), "name"), &child, err);
+        rc = add_child(pipeline, spec, member_text(json_array_get(stages, i), "name"), &child, err);
         if (!rc)
             rc = children_spawn(&pipeline->runtime, child, false, err);
     }

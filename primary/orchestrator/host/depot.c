@@ -8,11 +8,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/config/encoding.h"
 #include "common/trace/stream_file.h"
 #include "common/trace/stream_reader.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/cluster/parcel.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/process.h"
 
 #define RUNS "runs"
@@ -146,7 +147,7 @@ static int ship_bytes(struct depot *depot, const char *part, const char *name, c
 /* Only the committed rows: the orchestrator writes a header of its own for them. */
 static int ship_stream(struct depot *depot, const char *name, const char *path, struct error *err)
 {
-    uint64_t had = message_number(depot->shipped, name);
+    uint64_t had = member_count(depot->shipped, name);
     struct stream_reader *reader;
     int rc = stream_reader_open_file(path, &reader, err);
 
@@ -175,7 +176,7 @@ static int ship_file(struct depot *depot, const char *part, const char *name, co
     uint64_t version = (uint64_t)file.st_mtim.tv_sec * NS_PER_S + (uint64_t)file.st_mtim.tv_nsec +
                        (uint64_t)file.st_size;
 
-    if (version == message_number(depot->shipped, name))
+    if (version == member_count(depot->shipped, name))
         return 0;
     int rc = ship_bytes(depot, part, name, path, 0, (uint64_t)file.st_size, err);
 
@@ -235,7 +236,7 @@ static bool await_receipt(struct depot *depot)
         json_t *request = NULL;
 
         rc = jsonl_receive(depot->channel, BEAT_NS / NS_PER_MS, &request, &(struct error){ "" });
-        received = message_is(request, "op", "forget");
+        received = member_is(request, "op", "forget");
         json_decref(request);
     }
     return received;

@@ -37,7 +37,7 @@ static int listen_for(struct host *host, int timeout_ms, struct error *err)
 
     if (rc)
         return rc == -EAGAIN ? 0 : error_set(err, rc, "lost the orchestrator: %s", err->text);
-    if (message_is(request, "op", "quit")) {
+    if (member_is(request, "op", "quit")) {
         json_decref(request);
         return -ESHUTDOWN;
     }
@@ -71,21 +71,21 @@ static int start_pipeline(struct host *host, const json_t *request, const struct
 {
     struct pipeline *pipeline = &host->pipeline;
     struct pipeline_spec spec = {
-        .name = message_text(request, "name"),
-        .folder = message_text(request, "folder"),
-        .testbed_text = message_text(request, "testbed"),
+        .name = member_text(request, "name"),
+        .folder = member_text(request, "folder"),
+        .testbed_text = member_text(request, "testbed"),
         .testbed = testbed,
-        .generation = (unsigned)message_number(request, "generation"),
-        .attach = message_flag(request, "attach"),
+        .generation = (unsigned)member_count(request, "generation"),
+        .attach = member_flag(request, "attach"),
     };
 
     for (size_t i = 0; i < testbed->host_count; i++) {
-        if (message_is(request, "host", testbed->hosts[i].name))
+        if (member_is(request, "host", testbed->hosts[i].name))
             spec.host = &testbed->hosts[i];
     }
     if (!spec.host)
         return error_set(err, -EINVAL, "the testbed has no host \"%s\"",
-                         message_text(request, "host"));
+                         member_text(request, "host"));
     if (spec.host->launcher == LAUNCHER_PERFTEST)
         return stand_in_open(request, testbed, keep_waiting, host, &host->stand_in, answer, err);
     if (witness_open(&host->witness, testbed, spec.host))
@@ -115,23 +115,23 @@ static int collect(struct host *host, const char *name, json_t **answer, struct 
 
 static int start(struct host *host, json_t *request, json_t **answer, struct error *err)
 {
-    struct config_request source = { .testbed.text = message_text(request, "testbed") };
+    struct config_request source = { .testbed.text = member_text(request, "testbed") };
     struct config config;
     int rc;
 
-    if (message_is(request, "op", "collect"))
-        rc = collect(host, message_text(request, "depot"), answer, err);
-    else if (message_is(request, "op", "examine"))
+    if (member_is(request, "op", "collect"))
+        rc = collect(host, member_text(request, "depot"), answer, err);
+    else if (member_is(request, "op", "examine"))
         rc = examine_host(request, answer, err);
-    else if (message_is(request, "op", "survey"))
+    else if (member_is(request, "op", "survey"))
         rc = survey_host(answer, err);
-    else if (!message_is(request, "op", "start"))
+    else if (!member_is(request, "op", "start"))
         rc = error_set(err, -EPROTO, "the first message must be `start`");
-    else if (!message_is(request, "version", ANYTEST_VERSION))
+    else if (!member_is(request, "version", ANYTEST_VERSION))
         rc = error_set(err, -EPROTO,
                        "it has Anytest " ANYTEST_VERSION ", and the orchestrator \"%s\"; "
                        "install the same version on both",
-                       message_text(request, "version"));
+                       member_text(request, "version"));
     else if (!(rc = config_load(&source, &config, err))) {
         rc = start_pipeline(host, request, &config.testbed, answer, err);
         config_free(&config);
@@ -145,7 +145,7 @@ static int pass_on(struct host *host, json_t *request, json_t **answer, struct e
     if (host->stand_in)
         return stand_in_ask(host->stand_in, request, answer, err);
 
-    json_t *op = json_string(message_text(request, "op"));
+    json_t *op = json_string(member_text(request, "op"));
 
     witness_request(&host->witness, json_string_value(op));
     int rc = pipeline_ask(&host->pipeline, request, answer, err);

@@ -70,12 +70,12 @@ static int check_stages(const struct pipeline *pipeline, const json_t *answer, s
     size_t i;
 
     json_array_foreach (json_object_get(answer, "stages"), i, stage) {
-        const char *name = message_text(stage, "name");
+        const char *name = member_text(stage, "name");
 
-        if (message_is(stage, "state", "failed"))
+        if (member_is(stage, "state", "failed"))
             return error_set(err, -ECHILD, "the stage %s failed: %s", name,
-                             message_text(stage, "error"));
-        if (pipeline->solo && message_is(stage, "state", "gone"))
+                             member_text(stage, "error"));
+        if (pipeline->solo && member_is(stage, "state", "gone"))
             return error_set(err, -ECHILD, "the stage %s has gone", name);
     }
     return 0;
@@ -195,8 +195,8 @@ static const char *first_unready(const json_t *status)
     size_t i;
 
     json_array_foreach (json_object_get(status, "stages"), i, stage) {
-        if (!message_is(stage, "state", "ready"))
-            return message_text(stage, "name");
+        if (!member_is(stage, "state", "ready"))
+            return member_text(stage, "name");
     }
     return NULL;
 }
@@ -228,10 +228,10 @@ static int await_stages(struct pipeline *pipeline, uint64_t timeout_s, json_t **
 
 int pipeline_ask(struct pipeline *pipeline, json_t *request, json_t **answer, struct error *err)
 {
-    bool drains = message_is(request, "op", "drain");
+    bool drains = member_is(request, "op", "drain");
     json_t *status = NULL;
     int rc =
-        message_is(request, "op", "load") ? await_stages(pipeline, TIME_NEVER, &status, err) : 0;
+        member_is(request, "op", "load") ? await_stages(pipeline, TIME_NEVER, &status, err) : 0;
 
     json_decref(status);
     if (rc) {

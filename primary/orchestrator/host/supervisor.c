@@ -57,7 +57,7 @@ static int watch(struct pipeline *pipeline, struct child *child, const json_t *e
     child->served |= roster_in_service(entry);
     if (held)
         process_signal(&child->process, SIGTERM);
-    if (message_is(entry, "state", "hung")) {
+    if (member_is(entry, "state", "hung")) {
         child->hung = true;
         process_signal(&child->process, SIGKILL);
     }
@@ -75,7 +75,7 @@ static int watch(struct pipeline *pipeline, struct child *child, const json_t *e
 static int wait_for_user(const struct pipeline *pipeline, const json_t *entry, uint64_t since_ns,
                          struct error *err)
 {
-    const char *name = message_text(entry, "name");
+    const char *name = member_text(entry, "name");
     char limit[UNITS_TEXT_MAX];
 
     if (monotonic_ns() <= since_ns + SETTLE_NS + pipeline->tester.stop_timeout_ns)
@@ -83,7 +83,7 @@ static int wait_for_user(const struct pipeline *pipeline, const json_t *entry, u
     return error_set(err, -ETIMEDOUT,
                      "the stage %s is %s, and was not started again within the %s of "
                      "tester.stop_timeout; `anytest stage restart %s --name %s` does that",
-                     name, message_text(entry, "state"),
+                     name, member_text(entry, "state"),
                      units_format(UNITS_TIME, pipeline->tester.stop_timeout_ns, limit), name,
                      pipeline->runtime.name);
 }
@@ -98,7 +98,7 @@ static int tend_child(struct pipeline *pipeline, struct child *child, const json
         return process_ended(&child->process) ? bury(pipeline, child, held, err)
                                               : watch(pipeline, child, entry, held, err);
     /* Either the primary has yet to notice its end, or the user has put another in its place. */
-    if (message_is(entry, "state", "ready"))
+    if (member_is(entry, "state", "ready"))
         child->since_ns = monotonic_ns();
     if (held || roster_in_service(entry) || runtime_is_locked(runtime, child->name))
         return wait_for_user(pipeline, entry, child->since_ns, err);
@@ -115,11 +115,11 @@ static int tend_strangers(struct pipeline *pipeline, const json_t *stages, struc
     size_t i;
 
     json_array_foreach (stages, i, entry) {
-        if (pipeline->solo && message_is(entry, "state", "hung"))
+        if (pipeline->solo && member_is(entry, "state", "hung"))
             return error_set(err, -ETIMEDOUT,
                              "the stage %s hung, and anytest-solo cannot restart a thread",
-                             message_text(entry, "name"));
-        if (!pipeline->solo && !message_is(entry, "state", "ready"))
+                             member_text(entry, "name"));
+        if (!pipeline->solo && !member_is(entry, "state", "ready"))
             return wait_for_user(pipeline, entry, pipeline->whole_ns, err);
     }
     pipeline->whole_ns = monotonic_ns();

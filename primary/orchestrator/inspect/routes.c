@@ -3,9 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/util/base.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/inspect/program.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 
 static int ask_ip(const char *const *argv, json_t *rows, struct error *err)
 {
@@ -48,9 +49,9 @@ int routes_read(json_t **tables, struct error *err)
 static void add_gateway(json_t *gateways, const json_t *route, const json_t *hop,
                         const char *interface)
 {
-    if (message_is(hop, "dev", interface) && *message_text(hop, "gateway"))
-        json_array_append_new(gateways, json_pack("{ss ss}", "to", message_text(route, "dst"),
-                                                  "via", message_text(hop, "gateway")));
+    if (member_is(hop, "dev", interface) && *member_text(hop, "gateway"))
+        json_array_append_new(gateways, json_pack("{ss ss}", "to", member_text(route, "dst"), "via",
+                                                  member_text(hop, "gateway")));
 }
 
 json_t *routes_of(const json_t *tables, const char *interface)
@@ -61,12 +62,12 @@ json_t *routes_of(const json_t *tables, const char *interface)
 
     json_array_foreach (json_object_get(tables, "addresses"), i, row)
         json_array_foreach (json_object_get(row, "addr_info"), j, part)
-            if (message_is(row, "ifname", interface))
-                json_object_set(prefixes, message_text(part, "local"),
+            if (member_is(row, "ifname", interface))
+                json_object_set(prefixes, member_text(part, "local"),
                                 json_object_get(part, "prefixlen"));
     json_array_foreach (json_object_get(tables, "neighbours"), i, row)
-        if (message_is(row, "dev", interface))
-            json_object_set(neighbours, message_text(row, "dst"), json_object_get(row, "lladdr"));
+        if (member_is(row, "dev", interface))
+            json_object_set(neighbours, member_text(row, "dst"), json_object_get(row, "lladdr"));
     json_array_foreach (json_object_get(tables, "routes"), i, row) {
         add_gateway(gateways, row, row, interface);
         json_array_foreach (json_object_get(row, "nexthops"), j, part)

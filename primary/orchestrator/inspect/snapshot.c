@@ -7,7 +7,7 @@
 #include "common/machine/pauses.h"
 #include "common/roce/pause.h"
 #include "common/util/base.h"
-#include "primary/orchestrator/system/message.h"
+#include "common/util/member.h"
 
 #define LIFESPAN_DEFAULT_MS 10
 #define LIFESPAN_MAX_MS 10000 /* the kernel's own limit */
@@ -181,7 +181,7 @@ json_t *snapshot_pauses(const json_t *before, const json_t *after, uint64_t link
     json_array_foreach (json_object_get(after, "interfaces"), i, now) {
         const json_t *then = json_array_get(json_object_get(before, "interfaces"), i);
 
-        pauses_between(message_text(now, "device"), json_object_get(then, "pause_counters"),
+        pauses_between(member_text(now, "device"), json_object_get(then, "pause_counters"),
                        json_object_get(now, "pause_counters"), link_bps, rows);
     }
     return rows;

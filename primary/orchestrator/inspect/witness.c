@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "common/config/units.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/inspect/snapshot.h"
-#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/process.h"
 
 #define POLL_GAP_NS (10 * NS_PER_MS) /* each reading is several commands to the firmware */
@@ -76,14 +76,14 @@ static json_t *judge_pauses(struct witness *witness, size_t index, const json_t 
         char who[CONFIG_NAME_MAX + 96], what[96], priority[32] = "";
 
         snprintf(who, sizeof(who), "%s %s (%.64s)", device->kind == DEVICE_NIC ? "NIC" : "port",
-                 device->name, message_text(row, "device"));
+                 device->name, member_text(row, "device"));
         if (json_object_get(row, "priority"))
             snprintf(priority, sizeof(priority), " on priority %u",
-                     (unsigned)message_number(row, "priority"));
+                     (unsigned)member_count(row, "priority"));
         snprintf(what, sizeof(what), "%s%s for%s",
-                 message_is(row, "direction", "rx") ? "was paused" : "paused its switch", priority,
-                 message_flag(row, "at_most") ? " up to" : "");
-        judge(witness, who, what, message_number(row, "ns"));
+                 member_is(row, "direction", "rx") ? "was paused" : "paused its switch", priority,
+                 member_flag(row, "at_most") ? " up to" : "");
+        judge(witness, who, what, member_count(row, "ns"));
     }
     return rows;
 }
@@ -145,7 +145,7 @@ void witness_answer(struct witness *witness, const char *op, json_t *answer)
     if (!witness->befores)
         return;
     /* A NIC obeys pause frames itself; a software port hands them to rx, which times them. */
-    judge(witness, "pause frames", "held its ports for", message_number(answer, "paused_ns"));
+    judge(witness, "pause frames", "held its ports for", member_count(answer, "paused_ns"));
     if (!strcmp(op, "status"))
         poll_pauses(witness);
     if (drained && witness->count)

@@ -1,32 +1,16 @@
-/* The fields of control messages. A missing field reads as "", 0 or false. */
+/* Makes control messages; member.h reads their fields. */
 #pragma once
 
 #include <jansson.h>
-#include <string.h>
 
 #include "common/config/encoding.h"
+#include "common/util/member.h"
 
-static inline const char *message_text(const json_t *message, const char *key)
-{
-    const char *text = json_string_value(json_object_get(message, key));
-
-    return text ? text : "";
-}
-
-static inline bool message_is(const json_t *message, const char *key, const char *value)
-{
-    return strcmp(message_text(message, key), value) == 0;
-}
-
-static inline uint64_t message_number(const json_t *message, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(message, key));
-}
-
-static inline bool message_flag(const json_t *message, const char *key)
-{
-    return json_is_true(json_object_get(message, key));
-}
+/* As perftest/ calls them. */
+#define message_text member_text
+#define message_is member_is
+#define message_number member_count
+#define message_flag member_flag
 
 static inline json_t *message_new(const char *op)
 {
