@@ -6,12 +6,11 @@
 #include "tx-engine/verbs/adapter.h"
 #include "tx-engine/verbs/driver.h"
 #include "tx-engine/verbs/memory_audit.h"
+#include "tx-engine/verbs/qp_connect.h"
 
 #define RECEIVES_PER_GROUP (1U << 18) /* shared out among its QPs, within the next two bounds */
 #define RECEIVES_MIN 16U
 #define RECEIVES_MAX 4096U
-#define RNR_RETRY_FOREVER 7
-#define RESOLVE_ATTEMPTS 5 /* the kernel waits a second for ARP; the peer may connect later */
 #define REAP_BURST 64
 
 struct ibverbs_driver {
@@ -236,83 +235,12 @@ static int create_qp(void *self, uint32_t end, struct plan_binding *binding, uin
     return 0;
 }
 
-static struct ibv_ah_attr address_vector(struct ibverbs_driver *driver, uint32_t end)
-{
-    const struct adapter *adapter = adapter_of(driver, end);
-    struct roce_path path = plan_path(driver->plan, end_flow(end), end_side(end));
-    struct ibv_ah_attr vector = {
-        .is_global = 1,
-        .port_num = (uint8_t)adapter->conf->port,
-        .sl = (uint8_t)(path.vlan_tci >> 13),
-        .grh.sgid_index = adapter->gid_index,
-        .grh.flow_label = driver->plan->flows[end_flow(end)].flow_label,
-        .grh.hop_limit = path.hop_limit,
-        .grh.traffic_class = path.tos,
-    };
-
-    memcpy(vector.grh.dgid.raw, path.dst_ip.bytes, sizeof(path.dst_ip.bytes));
-    return vector;
-}
-
-static int ready_to_receive(struct ibverbs_driver *driver, uint32_t end, struct error *err)
-{
-    const struct plan *plan = driver->plan;
-    const struct plan_end *peer = end_peer(plan, end);
-    struct ibv_qp_attr attr = {
-        .qp_state = IBV_QPS_RTR,
-        .path_mtu = (enum ibv_mtu)__builtin_ctz(plan->mtu_bytes / 128),
-        .dest_qp_num = peer->binding.qpn,
-        .rq_psn = end_receive_psn(plan, end),
-        .max_dest_rd_atomic =
-            (uint8_t)min_u64((uint32_t)adapter_of(driver, end)->limits.max_qp_rd_atom, UINT8_MAX),
-        .min_rnr_timer = (uint8_t)end_group(plan, end)->conf.rnr_timer,
-        .ah_attr = address_vector(driver, end),
-    };
-    char text[ROCE_IP_TEXT_MAX];
-    int attempts = 0;
-    int status;
-
-    do {
-        status =
-            ibv_modify_qp(driver->qps[end], &attr,
-                          IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                              IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-    } while (status == ETIMEDOUT && ++attempts < RESOLVE_ATTEMPTS &&
-             driver_keep_working(driver->stage));
-    if (status == 0)
-        return 0;
-    return error_set(err, -status,
-                     "cannot connect to %s: %s; check that it has a route there, and that the "
-                     "cabling and the VLAN let ARP or neighbour discovery pass",
-                     roce_ip_format(&peer->ip, text), strerror(status));
-}
-
-static int ready_to_send(struct ibverbs_driver *driver, uint32_t end, struct error *err)
-{
-    const struct flow_conf *conf = &end_group(driver->plan, end)->conf;
-    uint32_t most_reads = (uint32_t)adapter_of(driver, end)->limits.max_qp_init_rd_atom;
-    struct ibv_qp_attr attr = {
-        .qp_state = IBV_QPS_RTS,
-        .sq_psn = end_send_psn(driver->plan, end),
-        .timeout = (uint8_t)conf->ack_timeout,
-        .retry_cnt = (uint8_t)conf->retries,
-        .rnr_retry = RNR_RETRY_FOREVER,
-        .max_rd_atomic = (uint8_t)min_u64(min_u64(conf->depth, most_reads), UINT8_MAX),
-    };
-    int status = ibv_modify_qp(driver->qps[end], &attr,
-                               IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                                   IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
-
-    return status ? error_set(err, -EIO, "cannot move a QP to RTS: %s", strerror(status)) : 0;
-}
-
 static int connect_qp(void *self, uint32_t end, struct error *err)
 {
-    int status = ready_to_receive(self, end, err);
+    struct ibverbs_driver *driver = self;
+    const struct adapter *adapter = adapter_of(driver, end);
 
-    if (status == 0)
-        status = ready_to_send(self, end, err);
-    return blame(adapter_of(self, end), status, err);
+    return blame(adapter, qp_connect(driver->stage, adapter, driver->qps[end], end, err), err);
 }
 
 /* Every queue is as deep as the most that the stage keeps in it. */

@@ -49,10 +49,10 @@ int guest_listen(struct guest *guest, int timeout_ms, struct error *err)
     int rc;
 
     for (; !(rc = jsonl_receive(&guest->channel, timeout_ms, &news, err)); timeout_ms = 0) {
-        struct guest_job *job = &guest->jobs[message_number(news, "ended") % PLAN_PERFTESTS_MAX];
+        struct guest_job *job = &guest->jobs[member_count(news, "ended") % PLAN_PERFTESTS_MAX];
 
         job->running = false;
-        job->status = (int)message_number(news, "status");
+        job->status = (int)member_count(news, "status");
         json_decref(news);
     }
     return rc == -EAGAIN ? 0 : lost(err);

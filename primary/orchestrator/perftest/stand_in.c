@@ -36,8 +36,8 @@ static int for_all(struct stand_in *stand_in, int (*act)(struct session *, struc
 
 static int on_load(struct stand_in *stand_in, json_t *request, json_t *answer, struct error *err)
 {
-    struct config_request source = { .scenario.text = message_text(request, "scenario"),
-                                     .testbed.text = message_text(request, "testbed") };
+    struct config_request source = { .scenario.text = member_text(request, "scenario"),
+                                     .testbed.text = member_text(request, "testbed") };
     struct config *config = &stand_in->config;
     struct venue *venue = &stand_in->venue;
 
@@ -48,7 +48,7 @@ static int on_load(struct stand_in *stand_in, json_t *request, json_t *answer, s
     int rc = config_load(&source, config, err);
 
     if (rc || (rc = plan_compile(&config->scenario, &config->testbed,
-                                 (uint32_t)message_number(request, "trial"), venue->plan, err)))
+                                 (uint32_t)member_count(request, "trial"), venue->plan, err)))
         return rc;
     perftest_list(venue->plan, &venue->list);
     for (uint32_t i = 0; !rc && i < venue->list.count; i++)
@@ -94,7 +94,7 @@ static int on_meet(struct stand_in *stand_in, json_t *request, json_t *answer, s
 static int on_run(struct stand_in *stand_in, json_t *request, json_t *answer, struct error *err)
 {
     (void)answer;
-    stand_in->start_ns = message_number(request, "start_ns");
+    stand_in->start_ns = member_count(request, "start_ns");
     return stand_in_tend(stand_in, 0, err);
 }
 
@@ -116,8 +116,8 @@ static int on_part(struct stand_in *stand_in, json_t *request, json_t *answer, s
         const json_t *confirmed =
             json_array_get(json_object_get(request, "confirmed"), session->index);
         json_t *account = NULL;
-        int rc = session_part(session, message_number(confirmed, "messages"),
-                              message_number(confirmed, "span_ns"), &account, err);
+        int rc = session_part(session, member_count(confirmed, "messages"),
+                              member_count(confirmed, "span_ns"), &account, err);
 
         json_array_append_new(stand_in->accounts, account);
         if (rc)
@@ -159,14 +159,14 @@ int stand_in_ask(struct stand_in *stand_in, json_t *request, json_t **answer, st
     size_t i = 0;
     int rc;
 
-    while (i < ARRAY_SIZE(handlers) && !message_is(request, "op", handlers[i].op))
+    while (i < ARRAY_SIZE(handlers) && !member_is(request, "op", handlers[i].op))
         i++;
     *answer = json_pack("{sb}", "ok", 1);
     if (i < ARRAY_SIZE(handlers))
         rc = handlers[i].handle(stand_in, request, *answer, err);
     else
         rc = error_set(err, -EPROTO, "it runs only perftest, and cannot answer `%s`",
-                       message_text(request, "op"));
+                       member_text(request, "op"));
     json_decref(request);
     if (rc) {
         json_decref(*answer);
@@ -209,7 +209,7 @@ int stand_in_open(const json_t *start, const struct testbed *testbed,
 
     if (!stand_in)
         return error_set(err, -ENOMEM, "out of memory");
-    snprintf(stand_in->host, sizeof(stand_in->host), "%s", message_text(start, "host"));
+    snprintf(stand_in->host, sizeof(stand_in->host), "%s", member_text(start, "host"));
     stand_in->accounts = json_array();
     stand_in->venue = (struct venue){
         .config = &stand_in->config,
@@ -221,7 +221,7 @@ int stand_in_open(const json_t *start, const struct testbed *testbed,
     };
     if (!stand_in->venue.plan)
         return error_set(err, -ENOMEM, "out of memory");
-    guest_open(&stand_in->guest, message_text(start, "folder"), stand_in->host);
+    guest_open(&stand_in->guest, member_text(start, "folder"), stand_in->host);
     *status =
         json_pack("{sb ss s[] s[] s[]}", "ok", 1, "mode", "perftest", "stages", "streams", "ports");
     return 0;

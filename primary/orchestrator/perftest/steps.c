@@ -58,7 +58,7 @@ static int ask_stand_ins(struct fleet *fleet, const struct testbed *testbed, jso
         if (runs_perftest(&testbed->hosts[i]))
             rc = remote_ask(&fleet->hosts[i], json_incref(request), err);
     if (!rc)
-        rc = fleet_gather(fleet, message_text(request, "op"), err);
+        rc = fleet_gather(fleet, member_text(request, "op"), err);
     json_decref(request);
     return rc;
 }
@@ -110,8 +110,8 @@ static json_t *sum_confirmed(const struct fleet *fleet, uint32_t index, uint64_t
         const json_t *entry =
             json_array_get(json_object_get(fleet->hosts[h].answer, "confirmed"), index);
 
-        messages += message_number(entry, "messages");
-        last_ns = max_u64(last_ns, message_number(entry, "last_ns"));
+        messages += member_count(entry, "messages");
+        last_ns = max_u64(last_ns, member_count(entry, "last_ns"));
     }
     return json_pack("{sI sI}", "messages", (json_int_t)messages, "span_ns",
                      (json_int_t)(last_ns - from_ns));

@@ -6,12 +6,6 @@
 #include "common/config/encoding.h"
 #include "common/util/member.h"
 
-/* As perftest/ calls them. */
-#define message_text member_text
-#define message_is member_is
-#define message_number member_count
-#define message_flag member_flag
-
 static inline json_t *message_new(const char *op)
 {
     return json_pack("{ss}", "op", op);
