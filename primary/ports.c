@@ -207,12 +207,17 @@ int ports_open(struct primary *primary, struct error *err)
     return real_ports_settle(primary, err);
 }
 
-void ports_close(struct primary *primary)
+void ports_close(struct primary *primary, bool shared)
 {
     real_ports_close(primary);
-    for (uint16_t id = 0; primary->control && id < RTE_MAX_ETHPORTS; id++)
-        if (rte_eth_dev_is_valid_port(id) && rte_eth_dev_stop(id))
+    for (uint16_t id = 0; primary->control && id < RTE_MAX_ETHPORTS; id++) {
+        if (!rte_eth_dev_is_valid_port(id))
+            continue;
+        if (rte_eth_dev_stop(id))
             fprintf(stderr, "port %u did not stop\n", id);
+        else if (!shared)
+            rte_eth_dev_close(id);
+    }
 }
 
 void ports_align_clocks(struct primary *primary)

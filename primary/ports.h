@@ -6,7 +6,9 @@
 int ports_open(struct primary *primary, struct error *err);
 
 /* Safe after a failed or missing open. */
-void ports_close(struct primary *primary);
+
+/* Ports that were `shared` are only stopped, since a stage that outlives us may still poll them. */
+void ports_close(struct primary *primary, bool shared);
 
 /* Ties each pcap port's timestamps to the host's clock anew. Only between trials. */
 void ports_align_clocks(struct primary *primary);

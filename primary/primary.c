@@ -200,14 +200,15 @@ static int run(struct primary *primary, const struct options *options,
 
     int rc = start_dpdk(primary, lodgers, err);
     int status = rc == -ENOMEM && !lodgers ? EXIT_NO_HUGEPAGES : EXIT_NO_VERDICT;
+    bool built = !rc && !build(primary, options, err);
 
-    if (!rc && !build(primary, options, err) && !operate(primary, lodgers, err))
+    if (built && !operate(primary, lodgers, err))
         status = EXIT_CLEAN;
     monitor_close(primary);
     link_watch_close(primary);
     if (primary->model)
         model_close(primary->model);
-    ports_close(primary);
+    ports_close(primary, built);
     close(lock);
     runtime_remove(&primary->runtime);
     return status;
