@@ -35,6 +35,11 @@ static bool keep_waiting(void *stage)
     return stage_keep_waiting(stage);
 }
 
+static uint64_t cpu_ns(void)
+{
+    return system_time_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
 static int open_stream(struct stage *stage, const struct slot *slot, struct stream *stream,
                        struct error *err)
 {
@@ -47,6 +52,7 @@ static int open_stream(struct stage *stage, const struct slot *slot, struct stre
         .slot_count = rte_ring_get_size(slot->records),
         .io_uring = control->tester.io_uring,
         .unhurried = control->virtual_time,
+        .cpu_ns = cpu_ns,
         .patience = { keep_waiting, stage },
     };
     uint64_t committed_rows;

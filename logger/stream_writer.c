@@ -13,6 +13,7 @@
 #define BATCHES_PER_RING 16U
 #define COMMIT_INTERVAL_NS (10 * NS_PER_MS)
 #define COMMIT_INTERVAL_UNHURRIED_NS (250 * NS_PER_MS)
+#define INTERVAL_OVER_COST 40 /* so that a slow CPU is left to the workload being measured */
 
 struct stream_writer {
     /* The producer still writes to an unfilled block, which would spoil a disk's checksum. */
@@ -23,6 +24,8 @@ struct stream_writer {
     uint32_t quarter_rows; /* of the ring, in whole blocks: worth a commit before its time */
     uint64_t queued_rows;  /* committed <= written <= queued <= produced */
     uint64_t interval_ns;
+    uint64_t (*cpu_ns)(void);
+    uint64_t cost_ns;  /* the CPU time of the cheapest commit; TIME_NEVER before the first */
     uint64_t due_ns;   /* of the next commit */
     uint64_t due_rows; /* a commit is due once these are written */
     struct live_file file;
@@ -64,6 +67,8 @@ int stream_writer_open(const struct stream_writer_conf *conf, struct stream_writ
         .slot_count = conf->slot_count,
         .quarter_rows = (uint32_t)max_u64(conf->slot_count / 4, BLOCK_ROWS),
         .interval_ns = conf->unhurried ? COMMIT_INTERVAL_UNHURRIED_NS : COMMIT_INTERVAL_NS,
+        .cpu_ns = conf->cpu_ns,
+        .cost_ns = TIME_NEVER,
     };
     status = live_file_open(&writer->file, conf->path, conf->pipeline, conf->patience, err);
     if (status < 0) {
@@ -159,6 +164,23 @@ static int check(const struct stream_writer *writer, uint64_t produced_rows, str
     return 0;
 }
 
+static uint64_t interval_ns(const struct stream_writer *writer)
+{
+    uint64_t thrifty_ns = writer->cost_ns == TIME_NEVER ? 0 : INTERVAL_OVER_COST * writer->cost_ns;
+
+    return max_u64(writer->interval_ns, min_u64(thrifty_ns, COMMIT_INTERVAL_UNHURRIED_NS));
+}
+
+static int commit(struct stream_writer *writer, struct error *err)
+{
+    uint64_t began_ns = writer->cpu_ns ? writer->cpu_ns() : 0;
+    int status = live_file_commit(&writer->file, written_rows(writer), err);
+
+    if (writer->cpu_ns)
+        writer->cost_ns = min_u64(writer->cost_ns, writer->cpu_ns() - began_ns);
+    return status;
+}
+
 static int advance(struct stream_writer *writer, uint64_t produced_rows, uint64_t now_ns,
                    struct error *err)
 {
@@ -173,7 +195,7 @@ static int advance(struct stream_writer *writer, uint64_t produced_rows, uint64_
         writer->due_rows = write_queue_length(&writer->queue) > 0
                                ? max_u64(whole_blocks(produced_rows), writer->queued_rows)
                                : produced_rows;
-        writer->due_ns = now_ns + writer->interval_ns;
+        writer->due_ns = now_ns + interval_ns(writer);
     }
     queue_until(writer, max_u64(full_batches, writer->due_rows));
     length = write_queue_length(&writer->queue);
@@ -182,7 +204,7 @@ static int advance(struct stream_writer *writer, uint64_t produced_rows, uint64_
         return status;
     if ((writer->due_rows > writer->file.rows && written_rows(writer) >= writer->due_rows) ||
         written_rows(writer) - released_rows(writer) >= writer->quarter_rows)
-        return live_file_commit(&writer->file, written_rows(writer), err);
+        return commit(writer, err);
     return 0;
 }
 

@@ -14,6 +14,7 @@ struct stream_writer_conf {
     uint32_t slot_count;        /* a power of two, at least 256 */
     bool io_uring;
     bool unhurried; /* nobody waits for the rows: commit seldom, since each commit costs a header */
+    uint64_t (*cpu_ns)(void); /* if set, commits that are costly by this clock come less often */
     struct patience patience;
 };
 

@@ -18,6 +18,14 @@ struct rig {
 static alignas(4096) struct record slots[1 << 18];
 static struct error err;
 static bool use_uring;
+static uint64_t commit_cost_ns;
+
+static uint64_t cpu_ns(void)
+{
+    static uint64_t now_ns;
+
+    return now_ns += commit_cost_ns;
+}
 
 static struct rig start(uint32_t slot_count)
 {
@@ -25,7 +33,8 @@ static struct rig start(uint32_t slot_count)
                                  .pipeline = 7,
                                  .slots = slots,
                                  .slot_count = slot_count,
-                                 .io_uring = use_uring } };
+                                 .io_uring = use_uring,
+                                 .cpu_ns = cpu_ns } };
 
     assert_int_equal(stream_writer_open(&rig.conf, &rig.writer, &err), 0);
     return rig;
@@ -121,6 +130,30 @@ static void a_trickle_is_committed_every_10_ms(void **state)
         assert_int_equal(rows_in_file(), rig.produced);
     }
     finish(&rig);
+}
+
+static void costly_commits_come_less_often_within_a_bound(void **state)
+{
+    static const uint64_t cases_ms[][2] = { { 2, 80 }, { 100, 250 } }; /* cost, interval */
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases_ms); i++) {
+        struct rig rig = start(4096);
+
+        commit_cost_ns = cases_ms[i][0] * NS_PER_MS;
+        for (uint64_t step = 1; step <= 5; step++) {
+            uint64_t due_ns = step * cases_ms[i][1] * NS_PER_MS;
+
+            produce(&rig, step * 50);
+            if (step > 2) /* the first interval is set before any cost is known */
+                assert_int_equal(stream_writer_poll(rig.writer, rig.produced, due_ns - 1, &err), 0);
+            while (stream_writer_progress(rig.writer).committed_rows < rig.produced)
+                assert_true(stream_writer_poll(rig.writer, rig.produced, due_ns, &err) >= 0);
+        }
+        finish(&rig);
+        assert_int_equal(unlink(PATH), 0);
+    }
+    commit_cost_ns = 0;
 }
 
 static void a_successor_resumes_a_dropped_or_finished_stream(void **state)
@@ -235,6 +268,7 @@ int main(void)
         folder_test(an_empty_stream_is_valid_and_idle),
         folder_test(rings_of_any_size_wrap_without_the_clock),
         folder_test(a_trickle_is_committed_every_10_ms),
+        folder_test(costly_commits_come_less_often_within_a_bound),
         folder_test(a_successor_resumes_a_dropped_or_finished_stream),
         folder_test(a_successor_waits_for_the_lock),
         folder_test(another_run_is_never_overwritten),
