@@ -39,10 +39,14 @@ static void mask_variant_fields(uint8_t *ip, uint32_t bth)
 static uint32_t compute_plain(const uint8_t *ip, uint32_t covered)
 {
     typedef uint8_t chunk __attribute__((vector_size(16), aligned(1), may_alias));
-    /* The LRH and TOS; the TTL and IP's checksum; UDP's checksum, and the BTH's FECN and BECN. */
     static const uint8_t variant[LRH_BYTES + PLAIN_HEADER_BYTES] = {
-        255, 255,        255, 255, 255, 255,        255, 255,       0,
-        255, [16] = 255, 0,   255, 255, [34] = 255, 255, [40] = 255
+        [0] = 0xff,  0xff, 0xff, 0xff, /* the LRH, */
+        [4] = 0xff,  0xff, 0xff, 0xff, /* both halves */
+        [9] = 0xff,                    /* TOS */
+        [16] = 0xff,                   /* TTL */
+        [18] = 0xff, 0xff,             /* IP's checksum */
+        [34] = 0xff, 0xff,             /* UDP's */
+        [40] = 0xff,                   /* FECN and BECN */
     };
     const chunk *seen = (const chunk *)(ip - LRH_BYTES), *mask = (const chunk *)variant;
     const chunk head[] = { seen[0] | mask[0], seen[1] | mask[1], seen[2] | mask[2] };
