@@ -158,6 +158,20 @@ def test_a_resumed_search_ends_as_an_unbroken_one_does(tmp_path):
     assert broken.result["measured"] == whole.result["measured"]
 
 
+@pytest.mark.parametrize("words, status", [
+    (["fingerprint"], 0),
+    (["diagnose", "--set", "model.fault.key=np.cnp_interval", "--set", "model.fault.value=9us",
+      "--set", "model.fault.when=qps >= 48"], 1),
+], ids=["fingerprint", "diagnose"])
+def test_a_resumed_search_retraces_every_stored_trial(tmp_path, words, status):
+    words = [*words, "--role", "np", "--set", "model.noise=200ns", "-o", tmp_path / "run"]
+    done = Run(tmp_path / "run", anytest(*words, status=status))
+    trials, result = done.trials(), done.result
+    anytest(*words, "--resume", status=status)
+    assert done.trials() == trials
+    assert done.result == result
+
+
 def test_resuming_refuses_an_edited_testbed_and_a_folder_with_no_run(tmp_path):
     testbed = tmp_path / "mine.cfg"
     testbed.write_text('base = "model";')

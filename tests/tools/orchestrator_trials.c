@@ -31,7 +31,7 @@ static int try_setting(struct experiment *experiment, const char *scenario, cons
         return rc;
     rc = experiment_trial(experiment, &config, scenario, err);
     config_free(&config);
-    if (rc || (rc = journal_write_excerpt(&experiment->journal, index, path, err)))
+    if (rc || (rc = journal_write_excerpt(&experiment->journal, index, index + 1, path, err)))
         return rc;
     rc = analysis_result(path, &result, err);
     unlink(path);

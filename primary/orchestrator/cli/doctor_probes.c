@@ -89,7 +89,7 @@ static int read_passage(const struct experiment *experiment, const struct path *
     size_t last = experiment_trial_count(experiment) - 1;
     char file[PATH_MAX], key[32];
     json_t *result = NULL;
-    int rc = journal_write_excerpt(&experiment->journal, last, file, err);
+    int rc = journal_write_excerpt(&experiment->journal, last, last + 1, file, err);
 
     if (rc)
         return rc;

@@ -40,7 +40,10 @@ static int check_trial(const struct drive *drive, const struct search *search,
     return rc ? rc : conduct_check(config, describe, err);
 }
 
-/* The result of the step that has just been taken, with those that it pools. */
+/*
+ * The result of the step that has just been taken, with those that it pools. A run that resumes
+ * holds later trials too; were they shown, the search would take another path than it did.
+ */
 static int analyze_step(struct experiment *experiment, const struct search *search,
                         struct history *history, struct error *err)
 {
@@ -53,7 +56,7 @@ static int analyze_step(struct experiment *experiment, const struct search *sear
     if (first >= end)
         return json_array_append_new(history->results, json_object());
 
-    int rc = journal_write_excerpt(&experiment->journal, first, path, err);
+    int rc = journal_write_excerpt(&experiment->journal, first, end, path, err);
 
     if (rc)
         return rc;

@@ -57,11 +57,11 @@ int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *
     return rc;
 }
 
-int journal_write_excerpt(const struct journal *journal, size_t first, char path[PATH_MAX],
-                          struct error *err)
+int journal_write_excerpt(const struct journal *journal, size_t first, size_t end,
+                          char path[PATH_MAX], struct error *err)
 {
     struct trace_meta excerpt = { json_copy(journal->meta.run), journal->meta.trials + first,
-                                  journal->meta.trial_count - first };
+                                  end - first };
     int rc = path_format(path, err, "%s" TRACE_EXCERPT_SUFFIX, journal->path);
 
     json_object_set_new(excerpt.run, TRACE_EXCERPT_FIRST, json_integer((json_int_t)first));

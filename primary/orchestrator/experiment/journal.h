@@ -30,9 +30,9 @@ unsigned journal_count_start(struct journal *journal);
  */
 int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *err);
 
-/* Writes a trace beside trace.h5 that holds only the trials from `first` on. */
-int journal_write_excerpt(const struct journal *journal, size_t first, char path[PATH_MAX],
-                          struct error *err);
+/* Writes a trace beside trace.h5 that holds only the trials from `first` to before `end`. */
+int journal_write_excerpt(const struct journal *journal, size_t first, size_t end,
+                          char path[PATH_MAX], struct error *err);
 
 /* From the hosts' answers to `start`. They replace those of an earlier start. */
 void journal_add_hosts(struct journal *journal, const struct fleet *fleet);
