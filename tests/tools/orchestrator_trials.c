@@ -3,7 +3,6 @@
  * One trial for each setting, all on one pipeline of the model; prints each one's result as a line.
  */
 #include <stdio.h>
-#include <unistd.h>
 
 #include "primary/orchestrator/experiment/analysis.h"
 #include "primary/orchestrator/experiment/experiment.h"
@@ -24,18 +23,13 @@ static int try_setting(struct experiment *experiment, const char *scenario, cons
     size_t index = experiment_trial_count(experiment);
     struct config config;
     json_t *result;
-    char path[PATH_MAX];
     int rc = load(scenario, set, &config, err);
 
     if (rc)
         return rc;
     rc = experiment_trial(experiment, &config, scenario, err);
     config_free(&config);
-    if (rc || (rc = journal_write_excerpt(&experiment->journal, index, index + 1, path, err)))
-        return rc;
-    rc = analysis_result(path, &result, err);
-    unlink(path);
-    if (rc)
+    if (rc || (rc = analysis_result(experiment, index, &result, err)))
         return rc;
     json_dumpf(result, stdout, JSON_COMPACT);
     putchar('\n');

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "common/config/units.h"
 #include "common/util/member.h"
@@ -86,15 +85,12 @@ static uint64_t counted(const struct experiment *experiment, const char *counter
 static int read_passage(const struct experiment *experiment, const struct path *path, bool emulated,
                         struct passage *passage, struct error *err)
 {
-    size_t last = experiment_trial_count(experiment) - 1;
-    char file[PATH_MAX], key[32];
+    char key[32];
     json_t *result = NULL;
-    int rc = journal_write_excerpt(&experiment->journal, last, last + 1, file, err);
+    int rc = analysis_result(experiment, experiment_trial_count(experiment) - 1, &result, err);
 
     if (rc)
         return rc;
-    rc = analysis_result(file, &result, err);
-    unlink(file);
     snprintf(key, sizeof(key), "gate.%s.both_ways", scenario_role_name(path->role));
     bool heard = counted(experiment, "rx_frames") > 0;
 
@@ -106,7 +102,7 @@ static int read_passage(const struct experiment *experiment, const struct path *
         .sender_heard = path->role == ROLE_NP && heard,
     };
     json_decref(result);
-    return rc;
+    return 0;
 }
 
 static int probe(struct prober *prober, const struct config *config, const struct path *path,

@@ -1,7 +1,6 @@
 #include "primary/orchestrator/cli/drive.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #include "common/config/units.h"
 #include "primary/orchestrator/experiment/analysis.h"
@@ -40,28 +39,19 @@ static int check_trial(const struct drive *drive, const struct search *search,
     return rc ? rc : conduct_check(config, describe, err);
 }
 
-/*
- * The result of the step that has just been taken, with those that it pools. A run that resumes
- * holds later trials too; were they shown, the search would take another path than it did.
- */
+/* The result of the step that has just been taken, with those that it pools. */
 static int analyze_step(struct experiment *experiment, const struct search *search,
                         struct history *history, struct error *err)
 {
     size_t from = json_array_size(history->results) - search->pooled;
     size_t first = (size_t)json_integer_value(json_array_get(history->first_trials, from));
-    size_t end = experiment_trial_count(experiment);
     json_t *result = NULL;
-    char path[PATH_MAX];
 
-    if (first >= end)
+    if (first >= experiment_trial_count(experiment))
         return json_array_append_new(history->results, json_object());
 
-    int rc = journal_write_excerpt(&experiment->journal, first, end, path, err);
+    int rc = analysis_result(experiment, first, &result, err);
 
-    if (rc)
-        return rc;
-    rc = analysis_result(path, &result, err);
-    unlink(path);
     return rc ? rc : json_array_append_new(history->results, result);
 }
 

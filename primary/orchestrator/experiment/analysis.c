@@ -91,13 +91,19 @@ static int capture(const char *const *args, char **text, struct error *err)
     return rc < 0 ? rc : 0;
 }
 
-int analysis_result(const char *path, json_t **result, struct error *err)
+int analysis_result(const struct experiment *experiment, size_t first, json_t **result,
+                    struct error *err)
 {
-    char *text;
+    char path[PATH_MAX], *text;
     json_error_t problem;
-    int rc = capture((const char *[]){ path, "--json", "--no-files", "--trials", "0..65535", NULL },
-                     &text, err);
+    int rc = journal_write_excerpt(&experiment->journal, first, experiment_trial_count(experiment),
+                                   path, err);
 
+    if (rc)
+        return rc;
+    rc = capture((const char *[]){ path, "--json", "--no-files", "--trials", "0..65535", NULL },
+                 &text, err);
+    unlink(path);
     if (rc)
         return rc;
     *result = json_loads(text, 0, &problem);
