@@ -9,6 +9,7 @@
 #include "analyzer/result/departures.h"
 #include "analyzer/result/expectation.h"
 #include "analyzer/result/verdict.h"
+#include "analyzer/spool/spill.h"
 #include "analyzer/survey/survey.h"
 #include "analyzer/trust/machine.h"
 #include "analyzer/trust/recording.h"
@@ -140,9 +141,11 @@ static int feed(struct analysis *analysis, const struct source_trial *trial,
     if (is_judged(analysis, trial))
         tally_records(&analysis->tally, records, count);
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+        int rc;
+
         if (slot->active && slot->measure->records &&
-            slot->measure->records(slot->state, trial, records, count))
-            return -ENOMEM;
+            (rc = slot->measure->records(slot->state, trial, records, count)))
+            return rc;
     }
     return 0;
 }
@@ -171,6 +174,15 @@ static void report_blind(const struct slot *slot, struct result *result)
                                   "tell; let Anytest drive the NIC"));
 }
 
+static int end_measure(const struct slot *slot, const struct source_trial *trial,
+                       struct result *result)
+{
+    const struct measure *measure = slot->measure;
+    int rc = measure->end_trial ? measure->end_trial(slot->state, trial, result) : 0;
+
+    return rc || !measure->leave_trial ? rc : measure->leave_trial(slot->state);
+}
+
 static int end_trial(struct analysis *analysis, const struct source_trial *trial)
 {
     struct result *result = analysis->result;
@@ -197,9 +209,10 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
         slot->broken |= broken;
         hand_result_to(slot, result, broken);
         size_t charts = json_array_size(result->charts);
+        int rc = end_measure(slot, trial, result);
 
-        if (slot->measure->end_trial && slot->measure->end_trial(slot->state, trial, result))
-            return -ENOMEM;
+        if (rc)
+            return rc;
         /* Among a survey's many trials, only the charts that were asked for are worth a place. */
         while (!slot->asked && survey_is_survey(analysis->source->about) &&
                json_array_size(result->charts) > charts)
@@ -224,6 +237,16 @@ static void pass_over(struct analysis *analysis, const struct source_trial *tria
     result_leave_trial(result);
 }
 
+static int explain_failure(int rc, struct error *err)
+{
+    if (rc == -ENOMEM)
+        return error_set(err, rc, "out of memory");
+    return error_set(err, -ENOSPC,
+                     "cannot keep a trial's packets in a temporary file in %s: %s; set TMPDIR to "
+                     "another folder and analyze the run again",
+                     spill_folder(), strerror(-rc));
+}
+
 static int run_trial(struct analysis *analysis, const struct source_trial *trial, struct error *err)
 {
     struct source *source = analysis->source;
@@ -242,9 +265,9 @@ static int run_trial(struct analysis *analysis, const struct source_trial *trial
         rc = feed(analysis, trial, batch, (size_t)count);
     if (count < 0)
         return (int)count;
-    if (rc || end_trial(analysis, trial))
-        return error_set(err, -ENOMEM, "out of memory");
-    return 0;
+    if (!rc)
+        rc = end_trial(analysis, trial);
+    return rc ? explain_failure(rc, err) : 0;
 }
 
 static void conclude_command(struct result *result, const char *command)

@@ -1,6 +1,7 @@
 /* anytest-analyze: a trace or a capture in, a verdict and a report out. */
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "analyzer/analysis.h"
@@ -164,6 +165,7 @@ int main(int argc, char **argv)
 {
     struct error err;
 
+    signal(SIGXFSZ, SIG_IGN); /* the write fails instead, and says why */
     if (wants_live(argc, argv)) {
         int status = watch_main(argc, argv, &err);
 

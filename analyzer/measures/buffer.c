@@ -21,14 +21,15 @@ struct codepoint {
 
 static void count_codepoints(const struct passages *passages, struct codepoint *codepoints)
 {
-    for (const struct passage *p = passages->sent; p < passages->sent + passages->sent_count; p++) {
-        struct codepoint *codepoint = &codepoints[p->sent_tos & ROCE_CE];
+    for (size_t i = 0; i < passages->sent.count; i++) {
+        struct passage packet = passages_sent(passages, i);
+        struct codepoint *codepoint = &codepoints[packet.sent_tos & ROCE_CE];
 
         codepoint->sent++;
-        if (p->fate == PASSAGE_ARRIVED)
-            codepoint->arrived_as[p->arrived_tos & ROCE_CE]++;
-        else if (p->fate == PASSAGE_LOST && !codepoint->lost++)
-            codepoint->first_loss_bytes = p->found_bytes;
+        if (packet.fate == PASSAGE_ARRIVED)
+            codepoint->arrived_as[packet.arrived_tos & ROCE_CE]++;
+        else if (packet.fate == PASSAGE_LOST && !codepoint->lost++)
+            codepoint->first_loss_bytes = packet.found_bytes;
     }
 }
 
@@ -87,13 +88,13 @@ static size_t first_drops(const struct passages *passages, const struct egress *
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < passages->sent_count && count < FIRST_DROPS; i++) {
-        const struct passage *packet = &passages->sent[i];
+    for (size_t i = 0; i < passages->sent.count && count < FIRST_DROPS; i++) {
+        struct passage packet = passages_sent(passages, i);
 
         /* Where others are marked, RED drops what is not ECN-capable. */
-        if (packet->fate == PASSAGE_LOST && passage_markable(packet) &&
-            packet->found_bytes >= FULL_SHARE * egress->peak_bytes)
-            depths[count++] = packet->found_bytes + packet->wire_bytes / 2.0;
+        if (packet.fate == PASSAGE_LOST && passage_markable(&packet) &&
+            packet.found_bytes >= FULL_SHARE * egress->peak_bytes)
+            depths[count++] = packet.found_bytes + packet.wire_bytes / 2.0;
     }
     sort_doubles(depths, count);
     return count;

@@ -74,14 +74,14 @@ static void read_lone_cuts(struct survey *survey, const struct timeline *timelin
     const struct plateau *end = plateaus->items + plateaus->count, *second = NULL;
     double kept = first->rate_bps / first[-1].rate_bps, watched_ns = end[-1].until_ns;
 
-    if (timeline->cnp_count > 1) {
-        second = next_fall(plateaus, first + 1, timeline->cnps_ns[1]);
-        watched_ns = timeline->cnps_ns[1];
+    if (timeline->cnps.count > 1) {
+        second = next_fall(plateaus, first + 1, timeline_cnp_ns(timeline, 1));
+        watched_ns = timeline_cnp_ns(timeline, 1);
         /* Two cuts that no plateau parts would read as one. */
         if (!second && first->from_ns > watched_ns)
             return;
         cuts->later[cuts->later_count++] = (struct later_cut){
-            .wait_ns = timeline->cnps_ns[1] - timeline->cnps_ns[0],
+            .wait_ns = timeline_cnp_ns(timeline, 1) - timeline_cnp_ns(timeline, 0),
             .depth = second ? 1 - second->rate_bps / second[-1].rate_bps : 0,
         };
     }
@@ -91,8 +91,8 @@ static void read_lone_cuts(struct survey *survey, const struct timeline *timelin
     while (end > first && end[-1].from_ns > watched_ns)
         end--;
     check_steps(survey, first, end);
-    if (watched_ns - timeline->cnps_ns[0] > survey->longest_ns) {
-        survey->longest_ns = watched_ns - timeline->cnps_ns[0];
+    if (watched_ns - timeline_cnp_ns(timeline, 0) > survey->longest_ns) {
+        survey->longest_ns = watched_ns - timeline_cnp_ns(timeline, 0);
         survey->longest = timeline;
     }
 }
@@ -101,13 +101,15 @@ static void read_lone_cuts(struct survey *survey, const struct timeline *timelin
 static bool dips_below(const struct timeline *timeline, const struct plateau *lowest,
                        double jitter_ns)
 {
-    size_t end = min_u64(lowest->end + 8, timeline->count);
+    size_t end = min_u64(lowest->end + 8, timeline->departures.count);
 
-    for (size_t i = max_u64(timeline_index(timeline, timeline->cnps_ns[0]), 1); i < end; i++) {
-        const struct departure *next = &timeline->departures[i];
-        double gap_ns = (next->bits - next[-1].bits) * 1e9 / lowest->rate_bps;
+    for (size_t i = max_u64(timeline_index(timeline, timeline_cnp_ns(timeline, 0)), 1); i < end;
+         i++) {
+        struct departure last = timeline_departure(timeline, i - 1);
+        struct departure next = timeline_departure(timeline, i);
+        double gap_ns = (next.bits - last.bits) * 1e9 / lowest->rate_bps;
 
-        if (next->time_ns - next[-1].time_ns > gap_ns * LONGEST_GAP_SLACK + 6 * jitter_ns)
+        if (next.time_ns - last.time_ns > gap_ns * LONGEST_GAP_SLACK + 6 * jitter_ns)
             return true;
     }
     return false;
@@ -116,7 +118,7 @@ static bool dips_below(const struct timeline *timeline, const struct plateau *lo
 static void read_train(struct cuts *cuts, const struct timeline *timeline,
                        const struct plateaus *plateaus, const struct plateau *before)
 {
-    double first_ns = timeline->cnps_ns[0], last_ns = timeline->cnps_ns[timeline->cnp_count - 1];
+    double first_ns = timeline_cnp_ns(timeline, 0), last_ns = timeline_last_cnp_ns(timeline);
     const struct plateau *lowest = before;
 
     for (const struct plateau *next = before; next < plateaus->items + plateaus->count; next++)
@@ -125,7 +127,7 @@ static void read_train(struct cuts *cuts, const struct timeline *timeline,
     if (lowest->until_ns > last_ns && !dips_below(timeline, lowest, plateaus->jitter_ns))
         cuts->trains[cuts->train_count++] = (struct train){
             .length_ns = last_ns - first_ns,
-            .spacing_ns = (last_ns - first_ns) / (double)(timeline->cnp_count - 1),
+            .spacing_ns = (last_ns - first_ns) / (double)(timeline->cnps.count - 1),
             .kept = lowest->rate_bps / before->rate_bps,
         };
 }
@@ -133,20 +135,20 @@ static void read_train(struct cuts *cuts, const struct timeline *timeline,
 static void read_plateaus(struct survey *survey, const struct timeline *timeline,
                           const struct plateaus *plateaus)
 {
-    const struct plateau *before = plateau_at(plateaus, timeline->cnps_ns[0]), *first;
+    const struct plateau *before = plateau_at(plateaus, timeline_cnp_ns(timeline, 0)), *first;
 
     if (!before)
         return;
-    first = next_fall(plateaus, before + 1, timeline->cnps_ns[0]);
+    first = next_fall(plateaus, before + 1, timeline_cnp_ns(timeline, 0));
     if (!first) {
-        survey->unmoved +=
-            before->end == timeline->count &&
-            before->end - timeline_index(timeline, timeline->cnps_ns[0]) >= UNMOVED_PACKETS_MIN;
+        survey->unmoved += before->end == timeline->departures.count &&
+                           before->end - timeline_index(timeline, timeline_cnp_ns(timeline, 0)) >=
+                               UNMOVED_PACKETS_MIN;
         return;
     }
     survey->cut++;
     survey->cuts.jitter_ns = fmax(survey->cuts.jitter_ns, plateaus->jitter_ns);
-    if (timeline->cnp_count > 2)
+    if (timeline->cnps.count > 2)
         read_train(&survey->cuts, timeline, plateaus, before);
     else if (first == before + 1)
         read_lone_cuts(survey, timeline, plateaus, first);
@@ -160,14 +162,14 @@ static int read_qps(struct survey *survey, const struct timelines *timelines,
     TIMELINES_FOREACH (timeline, timelines) {
         struct plateaus plateaus;
 
-        if (!timeline->count || !timeline->cnp_count || timeline->refused ||
+        if (!timeline->departures.count || !timeline->cnps.count || timeline->refused ||
             survey->read++ >= CUTS_QPS_MAX)
             continue;
         cuts->device = timeline_device(timeline, trial);
         cuts->packet_ns = timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps;
-        cuts->pairs_sent += timeline->cnp_count == 2;
-        cuts->trains_sent += timeline->cnp_count > 2;
-        if (plateaus_find(timeline, timeline->count, trial, &plateaus))
+        cuts->pairs_sent += timeline->cnps.count == 2;
+        cuts->trains_sent += timeline->cnps.count > 2;
+        if (plateaus_find(timeline, timeline->departures.count, trial, &plateaus))
             return -ENOMEM;
         read_plateaus(survey, timeline, &plateaus);
         free(plateaus.items);
@@ -181,12 +183,11 @@ static int draw(const struct timeline *timeline, struct result *result)
                                    "One QP's rate, with its first CNP at time 0.");
     struct plateaus plateaus;
 
-    timeline_draw(timeline, chart, timeline->departures->time_ns,
-                  timeline->departures[timeline->count - 1].time_ns, timeline->cnps_ns[0],
-                  CHART_BINS);
-    if (plateaus_find(timeline, timeline->count, result->trial, &plateaus))
+    timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline),
+                  timeline_cnp_ns(timeline, 0), CHART_BINS);
+    if (plateaus_find(timeline, timeline->departures.count, result->trial, &plateaus))
         return -ENOMEM;
-    plateaus_draw(&plateaus, chart, timeline->cnps_ns[0]);
+    plateaus_draw(&plateaus, chart, timeline_cnp_ns(timeline, 0));
     free(plateaus.items);
     return 0;
 }
@@ -236,6 +237,14 @@ static void report(const struct survey *survey, struct result *result)
     report_first_cut(cuts, result);
 }
 
+static int cuts_begin(void *state, const struct source_trial *trial)
+{
+    int rc = timelines_begin(state, trial);
+
+    ((struct state *)state)->timelines.qp_packets_max = PLATEAUS_PACKETS_MAX;
+    return rc;
+}
+
 static int cuts_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct survey *survey = &((struct state *)state)->survey;
@@ -255,8 +264,9 @@ const struct measure measure_cuts = {
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
     .invariants = INVARIANTS_TIMING,
     .state_bytes = sizeof(struct state),
-    .begin_trial = timelines_begin,
+    .begin_trial = cuts_begin,
     .records = timelines_records,
     .end_trial = cuts_end,
+    .leave_trial = timelines_leave,
     .close = timelines_close,
 };

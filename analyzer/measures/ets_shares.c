@@ -25,7 +25,7 @@ static const struct timeline *find_rival(const struct timeline *first,
     const struct flow_conf *own = &first->group->conf;
 
     TIMELINES_FOREACH (other, timelines)
-        if (other->count && other->group->rate_bps >= plan->link_bps &&
+        if (other->departures.count && other->group->rate_bps >= plan->link_bps &&
             other->group->conf.first_sender == own->first_sender &&
             other->group->conf.dscp / 8 != own->dscp / 8 &&
             other->group->conf.start_ns > own->start_ns &&
@@ -64,7 +64,7 @@ static void report_idle_use(double alone_bps, double together_bps, const struct 
 static bool report(const struct timelines *timelines, const struct timeline *first,
                    const struct timeline *rival, struct result *result)
 {
-    double began_ns = first->departures->time_ns, joined_ns = rival->departures->time_ns;
+    double began_ns = timeline_first_ns(first), joined_ns = timeline_first_ns(rival);
     double until_ns = fmin(timeline_stop_ns(first, timelines), timeline_stop_ns(rival, timelines));
     double part_ns = (until_ns - joined_ns) / (QUARTERS + 1), together_bps = 0;
     double alone_bps = group_bps(timelines, first->group, (began_ns + joined_ns) / 2, joined_ns);
@@ -102,7 +102,7 @@ static int ets_shares_end(void *state, const struct source_trial *trial, struct 
     TIMELINES_FOREACH (first, timelines) {
         const struct timeline *rival;
 
-        if (first->count && first->group->rate_bps >= trial->plan->link_bps &&
+        if (first->departures.count && first->group->rate_bps >= trial->plan->link_bps &&
             (rival = find_rival(first, timelines, trial->plan)) &&
             report(timelines, first, rival, result))
             return 0;
@@ -122,5 +122,6 @@ const struct measure measure_ets_shares = {
     .begin_trial = timelines_begin,
     .records = timelines_records,
     .end_trial = ets_shares_end,
+    .leave_trial = timelines_leave,
     .close = timelines_close,
 };

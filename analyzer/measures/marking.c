@@ -105,15 +105,14 @@ static void report_drained(struct result *result, const struct passages *passage
     uint64_t packets = 0, marked = 0;
     bool after_marks = false;
 
-    for (size_t i = 0; i < passages->arrival_count; i++) {
-        const struct passage *packet = passages_arrived(passages, i);
+    for (size_t i = 0; i < passages->arrivals.count; i++) {
+        struct passage packet = passages_arrived(passages, i);
 
-        if (after_marks && passage_markable(packet) && !packet->found_bytes &&
-            !packet->left_bytes) {
+        if (after_marks && passage_markable(&packet) && !packet.found_bytes && !packet.left_bytes) {
             packets++;
-            marked += passage_marked(packet);
+            marked += passage_marked(&packet);
         }
-        after_marks |= passage_marked(packet);
+        after_marks |= passage_marked(&packet);
     }
     if (packets)
         result_figure(result,

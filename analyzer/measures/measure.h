@@ -15,11 +15,12 @@ struct measure {
     unsigned evidence;   /* enum evidence: it sees only trials that have all of these */
     unsigned invariants; /* enum invariant: what its results rest on, unless it says otherwise */
     size_t state_bytes;
-    /* These three return 0 or -ENOMEM. */
+    /* These four return 0, -ENOMEM, or the error of a pager. */
     int (*begin_trial)(void *state, const struct source_trial *trial);
     int (*records)(void *state, const struct source_trial *trial, const struct record *records,
                    size_t count);
     int (*end_trial)(void *state, const struct source_trial *trial, struct result *result);
+    int (*leave_trial)(void *state); /* after end_trial: closes its pagers */
     void (*finish)(void *state, struct result *result);
     void (*close)(void *state); /* frees what the state points to, even in mid-trial */
 };

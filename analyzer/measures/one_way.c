@@ -31,18 +31,19 @@ static struct path *path_of(struct path *paths, const struct source_trial *trial
 static void add_probes(const struct passages *passages, const struct source_trial *trial,
                        struct path *paths)
 {
-    for (size_t i = 0; i < passages->arrival_count; i++) {
-        const struct passage *packet = passages_arrived(passages, i);
-        const struct plan_end *ends = trial->plan->flows[packet->flow].end;
-        struct path *path = path_of(paths, trial, packet->flow);
-        double arrived_ns = (double)passages->arrivals[i].time_ns + (double)trial->resolution_ns;
+    for (size_t i = 0; i < passages->arrivals.count; i++) {
+        struct passage packet = passages_arrived(passages, i);
+        const struct plan_end *ends = trial->plan->flows[packet.flow].end;
+        struct path *path = path_of(paths, trial, packet.flow);
+        double arrived_ns =
+            (double)passages_arrival(passages, i).time_ns + (double)trial->resolution_ns;
 
         path->probes.span_ns = (double)trial->plan->duration_ns;
-        if (goes_back(trial, packet->flow)) {
-            two_way_add_back(&path->probes, (double)packet->sent_ns, arrived_ns);
+        if (goes_back(trial, packet.flow)) {
+            two_way_add_back(&path->probes, (double)packet.sent_ns, arrived_ns);
             continue;
         }
-        two_way_add_out(&path->probes, (double)packet->sent_ns, arrived_ns);
+        two_way_add_out(&path->probes, (double)packet.sent_ns, arrived_ns);
         path->used = true;
         path->near_host = ends[SIDE_REQUESTER].host;
         path->far_host = ends[SIDE_RESPONDER].host;
@@ -78,12 +79,12 @@ static void count_delays(const struct passages *passages, const struct source_tr
     double offset_ns = path->offsets[0].value;
     double drift = (path->offsets[1].value - offset_ns) / path->probes.span_ns;
 
-    for (size_t i = 0; i < passages->arrival_count; i++) {
-        const struct passage *packet = passages_arrived(passages, i);
-        double delay_ns = (double)(passages->arrivals[i].time_ns - packet->sent_ns) - offset_ns -
-                          drift * (double)packet->sent_ns;
+    for (size_t i = 0; i < passages->arrivals.count; i++) {
+        struct passage packet = passages_arrived(passages, i);
+        double delay_ns = (double)(passages_arrival(passages, i).time_ns - packet.sent_ns) -
+                          offset_ns - drift * (double)packet.sent_ns;
 
-        if (trial->flows[packet->flow].sender == sender && !goes_back(trial, packet->flow))
+        if (trial->flows[packet.flow].sender == sender && !goes_back(trial, packet.flow))
             histogram_add(&path->delays, (uint64_t)llround(fmax(delay_ns, 0)));
     }
 }

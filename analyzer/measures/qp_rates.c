@@ -13,24 +13,24 @@ static void draw(const struct timelines *timelines, struct result *result)
     unsigned drawn = 0;
 
     TIMELINES_FOREACH (timeline, timelines)
-        if (timeline->count && drawn++ < CHART_QPS_MAX)
-            timeline_draw(timeline, chart, timeline->departures->time_ns,
+        if (timeline->departures.count && drawn++ < CHART_QPS_MAX)
+            timeline_draw(timeline, chart, timeline_first_ns(timeline),
                           timeline_stop_ns(timeline, timelines), 0, CHART_BINS);
 }
 
 static double cnp_interval_ns(const struct timeline *timeline)
 {
-    if (timeline->cnp_count < 2)
+    if (timeline->cnps.count < 2)
         return NAN;
-    return (timeline->cnps_ns[timeline->cnp_count - 1] - timeline->cnps_ns[0]) /
-           (double)(timeline->cnp_count - 1);
+    return (timeline_last_cnp_ns(timeline) - timeline_cnp_ns(timeline, 0)) /
+           (double)(timeline->cnps.count - 1);
 }
 
 static double late_rate_bps(const struct timeline *timeline, const struct timelines *timelines)
 {
     double stop_ns = timeline_stop_ns(timeline, timelines);
 
-    return timeline_rate_bps(timeline, (timeline->departures->time_ns + stop_ns) / 2, stop_ns);
+    return timeline_rate_bps(timeline, (timeline_first_ns(timeline) + stop_ns) / 2, stop_ns);
 }
 
 static void tabulate(const struct timelines *timelines, struct result *result)
@@ -41,11 +41,11 @@ static void tabulate(const struct timelines *timelines, struct result *result)
                                "CNP interval", "ns", "rate in its later half", "bit/s"));
 
     TIMELINES_FOREACH (timeline, timelines)
-        if (timeline->count && json_array_size(rows) < TABLE_ROWS_MAX)
+        if (timeline->departures.count && json_array_size(rows) < TABLE_ROWS_MAX)
             json_array_append_new(
                 rows, json_pack("[o i I o o]", text_json("%s", timeline->group->conf.name),
                                 (int)(timeline->flow - timeline->group->first_flow),
-                                (json_int_t)timeline->cnp_count,
+                                (json_int_t)timeline->cnps.count,
                                 number_json(round(cnp_interval_ns(timeline))),
                                 number_json(round(late_rate_bps(timeline, timelines)))));
 }
@@ -56,7 +56,7 @@ static const struct timeline *next_interval(const struct timelines *timelines, d
     const struct timeline *next = NULL;
 
     TIMELINES_FOREACH (timeline, timelines)
-        if (timeline->count && cnp_interval_ns(timeline) > above_ns &&
+        if (timeline->departures.count && cnp_interval_ns(timeline) > above_ns &&
             (!next || cnp_interval_ns(timeline) < cnp_interval_ns(next)))
             next = timeline;
     return next;
@@ -107,5 +107,6 @@ const struct measure measure_qp_rates = {
     .begin_trial = timelines_begin,
     .records = timelines_records,
     .end_trial = qp_rates_end,
+    .leave_trial = timelines_leave,
     .close = timelines_close,
 };

@@ -66,14 +66,14 @@ static struct bystanders bystanders_of(const struct timeline *target,
         const struct trace_flow *flow = &trial->flows[other->flow];
         struct response theirs = *response;
 
-        if (!other->count || other->cnp_count || other->refused || flow->sender != own->sender ||
-            other->group->conf.dscp != target->group->conf.dscp ||
+        if (!other->departures.count || other->cnps.count || other->refused ||
+            flow->sender != own->sender || other->group->conf.dscp != target->group->conf.dscp ||
             (flow->receiver == own->receiver) != same_address ||
-            other->departures->time_ns >= target->cnps_ns[0] ||
+            timeline_first_ns(other) >= timeline_cnp_ns(target, 0) ||
             timeline_stop_ns(other, timelines) < response->until_ns)
             continue;
         theirs.before_bps =
-            timeline_rate_bps(other, other->departures->time_ns, target->cnps_ns[0]);
+            timeline_rate_bps(other, timeline_first_ns(other), timeline_cnp_ns(target, 0));
         theirs.during_bps = timeline_rate_bps(other, response->from_ns, response->until_ns);
         seen.count++;
         seen.slowed += response_is_slower(&theirs);
@@ -112,13 +112,15 @@ static bool report_scope(const struct timeline *target, const struct response *r
 /* The rate within messages before any CNP, which is the sender's own whatever load is offered. */
 static double burst_bps(const struct timeline *timeline)
 {
-    size_t end = min_u64(timeline_index(timeline, timeline->cnps_ns[0]), BURST_SAMPLES), count = 0;
+    size_t end = min_u64(timeline_index(timeline, timeline_cnp_ns(timeline, 0)), BURST_SAMPLES),
+           count = 0;
     double rates_bps[BURST_SAMPLES];
 
     for (size_t i = BURST_PACKETS; i < end; i++) {
-        const struct departure *last = &timeline->departures[i], *first = last - BURST_PACKETS;
+        struct departure first = timeline_departure(timeline, i - BURST_PACKETS);
+        struct departure last = timeline_departure(timeline, i);
 
-        rates_bps[count++] = (last->bits - first->bits) * 1e9 / (last->time_ns - first->time_ns);
+        rates_bps[count++] = (last.bits - first.bits) * 1e9 / (last.time_ns - first.time_ns);
     }
     sort_doubles(rates_bps, count);
     return count ? rates_bps[count * 3 / 4] : NAN;
@@ -132,9 +134,9 @@ static json_t *draw(const struct timelines *timelines, struct result *result)
     unsigned drawn = 0;
 
     TIMELINES_FOREACH (timeline, timelines)
-        if (timeline->count && drawn++ < CHART_QPS_MAX)
-            timeline_draw(timeline, chart, timeline->departures->time_ns,
-                          timeline->departures[timeline->count - 1].time_ns, 0, CHART_BINS);
+        if (timeline->departures.count && drawn++ < CHART_QPS_MAX)
+            timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline),
+                          0, CHART_BINS);
     return chart;
 }
 
@@ -178,5 +180,6 @@ const struct measure measure_rate_floor = {
     .begin_trial = timelines_begin,
     .records = timelines_records,
     .end_trial = rate_floor_end,
+    .leave_trial = timelines_leave,
     .close = timelines_close,
 };

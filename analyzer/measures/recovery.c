@@ -11,13 +11,16 @@
 
 static size_t last_of_first_train(const struct timeline *timeline)
 {
-    const double *cnps_ns = timeline->cnps_ns;
+    double first_ns = timeline_cnp_ns(timeline, 0);
     size_t last = 1;
 
-    while (last + 1 < timeline->cnp_count &&
-           cnps_ns[last + 1] - cnps_ns[last] <=
-               TRAIN_BREAK_SPACINGS * (cnps_ns[last] - cnps_ns[0]) / (double)last)
-        last++;
+    for (; last + 1 < timeline->cnps.count; last++) {
+        double last_ns = timeline_cnp_ns(timeline, last);
+
+        if (timeline_cnp_ns(timeline, last + 1) - last_ns >
+            TRAIN_BREAK_SPACINGS * (last_ns - first_ns) / (double)last)
+            break;
+    }
     return last;
 }
 
@@ -47,12 +50,12 @@ static int recovery_end(void *state, const struct source_trial *trial, struct re
         size_t last;
         int rc;
 
-        if (!timeline->count || timeline->cnp_count < 2 || timeline->refused)
+        if (!timeline->departures.count || timeline->cnps.count < 2 || timeline->refused)
             continue;
         last = last_of_first_train(timeline);
         if ((rc = staircase_report(timeline, last, &clocks, result)))
             return rc;
-        if (last + 1 < timeline->cnp_count)
+        if (last + 1 < timeline->cnps.count)
             ramp_report(timeline, &clocks, result);
         offer_headline(&clocks, result);
         return 0;
@@ -70,5 +73,6 @@ const struct measure measure_recovery = {
     .begin_trial = timelines_begin,
     .records = timelines_records,
     .end_trial = recovery_end,
+    .leave_trial = timelines_leave,
     .close = timelines_close,
 };

@@ -147,12 +147,12 @@ static int divide(struct passages *passages, const struct source_trial *trial,
     struct division *division = calloc(1, sizeof(*division));
     int rc = division ? egress_trace(passages, trial, result, &division->egress) : -ENOMEM;
 
-    for (size_t i = 0; !rc && division->egress.formed && i < passages->sent_count; i++) {
-        const struct passage *packet = &passages->sent[i];
-        unsigned number = by_class ? passage_dscp(packet) : trial->flows[packet->flow].sender;
+    for (size_t i = 0; !rc && division->egress.formed && i < passages->sent.count; i++) {
+        struct passage packet = passages_sent(passages, i);
+        unsigned number = by_class ? passage_dscp(&packet) : trial->flows[packet.flow].sender;
 
-        credit(&division->parties[number % PARTIES], packet, &division->egress);
-        credit(&division->all, packet, &division->egress);
+        credit(&division->parties[number % PARTIES], &packet, &division->egress);
+        credit(&division->all, &packet, &division->egress);
     }
     if (!rc && division->all.served_bytes > 0 && division->all.offered_bytes > 0) {
         division->by_class = by_class;

@@ -76,18 +76,19 @@ static int transit_end(void *state, const struct source_trial *trial, struct res
     struct class_transit *classes;
     int rc = passages_settle(passages, trial, result);
 
-    if (rc || !passages->sent_count)
+    if (rc || !passages->sent.count)
         return rc;
     if (!(classes = calloc(DSCP_COUNT, sizeof(*classes))))
         return -ENOMEM;
-    for (const struct passage *p = passages->sent; p < passages->sent + passages->sent_count; p++) {
-        struct class_transit *class = &classes[passage_dscp(p)];
+    for (size_t i = 0; i < passages->sent.count; i++) {
+        struct passage packet = passages_sent(passages, i);
+        struct class_transit *class = &classes[passage_dscp(&packet)];
 
-        if (p->fate == PASSAGE_ARRIVED)
-            histogram_add(&class->waits, (uint64_t)p->wait_ns);
-        class->lost += p->fate == PASSAGE_LOST;
-        class->marked += passage_marked(p);
-        class->overtaken += p->overtaken;
+        if (packet.fate == PASSAGE_ARRIVED)
+            histogram_add(&class->waits, (uint64_t)packet.wait_ns);
+        class->lost += packet.fate == PASSAGE_LOST;
+        class->marked += passage_marked(&packet);
+        class->overtaken += packet.overtaken;
     }
     report(passages, classes, result);
     free(classes);

@@ -22,7 +22,7 @@ struct course {
 /* A stall of the host is one slow part; a controller's answer to the stimulus lasts. */
 static struct course course_of(const struct timeline *timeline, double stop_ns)
 {
-    double from_ns = timeline->departures->time_ns, part_ns = (stop_ns - from_ns) / PARTS;
+    double from_ns = timeline_first_ns(timeline), part_ns = (stop_ns - from_ns) / PARTS;
     double rates_bps[PARTS], late_most_bps = 0;
     struct course course = { PACE_UNCLEAR, 0, 0 };
 
@@ -48,11 +48,12 @@ static struct course course_of(const struct timeline *timeline, double stop_ns)
 static bool is_unprovoked(const struct timeline *timeline, const struct timelines *timelines,
                           const struct plan *plan)
 {
-    if (!timeline->count || plan->phase_count)
+    if (!timeline->departures.count || plan->phase_count)
         return false;
     TIMELINES_FOREACH (other, timelines)
-        if (other->cnp_count || other->refused ||
-            (other->count && other->group->conf.start_ns > timeline->group->conf.start_ns))
+        if (other->cnps.count || other->refused ||
+            (other->departures.count &&
+             other->group->conf.start_ns > timeline->group->conf.start_ns))
             return false;
     return true;
 }
@@ -121,5 +122,6 @@ const struct measure measure_unprovoked = {
     .begin_trial = timelines_begin,
     .records = timelines_records,
     .end_trial = unprovoked_end,
+    .leave_trial = timelines_leave,
     .close = timelines_close,
 };

@@ -23,7 +23,8 @@
 
 /* What each packet touches lies apart from the long lists, so that it stays in the cache. */
 struct watch {
-    struct timeline timeline;
+    size_t count, cnp_count;
+    double bits;
     double cnp_ns, departure_ns; /* the latest in each list */
     bool closed;                 /* it is full, or met loss, which slows a sender too */
 };
@@ -31,6 +32,7 @@ struct watch {
 struct lists {
     struct departure departures[DEPARTURES_MAX];
     double cnps_ns[CNPS_MAX];
+    struct timeline timeline; /* a view of both, at the end */
 };
 
 struct reaction {
@@ -54,21 +56,20 @@ struct rise {
 
 static void see_data(struct watch *watch, struct departure *departures, const struct record *record)
 {
-    struct timeline *timeline = &watch->timeline;
     double time_ns = (double)record->time_ns, least_gap_ns = 0;
 
-    if (timeline->cnp_count) {
+    if (watch->cnp_count) {
         least_gap_ns = (time_ns - watch->cnp_ns) / THINNING;
-    } else if (timeline->count == 2 * HISTORY) {
+    } else if (watch->count == 2 * HISTORY) {
         memcpy(departures, departures + HISTORY, HISTORY * sizeof(*departures));
-        timeline->count = HISTORY;
+        watch->count = HISTORY;
     }
-    if (!timeline->count || time_ns - watch->departure_ns >= least_gap_ns) {
-        departures[timeline->count++] = (struct departure){ time_ns, timeline->bits };
+    if (!watch->count || time_ns - watch->departure_ns >= least_gap_ns) {
+        departures[watch->count++] = (struct departure){ time_ns, watch->bits };
         watch->departure_ns = time_ns;
-        watch->closed = timeline->count == DEPARTURES_MAX;
+        watch->closed = watch->count == DEPARTURES_MAX;
     }
-    timeline->bits += 8.0 * record->wire_bytes;
+    watch->bits += 8.0 * record->wire_bytes;
 }
 
 static int reaction_records(void *state, const struct source_trial *trial,
@@ -90,8 +91,8 @@ static int reaction_records(void *state, const struct source_trial *trial,
         if (!reverse && record_is_data(record)) {
             see_data(watch, lists->departures, record);
         } else if (reverse && record->opcode == ROCE_CNP) {
-            lists->cnps_ns[watch->timeline.cnp_count++] = watch->cnp_ns = (double)record->time_ns;
-            watch->closed = watch->timeline.cnp_count == CNPS_MAX;
+            lists->cnps_ns[watch->cnp_count++] = watch->cnp_ns = (double)record->time_ns;
+            watch->closed = watch->cnp_count == CNPS_MAX;
         } else {
             watch->closed = !roce_syndrome_is_ack(record->syndrome);
         }
@@ -109,15 +110,10 @@ static void spread_add(struct spread *spread, struct estimate estimate,
     running_add(&spread->values, estimate.value);
 }
 
-static double cnp_after_ns(const struct timeline *timeline, size_t cnp)
-{
-    return cnp + 1 < timeline->cnp_count ? timeline->cnps_ns[cnp + 1] : INFINITY;
-}
-
 static void read_cut(const struct timeline *timeline, const struct plateaus *plateaus,
                      struct spread *cuts)
 {
-    double cnp_ns = timeline->cnps_ns[0];
+    double cnp_ns = timeline_cnp_ns(timeline, 0);
     const struct plateau *after = plateaus->items, *end = after + plateaus->count, *before;
 
     while (after < end && after->from_ns < cnp_ns - 2 * plateaus->jitter_ns)
@@ -128,8 +124,8 @@ static void read_cut(const struct timeline *timeline, const struct plateaus *pla
     /* A second CNP before the new rate had shown may have cut it again. */
     if (before->end - before->first < BASELINE_PACKETS_MIN || after->first > before->end + 2 ||
         !plateau_is_below(after, before) ||
-        timeline->departures[after->first - 1].time_ns > cnp_ns + REACTION_MAX_NS ||
-        timeline->departures[after->first + 2].time_ns > cnp_after_ns(timeline, 0))
+        timeline_departure(timeline, after->first - 1).time_ns > cnp_ns + REACTION_MAX_NS ||
+        timeline_departure(timeline, after->first + 2).time_ns > timeline_cnp_ns(timeline, 1))
         return;
     spread_add(cuts,
                estimate_around(after->rate_bps / before->rate_bps,
@@ -141,14 +137,13 @@ static void read_cut(const struct timeline *timeline, const struct plateaus *pla
 static size_t list_rises(const struct timeline *timeline, const struct plateaus *plateaus,
                          size_t cnp, struct rise rises[RISES_MAX])
 {
-    double cnp_ns = timeline->cnps_ns[cnp], lag_ns = 0;
+    double cnp_ns = timeline_cnp_ns(timeline, cnp), lag_ns = 0;
     size_t cut = timeline_index(timeline, cnp_ns), count = 0;
 
     for (size_t i = 1; i < plateaus->count && count < RISES_MAX; i++) {
         const struct plateau *low = &plateaus->items[i - 1], *high = low + 1;
-        const struct departure *edge = &timeline->departures[high->first];
 
-        if (low->until_ns <= cnp_ns || high->from_ns > cnp_after_ns(timeline, cnp))
+        if (low->until_ns <= cnp_ns || high->from_ns > timeline_cnp_ns(timeline, cnp + 1))
             continue;
         if (count && plateau_is_below(high, low))
             break;
@@ -158,9 +153,10 @@ static size_t list_rises(const struct timeline *timeline, const struct plateaus 
         if (plateau_is_below(low, high))
             rises[count++] = (struct rise){
                 (low->until_ns + high->from_ns) / 2 - cnp_ns,
-                edge[1].time_ns - low->until_ns +
+                timeline_departure(timeline, high->first + 1).time_ns - low->until_ns +
                     plateaus->jitter_ns * low->rate_bps / (high->rate_bps - low->rate_bps),
-                edge->bits - timeline->departures[cut].bits,
+                timeline_departure(timeline, high->first).bits -
+                    timeline_departure(timeline, cut).bits,
                 lag_ns,
             };
     }
@@ -196,17 +192,16 @@ static void read_period(const struct timeline *timeline, const struct rise *rise
     }
 }
 
-static int read_watch(struct watch *watch, const struct source_trial *trial, struct spread *cuts,
-                      struct spread *periods)
+static int read_timeline(const struct timeline *timeline, const struct source_trial *trial,
+                         struct spread *cuts, struct spread *periods)
 {
-    struct timeline *timeline = &watch->timeline;
     struct plateaus plateaus;
 
-    if (plateaus_find(timeline, timeline->count, trial, &plateaus))
+    if (plateaus_find(timeline, timeline->departures.count, trial, &plateaus))
         return -ENOMEM;
     if (plateaus.count)
         read_cut(timeline, &plateaus, cuts);
-    for (size_t cnp = 0; cnp < timeline->cnp_count; cnp++) {
+    for (size_t cnp = 0; cnp < timeline->cnps.count; cnp++) {
         struct rise rises[RISES_MAX];
 
         read_period(timeline, rises, list_rises(timeline, &plateaus, cnp, rises), periods);
@@ -235,14 +230,16 @@ static void draw(const struct timeline *timeline, struct result *result)
     json_t *chart = timeline_chart(result, "A cut and the recovery",
                                    "One QP's rate, with its first CNP at time 0.");
     json_t *points = chart_curve(chart, "rate", CHART_LINE);
-    size_t step = timeline->count / CHART_BINS + 4;
+    size_t step = timeline->departures.count / CHART_BINS + 4;
 
-    for (size_t i = step; i < timeline->count; i += step) {
-        const struct departure *until = &timeline->departures[i], *from = until - step;
+    for (size_t i = step; i < timeline->departures.count; i += step) {
+        struct departure from = timeline_departure(timeline, i - step);
+        struct departure until = timeline_departure(timeline, i);
 
-        if (until->time_ns > from->time_ns)
-            chart_point(points, round((from->time_ns + until->time_ns) / 2 - timeline->cnps_ns[0]),
-                        round((until->bits - from->bits) * 1e9 / (until->time_ns - from->time_ns)));
+        if (until.time_ns > from.time_ns)
+            chart_point(points,
+                        round((from.time_ns + until.time_ns) / 2 - timeline_cnp_ns(timeline, 0)),
+                        round((until.bits - from.bits) * 1e9 / (until.time_ns - from.time_ns)));
     }
 }
 
@@ -255,15 +252,19 @@ static int reaction_end(void *state, const struct source_trial *trial, struct re
     if (!reaction->any_cnp)
         return 0;
     for (uint32_t i = 0; i < FLOWS_WATCHED && read < DEPARTURES_READ_MAX; i++) {
-        struct watch *watch = &reaction->watches[i];
+        const struct watch *watch = &reaction->watches[i];
+        struct lists *lists = &reaction->lists[i];
 
-        if (!watch->timeline.cnp_count || !watch->timeline.count || trial->notes->flows[i].guessed)
+        if (!watch->cnp_count || !watch->count || trial->notes->flows[i].guessed)
             continue;
-        watch->timeline.flow = i;
-        watch->timeline.departures = reaction->lists[i].departures;
-        watch->timeline.cnps_ns = reaction->lists[i].cnps_ns;
-        read += watch->timeline.count;
-        if (read_watch(watch, trial, &cuts, &periods))
+        lists->timeline = (struct timeline){
+            .flow = i,
+            .departures = { .items = lists->departures, .count = watch->count },
+            .cnps = { .items = lists->cnps_ns, .count = watch->cnp_count },
+            .bits = watch->bits,
+        };
+        read += watch->count;
+        if (read_timeline(&lists->timeline, trial, &cuts, &periods))
             return -ENOMEM;
     }
     report(result, (struct topic){ "rp.first_cut", "", NULL, NULL }, &cuts,

@@ -14,6 +14,7 @@
 #define BOUNDARY_COST 80.0
 #define ROUNDING_SHARE 0.01 /* of that cost: more than rounding moves a residue */
 #define SPANS_MAX 65U       /* halves put aside in a search: one for each bit of an index */
+#define MILESTONES_MAX 4096U
 #define POLISHES 3
 #define JITTER_LAG 4U
 #define JITTER_SAMPLES 1024U
@@ -26,7 +27,10 @@ struct sums {
 };
 
 struct segments {
-    struct sums *sums;
+    const struct timeline *timeline;
+    struct departure origin;
+    struct sums *milestones; /* before every `stride`-th departure; the rest are added up anew */
+    size_t stride;
     size_t edges[SEGMENTS_MAX + 1];
     size_t count;
     double boundary_cost;
@@ -36,13 +40,37 @@ struct line {
     double ns_per_bit, spread, residue;
 };
 
-static struct sums sums_plus(struct sums sums, const struct departure *departure,
-                             const struct departure *origin)
+/* Adds the departures from `first` up to `end`. */
+static struct sums sums_plus(struct sums sums, const struct timeline *timeline, size_t first,
+                             size_t end, struct departure origin)
 {
-    long double x = departure->bits - origin->bits, y = departure->time_ns - origin->time_ns;
+    for (size_t i = first; i < end; i++) {
+        struct departure departure = timeline_departure(timeline, i);
+        long double x = departure.bits - origin.bits, y = departure.time_ns - origin.time_ns;
 
-    return (struct sums){ sums.x + x, sums.y + y, sums.xx + x * x, sums.xy + x * y,
-                          sums.yy + y * y };
+        sums = (struct sums){ sums.x + x, sums.y + y, sums.xx + x * x, sums.xy + x * y,
+                              sums.yy + y * y };
+    }
+    return sums;
+}
+
+static int set_milestones(struct segments *segments, size_t end)
+{
+    size_t stride = segments->stride = end / MILESTONES_MAX + 1;
+    struct sums *milestones = segments->milestones = calloc(end / stride + 1, sizeof(*milestones));
+
+    if (!milestones)
+        return -ENOMEM;
+    for (size_t i = 0; i < end / stride; i++)
+        milestones[i + 1] = sums_plus(milestones[i], segments->timeline, i * stride,
+                                      (i + 1) * stride, segments->origin);
+    return 0;
+}
+
+static struct sums sums_before(const struct segments *segments, size_t index)
+{
+    return sums_plus(segments->milestones[index / segments->stride], segments->timeline,
+                     index - index % segments->stride, index, segments->origin);
 }
 
 static struct line line_between(const struct sums *from, const struct sums *to, size_t count)
@@ -59,14 +87,31 @@ static struct line line_between(const struct sums *from, const struct sums *to, 
 
 static double residue(const struct segments *segments, size_t first, size_t end)
 {
-    return line_between(&segments->sums[first], &segments->sums[end], end - first).residue;
+    struct sums from = sums_before(segments, first), to = sums_before(segments, end);
+
+    return line_between(&from, &to, end - first).residue;
 }
 
 /* A boundary, and the residues on its two sides. */
 struct trial_edge {
     size_t at;
     double before, after;
+    struct sums sums;
 };
+
+/* In the stretch from `first` to `end`. `below` saves adding, if it is nearer than a milestone. */
+static struct trial_edge try_edge(const struct segments *segments, const struct trial_edge *first,
+                                  const struct trial_edge *end, const struct trial_edge *below,
+                                  size_t at)
+{
+    struct sums sums =
+        at - below->at < at % segments->stride
+            ? sums_plus(below->sums, segments->timeline, below->at, at, segments->origin)
+            : sums_before(segments, at);
+
+    return (struct trial_edge){ at, line_between(&first->sums, &sums, at - first->at).residue,
+                                line_between(&sums, &end->sums, end->at - at).residue, sums };
+}
 
 /* The boundaries between two that were tried. */
 struct span {
@@ -85,17 +130,19 @@ static double best_boundary(const struct segments *segments, size_t first, size_
 {
     double whole = residue(segments, first, end), least = INFINITY;
     double rounding = ROUNDING_SHARE * segments->boundary_cost;
+    const struct span all = { { first, 0, whole, sums_before(segments, first) },
+                              { end, whole, 0, sums_before(segments, end) } };
     struct span spans[SPANS_MAX];
     size_t count = 0;
 
-    spans[count++] = (struct span){ { first, 0, whole }, { end, whole, 0 } };
+    spans[count++] = all;
     while (count) {
         struct span span = spans[--count];
         size_t i = (span.low.at + span.high.at) / 2;
 
         if (i == span.low.at || span_floor(&span) > fmin(least, whole - needed) + rounding)
             continue;
-        struct trial_edge edge = { i, residue(segments, first, i), residue(segments, i, end) };
+        struct trial_edge edge = try_edge(segments, &all.low, &all.high, &span.low, i);
         struct span lower = { span.low, edge }, upper = { edge, span.high };
         bool lower_first = span_floor(&lower) <= span_floor(&upper);
         double parts = edge.before + edge.after;
@@ -173,12 +220,13 @@ static double jitter_ns(const struct timeline *timeline, size_t end)
     size_t count = 0;
 
     for (size_t i = JITTER_LAG; i + JITTER_LAG < end; i += end / JITTER_SAMPLES + 1) {
-        const struct departure *middle = &timeline->departures[i];
-        const struct departure *before = middle - JITTER_LAG, *after = middle + JITTER_LAG;
-        double share = (middle->bits - before->bits) / (after->bits - before->bits);
+        struct departure before = timeline_departure(timeline, i - JITTER_LAG);
+        struct departure middle = timeline_departure(timeline, i);
+        struct departure after = timeline_departure(timeline, i + JITTER_LAG);
+        double share = (middle.bits - before.bits) / (after.bits - before.bits);
 
         offsets_ns[count++] =
-            fabs(middle->time_ns - before->time_ns - share * (after->time_ns - before->time_ns));
+            fabs(middle.time_ns - before.time_ns - share * (after.time_ns - before.time_ns));
     }
     sort_doubles(offsets_ns, count);
     return count ? offsets_ns[count / 2] / median_deviations : 0;
@@ -187,21 +235,17 @@ static double jitter_ns(const struct timeline *timeline, size_t end)
 static struct plateau plateau_of(const struct timeline *timeline, size_t first, size_t end,
                                  double least_jitter_ns)
 {
-    const struct departure *departures = timeline->departures;
-    struct sums none = { 0 }, sums = none;
-    struct line line;
-    double scatter_ns, rate_bps;
+    struct departure origin = timeline_departure(timeline, first);
+    struct sums none = { 0 }, sums = sums_plus(none, timeline, first, end, origin);
+    struct line line = line_between(&none, &sums, end - first);
+    double scatter_ns = fmax(sqrt(line.residue / (double)(end - first - 2)), least_jitter_ns);
+    double rate_bps = 1e9 / line.ns_per_bit;
 
-    for (size_t i = first; i < end; i++)
-        sums = sums_plus(sums, &departures[i], &departures[first]);
-    line = line_between(&none, &sums, end - first);
-    scatter_ns = fmax(sqrt(line.residue / (double)(end - first - 2)), least_jitter_ns);
-    rate_bps = 1e9 / line.ns_per_bit;
     return (struct plateau){
         .first = first,
         .end = end,
-        .from_ns = departures[first].time_ns,
-        .until_ns = departures[end - 1].time_ns,
+        .from_ns = origin.time_ns,
+        .until_ns = timeline_departure(timeline, end - 1).time_ns,
         .rate_bps = rate_bps,
         .error_bps = rate_bps * scatter_ns / sqrt(line.spread) / line.ns_per_bit,
     };
@@ -229,7 +273,10 @@ static void keep_solid(const struct segments *segments, const struct timeline *t
 int plateaus_find(const struct timeline *timeline, size_t end, const struct source_trial *trial,
                   struct plateaus *plateaus)
 {
-    struct segments segments = { .edges = { 0, end }, .count = 1 };
+    struct segments segments = { .timeline = timeline,
+                                 .origin = timeline_departure(timeline, 0),
+                                 .edges = { 0, end },
+                                 .count = 1 };
     double packet_ns;
 
     *plateaus = (struct plateaus){ 0 };
@@ -239,19 +286,17 @@ int plateaus_find(const struct timeline *timeline, size_t end, const struct sour
     packet_ns =
         trial->plan
             ? timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps
-            : (timeline->departures[end - 1].time_ns - timeline->departures->time_ns) / (double)end;
+            : (timeline_departure(timeline, end - 1).time_ns - timeline_first_ns(timeline)) /
+                  (double)end;
     plateaus->jitter_ns =
         fmax(jitter_ns(timeline, end), fmax(packet_ns / 8, (double)trial->resolution_ns / 2));
     segments.boundary_cost = BOUNDARY_COST * plateaus->jitter_ns * plateaus->jitter_ns;
-    if (!(segments.sums = calloc(end + 1, sizeof(struct sums))))
+    if (set_milestones(&segments, end))
         return -ENOMEM;
-    for (size_t i = 0; i < end; i++)
-        segments.sums[i + 1] =
-            sums_plus(segments.sums[i], &timeline->departures[i], timeline->departures);
     split(&segments);
     for (int i = 0; i < POLISHES; i++)
         polish(&segments);
-    free(segments.sums);
+    free(segments.milestones);
     if (!(plateaus->items = calloc(segments.count, sizeof(struct plateau))))
         return -ENOMEM;
     keep_solid(&segments, timeline, plateaus);

@@ -3,6 +3,9 @@
 
 #include "analyzer/sender/timeline.h"
 
+/* Among more departures, the rounding of sums over all of them would pass for changes of rate. */
+#define PLATEAUS_PACKETS_MAX (1U << 22)
+
 struct plateau {
     size_t first, end; /* its departures */
     double from_ns, until_ns;

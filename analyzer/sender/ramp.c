@@ -32,19 +32,24 @@ struct leg {
     struct regression_fit fit;
 };
 
-static struct block block_of(const struct departure *from, const struct departure *until,
+static struct block block_of(const struct timeline *timeline, size_t first, size_t last,
                              struct departure cut, const struct step_clocks *clocks)
 {
-    double span_ns = until->time_ns - from->time_ns;
+    struct departure from = timeline_departure(timeline, first);
+    struct departure until = timeline_departure(timeline, last);
+    double span_ns = until.time_ns - from.time_ns;
     struct block block = {
-        .rate_bps = (until->bits - from->bits) * 1e9 / span_ns,
-        .time_ns = from->time_ns + span_ns / 2,
-        .gap_ns = span_ns / (double)(until - from),
+        .rate_bps = (until.bits - from.bits) * 1e9 / span_ns,
+        .time_ns = from.time_ns + span_ns / 2,
+        .gap_ns = span_ns / (double)(last - first),
     };
 
-    for (const struct departure *next = from + 1; next <= until; next++)
-        block.steps += floor((next[-1].bits - cut.bits) / clocks->reset_bits.value) *
-                       (next->time_ns - next[-1].time_ns) / span_ns;
+    for (size_t i = first; i < last; i++) {
+        struct departure packet = timeline_departure(timeline, i);
+
+        block.steps += floor((packet.bits - cut.bits) / clocks->reset_bits.value) *
+                       (timeline_departure(timeline, i + 1).time_ns - packet.time_ns) / span_ns;
+    }
     block.steps += (block.time_ns - cut.time_ns) / clocks->period_ns.value;
     return block;
 }
@@ -52,26 +57,26 @@ static struct block block_of(const struct departure *from, const struct departur
 static void gather(struct ramp *ramp, const struct timeline *timeline,
                    const struct step_clocks *clocks, double link_bps)
 {
-    const struct departure *departures = timeline->departures;
-    double cnp_ns = timeline->cnps_ns[timeline->cnp_count - 1], period_ns = clocks->period_ns.value;
+    double cnp_ns = timeline_last_cnp_ns(timeline), period_ns = clocks->period_ns.value;
     size_t first = timeline_index(timeline, cnp_ns + period_ns / 2), end = first, packets;
     struct departure cut = { cnp_ns, 0 };
 
-    if (first == timeline->count)
+    if (first == timeline->departures.count)
         return;
-    cut.bits = departures[timeline_index(timeline, cnp_ns)].bits;
-    while (end < timeline->count &&
-           departures[end].bits - cut.bits < RESETS_WATCHED * clocks->reset_bits.value)
+    cut.bits = timeline_departure(timeline, timeline_index(timeline, cnp_ns)).bits;
+    while (end < timeline->departures.count && timeline_departure(timeline, end).bits - cut.bits <
+                                                   RESETS_WATCHED * clocks->reset_bits.value)
         end++;
     packets = max_u64((end - first) / BLOCKS_MAX + 1, BLOCK_PACKETS_MIN);
     while (first + packets < end && ramp->count < BLOCKS_MAX) {
-        double from_ns = departures[first].time_ns;
-        double periods = ceil((departures[first + packets].time_ns - from_ns) / period_ns);
+        double from_ns = timeline_departure(timeline, first).time_ns;
+        double periods =
+            ceil((timeline_departure(timeline, first + packets).time_ns - from_ns) / period_ns);
         size_t next = timeline_index(timeline, from_ns + fmax(periods, 1) * period_ns);
 
         if (next >= end)
             return;
-        ramp->blocks[ramp->count] = block_of(&departures[first], &departures[next], cut, clocks);
+        ramp->blocks[ramp->count] = block_of(timeline, first, next, cut, clocks);
         if (ramp->blocks[ramp->count].rate_bps > TOP_SHARE * link_bps)
             return;
         ramp->count++;

@@ -13,22 +13,21 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
 {
     double first_ns, last_ns, packets;
 
-    if (timeline->cnp_count < SUSTAINED_CNPS_MIN)
+    if (timeline->cnps.count < SUSTAINED_CNPS_MIN)
         return false;
-    first_ns = timeline->cnps_ns[0];
-    last_ns =
-        fmin(timeline->cnps_ns[timeline->cnp_count - 1], timeline_stop_ns(timeline, timelines));
+    first_ns = timeline_cnp_ns(timeline, 0);
+    last_ns = fmin(timeline_last_cnp_ns(timeline), timeline_stop_ns(timeline, timelines));
     if (last_ns <= first_ns || timeline_index(timeline, first_ns) < BASELINE_PACKETS_MIN)
         return false;
     *response = (struct response){
-        .before_bps = timeline_rate_bps(timeline, timeline->departures->time_ns, first_ns),
+        .before_bps = timeline_rate_bps(timeline, timeline_first_ns(timeline), first_ns),
         .during_bps = timeline_rate_bps(timeline, (first_ns + last_ns) / 2, last_ns),
         .from_ns = (first_ns + last_ns) / 2,
         .until_ns = last_ns,
     };
     packets = response->before_bps * (last_ns - first_ns) / 1e9 / timeline_packet_bits(timeline);
     return packets >= SUSTAINED_PACKETS_MIN &&
-           packets <= PACKETS_PER_CNP_MAX * (double)timeline->cnp_count &&
+           packets <= PACKETS_PER_CNP_MAX * (double)timeline->cnps.count &&
            !(timeline->refused && response_is_slower(response));
 }
 
@@ -118,7 +117,7 @@ bool sender_ignores_cnps(const struct timelines *timelines, struct result *resul
             text_json("A QP sent %s before its first CNP, and still %s while the later half of %zu "
                       "CNPs went to it.",
                       quantity(unmoved.before_bps, "bit/s").text,
-                      quantity(unmoved.during_bps, "bit/s").text, deaf->cnp_count));
+                      quantity(unmoved.during_bps, "bit/s").text, deaf->cnps.count));
     return deaf != NULL;
 }
 

@@ -45,22 +45,23 @@ static struct estimate between(double low, double high)
 static void locate_ends(struct staircase *stairs, const struct timeline *timeline,
                         const struct plateau *bottom, double last_cnp_ns)
 {
-    const struct departure *departures = timeline->departures;
     size_t settled = max_u64(bottom->first + 1, timeline_index(timeline, last_cnp_ns) + 1);
-    const struct departure *last = &departures[bottom->end - 1];
 
-    stairs->cut_ns = between(fmax(departures[bottom->first - 1].time_ns, last_cnp_ns),
-                             departures[min_u64(settled, bottom->end)].time_ns);
-    stairs->first_step_ns = between(last[-1].time_ns, last[1].time_ns);
+    stairs->cut_ns =
+        between(fmax(timeline_departure(timeline, bottom->first - 1).time_ns, last_cnp_ns),
+                timeline_departure(timeline, min_u64(settled, bottom->end)).time_ns);
+    stairs->first_step_ns = between(timeline_departure(timeline, bottom->end - 2).time_ns,
+                                    timeline_departure(timeline, bottom->end).time_ns);
 }
 
 static struct stair_block block_of(const struct timeline *timeline, size_t first, size_t count,
                                    const struct staircase *stairs, double jitter_ns)
 {
-    const struct departure *from = &timeline->departures[first];
     size_t back = min_u64(first, 2 * count);
     double gap_ns = timeline_packet_bits(timeline) * 1e9 / stairs->top_bps;
-    double lately_ns = (from->time_ns - (from - back)->time_ns) / (double)back;
+    double lately_ns = (timeline_departure(timeline, first).time_ns -
+                        timeline_departure(timeline, first - back).time_ns) /
+                       (double)back;
     double shortfall = fmin(fmax(1 - gap_ns / lately_ns, 0), 1);
     /* A step takes hold within a packet, and bends the block that it falls in. */
     double bend_ns = shortfall * gap_ns * (1 + (double)count / 8);
@@ -68,9 +69,11 @@ static struct stair_block block_of(const struct timeline *timeline, size_t first
         .weight = 1 / (jitter_ns * jitter_ns / (double)count + bend_ns * bend_ns),
     };
 
-    for (size_t i = 0; i < count; i++) {
-        block.time_ns += from[i].time_ns / (double)count;
-        block.bits += from[i].bits / (double)count;
+    for (size_t i = first; i < first + count; i++) {
+        struct departure departure = timeline_departure(timeline, i);
+
+        block.time_ns += departure.time_ns / (double)count;
+        block.bits += departure.bits / (double)count;
     }
     return block;
 }
@@ -78,10 +81,11 @@ static struct stair_block block_of(const struct timeline *timeline, size_t first
 static void gather(struct staircase *stairs, const struct timeline *timeline,
                    const struct plateau *bottom, size_t end, double jitter_ns)
 {
-    double cut_bits = timeline->departures[timeline_index(timeline, stairs->cut_ns.value)].bits;
+    double cut_bits =
+        timeline_departure(timeline, timeline_index(timeline, stairs->cut_ns.value)).bits;
     size_t start = bottom->end + 1;
 
-    stairs->first_step_bits = timeline->departures[bottom->end].bits - cut_bits;
+    stairs->first_step_bits = timeline_departure(timeline, bottom->end).bits - cut_bits;
     for (size_t first = start, count; stairs->count < STAIRCASE_BLOCKS_MAX; first += count) {
         count = max_u64((first - start) / BLOCK_GROWTH, BLOCK_PACKETS_MIN);
         if (first + count > end)
@@ -95,16 +99,16 @@ static void gather(struct staircase *stairs, const struct timeline *timeline,
 static const char *survey(struct staircase *stairs, const struct timeline *timeline, size_t cnp,
                           size_t end, const struct plateaus *plateaus)
 {
-    const struct plateau *top = plateau_at(plateaus, timeline->cnps_ns[0]), *bottom;
+    const struct plateau *top = plateau_at(plateaus, timeline_cnp_ns(timeline, 0)), *bottom;
 
     if (!top)
         return "the QP had no steady rate before its first CNP";
-    if (!(bottom = find_bottom(plateaus, top, timeline->cnps_ns[cnp])))
+    if (!(bottom = find_bottom(plateaus, top, timeline_cnp_ns(timeline, cnp))))
         return "no step came after a deep and steady cut; watch for longer, or change the number "
                "of CNPs";
     stairs->top_bps = top->rate_bps;
     stairs->bottom_bps = bottom->rate_bps;
-    locate_ends(stairs, timeline, bottom, timeline->cnps_ns[cnp]);
+    locate_ends(stairs, timeline, bottom, timeline_cnp_ns(timeline, cnp));
     gather(stairs, timeline, bottom, end, plateaus->jitter_ns);
     return stairs->count < BLOCKS_MIN ? "too few packets followed the first step" : NULL;
 }
@@ -176,8 +180,7 @@ int staircase_report(const struct timeline *timeline, size_t cnp, struct step_cl
     struct phrase device = timeline_device(timeline, result->trial);
     struct topic period = { "rp.increase_period", "ns", NULL, device.text };
     struct topic reset = { "rp.byte_reset", "bytes", NULL, device.text };
-    double next_cnp_ns = cnp + 1 < timeline->cnp_count ? timeline->cnps_ns[cnp + 1] : INFINITY;
-    size_t end = min_u64(timeline_index(timeline, next_cnp_ns), PACKETS_MAX);
+    size_t end = min_u64(timeline_index(timeline, timeline_cnp_ns(timeline, cnp + 1)), PACKETS_MAX);
     json_t *chart = timeline_chart(result, "Steps out of a deep cut",
                                    "One QP's rate, with the last CNP of a train at time 0.");
     struct staircase stairs = { 0 };
@@ -190,9 +193,9 @@ int staircase_report(const struct timeline *timeline, size_t cnp, struct step_cl
         return -ENOMEM;
     obstacle = survey(&stairs, timeline, cnp, end, &plateaus);
     free(plateaus.items);
-    timeline_draw(timeline, chart, timeline->departures->time_ns,
-                  timeline->departures[max_u64(end, 1) - 1].time_ns, timeline->cnps_ns[cnp],
-                  CHART_BINS);
+    timeline_draw(timeline, chart, timeline_first_ns(timeline),
+                  timeline_departure(timeline, max_u64(end, 1) - 1).time_ns,
+                  timeline_cnp_ns(timeline, cnp), CHART_BINS);
     if (!obstacle)
         fit = staircase_fit(&stairs);
     if (!obstacle && !halves(&stairs, &fit))
@@ -202,7 +205,8 @@ int staircase_report(const struct timeline *timeline, size_t cnp, struct step_cl
         result_undetermined(result, reset, json_string(obstacle));
         return 0;
     }
-    staircase_draw_fit(&stairs, &fit, chart_curve(chart, "fit", CHART_FIT), timeline->cnps_ns[cnp]);
+    staircase_draw_fit(&stairs, &fit, chart_curve(chart, "fit", CHART_FIT),
+                       timeline_cnp_ns(timeline, cnp));
     report_period(&stairs, &fit, period, clocks, result);
     report_reset(&stairs, &fit, timeline, reset, clocks, result);
     return 0;

@@ -1,7 +1,10 @@
 /* When each data packet of a sender NIC's QPs set out, and when the tester sent them CNPs. */
 #pragma once
 
+#include <math.h>
+
 #include "analyzer/measures/measure.h"
+#include "analyzer/spool/spool.h"
 #include "common/plan/plan.h"
 
 /* A limiter spaces the starts of packets, so time is linear in `bits` while its rate holds. */
@@ -10,12 +13,13 @@ struct departure {
     double bits;    /* that the QP had put on the wire before it */
 };
 
+static_assert(SPOOL_HOLDS(struct departure), "pad it");
+
 struct timeline {
     const struct plan_group *group; /* NULL: not a NIC's data, or one of a crowd */
     uint32_t flow;
-    struct departure *departures;
-    double *cnps_ns;
-    size_t count, room, cnp_count, cnp_room;
+    struct spool departures;
+    struct spool cnps; /* their times in ns, as doubles */
     double bits;
     bool refused; /* it drew a NAK, and had other reasons than congestion to slow down */
 };
@@ -24,23 +28,58 @@ struct timeline {
 struct timelines {
     struct timeline *flows;
     size_t count;
-    size_t kept;
-    double end_ns; /* of the trial, or of the part of it that memory holds */
+    struct pager pager;
+    size_t qp_packets_max; /* a measure may lower it after timelines_begin() */
+    bool cut;              /* a QP reached that number, or there was no room */
+    double end_ns;         /* of the trial, or of the part of it that was kept */
 };
 
 int timelines_begin(void *state, const struct source_trial *trial);
 int timelines_records(void *state, const struct source_trial *trial, const struct record *records,
                       size_t count);
+int timelines_leave(void *state);
 void timelines_close(void *state);
 
-/* Adds a warning if the trial had more packets than are kept. */
 void timelines_warn_if_cut(const struct timelines *timelines, struct result *result);
 
 #define TIMELINES_FOREACH(each, all)                                                               \
     for (const struct timeline *(each) = (all)->flows; (each) < (all)->flows + (all)->count;       \
          (each)++)
 
-/* The first packet at or after a time; `count` if there is none. */
+static inline struct departure timeline_departure(const struct timeline *timeline, size_t index)
+{
+    struct departure departure;
+
+    spool_get(&timeline->departures, index, &departure, sizeof(departure));
+    return departure;
+}
+
+static inline double timeline_first_ns(const struct timeline *timeline)
+{
+    return timeline_departure(timeline, 0).time_ns;
+}
+
+static inline double timeline_last_ns(const struct timeline *timeline)
+{
+    return timeline_departure(timeline, timeline->departures.count - 1).time_ns;
+}
+
+/* INFINITY after the last. */
+static inline double timeline_cnp_ns(const struct timeline *timeline, size_t index)
+{
+    double time_ns = INFINITY;
+
+    if (index < timeline->cnps.count)
+        spool_get(&timeline->cnps, index, &time_ns, sizeof(time_ns));
+    return time_ns;
+}
+
+static inline double timeline_last_cnp_ns(const struct timeline *timeline)
+{
+    return timeline_cnp_ns(timeline, timeline->cnps.count - 1);
+}
+
+/* The first packet at or after a time; their count if there is none. */
 size_t timeline_index(const struct timeline *timeline, double time_ns);
 
 /* The mean rate, with each packet spread over the gap that follows it. */
@@ -51,7 +90,7 @@ double timeline_stop_ns(const struct timeline *timeline, const struct timelines 
 
 static inline double timeline_packet_bits(const struct timeline *timeline)
 {
-    return timeline->bits / (double)timeline->count;
+    return timeline->bits / (double)timeline->departures.count;
 }
 
 /* The sender NIC. */

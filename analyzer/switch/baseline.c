@@ -86,33 +86,38 @@ static double without_drift_ns(const struct kind *kind, const struct passage *pa
 static void subtract(struct passages *passages, struct kind *kinds, size_t kind_count,
                      const uint16_t *kind_of)
 {
-    double span_ns = (double)passages->sent[passages->sent_count - 1].sent_ns + 1;
+    double span_ns = (double)passages_sent(passages, passages->sent.count - 1).sent_ns + 1;
+    const struct kind *first = &kinds[kind_of[passages_arrival(passages, 0).flow]];
 
-    for (size_t i = 0; i < passages->arrival_count; i++) {
-        const struct passage *packet = passages_arrived(passages, i);
-        struct point point = { (double)packet->sent_ns, (double)packet->wait_ns };
+    for (size_t i = 0; i < passages->arrivals.count; i++) {
+        struct passage packet = passages_arrived(passages, i);
+        struct point point = { (double)packet.sent_ns, (double)packet.wait_ns };
         size_t stretch = (size_t)fmin(fmax(point.time_ns / span_ns, 0) * STRETCHES, STRETCHES - 1);
-        struct point *lowest = &kinds[kind_of[packet->flow]].lowest[stretch];
+        struct point *lowest = &kinds[kind_of[packet.flow]].lowest[stretch];
 
         if (point.delay_ns < lowest->delay_ns)
             *lowest = point;
     }
     for (size_t k = 0; k < kind_count; k++)
         kinds[k].drift = fit_drift(&kinds[k]);
-    for (size_t i = 0; i < passages->arrival_count; i++) {
-        const struct passage *packet = passages_arrived(passages, i);
-        struct kind *kind = &kinds[kind_of[packet->flow]];
+    for (size_t i = 0; i < passages->sent.count; i++) {
+        struct passage packet = passages_sent(passages, i);
+        struct kind *kind = &kinds[kind_of[packet.flow]];
 
-        kind->offset_ns = fmin(kind->offset_ns, without_drift_ns(kind, packet));
+        if (packet.fate == PASSAGE_ARRIVED)
+            kind->offset_ns = fmin(kind->offset_ns, without_drift_ns(kind, &packet));
     }
-    for (size_t i = 0; i < passages->arrival_count; i++) {
-        struct passage *packet = passages_arrived(passages, i);
-        const struct kind *kind = &kinds[kind_of[packet->flow]];
+    for (size_t i = 0; i < passages->sent.count; i++) {
+        struct passage packet = passages_sent(passages, i);
+        const struct kind *kind = &kinds[kind_of[packet.flow]];
 
-        packet->wait_ns = llround(without_drift_ns(kind, packet) - kind->offset_ns);
+        if (packet.fate != PASSAGE_ARRIVED)
+            continue;
+        packet.wait_ns = llround(without_drift_ns(kind, &packet) - kind->offset_ns);
+        passages_update(passages, i, &packet);
     }
-    passages->unloaded_ns = kinds[kind_of[passages->arrivals[0].flow]].offset_ns;
-    passages->drift = kinds[kind_of[passages->arrivals[0].flow]].drift;
+    passages->unloaded_ns = first->offset_ns;
+    passages->drift = first->drift;
 }
 
 int baseline_remove(struct passages *passages, const struct source_trial *trial)
@@ -122,7 +127,7 @@ int baseline_remove(struct passages *passages, const struct source_trial *trial)
     uint16_t *kind_of;
     int rc = -ENOMEM;
 
-    if (!passages->arrival_count)
+    if (!passages->arrivals.count)
         return 0;
     kinds = calloc(room, sizeof(*kinds));
     kind_of = calloc(trial->flow_count, sizeof(*kind_of));

@@ -12,14 +12,15 @@ static uint32_t count_packets(const struct passages *passages, struct companion 
 {
     uint32_t busiest = 0;
 
-    for (const struct passage *p = passages->sent; p < passages->sent + passages->sent_count; p++) {
-        struct companion *flow = &flows[p->flow];
+    for (size_t i = 0; i < passages->sent.count; i++) {
+        struct passage packet = passages_sent(passages, i);
+        struct companion *flow = &flows[packet.flow];
 
-        flow->lost += p->fate == PASSAGE_LOST;
-        flow->marked += passage_marked(p);
-        flow->overtaken += p->overtaken;
+        flow->lost += packet.fate == PASSAGE_LOST;
+        flow->marked += passage_marked(&packet);
+        flow->overtaken += packet.overtaken;
         if (++flow->sent > flows[busiest].sent)
-            busiest = p->flow;
+            busiest = packet.flow;
     }
     return busiest;
 }
@@ -27,20 +28,22 @@ static uint32_t count_packets(const struct passages *passages, struct companion 
 static void compare(const struct passages *passages, const struct egress *egress, uint32_t busiest,
                     struct companion *flows)
 {
-    const struct passage *latest = NULL;
+    struct passage latest = { .fate = PASSAGE_UNKNOWN };
 
-    for (const struct passage *p = passages->sent; p < passages->sent + passages->sent_count; p++) {
-        if (p->fate != PASSAGE_ARRIVED)
+    for (size_t i = 0; i < passages->sent.count; i++) {
+        struct passage packet = passages_sent(passages, i);
+
+        if (packet.fate != PASSAGE_ARRIVED)
             continue;
-        if (p->flow == busiest)
-            latest = p;
-        if (!latest || p->sent_ns < egress->from_ns || p->sent_ns > egress->until_ns ||
-            passage_dscp(p) != passage_dscp(latest) ||
-            latest->found_bytes < CLEAR_BLURS * egress->blur_bytes)
+        if (packet.flow == busiest)
+            latest = packet;
+        if (latest.fate != PASSAGE_ARRIVED || packet.sent_ns < egress->from_ns ||
+            packet.sent_ns > egress->until_ns || passage_dscp(&packet) != passage_dscp(&latest) ||
+            latest.found_bytes < CLEAR_BLURS * egress->blur_bytes)
             continue;
-        flows[p->flow].compared++;
-        flows[p->flow].own_ns += (double)p->wait_ns;
-        flows[p->flow].main_ns += (double)latest->wait_ns;
+        flows[packet.flow].compared++;
+        flows[packet.flow].own_ns += (double)packet.wait_ns;
+        flows[packet.flow].main_ns += (double)latest.wait_ns;
     }
 }
 

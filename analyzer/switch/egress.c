@@ -17,47 +17,63 @@
 #define LOOK_AHEAD 32U
 #define CHART_POINTS_MAX 500U
 
+/* The bytes queued in each class, once the first `entered` packets have come. */
+struct backlog {
+    uint64_t depths[DSCP_COUNT];
+    size_t entered;
+    uint32_t peak_bytes;
+};
+
+/* Lets in all packets before `end`, and those that came by a time. */
+static void admit(struct passages *passages, struct backlog *backlog, size_t end, int64_t by_ns)
+{
+    for (; backlog->entered < passages->sent.count; backlog->entered++) {
+        struct passage packet = passages_sent(passages, backlog->entered);
+        uint64_t *depth = &backlog->depths[passage_dscp(&packet)];
+
+        if (backlog->entered >= end && packet.sent_ns > by_ns)
+            return;
+        packet.found_bytes = (uint32_t)min_u64(*depth, UINT32_MAX);
+        backlog->peak_bytes = (uint32_t)max_u64(backlog->peak_bytes, packet.found_bytes);
+        *depth += packet.fate == PASSAGE_ARRIVED ? packet.wire_bytes : 0;
+        passages_update(passages, backlog->entered, &packet);
+    }
+}
+
 /* Counting bytes in and out needs neither the rate nor any order of service. */
 static void count_depths(struct passages *passages, struct egress *egress)
 {
-    uint64_t depths[DSCP_COUNT] = { 0 };
-    size_t entered = 0;
+    struct backlog backlog = { 0 };
 
-    egress->peak_bytes = 0;
-    for (size_t i = 0; i <= passages->arrival_count; i++) {
-        struct passage *leaving =
-            i < passages->arrival_count ? passages_arrived(passages, i) : NULL;
+    for (size_t i = 0; i < passages->arrivals.count; i++) {
+        size_t index = passages_arrival(passages, i).packet;
+        struct passage leaving = passages_sent(passages, index);
+        uint64_t *depth = &backlog.depths[passage_dscp(&leaving)];
 
-        for (; entered < passages->sent_count; entered++) {
-            struct passage *packet = &passages->sent[entered];
-            uint64_t *depth = &depths[passage_dscp(packet)];
-
-            if (leaving && packet > leaving && packet->sent_ns > passage_served_ns(leaving))
-                break;
-            packet->found_bytes = (uint32_t)min_u64(*depth, UINT32_MAX);
-            egress->peak_bytes = (uint32_t)max_u64(egress->peak_bytes, packet->found_bytes);
-            *depth += packet->fate == PASSAGE_ARRIVED ? packet->wire_bytes : 0;
-        }
-        if (leaving) {
-            depths[passage_dscp(leaving)] -= leaving->wire_bytes;
-            leaving->left_bytes = (uint32_t)min_u64(depths[passage_dscp(leaving)], UINT32_MAX);
-        }
+        admit(passages, &backlog, index + 1, passage_served_ns(&leaving));
+        leaving = passages_sent(passages, index); /* it may only now have entered */
+        *depth -= leaving.wire_bytes;
+        leaving.left_bytes = (uint32_t)min_u64(*depth, UINT32_MAX);
+        passages_update(passages, index, &leaving);
     }
+    admit(passages, &backlog, SIZE_MAX, 0);
+    egress->peak_bytes = backlog.peak_bytes;
 }
 
 static bool waits_exceed_noise(const struct passages *passages)
 {
+    struct passage before = passages_arrived(passages, 0);
     struct histogram steps = { 0 };
     int64_t longest_ns = 0;
 
-    for (size_t i = 1; i < passages->arrival_count; i++) {
-        const struct passage *packet = passages_arrived(passages, i);
-        const struct passage *before = passages_arrived(passages, i - 1);
+    for (size_t i = 1; i < passages->arrivals.count; i++) {
+        struct passage packet = passages_arrived(passages, i);
 
-        if (packet->wait_ns > longest_ns)
-            longest_ns = packet->wait_ns;
-        if (packet->flow == before->flow)
-            histogram_add(&steps, (uint64_t)llabs(packet->wait_ns - before->wait_ns));
+        if (packet.wait_ns > longest_ns)
+            longest_ns = packet.wait_ns;
+        if (packet.flow == before.flow)
+            histogram_add(&steps, (uint64_t)llabs(packet.wait_ns - before.wait_ns));
+        before = packet;
     }
     return !steps.count ||
            (double)longest_ns > STANDING_NOISE * histogram_percentile(&steps, 0.5).value;
@@ -70,13 +86,16 @@ static size_t time_chunks(const struct passages *passages, uint64_t standing_byt
     size_t busy = 0, count = 0, packets = 0;
     double bytes = 0, span_ns = 0;
 
-    for (size_t i = 1; i < passages->arrival_count; i++)
-        busy += passages_arrived(passages, i - 1)->left_bytes >= standing_bytes;
-    for (size_t i = 1; i < passages->arrival_count && count < CHUNKS; i++) {
-        if (passages_arrived(passages, i - 1)->left_bytes < standing_bytes)
+    for (size_t i = 1; i < passages->arrivals.count; i++)
+        busy += passages_arrived(passages, i - 1).left_bytes >= standing_bytes;
+    for (size_t i = 1; i < passages->arrivals.count && count < CHUNKS; i++) {
+        struct arrival before = passages_arrival(passages, i - 1), arrival;
+
+        if (passages_sent(passages, before.packet).left_bytes < standing_bytes)
             continue;
-        bytes += passages_arrived(passages, i)->wire_bytes;
-        span_ns += (double)(passages->arrivals[i].time_ns - passages->arrivals[i - 1].time_ns);
+        arrival = passages_arrival(passages, i);
+        bytes += passages_sent(passages, arrival.packet).wire_bytes;
+        span_ns += (double)(arrival.time_ns - before.time_ns);
         if (++packets < max_u64(busy / CHUNKS, CHUNK_PACKETS_MIN))
             continue;
         paces[count++] = span_ns / bytes;
@@ -117,24 +136,33 @@ static bool find_rate(const struct passages *passages, uint64_t standing_bytes,
  */
 static void remove_noise(struct passages *passages, double rate_bps, struct histogram *moves)
 {
+    struct {
+        int64_t time_ns;
+        double bytes;
+    } ahead[LOOK_AHEAD] = { 0 }; /* a ring of the next arrivals */
     double byte_ns = 8e9 / rate_bps;
 
-    for (size_t i = 0; i < passages->arrival_count; i++) {
-        struct passage *packet = passages_arrived(passages, i);
-        size_t end = min_u64(i + LOOK_AHEAD, passages->arrival_count);
+    for (size_t i = 0, end = 0; i < passages->arrivals.count; i++) {
+        struct arrival arrival = passages_arrival(passages, i);
+        struct passage packet = passages_sent(passages, arrival.packet);
         int64_t move_ns = 0;
         double bytes = 0;
 
+        for (; end < min_u64(i + LOOK_AHEAD, passages->arrivals.count); end++) {
+            ahead[end % LOOK_AHEAD].time_ns = passages_arrival(passages, end).time_ns;
+            ahead[end % LOOK_AHEAD].bytes = passages_arrived(passages, end).wire_bytes;
+        }
         for (size_t j = i + 1; j < end; j++) {
-            int64_t gap_ns = passages->arrivals[j].time_ns - passages->arrivals[i].time_ns;
+            int64_t gap_ns = ahead[j % LOOK_AHEAD].time_ns - arrival.time_ns;
 
-            bytes += passages_arrived(passages, j)->wire_bytes;
+            bytes += ahead[j % LOOK_AHEAD].bytes;
             if ((int64_t)(bytes * byte_ns) - gap_ns > move_ns)
                 move_ns = (int64_t)(bytes * byte_ns) - gap_ns;
         }
-        if (move_ns > packet->wait_ns)
-            move_ns = packet->wait_ns;
-        packet->wait_ns -= move_ns;
+        if (move_ns > packet.wait_ns)
+            move_ns = packet.wait_ns;
+        packet.wait_ns -= move_ns;
+        passages_update(passages, arrival.packet, &packet);
         histogram_add(moves, (uint64_t)move_ns);
     }
 }
@@ -143,11 +171,13 @@ static void find_overload(const struct passages *passages, uint64_t standing_byt
                           struct egress *egress)
 {
     egress->from_ns = INT64_MAX;
-    for (const struct passage *p = passages->sent; p < passages->sent + passages->sent_count; p++) {
-        if (p->found_bytes >= standing_bytes && p->sent_ns < egress->from_ns)
-            egress->from_ns = p->sent_ns;
-        if (p->found_bytes >= NEAR_PEAK * egress->peak_bytes)
-            egress->until_ns = p->sent_ns;
+    for (size_t i = 0; i < passages->sent.count; i++) {
+        struct passage packet = passages_sent(passages, i);
+
+        if (packet.found_bytes >= standing_bytes && packet.sent_ns < egress->from_ns)
+            egress->from_ns = packet.sent_ns;
+        if (packet.found_bytes >= NEAR_PEAK * egress->peak_bytes)
+            egress->until_ns = packet.sent_ns;
     }
 }
 
@@ -193,15 +223,18 @@ void egress_draw(const struct passages *passages, struct result *result)
         (struct axis){ "time", "ns", false }, (struct axis){ "depth", "bytes", false });
     json_t *all = chart_curve(chart, "all packets", CHART_LINE);
     json_t *marked = chart_curve(chart, "marked", CHART_POINTS);
-    size_t step = passages->sent_count / CHART_POINTS_MAX + 1;
+    size_t step = passages->sent.count / CHART_POINTS_MAX + 1;
 
-    for (size_t first = 0; first < passages->sent_count; first += step) {
-        double deepest = 0, deepest_marked = NAN, time_ns = (double)passages->sent[first].sent_ns;
+    for (size_t first = 0; first < passages->sent.count; first += step) {
+        double time_ns = (double)passages_sent(passages, first).sent_ns;
+        double deepest = 0, deepest_marked = NAN;
 
-        for (size_t i = first; i < min_u64(first + step, passages->sent_count); i++) {
-            deepest = fmax(deepest, passages->sent[i].found_bytes);
-            if (passage_marked(&passages->sent[i]))
-                deepest_marked = fmax(deepest_marked, passages->sent[i].found_bytes);
+        for (size_t i = first; i < min_u64(first + step, passages->sent.count); i++) {
+            struct passage packet = passages_sent(passages, i);
+
+            deepest = fmax(deepest, packet.found_bytes);
+            if (passage_marked(&packet))
+                deepest_marked = fmax(deepest_marked, packet.found_bytes);
         }
         chart_point(all, time_ns, deepest);
         if (!isnan(deepest_marked))

@@ -29,13 +29,13 @@ static void gather(struct marks *marks, const struct passages *passages,
         marks->samples[i].frame_bytes = passages->frame_bytes;
         marks->samples[i].blur_bytes = marks->egress.blur_bytes;
     }
-    for (size_t i = 0; i < passages->arrival_count; i++) {
-        const struct passage *packet = passages_arrived(passages, i);
+    for (size_t i = 0; i < passages->arrivals.count; i++) {
+        struct passage packet = passages_arrived(passages, i);
 
-        if (!passage_markable(packet) || trial->flows[packet->flow].sender != sender)
+        if (!passage_markable(&packet) || trial->flows[packet.flow].sender != sender)
             continue;
-        curve_add(&marks->samples[0], packet->found_bytes, passage_marked(packet));
-        curve_add(&marks->samples[1], packet->left_bytes, passage_marked(packet));
+        curve_add(&marks->samples[0], packet.found_bytes, passage_marked(&packet));
+        curve_add(&marks->samples[1], packet.left_bytes, passage_marked(&packet));
     }
 }
 
@@ -74,8 +74,8 @@ static json_t *describe(const struct marks *marks, const struct passages *passag
     json_t *queue = json_pack("{sb}", "formed", marks->egress.formed);
     size_t lost = 0;
 
-    for (size_t i = 0; i < passages->sent_count; i++)
-        lost += passages->sent[i].fate == PASSAGE_LOST;
+    for (size_t i = 0; i < passages->sent.count; i++)
+        lost += passages_sent(passages, i).fate == PASSAGE_LOST;
     put_number(queue, "lost", (double)lost);
     put_number(queue, "frame_bytes", passages->frame_bytes);
     put_number(queue, "peak_bytes", marks->egress.peak_bytes);

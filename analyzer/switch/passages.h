@@ -2,8 +2,8 @@
 #pragma once
 
 #include "analyzer/measures/measure.h"
+#include "analyzer/spool/spool.h"
 
-#define PASSAGES_MAX (1U << 22) /* later packets of a trial are left out */
 #define DSCP_COUNT 64U
 
 /* Lateness is not among these: every figure uses the times at which packets really left. */
@@ -37,15 +37,17 @@ struct arrival {
     uint8_t tos;
 };
 
+static_assert(SPOOL_HOLDS(struct passage) && SPOOL_HOLDS(struct arrival), "pad them");
+
 /* All zero is empty. */
 struct passages {
-    struct passage *sent;     /* in order of departure */
-    struct arrival *arrivals; /* in order of arrival; once settled, one for each that arrived */
-    size_t sent_count, arrival_count;
-    size_t sent_room, arrival_room;
+    struct spool sent;     /* struct passage, in order of departure */
+    struct spool arrivals; /* in order of arrival; once settled, one for each that arrived */
+    struct pager lists;    /* holds those two */
+    struct pager indexes;  /* holds a list for each flow, and so may have smaller pages */
     struct flow_index *flows;
     size_t flow_count;
-    uint64_t left_out;
+    bool cut;             /* there was no room for the trial's later packets */
     uint32_t frame_bytes; /* the largest */
     double unloaded_ns;   /* the least one-way delay, clock offset included */
     double drift;         /* of the receiver's clock against the first sender's, as a ratio */
@@ -55,6 +57,7 @@ struct passages {
 int passages_begin(void *state, const struct source_trial *trial);
 int passages_records(void *state, const struct source_trial *trial, const struct record *records,
                      size_t count);
+int passages_leave(void *state);
 void passages_close(void *state);
 
 #define PASSAGES_MEASURE(measure_name, end)                                                        \
@@ -62,7 +65,7 @@ void passages_close(void *state);
         .name = (measure_name), .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,                   \
         .invariants = INVARIANTS_PASSAGES, .state_bytes = sizeof(struct passages),                 \
         .begin_trial = passages_begin, .records = passages_records, .end_trial = (end),            \
-        .close = passages_close,                                                                   \
+        .leave_trial = passages_leave, .close = passages_close,                                    \
     }
 
 /* At the trial's end: pairs the two sides, and gives each packet its fate and wait. */
@@ -72,9 +75,31 @@ int passages_settle(struct passages *passages, const struct source_trial *trial,
 /* The sender that sent most. A switch with a queue for each ingress builds the depth in its. */
 uint16_t passages_main_sender(const struct passages *passages, const struct source_trial *trial);
 
-static inline struct passage *passages_arrived(const struct passages *passages, size_t nth)
+static inline struct passage passages_sent(const struct passages *passages, size_t index)
 {
-    return &passages->sent[passages->arrivals[nth].packet];
+    struct passage packet;
+
+    spool_get(&passages->sent, index, &packet, sizeof(packet));
+    return packet;
+}
+
+static inline void passages_update(struct passages *passages, size_t index,
+                                   const struct passage *packet)
+{
+    spool_put(&passages->sent, index, packet, sizeof(*packet));
+}
+
+static inline struct arrival passages_arrival(const struct passages *passages, size_t nth)
+{
+    struct arrival arrival;
+
+    spool_get(&passages->arrivals, nth, &arrival, sizeof(arrival));
+    return arrival;
+}
+
+static inline struct passage passages_arrived(const struct passages *passages, size_t nth)
+{
+    return passages_sent(passages, passages_arrival(passages, nth).packet);
 }
 
 /* When it left the queue, on the time scale of `sent_ns`. */

@@ -1,0 +1,111 @@
+#include "analyzer/spool/spill.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define CHECK_EVERY_BYTES (4U << 20)
+
+const char *spill_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+
+    return folder && *folder ? folder : "/var/tmp";
+}
+
+static uint64_t free_disk_bytes(int fd)
+{
+    struct statfs disk;
+
+    if (fstatfs(fd, &disk) || disk.f_type == TMPFS_MAGIC)
+        return 0;
+    return (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize;
+}
+
+static bool open_on_disk(struct spill *spill)
+{
+    char path[PATH_MAX];
+
+    /* A path that is cut short lacks its X's, and is refused. NFS has no O_TMPFILE. */
+    snprintf(path, sizeof(path), "%s/anytest-spill-XXXXXX", spill_folder());
+    if ((spill->fd = mkostemp(path, O_CLOEXEC)) < 0)
+        return false;
+    unlink(path);
+    spill->reserve_bytes = free_disk_bytes(spill->fd) / 2;
+    if (spill->reserve_bytes >= SPILL_MEMORY_BYTES)
+        return true;
+    close(spill->fd);
+    return false;
+}
+
+static int open_anywhere(struct spill *spill)
+{
+    spill->in_memory = !open_on_disk(spill);
+    if (spill->in_memory && (spill->fd = memfd_create("anytest-spill", MFD_CLOEXEC)) < 0)
+        return -errno;
+    spill->open = true;
+    return 0;
+}
+
+/* The disk is asked each time, because other spills and a running logger fill it too. */
+static bool has_room(const struct spill *spill)
+{
+    struct stat file;
+
+    if (!spill->in_memory)
+        return free_disk_bytes(spill->fd) > spill->reserve_bytes;
+    return !fstat(spill->fd, &file) && (uint64_t)file.st_blocks * S_BLKSIZE < SPILL_MEMORY_BYTES;
+}
+
+int spill_write(struct spill *spill, const void *data, size_t bytes, uint64_t offset)
+{
+    int rc = spill->open ? 0 : open_anywhere(spill);
+
+    if (rc)
+        return rc;
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written =
+            pwrite(spill->fd, (const char *)data + done, bytes - done, (off_t)(offset + done));
+
+        if (written <= 0)
+            return written ? -errno : -EIO;
+        done += (size_t)written;
+    }
+    if ((spill->unchecked_bytes += bytes) >= CHECK_EVERY_BYTES) {
+        spill->unchecked_bytes = 0;
+        spill->full |= !has_room(spill);
+    }
+    return 0;
+}
+
+int spill_read(const struct spill *spill, void *data, size_t bytes, uint64_t offset)
+{
+    size_t done = 0;
+
+    while (spill->open && done < bytes) {
+        ssize_t got = pread(spill->fd, (char *)data + done, bytes - done, (off_t)(offset + done));
+
+        if (got < 0)
+            return -errno;
+        if (!got)
+            break;
+        done += (size_t)got;
+    }
+    memset((char *)data + done, 0, bytes - done);
+    return 0;
+}
+
+void spill_close(struct spill *spill)
+{
+    if (spill->open)
+        close(spill->fd);
+    *spill = (struct spill){ 0 };
+}
