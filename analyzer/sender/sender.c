@@ -2,40 +2,6 @@
 
 #include <math.h>
 
-#define SUSTAINED_CNPS_MIN 50U
-#define SUSTAINED_PACKETS_MIN 300.0 /* that the earlier rate would send while the CNPs last */
-#define PACKETS_PER_CNP_MAX 1000.0
-#define BASELINE_PACKETS_MIN 30U
-#define SLOWER_SHARE 0.75
-
-bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
-                     struct response *response)
-{
-    double first_ns, last_ns, packets;
-
-    if (timeline->cnps.count < SUSTAINED_CNPS_MIN)
-        return false;
-    first_ns = timeline_cnp_ns(timeline, 0);
-    last_ns = fmin(timeline_last_cnp_ns(timeline), timeline_stop_ns(timeline, timelines));
-    if (last_ns <= first_ns || timeline_index(timeline, first_ns) < BASELINE_PACKETS_MIN)
-        return false;
-    *response = (struct response){
-        .before_bps = timeline_rate_bps(timeline, timeline_first_ns(timeline), first_ns),
-        .during_bps = timeline_rate_bps(timeline, (first_ns + last_ns) / 2, last_ns),
-        .from_ns = (first_ns + last_ns) / 2,
-        .until_ns = last_ns,
-    };
-    packets = response->before_bps * (last_ns - first_ns) / 1e9 / timeline_packet_bits(timeline);
-    return packets >= SUSTAINED_PACKETS_MIN &&
-           packets <= PACKETS_PER_CNP_MAX * (double)timeline->cnps.count &&
-           !(timeline->refused && response_is_slower(response));
-}
-
-bool response_is_slower(const struct response *response)
-{
-    return response->during_bps < SLOWER_SHARE * response->before_bps;
-}
-
 static struct topic heeds_topic(const char *device)
 {
     return (struct topic){ "rp.heeds_cnp", "", "CNPs slow the sender down", device };
@@ -117,7 +83,7 @@ bool sender_ignores_cnps(const struct timelines *timelines, struct result *resul
             text_json("A QP sent %s before its first CNP, and still %s while the later half of %zu "
                       "CNPs went to it.",
                       quantity(unmoved.before_bps, "bit/s").text,
-                      quantity(unmoved.during_bps, "bit/s").text, deaf->cnps.count));
+                      quantity(unmoved.during_bps, "bit/s").text, unmoved.cnp_count));
     return deaf != NULL;
 }
 

@@ -1,25 +1,13 @@
 /* What all measures of a sender's congestion control conclude in the same words. */
 #pragma once
 
-#include "analyzer/sender/timeline.h"
+#include "analyzer/sender/response.h"
 
 /* Mean rates need no exact clock, so a jittery testbed still shows that CNPs change nothing. */
 #define INVARIANTS_MEAN_RATE (INVARIANT_NO_DROPS | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED)
 
 /* A stalled tester slows any sender, so it can fake a slowdown but not the lack of one. */
 #define INVARIANTS_SLOWDOWN (INVARIANTS_MEAN_RATE | INVARIANT_NO_STALL)
-
-/* A QP's mean rate before its first CNP, and in the later half of its CNPs' time. */
-struct response {
-    double before_bps, during_bps;
-    double from_ns, until_ns; /* that half */
-};
-
-/* False unless CNPs came long enough to slow a sender that heeds them, and no NAK slowed it. */
-bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
-                     struct response *response);
-
-bool response_is_slower(const struct response *response);
 
 /* Reports rp.heeds_cnp where sustained CNPs show it. True if the sender ignores them. */
 bool sender_ignores_cnps(const struct timelines *timelines, struct result *result);

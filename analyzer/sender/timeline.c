@@ -30,6 +30,7 @@ int timelines_begin(void *state, const struct source_trial *trial)
     if (pager_open(&timelines->pager, 2 * (size_t)plan->flow_count) ||
         !(timelines->flows = calloc(plan->flow_count, sizeof(struct timeline))))
         return -ENOMEM;
+    timelines->plan = plan;
     timelines->count = plan->flow_count;
     timelines->qp_packets_max = SIZE_MAX;
     timelines->end_ns = (double)min_u64(trial->stop_ns, plan->duration_ns);
@@ -100,19 +101,36 @@ void timelines_warn_if_cut(const struct timelines *timelines, struct result *res
                       timelines->pager.spill.full ? SPILL_REMEDY : "a shorter trial fits whole"));
 }
 
-size_t timeline_index(const struct timeline *timeline, double time_ns)
+static double departure_ns(const struct timeline *timeline, size_t index)
 {
-    size_t low = 0, high = timeline->departures.count;
+    return timeline_departure(timeline, index).time_ns;
+}
+
+static size_t search(const struct timeline *timeline,
+                     double (*time_of)(const struct timeline *timeline, size_t index), size_t count,
+                     double time_ns)
+{
+    size_t low = 0, high = count;
 
     while (low < high) {
         size_t middle = low + (high - low) / 2;
 
-        if (timeline_departure(timeline, middle).time_ns < time_ns)
+        if (time_of(timeline, middle) < time_ns)
             low = middle + 1;
         else
             high = middle;
     }
     return low;
+}
+
+size_t timeline_index(const struct timeline *timeline, double time_ns)
+{
+    return search(timeline, departure_ns, timeline->departures.count, time_ns);
+}
+
+size_t timeline_cnp_index(const struct timeline *timeline, double time_ns)
+{
+    return search(timeline, timeline_cnp_ns, timeline->cnps.count, time_ns);
 }
 
 static double bits_by(const struct timeline *timeline, double time_ns)

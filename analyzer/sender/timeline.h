@@ -26,6 +26,7 @@ struct timeline {
 
 /* A measure's state, or its first member. */
 struct timelines {
+    const struct plan *plan;
     struct timeline *flows;
     size_t count;
     struct pager pager;
@@ -79,8 +80,9 @@ static inline double timeline_last_cnp_ns(const struct timeline *timeline)
     return timeline_cnp_ns(timeline, timeline->cnps.count - 1);
 }
 
-/* The first packet at or after a time; their count if there is none. */
+/* The first packet, or CNP, at or after a time; their count if there is none. */
 size_t timeline_index(const struct timeline *timeline, double time_ns);
+size_t timeline_cnp_index(const struct timeline *timeline, double time_ns);
 
 /* The mean rate, with each packet spread over the gap that follows it. */
 double timeline_rate_bps(const struct timeline *timeline, double from_ns, double until_ns);

@@ -201,19 +201,20 @@ static inline void made_run_flow(struct rig *rig, uint32_t flow,
     }
 }
 
-/* A shipped scenario against that firmware. `set` may be NULL. */
-static inline struct rig *made_run(const char *scenario, const char *set,
+/* A shipped scenario against that firmware. `sets` is NULL, or ends with NULL. */
+static inline struct rig *made_run(const char *scenario, const char *const *sets,
                                    const struct made_firmware *firmware)
 {
     struct rig *rig = RIG_OPEN("seed=1");
     struct config_request request = {
         .scenario.file = scenario,
         .testbed.file = "conf/testbeds/model.cfg",
-        .sets = &set,
-        .set_count = set != NULL,
+        .sets = sets,
     };
     struct error err;
 
+    while (sets && sets[request.set_count])
+        request.set_count++;
     config_free(&rig->config);
     if (config_load(&request, &rig->config, &err) ||
         plan_compile(&rig->config.scenario, &rig->config.testbed, 0, &rig->plan, &err))

@@ -174,6 +174,24 @@ static void a_sender_that_ignores_cnps_is_a_finding(void **state)
     }
 }
 
+static void recovering_between_trains_of_cnps_is_no_finding(void **state)
+{
+    /* Stretched, the QP ends before the second train; at a lower load it outlasts them all. */
+    static const char *const sets[] = { "flows.rate=100%", "flows.rate=10Gbps",
+                                        "flows.rate=1Gbps" };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
+        struct rig *rig = made_run(RECOVERY, (const char *const[]){ "duration=2s", sets[i], NULL },
+                                   &made_defaults);
+
+        assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
+        assert_false(
+            json_is_false(json_object_get(rig_get(rig, "measured", "rp.heeds_cnp"), "value")));
+        rig_close(rig);
+    }
+}
+
 static void another_controller_is_named_and_not_fitted(void **state)
 {
     (void)state;
@@ -206,7 +224,7 @@ static void slowing_with_no_cnp_is_a_finding(void **state)
     rig_close(rig);
 
     /* With so little posted, the delay itself would slow any sender. */
-    rig = made_run(NO_CNP, "flows.depth=2", &firmware);
+    rig = made_run(NO_CNP, (const char *const[]){ "flows.depth=2", NULL }, &firmware);
     assert_int_equal(rig_analyze(rig), 0);
     expect_no_figure(rig, "rp.slows_without_cnp", "to tell");
     rig_close(rig);
@@ -236,6 +254,7 @@ int main(void)
         cmocka_unit_test(a_byte_counter_that_is_off_gives_a_bound),
         cmocka_unit_test(the_floor_is_measured_only_once_it_is_reached),
         cmocka_unit_test(a_sender_that_ignores_cnps_is_a_finding),
+        cmocka_unit_test(recovering_between_trains_of_cnps_is_no_finding),
         cmocka_unit_test(another_controller_is_named_and_not_fitted),
         cmocka_unit_test(slowing_with_no_cnp_is_a_finding),
         cmocka_unit_test(a_class_that_is_held_to_its_share_is_a_finding),

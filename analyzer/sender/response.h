@@ -1,0 +1,17 @@
+/* Whether sustained CNPs slowed a QP down. */
+#pragma once
+
+#include "analyzer/sender/timeline.h"
+
+/* A QP's mean rate before its first CNP, and in the later half of its CNPs' time. */
+struct response {
+    double before_bps, during_bps;
+    double from_ns, until_ns; /* that half */
+    size_t cnp_count;         /* in both halves */
+};
+
+/* False unless CNPs came long enough to slow a sender that heeds them, and no NAK slowed it. */
+bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
+                     struct response *response);
+
+bool response_is_slower(const struct response *response);
