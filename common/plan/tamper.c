@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/util/random.h"
 
@@ -75,14 +76,26 @@ static int gather(struct tamper *tamper, bool sending)
     return total;
 }
 
+static bool holds_packets(const struct plan *plan)
+{
+    for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count; rule++)
+        if (rule->action == ACTION_DELAY || rule->action == ACTION_DUPLICATE ||
+            rule->action == ACTION_REORDER)
+            return true;
+    return false;
+}
+
 static int make_state(struct tamper *tamper, bool sending)
 {
     const struct plan *plan = tamper->plan;
 
     tamper->flows = calloc(plan->flow_count, sizeof(*tamper->flows));
-    tamper->held = malloc(HELD_MAX * sizeof(*tamper->held));
+    tamper->held = aligned_alloc(64, HELD_MAX * sizeof(*tamper->held));
     if (!tamper->flows || !tamper->held)
         return -ENOMEM;
+    /* Touched now, so that no page fault adds to a packet's delay. */
+    if (holds_packets(plan))
+        memset(tamper->held, 0, HELD_MAX * sizeof(*tamper->held));
     for (uint32_t f = 0; f < plan->flow_count; f++)
         for (uint32_t target = 0; target < 2; target++)
             tamper->flows[f][target].random = random_stream(

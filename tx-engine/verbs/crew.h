@@ -57,5 +57,8 @@ uint32_t crew_log_release(struct crew *crew, uint64_t time_ns);
 /* Records everything, for want of room or at the end. */
 void crew_log_flush(struct crew *crew);
 
+/* Starts an empty log over, so that its far pages stay untouched. No other thread may use it. */
+void crew_log_rewind(struct rte_ring *log);
+
 /* crew_model.c: the model's NICs complete every request, through the stage's one ring. */
 void crew_model_deliver(struct crew *crew, const struct nic_completion *done);

@@ -100,11 +100,18 @@ void crew_log_flush(struct crew *crew)
     merge(crew, TIME_NEVER);
 }
 
+void crew_log_rewind(struct rte_ring *log)
+{
+    if (rte_ring_empty(log))
+        rte_ring_reset(log);
+}
+
 void crew_log(struct crew *crew, const struct record *record)
 {
     struct crew_lane *own = &crew->lanes[crew->count];
     struct record copy = *record;
 
+    crew_log_rewind(own->ring);
     /* A worker that stalls this long finds its records timed where the stream has got to. */
     while (rte_ring_sp_enqueue_elem(own->ring, &copy, sizeof(copy)))
         merge(crew, peek(own)->time_ns);

@@ -155,8 +155,10 @@ static int run_window(struct crew *crew, struct window window, struct error *err
     int status = 0;
 
     *now_ns = max_u64(*now_ns, window.now_ns);
-    for (uint32_t i = 0; i < crew->count; i++)
+    for (uint32_t i = 0; i < crew->count; i++) {
+        crew_log_rewind(crew->workers[i]->log);
         plan_steps(seat_of(crew, crew->workers[i]), *now_ns);
+    }
     while ((step_ns = next_step_ns(crew, &seat)) < window.until_ns && !status) {
         *now_ns = max_u64(*now_ns, step_ns);
         if (!has_room(crew, seat, window))

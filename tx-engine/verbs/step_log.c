@@ -16,8 +16,8 @@ static void put(struct step_log *log, struct record record)
 static void release_oldest(struct step_log *log)
 {
     put(log, log->held[log->first]);
-    log->first = (log->first + 1) % STEP_LOG_HELD;
-    log->count--;
+    /* An empty ring starts over, so that its far pages stay untouched. */
+    log->first = --log->count ? (log->first + 1) % STEP_LOG_HELD : 0;
 }
 
 void step_log_release(struct step_log *log, uint64_t time_ns)
