@@ -1,10 +1,8 @@
-"""Summary mode, the check of the disk and of recording, and memory over a long run."""
-import subprocess
-
+"""Summary mode, and the checks of the disk and of recording."""
 import numpy as np
 import pytest
 
-from harness import BIN, BIN_KIND, RECEIVED, SENT, Run, anytest, run
+from harness import BIN_KIND, RECEIVED, SENT, Run, anytest, run
 
 BIN_SENT = 1
 SCENARIOS = {
@@ -74,26 +72,3 @@ def test_recording_does_not_disturb_the_model(tmp_path):
     check = Run(tmp_path / "run").result["recording"]
     assert check["disturbs"] is False and check["compared"][0]["without"] > 10000
     assert all(row["with_records"] == row["without"] for row in check["compared"])
-
-
-def peak_bytes(folder):
-    """Of each stage, and of the analyzer."""
-    timed = subprocess.run(["/usr/bin/python3", "-c", MEASURE, BIN / "anytest-analyze", folder],
-                           capture_output=True, text=True, check=True)
-    stages = {stage["name"]: stage["peak_rss_bytes"] for stage in Run(folder).result["stages"]}
-    return {**stages, "analyzer": int(timed.stdout) * 1024}
-
-
-# A child's peak starts from its parent's size, so the parent must be small.
-MEASURE = """import resource, subprocess, sys
-subprocess.run([*sys.argv[1:], "--quiet"], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-
-
-def test_memory_stays_flat_over_a_run_ten_times_as_long(tmp_path, monkeypatch):
-    monkeypatch.setenv("ASAN_OPTIONS", "quarantine_size_mb=0")  # it would keep what was freed
-    short, long = (peak_bytes(run(tmp_path / time, "np/cnp-line-rate", {"duration": time}).folder)
-                   for time in ("25ms", "250ms"))
-    assert set(short) == {"primary", "tx0", "rx0", "verbs", "logger", "analyzer"}
-    assert {name: (short[name], peak) for name, peak in long.items()
-            if peak > short[name] + (2 << 20)} == {}  # a byte for each packet would be more

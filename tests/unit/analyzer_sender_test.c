@@ -1,4 +1,5 @@
 /* The sender's measures, on firmware that is not the model and on senders that are not DCQCN. */
+#include "analyzer/sender/timeline.h"
 #include "tests/unit/analyzer_made_sender.h"
 
 #define CUT "conf/rp/cut.cfg"
@@ -192,6 +193,29 @@ static void recovering_between_trains_of_cnps_is_no_finding(void **state)
     }
 }
 
+static void timelines_end_where_room_runs_out(void **state)
+{
+    struct rig *rig = made_run(FLOOR, NULL, &made_defaults);
+    struct timelines timelines = { 0 };
+    size_t half = rig->count / 2;
+
+    (void)state;
+    qsort(rig->records, rig->count, sizeof(*rig->records), rig_compare);
+    assert_int_equal(result_open(&rig->result), 0);
+    assert_int_equal(timelines_begin(&timelines, &rig->trial), 0);
+    assert_int_equal(timelines_records(&timelines, &rig->trial, rig->records, half), 0);
+    timelines.pager.spill.full = true;
+    assert_int_equal(
+        timelines_records(&timelines, &rig->trial, rig->records + half, rig->count - half), 0);
+    assert_int_equal(timelines.flows->departures.count + timelines.flows->cnps.count, half + 1);
+    assert_int_equal(timeline_stop_ns(timelines.flows, &timelines), rig->records[half].time_ns);
+    timelines_warn_if_cut(&timelines, &rig->result);
+    assert_non_null(
+        strstr(json_string_value(json_array_get(rig_get(rig, "warnings", NULL), 0)), "TMPDIR"));
+    assert_int_equal(timelines_leave(&timelines), 0);
+    rig_close(rig);
+}
+
 static void another_controller_is_named_and_not_fitted(void **state)
 {
     (void)state;
@@ -255,6 +279,7 @@ int main(void)
         cmocka_unit_test(the_floor_is_measured_only_once_it_is_reached),
         cmocka_unit_test(a_sender_that_ignores_cnps_is_a_finding),
         cmocka_unit_test(recovering_between_trains_of_cnps_is_no_finding),
+        cmocka_unit_test(timelines_end_where_room_runs_out),
         cmocka_unit_test(another_controller_is_named_and_not_fitted),
         cmocka_unit_test(slowing_with_no_cnp_is_a_finding),
         cmocka_unit_test(a_class_that_is_held_to_its_share_is_a_finding),

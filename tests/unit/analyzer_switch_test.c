@@ -3,6 +3,7 @@
 
 #include "analyzer/result/verdict.h"
 #include "analyzer/switch/curve.h"
+#include "analyzer/switch/passages.h"
 #include "common/util/random.h"
 #include "tests/unit/analyzer_rig.h"
 
@@ -194,6 +195,52 @@ static void loss_and_reordering_are_counted_by_psn(void **state)
     rig_close(rig);
 }
 
+static void a_psn_that_comes_round_again_is_another_packet(void **state)
+{
+    struct rig *rig = OPEN("[\"transit\"]");
+
+    (void)state;
+    for (unsigned i = 0; i < 1000; i++) {
+        struct record *sent = rig_send(rig, i * 1000.0, 0);
+
+        rig->sent[0] += (PSN_MASK + 1) / 256 - 1;
+        sent->tos = 26 << 2 | ROCE_ECT0;
+        if (i < 500 || i % 10)
+            arrive(rig, *sent, i * 1000.0 + PATH_NS);
+    }
+    assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
+    assert_true(fabs(value_of(rig, "transit.dscp_26.lost") - 50.0 / 1000) < 1e-9);
+    assert_true(value_of(rig, "transit.dscp_26.delay_p99") == 0);
+    rig_close(rig);
+}
+
+static void packets_in_flight_when_room_runs_out_are_not_lost(void **state)
+{
+    struct rig *rig = OPEN("[\"transit\"]");
+    struct passages passages = { 0 };
+    size_t half;
+
+    (void)state;
+    simulate(rig, &plain);
+    qsort(rig->records, rig->count, sizeof(*rig->records), rig_compare);
+    half = rig->count / 2;
+    assert_int_equal(result_open(&rig->result), 0);
+    assert_int_equal(passages_begin(&passages, &rig->trial), 0);
+    assert_int_equal(passages_records(&passages, &rig->trial, rig->records, half), 0);
+    passages.lists.spill.full = true;
+    assert_int_equal(
+        passages_records(&passages, &rig->trial, rig->records + half, rig->count - half), 0);
+    assert_int_equal(passages.arrivals.count, passages.sent.count);
+    assert_int_equal(passages_settle(&passages, &rig->trial, &rig->result), 0);
+    assert_in_range(passages.sent.count, PACKETS / 2 + 100, PACKETS / 2 + 500);
+    for (size_t i = 0; i < passages.sent.count; i++)
+        assert_int_equal(passages_sent(&passages, i).fate, PASSAGE_ARRIVED);
+    assert_non_null(
+        strstr(json_string_value(json_array_get(rig_get(rig, "warnings", NULL), 0)), "TMPDIR"));
+    assert_int_equal(passages_leave(&passages), 0);
+    rig_close(rig);
+}
+
 static struct curve fit_samples(const struct device *device, uint64_t seed, double strays)
 {
     struct curve_samples *samples = calloc(1, sizeof(*samples));
@@ -286,6 +333,8 @@ int main(void)
         cmocka_unit_test(drops_with_no_marks_are_a_finding),
         cmocka_unit_test(only_ect_may_become_ce),
         cmocka_unit_test(loss_and_reordering_are_counted_by_psn),
+        cmocka_unit_test(a_psn_that_comes_round_again_is_another_packet),
+        cmocka_unit_test(packets_in_flight_when_room_runs_out_are_not_lost),
         cmocka_unit_test(intervals_hold_the_truth_as_often_as_they_claim),
         cmocka_unit_test(curves_of_other_shapes),
         cmocka_unit_test(a_rough_figure_that_just_misses_does_not_void_a_fine_one),
