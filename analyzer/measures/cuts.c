@@ -15,6 +15,7 @@
 #define STEPS_CHECKED 2
 #define UNMOVED_QPS_MIN 3U
 #define UNMOVED_PACKETS_MIN 300U
+#define UNMOVED_LINK_SHARE 0.9 /* a limiter starts at the link's rate, and may stay above less */
 #define LONGEST_GAP_SLACK 1.05
 #define CHART_BINS 1500U
 
@@ -133,7 +134,7 @@ static void read_train(struct cuts *cuts, const struct timeline *timeline,
 }
 
 static void read_plateaus(struct survey *survey, const struct timeline *timeline,
-                          const struct plateaus *plateaus)
+                          const struct plateaus *plateaus, double link_bps)
 {
     const struct plateau *before = plateau_at(plateaus, timeline_cnp_ns(timeline, 0)), *first;
 
@@ -141,7 +142,8 @@ static void read_plateaus(struct survey *survey, const struct timeline *timeline
         return;
     first = next_fall(plateaus, before + 1, timeline_cnp_ns(timeline, 0));
     if (!first) {
-        survey->unmoved += before->end == timeline->departures.count &&
+        survey->unmoved += before->rate_bps >= UNMOVED_LINK_SHARE * link_bps &&
+                           before->end == timeline->departures.count &&
                            before->end - timeline_index(timeline, timeline_cnp_ns(timeline, 0)) >=
                                UNMOVED_PACKETS_MIN;
         return;
@@ -171,7 +173,7 @@ static int read_qps(struct survey *survey, const struct timelines *timelines,
         cuts->trains_sent += timeline->cnps.count > 2;
         if (plateaus_find(timeline, timeline->departures.count, trial, &plateaus))
             return -ENOMEM;
-        read_plateaus(survey, timeline, &plateaus);
+        read_plateaus(survey, timeline, &plateaus, (double)trial->plan->link_bps);
         free(plateaus.items);
     }
     return 0;

@@ -85,17 +85,29 @@ static bool response_to_longest_train(const struct timeline *timeline, const str
     return longest_ns > 0;
 }
 
+/* A QP that is at the sender's floor already has nothing to give. */
+static bool had_rate_to_give(const struct response *response, const struct testbed *testbed)
+{
+    struct device_value floor_bps;
+
+    return !declared_value(&testbed->declared, "rp.min_rate", &floor_bps) ||
+           floor_bps.number < SLOWER_SHARE * response->before_bps;
+}
+
 bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
                      struct response *response)
 {
+    const struct source_trial *trial = timelines->trial;
     double stop_ns = timeline_stop_ns(timeline, timelines);
     bool slowed;
 
     if (timeline_index(timeline, timeline_cnp_ns(timeline, 0)) < BASELINE_PACKETS_MIN)
         return false;
     slowed = response_within(timeline, 0, stop_ns, response) && response_is_slower(response);
-    return (slowed || response_to_longest_train(timeline, timelines->plan, stop_ns, response)) &&
-           !(timeline->refused && response_is_slower(response));
+    if (!slowed && !response_to_longest_train(timeline, trial->plan, stop_ns, response))
+        return false;
+    return response_is_slower(response) ? !timeline->refused
+                                        : had_rate_to_give(response, trial->testbed);
 }
 
 bool response_is_slower(const struct response *response)

@@ -10,7 +10,7 @@ struct response {
     size_t cnp_count;         /* in both halves */
 };
 
-/* False unless CNPs came long enough to slow a sender that heeds them, and no NAK slowed it. */
+/* False unless CNPs came that would slow a sender that heeds them, and no NAK slowed it. */
 bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
                      struct response *response);
 

@@ -30,7 +30,7 @@ int timelines_begin(void *state, const struct source_trial *trial)
     if (pager_open(&timelines->pager, 2 * (size_t)plan->flow_count) ||
         !(timelines->flows = calloc(plan->flow_count, sizeof(struct timeline))))
         return -ENOMEM;
-    timelines->plan = plan;
+    timelines->trial = trial;
     timelines->count = plan->flow_count;
     timelines->qp_packets_max = SIZE_MAX;
     timelines->end_ns = (double)min_u64(trial->stop_ns, plan->duration_ns);

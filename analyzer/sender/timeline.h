@@ -26,7 +26,7 @@ struct timeline {
 
 /* A measure's state, or its first member. */
 struct timelines {
-    const struct plan *plan;
+    const struct source_trial *trial;
     struct timeline *flows;
     size_t count;
     struct pager pager;

@@ -193,6 +193,34 @@ static void recovering_between_trains_of_cnps_is_no_finding(void **state)
     }
 }
 
+static void a_qp_below_the_declared_floor_is_no_finding(void **state)
+{
+    static const char *const sets[] = { "declared.rp.min_rate=60Gbps", NULL };
+    struct made_firmware firmware = made_defaults;
+    struct rig *rig;
+
+    (void)state;
+    firmware.min_bps = 60e9;
+    rig = made_run(FLOOR, sets, &firmware);
+    assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
+    expect_no_figure(rig, "rp.min_rate", "well above the least rate");
+    rig_close(rig);
+    rig = analyzed(FLOOR, &firmware, EXIT_FINDING); /* where a far lower one is declared */
+    expect_finding(rig, "rp.heeds_cnp");
+    rig_close(rig);
+}
+
+static void a_cut_that_stays_above_the_load_is_no_finding(void **state)
+{
+    static const char *const sets[] = { "flows.rate=10Gbps", "duration=40ms", NULL };
+    struct rig *rig = made_run(CUT, sets, &made_defaults);
+
+    (void)state;
+    assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
+    expect_no_figure(rig, "rp.first_cut", "no lone CNP took a QP");
+    rig_close(rig);
+}
+
 static void timelines_end_where_room_runs_out(void **state)
 {
     struct rig *rig = made_run(FLOOR, NULL, &made_defaults);
@@ -279,6 +307,8 @@ int main(void)
         cmocka_unit_test(the_floor_is_measured_only_once_it_is_reached),
         cmocka_unit_test(a_sender_that_ignores_cnps_is_a_finding),
         cmocka_unit_test(recovering_between_trains_of_cnps_is_no_finding),
+        cmocka_unit_test(a_qp_below_the_declared_floor_is_no_finding),
+        cmocka_unit_test(a_cut_that_stays_above_the_load_is_no_finding),
         cmocka_unit_test(timelines_end_where_room_runs_out),
         cmocka_unit_test(another_controller_is_named_and_not_fitted),
         cmocka_unit_test(slowing_with_no_cnp_is_a_finding),
