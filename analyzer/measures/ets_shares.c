@@ -99,6 +99,7 @@ static int ets_shares_end(void *state, const struct source_trial *trial, struct 
 {
     const struct timelines *timelines = state;
 
+    timelines_warn_if_cut(timelines, result);
     TIMELINES_FOREACH (first, timelines) {
         const struct timeline *rival;
 

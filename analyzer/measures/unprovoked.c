@@ -81,6 +81,7 @@ static int unprovoked_end(void *state, const struct source_trial *trial, struct 
     struct course steady = { PACE_UNCLEAR, 0, 0 };
     struct phrase device;
 
+    timelines_warn_if_cut(timelines, result);
     TIMELINES_FOREACH (timeline, timelines) {
         struct course course;
 

@@ -234,7 +234,13 @@ void result_undecided(struct result *result, json_t *clause)
 
 void result_warning(struct result *result, json_t *sentence)
 {
-    json_array_append_new(json_object_get(result->root, "warnings"), sentence);
+    json_t *warnings = json_object_get(result->root, "warnings");
+
+    /* Measures that read the same packets meet the same limits. */
+    if (json_equal(json_array_get(warnings, json_array_size(warnings) - 1), sentence))
+        json_decref(sentence);
+    else
+        json_array_append_new(warnings, sentence);
 }
 
 json_t *result_table(struct result *result, const char *title, json_t *columns)
