@@ -15,13 +15,13 @@
 #define STEPS_CHECKED 2
 #define UNMOVED_QPS_MIN 3U
 #define UNMOVED_PACKETS_MIN 300U
-#define UNMOVED_LINK_SHARE 0.9 /* a limiter starts at the link's rate, and may stay above less */
 #define LONGEST_GAP_SLACK 1.05
 #define CHART_BINS 1500U
 
 struct survey {
     struct cuts cuts;
     size_t read, cut, unmoved; /* QPs */
+    size_t too_slow;           /* kept their rate, which a cut may have stayed above */
     size_t halving, alien;
     double alien_share;
     const struct timeline *longest; /* the lone first cut that was watched for longest */
@@ -134,7 +134,7 @@ static void read_train(struct cuts *cuts, const struct timeline *timeline,
 }
 
 static void read_plateaus(struct survey *survey, const struct timeline *timeline,
-                          const struct plateaus *plateaus, double link_bps)
+                          const struct plateaus *plateaus, const struct source_trial *trial)
 {
     const struct plateau *before = plateau_at(plateaus, timeline_cnp_ns(timeline, 0)), *first;
 
@@ -142,10 +142,11 @@ static void read_plateaus(struct survey *survey, const struct timeline *timeline
         return;
     first = next_fall(plateaus, before + 1, timeline_cnp_ns(timeline, 0));
     if (!first) {
-        survey->unmoved += before->rate_bps >= UNMOVED_LINK_SHARE * link_bps &&
-                           before->end == timeline->departures.count &&
-                           before->end - timeline_index(timeline, timeline_cnp_ns(timeline, 0)) >=
-                               UNMOVED_PACKETS_MIN;
+        if (before->end == timeline->departures.count &&
+            before->end - timeline_index(timeline, timeline_cnp_ns(timeline, 0)) >=
+                UNMOVED_PACKETS_MIN)
+            ++*(response_would_show_cut(before->rate_bps, trial) ? &survey->unmoved
+                                                                 : &survey->too_slow);
         return;
     }
     survey->cut++;
@@ -173,7 +174,7 @@ static int read_qps(struct survey *survey, const struct timelines *timelines,
         cuts->trains_sent += timeline->cnps.count > 2;
         if (plateaus_find(timeline, timeline->departures.count, trial, &plateaus))
             return -ENOMEM;
-        read_plateaus(survey, timeline, &plateaus, (double)trial->plan->link_bps);
+        read_plateaus(survey, timeline, &plateaus, trial);
         free(plateaus.items);
     }
     return 0;
@@ -232,6 +233,12 @@ static void report(const struct survey *survey, struct result *result)
                       survey->alien, survey->alien + survey->halving, 100 * survey->alien_share));
         return;
     }
+    if (!survey->cut && survey->too_slow)
+        sender_report_untested(
+            result, cuts->device.text,
+            text_json(
+                "%zu QPs kept their rate, but sent too slowly for a cut to show; run rp/floor",
+                survey->too_slow));
     if (cuts->trains_sent)
         cuts_report_period(cuts, result);
     if (cuts->pairs_sent)

@@ -168,8 +168,8 @@ static int rate_floor_end(void *state, const struct source_trial *trial, struct 
     }
     result_undetermined(
         result, (struct topic){ "rp.min_rate", "bit/s", NULL, NULL },
-        text_json(
-            "no QP sent steadily, well above the least rate, and then got CNPs for long enough"));
+        text_json("no QP sent steadily, well above the least rate, and then got a long and dense "
+                  "train of CNPs"));
     result_headline(result, text_json("it cannot be told whether the sender slows down on CNPs"));
     return 0;
 }

@@ -8,6 +8,11 @@
 #define BASELINE_PACKETS_MIN 30U
 #define SLOWER_SHARE 0.75
 #define PAUSE_SPACINGS 8.0
+#define ALPHA_GAIN (1.0 / 256) /* what a CNP adds to alpha: g of the DCQCN paper (SIGCOMM 2015) */
+/* Of a mild sender, for a testbed that declares none. */
+#define MILD_FIRST_CUT 0.8
+#define MILD_HALF_LIFE_NS 100e3
+#define MILD_DECREASE_NS 4e3
 
 /* Judges by the CNPs that went out in a stretch of time. */
 static bool response_within(const struct timeline *timeline, double from_ns, double until_ns,
@@ -44,54 +49,107 @@ static bool draws_cnps(const struct plan *plan, const struct plan_rule *rule,
            (rule->flow == CONFIG_ANY || rule->flow == timeline->flow - timeline->group->first_flow);
 }
 
-/* Narrows a rule's time to its list of times, if it has one. False if the list pauses. */
-static bool runs_evenly(const struct plan *plan, const struct plan_rule *rule, double *from_ns,
-                        double *until_ns)
+/* Such a rule's CNPs pause only when the tester stalls, which is no break in the train. */
+static bool never_pauses(const struct plan_rule *rule)
 {
-    const uint64_t *times_ns = &plan->times_ns[rule->first_time];
-    uint64_t longest_ns = 0;
-
-    if (!rule->time_count)
-        return true;
-    *from_ns = fmax(*from_ns, (double)times_ns[0]);
-    *until_ns = fmin(*until_ns, (double)times_ns[rule->time_count - 1]);
-    for (uint32_t i = 1; i < rule->time_count; i++)
-        longest_ns = max_u64(longest_ns, times_ns[i] - times_ns[i - 1]);
-    return (double)longest_ns * rule->time_count <=
-           PAUSE_SPACINGS * (double)(times_ns[rule->time_count - 1] - times_ns[0]);
+    return rule->period_ns || (!rule->time_count && rule->psn == CONFIG_ANY &&
+                               rule->round == CONFIG_ANY && !rule->limit);
 }
 
-/*
- * A healthy sender recovers between trains of CNPs, so only an unbroken one can show that it does
- * not slow down. The plan tells where they break: in the records a stalled tester looks the same.
- */
+/* `longest` starts as all zero. */
+static void keep_longer(const struct timeline *timeline, double from_ns, double until_ns,
+                        struct response *longest)
+{
+    struct response train;
+
+    if (response_within(timeline, from_ns, until_ns, &train) &&
+        train.until_ns - train.from_ns > longest->until_ns - longest->from_ns)
+        *longest = train;
+}
+
+static void split_at_pauses(const struct timeline *timeline, double from_ns, double until_ns,
+                            struct response *longest)
+{
+    size_t first = timeline_cnp_index(timeline, from_ns);
+    size_t end = timeline_cnp_index(timeline, until_ns);
+    double pause_ns;
+
+    if (end <= first)
+        return;
+    pause_ns = PAUSE_SPACINGS *
+               (timeline_cnp_ns(timeline, end - 1) - timeline_cnp_ns(timeline, first)) /
+               (double)(end - first);
+    for (size_t i = first + 1; i < end; i++) {
+        double last_ns = timeline_cnp_ns(timeline, i - 1), next_ns = timeline_cnp_ns(timeline, i);
+
+        if (next_ns - last_ns > pause_ns) {
+            keep_longer(timeline, from_ns, last_ns + 1, longest);
+            from_ns = next_ns;
+        }
+    }
+    keep_longer(timeline, from_ns, until_ns, longest);
+}
+
+/* A healthy sender recovers between trains, so only an unbroken one shows that it does not slow. */
 static bool response_to_longest_train(const struct timeline *timeline, const struct plan *plan,
                                       double stop_ns, struct response *response)
 {
-    double longest_ns = 0;
-
+    *response = (struct response){ 0 };
     for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
          rule++) {
         double from_ns = (double)rule->from_ns, until_ns = fmin((double)rule->until_ns, stop_ns);
-        struct response train;
 
-        if (!draws_cnps(plan, rule, timeline) || !runs_evenly(plan, rule, &from_ns, &until_ns) ||
-            !response_within(timeline, from_ns, until_ns, &train) ||
-            train.until_ns - train.from_ns <= longest_ns)
-            continue;
-        longest_ns = train.until_ns - train.from_ns;
-        *response = train;
+        if (draws_cnps(plan, rule, timeline))
+            (never_pauses(rule) ? keep_longer : split_at_pauses)(timeline, from_ns, until_ns,
+                                                                 response);
     }
-    return longest_ns > 0;
+    return response->cnp_count;
 }
 
-/* A QP that is at the sender's floor already has nothing to give. */
-static bool had_rate_to_give(const struct response *response, const struct testbed *testbed)
+static double declared_or(const struct source_trial *trial, const char *key, double fallback)
 {
-    struct device_value floor_bps;
+    struct device_value value;
 
-    return !declared_value(&testbed->declared, "rp.min_rate", &floor_bps) ||
-           floor_bps.number < SLOWER_SHARE * response->before_bps;
+    return declared_value(&trial->testbed->declared, key, &value) ? value.number : fallback;
+}
+
+bool response_would_show_cut(double rate_bps, const struct source_trial *trial)
+{
+    double kept = declared_or(trial, "rp.first_cut", MILD_FIRST_CUT);
+
+    return rate_bps >= (1 + kept) / 2 * (double)trial->plan->link_bps;
+}
+
+/*
+ * The most that DCQCN's limiter would allow in the response's time. It starts at the link's rate,
+ * and sparse CNPs cut little: alpha fades between them, or the rate even steps up again.
+ */
+static double healthy_limit_bps(const struct timeline *timeline, const struct response *response,
+                                const struct source_trial *trial)
+{
+    double link_bps = (double)trial->plan->link_bps;
+    double packet_ns = timeline_packet_bits(timeline) * 1e9 / link_bps;
+    double step_ns = declared_or(trial, "rp.increase_period", PACKETS_PER_CNP_MAX * packet_ns);
+    double decrease_ns = declared_or(trial, "rp.decrease_period", MILD_DECREASE_NS);
+    double half_life_ns = declared_or(trial, "rp.alpha_half_life", MILD_HALF_LIFE_NS);
+    double kept = declared_or(trial, "rp.first_cut", MILD_FIRST_CUT);
+    double most_bps = declared_or(trial, "rp.min_rate", 0), limit_bps = link_bps * kept;
+    double cut_ns = timeline_cnp_ns(timeline, 0), alpha = 0;
+
+    for (size_t i = 1; cut_ns < response->until_ns; i++) {
+        double time_ns = fmin(timeline_cnp_ns(timeline, i), response->until_ns);
+
+        if (time_ns - cut_ns < decrease_ns && time_ns < response->until_ns)
+            continue;
+        if (time_ns - cut_ns >= step_ns)
+            limit_bps = link_bps;
+        if (time_ns > response->from_ns)
+            most_bps = fmax(most_bps, limit_bps);
+        alpha = fmin(alpha * exp2((cut_ns - time_ns) / half_life_ns) + ALPHA_GAIN, 1);
+        limit_bps *= 1 - alpha * (1 - kept);
+        cut_ns = time_ns;
+    }
+    return most_bps;
 }
 
 bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
@@ -106,8 +164,9 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
     slowed = response_within(timeline, 0, stop_ns, response) && response_is_slower(response);
     if (!slowed && !response_to_longest_train(timeline, trial->plan, stop_ns, response))
         return false;
-    return response_is_slower(response) ? !timeline->refused
-                                        : had_rate_to_give(response, trial->testbed);
+    if (response_is_slower(response))
+        return !timeline->refused;
+    return healthy_limit_bps(timeline, response, trial) < SLOWER_SHARE * response->before_bps;
 }
 
 bool response_is_slower(const struct response *response)

@@ -15,3 +15,6 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
                      struct response *response);
 
 bool response_is_slower(const struct response *response);
+
+/* A limiter starts at the link's rate, so its first cut shows only in a QP that sends near that. */
+bool response_would_show_cut(double rate_bps, const struct source_trial *trial);

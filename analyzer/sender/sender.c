@@ -22,6 +22,12 @@ static void fit_nothing(struct result *result, const char *device, const char *r
                             json_string(reason));
 }
 
+void sender_report_untested(struct result *result, const char *device, json_t *reason)
+{
+    result_undetermined(result, heeds_topic(device), reason);
+    result_headline(result, text_json("it cannot be told whether the sender slows down on CNPs"));
+}
+
 void sender_report_deaf(struct result *result, const char *device, json_t *evidence)
 {
     result_rests_on(result, INVARIANTS_MEAN_RATE);

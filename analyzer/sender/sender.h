@@ -12,6 +12,9 @@
 /* Reports rp.heeds_cnp where sustained CNPs show it. True if the sender ignores them. */
 bool sender_ignores_cnps(const struct timelines *timelines, struct result *result);
 
+/* The trial cannot show whether the sender heeds CNPs. */
+void sender_report_untested(struct result *result, const char *device, json_t *reason);
+
 /* Both are findings, and leave every DCQCN parameter undetermined. */
 void sender_report_deaf(struct result *result, const char *device, json_t *evidence);
 void sender_report_alien(struct result *result, const char *device, json_t *summary,

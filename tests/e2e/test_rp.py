@@ -86,6 +86,35 @@ def test_a_sender_that_ignores_cnps_is_a_finding(tmp_path, scenario):
     assert not DEFAULTS.keys() & result["measured"].keys()
 
 
+LATE_TRAIN = json.dumps(["1ms", *(f"{us}us" for us in range(3000, 6000, 10))])
+
+
+@pytest.mark.parametrize("load, rules, telling", [
+    ("50%", '{ action = "mark"; psn = 2000; psns = 30; },'
+            '{ action = "mark"; psn = 50000; psns = 30; }', False),
+    ("10%", '{ action = "cnp"; from = "1ms"; period = "400us"; }', False),
+    ("10%", '{ action = "cnp"; from = "1ms"; period = "200us"; }', False),
+    ("1%", '{ action = "cnp"; from = "1ms"; period = "10us"; }', True),
+    ("50%", '{ action = "mark"; psn = 2000; psns = 5000; }', True),
+    ("50%", f'{{ action = "cnp"; at = {LATE_TRAIN}; }}', True),
+], ids=["short bursts", "steps between", "alpha fades", "dense", "long burst", "late train"])
+def test_only_telling_cnps_accuse_a_sender(tmp_path, load, rules, telling):
+    file = tmp_path / "cnps.cfg"
+    file.write_text(f'role = "rp"; duration = "30ms"; measures = ["rate_floor"]; rules = ({rules});'
+                    f'flows = ({{ rate = "{load}"; message = "8KiB"; depth = 64; }});')
+    run(tmp_path / "healthy", file, status=0)
+    deaf = run(tmp_path / "deaf", file, {"model.congestion_control": "false"}, status=int(telling))
+    assert ("does not slow down" if telling else "cannot be told") in deaf.result["verdict"]
+
+
+@pytest.mark.parametrize("load, telling", [("80%", True), ("40%", False)])
+def test_a_lone_cnp_accuses_only_a_sender_that_its_cut_would_slow(tmp_path, load, telling):
+    sets = {"flows.rate": load, "flows.message": "1KiB", "flows.depth": 128,
+            "model.congestion_control": "false"}
+    verdict = run(tmp_path, "rp/cut", sets, status=int(telling)).result["verdict"]
+    assert ("does not slow down" if telling else "cannot be told") in verdict
+
+
 def test_a_fingerprint_fits_nothing_to_a_sender_that_ignores_cnps(tmp_path):
     result = fingerprint(tmp_path, {"model.congestion_control": "false"}, status=1)
     assert "does not slow down on CNPs" in json.dumps(result["findings"])

@@ -217,7 +217,7 @@ static void a_cut_that_stays_above_the_load_is_no_finding(void **state)
 
     (void)state;
     assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
-    expect_no_figure(rig, "rp.first_cut", "no lone CNP took a QP");
+    expect_no_figure(rig, "rp.heeds_cnp", "too slowly for a cut to show");
     rig_close(rig);
 }
 
