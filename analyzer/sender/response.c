@@ -156,11 +156,13 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
                      struct response *response)
 {
     const struct source_trial *trial = timelines->trial;
-    double stop_ns = timeline_stop_ns(timeline, timelines);
+    double stop_ns;
     bool slowed;
 
-    if (timeline_index(timeline, timeline_cnp_ns(timeline, 0)) < BASELINE_PACKETS_MIN)
+    if (timeline->cnps.count < SUSTAINED_CNPS_MIN ||
+        timeline_index(timeline, timeline_cnp_ns(timeline, 0)) < BASELINE_PACKETS_MIN)
         return false;
+    stop_ns = timeline_stop_ns(timeline, timelines);
     slowed = response_within(timeline, 0, stop_ns, response) && response_is_slower(response);
     if (!slowed && !response_to_longest_train(timeline, trial->plan, stop_ns, response))
         return false;
