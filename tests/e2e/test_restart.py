@@ -113,17 +113,17 @@ def test_a_restart_that_never_attaches_ends_the_run(tmp_path):
 
 def test_a_search_goes_on_as_if_nothing_had_happened(tmp_path):
     def results(tree, folder):
-        done = tree.run("orchestrator_trials", folder, SCENARIO, "duration=1ms", "duration=2ms",
+        done = tree.run("orchestrator_trials", folder, SCENARIO, "duration=1ms", "duration=20ms",
                         "duration=3ms")
         assert done.returncode == 0, done.stderr
         return [json.loads(line)["measured"] for line in done.stdout.splitlines()]
 
-    # Its first rx dies at its 250th futex call or so, which is in mid-trial.
+    # Its first rx dies in the long trial, whether a round takes it one futex call or two.
     mortal = Tree(tmp_path / "a", {"build/bin/anytest-rx": f"""
         [ -e "$0.once" ] && exec "{BIN}/anytest-rx" "$@"
         : >"$0.once"
         ASAN_OPTIONS=detect_leaks=0 exec strace -o "$0.calls" -e trace=futex \\
-            -e inject=futex:signal=KILL:when=250 "{BIN}/anytest-rx" "$@" """})
+            -e inject=futex:signal=KILL:when=150 "{BIN}/anytest-rx" "$@" """})
     assert results(mortal, tmp_path / "killed") == results(Tree(tmp_path / "b"), tmp_path / "plain")
     assert "killed by SIGKILL" in (mortal.bin / "anytest-rx.calls").read_text()
     assert [trial["index"] for trial in Run(tmp_path / "killed").trials()] == [0, 1, 2]
