@@ -328,6 +328,8 @@ int analysis_run(struct source *source, struct result *result, struct error *err
         finish(&analysis);
     tally_end(&analysis.tally);
     for (struct slot *slot = analysis.slots; slot->measure; slot++) {
+        if (slot->state && slot->measure->leave_trial)
+            slot->measure->leave_trial(slot->state);
         if (slot->state && slot->measure->close)
             slot->measure->close(slot->state);
         free(slot->state);

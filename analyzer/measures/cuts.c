@@ -277,5 +277,4 @@ const struct measure measure_cuts = {
     .records = timelines_records,
     .end_trial = cuts_end,
     .leave_trial = timelines_leave,
-    .close = timelines_close,
 };

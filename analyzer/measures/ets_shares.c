@@ -124,5 +124,4 @@ const struct measure measure_ets_shares = {
     .records = timelines_records,
     .end_trial = ets_shares_end,
     .leave_trial = timelines_leave,
-    .close = timelines_close,
 };

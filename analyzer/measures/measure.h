@@ -20,7 +20,7 @@ struct measure {
     int (*records)(void *state, const struct source_trial *trial, const struct record *records,
                    size_t count);
     int (*end_trial)(void *state, const struct source_trial *trial, struct result *result);
-    int (*leave_trial)(void *state); /* after end_trial: closes its pagers */
+    int (*leave_trial)(void *state); /* frees a trial's state; may be repeated, or cut one short */
     void (*finish)(void *state, struct result *result);
     void (*close)(void *state); /* frees what the state points to, even in mid-trial */
 };

@@ -108,5 +108,4 @@ const struct measure measure_qp_rates = {
     .records = timelines_records,
     .end_trial = qp_rates_end,
     .leave_trial = timelines_leave,
-    .close = timelines_close,
 };

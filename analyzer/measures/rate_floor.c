@@ -183,5 +183,4 @@ const struct measure measure_rate_floor = {
     .records = timelines_records,
     .end_trial = rate_floor_end,
     .leave_trial = timelines_leave,
-    .close = timelines_close,
 };

@@ -74,5 +74,4 @@ const struct measure measure_recovery = {
     .records = timelines_records,
     .end_trial = recovery_end,
     .leave_trial = timelines_leave,
-    .close = timelines_close,
 };

@@ -124,5 +124,4 @@ const struct measure measure_unprovoked = {
     .records = timelines_records,
     .end_trial = unprovoked_end,
     .leave_trial = timelines_leave,
-    .close = timelines_close,
 };

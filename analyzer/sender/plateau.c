@@ -128,10 +128,10 @@ static double span_floor(const struct span *span)
 static double best_boundary(const struct segments *segments, size_t first, size_t end,
                             double needed, size_t *at)
 {
-    double whole = residue(segments, first, end), least = INFINITY;
+    struct sums from = sums_before(segments, first), to = sums_before(segments, end);
+    double whole = line_between(&from, &to, end - first).residue, least = INFINITY;
     double rounding = ROUNDING_SHARE * segments->boundary_cost;
-    const struct span all = { { first, 0, whole, sums_before(segments, first) },
-                              { end, whole, 0, sums_before(segments, end) } };
+    const struct span all = { { first, 0, whole, from }, { end, whole, 0, to } };
     struct span spans[SPANS_MAX];
     size_t count = 0;
 

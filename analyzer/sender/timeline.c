@@ -17,11 +17,6 @@ int timelines_leave(void *state)
     return rc;
 }
 
-void timelines_close(void *state)
-{
-    timelines_leave(state);
-}
-
 int timelines_begin(void *state, const struct source_trial *trial)
 {
     struct timelines *timelines = state;

@@ -39,7 +39,6 @@ int timelines_begin(void *state, const struct source_trial *trial);
 int timelines_records(void *state, const struct source_trial *trial, const struct record *records,
                       size_t count);
 int timelines_leave(void *state);
-void timelines_close(void *state);
 
 void timelines_warn_if_cut(const struct timelines *timelines, struct result *result);
 

@@ -29,11 +29,6 @@ int passages_leave(void *state)
     return lists_rc ? lists_rc : indexes_rc;
 }
 
-void passages_close(void *state)
-{
-    passages_leave(state);
-}
-
 int passages_begin(void *state, const struct source_trial *trial)
 {
     struct passages *passages = state;

@@ -58,14 +58,13 @@ int passages_begin(void *state, const struct source_trial *trial);
 int passages_records(void *state, const struct source_trial *trial, const struct record *records,
                      size_t count);
 int passages_leave(void *state);
-void passages_close(void *state);
 
 #define PASSAGES_MEASURE(measure_name, end)                                                        \
     {                                                                                              \
         .name = (measure_name), .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,                   \
         .invariants = INVARIANTS_PASSAGES, .state_bytes = sizeof(struct passages),                 \
         .begin_trial = passages_begin, .records = passages_records, .end_trial = (end),            \
-        .leave_trial = passages_leave, .close = passages_close,                                    \
+        .leave_trial = passages_leave,                                                             \
     }
 
 /* At the trial's end: pairs the two sides, and gives each packet its fate and wait. */
