@@ -12,6 +12,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "common/util/write_at.h"
+
 #define CHECK_EVERY_BYTES (4U << 20)
 
 const char *spill_folder(void)
@@ -71,14 +73,8 @@ int spill_write(struct spill *spill, const void *data, size_t bytes, uint64_t of
 
     if (rc)
         return rc;
-    for (size_t done = 0; done < bytes;) {
-        ssize_t written =
-            pwrite(spill->fd, (const char *)data + done, bytes - done, (off_t)(offset + done));
-
-        if (written <= 0)
-            return written ? -errno : -EIO;
-        done += (size_t)written;
-    }
+    if (!write_at(spill->fd, data, bytes, offset))
+        return -errno;
     if ((spill->unchecked_bytes += bytes) >= CHECK_EVERY_BYTES) {
         spill->unchecked_bytes = 0;
         spill->full |= !has_room(spill);

@@ -9,6 +9,7 @@
 
 #include "common/trace/stream_file.h"
 #include "common/util/member.h"
+#include "common/util/write_at.h"
 #include "primary/orchestrator/cluster/parcel.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/files.h"
@@ -74,19 +75,6 @@ static int remove_note(struct intake *intake, struct error *err)
     *strrchr(path, '/') = '\0';
     rmdir(path);
     return 0;
-}
-
-/* Fails with errno set. */
-static bool write_at(int fd, const uint8_t *bytes, size_t count, uint64_t at)
-{
-    for (size_t done = 0; done < count;) {
-        ssize_t written = pwrite(fd, bytes + done, count - done, (off_t)(at + done));
-
-        if (written < 0)
-            return false;
-        done += (size_t)written;
-    }
-    return true;
 }
 
 static int begin_stream(const char *path, struct error *err)
