@@ -59,7 +59,8 @@ int real_ports_add(struct primary *primary, uint32_t index, struct rte_eth_conf 
     struct device kernel;
 
     device_find(testbed, primary->host, index, &kernel);
-    if (testbed->kind != TESTBED_HARDWARE || kernel.kind == DEVICE_EMULATED)
+    if (kernel.kind != DEVICE_PCI_PORT &&
+        (testbed->kind != TESTBED_HARDWARE || kernel.kind == DEVICE_EMULATED))
         return 0;
 
     struct real_port *port = primary->real_ports[index] = calloc(1, sizeof(*port));
