@@ -267,6 +267,7 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
         return rc;
     primary->trial_open = false;
     json_object_set_new(answer, "mbufs", repair_count_mbufs(primary));
+    real_ports_drain(primary, answer); /* it counts the ports' drops, so before the counters */
 
     json_t *stages = json_array(), *streams = json_array();
 
@@ -285,7 +286,6 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
     }
     costs_report(primary, answer, stages);
     link_watch_report(primary, answer);
-    real_ports_drain(primary, answer);
     return json_object_update_new(
         answer, json_pack("{ss sI sI sI so so}", "name", primary->host->name, "start_ns",
                           (json_int_t)control->trial.start_ns, "stop_ns",

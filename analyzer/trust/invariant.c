@@ -62,6 +62,10 @@ static struct judgement judge_packet_spacing(const struct tally *tally)
         return BROKEN("%" PRIu64 " filler frames came through the fabric, which should drop them; "
                       "choose another tester.filler",
                       fillers);
+    if (!tally->late && pci_ports_largest(tally->trial->info, "resolution_ns").count)
+        return HELD("no packet was handed to its NIC more than %s late, and none was seen to wait "
+                    "there; the departures themselves are not timestamped",
+                    allowed.text);
     if (!tally->late)
         return HELD("no packet left more than %s late", allowed.text);
     return (struct judgement){

@@ -107,6 +107,10 @@ struct shm_port {
     enum pacer pacer;
     bool has_descriptors; /* it keeps sent frames until later ones push them out */
     bool rx_timestamps;   /* and `clock` can read them; may change between trials */
+    /* Of a PCI port. The first two may change between trials. */
+    uint32_t send_step_ns; /* how finely its pacer can place a frame; 0: exactly */
+    bool outruns_link;     /* it may be faster than link.rate, so a frame sent early is early */
+    uint32_t completion_frames; /* it confirms sent frames at least this often; 0: it cannot say */
     struct port_clock clock;
     struct rte_mempool *rx_pools[LANES_MAX];
     struct rte_mbuf **templates[LANES_MAX];
@@ -187,7 +191,9 @@ struct control {
 /* Without timestamps a frame is timed when rx polls, which may be a nap later. */
 static inline uint64_t control_resolution_ns(const struct control *control, uint32_t port)
 {
+    uint64_t step_ns = control->dedicated ? 2 * NS_PER_US : NS_PER_MS;
+
     if (control->ports[port].rx_timestamps)
-        return max_u64((uint64_t)control->ports[port].clock.ns_per_tick, 1);
-    return control->dedicated ? 2 * NS_PER_US : NS_PER_MS;
+        step_ns = max_u64((uint64_t)control->ports[port].clock.ns_per_tick, 1);
+    return max_u64(step_ns, control->ports[port].send_step_ns);
 }
