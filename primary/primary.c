@@ -152,12 +152,12 @@ static int build(struct primary *primary, const struct options *options, struct 
 
     if (!rc)
         rc = find_stream_dir(options->streams, primary->control->stream_dir, err);
+    if (!rc) /* before it starts any thread */
+        rc = eal_pin(primary->control, -1, err);
     if (!rc)
         rc = ports_open(primary, err);
     if (!rc && primary->control->virtual_time)
         rc = model_open(primary->control, &primary->wiring, &primary->model, err);
-    if (!rc)
-        rc = eal_pin(primary->control, -1, err);
     if (!rc)
         rc = link_watch_open(primary, err);
     if (!rc)

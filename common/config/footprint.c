@@ -13,8 +13,9 @@ uint64_t footprint_bytes(const struct testbed *testbed, const struct host_conf *
                      producers * (testbed->tester.ring_records * UINT64_C(32) + MIB / 2);
 
     for (size_t i = 0; i < host->port_count; i++)
-        if (port_is_pci(&host->ports[i])) /* a deep RX queue, and the driver's own */
-            bytes += lanes * 40 * MIB + 8 * MIB;
+        if (port_is_pci(
+                &host->ports[i])) /* a deep RX queue of jumbo frames, and the driver's own */
+            bytes += lanes * 56 * MIB + 8 * MIB;
     if (testbed->kind == TESTBED_MODEL)
         bytes += 8 * MIB;
     return (bytes / (2 * MIB) + 1) * 2 * MIB;

@@ -111,6 +111,16 @@ int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *
     return 0;
 }
 
+/* The logger has its rings, and so can bear to share its core. */
+static bool is_polled_on(const struct control *control, int32_t core)
+{
+    for (const struct slot *slot = control->slots; slot < control->slots + control->slot_count;
+         slot++)
+        if (slot->kind != STAGE_LOGGER && (slot->core == core || slot->send_core == core))
+            return true;
+    return false;
+}
+
 int eal_pin(const struct control *control, int32_t core, struct error *err)
 {
     cpu_set_t cores;
@@ -119,7 +129,8 @@ int eal_pin(const struct control *control, int32_t core, struct error *err)
         return 0;
     CPU_ZERO(&cores);
     for (uint32_t i = 0; i < control->core_count; i++)
-        if (core < 0 || control->cores[i] == (uint32_t)core)
+        if (core < 0 ? !is_polled_on(control, (int32_t)control->cores[i])
+                     : control->cores[i] == (uint32_t)core)
             CPU_SET(control->cores[i], &cores);
     if (sched_setaffinity(0, sizeof(cores), &cores))
         return error_set(err, -EINVAL, "cannot run on core %d; correct the host's `cores`",

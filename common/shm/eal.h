@@ -9,7 +9,7 @@ uint32_t eal_lcore(enum stage_kind kind, uint32_t lane);
 
 /* PCI addresses, each with its driver's arguments. */
 struct eal_devices {
-    char names[HOST_PORTS_MAX][CONFIG_TEXT_MAX + 8];
+    char names[HOST_PORTS_MAX][CONFIG_TEXT_MAX + 32];
     uint32_t count;
 };
 
@@ -20,5 +20,5 @@ int eal_allow(const struct runtime *runtime, const struct eal_devices *devices, 
 int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *extra,
               struct error *err);
 
-/* Confines the calling thread to `core`, or with -1 to all the cores that the testbed names. */
+/* Confines the calling thread to `core`, or with -1 to the host's `cores` on which none polls. */
 int eal_pin(const struct control *control, int32_t core, struct error *err);
