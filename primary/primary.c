@@ -5,6 +5,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/config/footprint.h"
@@ -14,6 +15,7 @@
 #include "primary/memory.h"
 #include "primary/monitor/monitor.h"
 #include "primary/nic/real_ports.h"
+#include "primary/numa.h"
 #include "primary/orders.h"
 #include "primary/ports.h"
 #include "primary/server.h"
@@ -107,35 +109,49 @@ static int configure(struct primary *primary, const struct options *options, str
     return 0;
 }
 
-/* All memory is taken at once, so that no stage ever has to follow a change of the map. */
-static int start_dpdk(struct primary *primary, bool solo, struct error *err)
+static int start_in_plain_memory(const struct primary *primary, struct error *err)
 {
-    uint64_t bytes = footprint_bytes(&primary->config.testbed, primary->host);
-    char megabytes[24], mount[PATH_MAX];
-    const char *plain[] = { "-m", megabytes, "--iova-mode=va", "--no-huge", NULL };
-    const char *huge[] = {
-        "-m",
-        megabytes,
+    /* A pool gives each mbuf whole small pages, which nearly doubles it. */
+    uint64_t bytes = 2 * footprint_bytes(&primary->config.testbed, primary->host);
+    char megabytes[24];
+    const char *options[] = { "-m", megabytes, "--iova-mode=va", "--no-huge", NULL };
+
+    snprintf(megabytes, sizeof(megabytes), "%u", (unsigned)(bytes >> 20));
+    if (runtime_lock(&primary->runtime, "solo") < 0)
+        return error_set(err, -EIO, "cannot write to %s", primary->runtime.dir);
+    return eal_start(&primary->runtime, eal_lcore(STAGE_PRIMARY, 0), options, err);
+}
+
+static int start_in_hugepages(const struct primary *primary, struct error *err)
+{
+    const struct testbed *testbed = &primary->config.testbed;
+    char memory[NUMA_OPTION_MAX], folder[PATH_MAX];
+    const char *options[] = {
+        memory,
         "--iova-mode=va",
         "--single-file-segments",
         "--huge-dir",
-        mount,
+        folder,
 #ifdef __SANITIZE_ADDRESS__
         "--base-virtaddr=0x200000000000", /* the default lies in the sanitizer's shadow */
 #endif
         NULL
     };
+    unsigned node = 0;
 
+    if (hugepages_find(footprint_bytes(testbed, primary->host), folder, err))
+        return -ENOMEM;
+    syscall(SYS_getcpu, NULL, &node, NULL); /* getcpu() needs glibc 2.29 */
+    numa_memory_option(testbed, primary->host, hugepages_page_bytes(folder), node, memory);
+    return eal_start(&primary->runtime, eal_lcore(STAGE_PRIMARY, 0), options, err);
+}
+
+/* All memory is taken at once, so that no stage ever has to follow a change of the map. */
+static int start_dpdk(struct primary *primary, bool solo, struct error *err)
+{
     if (real_ports_allow(primary, err))
         return -EIO;
-    if (solo) /* a pool gives each mbuf whole small pages, which nearly doubles it */
-        bytes *= 2;
-    snprintf(megabytes, sizeof(megabytes), "%u", (unsigned)(bytes >> 20));
-    if (solo && runtime_lock(&primary->runtime, "solo") < 0)
-        return error_set(err, -EIO, "cannot write to %s", primary->runtime.dir);
-    if (!solo && hugepages_find(bytes, mount, err))
-        return -ENOMEM;
-    return eal_start(&primary->runtime, eal_lcore(STAGE_PRIMARY, 0), solo ? plain : huge, err);
+    return solo ? start_in_plain_memory(primary, err) : start_in_hugepages(primary, err);
 }
 
 static int find_stream_dir(const char *dir, char path[PATH_MAX], struct error *err)

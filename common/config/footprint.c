@@ -4,18 +4,24 @@
 
 #define MIB (UINT64_C(1) << 20)
 
+uint64_t footprint_port_bytes(const struct testbed *testbed, const struct port_conf *port)
+{
+    uint64_t lanes = testbed->tester.lanes, bytes = lanes * 10 * MIB;
+
+    /* A deep RX queue of jumbo frames, and the driver's own. */
+    return port_is_pci(port) ? bytes + lanes * 56 * MIB + 8 * MIB : bytes;
+}
+
 uint64_t footprint_bytes(const struct testbed *testbed, const struct host_conf *host)
 {
-    const uint64_t control_bytes = 24 * MIB, queue_bytes = 10 * MIB, events_bytes = 3 * MIB;
+    const uint64_t control_bytes = 24 * MIB, events_bytes = 3 * MIB;
     uint64_t lanes = host->port_count ? testbed->tester.lanes : 0;
     uint64_t producers = 2 * lanes + (host->nic_count ? 1 : 0);
-    uint64_t bytes = control_bytes + lanes * (host->port_count * queue_bytes + events_bytes) +
+    uint64_t bytes = control_bytes + lanes * events_bytes +
                      producers * (testbed->tester.ring_records * UINT64_C(32) + MIB / 2);
 
     for (size_t i = 0; i < host->port_count; i++)
-        if (port_is_pci(
-                &host->ports[i])) /* a deep RX queue of jumbo frames, and the driver's own */
-            bytes += lanes * 56 * MIB + 8 * MIB;
+        bytes += footprint_port_bytes(testbed, &host->ports[i]);
     if (testbed->kind == TESTBED_MODEL)
         bytes += 8 * MIB;
     return (bytes / (2 * MIB) + 1) * 2 * MIB;

@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -102,6 +103,7 @@ int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *
     argc += add_devices(&devices, argv + argc);
     while (*extra && argc < ARGUMENTS_MAX - 1)
         argv[argc++] = *extra++;
+    setenv("RUNTIME_DIRECTORY", runtime->base, 1);
     rte_openlog_stream(stderr);
     rte_log_set_global_level(RTE_LOG_WARNING);
     if (rte_eal_init(argc, (char **)argv) < 0)

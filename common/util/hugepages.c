@@ -9,6 +9,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "common/util/own_folder.h"
 #include "common/util/paths.h"
 
 #define MIB (UINT64_C(1) << 20)
@@ -53,7 +54,7 @@ static uint64_t free_bytes(const char *mount)
     return pages * page_bytes;
 }
 
-int hugepages_find(uint64_t bytes, char mount[PATH_MAX], struct error *err)
+int hugepages_find(uint64_t bytes, char folder[PATH_MAX], struct error *err)
 {
     FILE *mounts = setmntent("/proc/mounts", "r");
     uint64_t most_bytes = 0;
@@ -61,11 +62,10 @@ int hugepages_find(uint64_t bytes, char mount[PATH_MAX], struct error *err)
     char setup[PATH_MAX];
 
     for (const char *dir; most_bytes < bytes && (dir = next_hugetlbfs(mounts));) {
-        if (access(dir, W_OK))
+        if (own_folder_make(dir, folder))
             continue;
         writable = true;
         most_bytes = max_u64(most_bytes, free_bytes(dir));
-        snprintf(mount, PATH_MAX, "%s", dir);
     }
     if (mounts)
         endmntent(mounts);
@@ -80,10 +80,17 @@ int hugepages_find(uint64_t bytes, char mount[PATH_MAX], struct error *err)
     return 0;
 }
 
-/* DPDK names them PREFIXmap_N. */
-static void remove_in(const char *mount, const char *prefix)
+uint64_t hugepages_page_bytes(const char *folder)
 {
-    DIR *dir = opendir(mount);
+    struct statfs status;
+
+    return statfs(folder, &status) ? 0 : (uint64_t)status.f_bsize;
+}
+
+/* DPDK names them PREFIXmap_N. */
+static void remove_in(const char *folder, const char *prefix)
+{
+    DIR *dir = opendir(folder);
     size_t length = strlen(prefix);
 
     for (struct dirent *entry; dir && (entry = readdir(dir));) {
@@ -100,9 +107,11 @@ static void remove_in(const char *mount, const char *prefix)
 void hugepages_remove(const char *prefix)
 {
     FILE *mounts = setmntent("/proc/mounts", "r");
+    char folder[PATH_MAX];
 
     for (const char *mount; (mount = next_hugetlbfs(mounts));)
-        remove_in(mount, prefix);
+        if (own_folder_find(mount, folder))
+            remove_in(folder, prefix);
     if (mounts)
         endmntent(mounts);
 }

@@ -6,8 +6,11 @@
 #include "common/util/base.h"
 #include "common/util/error.h"
 
-/* Finds a writable mount with `bytes` free; the error says what is missing. */
-int hugepages_find(uint64_t bytes, char mount[PATH_MAX], struct error *err);
+/* Finds the user's own folder on a mount with `bytes` free; the error says what is missing. */
+int hugepages_find(uint64_t bytes, char folder[PATH_MAX], struct error *err);
 
-/* Removes the files of that --file-prefix from every mount. */
+/* The size of the pages in that folder. */
+uint64_t hugepages_page_bytes(const char *folder);
+
+/* Removes the user's files of that --file-prefix from every mount. */
 void hugepages_remove(const char *prefix);

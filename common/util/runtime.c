@@ -12,39 +12,57 @@
 #include <unistd.h>
 
 #include "common/util/hugepages.h"
+#include "common/util/own_folder.h"
 
 #define PREFIX "anytest-"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define PATH_ROOM (PATH_MAX + NAME_MAX + 8)
 
-/* The folder in which DPDK itself keeps each prefix's files. */
-static const char *base_dir(void)
+/* Where DPDK would look by itself, unless other users can write there. */
+static int find_base(char base[PATH_MAX], struct error *err)
 {
-    const char *dir = getenv("RUNTIME_DIRECTORY");
+    const char *parent = getenv("RUNTIME_DIRECTORY");
 
-    if (!dir)
-        dir = getuid() == 0 ? "/var/run" : getenv("XDG_RUNTIME_DIR");
-    return dir ? dir : "/tmp";
+    if (!parent || !*parent) {
+        parent =
+            getuid() == 0 && own_folder_is("/var/run") ? "/var/run" : getenv("XDG_RUNTIME_DIR");
+        if (!parent || !own_folder_is(parent))
+            parent = "/tmp";
+    }
+    int rc = own_folder_make(parent, base);
+
+    if (rc)
+        error_format(err,
+                     "cannot create a folder in %s: %s; set RUNTIME_DIRECTORY to a folder of your "
+                     "own",
+                     parent, strerror(-rc));
+    return rc;
 }
 
 int runtime_locate(const char *name, struct runtime *runtime, struct error *err)
 {
     size_t length = strlen(name);
+    char base[PATH_MAX];
 
     if (!length || length >= RUNTIME_NAME_MAX || strspn(name, NAME_CHARACTERS) != length)
         return error_set(err, -EINVAL,
                          "\"%s\" cannot name a pipeline; use up to %d letters, digits, '.', '_' "
                          "and '-'",
                          name, RUNTIME_NAME_MAX - 1);
+    int rc = find_base(base, err);
+
+    if (rc)
+        return rc;
+    if (snprintf(runtime->socket, sizeof(runtime->socket), "%s/dpdk/" PREFIX "%s/control", base,
+                 name) >= (int)sizeof(runtime->socket))
+        return error_set(err, -ENAMETOOLONG,
+                         "%s/dpdk/" PREFIX "%s is too long a path for a socket; set "
+                         "RUNTIME_DIRECTORY to a shorter one",
+                         base, name);
     memcpy(runtime->name, name, length + 1);
+    memcpy(runtime->base, base, strlen(base) + 1);
     snprintf(runtime->prefix, sizeof(runtime->prefix), PREFIX "%s", name);
-    snprintf(runtime->dir, sizeof(runtime->dir), "%s/dpdk/" PREFIX "%s", base_dir(), name);
-    if (snprintf(runtime->socket, sizeof(runtime->socket), "%s/dpdk/" PREFIX "%s/control",
-                 base_dir(), name) >= (int)sizeof(runtime->socket))
-        return error_set(
-            err, -ENAMETOOLONG,
-            "%s is too long a path for a socket; set RUNTIME_DIRECTORY to a shorter one",
-            runtime->dir);
+    snprintf(runtime->dir, sizeof(runtime->dir), "%s/dpdk/" PREFIX "%s", runtime->base, name);
     return 0;
 }
 
@@ -91,9 +109,11 @@ bool runtime_is_locked(const struct runtime *runtime, const char *stage)
 
 static DIR *open_parent(void)
 {
-    char parent[PATH_ROOM];
+    char base[PATH_MAX], parent[PATH_ROOM];
 
-    snprintf(parent, sizeof(parent), "%s/dpdk", base_dir());
+    if (find_base(base, &(struct error){ "" }))
+        return NULL;
+    snprintf(parent, sizeof(parent), "%s/dpdk", base);
     return opendir(parent);
 }
 
@@ -207,7 +227,7 @@ int runtime_claim(const struct runtime *runtime, struct error *err)
 {
     char parent[PATH_ROOM];
 
-    snprintf(parent, sizeof(parent), "%s/dpdk", base_dir());
+    snprintf(parent, sizeof(parent), "%s/dpdk", runtime->base);
     int fd = make_private_dir(parent, err);
 
     if (fd)

@@ -12,11 +12,12 @@
 struct runtime {
     char name[RUNTIME_NAME_MAX];
     char prefix[RUNTIME_NAME_MAX + 8]; /* "anytest-NAME": DPDK's --file-prefix */
-    char dir[PATH_MAX];                /* DPDK's runtime folder for that prefix */
-    char socket[108];                  /* the primary's, in that folder */
+    char base[108];     /* only this user can write there: DPDK's RUNTIME_DIRECTORY */
+    char dir[PATH_MAX]; /* DPDK's runtime folder for that prefix */
+    char socket[108];   /* the primary's, in that folder */
 };
 
-/* Checks the name (letters, digits, '.', '_', '-') and fills in the paths. Creates nothing. */
+/* Checks the name (letters, digits, '.', '_', '-') and fills in the paths. Creates only `base`. */
 int runtime_locate(const char *name, struct runtime *runtime, struct error *err);
 
 /*

@@ -158,9 +158,10 @@ static int measure(uint64_t frames, struct error *err)
 int main(int argc, char **argv)
 {
     static const char *const alone[] = { "--in-memory", "--no-telemetry", "--iova-mode=va", NULL };
-    struct runtime runtime = { .prefix = "anytest-rx-preloaded" };
+    struct runtime runtime;
     struct error err = { "usage: rx_preloaded FRAMES [KEY=VALUE]..." };
     bool failed = argc < 2 || load_plan(argc - 2, argv + 2, &err) ||
+                  runtime_locate("rx-preloaded", &runtime, &err) ||
                   eal_start(&runtime, 0, alone, &err) || open_port(&err) ||
                   rx_stage.attach(&stage, &err) || rx_stage.enter(&stage, PHASE_LOAD, &err) ||
                   measure(strtoull(argv[1], NULL, 10), &err);

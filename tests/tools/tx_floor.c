@@ -46,10 +46,11 @@ int main(int argc, char **argv)
 {
     static const char *const alone[] = { "--in-memory", "--no-telemetry", "--iova-mode=va",
                                          "--vdev=net_null0,no-rx=1", NULL };
-    struct runtime runtime = { .prefix = "anytest-tx-floor" };
+    struct runtime runtime;
     struct error err = { "usage: tx_floor FRAMES" };
     struct rte_mbuf *frames[BATCH_MAX];
-    bool failed = argc != 2 || eal_start(&runtime, 0, alone, &err) || open_port(frames, &err) ||
+    bool failed = argc != 2 || runtime_locate("tx-floor", &runtime, &err) ||
+                  eal_start(&runtime, 0, alone, &err) || open_port(frames, &err) ||
                   measure(frames, strtoull(argv[1], NULL, 10), &err);
 
     if (failed)

@@ -15,12 +15,15 @@
 
 /*
  * $1 is launch.dir and $2 the copy's name. Anyone may make a folder in /var/tmp, so the default
- * must be our own before a program in it is run. srun passes on an XDG_RUNTIME_DIR that exists
- * only where we logged in.
+ * steps past the names that others hold, and must be our own before a program in it is run. srun
+ * passes on an XDG_RUNTIME_DIR that exists only where we logged in.
  */
 /* clang-format off */
 #define ENTER \
-    "cd 2>/dev/null; d=$1; [ \"$d\" != auto ] || d=/var/tmp/anytest-$(id -u); " \
+    "cd 2>/dev/null; d=$1; n=; " \
+    "[ \"$d\" != auto ] || until d=/var/tmp/anytest-$(id -u)${n:+_$n}; " \
+    "[ ! -L \"$d\" ] && { mkdir -m 700 \"$d\" 2>/dev/null; [ -O \"$d\" ] || [ ! -e \"$d\" ]; }; " \
+    "do n=$((n + 1)); done; " \
     "(umask 077; mkdir -p \"$d\") && cd \"$d\" && [ -w . ] || " EXIT(REACH_NO_FOLDER) "; " \
     "if [ \"$1\" = auto ] && { [ -L \"$d\" ] || [ ! -O . ]; }; then " \
     "echo \"$d is a link, or belongs to another user\" >&2; " EXIT(REACH_NO_FOLDER) "; fi; " \
