@@ -3,6 +3,8 @@
 #include <rte_ethdev.h>
 #include <rte_ring_elem.h>
 
+#include "common/shm/template_mark.h"
+
 /* An operation that moved an end's head but not its tail has not happened. NULL is no ring. */
 static void mend_producer(struct rte_ring *ring)
 {
@@ -32,7 +34,8 @@ static uint32_t templates_out(const struct shm_port *port, uint32_t lane)
 
 /*
  * The model is this thread, and a stopped queue has given back its descriptors' frames, so nothing
- * else holds an mbuf. Virtual drivers have no descriptors, and may refuse the stop.
+ * else holds an mbuf. Virtual drivers have no descriptors, and may refuse the stop. A NIC's driver
+ * that refuses it, as virtio does, keeps the frames that it was offered, and releases them later.
  */
 static void reclaim_templates(struct primary *primary, uint32_t index, uint16_t lane)
 {
@@ -40,11 +43,16 @@ static void reclaim_templates(struct primary *primary, uint32_t index, uint16_t 
     struct rte_ring *wire = primary->wiring.to_device[index][lane];
     bool stopped = !rte_eth_dev_tx_queue_stop(port->id, lane);
 
-    primary->reclaimed_mbufs += templates_out(port, lane);
     if (wire)
         rte_ring_reset(wire);
-    for (uint32_t i = 0; i < TX_TEMPLATES; i++)
-        rte_mbuf_refcnt_set(port->templates[lane][i], 1);
+    for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
+        struct rte_mbuf *frame = port->templates[lane][i];
+
+        if (rte_mbuf_refcnt_read(frame) == 1 || (!stopped && template_was_offered(frame)))
+            continue;
+        rte_mbuf_refcnt_set(frame, 1);
+        primary->reclaimed_mbufs++;
+    }
     if (stopped && rte_eth_dev_tx_queue_start(port->id, lane))
         fprintf(stderr, "port %u: TX queue %u did not start again\n", index, lane);
 }

@@ -8,6 +8,7 @@
 
 #include "common/shm/eal.h"
 #include "common/shm/futex.h"
+#include "common/shm/template_mark.h"
 
 #define RING_BATCHES 8U
 #define REFUSAL_PATIENCE_NS (10 * NS_PER_MS)
@@ -28,6 +29,9 @@ static void send_burst(struct stage *stage, uint32_t port, struct rte_mbuf **fra
     uint16_t id = stage->control->ports[port].id, queue = (uint16_t)stage->lane;
     uint64_t deadline_ns = 0;
 
+    if (stage->control->ports[port].has_descriptors)
+        for (uint32_t i = 0; i < count; i++)
+            template_mark_offered(frames[i]);
     for (;;) {
         uint16_t taken = rte_eth_tx_burst(id, queue, frames, (uint16_t)count);
 
@@ -205,6 +209,11 @@ void sender_submit(struct sender *sender)
         publish(sender, &sender->submitted, sender->submitted + 1);
     else
         send_batch(sender->stage, &sender->batches[0]);
+}
+
+bool sender_is_idle(const struct sender *sender)
+{
+    return sender->sent == sender->submitted;
 }
 
 void sender_settle(struct sender *sender)

@@ -16,5 +16,8 @@ void sender_close(struct sender *sender);
 struct batch *sender_reserve(struct sender *sender);
 void sender_submit(struct sender *sender);
 
+/* Whether all that was submitted has been sent. */
+bool sender_is_idle(const struct sender *sender);
+
 /* Returns once all that was submitted has been sent and recorded. */
 void sender_settle(struct sender *sender);

@@ -35,6 +35,12 @@ void templates_open(struct templates *templates, const struct shm_port *port, ui
         templates->frames[i]->ol_flags = 0;
 }
 
+void templates_pass_held(struct templates *templates)
+{
+    if (templates->in_turn && !templates_ready(templates))
+        templates->next = find_oldest(templates->frames);
+}
+
 void templates_fill(struct templates *templates, const uint8_t *pattern, uint32_t mtu_bytes)
 {
     templates->pattern = pattern;

@@ -30,6 +30,12 @@ static inline uint16_t templates_tail(uint32_t payload_bytes, bool stamped)
 /* Takes over the queue's templates, of which a NIC may still hold the last that were sent. */
 void templates_open(struct templates *templates, const struct shm_port *port, uint32_t lane);
 
+/*
+ * Moves on to free ones if the next is busy. Frames that the port refused leave holes in the order,
+ * so the turn can come round to one that its queue still holds.
+ */
+void templates_pass_held(struct templates *templates);
+
 void templates_fill(struct templates *templates, const uint8_t *pattern, uint32_t mtu_bytes);
 
 /* Puts the payload back where the old tail lay, and zeroes the new one's pad. */

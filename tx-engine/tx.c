@@ -40,6 +40,13 @@ static bool is_held_back(struct stage *stage, struct window window)
                               frames * (plan->mtu_bytes + ROCE_HEADERS_MAX), window);
 }
 
+/* A port releases frames only when it is given more, and no batch is on its way to one. */
+static void pass_held_templates(struct engine *engine)
+{
+    for (uint32_t i = 0; i < engine->wire_count; i++)
+        templates_pass_held(&engine->wires[i].templates);
+}
+
 /* Returns 1 if it submitted a batch, or has to wait for room for one. */
 static int prepare_batch(struct stage *stage, uint64_t now_ns, uint64_t until_ns)
 {
@@ -54,8 +61,11 @@ static int prepare_batch(struct stage *stage, uint64_t now_ns, uint64_t until_ns
     if (limited && is_held_back(stage, (struct window){ now_ns, until_ns }))
         return 0;
     stage->wake_ns = engine_prepare(tx->engine, batch, now_ns, until_ns);
-    if (batch_is_empty(batch))
+    if (batch_is_empty(batch)) {
+        if (sender_is_idle(tx->sender))
+            pass_held_templates(tx->engine);
         return 0;
+    }
     if (limited)
         book_batch(stage->control, batch, now_ns);
     sender_submit(tx->sender);
