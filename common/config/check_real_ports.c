@@ -9,7 +9,7 @@ static int pci_port_is_sound(const struct draft *entry, const struct testbed *te
 
     if (!pci_parse(host->ports[index].device, &ours))
         return 0;
-    if (testbed->kind != TESTBED_HARDWARE)
+    if (testbed->kind != TESTBED_HARDWARE && host->launcher != LAUNCHER_LAB_GUEST)
         return draft_error(entry, "device", err,
                            "a PCI port needs a testbed of kind hardware, which states its limits");
     for (size_t i = 0; i < index; i++)

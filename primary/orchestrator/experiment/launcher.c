@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "common/config/pci.h"
 #include "common/util/paths.h"
 #include "primary/orchestrator/cluster/reach.h"
 
@@ -29,8 +30,10 @@ static int add_lab_script(const struct launch_site *site, const char *name, cons
     return 0;
 }
 
-static int prefix_lab(const struct launch_site *site, struct launch *launch, struct error *err)
+static int prefix_lab(const struct launch_site *site, const struct host_conf *host,
+                      struct launch *launch, struct error *err)
 {
+    (void)host;
     int rc = add_lab_script(site, "scripts/lab", "enter", launch, err);
 
     launch_add(launch, "--");
@@ -57,10 +60,14 @@ static void add_guest_options(const struct launch_site *site, struct launch *lau
     launch_add(launch, "--");
 }
 
-static int prefix_guest(const struct launch_site *site, struct launch *launch, struct error *err)
+static int prefix_guest(const struct launch_site *site, const struct host_conf *host,
+                        struct launch *launch, struct error *err)
 {
     int rc = add_lab_script(site, "scripts/lab", "guest", launch, err);
 
+    for (size_t i = 0; i < host->port_count; i++)
+        if (port_is_pci(&host->ports[i]))
+            launch_add(launch, "--pci");
     add_guest_options(site, launch);
     return rc;
 }
@@ -133,7 +140,7 @@ int launcher_command(const struct launch_site *site, const struct host_conf *hos
     if (!rc && host->launcher == LAUNCHER_PERFTEST)
         rc = prefix_perftest(site, host, launch, err);
     else if (!rc && type->prefix)
-        rc = type->prefix(site, launch, err);
+        rc = type->prefix(site, host, launch, err);
     if (rc)
         return rc;
     launch_add(launch, "%s", program);

@@ -16,7 +16,8 @@ struct launcher_type {
     const char *patience; /* what to tell a user who waits for it, or NULL */
     unsigned start_s;     /* how long that may take at worst */
     bool shares_machine;  /* its runtime files and hugepages are this machine's */
-    int (*prefix)(const struct launch_site *site, struct launch *launch, struct error *err);
+    int (*prefix)(const struct launch_site *site, const struct host_conf *host,
+                  struct launch *launch, struct error *err);
 };
 
 const struct launcher_type *launcher_of(const struct host_conf *host);
