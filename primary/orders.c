@@ -10,6 +10,9 @@
 
 #define ORDER_TIMEOUT_S 120 /* tens of thousands of real QPs take a while */
 #define PARTING_TIMEOUT_S 5
+/* After a signal, in all: for the stages to carry out what is left to order, and to be gone. */
+#define SIGNALLED_ORDERS_NS NS_PER_S
+#define SIGNALLED_PARTING_NS (2 * NS_PER_S)
 #define RECHECK_NS NS_PER_MS
 
 enum stage_state orders_stage_state(const struct primary *primary, const struct slot *slot)
@@ -67,6 +70,16 @@ static bool is_replaceable(const struct primary *primary, const struct slot *slo
     return slot->lives && slot->state != STATE_FAILED && slot->pid != primary->control->primary_pid;
 }
 
+static bool is_overdue(uint64_t deadline_ns, uint64_t after_signal_ns)
+{
+    static uint64_t signalled_ns;
+    uint64_t now_ns = monotonic_ns();
+
+    if (!signalled_ns && stage_signalled())
+        signalled_ns = now_ns;
+    return now_ns > deadline_ns || (signalled_ns && now_ns > signalled_ns + after_signal_ns);
+}
+
 static int await(struct primary *primary, struct slot *slot, uint32_t order, uint64_t deadline_ns,
                  struct error *err)
 {
@@ -81,9 +94,7 @@ static int await(struct primary *primary, struct slot *slot, uint32_t order, uin
             rc = model_take_commands(primary->model, err);
         if (rc)
             return rc;
-        if (stage_signalled())
-            deadline_ns = min_u64(deadline_ns, monotonic_ns() + PARTING_TIMEOUT_S * NS_PER_S);
-        if (monotonic_ns() > deadline_ns)
+        if (is_overdue(deadline_ns, SIGNALLED_ORDERS_NS))
             return error_set(err, -ETIMEDOUT, "stage %s does not answer", slot->name);
         futex_wait(&slot->acknowledged, seen, RECHECK_NS);
     }
@@ -140,6 +151,6 @@ void orders_quit(struct primary *primary)
 
     for (uint32_t i = 1; i < control->slot_count; i++)
         while (orders_stage_state(primary, &control->slots[i]) == STATE_READY &&
-               monotonic_ns() < deadline_ns)
+               !is_overdue(deadline_ns, SIGNALLED_PARTING_NS))
             usleep(RECHECK_NS / NS_PER_US);
 }

@@ -198,30 +198,49 @@ static int publish(const char *draft, const char *target, struct error *err)
     return rc ? error_set(err, -EIO, "cannot create %s: %s", target, strerror(-rc)) : 0;
 }
 
+static char unfinished[PATH_MAX]; /* the folder in which the export grows */
+
+static void on_stop(int number)
+{
+    files_remove(unfinished);
+    raise(number); /* which now has its usual effect */
+}
+
+static void remove_when_stopped(void)
+{
+    static const int stops[] = { SIGINT, SIGTERM, SIGHUP };
+    struct sigaction action = { .sa_handler = on_stop, .sa_flags = (int)SA_RESETHAND }, before;
+
+    for (size_t i = 0; i < ARRAY_SIZE(stops); i++)
+        if (!sigaction(stops[i], NULL, &before) && before.sa_handler != SIG_IGN)
+            sigaction(stops[i], &action, NULL);
+}
+
 /* The export gets its name only once it is whole. */
 static int write_target(const struct request *request, const struct exported *run,
                         struct error *err)
 {
     const char *target = request->target;
-    char scratch[PATH_MAX], draft[PATH_MAX];
+    char draft[PATH_MAX];
     int length = (int)strlen(target), rc = check_unused(target, err);
 
     if (rc)
         return rc;
     while (length > 1 && target[length - 1] == '/')
         length--;
-    snprintf(scratch, sizeof(scratch), "%.*s.partial-XXXXXX", length, target);
-    if (!mkdtemp(scratch))
+    snprintf(unfinished, sizeof(unfinished), "%.*s.partial-XXXXXX", length, target);
+    remove_when_stopped();
+    if (!mkdtemp(unfinished))
         return error_set(err, -EINVAL,
                          "cannot create %s: %s; give a name in a folder that you "
                          "can write",
                          target, strerror(errno));
     signal(SIGXFSZ, SIG_IGN);
-    if (!(rc = files_join(scratch, DRAFT_NAME, draft, err)) &&
-        !(rc = write_draft(request, run, scratch, draft, err)) &&
+    if (!(rc = files_join(unfinished, DRAFT_NAME, draft, err)) &&
+        !(rc = write_draft(request, run, unfinished, draft, err)) &&
         !(rc = publish(draft, target, err)))
         printf("Wrote %s\n", target);
-    files_remove(scratch);
+    files_remove(unfinished);
     return rc;
 }
 

@@ -2,10 +2,14 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <fts.h>
+#include <stdalign.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <tar.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "common/util/base.h"
@@ -177,14 +181,26 @@ int files_archive(const char *folder, const char *path, struct error *err)
     return (gzclose(archive) != Z_OK || !ended) && !rc ? cannot("write", "the archive", err) : rc;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a bundle's folders */
+static void remove_at(int parent_fd, const char *name)
+{
+    int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    alignas(struct dirent64) char entries[2048];
+
+    for (long size; fd >= 0 && (size = syscall(SYS_getdents64, fd, entries, sizeof(entries))) > 0;)
+        for (long at = 0; at < size;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+
+            if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+                remove_at(fd, entry->d_name);
+            at += entry->d_reclen;
+        }
+    unlinkat(parent_fd, name, fd < 0 ? 0 : AT_REMOVEDIR);
+    if (fd >= 0)
+        close(fd);
+}
+
 void files_remove(const char *folder)
 {
-    FTS *tree = walk(folder);
-
-    if (!tree)
-        return;
-    for (const FTSENT *entry; (entry = fts_read(tree));)
-        if (entry->fts_info != FTS_D)
-            remove(entry->fts_path);
-    fts_close(tree);
+    remove_at(AT_FDCWD, folder);
 }

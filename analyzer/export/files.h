@@ -20,4 +20,5 @@ int files_copy_folder(const char *from, const char *to, const char *name, struct
 /* Writes `folder`, under its last name, as a gzipped tar that names no owner. */
 int files_archive(const char *folder, const char *path, struct error *err);
 
+/* With all that is in it. It allocates nothing, so a signal's handler may call it. */
 void files_remove(const char *folder);

@@ -1,6 +1,7 @@
 #include "common/util/jsonl.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 
 #include "common/util/base.h"
 
+#define TICK_MS 20
 #define READ_BYTES ((size_t)65536)
 #define LINE_BYTES_MAX ((size_t)256 << 20)
 
@@ -22,21 +24,29 @@ void jsonl_close(struct jsonl *channel)
     *channel = jsonl_open(-1, -1);
 }
 
-static int write_all(int fd, const char *bytes, size_t count)
+/* Where poll() has found room, PIPE_BUF bytes can be written without blocking. */
+static int write_all(struct jsonl *channel, const char *bytes, size_t count, struct error *err)
 {
-    while (count) {
-        ssize_t written = write(fd, bytes, count);
+    struct pollfd out = { .fd = channel->out_fd, .events = POLLOUT };
+    size_t most = channel->keep_waiting ? PIPE_BUF : SIZE_MAX;
+    int rc = 0;
+
+    while (count && !rc) {
+        if (out.fd >= 0 && poll(&out, 1, TICK_MS) <= 0) {
+            rc = channel->keep_waiting ? channel->keep_waiting(channel->context, err) : 0;
+            continue;
+        }
+        ssize_t written = write(out.fd, bytes, min_u64(count, most));
 
         if (written >= 0) {
             bytes += written;
             count -= (size_t)written;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
-        } else if (errno != EINTR) {
-            return -errno;
+        } else if (errno != EAGAIN && errno != EINTR) {
+            rc = -errno;
+            error_format(err, "cannot send a control message: %s", strerror(-rc));
         }
     }
-    return 0;
+    return rc;
 }
 
 int jsonl_send(struct jsonl *channel, json_t *message, struct error *err)
@@ -50,10 +60,10 @@ int jsonl_send(struct jsonl *channel, json_t *message, struct error *err)
     size_t length = strlen(text);
 
     text[length] = '\n';
-    int rc = write_all(channel->out_fd, text, length + 1);
+    int rc = write_all(channel, text, length + 1, err);
 
     free(text);
-    return rc ? error_set(err, rc, "cannot send a control message: %s", strerror(-rc)) : 0;
+    return rc;
 }
 
 static int take_line(struct jsonl *channel, json_t **message, struct error *err)

@@ -9,6 +9,9 @@ struct jsonl {
     int in_fd, out_fd;
     char *buffer;
     size_t used, scanned, size;
+    /* If set, it is asked now and then while the reader takes nothing; an error ends the send. */
+    int (*keep_waiting)(void *context, struct error *err);
+    void *context;
 };
 
 /* The channel does not own its descriptors. */

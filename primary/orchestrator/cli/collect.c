@@ -10,6 +10,7 @@
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/options.h"
 #include "primary/orchestrator/experiment/fleet.h"
+#include "primary/orchestrator/experiment/frames.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/signals.h"
@@ -119,6 +120,9 @@ static int collect(const struct options *options, struct error *err)
     signals_catch();
     int status = collect_all(&config, options->operand, err);
 
+    if (!status && config.testbed.tester.pcap &&
+        frames_merge_rest(options->operand, config.testbed.tester.pcap_limit_bytes, err))
+        status = EXIT_NO_VERDICT;
     config_free(&config);
     return status;
 }

@@ -57,7 +57,7 @@ static int begin_step(struct errand *errand, enum step step, struct error *err)
         return rc;
     end_step(errand);
     errand->step = step;
-    errand->begun_ns = monotonic_ns();
+    errand->begun_ns = awake_ns();
     errand->out_fd = memfd_create("anytest-output", MFD_CLOEXEC);
     errand->log_fd = memfd_create("anytest-errors", MFD_CLOEXEC);
     struct process_spec spec = {
@@ -139,13 +139,14 @@ static int check_time(struct errand *errand, struct error *err)
     char limit[UNITS_TEXT_MAX];
 
     if (!errand->told_of_wait && errand->step != STEP_COPY &&
-        monotonic_ns() - errand->begun_ns > NOTICE_NS) {
+        awake_ns() - errand->begun_ns > NOTICE_NS) {
         progress_notice("host %s: waiting up to %s for %s", errand->reach.host->name,
                         units_format(UNITS_TIME, limit_ns, limit), tool_of(errand));
         errand->told_of_wait = true;
     }
-    if (monotonic_ns() - errand->begun_ns <= limit_ns)
-        return 0;
+    if (awake_ns() - errand->begun_ns <= limit_ns)
+        return frozen_check_family(&errand->process.watch, errand->process.pid,
+                                   errand->step == STEP_COPY ? "rsync" : tool_of(errand), err);
     error_format(err, "cannot reach it: %s to %s had no answer within %s (launch.timeout)",
                  errand->step == STEP_COPY ? "rsync" : tool_of(errand),
                  host_login(errand->reach.host), units_format(UNITS_TIME, limit_ns, limit));
@@ -176,7 +177,7 @@ static int advance(struct errand *errand, struct error *err)
 static int see_through(struct errand *errands, size_t count, struct error *problems,
                        struct error *err)
 {
-    for (int signals = signals_count(); signals_count() == signals; sleep_ns(TICK_NS)) {
+    for (; !signals_count(); sleep_ns(TICK_NS)) {
         bool busy = false;
 
         for (size_t i = 0; i < count; i++) {
@@ -202,8 +203,10 @@ static void end_all(struct errand *errands, size_t count)
     uint64_t deadline_ns = monotonic_ns() + GRACE_NS;
 
     for (size_t i = 0; i < count; i++)
-        if (!process_ended(&errands[i].process))
+        if (!process_ended(&errands[i].process)) {
             kill(-errands[i].process.pid, SIGTERM);
+            frozen_thaw(errands[i].process.pid);
+        }
     for (size_t i = 0; i < count; i++) {
         process_wait(&errands[i].process, deadline_ns - min_u64(deadline_ns, monotonic_ns()));
         end_step(&errands[i]);

@@ -13,7 +13,7 @@
 #include "primary/orchestrator/system/process.h"
 #include "primary/orchestrator/system/signals.h"
 
-#define TICK_NS (50 * NS_PER_MS)
+#define TICK_NS (20 * NS_PER_MS)
 #define WORDS_MAX 8
 
 /* What it printed, held in memory. */
@@ -21,8 +21,23 @@ struct output {
     int out_fd, err_fd;
 };
 
+/* It takes as long as it needs, unless it is frozen or more than `signals` requests have come. */
+static int await_analyzer(struct process *process, int signals, struct error *err)
+{
+    int rc = 0;
+
+    for (; !rc && !process_ended(process); progress_tick()) {
+        if (signals_count() > signals || signals_overdue(STOP_ANALYSIS))
+            return error_set(err, -EINTR, "interrupted");
+        rc = frozen_check(&process->watch, process->pid, ANALYZER_PROGRAM, err);
+        sleep_ns(TICK_NS); /* SIGCHLD cuts it short */
+    }
+    return rc;
+}
+
 /* Returns its exit status. */
-static int run_analyzer(const char *const *args, struct output output, struct error *err)
+static int run_analyzer(const char *const *args, struct output output, int signals,
+                        struct error *err)
 {
     char path[PATH_MAX], fate[PROCESS_FATE_MAX];
     const char *argv[WORDS_MAX] = { path };
@@ -34,18 +49,16 @@ static int run_analyzer(const char *const *args, struct output output, struct er
         .ignores_sigpipe = true, /* a reader that has gone must not cost the report */
     };
     struct process process;
-    int signals = signals_count();
     int rc = paths_program(ANALYZER_PROGRAM, path, err);
 
     for (size_t i = 0; args[i]; i++)
         argv[i + 1] = args[i];
     if (rc || (rc = process_spawn(&spec, &process, err)))
         return rc;
-    while (!process_wait(&process, TICK_NS) && signals_count() == signals)
-        progress_tick();
+    rc = await_analyzer(&process, signals, err);
     process_finish(&process);
-    if (process.signal && signals_count() != signals)
-        return error_set(err, -EINTR, "interrupted");
+    if (rc)
+        return rc;
     if (process.signal || process.status > EXIT_NO_VERDICT)
         return error_set(err, -ECHILD, ANALYZER_PROGRAM " %s", process_fate(&process, fate));
     return process.status;
@@ -54,7 +67,8 @@ static int run_analyzer(const char *const *args, struct output output, struct er
 int analysis_report(const char *folder, struct error *err)
 {
     progress_clear();
-    return run_analyzer((const char *[]){ folder, NULL }, (struct output){ -1, -1 }, err);
+    return run_analyzer((const char *[]){ folder, NULL }, (struct output){ -1, -1 },
+                        signals_count(), err);
 }
 
 static char *read_whole(int fd)
@@ -82,7 +96,7 @@ static int capture(const char *const *args, char **text, struct error *err)
     if (output.out_fd < 0 || output.err_fd < 0)
         rc = error_set(err, -EMFILE, "cannot run " ANALYZER_PROGRAM ": %s", strerror(errno));
     else
-        rc = run_analyzer(args, output, err);
+        rc = run_analyzer(args, output, 0, err);
     if (rc >= 0 && !(*text = read_whole(output.out_fd)))
         rc = error_set(err, -EIO, ANALYZER_PROGRAM " gave no answer: %s",
                        log_tail(output.err_fd, 1, tail, sizeof(tail)));

@@ -8,7 +8,10 @@
 
 #define ANALYZER_PROGRAM "anytest-analyze"
 
-/* Has it print its summary and write its files; returns its exit status. */
+/*
+ * Has it print its summary and write its files; returns its exit status. After an earlier request
+ * to stop, it has until STOP_ANALYSIS.
+ */
 int analysis_report(const char *folder, struct error *err);
 
 /*

@@ -77,6 +77,7 @@ int experiment_open(struct experiment *experiment, const struct experiment_spec 
                     const struct config *config, struct error *err)
 {
     *experiment = (struct experiment){ .fleet.attach = spec->attach, .resume_fd = -1 };
+    frozen_set_limit(config->testbed.tester.hang_timeout_ns);
     experiment->name_fd = claim_name(spec->name, experiment->name, err);
     if (experiment->name_fd < 0)
         return experiment->name_fd;

@@ -123,7 +123,7 @@ static int tend(struct remote *host, const char *op, struct error *err)
         return 0;
     if (!host->started)
         limit_s = host->launcher->start_s;
-    if (host->wanted && now_ns > host->asked_ns + limit_s * NS_PER_S)
+    if (host->wanted && awake_ns() > host->awaited_ns + limit_s * NS_PER_S)
         return error_set(err, -ETIMEDOUT, "host %s did not answer `%s` within %u s", host->name, op,
                          limit_s);
     return 0;
@@ -169,8 +169,10 @@ int fleet_gather(struct fleet *fleet, const char *op, struct error *err)
     for (size_t i = 0; i < fleet->count; i++)
         fds[i] = (struct pollfd){ .fd = fleet->hosts[i].channel.in_fd, .events = POLLIN };
     while (!rc && fleet_waits(fleet)) {
-        if (signals_count() > fleet->signals_heeded)
+        if (signals_count() > fleet->signals_heeded || signals_overdue(STOP_DRAIN))
             return error_set(err, -EINTR, "interrupted");
+        for (size_t i = 0; signals_count() && i < fleet->count; i++)
+            frozen_thaw(fleet->hosts[i].process.pid);
         progress_tick();
         rc = renew_leases(fleet, err);
         if (!rc)
@@ -193,13 +195,10 @@ int fleet_ask(struct fleet *fleet, json_t *request, struct error *err)
     return rc;
 }
 
-/*
- * Whether all ended in time, and before more than `signals` requests to stop had come. With
- * `patient`, the time counts from the last that a host shipped.
- */
-static bool await_exits(struct fleet *fleet, uint64_t timeout_ns, int signals, bool patient)
+/* Whether all ended in time. Unless `hurried`, it counts from the last that a host shipped. */
+static bool await_exits(struct fleet *fleet, bool hurried)
 {
-    for (uint64_t since_ns = monotonic_ns();; progress_tick()) {
+    for (uint64_t since_ns = awake_ns();; progress_tick()) {
         struct pollfd fds[TESTBED_HOSTS_MAX];
         nfds_t shipping = 0;
         bool all = true;
@@ -210,10 +209,11 @@ static bool await_exits(struct fleet *fleet, uint64_t timeout_ns, int signals, b
             all = false;
             if (host->away && !host->mute)
                 fds[shipping++] = (struct pollfd){ .fd = host->channel.in_fd, .events = POLLIN };
-            if (host->away && patient)
-                since_ns = max_u64(since_ns, host->asked_ns);
+            if (host->away && !hurried)
+                since_ns = max_u64(since_ns, host->awaited_ns);
         }
-        if (all || monotonic_ns() > since_ns + timeout_ns || signals_count() > signals)
+        if (all || awake_ns() > since_ns + (hurried ? HURRIED_QUIT_NS : QUIT_NS) ||
+            signals_overdue(hurried ? STOP_TERM : STOP_QUIT) || (!hurried && signals_count() > 1))
             return all;
         poll(fds, shipping, EXIT_POLL_MS); /* SIGCHLD cuts it short */
     }
@@ -223,10 +223,10 @@ void fleet_stop(struct fleet *fleet)
 {
     for (size_t i = 0; i < fleet->count; i++)
         remote_quit(&fleet->hosts[i]);
-    if (!await_exits(fleet, QUIT_NS, 1, true)) {
+    if (!await_exits(fleet, false)) {
         for (size_t i = 0; i < fleet->count; i++)
             process_signal(&fleet->hosts[i].process, SIGTERM);
-        await_exits(fleet, HURRIED_QUIT_NS, INT_MAX, false);
+        await_exits(fleet, true);
     }
     for (size_t i = 0; i < fleet->count; i++)
         remote_close(&fleet->hosts[i]);

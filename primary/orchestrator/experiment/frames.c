@@ -10,6 +10,7 @@
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/host/borrowing.h"
 #include "primary/orchestrator/system/files.h"
+#include "primary/orchestrator/system/signals.h"
 
 struct spool {
     struct spool *next;
@@ -28,7 +29,7 @@ struct merger {
     uint64_t origin_ns;   /* the run's start since the epoch, plus what keeps trials in order */
     uint64_t start_ns;    /* the trial's, from the origin */
     uint64_t last_ns, frames, bytes, limit_bytes;
-    bool full;
+    bool full, interrupted;
 };
 
 typedef int visit_spool(struct merger *merger, const json_t *host, const char *path,
@@ -137,7 +138,8 @@ static void copy_frames(struct merger *merger)
     for (struct spool *spool; (spool = earliest(merger)); advance(merger, spool)) {
         merger->bytes += pcapng_frame_size(&spool->frame);
         merger->full = merger->bytes > merger->limit_bytes;
-        if (merger->full)
+        merger->interrupted = signals_count() > 1 || signals_overdue(STOP_QUIT);
+        if (merger->full || merger->interrupted)
             return;
         merger->last_ns = spool->frame.time_ns = max_u64(spool->frame.time_ns, merger->last_ns);
         pcapng_put_frame(merger->out, &spool->frame);
@@ -160,7 +162,7 @@ static int merge_trial(struct merger *merger, size_t trial, struct error *err)
         merger->spools = spool->next;
         fclose(spool->file);
     }
-    return rc;
+    return merger->interrupted ? error_set(err, -EINTR, "interrupted") : rc;
 }
 
 static void put_interfaces(struct merger *merger)
@@ -223,25 +225,61 @@ static int write_file(struct merger *merger, struct error *err)
     return rc;
 }
 
-int frames_merge(const struct experiment *experiment, uint64_t limit_bytes, struct error *err)
+static int merge(struct merger *merger, const char *folder, struct error *err)
 {
-    const struct trace_meta *meta = &experiment->journal.meta;
-    struct merger merger = { .meta = meta,
-                             .origin_ns = trace_started_ns(meta->run),
-                             .limit_bytes = limit_bytes };
-    int rc = find_spools(experiment, merger.spool_dir, err);
+    int rc = create(merger, folder, err);
 
-    if (rc || (rc = create(&merger, experiment->folder, err)) || (rc = write_file(&merger, err)))
+    merger->origin_ns = trace_started_ns(merger->meta->run);
+    if (rc || (rc = write_file(merger, err)))
         return rc;
-    for (size_t trial = 0; !rc && trial < meta->trial_count; trial++)
-        rc = each_spool(&merger, trial, remove_spool, err);
-    if (merger.full)
+    for (size_t trial = 0; !rc && trial < merger->meta->trial_count; trial++)
+        rc = each_spool(merger, trial, remove_spool, err);
+    if (merger->full)
         progress_notice("%s holds only the first %" PRIu64 " frames; for more, raise "
                         "tester.pcap_limit, or cut frames with --set tester.pcap_snap=128",
-                        merger.path, merger.frames);
-    else if (!merger.frames)
-        progress_notice("%s is empty: no frame passed the tester's own ports", merger.path);
+                        merger->path, merger->frames);
+    else if (!merger->frames)
+        progress_notice("%s is empty: no frame passed the tester's own ports", merger->path);
     else
-        progress_notice("%" PRIu64 " frames are in %s", merger.frames, merger.path);
+        progress_notice("%" PRIu64 " frames are in %s", merger->frames, merger->path);
+    return rc;
+}
+
+int frames_merge(const struct experiment *experiment, uint64_t limit_bytes, struct error *err)
+{
+    struct merger merger = { .meta = &experiment->journal.meta, .limit_bytes = limit_bytes };
+    int rc = find_spools(experiment, merger.spool_dir, err);
+
+    if (rc || (rc = merge(&merger, experiment->folder, err)) != -EINTR)
+        return rc;
+    progress_notice("there was no time to merge the frames, which stay in %s; %s`anytest collect` "
+                    "on this run's folder merges them",
+                    merger.spool_dir,
+                    experiment->fleet.attach ? "once they are moved to its streams, " : "");
+    return 0;
+}
+
+static int stop_at_spool(struct merger *merger, const json_t *host, const char *path,
+                         struct error *err)
+{
+    (void)merger, (void)host, (void)err;
+    return access(path, F_OK) ? 0 : -EEXIST;
+}
+
+int frames_merge_rest(const char *folder, uint64_t limit_bytes, struct error *err)
+{
+    struct trace_meta meta;
+    struct merger merger = { .meta = &meta, .limit_bytes = limit_bytes };
+    char path[PATH_MAX];
+    int rc = path_format(merger.spool_dir, err, "%s/streams", folder);
+
+    if (rc || (rc = path_format(path, err, "%s/trace.h5", folder)) ||
+        (rc = trace_meta_read(path, &meta, err)))
+        return rc;
+    for (size_t trial = 0; !rc && trial < meta.trial_count; trial++)
+        rc = each_spool(&merger, trial, stop_at_spool, err);
+    if (rc == -EEXIST)
+        rc = merge(&merger, folder, err);
+    trace_meta_free(&meta);
     return rc;
 }

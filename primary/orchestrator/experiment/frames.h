@@ -5,3 +5,6 @@
 
 /* Once the hosts have stopped. Removes the spools, unless it fails. */
 int frames_merge(const struct experiment *experiment, uint64_t limit_bytes, struct error *err);
+
+/* The same for the spools that a run, which has ended, left in its folder, if there are any. */
+int frames_merge_rest(const char *folder, uint64_t limit_bytes, struct error *err);

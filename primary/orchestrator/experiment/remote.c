@@ -10,11 +10,22 @@
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/message.h"
+#include "primary/orchestrator/system/signals.h"
 
 #define DYING_NS (2 * NS_PER_S)
 #define TAIL_LINES 8
 #define TURN_NS (50 * NS_PER_MS) /* a host that ships much must let the others be served */
 #define BUSY_NS (60 * NS_PER_S)  /* between trials, its disk or its NIC may keep it silent */
+
+/* While a request is too large for the pipe, and the host does not read. */
+static int keep_sending(void *context, struct error *err)
+{
+    struct remote *remote = context;
+
+    if (signals_overdue(STOP_LINGER))
+        return error_set(err, -EINTR, "interrupted");
+    return remote_check_silence(remote, monotonic_ns(), false, err);
+}
 
 static int spawn(struct remote *remote, const struct launch *launch, struct error *err)
 {
@@ -35,6 +46,8 @@ static int spawn(struct remote *remote, const struct launch *launch, struct erro
     close_fd(&input[0]);
     close_fd(&output[1]);
     remote->channel = jsonl_open(output[0], input[1]);
+    remote->channel.keep_waiting = keep_sending;
+    remote->channel.context = remote;
     return rc;
 }
 
@@ -92,15 +105,32 @@ static uint64_t silent_for_ns(const struct remote *remote, uint64_t now_ns)
     return remote->away && remote->unanswered ? now_ns - min_u64(now_ns, since_ns) : 0;
 }
 
-int remote_check_silence(const struct remote *remote, uint64_t now_ns, bool prompt,
-                         struct error *err)
+static const char *process_name(const struct remote *remote)
+{
+    return remote->launcher->shares_machine ? "`anytest host`" : "its launcher";
+}
+
+/* `anytest host` watches its own stages, but nobody else watches QEMU or a relay. */
+static int check_frozen(struct remote *remote, struct error *err)
+{
+    struct process *process = &remote->process;
+    int rc = remote->launcher->shares_machine
+                 ? frozen_check(&process->watch, process->pid, process_name(remote), err)
+                 : frozen_check_family(&process->watch, process->pid, process_name(remote), err);
+
+    if (rc)
+        error_prefix(err, "host %s", remote->name);
+    return rc;
+}
+
+int remote_check_silence(struct remote *remote, uint64_t now_ns, bool prompt, struct error *err)
 {
     uint64_t limit_ns =
         remote->heard_ns ? max_u64(remote->silence_ns, prompt ? 0 : BUSY_NS) : remote->reach_ns;
     char limit[UNITS_TEXT_MAX];
 
     if (silent_for_ns(remote, now_ns) <= limit_ns)
-        return 0;
+        return check_frozen(remote, err);
     units_format(UNITS_TIME, limit_ns, limit);
     if (remote->heard_ns)
         error_format(err, "it has dropped out: nothing came from it for %s%s", limit,
@@ -113,10 +143,10 @@ int remote_check_silence(const struct remote *remote, uint64_t now_ns, bool prom
 
 static int send_request(struct remote *remote, json_t *request, struct error *err)
 {
-    int rc = jsonl_send(&remote->channel, request, err);
-
     remote->unanswered++;
     remote->renewed_ns = monotonic_ns();
+    int rc = jsonl_send(&remote->channel, request, err);
+
     if (rc != -EPIPE)
         return rc;
     struct error last_words;
@@ -133,6 +163,7 @@ int remote_ask(struct remote *remote, json_t *request, struct error *err)
     remote->answer = NULL;
     remote->wanted = true;
     remote->asked_ns = monotonic_ns();
+    remote->awaited_ns = awake_ns();
     return send_request(remote, request, err);
 }
 
@@ -157,7 +188,7 @@ static int take_aside(struct remote *remote, json_t *aside, struct error *err)
     int rc = intake_take(&remote->intake, aside, err);
 
     if (!member_is(aside, "aside", "alive"))
-        remote->asked_ns = monotonic_ns(); /* the wait for its answer begins anew */
+        remote->awaited_ns = awake_ns(); /* the wait for its answer begins anew */
     if (remote->intake.whole)
         jsonl_send(&remote->channel, message_new("forget"), &(struct error){ "" });
     json_decref(aside);
@@ -222,6 +253,7 @@ void remote_quit(struct remote *remote)
 
     if (process_ended(&remote->process))
         return;
+    frozen_thaw(remote->process.pid);
     /* Hosts that are cut off together fall silent at nearly the same time. */
     bool lost = remote->away && (!remote->heard_ns || silent_for_ns(remote, monotonic_ns()) >
                                                           remote->silence_ns / 4 * 3);
@@ -243,6 +275,7 @@ bool remote_part(struct remote *remote)
     uint64_t heard_ns = remote->heard_ns;
     json_t *answer;
 
+    frozen_thaw(remote->process.pid);
     while (remote->away && remote->channel.in_fd >= 0 &&
            !receive(remote, &answer, &(struct error){ "" }))
         json_decref(answer);

@@ -19,6 +19,7 @@ struct remote {
     bool wanted;                    /* the answer to the latest request is still awaited */
     json_t *answer;                 /* that answer, until the next request */
     uint64_t asked_ns, answered_ns; /* on our clock */
+    uint64_t awaited_ns;            /* by awake_ns(): when it was asked, or last shipped */
     uint64_t renewed_ns;            /* when it was last sent anything */
 
     /* Of a host that is reached by ssh or srun: */
@@ -43,9 +44,8 @@ int remote_renew_lease(struct remote *remote, struct error *err);
 /* Takes what has arrived, without waiting. A refusal is an error. */
 int remote_collect(struct remote *remote, struct error *err);
 
-/* Fails if it should have spoken by `now_ns`. `prompt`: traffic may be flowing. */
-int remote_check_silence(const struct remote *remote, uint64_t now_ns, bool prompt,
-                         struct error *err);
+/* Fails if it is frozen, or should have spoken by `now_ns`. `prompt`: traffic may be flowing. */
+int remote_check_silence(struct remote *remote, uint64_t now_ns, bool prompt, struct error *err);
 
 void remote_quit(struct remote *remote);
 

@@ -221,7 +221,7 @@ static int settle_clocks(struct trial *trial, struct error *err)
 
 static int await_done(struct trial *trial, struct error *err)
 {
-    uint64_t begun_ns = monotonic_ns(), advanced_ns = begun_ns, reached_ns = 0;
+    uint64_t begun_ns = monotonic_ns(), advanced_ns = awake_ns(), reached_ns = 0;
     const struct remote *running;
     bool stopped = false;
     int rc;
@@ -233,8 +233,8 @@ static int await_done(struct trial *trial, struct error *err)
         note_clocks(trial);
         if (elapsed_ns(trial) > reached_ns) {
             reached_ns = elapsed_ns(trial);
-            advanced_ns = now_ns;
-        } else if (now_ns - advanced_ns > STUCK_S * NS_PER_S) {
+            advanced_ns = awake_ns();
+        } else if (awake_ns() - advanced_ns > STUCK_S * NS_PER_S) {
             return error_set(err, -ETIMEDOUT, "host %s: the trial has made no progress for %d s",
                              running->name, STUCK_S);
         }
@@ -250,6 +250,8 @@ static int await_done(struct trial *trial, struct error *err)
             if (rc)
                 break;
         }
+        if (stopped && signals_overdue(STOP_LINGER))
+            break;
         progress_show((double)reached_ns / (double)trial->plan->duration_ns, "%s", trial->label);
         /* A short trial is noticed soon, and a long one is not pestered. */
         sleep_ns(min_u64(POLL_MIN_NS + (now_ns - begun_ns) / 16,

@@ -70,8 +70,10 @@ int by_hand_stop(const struct runtime *runtime, const char *stage, struct error 
                              lives ? "the stage has not stopped"
                                    : "the primary has not noticed the stage's end",
                              STOP_S);
-        if (lives && seen.pid && belongs_to(runtime, seen.pid))
+        if (lives && seen.pid && belongs_to(runtime, seen.pid)) {
             kill(seen.pid, seen.hung || waited_ns > GRACE_NS ? SIGKILL : SIGTERM);
+            frozen_thaw(seen.pid);
+        }
         sleep_ns(TICK_NS);
     }
     return rc;

@@ -16,6 +16,7 @@
 
 #define QUIT_NS (15 * NS_PER_S) /* the logger may have full rings and a slow disk */
 #define ORPHAN_NS (2 * NS_PER_S)
+#define HURRIED_NS (200 * NS_PER_MS) /* between STOP_QUIT and STOP_TERM */
 #define TICK_NS (10 * NS_PER_MS)
 
 /* argv[0] is a program's name. Its standard output goes to its log unless out_fd takes it. */
@@ -137,24 +138,26 @@ int children_spawn_stages(struct pipeline *pipeline, const struct pipeline_spec 
     return rc;
 }
 
-static size_t count_ended(struct pipeline *pipeline)
+static bool have_ended(struct pipeline *pipeline, size_t count)
 {
-    size_t count = 0;
-
-    for (size_t i = 0; i < pipeline->child_count; i++)
-        count += process_ended(&pipeline->children[i].process);
-    return count;
+    while (count && process_ended(&pipeline->children[count - 1].process))
+        count--;
+    return !count;
 }
 
-/* Waits until `count` have ended. A request to stop that comes meanwhile ends the wait. */
-static void await_ended(struct pipeline *pipeline, size_t count, uint64_t timeout_ns)
+/* Waits for the first `count` to end. False if a request to stop leaves no more time for that. */
+static bool await_ended(struct pipeline *pipeline, size_t count, uint64_t timeout_ns)
 {
-    uint64_t deadline_ns = monotonic_ns() + timeout_ns;
+    uint64_t deadline_ns = awake_ns() + timeout_ns;
     int signals = signals_count();
 
-    while (count_ended(pipeline) < count && monotonic_ns() < deadline_ns &&
-           signals_count() == signals)
-        sleep_ns(TICK_NS);
+    for (; !have_ended(pipeline, count) && awake_ns() < deadline_ns; sleep_ns(TICK_NS)) {
+        if (signals_count() != signals || (timeout_ns > HURRIED_NS && signals_overdue(STOP_QUIT)))
+            return false;
+        for (size_t i = 0; i < pipeline->child_count; i++)
+            frozen_thaw(pipeline->children[i].process.pid);
+    }
+    return true;
 }
 
 void children_describe_end(const struct child *child, bool solo, struct error *err)
@@ -179,18 +182,13 @@ int children_blame(struct pipeline *pipeline, uint64_t patience_ns, struct error
 
 void children_end(struct pipeline *pipeline)
 {
-    uint64_t deadline_ns = monotonic_ns() + QUIT_NS;
-    int signals = signals_count();
-
     if (!pipeline->child_count)
         return;
-    while (!process_wait(&pipeline->children[0].process, TICK_NS) && monotonic_ns() < deadline_ns &&
-           signals_count() == signals)
-        continue;
+    bool unhurried = await_ended(pipeline, 1, QUIT_NS);
+
     for (size_t i = 0; i < pipeline->child_count; i++)
         process_signal(&pipeline->children[i].process, SIGTERM);
-    if (signals_count() == signals)
-        await_ended(pipeline, pipeline->child_count, ORPHAN_NS);
+    await_ended(pipeline, pipeline->child_count, unhurried ? ORPHAN_NS : HURRIED_NS);
     while (pipeline->child_count) {
         struct child *child = &pipeline->children[--pipeline->child_count];
 

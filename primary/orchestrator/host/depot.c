@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -15,6 +16,7 @@
 #include "primary/orchestrator/cluster/parcel.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/process.h"
+#include "primary/orchestrator/system/signals.h"
 
 #define RUNS "runs"
 #define BEAT_NS (500 * NS_PER_MS)
@@ -121,6 +123,14 @@ int depot_check_silence(struct depot *depot, struct error *err)
                      (unsigned)(depot->patience_ns / NS_PER_S));
 }
 
+/* While the orchestrator awaits an answer, all that it sends is `quit`. */
+static bool is_told_to_quit(const struct depot *depot)
+{
+    struct pollfd input = { .fd = depot->channel->in_fd, .events = POLLIN };
+
+    return depot->answering && (signals_count() || poll(&input, 1, 0) > 0);
+}
+
 static int ship_bytes(struct depot *depot, const char *part, const char *name, const char *path,
                       uint64_t at, uint64_t end, struct error *err)
 {
@@ -130,7 +140,9 @@ static int ship_bytes(struct depot *depot, const char *part, const char *name, c
     do { /* an empty file is shipped too */
         size_t count = min_u64(end - at, PARCEL_BYTES_MAX);
 
-        if (!bytes || fd < 0 || pread(fd, bytes, count, (off_t)at) != (ssize_t)count)
+        if (is_told_to_quit(depot) || signals_overdue(STOP_TERM))
+            rc = error_set(err, -EINTR, "it was stopped while it shipped its records");
+        else if (!bytes || fd < 0 || pread(fd, bytes, count, (off_t)at) != (ssize_t)count)
             rc = error_set(err, -EIO, "cannot read %s: %s", path, strerror(errno));
         else
             rc = tell(depot,
@@ -223,7 +235,11 @@ int depot_answer(struct depot *depot, const char *op, struct error *err)
     depot->unused &= !strcmp(op, "status");
     depot->in_traffic = !drained && (depot->in_traffic || !strcmp(op, "run"));
     depot->answered_ns = depot->spoke_ns = monotonic_ns();
-    return drained ? each_file(depot, "streams", ship_file, err) : 0;
+    depot->answering = true;
+    int rc = drained ? each_file(depot, "streams", ship_file, err) : 0;
+
+    depot->answering = false;
+    return rc;
 }
 
 static bool await_receipt(struct depot *depot)

@@ -19,7 +19,8 @@ struct depot {
     uint64_t spoke_ns, answered_ns, patience_ns;
     bool unused; /* no trial has been loaded */
     bool in_traffic;
-    bool forsaken; /* nobody is listening */
+    bool answering; /* the stages still run, and must not be kept waiting once it is over */
+    bool forsaken;  /* nobody is listening */
 };
 
 /* Makes a folder for the run under the working directory, and tells the orchestrator of it. */

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/config/footprint.h"
@@ -53,11 +54,15 @@ int pipeline_check(struct pipeline *pipeline, struct error *err)
         while (take_output(pipeline, line, sizeof(line)))
             continue;
     }
-    return supervisor_tend(pipeline, err);
+    int rc = frozen_check(&pipeline->primary_watch, pipeline->primary_pid,
+                          pipeline->solo ? "anytest-solo" : "the primary", err);
+
+    return rc ? rc : supervisor_tend(pipeline, err);
 }
 
-static int keep_waiting(struct pipeline *pipeline, struct error *err)
+static int keep_waiting(void *context, struct error *err)
 {
+    struct pipeline *pipeline = context;
     int rc = pipeline->keep_waiting(pipeline->context, err);
 
     return rc ? rc : pipeline_check(pipeline, err);
@@ -88,6 +93,8 @@ static int ask_primary(struct pipeline *pipeline, json_t *request, json_t **answ
 
     *answer = NULL;
     pipeline->asking = true;
+    if (rc && rc != -EPIPE && rc != -ECONNRESET)
+        return rc;
     while (!rc && (rc = jsonl_receive(&pipeline->control, TICK_MS, answer, err)) == -EAGAIN) {
         rc = keep_waiting(pipeline, err);
         if (rc)
@@ -110,7 +117,7 @@ static int ask_primary(struct pipeline *pipeline, json_t *request, json_t **answ
 
 static int await_primary(struct pipeline *pipeline, struct error *err)
 {
-    uint64_t deadline_ns = monotonic_ns() + START_S * NS_PER_S;
+    uint64_t deadline_ns = awake_ns() + START_S * NS_PER_S;
     char line[256];
     int rc;
 
@@ -120,7 +127,7 @@ static int await_primary(struct pipeline *pipeline, struct error *err)
             if (strcmp(line, "ready\n") == 0)
                 return 0;
         }
-        if (monotonic_ns() > deadline_ns)
+        if (awake_ns() > deadline_ns)
             return error_set(err, -ETIMEDOUT, "the primary was not ready after %d s", START_S);
     }
     return rc;
@@ -129,12 +136,17 @@ static int await_primary(struct pipeline *pipeline, struct error *err)
 static int connect_primary(struct pipeline *pipeline, struct error *err)
 {
     int fd = runtime_connect(&pipeline->runtime, err);
+    struct ucred peer = { 0 };
 
     if (fd < 0) {
         children_blame(pipeline, DYING_NS, err);
         return fd;
     }
     pipeline->control = jsonl_open(fd, fd);
+    pipeline->control.keep_waiting = keep_waiting;
+    pipeline->control.context = pipeline;
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+    pipeline->primary_pid = peer.pid;
     return 0;
 }
 
@@ -143,6 +155,7 @@ static int start_primary(struct pipeline *pipeline, const struct pipeline_spec *
 {
     int rc = children_spawn_primary(pipeline, spec, err);
 
+    pipeline->primary_pid = pipeline->children[0].process.pid;
     if (!rc)
         rc = await_primary(pipeline, err);
     if (rc && pipeline->child_count && pipeline->children[0].process.status == EXIT_NO_HUGEPAGES)
@@ -205,7 +218,7 @@ static const char *first_unready(const json_t *status)
 static int await_stages(struct pipeline *pipeline, uint64_t timeout_s, json_t **status,
                         struct error *err)
 {
-    uint64_t begun_ns = monotonic_ns();
+    uint64_t begun_ns = awake_ns();
     int rc;
 
     while (!(rc = ask_primary(pipeline, message_new("status"), status, err))) {
@@ -213,7 +226,7 @@ static int await_stages(struct pipeline *pipeline, uint64_t timeout_s, json_t **
 
         if (!unready)
             return 0;
-        if ((monotonic_ns() - begun_ns) / NS_PER_S >= timeout_s)
+        if ((awake_ns() - begun_ns) / NS_PER_S >= timeout_s)
             rc = error_set(err, -ETIMEDOUT, "the stage %s was not ready after %u s", unready,
                            (unsigned)timeout_s);
         json_decref(*status);
@@ -273,7 +286,8 @@ int pipeline_start(struct pipeline *pipeline, const struct pipeline_spec *spec, 
     if (rc)
         return rc;
     pipeline->tester = spec->testbed->tester;
-    pipeline->whole_ns = monotonic_ns();
+    frozen_set_limit(pipeline->tester.hang_timeout_ns);
+    pipeline->whole_ns = awake_ns();
     if (spec->attach)
         return attach(pipeline, spec, status, err);
     runtime_sweep();

@@ -39,6 +39,8 @@ struct pipeline {
     size_t child_count;
     int output_fd; /* the primary's standard output */
     struct jsonl control;
+    pid_t primary_pid; /* whether or not it is our child */
+    struct frozen_watch primary_watch;
     bool asking; /* the primary owes an answer, so it may not be listening */
     bool solo;
     struct error notice; /* why it fell back to anytest-solo, or "" */

@@ -33,7 +33,7 @@ static int bury(struct pipeline *pipeline, struct child *child, bool held, struc
         return -ECHILD;
     }
     process_finish(&child->process);
-    child->since_ns = monotonic_ns();
+    child->since_ns = awake_ns();
     if (asked) {
         error_format(&end, "the stage %s was stopped", child->name);
     } else if (child->restarts++ < pipeline->tester.restarts) {
@@ -61,7 +61,10 @@ static int watch(struct pipeline *pipeline, struct child *child, const json_t *e
         child->hung = true;
         process_signal(&child->process, SIGKILL);
     }
-    if (child->served || !child->since_ns || monotonic_ns() - child->since_ns < limit_ns)
+    /* The primary hears no heartbeat from one that has yet to attach. */
+    if (!child->served && frozen_check(&child->process.watch, child->process.pid, child->name, err))
+        return error_set(err, -ETIMEDOUT, "the stage %s", err->text);
+    if (child->served || !child->since_ns || awake_ns() - child->since_ns < limit_ns)
         return 0;
     process_signal(&child->process, SIGKILL);
     return error_set(
@@ -78,7 +81,7 @@ static int wait_for_user(const struct pipeline *pipeline, const json_t *entry, u
     const char *name = member_text(entry, "name");
     char limit[UNITS_TEXT_MAX];
 
-    if (monotonic_ns() <= since_ns + SETTLE_NS + pipeline->tester.stop_timeout_ns)
+    if (awake_ns() <= since_ns + SETTLE_NS + pipeline->tester.stop_timeout_ns)
         return 0;
     return error_set(err, -ETIMEDOUT,
                      "the stage %s is %s, and was not started again within the %s of "
@@ -99,12 +102,12 @@ static int tend_child(struct pipeline *pipeline, struct child *child, const json
                                               : watch(pipeline, child, entry, held, err);
     /* Either the primary has yet to notice its end, or the user has put another in its place. */
     if (member_is(entry, "state", "ready"))
-        child->since_ns = monotonic_ns();
+        child->since_ns = awake_ns();
     if (held || roster_in_service(entry) || runtime_is_locked(runtime, child->name))
         return wait_for_user(pipeline, entry, child->since_ns, err);
     if (child->demise.text[0])
         return 0;
-    child->since_ns = monotonic_ns();
+    child->since_ns = awake_ns();
     return children_spawn(runtime, child, false, err);
 }
 
@@ -122,7 +125,7 @@ static int tend_strangers(struct pipeline *pipeline, const json_t *stages, struc
         if (!pipeline->solo && !member_is(entry, "state", "ready"))
             return wait_for_user(pipeline, entry, pipeline->whole_ns, err);
     }
-    pipeline->whole_ns = monotonic_ns();
+    pipeline->whole_ns = awake_ns();
     return 0;
 }
 
@@ -130,9 +133,9 @@ int supervisor_tend(struct pipeline *pipeline, struct error *err)
 {
     int rc = children_blame(pipeline, 0, err);
 
-    if (rc || pipeline->control.in_fd < 0 || monotonic_ns() - pipeline->supervised_ns < TEND_NS)
+    if (rc || pipeline->control.in_fd < 0 || awake_ns() - pipeline->supervised_ns < TEND_NS)
         return rc;
-    pipeline->supervised_ns = monotonic_ns();
+    pipeline->supervised_ns = awake_ns();
 
     json_t *stages = roster_read(&pipeline->runtime);
 

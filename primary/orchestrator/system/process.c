@@ -12,6 +12,7 @@
 #include "primary/orchestrator/system/signals.h"
 
 #define EXIT_NOT_STARTED 127
+#define AWAKE_STEP_MAX_NS (250 * NS_PER_MS)
 
 /* Its only job is to cut a sleep or a poll short. */
 static void on_child(int signal)
@@ -24,7 +25,8 @@ static void become(const struct process_spec *spec, pid_t parent)
 {
     if (spec->own_session && setsid() < 0)
         return;
-    if (spec->dies_with_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent))
+    /* One that outlives us must not stay frozen, or it would never clear up. */
+    if (prctl(PR_SET_PDEATHSIG, spec->dies_with_us ? SIGKILL : SIGCONT) || getppid() != parent)
         return;
     for (int fd = 0; fd < 3; fd++) {
         if (spec->fds[fd] >= 0 && dup2(spec->fds[fd], fd) < 0)
@@ -81,12 +83,12 @@ bool process_ended(struct process *process)
 
 bool process_wait(struct process *process, uint64_t timeout_ns)
 {
-    uint64_t deadline_ns = time_add(monotonic_ns(), timeout_ns);
+    uint64_t deadline_ns = time_add(awake_ns(), timeout_ns);
 
     while (!process_ended(process)) {
-        uint64_t now_ns = monotonic_ns();
+        uint64_t now_ns = awake_ns();
 
-        if (now_ns >= deadline_ns)
+        if (now_ns >= deadline_ns || signals_overdue(STOP_QUIT))
             return false;
         sleep_ns(min_u64(deadline_ns - now_ns, 20 * NS_PER_MS)); /* SIGCHLD cuts it short */
     }
@@ -95,8 +97,10 @@ bool process_wait(struct process *process, uint64_t timeout_ns)
 
 void process_signal(struct process *process, int signal)
 {
-    if (!process_ended(process))
-        kill(process->pid, signal);
+    if (process_ended(process))
+        return;
+    kill(process->pid, signal);
+    frozen_thaw(process->pid);
 }
 
 void process_finish(struct process *process)
@@ -105,9 +109,10 @@ void process_finish(struct process *process)
 
     if (!process->pid)
         return;
-    process_signal(process, SIGKILL);
+    kill(process->pid, SIGKILL);
     kill(target, SIGKILL);
-    process_wait(process, TIME_NEVER);
+    while (!process_ended(process))
+        sleep_ns(NS_PER_MS);
     while (waitpid(target, NULL, 0) > 0 || errno == EINTR)
         continue;
     process->pid = 0;
@@ -129,6 +134,16 @@ void close_fd(int *fd)
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
+}
+
+uint64_t awake_ns(void)
+{
+    static uint64_t read_ns, total_ns;
+    uint64_t now_ns = monotonic_ns();
+
+    total_ns += min_u64(now_ns - read_ns, AWAKE_STEP_MAX_NS);
+    read_ns = now_ns;
+    return total_ns;
 }
 
 void sleep_ns(uint64_t ns)

@@ -5,6 +5,7 @@
 
 #include "common/util/base.h"
 #include "common/util/error.h"
+#include "primary/orchestrator/system/frozen.h"
 
 #define PROCESS_FATE_MAX 64
 
@@ -13,6 +14,7 @@ struct process {
     bool leader; /* of its own session and process group */
     bool ended;
     int status, signal; /* once it has ended: one of them */
+    struct frozen_watch watch;
 };
 
 struct process_spec {
@@ -29,9 +31,10 @@ int process_spawn(const struct process_spec *spec, struct process *process, stru
 /* Also true of no process at all. */
 bool process_ended(struct process *process);
 
-/* Whether it ended in time. */
+/* Whether it ended in time. After a request to stop, no wait goes beyond STOP_QUIT. */
 bool process_wait(struct process *process, uint64_t timeout_ns);
 
+/* A frozen process is thawed, so that it can obey. */
 void process_signal(struct process *process, int signal);
 
 /* Kills what is left of it, with its group if it leads one, and reaps that. */
@@ -42,6 +45,12 @@ const char *process_fate(const struct process *process, char text[PROCESS_FATE_M
 
 /* Closes the descriptor unless it is -1, which it becomes. */
 void close_fd(int *fd);
+
+/*
+ * A clock for time limits, which stands nearly still while we do not run, as between Ctrl-Z and fg.
+ * Whoever waits by it must read it several times a second.
+ */
+uint64_t awake_ns(void);
 
 /* A signal ends the sleep early. */
 void sleep_ns(uint64_t ns);

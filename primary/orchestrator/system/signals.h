@@ -1,13 +1,28 @@
 /* Requests to stop: Ctrl-C, SIGTERM and SIGHUP. */
 #pragma once
 
+#include <stdbool.h>
+
 #define SIGNAL_NAME_MAX 24
+
+/* A stop takes under 5 s. Each of its steps is given up this many ms after the first request. */
+enum stop_step {
+    STOP_LINGER = 700,    /* the replies to the last packets */
+    STOP_DRAIN = 2000,    /* the trial's counters and snapshots */
+    STOP_QUIT = 3400,     /* processes save what they have, and leave by themselves */
+    STOP_TERM = 3900,     /* those that are left obey SIGTERM; frames are merged */
+    STOP_ANALYSIS = 4400, /* the report */
+    STOP_EXIT = 4800,     /* we exit, wherever we are; each host then clears up by itself */
+};
 
 /* From now on they are counted, they cut waits short, and SIGPIPE is ignored. */
 void signals_catch(void);
 
 /* How many requests have come. The first asks for a clean stop, the second for a quick one. */
 int signals_count(void);
+
+/* Whether a request has come, and the time for that step is over. */
+bool signals_overdue(enum stop_step step);
 
 /* The signal that brought the latest. */
 int signals_last(void);
