@@ -155,6 +155,7 @@ struct scenario {
     int record; /* enum record_mode */
     uint64_t bin_ns;
     bool rerun;
+    bool loops_back; /* no key: a stored trial paired a NIC with itself, and is placed as it ran */
     uint32_t repeat; /* passes through the sequence; 0 is until the end */
     struct flow_conf *flows;
     size_t flow_count;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "common/plan/partners.h"
 #include "common/plan/perftest.h"
 #include "common/plan/place.h"
 #include "common/plan/spread.h"
@@ -16,6 +17,7 @@ struct compiler {
     const struct scenario *scenario;
     const struct testbed *testbed;
     struct plan *plan;
+    struct partners partners;
     uint32_t shared_qpns[SCENARIO_SENDERS_MAX]; /* handed out so far under `same_qpns` */
 };
 
@@ -47,6 +49,54 @@ static void draw_identity(const struct plan *plan, const struct flow_conf *conf,
     flow->flow_label = entropy ? entropy : 0x4001;
 }
 
+static int place_partner(const struct compiler *c, const struct flow_conf *conf, bool sender,
+                         uint32_t number, struct plan_end *end, struct error *err)
+{
+    const uint16_t *chosen = sender ? c->partners.senders : c->partners.receivers;
+    int rc = place_end(c->testbed, (enum role)c->scenario->role, sender, chosen[number], conf->port,
+                       end, err);
+
+    end->number = (uint16_t)number;
+    return rc;
+}
+
+/* A sender that is also one of its group's receivers leaves its own turn to the next. */
+static int place_pair(const struct compiler *c, const struct flow_conf *conf, uint32_t nth,
+                      struct plan_end *sender, struct plan_end *receiver, struct error *err)
+{
+    uint32_t turn = nth % conf->qps;
+    int rc = place_partner(c, conf, true, conf->first_sender + nth / conf->qps, sender, err);
+
+    if (!rc)
+        rc = place_partner(c, conf, false, conf->first_receiver + turn % conf->receivers, receiver,
+                           err);
+    if (rc || !partners_are_one(sender, receiver) || partners_may_loop(c->scenario, c->testbed) ||
+        conf->receivers == 1)
+        return rc;
+    turn += 1 + turn / conf->receivers % (conf->receivers - 1);
+    return place_partner(c, conf, false, conf->first_receiver + turn % conf->receivers, receiver,
+                         err);
+}
+
+static int refuse_loop(const struct compiler *c, const struct plan_flow *flow, struct error *err)
+{
+    const struct plan_end *end = &flow->end[SIDE_REQUESTER];
+
+    if (!partners_are_one(end, &flow->end[SIDE_RESPONDER]) ||
+        partners_may_loop(c->scenario, c->testbed))
+        return 0;
+
+    const struct host_conf *host = &c->testbed->hosts[end->host];
+    const char *noun = end->emulated ? "port" : "NIC";
+
+    return error_set(err, -EINVAL,
+                     "flows \"%s\" would lead from %s %s of host %s to itself, and no other %s is "
+                     "free to take one end; add a %s, or use fewer senders",
+                     c->plan->groups[flow->group].conf.name, noun,
+                     end->emulated ? host->ports[end->device].name : host->nics[end->device].name,
+                     host->name, noun, noun);
+}
+
 static int compile_flow(struct compiler *c, uint32_t group, uint32_t nth, struct error *err)
 {
     const struct flow_conf *conf = &c->plan->groups[group].conf;
@@ -54,19 +104,14 @@ static int compile_flow(struct compiler *c, uint32_t group, uint32_t nth, struct
     struct plan_flow *flow = &c->plan->flows[index];
     struct plan_end *sender = &flow->end[conf->reverse ? SIDE_RESPONDER : SIDE_REQUESTER];
     struct plan_end *receiver = &flow->end[conf->reverse ? SIDE_REQUESTER : SIDE_RESPONDER];
-    enum role role = (enum role)c->scenario->role;
     uint32_t number = conf->first_sender + nth / conf->qps;
 
     memset(flow, 0, sizeof(*flow));
     flow->group = (uint16_t)group;
     int rc = conf->spread
                  ? spread_place(c->testbed, c->plan, &c->plan->groups[group], nth, flow, err)
-                 : place_end(c->testbed, role, true, number, conf->port, sender, err);
+                 : place_pair(c, conf, nth, sender, receiver, err);
 
-    if (!rc && !conf->spread)
-        rc = place_end(c->testbed, role, false,
-                       conf->first_receiver + nth % conf->qps % conf->receivers, conf->port,
-                       receiver, err);
     if (rc)
         return rc;
 
@@ -311,8 +356,11 @@ static int compile(struct compiler *c, struct error *err)
         rc = error_set(err, -EINVAL,
                        "it may fill the switch's buffer, at the cost of other traffic; set "
                        "limits.fill_buffer = true to allow that");
+    partners_choose(scenario, c->testbed, &c->partners);
     for (size_t i = 0; !rc && i < scenario->flow_count; i++)
         rc = compile_group(c, &scenario->flows[i], err);
+    for (uint32_t i = 0; !rc && i < c->plan->flow_count; i++)
+        rc = refuse_loop(c, &c->plan->flows[i], err);
     for (size_t i = 0; !rc && i < scenario->rule_count; i++)
         rc = compile_rule(scenario, &scenario->rules[i], c->plan, err);
     if (rc)

@@ -1,7 +1,8 @@
 """Verbs to verbs on the model."""
+import h5py
 import pytest
 
-from harness import run
+from harness import anytest, run
 
 PAYLOAD_SHARE = 1024 / 1106  # of a frame's time on the wire
 
@@ -41,3 +42,13 @@ def test_load_delays_a_small_message(tmp_path):
 def test_an_incast_names_the_nics_that_a_testbed_lacks(tmp_path):
     done = run(tmp_path / "run", "e2e/incast", testbed="lab", status=2)
     assert 'role "sender"' in done.done.stderr
+
+
+def test_nics_with_both_roles_are_paired_with_each_other(tmp_path):
+    both = {"hosts.nics.roles": '["sender", "receiver"]', "duration": "1ms"}
+    done = run(tmp_path / "run", "e2e/pair", both)
+    with h5py.File(done.folder / "trace.h5", "r") as trace:
+        (flow,) = trace["flows"][:]
+        assert (flow["requester_ip"], flow["responder_ip"]) == (b"198.18.0.10", b"198.18.0.11")
+    done = anytest("run", "e2e/pair", "--testbed", "lab", "--dry-run", status=2)
+    assert "from NIC rxe0 of host guest to itself" in done.stderr

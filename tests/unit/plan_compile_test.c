@@ -43,6 +43,55 @@ static void each_role_emulates_its_ends(void **state)
     }
 }
 
+#define NIC(n, roles)                                                                              \
+    "{ name = \"n" #n "\"; device = \"model\"; roles = [" roles "]; address = \"198.18.0.1" #n     \
+    "\"; }"
+#define PORT(n, roles)                                                                             \
+    "{ name = \"p" #n "\"; device = \"model\"; roles = [" roles "]; address = \"198.18.1.1" #n     \
+    "\"; }"
+#define HOST(list, devices) "hosts = ({ name = \"h\"; " list " = (" devices "); });"
+#define SENDS "\"sender\""
+#define BOTH "\"sender\", \"receiver\""
+#define CP_BOTH "\"cp_sender\", \"cp_receiver\""
+#define THREE_NICS HOST("nics", NIC(0, BOTH) "," NIC(1, BOTH) "," NIC(2, BOTH))
+#define E2E(flows) SCENARIO("e2e", "flows = ({" flows "});")
+
+static void no_device_is_paired_with_itself(void **state)
+{
+    /* Each flow as its sender's device and its receiver's; NULL if it must be refused. */
+    const char *const cases[][3] = {
+        { E2E(""), THREE_NICS, "01 " },
+        { E2E("first_sender = 1; first_receiver = 1;"), THREE_NICS, "10 " },
+        { E2E("first_sender = 2; first_receiver = 1;"), THREE_NICS, "21 " },
+        { E2E("senders = 2;"), THREE_NICS, "02 12 " },
+        { E2E("}, { first_sender = 1;"), THREE_NICS, "02 12 " },
+        { E2E("senders = 3; receivers = 3; qps = 3;"), THREE_NICS, "01 01 02 10 12 12 20 21 20 " },
+        { E2E("senders = 2;"), HOST("nics", NIC(0, SENDS) "," NIC(1, BOTH) "," NIC(2, SENDS)),
+          "01 21 " },
+        { SCENARIO("cp", "flows = ({});"), HOST("ports", PORT(0, CP_BOTH) "," PORT(1, CP_BOTH)),
+          "10 " },
+        { E2E("senders = 3;"), THREE_NICS, NULL },
+        { E2E(""), HOST("nics", NIC(0, BOTH)), NULL },
+        { SCENARIO("cp", "flows = ({});"), HOST("ports", PORT(0, CP_BOTH)), NULL },
+    };
+    static struct plan plan;
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct error err = { "" }, pairs = { "" };
+        int rc = compile_text(&plan, cases[i][0], cases[i][1], 0, &err);
+
+        if (!cases[i][2]) {
+            assert_true(rc < 0 && strstr(err.text, "0 of host h to itself"));
+            continue;
+        }
+        assert_string_equal(err.text, "");
+        for (const struct plan_flow *f = plan.flows; f < plan.flows + plan.flow_count; f++)
+            error_format(&pairs, "%s%u%u ", pairs.text, f->end[0].device, f->end[1].device);
+        assert_string_equal(pairs.text, cases[i][2]);
+    }
+}
+
 static uint32_t qpn_of(const struct plan *plan, uint32_t flow)
 {
     return plan->flows[flow].end[SIDE_REQUESTER].binding.qpn;
@@ -143,6 +192,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(senders_take_addresses_and_lanes_in_turn),
         cmocka_unit_test(each_role_emulates_its_ends),
+        cmocka_unit_test(no_device_is_paired_with_itself),
         cmocka_unit_test(qp_numbers_repeat_only_when_asked_and_not_between_trials),
         cmocka_unit_test(source_ports_are_pinned_and_stay_in_range),
         cmocka_unit_test(the_peak_is_that_of_the_busiest_port_and_phase),

@@ -1,0 +1,112 @@
+#include "common/plan/partners.h"
+
+#include "common/plan/place.h"
+
+/* The senders of a scenario, or its receivers. */
+struct party {
+    struct plan_end devices[PARTNER_NUMBERS]; /* all that have the role */
+    uint32_t device_count;
+    bool used[PARTNER_NUMBERS]; /* by the scenario's number */
+    uint16_t *chosen;
+};
+
+/* In cp all receivers of a group lie behind its port, which then takes the place of their number.
+ */
+static void list_devices(const struct testbed *testbed, enum role role, bool sender,
+                         struct party *party)
+{
+    struct error none;
+
+    for (uint32_t n = 0; n < PARTNER_NUMBERS; n++) {
+        bool by_port = role == ROLE_CP && !sender;
+
+        if (place_end(testbed, role, sender, by_port ? 0 : n, n, &party->devices[n], &none))
+            return;
+        party->device_count++;
+    }
+}
+
+/* NULL if the testbed has too few. */
+static const struct plan_end *device_of(const struct party *party, uint32_t number)
+{
+    return number < party->device_count ? &party->devices[party->chosen[number]] : NULL;
+}
+
+static bool plays(const struct party *party, const struct plan_end *device)
+{
+    for (uint32_t n = 0; n < party->device_count; n++)
+        if (party->used[n] && partners_are_one(device_of(party, n), device))
+            return true;
+    return false;
+}
+
+static bool move(struct party *party, uint32_t number, const struct party *other)
+{
+    for (uint32_t i = 0; i < party->device_count; i++) {
+        if (plays(party, &party->devices[i]) || plays(other, &party->devices[i]))
+            continue;
+        party->chosen[number] = (uint16_t)i;
+        return true;
+    }
+    return false;
+}
+
+struct numbers {
+    uint32_t first, end;
+};
+
+static struct numbers senders_of(const struct flow_conf *group)
+{
+    return (struct numbers){ group->first_sender, group->first_sender + group->senders };
+}
+
+static struct numbers receivers_of(const struct flow_conf *group, enum role role)
+{
+    if (role == ROLE_CP)
+        return (struct numbers){ group->port, group->port + 1 };
+    return (struct numbers){ group->first_receiver,
+                             group->first_receiver +
+                                 (uint32_t)min_u64(group->receivers, group->qps) };
+}
+
+static void use(struct party *party, struct numbers numbers)
+{
+    for (uint32_t n = numbers.first; n < min_u64(numbers.end, PARTNER_NUMBERS); n++)
+        party->used[n] = true;
+}
+
+/* The receiver moves first, since searches choose senders by number. A cp group's port is pinned.
+ */
+static void part(const struct flow_conf *group, enum role role, struct party *senders,
+                 struct party *receivers)
+{
+    struct numbers from = senders_of(group), to = receivers_of(group, role);
+
+    for (uint32_t s = from.first; s < from.end && device_of(senders, s); s++)
+        for (uint32_t r = to.first; r < to.end && device_of(receivers, r); r++)
+            if (partners_are_one(device_of(senders, s), device_of(receivers, r)) &&
+                (role == ROLE_CP || !move(receivers, r, senders)))
+                move(senders, s, receivers);
+}
+
+void partners_choose(const struct scenario *scenario, const struct testbed *testbed,
+                     struct partners *partners)
+{
+    const struct flow_conf *group, *end = scenario->flows + scenario->flow_count;
+    struct party senders = { .chosen = partners->senders };
+    struct party receivers = { .chosen = partners->receivers };
+    enum role role = (enum role)scenario->role;
+
+    for (uint16_t n = 0; n < PARTNER_NUMBERS; n++)
+        partners->senders[n] = partners->receivers[n] = n;
+    if ((role != ROLE_E2E && role != ROLE_CP) || partners_may_loop(scenario, testbed))
+        return;
+    list_devices(testbed, role, true, &senders);
+    list_devices(testbed, role, false, &receivers);
+    for (group = scenario->flows; group < end; group++) {
+        use(&senders, senders_of(group));
+        use(&receivers, receivers_of(group, role));
+    }
+    for (group = scenario->flows; group < end; group++)
+        part(group, role, &senders, &receivers);
+}
