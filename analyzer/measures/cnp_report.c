@@ -55,7 +55,11 @@ static json_t *why_undetermined(const struct limiter_reading *reading, const str
 {
     switch (reading->outcome) {
     case LIMITER_ALL_ANSWERED:
-        return text_json("every CE mark was answered; mark each QP's packets more densely");
+        if (seen->cnps >= seen->marks)
+            return text_json("every CE mark was answered; mark each QP's packets more densely");
+        return text_json("%" PRIu64 " CNPs answered %" PRIu64 " CE marks, too many for a limiter "
+                         "to show in their gaps; mark each QP's packets more densely",
+                         seen->cnps, seen->marks);
     case LIMITER_CAPACITY:
         return text_json("a cap on all CNPs took hold before the limiter showed; use fewer QPs");
     case LIMITER_IRREGULAR:

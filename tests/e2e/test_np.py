@@ -19,6 +19,17 @@ def test_the_limiters_scope(tmp_path, scope):
     assert done.value("np.mark_in_gap") == "dropped"
 
 
+@pytest.mark.parametrize("gap, cnps, words", [("0", 20, "20 CNPs answered 30 CE marks"),
+                                              ("50us", 30, "every CE mark was answered")])
+def test_the_reason_agrees_with_the_counts(tmp_path, gap, cnps, words):
+    (tmp_path / "s.cfg").write_text(f"""role = "np"; duration = "2ms"; measures = ["cnp"];
+        flows = ({{ message = 64; ecn = "ce"; }}); repeat = 10;
+        sequence = ({{ gap = "50us"; count = 2; }}, {{ gap = "{gap}"; }});""")
+    result = run(tmp_path / "run", tmp_path / "s.cfg").result
+    assert (result["packets"]["ce"], result["packets"]["cnp"]) == (30, cnps)
+    assert words in result["undetermined"]["np.cnp_interval"]["reason"]
+
+
 def test_silences_shorter_than_the_interval_give_no_scope(tmp_path):
     done = run(tmp_path / "run", "np/limiter-scope", {"model.np.cnp_interval": "3ms"})
     assert "longer silences" in done.result["undetermined"]["np.limiter_scope"]["reason"]
