@@ -27,6 +27,15 @@ function quantity(value, unit, digits = 4) {
   return steps ? `${number}\u00a0${steps[step]}` : number;
 }
 
+// What 0 stands for when one of these parameters is set to it.
+const ZERO_WORDS = {
+  "np.cnp_capacity": "unlimited", "rp.ai_rate": "none", "rp.hai_rate": "none", "rp.ack_timeout": "qp",
+};
+
+function setting(key, value, unit) {
+  return (value === 0 && ZERO_WORDS[key]) || quantity(value, unit);
+}
+
 function range({ low, high, unit }) {
   if (low === high) return "";
   if (low === undefined) return `at most ${quantity(high, unit)}`;

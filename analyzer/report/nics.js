@@ -11,8 +11,8 @@ const isFlagged = (nic) => Object.keys(nic.remarks).length > 0 || nic.paused.len
 function parameterTable(nic) {
   const rows = Object.entries(nic.parameters).map(([key, row]) => [
     [nameCell(key), note(row.setting)],
-    [quantity(row.declared, row.unit), differsNote(row.declared_differs, "not as configured")],
-    quantity(row.configured, row.unit),
+    [setting(key, row.declared, row.unit), differsNote(row.declared_differs, "not as configured")],
+    setting(key, row.configured, row.unit),
     [row.measured ? figureCell(row.measured) : note("not measured"),
       differsNote(row.measured_differs, "not as configured")].flat()]);
   return rows.length ? table(["Parameter", "Declared", "Configured", "Measured"], rows) : null;

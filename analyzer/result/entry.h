@@ -3,9 +3,12 @@
 
 #include <math.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "analyzer/result/text.h"
+#include "common/config/device.h"
+#include "common/config/key.h"
 
 static inline json_t *entry_of(const json_t *scope, const char *section, const char *key)
 {
@@ -38,13 +41,31 @@ static inline bool entry_is_narrower(const json_t *entry, const json_t *other)
     return !other || entry_high(entry) - entry_low(entry) < entry_high(other) - entry_low(other);
 }
 
-/* A member that holds a value in the entry's unit, such as "declared". */
+/*
+ * The word that 0 stands for as a setting of the entry's parameter, such as "unlimited"; or NULL.
+ * An entry does not hold its key, but has the key's help.
+ */
+static inline const char *entry_zero_word(const json_t *entry)
+{
+    const char *key;
+
+    for (size_t i = 0; (key = device_key(i)); i++)
+        if (member_is(entry, "help", device_key_help(key)))
+            return device_find_key(key)->word;
+    return NULL;
+}
+
+/* A member that holds a setting in the entry's unit, such as "declared". */
 static inline struct phrase entry_member_phrase(const json_t *entry, const char *member)
 {
-    json_t *value = json_pack("{sO* ss}", "value", json_object_get(entry, member), "unit",
-                              member_text(entry, "unit"));
+    const json_t *setting = json_object_get(entry, member);
+    const char *word = entry_zero_word(entry);
+    bool is_word = word && json_is_number(setting) && json_number_value(setting) == 0;
+    json_t *value = json_pack("{sO* ss}", "value", setting, "unit", member_text(entry, "unit"));
     struct phrase phrase = value_phrase(value);
 
+    if (is_word)
+        snprintf(phrase.text, sizeof(phrase.text), "%s", word);
     json_decref(value);
     return phrase;
 }
