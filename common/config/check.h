@@ -5,6 +5,7 @@
 
 int check_scenario(const struct draft *draft, struct scenario *scenario,
                    const char *const *known_measures, struct error *err);
+int check_reach(const struct draft *draft, const struct config *config, struct error *err);
 int check_testbed(const struct draft *draft, struct config *config, struct error *err);
 int check_launch(const struct draft *draft, const struct testbed *testbed, struct error *err);
 

@@ -193,7 +193,8 @@ static int load(struct loader *loader, const struct config_request *request, str
     rc = bind_scenario(&loader->scenario, file_duration_ns, config, err);
     if (rc)
         return rc;
-    return check_scenario(loader->scenario.draft, &config->scenario, request->known_measures, err);
+    rc = check_scenario(loader->scenario.draft, &config->scenario, request->known_measures, err);
+    return rc || !request->must_reach ? rc : check_reach(loader->scenario.draft, config, err);
 }
 
 int config_load(const struct config_request *request, struct config *config, struct error *err)

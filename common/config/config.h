@@ -34,6 +34,7 @@ struct config_request {
     const char *const *sets;
     size_t set_count;
     const char *const *known_measures; /* NULL-terminated; NULL accepts any name */
+    bool must_reach; /* refuse a scenario with a part that its trial would never reach */
 };
 
 /* A failure leaves nothing to free. Every string in `config` and `err` is valid UTF-8. */

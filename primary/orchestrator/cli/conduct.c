@@ -59,6 +59,8 @@ int conduct_load(const struct options *options, const char *scenario, const json
         .sets = all,
         .set_count = count,
         .known_measures = known_measures,
+        /* What the user wrote is vetted. A search may use the first part of a scenario alone. */
+        .must_reach = known_measures != NULL,
     };
     int rc = options->attach ? load_attached(options, request, config, err)
                              : config_load(&request, config, err);
