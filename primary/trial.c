@@ -129,6 +129,7 @@ static void open_trial(struct primary *primary)
 
     primary->trial_open = true;
     primary->reclaimed_mbufs = 0;
+    primary->stage.slot->checksum = (struct checksum){ 0 };
     for (size_t i = 0; i < ARRAY_SIZE(control->paid_ps); i++)
         control->paid_ps[i] = 0;
     for (uint32_t i = 1; i < control->slot_count; i++) {
@@ -252,6 +253,30 @@ static json_t *counted_in_trial(const struct primary *primary, uint32_t index)
     return json_pack("{ss si so}", "name", slot->name, "pid", (int)slot->pid, "counters", counters);
 }
 
+static json_t *rules_reached(const struct plan *plan, const struct slot *slot)
+{
+    json_t *rules = json_array();
+
+    for (uint32_t i = 0; i < plan->rule_count; i++)
+        if (slot->rules_reached[i])
+            json_array_append_new(rules, json_integer(i));
+    return rules;
+}
+
+/* No checksum covers the gap record that is added after a stage's death. */
+static json_t *rows_in_trial(const struct primary *primary, uint32_t index)
+{
+    const struct slot *slot = &primary->control->slots[index];
+    uint64_t first_row = primary->counted[index][COUNTER_RECORDS];
+    uint64_t end_row = slot->counters[COUNTER_RECORDS];
+    json_t *stream = json_pack("{ss sI sI}", "name", slot->stream, "first_row",
+                               (json_int_t)first_row, "end_row", (json_int_t)end_row);
+
+    if (slot->checksum.rows == end_row - first_row && !primary->tenancies[index].disturbed)
+        member_set_count(stream, "checksum", checksum_value(&slot->checksum));
+    return stream;
+}
+
 int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct error *err)
 {
     struct control *control = primary->control;
@@ -278,11 +303,11 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
         json_array_append_new(stages, counted_in_trial(primary, i));
         if (restarts)
             json_object_set_new(json_array_get(stages, i), "restarts", json_integer(restarts));
+        if (slot->kind == STAGE_TX || slot->kind == STAGE_RX)
+            json_object_set_new(json_array_get(stages, i), "rules_reached",
+                                rules_reached(&control->plan, slot));
         if (slot->records)
-            json_array_append_new(
-                streams, json_pack("{ss sI sI}", "name", slot->stream, "first_row",
-                                   (json_int_t)primary->counted[i][COUNTER_RECORDS], "end_row",
-                                   (json_int_t)slot->counters[COUNTER_RECORDS]));
+            json_array_append_new(streams, rows_in_trial(primary, i));
     }
     costs_report(primary, answer, stages);
     link_watch_report(primary, answer);

@@ -24,7 +24,10 @@ int sink_open(struct sink *sink, struct stage *stage, struct error *err)
 
     if (!rc)
         rc = guard_open(stage, &sink->guard, err);
-    return rc ? rc : tamper_open(sink->plan, false, &sink->tamper, err);
+    if (!rc)
+        rc = tamper_open(sink->plan, false, &sink->tamper, err);
+    tamper_report_to(sink->tamper, stage->slot->rules_reached);
+    return rc;
 }
 
 void sink_close(struct sink *sink)

@@ -74,6 +74,7 @@ int engine_connect(struct engine *engine, struct error *err)
     const struct plan *plan = engine->plan;
     int rc = tamper_open(plan, true, &engine->tamper, err);
 
+    tamper_report_to(engine->tamper, engine->stage->slot->rules_reached);
     engine->requesters = aligned_alloc(64, plan->flow_count * sizeof(struct requester));
     if (!engine->requesters)
         return error_set(err, -ENOMEM, "no memory for %u QPs", plan->flow_count);

@@ -8,6 +8,7 @@ struct sequence {
     struct source source;
     uint64_t next_ps;
     uint32_t step, taken, pass;
+    uint32_t uncounted; /* the first step after the latest that COUNTER_TX_STEPS has counted */
     uint64_t wire_ps[SCENARIO_GROUPS_MAX]; /* of a typical packet */
 };
 
@@ -39,7 +40,7 @@ static void settle(struct engine *engine, struct sequence *sequence, bool more)
             engine_wire(engine, plan->steps[sequence->step].flow, SIDE_REQUESTER);
 }
 
-/* A step whose QP cannot send passes in silence, so that the later ones keep their times. */
+/* A step whose QP cannot send is passed over, so that the later ones keep their times. */
 static void serve_step(struct engine *engine, struct source *source, struct departure departure,
                        uint64_t bound_ps)
 {
@@ -47,9 +48,14 @@ static void serve_step(struct engine *engine, struct source *source, struct depa
     const struct plan_step *step = &engine->plan->steps[sequence->step];
 
     (void)bound_ps;
-    if (requester_can_send(&engine->requesters[step->flow]))
+    if (requester_can_send(&engine->requesters[step->flow])) {
         emit_request(engine, step->flow,
                      roce_tos(engine_group(engine, step->flow)->conf.dscp, step->ecn), departure);
+        if (!sequence->pass && sequence->step >= sequence->uncounted) {
+            sequence->uncounted = sequence->step + 1;
+            slot_count(engine->stage->slot, COUNTER_TX_STEPS, 1);
+        }
+    }
     settle(engine, sequence, walk(engine->plan, sequence));
 }
 

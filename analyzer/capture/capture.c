@@ -109,8 +109,9 @@ static void hold_roce(struct capture *capture, const struct decapsulated *found,
     hold_packet(capture, found->frame.bytes, packet, direction, time_ns);
 }
 
-static uint8_t pauser_of(struct capture_notes *notes, const struct captured_frame *frame)
+static uint8_t pauser_of(struct capture *capture, const struct captured_frame *frame)
 {
+    struct capture_notes *notes = &capture->notes;
     /* Ethernet and cooked v1 headers hold the sender's address at the same place. */
     const uint8_t *address = frame->bytes + (frame->link == CAPTURE_COOKED_V2 ? 12 : 6);
     size_t i = 0;
@@ -120,13 +121,14 @@ static uint8_t pauser_of(struct capture_notes *notes, const struct captured_fram
         i++;
     if (i == notes->pauser_count && i < PAUSERS_MAX)
         memcpy(&notes->pausers[notes->pauser_count++], address, sizeof(struct roce_mac));
+    capture->counts.over_pauser_limit += i == PAUSERS_MAX;
     return (uint8_t)min_u64(i, PAUSERS_MAX - 1);
 }
 
 static void hold_pause(struct capture *capture, const struct decapsulated *found, uint64_t time_ns)
 {
     const struct pause_frame *pause = &found->pause;
-    uint8_t pauser = pauser_of(&capture->notes, &found->frame);
+    uint8_t pauser = pauser_of(capture, &found->frame);
 
     for (uint8_t priority = 0; priority < PAUSE_PRIORITIES; priority++) {
         if (!(pause->enabled & 1U << priority))
@@ -150,6 +152,7 @@ __attribute__((noinline)) static void hold_any(struct capture *capture,
     enum frame_class class = decap_frame(&found);
 
     capture->counts.by_class[class]++;
+    capture->counts.empty += !frame->captured_bytes;
     if (class == FRAME_ROCE || class == FRAME_ROCE_PARTIAL)
         hold_roce(capture, &found, time_ns);
     else if (class == FRAME_PAUSE)
@@ -253,7 +256,7 @@ static ssize_t capture_read(struct source *source, const struct record **batch, 
     struct record *records;
     size_t count, kept = 0;
 
-    (void)err; /* what was read before a fault is analyzed, with a warning */
+    (void)err; /* what was read before a fault is analyzed; capture_describe() tells of the rest */
     do {
         fill(capture);
         /* Only the last batch is short, so none wraps around the ring. */

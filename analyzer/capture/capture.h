@@ -22,6 +22,7 @@ enum sight {
 struct capture_counts {
     uint64_t by_class[FRAME_CLASSES];
     uint64_t tunnelled, icrc_unchecked, over_limit, copies;
+    uint64_t empty, over_pauser_limit;
     uint64_t delayed, longest_delay_ns; /* records made later, so that times never fall */
 };
 
@@ -37,6 +38,7 @@ struct capture {
     struct capture_notes notes;
     struct copies copies;
     struct capture_counts counts;
+    struct error unread; /* the text of trial.unread */
     /*
      * A ring. Until a record is released, its `flow` is the number of its direction, and a
      * frame's `port` holds enum sight.
@@ -45,5 +47,5 @@ struct capture {
     struct record records[HELD_RECORDS];
 };
 
-/* Fills source.about and source.warnings, once all is read. */
+/* Fills source.about, source.warnings and trial.unread, once all is read. */
 void capture_describe(struct capture *capture);

@@ -109,10 +109,42 @@ static void warn_of_counts(struct capture *capture)
              CAPTURE_FLOWS_MAX, counts->over_limit);
 }
 
+/* Why some of the capture was not judged. A file that ends inside its last frame is whole. */
+static void explain_unread(struct capture *capture)
+{
+    const struct capture_counts *counts = &capture->counts;
+    const struct {
+        uint64_t count;
+        const char *why;
+    } rows[] = {
+        { counts->empty, "are empty, as where a file was zeroed; copy it again" },
+        { counts->over_limit, "lie beyond the limit on flows; filter the capture by host" },
+        { counts->by_class[FRAME_TOO_SHORT],
+          "are cut too short to read; capture with a snap length of 256 bytes or more" },
+        { counts->by_class[FRAME_MALFORMED], "are malformed: their lengths do not add up" },
+        { counts->over_pauser_limit,
+          "are pauses beyond the limit on their senders; filter the capture by MAC address" },
+    };
+
+    for (size_t i = 0; !*capture->unread.text && i < ARRAY_SIZE(rows); i++)
+        if (rows[i].count)
+            error_format(&capture->unread,
+                         "the capture was judged only in part: %" PRIu64 " of its %" PRIu64
+                         " frames %s",
+                         rows[i].count, capture->stamps.count, rows[i].why);
+    if (capture->status == INPUT_UNREADABLE)
+        error_format(&capture->unread,
+                     "the capture was judged only in part: it is unreadable after frame %" PRIu64
+                     " (%s)",
+                     capture->stamps.count, capture_input_fault(capture->input));
+    capture->trial.unread = *capture->unread.text ? capture->unread.text : NULL;
+}
+
 void capture_describe(struct capture *capture)
 {
     json_array_clear(capture->source.warnings);
     state_facts(capture);
     warn_of_file(capture);
     warn_of_counts(capture);
+    explain_unread(capture);
 }

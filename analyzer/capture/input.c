@@ -15,6 +15,8 @@
 #define BUFFER_BYTES (128U * 1024)
 #define ZLIB_BUFFER_BYTES (BUFFER_BYTES / 4)
 
+#define FRAME_BYTES_MAX (66U * 1024) /* the largest IP packet, with any headers around it */
+
 #define PCAP_MAGIC_HALF 0xa1b2U
 #define PCAPNG_SECTION 0x0a0d0d0aU
 #define PCAPNG_BYTE_ORDER 0x1a2b3c4dU
@@ -231,13 +233,22 @@ void capture_input_close(struct capture_input *input)
     free(input);
 }
 
+/* A damaged length swallows the frames after it, and libpcap then speaks of a truncated file. */
+static bool wanted_too_much(struct capture_input *input)
+{
+    static const char before[] = "tried to read ";
+    const char *words = strstr(pcap_geterr(input->pcap), before);
+
+    return words && strtoul(words + strlen(before), NULL, 10) > FRAME_BYTES_MAX;
+}
+
 static enum input_status why_it_ended(struct capture_input *input, int pcap_status)
 {
     if (stream_fault(input))
         return INPUT_UNREADABLE;
     if (pcap_status == 0)
         return zlib_status(input) == Z_BUF_ERROR ? INPUT_CUT_OFF : INPUT_END;
-    return feof(input->file) ? INPUT_CUT_OFF : INPUT_UNREADABLE;
+    return feof(input->file) && !wanted_too_much(input) ? INPUT_CUT_OFF : INPUT_UNREADABLE;
 }
 
 static void hand_over(u_char *cookie, const struct pcap_pkthdr *header, const u_char *bytes)

@@ -8,6 +8,7 @@
 #include "analyzer/result/entry.h"
 #include "analyzer/result/verdict.h"
 #include "analyzer/survey/survey.h"
+#include "analyzer/trust/invariant.h"
 
 #define OVERLAYS_MAX 12U
 
@@ -199,6 +200,13 @@ static void take_trust(struct result *result, const struct compared *run, const 
                             text_json("in %s, %s", side, member_text(row, "detail")));
         json_array_append_new(json_object_get(result->root, "invariants"), copy);
     }
+    if ((row = member_find(json_object_get(run->result.root, "invariants"), "name",
+                           invariant_name(INVARIANT_RECORDS_INTACT))))
+        result_undecided(result, text_json("in %s, %s", side, member_text(row, "detail")));
+}
+
+static void take_status(struct result *result, const struct compared *run, const char *side)
+{
     if (member_count(run->result.root, "status") == EXIT_NO_VERDICT)
         result_undecided(result, text_json("nothing differs, but %s itself has no verdict", side));
 }
@@ -215,10 +223,12 @@ void compare_runs(const struct compared *a, const struct compared *b, struct res
         json_object_set(result->root, of_b[i], json_object_get(b->result.root, of_b[i]));
     compare_figures(&comparison, a, b);
     overlay_charts(&a->result, &b->result, result->charts);
-    if (!comparison.compared)
-        result_undecided(result, json_string("the runs have no figure in common"));
     take_trust(result, a, "A");
     take_trust(result, b, "B");
+    if (!comparison.compared)
+        result_undecided(result, json_string("the runs have no figure in common"));
+    take_status(result, a, "A");
+    take_status(result, b, "B");
     result->conclusion = text_json("no difference in the %zu figure%s that both runs measured",
                                    comparison.compared, comparison.compared == 1 ? "" : "s");
     result_section(result, "source", json_string("comparison"));

@@ -1,6 +1,7 @@
 /* A run as CSV: a row for each record, in order of time within each trial. */
 #include "common/util/csv.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "analyzer/export/export.h"
@@ -188,6 +189,9 @@ static int put_trial(struct sheet *sheet, struct source *source, struct error *e
     while (!ferror(sheet->out) && (count = source->ops->read(source, &batch, err)) > 0)
         for (ssize_t i = 0; i < count; i++)
             put_row(sheet, &batch[i]);
+    if (sheet->trial->damage)
+        return error_set(err, -EINVAL, "in trial %" PRIu32 ", %s; copy the run again",
+                         sheet->trial->index, sheet->trial->damage);
     return count < 0 ? (int)count : 0;
 }
 

@@ -72,7 +72,8 @@ struct measure {
     X(throughput)                                                                                  \
     X(packets)                                                                                     \
     X(perftest)                                                                                    \
-    X(nics)
+    X(nics)                                                                                        \
+    X(extent)
 
 #define X(name) extern const struct measure measure_##name;
 MEASURE_TABLE(X)

@@ -87,6 +87,11 @@ static void report_facts(const struct responder_tally *tally, struct result *res
                        text_json("%zu QPs NAKed a packet that the tester had sent intact, so the "
                                  "path may be losing packets. They were not judged from then on.",
                                  (size_t)tally->strays));
+    if ((tally->strays || tally->overflowed) && !result->trial->searched)
+        result_undecided(
+            result, text_json("a QP of trial %u was judged only in part: %s", result->trial->index,
+                              tally->strays ? "the path lost a packet of its own accord"
+                                            : "too many of its gaps were open at once"));
 }
 
 static int responders_end(void *state, const struct source_trial *trial, struct result *result)

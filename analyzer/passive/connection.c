@@ -39,6 +39,7 @@ static void go_back(struct connection *c, const struct record *record, int64_t p
                     bool repeated)
 {
     c->counts.resends += repeated;
+    c->counts.rewinds++;
     c->last = position;
     c->timer_ns = record->time_ns;
     c->timed.open = false;
@@ -84,6 +85,7 @@ static void climb_ladder(struct connection *c, const struct record *record)
     struct ladder *ladder = &c->ladder;
     uint64_t wait_ns = record->time_ns - c->timer_ns;
 
+    c->stalled_ns += wait_ns;
     if (!ladder->rungs || ladder->psn != record->psn)
         *ladder = (struct ladder){ .psn = record->psn, .wire_bytes = record->wire_bytes };
     if (!ladder->rungs)

@@ -50,6 +50,7 @@ struct connection_counts {
     uint64_t messages, message_bytes, verbs[3]; /* by enum roce_verb */
     uint64_t psns;                              /* distinct ones seen */
     uint64_t gaps, lost, resends, timeouts, duplicates, reordered;
+    uint64_t rewinds; /* times that the requester went back */
     uint64_t naks, rnr_naks, rnr_wait_ns, ce;
     uint64_t icrc_good, icrc_bad, damaged_resends;
 };
@@ -90,6 +91,7 @@ struct connection {
     struct open_nak nak;
     struct conduct conduct;
     struct ladder ladder, tallest;
+    uint64_t stalled_ns; /* all the waits that ended in a timeout */
     /* Before the first timeout of each ladder: */
     struct running wait_ns;
     uint64_t least_wait_ns, most_wait_ns, wait_slack_ns;

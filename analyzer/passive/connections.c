@@ -131,6 +131,7 @@ static int connections_end(void *state, const struct source_trial *trial, struct
     listing_tabulate(&listing, result);
     listing_report_timeouts(&listing, result);
     listing_find_faults(&listing, result);
+    listing_judge_harm(&listing, result);
     offer_headline(&listing, result);
     draw(all, &listing, result);
     rc = listing_describe_traffic(&listing, result);

@@ -13,6 +13,7 @@
 #define STORM_NS (5 * NS_PER_MS)
 #define STORM_FRAMES_MIN 8U
 #define STORMS_MAX 8U
+#define SUSTAINED_SHARE 0.05
 #define USUAL_GBPS 100
 #define SLOWEST_STORM_GBPS 10
 #define RATE_ERROR 0.02
@@ -34,7 +35,7 @@ struct hold {
 };
 
 struct priority {
-    uint64_t frames, resumes;
+    uint64_t frames, resumes, first_ns;
     struct hold at[RATES];
 };
 
@@ -83,6 +84,8 @@ static void see_pause(struct pauses *pauses, const struct source_trial *trial,
 {
     struct priority *priority = &pauses->of[record->port][record->opcode];
 
+    if (!priority->frames)
+        priority->first_ns = record->time_ns;
     *(record->aux ? &priority->frames : &priority->resumes) += 1;
     for (size_t rate = 0; rate < RATES; rate++)
         renew(&priority->at[rate], (double)record->time_ns,
@@ -192,6 +195,37 @@ static void judge(const struct subject *subject, struct result *result)
         report_storm(subject, rate, result);
 }
 
+/*
+ * How long it was paused, if that is a real share of the capture or of a long spell in it; else 0.
+ * A link whose rate is not given is taken to have the usual one, unless its traffic was faster.
+ */
+static double sustained_ns(const struct subject *subject, const struct source_trial *trial)
+{
+    size_t rate = subject->slowest;
+
+    while (ethernet_gbps[rate] < USUAL_GBPS)
+        rate++;
+
+    const struct hold *hold = &subject->priority->at[rate];
+    double held_ns = paused_ns(hold, trial);
+    double spell_ns = hold->current.until_ns - (double)subject->priority->first_ns;
+
+    if (held_ns < (double)STORM_NS || spell_ns > (double)trial->stop_ns)
+        spell_ns = (double)trial->stop_ns;
+    return held_ns >= SUSTAINED_SHARE * spell_ns ? held_ns : 0;
+}
+
+static void report_sustained(const struct subject *subject, struct result *result)
+{
+    const struct source_trial *trial = result->trial;
+
+    result_undecided(result, text_json("pauses were sustained and nothing shows why: %s held "
+                                       "priority %d for about %s of the capture's %s",
+                                       subject->sender, subject->number,
+                                       quantity(sustained_ns(subject, trial), "ns").text,
+                                       quantity((double)trial->stop_ns, "ns").text));
+}
+
 static json_t *row_json(const struct subject *subject, const struct source_trial *trial)
 {
     const struct priority *priority = subject->priority;
@@ -209,6 +243,7 @@ static int pauses_end(void *state, const struct source_trial *trial, struct resu
 {
     const struct pauses *pauses = state;
     struct subject subject = { .slowest = slowest_rate(pauses, trial) };
+    struct subject worst = { 0 };
     json_t *rows = json_array();
 
     for (size_t i = 0; i < trial->notes->pauser_count * PAUSE_PRIORITIES; i++) {
@@ -219,7 +254,11 @@ static int pauses_end(void *state, const struct source_trial *trial, struct resu
         roce_mac_format(&trial->notes->pausers[i / PAUSE_PRIORITIES], subject.sender);
         json_array_append_new(rows, row_json(&subject, trial));
         judge(&subject, result);
+        if (sustained_ns(&subject, trial) > (worst.priority ? sustained_ns(&worst, trial) : 0))
+            worst = subject;
     }
+    if (worst.priority)
+        report_sustained(&worst, result);
     if (json_array_size(rows) && !trial->notes->link_rate_bps)
         result_warning(result, text_json("Pause times are bounds, for links of %g Gb/s (the least "
                                          "that the traffic allows) to %g Gb/s; give --link-rate "

@@ -1,11 +1,13 @@
 #include "analyzer/source/merge.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdalign.h>
 #include <stdlib.h>
 
 #include "analyzer/source/channel.h"
 #include "common/trace/bin.h"
+#include "common/trace/checksum.h"
 
 /* Large enough to hide HDF5's cost for each read, small enough to stay in the cache. */
 #define CURSOR_ROWS 8192U
@@ -17,6 +19,8 @@ struct cursor {
     uint64_t next_ns;    /* of rows[at], on the host's clock; it never falls */
     size_t at, count;
     size_t unruly_until; /* no streak is sought before this row */
+    struct checksum checksum;
+    uint64_t latest_ns[RECORD_KINDS][UINT8_MAX + 1]; /* by kind and port */
     alignas(CACHE_LINE_BYTES) struct record rows[CURSOR_ROWS];
 };
 
@@ -24,6 +28,7 @@ struct merge {
     struct cursor *cursors;
     size_t flow_count;
     size_t count, streak_count;
+    struct error damage; /* empty until some is found */
     struct streak streaks[MERGE_BATCH / STREAK_RECORDS_MIN];
     alignas(CACHE_LINE_BYTES) struct record batch[MERGE_BATCH];
 };
@@ -65,7 +70,48 @@ void merge_close(struct merge *merge)
     free(merge);
 }
 
-static int refill(struct cursor *cursor, struct error *err)
+/* `what` completes "row N". */
+__attribute__((cold)) static void note_damage(struct merge *merge, const struct cursor *cursor,
+                                              const char *what)
+{
+    if (!*merge->damage.text)
+        error_format(&merge->damage, "stream %s is damaged: its row %" PRIu64 " %s",
+                     cursor->rest.name, cursor->rest.first_row - cursor->count + cursor->at, what);
+}
+
+/*
+ * What every row satisfies, so that a stream with no checksum is guarded too. Time can fall a
+ * little between two ports that are read in turn, and so between the gaps that their records leave.
+ */
+static inline void check_row(struct merge *merge, struct cursor *cursor, const struct record *row)
+{
+    if (!row->kind || row->kind >= RECORD_KINDS) {
+        note_damage(merge, cursor, "is no record");
+        return;
+    }
+    if (row->flow >= merge->flow_count && row->flow != FLOW_NONE && cursor->rest.ended)
+        note_damage(merge, cursor, "names no flow of the trial");
+    if (cursor->rest.has_checksum)
+        return;
+    uint64_t *latest_ns = &cursor->latest_ns[row->kind][row->port];
+
+    if (row->time_ns < *latest_ns && row->kind != RECORD_GAP)
+        note_damage(merge, cursor, "goes back in time");
+    *latest_ns = row->time_ns;
+}
+
+static void check_sum(struct merge *merge, struct cursor *cursor)
+{
+    const struct stretch *rest = &cursor->rest;
+
+    checksum_add(&cursor->checksum, cursor->rows, cursor->count);
+    if (rest->first_row == rest->end_row && !*merge->damage.text &&
+        checksum_value(&cursor->checksum) != rest->checksum)
+        error_format(&merge->damage, "stream %s is damaged: its rows fail their checksum",
+                     rest->name);
+}
+
+static int refill(struct merge *merge, struct cursor *cursor, struct error *err)
 {
     struct stretch *rest = &cursor->rest;
     size_t wanted = min_u64(rest->end_row - rest->first_row, CURSOR_ROWS);
@@ -79,6 +125,8 @@ static int refill(struct cursor *cursor, struct error *err)
     cursor->at = cursor->unruly_until = 0;
     cursor->count = wanted;
     cursor->next_ns = max_u64(cursor->next_ns, cursor->rows->time_ns);
+    if (rest->has_checksum)
+        check_sum(merge, cursor);
     return 0;
 }
 
@@ -98,7 +146,7 @@ static int find_earliest(struct merge *merge, struct cursor **earliest, uint64_t
 
             if (cursor->rest.first_row >= cursor->rest.end_row)
                 continue;
-            if ((rc = refill(cursor, err)))
+            if ((rc = refill(merge, cursor, err)))
                 return rc;
         }
         time_ns = cursor->next_ns - cursor->rest.start_ns;
@@ -119,6 +167,7 @@ static size_t take_rows(struct merge *merge, struct cursor *cursor, size_t most,
     const struct record *row = &cursor->rows[cursor->at];
     struct record *out = &merge->batch[merge->count];
 
+    check_row(merge, cursor, row);
     *out = *row;
     out->time_ns = cursor->next_ns - cursor->rest.start_ns;
     if (row->flow >= merge->flow_count)
@@ -137,7 +186,7 @@ static size_t take_rows(struct merge *merge, struct cursor *cursor, size_t most,
         return 1;
     }
     merge->streak_count += streak->count >= STREAK_RECORDS_MIN;
-    cursor->next_ns = row[streak->count - 1].time_ns;
+    cursor->next_ns = cursor->latest_ns[row->kind][row->port] = row[streak->count - 1].time_ns;
     return streak->count;
 }
 
@@ -173,7 +222,12 @@ ssize_t merge_read(struct merge *merge, const struct record **batch, struct erro
             break;
         take_until(merge, cursor, others_ns);
     }
-    return (ssize_t)merge->count;
+    return merge_damage(merge) ? 0 : (ssize_t)merge->count;
+}
+
+const char *merge_damage(const struct merge *merge)
+{
+    return *merge->damage.text ? merge->damage.text : NULL;
 }
 
 const struct streak *merge_streaks(const struct merge *merge, size_t *count)

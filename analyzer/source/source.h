@@ -47,7 +47,11 @@ struct source_trial {
     uint32_t index;
     const char *label;
     bool complete;     /* false: it was cut short, and has no counters */
+    bool searched;     /* a diagnosis or a fingerprint chose it, and judges what it covered */
     unsigned evidence; /* enum evidence */
+    /* Clauses, or NULL. Reading may set them. */
+    const char *damage; /* its records cannot be believed, those already read included */
+    const char *unread; /* what part of the input no measure has seen */
     /* Reading a capture may move `flows` and change these four. A batch's flows are in the table.
      */
     const struct trace_flow *flows;

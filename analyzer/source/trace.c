@@ -7,6 +7,7 @@
 #include "analyzer/result/text.h"
 #include "analyzer/source/merge.h"
 #include "analyzer/source/source.h"
+#include "analyzer/survey/survey.h"
 #include "common/config/config.h"
 #include "common/plan/plan.h"
 
@@ -21,6 +22,7 @@ struct trace_source {
     char *path;
     struct trace_meta meta;
     size_t next_trial, end_trial;
+    struct error unread; /* empty if all trials are read */
     struct open_stream *streams;
     /* Of the current trial: */
     struct source_trial trial;
@@ -89,9 +91,13 @@ static int add_stream(struct trace_source *trace, const json_t *stream, struct s
     if (rc)
         return rc;
     rows = stream_reader_rows(stretch.reader);
+    stretch.name = name;
+    stretch.ended = json_object_get(stream, "end_row");
+    stretch.has_checksum = json_object_get(stream, "checksum");
+    stretch.checksum = (uint32_t)member_count(stream, "checksum");
     stretch.first_row = member_count(stream, "first_row");
-    stretch.end_row = json_object_get(stream, "end_row") ? member_count(stream, "end_row")
-                                                         : min_u64(open_end_row(trace, name), rows);
+    stretch.end_row =
+        stretch.ended ? member_count(stream, "end_row") : min_u64(open_end_row(trace, name), rows);
     if (stretch.end_row > rows)
         return error_set(err, -EINVAL,
                          "stream %s holds %" PRIu64 " of its %" PRIu64
@@ -175,6 +181,10 @@ static int load_plan(struct trace_source *trace, const struct trace_trial *store
     if (rc)
         return rc;
     trace->has_config = true;
+    /* Which NICs a stored trial used is a fact, even if one was paired with itself. */
+    for (size_t i = 0; i < stored->flow_count; i++)
+        trace->config.scenario.loops_back |=
+            roce_ip_equal(&stored->flows[i].requester_ip, &stored->flows[i].responder_ip);
     rc = plan_compile(&trace->config.scenario, &trace->config.testbed, index, trace->plan, err);
     if (!rc && stored->flow_count > trace->plan->flow_count)
         return error_set(err, -EINVAL, "the trace is damaged: it has more flows than its scenario");
@@ -210,6 +220,8 @@ static int begin_trial(struct trace_source *trace, uint32_t row, struct error *e
         .index = index,
         .label = member_text(stored->info, "label"),
         .complete = json_is_true(json_object_get(stored->info, "complete")),
+        .searched = survey_is_survey(trace->meta.run),
+        .unread = *trace->unread.text ? trace->unread.text : NULL,
         .evidence = (trace->plan->bin_ns ? EVIDENCE_BINS : EVIDENCE_FRAMES) | EVIDENCE_STIMULUS |
                     EVIDENCE_VERBS,
         .flows = stored->flows,
@@ -255,6 +267,7 @@ static ssize_t trace_read(struct source *source, const struct record **batch, st
     ssize_t count = merge_read(trace->merge, batch, err);
 
     trace->trial.streaks = merge_streaks(trace->merge, &trace->trial.streak_count);
+    trace->trial.damage = merge_damage(trace->merge);
     return count;
 }
 
@@ -303,6 +316,10 @@ int trace_source_open(const char *path, uint32_t first_trial, uint32_t last_tria
     trace->source.about = trace->meta.run;
     trace->next_trial = first_trial;
     trace->end_trial = min_u64((uint64_t)last_trial + 1, trace->meta.trial_count);
+    if (trace->end_trial - first_trial < trace->meta.trial_count)
+        error_format(&trace->unread, "--trials left out %zu of the run's %zu trials",
+                     trace->meta.trial_count - (trace->end_trial - first_trial),
+                     trace->meta.trial_count);
     *source = &trace->source;
     return 0;
 }

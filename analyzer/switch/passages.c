@@ -179,11 +179,15 @@ static void find_losses(struct passages *passages, const struct source_trial *tr
 int passages_settle(struct passages *passages, const struct source_trial *trial,
                     struct result *result)
 {
-    if (passages->cut)
+    const char *remedy = lacks_room(passages) ? "; " SPILL_REMEDY : "";
+
+    if (passages->cut) {
         result_warning(result,
                        text_json("Delay, loss and marks cover the first %zu packets of trial %u%s.",
-                                 passages->sent.count, trial->index,
-                                 lacks_room(passages) ? "; " SPILL_REMEDY : ""));
+                                 passages->sent.count, trial->index, remedy));
+        result_undecided(result, text_json("only the first %zu packets of trial %u were judged%s",
+                                           passages->sent.count, trial->index, remedy));
+    }
     pair(passages);
     find_losses(passages, trial);
     return baseline_remove(passages, trial);

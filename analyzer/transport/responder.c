@@ -72,7 +72,7 @@ static void take_early(struct responder_judge *judge, uint64_t time_ns)
     if (judge->silent)
         check_hold(check_of(judge, RESPONDER_ONE_NAK), event_of(judge, &gap));
     else if (judge->gap_count == RESPONDER_GAPS_MAX)
-        judge->astray = true;
+        judge->astray = judge->tally->overflowed = true;
     else
         judge->gaps[judge->gap_count++] = gap;
     judge->silent = true;

@@ -31,6 +31,7 @@ struct responder_tally {
     uint64_t naked_losses[2][2]; /* by whether the packet was its message's first, and its last */
     uint64_t ack_requests, acks;
     uint64_t strays;     /* QPs that NAKed a packet that was sent intact */
+    bool overflowed;     /* a QP had over RESPONDER_GAPS_MAX gaps open, and was judged no further */
     uint64_t slowest_ns; /* of the answers */
     uint32_t rnr_codes;  /* a bit for each code seen */
 };

@@ -171,6 +171,13 @@ static struct judgement judge_run_completed(const struct tally *tally)
     return HELD("the run reached its end");
 }
 
+/* A damaged trial never gets as far as being judged, and sound ones need no row. */
+static struct judgement judge_records_intact(const struct tally *tally)
+{
+    (void)tally;
+    return (struct judgement){ .held = true };
+}
+
 static const struct {
     const char *name;
     struct judgement (*judge)(const struct tally *tally);
@@ -189,6 +196,7 @@ static const struct {
     { "no_restart", judge_no_restart },
     { "links_held", judge_links_held },
     { "timed_to_completion", judge_timed_to_completion },
+    { "records_intact", judge_records_intact },
 };
 
 const char *invariant_name(unsigned invariants)
@@ -236,6 +244,12 @@ unsigned invariants_judge_trial(const struct tally *tally, json_t *rows)
 
 unsigned invariants_void_trial(const struct source_trial *trial, json_t *rows)
 {
+    if (trial->damage) {
+        fill_row(find_or_add_row(rows, invariant_name(INVARIANT_RECORDS_INTACT)),
+                 BROKEN("%s, so trial %" PRIu32 " is left out; copy the run again, or repeat it",
+                        trial->damage, trial->index));
+        return INVARIANT_RECORDS_INTACT;
+    }
     if (links_faulted_host(trial)) {
         fill_row(find_or_add_row(rows, invariant_name(INVARIANT_LINKS_HELD)),
                  judge_link_fault(trial));

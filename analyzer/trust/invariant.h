@@ -19,6 +19,7 @@ enum invariant {
     INVARIANT_NO_RESTART = 1 << 11,
     INVARIANT_LINKS_HELD = 1 << 12,
     INVARIANT_TIMED_TO_COMPLETION = 1 << 13,
+    INVARIANT_RECORDS_INTACT = 1 << 14,
 
     /* What any figure rests on that is read from when frames left and came. */
     INVARIANTS_TIMING = INVARIANT_STIMULUS_RATE | INVARIANT_PACKET_SPACING | INVARIANT_NO_DROPS |
@@ -40,7 +41,7 @@ uint64_t invariant_drops(const json_t *counters);
  */
 unsigned invariants_judge_trial(const struct tally *tally, json_t *rows);
 
-/* For a trial that a restart or a link made void, of which nothing else is judged. */
+/* For a trial that a restart, a link or damage made void, of which nothing else is judged. */
 unsigned invariants_void_trial(const struct source_trial *trial, json_t *rows);
 
 /* Adds what the run object says of the run's end. */

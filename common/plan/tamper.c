@@ -38,6 +38,7 @@ struct tamper {
     struct flow_state (*flows)[2]; /* by flow, then target: a READ's two directions differ */
     struct held *held;             /* a ring, in order of time */
     uint32_t head, tail;
+    bool *reached; /* by rule; or NULL */
 };
 
 /* A packet meets the emulated switch once: in tx if we send it, otherwise in rx. */
@@ -133,6 +134,13 @@ void tamper_close(struct tamper *tamper)
     free(tamper);
 }
 
+void tamper_report_to(struct tamper *tamper, bool reached[SCENARIO_RULES_MAX])
+{
+    memset(reached, 0, SCENARIO_RULES_MAX * sizeof(*reached));
+    if (tamper)
+        tamper->reached = reached;
+}
+
 /* Go-back-N resends without holes, so one high-water mark for each round is exact. */
 static uint32_t count_round(struct flow_state *flow, uint64_t seq, uint32_t psns)
 {
@@ -159,10 +167,13 @@ static bool selects(const struct plan_rule *rule, const struct rc_packet *packet
            (rule->round == CONFIG_ANY || rule->round == round);
 }
 
-static bool fires(const struct plan_rule *rule, struct rule_tally *tally, struct random *random)
+static bool fires(struct tamper *tamper, const struct plan_rule *rule, struct rule_tally *tally,
+                  struct random *random)
 {
     if (++tally->selected % rule->every || (rule->limit && tally->taken >= rule->limit))
         return false;
+    if (tamper->reached)
+        tamper->reached[rule - tamper->plan->rules] = true;
     if (rule->probability < 1 && random_unit(random) >= rule->probability)
         return false;
     tally->taken++;
@@ -226,7 +237,8 @@ enum tamper_fate tamper_apply(struct tamper *tamper, struct rc_packet *packet, u
     for (uint32_t r = 0; r < group->count; r++) {
         const struct plan_rule *rule = group->rules[r];
 
-        if (!selects(rule, packet, nth, round, time_ns) || !fires(rule, &tallies[r], &flow->random))
+        if (!selects(rule, packet, nth, round, time_ns) ||
+            !fires(tamper, rule, &tallies[r], &flow->random))
             continue;
         packet->actions |= (uint16_t)(1U << rule->action);
         if (rule->action == ACTION_DELAY)

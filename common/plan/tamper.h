@@ -33,6 +33,12 @@ struct tamper;
 int tamper_open(const struct plan *plan, bool sending, struct tamper **tamper, struct error *err);
 void tamper_close(struct tamper *tamper);
 
+/*
+ * Clears `reached`, and from now on sets a rule's place in it when the rule gets a packet to act
+ * on, whatever its probability then decides. `tamper` may be NULL.
+ */
+void tamper_report_to(struct tamper *tamper, bool reached[SCENARIO_RULES_MAX]);
+
 /* May mark the packet, and keep it or a copy for later. Times count from the trial's start. */
 enum tamper_fate tamper_apply(struct tamper *tamper, struct rc_packet *packet, uint64_t time_ns);
 

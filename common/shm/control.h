@@ -15,9 +15,10 @@
 #include "common/shm/peers.h"
 #include "common/shm/port_clock.h"
 #include "common/shm/vitals.h"
+#include "common/trace/checksum.h"
 
 #define SHM_NAME "anytest_control"
-#define SHM_VERSION 1 /* bump with any change to a shared layout */
+#define SHM_VERSION 2 /* bump with any change to a shared layout */
 #define SHM_PATH_MAX 4096
 
 struct rte_mbuf;
@@ -95,7 +96,10 @@ struct slot {
     _Atomic uint64_t heartbeat_ns; /* monotonic_ns() of its last turn */
     _Atomic uint64_t counters[COUNTER_COUNT];
     struct vitals vitals;
-    struct error error; /* set before STATE_FAILED */
+    /* Of the current trial; the primary reads them once PHASE_DRAIN is acknowledged. */
+    struct checksum checksum;               /* of the records on the ring */
+    bool rules_reached[SCENARIO_RULES_MAX]; /* see tamper_report_to() */
+    struct error error;                     /* set before STATE_FAILED */
 };
 
 #define TX_TEMPLATES 1024U /* for each queue; more than its descriptors */

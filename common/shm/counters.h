@@ -8,6 +8,7 @@
     X(TX_FILLERS, "tx_fillers", "filler frames")                                                   \
     X(TX_REFUSED, "tx_refused", "frames that the port never took")                                 \
     X(TX_RULE_DROPS, "tx_rule_drops", "frames that a rule dropped")                                \
+    X(TX_STEPS, "tx_steps", "steps of a sequence that sent a packet in its first pass")            \
     X(TX_REPLY_DROPS, "tx_reply_drops", "replies and held frames that found their queue full")     \
     X(TX_TIMEOUTS, "tx_timeouts", "ACK timeouts of emulated requesters")                           \
     X(TX_QP_FAILURES, "tx_qp_failures", "emulated requesters that gave up")                        \

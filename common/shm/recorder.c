@@ -21,6 +21,7 @@ static uint32_t enqueue(struct slot *slot, const struct record *records, uint32_
     if (places.n1 < taken)
         memcpy(places.ptr2, records + places.n1, (taken - places.n1) * sizeof(*records));
     rte_ring_enqueue_zc_elem_finish(slot->records, taken);
+    checksum_add(&slot->checksum, records, taken);
     /* The next batch's places are cold: fetch them while that batch is being prepared. */
     for (uint32_t i = 0; i < places.n1; i += RTE_CACHE_LINE_SIZE / sizeof(*records))
         __builtin_prefetch((struct record *)places.ptr1 + places.n1 + i, 1);
@@ -103,6 +104,7 @@ int recorder_begin(struct recorder *recorder, struct error *err)
     uint64_t resolution_ns = 0;
 
     recorder_close(recorder);
+    recorder->stage->slot->checksum = (struct checksum){ 0 };
     if (!plan->bin_ns || (kind != STAGE_TX && kind != STAGE_RX))
         return 0;
     for (uint32_t port = 0; port < control->port_count; port++)

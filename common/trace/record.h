@@ -21,6 +21,7 @@ enum record_kind {
      * due; wire_bytes: the requests in that call; opcode: enum submit_flag.
      */
     RECORD_SUBMIT = 8,
+    RECORD_KINDS
 };
 
 enum record_flag {

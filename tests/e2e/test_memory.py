@@ -52,10 +52,10 @@ def test_a_long_trial_is_read_whole_or_as_far_as_memory_may_stand_in_for_a_disk(
                         'flows = ({ message = 64; rate = "95%"; open_loop = true; });')
     whole = run(tmp_path / "run", scenario, {"model.cp.rate": "100Gbps"})
     assert whole.counter("tx_frames") > 6e6 and whole.result["warnings"] == []
-    part = json.loads(anytest("analyze", whole.folder, "--no-files", "--json", status=0,
+    part = json.loads(anytest("analyze", whole.folder, "--no-files", "--json", status=3,
                               env={**os.environ, "TMPDIR": str(tmp_path / "none")}).stdout)
     covered = re.search(r"the first (\d+) packets of trial 0; .* TMPDIR ", *part["warnings"])
-    assert 4e6 < int(covered[1]) < 6e6
+    assert 4e6 < int(covered[1]) < 6e6 and f"only the first {covered[1]} " in part["verdict"]
     lost = [result["measured"]["transit.dscp_26.lost"] for result in (whole.result, part)]
     assert lost[0]["value"] == lost[1]["value"] == 0 and lost[0]["high"] < lost[1]["high"]
 

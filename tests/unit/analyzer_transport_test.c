@@ -15,6 +15,7 @@ struct story {
     enum {
         HELD,
         BROKEN,
+        ABANDONED, /* untested, and its QP was judged no further */
         UNTESTED
     } outcome;
 };
@@ -70,15 +71,17 @@ static void tell(const struct story *story, const char *role, const char *measur
 {
     struct rig *rig = RIG_OPEN(role, measures, "duration=1s", "flows.retries=2", "flows.verb=read",
                                "flows.message=2048");
+    bool untested = story->outcome == UNTESTED || story->outcome == ABANDONED;
     const json_t *value, *finding;
 
     play(rig, story->script);
 
-    int status = rig_analyze(rig);
+    int status = rig_analyze(rig), wanted = story->outcome == BROKEN;
 
+    if (story->outcome == ABANDONED)
+        wanted = EXIT_NO_VERDICT;
     value = json_object_get(rig_get(rig, "measured", story->key), "value");
-    if (value != (story->outcome == UNTESTED ? NULL : json_boolean(story->outcome == HELD)) ||
-        status != (story->outcome == BROKEN))
+    if (value != (untested ? NULL : json_boolean(story->outcome == HELD)) || status != wanted)
         fail_msg("%s of \"%s\": %s", story->key, story->script,
                  member_text(rig->result.root, "verdict"));
     finding = json_array_get(rig_get(rig, "findings", NULL), 0);
@@ -87,7 +90,7 @@ static void tell(const struct story *story, const char *role, const char *measur
         assert_string_equal(member_text(finding, "key"), story->key);
         assert_non_null(strstr(member_text(finding, "evidence"), "PSN"));
     }
-    if (story->outcome == UNTESTED)
+    if (untested)
         assert_non_null(rig_get(rig, "undetermined", story->key));
     rig_close(rig);
 }
@@ -106,8 +109,8 @@ static void each_rule_of_the_responder(void **state)
         { "w0 A0 w1x w2", "np.naks_gap", BROKEN },
         { "w0 A0 w1x w2 w3 N2", "np.nak_names_gap", BROKEN },
         { "w0 A0 w1x w2 w3 N0", "np.nak_names_gap", BROKEN },
-        { "w0 w1x w2 w3 N0 w0 w1 w2 w3 A3", "np.nak_names_gap", UNTESTED }, /* the path lost 0 */
-        { "w0 w1 w2 N1 w1 w2 A2", "np.nak_names_gap", UNTESTED },
+        { "w0 w1x w2 w3 N0 w0 w1 w2 w3 A3", "np.nak_names_gap", ABANDONED }, /* the path lost 0 */
+        { "w0 w1 w2 N1 w1 w2 A2", "np.nak_names_gap", ABANDONED },
         { "w0x w1 w2 N0 w0x w1 w2 +70 w0 w1 w2 A2", "np.naks_once", HELD },
         { "w0x w1 w2 N0 N0 w0 w1 w2 A2", "np.naks_once", BROKEN },
         { "w0 w1x w2 A2", "np.acks_in_order", BROKEN },
