@@ -143,13 +143,25 @@ static int read_all(int fd, size_t most, const char *label, char **text, struct 
     return rc;
 }
 
+/* It can be read only once, and a search loads its testbed for every trial. */
+static int read_standard_input(const char *label, char **text, struct error *err)
+{
+    static char *kept;
+    int rc = kept ? 0 : read_all(STDIN_FILENO, STREAM_MAX_BYTES, label, &kept, err);
+
+    if (rc)
+        return rc;
+    *text = strdup(kept);
+    return *text ? 0 : error_set(err, -ENOMEM, "%s: out of memory", label);
+}
+
 int source_read(const char *path, const char *label, char **text, struct error *err)
 {
     struct stat status;
     int fd, rc;
 
     if (!path)
-        return read_all(STDIN_FILENO, STREAM_MAX_BYTES, label, text, err);
+        return read_standard_input(label, text, err);
     /* Opening a FIFO waits for a writer, and opening a device can act on it. */
     if (!stat(path, &status) && !S_ISREG(status.st_mode))
         return error_set(err, -EINVAL,

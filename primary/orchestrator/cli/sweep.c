@@ -150,8 +150,6 @@ static int prepare(struct sweep *sweep, const char *const *measures, struct erro
     if (!options->operand)
         return error_set(err, -EINVAL,
                          "sweep needs a scenario; `anytest list` shows the shipped ones");
-    if (!strcmp(options->operand, "-"))
-        return error_set(err, -EINVAL, "a sweep reads its scenario for each point; give a file");
     if (!options->vary_count)
         return error_set(err, -EINVAL, "sweep needs --vary KEY=A,B,C or --vary KEY=FROM..TO");
     for (size_t i = 0; !rc && i < options->vary_count; i++)
