@@ -1,6 +1,7 @@
 /* The gates: whether a role's path is fit to be measured at all. */
 #include <math.h>
 
+#include "common/util/member.h"
 #include "primary/orchestrator/search/search.h"
 
 #define LOAD_SHARE 0.05 /* of the link, for all of a gate's flows together */
@@ -36,8 +37,11 @@ static bool has_finding(const json_t *result)
 
 bool search_gates(struct search *search, enum role role)
 {
+    search_set(search, "measures=[\"reach\", \"by_qp\"]");
     const json_t *result = run_gate(search, role, "gate/reach", 1, "does RoCE pass both ways");
 
+    search->round_trip_ns =
+        member_number(json_object_get(search_observed(result, "by_qp"), "delay"), "median_ns");
     if (!search_held(result, "device_answered") || has_finding(result))
         return false;
     result = run_gate(search, role, "gate/path", PATH_GROUPS, "MTU, DSCP and ECN of the path");

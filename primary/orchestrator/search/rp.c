@@ -9,6 +9,9 @@
 #define FRAMING_BYTES 82U
 #define LEAD_NS 30e3
 #define LEAD_PACKETS 100
+#define LEAD_ROUND_TRIPS 3
+#define DEPTH_MIN 4
+#define DEPTH_MAX 256
 #define FLOOR_NS 20e6
 #define FLOOR_CNPS 4000
 #define GROWTH 8
@@ -126,9 +129,13 @@ static double packet_time_ns(const struct search *search, uint32_t mtu_bytes)
 static void fit_dcqcn(struct search *search, const json_t *floor_result)
 {
     double packet_ns = packet_time_ns(search, MTU_BYTES);
+    double path_bytes = search->round_trip_ns * (double)search->testbed->link.rate_bps / 8e9;
     struct rp_known known = {
         .packet_ns = packet_ns,
-        .lead_ns = fmax(LEAD_NS, LEAD_PACKETS * packet_ns),
+        .lead_ns =
+            fmax(fmax(LEAD_NS, LEAD_PACKETS * packet_ns), LEAD_ROUND_TRIPS * search->round_trip_ns),
+        .depth =
+            (uint32_t)fmin(fmax(ceil(2 * path_bytes / RP_MESSAGE_BYTES), DEPTH_MIN), DEPTH_MAX),
         .min_rate_bps = rp_observed(floor_result, "rate_floor", "during_bps"),
     };
     bool recovery = search_wants(search, "rp.increase_period", "rp.byte_reset", "rp.ai_rate",

@@ -3,10 +3,13 @@
 
 #include "primary/orchestrator/search/search.h"
 
+#define RP_MESSAGE_BYTES 65536.0 /* of the scenarios */
+
 /* What the trials so far showed. NAN: not known. */
 struct rp_known {
     double packet_ns;
     double lead_ns;     /* enough packets to measure a rate */
+    uint32_t depth;     /* enough messages under way that the round trip holds no QP back */
     uint32_t addresses; /* over which QPs must spread to get a limiter each */
     double min_rate_bps, first_cut, decrease_period_ns, half_life_ns;
 };

@@ -6,7 +6,7 @@
 #define QPS 8
 #define QPS_MAX 32
 #define ROUNDS_MAX 6
-#define BACKLOG_PACKETS 256 /* what a QP has posted when it stops */
+#define MESSAGE_PACKETS 64
 #define WAIT_NS 20e3
 #define WAIT_RATIO 2.0
 #define TRAIN_NS 500.0
@@ -24,6 +24,12 @@ struct turns {
     unsigned count;
     double now_ns;
 };
+
+/* How long the link takes for what a QP has posted when it stops. */
+static double backlog_ns(const struct rp_known *known)
+{
+    return known->depth * MESSAGE_PACKETS * known->packet_ns;
+}
 
 /* Runs the turns that have not been run. The last trial speaks for all the turns. */
 static const json_t *run_turns(struct turns *turns)
@@ -55,9 +61,9 @@ static double add_turn(struct turns *turns, const struct rp_known *known, double
 
     double cnp_ns = turns->now_ns + known->lead_ns, stop_ns = cnp_ns + busy_ns + 2 * known->lead_ns;
 
-    rp_list_add(&turns->flows,
-                "name=\"q%u\";first_receiver=%u;depth=4;start=\"%.0fns\";stop=\"%.0fns\";",
-                turns->count, turns->count % known->addresses, turns->now_ns, stop_ns);
+    rp_list_add(
+        &turns->flows, "name=\"q%u\";first_receiver=%u;depth=%u;start=\"%.0fns\";stop=\"%.0fns\";",
+        turns->count, turns->count % known->addresses, known->depth, turns->now_ns, stop_ns);
     turns->count++;
     turns->now_ns = stop_ns + rest_ns;
     return cnp_ns;
@@ -73,7 +79,7 @@ static const json_t *run_pairs(struct search *search, const struct rp_known *kno
 
     for (unsigned i = 0; i < count; i++) {
         double wait_ns = shortest_ns * pow(longest_ns / shortest_ns, i / (count - 1.0));
-        double cnp_ns = add_turn(&turns, known, wait_ns, 16 * BACKLOG_PACKETS * known->packet_ns);
+        double cnp_ns = add_turn(&turns, known, wait_ns, 16 * backlog_ns(known));
 
         rp_list_add(&turns.rules, "action=\"cnp\";flows=\"q%u\";at=[\"%.0fns\",\"%.0fns\"];", i,
                     cnp_ns, cnp_ns + wait_ns);
@@ -95,7 +101,9 @@ bool search_rp_fading(struct search *search, struct rp_known *known)
         shortest_ns *= 8;
         result = run_pairs(search, known, QPS, shortest_ns, shortest_ns * span);
     }
-    known->first_cut = search_figure(result, "rp.first_cut");
+    /* A rough cut is enough to aim the further trials by. */
+    known->first_cut =
+        (rp_side(result, "rp.first_cut", "low") + rp_side(result, "rp.first_cut", "high")) / 2;
     known->half_life_ns = rp_observed(result, "cut_fading", "rough_half_life_ns");
     for (unsigned count = QPS;
          count <= QPS_MAX && rp_may_go_on(result) && known->half_life_ns > 0 &&
@@ -150,7 +158,7 @@ static void aim_trains(double *lengths_ns, unsigned count, const struct rp_known
 bool search_rp_cut_gap(struct search *search, struct rp_known *known)
 {
     /* A QP that a train has slowed finishes at its next step, well before this. */
-    double rest_ns = fmax(4e6, BACKLOG_PACKETS * known->packet_ns / KEPT_MIN);
+    double rest_ns = fmax(4e6, backlog_ns(known) / KEPT_MIN);
     double lengths_ns[QPS_MAX], low_ns = 0, high_ns = INFINITY, shortest_ns = TRAIN_NS;
 
     for (unsigned round = 0, aimed = 0; round < ROUNDS_MAX; round++) {

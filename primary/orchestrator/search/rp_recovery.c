@@ -3,7 +3,6 @@
 
 #include "primary/orchestrator/search/rp.h"
 
-#define MESSAGE_BYTES 65536.0
 #define FIRST_BYTES 32e6
 #define WATCH_NS 20e6
 #define GROWTH 8
@@ -42,14 +41,16 @@ static struct schedule deep_cut(const struct rp_known *known, double kept)
     return schedule;
 }
 
-static const json_t *run_schedule(struct search *search, const struct schedule *schedule,
-                                  double watch_ns, double bytes, const char *purpose)
+static const json_t *run_schedule(struct search *search, const struct rp_known *known,
+                                  const struct schedule *schedule, double watch_ns, double bytes,
+                                  const char *purpose)
 {
     double longest_ns = (double)search_longest_ns(search->testbed);
 
     search_set(search, "elastic=false");
     search_set(search, "duration=%.0fns", fmin(schedule->now_ns + watch_ns, longest_ns));
-    search_set(search, "flows.0.messages=%.0f", ceil(bytes / MESSAGE_BYTES));
+    search_set(search, "flows.0.depth=%u", known->depth);
+    search_set(search, "flows.0.messages=%.0f", ceil(bytes / RP_MESSAGE_BYTES));
     search_set(search, "rules=(%s)", schedule->rules.text);
     return search_run(search, "rp/recovery", "%s", purpose);
 }
@@ -88,7 +89,8 @@ static const json_t *run_ramp(struct search *search, const struct rp_known *know
     early_bytes += schedule.now_ns * known->min_rate_bps / 8e9;
     watch_ns = fmax(RESETS_WATCHED * reset_bytes * 8e9 / known->min_rate_bps / 2,
                     PERIODS_WATCHED * period_ns);
-    return run_schedule(search, &schedule, watch_ns, early_bytes + RESETS_WATCHED * reset_bytes,
+    return run_schedule(search, known, &schedule, watch_ns,
+                        early_bytes + RESETS_WATCHED * reset_bytes,
                         "rp: the increases, from a lowered target");
 }
 
@@ -102,7 +104,8 @@ bool search_rp_recovery(struct search *search, const struct rp_known *known)
     for (int round = 0; round < 3; round++) {
         struct schedule schedule = deep_cut(known, kept);
 
-        result = run_schedule(search, &schedule, watch_ns, bytes, "rp: the steps of the recovery");
+        result = run_schedule(search, known, &schedule, watch_ns, bytes,
+                              "rp: the steps of the recovery");
         if (!rp_may_go_on(result))
             return false;
         if (search_measured(result, "rp.increase_period") &&

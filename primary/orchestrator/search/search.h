@@ -14,7 +14,7 @@
 #include "common/config/scenario.h"
 #include "common/config/testbed.h"
 
-#define SEARCH_TRIALS_MAX 64 /* for one role */
+#define SEARCH_TRIALS_MAX 128 /* for one role */
 #define SEARCH_PURPOSE_MAX 128
 #define SEARCH_DURATION_MAX_NS (20 * NS_PER_S)
 
@@ -33,6 +33,7 @@ struct search {
     const char *const *keys; /* the parameters that are wanted, up to a NULL; NULL: all */
     bool rough;              /* figures need only be good enough to tell a departure */
     bool lean;               /* a fault is known: open the fewest QPs that can show it again */
+    double round_trip_ns;    /* as the latest gates saw it; 0 if they did not */
     json_t *standing;        /* tags for every trial, until the search changes them */
     json_t *asked;           /* the scenario and keys of each step so far */
     json_t *tags;            /* for the next trial's entry in the trace */
