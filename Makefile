@@ -127,10 +127,12 @@ $(MOCK_NIC): $(wildcard tests/mocks/*)
 FUZZ_BUILD ?= build-fuzz
 FUZZ_SECONDS ?= 30
 FUZZERS ?= $(patsubst %.c,$(FUZZ_BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
-.PHONY: fuzz
-fuzz:
-	@$(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC=clang WERROR= LDFLAGS=-fsanitize=fuzzer \
+.PHONY: fuzz fuzzers
+fuzzers:
+	@scripts/setup build sanitizers
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(FUZZ_BUILD) CC=clang WERROR= LDFLAGS=-fsanitize=fuzzer \
 		SANITIZE=fuzzer-no-link,address,undefined $(FUZZERS)
+fuzz: fuzzers
 	@PYTHONPATH=tests/e2e $(PYTHON) tests/fuzz/seeds.py $(FUZZ_BUILD)/tests/fuzz
 	@for fuzzer in $(FUZZERS); do $$fuzzer $$fuzzer.corpus -verbosity=0 \
 		-print_final_stats=1 -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. || exit; done
@@ -196,7 +198,7 @@ bench:
 check:
 	@scripts/setup build lint
 	@$(MAKE) $(SUBMAKE_FLAGS) lint
-	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)-asan SANITIZE=address,undefined unit-tests
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)-asan SANITIZE=address,undefined all unit-tests
 lint:
 	@echo "  clang-format, shellcheck, flake8, clang-tidy"
 	@clang-format --dry-run --Werror $(C_FILES)
