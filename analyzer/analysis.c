@@ -277,6 +277,7 @@ static void conclude_command(struct result *result, const char *command)
         sweep_conclude(result);
         return;
     }
+    survey_question_declared(result);
     departures_find(result);
     survey_conclude(result);
     if (strcmp(command, "suite") == 0)

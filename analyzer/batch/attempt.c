@@ -63,7 +63,7 @@ static void judge_findings(struct attempt *attempt, const json_t *trial)
 
         if (!is_judged(trial, key))
             miss(attempt, key,
-                 json_pack("{so}", "text",
+                 json_pack("{sO so}", "device", device, "text",
                            json_object_get(entry, "reference")
                                ? text_json("%s is %s, where %s is declared", key,
                                            entry_phrase(entry).text,

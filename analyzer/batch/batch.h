@@ -22,3 +22,6 @@ static inline json_t *batch_load(const struct result *result, const char *name)
         return NULL;
     return json_load_file(path, 0, NULL);
 }
+
+/* Of another run's tests, that of the same name and device; failing that, the first of the name. */
+const json_t *suite_counterpart(const json_t *tests, const json_t *test);

@@ -17,11 +17,11 @@ struct suite {
 struct score {
     json_t *missed; /* {key: [details of each trial that missed it]} */
     json_t *doubt;
-    const json_t *last;
+    json_t *last;
     size_t trials, passes, misses, doubts;
 };
 
-static void count_trial(struct score *score, const json_t *trial, const json_t *baseline)
+static void count_trial(struct score *score, json_t *trial, const json_t *baseline)
 {
     struct attempt attempt = attempt_judge(trial, baseline);
     const char *key;
@@ -47,12 +47,23 @@ static void count_trial(struct score *score, const json_t *trial, const json_t *
     json_decref(attempt.doubt);
 }
 
+static json_t *find_finding(const json_t *findings, const char *key, const char *device)
+{
+    json_t *finding;
+    size_t i;
+
+    json_array_foreach (findings, i, finding)
+        if (member_is(finding, "key", key) && member_is(finding, "device", device))
+            return finding;
+    return NULL;
+}
+
 static void report_miss(const struct suite *suite, const json_t *test, const char *key,
                         const json_t *details)
 {
     json_t *findings = json_object_get(suite->result->root, "findings");
     const json_t *before = json_object_get(details, "baseline"), *entry = entry_any(test, key);
-    json_t *raw = member_find(suite->raw, "key", key);
+    json_t *raw = find_finding(suite->raw, key, member_text(details, "device"));
     size_t known = json_array_size(findings);
 
     if (json_object_get(details, "expectation"))
@@ -62,9 +73,9 @@ static void report_miss(const struct suite *suite, const json_t *test, const cha
                        difference_finding(key, before, entry,
                                           (struct sides){ "the baseline measured", "this run",
                                                           member_text(test, "role"),
-                                                          member_text(test, "name") }));
-    else if (raw && !member_find(findings, "key", key))
-        json_array_append(findings, raw);
+                                                          member_text(test, "title") }));
+    else if (raw && !find_finding(findings, key, member_text(raw, "device")))
+        json_array_append_new(findings, json_copy(raw));
     else if (!raw)
         result_finding(suite->result,
                        (struct finding){ entry_role(key, member_text(test, "role")),
@@ -72,7 +83,12 @@ static void report_miss(const struct suite *suite, const json_t *test, const cha
                                          text_json("shows %s above and below the declared", key),
                                          NULL, text_json("%s.", member_text(details, "text")),
                                          "Run the scenario alone, and read its chart." });
-    json_object_set(json_array_get(findings, known), "test", json_object_get(test, "name"));
+    json_t *finding = json_array_get(findings, known);
+
+    json_object_set(finding, "test", json_object_get(test, "name"));
+    /* A count, or a breach on the path, names no device itself. */
+    if (!*member_text(finding, "device") && member_is(finding, "role", member_text(test, "role")))
+        json_object_set(finding, "device", json_object_get(test, "device"));
 }
 
 /* Reports the keys that were missed twice; returns what to say of them, or NULL. */
@@ -139,13 +155,51 @@ static void decide_run_test(const struct suite *suite, json_t *test, const struc
     json_object_set_new(test, "repeat",
                         json_boolean(!faults && !passed && score->trials < TRIALS_MAX &&
                                      score->doubts < CONFIRMED));
+    json_object_set(score->last, "repeat", json_object_get(test, "repeat"));
+}
+
+const json_t *suite_counterpart(const json_t *tests, const json_t *test)
+{
+    const json_t *other;
+    size_t i;
+
+    json_array_foreach (tests, i, other)
+        if (member_is(other, "name", member_text(test, "name")) &&
+            member_is(other, "device", member_text(test, "device")))
+            return other;
+    return member_find(tests, "name", member_text(test, "name"));
+}
+
+/* A key takes the state of its last trial's row, unless the test as a whole ended otherwise. */
+static void cover_test(struct result *result, const json_t *test, const struct score *score)
+{
+    const char *role = member_text(test, "role"), *device = member_text(test, "device");
+    json_t *item;
+    size_t i;
+
+    json_array_foreach (json_object_get(test, "expectations"), i, item) {
+        struct covered covered = expectation_covered(item);
+
+        if (json_array_size(json_object_get(score->missed, covered.key)) >= CONFIRMED) {
+            covered.state = COVERAGE_AT_FAULT;
+        } else if (json_object_get(score->missed, covered.key) &&
+                   !member_is(test, "outcome", "passed")) {
+            covered.state = COVERAGE_OPEN;
+            covered.reason = "one trial missed it, and no second one confirmed that";
+        }
+        covered.device = device;
+        coverage_note(result, covered);
+    }
+    json_array_foreach (score->trials ? NULL : json_object_get(test, "expects"), i, item)
+        coverage_note(result, (struct covered){ entry_role(json_string_value(item), role),
+                                                json_string_value(item), device, COVERAGE_OPEN,
+                                                member_text(test, "detail"), true });
 }
 
 static void judge_test(const struct suite *suite, json_t *test, size_t index)
 {
     static const char *const of_last[] = { "role", "expectations", "measured", "undetermined" };
-    const json_t *baseline =
-        member_find(json_object_get(suite->baseline, "tests"), "name", member_text(test, "name"));
+    const json_t *baseline = suite_counterpart(json_object_get(suite->baseline, "tests"), test);
     struct score score = { .missed = json_object() };
     json_t *numbers = json_array(), *trial;
     size_t i;
@@ -158,6 +212,8 @@ static void judge_test(const struct suite *suite, json_t *test, size_t index)
         count_trial(&score, trial, baseline);
         json_array_append(numbers, json_object_get(trial, "index"));
     }
+    if (!json_object_get(test, "title"))
+        json_object_set(test, "title", json_object_get(test, "name"));
     json_object_set_new(test, "trials", numbers);
     for (i = 0; i < ARRAY_SIZE(of_last); i++)
         json_object_set(test, of_last[i], json_object_get(score.last, of_last[i]));
@@ -171,6 +227,8 @@ static void judge_test(const struct suite *suite, json_t *test, size_t index)
         !json_object_size(json_object_get(baseline, "measured")))
         decide(test, "open", json_string("its measures are missing from the baseline"));
     json_object_set(test, "baseline_outcome", json_object_get(baseline, "outcome"));
+    cover_test(suite->result, test, &score);
+    json_object_del(test, "expects");
     json_object_del(test, "skipped");
     json_decref(score.missed);
     json_decref(score.doubt);
@@ -197,10 +255,12 @@ static void sum_up(const struct suite *suite, const json_t *tests)
                                    count, count > 1 ? "s" : "", member_text(about, "name"),
                                    suite->baseline ? ", with no change from the baseline" : "");
     if ((test = member_find(tests, "outcome", "open")) ||
-        (test = member_find(tests, "outcome", "skipped")))
+        (test = member_find(tests, "outcome", "skipped"))) {
         result_undecided(result,
-                         text_json("test %s is %s (%s)", member_text(test, "name"),
+                         text_json("test %s is %s (%s)", member_text(test, "title"),
                                    member_text(test, "outcome"), member_text(test, "detail")));
+        json_object_clear(result->open_keys); /* the verdict need not say it twice */
+    }
     if (json_is_true(json_object_get(about, "baseline")) && !suite->baseline)
         result_undecided(result, json_string("the folder has lost its baseline.json"));
     json_array_foreach (json_object_get(suite->baseline, "tests"), i, test)

@@ -10,6 +10,7 @@
 #define OPENING_GAPS 8U /* fewer than a bucket is likely to hold */
 #define STEADY_CNPS_MIN 20U
 #define SHORTFALL 0.85
+#define HIGHEST_LOAD_QPS 250U /* of the last step of np/cnp-capacity, and of the searches */
 
 struct step {
     uint64_t from_ns, half_ns, until_ns;
@@ -127,10 +128,11 @@ static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
     }
 }
 
-static void report(const struct step *top, uint32_t qps, bool capped, struct topic topic,
-                   struct result *result)
+static void report(const struct step *top, const struct plan_group *group, bool capped,
+                   struct topic topic, struct result *result)
 {
     double rate = steady_rate(top);
+    uint32_t qps = group->flow_count;
 
     if (capped) {
         result_figure(result, topic,
@@ -142,8 +144,9 @@ static void report(const struct step *top, uint32_t qps, bool capped, struct top
         return;
     }
     result_bound(result, topic, floor(SHORTFALL * rate), NAN,
-                 text_json("no cap showed; its limiters let %s through for %u QPs",
-                           quantity(rate, "1/s").text, qps));
+                 text_json("no cap showed; its limiters let %s through for %u QPs, marked at %s",
+                           quantity(rate, "1/s").text, qps,
+                           quantity((double)group->rate_bps, "bit/s").text));
     result_headline(
         result,
         text_json("the receiver NIC's CNPs reached %s for %u QPs, with no cap but its limiters",
@@ -176,7 +179,11 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
     struct phrase device = channel_device(trial, (size_t)widest->first_flow * 2);
 
     topic.device = device.text;
-    report(top, widest->flow_count, is_capped(top, widest->flow_count, one), topic, result);
+    report(top, widest, is_capped(top, widest->flow_count, one), topic, result);
+    /* A lighter load, as under limits.rate, does not show that there is no cap. */
+    if (widest->flow_count >= HIGHEST_LOAD_QPS &&
+        (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps)
+        result_annotate(result, topic.key, json_pack("{sb}", "at_highest_load", true));
     draw(capacity, plan, one, result);
     return 0;
 }

@@ -1,6 +1,7 @@
 /* Whether an end-to-end trial shows a symptom, from what `goodput` and `victim` made of it. */
 #include "analyzer/measures/measure.h"
 #include "analyzer/result/entry.h"
+#include "common/plan/plan.h"
 
 #define COLLAPSE_SHARE 0.7 /* of the egress; headers alone take up to a quarter at a small MTU */
 #define FAIR_INDEX 0.95    /* Jain's; 25/25/50 gives 0.89 */
@@ -24,12 +25,17 @@ static int report(struct result *result, struct topic topic, bool known, bool pr
 static int collapse_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const json_t *goodput = figure(result, "e2e.goodput");
-    double egress_bps = (double)trial->testbed->link.rate_bps;
+    double egress_bps = (double)trial->testbed->link.rate_bps, offered_bps = 0;
     struct device_value declared;
 
     (void)state;
     if (declared_value(&trial->testbed->declared, "cp.rate", &declared))
         egress_bps = fmin(egress_bps, declared.number);
+    /* Senders that are held to a light load, as by limits.rate, cannot fill the link. */
+    for (uint32_t g = 0; g < trial->plan->group_count; g++)
+        offered_bps += plan_requested_bytes(trial->plan, g, trial->plan->duration_ns) * 8e9 /
+                       (double)trial->plan->duration_ns;
+    egress_bps = fmin(egress_bps, offered_bps);
     return report(result,
                   (struct topic){ "symptom.collapse", "",
                                   "under incast, QPs fail or the link stays far from full", NULL },

@@ -10,12 +10,12 @@ function figureCell(entry) {
 function showTests() {
   if (!result.tests) return;
   const rows = result.tests.map((test) => [
-    [element("b", "", test.name), note(test.question)],
+    [element("b", "", test.title), note(test.question)],
     [outcomeTag(test.outcome), test.trials.length > 1 ? note(`${test.trials.length} trials`) : null,
       test.baseline_outcome === "failed" ? note("failed in the baseline") : null],
     micro(test.detail)]);
   const expectations = result.tests.filter((test) => test.expectations).flatMap((test) =>
-    [element("p", "", element("b", "", test.name)), expectationTable(test.expectations, false)]);
+    [element("p", "", element("b", "", test.title)), expectationTable(test.expectations, false)]);
   section("Tests", card("rows halves", table(["Test", "Outcome", "Detail"], rows)),
     expectations.length ? folded("Every expectation", element("div", "even", expectations)) : null);
 }

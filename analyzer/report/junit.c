@@ -34,6 +34,13 @@ static void put_case(FILE *out, const char *suite, const char *name, const char 
     fputs("/>\n    </testcase>\n", out);
 }
 
+static void put_property(FILE *out, const char *name, const char *value)
+{
+    fprintf(out, "      <property name=\"%s\"", name);
+    put_attribute(out, "value", value);
+    fputs("/>\n", out);
+}
+
 static const char *element_of(const json_t *test)
 {
     const char *outcome = member_text(test, "outcome");
@@ -69,14 +76,15 @@ int report_junit(const struct result *result, FILE *out)
             json_array_size(tests) + adds_error, count_of(tests, "failure"),
             count_of(tests, "error") + adds_error, count_of(tests, "skipped"));
     fputs("    <properties>\n", out);
-    for (i = 0; i < ARRAY_SIZE(properties); i++) {
-        fprintf(out, "      <property name=\"%s\"", properties[i]);
-        put_attribute(out, "value", member_text(root, properties[i]));
-        fputs("/>\n", out);
-    }
+    for (i = 0; i < ARRAY_SIZE(properties); i++)
+        put_property(out, properties[i], member_text(root, properties[i]));
+    json_array_foreach (tests, i, test)
+        if (*member_text(test, "device") &&
+            member_find(tests, "device", member_text(test, "device")) == test)
+            put_property(out, "device", member_text(test, "device"));
     fputs("    </properties>\n", out);
     json_array_foreach (tests, i, test)
-        put_case(out, suite, member_text(test, "name"), element_of(test),
+        put_case(out, suite, member_text(test, "title"), element_of(test),
                  member_text(test, "detail"));
     if (adds_error)
         put_case(out, suite, "the run as a whole", "error", member_text(root, "verdict"));

@@ -119,14 +119,22 @@ function appendFinding(parent, finding) {
   for (const chart of evidenceOf(finding)) appendChart(parent, chart, true);
 }
 
+// Keys that share a reason share a line.
+function explainedKeys(row, keys = []) {
+  const reasonOf = (key) => row.reasons?.[key] || "";
+  return keys.length && element("div", "", [...new Set(keys.map(reasonOf))].map((reason) =>
+    element("div", "", keyList(keys.filter((key) => reasonOf(key) === reason)), note(micro(capitalised(reason))))));
+}
+
 function showCoverage() {
   if (!result.coverage) return;
-  section("What was covered", result.coverage.concat(result.host_coverage || []).map((row) => card(row.untested ? "warn" : "",
+  section("What was covered", result.coverage.concat(result.host_coverage || []).map((row) => card(row.untested || row.not_determined.length ? "warn" : "",
     element("h3", "", ROLES[row.role]),
     facts([["Untested", capitalised(row.untested || "")],
       ["Tested", row.devices && `${counted(row.devices, "device")}, at up to ${scaleText(row)}`],
       ["At fault", keyList(row.at_fault)], ["In order", keyList(row.in_order)],
-      ["Nothing declared", keyList(row.not_judged)], ["Not determined", keyList(row.not_determined)]]))));
+      ["Nothing declared", keyList(row.not_judged)], ["Does not apply", explainedKeys(row, row.does_not_apply)],
+      ["Open", explainedKeys(row, row.not_determined)]]))));
 }
 
 function showFindings() {

@@ -88,25 +88,40 @@ static void print_diagnosis(const json_t *finding, FILE *out)
     terminal_line(out, "  Saved as: %s", member_text(finding, "scenario"));
 }
 
+static void print_role_coverage(const json_t *row, const char *head, FILE *out)
+{
+    const char *role = member_text(row, "role"), *last = "";
+    json_t *key;
+    size_t i;
+
+    if (json_object_get(row, "untested"))
+        terminal_line(out, "%s %s untested: %s", head, role, member_text(row, "untested"));
+    else
+        terminal_line(out,
+                      "%s %s: %" PRIu64 " device(s), up to %" PRIu64 " QPs, %" PRIu64
+                      " sender(s) and MTU %" PRIu64,
+                      head, role, member_count(row, "devices"), member_count(row, "qps"),
+                      member_count(row, "senders"), member_count(row, "mtu"));
+    if (!member_count(row, "devices"))
+        return;
+    json_array_foreach (json_object_get(row, "not_determined"), i, key) {
+        const char *reason = member_text(json_object_get(row, "reasons"), json_string_value(key));
+
+        terminal_line(out, "           open: %-19s %s", json_string_value(key),
+                      strcmp(reason, last) ? reason : "likewise");
+        last = reason;
+    }
+}
+
+/* Of a survey. The expectations of a run or a suite have their own lines. */
 static void print_coverage(const json_t *root, FILE *out)
 {
     json_t *row;
     size_t i;
 
-    json_array_foreach (json_object_get(root, "coverage"), i, row) {
-        const char *head = i ? "        " : "Covered ";
-
-        if (json_object_get(row, "untested"))
-            terminal_line(out, "%s %s untested: %s", head, member_text(row, "role"),
-                          member_text(row, "untested"));
-        else
-            terminal_line(out,
-                          "%s %s: %" PRIu64 " device(s), up to %" PRIu64 " QPs, %" PRIu64
-                          " sender(s) and MTU %" PRIu64,
-                          head, member_text(row, "role"), member_count(row, "devices"),
-                          member_count(row, "qps"), member_count(row, "senders"),
-                          member_count(row, "mtu"));
-    }
+    json_array_foreach (json_object_get(root, "coverage"), i, row)
+        if (json_object_get(row, "devices"))
+            print_role_coverage(row, i ? "        " : "Covered ", out);
     if ((row = json_object_get(root, "host_coverage")))
         terminal_line(
             out, "         host: %" PRIu64 " host(s); %zu pattern(s) ruled out, %zu not determined",

@@ -61,7 +61,7 @@ static void print_tests(const json_t *tests, FILE *out)
     json_array_foreach (tests, i, test)
         json_array_append_new(rows,
                               json_pack("[sss]", member_text(test, "outcome"),
-                                        member_text(test, "name"), member_text(test, "detail")));
+                                        member_text(test, "title"), member_text(test, "detail")));
     fputs("\nTests (also in " REPORT_JUNIT_NAME ")\n", out);
     print_table(out, rows);
 }

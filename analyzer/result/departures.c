@@ -7,6 +7,15 @@
 #include "common/config/key.h"
 
 #define PEERS_MIN 3U
+#define NO_DEPTH_BYTES 16384 /* a few packets */
+
+/* The most that still counts as 0. */
+static double zero_limit(const json_t *entry)
+{
+    if (member_is(entry, "unit", "ns"))
+        return DEPARTURE_NO_DELAY_NS;
+    return member_is(entry, "unit", "bytes") ? NO_DEPTH_BYTES : 0;
+}
 
 int departures_side(const json_t *entry, const json_t *reference, double tolerance)
 {
@@ -18,17 +27,43 @@ int departures_side(const json_t *entry, const json_t *reference, double toleran
     if (centre != 0)
         return (entry_low(entry) > centre * (1 + tolerance)) -
                (entry_high(entry) < centre * (1 - tolerance));
-    if (!strcmp(member_text(entry, "unit"), "ns"))
-        return entry_low(entry) > DEPARTURE_NO_DELAY_NS;
-    return value ? -1 : 0; /* of a rate, 0 stands for "unlimited" */
+    if (member_is(entry, "unit", "1/s")) /* 0 stands for "unlimited" */
+        return value ? -1 : 0;
+    return entry_low(entry) > zero_limit(entry);
+}
+
+bool departures_within(const json_t *entry, const json_t *reference, double tolerance)
+{
+    const json_t *value = json_object_get(entry, "value");
+    double centre = json_number_value(reference);
+
+    if (!json_is_number(reference))
+        return json_equal(value, reference);
+    if (centre != 0)
+        return entry_low(entry) >= centre * (1 - tolerance) &&
+               entry_high(entry) <= centre * (1 + tolerance);
+    if (member_is(entry, "unit", "1/s"))
+        return !value && member_flag(entry, "at_highest_load");
+    /* An increase of 0 is never a figure, since a rate is one only within a share of itself. */
+    bool resolved = value || (member_is(entry, "unit", "bit/s") && isfinite(entry_high(entry)));
+
+    return entry_high(entry) <= zero_limit(entry) || (resolved && entry_low(entry) <= 0);
 }
 
 /* Takes `reference`. */
 static void judge(json_t *trial, const char *key, json_t *reference, const char *basis)
 {
     json_t *entry = entry_any(trial, key);
-    int side = departures_side(entry, reference, member_number(trial, "tolerance"));
+    double tolerance = member_number(trial, "tolerance"), centre = json_number_value(reference);
+    int side = departures_side(entry, reference, tolerance);
+    bool within = departures_within(entry, reference, tolerance);
 
+    /* An egress does no harm by being faster than the link. */
+    if (!strcmp(basis, "harm") && centre != 0 && entry_low(entry) >= centre * (1 - tolerance)) {
+        side = 0;
+        within = true;
+    }
+    json_object_set_new(entry, "within", json_boolean(within));
     if (side) {
         json_object_set(entry, "reference", reference);
         json_object_set_new(entry, "basis", json_string(basis));
@@ -65,7 +100,8 @@ static void judge_key(struct result *result, const char *key, bool diagnosing)
             judge(result->scope, key, reference, "declared");
     } else if (declared) {
         judge(result->scope, key, json_incref(declared), "declared");
-    } else if (diagnosing && (reference = parameter_harmless(key))) {
+    } else if (diagnosing &&
+               (reference = parameter_harmless(key, result->trial->testbed->link.rate_bps))) {
         judge(result->scope, key, reference, "harm");
     } else if (!strcmp(member_text(tags, "probe"), key) && json_object_get(tags, "peers")) {
         judge(result->scope, key, json_deep_copy(json_object_get(tags, "peers")), "peers");
@@ -79,6 +115,17 @@ void departures_judge_trial(struct result *result, bool diagnosing)
     for (size_t i = 0; result->trial->scenario && (key = device_key(i)); i++)
         if (entry_any(result->scope, key))
             judge_key(result, key, diagnosing);
+}
+
+void departures_question_declared(struct result *result, const char *key)
+{
+    json_t *trial;
+    size_t i;
+
+    json_array_foreach (json_object_get(result->root, "trials"), i, trial)
+        if (json_object_get(entry_any(trial, key), "declared") &&
+            member_flag(entry_any(trial, key), "within"))
+            judge(trial, key, parameter_harmless(key, 0), "harm");
 }
 
 /* {device: its narrowest entry}, from the trials that treat all devices alike. */
@@ -145,10 +192,14 @@ static struct phrase reference_phrase(const char *key, const json_t *entry)
     if (parameter && parameter->word && json_is_number(json_object_get(entry, "reference")) &&
         member_number(entry, "reference") == 0)
         snprintf(value.text, sizeof(value.text), "\"%s\"", parameter->word);
-    if (!strcmp(basis, "harm"))
+    if (!strcmp(basis, "harm") && json_object_get(entry, "declared"))
+        return (struct phrase){ "which is declared, but can cause the symptom" };
+    if (!strcmp(basis, "harm") && member_number(entry, "reference") == 0)
         return (struct phrase){ "which nothing declared explains" };
     snprintf(phrase.text, sizeof(phrase.text),
-             strcmp(basis, "peers") ? "where %.80s is declared" : "where its peers show %.80s",
+             !strcmp(basis, "harm")    ? "on a link of %.80s"
+             : !strcmp(basis, "peers") ? "where its peers show %.80s"
+                                       : "where %.80s is declared",
              value.text);
     return phrase;
 }

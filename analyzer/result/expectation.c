@@ -138,23 +138,26 @@ static void judge_match(const struct judgement *judgement, const char *wanted)
 /* 0 stands for no limit, for no delay, or for the QP's own setting. */
 static void judge_declared_zero(const struct judgement *judgement, const struct key *parameter)
 {
-    const json_t *entry = judgement->entry;
-    json_t *timeout = departures_qp_timeout(judgement->trial);
+    json_t *timeout = departures_qp_timeout(judgement->trial), *zero = json_integer(0);
 
     state(judgement, text_json("%s, as declared", parameter->word ? parameter->word : "0"), NULL);
-    if (parameter->type == KEY_FREQUENCY) {
-        if (json_object_get(entry, "value") || json_object_get(entry, "low"))
-            decide(judgement, json_object_get(entry, "value") ? "missed" : "met", NULL);
-    } else if (parameter->type == KEY_TIME && !parameter->word) {
+    if (parameter->type == KEY_TIME && !parameter->word) {
         json_object_set_new(judgement->row, "tolerance",
                             json_string(quantity(DEPARTURE_NO_DELAY_NS, "ns").text));
-        judge_band(judgement, -INFINITY, DEPARTURE_NO_DELAY_NS);
-    } else if (parameter->type == KEY_TIME && timeout) {
-        judge_around(judgement, json_number_value(timeout), ", the QP's setting");
-    } else {
-        decide(judgement, "not judged", json_string("the testbed declares no figure for it"));
+        set_finite(judgement->row, "at_most", DEPARTURE_NO_DELAY_NS);
     }
+    if (parameter->type == KEY_TIME && parameter->word && timeout)
+        judge_around(judgement, json_number_value(timeout), ", the QP's setting");
+    else if (parameter->type == KEY_TIME && parameter->word)
+        decide(judgement, "open", json_string("the trial's QPs have no one timeout to hold it to"));
+    else if (departures_side(judgement->entry, zero, 0))
+        decide(judgement, "missed", NULL);
+    else if (departures_within(judgement->entry, zero, 0))
+        decide(judgement, "met", NULL);
+    else if (json_object_get(judgement->entry, "value"))
+        decide(judgement, "open", json_string("its interval straddles a limit"));
     json_decref(timeout);
+    json_decref(zero);
 }
 
 static void judge_declared(const struct judgement *judgement)
@@ -290,15 +293,31 @@ void expectation_report(struct result *result, const json_t *row)
     json_object_set(json_array_get(findings, known), "trial", json_object_get(row, "trial"));
 }
 
+struct covered expectation_covered(const json_t *row)
+{
+    struct covered covered = { member_text(row, "role"),   member_text(row, "key"),
+                               member_text(row, "device"), COVERAGE_OPEN,
+                               member_text(row, "reason"), true };
+
+    if (member_is(row, "outcome", "met"))
+        covered.state = COVERAGE_IN_ORDER;
+    else if (member_is(row, "outcome", "missed"))
+        covered.state = COVERAGE_AT_FAULT;
+    else if (member_is(row, "outcome", "not judged") && json_object_get(row, "value"))
+        covered.state = COVERAGE_NOT_JUDGED;
+    else if (member_is(row, "outcome", "not judged"))
+        covered.needs_answer = false;
+    return covered;
+}
+
 void expectations_conclude(struct result *result)
 {
-    const json_t *rows = json_object_get(result->root, "expectations"), *row;
+    const json_t *row;
     size_t i;
 
-    json_array_foreach (rows, i, row)
-        if (strcmp(member_text(row, "outcome"), "missed") == 0)
+    json_array_foreach (json_object_get(result->root, "expectations"), i, row) {
+        if (member_is(row, "outcome", "missed"))
             expectation_report(result, row);
-    if ((row = expectation_find(rows, "open")))
-        result_undecided(result, text_json("the expectation on %s is open: %s",
-                                           member_text(row, "key"), member_text(row, "reason")));
+        coverage_note(result, expectation_covered(row));
+    }
 }

@@ -1,7 +1,7 @@
 /* Judges what a scenario expects. */
 #pragma once
 
-#include "analyzer/result/result.h"
+#include "analyzer/result/coverage.h"
 
 /*
  * Once the trial's measures have written: adds a row for each to the trial's "expectations" and
@@ -17,3 +17,6 @@ void expectations_conclude(struct result *result);
 
 /* The first of `rows` with this outcome, or NULL. */
 const json_t *expectation_find(const json_t *rows, const char *outcome);
+
+/* The state in which a row leaves its key. It borrows the row's texts. */
+struct covered expectation_covered(const json_t *row);

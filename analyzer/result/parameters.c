@@ -103,8 +103,10 @@ const char *parameter_next_step(const char *key)
     return find(key)->next;
 }
 
-json_t *parameter_harmless(const char *key)
+json_t *parameter_harmless(const char *key, uint64_t link_bps)
 {
+    if (!strcmp(key, "cp.rate"))
+        return number_json((double)link_bps);
     if (!strcmp(key, "np.cnp_capacity") || !strcmp(key, "rp.ets_latency"))
         return json_integer(0);
     return strcmp(key, "cp.scheduler") ? NULL : json_string("fifo");

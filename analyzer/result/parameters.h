@@ -9,4 +9,4 @@ struct phrase parameter_clause(const char *key, const json_t *entry);
 const char *parameter_next_step(const char *key);
 
 /* The value that cannot hurt, for the few keys where any other does; else NULL. */
-json_t *parameter_harmless(const char *key);
+json_t *parameter_harmless(const char *key, uint64_t link_bps);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "analyzer/result/entry.h"
 #include "analyzer/trust/invariant.h"
 
 int result_open(struct result *result)
@@ -14,10 +15,11 @@ int result_open(struct result *result)
                           "invariants", "packets", "measured", "undetermined", "findings",
                           "departures", "warnings", "observed", "tables", "trials"),
         .charts = json_array(),
+        .open_keys = json_object(),
     };
     result->scope = result->root;
     result_section(result, "expectations", json_array());
-    return result->root && result->charts ? 0 : -ENOMEM;
+    return result->root && result->charts && result->open_keys ? 0 : -ENOMEM;
 }
 
 void result_close(struct result *result)
@@ -29,6 +31,9 @@ void result_close(struct result *result)
     json_decref(result->conclusion);
     json_decref(result->scenarios);
     json_decref(result->undecided);
+    json_decref(result->harm);
+    json_decref(result->open_keys);
+    json_decref(result->nics);
     json_decref(result->preface);
     *result = (struct result){ 0 };
 }
@@ -146,7 +151,10 @@ void result_flag(struct result *result, struct topic topic, bool flag)
 
 void result_annotate(struct result *result, const char *key, json_t *details)
 {
-    json_object_update(json_object_get(json_object_get(result->scope, "measured"), key), details);
+    json_t *entry = entry_any(result->scope, key);
+
+    if (!json_object_get(entry, "withheld_by"))
+        json_object_update(entry, details);
     json_decref(details);
 }
 
@@ -229,6 +237,13 @@ void result_undecided(struct result *result, json_t *clause)
 {
     if (!result->undecided)
         result->undecided = json_incref(clause);
+    json_decref(clause);
+}
+
+void result_harm(struct result *result, json_t *clause)
+{
+    if (!result->harm)
+        result->harm = json_incref(clause);
     json_decref(clause);
 }
 

@@ -29,6 +29,9 @@ struct result {
     json_t *headline;
     json_t *conclusion; /* replaces the whole clause of a verdict with no finding */
     json_t *undecided;  /* a clause: why, with no finding, there is still no verdict */
+    json_t *harm;       /* a clause: the worst that was seen, and that no finding explains */
+    json_t *open_keys;  /* {key: why it is open}, of those that need an answer */
+    json_t *nics;       /* {role: the names of the testbed's NICs}, in a survey */
     json_t *scenarios;  /* the text of those that a finding may be saved as, by trial */
     json_t *preface;    /* goes before the clause of a finding */
 };
@@ -65,7 +68,7 @@ void result_choice(struct result *result, struct topic topic, const char *choice
 void result_flag(struct result *result, struct topic topic, bool flag);
 void result_undetermined(struct result *result, struct topic topic, json_t *reason);
 
-/* Adds the members of `details` to a key that has just been measured, unless it was withheld. */
+/* Adds the members of `details` to a key that has just been written, unless it was withheld. */
 void result_annotate(struct result *result, const char *key, json_t *details);
 
 /* Undetermined, but known to lie between these; NAN leaves a side open. */
@@ -89,6 +92,9 @@ void result_headline(struct result *result, json_t *clause);
 
 /* Why, short of a finding, there is no verdict; the first one counts. */
 void result_undecided(struct result *result, json_t *clause);
+
+/* Harm that was seen and not explained. It leads the verdict; the first one counts. */
+void result_harm(struct result *result, json_t *clause);
 void result_warning(struct result *result, json_t *sentence);
 
 /* `columns` is [[title, unit]...]. Returns the array of rows, to append arrays of cells to. */

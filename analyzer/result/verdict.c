@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "analyzer/result/coverage.h"
 #include "analyzer/result/entry.h"
 #include "analyzer/trust/invariant.h"
 
@@ -53,7 +54,7 @@ static json_t *broken_clause(const json_t *root, unsigned broken)
     json_array_foreach (json_object_get(root, "invariants"), i, row)
         if (strcmp(member_text(row, "name"), name) == 0)
             detail = member_text(row, "detail");
-    return text_json("no verdict, because %s (invariant %s)", detail, name);
+    return text_json("%s (invariant %s)", detail, name);
 }
 
 static json_t *clean_clause(const struct result *result)
@@ -100,29 +101,52 @@ static bool still_withheld(const json_t *root)
     return false;
 }
 
-void verdict_conclude(struct result *result, unsigned broken)
+/* Takes both. Either may be NULL. */
+static json_t *joined(json_t *first, json_t *second)
 {
-    json_t *root = result->root, *findings = json_object_get(root, "findings"), *clause;
+    if (!first || !second)
+        return first ? first : second;
+
+    json_t *both = text_json("%s; %s", json_string_value(first), json_string_value(second));
+
+    json_decref(first);
+    json_decref(second);
+    return both;
+}
+
+/* All that stands between this result and a clean one, the worst first; NULL if nothing does. */
+static json_t *obstacles(const struct result *result, unsigned broken)
+{
+    const json_t *root = result->root;
     unsigned blocking =
         (broken & (INVARIANT_LINKS_HELD | INVARIANT_NO_RESTART | INVARIANT_DEVICE_ANSWERED |
                    INVARIANT_RUN_COMPLETED | INVARIANT_LEASE_HELD | INVARIANT_RECORDING_HARMLESS)) |
         (still_withheld(root) ? result->unanswered : 0);
-    bool is_capture = strcmp(member_text(root, "source"), "capture") == 0;
-    enum exit_status status = EXIT_NO_VERDICT;
+    json_t *rest = blocking ? broken_clause(root, blocking)
+                            : joined(json_incref(result->undecided), coverage_shortfall(result));
+
+    if (!rest && member_is(root, "source", "capture") &&
+        !member_count(json_object_get(root, "packets"), "roce"))
+        rest = json_string("the capture holds no RoCE frame that can be read");
+    return joined(json_incref(result->harm), rest);
+}
+
+void verdict_conclude(struct result *result, unsigned broken)
+{
+    json_t *root = result->root, *findings = json_object_get(root, "findings"), *clause;
+    json_t *why = obstacles(result, broken);
+    enum exit_status status = EXIT_CLEAN;
 
     if (json_array_size(findings)) {
         status = EXIT_FINDING;
-        clause = finding_clause(result->preface, findings);
-    } else if (blocking) {
-        clause = broken_clause(root, blocking);
-    } else if (result->undecided) {
-        clause = text_json("no verdict, because %s", json_string_value(result->undecided));
-    } else if (is_capture && !member_count(json_object_get(root, "packets"), "roce")) {
-        clause = text_json("no verdict, because the capture holds no RoCE frame that can be read");
+        clause = joined(json_incref(result->harm), finding_clause(result->preface, findings));
+    } else if (why) {
+        status = EXIT_NO_VERDICT;
+        clause = text_json("no verdict, because %s", json_string_value(why));
     } else {
-        status = EXIT_CLEAN;
         clause = clean_clause(result);
     }
+    json_decref(why);
     json_object_set_new(root, "valid", json_boolean(!broken));
     json_object_set_new(root, "verdict", sentence(root, clause));
     json_object_set_new(root, "status", json_integer(status));

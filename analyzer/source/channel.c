@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/config/nics.h"
 #include "common/plan/plan.h"
 
 int channel_table_fit(struct channel_table *table, const struct source_trial *trial,
@@ -37,10 +38,9 @@ struct phrase channel_device(const struct source_trial *trial, size_t channel)
 
     if (end && !end->emulated) {
         const struct host_conf *host = &trial->testbed->hosts[end->host];
-        const struct nic_conf *nic = &host->nics[end->device];
 
-        snprintf(name.text, sizeof(name.text), "%s %s", host->name,
-                 trial->testbed->kind == TESTBED_MODEL ? nic->name : nic->device);
+        snprintf(name.text, sizeof(name.text), "%s",
+                 nics_name(trial->testbed, host, &host->nics[end->device]).text);
     } else {
         roce_ip_format(side == SIDE_REQUESTER ? &flow->requester_ip : &flow->responder_ip,
                        name.text);

@@ -4,10 +4,10 @@
 
 #include "analyzer/result/entry.h"
 #include "analyzer/result/verdict.h"
-#include "analyzer/survey/coverage.h"
 #include "analyzer/survey/hosts.h"
+#include "analyzer/survey/states.h"
+#include "analyzer/survey/symptoms.h"
 #include "analyzer/survey/trigger.h"
-#include "common/config/symptoms.h"
 
 static bool is_confirmed(const json_t *root, const char *key)
 {
@@ -25,8 +25,8 @@ static int rank_of(const json_t *entry, bool at_fault)
 {
     bool departs = json_object_get(entry, "side") != NULL;
 
-    return 4 * (departs == at_fault) + 2 * (json_object_get(entry, "value") != NULL) +
-           !json_object_get(entry, "withheld_by");
+    return 8 * (departs == at_fault) + 4 * member_flag(entry, "within") +
+           2 * (json_object_get(entry, "value") != NULL) + !json_object_get(entry, "withheld_by");
 }
 
 void diagnosis_choose_figures(struct result *result)
@@ -54,41 +54,6 @@ void diagnosis_choose_figures(struct result *result)
             json_object_get(root, json_object_get(best, "value") ? "measured" : "undetermined"),
             key, best);
     }
-}
-
-static const json_t *symptom_entry(const json_t *root, const struct symptom *symptom)
-{
-    char key[64];
-
-    snprintf(key, sizeof(key), "symptom.%s", symptom->name);
-    return entry_of(root, "measured", key);
-}
-
-static bool appeared(const json_t *root, const struct symptom *symptom)
-{
-    return json_is_true(json_object_get(symptom_entry(root, symptom), "value"));
-}
-
-/*
- * The end-to-end trial for latency tries only whether another class delays a message. A slow host
- * has no part in that, and is itself the evidence for the latency that the operator complains of.
- */
-static bool can_explain(const json_t *root, const json_t *finding, const struct symptom *symptom)
-{
-    if (!strcmp(member_text(finding, "role"), "host") && symptom == symptom_named("latency"))
-        return symptom == symptom_named(member_text(json_object_get(root, "about"), "symptom"));
-    return appeared(root, symptom) && symptom_follows_from(symptom, member_text(finding, "key"));
-}
-
-static json_t *symptoms_explained(const json_t *root, const json_t *finding)
-{
-    json_t *names = json_array();
-    const struct symptom *symptom;
-
-    for (size_t i = 0; (symptom = symptom_at(i)); i++)
-        if (can_explain(root, finding, symptom))
-            json_array_append_new(names, json_string(symptom->name));
-    return names;
 }
 
 /* The trial's own scenario, with the expectation that it failed. */
@@ -159,18 +124,24 @@ static bool is_symptom(const json_t *trials, const json_t *finding)
     return false;
 }
 
-/* One finding for each key, however many devices share it; those that explain a symptom first. */
-static void settle_findings(struct result *result)
+/*
+ * One finding for each key, however many devices share it; those that explain a symptom first.
+ * Returns a clause on what went wrong end to end, or NULL.
+ */
+static json_t *settle_findings(struct result *result)
 {
     json_t *trials = json_object_get(result->root, "trials"), *settled = json_array(), *finding,
-           *twin;
+           *twin, *failure = NULL;
     size_t i, explaining = 0;
 
     json_array_foreach (json_object_get(result->root, "findings"), i, finding) {
         const char *key = member_text(finding, "key"), *device = member_text(finding, "device");
 
-        if (is_symptom(trials, finding))
+        if (is_symptom(trials, finding)) {
+            if (!failure)
+                failure = text_json("end to end, the path %s", member_text(finding, "summary"));
             continue;
+        }
 
         struct trigger trigger = trigger_find(trials, key, device);
 
@@ -200,6 +171,7 @@ static void settle_findings(struct result *result)
                                           others, others > 1 ? "s" : ""));
     }
     result_section(result, "findings", settled);
+    return failure;
 }
 
 static void rule_out(json_t *findings, const json_t *coverage)
@@ -214,57 +186,45 @@ static void rule_out(json_t *findings, const json_t *coverage)
     json_decref(cleared);
 }
 
-static json_t *find_shortfall(const json_t *root, const json_t *coverage)
+/* Takes `accepted`, a clause on a symptom that a declared choice explains, or NULL. */
+static json_t *clean_conclusion(const json_t *coverage, json_t *accepted)
 {
-    const struct symptom *named =
-        symptom_named(member_text(json_object_get(root, "about"), "symptom"));
-    json_t *row;
-    size_t i;
-
-    json_array_foreach (coverage, i, row)
-        if (json_object_get(row, "untested"))
-            return text_json("the %s went untested (%s); what was tested shows no fault",
-                             verdict_role_noun(member_text(row, "role")),
-                             member_text(row, "untested"));
-    if (named && !appeared(root, named))
-        return text_json("the %s %s; its track shows no fault", named->name,
-                         symptom_entry(root, named) ? "did not appear end to end"
-                                                    : "could not be tried end to end");
-    return NULL;
-}
-
-static json_t *clean_conclusion(const json_t *root, const json_t *coverage)
-{
-    const struct symptom *symptom, *seen = NULL;
-    size_t i, in_order = 0, unjudged = 0, nics = 0;
+    size_t i, in_order = 0, unjudged = 0, open = 0, nics = 0;
+    char rest[96] = "";
     json_t *row;
 
     json_array_foreach (coverage, i, row) {
         in_order += json_array_size(json_object_get(row, "in_order"));
         unjudged += json_array_size(json_object_get(row, "not_judged"));
-        nics += strcmp(member_text(row, "role"), "cp") ? member_count(row, "devices") : 0;
+        open += json_array_size(json_object_get(row, "not_determined"));
+        nics += member_is(row, "role", "cp") ? 0 : member_count(row, "devices");
     }
-    for (i = 0; !seen && (symptom = symptom_at(i)); i++)
-        seen = appeared(root, symptom) ? symptom : NULL;
-    return text_json(
-        "no transport fault; %zu parameters of %zu NICs and the switch are in order%s%s%s%s",
-        in_order, nics, unjudged ? ", and others have no declared value to judge by" : "",
-        seen ? ", although " : "", seen ? seen->name : "", seen ? " did appear end to end" : "");
+    if (open)
+        snprintf(rest, sizeof(rest), "; %zu that %s not declared could not be determined", open,
+                 open > 1 ? "are" : "is");
+
+    json_t *clause = text_json(
+        "%s%sno transport fault; %zu parameters of %zu NICs and the switch are in order%s%s",
+        accepted ? json_string_value(accepted) : "", accepted ? "; otherwise " : "", in_order, nics,
+        unjudged ? ", and others have no declared value to judge by" : "", rest);
+
+    json_decref(accepted);
+    return clause;
 }
 
 void diagnosis_conclude(struct result *result)
 {
     json_t *root = result->root;
     const char *symptom = member_text(json_object_get(root, "about"), "symptom");
+    json_t *failure = settle_findings(result);
 
-    settle_findings(result);
-
-    json_t *coverage = coverage_find(root);
-
-    rule_out(json_object_get(root, "findings"), coverage);
-    result_undecided(result, find_shortfall(root, coverage));
-    result->conclusion = clean_conclusion(root, coverage);
-    result_section(result, "coverage", coverage);
+    states_cover(result);
+    rule_out(json_object_get(root, "findings"), json_object_get(root, "coverage"));
+    result->conclusion =
+        clean_conclusion(json_object_get(root, "coverage"), symptoms_conclude(result));
+    if (!json_array_size(json_object_get(root, "findings")))
+        result_harm(result, json_incref(failure));
+    json_decref(failure);
     result_section(result, "host_coverage", hosts_coverage(root));
     hosts_drop_expectations(root);
     result_section(result, "question",

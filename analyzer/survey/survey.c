@@ -2,8 +2,13 @@
 
 #include <stdio.h>
 
+#include "analyzer/result/departures.h"
 #include "analyzer/result/entry.h"
+#include "analyzer/source/channel.h"
 #include "analyzer/survey/diagnosis.h"
+#include "analyzer/survey/states.h"
+#include "analyzer/survey/symptoms.h"
+#include "common/config/nics.h"
 #include "common/plan/plan.h"
 
 bool survey_is_diagnosis(const json_t *run)
@@ -79,6 +84,30 @@ static void drop_trial_items(json_t *items, uint32_t trial)
     }
 }
 
+static json_t *nic_names(const struct testbed *testbed, enum role role)
+{
+    json_t *names = json_array();
+
+    for (uint32_t i = 0; i < nics_count(testbed, role); i++)
+        json_array_append_new(names, text_json("%s", nics_name_of(testbed, role, i).text));
+    return names;
+}
+
+static void name_devices(struct result *result, const struct source_trial *trial)
+{
+    int role = trial->plan->role;
+    bool nic_requests = !trial->plan->flows[0].end[SIDE_REQUESTER].emulated;
+
+    if (!result->nics)
+        result->nics = json_pack("{so so}", "np", nic_names(trial->testbed, ROLE_NP), "rp",
+                                 nic_names(trial->testbed, ROLE_RP));
+    if (role != ROLE_E2E)
+        json_object_set_new(result->scope, "device",
+                            text_json("%s", role == ROLE_CP
+                                                ? SWITCH_DEVICE
+                                                : channel_device(trial, nic_requests).text));
+}
+
 void survey_leave_trial(struct result *result, const json_t *run)
 {
     const struct source_trial *trial = result->trial;
@@ -87,12 +116,11 @@ void survey_leave_trial(struct result *result, const json_t *run)
     if (!survey_is_survey(run) || !trial->plan)
         return;
     json_object_set_new(result->scope, "scale", scale_of(trial->plan));
+    name_devices(result, trial);
     if (!worth_drawing(result, survey_is_diagnosis(run))) {
         drop_trial_items(result->charts, trial->index);
         drop_trial_items(json_object_get(result->root, "tables"), trial->index);
     }
-    if (!json_object_get(result->scope, "shows"))
-        return;
     if (!result->scenarios)
         result->scenarios = json_object();
     snprintf(index, sizeof(index), "%u", trial->index);
@@ -140,7 +168,6 @@ static void keep_parameters(struct result *result, const json_t *run)
 static void conclude_fingerprint(struct result *result)
 {
     size_t measured = 0, open = json_object_size(json_object_get(result->root, "undetermined"));
-    size_t departures = json_array_size(json_object_get(result->root, "departures"));
     const char *key;
 
     for (size_t i = 0; (key = device_key(i)); i++)
@@ -148,16 +175,18 @@ static void conclude_fingerprint(struct result *result)
     result_section(result, "question", json_string("What are the devices' hidden parameters?"));
     if (!measured)
         result_undecided(result, json_string("no parameter could be measured"));
-    if (departures)
-        result->conclusion =
-            text_json("%zu of %zu parameters were measured; %zu %s from what is declared, "
-                      "which `anytest diagnose` would confirm",
-                      measured, measured + open, departures, departures > 1 ? "differ" : "differs");
-    else
-        result->conclusion =
-            text_json("no finding; %zu of %zu parameters were measured, and none differs "
-                      "from what is declared",
-                      measured, measured + open);
+    states_cover(result);
+    result->conclusion = text_json("no finding; %zu of %zu parameters were measured, and none "
+                                   "differs from what is declared",
+                                   measured, measured + open);
+}
+
+void survey_question_declared(struct result *result)
+{
+    const char *key = symptoms_usual_cause(result->root);
+
+    if (key)
+        departures_question_declared(result, key);
 }
 
 void survey_conclude(struct result *result)

@@ -6,6 +6,7 @@
 
 struct symptom {
     const char *name;
+    const char *usual_cause; /* the parameter that causes it at any but its harmless value */
     const char *const *keys; /* its track, up to a NULL */
 };
 

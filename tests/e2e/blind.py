@@ -40,7 +40,11 @@ FIGURES = {
     "cp.kmin": (*around(150e3), 0.10, "B"),
     "cp.kmax": (*around(1500e3), 0.05, "B"),
     "cp.pmax": (0.05, 0.8, 0.10, ""),
+    "np.cnp_capacity": (5e4, 1e6, 0.05, ""),
+    "rp.ets_latency": (10e3, 100e3, 0.05, "ns"),
 }
+# Most devices have neither flaw. A cap can show only where each QP has a limiter of its own.
+FLAWS = ("np.cnp_capacity", "rp.ets_latency")
 CHOICES = {
     "np.limiter_scope": ("qp", "source_ip", "port", "source_qpn"),
     "np.cnp_on_nak": (False, True),
@@ -50,21 +54,32 @@ CHOICES = {
 }
 
 
+def draw_figure(dice, key):
+    low, high, _, unit = FIGURES[key]
+    value = math.exp(dice.uniform(math.log(low), math.log(high)))
+    return round(value) if unit else round(value, 4)
+
+
 def draw(seed):
     """A device's true parameters, in the units of result.json."""
     dice = random.Random(seed)
     while True:
         truth = {}
-        for key, (low, high, _, unit) in FIGURES.items():
-            value = math.exp(dice.uniform(math.log(low), math.log(high)))
-            truth[key] = round(value) if unit else round(value, 4)
+        for key in FIGURES:
+            if key not in FLAWS:
+                truth[key] = draw_figure(dice, key)
         if 2 * truth["cp.kmin"] <= truth["cp.kmax"] <= 0.8 * truth["cp.buffer"]:
-            return truth | {key: dice.choice(options) for key, options in CHOICES.items()}
+            break
+    truth |= {key: dice.choice(options) for key, options in CHOICES.items()}
+    capped, delayed = truth["np.limiter_scope"] == "qp", dice.random() < 0.3
+    return truth | {key: round(draw_figure(dice, key)) if flawed else 0
+                    for key, flawed in zip(FLAWS, (capped, delayed))}
 
 
 def model_sets(truth):
-    return {f"model.{key}": f"{value}{FIGURES[key][3]}" if key in FIGURES else str(value).lower()
+    sets = {f"model.{key}": f"{value}{FIGURES[key][3]}" if key in FIGURES else str(value).lower()
             for key, value in truth.items()}
+    return sets | {"model.np.cnp_capacity": truth["np.cnp_capacity"] or "unlimited"}
 
 
 @dataclass
@@ -115,7 +130,10 @@ def fingerprint(folder, seed, role=None):
                    "-o", folder)
     assert done.returncode in (0, 1), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     result = json.loads((Path(folder) / "result.json").read_text())
-    return [Score(key, value, result["measured"].get(key),
+    measured = result["measured"]
+    if result["undetermined"].get("np.cnp_capacity", {}).get("at_highest_load"):
+        measured["np.cnp_capacity"] = {"value": 0, "low": 0, "high": 0}  # no cap, as truth has it
+    return [Score(key, value, measured.get(key),
                   result["undetermined"].get(key, {}).get("reason", "no reason given"))
             for key, value in truth.items() if not role or key.startswith(role)]
 
@@ -125,7 +143,7 @@ def print_table(scores):
           "| Intervals that hold the truth |\n|---|---|---|---|---|---|---|")
     for key in sorted({score.key for score in scores}, key=lambda k: (ROLES.index(k[:2]), k)):
         rows = [score for score in scores if score.key == key]
-        seen = [score for score in rows if score.entry]
+        seen = [score for score in rows if score.entry and score.truth]
         right = f"{sum(not score.fault for score in rows)} of {len(rows)}"
         if key in CHOICES or not seen:
             print(f"| `{key}` | | {right} | | | | |")

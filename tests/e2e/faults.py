@@ -1,5 +1,9 @@
-"""Diagnoses model devices with one hidden fault, and healthy ones, and scores the findings."""
+"""Diagnoses model fabrics with one hidden fault, and healthy ones, and scores the findings.
+
+No diagnosis is told the symptom, the role or the device.
+"""
 import argparse
+import hashlib
 import json
 import math
 import random
@@ -10,7 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import blind
-from harness import BUILD, TIMEOUT, anytest, set_flags
+from harness import BIN, BUILD, ROOT, TIMEOUT, anytest, set_flags
+from worlds import model_text
 
 DEFAULTS = {
     "np.cnp_interval": 4e3, "np.nak_latency": 2e3, "rp.decrease_period": 4e3,
@@ -32,7 +37,7 @@ SMALLEST_QPS = {"np.limiter_scope": 4, "np.cnp_capacity": 8, "np.nak_latency": 2
                 "rp.limiter_scope": 3, "rp.nak_reaction": 2, "rp.ets_latency": 2,
                 "cp": 2, "cp.scheduler": 3}
 SMALLEST_SENDERS = {"np.limiter_scope": 2, "cp": 2, "cp.scheduler": 3}
-SENDER_NICS = 8
+SENDER_NICS = 3
 
 
 def log_uniform(dice, low, high):
@@ -64,7 +69,7 @@ def hiding_place(dice, key):
         return what, round(log_uniform(dice, least, 256))
     if what == "senders":
         least = SMALLEST_SENDERS.get(key, SMALLEST_SENDERS.get(key[:2], 1)) + 1
-        return what, dice.randint(least, 8)
+        return what, dice.randint(least, SENDER_NICS if key.startswith("rp") else 8)
     return what, dice.choice((512, 1024, 2048, 4096))
 
 
@@ -97,82 +102,90 @@ def healthy(seed):
                   model | declared | {"seed": seed, "model.noise": "200ns"})
 
 
-def complaints(device, result, whole):
-    """Every way in which the diagnosis falls short."""
+def complaints(device, result, role=None):
+    """Every way in which the diagnosis falls short. With `role`, it tested no other."""
     findings = result["findings"]
     said = [(finding["key"], finding["trigger"]) for finding in findings]
     if not device.key:
-        untested = [row for row in result["coverage"]
-                    if "untested" in row and (whole or row["role"] == device.role
-                                              and "--device" not in row["untested"])]
-        return [f"accused: {said}"] * bool(findings) + [f"untested: {untested}"] * bool(untested)
+        unsettled = [key for row in result["coverage"] if role in (None, row["role"])
+                     for key in row["not_determined"]]
+        return [f"accused: {said}"] * bool(findings) + [f"open: {unsettled}"] * bool(unsettled)
     if not findings or (findings[0]["role"], findings[0]["key"]) != (device.role, device.key):
         return [f"wrong: {said}"]
     return ([f"other role: {said}"] * any(f["role"] != device.role for f in findings)
             + [f"trigger: {said}"] * (findings[0]["trigger"] != device.trigger))
 
 
-def diagnose(device, folder, whole=False):
-    """Returns the complaints, and keeps the folder only if there are any."""
+def diagnose(device, folder, role=None):
+    """Returns the complaints and the exit status, and keeps the folder only if it complains."""
     shutil.rmtree(folder, ignore_errors=True)
-    only = [] if whole else ["--role", device.role]
-    if not whole and device.role == "rp":
-        only += ["--device", f"sender{device.sets['seed'] % SENDER_NICS}"]
-    done = anytest("diagnose", *only, *set_flags(device.sets), "-o", folder, timeout=10 * TIMEOUT)
+    done = anytest("diagnose", "--testbed", "-", *(["--role", role] if role else []),
+                   *set_flags(device.sets), "-o", folder, input=model_text(SENDER_NICS),
+                   timeout=10 * TIMEOUT)
     if not (folder / "result.json").exists():
-        return [f"failed: {done.stderr[-500:]}"]
-    found = complaints(device, json.loads((folder / "result.json").read_text()), whole)
+        return [f"failed: {done.stderr[-500:]}"], done.returncode
+    found = complaints(device, json.loads((folder / "result.json").read_text()), role)
     if not found:
         shutil.rmtree(folder)
-    return found
+    return found, done.returncode
+
+
+def build_identity():
+    """A digest of all that a score depends on: the programs, their files and this campaign."""
+    digest = hashlib.sha256()
+    here = Path(__file__).parent
+    for path in sorted([*BIN.iterdir(), *(ROOT / "conf").rglob("*.cfg"),
+                        *(here / f"{name}.py" for name in ("faults", "blind", "worlds"))]):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def print_table(rows):
     def having(group, word):
         return sum(any(text.startswith(word) for text in row["complaints"]) for row in group)
 
-    print("\n| Devices | Runs | Of all roles | Right | Wrong or no key | Another role named "
-          "| Wrong trigger | Accused | Untested or failed |\n" + "|---" * 9 + "|")
+    print("\n| Fabrics | Runs | Exit 0 | Exit 1 | Exit 3 | Wrong or no key | Another role named "
+          "| Wrong trigger | Accused | A parameter open | Failed |\n" + "|---" * 11 + "|")
     for title, group in (
             ("One fault, always there", [r for r in rows if r["key"] and not r["trigger"]]),
             ("One fault, behind a trigger", [r for r in rows if r["trigger"]]),
-            ("Healthy", [r for r in rows if not r["key"]])):
-        counts = [len(group), sum(row["whole"] for row in group),
-                  sum(not row["complaints"] for row in group),
-                  *(having(group, word) for word in ("wrong", "other role", "trigger", "accused")),
-                  having(group, "untested") + having(group, "failed")]
+            ("As declared", [r for r in rows if not r["key"]])):
+        counts = [len(group), *(sum(row["status"] == n for row in group) for n in (0, 1, 3)),
+                  *(having(group, word)
+                    for word in ("wrong", "other role", "trigger", "accused", "open", "failed"))]
         print(f"| {title} | " + " | ".join(map(str, counts)) + " |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", default="1..100", metavar="FROM..TO")
-    parser.add_argument("--whole-every", type=int, default=10, metavar="N",
-                        help="test all roles of every Nth device, and only one role of the others")
+    parser.add_argument("--seeds", default="1..40", metavar="FROM..TO")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--folder", type=Path, default=BUILD / "faults",
-                        help="scores, from which it resumes, and the runs that fell short")
+                        help="scores, from which one build resumes, and the runs that fell short")
     options = parser.parse_args()
     first, _, last = options.seeds.partition("..")
     options.folder.mkdir(parents=True, exist_ok=True)
+    build = build_identity()
 
-    def score(job):
-        device, whole = job
+    def score(device):
         record = options.folder / f"{device.name}.json"
-        if not record.exists():
+        row = json.loads(record.read_text()) if record.exists() else {}
+        if row.get("build") != build:
             began = time.monotonic()
-            found = diagnose(device, options.folder / device.name, whole)
-            record.write_text(json.dumps(vars(device) | {"whole": whole, "complaints": found}))
-            print(f"{device.name} {device.key or device.role} {device.trigger or ''} "
+            found, status = diagnose(device, options.folder / device.name)
+            row = vars(device) | {"build": build, "complaints": found, "status": status}
+            record.with_suffix(".new").write_text(json.dumps(row))
+            record.with_suffix(".new").replace(record)
+            print(f"{device.name} {device.key or ''} {device.trigger or ''} "
                   f"{time.monotonic() - began:.0f} s: {'; '.join(found) or 'right'}", flush=True)
-        return json.loads(record.read_text())
+        return row
 
-    # Odd and even seeds differ in kind, so the whole runs alternate between them.
-    every = options.whole_every
-    jobs = [(make(seed), (seed - 1) % every == (seed - 1) // every % 2)
-            for seed in range(int(first), int(last or first) + 1) for make in (faulty, healthy)]
+    jobs = [make(seed) for seed in range(int(first), int(last or first) + 1)
+            for make in (faulty, healthy)]
     with ThreadPoolExecutor(options.jobs) as pool:
         rows = list(pool.map(score, jobs))
+    if build_identity() != build:
+        raise SystemExit("The programs changed during the campaign; run it again.")
     print_table(rows)
     return int(any(row["complaints"] for row in rows))
 

@@ -29,7 +29,7 @@ def test_the_guest_switch(tmp_path):
     ("30KB", "150KB", []),
 ])
 def test_red_thresholds_are_blamed_only_where_they_differ(tmp_path, kmin, kmax, blamed):
-    sets = {"lab.red_min": "30KB", "lab.red_max": "150KB",
+    sets = {"lab.red_min": "30KB", "lab.red_max": "150KB", "declared.cp.rate": "5Mbps",
             "declared.cp.kmin": kmin, "declared.cp.kmax": kmax}
     anytest("diagnose", "--role", "cp", "--testbed", "lab", *set_flags(sets), "-o", tmp_path,
             status=1 if blamed else 3, timeout=10 * TIMEOUT)

@@ -2,7 +2,8 @@
 import pytest
 
 import faults
-from harness import ROOT, Run, anytest, run, set_flags
+from harness import Run, anytest, run, set_flags
+from worlds import write_testbed
 
 
 def diagnose(folder, sets, *options, status=1):
@@ -21,11 +22,7 @@ def blamed(done):
 @pytest.fixture
 def four_senders(tmp_path):
     """The model with fewer sender NICs, since each takes a while to survey."""
-    text = (ROOT / "conf" / "testbeds" / "model.cfg").read_text()
-    head, _, rest = text.partition('        { name = "sender4"')
-    path = tmp_path / "four.cfg"
-    path.write_text(head + rest[rest.index('        { name = "receiver0"'):])
-    return path
+    return write_testbed(tmp_path / "four.cfg", senders=4)
 
 
 @pytest.mark.parametrize("key, value, when, trigger", [
@@ -49,7 +46,20 @@ def test_a_fault_is_named_with_its_trigger_and_saved(tmp_path, key, value, when,
 
 @pytest.mark.parametrize("seed", [2, 3])
 def test_a_healthy_device_is_not_accused(tmp_path, seed):
-    assert faults.diagnose(faults.healthy(seed), tmp_path / "run") == []
+    device = faults.healthy(seed)
+    assert faults.diagnose(device, tmp_path / "run", device.role) == ([], 3)
+
+
+def test_the_campaign_resumes_only_within_one_build(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(faults, "diagnose", lambda device, _: (asked.append(device) or [], 1))
+    monkeypatch.setattr("sys.argv", ["faults", "--seeds", "1", "--folder", str(tmp_path)])
+    monkeypatch.setattr(faults, "BIN", tmp_path / "bin")
+    faults.BIN.mkdir()
+    for program, diagnoses in (("one", 2), ("one", 2), ("another", 4)):
+        (faults.BIN / "anytest").write_text(program)
+        faults.main()
+        assert len(asked) == diagnoses
 
 
 def test_two_faults_in_different_roles(tmp_path, four_senders):

@@ -70,7 +70,8 @@ def test_probes_that_yield_to_read_responses_are_no_shortfall(tmp_path):
 
 def test_a_healthy_host_passes_the_suite(tmp_path):
     sets = {"model.noise": "1us", "model.link_delay": "10us", "link.rate": "200Gbps"}
-    anytest("suite", "host", "--testbed", "model", *set_flags(sets), "-o", tmp_path, status=0)
+    anytest("suite", "host", "--testbed", "model", "--device", "sender1", *set_flags(sets),
+            "-o", tmp_path, status=0)
 
 
 @pytest.mark.parametrize("scenario, sets, key, layer, words", [

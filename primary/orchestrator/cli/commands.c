@@ -92,10 +92,10 @@ static const struct command commands[] = {
       "role that the testbed has.\n",
       true, command_fingerprint },
     { "suite", "NAME --testbed T", "run a list of tests, to gate a change",
-      "Runs each test of a suite, and repeats one that misses, to tell a fault from noise. NAME is "
-      "a\n"
-      "suite from `anytest list`, or a file. It also writes junit.xml. It has no default "
-      "testbed.\n",
+      "Runs each test of a suite on every NIC of its role, and repeats one that misses, to tell a\n"
+      "fault from noise. NAME is a suite from `anytest list`, or a file. It also writes "
+      "junit.xml.\n"
+      "It has no default testbed.\n",
       true, command_suite },
     { "sweep", "SCENARIO --vary K=V,..", "run a scenario at many values of some keys",
       "Runs one trial for each combination of the values, at most 500, and writes a table, charts\n"

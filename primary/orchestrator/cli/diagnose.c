@@ -1,6 +1,7 @@
 /* anytest diagnose: from a symptom to the guilty role and its trigger. */
 #include <errno.h>
 
+#include "common/config/nics.h"
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/drive.h"
 #include "primary/orchestrator/cli/roles.h"
@@ -13,41 +14,20 @@ struct job {
     struct diagnosis diagnosis;
 };
 
-static bool is_called(const struct host_conf *host, const struct nic_conf *nic, const char *name)
-{
-    size_t length = strlen(host->name);
-
-    if (!strncmp(name, host->name, length) && name[length] == '/')
-        name += length + 1;
-    return !strcmp(name, nic->name);
-}
-
 /* Narrows np and rp to the NIC that the user named, and leaves out a role that it does not have. */
 static int choose_device(const char *name, const struct testbed *testbed, struct job *job,
                          struct error *err)
 {
-    uint32_t before[ROLE_E2E] = { 0 }, matches = 0;
+    const struct nic_conf *nic;
+    int rc = nics_find(testbed, name, &nic, err);
 
-    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count;
-         h++) {
-        for (const struct nic_conf *nic = h->nics; nic < h->nics + h->nic_count; nic++) {
-            matches += is_called(h, nic, name);
-            for (enum role role = ROLE_NP; role <= ROLE_RP; role++) {
-                bool has = nic->roles & (role == ROLE_NP ? NIC_RECEIVER : NIC_SENDER);
-
-                if (is_called(h, nic, name)) {
-                    job->roles.tested[role] &= has;
-                    job->diagnosis.devices[role].first = before[role];
-                    job->diagnosis.devices[role].end = before[role] + 1;
-                }
-                before[role] += has;
-            }
-        }
+    if (rc)
+        return rc;
+    for (enum role role = ROLE_NP; role <= ROLE_RP; role++) {
+        job->roles.tested[role] &=
+            nics_number(testbed, nic, role, &job->diagnosis.devices[role].first);
+        job->diagnosis.devices[role].end = job->diagnosis.devices[role].first + 1;
     }
-    if (matches != 1)
-        return error_set(err, -EINVAL, "--device is \"%s\", but testbed %s has %s", name,
-                         testbed->name,
-                         matches ? "several NICs of that name; write HOST/NAME" : "no such NIC");
     if (!job->roles.tested[ROLE_NP] && !job->roles.tested[ROLE_RP])
         return error_set(err, -EINVAL, "--device %s has none of the roles that are to be tested",
                          name);

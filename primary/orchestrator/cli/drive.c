@@ -52,6 +52,10 @@ static int analyze_step(struct experiment *experiment, const struct search *sear
 
     int rc = analysis_result(experiment, first, &result, err);
 
+    /* Every step's result is kept, so those members go that grow with the whole run. */
+    json_object_del(result, "about");
+    json_object_del(result, "tests");
+    json_object_del(result, "coverage");
     return rc ? rc : json_array_append_new(history->results, result);
 }
 

@@ -28,7 +28,7 @@ static const struct option_row rows[] = {
       "only the receiver NIC (np), the sender NIC (rp) or the switch (cp)",
       "fingerprint diagnose" },
     { "--device", "NIC", OPTION_TEXT, offsetof(struct options, device),
-      "of the NICs, test only this one: its name in the testbed, or HOST/NAME", "diagnose" },
+      "of the NICs, test only this one: its name in the testbed, or HOST/NAME", "diagnose suite" },
     { "--symptom", "S", OPTION_TEXT, offsetof(struct options, symptom),
       "collapse, unfairness or latency (default: look for any fault)", "diagnose" },
     { "--vary", "KEY=VALUES", OPTION_VARY, 0,
@@ -196,7 +196,7 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
     for (int i = 1; !rc && i < argc; i++) {
         if (!flags_ended && strcmp(argv[i], "--") == 0)
             flags_ended = true;
-        else if (!flags_ended && argv[i][0] == '-')
+        else if (!flags_ended && argv[i][0] == '-' && argv[i][1])
             rc = parse_flag(argc, argv, &i, options, err);
         else if (options->operand)
             rc = options_refuse_rest(argc, argv, i, err);
@@ -205,6 +205,10 @@ int options_parse(int argc, char **argv, struct options *options, struct error *
     }
     if (options->pcap)
         options->sets[options->set_count++] = "tester.pcap=true";
+    if (!rc && options->operand && options->testbed && !strcmp(options->operand, "-") &&
+        !strcmp(options->testbed, "-"))
+        return error_set(err, -EINVAL,
+                         "standard input can give the scenario or the testbed, not both");
     if (!rc && options->resume && (!options->folder || options->attach))
         return error_set(err, -EINVAL,
                          "--resume needs -o with the interrupted run's folder, and no --attach");

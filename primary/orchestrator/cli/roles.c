@@ -2,9 +2,11 @@
 
 #include <errno.h>
 
+#include "primary/orchestrator/search/diagnosis.h"
+
 static void search_context_role(struct search *search)
 {
-    search_role(search, *(const enum role *)search->context);
+    search_fingerprint(search, *(const enum role *)search->context);
 }
 
 struct drive roles_drive(const struct options *options, const struct testbed *testbed,

@@ -1,14 +1,13 @@
 /* anytest suite: a list of tests, each repeated for as long as the analyzer asks. */
-#include "common/config/suite.h"
-
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/util/member.h"
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/drive.h"
+#include "primary/orchestrator/cli/suite_tests.h"
 #include "primary/orchestrator/experiment/analysis.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 
 #define BASELINE_FILE "baseline.json"
 #define TRIALS_OF_A_TEST_MAX 8 /* the analyzer asks for fewer */
@@ -17,30 +16,29 @@ struct session {
     const struct options *options;
     struct suite suite;
     struct config config; /* for its testbed */
-    json_t *tests;        /* for the trace: name, question, and why it is "skipped" */
-    json_t *sets;         /* for each test, its KEY=VALUE texts */
-    json_t *scenarios;    /* for each test, resolved */
-    json_t *baseline;     /* or NULL */
+    struct suite_tests tests;
+    json_t *baseline; /* or NULL */
 };
 
-static bool run_test(struct search *search, const struct session *session, size_t index)
+static bool run_test(struct search *search, const struct suite_tests *tests, size_t index)
 {
-    const struct test_conf *test = &session->suite.tests[index];
+    const json_t *step = json_array_get(tests->steps, index), *set, *result;
+    const char *title = member_text(json_array_get(tests->rows, index), "title");
     size_t mark = search_mark(search), i;
-    const json_t *set, *result;
 
+    search->scale.device = (uint32_t)member_count(step, "shift");
     for (int trial = 0; trial < TRIALS_OF_A_TEST_MAX; trial++) {
-        json_array_foreach (json_array_get(session->sets, index), i, set)
+        json_array_foreach (json_object_get(step, "sets"), i, set)
             search_set(search, "%s", json_string_value(set));
         search_tag(search, "test", json_integer((json_int_t)index));
         search_pool_since(search, mark);
         /* A name that was cut might end in half a character. */
-        result = search_run(search, test->scenario, "%s%s",
-                            strlen(test->name) < SEARCH_PURPOSE_MAX - 8 ? test->name : "a test",
+        result = search_run(search, member_text(step, "scenario"), "%s%s",
+                            strlen(title) < SEARCH_PURPOSE_MAX - 8 ? title : "a test",
                             trial ? ", again" : "");
         if (!result)
             return false;
-        if (!member_flag(json_array_get(json_object_get(result, "tests"), index), "repeat"))
+        if (!member_flag(search_last_trial(result), "repeat"))
             break;
     }
     return true;
@@ -48,11 +46,11 @@ static bool run_test(struct search *search, const struct session *session, size_
 
 static void search_suite(struct search *search)
 {
-    const struct session *session = search->context;
+    const struct suite_tests *tests = search->context;
 
-    for (size_t i = 0; i < session->suite.test_count; i++)
-        if (!json_object_get(json_array_get(session->tests, i), "skipped") &&
-            !run_test(search, session, i))
+    for (size_t i = 0; i < json_array_size(tests->rows); i++)
+        if (!json_object_get(json_array_get(tests->rows, i), "skipped") &&
+            !run_test(search, tests, i))
             return;
 }
 
@@ -62,110 +60,15 @@ static int perform(struct experiment *experiment, const void *context, struct er
     struct drive drive = { .options = session->options,
                            .testbed = &session->config.testbed,
                            .search = search_suite,
-                           .context = session,
-                           .steps_max = SUITE_TESTS_MAX * TRIALS_OF_A_TEST_MAX };
+                           .context = &session->tests,
+                           .steps_max =
+                               json_array_size(session->tests.rows) * TRIALS_OF_A_TEST_MAX };
     int rc =
         session->baseline ? experiment_store(experiment, BASELINE_FILE, session->baseline, err) : 0;
 
-    json_object_set(experiment->journal.meta.run, "tests", session->tests);
+    json_object_set(experiment->journal.meta.run, "tests", session->tests.rows);
     json_object_set_new(experiment->journal.meta.run, "baseline", json_boolean(session->baseline));
     return rc ? rc : drive_run(experiment, &drive, err);
-}
-
-/* JSON's escapes for clean text are libconfig's too. */
-static void write_expectation(FILE *out, const struct expect_conf *expect)
-{
-    json_t *members =
-        json_pack("{ss ss ss ss ss}", "key", expect->key, "at_least", expect->at_least, "at_most",
-                  expect->at_most, "equals", expect->equals, "tolerance", expect->tolerance);
-    const char *name;
-    json_t *value;
-
-    fputc('{', out);
-    json_object_foreach (members, name, value) {
-        fprintf(out, "%s=", name);
-        json_dumpf(value, out, JSON_ENCODE_ANY);
-        fputc(';', out);
-    }
-    fputc('}', out);
-    json_decref(members);
-}
-
-static bool test_expects(const struct test_conf *test, const char *key)
-{
-    for (size_t i = 0; i < test->expect_count; i++)
-        if (strcmp(test->expect[i].key, key) == 0)
-            return true;
-    return false;
-}
-
-/* The test's expectations and the scenario's others, as one KEY=VALUE. */
-static json_t *merged_expectations(const struct test_conf *test, const struct scenario *scenario)
-{
-    char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-
-    if (!out)
-        return NULL;
-    for (size_t i = 0; i < test->expect_count; i++) {
-        fputs(i ? "," : "expect=(", out);
-        write_expectation(out, &test->expect[i]);
-    }
-    for (size_t i = 0; i < scenario->expect_count; i++) {
-        if (test_expects(test, scenario->expect[i].key))
-            continue;
-        fputc(',', out);
-        write_expectation(out, &scenario->expect[i]);
-    }
-    fputc(')', out);
-    json_t *set = fclose(out) ? NULL : json_string(text);
-
-    free(text);
-    return set;
-}
-
-static int load_test(const struct session *session, const struct test_conf *test, json_t *sets,
-                     const char *const *measures, struct config *config, struct error *err)
-{
-    for (size_t i = 0; i < test->set_count; i++)
-        json_array_append_new(sets, json_string(test->sets[i]));
-    int rc = conduct_load(session->options, test->scenario, sets, measures, config, err);
-
-    if (rc || !test->expect_count)
-        return rc;
-    rc = json_array_append_new(sets, merged_expectations(test, &config->scenario));
-    config_free(config);
-    return rc ? error_set(err, -ENOMEM, "out of memory")
-              : conduct_load(session->options, test->scenario, sets, measures, config, err);
-}
-
-/* Returns 1 if the testbed can run it, and 0 with the reason in `err` if not. */
-static int add_test(struct session *session, const struct test_conf *test,
-                    const char *const *measures, struct error *err)
-{
-    json_t *sets = json_array();
-    struct config config;
-
-    json_array_append_new(session->sets, sets);
-    if (load_test(session, test, sets, measures, &config, err)) {
-        error_prefix(err, "%.400s:%u", session->suite.path, test->line);
-        return -EINVAL;
-    }
-    bool dry_run = session->options->dry_run, runs = !conduct_check(&config, dry_run, err);
-    char *text = config_text(&config, CONFIG_SCENARIO);
-
-    if (dry_run && !runs)
-        printf("%s would be skipped: %s\n", test->name, err->text);
-    if (dry_run)
-        putchar('\n');
-    json_array_append_new(session->tests, json_pack("{ss ss so*}", "name", test->name, "question",
-                                                    config.scenario.question, "skipped",
-                                                    runs ? NULL : message_of_error(*err)));
-    json_array_append_new(session->scenarios, json_pack("[ssO]", test->name, text, sets));
-    free(text);
-    config_free(&config);
-    return runs;
 }
 
 static int check_baseline(const struct session *session, const json_t *result, struct error *err)
@@ -218,7 +121,7 @@ static int load_baseline(struct session *session, struct error *err)
 static int prepare(struct session *session, const char *const *measures, struct error *err)
 {
     const struct options *options = session->options;
-    int rc, runnable = 0;
+    int rc;
 
     if (!options->operand)
         return error_set(err, -EINVAL, "suite needs a name; `anytest list` shows the shipped ones");
@@ -235,22 +138,19 @@ static int prepare(struct session *session, const char *const *measures, struct 
     if ((rc = conduct_load(options, session->suite.tests->scenario, NULL, NULL, &session->config,
                            err)))
         return rc;
-    for (size_t i = 0; i < session->suite.test_count; i++) {
-        if ((rc = add_test(session, &session->suite.tests[i], measures, err)) < 0)
-            return rc;
-        runnable += rc;
-    }
-    if (runnable)
+    if ((rc = suite_tests_list(options, &session->suite, measures, &session->tests, err)))
+        return rc;
+    if (session->tests.runnable)
         err->text[0] = '\0';
     else
         error_prefix(err, "every test would be skipped");
-    return runnable;
+    return session->tests.runnable;
 }
 
 static int conduct_suite(const struct session *session, struct error *err)
 {
     json_t *input =
-        json_pack("{sO sO*}", "suite", session->scenarios, "--baseline", session->baseline);
+        json_pack("{sO sO*}", "suite", session->tests.scenarios, "--baseline", session->baseline);
     int status = conduct_on(&(struct programme){ "suite", session->suite.name, perform, session },
                             session->options, &session->config, input, err);
 
@@ -264,9 +164,7 @@ static int suite_checked(const struct options *options, struct error *err)
 
     if (analysis_measures(&measures, err))
         return EXIT_NO_VERDICT;
-    struct session session = {
-        .options = options, .tests = json_array(), .sets = json_array(), .scenarios = json_array()
-    };
+    struct session session = { .options = options };
     int runnable = prepare(&session, measures, err);
     int status = runnable < 0 ? EXIT_USAGE : runnable ? EXIT_CLEAN : EXIT_NO_VERDICT;
 
@@ -275,9 +173,7 @@ static int suite_checked(const struct options *options, struct error *err)
         status = conduct_suite(&session, err);
     suite_free(&session.suite);
     config_free(&session.config);
-    json_decref(session.tests);
-    json_decref(session.sets);
-    json_decref(session.scenarios);
+    suite_tests_free(&session.tests);
     json_decref(session.baseline);
     return status;
 }

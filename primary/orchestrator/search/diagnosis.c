@@ -146,20 +146,26 @@ static void list_trial(const struct search *search, const json_t *trial, enum ro
     }
 }
 
-/* Devices are compared with each other only when all their trials are read as one run. */
-static bool gather(struct search *search, enum role role, size_t from, struct suspects *suspects)
+static void list_suspects(const struct search *search, enum role role, size_t from,
+                          struct suspects *suspects)
 {
     const json_t *trial;
     size_t i;
 
-    if (scale_devices(search->testbed, role) >= PEERS_MIN && lacks_a_reference(search, from) &&
-        !search_review(search, from))
-        return false;
     for (size_t step = from; step < search_mark(search); step++)
         json_array_foreach (json_object_get(json_array_get(search->results, step), "trials"), i,
                             trial)
             if (json_object_get(trial, "shows"))
                 list_trial(search, trial, role, step_of(search, from, trial), suspects);
+}
+
+/* Devices are compared with each other only when all their trials are read as one run. */
+static bool gather(struct search *search, enum role role, size_t from, struct suspects *suspects)
+{
+    if (scale_devices(search->testbed, role) >= PEERS_MIN && lacks_a_reference(search, from) &&
+        !search_review(search, from))
+        return false;
+    list_suspects(search, role, from, suspects);
     return true;
 }
 
@@ -212,4 +218,27 @@ void search_diagnosis(struct search *search)
         return;
     if (suspects_hosts(search, pursue_all(search, &suspects)))
         search_hosts(search, diagnosis->devices[ROLE_RP].first, diagnosis->devices[ROLE_RP].end);
+}
+
+static size_t steps_showing(const struct search *search, const char *key)
+{
+    size_t count = 0;
+
+    for (size_t step = 0; step < search_mark(search); step++) {
+        const json_t *trial = search_last_trial(json_array_get(search->results, step));
+
+        count += json_object_get(json_object_get(trial, "shows"), key) != NULL;
+    }
+    return count;
+}
+
+void search_fingerprint(struct search *search, enum role role)
+{
+    struct suspects suspects = { .count = 0 };
+
+    search_role(search, role);
+    list_suspects(search, role, 0, &suspects);
+    for (const struct suspect *s = suspects.list; s < suspects.list + suspects.count; s++)
+        if (!search->scenario && device_key_help(s->key) && steps_showing(search, s->key) < 2)
+            search_pursue(search, s, false);
 }

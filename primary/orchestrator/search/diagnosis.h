@@ -19,6 +19,9 @@ struct diagnosis {
 
 void search_diagnosis(struct search *search);
 
+/* One role's search, and then a second trial of each parameter that departed in only one. */
+void search_fingerprint(struct search *search, enum role role);
+
 /* The host track, for each host that has one of the sender NICs `first` to before `end`. */
 void search_hosts(struct search *search, uint32_t first, uint32_t end);
 

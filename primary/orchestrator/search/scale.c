@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/config/config.h"
+#include "common/config/nics.h"
 
 #define CROWDS_MAX 3
 
@@ -99,19 +100,24 @@ int scale_apply(struct scenario *scenario, struct scale scale, struct error *err
     return 0;
 }
 
-static uint32_t count_nics(const struct testbed *testbed, enum nic_role role)
+void scale_nics_used(const struct scenario *scenario, uint32_t *first, uint32_t *end)
 {
-    uint32_t count = 0;
+    bool sends = scenario->role == ROLE_RP;
 
-    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count; h++)
-        for (size_t n = 0; n < h->nic_count; n++)
-            count += (h->nics[n].roles & role) != 0;
-    return count;
+    *first = UINT32_MAX;
+    *end = 0;
+    for (const struct flow_conf *f = scenario->flows; f < scenario->flows + scenario->flow_count;
+         f++) {
+        uint32_t own = sends ? f->first_sender : f->first_receiver;
+
+        *first = (uint32_t)min_u64(*first, own);
+        *end = (uint32_t)max_u64(*end, own + (sends ? f->senders : f->receivers));
+    }
 }
 
 uint32_t scale_devices(const struct testbed *testbed, enum role role)
 {
-    return role == ROLE_CP ? 1 : count_nics(testbed, role == ROLE_RP ? NIC_SENDER : NIC_RECEIVER);
+    return role == ROLE_CP ? 1 : nics_count(testbed, role);
 }
 
 uint32_t scale_senders(const struct testbed *testbed, enum role role)
@@ -119,7 +125,7 @@ uint32_t scale_senders(const struct testbed *testbed, enum role role)
     uint32_t ports = 0;
 
     if (role == ROLE_RP || role == ROLE_E2E)
-        return count_nics(testbed, NIC_SENDER);
+        return nics_count(testbed, ROLE_RP);
     for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count;
          h++) {
         for (size_t p = 0; p < h->port_count; p++) {
