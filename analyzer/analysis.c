@@ -77,9 +77,9 @@ static void describe_setup(struct result *result, const struct source_trial *tri
                              member_text(trial->info, "testbed")));
     for (size_t i = 0; i < scenario->measure_count; i++)
         if (!is_measure(scenario->measures[i]))
-            result_warning(result, text_json("This version has no measure \"%s\", which the "
-                                             "scenario names.",
-                                             scenario->measures[i]));
+            result_undecided(result, text_json("this version has no measure \"%s\", which the "
+                                               "scenario names",
+                                               scenario->measures[i]));
 }
 
 static bool is_live(const struct analysis *analysis)
@@ -237,6 +237,18 @@ static void pass_over(struct analysis *analysis, const struct source_trial *tria
     result_leave_trial(result);
 }
 
+/* Damage shows only as the records are read, so the measures must forget what they have seen. */
+static void abandon(struct analysis *analysis, const struct source_trial *trial)
+{
+    tally_end(&analysis->tally);
+    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+        slot->broken |= slot->active ? INVARIANT_RECORDS_INTACT : 0;
+        if (slot->active && slot->measure->leave_trial)
+            slot->measure->leave_trial(slot->state);
+    }
+    pass_over(analysis, trial);
+}
+
 static int explain_failure(int rc, struct error *err)
 {
     if (rc == -ENOMEM)
@@ -265,7 +277,9 @@ static int run_trial(struct analysis *analysis, const struct source_trial *trial
         rc = feed(analysis, trial, batch, (size_t)count);
     if (count < 0)
         return (int)count;
-    if (!rc)
+    if (!rc && trial->damage)
+        abandon(analysis, trial);
+    else if (!rc)
         rc = end_trial(analysis, trial);
     return rc ? explain_failure(rc, err) : 0;
 }

@@ -47,7 +47,7 @@ function declaredCell(key, entry) {
   const departure = result.departures.find((candidate) => candidate.key === key);
   const remark = departure && element("span", "note",
     tag(departure.confirmed ? "bad" : "warn", "differs"), departure.confirmed ? "" : ", unconfirmed");
-  return [entry.declared === 0 && entry.unit === "1/s" ? "unlimited" : quantity(entry.declared, entry.unit), remark];
+  return [setting(key, entry.declared, entry.unit), remark];
 }
 
 function showFigures() {
@@ -140,7 +140,7 @@ function showCoverage() {
 function showFindings() {
   const departures = result.departures.filter((entry) => !entry.confirmed).map((entry) => card("warn",
     element("h3", "", `${entry.key} ${entry.note}`),
-    facts([["Measured", range(entry) || quantity(entry.value, "")], ["Expected", quantity(entry.reference, entry.unit)],
+    facts([["Measured", range(entry) || quantity(entry.value, "")], ["Expected", setting(entry.key, entry.reference, entry.unit)],
       ["Next step", "Run the scenario again. If the figure repeats, read the setting back from the device."]])));
   const parent = result.findings.length && section("Findings");
   for (const finding of result.findings.slice(0, result.comparison ? 1 : undefined)) appendFinding(parent, finding);

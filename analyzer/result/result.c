@@ -91,7 +91,8 @@ void result_leave_trial(struct result *result)
 bool result_rests_on(struct result *result, unsigned invariants)
 {
     /* Once the tester has fallen silent, whatever the device does or omits means nothing. */
-    result->rests_on = invariants ? invariants | INVARIANT_LEASE_HELD : 0;
+    result->rests_on =
+        invariants ? invariants | INVARIANT_LEASE_HELD | INVARIANT_RECORDS_INTACT : 0;
     return !(result->rests_on & result->broken);
 }
 

@@ -34,9 +34,10 @@ static json_t *finding_clause(const json_t *preface, const json_t *findings)
 /* Each of these explains those after it, and all the rest. */
 static unsigned first_cause(unsigned broken)
 {
-    static const unsigned causes[] = { INVARIANT_LINKS_HELD,      INVARIANT_NO_RESTART,
-                                       INVARIANT_RUN_COMPLETED,   INVARIANT_LEASE_HELD,
-                                       INVARIANT_DEVICE_ANSWERED, INVARIANT_NO_STALL };
+    static const unsigned causes[] = { INVARIANT_RECORDS_INTACT, INVARIANT_LINKS_HELD,
+                                       INVARIANT_NO_RESTART,     INVARIANT_RUN_COMPLETED,
+                                       INVARIANT_LEASE_HELD,     INVARIANT_DEVICE_ANSWERED,
+                                       INVARIANT_NO_STALL };
 
     for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
         if (broken & causes[i])
@@ -120,7 +121,8 @@ static json_t *obstacles(const struct result *result, unsigned broken)
     const json_t *root = result->root;
     unsigned blocking =
         (broken & (INVARIANT_LINKS_HELD | INVARIANT_NO_RESTART | INVARIANT_DEVICE_ANSWERED |
-                   INVARIANT_RUN_COMPLETED | INVARIANT_LEASE_HELD | INVARIANT_RECORDING_HARMLESS)) |
+                   INVARIANT_RUN_COMPLETED | INVARIANT_LEASE_HELD | INVARIANT_RECORDING_HARMLESS |
+                   INVARIANT_RECORDS_INTACT)) |
         (still_withheld(root) ? result->unanswered : 0);
     json_t *rest = blocking ? broken_clause(root, blocking)
                             : joined(json_incref(result->undecided), coverage_shortfall(result));

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #define FOR_EACH_NIC(h, nic, testbed)                                                              \
-    for (const struct host_conf *h = (testbed)->hosts;                                             \
+    for (const struct host_conf *(h) = (testbed)->hosts;                                           \
          (h) < (testbed)->hosts + (testbed)->host_count; (h)++)                                    \
-        for (const struct nic_conf *nic = (h)->nics; (nic) < (h)->nics + (h)->nic_count; (nic)++)
+        for (const struct nic_conf *(nic) = (h)->nics; (nic) < (h)->nics + (h)->nic_count; (nic)++)
 
 static bool has_role(const struct nic_conf *nic, enum role role)
 {
