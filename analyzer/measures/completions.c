@@ -7,6 +7,7 @@
 #include "analyzer/stats/durations.h"
 
 #define MESSAGES_MIN 30U
+#define FULL_LOAD_SHARE 0.85 /* of the link */
 #define WIDEST 0.049
 
 struct completions {
@@ -128,6 +129,12 @@ static void report_added_delay(const struct completions *completions,
     if (idle->count < MESSAGES_MIN || loaded->count < MESSAGES_MIN) {
         result_undetermined(result, topic,
                             text_json("too few light messages completed; run for longer"));
+        return;
+    }
+    if (delay_ns.low <= 0 &&
+        (double)completions->heavy->rate_bps < FULL_LOAD_SHARE * (double)trial->plan->link_bps) {
+        result_undetermined(
+            result, topic, text_json("no delay showed, but the other class did not fill the link"));
         return;
     }
     if (sender_report_figure(result, topic, delay_ns, fmax(WIDEST * delay_ns.value, 2 * frame_ns),

@@ -28,6 +28,7 @@ struct key_evidence {
     const json_t *settled;   /* it excludes a departure, or is a figure with no reference */
     const json_t *departing; /* and no repetition has cleared it */
     const json_t *unsettled;
+    bool settled_when_small; /* in the smallest set-up of a diagnosis */
 };
 
 static bool is_at_fault(const json_t *root, const char *key, const char *device)
@@ -66,8 +67,9 @@ static struct key_evidence gather(const json_t *trials, const char *key)
 
         if (json_object_get(entry, "side")) {
             seen.departing = entry;
-        } else if (!entry || json_is_false(json_object_get(tags, "peer")) ||
-                   (json_object_get(tags, "probe") && !repeats)) {
+        } else if (json_is_false(json_object_get(tags, "peer"))) {
+            seen.settled_when_small |= is_settled(entry);
+        } else if (!entry || (json_object_get(tags, "probe") && !repeats)) {
             continue;
         } else if (!is_settled(entry)) {
             seen.unsettled = entry_is_narrower(seen.unsettled, entry) ? seen.unsettled : entry;
@@ -114,7 +116,10 @@ static json_t *why_open(const json_t *root, const char *role, struct key_evidenc
     if (json_object_get(entry, "value"))
         return text_json("its interval, %s, reaches past the tolerance", range_phrase(entry).text);
     if (entry)
-        return text_json("%s", member_text(entry, "reason"));
+        return text_json(
+            "%s%s",
+            seen.settled_when_small ? "it showed only in the smallest set-up; at scale, " : "",
+            member_text(entry, "reason"));
     return skipped
                ? text_json("a trial was skipped, since%.*s", (int)strcspn(skipped, ";"), skipped)
                : json_string("no trial that could show it was reached");

@@ -122,10 +122,11 @@ def test_timers_do_not_apply_without_congestion_control(tmp_path):
 
 @pytest.mark.parametrize("rate, state, status", [("100%", "in_order", 0),
                                                  ("10%", "not_determined", 3)])
-def test_unlimited_is_met_only_at_the_highest_load(tmp_path, rate, state, status):
-    sets = {"flows.rate": rate, "expect": '({ key = "np.cnp_capacity"; })'}
-    done = run(tmp_path, "np/cnp-capacity", sets, status=status)
-    assert states(done.result) == {"np.cnp_capacity": state}
+@pytest.mark.parametrize("key", ["np.cnp_capacity", "rp.ets_latency"])
+def test_unlimited_or_none_is_met_only_at_the_highest_load(tmp_path, key, rate, state, status):
+    sets = {"flows.rate": rate, "expect": '({ key = "%s"; })' % key}
+    done = run(tmp_path, key.replace(".", "/").replace("_", "-"), sets, status=status)
+    assert states(done.result) == {key: state}
 
 
 FAULT = {"model.fault.key": "rp.nak_reaction", "model.fault.value": "9us",
