@@ -6,6 +6,7 @@
 #include <rte_memzone.h>
 #include <rte_ring.h>
 
+#include "common/config/pci.h"
 #include "common/shm/lane_event.h"
 #include "common/shm/model_nic.h"
 
@@ -59,6 +60,14 @@ static int add_peer_counts(struct slot *slot, struct error *err)
     return rc;
 }
 
+static bool has_pci_port(const struct host_conf *host)
+{
+    for (size_t i = 0; i < host->port_count; i++)
+        if (port_is_pci(&host->ports[i]))
+            return true;
+    return false;
+}
+
 static int add_slot(struct primary *primary, enum stage_kind kind, uint32_t lane, struct error *err)
 {
     struct control *control = primary->control;
@@ -72,7 +81,8 @@ static int add_slot(struct primary *primary, enum stage_kind kind, uint32_t lane
     slot->core = slot->send_core = -1;
     if (kind == STAGE_LOGGER)
         return 0;
-    if (kind != STAGE_PRIMARY && add_peer_counts(slot, err))
+    /* The primary counts the drops of PCI ports. */
+    if ((kind != STAGE_PRIMARY || has_pci_port(primary->host)) && add_peer_counts(slot, err))
         return -ENOMEM;
     snprintf(slot->stream, sizeof(slot->stream), "%.63s-%.7s%.8s", primary->host->name, name,
              primary->stream_suffix ? primary->stream_suffix : "");

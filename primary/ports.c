@@ -16,7 +16,8 @@
 #define RX_MBUFS 1023U
 #define DESCRIPTORS 512U
 #define NIC_RX_MBUFS 8191U
-#define NIC_RX_DESCRIPTORS 4096U /* 0.36 ms of 1 KiB packets at 100 Gb/s */
+#define NIC_RX_POOL_BYTES (50U << 20) /* jumbo mbufs are fewer, but still more than the queue's */
+#define NIC_RX_DESCRIPTORS 4096U      /* 0.36 ms of 1 KiB packets at 100 Gb/s */
 #define WIRE_RING_ENTRIES (2 * TX_TEMPLATES)
 #define PCAP_PREFIX "pcap:"
 #define PCAP_ARGUMENTS_MAX 64 /* what net_pcap passes on to secondaries */
@@ -101,12 +102,12 @@ static int make_device(struct primary *primary, uint32_t index, struct error *er
 
 /* No cache, one allocator and one freer: the state of such a pool can be repaired after a kill. */
 static int make_pool(struct primary *primary, uint32_t index, const char *name, uint32_t count,
-                     struct rte_mempool **pool, struct error *err)
+                     uint32_t room_bytes, struct rte_mempool **pool, struct error *err)
 {
     for (;;) {
         int socket = real_ports_socket(primary, index);
 
-        *pool = rte_pktmbuf_pool_create_by_ops(name, count, 0, 0, MBUF_ROOM_BYTES, socket,
+        *pool = rte_pktmbuf_pool_create_by_ops(name, count, 0, 0, (uint16_t)room_bytes, socket,
                                                "ring_sp_sc");
         if (*pool)
             return 0;
@@ -124,11 +125,16 @@ static int make_pools(struct primary *primary, uint32_t index, uint16_t lane, st
 
     snprintf(name, sizeof(name), "rx%u_%u", port->id, lane);
 
-    int rc = make_pool(primary, index, name, port->has_descriptors ? NIC_RX_MBUFS : RX_MBUFS,
-                       &port->rx_pools[lane], err);
+    /* mlx5 insists on room for the interface's longest frame, although none of ours is as long. */
+    uint32_t room_bytes = RTE_MAX((uint32_t)MBUF_ROOM_BYTES,
+                                  RTE_PKTMBUF_HEADROOM + real_ports_frame_bytes(primary, index));
+    uint32_t count =
+        port->has_descriptors ? RTE_MIN(NIC_RX_MBUFS, NIC_RX_POOL_BYTES / room_bytes) : RX_MBUFS;
+    int rc = make_pool(primary, index, name, count, room_bytes, &port->rx_pools[lane], err);
 
     name[0] = 't';
-    if (rc || (rc = make_pool(primary, index, name, TX_TEMPLATES, &templates, err)))
+    if (rc ||
+        (rc = make_pool(primary, index, name, TX_TEMPLATES, MBUF_ROOM_BYTES, &templates, err)))
         return rc;
     port->templates[lane] = rte_calloc(NULL, TX_TEMPLATES, sizeof(struct rte_mbuf *), 0);
     if (!port->templates[lane] ||
@@ -171,6 +177,8 @@ static int open_port(struct primary *primary, uint32_t index, struct error *err)
         return rc;
     port->id = (uint16_t)rc;
     port->mac = (struct roce_mac){ { 0x02, 0xa7, 0, (uint8_t)control->host, 1, (uint8_t)index } };
+    if (roce_mac_is_set(&primary->host->ports[index].mac))
+        port->mac = primary->host->ports[index].mac;
     port->gateway_mac = primary->host->ports[index].gateway_mac;
     if (control->tester.pacer != PACER_AUTO)
         port->pacer = (enum pacer)control->tester.pacer;
@@ -178,6 +186,8 @@ static int open_port(struct primary *primary, uint32_t index, struct error *err)
     if (rc)
         return rc;
     rc = rte_eth_dev_configure(port->id, lanes, lanes, &conf);
+    if (rc == -EPERM)
+        return error_set(err, rc, "its driver needs CAP_NET_ADMIN to configure it; run as root");
     if (rc)
         return error_set(err, rc, "cannot have %u queues: %s", lanes, rte_strerror(-rc));
     for (uint16_t lane = 0; !rc && lane < lanes; lane++)
@@ -218,6 +228,7 @@ void ports_close(struct primary *primary, bool shared)
         else if (!shared)
             rte_eth_dev_close(id);
     }
+    real_ports_restore(primary);
 }
 
 void ports_align_clocks(struct primary *primary)

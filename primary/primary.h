@@ -27,6 +27,7 @@ struct primary {
     struct monitor *monitor;
     struct link_watch *link_watch;
     struct real_port *real_ports[HOST_PORTS_MAX]; /* NULL for one with no wire */
+    struct restore *restore;
 
     /* Virtual time. */
     uint32_t round;

@@ -127,7 +127,10 @@ static int rx_poll(struct stage *stage, struct window window, struct error *err)
     return taken;
 }
 
-/* Asked here because a pcap port reports the losses of the process that asks. */
+/*
+ * A pcap port reports the losses of the process that asks. The primary reads a PCI port's, which
+ * mlx5 tells to no secondary.
+ */
 static void read_port_drops(struct stage *stage, bool count)
 {
     struct rx *rx = stage->self;
@@ -135,7 +138,8 @@ static void read_port_drops(struct stage *stage, bool count)
     for (uint32_t port = 0; !stage->lane && port < stage->control->port_count; port++) {
         struct rte_eth_stats stats;
 
-        if (rte_eth_stats_get(stage->control->ports[port].id, &stats))
+        if (stage->control->ports[port].has_descriptors ||
+            rte_eth_stats_get(stage->control->ports[port].id, &stats))
             continue;
         uint64_t drops = stats.imissed + stats.rx_nombuf;
 

@@ -57,6 +57,21 @@ static inline uint64_t pacer_departure_ps(const struct turn *turn, const struct 
     return at_ps;
 }
 
+/*
+ * A port that is faster than the link sends back-to-back frames sooner than planned. So its batch
+ * waits for its first frame, and ends one step later.
+ */
+static inline bool pacer_hold_back(struct turn *turn, const struct wire *wire, uint64_t at_ps)
+{
+    struct batch *batch = turn->batch;
+
+    if (batch_is_empty(batch))
+        batch->release_ns = at_ps / PS_PER_NS;
+    turn->until_ps = min_u64(turn->until_ps, max_u64(turn->now_ps, ns_to_ps(batch->release_ns)) +
+                                                 ns_to_ps(wire->port->send_step_ns));
+    return at_ps < turn->until_ps;
+}
+
 /* Whether a frame that is due then may join this batch, and when it would leave. */
 static inline bool pacer_admit(struct turn *turn, struct wire *wire, uint64_t due_ps,
                                struct departure *departure)
@@ -68,6 +83,9 @@ static inline bool pacer_admit(struct turn *turn, struct wire *wire, uint64_t du
         return false;
     if (wire->pacer == PACER_FILLER) {
         if (!pacer_fill(turn, wire, at_ps))
+            return false;
+    } else if (wire->pacer == PACER_CLOCK && unlikely(wire->port->outruns_link)) {
+        if (!pacer_hold_back(turn, wire, at_ps))
             return false;
     } else if (wire->pacer == PACER_CLOCK &&
                at_ps >= max_u64(wire->free_ps, turn->now_ps) + PS_PER_NS) {

@@ -9,6 +9,7 @@
 #include "common/shm/eal.h"
 #include "common/shm/futex.h"
 #include "common/shm/template_mark.h"
+#include "tx-engine/backlog.h"
 
 #define RING_BATCHES 8U
 #define REFUSAL_PATIENCE_NS (10 * NS_PER_MS)
@@ -22,6 +23,7 @@ struct sender {
     alignas(64) _Atomic uint32_t submitted; /* writer: prepare */
     alignas(64) _Atomic uint32_t sent;      /* writer: send */
     alignas(64) struct batch batches[RING_BATCHES];
+    struct backlog backlog;
 };
 
 static void send_burst(struct stage *stage, uint32_t port, struct rte_mbuf **frames, uint32_t count)
@@ -110,15 +112,18 @@ static void send_tapped(struct stage *stage, struct batch *batch, uint64_t late_
     tap_spill(&stage->tap);
 }
 
-static void send_batch(struct stage *stage, struct batch *batch)
+static void send_batch(struct sender *sender, struct batch *batch)
 {
+    struct stage *stage = sender->stage;
     uint64_t late_ns = await_release(stage->control, batch);
+    uint64_t queued_ns = backlog_add(&sender->backlog, stage->control, stage->lane, batch);
     uint32_t count = batch->record_count;
 
     if (unlikely(stage->tap.spool))
         send_tapped(stage, batch, late_ns);
     else
         send_frames(stage, batch);
+    late_ns = max_u64(late_ns, queued_ns);
     for (uint32_t i = 0; late_ns && i < count; i++)
         batch->records[i].aux += late_ns;
     if (batch->drops)
@@ -159,7 +164,7 @@ static void *send_loop(void *argument)
             await_change(sender, &sender->submitted, next);
             continue;
         }
-        send_batch(stage, &sender->batches[next % RING_BATCHES]);
+        send_batch(sender, &sender->batches[next % RING_BATCHES]);
         publish(sender, &sender->sent, ++next);
     }
     return NULL;
@@ -208,7 +213,7 @@ void sender_submit(struct sender *sender)
     if (sender->threaded)
         publish(sender, &sender->submitted, sender->submitted + 1);
     else
-        send_batch(sender->stage, &sender->batches[0]);
+        send_batch(sender, &sender->batches[0]);
 }
 
 bool sender_is_idle(const struct sender *sender)

@@ -78,6 +78,7 @@ static void redact_host(struct aliases *aliases, struct host_conf *host)
         rename_device(aliases, port->device, sizeof(port->device));
         aliases_ip(aliases, &port->address);
         aliases_ip(aliases, &port->address6);
+        aliases_mac(aliases, &port->mac);
         aliases_mac(aliases, &port->gateway_mac);
     }
     for (struct nic_conf *nic = host->nics; nic < host->nics + host->nic_count; nic++) {

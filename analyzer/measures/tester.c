@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analyzer/measures/gate.h"
+#include "analyzer/ports/pci.h"
 
 struct tester {
     struct histogram late_ns;
@@ -39,7 +40,10 @@ static void report_pacing(const struct tester *tester, struct result *result)
         result_undetermined(result, topic, text_json("the tester paces no packet in this role"));
         return;
     }
-    result_figure(result, topic, histogram_percentile(&tester->late_ns, 0.99));
+    struct estimate late_ns = histogram_percentile(&tester->late_ns, 0.99);
+
+    late_ns.high += (double)pci_ports_largest(result->trial->info, "unseen_wait_ns").count;
+    result_figure(result, topic, late_ns);
     chart_histogram(chart_add(result, "Pacing error", "How long after its time each packet left.",
                               (struct axis){ "lateness", "ns", false },
                               (struct axis){ "packets", "", false }),

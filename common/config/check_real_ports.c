@@ -20,6 +20,21 @@ static int pci_port_is_sound(const struct draft *entry, const struct testbed *te
     return 0;
 }
 
+static int mac_is_sound(const struct draft *entry, const struct testbed *testbed,
+                        const struct port_conf *port, struct error *err)
+{
+    if (port->mac.bytes[0] & 1)
+        return draft_error(entry, "mac", err, "that is a group's MAC; begin it with 02");
+    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count; h++)
+        for (const struct port_conf *other = h->ports; other < h->ports + h->port_count; other++)
+            if (other != port && roce_mac_is_set(&port->mac) &&
+                !memcmp(&other->mac, &port->mac, sizeof(port->mac)))
+                return draft_error(entry, "mac", err,
+                                   "port %s of host %s has that MAC too; give each its own",
+                                   other->name, h->name);
+    return 0;
+}
+
 static int fillers_are_sound(const struct draft *draft, const struct testbed *testbed,
                              struct error *err)
 {
@@ -42,9 +57,14 @@ int check_real_ports(const struct draft *draft, const struct testbed *testbed, s
 {
     int rc = fillers_are_sound(draft, testbed, err);
 
-    for (size_t h = 0; !rc && h < testbed->host_count; h++)
-        for (size_t i = 0; !rc && i < testbed->hosts[h].port_count; i++)
-            rc = pci_port_is_sound(draft_entry(draft_entry(draft, "hosts", h), "ports", i), testbed,
-                                   &testbed->hosts[h], i, err);
+    for (size_t h = 0; !rc && h < testbed->host_count; h++) {
+        for (size_t i = 0; !rc && i < testbed->hosts[h].port_count; i++) {
+            const struct draft *entry = draft_entry(draft_entry(draft, "hosts", h), "ports", i);
+
+            rc = pci_port_is_sound(entry, testbed, &testbed->hosts[h], i, err);
+            if (!rc)
+                rc = mac_is_sound(entry, testbed, &testbed->hosts[h].ports[i], err);
+        }
+    }
     return rc;
 }

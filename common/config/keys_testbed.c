@@ -18,6 +18,9 @@ static const struct key port_keys[] = {
       .help = "The same, when link.ip is 6." },
     { "addresses", KEY_COUNT, PORT(addresses), "1", .min = 1, .max = 65536,
       .help = "How many consecutive addresses are the port's to use." },
+    { "mac", KEY_MAC, PORT(mac), "auto", .word = "auto",
+      .help = "The emulated hosts' MAC; auto is a PCI port's own. `anytest doctor` says if "
+              "RoCE needs another." },
     { "gateway_mac", KEY_MAC, PORT(gateway_mac), "none", .word = "none",
       .help = "The router to send through; none sends straight to the peer." },
     { "member", KEY_COUNT, PORT(member), "1", .min = 1, .max = BOND_MEMBERS_MAX, .word = "by_lane",
@@ -150,7 +153,9 @@ static const struct key tester_keys[] = {
     { "lease", KEY_TIME, TESTER(lease_ns), "800ms", .min = NS_PER_MS, .max = 3600 * NS_PER_S,
       .help = "Senders stop this long after they last heard from the orchestrator." },
     { "hang_timeout", KEY_TIME, TESTER(hang_timeout_ns), "10s", .min = 500 * NS_PER_MS,
-      .max = 3600 * NS_PER_S, .help = "A stage that shows no sign of life this long has hung." },
+      .max = 3600 * NS_PER_S, 
+      .help = "A stage that shows no sign of life this long has hung. Any other process of the "
+              "run that stays stopped this long ends the run." },
     { "stop_timeout", KEY_TIME, TESTER(stop_timeout_ns), "30s", .max = 3600 * NS_PER_S,
       .help = "How long a run waits for a stage that was stopped on purpose." },
     { "restarts", KEY_COUNT, TESTER(restarts), "5", .max = 1000,

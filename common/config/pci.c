@@ -43,6 +43,7 @@ static const char *refuse_argument(const char *argument, size_t length)
         { "lacp_by_user=", "0",
           "lacp_by_user takes LACP from the kernel, and the bond would fail" },
         { "dv_flow_en=", "01", "dv_flow_en=2 needs another way of making rules than the tester's" },
+        { "fdb_def_rule_en=", "0", "fdb_def_rule_en diverts the traffic of the host's e-switch" },
         { "representor=", "", "a representor is no port of the fabric" },
     };
     size_t key = strspn(argument, WORD) + 1;
@@ -55,6 +56,16 @@ static const char *refuse_argument(const char *argument, size_t length)
         key + strspn(argument + key, WORD) != length)
         return "the driver's arguments must be KEY=VALUE, with commas between them";
     return NULL;
+}
+
+const char *pci_argument(const struct pci_device *pci, const char *key)
+{
+    const char *value = NULL;
+
+    for (const char *at = pci->arguments; *at; at += strcspn(at, ","), at += *at == ',')
+        if (!strncmp(at, key, strlen(key)) && at[strlen(key)] == '=')
+            value = at + strlen(key) + 1;
+    return value;
 }
 
 const char *pci_refuse_arguments(const char *arguments)

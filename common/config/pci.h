@@ -13,6 +13,9 @@ struct pci_device {
 /* False if the text is no PCI device. */
 bool pci_parse(const char *device, struct pci_device *pci);
 
+/* Where the value of that driver's argument begins, or NULL. The last one counts. */
+const char *pci_argument(const struct pci_device *pci, const char *key);
+
 /* Why a pipeline cannot work with these driver arguments, or NULL if it can. */
 const char *pci_refuse_arguments(const char *arguments);
 

@@ -70,6 +70,7 @@ struct port_conf {
     uint32_t roles;
     struct roce_ip address, address6; /* the first of `addresses` consecutive ones */
     uint32_t addresses;
+    struct roce_mac mac; /* of the emulated hosts; unset: the NIC's, or else a made-up one */
     struct roce_mac gateway_mac; /* unset: the peer's own */
     uint32_t member;             /* of a bond, from 1; 0: the lanes take turns */
     uint32_t numa_node;          /* or CONFIG_ANY */
@@ -190,6 +191,15 @@ static inline bool testbed_boots_perftest(const struct testbed *testbed)
     const struct host_conf *tester = testbed_tester(testbed);
 
     return tester && tester->launcher == LAUNCHER_LAB;
+}
+
+/* A MAC for its emulated hosts that is as unique as their first address: 02:a8 and its end. */
+static inline struct roce_mac port_spare_mac(const struct port_conf *port,
+                                             const struct link_conf *link)
+{
+    const uint8_t *ip = (link->ip_version == 6 ? &port->address6 : &port->address)->bytes;
+
+    return (struct roce_mac){ { 0x02, 0xa8, ip[12], ip[13], ip[14], ip[15] } };
 }
 
 static inline const struct roce_ip *nic_control_address(const struct nic_conf *nic)

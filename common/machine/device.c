@@ -143,6 +143,18 @@ static void find_pci_port(const char *address, struct device *device)
     device->interface = bond_or_itself(uplink_of(device->pci.text));
 }
 
+bool device_find_under(const char *interface, struct device *device)
+{
+    *device =
+        (struct device){ .kind = DEVICE_NIC, .port = 1, .interface = sysfs_text_of(interface) };
+    find_members(device);
+    for (size_t i = 0; i < device->member_count && !*device->rdma.text; i++) {
+        device->pci = device_member_pci(device, i);
+        device->rdma = first_of(sysfs_names("bus/pci/devices/%s/infiniband", device->pci.text));
+    }
+    return *device->rdma.text;
+}
+
 static void find_port(const struct port_conf *port, struct device *device)
 {
     struct pci_device pci;
@@ -180,6 +192,11 @@ struct sysfs_text device_member_pci(const struct device *device, size_t member)
     struct sysfs_text pci = sysfs_link("class/net/%s/device", device->members[member].text);
 
     return *pci.text && !sysfs_access("bus/pci/devices/%s", pci.text) ? pci : device->pci;
+}
+
+bool device_is_mlx5(const struct device *device)
+{
+    return !strcmp(sysfs_link("bus/pci/devices/%s/driver", device->pci.text).text, "mlx5_core");
 }
 
 uint64_t device_speed_bps(const struct device *device)

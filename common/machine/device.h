@@ -44,6 +44,9 @@ void device_find(const struct testbed *testbed, const struct host_conf *host, si
 void device_find_rdma(const char *rdma, uint32_t port, const struct roce_ip *address,
                       struct device *device);
 
+/* The same for whatever RDMA device lies under an interface; false if none does. */
+bool device_find_under(const char *interface, struct device *device);
+
 /* Reads the first entry in use from `gid->index` on; false if there is none. */
 bool device_next_gid(const struct device *device, struct gid *gid);
 
@@ -52,6 +55,9 @@ bool device_gid_of(const struct device *device, const struct roce_ip *address, s
 
 /* Of a member, or failing that of the device. */
 struct sysfs_text device_member_pci(const struct device *device, size_t member);
+
+/* Whether the kernel drives the function with mlx5, and so shares it with DPDK. */
+bool device_is_mlx5(const struct device *device);
 
 /* Of one member, which is what a flow can use; 0 if it is unknown. */
 uint64_t device_speed_bps(const struct device *device);

@@ -1,9 +1,14 @@
 #include "common/machine/interface.h"
 
+#include <errno.h>
+#include <ifaddrs.h>
 #include <linux/ethtool.h>
+#include <linux/if_addr.h>
 #include <linux/if_vlan.h>
 #include <linux/sockios.h>
 #include <net/if.h>
+#include <netinet/in.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -11,6 +16,13 @@
 #include <unistd.h>
 
 #include "common/machine/pauses.h"
+#include "common/roce/address.h"
+#include "common/util/base.h"
+
+static const struct {
+    const char *key;
+    short bit;
+} flags[] = { { "up", IFF_UP }, { "promisc", IFF_PROMISC }, { "allmulticast", IFF_ALLMULTI } };
 
 /* Unlike sysfs, which shows the namespace that mounted it, a socket sees our own. */
 static bool ask(unsigned long command, void *argument)
@@ -51,6 +63,91 @@ bool interface_is_up(const char *name)
     if (ask_about(name, SIOCGIFFLAGS, &request))
         return request.ifr_flags & IFF_RUNNING;
     return !strcmp(sysfs_line("class/net/%s/operstate", name).text, "up");
+}
+
+json_t *interface_settings(const char *name)
+{
+    struct ifreq request = { 0 };
+
+    if (!ask_about(name, SIOCGIFFLAGS, &request))
+        return NULL;
+    json_t *settings = json_pack("{sI}", "mtu", (json_int_t)interface_mtu(name));
+
+    for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+        json_object_set_new(settings, flags[i].key, json_boolean(request.ifr_flags & flags[i].bit));
+    return settings;
+}
+
+int interface_change(const char *name, const char *key, const json_t *value)
+{
+    struct ifreq request = { .ifr_mtu = (int)json_integer_value(value) };
+
+    if (!strcmp(key, "mtu"))
+        return ask_about(name, SIOCSIFMTU, &request) ? 0 : -errno;
+    if (!ask_about(name, SIOCGIFFLAGS, &request))
+        return -errno;
+    for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+        if (!strcmp(key, flags[i].key))
+            request.ifr_flags = (short)(json_is_true(value) ? request.ifr_flags | flags[i].bit
+                                                            : request.ifr_flags & ~flags[i].bit);
+    return ask_about(name, SIOCSIFFLAGS, &request) ? 0 : -errno;
+}
+
+struct sysfs_text interface_identity(const char *name)
+{
+    struct ifreq request = { 0 };
+    struct sysfs_text identity;
+    struct roce_mac mac;
+    char text[ROCE_MAC_TEXT_MAX];
+
+    ask_about(name, SIOCGIFHWADDR, &request);
+    memcpy(&mac, request.ifr_hwaddr.sa_data, sizeof(mac));
+    snprintf(identity.text, sizeof(identity.text), "%u %s", if_nametoindex(name),
+             roce_mac_format(&mac, text));
+    return identity;
+}
+
+/* Not those that the kernel makes by itself once an interface is up. */
+static void add_ipv6_addresses(const char *name, json_t *uses)
+{
+    FILE *table = fopen("/proc/net/if_inet6", "re");
+    char address[33], scope[3], kind[9], owner[IFNAMSIZ];
+
+    if (!table)
+        return;
+    while (fscanf(table, "%32s %*s %*s %2s %8s %15s", address, scope, kind, owner) == 4)
+        if (!strcmp(owner, name) && !strcmp(scope, "00") &&
+            strtoul(kind, NULL, 16) & IFA_F_PERMANENT)
+            json_array_append_new(uses, json_string(address));
+    fclose(table);
+}
+
+static void add_ipv4_addresses(const char *name, json_t *uses)
+{
+    struct ifaddrs *all;
+
+    if (getifaddrs(&all))
+        return;
+    for (const struct ifaddrs *at = all; at; at = at->ifa_next)
+        if (at->ifa_addr && at->ifa_addr->sa_family == AF_INET && !strcmp(at->ifa_name, name))
+            json_array_append_new(
+                uses, json_integer(((const struct sockaddr_in *)at->ifa_addr)->sin_addr.s_addr));
+    freeifaddrs(all);
+}
+
+json_t *interface_uses(const char *name)
+{
+    json_t *uses = json_pack("[s]", sysfs_line("class/net/%s/carrier_down_count", name).text);
+    json_t *files = sysfs_names("class/net/%s", name), *file;
+    size_t i;
+
+    json_array_foreach (files, i, file)
+        if (!strncmp(json_string_value(file), "upper_", strlen("upper_")))
+            json_array_append(uses, file);
+    json_decref(files);
+    add_ipv4_addresses(name, uses);
+    add_ipv6_addresses(name, uses);
+    return uses;
 }
 
 uint32_t interface_vlan(const char *name)

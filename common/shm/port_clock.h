@@ -15,6 +15,9 @@ struct port_clock {
     double ns_per_tick;
 };
 
+/* From a frame's time to the NIC's word that it has left, at most: two trips over PCIe. */
+#define PORT_COMPLETION_NS (5 * NS_PER_US)
+
 /* A frame with that timestamp had arrived by that time of the host's. */
 struct sighting {
     uint64_t ticks, seen_ns;

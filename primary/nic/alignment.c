@@ -131,10 +131,11 @@ uint64_t alignment_end(struct alignment *alignment)
 
     if (alignment->lags && (lag_ns < -alignment->error_ns - STEP_MIN_NS || lag_ns > LAG_MAX_NS)) {
         alignment->refuted |= alignment->reading_count > 0;
-        alignment->fitted = false;
+        alignment->confirmed = alignment->fitted = false;
         alignment->reading_count = 0;
         alignment->error_ns = fmax(alignment->error_ns, fabs(lag_ns));
     } else if (alignment->lags) {
+        alignment->confirmed = alignment->reading_count > 0;
         alignment->error_ns = fmax(alignment->error_ns, -lag_ns);
     }
     alignment->clock = NULL;

@@ -15,7 +15,8 @@ struct alignment {
     size_t reading_count, sighting_count;
     struct clock_fit fit;
     bool fitted;
-    bool refuted; /* the clock that is read is not that of the timestamps */
+    bool confirmed; /* sightings have agreed with the clock that is read */
+    bool refuted;   /* the clock that is read is not that of the timestamps */
 
     /* Of the trial. */
     struct port_clock *clock; /* NULL if it goes without timestamps */

@@ -32,6 +32,11 @@ void bond_find(struct bond *bond, const struct device *kernel)
         bond->members[i].pci = device_member_pci(kernel, i);
     }
     qsort(bond->members, bond->count, sizeof(*bond->members), compare_members);
+    /* Mainline's file, which needs root, or the vendor driver's. */
+    bond->mode = sysfs_line("kernel/debug/mlx5/%s/lag/port_sel_mode", kernel->pci.text);
+    if (!*bond->mode.text)
+        bond->mode = sysfs_line("class/net/%s/compat/devlink/lag_port_select_mode",
+                                bond->members[0].interface.text);
 }
 
 void bond_close(struct bond *bond)
@@ -63,17 +68,30 @@ int bond_pin(struct bond *bond, uint16_t port_id, uint32_t member, uint32_t lane
     for (uint32_t lane = 0; bond->count && lane < lanes; lane++) {
         size_t index = member ? member - 1 : lane % bond->count;
 
-        bond->pinned = map_queue(port_id, (uint16_t)lane, (uint8_t)(index + 1));
-        if (!bond->pinned && (lane || member > 1))
+        bond->mapped = map_queue(port_id, (uint16_t)lane, (uint8_t)(index + 1));
+        if (!bond->mapped && (lane || member > 1))
             return error_set(err, -ENOTSUP,
                              "it cannot pin lane %u to member %zu, which takes DPDK 23.03 and a "
                              "bond in the NIC (RoCE LAG); leave `member` out",
                              lane, index + 1);
-        if (!bond->pinned)
+        if (!bond->mapped)
             break;
-        bond->members[index].lanes |= 1U << lane;
+        /* In any other mode the call succeeds, and the NIC's hash may still overrule it. */
+        bond->pinned = !strcmp(bond->mode.text, "queue_affinity");
+        bond->members[index].lanes |= (uint32_t)bond->pinned << lane;
     }
     return 0;
+}
+
+const char *bond_why_unpinned(const struct bond *bond)
+{
+    if (!strcmp(bond->mode.text, "hash"))
+        return "in hash mode, so the NIC may choose the member; the report shows which one sent";
+    if (bond->mapped)
+        return "that is not known to be in queue_affinity mode (debugfs tells root), so the NIC "
+               "may choose the member; the report shows which one sent";
+    return "whose queues cannot be pinned (that takes DPDK 23.03 and RoCE LAG), so the NIC chooses "
+           "the member";
 }
 
 static uint64_t speed_bps(const struct bond_member *member)

@@ -11,17 +11,22 @@ struct bond_member {
 };
 
 struct bond {
-    size_t count; /* 0: the port is no bond */
-    bool pinned;
+    size_t count;           /* 0: the port is no bond */
+    bool pinned;            /* each lane is known to send by one member */
+    struct sysfs_text mode; /* how the NIC picks a member: "queue_affinity", "hash", or "" */
+    bool mapped;            /* DPDK took the lanes' wishes */
     struct bond_member members[BOND_MEMBERS_MAX]; /* in the order of the NIC's ports */
 };
 
 void bond_find(struct bond *bond, const struct device *kernel);
 void bond_close(struct bond *bond);
 
-/* Between the TX queues' set-up and the start. It stays unpinned where DPDK cannot do it. */
+/* Between the TX queues' set-up and the start. It may well stay unpinned. */
 int bond_pin(struct bond *bond, uint16_t port_id, uint32_t member, uint32_t lanes,
              struct error *err);
+
+/* To follow "it is a bond". */
+const char *bond_why_unpinned(const struct bond *bond);
 
 /* That of the slowest member that is up: one flow uses one member. 0 if none says. */
 uint64_t bond_member_speed_bps(const struct bond *bond);

@@ -17,7 +17,7 @@ struct neighbours {
     const struct real_port *port;
     struct side_channel channel;
     struct roce_ip first, last;
-    uint32_t probes, unsent;
+    uint32_t probes, unsent, announced;
     uint64_t due_ns; /* of the next probe, or of the end */
     bool answering;
     pthread_t thread;
@@ -100,14 +100,20 @@ void neighbours_close(struct neighbours *neighbours)
     free(neighbours);
 }
 
-/* A switch that caches ARP may answer for us. A pcap port's MAC is made up, and so not unique. */
+/*
+ * A switch that caches ARP may answer for us, with the MAC of this run or of an earlier one. A pcap
+ * port's MAC is made up, and so not unique.
+ */
 static bool is_rival(const struct neighbours *neighbours, const struct neighbour_query *claim)
 {
     const struct real_port *port = neighbours->port;
+    const struct roce_mac ours[] = { port->shared->mac, port->nic_mac,
+                                     port_spare_mac(port->conf, &port->testbed->link) };
 
-    return concerns_us(neighbours, claim) &&
-           (!port->is_pci ||
-            memcmp(&claim->asker_mac, &port->shared->mac, sizeof(claim->asker_mac)) != 0);
+    for (size_t i = 0; port->is_pci && i < ARRAY_SIZE(ours); i++)
+        if (!memcmp(&claim->asker_mac, &ours[i], sizeof(*ours)))
+            return false;
+    return concerns_us(neighbours, claim);
 }
 
 static void take_frames(struct neighbours *neighbours)
@@ -130,6 +136,33 @@ static void take_frames(struct neighbours *neighbours)
     }
 }
 
+static struct neighbour_query query_about(const struct neighbours *neighbours, uint32_t nth)
+{
+    const struct real_port *port = neighbours->port;
+
+    return (struct neighbour_query){
+        .target = roce_ip_add(&neighbours->first, nth % port->conf->addresses),
+        .asker_mac = port->shared->mac,
+        .vlan_tci = (uint16_t)port->testbed->link.vlan,
+        .tagged = port->testbed->link.vlan != 0,
+    };
+}
+
+/* Peers may still have the MAC of an earlier run. True once every address has had its turn. */
+static bool announce(struct neighbours *neighbours)
+{
+    const struct real_port *port = neighbours->port;
+    uint8_t frame[NEIGHBOUR_FRAME_MAX];
+
+    if (!port->is_pci || neighbours->announced == port->conf->addresses)
+        return true;
+    struct neighbour_query query = query_about(neighbours, neighbours->announced++);
+
+    side_channel_send(&neighbours->channel, frame,
+                      neighbour_build_answer(frame, &query, &port->shared->mac));
+    return false;
+}
+
 bool neighbours_probe(struct neighbours *neighbours, uint64_t now_ns)
 {
     const struct real_port *port = neighbours->port;
@@ -138,17 +171,12 @@ bool neighbours_probe(struct neighbours *neighbours, uint64_t now_ns)
     uint8_t frame[NEIGHBOUR_FRAME_MAX];
 
     take_frames(neighbours);
-    if (!listen_ns || neighbours->has_rival)
-        return true;
-    if (now_ns < neighbours->due_ns || neighbours->probes == PROBE_ROUNDS * addresses)
-        return now_ns >= neighbours->due_ns;
+    if (neighbours->has_rival || now_ns < neighbours->due_ns)
+        return neighbours->has_rival;
+    if (!listen_ns || neighbours->probes == PROBE_ROUNDS * addresses)
+        return announce(neighbours);
 
-    struct neighbour_query query = {
-        .target = roce_ip_add(&neighbours->first, neighbours->probes++ % addresses),
-        .asker_mac = port->shared->mac,
-        .vlan_tci = (uint16_t)port->testbed->link.vlan,
-        .tagged = port->testbed->link.vlan != 0,
-    };
+    struct neighbour_query query = query_about(neighbours, neighbours->probes++);
 
     neighbours->unsent +=
         !side_channel_send(&neighbours->channel, frame, neighbour_build_probe(frame, &query));

@@ -13,7 +13,10 @@ int neighbours_open(const struct real_port *port, struct neighbours **neighbours
 /* Takes NULL. */
 void neighbours_close(struct neighbours *neighbours);
 
-/* Sends at most one probe and reads what has come. True once it has listened long enough. */
+/*
+ * Sends at most one frame and reads what has come. True once it has listened long enough, and a PCI
+ * port has then announced its addresses.
+ */
 bool neighbours_probe(struct neighbours *neighbours, uint64_t now_ns);
 
 int neighbours_answer(struct neighbours *neighbours, struct error *err);

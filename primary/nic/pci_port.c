@@ -1,6 +1,8 @@
 #include "primary/nic/pci_port.h"
 
 #include <errno.h>
+#include <net/if.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include <rte_dev.h>
@@ -9,9 +11,11 @@
 #include "common/config/pci.h"
 #include "common/config/units.h"
 #include "common/machine/interface.h"
+#include "common/util/member.h"
 
 #define LINK_WAIT_NS (10 * NS_PER_S) /* a port that DPDK has reset negotiates again */
 #define LINK_POLL_US 50000
+#define MLX5_COMPLETION_FRAMES 32 /* the driver's MLX5_TX_COMP_THRESH */
 
 /* A port's name need not be its address: a bond's has the verbs device's too. */
 static int find_id(const char *address, struct rte_eth_dev_info *info)
@@ -32,7 +36,7 @@ static int explain_absence(const struct real_port *port, struct error *err)
     if (sysfs_access("bus/pci/devices/%s", address))
         return error_set(err, -ENODEV, "this host has no PCI device %s; `lspci -D` lists them",
                          address);
-    if (!strcmp(driver.text, "mlx5_core"))
+    if (port->is_mlx5)
         return error_set(err, -ENODEV,
                          "DPDK could not open %s; it needs its net_mlx5 driver, the ib_uverbs and "
                          "mlx5_ib modules, CAP_NET_RAW, and of a bond the first member's address; "
@@ -60,15 +64,28 @@ static int isolate(struct real_port *port, uint16_t id, struct error *err)
     return 0;
 }
 
-/* mlx5 sizes its queues by rxmode.mtu. rte_eth_dev_set_mtu() would change the kernel's MTU too. */
+/* mlx5 gives rxmode.mtu to the kernel's interface, so a shared port must ask for what that has. */
+static int64_t choose_mtu(const struct real_port *port, const struct rte_eth_dev_info *info)
+{
+    const struct link_conf *link = &port->testbed->link;
+    char name[IF_NAMESIZE];
+
+    if (port->isolated) /* of a bond, the driver may mean the first member */
+        return interface_mtu(if_indextoname(info->if_index, name) ? name
+                                                                  : port->kernel.interface.text);
+    return (int64_t)min_u64(
+        max_u64(real_port_packet_bytes(link, link->mtu_bytes) + 4, RTE_ETHER_MTU), info->max_mtu);
+}
+
 static void choose_offloads(struct real_port *port, const struct rte_eth_dev_info *info,
                             struct rte_eth_conf *conf)
 {
-    const struct link_conf *link = &port->testbed->link;
     int pacer = port->testbed->tester.pacer;
+    struct pci_device pci;
+    const char *tick = pci_parse(port->conf->device, &pci) ? pci_argument(&pci, "tx_pp") : NULL;
 
-    conf->rxmode.mtu = port->ip_mtu_bytes = (uint32_t)min_u64(
-        max_u64(real_port_packet_bytes(link, link->mtu_bytes) + 4, RTE_ETHER_MTU), info->max_mtu);
+    port->tick_ns = tick ? (uint32_t)labs(strtol(tick, NULL, 0)) : 0;
+    port->shared->completion_frames = port->is_mlx5 ? MLX5_COMPLETION_FRAMES : 0;
     conf->rxmode.offloads = info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP;
     if (pacer == PACER_AUTO || pacer == PACER_TIMESTAMP)
         conf->txmode.offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_SEND_ON_TIMESTAMP;
@@ -82,19 +99,26 @@ int pci_port_find(struct real_port *port, struct rte_eth_conf *conf, struct erro
     struct rte_ether_addr mac;
     int id = find_id(port->kernel.pci.text, &info);
 
+    port->is_mlx5 = device_is_mlx5(&port->kernel);
     if (id < 0)
         return explain_absence(port, err);
     port->driver = info.driver_name;
     port->numa_node = rte_eth_dev_socket_id((uint16_t)id);
     port->isolated = *port->kernel.interface.text || *port->kernel.rdma.text || info.if_index;
-    if (port->isolated && !*port->kernel.interface.text)
+
+    int64_t mtu_bytes = choose_mtu(port, &info);
+
+    if (mtu_bytes < 0 || (port->isolated && !*port->kernel.interface.text))
         return error_set(err, -ENODEV,
                          "its kernel interface is not in this network namespace, so the tester "
                          "cannot answer ARP; run it where the interface is");
-    /* The NIC's own: switches with port security, and virtual functions, pass no other. */
+    conf->rxmode.mtu = port->ip_mtu_bytes = (uint32_t)mtu_bytes;
     if (rte_eth_macaddr_get((uint16_t)id, &mac))
         return error_set(err, -EIO, "it has no MAC address");
-    memcpy(&port->shared->mac, &mac, sizeof(mac));
+    memcpy(&port->nic_mac, &mac, sizeof(mac));
+    /* By default the NIC's own: port security, and a virtual function, may pass no other. */
+    if (!roce_mac_is_set(&port->conf->mac))
+        port->shared->mac = port->nic_mac;
     bond_find(&port->bond, &port->kernel);
     choose_offloads(port, &info, conf);
 
@@ -117,15 +141,25 @@ static bool read_link(struct real_port *port)
     return true;
 }
 
+static bool accept_mac(const struct real_port *port)
+{
+    struct rte_ether_addr mac;
+
+    memcpy(&mac, &port->shared->mac, sizeof(mac));
+    return !rte_eth_dev_mac_addr_add(port->shared->id, &mac, 0);
+}
+
 int pci_port_await_link(struct real_port *port, struct error *err)
 {
-    uint64_t deadline_ns = monotonic_ns() + (port->isolated ? 0 : LINK_WAIT_NS);
+    uint64_t deadline_ns = monotonic_ns() + (port->link_was_down ? LINK_WAIT_NS : 0);
 
     while (!read_link(port)) {
         if (monotonic_ns() >= deadline_ns || stage_signalled())
             return error_set(err, -ENETDOWN, "it has no link; check the cable and the switch port");
         usleep(LINK_POLL_US);
     }
+    if (!port->isolated && real_port_has_own_mac(port) && !accept_mac(port))
+        return error_set(err, -ENOTSUP, "it takes no second MAC; leave the port's `mac` out");
     if (!port->isolated && port->testbed->link.ip_version == 6 &&
         rte_eth_allmulticast_enable(port->shared->id))
         return error_set(err, -ENOTSUP, "it takes no multicast, which IPv6 needs; set link.ip=4");
@@ -137,17 +171,17 @@ static int check_mtu(const struct real_port *port, const struct plan *plan, stru
     uint32_t needed_bytes = real_port_packet_bytes(&port->testbed->link, plan->mtu_bytes);
     int64_t kernel_bytes = port->isolated ? interface_mtu(port->kernel.interface.text) : -1;
 
-    if (needed_bytes > port->ip_mtu_bytes)
-        return error_set(err, -EINVAL,
-                         "it carries packets of %u bytes, and mtu %u needs %u; lower "
-                         "link.mtu",
-                         port->ip_mtu_bytes, plan->mtu_bytes, needed_bytes);
     if (kernel_bytes >= 0 && needed_bytes > kernel_bytes)
         return error_set(err, -EINVAL,
                          "the MTU of %s is %u, and mtu %u needs %u; lower link.mtu, or raise the "
                          "interface's, which Anytest leaves alone",
                          port->kernel.interface.text, (unsigned)kernel_bytes, plan->mtu_bytes,
                          needed_bytes);
+    if (needed_bytes > port->ip_mtu_bytes)
+        return error_set(err, -EINVAL,
+                         "it was opened for packets of %u bytes, and mtu %u needs %u; lower "
+                         "link.mtu",
+                         port->ip_mtu_bytes, plan->mtu_bytes, needed_bytes);
     return 0;
 }
 
@@ -156,6 +190,7 @@ int pci_port_check(struct real_port *port, const struct plan *plan, struct error
     char speed[UNITS_TEXT_MAX], rate[UNITS_TEXT_MAX];
 
     read_link(port);
+    port->shared->outruns_link = port->speed_bps != plan->link_bps;
     units_format(UNITS_RATE, port->speed_bps, speed);
     if (port->speed_bps && plan->link_bps > port->speed_bps)
         return error_set(err, -EINVAL, "%s runs at %s, below the link.rate of %s; set link.rate=%s",
@@ -172,6 +207,27 @@ int64_t pci_port_rdma_packets(const struct real_port *port)
            sysfs_number("class/infiniband/%s/ports/1/counters/port_rcv_packets", rdma);
 }
 
+static bool counts_discards(const char *row)
+{
+    return !strcmp(row, "rx_discards_phy");
+}
+
+struct port_drops pci_port_drops(const struct real_port *port)
+{
+    struct rte_eth_stats stats;
+    struct port_drops drops = { .missed = port->drops.missed };
+
+    if (!rte_eth_stats_get(port->shared->id, &stats))
+        drops.missed = stats.imissed + stats.rx_nombuf;
+    for (size_t i = 0; i < port->kernel.member_count; i++) {
+        json_t *counters = interface_counters(port->kernel.members[i].text, counts_discards);
+
+        drops.discarded += member_count(counters, "rx_discards_phy");
+        json_decref(counters);
+    }
+    return drops;
+}
+
 /* Not tx_pp_timestamp_past_errors: a reply is always due in the past, and tx times lateness. */
 uint64_t pci_port_schedule_errors(const struct real_port *port)
 {
@@ -179,7 +235,7 @@ uint64_t pci_port_schedule_errors(const struct real_port *port)
                                          "tx_pp_timestamp_future_errors" };
     uint64_t sum = 0;
 
-    for (size_t i = 0; port->schedules && i < ARRAY_SIZE(names); i++) {
+    for (size_t i = 0; port->tick_ns && i < ARRAY_SIZE(names); i++) {
         uint64_t id, count;
 
         if (!rte_eth_xstats_get_id_by_name(port->shared->id, names[i], &id) &&

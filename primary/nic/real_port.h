@@ -8,6 +8,11 @@
 #include "primary/nic/steering.h"
 #include "primary/primary.h"
 
+struct port_drops {
+    uint64_t missed;    /* our queues were full */
+    uint64_t discarded; /* the NIC's own buffer was, as when PCIe is too slow; anybody's frames */
+};
+
 struct real_port {
     const struct port_conf *conf;
     const struct testbed *testbed;
@@ -20,7 +25,11 @@ struct real_port {
     /* The rest is a PCI port's. */
     bool is_pci;
     bool isolated; /* the kernel keeps it, and we get what our rules match */
+    bool is_mlx5;
     bool stamps, schedules;
+    bool link_was_down; /* or its interface, or DPDK has reset it */
+    uint32_t tick_ns;   /* of a ConnectX-6 Dx's send scheduler: tx_pp */
+    struct roce_mac nic_mac;
     const char *driver;
     int numa_node; /* or -1 */
     bool far_memory;
@@ -35,6 +44,7 @@ struct real_port {
     int64_t rdma_packets; /* when it was opened */
     uint64_t answers_counted;
     uint64_t schedule_errors; /* at the trial's load */
+    struct port_drops drops;  /* when the trial was armed */
 };
 
 /* The IP packet of a full RoCE payload, with the longest headers that come with one. */
@@ -43,6 +53,12 @@ static inline uint32_t real_port_packet_bytes(const struct link_conf *link, uint
     const uint32_t udp_to_icrc_bytes = 8 + 12 + 16 + 4; /* UDP, BTH, RETH, ICRC */
 
     return (link->ip_version == 6 ? 40 : 20) + udp_to_icrc_bytes + mtu_bytes;
+}
+
+/* Whether a PCI port's emulated hosts have another MAC than the NIC. */
+static inline bool real_port_has_own_mac(const struct real_port *port)
+{
+    return port->is_pci && memcmp(&port->shared->mac, &port->nic_mac, sizeof(port->nic_mac)) != 0;
 }
 
 #define real_port_note(port, ...) json_array_append_new((port)->notes, json_sprintf(__VA_ARGS__))

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "common/config/pci.h"
+#include "common/machine/restore.h"
 #include "common/shm/eal.h"
+#include "common/util/member.h"
 #include "primary/nic/neighbours.h"
 #include "primary/nic/pci_port.h"
 #include "primary/nic/timing.h"
@@ -40,16 +42,48 @@ static struct real_port *pci_port_at(const struct primary *primary, uint32_t ind
     return port && port->is_pci ? port : NULL;
 }
 
-int real_ports_allow(const struct primary *primary, struct error *err)
+/* On standard output, which `anytest host` passes on even as we exit. Takes the sentences. */
+static void tell_user(json_t *said)
+{
+    json_t *sentence;
+    size_t i;
+
+    json_array_foreach (said, i, sentence)
+        printf(RESTORE_NOTICE "%s\n", json_string_value(sentence));
+    fflush(stdout);
+    json_decref(said);
+}
+
+/*
+ * In switchdev mode, mlx5 would send all the e-switch's traffic to a table of its own. dv_esw_en=0
+ * stops that too, but also the rules by which our own frames reach the wire.
+ */
+static const char *safe_arguments(const struct primary *primary, size_t index)
+{
+    struct device kernel;
+
+    device_find(&primary->config.testbed, primary->host, index, &kernel);
+    return device_is_mlx5(&kernel) ? ",fdb_def_rule_en=0" : "";
+}
+
+int real_ports_allow(struct primary *primary, struct error *err)
 {
     struct eal_devices devices = { 0 };
     struct pci_device pci;
+    json_t *said = json_array();
 
+    restore_after_crashes(&primary->runtime, false, said);
+    tell_user(said);
     for (size_t i = 0; i < primary->host->port_count; i++)
         if (pci_parse(primary->host->ports[i].device, &pci))
-            snprintf(devices.names[devices.count++], sizeof(*devices.names), "%s%s%s", pci.address,
-                     *pci.arguments ? "," : "", pci.arguments);
-    return eal_allow(&primary->runtime, &devices, err);
+            snprintf(devices.names[devices.count++], sizeof(*devices.names), "%s%s%s%s",
+                     pci.address, safe_arguments(primary, i), *pci.arguments ? "," : "",
+                     pci.arguments);
+
+    int rc = restore_open(&primary->runtime, &primary->config.testbed, primary->host,
+                          &primary->restore, err);
+
+    return rc ? rc : eal_allow(&primary->runtime, &devices, err);
 }
 
 int real_ports_add(struct primary *primary, uint32_t index, struct rte_eth_conf *conf,
@@ -79,6 +113,7 @@ int real_ports_add(struct primary *primary, uint32_t index, struct rte_eth_conf 
     int id = pci_port_find(port, conf, err);
 
     port->shared->id = (uint16_t)id;
+    port->link_was_down = !port->isolated || restore_found_one_down(primary->restore);
     return id < 0 ? id : 0;
 }
 
@@ -87,6 +122,14 @@ int real_ports_socket(const struct primary *primary, uint32_t index)
     const struct real_port *port = pci_port_at(primary, index);
 
     return port && !port->far_memory ? port->numa_node : SOCKET_ID_ANY;
+}
+
+uint32_t real_ports_frame_bytes(const struct primary *primary, uint32_t index)
+{
+    const struct real_port *port = pci_port_at(primary, index);
+
+    return port ? port->ip_mtu_bytes + RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN
+                : 0;
 }
 
 void real_ports_note_far_memory(struct primary *primary, uint32_t index)
@@ -111,9 +154,7 @@ int real_ports_pin(struct primary *primary, uint32_t index, struct error *err)
                       primary->control->tester.lanes, err);
 
     if (!rc && port->bond.count && !port->bond.pinned)
-        real_port_note(port,
-                       "it is a bond whose queues cannot be pinned (that takes DPDK 23.03 and "
-                       "RoCE LAG), so the NIC chooses the member");
+        real_port_note(port, "it is a bond %s", bond_why_unpinned(&port->bond));
     return rc;
 }
 
@@ -150,6 +191,11 @@ static int finish_settling(struct real_port *port, struct control *control, stru
 
 int real_ports_settle(struct primary *primary, struct error *err)
 {
+    json_t *said = json_array();
+
+    restore_ports_opened(primary->restore, said);
+    tell_user(said);
+
     int rc = for_each_port(primary, begin_settling, err);
     uint64_t begun_ns = monotonic_ns();
 
@@ -188,6 +234,20 @@ void real_ports_close(struct primary *primary)
         free(port);
         primary->real_ports[i] = NULL;
     }
+
+    json_t *said = json_array();
+
+    restore_ports_closing(primary->restore, said);
+    tell_user(said);
+}
+
+void real_ports_restore(struct primary *primary)
+{
+    json_t *said = json_array();
+
+    restore_close(primary->restore, said);
+    primary->restore = NULL;
+    tell_user(said);
 }
 
 void real_ports_tend(struct primary *primary)
@@ -250,6 +310,7 @@ static int load_port(struct real_port *port, struct control *control, struct err
     if (rc || !port->is_pci)
         return rc;
     port->schedule_errors = pci_port_schedule_errors(port);
+    port->drops = pci_port_drops(port);
     bond_begin_trial(&port->bond);
     if (is_used(control, index) &&
         ((rc = bond_check(&port->bond, err)) || (rc = pci_port_check(port, &control->plan, err))))
@@ -313,9 +374,14 @@ int real_ports_arm(struct primary *primary, struct error *err)
     int rc = await_fillers(primary, err);
 
     real_ports_tend(primary);
-    for (uint32_t i = 0; i < HOST_PORTS_MAX; i++)
-        if (pci_port_at(primary, i))
-            alignment_arm(&primary->real_ports[i]->alignment, control_now_ns(primary->control));
+    for (uint32_t i = 0; i < HOST_PORTS_MAX; i++) {
+        struct real_port *port = pci_port_at(primary, i);
+
+        if (!port)
+            continue;
+        port->drops = pci_port_drops(port);
+        alignment_arm(&port->alignment, control_now_ns(primary->control));
+    }
     return rc;
 }
 
@@ -334,20 +400,54 @@ void real_ports_describe(const struct primary *primary, uint32_t index, json_t *
                                           bond_describe(&port->bond, false)));
 }
 
+static uint64_t rise(uint64_t before, uint64_t after)
+{
+    return after - min_u64(before, after); /* a driver's reload resets its counters */
+}
+
+static void count_drops(struct primary *primary, uint32_t index, json_t *row)
+{
+    struct real_port *port = primary->real_ports[index];
+    struct port_drops now = pci_port_drops(port);
+    uint64_t missed = rise(port->drops.missed, now.missed);
+    uint64_t discarded = rise(port->drops.discarded, now.discarded);
+
+    port->drops = now;
+    member_set_count(row, "rx_missed", missed);
+    member_set_count(row, "rx_discarded", discarded);
+    if (is_used(primary->control, index))
+        stage_count(&primary->stage, index, COUNTER_PORT_RX_DROPS, missed + discarded);
+}
+
+/* For how long a frame can wait in the NIC before tx can tell. */
+static uint64_t unseen_wait_ns(const struct shm_port *port, const struct plan *plan)
+{
+    uint64_t frame_ps = ether_wire_ps(plan->mtu_bytes + ROCE_HEADERS_MAX, plan->link_bps);
+
+    return port->send_step_ns +
+           (port->completion_frames ? PORT_COMPLETION_NS : ps_to_ns(TX_TEMPLATES / 2 * frame_ps));
+}
+
 static json_t *drain_port(struct primary *primary, uint32_t index)
 {
     struct real_port *port = primary->real_ports[index];
     const struct control *control = primary->control;
     const char *source = timing_source(port);
     uint64_t error_ns = timing_end(port, control);
-    json_t *row = json_pack("{ss ss ss sI sI sI si sb so*}", "name", port->conf->name, "pacer",
+    json_t *faults =
+        port->tick_ns
+            ? json_integer((json_int_t)(pci_port_schedule_errors(port) - port->schedule_errors))
+            : NULL;
+    json_t *row = json_pack("{ss ss ss sI sI so? si sb so*}", "name", port->conf->name, "pacer",
                             pacer_name(port->shared->pacer), "clock", source, "clock_error_ns",
                             (json_int_t)error_ns, "resolution_ns",
                             (json_int_t)control_resolution_ns(control, index), "schedule_errors",
-                            (json_int_t)(pci_port_schedule_errors(port) - port->schedule_errors),
-                            "rules", (int)port->steering.rule_count, "rules_match_qp",
+                            faults, "rules", (int)port->steering.rule_count, "rules_match_qp",
                             port->steering.by_qp, "members", bond_describe(&port->bond, true));
 
+    if (is_used(control, index))
+        member_set_count(row, "unseen_wait_ns", unseen_wait_ns(port->shared, &control->plan));
+    count_drops(primary, index, row);
     steering_remove(&port->steering, port->shared->id);
     return row;
 }

@@ -7,8 +7,8 @@
 
 struct rte_eth_conf;
 
-/* Tells EAL, in this process and in the stages, which PCI devices to probe. */
-int real_ports_allow(const struct primary *primary, struct error *err);
+/* Notes how the interfaces are set, and tells EAL, here and in the stages, what to probe. */
+int real_ports_allow(struct primary *primary, struct error *err);
 
 /* Once `ports[index]` has its pacer and MAC. For a PCI port, also sets its id, and `conf`. */
 int real_ports_add(struct primary *primary, uint32_t index, struct rte_eth_conf *conf,
@@ -16,6 +16,9 @@ int real_ports_add(struct primary *primary, uint32_t index, struct rte_eth_conf 
 
 /* Where the port's queues and pools belong, or SOCKET_ID_ANY. */
 int real_ports_socket(const struct primary *primary, uint32_t index);
+
+/* The longest frame for which its driver wants room, or 0. */
+uint32_t real_ports_frame_bytes(const struct primary *primary, uint32_t index);
 
 /* Says that its node had no memory for them. */
 void real_ports_note_far_memory(struct primary *primary, uint32_t index);
@@ -26,7 +29,9 @@ int real_ports_pin(struct primary *primary, uint32_t index, struct error *err);
 /* Once all are started: probes their addresses, aligns their clocks, and begins to answer ARP. */
 int real_ports_settle(struct primary *primary, struct error *err);
 
+/* Before DPDK stops them, and after. */
 void real_ports_close(struct primary *primary);
+void real_ports_restore(struct primary *primary);
 
 /* Every few milliseconds. */
 void real_ports_tend(struct primary *primary);
@@ -43,5 +48,6 @@ int real_ports_arm(struct primary *primary, struct error *err);
 /* Adds to a port's row of `status`. */
 void real_ports_describe(const struct primary *primary, uint32_t index, json_t *row);
 
-/* Removes the trial's rules, and adds `pci_ports` and any `link_fault` to the answer. */
+/* Removes the trial's rules, counts its drops, and adds `pci_ports` and any `link_fault` to the
+ * answer. */
 void real_ports_drain(struct primary *primary, json_t *answer);

@@ -33,6 +33,17 @@ static bool join_groups(int fd, const struct real_port *port)
     return true;
 }
 
+/* The kernel gives it to the NIC's filters, and takes it back when the socket closes. */
+static bool add_mac(int fd, const struct real_port *port)
+{
+    struct packet_mreq request = { .mr_ifindex = (int)if_nametoindex(port->kernel.interface.text),
+                                   .mr_type = PACKET_MR_UNICAST,
+                                   .mr_alen = sizeof(port->shared->mac) };
+
+    memcpy(request.mr_address, &port->shared->mac, sizeof(port->shared->mac));
+    return !setsockopt(fd, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request, sizeof(request));
+}
+
 static bool activate(pcap_t *pcap)
 {
     char ignored[PCAP_ERRBUF_SIZE];
@@ -62,6 +73,9 @@ int side_channel_open(struct side_channel *channel, const struct real_port *port
     if (!channel->pcap || !activate(channel->pcap))
         return error_set(err, -EIO, "cannot listen for ARP on %s, which takes CAP_NET_RAW: %s",
                          interface, channel->pcap ? pcap_geterr(channel->pcap) : why);
+    if (real_port_has_own_mac(port) && !add_mac(pcap_fileno(channel->pcap), port))
+        return error_set(err, -EIO, "%s takes no second MAC: %s; leave the port's `mac` out",
+                         interface, strerror(errno));
     if (port->testbed->link.ip_version == 6 && !join_groups(pcap_fileno(channel->pcap), port))
         return error_set(err, -EIO, "cannot listen for neighbour solicitations on %s: %s",
                          interface, strerror(errno));

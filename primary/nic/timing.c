@@ -7,6 +7,7 @@
 /* Half of what clocks_aligned allows by default. */
 #define ERROR_SHARE 40 /* of the duration */
 #define ERROR_MAX_NS (50 * NS_PER_US)
+#define CLOCK_PACER_STEP_NS 250 /* a reading of the clock, a batch and a doorbell */
 
 void timing_open(struct real_port *port, const struct control *control)
 {
@@ -43,8 +44,12 @@ void timing_tend(struct real_port *port, const struct control *control)
     if (port->read_ns && now_ns < port->read_ns + READ_GAP_NS)
         return;
     port->read_ns = now_ns;
-    if (clock_reader_read(&port->reader, control, &reading))
+    if (clock_reader_read(&port->reader, control, &reading)) {
+        /* With tx_pp, DPDK gives the time of the scheduler's last tick. */
+        if (port->reader.source == CLOCK_BY_DPDK)
+            reading.before_ns -= min_u64(port->tick_ns, reading.before_ns);
         alignment_add_reading(&port->alignment, reading);
+    }
     take_sightings(port);
     alignment_follow(&port->alignment, now_ns);
 }
@@ -75,6 +80,8 @@ static int choose_pacer(struct real_port *port, const struct plan *plan, bool cl
     enum pacer wanted = (enum pacer)port->testbed->tester.pacer;
     const char *no_fillers = against_fillers(port, plan);
     bool can_schedule = port->schedules && clock_is_read;
+    /* Verbs reads the free-running counter, and a NIC in real-time mode schedules by another. */
+    bool in_doubt = port->reader.source == CLOCK_BY_VERBS && !port->alignment.confirmed;
 
     if (wanted == PACER_TIMESTAMP && !can_schedule)
         return error_set(err, -ENOTSUP, "it cannot send by timestamp: %s; or set tester.pacer=auto",
@@ -83,7 +90,12 @@ static int choose_pacer(struct real_port *port, const struct plan *plan, bool cl
                                            "tx_pp=500 after its address");
     if (wanted == PACER_FILLER && no_fillers)
         return error_set(err, -ENOTSUP, "%s; or set tester.pacer=auto", no_fillers);
-    if (wanted == PACER_AUTO && can_schedule)
+    if (can_schedule && in_doubt && !plan)
+        real_port_note(port, "it sends by timestamp only once a trial's frames have shown that the "
+                             "clock that verbs reads is the right one");
+    if (wanted == PACER_TIMESTAMP && in_doubt)
+        wanted = PACER_CLOCK;
+    else if (wanted == PACER_AUTO && can_schedule && !in_doubt)
         wanted = PACER_TIMESTAMP;
     else if (wanted == PACER_AUTO)
         wanted = no_fillers ? PACER_CLOCK : PACER_FILLER;
@@ -91,6 +103,9 @@ static int choose_pacer(struct real_port *port, const struct plan *plan, bool cl
         port->testbed->tester.filler != FILLER_NONE)
         real_port_note(port, "it is paced by the clock, since %s", no_fillers);
     port->shared->pacer = wanted;
+    port->shared->send_step_ns = wanted == PACER_TIMESTAMP ? port->tick_ns
+                                 : wanted == PACER_CLOCK   ? CLOCK_PACER_STEP_NS
+                                                           : 0;
     return 0;
 }
 

@@ -1,8 +1,11 @@
 """Two mock PCI ports (tests/mocks) on a Linux bridge, in network namespaces of their own."""
+import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
+from by_hand import wait_for
 from harness import BIN, BUILD, TIMEOUT, Run, set_flags
 
 ADDRESSES = ["0000:3b:00.0", "0000:5e:00.0"]
@@ -28,6 +31,16 @@ SCENARIO = """
 role = "cp"; duration = "200ms";
 flows = ({ verb = "send"; message = 1024; rate = "20%"; qps = 2; });
 """
+
+
+def family(pid):
+    """{name: pid} of the process and all under it: "anytest", "host", "primary", "rx"."""
+    words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+    found = {"host" if words[1] == "host" else Path(words[0]).name.replace("anytest-", ""): pid}
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        for child in children.read_text().split():
+            found = {**family(int(child)), **found}
+    return found
 
 
 class Namespace:
@@ -71,7 +84,11 @@ class Fabric:
         for n, address in enumerate(ADDRESSES):
             self.sysfs(f"bus/pci/devices/{address}/net/e{n}/mtu", 1500)
             self.sysfs(f"bus/pci/devices/{address}/infiniband/mlx5_0/node_type", 1)
+            self.sysfs(f"bus/pci/devices/{address}/driver", link="../../drivers/mlx5_core")
             self.sysfs(f"class/net/e{n}/speed", 10)
+        self.sysfs("class/infiniband/mlx5_0/ports/1/link_layer", "Ethernet")
+        self.sysfs("class/infiniband_verbs/uverbs0/ibdev", "mlx5_0")
+        self.sysfs("../dev/infiniband/uverbs0")
 
     def sysfs(self, path, value=None, link=None):
         path = self.folder / "sys" / path
@@ -86,12 +103,13 @@ class Fabric:
         """With no traits at all, there is no mock."""
         self.runs += 1
         self.out, self.log = self.folder / f"run{self.runs}", self.folder / f"calls{self.runs}"
+        scenario = [] if "doctor" in command else [self.folder / "scenario.cfg"]
         return subprocess.Popen(
             [*self.host.enter, "env", *([] if traits is None else [PRELOAD]),
              f"MOCK_NIC= {ADDRESSES[0]}=e0 {ADDRESSES[1]}=e1 {traits} ", f"MOCK_NIC_LOG={self.log}",
              f"ANYTEST_SYSFS={self.folder}/sys", *([] if AS_ROOT else [OWN_RUNTIME]),
              f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
-             BIN / "anytest", *command, self.folder / "scenario.cfg", "--testbed",
+             BIN / "anytest", *command, *scenario, "--testbed",
              self.folder / "testbed.cfg", *set_flags(sets), "-o", self.out],
             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
@@ -102,6 +120,21 @@ class Fabric:
 
     def run(self, *args, **options):
         return self.finish(self.start(*args, **options))
+
+    def while_running(self, action, sets=None, **options):
+        """Does it once the trial's frames are on their way. It must end the trial."""
+        process = self.start(sets={"duration": "1min", **(sets or {})}, **options)
+        wait_for(lambda: self.calls("sent") or process.poll() is not None)
+        try:
+            action(process)
+        except BaseException:
+            process.send_signal(signal.SIGINT)
+            print(self.finish(process).done.stdout)
+            raise
+        return self.finish(process)
+
+    def link(self, name):
+        return json.loads(self.host.run("ip", "-json", "-statistics", "link", "show", name))[0]
 
     def calls(self, kind):
         lines = self.log.read_text().splitlines() if self.log.exists() else []

@@ -1,10 +1,13 @@
-/* The mock NIC's side in the kernel: its verbs device, and the counters of a bond's members. */
+/* The mock NIC's side in the kernel: its verbs device, its interfaces, and their counters. */
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <linux/ethtool.h>
+#include <linux/if_packet.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -47,26 +50,72 @@ int ibv_close_device(struct ibv_context *context)
     return 0;
 }
 
-/* "memberN" has sent N thousand bytes more each time that it is asked. */
-static int answer_ethtool(const struct ifreq *request)
+static int ask(const char *interface, unsigned long command, struct ifreq *request)
 {
-    static uint64_t sent_bytes[10];
-    unsigned member = (unsigned)(request->ifr_name[strlen("member")] - '0');
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+
+    snprintf(request->ifr_name, sizeof(request->ifr_name), "%s", interface);
+
+    int rc = ioctl(fd, command, request) ? -errno : 0;
+
+    close(fd);
+    return rc;
+}
+
+/* mlx5_dev_set_mtu() */
+int mock_set_mtu(const char *interface, int mtu)
+{
+    struct ifreq request = { 0 };
+
+    if (!ask(interface, SIOCGIFMTU, &request) && request.ifr_mtu == mtu)
+        return 0;
+    mock_log("set_mtu %s %d\n", interface, mtu);
+    request.ifr_mtu = mtu;
+    return ask(interface, SIOCSIFMTU, &request);
+}
+
+/* mlx5_set_flags() */
+int mock_set_flag(const char *interface, int flag, bool on)
+{
+    struct ifreq request = { 0 };
+    int rc = ask(interface, SIOCGIFFLAGS, &request);
+
+    request.ifr_flags = (short)(on ? request.ifr_flags | flag : request.ifr_flags & ~flag);
+    return rc ? rc : ask(interface, SIOCSIFFLAGS, &request);
+}
+
+/* The kernel's driver gives an interface's further MACs to the NIC. */
+int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)
+{
+    const struct packet_mreq *request = optval;
+    bool adds_mac = level == SOL_PACKET && optname == PACKET_ADD_MEMBERSHIP &&
+                    request->mr_type == PACKET_MR_UNICAST;
+
+    for (uint16_t id = 0; adds_mac && id < MOCK_PORTS; id++)
+        if (request->mr_ifindex == (int)if_nametoindex(mock_interface(id)))
+            memcpy(&mock_ports[id].second_mac, request->mr_address, RTE_ETHER_ADDR_LEN);
+    return (int)syscall(SYS_setsockopt, fd, level, optname, optval, optlen);
+}
+
+/* Interface N's only counter rises by N thousand once RoCE is sent. False: not our question. */
+static bool answer_ethtool(const struct ifreq *request, const char *counter)
+{
+    unsigned number = (unsigned)(request->ifr_name[strlen(request->ifr_name) - 1] - '0');
     void *data = request->ifr_data;
 
     switch (*(const uint32_t *)data) {
     case ETHTOOL_GDRVINFO:
         ((struct ethtool_drvinfo *)data)->n_stats = 1;
-        return 0;
+        return true;
     case ETHTOOL_GSTRINGS:
-        memcpy(((struct ethtool_gstrings *)data)->data, "tx_bytes_phy", sizeof("tx_bytes_phy"));
-        return 0;
+        memcpy(((struct ethtool_gstrings *)data)->data, counter, strlen(counter) + 1);
+        return true;
     case ETHTOOL_GSTATS:
-        sent_bytes[member] += UINT64_C(1000) * member;
-        ((struct ethtool_stats *)data)->data[0] = sent_bytes[member];
-        return 0;
+        ((struct ethtool_stats *)data)->data[0] =
+            mock_ports && mock_ports->has_sent ? 1000 * number : 0;
+        return true;
     default:
-        return -1;
+        return false;
     }
 }
 
@@ -79,7 +128,11 @@ int ioctl(int fd, unsigned long request, ...)
     struct ifreq *argument = va_arg(arguments, struct ifreq *);
 
     va_end(arguments);
-    if (request == SIOCETHTOOL && !strncmp(argument->ifr_name, "member", strlen("member")))
-        return answer_ethtool(argument);
+    if (request == SIOCETHTOOL && !strncmp(argument->ifr_name, "member", strlen("member")) &&
+        answer_ethtool(argument, "tx_bytes_phy"))
+        return 0;
+    if (request == SIOCETHTOOL && mock_has("discards") &&
+        answer_ethtool(argument, "rx_discards_phy"))
+        return 0;
     return (int)syscall(SYS_ioctl, fd, request, argument);
 }

@@ -9,7 +9,14 @@
  *   unisolable, unruly, no_bth                   it refuses isolation, all rules, or those on a QP
  *   busy                                         others send RDMA whenever its clock is read
  *   node=1, lag                                  its NUMA node; it is a bond of two
+ *   vf, switchdev                                it is a virtual function, or an e-switch's uplink
+ *   shallow, discards                            its RX queue has 16 places; its own buffer
+ * overflows slow                                         it holds each frame for 300 ms keeps_roce
+ * RoCE for the NIC's MAC goes to its RDMA engine one_mac nothing comes for another MAC than the
+ * NIC's meddles, dies                                unlike mlx5, it sets an MTU of 1400; and is
+ * killed
  *
+ * A comment that names a function says where the driver does the same, in DPDK 22.11 and 24.11.
  * Calls are appended to the file $MOCK_NIC_LOG, a line each.
  */
 #include "tests/mocks/mock_nic.h"
@@ -17,6 +24,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <net/if.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -28,18 +36,31 @@
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 #define VDEV "net_pcap9"
-#define HELD_FRAMES 64U  /* it frees a sent frame when so many have followed */
+#define HELD_FRAMES 512U
+#define COMPLETION_FRAMES 32U /* MLX5_TX_COMP_THRESH */
+#define SLOW_NS (300 * NS_PER_MS)
+#define SHALLOW_DESCRIPTORS 16
+#define RX_DESCRIPTORS_MAX 4096
 #define INLINE_BYTES 128 /* a shorter one is copied, and free at once */
 
 struct tx_queue {
-    struct rte_mbuf *held[HELD_FRAMES];
-    uint32_t count;
+    struct {
+        struct rte_mbuf *frame;
+        uint64_t completes_ns; /* with all before it; 0 if no completion was asked for */
+    } held[HELD_FRAMES];
+    uint32_t tail, asked, head;
     bool stamped, sent;
 };
 
+struct rx_queue {
+    uint64_t emptied_ns[RX_DESCRIPTORS_MAX]; /* when each descriptor was last polled */
+    uint32_t next;
+};
+
 static struct {
-    char address[20], interface[IFNAMSIZ];
+    char address[20], interface[IFNAMSIZ], arguments[256];
     struct tx_queue queues[2];
+    struct rx_queue rx_queues[2];
     bool received[2], left;
 } ports[MOCK_PORTS];
 static uint16_t port_count;
@@ -58,6 +79,19 @@ bool mock_has(const char *trait)
 
     snprintf(word, sizeof(word), " %s ", trait);
     return strstr(traits(), word);
+}
+
+const char *mock_interface(uint16_t port_id)
+{
+    return ports[port_id].interface;
+}
+
+/* The scheduler's tick, or 0. */
+static uint64_t tx_pp_ns(uint16_t id)
+{
+    const char *argument = strstr(ports[id].arguments, "tx_pp=");
+
+    return argument ? (uint64_t)labs(strtol(argument + strlen("tx_pp="), NULL, 10)) : 0;
 }
 
 void mock_log(const char *format, ...)
@@ -83,6 +117,11 @@ uint64_t mock_ticks(uint64_t calendar_ns)
 uint64_t mock_read_ticks(void)
 {
     return mock_ticks(system_time_ns(CLOCK_REALTIME) + (mock_has("elsewhere") ? 9 * NS_PER_S : 0));
+}
+
+static uint16_t lane_count(void)
+{
+    return mock_has("lanes=2") ? 2 : 1;
 }
 
 static uint64_t *stamp_of(struct rte_mbuf *frame)
@@ -115,7 +154,36 @@ static void log_sent(uint16_t id, const uint8_t *frame)
 
     for (size_t i = 0; i < 20; i++)
         snprintf(text + 2 * i, 3, "%02x", frame[i]);
+    mock_ports[id].has_sent = true;
     mock_log("sent %u %.39s\n", id, text);
+}
+
+static bool passes_mac_filter(uint16_t id, const struct rte_mbuf *frame)
+{
+    const struct rte_ether_addr *to = rte_pktmbuf_mtod(frame, const struct rte_ether_addr *);
+    struct rte_ether_addr own;
+
+    rte_eth_macaddr_get(id, &own);
+    if (!is_roce(frame))
+        return true;
+    if (rte_is_same_ether_addr(to, &own))
+        return !mock_has("keeps_roce");
+    return rte_is_same_ether_addr(to, &mock_ports[id].second_mac) && !mock_has("one_mac");
+}
+
+/* A frame is lost if the next descriptor was still full when it came. */
+static bool takes_descriptor(uint16_t id, struct rx_queue *queue, uint64_t came_ns)
+{
+    uint64_t *emptied_ns = &queue->emptied_ns[queue->next % mock_ports[id].rx_descriptors];
+
+    if (*emptied_ns > came_ns) {
+        if (!mock_ports[id].missed++)
+            mock_log("missed %u\n", id);
+        return false;
+    }
+    *emptied_ns = system_time_ns(CLOCK_REALTIME);
+    queue->next++;
+    return true;
 }
 
 static uint16_t receive(uint16_t id, uint16_t queue, struct rte_mbuf **frames, uint16_t count,
@@ -133,6 +201,11 @@ static uint16_t receive(uint16_t id, uint16_t queue, struct rte_mbuf **frames, u
             rte_pktmbuf_free(frames[i]);
             continue;
         }
+        if (!passes_mac_filter(id, frames[i]) ||
+            !takes_descriptor(id, &ports[id].rx_queues[queue], *stamp_of(frames[i]) * NS_PER_US)) {
+            rte_pktmbuf_free(frames[i]);
+            continue;
+        }
         *stamp_of(frames[i]) = mock_ticks(*stamp_of(frames[i]) * NS_PER_US);
         if (is_roce(frames[i]) && first_time(&ports[id].received[queue]))
             mock_log("received %u lane %u\n", id, queue);
@@ -141,14 +214,53 @@ static uint16_t receive(uint16_t id, uint16_t queue, struct rte_mbuf **frames, u
     return kept;
 }
 
+/* It schedules by the timestamps' clock. Only mlx5_txpp_convert_tx_ts(), with tx_pp, counts faults.
+ */
 static void check_stamp(uint16_t id, struct tx_queue *queue, struct rte_mbuf *frame)
 {
+    bool absurd =
+        llabs((long long)(*stamp_of(frame) - mock_ticks(system_time_ns(CLOCK_REALTIME)))) >
+        (long long)mock_ticks(5 * NS_PER_S);
+
     if (first_time(&queue->stamped))
-        mock_log("scheduled %u\n", id);
-    if (llabs((long long)(*stamp_of(frame) - mock_read_ticks())) >
-            (long long)mock_ticks(5 * NS_PER_S) ||
-        mock_has("unsteady"))
+        mock_log("%s %u\n", absurd ? "misscheduled" : "scheduled", id);
+    if (tx_pp_ns(id) && (absurd || mock_has("unsteady")))
         mock_ports[id].schedule_errors++;
+}
+
+static void free_until(struct tx_queue *queue, uint32_t end)
+{
+    while (queue->tail != end)
+        rte_pktmbuf_free(queue->held[queue->tail++ % HELD_FRAMES].frame);
+}
+
+/* mlx5_tx_handle_completion(), which takes two at most. */
+static void take_completions(struct tx_queue *queue)
+{
+    for (uint32_t at = queue->tail, taken = 0; at != queue->head && taken < 2; at++) {
+        uint64_t completes_ns = queue->held[at % HELD_FRAMES].completes_ns;
+
+        if (completes_ns && completes_ns <= monotonic_ns()) {
+            free_until(queue, at + 1);
+            taken++;
+        }
+    }
+}
+
+/* mlx5_tx_descriptor_status() */
+static int descriptor_status(void *theirs, uint16_t offset)
+{
+    for (uint16_t id = 0; id < port_count; id++) {
+        for (uint16_t lane = 0; lane < lane_count(); lane++) {
+            struct tx_queue *queue = &ports[id].queues[lane];
+
+            if (rte_eth_fp_ops[id].txq.data[lane] != theirs)
+                continue;
+            take_completions(queue);
+            return offset < queue->head - queue->tail ? RTE_ETH_TX_DESC_FULL : RTE_ETH_TX_DESC_DONE;
+        }
+    }
+    abort();
 }
 
 static uint16_t transmit(uint16_t id, uint16_t lane, struct rte_mbuf **frames, uint16_t count,
@@ -157,24 +269,26 @@ static uint16_t transmit(uint16_t id, uint16_t lane, struct rte_mbuf **frames, u
     struct tx_queue *queue = &ports[id].queues[lane];
 
     (void)unused;
+    take_completions(queue);
     for (uint16_t i = 0; i < count; i++) {
-        struct rte_mbuf **place = &queue->held[queue->count++ % HELD_FRAMES];
-
         if (is_roce(frames[i]) && first_time(&queue->sent))
             log_sent(id, rte_pktmbuf_mtod(frames[i], const uint8_t *));
         if (frames[i]->ol_flags)
             check_stamp(id, queue, frames[i]);
-        rte_pktmbuf_free(*place);
-        *place = frames[i]->pkt_len > INLINE_BYTES ? frames[i] : NULL;
-        if (*place)
-            rte_mbuf_refcnt_update(*place, 1);
+        if (frames[i]->pkt_len <= INLINE_BYTES)
+            continue;
+        if (queue->head - queue->tail == HELD_FRAMES)
+            free_until(queue, queue->tail + 1);
+        rte_mbuf_refcnt_update(frames[i], 1);
+        queue->held[queue->head % HELD_FRAMES].frame = frames[i];
+        queue->held[queue->head++ % HELD_FRAMES].completes_ns = 0;
+    }
+    if (queue->head - queue->asked >= COMPLETION_FRAMES) { /* mlx5_tx_request_completion() */
+        queue->asked = queue->head;
+        queue->held[(queue->head - 1) % HELD_FRAMES].completes_ns =
+            monotonic_ns() + (mock_has("slow") ? SLOW_NS : 0);
     }
     return count;
-}
-
-static uint16_t lane_count(void)
-{
-    return mock_has("lanes=2") ? 2 : 1;
 }
 
 static void intercept(uint16_t id)
@@ -183,10 +297,11 @@ static void intercept(uint16_t id)
         if (!rte_eth_add_rx_callback(id, lane, receive, NULL) ||
             !rte_eth_add_tx_callback(id, lane, transmit, NULL))
             abort();
+    rte_eth_fp_ops[id].tx_descriptor_status = descriptor_status;
 }
 
 /* Returns EAL's argument for the pcap port that stands for it, or NULL if there is no such NIC. */
-static char *add_port(const char *allowed)
+static char *add_port(const char *allowed, bool primary)
 {
     char *address = ports[port_count].address, *interface = ports[port_count].interface;
     char lane[64], *argument;
@@ -198,6 +313,11 @@ static char *add_port(const char *allowed)
 
     if (!listed || sscanf(listed + strlen(address), "=%15s", interface) != 1)
         return NULL;
+    snprintf(ports[port_count].arguments, sizeof(ports->arguments), "%s", allowed);
+    if (mock_has("whole") && strstr(allowed, "fdb_def_rule_en")) /* only mlx5 knows it */
+        return NULL;
+    if (primary) /* mlx5_dev_spawn() */
+        mock_set_flag(interface, IFF_UP, true);
     snprintf(lane, sizeof(lane), ",rx_iface_in=%s,tx_iface=%s", interface, interface);
     if (asprintf(&argument, "--vdev=" VDEV "%u%s%s", port_count++, lane,
                  lane_count() > 1 ? lane : "") < 0)
@@ -213,7 +333,7 @@ int rte_eal_init(int argc, char **argv)
     int count = 0;
 
     for (int i = 0; i < argc; i++) {
-        char *argument = strcmp(argv[i], "-a") ? argv[i] : add_port(argv[++i]);
+        char *argument = strcmp(argv[i], "-a") ? argv[i] : add_port(argv[++i], primary);
 
         if (argument && (primary || argument == argv[i]))
             changed[count++] = argument;
@@ -277,7 +397,27 @@ int rte_eth_link_get_nowait(uint16_t port_id, struct rte_eth_link *link)
 
 int rte_eth_dev_set_mtu(uint16_t port_id, uint16_t mtu)
 {
-    mock_log("set_mtu %u %u\n", port_id, mtu);
+    return mock_has("whole") ? 0 : mock_set_mtu(ports[port_id].interface, mtu);
+}
+
+int rte_eth_dev_mac_addr_add(uint16_t port_id, struct rte_ether_addr *mac_addr, uint32_t pool)
+{
+    (void)pool;
+    if (mock_has("whole")) /* mlx5_os_mac_addr_add() tells the kernel nothing of a PF's */
+        mock_ports[port_id].second_mac = *mac_addr;
+    return 0;
+}
+
+/* mlx5_stats_get(): a secondary cannot read the counter, and succeeds with a stale value. */
+int rte_eth_stats_get(uint16_t port_id, struct rte_eth_stats *stats)
+{
+    int rc = REAL(rte_eth_stats_get)(port_id, stats);
+
+    if (rc || port_id >= port_count)
+        return rc;
+    if (rte_eal_process_type() == RTE_PROC_PRIMARY)
+        mock_ports[port_id].missed_as_last_read = mock_ports[port_id].missed;
+    stats->imissed = mock_ports[port_id].missed_as_last_read;
     return 0;
 }
 
@@ -285,7 +425,14 @@ int rte_eth_dev_configure(uint16_t port_id, uint16_t nb_rx_queue, uint16_t nb_tx
                           const struct rte_eth_conf *eth_conf)
 {
     mock_log("configure %u mtu %u\n", port_id, eth_conf->rxmode.mtu);
-    return REAL(rte_eth_dev_configure)(port_id, nb_rx_queue, nb_tx_queue, eth_conf);
+    mock_ports[port_id].mtu = (uint16_t)eth_conf->rxmode.mtu;
+
+    /* mlx5_dev_configure() ends with this. */
+    int rc = rte_eth_dev_set_mtu(port_id, mock_has("meddles") ? 1400 : mock_ports[port_id].mtu);
+
+    if (mock_has("dies"))
+        raise(SIGKILL);
+    return rc ? rc : REAL(rte_eth_dev_configure)(port_id, nb_rx_queue, nb_tx_queue, eth_conf);
 }
 
 int rte_eth_rx_queue_setup(uint16_t port_id, uint16_t rx_queue_id, uint16_t nb_rx_desc,
@@ -293,17 +440,42 @@ int rte_eth_rx_queue_setup(uint16_t port_id, uint16_t rx_queue_id, uint16_t nb_r
                            struct rte_mempool *mb_pool)
 {
     mock_log("queue %u node %d pool %d\n", port_id, (int)socket_id, mb_pool->socket_id);
+    /* mlx5_rxq_new(), without the scatter offload */
+    if (rte_pktmbuf_data_room_size(mb_pool) <
+        RTE_PKTMBUF_HEADROOM + mock_ports[port_id].mtu + RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN)
+        return -ENOSPC;
+    if (mb_pool->size < nb_rx_desc) /* rxq_alloc_elts() */
+        return -ENOMEM;
+    mock_ports[port_id].rx_descriptors = (uint16_t)min_u64(
+        nb_rx_desc, mock_has("shallow") ? SHALLOW_DESCRIPTORS : RX_DESCRIPTORS_MAX);
     return REAL(rte_eth_rx_queue_setup)(port_id, rx_queue_id, nb_rx_desc, socket_id, rx_conf,
                                         mb_pool);
 }
 
+/* mlx5_traffic_enable(), which does this before it looks at isolation. */
+static void make_eswitch_rules(uint16_t id)
+{
+    if (strstr(ports[id].arguments, "dv_esw_en=0"))
+        return;
+    mock_log("eswitch %u takes our queues to the wire\n", id);
+    if (!strstr(ports[id].arguments, "fdb_def_rule_en=0"))
+        mock_log("eswitch %u diverts all traffic\n", id);
+}
+
 int rte_eth_dev_start(uint16_t port_id)
 {
-    if (port_id < port_count) {
-        mock_ports[port_id].started = true;
-        intercept(port_id);
-    }
-    return REAL(rte_eth_dev_start)(port_id);
+    int rc = REAL(rte_eth_dev_start)(port_id);
+
+    if (rc || port_id >= port_count)
+        return rc;
+    mock_ports[port_id].started = true;
+    intercept(port_id);
+    if (mock_has("switchdev"))
+        make_eswitch_rules(port_id);
+    /* In 22.11, eth_dev_config_restore() calls mlx5_promiscuous_disable() and its like. */
+    return mock_has("vf")
+               ? mock_set_flag(ports[port_id].interface, IFF_PROMISC | IFF_ALLMULTI, false)
+               : 0;
 }
 
 int rte_eth_dev_rx_queue_stop(uint16_t port_id, uint16_t rx_queue_id)
@@ -329,10 +501,13 @@ static void count_rdma_packet(void)
 
 int rte_eth_read_clock(uint16_t port_id, uint64_t *clock)
 {
-    (void)port_id;
+    uint64_t tick = mock_ticks(tx_pp_ns(port_id));
+
     if (mock_has("busy"))
         count_rdma_packet();
     *clock = mock_read_ticks();
+    if (tick) /* mlx5_txpp_read_clock() gives the time of the last tick */
+        *clock -= *clock % tick;
     return mock_has("clock=dpdk") ? 0 : -ENOTSUP;
 }
 

@@ -1,6 +1,8 @@
 /* What the parts of the mock NIC share; see mock_nic.c. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include <rte_ethdev.h>
 
 #include "common/util/base.h"
@@ -20,8 +22,13 @@ struct mock_rule {
 /* In shared memory, as a NIC is. */
 struct mock_port {
     bool isolated, started;
+    atomic_bool has_sent;
     _Atomic uint32_t rule_count;
     _Atomic uint64_t schedule_errors;
+    _Atomic uint64_t missed;
+    uint64_t missed_as_last_read; /* by the primary */
+    uint16_t mtu, rx_descriptors;
+    struct rte_ether_addr second_mac;
     struct mock_rule rules[MOCK_RULES];
 };
 
@@ -31,6 +38,13 @@ bool mock_has(const char *trait);
 void mock_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 uint64_t mock_ticks(uint64_t calendar_ns);
 uint64_t mock_read_ticks(void);
+
+/* The interface under a port. */
+const char *mock_interface(uint16_t port_id);
+
+/* As the driver does it. They return 0 or a negative errno. */
+int mock_set_mtu(const char *interface, int mtu);
+int mock_set_flag(const char *interface, int flag, bool on);
 
 /* The frame's queue, or -1 if it stays with the kernel. */
 int mock_steer(const struct mock_port *port, const struct rte_mbuf *frame);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/config/pci.h"
 #include "common/config/units.h"
 #include "common/util/member.h"
 #include "primary/orchestrator/cli/conduct.h"
@@ -147,6 +148,81 @@ static int start(struct prober *prober, const struct config *config, struct erro
     return -EHOSTDOWN;
 }
 
+static bool last_passed(const struct checkup *checkup)
+{
+    return member_is(json_array_get(checkup->rows, json_array_size(checkup->rows) - 1), "outcome",
+                     "ok");
+}
+
+/* The configuration's own port at that end, if it is a PCI port. */
+static struct port_conf *pci_port_of(struct config *config, const struct path_end *end)
+{
+    if (!end->port || !port_is_pci(end->port))
+        return NULL;
+    return &config->testbed.hosts[end->host - config->testbed.hosts]
+                .ports[end->port - end->host->ports];
+}
+
+/* A port takes its MAC when it is opened, so the hosts start anew. Adds no row. */
+static int probe_quietly(struct prober *prober, const struct config *config,
+                         const struct path *path, bool *passed, struct error *err)
+{
+    struct checkup *kept = prober->checkup, aside = { json_array(), .subject = kept->subject };
+
+    prober->checkup = &aside;
+    prober->running = false;
+    int rc = start(prober, config, err);
+
+    if (!rc)
+        rc = probe(prober, config, path, err);
+    *passed = !rc && last_passed(&aside);
+    prober->running = false;
+    prober->checkup = kept;
+    json_decref(aside.rows);
+    return rc == -EHOSTDOWN ? 0 : rc;
+}
+
+/*
+ * A NIC may keep RoCE that comes to its own MAC, and a switch may refuse any other. So after a
+ * failure each PCI port tries the other kind, and then both do.
+ */
+static int try_other_macs(struct prober *prober, struct config *config, const struct path *path,
+                          struct error *err)
+{
+    struct checkup *checkup = prober->checkup;
+    struct port_conf *ports[] = { pci_port_of(config, &path->sender),
+                                  pci_port_of(config, &path->receiver) };
+    unsigned possible = (ports[0] ? 1U : 0) | (ports[1] ? 2U : 0);
+    struct roce_mac configured[2] = { 0 };
+    bool passed = false;
+    int rc = 0;
+
+    for (unsigned changed = 1; !rc && !passed && changed <= possible; changed++) {
+        if (changed & ~possible)
+            continue;
+        for (unsigned i = 0; i < 2; i++) {
+            if (!ports[i])
+                continue;
+            configured[i] = ports[i]->mac;
+            if (changed >> i & 1)
+                ports[i]->mac = roce_mac_is_set(&configured[i])
+                                    ? (struct roce_mac){ 0 }
+                                    : port_spare_mac(ports[i], &config->testbed.link);
+        }
+        rc = probe_quietly(prober, config, path, &passed, err);
+        if (passed) {
+            json_array_remove(checkup->rows, json_array_size(checkup->rows) - 1);
+            passage_advise_macs(checkup, path, configured);
+        }
+        for (unsigned i = 0; i < 2; i++)
+            if (ports[i])
+                ports[i]->mac = configured[i];
+    }
+    if (!rc && !passed && possible)
+        checkup_remedy(checkup, "It fails under the NIC's MAC and under another alike.");
+    return rc;
+}
+
 static int probe_all(struct prober *prober, struct config *config, struct error *err)
 {
     char name[PATH_NAME_MAX];
@@ -160,6 +236,8 @@ static int probe_all(struct prober *prober, struct config *config, struct error 
             break;
         prober->checkup->subject = path_name(&paths[i], name);
         rc = probe(prober, config, &paths[i], err);
+        if (!rc && !last_passed(prober->checkup))
+            rc = try_other_macs(prober, config, &paths[i], err);
         prober->checkup->subject = "";
     }
     free(paths);

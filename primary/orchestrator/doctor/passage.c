@@ -49,6 +49,46 @@ static void report_deaf(struct checkup *checkup, const struct testbed *testbed,
         remedy_firmware(checkup, deaf);
 }
 
+void passage_advise_macs(struct checkup *checkup, const struct path *path,
+                         const struct roce_mac configured[2])
+{
+    const struct path_end *ends[] = { &path->sender, &path->receiver };
+    struct error which = { "" }, keys = { "" };
+    char mac[ROCE_MAC_TEXT_MAX];
+
+    for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
+        const struct port_conf *port = ends[i]->port;
+
+        if (!port || !memcmp(&port->mac, &configured[i], sizeof(port->mac)))
+            continue;
+        bool own = roce_mac_is_set(&port->mac);
+
+        error_format(&which, "%s%s%s under %s", which.text, *which.text ? " and " : "", port->name,
+                     own ? "a MAC of its own, not the NIC's" : "the NIC's MAC, not its `mac`");
+        error_format(&keys, "%s%sIn port %s of %s, set `mac = \"%s\";`.", keys.text,
+                     *keys.text ? " " : "", port->name, ends[i]->host->name,
+                     own ? roce_mac_format(&port->mac, mac) : "auto");
+    }
+    checkup_add(checkup, OUTCOME_FAIL, CHECK, "passes both ways only with %s", which.text);
+    checkup_remedy(checkup, "%s", keys.text);
+}
+
+/* ", with p0 under the NIC's MAC" */
+static struct error name_macs(const struct path *path)
+{
+    const struct port_conf *ports[] = { path->sender.port, path->receiver.port };
+    struct error words = { "" };
+    char mac[ROCE_MAC_TEXT_MAX];
+
+    for (size_t i = 0; i < ARRAY_SIZE(ports); i++)
+        if (ports[i] && port_is_pci(ports[i]))
+            error_format(&words, "%s%s%s under %s", words.text, *words.text ? " and " : ", with ",
+                         ports[i]->name,
+                         roce_mac_is_set(&ports[i]->mac) ? roce_mac_format(&ports[i]->mac, mac)
+                                                         : "the NIC's MAC");
+    return words;
+}
+
 void passage_judge(struct checkup *checkup, const struct testbed *testbed, const struct path *path,
                    struct passage passage)
 {
@@ -60,7 +100,7 @@ void passage_judge(struct checkup *checkup, const struct testbed *testbed, const
 
     if (passage.both_ways) {
         checkup_add(checkup, OUTCOME_OK, CHECK, "passes both ways%s",
-                    path->role == ROLE_E2E ? ", verbs to verbs" : "");
+                    path->role == ROLE_E2E ? ", verbs to verbs" : name_macs(path).text);
     } else if (!passage.sent) {
         checkup_add(checkup, OUTCOME_FAIL, CHECK, "cannot tell: the sender sent no request");
         checkup_remedy(checkup, "Try again with -o DIR, and see the logs there.");

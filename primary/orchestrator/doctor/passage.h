@@ -14,3 +14,7 @@ struct passage {
 
 void passage_judge(struct checkup *checkup, const struct testbed *testbed, const struct path *path,
                    struct passage passage);
+
+/* For a path that failed under the MACs of `configured`, and passes under those that it has now. */
+void passage_advise_macs(struct checkup *checkup, const struct path *path,
+                         const struct roce_mac configured[2]);
