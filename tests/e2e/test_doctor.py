@@ -124,6 +124,37 @@ def test_a_user_without_privileges_is_told_of_memlock_and_raw_sockets(tmp_path):
     assert "CAP_NET_RAW" in row_of(rows, "privileges", "p0")[1]
 
 
+@pytest.mark.parametrize("dropped, outcome", [("net_admin", "fail"), ("sys_rawio", "warn")])
+def test_a_shared_port_needs_more_than_raw_sockets(tmp_path, dropped, outcome):
+    host = MockHost(tmp_path)
+    rows = rows_of(in_namespace([], "env", f"ANYTEST_SYSFS={host.root}", "setpriv",
+                                f"--bounding-set=-{dropped}", BIN / "anytest", *examining(host)))
+    found, said = row_of(rows, "privileges", "p0")
+    assert found == outcome and f"CAP_{dropped.upper()}" in said and "CAP_NET_RAW" not in said
+
+
+@pytest.mark.parametrize("isolated, nohz_full, outcome, said", [
+    ("0-3,8,10-11", "2-11", "ok", "runs on 2,3,8,11"),
+    ("", "", "warn", "isolcpus=2,3,8,11 nohz_full=2,3,8,11"),
+    ("2-7,11", "1-11", "warn", "may run on 8,"), ("2-11", "(null)", "warn", "on 2,3,8,11,")])
+def test_the_polling_cores_should_be_isolated(tmp_path, isolated, nohz_full, outcome, said):
+    host = MockHost(tmp_path)
+    host.write("devices/system/cpu", isolated=isolated, nohz_full=nohz_full)
+    found, text = row_of(examine(host, {"hosts.cores": "2,3,8,11"}), "isolation")
+    assert found == outcome and said in text
+
+
+def test_a_port_in_switchdev_mode_is_pointed_out(tmp_path):
+    host = MockHost(tmp_path)
+    host.write("class/net/mock0", phys_port_name="p0")
+    assert "e-switch" not in [row["check"] for row in examine(host)]
+    host.write(f"{FUNCTION}/net/a_representor")
+    host.write("class/net/a_representor", phys_port_name="pf0vf0")
+    assert row_of(examine(host), "e-switch", "p0")[0] == "note"
+    rows = examine(host, {"hosts.ports.device": f"{PCI},dv_esw_en=0"})
+    assert row_of(rows, "e-switch", "p0")[0] == "warn"
+
+
 def test_a_program_that_cannot_run_is_named_and_nothing_is_probed(tmp_path):
     tree = Tree(tmp_path, {"build/bin/anytest-rx": "echo librte_eal.so is missing >&2; exit 127"})
     rows = rows_of(tree.run("anytest", "doctor", "--json"))

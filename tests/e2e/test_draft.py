@@ -4,7 +4,7 @@ import os
 import re
 
 from harness import anytest, set_flags
-from mock_host import FUNCTION, MockHost, reach_by_mock_ssh
+from mock_host import FUNCTION, PORT, MockHost, reach_by_mock_ssh
 
 
 def draft(folder, hosts, status=0):
@@ -73,6 +73,19 @@ def test_what_cannot_be_read_is_marked_and_not_guessed(tmp_path):
     assert "gateway_mac" not in keys and "after a ping of 198.18.1.0" in done.text
     assert "its subnet has no spare address" in done.text and '"198.18.1.1"' not in keys
     assert "mock0 has no route to a" in done.text
+
+
+def test_a_host_whose_roce_is_switched_off_can_be_the_tester_and_nothing_else(tmp_path):
+    hosts = [MockHost(tmp_path, name, f"198.18.0.{n}/24") for n, name in enumerate("abc", 1)]
+    for host in hosts[::2]:
+        host.remove(f"{PORT}/gids")
+    keys, done = draft(tmp_path, "a,b,c", status=1)
+    assert "c is left out: its RoCE is switched off" in done.stderr
+    assert "mlx5_0: 198.18.0.1, with RoCE switched off, on mock0" in done.text
+    tester, tested = keys.split('name = "b"')
+    assert 'device = "pci:0000:3b:00.0"' in tester and "nics" not in tester
+    assert 'address = "198.18.0.2"' in tested and "198.18.0.3" not in tested
+    anytest("run", "gate/reach", "--testbed", tmp_path / "draft.cfg", "--dry-run", status=0)
 
 
 def test_a_machine_with_no_nic_drafts_nothing(tmp_path):

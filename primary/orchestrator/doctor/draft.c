@@ -123,8 +123,12 @@ static void put_facts(FILE *out, const char *lead, const json_t *device)
 {
     const json_t *members = json_object_get(device, "members");
 
-    fprintf(out, "        # %s%s: %s, GID %" PRIu64 ", on %s", lead, FACT(device, "device"),
-            FACT(device, "address"), member_count(device, "gid_index"), FACT(device, "interface"));
+    fprintf(out, "        # %s%s: %s, ", lead, FACT(device, "device"), FACT(device, "address"));
+    if (member_flag(device, "roce_off"))
+        fputs("with RoCE switched off", out);
+    else
+        fprintf(out, "GID %" PRIu64, member_count(device, "gid_index"));
+    fprintf(out, ", on %s", FACT(device, "interface"));
     for (size_t i = 0; json_array_size(members) > 1 && i < json_array_size(members); i++)
         fprintf(out, "%s%s", i ? " and " : ", a bond of ", plain(json_array_get(members, i)).text);
     fprintf(out, ", MTU %" PRIu64 "%s\n", member_count(device, "mtu"),

@@ -17,12 +17,14 @@ static uint64_t merit(const json_t *device, const json_t *tester)
     };
     uint64_t merit = 1;
 
-    if (tester && roce_ip_is_v4(&address) != roce_ip_is_v4(&theirs))
+    if (tester &&
+        (member_flag(device, "roce_off") || roce_ip_is_v4(&address) != roce_ip_is_v4(&theirs)))
         return 0;
     for (size_t i = 0; i < ARRAY_SIZE(traits); i++)
         merit = merit << 1 | traits[i];
     merit = merit << 32 | (member_count(device, "speed_bps") / 1000000 & UINT32_MAX);
-    return merit << 16 | (member_count(device, "mtu") & UINT16_MAX);
+    merit = merit << 16 | (member_count(device, "mtu") & UINT16_MAX);
+    return merit << 1 | member_flag(device, "roce_off"); /* it cannot keep RoCE from the tester */
 }
 
 static bool is_taken(const struct draft_host *hosts, size_t count, const json_t *device)
@@ -51,9 +53,11 @@ void draft_choose(const struct testbed *testbed, const struct visit *visits,
                 host->device = device;
             }
         }
-        host->lack = json_array_size(host->devices)
-                         ? "its RoCE addresses are an earlier host's, or of the other IP version"
-                         : "it has no RDMA device with a RoCE v2 address";
+        device = json_array_get(host->devices, 0); /* those with RoCE come first */
+        host->lack = !device ? "it has no RDMA device with a RoCE v2 address"
+                     : member_flag(device, "roce_off")
+                         ? "its RoCE is switched off, so it can only be the tester, the first host"
+                         : "its RoCE addresses are an earlier host's, or of the other IP version";
         if (!tester)
             tester = host->device;
     }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/config/config.h"
+#include "common/config/pci.h"
 #include "common/util/member.h"
 #include "common/util/paths.h"
 #include "primary/orchestrator/system/files.h"
@@ -41,6 +42,32 @@ static void examine_port_addresses(struct checkup *checkup, const struct patient
     }
 }
 
+/* A function in switchdev mode has representors, with port names such as "pf0vf1". */
+static void examine_eswitch(struct checkup *checkup, const struct port_conf *port)
+{
+    struct pci_device pci;
+
+    if (!pci_parse(port->device, &pci))
+        return;
+    json_t *names = sysfs_names("bus/pci/devices/%s/net", pci.address), *name;
+    const char *enabled = pci_argument(&pci, "dv_esw_en");
+    size_t representors = 0, i;
+
+    json_array_foreach (names, i, name)
+        representors +=
+            !!strstr(sysfs_line("class/net/%s/phys_port_name", json_string_value(name)).text, "pf");
+    json_decref(names);
+    if (representors && enabled && !strtol(enabled, NULL, 0)) {
+        checkup_add(checkup, OUTCOME_WARN, "e-switch",
+                    "in switchdev mode, dv_esw_en=0 leaves its frames with no rule to the wire");
+        checkup_remedy(checkup, "Take that out of `device`. Anytest spares the e-switch's other "
+                                "traffic without it.");
+    } else if (representors) {
+        checkup_add(checkup, OUTCOME_NOTE, "e-switch",
+                    "it is in switchdev mode; a run adds e-switch rules for its own queues alone");
+    }
+}
+
 static json_t *examine_devices(struct checkup *checkup, const struct patient *patient)
 {
     json_t *versions = json_object();
@@ -52,8 +79,10 @@ static json_t *examine_devices(struct checkup *checkup, const struct patient *pa
         if (device->kind == DEVICE_EMULATED || !examine_driver(checkup, device))
             continue;
         examine_device(checkup, &patient->testbed->link, device, nic_address(patient, i));
-        if (i < patient->host->port_count)
+        if (i < patient->host->port_count) {
             examine_port_addresses(checkup, patient, i);
+            examine_eswitch(checkup, &patient->host->ports[i]);
+        }
         json_object_set_new(versions, device->name, device_versions(device));
     }
     checkup->subject = "";

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/config/footprint.h"
+#include "common/machine/restore.h"
 #include "common/util/hugepages.h"
 #include "common/util/paths.h"
 #include "common/util/runtime.h"
@@ -102,6 +103,19 @@ static void examine_hugepages(struct checkup *checkup, const struct patient *pat
                    paths_setup(setup), bytes / (2 * MIB), (unsigned)geteuid());
 }
 
+/* The checks below should see the interfaces as their owner set them. */
+static void undo_crashed_runs(struct checkup *checkup, const struct runtime *runtime)
+{
+    json_t *said = json_array(), *sentence;
+    size_t i;
+
+    restore_after_crashes(runtime, false, said);
+    json_array_foreach (said, i, sentence)
+        checkup_add(checkup, OUTCOME_NOTE, "settings", "after a run that was killed: %s",
+                    json_string_value(sentence));
+    json_decref(said);
+}
+
 static void examine_runtime_folder(struct checkup *checkup)
 {
     char name[RUNTIME_NAME_MAX];
@@ -118,6 +132,7 @@ static void examine_runtime_folder(struct checkup *checkup)
         checkup_remedy(checkup, "Set RUNTIME_DIRECTORY to a short path that this user owns.");
         return;
     }
+    undo_crashed_runs(checkup, &runtime);
     close_fd(&fd);
     runtime_remove(&runtime);
 }
@@ -176,16 +191,39 @@ static void examine_memlock(struct checkup *checkup, const struct patient *patie
     }
 }
 
+/* The gravest come first. */
+static const struct {
+    unsigned capability;
+    bool only_pci;
+    enum outcome outcome;
+    const char *need;
+} needs[] = {
+    { CAP_NET_RAW, false, OUTCOME_BLOCKS, "CAP_NET_RAW to open the port" },
+    { CAP_NET_ADMIN, true, OUTCOME_FAIL,
+      "CAP_NET_ADMIN to configure it and to put back what its driver changes" },
+    { CAP_SYS_RAWIO, true, OUTCOME_WARN, "CAP_SYS_RAWIO for rules that match the QP" },
+};
+
 static void examine_privileges(struct checkup *checkup, const struct patient *patient)
 {
-    if (has_capability("anytest-primary", CAP_NET_RAW))
-        return;
-    for (size_t i = 0; i < patient->host->port_count; i++) {
-        if (!*patient->devices[i].interface.text) /* the kernel has no part in it */
+    for (const struct device *port = patient->devices;
+         port < patient->devices + patient->host->port_count; port++) {
+        enum outcome outcome = OUTCOME_OK;
+        struct error lacks = { "" };
+
+        /* Without an interface, the kernel has no part in it. */
+        for (size_t i = 0; *port->interface.text && i < ARRAY_SIZE(needs); i++) {
+            if ((needs[i].only_pci && port->kind != DEVICE_PCI_PORT) ||
+                has_capability("anytest-primary", needs[i].capability))
+                continue;
+            error_format(&lacks, "%s%s%s", lacks.text, outcome ? "; " : "", needs[i].need);
+            outcome = outcome ? outcome : needs[i].outcome;
+        }
+        if (!outcome)
             continue;
-        checkup->subject = patient->devices[i].name;
-        checkup_add(checkup, OUTCOME_BLOCKS, "privileges",
-                    "a DPDK port needs CAP_NET_RAW, which user %u lacks", (unsigned)geteuid());
+        checkup->subject = port->name;
+        checkup_add(checkup, outcome, "privileges", "user %u lacks %s", (unsigned)geteuid(),
+                    lacks.text);
         checkup_remedy(checkup, "Run as root%s.",
                        host_is_away(patient->host) ? ", or set launch.sudo = true" : "");
     }
@@ -232,6 +270,29 @@ static bool warn_of_placement(struct checkup *checkup, const struct patient *pat
     return true;
 }
 
+/* Other tasks, and the kernel's tick, each hold a polling stage up for microseconds. */
+static void examine_isolation(struct checkup *checkup, const struct host_conf *host)
+{
+    struct error all = { "" }, disturbed = { "" };
+
+    for (const uint32_t *core = host->cores; core < host->cores + host->core_count; core++) {
+        error_format(&all, "%s%s%u", all.text, *all.text ? "," : "", *core);
+        if (!cores_listed("isolated", *core) || !cores_listed("nohz_full", *core))
+            error_format(&disturbed, "%s%s%u", disturbed.text, *disturbed.text ? "," : "", *core);
+    }
+    if (!*disturbed.text) {
+        checkup_add(checkup, OUTCOME_OK, "isolation", "no other task or timer tick runs on %s",
+                    all.text);
+        return;
+    }
+    checkup_add(checkup, OUTCOME_WARN, "isolation",
+                "other tasks or the timer tick may run on %s, and make packets late",
+                disturbed.text);
+    checkup_remedy(checkup,
+                   "If packet_spacing or no_stall breaks, boot with `isolcpus=%s nohz_full=%s`.",
+                   all.text, all.text);
+}
+
 static void examine_cores(struct checkup *checkup, const struct patient *patient)
 {
     const struct host_conf *host = patient->host;
@@ -273,5 +334,7 @@ void examine_machine(struct checkup *checkup, const struct patient *patient)
     examine_runtime_folder(checkup);
     examine_memlock(checkup, patient);
     examine_cores(checkup, patient);
+    if (has_kind(patient, DEVICE_PCI_PORT) && patient->host->core_count)
+        examine_isolation(checkup, patient->host);
     examine_privileges(checkup, patient);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/machine/interface.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/inspect/cores.h"
 #include "primary/orchestrator/inspect/routes.h"
 #include "primary/orchestrator/inspect/snapshot.h"
@@ -78,6 +79,28 @@ static void add_port(const char *rdma, uint32_t port, const json_t *tables, json
     }
 }
 
+/* Such a function keeps its RDMA device, which is all that DPDK needs, but has no GID. */
+static void add_if_roce_is_off(const json_t *interface, const json_t *tables, json_t *devices)
+{
+    struct gid gid = { .roce_v2 = true };
+    struct device device;
+    json_t *address;
+    size_t i;
+
+    if (!device_find_under(member_text(interface, "ifname"), &device) || !device_is_mlx5(&device) ||
+        device_next_gid(&device, &(struct gid){ 0 }))
+        return;
+    json_array_foreach (json_object_get(interface, "addr_info"), i, address) {
+        if (roce_ip_parse(member_text(address, "local"), &gid.address) || !gid_is_routable(&gid))
+            continue;
+        json_t *facts = describe(&device, &gid, tables);
+
+        json_object_del(facts, "gid_index");
+        json_object_set_new(facts, "roce_off", json_true());
+        json_array_append_new(devices, facts);
+    }
+}
+
 int survey_host(json_t **answer, struct error *err)
 {
     json_t *names = sysfs_names("class/infiniband"), *devices = json_array(), *tables = NULL, *name;
@@ -88,6 +111,8 @@ int survey_host(json_t **answer, struct error *err)
         for (uint32_t port = 1;
              !sysfs_access("class/infiniband/%s/ports/%u", json_string_value(name), port); port++)
             add_port(json_string_value(name), port, tables, devices);
+    json_array_foreach (json_object_get(tables, "addresses"), i, name)
+        add_if_roce_is_off(name, tables, devices);
     if (!rc)
         *answer = json_pack("{sb sO}", "ok", 1, "devices", devices);
     json_decref(devices);
