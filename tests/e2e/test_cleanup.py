@@ -1,111 +1,21 @@
 """However a run ends, it leaves a readable trace and nothing else."""
-import contextlib
 import json
 import os
 import signal
-import subprocess
 import time
-import uuid
 from pathlib import Path
 
-import h5py
 import pytest
 
-from harness import BIN, TIMEOUT, Run, anytest, set_flags
+from going import ENDLESS, SCENARIO, starter, wait_for
+from harness import anytest
 from tree import Tree
-
-SCENARIO = "np/cnp-line-rate"
-ENDLESS = {"duration": "1h", "flows.rate": "100Mbps"}
-MARK = "ANYTEST_TEST_RUN"
-
-
-def wait_for(condition, what):
-    deadline = time.monotonic() + TIMEOUT / 5
-    while not condition():
-        assert time.monotonic() < deadline, what()
-        time.sleep(0.01)
-
-
-class Going:
-    """A run in the background. Its processes are known by a mark in their environment."""
-
-    def __init__(self, folder, sets, testbed="model", program=BIN / "anytest", **options):
-        self.name = f"test-{uuid.uuid4().hex[:12]}"
-        self.run = Run(folder / "out")
-        self.scratch = folder / "tmp"
-        self.scratch.mkdir()
-        self.process = subprocess.Popen(
-            [program, "run", SCENARIO, "--testbed", testbed, *set_flags(sets), "--name",
-             self.name, "-o", self.run.folder],
-            env={**os.environ, MARK: self.name, "TMPDIR": str(self.scratch)},
-            start_new_session=True, text=True,
-            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options})
-
-    def processes(self):
-        found = {}
-        for entry in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if f"{MARK}={self.name}".encode() in (entry / "environ").read_bytes():
-                    words = (entry / "cmdline").read_text().split("\0")
-                    found[int(entry.name)] = " ".join([Path(words[0]).name, *words[1:2]])
-        return found
-
-    def pid(self, program):
-        [pid] = [pid for pid, words in self.processes().items() if words.startswith(program)]
-        return pid
-
-    def files(self):
-        mounts = [line.split()[1] for line in Path("/proc/mounts").read_text().splitlines()
-                  if line.split()[2] == "hugetlbfs"]
-        bases = [os.environ.get("RUNTIME_DIRECTORY"), os.environ.get("XDG_RUNTIME_DIR"),
-                 "/var/run", "/tmp"]
-        folders = mounts + [f"{base}/dpdk" for base in bases if base]
-        return [path for folder in folders if os.access(folder, os.R_OK)
-                for path in Path(folder).glob(f"anytest-{self.name}*")]
-
-    def leftovers(self):
-        return [*self.processes().values(), *self.files(), *self.scratch.iterdir()]
-
-    def is_sending(self):
-        assert self.process.poll() is None, self.process.communicate()
-        with contextlib.suppress(OSError):
-            streams = self.run.folder.glob("streams/*tx0.h5")
-            return self.run.trials() and any(len(self.run.records(path.stem)) for path in streams)
-
-    def await_traffic(self):
-        wait_for(self.is_sending, lambda: "no traffic")
-        assert self.files()
-        return self
-
-    def finish(self, *statuses):
-        """Waits for the orchestrator, which must have tidied up by then. Returns its errors."""
-        output, errors = self.process.communicate(timeout=TIMEOUT)
-        assert self.process.returncode in statuses, f"{output}\n{errors}"
-        assert not self.leftovers()
-        return errors
-
-    def await_tidy(self):
-        wait_for(lambda: not self.leftovers(), self.leftovers)
-
-    def about(self):
-        with h5py.File(self.run.folder / "trace.h5", "r") as file:
-            return json.loads(file["run"][()])
 
 
 @pytest.fixture
 def start(tmp_path):
-    started = []
-
-    def start_one(sets, **options):
-        started.append(Going(tmp_path, sets, **options))
-        return started[-1]
-
-    yield start_one
-    for going in started:
-        for pid in going.processes():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        going.process.wait()
+    with starter(tmp_path) as start_one:
+        yield start_one
 
 
 @pytest.mark.parametrize("mode", ["processes", "solo"])
@@ -238,6 +148,7 @@ def test_the_next_run_sweeps_up_when_nobody_was_left_to(start, tmp_path):
 
 def test_a_hugepage_file_that_outlives_its_runtime_folder_is_removed(start, tmp_path):
     late = """for at in $(findmnt -nt hugetlbfs -o TARGET); do
+                  for own in "$at"/anytest-[0-9]*; do [ ! -O "$own" ] || at=$own; done
                   touch "$at/anytest-$2map_0" && made=yes
               done; echo "made: $made" >&2; exit 3"""
     tree = Tree(tmp_path, {"build/bin/anytest-primary": late})

@@ -1,8 +1,11 @@
 """Runs on four hosts that are reached by a real sshd. cluster_timed.py has Slurm and the times."""
+import time
+
 import pytest
 
 from cluster import HOSTS, cluster as start_cluster, wait_until
 from cluster_checks import check_dropout, check_whole, packets, scenario
+from going import STOP_S
 from harness import BIN, RECEIVED, Run, anytest, run as run_here
 from scapy.utils import RawPcapNgReader
 
@@ -110,6 +113,44 @@ def test_a_host_that_drops_out_stops_the_others_and_loses_nothing(cluster, first
     cluster.admin("kill", "-KILL", *cluster.processes("ssh", "b"))
     check_dropout(cluster, Run(tmp_path / "run", cluster.finish(process)), "b")
     wait_until(lambda: not cluster.programs(), "the end of every program")
+
+
+def test_a_stop_does_not_wait_for_slow_shipping_and_collect_fetches_the_rest(cluster, sets,
+                                                                             tmp_path):
+    slow = cluster.write("slow-anytest", f"""#!/bin/bash
+        exec "{BIN}/anytest" "$@" > >(while read -r line; do
+            echo "$line"; [[ $line != *parcel* ]] || {{ : >"{tmp_path}/shipping"; sleep 4; }}; done)
+    """)
+    slow.chmod(0o755)
+    far = {**sets, "launch.ssh_config": cluster.folder / "ssh_config", "hosts.launcher": "ssh",
+           "hosts.login": "tester@a", "duration": "20ms", "launch.program": slow}
+    process = cluster.start(tmp_path / "far", "np/cnp-line-rate", far, testbed="model")
+    wait_until(lambda: (tmp_path / "shipping").exists() or process.poll() is not None, "shipping")
+    [orchestrator] = cluster.processes("anytest", "run")
+    cluster.admin("kill", "-TERM", orchestrator)
+    begun = time.monotonic()
+    done = cluster.finish(process)
+    assert time.monotonic() - begun < STOP_S
+    assert done.returncode == 3 and "host model keeps its records in " in done.stderr
+    assert set(cluster.programs()) <= {"anytest", "slow-anytest"}
+    done = cluster.user(BIN / "anytest", "collect", tmp_path / "far", "--set",
+                        f"launch.program={BIN / 'anytest'}")
+    assert done.returncode == 0 and cluster.depots() == [], done.stderr
+    near = run_here(tmp_path / "near", "np/cnp-line-rate", {"duration": "20ms"})
+    assert Run(tmp_path / "far").records("model-tx0").tobytes() == near.records(
+        "model-tx0").tobytes()
+    wait_until(lambda: not cluster.programs(), "the end of every program")
+
+
+def test_the_default_folder_on_a_host_passes_over_a_link(cluster, sets, tmp_path):
+    (cluster.folder / "b/anytest-1000").symlink_to(tmp_path)
+    run = cluster.run(tmp_path / "run", "np/cnp-line-rate", {
+        **PATIENT, "launch.ssh_config": cluster.folder / "ssh_config", "hosts.launcher": "ssh",
+        "hosts.login": "tester@b", "duration": "1ms", "launch.program": BIN / "anytest"},
+        testbed="model")
+    assert run.done.returncode == 0, run.done.stderr
+    assert (cluster.folder / "b/anytest-1000_1/runs").is_dir()
+    assert list(tmp_path.iterdir()) == [run.folder]
 
 
 @pytest.mark.parametrize("launcher, login", [

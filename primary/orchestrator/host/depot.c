@@ -124,11 +124,13 @@ int depot_check_silence(struct depot *depot, struct error *err)
 }
 
 /* While the orchestrator awaits an answer, all that it sends is `quit`. */
-static bool is_told_to_quit(const struct depot *depot)
+bool depot_holds_up_stop(const struct depot *depot)
 {
+    if (!depot->answering)
+        return false;
     struct pollfd input = { .fd = depot->channel->in_fd, .events = POLLIN };
 
-    return depot->answering && (signals_count() || poll(&input, 1, 0) > 0);
+    return signals_count() || poll(&input, 1, 0) > 0;
 }
 
 static int ship_bytes(struct depot *depot, const char *part, const char *name, const char *path,
@@ -140,7 +142,7 @@ static int ship_bytes(struct depot *depot, const char *part, const char *name, c
     do { /* an empty file is shipped too */
         size_t count = min_u64(end - at, PARCEL_BYTES_MAX);
 
-        if (is_told_to_quit(depot) || signals_overdue(STOP_TERM))
+        if (depot_holds_up_stop(depot) || signals_overdue(STOP_TERM))
             rc = error_set(err, -EINTR, "it was stopped while it shipped its records");
         else if (!bytes || fd < 0 || pread(fd, bytes, count, (off_t)at) != (ssize_t)count)
             rc = error_set(err, -EIO, "cannot read %s: %s", path, strerror(errno));

@@ -19,7 +19,7 @@ struct depot {
     uint64_t spoke_ns, answered_ns, patience_ns;
     bool unused; /* no trial has been loaded */
     bool in_traffic;
-    bool answering; /* the stages still run, and must not be kept waiting once it is over */
+    bool answering; /* it ships a trial, while the stages still run */
     bool forsaken;  /* nobody is listening */
 };
 
@@ -38,6 +38,9 @@ int depot_check_silence(struct depot *depot, struct error *err);
 
 /* Before the answer to `op` is sent. */
 int depot_answer(struct depot *depot, const char *op, struct error *err);
+
+/* Whether it is in depot_answer() although the host has been told to stop. */
+bool depot_holds_up_stop(const struct depot *depot);
 
 /* Once the stages have gone: ships the rest. */
 void depot_close(struct depot *depot);

@@ -51,6 +51,17 @@ static int keep_waiting(void *host, struct error *err)
     return listen_for(host, 0, err);
 }
 
+/* A parcel cannot be cut short, but the stages need not wait for a slow connection to take it. */
+static int keep_shipping(void *context, struct error *err)
+{
+    struct host *host = context;
+
+    (void)err;
+    if (depot_holds_up_stop(&host->depot))
+        pipeline_stop(&host->pipeline);
+    return 0;
+}
+
 static int next_request(struct host *host, json_t **request, struct error *err)
 {
     while (!json_array_size(host->backlog)) {
@@ -181,6 +192,8 @@ int host_serve(void)
     };
     struct error err, unheard;
 
+    host.orchestrator.keep_waiting = keep_shipping;
+    host.orchestrator.context = &host;
     /* We must outlive whatever kills the orchestrator's group. It fails if we lead one already. */
     setsid();
     signals_catch();

@@ -8,11 +8,11 @@
 /* A stop takes under 5 s. Each of its steps is given up this many ms after the first request. */
 enum stop_step {
     STOP_LINGER = 700,    /* the replies to the last packets */
-    STOP_DRAIN = 2000,    /* the trial's counters and snapshots */
-    STOP_QUIT = 3400,     /* processes save what they have, and leave by themselves */
-    STOP_TERM = 3900,     /* those that are left obey SIGTERM; frames are merged */
-    STOP_ANALYSIS = 4400, /* the report */
-    STOP_EXIT = 4800,     /* we exit, wherever we are; each host then clears up by itself */
+    STOP_DRAIN = 1800,    /* the trial's counters and snapshots */
+    STOP_QUIT = 3000,     /* processes save what they have, and leave; frames are merged */
+    STOP_TERM = 3600,     /* those that are left obey SIGTERM */
+    STOP_ANALYSIS = 4200, /* the report */
+    STOP_EXIT = 4600,     /* we exit, wherever we are; each host then clears up by itself */
 };
 
 /* From now on they are counted, they cut waits short, and SIGPIPE is ignored. */
