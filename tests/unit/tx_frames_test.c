@@ -13,6 +13,8 @@
 #define FRAMES (3 * TX_TEMPLATES)
 #define START_NS UINT64_C(0x2ffff0000) /* the stamps' upper half changes on the way */
 #define EVENTS 2
+#define LEAD_NS 20000
+#define STEP_NS 250
 
 static struct control control;
 static struct rte_mbuf *templates[TX_TEMPLATES];
@@ -131,10 +133,8 @@ static void check_trial(void)
     engine_close(engine);
 }
 
-static void patched_frames_equal_built_ones(void **state)
+static int make_ports(void **state)
 {
-    struct random random = random_stream(1, 0);
-
     (void)state;
     for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
         templates[i] = &pool[i].mbuf;
@@ -152,15 +152,75 @@ static void patched_frames_equal_built_ones(void **state)
         control.ports[i] = (struct shm_port){ .pacer = PACER_TIMESTAMP,
                                               .clock.ns_per_tick = 1,
                                               .templates[0] = templates };
+    return 0;
+}
+
+static void patched_frames_equal_built_ones(void **state)
+{
+    struct random random = random_stream(1, 0);
+
+    (void)state;
     for (int trial = 0; trial < TRIALS; trial++) {
         draw_plan(&random);
         check_trial();
     }
 }
 
+/* By how much the clock pacer hands a frame to its port before its time, at worst. */
+static uint64_t earliest_release_ns(bool outruns_link)
+{
+    struct stage stage = { .control = &control, .slot = &control.slots[0] };
+    uint64_t now_ns = START_NS, worst_ns = 0;
+    uint32_t frames = 0;
+    struct engine *engine;
+    struct batch batch;
+    struct error err;
+
+    for (struct shm_port *port = control.ports; port < control.ports + control.port_count; port++) {
+        port->pacer = PACER_CLOCK;
+        port->send_step_ns = STEP_NS;
+        port->outruns_link = outruns_link;
+    }
+    control.virtual_time = false;
+    assert_int_equal(compile_text(&control.plan,
+                                  "role = \"np\"; duration = \"1s\"; mtu = 1024;"
+                                  "flows = ({ open_loop = true; rate = \"100%\"; });",
+                                  "", 0, &err),
+                     0);
+    assert_int_equal(engine_open(&stage, &engine, &err), 0);
+    assert_int_equal(engine_connect(engine, &err), 0);
+    assert_int_equal(engine_start(engine, &err), 0);
+    for (int turn = 0; turn < 1000; turn++, now_ns += 100) {
+        engine_prepare(engine, &batch, now_ns, now_ns + LEAD_NS);
+        now_ns = max_u64(now_ns, batch.release_ns);
+        for (uint32_t i = 0; i < batch.record_count; i++)
+            worst_ns = max_u64(worst_ns, batch.records[i].time_ns -
+                                             min_u64(batch.records[i].time_ns, now_ns));
+        for (uint32_t i = 0; i < batch.frame_count; i++)
+            rte_mbuf_refcnt_set(batch.frames[i], 1);
+        frames += batch.record_count;
+    }
+    engine_close(engine);
+    /* It still keeps the link full. */
+    assert_true(frames >= (now_ns - START_NS) /
+                              ps_to_ns(ether_wire_ps(1024 + ROCE_HEADERS_MAX + ETHER_OVERHEAD_BYTES,
+                                                     control.plan.link_bps)));
+    return worst_ns;
+}
+
+static void a_port_that_is_faster_than_the_link_gets_no_frame_early(void **state)
+{
+    (void)state;
+    assert_in_range(earliest_release_ns(false), LEAD_NS / 2, LEAD_NS);
+    assert_in_range(earliest_release_ns(true), 0, STEP_NS);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = { cmocka_unit_test(patched_frames_equal_built_ones) };
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(patched_frames_equal_built_ones),
+        cmocka_unit_test(a_port_that_is_faster_than_the_link_gets_no_frame_early),
+    };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, make_ports, NULL);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/config/units.h"
+#include "common/machine/restore.h"
 #include "primary/orchestrator/cluster/reach.h"
 #include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/files.h"
@@ -276,12 +277,24 @@ bool remote_part(struct remote *remote)
     json_t *answer;
 
     frozen_thaw(remote->process.pid);
-    while (remote->away && remote->channel.in_fd >= 0 &&
-           !receive(remote, &answer, &(struct error){ "" }))
+    while (remote->channel.in_fd >= 0 && !receive(remote, &answer, &(struct error){ "" })) {
+        pass_on_notices(remote, answer);
         json_decref(answer);
+    }
     if (remote->lost_ns && monotonic_ns() - remote->lost_ns > DYING_NS / 4)
         return true;
     return ended && remote->heard_ns == heard_ns;
+}
+
+/* In case `anytest host` was killed before it could do this. */
+static void clear_up_after(struct remote *remote)
+{
+    json_t *last_words = json_pack("{s[]}", "notices");
+
+    restore_after_crashes(&remote->runtime, true, json_object_get(last_words, "notices"));
+    pass_on_notices(remote, last_words);
+    json_decref(last_words);
+    runtime_remove(&remote->runtime);
 }
 
 void remote_close(struct remote *remote)
@@ -291,7 +304,7 @@ void remote_close(struct remote *remote)
     close_fd(&remote->channel.out_fd);
     process_finish(&remote->process);
     if (launched && remote->launcher->shares_machine)
-        runtime_remove(&remote->runtime);
+        clear_up_after(remote);
     close_fd(&remote->channel.in_fd);
     close_fd(&remote->log_fd);
     intake_close(&remote->intake, remote->started);

@@ -206,8 +206,10 @@ int host_serve(void)
     stand_in_close(host.stand_in);
     pipeline_stop(&host.pipeline);
     depot_close(&host.depot);
-    if (quit)
-        jsonl_send(&host.orchestrator, json_pack("{sb}", "ok", 1), &unheard);
+    if (quit || json_array_size(host.pipeline.notices))
+        jsonl_send(&host.orchestrator,
+                   json_pack("{sb sO*}", "ok", 1, "notices", host.pipeline.notices), &unheard);
+    json_decref(host.pipeline.notices);
     witness_close(&host.witness);
     json_decref(host.backlog);
     jsonl_close(&host.orchestrator);

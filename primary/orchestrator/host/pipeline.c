@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/config/footprint.h"
+#include "common/machine/restore.h"
 #include "common/util/hugepages.h"
 #include "common/util/roster.h"
 #include "primary/orchestrator/host/borrowing.h"
@@ -31,6 +32,13 @@ struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *
     };
 }
 
+static json_t *notices_of(struct pipeline *pipeline)
+{
+    if (!pipeline->notices)
+        pipeline->notices = json_array();
+    return pipeline->notices;
+}
+
 /* Copies a line of the primary's output to its log; false when there is none yet. */
 static bool take_output(struct pipeline *pipeline, char *line, size_t size)
 {
@@ -42,7 +50,11 @@ static bool take_output(struct pipeline *pipeline, char *line, size_t size)
     }
     line[length] = '\0';
     if (length)
-        dprintf(pipeline->children[0].log_fd, "%s", line);
+        dprintf(pipeline->child_count ? pipeline->children[0].log_fd : STDERR_FILENO, "%s", line);
+    if (!strncmp(line, RESTORE_NOTICE, strlen(RESTORE_NOTICE)))
+        json_array_append_new(notices_of(pipeline),
+                              json_stringn(line + strlen(RESTORE_NOTICE),
+                                           strcspn(line, "\n") - strlen(RESTORE_NOTICE)));
     return length > 0;
 }
 
@@ -301,9 +313,7 @@ void pipeline_stop(struct pipeline *pipeline)
     struct error ignored;
 
     borrowing_close(pipeline->borrowing);
-    json_decref(pipeline->notices);
     pipeline->borrowing = NULL;
-    pipeline->notices = NULL;
     if (!pipeline->child_count) {
         jsonl_close(&pipeline->control);
         close_fd(&fd);
@@ -312,6 +322,9 @@ void pipeline_stop(struct pipeline *pipeline)
     if (fd < 0 || pipeline->asking || jsonl_send(&pipeline->control, message_new("quit"), &ignored))
         process_signal(&pipeline->children[0].process, SIGTERM);
     children_end(pipeline);
+    for (char line[256]; pipeline->output_fd >= 0 && take_output(pipeline, line, sizeof(line));)
+        continue;
+    restore_after_crashes(&pipeline->runtime, true, notices_of(pipeline));
     jsonl_close(&pipeline->control);
     close_fd(&fd);
     close_fd(&pipeline->output_fd);
