@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "analyzer/batch/batch.h"
 #include "analyzer/compare/difference.h"
 #include "analyzer/compare/nics.h"
 #include "analyzer/compare/settings.h"
@@ -43,13 +44,29 @@ static json_t *places_of(const struct compared *run)
     size_t i;
 
     json_array_foreach (json_object_get(root, "tests"), i, item)
-        json_object_set(places, member_text(item, "name"), item);
+        json_object_set(places, member_text(item, "title"), item);
     json_array_foreach (json_object_get(root, "trials"), i, item)
         if (json_object_get(root, "sweep"))
             json_object_set(places, member_text(item, "label"), item);
     if (!json_object_size(places) && !survey_is_survey(json_object_get(root, "about")))
         json_object_set(places, run->settings ? member_text(root, "scenario") : "capture", root);
     return places;
+}
+
+/* Those of `places`, the other run's, that this run has too: {place: this run's scope}. */
+static json_t *counterparts(const struct compared *run, const json_t *own, json_t *places)
+{
+    const json_t *tests = json_object_get(run->result.root, "tests");
+    json_t *found = json_object(), *scope;
+    const char *place;
+
+    json_object_foreach (places, place, scope) {
+        const json_t *test = suite_counterpart(tests, scope);
+
+        json_object_set(found, place,
+                        json_object_get(own, test ? member_text(test, "title") : place));
+    }
+    return found;
 }
 
 static json_t *side_json(const json_t *entry)
@@ -103,25 +120,23 @@ static void compare_others(struct comparison *comparison, const json_t *a, const
 static void compare_figures(struct comparison *comparison, const struct compared *a,
                             const struct compared *b)
 {
-    json_t *before = places_of(a), *after = places_of(b), *shared = json_object(), *scope;
+    json_t *before = places_of(a), *after = places_of(b), *scope;
+    json_t *shared = counterparts(a, before, after), *in_b = counterparts(b, after, before);
+    bool whole = json_object_iter_value(json_object_iter(after)) == b->result.root;
     const char *place, *key;
 
-    json_object_foreach (after, place, scope)
-        if (json_object_get(before, place))
-            json_object_set(shared, place, scope);
     for (size_t i = 0; (key = device_key(i)); i++) {
         if (!json_object_size(shared))
             compare_key(comparison, key, a->result.root, b->result.root, "");
         json_object_foreach (shared, place, scope)
-            compare_key(comparison, key, json_object_get(before, place), scope,
-                        scope == b->result.root ? "" : place);
+            compare_key(comparison, key, scope, json_object_get(after, place), whole ? "" : place);
     }
     json_object_foreach (shared, place, scope)
-        compare_others(comparison, json_object_get(before, place), scope,
-                       scope == b->result.root ? "" : place, true);
+        compare_others(comparison, scope, json_object_get(after, place), whole ? "" : place, true);
     if (!json_object_size(before) && !json_object_size(after))
         compare_others(comparison, a->result.root, b->result.root, "", false);
-    else if (json_object_size(shared) < max_u64(json_object_size(before), json_object_size(after)))
+    else if (json_object_size(shared) < json_object_size(after) ||
+             json_object_size(in_b) < json_object_size(before))
         result_warning(comparison->result,
                        json_string(json_object_size(shared)
                                        ? "Tests or points that only one run has are left out."
@@ -130,6 +145,7 @@ static void compare_figures(struct comparison *comparison, const struct compared
     json_decref(before);
     json_decref(after);
     json_decref(shared);
+    json_decref(in_b);
 }
 
 static void add_curves(json_t *overlay, const json_t *chart, const char *side)

@@ -31,9 +31,9 @@ static bool is_costly(struct waste waste)
 
 static void report_waste(struct waste waste, const char *whose, struct result *result)
 {
-    result_undecided(result, text_json("goodput was lost and nothing shows why: %" PRIu64 " of the "
-                                       "%" PRIu64 " packets %s were sent again",
-                                       waste.resent, waste.packets, whose));
+    result_harm(result, text_json("goodput was lost: %" PRIu64 " of the %" PRIu64
+                                  " packets %s were sent again",
+                                  waste.resent, waste.packets, whose));
 }
 
 static void judge_waste(const struct listing *listing, struct result *result)
@@ -75,11 +75,11 @@ static void judge_outages(const struct listing *listing, struct result *result)
             (!worst || at->connection->stalled_ns > worst->connection->stalled_ns))
             worst = at;
     if (worst)
-        result_undecided(result,
-                         text_json("there was an outage and nothing shows why: the connection "
-                                   "from %s waited %s in all for timeouts",
-                                   listed_name(worst).text,
-                                   quantity((double)worst->connection->stalled_ns, "ns").text));
+        result_harm(
+            result,
+            text_json("there was an outage: the connection from %s waited %s in all for timeouts",
+                      listed_name(worst).text,
+                      quantity((double)worst->connection->stalled_ns, "ns").text));
 }
 
 void listing_judge_harm(const struct listing *listing, struct result *result)

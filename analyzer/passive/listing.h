@@ -37,7 +37,7 @@ void listing_tabulate(const struct listing *listing, struct result *result);
 /* Writes the findings, and warns of what may be one. */
 void listing_find_faults(const struct listing *listing, struct result *result);
 
-/* Leaves the verdict open if timeouts or resends cost a real share of the traffic. */
+/* Reports as harm the timeouts or resends that cost a real share of the traffic. */
 void listing_judge_harm(const struct listing *listing, struct result *result);
 
 /* Writes rp.ack_timeout, if any connection timed out. */

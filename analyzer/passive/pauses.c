@@ -219,11 +219,11 @@ static void report_sustained(const struct subject *subject, struct result *resul
 {
     const struct source_trial *trial = result->trial;
 
-    result_undecided(result, text_json("pauses were sustained and nothing shows why: %s held "
-                                       "priority %d for about %s of the capture's %s",
-                                       subject->sender, subject->number,
-                                       quantity(sustained_ns(subject, trial), "ns").text,
-                                       quantity((double)trial->stop_ns, "ns").text));
+    result_harm(result, text_json("pauses were sustained: %s held priority %d for about %s "
+                                  "of the capture's %s",
+                                  subject->sender, subject->number,
+                                  quantity(sustained_ns(subject, trial), "ns").text,
+                                  quantity((double)trial->stop_ns, "ns").text));
 }
 
 static json_t *row_json(const struct subject *subject, const struct source_trial *trial)

@@ -49,13 +49,19 @@ static int groups_start(const struct reach *reach, struct error *err)
     return rc;
 }
 
+/* Phases only shape the load, so a duration from --set may end the trial before a file's last. */
 static int phases_start(const struct reach *reach, struct error *err)
 {
+    bool is_set = !draft_origin(reach->draft, "duration").line;
     int rc = 0;
 
-    for (size_t i = 0; !rc && i < reach->scenario->phase_count; i++)
-        rc = starts_in_time(reach, draft_entry(reach->draft, "phases", i), "at",
-                            "this phase starts", reach->scenario->phases[i].at_ns, err);
+    for (size_t i = 0; !rc && i < reach->scenario->phase_count; i++) {
+        const struct draft *entry = draft_entry(reach->draft, "phases", i);
+
+        if (!is_set || !draft_origin(entry, "at").line)
+            rc = starts_in_time(reach, entry, "at", "this phase starts",
+                                reach->scenario->phases[i].at_ns, err);
+    }
     return rc;
 }
 

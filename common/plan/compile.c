@@ -359,8 +359,6 @@ static int compile(struct compiler *c, struct error *err)
     partners_choose(scenario, c->testbed, &c->partners);
     for (size_t i = 0; !rc && i < scenario->flow_count; i++)
         rc = compile_group(c, &scenario->flows[i], err);
-    for (uint32_t i = 0; !rc && i < c->plan->flow_count; i++)
-        rc = refuse_loop(c, &c->plan->flows[i], err);
     for (size_t i = 0; !rc && i < scenario->rule_count; i++)
         rc = compile_rule(scenario, &scenario->rules[i], c->plan, err);
     if (rc)
@@ -370,7 +368,9 @@ static int compile(struct compiler *c, struct error *err)
         (rc = spread_finish(c->testbed, c->plan, err)) ||
         (rc = perftest_fit(c->plan, c->testbed, err)) || (rc = compile_probes(c, err)))
         return rc;
-    return check_limits(c->plan, c->testbed, err);
+    for (uint32_t i = 0; !rc && i < c->plan->flow_count; i++)
+        rc = refuse_loop(c, &c->plan->flows[i], err);
+    return rc ? rc : check_limits(c->plan, c->testbed, err);
 }
 
 /* Unless it is stated, the priority follows the DSCP, as NICs and switches map it by default. */

@@ -96,3 +96,16 @@ def test_a_capture_has_a_report_too(tmp_path):
     page = Page(tmp_path / "out" / "report.html", tmp_path / "profile")
     page.check()
     assert page.all("canvas") and "Simulated" not in page.text
+
+
+@pytest.mark.parametrize("scenario, sets, key, word", [
+    ("np/cnp-capacity", {"model.np.cnp_capacity": 100_000}, "np.cnp_capacity", "unlimited"),
+    ("rp/recovery", {"declared.rp.ai_rate": "none"}, "rp.ai_rate", "none")])
+def test_a_zero_that_stands_for_a_word_shows_as_that_word(tmp_path, scenario, sets, key, word):
+    done = run(tmp_path / "run", scenario, sets, status=None)
+    assert done.result["measured"][key]["declared"] == 0
+    assert f"declared {word}" in done.done.stdout
+    page = Page(done.folder / "report.html", tmp_path / "profile")
+    assert word in page.text and not page.console
+    for text in (done.done.stdout, done.result["verdict"], page.text):
+        assert not re.search(r"(?<![\d.,])0\s?/s|(declared|Expected) ?0\sb/s", text)
