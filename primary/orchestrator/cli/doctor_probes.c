@@ -236,7 +236,7 @@ static int probe_all(struct prober *prober, struct config *config, struct error 
             break;
         prober->checkup->subject = path_name(&paths[i], name);
         rc = probe(prober, config, &paths[i], err);
-        if (!rc && !last_passed(prober->checkup))
+        if (!rc && !last_passed(prober->checkup) && !conduct_check(config, false, err))
             rc = try_other_macs(prober, config, &paths[i], err);
         prober->checkup->subject = "";
     }
