@@ -91,6 +91,11 @@ static void choose_offloads(struct real_port *port, const struct rte_eth_dev_inf
         conf->txmode.offloads = info->tx_offload_capa & RTE_ETH_TX_OFFLOAD_SEND_ON_TIMESTAMP;
     port->stamps = conf->rxmode.offloads;
     port->schedules = conf->txmode.offloads;
+    /* virtio, like most virtual functions, passes only the VLANs that it has been told of. */
+    port->filters_vlans = !port->isolated && port->testbed->link.vlan &&
+                          info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
+    if (port->filters_vlans)
+        conf->rxmode.offloads |= RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
 }
 
 int pci_port_find(struct real_port *port, struct rte_eth_conf *conf, struct error *err)
@@ -160,6 +165,10 @@ int pci_port_await_link(struct real_port *port, struct error *err)
     }
     if (!port->isolated && real_port_has_own_mac(port) && !accept_mac(port))
         return error_set(err, -ENOTSUP, "it takes no second MAC; leave the port's `mac` out");
+    if (port->filters_vlans &&
+        rte_eth_dev_vlan_filter(port->shared->id, (uint16_t)port->testbed->link.vlan, 1))
+        return error_set(err, -ENOTSUP, "it takes no frames of VLAN %u; set link.vlan=none",
+                         port->testbed->link.vlan);
     if (!port->isolated && port->testbed->link.ip_version == 6 &&
         rte_eth_allmulticast_enable(port->shared->id))
         return error_set(err, -ENOTSUP, "it takes no multicast, which IPv6 needs; set link.ip=4");

@@ -27,6 +27,7 @@ struct real_port {
     bool isolated; /* the kernel keeps it, and we get what our rules match */
     bool is_mlx5;
     bool stamps, schedules;
+    bool filters_vlans;
     bool link_was_down; /* or its interface, or DPDK has reset it */
     uint32_t tick_ns;   /* of a ConnectX-6 Dx's send scheduler: tx_pp */
     struct roce_mac nic_mac;
