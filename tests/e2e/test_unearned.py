@@ -3,6 +3,7 @@ import gzip
 import json
 import struct
 
+import h5py
 import pytest
 
 import pcaps
@@ -124,6 +125,22 @@ def test_some_trials_are_not_the_run(tmp_path):
     anytest("analyze", tmp_path / "r", "--trials", "0..1", status=0)
     result = json.loads(anytest("analyze", tmp_path / "r", "--trials=1", "--json", status=3).stdout)
     assert "--trials left out 1 of the run's 2 trials" in result["verdict"]
+
+
+def test_records_that_a_full_ring_lost(tmp_path):
+    done = run(tmp_path / "r", "np/cnp-line-rate", {"duration": "100us", "measures": "[]"})
+    (trial,) = done.trials()
+    trial["hosts"][0]["stages"][1]["counters"]["record_drops"] = 7
+    del trial["hosts"][0]["mbufs"]  # to make room in a string of fixed length
+    with h5py.File(done.folder / "trace.h5", "r+") as file:
+        file["trials"][0] = json.dumps(trial, separators=(",", ":"))
+    assert "lacks 7 records" in anytest("analyze", done.folder, status=3).stdout
+
+
+def test_a_qp_with_more_packets_than_are_fitted(tmp_path):
+    done = run(tmp_path / "r", "rp/cut", {"mtu": 256, "duration": "150ms", "elastic": "false"},
+               status=3)
+    assert "of trial 0 were judged; a shorter trial fits whole" in done.result["verdict"]
 
 
 def scenario(tmp_path, role, rest, flows=""):
