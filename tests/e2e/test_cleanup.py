@@ -39,19 +39,6 @@ def test_a_request_to_stop_keeps_the_trace_and_analyzes_it(start, sent, testbed)
     assert going.run.result["packets"]["roce"] > 0
 
 
-def test_a_second_ctrl_c_does_not_wait_for_a_hung_stage(start):
-    going = start(ENDLESS).await_traffic()
-    os.kill(going.pid("anytest-primary"), signal.SIGSTOP)
-
-    def press_again():
-        going.process.send_signal(signal.SIGINT)
-        return going.process.poll() is not None
-
-    wait_for(press_again, lambda: "it did not hurry")
-    assert "anytest analyze" in going.finish(3)
-    assert going.about()["interrupted"]
-
-
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 def test_an_end_during_start_up_leaves_nothing(start, sent):
     going = start(ENDLESS)

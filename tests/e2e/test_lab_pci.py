@@ -51,8 +51,11 @@ def test_soft_roce_takes_our_writes_after_kills_of_tx_and_rx(tmp_path):
     assert [finding["key"] for finding in done.result["findings"]] == ["np.sends_cnp"]
 
 
-def test_soft_roce_goes_back_n_after_kills_of_tx_and_rx(tmp_path):
-    assert_held(run_with_kills(tmp_path, "rp/go-back-n", {}, status=0).result, "rp/go-back-n")
+def test_soft_roce_goes_back_n_over_ipv6_and_a_vlan_after_kills_of_tx_and_rx(tmp_path):
+    """The long ACK timeout lets each NAK come first, however the guest stalls."""
+    done = run_with_kills(tmp_path, "rp/go-back-n", {
+        "link.ip": 6, "link.vlan": 100, "flows.ack_timeout": 17, "duration": "4s"}, status=0)
+    assert_held(done.result, "rp/go-back-n")
 
 
 def test_a_stop_thaws_a_frozen_guest_and_keeps_its_records(tmp_path):

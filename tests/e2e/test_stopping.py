@@ -92,10 +92,25 @@ def test_a_stop_does_not_wait_for_a_process_that_cannot_be_thawed(start, program
     assert result["packets"]["roce"] >= rows
 
 
-def test_a_stop_cuts_a_long_linger_short(start):
+def test_a_second_ctrl_c_does_not_wait_for_a_hung_stage(start):
+    going = start(ENDLESS).await_traffic()
+
+    def press_again():
+        going.process.send_signal(signal.SIGINT)
+        return going.process.poll() is not None
+
+    with held(going.pid("anytest-primary")):
+        wait_for(press_again, lambda: "it did not hurry")
+    assert "anytest analyze" in going.finish(3)
+    assert going.about()["interrupted"]
+
+
+def test_a_stop_cuts_a_long_linger_short_and_does_not_call_the_trial_complete(start):
+    """Or the analyzer would blame the device for replies that had no time to come."""
     going = start({**GENTLE, "tester.linger": "60s"}, testbed="null").await_traffic()
     going.stop(signal.SIGTERM, 3)
-    assert_nothing_lost(going)
+    assert not going.run.trials()[0]["complete"]
+    assert going.run.result["packets"]["roce"] == len(going.run.records("null-tx0")) > 0
 
 
 def test_a_stop_does_not_wait_for_a_primary_that_neither_starts_nor_listens(start, tmp_path):

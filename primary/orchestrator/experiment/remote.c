@@ -23,7 +23,7 @@ static int keep_sending(void *context, struct error *err)
 {
     struct remote *remote = context;
 
-    if (signals_overdue(STOP_LINGER))
+    if (signals_overdue(STOP_DRAIN))
         return error_set(err, -EINTR, "interrupted");
     return remote_check_silence(remote, monotonic_ns(), false, err);
 }

@@ -250,8 +250,6 @@ static int await_done(struct trial *trial, struct error *err)
             if (rc)
                 break;
         }
-        if (stopped && signals_overdue(STOP_LINGER))
-            break;
         progress_show((double)reached_ns / (double)trial->plan->duration_ns, "%s", trial->label);
         /* A short trial is noticed soon, and a long one is not pestered. */
         sleep_ns(min_u64(POLL_MIN_NS + (now_ns - begun_ns) / 16,

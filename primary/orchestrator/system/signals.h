@@ -7,8 +7,7 @@
 
 /* A stop takes under 5 s. Each of its steps is given up this many ms after the first request. */
 enum stop_step {
-    STOP_LINGER = 700,    /* the replies to the last packets */
-    STOP_DRAIN = 1800,    /* the trial's counters and snapshots */
+    STOP_DRAIN = 1800,    /* the trial is completed: its last replies, counters and snapshots */
     STOP_QUIT = 3000,     /* processes save what they have, and leave; frames are merged */
     STOP_TERM = 3600,     /* those that are left obey SIGTERM */
     STOP_ANALYSIS = 4200, /* the report */
