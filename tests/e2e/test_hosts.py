@@ -142,6 +142,21 @@ def test_a_stop_does_not_wait_for_slow_shipping_and_collect_fetches_the_rest(clu
     wait_until(lambda: not cluster.programs(), "the end of every program")
 
 
+@pytest.mark.parametrize("name, word", [("anytest", "host"), ("anytest-primary", "--name")])
+def test_a_stop_leaves_nothing_running_on_a_host_that_is_frozen(cluster, first, sets, tmp_path,
+                                                                name, word):
+    process = cluster.start(tmp_path / "run", scenario(cluster), {**sets, "duration": "5min"})
+    cluster.await_traffic(process)
+    [orchestrator] = cluster.processes("anytest", "run")
+    cluster.admin("kill", "-STOP", cluster.processes(name, word)[0])
+    cluster.admin("kill", "-TERM", orchestrator)
+    begun = time.monotonic()
+    assert cluster.finish(process).returncode == 3 and time.monotonic() - begun < STOP_S
+    wait_until(lambda: not cluster.programs(), "the end of every program")
+    assert cluster.user(BIN / "anytest", "collect", tmp_path / "run").returncode == 0
+    assert len(packets(Run(tmp_path / "run"), "sink", RECEIVED)) >= 300 and not cluster.depots()
+
+
 def test_the_default_folder_on_a_host_passes_over_a_link(cluster, sets, tmp_path):
     (cluster.folder / "b/anytest-1000").symlink_to(tmp_path)
     run = cluster.run(tmp_path / "run", "np/cnp-line-rate", {

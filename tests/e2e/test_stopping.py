@@ -14,7 +14,7 @@ from scapy.utils import RawPcapNgReader
 
 from by_hand import Pipeline
 from going import ENDLESS, SCENARIO, STOP_S, starter, wait_for
-from harness import BIN, TIMEOUT, anytest, run
+from harness import BIN, TIMEOUT, anytest, run, set_flags
 from tree import Tree
 
 BRIEF = {"duration": "1ms"}
@@ -208,6 +208,20 @@ def test_a_process_that_freezes_as_it_starts_is_named_and_ends_the_run(start, tm
                                                                        named):
     going = start({**BRIEF, **IMPATIENT}, program=replaced(tmp_path, program, "kill -STOP $$"))
     assert f"{named} is frozen" in going.finish(3)
+
+
+def test_an_attached_run_names_a_frozen_primary_and_leaves_it_be(tmp_path):
+    with Pipeline(tmp_path, "null", IMPATIENT, stages=("tx", "rx", "logger")) as pipeline:
+        attached = subprocess.Popen(
+            [BIN / "anytest", "run", SCENARIO, "--attach", "--name", pipeline.name,
+             *set_flags(GENTLE), "-o", tmp_path / "run"], stderr=subprocess.PIPE, text=True,
+            env={**os.environ, "RUNTIME_DIRECTORY": pipeline.runtime.name})
+        wait_for(lambda: pipeline.ask("status")["phase"] == "run", lambda: "no trial")
+        pipeline.processes["primary"].send_signal(signal.SIGSTOP)
+        errors = attached.communicate(timeout=TIMEOUT)[1]
+        pipeline.processes["primary"].send_signal(signal.SIGCONT)
+        assert attached.returncode == 3 and "the primary is frozen" in errors
+        assert pipeline.ready()
 
 
 def test_a_launchers_frozen_child_is_named_and_ends_the_run(start, tmp_path):

@@ -1,6 +1,8 @@
 #include "primary/orchestrator/host/host.h"
 
 #include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "primary/orchestrator/doctor/examine.h"
@@ -196,6 +198,8 @@ int host_serve(void)
     host.orchestrator.context = &host;
     /* We must outlive whatever kills the orchestrator's group. It fails if we lead one already. */
     setsid();
+    /* If we are frozen when the orchestrator hangs up on sshd, its end thaws us to clear up. */
+    prctl(PR_SET_PDEATHSIG, SIGCONT);
     signals_catch();
     bool quit = serve(&host, &err) == -ESHUTDOWN;
 
