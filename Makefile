@@ -22,7 +22,7 @@ pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/n
 pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)
 # Some distributions ship HDF5 in the default folders and with no pkg-config file.
 HDF5_PKG := $(shell pkg-config --exists hdf5 2>/dev/null && echo hdf5)
-BASE_PKGS := libconfig jansson libisal $(HDF5_PKG) libpcap cminpack zlib ncursesw
+BASE_PKGS := libconfig jansson libisal $(HDF5_PKG) libpcap cminpack zlib ncursesw glib-2.0 libarchive libmnl
 BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -DANYTEST_VERSION='"$(VERSION)"' \
 	-DDYGRAPHS_DIR='"$(DYGRAPHS)"' $(call pkg_cflags,$(BASE_PKGS))
 BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) $(if $(HDF5_PKG),,-lhdf5) -lm -pthread
@@ -37,16 +37,17 @@ sources = $(filter-out %/main.c,$(wildcard $(addsuffix /*.c,$(1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 archives = $(patsubst %,$(BUILD)/lib/lib%.a,$(1))
 
-DIRS_common := common/util common/roce common/config common/plan common/trace common/machine
+folders = $(sort $(shell find $(1) -type d))
+DIRS_common := $(filter-out common/shm,$(call folders,common))
 DIRS_shm := common/shm
-DIRS_primary := primary primary/monitor primary/nic primary/links
-DIRS_model := primary/model
-DIRS_tx := tx-engine
-DIRS_verbs := tx-engine/verbs
+DIRS_primary := $(filter-out primary/model% primary/orchestrator% primary/solo,$(call folders,primary))
+DIRS_model := $(call folders,primary/model)
+DIRS_tx := $(filter-out tx-engine/verbs%,$(call folders,tx-engine))
+DIRS_verbs := $(call folders,tx-engine/verbs)
 DIRS_rx := rx-sink
 DIRS_logger := logger
-DIRS_analyzer := analyzer $(patsubst %/,%,$(wildcard analyzer/*/))
-DIRS_orchestrator := primary/orchestrator $(patsubst %/,%,$(wildcard primary/orchestrator/*/))
+DIRS_analyzer := $(call folders,analyzer)
+DIRS_orchestrator := $(call folders,primary/orchestrator)
 DPDK_PARTS := primary model tx verbs rx logger shm
 PARTS := orchestrator analyzer $(DPDK_PARTS) common
 
@@ -80,7 +81,7 @@ $(BUILD)/obj/primary/orchestrator/system/build.o: BASE_CFLAGS += \
 define part_rule
 $(call archives,$(1)): $(call objects,$(call sources,$(DIRS_$(1))))
 	@mkdir -p $$(@D)
-	@rm -f $$@ && $(AR) rcs $$@ $$^
+	@rm -f $$@ && $(AR) qcs $$@ $$^
 endef
 $(foreach part,$(PARTS),$(eval $(call part_rule,$(part))))
 
@@ -97,7 +98,7 @@ $(BIN)/$(1): $(call objects,$(2)/main.c) $(call archives,$(3) common)
 	$$(call link,$$($(4)))
 endef
 $(eval $(call program,anytest,primary/orchestrator,orchestrator))
-$(eval $(call program,anytest-analyze,analyzer,analyzer))
+$(eval $(call program,anytest-analyze,analyzer/cli,analyzer))
 $(eval $(call program,anytest-primary,primary,primary model shm,DPDK_LIBS))
 $(eval $(call program,anytest-tx,tx-engine,tx shm,DPDK_LIBS))
 $(eval $(call program,anytest-verbs,tx-engine/verbs,verbs shm,DPDK_LIBS))

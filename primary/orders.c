@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sched.h>
 
+#include "common/shm/cpu_pin.h"
 #include "common/shm/futex.h"
-#include "common/shm/huddle.h"
 #include "common/util/roster.h"
 #include "primary/tenancy.h"
 
@@ -44,7 +44,7 @@ static uint32_t announce(struct control *control, enum phase phase)
     uint32_t order = ((control->order >> 8) + 1) << 8 | phase;
 
     control->trial.cpu = sched_getcpu();
-    huddle_follow(control, phase);
+    cpu_pin_follow(control, phase);
     control->order = order;
     for (uint32_t i = 1; i < control->slot_count; i++)
         futex_bump(&control->slots[i].bell);

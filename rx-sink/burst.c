@@ -8,12 +8,13 @@
 #include "common/util/hot_loop.h"
 #include "rx-sink/sink.h"
 
-static __rte_always_inline uint32_t take_alike(struct sink *sink, const struct likeness *likeness,
-                                               uint8_t port, struct rte_mbuf *const *frames,
+static __rte_always_inline uint32_t take_alike(struct sink *sink,
+                                               const struct prediction *prediction, uint8_t port,
+                                               struct rte_mbuf *const *frames,
                                                const uint64_t *times_ns, uint32_t count,
                                                bool check_icrc)
 {
-    const struct roce_packet *pattern = &sink->likeness.packet;
+    const struct roce_packet *pattern = &sink->prediction.packet;
     const struct qp_table table = sink->table;
     const uint64_t timer_ns = sink->timer_ns;
     struct record *blank = &sink->blank;
@@ -27,10 +28,10 @@ static __rte_always_inline uint32_t take_alike(struct sink *sink, const struct l
         uint64_t time_ns = times_ns[i];
 
         if (unlikely(time_ns >= timer_ns ||
-                     !likeness_matches(likeness, frame, frames[i]->data_len)))
+                     !prediction_matches(prediction, frame, frames[i]->data_len)))
             break;
 
-        struct likeness_fields seen = likeness_read(likeness, frame);
+        struct prediction_fields seen = prediction_read(prediction, frame);
         struct rx_qp *qp = qp_table_probe_words(&table, seen.dst_ip, seen.dest_qp);
         uint8_t habits = qp->habits;
 
@@ -58,21 +59,21 @@ static __rte_always_inline uint32_t take_alike(struct sink *sink, const struct l
 static HOT_LOOP uint32_t take_run(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
                                   const uint64_t *times_ns, uint32_t count)
 {
-    const struct likeness likeness = sink->likeness;
+    const struct prediction prediction = sink->prediction;
     bool check_icrc = sink->stage->control->tester.check_icrc;
 
     /* The first call is compiled without the tests and offsets that its condition settles. */
-    if (!check_icrc && likeness_is_bare_v4(&likeness))
-        return take_alike(sink, &likeness, port, frames, times_ns, count, false);
-    return take_alike(sink, &likeness, port, frames, times_ns, count, check_icrc);
+    if (!check_icrc && prediction_is_bare_v4(&prediction))
+        return take_alike(sink, &prediction, port, frames, times_ns, count, false);
+    return take_alike(sink, &prediction, port, frames, times_ns, count, check_icrc);
 }
 
 uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
                     const uint64_t *times_ns, uint32_t count)
 {
     if (sink->tamper || sink->guard ||
-        !likeness_matches(&sink->likeness, rte_pktmbuf_mtod(frames[0], const uint8_t *),
-                          frames[0]->data_len))
+        !prediction_matches(&sink->prediction, rte_pktmbuf_mtod(frames[0], const uint8_t *),
+                            frames[0]->data_len))
         return 0;
     count = take_run(sink, port, frames, times_ns, RTE_MIN(count, SINK_BATCH - sink->record_count));
     sink->record_count += count;

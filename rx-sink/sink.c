@@ -14,7 +14,7 @@ int sink_open(struct sink *sink, struct stage *stage, struct error *err)
     const struct control *control = stage->control;
 
     *sink = (struct sink){ .stage = stage,
-                           .likeness = LIKENESS_NONE,
+                           .prediction = PREDICTION_NONE,
                            .plan = &control->plan,
                            .timer_ns = TIME_NEVER,
                            .ack_timer_ns = TIME_NEVER };
@@ -264,7 +264,7 @@ void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t 
     if (result == ROCE_PARSED) {
         take_roce(sink, port, frame, &parsed, time_ns);
         if (!sink->tamper)
-            likeness_learn(&sink->likeness, frame, bytes, &parsed);
+            prediction_learn(&sink->prediction, frame, bytes, &parsed);
     } else if (result == ROCE_FOREIGN) {
         take_foreign(sink, port, frame, bytes, time_ns);
     } else {

@@ -1,7 +1,7 @@
 /* What a lane does with each frame that it receives: parse, record, keep QP state, tell tx. */
 #pragma once
 
-#include "common/roce/likeness.h"
+#include "common/roce/header_predict.h"
 #include "common/shm/stage.h"
 #include "rx-sink/guard.h"
 #include "rx-sink/pause_timer.h"
@@ -17,7 +17,7 @@ struct sink {
     struct tamper *tamper;
     struct guard *guard; /* only under perftest */
     struct pause_timer pauses;
-    struct likeness likeness;
+    struct prediction prediction;
     struct record
         blank;  /* of such a frame; copied whole, which the compiler would not do to a local */
     bool mixed; /* some of the records are not sink_burst()'s */

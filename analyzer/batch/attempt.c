@@ -1,7 +1,7 @@
 #include "analyzer/batch/attempt.h"
 
-#include "analyzer/compare/difference.h"
 #include "analyzer/result/entry.h"
+#include "analyzer/verdict/difference.h"
 
 /* The first reason counts. */
 static void doubt(struct attempt *attempt, json_t *reason)

@@ -1,7 +1,7 @@
 /* What one trial says of a suite's test. */
 #pragma once
 
-#include "analyzer/result/result.h"
+#include "analyzer/core/result.h"
 
 struct attempt {
     json_t *misses; /* {key: {"text", and "expectation" or "baseline" if it is from one}} */

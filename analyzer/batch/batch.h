@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "analyzer/result/result.h"
+#include "analyzer/core/result.h"
 
 /* Each comes before the verdict, for a run of its command: they add "tests" and "sweep". */
 void suite_conclude(struct result *result);

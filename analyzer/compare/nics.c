@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "common/util/base.h"
 
 static void put(json_t *flat, const json_t *nic, const char *name, json_t *value)

@@ -1,7 +1,7 @@
 /* The versions and settings that a trace records, and those that differ between two. */
 #pragma once
 
-#include "analyzer/result/result.h"
+#include "analyzer/core/result.h"
 
 /* Flat, by dotted name. A trace with no trial is refused. */
 int settings_read(const char *trace_path, json_t **settings, struct error *err);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "common/roce/bytes.h"
 
 #define RANGE_STEP 256U

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "analyzer/analysis.h"
+#include "analyzer/analysis/analysis.h"
 #include "analyzer/export/excerpt.h"
 #include "analyzer/export/files.h"
 #include "analyzer/export/nics.h"

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "analyzer/base/text.h"
 #include "analyzer/export/export.h"
-#include "analyzer/result/text.h"
 #include "analyzer/source/source.h"
 #include "common/plan/plan.h"
 #include "common/trace/bin.h"

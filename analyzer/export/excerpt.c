@@ -1,7 +1,7 @@
 #include "analyzer/export/excerpt.h"
 
+#include "analyzer/base/text.h"
 #include "analyzer/export/redact.h"
-#include "analyzer/result/text.h"
 #include "analyzer/source/source.h"
 #include "common/plan/plan.h"
 #include "common/roce/pause.h"

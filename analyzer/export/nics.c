@@ -1,6 +1,6 @@
 #include "analyzer/export/nics.h"
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "common/util/csv.h"
 
 struct place {

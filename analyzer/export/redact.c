@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 
 #define TESTBED_ALIAS "redacted"
 #define RENAME(aliases, field) rename_field(aliases, field, sizeof(field))

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "common/util/base.h"
 
 #define HISTORY 256

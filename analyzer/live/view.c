@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "common/plan/plan.h"
 
 static void copy_members(json_t *to, const json_t *from, const char *const *keys)

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analyzer/result/result.h"
+#include "analyzer/core/result.h"
 
 #define REPORT_JSON_NAME "result.json"
 #define REPORT_HTML_NAME "report.html"

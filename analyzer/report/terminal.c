@@ -4,7 +4,7 @@
 
 #include "analyzer/report/terminal.h"
 #include "analyzer/result/entry.h"
-#include "analyzer/result/verdict.h"
+#include "analyzer/verdict/verdict.h"
 
 #define CONNECTIONS_SHOWN 8U
 

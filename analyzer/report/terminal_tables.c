@@ -1,5 +1,5 @@
 /* The terminal's tables of a suite, a sweep and a comparison. */
-#include "analyzer/host/layer.h"
+#include "analyzer/measures/host/layer.h"
 #include "analyzer/report/terminal.h"
 #include "analyzer/result/entry.h"
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "analyzer/result/entry.h"
-#include "analyzer/result/verdict.h"
+#include "analyzer/verdict/verdict.h"
 
 /* Of several 95% intervals a few will miss each other; values this close still agree. */
 #define AGREEMENT 0.03

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "common/config/device.h"
 #include "common/config/key.h"
 

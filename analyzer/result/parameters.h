@@ -1,7 +1,7 @@
 /* What each device parameter means to an operator: how to say it, and what to do about it. */
 #pragma once
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 
 /* What the device does, given the key's entry: "waits 16 us between CNPs". */
 struct phrase parameter_clause(const char *key, const json_t *entry);

@@ -1,7 +1,7 @@
 /* A channel is one direction of a flow. Measures keep their state for each in a channel table. */
 #pragma once
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "analyzer/source/source.h"
 
 /* Only of a record that has a flow. Its replies travel on `channel ^ 1`. */

@@ -18,7 +18,7 @@ struct cursor {
     struct stretch rest; /* not yet read */
     uint64_t next_ns;    /* of rows[at], on the host's clock; it never falls */
     size_t at, count;
-    size_t unruly_until; /* no streak is sought before this row */
+    size_t unruly_until; /* no record run is sought before this row */
     struct checksum checksum;
     uint64_t latest_ns[RECORD_KINDS][UINT8_MAX + 1]; /* by kind and port */
     alignas(CACHE_LINE_BYTES) struct record rows[CURSOR_ROWS];
@@ -27,9 +27,9 @@ struct cursor {
 struct merge {
     struct cursor *cursors;
     size_t flow_count;
-    size_t count, streak_count;
+    size_t count, record_run_count;
     struct error damage; /* empty until some is found */
-    struct streak streaks[MERGE_BATCH / STREAK_RECORDS_MIN];
+    struct record_run record_runs[MERGE_BATCH / RECORD_RUN_RECORDS_MIN];
     alignas(CACHE_LINE_BYTES) struct record batch[MERGE_BATCH];
 };
 
@@ -39,7 +39,7 @@ struct merge *merge_open(size_t flow_count)
 
     if (!merge)
         return NULL;
-    memset(merge, 0, offsetof(struct merge, streaks));
+    memset(merge, 0, offsetof(struct merge, record_runs));
     merge->flow_count = flow_count;
     return merge;
 }
@@ -161,7 +161,8 @@ static int find_earliest(struct merge *merge, struct cursor **earliest, uint64_t
     return 0;
 }
 
-/* Takes the cursor's next row, and any streak that it begins. Returns how many rows those are. */
+/* Takes the cursor's next row, and any record run that it begins. Returns how many rows those are.
+ */
 static size_t take_rows(struct merge *merge, struct cursor *cursor, size_t most, uint64_t until_ns)
 {
     const struct record *row = &cursor->rows[cursor->at];
@@ -174,20 +175,20 @@ static size_t take_rows(struct merge *merge, struct cursor *cursor, size_t most,
         out->flow = FLOW_NONE;
     if (cursor->rest.first_port && row->kind != RECORD_VERBS && row->kind != RECORD_SUBMIT)
         out->port = (uint8_t)(row->port + cursor->rest.first_port);
-    if (most < STREAK_RECORDS_MIN || record_shape(row + 1) != record_shape(row) ||
-        row[STREAK_RECORDS_MIN - 1].time_ns > until_ns || row->time_ns != cursor->next_ns ||
+    if (most < RECORD_RUN_RECORDS_MIN || record_shape(row + 1) != record_shape(row) ||
+        row[RECORD_RUN_RECORDS_MIN - 1].time_ns > until_ns || row->time_ns != cursor->next_ns ||
         cursor->at < cursor->unruly_until || !bin_takes(out) || !record_on_wire(row))
         return 1;
-    struct streak *streak = &merge->streaks[merge->streak_count];
+    struct record_run *record_run = &merge->record_runs[merge->record_run_count];
 
-    if (!streak_copy(streak, row, out, min_u64(most, STREAK_RECORDS_MAX), until_ns,
-                     (uint32_t)merge->flow_count)) {
-        cursor->unruly_until = cursor->at + streak->count;
+    if (!record_run_copy(record_run, row, out, min_u64(most, RECORD_RUN_RECORDS_MAX), until_ns,
+                         (uint32_t)merge->flow_count)) {
+        cursor->unruly_until = cursor->at + record_run->count;
         return 1;
     }
-    merge->streak_count += streak->count >= STREAK_RECORDS_MIN;
-    cursor->next_ns = cursor->latest_ns[row->kind][row->port] = row[streak->count - 1].time_ns;
-    return streak->count;
+    merge->record_run_count += record_run->count >= RECORD_RUN_RECORDS_MIN;
+    cursor->next_ns = cursor->latest_ns[row->kind][row->port] = row[record_run->count - 1].time_ns;
+    return record_run->count;
 }
 
 /* Takes what the cursor holds up to a time of the trial, as far as the batch has room. */
@@ -210,7 +211,7 @@ static void take_until(struct merge *merge, struct cursor *cursor, uint64_t othe
 ssize_t merge_read(struct merge *merge, const struct record **batch, struct error *err)
 {
     *batch = merge->batch;
-    merge->count = merge->streak_count = 0;
+    merge->count = merge->record_run_count = 0;
     while (merge->count < MERGE_BATCH) {
         struct cursor *cursor;
         uint64_t others_ns;
@@ -230,8 +231,8 @@ const char *merge_damage(const struct merge *merge)
     return *merge->damage.text ? merge->damage.text : NULL;
 }
 
-const struct streak *merge_streaks(const struct merge *merge, size_t *count)
+const struct record_run *merge_record_runs(const struct merge *merge, size_t *count)
 {
-    *count = merge->streak_count;
-    return merge->streaks;
+    *count = merge->record_run_count;
+    return merge->record_runs;
 }

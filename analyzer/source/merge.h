@@ -1,7 +1,7 @@
 /* Merges stretches of streams in order of time, and puts them on the trial's clock. */
 #pragma once
 
-#include "analyzer/source/streak.h"
+#include "analyzer/source/record_run.h"
 #include "common/trace/stream_reader.h"
 
 #define MERGE_BATCH 4096U
@@ -31,5 +31,5 @@ ssize_t merge_read(struct merge *merge, const struct record **batch, struct erro
 const char *merge_damage(const struct merge *merge);
 
 /* Those of the latest batch. */
-const struct streak *merge_streaks(const struct merge *merge, size_t *count);
+const struct record_run *merge_record_runs(const struct merge *merge, size_t *count);
 void merge_close(struct merge *merge);

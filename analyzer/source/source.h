@@ -22,7 +22,7 @@ enum evidence {
 };
 
 struct plan;
-struct streak;
+struct record_run;
 
 #define PAUSERS_MAX 256U
 
@@ -59,9 +59,9 @@ struct source_trial {
     uint64_t resolution_ns;            /* the step of the coarsest timestamps; at least 1 */
     uint64_t stop_ns;                  /* the stimulus ran until then; TIME_NEVER when unknown */
     const struct capture_notes *notes; /* NULL in a trace */
-    /* Of the latest batch, in order; see streak.h. A source need not find any. */
-    const struct streak *streaks;
-    size_t streak_count;
+    /* Of the latest batch, in order; see record_run.h. A source need not find any. */
+    const struct record_run *record_runs;
+    size_t record_run_count;
     /* NULL in a capture. */
     const struct scenario *scenario;
     const struct testbed *testbed;

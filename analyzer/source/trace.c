@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "analyzer/ports/pci.h"
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "analyzer/source/merge.h"
 #include "analyzer/source/source.h"
-#include "analyzer/survey/survey.h"
+#include "analyzer/trust/pci.h"
+#include "analyzer/verdict/search_run.h"
 #include "common/config/config.h"
 #include "common/plan/plan.h"
 
@@ -266,7 +266,7 @@ static ssize_t trace_read(struct source *source, const struct record **batch, st
     struct trace_source *trace = (struct trace_source *)source;
     ssize_t count = merge_read(trace->merge, batch, err);
 
-    trace->trial.streaks = merge_streaks(trace->merge, &trace->trial.streak_count);
+    trace->trial.record_runs = merge_record_runs(trace->merge, &trace->trial.record_run_count);
     trace->trial.damage = merge_damage(trace->merge);
     return count;
 }

@@ -1,6 +1,6 @@
 #include "analyzer/survey/hosts.h"
 
-#include "analyzer/host/patterns.h"
+#include "analyzer/measures/host/patterns.h"
 #include "analyzer/result/entry.h"
 
 static bool is_of_track(const json_t *trial)

@@ -1,7 +1,7 @@
 /* Whether all of the input was judged, and all of the scenario took place. */
 #include <inttypes.h>
 
-#include "analyzer/measures/measure.h"
+#include "analyzer/core/measure.h"
 #include "common/plan/plan.h"
 
 /* Sets the place of each rule that some stage reached. False if the trace does not tell. */

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analyzer/nics/snapshots.h"
-#include "analyzer/ports/links.h"
-#include "analyzer/ports/pci.h"
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "analyzer/trust/judgement.h"
+#include "analyzer/trust/links.h"
+#include "analyzer/trust/pci.h"
+#include "analyzer/trust/snapshots.h"
 #include "common/plan/plan.h"
 
 #define RATE_SHORTFALL_MAX 0.05

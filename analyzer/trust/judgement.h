@@ -21,7 +21,7 @@ struct judgement judge_lease_held(const struct tally *tally);
 struct judgement judge_no_restart(const struct tally *tally);
 struct judgement judge_void_trial(const struct source_trial *trial);
 
-/* analyzer/ports/links.c */
+/* analyzer/trust/links.c */
 struct judgement judge_links_held(const struct tally *tally);
 struct judgement judge_link_fault(const struct source_trial *trial);
 

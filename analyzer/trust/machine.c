@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "analyzer/ports/pci.h"
 #include "analyzer/trust/judgement.h"
+#include "analyzer/trust/pci.h"
 #include "common/plan/plan.h"
 
 #define STALL_RESOLUTIONS 20

@@ -1,7 +1,7 @@
 /* Trials that a stage's end disturbed. No record of theirs is read. */
 #pragma once
 
-#include "analyzer/result/result.h"
+#include "analyzer/core/result.h"
 
 static inline bool restarts_disturbed(const struct source_trial *trial)
 {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "analyzer/source/streak.h"
+#include "analyzer/source/record_run.h"
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"
 #include "common/trace/bin.h"
@@ -159,15 +159,15 @@ static inline int take_record(void *state, const struct source_trial *trial,
     return 0;
 }
 
-/* Whether all of a streak is of the group, and none of it newly fills the group's window. */
-static inline bool stays_within(const struct tally *tally, const struct streak *streak,
+/* Whether all of a record run is of the group, and none of it newly fills the group's window. */
+static inline bool stays_within(const struct tally *tally, const struct record_run *record_run,
                                 uint16_t index)
 {
     const struct plan_group *group = &tally->trial->plan->groups[index];
-    const struct record *record = streak->first, *last = streak_last(streak);
+    const struct record *record = record_run->first, *last = record_run_last(record_run);
     int64_t window = tally->groups[index].window_filled ? INT64_MAX : group->conf.window;
 
-    if (streak->in_sequence)
+    if (record_run->in_sequence)
         return psn_diff(record->psn, tally->acked_psns[record->flow]) + (last - record) < window;
     for (; record <= last; record++)
         if (record->flow - group->first_flow >= group->flow_count ||
@@ -176,33 +176,33 @@ static inline bool stays_within(const struct tally *tally, const struct streak *
     return true;
 }
 
-static inline int take_streak(void *state, const struct source_trial *trial,
-                              const struct streak *streak)
+static inline int take_record_run(void *state, const struct source_trial *trial,
+                                  const struct record_run *record_run)
 {
     struct tally *tally = state;
-    const struct record *last = streak_last(streak);
+    const struct record *last = record_run_last(record_run);
     uint16_t index = trial->plan->flows[last->flow].group;
 
     if (last->kind == RECORD_RECEIVED) {
-        tally_port(tally, last, true, streak->count);
-        tally->answers += streak->count;
+        tally_port(tally, last, true, record_run->count);
+        tally->answers += record_run->count;
         return 0;
     }
-    if (last->time_ns > trial->stop_ns || !stays_within(tally, streak, index))
-        return STREAK_DECLINED;
-    tally_port(tally, last, false, streak->count);
-    tally->paced += streak->count;
+    if (last->time_ns > trial->stop_ns || !stays_within(tally, record_run, index))
+        return RECORD_RUN_DECLINED;
+    tally_port(tally, last, false, record_run->count);
+    tally->paced += record_run->count;
     tally->last_paced_ns = last->time_ns;
-    tally->groups[index].bytes += (uint64_t)streak->count * last->wire_bytes;
-    tally->groups[index].messages += roce_is(last->opcode, ROCE_IS_LAST) ? streak->count : 0;
-    if (streak->aux_bits > tally->late_limit_ns)
-        tally_lateness(tally, streak->first, last);
+    tally->groups[index].bytes += (uint64_t)record_run->count * last->wire_bytes;
+    tally->groups[index].messages += roce_is(last->opcode, ROCE_IS_LAST) ? record_run->count : 0;
+    if (record_run->aux_bits > tally->late_limit_ns)
+        tally_lateness(tally, record_run->first, last);
     return 0;
 }
 
 void tally_records(struct tally *tally, const struct record *records, size_t count)
 {
-    streaks_walk(tally, tally->trial, records, count, take_record, take_streak);
+    record_runs_walk(tally, tally->trial, records, count, take_record, take_record_run);
 }
 
 uint64_t tally_stop_ns(const struct tally *tally)

@@ -1,7 +1,7 @@
 /* The two ways in which a workload driver flatters itself: too fast, and too soon. */
 #include <inttypes.h>
 
-#include "analyzer/result/text.h"
+#include "analyzer/base/text.h"
 #include "analyzer/trust/judgement.h"
 #include "common/plan/message.h"
 #include "common/plan/workers.h"

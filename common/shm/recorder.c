@@ -5,7 +5,7 @@
 #include <rte_ring.h>
 
 #include "common/shm/stage.h"
-#include "common/trace/folder.h"
+#include "common/trace/binner.h"
 
 /* Copies in place, because the ring's own enqueue moves elements of this size four bytes at a time.
  */
@@ -66,8 +66,8 @@ static void fold_or_keep(struct recorder *recorder, const struct record *records
 {
     const struct control *control = recorder->stage->control;
 
-    if (recorder->folder)
-        folder_take(recorder->folder, records, count, control->trial.start_ns,
+    if (recorder->binner)
+        binner_take(recorder->binner, records, count, control->trial.start_ns,
                     control->trial.stop_ns);
     else
         keep(recorder, records, count);
@@ -109,28 +109,28 @@ int recorder_begin(struct recorder *recorder, struct error *err)
         return 0;
     for (uint32_t port = 0; port < control->port_count; port++)
         resolution_ns = max_u64(resolution_ns, control_resolution_ns(control, port));
-    recorder->folder = folder_open(&(struct folder_conf){
+    recorder->binner = binner_open(&(struct binner_conf){
         .flow_count = plan->flow_count,
         .bin_ns = plan->bin_ns,
         .late_limit_ns = ps_to_ns(ether_wire_ps(plan->mtu_bytes, plan->link_bps)) + resolution_ns,
         .put = keep,
         .context = recorder,
     });
-    return recorder->folder ? 0 : error_set(err, -ENOMEM, "out of memory");
+    return recorder->binner ? 0 : error_set(err, -ENOMEM, "out of memory");
 }
 
 void recorder_close(struct recorder *recorder)
 {
-    folder_close(recorder->folder);
-    recorder->folder = NULL;
+    binner_close(recorder->binner);
+    recorder->binner = NULL;
 }
 
 void recorder_flush(struct recorder *recorder)
 {
     uint64_t deadline_ns = monotonic_ns() + NS_PER_S; /* the counter tells the same without it */
 
-    if (recorder->folder)
-        folder_flush(recorder->folder);
+    if (recorder->binner)
+        binner_flush(recorder->binner);
     while (!report_drops(recorder) && monotonic_ns() < deadline_ns)
         if (!stage_keep_waiting(recorder->stage))
             return;

@@ -8,7 +8,7 @@ struct stage;
 
 struct recorder {
     struct stage *stage;
-    struct folder *folder;     /* in summary mode */
+    struct binner *binner;     /* in summary mode */
     uint64_t unreported_drops; /* since the last gap record */
     uint64_t first_drop_ns;
 };

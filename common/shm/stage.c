@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
+#include "common/shm/cpu_pin.h"
 #include "common/shm/eal.h"
 #include "common/shm/futex.h"
-#include "common/shm/huddle.h"
 
 #define NAP_MIN_NS (50 * NS_PER_US)
 #define NAP_MAX_NS NS_PER_MS
@@ -101,7 +101,7 @@ static int obey(const struct stage_ops *ops, struct stage *stage, uint32_t order
         return rc;
     stage->phase = phase;
     if (!ops->off_clock)
-        huddle_follow(stage->control, phase);
+        cpu_pin_follow(stage->control, phase);
     if (phase == PHASE_LOAD)
         stage->lapsed = false;
     if (phase == PHASE_DRAIN && stage->slot->records)

@@ -1,7 +1,7 @@
 /* Every reader of a frame's bytes. The first byte chooses the link type and how much was cut. */
 #include <assert.h>
 
-#include "analyzer/capture/cm.h"
+#include "analyzer/source/capture/cm.h"
 #include "common/roce/icrc.h"
 #include "common/roce/neighbour.h"
 

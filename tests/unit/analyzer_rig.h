@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "analyzer/analysis.h"
+#include "analyzer/analysis/analysis.h"
 #include "common/config/config.h"
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"

@@ -1,5 +1,5 @@
 /* The sender's measures, on firmware that is not the model and on senders that are not DCQCN. */
-#include "analyzer/sender/timeline.h"
+#include "analyzer/measures/rp/timeline.h"
 #include "tests/unit/analyzer_made_sender.h"
 
 #define CUT "conf/rp/cut.cfg"

@@ -1,9 +1,9 @@
 /* The switch's measures, on records from a queue that is simulated here and not by the model. */
 #include <math.h>
 
-#include "analyzer/result/verdict.h"
-#include "analyzer/switch/curve.h"
-#include "analyzer/switch/passages.h"
+#include "analyzer/measures/cp/curve.h"
+#include "analyzer/measures/cp/transits.h"
+#include "analyzer/verdict/verdict.h"
 #include "common/util/random.h"
 #include "tests/unit/analyzer_rig.h"
 

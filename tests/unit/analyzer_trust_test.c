@@ -1,6 +1,6 @@
 /* Each invariant, broken on purpose, and the counting of packets. */
+#include "analyzer/measures/transport/psn_set.h"
 #include "analyzer/stats/histogram.h"
-#include "analyzer/transport/psn_set.h"
 #include "common/util/random.h"
 #include "tests/unit/analyzer_rig.h"
 

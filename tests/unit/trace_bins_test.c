@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "common/trace/folder.h"
+#include "common/trace/binner.h"
 #include "common/trace/live_ring.h"
 
 struct sums {
@@ -32,7 +32,7 @@ static void add_up(void *context, const struct record *bins, uint32_t count)
 static void more_kinds_of_packet_than_places_lose_nothing(void **state)
 {
     struct sums sums = { 0 };
-    struct folder *folder = folder_open(&(struct folder_conf){ 8, NS_PER_S, 100, add_up, &sums });
+    struct binner *binner = binner_open(&(struct binner_conf){ 8, NS_PER_S, 100, add_up, &sums });
 
     (void)state;
     for (uint32_t i = 0; i < 10000; i++) {
@@ -44,10 +44,10 @@ static void more_kinds_of_packet_than_places_lose_nothing(void **state)
                                  .opcode = ROCE_WRITE_MIDDLE,
                                  .tos = (uint8_t)i };
 
-        folder_take(folder, &packet, 1, 0, 9499);
+        binner_take(binner, &packet, 1, 0, 9499);
     }
-    folder_flush(folder);
-    folder_close(folder);
+    binner_flush(binner);
+    binner_close(binner);
     assert_in_range(sums.bins, 2000, 10000);
     assert_int_equal(sums.packets, 10000);
     assert_int_equal(sums.late, 1000);

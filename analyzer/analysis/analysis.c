@@ -1,0 +1,353 @@
+#include "analyzer/analysis/analysis.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "analyzer/batch/batch.h"
+#include "analyzer/core/measure.h"
+#include "analyzer/spool/spill.h"
+#include "analyzer/trust/links.h"
+#include "analyzer/trust/machine.h"
+#include "analyzer/trust/recording.h"
+#include "analyzer/trust/restarts.h"
+#include "analyzer/trust/tally.h"
+#include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/expectation.h"
+#include "analyzer/verdict/search_run.h"
+#include "analyzer/verdict/verdict.h"
+#include "common/plan/perftest.h"
+
+static const struct measure *const measures[] = {
+#define X(name) &measure_##name,
+    MEASURE_TABLE(X)
+#undef X
+};
+
+struct slot {
+    const struct measure *measure;
+    void *state; /* NULL until its first trial */
+    bool active; /* in this trial */
+    bool asked;
+    bool blind;      /* this trial asks for it, but perftest hides the completions */
+    bool starved;    /* this trial asks for it, but kept no single packets */
+    bool displaced;  /* this trial asks for it, but a path changed */
+    unsigned broken; /* in any of its trials */
+};
+
+struct analysis {
+    struct source *source;
+    struct result *result;
+    struct slot slots[ARRAY_SIZE(measures) + 1]; /* the last has no measure */
+    struct tally tally;
+    unsigned broken;
+    size_t trials;
+};
+
+const char *analysis_measure_name(size_t index)
+{
+    return index < ARRAY_SIZE(measures) ? measures[index]->name : NULL;
+}
+
+static bool scenario_names(const struct scenario *scenario, const char *name)
+{
+    for (size_t i = 0; i < scenario->measure_count; i++)
+        if (strcmp(scenario->measures[i], name) == 0)
+            return true;
+    return false;
+}
+
+static bool is_measure(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
+        if (strcmp(measures[i]->name, name) == 0)
+            return true;
+    return false;
+}
+
+static void describe_setup(struct result *result, const struct source_trial *trial)
+{
+    const struct scenario *scenario = trial->scenario;
+
+    result_section(result, "testbed", text_json("%s", trial->testbed->name));
+    result_section(result, "simulated", json_boolean(trial->testbed->kind == TESTBED_MODEL));
+    result_section(result, "scenario", text_json("%s", scenario->name));
+    result_section(result, "question", text_json("%s", scenario->question));
+    result_section(result, "setup",
+                   json_pack("{ss ss}", "scenario", member_text(trial->info, "scenario"), "testbed",
+                             member_text(trial->info, "testbed")));
+    for (size_t i = 0; i < scenario->measure_count; i++)
+        if (!is_measure(scenario->measures[i]))
+            result_undecided(result, text_json("this version has no measure \"%s\", which the "
+                                               "scenario names",
+                                               scenario->measures[i]));
+}
+
+static bool is_live(const struct analysis *analysis)
+{
+    return strcmp(analysis->source->kind, "live") == 0;
+}
+
+/* A capture has no tester to judge, and a live source only a slice of a trial. */
+static bool is_judged(const struct analysis *analysis, const struct source_trial *trial)
+{
+    return trial->plan && !is_live(analysis);
+}
+
+static int begin_measure(struct slot *slot, const struct source_trial *trial, bool live)
+{
+    const struct measure *measure = slot->measure;
+    bool named = trial->scenario && scenario_names(trial->scenario, measure->name);
+    bool wanted = live ? measure->live : named || measure->always || !trial->scenario;
+    bool binned = trial->evidence & EVIDENCE_BINS;
+    unsigned evidence = trial->evidence | (binned && measure->reads_bins ? EVIDENCE_FRAMES : 0);
+
+    slot->active = wanted && (evidence & measure->evidence) == measure->evidence;
+    slot->starved = named && binned && !slot->active && !trial->scenario->rerun;
+    slot->displaced = false;
+    if (slot->active && !measure->live && !measure->any_path && links_changed(trial)) {
+        slot->active = false;
+        slot->displaced = named;
+    }
+    slot->blind = false;
+    if (slot->active && measure->evidence & EVIDENCE_VERBS && trial->plan &&
+        perftest_has_client(trial->plan)) {
+        slot->active = false;
+        slot->blind = named;
+    }
+    if (!slot->active)
+        return 0;
+    slot->asked |= named;
+    if (!slot->state && !(slot->state = calloc(1, measure->state_bytes)))
+        return -ENOMEM;
+    return measure->begin_trial ? measure->begin_trial(slot->state, trial) : 0;
+}
+
+static int begin_trial(struct analysis *analysis, const struct source_trial *trial)
+{
+    if (!analysis->trials++ && trial->scenario)
+        describe_setup(analysis->result, trial);
+    if (is_judged(analysis, trial) && tally_begin(&analysis->tally, trial))
+        return -ENOMEM;
+    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+        if (begin_measure(slot, trial, is_live(analysis)))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int feed(struct analysis *analysis, const struct source_trial *trial,
+                const struct record *records, size_t count)
+{
+    if (is_judged(analysis, trial))
+        tally_records(&analysis->tally, records, count);
+    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+        int rc;
+
+        if (slot->active && slot->measure->records &&
+            (rc = slot->measure->records(slot->state, trial, records, count)))
+            return rc;
+    }
+    return 0;
+}
+
+static void hand_result_to(const struct slot *slot, struct result *result, unsigned broken)
+{
+    result->broken = broken;
+    result->asked = slot->asked;
+    result->needs = slot->measure->invariants;
+    result_rests_on(result, slot->measure->invariants);
+}
+
+static void report_starved(const struct slot *slot, struct result *result)
+{
+    hand_result_to(slot, result, 0);
+    result_undetermined(result, (struct topic){ slot->measure->name, "", "a measure", NULL },
+                        text_json("it needs single packets, and summary mode keeps only bins; "
+                                  "set record to \"packets\""));
+}
+
+static void report_blind(const struct slot *slot, struct result *result)
+{
+    hand_result_to(slot, result, 0);
+    result_undetermined(result, (struct topic){ slot->measure->name, "", "a measure", NULL },
+                        text_json("it needs each message's completion, which perftest does not "
+                                  "tell; let Anytest drive the NIC"));
+}
+
+static int end_measure(const struct slot *slot, const struct source_trial *trial,
+                       struct result *result)
+{
+    const struct measure *measure = slot->measure;
+    int rc = measure->end_trial ? measure->end_trial(slot->state, trial, result) : 0;
+
+    return rc || !measure->leave_trial ? rc : measure->leave_trial(slot->state);
+}
+
+static int end_trial(struct analysis *analysis, const struct source_trial *trial)
+{
+    struct result *result = analysis->result;
+    json_t *rows = json_object_get(result->root, "invariants");
+    bool judged = is_judged(analysis, trial);
+    unsigned broken = judged ? invariants_judge_trial(&analysis->tally, rows) : 0;
+
+    if (judged) {
+        machine_report_stages(result, trial);
+        recording_report(result, &analysis->tally);
+    }
+    tally_end(&analysis->tally);
+    analysis->broken |= broken;
+    result_enter_trial(result, trial, broken);
+    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+        if (slot->starved)
+            report_starved(slot, result);
+        if (slot->displaced)
+            links_withhold(result, slot->measure->name);
+        if (slot->blind)
+            report_blind(slot, result);
+        if (!slot->active)
+            continue;
+        slot->broken |= broken;
+        hand_result_to(slot, result, broken);
+        size_t charts = json_array_size(result->charts);
+        int rc = end_measure(slot, trial, result);
+
+        if (rc)
+            return rc;
+        /* Among a survey's many trials, only the charts that were asked for are worth a place. */
+        while (!slot->asked && survey_is_survey(analysis->source->about) &&
+               json_array_size(result->charts) > charts)
+            json_array_remove(result->charts, charts);
+    }
+    expectations_judge_trial(result);
+    departures_judge_trial(result, survey_is_diagnosis(analysis->source->about));
+    survey_leave_trial(result, analysis->source->about);
+    result_leave_trial(result);
+    return 0;
+}
+
+static void pass_over(struct analysis *analysis, const struct source_trial *trial)
+{
+    struct result *result = analysis->result;
+    unsigned broken = invariants_void_trial(trial, json_object_get(result->root, "invariants"));
+
+    if (!analysis->trials++)
+        describe_setup(result, trial);
+    analysis->broken |= broken;
+    result_enter_trial(result, trial, broken);
+    result_leave_trial(result);
+}
+
+/* Damage shows only as the records are read, so the measures must forget what they have seen. */
+static void abandon(struct analysis *analysis, const struct source_trial *trial)
+{
+    tally_end(&analysis->tally);
+    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+        slot->broken |= slot->active ? INVARIANT_RECORDS_INTACT : 0;
+        if (slot->active && slot->measure->leave_trial)
+            slot->measure->leave_trial(slot->state);
+    }
+    pass_over(analysis, trial);
+}
+
+static int explain_failure(int rc, struct error *err)
+{
+    if (rc == -ENOMEM)
+        return error_set(err, rc, "out of memory");
+    return error_set(err, -ENOSPC,
+                     "cannot keep a trial's packets in a temporary file in %s: %s; set TMPDIR to "
+                     "another folder and analyze the run again",
+                     spill_folder(), strerror(-rc));
+}
+
+static int run_trial(struct analysis *analysis, const struct source_trial *trial, struct error *err)
+{
+    struct source *source = analysis->source;
+    const struct record *batch;
+    ssize_t count = 0;
+
+    restarts_report(analysis->result, trial);
+    links_report(analysis->result, trial);
+    if (restarts_disturbed(trial) || links_faulted_host(trial)) {
+        pass_over(analysis, trial);
+        return 0;
+    }
+    int rc = begin_trial(analysis, trial);
+
+    while (!rc && (count = source->ops->read(source, &batch, err)) > 0)
+        rc = feed(analysis, trial, batch, (size_t)count);
+    if (count < 0)
+        return (int)count;
+    if (!rc && trial->damage)
+        abandon(analysis, trial);
+    else if (!rc)
+        rc = end_trial(analysis, trial);
+    return rc ? explain_failure(rc, err) : 0;
+}
+
+static void conclude_command(struct result *result, const char *command)
+{
+    /* No two points of a sweep are alike, so none can confirm another's departure. */
+    if (strcmp(command, "sweep") == 0) {
+        sweep_conclude(result);
+        return;
+    }
+    survey_question_declared(result);
+    departures_find(result);
+    survey_conclude(result);
+    if (strcmp(command, "suite") == 0)
+        suite_conclude(result);
+    if (strcmp(command, "run") == 0)
+        expectations_conclude(result);
+}
+
+static void finish(struct analysis *analysis)
+{
+    const struct source *source = analysis->source;
+    struct result *result = analysis->result;
+    json_t *root = result->root;
+
+    verdict_merge_trials(result);
+    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+        hand_result_to(slot, result, slot->broken);
+        if (slot->state && slot->measure->finish)
+            slot->measure->finish(slot->state, result);
+    }
+    if (strcmp(source->kind, "trace") == 0)
+        analysis->broken |= invariants_judge_run(source->about, analysis->trials,
+                                                 json_object_get(root, "invariants"));
+    if (json_is_null(json_object_get(root, "testbed"))) {
+        const char *testbed = member_text(source->about, "testbed");
+
+        result_section(result, "testbed", json_string(*testbed ? testbed : source->kind));
+    }
+    result_section(result, "source", json_string(source->kind));
+    result_section(result, "about", json_deep_copy(source->about));
+    json_array_extend(json_object_get(root, "warnings"), source->warnings);
+    conclude_command(result, member_text(source->about, "command"));
+    verdict_conclude(result, analysis->broken);
+}
+
+int analysis_run(struct source *source, struct result *result, struct error *err)
+{
+    struct analysis analysis = { .source = source, .result = result };
+    const struct source_trial *trial;
+    int rc;
+
+    for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
+        analysis.slots[i].measure = measures[i];
+    result->files = source->files;
+    while ((rc = source->ops->next_trial(source, &trial, err)) > 0)
+        if ((rc = run_trial(&analysis, trial, err)))
+            break;
+    if (!rc)
+        finish(&analysis);
+    tally_end(&analysis.tally);
+    for (struct slot *slot = analysis.slots; slot->measure; slot++) {
+        if (slot->state && slot->measure->leave_trial)
+            slot->measure->leave_trial(slot->state);
+        if (slot->state && slot->measure->close)
+            slot->measure->close(slot->state);
+        free(slot->state);
+    }
+    return rc;
+}

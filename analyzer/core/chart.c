@@ -1,0 +1,69 @@
+#include "analyzer/core/chart.h"
+
+#define CHARTS_MAX 96U
+#define HISTOGRAM_MARGIN 8U /* empty buckets on each side */
+
+static json_t *axis_json(struct axis axis)
+{
+    return json_pack("{ss ss sb}", "label", axis.label, "unit", axis.unit, "log", axis.log);
+}
+
+json_t *chart_add(struct result *result, const char *title, const char *caption, struct axis x,
+                  struct axis y)
+{
+    json_t *chart;
+
+    /* The charts of the whole run come last, and are never crowded out. */
+    if (result->trial && json_array_size(result->charts) >= CHARTS_MAX)
+        return NULL;
+    chart = json_pack("{ss ss so so s[]}", "title", title, "caption", caption, "x", axis_json(x),
+                      "y", axis_json(y), "curves");
+    if (result->trial)
+        json_object_set_new(chart, "trial", json_integer(result->trial->index));
+    return json_array_append_new(result->charts, chart) ? NULL : chart;
+}
+
+json_t *chart_curve(json_t *chart, const char *name, enum chart_style style)
+{
+    static const char *const styles[] = { "line", "points", "fit", "bars", "marked" };
+    json_t *curve = json_pack("{ss ss s[]}", "name", name, "style", styles[style], "points");
+
+    if (json_array_append_new(json_object_get(chart, "curves"), curve))
+        return NULL;
+    return json_object_get(curve, "points");
+}
+
+void chart_point(json_t *points, double x, double y)
+{
+    if (points)
+        json_array_append_new(points, json_pack("[oo]", number_json(x), number_json(y)));
+}
+
+void chart_rate(json_t *chart, const char *name, const struct series *series, uint64_t end_ns,
+                double scale)
+{
+    json_t *points = chart_curve(chart, name, CHART_LINE);
+    double width_ns = (double)(UINT64_C(1) << series->shift);
+    /* A last bin that is only partly over would read as a drop in rate. */
+    size_t bins = min_u64(max_u64(end_ns >> series->shift, 1), SERIES_BINS);
+
+    for (size_t i = 0; i < bins; i++)
+        chart_point(points, ((double)i + 0.5) * width_ns,
+                    (double)series->bins[i] * scale * 1e9 / width_ns);
+}
+
+void chart_histogram(json_t *chart, const char *name, const struct histogram *histogram)
+{
+    json_t *points = chart_curve(chart, name, CHART_BARS);
+    size_t first = 0, end = HISTOGRAM_BUCKETS;
+
+    while (first < end && !histogram->buckets[first])
+        first++;
+    while (end > first && !histogram->buckets[end - 1])
+        end--;
+    /* Bucket 0 has no place on a logarithmic axis. */
+    first = first > HISTOGRAM_MARGIN ? first - HISTOGRAM_MARGIN : 1;
+    end = min_u64(end + HISTOGRAM_MARGIN, HISTOGRAM_BUCKETS);
+    for (size_t i = first; i < end; i++)
+        chart_point(points, histogram_edge(i), (double)histogram->buckets[i]);
+}

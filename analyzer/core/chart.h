@@ -1,0 +1,33 @@
+/* Charts as data, which the report draws. */
+#pragma once
+
+#include "analyzer/core/result.h"
+#include "analyzer/stats/histogram.h"
+#include "analyzer/stats/series.h"
+
+struct axis {
+    const char *label;
+    const char *unit; /* as a topic's */
+    bool log;
+};
+
+enum chart_style {
+    CHART_LINE,
+    CHART_POINTS,
+    CHART_FIT,   /* dashed: a fit, or what was asked for */
+    CHART_BARS,  /* each point's value holds until the next */
+    CHART_MARKED /* a line through few points, each with a dot */
+};
+
+/* Returns NULL, which all below accept, once the report holds as many as anyone would read. */
+json_t *chart_add(struct result *result, const char *title, const char *caption, struct axis x,
+                  struct axis y);
+
+/* Returns the points of a new curve, to be added in order of x. */
+json_t *chart_curve(json_t *chart, const char *name, enum chart_style style);
+void chart_point(json_t *points, double x, double y);
+
+/* A series up to `end_ns`, as `scale` times its sum a second. */
+void chart_rate(json_t *chart, const char *name, const struct series *series, uint64_t end_ns,
+                double scale);
+void chart_histogram(json_t *chart, const char *name, const struct histogram *histogram);

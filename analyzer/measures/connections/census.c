@@ -1,0 +1,88 @@
+#include "analyzer/measures/connections/census.h"
+
+#include "analyzer/source/channel.h"
+
+#define RNR_CODE_MASK 0x1fU
+
+static enum packet_type type_of(const struct record *record)
+{
+    if (record->opcode == ROCE_CNP)
+        return record->flags & RECORD_REVERSE ? PACKET_CNP : PACKET_REQUESTER_CNP;
+    if (!(record->flags & RECORD_REVERSE))
+        return PACKET_REQUEST;
+    return roce_is(record->opcode, ROCE_IS_READ) ? PACKET_READ_RESPONSE : PACKET_ACK;
+}
+
+static void count_data(struct connection *c, const struct record *record)
+{
+    if (!c->counts.data_bytes)
+        c->first_ns = record->time_ns;
+    c->last_data_ns = record->time_ns;
+    c->counts.data_bytes += record->wire_bytes;
+    if (c->damaged && record->psn == c->damaged_psn) {
+        c->counts.damaged_resends++;
+        c->damaged = false;
+    }
+    if (record->flags & RECORD_ICRC_BAD && !c->damaged) {
+        c->damaged_psn = record->psn;
+        c->damaged = true;
+    }
+    c->ect |= record->tos & ROCE_CE;
+    if (record->wire_bytes > c->largest_packet_bytes)
+        c->largest_packet_bytes = record->wire_bytes;
+    if ((roce_opcodes[record->opcode].traits & (ROCE_HAS_PAYLOAD | ROCE_IS_LAST)) ==
+        ROCE_HAS_PAYLOAD)
+        c->full_packet_bytes = record->wire_bytes;
+}
+
+void census_frame(struct connection *c, const struct record *record)
+{
+    enum packet_type type = type_of(record);
+
+    c->counts.frames[type]++;
+    c->dscps[type] |= UINT64_C(1) << (record->tos >> 2);
+    c->counts.ce += record_is_ce(record);
+    c->counts.icrc_good += !!(record->flags & RECORD_ICRC_GOOD);
+    c->counts.icrc_bad += !!(record->flags & RECORD_ICRC_BAD);
+    c->last_ns = record->time_ns;
+    if (record_is_data(record))
+        count_data(c, record);
+}
+
+void census_message(struct connection *c, const struct source_trial *trial,
+                    const struct record *record)
+{
+    const struct roce_opcode_info *info = &roce_opcodes[record->opcode];
+    uint32_t framing_bytes = trial->notes->flows[record->flow].framing_bytes;
+    bool send = info->traits & ROCE_IS_SEND;
+
+    if (send && record->wire_bytes > framing_bytes + info->extension_bytes)
+        c->send_bytes += (record->wire_bytes - framing_bytes - info->extension_bytes) & ~3U;
+    if (info->traits & ROCE_HAS_RETH) {
+        c->counts.message_bytes += record->aux;
+        c->counts.verbs[info->traits & ROCE_IS_READ ? ROCE_VERB_READ : ROCE_VERB_WRITE]++;
+    }
+    if (!(info->traits & ROCE_IS_LAST) && info->traits & ROCE_HAS_PAYLOAD)
+        return;
+    c->counts.messages++;
+    c->counts.verbs[ROCE_VERB_SEND] += send;
+    c->counts.message_bytes += c->send_bytes;
+    c->send_bytes = 0;
+}
+
+void census_refusal(struct connection *c, uint8_t syndrome)
+{
+    uint8_t code = syndrome & RNR_CODE_MASK;
+
+    if (roce_syndrome_is_nak(syndrome)) {
+        c->counts.naks++;
+        if (syndrome != ROCE_SYNDROME_NAK_SEQUENCE)
+            c->fatal_syndrome = syndrome;
+    } else if (roce_syndrome_is_rnr(syndrome)) {
+        if (!c->counts.rnr_naks++ || roce_rnr_wait_ns(code) > roce_rnr_wait_ns(c->rnr_code))
+            c->rnr_code = code;
+        /* Until the requester tries again, further RNR NAKs ask for the same wait. */
+        if (!c->nak.open || !c->nak.rnr)
+            c->counts.rnr_wait_ns += roce_rnr_wait_ns(code);
+    }
+}

@@ -1,0 +1,89 @@
+/* What loss cost the connections of a capture. It names no device, but allows no clean verdict. */
+#include <inttypes.h>
+
+#include "analyzer/measures/connections/listing.h"
+
+#define HARM_SHARE 0.01 /* of the packets, or of a connection's time */
+#define OUTAGE_NS (10 * NS_PER_MS)
+/* One or two losses say nothing of a rate, unless their repair is costly by itself. */
+#define LOSSES_MIN 3U
+#define RESENDS_MANY 64U
+
+struct waste {
+    uint64_t packets, resent, losses;
+};
+
+/* Beyond the loss, a capture shows no repeat of the lost packet itself, but only its NAK. */
+static struct waste waste_of(const struct connection *c)
+{
+    return (struct waste){
+        .packets = c->counts.frames[PACKET_REQUEST] + c->counts.frames[PACKET_READ_RESPONSE],
+        .resent = max_u64(c->counts.resends, c->conduct.naks),
+        .losses = c->counts.rewinds,
+    };
+}
+
+static bool is_costly(struct waste waste)
+{
+    return (waste.losses >= LOSSES_MIN || waste.resent >= RESENDS_MANY) &&
+           (double)waste.resent >= HARM_SHARE * (double)waste.packets;
+}
+
+static void report_waste(struct waste waste, const char *whose, struct result *result)
+{
+    result_harm(result, text_json("goodput was lost: %" PRIu64 " of the %" PRIu64
+                                  " packets %s were sent again",
+                                  waste.resent, waste.packets, whose));
+}
+
+static void judge_waste(const struct listing *listing, struct result *result)
+{
+    const struct listed *worst = NULL;
+    struct waste all = { 0 };
+    char whose[sizeof(struct phrase) + 8];
+
+    for (const struct listed *at = listing->items; at < listing->items + listing->count; at++) {
+        struct waste own = waste_of(at->connection);
+
+        all.packets += own.packets;
+        all.resent += own.resent;
+        all.losses += own.losses;
+        if (is_costly(own) && (!worst || own.resent > waste_of(worst->connection).resent))
+            worst = at;
+    }
+    if (worst) {
+        snprintf(whose, sizeof(whose), "from %s", listed_name(worst).text);
+        report_waste(waste_of(worst->connection), whose, result);
+    } else if (is_costly(all)) {
+        report_waste(all, "of all connections", result);
+    }
+}
+
+static bool stood_still(const struct connection *c)
+{
+    return c->stalled_ns >= OUTAGE_NS ||
+           (c->stalled_ns &&
+            (double)c->stalled_ns >= HARM_SHARE * (double)(c->last_ns - c->first_ns));
+}
+
+static void judge_outages(const struct listing *listing, struct result *result)
+{
+    const struct listed *worst = NULL;
+
+    for (const struct listed *at = listing->items; at < listing->items + listing->count; at++)
+        if (stood_still(at->connection) &&
+            (!worst || at->connection->stalled_ns > worst->connection->stalled_ns))
+            worst = at;
+    if (worst)
+        result_harm(
+            result,
+            text_json("there was an outage: the connection from %s waited %s in all for timeouts",
+                      listed_name(worst).text,
+                      quantity((double)worst->connection->stalled_ns, "ns").text));
+}
+
+void listing_judge_harm(const struct listing *listing, struct result *result)
+{
+    judge_outages(listing, result);
+    judge_waste(listing, result);
+}

@@ -1,0 +1,163 @@
+/* The depth at which the switch drops, and what it does to each ECN codepoint on the way. */
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "analyzer/measures/cp/marks.h"
+
+#include "analyzer/stats/sort.h"
+
+#define FIRST_DROPS 64U
+#define FULL_SHARE 0.8 /* of the peak: a loss in a shallower queue is not for want of room */
+#define CODEPOINTS 4U
+
+static const struct topic buffer = { "cp.buffer", "bytes", NULL, NULL };
+
+struct codepoint {
+    uint64_t sent, lost;
+    uint64_t arrived_as[CODEPOINTS];
+    double first_loss_bytes;
+};
+
+static void count_codepoints(const struct passages *passages, struct codepoint *codepoints)
+{
+    for (size_t i = 0; i < passages->sent.count; i++) {
+        struct passage packet = passages_sent(passages, i);
+        struct codepoint *codepoint = &codepoints[packet.sent_tos & ROCE_CE];
+
+        codepoint->sent++;
+        if (packet.fate == PASSAGE_ARRIVED)
+            codepoint->arrived_as[packet.arrived_tos & ROCE_CE]++;
+        else if (packet.fate == PASSAGE_LOST && !codepoint->lost++)
+            codepoint->first_loss_bytes = packet.found_bytes;
+    }
+}
+
+/* RFC 3168, section 5: a router may turn ECT into CE, and make no other change. */
+static uint64_t wrongly_rewritten(const struct codepoint *codepoint, unsigned ecn)
+{
+    uint64_t count = 0;
+
+    for (unsigned as = 0; as < CODEPOINTS; as++)
+        if (as != ecn && (as != ROCE_CE || ecn == ROCE_NOT_ECT))
+            count += codepoint->arrived_as[as];
+    return count;
+}
+
+static void report_codepoints(const struct passages *passages, struct result *result)
+{
+    static const char *const names[CODEPOINTS] = { "not-ect", "ect1", "ect0", "ce" };
+    struct codepoint codepoints[CODEPOINTS] = { 0 };
+    json_t *rows = result_table(result, "By ECN codepoint",
+                                json_pack("[[ss][ss][ss][ss][ss][ss]]", "sent as", "", "packets",
+                                          "", "arrived as CE", "", "otherwise changed", "", "lost",
+                                          "", "depth at the first loss", "bytes"));
+
+    count_codepoints(passages, codepoints);
+    for (unsigned ecn = 0; ecn < CODEPOINTS; ecn++) {
+        const struct codepoint *seen = &codepoints[ecn];
+        uint64_t wrong = wrongly_rewritten(seen, ecn);
+
+        if (!seen->sent)
+            continue;
+        json_array_append_new(rows,
+                              json_pack("[sIIIIo]", names[ecn], (json_int_t)seen->sent,
+                                        (json_int_t)seen->arrived_as[ROCE_CE], (json_int_t)wrong,
+                                        (json_int_t)seen->lost,
+                                        number_json(seen->lost ? seen->first_loss_bytes : NAN)));
+        if (wrong)
+            result_finding(
+                result,
+                (struct finding){
+                    .role = "cp",
+                    .device = "",
+                    .key = "cp.ecn_field",
+                    .summary = text_json("changes the ECN field of %s packets", names[ecn]),
+                    .evidence = text_json("%s of %s arrived with a codepoint that no switch may "
+                                          "give them.",
+                                          quantity((double)wrong, "").text,
+                                          quantity((double)seen->sent, "").text),
+                    .next = "Look for a QoS policy or a tunnel that rewrites the whole ToS byte.",
+                });
+    }
+}
+
+/* The depths that the first packets dropped from a full queue would have made, in order. */
+static size_t first_drops(const struct passages *passages, const struct egress *egress,
+                          double depths[FIRST_DROPS])
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < passages->sent.count && count < FIRST_DROPS; i++) {
+        struct passage packet = passages_sent(passages, i);
+
+        /* Where others are marked, RED drops what is not ECN-capable. */
+        if (packet.fate == PASSAGE_LOST && passage_markable(&packet) &&
+            packet.found_bytes >= FULL_SHARE * egress->peak_bytes)
+            depths[count++] = packet.found_bytes + packet.wire_bytes / 2.0;
+    }
+    sort_doubles(depths, count);
+    return count;
+}
+
+/* A switch that ran out of room goes no deeper; past a stray loss the queue grows on. */
+static bool find_buffer(const struct passages *passages, const struct egress *egress,
+                        struct estimate *bytes)
+{
+    double depths[FIRST_DROPS], error = passages->frame_bytes / 2.0 + egress->depth_error_bytes;
+    size_t count = first_drops(passages, egress, depths);
+
+    if (count < 3)
+        return false;
+    *bytes = (struct estimate){ round(depths[count / 2]), floor(depths[count / 4] - error),
+                                ceil(depths[count - 1 - count / 4] + error) };
+    return true;
+}
+
+static void report_full(struct result *result, const struct marks *marks, struct estimate bytes)
+{
+    struct phrase depth = quantity(bytes.value, "bytes");
+
+    result_figure(result, buffer, bytes);
+    result_headline(result, text_json("the switch marks, then drops at a depth of %s", depth.text));
+    if (marks->curve.marks == 0 && marks->curve.packets > 0)
+        result_finding(
+            result,
+            (struct finding){
+                .role = "cp",
+                .device = "",
+                .key = "cp.marking",
+                .summary = text_json("drops at a depth of %s without marking first", depth.text),
+                .evidence = text_json("None of %s ECN-capable packets was marked while the queue "
+                                      "filled.",
+                                      quantity(marks->curve.packets, "").text),
+                .next = "Check that ECN is on for this class, with thresholds below its buffer.",
+            });
+}
+
+static int buffer_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    struct marks *marks = marks_fit(state, trial, result);
+    struct estimate bytes;
+
+    if (!marks)
+        return -ENOMEM;
+    if (!marks->egress.formed) {
+        result_undetermined(result, buffer, egress_no_queue());
+        result_headline(result, json_string("no queue formed, so the buffer was not tested"));
+    } else if (find_buffer(state, &marks->egress, &bytes)) {
+        report_full(result, marks, bytes);
+    } else {
+        json_t *reason = text_json("the queue reached %s and did not overflow",
+                                   quantity(marks->egress.peak_bytes, "bytes").text);
+
+        result_bound(result, buffer, marks->egress.peak_bytes, NAN, json_incref(reason));
+        result_headline(result, reason);
+    }
+    report_codepoints(state, result);
+    egress_draw(state, result);
+    free(marks);
+    return 0;
+}
+
+const struct measure measure_buffer = PASSAGES_MEASURE("buffer", buffer_end);

@@ -1,0 +1,113 @@
+#include "analyzer/measures/cp/marks.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define POINT_GAIN 12.0 /* in log likelihood: odds of 160,000 to 1 */
+
+static void widen(struct estimate *depth, double error_bytes)
+{
+    *depth = (struct estimate){
+        round(depth->value),
+        floor(fmax(depth->value - hypot(depth->value - depth->low, error_bytes), 0)),
+        ceil(depth->value + hypot(depth->high - depth->value, error_bytes)),
+    };
+}
+
+static void cover(struct estimate *estimate, struct estimate other)
+{
+    estimate->low = fmin(estimate->low, other.low);
+    estimate->high = fmax(estimate->high, other.high);
+}
+
+static void gather(struct marks *marks, const struct passages *passages,
+                   const struct source_trial *trial)
+{
+    uint16_t sender = passages_main_sender(passages, trial);
+
+    for (size_t i = 0; i < ARRAY_SIZE(marks->samples); i++) {
+        marks->samples[i].frame_bytes = passages->frame_bytes;
+        marks->samples[i].blur_bytes = marks->egress.blur_bytes;
+    }
+    for (size_t i = 0; i < passages->arrivals.count; i++) {
+        struct passage packet = passages_arrived(passages, i);
+
+        if (!passage_markable(&packet) || trial->flows[packet.flow].sender != sender)
+            continue;
+        curve_add(&marks->samples[0], packet.found_bytes, passage_marked(&packet));
+        curve_add(&marks->samples[1], packet.left_bytes, passage_marked(&packet));
+    }
+}
+
+static void choose(struct marks *marks)
+{
+    struct curve curves[2], *curve = &marks->curve;
+    size_t counts[2] = { curve_fit(&marks->samples[0], &curves[0]),
+                         curve_fit(&marks->samples[1], &curves[1]) };
+    double gain = curves[1].log_likelihood - curves[0].log_likelihood;
+    const struct curve *other = &curves[gain <= 0];
+
+    marks->at_dequeue = gain > 0;
+    marks->point_known = fabs(gain) >= POINT_GAIN;
+    marks->bins = marks->samples[marks->at_dequeue].bins;
+    marks->bin_count = counts[marks->at_dequeue];
+    *curve = curves[marks->at_dequeue];
+    if (!marks->point_known && other->ramps)
+        cover(&curve->kmin_bytes, other->kmin_bytes);
+    if (!marks->point_known && other->saturates)
+        cover(&curve->kmax_bytes, other->kmax_bytes);
+    if (!marks->point_known && other->ramps && other->saturates)
+        cover(&curve->pmax, other->pmax);
+    widen(&curve->kmin_bytes, marks->egress.depth_error_bytes);
+    widen(&curve->kmax_bytes, fmax(marks->egress.depth_error_bytes, marks->egress.blur_bytes / 2));
+}
+
+static void put_number(json_t *object, const char *key, double value)
+{
+    json_object_set_new(object, key, number_json(value));
+}
+
+/* What a search needs to aim its next trial. */
+static json_t *describe(const struct marks *marks, const struct passages *passages)
+{
+    const struct curve *curve = &marks->curve;
+    json_t *queue = json_pack("{sb}", "formed", marks->egress.formed);
+    size_t lost = 0;
+
+    for (size_t i = 0; i < passages->sent.count; i++)
+        lost += passages_sent(passages, i).fate == PASSAGE_LOST;
+    put_number(queue, "lost", (double)lost);
+    put_number(queue, "frame_bytes", passages->frame_bytes);
+    put_number(queue, "peak_bytes", marks->egress.peak_bytes);
+    if (!marks->egress.formed)
+        return queue;
+    put_number(queue, "drain_bps", marks->egress.rate_bps.value);
+    put_number(queue, "drain_error_bps",
+               marks->egress.rate_bps.high - marks->egress.rate_bps.value);
+    put_number(queue, "marks", curve->marks);
+    if (curve->saturates)
+        put_number(queue, "all_marked_bytes", curve->kmax_bytes.value);
+    if (curve->ramps) {
+        put_number(queue, "knee_low_bytes", curve->kmin_bytes.low);
+        put_number(queue, "knee_high_bytes", curve->kmin_bytes.high);
+        put_number(queue, "marks_per_byte", curve->slope);
+    }
+    return queue;
+}
+
+struct marks *marks_fit(struct passages *passages, const struct source_trial *trial,
+                        struct result *result)
+{
+    struct marks *marks = calloc(1, sizeof(*marks));
+
+    if (!marks || egress_trace(passages, trial, result, &marks->egress)) {
+        free(marks);
+        return NULL;
+    }
+    if (marks->egress.formed) {
+        gather(marks, passages, trial);
+        choose(marks);
+    }
+    result_observed(result, "queue", describe(marks, passages));
+    return marks;
+}

@@ -1,0 +1,19 @@
+/* Marks against queue depth, taken both at enqueue and at dequeue. */
+#pragma once
+
+#include "analyzer/measures/cp/curve.h"
+#include "analyzer/measures/cp/egress.h"
+
+struct marks {
+    struct egress egress;
+    bool point_known;   /* one of the two depths explains the marks far better */
+    bool at_dequeue;    /* the better of the two */
+    struct curve curve; /* by that depth; its intervals include the error of the depths */
+    const struct curve_bin *bins;
+    size_t bin_count;
+    struct curve_samples samples[2];
+};
+
+/* Traces the egress, fits the curve and writes the observed "queue". NULL if memory is short. */
+struct marks *marks_fit(struct passages *passages, const struct source_trial *trial,
+                        struct result *result);

@@ -1,0 +1,199 @@
+/*
+ * The receiver's total CNP rate as QPs grow. Each flow group is one step: it marks every packet for
+ * a while, after a silence in which any token bucket refills.
+ */
+#include <math.h>
+
+#include "analyzer/core/measure.h"
+#include "common/plan/plan.h"
+
+#define OPENING_GAPS 8U /* fewer than a bucket is likely to hold */
+#define STEADY_CNPS_MIN 20U
+#define SHORTFALL 0.85
+#define HIGHEST_LOAD_QPS 250U /* of the last step of np/cnp-capacity, and of the searches */
+
+struct step {
+    uint64_t from_ns, half_ns, until_ns;
+    uint64_t marks, cnps, steady_cnps;
+    uint64_t first_ns, opened_ns;             /* the first CNP, and the one OPENING_GAPS later */
+    uint64_t steady_first_ns, steady_last_ns; /* in the second half */
+};
+
+struct cnp_capacity {
+    struct step steps[SCENARIO_GROUPS_MAX];
+};
+
+static int capacity_begin(void *state, const struct source_trial *trial)
+{
+    struct cnp_capacity *capacity = state;
+
+    for (uint32_t g = 0; g < trial->plan->group_count; g++) {
+        const struct flow_conf *conf = &trial->plan->groups[g].conf;
+        uint64_t until_ns = max_u64(min_u64(conf->stop_ns, trial->stop_ns), conf->start_ns);
+
+        capacity->steps[g] = (struct step){ .from_ns = conf->start_ns,
+                                            .half_ns = conf->start_ns / 2 + until_ns / 2,
+                                            .until_ns = until_ns };
+    }
+    return 0;
+}
+
+static void see_cnp(struct step *step, uint64_t time_ns)
+{
+    if (!step->cnps)
+        step->first_ns = time_ns;
+    if (step->cnps++ == OPENING_GAPS)
+        step->opened_ns = time_ns;
+    if (time_ns < step->half_ns || time_ns >= step->until_ns)
+        return;
+    if (!step->steady_cnps++)
+        step->steady_first_ns = time_ns;
+    step->steady_last_ns = time_ns;
+}
+
+static int capacity_records(void *state, const struct source_trial *trial,
+                            const struct record *records, size_t count)
+{
+    struct cnp_capacity *capacity = state;
+
+    for (const struct record *r = records; r < records + count; r++) {
+        if (r->flow == FLOW_NONE || !record_on_wire(r))
+            continue;
+        struct step *step = &capacity->steps[trial->flows[r->flow].group];
+
+        if (r->kind == RECORD_RECEIVED && r->opcode == ROCE_CNP)
+            see_cnp(step, r->time_ns);
+        else if (r->kind == RECORD_SENT && record_is_ce(r))
+            step->marks++;
+    }
+    return 0;
+}
+
+static bool is_steady(const struct step *step)
+{
+    return step->marks && step->steady_cnps >= STEADY_CNPS_MIN &&
+           step->steady_last_ns > step->steady_first_ns;
+}
+
+/* Counted over the whole half, since limiters that fire together send CNPs in rounds. */
+static double steady_rate(const struct step *step)
+{
+    return (double)step->steady_cnps * 1e9 / (double)(step->until_ns - step->half_ns);
+}
+
+static double opening_gap_ns(const struct step *step)
+{
+    return (double)(step->opened_ns - step->first_ns) / OPENING_GAPS;
+}
+
+/* The least that `qps` QPs would draw if each had a limiter of that gap and nothing else bound. */
+static double unbound_rate(const struct step *step, uint32_t qps, double gap_ns)
+{
+    double spacing_ns = (double)(step->until_ns - step->from_ns) / (double)step->marks * qps;
+
+    return qps * 1e9 / (spacing_ns >= gap_ns ? spacing_ns : gap_ns + spacing_ns);
+}
+
+/*
+ * One limiter for all QPs also holds the rate flat, but at one QP's rate and from the first CNP. A
+ * cap either lets the rate grow first, or lets a faster burst through.
+ */
+static bool is_capped(const struct step *step, uint32_t qps, const struct step *one)
+{
+    double rate = steady_rate(step);
+
+    return rate < SHORTFALL * unbound_rate(step, qps, opening_gap_ns(one)) &&
+           (rate > steady_rate(one) / SHORTFALL || opening_gap_ns(step) * rate < SHORTFALL * 1e9);
+}
+
+static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
+                 const struct step *one, struct result *result)
+{
+    json_t *chart =
+        chart_add(result, "CNP rate as QPs grow",
+                  "Every packet is marked. The dashed line is the least that a limiter for "
+                  "each QP would allow; a shared limiter or a cap keeps the rate below it.",
+                  (struct axis){ "QPs", "", true }, (struct axis){ "CNPs", "1/s", true });
+    json_t *seen = chart_curve(chart, "measured", CHART_POINTS);
+    json_t *unbound = chart_curve(chart, "a limiter for each QP", CHART_FIT);
+
+    for (uint32_t g = 0; g < plan->group_count; g++) {
+        const struct step *step = &capacity->steps[g];
+        uint32_t qps = plan->groups[g].flow_count;
+
+        if (!is_steady(step))
+            continue;
+        chart_point(seen, qps, steady_rate(step));
+        chart_point(unbound, qps, unbound_rate(step, qps, opening_gap_ns(one)));
+    }
+}
+
+static void report(const struct step *top, const struct plan_group *group, bool capped,
+                   struct topic topic, struct result *result)
+{
+    double rate = steady_rate(top);
+    uint32_t qps = group->flow_count;
+
+    if (capped) {
+        result_figure(result, topic,
+                      estimate_around(round(rate), 2 * rate / (double)top->steady_cnps));
+        result_headline(
+            result,
+            text_json("the receiver NIC's CNPs are capped at %s, however many QPs need them",
+                      quantity(rate, "1/s").text));
+        return;
+    }
+    result_bound(result, topic, floor(SHORTFALL * rate), NAN,
+                 text_json("no cap showed; its limiters let %s through for %u QPs, marked at %s",
+                           quantity(rate, "1/s").text, qps,
+                           quantity((double)group->rate_bps, "bit/s").text));
+    result_headline(
+        result,
+        text_json("the receiver NIC's CNPs reached %s for %u QPs, with no cap but its limiters",
+                  quantity(rate, "1/s").text, qps));
+}
+
+static int capacity_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    const struct cnp_capacity *capacity = state;
+    const struct plan *plan = trial->plan;
+    const struct step *one = NULL;
+    struct topic topic = { "np.cnp_capacity", "1/s", NULL, NULL };
+    const struct plan_group *widest = NULL;
+
+    for (uint32_t g = 0; g < plan->group_count; g++) {
+        if (!is_steady(&capacity->steps[g]))
+            continue;
+        if (plan->groups[g].flow_count == 1)
+            one = &capacity->steps[g];
+        if (!widest || plan->groups[g].flow_count > widest->flow_count)
+            widest = &plan->groups[g];
+    }
+    if (!one || !widest) {
+        result_undetermined(result, topic,
+                            text_json("a step with one QP drew too few CNPs to compare with"));
+        result_headline(result, text_json("too few CNPs came to tell how their rate grows"));
+        return 0;
+    }
+    const struct step *top = &capacity->steps[widest - plan->groups];
+    struct phrase device = channel_device(trial, (size_t)widest->first_flow * 2);
+
+    topic.device = device.text;
+    report(top, widest, is_capped(top, widest->flow_count, one), topic, result);
+    /* A lighter load, as under limits.rate, does not show that there is no cap. */
+    if (widest->flow_count >= HIGHEST_LOAD_QPS &&
+        (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps)
+        result_annotate(result, topic.key, json_pack("{sb}", "at_highest_load", true));
+    draw(capacity, plan, one, result);
+    return 0;
+}
+
+const struct measure measure_cnp_capacity = {
+    .name = "cnp_capacity",
+    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
+    .invariants = INVARIANTS_TIMING,
+    .state_bytes = sizeof(struct cnp_capacity),
+    .begin_trial = capacity_begin,
+    .records = capacity_records,
+    .end_trial = capacity_end,
+};

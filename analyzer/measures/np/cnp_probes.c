@@ -1,0 +1,320 @@
+/*
+ * What a receiver makes of one or two CE marks after a silence. Whether the second of a pair draws
+ * a CNP of its own shows who shares a limiter, and what becomes of a mark inside the gap.
+ */
+#include <string.h>
+
+#include "analyzer/core/measure.h"
+#include "analyzer/measures/np/cnp_interval.h"
+#include "analyzer/source/load.h"
+
+#define EVENTS_KEPT 16384U
+#define PROBES_MIN 4U
+#define AGREEMENT 0.9 /* of the probes of one kind, before anything is concluded from them */
+
+/* What the second mark's QP has in common with the first's. */
+enum kin {
+    KIN_NOTHING,
+    KIN_ADDRESS,
+    KIN_NUMBER,
+    KIN_QP,
+    KIN_ALONE,
+    KINS
+};
+
+static const char *const kin_names[KINS] = {
+    "then one from another sender and QP number",
+    "then one on another QP of the same sender",
+    "then one from another sender with the same QP number",
+    "then one on the same QP",
+    "alone",
+};
+
+struct probe {
+    enum kin kin;
+    uint32_t first_cnps, second_cnps; /* to the first mark's QP; to the second's, if another */
+    double lag_ns;                    /* from the probe's first CNP to its last */
+};
+
+struct tally {
+    uint32_t probes, answered; /* the first mark drew a CNP */
+    uint32_t prompt, deferred; /* so did the second */
+    uint32_t cnps;
+};
+
+struct cnp_probes {
+    size_t mark_count, cnp_count, probe_count;
+    struct event marks[EVENTS_KEPT], cnps[EVENTS_KEPT];
+    struct probe probes[EVENTS_KEPT];
+};
+
+static int probes_begin(void *state, const struct source_trial *trial)
+{
+    struct cnp_probes *probes = state;
+
+    (void)trial;
+    probes->mark_count = probes->cnp_count = probes->probe_count = 0;
+    return 0;
+}
+
+static int probes_records(void *state, const struct source_trial *trial,
+                          const struct record *records, size_t count)
+{
+    struct cnp_probes *p = state;
+
+    (void)trial;
+    for (const struct record *r = records; r < records + count; r++) {
+        if (r->flow == FLOW_NONE || !record_on_wire(r) || p->mark_count == EVENTS_KEPT ||
+            p->cnp_count == EVENTS_KEPT)
+            continue;
+        if (r->kind == RECORD_RECEIVED && r->opcode == ROCE_CNP)
+            p->cnps[p->cnp_count++] = (struct event){ r->time_ns, record_channel(r) ^ 1 };
+        else if (r->kind == RECORD_SENT && record_is_data(r) && record_is_ce(r))
+            p->marks[p->mark_count++] = (struct event){ r->time_ns, record_channel(r) };
+    }
+    return 0;
+}
+
+static enum kin kin_of(const struct source_trial *trial, const struct event *pair)
+{
+    const struct trace_flow *a = &trial->flows[pair[0].channel / 2];
+    const struct trace_flow *b = &trial->flows[pair[1].channel / 2];
+
+    if (a == b)
+        return KIN_QP;
+    if (roce_ip_equal(&a->requester_ip, &b->requester_ip))
+        return KIN_ADDRESS;
+    return a->requester_qpn == b->requester_qpn ? KIN_NUMBER : KIN_NOTHING;
+}
+
+/* A probe ends at a silence of the same order as the longest. */
+static uint64_t silence_ns(const struct cnp_probes *p)
+{
+    uint64_t longest_ns = 0;
+
+    for (size_t i = 1; i < p->mark_count; i++)
+        longest_ns = max_u64(longest_ns, p->marks[i].time_ns - p->marks[i - 1].time_ns);
+    return longest_ns / 4;
+}
+
+static void cut_into_probes(struct cnp_probes *p, const struct source_trial *trial)
+{
+    uint64_t quiet_ns = silence_ns(p);
+
+    for (size_t first = 0, end, c = 0; first < p->mark_count; first = end) {
+        for (end = first + 1; end < p->mark_count; end++)
+            if (p->marks[end].time_ns - p->marks[end - 1].time_ns > quiet_ns)
+                break;
+        uint64_t until_ns = end < p->mark_count ? p->marks[end].time_ns : TIME_NEVER;
+        struct probe probe = { .kin =
+                                   end - first == 2 ? kin_of(trial, &p->marks[first]) : KIN_ALONE };
+
+        for (size_t from = c; c < p->cnp_count && p->cnps[c].time_ns < until_ns; c++) {
+            if (p->cnps[c].channel == p->marks[first].channel)
+                probe.first_cnps++;
+            else if (p->cnps[c].channel == p->marks[end - 1].channel)
+                probe.second_cnps++;
+            probe.lag_ns = (double)(p->cnps[c].time_ns - p->cnps[from].time_ns);
+        }
+        if (end - first <= 2)
+            p->probes[p->probe_count++] = probe;
+    }
+}
+
+static bool second_answered(const struct probe *probe)
+{
+    return probe->kin == KIN_QP ? probe->first_cnps > 1 : probe->second_cnps > 0;
+}
+
+/*
+ * A device that defers answers every mark, but late by its interval, which a pair on one QP shows.
+ * Returns the lag beyond which a CNP was held back.
+ */
+static double deferral_ns(const struct cnp_probes *p, const struct source_trial *trial)
+{
+    struct running lags = { 0 };
+
+    for (size_t i = 0; i < p->probe_count; i++)
+        if (p->probes[i].kin == KIN_QP && second_answered(&p->probes[i]))
+            running_add(&lags, p->probes[i].lag_ns);
+    if (!lags.count)
+        return (double)TIME_NEVER;
+    return (double)max_u64((uint64_t)(lags.mean / 2),
+                           3 * load_frame_ns(trial->plan) + 2 * trial->resolution_ns) +
+           3 * running_deviation(&lags);
+}
+
+static void count_probes(const struct cnp_probes *p, double late_ns, struct tally tallies[KINS])
+{
+    for (const struct probe *probe = p->probes; probe < p->probes + p->probe_count; probe++) {
+        struct tally *tally = &tallies[probe->kin];
+
+        tally->probes++;
+        tally->cnps += probe->first_cnps + probe->second_cnps;
+        tally->answered += probe->first_cnps > 0;
+        if (probe->first_cnps && second_answered(probe))
+            *(probe->lag_ns > late_ns ? &tally->deferred : &tally->prompt) += 1;
+    }
+}
+
+enum sharing {
+    UNCLEAR,
+    SHARED,
+    SEPARATE
+};
+
+static enum sharing sharing_of(const struct tally *tally)
+{
+    if (tally->probes < PROBES_MIN || tally->answered < AGREEMENT * tally->probes)
+        return UNCLEAR;
+    if (tally->prompt >= AGREEMENT * tally->answered)
+        return SEPARATE;
+    return tally->prompt <= (1 - AGREEMENT) * tally->answered ? SHARED : UNCLEAR;
+}
+
+/* Why pairs on one QP, which must share a limiter, do not show it; NULL if they do. */
+static const char *why_no_limiter(const struct tally *same)
+{
+    if (!same->cnps)
+        return "no CNP came";
+    if (sharing_of(same) == SEPARATE)
+        return "even two marks back to back on one QP each drew a CNP, so no limiter showed";
+    if (sharing_of(same) == UNCLEAR)
+        return "too few probes were answered alike; leave longer silences between them";
+    return NULL;
+}
+
+static void report_scope(const struct tally tallies[KINS], struct topic topic,
+                         struct result *result)
+{
+    static const struct {
+        const char *scope, *clause;
+        enum sharing sharing[KIN_QP];
+    } scopes[] = {
+        { "qp", "each QP has its own CNP limiter", { SEPARATE, SEPARATE, SEPARATE } },
+        { "source_ip",
+          "the QPs of one sender share a CNP limiter",
+          { SEPARATE, SHARED, SEPARATE } },
+        { "source_qpn",
+          "senders' QPs of equal number share a CNP limiter",
+          { SEPARATE, SEPARATE, SHARED } },
+        { "port", "all QPs share one CNP limiter", { SHARED, SHARED, SHARED } },
+    };
+    enum sharing seen[KIN_QP];
+    const char *why = why_no_limiter(&tallies[KIN_QP]);
+
+    for (enum kin kin = KIN_NOTHING; kin < KIN_QP; kin++)
+        seen[kin] = sharing_of(&tallies[kin]);
+    for (size_t i = 0; !why && i < ARRAY_SIZE(scopes); i++) {
+        if (memcmp(seen, scopes[i].sharing, sizeof(seen)) != 0)
+            continue;
+        result_choice(result, topic, scopes[i].scope);
+        result_headline(result, text_json("at the receiver NIC %s", scopes[i].clause));
+        return;
+    }
+    result_undetermined(
+        result, topic,
+        text_json("%s", why ? why : "the pairs of marks were answered as no known scope would"));
+    result_headline(result, text_json("it cannot be told who shares a CNP limiter"));
+}
+
+static void report_mark_in_gap(const struct tally *same, const char *device, struct result *result)
+{
+    struct topic topic = { "np.mark_in_gap", "", "what becomes of a CE mark that comes too soon",
+                           device };
+    const char *why = why_no_limiter(same);
+    bool deferred = same->deferred >= AGREEMENT * same->answered;
+
+    if (!why && !deferred && same->deferred > (1 - AGREEMENT) * same->answered)
+        why = "some such marks drew a late CNP and some none";
+    if (why) {
+        result_undetermined(result, topic, text_json("%s", why));
+        result_headline(result,
+                        text_json("it cannot be told what becomes of a CE mark inside the gap"));
+        return;
+    }
+    result_choice(result, topic, deferred ? "deferred" : "dropped");
+    result_headline(result, text_json("a CE mark inside the limiter's gap draws %s",
+                                      deferred ? "a CNP once the gap ends" : "no CNP"));
+}
+
+static void report_lone_marks(const struct tally *alone, const char *device, struct result *result)
+{
+    struct topic topic = { "np.cnps_per_mark", "", "CNPs for one CE mark after a silence", device };
+
+    result_figure(result, topic, estimate_around((double)alone->cnps / alone->probes, 0));
+    if (alone->cnps)
+        result_headline(result,
+                        text_json("%u lone CE marks drew %u CNPs", alone->probes, alone->cnps));
+}
+
+static void tabulate(const struct tally tallies[KINS], struct result *result)
+{
+    json_t *rows =
+        result_table(result, "Probes",
+                     json_pack("[[ss][ss][ss][ss][ss]]", "A CE mark", "", "Probes", "",
+                               "First answered", "", "Second at once", "", "Second later", ""));
+
+    for (enum kin kin = KIN_NOTHING; kin < KINS; kin++)
+        if (tallies[kin].probes)
+            json_array_append_new(rows, json_pack("[siiii]", kin_names[kin], tallies[kin].probes,
+                                                  tallies[kin].answered, tallies[kin].prompt,
+                                                  tallies[kin].deferred));
+}
+
+static void draw(const struct cnp_probes *p, struct result *result)
+{
+    json_t *chart =
+        chart_add(result, "CNPs for each probe",
+                  "Each probe is one CE mark after a silence, or two back to back. A pair "
+                  "that draws one CNP shares a limiter.",
+                  (struct axis){ "probe", "", false }, (struct axis){ "CNPs", "", false });
+
+    for (enum kin kin = KIN_NOTHING; kin < KINS; kin++) {
+        json_t *points = NULL;
+
+        for (size_t i = 0; i < p->probe_count; i++) {
+            if (p->probes[i].kin != kin)
+                continue;
+            points = points ? points : chart_curve(chart, kin_names[kin], CHART_POINTS);
+            chart_point(points, (double)i + 1, p->probes[i].first_cnps + p->probes[i].second_cnps);
+        }
+    }
+}
+
+static int probes_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    struct cnp_probes *p = state;
+    struct tally tallies[KINS] = { 0 };
+    struct topic scope = { "np.limiter_scope", "", NULL, NULL };
+
+    cut_into_probes(p, trial);
+    if (!p->probe_count) {
+        result_undetermined(result, scope, text_json("no CE marks came alone or in pairs"));
+        return 0;
+    }
+    struct phrase device = channel_device(trial, p->marks[0].channel);
+
+    scope.device = device.text;
+    count_probes(p, deferral_ns(p, trial), tallies);
+    if (tallies[KIN_NOTHING].probes || tallies[KIN_ADDRESS].probes || tallies[KIN_NUMBER].probes)
+        report_scope(tallies, scope, result);
+    if (tallies[KIN_QP].probes)
+        report_mark_in_gap(&tallies[KIN_QP], device.text, result);
+    if (tallies[KIN_ALONE].probes)
+        report_lone_marks(&tallies[KIN_ALONE], device.text, result);
+    tabulate(tallies, result);
+    draw(p, result);
+    return 0;
+}
+
+/* Probes are cut by the times at which the marks really left, so a late one spoils nothing. */
+const struct measure measure_cnp_probes = {
+    .name = "cnp_probes",
+    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
+    .invariants = INVARIANT_NO_DROPS | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED,
+    .state_bytes = sizeof(struct cnp_probes),
+    .begin_trial = probes_begin,
+    .records = probes_records,
+    .end_trial = probes_end,
+};

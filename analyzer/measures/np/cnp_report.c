@@ -1,0 +1,236 @@
+#include "analyzer/measures/np/cnp_report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "analyzer/measures/np/limiter_scope.h"
+
+#define CHART_POINTS_MAX 4000U
+/* A capture may end, or lose a frame, between a mark and its CNP; a trial waits for it. */
+#define CAPTURE_MARKS_MIN 8U
+
+static const struct topic sends_topic = { "np.sends_cnp", "", "CE marks draw CNPs", NULL };
+static const struct topic interval_topic = { "np.cnp_interval", "ns", NULL, NULL };
+
+static void report_silence(const struct cnp_seen *seen, const struct source_trial *trial,
+                           struct result *result)
+{
+    uint64_t needed = trial->plan ? 1 : CAPTURE_MARKS_MIN;
+    struct phrase device;
+
+    /* That no CNP came does not depend on when the marks left. */
+    result_rests_on(result, INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED);
+    result_undetermined(result, interval_topic,
+                        text_json(seen->marks ? "no CNP came" : "no packet was marked CE"));
+    if (!seen->marks)
+        return;
+    if (seen->acknowledged_marks < needed || (trial->plan && !trial->complete)) {
+        result_undetermined(result, sends_topic,
+                            text_json("no CNP came, but too little shows that the marks arrived"));
+        result_headline(result, text_json("it cannot be told whether the receiver sends CNPs"));
+        return;
+    }
+    device = channel_device(trial, seen->acknowledged_channel);
+    result_flag(result, sends_topic, false);
+    result_finding(
+        result,
+        (struct finding){
+            .role = "np",
+            .device = device.text,
+            .key = sends_topic.key,
+            .summary = text_json("sends no CNP in answer to CE marks"),
+            .evidence = text_json("%" PRIu64 " packets were marked CE and it acknowledged %" PRIu64
+                                  " of them, so RoCE passes both ways, yet no CNP came.",
+                                  seen->marks, seen->acknowledged_marks),
+            .next =
+                "Check that ECN is enabled on the receiver for this priority, and that nothing "
+                "on the path clears the ECN bits or drops the CNPs' class (DSCP 48 by default). "
+                "Soft-RoCE has no congestion control, so it always behaves this way.",
+        });
+}
+
+static json_t *why_undetermined(const struct limiter_reading *reading, const struct cnp_seen *seen,
+                                const struct source_trial *trial)
+{
+    switch (reading->outcome) {
+    case LIMITER_ALL_ANSWERED:
+        if (seen->cnps >= seen->marks)
+            return text_json("every CE mark was answered; mark each QP's packets more densely");
+        return text_json("%" PRIu64 " CNPs answered %" PRIu64 " CE marks, too many for a limiter "
+                         "to show in their gaps; mark each QP's packets more densely",
+                         seen->cnps, seen->marks);
+    case LIMITER_CAPACITY:
+        return text_json("a cap on all CNPs took hold before the limiter showed; use fewer QPs");
+    case LIMITER_IRREGULAR:
+        return text_json("the gaps between CNPs are regular under no grouping of the QPs");
+    case LIMITER_SPARSE_MARKS:
+        return text_json(
+            "the marks of one limiter came only every %s; use fewer QPs or a higher rate",
+            quantity(reading->spacing_ns, "ns").text);
+    case LIMITER_COARSE_CLOCK:
+        return text_json("timestamps in steps of %s are too coarse",
+                         quantity((double)trial->resolution_ns, "ns").text);
+    default:
+        if (!seen->marks)
+            return text_json("CNPs came, but no CE mark was seen");
+        return text_json("too few CNPs came (%" PRIu64 "); mark packets for longer", seen->cnps);
+    }
+}
+
+static void report_interval(const struct limiter_reading *reading, const struct cnp_seen *seen,
+                            struct topic topic, struct result *result)
+{
+    struct estimate interval = reading->interval_ns;
+
+    if (reading->outcome == LIMITER_MEASURED) {
+        result_figure(result, topic, interval);
+        result_headline(result, text_json("the receiver NIC limits its CNPs to one every %s",
+                                          quantity(interval.value, "ns").text));
+    } else {
+        result_bound(result, topic, interval.low, interval.high,
+                     why_undetermined(reading, seen, result->trial));
+        result_headline(result, text_json("the receiver NIC sends CNPs, but the least gap between "
+                                          "them could not be determined"));
+    }
+    if (reading->cluster.count && result_rests_on(result, INVARIANTS_TIMING))
+        result_observed(result, "cnp_limiter",
+                        json_pack("{ss sI so so so sb}", "grouping",
+                                  limiter_scope_names[reading->scope], "gaps",
+                                  (json_int_t)reading->cluster.count, "gap_ns",
+                                  number_json(round(reading->cluster.mean)), "jitter_ns",
+                                  number_json(round(running_deviation(&reading->cluster))),
+                                  "mark_spacing_ns", number_json(round(reading->spacing_ns)),
+                                  "capacity_bound", reading->capacity_bound));
+}
+
+static void report_latency(const struct exchange *exchange, const struct limiter_reading *reading,
+                           struct result *result)
+{
+    struct topic topic = { "np.cnp_latency", "ns", "from a CE mark to its CNP, the path included",
+                           NULL };
+    struct running latencies =
+        exchange_latencies(exchange, reading->cluster.count ? reading->interval_ns.high : 0);
+    double margin_ns = running_margin(&latencies);
+
+    /* A gap carries the jitter of two CNPs, which gives a lone sample its spread. */
+    if (reading->cluster.count && latencies.count < LIMITER_GAPS_MIN)
+        margin_ns = student_t95(reading->cluster.count - 1) * running_deviation(&reading->cluster) /
+                    sqrt(2 * (double)latencies.count);
+    if (!latencies.count)
+        result_undetermined(result, topic, text_json("no CNP can be tied to one CE mark"));
+    else if (!isfinite(margin_ns))
+        result_undetermined(result, topic,
+                            text_json("only one CNP can be tied to its mark; it took %s",
+                                      quantity(latencies.mean, "ns").text));
+    else
+        result_figure(result, topic,
+                      estimate_around(round(latencies.mean),
+                                      ceil(margin_ns) + (double)exchange->trial->resolution_ns));
+}
+
+static void report_pace(const struct cnp_seen *seen, const struct source_trial *trial,
+                        struct result *result)
+{
+    double span_ns = (double)(seen->last_cnp_ns - seen->first_cnp_ns);
+    double gaps = (double)(seen->cnps - 1);
+
+    if (span_ns > (double)trial->resolution_ns) {
+        double rate = gaps * 1e9 / span_ns;
+        /* Limiters that fire together may put a round more or less between the first and last. */
+        double edge = (double)(seen->cnps - seen->gaps.count) / gaps;
+        double share = fmin(edge + (double)trial->resolution_ns / span_ns, 1);
+
+        result_figure(result,
+                      (struct topic){ "np.cnp_rate", "1/s", "CNPs a second, first to last", NULL },
+                      estimate_around(rate, rate * share));
+    }
+    if (seen->gaps.count)
+        result_figure(
+            result, (struct topic){ "np.cnp_gap", "ns", "median gap between CNPs of one QP", NULL },
+            histogram_percentile(&seen->gaps, 0.5));
+}
+
+static void draw_gaps(const struct limiter_reading *reading, struct result *result)
+{
+    json_t *chart = chart_add(
+        result, "Gap before each CNP",
+        "The time since the last CNP of the same limiter. It exceeds the limiter's interval by the "
+        "wait for the next CE mark. Of a long trial, only the start is drawn.",
+        (struct axis){ "time", "ns", false }, (struct axis){ "gap", "ns", false });
+    json_t *points = chart_curve(chart, "gap", CHART_POINTS), *fit;
+    size_t count = min_u64(reading->gap_count, CHART_POINTS_MAX);
+
+    for (size_t i = 0; i < count; i++)
+        chart_point(points, (double)reading->gaps[i].time_ns, reading->gaps[i].gap_ns);
+    if (reading->outcome != LIMITER_MEASURED || !result_rests_on(result, INVARIANTS_TIMING))
+        return;
+    fit = chart_curve(chart, "np.cnp_interval", CHART_FIT);
+    chart_point(fit, (double)reading->gaps[0].time_ns, reading->interval_ns.value);
+    chart_point(fit, (double)reading->gaps[count - 1].time_ns, reading->interval_ns.value);
+}
+
+static void draw(struct cnp_seen *seen, const struct limiter_reading *reading,
+                 struct result *result)
+{
+    if (reading->gap_count)
+        draw_gaps(reading, result);
+    if (!seen->gaps.count)
+        return;
+    chart_histogram(
+        chart_add(result, "Gaps between CNPs", "How often each gap occurred within a QP.",
+                  (struct axis){ "gap", "ns", true }, (struct axis){ "CNPs", "", false }),
+        "CNPs", &seen->gaps);
+    series_fit(&seen->cnp_times, seen->last_cnp_ns,
+               seen->last_cnp_ns / max_u64(seen->cnps / 64, 4));
+    chart_rate(chart_add(result, "CNP rate", "All CNPs that the receiver sent.",
+                         (struct axis){ "time", "ns", false },
+                         (struct axis){ "rate", "1/s", false }),
+               "CNPs", &seen->cnp_times, seen->last_cnp_ns, 1);
+}
+
+void cnp_report_count(struct result *result, uint64_t cnps)
+{
+    unsigned before = result->rests_on;
+
+    result_rests_on(result, INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED);
+    result_figure(result, (struct topic){ "np.cnp_count", "", "CNPs that came", NULL },
+                  estimate_around((double)cnps, 0));
+    result_rests_on(result, before);
+}
+
+int cnp_report_trial(struct cnp_seen *seen, const struct exchange *exchange, struct result *result)
+{
+    const struct source_trial *trial = exchange->trial;
+    struct topic topic = interval_topic;
+    struct limiter_reading reading;
+    struct phrase device;
+    int rc;
+
+    cnp_report_count(result, seen->cnps);
+    result_observed(result, "cnp",
+                    json_pack("{sI sI sI}", "marks", (json_int_t)seen->marks, "acknowledged_marks",
+                              (json_int_t)seen->acknowledged_marks, "cnps",
+                              (json_int_t)seen->cnps));
+    if (!seen->cnps) {
+        report_silence(seen, trial, result);
+        return 0;
+    }
+    if (seen->cnps_kept) {
+        device = channel_device(trial, exchange->cnps[0].channel);
+        topic.device = device.text;
+    }
+    if (!(rc = limiter_read(exchange, &reading))) {
+        report_interval(&reading, seen, topic, result);
+        report_latency(exchange, &reading, result);
+        report_pace(seen, trial, result);
+        draw(seen, &reading, result);
+        if (trial->notes && seen->marks)
+            rc = scope_report(exchange, &reading, topic.device, result);
+    }
+    free(reading.gaps);
+    result_rests_on(result, 0);
+    if (seen->marks)
+        result_flag(result, sends_topic, true);
+    return rc;
+}

@@ -1,0 +1,78 @@
+/* G3: the tester's own pacing error, drops and timestamp resolution. */
+#include <inttypes.h>
+
+#include "analyzer/measures/path/gate.h"
+#include "analyzer/trust/pci.h"
+
+struct tester {
+    struct histogram late_ns;
+    uint64_t worst_ns;
+};
+
+static int tester_begin(void *state, const struct source_trial *trial)
+{
+    (void)trial;
+    memset(state, 0, sizeof(struct tester));
+    return 0;
+}
+
+static int tester_records(void *state, const struct source_trial *trial,
+                          const struct record *records, size_t count)
+{
+    struct tester *tester = state;
+
+    (void)trial;
+    for (const struct record *record = records; record < records + count; record++) {
+        if (record->kind != RECORD_SENT || !roce_is(record->opcode, ROCE_IS_REQUEST))
+            continue;
+        histogram_add(&tester->late_ns, record->aux);
+        tester->worst_ns = max_u64(tester->worst_ns, record->aux);
+    }
+    return 0;
+}
+
+static void report_pacing(const struct tester *tester, struct result *result)
+{
+    struct phrase key = gate_key(result->trial, "pacing_error");
+    struct topic topic = { key.text, "ns", "how late the tester's packets left, at p99", NULL };
+
+    if (!tester->late_ns.count) {
+        result_undetermined(result, topic, text_json("the tester paces no packet in this role"));
+        return;
+    }
+    struct estimate late_ns = histogram_percentile(&tester->late_ns, 0.99);
+
+    late_ns.high += (double)pci_ports_largest(result->trial->info, "unseen_wait_ns").count;
+    result_figure(result, topic, late_ns);
+    chart_histogram(chart_add(result, "Pacing error", "How long after its time each packet left.",
+                              (struct axis){ "lateness", "ns", false },
+                              (struct axis){ "packets", "", false }),
+                    "packets", &tester->late_ns);
+}
+
+static int tester_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    const struct tester *tester = state;
+    uint64_t drops = invariant_drops(trial->counters);
+
+    report_pacing(tester, result);
+    gate_count(result, "drops", "", "frames and records that the tester itself lost", drops);
+    gate_count(result, "resolution", "ns", "the step of the coarsest timestamps",
+               trial->resolution_ns);
+    result_headline(result,
+                    text_json("the tester sent %" PRIu64 " packets at most %s late, lost "
+                              "%" PRIu64 " frames or records, and timestamps to %s",
+                              tester->late_ns.count, quantity((double)tester->worst_ns, "ns").text,
+                              drops, quantity((double)trial->resolution_ns, "ns").text));
+    return 0;
+}
+
+/* It reports on what the invariants judge, so it rests on none of those. */
+const struct measure measure_tester = {
+    .name = "tester",
+    .evidence = EVIDENCE_STIMULUS | EVIDENCE_COUNTERS,
+    .state_bytes = sizeof(struct tester),
+    .begin_trial = tester_begin,
+    .records = tester_records,
+    .end_trial = tester_end,
+};

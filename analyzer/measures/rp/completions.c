@@ -1,0 +1,172 @@
+/* How long a NIC's messages take from post to completion, and what load in another class adds. */
+#include <math.h>
+
+#include "analyzer/core/judged.h"
+#include "analyzer/measures/rp/sender.h"
+#include "analyzer/source/load.h"
+#include "analyzer/stats/durations.h"
+
+#define MESSAGES_MIN 30U
+#define FULL_LOAD_SHARE 0.85 /* of the link */
+#define WIDEST 0.049
+
+struct completions {
+    struct durations groups[SCENARIO_GROUPS_MAX];
+    /* The light class, before and while another class loads its NIC. */
+    const struct plan_group *light, *heavy;
+    struct durations idle, loaded;
+};
+
+/* The light class has one message under way at a time, so it never waits for itself. */
+static bool is_loaded_by(const struct plan_group *light, const struct plan_group *heavy,
+                         const struct plan *plan)
+{
+    return !light->conf.crowd && !heavy->conf.crowd && light->conf.depth == 1 &&
+           !plan_group_emulates(plan, light, SIDE_REQUESTER) &&
+           !plan_group_emulates(plan, heavy, SIDE_REQUESTER) &&
+           light->conf.first_sender == heavy->conf.first_sender &&
+           light->conf.dscp / 8 != heavy->conf.dscp / 8 &&
+           light->conf.start_ns < heavy->conf.start_ns;
+}
+
+static int completions_begin(void *state, const struct source_trial *trial)
+{
+    struct completions *completions = state;
+    const struct plan *plan = trial->plan;
+    const struct plan_group *end = plan->groups + plan->group_count;
+
+    memset(completions, 0, sizeof(*completions));
+    for (const struct plan_group *light = plan->groups; light < end; light++)
+        for (const struct plan_group *heavy = plan->groups; heavy < end; heavy++)
+            if (!completions->light && is_loaded_by(light, heavy, plan)) {
+                completions->light = light;
+                completions->heavy = heavy;
+            }
+    return 0;
+}
+
+static int completions_records(void *state, const struct source_trial *trial,
+                               const struct record *records, size_t count)
+{
+    struct completions *completions = state;
+
+    for (const struct record *record = records; record < records + count; record++) {
+        const struct flow_conf *load;
+        uint64_t posted_ns;
+        uint16_t group;
+
+        if (record->kind != RECORD_VERBS || record->opcode != VERBS_COMPLETED || record->syndrome ||
+            !judged_record(trial, record))
+            continue;
+        group = trial->plan->flows[record->flow].group;
+        durations_add(&completions->groups[group], record->aux);
+        if (&trial->plan->groups[group] != completions->light)
+            continue;
+        load = &completions->heavy->conf;
+        posted_ns = record->time_ns - min_u64(record->aux, record->time_ns);
+        if (record->time_ns < load->start_ns)
+            durations_add(&completions->idle, record->aux);
+        else if (posted_ns > load->start_ns && posted_ns < min_u64(load->stop_ns, trial->stop_ns))
+            durations_add(&completions->loaded, record->aux);
+    }
+    return 0;
+}
+
+static void tabulate(const struct completions *completions, const struct plan *plan,
+                     struct result *result)
+{
+    json_t *rows = result_table(result, "Completion times",
+                                json_pack("[[ss][ss][ss][ss][ss]]", "flows", "", "messages", "",
+                                          "mean", "ns", "median", "ns", "p99", "ns"));
+
+    for (uint32_t i = 0; i < plan->group_count; i++) {
+        const struct durations *times = &completions->groups[i];
+
+        if (times->running.count)
+            json_array_append_new(
+                rows,
+                json_pack("[o I o o o]", text_json("%s", plan->groups[i].conf.name),
+                          (json_int_t)times->running.count, number_json(round(times->running.mean)),
+                          number_json(round(histogram_percentile(&times->histogram, 0.5).value)),
+                          number_json(round(histogram_percentile(&times->histogram, 0.99).value))));
+    }
+}
+
+static void draw(const struct completions *completions, const struct plan *plan,
+                 struct result *result)
+{
+    json_t *chart =
+        chart_add(result, "Completion times", "From a message's post to its completion.",
+                  (struct axis){ "time", "ns", true }, (struct axis){ "messages", "", false });
+
+    if (completions->idle.running.count && completions->loaded.running.count) {
+        chart_histogram(chart, "light class, alone", &completions->idle.histogram);
+        chart_histogram(chart, "light class, under load", &completions->loaded.histogram);
+        return;
+    }
+    for (uint32_t i = 0; i < plan->group_count; i++)
+        if (completions->groups[i].running.count)
+            chart_histogram(chart, plan->groups[i].conf.name, &completions->groups[i].histogram);
+}
+
+static void report_added_delay(const struct completions *completions,
+                               const struct source_trial *trial, struct result *result)
+{
+    const struct running *idle = &completions->idle.running, *loaded = &completions->loaded.running;
+    struct phrase device = channel_device(trial, (size_t)completions->light->first_flow * 2 + 1);
+    struct topic topic = { "rp.ets_latency", "ns", NULL, device.text };
+    double frame_ns = load_frame_bytes(trial->plan) * 8e9 / (double)trial->plan->link_bps;
+    /* Any scheduler lets the frame on the wire finish, which takes between nothing and a frame. */
+    double added_ns = loaded->mean - idle->mean - frame_ns / 2;
+    double margin_ns = hypot(running_margin(idle), running_margin(loaded)) + frame_ns / 2;
+    struct estimate delay_ns = { fmax(added_ns, 0), fmax(added_ns - margin_ns, 0),
+                                 fmax(added_ns, 0) + margin_ns };
+
+    result_observed(result, "ets",
+                    json_pack("{so so sI}", "loaded_ns", number_json(round(loaded->mean)),
+                              "deviation_ns", number_json(round(running_deviation(loaded))),
+                              "messages", (json_int_t)loaded->count));
+    if (idle->count < MESSAGES_MIN || loaded->count < MESSAGES_MIN) {
+        result_undetermined(result, topic,
+                            text_json("too few light messages completed; run for longer"));
+        return;
+    }
+    if (delay_ns.low <= 0 &&
+        (double)completions->heavy->rate_bps < FULL_LOAD_SHARE * (double)trial->plan->link_bps) {
+        result_undetermined(
+            result, topic, text_json("no delay showed, but the other class did not fill the link"));
+        return;
+    }
+    if (sender_report_figure(result, topic, delay_ns, fmax(WIDEST * delay_ns.value, 2 * frame_ns),
+                             "run for longer"))
+        result_headline(result,
+                        delay_ns.low > 0
+                            ? text_json("load in another class delays a light one by %s",
+                                        quantity(delay_ns.value, "ns").text)
+                            : text_json("load in another class does not delay a light one"));
+    else
+        result_headline(result, text_json("load in another class delays a light one by %s to %s",
+                                          quantity(delay_ns.low, "ns").text,
+                                          quantity(delay_ns.high, "ns").text));
+}
+
+static int completions_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    const struct completions *completions = state;
+
+    tabulate(completions, trial->plan, result);
+    draw(completions, trial->plan, result);
+    if (completions->light)
+        report_added_delay(completions, trial, result);
+    return 0;
+}
+
+const struct measure measure_completions = {
+    .name = "completions",
+    .evidence = EVIDENCE_VERBS | EVIDENCE_STIMULUS,
+    .invariants = INVARIANTS_SLOWDOWN,
+    .state_bytes = sizeof(struct completions),
+    .begin_trial = completions_begin,
+    .records = completions_records,
+    .end_trial = completions_end,
+};

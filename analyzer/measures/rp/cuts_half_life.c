@@ -1,0 +1,150 @@
+/* The time in which the depth of a cut halves, from second cuts after waits of different length. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "analyzer/measures/rp/cuts.h"
+#include "analyzer/stats/regression.h"
+#include "analyzer/stats/sort.h"
+
+/* Below this share of the first cut, firmware's rounding of alpha bends the decay. */
+#define DEPTH_SHARE_MIN 0.38
+#define CUTS_MIN 4U
+#define HALVINGS_SPANNED_MIN 0.5
+/* A recovery step that falls together with a cut spoils its depth. */
+#define OUTLIER_HALVINGS 0.1
+/* Alpha decays in ticks, and a CNP may raise it a tick's worth before it cuts. */
+#define SYSTEMATIC 0.025
+#define WIDEST 0.095
+
+struct point {
+    double wait_ns, halvings;
+};
+
+static int by_wait(const void *a, const void *b)
+{
+    const struct point *left = a, *right = b;
+
+    return (left->wait_ns > right->wait_ns) - (left->wait_ns < right->wait_ns);
+}
+
+static double median(double *values, size_t count)
+{
+    sort_doubles(values, count);
+    return values[count / 2];
+}
+
+/* Those near the repeated-median line, which outliers do not move. Returns how many remain. */
+static size_t drop_outliers(struct point *points, size_t count)
+{
+    double outer[CUTS_QPS_MAX], inner[CUTS_QPS_MAX], slope, offset;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        size_t slopes = 0;
+
+        for (size_t j = 0; j < count; j++)
+            if (points[j].wait_ns != points[i].wait_ns)
+                inner[slopes++] = (points[j].halvings - points[i].halvings) /
+                                  (points[j].wait_ns - points[i].wait_ns);
+        outer[i] = slopes ? median(inner, slopes) : 0;
+    }
+    slope = median(outer, count);
+    for (size_t i = 0; i < count; i++)
+        outer[i] = points[i].halvings - slope * points[i].wait_ns;
+    offset = median(outer, count);
+    for (size_t i = 0; i < count; i++)
+        if (fabs(points[i].halvings - offset - slope * points[i].wait_ns) <= OUTLIER_HALVINGS)
+            points[kept++] = points[i];
+    return kept;
+}
+
+static bool fit_line(struct point *points, size_t count, struct regression_fit *fit,
+                     struct estimate *half_life_ns)
+{
+    struct regression line = { .terms = 2 };
+    double share;
+
+    if (count < CUTS_MIN || (count = drop_outliers(points, count)) < CUTS_MIN ||
+        points[count - 1].halvings - points->halvings < HALVINGS_SPANNED_MIN)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        regression_add(&line, (double[]){ 1, points[i].wait_ns }, points[i].halvings, 1);
+    if (!regression_solve(&line, fit) || fit->factor[1] <= 0)
+        return false;
+    share = hypot(student_t95(count - 2) * fit->error[1] / fit->factor[1], SYSTEMATIC);
+    *half_life_ns = estimate_around(1 / fit->factor[1], share / fit->factor[1]);
+    return true;
+}
+
+/* A first guess, for choosing better waits: the median of what each faded cut implies. */
+static double rough_ns(const struct point *points, size_t count)
+{
+    double guesses_ns[CUTS_QPS_MAX];
+    size_t guesses = 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (points[i].halvings > 0.25 && points[i].halvings < 5)
+            guesses_ns[guesses++] = points[i].wait_ns / points[i].halvings;
+    return guesses ? median(guesses_ns, guesses) : NAN;
+}
+
+static json_t *draw(const struct point *points, size_t count, double first_depth,
+                    struct result *result)
+{
+    json_t *chart = chart_add(result, "Depth of a second cut",
+                              "The share of its rate that a QP loses to a second CNP.",
+                              (struct axis){ "time since the first CNP", "ns", false },
+                              (struct axis){ "depth", "", false });
+    json_t *curve = chart_curve(chart, "cuts", CHART_POINTS);
+
+    for (size_t i = 0; i < count; i++)
+        chart_point(curve, points[i].wait_ns, first_depth * exp2(-points[i].halvings));
+    return chart;
+}
+
+static void draw_fit(json_t *chart, const struct regression_fit *fit, double first_depth)
+{
+    json_t *curve = chart_curve(chart, "rp.alpha_half_life", CHART_FIT);
+
+    for (int step = 0; step <= 40; step++)
+        chart_point(curve, round(step / 20.0 / fit->factor[1]),
+                    first_depth * exp2(-fit->factor[0] - step / 20.0));
+}
+
+void cuts_report_half_life(const struct cuts *cuts, struct result *result)
+{
+    struct topic topic = { "rp.alpha_half_life", "ns", NULL, cuts->device.text };
+    double first_depth = 1 - cuts->first_kept.mean;
+    struct point points[CUTS_QPS_MAX];
+    size_t count = cuts->later_count, deep = 0;
+    struct regression_fit fit;
+    struct estimate half_life_ns;
+    json_t *chart;
+
+    for (size_t i = 0; i < count; i++)
+        points[i] =
+            (struct point){ cuts->later[i].wait_ns, log2(first_depth / cuts->later[i].depth) };
+    qsort(points, count, sizeof(*points), by_wait);
+    chart = draw(points, count, first_depth, result);
+    result_observed(result, "cut_fading",
+                    json_pack("{so sb}", "rough_half_life_ns",
+                              number_json(round(rough_ns(points, count))), "faded",
+                              count && points[count - 1].halvings > 1));
+    for (size_t i = 0; i < count; i++)
+        if (points[i].halvings <= -log2(DEPTH_SHARE_MIN))
+            points[deep++] = points[i];
+    if (!fit_line(points, deep, &fit, &half_life_ns)) {
+        result_undetermined(result, topic,
+                            text_json("too few second CNPs came while the cut was fading; "
+                                      "anytest fingerprint chooses waits that suit the device"));
+        return;
+    }
+    draw_fit(chart, &fit, first_depth);
+    if (sender_report_figure(result, topic, half_life_ns, WIDEST * half_life_ns.value,
+                             "the depths scatter, so send more pairs of CNPs"))
+        result_headline(result,
+                        text_json("one CNP cuts the sender NIC to %.1f%% of its rate, and the "
+                                  "depth of a cut halves in %s",
+                                  100 * cuts->first_kept.mean,
+                                  quantity(half_life_ns.value, "ns").text));
+}

@@ -1,0 +1,127 @@
+/* How a sender NIC divides its link between two classes, and whether one gets what the other
+ * leaves. */
+#include <math.h>
+
+#include "analyzer/measures/rp/sender.h"
+
+#define PACKETS_MIN 256.0
+#define QUARTERS 4U
+#define HELD_BACK_SHARE 0.8
+
+static double group_bps(const struct timelines *timelines, const struct plan_group *group,
+                        double from_ns, double until_ns)
+{
+    double rate_bps = 0;
+
+    for (uint32_t i = 0; i < group->flow_count; i++)
+        rate_bps += timeline_rate_bps(&timelines->flows[group->first_flow + i], from_ns, until_ns);
+    return rate_bps;
+}
+
+/* A QP that sends all it can, in another class of the same NIC, from a later time. */
+static const struct timeline *find_rival(const struct timeline *first,
+                                         const struct timelines *timelines, const struct plan *plan)
+{
+    const struct flow_conf *own = &first->group->conf;
+
+    TIMELINES_FOREACH (other, timelines)
+        if (other->departures.count && other->group->rate_bps >= plan->link_bps &&
+            other->group->conf.first_sender == own->first_sender &&
+            other->group->conf.dscp / 8 != own->dscp / 8 &&
+            other->group->conf.start_ns > own->start_ns &&
+            other->group->conf.start_ns < own->stop_ns)
+            return other;
+    return NULL;
+}
+
+static void report_idle_use(double alone_bps, double together_bps, const struct timeline *first,
+                            struct result *result)
+{
+    struct phrase device = timeline_device(first, result->trial);
+    struct topic topic = { "rp.uses_idle_bandwidth", "", "a class takes what others leave idle",
+                           device.text };
+    bool uses = alone_bps >= HELD_BACK_SHARE * together_bps;
+
+    result_flag(result, topic, uses);
+    if (uses)
+        return;
+    result_finding(
+        result,
+        (struct finding){
+            .role = "rp",
+            .device = device.text,
+            .key = topic.key,
+            .summary = text_json("holds a class back although the link is idle"),
+            .evidence = text_json("DSCP %u alone sent %s, while two classes together sent %s.",
+                                  first->group->conf.dscp, quantity(alone_bps, "bit/s").text,
+                                  quantity(together_bps, "bit/s").text),
+            .next = "Check the class's rate limit and ETS weight (mlnx_qos, or dcb ets and dcb "
+                    "maxrate). Repeat with --set flows.qps=4, in case one QP cannot fill the link.",
+        });
+}
+
+/* Returns false if either time was too short. Each begins once the change has settled. */
+static bool report(const struct timelines *timelines, const struct timeline *first,
+                   const struct timeline *rival, struct result *result)
+{
+    double began_ns = timeline_first_ns(first), joined_ns = timeline_first_ns(rival);
+    double until_ns = fmin(timeline_stop_ns(first, timelines), timeline_stop_ns(rival, timelines));
+    double part_ns = (until_ns - joined_ns) / (QUARTERS + 1), together_bps = 0;
+    double alone_bps = group_bps(timelines, first->group, (began_ns + joined_ns) / 2, joined_ns);
+    double packets = alone_bps * fmin(joined_ns - began_ns, until_ns - joined_ns) / 1e9 /
+                     timeline_packet_bits(first);
+    struct running share = { 0 };
+
+    if (!(packets >= PACKETS_MIN))
+        return false;
+    for (unsigned i = 1; i <= QUARTERS; i++) {
+        double from_ns = joined_ns + i * part_ns;
+        double own_bps = group_bps(timelines, first->group, from_ns, from_ns + part_ns);
+        double both_bps = own_bps + group_bps(timelines, rival->group, from_ns, from_ns + part_ns);
+
+        running_add(&share, own_bps / both_bps);
+        together_bps += both_bps / QUARTERS;
+    }
+    result_figure(result,
+                  (struct topic){ "rp.class_share", "", "the first class's share when two compete",
+                                  timeline_device(first, result->trial).text },
+                  estimate_around(share.mean, running_margin(&share) + 1 / packets));
+    report_idle_use(alone_bps, together_bps, first, result);
+    result_headline(result,
+                    text_json("DSCP %u gets %.1f%% of the sender NIC beside DSCP %u, and %s "
+                              "alone",
+                              first->group->conf.dscp, 100 * share.mean, rival->group->conf.dscp,
+                              quantity(alone_bps, "bit/s").text));
+    return true;
+}
+
+static int ets_shares_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    const struct timelines *timelines = state;
+
+    timelines_warn_if_cut(timelines, result);
+    TIMELINES_FOREACH (first, timelines) {
+        const struct timeline *rival;
+
+        if (first->departures.count && first->group->rate_bps >= trial->plan->link_bps &&
+            (rival = find_rival(first, timelines, trial->plan)) &&
+            report(timelines, first, rival, result))
+            return 0;
+    }
+    result_undetermined(
+        result, (struct topic){ "rp.class_share", "", NULL, NULL },
+        text_json("no class sent at full load for long enough, first alone and then "
+                  "beside another"));
+    return 0;
+}
+
+const struct measure measure_ets_shares = {
+    .name = "ets_shares",
+    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
+    .invariants = INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE,
+    .state_bytes = sizeof(struct timelines),
+    .begin_trial = timelines_begin,
+    .records = timelines_records,
+    .end_trial = ets_shares_end,
+    .leave_trial = timelines_leave,
+};

@@ -1,0 +1,330 @@
+/* Binary segmentation of time against bits sent, then boundaries moved and needless ones removed.
+ */
+#include "analyzer/measures/rp/plateau.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "analyzer/stats/sort.h"
+
+#define SEGMENTS_MAX 512U
+#define PACKETS_MIN 5U
+/* A boundary must remove this many variances. Chance gives about 20; queued frames share jitter. */
+#define BOUNDARY_COST 80.0
+#define ROUNDING_SHARE 0.01 /* of that cost: more than rounding moves a residue */
+#define SPANS_MAX 65U       /* halves put aside in a search: one for each bit of an index */
+#define MILESTONES_MAX 4096U
+#define POLISHES 3
+#define JITTER_LAG 4U
+#define JITTER_SAMPLES 1024U
+#define ERROR_SHARE_MAX 0.01
+#define CHANGE_SHARE_MIN 0.005
+
+/* Over all earlier departures, of x: bits, and y: time. */
+struct sums {
+    long double x, y, xx, xy, yy;
+};
+
+struct segments {
+    const struct timeline *timeline;
+    struct departure origin;
+    struct sums *milestones; /* before every `stride`-th departure; the rest are added up anew */
+    size_t stride;
+    size_t edges[SEGMENTS_MAX + 1];
+    size_t count;
+    double boundary_cost;
+};
+
+struct line {
+    double ns_per_bit, spread, residue;
+};
+
+/* Adds the departures from `first` up to `end`. */
+static struct sums sums_plus(struct sums sums, const struct timeline *timeline, size_t first,
+                             size_t end, struct departure origin)
+{
+    for (size_t i = first; i < end; i++) {
+        struct departure departure = timeline_departure(timeline, i);
+        long double x = departure.bits - origin.bits, y = departure.time_ns - origin.time_ns;
+
+        sums = (struct sums){ sums.x + x, sums.y + y, sums.xx + x * x, sums.xy + x * y,
+                              sums.yy + y * y };
+    }
+    return sums;
+}
+
+static int set_milestones(struct segments *segments, size_t end)
+{
+    size_t stride = segments->stride = end / MILESTONES_MAX + 1;
+    struct sums *milestones = segments->milestones = calloc(end / stride + 1, sizeof(*milestones));
+
+    if (!milestones)
+        return -ENOMEM;
+    for (size_t i = 0; i < end / stride; i++)
+        milestones[i + 1] = sums_plus(milestones[i], segments->timeline, i * stride,
+                                      (i + 1) * stride, segments->origin);
+    return 0;
+}
+
+static struct sums sums_before(const struct segments *segments, size_t index)
+{
+    return sums_plus(segments->milestones[index / segments->stride], segments->timeline,
+                     index - index % segments->stride, index, segments->origin);
+}
+
+static struct line line_between(const struct sums *from, const struct sums *to, size_t count)
+{
+    long double share = 1.0L / count, x = to->x - from->x, y = to->y - from->y;
+    long double xx = to->xx - from->xx - x * x * share, xy = to->xy - from->xy - x * y * share;
+    long double yy = to->yy - from->yy - y * y * share, slope;
+
+    if (count < 2 || xx <= 0)
+        return (struct line){ 0 };
+    slope = xy / xx;
+    return (struct line){ (double)slope, (double)xx, fmax((double)(yy - slope * xy), 0) };
+}
+
+static double residue(const struct segments *segments, size_t first, size_t end)
+{
+    struct sums from = sums_before(segments, first), to = sums_before(segments, end);
+
+    return line_between(&from, &to, end - first).residue;
+}
+
+/* A boundary, and the residues on its two sides. */
+struct trial_edge {
+    size_t at;
+    double before, after;
+    struct sums sums;
+};
+
+/* In the stretch from `first` to `end`. `below` saves adding, if it is nearer than a milestone. */
+static struct trial_edge try_edge(const struct segments *segments, const struct trial_edge *first,
+                                  const struct trial_edge *end, const struct trial_edge *below,
+                                  size_t at)
+{
+    struct sums sums =
+        at - below->at < at % segments->stride
+            ? sums_plus(below->sums, segments->timeline, below->at, at, segments->origin)
+            : sums_before(segments, at);
+
+    return (struct trial_edge){ at, line_between(&first->sums, &sums, at - first->at).residue,
+                                line_between(&sums, &end->sums, end->at - at).residue, sums };
+}
+
+/* The boundaries between two that were tried. */
+struct span {
+    struct trial_edge low, high;
+};
+
+/* A residue only grows with its stretch, so no boundary in the span leaves less than this. */
+static double span_floor(const struct span *span)
+{
+    return span->low.before + span->high.after;
+}
+
+/* Returns what the best boundary saves, and its place, unless that is less than `needed`. */
+static double best_boundary(const struct segments *segments, size_t first, size_t end,
+                            double needed, size_t *at)
+{
+    struct sums from = sums_before(segments, first), to = sums_before(segments, end);
+    double whole = line_between(&from, &to, end - first).residue, least = INFINITY;
+    double rounding = ROUNDING_SHARE * segments->boundary_cost;
+    const struct span all = { { first, 0, whole, from }, { end, whole, 0, to } };
+    struct span spans[SPANS_MAX];
+    size_t count = 0;
+
+    spans[count++] = all;
+    while (count) {
+        struct span span = spans[--count];
+        size_t i = (span.low.at + span.high.at) / 2;
+
+        if (i == span.low.at || span_floor(&span) > fmin(least, whole - needed) + rounding)
+            continue;
+        struct trial_edge edge = try_edge(segments, &all.low, &all.high, &span.low, i);
+        struct span lower = { span.low, edge }, upper = { edge, span.high };
+        bool lower_first = span_floor(&lower) <= span_floor(&upper);
+        double parts = edge.before + edge.after;
+
+        if (parts < least || (parts == least && i < *at)) {
+            least = parts;
+            *at = i;
+        }
+        spans[count++] = lower_first ? upper : lower;
+        spans[count++] = lower_first ? lower : upper;
+    }
+    return whole - least;
+}
+
+static bool boundary_pays(const struct segments *segments, size_t first, size_t end, size_t *at)
+{
+    return best_boundary(segments, first, end, segments->boundary_cost, at) >
+           segments->boundary_cost;
+}
+
+static void split(struct segments *segments)
+{
+    size_t *edges = segments->edges;
+
+    for (size_t i = 0, at = 0; i < segments->count && segments->count < SEGMENTS_MAX;) {
+        if (!boundary_pays(segments, edges[i], edges[i + 1], &at)) {
+            i++;
+            continue;
+        }
+        memmove(&edges[i + 2], &edges[i + 1], (segments->count++ - i) * sizeof(*edges));
+        edges[i + 1] = at;
+    }
+}
+
+static void remove_edge(struct segments *segments, size_t i)
+{
+    memmove(&segments->edges[i], &segments->edges[i + 1], (segments->count-- - i) * sizeof(size_t));
+}
+
+/* An early split tends to land beside a change of rate, and a later one on its other side. */
+static bool one_edge_will_do(struct segments *segments, size_t i)
+{
+    size_t *edges = segments->edges, at = 0;
+    double saved = residue(segments, edges[i - 1], edges[i + 2]);
+
+    for (size_t k = i - 1; k <= i + 1; k++)
+        saved -= residue(segments, edges[k], edges[k + 1]);
+    if (saved - best_boundary(segments, edges[i - 1], edges[i + 2], saved - segments->boundary_cost,
+                              &at) >
+        segments->boundary_cost)
+        return false;
+    edges[i + 1] = at;
+    return true;
+}
+
+static void polish(struct segments *segments)
+{
+    size_t *edges = segments->edges;
+
+    for (size_t i = 1; i < segments->count;) {
+        if (!boundary_pays(segments, edges[i - 1], edges[i + 1], &edges[i]) ||
+            (i + 1 < segments->count && one_edge_will_do(segments, i)))
+            remove_edge(segments, i);
+        else
+            i++;
+    }
+}
+
+/* From how far packets lie off the line through two neighbours, which few changes of rate touch. */
+static double jitter_ns(const struct timeline *timeline, size_t end)
+{
+    /* The median of |normal| is 0.6745 deviations, and the neighbours add half a variance. */
+    const double median_deviations = 0.6745 * sqrt(1.5);
+    double offsets_ns[JITTER_SAMPLES];
+    size_t count = 0;
+
+    for (size_t i = JITTER_LAG; i + JITTER_LAG < end; i += end / JITTER_SAMPLES + 1) {
+        struct departure before = timeline_departure(timeline, i - JITTER_LAG);
+        struct departure middle = timeline_departure(timeline, i);
+        struct departure after = timeline_departure(timeline, i + JITTER_LAG);
+        double share = (middle.bits - before.bits) / (after.bits - before.bits);
+
+        offsets_ns[count++] =
+            fabs(middle.time_ns - before.time_ns - share * (after.time_ns - before.time_ns));
+    }
+    sort_doubles(offsets_ns, count);
+    return count ? offsets_ns[count / 2] / median_deviations : 0;
+}
+
+static struct plateau plateau_of(const struct timeline *timeline, size_t first, size_t end,
+                                 double least_jitter_ns)
+{
+    struct departure origin = timeline_departure(timeline, first);
+    struct sums none = { 0 }, sums = sums_plus(none, timeline, first, end, origin);
+    struct line line = line_between(&none, &sums, end - first);
+    double scatter_ns = fmax(sqrt(line.residue / (double)(end - first - 2)), least_jitter_ns);
+    double rate_bps = 1e9 / line.ns_per_bit;
+
+    return (struct plateau){
+        .first = first,
+        .end = end,
+        .from_ns = origin.time_ns,
+        .until_ns = timeline_departure(timeline, end - 1).time_ns,
+        .rate_bps = rate_bps,
+        .error_bps = rate_bps * scatter_ns / sqrt(line.spread) / line.ns_per_bit,
+    };
+}
+
+struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end)
+{
+    return plateau_of(timeline, first, end, 0);
+}
+
+static void keep_solid(const struct segments *segments, const struct timeline *timeline,
+                       struct plateaus *plateaus)
+{
+    for (const size_t *edge = segments->edges; edge < segments->edges + segments->count; edge++) {
+        struct plateau plateau;
+
+        if (edge[1] - edge[0] < PACKETS_MIN)
+            continue;
+        plateau = plateau_of(timeline, edge[0], edge[1], plateaus->jitter_ns);
+        if (plateau.error_bps < ERROR_SHARE_MAX * plateau.rate_bps)
+            plateaus->items[plateaus->count++] = plateau;
+    }
+}
+
+int plateaus_find(const struct timeline *timeline, size_t end, const struct source_trial *trial,
+                  struct plateaus *plateaus)
+{
+    struct segments segments = { .timeline = timeline,
+                                 .origin = timeline_departure(timeline, 0),
+                                 .edges = { 0, end },
+                                 .count = 1 };
+    double packet_ns;
+
+    *plateaus = (struct plateaus){ 0 };
+    if (end < PACKETS_MIN)
+        return 0;
+    /* No NIC paces to a small part of a packet time, however exact the clock. */
+    packet_ns =
+        trial->plan
+            ? timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps
+            : (timeline_departure(timeline, end - 1).time_ns - timeline_first_ns(timeline)) /
+                  (double)end;
+    plateaus->jitter_ns =
+        fmax(jitter_ns(timeline, end), fmax(packet_ns / 8, (double)trial->resolution_ns / 2));
+    segments.boundary_cost = BOUNDARY_COST * plateaus->jitter_ns * plateaus->jitter_ns;
+    if (set_milestones(&segments, end))
+        return -ENOMEM;
+    split(&segments);
+    for (int i = 0; i < POLISHES; i++)
+        polish(&segments);
+    free(segments.milestones);
+    if (!(plateaus->items = calloc(segments.count, sizeof(struct plateau))))
+        return -ENOMEM;
+    keep_solid(&segments, timeline, plateaus);
+    return 0;
+}
+
+bool plateau_is_below(const struct plateau *lower, const struct plateau *higher)
+{
+    return higher->rate_bps - lower->rate_bps >
+           fmax(6 * hypot(lower->error_bps, higher->error_bps), CHANGE_SHARE_MIN * lower->rate_bps);
+}
+
+const struct plateau *plateau_at(const struct plateaus *plateaus, double time_ns)
+{
+    for (size_t i = 0; i < plateaus->count && plateaus->items[i].from_ns <= time_ns; i++)
+        if (plateaus->items[i].until_ns >= time_ns)
+            return &plateaus->items[i];
+    return NULL;
+}
+
+void plateaus_draw(const struct plateaus *plateaus, json_t *chart, double zero_ns)
+{
+    json_t *points = chart_curve(chart, "plateaus", CHART_FIT);
+
+    for (size_t i = 0; i < plateaus->count; i++) {
+        const struct plateau *plateau = &plateaus->items[i];
+
+        chart_point(points, round(plateau->from_ns - zero_ns), round(plateau->rate_bps));
+        chart_point(points, round(plateau->until_ns - zero_ns), round(plateau->rate_bps));
+    }
+}

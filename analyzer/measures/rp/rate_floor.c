@@ -1,0 +1,186 @@
+/* Whether sustained CNPs slow a sender, to what floor, and which other QPs they slow with it. */
+#include <math.h>
+
+#include "analyzer/measures/rp/plateau.h"
+#include "analyzer/measures/rp/sender.h"
+#include "analyzer/stats/sort.h"
+
+#define FLOOR_PACKETS_MIN 12U
+#define FLOOR_SYSTEMATIC 0.002
+#define FLOOR_WIDEST 0.04
+#define UNMOVED_SHARE 0.9
+#define BURST_PACKETS 4U
+#define BURST_SAMPLES 256U
+#define CHART_BINS 500U
+#define CHART_QPS_MAX 8U
+
+/* The floor is the rate of the later half, if both its quarters agree. */
+static void report_floor(const struct timeline *timeline, const struct response *response,
+                         json_t *chart, struct result *result)
+{
+    struct phrase device = timeline_device(timeline, result->trial);
+    struct topic topic = { "rp.min_rate", "bit/s", NULL, device.text };
+    size_t first = timeline_index(timeline, response->from_ns);
+    size_t end = timeline_index(timeline, response->until_ns), middle = (first + end) / 2;
+    struct plateau whole;
+    double drift_bps, margin_bps;
+    json_t *points;
+
+    if (end - first < FLOOR_PACKETS_MIN) {
+        result_undetermined(result, topic,
+                            text_json("too few packets came at the floor; send CNPs for longer"));
+        return;
+    }
+    whole = plateau_over(timeline, first, end);
+    drift_bps = fabs(plateau_over(timeline, first, middle).rate_bps -
+                     plateau_over(timeline, middle, end).rate_bps);
+    margin_bps = student_t95(end - first - 2) * whole.error_bps + 2 * drift_bps +
+                 FLOOR_SYSTEMATIC * whole.rate_bps;
+    if (!(2 * margin_bps <= FLOOR_WIDEST * whole.rate_bps)) {
+        result_bound(result, topic, NAN, ceil(response->during_bps * (1 + FLOOR_WIDEST)),
+                     text_json("the rate had not settled; send CNPs for longer, or more often"));
+        return;
+    }
+    result_figure(result, topic, estimate_around(round(whole.rate_bps), ceil(margin_bps)));
+    result_headline(result, text_json("sustained CNPs hold the sender NIC at %s",
+                                      quantity(whole.rate_bps, "bit/s").text));
+    points = chart_curve(chart, topic.key, CHART_FIT);
+    chart_point(points, whole.from_ns, round(whole.rate_bps));
+    chart_point(points, whole.until_ns, round(whole.rate_bps));
+}
+
+/* How QPs of the same NIC and class fared that got no CNP. */
+struct bystanders {
+    unsigned count, slowed, unmoved;
+};
+
+static struct bystanders bystanders_of(const struct timeline *target,
+                                       const struct response *response,
+                                       const struct timelines *timelines,
+                                       const struct source_trial *trial, bool same_address)
+{
+    const struct trace_flow *own = &trial->flows[target->flow];
+    struct bystanders seen = { 0 };
+
+    TIMELINES_FOREACH (other, timelines) {
+        const struct trace_flow *flow = &trial->flows[other->flow];
+        struct response theirs = *response;
+
+        if (!other->departures.count || other->cnps.count || other->refused ||
+            flow->sender != own->sender || other->group->conf.dscp != target->group->conf.dscp ||
+            (flow->receiver == own->receiver) != same_address ||
+            timeline_first_ns(other) >= timeline_cnp_ns(target, 0) ||
+            timeline_stop_ns(other, timelines) < response->until_ns)
+            continue;
+        theirs.before_bps =
+            timeline_rate_bps(other, timeline_first_ns(other), timeline_cnp_ns(target, 0));
+        theirs.during_bps = timeline_rate_bps(other, response->from_ns, response->until_ns);
+        seen.count++;
+        seen.slowed += response_is_slower(&theirs);
+        seen.unmoved += theirs.during_bps >= UNMOVED_SHARE * theirs.before_bps;
+    }
+    return seen;
+}
+
+/* False if no other QP went to the same address, so that the trial does not ask. */
+static bool report_scope(const struct timeline *target, const struct response *response,
+                         const struct timelines *timelines, struct result *result)
+{
+    struct bystanders near = bystanders_of(target, response, timelines, result->trial, true);
+    struct bystanders far = bystanders_of(target, response, timelines, result->trial, false);
+    struct phrase device = timeline_device(target, result->trial);
+    struct topic topic = { "rp.limiter_scope", "", NULL, device.text };
+
+    if (!near.count)
+        return false;
+    if (far.unmoved < far.count) {
+        result_undetermined(result, topic, text_json("QPs to other addresses slowed down too"));
+        result_headline(result, text_json("CNPs to one QP also slow QPs to other addresses"));
+    } else if (near.unmoved == near.count) {
+        result_choice(result, topic, "qp");
+        result_headline(result, text_json("CNPs to one QP leave the others alone"));
+    } else if (near.slowed == near.count) {
+        result_choice(result, topic, "dest_ip");
+        result_headline(result, text_json("CNPs to one QP slow all QPs to the same address"));
+    } else {
+        result_undetermined(result, topic,
+                            text_json("only some of the QPs to the same address slowed down"));
+    }
+    return true;
+}
+
+/* The rate within messages before any CNP, which is the sender's own whatever load is offered. */
+static double burst_bps(const struct timeline *timeline)
+{
+    size_t end = min_u64(timeline_index(timeline, timeline_cnp_ns(timeline, 0)), BURST_SAMPLES),
+           count = 0;
+    double rates_bps[BURST_SAMPLES];
+
+    for (size_t i = BURST_PACKETS; i < end; i++) {
+        struct departure first = timeline_departure(timeline, i - BURST_PACKETS);
+        struct departure last = timeline_departure(timeline, i);
+
+        rates_bps[count++] = (last.bits - first.bits) * 1e9 / (last.time_ns - first.time_ns);
+    }
+    sort_doubles(rates_bps, count);
+    return count ? rates_bps[count * 3 / 4] : NAN;
+}
+
+static json_t *draw(const struct timelines *timelines, struct result *result)
+{
+    json_t *chart =
+        chart_add(result, "Rate under sustained CNPs", "Each QP's rate.",
+                  (struct axis){ "time", "ns", false }, (struct axis){ "rate", "bit/s", true });
+    unsigned drawn = 0;
+
+    TIMELINES_FOREACH (timeline, timelines)
+        if (timeline->departures.count && drawn++ < CHART_QPS_MAX)
+            timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline),
+                          0, CHART_BINS);
+    return chart;
+}
+
+static int rate_floor_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    const struct timelines *timelines = state;
+    json_t *chart = draw(timelines, result);
+    bool deaf = sender_ignores_cnps(timelines, result);
+    struct response response;
+
+    (void)trial;
+    timelines_warn_if_cut(state, result);
+    TIMELINES_FOREACH (timeline, timelines) {
+        if (!sender_response(timeline, timelines, &response) ||
+            (!deaf && !response_is_slower(&response)))
+            continue;
+        result_observed(result, "rate_floor",
+                        json_pack("{so so so}", "before_bps",
+                                  number_json(round(response.before_bps)), "during_bps",
+                                  number_json(round(response.during_bps)), "burst_bps",
+                                  number_json(round(burst_bps(timeline)))));
+        /* QPs that share a limiter share its floor too. */
+        if (deaf || report_scope(timeline, &response, timelines, result))
+            return 0;
+        result_rests_on(result, INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE);
+        report_floor(timeline, &response, chart, result);
+        result_headline(result, text_json("the sender NIC slows down on CNPs"));
+        return 0;
+    }
+    result_undetermined(
+        result, (struct topic){ "rp.min_rate", "bit/s", NULL, NULL },
+        text_json("no QP sent steadily, well above the least rate, and then got a long and dense "
+                  "train of CNPs"));
+    result_headline(result, text_json("it cannot be told whether the sender slows down on CNPs"));
+    return 0;
+}
+
+const struct measure measure_rate_floor = {
+    .name = "rate_floor",
+    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
+    .invariants = INVARIANTS_SLOWDOWN,
+    .state_bytes = sizeof(struct timelines),
+    .begin_trial = timelines_begin,
+    .records = timelines_records,
+    .end_trial = rate_floor_end,
+    .leave_trial = timelines_leave,
+};

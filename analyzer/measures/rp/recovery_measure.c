@@ -1,0 +1,77 @@
+/*
+ * The recovery of one QP. A first train of CNPs cuts deep and leaves the target rate alone, so the
+ * steps back up are large and can be timed. Later trains, a step apart, lower the target, and the
+ * climb after the last one shows what each step adds to it.
+ */
+#include "analyzer/measures/rp/recovery.h"
+
+#include <math.h>
+
+#define TRAIN_BREAK_SPACINGS 8.0
+
+static size_t last_of_first_train(const struct timeline *timeline)
+{
+    double first_ns = timeline_cnp_ns(timeline, 0);
+    size_t last = 1;
+
+    for (; last + 1 < timeline->cnps.count; last++) {
+        double last_ns = timeline_cnp_ns(timeline, last);
+
+        if (timeline_cnp_ns(timeline, last + 1) - last_ns >
+            TRAIN_BREAK_SPACINGS * (last_ns - first_ns) / (double)last)
+            break;
+    }
+    return last;
+}
+
+static void offer_headline(const struct step_clocks *clocks, struct result *result)
+{
+    if (isnan(clocks->period_ns.value))
+        return;
+    if (isfinite(clocks->reset_bits.value))
+        result_headline(result, text_json("the sender NIC recovers by a step every %s and every %s",
+                                          quantity(clocks->period_ns.value, "ns").text,
+                                          quantity(clocks->reset_bits.value / 8, "bytes").text));
+    else
+        result_headline(result, text_json("the sender NIC recovers by a step every %s",
+                                          quantity(clocks->period_ns.value, "ns").text));
+}
+
+static int recovery_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    const struct timelines *timelines = state;
+
+    (void)trial;
+    timelines_warn_if_cut(state, result);
+    if (sender_ignores_cnps(timelines, result))
+        return 0;
+    TIMELINES_FOREACH (timeline, timelines) {
+        struct step_clocks clocks;
+        size_t last;
+        int rc;
+
+        if (!timeline->departures.count || timeline->cnps.count < 2 || timeline->refused)
+            continue;
+        last = last_of_first_train(timeline);
+        if ((rc = staircase_report(timeline, last, &clocks, result)))
+            return rc;
+        if (last + 1 < timeline->cnps.count)
+            ramp_report(timeline, &clocks, result);
+        offer_headline(&clocks, result);
+        return 0;
+    }
+    result_undetermined(result, (struct topic){ "rp.increase_period", "ns", NULL, NULL },
+                        text_json("no QP got a train of CNPs"));
+    return 0;
+}
+
+const struct measure measure_recovery = {
+    .name = "recovery",
+    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
+    .invariants = INVARIANTS_TIMING,
+    .state_bytes = sizeof(struct timelines),
+    .begin_trial = timelines_begin,
+    .records = timelines_records,
+    .end_trial = recovery_end,
+    .leave_trial = timelines_leave,
+};

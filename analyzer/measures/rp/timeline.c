@@ -1,0 +1,190 @@
+#include "analyzer/measures/rp/timeline.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define BIN_MIN_NS 1000.0
+
+int timelines_leave(void *state)
+{
+    struct timelines *timelines = state;
+    int rc = pager_close(&timelines->pager);
+
+    free(timelines->flows);
+    *timelines = (struct timelines){ 0 };
+    return rc;
+}
+
+int timelines_begin(void *state, const struct source_trial *trial)
+{
+    struct timelines *timelines = state;
+    const struct plan *plan = trial->plan;
+
+    if (pager_open(&timelines->pager, 2 * (size_t)plan->flow_count) ||
+        !(timelines->flows = calloc(plan->flow_count, sizeof(struct timeline))))
+        return -ENOMEM;
+    timelines->trial = trial;
+    timelines->count = plan->flow_count;
+    timelines->qp_packets_max = SIZE_MAX;
+    timelines->end_ns = (double)min_u64(trial->stop_ns, plan->duration_ns);
+    for (uint32_t i = 0; i < plan->flow_count; i++) {
+        const struct plan_flow *flow = &plan->flows[i];
+        const struct plan_group *group = &plan->groups[flow->group];
+
+        timelines->flows[i] = (struct timeline){ .flow = i,
+                                                 .departures.pager = &timelines->pager,
+                                                 .cnps.pager = &timelines->pager };
+        if (!group->conf.crowd && !flow->end[SIDE_REQUESTER].emulated)
+            timelines->flows[i].group = group;
+    }
+    return 0;
+}
+
+static void add_departure(struct timeline *timeline, const struct record *record, double link_bps)
+{
+    double bits = 8.0 * record->wire_bytes;
+    struct departure departure = { (double)record->time_ns - bits * 1e9 / link_bps,
+                                   timeline->bits };
+
+    /* Jitter may put a long packet's start before that of the short one ahead of it. */
+    if (timeline->departures.count)
+        departure.time_ns = fmax(departure.time_ns, timeline_last_ns(timeline));
+    spool_append(&timeline->departures, &departure, sizeof(departure));
+    timeline->bits += bits;
+}
+
+int timelines_records(void *state, const struct source_trial *trial, const struct record *records,
+                      size_t count)
+{
+    struct timelines *timelines = state;
+
+    for (const struct record *record = records; record < records + count; record++) {
+        double time_ns = (double)record->time_ns;
+        struct timeline *timeline;
+
+        if (!record_on_wire(record) || record->flow >= timelines->count ||
+            time_ns > timelines->end_ns)
+            continue;
+        timeline = &timelines->flows[record->flow];
+        if (!timeline->group)
+            continue;
+        if (record->kind == RECORD_RECEIVED && record_is_data(record))
+            add_departure(timeline, record, (double)trial->plan->link_bps);
+        else if (record->kind == RECORD_SENT && record->opcode == ROCE_CNP)
+            spool_append(&timeline->cnps, &time_ns, sizeof(time_ns));
+        else if (record->opcode == ROCE_ACK)
+            timeline->refused |= !roce_syndrome_is_ack(record->syndrome);
+        if (timelines->pager.spill.full ||
+            timeline->departures.count >= timelines->qp_packets_max) {
+            timelines->cut = true;
+            timelines->end_ns = time_ns;
+        }
+    }
+    return timelines->pager.error;
+}
+
+void timelines_warn_if_cut(const struct timelines *timelines, struct result *result)
+{
+    bool full = timelines->pager.spill.full;
+    const char *remedy = full ? SPILL_REMEDY : "a shorter trial fits whole";
+    struct phrase part = quantity(timelines->end_ns, "ns");
+
+    if (!timelines->cut)
+        return;
+    result_warning(result, text_json("The rates of single QPs were read from the first %s of a "
+                                     "trial only; %s.",
+                                     part.text, remedy));
+    if (full || !timelines->trial->searched)
+        result_undecided(result, text_json("only the first %s of trial %u were judged; %s",
+                                           part.text, timelines->trial->index, remedy));
+}
+
+static double departure_ns(const struct timeline *timeline, size_t index)
+{
+    return timeline_departure(timeline, index).time_ns;
+}
+
+static size_t search(const struct timeline *timeline,
+                     double (*time_of)(const struct timeline *timeline, size_t index), size_t count,
+                     double time_ns)
+{
+    size_t low = 0, high = count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (time_of(timeline, middle) < time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+size_t timeline_index(const struct timeline *timeline, double time_ns)
+{
+    return search(timeline, departure_ns, timeline->departures.count, time_ns);
+}
+
+size_t timeline_cnp_index(const struct timeline *timeline, double time_ns)
+{
+    return search(timeline, timeline_cnp_ns, timeline->cnps.count, time_ns);
+}
+
+static double bits_by(const struct timeline *timeline, double time_ns)
+{
+    size_t next = timeline_index(timeline, time_ns);
+    struct departure before, after;
+
+    if (!next || next == timeline->departures.count)
+        return next ? timeline->bits : 0;
+    before = timeline_departure(timeline, next - 1);
+    after = timeline_departure(timeline, next);
+    return after.bits - (after.bits - before.bits) * (after.time_ns - time_ns) /
+                            (after.time_ns - before.time_ns);
+}
+
+double timeline_rate_bps(const struct timeline *timeline, double from_ns, double until_ns)
+{
+    return (bits_by(timeline, until_ns) - bits_by(timeline, from_ns)) * 1e9 / (until_ns - from_ns);
+}
+
+double timeline_stop_ns(const struct timeline *timeline, const struct timelines *timelines)
+{
+    const struct flow_conf *conf = &timeline->group->conf;
+    double stop_ns = fmin((double)conf->stop_ns, timelines->end_ns);
+
+    if (conf->messages && timeline->departures.count)
+        return fmin(stop_ns, timeline_last_ns(timeline));
+    return stop_ns;
+}
+
+json_t *timeline_chart(struct result *result, const char *title, const char *caption)
+{
+    return chart_add(result, title, caption, (struct axis){ "time", "ns", false },
+                     (struct axis){ "rate", "bit/s", false });
+}
+
+void timeline_draw(const struct timeline *timeline, json_t *chart, double from_ns, double until_ns,
+                   double zero_ns, unsigned bins)
+{
+    const struct plan_group *group = timeline->group;
+    double width_ns = BIN_MIN_NS * fmax(ceil((until_ns - from_ns) / bins / BIN_MIN_NS), 1);
+    char name[CONFIG_NAME_MAX + 32];
+    json_t *points;
+
+    if (group->flow_count > 1)
+        snprintf(name, sizeof(name), "flows %s, QP %u", group->conf.name,
+                 timeline->flow - group->first_flow);
+    else
+        snprintf(name, sizeof(name), "flows %s", group->conf.name);
+    points = chart_curve(chart, name, CHART_LINE);
+    for (unsigned bin = 0; from_ns + (bin + 1) * width_ns <= until_ns; bin++) {
+        double start_ns = from_ns + bin * width_ns;
+
+        chart_point(points, round(start_ns + width_ns / 2 - zero_ns),
+                    round(timeline_rate_bps(timeline, start_ns, start_ns + width_ns)));
+    }
+}

@@ -1,0 +1,192 @@
+/* Rate over time: what was asked of the tester, what it sent and what it received. */
+#include <math.h>
+
+#include "analyzer/core/measure.h"
+#include "analyzer/source/load.h"
+#include "analyzer/source/record_run.h"
+#include "common/plan/plan.h"
+#include "common/trace/bin.h"
+
+#define FRAMES_PER_BIN 400.0 /* fewer would draw the frames, not the rate */
+#define BINS_MIN 16U
+
+struct direction {
+    struct series bytes;
+    uint64_t frames;
+    uint64_t bytes_by_stop;
+};
+
+struct throughput {
+    struct direction sent, received;
+    uint64_t last_ns;
+};
+
+static int throughput_begin(void *state, const struct source_trial *trial)
+{
+    (void)trial;
+    memset(state, 0, sizeof(struct throughput));
+    return 0;
+}
+
+static struct direction *direction_of(struct throughput *throughput, const struct record *record)
+{
+    return record_was_sent(record) ? &throughput->sent : &throughput->received;
+}
+
+static void add_bin(struct throughput *throughput, const struct source_trial *trial,
+                    const struct record *bin)
+{
+    struct direction *direction = direction_of(throughput, bin);
+    uint64_t bin_ns = trial->plan ? max_u64(trial->plan->bin_ns, 1) : 1;
+
+    series_spread(&direction->bytes, bin->time_ns - bin->time_ns % bin_ns, bin->time_ns,
+                  record_bytes(bin));
+    direction->frames += record_packets(bin);
+    direction->bytes_by_stop += bin_is(bin, BIN_AFTER_STOP) ? 0 : record_bytes(bin);
+}
+
+static inline void add_frames(struct throughput *throughput, const struct source_trial *trial,
+                              const struct record *frame, uint64_t time_ns, uint64_t frames)
+{
+    struct direction *direction = direction_of(throughput, frame);
+    uint64_t bytes = frames * frame->wire_bytes;
+
+    series_add(&direction->bytes, time_ns, bytes);
+    direction->frames += frames;
+    direction->bytes_by_stop += time_ns <= trial->stop_ns ? bytes : 0;
+    throughput->last_ns = max_u64(throughput->last_ns, time_ns);
+}
+
+static inline int take_record(void *state, const struct source_trial *trial,
+                              const struct record *record)
+{
+    struct throughput *throughput = state;
+
+    if (record_on_wire(record) && record_is_data(record)) {
+        add_frames(throughput, trial, record, record->time_ns, 1);
+    } else if (record->kind == RECORD_BIN && record_holds_frames(record)) {
+        add_bin(throughput, trial, record);
+        throughput->last_ns = max_u64(throughput->last_ns, record->time_ns);
+    }
+    return 0;
+}
+
+static inline int take_record_run(void *state, const struct source_trial *trial,
+                                  const struct record_run *record_run)
+{
+    const struct record *first = record_run->first;
+    unsigned shift = direction_of(state, first)->bytes.shift;
+    uint64_t latest_ns = record_run_last(record_run)->time_ns;
+
+    if (first->time_ns >> shift != latest_ns >> shift || latest_ns > trial->stop_ns)
+        return RECORD_RUN_DECLINED;
+    add_frames(state, trial, first, latest_ns, record_run->count);
+    return 0;
+}
+
+static int throughput_records(void *state, const struct source_trial *trial,
+                              const struct record *records, size_t count)
+{
+    return record_runs_walk(state, trial, records, count, take_record, take_record_run);
+}
+
+static double requested_bytes(const struct plan *plan, uint64_t until_ns)
+{
+    double bytes = 0;
+
+    for (uint32_t i = 0; plan && i < plan->group_count; i++)
+        bytes += load_requested_bytes(plan, i, until_ns);
+    return bytes;
+}
+
+/* The count is exact; what is uncertain is a frame at the edge, and the edge itself. */
+static struct estimate mean_rate(const struct direction *direction,
+                                 const struct source_trial *trial, uint64_t span_ns)
+{
+    double rate_bps = (double)direction->bytes_by_stop * 8e9 / (double)span_ns;
+    double share = 1 / (double)direction->frames + (double)trial->resolution_ns / (double)span_ns;
+
+    return estimate_around(round(rate_bps), ceil(rate_bps * fmin(share, 1)));
+}
+
+static void chart_requested(json_t *chart, const struct plan *plan, unsigned shift, uint64_t end_ns)
+{
+    json_t *points = chart_curve(chart, "requested", CHART_FIT);
+    uint64_t width_ns = UINT64_C(1) << shift;
+
+    for (uint64_t bin = 0; bin < end_ns >> shift; bin++) {
+        double bytes =
+            requested_bytes(plan, (bin + 1) * width_ns) - requested_bytes(plan, bin * width_ns);
+
+        chart_point(points, ((double)bin + 0.5) * (double)width_ns, bytes * 8e9 / (double)width_ns);
+    }
+}
+
+static void draw(struct throughput *throughput, const struct source_trial *trial,
+                 struct result *result, uint64_t end_ns)
+{
+    struct series *sent = &throughput->sent.bytes, *received = &throughput->received.bytes;
+    double frames = (double)max_u64(throughput->sent.frames, throughput->received.frames);
+    uint64_t width_ns = (uint64_t)((double)end_ns / fmax(frames / FRAMES_PER_BIN, BINS_MIN));
+    json_t *chart =
+        chart_add(result, "Throughput", "Data packets, counted with all their framing on the wire.",
+                  (struct axis){ "time", "ns", false }, (struct axis){ "rate", "bit/s", false });
+
+    series_fit(sent, max_u64(end_ns, throughput->last_ns), width_ns);
+    series_fit(received, max_u64(end_ns, throughput->last_ns), width_ns);
+    if (sent->total)
+        chart_rate(chart, "sent", sent, end_ns, 8);
+    if (received->total)
+        chart_rate(chart, trial->plan ? "received" : "seen", received, end_ns, 8);
+    if (requested_bytes(trial->plan, end_ns) > 0)
+        chart_requested(chart, trial->plan, sent->shift, end_ns);
+}
+
+static void report_rate(struct result *result, struct topic topic, struct estimate rate,
+                        const char *verb)
+{
+    result_figure(result, topic, rate);
+    result_headline(result, text_json("%s %s", verb, quantity(rate.value, "bit/s").text));
+}
+
+static int throughput_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    struct throughput *throughput = state;
+    uint64_t span_ns = trial->stop_ns == TIME_NEVER ? throughput->last_ns : trial->stop_ns;
+    double requested = requested_bytes(trial->plan, span_ns);
+
+    if (!span_ns || throughput->sent.frames + throughput->received.frames < 2)
+        return 0;
+    draw(throughput, trial, result, span_ns);
+    if (throughput->received.frames)
+        report_rate(result,
+                    (struct topic){ "throughput.received", "bit/s",
+                                    "mean rate of the data packets that arrived", NULL },
+                    mean_rate(&throughput->received, trial, span_ns), "data arrived at");
+    if (throughput->sent.frames)
+        report_rate(result,
+                    (struct topic){ "throughput.sent", "bit/s",
+                                    "mean rate of the data packets that the tester sent", NULL },
+                    mean_rate(&throughput->sent, trial, span_ns), "the tester sent");
+    result_rests_on(result, 0);
+    if (requested > 0)
+        result_figure(result,
+                      (struct topic){ "throughput.requested", "bit/s",
+                                      "mean rate that the scenario asked of the tester", NULL },
+                      estimate_around(round(requested * 8e9 / (double)span_ns), 0));
+    return 0;
+}
+
+const struct measure measure_throughput = {
+    .name = "throughput",
+    .always = true,
+    .reads_bins = true,
+    .live = true,
+    .evidence = EVIDENCE_FRAMES,
+    .invariants = INVARIANT_STIMULUS_RATE | INVARIANT_NO_DROPS | INVARIANT_LINK_RATE |
+                  INVARIANT_NO_PAUSE | INVARIANT_NO_STALL | INVARIANT_CLOCKS_ALIGNED,
+    .state_bytes = sizeof(struct throughput),
+    .begin_trial = throughput_begin,
+    .records = throughput_records,
+    .end_trial = throughput_end,
+};

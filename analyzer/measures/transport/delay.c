@@ -1,0 +1,110 @@
+#include "analyzer/measures/transport/delay.h"
+
+#include <math.h>
+
+#include "analyzer/core/judged.h"
+#include "analyzer/source/channel.h"
+#include "common/roce/psn.h"
+
+#define SAMPLES_WANTED 32U
+#define MARGIN_SHARE_MAX 0.25 /* of the delay; or, for one near 0, of the ACK's round trip: */
+#define MARGIN_SHARE_OF_ACK 0.05
+
+double delay_wire_ns(const struct source_trial *trial, const struct record *record)
+{
+    return (double)record->wire_bytes * 8e9 / (double)trial->plan->link_bps;
+}
+
+/* Only a new packet that travels alone is timed: any other may wait behind something. */
+static void take_request(struct departures *sent, const struct record *record, uint64_t time_ns)
+{
+    if (sent->started && psn_diff(record->psn, sent->highest_psn) <= 0) {
+        sent->alone_ns = 0;
+        return;
+    }
+    if (!sent->outstanding && record->flags & RECORD_ACK_REQ && record_on_wire(record)) {
+        sent->alone_ns = time_ns;
+        sent->alone_psn = record->psn;
+    }
+    sent->highest_psn = record->psn;
+    sent->started = sent->outstanding = true;
+}
+
+void delay_take_frame(struct delay *delay, struct departures *sent,
+                      const struct source_trial *trial, const struct record *record)
+{
+    if (record->kind == RECORD_SENT)
+        take_request(sent, record, judged_time_ns(trial, record));
+    if (record->kind != RECORD_RECEIVED || record->opcode != ROCE_ACK)
+        return;
+    if (roce_syndrome_is_ack(record->syndrome)) {
+        if (sent->alone_ns && record->psn == sent->alone_psn)
+            samples_add(&delay->acks, (double)record->time_ns - (double)sent->alone_ns -
+                                          delay_wire_ns(trial, record));
+        sent->outstanding &= record->psn != sent->highest_psn;
+    }
+    sent->alone_ns = 0;
+}
+
+static void draw_distribution(json_t *chart, const char *name, const struct samples *sorted)
+{
+    json_t *points = chart_curve(chart, name, CHART_POINTS);
+
+    for (size_t i = 0; i < sorted->count; i += 1 + sorted->count / 256)
+        chart_point(points, sorted->values[i], ((double)i + 0.5) / (double)sorted->count);
+}
+
+static void draw(const struct delay *delay, const char *other, double ack_ns, double other_ns,
+                 struct result *result)
+{
+    json_t *chart =
+        chart_add(result, "Round trips", "The figure is the distance between the two medians.",
+                  (struct axis){ "round trip", "ns", false },
+                  (struct axis){ "share that took less", "", false });
+    json_t *fit;
+
+    draw_distribution(chart, "ACK", &delay->acks);
+    draw_distribution(chart, other, &delay->others);
+    fit = chart_curve(chart, "extra delay", CHART_FIT);
+    chart_point(fit, fmin(ack_ns, other_ns), 0.5);
+    chart_point(fit, fmax(ack_ns, other_ns), 0.5);
+}
+
+static double margin_of(struct estimate estimate)
+{
+    return fmax(estimate.high - estimate.value, estimate.value - estimate.low);
+}
+
+void delay_report(struct delay *delay, struct delay_names names, const char *device,
+                  struct result *result)
+{
+    struct topic topic = { names.key, "ns", NULL, device };
+
+    if (min_u64(delay->acks.count, delay->others.count) < SAMPLES_WANTED) {
+        result_undetermined(result, topic,
+                            text_json("it takes %u round trips of each kind, and %zu ACKs and %zu "
+                                      "%ss were timed; lengthen the run",
+                                      SAMPLES_WANTED, delay->acks.count, delay->others.count,
+                                      names.other));
+        result_headline(result, text_json("too few round trips were timed to give %s", names.key));
+        return;
+    }
+    struct estimate ack = samples_median(&delay->acks), other = samples_median(&delay->others);
+    /* Each round trip has a rounded time at both ends. */
+    double margin_ns =
+        hypot(margin_of(ack), margin_of(other)) + 2 * (double)result->trial->resolution_ns;
+    struct estimate extra = estimate_around(round(other.value - ack.value), ceil(margin_ns));
+
+    result_observed(result, names.observed, number_json(round(other.value)));
+    draw(delay, names.other, ack.value, other.value, result);
+    if (margin_ns > fmax(MARGIN_SHARE_MAX * fabs(extra.value), MARGIN_SHARE_OF_ACK * ack.value)) {
+        result_bound(result, topic, extra.low, extra.high,
+                     text_json("the round trips vary too much to give more than a bound"));
+        result_headline(result, text_json("%s at most %s later than an ACK", names.subject,
+                                          quantity(extra.high, "ns").text));
+        return;
+    }
+    result_figure(result, topic, extra);
+    result_headline(result, text_json("%s %s later than an ACK", names.subject,
+                                      quantity(extra.value, "ns").text));
+}

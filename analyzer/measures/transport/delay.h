@@ -1,0 +1,35 @@
+/* How much longer than an ACK some other answer of the same NIC takes. The path cancels out. */
+#pragma once
+
+#include "analyzer/core/chart.h"
+#include "analyzer/stats/samples.h"
+
+/* Our requests on one QP. All zero is empty. */
+struct departures {
+    uint64_t alone_ns; /* when the one that is being timed left; 0 if none is */
+    uint32_t alone_psn, highest_psn;
+    bool started, outstanding;
+};
+
+/* Round trips run from the last bit of our frame to the first bit of the answer. */
+struct delay {
+    struct samples acks, others;
+    uint32_t flow; /* that gave the others */
+};
+
+/* The time that a frame takes on the link. */
+double delay_wire_ns(const struct source_trial *trial, const struct record *record);
+
+/* Takes any frame of a flow whose requester is ours, and samples the ACKs' round trips. */
+void delay_take_frame(struct delay *delay, struct departures *sent,
+                      const struct source_trial *trial, const struct record *record);
+
+struct delay_names {
+    const char *key;
+    const char *observed; /* the others' round trip, once there are enough */
+    const char *other;    /* "NAK" */
+    const char *subject;  /* "the receiver NIC's NAK comes" */
+};
+
+void delay_report(struct delay *delay, struct delay_names names, const char *device,
+                  struct result *result);

@@ -1,0 +1,273 @@
+#include "analyzer/measures/transport/requester.h"
+
+#include "common/roce/psn.h"
+
+#define STATUS_RETRY_EXCEEDED 12 /* IBV_WC_RETRY_EXC_ERR */
+#define PATIENCE_NS NS_PER_S     /* for a QP with no timeout to go by */
+
+struct requester_judge requester_judge_new(struct check *checks, uint32_t flow, uint32_t first_psn,
+                                           uint32_t mtu_bytes, const struct flow_conf *conf)
+{
+    return (struct requester_judge){
+        .checks = checks,
+        .flow = flow,
+        .first_psn = first_psn,
+        .mtu_bytes = mtu_bytes,
+        .retries = conf->retries,
+        .timeout_ns = roce_ack_timeout_ns(conf->ack_timeout),
+        .resumed = -1,
+    };
+}
+
+static struct check_event event_at(const struct requester_judge *judge, uint64_t time_ns,
+                                   int64_t position, int64_t due)
+{
+    return (struct check_event){ time_ns, judge->flow,
+                                 psn_add(judge->first_psn, (uint64_t)position),
+                                 psn_add(judge->first_psn, (uint64_t)due), judge->verb };
+}
+
+static void decide(struct requester_judge *judge, enum requester_check which, bool held,
+                   struct check_event event)
+{
+    (held ? check_hold : check_breach)(&judge->checks[which], event);
+}
+
+/* Timers are coarse, so one may fire somewhat early. */
+static bool may_time_out(const struct requester_judge *judge, uint64_t age_ns)
+{
+    return judge->timeout_ns && age_ns >= judge->timeout_ns / 4 * 3;
+}
+
+/* A timeout that crosses our replies on the wire goes back further than they say, and rightly. */
+static bool may_be_timeout(const struct requester_judge *judge, int64_t position, uint64_t time_ns)
+{
+    return judge->timeout_ns && (position < judge->older.frontier ||
+                                 may_time_out(judge, time_ns - judge->older.time_ns));
+}
+
+static bool is_remainder(const struct requester_judge *judge, int64_t position, uint64_t bytes)
+{
+    for (uint32_t i = 1; i <= min_u64(judge->read_count, REQUESTER_READS_KEPT); i++) {
+        uint32_t at = (judge->read_count - i) % REQUESTER_READS_KEPT;
+        int64_t skipped = position - judge->reads[at].position;
+
+        if (skipped >= 0)
+            return bytes + (uint64_t)skipped * judge->mtu_bytes == judge->reads[at].bytes;
+    }
+    return true; /* its READ is older than those kept */
+}
+
+static void judge_cued(struct requester_judge *judge, const struct record *record, int64_t position,
+                       struct check_event event, uint64_t wait_ns)
+{
+    enum cue cue = judge->pending.cue;
+    enum requester_check place = cue == CUE_READ_GAP ? REQUESTER_REMAINDER : REQUESTER_RESUMES;
+    bool timer = may_be_timeout(judge, position, event.time_ns);
+    bool early = position < judge->pending.floor;
+
+    if (cue == CUE_RNR) {
+        if (wait_ns >= judge->pending.least_wait_ns || !timer)
+            decide(judge, REQUESTER_RNR, wait_ns >= judge->pending.least_wait_ns, event);
+        return;
+    }
+    if (cue == CUE_NAK)
+        (may_time_out(judge, wait_ns) ? check_doubt : check_hold)(&judge->checks[REQUESTER_HEEDS],
+                                                                  event);
+    if (early && timer)
+        check_doubt(&judge->checks[place], event);
+    else
+        decide(
+            judge, place,
+            !early && position <= judge->pending.position &&
+                (record->opcode != ROCE_READ_REQUEST || is_remainder(judge, position, record->aux)),
+            event);
+}
+
+static struct reaction go_back_on_cue(struct requester_judge *judge, const struct record *record,
+                                      int64_t position, uint64_t time_ns)
+{
+    struct reaction reaction = {
+        .cue = judge->pending.cue,
+        .wait_ns = time_ns - min_u64(time_ns, judge->pending.time_ns),
+        .idle = judge->pending.idle,
+    };
+
+    judge_cued(judge, record, position, event_at(judge, time_ns, position, judge->pending.position),
+               reaction.wait_ns);
+    judge->rounds += reaction.cue != CUE_RNR;
+    judge->resumed = position;
+    judge->pending.cue = CUE_NONE;
+    return reaction;
+}
+
+static struct reaction go_back_unasked(struct requester_judge *judge, int64_t position,
+                                       uint64_t time_ns)
+{
+    int64_t missing = judge->verb == ROCE_VERB_READ ? judge->acked : judge->received;
+
+    judge->rounds++;
+    if (position < judge->acked) /* our reply was still on its way, so the silence was not ours */
+        return (struct reaction){ .cue = CUE_NONE };
+    decide(judge, missing == judge->resumed ? REQUESTER_LOST_RESEND : REQUESTER_TAIL,
+           position <= missing, event_at(judge, time_ns, position, missing));
+    return (struct reaction){
+        .cue = judge->asked > judge->acked ? CUE_SILENCE : CUE_NONE,
+        .wait_ns = time_ns - min_u64(time_ns, judge->silent_since_ns),
+        .rung = ++judge->rung,
+    };
+}
+
+/* A jump to new data may also be a run of resends that the path lost. */
+static void follow_resend(struct requester_judge *judge, int64_t position, int64_t end,
+                          uint64_t time_ns)
+{
+    struct check_event event = event_at(judge, time_ns, position, judge->next);
+
+    if (position == judge->next && end < judge->owed)
+        return;
+    if (position == judge->next)
+        check_hold(&judge->checks[REQUESTER_RESENDS_ALL], event);
+    else if (position >= judge->owed && position > judge->acked)
+        check_doubt(&judge->checks[REQUESTER_RESENDS_ALL], event);
+    judge->owed = 0;
+}
+
+static void take_new(struct requester_judge *judge, const struct record *record, int64_t position,
+                     int64_t end, uint64_t time_ns)
+{
+    if (!judge->frontier || time_ns - judge->newer.time_ns >= judge->timeout_ns / 4) {
+        judge->older = judge->newer;
+        judge->newer.time_ns = time_ns;
+        judge->newer.frontier = judge->frontier;
+        if (!judge->frontier)
+            judge->older = judge->newer;
+    }
+    judge->frontier = end;
+    if (record->opcode != ROCE_READ_REQUEST)
+        return;
+
+    uint32_t at = judge->read_count++ % REQUESTER_READS_KEPT;
+
+    judge->reads[at].position = position;
+    judge->reads[at].bytes = record->aux;
+}
+
+static struct reaction take_request(struct requester_judge *judge, const struct record *record,
+                                    int64_t position, uint64_t time_ns)
+{
+    bool read = record->opcode == ROCE_READ_REQUEST;
+    int64_t end =
+        position + (read ? roce_message_packets((uint32_t)record->aux, judge->mtu_bytes) : 1);
+    struct reaction reaction = { .cue = CUE_NONE };
+
+    judge->verb = check_verb(record->opcode);
+    if (position < judge->next) {
+        reaction = judge->pending.cue ? go_back_on_cue(judge, record, position, time_ns)
+                                      : go_back_unasked(judge, position, time_ns);
+        judge->owed = end < judge->frontier ? judge->frontier : 0;
+        judge->asked = judge->acked;
+    } else if (judge->owed) {
+        follow_resend(judge, position, end, time_ns);
+    }
+    if (position >= judge->frontier)
+        take_new(judge, record, position, end, time_ns);
+    if (position == judge->received && !(record->flags & RECORD_DROPPED))
+        judge->received = end;
+    if (read || record->flags & RECORD_ACK_REQ) {
+        if (judge->asked <= judge->acked)
+            judge->silent_since_ns = time_ns;
+        judge->asked = end;
+    }
+    judge->pending.idle = false;
+    judge->next = end;
+    return reaction;
+}
+
+static void progress(struct requester_judge *judge, int64_t end, uint64_t time_ns)
+{
+    if (end <= judge->acked)
+        return;
+    judge->acked = end;
+    judge->received = judge->received > end ? judge->received : end;
+    judge->silent_since_ns = time_ns;
+    judge->rounds = judge->rung = 0;
+    if (end > judge->pending.position)
+        judge->pending.cue = CUE_NONE;
+}
+
+static void give_cue(struct requester_judge *judge, enum cue cue, int64_t position,
+                     uint64_t time_ns)
+{
+    judge->pending.cue = cue;
+    judge->pending.floor = judge->acked;
+    judge->pending.position = position;
+    judge->pending.time_ns = time_ns;
+    judge->pending.idle = true;
+}
+
+static void take_reply(struct requester_judge *judge, const struct record *record, int64_t position,
+                       uint64_t time_ns)
+{
+    bool ack = roce_syndrome_is_ack(record->syndrome);
+
+    if (record->opcode != ROCE_ACK) {
+        if (position == judge->acked)
+            progress(judge, position + 1, time_ns);
+        else if (position > judge->acked && judge->resumed != judge->acked &&
+                 judge->pending.cue != CUE_READ_GAP)
+            give_cue(judge, CUE_READ_GAP, judge->acked, time_ns);
+        return;
+    }
+    if (judge->verb != ROCE_VERB_READ) /* only its responses complete a READ */
+        progress(judge, position + ack, time_ns);
+    if (ack)
+        return;
+    /* A NAK for a gap may leave after a timeout's resends have filled it; only a refusal undoes. */
+    if (roce_syndrome_is_rnr(record->syndrome) || record->flags & RECORD_INJECTED)
+        judge->received = position;
+    if (roce_syndrome_is_rnr(record->syndrome)) {
+        give_cue(judge, CUE_RNR, position, time_ns);
+        judge->pending.least_wait_ns = roce_rnr_wait_ns(record->syndrome & (ROCE_SYNDROME_RNR - 1));
+    } else if (record->syndrome == ROCE_SYNDROME_NAK_SEQUENCE && !judge->pending.cue) {
+        give_cue(judge, CUE_NAK, position, time_ns);
+    }
+}
+
+/* More retries than the QP's are no breach: adaptive retransmission adds short ones. */
+static struct reaction take_failure(struct requester_judge *judge, uint64_t time_ns)
+{
+    judge->pending.cue = CUE_NONE;
+    if (judge->rung != judge->rounds || judge->resumed == judge->acked)
+        return (struct reaction){ .cue = CUE_NONE };
+    decide(judge, REQUESTER_RETRIES, judge->rung >= judge->retries,
+           event_at(judge, time_ns, judge->next, judge->acked));
+    return (struct reaction){ .cue = CUE_FAILURE, .rung = judge->rung };
+}
+
+struct reaction requester_judge_record(struct requester_judge *judge, const struct record *record,
+                                       uint64_t time_ns)
+{
+    int64_t position =
+        judge->acked + psn_diff(record->psn, psn_add(judge->first_psn, (uint64_t)judge->acked));
+
+    if (record->kind == RECORD_VERBS) {
+        if (record->opcode == VERBS_COMPLETED && record->syndrome == STATUS_RETRY_EXCEEDED)
+            return take_failure(judge, time_ns);
+    } else if (roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST)) {
+        return take_request(judge, record, position, time_ns);
+    } else if (roce_is(record->opcode, ROCE_IS_RESPONSE) &&
+               !(record->flags & (RECORD_DROPPED | RECORD_ICRC_BAD))) {
+        take_reply(judge, record, position, time_ns);
+    }
+    return (struct reaction){ .cue = CUE_NONE };
+}
+
+void requester_judge_end(struct requester_judge *judge, uint64_t end_ns)
+{
+    uint64_t patience_ns = judge->timeout_ns ? 4 * judge->timeout_ns : PATIENCE_NS;
+
+    if (judge->pending.cue == CUE_NAK && judge->pending.time_ns + patience_ns < end_ns)
+        check_breach(&judge->checks[REQUESTER_HEEDS],
+                     event_at(judge, judge->pending.time_ns, judge->next, judge->pending.position));
+}

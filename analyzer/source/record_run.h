@@ -1,0 +1,71 @@
+/*
+ * Most of a long trace is record runs: data packets in a row that differ only in time, flow, PSN
+ * and aux. A measure that runs on such traces can take a record run at once, with the same outcome.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "analyzer/source/source.h"
+
+#define RECORD_RUN_RECORDS_MIN 3U
+#define RECORD_RUN_RECORDS_MAX 256U /* so that little is lost when one is declined */
+
+/* Its records were on the wire, and pass bin_takes(). */
+struct record_run {
+    const struct record *first;
+    uint32_t count;
+    bool in_sequence;  /* all are of one flow, and each PSN is the one before it plus one */
+    uint64_t aux_bits; /* set in any of them: no aux is greater */
+};
+
+/* The fields from `wire_bytes` on, which are the same throughout a record run, as one word. */
+static inline uint64_t record_shape(const struct record *record)
+{
+    uint64_t shape;
+
+    memcpy(&shape, (const char *)record + offsetof(struct record, wire_bytes), sizeof(shape));
+    return shape;
+}
+
+/*
+ * `out` is what `row` became in a batch. Copies the rows after it likewise, while they are like it
+ * and not later than `until_ns`, up to `most` in all. Returns false if they are no record run,
+ * since time falls among them or a flow is not below `flow_count`; `record run` still counts them.
+ */
+bool record_run_copy(struct record_run *record_run, const struct record *row, struct record *out,
+                     size_t most, uint64_t until_ns, uint32_t flow_count);
+
+static inline const struct record *record_run_last(const struct record_run *record_run)
+{
+    return record_run->first + record_run->count - 1;
+}
+
+/* These return 0 or a negative errno. The latter may instead return STREAK_DECLINED, at once. */
+typedef int record_taker(void *state, const struct source_trial *trial,
+                         const struct record *record);
+typedef int record_run_taker(void *state, const struct source_trial *trial,
+                             const struct record_run *record_run);
+#define RECORD_RUN_DECLINED 1
+
+/* Goes through the trial's latest batch in order. A declined record run comes record by record. */
+__attribute__((always_inline)) static inline int
+record_runs_walk(void *state, const struct source_trial *trial, const struct record *records,
+                 size_t count, record_taker *take_record, record_run_taker *take_record_run)
+{
+    const struct record *record = records, *end = records + count;
+    const struct record_run *record_run = trial->record_runs;
+
+    for (size_t left = trial->record_run_count;; left--, record_run++) {
+        int rc;
+
+        for (const struct record *stop = left ? record_run->first : end; record < stop; record++)
+            if ((rc = take_record(state, trial, record)))
+                return rc;
+        if (!left)
+            return 0;
+        if ((rc = take_record_run(state, trial, record_run)) < 0)
+            return rc;
+        record += rc == RECORD_RUN_DECLINED ? 0 : record_run->count;
+    }
+}

@@ -1,0 +1,78 @@
+/*
+ * Header prediction. Most frames are from the middle of a message, and agree with the last such one
+ * in every byte that steers the parser. One comparison then stands for its checks.
+ */
+#pragma once
+
+#include "common/roce/frame.h"
+#include "common/roce/layers.h"
+#include "common/roce/psn.h"
+
+#define PREDICTION_CHUNKS 6U
+
+typedef uint64_t prediction_chunk __attribute__((vector_size(16), aligned(1), may_alias));
+
+struct prediction {
+    prediction_chunk wanted[PREDICTION_CHUNKS], mask[PREDICTION_CHUNKS];
+    struct roce_packet packet;
+    uint32_t frame_bytes; /* as received; UINT32_MAX until one is learnt */
+    bool v4;
+};
+
+#define PREDICTION_NONE ((struct prediction){ .frame_bytes = UINT32_MAX })
+
+/* Takes a parsed, whole frame as the pattern if it is the middle of an RC WRITE or SEND. */
+void prediction_learn(struct prediction *prediction, const uint8_t *frame, uint32_t frame_bytes,
+                      const struct roce_packet *packet);
+
+/* IPv4 with no tag and no options. */
+static inline bool prediction_is_bare_v4(const struct prediction *prediction)
+{
+    const struct roce_layout *layout = &prediction->packet.layout;
+    const uint16_t bth = LINK_HEADER_BYTES + IPV4_HEADER_BYTES + UDP_HEADER_BYTES;
+
+    return prediction->v4 && layout->ip == LINK_HEADER_BYTES && layout->bth == bth &&
+           layout->payload == bth + ROCE_BTH_BYTES;
+}
+
+static inline bool prediction_matches(const struct prediction *prediction, const uint8_t *frame,
+                                      uint32_t frame_bytes)
+{
+    const prediction_chunk *seen = (const prediction_chunk *)frame;
+    const prediction_chunk *wanted = prediction->wanted, *mask = prediction->mask;
+
+    if (frame_bytes != prediction->frame_bytes)
+        return false;
+
+    prediction_chunk differs =
+        ((seen[0] ^ wanted[0]) & mask[0]) | ((seen[1] ^ wanted[1]) & mask[1]) |
+        ((seen[2] ^ wanted[2]) & mask[2]) | ((seen[3] ^ wanted[3]) & mask[3]);
+
+    /* Over IPv4 the second cache line need not be fetched. */
+    if (prediction->packet.layout.payload > 4 * sizeof(differs))
+        differs |= ((seen[4] ^ wanted[4]) & mask[4]) | ((seen[5] ^ wanted[5]) & mask[5]);
+    return !(differs[0] | differs[1]);
+}
+
+/* What a matching frame does not share with the pattern, of what a receiver reads. */
+struct prediction_fields {
+    struct roce_ip_words dst_ip;
+    uint32_t dest_qp, psn;
+    uint8_t tos;
+    bool ack_req;
+};
+
+static inline struct prediction_fields prediction_read(const struct prediction *prediction,
+                                                       const uint8_t *frame)
+{
+    const uint8_t *ip = frame + prediction->packet.layout.ip;
+    const uint8_t *bth = frame + prediction->packet.layout.bth;
+
+    return (struct prediction_fields){
+        .dst_ip = prediction->v4 ? roce_ip_load_v4_words(ip + 16) : roce_ip_load_words(ip + 24),
+        .dest_qp = load_be32(bth + 4) & ROCE_QP_MASK,
+        .psn = load_be32(bth + 8) & PSN_MASK,
+        .tos = prediction->v4 ? ip[1] : (uint8_t)(load_be16(ip) >> 4),
+        .ack_req = bth[8] >> 7,
+    };
+}

@@ -1,0 +1,151 @@
+/* The short cuts of a long analysis give what the long way gives. */
+#include "analyzer/source/record_run.h"
+#include "analyzer/stats/sort.h"
+#include "common/trace/bin.h"
+#include "tests/unit/analyzer_rig.h"
+
+#define RECORDS 60000U
+#define QPS 8U
+
+static struct record_run record_runs[RIG_RECORDS_MAX];
+static size_t records_in_record_runs;
+static unsigned seed;
+
+static unsigned pick(unsigned choices)
+{
+    return (unsigned)rand_r(&seed) % choices;
+}
+
+static ssize_t read_with_record_runs(struct source *source, const struct record **batch,
+                                     struct error *err)
+{
+    struct rig *rig = (struct rig *)source;
+    ssize_t count = rig_read(source, batch, err);
+    struct record *end = rig->records + rig->at;
+
+    rig->trial.record_runs = record_runs;
+    rig->trial.record_run_count = 0;
+    for (struct record *record = end - count; record < end; record++) {
+        struct record_run *record_run = &record_runs[rig->trial.record_run_count];
+
+        if (!bin_takes(record) || record->flags & RECORD_DROPPED)
+            continue;
+        assert_true(
+            record_run_copy(record_run, record, record, (size_t)(end - record), TIME_NEVER, QPS));
+        rig->trial.record_run_count += record_run->count >= RECORD_RUN_RECORDS_MIN;
+        records_in_record_runs +=
+            record_run->count >= RECORD_RUN_RECORDS_MIN ? record_run->count : 0;
+        record += record_run->count - 1;
+    }
+    return count;
+}
+
+/* Of one flow or of all in turn; now and then late, repeated, damaged or dropped. */
+static void add_burst(struct rig *rig, bool marks)
+{
+    static const uint8_t opcodes[] = { ROCE_WRITE_MIDDLE, ROCE_WRITE_ONLY, ROCE_READ_MIDDLE };
+    static const uint8_t flags[16] = { RECORD_ICRC_BAD, RECORD_ICRC_GOOD, RECORD_DROPPED };
+    struct record like = { .kind = pick(8) ? RECORD_SENT : RECORD_RECEIVED,
+                           .opcode = opcodes[pick(ARRAY_SIZE(opcodes))],
+                           .tos = marks && pick(2) ? ROCE_CE : ROCE_ECT0,
+                           .flags = flags[pick(ARRAY_SIZE(flags))] };
+    uint32_t flow = pick(QPS), step = pick(2), late = !pick(10);
+
+    if (!pick(10))
+        rig->sent[flow] -= pick(50);
+    for (unsigned left = 1 + pick(100); left; left--, flow = (flow + step) % QPS) {
+        struct record *record = rig_send(rig, (double)rig->count * RIG_FRAME_NS, flow);
+
+        record->aux = late ? pick(200) : 0;
+        record->kind = like.kind;
+        record->opcode = like.opcode;
+        record->tos = like.tos;
+        record->flags = like.flags;
+    }
+    rig_reply(rig, (double)rig->count * RIG_FRAME_NS, pick(QPS), pick(3) ? ROCE_ACK : ROCE_CNP);
+}
+
+static json_t *analyze_bursts(unsigned number, bool with_record_runs)
+{
+    static const struct source_ops ops = { rig_next_trial, read_with_record_runs, NULL };
+    struct rig *rig = RIG_OPEN("flows.0.qps=8", "duration=5ms",
+                               number % 2 ? "flows.0.window=300" : "flows.0.window=30000");
+    json_t *root;
+
+    seed = number;
+    while (rig->count < RECORDS)
+        add_burst(rig, number % 3);
+    if (with_record_runs)
+        rig->source.ops = &ops;
+    rig_analyze(rig);
+    root = json_incref(rig->result.root);
+    rig_close(rig);
+    return root;
+}
+
+static void record_runs_change_no_result(void **state)
+{
+    (void)state;
+    for (unsigned number = 0; number < 6; number++) {
+        json_t *slow = analyze_bursts(number, false), *fast = analyze_bursts(number, true);
+
+        assert_true(member_count(json_object_get(slow, "packets"), "retransmitted") > 0);
+        assert_true(json_equal(slow, fast));
+        json_decref(slow);
+        json_decref(fast);
+    }
+    assert_true(records_in_record_runs > 5 * RECORDS);
+}
+
+static void a_record_run_ends_or_fails_at_a_stray_row(void **state)
+{
+    struct record rows[6], out[6];
+    struct record_run record_run;
+
+    (void)state;
+    for (uint32_t i = 0; i < ARRAY_SIZE(rows); i++)
+        rows[i] = (struct record){ .time_ns = 100 + i, .aux = i, .flow = 1, .psn = i, .port = 250 };
+    out[0] = (struct record){ .time_ns = 10, .flow = 1, .port = 3 };
+    assert_true(record_run_copy(&record_run, rows, out, 6, 104, 2));
+    assert_true(record_run.count == 5 && record_run.in_sequence && record_run.aux_bits == 7);
+    assert_memory_equal(
+        &out[4], (&(struct record){ .time_ns = 14, .aux = 4, .flow = 1, .psn = 4, .port = 3 }),
+        sizeof(*out));
+
+    rows[3].tos = ROCE_CE;
+    rows[1].flow = 0;
+    assert_true(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+    assert_true(record_run.count == 3 && !record_run.in_sequence);
+    rows[2].flow = 2;
+    assert_false(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+    rows[2].flow = FLOW_NONE;
+    assert_false(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+    rows[2] = rows[0];
+    assert_false(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+}
+
+static void doubles_sort_across_signs_and_sizes(void **state)
+{
+    double values[1001];
+
+    (void)state;
+    for (int i = 0; i < 1001; i++) {
+        double rank = i * 37 % 1001 - 500;
+
+        values[i] = rank * rank * rank / 7;
+    }
+    sort_doubles(values, ARRAY_SIZE(values));
+    for (int i = -500; i <= 500; i++)
+        assert_true(values[i + 500] == (double)i * i * i / 7);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(record_runs_change_no_result),
+        cmocka_unit_test(a_record_run_ends_or_fails_at_a_stray_row),
+        cmocka_unit_test(doubles_sort_across_signs_and_sizes),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
