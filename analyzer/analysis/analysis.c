@@ -3,25 +3,33 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "analyzer/batch/batch.h"
 #include "analyzer/core/measure.h"
 #include "analyzer/spool/spill.h"
+#include "analyzer/trust/invariant.h"
 #include "analyzer/trust/links.h"
 #include "analyzer/trust/machine.h"
 #include "analyzer/trust/recording.h"
 #include "analyzer/trust/restarts.h"
 #include "analyzer/trust/tally.h"
-#include "analyzer/verdict/departures.h"
-#include "analyzer/verdict/expectation.h"
-#include "analyzer/verdict/search_run.h"
 #include "analyzer/verdict/verdict.h"
 #include "common/plan/perftest.h"
 
-static const struct measure *const measures[] = {
-#define X(name) &measure_##name,
-    MEASURE_TABLE(X)
-#undef X
-};
+/* In the order in which they report: the first to offer a headline gets it. */
+/* clang-format off */
+#define MEASURE_TABLE(X) \
+    X(cnp_probes) X(cnp_capacity) X(cnp_on_loss) X(cnp) X(spread) X(reach) X(mtu) X(quiet) \
+    X(tester) X(classes) X(marking) X(buffer) X(sender_shares) X(class_shares) X(scheduler) \
+    X(source_ports) X(queue) X(one_way) X(transit) X(rate_floor) X(cuts) X(recovery) \
+    X(unprovoked) X(ets_shares) X(goodput) X(victim) X(collapse) X(unfairness) X(inflation) \
+    X(layers) X(completions) X(qp_rates) X(nak_latency) X(nak_reaction) X(ack_timeout) \
+    X(responder) X(requester) X(reaction) X(deafness) X(connections) X(pauses) X(by_qp) \
+    X(throughput) X(packets) X(perftest) X(nics) X(extent)
+/* clang-format on */
+#define DECLARE(name) extern const struct measure measure_##name;
+#define ADDRESS(name) &measure_##name,
+
+MEASURE_TABLE(DECLARE)
+static const struct measure *const measures[] = { MEASURE_TABLE(ADDRESS) };
 
 struct slot {
     const struct measure *measure;
@@ -68,18 +76,17 @@ static void describe_setup(struct result *result, const struct source_trial *tri
 {
     const struct scenario *scenario = trial->scenario;
 
-    result_section(result, "testbed", text_json("%s", trial->testbed->name));
-    result_section(result, "simulated", json_boolean(trial->testbed->kind == TESTBED_MODEL));
-    result_section(result, "scenario", text_json("%s", scenario->name));
-    result_section(result, "question", text_json("%s", scenario->question));
-    result_section(result, "setup",
-                   json_pack("{ss ss}", "scenario", member_text(trial->info, "scenario"), "testbed",
-                             member_text(trial->info, "testbed")));
+    result->testbed = textf("%s", trial->testbed->name);
+    result->simulated = trial->testbed->kind == TESTBED_MODEL;
+    result->scenario = textf("%s", scenario->name);
+    result->question = textf("%s", scenario->question);
+    result->scenario_text = textf("%s", trial->scenario_text ? trial->scenario_text : "");
+    result->testbed_text = textf("%s", trial->testbed_text ? trial->testbed_text : "");
     for (size_t i = 0; i < scenario->measure_count; i++)
         if (!is_measure(scenario->measures[i]))
-            result_undecided(result, text_json("this version has no measure \"%s\", which the "
-                                               "scenario names",
-                                               scenario->measures[i]));
+            result_undecided(result, textf("this version has no measure \"%s\", which the "
+                                           "scenario names",
+                                           scenario->measures[i]));
 }
 
 static bool is_live(const struct analysis *analysis)
@@ -162,16 +169,16 @@ static void report_starved(const struct slot *slot, struct result *result)
 {
     hand_result_to(slot, result, 0);
     result_undetermined(result, (struct topic){ slot->measure->name, "", "a measure", NULL },
-                        text_json("it needs single packets, and summary mode keeps only bins; "
-                                  "set record to \"packets\""));
+                        textf("it needs single packets, and summary mode keeps only bins; "
+                              "set record to \"packets\""));
 }
 
 static void report_blind(const struct slot *slot, struct result *result)
 {
     hand_result_to(slot, result, 0);
     result_undetermined(result, (struct topic){ slot->measure->name, "", "a measure", NULL },
-                        text_json("it needs each message's completion, which perftest does not "
-                                  "tell; let Anytest drive the NIC"));
+                        "it needs each message's completion, which perftest does not "
+                        "tell; let Anytest drive the NIC");
 }
 
 static int end_measure(const struct slot *slot, const struct source_trial *trial,
@@ -186,9 +193,8 @@ static int end_measure(const struct slot *slot, const struct source_trial *trial
 static int end_trial(struct analysis *analysis, const struct source_trial *trial)
 {
     struct result *result = analysis->result;
-    json_t *rows = json_object_get(result->root, "invariants");
     bool judged = is_judged(analysis, trial);
-    unsigned broken = judged ? invariants_judge_trial(&analysis->tally, rows) : 0;
+    unsigned broken = judged ? invariants_judge_trial(&analysis->tally, result) : 0;
 
     if (judged) {
         machine_report_stages(result, trial);
@@ -213,14 +219,11 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
 
         if (rc)
             return rc;
-        /* Among a survey's many trials, only the charts that were asked for are worth a place. */
-        while (!slot->asked && survey_is_survey(analysis->source->about) &&
-               json_array_size(result->charts) > charts)
-            json_array_remove(result->charts, charts);
+        /* Among a search's many trials, only the charts that were asked for are worth a place. */
+        if (!slot->asked && run_is_search(result->run))
+            chart_keep(result, charts);
     }
-    expectations_judge_trial(result);
-    departures_judge_trial(result, survey_is_diagnosis(analysis->source->about));
-    survey_leave_trial(result, analysis->source->about);
+    verdict_judge_trial(result);
     result_leave_trial(result);
     return 0;
 }
@@ -228,7 +231,7 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
 static void pass_over(struct analysis *analysis, const struct source_trial *trial)
 {
     struct result *result = analysis->result;
-    unsigned broken = invariants_void_trial(trial, json_object_get(result->root, "invariants"));
+    unsigned broken = invariants_void_trial(trial, result);
 
     if (!analysis->trials++)
         describe_setup(result, trial);
@@ -284,27 +287,10 @@ static int run_trial(struct analysis *analysis, const struct source_trial *trial
     return rc ? explain_failure(rc, err) : 0;
 }
 
-static void conclude_command(struct result *result, const char *command)
-{
-    /* No two points of a sweep are alike, so none can confirm another's departure. */
-    if (strcmp(command, "sweep") == 0) {
-        sweep_conclude(result);
-        return;
-    }
-    survey_question_declared(result);
-    departures_find(result);
-    survey_conclude(result);
-    if (strcmp(command, "suite") == 0)
-        suite_conclude(result);
-    if (strcmp(command, "run") == 0)
-        expectations_conclude(result);
-}
-
 static void finish(struct analysis *analysis)
 {
     const struct source *source = analysis->source;
     struct result *result = analysis->result;
-    json_t *root = result->root;
 
     verdict_merge_trials(result);
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
@@ -313,17 +299,17 @@ static void finish(struct analysis *analysis)
             slot->measure->finish(slot->state, result);
     }
     if (strcmp(source->kind, "trace") == 0)
-        analysis->broken |= invariants_judge_run(source->about, analysis->trials,
-                                                 json_object_get(root, "invariants"));
-    if (json_is_null(json_object_get(root, "testbed"))) {
-        const char *testbed = member_text(source->about, "testbed");
-
-        result_section(result, "testbed", json_string(*testbed ? testbed : source->kind));
-    }
-    result_section(result, "source", json_string(source->kind));
+        analysis->broken |= invariants_judge_run(source->about, analysis->trials, result);
+    if (strcmp(source->kind, "capture") == 0 && !result->frames)
+        result_undecided(result, "the capture holds no RoCE frame that can be read");
+    if (!result->testbed)
+        result->testbed = *result->run->testbed ? result->run->testbed : source->kind;
+    result->source = source->kind;
     result_section(result, "about", json_deep_copy(source->about));
-    json_array_extend(json_object_get(root, "warnings"), source->warnings);
-    conclude_command(result, member_text(source->about, "command"));
+    for (size_t i = 0; i < json_array_size(source->warnings); i++)
+        text_list_add(&result->warnings,
+                      textf("%s", json_string_value(json_array_get(source->warnings, i))));
+    verdict_judge_run(result);
     verdict_conclude(result, analysis->broken);
 }
 
@@ -335,7 +321,7 @@ int analysis_run(struct source *source, struct result *result, struct error *err
 
     for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
         analysis.slots[i].measure = measures[i];
-    result->files = source->files;
+    result->run = run_facts_read(source, result->folder);
     while ((rc = source->ops->next_trial(source, &trial, err)) > 0)
         if ((rc = run_trial(&analysis, trial, err)))
             break;

@@ -1,11 +1,6 @@
 #include "analyzer/base/text.h"
 
-#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "common/util/base.h"
 
 #define DIGITS 4
 #define DIGITS_MAX 9
@@ -20,17 +15,14 @@ static const struct {
     { "1/s", { "/s", " k/s", " M/s", " G/s" } },
 };
 
-static struct phrase plain_number(double value, int digits, const char *suffix)
+static const char *plain_number(double value, int digits, const char *suffix)
 {
-    struct phrase phrase;
     bool whole = value == floor(value) || fabs(value) >= 1000;
 
-    snprintf(phrase.text, sizeof(phrase.text), whole ? "%.*f%s" : "%.*g%s", whole ? 0 : digits,
-             value, suffix);
-    return phrase;
+    return textf(whole ? "%.*f%s" : "%.*g%s", whole ? 0 : digits, value, suffix);
 }
 
-static struct phrase scaled(double value, const char *unit, int digits)
+static const char *scaled(double value, const char *unit, int digits)
 {
     for (size_t i = 0; i < ARRAY_SIZE(scales); i++) {
         size_t step = 0;
@@ -44,79 +36,63 @@ static struct phrase scaled(double value, const char *unit, int digits)
     return plain_number(value, digits, "");
 }
 
-struct phrase quantity(double value, const char *unit)
+const char *quantity(double value, const char *unit)
 {
     return scaled(value, unit, DIGITS);
 }
 
-json_t *text_vjson(const char *format, va_list arguments)
+const char *range_text(double low, double high, const char *unit)
 {
-    json_t *string;
-    char *text;
+    int digits = DIGITS;
 
-    if (vasprintf(&text, format, arguments) < 0)
-        return NULL;
-    string = json_string(text);
-    if (!string) {
-        for (char *c = text; *c; c++)
-            if (*c & 0x80)
-                *c = '?';
-        string = json_string(text);
-    }
-    free(text);
-    return string;
+    if (!isfinite(low))
+        return isfinite(high) ? textf("at most %s", quantity(high, unit)) : "";
+    if (!isfinite(high))
+        return textf("at least %s", quantity(low, unit));
+    while (digits < DIGITS_MAX && !strcmp(scaled(low, unit, digits), scaled(high, unit, digits)))
+        digits++;
+    return textf("%s to %s", scaled(low, unit, digits), scaled(high, unit, digits));
 }
 
-json_t *text_json(const char *format, ...)
+const char *value_text(struct value value, const char *unit)
 {
-    va_list arguments;
-    json_t *string;
-
-    va_start(arguments, format);
-    string = text_vjson(format, arguments);
-    va_end(arguments);
-    return string;
+    if (value.kind == VALUE_NUMBER)
+        return quantity(value.number, unit);
+    if (value.kind == VALUE_CHOICE)
+        return value.choice;
+    return value.number != 0 ? "yes" : "no";
 }
 
-json_t *number_json(double value)
+const char *measurement_range(const struct measurement *m)
 {
-    if (!isfinite(value))
-        return json_null();
-    if (value == floor(value) && fabs(value) < 0x1p62)
-        return json_integer((json_int_t)value);
-    return json_real(value);
+    return range_text(m->low, m->high, m->unit);
 }
 
-struct phrase value_phrase(const json_t *entry)
+const char *measurement_text(const struct measurement *m)
 {
-    const json_t *value = json_object_get(entry, "value");
-    const char *flag = json_is_true(value) ? "yes" : "no";
+    return m->value.kind ? value_text(m->value, m->unit) : measurement_range(m);
+}
+
+const char *setting_text(const char *key, struct value setting, const char *unit)
+{
+    const struct parameter *parameter = parameter_find(key);
+
+    return parameter && parameter->key.word && value_equals(setting, value_of(0))
+               ? parameter->key.word
+               : value_text(setting, unit);
+}
+
+const char *text_join(const char *first, const char *separator, const char *second)
+{
+    if (!first || !second)
+        return first ? first : second;
+    return textf("%s%s%s", first, separator, second);
+}
+
+struct phrase quantity_phrase(double value, const char *unit)
+{
     struct phrase phrase;
 
-    if (json_is_number(value))
-        return quantity(json_number_value(value), member_text(entry, "unit"));
-    snprintf(phrase.text, sizeof(phrase.text), "%s",
-             json_is_string(value) ? json_string_value(value) : flag);
+    snprintf(phrase.text, sizeof(phrase.text), "%s", quantity(value, unit));
     return phrase;
-}
-
-struct phrase range_phrase(const json_t *entry)
-{
-    const char *unit = member_text(entry, "unit");
-    bool has_low = json_is_number(json_object_get(entry, "low"));
-    bool has_high = json_is_number(json_object_get(entry, "high"));
-    struct phrase low = quantity(member_number(entry, "low"), unit);
-    struct phrase high = quantity(member_number(entry, "high"), unit);
-    struct phrase range = { "" };
-
-    for (int digits = DIGITS + 1; digits <= DIGITS_MAX && !strcmp(low.text, high.text); digits++) {
-        low = scaled(member_number(entry, "low"), unit, digits);
-        high = scaled(member_number(entry, "high"), unit, digits);
-    }
-    if (has_low && has_high)
-        snprintf(range.text, sizeof(range.text), "%.60s to %.60s", low.text, high.text);
-    else if (has_low || has_high)
-        snprintf(range.text, sizeof(range.text), "at %s %.60s", has_low ? "least" : "most",
-                 has_low ? low.text : high.text);
-    return range;
 }

@@ -1,29 +1,39 @@
-/* Numbers and sentences as people read them. */
+/* Numbers as people read them. Every text lies in the arena. */
 #pragma once
 
-#include <jansson.h>
-#include <stdarg.h>
-#include <stdint.h>
-
+#include "common/result/json.h"
 #include "common/util/member.h"
 
-/* Returned by value, so that `quantity(4000, "ns").text` can be an argument of printf. */
+/* Four digits and a fitting prefix for "ns", "bit/s", "bytes" and "1/s"; whole counts in full. */
+const char *quantity(double value, const char *unit);
+
+/* "A to B", "at most B", "at least A" or "". An infinite end is open. */
+const char *range_text(double low, double high, const char *unit);
+
+const char *value_text(struct value value, const char *unit);
+
+/* The measurement's interval or bound. */
+const char *measurement_range(const struct measurement *measurement);
+
+/* Its value, or failing that its bound. */
+const char *measurement_text(const struct measurement *measurement);
+
+/* A setting of that key, in which 0 may stand for a word such as "unlimited". */
+const char *setting_text(const char *key, struct value setting, const char *unit);
+
+/* "first; second", or the one that is not NULL. */
+const char *text_join(const char *first, const char *separator, const char *second);
+
+static inline const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* A cell of a table, or a member of an observed fact. */
+#define text_json(...) json_string(textf(__VA_ARGS__))
+
 struct phrase {
     char text[160];
 };
 
-/* Four digits and a fitting prefix for "ns", "bit/s", "bytes" and "1/s"; whole counts in full. */
-struct phrase quantity(double value, const char *unit);
-
-/* A JSON string, in which bytes that are not UTF-8 have become '?'. */
-json_t *text_json(const char *format, ...) __attribute__((format(printf, 1, 2)));
-json_t *text_vjson(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
-
-/* An integer where the value is whole; null where it is not finite. */
-json_t *number_json(double value);
-
-/* The "value" of a figure, choice or flag, with its unit. */
-struct phrase value_phrase(const json_t *entry);
-
-/* "A to B", "at most B", "at least A" or "", from the "low" and "high" of an entry. */
-struct phrase range_phrase(const json_t *entry);
+struct phrase quantity_phrase(double value, const char *unit);

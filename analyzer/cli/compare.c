@@ -4,6 +4,7 @@
 #include <getopt.h>
 
 #include "analyzer/analysis/analysis.h"
+#include "analyzer/compare/nics.h"
 #include "analyzer/compare/settings.h"
 #include "analyzer/report/report.h"
 #include "analyzer/source/locate.h"
@@ -16,6 +17,7 @@ struct request {
     const char *output; /* or NULL */
     bool json, help;
     struct compared runs[2];
+    json_t *settings[2]; /* NULL for a capture */
     struct location locations[2];
 };
 
@@ -58,11 +60,11 @@ static int parse(int argc, char **argv, struct request *request, struct error *e
     return 0;
 }
 
-static int locate(struct compared *run, struct location *location, struct error *err)
+static int locate(const char *path, struct location *location, json_t **settings, struct error *err)
 {
-    int rc = source_locate(run->path, location, err);
+    int rc = source_locate(path, location, err);
 
-    return rc || !location->is_trace ? rc : settings_read(location->file, &run->settings, err);
+    return rc || !location->is_trace ? rc : settings_read(location->file, settings, err);
 }
 
 static int analyze(struct compared *run, const struct location *location, struct error *err)
@@ -70,8 +72,7 @@ static int analyze(struct compared *run, const struct location *location, struct
     struct source *source;
     int rc;
 
-    if (result_open(&run->result))
-        return error_set(err, -ENOMEM, "out of memory");
+    result_open(&run->result);
     run->result.folder = location->folder;
     rc = location->is_trace ? trace_source_open(location->file, 0, UINT32_MAX, &source, err)
                             : capture_source_open(location->file, 0, &source, err);
@@ -80,6 +81,18 @@ static int analyze(struct compared *run, const struct location *location, struct
     rc = analysis_run(source, &run->result, err);
     source->ops->close(source);
     return rc;
+}
+
+static int check_alike(const struct request *request, struct error *err)
+{
+    const char *a = settings_kind(request->settings[0]), *b = settings_kind(request->settings[1]);
+
+    if (text_is(a, b))
+        return 0;
+    return error_set(err, -EINVAL,
+                     "%.300s is of kind %s and %.300s of kind %s; their figures would differ for "
+                     "that reason alone, so compare two runs on one kind of testbed",
+                     request->runs[0].path, a, request->runs[1].path, b);
 }
 
 static int present(const struct request *request, const struct result *result, struct error *err)
@@ -102,18 +115,23 @@ static int compare(struct request *request, struct result *result, struct error 
     int rc = request->output ? report_check_unused(request->output, err) : 0;
 
     for (size_t i = 0; !rc && i < ARRAY_SIZE(request->runs); i++)
-        rc = locate(&runs[i], &request->locations[i], err);
+        rc = locate(runs[i].path, &request->locations[i], &request->settings[i], err);
     if (!rc)
-        rc = compare_check_alike(&runs[0], &runs[1], err);
+        rc = check_alike(request, err);
     for (size_t i = 0; !rc && i < ARRAY_SIZE(request->runs); i++)
         rc = analyze(&runs[i], &request->locations[i], err);
     if (rc)
         return rc;
-    if (result_open(result))
-        return error_set(err, -ENOMEM, "out of memory");
-    compare_runs(&runs[0], &runs[1], result);
+    result_open(result);
+    json_t *changes = arena_json(settings_changed(request->settings[0], request->settings[1]));
+    json_t *nics =
+        arena_json(nics_compare(runs[0].result.sections, runs[1].result.sections, changes));
+
+    result_section(result, "packets",
+                   json_deep_copy(json_object_get(runs[1].result.sections, "packets")));
+    comparison_conclude((struct comparison){ &runs[0], &runs[1], changes, nics, NULL }, result);
     rc = present(request, result, err);
-    return rc ? rc : (int)member_count(result->root, "status");
+    return rc ? rc : result->status;
 }
 
 int compare_command(int argc, char **argv, struct error *err)
@@ -127,9 +145,7 @@ int compare_command(int argc, char **argv, struct error *err)
     else if (!rc)
         rc = compare(&request, &result, err);
     for (size_t i = 0; i < ARRAY_SIZE(request.runs); i++) {
-        result_close(&request.runs[i].result);
-        json_decref(request.runs[i].settings);
+        json_decref(request.settings[i]);
     }
-    result_close(&result);
     return rc;
 }

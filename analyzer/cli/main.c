@@ -19,8 +19,7 @@ static int analyze(const struct options *options, const struct location *locatio
     struct source *source;
     int rc;
 
-    if (result_open(result))
-        return error_set(err, -ENOMEM, "out of memory");
+    result_open(result);
     result->folder = location->folder;
     result->partial = options->some_trials;
     if (location->is_trace)
@@ -116,8 +115,7 @@ static int run(const struct options *options, struct error *err)
     if (!rc && *draft)
         rc = write_draft(options, &result, draft, err);
     if (!rc)
-        rc = (int)member_count(result.root, "status");
-    result_close(&result);
+        rc = result.status;
     return rc;
 }
 

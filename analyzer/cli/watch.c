@@ -8,6 +8,7 @@
 #include "analyzer/analysis/analysis.h"
 #include "analyzer/live/screen.h"
 #include "analyzer/live/view.h"
+#include "analyzer/report/report.h"
 #include "common/config/units.h"
 #include "common/util/monitor.h"
 
@@ -137,8 +138,8 @@ static int show_slice(struct watch *watch, const struct result *result, struct e
     json_t *earlier = json_incref(watch->stats);
     uint64_t earlier_ns = watch->stats_ns;
     int unanswered = read_stats(watch, err);
-    json_t *view = view_make(live_source_slice(watch->source), result->root, watch->stats, earlier,
-                             max_u64(watch->stats_ns - earlier_ns, 1));
+    json_t *view = view_make(live_source_slice(watch->source), report_as_json(result), watch->stats,
+                             earlier, max_u64(watch->stats_ns - earlier_ns, 1));
 
     if (unanswered) {
         json_object_set_new(view, "phase",
@@ -161,11 +162,11 @@ static int watch_slices(struct watch *watch, struct error *err)
     while (!rc && !leaving && !live_source_slice(watch->source)->last) {
         struct result result;
 
-        rc = result_open(&result) ? error_set(err, -ENOMEM, "out of memory")
-                                  : analysis_run(watch->source, &result, err);
+        result_open(&result);
+        rc = analysis_run(watch->source, &result, err);
         if (!rc)
             rc = show_slice(watch, &result, err);
-        result_close(&result);
+        arena_release();
     }
     return rc;
 }

@@ -108,3 +108,8 @@ json_t *settings_changed(json_t *a, json_t *b)
     json_decref(all);
     return changes;
 }
+
+const char *settings_kind(const json_t *settings)
+{
+    return settings ? member_text(settings, "testbed.kind") : "capture";
+}

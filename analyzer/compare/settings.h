@@ -8,3 +8,6 @@ int settings_read(const char *trace_path, json_t **settings, struct error *err);
 
 /* [{"name", "a", "b"}], each side null where it has no such setting. */
 json_t *settings_changed(json_t *a, json_t *b);
+
+/* The kind of testbed; of NULL settings, "capture". */
+const char *settings_kind(const json_t *settings);

@@ -1,6 +1,7 @@
 #include "analyzer/core/chart.h"
 
 #define CHARTS_MAX 96U
+#define OVERLAYS_MAX 12U
 #define HISTOGRAM_MARGIN 8U /* empty buckets on each side */
 
 static json_t *axis_json(struct axis axis)
@@ -66,4 +67,61 @@ void chart_histogram(json_t *chart, const char *name, const struct histogram *hi
     end = min_u64(end + HISTOGRAM_MARGIN, HISTOGRAM_BUCKETS);
     for (size_t i = first; i < end; i++)
         chart_point(points, histogram_edge(i), (double)histogram->buckets[i]);
+}
+
+void chart_keep(struct result *result, size_t kept)
+{
+    while (json_array_size(result->charts) > kept)
+        json_array_remove(result->charts, kept);
+}
+
+static void drop_last(json_t *items, uint32_t trial)
+{
+    const json_t *last;
+
+    while ((last = json_object_get(json_array_get(items, json_array_size(items) - 1), "trial")) &&
+           json_integer_value(last) == trial)
+        json_array_remove(items, json_array_size(items) - 1);
+}
+
+void chart_drop_trial(struct result *result)
+{
+    drop_last(result->charts, result->trial->index);
+    drop_last(result->tables, result->trial->index);
+}
+
+static void add_curves(json_t *curves, const json_t *chart, const char *side)
+{
+    json_t *curve;
+    size_t i;
+
+    json_array_foreach (json_object_get(chart, "curves"), i, curve)
+        if (!member_is(curve, "style", "fit"))
+            json_array_append_new(curves,
+                                  json_pack("{ss sO sO}", "name",
+                                            textf("%s: %s", side, member_text(curve, "name")),
+                                            "style", json_object_get(curve, "style"), "points",
+                                            json_object_get(curve, "points")));
+}
+
+void chart_overlay(struct result *result, const struct result *a, const struct result *b)
+{
+    json_t *chart;
+    size_t i;
+
+    json_array_foreach (b->charts, i, chart) {
+        const char *title = member_text(chart, "title");
+        const json_t *other = member_find(a->charts, "title", title);
+
+        if (!other || member_find(result->charts, "title", title) ||
+            json_array_size(result->charts) == OVERLAYS_MAX)
+            continue;
+        json_t *overlay = json_copy(chart), *curves = json_array();
+
+        add_curves(curves, other, "A");
+        add_curves(curves, chart, "B");
+        json_object_del(overlay, "trial");
+        json_object_set_new(overlay, "curves", curves);
+        json_array_append_new(result->charts, overlay);
+    }
 }

@@ -31,3 +31,12 @@ void chart_point(json_t *points, double x, double y);
 void chart_rate(json_t *chart, const char *name, const struct series *series, uint64_t end_ns,
                 double scale);
 void chart_histogram(json_t *chart, const char *name, const struct histogram *histogram);
+
+/* Drops the current trial's charts after the first `kept` of the run. */
+void chart_keep(struct result *result, size_t kept);
+
+/* Drops all of the current trial's charts and tables. */
+void chart_drop_trial(struct result *result);
+
+/* Draws each chart that two runs have, with the curves of both. */
+void chart_overlay(struct result *result, const struct result *a, const struct result *b);

@@ -1,9 +1,9 @@
-/* A measure reads records once and writes results. To add one, write its file and list it. */
+/* A measure reads records once and writes results. To add one, write its file and list it in
+ * analysis/analysis.c. */
 #pragma once
 
 #include "analyzer/core/chart.h"
 #include "analyzer/source/channel.h"
-#include "analyzer/trust/invariant.h"
 
 /* Its state starts zeroed and lives through all its trials. Any function may be NULL. */
 struct measure {
@@ -24,57 +24,3 @@ struct measure {
     void (*finish)(void *state, struct result *result);
     void (*close)(void *state); /* frees what the state points to, even in mid-trial */
 };
-
-/* In the order in which they report: the first to offer a headline gets it. */
-#define MEASURE_TABLE(X)                                                                           \
-    X(cnp_probes)                                                                                  \
-    X(cnp_capacity)                                                                                \
-    X(cnp_on_loss)                                                                                 \
-    X(cnp)                                                                                         \
-    X(spread)                                                                                      \
-    X(reach)                                                                                       \
-    X(mtu)                                                                                         \
-    X(quiet)                                                                                       \
-    X(tester)                                                                                      \
-    X(classes)                                                                                     \
-    X(marking)                                                                                     \
-    X(buffer)                                                                                      \
-    X(sender_shares)                                                                               \
-    X(class_shares)                                                                                \
-    X(scheduler)                                                                                   \
-    X(source_ports)                                                                                \
-    X(queue)                                                                                       \
-    X(one_way)                                                                                     \
-    X(transit)                                                                                     \
-    X(rate_floor)                                                                                  \
-    X(cuts)                                                                                        \
-    X(recovery)                                                                                    \
-    X(unprovoked)                                                                                  \
-    X(ets_shares)                                                                                  \
-    X(goodput)                                                                                     \
-    X(victim)                                                                                      \
-    X(collapse)                                                                                    \
-    X(unfairness)                                                                                  \
-    X(inflation)                                                                                   \
-    X(layers)                                                                                      \
-    X(completions)                                                                                 \
-    X(qp_rates)                                                                                    \
-    X(nak_latency)                                                                                 \
-    X(nak_reaction)                                                                                \
-    X(ack_timeout)                                                                                 \
-    X(responder)                                                                                   \
-    X(requester)                                                                                   \
-    X(reaction)                                                                                    \
-    X(deafness)                                                                                    \
-    X(connections)                                                                                 \
-    X(pauses)                                                                                      \
-    X(by_qp)                                                                                       \
-    X(throughput)                                                                                  \
-    X(packets)                                                                                     \
-    X(perftest)                                                                                    \
-    X(nics)                                                                                        \
-    X(extent)
-
-#define X(name) extern const struct measure measure_##name;
-MEASURE_TABLE(X)
-#undef X

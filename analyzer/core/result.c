@@ -1,91 +1,90 @@
 #include "analyzer/core/result.h"
 
-#include <errno.h>
-#include <math.h>
+#include "common/config/nics.h"
+#include "common/plan/plan.h"
 
-#include "analyzer/result/entry.h"
-#include "analyzer/trust/invariant.h"
-
-int result_open(struct result *result)
+void result_open(struct result *result)
 {
-    /* The members that are set last are placed now, so that the file reads from the top. */
-    *result = (struct result){
-        .root = json_pack("{si sn sn sn sb sb s[] s{} s{} s{} s[] s[] s[] s{} s[] s[]}", "format",
-                          1, "verdict", "status", "testbed", "simulated", false, "valid", true,
-                          "invariants", "packets", "measured", "undetermined", "findings",
-                          "departures", "warnings", "observed", "tables", "trials"),
-        .charts = json_array(),
-        .open_keys = json_object(),
-    };
-    result->scope = result->root;
-    result_section(result, "expectations", json_array());
-    return result->root && result->charts && result->open_keys ? 0 : -ENOMEM;
+    *result = (struct result){ .sections = arena_json(json_pack("{s{}}", "packets")),
+                               .observed = arena_json(json_object()),
+                               .tables = arena_json(json_array()),
+                               .charts = arena_json(json_array()) };
 }
 
-void result_close(struct result *result)
+/* A sender NIC sees only its own QPs. */
+static struct trial_size size_of(const struct plan *plan)
 {
-    json_decref(result->root);
-    json_decref(result->charts);
-    json_decref(result->declared);
-    json_decref(result->headline);
-    json_decref(result->conclusion);
-    json_decref(result->scenarios);
-    json_decref(result->undecided);
-    json_decref(result->harm);
-    json_decref(result->open_keys);
-    json_decref(result->nics);
-    json_decref(result->preface);
-    *result = (struct result){ 0 };
-}
+    struct trial_size size = { .mtu_bytes = plan->mtu_bytes };
+    bool seen[SCENARIO_SENDERS_MAX] = { false };
+    uint32_t subject = plan->groups[0].conf.first_sender;
 
-static json_t *declared_json(const struct declared *declared)
-{
-    json_t *values = json_object();
-    struct device_value value;
-    const char *key;
-
-    for (size_t i = 0; (key = device_key(i)); i++) {
-        if (!declared_value(declared, key, &value))
-            continue;
-        if (value.kind == DEVICE_CHOICE)
-            json_object_set_new(values, key, json_string(value.choice));
-        else if (value.kind == DEVICE_FLAG)
-            json_object_set_new(values, key, json_boolean(value.number != 0));
-        else
-            json_object_set_new(values, key, number_json(value.number));
+    for (const struct plan_group *g = plan->groups; g < plan->groups + plan->group_count; g++) {
+        for (uint32_t s = g->conf.first_sender; s < g->conf.first_sender + g->conf.senders; s++) {
+            size.qps += plan->role != ROLE_RP || s == subject ? g->conf.qps : 0;
+            size.senders += !seen[s % SCENARIO_SENDERS_MAX];
+            seen[s % SCENARIO_SENDERS_MAX] = true;
+        }
     }
-    return values;
+    return size;
+}
+
+static const char *device_under_test(const struct source_trial *trial)
+{
+    const struct plan_end *ends = trial->plan->flows[0].end;
+    const struct plan_end *end =
+        &ends[ends[SIDE_REQUESTER].emulated ? SIDE_RESPONDER : SIDE_REQUESTER];
+    const struct host_conf *host = &trial->testbed->hosts[end->host];
+
+    if (trial->plan->role == ROLE_E2E)
+        return NULL;
+    return end->emulated
+               ? SWITCH_DEVICE
+               : textf("%s", nics_name(trial->testbed, host, &host->nics[end->device]).text);
+}
+
+static void describe_plan(struct result *result, const struct source_trial *trial)
+{
+    const struct testbed *testbed = trial->testbed;
+    struct trial_result *own = result->current;
+
+    own->planned = true;
+    own->role = (enum role)trial->scenario->role;
+    own->tolerance = testbed->tolerance;
+    own->link_bps = testbed->link.rate_bps;
+    if (trial->plan) {
+        own->device = device_under_test(trial);
+        own->size = size_of(trial->plan);
+    }
+    result->declared = testbed->declared;
+    if (result->devices[ROLE_CP])
+        return;
+    text_list_add(&result->devices[ROLE_CP], SWITCH_DEVICE);
+    for (enum role role = ROLE_NP; role <= ROLE_RP; role++)
+        for (uint32_t i = 0; i < nics_count(testbed, role); i++)
+            text_list_add(&result->devices[role], textf("%s", nics_name_of(testbed, role, i).text));
 }
 
 void result_enter_trial(struct result *result, const struct source_trial *trial, unsigned broken)
 {
-    json_t *names = json_array();
-
-    for (unsigned rest = broken; rest; rest &= rest - 1)
-        json_array_append_new(names, json_string(invariant_name(rest)));
     result->trial = trial;
-    result->scope = json_pack("{sI so sb so s{} s{} s{} so*}", "index", (json_int_t)trial->index,
-                              "label", text_json("%s", trial->label ? trial->label : ""), "valid",
-                              !broken, "broken", names, "measured", "undetermined", "observed",
-                              "counters", json_deep_copy(trial->counters));
-    if (json_array_append_new(json_object_get(result->root, "trials"), result->scope))
-        result->scope = NULL;
-    json_object_set_new(result->scope, "tags",
-                        json_deep_copy(json_object_get(trial->info, "tags")));
+    result->current =
+        APPEND(result->trials, (struct trial_result){
+                                   .index = trial->index,
+                                   .label = textf("%s", trial->label ? trial->label : ""),
+                                   .role = ROLE_E2E,
+                                   .tags = trial->tags,
+                                   .broken = broken,
+                                   .observed = arena_json(json_object()),
+                                   .counters = arena_json(json_deep_copy(trial->counters)),
+                               });
     if (trial->scenario)
-        json_object_set_new(result->scope, "role",
-                            json_string(scenario_role_name(trial->scenario->role)));
-    if (trial->testbed) {
-        json_decref(result->declared);
-        result->declared = declared_json(&trial->testbed->declared);
-        json_object_set_new(result->scope, "tolerance", json_real(trial->testbed->tolerance));
-    }
+        describe_plan(result, trial);
 }
 
 void result_leave_trial(struct result *result)
 {
     result->trial = NULL;
-    result->scope = result->root;
+    result->current = NULL;
 }
 
 bool result_rests_on(struct result *result, unsigned invariants)
@@ -106,166 +105,178 @@ static unsigned withholding(struct result *result)
     return broken;
 }
 
-/* A testbed does not name its switch. */
 static const char *device_name(const char *key, const char *device)
 {
-    return (!device || !*device) && !strncmp(key, "cp.", 3) ? SWITCH_DEVICE : device;
+    if ((!device || !*device) && role_of(key, ROLE_PATH) == ROLE_CP)
+        return SWITCH_DEVICE;
+    return device ? textf("%s", device) : NULL;
 }
 
-static void put(struct result *result, const char *section, struct topic topic, json_t *entry)
+struct measurement *result_store(struct measurement **list, struct measurement measurement)
 {
-    unsigned broken = withholding(result);
-    const char *help = topic.help ? topic.help : device_key_help(topic.key);
-
-    if (broken) {
-        json_decref(entry);
-        section = "undetermined";
-        entry = json_pack("{so ss}", "reason",
-                          text_json("withheld, because %s did not hold", invariant_name(broken)),
-                          "withheld_by", invariant_name(broken));
+    for (struct measurement **at = list; *at; at = &(*at)->next) {
+        if (!strcmp((*at)->key, measurement.key)) {
+            *at = (*at)->next;
+            break;
+        }
     }
-    json_object_set_new(entry, "unit", json_string(topic.unit));
-    json_object_set(entry, "declared", json_object_get(result->declared, topic.key));
-    json_object_set_new(entry, "device", json_string(device_name(topic.key, topic.device)));
-    json_object_set_new(entry, "help", json_string(help));
-    json_object_del(json_object_get(result->scope, "measured"), topic.key);
-    json_object_del(json_object_get(result->scope, "undetermined"), topic.key);
-    json_object_set_new(json_object_get(result->scope, section), topic.key, entry);
+    return APPEND(*list, measurement);
 }
 
-void result_figure(struct result *result, struct topic topic, struct estimate estimate)
+static struct measurement *put(struct result *result, struct topic topic, struct value value,
+                               struct estimate ends, const char *reason)
 {
-    put(result, "measured", topic,
-        json_pack("{so so so}", "value", number_json(estimate.value), "low",
-                  number_json(estimate.low), "high", number_json(estimate.high)));
+    const struct parameter *parameter = parameter_find(topic.key);
+    unsigned broken = withholding(result);
+    struct measurement m = {
+        .key = textf("%s", topic.key),
+        .unit = topic.unit,
+        .help = topic.help  ? textf("%s", topic.help)
+                : parameter ? parameter->key.help
+                            : NULL,
+        .device = device_name(topic.key, topic.device),
+        .value = broken ? (struct value){ 0 } : value,
+        .low = isfinite(ends.low) && !broken ? ends.low : -INFINITY,
+        .high = isfinite(ends.high) && !broken ? ends.high : INFINITY,
+        .reason =
+            broken ? textf("withheld, because %s did not hold", invariant_name(broken)) : reason,
+        .withheld_by = broken,
+    };
+
+    if (parameter)
+        m.declared = parameter_declared(parameter, &result->declared);
+    return result_store(result_measurements(result), m);
 }
 
-void result_choice(struct result *result, struct topic topic, const char *choice)
+static const struct estimate unbounded = { NAN, NAN, NAN };
+
+struct measurement *result_figure(struct result *result, struct topic topic,
+                                  struct estimate estimate)
 {
-    put(result, "measured", topic, json_pack("{ss}", "value", choice));
+    return put(result, topic, value_of(estimate.value), estimate, NULL);
 }
 
-void result_flag(struct result *result, struct topic topic, bool flag)
+struct measurement *result_choice(struct result *result, struct topic topic, const char *choice)
 {
-    put(result, "measured", topic, json_pack("{sb}", "value", flag));
+    return put(result, topic, (struct value){ VALUE_CHOICE, 0, textf("%s", choice) }, unbounded,
+               NULL);
 }
 
-void result_annotate(struct result *result, const char *key, json_t *details)
+struct measurement *result_flag(struct result *result, struct topic topic, bool flag)
 {
-    json_t *entry = entry_any(result->scope, key);
-
-    if (!json_object_get(entry, "withheld_by"))
-        json_object_update(entry, details);
-    json_decref(details);
+    return put(result, topic, (struct value){ VALUE_FLAG, flag, NULL }, unbounded, NULL);
 }
 
-void result_bound(struct result *result, struct topic topic, double low, double high,
-                  json_t *reason)
+struct measurement *result_bound(struct result *result, struct topic topic, double low, double high,
+                                 const char *reason)
 {
     /* Whatever the reason given, a spoilt stimulus may be why the question stays open. */
     if (result->asked)
         result->unanswered |= result->needs & result->broken;
-    put(result, "undetermined", topic,
-        json_pack("{so so* so*}", "reason", reason, "low", isfinite(low) ? number_json(low) : NULL,
-                  "high", isfinite(high) ? number_json(high) : NULL));
+    return put(result, topic, (struct value){ 0 }, (struct estimate){ NAN, low, high }, reason);
 }
 
-void result_undetermined(struct result *result, struct topic topic, json_t *reason)
+struct measurement *result_undetermined(struct result *result, struct topic topic,
+                                        const char *reason)
 {
-    result_bound(result, topic, NAN, NAN, reason);
+    return result_bound(result, topic, NAN, NAN, reason);
 }
 
 void result_observed(struct result *result, const char *key, json_t *fact)
 {
-    json_object_set(json_object_get(result->scope, "observed"), key, fact);
-    json_object_set_new(json_object_get(result->root, "observed"), key, fact);
+    if (result->current)
+        json_object_set(result->current->observed, key, fact);
+    json_object_set_new(result->observed, key, fact);
 }
 
 void result_section(struct result *result, const char *key, json_t *section)
 {
-    json_object_set_new(result->root, key, section);
+    json_object_set_new(result->sections, key, section);
 }
 
-static bool is_known(const json_t *findings, const struct finding *finding)
+void result_trial_shows(struct trial_result *trial, const char *key, const char *device)
 {
-    json_t *known;
-    size_t i;
+    struct suspicion *known = FIND(item, trial->shows, !strcmp(item->key, key));
 
-    json_array_foreach (findings, i, known)
-        if (strcmp(member_text(known, "key"), finding->key) == 0 &&
-            strcmp(member_text(known, "device"), finding->device) == 0)
-            return true;
-    return false;
+    if (!known)
+        known = APPEND(trial->shows, (struct suspicion){ .key = key });
+    known->device = device ? device : "";
 }
 
-void result_trial_shows(json_t *trial, const char *key, const char *device)
+struct finding *result_find_finding(struct finding *list, const char *key, const char *device)
 {
-    if (!json_object_get(trial, "shows"))
-        json_object_set_new(trial, "shows", json_object());
-    json_object_set_new(json_object_get(trial, "shows"), key, text_json("%s", device));
+    return FIND(item, list, text_is(item->key, key) && text_is(item->device, device));
 }
 
-void result_finding(struct result *result, struct finding finding)
+struct finding *result_finding(struct result *result, struct finding finding)
 {
-    finding.device = device_name(finding.key, finding.device);
-
-    json_t *findings = json_object_get(result->root, "findings");
-    json_t *entry =
-        json_pack("{ss so ss so so so ss}", "role", finding.role, "device",
-                  text_json("%s", finding.device), "key", finding.key, "summary", finding.summary,
-                  "trigger", finding.trigger ? finding.trigger : json_object(), "evidence",
-                  finding.evidence, "next", finding.next);
-
-    bool stands = !withholding(result);
-
-    if (stands && result->trial) {
-        json_object_set_new(entry, "trial", json_integer(result->trial->index));
-        result_trial_shows(result->scope, finding.key, finding.device);
+    if (withholding(result))
+        return NULL;
+    finding.key = textf("%s", finding.key);
+    finding.device = device_name(finding.key, finding.device ? finding.device : "");
+    finding.remedy = textf("%s", finding.remedy);
+    if (result->current) {
+        finding.trial = result->current;
+        result_trial_shows(result->current, finding.key, finding.device);
     }
-    if (stands && !is_known(findings, &finding))
-        json_array_append(findings, entry);
-    json_decref(entry);
+    if (result_find_finding(result->findings, finding.key, finding.device))
+        return NULL;
+    return APPEND(result->findings, finding);
 }
 
-void result_headline(struct result *result, json_t *clause)
+void result_invariant(struct result *result, struct invariant_row row, bool replace)
+{
+    struct invariant_row *known = FIND(item, result->invariants, item->invariant == row.invariant);
+
+    if (!known) {
+        APPEND(result->invariants, row);
+    } else if (replace || (known->held && !row.held)) {
+        known->held = row.held;
+        known->detail = row.detail;
+    }
+}
+
+void result_headline(struct result *result, const char *clause)
 {
     if (!result->headline && !(result->rests_on & result->broken))
-        result->headline = json_incref(clause);
-    json_decref(clause);
+        result->headline = clause;
 }
 
-void result_undecided(struct result *result, json_t *clause)
+void result_undecided(struct result *result, const char *why)
 {
-    if (!result->undecided)
-        result->undecided = json_incref(clause);
-    json_decref(clause);
+    result->undecided = result->undecided ? result->undecided : why;
 }
 
-void result_harm(struct result *result, json_t *clause)
+void result_harm(struct result *result, const char *seen)
 {
-    if (!result->harm)
-        result->harm = json_incref(clause);
-    json_decref(clause);
+    result->harm = result->harm ? result->harm : seen;
 }
 
-void result_warning(struct result *result, json_t *sentence)
+void result_warning(struct result *result, const char *sentence)
 {
-    json_t *warnings = json_object_get(result->root, "warnings");
-
     /* Measures that read the same packets meet the same limits. */
-    if (json_equal(json_array_get(warnings, json_array_size(warnings) - 1), sentence))
-        json_decref(sentence);
-    else
-        json_array_append_new(warnings, sentence);
+    if (!FIND(item, result->warnings, !item->next && text_is(item->text, sentence)))
+        text_list_add(&result->warnings, sentence);
 }
 
 json_t *result_table(struct result *result, const char *title, json_t *columns)
 {
-    json_t *table = json_pack("{ss so s[]}", "title", title, "columns", columns, "rows");
+    json_t *rows = json_array();
 
-    if (result->trial)
-        json_object_set_new(table, "trial", json_integer(result->trial->index));
-    if (json_array_append_new(json_object_get(result->root, "tables"), table))
-        return NULL;
-    return json_object_get(table, "rows");
+    return json_array_append_new(
+               result->tables,
+               json_pack("{ss so so so*}", "title", title, "columns", columns, "rows", rows,
+                         "trial", result->trial ? json_integer(result->trial->index) : NULL))
+               ? NULL
+               : rows;
+}
+
+struct value result_trial_fact(const struct trial_result *trial, const char *key)
+{
+    const json_t *fact = strncmp(key, "packets.", 8) != 0
+                             ? json_object_get(trial->observed, key)
+                             : json_object_get(trial->packets, key + 8);
+
+    return value_from_json(
+        json_is_number(fact) || json_is_string(fact) || json_is_boolean(fact) ? fact : NULL);
 }

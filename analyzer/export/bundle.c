@@ -11,6 +11,7 @@
 #include "analyzer/export/nics.h"
 #include "analyzer/export/redact.h"
 #include "analyzer/report/report.h"
+#include "analyzer/verdict/search_run.h"
 #include "common/trace/pack.h"
 #include "common/trace/pcapng.h"
 #include "common/util/csv.h"
@@ -28,11 +29,8 @@ struct bundle {
 static int analyze(struct bundle *bundle, struct error *err)
 {
     struct source *source;
-    json_t *finding;
-    size_t i;
 
-    if (result_open(&bundle->result))
-        return error_set(err, -ENOMEM, "out of memory");
+    result_open(&bundle->result);
     int rc = trace_source_open(bundle->trace_path, 0, UINT32_MAX, &source, err);
 
     if (rc)
@@ -41,12 +39,10 @@ static int analyze(struct bundle *bundle, struct error *err)
     source->ops->close(source);
     if (strcmp(member_text(bundle->run->shown.run, "command"), "run") != 0)
         bundle->trial = (uint32_t)bundle->run->shown.trial_count - 1;
-    json_array_foreach (json_object_get(bundle->result.root, "findings"), i, finding) {
-        if (json_is_integer(json_object_get(finding, "trial"))) {
-            bundle->trial = (uint32_t)member_count(finding, "trial");
-            break;
-        }
-    }
+    const struct finding *first = FIND(finding, bundle->result.findings, finding->trial);
+
+    if (first)
+        bundle->trial = first->trial->index;
     return rc;
 }
 
@@ -130,7 +126,7 @@ static int put_nics(const struct bundle *bundle, FILE *out, struct error *err)
 
 static bool has_nics(const struct bundle *bundle)
 {
-    return json_object_get(bundle->result.root, "nics");
+    return json_object_get(bundle->result.sections, "nics");
 }
 
 static void put_versions(const struct bundle *bundle, FILE *out)
@@ -139,7 +135,7 @@ static void put_versions(const struct bundle *bundle, FILE *out)
     const char *name;
     size_t i;
 
-    json_array_foreach (json_object_get(bundle->result.root, "nics"), i, nic) {
+    json_array_foreach (json_object_get(bundle->result.sections, "nics"), i, nic) {
         fprintf(out, "%s %s", member_text(nic, "host"), member_text(nic, "name"));
         json_object_foreach (json_object_get(nic, "versions"), name, version)
             fprintf(out, "; %s %s", name,
@@ -162,15 +158,13 @@ static void put_commands(const struct bundle *bundle, FILE *out)
     const json_t *run = bundle->run->shown.run;
     const char *command = member_text(run, "command");
     bool saved = false;
-    json_t *finding;
-    size_t i;
 
     fputs("To repeat it, put your own devices and addresses in testbed.cfg, and run:\n\n", out);
-    json_array_foreach (json_object_get(bundle->result.root, "findings"), i, finding) {
-        if (!json_object_get(finding, "scenario_text"))
+    EACH (finding, bundle->result.findings) {
+        if (!finding->diagnosed)
             continue;
         fprintf(out, "    anytest run %s --testbed testbed.cfg\n",
-                member_text(finding, "scenario"));
+                finding->diagnosed->scenario_file);
         saved = true;
     }
     if (!saved)
@@ -186,8 +180,7 @@ static int put_readme(const struct bundle *bundle, FILE *out, struct error *err)
 
     (void)err;
     fprintf(out, "%s\n\nRecorded at %s by Anytest %s; analyzed by Anytest " ANYTEST_VERSION ".\n\n",
-            member_text(bundle->result.root, "verdict"), member_text(run, "started"),
-            member_text(run, "version"));
+            bundle->result.verdict, member_text(run, "started"), member_text(run, "version"));
     put_versions(bundle, out);
     put_commands(bundle, out);
     fprintf(out,
@@ -251,6 +244,5 @@ int export_bundle(const struct exported *run, const char *folder, struct error *
         rc = files_copy_folder(home, folder, "logs", err);
     if (bundle.frames)
         fclose(bundle.frames);
-    result_close(&bundle.result);
     return rc;
 }

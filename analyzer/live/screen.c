@@ -88,7 +88,7 @@ static void draw_rate(const struct screen *screen, int line, const char *title, 
     double peak_bps = 1;
 
     put(line, 1, A_DIM, "%s", title);
-    put(line, 11, A_BOLD, "%s", quantity(bps[0], "bit/s").text);
+    put(line, 11, A_BOLD, "%s", quantity(bps[0], "bit/s"));
     for (int i = 0; i < width; i++)
         peak_bps = fmax(peak_bps, fmax(screen->sent_bps[i], screen->received_bps[i]));
     for (int i = 0; i < width; i++)
@@ -110,8 +110,8 @@ static void draw_head(const struct screen *screen, const json_t *view)
         return;
     }
     put(1, 1, A_DIM, "Trial %.0f", member_number(view, "trial"));
-    put(1, 11, A_NORMAL, "%s of %s", quantity(fmin(until_ns, all_ns), "ns").text,
-        quantity(all_ns, "ns").text);
+    put(1, 11, A_NORMAL, "%s of %s", quantity(fmin(until_ns, all_ns), "ns"),
+        quantity(all_ns, "ns"));
     draw_bar(screen, 1, 34, COLS - 35, until_ns / all_ns, A_NORMAL);
 }
 
@@ -133,20 +133,20 @@ static void draw_events(const json_t *view, int line)
 
         put(line, column, A_DIM, "%-*s ", i ? 0 : 9, events[i].title);
         put(line, getcurx(stdscr), count > 0 ? A_BOLD | tone(events[i].tone) : A_NORMAL, "%s",
-            count > 0 ? quantity(count * 1e9 / span_ns, "1/s").text : "none");
+            count > 0 ? quantity(count * 1e9 / span_ns, "1/s") : "none");
     }
     put(line + 1, 1, A_DIM, "Delay");
     put(line + 1, 11, delay ? A_BOLD : A_NORMAL, "%s",
-        delay ? quantity(member_number(delay, "median_ns"), "ns").text : "not seen");
+        delay ? quantity(member_number(delay, "median_ns"), "ns") : "not seen");
     if (delay)
         put(line + 1, 25, A_DIM, "median, %s; 99%% within %s", member_text(delay, "kind"),
-            quantity(member_number(delay, "p99_ns"), "ns").text);
+            quantity(member_number(delay, "p99_ns"), "ns"));
 }
 
 /* `value` with its unit, or "-" where the object lacks it. */
 static struct phrase cell(const json_t *object, const char *key, const char *unit)
 {
-    return json_object_get(object, key) ? quantity(member_number(object, key), unit)
+    return json_object_get(object, key) ? quantity_phrase(member_number(object, key), unit)
                                         : (struct phrase){ "-" };
 }
 

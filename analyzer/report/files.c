@@ -1,26 +1,28 @@
 #include <errno.h>
+#include <glib.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "analyzer/report/report.h"
+#include "analyzer/verdict/search_run.h"
 #include "common/util/publish.h"
 
 /* The result comes last: where it is, the report is too. */
 static const struct {
     const char *name;
     int (*write)(const struct result *result, FILE *out);
-    const char *section; /* written only if the result has it; NULL: always */
 } files[] = {
-    { REPORT_JUNIT_NAME, report_junit, "tests" },
-    { REPORT_CSV_NAME, report_sweep_csv, "sweep" },
-    { REPORT_HTML_NAME, report_html, NULL },
-    { REPORT_JSON_NAME, report_json, NULL },
+    { REPORT_JUNIT_NAME, report_junit },
+    { REPORT_CSV_NAME, report_sweep_csv },
+    { REPORT_HTML_NAME, report_html },
+    { REPORT_JSON_NAME, report_json },
 };
 
 int report_json(const struct result *result, FILE *out)
 {
-    if (json_dumpf(result->root, out, JSON_INDENT(2) | JSON_REAL_PRECISION(12)) && !ferror(out))
+    if (json_dumpf(report_as_json(result), out, JSON_INDENT(2) | JSON_REAL_PRECISION(12)) &&
+        !ferror(out))
         return -ENOMEM;
     fputc('\n', out);
     return 0;
@@ -45,16 +47,7 @@ int report_check_unused(const char *folder, struct error *err)
 
 static int make_folders(const char *folder)
 {
-    char path[PATH_MAX];
-
-    if (snprintf(path, sizeof(path), "%s/", folder) >= (int)sizeof(path))
-        return -ENAMETOOLONG;
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        if (mkdir(path, 0777) && errno != EEXIST)
-            return -errno;
-    }
-    return 0;
+    return g_mkdir_with_parents(folder, 0777) ? -errno : 0;
 }
 
 static int write_draft(const struct result *result, size_t file, const char *draft)
@@ -97,40 +90,30 @@ static int save_file(const struct result *result, size_t file, const char *folde
 }
 
 /* One that is there already stays: the user may have edited it. */
-static int save_scenario(const json_t *finding, const char *folder)
+static int save_scenario(const struct diagnosed *diagnosed, const char *folder)
 {
-    char path[PATH_MAX];
-
-    if (snprintf(path, sizeof(path), "%s/%s", folder, member_text(finding, "scenario")) >=
-        (int)sizeof(path))
-        return -ENAMETOOLONG;
-
-    char *slash = strrchr(path, '/');
-
-    *slash = '\0';
-    int rc = make_folders(path);
-
-    *slash = '/';
+    const char *path = textf("%s/%s", folder, diagnosed->scenario_file);
+    g_autofree char *parent = g_path_get_dirname(path);
+    int rc = make_folders(parent);
     FILE *out = rc ? NULL : fopen(path, "wxe");
 
     if (!out)
         return rc || errno == EEXIST ? rc : -errno;
-    bool written = fputs(member_text(finding, "scenario_text"), out) >= 0;
+    bool written = fputs(diagnosed->scenario_text, out) >= 0;
 
     return fclose(out) || !written ? -EIO : 0;
 }
 
 int report_save(const struct result *result, const char *folder, bool replace, struct error *err)
 {
+    const bool wanted[ARRAY_SIZE(files)] = { result->tests, result->sweep, true, true };
     int rc = replace ? 0 : make_folders(folder);
-    json_t *finding;
-    size_t n;
 
-    json_array_foreach (json_object_get(result->root, "findings"), n, finding)
-        if (!rc && json_object_get(finding, "scenario_text"))
-            rc = save_scenario(finding, folder);
+    EACH (finding, result->findings)
+        if (!rc && finding->diagnosed)
+            rc = save_scenario(finding->diagnosed, folder);
     for (size_t i = 0; !rc && i < ARRAY_SIZE(files); i++)
-        if (!files[i].section || json_object_get(result->root, files[i].section))
+        if (wanted[i])
             rc = save_file(result, i, folder, replace);
     if (rc)
         return error_set(err, rc, "cannot write the report into %s: %s; give -o another folder",

@@ -1,5 +1,6 @@
 /* Fills page.html. The page draws itself from the result, which it holds as JSON. */
 #include <errno.h>
+#include <glib.h>
 #include <stdlib.h>
 
 #include "analyzer/report/report.h"
@@ -23,12 +24,9 @@ EMBED(report_dygraphs_script, DYGRAPHS_DIR "/dygraph.min.js");
 
 static void put_text(const char *text, FILE *out)
 {
-    for (; *text; text++) {
-        if (strchr("<>&\"'", *text))
-            fprintf(out, "&#%d;", *text);
-        else
-            fputc(*text, out);
-    }
+    g_autofree char *escaped = g_markup_escape_text(text, -1);
+
+    fputs(escaped, out);
 }
 
 /* In JSON, '<' occurs only in strings; without it, nothing can end the script element. */
@@ -86,14 +84,14 @@ static void fill_page(const char *verdict, const char *data, FILE *out)
 
 int report_html(const struct result *result, FILE *out)
 {
-    json_t *both = json_pack("{sO sO ss}", "result", result->root, "charts", result->charts,
-                             "version", ANYTEST_VERSION);
+    json_t *both = json_pack("{sO sO ss}", "result", report_as_json(result), "charts",
+                             result->charts, "version", ANYTEST_VERSION);
     char *data = json_dumps(both, JSON_COMPACT | JSON_REAL_PRECISION(9));
 
     json_decref(both);
     if (!data)
         return -ENOMEM;
-    fill_page(member_text(result->root, "verdict"), data, out);
+    fill_page(result->verdict, data, out);
     free(data);
     return 0;
 }

@@ -10,6 +10,9 @@
 #define REPORT_JUNIT_NAME "junit.xml"
 #define REPORT_CSV_NAME "sweep.csv"
 
+/* It lies in the arena. */
+json_t *report_as_json(const struct result *result);
+
 /* These return 0 or -ENOMEM; the caller checks the stream. */
 int report_json(const struct result *result, FILE *out);
 int report_html(const struct result *result, FILE *out);

@@ -99,7 +99,7 @@ static void write_text(const json_t *root, FILE *out)
         min_u64(max_u64(draft.span_ns / NS_PER_MS * NS_PER_MS, DURATION_MIN_NS), DURATION_MAX_NS);
     fprintf(out, "question = \"Does the traffic of the capture behave the same here?\";\n");
     fprintf(out, "# Drafted from %s of traffic. Sizes are means, and every connection is RC.\n",
-            quantity((double)draft.span_ns, "ns").text);
+            quantity((double)draft.span_ns, "ns"));
     if (draft.congested)
         fputs("# It met congestion, which hides the load offered, so each sender offers all it "
               "can.\n",
@@ -123,7 +123,7 @@ static void write_text(const json_t *root, FILE *out)
 
 int draft_write(const struct result *result, const char *path, struct error *err)
 {
-    const json_t *traffic = json_object_get(result->root, "traffic");
+    const json_t *traffic = json_object_get(result->sections, "traffic");
     FILE *out;
     int cause;
 
@@ -132,14 +132,14 @@ int draft_write(const struct result *result, const char *path, struct error *err
                          "no scenario was written, because the capture holds no request; capture "
                          "the direction from the senders too");
     if (strcmp(path, "-") == 0) {
-        write_text(result->root, stdout);
+        write_text(result->sections, stdout);
         return 0;
     }
     out = fopen(path, "wxe");
     if (!out && errno == EEXIST)
         return error_set(err, -EEXIST, EXISTS, path);
     if (out) {
-        write_text(result->root, out);
+        write_text(result->sections, out);
         if (!(ferror(out) | fclose(out)))
             return 0;
     }

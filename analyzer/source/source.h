@@ -8,6 +8,7 @@
 
 #include "common/config/scenario.h"
 #include "common/config/testbed.h"
+#include "common/result/tags.h"
 #include "common/trace/meta.h"
 #include "common/trace/record.h"
 
@@ -65,6 +66,8 @@ struct source_trial {
     /* NULL in a capture. */
     const struct scenario *scenario;
     const struct testbed *testbed;
+    const char *scenario_text, *testbed_text;
+    struct trial_tags tags;
     const struct plan *plan; /* without the ends' bindings */
     const json_t *info;      /* the trial object of docs/trace-format.md */
     const json_t *counters;  /* name: the sum over all stages. A capture may keep its own. */

@@ -7,7 +7,6 @@
 #include "analyzer/source/merge.h"
 #include "analyzer/source/source.h"
 #include "analyzer/trust/pci.h"
-#include "analyzer/verdict/search_run.h"
 #include "common/config/config.h"
 #include "common/plan/plan.h"
 
@@ -220,7 +219,8 @@ static int begin_trial(struct trace_source *trace, uint32_t row, struct error *e
         .index = index,
         .label = member_text(stored->info, "label"),
         .complete = json_is_true(json_object_get(stored->info, "complete")),
-        .searched = survey_is_survey(trace->meta.run),
+        .searched = member_is(trace->meta.run, "command", "diagnose") ||
+                    member_is(trace->meta.run, "command", "fingerprint"),
         .unread = *trace->unread.text ? trace->unread.text : NULL,
         .evidence = (trace->plan->bin_ns ? EVIDENCE_BINS : EVIDENCE_FRAMES) | EVIDENCE_STIMULUS |
                     EVIDENCE_VERBS,
@@ -232,6 +232,9 @@ static int begin_trial(struct trace_source *trace, uint32_t row, struct error *e
         .testbed = &trace->config.testbed,
         .plan = trace->plan,
         .info = stored->info,
+        .scenario_text = member_text(stored->info, "scenario"),
+        .testbed_text = member_text(stored->info, "testbed"),
+        .tags = tags_from_json(json_object_get(stored->info, "tags")),
         .counters = trace->counters,
     };
     if (trace->trial.complete)

@@ -33,16 +33,16 @@ static void judge_scenario(const struct source_trial *trial, struct result *resu
         return;
     for (uint32_t i = 0; i < plan->rule_count; i++)
         if (!reached[i] && !plan_rule_is_timed(&plan->rules[i]))
-            result_undecided(result, text_json("rule %u of %s never acted: no packet that it "
-                                               "selects came in trial %u; lengthen the trial, or "
-                                               "change the rule",
-                                               i + 1, trial->scenario->name, trial->index));
+            result_undecided(result, textf("rule %u of %s never acted: no packet that it "
+                                           "selects came in trial %u; lengthen the trial, or "
+                                           "change the rule",
+                                           i + 1, trial->scenario->name, trial->index));
     if (steps < plan->step_count)
         result_undecided(result,
-                         text_json("only %" PRIu64 " of the %u steps in the sequence of %s "
-                                   "sent a packet in trial %u: it ended first, or a QP had "
-                                   "run out of window or messages",
-                                   steps, plan->step_count, trial->scenario->name, trial->index));
+                         textf("only %" PRIu64 " of the %u steps in the sequence of %s "
+                               "sent a packet in trial %u: it ended first, or a QP had "
+                               "run out of window or messages",
+                               steps, plan->step_count, trial->scenario->name, trial->index));
 }
 
 static int extent_end(void *state, const struct source_trial *trial, struct result *result)
@@ -51,14 +51,14 @@ static int extent_end(void *state, const struct source_trial *trial, struct resu
 
     (void)state;
     if (trial->unread)
-        result_undecided(result, text_json("%s", trial->unread));
+        result_undecided(result, textf("%s", trial->unread));
     if (!trial->plan || trial->searched)
         return 0;
     /* A suite runs such a trial again. */
     if (lost && !json_object_get(json_object_get(trial->info, "tags"), "test"))
-        result_undecided(result, text_json("trial %u lacks %" PRIu64 " records, which found their "
-                                           "ring full; raise tester.ring_records",
-                                           trial->index, lost));
+        result_undecided(result, textf("trial %u lacks %" PRIu64 " records, which found their "
+                                       "ring full; raise tester.ring_records",
+                                       trial->index, lost));
     judge_scenario(trial, result);
     return 0;
 }

@@ -40,8 +40,8 @@ static struct judgement judge_stimulus_rate(const struct tally *tally)
         if (!excuse)
             return BROKEN("flows \"%s\" sent %s of the %s requested; lower the rate, or give the "
                           "tester more cores or lanes",
-                          group->conf.name, quantity(sent * 8e9 / (double)stop_ns, "bit/s").text,
-                          quantity(asked * 8e9 / (double)stop_ns, "bit/s").text);
+                          group->conf.name, quantity(sent * 8e9 / (double)stop_ns, "bit/s"),
+                          quantity(asked * 8e9 / (double)stop_ns, "bit/s"));
     }
     if (excuse)
         return HELD("a requester sent less than the rate requested, held back by %s", excuse);
@@ -50,7 +50,7 @@ static struct judgement judge_stimulus_rate(const struct tally *tally)
 
 static struct judgement judge_packet_spacing(const struct tally *tally)
 {
-    struct phrase allowed = quantity((double)tally->late_limit_ns, "ns");
+    struct phrase allowed = quantity_phrase((double)tally->late_limit_ns, "ns");
     struct pci_extreme faults = pci_ports_largest(tally->trial->info, "schedule_errors");
     uint64_t fillers = member_count(tally->trial->counters, "rx_fillers");
 
@@ -72,7 +72,7 @@ static struct judgement judge_packet_spacing(const struct tally *tally)
         (double)tally->late <= LATE_SHARE_MAX * (double)tally->paced,
         text_json("%" PRIu64 " of %" PRIu64 " packets left more than %s late, the worst by %s",
                   tally->late, tally->paced, allowed.text,
-                  quantity((double)tally->worst_late_ns, "ns").text),
+                  quantity((double)tally->worst_late_ns, "ns")),
     };
 }
 
@@ -123,15 +123,13 @@ static struct judgement judge_link_rate(const struct tally *tally)
     }
     if (peak_bps > (double)plan->link_bps * (1 + LINK_EXCESS_MAX))
         return BROKEN("a port carried %s on a link of %s; check link.rate and the port's clock",
-                      quantity(peak_bps, "bit/s").text,
-                      quantity((double)plan->link_bps, "bit/s").text);
+                      quantity(peak_bps, "bit/s"), quantity((double)plan->link_bps, "bit/s"));
     if ((peak_bps = tally_work_peak_bps(tally)) > (double)plan->link_bps * (1 + LINK_EXCESS_MAX))
         return BROKEN("workers completed %s on a link of %s; check link.rate and the host's clock, "
                       "and that the traffic leaves the NIC",
-                      quantity(peak_bps, "bit/s").text,
-                      quantity((double)plan->link_bps, "bit/s").text);
+                      quantity(peak_bps, "bit/s"), quantity((double)plan->link_bps, "bit/s"));
     return HELD("no port carried more than the link's %s",
-                quantity((double)plan->link_bps, "bit/s").text);
+                quantity((double)plan->link_bps, "bit/s"));
 }
 
 static struct judgement judge_no_pause(const struct tally *tally)
@@ -178,88 +176,52 @@ static struct judgement judge_records_intact(const struct tally *tally)
     return (struct judgement){ .held = true };
 }
 
-static const struct {
-    const char *name;
-    struct judgement (*judge)(const struct tally *tally);
-} table[] = {
-    { "stimulus_rate", judge_stimulus_rate },
-    { "packet_spacing", judge_packet_spacing },
-    { "no_drops", judge_no_drops },
-    { "link_rate", judge_link_rate },
-    { "no_pause", judge_no_pause },
-    { "device_answered", judge_device_answered },
-    { "run_completed", judge_run_completed },
-    { "no_stall", judge_no_stall },
-    { "clocks_aligned", judge_clocks_aligned },
-    { "lease_held", judge_lease_held },
-    { "recording_harmless", judge_recording_harmless },
-    { "no_restart", judge_no_restart },
-    { "links_held", judge_links_held },
-    { "timed_to_completion", judge_timed_to_completion },
-    { "records_intact", judge_records_intact },
+/* By the bits of enum invariant. */
+static struct judgement (*const judges[])(const struct tally *tally) = {
+    judge_stimulus_rate,  judge_packet_spacing,      judge_no_drops,           judge_link_rate,
+    judge_no_pause,       judge_device_answered,     judge_run_completed,      judge_no_stall,
+    judge_clocks_aligned, judge_lease_held,          judge_recording_harmless, judge_no_restart,
+    judge_links_held,     judge_timed_to_completion, judge_records_intact,
 };
 
-const char *invariant_name(unsigned invariants)
+static unsigned note_broken(struct result *result, unsigned invariant, struct judgement judgement)
 {
-    return table[__builtin_ctz(invariants)].name;
+    result_invariant(result,
+                     (struct invariant_row){ NULL, invariant, false, taken_text(judgement.detail) },
+                     true);
+    return invariant;
 }
 
-static json_t *find_or_add_row(json_t *rows, const char *name)
-{
-    json_t *row = member_find(rows, "name", name);
-
-    if (row)
-        return row;
-    row = json_pack("{ss}", "name", name);
-    return json_array_append_new(rows, row) ? NULL : row;
-}
-
-static void fill_row(json_t *row, struct judgement judgement)
-{
-    json_object_set_new(row, "held", json_boolean(judgement.held));
-    json_object_set_new(row, "detail", judgement.detail);
-}
-
-unsigned invariants_judge_trial(const struct tally *tally, json_t *rows)
+unsigned invariants_judge_trial(const struct tally *tally, struct result *result)
 {
     unsigned broken = 0;
 
-    for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
-        struct judgement judgement = table[i].judge(tally);
+    for (size_t i = 0; i < ARRAY_SIZE(judges); i++) {
+        struct judgement judgement = judges[i](tally);
 
-        if (judgement.held && !judgement.detail)
-            continue;
-        json_t *row = find_or_add_row(rows, table[i].name);
-        const json_t *held = json_object_get(row, "held");
-
-        if (!judgement.held)
-            broken |= 1U << i;
-        if (!held || (json_is_true(held) && !judgement.held))
-            fill_row(row, judgement);
-        else
-            json_decref(judgement.detail);
+        if (judgement.detail)
+            result_invariant(result,
+                             (struct invariant_row){ NULL, 1U << i, judgement.held,
+                                                     taken_text(judgement.detail) },
+                             false);
+        broken |= judgement.held ? 0 : 1U << i;
     }
     return broken;
 }
 
-unsigned invariants_void_trial(const struct source_trial *trial, json_t *rows)
+unsigned invariants_void_trial(const struct source_trial *trial, struct result *result)
 {
-    if (trial->damage) {
-        fill_row(find_or_add_row(rows, invariant_name(INVARIANT_RECORDS_INTACT)),
-                 BROKEN("%s, so trial %" PRIu32 " is left out; copy the run again, or repeat it",
-                        trial->damage, trial->index));
-        return INVARIANT_RECORDS_INTACT;
-    }
-    if (links_faulted_host(trial)) {
-        fill_row(find_or_add_row(rows, invariant_name(INVARIANT_LINKS_HELD)),
-                 judge_link_fault(trial));
-        return INVARIANT_LINKS_HELD;
-    }
-    fill_row(find_or_add_row(rows, invariant_name(INVARIANT_NO_RESTART)), judge_void_trial(trial));
-    return INVARIANT_NO_RESTART;
+    if (trial->damage)
+        return note_broken(result, INVARIANT_RECORDS_INTACT,
+                           BROKEN("%s, so trial %" PRIu32
+                                  " is left out; copy the run again, or repeat it",
+                                  trial->damage, trial->index));
+    if (links_faulted_host(trial))
+        return note_broken(result, INVARIANT_LINKS_HELD, judge_link_fault(trial));
+    return note_broken(result, INVARIANT_NO_RESTART, judge_void_trial(trial));
 }
 
-unsigned invariants_judge_run(const json_t *run, size_t trials, json_t *rows)
+unsigned invariants_judge_run(const json_t *run, size_t trials, struct result *result)
 {
     struct judgement judgement;
 
@@ -271,6 +233,5 @@ unsigned invariants_judge_run(const json_t *run, size_t trials, json_t *rows)
         judgement = BROKEN("the run has not begun a trial");
     else
         return 0;
-    fill_row(find_or_add_row(rows, invariant_name(INVARIANT_RUN_COMPLETED)), judgement);
-    return INVARIANT_RUN_COMPLETED;
+    return note_broken(result, INVARIANT_RUN_COMPLETED, judgement);
 }

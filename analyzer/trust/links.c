@@ -61,10 +61,10 @@ json_t *links_changes(const struct source_trial *trial)
 
 json_t *links_rows(struct result *result, const char *key)
 {
-    if (!json_object_get(result->root, "ports"))
+    if (!json_object_get(result->sections, "ports"))
         result_section(result, "ports",
                        json_pack("{s[] s[] s[]}", "changes", "counters", "periods"));
-    return json_object_get(json_object_get(result->root, "ports"), key);
+    return json_object_get(json_object_get(result->sections, "ports"), key);
 }
 
 void links_report(struct result *result, const struct source_trial *trial)
@@ -82,17 +82,17 @@ void links_report(struct result *result, const struct source_trial *trial)
         json_array_foreach (member_of_links(host, "ports"), i, port)
             json_array_append_new(links_rows(result, "counters"), row_of(trial, host, port));
         if (left_out)
-            result_warning(result, text_json("Host %s met %" PRIu64 " more changes of links and "
-                                             "peers than are listed.",
-                                             member_text(host, "name"), left_out));
+            result_warning(result, textf("Host %s met %" PRIu64 " more changes of links and "
+                                         "peers than are listed.",
+                                         member_text(host, "name"), left_out));
     }
 }
 
 void links_withhold(struct result *result, const char *measure)
 {
-    result_undecided(result, text_json("a link or a peer went down during the trial, and the "
-                                       "measure \"%s\" needs a path that holds; run it again",
-                                       measure));
+    result_undecided(result, textf("a link or a peer went down during the trial, and the "
+                                   "measure \"%s\" needs a path that holds; run it again",
+                                   measure));
 }
 
 struct judgement judge_links_held(const struct tally *tally)

@@ -59,7 +59,8 @@ struct judgement judge_no_stall(const struct tally *tally)
     if (!limit_ns)
         limit_ns = max_u64(STALL_RESOLUTIONS * trial->resolution_ns, STALL_MIN_NS);
 
-    struct phrase took = quantity((double)stall.ns, "ns"), limit = quantity((double)limit_ns, "ns");
+    struct phrase took = quantity_phrase((double)stall.ns, "ns"),
+                  limit = quantity_phrase((double)limit_ns, "ns");
 
     if (stall.ns <= limit_ns)
         return HELD("no sending or receiving stage stalled for more than %s", limit.text);
@@ -104,11 +105,11 @@ struct judgement judge_clocks_aligned(const struct tally *tally)
         return BROKEN(
             "the timestamps of port %s may be %s off the clock of host %s, where "
             "tester.max_clock_error allows %s; see that PTP does not step the NIC's clock",
-            nic.port, quantity((double)nic.count, "ns").text, nic.host,
-            quantity((double)nic_limit_ns, "ns").text);
+            nic.port, quantity((double)nic.count, "ns"), nic.host,
+            quantity((double)nic_limit_ns, "ns"));
     if (nic.count && __builtin_popcountll(hosts) < 2)
         return HELD("the ports' timestamps were within %s of the host's clock",
-                    quantity((double)nic.count, "ns").text);
+                    quantity((double)nic.count, "ns"));
     if (in_virtual_time(trial) || __builtin_popcountll(hosts) < 2)
         return HELD("one clock timed the whole trial");
     json_array_foreach (json_object_get(trial->info, "hosts"), h, host)
@@ -116,13 +117,13 @@ struct judgement judge_clocks_aligned(const struct tally *tally)
             error_ns = max_u64(error_ns, member_count(host, "clock_error_ns"));
     error_ns += nic.count;
 
-    struct phrase error = quantity((double)error_ns, "ns");
+    struct phrase error = quantity_phrase((double)error_ns, "ns");
 
     if (error_ns <= limit_ns)
         return HELD("the hosts' clocks agreed to within %s", error.text);
     return BROKEN("the hosts' clocks may differ by %s, where tester.max_clock_error allows %s; "
                   "lengthen the trial, or run the orchestrator nearer to the hosts",
-                  error.text, quantity((double)limit_ns, "ns").text);
+                  error.text, quantity((double)limit_ns, "ns"));
 }
 
 struct judgement judge_lease_held(const struct tally *tally)
@@ -133,7 +134,7 @@ struct judgement judge_lease_held(const struct tally *tally)
         return HELD("the senders never lost touch with the orchestrator");
     return BROKEN("the senders stopped when they had not heard from the orchestrator for %s; "
                   "unload its machine, or raise tester.lease",
-                  quantity((double)trial->testbed->tester.lease_ns, "ns").text);
+                  quantity((double)trial->testbed->tester.lease_ns, "ns"));
 }
 
 static json_t *find_stage(json_t *rows, const char *host, const char *name)
@@ -173,10 +174,10 @@ static void warn_of_stop(struct result *result, const struct source_trial *trial
     struct stall stall = longest_stall(trial);
 
     if (in_virtual_time(trial) && stall.ns >= STOPPED_NS)
-        result_warning(result, text_json("Stage %s was stopped for %s in trial %u. Virtual time "
-                                         "waited for it, so no record changed.",
-                                         stall.stage, quantity((double)stall.ns, "ns").text,
-                                         (unsigned)trial->index));
+        result_warning(result, textf("Stage %s was stopped for %s in trial %u. Virtual time "
+                                     "waited for it, so no record changed.",
+                                     stall.stage, quantity((double)stall.ns, "ns"),
+                                     (unsigned)trial->index));
 }
 
 void machine_report_stages(struct result *result, const struct source_trial *trial)
@@ -187,11 +188,11 @@ void machine_report_stages(struct result *result, const struct source_trial *tri
     json_array_foreach (json_object_get(trial->info, "hosts"), h, host) {
         if (!member_count(host, "wall_ns"))
             continue;
-        if (!json_object_get(result->root, "stages"))
+        if (!json_object_get(result->sections, "stages"))
             result_section(result, "stages", json_array());
         json_array_foreach (json_object_get(host, "stages"), s, stage)
-            add_stage(find_stage(json_object_get(result->root, "stages"), member_text(host, "name"),
-                                 member_text(stage, "name")),
+            add_stage(find_stage(json_object_get(result->sections, "stages"),
+                                 member_text(host, "name"), member_text(stage, "name")),
                       host, stage);
     }
     warn_of_stop(result, trial);

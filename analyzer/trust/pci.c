@@ -25,10 +25,10 @@ static void report_members(struct result *result, const struct source_trial *tri
         json_t *row = json_pack("{si ss ss}", "trial", (int)trial->index, "host",
                                 member_text(host, "name"), "port", member_text(port, "name"));
 
-        if (!json_object_get(result->root, "bond_members"))
+        if (!json_object_get(result->sections, "bond_members"))
             result_section(result, "bond_members", json_array());
         json_object_update_missing(row, member);
-        json_array_append_new(json_object_get(result->root, "bond_members"), row);
+        json_array_append_new(json_object_get(result->sections, "bond_members"), row);
     }
 }
 

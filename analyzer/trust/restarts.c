@@ -33,7 +33,7 @@ void restarts_report(struct result *result, const struct source_trial *trial)
     size_t i;
 
     json_array_foreach (json_object_get(trial->info, "voided"), i, attempt)
-        result_warning(result, text_json("The end of %s disturbed attempt %zu at trial %u. That "
-                                         "attempt is left out, and the trial was run again.",
-                                         list_stages(attempt).text, i + 1, (unsigned)trial->index));
+        result_warning(result, textf("The end of %s disturbed attempt %zu at trial %u. That "
+                                     "attempt is left out, and the trial was run again.",
+                                     list_stages(attempt).text, i + 1, (unsigned)trial->index));
 }

@@ -71,7 +71,7 @@ json_t *snapshots_pause_clause(const struct source_trial *trial)
                          strcmp(member_text(row, "direction"), "rx") ? "paused its switch"
                                                                      : "was paused",
                          priority, json_object_get(row, "at_most") ? "up to " : "",
-                         quantity(member_number(row, "ns"), "ns").text);
+                         quantity(member_number(row, "ns"), "ns"));
     }
     return NULL;
 }

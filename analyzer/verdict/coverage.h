@@ -17,17 +17,32 @@ enum coverage_state {
 
 /* What one device or one test showed of one key. */
 struct covered {
-    const char *role, *key, *device; /* the device may be "" */
+    const char *key;
+    const char *device; /* or NULL */
     enum coverage_state state;
     const char *reason; /* why it is open, or does not apply */
     bool needs_answer;  /* it is declared or expected, or can cause a symptom named or seen */
+    struct covered *next;
 };
 
-/* The role's row of "coverage", made if there is none. */
-json_t *coverage_row(struct result *result, const char *role);
+struct coverage_row {
+    struct coverage_row *next;
+    enum role role;
+    struct covered *keys;
+    /* Of a fingerprint or a diagnosis: */
+    bool searched;
+    size_t devices;            /* of which anything was learnt */
+    struct trial_size largest; /* of each */
+    const char *untested;      /* why not all was tested, or NULL */
+};
+
+/* The role's row, made if there is none. */
+struct coverage_row *coverage_row(struct coverage_row **rows, enum role role);
 
 /* A key that is noted several times keeps its worst state. */
-void coverage_note(struct result *result, struct covered covered);
+void coverage_note(struct coverage_row *row, struct covered covered);
+
+size_t coverage_count(struct coverage_row *rows, enum coverage_state state);
 
 /* A clause on the open keys that need an answer, or NULL if there are none. */
-json_t *coverage_shortfall(const struct result *result);
+const char *coverage_shortfall(const struct result *result);

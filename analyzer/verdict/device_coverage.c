@@ -1,258 +1,241 @@
-#include "analyzer/verdict/device_coverage.h"
-
-#include "analyzer/result/entry.h"
+/* The state in which a fingerprint or a diagnosis leaves each parameter, device by device. */
+#include "analyzer/measures/host/patterns.h"
 #include "analyzer/verdict/coverage.h"
 #include "analyzer/verdict/search_run.h"
 #include "analyzer/verdict/symptoms.h"
-#include "analyzer/verdict/verdict.h"
 
-/* A check that a device can fail, and the parameters that then cannot act on it. */
-static const char *const receiver_timers[] = { "np.cnp_interval", "np.limiter_scope",
-                                               "np.cnp_capacity", NULL };
-static const char *const sender_timers[] = { "rp.first_cut",       "rp.decrease_period",
-                                             "rp.alpha_half_life", "rp.increase_period",
-                                             "rp.byte_reset",      "rp.ai_rate",
-                                             "rp.hai_rate",        "rp.min_rate",
-                                             "rp.limiter_scope",   NULL };
+/* A check without which the parameters of CNPs cannot act. */
 static const struct premise {
-    const char *check, *reason;
-    const char *const *keys;
+    enum parameter_id check;
+    const char *reason;
 } premises[] = {
-    { "np.sends_cnp", "the receiver sends no CNP", receiver_timers },
-    { "rp.heeds_cnp", "the sender does not slow down on CNPs", sender_timers },
-    { "rp.dcqcn", "the sender does not behave like DCQCN", sender_timers },
+    { NP_SENDS_CNP, "the receiver sends no CNP" },
+    { RP_HEEDS_CNP, "the sender does not slow down on CNPs" },
+    { RP_DCQCN, "the sender does not behave like DCQCN" },
 };
 
-/* What one device's trials showed of one key. Each is an entry, or NULL. */
+/* What one device's trials showed of one key. Each may be NULL. */
 struct key_evidence {
-    const json_t *settled;   /* it excludes a departure, or is a figure with no reference */
-    const json_t *departing; /* and no repetition has cleared it */
-    const json_t *unsettled;
+    const struct measurement *settled;   /* it excludes a departure, or has no reference */
+    const struct measurement *departing; /* and no repetition has cleared it */
+    const struct measurement *unsettled;
     bool settled_when_small; /* in the smallest set-up of a diagnosis */
 };
 
-static bool is_at_fault(const json_t *root, const char *key, const char *device)
+static bool is_at_fault(const struct result *result, const char *key, const char *device)
 {
-    json_t *finding, *name;
-    size_t i, n;
-
-    json_array_foreach (json_object_get(root, "findings"), i, finding) {
-        if (!member_is(finding, "key", key))
-            continue;
-        if (member_is(finding, "device", device))
+    EACH (finding, result->findings)
+        if (text_is(finding->key, key) &&
+            (text_is(finding->device, device) ||
+             (finding->diagnosed &&
+              FIND(name, finding->diagnosed->devices, text_is(name->text, device)))))
             return true;
-        json_array_foreach (json_object_get(finding, "devices"), n, name)
-            if (!strcmp(json_string_value(name), device))
-                return true;
-    }
     return false;
 }
 
-static bool is_settled(const json_t *entry)
+static bool tests_device(const struct trial_result *trial, enum role role, const char *device)
 {
-    return json_object_get(entry, "within") ? member_flag(entry, "within")
-                                            : json_object_get(entry, "value") != NULL;
+    return trial->role == role && !trial->tags.host.set && text_is(trial->device, device);
 }
 
 /* A fault may show only at scale, so the smallest set-up of a diagnosis clears nothing. */
-static struct key_evidence gather(const json_t *trials, const char *key)
+static void weigh(struct key_evidence *seen, const struct trial_tags *tags,
+                  const struct measurement *m)
 {
-    struct key_evidence seen = { 0 };
-    json_t *trial;
-    size_t i;
+    bool repeats = text_is(tags->probe, m->key) && !tags->varies;
+    bool settled = m->basis ? m->within : m->value.kind != VALUE_NONE;
 
-    json_array_foreach (trials, i, trial) {
-        const json_t *entry = entry_any(trial, key), *tags = json_object_get(trial, "tags");
-        bool repeats = member_is(tags, "probe", key) && !json_object_get(tags, "varies");
-
-        if (json_object_get(entry, "side")) {
-            seen.departing = entry;
-        } else if (json_is_false(json_object_get(tags, "peer"))) {
-            seen.settled_when_small |= is_settled(entry);
-        } else if (!entry || (json_object_get(tags, "probe") && !repeats)) {
-            continue;
-        } else if (!is_settled(entry)) {
-            seen.unsettled = entry_is_narrower(seen.unsettled, entry) ? seen.unsettled : entry;
-        } else {
-            seen.settled = member_flag(seen.settled, "within") ? seen.settled : entry;
-            seen.departing = repeats ? NULL : seen.departing;
-        }
+    if (m->side) {
+        seen->departing = m;
+    } else if (tags->size == SIZE_SMALLEST) {
+        seen->settled_when_small |= settled;
+    } else if (tags->probe && !repeats) {
+        return;
+    } else if (settled) {
+        seen->settled = seen->settled && seen->settled->within ? seen->settled : m;
+        seen->departing = repeats ? NULL : seen->departing;
+    } else if (!seen->unsettled || !measurement_is_narrower(seen->unsettled, m)) {
+        seen->unsettled = m;
     }
-    return seen;
 }
 
-static const char *why_idle(const json_t *root, const char *key, const char *device)
+static const char *why_idle(const struct result *result, const struct parameter *parameter,
+                            const char *device)
 {
     for (const struct premise *p = premises; p < premises + ARRAY_SIZE(premises); p++)
-        for (const char *const *listed = p->keys; *listed; listed++)
-            if (!strcmp(*listed, key) && is_at_fault(root, p->check, device))
-                return p->reason;
+        if (parameter->of_cnps && parameters[p->check].role == parameter->role &&
+            is_at_fault(result, parameter_key(p->check), device))
+            return p->reason;
     return NULL;
 }
 
-/* Why the orchestrator skipped a trial of this role: its note less the trial's name, or NULL. */
-static const char *why_skipped(const json_t *root, const char *role)
+static const char *why_open(const struct result *result, enum role role, struct key_evidence seen)
 {
-    json_t *note;
-    size_t i;
-
-    json_array_foreach (json_object_get(json_object_get(root, "about"), "skipped"), i, note) {
-        const char *text = json_string_value(note), *colon = text ? strrchr(text, ':') : NULL;
-
-        if (colon && !strncmp(text, role, strlen(role)))
-            return colon + 1;
-    }
-    return NULL;
-}
-
-static json_t *why_open(const json_t *root, const char *role, struct key_evidence seen)
-{
-    const json_t *entry = seen.unsettled;
-    const char *skipped = why_skipped(root, role);
+    const struct measurement *m = seen.unsettled;
+    /* The orchestrator's note reads "ROLE: trial: reason; advice". */
+    const struct text_list *skipped = FIND(
+        note, result->run->skipped,
+        !strncmp(note->text, role_name(role), strlen(role_name(role))) && strchr(note->text, ':'));
+    const char *why = skipped ? strrchr(skipped->text, ':') + 1 : NULL;
 
     if (seen.departing)
-        return text_json("one trial showed %s, which departs, and no other settled that",
-                         entry_phrase(seen.departing).text);
-    if (json_object_get(entry, "value"))
-        return text_json("its interval, %s, reaches past the tolerance", range_phrase(entry).text);
-    if (entry)
-        return text_json(
-            "%s%s",
-            seen.settled_when_small ? "it showed only in the smallest set-up; at scale, " : "",
-            member_text(entry, "reason"));
-    return skipped
-               ? text_json("a trial was skipped, since%.*s", (int)strcspn(skipped, ";"), skipped)
-               : json_string("no trial that could show it was reached");
+        return textf("one trial showed %s, which departs, and no other settled that",
+                     measurement_text(seen.departing));
+    if (m && m->value.kind)
+        return textf("its interval, %s, reaches past the tolerance", measurement_range(m));
+    if (m)
+        return text_join(seen.settled_when_small ? "it showed only in the smallest set-up" : NULL,
+                         "; at scale, ", m->reason);
+    return why ? textf("a trial was skipped, since%.*s", (int)strcspn(why, ";"), why)
+               : "no trial that could show it was reached";
 }
 
-static void cover_key(struct result *result, struct covered covered, const json_t *trials)
+static struct covered cover(const struct result *result, const struct parameter *parameter,
+                            const char *device)
 {
-    struct key_evidence seen = gather(trials, covered.key);
-    json_t *reason = NULL;
+    struct covered covered = { .key = parameter->key.name, .device = device };
+    struct key_evidence seen = { 0 };
+    const struct measurement *m;
 
-    if (is_at_fault(result->root, covered.key, covered.device)) {
+    EACH (trial, result->trials)
+        if (tests_device(trial, parameter->role, device) &&
+            (m = measurement_find(trial->measurements, covered.key)))
+            weigh(&seen, &trial->tags, m);
+    if (is_at_fault(result, covered.key, device)) {
         covered.state = COVERAGE_AT_FAULT;
-    } else if ((covered.reason = why_idle(result->root, covered.key, covered.device))) {
+    } else if ((covered.reason = why_idle(result, parameter, device))) {
         covered.state = COVERAGE_DOES_NOT_APPLY;
     } else if (seen.settled && !seen.departing) {
-        covered.state =
-            member_flag(seen.settled, "within") ? COVERAGE_IN_ORDER : COVERAGE_NOT_JUDGED;
+        covered.state = seen.settled->within ? COVERAGE_IN_ORDER : COVERAGE_NOT_JUDGED;
     } else {
         covered.state = COVERAGE_OPEN;
-        covered.reason = json_string_value(reason = why_open(result->root, covered.role, seen));
-        covered.needs_answer = json_object_get(result->declared, covered.key) || seen.departing ||
-                               symptoms_may_follow_from(result->root, covered.key);
+        covered.reason = why_open(result, parameter->role, seen);
+        covered.needs_answer = parameter_declared(parameter, &result->declared).kind ||
+                               seen.departing || symptoms_may_follow_from(result, parameter);
     }
-    coverage_note(result, covered);
-    json_decref(reason);
+    return covered;
 }
 
-static bool shows_something(const json_t *trial)
+/* Notes the largest sizes in the row. Returns whether anything was learnt of the device. */
+static bool note_sizes(const struct result *result, struct coverage_row *row, const char *device)
 {
-    const char *key;
-
-    for (size_t i = 0; (key = device_key(i)); i++)
-        if (entry_of(trial, "measured", key))
-            return true;
-    return json_object_get(trial, "shows");
-}
-
-/* Notes the largest scale in the row. Returns whether anything was learnt of the device. */
-static bool note_scale(json_t *row, const json_t *trials)
-{
-    static const char *const sizes[] = { "qps", "senders", "mtu" };
+    struct trial_size *most = &row->largest;
     bool learnt = false;
-    json_t *trial;
-    size_t i;
 
-    json_array_foreach (trials, i, trial) {
-        if (!shows_something(trial))
+    EACH (trial, result->trials) {
+        if (!tests_device(trial, row->role, device) ||
+            !(trial->shows ||
+              FIND(m, trial->measurements, m->value.kind && parameter_find(m->key))))
             continue;
         learnt = true;
-        for (size_t s = 0; s < ARRAY_SIZE(sizes); s++)
-            if (json_number_value(entry_of(trial, "scale", sizes[s])) >
-                member_number(row, sizes[s]))
-                json_object_set(row, sizes[s], entry_of(trial, "scale", sizes[s]));
+        most->qps = (uint32_t)max_u64(most->qps, trial->size.qps);
+        most->senders = (uint32_t)max_u64(most->senders, trial->size.senders);
+        most->mtu_bytes = (uint32_t)max_u64(most->mtu_bytes, trial->size.mtu_bytes);
     }
     return learnt;
 }
 
-/* {device: its trials}, for each device that the command was to test in that role. */
-static json_t *devices_of(const struct result *result, const char *role, bool all)
+/* Those that the command was to test: a diagnosis's are all that --device leaves. */
+static struct text_list *devices_of(const struct result *result, enum role role)
 {
-    json_t *devices = json_object(), *item;
-    size_t i;
+    const struct run_facts *run = result->run;
+    bool all = run->command == COMMAND_DIAGNOSE && run->tested[role] && !run->narrowed[role];
+    struct text_list *devices = NULL;
 
-    json_array_foreach (all ? json_object_get(result->nics, role) : NULL, i, item)
-        json_object_set_new(devices, json_string_value(item), json_array());
-    json_array_foreach (json_object_get(result->root, "trials"), i, item) {
-        const char *device = member_text(item, "device");
-
-        if (!member_is(item, "role", role) || entry_of(item, "tags", "host"))
-            continue;
-        if (!json_object_get(devices, device))
-            json_object_set_new(devices, device, json_array());
-        json_array_append(json_object_get(devices, device), item);
-    }
+    EACH (name, result->devices[role])
+        if (!FIND(known, devices, text_is(known->text, name->text)) &&
+            (all || FIND(trial, result->trials, tests_device(trial, role, name->text))))
+            text_list_add(&devices, name->text);
     return devices;
 }
 
-static const char *why_untested(const json_t *root, const json_t *row, size_t devices)
+static const char *why_untested(const struct result *result, const struct coverage_row *row,
+                                size_t devices)
 {
-    const json_t *run = json_object_get(root, "about");
-    const char *role = member_text(row, "role");
-    json_t *key;
-    size_t i;
-
-    if (!survey_lists(run, "roles", role))
+    if (!result->run->tested[row->role])
         return "it was left out, or the testbed cannot test it";
-    if (!member_count(row, "devices"))
+    if (!row->devices)
         return "none of its parameters could be measured";
-    if (member_count(row, "devices") < devices)
+    if (row->devices < devices)
         return "on some of the devices no parameter could be measured";
-    json_array_foreach (json_object_get(row, "not_determined"), i, key)
-        if (json_object_get(entry_any(root, json_string_value(key)), "withheld_by"))
+    EACH (covered, row->keys)
+        if (covered->state == COVERAGE_OPEN &&
+            FIND(m, result->measurements, m->withheld_by && text_is(m->key, covered->key)))
             return "a broken invariant withheld some of its parameters";
-    if (survey_lists(run, "narrowed_roles", role))
-        return "--device left out all but one of them";
-    return NULL;
+    return result->run->narrowed[row->role] ? "--device left out all but one of them" : NULL;
 }
 
-static void cover_role(struct result *result, const char *role)
+static void cover_role(struct result *result, enum role role)
 {
-    const json_t *run = json_object_get(result->root, "about");
-    bool all = survey_is_diagnosis(run) && survey_lists(run, "roles", role) &&
-               !survey_lists(run, "narrowed_roles", role);
-    json_t *row = coverage_row(result, role), *devices = devices_of(result, role, all), *trials;
-    const char *key, *device, *untested;
-    size_t learnt = 0;
+    const struct symptom *named = result->run->symptom;
+    struct coverage_row *row = coverage_row(&result->coverage, role);
+    struct text_list *devices = devices_of(result, role);
 
-    json_object_foreach (devices, device, trials)
-        learnt += note_scale(row, trials);
-    member_set_count(row, "devices", learnt);
-    for (size_t i = 0; (key = device_key(i)); i++) {
-        struct covered covered = { role, key, "", COVERAGE_OPEN, "its role went untested", false };
-
-        if (strncmp(key, role, strlen(role)) != 0 || !symptoms_allow(result->root, key))
+    row->searched = true;
+    row->devices = COUNT(device, devices, note_sizes(result, row, device->text));
+    EACH_PARAMETER (parameter) {
+        if (parameter->role != role || (named && !parameter_causes(parameter, named)))
             continue;
-        if (!json_object_size(devices))
-            coverage_note(result, covered);
-        json_object_foreach (devices, covered.device, trials)
-            cover_key(result, covered, trials);
+        if (!devices)
+            coverage_note(row, (struct covered){ .key = parameter->key.name,
+                                                 .state = COVERAGE_OPEN,
+                                                 .reason = "its role went untested" });
+        EACH (device, devices)
+            coverage_note(row, cover(result, parameter, device->text));
     }
-    if ((untested = why_untested(result->root, row, json_object_size(devices)))) {
-        json_object_set_new(row, "untested", json_string(untested));
+    if ((row->untested = why_untested(result, row, LENGTH(devices))))
         result_undecided(result,
-                         text_json("the %s went untested (%s)", verdict_role_noun(role), untested));
-    }
-    json_decref(devices);
+                         textf("the %s went untested (%s)", role_rows[role].noun, row->untested));
 }
 
-void states_cover(struct result *result)
+void cover_devices(struct result *result)
 {
-    const json_t *run = json_object_get(result->root, "about");
+    for (enum role role = 0; role < DEVICE_ROLES; role++)
+        if (result->run->command == COMMAND_DIAGNOSE || result->run->tested[role])
+            cover_role(result, role);
+}
 
-    for (enum role role = ROLE_NP; role < ROLE_E2E; role++)
-        if (survey_is_diagnosis(run) || survey_lists(run, "roles", scenario_role_name(role)))
-            cover_role(result, scenario_role_name(role));
+static bool is_found(const struct result *result, const char *key)
+{
+    return FIND(finding, result->findings, text_is(finding->key, key));
+}
+
+static struct covered cover_pattern(const struct result *result, const char *key)
+{
+    const char *reason = NULL;
+    bool clear = false;
+
+    if (text_is(key, "host.contention") && is_found(result, "host.slow_completion"))
+        reason = "workers that mostly wait for completions seldom meet in the post call";
+    EACH (trial, result->trials) {
+        const struct measurement *m = measurement_find(trial->measurements, key);
+
+        clear |= m && m->value.kind && m->value.number == 0;
+        reason = !reason && m && trial->tags.host.set ? m->reason : reason;
+    }
+    return (struct covered){ .key = key,
+                             .state = is_found(result, key) ? COVERAGE_AT_FAULT
+                                      : clear && !reason    ? COVERAGE_IN_ORDER
+                                                            : COVERAGE_OPEN,
+                             .reason = reason ? reason : "no trial could show it" };
+}
+
+void cover_hosts(struct result *result)
+{
+    const struct trial_result *last = NULL;
+    const char *key;
+
+    EACH (trial, result->trials) {
+        if (!trial->tags.host.set)
+            continue;
+
+        struct coverage_row *row = coverage_row(&result->host_coverage, ROLE_HOST);
+
+        row->searched = true;
+        row->devices += !last || last->tags.host.value != trial->tags.host.value;
+        row->largest = last ? row->largest : trial->size;
+        last = trial;
+    }
+    for (size_t i = 0; last && (key = patterns_key(i)); i++)
+        coverage_note(result->host_coverage, cover_pattern(result, key));
 }

@@ -1,323 +1,250 @@
 #include "analyzer/verdict/expectation.h"
 
-#include <math.h>
-
-#include "analyzer/result/entry.h"
 #include "analyzer/verdict/departures.h"
 #include "common/config/expect.h"
 #include "common/config/nearest.h"
 
-#define PACKETS_PREFIX "packets."
-
-struct judgement {
-    const struct source_trial *trial;
-    const struct expect_conf *expect;
-    json_t *row;
-    json_t *entry; /* as in "measured" or "undetermined" */
-};
-
-static void decide(const struct judgement *judgement, const char *outcome, json_t *reason)
+static void decide(struct expectation *row, enum expectation_outcome outcome, const char *reason)
 {
-    json_object_set_new(judgement->row, "outcome", json_string(outcome));
-    json_object_set_new(judgement->row, "reason", reason);
+    row->outcome = outcome;
+    row->reason = reason;
 }
 
-static void offer_keys(struct nearest *nearest, json_t *object)
-{
-    const char *key;
-    json_t *entry;
-
-    json_object_foreach (object, key, entry)
-        nearest_offer(nearest, key);
-}
-
-static json_t *absent_entry(const json_t *scope, const char *key)
+static const char *why_absent(const struct trial_result *trial, const char *key)
 {
     struct nearest nearest = { .wanted = key };
     char advice[CONFIG_TEXT_MAX];
 
-    offer_keys(&nearest, json_object_get(scope, "measured"));
-    offer_keys(&nearest, json_object_get(scope, "undetermined"));
-    return json_pack("{so}", "reason",
-                     text_json("the trial did not report this key; %s",
-                               device_key_help(key)
-                                   ? "check the scenario's measures"
-                                   : nearest_advice(&nearest, "check its spelling", advice)));
+    EACH (m, trial->measurements)
+        nearest_offer(&nearest, m->key);
+    return textf("the trial did not report this key; %s",
+                 parameter_find(key) ? "check the scenario's measures"
+                                     : nearest_advice(&nearest, "check its spelling", advice));
 }
 
-/* A new reference. A count or a fact serves as an exact figure, if the trial can be trusted. */
-static json_t *find_entry(const json_t *scope, const char *key)
+/* A count or a fact serves as an exact figure, if the trial can be trusted. */
+static struct measurement find_measurement(struct trial_result *trial, const char *key)
 {
-    json_t *entry = entry_any(scope, key), *fact;
+    const struct measurement *known = measurement_find(trial->measurements, key);
+    struct value fact = result_trial_fact(trial, key);
+    struct measurement m = {
+        .key = textf("%s", key), .unit = "", .low = -INFINITY, .high = INFINITY
+    };
 
-    if (entry)
-        return json_incref(entry);
-    if (strncmp(key, PACKETS_PREFIX, strlen(PACKETS_PREFIX)) == 0)
-        fact = json_object_get(json_object_get(scope, "packets"), key + strlen(PACKETS_PREFIX));
+    if (known)
+        return *known;
+    if (!fact.kind)
+        m.reason = why_absent(trial, key);
+    else if (trial->broken)
+        m.reason = "withheld, because an invariant did not hold";
     else
-        fact = json_object_get(json_object_get(scope, "observed"), key);
-    if (!json_is_number(fact) && !json_is_string(fact) && !json_is_boolean(fact))
-        return absent_entry(scope, key);
-    if (!json_is_true(json_object_get(scope, "valid")))
-        return json_pack("{ss}", "reason", "withheld, because an invariant did not hold");
-    if (json_is_number(fact))
-        return json_pack("{sO sO sO}", "value", fact, "low", fact, "high", fact);
-    return json_pack("{sO}", "value", fact);
+        m.value = fact;
+    if (m.value.kind == VALUE_NUMBER)
+        m.low = m.high = fact.number;
+    return m;
 }
 
-static void set_finite(json_t *row, const char *key, double number)
+static const char *band_text(const struct expectation *row, double least, double most)
 {
-    if (isfinite(number))
-        json_object_set_new(row, key, number_json(number));
+    return least == most ? quantity(least, row->seen.unit)
+                         : range_text(least, most, row->seen.unit);
 }
 
-static struct phrase band_phrase(const struct judgement *judgement, double least, double most)
+/* A bound that settles nothing keeps its own reason. */
+static void settle(struct expectation *row, bool missed, bool met)
 {
-    json_t *band = json_pack("{ss}", "unit", member_text(judgement->entry, "unit"));
-    struct phrase phrase;
-
-    set_finite(band, "low", least);
-    set_finite(band, "high", most);
-    phrase = least == most ? quantity(least, member_text(band, "unit")) : range_phrase(band);
-    json_decref(band);
-    return phrase;
+    if (missed || met)
+        decide(row, missed ? EXPECTATION_MISSED : EXPECTATION_MET, NULL);
+    else if (row->seen.value.kind)
+        decide(row, EXPECTATION_OPEN, "its interval straddles a limit");
 }
 
-static void judge_band(const struct judgement *judgement, double least, double most)
+static void judge_band(struct expectation *row, double least, double most)
 {
-    double low = entry_low(judgement->entry);
-    double high = entry_high(judgement->entry);
-
-    set_finite(judgement->row, "at_least", least);
-    set_finite(judgement->row, "at_most", most);
-    if (low > most || high < least)
-        decide(judgement, "missed", NULL);
-    else if (low >= least && high <= most)
-        decide(judgement, "met", NULL);
-    else if (json_object_get(judgement->entry, "value"))
-        decide(judgement, "open", json_string("its interval straddles a limit"));
+    row->at_least = least;
+    row->at_most = most;
+    settle(row, row->seen.low > most || row->seen.high < least,
+           row->seen.low >= least && row->seen.high <= most);
 }
 
-static void state(const struct judgement *judgement, json_t *expected, json_t *tolerance)
+static void judge_around(struct expectation *row, const struct expect_conf *expect, double centre,
+                         const char *origin)
 {
-    json_object_set_new(judgement->row, "expected", expected);
-    json_object_set_new(judgement->row, "tolerance", tolerance);
+    const struct measurement *m = &row->seen;
+    bool is_count = !*m->unit && !parameter_find(m->key) && m->value.kind == VALUE_NUMBER &&
+                    m->value.number == floor(m->value.number) && centre == floor(centre) &&
+                    m->low == m->high;
+    double share = is_count ? 0 : row->trial->tolerance;
+
+    if (*expect->tolerance)
+        expect_number(expect->tolerance, "", &share);
+
+    double margin = fabs(centre) * share;
+
+    row->expected = textf("%s%s", quantity(centre, m->unit), origin);
+    if (margin > 0)
+        row->tolerance =
+            textf("%.4g%% (%s)", 100 * share, band_text(row, centre - margin, centre + margin));
+    judge_band(row, centre - margin, centre + margin);
 }
 
-static void judge_around(const struct judgement *judgement, double centre, const char *origin)
+static void judge_match(struct expectation *row, const char *wanted)
 {
-    const json_t *entry = judgement->entry;
-    bool is_count = !*member_text(entry, "unit") && !device_key_help(judgement->expect->key) &&
-                    json_is_integer(json_object_get(entry, "value")) && centre == floor(centre) &&
-                    member_number(entry, "low") == member_number(entry, "high");
-    double share = is_count ? 0 : judgement->trial->testbed->tolerance, margin;
+    struct value value = row->seen.value;
+    bool is_flag = value.kind == VALUE_FLAG;
 
-    if (*judgement->expect->tolerance)
-        expect_number(judgement->expect->tolerance, "", &share);
-    margin = fabs(centre) * share;
-    state(judgement, text_json("%s%s", quantity(centre, member_text(entry, "unit")).text, origin),
-          margin > 0 ? text_json("%.4g%% (%s)", 100 * share,
-                                 band_phrase(judgement, centre - margin, centre + margin).text)
-                     : NULL);
-    judge_band(judgement, centre - margin, centre + margin);
-}
-
-static void judge_match(const struct judgement *judgement, const char *wanted)
-{
-    const json_t *value = json_object_get(judgement->entry, "value");
-
-    if (json_is_boolean(value) && !expect_is_flag(wanted, true) && !expect_is_flag(wanted, false))
-        decide(judgement, "open", json_string("this key is true or false; mend the expectation"));
-    else if (json_is_boolean(value))
-        decide(judgement, expect_is_flag(wanted, json_is_true(value)) ? "met" : "missed", NULL);
-    else if (json_is_string(value))
-        decide(judgement, expect_is_choice(wanted, json_string_value(value)) ? "met" : "missed",
-               NULL);
+    if (is_flag && !expect_is_flag(wanted, true) && !expect_is_flag(wanted, false))
+        decide(row, EXPECTATION_OPEN, "this key is true or false; mend the expectation");
+    else if (is_flag || value.kind == VALUE_CHOICE)
+        settle(row,
+               is_flag ? !expect_is_flag(wanted, value.number != 0)
+                       : !expect_is_choice(wanted, value.choice),
+               true);
 }
 
 /* 0 stands for no limit, for no delay, or for the QP's own setting. */
-static void judge_declared_zero(const struct judgement *judgement, const struct key *parameter)
+static void judge_declared_zero(struct expectation *row, const struct expect_conf *expect,
+                                const struct source_trial *trial)
 {
-    json_t *timeout = departures_qp_timeout(judgement->trial), *zero = json_integer(0);
+    const struct parameter *parameter = parameter_find(expect->key);
+    struct value timeout = departures_qp_timeout(trial);
 
-    state(judgement, text_json("%s, as declared", parameter->word ? parameter->word : "0"), NULL);
-    if (parameter->type == KEY_TIME && !parameter->word) {
-        json_object_set_new(judgement->row, "tolerance",
-                            json_string(quantity(DEPARTURE_NO_DELAY_NS, "ns").text));
-        set_finite(judgement->row, "at_most", DEPARTURE_NO_DELAY_NS);
-    }
-    if (parameter->type == KEY_TIME && parameter->word && timeout)
-        judge_around(judgement, json_number_value(timeout), ", the QP's setting");
-    else if (parameter->type == KEY_TIME && parameter->word)
-        decide(judgement, "open", json_string("the trial's QPs have no one timeout to hold it to"));
-    else if (departures_side(judgement->entry, zero, 0))
-        decide(judgement, "missed", NULL);
-    else if (departures_within(judgement->entry, zero, 0))
-        decide(judgement, "met", NULL);
-    else if (json_object_get(judgement->entry, "value"))
-        decide(judgement, "open", json_string("its interval straddles a limit"));
-    json_decref(timeout);
-    json_decref(zero);
-}
-
-static void judge_declared(const struct judgement *judgement)
-{
-    const char *key = judgement->expect->key, *word;
-    struct device_value declared;
-
-    if (!declared_value(&judgement->trial->testbed->declared, key, &declared)) {
-        state(judgement, json_string("as declared"), NULL);
-        decide(judgement, "not judged", json_string("the testbed does not declare it"));
-    } else if (declared.kind != DEVICE_NUMBER) {
-        word = declared.kind == DEVICE_CHOICE ? declared.choice
-               : declared.number != 0         ? "yes"
-                                              : "no";
-        state(judgement, text_json("%s, as declared", word), NULL);
-        judge_match(judgement, word);
-    } else if (declared.number == 0) {
-        judge_declared_zero(judgement, device_find_key(key));
+    row->expected = textf("%s, as declared", parameter->key.word ? parameter->key.word : "0");
+    if (parameter != &parameters[RP_ACK_TIMEOUT]) {
+        if (parameter->key.type == KEY_TIME)
+            row->tolerance = quantity(row->at_most = REFERENCE_NO_DELAY_NS, "ns");
+        settle(row, reference_side(&row->seen, value_of(0), 0),
+               reference_within(&row->seen, value_of(0), 0));
+    } else if (timeout.kind) {
+        judge_around(row, expect, timeout.number, ", the QP's setting");
     } else {
-        judge_around(judgement, declared.number, ", as declared");
+        decide(row, EXPECTATION_OPEN, "the trial's QPs have no one timeout to hold it to");
     }
 }
 
-static void judge_stated(const struct judgement *judgement)
+static void judge_declared(struct expectation *row, const struct expect_conf *expect,
+                           const struct source_trial *trial)
 {
-    const struct expect_conf *expect = judgement->expect;
-    const json_t *entry = judgement->entry;
-    const char *unit = member_text(entry, "unit");
-    bool is_figure = json_object_get(entry, "low") || json_object_get(entry, "high");
+    const struct parameter *parameter = parameter_find(expect->key);
+    struct value declared =
+        parameter ? parameter_declared(parameter, &trial->testbed->declared) : (struct value){ 0 };
+
+    if (!declared.kind) {
+        row->expected = "as declared";
+        decide(row, EXPECTATION_NOT_JUDGED, "the testbed does not declare it");
+    } else if (declared.kind != VALUE_NUMBER) {
+        row->expected = textf("%s, as declared", value_text(declared, ""));
+        judge_match(row, value_text(declared, ""));
+    } else if (declared.number == 0) {
+        judge_declared_zero(row, expect, trial);
+    } else {
+        judge_around(row, expect, declared.number, ", as declared");
+    }
+}
+
+static void judge_stated(struct expectation *row, const struct expect_conf *expect)
+{
+    const char *unit = row->seen.unit;
+    bool is_figure = row->seen.value.kind == VALUE_NUMBER || measurement_has_bound(&row->seen);
     double least = -INFINITY, most = INFINITY, centre = 0;
 
-    state(judgement,
-          text_json("%s%s%s%s%s%s", expect->equals,
-                    *expect->at_least && !*expect->at_most ? "at least " : "", expect->at_least,
-                    *expect->at_least && *expect->at_most ? " to " : "",
-                    *expect->at_most && !*expect->at_least ? "at most " : "", expect->at_most),
-          NULL);
+    row->expected = textf(
+        "%s%s%s%s%s%s", expect->equals, *expect->at_least && !*expect->at_most ? "at least " : "",
+        expect->at_least, *expect->at_least && *expect->at_most ? " to " : "",
+        *expect->at_most && !*expect->at_least ? "at most " : "", expect->at_most);
     if (!is_figure && *expect->equals) {
-        judge_match(judgement, expect->equals);
+        judge_match(row, expect->equals);
     } else if (!is_figure) {
-        if (json_object_get(entry, "value"))
-            decide(judgement, "open", json_string("this key is no figure; give it equals"));
+        if (row->seen.value.kind)
+            decide(row, EXPECTATION_OPEN, "this key is no figure; give it equals");
     } else if ((*expect->at_least && expect_number(expect->at_least, unit, &least)) ||
                (*expect->at_most && expect_number(expect->at_most, unit, &most)) ||
                (*expect->equals && expect_number(expect->equals, unit, &centre))) {
-        decide(
-            judgement, "open",
-            text_json("this key is a number%s%s; mend the expectation", *unit ? " in " : "", unit));
+        decide(row, EXPECTATION_OPEN,
+               textf("this key is a number%s%s; mend the expectation", *unit ? " in " : "", unit));
     } else if (*expect->equals) {
-        judge_around(judgement, centre, "");
+        judge_around(row, expect, centre, "");
     } else {
-        state(judgement, text_json("%s", band_phrase(judgement, least, most).text), NULL);
-        judge_band(judgement, least, most);
+        row->expected = band_text(row, least, most);
+        judge_band(row, least, most);
     }
 }
 
-static json_t *observed_text(const json_t *entry)
+static const char *observed_text(const struct measurement *m)
 {
-    struct phrase range = range_phrase(entry);
-
-    if (!json_object_get(entry, "value"))
-        return text_json("%s", *range.text ? range.text : "nothing");
-    if (member_number(entry, "low") == member_number(entry, "high"))
-        return text_json("%s", value_phrase(entry).text);
-    return text_json("%s (%s)", value_phrase(entry).text, range.text);
-}
-
-static json_t *judge(const struct result *result, const struct expect_conf *expect)
-{
-    static const char *const copied[] = { "value", "low", "high", "unit", "device" };
-    const struct source_trial *trial = result->trial;
-    json_t *entry = find_entry(result->scope, expect->key);
-    const char *role = entry_role(expect->key, scenario_role_name(trial->scenario->role));
-    struct judgement judgement = { trial, expect,
-                                   json_pack("{ss ss sI ss ss so ss}", "key", expect->key, "role",
-                                             role, "trial", (json_int_t)trial->index, "outcome",
-                                             "open", "expected", "", "observed",
-                                             observed_text(entry), "tolerance", "none"),
-                                   entry };
-
-    for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
-        json_object_set(judgement.row, copied[i], json_object_get(entry, copied[i]));
-    if (*expect->at_least || *expect->at_most || *expect->equals)
-        judge_stated(&judgement);
-    else
-        judge_declared(&judgement);
-    if (!strcmp(member_text(judgement.row, "outcome"), "open") &&
-        !json_object_get(judgement.row, "reason"))
-        json_object_set(judgement.row, "reason", json_object_get(entry, "reason"));
-    json_decref(entry);
-    return judgement.row;
+    if (!m->value.kind)
+        return measurement_has_bound(m) ? measurement_range(m) : "nothing";
+    return m->low == m->high || !measurement_has_bound(m)
+               ? measurement_text(m)
+               : textf("%s (%s)", measurement_text(m), measurement_range(m));
 }
 
 void expectations_judge_trial(struct result *result)
 {
     const struct scenario *scenario = result->trial->scenario;
-    json_t *rows;
+    struct trial_result *trial = result->current;
 
-    if (!scenario || !scenario->expect_count)
-        return;
-    rows = json_array();
-    for (size_t i = 0; i < scenario->expect_count; i++)
-        json_array_append_new(rows, judge(result, &scenario->expect[i]));
-    json_array_extend(json_object_get(result->root, "expectations"), rows);
-    json_object_set_new(result->scope, "expectations", rows);
+    for (size_t i = 0; i < scenario->expect_count; i++) {
+        const struct expect_conf *expect = &scenario->expect[i];
+        struct expectation row = { .role = role_of(expect->key, trial->role),
+                                   .trial = trial,
+                                   .seen = find_measurement(trial, expect->key),
+                                   .tolerance = "none",
+                                   .at_least = -INFINITY,
+                                   .at_most = INFINITY };
+
+        row.role = row.role == ROLE_E2E || row.role == ROLE_PATH ? trial->role : row.role;
+        row.observed = observed_text(&row.seen);
+        row.reason = row.seen.reason;
+        if (*expect->at_least || *expect->at_most || *expect->equals)
+            judge_stated(&row, expect);
+        else
+            judge_declared(&row, expect, result->trial);
+        APPEND(trial->expectations, row);
+    }
 }
 
-const json_t *expectation_find(const json_t *rows, const char *outcome)
+struct finding *expectation_report(struct result *result, const struct expectation *row)
 {
-    return member_find(rows, "outcome", outcome);
-}
-
-void expectation_report(struct result *result, const json_t *row)
-{
-    json_t *findings = json_object_get(result->root, "findings");
-    size_t known = json_array_size(findings);
-
-    result_rests_on(result, 0);
-    result_finding(
+    return result_finding(
         result,
         (struct finding){
-            .role = member_text(row, "role"),
-            .device = member_text(row, "device"),
-            .key = member_text(row, "key"),
-            .summary = text_json("shows %s of %s; expected %s", member_text(row, "key"),
-                                 entry_phrase(row).text, member_text(row, "expected")),
-            .evidence =
-                text_json("Expected %s; observed %s; tolerance %s.", member_text(row, "expected"),
-                          member_text(row, "observed"), member_text(row, "tolerance")),
-            .next = "Look for a change in the device's firmware, driver or settings. If the device "
-                    "is as intended, correct the expectation or the testbed's declared value.",
+            .role = row->role,
+            .device = row->seen.device,
+            .key = row->seen.key,
+            .summary = textf("shows %s of %s; expected %s", row->seen.key,
+                             measurement_text(&row->seen), row->expected),
+            .evidence = textf("Expected %s; observed %s; tolerance %s.", row->expected,
+                              row->observed, row->tolerance),
+            .remedy = "Look for a change in the device's firmware, driver or settings. If the "
+                      "device is as intended, correct the expectation or the testbed's declared "
+                      "value.",
+            .trial = row->trial,
         });
-    json_object_set(json_array_get(findings, known), "trial", json_object_get(row, "trial"));
 }
 
-struct covered expectation_covered(const json_t *row)
+struct covered expectation_covered(const struct expectation *row)
 {
-    struct covered covered = { member_text(row, "role"),   member_text(row, "key"),
-                               member_text(row, "device"), COVERAGE_OPEN,
-                               member_text(row, "reason"), true };
+    enum coverage_state unjudged = row->seen.value.kind ? COVERAGE_NOT_JUDGED : COVERAGE_OPEN;
+    const enum coverage_state states[] = { [EXPECTATION_OPEN] = COVERAGE_OPEN,
+                                           [EXPECTATION_MET] = COVERAGE_IN_ORDER,
+                                           [EXPECTATION_MISSED] = COVERAGE_AT_FAULT,
+                                           [EXPECTATION_NOT_JUDGED] = unjudged };
 
-    if (member_is(row, "outcome", "met"))
-        covered.state = COVERAGE_IN_ORDER;
-    else if (member_is(row, "outcome", "missed"))
-        covered.state = COVERAGE_AT_FAULT;
-    else if (member_is(row, "outcome", "not judged") && json_object_get(row, "value"))
-        covered.state = COVERAGE_NOT_JUDGED;
-    else if (member_is(row, "outcome", "not judged"))
-        covered.needs_answer = false;
-    return covered;
+    return (struct covered){ .key = row->seen.key,
+                             .device = row->seen.device,
+                             .state = states[row->outcome],
+                             .reason = row->reason,
+                             .needs_answer = row->outcome == EXPECTATION_OPEN };
 }
 
 void expectations_conclude(struct result *result)
 {
-    const json_t *row;
-    size_t i;
-
-    json_array_foreach (json_object_get(result->root, "expectations"), i, row) {
-        if (member_is(row, "outcome", "missed"))
-            expectation_report(result, row);
-        coverage_note(result, expectation_covered(row));
+    EACH (trial, result->trials) {
+        EACH (row, trial->expectations) {
+            if (row->outcome == EXPECTATION_MISSED)
+                expectation_report(result, row);
+            coverage_note(coverage_row(&result->coverage, row->role), expectation_covered(row));
+        }
     }
 }

@@ -3,20 +3,37 @@
 
 #include "analyzer/verdict/coverage.h"
 
-/*
- * Once the trial's measures have written: adds a row for each to the trial's "expectations" and
- * the run's. Its "outcome" is "met", "missed", "open" or "not judged".
- */
+enum expectation_outcome {
+    EXPECTATION_OPEN,
+    EXPECTATION_MET,
+    EXPECTATION_MISSED,
+    EXPECTATION_NOT_JUDGED,
+};
+
+static inline const char *expectation_outcome_name(enum expectation_outcome outcome)
+{
+    return (const char *[]){ "open", "met", "missed", "not judged" }[outcome];
+}
+
+struct expectation {
+    struct expectation *next;
+    enum role role;
+    const struct trial_result *trial;
+    struct measurement seen;
+    enum expectation_outcome outcome;
+    const char *expected, *observed, *tolerance;
+    const char *reason;       /* why it is open or not judged */
+    double at_least, at_most; /* infinite where there is no limit */
+};
+
+/* Once the current trial's measures have written. */
 void expectations_judge_trial(struct result *result);
 
-/* A missed row as a finding. */
-void expectation_report(struct result *result, const json_t *row);
+/* A missed one as a finding; NULL if its key and device have one already. */
+struct finding *expectation_report(struct result *result, const struct expectation *expectation);
 
-/* Makes a finding of each that was missed, and leaves the verdict open if one is. */
+/* The state in which it leaves its key. */
+struct covered expectation_covered(const struct expectation *expectation);
+
+/* Makes a finding of each that was missed, and notes them all in the coverage. */
 void expectations_conclude(struct result *result);
-
-/* The first of `rows` with this outcome, or NULL. */
-const json_t *expectation_find(const json_t *rows, const char *outcome);
-
-/* The state in which a row leaves its key. It borrows the row's texts. */
-struct covered expectation_covered(const json_t *row);

@@ -1,20 +1,23 @@
-/* A fingerprint or a diagnosis: many trials, of which the reader wants the parameters alone. */
+/* The verdict of a fingerprint or a diagnosis. */
 #pragma once
 
-#include "analyzer/core/result.h"
+#include "analyzer/verdict/run_facts.h"
 
-/* `run` is a trace's run object. */
-bool survey_is_survey(const json_t *run);
-bool survey_is_diagnosis(const json_t *run);
+/* What a diagnosis adds to a finding. */
+struct diagnosed {
+    struct text_list *devices; /* all that share the fault */
+    unsigned explains;         /* a bit for each symptom */
+    struct trial_size smallest;
+    const char *scenario_file, *scenario_text;
+};
 
-/* After a trial's measures: notes its scale, and drops the charts that add nothing. */
-void survey_leave_trial(struct result *result, const json_t *run);
+/* After a trial's measures: keeps its scenario, and drops the charts that add nothing. */
+void search_run_leave_trial(struct result *result);
 
-/* Before the departures: an operator who asks for a symptom's cause has not accepted that cause. */
-void survey_question_declared(struct result *result);
+/* After the departures. */
+void search_run_conclude(struct result *result);
 
-/* After the departures, before the verdict. Does nothing for other runs. */
-void survey_conclude(struct result *result);
-
-/* Whether the run object's list of that name holds the text. */
-bool survey_lists(const json_t *run, const char *list, const char *text);
+/* Its parts: diagnosis.c settles the findings, and device_coverage.c each parameter's state. */
+void diagnosis_conclude(struct result *result);
+void cover_devices(struct result *result);
+void cover_hosts(struct result *result);

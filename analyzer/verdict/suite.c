@@ -1,308 +1,294 @@
-/* From a suite's trials to each test's outcome, and the verdict. */
-#include "analyzer/batch/attempt.h"
-#include "analyzer/batch/batch.h"
-#include "analyzer/result/entry.h"
+#include "analyzer/verdict/suite.h"
+
 #include "analyzer/verdict/difference.h"
 #include "analyzer/verdict/expectation.h"
 
 #define CONFIRMED 2 /* trials that make a miss a fault, and a doubt final */
 #define TRIALS_MAX 3
 
-struct suite {
-    struct result *result;
-    json_t *baseline; /* or NULL */
-    json_t *raw;      /* the findings of single trials */
+/* A key that a test's trials missed, as the latest of them did. */
+struct miss {
+    const char *key, *text;
+    const struct expectation *expectation; /* what it missed: this, */
+    const struct measurement *baseline;    /* or this, */
+    const char *device;                    /* or else a measure's own rule, on this device */
+    struct miss *next;
+    const struct trial_result *trial;
+    size_t trials;
 };
 
 struct score {
-    json_t *missed; /* {key: [details of each trial that missed it]} */
-    json_t *doubt;
-    json_t *last;
+    struct miss *missed;
+    const char *doubt; /* of the latest trial that missed nothing, and did not pass */
     size_t trials, passes, misses, doubts;
 };
 
-static void count_trial(struct score *score, json_t *trial, const json_t *baseline)
+/* A trial's first miss of a key counts. */
+static void note_miss(struct score *score, const struct trial_result *trial, struct miss miss)
 {
-    struct attempt attempt = attempt_judge(trial, baseline);
-    const char *key;
-    json_t *details;
+    struct miss *known = FIND(item, score->missed, text_is(item->key, miss.key));
 
-    json_object_foreach (attempt.misses, key, details) {
-        if (!json_object_get(score->missed, key))
-            json_object_set_new(score->missed, key, json_array());
-        json_array_append(json_object_get(score->missed, key), details);
-    }
-    score->trials++;
-    score->last = trial;
-    if (json_object_size(attempt.misses)) {
-        score->misses++;
-    } else if (attempt.doubt) {
-        score->doubts++;
-        json_decref(score->doubt);
-        score->doubt = json_incref(attempt.doubt);
-    } else {
-        score->passes++;
-    }
-    json_decref(attempt.misses);
-    json_decref(attempt.doubt);
+    if (!known)
+        known = APPEND(score->missed, miss);
+    if (known->trial == trial)
+        return;
+    miss.next = known->next;
+    miss.trial = trial;
+    miss.trials = known->trials + 1;
+    *known = miss;
 }
 
-static json_t *find_finding(const json_t *findings, const char *key, const char *device)
+/* Whether an expectation judges that key, or with NULL any key. */
+static bool is_judged(const struct trial_result *trial, const char *key)
 {
-    json_t *finding;
-    size_t i;
+    return FIND(row, trial->expectations,
+                row->outcome != EXPECTATION_NOT_JUDGED && (!key || text_is(row->seen.key, key)));
+}
 
-    json_array_foreach (findings, i, finding)
-        if (member_is(finding, "key", key) && member_is(finding, "device", device))
-            return finding;
+/* An expectation overrules what the measures themselves object to. */
+static void find_misses(struct score *score, const struct trial_result *trial,
+                        struct measurement *baseline)
+{
+    EACH (row, trial->expectations)
+        if (row->outcome == EXPECTATION_MISSED)
+            note_miss(
+                score, trial,
+                (struct miss){ row->seen.key,
+                               textf("%s: expected %s; observed %s; tolerance %s", row->seen.key,
+                                     row->expected, row->observed, row->tolerance),
+                               .expectation = row });
+    EACH (shown, trial->shows) {
+        const struct measurement *m = measurement_find(trial->measurements, shown->key);
+        const char *text =
+            m && m->side ? textf("%s is %s, where %s is declared", m->key, measurement_text(m),
+                                 setting_text(m->key, m->reference, m->unit))
+                         : textf("the trial has a finding on %s", shown->key);
+
+        if (!is_judged(trial, shown->key))
+            note_miss(score, trial, (struct miss){ shown->key, text, .device = shown->device });
+    }
+    EACH (before, baseline) {
+        const struct measurement *after = measurement_find(trial->measurements, before->key);
+
+        if (after && difference_between(before, after) == DIFFERENCE_REAL)
+            note_miss(score, trial,
+                      (struct miss){ before->key,
+                                     textf("%s: %s in the baseline, now %s", before->key,
+                                           measurement_text(before), measurement_text(after)),
+                                     .baseline = before });
+    }
+}
+
+/* Why a trial that missed nothing still does not pass, or NULL. */
+static const char *find_doubt(const struct trial_result *trial, const struct suite_test *baseline)
+{
+    const struct expectation *open =
+        FIND(row, trial->expectations, row->outcome == EXPECTATION_OPEN);
+
+    if (trial->broken & INVARIANT_DEVICE_ANSWERED)
+        return "the device did not answer";
+    if (trial->broken && !is_judged(trial, NULL))
+        return textf("invariant %s did not hold", invariant_name(trial->broken));
+    if (open)
+        return textf("%s: %s", open->seen.key, open->reason);
+    if (!baseline)
+        return NULL;
+    EACH (before, baseline->measurements)
+        if (before->value.kind &&
+            !difference_between(before, measurement_find(trial->measurements, before->key)))
+            return textf("%s, which the baseline measured, is missing", before->key);
+    EACH (after, trial->measurements)
+        if (after->value.kind && is_judged(trial, after->key) &&
+            !difference_between(measurement_find(baseline->measurements, after->key), after))
+            return textf("%s is missing from the baseline", after->key);
     return NULL;
 }
 
-static void report_miss(const struct suite *suite, const json_t *test, const char *key,
-                        const json_t *details)
+static void count_trial(struct score *score, const struct trial_result *trial,
+                        const struct suite_test *baseline)
 {
-    json_t *findings = json_object_get(suite->result->root, "findings");
-    const json_t *before = json_object_get(details, "baseline"), *entry = entry_any(test, key);
-    json_t *raw = find_finding(suite->raw, key, member_text(details, "device"));
-    size_t known = json_array_size(findings);
+    /* The figures of a test that failed then are meant to move. */
+    baseline = baseline && baseline->outcome != TEST_FAILED ? baseline : NULL;
 
-    if (json_object_get(details, "expectation"))
-        expectation_report(suite->result, json_object_get(details, "expectation"));
-    else if (before)
-        result_finding(suite->result,
-                       difference_finding(key, before, entry,
-                                          (struct sides){ "the baseline measured", "this run",
-                                                          member_text(test, "role"),
-                                                          member_text(test, "title") }));
-    else if (raw && !find_finding(findings, key, member_text(raw, "device")))
-        json_array_append_new(findings, json_copy(raw));
-    else if (!raw)
-        result_finding(suite->result,
-                       (struct finding){ entry_role(key, member_text(test, "role")),
-                                         member_text(entry, "device"), key,
-                                         text_json("shows %s above and below the declared", key),
-                                         NULL, text_json("%s.", member_text(details, "text")),
-                                         "Run the scenario alone, and read its chart." });
-    json_t *finding = json_array_get(findings, known);
+    const char *doubt = find_doubt(trial, baseline);
 
-    json_object_set(finding, "test", json_object_get(test, "name"));
-    /* A count, or a breach on the path, names no device itself. */
-    if (!*member_text(finding, "device") && member_is(finding, "role", member_text(test, "role")))
-        json_object_set(finding, "device", json_object_get(test, "device"));
-}
-
-/* Reports the keys that were missed twice; returns what to say of them, or NULL. */
-static json_t *report_faults(const struct suite *suite, const json_t *test,
-                             const struct score *score)
-{
-    json_t *detail = NULL, *all;
-    const char *key;
-
-    json_object_foreach (score->missed, key, all) {
-        const json_t *latest = json_array_get(all, json_array_size(all) - 1);
-        json_t *before = detail;
-
-        if (json_array_size(all) < CONFIRMED)
-            continue;
-        report_miss(suite, test, key, latest);
-        detail = text_json("%s%s%s", before ? json_string_value(before) : "", before ? ". " : "",
-                           member_text(latest, "text"));
-        json_decref(before);
+    find_misses(score, trial, baseline ? baseline->measurements : NULL);
+    score->trials++;
+    if (FIND(miss, score->missed, miss->trial == trial)) {
+        score->misses++;
+    } else if (doubt) {
+        score->doubts++;
+        score->doubt = doubt;
+    } else {
+        score->passes++;
     }
-    return detail;
 }
 
-static void decide(json_t *test, const char *outcome, json_t *detail)
+/* `single` has the findings of single trials, and the confirmed departures. */
+static void report_miss(struct result *result, struct finding *single,
+                        const struct suite_test *test, const struct miss *miss)
 {
-    json_object_set_new(test, "outcome", json_string(outcome));
-    json_object_set_new(test, "detail", detail);
-}
+    const struct measurement *m = measurement_find(miss->trial->measurements, miss->key);
+    const struct finding *own = result_find_finding(single, miss->key, miss->device);
+    struct finding *finding;
 
-static json_t *pass_detail(const json_t *test, const struct score *score)
-{
-    const json_t *rows = json_object_get(test, "expectations");
-    const json_t *met = expectation_find(rows, "met"), *idle = expectation_find(rows, "not judged");
-
-    if (score->misses)
-        return text_json("%s missed once in %zu trials, which is taken for noise",
-                         json_object_iter_key(json_object_iter(score->missed)), score->trials);
-    if (idle)
-        return text_json("%s is not judged: %s", member_text(idle, "key"),
-                         member_text(idle, "reason"));
-    if (!met)
-        return json_string("no finding");
-    return json_array_size(rows) == 1
-               ? text_json("%s is %s", member_text(met, "key"), entry_phrase(met).text)
-               : text_json("%s is %s, and %zu more met", member_text(met, "key"),
-                           entry_phrase(met).text, json_array_size(rows) - 1);
-}
-
-static void decide_run_test(const struct suite *suite, json_t *test, const struct score *score)
-{
-    json_t *faults = report_faults(suite, test, score);
-    bool passed = score->passes > score->misses;
-
-    if (faults)
-        decide(test, "failed", faults);
-    else if (passed)
-        decide(test, "passed", pass_detail(test, score));
-    else if (score->misses)
-        decide(test, "open",
-               text_json("%s missed, but no second trial confirmed it",
-                         json_object_iter_key(json_object_iter(score->missed))));
+    if (miss->expectation)
+        finding = expectation_report(result, miss->expectation);
+    else if (miss->baseline && m)
+        finding = result_finding(
+            result, difference_finding(miss->baseline, m,
+                                       (struct sides){ "the baseline measured", "this run",
+                                                       test->role, test->title }));
+    else if (own)
+        finding = result_finding(result, *own);
     else
-        decide(test, "open", json_incref(score->doubt));
-    json_object_set_new(test, "repeat",
-                        json_boolean(!faults && !passed && score->trials < TRIALS_MAX &&
-                                     score->doubts < CONFIRMED));
-    json_object_set(score->last, "repeat", json_object_get(test, "repeat"));
+        finding = result_finding(
+            result, (struct finding){ role_of(miss->key, test->role), miss->device, miss->key,
+                                      textf("shows %s above and below the declared", miss->key),
+                                      textf("%s.", miss->text),
+                                      .remedy = "Run the scenario alone, and read its chart." });
+    if (!finding)
+        return;
+    finding->test = test->name;
+    /* A count, or a breach on the path, names no device itself. */
+    if (!*finding->device && finding->role == test->role && test->device)
+        finding->device = test->device;
 }
 
-const json_t *suite_counterpart(const json_t *tests, const json_t *test)
+static const char *pass_detail(const struct trial_result *last, const struct score *score)
 {
-    const json_t *other;
-    size_t i;
+    struct expectation *rows = last->expectations;
+    const struct expectation *met = FIND(row, rows, row->outcome == EXPECTATION_MET);
+    const struct expectation *idle = FIND(row, rows, row->outcome == EXPECTATION_NOT_JUDGED);
 
-    json_array_foreach (tests, i, other)
-        if (member_is(other, "name", member_text(test, "name")) &&
-            member_is(other, "device", member_text(test, "device")))
-            return other;
-    return member_find(tests, "name", member_text(test, "name"));
+    if (score->missed)
+        return textf("%s missed once in %zu trials, which is taken for noise", score->missed->key,
+                     score->trials);
+    if (idle)
+        return textf("%s is not judged: %s", idle->seen.key, idle->reason);
+    if (!met)
+        return "no finding";
+    return textf("%s is %s%s", met->seen.key, measurement_text(&met->seen),
+                 rows->next ? textf(", and %zu more met", LENGTH(rows) - 1) : "");
 }
 
-/* A key takes the state of its last trial's row, unless the test as a whole ended otherwise. */
-static void cover_test(struct result *result, const json_t *test, const struct score *score)
+static void decide(struct suite_test *test, const struct score *score)
 {
-    const char *role = member_text(test, "role"), *device = member_text(test, "device");
-    json_t *item;
-    size_t i;
+    const char *faults = NULL;
 
-    json_array_foreach (json_object_get(test, "expectations"), i, item) {
-        struct covered covered = expectation_covered(item);
+    EACH (miss, score->missed)
+        if (miss->trials >= CONFIRMED)
+            faults = text_join(faults, ". ", miss->text);
+    test->outcome = faults ? TEST_FAILED : score->passes > score->misses ? TEST_PASSED : TEST_OPEN;
+    if (test->outcome != TEST_OPEN)
+        test->detail = faults ? faults : pass_detail(test->last, score);
+    else if (score->missed)
+        test->detail = textf("%s missed, but no second trial confirmed it", score->missed->key);
+    else
+        test->detail = score->doubt;
+    test->last->repeat =
+        test->outcome == TEST_OPEN && score->trials < TRIALS_MAX && score->doubts < CONFIRMED;
+}
 
-        if (json_array_size(json_object_get(score->missed, covered.key)) >= CONFIRMED) {
-            covered.state = COVERAGE_AT_FAULT;
-        } else if (json_object_get(score->missed, covered.key) &&
-                   !member_is(test, "outcome", "passed")) {
-            covered.state = COVERAGE_OPEN;
+/* A key takes the state of its last trial. The verdict names the open test, and not its keys. */
+static void cover_test(struct result *result, const struct suite_test *test,
+                       const struct score *score)
+{
+    EACH (row, test->last ? test->last->expectations : NULL) {
+        const struct miss *miss = FIND(item, score->missed, text_is(item->key, row->seen.key));
+        struct covered covered = expectation_covered(row);
+
+        if (miss && test->outcome != TEST_PASSED) {
+            covered.state = miss->trials >= CONFIRMED ? COVERAGE_AT_FAULT : COVERAGE_OPEN;
             covered.reason = "one trial missed it, and no second one confirmed that";
         }
-        covered.device = device;
-        coverage_note(result, covered);
+        covered.device = test->device;
+        covered.needs_answer &= test->outcome == TEST_PASSED;
+        coverage_note(coverage_row(&result->coverage, row->role), covered);
     }
-    json_array_foreach (score->trials ? NULL : json_object_get(test, "expects"), i, item)
-        coverage_note(result, (struct covered){ entry_role(json_string_value(item), role),
-                                                json_string_value(item), device, COVERAGE_OPEN,
-                                                member_text(test, "detail"), true });
+    EACH (key, test->last ? NULL : test->expects)
+        coverage_note(
+            coverage_row(&result->coverage, role_of(key->text, test->role)),
+            (struct covered){ key->text, test->device, COVERAGE_OPEN, .reason = test->detail });
 }
 
-static void judge_test(const struct suite *suite, json_t *test, size_t index)
+struct suite_test *suite_counterpart(struct suite_test *tests, const struct suite_test *test)
 {
-    static const char *const of_last[] = { "role", "expectations", "measured", "undetermined" };
-    const json_t *baseline = suite_counterpart(json_object_get(suite->baseline, "tests"), test);
-    struct score score = { .missed = json_object() };
-    json_t *numbers = json_array(), *trial;
-    size_t i;
+    struct suite_test *same = FIND(
+        other, tests, text_is(other->name, test->name) && text_is(other->device, test->device));
 
-    json_array_foreach (json_object_get(suite->result->root, "trials"), i, trial) {
-        const json_t *tag = entry_of(trial, "tags", "test");
+    return same ? same : FIND(other, tests, text_is(other->name, test->name));
+}
 
-        if (!tag || (size_t)json_integer_value(tag) != index)
+static bool has_figures(const struct suite_test *test)
+{
+    return test && FIND(m, test->measurements, m->value.kind);
+}
+
+static void judge_test(struct result *result, struct finding *single, struct suite_test *test)
+{
+    struct score score = { 0 };
+
+    test->baseline = suite_counterpart(result->run->baseline, test);
+    EACH (trial, result->trials) {
+        if (!trial_is_of_test(trial, test))
             continue;
-        count_trial(&score, trial, baseline);
-        json_array_append(numbers, json_object_get(trial, "index"));
+        count_trial(&score, trial, test->baseline);
+        test->last = trial;
+        test->role = trial->role;
+        test->measurements = trial->measurements;
     }
-    if (!json_object_get(test, "title"))
-        json_object_set(test, "title", json_object_get(test, "name"));
-    json_object_set_new(test, "trials", numbers);
-    for (i = 0; i < ARRAY_SIZE(of_last); i++)
-        json_object_set(test, of_last[i], json_object_get(score.last, of_last[i]));
-    if (score.trials)
-        decide_run_test(suite, test, &score);
-    else
-        decide(test, "skipped",
-               json_string(json_object_get(test, "skipped") ? member_text(test, "skipped")
-                                                            : "the run did not reach it"));
-    if (suite->baseline && !strcmp(member_text(test, "outcome"), "passed") &&
-        !json_object_size(json_object_get(baseline, "measured")))
-        decide(test, "open", json_string("its measures are missing from the baseline"));
-    json_object_set(test, "baseline_outcome", json_object_get(baseline, "outcome"));
-    cover_test(suite->result, test, &score);
-    json_object_del(test, "expects");
-    json_object_del(test, "skipped");
-    json_decref(score.missed);
-    json_decref(score.doubt);
-}
-
-static size_t count_outcome(const json_t *tests, const char *outcome)
-{
-    const json_t *test;
-    size_t i, count = 0;
-
-    json_array_foreach (tests, i, test)
-        count += strcmp(member_text(test, "outcome"), outcome) == 0;
-    return count;
-}
-
-static void sum_up(const struct suite *suite, const json_t *tests)
-{
-    struct result *result = suite->result;
-    const json_t *about = json_object_get(result->root, "about"), *test;
-    size_t count = json_array_size(tests), i;
-
-    result->preface = text_json("%zu of %zu tests failed; ", count_outcome(tests, "failed"), count);
-    result->conclusion = text_json("%s %zu test%s of suite %s passed%s", count > 1 ? "all" : "the",
-                                   count, count > 1 ? "s" : "", member_text(about, "name"),
-                                   suite->baseline ? ", with no change from the baseline" : "");
-    if ((test = member_find(tests, "outcome", "open")) ||
-        (test = member_find(tests, "outcome", "skipped"))) {
-        result_undecided(result,
-                         text_json("test %s is %s (%s)", member_text(test, "title"),
-                                   member_text(test, "outcome"), member_text(test, "detail")));
-        json_object_clear(result->open_keys); /* the verdict need not say it twice */
+    if (test->last)
+        decide(test, &score);
+    EACH (miss, score.missed)
+        if (miss->trials >= CONFIRMED)
+            report_miss(result, single, test, miss);
+    if (result->run->has_baseline && test->outcome == TEST_PASSED && !has_figures(test->baseline)) {
+        test->outcome = TEST_OPEN;
+        test->detail = "its measures are missing from the baseline";
     }
-    if (json_is_true(json_object_get(about, "baseline")) && !suite->baseline)
-        result_undecided(result, json_string("the folder has lost its baseline.json"));
-    json_array_foreach (json_object_get(suite->baseline, "tests"), i, test)
-        if (json_object_size(json_object_get(test, "measured")) &&
-            !member_find(tests, "name", member_text(test, "name")))
-            result_undecided(result, text_json("the baseline's test %s is missing from this suite",
-                                               member_text(test, "name")));
+    cover_test(result, test, &score);
 }
 
-/* Each test has its own figures; the run's are the device's parameters. */
-static void keep_parameters(json_t *section)
+static void sum_up(struct result *result)
 {
-    const char *key;
-    json_t *entry;
-    void *next;
+    const struct run_facts *run = result->run;
+    const struct suite_test *open = FIND(test, result->tests, test->outcome == TEST_OPEN);
+    size_t count = LENGTH(result->tests);
 
-    json_object_foreach_safe (section, next, key, entry)
-        if (!device_key_help(key))
-            json_object_del(section, key);
+    result->preface = textf("%zu of %zu tests failed; ",
+                            COUNT(test, result->tests, test->outcome == TEST_FAILED), count);
+    result->conclusion =
+        textf("%s %zu test%s of suite %s passed%s", count > 1 ? "all" : "the", count, plural(count),
+              run->name, run->has_baseline ? ", with no change from the baseline" : "");
+    if (open || (open = FIND(test, result->tests, test->outcome == TEST_SKIPPED)))
+        result_undecided(result, textf("test %s is %s (%s)", open->title,
+                                       test_outcome_name(open->outcome), open->detail));
+    if (run->lost_baseline)
+        result_undecided(result, "the folder has lost its baseline.json");
+    EACH (test, run->baseline)
+        if (has_figures(test) && !suite_counterpart(result->tests, test))
+            result_undecided(
+                result, textf("the baseline's test %s is missing from this suite", test->name));
 }
 
 void suite_conclude(struct result *result)
 {
-    json_t *root = result->root, *about = json_object_get(root, "about");
-    json_t *tests = json_deep_copy(json_object_get(about, "tests")), *test;
-    struct suite suite = { result, NULL, json_incref(json_object_get(root, "findings")) };
-    size_t i;
+    struct finding *single = result->findings;
+    struct measurement *all = result->measurements;
 
-    if (json_is_true(json_object_get(about, "baseline")))
-        suite.baseline = batch_load(result, "baseline.json");
-    result_section(result, "findings", json_array());
-    result_section(result, "departures", json_array());
-    result_section(result, "scenario", text_json("suite %s", member_text(about, "name")));
-    json_object_del(root, "question");
-    result_rests_on(result, 0);
+    result->findings = NULL;
+    result->departures = NULL;
+    result->measurements = NULL;
+    result->scenario = textf("suite %s", result->run->name);
+    result->question = NULL;
     result->unanswered = 0; /* what was withheld leaves its own test open */
-    json_array_foreach (tests, i, test)
-        judge_test(&suite, test, i);
-    sum_up(&suite, tests);
-    result_section(result, "tests", tests);
-    keep_parameters(json_object_get(root, "measured"));
-    keep_parameters(json_object_get(root, "undetermined"));
-    json_decref(suite.baseline);
-    json_decref(suite.raw);
+    result->tests = result->run->tests;
+    EACH (test, result->tests)
+        judge_test(result, single, test);
+    sum_up(result);
+    /* Each test has its own figures; the run's are the device's parameters. */
+    EACH (m, all)
+        if (parameter_find(m->key))
+            APPEND(result->measurements, *m);
 }

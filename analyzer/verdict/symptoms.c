@@ -1,120 +1,86 @@
 #include "analyzer/verdict/symptoms.h"
 
-#include <stdio.h>
+#include "analyzer/core/reference.h"
 
-#include "analyzer/result/entry.h"
-#include "analyzer/result/parameters.h"
-#include "analyzer/verdict/departures.h"
-#include "common/config/symptoms.h"
+#define EACH_SYMPTOM(row)                                                                          \
+    for (const struct symptom *(row) = symptoms; (row) < symptoms + SYMPTOM_COUNT; (row)++)
 
-static const struct symptom *named_symptom(const json_t *root)
+bool symptom_appeared(const struct result *result, const struct symptom *symptom)
 {
-    return symptom_named(member_text(json_object_get(root, "about"), "symptom"));
+    const struct measurement *m = measurement_known(result->measurements, symptom->key);
+
+    return m && m->value.number != 0;
 }
 
-static const json_t *symptom_entry(const json_t *root, const struct symptom *symptom)
+bool symptoms_may_follow_from(const struct result *result, const struct parameter *parameter)
 {
-    char key[64];
-
-    snprintf(key, sizeof(key), "symptom.%s", symptom->name);
-    return entry_of(root, "measured", key);
-}
-
-static bool appeared(const json_t *root, const struct symptom *symptom)
-{
-    return member_flag(symptom_entry(root, symptom), "value");
-}
-
-bool symptoms_allow(const json_t *root, const char *key)
-{
-    return !named_symptom(root) || symptom_follows_from(named_symptom(root), key);
-}
-
-bool symptoms_may_follow_from(const json_t *root, const char *key)
-{
-    const struct symptom *symptom;
-
-    for (size_t i = 0; (symptom = symptom_at(i)); i++)
-        if ((symptom == named_symptom(root) || appeared(root, symptom)) &&
-            symptom_follows_from(symptom, key))
+    EACH_SYMPTOM (symptom)
+        if ((symptom == result->run->symptom || symptom_appeared(result, symptom)) &&
+            parameter_causes(parameter, symptom))
             return true;
     return false;
 }
 
 /*
- * The end-to-end trial for latency tries only whether another class delays a message. A slow host
- * has no part in that, and is itself the evidence for the latency that the operator complains of.
+ * A breach of the protocol can cause any symptom. The end-to-end trial for latency tries only
+ * whether another class delays a message; a slow host has no part in that, and is itself the
+ * evidence for the latency that the operator complains of.
  */
-static bool can_explain(const json_t *root, const json_t *finding, const struct symptom *symptom)
+static bool can_explain(const struct result *result, const struct finding *finding,
+                        const struct symptom *symptom)
 {
-    if (member_is(finding, "role", "host") && symptom == symptom_named("latency"))
-        return symptom == named_symptom(root);
-    return appeared(root, symptom) && symptom_follows_from(symptom, member_text(finding, "key"));
+    const struct parameter *parameter = parameter_find(finding->key);
+
+    if (finding->role == ROLE_HOST && symptom == &symptoms[SYMPTOM_LATENCY])
+        return symptom == result->run->symptom;
+    return symptom_appeared(result, symptom) &&
+           (!parameter || parameter_causes(parameter, symptom));
 }
 
-json_t *symptoms_explained(const json_t *root, const json_t *finding)
+unsigned symptoms_explained(const struct result *result, const struct finding *finding)
 {
-    json_t *names = json_array();
-    const struct symptom *symptom;
+    unsigned explained = 0;
 
-    for (size_t i = 0; (symptom = symptom_at(i)); i++)
-        if (can_explain(root, finding, symptom))
-            json_array_append_new(names, json_string(symptom->name));
-    return names;
+    EACH_SYMPTOM (symptom)
+        explained |= (unsigned)can_explain(result, finding, symptom) << (symptom - symptoms);
+    return explained;
 }
 
-const char *symptoms_usual_cause(const json_t *root)
+/* The symptom's usual cause, if the operator has declared it and the wire showed that value. */
+static const struct measurement *accepted_cause(const struct result *result,
+                                                const struct symptom *symptom)
 {
-    const struct symptom *named = named_symptom(root);
+    const struct parameter *cause = &parameters[symptom->usual_cause];
+    const struct measurement *m = measurement_find(result->measurements, cause->key.name);
 
-    return named && appeared(root, named) ? named->usual_cause : NULL;
+    return m && m->declared.kind && m->within && reference_side(m, parameter_harmless(cause, 0), 0)
+               ? m
+               : NULL;
 }
 
-static bool has_explaining_finding(const json_t *root, const struct symptom *symptom)
+const char *symptoms_conclude(struct result *result)
 {
-    json_t *finding;
-    size_t i;
+    const struct symptom *named = result->run->symptom;
+    const char *accepted = NULL;
 
-    json_array_foreach (json_object_get(root, "findings"), i, finding)
-        if (can_explain(root, finding, symptom))
-            return true;
-    return false;
-}
+    EACH_SYMPTOM (symptom) {
+        const struct measurement *cause = named ? NULL : accepted_cause(result, symptom);
 
-/* The operator has declared the very value that is known to cause it, and the wire showed that. */
-static bool is_accepted(const json_t *root, const struct symptom *symptom)
-{
-    const json_t *entry = entry_any(root, symptom->usual_cause);
-    json_t *harmless = parameter_harmless(symptom->usual_cause, 0);
-    bool accepted = json_object_get(entry, "declared") && member_flag(entry, "within") &&
-                    departures_side(entry, harmless, 0);
-
-    json_decref(harmless);
-    return accepted;
-}
-
-json_t *symptoms_conclude(struct result *result)
-{
-    const json_t *root = result->root;
-    const struct symptom *symptom, *named = named_symptom(root), *accepted = NULL;
-
-    for (size_t i = 0; (symptom = symptom_at(i)); i++) {
-        if (!appeared(root, symptom) || has_explaining_finding(root, symptom))
+        if (!symptom_appeared(result, symptom) ||
+            FIND(finding, result->findings, can_explain(result, finding, symptom)))
             continue;
-        if (!named && is_accepted(root, symptom))
-            accepted = symptom;
+        if (cause)
+            accepted = textf("%s appeared end to end, as the declared %s of %s lets it",
+                             symptom->name, cause->key, measurement_text(cause));
         else
-            result_harm(result, text_json("%s appeared end to end, and nothing that was found "
-                                          "explains it",
-                                          symptom->name));
+            result_harm(result,
+                        textf("%s appeared end to end, and nothing that was found explains it",
+                              symptom->name));
     }
-    if (named && !appeared(root, named))
-        result_undecided(result,
-                         text_json("the %s %s", named->name,
-                                   symptom_entry(root, named) ? "did not appear end to end"
-                                                              : "could not be tried end to end"));
-    return accepted ? text_json("%s appeared end to end, as the declared %s of %s lets it",
-                                accepted->name, accepted->usual_cause,
-                                entry_phrase(entry_any(root, accepted->usual_cause)).text)
-                    : NULL;
+    if (named && !symptom_appeared(result, named))
+        result_undecided(result, textf("the %s %s", named->name,
+                                       measurement_known(result->measurements, named->key)
+                                           ? "did not appear end to end"
+                                           : "could not be tried end to end"));
+    return accepted;
 }

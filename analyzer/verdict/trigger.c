@@ -1,138 +1,102 @@
 #include "analyzer/verdict/trigger.h"
 
-#include <stdio.h>
-#include <string.h>
-
-#include "analyzer/result/entry.h"
-#include "common/util/base.h"
-
 /* In the order in which the search lowers them. */
 static const struct dimension {
     const char *name, *before, *after;
+    size_t offset;
     bool halves;
 } dimensions[] = {
-    { "senders", "", " or more senders", false },
-    { "qps", "", " or more QPs", false },
-    { "mtu", "an MTU of ", " or more", true },
+    { "senders", "", " or more senders", offsetof(struct trial_size, senders), false },
+    { "qps", "", " or more QPs", offsetof(struct trial_size, qps), false },
+    { "mtu", "an MTU of ", " or more", offsetof(struct trial_size, mtu_bytes), true },
 };
 
-static uint64_t size_of(const json_t *trial, const struct dimension *dimension)
+#define EACH_DIMENSION(d)                                                                          \
+    for (const struct dimension *(d) = dimensions; (d) < dimensions + ARRAY_SIZE(dimensions); (d)++)
+
+static uint32_t *size_in(const struct trial_size *size, const struct dimension *dimension)
 {
-    return member_count(json_object_get(trial, "scale"), dimension->name);
+    return (uint32_t *)((char *)size + dimension->offset);
 }
 
-static bool shows(const json_t *trial, const char *key, const char *device)
+static bool shows(const struct trial_result *trial, const char *key, const char *device)
 {
-    const json_t *shown = entry_of(trial, "shows", key);
-
-    return shown && !strcmp(json_string_value(shown), device);
+    return FIND(item, trial->shows, text_is(item->key, key) && text_is(item->device, device));
 }
 
-static bool probes(const json_t *trial, const char *key, const char *device)
+static bool probes(const struct trial_result *trial, const char *key, const char *device)
 {
-    const json_t *tags = json_object_get(trial, "tags");
-
-    return !strcmp(member_text(tags, "probe"), key) && !strcmp(member_text(tags, "device"), device);
-}
-
-static bool has_tag(const json_t *trial, const char *name)
-{
-    return json_is_true(entry_of(trial, "tags", name));
+    return text_is(trial->tags.probe, key) && text_is(trial->tags.device, device);
 }
 
 /*
  * It has a value, or a bound such as "no cap below this rate". A lean trial's may be a fragment,
  * and one with two ends is only a figure too rough to give.
  */
-static bool speaks_to(const json_t *trial, const char *key)
+static bool speaks_to(const struct trial_result *trial, const char *key)
 {
-    const json_t *entry = entry_any(trial, key);
+    const struct measurement *m = measurement_find(trial->measurements, key);
 
-    return entry_of(trial, "measured", key) ||
-           (!has_tag(trial, "lean") && isfinite(entry_low(entry)) && !isfinite(entry_high(entry)));
+    return m && (m->value.kind || (!trial->tags.lean && isfinite(m->low) && !isfinite(m->high)));
 }
 
-static bool is_smaller(const json_t *trial, const json_t *other)
+static bool is_smaller(const struct trial_result *trial, const struct trial_result *other)
 {
-    for (size_t d = 0; d < ARRAY_SIZE(dimensions); d++)
-        if (size_of(trial, &dimensions[d]) != size_of(other, &dimensions[d]))
-            return size_of(trial, &dimensions[d]) < size_of(other, &dimensions[d]);
+    EACH_DIMENSION (d)
+        if (*size_in(&trial->size, d) != *size_in(&other->size, d))
+            return *size_in(&trial->size, d) < *size_in(&other->size, d);
     return false;
 }
 
 /*
- * A repeated trial with one idle QP or sender fewer is the same stimulus, so the fault's absence is
- * enough. At another MTU, or in a fresh search, the key must have been measured and found in order.
+ * The least size at which a probe showed it, if the next smaller did not; else 0. A repeated trial
+ * with one idle QP or sender fewer is the same stimulus, so the fault's absence is enough. At
+ * another MTU, or in a fresh search, the key must have been measured and found in order.
  */
-static bool is_threshold(const json_t *trials, uint64_t size, const struct dimension *dimension,
-                         const char *key, const char *device)
+static uint32_t threshold(struct trial_result *trials, const struct dimension *d, const char *key,
+                          const char *device)
 {
-    json_t *trial;
-    size_t i;
+    uint32_t least = UINT32_MAX;
 
-    json_array_foreach (trials, i, trial)
-        if (probes(trial, key, device) && !shows(trial, key, device) &&
-            !strcmp(member_text(json_object_get(trial, "tags"), "varies"), dimension->name) &&
-            size_of(trial, dimension) == (dimension->halves ? size / 2 : size - 1) &&
-            (speaks_to(trial, key) || !(dimension->halves || has_tag(trial, "searches"))))
-            return true;
-    return false;
-}
-
-/* Of the probes that showed it; UINT64_MAX if none did. */
-static uint64_t least_size(const json_t *trials, const struct dimension *dimension, const char *key,
-                           const char *device)
-{
-    uint64_t least = UINT64_MAX;
-    json_t *trial;
-    size_t i;
-
-    json_array_foreach (trials, i, trial)
+    EACH (trial, trials)
         if (probes(trial, key, device) && shows(trial, key, device))
-            least = min_u64(least, size_of(trial, dimension));
-    return least;
+            least = (uint32_t)min_u64(least, *size_in(&trial->size, d));
+    EACH (trial, trials)
+        if (probes(trial, key, device) && !shows(trial, key, device) &&
+            text_is(trial->tags.varies, d->name) &&
+            *size_in(&trial->size, d) == (d->halves ? least / 2 : least - 1) &&
+            (speaks_to(trial, key) || !(d->halves || trial->tags.searches)))
+            return least;
+    return 0;
 }
 
-struct trigger trigger_find(const json_t *trials, const char *key, const char *device)
+struct trigger trigger_find(struct trial_result *trials, const char *key, const char *device)
 {
-    struct trigger trigger = { .bounds = json_object() };
+    struct trigger trigger = { 0 };
     bool probed = false;
-    json_t *trial;
-    size_t i;
 
-    json_array_foreach (trials, i, trial) {
-        if (!shows(trial, key, device) || has_tag(trial, "lean"))
+    EACH (trial, trials) {
+        if (!shows(trial, key, device) || trial->tags.lean)
             continue;
         trigger.showing++;
-        if (!trigger.drawn || has_tag(trial, "drawn"))
+        if (!trigger.drawn || trial->tags.drawn)
             trigger.drawn = trial;
-        if (!probed || (probes(trial, key, device) && is_smaller(trial, trigger.trial)))
-            trigger.trial = trial;
+        if (!probed || (probes(trial, key, device) && is_smaller(trial, trigger.smallest)))
+            trigger.smallest = trial;
         probed |= probes(trial, key, device);
     }
-    for (size_t d = 0; probed && d < ARRAY_SIZE(dimensions); d++) {
-        uint64_t size = least_size(trials, &dimensions[d], key, device);
-
-        if (is_threshold(trials, size, &dimensions[d], key, device))
-            json_object_set_new(trigger.bounds, dimensions[d].name,
-                                json_pack("{sI}", "at_least", (json_int_t)size));
-    }
+    EACH_DIMENSION (d)
+        *size_in(&trigger.least, d) = probed ? threshold(trials, d, key, device) : 0;
     return trigger;
 }
 
-struct phrase trigger_phrase(const json_t *bounds)
+const char *trigger_text(struct trial_size least)
 {
-    struct phrase phrase = { "" };
-    size_t used = 0;
+    const char *text = NULL;
 
-    for (size_t d = 0; d < ARRAY_SIZE(dimensions); d++) {
-        const json_t *bound = json_object_get(bounds, dimensions[d].name);
-
-        if (bound)
-            used +=
-                (size_t)snprintf(phrase.text + used, sizeof(phrase.text) - used, "%s%s%u%s",
-                                 used ? " and " : "with ", dimensions[d].before,
-                                 (unsigned)member_count(bound, "at_least"), dimensions[d].after);
-    }
-    return phrase;
+    EACH_DIMENSION (d)
+        if (*size_in(&least, d))
+            text =
+                text_join(text, " and ", textf("%s%u%s", d->before, *size_in(&least, d), d->after));
+    return text ? textf("with %s", text) : NULL;
 }

@@ -1,155 +1,173 @@
 #include "analyzer/verdict/verdict.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 
-#include "analyzer/result/entry.h"
-#include "analyzer/trust/invariant.h"
-#include "analyzer/verdict/coverage.h"
+#include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/expectation.h"
+#include "analyzer/verdict/search_run.h"
+#include "analyzer/verdict/suite.h"
+#include "analyzer/verdict/sweep.h"
 
-const char *verdict_role_noun(const char *role)
+/* Of several 95% intervals a few will miss each other; values this close still agree. */
+#define AGREEMENT 0.03
+
+void verdict_judge_trial(struct result *result)
 {
-    if (strcmp(role, "np") == 0)
-        return "receiver NIC";
-    if (strcmp(role, "rp") == 0)
-        return "sender NIC";
-    if (strcmp(role, "host") == 0)
-        return "host";
-    return strcmp(role, "cp") == 0 ? "switch" : "path";
+    if (!result->trial->scenario)
+        return;
+    expectations_judge_trial(result);
+    departures_judge_trial(result);
+    if (run_is_search(result->run))
+        search_run_leave_trial(result);
 }
 
-static json_t *finding_clause(const json_t *preface, const json_t *findings)
+/* A rough interval misses a fine one once in 20 times, but hardly ever by half its own width. */
+static bool agree(const struct measurement *a, const struct measurement *b)
 {
-    const json_t *first = json_array_get(findings, 0);
-    const char *device = member_text(first, "device");
+    double slack = fmax(a->high - a->low, b->high - b->low) / 2;
 
-    if (!strcmp(device, SWITCH_DEVICE))
-        device = "";
-    return text_json("%sthe %s%s%s%s %s%s", preface ? json_string_value(preface) : "",
-                     verdict_role_noun(member_text(first, "role")), *device ? " (" : "", device,
-                     *device ? ")" : "", member_text(first, "summary"),
-                     json_array_size(findings) > 1 ? ", among other findings" : "");
+    if (a->value.kind != VALUE_NUMBER)
+        return value_equals(a->value, b->value);
+    return (a->low <= b->high + slack && b->low <= a->high + slack) ||
+           fabs(a->value.number - b->value.number) <= AGREEMENT * fabs(b->value.number);
 }
 
-/* Each of these explains those after it, and all the rest. */
-static unsigned first_cause(unsigned broken)
+/* The run's value is the narrowest of the trials', provided that every other agrees with it. */
+static struct measurement merge(struct trial_result *trials, const struct measurement *first)
 {
+    const struct measurement *best = first, *own;
+    double low = INFINITY, high = -INFINITY;
+    bool agreed = true;
+
+    EACH (trial, trials)
+        if ((own = measurement_known(trial->measurements, first->key)) &&
+            measurement_is_narrower(own, best))
+            best = own;
+    EACH (trial, trials) {
+        if (!(own = measurement_known(trial->measurements, first->key)))
+            continue;
+        agreed = agreed && agree(own, best);
+        low = fmin(low, own->low);
+        high = fmax(high, own->high);
+    }
+
+    struct measurement merged = *best;
+
+    if (!agreed) {
+        merged.value.kind = VALUE_NONE;
+        merged.reason = "it differs from trial to trial";
+        merged.low = low;
+        merged.high = high;
+    }
+    return merged;
+}
+
+void verdict_merge_trials(struct result *result)
+{
+    EACH (trial, result->trials)
+        EACH (m, trial->measurements)
+            if (m->value.kind && !measurement_find(result->measurements, m->key))
+                APPEND(result->measurements, merge(trial, m));
+    EACH (trial, result->trials)
+        EACH (m, trial->measurements)
+            if (!measurement_find(result->measurements, m->key))
+                APPEND(result->measurements, *m);
+}
+
+void verdict_judge_run(struct result *result)
+{
+    enum command command = result->run->command;
+
+    /* What was withheld has no interval, so nothing below can rest on it. */
+    result_rests_on(result, 0);
+    /* No two points of a sweep are alike, so none can confirm another's departure. */
+    if (command != COMMAND_SWEEP)
+        departures_find(result);
+    if (command == COMMAND_RUN || command == COMMAND_SWEEP)
+        expectations_conclude(result);
+    if (command == COMMAND_SWEEP)
+        sweep_conclude(result);
+    else if (command == COMMAND_SUITE)
+        suite_conclude(result);
+    else if (run_is_search(result->run) && !result->partial)
+        search_run_conclude(result);
+}
+
+static const char *finding_clause(const struct result *result)
+{
+    const struct finding *first = result->findings;
+    bool named = *first->device && strcmp(first->device, SWITCH_DEVICE) != 0;
+
+    return textf("%sthe %s%s %s%s", result->preface ? result->preface : "",
+                 role_rows[first->role].noun, named ? textf(" (%s)", first->device) : "",
+                 first->summary, first->next ? ", among other findings" : "");
+}
+
+static const char *broken_clause(const struct result *result, unsigned broken)
+{
+    /* Each of these explains those after it, and all the rest. */
     static const unsigned causes[] = { INVARIANT_RECORDS_INTACT, INVARIANT_LINKS_HELD,
                                        INVARIANT_NO_RESTART,     INVARIANT_RUN_COMPLETED,
                                        INVARIANT_LEASE_HELD,     INVARIANT_DEVICE_ANSWERED,
                                        INVARIANT_NO_STALL };
+    unsigned cause = 0;
 
-    for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
-        if (broken & causes[i])
-            return causes[i];
-    return broken;
+    for (size_t i = 0; !cause && i < ARRAY_SIZE(causes); i++)
+        cause = broken & causes[i];
+    cause = cause ? cause : broken & -broken;
+
+    const struct invariant_row *row = FIND(item, result->invariants, item->invariant == cause);
+
+    return textf("%s (invariant %s)", row ? row->detail : "", invariant_name(cause));
 }
 
-static json_t *broken_clause(const json_t *root, unsigned broken)
+static const char *clean_clause(const struct result *result)
 {
-    unsigned cause = first_cause(broken);
-    const char *name = invariant_name(cause), *detail = "";
-    json_t *row;
-    size_t i;
-
-    json_array_foreach (json_object_get(root, "invariants"), i, row)
-        if (strcmp(member_text(row, "name"), name) == 0)
-            detail = member_text(row, "detail");
-    return text_json("%s (invariant %s)", detail, name);
-}
-
-static json_t *clean_clause(const struct result *result)
-{
-    const json_t *departure = json_array_get(json_object_get(result->root, "departures"), 0);
+    const struct measurement *departed = result->departures ? result->departures->narrowest : NULL;
 
     if (result->conclusion)
-        return json_incref(result->conclusion);
-    if (departure)
-        return text_json(
+        return result->conclusion;
+    if (departed)
+        return textf(
             "%s is %s, which differs from the declared %s but is not confirmed by a second trial",
-            member_text(departure, "key"),
-            json_object_get(departure, "value") ? value_phrase(departure).text
-                                                : range_phrase(departure).text,
-            entry_member_phrase(departure, "reference").text);
-    if (result->headline)
-        return text_json("no finding; %s", json_string_value(result->headline));
-    return text_json("no finding");
-}
-
-static json_t *sentence(const json_t *root, json_t *clause)
-{
-    const char *text = clause ? json_string_value(clause) : "out of memory";
-    bool starts_with_key = text[strcspn(text, ". ")] == '.';
-    json_t *whole;
-
-    if (json_is_true(json_object_get(root, "simulated")))
-        whole = text_json("Simulated: %s.", text);
-    else
-        whole = text_json("%c%s.", starts_with_key ? text[0] : toupper(text[0]), text + 1);
-    json_decref(clause);
-    return whole;
-}
-
-/* An invariant leaves the question open only if no other trial made up for what it withheld. */
-static bool still_withheld(const json_t *root)
-{
-    const char *key;
-    json_t *entry;
-
-    json_object_foreach (json_object_get(root, "undetermined"), key, entry)
-        if (json_object_get(entry, "withheld_by"))
-            return true;
-    return false;
-}
-
-/* Takes both. Either may be NULL. */
-static json_t *joined(json_t *first, json_t *second)
-{
-    if (!first || !second)
-        return first ? first : second;
-
-    json_t *both = text_json("%s; %s", json_string_value(first), json_string_value(second));
-
-    json_decref(first);
-    json_decref(second);
-    return both;
+            departed->key, measurement_text(departed),
+            setting_text(departed->key, departed->reference, departed->unit));
+    return text_join("no finding", "; ", result->headline);
 }
 
 /* All that stands between this result and a clean one, the worst first; NULL if nothing does. */
-static json_t *obstacles(const struct result *result, unsigned broken)
+static const char *obstacles(const struct result *result, unsigned broken)
 {
-    const json_t *root = result->root;
     unsigned blocking =
-        (broken & (INVARIANT_LINKS_HELD | INVARIANT_NO_RESTART | INVARIANT_DEVICE_ANSWERED |
-                   INVARIANT_RUN_COMPLETED | INVARIANT_LEASE_HELD | INVARIANT_RECORDING_HARMLESS |
-                   INVARIANT_RECORDS_INTACT)) |
-        (still_withheld(root) ? result->unanswered : 0);
-    json_t *rest = blocking ? broken_clause(root, blocking)
-                            : joined(json_incref(result->undecided), coverage_shortfall(result));
+        broken & (INVARIANT_LINKS_HELD | INVARIANT_NO_RESTART | INVARIANT_DEVICE_ANSWERED |
+                  INVARIANT_RUN_COMPLETED | INVARIANT_LEASE_HELD | INVARIANT_RECORDING_HARMLESS |
+                  INVARIANT_RECORDS_INTACT);
 
-    if (!rest && member_is(root, "source", "capture") &&
-        !member_count(json_object_get(root, "packets"), "roce"))
-        rest = json_string("the capture holds no RoCE frame that can be read");
-    return joined(json_incref(result->harm), rest);
+    /* Any other leaves the question open only if no other trial made up for what it withheld. */
+    if (FIND(m, result->measurements, m->withheld_by))
+        blocking |= result->unanswered;
+    return text_join(result->harm, "; ",
+                     blocking ? broken_clause(result, blocking)
+                              : text_join(result->undecided, "; ", coverage_shortfall(result)));
 }
 
 void verdict_conclude(struct result *result, unsigned broken)
 {
-    json_t *root = result->root, *findings = json_object_get(root, "findings"), *clause;
-    json_t *why = obstacles(result, broken);
-    enum exit_status status = EXIT_CLEAN;
+    const char *why = obstacles(result, broken), *clause;
 
-    if (json_array_size(findings)) {
-        status = EXIT_FINDING;
-        clause = joined(json_incref(result->harm), finding_clause(result->preface, findings));
-    } else if (why) {
-        status = EXIT_NO_VERDICT;
-        clause = text_json("no verdict, because %s", json_string_value(why));
+    if (result->findings) {
+        result->status = EXIT_FINDING;
+        clause = text_join(result->harm, "; ", finding_clause(result));
     } else {
-        clause = clean_clause(result);
+        result->status = why ? EXIT_NO_VERDICT : EXIT_CLEAN;
+        clause = why ? textf("no verdict, because %s", why) : clean_clause(result);
     }
-    json_decref(why);
-    json_object_set_new(root, "valid", json_boolean(!broken));
-    json_object_set_new(root, "verdict", sentence(root, clause));
-    json_object_set_new(root, "status", json_integer(status));
+
+    bool starts_with_key = clause[strcspn(clause, ". ")] == '.';
+
+    result->valid = !broken;
+    result->verdict =
+        result->simulated
+            ? textf("Simulated: %s.", clause)
+            : textf("%c%s.", starts_with_key ? *clause : toupper(*clause), clause + 1);
 }

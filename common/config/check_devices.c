@@ -2,6 +2,7 @@
 
 #include "common/config/check.h"
 #include "common/config/nearest.h"
+#include "common/config/parameters.h"
 
 static void derive_declared(const struct draft *draft, struct declared *declared)
 {
@@ -59,7 +60,8 @@ static int marking_curves_rise(const struct draft *draft, struct config *config,
 static int derive_fault_params(const struct draft *draft, struct config *config, struct error *err)
 {
     struct fault_conf *fault = &config->model.fault;
-    const struct key *key = device_find_key(fault->key);
+    const struct parameter *row = parameter_find(fault->key);
+    const struct key *key = row ? &row->key : NULL;
     struct nearest nearest = { .wanted = fault->key };
     char advice[CONFIG_TEXT_MAX];
 

@@ -62,24 +62,3 @@ struct declared {
     struct device_params params;
     uint64_t stated; /* a bit for each row of the table */
 };
-
-/* One parameter as JSON shows it: ns, bit/s, bytes, 1/s or a ratio; a choice; or a flag. */
-struct device_value {
-    enum {
-        DEVICE_NUMBER,
-        DEVICE_CHOICE,
-        DEVICE_FLAG
-    } kind;
-    double number;      /* a flag is 0 or 1 */
-    const char *choice; /* static */
-    const char *unit;   /* static; "" for a ratio, choice or flag */
-};
-
-/* The keys, such as "np.cnp_interval", in the table's order; NULL past the last. */
-const char *device_key(size_t index);
-
-/* What the key means, in a phrase; NULL for an unknown key. */
-const char *device_key_help(const char *key);
-
-/* False when the key is unknown or not declared. */
-bool declared_value(const struct declared *declared, const char *key, struct device_value *value);

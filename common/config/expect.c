@@ -4,6 +4,7 @@
 
 #include "common/config/check.h"
 #include "common/config/nearest.h"
+#include "common/config/parameters.h"
 
 #define SLIP_COST_MAX 8 /* two letters; other measured keys resemble a parameter's more loosely */
 
@@ -134,8 +135,8 @@ static int other_key_is_likely(const struct draft *entry, const struct expect_co
     struct nearest nearest = { .wanted = expect->key };
     char advice[CONFIG_TEXT_MAX];
 
-    for (size_t i = 0; device_key(i); i++)
-        nearest_offer(&nearest, device_key(i));
+    EACH_PARAMETER (row)
+        nearest_offer(&nearest, row->key.name);
     if (nearest.best[0] && nearest.cost <= SLIP_COST_MAX)
         return draft_error(entry, "key", err, "unknown key %s; %s", expect->key,
                            nearest_advice(&nearest, "", advice));
@@ -147,7 +148,8 @@ static int other_key_is_likely(const struct draft *entry, const struct expect_co
 
 static int is_sound(const struct draft *entry, const struct expect_conf *expect, struct error *err)
 {
-    const struct key *parameter = device_find_key(expect->key);
+    const struct parameter *row = parameter_find(expect->key);
+    const struct key *parameter = row ? &row->key : NULL;
     bool has_limit = *expect->at_least || *expect->at_most;
     double share;
     int rc;

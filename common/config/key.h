@@ -82,9 +82,8 @@ struct key_table {
 /* The offsets of these two count from the start of a struct config. */
 extern const struct key_table scenario_table, testbed_table;
 extern const struct key_table suite_table;
-extern const struct key device_keys[], model_keys[], fault_keys[], lab_keys[], launch_keys[];
-
-const struct key *device_find_key(const char *name);
+extern struct key device_keys[];
+extern const struct key model_keys[], fault_keys[], lab_keys[], launch_keys[];
 
 static inline bool section_suits(const struct key_section *section, const struct testbed *testbed)
 {

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/config/roles.h"
 #include "common/config/types.h"
 
 #define SCENARIO_QPS_MAX 65536
@@ -17,18 +18,6 @@
 #define SCENARIO_EXPECT_MAX 256
 #define SCENARIO_STEPS_MAX 32768
 #define SCENARIO_TIMES_MAX 32768 /* in all rules together */
-
-enum role {
-    ROLE_NP,
-    ROLE_RP,
-    ROLE_CP,
-    ROLE_E2E
-};
-
-static inline const char *scenario_role_name(int role)
-{
-    return (const char *[]){ "np", "rp", "cp", "e2e" }[role];
-}
 
 /*
  * `flows`: senders x qps RC connections that behave alike. The requester is the sender: emulated

@@ -70,7 +70,8 @@ static void expect_interval(struct rig *rig, struct device device)
         fabs(member_number(entry, "value") - device.interval_ns) >
             fmax(0.02 * device.interval_ns, RIG_FRAME_NS))
         fail_msg("interval %.0f, scope %d, seed %d: got %s (%s) %s", device.interval_ns,
-                 device.scope, (int)device.seed, value_phrase(entry).text, range_phrase(entry).text,
+                 device.scope, (int)device.seed, quantity(member_number(entry, "value"), "ns"),
+                 range_text(member_number(entry, "low"), member_number(entry, "high"), "ns"),
                  member_text(rig_get(rig, "undetermined", "np.cnp_interval"), "reason"));
     rig_close(rig);
 }
@@ -161,7 +162,7 @@ static void a_departure_takes_two_trials_to_be_a_finding(void **state)
         play(rig, (struct device){ .interval_ns = 50000 });
         assert_int_equal(json_array_size(rig_get(rig, "departures", NULL)), 1);
         assert_int_equal(json_array_size(rig_get(rig, "findings", NULL)), trials - 1);
-        assert_int_equal(member_count(rig->result.root, "status"), trials - 1);
+        assert_int_equal(rig->result.status, trials - 1);
         rig_close(rig);
     }
 }
@@ -176,7 +177,7 @@ static void acknowledged_marks_without_a_cnp_are_a_finding_despite_jitter(void *
     rig_reply(rig, 50000, 0, ROCE_ACK);
     assert_int_equal(rig_analyze(rig), EXIT_FINDING);
     assert_true(json_is_false(rig_get(rig, "valid", NULL)));
-    assert_non_null(strstr(member_text(rig->result.root, "verdict"), "sends no CNP"));
+    assert_non_null(strstr(rig->result.verdict, "sends no CNP"));
     rig_close(rig);
 }
 

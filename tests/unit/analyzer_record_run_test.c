@@ -78,7 +78,7 @@ static json_t *analyze_bursts(unsigned number, bool with_record_runs)
     if (with_record_runs)
         rig->source.ops = &ops;
     rig_analyze(rig);
-    root = json_incref(rig->result.root);
+    root = json_incref(report_as_json(&rig->result));
     rig_close(rig);
     return root;
 }

@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 #include "analyzer/analysis/analysis.h"
+#include "analyzer/report/report.h"
 #include "common/config/config.h"
 #include "common/plan/plan.h"
 #include "common/roce/psn.h"
@@ -151,21 +152,20 @@ static inline int rig_analyze(struct rig *rig)
     struct error err;
 
     qsort(rig->records, rig->count, sizeof(*rig->records), rig_compare);
-    assert_int_equal(result_open(&rig->result), 0);
+    result_open(&rig->result);
     assert_int_equal(analysis_run(&rig->source, &rig->result, &err), 0);
-    return (int)member_count(rig->result.root, "status");
+    return rig->result.status;
 }
 
 static inline json_t *rig_get(const struct rig *rig, const char *section, const char *key)
 {
-    json_t *member = json_object_get(rig->result.root, section);
+    json_t *member = json_object_get(report_as_json(&rig->result), section);
 
     return key ? json_object_get(member, key) : member;
 }
 
 static inline void rig_close(struct rig *rig)
 {
-    result_close(&rig->result);
     json_decref(rig->counters);
     json_decref(rig->source.about);
     json_decref(rig->source.warnings);

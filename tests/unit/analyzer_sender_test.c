@@ -13,7 +13,7 @@ static struct rig *analyzed(const char *scenario, const struct made_firmware *fi
     struct rig *rig = made_run(scenario, NULL, firmware);
 
     if (rig_analyze(rig) != status)
-        fail_msg("%s", member_text(rig->result.root, "verdict"));
+        fail_msg("%s", rig->result.verdict);
     return rig;
 }
 
@@ -229,7 +229,7 @@ static void timelines_end_where_room_runs_out(void **state)
 
     (void)state;
     qsort(rig->records, rig->count, sizeof(*rig->records), rig_compare);
-    assert_int_equal(result_open(&rig->result), 0);
+    result_open(&rig->result);
     assert_int_equal(timelines_begin(&timelines, &rig->trial), 0);
     assert_int_equal(timelines_records(&timelines, &rig->trial, rig->records, half), 0);
     timelines.pager.spill.full = true;
@@ -272,7 +272,7 @@ static void slowing_with_no_cnp_is_a_finding(void **state)
     firmware.control = MADE_DELAY_BASED;
     rig = analyzed(NO_CNP, &firmware, 1);
     expect_finding(rig, "rp.dcqcn");
-    assert_non_null(strstr(member_text(rig->result.root, "verdict"), "with no CNP"));
+    assert_non_null(strstr(rig->result.verdict, "with no CNP"));
     rig_close(rig);
 
     /* With so little posted, the delay itself would slow any sender. */

@@ -87,7 +87,7 @@ static void assert_holds(const struct rig *rig, const char *key, double truth, d
         fail_msg("%s is %g, and was measured as %g to %g", key, truth, low, high);
 }
 
-static double value_of(const struct rig *rig, const char *key)
+static double figure_of(const struct rig *rig, const char *key)
 {
     assert_non_null(rig_get(rig, "measured", key));
     return member_number(rig_get(rig, "measured", key), "value");
@@ -115,7 +115,7 @@ static void the_curve_is_found_whatever_the_receivers_clock(void **state)
                             "enqueue");
         assert_true(fabs(member_number(rig_get(rig, "observed", "baseline"), "drift_ppm") -
                          device.drift * 1e6) < 5);
-        assert_true(value_of(rig, "marking.once_drained") == 0);
+        assert_true(figure_of(rig, "marking.once_drained") == 0);
         assert_non_null(rig_get(rig, "undetermined", "cp.scheduler")); /* one sender cannot tell */
         rig_close(rig);
     }
@@ -131,7 +131,7 @@ static void noise_and_drift_are_no_queue(void **state)
     device.drift = 180e-6;
     simulate(rig, &device);
     assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
-    assert_true(value_of(rig, "transit.dscp_26.delay_p99") < 1.2 * device.noise_ns);
+    assert_true(figure_of(rig, "transit.dscp_26.delay_p99") < 1.2 * device.noise_ns);
     assert_non_null(
         strstr(member_text(rig_get(rig, "undetermined", "cp.kmin"), "reason"), "no queue formed"));
     assert_null(rig_get(rig, "measured", "cp.rate"));
@@ -190,8 +190,8 @@ static void loss_and_reordering_are_counted_by_psn(void **state)
             arrive(rig, *sent, 500000);
     }
     assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
-    assert_true(fabs(value_of(rig, "transit.dscp_26.lost") - 10.0 / 1000) < 1e-9);
-    assert_true(fabs(value_of(rig, "transit.dscp_26.reordered") - 9.0 / 990) < 1e-9);
+    assert_true(fabs(figure_of(rig, "transit.dscp_26.lost") - 10.0 / 1000) < 1e-9);
+    assert_true(fabs(figure_of(rig, "transit.dscp_26.reordered") - 9.0 / 990) < 1e-9);
     rig_close(rig);
 }
 
@@ -209,8 +209,8 @@ static void a_psn_that_comes_round_again_is_another_packet(void **state)
             arrive(rig, *sent, i * 1000.0 + PATH_NS);
     }
     assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
-    assert_true(fabs(value_of(rig, "transit.dscp_26.lost") - 50.0 / 1000) < 1e-9);
-    assert_true(value_of(rig, "transit.dscp_26.delay_p99") == 0);
+    assert_true(fabs(figure_of(rig, "transit.dscp_26.lost") - 50.0 / 1000) < 1e-9);
+    assert_true(figure_of(rig, "transit.dscp_26.delay_p99") == 0);
     rig_close(rig);
 }
 
@@ -224,7 +224,7 @@ static void packets_in_flight_when_room_runs_out_are_not_lost(void **state)
     simulate(rig, &plain);
     qsort(rig->records, rig->count, sizeof(*rig->records), rig_compare);
     half = rig->count / 2;
-    assert_int_equal(result_open(&rig->result), 0);
+    result_open(&rig->result);
     assert_int_equal(passages_begin(&passages, &rig->trial), 0);
     assert_int_equal(passages_records(&passages, &rig->trial, rig->records, half), 0);
     passages.lists.spill.full = true;
@@ -306,15 +306,14 @@ static bool merges_with_a_fine_knee(int value, int low, int high)
     json_t *trials;
     bool merged;
 
-    assert_int_equal(result_open(&result), 0);
-    trials = json_object_get(result.root, "trials");
+    result_open(&result);
+    trials = json_object_get(report_as_json(&result), "trials");
     json_array_append_new(trials, json_pack(format, "measured", "cp.kmin", "value", value, "low",
                                             low, "high", high, "undetermined"));
     json_array_append_new(trials, json_pack(format, "measured", "cp.kmin", "value", 50000, "low",
                                             49000, "high", 51000, "undetermined"));
     verdict_merge_trials(&result);
-    merged = json_object_get(json_object_get(result.root, "measured"), "cp.kmin");
-    result_close(&result);
+    merged = json_object_get(json_object_get(report_as_json(&result), "measured"), "cp.kmin");
     return merged;
 }
 

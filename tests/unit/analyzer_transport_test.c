@@ -82,8 +82,7 @@ static void tell(const struct story *story, const char *role, const char *measur
         wanted = EXIT_NO_VERDICT;
     value = json_object_get(rig_get(rig, "measured", story->key), "value");
     if (value != (untested ? NULL : json_boolean(story->outcome == HELD)) || status != wanted)
-        fail_msg("%s of \"%s\": %s", story->key, story->script,
-                 member_text(rig->result.root, "verdict"));
+        fail_msg("%s of \"%s\": %s", story->key, story->script, rig->result.verdict);
     finding = json_array_get(rig_get(rig, "findings", NULL), 0);
     if (story->outcome == BROKEN) {
         assert_int_equal(json_array_size(rig_get(rig, "findings", NULL)), 1);

@@ -34,7 +34,7 @@ static void expect_broken(struct rig *rig, const char *name)
         assert_int_equal(json_is_false(json_object_get(row, "held")),
                          name && strcmp(member_text(row, "name"), name) == 0);
     if (name)
-        assert_non_null(strstr(member_text(rig->result.root, "verdict"), name));
+        assert_non_null(strstr(rig->result.verdict, name));
     if (name && strcmp(name, "run_completed") != 0)
         assert_null(rig_get(rig, "measured", "np.cnp_interval"));
     rig_close(rig);

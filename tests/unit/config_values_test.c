@@ -1,4 +1,5 @@
 /* Good input means what the user meant, and survives being written out. */
+#include "common/config/parameters.h"
 #include "tests/unit/config_support.h"
 
 #include "common/roce/wire.h"
@@ -175,20 +176,19 @@ static void faults_are_derived(void **state)
 
 static void model_declares_its_defaults(void **state)
 {
-    struct device_value value;
+    const struct declared *declared = &loaded.testbed.declared;
 
     (void)state;
     LOAD(.testbed.file = "model");
     assert_memory_equal(&loaded.testbed.declared.params, &loaded.model.params,
                         sizeof(loaded.model.params));
-    for (size_t i = 0; device_key(i); i++)
-        assert_true(declared_value(&loaded.testbed.declared, device_key(i), &value));
-    assert_true(declared_value(&loaded.testbed.declared, "np.cnp_interval", &value));
-    assert_true(value.number == 4000);
-    assert_string_equal(value.unit, "ns");
-    assert_true(declared_value(&loaded.testbed.declared, "cp.mark_point", &value));
-    assert_string_equal(value.choice, "dequeue");
-    assert_false(declared_value(&LOAD(.testbed.file = "lab")->testbed.declared, "cp.kmin", &value));
+    EACH_PARAMETER (row)
+        assert_true(parameter_declared(row, declared).kind);
+    assert_true(parameter_declared(&parameters[NP_CNP_INTERVAL], declared).number == 4000);
+    assert_string_equal(parameter_unit(&parameters[NP_CNP_INTERVAL]), "ns");
+    assert_string_equal(parameter_declared(&parameters[CP_MARK_POINT], declared).choice, "dequeue");
+    LOAD(.testbed.file = "lab");
+    assert_false(parameter_declared(&parameters[CP_KMIN], declared).kind);
 }
 
 #define assert_same_list(a, b, list, count)                                                        \

@@ -89,23 +89,23 @@ static void draw(struct connections *all, const struct listing *listing, struct 
 
 static void offer_headline(const struct listing *listing, struct result *result)
 {
-    const json_t *totals = json_object_get(result->root, "connection_totals");
+    const json_t *totals = json_object_get(result->sections, "connection_totals");
     uint64_t lost = member_count(totals, "lost"), waits = member_count(totals, "rnr_naks");
     size_t judged = 0;
 
     for (size_t i = 0; i < listing->count; i++)
         judged += !listed_obstacle(&listing->items[i]);
     if (!judged)
-        result_headline(result, text_json("no RC connection shows both its directions for sure, so "
-                                          "loss cannot be judged"));
+        result_headline(result, "no RC connection shows both its directions for sure, so "
+                                "loss cannot be judged");
     else if (lost || waits || member_count(totals, "timeouts"))
-        result_headline(result, text_json("connections met loss or waits (packets lost: %" PRIu64
-                                          ", timeouts: %" PRIu64 ", RNR NAKs: %" PRIu64 ")",
-                                          lost, member_count(totals, "timeouts"), waits));
+        result_headline(result, textf("connections met loss or waits (packets lost: %" PRIu64
+                                      ", timeouts: %" PRIu64 ", RNR NAKs: %" PRIu64 ")",
+                                      lost, member_count(totals, "timeouts"), waits));
     else
-        result_headline(result, text_json("no transport fault shows on the %zu connection%s seen "
-                                          "in both directions",
-                                          judged, judged == 1 ? "" : "s"));
+        result_headline(result, textf("no transport fault shows on the %zu connection%s seen "
+                                      "in both directions",
+                                      judged, judged == 1 ? "" : "s"));
 }
 
 static int connections_end(void *state, const struct source_trial *trial, struct result *result)

@@ -107,8 +107,8 @@ static json_t *stalls(const struct listed *listed, const struct listing *listing
         return NULL;
     return text_json("RNR NAKs (%" PRIu64
                      ") asked for waits of %s in all; timer code %u means %s%s",
-                     c->counts.rnr_naks, quantity((double)total_ns, "ns").text, c->rnr_code,
-                     quantity((double)wait_ns, "ns").text,
+                     c->counts.rnr_naks, quantity((double)total_ns, "ns"), c->rnr_code,
+                     quantity((double)wait_ns, "ns"),
                      c->rnr_code ? "" : ", the longest wait and not the shortest");
 }
 
@@ -270,8 +270,7 @@ static struct phrase device_of(const struct listed *listed, const struct listing
 
 static size_t apply_rule(size_t rule, const struct listing *listing, struct result *result)
 {
-    const json_t *findings = json_object_get(result->root, "findings");
-    size_t before = json_array_size(findings), found = 0;
+    size_t before = LENGTH(result->findings), found = 0;
     char role[8];
 
     snprintf(role, sizeof(role), "%.*s", (int)strcspn(rules[rule].key, "."), rules[rule].key);
@@ -280,23 +279,22 @@ static size_t apply_rule(size_t rule, const struct listing *listing, struct resu
         json_t *evidence = rules[rule].test(listed, listing);
 
         found += evidence != NULL;
-        if (evidence && json_array_size(findings) < before + FINDINGS_PER_RULE_MAX)
-            result_finding(result,
-                           (struct finding){
-                               .role = role,
-                               .device = device_of(listed, listing, role).text,
-                               .key = rules[rule].key,
-                               .summary = json_string(rules[rule].summary),
-                               .evidence = text_json("From %s, %s.", listed_name(listed).text,
-                                                     json_string_value(evidence)),
-                               .next = rules[rule].next,
-                           });
+        if (evidence && LENGTH(result->findings) < before + FINDINGS_PER_RULE_MAX)
+            result_finding(result, (struct finding){
+                                       .role = role_of(role, ROLE_PATH),
+                                       .device = device_of(listed, listing, role).text,
+                                       .key = rules[rule].key,
+                                       .summary = textf("%s", rules[rule].summary),
+                                       .evidence = textf("From %s, %s.", listed_name(listed).text,
+                                                         json_string_value(evidence)),
+                                       .remedy = rules[rule].next,
+                                   });
         json_decref(evidence);
     }
-    if (found > json_array_size(findings) - before)
-        result_warning(result, text_json("Connections that show %s: %zu. Each device is named "
-                                         "once, and at most %u are.",
-                                         rules[rule].key, found, FINDINGS_PER_RULE_MAX));
+    if (found > LENGTH(result->findings) - before)
+        result_warning(result, textf("Connections that show %s: %zu. Each device is named "
+                                     "once, and at most %u are.",
+                                     rules[rule].key, found, FINDINGS_PER_RULE_MAX));
     return found;
 }
 
@@ -315,12 +313,11 @@ static void warn_of_classes(const struct listing *listing, struct result *result
 
         if (listed_obstacle(&listing->items[i]) || out & back)
             continue;
-        result_warning(result,
-                       text_json("DSCP differs by direction: from %s, requests carry %d and "
-                                 "responses %d. Unless that is meant, one direction is "
-                                 "outside the lossless class; set it on both ends' QPs.",
-                                 listed_name(&listing->items[i]).text, __builtin_ctzll(out),
-                                 __builtin_ctzll(back)));
+        result_warning(result, textf("DSCP differs by direction: from %s, requests carry %d and "
+                                     "responses %d. Unless that is meant, one direction is "
+                                     "outside the lossless class; set it on both ends' QPs.",
+                                     listed_name(&listing->items[i]).text, __builtin_ctzll(out),
+                                     __builtin_ctzll(back)));
         return;
     }
 }
@@ -335,11 +332,11 @@ void listing_find_faults(const struct listing *listing, struct result *result)
     for (size_t i = 0; !found && i < listing->count; i++) {
         if (!is_suspect(listing->items[i].connection))
             continue;
-        result_warning(result, text_json("From %s, a loss was not repaired as go-back-N asks. A "
-                                         "further loss, or frames that the capture lacks, would "
-                                         "look the same, so no device is blamed; capture both "
-                                         "directions at the sender to tell.",
-                                         listed_name(&listing->items[i]).text));
+        result_warning(result, textf("From %s, a loss was not repaired as go-back-N asks. A "
+                                     "further loss, or frames that the capture lacks, would "
+                                     "look the same, so no device is blamed; capture both "
+                                     "directions at the sender to tell.",
+                                     listed_name(&listing->items[i]).text));
         return;
     }
 }

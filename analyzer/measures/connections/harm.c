@@ -31,9 +31,9 @@ static bool is_costly(struct waste waste)
 
 static void report_waste(struct waste waste, const char *whose, struct result *result)
 {
-    result_harm(result, text_json("goodput was lost: %" PRIu64 " of the %" PRIu64
-                                  " packets %s were sent again",
-                                  waste.resent, waste.packets, whose));
+    result_harm(result,
+                textf("goodput was lost: %" PRIu64 " of the %" PRIu64 " packets %s were sent again",
+                      waste.resent, waste.packets, whose));
 }
 
 static void judge_waste(const struct listing *listing, struct result *result)
@@ -77,9 +77,8 @@ static void judge_outages(const struct listing *listing, struct result *result)
     if (worst)
         result_harm(
             result,
-            text_json("there was an outage: the connection from %s waited %s in all for timeouts",
-                      listed_name(worst).text,
-                      quantity((double)worst->connection->stalled_ns, "ns").text));
+            textf("there was an outage: the connection from %s waited %s in all for timeouts",
+                  listed_name(worst).text, quantity((double)worst->connection->stalled_ns, "ns")));
 }
 
 void listing_judge_harm(const struct listing *listing, struct result *result)

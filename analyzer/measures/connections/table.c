@@ -193,11 +193,10 @@ static void warn_of_withheld(const struct listing *listing, struct result *resul
     }
     for (size_t i = 0; i < WARNED_REASONS; i++)
         if (counts[i])
-            result_warning(result,
-                           text_json("Connections whose %s withheld: %zu, because %s.",
-                                     reasons[i] == coarse ? "round trip is"
-                                                          : "loss, timeouts and round trip are",
-                                     counts[i], reasons[i]));
+            result_warning(result, textf("Connections whose %s withheld: %zu, because %s.",
+                                         reasons[i] == coarse ? "round trip is"
+                                                              : "loss, timeouts and round trip are",
+                                         counts[i], reasons[i]));
 }
 
 void listing_tabulate(const struct listing *listing, struct result *result)
@@ -212,7 +211,7 @@ void listing_tabulate(const struct listing *listing, struct result *result)
     warn_of_withheld(listing, result);
     if (missed)
         result_warning(result,
-                       text_json("Packets that the capture itself missed: %" PRIu64 ". They were "
-                                 "acknowledged, so the network did not lose them; rates read low.",
-                                 missed));
+                       textf("Packets that the capture itself missed: %" PRIu64 ". They were "
+                             "acknowledged, so the network did not lose them; rates read low.",
+                             missed));
 }

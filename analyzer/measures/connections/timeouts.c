@@ -32,7 +32,7 @@ struct phrase ladder_phrase(const struct ladder *ladder)
         size_t used = strlen(list.text);
 
         snprintf(list.text + used, sizeof(list.text) - used, "%s%.16s", i ? ", " : "",
-                 quantity((double)ladder->waits_ns[i], "ns").text);
+                 quantity((double)ladder->waits_ns[i], "ns"));
     }
     return list;
 }
@@ -71,7 +71,7 @@ void listing_report_timeouts(const struct listing *listing, struct result *resul
     }
     if (!waits.sample) {
         if (obstacle)
-            result_undetermined(result, topic, text_json("connections resent, but %s", obstacle));
+            result_undetermined(result, topic, textf("connections resent, but %s", obstacle));
         return;
     }
     struct phrase device = channel_device(listing->trial, waits.sample->index * 2 + 1);

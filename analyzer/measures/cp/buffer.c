@@ -69,15 +69,15 @@ static void report_codepoints(const struct passages *passages, struct result *re
             result_finding(
                 result,
                 (struct finding){
-                    .role = "cp",
+                    .role = ROLE_CP,
                     .device = "",
                     .key = "cp.ecn_field",
-                    .summary = text_json("changes the ECN field of %s packets", names[ecn]),
-                    .evidence = text_json("%s of %s arrived with a codepoint that no switch may "
-                                          "give them.",
-                                          quantity((double)wrong, "").text,
-                                          quantity((double)seen->sent, "").text),
-                    .next = "Look for a QoS policy or a tunnel that rewrites the whole ToS byte.",
+                    .summary = textf("changes the ECN field of %s packets", names[ecn]),
+                    .evidence =
+                        textf("%s of %s arrived with a codepoint that no switch may "
+                              "give them.",
+                              quantity((double)wrong, ""), quantity((double)seen->sent, "")),
+                    .remedy = "Look for a QoS policy or a tunnel that rewrites the whole ToS byte.",
                 });
     }
 }
@@ -116,22 +116,22 @@ static bool find_buffer(const struct passages *passages, const struct egress *eg
 
 static void report_full(struct result *result, const struct marks *marks, struct estimate bytes)
 {
-    struct phrase depth = quantity(bytes.value, "bytes");
+    struct phrase depth = quantity_phrase(bytes.value, "bytes");
 
     result_figure(result, buffer, bytes);
-    result_headline(result, text_json("the switch marks, then drops at a depth of %s", depth.text));
+    result_headline(result, textf("the switch marks, then drops at a depth of %s", depth.text));
     if (marks->curve.marks == 0 && marks->curve.packets > 0)
         result_finding(
             result,
             (struct finding){
-                .role = "cp",
+                .role = ROLE_CP,
                 .device = "",
                 .key = "cp.marking",
-                .summary = text_json("drops at a depth of %s without marking first", depth.text),
-                .evidence = text_json("None of %s ECN-capable packets was marked while the queue "
-                                      "filled.",
-                                      quantity(marks->curve.packets, "").text),
-                .next = "Check that ECN is on for this class, with thresholds below its buffer.",
+                .summary = textf("drops at a depth of %s without marking first", depth.text),
+                .evidence = textf("None of %s ECN-capable packets was marked while the queue "
+                                  "filled.",
+                                  quantity(marks->curve.packets, "")),
+                .remedy = "Check that ECN is on for this class, with thresholds below its buffer.",
             });
 }
 
@@ -143,16 +143,17 @@ static int buffer_end(void *state, const struct source_trial *trial, struct resu
     if (!marks)
         return -ENOMEM;
     if (!marks->egress.formed) {
-        result_undetermined(result, buffer, egress_no_queue());
-        result_headline(result, json_string("no queue formed, so the buffer was not tested"));
+        result_undetermined(result, buffer, taken_text(egress_no_queue()));
+        result_headline(result, "no queue formed, so the buffer was not tested");
     } else if (find_buffer(state, &marks->egress, &bytes)) {
         report_full(result, marks, bytes);
     } else {
         json_t *reason = text_json("the queue reached %s and did not overflow",
-                                   quantity(marks->egress.peak_bytes, "bytes").text);
+                                   quantity(marks->egress.peak_bytes, "bytes"));
 
-        result_bound(result, buffer, marks->egress.peak_bytes, NAN, json_incref(reason));
-        result_headline(result, reason);
+        result_bound(result, buffer, marks->egress.peak_bytes, NAN,
+                     taken_text(json_incref(reason)));
+        result_headline(result, taken_text(reason));
     }
     report_codepoints(state, result);
     egress_draw(state, result);

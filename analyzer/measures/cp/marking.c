@@ -24,15 +24,15 @@ static bool is_placed(struct estimate estimate, double fine_width)
 static struct phrase report(struct result *result, struct topic topic, struct estimate estimate,
                             double fine_width)
 {
-    struct phrase words = quantity(estimate.value, topic.unit), rough;
+    struct phrase words = quantity_phrase(estimate.value, topic.unit), rough;
 
     if (is_placed(estimate, fine_width)) {
         result_figure(result, topic, estimate);
         return words;
     }
     result_bound(result, topic, estimate.low, estimate.high,
-                 json_string("too few marked packets place it; `anytest fingerprint --role cp` "
-                             "aims more at it"));
+                 "too few marked packets place it; `anytest fingerprint --role cp` "
+                 "aims more at it");
     snprintf(rough.text, sizeof(rough.text), "roughly %.100s", words.text);
     return rough;
 }
@@ -41,11 +41,11 @@ static json_t *report_unmarked(struct result *result, const struct curve *curve)
 {
     json_t *reason =
         text_json("none of %s packets was marked in a queue of up to %s",
-                  quantity(curve->packets, "").text, quantity(curve->deepest_bytes, "bytes").text);
+                  quantity(curve->packets, ""), quantity(curve->deepest_bytes, "bytes"));
 
-    result_undetermined(result, kmin, json_incref(reason));
-    result_bound(result, kmax, curve->deepest_bytes, NAN, json_incref(reason));
-    result_undetermined(result, pmax, json_incref(reason));
+    result_undetermined(result, kmin, taken_text(json_incref(reason)));
+    result_bound(result, kmax, curve->deepest_bytes, NAN, taken_text(json_incref(reason)));
+    result_undetermined(result, pmax, taken_text(json_incref(reason)));
     return reason;
 }
 
@@ -53,7 +53,7 @@ static json_t *report_curve(struct result *result, const struct marks *marks)
 {
     const struct curve *curve = &marks->curve;
     double fine_bytes = 8 * marks->egress.depth_error_bytes;
-    struct phrase from = { "" }, full, deepest = quantity(curve->deepest_bytes, "bytes");
+    struct phrase from = { "" }, full, deepest = quantity_phrase(curve->deepest_bytes, "bytes");
     const char *no_ramp = "too few packets were marked below the depth at which all are";
 
     if (curve->marks == 0)
@@ -63,23 +63,24 @@ static json_t *report_curve(struct result *result, const struct marks *marks)
     else
         result_bound(result, kmin, NAN,
                      curve->saturates ? curve->kmax_bytes.high : curve->deepest_bytes,
-                     json_string(no_ramp));
+                     textf("%s", no_ramp));
     if (!curve->saturates) {
         json_t *reason =
             text_json("the queue reached %s, and not every packet was marked there", deepest.text);
 
-        result_bound(result, kmax, 0.9 * curve->deepest_bytes, NAN, json_incref(reason));
-        result_undetermined(result, pmax, reason);
+        result_bound(result, kmax, 0.9 * curve->deepest_bytes, NAN,
+                     taken_text(json_incref(reason)));
+        result_undetermined(result, pmax, taken_text(reason));
         return text_json("the switch marks some packets%s%s, but not all of them at %s",
                          curve->ramps ? " from " : "", from.text, deepest.text);
     }
     full = report(result, kmax, curve->kmax_bytes, fine_bytes);
     if (!curve->ramps) {
-        result_undetermined(result, pmax, json_string(no_ramp));
+        result_undetermined(result, pmax, textf("%s", no_ramp));
         return text_json("the switch marks every packet above %s, and hardly any below", full.text);
     }
     if (!is_placed(curve->kmax_bytes, fine_bytes)) {
-        result_undetermined(result, pmax, json_string("the depth at which it holds is not placed"));
+        result_undetermined(result, pmax, "the depth at which it holds is not placed");
         return text_json("marking starts at a depth of %s, and is complete at %s", from.text,
                          full.text);
     }
@@ -91,8 +92,8 @@ static const char *report_point(struct result *result, const struct marks *marks
 {
     if (!marks->point_known) {
         result_undetermined(result, point,
-                            json_string("the depths at enqueue and at dequeue explain the marks "
-                                        "equally well; end a deeper burst abruptly"));
+                            "the depths at enqueue and at dequeue explain the marks "
+                            "equally well; end a deeper burst abruptly");
         return "";
     }
     result_choice(result, point, marks->at_dequeue ? "dequeue" : "enqueue");
@@ -169,14 +170,14 @@ static int marking_end(void *state, const struct source_trial *trial, struct res
         json_t *clause = report_curve(result, marks);
         const char *where = report_point(result, marks);
 
-        result_headline(result, text_json("%s%s", clause ? json_string_value(clause) : "", where));
+        result_headline(result, textf("%s%s", clause ? json_string_value(clause) : "", where));
         json_decref(clause);
         report_drained(result, state);
         draw(result, marks);
     } else {
         for (size_t i = 0; i < ARRAY_SIZE(topics); i++)
-            result_undetermined(result, topics[i], egress_no_queue());
-        result_headline(result, json_string("no queue formed, so marking was not tested"));
+            result_undetermined(result, topics[i], taken_text(egress_no_queue()));
+        result_headline(result, "no queue formed, so marking was not tested");
     }
     egress_draw(state, result);
     free(marks);

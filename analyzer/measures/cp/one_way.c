@@ -117,15 +117,15 @@ static void report_path(const struct passages *passages, const struct source_tri
                                    "interval covers any inequality of the two ways");
 
     if (obstacle) {
-        result_undetermined(result, median, text_json("%s", obstacle));
+        result_undetermined(result, median, textf("%s", obstacle));
         return;
     }
     count_delays(passages, trial, path, sender);
     result_figure(result, median, delay_at(path, 0.5));
     result_figure(result, topic_of(key, sender, "delay_p99", "ns", "99th percentile of that delay"),
                   delay_at(path, 0.99));
-    result_headline(result, text_json("packets of sender %u took %s one way at the median", sender,
-                                      quantity(delay_at(path, 0.5).value, "ns").text));
+    result_headline(result, textf("packets of sender %u took %s one way at the median", sender,
+                                  quantity(delay_at(path, 0.5).value, "ns")));
     if (has_one_clock(path))
         return;
     result_observed(result, topic_of(key, sender, "clock", "", "").key,

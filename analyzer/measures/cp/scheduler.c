@@ -58,8 +58,8 @@ static const char *report_scheduler(struct result *result, struct census census)
         return ", from one queue for all senders";
     }
     result_undetermined(result, scheduler,
-                        json_string("no sender overtook another, but it takes one heavy and two "
-                                    "light senders, on three ports, to show a single queue"));
+                        "no sender overtook another, but it takes one heavy and two "
+                        "light senders, on three ports, to show a single queue");
     return "";
 }
 
@@ -71,21 +71,21 @@ static void report(struct result *result, const struct egress *egress, struct ce
                            "for stalls of the tester";
 
     if (!egress->formed) {
-        result_undetermined(result, rate, egress_no_queue());
-        result_undetermined(result, scheduler, egress_no_queue());
+        result_undetermined(result, rate, taken_text(egress_no_queue()));
+        result_undetermined(result, scheduler, taken_text(egress_no_queue()));
     } else if (egress->rate_bps.high - egress->rate_bps.low >
                STEADY_WIDTH * egress->rate_bps.value) {
-        result_undetermined(result, rate, json_string(unsteady));
-        result_undetermined(result, scheduler, json_string(unsteady));
+        result_undetermined(result, rate, textf("%s", unsteady));
+        result_undetermined(result, scheduler, textf("%s", unsteady));
     } else if (census.split) {
-        result_bound(result, rate, egress->rate_bps.low, NAN, json_string(several));
-        result_undetermined(result, scheduler, json_string(several));
+        result_bound(result, rate, egress->rate_bps.low, NAN, textf("%s", several));
+        result_undetermined(result, scheduler, textf("%s", several));
     } else {
         const char *how = report_scheduler(result, census);
 
         result_figure(result, rate, egress->rate_bps);
-        result_headline(result, text_json("the egress sends %s%s",
-                                          quantity(egress->rate_bps.value, "bit/s").text, how));
+        result_headline(
+            result, textf("the egress sends %s%s", quantity(egress->rate_bps.value, "bit/s"), how));
     }
 }
 

@@ -98,7 +98,7 @@ static void report_party(struct result *result, const struct division *division,
     if (competed && share.high - share.low <= STEADY_WIDTH)
         result_figure(result, topic, share);
     else if (competed)
-        result_undetermined(result, topic, json_string("the overload was too brief or unsteady"));
+        result_undetermined(result, topic, "the overload was too brief or unsteady");
     json_array_append_new(rows, json_pack("[sooo]", name,
                                           number_json(round(party->offered_bytes * 8e9 / span_ns)),
                                           number_json(round(party->served_bytes * 8e9 / span_ns)),
@@ -137,8 +137,7 @@ static void report(struct result *result, const struct division *division)
                                       "fairness among senders of equal load; 1 is even", NULL },
                       jain);
     result_headline(
-        result,
-        text_json("of %s, %s", quantity(division->egress.rate_bps.value, "bit/s").text, list.text));
+        result, textf("of %s, %s", quantity(division->egress.rate_bps.value, "bit/s"), list.text));
 }
 
 static int divide(struct passages *passages, const struct source_trial *trial,
@@ -159,8 +158,8 @@ static int divide(struct passages *passages, const struct source_trial *trial,
         report(result, division);
     } else if (!rc) {
         result_undetermined(result, (struct topic){ "share", "", "shares of the egress", NULL },
-                            egress_no_queue());
-        result_headline(result, json_string("no queue formed, so shares were not tested"));
+                            taken_text(egress_no_queue()));
+        result_headline(result, "no queue formed, so shares were not tested");
     }
     free(division);
     return rc;

@@ -56,8 +56,8 @@ static void judge(const struct source_trial *trial, const struct companion *flow
         apart += flows[i].company == COMPANY_APART;
     }
     if (!shared && !apart) {
-        result_undetermined(result, several, egress_no_queue());
-        result_headline(result, json_string("no queue formed, so paths were not told apart"));
+        result_undetermined(result, several, taken_text(egress_no_queue()));
+        result_headline(result, "no queue formed, so paths were not told apart");
         return;
     }
     result_flag(result, several, apart > 0);
@@ -65,10 +65,9 @@ static void judge(const struct source_trial *trial, const struct companion *flow
                   (struct topic){ "paths.share_on_one", "",
                                   "share of the source ports that take the heavy QP's path", NULL },
                   estimate_share(shared, shared + apart));
-    result_headline(result,
-                    text_json("%u of %u source ports share the congested path, and %s "
-                              "packets were reordered",
-                              shared, shared + apart, quantity((double)overtaken, "").text));
+    result_headline(result, textf("%u of %u source ports share the congested path, and %s "
+                                  "packets were reordered",
+                                  shared, shared + apart, quantity((double)overtaken, "")));
 }
 
 static int source_ports_end(void *state, const struct source_trial *trial, struct result *result)

@@ -62,12 +62,11 @@ static void report(const struct passages *passages, const struct class_transit *
     result_observed(result, "baseline",
                     json_pack("{so so}", "delay_ns", number_json(round(passages->unloaded_ns)),
                               "drift_ppm", number_json(round(passages->drift * 1e8) / 100)));
-    result_headline(result,
-                    text_json("packets waited %s at the median and %s at the 99th "
-                              "percentile, and %s were lost",
-                              quantity(histogram_percentile(&most->waits, 0.5).value, "ns").text,
-                              quantity(histogram_percentile(&most->waits, 0.99).value, "ns").text,
-                              quantity((double)most->lost, "").text));
+    result_headline(result, textf("packets waited %s at the median and %s at the 99th "
+                                  "percentile, and %s were lost",
+                                  quantity(histogram_percentile(&most->waits, 0.5).value, "ns"),
+                                  quantity(histogram_percentile(&most->waits, 0.99).value, "ns"),
+                                  quantity((double)most->lost, "")));
 }
 
 static int transit_end(void *state, const struct source_trial *trial, struct result *result)

@@ -183,10 +183,10 @@ int passages_settle(struct passages *passages, const struct source_trial *trial,
 
     if (passages->cut) {
         result_warning(result,
-                       text_json("Delay, loss and marks cover the first %zu packets of trial %u%s.",
-                                 passages->sent.count, trial->index, remedy));
-        result_undecided(result, text_json("only the first %zu packets of trial %u were judged%s",
-                                           passages->sent.count, trial->index, remedy));
+                       textf("Delay, loss and marks cover the first %zu packets of trial %u%s.",
+                             passages->sent.count, trial->index, remedy));
+        result_undecided(result, textf("only the first %zu packets of trial %u were judged%s",
+                                       passages->sent.count, trial->index, remedy));
     }
     pair(passages);
     find_losses(passages, trial);

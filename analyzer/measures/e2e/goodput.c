@@ -203,7 +203,7 @@ static void report_latency(const struct goodput *goodput, struct result *result)
                           histogram_percentile(&goodput->completions_ns, percentiles[i].share));
         else
             result_undetermined(result, percentiles[i].topic,
-                                text_json("no message completed in the trial's second half"));
+                                "no message completed in the trial's second half");
 }
 
 static void report_errors(const struct goodput *goodput, struct result *result)
@@ -219,16 +219,16 @@ static void report_errors(const struct goodput *goodput, struct result *result)
         result_finding(
             result,
             (struct finding){
-                .role = "path",
+                .role = ROLE_PATH,
                 .device = "",
                 .key = topic.key,
-                .summary = text_json("lets %zu of %zu QPs fail", failed, goodput->qps.count),
-                .evidence = text_json("%" PRIu64 " messages failed. The first was flow %u's, at "
-                                      "%s, with ibv_wc_status %u (12: out of retries).",
-                                      goodput->all.errors, first->flow,
-                                      quantity((double)first->time_ns, "ns").text, first->syndrome),
-                .next = "This is the symptom, and any role can cause it. Run anytest diagnose "
-                        "to test each alone.",
+                .summary = textf("lets %zu of %zu QPs fail", failed, goodput->qps.count),
+                .evidence = textf("%" PRIu64 " messages failed. The first was flow %u's, at "
+                                  "%s, with ibv_wc_status %u (12: out of retries).",
+                                  goodput->all.errors, first->flow,
+                                  quantity((double)first->time_ns, "ns"), first->syndrome),
+                .remedy = "This is the symptom, and any role can cause it. Run anytest diagnose "
+                          "to test each alone.",
             });
 }
 
@@ -239,7 +239,7 @@ static int goodput_end(void *state, const struct source_trial *trial, struct res
 
     (void)trial;
     if (!goodput->all.offers || !goodput->stop_ns) {
-        result_undetermined(result, topic, text_json("no NIC posted a message"));
+        result_undetermined(result, topic, "no NIC posted a message");
         return 0;
     }
     struct estimate rate = rate_of(goodput, &goodput->all);
@@ -256,11 +256,12 @@ static int goodput_end(void *state, const struct source_trial *trial, struct res
     report_errors(goodput, result);
     report_division(goodput, &goodput->senders, "sender", result);
     report_division(goodput, &goodput->qps, "QP", result);
-    result_headline(result, isnan(fairness)
-                                ? text_json("goodput is %s", quantity(rate.value, "bit/s").text)
-                                : text_json("goodput is %s, with a Jain's index of %.3f over the "
-                                            "senders",
-                                            quantity(rate.value, "bit/s").text, fairness));
+    result_headline(
+        result, taken_text(isnan(fairness)
+                               ? text_json("goodput is %s", quantity(rate.value, "bit/s"))
+                               : text_json("goodput is %s, with a Jain's index of %.3f over the "
+                                           "senders",
+                                           quantity(rate.value, "bit/s"), fairness)));
     return 0;
 }
 

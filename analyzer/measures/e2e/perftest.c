@@ -52,9 +52,9 @@ static void warn_of_late_starts(const struct beginnings *beginnings, const struc
         latest = &group->conf;
     }
     if (latest)
-        result_warning(result, text_json("perftest began flows \"%s\" %s late, so it missed any "
-                                         "rule that is timed before then; lengthen the trial.",
-                                         latest->name, quantity((double)worst_ns, "ns").text));
+        result_warning(result, textf("perftest began flows \"%s\" %s late, so it missed any "
+                                     "rule that is timed before then; lengthen the trial.",
+                                     latest->name, quantity((double)worst_ns, "ns")));
 }
 
 static void warn_of_departures(const json_t *account, struct result *result)
@@ -62,12 +62,12 @@ static void warn_of_departures(const json_t *account, struct result *result)
     const char *flows = member_text(account, "flows");
 
     if (*member_text(account, "departures"))
-        result_warning(result, text_json("perftest departs from flows \"%s\": %s.", flows,
-                                         member_text(account, "departures")));
+        result_warning(result, textf("perftest departs from flows \"%s\": %s.", flows,
+                                     member_text(account, "departures")));
     if (!json_is_true(json_object_get(account, "finished")))
-        result_warning(result, text_json("perftest did not finish flows \"%s\", whose rules may "
-                                         "keep a message from ever completing.",
-                                         flows));
+        result_warning(result, textf("perftest did not finish flows \"%s\", whose rules may "
+                                     "keep a message from ever completing.",
+                                     flows));
 }
 
 static void tabulate(const json_t *accounts, struct result *result)

@@ -121,7 +121,7 @@ static void judge_isolation(const struct victim *victim, struct result *result)
     bool harmed = victim->after.running.mean > HARM_FACTOR * usual_ns;
 
     if (!victim->tampered) {
-        result_undetermined(result, topic, text_json("no rule acted on a neighbour's packet"));
+        result_undetermined(result, topic, "no rule acted on a neighbour's packet");
         return;
     }
     result_flag(result, topic, !harmed);
@@ -129,17 +129,17 @@ static void judge_isolation(const struct victim *victim, struct result *result)
         result_finding(
             result,
             (struct finding){
-                .role = "rp",
+                .role = ROLE_RP,
                 .device = device.text,
                 .key = topic.key,
-                .summary = text_json("holds up a QP that loses nothing while its neighbours do"),
+                .summary = "holds up a QP that loses nothing while its neighbours do",
                 .evidence =
-                    text_json("Its messages took at most %s (p99) before, and %s on "
-                              "average once rules had acted on %" PRIu64 " packets of other QPs.",
-                              quantity(usual_ns, "ns").text,
-                              quantity(victim->after.running.mean, "ns").text, victim->tampered),
-                .next = "Its QPs share a slow path for recovery. Vary the neighbours' number and "
-                        "verb to find where it begins, and look for newer firmware.",
+                    textf("Its messages took at most %s (p99) before, and %s on "
+                          "average once rules had acted on %" PRIu64 " packets of other QPs.",
+                          quantity(usual_ns, "ns"), quantity(victim->after.running.mean, "ns"),
+                          victim->tampered),
+                .remedy = "Its QPs share a slow path for recovery. Vary the neighbours' number and "
+                          "verb to find where it begins, and look for newer firmware.",
             });
 }
 
@@ -150,10 +150,10 @@ static int victim_end(void *state, const struct source_trial *trial, struct resu
     add_unfinished(victim, trial);
     if (victim->before.running.count < MESSAGES_MIN || !victim->after.running.count) {
         result_undetermined(result, (struct topic){ "victim.p50_after", "ns", NULL, NULL },
-                            text_json("it takes %u messages of an undisturbed flow before a rule "
-                                      "or a later flow begins, and one after",
-                                      MESSAGES_MIN));
-        result_headline(result, text_json("too few messages completed to compare their times"));
+                            textf("it takes %u messages of an undisturbed flow before a rule "
+                                  "or a later flow begins, and one after",
+                                  MESSAGES_MIN));
+        result_headline(result, "too few messages completed to compare their times");
         return 0;
     }
     json_t *chart =
@@ -167,11 +167,10 @@ static int victim_end(void *state, const struct source_trial *trial, struct resu
     if (victim->by_rule)
         judge_isolation(victim, result);
     result_headline(
-        result,
-        text_json("a message's median time goes from %s to %s %s",
-                  quantity(histogram_percentile(&victim->before.histogram, 0.5).value, "ns").text,
-                  quantity(histogram_percentile(&victim->after.histogram, 0.5).value, "ns").text,
-                  victim->by_rule ? "while its neighbours lose packets" : "under load"));
+        result, textf("a message's median time goes from %s to %s %s",
+                      quantity(histogram_percentile(&victim->before.histogram, 0.5).value, "ns"),
+                      quantity(histogram_percentile(&victim->after.histogram, 0.5).value, "ns"),
+                      victim->by_rule ? "while its neighbours lose packets" : "under load"));
     return 0;
 }
 

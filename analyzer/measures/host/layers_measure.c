@@ -73,7 +73,7 @@ static void report_figure(struct result *result, const struct teams *teams, cons
     if (team_completed(team))
         result_figure(result, topic, estimate);
     else
-        result_undetermined(result, topic, json_string("no request completed"));
+        result_undetermined(result, topic, "no request completed");
 }
 
 static void report_figures(struct result *result, const struct teams *teams,
@@ -165,11 +165,10 @@ static void report_statistics(struct result *result, const struct teams *teams)
     draw(result, teams);
     result_observed(result, "layers", rows);
     if (team_completed(best))
-        result_headline(result,
-                        text_json("the workers complete %s%s, at a median of %s a request",
-                                  teams->count > 1 ? "up to " : "",
-                                  quantity(goodput_bps(best).value, "bit/s").text,
-                                  quantity(layer_median(&best->layers[LAYER_TOTAL]), "ns").text));
+        result_headline(result, textf("the workers complete %s%s, at a median of %s a request",
+                                      teams->count > 1 ? "up to " : "",
+                                      quantity(goodput_bps(best).value, "bit/s"),
+                                      quantity(layer_median(&best->layers[LAYER_TOTAL]), "ns")));
 }
 
 static int layers_end(void *state, const struct source_trial *trial, struct result *result)

@@ -35,17 +35,13 @@ bool teams_differ_only_in(const struct team *a, const struct team *b, unsigned k
 static void report_finding(struct result *result, const struct pattern *pattern,
                            const struct team *team, struct sighting sighting)
 {
-    json_t *findings = json_object_get(result->root, "findings");
-    size_t known = json_array_size(findings);
-
-    result_finding(result, (struct finding){ .role = "host",
+    result_finding(result, (struct finding){ .role = ROLE_HOST,
                                              .device = team->device.text,
                                              .key = pattern->key,
-                                             .summary = sighting.summary,
-                                             .evidence = sighting.evidence,
-                                             .next = sighting.next });
-    json_object_set_new(json_array_get(findings, known), "layer",
-                        json_string(layer_key(sighting.layer)));
+                                             .summary = taken_text(sighting.summary),
+                                             .evidence = taken_text(sighting.evidence),
+                                             .remedy = sighting.next,
+                                             .layer = layer_key(sighting.layer) });
 }
 
 /* Returns the gravest reading of any team. */
@@ -67,7 +63,7 @@ static struct sighting judge(const struct pattern *pattern, const struct teams *
         }
     }
     if (gravest.reading == READING_DOUBT)
-        result_undetermined(result, topic, json_string(gravest.doubt));
+        result_undetermined(result, topic, textf("%s", gravest.doubt));
     else if (gravest.reading != READING_NONE)
         result_flag(result, topic, gravest.reading == READING_SHOWN);
     return trusted ? gravest : SIGHTING_DOUBT("an invariant did not hold");
@@ -91,7 +87,7 @@ void patterns_judge(const struct teams *teams, struct result *result)
             doubt = "requests completed with errors";
     result_rests_on(result, INVARIANTS_LAYERS);
     if (doubt && !shown)
-        result_undetermined(result, topic, json_string(doubt));
+        result_undetermined(result, topic, textf("%s", doubt));
     else
         result_flag(result, topic, true);
 }

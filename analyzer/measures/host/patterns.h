@@ -44,12 +44,12 @@ bool teams_differ_only_in(const struct team *a, const struct team *b, unsigned k
 
 static inline struct phrase pattern_time(double ns)
 {
-    return quantity(ns, "ns");
+    return quantity_phrase(ns, "ns");
 }
 
 static inline struct phrase pattern_rate(const struct team *team, double rate)
 {
-    return quantity(rate * team->message_bits, "bit/s");
+    return quantity_phrase(rate * team->message_bits, "bit/s");
 }
 
 /* Each reads one team, against those of its trial that differ from it in one setting. */

@@ -24,11 +24,6 @@ static const struct team *with_most_workers(const struct teams *teams, const str
     return most;
 }
 
-static const char *plural(uint32_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 struct sighting sight_contention(const struct teams *teams, const struct team *team)
 {
     const struct team *many = with_most_workers(teams, team);

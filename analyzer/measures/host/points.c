@@ -4,16 +4,15 @@
 #include <stdlib.h>
 
 #include "analyzer/measures/host/patterns.h"
-#include "analyzer/result/entry.h"
 
 #define POINTS_MAX 500U /* of a sweep */
 
 int points_add(struct points *points, const struct teams *teams)
 {
-    const json_t *tag = entry_of(teams->trial->info, "tags", "point");
-    size_t point = (size_t)json_integer_value(tag);
+    size_t point = teams->trial->tags.point.value;
 
-    if (!tag || teams->count != 1 || point > points->teams.count || point >= POINTS_MAX)
+    if (!teams->trial->tags.point.set || teams->count != 1 || point > points->teams.count ||
+        point >= POINTS_MAX)
         return 0;
     if (!points->groups) {
         points->groups = calloc(POINTS_MAX, sizeof(*points->groups));
@@ -63,9 +62,9 @@ void points_judge(const struct points *points, struct result *result)
     if (!any_two(teams, are_comparable))
         return;
     if (any_two(teams, are_alike))
-        result_warning(result, json_string("The points were not compared for contention, batching "
-                                           "or a long tail, because the sweep varies more than the "
-                                           "workload. Sweep the other setting separately."));
+        result_warning(result, "The points were not compared for contention, batching "
+                               "or a long tail, because the sweep varies more than the "
+                               "workload. Sweep the other setting separately.");
     else
         patterns_compare(teams, result);
 }

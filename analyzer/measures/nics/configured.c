@@ -47,25 +47,25 @@ static double alpha_half_life_ns(const json_t *settings)
                  -log2(setting(settings, "dce_tcp_g") / ALPHA_ONE));
 }
 
-static void add(json_t *parameters, const char *key, double value, const char *unit,
-                const char *name, double slack)
+static void add(json_t *governed, const char *key, double value, const char *unit, const char *name,
+                double slack)
 {
     if (isfinite(value) && value > 0)
-        json_object_set_new(parameters, key,
+        json_object_set_new(governed, key,
                             json_pack("{so ss ss sf}", "configured", number_json(value), "unit",
                                       unit, "setting", name, "slack", slack));
 }
 
 json_t *configured_parameters(const json_t *settings)
 {
-    json_t *parameters = json_object();
+    json_t *governed = json_object();
 
     for (size_t i = 0; i < ARRAY_SIZE(plain); i++)
-        add(parameters, plain[i].key, setting(settings, plain[i].setting) * plain[i].scale,
+        add(governed, plain[i].key, setting(settings, plain[i].setting) * plain[i].scale,
             plain[i].unit, plain[i].setting, plain[i].slack);
-    add(parameters, "rp.first_cut", first_cut(settings), "",
+    add(governed, "rp.first_cut", first_cut(settings), "",
         "initial_alpha_value, rpg_gd, rpg_min_dec_fac", DERIVED);
-    add(parameters, "rp.alpha_half_life", alpha_half_life_ns(settings), "ns",
+    add(governed, "rp.alpha_half_life", alpha_half_life_ns(settings), "ns",
         "dce_tcp_g, dce_tcp_rtt", DERIVED);
-    return parameters;
+    return governed;
 }

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "analyzer/measures/nics/summary.h"
-#include "analyzer/result/entry.h"
 
 /* A cluster's NICs are mostly set alike, so one sentence stands for all that it is true of. */
 static void say(json_t *clauses, const json_t *row, json_t *clause)
@@ -19,18 +18,22 @@ static void say(json_t *clauses, const json_t *row, json_t *clause)
 static void say_parameter(json_t *clauses, const json_t *row, const char *key,
                           const json_t *parameter)
 {
-    struct phrase configured = entry_member_phrase(parameter, "configured");
+    const char *unit = member_text(parameter, "unit");
+    const char *configured = quantity(member_number(parameter, "configured"), unit);
+    const json_t *measured = json_object_get(parameter, "measured");
     const char *setting = member_text(parameter, "setting");
 
     if (json_is_true(json_object_get(parameter, "declared_differs")))
         say(clauses, row,
             text_json("is configured for %s = %s (%s), but the testbed declares %s", key,
-                      configured.text, setting, entry_member_phrase(parameter, "declared").text));
+                      configured, setting,
+                      setting_text(key, value_of(member_number(parameter, "declared")), unit)));
     if (json_is_true(json_object_get(parameter, "measured_differs")))
         say(clauses, row,
-            text_json("is configured for %s = %s (%s), but the wire shows %s%s", key,
-                      configured.text, setting,
-                      entry_phrase(json_object_get(parameter, "measured")).text,
+            text_json("is configured for %s = %s (%s), but the wire shows %s%s", key, configured,
+                      setting,
+                      measurement_text(measurements_from_json(
+                          arena_json(json_pack("{s{sO}}", "measured", key, measured)))),
                       member_count(parameter, "departing_trials") > 1 ? "" : ", in one trial"));
 }
 
@@ -58,14 +61,15 @@ void summary_warn(struct result *result)
     const char *clause;
     size_t i;
 
-    json_array_foreach (json_object_get(result->root, "nics"), i, row)
+    json_array_foreach (json_object_get(result->sections, "nics"), i, row)
         say_row(clauses, row);
     json_object_foreach (clauses, clause, names) {
         const char *first = json_string_value(json_array_get(names, 0));
         size_t others = json_array_size(names) - 1;
 
-        result_warning(result, others ? text_json("%s, like %zu more, %s.", first, others, clause)
-                                      : text_json("%s %s.", first, clause));
+        result_warning(
+            result, taken_text(others ? text_json("%s, like %zu more, %s.", first, others, clause)
+                                      : text_json("%s %s.", first, clause)));
     }
     json_decref(clauses);
 }

@@ -2,10 +2,9 @@
 
 #include <stdio.h>
 
+#include "analyzer/core/reference.h"
 #include "analyzer/measures/nics/configured.h"
-#include "analyzer/result/entry.h"
 #include "analyzer/source/channel.h"
-#include "analyzer/verdict/departures.h"
 
 static json_t *first_interface(const json_t *snapshot, const char *when)
 {
@@ -18,27 +17,27 @@ static json_t *find_row(struct result *result, const struct snapshot_cursor *at)
     json_t *interface = first_interface(at->snapshot, "before"), *row;
     size_t i;
 
-    if (!json_object_get(result->root, "nics"))
+    if (!json_object_get(result->sections, "nics"))
         result_section(result, "nics", json_array());
-    json_array_foreach (json_object_get(result->root, "nics"), i, row)
+    json_array_foreach (json_object_get(result->sections, "nics"), i, row)
         if (!strcmp(member_text(row, "host"), at->host->name) &&
             !strcmp(member_text(row, "name"), name))
             return row;
     row = json_pack("{ss ss ss ss sO* sO* sO* sO* s{} s{} s{} s[] s{}}", "host", at->host->name,
                     "name", name, "kind", at->nic ? "nic" : "port", "device",
                     at->nic ? at->nic->device : at->host->ports[at->index].device, "versions",
-                    entry_of(at->snapshot, "before", "versions"), "settings",
-                    json_object_get(interface, "settings"), "settings_from",
+                    json_object_get(json_object_get(at->snapshot, "before"), "versions"),
+                    "settings", json_object_get(interface, "settings"), "settings_from",
                     json_object_get(interface, "settings_from"), "settings_unread",
                     json_object_get(interface, "settings_unread"), "parameters", "counters",
                     "checks", "paused", "remarks");
-    return json_array_append_new(json_object_get(result->root, "nics"), row) ? NULL : row;
+    return json_array_append_new(json_object_get(result->sections, "nics"), row) ? NULL : row;
 }
 
 /* The first on each subject counts. */
 static void remark(json_t *row, const char *subject, json_t *clause)
 {
-    if (!entry_of(row, "remarks", subject))
+    if (!json_object_get(json_object_get(row, "remarks"), subject))
         json_object_set(json_object_get(row, "remarks"), subject, clause);
     json_decref(clause);
 }
@@ -78,8 +77,11 @@ static void note_changes(json_t *row, const json_t *snapshot, uint32_t trial)
 
     for (size_t t = 0; t < ARRAY_SIZE(times); t++) {
         snprintf(where, sizeof(where), "%s trial %u", times[t], trial);
-        remark_on_differences(row, "versions", entry_of(snapshot, times[t], "versions"), where);
-        json_array_foreach (entry_of(snapshot, times[t], "interfaces"), i, interface) {
+        remark_on_differences(row, "versions",
+                              json_object_get(json_object_get(snapshot, times[t]), "versions"),
+                              where);
+        json_array_foreach (json_object_get(json_object_get(snapshot, times[t]), "interfaces"), i,
+                            interface) {
             if (i)
                 snprintf(where, sizeof(where), "on the bond's member %.64s",
                          member_text(interface, "device"));
@@ -99,31 +101,30 @@ static void note_disabled(json_t *row, const json_t *settings, const struct nic_
 }
 
 /* One that departs is worth more than one that does not, and then the narrower. */
-static void take_measurement(json_t *parameter, json_t *entry, bool departs)
+static void take_measurement(json_t *parameter, const struct measurement *entry, bool departs)
 {
-    static const char *const kept[] = { "value", "low", "high" };
     uint64_t departed = member_count(parameter, "departing_trials");
-    json_t *measured;
+    const struct measurement *before = measurements_from_json(arena_json(
+        json_pack("{s{sO*}}", "measured", entry->key, json_object_get(parameter, "measured"))));
 
     json_object_set_new(parameter, "departing_trials",
                         json_integer((json_int_t)departed + departs));
     json_object_set_new(parameter, "measured_differs", json_boolean(departed || departs));
-    if (departs == (departed > 0)
-            ? !entry_is_narrower(entry, json_object_get(parameter, "measured"))
-            : !departs)
+    if (departs == (departed > 0) ? !measurement_is_narrower(entry, before) : !departs)
         return;
-    measured = json_object();
-    for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
-        json_object_set(measured, kept[i], json_object_get(entry, kept[i]));
-    json_object_set(measured, "unit", json_object_get(parameter, "unit"));
-    json_object_set_new(parameter, "measured", measured);
+    json_object_set_new(parameter, "measured",
+                        json_pack("{so* so* so* ss}", "value", value_json(entry->value), "low",
+                                  isfinite(entry->low) ? number_json(entry->low) : NULL, "high",
+                                  isfinite(entry->high) ? number_json(entry->high) : NULL, "unit",
+                                  entry->unit));
 }
 
 static json_t *find_parameter(const struct result *result, json_t *row, const char *key,
                               json_t *configured)
 {
-    json_t *parameter = entry_of(row, "parameters", key);
-    json_t *declared = json_object_get(result->declared, key);
+    json_t *parameter = json_object_get(json_object_get(row, "parameters"), key);
+    json_t *declared =
+        arena_json(value_json(parameter_declared(parameter_find(key), &result->declared)));
     double value = member_number(configured, "configured");
 
     if (parameter)
@@ -142,29 +143,29 @@ static json_t *find_parameter(const struct result *result, json_t *row, const ch
 static void add_parameters(struct result *result, json_t *row, const struct snapshot_cursor *at)
 {
     json_t *settings = json_object_get(first_interface(at->snapshot, "before"), "settings");
-    json_t *parameters = configured_parameters(settings), *configured;
+    json_t *governed = configured_parameters(settings), *configured;
     size_t channel = snapshots_channel(result->trial, at);
     const char *key;
 
     note_disabled(row, settings, at->nic);
-    json_object_foreach (parameters, key, configured) {
+    json_object_foreach (governed, key, configured) {
         if (!(at->nic->roles & (key[0] == 'n' ? NIC_RECEIVER : NIC_SENDER)))
             continue;
         json_t *parameter = find_parameter(result, row, key, configured);
-        json_t *entry = entry_any(result->scope, key);
+        struct measurement *entry = measurement_find(*result_measurements(result), key);
         json_t *value = json_object_get(configured, "configured");
 
         if (!entry || channel == SIZE_MAX ||
-            strcmp(member_text(entry, "device"), channel_device(result->trial, channel).text) != 0)
+            !text_is(entry->device, channel_device(result->trial, channel).text))
             continue;
-        json_object_set(entry, "configured", value);
+        entry->configured = value_from_json(value);
         /* The row's own figure is the first trial's; a change since then has its remark. */
-        if (*entry_phrase(entry).text &&
-            json_equal(value, json_object_get(parameter, "configured")))
-            take_measurement(parameter, entry,
-                             departures_side(entry, value, result->trial->testbed->tolerance));
+        if (*measurement_text(entry) && json_equal(value, json_object_get(parameter, "configured")))
+            take_measurement(
+                parameter, entry,
+                reference_side(entry, entry->configured, result->trial->testbed->tolerance));
     }
-    json_decref(parameters);
+    json_decref(governed);
 }
 
 static void add_count(json_t *sums, const char *name, uint64_t count)
@@ -192,7 +193,7 @@ static void add_counters(struct result *result, json_t *row, const json_t *snaps
     if (wire)
         checks = agreement_judge(changes, wire, json_is_true(json_object_get(snapshot, "stale")));
     json_object_foreach (checks, name, item) {
-        const json_t *known = entry_of(row, "checks", name);
+        const json_t *known = json_object_get(json_object_get(row, "checks"), name);
         int gain = known ? gravity(item) - gravity(known) : 1;
 
         json_object_set_new(item, "trial", json_integer(result->trial->index));

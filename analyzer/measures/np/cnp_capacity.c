@@ -138,19 +138,16 @@ static void report(const struct step *top, const struct plan_group *group, bool 
         result_figure(result, topic,
                       estimate_around(round(rate), 2 * rate / (double)top->steady_cnps));
         result_headline(
-            result,
-            text_json("the receiver NIC's CNPs are capped at %s, however many QPs need them",
-                      quantity(rate, "1/s").text));
+            result, textf("the receiver NIC's CNPs are capped at %s, however many QPs need them",
+                          quantity(rate, "1/s")));
         return;
     }
     result_bound(result, topic, floor(SHORTFALL * rate), NAN,
-                 text_json("no cap showed; its limiters let %s through for %u QPs, marked at %s",
-                           quantity(rate, "1/s").text, qps,
-                           quantity((double)group->rate_bps, "bit/s").text));
+                 textf("no cap showed; its limiters let %s through for %u QPs, marked at %s",
+                       quantity(rate, "1/s"), qps, quantity((double)group->rate_bps, "bit/s")));
     result_headline(
-        result,
-        text_json("the receiver NIC's CNPs reached %s for %u QPs, with no cap but its limiters",
-                  quantity(rate, "1/s").text, qps));
+        result, textf("the receiver NIC's CNPs reached %s for %u QPs, with no cap but its limiters",
+                      quantity(rate, "1/s"), qps));
 }
 
 static int capacity_end(void *state, const struct source_trial *trial, struct result *result)
@@ -170,9 +167,8 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
             widest = &plan->groups[g];
     }
     if (!one || !widest) {
-        result_undetermined(result, topic,
-                            text_json("a step with one QP drew too few CNPs to compare with"));
-        result_headline(result, text_json("too few CNPs came to tell how their rate grows"));
+        result_undetermined(result, topic, "a step with one QP drew too few CNPs to compare with");
+        result_headline(result, "too few CNPs came to tell how their rate grows");
         return 0;
     }
     const struct step *top = &capacity->steps[widest - plan->groups];
@@ -183,7 +179,7 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
     /* A lighter load, as under limits.rate, does not show that there is no cap. */
     if (widest->flow_count >= HIGHEST_LOAD_QPS &&
         (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps)
-        result_annotate(result, topic.key, json_pack("{sb}", "at_highest_load", true));
+        measurement_find(*result_measurements(result), topic.key)->at_highest_load = true;
     draw(capacity, plan, one, result);
     return 0;
 }

@@ -96,15 +96,15 @@ static int loss_end(void *state, const struct source_trial *trial, struct result
     /* A capture may lack CNPs that were sent, and marks that were made beyond it. */
     if (trial->notes && (why || !loss->cnp_count)) {
         if (loss->cnp_count && !loss->marked)
-            result_warning(result, text_json("CNPs came, but no CE mark was captured. Either a "
-                                             "switch marks beyond the capture point, or the "
-                                             "receiver sends CNPs on loss; too few NAKs came in "
-                                             "step with them to show that."));
+            result_warning(result, "CNPs came, but no CE mark was captured. Either a "
+                                   "switch marks beyond the capture point, or the "
+                                   "receiver sends CNPs on loss; too few NAKs came in "
+                                   "step with them to show that.");
         return 0;
     }
     if (why) {
-        result_undetermined(result, topic, text_json("%s", why));
-        result_headline(result, text_json("it cannot be told whether loss draws CNPs"));
+        result_undetermined(result, topic, textf("%s", why));
+        result_headline(result, "it cannot be told whether loss draws CNPs");
         return 0;
     }
     struct phrase device = channel_device(trial, loss->channel);
@@ -114,9 +114,8 @@ static int loss_end(void *state, const struct source_trial *trial, struct result
 
     topic.device = device.text;
     result_flag(result, topic, loss->cnp_count > 0);
-    result_headline(result,
-                    text_json("with no CE mark, the receiver NIC's %zu NAKs came with %zu CNPs",
-                              loss->nak_count, loss->cnp_count));
+    result_headline(result, textf("with no CE mark, the receiver NIC's %zu NAKs came with %zu CNPs",
+                                  loss->nak_count, loss->cnp_count));
     draw_counts(chart, "NAKs", loss->naks_ns, loss->nak_count, CHART_LINE);
     draw_counts(chart, "CNPs", loss->cnps_ns, loss->cnp_count, CHART_POINTS);
     return 0;

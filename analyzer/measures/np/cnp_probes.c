@@ -209,13 +209,13 @@ static void report_scope(const struct tally tallies[KINS], struct topic topic,
         if (memcmp(seen, scopes[i].sharing, sizeof(seen)) != 0)
             continue;
         result_choice(result, topic, scopes[i].scope);
-        result_headline(result, text_json("at the receiver NIC %s", scopes[i].clause));
+        result_headline(result, textf("at the receiver NIC %s", scopes[i].clause));
         return;
     }
     result_undetermined(
         result, topic,
-        text_json("%s", why ? why : "the pairs of marks were answered as no known scope would"));
-    result_headline(result, text_json("it cannot be told who shares a CNP limiter"));
+        textf("%s", why ? why : "the pairs of marks were answered as no known scope would"));
+    result_headline(result, "it cannot be told who shares a CNP limiter");
 }
 
 static void report_mark_in_gap(const struct tally *same, const char *device, struct result *result)
@@ -228,14 +228,13 @@ static void report_mark_in_gap(const struct tally *same, const char *device, str
     if (!why && !deferred && same->deferred > (1 - AGREEMENT) * same->answered)
         why = "some such marks drew a late CNP and some none";
     if (why) {
-        result_undetermined(result, topic, text_json("%s", why));
-        result_headline(result,
-                        text_json("it cannot be told what becomes of a CE mark inside the gap"));
+        result_undetermined(result, topic, textf("%s", why));
+        result_headline(result, "it cannot be told what becomes of a CE mark inside the gap");
         return;
     }
     result_choice(result, topic, deferred ? "deferred" : "dropped");
-    result_headline(result, text_json("a CE mark inside the limiter's gap draws %s",
-                                      deferred ? "a CNP once the gap ends" : "no CNP"));
+    result_headline(result, textf("a CE mark inside the limiter's gap draws %s",
+                                  deferred ? "a CNP once the gap ends" : "no CNP"));
 }
 
 static void report_lone_marks(const struct tally *alone, const char *device, struct result *result)
@@ -244,8 +243,7 @@ static void report_lone_marks(const struct tally *alone, const char *device, str
 
     result_figure(result, topic, estimate_around((double)alone->cnps / alone->probes, 0));
     if (alone->cnps)
-        result_headline(result,
-                        text_json("%u lone CE marks drew %u CNPs", alone->probes, alone->cnps));
+        result_headline(result, textf("%u lone CE marks drew %u CNPs", alone->probes, alone->cnps));
 }
 
 static void tabulate(const struct tally tallies[KINS], struct result *result)
@@ -290,7 +288,7 @@ static int probes_end(void *state, const struct source_trial *trial, struct resu
 
     cut_into_probes(p, trial);
     if (!p->probe_count) {
-        result_undetermined(result, scope, text_json("no CE marks came alone or in pairs"));
+        result_undetermined(result, scope, "no CE marks came alone or in pairs");
         return 0;
     }
     struct phrase device = channel_device(trial, p->marks[0].channel);

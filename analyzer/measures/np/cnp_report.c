@@ -22,13 +22,13 @@ static void report_silence(const struct cnp_seen *seen, const struct source_tria
     /* That no CNP came does not depend on when the marks left. */
     result_rests_on(result, INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED);
     result_undetermined(result, interval_topic,
-                        text_json(seen->marks ? "no CNP came" : "no packet was marked CE"));
+                        textf(seen->marks ? "no CNP came" : "no packet was marked CE"));
     if (!seen->marks)
         return;
     if (seen->acknowledged_marks < needed || (trial->plan && !trial->complete)) {
         result_undetermined(result, sends_topic,
-                            text_json("no CNP came, but too little shows that the marks arrived"));
-        result_headline(result, text_json("it cannot be told whether the receiver sends CNPs"));
+                            "no CNP came, but too little shows that the marks arrived");
+        result_headline(result, "it cannot be told whether the receiver sends CNPs");
         return;
     }
     device = channel_device(trial, seen->acknowledged_channel);
@@ -36,14 +36,14 @@ static void report_silence(const struct cnp_seen *seen, const struct source_tria
     result_finding(
         result,
         (struct finding){
-            .role = "np",
+            .role = ROLE_NP,
             .device = device.text,
             .key = sends_topic.key,
-            .summary = text_json("sends no CNP in answer to CE marks"),
-            .evidence = text_json("%" PRIu64 " packets were marked CE and it acknowledged %" PRIu64
-                                  " of them, so RoCE passes both ways, yet no CNP came.",
-                                  seen->marks, seen->acknowledged_marks),
-            .next =
+            .summary = "sends no CNP in answer to CE marks",
+            .evidence = textf("%" PRIu64 " packets were marked CE and it acknowledged %" PRIu64
+                              " of them, so RoCE passes both ways, yet no CNP came.",
+                              seen->marks, seen->acknowledged_marks),
+            .remedy =
                 "Check that ECN is enabled on the receiver for this priority, and that nothing "
                 "on the path clears the ECN bits or drops the CNPs' class (DSCP 48 by default). "
                 "Soft-RoCE has no congestion control, so it always behaves this way.",
@@ -67,10 +67,10 @@ static json_t *why_undetermined(const struct limiter_reading *reading, const str
     case LIMITER_SPARSE_MARKS:
         return text_json(
             "the marks of one limiter came only every %s; use fewer QPs or a higher rate",
-            quantity(reading->spacing_ns, "ns").text);
+            quantity(reading->spacing_ns, "ns"));
     case LIMITER_COARSE_CLOCK:
         return text_json("timestamps in steps of %s are too coarse",
-                         quantity((double)trial->resolution_ns, "ns").text);
+                         quantity((double)trial->resolution_ns, "ns"));
     default:
         if (!seen->marks)
             return text_json("CNPs came, but no CE mark was seen");
@@ -85,13 +85,13 @@ static void report_interval(const struct limiter_reading *reading, const struct 
 
     if (reading->outcome == LIMITER_MEASURED) {
         result_figure(result, topic, interval);
-        result_headline(result, text_json("the receiver NIC limits its CNPs to one every %s",
-                                          quantity(interval.value, "ns").text));
+        result_headline(result, textf("the receiver NIC limits its CNPs to one every %s",
+                                      quantity(interval.value, "ns")));
     } else {
         result_bound(result, topic, interval.low, interval.high,
-                     why_undetermined(reading, seen, result->trial));
-        result_headline(result, text_json("the receiver NIC sends CNPs, but the least gap between "
-                                          "them could not be determined"));
+                     taken_text(why_undetermined(reading, seen, result->trial)));
+        result_headline(result, "the receiver NIC sends CNPs, but the least gap between "
+                                "them could not be determined");
     }
     if (reading->cluster.count && result_rests_on(result, INVARIANTS_TIMING))
         result_observed(result, "cnp_limiter",
@@ -118,11 +118,11 @@ static void report_latency(const struct exchange *exchange, const struct limiter
         margin_ns = student_t95(reading->cluster.count - 1) * running_deviation(&reading->cluster) /
                     sqrt(2 * (double)latencies.count);
     if (!latencies.count)
-        result_undetermined(result, topic, text_json("no CNP can be tied to one CE mark"));
+        result_undetermined(result, topic, "no CNP can be tied to one CE mark");
     else if (!isfinite(margin_ns))
         result_undetermined(result, topic,
-                            text_json("only one CNP can be tied to its mark; it took %s",
-                                      quantity(latencies.mean, "ns").text));
+                            textf("only one CNP can be tied to its mark; it took %s",
+                                  quantity(latencies.mean, "ns")));
     else
         result_figure(result, topic,
                       estimate_around(round(latencies.mean),

@@ -29,7 +29,7 @@ int scope_report(const struct exchange *exchange, const struct limiter_reading *
                   "at once";
     }
     if (why)
-        result_undetermined(result, topic, json_string(why));
+        result_undetermined(result, topic, textf("%s", why));
     else
         result_choice(result, topic, limiter_scope_names[reading->scope]);
     return 0;

@@ -111,25 +111,24 @@ static void report_field(struct result *result, const struct field_tally *tally,
     struct topic topic = { key.text, "", "data packets arrived with the field intact", NULL };
 
     if (!tally->judged) {
-        result_undetermined(result, topic, text_json("no data packet that shows it was received"));
+        result_undetermined(result, topic, "no data packet that shows it was received");
         return;
     }
     result_flag(result, topic, !tally->changed);
     if (tally->changed)
         result_finding(
-            result,
-            (struct finding){
-                .role = "path",
-                .device = "",
-                .key = key.text,
-                .summary = text_json("delivers %s with %s %u where %u was set",
-                                     types[tally->type].name, field, tally->seen, tally->asked),
-                .evidence =
-                    text_json("%" PRIu64 " of %" PRIu64 " data packets lost their %s, the "
-                              "first on its way %s.",
-                              tally->changed, tally->judged, field, types[tally->type].direction),
-                .next = next,
-            });
+            result, (struct finding){
+                        .role = ROLE_PATH,
+                        .device = "",
+                        .key = key.text,
+                        .summary = textf("delivers %s with %s %u where %u was set",
+                                         types[tally->type].name, field, tally->seen, tally->asked),
+                        .evidence = textf(
+                            "%" PRIu64 " of %" PRIu64 " data packets lost their %s, the "
+                            "first on its way %s.",
+                            tally->changed, tally->judged, field, types[tally->type].direction),
+                        .remedy = next,
+                    });
 }
 
 /* The DSCP of most packets of a type; -1 if none came. */
@@ -177,7 +176,7 @@ static int classes_end(void *state, const struct source_trial *trial, struct res
     report_field(result, &classes->ecn, "ecn_kept", "ECN",
                  "Enable ECN for this priority on the NIC, and check that no port on the path "
                  "clears the field. Until then a switch can only drop.");
-    result_headline(result, headline(classes));
+    result_headline(result, taken_text(headline(classes)));
     return 0;
 }
 

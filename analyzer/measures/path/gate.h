@@ -11,7 +11,7 @@ static inline struct phrase gate_key(const struct source_trial *trial, const cha
 {
     struct phrase key;
 
-    snprintf(key.text, sizeof(key.text), "gate.%s.%s", scenario_role_name(trial->plan->role), name);
+    snprintf(key.text, sizeof(key.text), "gate.%s.%s", role_name(trial->plan->role), name);
     return key;
 }
 

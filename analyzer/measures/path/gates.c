@@ -116,22 +116,22 @@ static int reach_end(void *state, const struct source_trial *trial, struct resul
     result_flag(result, (struct topic){ key.text, "", "requests were acknowledged", NULL },
                 passage->answers > 0);
     if (passage->answers) {
-        result_headline(result, text_json("RoCE passes both ways"));
+        result_headline(result, "RoCE passes both ways");
         return 0;
     }
     result_finding(
         result,
         (struct finding){
-            .role = "path",
+            .role = ROLE_PATH,
             .device = "",
             .key = key.text,
-            .summary = text_json("carries RoCE, but no request on it succeeds"),
-            .evidence = text_json("Frames reached the tester, yet no request was acknowledged to "
-                                  "its sender. There were %" PRIu64 " NAKs and %" PRIu64
-                                  " failed completions.",
-                                  passage->naks, passage->errors),
-            .next = "Check the way back: routes, gateway_mac, the VLAN, and filters on UDP port "
-                    "4791.",
+            .summary = "carries RoCE, but no request on it succeeds",
+            .evidence =
+                textf("Frames reached the tester, yet no request was acknowledged to "
+                      "its sender. There were %" PRIu64 " NAKs and %" PRIu64 " failed completions.",
+                      passage->naks, passage->errors),
+            .remedy = "Check the way back: routes, gateway_mac, the VLAN, and filters on UDP port "
+                      "4791.",
         });
     return 0;
 }
@@ -141,16 +141,16 @@ static void report_mtu_short(struct result *result, const char *key, uint32_t pa
     result_finding(
         result,
         (struct finding){
-            .role = "path",
+            .role = ROLE_PATH,
             .device = "",
             .key = key,
-            .summary = text_json("passes packets of %u bytes but not of %u", passed, lost),
-            .trigger = json_pack("{s{sI}}", "mtu", "at_least", (json_int_t)lost),
-            .evidence = text_json("A packet with %u bytes of payload was acknowledged. One with "
-                                  "%u, on a QP of its own, never was.",
-                                  passed, lost),
-            .next = "Raise the Ethernet MTU of every port on the path to the RoCE MTU plus 100 "
-                    "bytes, or lower the testbed's link.mtu.",
+            .summary = textf("passes packets of %u bytes but not of %u", passed, lost),
+            .trigger.mtu_bytes = lost,
+            .evidence = textf("A packet with %u bytes of payload was acknowledged. One with "
+                              "%u, on a QP of its own, never was.",
+                              passed, lost),
+            .remedy = "Raise the Ethernet MTU of every port on the path to the RoCE MTU plus 100 "
+                      "bytes, or lower the testbed's link.mtu.",
         });
 }
 
@@ -175,12 +175,12 @@ static int mtu_end(void *state, const struct source_trial *trial, struct result 
         }
     }
     if (!passage->answers) {
-        result_undetermined(result, topic, text_json("no packet of any size was acknowledged"));
+        result_undetermined(result, topic, "no packet of any size was acknowledged");
         return 0;
     }
     result_figure(result, topic, estimate_around(passed, 0));
     result_observed(result, "largest_mtu", json_integer(passed));
-    result_headline(result, text_json("packets with up to %u bytes of payload pass", passed));
+    result_headline(result, textf("packets with up to %u bytes of payload pass", passed));
     if (lost != UINT32_MAX)
         report_mtu_short(result, key.text, passed, lost);
     return 0;
@@ -200,23 +200,23 @@ static int quiet_end(void *state, const struct source_trial *trial, struct resul
     result_flag(result, (struct topic){ key.text, "", "a light load met no congestion", NULL },
                 quiet);
     if (quiet && trial->plan->role == ROLE_E2E)
-        result_headline(result, text_json("every message completed; no frame was seen to judge"));
+        result_headline(result, "every message completed; no frame was seen to judge");
     else if (quiet)
-        result_headline(result, text_json("there was no loss, NAK, CE mark or CNP"));
+        result_headline(result, "there was no loss, NAK, CE mark or CNP");
     else
         result_finding(
             result,
             (struct finding){
-                .role = "path",
+                .role = ROLE_PATH,
                 .device = "",
                 .key = key.text,
-                .summary = text_json("shows loss or congestion under a light load"),
-                .evidence = text_json(
+                .summary = "shows loss or congestion under a light load",
+                .evidence = textf(
                     "There were %" PRIu64 " NAKs, %" PRIu64 " CE marks, %" PRIu64 " CNPs, %" PRIu64
                     " failed completions, and %" PRIu64 " QPs left without an answer.",
                     passage->naks, passage->marks, passage->cnps, passage->errors, stuck),
-                .next = "Look for other traffic on the path, for link errors, and for a marking "
-                        "threshold near zero. Other tests mean little until this one passes.",
+                .remedy = "Look for other traffic on the path, for link errors, and for a marking "
+                          "threshold near zero. Other tests mean little until this one passes.",
             });
     return 0;
 }

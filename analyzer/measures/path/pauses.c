@@ -160,18 +160,18 @@ static void report_storm(const struct subject *subject, size_t rate, struct resu
     result_finding(
         result,
         (struct finding){
-            .role = "path",
+            .role = ROLE_PATH,
             .device = subject->sender,
             .key = "path.pause_storm",
-            .summary = text_json("holds priority %d in a pause storm", subject->number),
-            .evidence = text_json("%" PRIu64 " pause frames in a row kept it stopped for %s with "
-                                  "no resume, on a link of %s%s.",
-                                  stretch->frames, quantity(length_ns(stretch), "ns").text,
-                                  result->trial->notes->link_rate_bps ? "" : "up to ",
-                                  quantity(gbps_of(result->trial, rate) * 1e9, "bit/s").text),
-            .next = "Find the port with this MAC address. If it is a NIC's, its host has stopped "
-                    "taking packets; if a switch's, follow the pauses downstream. A PFC watchdog "
-                    "on the switch limits the damage.",
+            .summary = textf("holds priority %d in a pause storm", subject->number),
+            .evidence = textf("%" PRIu64 " pause frames in a row kept it stopped for %s with "
+                              "no resume, on a link of %s%s.",
+                              stretch->frames, quantity(length_ns(stretch), "ns"),
+                              result->trial->notes->link_rate_bps ? "" : "up to ",
+                              quantity(gbps_of(result->trial, rate) * 1e9, "bit/s")),
+            .remedy = "Find the port with this MAC address. If it is a NIC's, its host has stopped "
+                      "taking packets; if a switch's, follow the pauses downstream. A PFC watchdog "
+                      "on the switch limits the damage.",
         });
 }
 
@@ -188,10 +188,10 @@ static void judge(const struct subject *subject, struct result *result)
     if (!is_storm(stretch) || ethernet_gbps[rate] < SLOWEST_STORM_GBPS)
         return;
     if (ethernet_gbps[rate] < USUAL_GBPS && !traffic_stopped)
-        result_warning(result, text_json("Whether %s held priority %d in a pause storm depends on "
-                                         "the link's rate; give --link-rate.",
-                                         subject->sender, subject->number));
-    else if (json_array_size(json_object_get(result->root, "findings")) < STORMS_MAX)
+        result_warning(result, textf("Whether %s held priority %d in a pause storm depends on "
+                                     "the link's rate; give --link-rate.",
+                                     subject->sender, subject->number));
+    else if (LENGTH(result->findings) < STORMS_MAX)
         report_storm(subject, rate, result);
 }
 
@@ -219,11 +219,11 @@ static void report_sustained(const struct subject *subject, struct result *resul
 {
     const struct source_trial *trial = result->trial;
 
-    result_harm(result, text_json("pauses were sustained: %s held priority %d for about %s "
-                                  "of the capture's %s",
-                                  subject->sender, subject->number,
-                                  quantity(sustained_ns(subject, trial), "ns").text,
-                                  quantity((double)trial->stop_ns, "ns").text));
+    result_harm(result, textf("pauses were sustained: %s held priority %d for about %s "
+                              "of the capture's %s",
+                              subject->sender, subject->number,
+                              quantity(sustained_ns(subject, trial), "ns"),
+                              quantity((double)trial->stop_ns, "ns")));
 }
 
 static json_t *row_json(const struct subject *subject, const struct source_trial *trial)
@@ -260,10 +260,10 @@ static int pauses_end(void *state, const struct source_trial *trial, struct resu
     if (worst.priority)
         report_sustained(&worst, result);
     if (json_array_size(rows) && !trial->notes->link_rate_bps)
-        result_warning(result, text_json("Pause times are bounds, for links of %g Gb/s (the least "
-                                         "that the traffic allows) to %g Gb/s; give --link-rate "
-                                         "for the exact time.",
-                                         ethernet_gbps[subject.slowest], ethernet_gbps[RATES - 1]));
+        result_warning(result, textf("Pause times are bounds, for links of %g Gb/s (the least "
+                                     "that the traffic allows) to %g Gb/s; give --link-rate "
+                                     "for the exact time.",
+                                     ethernet_gbps[subject.slowest], ethernet_gbps[RATES - 1]));
     result_section(result, "pauses", rows);
     return 0;
 }

@@ -166,15 +166,15 @@ static void report_messages(const struct source_trial *trial, struct result *res
     report_count(result, "spread.repeated", "moved ones that their path also sent on its return",
                  member_count(trial->counters, "spread_repeated"));
     if (lost && !json_is_true(json_object_get(trial->info, "stopped")))
-        result_undecided(result, text_json("%" PRIu64 " of %" PRIu64 " spread messages were not "
-                                           "acknowledged when the trial ended; see whether a path "
-                                           "was down, or raise tester.linger",
-                                           lost, sent));
+        result_undecided(result, textf("%" PRIu64 " of %" PRIu64 " spread messages were not "
+                                       "acknowledged when the trial ended; see whether a path "
+                                       "was down, or raise tester.linger",
+                                       lost, sent));
     else if (!lost)
-        result_headline(result, text_json("all %s spread messages arrived, %s after a move to "
-                                          "another path",
-                                          quantity((double)sent, "").text,
-                                          moved ? quantity((double)moved, "").text : "none"));
+        result_headline(result, textf("all %s spread messages arrived, %s after a move to "
+                                      "another path",
+                                      quantity((double)sent, ""),
+                                      moved ? quantity((double)moved, "") : "none"));
 }
 
 static int spread_end(void *state, const struct source_trial *trial, struct result *result)

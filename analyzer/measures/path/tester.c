@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analyzer/measures/path/gate.h"
+#include "analyzer/trust/invariant.h"
 #include "analyzer/trust/pci.h"
 
 struct tester {
@@ -37,7 +38,7 @@ static void report_pacing(const struct tester *tester, struct result *result)
     struct topic topic = { key.text, "ns", "how late the tester's packets left, at p99", NULL };
 
     if (!tester->late_ns.count) {
-        result_undetermined(result, topic, text_json("the tester paces no packet in this role"));
+        result_undetermined(result, topic, "the tester paces no packet in this role");
         return;
     }
     struct estimate late_ns = histogram_percentile(&tester->late_ns, 0.99);
@@ -59,11 +60,10 @@ static int tester_end(void *state, const struct source_trial *trial, struct resu
     gate_count(result, "drops", "", "frames and records that the tester itself lost", drops);
     gate_count(result, "resolution", "ns", "the step of the coarsest timestamps",
                trial->resolution_ns);
-    result_headline(result,
-                    text_json("the tester sent %" PRIu64 " packets at most %s late, lost "
-                              "%" PRIu64 " frames or records, and timestamps to %s",
-                              tester->late_ns.count, quantity((double)tester->worst_ns, "ns").text,
-                              drops, quantity((double)trial->resolution_ns, "ns").text));
+    result_headline(result, textf("the tester sent %" PRIu64 " packets at most %s late, lost "
+                                  "%" PRIu64 " frames or records, and timestamps to %s",
+                                  tester->late_ns.count, quantity((double)tester->worst_ns, "ns"),
+                                  drops, quantity((double)trial->resolution_ns, "ns")));
     return 0;
 }
 

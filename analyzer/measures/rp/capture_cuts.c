@@ -214,7 +214,7 @@ static void report(struct result *result, struct topic topic, const struct sprea
                    const char *lack)
 {
     if (!spread->sample) {
-        result_undetermined(result, topic, json_string(lack));
+        result_undetermined(result, topic, textf("%s", lack));
         return;
     }
     struct phrase device = timeline_device(spread->sample, result->trial);

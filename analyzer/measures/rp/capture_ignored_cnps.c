@@ -115,21 +115,19 @@ static int deafness_end(void *state, const struct source_trial *trial, struct re
 {
     const struct channel_table *table = state;
     const struct sender *senders = table->rows;
-    const json_t *findings = json_object_get(result->root, "findings");
-    size_t most = json_array_size(findings) + FINDINGS_MAX;
+    size_t most = LENGTH(result->findings) + FINDINGS_MAX;
 
-    for (size_t i = 0; i < table->count && json_array_size(findings) < most; i++) {
+    for (size_t i = 0; i < table->count && LENGTH(result->findings) < most; i++) {
         const struct train *train = &senders[i].train;
 
         /* The tester marks its own packets, and holds its rate on purpose. */
         if (!senders[i].deaf || trial->notes->flows[i / 2].guessed ||
             (trial->notes->from_tester && train->marked))
             continue;
-        sender_report_deaf(
-            result, channel_device(trial, i ^ 1).text,
-            text_json("A QP kept sending %s while %zu CNPs went to it within %s.",
-                      quantity(train->first_bps, "bit/s").text, (size_t)train->cnps,
-                      quantity((double)(train->until_ns - train->from_ns), "ns").text));
+        sender_report_deaf(result, channel_device(trial, i ^ 1).text,
+                           text_json("A QP kept sending %s while %zu CNPs went to it within %s.",
+                                     quantity(train->first_bps, "bit/s"), (size_t)train->cnps,
+                                     quantity((double)(train->until_ns - train->from_ns), "ns")));
     }
     return 0;
 }

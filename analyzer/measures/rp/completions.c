@@ -127,27 +127,26 @@ static void report_added_delay(const struct completions *completions,
                               "deviation_ns", number_json(round(running_deviation(loaded))),
                               "messages", (json_int_t)loaded->count));
     if (idle->count < MESSAGES_MIN || loaded->count < MESSAGES_MIN) {
-        result_undetermined(result, topic,
-                            text_json("too few light messages completed; run for longer"));
+        result_undetermined(result, topic, "too few light messages completed; run for longer");
         return;
     }
     if (delay_ns.low <= 0 &&
         (double)completions->heavy->rate_bps < FULL_LOAD_SHARE * (double)trial->plan->link_bps) {
-        result_undetermined(
-            result, topic, text_json("no delay showed, but the other class did not fill the link"));
+        result_undetermined(result, topic,
+                            "no delay showed, but the other class did not fill the link");
         return;
     }
     if (sender_report_figure(result, topic, delay_ns, fmax(WIDEST * delay_ns.value, 2 * frame_ns),
                              "run for longer"))
-        result_headline(result,
-                        delay_ns.low > 0
-                            ? text_json("load in another class delays a light one by %s",
-                                        quantity(delay_ns.value, "ns").text)
-                            : text_json("load in another class does not delay a light one"));
+        result_headline(
+            result,
+            taken_text(delay_ns.low > 0
+                           ? text_json("load in another class delays a light one by %s",
+                                       quantity(delay_ns.value, "ns"))
+                           : text_json("load in another class does not delay a light one")));
     else
-        result_headline(result, text_json("load in another class delays a light one by %s to %s",
-                                          quantity(delay_ns.low, "ns").text,
-                                          quantity(delay_ns.high, "ns").text));
+        result_headline(result, textf("load in another class delays a light one by %s to %s",
+                                      quantity(delay_ns.low, "ns"), quantity(delay_ns.high, "ns")));
 }
 
 static int completions_end(void *state, const struct source_trial *trial, struct result *result)

@@ -135,16 +135,15 @@ void cuts_report_half_life(const struct cuts *cuts, struct result *result)
             points[deep++] = points[i];
     if (!fit_line(points, deep, &fit, &half_life_ns)) {
         result_undetermined(result, topic,
-                            text_json("too few second CNPs came while the cut was fading; "
-                                      "anytest fingerprint chooses waits that suit the device"));
+                            "too few second CNPs came while the cut was fading; "
+                            "anytest fingerprint chooses waits that suit the device");
         return;
     }
     draw_fit(chart, &fit, first_depth);
     if (sender_report_figure(result, topic, half_life_ns, WIDEST * half_life_ns.value,
                              "the depths scatter, so send more pairs of CNPs"))
         result_headline(result,
-                        text_json("one CNP cuts the sender NIC to %.1f%% of its rate, and the "
-                                  "depth of a cut halves in %s",
-                                  100 * cuts->first_kept.mean,
-                                  quantity(half_life_ns.value, "ns").text));
+                        textf("one CNP cuts the sender NIC to %.1f%% of its rate, and the "
+                              "depth of a cut halves in %s",
+                              100 * cuts->first_kept.mean, quantity(half_life_ns.value, "ns")));
 }

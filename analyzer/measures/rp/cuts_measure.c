@@ -204,12 +204,11 @@ static void report_first_cut(const struct cuts *cuts, struct result *result)
         (kept->count > 2 ? running_margin(kept) : 2 * cuts->first_error + running_deviation(kept));
 
     if (!kept->count)
-        result_undetermined(result, topic,
-                            text_json("no lone CNP took a QP from one steady rate to another"));
+        result_undetermined(result, topic, "no lone CNP took a QP from one steady rate to another");
     else if (sender_report_figure(result, topic, estimate_around(kept->mean, margin),
                                   FIRST_CUT_WIDEST * kept->mean, "the cut differs from QP to QP"))
-        result_headline(result, text_json("one CNP cuts the sender NIC to %.1f%% of its rate",
-                                          100 * kept->mean));
+        result_headline(
+            result, textf("one CNP cuts the sender NIC to %.1f%% of its rate", 100 * kept->mean));
 }
 
 static void report(const struct survey *survey, struct result *result)

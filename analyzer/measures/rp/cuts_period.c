@@ -139,15 +139,15 @@ void cuts_report_period(const struct cuts *cuts, struct result *result)
     count_cuts(cuts, &counts);
     if (!cuts->first_kept.count || counts.count < 2) {
         result_undetermined(result, topic,
-                            text_json("cuts could not be counted, which takes a QP with one CNP "
-                                      "and trains that leave a steady rate above the floor"));
+                            "cuts could not be counted, which takes a QP with one CNP "
+                            "and trains that leave a steady rate above the floor");
         return;
     }
     scan = scan_periods(&counts, scan_periods(&counts, 0).least_cost + COST_INTERVAL);
     if (scan.least_cost > COST_PER_TRAIN_MAX * (double)counts.count + COST_INTERVAL) {
         draw(cuts, &counts, NAN, scan.manner, result);
         result_undetermined(result, topic,
-                            text_json("the number of cuts does not follow the length of a train"));
+                            "the number of cuts does not follow the length of a train");
         return;
     }
     period_ns = (scan.low_ns + scan.high_ns) / 2;
@@ -156,6 +156,6 @@ void cuts_report_period(const struct cuts *cuts, struct result *result)
                              (struct estimate){ period_ns, scan.low_ns, scan.high_ns },
                              fmax(WIDEST * scan.low_ns, 0.95 * cuts->packet_ns),
                              "anytest fingerprint chooses trains that suit the device"))
-        result_headline(result, text_json("the sender NIC keeps its cuts at least %s apart",
-                                          quantity(period_ns, "ns").text));
+        result_headline(result, textf("the sender NIC keeps its cuts at least %s apart",
+                                      quantity(period_ns, "ns")));
 }

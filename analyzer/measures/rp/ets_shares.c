@@ -48,15 +48,16 @@ static void report_idle_use(double alone_bps, double together_bps, const struct 
     result_finding(
         result,
         (struct finding){
-            .role = "rp",
+            .role = ROLE_RP,
             .device = device.text,
             .key = topic.key,
-            .summary = text_json("holds a class back although the link is idle"),
-            .evidence = text_json("DSCP %u alone sent %s, while two classes together sent %s.",
-                                  first->group->conf.dscp, quantity(alone_bps, "bit/s").text,
-                                  quantity(together_bps, "bit/s").text),
-            .next = "Check the class's rate limit and ETS weight (mlnx_qos, or dcb ets and dcb "
-                    "maxrate). Repeat with --set flows.qps=4, in case one QP cannot fill the link.",
+            .summary = "holds a class back although the link is idle",
+            .evidence = textf("DSCP %u alone sent %s, while two classes together sent %s.",
+                              first->group->conf.dscp, quantity(alone_bps, "bit/s"),
+                              quantity(together_bps, "bit/s")),
+            .remedy =
+                "Check the class's rate limit and ETS weight (mlnx_qos, or dcb ets and dcb "
+                "maxrate). Repeat with --set flows.qps=4, in case one QP cannot fill the link.",
         });
 }
 
@@ -87,11 +88,10 @@ static bool report(const struct timelines *timelines, const struct timeline *fir
                                   timeline_device(first, result->trial).text },
                   estimate_around(share.mean, running_margin(&share) + 1 / packets));
     report_idle_use(alone_bps, together_bps, first, result);
-    result_headline(result,
-                    text_json("DSCP %u gets %.1f%% of the sender NIC beside DSCP %u, and %s "
-                              "alone",
-                              first->group->conf.dscp, 100 * share.mean, rival->group->conf.dscp,
-                              quantity(alone_bps, "bit/s").text));
+    result_headline(result, textf("DSCP %u gets %.1f%% of the sender NIC beside DSCP %u, and %s "
+                                  "alone",
+                                  first->group->conf.dscp, 100 * share.mean,
+                                  rival->group->conf.dscp, quantity(alone_bps, "bit/s")));
     return true;
 }
 
@@ -108,10 +108,9 @@ static int ets_shares_end(void *state, const struct source_trial *trial, struct 
             report(timelines, first, rival, result))
             return 0;
     }
-    result_undetermined(
-        result, (struct topic){ "rp.class_share", "", NULL, NULL },
-        text_json("no class sent at full load for long enough, first alone and then "
-                  "beside another"));
+    result_undetermined(result, (struct topic){ "rp.class_share", "", NULL, NULL },
+                        "no class sent at full load for long enough, first alone and then "
+                        "beside another");
     return 0;
 }
 

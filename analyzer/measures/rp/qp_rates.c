@@ -79,13 +79,12 @@ static void report_intervals(const struct timelines *timelines, struct result *r
         chart_point(points, round(cnp_interval_ns(next)), round(late_rate_bps(next, timelines)));
         longest = next;
     }
-    result_headline(result,
-                    text_json("the sender NIC keeps %s with a CNP every %s, and %s with one "
-                              "every %s",
-                              quantity(late_rate_bps(shortest, timelines), "bit/s").text,
-                              quantity(cnp_interval_ns(shortest), "ns").text,
-                              quantity(late_rate_bps(longest, timelines), "bit/s").text,
-                              quantity(cnp_interval_ns(longest), "ns").text));
+    result_headline(result, textf("the sender NIC keeps %s with a CNP every %s, and %s with one "
+                                  "every %s",
+                                  quantity(late_rate_bps(shortest, timelines), "bit/s"),
+                                  quantity(cnp_interval_ns(shortest), "ns"),
+                                  quantity(late_rate_bps(longest, timelines), "bit/s"),
+                                  quantity(cnp_interval_ns(longest), "ns")));
 }
 
 static int qp_rates_end(void *state, const struct source_trial *trial, struct result *result)

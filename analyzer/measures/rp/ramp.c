@@ -219,7 +219,7 @@ void ramp_report(const struct timeline *timeline, const struct step_clocks *cloc
 
     for (size_t i = 0; i < ARRAY_SIZE(topics); i++) {
         if (obstacle)
-            result_undetermined(result, topics[i], json_string(obstacle));
+            result_undetermined(result, topics[i], textf("%s", obstacle));
         else
             report_leg(&ramp, &legs[i], clocks, topics[i], chart, result);
     }

@@ -28,7 +28,7 @@ static void report_floor(const struct timeline *timeline, const struct response 
 
     if (end - first < FLOOR_PACKETS_MIN) {
         result_undetermined(result, topic,
-                            text_json("too few packets came at the floor; send CNPs for longer"));
+                            "too few packets came at the floor; send CNPs for longer");
         return;
     }
     whole = plateau_over(timeline, first, end);
@@ -38,12 +38,12 @@ static void report_floor(const struct timeline *timeline, const struct response 
                  FLOOR_SYSTEMATIC * whole.rate_bps;
     if (!(2 * margin_bps <= FLOOR_WIDEST * whole.rate_bps)) {
         result_bound(result, topic, NAN, ceil(response->during_bps * (1 + FLOOR_WIDEST)),
-                     text_json("the rate had not settled; send CNPs for longer, or more often"));
+                     "the rate had not settled; send CNPs for longer, or more often");
         return;
     }
     result_figure(result, topic, estimate_around(round(whole.rate_bps), ceil(margin_bps)));
-    result_headline(result, text_json("sustained CNPs hold the sender NIC at %s",
-                                      quantity(whole.rate_bps, "bit/s").text));
+    result_headline(result, textf("sustained CNPs hold the sender NIC at %s",
+                                  quantity(whole.rate_bps, "bit/s")));
     points = chart_curve(chart, topic.key, CHART_FIT);
     chart_point(points, whole.from_ns, round(whole.rate_bps));
     chart_point(points, whole.until_ns, round(whole.rate_bps));
@@ -94,17 +94,16 @@ static bool report_scope(const struct timeline *target, const struct response *r
     if (!near.count)
         return false;
     if (far.unmoved < far.count) {
-        result_undetermined(result, topic, text_json("QPs to other addresses slowed down too"));
-        result_headline(result, text_json("CNPs to one QP also slow QPs to other addresses"));
+        result_undetermined(result, topic, "QPs to other addresses slowed down too");
+        result_headline(result, "CNPs to one QP also slow QPs to other addresses");
     } else if (near.unmoved == near.count) {
         result_choice(result, topic, "qp");
-        result_headline(result, text_json("CNPs to one QP leave the others alone"));
+        result_headline(result, "CNPs to one QP leave the others alone");
     } else if (near.slowed == near.count) {
         result_choice(result, topic, "dest_ip");
-        result_headline(result, text_json("CNPs to one QP slow all QPs to the same address"));
+        result_headline(result, "CNPs to one QP slow all QPs to the same address");
     } else {
-        result_undetermined(result, topic,
-                            text_json("only some of the QPs to the same address slowed down"));
+        result_undetermined(result, topic, "only some of the QPs to the same address slowed down");
     }
     return true;
 }
@@ -163,14 +162,14 @@ static int rate_floor_end(void *state, const struct source_trial *trial, struct 
             return 0;
         result_rests_on(result, INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE);
         report_floor(timeline, &response, chart, result);
-        result_headline(result, text_json("the sender NIC slows down on CNPs"));
+        result_headline(result, "the sender NIC slows down on CNPs");
         return 0;
     }
     result_undetermined(
         result, (struct topic){ "rp.min_rate", "bit/s", NULL, NULL },
-        text_json("no QP sent steadily, well above the least rate, and then got a long and dense "
-                  "train of CNPs"));
-    result_headline(result, text_json("it cannot be told whether the sender slows down on CNPs"));
+        "no QP sent steadily, well above the least rate, and then got a long and dense "
+        "train of CNPs");
+    result_headline(result, "it cannot be told whether the sender slows down on CNPs");
     return 0;
 }
 

@@ -29,12 +29,12 @@ static void offer_headline(const struct step_clocks *clocks, struct result *resu
     if (isnan(clocks->period_ns.value))
         return;
     if (isfinite(clocks->reset_bits.value))
-        result_headline(result, text_json("the sender NIC recovers by a step every %s and every %s",
-                                          quantity(clocks->period_ns.value, "ns").text,
-                                          quantity(clocks->reset_bits.value / 8, "bytes").text));
+        result_headline(result, textf("the sender NIC recovers by a step every %s and every %s",
+                                      quantity(clocks->period_ns.value, "ns"),
+                                      quantity(clocks->reset_bits.value / 8, "bytes")));
     else
-        result_headline(result, text_json("the sender NIC recovers by a step every %s",
-                                          quantity(clocks->period_ns.value, "ns").text));
+        result_headline(result, textf("the sender NIC recovers by a step every %s",
+                                      quantity(clocks->period_ns.value, "ns")));
 }
 
 static int recovery_end(void *state, const struct source_trial *trial, struct result *result)
@@ -61,7 +61,7 @@ static int recovery_end(void *state, const struct source_trial *trial, struct re
         return 0;
     }
     result_undetermined(result, (struct topic){ "rp.increase_period", "ns", NULL, NULL },
-                        text_json("no QP got a train of CNPs"));
+                        "no QP got a train of CNPs");
     return 0;
 }
 

@@ -106,16 +106,16 @@ static bool response_to_longest_train(const struct timeline *timeline, const str
     return response->cnp_count;
 }
 
-static double declared_or(const struct source_trial *trial, const char *key, double fallback)
+static double declared_or(const struct source_trial *trial, enum parameter_id id, double fallback)
 {
-    struct device_value value;
+    struct value value = parameter_declared(&parameters[id], &trial->testbed->declared);
 
-    return declared_value(&trial->testbed->declared, key, &value) ? value.number : fallback;
+    return value.kind ? value.number : fallback;
 }
 
 bool response_would_show_cut(double rate_bps, const struct source_trial *trial)
 {
-    double kept = declared_or(trial, "rp.first_cut", MILD_FIRST_CUT);
+    double kept = declared_or(trial, RP_FIRST_CUT, MILD_FIRST_CUT);
 
     return rate_bps >= (1 + kept) / 2 * (double)trial->plan->link_bps;
 }
@@ -129,11 +129,11 @@ static double healthy_limit_bps(const struct timeline *timeline, const struct re
 {
     double link_bps = (double)trial->plan->link_bps;
     double packet_ns = timeline_packet_bits(timeline) * 1e9 / link_bps;
-    double step_ns = declared_or(trial, "rp.increase_period", PACKETS_PER_CNP_MAX * packet_ns);
-    double decrease_ns = declared_or(trial, "rp.decrease_period", MILD_DECREASE_NS);
-    double half_life_ns = declared_or(trial, "rp.alpha_half_life", MILD_HALF_LIFE_NS);
-    double kept = declared_or(trial, "rp.first_cut", MILD_FIRST_CUT);
-    double most_bps = declared_or(trial, "rp.min_rate", 0), limit_bps = link_bps * kept;
+    double step_ns = declared_or(trial, RP_INCREASE_PERIOD, PACKETS_PER_CNP_MAX * packet_ns);
+    double decrease_ns = declared_or(trial, RP_DECREASE_PERIOD, MILD_DECREASE_NS);
+    double half_life_ns = declared_or(trial, RP_ALPHA_HALF_LIFE, MILD_HALF_LIFE_NS);
+    double kept = declared_or(trial, RP_FIRST_CUT, MILD_FIRST_CUT);
+    double most_bps = declared_or(trial, RP_MIN_RATE, 0), limit_bps = link_bps * kept;
     double cut_ns = timeline_cnp_ns(timeline, 0), alpha = 0;
 
     for (size_t i = 1; cut_ns < response->until_ns; i++) {

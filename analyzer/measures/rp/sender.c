@@ -19,13 +19,13 @@ static void fit_nothing(struct result *result, const char *device, const char *r
 
     for (size_t i = 0; i < ARRAY_SIZE(topics); i++)
         result_undetermined(result, (struct topic){ topics[i].key, topics[i].unit, NULL, device },
-                            json_string(reason));
+                            textf("%s", reason));
 }
 
 void sender_report_untested(struct result *result, const char *device, json_t *reason)
 {
-    result_undetermined(result, heeds_topic(device), reason);
-    result_headline(result, text_json("it cannot be told whether the sender slows down on CNPs"));
+    result_undetermined(result, heeds_topic(device), taken_text(reason));
+    result_headline(result, "it cannot be told whether the sender slows down on CNPs");
 }
 
 void sender_report_deaf(struct result *result, const char *device, json_t *evidence)
@@ -36,15 +36,16 @@ void sender_report_deaf(struct result *result, const char *device, json_t *evide
     result_finding(
         result,
         (struct finding){
-            .role = "rp",
+            .role = ROLE_RP,
             .device = device,
             .key = "rp.heeds_cnp",
-            .summary = json_string("does not slow down on CNPs"),
-            .evidence = evidence,
-            .next = "Check that congestion control is enabled on the sender for this priority, "
-                    "that its least rate is below the load, and that nothing on the path drops "
-                    "the CNPs' class (DSCP 48 by default). Soft-RoCE has no congestion control, so "
-                    "it always behaves this way.",
+            .summary = "does not slow down on CNPs",
+            .evidence = taken_text(evidence),
+            .remedy =
+                "Check that congestion control is enabled on the sender for this priority, "
+                "that its least rate is below the load, and that nothing on the path drops "
+                "the CNPs' class (DSCP 48 by default). Soft-RoCE has no congestion control, so "
+                "it always behaves this way.",
         });
 }
 
@@ -56,14 +57,14 @@ void sender_report_alien(struct result *result, const char *device, json_t *summ
     fit_nothing(result, device, "the sender does not behave like DCQCN");
     result_finding(result,
                    (struct finding){
-                       .role = "rp",
+                       .role = ROLE_RP,
                        .device = device,
                        .key = "rp.dcqcn",
-                       .summary = summary,
-                       .evidence = evidence,
-                       .next = "Check which congestion control the NIC runs; on ConnectX, see "
-                               "USER_PROGRAMMABLE_CC and ROCE_CC_LEGACY_DCQCN in mlxconfig. If "
-                               "another controller is intended, DCQCN's settings do not apply.",
+                       .summary = taken_text(summary),
+                       .evidence = taken_text(evidence),
+                       .remedy = "Check which congestion control the NIC runs; on ConnectX, see "
+                                 "USER_PROGRAMMABLE_CC and ROCE_CC_LEGACY_DCQCN in mlxconfig. If "
+                                 "another controller is intended, DCQCN's settings do not apply.",
                    });
 }
 
@@ -88,8 +89,8 @@ bool sender_ignores_cnps(const struct timelines *timelines, struct result *resul
             result, timeline_device(deaf, result->trial).text,
             text_json("A QP sent %s before its first CNP, and still %s while the later half of %zu "
                       "CNPs went to it.",
-                      quantity(unmoved.before_bps, "bit/s").text,
-                      quantity(unmoved.during_bps, "bit/s").text, unmoved.cnp_count));
+                      quantity(unmoved.before_bps, "bit/s"), quantity(unmoved.during_bps, "bit/s"),
+                      unmoved.cnp_count));
     return deaf != NULL;
 }
 
@@ -104,6 +105,6 @@ bool sender_report_figure(struct result *result, struct topic topic, struct esti
         return true;
     }
     result_bound(result, topic, fmax(estimate.low, 0), estimate.high,
-                 text_json("it shows only roughly; %s", remedy));
+                 textf("it shows only roughly; %s", remedy));
     return false;
 }

@@ -146,8 +146,8 @@ static void report_reset(const struct staircase *stairs, const struct staircase_
     if (isinf(fit->reset_bits)) {
         bits = (struct estimate){ INFINITY, bits_watched(stairs, fit, packet_bits), INFINITY };
         result_bound(result, topic, floor(bits.low / 8), NAN,
-                     text_json("every step came from the timer; the byte counter is off, or longer "
-                               "than the recovery"));
+                     "every step came from the timer; the byte counter is off, or longer "
+                     "than the recovery");
         clocks->reset_bits = bits;
         return;
     }
@@ -168,7 +168,7 @@ static void report_period(const struct staircase *stairs, const struct staircase
 
     if (fit->reset_bits < 1.1 * stairs->first_step_bits)
         result_bound(result, topic, floor(stairs->first_step_ns.low - stairs->cut_ns.high), NAN,
-                     text_json("the bytes stepped before the timer; cut deeper, with more CNPs"));
+                     "the bytes stepped before the timer; cut deeper, with more CNPs");
     else if (sender_report_figure(result, topic, period_ns, WIDEST * fit->period_ns,
                                   "the cut left too few packets to time the first step"))
         clocks->period_ns = period_ns;
@@ -201,8 +201,8 @@ int staircase_report(const struct timeline *timeline, size_t cnp, struct step_cl
     if (!obstacle && !halves(&stairs, &fit))
         obstacle = "the rate does not return in steps that each halve the distance";
     if (obstacle) {
-        result_undetermined(result, period, json_string(obstacle));
-        result_undetermined(result, reset, json_string(obstacle));
+        result_undetermined(result, period, textf("%s", obstacle));
+        result_undetermined(result, reset, textf("%s", obstacle));
         return 0;
     }
     staircase_draw_fit(&stairs, &fit, chart_curve(chart, "fit", CHART_FIT),

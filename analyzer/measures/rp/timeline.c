@@ -89,16 +89,16 @@ void timelines_warn_if_cut(const struct timelines *timelines, struct result *res
 {
     bool full = timelines->pager.spill.full;
     const char *remedy = full ? SPILL_REMEDY : "a shorter trial fits whole";
-    struct phrase part = quantity(timelines->end_ns, "ns");
+    struct phrase part = quantity_phrase(timelines->end_ns, "ns");
 
     if (!timelines->cut)
         return;
-    result_warning(result, text_json("The rates of single QPs were read from the first %s of a "
-                                     "trial only; %s.",
-                                     part.text, remedy));
+    result_warning(result, textf("The rates of single QPs were read from the first %s of a "
+                                 "trial only; %s.",
+                                 part.text, remedy));
     if (full || !timelines->trial->searched)
-        result_undecided(result, text_json("only the first %s of trial %u were judged; %s",
-                                           part.text, timelines->trial->index, remedy));
+        result_undecided(result, textf("only the first %s of trial %u were judged; %s", part.text,
+                                       timelines->trial->index, remedy));
 }
 
 static double departure_ns(const struct timeline *timeline, size_t index)

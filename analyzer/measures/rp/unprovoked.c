@@ -99,19 +99,17 @@ static int unprovoked_end(void *state, const struct source_trial *trial, struct 
         sender_report_alien(
             result, device.text, text_json("slows down with no CNP on the wire, unlike DCQCN"),
             text_json("A QP fell from %s to %s and stayed there, with no CNP, NAK or pause.",
-                      quantity(course.early_bps, "bit/s").text,
-                      quantity(course.late_bps, "bit/s").text));
+                      quantity(course.early_bps, "bit/s"), quantity(course.late_bps, "bit/s")));
         return 0;
     }
     if (steady.pace != PACE_STEADY) {
-        result_undetermined(result, topic,
-                            text_json("no QP ran long, evenly and undisturbed enough to tell"));
+        result_undetermined(result, topic, "no QP ran long, evenly and undisturbed enough to tell");
         return 0;
     }
     result_rests_on(result, INVARIANTS_MEAN_RATE);
     result_flag(result, topic, false);
-    result_headline(result, text_json("with no CNP, the sender NIC keeps its rate of %s",
-                                      quantity(steady.late_bps, "bit/s").text));
+    result_headline(result, textf("with no CNP, the sender NIC keeps its rate of %s",
+                                  quantity(steady.late_bps, "bit/s")));
     return 0;
 }
 

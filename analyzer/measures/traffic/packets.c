@@ -188,12 +188,12 @@ static void report_trial(const struct packets *packets, struct result *result)
     const char *name;
 
     json_object_foreach (totals, name, total) {
-        uint64_t before = member_count(json_object_get(result->root, "packets"), name);
+        uint64_t before = member_count(json_object_get(result->sections, "packets"), name);
 
         json_object_set_new(own, name,
                             json_integer(json_integer_value(total) - (json_int_t)before));
     }
-    json_object_set_new(result->scope, "packets", own);
+    result->current->packets = arena_json(own);
     result_section(result, "packets", totals);
 }
 
@@ -240,9 +240,9 @@ static void report_memory(const struct packets *packets, struct result *result)
                    json_pack("{sI sI}", "good_bytes", (json_int_t)packets->memory_good_bytes,
                              "bad_bytes", (json_int_t)packets->memory_bad_bytes));
     if (packets->memory_bad_bytes)
-        result_warning(result, text_json("The NIC's memory holds %" PRIu64
-                                         " bytes that differ from those sent.",
-                                         packets->memory_bad_bytes));
+        result_warning(result, textf("The NIC's memory holds %" PRIu64
+                                     " bytes that differ from those sent.",
+                                     packets->memory_bad_bytes));
 }
 
 static void packets_finish(void *state, struct result *result)
@@ -251,14 +251,15 @@ static void packets_finish(void *state, struct result *result)
     json_t *counts = counts_json(packets);
     uint64_t frames = member_count(counts, "roce");
 
+    result->frames = frames;
     json_object_set_new(counts, "by_opcode", report_opcodes(packets, result));
     result_section(result, "packets", counts);
     result_section(result, "acknowledged", json_integer((json_int_t)packets->acknowledged));
     result_observed(result, "icrc_checked", json_integer((json_int_t)packets->icrc_checked));
     report_memory(packets, result);
     if (frames)
-        result_headline(result, text_json("%" PRIu64 " RoCE frame%s seen", frames,
-                                          frames == 1 ? " was" : "s were"));
+        result_headline(result, textf("%" PRIu64 " RoCE frame%s seen", frames,
+                                      frames == 1 ? " was" : "s were"));
 }
 
 const struct measure measure_packets = {

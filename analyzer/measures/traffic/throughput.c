@@ -146,7 +146,7 @@ static void report_rate(struct result *result, struct topic topic, struct estima
                         const char *verb)
 {
     result_figure(result, topic, rate);
-    result_headline(result, text_json("%s %s", verb, quantity(rate.value, "bit/s").text));
+    result_headline(result, textf("%s %s", verb, quantity(rate.value, "bit/s")));
 }
 
 static int throughput_end(void *state, const struct source_trial *trial, struct result *result)

@@ -40,17 +40,17 @@ static void report_breach(const struct report *report, const struct check_rule *
     result_finding(
         report->result,
         (struct finding){
-            .role = report->side == SIDE_REQUESTER ? "rp" : "np",
+            .role = role_of(report->side == SIDE_REQUESTER ? "rp" : "np", ROLE_PATH),
             .device = device_of(report, event->flow).text,
             .key = rule->key,
-            .summary = text_json("%s", rule->summary),
-            .evidence = text_json(
+            .summary = textf("%s", rule->summary),
+            .evidence = textf(
                 "The rule that %s was broken in %" PRIu64 " of %" PRIu64 " events. The first came "
                 "at %s on flow %u (%s) and concerned PSN %u; the device was at PSN %u.",
                 rule->help, breach_count(check), breach_count(check) + held_count(check),
-                quantity((double)event->time_ns, "ns").text, event->flow, verb_names[event->verb],
+                quantity((double)event->time_ns, "ns"), event->flow, verb_names[event->verb],
                 event->due_psn, event->psn),
-            .next = rule->next,
+            .remedy = rule->next,
         });
 }
 
@@ -64,17 +64,19 @@ static void report_check(const struct report *report, const struct check_rule *r
 
     if (!events) {
         result_undetermined(result, topic,
-                            text_json("%s", check->doubts ? "its few events could come from loss "
-                                                            "on the path or from a stall"
-                                                          : rule->absent));
+                            textf("%s", check->doubts ? "its few events could come from loss "
+                                                        "on the path or from a stall"
+                                                      : rule->absent));
         return;
     }
     for (size_t verb = 0; verb < CHECK_VERBS; verb++)
         held[verb] = (json_int_t)check->held[verb];
-    result_flag(result, topic, !breaches);
-    result_annotate(result, rule->key,
-                    json_pack("{sI sI s{sI sI sI}}", "events", events, "breaches", breaches, "held",
-                              "write", held[0], "send", held[1], "read", held[2]));
+    struct measurement *kept = result_flag(result, topic, !breaches);
+
+    if (!kept->withheld_by)
+        kept->details =
+            arena_json(json_pack("{sI sI s{sI sI sI}}", "events", events, "breaches", breaches,
+                                 "held", "write", held[0], "send", held[1], "read", held[2]));
     json_array_append_new(report->rows,
                           json_pack("[sIIII]", rule->key, held[0], held[1], held[2], breaches));
     if (breaches)
@@ -102,12 +104,11 @@ void checks_report(const struct check_rule *rules, const struct check *checks, s
         tested += held_count(&checks[i]) > 0;
     }
     if (tested)
-        result_headline(result,
-                        text_json("the %s kept %zu rule%s of go-back-N over %" PRIu64 " events",
-                                  requester ? "requester" : "responder", tested,
-                                  tested == 1 ? "" : "s", events));
+        result_headline(result, textf("the %s kept %zu rule%s of go-back-N over %" PRIu64 " events",
+                                      requester ? "requester" : "responder", tested,
+                                      tested == 1 ? "" : "s", events));
     else
-        result_headline(result, text_json("nothing put go-back-N to the test"));
+        result_headline(result, "nothing put go-back-N to the test");
 }
 
 uint64_t checks_end_ns(const struct source_trial *trial)

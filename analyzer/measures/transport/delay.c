@@ -82,11 +82,11 @@ void delay_report(struct delay *delay, struct delay_names names, const char *dev
 
     if (min_u64(delay->acks.count, delay->others.count) < SAMPLES_WANTED) {
         result_undetermined(result, topic,
-                            text_json("it takes %u round trips of each kind, and %zu ACKs and %zu "
-                                      "%ss were timed; lengthen the run",
-                                      SAMPLES_WANTED, delay->acks.count, delay->others.count,
-                                      names.other));
-        result_headline(result, text_json("too few round trips were timed to give %s", names.key));
+                            textf("it takes %u round trips of each kind, and %zu ACKs and %zu "
+                                  "%ss were timed; lengthen the run",
+                                  SAMPLES_WANTED, delay->acks.count, delay->others.count,
+                                  names.other));
+        result_headline(result, textf("too few round trips were timed to give %s", names.key));
         return;
     }
     struct estimate ack = samples_median(&delay->acks), other = samples_median(&delay->others);
@@ -99,12 +99,12 @@ void delay_report(struct delay *delay, struct delay_names names, const char *dev
     draw(delay, names.other, ack.value, other.value, result);
     if (margin_ns > fmax(MARGIN_SHARE_MAX * fabs(extra.value), MARGIN_SHARE_OF_ACK * ack.value)) {
         result_bound(result, topic, extra.low, extra.high,
-                     text_json("the round trips vary too much to give more than a bound"));
-        result_headline(result, text_json("%s at most %s later than an ACK", names.subject,
-                                          quantity(extra.high, "ns").text));
+                     "the round trips vary too much to give more than a bound");
+        result_headline(result, textf("%s at most %s later than an ACK", names.subject,
+                                      quantity(extra.high, "ns")));
         return;
     }
     result_figure(result, topic, extra);
-    result_headline(result, text_json("%s %s later than an ACK", names.subject,
-                                      quantity(extra.value, "ns").text));
+    result_headline(result,
+                    textf("%s %s later than an ACK", names.subject, quantity(extra.value, "ns")));
 }

@@ -153,7 +153,7 @@ static void report_retries(const struct requesters *all, const char *device, str
     struct topic topic = { "rp.retry_count", "", "resends in a row before a QP fails", device };
 
     if (!all->failures) {
-        result_undetermined(result, topic, text_json("no QP ran out of retries; lengthen the run"));
+        result_undetermined(result, topic, "no QP ran out of retries; lengthen the run");
         return;
     }
     result_figure(result, topic, (struct estimate){ all->most, all->fewest, all->most });
@@ -168,21 +168,21 @@ static void report_timeout(struct requesters *all, struct topic topic, struct re
     double margin_ns = ceil(TIMER_START_SHARE * wait.value) + (double)trial->resolution_ns;
 
     wait = (struct estimate){ round(wait.value), wait.low - margin_ns, wait.high + margin_ns };
+    struct measurement *timeout = result_figure(result, topic, wait);
+
     /* A declared "qp" is 0 until a trial says what the QP's setting was. */
-    if (json_object_get(result->declared, topic.key) &&
-        member_number(result->declared, topic.key) == 0)
-        json_object_set_new(result->declared, topic.key, number_json(setting_ns));
-    result_figure(result, topic, wait);
+    if (value_equals(timeout->declared, value_of(0)))
+        timeout->declared = value_of(setting_ns);
     if (setting_ns > 0)
         result_figure(result,
                       (struct topic){ "rp.ack_timeout_ratio", "",
                                       "the ACK timeout over the QP's setting", topic.device },
                       (struct estimate){ wait.value / setting_ns, wait.low / setting_ns,
                                          wait.high / setting_ns });
-    result_headline(result, text_json("the sender NIC resends after %s of silence, where its QP "
-                                      "is set to %s",
-                                      quantity(wait.value, "ns").text,
-                                      setting_ns > 0 ? quantity(setting_ns, "ns").text : "never"));
+    result_headline(result, textf("the sender NIC resends after %s of silence, where its QP "
+                                  "is set to %s",
+                                  quantity(wait.value, "ns"),
+                                  setting_ns > 0 ? quantity(setting_ns, "ns") : "never"));
     draw_ladder(all, setting_ns, result);
 }
 
@@ -212,9 +212,9 @@ static int timeout_end(void *state, const struct source_trial *trial, struct res
         report_timeout(all, topic, result);
     } else {
         result_bound(result, topic, silence_borne_ns(all, trial), NAN,
-                     text_json("it takes %u timeouts, and %zu were seen; lengthen the run",
-                               SAMPLES_MIN, all->ladder[0].count));
-        result_headline(result, text_json("too few timeouts were seen to time them"));
+                     textf("it takes %u timeouts, and %zu were seen; lengthen the run", SAMPLES_MIN,
+                           all->ladder[0].count));
+        result_headline(result, "too few timeouts were seen to time them");
     }
     report_retries(all, device.text, result);
     return 0;

@@ -63,10 +63,9 @@ static void report_rnr_waits(uint32_t codes, struct result *result)
         if (roce_rnr_wait_ns(code) > roce_rnr_wait_ns(longest))
             longest = code;
     }
-    result_headline(result,
-                    text_json("the receiver NIC's RNR NAKs carry their QPs' timer codes; the "
-                              "longest, code %u, stops the sender for %s",
-                              longest, quantity((double)roce_rnr_wait_ns(longest), "ns").text));
+    result_headline(result, textf("the receiver NIC's RNR NAKs carry their QPs' timer codes; the "
+                                  "longest, code %u, stops the sender for %s",
+                                  longest, quantity((double)roce_rnr_wait_ns(longest), "ns")));
 }
 
 static void report_facts(const struct responder_tally *tally, struct result *result)
@@ -84,14 +83,14 @@ static void report_facts(const struct responder_tally *tally, struct result *res
                         number_json((double)tally->ack_requests / (double)tally->acks));
     if (tally->strays)
         result_warning(result,
-                       text_json("%zu QPs NAKed a packet that the tester had sent intact, so the "
-                                 "path may be losing packets. They were not judged from then on.",
-                                 (size_t)tally->strays));
+                       textf("%zu QPs NAKed a packet that the tester had sent intact, so the "
+                             "path may be losing packets. They were not judged from then on.",
+                             (size_t)tally->strays));
     if ((tally->strays || tally->overflowed) && !result->trial->searched)
-        result_undecided(
-            result, text_json("a QP of trial %u was judged only in part: %s", result->trial->index,
-                              tally->strays ? "the path lost a packet of its own accord"
-                                            : "too many of its gaps were open at once"));
+        result_undecided(result,
+                         textf("a QP of trial %u was judged only in part: %s", result->trial->index,
+                               tally->strays ? "the path lost a packet of its own accord"
+                                             : "too many of its gaps were open at once"));
 }
 
 static int responders_end(void *state, const struct source_trial *trial, struct result *result)

@@ -7,17 +7,17 @@ int flow_table_init(struct flow_table *table)
 {
     table->flows = calloc(CAPTURE_FLOWS_MAX, sizeof(*table->flows));
     table->notes = calloc(CAPTURE_FLOWS_MAX, sizeof(*table->notes));
-    if (!table->flows || !table->notes || key_table_init(&table->senders, CAPTURE_FLOWS_MAX))
+    if (!table->flows || !table->notes || direction_table_init(&table->senders, CAPTURE_FLOWS_MAX))
         return -ENOMEM;
-    return key_table_init(&table->receivers, CAPTURE_FLOWS_MAX);
+    return direction_table_init(&table->receivers, CAPTURE_FLOWS_MAX);
 }
 
 void flow_table_free(struct flow_table *table)
 {
     free(table->flows);
     free(table->notes);
-    key_table_free(&table->senders);
-    key_table_free(&table->receivers);
+    direction_table_free(&table->senders);
+    direction_table_free(&table->receivers);
 }
 
 static struct trace_flow *add_flow(struct flow_table *table, const struct roce_ip *requester,
@@ -28,8 +28,10 @@ static struct trace_flow *add_flow(struct flow_table *table, const struct roce_i
     table->flows[table->count] = (struct trace_flow){
         .requester_ip = *requester,
         .responder_ip = *responder,
-        .sender = (uint16_t)key_table_add(&table->senders, &(struct key){ .src = *requester }),
-        .receiver = (uint16_t)key_table_add(&table->receivers, &(struct key){ .dst = *responder }),
+        .sender = (uint16_t)direction_table_add(&table->senders,
+                                                &(struct direction_key){ .src = *requester }),
+        .receiver = (uint16_t)direction_table_add(&table->receivers,
+                                                  &(struct direction_key){ .dst = *responder }),
     };
     return &table->flows[table->count++];
 }

@@ -12,7 +12,7 @@ struct flow_table {
     struct flow_notes *notes;
     struct trace_flow *flows; /* a QP number that the capture does not show is 0 */
     uint32_t count;
-    struct key_table senders, receivers;
+    struct direction_table senders, receivers;
     uint64_t lone_replies; /* responses and CNPs whose requests are not in the capture */
 };
 

@@ -29,9 +29,9 @@ int pairing_init(struct pairing *pairing)
     pairing->current = calloc(DIRECTIONS_MAX, sizeof(struct direction *));
     pairing->waiting = calloc(DIRECTIONS_MAX, sizeof(*pairing->waiting));
     if (!pairing->directions || !pairing->current || !pairing->waiting ||
-        key_table_init(&pairing->keys, DIRECTIONS_MAX))
+        direction_table_init(&pairing->keys, DIRECTIONS_MAX))
         return -ENOMEM;
-    return key_table_init(&pairing->host_pairs, DIRECTIONS_MAX);
+    return direction_table_init(&pairing->host_pairs, DIRECTIONS_MAX);
 }
 
 void pairing_free(struct pairing *pairing)
@@ -39,13 +39,13 @@ void pairing_free(struct pairing *pairing)
     free(pairing->directions);
     free(pairing->current);
     free(pairing->waiting);
-    key_table_free(&pairing->keys);
-    key_table_free(&pairing->host_pairs);
+    direction_table_free(&pairing->keys);
+    direction_table_free(&pairing->host_pairs);
 }
 
-static struct direction *direction_of(struct pairing *pairing, const struct key *key)
+static struct direction *direction_of(struct pairing *pairing, const struct direction_key *key)
 {
-    uint32_t number = key_table_add(&pairing->keys, key);
+    uint32_t number = direction_table_add(&pairing->keys, key);
 
     if (number == KEY_NONE)
         return NULL;
@@ -59,9 +59,10 @@ static struct direction *direction_of(struct pairing *pairing, const struct key 
 
 static void start_waiting(struct pairing *pairing, struct direction *direction)
 {
-    struct key hosts = { .src = direction->key->src, .dst = direction->key->dst };
+    struct direction_key hosts = { .src = direction->key->src, .dst = direction->key->dst };
     /* There is room: host pairs never outnumber directions. */
-    struct direction_list *list = &pairing->waiting[key_table_add(&pairing->host_pairs, &hosts)];
+    struct direction_list *list =
+        &pairing->waiting[direction_table_add(&pairing->host_pairs, &hosts)];
 
     if (TAILQ_EMPTY(list))
         TAILQ_INIT(list);
@@ -129,7 +130,7 @@ static void retire(struct pairing *pairing, struct direction *direction)
     }
 }
 
-static struct direction *fresh_direction(struct pairing *pairing, const struct key *key)
+static struct direction *fresh_direction(struct pairing *pairing, const struct direction_key *key)
 {
     struct direction *direction = direction_of(pairing, key);
 
@@ -141,8 +142,8 @@ static struct direction *fresh_direction(struct pairing *pairing, const struct k
 
 static void learn_from_cm(struct pairing *pairing, const struct cm_connection *made)
 {
-    struct key out = { made->active_ip, made->passive_ip, made->passive_qpn, 0 };
-    struct key back = { made->passive_ip, made->active_ip, made->active_qpn, 0 };
+    struct direction_key out = { made->active_ip, made->passive_ip, made->passive_qpn, 0 };
+    struct direction_key back = { made->passive_ip, made->active_ip, made->active_qpn, 0 };
     struct direction *forward = direction_of(pairing, &out);
     struct direction *reverse;
 
@@ -235,8 +236,8 @@ static struct search search_list(struct direction_list *list, const struct direc
 static void seek_requester(struct pairing *pairing, struct direction *direction,
                            const struct roce_packet *reply)
 {
-    struct key hosts = { .src = direction->key->dst, .dst = direction->key->src };
-    uint32_t number = key_table_find(&pairing->host_pairs, &hosts);
+    struct direction_key hosts = { .src = direction->key->dst, .dst = direction->key->src };
+    uint32_t number = direction_table_find(&pairing->host_pairs, &hosts);
     struct search search;
 
     if (number == KEY_NONE)
@@ -257,7 +258,7 @@ struct direction *pairing_learn(struct pairing *pairing, const struct decapsulat
 {
     const struct roce_packet *packet = &found->packet;
     const struct roce_header *header = &packet->header;
-    struct key key = pairing_key(packet);
+    struct direction_key key = pairing_key(packet);
     struct direction *direction;
 
     if (pairing_is_management(header)) {

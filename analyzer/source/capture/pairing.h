@@ -9,7 +9,7 @@
 
 #include "analyzer/source/capture/cm.h"
 #include "analyzer/source/capture/copies.h"
-#include "analyzer/source/capture/key_table.h"
+#include "analyzer/source/capture/direction_table.h"
 #include "analyzer/source/source.h"
 #include "common/roce/psn.h"
 
@@ -28,7 +28,7 @@ struct ranking {
 
 /* The frames from one address to one QP at another. */
 struct direction {
-    const struct key *key;
+    const struct direction_key *key;
     struct direction *peer;
 
     /* The likeliest peer so far, and the direction whose likeliest peer this one is. */
@@ -62,7 +62,7 @@ TAILQ_HEAD(direction_list, direction);
 struct pairing {
     struct direction *directions;
     uint32_t direction_count;
-    struct key_table keys, host_pairs;
+    struct direction_table keys, host_pairs;
     struct direction **current;     /* by key: a QP number can be used again */
     struct direction_list *waiting; /* by host pair, oldest first */
     struct cm_watch cm;
@@ -79,10 +79,10 @@ static inline bool pairing_is_management(const struct roce_header *header)
     return header->dest_qp <= CM_QP && roce_is(header->opcode, ROCE_HAS_DETH);
 }
 
-static inline struct key pairing_key(const struct roce_packet *packet)
+static inline struct direction_key pairing_key(const struct roce_packet *packet)
 {
-    return (struct key){ packet->path.src_ip, packet->path.dst_ip, packet->header.dest_qp,
-                         packet->header.src_qp };
+    return (struct direction_key){ packet->path.src_ip, packet->path.dst_ip, packet->header.dest_qp,
+                                   packet->header.src_qp };
 }
 
 /* A message that starts far from all earlier PSNs, after a silence, is a new QP's. */
@@ -117,8 +117,8 @@ static inline void direction_advance(struct direction *direction, const struct r
 static inline struct direction *pairing_follow(struct pairing *pairing,
                                                const struct roce_packet *packet, uint64_t time_ns)
 {
-    struct key key = pairing_key(packet);
-    uint32_t number = key_table_find(&pairing->keys, &key);
+    struct direction_key key = pairing_key(packet);
+    uint32_t number = direction_table_find(&pairing->keys, &key);
     struct direction *direction = number == KEY_NONE ? NULL : pairing->current[number];
 
     if (!direction || pairing_is_management(&packet->header))

@@ -55,7 +55,7 @@ static int perform(struct experiment *experiment, const void *context, struct er
     for (enum role role = ROLE_NP; role < ROLE_E2E; role++)
         if (job->diagnosis.devices[role].end - job->diagnosis.devices[role].first <
             scale_devices(job->drive.testbed, role))
-            journal_list(&experiment->journal, "narrowed_roles", scenario_role_name(role));
+            journal_list(&experiment->journal, "narrowed_roles", role_name(role));
     if (job->diagnosis.symptom)
         json_object_set_new(experiment->journal.meta.run, "symptom",
                             json_string(job->diagnosis.symptom->name));

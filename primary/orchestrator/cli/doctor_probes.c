@@ -64,7 +64,7 @@ int doctor_probes_describe(const struct config *config, struct error *err)
            flow->dscp == CONFIG_ANY ? config->testbed.link.dscp : flow->dscp,
            units_format(UNITS_RATE, rate_bps(flow->rate, config->testbed.link.rate_bps), rate));
     for (size_t i = 0; i < count; i++)
-        printf("  %-4s %s\n", scenario_role_name(paths[i].role), path_name(&paths[i], name));
+        printf("  %-4s %s\n", role_name(paths[i].role), path_name(&paths[i], name));
     free(paths);
     return 0;
 }
@@ -92,7 +92,7 @@ static int read_passage(const struct experiment *experiment, const struct path *
 
     if (rc)
         return rc;
-    snprintf(key, sizeof(key), "gate.%s.both_ways", scenario_role_name(path->role));
+    snprintf(key, sizeof(key), "gate.%s.both_ways", role_name(path->role));
     bool heard = counted(experiment, "rx_frames") > 0;
 
     *passage = (struct passage){

@@ -31,7 +31,7 @@ int roles_find(const struct options *options, const struct testbed *testbed, str
     for (enum role role = ROLE_NP; role < ROLE_E2E; role++) {
         struct drive drive = roles_drive(options, testbed, &role);
 
-        if (options->role && strcmp(options->role, scenario_role_name(role)) != 0)
+        if (options->role && strcmp(options->role, role_name(role)) != 0)
             continue;
         int rc = drive_check_first(&drive, options->dry_run, err);
 
@@ -39,7 +39,7 @@ int roles_find(const struct options *options, const struct testbed *testbed, str
             return rc;
         any |= roles->tested[role] = rc;
         if (!rc) {
-            error_prefix(err, "role %s", scenario_role_name(role));
+            error_prefix(err, "role %s", role_name(role));
             roles->lacking[role] = *err;
         }
     }
@@ -52,7 +52,7 @@ void roles_record(const struct roles *roles, struct journal *journal)
 {
     for (enum role role = ROLE_NP; role < ROLE_E2E; role++) {
         if (roles->tested[role])
-            journal_list(journal, "roles", scenario_role_name(role));
+            journal_list(journal, "roles", role_name(role));
         else if (roles->lacking[role].text[0])
             journal_list(journal, "skipped", roles->lacking[role].text);
     }

@@ -120,7 +120,7 @@ static json_t *test_row(const struct test_conf *test, const struct config *confi
     return json_pack(
         "{ss so ss* ss ss so}", "name", test->name, "title",
         json_sprintf("%s%s%s", test->name, several ? " on " : "", several ? device.text : ""),
-        "device", *device.text ? device.text : NULL, "role", scenario_role_name(role), "question",
+        "device", *device.text ? device.text : NULL, "role", role_name(role), "question",
         scenario->question, "expects", expects);
 }
 

@@ -16,10 +16,9 @@ struct suspects {
 
 static bool try_symptoms(struct search *search, const struct diagnosis *diagnosis)
 {
-    const struct symptom *symptom;
-
     search_stand(search, json_pack("{sb}", "drawn", true));
-    for (size_t i = 0; diagnosis->end_to_end && (symptom = symptom_at(i)); i++)
+    for (const struct symptom *symptom = symptoms;
+         diagnosis->end_to_end && symptom < symptoms + SYMPTOM_COUNT; symptom++)
         if ((!diagnosis->symptom || symptom == diagnosis->symptom) &&
             !search_symptom(search, symptom))
             return false;
@@ -73,11 +72,10 @@ static bool survey(struct search *search, enum role role)
 
 static bool lacks_a_reference(const struct search *search, size_t from)
 {
-    const char *key;
-
     for (size_t step = from; step < search_mark(search); step++) {
-        for (size_t i = 0; (key = device_key(i)); i++) {
-            const json_t *entry = search_measured(json_array_get(search->results, step), key);
+        EACH_PARAMETER (row) {
+            const json_t *entry =
+                search_measured(json_array_get(search->results, step), row->key.name);
 
             if (entry && !json_object_get(entry, "declared"))
                 return true;
@@ -203,9 +201,13 @@ void search_diagnosis(struct search *search)
 {
     const struct diagnosis *diagnosis = search->context;
     struct suspects suspects = { .count = 0 };
+    const char *track[PARAMETER_ROWS + 1] = { NULL };
 
     search->rough = true;
-    search->keys = diagnosis->symptom ? diagnosis->symptom->keys : NULL;
+    for (size_t i = 0, count = 0; diagnosis->symptom && i < PARAMETER_ROWS; i++)
+        if (parameter_causes(&parameters[i], diagnosis->symptom))
+            track[count++] = parameters[i].key.name;
+    search->keys = diagnosis->symptom ? track : NULL;
     for (enum role role = ROLE_NP; role < ROLE_E2E; role++) {
         size_t from = search_mark(search);
 
@@ -239,6 +241,6 @@ void search_fingerprint(struct search *search, enum role role)
     search_role(search, role);
     list_suspects(search, role, 0, &suspects);
     for (const struct suspect *s = suspects.list; s < suspects.list + suspects.count; s++)
-        if (!search->scenario && device_key_help(s->key) && steps_showing(search, s->key) < 2)
+        if (!search->scenario && parameter_find(s->key) && steps_showing(search, s->key) < 2)
             search_pursue(search, s, false);
 }

@@ -1,7 +1,7 @@
 /* The search behind `anytest diagnose`: symptom, survey, then each suspect's smallest trigger. */
 #pragma once
 
-#include "common/config/symptoms.h"
+#include "common/config/parameters.h"
 #include "primary/orchestrator/search/search.h"
 
 #define DIAGNOSIS_STEPS_MAX 4096

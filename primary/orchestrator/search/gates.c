@@ -24,10 +24,10 @@ static const json_t *run_gate(struct search *search, enum role role, const char 
     double duration_ns = fmin(PACKETS * 1e9 * PACKET_BITS / rate_bps, DURATION_MAX_NS);
 
     duration_ns = fmax(duration_ns, fmax(DURATION_MIN_NS, (double)testbed->tester.min_duration_ns));
-    search_set(search, "role=%s", scenario_role_name(role));
+    search_set(search, "role=%s", role_name(role));
     search_set(search, "flows.rate=%.0fbps", floor(rate_bps / groups));
     search_set(search, "duration=%.0fns", fmin(duration_ns, (double)search_longest_ns(testbed)));
-    return search_run(search, scenario, "%s: %s", scenario_role_name(role), purpose);
+    return search_run(search, scenario, "%s: %s", role_name(role), purpose);
 }
 
 static bool has_finding(const json_t *result)

@@ -8,21 +8,21 @@
 #define KEY_NONE UINT32_MAX
 
 /* Whatever a table does not tell apart is left zero. */
-struct key {
+struct direction_key {
     struct roce_ip src, dst;
     uint32_t dest_qp, src_qp;
 };
 
-struct key_table {
-    struct key *keys;
+struct direction_table {
+    struct direction_key *keys;
     uint32_t *slots; /* a key's number plus one; at most half are taken */
     uint32_t count, capacity;
     uint32_t slot_count; /* in use; it grows with the keys, so that few keys stay in the cache */
 };
 
 /* `capacity` is a power of two. Memory is touched only as keys come. Returns 0 or -ENOMEM. */
-int key_table_init(struct key_table *table, uint32_t capacity);
-void key_table_free(struct key_table *table);
+int direction_table_init(struct direction_table *table, uint32_t capacity);
+void direction_table_free(struct direction_table *table);
 
 /* Read by halves, an address that was just parsed can stay in registers. */
 static inline uint64_t ip_word(const struct roce_ip *ip, size_t half)
@@ -34,7 +34,7 @@ static inline uint64_t ip_word(const struct roce_ip *ip, size_t half)
 }
 
 /* Each word has its own odd factor, so that the products are computed side by side. */
-static inline uint32_t key_hash(const struct key *key)
+static inline uint32_t key_hash(const struct direction_key *key)
 {
     uint64_t sum = be64toh(ip_word(&key->src, 0)) * UINT64_C(0xd6e8feb86659fd93) +
                    be64toh(ip_word(&key->src, 1)) * UINT64_C(0xbf58476d1ce4e5b9) +
@@ -45,7 +45,7 @@ static inline uint32_t key_hash(const struct key *key)
     return (uint32_t)(sum >> 32);
 }
 
-static inline bool key_equal(const struct key *a, const struct key *b)
+static inline bool key_equal(const struct direction_key *a, const struct direction_key *b)
 {
     return a->dest_qp == b->dest_qp && a->src_qp == b->src_qp &&
            !((ip_word(&a->src, 0) ^ ip_word(&b->src, 0)) |
@@ -55,7 +55,8 @@ static inline bool key_equal(const struct key *a, const struct key *b)
 }
 
 /* The key's slot, or the empty one where it belongs. */
-static inline uint32_t *key_table_slot(const struct key_table *table, const struct key *key)
+static inline uint32_t *direction_table_slot(const struct direction_table *table,
+                                             const struct direction_key *key)
 {
     uint64_t slots = table->slot_count;
 
@@ -65,10 +66,11 @@ static inline uint32_t *key_table_slot(const struct key_table *table, const stru
 }
 
 /* The key's number, or KEY_NONE. */
-static inline uint32_t key_table_find(const struct key_table *table, const struct key *key)
+static inline uint32_t direction_table_find(const struct direction_table *table,
+                                            const struct direction_key *key)
 {
-    return *key_table_slot(table, key) - 1;
+    return *direction_table_slot(table, key) - 1;
 }
 
 /* The same, but adds the key if there is room. */
-uint32_t key_table_add(struct key_table *table, const struct key *key);
+uint32_t direction_table_add(struct direction_table *table, const struct direction_key *key);

@@ -1,4 +1,4 @@
-#include "analyzer/source/capture/key_table.h"
+#include "analyzer/source/capture/direction_table.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,9 +8,9 @@
 #define SLOTS_MIN 256U
 #define SLOTS_PER_KEY 16U /* while there is room: a collision costs a mispredicted branch */
 
-int key_table_init(struct key_table *table, uint32_t capacity)
+int direction_table_init(struct direction_table *table, uint32_t capacity)
 {
-    *table = (struct key_table){
+    *table = (struct direction_table){
         .keys = calloc(capacity, sizeof(*table->keys)),
         .slots = calloc(capacity, 2 * sizeof(*table->slots)),
         .capacity = capacity,
@@ -19,23 +19,23 @@ int key_table_init(struct key_table *table, uint32_t capacity)
     return table->keys && table->slots ? 0 : -ENOMEM;
 }
 
-void key_table_free(struct key_table *table)
+void direction_table_free(struct direction_table *table)
 {
     free(table->keys);
     free(table->slots);
 }
 
-static void spread_out(struct key_table *table)
+static void spread_out(struct direction_table *table)
 {
     memset(table->slots, 0, table->slot_count * sizeof(*table->slots));
     table->slot_count *= 2;
     for (uint32_t i = 0; i < table->count; i++)
-        *key_table_slot(table, &table->keys[i]) = i + 1;
+        *direction_table_slot(table, &table->keys[i]) = i + 1;
 }
 
-uint32_t key_table_add(struct key_table *table, const struct key *key)
+uint32_t direction_table_add(struct direction_table *table, const struct direction_key *key)
 {
-    uint32_t *slot = key_table_slot(table, key);
+    uint32_t *slot = direction_table_slot(table, key);
 
     if (*slot || table->count == table->capacity)
         return *slot - 1;

@@ -1,0 +1,37 @@
+/* What a search tells the analyzer of a trial's purpose. All zero: nothing. */
+#pragma once
+
+#include "common/config/parameters.h"
+
+struct optional_index {
+    bool set;
+    uint32_t value;
+};
+
+/* Among how much a diagnosis first tests a device. */
+enum tested_size {
+    SIZE_UNSTATED,
+    SIZE_SMALLEST,
+    SIZE_FULL, /* the same for every device, so that they can be compared */
+};
+
+struct trial_tags {
+    struct optional_index test;  /* of a suite */
+    struct optional_index point; /* of a sweep */
+    struct optional_index host;  /* the sender NIC whose host is tested */
+    enum tested_size size;
+    bool drawn;     /* the report shows its charts */
+    bool smallest;  /* the search made it as small as it could */
+    bool continues; /* it adds to the trial before, which ran the same measure */
+    /* Of a trial that repeats or bisects a suspected fault; NULL or zero in any other: */
+    const char *probe, *device; /* the key, and whose it is */
+    struct value peers;         /* the value that it is held against, if that is its peers' */
+    const char *varies;         /* "senders", "qps" or "mtu"; NULL in a plain repetition */
+    bool searches;              /* it is one of the trials of a whole search for that key */
+    bool lean;                  /* it opens the fewest QPs that can show the fault */
+};
+
+/* The size of a trial, as the device under test sees it. */
+struct trial_size {
+    uint32_t qps, senders, mtu_bytes;
+};
