@@ -35,7 +35,8 @@ static const char *device_under_test(const struct source_trial *trial)
         &ends[ends[SIDE_REQUESTER].emulated ? SIDE_RESPONDER : SIDE_REQUESTER];
     const struct host_conf *host = &trial->testbed->hosts[end->host];
 
-    if (trial->plan->role == ROLE_E2E)
+    /* A port that discards its frames has no NIC behind it. */
+    if (trial->plan->role == ROLE_E2E || (!end->emulated && end->device >= host->nic_count))
         return NULL;
     return end->emulated
                ? SWITCH_DEVICE

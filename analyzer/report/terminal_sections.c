@@ -99,18 +99,18 @@ static void print_members(const json_t *members, FILE *out)
     }
 }
 
-static void print_ports(const json_t *root, FILE *out)
+static void print_ports(const json_t *root, bool one_trial, FILE *out)
 {
     const json_t *ports = json_object_get(root, "ports");
     json_t *periods = json_object_get(ports, "periods");
 
-    if (json_array_size(json_object_get(root, "trials")) == 1)
+    if (one_trial)
         print_members(json_object_get(root, "bond_members"), out);
     if (!ports)
         return;
     fputc('\n', out);
     print_changes(json_object_get(ports, "changes"), out);
-    if (json_array_size(periods) && json_array_size(json_object_get(root, "trials")) == 1)
+    if (json_array_size(periods) && one_trial)
         print_periods(periods, out);
     fputc('\n', out);
 }
@@ -187,7 +187,7 @@ void terminal_print_traffic(const struct result *result, FILE *out)
     print_connections(result->sections, out);
     print_packets(result->sections, out);
     print_pauses(result->sections, out);
-    print_ports(result->sections, out);
+    print_ports(result->sections, LENGTH(result->trials) == 1, out);
 }
 
 static const char *layer_cell(const json_t *team, enum layer_name name, const char *member)

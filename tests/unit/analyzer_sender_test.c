@@ -238,8 +238,7 @@ static void timelines_end_where_room_runs_out(void **state)
     assert_int_equal(timelines.flows->departures.count + timelines.flows->cnps.count, half + 1);
     assert_int_equal(timeline_stop_ns(timelines.flows, &timelines), rig->records[half].time_ns);
     timelines_warn_if_cut(&timelines, &rig->result);
-    assert_non_null(
-        strstr(json_string_value(json_array_get(rig_get(rig, "warnings", NULL), 0)), "TMPDIR"));
+    assert_non_null(strstr(rig->result.warnings->text, "TMPDIR"));
     assert_int_equal(timelines_leave(&timelines), 0);
     rig_close(rig);
 }

@@ -235,8 +235,7 @@ static void packets_in_flight_when_room_runs_out_are_not_lost(void **state)
     assert_in_range(passages.sent.count, PACKETS / 2 + 100, PACKETS / 2 + 500);
     for (size_t i = 0; i < passages.sent.count; i++)
         assert_int_equal(passages_sent(&passages, i).fate, PASSAGE_ARRIVED);
-    assert_non_null(
-        strstr(json_string_value(json_array_get(rig_get(rig, "warnings", NULL), 0)), "TMPDIR"));
+    assert_non_null(strstr(rig->result.warnings->text, "TMPDIR"));
     assert_int_equal(passages_leave(&passages), 0);
     rig_close(rig);
 }
@@ -301,20 +300,19 @@ static void curves_of_other_shapes(void **state)
 
 static bool merges_with_a_fine_knee(int value, int low, int high)
 {
-    const char *format = "{s{s{si si si}} s{}}";
+    struct measurement rough = {
+        .key = "cp.kmin", .value = value_of(value), .low = low, .high = high
+    };
+    struct measurement fine = {
+        .key = "cp.kmin", .value = value_of(50000), .low = 49000, .high = 51000
+    };
     struct result result;
-    json_t *trials;
-    bool merged;
 
     result_open(&result);
-    trials = json_object_get(report_as_json(&result), "trials");
-    json_array_append_new(trials, json_pack(format, "measured", "cp.kmin", "value", value, "low",
-                                            low, "high", high, "undetermined"));
-    json_array_append_new(trials, json_pack(format, "measured", "cp.kmin", "value", 50000, "low",
-                                            49000, "high", 51000, "undetermined"));
+    APPEND(result.trials, (struct trial_result){ .measurements = &rough });
+    APPEND(result.trials, (struct trial_result){ .measurements = &fine });
     verdict_merge_trials(&result);
-    merged = json_object_get(json_object_get(report_as_json(&result), "measured"), "cp.kmin");
-    return merged;
+    return measurement_known(result.measurements, "cp.kmin");
 }
 
 static void a_rough_figure_that_just_misses_does_not_void_a_fine_one(void **state)

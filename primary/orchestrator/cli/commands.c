@@ -111,7 +111,8 @@ static const struct command commands[] = {
       false, command_export },
     { "collect", "RUN", "fetch the records that a run left on its hosts",
       "A host that dropped out of a run keeps the records that had not reached the run's folder.\n"
-      "This fetches them, removes them there, and sends no traffic.\n\n"
+      "This fetches them, removes them there, and sends no traffic. It also merges the frames of\n"
+      "a --pcap run that was stopped before it could.\n\n"
       "  --testbed T       reach the hosts as T says, and not as the run's own testbed did\n"
       "  --set KEY=VALUE   change a testbed key; repeatable\n",
       false, command_collect },
