@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/util/hull.h"
+
 #define SIGHTINGS_MIN 16U
 #define SLOPE_ERROR_MAX 1e-3
 
@@ -61,41 +63,22 @@ bool clock_fit_readings(const struct clock_reading *readings, size_t count, stru
     return true;
 }
 
-static struct point between(const struct sighting *from, const struct sighting *to)
-{
-    return (struct point){ (double)(to->ticks - from->ticks),
-                           (double)(to->seen_ns - from->seen_ns) };
-}
-
-static bool lies_below(const struct sighting *from, const struct sighting *middle,
-                       const struct sighting *to)
-{
-    struct point near = between(from, middle), far = between(from, to);
-
-    return near.ns * far.ticks < far.ns * near.ticks;
-}
-
 /* Of the lines under all points, the nearest in sum is the lower hull's edge across their mean. */
 static void find_edge(const struct sighting *sightings, size_t count, struct clock_fit *fit)
 {
-    const struct sighting *hull[CLOCK_POINTS_MAX] = { sightings, sightings + 1 };
-    double mean_ticks = between(sightings, sightings + 1).ticks / (double)count;
-    size_t corners = 2, edge = 1;
+    struct hull_point points[CLOCK_POINTS_MAX];
+    double mean_ticks = 0;
 
-    for (const struct sighting *at = sightings + 2; at < sightings + count; at++) {
-        mean_ticks += between(sightings, at).ticks / (double)count;
-        while (corners > 1 && !lies_below(hull[corners - 2], hull[corners - 1], at))
-            corners--;
-        hull[corners++] = at;
+    for (size_t i = 0; i < count; i++) {
+        points[i] = (struct hull_point){ (double)(sightings[i].ticks - sightings->ticks),
+                                         (double)(sightings[i].seen_ns - sightings->seen_ns) };
+        mean_ticks += points[i].x / (double)count;
     }
-    while (edge < corners - 1 && between(sightings, hull[edge]).ticks < mean_ticks)
-        edge++;
+    const struct hull_point *end = &points[hull_edge_across(points, count, mean_ticks)];
 
-    struct point step = between(hull[edge - 1], hull[edge]);
-
-    *fit = (struct clock_fit){ .base_ticks = hull[edge]->ticks,
-                               .base_ns = hull[edge]->seen_ns,
-                               .ns_per_tick = step.ns / step.ticks };
+    *fit = (struct clock_fit){ .base_ticks = sightings->ticks + (uint64_t)end->x,
+                               .base_ns = sightings->seen_ns + (uint64_t)end->y,
+                               .ns_per_tick = hull_slope(end[-1], *end) };
 }
 
 static double lag_ns(const struct clock_fit *fit, const struct sighting *sighting)
