@@ -29,21 +29,26 @@ void channel_table_clear(struct channel_table *table)
     *table = (struct channel_table){ 0 };
 }
 
-struct phrase channel_device(const struct source_trial *trial, size_t channel)
+const char *channel_name(const struct source_trial *trial, size_t channel)
 {
     const struct trace_flow *flow = &trial->flows[channel / 2];
     enum side side = channel % 2 ? SIDE_REQUESTER : SIDE_RESPONDER;
     const struct plan_end *end = trial->plan ? &trial->plan->flows[channel / 2].end[side] : NULL;
+    const struct roce_ip *ip = side == SIDE_REQUESTER ? &flow->requester_ip : &flow->responder_ip;
+    char address[ROCE_IP_TEXT_MAX];
+
+    if (!end || end->emulated)
+        return textf("%s", roce_ip_format(ip, address));
+
+    const struct host_conf *host = &trial->testbed->hosts[end->host];
+
+    return textf("%s", nics_name(trial->testbed, host, &host->nics[end->device]).text);
+}
+
+struct phrase channel_device(const struct source_trial *trial, size_t channel)
+{
     struct phrase name;
 
-    if (end && !end->emulated) {
-        const struct host_conf *host = &trial->testbed->hosts[end->host];
-
-        snprintf(name.text, sizeof(name.text), "%s",
-                 nics_name(trial->testbed, host, &host->nics[end->device]).text);
-    } else {
-        roce_ip_format(side == SIDE_REQUESTER ? &flow->requester_ip : &flow->responder_ip,
-                       name.text);
-    }
+    snprintf(name.text, sizeof(name.text), "%s", channel_name(trial, channel));
     return name;
 }

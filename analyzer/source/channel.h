@@ -40,4 +40,5 @@ int channel_table_fit(struct channel_table *table, const struct source_trial *tr
 void channel_table_clear(struct channel_table *table);
 
 /* The NIC at which a channel ends, as "HOST DEVICE"; in a capture, its address. */
+const char *channel_name(const struct source_trial *trial, size_t channel);
 struct phrase channel_device(const struct source_trial *trial, size_t channel);
