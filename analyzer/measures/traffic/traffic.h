@@ -1,0 +1,45 @@
+/* What the measures of traffic leave in a result, for the report and for `anytest watch`. */
+#pragma once
+
+#include "analyzer/core/result.h"
+
+/* RoCE frames on the wire, in all trials. */
+struct frame_counts {
+    uint64_t roce, ce, cnp, nak, rnr_nak, retransmitted, icrc_bad;
+    uint64_t acknowledged;                        /* request packets */
+    uint64_t memory_good_bytes, memory_bad_bytes; /* of ours, as found in the NIC's memory */
+};
+
+struct qp_row {
+    struct qp_row *next;
+    uint32_t flow, requester_qpn;
+    const char *group, *requester;
+    uint64_t marks, cnps, naks;
+    double rate_bps, delay_ns; /* the mean delay; NAN if none was timed */
+};
+
+/* The busiest QPs of the latest trial. */
+struct qp_overview {
+    size_t active_qps;
+    struct qp_row *rows;
+    const char *delay_kind; /* such as "round trip"; NULL if nothing was timed */
+    double median_ns, p99_ns;
+    json_t *rows_json, *delay_json; /* as result.json has them; the latter may be NULL */
+};
+
+/* Like connections of one sender in a capture. */
+struct captured_group {
+    struct captured_group *next;
+    const char *sender, *verb;
+    uint64_t qps, message_bytes, messages, data_bytes;
+    unsigned dscp;
+    bool ect;
+};
+
+/* A capture's load, as a scenario could offer it again. */
+struct captured_traffic {
+    struct captured_group *groups; /* the busiest first */
+    size_t groups_left_out;
+    uint32_t mtu_bytes, receivers;
+    uint64_t span_ns;
+};
