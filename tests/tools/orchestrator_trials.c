@@ -4,8 +4,8 @@
  */
 #include <stdio.h>
 
-#include "primary/orchestrator/experiment/analysis.h"
-#include "primary/orchestrator/experiment/experiment.h"
+#include "primary/orchestrator/run/analysis.h"
+#include "primary/orchestrator/run/experiment.h"
 #include "primary/orchestrator/system/signals.h"
 
 static int load(const char *scenario, const char *set, struct config *config, struct error *err)

@@ -11,7 +11,7 @@
 #include <sys/ioctl.h>
 
 #include "common/config/config.h"
-#include "primary/orchestrator/inspect/witness.h"
+#include "primary/orchestrator/agent/nic_monitor.h"
 
 static void answer_ethtool(json_t *counters, void *command)
 {

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "common/util/random.h"
-#include "primary/orchestrator/experiment/clock.h"
+#include "primary/orchestrator/run/clock.h"
 
 static void the_tightest_round_trip_sets_the_offset(void **state)
 {

@@ -3,7 +3,7 @@
 #include "common/plan/plan.h"
 #include "common/util/member.h"
 #include "primary/orchestrator/doctor/passage.h"
-#include "primary/orchestrator/experiment/bystanders.h"
+#include "primary/orchestrator/run/prune_snapshots.h"
 #include "primary/orchestrator/search/diagnosis.h"
 
 #define PATHS_MAX 16

@@ -9,8 +9,8 @@
 #include <cmocka.h>
 
 #include "common/util/random.h"
-#include "primary/orchestrator/cluster/intake.h"
-#include "primary/orchestrator/cluster/parcel.h"
+#include "primary/orchestrator/remote/download.h"
+#include "primary/orchestrator/remote/file_chunk.h"
 
 static uint8_t sent[PARCEL_BYTES_MAX], received[PARCEL_BYTES_MAX];
 

@@ -9,10 +9,10 @@
 
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/options.h"
-#include "primary/orchestrator/experiment/fleet.h"
-#include "primary/orchestrator/experiment/frames.h"
-#include "primary/orchestrator/experiment/progress.h"
+#include "primary/orchestrator/run/fleet.h"
+#include "primary/orchestrator/run/frames.h"
 #include "primary/orchestrator/system/files.h"
+#include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
 
 static int is_note(const struct dirent *entry)
@@ -53,7 +53,7 @@ static int collect_note(const struct config *config, const char *folder, const c
     alone.testbed.hosts = find_host(&config->testbed, note);
     alone.testbed.host_count = 1;
     if (!alone.testbed.hosts)
-        return error_set(err, -ENOENT, INTAKE_NOTES "/%s is of no host that ssh or srun reaches",
+        return error_set(err, -ENOENT, DOWNLOAD_NOTES "/%s is of no host that ssh or srun reaches",
                          note);
     int rc = fleet_fetch(&(struct launch_site){ .config = &alone, .folder = folder }, note, err);
 
@@ -69,7 +69,7 @@ static int collect_all(const struct config *config, const char *folder, struct e
     struct error problem;
     int failed = 0;
 
-    if (path_format(path, err, "%s/" INTAKE_NOTES, folder))
+    if (path_format(path, err, "%s/" DOWNLOAD_NOTES, folder))
         return EXIT_USAGE;
     int count = scandir(path, &notes, is_note, alphasort);
 

@@ -6,9 +6,9 @@
 
 #include "common/config/config.h"
 #include "common/util/paths.h"
+#include "primary/orchestrator/agent/agent.h"
 #include "primary/orchestrator/cli/options.h"
-#include "primary/orchestrator/experiment/analysis.h"
-#include "primary/orchestrator/host/host.h"
+#include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/system/build.h"
 
 struct command {
@@ -67,7 +67,7 @@ static int command_host(int argc, char **argv, struct error *err)
         puts(build_identity());
         return EXIT_CLEAN;
     }
-    return options_refuse_rest(argc, argv, 1, err) ? EXIT_USAGE : host_serve();
+    return options_refuse_rest(argc, argv, 1, err) ? EXIT_USAGE : agent_serve();
 }
 
 static int command_help(int argc, char **argv, struct error *err);

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "common/util/member.h"
+#include "primary/orchestrator/agent/attach.h"
 #include "primary/orchestrator/cli/dry_run.h"
-#include "primary/orchestrator/experiment/analysis.h"
-#include "primary/orchestrator/experiment/frames.h"
-#include "primary/orchestrator/experiment/port_facts.h"
-#include "primary/orchestrator/host/borrowing.h"
+#include "primary/orchestrator/run/analysis.h"
+#include "primary/orchestrator/run/frames.h"
+#include "primary/orchestrator/run/port_facts.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define DEFAULT_TESTBED "model"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "primary/orchestrator/cli/options.h"
-#include "primary/orchestrator/experiment/experiment.h"
+#include "primary/orchestrator/run/experiment.h"
 
 struct programme {
     const char *command, *title;

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "primary/orchestrator/doctor/draft.h"
-#include "primary/orchestrator/experiment/progress.h"
 #include "primary/orchestrator/system/message.h"
+#include "primary/orchestrator/system/progress.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define LOGIN_CHARACTERS NAME_CHARACTERS "@:%/"

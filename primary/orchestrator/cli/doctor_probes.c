@@ -8,7 +8,7 @@
 #include "common/util/member.h"
 #include "primary/orchestrator/cli/conduct.h"
 #include "primary/orchestrator/doctor/passage.h"
-#include "primary/orchestrator/experiment/analysis.h"
+#include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/search/search.h"
 
 #define SCENARIO "gate/reach"

@@ -3,7 +3,7 @@
 
 #include "primary/orchestrator/cli/options.h"
 #include "primary/orchestrator/doctor/checkup.h"
-#include "primary/orchestrator/experiment/subset.h"
+#include "primary/orchestrator/run/subset.h"
 
 /* The user's testbed and keys, with the probe as its scenario. */
 int doctor_probes_load(const struct options *options, struct config *config, struct error *err);

@@ -3,10 +3,10 @@
 #include <errno.h>
 
 #include "common/config/units.h"
-#include "primary/orchestrator/experiment/analysis.h"
-#include "primary/orchestrator/experiment/progress.h"
-#include "primary/orchestrator/experiment/resume.h"
+#include "primary/orchestrator/run/analysis.h"
+#include "primary/orchestrator/run/resume.h"
 #include "primary/orchestrator/search/scale.h"
+#include "primary/orchestrator/system/progress.h"
 
 /* What the steps so far gave, and the first trial of each. */
 struct history {

@@ -1,8 +1,8 @@
 #include "primary/orchestrator/cli/dry_run.h"
 
 #include "common/config/units.h"
-#include "primary/orchestrator/experiment/launcher.h"
-#include "primary/orchestrator/perftest/steps.h"
+#include "primary/orchestrator/remote/start_host.h"
+#include "primary/orchestrator/run/perftest_steps.h"
 
 /* The addresses that the plan uses on one port or NIC. */
 struct span {

@@ -4,9 +4,9 @@
 
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/conduct.h"
-#include "primary/orchestrator/experiment/analysis.h"
-#include "primary/orchestrator/experiment/room.h"
-#include "primary/orchestrator/experiment/subset.h"
+#include "primary/orchestrator/run/analysis.h"
+#include "primary/orchestrator/run/disk_check.h"
+#include "primary/orchestrator/run/subset.h"
 
 static int perform(struct experiment *experiment, const void *context, struct error *err)
 {
@@ -33,7 +33,7 @@ static int check(const struct options *options, const struct config *config, str
                          "add --set record=packets");
     int rc = conduct_check(config, options->dry_run, err);
 
-    return rc ? rc : room_check(config, options->folder, err);
+    return rc ? rc : disk_check(config, options->folder, err);
 }
 
 static int run_loaded(const struct options *options, const struct config *config, struct error *err)

@@ -5,9 +5,9 @@
 #include "common/util/member.h"
 #include "common/util/paths.h"
 #include "common/util/roster.h"
+#include "primary/orchestrator/agent/stage_control.h"
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/options.h"
-#include "primary/orchestrator/host/by_hand.h"
 
 static const struct verb {
     const char *name;
@@ -159,10 +159,10 @@ static int act(const struct request *request, const struct runtime *runtime, con
 
     json_array_foreach (stages, i, entry)
         if (!rc && request->verb->stops && is_chosen(request, entry))
-            rc = by_hand_stop(runtime, member_text(entry, "name"), err);
+            rc = stage_control_stop(runtime, member_text(entry, "name"), err);
     json_array_foreach (stages, i, entry)
         if (!rc && request->verb->starts && is_chosen(request, entry))
-            rc = by_hand_start(runtime, member_text(entry, "name"), err);
+            rc = stage_control_start(runtime, member_text(entry, "name"), err);
     return rc;
 }
 

@@ -6,7 +6,7 @@
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/drive.h"
 #include "primary/orchestrator/cli/suite_tests.h"
-#include "primary/orchestrator/experiment/analysis.h"
+#include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/system/files.h"
 
 #define BASELINE_FILE "baseline.json"

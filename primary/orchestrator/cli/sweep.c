@@ -6,7 +6,7 @@
 #include "common/util/member.h"
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/cli/drive.h"
-#include "primary/orchestrator/experiment/analysis.h"
+#include "primary/orchestrator/run/analysis.h"
 
 #define SWEEP_FILE "sweep.json"
 

@@ -2,7 +2,7 @@
 
 #include "common/util/member.h"
 #include "primary/orchestrator/doctor/checkup.h"
-#include "primary/orchestrator/experiment/launcher.h"
+#include "primary/orchestrator/remote/start_host.h"
 
 static void note_absence(struct checkup *checkup, const struct host_conf *host,
                          const struct error *problem)

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "primary/orchestrator/doctor/visit.h"
-#include "primary/orchestrator/experiment/subset.h"
+#include "primary/orchestrator/run/subset.h"
 
 /* From the hosts' answers to `examine`, with no paths yet. */
 json_t *chart_open(const struct testbed *testbed, const struct visit *visits);

@@ -7,7 +7,7 @@
 #include "common/machine/device.h"
 #include "common/util/member.h"
 #include "primary/orchestrator/doctor/subnet.h"
-#include "primary/orchestrator/experiment/launcher.h"
+#include "primary/orchestrator/remote/start_host.h"
 
 #define TESTER_ADDRESSES 8U
 #define USUAL_DSCP 26

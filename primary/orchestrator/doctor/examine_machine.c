@@ -18,9 +18,9 @@
 #include "common/util/runtime.h"
 #include "primary/orchestrator/doctor/examine.h"
 #include "primary/orchestrator/inspect/cores.h"
-#include "primary/orchestrator/inspect/program.h"
 #include "primary/orchestrator/system/build.h"
 #include "primary/orchestrator/system/process.h"
+#include "primary/orchestrator/system/program.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define NIC_LOCKED_BYTES (16 * MIB)     /* the shipped scenarios' buffers and queues, at least */

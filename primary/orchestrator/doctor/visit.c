@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "primary/orchestrator/cluster/distribute.h"
-#include "primary/orchestrator/experiment/claim.h"
-#include "primary/orchestrator/experiment/progress.h"
-#include "primary/orchestrator/experiment/remote.h"
+#include "primary/orchestrator/remote/connection.h"
+#include "primary/orchestrator/remote/deploy.h"
+#include "primary/orchestrator/run/claim.h"
+#include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define TICK_NS (5 * NS_PER_MS)

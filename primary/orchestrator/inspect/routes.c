@@ -5,8 +5,8 @@
 
 #include "common/util/base.h"
 #include "common/util/member.h"
-#include "primary/orchestrator/inspect/program.h"
 #include "primary/orchestrator/system/files.h"
+#include "primary/orchestrator/system/program.h"
 
 static int ask_ip(const char *const *argv, json_t *rows, struct error *err)
 {

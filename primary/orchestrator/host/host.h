@@ -1,5 +1,0 @@
-/* `anytest host`: supervises one host's pipeline for the orchestrator on standard input. */
-#pragma once
-
-/* Returns the exit status, once nothing of the pipeline is left. */
-int host_serve(void);

@@ -1,0 +1,63 @@
+/* The run's metadata as it grows, and its copy in trace.h5. Nothing of `model.` may enter. */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/plan/plan.h"
+#include "common/trace/meta.h"
+#include "primary/orchestrator/run/fleet.h"
+
+struct journal {
+    struct trace_meta meta;
+    char path[PATH_MAX];
+    uint64_t next_write_ns; /* see journal_checkpoint() */
+    json_t *tags; /* borrowed: what a search says of the trials that are added meanwhile */
+};
+
+int journal_open(struct journal *journal, const char *folder, const char *command,
+                 const char *title, const struct testbed *testbed, struct error *err);
+void journal_close(struct journal *journal);
+
+/* The functions below change the metadata in memory; this one replaces the file. */
+int journal_write(const struct journal *journal, struct error *err);
+
+/* Notes that the hosts are about to be started. Returns how often they were before. */
+unsigned journal_count_start(struct journal *journal);
+
+/*
+ * At a trial's start and end. Rewriting the file costs ever more as trials add up, so a long run
+ * does it only between trials, and seldom enough to spend a twentieth of its time on it. A crash
+ * then loses the last few trials, which --resume runs again.
+ */
+int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *err);
+
+/* Writes a trace beside trace.h5 that holds only the trials from `first` to before `end`. */
+int journal_write_excerpt(const struct journal *journal, size_t first, size_t end,
+                          char path[PATH_MAX], struct error *err);
+
+/* From the hosts' answers to `start`. They replace those of an earlier start. */
+void journal_add_hosts(struct journal *journal, const struct fleet *fleet);
+
+/* `ends` is what the hosts answered to `load`. */
+int journal_add_trial(struct journal *journal, const struct config *config, const char *label,
+                      const struct plan *plan, const json_t *ends, struct error *err);
+
+/* These concern the latest trial. The last takes the hosts' answers to `drain`. */
+void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
+                       uint64_t clock_error_ns);
+void journal_set_drift(struct journal *journal, size_t host, double low, double high);
+void journal_complete_trial(struct journal *journal, const struct fleet *fleet);
+
+/* Marks the latest trial as void, with the names of the stages that disturbed it. */
+void journal_set_disturbed(struct journal *journal, json_t *stages);
+
+/* Marks the latest trial as cut short by the user, so that resuming runs it again. */
+void journal_set_stopped(struct journal *journal);
+
+/* Adds text, once, to one of the run object's lists: "roles" that were fingerprinted, trials
+ * "skipped". */
+void journal_list(struct journal *journal, const char *list, const char *text);
+
+void journal_set_interrupted(struct journal *journal);
+
+/* Keeps the first line only: the rest may quote a log. */
+void journal_set_error(struct journal *journal, const struct error *failure);

@@ -1,0 +1,54 @@
+#include "primary/orchestrator/run/port_facts.h"
+
+#include <errno.h>
+
+#include "common/config/units.h"
+#include "common/machine/device.h"
+#include "common/util/member.h"
+#include "primary/orchestrator/system/progress.h"
+
+void port_facts_take_speed(struct testbed *testbed)
+{
+    uint64_t slowest_bps = UINT64_MAX;
+
+    for (size_t h = 0; !testbed->link.rate_stated && h < testbed->host_count; h++) {
+        const struct host_conf *host = &testbed->hosts[h];
+
+        for (size_t i = 0; host->launcher == LAUNCHER_LOCAL && i < host->port_count; i++) {
+            struct device device;
+
+            device_find(testbed, host, i, &device);
+            if (device.kind == DEVICE_PCI_PORT && device_speed_bps(&device))
+                slowest_bps = min_u64(slowest_bps, device_speed_bps(&device));
+        }
+    }
+    if (slowest_bps != UINT64_MAX)
+        testbed->link.rate_bps = slowest_bps;
+}
+
+int port_facts_review(const struct fleet *fleet, const struct testbed *testbed, struct error *err)
+{
+    uint64_t slowest_bps = UINT64_MAX;
+    char speed[UNITS_TEXT_MAX];
+    json_t *port, *note;
+    size_t p, n;
+
+    for (const struct remote *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
+        json_array_foreach (json_object_get(host->answer, "ports"), p, port) {
+            json_array_foreach (json_object_get(port, "notes"), n, note)
+                if (json_is_string(note))
+                    progress_notice("host %s: port %s: %s", host->name, member_text(port, "name"),
+                                    json_string_value(note));
+            if (member_count(port, "speed_bps"))
+                slowest_bps = min_u64(slowest_bps, member_count(port, "speed_bps"));
+        }
+    }
+    if (testbed->link.rate_stated || slowest_bps == UINT64_MAX ||
+        slowest_bps == testbed->link.rate_bps)
+        return 0;
+    units_format(UNITS_RATE, slowest_bps, speed);
+    return error_set(err, -EINVAL,
+                     "the slowest port runs at %s, which could not be read before the trials were "
+                     "planned; state it in the testbed, or add --set link.rate=%s",
+                     speed, speed);
+}

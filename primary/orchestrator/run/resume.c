@@ -1,0 +1,156 @@
+#include "primary/orchestrator/run/resume.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "common/util/member.h"
+#include "primary/orchestrator/system/files.h"
+#include "primary/orchestrator/system/progress.h"
+
+/* Where a file system has no locks, the user's word that the run is over must do. */
+static int lock(struct experiment *experiment, const char *shown, struct error *err)
+{
+    char path[PATH_MAX];
+    int rc = path_format(path, err, "%s/" RESUME_FILE, experiment->folder);
+
+    if (rc)
+        return rc;
+    experiment->resume_fd = open(path, O_RDWR | O_CLOEXEC);
+    if (experiment->resume_fd < 0 && errno == ENOENT)
+        return error_set(err, -ENOENT,
+                         "%s holds no sweep, suite, fingerprint or diagnosis to resume; leave out "
+                         "--resume to start one in a new folder",
+                         shown);
+    if (experiment->resume_fd < 0)
+        return error_set(err, -EIO, "cannot open %s: %s", path, strerror(errno));
+    if (flock(experiment->resume_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+        return error_set(err, -EBUSY, "the run in %s is still going; stop it first", shown);
+    return 0;
+}
+
+int resume_allow(struct experiment *experiment, const json_t *identity, struct error *err)
+{
+    int rc = experiment_store(experiment, RESUME_FILE, identity, err);
+
+    return rc ? rc : lock(experiment, experiment->folder, err);
+}
+
+/* The name of the first member that is not the same in both, or NULL. */
+static const char *first_difference(json_t *ours, json_t *theirs)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (ours, name, value)
+        if (!json_equal(value, json_object_get(theirs, name)))
+            return name;
+    json_object_foreach (theirs, name, value)
+        if (!json_object_get(ours, name))
+            return name;
+    return NULL;
+}
+
+static int check_identity(const struct experiment *experiment, const struct experiment_spec *spec,
+                          struct error *err)
+{
+    json_t *stored = json_loadfd(experiment->resume_fd, 0, NULL);
+    const char *name = first_difference(spec->identity, stored);
+    int rc = 0;
+
+    if (!stored)
+        rc = error_set(err, -EINVAL, "%s/" RESUME_FILE " is damaged; start again in a new folder",
+                       spec->folder);
+    else if (name)
+        rc = error_set(err, -EINVAL,
+                       "cannot resume the %s in %s: it was started with a different %s; repeat "
+                       "the command that " RESUME_FILE " records, or start in a new folder",
+                       member_text(stored, "command"), spec->folder, name);
+    json_decref(stored);
+    return rc;
+}
+
+static bool is_whole(const json_t *trial)
+{
+    json_t *host;
+    size_t i;
+
+    json_array_foreach (json_object_get(trial, "hosts"), i, host)
+        if (json_object_get(host, "link_fault"))
+            return false;
+    return member_flag(trial, "complete") && !member_flag(trial, "stopped") &&
+           !json_object_get(trial, "disturbed");
+}
+
+static int reopen_journal(struct experiment *experiment, const struct experiment_spec *spec,
+                          const struct testbed *testbed, struct error *err)
+{
+    struct journal *journal = &experiment->journal;
+    struct trace_meta *meta = &journal->meta;
+    int rc = journal_open(journal, experiment->folder, spec->command, spec->title, testbed, err);
+
+    if (rc || (access(journal->path, F_OK) && errno == ENOENT))
+        return rc;
+    journal_close(journal);
+    if ((rc = trace_meta_read(journal->path, meta, err)))
+        return rc;
+    experiment->run_before = json_deep_copy(meta->run);
+    if (meta->trial_count && !is_whole(meta->trials[meta->trial_count - 1].info)) {
+        json_decref(meta->trials[--meta->trial_count].info);
+        free(meta->trials[meta->trial_count].flows);
+    }
+    experiment->pending = meta->trial_count;
+    json_object_set_new(meta->run, "interrupted", json_false());
+    json_object_del(meta->run, "error");
+    return journal_write(journal, err);
+}
+
+int resume_open(struct experiment *experiment, const struct experiment_spec *spec,
+                const struct testbed *testbed, struct error *err)
+{
+    int rc;
+
+    if (!realpath(spec->folder, experiment->folder))
+        return error_set(err, -ENOENT, "cannot resume in %s: %s; give -o the run's folder",
+                         spec->folder, strerror(errno));
+    if ((rc = lock(experiment, spec->folder, err)) ||
+        (rc = check_identity(experiment, spec, err)) ||
+        (rc = reopen_journal(experiment, spec, testbed, err)))
+        return rc;
+    progress_notice("resuming after %zu finished trial%s", experiment->pending,
+                    experiment->pending == 1 ? "" : "s");
+    return 0;
+}
+
+static bool has_text(const json_t *trial, const char *name, char *text)
+{
+    bool same = text && member_is(trial, name, text);
+
+    free(text);
+    return same;
+}
+
+int resume_replay(struct experiment *experiment, const struct config *config, const char *label,
+                  struct error *err)
+{
+    struct journal *journal = &experiment->journal;
+    size_t index = experiment_trial_count(experiment);
+    const json_t *trial = journal->meta.trials[index].info;
+
+    if (member_is(trial, "label", label) &&
+        has_text(trial, "scenario", config_text(config, CONFIG_SCENARIO)) &&
+        has_text(trial, "testbed", config_text(config, CONFIG_TESTBED_PUBLIC))) {
+        experiment->pending--;
+        return 0;
+    }
+    json_object_update(journal->meta.run, experiment->run_before);
+    int rc = journal_write(journal, err);
+
+    return rc ? rc
+              : error_set(err, -ESTALE,
+                          "cannot resume: trial %zu (%s) would now be a different one, so a "
+                          "scenario or the streams have changed; start in a new folder",
+                          index, member_text(trial, "label"));
+}
