@@ -1,13 +1,23 @@
 #include "common/config/parameters.h"
 
 #include <assert.h>
-#include <string.h>
 
 #define DELAY_RANGE .max = (3600 * NS_PER_S)
 #define PERIOD_RANGE .min = 1, .max = (3600 * NS_PER_S)
 #define RATE_RANGE .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS
 #define PARAM(member) FIELD(struct device_params, member)
 #define WORDINGS(...) .choice_wordings = ((const char *const[]){ __VA_ARGS__ })
+
+#define CHECK(key, whose, rule, breach) { key, .help = (rule) }, whose, .wording = (breach)
+
+#define ASK_VENDOR "Repeat the run, and take its trace to the NIC's vendor."
+#define RULE_OUT_LOSS "Run gate/quiet to rule out loss on the way back. " ASK_VENDOR
+#define LOOK_FOR_SELECTIVE_REPEAT                                                                  \
+    "See whether selective repeat or out-of-order placement is switched on in the NIC. If not, "   \
+    "take the trace to its vendor."
+#define CONFIRM_BY_RUN                                                                             \
+    "Confirm it with the go-back-N scenarios of `anytest list`, which choose what is lost, and "   \
+    "take the result to the NIC's vendor."
 
 enum {
     COLLAPSE = 1 << SYMPTOM_COLLAPSE,
@@ -143,14 +153,177 @@ const struct parameter parameters[PARAMETER_ROWS] = {
                   "Ask the vendor for a per-flow or per-port scheduling mode, or spread the senders "
                   "evenly over the groups." },
 
-    [NP_SENDS_CNP] = { { .name = "np.sends_cnp" }, .role = ROLE_NP },
-    [NP_NAKS_GAP] = { { .name = "np.naks_gap" }, .role = ROLE_NP, COLLAPSE },
-    [NP_ACKS_DUPLICATES] = { { .name = "np.acks_duplicates" }, .role = ROLE_NP },
-    [NP_DROPS_BAD_ICRC] = { { .name = "np.drops_bad_icrc" }, .role = ROLE_NP },
-    [NP_RNR_CODE_AS_SET] = { { .name = "np.rnr_code_as_set" }, .role = ROLE_NP },
-    [RP_HEEDS_CNP] = { { .name = "rp.heeds_cnp" }, .role = ROLE_RP },
-    [RP_DCQCN] = { { .name = "rp.dcqcn" }, .role = ROLE_RP },
-    [RP_RESUMES_AT_NAK] = { { .name = "rp.resumes_at_nak" }, .role = ROLE_RP, COLLAPSE },
+    /* CHECK(key, role, the rule, what a device does that breaks the rule) */
+    [NP_SENDS_CNP] = {
+        CHECK("np.sends_cnp", ROLE_NP, "CE marks draw CNPs", "sends no CNP in answer to CE marks"),
+        .remedy = "Check that ECN is enabled on the receiver for this priority, and that nothing "
+                  "on the path clears the ECN bits or drops the CNPs' class (DSCP 48 by "
+                  "default). Soft-RoCE has no congestion control, so it always behaves this way." },
+    [RP_HEEDS_CNP] = {
+        CHECK("rp.heeds_cnp", ROLE_RP, "CNPs slow the sender down", "does not slow down on CNPs"),
+        .remedy = "Check that congestion control is enabled on the sender for this priority, "
+                  "that its least rate is below the load, and that nothing on the path drops the "
+                  "CNPs' class (DSCP 48 by default). Soft-RoCE has no congestion control, so it "
+                  "always behaves this way." },
+    [RP_DCQCN] = {
+        CHECK("rp.dcqcn", ROLE_RP, "the sender behaves like DCQCN",
+              "slows down on CNPs, but not like DCQCN"),
+        .remedy = "Check which congestion control the NIC runs; on ConnectX, see "
+                  "USER_PROGRAMMABLE_CC and ROCE_CC_LEGACY_DCQCN in mlxconfig. If another "
+                  "controller is intended, DCQCN's settings do not apply." },
+    [RP_USES_IDLE_BANDWIDTH] = {
+        CHECK("rp.uses_idle_bandwidth", ROLE_RP, "a class takes what others leave idle",
+              "holds a class back although the link is idle"),
+        .remedy = "Check the class's rate limit and ETS weight (mlnx_qos, or dcb ets and dcb "
+                  "maxrate). Repeat with --set flows.qps=4, in case one QP cannot fill the link." },
+    [RP_ISOLATES_LOSS] = {
+        CHECK("rp.isolates_loss", ROLE_RP, "a QP is not held up by its neighbours' losses",
+              "holds up a QP that loses nothing while its neighbours do"),
+        .remedy = "Its QPs share a slow path for recovery. Vary the neighbours' number and verb "
+                  "to find where it begins, and look for newer firmware." },
+    [CP_MARKING] = {
+        CHECK("cp.marking", ROLE_CP, "the switch marks before it drops",
+              "drops without marking first"),
+        .remedy = "Check that ECN is on for this class, with thresholds below its buffer." },
+    [CP_ECN_FIELD] = {
+        CHECK("cp.ecn_field", ROLE_CP, "the switch only turns ECT into CE",
+              "changes the ECN field"),
+        .remedy = "Look for a QoS policy or a tunnel that rewrites the whole ToS byte." },
+
+    [NP_ANSWERS_REQUESTS] = {
+        CHECK("np.answers_requests", ROLE_NP,
+              "every AckReq and READ is answered, alone or with a later one",
+              "leaves valid requests unanswered, or refuses them"),
+        .remedy = RULE_OUT_LOSS, .untested = "no request that asks for an answer was accepted" },
+    [NP_NAKS_GAP] = {
+        CHECK("np.naks_gap", ROLE_NP, "a gap in PSNs draws a NAK",
+              "sends no NAK for a gap in PSNs"),
+        .remedy = RULE_OUT_LOSS, .untested = "no gap in PSNs was seen", .causes = COLLAPSE },
+    [NP_NAK_NAMES_GAP] = {
+        CHECK("np.nak_names_gap", ROLE_NP, "a NAK names the first missing PSN",
+              "names the wrong PSN in its NAKs"),
+        .remedy = ASK_VENDOR, .untested = "no sequence NAK came" },
+    [NP_NAKS_ONCE] = {
+        CHECK("np.naks_once", ROLE_NP, "a gap draws one NAK and then silence",
+              "sends more than one NAK for one gap"),
+        .remedy = "Each further NAK makes the sender go back again. " ASK_VENDOR,
+        .untested = "no further packet followed the one that revealed a gap" },
+    [NP_ACKS_IN_ORDER] = {
+        CHECK("np.acks_in_order", ROLE_NP, "nothing beyond a lost packet is acknowledged",
+              "acknowledges packets beyond one that it lacks"),
+        .remedy = LOOK_FOR_SELECTIVE_REPEAT, .untested = "no packet was dropped" },
+    [NP_NAKS_REORDERING] = {
+        CHECK("np.naks_reordering", ROLE_NP, "a packet that overtakes another is refused",
+              "accepts packets out of order"),
+        .remedy = LOOK_FOR_SELECTIVE_REPEAT, .untested = "no packet was reordered" },
+    [NP_DROPS_BAD_ICRC] = {
+        CHECK("np.drops_bad_icrc", ROLE_NP, "a packet with a bad ICRC counts as lost",
+              "accepts packets with a bad ICRC"),
+        .remedy = "Corrupt data can reach memory. See whether ICRC checking is switched off in "
+                  "the NIC.",
+        .untested = "no packet was corrupted" },
+    [NP_ACKS_DUPLICATES] = {
+        CHECK("np.acks_duplicates", ROLE_NP, "a duplicate is acknowledged again",
+              "does not acknowledge duplicates"),
+        .remedy = "One lost ACK can then end a connection. " ASK_VENDOR,
+        .untested = "no duplicate WRITE or SEND drew an ACK of its own" },
+    [NP_REPLAYS_READS] = {
+        CHECK("np.replays_reads", ROLE_NP, "a duplicate READ is served again",
+              "does not serve a READ again"),
+        .remedy = "One lost response can then end a connection. " ASK_VENDOR,
+        .untested = "no READ was asked for twice" },
+    [NP_WRAPS_PSN] = {
+        CHECK("np.wraps_psn", ROLE_NP, "PSN 0 follows PSN 16777215", "stops where PSNs wrap"),
+        .remedy = ASK_VENDOR, .untested = "no QP's PSNs wrapped" },
+    [NP_RNR_CODE_AS_SET] = {
+        CHECK("np.rnr_code_as_set", ROLE_NP, "an RNR NAK carries the QP's timer code",
+              "asks for another RNR wait than its QP was given"),
+        .remedy = "Code 0 means 655 ms. See whether the driver overrides min_rnr_timer.",
+        .untested = "no RNR NAK came" },
+
+    [RP_HEEDS_NAK] = {
+        CHECK("rp.heeds_nak", ROLE_RP, "a NAK draws a resend before the timeout would",
+              "does not resend when it gets a NAK"),
+        .remedy = "Every loss then costs a whole ACK timeout. " ASK_VENDOR,
+        .untested = "no sequence NAK was sent" },
+    [RP_RESUMES_AT_NAK] = {
+        CHECK("rp.resumes_at_nak", ROLE_RP, "the resend starts at the NAKed PSN",
+              "resumes at another PSN than the NAKed"),
+        .remedy = "Going back too far can keep a long message from ever completing under steady "
+                  "loss. Look for newer firmware.",
+        .untested = "no sequence NAK drew a resend", .causes = COLLAPSE },
+    [RP_REREADS_REMAINDER] = {
+        CHECK("rp.rereads_remainder", ROLE_RP,
+              "a READ is asked for again from its first missing response to its end",
+              "asks for the wrong part of a READ after a loss"),
+        .remedy = ASK_VENDOR, .untested = "no READ response was lost" },
+    [RP_RESENDS_ALL] = {
+        CHECK("rp.resends_all", ROLE_RP, "all that followed a lost packet is sent again",
+              "skips packets when it resends"),
+        .remedy = "See whether selective repeat is switched on in this NIC but not in its peers.",
+        .untested = "no more than one packet had to be resent at a time" },
+    [RP_RESENDS_ON_TIMEOUT] = {
+        CHECK("rp.resends_on_timeout", ROLE_RP, "a timeout resends the first missing packet",
+              "skips a missing packet after a timeout"),
+        .remedy = ASK_VENDOR, .untested = "no timeout was seen" },
+    [RP_RECOVERS_LOST_RESEND] = {
+        CHECK("rp.recovers_lost_resend", ROLE_RP, "a lost resend is sent once more",
+              "skips a packet whose resend was lost"),
+        .remedy = ASK_VENDOR, .untested = "no resend was lost and sent again" },
+    [RP_USES_ALL_RETRIES] = {
+        CHECK("rp.uses_all_retries", ROLE_RP, "a QP fails only after all its retries",
+              "gives up before its retries are used"),
+        .remedy = "See whether the driver or the firmware overrides retry_cnt.",
+        .untested = "no QP ran out of retries" },
+    [RP_WAITS_OUT_RNR] = {
+        CHECK("rp.waits_out_rnr", ROLE_RP, "the wait that an RNR NAK asks for is kept",
+              "resends sooner than an RNR NAK allows"),
+        .remedy = ASK_VENDOR, .untested = "no RNR NAK drew a resend" },
+
+    [NP_RNR_STALL] = {
+        CHECK("np.rnr_stall", ROLE_NP, "RNR waits are short", "stalls its sender with RNR NAKs"),
+        .remedy = "The receiving application has no receive posted when SENDs arrive: post more, "
+                  "and sooner. Set the QP's min_rnr_timer to a short wait, such as code 12 (0.64 "
+                  "ms)." },
+    [NP_FATAL_NAK] = {
+        CHECK("np.fatal_nak", ROLE_NP, "no NAK puts a QP into error", "refuses a request"),
+        .remedy = "Check the application's keys, addresses, lengths and access rights, and that "
+                  "both ends use one MTU. The fabric is not at fault." },
+    [NP_GO_BACK_N] = {
+        CHECK("np.go_back_n", ROLE_NP, "a gap draws one NAK", "breaks go-back-N"),
+        .remedy = CONFIRM_BY_RUN },
+    [RP_GO_BACK_N] = {
+        CHECK("rp.go_back_n", ROLE_RP, "a NAK draws a resend from its PSN", "breaks go-back-N"),
+        .remedy = CONFIRM_BY_RUN },
+    [RP_RESEND_LADDER] = {
+        CHECK("rp.resend_ladder", ROLE_RP, "timeouts in a row are equally long",
+              "resends at doubling waits, whatever the QP's timeout"),
+        .remedy = "The NIC runs adaptive retransmission (roce_adp_retrans_en on ConnectX), so "
+                  "its first resends can come much sooner than the application set. Turn it off "
+                  "to keep that timeout." },
+    [PATH_HOP_LIMIT] = {
+        CHECK("path.hop_limit", ROLE_PATH, "requests can pass a router",
+              "gets requests with a hop limit of 1, and returns no reply"),
+        .remedy = "Set hop_limit in the QP's address vector to 64 or more." },
+    [PATH_MTU] = {
+        CHECK("path.mtu", ROLE_PATH, "full packets pass",
+              "passes small packets but not large ones"),
+        .remedy = "Compare the QP's path MTU with the MTU of every port on the way." },
+    [PATH_UNANSWERED] = {
+        CHECK("path.unanswered", ROLE_PATH, "resends are answered",
+              "leaves repeated resends unanswered"),
+        .remedy = "Check that the responder's QP still exists, and the routes and filters both "
+                  "ways. A capture at the responder shows which direction fails." },
+    [PATH_ICRC] = {
+        CHECK("path.icrc", ROLE_PATH, "frames arrive intact", "damages frames"),
+        .remedy = "Check the error counters of the links and switches before the capture point, "
+                  "and anything that rewrites addresses or ports." },
+    [PATH_PAUSE_STORM] = {
+        CHECK("path.pause_storm", ROLE_PATH, "a paused priority is soon resumed",
+              "holds a priority in a pause storm"),
+        .remedy = "Find the port with this MAC address. If it is a NIC's, its host has stopped "
+                  "taking packets; if a switch's, follow the pauses downstream. A PFC watchdog "
+                  "on the switch limits the damage." },
 };
 /* clang-format on */
 static_assert(PARAMETER_COUNT <= 64, "declared.stated has a bit for each parameter");
@@ -160,74 +333,3 @@ const struct symptom symptoms[SYMPTOM_COUNT] = {
     [SYMPTOM_UNFAIRNESS] = { "unfairness", "symptom.unfairness", CP_SCHEDULER },
     [SYMPTOM_LATENCY] = { "latency", "symptom.latency", RP_ETS_LATENCY },
 };
-
-/* The loader wants the keys alone, side by side and up to an empty one. */
-struct key device_keys[PARAMETER_COUNT + 1];
-
-static __attribute__((constructor)) void list_device_keys(void)
-{
-    for (size_t i = 0; i < PARAMETER_COUNT; i++)
-        device_keys[i] = parameters[i].key;
-}
-
-const struct symptom *symptom_named(const char *name)
-{
-    for (const struct symptom *symptom = symptoms; symptom < symptoms + SYMPTOM_COUNT; symptom++)
-        if (!strcmp(name, symptom->name))
-            return symptom;
-    return NULL;
-}
-
-const struct parameter *parameter_find(const char *key)
-{
-    EACH_PARAMETER (row)
-        if (!strcmp(row->key.name, key))
-            return row;
-    return NULL;
-}
-
-const char *parameter_unit(const struct parameter *row)
-{
-    static const char *const units[] = { [KEY_COUNT] = "",
-                                         [KEY_TIME] = "ns",
-                                         [KEY_RATE] = "bit/s",
-                                         [KEY_SIZE] = "bytes",
-                                         [KEY_FREQUENCY] = "1/s" };
-
-    return row->key.type < ARRAY_SIZE(units) ? units[row->key.type] : "";
-}
-
-bool value_equals(struct value a, struct value b)
-{
-    return a.kind == b.kind &&
-           (a.kind == VALUE_CHOICE ? !strcmp(a.choice, b.choice) : a.number == b.number);
-}
-
-static struct value value_in(const struct key *key, const struct device_params *params)
-{
-    const void *field = (const char *)params + key->offset;
-
-    if (key->type == KEY_CHOICE)
-        return (struct value){ VALUE_CHOICE, 0, key->choices[key_number(key, field)] };
-    if (key->type == KEY_FLAG)
-        return (struct value){ VALUE_FLAG, *(const bool *)field, NULL };
-    return value_of(key->type == KEY_RATIO ? *(const double *)field
-                                           : (double)key_number(key, field));
-}
-
-struct value parameter_declared(const struct parameter *row, const struct declared *declared)
-{
-    return declared->stated >> (row - parameters) & 1 ? value_in(&row->key, &declared->params)
-                                                      : (struct value){ 0 };
-}
-
-struct value parameter_harmless(const struct parameter *row, uint64_t link_bps)
-{
-    struct device_params defaults = { 0 };
-    struct error ignored;
-
-    if (row->harmless != HARMLESS_DEFAULT)
-        return row->harmless == HARMLESS_ANY ? (struct value){ 0 } : value_of((double)link_bps);
-    key_parse(&row->key, row->key.fallback, (char *)&defaults + row->key.offset, &ignored);
-    return value_in(&row->key, &defaults);
-}

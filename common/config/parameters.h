@@ -35,13 +35,43 @@ enum parameter_id {
     PARAMETER_COUNT,
     /* Checks, which a device passes or fails. They cannot be set or declared. */
     NP_SENDS_CNP = PARAMETER_COUNT,
-    NP_NAKS_GAP,
-    NP_ACKS_DUPLICATES,
-    NP_DROPS_BAD_ICRC,
-    NP_RNR_CODE_AS_SET,
     RP_HEEDS_CNP,
     RP_DCQCN,
+    RP_USES_IDLE_BANDWIDTH,
+    RP_ISOLATES_LOSS,
+    CP_MARKING,
+    CP_ECN_FIELD,
+    /* Go-back-N at a responder, and then at a requester. A run reports them in this order. */
+    NP_ANSWERS_REQUESTS,
+    NP_NAKS_GAP,
+    NP_NAK_NAMES_GAP,
+    NP_NAKS_ONCE,
+    NP_ACKS_IN_ORDER,
+    NP_NAKS_REORDERING,
+    NP_DROPS_BAD_ICRC,
+    NP_ACKS_DUPLICATES,
+    NP_REPLAYS_READS,
+    NP_WRAPS_PSN,
+    NP_RNR_CODE_AS_SET,
+    RP_HEEDS_NAK,
     RP_RESUMES_AT_NAK,
+    RP_REREADS_REMAINDER,
+    RP_RESENDS_ALL,
+    RP_RESENDS_ON_TIMEOUT,
+    RP_RECOVERS_LOST_RESEND,
+    RP_USES_ALL_RETRIES,
+    RP_WAITS_OUT_RNR,
+    /* What only a capture reports. */
+    NP_RNR_STALL,
+    NP_FATAL_NAK,
+    NP_GO_BACK_N,
+    RP_GO_BACK_N,
+    RP_RESEND_LADDER,
+    PATH_HOP_LIMIT,
+    PATH_MTU,
+    PATH_UNANSWERED,
+    PATH_ICRC,
+    PATH_PAUSE_STORM,
     PARAMETER_ROWS,
 };
 
@@ -75,11 +105,12 @@ struct parameter {
     unsigned causes; /* a bit for each symptom on whose track it is tested */
     enum harmless harmless;
     bool of_cnps; /* it acts only on a NIC that sends CNPs, or heeds them as DCQCN does */
-    /* What the device does, after its name. The value goes between the two. */
+    /* What the device does, after its name. A parameter's value goes between the two. */
     const char *wording, *wording_end;
     const char *const *choice_wordings; /* in place of those, for each choice, or for no and yes */
     const char *setting;                /* what governs it, for a remedy that reads it back */
     const char *remedy;                 /* failing that; NULL: no setting is known */
+    const char *untested;               /* of a check: why a trial left it open */
     /* The mlx5 file that holds it, and the worth of one step there. */
     const char *nic_file;
     double nic_step;

@@ -1,0 +1,75 @@
+/* Finds rows of the table in parameters.c, and reads the values that they describe. */
+#include <string.h>
+
+#include "common/config/parameters.h"
+
+/* The loader wants the keys alone, side by side and up to an empty one. */
+struct key device_keys[PARAMETER_COUNT + 1];
+
+static __attribute__((constructor)) void list_device_keys(void)
+{
+    for (size_t i = 0; i < PARAMETER_COUNT; i++)
+        device_keys[i] = parameters[i].key;
+}
+
+const struct symptom *symptom_named(const char *name)
+{
+    for (const struct symptom *symptom = symptoms; symptom < symptoms + SYMPTOM_COUNT; symptom++)
+        if (!strcmp(name, symptom->name))
+            return symptom;
+    return NULL;
+}
+
+const struct parameter *parameter_find(const char *key)
+{
+    EACH_PARAMETER (row)
+        if (!strcmp(row->key.name, key))
+            return row;
+    return NULL;
+}
+
+const char *parameter_unit(const struct parameter *row)
+{
+    static const char *const units[] = { [KEY_COUNT] = "",
+                                         [KEY_TIME] = "ns",
+                                         [KEY_RATE] = "bit/s",
+                                         [KEY_SIZE] = "bytes",
+                                         [KEY_FREQUENCY] = "1/s" };
+
+    return row->key.type < ARRAY_SIZE(units) ? units[row->key.type] : "";
+}
+
+bool value_equals(struct value a, struct value b)
+{
+    return a.kind == b.kind &&
+           (a.kind == VALUE_CHOICE ? !strcmp(a.choice, b.choice) : a.number == b.number);
+}
+
+static struct value value_in(const struct key *key, const struct device_params *params)
+{
+    const void *field = (const char *)params + key->offset;
+
+    if (key->type == KEY_CHOICE)
+        return (struct value){ VALUE_CHOICE, 0, key->choices[key_number(key, field)] };
+    if (key->type == KEY_FLAG)
+        return (struct value){ VALUE_FLAG, *(const bool *)field, NULL };
+    return value_of(key->type == KEY_RATIO ? *(const double *)field
+                                           : (double)key_number(key, field));
+}
+
+struct value parameter_declared(const struct parameter *row, const struct declared *declared)
+{
+    return declared->stated >> (row - parameters) & 1 ? value_in(&row->key, &declared->params)
+                                                      : (struct value){ 0 };
+}
+
+struct value parameter_harmless(const struct parameter *row, uint64_t link_bps)
+{
+    struct device_params defaults = { 0 };
+    struct error ignored;
+
+    if (row->harmless != HARMLESS_DEFAULT)
+        return row->harmless == HARMLESS_ANY ? (struct value){ 0 } : value_of((double)link_bps);
+    key_parse(&row->key, row->key.fallback, (char *)&defaults + row->key.offset, &ignored);
+    return value_in(&row->key, &defaults);
+}
