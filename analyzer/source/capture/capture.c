@@ -1,7 +1,7 @@
 #include "analyzer/source/capture/capture.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include "analyzer/source/channel.h"
 #include "common/roce/icrc.h"
@@ -49,10 +49,10 @@ static void hold(struct capture *capture)
         sort_in(capture, at);
 }
 
-__attribute__((noinline)) static void note_sight(struct capture *capture,
-                                                 struct direction *direction, struct record *record)
+__attribute__((noinline)) static void
+note_if_repeated(struct capture *capture, struct direction *direction, struct record *record)
 {
-    const struct sighting *seen =
+    const struct seen_frame *seen =
         copies_see(&capture->copies, &direction->copies, record, capture->held);
 
     if (!seen)
@@ -94,7 +94,7 @@ static void hold_packet(struct capture *capture, const uint8_t *frame,
     if (direction) {
         direction->copies.naks += !roce_syndrome_is_ack(record->syndrome);
         if (!copies_ruled_out(&direction->copies, time_ns))
-            note_sight(capture, direction, record);
+            note_if_repeated(capture, direction, record);
     }
     hold(capture);
 }
@@ -192,14 +192,22 @@ static bool hold_usual(struct capture *capture, const struct captured_frame *fra
 }
 
 /* Compiled as one function, but for the rare ways, which are marked noinline. */
-__attribute__((flatten)) static void take_frame(void *context, const struct captured_frame *frame,
-                                                uint64_t epoch_ns)
+__attribute__((flatten)) static void take_frame(u_char *context, const struct pcap_pkthdr *header,
+                                                const u_char *bytes)
 {
-    struct capture *capture = context;
-    uint64_t time_ns = timestamps_add(&capture->stamps, epoch_ns);
+    struct capture *capture = (void *)context;
+    struct captured_frame frame = { bytes, header->caplen,
+                                    (uint32_t)max_u64(header->len, header->caplen),
+                                    capture->input.link };
+    /* pcap's seconds are unsigned 32 bits, which libpcap extends as if they had a sign. */
+    uint64_t time_ns = timestamps_add(&capture->stamps, (uint32_t)header->ts.tv_sec * NS_PER_S +
+                                                            (uint32_t)header->ts.tv_usec);
 
-    if (!hold_usual(capture, frame, time_ns))
-        hold_any(capture, frame, time_ns);
+    /* Some tools that cut frames record the cut length as the original one. */
+    if (header->len == capture->input.snap_bytes && header->len == header->caplen)
+        frame.frame_bytes = FRAME_BYTES_UNKNOWN;
+    if (!hold_usual(capture, &frame, time_ns))
+        hold_any(capture, &frame, time_ns);
 }
 
 /* How many frames surely fit, if each is a pause for all priorities. */
@@ -211,8 +219,8 @@ static int room_in_frames(const struct capture *capture)
 static void fill(struct capture *capture)
 {
     while (capture->status == INPUT_FRAME && room_in_frames(capture))
-        capture->status =
-            capture_input_read(capture->input, room_in_frames(capture), take_frame, capture);
+        capture->status = capture_input_read(&capture->input, room_in_frames(capture), take_frame,
+                                             (u_char *)capture);
     capture->trial.resolution_ns = timestamps_resolution_ns(&capture->stamps);
     if (capture->status != INPUT_FRAME)
         capture->trial.stop_ns = capture->stamps.latest_ns;
@@ -291,52 +299,40 @@ static void capture_close(struct source *source)
 {
     struct capture *capture = (struct capture *)source;
 
-    capture_input_close(capture->input);
+    capture_input_close(&capture->input);
     pairing_free(&capture->pairing);
     flow_table_free(&capture->flows);
     json_decref(source->about);
     json_decref(source->warnings);
-    free(capture);
-}
-
-static int start(struct capture *capture, const char *path, struct error *err)
-{
-    int rc = capture_input_open(path, &capture->input, err);
-
-    if (rc)
-        return rc;
-    if (!capture->source.about || !capture->source.warnings || pairing_init(&capture->pairing) ||
-        flow_table_init(&capture->flows))
-        return error_set(err, -ENOMEM, "out of memory");
-    capture->notes.from_tester = capture_input_is_from_tester(capture->input);
-    capture->notes.flows = capture->flows.notes;
-    capture->trial = (struct source_trial){ .label = "capture",
-                                            .complete = true,
-                                            .evidence = EVIDENCE_FRAMES | EVIDENCE_CAPTURE,
-                                            .notes = &capture->notes,
-                                            .flows = capture->flows.flows,
-                                            .stop_ns = TIME_NEVER };
-    fill(capture);
-    if (capture->status == INPUT_UNREADABLE && !capture->stamps.count)
-        return error_set(err, -EINVAL, "no frame can be read: %s; " UNREADABLE_REMEDY,
-                         capture_input_fault(capture->input));
-    return 0;
+    g_free(capture);
 }
 
 int capture_source_open(const char *path, uint64_t link_rate_bps, struct source **source,
                         struct error *err)
 {
     static const struct source_ops ops = { capture_next_trial, capture_read, capture_close };
-    struct capture *capture = calloc(1, sizeof(*capture));
-    int rc;
+    struct capture *capture = g_new0(struct capture, 1);
+    int rc = capture_input_open(&capture->input, path, err);
 
-    if (!capture)
-        return error_set(err, -ENOMEM, "out of memory");
     capture->source = (struct source){
         .ops = &ops, .kind = "capture", .about = json_object(), .warnings = json_array()
     };
-    capture->notes.link_rate_bps = link_rate_bps;
-    rc = start(capture, path, err);
+    pairing_init(&capture->pairing);
+    flow_table_init(&capture->flows);
+    capture->notes = (struct capture_notes){ .link_rate_bps = link_rate_bps,
+                                             .flows = capture->flows.notes,
+                                             .from_tester = capture->input.from_tester };
+    capture->trial = (struct source_trial){ .label = "capture",
+                                            .complete = true,
+                                            .evidence = EVIDENCE_FRAMES | EVIDENCE_CAPTURE,
+                                            .notes = &capture->notes,
+                                            .flows = capture->flows.flows,
+                                            .stop_ns = TIME_NEVER };
+    if (!rc)
+        fill(capture);
+    if (capture->status == INPUT_UNREADABLE && !capture->stamps.count)
+        rc = error_set(err, -EINVAL, "no frame can be read: %s; " UNREADABLE_REMEDY,
+                       capture->input.fault);
     if (rc) {
         error_prefix(err, "%s", strcmp(path, "-") == 0 ? "standard input" : path);
         capture_close(&capture->source);

@@ -13,6 +13,7 @@
     "copy the file again, or if it mixes link types, take out one interface with "                 \
     "`tshark -r FILE -Y frame.interface_id==0 -F nsecpcap -w OUT`"
 
+/* Whether a frame is seen for the first time; see copies.h. */
 enum sight {
     SIGHT_FIRST,
     SIGHT_SECOND,
@@ -30,7 +31,7 @@ struct capture {
     struct source source;
     struct source_trial trial;
     bool trial_given;
-    struct capture_input *input;
+    struct capture_input input;
     enum input_status status;
     struct timestamps stamps;
     struct pairing pairing;

@@ -5,7 +5,7 @@
 #define RUNS_MIN 2U
 #define INTERLEAVED_RUN 4U /* frames; go-back-N resends in longer runs */
 
-static bool is_same_frame(const struct sighting *first, const struct record *record)
+static bool is_same_frame(const struct seen_frame *first, const struct record *record)
 {
     return first->open && first->psn == record->psn && first->direction == record->flow &&
            first->opcode == record->opcode && first->syndrome == record->syndrome &&
@@ -13,16 +13,16 @@ static bool is_same_frame(const struct sighting *first, const struct record *rec
            record->time_ns <= first->time_ns + COPY_DELAY_MAX_NS;
 }
 
-/* Of two places, the one that holds the frame, or else the one that is least likely to be missed.
+/* A frame has two possible slots. Returns the one that holds it, or else a free or the older one.
  */
-static struct sighting *slot_for(struct copies *copies, const struct record *record)
+static struct seen_frame *slot_for(struct copies *copies, const struct record *record)
 {
     bool aside = record->opcode == ROCE_CNP || !roce_syndrome_is_ack(record->syndrome);
     uint32_t stream = record->flow * 2 + aside + 1;
     /* Consecutive PSNs take consecutive slots, which the cache likes. */
-    struct sighting *a =
+    struct seen_frame *a =
         &copies->slots[((stream * 0x9e3779b1U >> 17) + record->psn) % COPIES_SLOTS];
-    struct sighting *b =
+    struct seen_frame *b =
         &copies->slots[((stream * 0x85ebca6bU >> 17) + record->psn) % COPIES_SLOTS];
 
     if (is_same_frame(a, record) || is_same_frame(b, record))
@@ -30,10 +30,10 @@ static struct sighting *slot_for(struct copies *copies, const struct record *rec
     return a->open && (!b->open || b->time_ns < a->time_ns) ? b : a;
 }
 
-const struct sighting *copies_see(struct copies *copies, struct copy_tally *tally,
-                                  const struct record *record, uint64_t position)
+const struct seen_frame *copies_see(struct copies *copies, struct copy_tally *tally,
+                                    const struct record *record, uint64_t position)
 {
-    struct sighting *slot = slot_for(copies, record);
+    struct seen_frame *slot = slot_for(copies, record);
     bool fresh;
 
     if (is_same_frame(slot, record)) {
@@ -53,7 +53,7 @@ const struct sighting *copies_see(struct copies *copies, struct copy_tally *tall
         tally->top_psn = record->psn;
         tally->in_run = false;
     }
-    *slot = (struct sighting){
+    *slot = (struct seen_frame){
         record->time_ns, position,         record->flow, record->psn, (uint16_t)record->aux,
         record->opcode,  record->syndrome, true,         fresh
     };

@@ -23,17 +23,18 @@ struct copy_tally {
     bool in_run;
 };
 
-struct sighting {
+struct seen_frame {
     uint64_t time_ns, position;
     uint32_t direction, psn;
     uint16_t aux;
     uint8_t opcode, syndrome;
-    bool open, fresh;
+    bool open;  /* it has not come again yet */
+    bool fresh; /* it raised the PSN */
 };
 
 /* Starts zeroed. */
 struct copies {
-    struct sighting slots[COPIES_SLOTS];
+    struct seen_frame slots[COPIES_SLOTS];
     bool found; /* in some direction */
 };
 
@@ -48,8 +49,8 @@ static inline bool copies_ruled_out(const struct copy_tally *tally, uint64_t tim
  * Takes each record, whose `flow` is its direction's number. Returns the first sight of the frame
  * if this is the second, else NULL.
  */
-const struct sighting *copies_see(struct copies *copies, struct copy_tally *tally,
-                                  const struct record *record, uint64_t position);
+const struct seen_frame *copies_see(struct copies *copies, struct copy_tally *tally,
+                                    const struct record *record, uint64_t position);
 
 /* Whether a direction's second sights are copies. `peer` is NULL if its replies are not seen. */
 bool copies_explain(struct copies *copies, const struct copy_tally *tally,

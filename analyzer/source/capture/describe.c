@@ -38,7 +38,7 @@ static void state_facts(struct capture *capture)
     };
     json_t *about = capture->source.about;
 
-    json_object_set_new(about, "link_type", json_string(capture_input_link_name(capture->input)));
+    json_object_set_new(about, "link_type", json_string(capture->input.link_name));
     json_object_set_new(about, "read_to_end", json_boolean(capture->status == INPUT_END));
     for (size_t i = 0; i < ARRAY_SIZE(facts); i++)
         json_object_set_new(about, facts[i].name, json_integer((json_int_t)facts[i].value));
@@ -57,7 +57,7 @@ static void warn_of_file(struct capture *capture)
         warn(capture,
              "The capture is unreadable after frame %" PRIu64 " (%s), and was analyzed up to "
              "there; " UNREADABLE_REMEDY ".",
-             frames, capture_input_fault(capture->input));
+             frames, capture->input.fault);
     if (!frames)
         warn(capture, "The capture holds no frames; check its interface and its filter.");
     else if (!roce_frames(capture) && !counts->by_class[FRAME_TOO_SHORT] &&
@@ -136,7 +136,7 @@ static void explain_unread(struct capture *capture)
         error_format(&capture->unread,
                      "the capture was judged only in part: it is unreadable after frame %" PRIu64
                      " (%s)",
-                     capture->stamps.count, capture_input_fault(capture->input));
+                     capture->stamps.count, capture->input.fault);
     capture->trial.unread = *capture->unread.text ? capture->unread.text : NULL;
 }
 

@@ -1,31 +1,29 @@
 #include "analyzer/source/capture/direction_table.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include "common/util/base.h"
 
 #define SLOTS_MIN 256U
 #define SLOTS_PER_KEY 16U /* while there is room: a collision costs a mispredicted branch */
 
-int direction_table_init(struct direction_table *table, uint32_t capacity)
+void direction_table_init(struct direction_table *table, uint32_t capacity)
 {
     *table = (struct direction_table){
-        .keys = calloc(capacity, sizeof(*table->keys)),
-        .slots = calloc(capacity, 2 * sizeof(*table->slots)),
+        .keys = g_new0(struct direction_key, capacity),
+        .slots = g_new0(uint32_t, 2 * (size_t)capacity),
         .capacity = capacity,
         .slot_count = (uint32_t)min_u64(SLOTS_MIN, 2 * (uint64_t)capacity),
     };
-    return table->keys && table->slots ? 0 : -ENOMEM;
 }
 
 void direction_table_free(struct direction_table *table)
 {
-    free(table->keys);
-    free(table->slots);
+    g_free(table->keys);
+    g_free(table->slots);
 }
 
-static void spread_out(struct direction_table *table)
+static void double_slots(struct direction_table *table)
 {
     memset(table->slots, 0, table->slot_count * sizeof(*table->slots));
     table->slot_count *= 2;
@@ -42,6 +40,6 @@ uint32_t direction_table_add(struct direction_table *table, const struct directi
     table->keys[table->count++] = *key;
     *slot = table->count;
     if (table->count > table->slot_count / SLOTS_PER_KEY && table->slot_count <= table->capacity)
-        spread_out(table);
+        double_slots(table);
     return table->count - 1;
 }

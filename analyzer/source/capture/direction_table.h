@@ -1,4 +1,7 @@
-/* Numbers keys in the order in which they first come, up to a fixed count. */
+/*
+ * Numbers keys in the order in which they first come, up to a fixed count. It is written by hand
+ * and inline, because each frame of a capture is looked up in it (the benchmark's row `pcap`).
+ */
 #pragma once
 
 #include <endian.h>
@@ -20,8 +23,8 @@ struct direction_table {
     uint32_t slot_count; /* in use; it grows with the keys, so that few keys stay in the cache */
 };
 
-/* `capacity` is a power of two. Memory is touched only as keys come. Returns 0 or -ENOMEM. */
-int direction_table_init(struct direction_table *table, uint32_t capacity);
+/* `capacity` is a power of two. Memory is touched only as keys come. */
+void direction_table_init(struct direction_table *table, uint32_t capacity);
 void direction_table_free(struct direction_table *table);
 
 /* Read by halves, an address that was just parsed can stay in registers. */

@@ -1,21 +1,13 @@
 #include "analyzer/source/capture/flow_table.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
-int flow_table_init(struct flow_table *table)
+void flow_table_init(struct flow_table *table)
 {
-    table->flows = calloc(CAPTURE_FLOWS_MAX, sizeof(*table->flows));
-    table->notes = calloc(CAPTURE_FLOWS_MAX, sizeof(*table->notes));
-    if (!table->flows || !table->notes || direction_table_init(&table->senders, CAPTURE_FLOWS_MAX))
-        return -ENOMEM;
-    return direction_table_init(&table->receivers, CAPTURE_FLOWS_MAX);
+    direction_table_init(&table->senders, CAPTURE_FLOWS_MAX);
+    direction_table_init(&table->receivers, CAPTURE_FLOWS_MAX);
 }
 
 void flow_table_free(struct flow_table *table)
 {
-    free(table->flows);
-    free(table->notes);
     direction_table_free(&table->senders);
     direction_table_free(&table->receivers);
 }

@@ -9,15 +9,16 @@
 #include "common/trace/record.h"
 
 struct flow_table {
-    struct flow_notes *notes;
-    struct trace_flow *flows; /* a QP number that the capture does not show is 0 */
+    struct flow_notes notes[CAPTURE_FLOWS_MAX];
+    struct trace_flow
+        flows[CAPTURE_FLOWS_MAX]; /* a QP number that the capture does not show is 0 */
     uint32_t count;
     struct direction_table senders, receivers;
     uint64_t lone_replies; /* responses and CNPs whose requests are not in the capture */
 };
 
-/* `table` starts zeroed. Returns 0 or -ENOMEM, and needs flow_table_free() either way. */
-int flow_table_init(struct flow_table *table);
+/* `table` starts zeroed. */
+void flow_table_init(struct flow_table *table);
 void flow_table_free(struct flow_table *table);
 
 /* The flow of a direction's requests, or of its replies. FLOW_NONE when the table is full. */

@@ -3,38 +3,19 @@
 #include <byteswap.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pcap/pcap.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "common/util/base.h"
 
-/* zlib reads straight into a buffer that is at least twice its own, and this one stays in cache. */
-#define BUFFER_BYTES (128U * 1024)
-#define ZLIB_BUFFER_BYTES (BUFFER_BYTES / 4)
-
 #define FRAME_BYTES_MAX (66U * 1024) /* the largest IP packet, with any headers around it */
 
-#define PCAP_MAGIC_HALF 0xa1b2U
 #define PCAPNG_SECTION 0x0a0d0d0aU
 #define PCAPNG_BYTE_ORDER 0x1a2b3c4dU
 #define PCAPNG_INTERFACE 1U
 #define PCAPNG_BLOCK_MIN 12U
 #define PCAPNG_SNAP_AT 12U
-
-struct capture_input {
-    gzFile gz; /* passes through what is not gzip */
-    FILE *file;
-    pcap_t *pcap;
-    enum capture_link link;
-    uint32_t snap_bytes;
-    bool any_bytes, from_tester;
-    frame_taker *take;
-    void *context;
-    char buffer[BUFFER_BYTES];
-};
 
 static uint32_t pcapng_word(const char *start, size_t at)
 {
@@ -55,8 +36,6 @@ static bool lift_snap_lengths(char *start, size_t bytes)
     char *previous = NULL;
     bool lifted = false;
 
-    if (bytes < PCAPNG_BLOCK_MIN || pcapng_word(start, 0) != PCAPNG_SECTION)
-        return false;
     for (size_t at = 0; at + PCAPNG_SNAP_AT + 4 <= bytes; at += pcapng_word(start, at + 4)) {
         if (pcapng_word(start, at + 4) < PCAPNG_BLOCK_MIN)
             break;
@@ -72,106 +51,67 @@ static bool lift_snap_lengths(char *start, size_t bytes)
     return lifted;
 }
 
-static bool names_anytest(const char *start, size_t bytes)
+/* Takes a file's first bytes. Returns whether it changed them. */
+static bool prepare_start(struct capture_input *input, char *start, size_t bytes)
 {
     static const char application[] = "Anytest ";
 
-    return bytes >= PCAPNG_BLOCK_MIN && pcapng_word(start, 0) == PCAPNG_SECTION &&
-           memmem(start, min_u64(bytes, pcapng_word(start, 4)), application, strlen(application));
+    input->any_bytes = true;
+    if (bytes < PCAPNG_BLOCK_MIN || pcapng_word(start, 0) != PCAPNG_SECTION)
+        return false;
+    input->from_tester =
+        memmem(start, min_u64(bytes, pcapng_word(start, 4)), application, strlen(application));
+    return lift_snap_lengths(start, bytes);
 }
 
-static ssize_t read_bytes(void *cookie, char *buffer, size_t bytes)
+static ssize_t read_through_zlib(void *cookie, char *buffer, size_t bytes)
 {
     struct capture_input *input = cookie;
-    int got = gzread(input->gz, buffer, (unsigned)min_u64(bytes, BUFFER_BYTES));
+    int got = gzread(input->gz, buffer, (unsigned)min_u64(bytes, INPUT_BUFFER_BYTES));
 
-    if (got > 0 && !input->any_bytes) {
-        input->from_tester = names_anytest(buffer, (size_t)got);
-        lift_snap_lengths(buffer, (size_t)got);
-    }
-    input->any_bytes |= got > 0;
+    if (got > 0 && !input->any_bytes)
+        prepare_start(input, buffer, (size_t)got);
     return got;
 }
 
-static int zlib_status(struct capture_input *input)
+/*
+ * The C library reads its own streams much faster than ours, and the benchmark's row `pcap` needs
+ * that. So a file that is not gzipped, and needs no change, goes to libpcap as it is.
+ */
+static FILE *open_stream(struct capture_input *input, int fd)
 {
-    int status;
+    char *start = input->buffer;
+    ssize_t bytes = lseek(fd, 0, SEEK_CUR) ? 0 : pread(fd, start, INPUT_BUFFER_BYTES, 0);
 
-    gzerror(input->gz, &status);
-    return status;
-}
-
-/* What went wrong below libpcap, or NULL. */
-static const char *stream_fault(struct capture_input *input)
-{
-    int status;
-    const char *message = gzerror(input->gz, &status);
-    const char *after_name = strstr(message, ": ");
-
-    if (status == Z_OK || status == Z_BUF_ERROR)
-        return NULL;
-    if (status == Z_DATA_ERROR)
-        return "the gzip data is damaged";
-    return after_name ? after_name + 2 : message;
-}
-
-/* A capture in a file that can be read twice, if it needs neither zlib nor mending. */
-static bool is_plain(struct capture_input *input, int fd)
-{
-    ssize_t bytes = lseek(fd, 0, SEEK_CUR) ? 0 : pread(fd, input->buffer, BUFFER_BYTES, 0);
-    uint32_t magic;
-
-    if (bytes < (ssize_t)PCAPNG_BLOCK_MIN)
-        return false;
-    memcpy(&magic, input->buffer, sizeof(magic));
-    if (magic != PCAPNG_SECTION)
-        return magic >> 16 == PCAP_MAGIC_HALF || bswap_32(magic) >> 16 == PCAP_MAGIC_HALF;
-    input->from_tester = names_anytest(input->buffer, (size_t)bytes);
-    return !lift_snap_lengths(input->buffer, (size_t)bytes);
-}
-
-static int open_stream(struct capture_input *input, const char *path, struct error *err)
-{
-    bool piped = strcmp(path, "-") == 0;
-    int fd = piped ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return error_set(err, -EIO, "cannot open it: %s", strerror(errno));
-    if (isatty(fd)) {
-        close(fd);
-        return error_set(err, -EINVAL, "it is a terminal; pipe a capture in, or name a file");
-    }
+    if (bytes > 0 && memcmp(start, "\x1f\x8b", 2) != 0 &&
+        !prepare_start(input, start, (size_t)bytes))
+        return fdopen(fd, "r");
+    input->any_bytes = false;
     input->gz = gzdopen(fd, "rb");
-    if (!input->gz) {
-        close(fd);
-        return error_set(err, -ENOMEM, "out of memory");
-    }
-    gzbuffer(input->gz, ZLIB_BUFFER_BYTES);
-    input->any_bytes = is_plain(input, fd);
-    /* The C library reads its own streams much faster than ours. */
-    input->file = input->any_bytes
-                      ? fdopen(dup(fd), "r")
-                      : fopencookie(input, "r", (cookie_io_functions_t){ .read = read_bytes });
-    if (!input->file)
-        return error_set(err, -ENOMEM, "out of memory");
-    setvbuf(input->file, input->buffer, _IOFBF, sizeof(input->buffer));
-    __fsetlocking(input->file, FSETLOCKING_BYCALLER);
-    return 0;
+    gzbuffer(input->gz, INPUT_BUFFER_BYTES / 4);
+    return fopencookie(input, "r", (cookie_io_functions_t){ .read = read_through_zlib });
 }
 
-static int open_pcap(struct capture_input *input, struct error *err)
+/* Sets `fault` if something went wrong below libpcap. Returns whether the gzip data is cut off. */
+static bool check_zlib(struct capture_input *input)
 {
-    char reason[PCAP_ERRBUF_SIZE];
+    int status = Z_OK;
+    const char *message = gzerror(input->gz, &status);
 
-    input->pcap =
-        pcap_fopen_offline_with_tstamp_precision(input->file, PCAP_TSTAMP_PRECISION_NANO, reason);
-    if (input->pcap) {
-        input->snap_bytes = (uint32_t)pcap_snapshot(input->pcap);
-        return 0;
-    }
-    if (stream_fault(input))
-        return error_set(err, -EIO, "cannot read it: %s", stream_fault(input));
-    if (!input->any_bytes && zlib_status(input) == Z_OK)
+    if (status == Z_DATA_ERROR)
+        input->fault = "the gzip data is damaged";
+    else if (status != Z_OK && status != Z_BUF_ERROR) /* the message starts with the descriptor */
+        input->fault = strstr(message, ": ") ? strstr(message, ": ") + 2 : message;
+    return status == Z_BUF_ERROR;
+}
+
+static int explain_refusal(struct capture_input *input, const char *reason, struct error *err)
+{
+    bool cut_off = check_zlib(input);
+
+    if (input->fault)
+        return error_set(err, -EIO, "cannot read it: %s", input->fault);
+    if (!input->any_bytes && !cut_off)
         return error_set(err, -EINVAL,
                          "it is empty; check that the capture ran and was copied whole");
     return error_set(err, -EINVAL,
@@ -183,7 +123,9 @@ static int open_pcap(struct capture_input *input, struct error *err)
 static int choose_link(struct capture_input *input, struct error *err)
 {
     int type = pcap_datalink(input->pcap);
+    const char *name = pcap_datalink_val_to_description(type);
 
+    input->link_name = name ? name : "unknown";
     if (type == DLT_EN10MB)
         input->link = CAPTURE_ETHERNET;
     else if (type == DLT_LINUX_SLL)
@@ -196,100 +138,67 @@ static int choose_link(struct capture_input *input, struct error *err)
         return error_set(
             err, -EINVAL,
             "unsupported link type %d (%s); capture as Ethernet, Linux cooked or raw IP", type,
-            capture_input_link_name(input));
+            input->link_name);
     return 0;
 }
 
-int capture_input_open(const char *path, struct capture_input **input, struct error *err)
+int capture_input_open(struct capture_input *input, const char *path, struct error *err)
 {
-    struct capture_input *opened = calloc(1, sizeof(*opened));
-    int rc;
+    int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    char reason[PCAP_ERRBUF_SIZE];
 
-    if (!opened)
-        return error_set(err, -ENOMEM, "out of memory");
-    rc = open_stream(opened, path, err);
-    if (!rc)
-        rc = open_pcap(opened, err);
-    if (!rc)
-        rc = choose_link(opened, err);
-    if (rc) {
-        capture_input_close(opened);
-        return rc;
+    if (fd < 0)
+        return error_set(err, -EIO, "cannot open it: %s", strerror(errno));
+    if (isatty(fd)) {
+        close(fd);
+        return error_set(err, -EINVAL, "it is a terminal; pipe a capture in, or name a file");
     }
-    *input = opened;
-    return 0;
+    FILE *file = open_stream(input, fd);
+
+    if (!file)
+        return error_set(err, -EIO, "cannot read it: %s", strerror(errno));
+    setvbuf(file, input->buffer, _IOFBF, sizeof(input->buffer));
+    __fsetlocking(file, FSETLOCKING_BYCALLER);
+    input->pcap =
+        pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, reason);
+    if (!input->pcap) {
+        fclose(file);
+        return explain_refusal(input, reason, err);
+    }
+    input->snap_bytes = (uint32_t)pcap_snapshot(input->pcap);
+    return choose_link(input, err);
 }
 
 void capture_input_close(struct capture_input *input)
 {
-    if (!input)
-        return;
     if (input->pcap)
         pcap_close(input->pcap); /* and its file */
-    else if (input->file)
-        fclose(input->file);
-    if (input->gz)
-        gzclose(input->gz);
-    free(input);
+    gzclose(input->gz);
 }
 
 /* A damaged length swallows the frames after it, and libpcap then speaks of a truncated file. */
-static bool wanted_too_much(struct capture_input *input)
+static bool wanted_too_much(const char *message)
 {
     static const char before[] = "tried to read ";
-    const char *words = strstr(pcap_geterr(input->pcap), before);
+    const char *words = strstr(message, before);
 
     return words && strtoul(words + strlen(before), NULL, 10) > FRAME_BYTES_MAX;
 }
 
-static enum input_status why_it_ended(struct capture_input *input, int pcap_status)
+enum input_status capture_input_read(struct capture_input *input, int most, pcap_handler take,
+                                     u_char *context)
 {
-    if (stream_fault(input))
+    int count = pcap_dispatch(input->pcap, most, take, context);
+
+    if (count > 0)
+        return INPUT_FRAME;
+    bool cut_off = check_zlib(input);
+
+    if (input->fault)
         return INPUT_UNREADABLE;
-    if (pcap_status == 0)
-        return zlib_status(input) == Z_BUF_ERROR ? INPUT_CUT_OFF : INPUT_END;
-    return feof(input->file) && !wanted_too_much(input) ? INPUT_CUT_OFF : INPUT_UNREADABLE;
-}
-
-static void hand_over(u_char *cookie, const struct pcap_pkthdr *header, const u_char *bytes)
-{
-    const struct capture_input *input = (const struct capture_input *)cookie;
-    struct captured_frame frame = { bytes, header->caplen,
-                                    (uint32_t)max_u64(header->len, header->caplen), input->link };
-
-    /* Some tools that cut frames record the cut length as the original one. */
-    if (header->len == input->snap_bytes && header->len == header->caplen)
-        frame.frame_bytes = FRAME_BYTES_UNKNOWN;
-    /* pcap's seconds are unsigned 32 bits, which libpcap extends as if they had a sign. */
-    input->take(input->context, &frame,
-                (uint32_t)header->ts.tv_sec * NS_PER_S + (uint32_t)header->ts.tv_usec);
-}
-
-enum input_status capture_input_read(struct capture_input *input, int most, frame_taker *take,
-                                     void *context)
-{
-    input->take = take;
-    input->context = context;
-    int status = pcap_dispatch(input->pcap, most, hand_over, (u_char *)input);
-
-    return status > 0 ? INPUT_FRAME : why_it_ended(input, status);
-}
-
-bool capture_input_is_from_tester(const struct capture_input *input)
-{
-    return input->from_tester;
-}
-
-const char *capture_input_fault(struct capture_input *input)
-{
-    const char *fault = stream_fault(input);
-
-    return fault ? fault : pcap_geterr(input->pcap);
-}
-
-const char *capture_input_link_name(const struct capture_input *input)
-{
-    const char *name = pcap_datalink_val_to_description(pcap_datalink(input->pcap));
-
-    return name ? name : "unknown";
+    if (count == 0)
+        return cut_off ? INPUT_CUT_OFF : INPUT_END;
+    input->fault = pcap_geterr(input->pcap);
+    return feof(pcap_file(input->pcap)) && !wanted_too_much(input->fault) ? INPUT_CUT_OFF
+                                                                          : INPUT_UNREADABLE;
 }

@@ -1,8 +1,5 @@
 #include "analyzer/source/capture/pairing.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 #define PSN_NEAR 1024 /* requests may precede the capture, or be missing from it */
 
 /* Searches are bounded, and spaced out by their cost, so that no capture makes them quadratic. */
@@ -23,22 +20,14 @@ struct search {
     unsigned steps;
 };
 
-int pairing_init(struct pairing *pairing)
+void pairing_init(struct pairing *pairing)
 {
-    pairing->directions = calloc(DIRECTIONS_MAX, sizeof(*pairing->directions));
-    pairing->current = calloc(DIRECTIONS_MAX, sizeof(struct direction *));
-    pairing->waiting = calloc(DIRECTIONS_MAX, sizeof(*pairing->waiting));
-    if (!pairing->directions || !pairing->current || !pairing->waiting ||
-        direction_table_init(&pairing->keys, DIRECTIONS_MAX))
-        return -ENOMEM;
-    return direction_table_init(&pairing->host_pairs, DIRECTIONS_MAX);
+    direction_table_init(&pairing->keys, DIRECTIONS_MAX);
+    direction_table_init(&pairing->host_pairs, DIRECTIONS_MAX);
 }
 
 void pairing_free(struct pairing *pairing)
 {
-    free(pairing->directions);
-    free(pairing->current);
-    free(pairing->waiting);
     direction_table_free(&pairing->keys);
     direction_table_free(&pairing->host_pairs);
 }
@@ -247,7 +236,8 @@ static void seek_requester(struct pairing *pairing, struct direction *direction,
         pair(pairing, direction, search.all.best);
         return;
     }
-    /* Equals are answered in the order in which they asked, as a rule; a later reply may tell. */
+    /* Of QPs that fit equally well, guess the one that asked first. A later reply may correct it.
+     */
     if (search.unclaimed.score > direction->guess.score)
         make_guess(direction, &search.unclaimed);
     direction->search_pause = search.steps / SEARCH_STEPS_PER_FRAME;

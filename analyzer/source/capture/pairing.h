@@ -60,17 +60,17 @@ struct direction {
 TAILQ_HEAD(direction_list, direction);
 
 struct pairing {
-    struct direction *directions;
+    struct direction directions[DIRECTIONS_MAX];
     uint32_t direction_count;
     struct direction_table keys, host_pairs;
-    struct direction **current;     /* by key: a QP number can be used again */
-    struct direction_list *waiting; /* by host pair, oldest first */
+    struct direction *current[DIRECTIONS_MAX];     /* by key: a QP number can be used again */
+    struct direction_list waiting[DIRECTIONS_MAX]; /* by host pair, oldest first */
     struct cm_watch cm;
     uint64_t connections, tied; /* pairs made, and those among them that had an equal rival */
 };
 
-/* `pairing` starts zeroed. Returns 0 or -ENOMEM, and needs pairing_free() either way. */
-int pairing_init(struct pairing *pairing);
+/* `pairing` starts zeroed. Its arrays take memory only as they fill. */
+void pairing_init(struct pairing *pairing);
 void pairing_free(struct pairing *pairing);
 
 /* Whether a frame belongs to the management QPs, and so to no flow. */
@@ -113,7 +113,7 @@ static inline void direction_advance(struct direction *direction, const struct r
     direction->request_ns = time_ns;
 }
 
-/* Takes a frame that only carries its direction on. For any other it returns NULL. */
+/* The fast way for a frame that teaches nothing new about pairs. For any other it returns NULL. */
 static inline struct direction *pairing_follow(struct pairing *pairing,
                                                const struct roce_packet *packet, uint64_t time_ns)
 {
