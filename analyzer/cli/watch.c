@@ -1,27 +1,24 @@
-#include "analyzer/cli/watch.h"
-
+/* anytest watch: analyzes a running pipeline slice by slice. */
 #include <errno.h>
-#include <getopt.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "analyzer/analysis/analysis.h"
+#include "analyzer/cli/commands.h"
 #include "analyzer/live/screen.h"
 #include "analyzer/live/view.h"
 #include "analyzer/report/report.h"
 #include "common/config/units.h"
 #include "common/util/monitor.h"
 
-#define INTERVAL_NS (500 * NS_PER_MS)
 #define INTERVAL_MIN_NS (10 * NS_PER_MS)
 #define INTERVAL_MAX_NS (3600 * NS_PER_S)
 #define START_PATIENCE_NS (2 * NS_PER_S) /* for a run that was started in the same breath */
 #define START_POLL_US 10000
 
 struct watch {
-    const char *name;
-    bool json, help;
-    uint64_t interval_ns;
+    const char *name, *interval;
+    bool json, live;
     struct runtime runtime;
     struct source *source;
     struct screen *screen;
@@ -29,62 +26,28 @@ struct watch {
     uint64_t stats_ns; /* when they were read */
 };
 
+static const struct option_row rows[] = {
+    { "name", 0, "NAME", OPTION(struct watch, name),
+      "the run's --name; not needed while only one is running" },
+    { "json", 0, NULL, OPTION(struct watch, json),
+      "one line of JSON for each interval; the default into a pipe or file" },
+    { "interval", 0, "TIME", OPTION(struct watch, interval), "between updates (default: 500ms)" },
+    { "live", 0, NULL, OPTION(struct watch, live), NULL },
+    { 0 },
+};
+
+static const char usage[] =
+    "anytest watch [--name NAME] [--json] [--interval TIME]\n\n"
+    "Shows a running pipeline of this machine: rate by QP, CNPs, marks, NAKs, delay, ring fill\n"
+    "and the health of its stages. It never holds up the run; if it falls behind, it drops\n"
+    "records and says so. It ends with the pipeline.";
+
 static volatile sig_atomic_t leaving;
 
 static void on_signal(int number)
 {
     (void)number;
     leaving = true;
-}
-
-static void print_help(void)
-{
-    fputs(
-        "Usage: anytest watch [--name NAME] [--json] [--interval TIME]\n\n"
-        "Shows a running pipeline of this machine: rate by QP, CNPs, marks, NAKs, delay, ring "
-        "fill\n"
-        "and the health of its stages. It never holds up the run; if it falls behind, it drops\n"
-        "records and says so. It ends with the pipeline.\n\n"
-        "  --name NAME       the run's --name; not needed while only one is running\n"
-        "  --json            one line of JSON for each interval; the default into a pipe or file\n"
-        "  --interval TIME   between updates (default: 500ms)\n",
-        stdout);
-}
-
-static int parse_interval(const char *text, uint64_t *interval_ns, struct error *err)
-{
-    struct quantity time;
-
-    if (units_parse(UNITS_TIME, text, &time) || time.bare ||
-        !(time.value >= INTERVAL_MIN_NS && time.value <= INTERVAL_MAX_NS))
-        return error_set(err, -EINVAL, "--interval is \"%s\"; give a time from 10ms to 1h", text);
-    *interval_ns = (uint64_t)time.value;
-    return 0;
-}
-
-static int parse(int argc, char **argv, struct watch *watch, struct error *err)
-{
-    static const struct option known[] = {
-        { "name", required_argument, NULL, 'n' }, { "interval", required_argument, NULL, 'i' },
-        { "json", no_argument, NULL, 'j' },       { "live", no_argument, NULL, 'l' },
-        { "help", no_argument, NULL, 'h' },       { 0 },
-    };
-
-    for (int letter; (letter = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (letter == ':' || letter == '?')
-            return error_set(err, -EINVAL, "%s %s; see `anytest watch --help`", argv[optind - 1],
-                             letter == ':' ? "needs a value" : "is not an option");
-        if (letter == 'i' && parse_interval(optarg, &watch->interval_ns, err))
-            return -EINVAL;
-        if (letter == 'n')
-            watch->name = optarg;
-        watch->json |= letter == 'j';
-        watch->help |= letter == 'h';
-    }
-    if (optind < argc)
-        return error_set(err, -EINVAL, "unexpected argument \"%s\"; see `anytest watch --help`",
-                         argv[optind]);
-    return 0;
 }
 
 static int find_pipeline(struct watch *watch, struct error *err)
@@ -171,10 +134,10 @@ static int watch_slices(struct watch *watch, struct error *err)
     return rc;
 }
 
-static int attach_and_watch(struct watch *watch, struct error *err)
+static int attach_and_watch(struct watch *watch, uint64_t interval_ns, struct error *err)
 {
     const struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
-    const struct live_conf conf = { watch->interval_ns, keep_going, watch };
+    const struct live_conf conf = { interval_ns, keep_going, watch };
     int rc = read_stats(watch, err);
 
     if (rc || (rc = live_source_open(&watch->runtime, &conf, &watch->source, err)))
@@ -192,21 +155,29 @@ static int attach_and_watch(struct watch *watch, struct error *err)
     return watch_slices(watch, err);
 }
 
-int watch_main(int argc, char **argv, struct error *err)
+int watch_command(int argc, char **argv, struct error *err)
 {
-    struct watch watch = { .interval_ns = INTERVAL_NS };
+    struct watch watch = { .interval = "500ms" };
+    struct quantity interval;
 
-    if (parse(argc, argv, &watch, err) || (!watch.help && find_pipeline(&watch, err)))
-        return EXIT_USAGE;
-    int rc = watch.help ? 0 : attach_and_watch(&watch, err);
+    if (command_line_asks_help(argc, argv))
+        return print_help(usage, rows, NULL);
+    if (command_line_parse(&(struct command_line){ "anytest watch", rows, 0 }, argc, argv, &watch,
+                           NULL, err))
+        return -EINVAL;
+    if (units_parse(UNITS_TIME, watch.interval, &interval) || interval.bare ||
+        !(interval.value >= INTERVAL_MIN_NS && interval.value <= INTERVAL_MAX_NS))
+        return error_set(err, -EINVAL, "--interval is \"%s\"; give a time from 10ms to 1h",
+                         watch.interval);
+    if (find_pipeline(&watch, err))
+        return -EINVAL;
+    int rc = attach_and_watch(&watch, (uint64_t)interval.value, err);
 
-    if (watch.help)
-        print_help();
     screen_close(watch.screen);
     if (!rc && watch.screen && !leaving)
         printf("Pipeline %s has ended.\n", watch.runtime.name);
     if (watch.source)
         watch.source->ops->close(watch.source);
     json_decref(watch.stats);
-    return rc ? EXIT_NO_VERDICT : EXIT_CLEAN;
+    return rc ? -ECANCELED : EXIT_CLEAN;
 }

@@ -1,126 +1,57 @@
-/* What a vendor needs to see a finding, and to repeat it. The report is made from the packed trace.
- */
+/* What a vendor needs to see a finding and repeat it. The report is made from the packed trace. */
 #include <errno.h>
+#include <glib.h>
 #include <inttypes.h>
-#include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "analyzer/analysis/analysis.h"
-#include "analyzer/export/excerpt.h"
-#include "analyzer/export/files.h"
-#include "analyzer/export/nics.h"
-#include "analyzer/export/redact.h"
+#include "analyzer/analysis/location.h"
+#include "analyzer/export/export.h"
 #include "analyzer/report/report.h"
 #include "analyzer/verdict/search_run.h"
-#include "common/trace/pack.h"
 #include "common/trace/pcapng.h"
-#include "common/util/csv.h"
-
-#define REBUILT_FILE "rebuilt-headers.pcapng"
 
 struct bundle {
     const struct exported *run;
-    char trace_path[PATH_MAX];
+    struct location packed;
     struct result result;
     uint32_t trial; /* that of the first finding, or else the last */
     FILE *frames;   /* the run's, or NULL */
 };
 
-static int analyze(struct bundle *bundle, struct error *err)
+static int put_scenario(const void *context, FILE *out, struct error *err)
 {
-    struct source *source;
+    const struct bundle *bundle = context;
 
-    result_open(&bundle->result);
-    int rc = trace_source_open(bundle->trace_path, 0, UINT32_MAX, &source, err);
-
-    if (rc)
-        return rc;
-    rc = analysis_run(source, &bundle->result, err);
-    source->ops->close(source);
-    if (strcmp(member_text(bundle->run->shown.run, "command"), "run") != 0)
-        bundle->trial = (uint32_t)bundle->run->shown.trial_count - 1;
-    const struct finding *first = FIND(finding, bundle->result.findings, finding->trial);
-
-    if (first)
-        bundle->trial = first->trial->index;
-    return rc;
-}
-
-static const json_t *chosen_trial(const struct bundle *bundle)
-{
-    return bundle->run->shown.trials[bundle->trial].info;
-}
-
-static int put_scenario(const struct bundle *bundle, FILE *out, struct error *err)
-{
     (void)err;
-    fputs(member_text(chosen_trial(bundle), "scenario"), out);
+    fputs(exported_config(bundle->run, bundle->trial).scenario.text, out);
     return 0;
 }
 
 /* The run's folder alone has the `model.` and `lab.` keys, without which nothing would repeat. */
-static int put_testbed(const struct bundle *bundle, FILE *out, struct error *err)
+static int put_testbed(const void *context, FILE *out, struct error *err)
 {
+    const struct bundle *bundle = context;
     const struct exported *run = bundle->run;
-    char path[PATH_MAX];
+    g_autofree char *path = g_build_filename(run->location.folder, "config/testbed.cfg", NULL);
     struct config config;
-    int rc = files_join(run->location.folder, "config/testbed.cfg", path, err);
 
-    if (rc || !*run->location.folder || access(path, F_OK)) {
-        fputs(member_text(chosen_trial(bundle), "testbed"), out);
-        return rc;
+    if (!*run->location.folder || access(path, F_OK)) {
+        fputs(exported_config(run, bundle->trial).testbed.text, out);
+        return 0;
     }
-    if ((rc = config_load(&(struct config_request){ .testbed.file = path }, &config, err)))
+    int rc = config_load(&(struct config_request){ .testbed.file = path }, &config, err);
+
+    if (rc)
         return rc;
-    if (run->aliases && !(rc = aliases_learn(run->aliases, &config.testbed)))
+    if (run->aliases) {
+        aliases_learn(run->aliases, &config.testbed);
         redact_config(run->aliases, &config);
-    char *text = rc ? NULL : config_text(&config, CONFIG_TESTBED);
+    }
+    g_autofree char *text = config_text(&config, CONFIG_TESTBED);
 
     config_free(&config);
-    if (!text)
-        return error_set(err, -ENOMEM, "out of memory");
     fputs(text, out);
-    free(text);
-    return 0;
-}
-
-static void put_host_counters(size_t trial, const json_t *host, FILE *out)
-{
-    json_t *stage, *count;
-    const char *name;
-    size_t i;
-
-    json_array_foreach (json_object_get(host, "stages"), i, stage)
-        json_object_foreach (json_object_get(stage, "counters"), name, count) {
-            const char *cells[] = { member_text(host, "name"), member_text(stage, "name"), name };
-
-            fprintf(out, "%zu,", trial);
-            for (size_t c = 0; c < ARRAY_SIZE(cells); c++) {
-                csv_text(out, cells[c]);
-                fputc(',', out);
-            }
-            fprintf(out, "%" JSON_INTEGER_FORMAT "\n", json_integer_value(count));
-        }
-}
-
-static int put_counters(const struct bundle *bundle, FILE *out, struct error *err)
-{
-    const struct trace_meta *meta = &bundle->run->shown;
-    json_t *host;
-    size_t i;
-
-    (void)err;
-    fputs("trial,host,stage,counter,count\n", out);
-    for (size_t trial = 0; trial < meta->trial_count; trial++)
-        json_array_foreach (json_object_get(meta->trials[trial].info, "hosts"), i, host)
-            put_host_counters(trial, host, out);
-    return 0;
-}
-
-static int put_nics(const struct bundle *bundle, FILE *out, struct error *err)
-{
-    (void)err;
-    nics_write_csv(&bundle->run->shown, out);
     return 0;
 }
 
@@ -146,17 +77,22 @@ static void put_versions(const struct bundle *bundle, FILE *out)
         fputc('\n', out);
 }
 
-static int put_capture(const struct bundle *bundle, FILE *out, struct error *err)
+static const char *capture_name(const struct bundle *bundle)
 {
+    return bundle->frames ? PCAPNG_RUN_FILE : "rebuilt-headers.pcapng";
+}
+
+static int put_capture(const void *context, FILE *out, struct error *err)
+{
+    const struct bundle *bundle = context;
+
     return bundle->frames
                ? excerpt_copy(bundle->run, bundle->frames, out, err)
-               : excerpt_rebuild(bundle->run, bundle->trace_path, bundle->trial, out, err);
+               : excerpt_rebuild(bundle->run, bundle->packed.file, bundle->trial, out, err);
 }
 
 static void put_commands(const struct bundle *bundle, FILE *out)
 {
-    const json_t *run = bundle->run->shown.run;
-    const char *command = member_text(run, "command");
     bool saved = false;
 
     fputs("To repeat it, put your own devices and addresses in testbed.cfg, and run:\n\n", out);
@@ -169,18 +105,18 @@ static void put_commands(const struct bundle *bundle, FILE *out)
     }
     if (!saved)
         fputs("    anytest run scenario.cfg --testbed testbed.cfg\n", out);
-    if (strcmp(command, "run") != 0)
+    if (strcmp(bundle->run->command, "run") != 0)
         fprintf(out, "\nThat is one trial, of the %zu that `anytest %s` ran.\n",
-                bundle->run->shown.trial_count, command);
+                bundle->run->meta.trial_count, bundle->run->command);
 }
 
-static int put_readme(const struct bundle *bundle, FILE *out, struct error *err)
+static int put_readme(const void *context, FILE *out, struct error *err)
 {
-    const json_t *run = bundle->run->shown.run;
+    const struct bundle *bundle = context;
 
     (void)err;
     fprintf(out, "%s\n\nRecorded at %s by Anytest %s; analyzed by Anytest " ANYTEST_VERSION ".\n\n",
-            bundle->result.verdict, member_text(run, "started"), member_text(run, "version"));
+            bundle->result.verdict, bundle->run->started, bundle->run->version);
     put_versions(bundle, out);
     put_commands(bundle, out);
     fprintf(out,
@@ -193,8 +129,7 @@ static int put_readme(const struct bundle *bundle, FILE *out, struct error *err)
         fputs("nics.csv                  versions, settings and counters, before and after each "
               "trial\n",
               out);
-    fprintf(out, "%-25s up to %u frames, %s\n", bundle->frames ? PCAPNG_RUN_FILE : REBUILT_FILE,
-            EXCERPT_FRAMES,
+    fprintf(out, "%-25s up to %u frames, %s\n", capture_name(bundle), EXCERPT_FRAMES,
             bundle->frames ? "the run's first" : "NOT captured: rebuilt from that trial's records");
     if (bundle->run->aliases)
         fputs("\nNames and addresses are aliases, the same in every file. Logs are left out.\n",
@@ -206,22 +141,23 @@ static int put_files(const struct bundle *bundle, const char *folder, struct err
 {
     const struct {
         const char *name;
-        int (*put)(const struct bundle *bundle, FILE *out, struct error *err);
+        file_writer *put;
+        const void *context;
     } files[] = {
-        { "README.txt", put_readme },
-        { "scenario.cfg", put_scenario },
-        { "testbed.cfg", put_testbed },
-        { "counters.csv", put_counters },
-        { "nics.csv", has_nics(bundle) ? put_nics : NULL },
-        { bundle->frames ? PCAPNG_RUN_FILE : REBUILT_FILE, put_capture },
+        { "README.txt", put_readme, bundle },
+        { "scenario.cfg", put_scenario, bundle },
+        { "testbed.cfg", put_testbed, bundle },
+        { "counters.csv", export_counters, bundle->run },
+        { "nics.csv", has_nics(bundle) ? export_nics : NULL, bundle->run },
+        { capture_name(bundle), put_capture, bundle },
     };
     int rc = report_save(&bundle->result, folder, false, err);
 
     for (size_t i = 0; !rc && i < ARRAY_SIZE(files); i++) {
-        FILE *out;
+        g_autofree char *path = g_build_filename(folder, files[i].name, NULL);
 
-        if (files[i].put && !(rc = files_create(folder, files[i].name, &out, err)))
-            rc = files_finish(out, files[i].name, files[i].put(bundle, out, err), err);
+        if (files[i].put)
+            rc = files_write(path, files[i].name, files[i].put, files[i].context, err);
     }
     return rc;
 }
@@ -230,19 +166,26 @@ int export_bundle(const struct exported *run, const char *folder, struct error *
 {
     struct bundle bundle = { .run = run };
     const char *home = run->location.folder;
-    char frames[PATH_MAX];
-    int rc = files_join(folder, "trace.h5", bundle.trace_path, err);
+    g_autofree char *trace = g_build_filename(folder, "trace.h5", NULL);
+    g_autofree char *frames = g_build_filename(home, PCAPNG_RUN_FILE, NULL);
+    int rc;
 
-    if (rc || (rc = files_join(home, PCAPNG_RUN_FILE, frames, err)) ||
-        (rc = trace_pack(run->location.file, &run->stored, &run->shown, bundle.trace_path, err)))
+    if (mkdir(folder, 0777))
+        return error_set(err, -EIO, "cannot make a folder: %s", strerror(errno));
+    if ((rc = trace_pack(run->location.file, &run->meta, run->streams, trace, err)) ||
+        (rc = source_locate(trace, &bundle.packed, err)) ||
+        (rc =
+             analyze_location(&bundle.packed, (struct analysis_request){ 0 }, &bundle.result, err)))
         return rc;
+    const struct finding *first = FIND(finding, bundle.result.findings, finding->trial);
+
+    if (first)
+        bundle.trial = first->trial->index;
+    else if (strcmp(run->command, "run") != 0)
+        bundle.trial = (uint32_t)run->meta.trial_count - 1;
     bundle.frames = *home ? fopen(frames, "re") : NULL;
-    rc = analyze(&bundle, err);
-    if (!rc)
-        rc = put_files(&bundle, folder, err);
-    if (!rc && *home && !run->aliases)
-        rc = files_copy_folder(home, folder, "logs", err);
+    rc = put_files(&bundle, folder, err);
     if (bundle.frames)
         fclose(bundle.frames);
-    return rc;
+    return rc || !*home || run->aliases ? rc : files_copy_subfolder(home, folder, "logs", err);
 }

@@ -2,9 +2,9 @@
 #include "common/util/csv.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <inttypes.h>
 
-#include "analyzer/base/text.h"
 #include "analyzer/export/export.h"
 #include "analyzer/source/source.h"
 #include "common/plan/plan.h"
@@ -17,15 +17,16 @@
 struct sheet {
     FILE *out;
     struct aliases *aliases;
-    json_t *renamed; /* original: alias, as far as they have come up */
+    GHashTable *renamed; /* original: alias, as far as they have come up */
     const struct source_trial *trial;
 };
 
 static void put_name(struct sheet *sheet, const char *name)
 {
-    if (sheet->aliases && !json_object_get(sheet->renamed, name))
-        json_object_set_new(sheet->renamed, name, aliases_text(sheet->aliases, name));
-    csv_text(sheet->out, sheet->aliases ? member_text(sheet->renamed, name) : name);
+    if (sheet->aliases && !g_hash_table_contains(sheet->renamed, name))
+        g_hash_table_insert(sheet->renamed, (char *)textf("%s", name),
+                            (char *)aliases_text(sheet->aliases, name));
+    csv_text(sheet->out, sheet->aliases ? g_hash_table_lookup(sheet->renamed, name) : name);
     fputc(',', sheet->out);
 }
 
@@ -195,14 +196,16 @@ static int put_trial(struct sheet *sheet, struct source *source, struct error *e
     return count < 0 ? (int)count : 0;
 }
 
-int export_csv(const struct exported *run, FILE *out, struct error *err)
+int export_csv(const void *context, FILE *out, struct error *err)
 {
+    const struct exported *run = context;
     struct source *source;
     int rc = trace_source_open(run->location.file, 0, UINT32_MAX, &source, err);
 
     if (rc)
         return rc;
-    struct sheet sheet = { .out = out, .aliases = run->aliases, .renamed = json_object() };
+    g_autoptr(GHashTable) renamed = g_hash_table_new(g_str_hash, g_str_equal);
+    struct sheet sheet = { .out = out, .aliases = run->aliases, .renamed = renamed };
     json_t *warning;
     size_t i;
 
@@ -211,7 +214,6 @@ int export_csv(const struct exported *run, FILE *out, struct error *err)
         rc = put_trial(&sheet, source, err);
     json_array_foreach (source->warnings, i, warning)
         fprintf(stderr, "anytest: %s\n", json_string_value(warning));
-    json_decref(sheet.renamed);
     source->ops->close(source);
     return rc;
 }

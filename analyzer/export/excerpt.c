@@ -1,27 +1,16 @@
-#include "analyzer/export/excerpt.h"
-
-#include "analyzer/base/text.h"
-#include "analyzer/export/redact.h"
+/* A bundle's short capture. */
+#include "analyzer/export/export.h"
 #include "analyzer/source/source.h"
 #include "common/plan/plan.h"
 #include "common/roce/pause.h"
 #include "common/trace/bin.h"
 #include "common/trace/pcapng.h"
 
-/* Returns how many interfaces there are. */
-static uint32_t put_interfaces(const json_t *run, const char *comment, FILE *out)
+static void put_interfaces(const struct exported *run, const char *comment, FILE *out)
 {
-    uint32_t count = 0;
-    json_t *host, *port;
-    size_t h, p;
-
     pcapng_put_section(out, comment);
-    json_array_foreach (json_object_get(run, "hosts"), h, host)
-        json_array_foreach (json_object_get(host, "ports"), p, port) {
-            pcapng_put_interface(out, member_text(host, "name"), member_text(port, "name"));
-            count++;
-        }
-    return count;
+    EACH (port, run->ports)
+        pcapng_put_interface(out, port->host, port->name);
 }
 
 int excerpt_copy(const struct exported *run, FILE *in, FILE *out, struct error *err)
@@ -30,7 +19,7 @@ int excerpt_copy(const struct exported *run, FILE *in, FILE *out, struct error *
     struct pcapng_frame frame;
     int rc = 0;
 
-    put_interfaces(run->shown.run,
+    put_interfaces(run,
                    run->aliases ? "The run's first frames, with other addresses and checksums."
                                 : "The run's first frames.",
                    out);
@@ -110,15 +99,16 @@ static bool rebuild(const struct source_trial *trial, const struct record *recor
     return true;
 }
 
-static int rebuild_trial(const json_t *run, struct source *source, const struct source_trial *trial,
-                         FILE *out, struct error *err)
+static int rebuild_trial(const struct exported *run, struct source *source,
+                         const struct source_trial *trial, FILE *out, struct error *err)
 {
-    uint32_t interfaces = put_interfaces(
+    put_interfaces(
         run,
         "NOT CAPTURED: headers rebuilt from the run's records. Times, lengths, IP addresses, DSCP, "
         "ECN, QPs, opcodes, PSNs and syndromes are as recorded; every other field is made up.",
         out);
-    uint64_t started_ns = trace_started_ns(run);
+    uint64_t started_ns = trace_started_ns(run->meta.run);
+    size_t interfaces = LENGTH(run->ports);
     uint8_t bytes[ROCE_HEADERS_MAX];
     const struct record *batch;
     struct pcapng_frame frame;
@@ -148,7 +138,7 @@ int excerpt_rebuild(const struct exported *run, const char *trace_path, uint32_t
         return rc;
     rc = source->ops->next_trial(source, &opened, err);
     if (rc > 0)
-        rc = rebuild_trial(run->shown.run, source, opened, out, err);
+        rc = rebuild_trial(run, source, opened, out, err);
     source->ops->close(source);
     return rc;
 }

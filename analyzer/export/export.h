@@ -1,21 +1,42 @@
-/* A run that is being exported, and the forms that it can take. */
+/* A run that is being exported, and the forms that it can take. The caller checks each stream. */
 #pragma once
 
-#include <stdio.h>
-
-#include "analyzer/export/aliases.h"
+#include "analyzer/export/files.h"
+#include "analyzer/export/redact.h"
 #include "analyzer/source/locate.h"
-#include "common/trace/meta.h"
+#include "common/trace/pack.h"
+
+#define EXCERPT_FRAMES 5000U /* in a bundle's capture */
+
+struct exported_port {
+    struct exported_port *next;
+    const char *host, *name;
+};
 
 struct exported {
     struct location location;
-    struct trace_meta stored;
-    struct trace_meta shown; /* redacted if that was asked, and with the run's "files" */
-    struct aliases *aliases; /* NULL: nothing is redacted */
+    struct aliases *aliases; /* NULL: nothing is redacted. Otherwise all that follows is. */
+    struct trace_meta meta;
+    const char *command, *started, *version;
+    struct packed_stream *streams;
+    struct exported_port *ports; /* of all hosts, as a source numbers them */
 };
 
-/* The caller checks the stream. */
-int export_csv(const struct exported *run, FILE *out, struct error *err);
+/* `run` starts zeroed. Free its `meta` even after a failure. */
+int exported_open(const char *path, bool redact, struct exported *run, struct error *err);
 
-/* Fills a folder that is empty. */
+/* The texts of a trial's scenario and testbed. */
+struct config_request exported_config(const struct exported *run, size_t trial);
+
+/* Each takes a struct exported. The last two write a bundle's counters.csv and nics.csv. */
+file_writer export_csv, export_counters, export_nics;
+
+/* Makes `folder` and fills it. */
 int export_bundle(const struct exported *run, const char *folder, struct error *err);
+
+/* The start of the run's frames.pcapng, which `in` reads. */
+int excerpt_copy(const struct exported *run, FILE *in, FILE *out, struct error *err);
+
+/* Headers made from a trial's first records. `trace_path` is the run as it was packed. */
+int excerpt_rebuild(const struct exported *run, const char *trace_path, uint32_t trial, FILE *out,
+                    struct error *err);

@@ -1,24 +1,20 @@
 /* The files that an export writes. */
 #pragma once
 
-#include <limits.h>
 #include <stdio.h>
 
 #include "common/util/error.h"
 
-int files_join(const char *folder, const char *name, char path[PATH_MAX], struct error *err);
+/* Writes a new file by calling `put`, and checks the stream. Messages call the file `name`. */
+typedef int file_writer(const void *context, FILE *out, struct error *err);
+int files_write(const char *path, const char *name, file_writer *put, const void *context,
+                struct error *err);
 
-/* A file that is new. */
-int files_create(const char *folder, const char *name, FILE **out, struct error *err);
+/* Copies the plain files of the subfolder `name`, if there is one. */
+int files_copy_subfolder(const char *from, const char *to, const char *name, struct error *err);
 
-/* Closes it. Returns `outcome` unless that is 0 and a write failed. */
-int files_finish(FILE *out, const char *name, int outcome, struct error *err);
+/* A file_writer: the folder at that path, under its last name, as a gzipped tar with no owners. */
+int files_put_archive(const void *folder, FILE *out, struct error *err);
 
-/* The plain files of a subfolder, if there is one of that name. */
-int files_copy_folder(const char *from, const char *to, const char *name, struct error *err);
-
-/* Writes `folder`, under its last name, as a gzipped tar that names no owner. */
-int files_archive(const char *folder, const char *path, struct error *err);
-
-/* With all that is in it. It allocates nothing, so a signal's handler may call it. */
-void files_remove(const char *folder);
+/* Removes the tree at `name`, in a folder or AT_FDCWD. A signal's handler may call it. */
+void files_remove(int parent_fd, const char *name);

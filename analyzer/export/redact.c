@@ -1,72 +1,20 @@
 #include "analyzer/export/redact.h"
 
-#include <errno.h>
-#include <pwd.h>
-#include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "common/config/port_kind.h"
+#include "common/roce/icrc.h"
+#include "common/roce/layers.h"
+#include "common/roce/pause.h"
 
-#include "analyzer/base/text.h"
+#define RENAME(aliases, field) rename_from(aliases, field, sizeof(field), field)
 
-#define TESTBED_ALIAS "redacted"
-#define RENAME(aliases, field) rename_field(aliases, field, sizeof(field))
-
-static int load_trial(const json_t *info, struct config *config, struct error *err)
+/* Renames what follows `start` in a field of `size` bytes. An alias that does not fit is dropped.
+ */
+static void rename_from(struct aliases *aliases, char *field, size_t size, const char *start)
 {
-    struct config_request request = { .scenario.text = member_text(info, "scenario"),
-                                      .testbed.text = member_text(info, "testbed") };
+    const char *text = aliases_text(aliases, start);
+    size_t kept = (size_t)(start - field);
 
-    return config_load(&request, config, err);
-}
-
-static void learn_user(struct aliases *aliases, uid_t id)
-{
-    const struct passwd *user = id ? getpwuid(id) : NULL;
-
-    if (user)
-        aliases_add(aliases, "user", user->pw_name);
-}
-
-int redact_learn(struct aliases *aliases, const char *trace_path, const struct trace_meta *meta,
-                 struct error *err)
-{
-    struct stat status;
-
-    for (size_t i = 0; i < meta->trial_count; i++) {
-        struct config config;
-        int rc = load_trial(meta->trials[i].info, &config, err);
-
-        if (rc)
-            return rc;
-        rc = aliases_learn(aliases, &config.testbed);
-        config_free(&config);
-        if (rc)
-            return error_set(err, rc, "out of memory");
-    }
-    learn_user(aliases, getuid());
-    if (!stat(trace_path, &status))
-        learn_user(aliases, status.st_uid);
-    return 0;
-}
-
-/* What does not fit is left out, never left as it was. */
-static void rename_field(struct aliases *aliases, char *field, size_t size)
-{
-    json_t *text = aliases_text(aliases, field);
-
-    snprintf(field, size, "%s",
-             text && json_string_length(text) < size ? json_string_value(text) : "redacted");
-    json_decref(text);
-}
-
-/* The words before a colon, and "model" and "null", are the product's own. */
-static void rename_device(struct aliases *aliases, char *device, size_t size)
-{
-    const char *colon = strchr(device, ':');
-    size_t kept = colon ? (size_t)(colon + 1 - device) : 0;
-
-    if (strcmp(device, "model") != 0 && strcmp(device, "null") != 0)
-        rename_field(aliases, device + kept, size - kept);
+    snprintf(field + kept, size - kept, "%s", kept + strlen(text) < size ? text : "redacted");
 }
 
 static void redact_host(struct aliases *aliases, struct host_conf *host)
@@ -75,7 +23,7 @@ static void redact_host(struct aliases *aliases, struct host_conf *host)
     host->login[0] = '\0';
     for (struct port_conf *port = host->ports; port < host->ports + host->port_count; port++) {
         RENAME(aliases, port->name);
-        rename_device(aliases, port->device, sizeof(port->device));
+        rename_from(aliases, port->device, sizeof(port->device), port_target_of(port->device));
         aliases_ip(aliases, &port->address);
         aliases_ip(aliases, &port->address6);
         aliases_mac(aliases, &port->mac);
@@ -83,7 +31,7 @@ static void redact_host(struct aliases *aliases, struct host_conf *host)
     }
     for (struct nic_conf *nic = host->nics; nic < host->nics + host->nic_count; nic++) {
         RENAME(aliases, nic->name);
-        rename_device(aliases, nic->device, sizeof(nic->device));
+        rename_from(aliases, nic->device, sizeof(nic->device), port_target_of(nic->device));
         aliases_ip(aliases, &nic->address);
         aliases_ip(aliases, &nic->address6);
         aliases_ip(aliases, &nic->control_address);
@@ -111,9 +59,9 @@ static void redact_scenario(struct aliases *aliases, struct scenario *scenario)
         RENAME(aliases, scenario->rules[i].flows);
     for (size_t i = 0; i < scenario->expect_count; i++) {
         char *key = scenario->expect[i].key;
-        size_t section = strcspn(key, "."); /* the rest may name a group */
 
-        rename_field(aliases, key + section, sizeof(scenario->expect[i].key) - section);
+        /* What follows the key's section may name a group. */
+        rename_from(aliases, key, sizeof(scenario->expect[i].key), strchrnul(key, '.'));
     }
 }
 
@@ -131,94 +79,67 @@ void redact_config(struct aliases *aliases, struct config *config)
     RENAME(aliases, config->model.fault.device);
 }
 
-/* A host or port may share its name with one of these words, on which the analysis depends. */
-static bool holds_our_words(const char *member)
+static void rename_macs(struct aliases *aliases, uint8_t *frame)
 {
-    static const char *const members[] = { "version", "command", "started", "mode",  "pacer",
-                                           "stages",  "roles",   "role",    "probe", "symptom",
-                                           "outcome", "unit",    "scenario" };
+    struct roce_mac macs[2];
 
-    for (size_t i = 0; i < ARRAY_SIZE(members); i++)
-        if (strcmp(member, members[i]) == 0)
-            return true;
-    return false;
+    memcpy(macs, frame, sizeof(macs));
+    aliases_mac(aliases, &macs[0]);
+    aliases_mac(aliases, &macs[1]);
+    memcpy(frame, macs, sizeof(macs));
 }
 
-/* Puts aliases in a string, or leaves a list or object in `pending`. */
-static int redact_value(struct aliases *aliases, json_t *value, json_t *pending)
+/* The checksum of a cut frame cannot be made again, and would tell of the old addresses. */
+static void seal_udp(uint8_t *frame, const struct roce_packet *packet, const uint8_t *addresses,
+                     uint32_t address_bytes)
 {
-    if (!json_is_string(value))
-        return json_array_append(pending, value);
-    json_t *text = aliases_text(aliases, json_string_value(value));
-    int rc = json_string_set(value, json_string_value(text));
+    uint8_t *udp = frame + packet->layout.bth - UDP_HEADER_BYTES;
+    uint32_t bytes = packet->frame_bytes - packet->layout.bth + UDP_HEADER_BYTES;
+    bool had_one = load_be16(udp + 6);
 
-    json_decref(text);
-    return rc;
+    store_be16(udp + 6, 0);
+    if (!had_one || !packet->whole || bytes % 2)
+        return;
+    uint16_t pseudo = (uint16_t)~ip_checksum(addresses, 2 * address_bytes, IPPROTO_UDP + bytes);
+    uint16_t sum = ip_checksum(udp, bytes, pseudo);
+
+    store_be16(udp + 6, sum ? sum : UINT16_MAX);
 }
 
-static bool redact_tree(struct aliases *aliases, json_t *root)
+/* An ICRC changes by as much as the right one does, so a wrong one stays wrong. */
+static void rename_ips(uint8_t *frame, const struct roce_packet *packet, bool icrc_seen)
 {
-    json_t *pending = json_array(), *parent, *value;
-    bool failed = json_array_append(pending, root);
-    const char *member;
-    size_t p, i;
+    const struct roce_layout *layout = &packet->layout;
+    bool v4 = roce_ip_is_v4(&packet->path.src_ip);
+    uint8_t *ip = frame + layout->ip, *addresses = ip + (v4 ? 12 : 8);
+    uint32_t bytes = v4 ? 4 : 16, before = icrc_seen ? icrc_compute(frame, layout) : 0, stored;
 
-    json_array_foreach (pending, p, parent) {
-        /* A baseline may name the devices of another testbed. */
-        if (strcmp(member_text(parent, "device"), "switch") != 0)
-            aliases_add(aliases, "device", member_text(parent, "device"));
-        json_array_foreach (parent, i, value)
-            failed |= redact_value(aliases, value, pending) != 0;
-        json_object_foreach (parent, member, value)
-            failed |= !holds_our_words(member) && redact_value(aliases, value, pending);
+    memcpy(addresses, packet->path.src_ip.bytes + 16 - bytes, bytes);
+    memcpy(addresses + bytes, packet->path.dst_ip.bytes + 16 - bytes, bytes);
+    roce_set_tos(ip, packet->path.tos);
+    if (icrc_seen) {
+        memcpy(&stored, frame + layout->icrc, sizeof(stored));
+        icrc_store(frame + layout->icrc, le32toh(stored) ^ before ^ icrc_compute(frame, layout));
     }
-    json_decref(pending);
-    return !failed;
+    seal_udp(frame, packet, addresses, bytes);
 }
 
-static bool set_config(json_t *info, const char *member, const struct config *config,
-                       enum config_part part)
+bool redact_frame(struct aliases *aliases, uint8_t *frame, uint32_t captured_bytes,
+                  uint32_t frame_bytes)
 {
-    char *text = config_text(config, part);
-    bool set = !json_object_set_new(info, member, json_string(text));
+    struct roce_packet packet;
+    struct pause_frame pause;
 
-    free(text);
-    return set;
-}
-
-static int redact_trial(struct aliases *aliases, struct trace_trial *trial, struct error *err)
-{
-    struct config config;
-    int rc = load_trial(trial->info, &config, err);
-
-    if (rc)
-        return rc;
-    redact_config(aliases, &config);
-    json_object_del(trial->info, "testbed");
-    if (!redact_tree(aliases, trial->info) ||
-        !set_config(trial->info, "scenario", &config, CONFIG_SCENARIO) ||
-        !set_config(trial->info, "testbed", &config, CONFIG_TESTBED_PUBLIC))
-        rc = error_set(err, -ENOMEM, "out of memory");
-    config_free(&config);
-    for (size_t i = 0; i < trial->flow_count; i++) {
-        aliases_ip(aliases, &trial->flows[i].requester_ip);
-        aliases_ip(aliases, &trial->flows[i].responder_ip);
+    if (pause_parse(frame, captured_bytes, &pause)) {
+        rename_macs(aliases, frame);
+        return true;
     }
-    return rc;
-}
-
-int redact_meta(struct aliases *aliases, struct trace_meta *meta, struct error *err)
-{
-    json_t *run = meta->run;
-    int rc = 0;
-
-    json_object_del(json_object_get(json_object_get(run, "files"), "baseline.json"), "about");
-    if (!redact_tree(aliases, run) ||
-        json_object_set_new(run, "testbed", json_string(TESTBED_ALIAS)) ||
-        (json_object_get(run, "error") &&
-         json_object_set_new(run, "error", json_string("its message was redacted"))))
-        return error_set(err, -ENOMEM, "out of memory");
-    for (size_t i = 0; !rc && i < meta->trial_count; i++)
-        rc = redact_trial(aliases, &meta->trials[i], err);
-    return rc;
+    /* The connection manager's datagrams hold addresses in their payload. */
+    if (roce_parse(frame, captured_bytes, frame_bytes, &packet) != ROCE_PARSED || packet.v1 ||
+        roce_is(packet.header.opcode, ROCE_HAS_DETH) || !aliases_ip(aliases, &packet.path.src_ip) ||
+        !aliases_ip(aliases, &packet.path.dst_ip))
+        return false;
+    rename_macs(aliases, frame);
+    rename_ips(frame, &packet, captured_bytes > packet.layout.icrc);
+    return true;
 }

@@ -3,13 +3,9 @@
 
 #include "analyzer/export/aliases.h"
 #include "common/config/config.h"
-#include "common/trace/meta.h"
 
-/* Learns the names of every trial's testbed, and of the users who made and export the trace. */
-int redact_learn(struct aliases *aliases, const char *trace_path, const struct trace_meta *meta,
-                 struct error *err);
+#define TESTBED_ALIAS "redacted"
 
-int redact_meta(struct aliases *aliases, struct trace_meta *meta, struct error *err);
 void redact_config(struct aliases *aliases, struct config *config);
 
 /*

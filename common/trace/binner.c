@@ -1,6 +1,6 @@
 #include "common/trace/binner.h"
 
-#include <stdlib.h>
+#include <glib.h>
 
 #include "common/roce/psn.h"
 #include "common/util/base.h"
@@ -10,9 +10,10 @@
 #define PSN_UNSEEN UINT32_MAX
 #define FLAGS_OF_ONE_PACKET (RECORD_ACK_REQ | RECORD_STAMPED)
 
-struct place {
+/* Of the hash table that finds a packet's bin. It is written by hand, as every packet passes it. */
+struct slot {
     uint64_t key;
-    uint32_t round; /* the place is free unless this is the folder's */
+    uint32_t round; /* the slot is free unless this is the binner's round */
     uint32_t bin;
 };
 
@@ -23,18 +24,16 @@ struct binner {
     uint32_t round, count, capacity;
     unsigned hash_shift;
     uint32_t *highest_psns; /* for each direction of each flow */
-    struct place *places;   /* twice as many as bins */
+    struct slot *slots;     /* twice as many as bins */
     struct record *bins;
 };
 
 struct binner *binner_open(const struct binner_conf *conf)
 {
-    struct binner *binner = malloc(sizeof(*binner));
+    struct binner *binner = g_new(struct binner, 1);
     size_t channels = 2 * (size_t)conf->flow_count + 1;
     uint32_t capacity = BINS_MIN;
 
-    if (!binner)
-        return NULL;
     while (capacity < BINS_PER_FLOW * conf->flow_count)
         capacity *= 2;
     *binner = (struct binner){
@@ -42,14 +41,10 @@ struct binner *binner_open(const struct binner_conf *conf)
         .round = 1,
         .capacity = capacity,
         .hash_shift = 63U - (unsigned)__builtin_ctz(capacity),
-        .highest_psns = calloc(channels, sizeof(uint32_t)),
-        .places = calloc(2 * (size_t)capacity, sizeof(struct place)),
-        .bins = calloc(capacity, sizeof(struct record)),
+        .highest_psns = g_new(uint32_t, channels),
+        .slots = g_new0(struct slot, 2 * (size_t)capacity),
+        .bins = g_new0(struct record, capacity),
     };
-    if (!binner->highest_psns || !binner->places || !binner->bins) {
-        binner_close(binner);
-        return NULL;
-    }
     for (size_t i = 0; i < channels; i++)
         binner->highest_psns[i] = PSN_UNSEEN;
     return binner;
@@ -59,10 +54,10 @@ void binner_close(struct binner *binner)
 {
     if (!binner)
         return;
-    free(binner->highest_psns);
-    free(binner->places);
-    free(binner->bins);
-    free(binner);
+    g_free(binner->highest_psns);
+    g_free(binner->slots);
+    g_free(binner->bins);
+    g_free(binner);
 }
 
 /* Control packets have gone ahead of the bins, so only the latest time keeps the order. */
@@ -75,7 +70,7 @@ void binner_flush(struct binner *binner)
     binner->conf.put(binner->conf.context, binner->bins, binner->count);
     binner->count = 0;
     if (++binner->round == 0) {
-        memset(binner->places, 0, 2 * (size_t)binner->capacity * sizeof(struct place));
+        memset(binner->slots, 0, 2 * (size_t)binner->capacity * sizeof(struct slot));
         binner->round = 1;
     }
 }
@@ -99,10 +94,10 @@ static struct record *find_bin(struct binner *binner, const struct record *packe
                    (uint64_t)flags << 8 | traits;
     size_t at = key * UINT64_C(0x9e3779b97f4a7c15) >> binner->hash_shift;
 
-    for (; binner->places[at].round == binner->round; at = (at + 1) & (2 * binner->capacity - 1))
-        if (binner->places[at].key == key)
-            return &binner->bins[binner->places[at].bin];
-    binner->places[at] = (struct place){ key, binner->round, binner->count };
+    for (; binner->slots[at].round == binner->round; at = (at + 1) & (2 * binner->capacity - 1))
+        if (binner->slots[at].key == key)
+            return &binner->bins[binner->slots[at].bin];
+    binner->slots[at] = (struct slot){ key, binner->round, binner->count };
     binner->bins[binner->count] = (struct record){ .flow = packet->flow,
                                                    .kind = RECORD_BIN,
                                                    .opcode = packet->opcode,
@@ -113,7 +108,7 @@ static struct record *find_bin(struct binner *binner, const struct record *packe
     return &binner->bins[binner->count++];
 }
 
-static void fold(struct binner *binner, const struct record *packet, uint64_t stop_ns)
+static void add_to_bin(struct binner *binner, const struct record *packet, uint64_t stop_ns)
 {
     bool sent = packet->kind == RECORD_SENT;
     uint64_t late_ns = sent ? packet->aux : 0;
@@ -145,7 +140,7 @@ void binner_take(struct binner *binner, const struct record *records, uint32_t c
         }
         binner->latest_ns = max_u64(binner->latest_ns, time_ns);
         if (bin_takes(record))
-            fold(binner, record, stop_ns);
+            add_to_bin(binner, record, stop_ns);
         else
             binner->conf.put(binner->conf.context, record, 1);
     }

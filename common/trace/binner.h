@@ -14,7 +14,7 @@ struct binner_conf {
 
 struct binner;
 
-/* NULL when out of memory. It allocates nothing afterwards. */
+/* A binner allocates nothing once it is open. */
 struct binner *binner_open(const struct binner_conf *conf);
 void binner_close(struct binner *binner);
 

@@ -24,6 +24,7 @@ hid_t hdf_access_list(void)
     return H5Pcreate(H5P_FILE_ACCESS);
 }
 
+/* The next four let us keep the memory in which the library's core driver builds a file. */
 static void *image_resize(void *bytes, size_t size, H5FD_file_image_op_t op, void *context)
 {
     struct hdf_image *image = context;
@@ -145,24 +146,16 @@ static int check_format(hid_t file, const char *path, const char *what, struct e
 int hdf_open(const char *path, const char *what, hid_t *file, struct error *err)
 {
     HDF_SCOPED access = hdf_access_list();
-    int status = check_signature(path, what, err);
+    int rc = check_signature(path, what, err);
 
-    *file = H5I_INVALID_HID;
-    if (status < 0)
-        return status;
+    if (rc)
+        return rc;
 #if H5_VERSION_GE(1, 10, 7)
     /* On NFS the library's lock would collide with the logger's. */
     H5Pset_file_locking(access, false, true);
 #endif
     *file = H5Fopen(path, H5F_ACC_RDONLY, access);
-    if (*file < 0)
-        return explain_open_failure(path, err);
-    status = check_format(*file, path, what, err);
-    if (status < 0) {
-        hdf_release(file);
-        *file = H5I_INVALID_HID;
-    }
-    return status;
+    return *file < 0 ? explain_open_failure(path, err) : check_format(*file, path, what, err);
 }
 
 herr_t hdf_put_number(hid_t object, const char *name, hid_t stored_type, uint64_t value)
@@ -171,6 +164,11 @@ herr_t hdf_put_number(hid_t object, const char *name, hid_t stored_type, uint64_
     HDF_SCOPED attribute = H5Acreate2(object, name, stored_type, space, H5P_DEFAULT, H5P_DEFAULT);
 
     return H5Awrite(attribute, H5T_NATIVE_UINT64, &value);
+}
+
+bool hdf_put_format(hid_t object)
+{
+    return hdf_put_number(object, "format", H5T_STD_U8LE, TRACE_FORMAT) >= 0;
 }
 
 herr_t hdf_get_number(hid_t object, const char *name, uint64_t *value)
@@ -187,42 +185,39 @@ hid_t hdf_text_type(size_t size)
 {
     hid_t type = H5Tcopy(H5T_C_S1);
 
-    if (H5Tset_size(type, size) < 0 || H5Tset_cset(type, H5T_CSET_UTF8) < 0) {
-        hdf_release(&type);
-        return H5I_INVALID_HID;
-    }
+    H5Tset_size(type, size);
+    H5Tset_cset(type, H5T_CSET_UTF8);
     return type;
-}
-
-static hid_t column_type(const struct hdf_column *column)
-{
-    if (column->text)
-        return hdf_text_type(column->size);
-    switch (column->size) {
-    case 1:
-        return H5Tcopy(H5T_NATIVE_UINT8);
-    case 2:
-        return H5Tcopy(H5T_NATIVE_UINT16);
-    case 4:
-        return H5Tcopy(H5T_NATIVE_UINT32);
-    default:
-        return H5Tcopy(H5T_NATIVE_UINT64);
-    }
 }
 
 hid_t hdf_row_type(const struct hdf_column *columns, size_t count, size_t row_size)
 {
+    const hid_t numbers[] = { H5T_NATIVE_UINT8, H5T_NATIVE_UINT16, H5T_NATIVE_UINT32,
+                              H5T_NATIVE_UINT64 };
     hid_t row = H5Tcreate(H5T_COMPOUND, row_size);
 
-    for (size_t i = 0; i < count; i++) {
-        HDF_SCOPED type = column_type(&columns[i]);
+    for (const struct hdf_column *column = columns; column < columns + count; column++) {
+        HDF_SCOPED type = column->size > sizeof(uint64_t)
+                              ? hdf_text_type(column->size)
+                              : H5Tcopy(numbers[__builtin_ctzl(column->size)]);
 
-        if (H5Tinsert(row, columns[i].name, columns[i].offset, type) < 0) {
-            hdf_release(&row);
-            return H5I_INVALID_HID;
-        }
+        H5Tinsert(row, column->name, column->offset, type);
     }
     return row;
+}
+
+hid_t hdf_record_type(void)
+{
+    static const struct hdf_column columns[] = {
+        { HDF_COLUMN(record, time_ns) },    { HDF_COLUMN(record, aux) },
+        { HDF_COLUMN(record, flow) },       { HDF_COLUMN(record, psn) },
+        { HDF_COLUMN(record, wire_bytes) }, { HDF_COLUMN(record, kind) },
+        { HDF_COLUMN(record, opcode) },     { HDF_COLUMN(record, syndrome) },
+        { HDF_COLUMN(record, tos) },        { HDF_COLUMN(record, flags) },
+        { HDF_COLUMN(record, port) },
+    };
+
+    return hdf_row_type(columns, ARRAY_SIZE(columns), sizeof(struct record));
 }
 
 int64_t hdf_rows(hid_t dataset)
@@ -230,6 +225,14 @@ int64_t hdf_rows(hid_t dataset)
     HDF_SCOPED space = H5Dget_space(dataset);
 
     return H5Sget_simple_extent_ndims(space) > 1 ? -1 : H5Sget_simple_extent_npoints(space);
+}
+
+hid_t hdf_select_rows(hid_t dataset, hsize_t first, hsize_t count)
+{
+    hid_t space = H5Dget_space(dataset);
+
+    H5Sselect_hyperslab(space, H5S_SELECT_SET, &first, NULL, &count, NULL);
+    return space;
 }
 
 bool hdf_has_columns(hid_t dataset, hid_t row_type)

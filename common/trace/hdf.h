@@ -1,6 +1,7 @@
 /* What the trace's files share of HDF5. Private to this folder; for one thread at a time. */
 #pragma once
 
+#include <glib.h>
 #include <hdf5.h>
 
 #include "common/util/base.h"
@@ -24,7 +25,7 @@ hid_t hdf_image_create(struct hdf_image *image, hid_t access);
 /* A new file access list. Also stops the library from printing its error stack. */
 hid_t hdf_access_list(void);
 
-/* Opens a file of ours to read. `what` names it in messages: "trace", "stream". */
+/* Opens a file of ours to read into a HDF_SCOPED `file`. `what` is "trace" or "stream". */
 int hdf_open(const char *path, const char *what, hid_t *file, struct error *err);
 
 /* Says that `part` of the file could not be read, and returns -EBADMSG. */
@@ -34,19 +35,22 @@ int hdf_damaged(const char *path, const char *part, struct error *err);
 herr_t hdf_put_number(hid_t object, const char *name, hid_t stored_type, uint64_t value);
 herr_t hdf_get_number(hid_t object, const char *name, uint64_t *value);
 
-/* One column of a table: an unsigned integer of that size, or text. */
+/* Writes the attribute "format". */
+bool hdf_put_format(hid_t object);
+
+/* One column of a table: an unsigned integer of up to 8 bytes, or text if it is wider. */
 struct hdf_column {
     const char *name;
     size_t offset, size;
-    bool text;
 };
 
-#define HDF_COLUMN(row, member, is_text)                                                           \
-    {                                                                                              \
-#member, offsetof(row, member), sizeof(((row *)NULL)->member), is_text                     \
-    }
+#define HDF_COLUMN(tag, member)                                                                    \
+#member, offsetof(struct tag, member), sizeof((struct tag){ 0 }.member)
 
 hid_t hdf_row_type(const struct hdf_column *columns, size_t count, size_t row_size);
+
+/* The row type of a struct record. */
+hid_t hdf_record_type(void);
 
 /* UTF-8 text of `size` bytes with its NUL, or of H5T_VARIABLE size. */
 hid_t hdf_text_type(size_t size);
@@ -54,5 +58,12 @@ hid_t hdf_text_type(size_t size);
 /* The rows of a list, or 1 for a scalar; negative for any other shape. */
 int64_t hdf_rows(hid_t dataset);
 
+/* The dataspace in which `count` rows from `first` are selected. */
+hid_t hdf_select_rows(hid_t dataset, hsize_t first, hsize_t count);
+
 /* The library reads a table that lacks a column without complaint, so readers ask first. */
 bool hdf_has_columns(hid_t dataset, hid_t row_type);
+
+/* In meta.c: writes all of a trace but /streams. */
+struct trace_meta;
+bool trace_meta_put(hid_t file, const struct trace_meta *meta);

@@ -2,29 +2,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
+#include <glib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define LINK_ROOM (PATH_MAX + sizeof("/live"))
-
-static const char *link_path(const struct runtime *runtime, char path[LINK_ROOM])
-{
-    snprintf(path, LINK_ROOM, "%s/live", runtime->dir);
-    return path;
-}
 
 /* The runtime folder may lie on a disk, which would make the logger wait; so it holds a link. */
 int live_ring_create(const struct runtime *runtime, uint32_t stream_count, struct error *err)
 {
     const uint32_t head[] = { LIVE_VERSION, stream_count };
     int fd = memfd_create("anytest-live", MFD_CLOEXEC);
-    char path[LINK_ROOM], target[64];
+    g_autofree char *path = g_build_filename(runtime->dir, "live", NULL);
+    g_autofree char *target = g_strdup_printf("/proc/%d/fd/%d", (int)getpid(), fd);
 
-    snprintf(target, sizeof(target), "/proc/%d/fd/%d", (int)getpid(), fd);
     if (fd >= 0 && !ftruncate(fd, sizeof(struct live_ring)) &&
-        write(fd, head, sizeof(head)) == sizeof(head) && !symlink(target, link_path(runtime, path)))
+        write(fd, head, sizeof(head)) == sizeof(head) && !symlink(target, path))
         return fd;
     error_format(err, "cannot make the live ring: %s", strerror(errno));
     if (fd >= 0)
@@ -34,8 +26,8 @@ int live_ring_create(const struct runtime *runtime, uint32_t stream_count, struc
 
 int live_ring_attach(const struct runtime *runtime, struct live_ring **ring, struct error *err)
 {
-    char path[LINK_ROOM];
-    int fd = open(link_path(runtime, path), O_RDWR | O_CLOEXEC);
+    g_autofree char *path = g_build_filename(runtime->dir, "live", NULL);
+    int fd = open(path, O_RDWR | O_CLOEXEC);
     struct live_ring *mapped = MAP_FAILED;
     struct stat status;
 

@@ -1,11 +1,9 @@
 #include "common/trace/pack.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
-#include "common/trace/meta_put.h"
+#include "common/trace/hdf.h"
 #include "common/trace/stream_reader.h"
-#include "common/trace/stream_type.h"
 
 #define CHUNK_ROWS 16384U /* fits the 1 MiB chunk cache that readers have by default */
 #define DEFLATE_LEVEL 4
@@ -37,81 +35,49 @@ static hid_t create_records(hid_t group, const char *name, hid_t type, hsize_t r
     return H5Dcreate2(group, name, type, space, H5P_DEFAULT, layout, access);
 }
 
-static bool write_rows(hid_t dataset, hid_t type, hsize_t first, hsize_t count, const void *rows)
-{
-    HDF_SCOPED stored = H5Dget_space(dataset);
-    HDF_SCOPED given = H5Screate_simple(1, &count, NULL);
-
-    return H5Sselect_hyperslab(stored, H5S_SELECT_SET, &first, NULL, &count, NULL) >= 0 &&
-           H5Dwrite(dataset, type, given, stored, H5P_DEFAULT, rows) >= 0;
-}
-
 static int copy_records(struct stream_reader *reader, hid_t group, const char *name,
                         struct error *err)
 {
     uint64_t total = stream_reader_rows(reader);
-    HDF_SCOPED type = stream_record_type();
+    HDF_SCOPED type = hdf_record_type();
     HDF_SCOPED dataset = create_records(group, name, type, total);
+    g_autofree struct record *rows = g_new(struct record, CHUNK_ROWS);
 
-    if (hdf_put_number(dataset, "format", H5T_STD_U8LE, TRACE_FORMAT) < 0)
+    if (!hdf_put_format(dataset))
         return cannot_write(err);
-    struct record *rows = calloc(CHUNK_ROWS, sizeof(*rows));
-    int rc = rows ? 0 : error_set(err, -ENOMEM, "out of memory");
+    for (uint64_t first = 0; first < total; first += CHUNK_ROWS) {
+        hsize_t count = min_u64(total - first, CHUNK_ROWS);
+        HDF_SCOPED given = H5Screate_simple(1, &count, NULL);
+        HDF_SCOPED stored = hdf_select_rows(dataset, first, count);
+        ssize_t read = stream_reader_read(reader, first, rows, count, err);
 
-    for (uint64_t first = 0; !rc && first < total; first += CHUNK_ROWS) {
-        ssize_t count = stream_reader_read(reader, first, rows, CHUNK_ROWS, err);
-
-        if (count < 0)
-            rc = (int)count;
-        else if (!write_rows(dataset, type, first, (hsize_t)count, rows))
-            rc = cannot_write(err);
-    }
-    free(rows);
-    return rc;
-}
-
-static bool is_needed(const struct trace_meta *meta, const json_t *name)
-{
-    json_t *host, *stream;
-    size_t h, s;
-
-    for (const struct trace_trial *trial = meta->trials; trial < meta->trials + meta->trial_count;
-         trial++)
-        json_array_foreach (json_object_get(trial->info, "hosts"), h, host)
-            json_array_foreach (json_object_get(host, "streams"), s, stream)
-                if (json_is_true(json_object_get(trial->info, "complete")) &&
-                    json_equal(json_object_get(stream, "name"), name))
-                    return true;
-    return false;
-}
-
-/* A run that was cut short may lack a stream; the analysis then says so of either form. */
-static int copy_streams(const char *from, const struct trace_meta *stored, const json_t *new_names,
-                        hid_t file, struct error *err)
-{
-    HDF_SCOPED group = H5Gcreate2(file, "streams", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
-    json_t *name;
-    size_t i;
-
-    json_array_foreach (json_object_get(stored->run, "streams"), i, name) {
-        struct stream_reader *reader;
-
-        if (!json_is_string(name))
-            return hdf_damaged(from, "its list of streams", err);
-        int rc = stream_reader_open(from, json_string_value(name), &reader, err);
-
-        if (rc && !is_needed(stored, name))
-            continue;
-        if (!rc)
-            rc = copy_records(reader, group, json_string_value(json_array_get(new_names, i)), err);
-        stream_reader_close(reader);
-        if (rc)
-            return rc;
+        if (read < 0)
+            return (int)read;
+        if (H5Dwrite(dataset, type, given, stored, H5P_DEFAULT, rows) < 0)
+            return cannot_write(err);
     }
     return 0;
 }
 
-int trace_pack(const char *from, const struct trace_meta *stored, const struct trace_meta *shown,
+static int copy_streams(const char *from, const struct packed_stream *streams, hid_t file,
+                        struct error *err)
+{
+    HDF_SCOPED group = H5Gcreate2(file, "streams", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    int rc = 0;
+
+    for (const struct packed_stream *stream = streams; !rc && stream; stream = stream->next) {
+        struct stream_reader *reader;
+
+        if (!(rc = stream_reader_open(from, stream->stored_name, &reader, err)))
+            rc = copy_records(reader, group, stream->name, err);
+        else if (!stream->needed)
+            rc = 0;
+        stream_reader_close(reader);
+    }
+    return rc;
+}
+
+int trace_pack(const char *from, const struct trace_meta *meta, const struct packed_stream *streams,
                const char *path, struct error *err)
 {
     HDF_SCOPED access = hdf_access_list();
@@ -122,9 +88,8 @@ int trace_pack(const char *from, const struct trace_meta *stored, const struct t
 
     if (file < 0)
         return cannot_write(err);
-    int rc = trace_meta_put(file, shown)
-                 ? copy_streams(from, stored, json_object_get(shown->run, "streams"), file, err)
-                 : cannot_write(err);
+    int rc =
+        trace_meta_put(file, meta) ? copy_streams(from, streams, file, err) : cannot_write(err);
 
     return H5Fclose(file) < 0 && !rc ? cannot_write(err) : rc;
 }

@@ -3,12 +3,15 @@
 
 #include "common/trace/meta.h"
 
+struct packed_stream {
+    struct packed_stream *next;
+    const char *stored_name, *name; /* in the trace that is read, and in the file that is written */
+    bool needed; /* by a complete trial. Any other may be missing from a run that was cut short. */
+};
+
 /* Comes before any other use of a trace: after a write that failed, HDF5 would crash at exit. */
 void trace_pack_prepare(void);
 
-/*
- * Writes `shown` to `path`, with the records of the trace at `from`, of which `stored` is the
- * metadata. The two may give a stream different names, but list the streams in one order.
- */
-int trace_pack(const char *from, const struct trace_meta *stored, const struct trace_meta *shown,
+/* Writes `meta` to `path`, with those streams of the trace at `from`. */
+int trace_pack(const char *from, const struct trace_meta *meta, const struct packed_stream *streams,
                const char *path, struct error *err);

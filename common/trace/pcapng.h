@@ -1,4 +1,7 @@
-/* The pcapng that we write, which libpcap cannot: named interfaces, and each frame's direction. */
+/*
+ * The pcapng files that we write, and read back to merge or shorten them. They are handled by hand,
+ * because libpcap neither writes pcapng nor tells a reader each frame's interface and direction.
+ */
 #pragma once
 
 #include <stdio.h>

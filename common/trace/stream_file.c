@@ -4,32 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/trace/stream_type.h"
+#include "common/trace/hdf.h"
 #include "common/util/publish.h"
-
-/* Addresses are given out at once and never filled, so the library touches only the header. */
-static hid_t unfilled_layout(void)
-{
-    hid_t layout = H5Pcreate(H5P_DATASET_CREATE);
-
-    if (H5Pset_alloc_time(layout, H5D_ALLOC_TIME_EARLY) < 0 ||
-        H5Pset_fill_time(layout, H5D_FILL_TIME_NEVER) < 0 ||
-        H5Pset_obj_track_times(layout, false) < 0) {
-        hdf_release(&layout);
-        return H5I_INVALID_HID;
-    }
-    return layout;
-}
 
 static bool add_records(hid_t file, hid_t layout, hsize_t rows)
 {
-    HDF_SCOPED type = stream_record_type();
+    HDF_SCOPED type = hdf_record_type();
     HDF_SCOPED space = H5Screate_simple(1, &rows, NULL);
     HDF_SCOPED records =
         H5Dcreate2(file, STREAM_DATASET, type, space, H5P_DEFAULT, layout, H5P_DEFAULT);
 
-    return hdf_put_number(records, "format", H5T_STD_U8LE, TRACE_FORMAT) >= 0 &&
-           (rows == 0 || H5Dget_offset(records) == STREAM_PAGE_BYTES);
+    return hdf_put_format(records) && (rows == 0 || H5Dget_offset(records) == STREAM_PAGE_BYTES);
 }
 
 /* A dataset without a name moves the stored end of the file, and no reader lists it. */
@@ -44,17 +29,21 @@ static bool add_spare(hid_t file, hid_t layout, hsize_t bytes)
 static bool render(const struct stream_header *header, struct hdf_image *image)
 {
     HDF_SCOPED access = hdf_access_list();
-    HDF_SCOPED layout = unfilled_layout();
+    HDF_SCOPED layout = H5Pcreate(H5P_DATASET_CREATE);
     hid_t file;
     bool good;
 
-    if (H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18) < 0 ||
+    /* Space is given out at once and never filled, so the library touches only the header. */
+    if (H5Pset_alloc_time(layout, H5D_ALLOC_TIME_EARLY) < 0 ||
+        H5Pset_fill_time(layout, H5D_FILL_TIME_NEVER) < 0 ||
+        H5Pset_obj_track_times(layout, false) < 0 ||
+        H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18) < 0 ||
         H5Pset_meta_block_size(access, STREAM_PAGE_BYTES) < 0 ||
         H5Pset_small_data_block_size(access, 0) < 0)
         return false;
     file = hdf_image_create(image, access);
     /* What varies comes last, so that every object keeps its address from commit to commit. */
-    good = hdf_put_number(file, "format", H5T_STD_U8LE, TRACE_FORMAT) >= 0 &&
+    good = hdf_put_format(file) &&
            hdf_put_number(file, "pipeline", H5T_STD_U64LE, header->pipeline) >= 0 &&
            add_records(file, layout, header->rows) &&
            (header->spare_bytes == 0 || add_spare(file, layout, header->spare_bytes));

@@ -1,14 +1,13 @@
 #include "common/trace/stream_reader.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "common/trace/hdf.h"
 #include "common/trace/stream_file.h"
-#include "common/trace/stream_type.h"
 
 #define OPEN_ATTEMPTS 4
 #define OPEN_PAUSE_US 3000
@@ -18,49 +17,8 @@ struct stream_reader {
     uint64_t rows, pipeline;
     int fd;         /* the library's own, if the rows lie in the file as they do in memory; or -1 */
     haddr_t offset; /* of those rows */
-    char path[];
+    char *path;
 };
-
-/* The library would also look in the working directory, and might find another run's stream. */
-static int beside_trace(const char *trace_path, const char *target, char path[PATH_MAX],
-                        struct error *err)
-{
-    char folder[PATH_MAX];
-
-    if (target[0] == '/')
-        return error_set(err, -EINVAL, "%s links to %s; a trace's links must be relative",
-                         trace_path, target);
-    if (!realpath(trace_path, folder))
-        return error_set(err, -ENOENT, "cannot find %s: %s", trace_path, strerror(errno));
-    *strrchr(folder, '/') = '\0';
-    if (snprintf(path, PATH_MAX, "%s/%s", folder, target) >= PATH_MAX)
-        return error_set(err, -ENAMETOOLONG, "the path is too long: %s/%s", folder, target);
-    return 0;
-}
-
-/* A packed trace holds its streams itself; `path` is then left empty. */
-static int follow_link(const char *trace_path, const char *name, char path[PATH_MAX],
-                       struct error *err)
-{
-    HDF_SCOPED trace = H5I_INVALID_HID;
-    char link[PATH_MAX], value[PATH_MAX] = { 0 };
-    const char *target, *object;
-    H5L_info_t info;
-    int status = hdf_open(trace_path, "trace", &trace, err);
-
-    if (status < 0)
-        return status;
-    snprintf(link, sizeof(link), "streams/%s", name);
-    if (strchr(name, '/') || H5Lget_info(trace, link, &info, H5P_DEFAULT) < 0)
-        return error_set(err, -ENOENT, "%s has no stream named \"%s\"", trace_path, name);
-    if (info.type == H5L_TYPE_HARD)
-        return 0;
-    if (info.type != H5L_TYPE_EXTERNAL || info.u.val_size >= sizeof(value) ||
-        H5Lget_val(trace, link, value, sizeof(value), H5P_DEFAULT) < 0 ||
-        H5Lunpack_elink_val(value, info.u.val_size, NULL, &target, &object) < 0)
-        return hdf_damaged(trace_path, link, err);
-    return beside_trace(trace_path, target, path, err);
-}
 
 /* H5Dread() compares the two types anew in each call, which costs as much as the read itself. */
 static void find_plain_rows(struct stream_reader *reader, hid_t file)
@@ -89,7 +47,7 @@ static int open_records(struct stream_reader *reader, const char *dataset, struc
                          reader->path, dataset);
     if (hdf_get_number(file, "pipeline", &reader->pipeline) < 0)
         reader->pipeline = 0;
-    reader->type = stream_record_type();
+    reader->type = hdf_record_type();
     reader->dataset = H5Dopen2(file, dataset, H5P_DEFAULT);
     rows = hdf_rows(reader->dataset);
     if (rows < 0)
@@ -102,22 +60,16 @@ static int open_records(struct stream_reader *reader, const char *dataset, struc
     return 0;
 }
 
-static int open_once(const char *path, const char *dataset, struct stream_reader **opened,
+static int open_once(const char *path, const char *dataset, struct stream_reader **reader,
                      struct error *err)
 {
-    size_t path_size = strlen(path) + 1;
-    struct stream_reader *reader = calloc(1, sizeof(*reader) + path_size);
-    int status;
+    *reader = g_new(struct stream_reader, 1);
+    **reader = (struct stream_reader){ H5I_INVALID_HID, H5I_INVALID_HID, .fd = -1,
+                                       .path = g_strdup(path) };
+    int status = open_records(*reader, dataset, err);
 
-    if (!reader)
-        return error_set(err, -ENOMEM, "out of memory");
-    memcpy(reader->path, path, path_size);
-    reader->dataset = reader->type = H5I_INVALID_HID;
-    reader->fd = -1;
-    status = open_records(reader, dataset, err);
     if (status < 0)
-        stream_reader_close(reader);
-    *opened = status < 0 ? NULL : reader;
+        g_clear_pointer(reader, stream_reader_close);
     return status;
 }
 
@@ -133,17 +85,44 @@ int stream_reader_open_file(const char *path, struct stream_reader **reader, str
     return status;
 }
 
+/* The library would also look in the working directory, and might find another run's stream. */
+static int open_beside(const char *trace_path, const char *target, struct stream_reader **reader,
+                       struct error *err)
+{
+    g_autofree char *real_path = realpath(trace_path, NULL);
+
+    if (target[0] == '/')
+        return error_set(err, -EINVAL, "%s links to %s; a trace's links must be relative",
+                         trace_path, target);
+    if (!real_path)
+        return error_set(err, -ENOENT, "cannot find %s: %s", trace_path, strerror(errno));
+    g_autofree char *path = g_build_filename(dirname(real_path), target, NULL);
+
+    return stream_reader_open_file(path, reader, err);
+}
+
 int stream_reader_open(const char *trace_path, const char *name, struct stream_reader **reader,
                        struct error *err)
 {
-    char path[PATH_MAX] = "";
-    int status = follow_link(trace_path, name, path, err);
+    HDF_SCOPED trace = H5I_INVALID_HID;
+    g_autofree char *link = g_strconcat("streams/", name, NULL);
+    char value[PATH_MAX] = { 0 };
+    const char *target, *object;
+    H5L_info_t info;
+    int status = hdf_open(trace_path, "trace", &trace, err);
 
     *reader = NULL;
-    if (status < 0 || *path)
-        return status < 0 ? status : stream_reader_open_file(path, reader, err);
-    snprintf(path, sizeof(path), "streams/%s", name);
-    return open_once(trace_path, path, reader, err);
+    if (status < 0)
+        return status;
+    if (strchr(name, '/') || H5Lget_info(trace, link, &info, H5P_DEFAULT) < 0)
+        return error_set(err, -ENOENT, "%s has no stream named \"%s\"", trace_path, name);
+    if (info.type == H5L_TYPE_HARD) /* a packed trace holds its streams itself */
+        return open_once(trace_path, link, reader, err);
+    if (info.type != H5L_TYPE_EXTERNAL || info.u.val_size >= sizeof(value) ||
+        H5Lget_val(trace, link, value, sizeof(value), H5P_DEFAULT) < 0 ||
+        H5Lunpack_elink_val(value, info.u.val_size, NULL, &target, &object) < 0)
+        return hdf_damaged(trace_path, link, err);
+    return open_beside(trace_path, target, reader, err);
 }
 
 uint64_t stream_reader_pipeline(const struct stream_reader *reader)
@@ -156,33 +135,19 @@ uint64_t stream_reader_rows(const struct stream_reader *reader)
     return reader->rows;
 }
 
-static bool read_rows(const struct stream_reader *reader, hsize_t first, hsize_t count,
-                      struct record *records)
-{
-    HDF_SCOPED stored = H5Dget_space(reader->dataset);
-    HDF_SCOPED wanted = H5Screate_simple(1, &count, NULL);
-
-    return H5Sselect_hyperslab(stored, H5S_SELECT_SET, &first, NULL, &count, NULL) >= 0 &&
-           H5Dread(reader->dataset, reader->type, wanted, stored, H5P_DEFAULT, records) >= 0;
-}
-
-static bool read_plain_rows(const struct stream_reader *reader, uint64_t first, size_t count,
-                            struct record *records)
-{
-    size_t bytes = count * sizeof(*records);
-
-    return reader->fd >= 0 &&
-           pread(reader->fd, records, bytes, (off_t)(reader->offset + first * sizeof(*records))) ==
-               (ssize_t)bytes;
-}
-
 ssize_t stream_reader_read(struct stream_reader *reader, uint64_t first_row, struct record *records,
                            size_t count, struct error *err)
 {
-    uint64_t rows = first_row < reader->rows ? min_u64(count, reader->rows - first_row) : 0;
+    hsize_t rows = first_row < reader->rows ? min_u64(count, reader->rows - first_row) : 0;
+    size_t bytes = rows * sizeof(*records);
+    off_t offset = (off_t)(reader->offset + first_row * sizeof(*records));
 
-    if (rows > 0 && !read_plain_rows(reader, first_row, rows, records) &&
-        !read_rows(reader, first_row, rows, records))
+    if (!rows || (reader->fd >= 0 && pread(reader->fd, records, bytes, offset) == (ssize_t)bytes))
+        return (ssize_t)rows;
+    HDF_SCOPED stored = hdf_select_rows(reader->dataset, first_row, rows);
+    HDF_SCOPED wanted = H5Screate_simple(1, &rows, NULL);
+
+    if (H5Dread(reader->dataset, reader->type, wanted, stored, H5P_DEFAULT, records) < 0)
         return hdf_damaged(reader->path, "its records", err);
     return (ssize_t)rows;
 }
@@ -193,5 +158,6 @@ void stream_reader_close(struct stream_reader *reader)
         return;
     hdf_release(&reader->dataset);
     hdf_release(&reader->type);
-    free(reader);
+    g_free(reader->path);
+    g_free(reader);
 }

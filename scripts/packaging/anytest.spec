@@ -29,6 +29,7 @@ BuildRequires:  zlib-devel
 Requires:       dpdk%{?_isa} >= 22.11
 Recommends:     openssh-clients
 Recommends:     rsync
+Recommends:     tar
 Provides:       bundled(js-dygraphs)
 
 # The report's page is embedded with .incbin in top-level assembly, which link-time optimization

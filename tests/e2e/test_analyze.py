@@ -52,7 +52,7 @@ def test_an_earlier_result_is_never_overwritten(bare, tmp_path):
 
 @pytest.mark.parametrize("args, cause", [
     (["--trials", "3"], "no trial 3"), (["--trials", "2..1"], "--trials"),
-    (["--jsn"], "unknown option --jsn"), (["-o"], "needs a value"), (["other"], "give one")])
+    (["--jsn"], 'unknown option "--jsn"'), (["-o"], "needs a value"), (["other"], "give one")])
 def test_bad_usage_is_named(original, args, cause):
     assert cause in anytest("analyze", original.folder, *args, status=2).stderr
 

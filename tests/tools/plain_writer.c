@@ -10,7 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/trace/stream_type.h"
+#include "common/trace/hdf.h"
+#include "common/trace/record.h"
 #include "tests/tools/numbered_record.h"
 
 #define ROWS (UINT64_C(1) << 24)
@@ -53,7 +54,7 @@ static bool write_hdf(const char *path, const struct record *ring)
 {
     hsize_t none = 0, unlimited = H5S_UNLIMITED, chunk = APPEND_ROWS;
     HDF_SCOPED file = H5Fcreate(path, H5F_ACC_EXCL, H5P_DEFAULT, H5P_DEFAULT);
-    HDF_SCOPED type = stream_record_type();
+    HDF_SCOPED type = hdf_record_type();
     HDF_SCOPED space = H5Screate_simple(1, &none, &unlimited);
     HDF_SCOPED layout = H5Pcreate(H5P_DATASET_CREATE);
     HDF_SCOPED access = H5Pcreate(H5P_DATASET_ACCESS);

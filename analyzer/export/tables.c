@@ -1,7 +1,7 @@
-#include "analyzer/export/nics.h"
-
-#include "analyzer/base/text.h"
+/* A bundle's tables of the tester's counters, and of the snapshots of ports and NICs. */
+#include "analyzer/export/export.h"
 #include "common/util/csv.h"
+#include "common/util/member.h"
 
 struct place {
     size_t trial;
@@ -55,11 +55,13 @@ static void put_snapshot(struct place place, const json_t *snapshot, FILE *out)
     }
 }
 
-void nics_write_csv(const struct trace_meta *meta, FILE *out)
+int export_nics(const void *run, FILE *out, struct error *err)
 {
+    const struct trace_meta *meta = &((const struct exported *)run)->meta;
     json_t *host, *snapshot;
     size_t h, s;
 
+    (void)err;
     fputs("trial,host,device,interface,group,name,before,after\n", out);
     for (size_t trial = 0; trial < meta->trial_count; trial++)
         json_array_foreach (json_object_get(meta->trials[trial].info, "hosts"), h, host)
@@ -67,4 +69,38 @@ void nics_write_csv(const struct trace_meta *meta, FILE *out)
                 put_snapshot((struct place){ trial, member_text(host, "name"),
                                              member_text(snapshot, "name"), "" },
                              snapshot, out);
+    return 0;
+}
+
+static void put_host_counters(size_t trial, const json_t *host, FILE *out)
+{
+    json_t *stage, *count;
+    const char *name;
+    size_t i;
+
+    json_array_foreach (json_object_get(host, "stages"), i, stage)
+        json_object_foreach (json_object_get(stage, "counters"), name, count) {
+            const char *cells[] = { member_text(host, "name"), member_text(stage, "name"), name };
+
+            fprintf(out, "%zu,", trial);
+            for (size_t c = 0; c < ARRAY_SIZE(cells); c++) {
+                csv_text(out, cells[c]);
+                fputc(',', out);
+            }
+            fprintf(out, "%" JSON_INTEGER_FORMAT "\n", json_integer_value(count));
+        }
+}
+
+int export_counters(const void *run, FILE *out, struct error *err)
+{
+    const struct trace_meta *meta = &((const struct exported *)run)->meta;
+    json_t *host;
+    size_t i;
+
+    (void)err;
+    fputs("trial,host,stage,counter,count\n", out);
+    for (size_t trial = 0; trial < meta->trial_count; trial++)
+        json_array_foreach (json_object_get(meta->trials[trial].info, "hosts"), i, host)
+            put_host_counters(trial, host, out);
+    return 0;
 }

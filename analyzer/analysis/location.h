@@ -1,0 +1,16 @@
+/* Analyzes a stored run or a capture. */
+#pragma once
+
+#include "analyzer/core/result.h"
+#include "analyzer/source/locate.h"
+
+/* All zero asks for the whole of it. */
+struct analysis_request {
+    bool some_trials;
+    uint32_t first_trial, last_trial;
+    uint64_t link_rate_bps; /* of a capture, or 0 */
+};
+
+/* Opens `result` and fills it. It keeps a pointer into `location`. */
+int analyze_location(const struct location *location, struct analysis_request request,
+                     struct result *result, struct error *err);

@@ -1,0 +1,176 @@
+/* anytest analyze */
+#include <errno.h>
+#include <glib.h>
+#include <unistd.h>
+
+#include "analyzer/analysis/analysis.h"
+#include "analyzer/analysis/location.h"
+#include "analyzer/cli/commands.h"
+#include "analyzer/report/report.h"
+#include "analyzer/report/scenario_draft.h"
+#include "common/config/units.h"
+
+struct analyze_options {
+    const char *output, *trials, *link_rate;
+    bool json, quiet, no_files, live, list_measures, version;
+    struct option_optional draft;
+};
+
+#define AT(member) OPTION(struct analyze_options, member)
+
+static const struct option_row rows[] = {
+    { "output", 'o', "DIR", AT(output),
+      "write them into DIR, which must not hold an earlier result" },
+    { "json", 0, NULL, AT(json), "print result.json instead of the summary" },
+    { "quiet", 'q', NULL, AT(quiet), "print no summary" },
+    { "trials", 0, "FROM..TO", AT(trials),
+      "only these trials, counted from 0; files are written only with -o" },
+    { "no-files", 0, NULL, AT(no_files), "write no file" },
+    { "link-rate", 0, "RATE", AT(link_rate),
+      "of the captured link, such as 100Gbps; it makes pause times exact" },
+    { "write-scenario", 0, "[FILE]", AT(draft),
+      "draft a scenario of the capture's traffic into a new FILE (- is\n"
+      "standard output); by default scenario.cfg, here or in DIR" },
+    { "live", 0, NULL, AT(live), "watch a running pipeline instead; see `anytest watch --help`" },
+    { "list-measures", 0, NULL, AT(list_measures), "print the measures that a scenario can name" },
+    { "version", 0, NULL, AT(version), "print the version" },
+    { 0 },
+};
+
+static const char usage[] =
+    "anytest analyze PATH [-o DIR] [--json] [--quiet] [--trials FROM..TO] [--no-files]\n"
+    "                            [--link-rate RATE] [--write-scenario [FILE]]\n\n"
+    "Analyzes a run folder, a trace.h5, or a pcap or pcapng capture (- is standard input).\n"
+    "A run's result.json and report.html go into its folder; a capture's need -o.";
+
+static int parse_trials(const char *text, struct analysis_request *request, struct error *err)
+{
+    g_auto(GStrv) ends = g_strsplit(text, "..", 2);
+    guint64 first, last;
+
+    if (!g_ascii_string_to_unsigned(ends[0], 10, 0, UINT32_MAX, &first, NULL) ||
+        !g_ascii_string_to_unsigned(ends[ends[1] ? 1 : 0], 10, first, UINT32_MAX, &last, NULL))
+        return error_set(err, -EINVAL, "--trials is \"%s\"; give one trial or a range, as in 0..3",
+                         text);
+    request->first_trial = (uint32_t)first;
+    request->last_trial = (uint32_t)last;
+    return 0;
+}
+
+static int read_options(const struct analyze_options *options, struct analysis_request *request,
+                        struct error *err)
+{
+    struct quantity rate = { 0 };
+
+    if (options->link_rate && (units_parse(UNITS_RATE, options->link_rate, &rate) ||
+                               !(rate.value >= 1e6 && rate.value <= 1e14)))
+        return error_set(err, -EINVAL, "--link-rate is \"%s\"; give a rate such as 100Gbps",
+                         options->link_rate);
+    if (options->output && options->no_files)
+        return error_set(err, -EINVAL, "-o asks for files and --no-files for none; give only one");
+    if (options->json && text_is(options->draft.value, "-"))
+        return error_set(err, -EINVAL,
+                         "--json takes standard output; give --write-scenario a file");
+    *request = (struct analysis_request){ .some_trials = options->trials,
+                                          .link_rate_bps = (uint64_t)rate.value };
+    return options->trials ? parse_trials(options->trials, request, err) : 0;
+}
+
+/* NULL when no file is to be written. Some trials' result never replaces the whole run's. */
+static const char *output_folder(const struct analyze_options *options,
+                                 const struct location *location)
+{
+    if (options->output)
+        return options->output;
+    if (options->no_files || options->trials || access(location->folder, W_OK))
+        return NULL;
+    return location->folder;
+}
+
+static int print(const struct analyze_options *options, const struct result *result,
+                 const char *folder)
+{
+    if (options->json)
+        return report_json(result, stdout);
+    if (options->quiet)
+        return 0;
+    report_terminal(result, stdout);
+    if (folder)
+        printf("\nReport: %s%s" REPORT_HTML_NAME "\n", folder,
+               g_str_has_suffix(folder, "/") ? "" : "/");
+    else if (!options->no_files)
+        puts("\nNo report was written; add -o DIR for one with charts.");
+    return 0;
+}
+
+/* Where the scenario is to be written, or NULL. Free it. */
+static char *draft_path(const struct analyze_options *options)
+{
+    if (options->draft.value && *options->draft.value)
+        return g_strdup(options->draft.value);
+    return options->draft.given
+               ? g_strconcat(options->output ? options->output : ".", "/scenario.cfg", NULL)
+               : NULL;
+}
+
+static int analyze(const char *path, const struct analyze_options *options, struct error *err)
+{
+    g_autofree char *draft = draft_path(options);
+    struct analysis_request request;
+    struct location location;
+    struct result result;
+    int rc = read_options(options, &request, err);
+
+    if (rc || (rc = source_locate(path, &location, err)))
+        return rc;
+    if (location.is_trace && (draft || options->link_rate))
+        return error_set(err, -EINVAL,
+                         "%s is for a capture; a run's folder has its scenario and testbed",
+                         draft ? "--write-scenario" : "--link-rate");
+    if ((draft && (rc = draft_check_unused(draft, err))) ||
+        (options->output && (rc = report_check_unused(options->output, err))) ||
+        (rc = analyze_location(&location, request, &result, err)))
+        return rc;
+    const char *folder = output_folder(options, &location);
+    bool prints_draft = text_is(draft, "-");
+
+    /* What was measured is printed even if it cannot be saved. */
+    if (folder)
+        rc = report_save(&result, folder, !options->output, err);
+    if (!prints_draft && print(options, &result, rc ? NULL : folder))
+        rc = error_set(err, -ENOMEM, "out of memory");
+    if (rc || (draft && (rc = draft_write(&result, draft, err))))
+        return rc;
+    if (draft && !prints_draft && !options->json && !options->quiet)
+        printf("Scenario: %s\n", draft);
+    return result.status;
+}
+
+int analyze_command(int argc, char **argv, struct error *err)
+{
+    struct analyze_options options = { 0 };
+    const char *paths[OPERANDS_MAX];
+
+    if (command_line_asks_help(argc, argv))
+        return print_help(usage, rows,
+                          "0 no finding, 1 a finding, 2 bad usage or input, 3 no verdict");
+    if (command_line_parse(&(struct command_line){ "anytest analyze", rows, 2 }, argc, argv,
+                           &options, paths, err))
+        return -EINVAL;
+    if (options.version)
+        puts("anytest-analyze " ANYTEST_VERSION);
+    for (size_t i = 0; options.list_measures && analysis_measure_name(i); i++)
+        puts(analysis_measure_name(i));
+    if (options.version || options.list_measures)
+        return EXIT_CLEAN;
+    /* Of two paths, the one that follows --write-scenario is its file. */
+    for (size_t i = 0; paths[1] && i < 2; i++)
+        if (paths[i] == options.draft.next_word) {
+            options.draft.value = paths[i];
+            return analyze(paths[1 - i], &options, err);
+        }
+    if (!paths[0] || paths[1])
+        return error_set(err, -EINVAL,
+                         "give one run folder, trace.h5 or capture; see `anytest analyze --help`");
+    return analyze(paths[0], &options, err);
+}
