@@ -1,180 +1,154 @@
 #include "common/config/assign.h"
 
 #include <libconfig.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "common/config/mend.h"
-#include "common/config/unknown.h"
+#include "common/config/nearest.h"
+#include "common/config/normalise.h"
 
-struct document {
-    config_t tree;
-    const char *label;
-};
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(config_t, config_destroy)
 
-/* The right-hand side of an assignment: a libconfig setting, or the plain text of a --set. */
+/* The right-hand side of an assignment: a node of libconfig's, or the plain text of a --set. */
 struct given {
     struct origin origin;
-    const config_setting_t *setting;
+    const config_setting_t *node;
     const char *text;
 };
 
-static int assign(struct draft *draft, const char *path, struct given given, struct error *err);
+static const char *assign(struct settings *settings, const char *path, struct given given);
 
-static int parse_tree(config_t *tree, const char *text, unsigned *line, struct error *err)
+static void offer_keys(struct nearest *nearest, const struct key_table *table, const char *prefix)
 {
-    char *mended;
-    int rc = mend_text(text, &mended, line, err);
+    EACH_KEY (section, key, table) {
+        g_autofree char *path = g_strconcat(prefix, section->prefix, key->name, ".", NULL);
 
-    if (rc)
-        return rc;
-    if (!config_read_string(tree, mended)) {
-        const char *at = text;
-
-        *line = (unsigned)config_error_line(tree);
-        for (unsigned n = 1; n < *line && strchr(at, '\n'); n++)
-            at = strchr(at, '\n') + 1;
-        at += strspn(at, " \t");
-        rc = error_set(err, -EINVAL, "%s in `%.*s`; state each key once, as KEY = VALUE;",
-                       config_error_text(tree), (int)min_u64(strcspn(at, "\n"), 80), at);
+        if (key->table)
+            offer_keys(nearest, key->table, path);
+        /* The key, then each group that it lies in. */
+        for (char *dot; (dot = strrchr(path, '.')); nearest_offer(nearest, path))
+            *dot = '\0';
     }
-    free(mended);
-    return rc;
 }
 
-int document_parse(const char *label, const char *text, struct document **document,
-                   struct error *err)
+void refuse_unknown_key(const struct key_table *table, const char *path, struct origin origin)
 {
-    struct origin origin = { label, 0 };
-    int rc;
+    const struct key_table *other = table == &scenario_table  ? &testbed_table
+                                    : table == &testbed_table ? &scenario_table
+                                                              : NULL;
+    struct nearest nearest = { .wanted = path };
 
-    *document = calloc(1, sizeof(**document));
-    if (!*document)
-        return error_set(err, -ENOMEM, "out of memory");
-    (*document)->label = label;
-    config_init(&(*document)->tree);
-    rc = parse_tree(&(*document)->tree, text, &origin.line, err);
-    if (rc) {
-        origin_format(origin, err, "%s", err->text);
-        document_free(*document);
-        *document = NULL;
+    if (other && !key_table_has(table, path) && key_table_has(other, path))
+        refuse_at(origin,
+                  "unknown key %s in a %s; it belongs in a %s, so move it there or give it with "
+                  "--set",
+                  path, table->noun, other->noun);
+    offer_keys(&nearest, table ? table : &scenario_table, "");
+    if (!table)
+        offer_keys(&nearest, &testbed_table, "");
+    if (other)
+        nearest_offer(&nearest, "base");
+    /* A device's parameter has two homes, and only the user knows which was meant. */
+    if (g_str_has_prefix(nearest.best, "declared.") && nearest.cost % 4 == 1) {
+        g_autofree char *key = g_strdup(nearest.best + strlen("declared."));
+
+        g_snprintf(nearest.best, sizeof(nearest.best), "model.%s or declared.%s", key, key);
     }
-    return rc;
+    refuse_at(origin, "unknown key %s%s%s; %s", path, table ? " in a " : "",
+              table ? table->noun : "",
+              NEAREST_OR(&nearest, "docs/configuration.md lists the keys"));
 }
 
-void document_free(struct document *document)
+/* Returns 0, or the line that the error is about. */
+static unsigned parse_tree(config_t *tree, const char *text, const char *label, struct error *err)
 {
-    if (document)
-        config_destroy(&document->tree);
-    free(document);
-}
+    unsigned line;
+    g_autofree char *normal = normalise(text, label, &line, err);
 
-int document_base(const struct document *document, const char **base, struct origin *origin,
-                  struct error *err)
-{
-    const config_setting_t *setting =
-        config_setting_get_member(config_root_setting(&document->tree), "base");
-
-    *base = NULL;
-    if (!setting)
-        return 0;
-    *origin = (struct origin){ document->label, config_setting_source_line(setting) };
-    *base = config_setting_get_string(setting);
-    return *base && **base ? 0 : origin_error(*origin, err, "base must name one file");
+    config_init(tree);
+    if (!normal || config_read_string(tree, normal))
+        return line;
+    line = (unsigned)config_error_line(tree);
+    for (unsigned n = 1; n < line && strchr(text, '\n'); n++)
+        text = strchr(text, '\n') + 1;
+    text += strspn(text, " \t");
+    error_format(err, "%s in `%.*s`; state each key once, as KEY = VALUE;", config_error_text(tree),
+                 (int)min_u64(strcspn(text, "\r\n"), 80), text);
+    return MAX(line, 1);
 }
 
 static struct given child_of(struct given parent, size_t index)
 {
-    struct given child = { parent.origin, config_setting_get_elem(parent.setting, (unsigned)index),
-                           NULL };
+    const config_setting_t *node = config_setting_get_elem(parent.node, (unsigned)index);
 
     if (parent.origin.line)
-        child.origin.line = config_setting_source_line(child.setting);
-    child.text = config_setting_get_string(child.setting);
-    return child;
+        parent.origin.line = config_setting_source_line(node);
+    return (struct given){ parent.origin, node, config_setting_get_string(node) };
 }
 
 static bool is_group(struct given given)
 {
-    return given.setting && config_setting_is_group(given.setting);
+    return given.node && config_setting_is_group(given.node);
 }
 
 static bool is_list(struct given given)
 {
-    return given.setting && config_setting_is_list(given.setting);
+    return given.node && config_setting_is_list(given.node);
 }
 
-static size_t length_of(struct given given)
+static void assign_or_refuse(struct settings *settings, const char *path, struct given given)
 {
-    return (size_t)config_setting_length(given.setting);
+    const char *missing = assign(settings, path, given);
+
+    if (missing)
+        refuse_at(given.origin, "%s", missing);
 }
 
-static int assign_members(struct draft *draft, const char *prefix, struct given group,
-                          struct error *err)
+static void assign_members(struct settings *settings, const char *prefix, struct given group)
 {
-    int rc = 0;
+    for (int i = 0; !group.origin.loader->status && i < config_setting_length(group.node); i++) {
+        struct given member = child_of(group, (size_t)i);
+        const char *name = config_setting_name(member.node);
+        g_autofree char *path = g_strconcat(prefix, *prefix ? "." : "", name, NULL);
 
-    for (size_t i = 0; !rc && i < length_of(group); i++) {
-        struct given member = child_of(group, i);
-        const char *name = config_setting_name(member.setting);
-        char path[KEY_PATH_MAX];
-
-        if (config_setting_is_root(group.setting) && strcmp(name, "base") == 0)
-            continue;
-        snprintf(path, sizeof(path), "%s%s%s", prefix, *prefix ? "." : "", name);
-        for (char *dot = strchr(path, MEND_DOT); dot; dot = strchr(dot, MEND_DOT))
-            *dot = '.';
-        rc = assign(draft, path, member, err);
+        if (!config_setting_is_root(group.node) || strcmp(name, "base") != 0)
+            assign_or_refuse(settings, g_strdelimit(path, NORMALISED_DOT, '.'), member);
     }
-    return rc;
 }
 
-static int wrong_shape(const struct draft_value *value, struct given given, struct error *err)
+static void assign_item(const struct setting *value, struct setting_item *item, struct given given)
 {
-    char path[KEY_PATH_MAX], expected[KEY_VALUE_MAX];
+    const struct key *key = value->key;
 
-    draft_path(value, path);
-    if (value->key->table)
-        return origin_error(given.origin, err, "%s takes groups; write %s = ( { KEY = VALUE; } );",
-                            path, path);
-    return origin_error(given.origin, err, "%s is a %s; it must be %s", path,
-                        is_group(given) ? "group" : "list", key_describe(value->key, expected));
-}
-
-static int assign_item(const struct draft_value *value, struct draft_item *item, struct given given,
-                       struct error *err)
-{
-    if (value->key->table ? !is_group(given) : is_group(given) || is_list(given))
-        return wrong_shape(value, given, err);
     item->origin = given.origin;
-    if (!value->key->table) {
-        item->text = strdup(given.text ? given.text : "");
-        return item->text ? 0 : error_set(err, -ENOMEM, "out of memory");
+    if (key->table && is_group(given)) {
+        item->entry = settings_new(key->table, given.origin);
+        assign_members(item->entry, "", given);
+    } else if (key->table) {
+        refuse_at(given.origin, "%s%s takes groups; write %s%s = ( { KEY = VALUE; } );",
+                  SETTING_PATH(value), SETTING_PATH(value));
+    } else if (is_group(given) || is_list(given)) {
+        refuse_at(given.origin, "%s%s is a %s; it must be %s", SETTING_PATH(value),
+                  is_group(given) ? "group" : "list", key_describe(key).text);
+    } else {
+        item->text = loader_keep(given.origin.loader, g_strdup(given.text));
     }
-    draft_free(item->entry);
-    item->entry = draft_new(value->key->table, given.origin);
-    if (!item->entry)
-        return error_set(err, -ENOMEM, "out of memory");
-    return assign_members(item->entry, "", given, err);
 }
 
-static int assign_value(struct draft_value *value, struct given given, struct error *err)
+static void assign_value(struct setting *value, struct given given)
 {
     bool many = is_list(given) && key_takes_list(value->key);
-    char path[KEY_PATH_MAX];
-    int rc;
 
     if (given.origin.line && value->origin.label == given.origin.label)
-        return origin_error(given.origin, err, "duplicate key %s; keep this or the one on line %u",
-                            draft_path(value, path), value->origin.line);
+        refuse_at(given.origin, "duplicate key %s%s; keep this or the one on line %u",
+                  SETTING_PATH(value), value->origin.line);
     /* In --set, text that merely starts with a bracket is text. */
     if (given.text && !value->key->table &&
-        (!given.setting || (value->key->type == KEY_TEXT && (is_list(given) || is_group(given)))))
-        return draft_set_text(value, given.origin, given.text, err);
-    rc = draft_reset(value, given.origin, many ? length_of(given) : 1, err);
-    for (size_t i = 0; !rc && i < value->count; i++)
-        rc = assign_item(value, &value->items[i], many ? child_of(given, i) : given, err);
-    return rc;
+        (!given.node || (value->key->type == KEY_TEXT && (is_list(given) || is_group(given))))) {
+        setting_from_text(value, given.origin, given.text);
+        return;
+    }
+    setting_reset(value, given.origin, many ? (size_t)config_setting_length(given.node) : 1);
+    for (size_t i = 0; i < value->count; i++)
+        assign_item(value, &value->items[i], many ? child_of(given, i) : given);
 }
 
 /* What follows `head` in `path`: "" or the part after a dot; NULL when it starts otherwise. */
@@ -188,18 +162,17 @@ static const char *after(const char *path, const char *head)
 }
 
 /* The entry that `*path` starts with, by name or index; `*path` moves past it. */
-static struct draft_item *select_entry(const struct draft_value *list, const char **path)
+static struct setting_item *select_entry(const struct setting *list, const char **path)
 {
     size_t digits = strspn(*path, "0123456789"), index = strtoul(*path, NULL, 10);
-    const char *rest = NULL;
 
     for (size_t i = 0; i < list->count; i++) {
-        const struct draft_value *name = draft_find(list->items[i].entry, "name");
+        const struct setting *name = settings_find(list->items[i].entry, "name");
 
-        if (!name || draft_find(list->items[i].entry, *path))
+        if (!name || settings_find(list->items[i].entry, *path))
             break;
-        if (name->count && (rest = after(*path, name->items[0].text))) {
-            *path = rest;
+        if (name->count && after(*path, name->items->text)) {
+            *path = after(*path, name->items->text);
             return &list->items[i];
         }
     }
@@ -209,130 +182,135 @@ static struct draft_item *select_entry(const struct draft_value *list, const cha
     return &list->items[index];
 }
 
-/* -ESRCH: the path names no entry of this list. */
-static int assign_in_list(struct draft_value *list, const char *path, struct given given,
-                          struct error *err)
+static const char *assign_in_list(struct setting *list, const char *path, struct given given)
 {
-    struct draft_item *item = select_entry(list, &path);
+    struct setting_item *item = select_entry(list, &path);
     size_t first = strcspn(path, ".");
-    int rc = -ESRCH;
+    const char *missing = "";
 
-    if (item)
-        return *path ? assign(item->entry, path, given, err) : assign_item(list, item, given, err);
-    if (!list->count || (!unknown_is_known(list->key->table, path) &&
-                         (path[first] || strspn(path, "0123456789") == first))) {
-        origin_format(given.origin, err,
-                      "%s has %zu entries, and none to set as \"%.80s\"; give an entry's name, its "
-                      "index from 0, or the whole list",
-                      list->key->name, list->count, path);
-        return -ESRCH;
+    if (item && *path)
+        return assign(item->entry, path, given);
+    if (item) {
+        assign_item(list, item, given);
+        return NULL;
     }
+    if (!list->count || (!key_table_has(list->key->table, path) &&
+                         (path[first] || strspn(path, "0123456789") == first)))
+        return loader_keep(given.origin.loader,
+                           g_strdup_printf("%s has %zu entries, and none to set as \"%.80s\"; give "
+                                           "an entry's name, its index from 0, or the whole list",
+                                           list->key->name, list->count, path));
     /* "hosts.ports.p0.roles" passes over the hosts that have no such port. */
-    for (size_t i = 0; i < list->count; i++) {
-        int one = assign(list->items[i].entry, path, given, err);
+    for (size_t i = 0; !given.origin.loader->status && i < list->count; i++) {
+        const char *here = assign(list->items[i].entry, path, given);
 
-        if (one && one != -ESRCH)
-            return one;
-        rc = one ? rc : 0;
+        missing = missing ? here : NULL;
     }
-    return rc;
+    return missing;
 }
 
-static int assign(struct draft *draft, const char *path, struct given given, struct error *err)
+/* Returns NULL, or a message if the path names an entry that its list lacks. */
+static const char *assign(struct settings *settings, const char *path, struct given given)
 {
-    char own[KEY_PATH_MAX];
     bool names_group = false;
 
-    for (size_t i = 0; i < draft->count; i++) {
-        struct draft_value *value = &draft->values[i];
-        const char *rest = after(path, draft_path(value, own));
+    EACH_SETTING (value, settings) {
+        char own[KEY_PATH_MAX];
 
-        if (rest && !*rest)
-            return assign_value(value, given, err);
+        stpcpy(stpcpy(own, value->section->prefix), value->key->name);
+        const char *rest = *own == *path ? after(path, own) : NULL;
+
+        if (rest && !*rest) {
+            assign_value(value, given);
+            return NULL;
+        }
         if (rest && value->key->table)
-            return assign_in_list(value, rest, given, err);
-        if (!after(own, path))
+            return assign_in_list(value, rest, given);
+        if (*own != *path || !after(own, path))
             continue;
         if (!is_group(given))
-            return origin_error(given.origin, err, "%s is a group; set a key in it, such as %s",
-                                path, own);
+            refuse_at(given.origin, "%s is a group; set a key in it, such as %s", path, own);
         names_group = true;
         if (!given.origin.line && value->origin.label != given.origin.label)
-            draft_clear(value); /* a group from --set replaces the whole */
+            setting_clear(value); /* a group from --set replaces the whole */
     }
     if (names_group)
-        return assign_members(draft, path, given, err);
-    return unknown_key(draft->table, path, given.origin, err);
+        assign_members(settings, path, given);
+    else
+        refuse_unknown_key(settings->table, path, given.origin);
+    return NULL;
 }
 
-int assign_document(struct draft *draft, const struct document *document, struct error *err)
+void assign_text(struct settings *settings, const char *label, const char *text,
+                 assign_base *on_base, void *context)
 {
-    struct given root = { { document->label, 1 }, config_root_setting(&document->tree), NULL };
+    struct origin origin = { settings->origin.loader, label, 0 };
+    g_auto(config_t) tree = { 0 };
+    struct error why;
 
-    return assign_members(draft, "", root, err) ? -EINVAL : 0;
-}
-
-/* "flows[1].qps " becomes "flows.1.qps". */
-static void read_path(const char *set, char path[KEY_PATH_MAX])
-{
-    size_t length = 0;
-
-    for (set += strspn(set, " \t"); *set != '=' && length < KEY_PATH_MAX - 1; set++)
-        if (*set != ']' && !(*set == '[' && length && path[length - 1] == '.'))
-            path[length++] = (char)(*set == '[' ? '.' : *set);
-    while (length && strchr(" \t", path[length - 1]))
-        length--;
-    path[length] = '\0';
-}
-
-static int assign_written(struct draft *draft, const char *path, struct given given,
-                          struct error *err)
-{
-    const struct draft_value *value = draft_find(draft, path);
-    char *text;
-    config_t tree;
-    unsigned line;
-    int rc;
-
-    if (!*given.text || !strchr("([{\"'", *given.text))
-        return assign(draft, path, given, err);
-    if (asprintf(&text, "value = %s", given.text) < 0)
-        return error_set(err, -ENOMEM, "out of memory");
-    config_init(&tree);
-    rc = parse_tree(&tree, text, &line, err);
-    if (!rc && config_setting_length(config_root_setting(&tree)) > 1)
-        rc = error_set(err, -EINVAL, "give each key a --set of its own");
-    if (!rc) {
-        given.setting = config_setting_get_elem(config_root_setting(&tree), 0);
-        if (!is_list(given) && !is_group(given))
-            given.text = config_setting_get_string(given.setting);
+    origin.line = parse_tree(&tree, text, label, &why);
+    if (origin.line) {
+        refuse_at(origin, "%s", why.text);
+        return;
     }
-    if (!rc || (value && value->key->type == KEY_TEXT))
-        rc = assign(draft, path, given, err);
-    else
-        origin_format(given.origin, err, "%s", err->text);
-    config_destroy(&tree);
-    free(text);
-    return rc;
+    const config_setting_t *base = config_lookup(&tree, "base");
+
+    if (base) {
+        const char *name = config_setting_get_string(base);
+
+        origin.line = config_setting_source_line(base);
+        if (name && *name)
+            on_base(context, name, origin);
+        else
+            refuse_at(origin, "base must name one file");
+    }
+    origin.line = 1;
+    assign_members(settings, "", (struct given){ origin, config_root_setting(&tree), NULL });
 }
 
-int assign_set(struct draft *scenario, struct draft *testbed, const char *label, const char *set,
-               struct error *err)
+/* The value of a --set that starts with a bracket or a quote. */
+static void assign_parsed(struct settings *settings, const char *path, struct given given)
 {
-    const char *equals = strchr(set, '=');
-    struct given given = { .origin = { label, 0 } };
-    char path[KEY_PATH_MAX];
-    struct draft *draft;
+    const struct setting *value = settings_find(settings, path);
+    g_autofree char *text = g_strconcat("value = ", given.text, NULL);
+    g_auto(config_t) tree = { 0 };
+    struct error why = { "give each key a --set of its own" };
 
-    if (!equals || equals == set)
-        return origin_error(given.origin, err, "write KEY=VALUE, such as duration=10ms");
-    read_path(set, path);
-    given.text = equals + 1 + strspn(equals + 1, " \t");
-    if (unknown_is_known(&scenario_table, path))
-        draft = scenario;
-    else if (unknown_is_known(&testbed_table, path))
-        draft = testbed;
+    if (!parse_tree(&tree, text, "FILE", &why) &&
+        config_setting_length(config_root_setting(&tree)) == 1) {
+        given.node = config_lookup(&tree, "value");
+        if (!is_list(given) && !is_group(given))
+            given.text = config_setting_get_string(given.node);
+    }
+    if (given.node || (value && value->key->type == KEY_TEXT))
+        assign_or_refuse(settings, path, given);
     else
-        return unknown_key(NULL, path, given.origin, err);
-    return draft && assign_written(draft, path, given, err) ? -EINVAL : 0;
+        refuse_at(given.origin, "%s", why.text);
+}
+
+void assign_set(struct loader *loader, struct settings *scenario, struct settings *testbed,
+                const char *set)
+{
+    struct origin origin = { loader, loader_keep(loader, g_strconcat("--set ", set, NULL)), 0 };
+    const char *equals = strchr(set, '=');
+
+    if (!equals || equals == set) {
+        refuse_at(origin, "write KEY=VALUE, such as duration=10ms");
+        return;
+    }
+    g_autoptr(GString) dotted = g_string_new_len(set, MIN(equals - set, KEY_PATH_MAX - 1));
+    struct given given = { origin, NULL, equals + 1 + strspn(equals + 1, " \t") };
+
+    /* "flows[1].qps" is "flows.1.qps". */
+    g_string_replace(dotted, "]", "", 0);
+    g_string_replace(dotted, ".[", ".", 0);
+    const char *path = g_strstrip(g_strdelimit(dotted->str, "[", '.'));
+    struct settings *settings = key_table_has(&scenario_table, path) ? scenario : testbed;
+
+    if (!key_table_has(&scenario_table, path) && !key_table_has(&testbed_table, path))
+        refuse_unknown_key(NULL, path, origin);
+    else if (settings && *given.text && strchr("([{\"'", *given.text))
+        assign_parsed(settings, path, given);
+    else if (settings)
+        assign_or_refuse(settings, path, given);
 }

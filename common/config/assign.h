@@ -1,22 +1,18 @@
-/* Lays files and --set over drafts. The only user of libconfig. */
+/* Lays files and --set over settings. The only user of libconfig. */
 #pragma once
 
-#include "common/config/draft.h"
+#include "common/config/settings.h"
 
-struct document;
+/* Called with what a file's `base` names, before any of that file's own keys is assigned. */
+typedef void assign_base(void *context, const char *base, struct origin origin);
 
-/* Parses UTF-8 text. `label` must outlive every draft that the document is assigned to. */
-int document_parse(const char *label, const char *text, struct document **document,
-                   struct error *err);
-void document_free(struct document *document);
+/* Groups merge; lists replace. `label` names the file, and must last as long as the settings. */
+void assign_text(struct settings *settings, const char *label, const char *text,
+                 assign_base *on_base, void *context);
 
-/* What `base` names, and where; NULL when the document starts from nothing. */
-int document_base(const struct document *document, const char **base, struct origin *origin,
-                  struct error *err);
+/* Applies KEY=VALUE to whichever part has the key. A part that is left out is NULL. */
+void assign_set(struct loader *loader, struct settings *scenario, struct settings *testbed,
+                const char *set);
 
-/* Groups merge; lists replace. */
-int assign_document(struct draft *draft, const struct document *document, struct error *err);
-
-/* Applies KEY=VALUE to whichever draft has the key. A part that is left out is NULL. */
-int assign_set(struct draft *scenario, struct draft *testbed, const char *label, const char *set,
-               struct error *err);
+/* With no table, the key could have been a scenario's or a testbed's. */
+void refuse_unknown_key(const struct key_table *table, const char *path, struct origin origin);

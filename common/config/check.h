@@ -1,27 +1,25 @@
-/* Rules that span keys. They also fill in what one key derives from others. */
+/*
+ * Rules that span keys. They also fill in what one key derives from others. Each goes on after a
+ * refusal, of which the loader keeps the first.
+ */
 #pragma once
 
-#include "common/config/draft.h"
+#include "common/config/settings.h"
 
-int check_scenario(const struct draft *draft, struct scenario *scenario,
-                   const char *const *known_measures, struct error *err);
-int check_reach(const struct draft *draft, const struct config *config, struct error *err);
-int check_testbed(const struct draft *draft, struct config *config, struct error *err);
-int check_launch(const struct draft *draft, const struct testbed *testbed, struct error *err);
+void check_scenario(const struct settings *settings, struct config *config,
+                    const char *const *known_measures);
+void check_reach(const struct settings *settings, const struct config *config);
+void check_testbed(const struct settings *settings, struct config *config);
 
-/* `declared.`, `model.` and `lab.` */
-int check_devices(const struct draft *draft, struct config *config, struct error *err);
+/* Parts of check_testbed(): how hosts are started; and `declared.`, `model.` and `lab.`. */
+void check_launch(const struct settings *settings, const struct testbed *testbed);
+void check_devices(const struct settings *settings, struct config *config);
 
-/* Of two keys that disagree, the one to point at: a --set before a file, a file before a default.
- */
-static inline const char *check_blame(const struct draft *draft, const char *first,
-                                      const char *second)
+/* Of two keys that disagree: a --set before a file, and a file before a default. */
+static inline const char *key_to_blame(const struct settings *settings, const char *first,
+                                       const char *second)
 {
-    struct origin origin = draft_find(draft, second)->origin;
+    struct origin origin = settings_find(settings, second)->origin;
 
-    return origin.label && (!origin.line || !draft_states(draft, first)) ? second : first;
+    return origin.label && (!origin.line || !is_stated(settings, first)) ? second : first;
 }
-
-int check_perftest(const struct draft *draft, const struct testbed *testbed, struct error *err);
-
-int check_real_ports(const struct draft *draft, const struct testbed *testbed, struct error *err);

@@ -1,181 +1,139 @@
-#include <string.h>
-
+/* The rules of `declared.`, `model.` and `lab.`. */
 #include "common/config/check.h"
 #include "common/config/nearest.h"
+#include "common/config/nics.h"
 #include "common/config/parameters.h"
 
-static void derive_declared(const struct draft *draft, struct declared *declared)
+static void check_rising(const struct settings *settings, const char *low, uint64_t low_bytes,
+                         const char *high, uint64_t high_bytes)
 {
-    for (size_t i = 0; i < draft->count; i++)
-        if (draft->values[i].section->use == SECTION_DECLARED && draft->values[i].origin.label)
-            declared->stated |= UINT64_C(1) << (draft->values[i].key - device_keys);
+    if (low_bytes >= high_bytes)
+        refuse_key(settings, key_to_blame(settings, low, high),
+                   "%s (%s) must be below %s (%s); change one of them", low,
+                   UNITS_TEXT(UNITS_SIZE, low_bytes), high, UNITS_TEXT(UNITS_SIZE, high_bytes));
 }
 
-static int secrets_suit_kind(const struct draft *draft, struct config *config, struct error *err)
+static void check_marking(const struct settings *settings, const char *prefix,
+                          const struct cp_params *cp)
 {
-    for (size_t i = 0; i < draft->count; i++) {
-        const struct draft_value *value = &draft->values[i];
-        char path[KEY_PATH_MAX];
+    g_autofree char *low = g_strconcat(prefix, parameter_key(CP_KMIN), NULL);
+    g_autofree char *high = g_strconcat(prefix, parameter_key(CP_KMAX), NULL);
 
-        if (value->origin.label && !section_suits(value->section, &config->testbed))
-            return origin_error(
-                value->origin, err, "%s needs a testbed of kind %s, which %s is not; remove it",
-                draft_path(value, path), value->section->use == SECTION_MODEL ? "model" : "lab",
-                config->testbed.name);
-    }
-    return 0;
+    check_rising(settings, low, cp->kmin_bytes, high, cp->kmax_bytes);
 }
 
-static int thresholds_rise(const struct draft *draft, const char *low, uint64_t low_bytes,
-                           const char *high, uint64_t high_bytes, struct error *err)
+static void derive_fault_params(const struct settings *settings, struct fault_conf *fault)
 {
-    char low_text[UNITS_TEXT_MAX], high_text[UNITS_TEXT_MAX];
-
-    if (low_bytes < high_bytes)
-        return 0;
-    return draft_error(draft, check_blame(draft, low, high), err,
-                       "%s (%s) must be below %s (%s); change one of them", low,
-                       units_format(UNITS_SIZE, low_bytes, low_text), high,
-                       units_format(UNITS_SIZE, high_bytes, high_text));
-}
-
-static int marking_curves_rise(const struct draft *draft, struct config *config, struct error *err)
-{
-    const struct cp_params *model = &config->model.params.cp;
-    const struct cp_params *declared = &config->testbed.declared.params.cp;
-    int rc = thresholds_rise(draft, "model.cp.kmin", model->kmin_bytes, "model.cp.kmax",
-                             model->kmax_bytes, err);
-
-    /* A real switch may mark in one step, at kmin = kmax. */
-    if (!rc && draft_states(draft, "declared.cp.kmin") && draft_states(draft, "declared.cp.kmax") &&
-        declared->kmin_bytes != declared->kmax_bytes)
-        rc = thresholds_rise(draft, "declared.cp.kmin", declared->kmin_bytes, "declared.cp.kmax",
-                             declared->kmax_bytes, err);
-    if (!rc)
-        rc = thresholds_rise(draft, "lab.red_min", config->lab.red_min_bytes, "lab.red_max",
-                             config->lab.red_max_bytes, err);
-    return rc;
-}
-
-static int derive_fault_params(const struct draft *draft, struct config *config, struct error *err)
-{
-    struct fault_conf *fault = &config->model.fault;
     const struct parameter *row = parameter_find(fault->key);
-    const struct key *key = row ? &row->key : NULL;
     struct nearest nearest = { .wanted = fault->key };
-    char advice[CONFIG_TEXT_MAX];
+    struct error why;
 
-    fault->params = config->model.params;
     if (!fault->key[0]) {
         /* An empty key that is stated switches off the fault of a base. */
-        if (draft_states(draft, "model.fault.key") ||
-            !(fault->value[0] || fault->when[0] || fault->device[0]))
-            return 0;
-        return draft_error(draft, check_blame(draft, "model.fault.value", "model.fault.when"), err,
-                           "the fault has no parameter to change; add model.fault.key");
+        if (!is_stated(settings, "model.fault.key") &&
+            (fault->value[0] || fault->when[0] || fault->device[0]))
+            refuse_key(settings, key_to_blame(settings, "model.fault.value", "model.fault.when"),
+                       "the fault has no parameter to change; add model.fault.key");
+    } else if (!row) {
+        EACH_PARAMETER (other)
+            nearest_offer(&nearest, other->key.name);
+        refuse_key(settings, "model.fault.key", "model.fault.key is \"%s\"; %s", fault->key,
+                   NEAREST_OR(&nearest, "name one such as " EXAMPLE_PARAMETER));
+    } else if (!fault->value[0]) {
+        refuse_key(settings, "model.fault.key",
+                   "the fault has no value for %s; add model.fault.value", fault->key);
+    } else if (key_parse(&row->key, fault->value, (char *)&fault->params + row->key.offset, &why)) {
+        refuse_key(settings, "model.fault.value", "model.fault.value is \"%s\"; for %s, %s",
+                   fault->value, fault->key, why.text);
+    } else if (fault->params.cp.kmin_bytes >= fault->params.cp.kmax_bytes) {
+        refuse_key(settings, "model.fault.value",
+                   "the fault must leave %s below %s; change its value", parameter_key(CP_KMIN),
+                   parameter_key(CP_KMAX));
     }
-    if (!key) {
-        for (key = device_keys; key->name; key++)
-            nearest_offer(&nearest, key->name);
-        return draft_error(draft, "model.fault.key", err, "model.fault.key is \"%s\"; %s",
-                           fault->key,
-                           nearest_advice(&nearest, "name one such as np.cnp_interval", advice));
-    }
-    if (!fault->value[0])
-        return draft_error(draft, "model.fault.key", err,
-                           "the fault has no value for %s; add model.fault.value", key->name);
-    if (key_parse(key, fault->value, (char *)&fault->params + key->offset, err))
-        return draft_error(draft, "model.fault.value", err,
-                           "model.fault.value is \"%s\"; for %s, %s", fault->value, key->name,
-                           err->text);
-    if (fault->params.cp.kmin_bytes >= fault->params.cp.kmax_bytes)
-        return draft_error(draft, "model.fault.value", err,
-                           "the fault must leave cp.kmin below cp.kmax; change its value");
-    return 0;
 }
 
-static int derive_fault_condition(const struct draft *draft, struct config *config,
-                                  struct error *err)
+static void derive_fault_condition(const struct settings *settings, struct fault_conf *fault)
 {
-    const struct key subject = { .type = KEY_CHOICE,
-                                 .size = sizeof(int),
-                                 CHOICES("qps", "senders", "mtu") };
-    struct fault_conf *fault = &config->model.fault;
-    struct key threshold = { .type = KEY_COUNT, .size = sizeof(uint32_t), .max = UINT32_MAX };
+    static const char *const subjects[] = {
+        [FAULT_QPS] = "qps", [FAULT_SENDERS] = "senders", [FAULT_MTU] = "mtu"
+    };
+    struct key threshold = { .size = sizeof(uint32_t), .max = UINT32_MAX };
+    struct error ignored;
     char name[16];
-    int index, used = 0;
+    int used = 0;
 
     if (!fault->when[0] || strcasecmp(fault->when, "always") == 0)
-        return 0;
-    if (sscanf(fault->when, " %15[A-Za-z] >=%n", name, &used) == 1 && used &&
-        !key_parse(&subject, name, &index, err)) {
-        fault->condition = (enum fault_condition)(FAULT_QPS + index);
-        if (fault->condition == FAULT_MTU)
-            threshold.type = KEY_SIZE;
-        if (!key_parse(&threshold, fault->when + used, &fault->threshold, err))
-            return 0;
-    }
-    return draft_error(draft, "model.fault.when", err,
-                       "model.fault.when is \"%s\"; it must be qps, senders or mtu, then >= and a "
-                       "whole number, such as \"qps >= 48\"",
-                       fault->when);
+        return;
+    if (sscanf(fault->when, " %15[A-Za-z] >=%n", name, &used) == 1 && used)
+        for (enum fault_condition subject = FAULT_QPS; subject <= FAULT_MTU; subject++)
+            if (key_same_word(name, subjects[subject]))
+                fault->condition = subject;
+    threshold.type = fault->condition == FAULT_MTU ? KEY_SIZE : KEY_COUNT;
+    if (!fault->condition || key_parse(&threshold, fault->when + used, &fault->threshold, &ignored))
+        refuse_key(
+            settings, "model.fault.when",
+            "model.fault.when is \"%s\"; it must be qps, senders or mtu, then >= and a whole "
+            "number, such as \"qps >= 48\"",
+            fault->when);
 }
 
-static int fault_device_exists(const struct draft *draft, struct config *config, struct error *err)
+static void check_fault_device(const struct settings *settings, const struct testbed *testbed,
+                               const char *name)
 {
-    struct nearest nearest = { .wanted = config->model.fault.device };
-    char advice[CONFIG_TEXT_MAX];
+    struct nearest nearest = { .wanted = name };
 
-    if (!*nearest.wanted)
-        return 0;
-    for (size_t h = 0; h < config->testbed.host_count; h++) {
-        const struct host_conf *host = &config->testbed.hosts[h];
-
-        for (size_t i = 0; i < host->nic_count; i++) {
-            if (strcmp(host->nics[i].name, nearest.wanted) == 0)
-                return 0;
-            nearest_offer(&nearest, host->nics[i].name);
-        }
+    FOR_EACH_NIC (host, nic, testbed) {
+        if (strcmp(nic->name, name) == 0)
+            return;
+        nearest_offer(&nearest, nic->name);
     }
-    return draft_error(draft, "model.fault.device", err, "no NIC is named %s; %s", nearest.wanted,
-                       nearest_advice(&nearest, "use a name that nics gives", advice));
+    refuse_key(settings, "model.fault.device", "no NIC is named %s; %s", name,
+               NEAREST_OR(&nearest, "use a name that nics gives"));
 }
 
-static int derive_outage(const struct draft *draft, struct config *config, struct error *err)
+static void derive_outage(const struct settings *settings, const struct host_conf *tester,
+                          struct outage_conf *outage)
 {
-    struct outage_conf *outage = &config->model.outage;
-    const struct host_conf *host = testbed_tester(&config->testbed);
-    char advice[CONFIG_TEXT_MAX];
-
     if (outage->until_ns <= outage->from_ns)
-        return draft_error(draft, "model.outage.until", err,
-                           "the outage would never happen; put its until after its from");
-    outage->port_mask = 0;
+        refuse_key(settings, "model.outage.until",
+                   "the outage would never happen; put its until after its from");
     for (size_t i = 0; i < outage->port_count; i++) {
         struct nearest nearest = { .wanted = outage->ports[i] };
-        size_t port = 0, count = host ? host->port_count : 0;
+        size_t port = 0, count = tester ? tester->port_count : 0;
 
-        while (port < count && strcmp(host->ports[port].name, nearest.wanted) != 0)
-            nearest_offer(&nearest, host->ports[port++].name);
+        while (port < count && strcmp(tester->ports[port].name, nearest.wanted) != 0)
+            nearest_offer(&nearest, tester->ports[port++].name);
         if (port == count)
-            return draft_error(draft, "model.outage.ports", err, "no port is named %s; %s",
-                               nearest.wanted,
-                               nearest_advice(&nearest, "use a name that ports gives", advice));
+            refuse_key(settings, "model.outage.ports", "no port is named %s; %s", nearest.wanted,
+                       NEAREST_OR(&nearest, "use a name that ports gives"));
         outage->port_mask |= 1U << port;
     }
-    return 0;
 }
 
-int check_devices(const struct draft *draft, struct config *config, struct error *err)
+void check_devices(const struct settings *settings, struct config *config)
 {
-    static int (*const rules[])(const struct draft *, struct config *, struct error *) = {
-        secrets_suit_kind,      marking_curves_rise, derive_fault_params,
-        derive_fault_condition, fault_device_exists, derive_outage,
-    };
-    int rc = 0;
+    struct declared *declared = &config->testbed.declared;
+    struct model_conf *model = &config->model;
 
-    derive_declared(draft, &config->testbed.declared);
-    for (size_t i = 0; !rc && i < ARRAY_SIZE(rules); i++)
-        rc = rules[i](draft, config, err);
-    return rc;
+    EACH_SETTING (value, settings) {
+        if (value->origin.label && value->section->use == SECTION_DECLARED)
+            declared->stated |= UINT64_C(1) << (value->key - device_keys);
+        if (value->origin.label && !section_suits(value->section, &config->testbed))
+            refuse_at(value->origin, "%s%s needs a testbed of kind %s, which %s is not; remove it",
+                      SETTING_PATH(value), value->section->use == SECTION_MODEL ? "model" : "lab",
+                      config->testbed.name);
+    }
+    check_marking(settings, "model.", &model->params.cp);
+    /* A real switch may mark in one step, at kmin = kmax. */
+    if (declared->stated >> CP_KMIN & declared->stated >> CP_KMAX & 1 &&
+        declared->params.cp.kmin_bytes != declared->params.cp.kmax_bytes)
+        check_marking(settings, "declared.", &declared->params.cp);
+    check_rising(settings, "lab.red_min", config->lab.red_min_bytes, "lab.red_max",
+                 config->lab.red_max_bytes);
+    model->fault.params = model->params;
+    derive_fault_params(settings, &model->fault);
+    derive_fault_condition(settings, &model->fault);
+    if (*model->fault.device)
+        check_fault_device(settings, &config->testbed, model->fault.device);
+    derive_outage(settings, testbed_tester(&config->testbed), &model->outage);
 }

@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <string.h>
 
 #include "common/config/check.h"
 #include "common/config/expect.h"
@@ -13,238 +12,152 @@ int scenario_find_group(const struct scenario *scenario, const char *name)
     return -1;
 }
 
-static uint32_t group_qps(const struct flow_conf *group)
+static void derive_group(const struct settings *entry, const struct config *config,
+                         struct flow_conf *group)
 {
-    return group->senders * group->qps;
+    if (!group->name[0])
+        snprintf(group->name, sizeof(group->name), "%td", group - config->scenario.flows);
+    if (config->testbed.host_count && !is_stated(entry, "dscp"))
+        group->dscp = config->testbed.link.dscp;
+    if (!is_stated(entry, "open_loop"))
+        group->open_loop = config->scenario.role == ROLE_CP && !group->spread;
+    if (!group->workers && (group->batch > 1 || group->signal_every > 1))
+        group->workers = 1;
 }
 
-static void derive_group_defaults(const struct draft *draft, struct scenario *scenario)
+static void check_groups(const struct settings *settings, struct config *config)
 {
+    const struct scenario *scenario = &config->scenario;
+    uint64_t qps = 0, first_start_ns = TIME_NEVER;
+
     for (size_t i = 0; i < scenario->flow_count; i++) {
+        const struct settings *entry = entry_at(settings, "flows", i);
         struct flow_conf *group = &scenario->flows[i];
+        const char *larger = group->batch > group->depth ? "batch" : "signal_every";
 
-        if (!group->name[0])
-            snprintf(group->name, sizeof(group->name), "%zu", i);
-        if (!draft_states(draft_entry(draft, "flows", i), "open_loop"))
-            group->open_loop = scenario->role == ROLE_CP && !group->spread;
-        if (!group->workers && (group->batch > 1 || group->signal_every > 1))
-            group->workers = 1;
-    }
-}
-
-static int groups_are_sound(const struct draft *draft, const struct scenario *scenario,
-                            struct error *err)
-{
-    for (size_t i = 0; i < scenario->flow_count; i++) {
-        const struct draft *entry = draft_entry(draft, "flows", i);
-        const struct flow_conf *group = &scenario->flows[i];
-
+        derive_group(entry, config, group);
+        qps += (uint64_t)group->senders * group->qps;
+        first_start_ns = min_u64(first_start_ns, group->start_ns);
         if (scenario_find_group(scenario, group->name) != (int)i)
-            return draft_error(entry, "name", err, "two groups of flows are named %s; rename one",
-                               group->name);
+            refuse_key(entry, "name", "two groups of flows are named %s; rename one", group->name);
         if (group->stop_ns <= group->start_ns)
-            return draft_error(entry, check_blame(entry, "stop", "start"), err,
-                               "group %s would never send; put its stop after its start",
-                               group->name);
-    }
-    return 0;
-}
-
-static int depth_holds_batches(const struct draft *draft, const struct scenario *scenario,
-                               struct error *err)
-{
-    for (size_t i = 0; i < scenario->flow_count; i++) {
-        const struct draft *entry = draft_entry(draft, "flows", i);
-        const struct flow_conf *group = &scenario->flows[i];
-        const char *key = group->batch > group->depth ? "batch" : "signal_every";
-
+            refuse_key(entry, key_to_blame(entry, "stop", "start"),
+                       "group %s would never send; put its stop after its start", group->name);
+        if (qps > SCENARIO_QPS_MAX)
+            refuse_key(entry, key_to_blame(entry, "qps", "senders"),
+                       "this makes %" PRIu64
+                       " QPs in all, over the limit of %d; lower qps or senders",
+                       qps, SCENARIO_QPS_MAX);
         if (max_u64(group->batch, group->signal_every) > group->depth)
-            return draft_error(entry, check_blame(entry, key, "depth"), err,
-                               "group %s has a %s above its depth of %u, so that many requests "
-                               "are never outstanding; lower %s, or raise depth",
-                               group->name, key, group->depth, key);
+            refuse_key(entry, key_to_blame(entry, larger, "depth"),
+                       "group %s has a %s above its depth of %u, so that many requests are never "
+                       "outstanding; lower %s, or raise depth",
+                       group->name, larger, group->depth, larger);
     }
-    return 0;
+    if (first_start_ns >= scenario->duration_ns)
+        refuse_key(settings, "duration",
+                   "duration ends before any flow starts; lengthen it, or lower a start");
 }
 
-static int qps_are_within_limit(const struct draft *draft, const struct scenario *scenario,
-                                struct error *err)
-{
-    uint64_t total = 0;
-
-    for (size_t i = 0; i < scenario->flow_count; i++) {
-        const struct draft *entry = draft_entry(draft, "flows", i);
-
-        total += group_qps(&scenario->flows[i]);
-        if (total > SCENARIO_QPS_MAX)
-            return draft_error(entry, check_blame(entry, "qps", "senders"), err,
-                               "this makes %" PRIu64 " QPs in all, over the limit of %d; lower "
-                               "qps or senders",
-                               total, SCENARIO_QPS_MAX);
-    }
-    return 0;
-}
-
-static int some_group_starts(const struct draft *draft, const struct scenario *scenario,
-                             struct error *err)
-{
-    for (size_t i = 0; i < scenario->flow_count; i++)
-        if (scenario->flows[i].start_ns < scenario->duration_ns)
-            return 0;
-    return draft_error(draft, "duration", err,
-                       "duration ends before any flow starts; lengthen it, or lower a start");
-}
-
-static int group_exists(const struct draft *entry, const struct scenario *scenario,
-                        const char *name, struct error *err)
-{
-    struct nearest nearest = { .wanted = name };
-    char advice[CONFIG_TEXT_MAX];
-
-    if (!*name || scenario_find_group(scenario, name) >= 0)
-        return 0;
-    for (size_t i = 0; i < scenario->flow_count; i++)
-        nearest_offer(&nearest, scenario->flows[i].name);
-    return draft_error(entry, "flows", err, "no group of flows is named %s; %s", name,
-                       nearest_advice(&nearest, "use a name that flows gives", advice));
-}
-
-/* With no name, the QP must be in at least one group. */
-static int flow_exists(const struct draft *entry, const struct scenario *scenario, const char *name,
-                       uint32_t flow, struct error *err)
+/* That the group exists, and has that QP. With no name, at least one group must have the QP. */
+static void check_reference(const struct settings *entry, const struct scenario *scenario,
+                            const char *name, uint32_t flow)
 {
     uint64_t most = 0;
-    int rc = group_exists(entry, scenario, name, err);
 
-    if (rc || flow == CONFIG_ANY)
-        return rc;
     for (size_t i = 0; i < scenario->flow_count; i++)
         if (!*name || strcmp(scenario->flows[i].name, name) == 0)
-            most = max_u64(most, group_qps(&scenario->flows[i]));
-    if (flow < most)
-        return 0;
-    return draft_error(entry, "flow", err,
-                       "flow is %u, but the group's QPs count from 0 to %" PRIu64
-                       "; lower it, or raise the group's qps",
-                       flow, most - 1);
-}
+            most = max_u64(most, (uint64_t)scenario->flows[i].senders * scenario->flows[i].qps);
+    if (!most) {
+        struct nearest nearest = { .wanted = name };
 
-static int phases_are_sound(const struct draft *draft, const struct scenario *scenario,
-                            struct error *err)
-{
-    int rc = 0;
-
-    for (size_t i = 0; !rc && i < scenario->phase_count; i++) {
-        const struct draft *entry = draft_entry(draft, "phases", i);
-
-        if (i && scenario->phases[i].at_ns < scenario->phases[i - 1].at_ns)
-            return draft_error(entry, "at", err,
-                               "this phase starts before the one above; put them in order of time");
-        rc = group_exists(entry, scenario, scenario->phases[i].flows, err);
+        for (size_t i = 0; i < scenario->flow_count; i++)
+            nearest_offer(&nearest, scenario->flows[i].name);
+        refuse_key(entry, "flows", "no group of flows is named %s; %s", name,
+                   NEAREST_OR(&nearest, "use a name that flows gives"));
+    } else if (flow != CONFIG_ANY && flow >= most) {
+        refuse_key(entry, "flow",
+                   "flow is %u, but the group's QPs count from 0 to %" PRIu64
+                   "; lower it, or raise the group's qps",
+                   flow, most - 1);
     }
-    return rc;
 }
 
-static int steps_are_sound(const struct draft *draft, const struct scenario *scenario,
-                           struct error *err)
-{
-    const struct draft_value *steps = draft_find(draft, "sequence");
-    int rc = 0;
-
-    for (size_t i = 0; !rc && i < scenario->step_count; i++) {
-        const struct step_conf *step = &scenario->steps[i];
-
-        rc = flow_exists(steps->items[i].entry, scenario,
-                         step->flows[0] ? step->flows : scenario->flows[0].name, step->flow, err);
-    }
-    return rc;
-}
-
-static int rule_suits_action(const struct draft *entry, const struct rule_conf *rule,
-                             struct error *err)
+static void check_rule(const struct settings *entry, const struct rule_conf *rule)
 {
     const char *timing = rule->period_ns ? "period" : "at";
 
     if (rule->action == ACTION_DELAY && !rule->delay_ns)
-        return draft_error(entry, check_blame(entry, "action", "delay"), err,
-                           "the delay action needs a delay; add one, such as delay = \"10us\";");
+        refuse_key(entry, key_to_blame(entry, "action", "delay"),
+                   "the delay action needs a delay; add one, such as delay = \"10us\";");
     if (rule->action != ACTION_CNP && (rule->period_ns || rule->at_count))
-        return draft_error(entry, timing, err,
-                           "only a cnp rule takes %s; select packets with from, until or every",
-                           timing);
+        refuse_key(entry, timing,
+                   "only a cnp rule takes %s; select packets with from, until or every", timing);
     if (rule->period_ns && rule->at_count)
-        return draft_error(entry, "at", err, "a rule takes period or at, not both; make two rules");
-    return 0;
-}
-
-static int rule_can_match(const struct draft *entry, const struct rule_conf *rule,
-                          struct error *err)
-{
+        refuse_key(entry, "at", "a rule takes period or at, not both; make two rules");
     if (rule->until_ns <= rule->from_ns)
-        return draft_error(entry, check_blame(entry, "until", "from"), err,
-                           "this rule would never apply; put its until after its from");
+        refuse_key(entry, key_to_blame(entry, "until", "from"),
+                   "this rule would never apply; put its until after its from");
     if (rule->psns != 1 && rule->psn == CONFIG_ANY)
-        return draft_error(entry, "psns", err, "psns counts from psn; add psn");
+        refuse_key(entry, "psns", "psns counts from psn; add psn");
     for (size_t i = 1; i < rule->at_count; i++)
         if (rule->at_ns[i] < rule->at_ns[i - 1])
-            return draft_error(entry, "at", err,
-                               "time %zu of at is before the one before it; put them in order",
-                               i + 1);
-    return 0;
+            refuse_key(entry, "at", "time %zu of at is before the one before it; put them in order",
+                       i + 1);
 }
 
-static int rules_are_sound(const struct draft *draft, const struct scenario *scenario,
-                           struct error *err)
+static void check_measure(const struct settings *settings, const char *measure,
+                          const char *const *known)
 {
-    size_t times = 0;
-    int rc;
+    if (g_strv_contains(known, measure))
+        return;
+    struct nearest nearest = { .wanted = measure };
+    g_autofree char *all = g_strjoinv(", ", (char **)known);
+    g_autofree char *choice = g_strconcat("choose from ", all, NULL);
 
+    for (; *known; known++)
+        nearest_offer(&nearest, *known);
+    refuse_key(settings, "measures", "unknown measure %s; %s", measure,
+               NEAREST_OR(&nearest, choice));
+}
+
+void check_scenario(const struct settings *settings, struct config *config,
+                    const char *const *known_measures)
+{
+    struct scenario *scenario = &config->scenario;
+    const struct setting_item *steps = settings_find(settings, "sequence")->items;
+    size_t times = 0;
+
+    /* A scenario that names no class runs in the fabric's own. */
+    if (config->testbed.host_count && !is_stated(settings, "cnp_dscp"))
+        scenario->cnp_dscp = config->testbed.link.cnp_dscp;
+    check_groups(settings, config);
+    for (size_t i = 0; i < scenario->phase_count; i++) {
+        const struct settings *entry = entry_at(settings, "phases", i);
+
+        if (i && scenario->phases[i].at_ns < scenario->phases[i - 1].at_ns)
+            refuse_key(entry, "at",
+                       "this phase starts before the one above; put them in order of time");
+        check_reference(entry, scenario, scenario->phases[i].flows, CONFIG_ANY);
+    }
+    for (size_t i = 0; i < scenario->step_count; i++) {
+        const struct step_conf *step = &scenario->steps[i];
+
+        check_reference(steps[i].entry, scenario,
+                        *step->flows ? step->flows : scenario->flows->name, step->flow);
+    }
     for (size_t i = 0; i < scenario->rule_count; i++) {
-        const struct draft *entry = draft_entry(draft, "rules", i);
+        const struct settings *entry = entry_at(settings, "rules", i);
         const struct rule_conf *rule = &scenario->rules[i];
 
-        if ((rc = flow_exists(entry, scenario, rule->flows, rule->flow, err)) ||
-            (rc = rule_suits_action(entry, rule, err)) || (rc = rule_can_match(entry, rule, err)))
-            return rc;
+        check_reference(entry, scenario, rule->flows, rule->flow);
+        check_rule(entry, rule);
         times += rule->at_count;
         if (times > SCENARIO_TIMES_MAX)
-            return draft_error(entry, "at", err, "the rules list over %d times; use a period",
-                               SCENARIO_TIMES_MAX);
+            refuse_key(entry, "at", "the rules list over %d times; use a period",
+                       SCENARIO_TIMES_MAX);
     }
-    return 0;
-}
-
-static int measure_is_known(const char *measure, const char *const *known, struct origin origin,
-                            struct error *err)
-{
-    struct nearest nearest = { .wanted = measure };
-    char advice[CONFIG_TEXT_MAX];
-    struct error all = { "choose from" };
-
-    for (; *known; known++) {
-        if (strcmp(*known, measure) == 0)
-            return 0;
-        nearest_offer(&nearest, *known);
-        error_format(&all, "%s %s%s", all.text, *known, known[1] ? "," : "");
-    }
-    return origin_error(origin, err, "unknown measure %s; %s", measure,
-                        nearest_advice(&nearest, all.text, advice));
-}
-
-int check_scenario(const struct draft *draft, struct scenario *scenario,
-                   const char *const *known_measures, struct error *err)
-{
-    static int (*const rules[])(const struct draft *, const struct scenario *, struct error *) = {
-        groups_are_sound, qps_are_within_limit, some_group_starts,   phases_are_sound,
-        steps_are_sound,  rules_are_sound,      depth_holds_batches,
-    };
-    int rc = 0;
-
-    derive_group_defaults(draft, scenario);
-    for (size_t i = 0; !rc && i < ARRAY_SIZE(rules); i++)
-        rc = rules[i](draft, scenario, err);
-    for (size_t i = 0; !rc && known_measures && i < scenario->measure_count; i++)
-        rc = measure_is_known(scenario->measures[i], known_measures,
-                              draft_origin(draft, "measures"), err);
-    return rc ? rc : expect_check(draft, scenario->expect, scenario->expect_count, err);
+    for (size_t i = 0; known_measures && i < scenario->measure_count; i++)
+        check_measure(settings, scenario->measures[i], known_measures);
+    expect_check(settings, scenario->expect, scenario->expect_count);
 }

@@ -1,215 +1,169 @@
-#include <net/if.h>
-#include <string.h>
-
 #include "common/config/check.h"
 #include "common/config/pci.h"
+#include "common/config/port_kind.h"
 
 /* A port or a NIC, as far as they are alike. */
-struct endpoint {
-    const struct draft *entry;
-    const char *name, *device;
-    const struct roce_ip *address; /* of the version in use */
-    uint32_t addresses;
+struct testbed_end {
+    const struct settings *entry;
+    const struct host_conf *host;
+    const char *name;
+    bool simulated;
+    struct roce_ip first, last; /* its addresses, of the version in use */
 };
 
-static size_t endpoint_count(const struct host_conf *host)
+/* Checks it against itself and against the `ends` before it, and then adds it to them. */
+static void check_end(const struct testbed *testbed, struct testbed_end end, GArray *ends)
 {
-    return host->port_count + host->nic_count;
-}
+    const char *key = testbed->link.ip_version == 6 ? "address6" : "address";
 
-static struct endpoint endpoint_at(const struct draft *draft, const struct testbed *testbed,
-                                   size_t host_index, size_t index)
-{
-    const struct draft *entry = draft_entry(draft, "hosts", host_index);
-    const struct host_conf *host = &testbed->hosts[host_index];
-    bool v6 = testbed->link.ip_version == 6;
-    const struct nic_conf *nic;
+    if (end.simulated != (testbed->kind == TESTBED_MODEL))
+        refuse_key(end.entry, "device",
+                   end.simulated
+                       ? "device model needs a testbed of kind model; name a real device"
+                       : "a testbed of kind model has no real device; write device = \"model\";");
+    if (!roce_ip_is_set(&end.first))
+        refuse_key(end.entry, key, "%s has no %s, which link.ip = %u needs; add one", end.name, key,
+                   testbed->link.ip_version);
+    if (roce_ip_is_v4(&end.last) != roce_ip_is_v4(&end.first) ||
+        memcmp(&end.last, &end.first, sizeof(end.last)) < 0)
+        refuse_key(end.entry, key, "the addresses of %s run past the last one; start lower",
+                   end.name);
+    for (size_t i = 0; i < ends->len; i++) {
+        const struct testbed_end *other = &g_array_index(ends, struct testbed_end, i);
 
-    if (index < host->port_count) {
-        const struct port_conf *port = &host->ports[index];
-
-        return (struct endpoint){ draft_entry(entry, "ports", index), port->name, port->device,
-                                  v6 ? &port->address6 : &port->address, port->addresses };
+        if (other->host == end.host && strcmp(other->name, end.name) == 0)
+            refuse_key(end.entry, "name", "two ports or NICs of this host are named %s; rename one",
+                       end.name);
+        if (memcmp(&other->first, &end.last, sizeof(end.last)) <= 0 &&
+            memcmp(&end.first, &other->last, sizeof(end.last)) <= 0)
+            refuse_key(end.entry, key,
+                       "%s shares an address with %s of host %s; move one, or lower addresses",
+                       end.name, other->name, other->host->name);
     }
-    index -= host->port_count;
-    nic = &host->nics[index];
-    return (struct endpoint){ draft_entry(entry, "nics", index), nic->name, nic->device,
-                              v6 ? &nic->address6 : &nic->address, 1 };
+    g_array_append_val(ends, end);
 }
 
-static const char *address_key(const struct testbed *testbed)
+static void check_pci_port(const struct settings *entry, const struct testbed *testbed,
+                           const struct host_conf *host, const struct port_conf *port)
 {
-    return testbed->link.ip_version == 6 ? "address6" : "address";
+    struct pci_device ours, theirs;
+
+    if (!pci_parse(port->device, &ours))
+        return;
+    if (testbed->kind != TESTBED_HARDWARE && host->launcher != LAUNCHER_LAB_GUEST)
+        refuse_key(entry, "device",
+                   "a PCI port needs a testbed of kind hardware, which states its limits");
+    for (const struct port_conf *other = host->ports; other < port; other++)
+        if (pci_parse(other->device, &theirs) && !strcmp(theirs.address, ours.address))
+            refuse_key(entry, "device", "%s is port %s already; give that one both sets of roles",
+                       ours.address, other->name);
 }
 
-static int ip_version_exists(const struct draft *draft, const struct testbed *testbed,
-                             struct error *err)
+static void check_mac(const struct settings *entry, const struct testbed *testbed,
+                      const struct port_conf *port)
 {
-    if (testbed->link.ip_version == 5)
-        return draft_error(draft, "link.ip", err, "link.ip is 5; it must be 4 or 6");
-    return 0;
+    if (port->mac.bytes[0] & 1)
+        refuse_key(entry, "mac", "that is a group's MAC; begin it with 02");
+    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count; h++)
+        for (size_t i = 0; roce_mac_is_set(&port->mac) && i < h->port_count; i++)
+            if (&h->ports[i] != port && !memcmp(&h->ports[i].mac, &port->mac, sizeof(port->mac)))
+                refuse_key(entry, "mac", "port %s of host %s has that MAC too; give each its own",
+                           h->ports[i].name, h->name);
 }
 
-static int hardware_states_limits(const struct draft *draft, const struct testbed *testbed,
-                                  struct error *err)
+static void check_ports_and_nics(const struct settings *host_entry, const struct testbed *testbed,
+                                 const struct host_conf *host, GArray *ends)
 {
-    static const char *const limits[] = { "limits.rate", "limits.duration", "limits.pause" };
+    bool v6 = testbed->link.ip_version == 6;
 
-    for (size_t i = 0; testbed->kind == TESTBED_HARDWARE && i < ARRAY_SIZE(limits); i++)
-        if (!draft_states(draft, limits[i]))
-            return draft_error(draft, "kind", err,
-                               "a hardware testbed must state %s; add limits = { rate = "
-                               "\"10Gbps\"; duration = \"1s\"; pause = \"1ms\"; }; with figures "
-                               "that your fabric can bear",
-                               limits[i]);
-    return 0;
+    for (size_t i = 0; i < host->port_count; i++) {
+        const struct settings *entry = entry_at(host_entry, "ports", i);
+        const struct port_conf *port = &host->ports[i];
+        const struct roce_ip *ip = v6 ? &port->address6 : &port->address;
+        const char *why = port_device_refusal(port->device);
+
+        if (strstr(port->device, "af_packet") || strstr(port->device, "af_xdp"))
+            refuse_key(entry, "device",
+                       "af_packet and af_xdp do not work from a DPDK secondary process; use "
+                       "pcap:INTERFACE");
+        if (why)
+            refuse_key(entry, "device", "device is \"%.80s\"; %s", port->device, why);
+        bool simulated = !why && port_kind_of(port->device)->simulated;
+
+        check_end(testbed,
+                  (struct testbed_end){ entry, host, port->name, simulated, *ip,
+                                        roce_ip_add(ip, port->addresses - 1) },
+                  ends);
+        check_pci_port(entry, testbed, host, port);
+        check_mac(entry, testbed, port);
+    }
+    for (size_t i = 0; i < host->nic_count; i++) {
+        const struct nic_conf *nic = &host->nics[i];
+        struct roce_ip ip = v6 ? nic->address6 : nic->address;
+
+        check_end(testbed,
+                  (struct testbed_end){ entry_at(host_entry, "nics", i), host, nic->name,
+                                        !strcmp(nic->device, "model"), ip, ip },
+                  ends);
+    }
 }
 
-static int cores_differ(const struct draft *entry, const struct host_conf *host, struct error *err)
+static void check_host(const struct settings *entry, const struct testbed *testbed,
+                       const struct host_conf *host)
 {
+    for (const struct host_conf *other = testbed->hosts; other < host; other++)
+        if (strcmp(other->name, host->name) == 0)
+            refuse_key(entry, "name", "two hosts are named %s; rename one", host->name);
+    if (!host->port_count && !host->nic_count)
+        refuse_key(entry, "name", "host %s has nothing to run; add ports or nics", host->name);
+    if ((host->launcher == LAUNCHER_LAB || host->launcher == LAUNCHER_LAB_GUEST) &&
+        testbed->kind != TESTBED_LAB)
+        refuse_key(entry, "launcher", "this launcher needs a testbed of kind lab; use local");
     for (size_t i = 0; i < host->core_count; i++)
         for (size_t j = 0; j < i; j++)
             if (host->cores[i] == host->cores[j])
-                return draft_error(entry, "cores", err, "cores lists %u twice; list each once",
-                                   host->cores[i]);
-    return 0;
+                refuse_key(entry, "cores", "cores lists %u twice; list each once", host->cores[i]);
 }
 
-static int hosts_are_sound(const struct draft *draft, const struct testbed *testbed,
-                           struct error *err)
+static void check_fillers(const struct settings *settings, const struct testbed *testbed)
 {
-    int rc = 0;
+    const struct tester_conf *tester = &testbed->tester;
 
-    for (size_t i = 0; !rc && i < testbed->host_count; i++) {
-        const struct draft *entry = draft_entry(draft, "hosts", i);
-        const struct host_conf *host = &testbed->hosts[i];
-
-        for (size_t j = 0; j < i; j++)
-            if (strcmp(testbed->hosts[j].name, host->name) == 0)
-                return draft_error(entry, "name", err, "two hosts are named %s; rename one",
-                                   host->name);
-        if (!endpoint_count(host))
-            return draft_error(entry, "name", err, "host %s has nothing to run; add ports or nics",
-                               host->name);
-        if ((host->launcher == LAUNCHER_LAB || host->launcher == LAUNCHER_LAB_GUEST) &&
-            testbed->kind != TESTBED_LAB)
-            return draft_error(entry, "launcher", err,
-                               "this launcher needs a testbed of kind lab; use local");
-        rc = cores_differ(entry, host, err);
-    }
-    return rc;
+    if (testbed->kind == TESTBED_HARDWARE && tester->pacer == PACER_FILLER &&
+        tester->filler == FILLER_NONE)
+        refuse_key(settings, "tester.pacer",
+                   "filler frames go out at line rate; set tester.filler to a kind that the fabric "
+                   "drops: link_local, vlan, self or peer");
+    if (tester->filler == FILLER_VLAN &&
+        (!tester->filler_vlan || tester->filler_vlan == testbed->link.vlan))
+        refuse_key(settings, "tester.filler",
+                   "fillers of kind vlan need a tester.filler_vlan that the switch port drops, and "
+                   "so not link.vlan");
 }
 
-static int port_device_works(struct endpoint port, struct error *err)
+void check_testbed(const struct settings *settings, struct config *config)
 {
-    struct pci_device pci;
+    static const char *const limits[] = { "limits.rate", "limits.duration", "limits.pause" };
+    g_autoptr(GArray) ends = g_array_new(FALSE, FALSE, sizeof(struct testbed_end));
+    struct testbed *testbed = &config->testbed;
 
-    if (pci_parse(port.device, &pci)) {
-        const char *why = pci_refuse_arguments(pci.arguments);
-
-        return why ? draft_error(port.entry, "device", err, "device is \"%.80s\"; %s", port.device,
-                                 why)
-                   : 0;
-    }
-    if (strstr(port.device, "af_packet") || strstr(port.device, "af_xdp"))
-        return draft_error(port.entry, "device", err,
-                           "af_packet and af_xdp do not work from a DPDK secondary process; use "
-                           "pcap:INTERFACE");
-    if (!strcmp(port.device, "model") || !strcmp(port.device, "null"))
-        return 0;
-    /* A comma or '=' would add arguments to the DPDK device. */
-    if (!strncmp(port.device, "pcap:", 5) && port.device[5] && strlen(port.device + 5) < IFNAMSIZ &&
-        !strpbrk(port.device, ",= \t\n/"))
-        return 0;
-    return draft_error(port.entry, "device", err,
-                       "device is \"%.80s\"; it must be model, null or pcap:INTERFACE, or a PCI "
-                       "address such as pci:0000:3b:00.0",
-                       port.device);
-}
-
-static int endpoint_is_sound(struct endpoint end, const struct testbed *testbed, struct error *err)
-{
-    struct roce_ip last = roce_ip_add(end.address, end.addresses - 1);
-    bool is_model = strcmp(end.device, "model") == 0;
-
-    if (is_model && testbed->kind != TESTBED_MODEL)
-        return draft_error(end.entry, "device", err,
-                           "device model needs a testbed of kind model; name a real device");
-    if (!is_model && testbed->kind == TESTBED_MODEL)
-        return draft_error(end.entry, "device", err,
-                           "a testbed of kind model has no real device; write device = \"model\";");
-    if (!roce_ip_is_set(end.address))
-        return draft_error(end.entry, address_key(testbed), err,
-                           "%s has no %s, which link.ip = %u needs; add one", end.name,
-                           address_key(testbed), testbed->link.ip_version);
-    if (roce_ip_is_v4(&last) != roce_ip_is_v4(end.address) ||
-        memcmp(&last, end.address, sizeof(last)) < 0)
-        return draft_error(end.entry, address_key(testbed), err,
-                           "the addresses of %s run past the last one; start lower", end.name);
-    return 0;
-}
-
-static bool holds_address(struct endpoint end, const struct roce_ip *ip)
-{
-    struct roce_ip last = roce_ip_add(end.address, end.addresses - 1);
-
-    return memcmp(end.address, ip, sizeof(*ip)) <= 0 && memcmp(ip, &last, sizeof(*ip)) <= 0;
-}
-
-/* Against every endpoint before it. */
-static int endpoint_is_distinct(const struct draft *draft, const struct testbed *testbed,
-                                size_t host, size_t index, struct error *err)
-{
-    struct endpoint end = endpoint_at(draft, testbed, host, index);
-
-    for (size_t h = 0; h <= host; h++) {
-        for (size_t i = 0; i < (h == host ? index : endpoint_count(&testbed->hosts[h])); i++) {
-            struct endpoint other = endpoint_at(draft, testbed, h, i);
-
-            if (h == host && strcmp(other.name, end.name) == 0)
-                return draft_error(end.entry, "name", err,
-                                   "two ports or NICs of this host are named %s; rename one",
-                                   end.name);
-            if (holds_address(other, end.address) || holds_address(end, other.address))
-                return draft_error(end.entry, address_key(testbed), err,
-                                   "%s shares an address with %s of host %s; move one, or lower "
-                                   "addresses",
-                                   end.name, other.name, testbed->hosts[h].name);
-        }
-    }
-    return 0;
-}
-
-static int endpoints_are_sound(const struct draft *draft, const struct testbed *testbed,
-                               struct error *err)
-{
-    int rc;
-
-    for (size_t h = 0; h < testbed->host_count; h++) {
-        for (size_t i = 0; i < endpoint_count(&testbed->hosts[h]); i++) {
-            struct endpoint end = endpoint_at(draft, testbed, h, i);
-
-            if ((i < testbed->hosts[h].port_count && (rc = port_device_works(end, err))) ||
-                (rc = endpoint_is_sound(end, testbed, err)) ||
-                (rc = endpoint_is_distinct(draft, testbed, h, i, err)))
-                return rc;
-        }
-    }
-    return 0;
-}
-
-int check_testbed(const struct draft *draft, struct config *config, struct error *err)
-{
-    static int (*const rules[])(const struct draft *, const struct testbed *, struct error *) = {
-        ip_version_exists, hardware_states_limits, hosts_are_sound,  endpoints_are_sound,
-        check_perftest,    check_launch,           check_real_ports,
-    };
-    int rc = 0;
-
-    config->testbed.link.rate_stated = draft_states(draft, "link.rate");
-    if (!draft_states(draft, "limits.fill_buffer"))
-        config->testbed.limits.fill_buffer = config->testbed.kind != TESTBED_HARDWARE;
-    for (size_t i = 0; !rc && i < ARRAY_SIZE(rules); i++)
-        rc = rules[i](draft, &config->testbed, err);
-    return rc ? rc : check_devices(draft, config, err);
+    testbed->link.rate_stated = is_stated(settings, "link.rate");
+    if (!is_stated(settings, "limits.fill_buffer"))
+        testbed->limits.fill_buffer = testbed->kind != TESTBED_HARDWARE;
+    if (testbed->link.ip_version == 5)
+        refuse_key(settings, "link.ip", "link.ip is 5; it must be 4 or 6");
+    for (size_t i = 0; testbed->kind == TESTBED_HARDWARE && i < ARRAY_SIZE(limits); i++)
+        if (!is_stated(settings, limits[i]))
+            refuse_key(
+                settings, "kind",
+                "a hardware testbed must state %s; add limits = { rate = \"10Gbps\"; "
+                "duration = \"1s\"; pause = \"1ms\"; }; with figures that your fabric can bear",
+                limits[i]);
+    for (size_t i = 0; i < testbed->host_count; i++)
+        check_host(entry_at(settings, "hosts", i), testbed, &testbed->hosts[i]);
+    for (size_t i = 0; i < testbed->host_count; i++)
+        check_ports_and_nics(entry_at(settings, "hosts", i), testbed, &testbed->hosts[i], ends);
+    check_launch(settings, testbed);
+    check_fillers(settings, testbed);
+    check_devices(settings, config);
 }

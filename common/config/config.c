@@ -1,267 +1,184 @@
 /* Loading: each file over its base, then --set, then parsing and the rules that span keys. */
 #include "common/config/config.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/config/assign.h"
 #include "common/config/check.h"
 #include "common/config/encoding.h"
-#include "common/config/source.h"
+#include "common/config/files.h"
 #include "common/config/suite.h"
 #include "common/util/paths.h"
 
 #define BASES_MAX 16
 
-/* One part while it loads. */
-struct layers {
+/* A scenario or a testbed while it loads. */
+struct file_stack {
+    struct loader *loader;
     enum config_part part;
-    struct draft *draft;                /* NULL: the part is left out */
-    struct source files[1 + BASES_MAX]; /* the file, then its bases; origins point into these */
+    struct settings *settings;               /* NULL: the part is left out */
+    bool first_is_text;                      /* it has no folder for its base to be relative to */
+    struct config_file files[1 + BASES_MAX]; /* the file, then its bases; origins point here */
     size_t count;
 };
 
-struct loader {
-    struct layers scenario, testbed;
-    char **set_labels;
-};
+static assign_base read_base;
 
-static int assign_file(struct layers *layers, struct error *err);
-
-static int assign_base(struct layers *layers, const char *base, struct origin origin, bool in_file,
-                       struct error *err)
+/* Reads the next of `files` from `path`, which is NULL for standard input. */
+static void read_file(struct file_stack *stack, const char *path)
 {
-    struct source *next = &layers->files[layers->count];
-    int rc;
+    g_autofree char *text = NULL;
 
-    if (layers->count > BASES_MAX)
-        return origin_error(origin, err, "over %d files are based on each other; merge some",
-                            BASES_MAX);
-    if (source_find(layers->part, base, in_file ? origin.label : NULL, next, err))
-        return origin_error(origin, err, "base %s", err->text);
-    for (size_t i = 0; i < layers->count; i++)
-        if (source_is_same(layers->files[i].path, next->path))
-            return origin_error(origin, err, "base leads back to %s in a cycle; remove one base",
-                                layers->files[i].path);
-    rc = assign_file(layers, err);
-    draft_clear(draft_find(layers->draft, "name"));
-    return rc;
+    stack->loader->status = config_file_read(path, &text, &stack->loader->error);
+    if (!stack->loader->status)
+        assign_text(stack->settings, stack->files[stack->count++].path, text, read_base, stack);
 }
 
-/* Takes the next of `files` as its label, and frees `text`. */
-static int assign_text(struct layers *layers, char *text, bool in_file, struct error *err)
+static void read_base(void *context, const char *base, struct origin origin)
 {
-    struct document *document;
-    struct origin origin;
-    const char *base = NULL;
-    int rc = document_parse(layers->files[layers->count++].path, text, &document, err);
+    struct file_stack *stack = context;
+    struct config_file *next = &stack->files[stack->count];
+    const char *from = stack->first_is_text && stack->count == 1 ? NULL : origin.label;
+    struct error why;
 
-    free(text);
-    if (!rc)
-        rc = document_base(document, &base, &origin, err);
-    if (!rc && base)
-        rc = assign_base(layers, base, origin, in_file, err);
-    if (!rc)
-        rc = assign_document(layers->draft, document, err);
-    document_free(document);
-    return rc;
+    if (stack->count > BASES_MAX)
+        refuse_at(origin, "over %d files are based on each other; merge some", BASES_MAX);
+    else if (config_file_find(stack->part, base, from, next, &why))
+        refuse_at(origin, "base %s", why.text);
+    for (size_t i = 0; !stack->loader->status && i < stack->count; i++)
+        if (config_file_is_same(stack->files[i].path, next->path))
+            refuse_at(origin, "base leads back to %s in a cycle; remove one base",
+                      stack->files[i].path);
+    if (!stack->loader->status)
+        read_file(stack, next->path);
+    setting_clear(settings_find(stack->settings, "name"));
 }
 
-static int assign_file(struct layers *layers, struct error *err)
+static struct file_stack *read_part(struct loader *loader, enum config_part part,
+                                    struct config_source source)
 {
-    const char *path = layers->files[layers->count].path;
-    char *text;
-    int rc = source_read(path, path, &text, err);
+    struct file_stack *stack = loader_keep(loader, g_new0(struct file_stack, 1));
+    const struct key_table *table = config_part_table(part);
+    struct config_file *first = stack->files;
 
-    return rc ? rc : assign_text(layers, text, true, err);
-}
-
-static int read_part(struct layers *layers, const struct key_table *table,
-                     struct config_source source, struct error *err)
-{
-    struct source *first = &layers->files[0];
-    char *text;
-    int rc;
-
-    if (!source.file && !source.text)
-        return 0;
-    layers->draft = draft_new(table, (struct origin){ first->path, 1 });
-    if (!layers->draft)
-        return error_set(err, -ENOMEM, "out of memory");
-    if (source.file && strcmp(source.file, "-") != 0) {
-        rc = source_find(layers->part, source.file, NULL, first, err);
-        return rc ? rc : assign_file(layers, err);
+    if (loader->status || (!source.file && !source.text))
+        return stack;
+    stack->loader = loader;
+    stack->part = part;
+    stack->settings = settings_new(table, (struct origin){ loader, first->path, 1 });
+    stack->first_is_text = !source.file || !strcmp(source.file, "-");
+    if (stack->first_is_text) {
+        g_strlcpy(first->name, table->noun, sizeof(first->name));
+        snprintf(first->path, sizeof(first->path), "<%s>", source.file ? "stdin" : table->noun);
     }
-    snprintf(first->name, sizeof(first->name), "%s", table->noun);
-    snprintf(first->path, sizeof(first->path), "<%s>", source.file ? "stdin" : table->noun);
-    rc = source.file ? source_read(NULL, first->path, &text, err)
-                     : encoding_decode(first->path, source.text, strlen(source.text), &text, err);
-    return rc ? rc : assign_text(layers, text, false, err);
-}
+    if (!source.file) {
+        g_autofree char *text = config_file_unify_lines(g_strdup(source.text));
 
-static int apply_sets(struct loader *loader, const struct config_request *request,
-                      struct error *err)
-{
-    int rc = 0;
-
-    for (size_t i = 0; !rc && i < request->set_count; i++) {
-        char *label;
-
-        if (asprintf(&label, "--set %s", request->sets[i]) < 0)
-            return error_set(err, -ENOMEM, "out of memory");
-        loader->set_labels[i] = label;
-        rc =
-            assign_set(loader->scenario.draft, loader->testbed.draft, label, request->sets[i], err);
+        assign_text(stack->settings, stack->files[stack->count++].path, text, read_base, stack);
+    } else if (stack->first_is_text) {
+        read_file(stack, NULL);
+    } else if (!(loader->status =
+                     config_file_find(part, source.file, NULL, first, &loader->error))) {
+        read_file(stack, first->path);
     }
-    return rc;
+    return stack;
 }
 
-/* One key, ahead of the rest. What does not parse reads as 0, and binding reports it. */
-static struct scenario peek(const struct draft *draft, const char *path)
+/* One of a scenario's keys, ahead of the rest. What does not parse is 0, and binding reports it. */
+static struct scenario peek(const struct settings *settings, const char *path)
 {
-    struct config scratch = { 0 };
+    const struct setting *value = settings_find(settings, path);
+    struct scenario scratch = { 0 };
     struct error ignored;
 
-    if (draft)
-        draft_bind_value(draft_find(draft, path), (struct stretch){ 0 }, &scratch, &ignored);
-    return scratch.scenario;
+    if (value->count)
+        key_parse(value->key, value->items->text, (char *)&scratch + value->key->offset, &ignored);
+    return scratch;
 }
 
-/* A scenario that names no class runs in the fabric's own. */
-static void inherit_classes(const struct draft *draft, const struct link_conf *link,
-                            struct scenario *scenario)
+static void bind_scenario(const struct file_stack *stack, uint64_t file_duration_ns,
+                          struct config *config)
 {
-    if (!draft_states(draft, "cnp_dscp"))
-        scenario->cnp_dscp = link->cnp_dscp;
-    for (size_t i = 0; i < scenario->flow_count; i++)
-        if (!draft_states(draft_entry(draft, "flows", i), "dscp"))
-            scenario->flows[i].dscp = link->dscp;
-}
-
-static int bind_scenario(const struct layers *layers, uint64_t file_duration_ns,
-                         struct config *config, struct error *err)
-{
-    const struct draft *draft = layers->draft;
+    const struct settings *settings = stack->settings;
     struct scenario *scenario = &config->scenario;
     uint64_t min_duration_ns = config->testbed.tester.min_duration_ns;
     struct stretch stretch = { 0 };
-    int rc;
 
-    if (file_duration_ns && peek(draft, "elastic").elastic) {
-        bool is_set = !draft_origin(draft, "duration").line;
+    if (file_duration_ns && peek(settings, "elastic").elastic) {
+        bool is_set = !origin_of(settings, "duration").line;
 
         stretch.from_ns = file_duration_ns;
-        stretch.to_ns = is_set ? peek(draft, "duration").duration_ns : min_duration_ns;
+        stretch.to_ns = is_set ? peek(settings, "duration").duration_ns : min_duration_ns;
     }
-    rc = draft_bind(draft, stretch, config, err);
-    if (!rc && config->testbed.host_count)
-        inherit_classes(draft, &config->testbed.link, scenario);
+    settings_bind(settings, stretch, config);
     if (!scenario->name[0])
-        memcpy(scenario->name, layers->files[0].name, sizeof(scenario->name));
+        memcpy(scenario->name, stack->files->name, sizeof(scenario->name));
     /* A shorter duration from --set must also hold when the resolved text is loaded. */
     if (scenario->duration_ns < min_duration_ns)
         scenario->elastic = false;
-    return rc;
 }
 
-static int bind_testbed(const struct layers *layers, struct config *config, struct error *err)
+static void load(struct loader *loader, const struct config_request *request, struct config *config)
 {
-    int rc = draft_bind(layers->draft, (struct stretch){ 0 }, config, err);
+    struct file_stack *scenario = read_part(loader, CONFIG_SCENARIO, request->scenario);
+    struct file_stack *testbed = read_part(loader, CONFIG_TESTBED, request->testbed);
+    uint64_t file_duration_ns = 0;
 
-    if (!config->testbed.name[0])
-        memcpy(config->testbed.name, layers->files[0].name, sizeof(config->testbed.name));
-    return rc ? rc : check_testbed(layers->draft, config, err);
-}
-
-static int load(struct loader *loader, const struct config_request *request, struct config *config,
-                struct error *err)
-{
-    uint64_t file_duration_ns;
-    int rc;
-
-    loader->scenario.part = CONFIG_SCENARIO;
-    loader->testbed.part = CONFIG_TESTBED;
-    if ((rc = read_part(&loader->scenario, &scenario_table, request->scenario, err)) ||
-        (rc = read_part(&loader->testbed, &testbed_table, request->testbed, err)))
-        return rc;
-    file_duration_ns = peek(loader->scenario.draft, "duration").duration_ns;
-    rc = apply_sets(loader, request, err);
-    if (!rc && loader->testbed.draft)
-        rc = bind_testbed(&loader->testbed, config, err);
-    if (rc || !loader->scenario.draft)
-        return rc;
-    rc = bind_scenario(&loader->scenario, file_duration_ns, config, err);
-    if (rc)
-        return rc;
-    rc = check_scenario(loader->scenario.draft, &config->scenario, request->known_measures, err);
-    return rc || !request->must_reach ? rc : check_reach(loader->scenario.draft, config, err);
+    if (!loader->status && scenario->settings)
+        file_duration_ns = peek(scenario->settings, "duration").duration_ns;
+    for (size_t i = 0; !loader->status && i < request->set_count; i++)
+        assign_set(loader, scenario->settings, testbed->settings, request->sets[i]);
+    if (!loader->status && testbed->settings) {
+        settings_bind(testbed->settings, (struct stretch){ 0 }, config);
+        if (!config->testbed.name[0])
+            memcpy(config->testbed.name, testbed->files->name, sizeof(config->testbed.name));
+        if (!loader->status)
+            check_testbed(testbed->settings, config);
+    }
+    if (loader->status || !scenario->settings)
+        return;
+    bind_scenario(scenario, file_duration_ns, config);
+    if (!loader->status)
+        check_scenario(scenario->settings, config, request->known_measures);
+    if (!loader->status && request->must_reach)
+        check_reach(scenario->settings, config);
 }
 
 int config_load(const struct config_request *request, struct config *config, struct error *err)
 {
-    struct loader *loader = calloc(1, sizeof(*loader));
-    char **labels = calloc(request->set_count + 1, sizeof(*labels));
-    int rc;
+    struct loader loader = { 0 };
 
     memset(config, 0, sizeof(*config));
-    if (loader && labels) {
-        loader->set_labels = labels;
-        rc = load(loader, request, config, err);
-        draft_free(loader->scenario.draft);
-        draft_free(loader->testbed.draft);
-    } else {
-        rc = error_set(err, -ENOMEM, "out of memory");
-    }
-    for (size_t i = 0; labels && labels[i]; i++)
-        free(labels[i]);
-    free(labels);
-    free(loader);
-    if (rc) {
+    load(&loader, request, config);
+    if (loader.status)
         config_free(config);
-        encoding_clean(err->text);
-    }
-    return rc;
+    return loader_finish(&loader, err);
 }
 
 void config_free(struct config *config)
 {
-    draft_unbind(&scenario_table, config);
-    draft_unbind(&testbed_table, config);
+    settings_unbind(&scenario_table, config);
+    settings_unbind(&testbed_table, config);
     memset(config, 0, sizeof(*config));
 }
 
-static void summarize_suite(const char *path, struct config_summary *summary)
+/* The file's question or description, or why it does not load. */
+static void summarize(enum config_part part, const char *path, char text[CONFIG_TEXT_MAX])
 {
+    struct config_request request = { 0 };
+    struct config config;
     struct suite suite;
     struct error err;
 
-    snprintf(summary->text, sizeof(summary->text), "%.500s",
-             suite_load(path, &suite, &err) ? err.text : suite.description);
-    encoding_clean(summary->text);
-    suite_free(&suite);
-}
-
-static void summarize(enum config_part part, const char *conf, struct config_summary *summary)
-{
-    struct config_request request = { 0 };
-    struct source source;
-    struct config config;
-    struct error err;
-    int rc = source_find(part, summary->name, conf, &source, &err);
-
-    if (!rc && part == CONFIG_SUITE) {
-        summarize_suite(source.path, summary);
+    if (part == CONFIG_SUITE) {
+        g_strlcpy(text, suite_load(path, &suite, &err) ? err.text : suite.description,
+                  CONFIG_TEXT_MAX);
+        suite_free(&suite);
         return;
     }
-    *(part == CONFIG_SCENARIO ? &request.scenario.file : &request.testbed.file) = source.path;
-    if (rc || config_load(&request, &config, &err)) {
-        snprintf(summary->text, sizeof(summary->text), "%.500s", err.text);
-        encoding_clean(summary->text);
-        return;
-    }
-    memcpy(summary->text,
-           part == CONFIG_SCENARIO ? config.scenario.question : config.testbed.description,
-           sizeof(summary->text));
+    const char *about =
+        part == CONFIG_SCENARIO ? config.scenario.question : config.testbed.description;
+
+    (part == CONFIG_SCENARIO ? &request.scenario : &request.testbed)->file = path;
+    g_strlcpy(text, config_load(&request, &config, &err) ? err.text : about, CONFIG_TEXT_MAX);
     config_free(&config);
 }
 
@@ -269,12 +186,24 @@ int config_shipped(enum config_part part, struct config_summary **list, size_t *
                    struct error *err)
 {
     char conf[PATH_MAX];
-    int rc = paths_shipped("conf/testbeds", conf, err);
+    int rc = paths_shipped("conf", conf, err);
 
-    if (!rc)
-        rc = source_list(part, list, count, err);
+    if (rc)
+        return rc;
+    g_auto(GStrv) names = config_file_list(part, conf);
     /* Names are looked up from inside conf, where no file of the user's can stand in. */
-    for (size_t i = 0; !rc && i < *count; i++)
-        summarize(part, conf, &(*list)[i]);
-    return rc;
+    g_autofree char *inside = g_build_filename(conf, "testbeds", NULL);
+
+    *count = g_strv_length(names);
+    *list = g_new0(struct config_summary, *count);
+    for (size_t i = 0; i < *count; i++) {
+        struct config_summary *summary = &(*list)[i];
+        struct config_file file;
+
+        g_strlcpy(summary->name, names[i], sizeof(summary->name));
+        config_file_find(part, names[i], inside, &file, err);
+        summarize(part, file.path, summary->text);
+        encoding_clean(summary->text);
+    }
+    return 0;
 }

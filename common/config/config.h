@@ -48,7 +48,7 @@ enum config_part {
     CONFIG_SUITE,          /* only to find and list them; suite.h loads one */
 };
 
-/* The resolved part as libconfig text that loads to the same values. Free it; NULL: no memory. */
+/* The resolved part as libconfig text that loads to the same values. Free it. */
 char *config_text(const struct config *config, enum config_part part);
 
 /* Every key with its type, default and help: as plain text, or as docs/configuration.md. */

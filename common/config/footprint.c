@@ -1,6 +1,6 @@
 #include "common/config/footprint.h"
 
-#include "common/config/pci.h"
+#include "common/config/port_kind.h"
 
 #define MIB (UINT64_C(1) << 20)
 
@@ -9,7 +9,7 @@ uint64_t footprint_port_bytes(const struct testbed *testbed, const struct port_c
     uint64_t lanes = testbed->tester.lanes, bytes = lanes * 10 * MIB;
 
     /* A deep RX queue of jumbo frames, and the driver's own. */
-    return port_is_pci(port) ? bytes + lanes * 56 * MIB + 8 * MIB : bytes;
+    return port_kind_of(port->device)->has_descriptors ? bytes + lanes * 56 * MIB + 8 * MIB : bytes;
 }
 
 uint64_t footprint_bytes(const struct testbed *testbed, const struct host_conf *host)

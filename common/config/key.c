@@ -2,37 +2,57 @@
 #include "common/config/key.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <math.h>
-#include <string.h>
 
 #include "common/config/encoding.h"
 
 #define LOAD_SHARE_MAX SCENARIO_SENDERS_MAX /* each of them at the link's rate */
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
-static const struct {
-    enum units units;
-    const char *noun;
-} types[] = {
-    [KEY_COUNT] = { UNITS_COUNT, "a whole number" },
-    [KEY_TIME] = { UNITS_TIME, "a time" },
-    [KEY_RATE] = { UNITS_RATE, "a rate" },
-    [KEY_SIZE] = { UNITS_SIZE, "a size" },
-    [KEY_FREQUENCY] = { UNITS_FREQUENCY, "a frequency" },
-    [KEY_RATIO] = { UNITS_RATIO, "a ratio from 0 to 1, or 0% to 100%" },
-    [KEY_LOAD] = { UNITS_RATE, "a share of the link such as 50%, or a rate such as 25Gbps" },
-    [KEY_FLAG] = { .noun = "true or false" },
-    [KEY_TEXT] = { .noun = "text" },
-    [KEY_NAME] = { .noun = "a name of letters, digits, '.', '_' and '-'" },
-    [KEY_IP4] = { .noun = "an IPv4 address" },
-    [KEY_IP6] = { .noun = "an IPv6 address" },
-    [KEY_MAC] = { .noun = "a MAC address" },
-    [KEY_ENTRIES] = { .noun = "a group" },
+static const char *const nouns[] = {
+    [KEY_COUNT] = "a whole number",
+    [KEY_TIME] = "a time",
+    [KEY_RATE] = "a rate",
+    [KEY_SIZE] = "a size",
+    [KEY_FREQUENCY] = "a frequency",
+    [KEY_RATIO] = "a ratio from 0 to 1, or 0% to 100%",
+    [KEY_LOAD] = "a share of the link such as 50%, or a rate such as 25Gbps",
+    [KEY_FLAG] = "true or false",
+    [KEY_TEXT] = "text",
+    [KEY_NAME] = "a name of letters, digits, '.', '_' and '-'",
+    [KEY_IP4] = "an IPv4 address",
+    [KEY_IP6] = "an IPv6 address",
+    [KEY_MAC] = "a MAC address",
+    [KEY_ENTRIES] = "a group",
 };
 
-static bool is_whole(const struct key *key)
+static enum units units_of(const struct key *key)
 {
-    return key->type <= KEY_FREQUENCY;
+    return key->type == KEY_LOAD ? UNITS_RATE : (enum units)key->type;
+}
+
+bool key_table_has(const struct key_table *table, const char *path)
+{
+    size_t length = strcspn(path, ".");
+
+    EACH_KEY (section, key, table) {
+        const char *own = *section->prefix ? section->prefix : key->name;
+
+        if (strncmp(own, path, length) == 0 && strchr(".", own[length]))
+            return true;
+    }
+    return false;
+}
+
+const char *key_path_after(const struct key_section *section, const struct key *key,
+                           const char *path)
+{
+    size_t prefix = strlen(section->prefix), name = strlen(key->name);
+
+    return strncmp(path, section->prefix, prefix) != 0 ||
+                   strncmp(path + prefix, key->name, name) != 0
+               ? NULL
+               : path + prefix + name;
 }
 
 uint64_t key_number(const struct key *key, const void *element)
@@ -61,62 +81,51 @@ char *key_elements(const struct key *key, const void *object, size_t *count)
     return field;
 }
 
-static void append(char text[KEY_VALUE_MAX], const char *first, const char *second)
+static void append(struct key_text *to, const char *first, const char *second)
 {
-    size_t used = strlen(text);
-
-    snprintf(text + used, KEY_VALUE_MAX - used, "%s%s", first, second);
+    g_strlcat(to->text, first, sizeof(to->text));
+    g_strlcat(to->text, second, sizeof(to->text));
 }
 
-static void describe_range(const struct key *key, char text[KEY_VALUE_MAX])
+struct key_text key_describe(const struct key *key)
 {
-    char number[UNITS_TEXT_MAX];
+    struct key_text about = { "" };
 
-    if (key->power_of_two && key->max / key->min <= 16) {
+    if (key->choices) {
+        for (size_t i = 0; key->choices[i]; i++)
+            append(&about, i == 0 ? "" : key->choices[i + 1] ? ", " : " or ", key->choices[i]);
+    } else if (key->power_of_two && key->max / key->min <= 16) {
         for (uint64_t n = key->min; n <= key->max; n *= 2)
-            append(text,
+            append(&about,
                    n == key->min  ? ""
                    : n < key->max ? ", "
                                   : " or ",
-                   units_format(UNITS_COUNT, n, number));
-        return;
-    }
-    append(text, key->power_of_two ? "a power of two" : types[key->type].noun, "");
-    append(text, " from ", units_format(types[key->type].units, key->min, number));
-    append(text, " to ", units_format(types[key->type].units, key->max, number));
-}
-
-const char *key_describe(const struct key *key, char text[KEY_VALUE_MAX])
-{
-    text[0] = '\0';
-    if (key->choices) {
-        for (size_t i = 0; key->choices[i]; i++)
-            append(text, i == 0 ? "" : key->choices[i + 1] ? ", " : " or ", key->choices[i]);
-    } else if (is_whole(key)) {
-        describe_range(key, text);
+                   UNITS_TEXT(UNITS_COUNT, n));
+    } else if (key->type < KEY_RATIO) {
+        snprintf(about.text, sizeof(about.text), "%s from %s to %s",
+                 key->power_of_two ? "a power of two" : nouns[key->type],
+                 UNITS_TEXT(units_of(key), key->min), UNITS_TEXT(units_of(key), key->max));
     } else {
-        append(text, types[key->type].noun, "");
+        append(&about, nouns[key->type], "");
     }
     if (key->word)
-        append(text, ", or ", key->word);
-    return text;
+        append(&about, ", or ", key->word);
+    return about;
 }
 
 static int refuse(const struct key *key, struct error *err)
 {
-    char expected[KEY_VALUE_MAX];
-
-    return error_set(err, -EINVAL, "it must be %s", key_describe(key, expected));
+    return error_set(err, -EINVAL, "it must be %s", key_describe(key).text);
 }
 
 static int parse_quantity(const struct key *key, const char *text, struct quantity *quantity,
                           struct error *err)
 {
-    enum units units = types[key->type].units;
+    enum units units = units_of(key);
     int rc = units_parse(units, text, quantity);
 
     if (rc == -EDOM && key->type != KEY_COUNT)
-        return error_set(err, -EINVAL, "write it in %s%s", units_examples(units),
+        return error_set(err, -EINVAL, "write it in %s%s", units_rows[units].examples,
                          key->type == KEY_LOAD ? ", or in % of the link" : "");
     return rc || quantity->value < 0 ? refuse(key, err) : 0;
 }
@@ -124,25 +133,22 @@ static int parse_quantity(const struct key *key, const char *text, struct quanti
 static int parse_whole(const struct key *key, const char *text, void *element, struct error *err)
 {
     struct quantity given;
-    long double rounded;
-    bool too_small;
     int rc = parse_quantity(key, text, &given, err);
 
     if (rc)
         return rc;
-    rounded = roundl(given.value);
     if (given.value == 0 && key->word && key->word_value == 0) {
         store_number(key, element, 0);
         return 0;
     }
-    too_small = rounded < (long double)key->min || (given.value > 0 && given.value < 1);
+    long double rounded = roundl(given.value);
+    bool too_small = rounded < (long double)key->min || (given.value > 0 && given.value < 1);
+
     if (too_small && given.bare && given.value > 0 &&
-        (key->type == KEY_TIME || key->type == KEY_RATE)) {
-        refuse(key, err);
-        return error_set(err, -EINVAL, "a bare number means %s, and %s; add a unit: %s",
-                         key->type == KEY_TIME ? "nanoseconds" : "bit/s", err->text,
-                         units_examples(types[key->type].units));
-    }
+        (key->type == KEY_TIME || key->type == KEY_RATE))
+        return error_set(err, -EINVAL, "a bare number means %s, and it must be %s; add a unit: %s",
+                         key->type == KEY_TIME ? "nanoseconds" : "bit/s", key_describe(key).text,
+                         units_rows[units_of(key)].examples);
     if (too_small || rounded > (long double)key->max ||
         (rounded != given.value &&
          (key->type == KEY_COUNT || (key->type == KEY_SIZE && given.bare))) ||
@@ -187,21 +193,12 @@ static int parse_load(const struct key *key, const char *text, struct rate *rate
     return 0;
 }
 
-/* Neither case nor '-' for '_' matters. */
-static bool same_word(const char *a, const char *b)
+bool key_same_word(const char *a, const char *b)
 {
     for (; *a && *b; a++, b++)
-        if (strncasecmp(a, b, 1) != 0 && !(strchr("-_", *a) && strchr("-_", *b)))
+        if (g_ascii_tolower(*a) != g_ascii_tolower(*b) && !(strchr("-_", *a) && strchr("-_", *b)))
             return false;
     return *a == *b;
-}
-
-static int find_word(const char *const *words, const char *text)
-{
-    for (int i = 0; words[i]; i++)
-        if (same_word(words[i], text))
-            return i;
-    return -1;
 }
 
 static int parse_choice(const struct key *key, const char *text, void *element, struct error *err)
@@ -209,9 +206,12 @@ static int parse_choice(const struct key *key, const char *text, void *element, 
     static const char *const flags[] = {
         "false", "true", "no", "yes", "off", "on", "0", "1", NULL
     };
-    int index = find_word(key->type == KEY_FLAG ? flags : key->choices, text);
+    const char *const *words = key->type == KEY_FLAG ? flags : key->choices;
+    int index = 0;
 
-    if (index < 0)
+    while (words[index] && !key_same_word(words[index], text))
+        index++;
+    if (!words[index])
         return refuse(key, err);
     if (key->type == KEY_FLAG)
         *(bool *)element = index % 2;
@@ -230,7 +230,7 @@ static int parse_text(const struct key *key, const char *text, char *element, st
         return error_set(err, -EINVAL, "shorten it from %zu bytes to %zu", length, key->size - 1);
     if (!encoding_is_clean(text))
         return error_set(err, -EINVAL, "it must be UTF-8 text with no control character");
-    if (key->type == KEY_NAME && strspn(text, NAME_CHARACTERS) != length)
+    if (key->type == KEY_NAME && strspn(text, KEY_NAME_CHARACTERS) != length)
         return refuse(key, err);
     if (key->type == KEY_NAME && (!length || strchr(".-", text[0])))
         return error_set(err, -EINVAL, "it must start with a letter or a digit");
@@ -238,16 +238,9 @@ static int parse_text(const struct key *key, const char *text, char *element, st
     return 0;
 }
 
-static int parse_ip(const struct key *key, const char *text, struct roce_ip *ip, struct error *err)
-{
-    if (roce_ip_parse(text, ip) || roce_ip_is_v4(ip) != (key->type == KEY_IP4))
-        return refuse(key, err);
-    return 0;
-}
-
 int key_parse(const struct key *key, const char *text, void *element, struct error *err)
 {
-    if (key->word && same_word(key->word, text)) {
+    if (key->word && key_same_word(key->word, text)) {
         if (key->word_value)
             store_number(key, element, key->word_value);
         else
@@ -268,12 +261,26 @@ int key_parse(const struct key *key, const char *text, void *element, struct err
         return parse_text(key, text, element, err);
     case KEY_IP4:
     case KEY_IP6:
-        return parse_ip(key, text, element, err);
+        return roce_ip_parse(text, element) || roce_ip_is_v4(element) != (key->type == KEY_IP4)
+                   ? refuse(key, err)
+                   : 0;
     case KEY_MAC:
         return roce_mac_parse(text, element) ? refuse(key, err) : 0;
     default:
         return parse_whole(key, text, element, err);
     }
+}
+
+void key_set_default(const struct key *key, void *object)
+{
+    char *element = (char *)object + key->offset;
+    g_auto(GStrv) parts = key->array_count ? g_strsplit(key->fallback, ",", 0) : NULL;
+    struct error ignored;
+
+    for (size_t i = 0; parts && parts[i]; i++)
+        key_parse(key, parts[i], element + i * key->size, &ignored);
+    if (key->fallback && !key_takes_list(key))
+        key_parse(key, key->fallback, element, &ignored);
 }
 
 static bool holds_word(const struct key *key, const void *element)
@@ -316,7 +323,7 @@ const char *key_format(const struct key *key, const void *element, char text[KEY
     case KEY_MAC:
         return roce_mac_format(element, text);
     default:
-        return units_format(key->power_of_two ? UNITS_COUNT : types[key->type].units,
+        return units_format(key->power_of_two ? UNITS_COUNT : units_of(key),
                             key_number(key, element), text);
     }
 }

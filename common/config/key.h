@@ -6,19 +6,23 @@
 
 #define KEY_PATH_MAX 256
 #define KEY_VALUE_MAX CONFIG_TEXT_MAX
+#define KEY_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define KEY_TIME_MAX_NS (NS_PER_S * 24 * 3600)
 #define KEY_RATE_MIN_BPS 1000
 #define KEY_RATE_MAX_BPS UINT64_C(100000000000000)
 #define KEY_SIZE_MAX_BYTES (UINT64_C(1) << 40)
 
+/* The parameter that help texts and messages give as an example. */
+#define EXAMPLE_PARAMETER "np.cnp_interval"
+
 enum key_type {
-    KEY_COUNT, /* this and the next four: an unsigned field of 32 or 64 bits */
-    KEY_TIME,
-    KEY_RATE,
-    KEY_SIZE,
-    KEY_FREQUENCY,
-    KEY_RATIO, /* a double, 0 to 1 */
-    KEY_LOAD,  /* struct rate */
+    KEY_COUNT = UNITS_COUNT, /* this and the next four: an unsigned field of 32 or 64 bits */
+    KEY_TIME = UNITS_TIME,
+    KEY_RATE = UNITS_RATE,
+    KEY_SIZE = UNITS_SIZE,
+    KEY_FREQUENCY = UNITS_FREQUENCY,
+    KEY_RATIO = UNITS_RATIO, /* a double, 0 to 1 */
+    KEY_LOAD,                /* struct rate */
     KEY_FLAG,
     KEY_CHOICE,  /* an int: the index in `choices` */
     KEY_CHOICES, /* a bit for each of `choices` */
@@ -79,11 +83,27 @@ struct key_table {
     const struct key_section *sections; /* up to one with no keys */
 };
 
+/* The table of a list's entries, or of a file with one section. */
+#define KEY_TABLE(noun, keys, about)                                                               \
+    {                                                                                              \
+        noun, (const struct key_section[])                                                         \
+        {                                                                                          \
+            { "", 0, keys, .help = (about) },                                                      \
+            {                                                                                      \
+                0                                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+#define EACH_KEY(section, key_, table)                                                             \
+    for (const struct key_section *(section) = (table)->sections; (section)->keys; (section)++)    \
+        for (const struct key *(key_) = (section)->keys; (key_)->name; (key_)++)
+
 /* The offsets of these two count from the start of a struct config. */
 extern const struct key_table scenario_table, testbed_table;
 extern const struct key_table suite_table;
 extern struct key device_keys[];
-extern const struct key model_keys[], fault_keys[], lab_keys[], launch_keys[];
+extern const struct key model_keys[], fault_keys[], lab_keys[];
 
 static inline bool section_suits(const struct key_section *section, const struct testbed *testbed)
 {
@@ -91,9 +111,11 @@ static inline bool section_suits(const struct key_section *section, const struct
            (section->use != SECTION_LAB || testbed->kind == TESTBED_LAB);
 }
 
-static inline bool key_is_required(const struct key *key)
+static inline const struct key_table *config_part_table(enum config_part part)
 {
-    return !key->fallback && !key->derived;
+    return part == CONFIG_SCENARIO ? &scenario_table
+           : part == CONFIG_SUITE  ? &suite_table
+                                   : &testbed_table;
 }
 
 static inline bool key_takes_list(const struct key *key)
@@ -107,8 +129,25 @@ int key_parse(const struct key *key, const char *text, void *element, struct err
 /* Writes one element as key_parse() reads it; of KEY_CHOICES, the lowest bit. */
 const char *key_format(const struct key *key, const void *element, char text[KEY_VALUE_MAX]);
 
+struct key_text {
+    char text[KEY_VALUE_MAX];
+};
+
 /* What one element may be, such as "a time from 1us to 24h". */
-const char *key_describe(const struct key *key, char text[KEY_VALUE_MAX]);
+struct key_text key_describe(const struct key *key);
+
+/* Stores the fallback, if there is one, in the struct of the key's section. */
+void key_set_default(const struct key *key, void *object);
+
+/* Whether the first part of a dotted path is a key or a group of the table. */
+bool key_table_has(const struct key_table *table, const char *path);
+
+/* What follows the key's dotted name in `path`; NULL if the path starts otherwise. */
+const char *key_path_after(const struct key_section *section, const struct key *key,
+                           const char *path);
+
+/* Whether two spellings of a choice are one: neither case nor '-' for '_' matters. */
+bool key_same_word(const char *a, const char *b);
 
 /* An element that is a whole number or a choice. */
 uint64_t key_number(const struct key *key, const void *element);

@@ -1,8 +1,6 @@
 /* The model's and the lab's own settings. A device's parameters are in parameters.c. */
 #include "common/config/key.h"
 
-#define RATE_RANGE .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS
-
 /* clang-format off */
 #define MODEL(member) FIELD(struct model_conf, member)
 const struct key model_keys[] = {
@@ -52,7 +50,7 @@ const struct key model_keys[] = {
 #define FAULT(member) FIELD(struct fault_conf, member)
 const struct key fault_keys[] = {
     { "key", KEY_TEXT, FAULT(key), "",
-      .help = "The parameter, such as np.cnp_interval; empty means no fault." },
+      .help = "The parameter, such as " EXAMPLE_PARAMETER "; empty means no fault." },
     { "value", KEY_TEXT, FAULT(value), "", .help = "Its value while the condition holds." },
     { "when", KEY_TEXT, FAULT(when), "",
       .help = "Such as `qps >= 48`, over open qps, senders or mtu; empty means always." },
@@ -63,7 +61,8 @@ const struct key fault_keys[] = {
 
 #define LAB(member) FIELD(struct lab_conf, member)
 const struct key lab_keys[] = {
-    { "rate", KEY_RATE, LAB(rate_bps), "5Mbps", RATE_RANGE, .help = "The egress rate." },
+    { "rate", KEY_RATE, LAB(rate_bps), "5Mbps", .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS,
+      .help = "The egress rate." },
     { "buffer", KEY_SIZE, LAB(buffer_bytes), "400KB", .min = 1, .max = 1 << 30,
       .help = "The queue's limit." },
     { "red_min", KEY_SIZE, LAB(red_min_bytes), "30KB", .min = 1, .max = 1 << 30,

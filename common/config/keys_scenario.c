@@ -152,26 +152,20 @@ static const struct key rule_keys[] = {
     { 0 },
 };
 
-static const struct key_table flow_table = { "group of flows", (const struct key_section[]){
-    { "", 0, flow_keys,
-      .help = "A group is senders times qps RC connections that behave alike. The sender is the "
-              "requester: emulated in np and cp, a NIC in rp and e2e. The responder is a NIC in "
-              "np and e2e, and emulated in rp and cp." },
-    { 0 } } };
+static const struct key_table flow_table = KEY_TABLE("group of flows", flow_keys,
+    "A group is senders times qps RC connections that behave alike. The sender is the "
+    "requester: emulated in np and cp, a NIC in rp and e2e. The responder is a NIC in "
+    "np and e2e, and emulated in rp and cp.");
 
-static const struct key_table phase_table = { "phase", (const struct key_section[]){
-    { "", 0, phase_keys, .help = "From a phase on, the flows offer another load." },
-    { 0 } } };
+static const struct key_table phase_table = KEY_TABLE("phase", phase_keys,
+    "From a phase on, the flows offer another load.");
 
-static const struct key_table step_table = { "step", (const struct key_section[]){
-    { "", 0, step_keys,
-      .help = "Each step is one packet from an emulated sender. Flows that a sequence names "
-              "ignore rate and phases." },
-    { 0 } } };
+static const struct key_table step_table = KEY_TABLE("step", step_keys,
+    "Each step is one packet from an emulated sender. Flows that a sequence names "
+    "ignore rate and phases.");
 
-static const struct key_table rule_table = { "rule", (const struct key_section[]){
-    { "", 0, rule_keys, .help = "A rule is a selector, all of which must hold, and an action." },
-    { 0 } } };
+static const struct key_table rule_table = KEY_TABLE("rule", rule_keys,
+    "A rule is a selector, all of which must hold, and an action.");
 
 #define SCENARIO(member) FIELD(struct scenario, member)
 static const struct key scenario_keys[] = {

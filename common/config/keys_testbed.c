@@ -52,13 +52,11 @@ static const struct key nic_keys[] = {
     { 0 },
 };
 
-static const struct key_table port_table = { "port", (const struct key_section[]){
-    { "", 0, port_keys, .help = "A DPDK port, behind which the tester emulates hosts." },
-    { 0 } } };
+static const struct key_table port_table = KEY_TABLE("port", port_keys,
+    "A DPDK port, behind which the tester emulates hosts.");
 
-static const struct key_table nic_table = { "NIC", (const struct key_section[]){
-    { "", 0, nic_keys, .help = "An RDMA NIC, driven through verbs." },
-    { 0 } } };
+static const struct key_table nic_table = KEY_TABLE("NIC", nic_keys,
+    "An RDMA NIC, driven through verbs.");
 
 static const struct key host_keys[] = {
     { "name", KEY_NAME, FIELD(struct host_conf, name), .help = "Unique; it names files." },
@@ -77,9 +75,8 @@ static const struct key host_keys[] = {
     { 0 },
 };
 
-static const struct key_table host_table = { "host", (const struct key_section[]){
-    { "", 0, host_keys, .help = "A host has ports, NICs, or both." },
-    { 0 } } };
+static const struct key_table host_table = KEY_TABLE("host", host_keys,
+    "A host has ports, NICs, or both.");
 
 #define TESTBED(member) FIELD(struct testbed, member)
 static const struct key testbed_keys[] = {
@@ -201,6 +198,34 @@ static const struct key perftest_keys[] = {
       .help = "How long a trial waits for perftest to be started." },
     { "timeout", KEY_TIME, PERFTEST(timeout_ns), "10s", .min = 100 * NS_PER_MS,
       .max = 50 * NS_PER_S, .help = "How late any of its answers may be after that." },
+    { 0 },
+};
+
+#define LAUNCH(member) FIELD(struct launch_conf, member)
+#define OPTIONS(member, count) LIST(struct launch_conf, member, count, LAUNCH_OPTIONS_MAX)
+static const struct key launch_keys[] = {
+    { "ssh_config", KEY_TEXT, LAUNCH(ssh_config), "",
+      .help = "A file for ssh -F, in place of your own configuration." },
+    { "ssh_options", KEY_TEXT, OPTIONS(ssh_options, ssh_option_count), "",
+      .help = "Each is given to ssh -o, such as Port=2222." },
+    { "srun_options", KEY_TEXT, OPTIONS(srun_options, srun_option_count), "",
+      .help = "Each is one word for srun, such as --partition=debug." },
+    { "dir", KEY_TEXT, LAUNCH(dir), "",
+      .help = "A folder on each host's own disk, for copied programs and for traces until they are "
+              "collected; if empty, /var/tmp/anytest-UID." },
+    { "program", KEY_TEXT, LAUNCH(program), "",
+      .help = "The full path of an anytest that is installed on the hosts; if empty, the one in "
+              "their PATH. It is used if it is the same build." },
+    { "bundle", KEY_TEXT, LAUNCH(bundle), "",
+      .help = "A bundle's folder here, to copy to the hosts in place of the running programs." },
+    { "sudo", KEY_FLAG, LAUNCH(sudo), "false", .help = "Runs anytest on the hosts by sudo -n." },
+    { "timeout", KEY_TIME, LAUNCH(timeout_ns), "auto", .min = 100 * NS_PER_MS,
+      .max = KEY_TIME_MAX_NS, .word = "auto",
+      .help = "How long reaching a host may take; auto is 30s by ssh, and 10 minutes in Slurm's "
+              "queue." },
+    { "silence", KEY_TIME, LAUNCH(silence_ns), "5s", .min = NS_PER_S, .max = 3600 * NS_PER_S,
+      .help = "A host that is silent this long during traffic has dropped out. tester.lease stops "
+              "the traffic sooner." },
     { 0 },
 };
 

@@ -1,4 +1,4 @@
-/* `launch.`: how hosts are reached by ssh or srun. keys_launch.c gives each field's meaning. */
+/* `launch.`: how hosts are reached by ssh or srun. keys_testbed.c gives each field's meaning. */
 #pragma once
 
 #include "common/config/types.h"

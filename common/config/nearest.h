@@ -1,4 +1,4 @@
-/* Finds what a misspelt name was meant to be. */
+/* Suggests what a misspelt name was meant to be. */
 #pragma once
 
 #include "common/config/types.h"
@@ -7,7 +7,7 @@
 struct nearest {
     const char *wanted;
     char best[CONFIG_TEXT_MAX]; /* "": none is close */
-    size_t cost;
+    size_t cost; /* 4 for each wrong letter, and 1 more if a group or folder was left out */
 };
 
 void nearest_offer(struct nearest *nearest, const char *candidate);
@@ -15,3 +15,7 @@ void nearest_offer(struct nearest *nearest, const char *candidate);
 /* "did you mean BEST?" written into `text`, or else `otherwise`. */
 const char *nearest_advice(const struct nearest *nearest, const char *otherwise,
                            char text[CONFIG_TEXT_MAX]);
+
+/* The same, into a buffer that lasts until the end of the enclosing block. */
+#define NEAREST_OR(nearest, otherwise)                                                             \
+    nearest_advice(nearest, otherwise, (char[CONFIG_TEXT_MAX]){ "" })

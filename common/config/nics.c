@@ -4,11 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define FOR_EACH_NIC(h, nic, testbed)                                                              \
-    for (const struct host_conf *(h) = (testbed)->hosts;                                           \
-         (h) < (testbed)->hosts + (testbed)->host_count; (h)++)                                    \
-        for (const struct nic_conf *(nic) = (h)->nics; (nic) < (h)->nics + (h)->nic_count; (nic)++)
-
 static bool has_role(const struct nic_conf *nic, enum role role)
 {
     return nic->roles & (role == ROLE_NP ? NIC_RECEIVER : NIC_SENDER);

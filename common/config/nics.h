@@ -5,6 +5,11 @@
 #include "common/config/testbed.h"
 #include "common/util/error.h"
 
+#define FOR_EACH_NIC(h, nic, testbed)                                                              \
+    for (const struct host_conf *(h) = (testbed)->hosts;                                           \
+         (h) < (testbed)->hosts + (testbed)->host_count; (h)++)                                    \
+        for (const struct nic_conf *(nic) = (h)->nics; (nic) < (h)->nics + (h)->nic_count; (nic)++)
+
 /* As findings give it: "host-a mlx5_0". */
 struct nic_name {
     char text[160];

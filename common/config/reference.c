@@ -1,6 +1,5 @@
 /* The reference of keys, for a terminal and as docs/configuration.md. */
-#include <ctype.h>
-#include <string.h>
+#include <glib.h>
 
 #include "common/config/key.h"
 
@@ -10,7 +9,8 @@ static const char introduction[] =
     "and `-` is standard input. This one is the model with a slower CNP limiter:\n"
     "\n"
     "    base = \"model\";\n"
-    "    model.np.cnp_interval = \"8us\";    # or: model = { np = { cnp_interval = \"8us\"; }; };\n"
+    "    model." EXAMPLE_PARAMETER
+    " = \"8us\";    # or: model = { np = { cnp_interval = \"8us\"; }; };\n"
     "\n"
     "- `base` starts from another file, relative to this one or by short name. Groups merge and\n"
     "  lists replace. `@include` is refused.\n"
@@ -23,21 +23,18 @@ static const char introduction[] =
     "  bytes, as in `result.json`. Fractions and a space are fine: `\"2.5 us\"`.\n"
     "- A list of one may go without its brackets.\n"
     "- A file holds at most 1 MiB, nested at most 16 deep, and a scenario at most 65,536 QPs.\n"
-    "  Text is UTF-8; UTF-16 and Windows-1252 are converted.\n";
+    "  Text is UTF-8, outside comments. Convert any other with `iconv -f ENCODING -t UTF-8 "
+    "FILE`.\n";
 
-static const char *describe(const struct key *key, char text[2 * KEY_VALUE_MAX])
+static char *describe(const struct key *key)
 {
-    char one[KEY_VALUE_MAX];
     size_t most = key->list_max + key->array_count;
 
-    key_describe(key, one);
     if (key->table)
-        snprintf(text, 2 * KEY_VALUE_MAX, "up to %zu groups", most);
-    else if (most)
-        snprintf(text, 2 * KEY_VALUE_MAX, "a list of up to %zu, each %s", most, one);
-    else
-        snprintf(text, 2 * KEY_VALUE_MAX, "%s%s", key_takes_list(key) ? "a list of " : "", one);
-    return text;
+        return g_strdup_printf("up to %zu groups", most);
+    if (most)
+        return g_strdup_printf("a list of up to %zu, each %s", most, key_describe(key).text);
+    return g_strconcat(key_takes_list(key) ? "a list of " : "", key_describe(key).text, NULL);
 }
 
 static const char *default_of(const struct key_section *section, const struct key *key)
@@ -52,15 +49,13 @@ static const char *default_of(const struct key_section *section, const struct ke
 static void print_key(FILE *out, bool markdown, const char *prefix,
                       const struct key_section *section, const struct key *key)
 {
-    char type[2 * KEY_VALUE_MAX], help[KEY_VALUE_MAX];
+    bool is_phrase = section->keys == device_keys; /* findings use a parameter's help too */
+    g_autofree char *type = describe(key);
 
-    /* A device's parameters carry phrases, which findings use too. */
-    snprintf(help, sizeof(help), "%c%s%s",
-             section->keys == device_keys ? toupper(key->help[0]) : key->help[0], key->help + 1,
-             section->keys == device_keys ? "." : "");
-    fprintf(out, markdown ? "| `%s%s%s` | %s | %s | %s |\n" : "  %s%s%s: %s (%s)\n      %s\n",
-            prefix, section->prefix, key->name, describe(key, type), default_of(section, key),
-            help);
+    fprintf(
+        out, markdown ? "| `%s%s%s` | %s | %s | %c%s%s |\n" : "  %s%s%s: %s (%s)\n      %c%s%s\n",
+        prefix, section->prefix, key->name, type, default_of(section, key),
+        is_phrase ? g_ascii_toupper(*key->help) : *key->help, key->help + 1, is_phrase ? "." : "");
 }
 
 static void print_heading(FILE *out, bool markdown, const struct key_table *table,
@@ -79,18 +74,16 @@ static void print_heading(FILE *out, bool markdown, const struct key_table *tabl
 
 static void print_table(FILE *out, bool markdown, const struct key_table *table, const char *prefix)
 {
-    for (const struct key_section *section = table->sections; section->keys; section++) {
-        char inner[KEY_PATH_MAX];
-
-        if (section->help)
+    EACH_KEY (section, key, table) {
+        if (key == section->keys && section->help)
             print_heading(out, markdown, table, prefix, section);
-        for (const struct key *key = section->keys; key->name; key++)
-            print_key(out, markdown, prefix, section, key);
-        for (const struct key *key = section->keys; key->name; key++) {
-            if (!key->table)
-                continue;
-            snprintf(inner, sizeof(inner), "%s%s%s.", prefix, section->prefix, key->name);
-            print_table(out, markdown, key->table, inner);
+        print_key(out, markdown, prefix, section, key);
+        /* After a section's last key come the tables of its lists. */
+        for (const struct key *list = section->keys; !key[1].name && list->name; list++) {
+            g_autofree char *inner = g_strconcat(prefix, section->prefix, list->name, ".", NULL);
+
+            if (list->table)
+                print_table(out, markdown, list->table, inner);
         }
     }
 }

@@ -1,13 +1,9 @@
 #include "common/config/suite.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "common/config/assign.h"
 #include "common/config/encoding.h"
 #include "common/config/expect.h"
-#include "common/config/source.h"
-#include "common/config/unknown.h"
+#include "common/config/files.h"
 
 /* clang-format off */
 static const struct key test_keys[] = {
@@ -22,9 +18,8 @@ static const struct key test_keys[] = {
     { 0 },
 };
 
-static const struct key_table test_table = { "test", (const struct key_section[]){
-    { "", 0, test_keys, .help = "A test is a scenario and what it must show." },
-    { 0 } } };
+static const struct key_table test_table = KEY_TABLE("test", test_keys,
+    "A test is a scenario and what it must show.");
 
 static const struct key suite_keys[] = {
     { "description", KEY_TEXT, FIELD(struct suite, description), "", .help = "What it covers." },
@@ -33,29 +28,23 @@ static const struct key suite_keys[] = {
     { 0 },
 };
 
-const struct key_table suite_table = { "suite", (const struct key_section[]){
-    { "", 0, suite_keys, .help = "A suite lists the tests that `anytest suite` runs." },
-    { 0 } } };
+const struct key_table suite_table = KEY_TABLE("suite", suite_keys,
+    "A suite lists the tests that `anytest suite` runs.");
 /* clang-format on */
 
 /* A suite that others wrote must not reach other hosts, or lift a testbed's limits. */
-static int check_set(const struct draft_item *item, struct error *err)
+static void check_set(const struct setting_item *item)
 {
-    static const char *const allowed[] = { "declared", "tolerance", "model" };
+    static const char *const allowed[] = { "declared", "tolerance", "model", NULL };
     const char *set = item->text + strspn(item->text, " \t");
-    char head[KEY_PATH_MAX];
+    g_autofree char *head = g_strndup(set, strcspn(set, ".[]= \t"));
 
-    snprintf(head, sizeof(head), "%.*s", (int)strcspn(set, ".[]= \t"), set);
-    for (size_t i = 0; i < ARRAY_SIZE(allowed); i++)
-        if (strcmp(head, allowed[i]) == 0)
-            return 0;
-    if (unknown_is_known(&scenario_table, head))
-        return 0;
-    if (!unknown_is_known(&testbed_table, head))
-        return unknown_key(NULL, head, item->origin, err);
-    return origin_error(item->origin, err,
-                        "a suite cannot set %s; put it in the testbed, or give it with --set",
-                        head);
+    if (g_strv_contains(allowed, head) || key_table_has(&scenario_table, head))
+        return;
+    if (!key_table_has(&testbed_table, head))
+        refuse_unknown_key(NULL, head, item->origin);
+    refuse_at(item->origin, "a suite cannot set %s; put it in the testbed, or give it with --set",
+              head);
 }
 
 static bool name_is_taken(const struct suite *suite, const struct test_conf *test)
@@ -66,83 +55,62 @@ static bool name_is_taken(const struct suite *suite, const struct test_conf *tes
     return false;
 }
 
-static int name_test(const struct suite *suite, struct test_conf *test, const struct draft *entry,
-                     const char *scenario, struct error *err)
+static void check_test(const struct suite *suite, struct test_conf *test,
+                       const struct settings *entry)
 {
-    if (*test->name && name_is_taken(suite, test))
-        return draft_error(entry, "name", err, "two tests are named %s; rename one", test->name);
-    if (*test->name)
-        return 0;
-    snprintf(test->name, sizeof(test->name), "%s", scenario);
-    for (unsigned repeat = 2; name_is_taken(suite, test); repeat++)
-        snprintf(test->name, sizeof(test->name), "%.400s (%u)", scenario, repeat);
-    encoding_clean(test->name);
-    return 0;
-}
-
-static int check_test(const struct suite *suite, struct test_conf *test, const struct draft *entry,
-                      struct error *err)
-{
-    struct source source;
-    int rc;
+    struct config_file file;
+    struct error why;
 
     test->line = entry->origin.line;
-    if (source_find(CONFIG_SCENARIO, test->scenario, suite->path, &source, err))
-        return draft_error(entry, "scenario", err, "%s", err->text);
-    memcpy(test->scenario, source.path, sizeof(test->scenario));
-    rc = name_test(suite, test, entry, source.name, err);
-    for (size_t i = 0; !rc && i < test->set_count; i++)
-        rc = check_set(&draft_find(entry, "set")->items[i], err);
-    return rc ? rc : expect_check(entry, test->expect, test->expect_count, err);
+    if (config_file_find(CONFIG_SCENARIO, test->scenario, suite->path, &file, &why)) {
+        refuse_key(entry, "scenario", "%s", why.text);
+        return;
+    }
+    memcpy(test->scenario, file.path, sizeof(test->scenario));
+    if (!*test->name)
+        memcpy(test->name, file.name, sizeof(test->name));
+    else if (name_is_taken(suite, test))
+        refuse_key(entry, "name", "two tests are named %s; rename one", test->name);
+    for (unsigned repeat = 2; name_is_taken(suite, test); repeat++)
+        snprintf(test->name, sizeof(test->name), "%.400s (%u)", file.name, repeat);
+    encoding_clean(test->name);
+    for (size_t i = 0; i < test->set_count; i++)
+        check_set(&settings_find(entry, "set")->items[i]);
+    expect_check(entry, test->expect, test->expect_count);
 }
 
-static int read_suite(struct suite *suite, struct draft *draft, struct error *err)
+static void refuse_base(void *context, const char *base, struct origin origin)
 {
-    struct document *document;
-    struct origin origin;
-    const char *base;
-    char *text;
-    int rc = source_read(suite->path, suite->path, &text, err);
-
-    if (rc)
-        return rc;
-    rc = document_parse(suite->path, text, &document, err);
-    free(text);
-    if (!rc && !(rc = document_base(document, &base, &origin, err)) && base)
-        rc = origin_error(origin, err, "a suite takes no base; list its tests here");
-    if (!rc)
-        rc = assign_document(draft, document, err);
-    document_free(document);
-    if (!rc)
-        rc = draft_bind(draft, (struct stretch){ 0 }, suite, err);
-    for (size_t i = 0; !rc && i < suite->test_count; i++)
-        rc = check_test(suite, &suite->tests[i], draft_entry(draft, "tests", i), err);
-    return rc;
+    (void)context, (void)base;
+    refuse_at(origin, "a suite takes no base; list its tests here");
 }
 
-int suite_load(const char *file, struct suite *suite, struct error *err)
+int suite_load(const char *name, struct suite *suite, struct error *err)
 {
-    struct draft *draft = draft_new(&suite_table, (struct origin){ suite->path, 1 });
-    struct source source;
-    int rc = draft ? source_find(CONFIG_SUITE, file, NULL, &source, err)
-                   : error_set(err, -ENOMEM, "out of memory");
+    struct config_file file;
+    struct loader loader = { 0 };
+    struct settings *settings =
+        settings_new(&suite_table, (struct origin){ &loader, file.path, 1 });
+    g_autofree char *text = NULL;
 
     memset(suite, 0, sizeof(*suite));
-    if (!rc) {
-        memcpy(suite->name, source.name, sizeof(suite->name));
-        memcpy(suite->path, source.path, sizeof(suite->path));
-        rc = read_suite(suite, draft, err);
+    if (!(loader.status = config_file_find(CONFIG_SUITE, name, NULL, &file, &loader.error)) &&
+        !(loader.status = config_file_read(file.path, &text, &loader.error))) {
+        memcpy(suite->name, file.name, sizeof(suite->name));
+        memcpy(suite->path, file.path, sizeof(suite->path));
+        assign_text(settings, file.path, text, refuse_base, NULL);
     }
-    draft_free(draft);
-    if (rc) {
+    if (!loader.status)
+        settings_bind(settings, (struct stretch){ 0 }, suite);
+    for (size_t i = 0; !loader.status && i < suite->test_count; i++)
+        check_test(suite, &suite->tests[i], entry_at(settings, "tests", i));
+    if (loader.status)
         suite_free(suite);
-        encoding_clean(err->text);
-    }
-    return rc;
+    return loader_finish(&loader, err);
 }
 
 void suite_free(struct suite *suite)
 {
-    draft_unbind(&suite_table, suite);
+    settings_unbind(&suite_table, suite);
     memset(suite, 0, sizeof(*suite));
 }

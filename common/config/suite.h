@@ -25,5 +25,5 @@ struct suite {
 };
 
 /* By short name or path. The scenarios are found but not loaded. A failure leaves nothing. */
-int suite_load(const char *file, struct suite *suite, struct error *err);
+int suite_load(const char *name, struct suite *suite, struct error *err);
 void suite_free(struct suite *suite);

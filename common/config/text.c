@@ -1,85 +1,81 @@
-/* Writes a loaded configuration back as libconfig text. */
-#include <stdlib.h>
-#include <string.h>
+/* Writes a loaded configuration back: as libconfig text, or as a flat list of settings. */
+#include <glib.h>
 
+#include "common/config/flatten.h"
 #include "common/config/key.h"
 
 #define INDENT 4
 
-static void write_value(FILE *out, const struct key *key, const void *object, int indent);
+static void write_value(GString *out, const struct key *key, const void *object, int indent);
 
-static void write_element(FILE *out, const struct key *key, const void *element)
+static void write_element(GString *out, const struct key *key, const char *text, bool quotes)
 {
-    char buffer[KEY_VALUE_MAX];
-    const char *text = key_format(key, element, buffer);
     size_t digits = strspn(text, "0123456789");
 
     /* Longer numbers go in quotes, for readers whose libconfig would wrap them. */
-    if (key->type == KEY_FLAG || (key->type <= KEY_RATIO && digits < 10 && !text[digits])) {
-        fputs(text, out);
+    if (!quotes || key->type == KEY_FLAG ||
+        (key->type <= KEY_RATIO && digits < 10 && !text[digits])) {
+        g_string_append(out, text);
         return;
     }
-    fputc('"', out);
+    g_string_append_c(out, '"');
     for (; *text; text++) {
         if (strchr("\"\\\n", *text))
-            fputc('\\', out);
-        fputc(*text == '\n' ? 'n' : *text, out);
+            g_string_append_c(out, '\\');
+        g_string_append_c(out, *text == '\n' ? 'n' : *text);
     }
-    fputc('"', out);
+    g_string_append_c(out, '"');
 }
 
-static bool holds_fallback(const struct key *key, const void *object)
+/* Those of a key that holds no groups, with commas between them. */
+static void write_elements(GString *out, const struct key *key, const void *object, bool quotes)
 {
-    char buffer[KEY_VALUE_MAX];
+    char text[KEY_VALUE_MAX];
+    size_t count;
+    const char *elements = key_elements(key, object, &count);
+    uint32_t bits = key->type == KEY_CHOICES ? (uint32_t)key_number(key, elements) : 0;
+
+    if (key->type == KEY_CHOICES)
+        count = (size_t)__builtin_popcount(bits);
+    for (size_t i = 0; i < count; i++, bits &= bits - 1) {
+        const void *element = bits ? (const void *)&bits : elements + i * key->size;
+
+        g_string_append(out, i ? ", " : "");
+        write_element(out, key, key_format(key, element, text), quotes);
+    }
+}
+
+static bool holds_default(const struct key *key, const void *object)
+{
+    char text[KEY_VALUE_MAX];
     size_t count;
     const char *elements = key_elements(key, object, &count);
 
     if (key_takes_list(key))
         return count == 0;
-    return key->fallback && strcmp(key_format(key, elements, buffer), key->fallback) == 0;
+    return key->fallback && strcmp(key_format(key, elements, text), key->fallback) == 0;
 }
 
-static void write_entry(FILE *out, const struct key_table *table, const char *entry, int indent)
-{
-    fprintf(out, "\n%*s{", indent, "");
-    for (const struct key_section *section = table->sections; section->keys; section++) {
-        for (const struct key *key = section->keys; key->name; key++) {
-            if (holds_fallback(key, entry + section->offset))
-                continue;
-            fprintf(out, " %s%s = ", section->prefix, key->name);
-            write_value(out, key, entry + section->offset, indent);
-            fputc(';', out);
-        }
-    }
-    fputs(" }", out);
-}
-
-static void write_choices(FILE *out, const struct key *key, uint32_t bits)
-{
-    for (; bits; bits &= bits - 1) {
-        write_element(out, key, &bits);
-        fputs(bits & (bits - 1) ? ", " : "", out);
-    }
-}
-
-static void write_value(FILE *out, const struct key *key, const void *object, int indent)
+static void write_value(GString *out, const struct key *list, const void *object, int indent)
 {
     size_t count;
-    const char *elements = key_elements(key, object, &count);
+    const char *entry = key_elements(list, object, &count);
 
-    fputs(key_takes_list(key) ? "(" : "", out);
-    for (size_t i = 0; i < count; i++) {
-        const void *element = elements + i * key->size;
-
-        fputs(i == 0 ? "" : key->table ? "," : ", ", out);
-        if (key->table)
-            write_entry(out, key->table, element, indent + INDENT);
-        else if (key->type == KEY_CHOICES)
-            write_choices(out, key, *(const uint32_t *)element);
-        else
-            write_element(out, key, element);
+    g_string_append(out, key_takes_list(list) ? "(" : "");
+    if (!list->table)
+        write_elements(out, list, object, true);
+    for (size_t i = 0; list->table && i < count; i++, entry += list->size) {
+        g_string_append_printf(out, "%s\n%*s{", i ? "," : "", indent + INDENT, "");
+        EACH_KEY (section, key, list->table) {
+            if (holds_default(key, entry))
+                continue;
+            g_string_append_printf(out, " %s = ", key->name);
+            write_value(out, key, entry, indent + INDENT);
+            g_string_append_c(out, ';');
+        }
+        g_string_append(out, " }");
     }
-    fputs(key_takes_list(key) ? ")" : "", out);
+    g_string_append(out, key_takes_list(list) ? ")" : "");
 }
 
 static bool is_written(const struct config *config, enum config_part part,
@@ -95,7 +91,7 @@ static bool is_written(const struct config *config, enum config_part part,
  * Closes and opens groups to get from the dotted path `from` to `to`, since stock libconfig takes
  * no dots. Returns the depth, and leaves `*to` at the last part.
  */
-static int change_groups(FILE *out, const char *from, const char **to)
+static int change_groups(GString *out, const char *from, const char **to)
 {
     int depth = 0, closing = 0;
     size_t length;
@@ -108,49 +104,58 @@ static int change_groups(FILE *out, const char *from, const char **to)
     for (; *from; from++)
         closing += *from == '.';
     while (closing--)
-        fprintf(out, "%*s};\n", (depth + closing) * INDENT, "");
+        g_string_append_printf(out, "%*s};\n", (depth + closing) * INDENT, "");
     for (; (*to)[length = strcspn(*to, ".")]; *to += length + 1)
-        fprintf(out, "%*s%.*s = {\n", depth++ * INDENT, "", (int)length, *to);
+        g_string_append_printf(out, "%*s%.*s = {\n", depth++ * INDENT, "", (int)length, *to);
     return depth;
-}
-
-static void write_part(FILE *out, const struct config *config, enum config_part part)
-{
-    const struct key_table *table = part == CONFIG_SCENARIO ? &scenario_table : &testbed_table;
-    char before[KEY_PATH_MAX] = "", path[KEY_PATH_MAX];
-    const char *name;
-
-    for (const struct key_section *section = table->sections; section->keys; section++) {
-        for (const struct key *key = section->keys; key->name; key++) {
-            int indent;
-
-            if (!is_written(config, part, section, key))
-                continue;
-            snprintf(path, sizeof(path), "%s%s", section->prefix, key->name);
-            name = path;
-            indent = change_groups(out, before, &name) * INDENT;
-            fprintf(out, "%*s%s = ", indent, "", name);
-            write_value(out, key, (const char *)config + section->offset, indent);
-            fputs(";\n", out);
-            memcpy(before, path, sizeof(before));
-        }
-    }
-    name = "";
-    change_groups(out, before, &name);
 }
 
 char *config_text(const struct config *config, enum config_part part)
 {
-    char *text;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
+    char before[KEY_PATH_MAX] = "", path[KEY_PATH_MAX];
+    GString *out = g_string_new("");
 
-    if (!out)
-        return NULL;
-    write_part(out, config, part);
-    if (ferror(out) | fclose(out)) {
-        free(text);
-        return NULL;
+    EACH_KEY (section, key, config_part_table(part)) {
+        const char *name = path;
+
+        if (!is_written(config, part, section, key))
+            continue;
+        stpcpy(stpcpy(path, section->prefix), key->name);
+        int indent = change_groups(out, before, &name) * INDENT;
+
+        g_string_append_printf(out, "%*s%s = ", indent, "", name);
+        write_value(out, key, (const char *)config + section->offset, indent);
+        g_string_append(out, ";\n");
+        memcpy(before, path, sizeof(before));
     }
-    return text;
+    change_groups(out, before, &(const char *){ "" });
+    return g_string_free(out, FALSE);
+}
+
+static void flatten(json_t *flat, const struct config *config, const struct key_table *table,
+                    const char *object, const char *prefix)
+{
+    EACH_KEY (section, key, table) {
+        g_autofree char *path = g_strconcat(prefix, section->prefix, key->name, NULL);
+        g_autoptr(GString) text = g_string_new("");
+        size_t count;
+        const char *entries = key_elements(key, object + section->offset, &count);
+
+        for (size_t i = 0; key->table && i < count; i++) {
+            g_string_printf(text, "%s.%zu.", path, i);
+            flatten(flat, config, key->table, entries + i * key->size, text->str);
+        }
+        if (key->table || !is_written(config, CONFIG_TESTBED_PUBLIC, section, key))
+            continue;
+        write_elements(text, key, object + section->offset, false);
+        json_object_set_new(flat, path, json_string(text->str));
+    }
+}
+
+json_t *config_flatten(const struct config *config, enum config_part part)
+{
+    json_t *flat = json_object();
+
+    flatten(flat, config, config_part_table(part), (const char *)config, "");
+    return flat;
 }

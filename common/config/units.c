@@ -16,6 +16,15 @@
 #define GIGA (KILO * MEGA)
 #define TERA (KILO * GIGA)
 
+const struct units_row units_rows[] = {
+    [UNITS_COUNT] = { "", "no unit" },
+    [UNITS_TIME] = { "ns", "ns, us, ms, s, min or h" },
+    [UNITS_RATE] = { "bit/s", "bps, kbps, Mbps, Gbps or Tbps" },
+    [UNITS_SIZE] = { "bytes", "B, KB, KiB, MB, MiB, GB or GiB" },
+    [UNITS_FREQUENCY] = { "1/s", "/s, k/s or M/s" },
+    [UNITS_RATIO] = { "", "% or no unit" },
+};
+
 /* Spellings go by spaces; we write the first. Each sort runs from large to small. */
 static const struct {
     enum units units;
@@ -93,30 +102,16 @@ static const char *skip_spaces(const char *text)
     return text;
 }
 
-/* A decimal point is a point in every locale. */
-static locale_t enter_c_locale(void)
-{
-    return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
-}
-
-static void leave_c_locale(locale_t before)
-{
-    locale_t ours = uselocale(before);
-
-    if (ours != before && ours != LC_GLOBAL_LOCALE)
-        freelocale(ours);
-}
-
 int units_parse(enum units units, const char *text, struct quantity *quantity)
 {
-    locale_t before = enter_c_locale();
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* a decimal point is a point */
     char unit[UNITS_TEXT_MAX], *end;
     const char *rest;
     size_t length = 0;
 
     text = skip_spaces(text);
-    quantity->value = strtold(text, &end);
-    leave_c_locale(before);
+    quantity->value = strtold_l(text, &end, plain);
+    freelocale(plain);
     if (end == text || !isfinite(quantity->value))
         return -EINVAL;
     /* libconfig's mark of a 64-bit integer. */
@@ -146,28 +141,12 @@ const char *units_format(enum units units, uint64_t value, char text[UNITS_TEXT_
 const char *units_format_ratio(double ratio, bool percent, char text[UNITS_TEXT_MAX])
 {
     for (int digits = 6; digits <= 20; digits++) {
-        locale_t before = enter_c_locale();
         struct quantity back;
 
         snprintf(text, UNITS_TEXT_MAX, "%.*Lg%s", digits, (percent ? 100.0L : 1.0L) * ratio,
                  percent ? "%" : "");
-        leave_c_locale(before);
         if (units_parse(UNITS_RATIO, text, &back) == 0 && (double)back.value == ratio)
             break;
     }
     return text;
-}
-
-const char *units_examples(enum units units)
-{
-    static const char *const examples[] = {
-        [UNITS_COUNT] = "no unit",
-        [UNITS_TIME] = "ns, us, ms, s, min or h",
-        [UNITS_RATE] = "bps, kbps, Mbps, Gbps or Tbps",
-        [UNITS_SIZE] = "B, KB, KiB, MB, MiB, GB or GiB",
-        [UNITS_FREQUENCY] = "/s, k/s or M/s",
-        [UNITS_RATIO] = "% or no unit",
-    };
-
-    return examples[units];
 }

@@ -25,8 +25,15 @@ int units_parse(enum units units, const char *text, struct quantity *quantity);
 /* In the largest unit that loses nothing. */
 const char *units_format(enum units units, uint64_t value, char text[UNITS_TEXT_MAX]);
 
+/* The same, into a buffer that lasts until the end of the enclosing block. */
+#define UNITS_TEXT(units, value) units_format(units, value, (char[UNITS_TEXT_MAX]){ "" })
+
 /* With the fewest digits that read back the same. */
 const char *units_format_ratio(double ratio, bool percent, char text[UNITS_TEXT_MAX]);
 
-/* The usual spellings, for a message. */
-const char *units_examples(enum units units);
+struct units_row {
+    const char *name;     /* of a figure in result.json: "ns", "bit/s", "bytes", "1/s" or "" */
+    const char *examples; /* the usual spellings, for a message */
+};
+
+extern const struct units_row units_rows[UNITS_RATIO + 1];

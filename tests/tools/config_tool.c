@@ -33,8 +33,6 @@ int main(int argc, char **argv)
     }
     text = config_text(&config, is_scenario ? CONFIG_SCENARIO : CONFIG_TESTBED);
     config_free(&config);
-    if (!text)
-        return EXIT_NO_VERDICT;
     fputs(text, stdout);
     free(text);
     return EXIT_CLEAN;

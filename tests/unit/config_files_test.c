@@ -80,22 +80,29 @@ static void bases_merge(void **state)
     REFUSED("in a cycle", .scenario.file = put("self.cfg", "base = \"self\";"));
 }
 
-static void encodings_convert(void **state)
+static void only_comments_may_be_other_than_utf8(void **state)
 {
     static const uint16_t wide[] = u"\ufeff" MINIMAL "question = \"4\u00b5s\";";
     static const char with_nul[] = MINIMAL "\0seed = 2;";
+    static const char *const latin[] = {
+        MINIMAL "question = \"4\xb5s\";",
+        MINIMAL "question = \x93it\x94;",
+        MINIMAL "seed\xa0= 2;",
+        MINIMAL "\xa0seed = 2;",
+        MINIMAL "seed = 2;\xa0# a comment",
+        MINIMAL "question = \"open\x94;",
+    };
 
     (void)state;
-    LOAD(.scenario.file = put_bytes("a", wide, sizeof(wide) - 2));
+    LOAD(.scenario.file = put("a", MINIMAL "# \x81\n/* \xb5 */ question = \"4\u00b5s\"; // \xff"));
     assert_string_equal(loaded.scenario.question, "4\u00b5s");
-    LOAD(.scenario.file = put_bytes("a", wide + 1, sizeof(wide) - 4));
-    assert_string_equal(loaded.scenario.question, "4\u00b5s");
-    LOAD(.scenario.file = put("a", MINIMAL "question = \x93"
-                                           "4\xb5s\x94;"));
-    assert_string_equal(loaded.scenario.question, "4\u00b5s");
+    for (size_t i = 0; i < ARRAY_SIZE(latin); i++)
+        REFUSED("a:3: this line is not UTF-8; save the file as UTF-8, or convert it: iconv -f "
+                "WINDOWS-1252 -t UTF-8 a",
+                .scenario.file = put("a", latin[i]));
+    REFUSED("iconv -f UTF-16 -t UTF-8 a", .scenario.file = put_bytes("a", wide, sizeof(wide) - 2));
+    REFUSED("a:1: a NUL byte", .scenario.file = put_bytes("a", wide + 1, sizeof(wide) - 4));
     REFUSED("a:3: a NUL byte", .scenario.file = put_bytes("a", with_nul, sizeof(with_nul) - 1));
-    REFUSED("a:3: these bytes are not text", .scenario.file = put("a", MINIMAL "# \x81"));
-    REFUSED("not text", .scenario.file = put_bytes("a", wide, sizeof(wide) - 3));
 }
 
 static void only_files_are_limited(void **state)
@@ -137,7 +144,7 @@ int main(void)
         cmocka_unit_test(everything_shipped_loads),
         cmocka_unit_test(names_resolve),
         cmocka_unit_test(bases_merge),
-        cmocka_unit_test(encodings_convert),
+        cmocka_unit_test(only_comments_may_be_other_than_utf8),
         cmocka_unit_test(only_files_are_limited),
     };
 

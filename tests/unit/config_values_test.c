@@ -59,7 +59,7 @@ static void units_convert(void **state)
     assert_true(LOAD(.testbed.file = "model", SETS("tolerance=20%"))->testbed.tolerance == 0.2);
 }
 
-static void sloppy_text_is_mended(void **state)
+static void sloppy_text_loads(void **state)
 {
     static const char *const texts[] = {
         "\ufeff" MINIMAL "seed = 100000000000;",
@@ -263,7 +263,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(units_convert),
-        cmocka_unit_test(sloppy_text_is_mended),
+        cmocka_unit_test(sloppy_text_loads),
         cmocka_unit_test(defaults_apply),
         cmocka_unit_test(sets_select_entries),
         cmocka_unit_test(elastic_stretches_what_the_file_states),

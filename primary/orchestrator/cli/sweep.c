@@ -89,12 +89,14 @@ static int perform(struct experiment *experiment, const void *context, struct er
 
 static int add_axis(struct sweep *sweep, const char *argument, struct error *err)
 {
-    json_t *axis, *other;
+    struct vary_axis parsed;
     size_t i;
-    int rc = vary_parse(argument, &axis, err);
+    int rc = vary_parse(argument, &parsed, err);
 
     if (rc)
         return rc;
+    json_t *axis = json_incref(parsed.json), *other;
+
     json_array_foreach (sweep->axes, i, other)
         if (member_is(other, "key", member_text(axis, "key")))
             rc = error_set(err, -EINVAL, "--vary names %s twice; list all its values in one",
