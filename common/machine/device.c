@@ -1,75 +1,60 @@
 #include "common/machine/device.h"
 
-#include <ctype.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/utsname.h>
 
 #include "common/config/pci.h"
+#include "common/config/port_kind.h"
 #include "common/machine/interface.h"
-#include "common/util/base.h"
 
 #define LOWER "lower_"
-#define STACK_MAX 32 /* interfaces under one, such as a VLAN's bond and its members */
-#define KERNEL_HEADER_BYTES                                                                        \
-    96                       /* what Linux takes off an MTU for any RoCE packet: iboe_get_mtu()    \
-                              */
-#define ROCE_HEADER_BYTES 40 /* UDP, BTH, RETH and ICRC */
+#define STACK_MAX 32           /* interfaces under one, such as a VLAN's bond and its members */
+#define KERNEL_HEADER_BYTES 96 /* what iboe_get_mtu() takes off an MTU for any RoCE packet */
+#define ROCE_HEADER_BYTES 40   /* UDP, BTH, RETH and ICRC */
 
-/* Takes the names. */
-static struct sysfs_text first_of(json_t *names)
+static struct sysfs_text rdma_of(const char *pci)
 {
-    const char *first = json_string_value(json_array_get(names, 0));
-    struct sysfs_text name = sysfs_text_of(first ? first : "");
+    g_auto(GStrv) names = sysfs_list("bus/pci/devices/%s/infiniband", pci);
 
-    json_decref(names);
-    return name;
+    return sysfs_text_of(*names ? *names : "");
 }
 
-/* Returns whether there were any. */
-static bool append_lowers(const char *interface, json_t *stack)
-{
-    json_t *names = sysfs_names("class/net/%s", interface), *name;
-    struct sysfs_text slaves = sysfs_line("class/net/%s/bonding/slaves", interface);
-    size_t before = json_array_size(stack), i;
-    char *rest;
-
-    for (char *slave = strtok_r(slaves.text, " ", &rest); slave; slave = strtok_r(NULL, " ", &rest))
-        json_array_append_new(stack, json_string(slave));
-    json_array_foreach (names, i, name)
-        if (!*slaves.text && !strncmp(json_string_value(name), LOWER, strlen(LOWER)))
-            json_array_append_new(stack, json_string(json_string_value(name) + strlen(LOWER)));
-    json_decref(names);
-    return json_array_size(stack) > before;
-}
-
+/* Walks down from the device's interface, level by level, to those with none under them. */
 static void find_members(struct device *device)
 {
-    json_t *stack = *device->interface.text ? json_pack("[s]", device->interface.text) : NULL;
+    g_autoptr(GPtrArray) stack = g_ptr_array_new_with_free_func(g_free);
 
-    for (size_t i = 0; i < min_u64(json_array_size(stack), STACK_MAX); i++) {
-        const char *name = json_string_value(json_array_get(stack, i));
+    if (*device->interface.text)
+        g_ptr_array_add(stack, g_strdup(device->interface.text));
+    for (size_t i = 0; i < min_u64(stack->len, STACK_MAX); i++) {
+        const char *name = stack->pdata[i];
+        struct sysfs_text slaves = sysfs_line("class/net/%s/bonding/slaves", name);
+        const char *prefix = *slaves.text ? "" : LOWER;
+        g_auto(GStrv) below =
+            *slaves.text ? g_strsplit(slaves.text, " ", 0) : sysfs_list("class/net/%s", name);
+        size_t before = stack->len;
 
-        if (!append_lowers(name, stack) && device->member_count < BOND_MEMBERS_MAX)
+        for (char **lower = below; *lower; lower++)
+            if (**lower && g_str_has_prefix(*lower, prefix))
+                g_ptr_array_add(stack, g_strdup(*lower + strlen(prefix)));
+        if (stack->len == before && device->member_count < BOND_MEMBERS_MAX)
             device->members[device->member_count++] = sysfs_text_of(name);
     }
     device->member_count = max_u64(device->member_count, 1);
-    json_decref(stack);
 }
 
 /* In switchdev mode a function has representors too; the uplink's port name is "p0". */
 static struct sysfs_text uplink_of(const char *pci)
 {
-    json_t *names = sysfs_names("bus/pci/devices/%s/net", pci), *name;
-    size_t i;
+    g_auto(GStrv) names = sysfs_list("bus/pci/devices/%s/net", pci);
+    const char *uplink = *names ? *names : "";
 
-    json_array_foreach (names, i, name) {
-        struct sysfs_text port = sysfs_line("class/net/%s/phys_port_name", json_string_value(name));
+    for (char **name = names; *name; name++) {
+        struct sysfs_text port = sysfs_line("class/net/%s/phys_port_name", *name);
 
-        if (port.text[0] == 'p' && isdigit((unsigned char)port.text[1]))
-            json_array_set(names, 0, name);
+        if (port.text[0] == 'p' && g_ascii_isdigit(port.text[1]))
+            uplink = *name;
     }
-    return first_of(names);
+    return sysfs_text_of(uplink);
 }
 
 static struct sysfs_text bond_or_itself(struct sysfs_text interface)
@@ -125,7 +110,7 @@ void device_find_rdma(const char *rdma, uint32_t port, const struct roce_ip *add
     struct gid gid = { 0 };
 
     *device = (struct device){ .kind = DEVICE_NIC, .rdma = sysfs_text_of(rdma), .port = port };
-    snprintf(device->name, sizeof(device->name), "%s", rdma);
+    g_strlcpy(device->name, rdma, sizeof(device->name));
     if (*parent.text && !sysfs_access("bus/pci/devices/%s", parent.text))
         device->pci = parent;
     if ((address && device_gid_of(device, address, &gid)) || device_next_gid(device, &gid))
@@ -135,14 +120,6 @@ void device_find_rdma(const char *rdma, uint32_t port, const struct roce_ip *add
     find_members(device);
 }
 
-static void find_pci_port(const char *address, struct device *device)
-{
-    device->kind = DEVICE_PCI_PORT;
-    device->pci = sysfs_text_of(address);
-    device->rdma = first_of(sysfs_names("bus/pci/devices/%s/infiniband", device->pci.text));
-    device->interface = bond_or_itself(uplink_of(device->pci.text));
-}
-
 bool device_find_under(const char *interface, struct device *device)
 {
     *device =
@@ -150,7 +127,7 @@ bool device_find_under(const char *interface, struct device *device)
     find_members(device);
     for (size_t i = 0; i < device->member_count && !*device->rdma.text; i++) {
         device->pci = device_member_pci(device, i);
-        device->rdma = first_of(sysfs_names("bus/pci/devices/%s/infiniband", device->pci.text));
+        device->rdma = rdma_of(device->pci.text);
     }
     return *device->rdma.text;
 }
@@ -160,11 +137,14 @@ static void find_port(const struct port_conf *port, struct device *device)
     struct pci_device pci;
 
     *device = (struct device){ .port = 1 };
-    if (!strncmp(port->device, "pcap:", 5)) {
+    if (port_kind_of(port->device)->target == TARGET_INTERFACE) {
         device->kind = DEVICE_PCAP_PORT;
-        device->interface = sysfs_text_of(port->device + 5);
+        device->interface = sysfs_text_of(port_target_of(port->device));
     } else if (pci_parse(port->device, &pci)) {
-        find_pci_port(pci.address, device);
+        device->kind = DEVICE_PCI_PORT;
+        device->pci = sysfs_text_of(pci.address);
+        device->rdma = rdma_of(pci.address);
+        device->interface = bond_or_itself(uplink_of(pci.address));
     }
     find_members(device);
     memcpy(device->name, port->name, sizeof(device->name));
@@ -210,32 +190,33 @@ uint64_t device_speed_bps(const struct device *device)
     return 0;
 }
 
-static void add_version(json_t *versions, const char *key, struct sysfs_text value)
+/* Takes the first of the two that says something. */
+static void add_version(json_t *versions, const char *key, const char *value, const char *otherwise)
 {
-    if (*value.text)
-        json_object_set_new(versions, key, json_string(value.text));
+    if (*value || (*otherwise && strcmp(otherwise, "N/A") != 0))
+        json_object_set_new(versions, key,
+                            json_string(sysfs_text_of(*value ? value : otherwise).text));
 }
 
 json_t *device_versions(const struct device *device)
 {
+    const char *rdma = device->rdma.text;
     struct sysfs_text driver = sysfs_link("bus/pci/devices/%s/driver", device->pci.text);
+    struct sysfs_text firmware = sysfs_line("class/infiniband/%s/fw_ver", rdma);
+    struct ethtool_drvinfo ethtool = interface_driver(device->members[0].text);
     json_t *versions = json_object();
     struct utsname system;
 
     /* Soft-RoCE has no firmware, and says 0.0.0. */
-    struct sysfs_text firmware = sysfs_line("class/infiniband/%s/fw_ver", device->rdma.text);
-
-    if (strcmp(firmware.text, "0.0.0") != 0)
-        add_version(versions, "firmware", firmware);
-    add_version(versions, "hardware",
-                sysfs_line("class/infiniband/%s/hca_type", device->rdma.text));
-    add_version(versions, "board", sysfs_line("class/infiniband/%s/board_id", device->rdma.text));
-    add_version(versions, "driver", driver);
-    if (*driver.text)
-        add_version(versions, "driver_version", sysfs_line("module/%s/version", driver.text));
-    interface_add_versions(device->members[0].text, versions);
+    add_version(versions, "firmware", strcmp(firmware.text, "0.0.0") ? firmware.text : "",
+                ethtool.fw_version);
+    add_version(versions, "hardware", sysfs_line("class/infiniband/%s/hca_type", rdma).text, "");
+    add_version(versions, "board", sysfs_line("class/infiniband/%s/board_id", rdma).text, "");
+    add_version(versions, "driver", driver.text, ethtool.driver);
+    add_version(versions, "driver_version", sysfs_line("module/%s/version", driver.text).text,
+                ethtool.version);
     if (!uname(&system))
-        add_version(versions, "kernel", sysfs_text_of(system.release));
+        add_version(versions, "kernel", system.release, "");
     return versions;
 }
 

@@ -1,28 +1,19 @@
 #include "common/machine/interface.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
-#include <linux/ethtool.h>
-#include <linux/if_addr.h>
+#include <libmnl/libmnl.h>
 #include <linux/if_vlan.h>
+#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
-#include <netinet/in.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/machine/pauses.h"
-#include "common/roce/address.h"
-#include "common/util/base.h"
 
-static const struct {
-    const char *key;
-    short bit;
-} flags[] = { { "up", IFF_UP }, { "promisc", IFF_PROMISC }, { "allmulticast", IFF_ALLMULTI } };
+static const short flag_bits[] = { [INTERFACE_UP] = IFF_UP,
+                                   [INTERFACE_PROMISC] = IFF_PROMISC,
+                                   [INTERFACE_ALLMULTICAST] = IFF_ALLMULTI };
 
 /* Unlike sysfs, which shows the namespace that mounted it, a socket sees our own. */
 static bool ask(unsigned long command, void *argument)
@@ -37,10 +28,8 @@ static bool ask(unsigned long command, void *argument)
 
 static bool ask_about(const char *name, unsigned long command, struct ifreq *request)
 {
-    if (!*name || strlen(name) >= IFNAMSIZ)
-        return false;
-    memcpy(request->ifr_name, name, strlen(name) + 1);
-    return ask(command, request);
+    return *name && g_strlcpy(request->ifr_name, name, IFNAMSIZ) < IFNAMSIZ &&
+           ask(command, request);
 }
 
 static bool ask_ethtool(const char *name, void *command)
@@ -48,6 +37,7 @@ static bool ask_ethtool(const char *name, void *command)
     return ask_about(name, SIOCETHTOOL, &(struct ifreq){ .ifr_data = command });
 }
 
+/* This and the next read sysfs for an interface that only a tree in $ANYTEST_SYSFS has. */
 int64_t interface_mtu(const char *name)
 {
     struct ifreq request = { 0 };
@@ -65,157 +55,160 @@ bool interface_is_up(const char *name)
     return !strcmp(sysfs_line("class/net/%s/operstate", name).text, "up");
 }
 
-json_t *interface_settings(const char *name)
+bool interface_settings(const char *name, int values[INTERFACE_SETTINGS])
 {
     struct ifreq request = { 0 };
 
     if (!ask_about(name, SIOCGIFFLAGS, &request))
-        return NULL;
-    json_t *settings = json_pack("{sI}", "mtu", (json_int_t)interface_mtu(name));
-
-    for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
-        json_object_set_new(settings, flags[i].key, json_boolean(request.ifr_flags & flags[i].bit));
-    return settings;
+        return false;
+    values[INTERFACE_MTU] = (int)interface_mtu(name);
+    for (size_t flag = INTERFACE_UP; flag < INTERFACE_SETTINGS; flag++)
+        values[flag] = !!(request.ifr_flags & flag_bits[flag]);
+    return true;
 }
 
-int interface_change(const char *name, const char *key, const json_t *value)
+int interface_change(const char *name, enum interface_setting setting, int value)
 {
-    struct ifreq request = { .ifr_mtu = (int)json_integer_value(value) };
+    struct ifreq request = { .ifr_mtu = value };
 
-    if (!strcmp(key, "mtu"))
+    if (setting == INTERFACE_MTU)
         return ask_about(name, SIOCSIFMTU, &request) ? 0 : -errno;
     if (!ask_about(name, SIOCGIFFLAGS, &request))
         return -errno;
-    for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
-        if (!strcmp(key, flags[i].key))
-            request.ifr_flags = (short)(json_is_true(value) ? request.ifr_flags | flags[i].bit
-                                                            : request.ifr_flags & ~flags[i].bit);
+    request.ifr_flags =
+        (short)((request.ifr_flags & ~flag_bits[setting]) | (value ? flag_bits[setting] : 0));
     return ask_about(name, SIOCSIFFLAGS, &request) ? 0 : -errno;
 }
 
-struct sysfs_text interface_identity(const char *name)
+static uint32_t digest_bytes(uint32_t sum, const void *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        sum = sum * 257 + ((const uint8_t *)bytes)[i];
+    return sum;
+}
+
+uint32_t interface_identity(const char *name)
 {
     struct ifreq request = { 0 };
-    struct sysfs_text identity;
-    struct roce_mac mac;
-    char text[ROCE_MAC_TEXT_MAX];
 
     ask_about(name, SIOCGIFHWADDR, &request);
-    memcpy(&mac, request.ifr_hwaddr.sa_data, sizeof(mac));
-    snprintf(identity.text, sizeof(identity.text), "%u %s", if_nametoindex(name),
-             roce_mac_format(&mac, text));
-    return identity;
+    return digest_bytes(if_nametoindex(name), request.ifr_hwaddr.sa_data, ETH_ALEN);
 }
 
-/* Not those that the kernel makes by itself once an interface is up. */
-static void add_ipv6_addresses(const char *name, json_t *uses)
-{
-    FILE *table = fopen("/proc/net/if_inet6", "re");
-    char address[33], scope[3], kind[9], owner[IFNAMSIZ];
+struct address_digest {
+    uint32_t index, sum;
+};
 
-    if (!table)
-        return;
-    while (fscanf(table, "%32s %*s %*s %2s %8s %15s", address, scope, kind, owner) == 4)
-        if (!strcmp(owner, name) && !strcmp(scope, "00") &&
-            strtoul(kind, NULL, 16) & IFA_F_PERMANENT)
-            json_array_append_new(uses, json_string(address));
-    fclose(table);
+static int digest_attribute(const struct nlattr *part, void *sum)
+{
+    if (mnl_attr_get_type(part) == IFA_ADDRESS)
+        *(uint32_t *)sum = digest_bytes(*(uint32_t *)sum, mnl_attr_get_payload(part),
+                                        mnl_attr_get_payload_len(part));
+    return MNL_CB_OK;
 }
 
-static void add_ipv4_addresses(const char *name, json_t *uses)
+/* Leaves out the IPv6 addresses that the kernel makes by itself once an interface is up. */
+static int digest_address(const struct nlmsghdr *message, void *context)
 {
-    struct ifaddrs *all;
+    const struct ifaddrmsg *head = mnl_nlmsg_get_payload(message);
+    struct address_digest *digest = context;
 
-    if (getifaddrs(&all))
-        return;
-    for (const struct ifaddrs *at = all; at; at = at->ifa_next)
-        if (at->ifa_addr && at->ifa_addr->sa_family == AF_INET && !strcmp(at->ifa_name, name))
-            json_array_append_new(
-                uses, json_integer(((const struct sockaddr_in *)at->ifa_addr)->sin_addr.s_addr));
-    freeifaddrs(all);
+    if (head->ifa_index != digest->index ||
+        (head->ifa_family == AF_INET6 && (head->ifa_scope || !(head->ifa_flags & IFA_F_PERMANENT))))
+        return MNL_CB_OK;
+    return mnl_attr_parse(message, sizeof(*head), digest_attribute, &digest->sum);
 }
 
-json_t *interface_uses(const char *name)
+uint32_t interface_uses(const char *name)
 {
-    json_t *uses = json_pack("[s]", sysfs_line("class/net/%s/carrier_down_count", name).text);
-    json_t *files = sysfs_names("class/net/%s", name), *file;
-    size_t i;
+    struct address_digest digest = {
+        if_nametoindex(name), g_str_hash(sysfs_line("class/net/%s/carrier_down_count", name).text)
+    };
+    struct mnl_socket *link = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+    g_auto(GStrv) files = sysfs_list("class/net/%s", name);
+    uint32_t buffer[8192];
+    struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
 
-    json_array_foreach (files, i, file)
-        if (!strncmp(json_string_value(file), "upper_", strlen("upper_")))
-            json_array_append(uses, file);
-    json_decref(files);
-    add_ipv4_addresses(name, uses);
-    add_ipv6_addresses(name, uses);
-    return uses;
+    request->nlmsg_type = RTM_GETADDR;
+    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+    mnl_nlmsg_put_extra_header(request, sizeof(struct ifaddrmsg));
+    ssize_t size = link ? mnl_socket_sendto(link, request, request->nlmsg_len) : 0;
+
+    while (size > 0 && (size = mnl_socket_recvfrom(link, buffer, sizeof(buffer))) > 0)
+        size = mnl_cb_run(buffer, (size_t)size, 0, 0, digest_address, &digest);
+    g_clear_pointer(&link, mnl_socket_close);
+    for (char **file = files; *file; file++)
+        digest.sum += g_str_has_prefix(*file, "upper_") ? g_str_hash(*file) : 0;
+    return digest.sum;
 }
 
 uint32_t interface_vlan(const char *name)
 {
     struct vlan_ioctl_args request = { .cmd = GET_VLAN_VID_CMD };
-    const char *dot = strrchr(name, '.');
 
-    /* Only a stacked interface can be a VLAN; asking of others would load the 8021q module. */
-    if (!*name || strlen(name) >= IFNAMSIZ ||
-        strcmp(sysfs_line("class/net/%s/uevent", name).text, "DEVTYPE=vlan") != 0)
+    /* Asking this of an interface that is no VLAN would load the 8021q module. */
+    if (strcmp(sysfs_line("class/net/%s/uevent", name).text, "DEVTYPE=vlan") != 0)
         return 0;
-    memcpy(request.device1, name, strlen(name) + 1);
-    if (ask(SIOCGIFVLAN, &request))
-        return (uint32_t)request.u.VID;
-    return dot ? (uint32_t)strtoul(dot + 1, NULL, 10) : 0;
+    g_strlcpy(request.device1, name, sizeof(request.device1));
+    return ask(SIOCGIFVLAN, &request) ? (uint32_t)request.u.VID : 0;
 }
 
-static void add_version(json_t *versions, const char *key, char *text, size_t size)
-{
-    text[size - 1] = '\0';
-    if (*text && strcmp(text, "N/A") != 0 && !json_object_get(versions, key))
-        json_object_set_new(versions, key, json_string(sysfs_text_of(text).text));
-}
-
-void interface_add_versions(const char *name, json_t *versions)
+struct ethtool_drvinfo interface_driver(const char *name)
 {
     struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
 
-    if (!ask_ethtool(name, &info))
-        return;
-    add_version(versions, "driver", info.driver, sizeof(info.driver));
-    add_version(versions, "driver_version", info.version, sizeof(info.version));
-    add_version(versions, "firmware", info.fw_version, sizeof(info.fw_version));
+    ask_ethtool(name, &info);
+    return info;
 }
 
-static void keep_wanted(const struct ethtool_gstrings *names, const struct ethtool_stats *stats,
-                        bool (*wanted)(const char *row), json_t *counters)
-{
-    for (size_t i = 0; i < stats->n_stats; i++) {
-        char name[ETH_GSTRING_LEN + 1] = "";
+struct ethtool_row {
+    char name[ETH_GSTRING_LEN + 1];
+    int64_t count;
+};
 
-        memcpy(name, names->data + i * ETH_GSTRING_LEN, ETH_GSTRING_LEN);
-        if (wanted(name))
-            json_object_set_new(counters, name,
-                                json_integer((json_int_t)(stats->data[i] & INT64_MAX)));
+/* Up to a row with no name. */
+static struct ethtool_row *read_rows(const char *name)
+{
+    uint32_t count = interface_driver(name).n_stats;
+    /* The kernel writes as many as there are by then, and added channels bring thousands. */
+    size_t room = count ? (size_t)count + 65536 : 0;
+    g_autofree struct ethtool_gstrings *names = g_malloc0(sizeof(*names) + room * ETH_GSTRING_LEN);
+    g_autofree struct ethtool_stats *stats =
+        g_malloc0(sizeof(*stats) + room * sizeof(*stats->data));
+
+    *names = (struct ethtool_gstrings){ ETHTOOL_GSTRINGS, ETH_SS_STATS, count };
+    *stats = (struct ethtool_stats){ ETHTOOL_GSTATS, count };
+    bool answered = count && ask_ethtool(name, names) && ask_ethtool(name, stats) &&
+                    names->len == stats->n_stats;
+    struct ethtool_row *rows = g_new0(struct ethtool_row, stats->n_stats + 1), *row = rows;
+
+    for (size_t i = 0; answered && i < stats->n_stats; i++, row += *row->name != '\0') {
+        memcpy(row->name, names->data + i * ETH_GSTRING_LEN, ETH_GSTRING_LEN);
+        row->count = (int64_t)(stats->data[i] & INT64_MAX);
+    }
+    return rows;
+}
+
+void interface_counts(const char *name, const char *const *rows, size_t count, int64_t *counts)
+{
+    g_autofree struct ethtool_row *all = read_rows(name);
+
+    for (size_t i = 0; i < count; i++) {
+        counts[i] = -1;
+        for (const struct ethtool_row *row = all; *row->name; row++)
+            if (!strcmp(row->name, rows[i]))
+                counts[i] = row->count;
     }
 }
 
 json_t *interface_counters(const char *name, bool (*wanted)(const char *row))
 {
-    struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
+    g_autofree struct ethtool_row *all = read_rows(name);
     json_t *counters = json_object();
 
-    if (!ask_ethtool(name, &info) || !info.n_stats)
-        return counters;
-    /* The kernel writes as many as there are by then, and added channels bring thousands. */
-    size_t room = (size_t)info.n_stats + 65536;
-    struct ethtool_gstrings *names = calloc(1, sizeof(*names) + room * ETH_GSTRING_LEN);
-    struct ethtool_stats *stats = calloc(1, sizeof(*stats) + room * sizeof(*stats->data));
-
-    if (names && stats) {
-        *names = (struct ethtool_gstrings){ ETHTOOL_GSTRINGS, ETH_SS_STATS, info.n_stats };
-        *stats = (struct ethtool_stats){ ETHTOOL_GSTATS, info.n_stats };
-        if (ask_ethtool(name, names) && ask_ethtool(name, stats) && names->len == stats->n_stats)
-            keep_wanted(names, stats, wanted, counters);
-    }
-    free(names);
-    free(stats);
+    for (const struct ethtool_row *row = all; *row->name; row++)
+        if (wanted(row->name))
+            json_object_set_new(counters, row->name, json_integer(row->count));
     return counters;
 }
 

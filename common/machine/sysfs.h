@@ -1,6 +1,7 @@
 /* Reads, and never writes, the files under /sys, or under $ANYTEST_SYSFS where that is set. */
 #pragma once
 
+#include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,6 +28,7 @@ int64_t sysfs_number(const char *format, ...) SYSFS_PATH;
 int sysfs_access(const char *format, ...) SYSFS_PATH;
 
 /* The names in a folder, in natural order. */
+GStrv sysfs_list(const char *format, ...) SYSFS_PATH;
 json_t *sysfs_names(const char *format, ...) SYSFS_PATH;
 
 /* {name: number}, of the files in a folder that hold one. */

@@ -1,11 +1,8 @@
 #include "common/util/hugepages.h"
 
-#include <dirent.h>
 #include <errno.h>
+#include <glib.h>
 #include <mntent.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -14,28 +11,25 @@
 
 #define MIB (UINT64_C(1) << 20)
 
-static const char *next_hugetlbfs(FILE *mounts)
+static GStrv list_mounts(void)
 {
+    g_autoptr(GStrvBuilder) found = g_strv_builder_new();
+    FILE *mounts = setmntent("/proc/mounts", "r");
+
     for (struct mntent *entry; mounts && (entry = getmntent(mounts));)
         if (!strcmp(entry->mnt_type, "hugetlbfs"))
-            return entry->mnt_dir;
-    return NULL;
+            g_strv_builder_add(found, entry->mnt_dir);
+    g_clear_pointer(&mounts, endmntent);
+    return g_strv_builder_end(found);
 }
 
 static uint64_t read_pages(uint64_t page_bytes, const char *what)
 {
-    char path[128], text[32] = "";
+    g_autofree char *text = NULL;
+    g_autofree char *path = g_strdup_printf("/sys/kernel/mm/hugepages/hugepages-%ukB/%s_hugepages",
+                                            (unsigned)(page_bytes / 1024), what);
 
-    snprintf(path, sizeof(path), "/sys/kernel/mm/hugepages/hugepages-%ukB/%s_hugepages",
-             (unsigned)(page_bytes / 1024), what);
-    FILE *file = fopen(path, "re");
-
-    if (!file)
-        return 0;
-    bool got = fgets(text, sizeof(text), file);
-
-    fclose(file);
-    return got ? strtoull(text, NULL, 10) : 0;
+    return g_file_get_contents(path, &text, NULL, NULL) ? strtoull(text, NULL, 10) : 0;
 }
 
 static uint64_t free_bytes(const char *mount)
@@ -56,19 +50,17 @@ static uint64_t free_bytes(const char *mount)
 
 int hugepages_find(uint64_t bytes, char folder[PATH_MAX], struct error *err)
 {
-    FILE *mounts = setmntent("/proc/mounts", "r");
+    g_auto(GStrv) mounts = list_mounts();
     uint64_t most_bytes = 0;
     bool writable = false;
     char setup[PATH_MAX];
 
-    for (const char *dir; most_bytes < bytes && (dir = next_hugetlbfs(mounts));) {
-        if (own_folder_make(dir, folder))
+    for (char **mount = mounts; most_bytes < bytes && *mount; mount++) {
+        if (own_folder_make(*mount, folder))
             continue;
         writable = true;
-        most_bytes = max_u64(most_bytes, free_bytes(dir));
+        most_bytes = max_u64(most_bytes, free_bytes(*mount));
     }
-    if (mounts)
-        endmntent(mounts);
     if (!writable)
         return error_set(err, -ENOENT, "no hugetlbfs mount is writable; `%s hugepages` makes one",
                          paths_setup(setup));
@@ -88,30 +80,21 @@ uint64_t hugepages_page_bytes(const char *folder)
 }
 
 /* DPDK names them PREFIXmap_N. */
-static void remove_in(const char *folder, const char *prefix)
-{
-    DIR *dir = opendir(folder);
-    size_t length = strlen(prefix);
-
-    for (struct dirent *entry; dir && (entry = readdir(dir));) {
-        const char *rest = entry->d_name + length;
-
-        if (!strncmp(entry->d_name, prefix, length) && !strncmp(rest, "map_", 4) &&
-            strspn(rest + 4, "0123456789") == strlen(rest + 4))
-            unlinkat(dirfd(dir), entry->d_name, 0);
-    }
-    if (dir)
-        closedir(dir);
-}
-
 void hugepages_remove(const char *prefix)
 {
-    FILE *mounts = setmntent("/proc/mounts", "r");
+    g_auto(GStrv) mounts = list_mounts();
+    g_autofree char *stem = g_strconcat(prefix, "map_", NULL);
     char folder[PATH_MAX];
 
-    for (const char *mount; (mount = next_hugetlbfs(mounts));)
-        if (own_folder_find(mount, folder))
-            remove_in(folder, prefix);
-    if (mounts)
-        endmntent(mounts);
+    for (char **mount = mounts; *mount; mount++) {
+        g_autoptr(GDir) dir = own_folder_find(*mount, folder) ? g_dir_open(folder, 0, NULL) : NULL;
+
+        for (const char *name; dir && (name = g_dir_read_name(dir));) {
+            g_autofree char *path = g_build_filename(folder, name, NULL);
+
+            if (g_str_has_prefix(name, stem) &&
+                g_ascii_string_to_unsigned(name + strlen(stem), 10, 0, UINT64_MAX, NULL, NULL))
+                unlink(path);
+        }
+    }
 }

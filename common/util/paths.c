@@ -1,32 +1,28 @@
 #include "common/util/paths.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <glib.h>
 #include <unistd.h>
 
 #include "common/util/base.h"
 
-static int own_folder(char folder[PATH_MAX], struct error *err)
+/* The folder of the running program, or NULL. */
+static char *program_folder(struct error *err)
 {
-    ssize_t length = readlink("/proc/self/exe", folder, PATH_MAX);
-    char *slash = length > 0 && length < PATH_MAX ? memrchr(folder, '/', (size_t)length) : NULL;
+    g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
 
-    if (!slash)
-        return error_set(err, -ENOENT, "cannot read /proc/self/exe; mount /proc");
-    *slash = '\0';
-    return 0;
+    if (!program)
+        error_format(err, "cannot read /proc/self/exe; mount /proc");
+    return program ? g_path_get_dirname(program) : NULL;
 }
 
 int paths_program(const char *name, char path[PATH_MAX], struct error *err)
 {
-    char folder[PATH_MAX];
-    int rc = own_folder(folder, err);
+    g_autofree char *folder = program_folder(err);
 
-    if (rc)
-        return rc;
-    if (snprintf(path, PATH_MAX, "%s/%s", folder, name) >= PATH_MAX || access(path, X_OK))
+    if (!folder)
+        return -ENOENT;
+    if (g_snprintf(path, PATH_MAX, "%s/%s", folder, name) >= PATH_MAX || access(path, X_OK))
         return error_set(err, -ENOENT,
                          "there is no program %s in %s; build it with `make`, as `make analyzer` "
                          "gives only what reads captures and traces",
@@ -38,18 +34,16 @@ int paths_shipped(const char *relative, char path[PATH_MAX], struct error *err)
 {
     /* From PREFIX/bin, from BUILD/bin, and from BUILD/tests/KIND. */
     static const char *const roots[] = { "../share/anytest", "../..", "../../.." };
-    char folder[PATH_MAX], candidate[PATH_MAX];
-    int rc = own_folder(folder, err);
+    g_autofree char *folder = program_folder(err);
 
-    if (rc)
-        return rc;
+    if (!folder)
+        return -ENOENT;
     for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
         /* Some other tree's "conf" or "scripts" must not pass for ours. */
-        if (snprintf(candidate, PATH_MAX, "%s/%s/conf/testbeds", folder, roots[i]) >= PATH_MAX ||
-            access(candidate, F_OK))
-            continue;
-        if (snprintf(candidate, PATH_MAX, "%s/%s/%s", folder, roots[i], relative) < PATH_MAX &&
-            realpath(candidate, path))
+        g_autofree char *mark = g_build_filename(folder, roots[i], "conf/testbeds", NULL);
+        g_autofree char *candidate = g_build_filename(folder, roots[i], relative, NULL);
+
+        if (!access(mark, F_OK) && realpath(candidate, path))
             return 0;
     }
     return error_set(err, -ENOENT,

@@ -9,4 +9,4 @@
 int publish_file(const char *path, const struct iovec *parts, size_t count, struct error *err);
 
 /* Renames a file or folder, unless something is at `path`: -EEXIST. */
-int publish_new_name(const char *draft, const char *path);
+int publish_new_name(const char *partial, const char *path);
