@@ -2,9 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <glib.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -32,29 +31,23 @@ static uint64_t free_disk_bytes(int fd)
     return (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize;
 }
 
-static bool open_on_disk(struct spill *spill)
+/* A file in memory stands in for a missing disk, so that a diskless host can analyze a short run.
+ */
+static int open_file(struct spill *spill)
 {
-    char path[PATH_MAX];
+    g_autofree char *path = g_build_filename(spill_folder(), "anytest-spill-XXXXXX", NULL);
 
-    /* A path that is cut short lacks its X's, and is refused. NFS has no O_TMPFILE. */
-    snprintf(path, sizeof(path), "%s/anytest-spill-XXXXXX", spill_folder());
-    if ((spill->fd = mkostemp(path, O_CLOEXEC)) < 0)
-        return false;
-    unlink(path);
+    /* NFS has no O_TMPFILE. */
+    if ((spill->fd = mkostemp(path, O_CLOEXEC)) >= 0)
+        unlink(path);
     spill->reserve_bytes = free_disk_bytes(spill->fd) / 2;
-    if (spill->reserve_bytes >= SPILL_MEMORY_BYTES)
-        return true;
-    close(spill->fd);
-    return false;
-}
-
-static int open_anywhere(struct spill *spill)
-{
-    spill->in_memory = !open_on_disk(spill);
-    if (spill->in_memory && (spill->fd = memfd_create("anytest-spill", MFD_CLOEXEC)) < 0)
-        return -errno;
-    spill->open = true;
-    return 0;
+    if ((spill->in_memory = spill->reserve_bytes < SPILL_MEMORY_BYTES)) {
+        if (spill->fd >= 0)
+            close(spill->fd);
+        spill->fd = memfd_create("anytest-spill", MFD_CLOEXEC);
+    }
+    spill->open = spill->fd >= 0;
+    return spill->open ? 0 : -errno;
 }
 
 /* The disk is asked each time, because other spills and a running logger fill it too. */
@@ -69,7 +62,7 @@ static bool has_room(const struct spill *spill)
 
 int spill_write(struct spill *spill, const void *data, size_t bytes, uint64_t offset)
 {
-    int rc = spill->open ? 0 : open_anywhere(spill);
+    int rc = spill->open ? 0 : open_file(spill);
 
     if (rc)
         return rc;

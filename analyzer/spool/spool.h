@@ -2,16 +2,70 @@
  * A list that grows with a trial while memory does not: its items lie in a pager, which many spools
  * may share. Items are copied in and out. Their size is a power of two, up to SPOOL_ITEM_MAX, and
  * the same in every call.
+ *
+ * The pager is a cache of fixed size before a temporary file. Mapping that file would not do: its
+ * pages would count as the process's memory, which docs/watching.md promises to stay flat, and a
+ * full disk would raise SIGBUS where a write returns an error.
  */
 #pragma once
 
 #include <string.h>
 
-#include "analyzer/spool/pager.h"
+#include "analyzer/spool/spill.h"
 
 #define SPOOL_ITEM_MAX 64U
 #define SPOOL_HOLDS(type) (sizeof(type) <= SPOOL_ITEM_MAX && SPOOL_ITEM_MAX % sizeof(type) == 0)
 #define SPOOL_EXTENTS 18U /* 16 TiB in the smallest pages */
+
+/* A place in the cache. */
+struct cached_page {
+    uint64_t number;
+    unsigned char *bytes;
+    struct cached_page *next; /* in its bucket */
+    bool used;                /* since the clock algorithm's hand last passed */
+    bool dirty;
+};
+
+/* All zero is closed. */
+struct pager {
+    struct cached_page **buckets;
+    unsigned bucket_shift, page_shift;
+    struct cached_page *cache;
+    unsigned char *memory;
+    size_t cache_count, hand;
+    uint64_t page_count; /* handed out; those that were never written take no space */
+    struct spill spill;
+    /*
+     * The spill's first error. From then on every item reads as zero and writes do nothing, so a
+     * caller may finish its work, look here once, and discard what it found.
+     */
+    int error;
+};
+
+/* `cursors` is how many places are worked on by turns. */
+void pager_open(struct pager *pager, size_t cursors);
+
+/* Returns the error. */
+int pager_close(struct pager *pager);
+
+/* The rare case of pager_find(). */
+struct cached_page *pager_fetch(struct pager *pager, uint64_t number);
+
+static inline struct cached_page **pager_bucket(const struct pager *pager, uint64_t number)
+{
+    return &pager->buckets[number * UINT64_C(0x9e3779b97f4a7c15) >> pager->bucket_shift];
+}
+
+/* Valid until the next call. NULL after an error. */
+static inline struct cached_page *pager_find(struct pager *pager, uint64_t number)
+{
+    struct cached_page *page = *pager_bucket(pager, number);
+
+    if (!page || page->number != number)
+        return pager_fetch(pager, number);
+    page->used = true;
+    return page;
+}
 
 /* Set `pager` to begin an empty one. It needs no closing. */
 struct spool {

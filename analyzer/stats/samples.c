@@ -1,8 +1,25 @@
 #include "analyzer/stats/samples.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-#include "analyzer/stats/sort.h"
+static int compare_doubles(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+
+    return (a > b) - (a < b);
+}
+
+void sort_doubles(double *values, size_t count)
+{
+    qsort(values, count, sizeof(*values), compare_doubles);
+}
+
+double sorted_median(double *values, size_t count)
+{
+    sort_doubles(values, count);
+    return values[count / 2];
+}
 
 struct estimate samples_median(struct samples *samples)
 {

@@ -1,4 +1,4 @@
-/* The first values of a series, kept whole for an exact median. */
+/* Exact medians: of an array, or of the first values of a series. */
 #pragma once
 
 #include "analyzer/stats/running.h"
@@ -20,3 +20,9 @@ static inline void samples_add(struct samples *samples, double value)
 
 /* The median, with an interval from the ranks. Sorts the samples. Not when empty. */
 struct estimate samples_median(struct samples *samples);
+
+/* In rising order. None may be NaN. */
+void sort_doubles(double *values, size_t count);
+
+/* Sorts them, and returns the middle one, or the upper of the two. Not when empty. */
+double sorted_median(double *values, size_t count);

@@ -107,12 +107,18 @@ def test_only_telling_cnps_accuse_a_sender(tmp_path, load, rules, telling):
     assert ("does not slow down" if telling else "cannot be told") in deaf.result["verdict"]
 
 
-@pytest.mark.parametrize("load, telling", [("80%", True), ("40%", False)])
+@pytest.mark.parametrize("load, telling", [("98%", True), ("80%", False)])
 def test_a_lone_cnp_accuses_only_a_sender_that_its_cut_would_slow(tmp_path, load, telling):
     sets = {"flows.rate": load, "flows.message": "1KiB", "flows.depth": 128,
             "model.congestion_control": "false"}
     verdict = run(tmp_path, "rp/cut", sets, status=int(telling)).result["verdict"]
     assert ("does not slow down" if telling else "cannot be told") in verdict
+
+
+@pytest.mark.parametrize("floor", ["40Gbps", "60Gbps"])
+def test_a_floor_near_the_load_accuses_nobody(tmp_path, floor):
+    result = run(tmp_path, "rp/floor", NOISE | {"model.rp.min_rate": floor}).result
+    assert "well above the least rate" in result["undetermined"]["rp.min_rate"]["reason"]
 
 
 def test_a_fingerprint_fits_nothing_to_a_sender_that_ignores_cnps(tmp_path):

@@ -1,6 +1,6 @@
 /* The short cuts of a long analysis give what the long way gives. */
 #include "analyzer/source/record_run.h"
-#include "analyzer/stats/sort.h"
+#include "analyzer/stats/samples.h"
 #include "common/trace/bin.h"
 #include "tests/unit/analyzer_rig.h"
 

@@ -193,21 +193,44 @@ static void recovering_between_trains_of_cnps_is_no_finding(void **state)
     }
 }
 
-static void a_qp_below_the_declared_floor_is_no_finding(void **state)
+static void what_is_declared_does_not_decide_whether_cnps_are_heeded(void **state)
 {
-    static const char *const sets[] = { "declared.rp.min_rate=60Gbps", NULL };
+    static const char *const sets[] = { "declared.rp.min_rate=60Gbps", "declared.rp.first_cut=0.99",
+                                        "declared.rp.increase_period=1us", NULL };
+    static const char *const scenarios[] = { CUT, FLOOR };
     struct made_firmware firmware = made_defaults;
-    struct rig *rig;
 
     (void)state;
-    firmware.min_bps = 60e9;
-    rig = made_run(FLOOR, sets, &firmware);
-    assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
-    expect_no_figure(rig, "rp.min_rate", "well above the least rate");
-    rig_close(rig);
-    rig = analyzed(FLOOR, &firmware, EXIT_FINDING); /* where a far lower one is declared */
-    expect_finding(rig, "rp.heeds_cnp");
-    rig_close(rig);
+    firmware.control = MADE_DEAF;
+    for (size_t i = 0; i < ARRAY_SIZE(scenarios); i++) {
+        struct rig *rig = made_run(scenarios[i], sets, &firmware);
+
+        assert_int_equal(rig_analyze(rig), EXIT_FINDING);
+        expect_finding(rig, "rp.heeds_cnp");
+        rig_close(rig);
+    }
+}
+
+static void a_mild_sender_is_not_said_to_ignore_cnps(void **state)
+{
+    static const char *const scenarios[] = { CUT, CUT_GAP, RECOVERY, FLOOR };
+    static const char *const loads[] = { "flows.rate=85%", "flows.rate=400Mbps" };
+    struct made_firmware firmware = made_defaults;
+
+    (void)state;
+    firmware.first_cut = 0.9;
+    firmware.decrease_ns = 16e3;
+    firmware.increase_ns = 55e3;
+    firmware.min_bps = 500e6;
+    for (size_t i = 0; i < 2 * ARRAY_SIZE(scenarios); i++) {
+        struct rig *rig =
+            made_run(scenarios[i / 2], (const char *const[]){ loads[i % 2], NULL }, &firmware);
+
+        rig_analyze(rig);
+        assert_false(
+            json_is_false(json_object_get(rig_get(rig, "measured", "rp.heeds_cnp"), "value")));
+        rig_close(rig);
+    }
 }
 
 static void a_cut_that_stays_above_the_load_is_no_finding(void **state)
@@ -306,7 +329,8 @@ int main(void)
         cmocka_unit_test(the_floor_is_measured_only_once_it_is_reached),
         cmocka_unit_test(a_sender_that_ignores_cnps_is_a_finding),
         cmocka_unit_test(recovering_between_trains_of_cnps_is_no_finding),
-        cmocka_unit_test(a_qp_below_the_declared_floor_is_no_finding),
+        cmocka_unit_test(what_is_declared_does_not_decide_whether_cnps_are_heeded),
+        cmocka_unit_test(a_mild_sender_is_not_said_to_ignore_cnps),
         cmocka_unit_test(a_cut_that_stays_above_the_load_is_no_finding),
         cmocka_unit_test(timelines_end_where_room_runs_out),
         cmocka_unit_test(another_controller_is_named_and_not_fitted),

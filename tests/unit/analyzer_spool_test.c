@@ -35,7 +35,7 @@ static void check_against_an_array(size_t count, size_t cursors)
 
     if (!spools || !copy)
         abort();
-    assert_int_equal(pager_open(&pager, cursors), 0);
+    pager_open(&pager, cursors);
     for (size_t i = 0; i < count; i++)
         spools[i].pager = &pager;
     for (size_t step = 0; step < ITEMS / 2; step++) {
@@ -69,7 +69,7 @@ static void a_short_spool_needs_no_file(void **state)
     struct spool spool = { .pager = &pager };
 
     (void)state;
-    assert_int_equal(pager_open(&pager, 1), 0);
+    pager_open(&pager, 1);
     for (uint64_t i = 0; i < 10000; i++)
         spool_append(&spool, &i, sizeof(i));
     assert_int_equal(get(&spool, 9999), 9999);
@@ -134,7 +134,7 @@ static void after_a_failed_write_all_is_zero_and_the_error_stays(void **state)
     struct spool spool = { .pager = &pager };
 
     (void)state;
-    assert_int_equal(pager_open(&pager, 1), 0);
+    pager_open(&pager, 1);
     assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
     small = (struct rlimit){ MIB + 100, before.rlim_max };
     signal(SIGXFSZ, SIG_IGN);

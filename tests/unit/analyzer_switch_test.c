@@ -217,7 +217,7 @@ static void a_psn_that_comes_round_again_is_another_packet(void **state)
 static void packets_in_flight_when_room_runs_out_are_not_lost(void **state)
 {
     struct rig *rig = OPEN("[\"transit\"]");
-    struct passages passages = { 0 };
+    struct transits transits = { 0 };
     size_t half;
 
     (void)state;
@@ -225,18 +225,18 @@ static void packets_in_flight_when_room_runs_out_are_not_lost(void **state)
     qsort(rig->records, rig->count, sizeof(*rig->records), rig_compare);
     half = rig->count / 2;
     result_open(&rig->result);
-    assert_int_equal(passages_begin(&passages, &rig->trial), 0);
-    assert_int_equal(passages_records(&passages, &rig->trial, rig->records, half), 0);
-    passages.lists.spill.full = true;
+    assert_int_equal(transits_begin(&transits, &rig->trial), 0);
+    assert_int_equal(transits_records(&transits, &rig->trial, rig->records, half), 0);
+    transits.lists.spill.full = true;
     assert_int_equal(
-        passages_records(&passages, &rig->trial, rig->records + half, rig->count - half), 0);
-    assert_int_equal(passages.arrivals.count, passages.sent.count);
-    assert_int_equal(passages_settle(&passages, &rig->trial, &rig->result), 0);
-    assert_in_range(passages.sent.count, PACKETS / 2 + 100, PACKETS / 2 + 500);
-    for (size_t i = 0; i < passages.sent.count; i++)
-        assert_int_equal(passages_sent(&passages, i).fate, PASSAGE_ARRIVED);
+        transits_records(&transits, &rig->trial, rig->records + half, rig->count - half), 0);
+    assert_int_equal(transits.arrivals.count, transits.sent.count);
+    transits_settle(&transits, &rig->trial, &rig->result);
+    assert_in_range(transits.sent.count, PACKETS / 2 + 100, PACKETS / 2 + 500);
+    for (size_t i = 0; i < transits.sent.count; i++)
+        assert_int_equal(transits_sent(&transits, i).fate, TRANSIT_ARRIVED);
     assert_non_null(strstr(rig->result.warnings->text, "TMPDIR"));
-    assert_int_equal(passages_leave(&passages), 0);
+    assert_int_equal(transits_leave(&transits), 0);
     rig_close(rig);
 }
 

@@ -1,8 +1,5 @@
 #include "analyzer/measures/connections/connection.h"
 
-#include "analyzer/measures/connections/census.h"
-#include "analyzer/source/channel.h"
-
 #define MTU_MIN_BYTES 256U
 #define STRAY_DELAY_MAX_NS NS_PER_MS /* a packet later than this was not merely overtaken */
 /* Longer than any NIC takes to act on a NAK, with a full switch buffer in between. */
@@ -49,20 +46,20 @@ static void judge_resend(struct connection *c, const struct record *record, int6
 {
     struct conduct *conduct = &c->conduct;
     /* A requester that CNPs have slowed may be silent for long. */
-    bool overdue =
-        record->time_ns - c->nak.time_ns > patience_ns(c) && !c->counts.frames[PACKET_CNP];
+    struct resend resend = resend_judge(&c->due, position, record->time_ns,
+                                        c->counts.frames[PACKET_CNP] ? TIME_NEVER : patience_ns(c));
 
-    if (overdue || c->nak.late_packets >= LATE_PACKETS_MIN) {
-        breach(c, &conduct->ignored, c->nak.position);
-    } else if (position > c->nak.position) {
-        uint32_t packets = (uint32_t)(position - c->nak.position);
+    if (resend.overdue || c->late_packets >= LATE_PACKETS_MIN) {
+        breach(c, &conduct->ignored, c->due.position);
+    } else if (resend.skipped) {
+        uint32_t packets = (uint32_t)(position - c->due.position);
 
         conduct->same_skips = packets == conduct->skip_packets ? conduct->same_skips + 1 : 1;
         conduct->skip_packets = packets;
-        conduct->skipped_position = c->nak.position;
+        conduct->skipped_position = c->due.position;
         conduct->skip_open = true;
-    } else if (position < c->nak.position && !c->reads) {
-        breach(c, &conduct->rewound, c->nak.position);
+    } else if (resend.rewound && !c->reads) {
+        breach(c, &conduct->rewound, c->due.position);
     }
 }
 
@@ -71,13 +68,11 @@ static void take_wait(struct connection *c, const struct record *record)
     uint64_t wait_ns = record->time_ns - c->timer_ns;
     uint64_t busy_ns = c->request_ns - min_u64(c->request_ns, c->timer_ns);
 
-    c->least_wait_ns = c->wait_ns.count ? min_u64(c->least_wait_ns, wait_ns) : wait_ns;
-    c->most_wait_ns = max_u64(c->most_wait_ns, wait_ns);
     /* Unless the requester sent until the timeout, any later packet may have restarted the timer.
      */
-    c->wait_slack_ns = max_u64(c->wait_slack_ns, c->least_round_trip_ns + wait_ns / 1000 +
-                                                     (busy_ns < wait_ns / 2 ? busy_ns : 0));
-    running_add(&c->wait_ns, (double)wait_ns);
+    c->wait_error_ns =
+        max_u64(c->wait_error_ns, c->least_round_trip_ns + (busy_ns < wait_ns / 2 ? busy_ns : 0));
+    c->first_waits_ns[c->timed_ladders++] = wait_ns;
 }
 
 static void climb_ladder(struct connection *c, const struct record *record)
@@ -88,7 +83,7 @@ static void climb_ladder(struct connection *c, const struct record *record)
     c->stalled_ns += wait_ns;
     if (!ladder->rungs || ladder->psn != record->psn)
         *ladder = (struct ladder){ .psn = record->psn, .wire_bytes = record->wire_bytes };
-    if (!ladder->rungs)
+    if (!ladder->rungs && c->timed_ladders < LADDERS_TIMED)
         take_wait(c, record);
     if (ladder->rungs < LADDER_RUNGS)
         ladder->waits_ns[ladder->rungs] = wait_ns;
@@ -133,10 +128,10 @@ static void step_back(struct connection *c, const struct source_trial *trial,
 
     if (!repeated || position <= c->acknowledged)
         enough_ns = max_u64(enough_ns, STRAY_DELAY_MAX_NS);
-    if (c->nak.open) {
-        if (!c->nak.rnr)
+    if (c->due.cue) {
+        if (c->due.cue == CUE_NAK)
             judge_resend(c, record, position);
-        c->nak.open = false;
+        c->due.cue = CUE_NONE;
         go_back(c, record, position, repeated);
     } else if (quiet_ns >= enough_ns) {
         time_out(c, record, position, repeated);
@@ -185,24 +180,22 @@ static void step_on(struct connection *c, const struct source_trial *trial,
     c->top = c->last = position;
     c->read_bytes = read ? record->aux : 0;
     c->reads |= read;
-    c->nak.late_packets += c->nak.open && record->time_ns - c->nak.time_ns > patience_ns(c);
+    c->late_packets += c->due.cue && record->time_ns - c->due.time_ns > patience_ns(c);
     if (!c->timed.open && asks) {
         c->timed.position = position;
         c->timed.time_ns = record->time_ns;
         c->timed.open = true;
     }
-    census_message(c, trial, record);
+    connection_count_message(c, trial, record);
 }
 
-static int see_request(struct connection *c, const struct source_trial *trial,
-                       const struct record *record)
+static void see_request(struct connection *c, const struct source_trial *trial,
+                        const struct record *record)
 {
     bool first = !c->used.started;
     int repeated = psn_set_add(&c->used, record->psn);
     int64_t position = psn_set_position(&c->used, record->psn);
 
-    if (repeated < 0)
-        return repeated;
     if (first) {
         c->top = c->last = c->asked = c->acknowledged = position - 1;
         c->reliable = roce_is(record->opcode, ROCE_IS_RC);
@@ -220,9 +213,8 @@ static int see_request(struct connection *c, const struct source_trial *trial,
         step_back(c, trial, record, position, repeated);
     }
     if (!repeated && position < c->top && record->opcode != ROCE_READ_REQUEST)
-        census_message(c, trial, record);
+        connection_count_message(c, trial, record);
     c->request_ns = record->time_ns;
-    return 0;
 }
 
 static void take_round_trip(struct connection *c, const struct record *reply, int64_t position)
@@ -252,7 +244,7 @@ static void acknowledge(struct connection *c, const struct record *reply, int64_
     if (position >= c->top)
         c->answered_packet_bytes = c->largest_packet_bytes;
     /* The packet arrived after all: it was overtaken, or the capture lacks its resend. */
-    c->nak.open &= position < c->nak.position;
+    resend_acknowledge(&c->due, position + 1);
     c->conduct.skip_open &= position < c->conduct.skipped_position;
 }
 
@@ -265,62 +257,49 @@ static void see_nak(struct connection *c, const struct record *reply, int64_t po
     acknowledge(c, reply, position - 1);
     c->timed.open = false;
     c->ladder.rungs = 0;
-    if (c->nak.open && !rnr) {
-        if (++c->nak.repeats == NAK_REPEATS_MIN)
+    if (c->due.cue && !rnr) {
+        if (++c->nak_repeats == NAK_REPEATS_MIN)
             breach(c, &c->conduct.repeated_naks, position);
         return;
     }
     confirm_skip(c, position);
-    c->nak = (struct open_nak){ position, reply->time_ns, .open = true, .rnr = rnr };
+    c->due = (struct resend_due){ rnr ? CUE_RNR : CUE_NAK, position, position, reply->time_ns };
+    c->nak_repeats = c->late_packets = 0;
     c->conduct.naks += !rnr;
     c->counts.lost += !rnr;
 }
 
-static int see_response(struct connection *c, const struct record *reply)
+static void see_response(struct connection *c, const struct record *reply)
 {
     int64_t position = psn_set_position(&c->used, reply->psn);
 
-    census_refusal(c, reply->syndrome);
+    connection_count_refusal(c, reply->syndrome);
     /* The capture may begin between a request and its response. */
     if (!c->used.started || position < c->used.first)
-        return 0;
-    if (roce_is(reply->opcode, ROCE_IS_READ)) {
-        int repeated = psn_set_add(&c->used, reply->psn);
-
-        if (repeated < 0)
-            return repeated;
-        c->counts.psns += !repeated;
-    }
+        return;
+    if (roce_is(reply->opcode, ROCE_IS_READ))
+        c->counts.psns += !psn_set_add(&c->used, reply->psn);
     if (roce_syndrome_is_ack(reply->syndrome)) {
         take_round_trip(c, reply, position);
         acknowledge(c, reply, position);
     } else if (!c->fatal_syndrome) {
         see_nak(c, reply, position);
     }
-    return 0;
 }
 
-int connection_see(struct connection *c, const struct source_trial *trial,
-                   const struct record *record)
+void connection_see(struct connection *c, const struct source_trial *trial,
+                    const struct record *record)
 {
-    census_frame(c, record);
+    connection_count_frame(c, record);
     if (roce_is(record->opcode, ROCE_IS_REQUEST))
-        return see_request(c, trial, record);
+        see_request(c, trial, record);
     /* The requester drops a damaged response, whatever it seems to say. */
-    if (roce_is(record->opcode, ROCE_IS_RESPONSE) && !(record->flags & RECORD_ICRC_BAD))
-        return see_response(c, record);
-    return 0;
+    else if (roce_is(record->opcode, ROCE_IS_RESPONSE) && !(record->flags & RECORD_ICRC_BAD))
+        see_response(c, record);
 }
 
-void connection_end(struct connection *c)
-{
-    if (c->doubt.open)
-        count_stray(c, c->doubt.repeated);
-    if (c->nak.open && !c->nak.rnr && c->nak.late_packets >= LATE_PACKETS_MIN)
-        breach(c, &c->conduct.ignored, c->nak.position);
-}
-
-uint64_t connection_missed(const struct connection *c)
+/* PSNs that the responder acknowledged although the capture never showed them. */
+static uint64_t missed_psns(const struct connection *c)
 {
     const struct psn_set *used = &c->used;
     int64_t missed = used->highest - used->first + 1 - (int64_t)c->counts.psns;
@@ -332,4 +311,17 @@ uint64_t connection_missed(const struct connection *c)
             missed -=
                 hole->last - (hole->first > c->acknowledged ? hole->first - 1 : c->acknowledged);
     return (uint64_t)missed;
+}
+
+void connection_end(struct connection *c)
+{
+    if (c->doubt.open)
+        count_stray(c, c->doubt.repeated);
+    if (c->due.cue == CUE_NAK && c->late_packets >= LATE_PACKETS_MIN)
+        breach(c, &c->conduct.ignored, c->due.position);
+    for (enum packet_type type = 0; type < PACKET_TYPES; type++)
+        c->counts.all_frames += c->counts.frames[type];
+    c->counts.cnps = c->counts.frames[PACKET_CNP] + c->counts.frames[PACKET_REQUESTER_CNP];
+    c->counts.icrc_not_captured = c->counts.all_frames - c->counts.icrc_good - c->counts.icrc_bad;
+    c->counts.missed_by_capture = missed_psns(c);
 }

@@ -1,11 +1,16 @@
-/* Follows one flow's transport as an onlooker between its ends sees it. */
+/* Follows one flow's transport as a capture between its ends shows it, and reports on all. */
 #pragma once
 
+#include <glib.h>
+#include <inttypes.h>
+
+#include "analyzer/core/finding.h"
+#include "analyzer/core/measure.h"
+#include "analyzer/measures/transport/go_back_n.h"
 #include "analyzer/measures/transport/psn_set.h"
-#include "analyzer/source/source.h"
-#include "analyzer/stats/running.h"
 
 #define LADDER_RUNGS 8U
+#define LADDERS_TIMED 8U
 
 enum packet_type {
     PACKET_REQUEST,
@@ -21,14 +26,6 @@ struct ladder {
     uint64_t waits_ns[LADDER_RUNGS];
     uint32_t rungs, psn;
     uint16_t wire_bytes;
-};
-
-/* A NAK or RNR NAK that the requester has not yet acted on. Positions are psn_set's. */
-struct open_nak {
-    int64_t position;
-    uint64_t time_ns;
-    uint32_t repeats, late_packets;
-    bool open, rnr;
 };
 
 /* How the ends kept the rules of go-back-N. */
@@ -53,6 +50,7 @@ struct connection_counts {
     uint64_t rewinds; /* times that the requester went back */
     uint64_t naks, rnr_naks, rnr_wait_ns, ce;
     uint64_t icrc_good, icrc_bad, damaged_resends;
+    uint64_t all_frames, cnps, icrc_not_captured, missed_by_capture; /* set by connection_end() */
 };
 
 /* Starts zeroed. */
@@ -88,21 +86,32 @@ struct connection {
         int64_t position;
         bool open, repeated;
     } doubt;
-    struct open_nak nak;
+    struct resend_due due; /* a NAK or RNR NAK that the requester has not yet acted on */
+    uint32_t nak_repeats, late_packets; /* since that NAK; new packets that came long after it */
     struct conduct conduct;
     struct ladder ladder, tallest;
     uint64_t stalled_ns; /* all the waits that ended in a timeout */
-    /* Before the first timeout of each ladder: */
-    struct running wait_ns;
-    uint64_t least_wait_ns, most_wait_ns, wait_slack_ns;
+    /* The waits before the first timeout of each ladder, and by how much they may be off. */
+    uint64_t first_waits_ns[LADDERS_TIMED], wait_error_ns;
+    uint32_t timed_ladders;
+
+    /* Set once all is read. Those that met loss or waits come first, and then the busiest. */
+    const struct connection *next;
+    size_t index; /* in the trial's flows */
+    const struct trace_flow *flow;
+    const struct flow_notes *notes;
+    bool receiver_answers;    /* on this connection or another */
+    bool receiver_lacks_cnps; /* the capture holds only other receivers' CNPs */
 };
 
-/* Takes each of the flow's records. Returns 0 or -ENOMEM. */
-int connection_see(struct connection *connection, const struct source_trial *trial,
-                   const struct record *record);
+/* connection.c follows the PSNs. */
+
+/* Takes each of the flow's records. */
+void connection_see(struct connection *c, const struct source_trial *trial,
+                    const struct record *record);
 
 /* Settles what was left open at the capture's end. */
-void connection_end(struct connection *connection);
+void connection_end(struct connection *c);
 
 static inline bool connection_has_replies(const struct connection *connection)
 {
@@ -112,5 +121,32 @@ static inline bool connection_has_replies(const struct connection *connection)
 /* The MTU, from a packet that did not end its message; 0 if there was none. */
 uint32_t connection_mtu_bytes(const struct connection *connection);
 
-/* PSNs that the responder acknowledged although the capture never showed them. */
-uint64_t connection_missed(const struct connection *connection);
+static inline uint64_t connection_data_packets(const struct connection *c)
+{
+    return c->counts.frames[PACKET_REQUEST] + c->counts.frames[PACKET_READ_RESPONSE];
+}
+
+/* counts.c counts every frame, each request with a new PSN, and each response's syndrome. */
+void connection_count_frame(struct connection *c, const struct record *record);
+void connection_count_message(struct connection *c, const struct source_trial *trial,
+                              const struct record *record);
+void connection_count_refusal(struct connection *c, uint8_t syndrome);
+
+/* Why a connection's replies cannot be set against its requests, or NULL if they can. */
+const char *connection_obstacle(const struct connection *c);
+
+/* "REQUESTER to RESPONDER QP N" */
+const char *connection_name(const struct connection *c);
+
+/* Writes "connections" and "connection_totals", warns of what the capture lost, and returns the
+ * totals. */
+struct connection_counts connections_tabulate(const struct connection *list, struct result *result);
+
+/* Writes the findings, and warns of what may be one. */
+void connections_find_faults(const struct connection *list, struct result *result);
+
+/* Reports as harm the timeouts or resends that cost a real share of the traffic. */
+void connections_judge_harm(const struct connection *list, struct result *result);
+
+/* Writes "traffic", from which a scenario is drafted. */
+void connections_describe_traffic(const struct connection *list, struct result *result);

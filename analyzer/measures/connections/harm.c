@@ -1,7 +1,5 @@
 /* What loss cost the connections of a capture. It names no device, but allows no clean verdict. */
-#include <inttypes.h>
-
-#include "analyzer/measures/connections/listing.h"
+#include "analyzer/measures/connections/connection.h"
 
 #define HARM_SHARE 0.01 /* of the packets, or of a connection's time */
 #define OUTAGE_NS (10 * NS_PER_MS)
@@ -17,7 +15,7 @@ struct waste {
 static struct waste waste_of(const struct connection *c)
 {
     return (struct waste){
-        .packets = c->counts.frames[PACKET_REQUEST] + c->counts.frames[PACKET_READ_RESPONSE],
+        .packets = connection_data_packets(c),
         .resent = max_u64(c->counts.resends, c->conduct.naks),
         .losses = c->counts.rewinds,
     };
@@ -36,27 +34,24 @@ static void report_waste(struct waste waste, const char *whose, struct result *r
                       waste.resent, waste.packets, whose));
 }
 
-static void judge_waste(const struct listing *listing, struct result *result)
+static void judge_waste(const struct connection *list, struct result *result)
 {
-    const struct listed *worst = NULL;
+    const struct connection *worst = NULL;
     struct waste all = { 0 };
-    char whose[sizeof(struct phrase) + 8];
 
-    for (const struct listed *at = listing->items; at < listing->items + listing->count; at++) {
-        struct waste own = waste_of(at->connection);
+    EACH (c, list) {
+        struct waste own = waste_of(c);
 
         all.packets += own.packets;
         all.resent += own.resent;
         all.losses += own.losses;
-        if (is_costly(own) && (!worst || own.resent > waste_of(worst->connection).resent))
-            worst = at;
+        if (is_costly(own) && (!worst || own.resent > waste_of(worst).resent))
+            worst = c;
     }
-    if (worst) {
-        snprintf(whose, sizeof(whose), "from %s", listed_name(worst).text);
-        report_waste(waste_of(worst->connection), whose, result);
-    } else if (is_costly(all)) {
+    if (worst)
+        report_waste(waste_of(worst), textf("from %s", connection_name(worst)), result);
+    else if (is_costly(all))
         report_waste(all, "of all connections", result);
-    }
 }
 
 static bool stood_still(const struct connection *c)
@@ -66,23 +61,17 @@ static bool stood_still(const struct connection *c)
             (double)c->stalled_ns >= HARM_SHARE * (double)(c->last_ns - c->first_ns));
 }
 
-static void judge_outages(const struct listing *listing, struct result *result)
+void connections_judge_harm(const struct connection *list, struct result *result)
 {
-    const struct listed *worst = NULL;
+    const struct connection *worst = NULL;
 
-    for (const struct listed *at = listing->items; at < listing->items + listing->count; at++)
-        if (stood_still(at->connection) &&
-            (!worst || at->connection->stalled_ns > worst->connection->stalled_ns))
-            worst = at;
+    EACH (c, list)
+        if (stood_still(c) && (!worst || c->stalled_ns > worst->stalled_ns))
+            worst = c;
     if (worst)
         result_harm(
             result,
             textf("there was an outage: the connection from %s waited %s in all for timeouts",
-                  listed_name(worst).text, quantity((double)worst->connection->stalled_ns, "ns")));
-}
-
-void listing_judge_harm(const struct listing *listing, struct result *result)
-{
-    judge_outages(listing, result);
-    judge_waste(listing, result);
+                  connection_name(worst), quantity((double)worst->stalled_ns, "ns")));
+    judge_waste(list, result);
 }

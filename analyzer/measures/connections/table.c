@@ -1,12 +1,8 @@
 /* The per-connection table. A figure that the capture cannot support is null, with the reason. */
-#include <inttypes.h>
-#include <math.h>
-
-#include "analyzer/measures/connections/listing.h"
+#include "analyzer/measures/connections/connection.h"
 
 #define ROWS_MAX 256U
 #define ROUND_TRIP_TICKS_MIN 4.0
-#define WARNED_REASONS 4U
 
 static const char no_requests[] = "the capture holds none of their requests";
 static const char no_replies[] = "the capture holds none of their replies";
@@ -14,35 +10,23 @@ static const char unreliable[] = "UC and UD have no acknowledgements";
 static const char guessed[] = "their directions were paired by order alone";
 static const char coarse[] = "the timestamps are too coarse for their round trip";
 
-const char *listed_obstacle(const struct listed *listed)
+const char *connection_obstacle(const struct connection *c)
 {
-    const struct connection *c = listed->connection;
-
     if (!c->used.started)
         return no_requests;
     if (!c->reliable)
         return unreliable;
     if (!connection_has_replies(c))
         return no_replies;
-    return listed->notes->guessed ? guessed : NULL;
+    return c->notes->guessed ? guessed : NULL;
 }
 
-static json_t *address_json(const struct roce_ip *ip)
-{
-    char text[ROCE_IP_TEXT_MAX];
-
-    return json_string(roce_ip_format(ip, text));
-}
-
-struct phrase listed_name(const struct listed *listed)
+const char *connection_name(const struct connection *c)
 {
     char requester[ROCE_IP_TEXT_MAX], responder[ROCE_IP_TEXT_MAX];
-    struct phrase name;
 
-    snprintf(name.text, sizeof(name.text), "%s to %s QP %u",
-             roce_ip_format(&listed->flow->requester_ip, requester),
-             roce_ip_format(&listed->flow->responder_ip, responder), listed->flow->responder_qpn);
-    return name;
+    return textf("%s to %s QP %u", roce_ip_format(&c->flow->requester_ip, requester),
+                 roce_ip_format(&c->flow->responder_ip, responder), c->flow->responder_qpn);
 }
 
 static json_t *dscp_json(const struct connection *c)
@@ -80,8 +64,7 @@ static json_t *round_trip_json(const struct connection *c)
 static json_t *rate_json(const struct connection *c, const struct source_trial *trial)
 {
     double span_ns = (double)(c->last_data_ns - c->first_ns);
-    double packets =
-        (double)(c->counts.frames[PACKET_REQUEST] + c->counts.frames[PACKET_READ_RESPONSE]);
+    double packets = (double)connection_data_packets(c);
 
     if (span_ns < 2 * ROUND_TRIP_TICKS_MIN * (double)trial->resolution_ns)
         return json_null();
@@ -89,129 +72,104 @@ static json_t *rate_json(const struct connection *c, const struct source_trial *
     return number_json(round((double)c->counts.data_bytes * (1 - 1 / packets) * 8e9 / span_ns));
 }
 
-static uint64_t frames_of(const struct connection_counts *counts)
-{
-    uint64_t frames = 0;
+#define AT(member) offsetof(struct connection_counts, member)
 
-    for (enum packet_type type = 0; type < PACKET_TYPES; type++)
-        frames += counts->frames[type];
-    return frames;
-}
-
-#define COUNTS 17U
-
-struct count {
+static const struct count_column {
     const char *name;
-    uint64_t value;
+    size_t offset;
     bool needs_replies;
+} columns[] = {
+    { "frames", AT(all_frames), false },
+    { "data_bytes", AT(data_bytes), false },
+    { "messages", AT(messages), false },
+    { "lost", AT(lost), true },
+    { "missed_by_capture", AT(missed_by_capture), true },
+    { "naks", AT(naks), false },
+    { "resends", AT(resends), false },
+    { "timeouts", AT(timeouts), true },
+    { "duplicates", AT(duplicates), false },
+    { "reordered", AT(reordered), false },
+    { "rnr_naks", AT(rnr_naks), false },
+    { "rnr_wait_ns", AT(rnr_wait_ns), false },
+    { "ce", AT(ce), false },
+    { "cnps", AT(cnps), false },
+    { "icrc_good", AT(icrc_good), false },
+    { "icrc_bad", AT(icrc_bad), false },
+    { "icrc_not_captured", AT(icrc_not_captured), false },
 };
 
-static void list_counts(const struct connection *c, struct count counts[COUNTS])
+static uint64_t count_in(const struct connection_counts *counts, const struct count_column *column)
 {
-    const struct connection_counts *n = &c->counts;
-    const struct count all[COUNTS] = {
-        { "frames", frames_of(n), false },
-        { "data_bytes", n->data_bytes, false },
-        { "messages", n->messages, false },
-        { "lost", n->lost, true },
-        { "missed_by_capture", connection_missed(c), true },
-        { "naks", n->naks, false },
-        { "resends", n->resends, false },
-        { "timeouts", n->timeouts, true },
-        { "duplicates", n->duplicates, false },
-        { "reordered", n->reordered, false },
-        { "rnr_naks", n->rnr_naks, false },
-        { "rnr_wait_ns", n->rnr_wait_ns, false },
-        { "ce", n->ce, false },
-        { "cnps", n->frames[PACKET_CNP] + n->frames[PACKET_REQUESTER_CNP], false },
-        { "icrc_good", n->icrc_good, false },
-        { "icrc_bad", n->icrc_bad, false },
-        { "icrc_not_captured", frames_of(n) - n->icrc_good - n->icrc_bad, false },
-    };
-
-    memcpy(counts, all, sizeof(all));
+    return *(const uint64_t *)((const char *)counts + column->offset);
 }
 
-static const char *withheld_reason(const struct listed *listed, const struct source_trial *trial)
+static const char *withheld_reason(const struct connection *c, const struct source_trial *trial)
 {
-    const char *obstacle = listed_obstacle(listed);
+    const char *obstacle = connection_obstacle(c);
 
-    return !obstacle && round_trip_is_coarse(listed->connection, trial) ? coarse : obstacle;
+    return !obstacle && round_trip_is_coarse(c, trial) ? coarse : obstacle;
 }
 
-static json_t *row_json(const struct listed *listed, const struct source_trial *trial)
+static json_t *row_json(const struct connection *c, const struct source_trial *trial)
 {
-    const struct connection *c = listed->connection;
-    const struct trace_flow *flow = listed->flow;
-    const char *withheld = withheld_reason(listed, trial);
-    struct count counts[COUNTS];
+    const struct trace_flow *flow = c->flow;
+    const char *withheld = withheld_reason(c, trial);
     json_t *row =
-        json_pack("{so si so si si so so so}", "requester", address_json(&flow->requester_ip),
+        json_pack("{ss si ss si si so so so}", "requester", channel_name(trial, c->index * 2 + 1),
                   "requester_qpn", flow->requester_qpn, "responder",
-                  address_json(&flow->responder_ip), "responder_qpn", flow->responder_qpn,
+                  channel_name(trial, c->index * 2), "responder_qpn", flow->responder_qpn,
                   "src_port", flow->src_port, "rate", rate_json(c, trial), "round_trip_ns",
                   withheld ? json_null() : round_trip_json(c), "dscp", dscp_json(c));
 
-    list_counts(c, counts);
-    for (size_t i = 0; i < COUNTS; i++)
-        json_object_set_new(row, counts[i].name,
-                            counts[i].needs_replies && listed_obstacle(listed)
+    for (const struct count_column *column = columns; column < columns + ARRAY_SIZE(columns);
+         column++)
+        json_object_set_new(row, column->name,
+                            column->needs_replies && connection_obstacle(c)
                                 ? json_null()
-                                : json_integer((json_int_t)counts[i].value));
+                                : json_integer((json_int_t)count_in(&c->counts, column)));
     json_object_set_new(row, "withheld", json_string(withheld));
     return row;
 }
 
-static json_t *totals_json(const struct listing *listing)
+static void warn_of_withheld(const struct connection *list, struct result *result)
 {
-    json_t *totals = json_pack("{sI}", "connections", (json_int_t)listing->count);
-    struct count counts[COUNTS];
-    uint64_t sums[COUNTS] = { 0 };
+    static const char *const reasons[] = { no_requests, no_replies, guessed, coarse };
 
-    for (size_t n = 0; n < listing->count; n++) {
-        bool blind = listed_obstacle(&listing->items[n]);
+    for (size_t i = 0; i < ARRAY_SIZE(reasons); i++) {
+        size_t count = COUNT(c, list, withheld_reason(c, result->trial) == reasons[i]);
 
-        list_counts(listing->items[n].connection, counts);
-        for (size_t i = 0; i < COUNTS; i++)
-            sums[i] += counts[i].needs_replies && blind ? 0 : counts[i].value;
-    }
-    for (size_t i = 0; listing->count && i < COUNTS; i++)
-        json_object_set_new(totals, counts[i].name, json_integer((json_int_t)sums[i]));
-    return totals;
-}
-
-static void warn_of_withheld(const struct listing *listing, struct result *result)
-{
-    static const char *const reasons[WARNED_REASONS] = { no_requests, no_replies, guessed, coarse };
-    size_t counts[WARNED_REASONS] = { 0 };
-
-    for (size_t n = 0; n < listing->count; n++) {
-        const char *reason = withheld_reason(&listing->items[n], listing->trial);
-
-        for (size_t i = 0; i < WARNED_REASONS; i++)
-            counts[i] += reason == reasons[i];
-    }
-    for (size_t i = 0; i < WARNED_REASONS; i++)
-        if (counts[i])
+        if (count)
             result_warning(result, textf("Connections whose %s withheld: %zu, because %s.",
                                          reasons[i] == coarse ? "round trip is"
                                                               : "loss, timeouts and round trip are",
-                                         counts[i], reasons[i]));
+                                         count, reasons[i]));
+    }
 }
 
-void listing_tabulate(const struct listing *listing, struct result *result)
+struct connection_counts connections_tabulate(const struct connection *list, struct result *result)
 {
-    json_t *rows = json_array(), *totals = totals_json(listing);
-    uint64_t missed = member_count(totals, "missed_by_capture");
+    json_t *rows = json_array(),
+           *sums = json_pack("{sI}", "connections", (json_int_t)result->trial->flow_count);
+    struct connection_counts totals = { 0 };
 
-    for (size_t i = 0; i < min_u64(listing->count, ROWS_MAX); i++)
-        json_array_append_new(rows, row_json(&listing->items[i], listing->trial));
+    EACH (c, list) {
+        if (json_array_size(rows) < ROWS_MAX)
+            json_array_append_new(rows, row_json(c, result->trial));
+        for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+            if (!columns[i].needs_replies || !connection_obstacle(c))
+                *(uint64_t *)((char *)&totals + columns[i].offset) +=
+                    count_in(&c->counts, &columns[i]);
+    }
+    for (size_t i = 0; list && i < ARRAY_SIZE(columns); i++)
+        json_object_set_new(sums, columns[i].name,
+                            json_integer((json_int_t)count_in(&totals, &columns[i])));
     result_section(result, "connections", rows);
-    result_section(result, "connection_totals", totals);
-    warn_of_withheld(listing, result);
-    if (missed)
+    result_section(result, "connection_totals", sums);
+    warn_of_withheld(list, result);
+    if (totals.missed_by_capture)
         result_warning(result,
                        textf("Packets that the capture itself missed: %" PRIu64 ". They were "
                              "acknowledged, so the network did not lose them; rates read low.",
-                             missed));
+                             totals.missed_by_capture));
+    return totals;
 }

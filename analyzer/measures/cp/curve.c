@@ -20,13 +20,13 @@
 #define PMAX_POINTS 8
 
 /* The bins below kmax. `stray` is the chance of a mark at any depth, as when one is misjudged. */
-struct ramp {
+struct ramp_bins {
     const struct curve_bin *bins;
     size_t count;
     double stray;
 };
 
-struct line {
+struct ramp_line {
     double kmin_bytes, slope, log_likelihood;
 };
 
@@ -57,14 +57,14 @@ static double above_knee_bytes(const struct curve_bin *bin, double kmin_bytes)
     return bytes > 0 ? bytes : 0;
 }
 
-static double bin_likelihood(const struct curve_bin *bin, double stray, struct line line)
+static double bin_likelihood(const struct curve_bin *bin, double stray, struct ramp_line line)
 {
     double chance = stray + line.slope * above_knee_bytes(bin, line.kmin_bytes);
 
     return bernoulli(bin->packets, bin->marks, fmin(chance, 1 - stray));
 }
 
-static double likelihood(const struct ramp *ramp, struct line line)
+static double likelihood(const struct ramp_bins *ramp, struct ramp_line line)
 {
     double sum = 0;
 
@@ -73,7 +73,7 @@ static double likelihood(const struct ramp *ramp, struct line line)
     return sum;
 }
 
-static bool steeper_is_likelier(const struct ramp *ramp, double kmin_bytes, double slope)
+static bool steeper_is_likelier(const struct ramp_bins *ramp, double kmin_bytes, double slope)
 {
     double derivative = 0;
 
@@ -89,10 +89,10 @@ static bool steeper_is_likelier(const struct ramp *ramp, double kmin_bytes, doub
     return derivative > 0;
 }
 
-static struct line best_through(const struct ramp *ramp, double kmin_bytes)
+static struct ramp_line best_through(const struct ramp_bins *ramp, double kmin_bytes)
 {
     double low = 1e-14, high = 1;
-    struct line line = { .kmin_bytes = kmin_bytes };
+    struct ramp_line line = { .kmin_bytes = kmin_bytes };
 
     for (int i = 0; i < HALVINGS; i++) {
         line.slope = sqrt(low * high);
@@ -103,16 +103,16 @@ static struct line best_through(const struct ramp *ramp, double kmin_bytes)
     return line;
 }
 
-static struct line best_line(const struct ramp *ramp)
+static struct ramp_line best_line(const struct ramp_bins *ramp)
 {
     double low = 0, high = ramp->bins[ramp->count - 1].most_bytes;
-    struct line best = { .log_likelihood = -INFINITY };
+    struct ramp_line best = { .log_likelihood = -INFINITY };
 
     for (int zoom = 0; zoom < ZOOMS; zoom++) {
         double step = (high - low) / SCAN_POINTS;
 
         for (int i = 0; i < SCAN_POINTS; i++) {
-            struct line line = best_through(ramp, low + i * step);
+            struct ramp_line line = best_through(ramp, low + i * step);
 
             if (line.log_likelihood > best.log_likelihood)
                 best = line;
@@ -123,14 +123,14 @@ static struct line best_line(const struct ramp *ramp)
     return best;
 }
 
-static struct line best_with_strays(struct ramp *ramp)
+static struct ramp_line best_with_strays(struct ramp_bins *ramp)
 {
     static const double strays[] = { 0.001, 0.01 };
-    struct line best = best_line(ramp);
+    struct ramp_line best = best_line(ramp);
 
     for (size_t i = 0; i < ARRAY_SIZE(strays); i++) {
-        struct ramp other = { ramp->bins, ramp->count, strays[i] };
-        struct line line = best_line(&other);
+        struct ramp_bins other = { ramp->bins, ramp->count, strays[i] };
+        struct ramp_line line = best_line(&other);
 
         if (line.log_likelihood > best.log_likelihood + STRAY_GAIN) {
             best = line;
@@ -141,7 +141,7 @@ static struct line best_with_strays(struct ramp *ramp)
 }
 
 /* The kmin between these two at which the profile likelihood falls to `least`. */
-static double kmin_limit(const struct ramp *ramp, double inside, double outside, double least)
+static double kmin_limit(const struct ramp_bins *ramp, double inside, double outside, double least)
 {
     for (int i = 0; i < HALVINGS; i++) {
         double middle = (inside + outside) / 2;
@@ -151,7 +151,8 @@ static double kmin_limit(const struct ramp *ramp, double inside, double outside,
     return outside;
 }
 
-static double slope_limit(const struct ramp *ramp, struct line line, double outside, double least)
+static double slope_limit(const struct ramp_bins *ramp, struct ramp_line line, double outside,
+                          double least)
 {
     double inside = line.slope;
 
@@ -163,7 +164,7 @@ static double slope_limit(const struct ramp *ramp, struct line line, double outs
 }
 
 /* Takes pmax, and a kmax that the line reaches with no step, over every line that is likely. */
-static void fit_top(const struct ramp *ramp, double least, struct curve *curve)
+static void fit_top(const struct ramp_bins *ramp, double least, struct curve *curve)
 {
     struct estimate *kmin = &curve->kmin_bytes, *kmax = &curve->kmax_bytes, *pmax = &curve->pmax;
     struct estimate step = *kmax;
@@ -171,7 +172,7 @@ static void fit_top(const struct ramp *ramp, double least, struct curve *curve)
     kmax->value = fmin(step.value, kmin->value + 1 / curve->slope);
     *pmax = estimate_around(fmin(curve->slope * (kmax->value - kmin->value), 1), 0);
     for (int i = 0; i <= PMAX_POINTS; i++) {
-        struct line line =
+        struct ramp_line line =
             best_through(ramp, kmin->low + (kmin->high - kmin->low) * i / PMAX_POINTS);
         double shallow = slope_limit(ramp, line, 0, least);
         double steep = slope_limit(ramp, line, 4 * line.slope, least);
@@ -210,8 +211,8 @@ static struct curve_bin total(const struct curve_bin *bins, size_t count)
 }
 
 /* Places the step between the line and `top`, the share marked above it. Returns the likelihood. */
-static double fit_step(const struct curve_bin *bins, size_t count, double stray, struct line line,
-                       double top, struct estimate *kmax_bytes)
+static double fit_step(const struct curve_bin *bins, size_t count, double stray,
+                       struct ramp_line line, double top, struct estimate *kmax_bytes)
 {
     double sums[CURVE_BINS + 1] = { 0 }; /* with the step just below bin i */
     size_t best = 0, first = 0, last = count - 1;
@@ -268,9 +269,9 @@ size_t curve_fit(struct curve_samples *samples, struct curve *curve)
     const struct curve_bin *bins = samples->bins;
     size_t count = pack(samples), step = guess_step(bins, count);
     struct curve_bin all = total(bins, count), top = total(bins + step, count - step);
-    struct ramp ramp = { bins, step < count ? clear_of(samples, step) : count, NEVER };
+    struct ramp_bins ramp = { bins, step < count ? clear_of(samples, step) : count, NEVER };
     struct curve_bin below = total(bins, ramp.count);
-    struct line line = { 0 };
+    struct ramp_line line = { 0 };
 
     *curve = (struct curve){ .packets = all.packets,
                              .marks = all.marks,

@@ -1,10 +1,5 @@
 #include "analyzer/measures/cp/egress.h"
 
-#include <math.h>
-#include <stdlib.h>
-
-#include "analyzer/stats/sort.h"
-
 #define STANDING_FRAMES 8U /* a shallower queue may be chance, or a late timestamp */
 #define STANDING_NOISE 8.0 /* the same, in steps of the delay from packet to packet */
 #define NEAR_PEAK 0.9
@@ -25,49 +20,49 @@ struct backlog {
 };
 
 /* Lets in all packets before `end`, and those that came by a time. */
-static void admit(struct passages *passages, struct backlog *backlog, size_t end, int64_t by_ns)
+static void admit(struct transits *transits, struct backlog *backlog, size_t end, int64_t by_ns)
 {
-    for (; backlog->entered < passages->sent.count; backlog->entered++) {
-        struct passage packet = passages_sent(passages, backlog->entered);
-        uint64_t *depth = &backlog->depths[passage_dscp(&packet)];
+    for (; backlog->entered < transits->sent.count; backlog->entered++) {
+        struct transit packet = transits_sent(transits, backlog->entered);
+        uint64_t *depth = &backlog->depths[transit_dscp(&packet)];
 
         if (backlog->entered >= end && packet.sent_ns > by_ns)
             return;
         packet.found_bytes = (uint32_t)min_u64(*depth, UINT32_MAX);
         backlog->peak_bytes = (uint32_t)max_u64(backlog->peak_bytes, packet.found_bytes);
-        *depth += packet.fate == PASSAGE_ARRIVED ? packet.wire_bytes : 0;
-        passages_update(passages, backlog->entered, &packet);
+        *depth += packet.fate == TRANSIT_ARRIVED ? packet.wire_bytes : 0;
+        transits_update(transits, backlog->entered, &packet);
     }
 }
 
 /* Counting bytes in and out needs neither the rate nor any order of service. */
-static void count_depths(struct passages *passages, struct egress *egress)
+static void count_depths(struct transits *transits, struct egress *egress)
 {
     struct backlog backlog = { 0 };
 
-    for (size_t i = 0; i < passages->arrivals.count; i++) {
-        size_t index = passages_arrival(passages, i).packet;
-        struct passage leaving = passages_sent(passages, index);
-        uint64_t *depth = &backlog.depths[passage_dscp(&leaving)];
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        size_t index = transits_arrival(transits, i).packet;
+        struct transit leaving = transits_sent(transits, index);
+        uint64_t *depth = &backlog.depths[transit_dscp(&leaving)];
 
-        admit(passages, &backlog, index + 1, passage_served_ns(&leaving));
-        leaving = passages_sent(passages, index); /* it may only now have entered */
+        admit(transits, &backlog, index + 1, transit_served_ns(&leaving));
+        leaving = transits_sent(transits, index); /* it may only now have entered */
         *depth -= leaving.wire_bytes;
         leaving.left_bytes = (uint32_t)min_u64(*depth, UINT32_MAX);
-        passages_update(passages, index, &leaving);
+        transits_update(transits, index, &leaving);
     }
-    admit(passages, &backlog, SIZE_MAX, 0);
+    admit(transits, &backlog, SIZE_MAX, 0);
     egress->peak_bytes = backlog.peak_bytes;
 }
 
-static bool waits_exceed_noise(const struct passages *passages)
+static bool waits_exceed_noise(const struct transits *transits)
 {
-    struct passage before = passages_arrived(passages, 0);
+    struct transit before = transits_arrived(transits, 0);
     struct histogram steps = { 0 };
     int64_t longest_ns = 0;
 
-    for (size_t i = 1; i < passages->arrivals.count; i++) {
-        struct passage packet = passages_arrived(passages, i);
+    for (size_t i = 1; i < transits->arrivals.count; i++) {
+        struct transit packet = transits_arrived(transits, i);
 
         if (packet.wait_ns > longest_ns)
             longest_ns = packet.wait_ns;
@@ -80,21 +75,21 @@ static bool waits_exceed_noise(const struct passages *passages)
 }
 
 /* Fills `paces` with ns a byte over equal counts of packets that left back to back. */
-static size_t time_chunks(const struct passages *passages, uint64_t standing_bytes,
+static size_t time_chunks(const struct transits *transits, uint64_t standing_bytes,
                           double paces[CHUNKS])
 {
     size_t busy = 0, count = 0, packets = 0;
     double bytes = 0, span_ns = 0;
 
-    for (size_t i = 1; i < passages->arrivals.count; i++)
-        busy += passages_arrived(passages, i - 1).left_bytes >= standing_bytes;
-    for (size_t i = 1; i < passages->arrivals.count && count < CHUNKS; i++) {
-        struct arrival before = passages_arrival(passages, i - 1), arrival;
+    for (size_t i = 1; i < transits->arrivals.count; i++)
+        busy += transits_arrived(transits, i - 1).left_bytes >= standing_bytes;
+    for (size_t i = 1; i < transits->arrivals.count && count < CHUNKS; i++) {
+        struct arrival before = transits_arrival(transits, i - 1), arrival;
 
-        if (passages_sent(passages, before.packet).left_bytes < standing_bytes)
+        if (transits_sent(transits, before.packet).left_bytes < standing_bytes)
             continue;
-        arrival = passages_arrival(passages, i);
-        bytes += passages_sent(passages, arrival.packet).wire_bytes;
+        arrival = transits_arrival(transits, i);
+        bytes += transits_sent(transits, arrival.packet).wire_bytes;
         span_ns += (double)(arrival.time_ns - before.time_ns);
         if (++packets < max_u64(busy / CHUNKS, CHUNK_PACKETS_MIN))
             continue;
@@ -106,11 +101,11 @@ static size_t time_chunks(const struct passages *passages, uint64_t standing_byt
 }
 
 /* The mean of the chunks near their median: one in which the switch stalled is left out. */
-static bool find_rate(const struct passages *passages, uint64_t standing_bytes,
+static bool find_rate(const struct transits *transits, uint64_t standing_bytes,
                       struct estimate *rate_bps)
 {
     double paces[CHUNKS], deviations[CHUNKS], rate;
-    size_t count = time_chunks(passages, standing_bytes, paces);
+    size_t count = time_chunks(transits, standing_bytes, paces);
     struct running pace = { 0 };
 
     if (count < CHUNKS_MIN)
@@ -134,7 +129,7 @@ static bool find_rate(const struct passages *passages, uint64_t standing_bytes,
  * Timestamps err late, and no packet can follow another faster than the rate allows; so those
  * that follow bound a packet's departure. Notes in `moves` by how much each moved.
  */
-static void remove_noise(struct passages *passages, double rate_bps, struct histogram *moves)
+static void remove_noise(struct transits *transits, double rate_bps, struct histogram *moves)
 {
     struct {
         int64_t time_ns;
@@ -142,15 +137,15 @@ static void remove_noise(struct passages *passages, double rate_bps, struct hist
     } ahead[LOOK_AHEAD] = { 0 }; /* a ring of the next arrivals */
     double byte_ns = 8e9 / rate_bps;
 
-    for (size_t i = 0, end = 0; i < passages->arrivals.count; i++) {
-        struct arrival arrival = passages_arrival(passages, i);
-        struct passage packet = passages_sent(passages, arrival.packet);
+    for (size_t i = 0, end = 0; i < transits->arrivals.count; i++) {
+        struct arrival arrival = transits_arrival(transits, i);
+        struct transit packet = transits_sent(transits, arrival.packet);
         int64_t move_ns = 0;
         double bytes = 0;
 
-        for (; end < min_u64(i + LOOK_AHEAD, passages->arrivals.count); end++) {
-            ahead[end % LOOK_AHEAD].time_ns = passages_arrival(passages, end).time_ns;
-            ahead[end % LOOK_AHEAD].bytes = passages_arrived(passages, end).wire_bytes;
+        for (; end < min_u64(i + LOOK_AHEAD, transits->arrivals.count); end++) {
+            ahead[end % LOOK_AHEAD].time_ns = transits_arrival(transits, end).time_ns;
+            ahead[end % LOOK_AHEAD].bytes = transits_arrived(transits, end).wire_bytes;
         }
         for (size_t j = i + 1; j < end; j++) {
             int64_t gap_ns = ahead[j % LOOK_AHEAD].time_ns - arrival.time_ns;
@@ -162,17 +157,17 @@ static void remove_noise(struct passages *passages, double rate_bps, struct hist
         if (move_ns > packet.wait_ns)
             move_ns = packet.wait_ns;
         packet.wait_ns -= move_ns;
-        passages_update(passages, arrival.packet, &packet);
+        transits_update(transits, arrival.packet, &packet);
         histogram_add(moves, (uint64_t)move_ns);
     }
 }
 
-static void find_overload(const struct passages *passages, uint64_t standing_bytes,
+static void find_overload(const struct transits *transits, uint64_t standing_bytes,
                           struct egress *egress)
 {
     egress->from_ns = INT64_MAX;
-    for (size_t i = 0; i < passages->sent.count; i++) {
-        struct passage packet = passages_sent(passages, i);
+    for (size_t i = 0; i < transits->sent.count; i++) {
+        struct transit packet = transits_sent(transits, i);
 
         if (packet.found_bytes >= standing_bytes && packet.sent_ns < egress->from_ns)
             egress->from_ns = packet.sent_ns;
@@ -181,59 +176,51 @@ static void find_overload(const struct passages *passages, uint64_t standing_byt
     }
 }
 
-int egress_trace(struct passages *passages, const struct source_trial *trial, struct result *result,
-                 struct egress *egress)
+struct egress egress_trace(struct transits *transits, struct result *result)
 {
-    int rc = passages_settle(passages, trial, result);
-    uint64_t standing_bytes;
+    struct egress egress = { 0 };
     struct histogram moves = { 0 };
+    uint64_t standing_bytes;
     double bytes_per_ns;
 
-    *egress = (struct egress){ 0 };
-    if (rc)
-        return rc;
-    count_depths(passages, egress);
-    standing_bytes = max_u64(STANDING_FRAMES * passages->frame_bytes, egress->peak_bytes / 4);
-    egress->formed =
-        waits_exceed_noise(passages) && find_rate(passages, standing_bytes, &egress->rate_bps);
-    if (!egress->formed)
-        return 0;
-    bytes_per_ns = egress->rate_bps.value / 8e9;
-    remove_noise(passages, egress->rate_bps.value * (1 + RATE_ERROR), &moves);
-    count_depths(passages, egress);
-    find_overload(passages, standing_bytes, egress);
+    transits_settle(transits, result->trial, result);
+    count_depths(transits, &egress);
+    standing_bytes = max_u64(STANDING_FRAMES * transits->frame_bytes, egress.peak_bytes / 4);
+    egress.formed =
+        waits_exceed_noise(transits) && find_rate(transits, standing_bytes, &egress.rate_bps);
+    if (!egress.formed)
+        return egress;
+    bytes_per_ns = egress.rate_bps.value / 8e9;
+    remove_noise(transits, egress.rate_bps.value * (1 + RATE_ERROR), &moves);
+    count_depths(transits, &egress);
+    find_overload(transits, standing_bytes, &egress);
     /* Depths move in whole frames, and a little of the noise stays. */
-    egress->depth_error_bytes =
-        passages->frame_bytes / 2.0 +
-        (histogram_percentile(&moves, 0.5).value / 4 + (double)trial->resolution_ns) * bytes_per_ns;
-    egress->blur_bytes = histogram_percentile(&moves, 0.9).value * bytes_per_ns;
-    return 0;
+    egress.depth_error_bytes =
+        transits->frame_bytes / 2.0 +
+        (histogram_percentile(&moves, 0.5).value / 4 + (double)result->trial->resolution_ns) *
+            bytes_per_ns;
+    egress.blur_bytes = histogram_percentile(&moves, 0.9).value * bytes_per_ns;
+    return egress;
 }
 
-json_t *egress_no_queue(void)
-{
-    return json_string("no queue formed; offer more than the egress carries, for longer or from "
-                       "more senders");
-}
-
-void egress_draw(const struct passages *passages, struct result *result)
+void egress_draw(const struct transits *transits, struct result *result)
 {
     json_t *chart = chart_add(
         result, "Queue depth", "The deepest queue that packets found, and that marked ones found.",
         (struct axis){ "time", "ns", false }, (struct axis){ "depth", "bytes", false });
     json_t *all = chart_curve(chart, "all packets", CHART_LINE);
     json_t *marked = chart_curve(chart, "marked", CHART_POINTS);
-    size_t step = passages->sent.count / CHART_POINTS_MAX + 1;
+    size_t step = transits->sent.count / CHART_POINTS_MAX + 1;
 
-    for (size_t first = 0; first < passages->sent.count; first += step) {
-        double time_ns = (double)passages_sent(passages, first).sent_ns;
+    for (size_t first = 0; first < transits->sent.count; first += step) {
+        double time_ns = (double)transits_sent(transits, first).sent_ns;
         double deepest = 0, deepest_marked = NAN;
 
-        for (size_t i = first; i < min_u64(first + step, passages->sent.count); i++) {
-            struct passage packet = passages_sent(passages, i);
+        for (size_t i = first; i < min_u64(first + step, transits->sent.count); i++) {
+            struct transit packet = transits_sent(transits, i);
 
             deepest = fmax(deepest, packet.found_bytes);
-            if (passage_marked(&packet))
+            if (transit_marked(&packet))
                 deepest_marked = fmax(deepest_marked, packet.found_bytes);
         }
         chart_point(all, time_ns, deepest);

@@ -13,11 +13,29 @@ struct egress {
     int64_t from_ns, until_ns;
 };
 
-/* Settles the passages, then sets each packet's depths and takes timestamp noise off its wait. */
-int egress_trace(struct passages *passages, const struct source_trial *trial, struct result *result,
-                 struct egress *egress);
+/* Settles the transits, then sets each packet's depths and takes timestamp noise off its wait. */
+struct egress egress_trace(struct transits *transits, struct result *result);
 
 /* Why nothing can be said of a switch whose queue never formed. */
-json_t *egress_no_queue(void);
+#define EGRESS_NO_QUEUE                                                                            \
+    "no queue formed; offer more than the egress carries, for longer or from more senders"
 
-void egress_draw(const struct passages *passages, struct result *result);
+void egress_draw(const struct transits *transits, struct result *result);
+
+/* Whether a QP waits in the same queue as the busiest one. */
+enum queue_sharing {
+    QUEUE_UNKNOWN, /* too few of its packets met a queue, or it is of another class */
+    QUEUE_SHARED,
+    QUEUE_APART,
+};
+
+struct queue_use {
+    uint64_t compared;      /* its packets that were sent while the busiest QP was held up */
+    double own_ns, main_ns; /* their waits, and those of the busiest QP at the same times */
+    uint64_t sent, lost, marked, overtaken;
+    enum queue_sharing queue;
+};
+
+/* One for each flow, for the caller to free. */
+struct queue_use *shared_queue_find(const struct transits *transits, const struct egress *egress,
+                                    uint32_t *busiest);

@@ -1,19 +1,9 @@
 /* The switch's marking curve, and whether it marks at enqueue or at dequeue. */
-#include <errno.h>
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "analyzer/measures/cp/marks.h"
 
 #define WIDTH_MAX 0.6 /* a wider interval, as a share of its value, is given as a bound */
 #define CHART_MARKS_MIN 20.0
 #define CHART_POINTS_MAX 100.0
-
-static const struct topic kmin = { "cp.kmin", "bytes", NULL, NULL };
-static const struct topic kmax = { "cp.kmax", "bytes", NULL, NULL };
-static const struct topic pmax = { "cp.pmax", "", NULL, NULL };
-static const struct topic point = { "cp.mark_point", "", NULL, NULL };
 
 static bool is_placed(struct estimate estimate, double fine_width)
 {
@@ -21,99 +11,92 @@ static bool is_placed(struct estimate estimate, double fine_width)
 }
 
 /* Returns the figure in words. */
-static struct phrase report(struct result *result, struct topic topic, struct estimate estimate,
-                            double fine_width)
+static const char *report(struct result *result, struct topic topic, struct estimate estimate,
+                          double fine_width)
 {
-    struct phrase words = quantity_phrase(estimate.value, topic.unit), rough;
-
-    if (is_placed(estimate, fine_width)) {
+    if (is_placed(estimate, fine_width))
         result_figure(result, topic, estimate);
-        return words;
-    }
-    result_bound(result, topic, estimate.low, estimate.high,
-                 "too few marked packets place it; `anytest fingerprint --role cp` "
-                 "aims more at it");
-    snprintf(rough.text, sizeof(rough.text), "roughly %.100s", words.text);
-    return rough;
+    else
+        result_bound(
+            result, topic, estimate.low, estimate.high,
+            "too few marked packets place it; `anytest fingerprint --role cp` aims more at it");
+    return textf("%s%s", is_placed(estimate, fine_width) ? "" : "roughly ",
+                 quantity(estimate.value, topic.unit));
 }
 
-static json_t *report_unmarked(struct result *result, const struct curve *curve)
-{
-    json_t *reason =
-        text_json("none of %s packets was marked in a queue of up to %s",
-                  quantity(curve->packets, ""), quantity(curve->deepest_bytes, "bytes"));
-
-    result_undetermined(result, kmin, taken_text(json_incref(reason)));
-    result_bound(result, kmax, curve->deepest_bytes, NAN, taken_text(json_incref(reason)));
-    result_undetermined(result, pmax, taken_text(json_incref(reason)));
-    return reason;
-}
-
-static json_t *report_curve(struct result *result, const struct marks *marks)
+/* Returns the clause for the headline. */
+static const char *report_curve(struct result *result, const struct marks *marks)
 {
     const struct curve *curve = &marks->curve;
     double fine_bytes = 8 * marks->egress.depth_error_bytes;
-    struct phrase from = { "" }, full, deepest = quantity_phrase(curve->deepest_bytes, "bytes");
+    struct topic kmin = parameter_topic(CP_KMIN, NULL), kmax = parameter_topic(CP_KMAX, NULL);
+    struct topic pmax = parameter_topic(CP_PMAX, NULL);
+    const char *from = "", *full, *deepest = quantity(curve->deepest_bytes, "bytes");
     const char *no_ramp = "too few packets were marked below the depth at which all are";
 
-    if (curve->marks == 0)
-        return report_unmarked(result, curve);
+    if (curve->marks == 0) {
+        const char *reason = textf("none of %s packets was marked in a queue of up to %s",
+                                   quantity(curve->packets, ""), deepest);
+
+        result_undetermined(result, kmin, reason);
+        result_bound(result, kmax, curve->deepest_bytes, NAN, reason);
+        result_undetermined(result, pmax, reason);
+        return reason;
+    }
     if (curve->ramps)
         from = report(result, kmin, curve->kmin_bytes, fine_bytes);
     else
         result_bound(result, kmin, NAN,
-                     curve->saturates ? curve->kmax_bytes.high : curve->deepest_bytes,
-                     textf("%s", no_ramp));
+                     curve->saturates ? curve->kmax_bytes.high : curve->deepest_bytes, no_ramp);
     if (!curve->saturates) {
-        json_t *reason =
-            text_json("the queue reached %s, and not every packet was marked there", deepest.text);
+        const char *reason =
+            textf("the queue reached %s, and not every packet was marked there", deepest);
 
-        result_bound(result, kmax, 0.9 * curve->deepest_bytes, NAN,
-                     taken_text(json_incref(reason)));
-        result_undetermined(result, pmax, taken_text(reason));
-        return text_json("the switch marks some packets%s%s, but not all of them at %s",
-                         curve->ramps ? " from " : "", from.text, deepest.text);
+        result_bound(result, kmax, 0.9 * curve->deepest_bytes, NAN, reason);
+        result_undetermined(result, pmax, reason);
+        return textf("the switch marks some packets%s%s, but not all of them at %s",
+                     curve->ramps ? " from " : "", from, deepest);
     }
     full = report(result, kmax, curve->kmax_bytes, fine_bytes);
     if (!curve->ramps) {
-        result_undetermined(result, pmax, textf("%s", no_ramp));
-        return text_json("the switch marks every packet above %s, and hardly any below", full.text);
+        result_undetermined(result, pmax, no_ramp);
+        return textf("the switch marks every packet above %s, and hardly any below", full);
     }
     if (!is_placed(curve->kmax_bytes, fine_bytes)) {
         result_undetermined(result, pmax, "the depth at which it holds is not placed");
-        return text_json("marking starts at a depth of %s, and is complete at %s", from.text,
-                         full.text);
+        return textf("marking starts at a depth of %s, and is complete at %s", from, full);
     }
-    return text_json("marking starts at a depth of %s and reaches a probability of %s at %s",
-                     from.text, report(result, pmax, curve->pmax, 0).text, full.text);
+    return textf("marking starts at a depth of %s and reaches a probability of %s at %s", from,
+                 report(result, pmax, curve->pmax, 0), full);
 }
 
 static const char *report_point(struct result *result, const struct marks *marks)
 {
     if (!marks->point_known) {
-        result_undetermined(result, point,
+        result_undetermined(result, parameter_topic(CP_MARK_POINT, NULL),
                             "the depths at enqueue and at dequeue explain the marks "
                             "equally well; end a deeper burst abruptly");
         return "";
     }
-    result_choice(result, point, marks->at_dequeue ? "dequeue" : "enqueue");
+    result_choice(result, parameter_topic(CP_MARK_POINT, NULL),
+                  marks->at_dequeue ? "dequeue" : "enqueue");
     return marks->at_dequeue ? ", by the depth at dequeue" : ", by the depth at enqueue";
 }
 
 /* A switch that marks on an average of the depth goes on marking after the queue has gone. */
-static void report_drained(struct result *result, const struct passages *passages)
+static void report_drained(struct result *result, const struct transits *transits)
 {
     uint64_t packets = 0, marked = 0;
     bool after_marks = false;
 
-    for (size_t i = 0; i < passages->arrivals.count; i++) {
-        struct passage packet = passages_arrived(passages, i);
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        struct transit packet = transits_arrived(transits, i);
 
-        if (after_marks && passage_markable(&packet) && !packet.found_bytes && !packet.left_bytes) {
+        if (after_marks && transit_markable(&packet) && !packet.found_bytes && !packet.left_bytes) {
             packets++;
-            marked += passage_marked(&packet);
+            marked += transit_marked(&packet);
         }
-        after_marks |= passage_marked(&packet);
+        after_marks |= transit_marked(&packet);
     }
     if (packets)
         result_figure(result,
@@ -161,27 +144,23 @@ static void draw(struct result *result, const struct marks *marks)
 
 static int marking_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct topic topics[] = { kmin, kmax, pmax, point };
-    struct marks *marks = marks_fit(state, trial, result);
+    static const enum parameter_id ids[] = { CP_KMIN, CP_KMAX, CP_PMAX, CP_MARK_POINT };
+    g_autofree struct marks *marks = marks_fit(state, result);
 
-    if (!marks)
-        return -ENOMEM;
+    (void)trial;
     if (marks->egress.formed) {
-        json_t *clause = report_curve(result, marks);
-        const char *where = report_point(result, marks);
+        const char *clause = report_curve(result, marks);
 
-        result_headline(result, textf("%s%s", clause ? json_string_value(clause) : "", where));
-        json_decref(clause);
+        result_headline(result, textf("%s%s", clause, report_point(result, marks)));
         report_drained(result, state);
         draw(result, marks);
     } else {
-        for (size_t i = 0; i < ARRAY_SIZE(topics); i++)
-            result_undetermined(result, topics[i], taken_text(egress_no_queue()));
+        for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+            result_undetermined(result, parameter_topic(ids[i], NULL), EGRESS_NO_QUEUE);
         result_headline(result, "no queue formed, so marking was not tested");
     }
     egress_draw(state, result);
-    free(marks);
     return 0;
 }
 
-const struct measure measure_marking = PASSAGES_MEASURE("marking", marking_end);
+const struct measure measure_marking = TRANSITS_MEASURE("marking", marking_end);

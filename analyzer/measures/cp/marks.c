@@ -1,8 +1,5 @@
 #include "analyzer/measures/cp/marks.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 #define POINT_GAIN 12.0 /* in log likelihood: odds of 160,000 to 1 */
 
 static void widen(struct estimate *depth, double error_bytes)
@@ -20,22 +17,22 @@ static void cover(struct estimate *estimate, struct estimate other)
     estimate->high = fmax(estimate->high, other.high);
 }
 
-static void gather(struct marks *marks, const struct passages *passages,
+static void gather(struct marks *marks, const struct transits *transits,
                    const struct source_trial *trial)
 {
-    uint16_t sender = passages_main_sender(passages, trial);
+    uint16_t sender = transits_main_sender(transits, trial);
 
     for (size_t i = 0; i < ARRAY_SIZE(marks->samples); i++) {
-        marks->samples[i].frame_bytes = passages->frame_bytes;
+        marks->samples[i].frame_bytes = transits->frame_bytes;
         marks->samples[i].blur_bytes = marks->egress.blur_bytes;
     }
-    for (size_t i = 0; i < passages->arrivals.count; i++) {
-        struct passage packet = passages_arrived(passages, i);
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        struct transit packet = transits_arrived(transits, i);
 
-        if (!passage_markable(&packet) || trial->flows[packet.flow].sender != sender)
+        if (!transit_markable(&packet) || trial->flows[packet.flow].sender != sender)
             continue;
-        curve_add(&marks->samples[0], packet.found_bytes, passage_marked(&packet));
-        curve_add(&marks->samples[1], packet.left_bytes, passage_marked(&packet));
+        curve_add(&marks->samples[0], packet.found_bytes, transit_marked(&packet));
+        curve_add(&marks->samples[1], packet.left_bytes, transit_marked(&packet));
     }
 }
 
@@ -68,16 +65,16 @@ static void put_number(json_t *object, const char *key, double value)
 }
 
 /* What a search needs to aim its next trial. */
-static json_t *describe(const struct marks *marks, const struct passages *passages)
+static json_t *describe(const struct marks *marks, const struct transits *transits)
 {
     const struct curve *curve = &marks->curve;
     json_t *queue = json_pack("{sb}", "formed", marks->egress.formed);
     size_t lost = 0;
 
-    for (size_t i = 0; i < passages->sent.count; i++)
-        lost += passages_sent(passages, i).fate == PASSAGE_LOST;
+    for (size_t i = 0; i < transits->sent.count; i++)
+        lost += transits_sent(transits, i).fate == TRANSIT_LOST;
     put_number(queue, "lost", (double)lost);
-    put_number(queue, "frame_bytes", passages->frame_bytes);
+    put_number(queue, "frame_bytes", transits->frame_bytes);
     put_number(queue, "peak_bytes", marks->egress.peak_bytes);
     if (!marks->egress.formed)
         return queue;
@@ -95,19 +92,25 @@ static json_t *describe(const struct marks *marks, const struct passages *passag
     return queue;
 }
 
-struct marks *marks_fit(struct passages *passages, const struct source_trial *trial,
-                        struct result *result)
+struct marks *marks_fit(struct transits *transits, struct result *result)
 {
-    struct marks *marks = calloc(1, sizeof(*marks));
+    struct marks *marks = g_new0(struct marks, 1);
 
-    if (!marks || egress_trace(passages, trial, result, &marks->egress)) {
-        free(marks);
-        return NULL;
-    }
+    marks->egress = egress_trace(transits, result);
     if (marks->egress.formed) {
-        gather(marks, passages, trial);
+        gather(marks, transits, result->trial);
         choose(marks);
     }
-    result_observed(result, "queue", describe(marks, passages));
+    result_observed(result, "queue", describe(marks, transits));
     return marks;
 }
+
+/* Only the observed "queue", with which a search explores a switch. */
+static int queue_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    (void)trial;
+    g_free(marks_fit(state, result));
+    return 0;
+}
+
+const struct measure measure_queue = TRANSITS_MEASURE("queue", queue_end);

@@ -1,6 +1,7 @@
 /* Marks against queue depth, taken both at enqueue and at dequeue. */
 #pragma once
 
+#include "analyzer/core/finding.h"
 #include "analyzer/measures/cp/curve.h"
 #include "analyzer/measures/cp/egress.h"
 
@@ -14,6 +15,5 @@ struct marks {
     struct curve_samples samples[2];
 };
 
-/* Traces the egress, fits the curve and writes the observed "queue". NULL if memory is short. */
-struct marks *marks_fit(struct passages *passages, const struct source_trial *trial,
-                        struct result *result);
+/* Traces the egress, fits the curve and writes the observed "queue". The caller frees it. */
+struct marks *marks_fit(struct transits *transits, struct result *result);

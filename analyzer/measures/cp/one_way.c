@@ -1,14 +1,8 @@
 /* One-way delay from each sender, with the two clocks' offset and drift taken from the wire. */
-#include <errno.h>
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "analyzer/measures/cp/transits.h"
-#include "common/plan/plan.h"
 #include "common/util/two_way.h"
 
-struct path {
+struct sender_path {
     bool used;
     uint8_t near_host, far_host;
     struct two_way probes;
@@ -22,21 +16,22 @@ static bool goes_back(const struct source_trial *trial, uint16_t flow)
     return trial->plan->groups[trial->plan->flows[flow].group].conf.reverse;
 }
 
-static struct path *path_of(struct path *paths, const struct source_trial *trial, uint16_t flow)
+static struct sender_path *path_of(struct sender_path *paths, const struct source_trial *trial,
+                                   uint16_t flow)
 {
     return &paths[trial->flows[flow].sender % SCENARIO_SENDERS_MAX];
 }
 
 /* A timestamp may be wrong by its resolution, which must not pass for a tighter limit. */
-static void add_probes(const struct passages *passages, const struct source_trial *trial,
-                       struct path *paths)
+static void add_probes(const struct transits *transits, const struct source_trial *trial,
+                       struct sender_path *paths)
 {
-    for (size_t i = 0; i < passages->arrivals.count; i++) {
-        struct passage packet = passages_arrived(passages, i);
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        struct transit packet = transits_arrived(transits, i);
         const struct plan_end *ends = trial->plan->flows[packet.flow].end;
-        struct path *path = path_of(paths, trial, packet.flow);
+        struct sender_path *path = path_of(paths, trial, packet.flow);
         double arrived_ns =
-            (double)passages_arrival(passages, i).time_ns + (double)trial->resolution_ns;
+            (double)transits_arrival(transits, i).time_ns + (double)trial->resolution_ns;
 
         path->probes.span_ns = (double)trial->plan->duration_ns;
         if (goes_back(trial, packet.flow)) {
@@ -50,13 +45,13 @@ static void add_probes(const struct passages *passages, const struct source_tria
     }
 }
 
-static bool has_one_clock(const struct path *path)
+static bool has_one_clock(const struct sender_path *path)
 {
     return path->near_host == path->far_host;
 }
 
 /* The reason why its delays cannot be told, or NULL. */
-static const char *fit_path(struct path *path)
+static const char *fit_path(struct sender_path *path)
 {
     bool both_ways = two_way_fit(&path->probes, &path->fit);
 
@@ -73,15 +68,15 @@ static const char *fit_path(struct path *path)
     return NULL;
 }
 
-static void count_delays(const struct passages *passages, const struct source_trial *trial,
-                         struct path *path, uint16_t sender)
+static void count_delays(const struct transits *transits, const struct source_trial *trial,
+                         struct sender_path *path, uint16_t sender)
 {
     double offset_ns = path->offsets[0].value;
     double drift = (path->offsets[1].value - offset_ns) / path->probes.span_ns;
 
-    for (size_t i = 0; i < passages->arrivals.count; i++) {
-        struct passage packet = passages_arrived(passages, i);
-        double delay_ns = (double)(passages_arrival(passages, i).time_ns - packet.sent_ns) -
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        struct transit packet = transits_arrived(transits, i);
+        double delay_ns = (double)(transits_arrival(transits, i).time_ns - packet.sent_ns) -
                           offset_ns - drift * (double)packet.sent_ns;
 
         if (trial->flows[packet.flow].sender == sender && !goes_back(trial, packet.flow))
@@ -89,7 +84,7 @@ static void count_delays(const struct passages *passages, const struct source_tr
     }
 }
 
-static struct estimate delay_at(const struct path *path, double share)
+static struct estimate delay_at(const struct sender_path *path, double share)
 {
     const struct two_way_range *ends = path->offsets;
     struct estimate delay = histogram_percentile(&path->delays, share);
@@ -100,35 +95,35 @@ static struct estimate delay_at(const struct path *path, double share)
     return delay;
 }
 
-static struct topic topic_of(char key[64], uint16_t sender, const char *name, const char *unit,
-                             const char *help)
+static const char *key_of(uint16_t sender, const char *name)
 {
-    snprintf(key, 64, "one_way.sender_%u.%s", sender, name);
-    return (struct topic){ key, unit, help, NULL };
+    return textf("one_way.sender_%u.%s", sender, name);
 }
 
-static void report_path(const struct passages *passages, const struct source_trial *trial,
-                        struct path *path, uint16_t sender, struct result *result)
+static void report_path(const struct transits *transits, const struct source_trial *trial,
+                        struct sender_path *path, uint16_t sender, struct result *result)
 {
-    char key[64];
     const char *obstacle = fit_path(path);
-    struct topic median = topic_of(key, sender, "delay_p50", "ns",
-                                   "median delay from the first bit out to the last bit in; the "
-                                   "interval covers any inequality of the two ways");
+    struct topic median = { key_of(sender, "delay_p50"), "ns",
+                            "median delay from the first bit out to the last bit in; the "
+                            "interval covers any inequality of the two ways",
+                            NULL };
 
     if (obstacle) {
-        result_undetermined(result, median, textf("%s", obstacle));
+        result_undetermined(result, median, obstacle);
         return;
     }
-    count_delays(passages, trial, path, sender);
+    count_delays(transits, trial, path, sender);
     result_figure(result, median, delay_at(path, 0.5));
-    result_figure(result, topic_of(key, sender, "delay_p99", "ns", "99th percentile of that delay"),
-                  delay_at(path, 0.99));
+    result_figure(
+        result,
+        (struct topic){ key_of(sender, "delay_p99"), "ns", "99th percentile of that delay", NULL },
+        delay_at(path, 0.99));
     result_headline(result, textf("packets of sender %u took %s one way at the median", sender,
                                   quantity(delay_at(path, 0.5).value, "ns")));
     if (has_one_clock(path))
         return;
-    result_observed(result, topic_of(key, sender, "clock", "", "").key,
+    result_observed(result, key_of(sender, "clock"),
                     json_pack("{s[fff] s[fff] sf}", "offset_ns", round(path->offsets[0].low),
                               round(path->offsets[0].value), round(path->offsets[0].high),
                               "drift_ppm", path->fit.drift.low * 1e6, path->fit.drift.value * 1e6,
@@ -138,20 +133,15 @@ static void report_path(const struct passages *passages, const struct source_tri
 
 static int one_way_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    struct passages *passages = state;
-    struct path *paths;
-    int rc = passages_settle(passages, trial, result);
+    struct transits *transits = state;
+    g_autofree struct sender_path *paths = g_new0(struct sender_path, SCENARIO_SENDERS_MAX);
 
-    if (rc)
-        return rc;
-    if (!(paths = calloc(SCENARIO_SENDERS_MAX, sizeof(*paths))))
-        return -ENOMEM;
-    add_probes(passages, trial, paths);
+    transits_settle(transits, trial, result);
+    add_probes(transits, trial, paths);
     for (uint16_t sender = 0; sender < SCENARIO_SENDERS_MAX; sender++)
         if (paths[sender].used)
-            report_path(passages, trial, &paths[sender], sender, result);
-    free(paths);
+            report_path(transits, trial, &paths[sender], sender, result);
     return 0;
 }
 
-const struct measure measure_one_way = PASSAGES_MEASURE("one_way", one_way_end);
+const struct measure measure_one_way = TRANSITS_MEASURE("one_way", one_way_end);

@@ -1,9 +1,4 @@
 /* How an overloaded egress divides itself, among senders or among classes. */
-#include <errno.h>
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "analyzer/measures/cp/egress.h"
 
 #define BATCHES 10U
@@ -24,13 +19,13 @@ struct division {
     struct party all, parties[PARTIES];
 };
 
-static void credit(struct party *party, const struct passage *packet, const struct egress *egress)
+static void credit(struct party *party, const struct transit *packet, const struct egress *egress)
 {
-    int64_t served_ns = passage_served_ns(packet);
+    int64_t served_ns = transit_served_ns(packet);
 
     if (packet->sent_ns >= egress->from_ns && packet->sent_ns < egress->until_ns)
         party->offered_bytes += packet->wire_bytes;
-    if (packet->fate != PASSAGE_ARRIVED || served_ns < egress->from_ns ||
+    if (packet->fate != TRANSIT_ARRIVED || served_ns < egress->from_ns ||
         served_ns >= egress->until_ns)
         return;
     party->served_bytes += packet->wire_bytes;
@@ -88,12 +83,11 @@ static void report_party(struct result *result, const struct division *division,
     double span_ns = (double)(egress->until_ns - egress->from_ns);
     struct estimate share = share_of(party, &division->all);
     bool competed = party->served_bytes < SATISFIED * party->offered_bytes;
-    char key[32], name[32];
-    struct topic topic = { key, "", "its share of the overloaded egress", NULL };
+    const char *name = textf(division->by_class ? "DSCP %u" : "sender %u", number);
+    struct topic topic = { textf(division->by_class ? "share.dscp_%u" : "share.sender_%u", number),
+                           "", "its share of the overloaded egress", NULL };
     json_t *points;
 
-    snprintf(key, sizeof(key), division->by_class ? "share.dscp_%u" : "share.sender_%u", number);
-    snprintf(name, sizeof(name), division->by_class ? "DSCP %u" : "sender %u", number);
     /* A party that got all it asked for shows its load, and nothing of the switch. */
     if (competed && share.high - share.low <= STEADY_WIDTH)
         result_figure(result, topic, share);
@@ -119,50 +113,46 @@ static void report(struct result *result, const struct division *division)
         chart_add(result, title, "What each received while the egress was overloaded.",
                   (struct axis){ "time", "ns", false }, (struct axis){ "rate", "bit/s", false });
     struct estimate jain = fairness(division);
-    struct phrase list = { "" };
+    const char *list = NULL;
 
     for (unsigned i = 0; i < PARTIES; i++) {
-        size_t used = strlen(list.text);
-
         if (division->parties[i].offered_bytes == 0)
             continue;
         report_party(result, division, i, rows, chart);
-        snprintf(list.text + used, sizeof(list.text) - used, "%s%s %u gets %.1f%%",
-                 used ? ", " : "", division->by_class ? "DSCP" : "sender", i,
-                 100 * division->parties[i].served_bytes / division->all.served_bytes);
+        list =
+            text_join(list, ", ",
+                      textf("%s %u gets %.1f%%", division->by_class ? "DSCP" : "sender", i,
+                            100 * division->parties[i].served_bytes / division->all.served_bytes));
     }
     if (!division->by_class && !isnan(jain.value))
         result_figure(result,
                       (struct topic){ "share.jain_index", "",
                                       "fairness among senders of equal load; 1 is even", NULL },
                       jain);
-    result_headline(
-        result, textf("of %s, %s", quantity(division->egress.rate_bps.value, "bit/s"), list.text));
+    result_headline(result,
+                    textf("of %s, %s", quantity(division->egress.rate_bps.value, "bit/s"), list));
 }
 
-static int divide(struct passages *passages, const struct source_trial *trial,
+static int divide(struct transits *transits, const struct source_trial *trial,
                   struct result *result, bool by_class)
 {
-    struct division *division = calloc(1, sizeof(*division));
-    int rc = division ? egress_trace(passages, trial, result, &division->egress) : -ENOMEM;
+    struct division division = { by_class, .egress = egress_trace(transits, result) };
 
-    for (size_t i = 0; !rc && division->egress.formed && i < passages->sent.count; i++) {
-        struct passage packet = passages_sent(passages, i);
-        unsigned number = by_class ? passage_dscp(&packet) : trial->flows[packet.flow].sender;
+    for (size_t i = 0; division.egress.formed && i < transits->sent.count; i++) {
+        struct transit packet = transits_sent(transits, i);
+        unsigned number = by_class ? transit_dscp(&packet) : trial->flows[packet.flow].sender;
 
-        credit(&division->parties[number % PARTIES], &packet, &division->egress);
-        credit(&division->all, &packet, &division->egress);
+        credit(&division.parties[number % PARTIES], &packet, &division.egress);
+        credit(&division.all, &packet, &division.egress);
     }
-    if (!rc && division->all.served_bytes > 0 && division->all.offered_bytes > 0) {
-        division->by_class = by_class;
-        report(result, division);
-    } else if (!rc) {
+    if (division.all.served_bytes > 0 && division.all.offered_bytes > 0) {
+        report(result, &division);
+    } else {
         result_undetermined(result, (struct topic){ "share", "", "shares of the egress", NULL },
-                            taken_text(egress_no_queue()));
+                            EGRESS_NO_QUEUE);
         result_headline(result, "no queue formed, so shares were not tested");
     }
-    free(division);
-    return rc;
+    return 0;
 }
 
 static int sender_shares_end(void *state, const struct source_trial *trial, struct result *result)
@@ -175,5 +165,5 @@ static int class_shares_end(void *state, const struct source_trial *trial, struc
     return divide(state, trial, result, true);
 }
 
-const struct measure measure_sender_shares = PASSAGES_MEASURE("sender_shares", sender_shares_end);
-const struct measure measure_class_shares = PASSAGES_MEASURE("class_shares", class_shares_end);
+const struct measure measure_sender_shares = TRANSITS_MEASURE("sender_shares", sender_shares_end);
+const struct measure measure_class_shares = TRANSITS_MEASURE("class_shares", class_shares_end);

@@ -1,16 +1,12 @@
 /* Results by UDP source port: which ports hash onto the path that one heavy QP congests. */
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
-
-#include "analyzer/measures/cp/shared_queue.h"
+#include "analyzer/measures/cp/egress.h"
 
 #define ROWS_MAX 256U
 
 static const struct topic several = { "paths.several", "",
                                       "whether the source port chooses among paths", NULL };
 
-static void tabulate(const struct source_trial *trial, const struct companion *flows,
+static void tabulate(const struct source_trial *trial, const struct queue_use *flows,
                      uint32_t busiest, struct result *result)
 {
     static const char *const queues[] = { "unknown", "shared", "apart" };
@@ -26,7 +22,7 @@ static void tabulate(const struct source_trial *trial, const struct companion *f
     json_t *points = chart_curve(chart, "mean delay", CHART_POINTS);
 
     for (size_t i = 0; i < trial->flow_count && json_array_size(rows) < ROWS_MAX; i++) {
-        const struct companion *flow = &flows[i];
+        const struct queue_use *flow = &flows[i];
         double delay_ns = flow->compared ? round(flow->own_ns / (double)flow->compared) : NAN;
 
         if (!flow->sent)
@@ -35,14 +31,14 @@ static void tabulate(const struct source_trial *trial, const struct companion *f
             rows, json_pack("[oiIIIIos]", text_json("%u", trial->flows[i].src_port),
                             trial->flows[i].sender, (json_int_t)flow->sent, (json_int_t)flow->lost,
                             (json_int_t)flow->marked, (json_int_t)flow->overtaken,
-                            number_json(delay_ns), queues[flow->company]));
+                            number_json(delay_ns), queues[flow->queue]));
         if (i != busiest && flow->compared)
             chart_point(points, (double)json_array_size(rows), delay_ns);
     }
 }
 
 /* Only QPs of the heavy one's own sender count: another's may have a queue of their own. */
-static void judge(const struct source_trial *trial, const struct companion *flows, uint32_t busiest,
+static void judge(const struct source_trial *trial, const struct queue_use *flows, uint32_t busiest,
                   struct result *result)
 {
     unsigned shared = 0, apart = 0;
@@ -52,11 +48,11 @@ static void judge(const struct source_trial *trial, const struct companion *flow
         overtaken += flows[i].overtaken;
         if (i == busiest || trial->flows[i].sender != trial->flows[busiest].sender)
             continue;
-        shared += flows[i].company == COMPANY_SHARED;
-        apart += flows[i].company == COMPANY_APART;
+        shared += flows[i].queue == QUEUE_SHARED;
+        apart += flows[i].queue == QUEUE_APART;
     }
     if (!shared && !apart) {
-        result_undetermined(result, several, taken_text(egress_no_queue()));
+        result_undetermined(result, several, EGRESS_NO_QUEUE);
         result_headline(result, "no queue formed, so paths were not told apart");
         return;
     }
@@ -72,17 +68,13 @@ static void judge(const struct source_trial *trial, const struct companion *flow
 
 static int source_ports_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    struct companion *flows;
-    struct egress egress;
+    struct egress egress = egress_trace(state, result);
     uint32_t busiest;
+    g_autofree struct queue_use *flows = shared_queue_find(state, &egress, &busiest);
 
-    if (egress_trace(state, trial, result, &egress) ||
-        !(flows = company_find(state, &egress, &busiest)))
-        return -ENOMEM;
     judge(trial, flows, busiest, result);
     tabulate(trial, flows, busiest, result);
-    free(flows);
     return 0;
 }
 
-const struct measure measure_source_ports = PASSAGES_MEASURE("source_ports", source_ports_end);
+const struct measure measure_source_ports = TRANSITS_MEASURE("source_ports", source_ports_end);

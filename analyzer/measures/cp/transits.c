@@ -1,10 +1,5 @@
 #include "analyzer/measures/cp/transits.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
-#include "analyzer/measures/cp/baseline.h"
-#include "common/plan/plan.h"
 #include "common/roce/psn.h"
 
 #define PACKETS_MAX UINT32_MAX /* what a slot can name */
@@ -19,47 +14,46 @@ struct flow_index {
     uint32_t arrived_end; /* the highest slot that arrived */
 };
 
-int passages_leave(void *state)
+int transits_leave(void *state)
 {
-    struct passages *passages = state;
-    int lists_rc = pager_close(&passages->lists), indexes_rc = pager_close(&passages->indexes);
+    struct transits *transits = state;
+    int lists_rc = pager_close(&transits->lists), indexes_rc = pager_close(&transits->indexes);
 
-    free(passages->flows);
-    *passages = (struct passages){ 0 };
+    g_free(transits->flows);
+    *transits = (struct transits){ 0 };
     return lists_rc ? lists_rc : indexes_rc;
 }
 
-int passages_begin(void *state, const struct source_trial *trial)
+int transits_begin(void *state, const struct source_trial *trial)
 {
-    struct passages *passages = state;
+    struct transits *transits = state;
 
-    if (pager_open(&passages->lists, QUEUES_AT_ONCE) ||
-        pager_open(&passages->indexes, trial->flow_count) ||
-        !(passages->flows = calloc(trial->flow_count + 1, sizeof(*passages->flows))))
-        return -ENOMEM;
-    passages->sent.pager = passages->arrivals.pager = &passages->lists;
-    passages->flow_count = trial->flow_count;
+    pager_open(&transits->lists, QUEUES_AT_ONCE);
+    pager_open(&transits->indexes, trial->flow_count);
+    transits->flows = g_new0(struct flow_index, trial->flow_count);
+    transits->sent.pager = transits->arrivals.pager = &transits->lists;
+    transits->flow_count = trial->flow_count;
     for (size_t i = 0; i < trial->flow_count; i++) {
         const struct plan_flow *flow = &trial->plan->flows[i];
         const struct flow_conf *conf = &trial->plan->groups[flow->group].conf;
 
-        passages->flows[i].slots.pager = &passages->indexes;
+        transits->flows[i].slots.pager = &transits->indexes;
         /* Only in open loop does a PSN name one transmission. */
-        passages->flows[i].followed = conf->open_loop && !conf->crowd &&
+        transits->flows[i].followed = conf->open_loop && !conf->crowd &&
                                       flow->end[SIDE_REQUESTER].emulated &&
                                       flow->end[SIDE_RESPONDER].emulated;
     }
     return 0;
 }
 
-static bool lacks_room(const struct passages *passages)
+static bool lacks_room(const struct transits *transits)
 {
-    return passages->lists.spill.full || passages->indexes.spill.full;
+    return transits->lists.spill.full || transits->indexes.spill.full;
 }
 
-static bool is_full(const struct passages *passages)
+static bool is_full(const struct transits *transits)
 {
-    return lacks_room(passages) || passages->sent.count == PACKETS_MAX;
+    return lacks_room(transits) || transits->sent.count == PACKETS_MAX;
 }
 
 /* PSNs wrap, so of the packets that have this one it is the nearest to the flow's latest. */
@@ -79,11 +73,11 @@ static uint32_t slot_of(const struct flow_index *flow, uint64_t number)
     return slot;
 }
 
-static void add_sent(struct passages *passages, const struct record *record, uint64_t number)
+static void add_sent(struct transits *transits, const struct record *record, uint64_t number)
 {
-    struct flow_index *flow = &passages->flows[record->flow];
-    uint32_t slot = (uint32_t)passages->sent.count + 1;
-    struct passage packet = { .sent_ns = (int64_t)record->time_ns,
+    struct flow_index *flow = &transits->flows[record->flow];
+    uint32_t slot = (uint32_t)transits->sent.count + 1;
+    struct transit packet = { .sent_ns = (int64_t)record->time_ns,
                               .flow = (uint16_t)record->flow,
                               .wire_bytes = record->wire_bytes,
                               .sent_tos = record->tos };
@@ -91,117 +85,117 @@ static void add_sent(struct passages *passages, const struct record *record, uin
     if (number > flow->next_number + REORDER_MAX)
         return;
     flow->next_number = max_u64(flow->next_number, number + 1);
-    passages->cut |= is_full(passages);
-    if (passages->cut || slot_of(flow, number))
+    transits->cut |= is_full(transits);
+    if (transits->cut || slot_of(flow, number))
         return;
-    spool_append(&passages->sent, &packet, sizeof(packet));
+    spool_append(&transits->sent, &packet, sizeof(packet));
     spool_put(&flow->slots, number, &slot, sizeof(slot));
     flow->sent_count++;
-    passages->frame_bytes = (uint32_t)max_u64(passages->frame_bytes, record->wire_bytes);
+    transits->frame_bytes = (uint32_t)max_u64(transits->frame_bytes, record->wire_bytes);
 }
 
 /* Pairing waits for the end, because on another host's clock an arrival can precede its start. */
-static void add_arrival(struct passages *passages, const struct record *record, uint64_t number)
+static void add_arrival(struct transits *transits, const struct record *record, uint64_t number)
 {
     struct arrival arrival = { (int64_t)record->time_ns, (uint32_t)number, (uint16_t)record->flow,
                                record->tos };
 
-    if (!is_full(passages) || number < passages->flows[record->flow].slots.count)
-        spool_append(&passages->arrivals, &arrival, sizeof(arrival));
+    if (!is_full(transits) || number < transits->flows[record->flow].slots.count)
+        spool_append(&transits->arrivals, &arrival, sizeof(arrival));
 }
 
-int passages_records(void *state, const struct source_trial *trial, const struct record *records,
+int transits_records(void *state, const struct source_trial *trial, const struct record *records,
                      size_t count)
 {
-    struct passages *passages = state;
+    struct transits *transits = state;
 
     for (const struct record *record = records; record < records + count; record++) {
         if (!record_on_wire(record) || record->flow == FLOW_NONE || !record_is_data(record) ||
-            record->flags & RECORD_REVERSE || !passages->flows[record->flow].followed)
+            record->flags & RECORD_REVERSE || !transits->flows[record->flow].followed)
             continue;
 
-        uint64_t number = packet_number(&passages->flows[record->flow],
+        uint64_t number = packet_number(&transits->flows[record->flow],
                                         record->psn - trial->flows[record->flow].first_psn);
 
         if (record->kind == RECORD_SENT)
-            add_sent(passages, record, number);
+            add_sent(transits, record, number);
         else
-            add_arrival(passages, record, number);
+            add_arrival(transits, record, number);
     }
-    return passages->lists.error ? passages->lists.error : passages->indexes.error;
+    return transits->lists.error ? transits->lists.error : transits->indexes.error;
 }
 
-static void pair(struct passages *passages)
+static void pair(struct transits *transits)
 {
     size_t kept = 0;
 
-    for (size_t i = 0; i < passages->arrivals.count; i++) {
-        struct arrival arrival = passages_arrival(passages, i);
-        struct flow_index *flow = &passages->flows[arrival.flow];
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        struct arrival arrival = transits_arrival(transits, i);
+        struct flow_index *flow = &transits->flows[arrival.flow];
         uint32_t slot = slot_of(flow, arrival.packet);
-        struct passage packet;
+        struct transit packet;
 
-        if (!slot || (packet = passages_sent(passages, slot - 1)).fate == PASSAGE_ARRIVED)
+        if (!slot || (packet = transits_sent(transits, slot - 1)).fate == TRANSIT_ARRIVED)
             continue;
-        packet.fate = PASSAGE_ARRIVED;
+        packet.fate = TRANSIT_ARRIVED;
         packet.wait_ns = arrival.time_ns - packet.sent_ns;
         packet.arrived_tos = arrival.tos;
         packet.overtaken = slot < flow->arrived_end;
         flow->arrived_end = (uint32_t)max_u64(flow->arrived_end, slot);
         arrival.packet = slot - 1;
-        passages_update(passages, arrival.packet, &packet);
-        spool_put(&passages->arrivals, kept++, &arrival, sizeof(arrival));
+        transits_update(transits, arrival.packet, &packet);
+        spool_put(&transits->arrivals, kept++, &arrival, sizeof(arrival));
     }
-    passages->arrivals.count = kept;
+    transits->arrivals.count = kept;
 }
 
 /* A missing packet is lost if a later one of its QP came, or if the path had fallen silent. */
-static void find_losses(struct passages *passages, const struct source_trial *trial)
+static void find_losses(struct transits *transits, const struct source_trial *trial)
 {
-    size_t count = passages->arrivals.count;
-    uint64_t last_ns = count ? (uint64_t)passages_arrival(passages, count - 1).time_ns : 0;
-    bool drained = trial->complete && !passages->cut &&
+    size_t count = transits->arrivals.count;
+    uint64_t last_ns = count ? (uint64_t)transits_arrival(transits, count - 1).time_ns : 0;
+    bool drained = trial->complete && !transits->cut &&
                    last_ns < time_add(trial->stop_ns, trial->plan->linger_ns / 2);
 
-    if (count == passages->sent.count)
+    if (count == transits->sent.count)
         return;
-    for (size_t i = 0; i < passages->sent.count; i++) {
-        struct passage packet = passages_sent(passages, i);
+    for (size_t i = 0; i < transits->sent.count; i++) {
+        struct transit packet = transits_sent(transits, i);
 
-        if (packet.fate == PASSAGE_ARRIVED ||
-            (!drained && i >= passages->flows[packet.flow].arrived_end))
+        if (packet.fate == TRANSIT_ARRIVED ||
+            (!drained && i >= transits->flows[packet.flow].arrived_end))
             continue;
-        packet.fate = PASSAGE_LOST;
-        passages_update(passages, i, &packet);
+        packet.fate = TRANSIT_LOST;
+        transits_update(transits, i, &packet);
     }
 }
 
-int passages_settle(struct passages *passages, const struct source_trial *trial,
-                    struct result *result)
+void transits_settle(struct transits *transits, const struct source_trial *trial,
+                     struct result *result)
 {
-    const char *remedy = lacks_room(passages) ? "; " SPILL_REMEDY : "";
+    const char *remedy = lacks_room(transits) ? "; " SPILL_REMEDY : "";
 
-    if (passages->cut) {
+    if (transits->cut) {
         result_warning(result,
                        textf("Delay, loss and marks cover the first %zu packets of trial %u%s.",
-                             passages->sent.count, trial->index, remedy));
+                             transits->sent.count, trial->index, remedy));
         result_undecided(result, textf("only the first %zu packets of trial %u were judged%s",
-                                       passages->sent.count, trial->index, remedy));
+                                       transits->sent.count, trial->index, remedy));
     }
-    pair(passages);
-    find_losses(passages, trial);
-    return baseline_remove(passages, trial);
+    pair(transits);
+    find_losses(transits, trial);
+    baseline_remove(transits, trial);
 }
 
-uint16_t passages_main_sender(const struct passages *passages, const struct source_trial *trial)
+uint16_t transits_main_sender(const struct transits *transits, const struct source_trial *trial)
 {
     uint64_t counts[SCENARIO_SENDERS_MAX] = { 0 };
     uint16_t most = 0;
 
-    for (size_t i = 0; i < passages->flow_count; i++) {
+    for (size_t i = 0; i < transits->flow_count; i++) {
         uint16_t sender = trial->flows[i].sender % SCENARIO_SENDERS_MAX;
 
-        counts[sender] += passages->flows[i].sent_count;
+        counts[sender] += transits->flows[i].sent_count;
         if (counts[sender] > counts[most])
             most = sender;
     }

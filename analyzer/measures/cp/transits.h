@@ -1,22 +1,26 @@
 /* Each packet that one emulated end sent to another, paired by PSN with its arrival. */
 #pragma once
 
+#include <glib.h>
+
 #include "analyzer/core/measure.h"
 #include "analyzer/spool/spool.h"
+#include "analyzer/stats/samples.h"
+#include "common/plan/plan.h"
 
 #define DSCP_COUNT 64U
 
-/* Lateness is not among these: every figure uses the times at which packets really left. */
-#define INVARIANTS_PASSAGES                                                                        \
+/* A late tester does no harm: every figure uses the times at which packets really left. */
+#define INVARIANTS_TRANSITS                                                                        \
     (INVARIANT_NO_DROPS | INVARIANT_LINK_RATE | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED)
 
-enum passage_fate {
-    PASSAGE_UNKNOWN, /* it may still have been queued when the trial ended */
-    PASSAGE_ARRIVED,
-    PASSAGE_LOST,
+enum transit_fate {
+    TRANSIT_UNKNOWN, /* it may still have been queued when the trial ended */
+    TRANSIT_ARRIVED,
+    TRANSIT_LOST,
 };
 
-struct passage {
+struct transit {
     int64_t sent_ns;
     int64_t wait_ns; /* its one-way delay above that of the unloaded path */
     /* Set by egress_trace(): the bytes of its class queued as it came, and as it left. */
@@ -37,11 +41,11 @@ struct arrival {
     uint8_t tos;
 };
 
-static_assert(SPOOL_HOLDS(struct passage) && SPOOL_HOLDS(struct arrival), "pad them");
+static_assert(SPOOL_HOLDS(struct transit) && SPOOL_HOLDS(struct arrival), "pad them");
 
 /* All zero is empty. */
-struct passages {
-    struct spool sent;     /* struct passage, in order of departure */
+struct transits {
+    struct spool sent;     /* struct transit, in order of departure */
     struct spool arrivals; /* in order of arrival; once settled, one for each that arrived */
     struct pager lists;    /* holds those two */
     struct pager indexes;  /* holds a list for each flow, and so may have smaller pages */
@@ -53,73 +57,76 @@ struct passages {
     double drift;         /* of the receiver's clock against the first sender's, as a ratio */
 };
 
-/* For the table row of a measure whose state is a struct passages. */
-int passages_begin(void *state, const struct source_trial *trial);
-int passages_records(void *state, const struct source_trial *trial, const struct record *records,
+/* For the table row of a measure whose state is a struct transits. */
+int transits_begin(void *state, const struct source_trial *trial);
+int transits_records(void *state, const struct source_trial *trial, const struct record *records,
                      size_t count);
-int passages_leave(void *state);
+int transits_leave(void *state);
 
-#define PASSAGES_MEASURE(measure_name, end)                                                        \
+#define TRANSITS_MEASURE(measure_name, end)                                                        \
     {                                                                                              \
         .name = (measure_name), .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,                   \
-        .invariants = INVARIANTS_PASSAGES, .state_bytes = sizeof(struct passages),                 \
-        .begin_trial = passages_begin, .records = passages_records, .end_trial = (end),            \
-        .leave_trial = passages_leave,                                                             \
+        .invariants = INVARIANTS_TRANSITS, .state_bytes = sizeof(struct transits),                 \
+        .begin_trial = transits_begin, .records = transits_records, .end_trial = (end),            \
+        .leave_trial = transits_leave,                                                             \
     }
 
 /* At the trial's end: pairs the two sides, and gives each packet its fate and wait. */
-int passages_settle(struct passages *passages, const struct source_trial *trial,
-                    struct result *result);
+void transits_settle(struct transits *transits, const struct source_trial *trial,
+                     struct result *result);
 
-/* The sender that sent most. A switch with a queue for each ingress builds the depth in its. */
-uint16_t passages_main_sender(const struct passages *passages, const struct source_trial *trial);
+/* Its last step, in baseline.c: turns the one-way delay in each `wait_ns` into the wait. */
+void baseline_remove(struct transits *transits, const struct source_trial *trial);
 
-static inline struct passage passages_sent(const struct passages *passages, size_t index)
+/* The sender that sent most. If each ingress has its own queue, this sender's is the deep one. */
+uint16_t transits_main_sender(const struct transits *transits, const struct source_trial *trial);
+
+static inline struct transit transits_sent(const struct transits *transits, size_t index)
 {
-    struct passage packet;
+    struct transit packet;
 
-    spool_get(&passages->sent, index, &packet, sizeof(packet));
+    spool_get(&transits->sent, index, &packet, sizeof(packet));
     return packet;
 }
 
-static inline void passages_update(struct passages *passages, size_t index,
-                                   const struct passage *packet)
+static inline void transits_update(struct transits *transits, size_t index,
+                                   const struct transit *packet)
 {
-    spool_put(&passages->sent, index, packet, sizeof(*packet));
+    spool_put(&transits->sent, index, packet, sizeof(*packet));
 }
 
-static inline struct arrival passages_arrival(const struct passages *passages, size_t nth)
+static inline struct arrival transits_arrival(const struct transits *transits, size_t nth)
 {
     struct arrival arrival;
 
-    spool_get(&passages->arrivals, nth, &arrival, sizeof(arrival));
+    spool_get(&transits->arrivals, nth, &arrival, sizeof(arrival));
     return arrival;
 }
 
-static inline struct passage passages_arrived(const struct passages *passages, size_t nth)
+static inline struct transit transits_arrived(const struct transits *transits, size_t nth)
 {
-    return passages_sent(passages, passages_arrival(passages, nth).packet);
+    return transits_sent(transits, transits_arrival(transits, nth).packet);
 }
 
 /* When it left the queue, on the time scale of `sent_ns`. */
-static inline int64_t passage_served_ns(const struct passage *packet)
+static inline int64_t transit_served_ns(const struct transit *packet)
 {
     return packet->sent_ns + packet->wait_ns;
 }
 
-static inline unsigned passage_dscp(const struct passage *packet)
+static inline unsigned transit_dscp(const struct transit *packet)
 {
     return packet->sent_tos >> 2U;
 }
 
-static inline bool passage_markable(const struct passage *packet)
+static inline bool transit_markable(const struct transit *packet)
 {
     unsigned ecn = packet->sent_tos & ROCE_CE;
 
     return ecn != ROCE_NOT_ECT && ecn != ROCE_CE;
 }
 
-static inline bool passage_marked(const struct passage *packet)
+static inline bool transit_marked(const struct transit *packet)
 {
     return (packet->sent_tos & ROCE_CE) != ROCE_CE && (packet->arrived_tos & ROCE_CE) == ROCE_CE;
 }

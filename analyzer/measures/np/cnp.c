@@ -1,7 +1,4 @@
 /* How a receiver answers CE marks: whether with CNPs, how soon, and how often at most. */
-#include <errno.h>
-
-#include "analyzer/core/measure.h"
 #include "analyzer/measures/np/cnp_report.h"
 #include "analyzer/source/record_run.h"
 #include "common/plan/plan.h"
@@ -11,7 +8,7 @@
 #define MARKS_KEPT (1U << 18)
 #define CNPS_KEPT (1U << 15)
 
-struct channel {
+struct cnp_channel {
     uint64_t last_cnp_ns;
     uint32_t last_mark_psn;
     uint32_t unacknowledged_marks;
@@ -24,18 +21,17 @@ struct cnp {
     uint64_t run_cnps;
     bool run_has_subject;
     struct cnp_seen seen;
-    struct event marks[MARKS_KEPT], cnps[CNPS_KEPT];
+    struct cnp_event marks[MARKS_KEPT], cnps[CNPS_KEPT];
 };
 
 static int cnp_begin(void *state, const struct source_trial *trial)
 {
     struct cnp *cnp = state;
-    struct channel *channels;
+    struct cnp_channel *channels;
 
     memset(&cnp->seen, 0, sizeof(cnp->seen));
     channel_table_clear(&cnp->channels);
-    if (channel_table_fit(&cnp->channels, trial, sizeof(struct channel)))
-        return -ENOMEM;
+    channel_table_fit(&cnp->channels, trial, sizeof(struct cnp_channel));
     channels = cnp->channels.rows;
     for (size_t i = 0; trial->plan && i < trial->flow_count * 2; i++)
         channels[i].ends_with_us =
@@ -43,8 +39,8 @@ static int cnp_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
-/* Of `count` packets with PSNs in a row, like `record`. Returns how many marks the device met. */
-static inline uint32_t follow_marks(struct channel *channel, const struct record *record,
+/* Takes `count` packets like `record`, from `psn` on. Returns how many marks the device met. */
+static inline uint32_t follow_marks(struct cnp_channel *channel, const struct record *record,
                                     uint32_t psn, uint32_t count)
 {
     /* After a resend, an ACK no longer shows that the marked copy arrived. */
@@ -59,7 +55,8 @@ static inline uint32_t follow_marks(struct channel *channel, const struct record
     return count;
 }
 
-static inline void see_data(struct cnp *cnp, const struct record *record, struct channel *channel)
+static inline void see_data(struct cnp *cnp, const struct record *record,
+                            struct cnp_channel *channel)
 {
     struct cnp_seen *seen = &cnp->seen;
 
@@ -69,10 +66,11 @@ static inline void see_data(struct cnp *cnp, const struct record *record, struct
     if (seen->marks_kept == MARKS_KEPT)
         seen->full = true;
     else if (!seen->full)
-        cnp->marks[seen->marks_kept++] = (struct event){ record->time_ns, record_channel(record) };
+        cnp->marks[seen->marks_kept++] =
+            (struct cnp_event){ record->time_ns, record_channel(record) };
 }
 
-static void see_ack(struct cnp_seen *seen, const struct record *record, struct channel *channel)
+static void see_ack(struct cnp_seen *seen, const struct record *record, struct cnp_channel *channel)
 {
     int32_t beyond = psn_diff(channel->last_mark_psn, record->psn);
     uint32_t still_open = beyond > 0 ? (uint32_t)beyond : 0;
@@ -85,7 +83,7 @@ static void see_ack(struct cnp_seen *seen, const struct record *record, struct c
 }
 
 /* `channel` is NULL for a CNP to an unknown QP, which still shows that the device sends them. */
-static void see_cnp(struct cnp *cnp, const struct record *record, struct channel *channel)
+static void see_cnp(struct cnp *cnp, const struct record *record, struct cnp_channel *channel)
 {
     struct cnp_seen *seen = &cnp->seen;
 
@@ -104,14 +102,14 @@ static void see_cnp(struct cnp *cnp, const struct record *record, struct channel
     seen->full |= seen->cnps_kept == CNPS_KEPT;
     if (!seen->full)
         cnp->cnps[seen->cnps_kept++] =
-            (struct event){ record->time_ns, record_channel(record) ^ 1 };
+            (struct cnp_event){ record->time_ns, record_channel(record) ^ 1 };
 }
 
 static inline int take_record(void *state, const struct source_trial *trial,
                               const struct record *record)
 {
     struct cnp *cnp = state;
-    struct channel *channels = cnp->channels.rows;
+    struct cnp_channel *channels = cnp->channels.rows;
     bool known = record->flow != FLOW_NONE;
 
     (void)trial;
@@ -133,7 +131,7 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
 {
     struct cnp *cnp = state;
     const struct record like = *record_run->first, *last = record_run_last(record_run);
-    struct channel *side = (struct channel *)cnp->channels.rows + record_channel(&like) % 2;
+    struct cnp_channel *side = (struct cnp_channel *)cnp->channels.rows + record_channel(&like) % 2;
     uint64_t marks = 0;
 
     (void)trial;
@@ -142,7 +140,7 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
     if (!record_is_ce(&like) && !cnp->seen.marks)
         return 0;
     if (record_run->in_sequence) {
-        /* The last may have come half the PSNs' range past a mark, which counts as behind it. */
+        /* The last goes apart: over half the range of PSNs past a mark, it counts as a resend. */
         marks = follow_marks(&side[2 * (size_t)like.flow], &like, like.psn, record_run->count - 1);
         marks += follow_marks(&side[2 * (size_t)like.flow], &like, last->psn, 1);
     } else {
@@ -158,8 +156,7 @@ static int cnp_records(void *state, const struct source_trial *trial, const stru
 {
     struct cnp *cnp = state;
 
-    if (channel_table_fit(&cnp->channels, trial, sizeof(struct channel)))
-        return -ENOMEM;
+    channel_table_fit(&cnp->channels, trial, sizeof(struct cnp_channel));
     return record_runs_walk(state, trial, records, count, take_record, take_record_run);
 }
 
@@ -167,14 +164,15 @@ static int cnp_end(void *state, const struct source_trial *trial, struct result 
 {
     struct cnp *cnp = state;
     struct cnp_seen *seen = &cnp->seen;
-    struct exchange exchange = { trial, cnp->marks, cnp->cnps, seen->marks_kept, seen->cnps_kept };
+    struct cnp_log events = { trial, cnp->marks, cnp->cnps, seen->marks_kept, seen->cnps_kept };
 
     /* A capture without congestion has nothing to say here, and nobody asked. */
     if (!trial->scenario && !seen->marks && !seen->cnps)
         return 0;
     cnp->run_has_subject = true;
     cnp->run_cnps += seen->cnps;
-    return cnp_report_trial(seen, &exchange, result);
+    cnp_report_trial(seen, &events, result);
+    return 0;
 }
 
 static void cnp_finish(void *state, struct result *result)

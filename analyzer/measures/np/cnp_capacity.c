@@ -2,8 +2,6 @@
  * The receiver's total CNP rate as QPs grow. Each flow group is one step: it marks every packet for
  * a while, after a silence in which any token bucket refills.
  */
-#include <math.h>
-
 #include "analyzer/core/measure.h"
 #include "common/plan/plan.h"
 
@@ -12,7 +10,7 @@
 #define SHORTFALL 0.85
 #define HIGHEST_LOAD_QPS 250U /* of the last step of np/cnp-capacity, and of the searches */
 
-struct step {
+struct load_step {
     uint64_t from_ns, half_ns, until_ns;
     uint64_t marks, cnps, steady_cnps;
     uint64_t first_ns, opened_ns;             /* the first CNP, and the one OPENING_GAPS later */
@@ -20,7 +18,7 @@ struct step {
 };
 
 struct cnp_capacity {
-    struct step steps[SCENARIO_GROUPS_MAX];
+    struct load_step steps[SCENARIO_GROUPS_MAX];
 };
 
 static int capacity_begin(void *state, const struct source_trial *trial)
@@ -31,14 +29,14 @@ static int capacity_begin(void *state, const struct source_trial *trial)
         const struct flow_conf *conf = &trial->plan->groups[g].conf;
         uint64_t until_ns = max_u64(min_u64(conf->stop_ns, trial->stop_ns), conf->start_ns);
 
-        capacity->steps[g] = (struct step){ .from_ns = conf->start_ns,
-                                            .half_ns = conf->start_ns / 2 + until_ns / 2,
-                                            .until_ns = until_ns };
+        capacity->steps[g] = (struct load_step){ .from_ns = conf->start_ns,
+                                                 .half_ns = conf->start_ns / 2 + until_ns / 2,
+                                                 .until_ns = until_ns };
     }
     return 0;
 }
 
-static void see_cnp(struct step *step, uint64_t time_ns)
+static void see_cnp(struct load_step *step, uint64_t time_ns)
 {
     if (!step->cnps)
         step->first_ns = time_ns;
@@ -59,7 +57,7 @@ static int capacity_records(void *state, const struct source_trial *trial,
     for (const struct record *r = records; r < records + count; r++) {
         if (r->flow == FLOW_NONE || !record_on_wire(r))
             continue;
-        struct step *step = &capacity->steps[trial->flows[r->flow].group];
+        struct load_step *step = &capacity->steps[trial->flows[r->flow].group];
 
         if (r->kind == RECORD_RECEIVED && r->opcode == ROCE_CNP)
             see_cnp(step, r->time_ns);
@@ -69,25 +67,25 @@ static int capacity_records(void *state, const struct source_trial *trial,
     return 0;
 }
 
-static bool is_steady(const struct step *step)
+static bool is_steady(const struct load_step *step)
 {
     return step->marks && step->steady_cnps >= STEADY_CNPS_MIN &&
            step->steady_last_ns > step->steady_first_ns;
 }
 
 /* Counted over the whole half, since limiters that fire together send CNPs in rounds. */
-static double steady_rate(const struct step *step)
+static double steady_rate(const struct load_step *step)
 {
     return (double)step->steady_cnps * 1e9 / (double)(step->until_ns - step->half_ns);
 }
 
-static double opening_gap_ns(const struct step *step)
+static double opening_gap_ns(const struct load_step *step)
 {
     return (double)(step->opened_ns - step->first_ns) / OPENING_GAPS;
 }
 
 /* The least that `qps` QPs would draw if each had a limiter of that gap and nothing else bound. */
-static double unbound_rate(const struct step *step, uint32_t qps, double gap_ns)
+static double unbound_rate(const struct load_step *step, uint32_t qps, double gap_ns)
 {
     double spacing_ns = (double)(step->until_ns - step->from_ns) / (double)step->marks * qps;
 
@@ -98,7 +96,7 @@ static double unbound_rate(const struct step *step, uint32_t qps, double gap_ns)
  * One limiter for all QPs also holds the rate flat, but at one QP's rate and from the first CNP. A
  * cap either lets the rate grow first, or lets a faster burst through.
  */
-static bool is_capped(const struct step *step, uint32_t qps, const struct step *one)
+static bool is_capped(const struct load_step *step, uint32_t qps, const struct load_step *one)
 {
     double rate = steady_rate(step);
 
@@ -107,7 +105,7 @@ static bool is_capped(const struct step *step, uint32_t qps, const struct step *
 }
 
 static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
-                 const struct step *one, struct result *result)
+                 const struct load_step *one, struct result *result)
 {
     json_t *chart =
         chart_add(result, "CNP rate as QPs grow",
@@ -118,7 +116,7 @@ static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
     json_t *unbound = chart_curve(chart, "a limiter for each QP", CHART_FIT);
 
     for (uint32_t g = 0; g < plan->group_count; g++) {
-        const struct step *step = &capacity->steps[g];
+        const struct load_step *step = &capacity->steps[g];
         uint32_t qps = plan->groups[g].flow_count;
 
         if (!is_steady(step))
@@ -128,7 +126,7 @@ static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
     }
 }
 
-static void report(const struct step *top, const struct plan_group *group, bool capped,
+static void report(const struct load_step *top, const struct plan_group *group, bool capped,
                    struct topic topic, struct result *result)
 {
     double rate = steady_rate(top);
@@ -154,8 +152,8 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
 {
     const struct cnp_capacity *capacity = state;
     const struct plan *plan = trial->plan;
-    const struct step *one = NULL;
-    struct topic topic = { "np.cnp_capacity", "1/s", NULL, NULL };
+    const struct load_step *one = NULL;
+    struct topic topic = parameter_topic(NP_CNP_CAPACITY, NULL);
     const struct plan_group *widest = NULL;
 
     for (uint32_t g = 0; g < plan->group_count; g++) {
@@ -171,10 +169,9 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
         result_headline(result, "too few CNPs came to tell how their rate grows");
         return 0;
     }
-    const struct step *top = &capacity->steps[widest - plan->groups];
-    struct phrase device = channel_device(trial, (size_t)widest->first_flow * 2);
+    const struct load_step *top = &capacity->steps[widest - plan->groups];
 
-    topic.device = device.text;
+    topic.device = channel_name(trial, (size_t)widest->first_flow * 2);
     report(top, widest, is_capped(top, widest->flow_count, one), topic, result);
     /* A lighter load, as under limits.rate, does not show that there is no cap. */
     if (widest->flow_count >= HIGHEST_LOAD_QPS &&

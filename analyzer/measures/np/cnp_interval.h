@@ -1,34 +1,31 @@
 /*
- * Reads a receiver's CNP limiter from CE marks and the CNPs that answered them. A limiter lets a
+ * Fits a receiver's CNP limiter from CE marks and the CNPs that answered them. A limiter lets a
  * CNP out for the first mark that comes at least its interval after the last, so the interval lies
  * within one mark's spacing below the gap between CNPs. docs/reports.md gives the method.
  */
 #pragma once
 
-#include "analyzer/source/source.h"
-#include "analyzer/stats/running.h"
+#include <glib.h>
+
+#include "analyzer/core/measure.h"
 
 #define LIMITER_GAPS_MIN 5U
 
-#define LIMITER_SCOPES 4U
-
-extern const char *const limiter_scope_names[LIMITER_SCOPES]; /* by enum np_scope */
-
-struct event {
+struct cnp_event {
     uint64_t time_ns;
     size_t channel; /* of the marked data, for a CNP too */
 };
 
 /* Both lists are in order of time, and cover the same stretch of one trial. */
-struct exchange {
+struct cnp_log {
     const struct source_trial *trial;
-    const struct event *marks, *cnps;
+    const struct cnp_event *marks, *cnps;
     size_t mark_count, cnp_count;
 };
 
 enum limiter_outcome {
     LIMITER_MEASURED,
-    LIMITER_SPARSE_MARKS, /* both bounds */
+    LIMITER_SPARSE_MARKS, /* the interval is bounded on both sides */
     /* These give an upper bound, if any QP had a few CNPs: */
     LIMITER_TOO_FEW,
     LIMITER_ALL_ANSWERED,
@@ -55,11 +52,28 @@ struct limiter_reading {
     size_t gap_count;
 };
 
-/* Returns 0 or -ENOMEM. */
-int limiter_read(const struct exchange *exchange, struct limiter_reading *reading);
+/* cnp_interval.c */
+
+struct limiter_reading cnp_interval_fit(const struct cnp_log *events);
+
+/* cnp_gaps.c: what follows from one guess at who shares a limiter. */
+
+/* Fills `gaps`, which has room for one for each CNP. Returns how many. */
+size_t limiter_gaps(const struct cnp_log *events, enum np_scope scope, struct limiter_gap *gaps);
+
+/* How many CNPs such limiters would have let out for the log's marks. */
+size_t limiter_predict_cnps(const struct cnp_log *events, enum np_scope scope, double interval_ns);
+
+/*
+ * How many CNPs came before a cap on their total rate took hold; all of them if none did. Behind a
+ * token bucket they run ahead of their final pace at first, and then keep to it closely.
+ */
+size_t limiter_cnps_before_cap(const struct cnp_log *events);
+
+/* cnp_latency.c */
 
 /* From the first mark to its CNP, if nothing before that mark could have drawn it; else NAN. */
-double exchange_first_latency_ns(const struct exchange *exchange);
+double cnp_first_latency_ns(const struct cnp_log *events);
 
 /* The latency of each mark that follows a silence too long to leave its CNP in doubt. */
-struct running exchange_latencies(const struct exchange *exchange, double interval_ns);
+struct running cnp_latencies(const struct cnp_log *events, double interval_ns);

@@ -3,9 +3,8 @@
 
 #define EVENTS_KEPT 4096U
 #define NAKS_MIN 3U
-#define NEAR_SHARE                                                                                 \
-    0.1 /* of the time between NAKs: chance puts a fifth of all CNPs this near one                 \
-         */
+/* Of the time between NAKs: chance puts a fifth of all CNPs this near one. */
+#define NEAR_SHARE 0.1
 #define AGREEMENT 0.9
 
 struct cnp_on_loss {
@@ -90,7 +89,7 @@ static void draw_counts(json_t *chart, const char *name, const uint64_t *times_n
 static int loss_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct cnp_on_loss *loss = state;
-    struct topic topic = { "np.cnp_on_nak", "", NULL, NULL };
+    struct topic topic = parameter_topic(NP_CNP_ON_NAK, NULL);
     const char *why = why_undetermined(loss);
 
     /* A capture may lack CNPs that were sent, and marks that were made beyond it. */
@@ -103,16 +102,15 @@ static int loss_end(void *state, const struct source_trial *trial, struct result
         return 0;
     }
     if (why) {
-        result_undetermined(result, topic, textf("%s", why));
+        result_undetermined(result, topic, why);
         result_headline(result, "it cannot be told whether loss draws CNPs");
         return 0;
     }
-    struct phrase device = channel_device(trial, loss->channel);
     json_t *chart =
         chart_add(result, "NAKs and CNPs", "Packets were dropped, and none was marked.",
                   (struct axis){ "time", "ns", false }, (struct axis){ "so far", "", false });
 
-    topic.device = device.text;
+    topic.device = channel_name(trial, loss->channel);
     result_flag(result, topic, loss->cnp_count > 0);
     result_headline(result, textf("with no CE mark, the receiver NIC's %zu NAKs came with %zu CNPs",
                                   loss->nak_count, loss->cnp_count));

@@ -2,9 +2,6 @@
  * What a receiver makes of one or two CE marks after a silence. Whether the second of a pair draws
  * a CNP of its own shows who shares a limiter, and what becomes of a mark inside the gap.
  */
-#include <string.h>
-
-#include "analyzer/core/measure.h"
 #include "analyzer/measures/np/cnp_interval.h"
 #include "analyzer/source/load.h"
 
@@ -13,16 +10,16 @@
 #define AGREEMENT 0.9 /* of the probes of one kind, before anything is concluded from them */
 
 /* What the second mark's QP has in common with the first's. */
-enum kin {
-    KIN_NOTHING,
-    KIN_ADDRESS,
-    KIN_NUMBER,
-    KIN_QP,
-    KIN_ALONE,
-    KINS
+enum pairing {
+    SAME_NOTHING,
+    SAME_ADDRESS,
+    SAME_NUMBER,
+    SAME_QP,
+    LONE_MARK,
+    PAIRINGS
 };
 
-static const char *const kin_names[KINS] = {
+static const char *const pairing_names[PAIRINGS] = {
     "then one from another sender and QP number",
     "then one on another QP of the same sender",
     "then one from another sender with the same QP number",
@@ -30,13 +27,13 @@ static const char *const kin_names[KINS] = {
     "alone",
 };
 
-struct probe {
-    enum kin kin;
+struct mark_probe {
+    enum pairing pairing;
     uint32_t first_cnps, second_cnps; /* to the first mark's QP; to the second's, if another */
     double lag_ns;                    /* from the probe's first CNP to its last */
 };
 
-struct tally {
+struct probe_counts {
     uint32_t probes, answered; /* the first mark drew a CNP */
     uint32_t prompt, deferred; /* so did the second */
     uint32_t cnps;
@@ -44,8 +41,8 @@ struct tally {
 
 struct cnp_probes {
     size_t mark_count, cnp_count, probe_count;
-    struct event marks[EVENTS_KEPT], cnps[EVENTS_KEPT];
-    struct probe probes[EVENTS_KEPT];
+    struct cnp_event marks[EVENTS_KEPT], cnps[EVENTS_KEPT];
+    struct mark_probe probes[EVENTS_KEPT];
 };
 
 static int probes_begin(void *state, const struct source_trial *trial)
@@ -68,26 +65,26 @@ static int probes_records(void *state, const struct source_trial *trial,
             p->cnp_count == EVENTS_KEPT)
             continue;
         if (r->kind == RECORD_RECEIVED && r->opcode == ROCE_CNP)
-            p->cnps[p->cnp_count++] = (struct event){ r->time_ns, record_channel(r) ^ 1 };
+            p->cnps[p->cnp_count++] = (struct cnp_event){ r->time_ns, record_channel(r) ^ 1 };
         else if (r->kind == RECORD_SENT && record_is_data(r) && record_is_ce(r))
-            p->marks[p->mark_count++] = (struct event){ r->time_ns, record_channel(r) };
+            p->marks[p->mark_count++] = (struct cnp_event){ r->time_ns, record_channel(r) };
     }
     return 0;
 }
 
-static enum kin kin_of(const struct source_trial *trial, const struct event *pair)
+static enum pairing pairing_of(const struct source_trial *trial, const struct cnp_event *pair)
 {
     const struct trace_flow *a = &trial->flows[pair[0].channel / 2];
     const struct trace_flow *b = &trial->flows[pair[1].channel / 2];
 
     if (a == b)
-        return KIN_QP;
+        return SAME_QP;
     if (roce_ip_equal(&a->requester_ip, &b->requester_ip))
-        return KIN_ADDRESS;
-    return a->requester_qpn == b->requester_qpn ? KIN_NUMBER : KIN_NOTHING;
+        return SAME_ADDRESS;
+    return a->requester_qpn == b->requester_qpn ? SAME_NUMBER : SAME_NOTHING;
 }
 
-/* A probe ends at a silence of the same order as the longest. */
+/* Probes are parted by silences of at least a quarter of the longest one. */
 static uint64_t silence_ns(const struct cnp_probes *p)
 {
     uint64_t longest_ns = 0;
@@ -106,8 +103,9 @@ static void cut_into_probes(struct cnp_probes *p, const struct source_trial *tri
             if (p->marks[end].time_ns - p->marks[end - 1].time_ns > quiet_ns)
                 break;
         uint64_t until_ns = end < p->mark_count ? p->marks[end].time_ns : TIME_NEVER;
-        struct probe probe = { .kin =
-                                   end - first == 2 ? kin_of(trial, &p->marks[first]) : KIN_ALONE };
+        struct mark_probe probe = { .pairing = end - first == 2
+                                                   ? pairing_of(trial, &p->marks[first])
+                                                   : LONE_MARK };
 
         for (size_t from = c; c < p->cnp_count && p->cnps[c].time_ns < until_ns; c++) {
             if (p->cnps[c].channel == p->marks[first].channel)
@@ -121,9 +119,9 @@ static void cut_into_probes(struct cnp_probes *p, const struct source_trial *tri
     }
 }
 
-static bool second_answered(const struct probe *probe)
+static bool second_answered(const struct mark_probe *probe)
 {
-    return probe->kin == KIN_QP ? probe->first_cnps > 1 : probe->second_cnps > 0;
+    return probe->pairing == SAME_QP ? probe->first_cnps > 1 : probe->second_cnps > 0;
 }
 
 /*
@@ -135,7 +133,7 @@ static double deferral_ns(const struct cnp_probes *p, const struct source_trial 
     struct running lags = { 0 };
 
     for (size_t i = 0; i < p->probe_count; i++)
-        if (p->probes[i].kin == KIN_QP && second_answered(&p->probes[i]))
+        if (p->probes[i].pairing == SAME_QP && second_answered(&p->probes[i]))
             running_add(&lags, p->probes[i].lag_ns);
     if (!lags.count)
         return (double)TIME_NEVER;
@@ -144,16 +142,17 @@ static double deferral_ns(const struct cnp_probes *p, const struct source_trial 
            3 * running_deviation(&lags);
 }
 
-static void count_probes(const struct cnp_probes *p, double late_ns, struct tally tallies[KINS])
+static void count_probes(const struct cnp_probes *p, double late_ns,
+                         struct probe_counts counts[PAIRINGS])
 {
-    for (const struct probe *probe = p->probes; probe < p->probes + p->probe_count; probe++) {
-        struct tally *tally = &tallies[probe->kin];
+    for (const struct mark_probe *probe = p->probes; probe < p->probes + p->probe_count; probe++) {
+        struct probe_counts *count = &counts[probe->pairing];
 
-        tally->probes++;
-        tally->cnps += probe->first_cnps + probe->second_cnps;
-        tally->answered += probe->first_cnps > 0;
+        count->probes++;
+        count->cnps += probe->first_cnps + probe->second_cnps;
+        count->answered += probe->first_cnps > 0;
         if (probe->first_cnps && second_answered(probe))
-            *(probe->lag_ns > late_ns ? &tally->deferred : &tally->prompt) += 1;
+            *(probe->lag_ns > late_ns ? &count->deferred : &count->prompt) += 1;
     }
 }
 
@@ -163,17 +162,17 @@ enum sharing {
     SEPARATE
 };
 
-static enum sharing sharing_of(const struct tally *tally)
+static enum sharing sharing_of(const struct probe_counts *count)
 {
-    if (tally->probes < PROBES_MIN || tally->answered < AGREEMENT * tally->probes)
+    if (count->probes < PROBES_MIN || count->answered < AGREEMENT * count->probes)
         return UNCLEAR;
-    if (tally->prompt >= AGREEMENT * tally->answered)
+    if (count->prompt >= AGREEMENT * count->answered)
         return SEPARATE;
-    return tally->prompt <= (1 - AGREEMENT) * tally->answered ? SHARED : UNCLEAR;
+    return count->prompt <= (1 - AGREEMENT) * count->answered ? SHARED : UNCLEAR;
 }
 
 /* Why pairs on one QP, which must share a limiter, do not show it; NULL if they do. */
-static const char *why_no_limiter(const struct tally *same)
+static const char *why_no_limiter(const struct probe_counts *same)
 {
     if (!same->cnps)
         return "no CNP came";
@@ -184,12 +183,12 @@ static const char *why_no_limiter(const struct tally *same)
     return NULL;
 }
 
-static void report_scope(const struct tally tallies[KINS], struct topic topic,
+static void report_scope(const struct probe_counts counts[PAIRINGS], struct topic topic,
                          struct result *result)
 {
     static const struct {
         const char *scope, *clause;
-        enum sharing sharing[KIN_QP];
+        enum sharing sharing[SAME_QP];
     } scopes[] = {
         { "qp", "each QP has its own CNP limiter", { SEPARATE, SEPARATE, SEPARATE } },
         { "source_ip",
@@ -200,11 +199,11 @@ static void report_scope(const struct tally tallies[KINS], struct topic topic,
           { SEPARATE, SEPARATE, SHARED } },
         { "port", "all QPs share one CNP limiter", { SHARED, SHARED, SHARED } },
     };
-    enum sharing seen[KIN_QP];
-    const char *why = why_no_limiter(&tallies[KIN_QP]);
+    enum sharing seen[SAME_QP];
+    const char *why = why_no_limiter(&counts[SAME_QP]);
 
-    for (enum kin kin = KIN_NOTHING; kin < KIN_QP; kin++)
-        seen[kin] = sharing_of(&tallies[kin]);
+    for (enum pairing pairing = SAME_NOTHING; pairing < SAME_QP; pairing++)
+        seen[pairing] = sharing_of(&counts[pairing]);
     for (size_t i = 0; !why && i < ARRAY_SIZE(scopes); i++) {
         if (memcmp(seen, scopes[i].sharing, sizeof(seen)) != 0)
             continue;
@@ -212,13 +211,13 @@ static void report_scope(const struct tally tallies[KINS], struct topic topic,
         result_headline(result, textf("at the receiver NIC %s", scopes[i].clause));
         return;
     }
-    result_undetermined(
-        result, topic,
-        textf("%s", why ? why : "the pairs of marks were answered as no known scope would"));
+    result_undetermined(result, topic,
+                        why ? why : "the pairs of marks were answered as no known scope would");
     result_headline(result, "it cannot be told who shares a CNP limiter");
 }
 
-static void report_mark_in_gap(const struct tally *same, const char *device, struct result *result)
+static void report_mark_in_gap(const struct probe_counts *same, const char *device,
+                               struct result *result)
 {
     struct topic topic = { "np.mark_in_gap", "", "what becomes of a CE mark that comes too soon",
                            device };
@@ -228,7 +227,7 @@ static void report_mark_in_gap(const struct tally *same, const char *device, str
     if (!why && !deferred && same->deferred > (1 - AGREEMENT) * same->answered)
         why = "some such marks drew a late CNP and some none";
     if (why) {
-        result_undetermined(result, topic, textf("%s", why));
+        result_undetermined(result, topic, why);
         result_headline(result, "it cannot be told what becomes of a CE mark inside the gap");
         return;
     }
@@ -237,7 +236,8 @@ static void report_mark_in_gap(const struct tally *same, const char *device, str
                                   deferred ? "a CNP once the gap ends" : "no CNP"));
 }
 
-static void report_lone_marks(const struct tally *alone, const char *device, struct result *result)
+static void report_lone_marks(const struct probe_counts *alone, const char *device,
+                              struct result *result)
 {
     struct topic topic = { "np.cnps_per_mark", "", "CNPs for one CE mark after a silence", device };
 
@@ -246,18 +246,19 @@ static void report_lone_marks(const struct tally *alone, const char *device, str
         result_headline(result, textf("%u lone CE marks drew %u CNPs", alone->probes, alone->cnps));
 }
 
-static void tabulate(const struct tally tallies[KINS], struct result *result)
+static void tabulate(const struct probe_counts counts[PAIRINGS], struct result *result)
 {
     json_t *rows =
         result_table(result, "Probes",
                      json_pack("[[ss][ss][ss][ss][ss]]", "A CE mark", "", "Probes", "",
                                "First answered", "", "Second at once", "", "Second later", ""));
 
-    for (enum kin kin = KIN_NOTHING; kin < KINS; kin++)
-        if (tallies[kin].probes)
-            json_array_append_new(rows, json_pack("[siiii]", kin_names[kin], tallies[kin].probes,
-                                                  tallies[kin].answered, tallies[kin].prompt,
-                                                  tallies[kin].deferred));
+    for (enum pairing pairing = SAME_NOTHING; pairing < PAIRINGS; pairing++)
+        if (counts[pairing].probes)
+            json_array_append_new(rows,
+                                  json_pack("[siiii]", pairing_names[pairing],
+                                            counts[pairing].probes, counts[pairing].answered,
+                                            counts[pairing].prompt, counts[pairing].deferred));
 }
 
 static void draw(const struct cnp_probes *p, struct result *result)
@@ -268,13 +269,13 @@ static void draw(const struct cnp_probes *p, struct result *result)
                   "that draws one CNP shares a limiter.",
                   (struct axis){ "probe", "", false }, (struct axis){ "CNPs", "", false });
 
-    for (enum kin kin = KIN_NOTHING; kin < KINS; kin++) {
+    for (enum pairing pairing = SAME_NOTHING; pairing < PAIRINGS; pairing++) {
         json_t *points = NULL;
 
         for (size_t i = 0; i < p->probe_count; i++) {
-            if (p->probes[i].kin != kin)
+            if (p->probes[i].pairing != pairing)
                 continue;
-            points = points ? points : chart_curve(chart, kin_names[kin], CHART_POINTS);
+            points = points ? points : chart_curve(chart, pairing_names[pairing], CHART_POINTS);
             chart_point(points, (double)i + 1, p->probes[i].first_cnps + p->probes[i].second_cnps);
         }
     }
@@ -283,25 +284,23 @@ static void draw(const struct cnp_probes *p, struct result *result)
 static int probes_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct cnp_probes *p = state;
-    struct tally tallies[KINS] = { 0 };
-    struct topic scope = { "np.limiter_scope", "", NULL, NULL };
+    struct probe_counts counts[PAIRINGS] = { 0 };
+    struct topic scope = parameter_topic(NP_LIMITER_SCOPE, NULL);
 
     cut_into_probes(p, trial);
     if (!p->probe_count) {
         result_undetermined(result, scope, "no CE marks came alone or in pairs");
         return 0;
     }
-    struct phrase device = channel_device(trial, p->marks[0].channel);
-
-    scope.device = device.text;
-    count_probes(p, deferral_ns(p, trial), tallies);
-    if (tallies[KIN_NOTHING].probes || tallies[KIN_ADDRESS].probes || tallies[KIN_NUMBER].probes)
-        report_scope(tallies, scope, result);
-    if (tallies[KIN_QP].probes)
-        report_mark_in_gap(&tallies[KIN_QP], device.text, result);
-    if (tallies[KIN_ALONE].probes)
-        report_lone_marks(&tallies[KIN_ALONE], device.text, result);
-    tabulate(tallies, result);
+    scope.device = channel_name(trial, p->marks[0].channel);
+    count_probes(p, deferral_ns(p, trial), counts);
+    if (counts[SAME_NOTHING].probes || counts[SAME_ADDRESS].probes || counts[SAME_NUMBER].probes)
+        report_scope(counts, scope, result);
+    if (counts[SAME_QP].probes)
+        report_mark_in_gap(&counts[SAME_QP], scope.device, result);
+    if (counts[LONE_MARK].probes)
+        report_lone_marks(&counts[LONE_MARK], scope.device, result);
+    tabulate(counts, result);
     draw(p, result);
     return 0;
 }

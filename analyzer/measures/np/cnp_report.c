@@ -1,28 +1,32 @@
 #include "analyzer/measures/np/cnp_report.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 
-#include "analyzer/measures/np/limiter_scope.h"
+#include "analyzer/core/finding.h"
 
 #define CHART_POINTS_MAX 4000U
 /* A capture may end, or lose a frame, between a mark and its CNP; a trial waits for it. */
 #define CAPTURE_MARKS_MIN 8U
 
-static const struct topic sends_topic = { "np.sends_cnp", "", "CE marks draw CNPs", NULL };
-static const struct topic interval_topic = { "np.cnp_interval", "ns", NULL, NULL };
+/* By what factor the CNPs that a scope predicts may be off, and must be to rule it out. */
+#define FITS_FACTOR 1.15
+#define FAILS_FACTOR 1.3
+
+static const char *scope_name(enum np_scope scope)
+{
+    return parameters[NP_LIMITER_SCOPE].key.choices[scope];
+}
 
 static void report_silence(const struct cnp_seen *seen, const struct source_trial *trial,
                            struct result *result)
 {
     uint64_t needed = trial->plan ? 1 : CAPTURE_MARKS_MIN;
-    struct phrase device;
+    struct topic sends_topic = parameter_topic(NP_SENDS_CNP, NULL);
 
     /* That no CNP came does not depend on when the marks left. */
     result_rests_on(result, INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED);
-    result_undetermined(result, interval_topic,
-                        textf(seen->marks ? "no CNP came" : "no packet was marked CE"));
+    result_undetermined(result, parameter_topic(NP_CNP_INTERVAL, NULL),
+                        seen->marks ? "no CNP came" : "no packet was marked CE");
     if (!seen->marks)
         return;
     if (seen->acknowledged_marks < needed || (trial->plan && !trial->complete)) {
@@ -31,50 +35,39 @@ static void report_silence(const struct cnp_seen *seen, const struct source_tria
         result_headline(result, "it cannot be told whether the receiver sends CNPs");
         return;
     }
-    device = channel_device(trial, seen->acknowledged_channel);
     result_flag(result, sends_topic, false);
     result_finding(
         result,
-        (struct finding){
-            .role = ROLE_NP,
-            .device = device.text,
-            .key = sends_topic.key,
-            .summary = "sends no CNP in answer to CE marks",
-            .evidence = textf("%" PRIu64 " packets were marked CE and it acknowledged %" PRIu64
-                              " of them, so RoCE passes both ways, yet no CNP came.",
-                              seen->marks, seen->acknowledged_marks),
-            .remedy =
-                "Check that ECN is enabled on the receiver for this priority, and that nothing "
-                "on the path clears the ECN bits or drops the CNPs' class (DSCP 48 by default). "
-                "Soft-RoCE has no congestion control, so it always behaves this way.",
-        });
+        check_finding(NP_SENDS_CNP, channel_name(trial, seen->acknowledged_channel),
+                      textf("%" PRIu64 " packets were marked CE and it acknowledged %" PRIu64
+                            " of them, so RoCE passes both ways, yet no CNP came.",
+                            seen->marks, seen->acknowledged_marks)));
 }
 
-static json_t *why_undetermined(const struct limiter_reading *reading, const struct cnp_seen *seen,
-                                const struct source_trial *trial)
+static const char *why_undetermined(const struct limiter_reading *reading,
+                                    const struct cnp_seen *seen, const struct source_trial *trial)
 {
     switch (reading->outcome) {
     case LIMITER_ALL_ANSWERED:
         if (seen->cnps >= seen->marks)
-            return text_json("every CE mark was answered; mark each QP's packets more densely");
-        return text_json("%" PRIu64 " CNPs answered %" PRIu64 " CE marks, too many for a limiter "
-                         "to show in their gaps; mark each QP's packets more densely",
-                         seen->cnps, seen->marks);
+            return "every CE mark was answered; mark each QP's packets more densely";
+        return textf("%" PRIu64 " CNPs answered %" PRIu64 " CE marks, too many for a limiter "
+                     "to show in their gaps; mark each QP's packets more densely",
+                     seen->cnps, seen->marks);
     case LIMITER_CAPACITY:
-        return text_json("a cap on all CNPs took hold before the limiter showed; use fewer QPs");
+        return "a cap on all CNPs took hold before the limiter showed; use fewer QPs";
     case LIMITER_IRREGULAR:
-        return text_json("the gaps between CNPs are regular under no grouping of the QPs");
+        return "the gaps between CNPs are regular under no grouping of the QPs";
     case LIMITER_SPARSE_MARKS:
-        return text_json(
-            "the marks of one limiter came only every %s; use fewer QPs or a higher rate",
-            quantity(reading->spacing_ns, "ns"));
+        return textf("the marks of one limiter came only every %s; use fewer QPs or a higher rate",
+                     quantity(reading->spacing_ns, "ns"));
     case LIMITER_COARSE_CLOCK:
-        return text_json("timestamps in steps of %s are too coarse",
-                         quantity((double)trial->resolution_ns, "ns"));
+        return textf("timestamps in steps of %s are too coarse",
+                     quantity((double)trial->resolution_ns, "ns"));
     default:
         if (!seen->marks)
-            return text_json("CNPs came, but no CE mark was seen");
-        return text_json("too few CNPs came (%" PRIu64 "); mark packets for longer", seen->cnps);
+            return "CNPs came, but no CE mark was seen";
+        return textf("too few CNPs came (%" PRIu64 "); mark packets for longer", seen->cnps);
     }
 }
 
@@ -89,28 +82,27 @@ static void report_interval(const struct limiter_reading *reading, const struct 
                                       quantity(interval.value, "ns")));
     } else {
         result_bound(result, topic, interval.low, interval.high,
-                     taken_text(why_undetermined(reading, seen, result->trial)));
+                     why_undetermined(reading, seen, result->trial));
         result_headline(result, "the receiver NIC sends CNPs, but the least gap between "
                                 "them could not be determined");
     }
     if (reading->cluster.count && result_rests_on(result, INVARIANTS_TIMING))
         result_observed(result, "cnp_limiter",
-                        json_pack("{ss sI so so so sb}", "grouping",
-                                  limiter_scope_names[reading->scope], "gaps",
-                                  (json_int_t)reading->cluster.count, "gap_ns",
+                        json_pack("{ss sI so so so sb}", "grouping", scope_name(reading->scope),
+                                  "gaps", (json_int_t)reading->cluster.count, "gap_ns",
                                   number_json(round(reading->cluster.mean)), "jitter_ns",
                                   number_json(round(running_deviation(&reading->cluster))),
                                   "mark_spacing_ns", number_json(round(reading->spacing_ns)),
                                   "capacity_bound", reading->capacity_bound));
 }
 
-static void report_latency(const struct exchange *exchange, const struct limiter_reading *reading,
+static void report_latency(const struct cnp_log *events, const struct limiter_reading *reading,
                            struct result *result)
 {
     struct topic topic = { "np.cnp_latency", "ns", "from a CE mark to its CNP, the path included",
                            NULL };
     struct running latencies =
-        exchange_latencies(exchange, reading->cluster.count ? reading->interval_ns.high : 0);
+        cnp_latencies(events, reading->cluster.count ? reading->interval_ns.high : 0);
     double margin_ns = running_margin(&latencies);
 
     /* A gap carries the jitter of two CNPs, which gives a lone sample its spread. */
@@ -126,7 +118,7 @@ static void report_latency(const struct exchange *exchange, const struct limiter
     else
         result_figure(result, topic,
                       estimate_around(round(latencies.mean),
-                                      ceil(margin_ns) + (double)exchange->trial->resolution_ns));
+                                      ceil(margin_ns) + (double)events->trial->resolution_ns));
 }
 
 static void report_pace(const struct cnp_seen *seen, const struct source_trial *trial,
@@ -151,6 +143,30 @@ static void report_pace(const struct cnp_seen *seen, const struct source_trial *
             histogram_percentile(&seen->gaps, 0.5));
 }
 
+/* Who shares a limiter, from whatever marks a capture holds. A run has cnp_probes.c for that. */
+static void report_scope(const struct cnp_log *events, const struct limiter_reading *reading,
+                         struct topic topic, struct result *result)
+{
+    const char *why = NULL;
+
+    if (reading->outcome != LIMITER_MEASURED || reading->capacity_bound)
+        why = "no limiter showed on its own";
+    for (enum np_scope scope = 0; !why && scope_name(scope); scope++) {
+        size_t cnps = limiter_predict_cnps(events, scope, reading->interval_ns.value);
+        double factor = exp(fabs(log((double)cnps / (double)events->cnp_count)));
+
+        if (scope == reading->scope && factor > FITS_FACTOR)
+            why = "no known scope accounts for the number of CNPs";
+        else if (scope != reading->scope && factor < FAILS_FACTOR)
+            why = "several scopes would give these CNPs; it takes marks on several QPs and senders "
+                  "at once";
+    }
+    if (why)
+        result_undetermined(result, topic, why);
+    else
+        result_choice(result, topic, scope_name(reading->scope));
+}
+
 static void draw_gaps(const struct limiter_reading *reading, struct result *result)
 {
     json_t *chart = chart_add(
@@ -165,7 +181,7 @@ static void draw_gaps(const struct limiter_reading *reading, struct result *resu
         chart_point(points, (double)reading->gaps[i].time_ns, reading->gaps[i].gap_ns);
     if (reading->outcome != LIMITER_MEASURED || !result_rests_on(result, INVARIANTS_TIMING))
         return;
-    fit = chart_curve(chart, "np.cnp_interval", CHART_FIT);
+    fit = chart_curve(chart, parameter_key(NP_CNP_INTERVAL), CHART_FIT);
     chart_point(fit, (double)reading->gaps[0].time_ns, reading->interval_ns.value);
     chart_point(fit, (double)reading->gaps[count - 1].time_ns, reading->interval_ns.value);
 }
@@ -199,13 +215,11 @@ void cnp_report_count(struct result *result, uint64_t cnps)
     result_rests_on(result, before);
 }
 
-int cnp_report_trial(struct cnp_seen *seen, const struct exchange *exchange, struct result *result)
+void cnp_report_trial(struct cnp_seen *seen, const struct cnp_log *events, struct result *result)
 {
-    const struct source_trial *trial = exchange->trial;
-    struct topic topic = interval_topic;
+    const struct source_trial *trial = events->trial;
+    const char *device = seen->cnps_kept ? channel_name(trial, events->cnps[0].channel) : NULL;
     struct limiter_reading reading;
-    struct phrase device;
-    int rc;
 
     cnp_report_count(result, seen->cnps);
     result_observed(result, "cnp",
@@ -214,23 +228,17 @@ int cnp_report_trial(struct cnp_seen *seen, const struct exchange *exchange, str
                               (json_int_t)seen->cnps));
     if (!seen->cnps) {
         report_silence(seen, trial, result);
-        return 0;
+        return;
     }
-    if (seen->cnps_kept) {
-        device = channel_device(trial, exchange->cnps[0].channel);
-        topic.device = device.text;
-    }
-    if (!(rc = limiter_read(exchange, &reading))) {
-        report_interval(&reading, seen, topic, result);
-        report_latency(exchange, &reading, result);
-        report_pace(seen, trial, result);
-        draw(seen, &reading, result);
-        if (trial->notes && seen->marks)
-            rc = scope_report(exchange, &reading, topic.device, result);
-    }
-    free(reading.gaps);
+    reading = cnp_interval_fit(events);
+    report_interval(&reading, seen, parameter_topic(NP_CNP_INTERVAL, device), result);
+    report_latency(events, &reading, result);
+    report_pace(seen, trial, result);
+    draw(seen, &reading, result);
+    if (trial->notes && seen->marks)
+        report_scope(events, &reading, parameter_topic(NP_LIMITER_SCOPE, device), result);
+    g_free(reading.gaps);
     result_rests_on(result, 0);
     if (seen->marks)
-        result_flag(result, sends_topic, true);
-    return rc;
+        result_flag(result, parameter_topic(NP_SENDS_CNP, NULL), true);
 }

@@ -1,10 +1,5 @@
 /* A sender's first cut and its recovery timer, where a capture happens to show them alone. */
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
-
-#include "analyzer/measures/rp/plateau.h"
-#include "analyzer/measures/rp/sender.h"
+#include "analyzer/measures/rp/cnp_response.h"
 
 #define FLOWS_WATCHED 256U
 #define DEPARTURES_MAX 4096U
@@ -21,31 +16,31 @@
 #define WIDEST 0.2
 #define CHART_BINS 400U
 
-/* What each packet touches lies apart from the long lists, so that it stays in the cache. */
-struct watch {
+/* What every packet of a flow updates. It lies apart from the long lists, to stay in the cache. */
+struct flow_watch {
     size_t count, cnp_count;
     double bits;
     double cnp_ns, departure_ns; /* the latest in each list */
     bool closed;                 /* it is full, or met loss, which slows a sender too */
 };
 
-struct lists {
+struct flow_lists {
     struct departure departures[DEPARTURES_MAX];
     double cnps_ns[CNPS_MAX];
     struct timeline timeline; /* a view of both, at the end */
 };
 
-struct reaction {
+struct capture_cuts {
     bool any_cnp;
-    struct watch watches[FLOWS_WATCHED];
-    struct lists lists[FLOWS_WATCHED];
+    struct flow_watch watches[FLOWS_WATCHED];
+    struct flow_lists lists[FLOWS_WATCHED];
 };
 
-/* The hull of what several QPs showed. */
-struct spread {
+/* The mean of several QPs' estimates, and an interval that covers all of theirs. */
+struct qp_estimates {
     struct running values;
     double low, high;
-    const struct timeline *sample;
+    const struct timeline *sample; /* the first */
 };
 
 /* A step up, counted from the last CNP. */
@@ -54,7 +49,8 @@ struct rise {
     double lag_ns; /* until that CNP's cut showed, if it did */
 };
 
-static void see_data(struct watch *watch, struct departure *departures, const struct record *record)
+static void see_data(struct flow_watch *watch, struct departure *departures,
+                     const struct record *record)
 {
     double time_ns = (double)record->time_ns, least_gap_ns = 0;
 
@@ -72,21 +68,21 @@ static void see_data(struct watch *watch, struct departure *departures, const st
     watch->bits += 8.0 * record->wire_bytes;
 }
 
-static int reaction_records(void *state, const struct source_trial *trial,
-                            const struct record *records, size_t count)
+static int cuts_records(void *state, const struct source_trial *trial, const struct record *records,
+                        size_t count)
 {
-    struct reaction *reaction = state;
+    struct capture_cuts *capture = state;
 
     (void)trial;
-    for (size_t i = 0; !reaction->any_cnp && i < count; i++)
-        reaction->any_cnp = records[i].opcode == ROCE_CNP;
+    for (size_t i = 0; !capture->any_cnp && i < count; i++)
+        capture->any_cnp = records[i].opcode == ROCE_CNP;
     for (const struct record *record = records; record < records + count; record++) {
         bool reverse = record->flags & RECORD_REVERSE;
-        struct watch *watch;
+        struct flow_watch *watch;
 
-        if (record->flow >= FLOWS_WATCHED || (watch = &reaction->watches[record->flow])->closed)
+        if (record->flow >= FLOWS_WATCHED || (watch = &capture->watches[record->flow])->closed)
             continue;
-        struct lists *lists = &reaction->lists[record->flow];
+        struct flow_lists *lists = &capture->lists[record->flow];
 
         if (!reverse && record_is_data(record)) {
             see_data(watch, lists->departures, record);
@@ -100,38 +96,30 @@ static int reaction_records(void *state, const struct source_trial *trial,
     return 0;
 }
 
-static void spread_add(struct spread *spread, struct estimate estimate,
-                       const struct timeline *timeline)
+static void add_estimate(struct qp_estimates *all, struct estimate estimate,
+                         const struct timeline *timeline)
 {
-    if (!spread->sample)
-        *spread = (struct spread){ .low = estimate.low, .high = estimate.high, .sample = timeline };
-    spread->low = fmin(spread->low, estimate.low);
-    spread->high = fmax(spread->high, estimate.high);
-    running_add(&spread->values, estimate.value);
+    if (!all->sample)
+        *all =
+            (struct qp_estimates){ .low = estimate.low, .high = estimate.high, .sample = timeline };
+    all->low = fmin(all->low, estimate.low);
+    all->high = fmax(all->high, estimate.high);
+    running_add(&all->values, estimate.value);
 }
 
 static void read_cut(const struct timeline *timeline, const struct plateaus *plateaus,
-                     struct spread *cuts)
+                     struct qp_estimates *cuts)
 {
-    double cnp_ns = timeline_cnp_ns(timeline, 0);
-    const struct plateau *after = plateaus->items, *end = after + plateaus->count, *before;
+    const struct plateau *after = plateau_after_first_cut(timeline, plateaus);
 
-    while (after < end && after->from_ns < cnp_ns - 2 * plateaus->jitter_ns)
-        after++;
-    if (after == plateaus->items || after == end)
-        return;
-    before = after - 1;
-    /* A second CNP before the new rate had shown may have cut it again. */
-    if (before->end - before->first < BASELINE_PACKETS_MIN || after->first > before->end + 2 ||
-        !plateau_is_below(after, before) ||
-        timeline_departure(timeline, after->first - 1).time_ns > cnp_ns + REACTION_MAX_NS ||
-        timeline_departure(timeline, after->first + 2).time_ns > timeline_cnp_ns(timeline, 1))
-        return;
-    spread_add(cuts,
-               estimate_around(after->rate_bps / before->rate_bps,
-                               CUT_SYSTEMATIC + 3 * hypot(after->error_bps, before->error_bps) /
-                                                    before->rate_bps),
-               timeline);
+    /* Nobody chose these CNPs: the fall must be prompt, and have shown before a second one came. */
+    if (after && after[-1].end - after[-1].first >= BASELINE_PACKETS_MIN &&
+        after->first <= after[-1].end + 2 &&
+        timeline_packet_ns(timeline, after->first - 1) <=
+            timeline_cnp_ns(timeline, 0) + REACTION_MAX_NS &&
+        timeline_packet_ns(timeline, after->first + 2) <= timeline_cnp_ns(timeline, 1))
+        add_estimate(cuts, estimate_around(cut_kept(after), CUT_SYSTEMATIC + 3 * cut_error(after)),
+                     timeline);
 }
 
 static size_t list_rises(const struct timeline *timeline, const struct plateaus *plateaus,
@@ -153,7 +141,7 @@ static size_t list_rises(const struct timeline *timeline, const struct plateaus 
         if (plateau_is_below(low, high))
             rises[count++] = (struct rise){
                 (low->until_ns + high->from_ns) / 2 - cnp_ns,
-                timeline_departure(timeline, high->first + 1).time_ns - low->until_ns +
+                timeline_packet_ns(timeline, high->first + 1) - low->until_ns +
                     plateaus->jitter_ns * low->rate_bps / (high->rate_bps - low->rate_bps),
                 timeline_departure(timeline, high->first).bits -
                     timeline_departure(timeline, cut).bits,
@@ -174,7 +162,7 @@ static bool may_be_by_bytes(const struct rise *rise, const struct rise *first)
 
 /* The timer shows as a step one period after the last CNP, and another at twice that. */
 static void read_period(const struct timeline *timeline, const struct rise *rises, size_t count,
-                        struct spread *periods)
+                        struct qp_estimates *periods)
 {
     for (const struct rise *once = rises; once < rises + min_u64(count, 2); once++) {
         for (const struct rise *twice = once + 1; twice < rises + count; twice++) {
@@ -186,43 +174,35 @@ static void read_period(const struct timeline *timeline, const struct rise *rise
                 fmax(doubt_ns, twice->doubt_ns) > WIDEST / 2 * period_ns ||
                 may_be_by_bytes(once, rises) || (once == rises && may_be_by_bytes(twice, rises)))
                 continue;
-            spread_add(periods, estimate_around(period_ns, doubt_ns), timeline);
+            add_estimate(periods, estimate_around(period_ns, doubt_ns), timeline);
             return;
         }
     }
 }
 
-static int read_timeline(const struct timeline *timeline, const struct source_trial *trial,
-                         struct spread *cuts, struct spread *periods)
+static void read_timeline(const struct timeline *timeline, const struct source_trial *trial,
+                          struct qp_estimates *cuts, struct qp_estimates *periods)
 {
     struct plateaus plateaus;
 
-    if (plateaus_find(timeline, timeline->departures.count, trial, &plateaus))
-        return -ENOMEM;
-    if (plateaus.count)
-        read_cut(timeline, &plateaus, cuts);
+    plateaus_find(timeline, timeline->departures.count, trial, &plateaus);
+    read_cut(timeline, &plateaus, cuts);
     for (size_t cnp = 0; cnp < timeline->cnps.count; cnp++) {
         struct rise rises[RISES_MAX];
 
         read_period(timeline, rises, list_rises(timeline, &plateaus, cnp, rises), periods);
     }
-    free(plateaus.items);
-    return 0;
 }
 
-static void report(struct result *result, struct topic topic, const struct spread *spread,
+static void report(struct result *result, enum parameter_id id, const struct qp_estimates *all,
                    const char *lack)
 {
-    if (!spread->sample) {
-        result_undetermined(result, topic, textf("%s", lack));
-        return;
-    }
-    struct phrase device = timeline_device(spread->sample, result->trial);
-
-    topic.device = device.text;
-    sender_report_figure(result, topic,
-                         (struct estimate){ spread->values.mean, spread->low, spread->high },
-                         WIDEST * spread->values.mean, "it differs from QP to QP");
+    if (!all->sample)
+        result_undetermined(result, parameter_topic(id, NULL), lack);
+    else
+        result_figure_or_bound(result, timeline_topic(all->sample, id, result),
+                               (struct estimate){ all->values.mean, all->low, all->high },
+                               WIDEST * all->values.mean, "it differs from QP to QP");
 }
 
 static void draw(const struct timeline *timeline, struct result *result)
@@ -239,21 +219,21 @@ static void draw(const struct timeline *timeline, struct result *result)
         if (until.time_ns > from.time_ns)
             chart_point(points,
                         round((from.time_ns + until.time_ns) / 2 - timeline_cnp_ns(timeline, 0)),
-                        round((until.bits - from.bits) * 1e9 / (until.time_ns - from.time_ns)));
+                        round(departures_bps(from, until)));
     }
 }
 
-static int reaction_end(void *state, const struct source_trial *trial, struct result *result)
+static int cuts_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    struct reaction *reaction = state;
-    struct spread cuts = { 0 }, periods = { 0 };
+    struct capture_cuts *capture = state;
+    struct qp_estimates cuts = { 0 }, periods = { 0 };
     size_t read = 0;
 
-    if (!reaction->any_cnp)
+    if (!capture->any_cnp)
         return 0;
     for (uint32_t i = 0; i < FLOWS_WATCHED && read < DEPARTURES_READ_MAX; i++) {
-        const struct watch *watch = &reaction->watches[i];
-        struct lists *lists = &reaction->lists[i];
+        const struct flow_watch *watch = &capture->watches[i];
+        struct flow_lists *lists = &capture->lists[i];
 
         if (!watch->cnp_count || !watch->count || trial->notes->flows[i].guessed)
             continue;
@@ -264,12 +244,11 @@ static int reaction_end(void *state, const struct source_trial *trial, struct re
             .bits = watch->bits,
         };
         read += watch->count;
-        if (read_timeline(&lists->timeline, trial, &cuts, &periods))
-            return -ENOMEM;
+        read_timeline(&lists->timeline, trial, &cuts, &periods);
     }
-    report(result, (struct topic){ "rp.first_cut", "", NULL, NULL }, &cuts,
+    report(result, RP_FIRST_CUT, &cuts,
            "no QP's first CNP came alone and took it from one steady rate to another");
-    report(result, (struct topic){ "rp.increase_period", "ns", NULL, NULL }, &periods,
+    report(result, RP_INCREASE_PERIOD, &periods,
            "no QP was seen to take two evenly timed steps up after a CNP");
     if (cuts.sample || periods.sample)
         draw(periods.sample ? periods.sample : cuts.sample, result);
@@ -279,7 +258,7 @@ static int reaction_end(void *state, const struct source_trial *trial, struct re
 const struct measure measure_reaction = {
     .name = "reaction",
     .evidence = EVIDENCE_CAPTURE,
-    .state_bytes = sizeof(struct reaction),
-    .records = reaction_records,
-    .end_trial = reaction_end,
+    .state_bytes = sizeof(struct capture_cuts),
+    .records = cuts_records,
+    .end_trial = cuts_end,
 };

@@ -1,8 +1,6 @@
 /* How long a NIC's messages take from post to completion, and what load in another class adds. */
-#include <math.h>
-
 #include "analyzer/core/judged.h"
-#include "analyzer/measures/rp/sender.h"
+#include "analyzer/measures/rp/cnp_response.h"
 #include "analyzer/source/load.h"
 #include "analyzer/stats/durations.h"
 
@@ -113,8 +111,8 @@ static void report_added_delay(const struct completions *completions,
                                const struct source_trial *trial, struct result *result)
 {
     const struct running *idle = &completions->idle.running, *loaded = &completions->loaded.running;
-    struct phrase device = channel_device(trial, (size_t)completions->light->first_flow * 2 + 1);
-    struct topic topic = { "rp.ets_latency", "ns", NULL, device.text };
+    struct topic topic = parameter_topic(
+        RP_ETS_LATENCY, channel_name(trial, (size_t)completions->light->first_flow * 2 + 1));
     double frame_ns = load_frame_bytes(trial->plan) * 8e9 / (double)trial->plan->link_bps;
     /* Any scheduler lets the frame on the wire finish, which takes between nothing and a frame. */
     double added_ns = loaded->mean - idle->mean - frame_ns / 2;
@@ -136,14 +134,12 @@ static void report_added_delay(const struct completions *completions,
                             "no delay showed, but the other class did not fill the link");
         return;
     }
-    if (sender_report_figure(result, topic, delay_ns, fmax(WIDEST * delay_ns.value, 2 * frame_ns),
-                             "run for longer"))
-        result_headline(
-            result,
-            taken_text(delay_ns.low > 0
-                           ? text_json("load in another class delays a light one by %s",
-                                       quantity(delay_ns.value, "ns"))
-                           : text_json("load in another class does not delay a light one")));
+    if (result_figure_or_bound(result, topic, delay_ns, fmax(WIDEST * delay_ns.value, 2 * frame_ns),
+                               "run for longer"))
+        result_headline(result, delay_ns.low > 0
+                                    ? textf("load in another class delays a light one by %s",
+                                            quantity(delay_ns.value, "ns"))
+                                    : "load in another class does not delay a light one");
     else
         result_headline(result, textf("load in another class delays a light one by %s to %s",
                                       quantity(delay_ns.low, "ns"), quantity(delay_ns.high, "ns")));

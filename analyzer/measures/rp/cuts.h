@@ -1,7 +1,7 @@
 /* What QPs that each got a few CNPs showed, and the parameters that follow from all of them. */
 #pragma once
 
-#include "analyzer/measures/rp/sender.h"
+#include "analyzer/measures/rp/cnp_response.h"
 
 #define CUTS_QPS_MAX 256U
 
@@ -25,7 +25,14 @@ struct cuts {
     size_t later_count, train_count;
     size_t pairs_sent, trains_sent;
     double jitter_ns, packet_ns;
-    struct phrase device;
+    const char *device;
+    /* Counts of QPs: */
+    size_t read, cut, unmoved;
+    size_t too_slow;                /* kept their rate, which a cut may have stayed above */
+    size_t halving, not_halving;    /* by how they stepped back up */
+    double odd_step_share;          /* of the way back, in the latest step that did not halve it */
+    const struct timeline *longest; /* the lone first cut that was watched for longest */
+    double longest_ns;
 };
 
 void cuts_report_half_life(const struct cuts *cuts, struct result *result);

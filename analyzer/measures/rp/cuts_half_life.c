@@ -1,10 +1,6 @@
 /* The time in which the depth of a cut halves, from second cuts after waits of different length. */
-#include <math.h>
-#include <stdlib.h>
-
 #include "analyzer/measures/rp/cuts.h"
 #include "analyzer/stats/regression.h"
-#include "analyzer/stats/sort.h"
 
 /* Below this share of the first cut, firmware's rounding of alpha bends the decay. */
 #define DEPTH_SHARE_MIN 0.38
@@ -16,25 +12,19 @@
 #define SYSTEMATIC 0.025
 #define WIDEST 0.095
 
-struct point {
+struct faded_cut {
     double wait_ns, halvings;
 };
 
 static int by_wait(const void *a, const void *b)
 {
-    const struct point *left = a, *right = b;
+    const struct faded_cut *left = a, *right = b;
 
     return (left->wait_ns > right->wait_ns) - (left->wait_ns < right->wait_ns);
 }
 
-static double median(double *values, size_t count)
-{
-    sort_doubles(values, count);
-    return values[count / 2];
-}
-
 /* Those near the repeated-median line, which outliers do not move. Returns how many remain. */
-static size_t drop_outliers(struct point *points, size_t count)
+static size_t drop_outliers(struct faded_cut *points, size_t count)
 {
     double outer[CUTS_QPS_MAX], inner[CUTS_QPS_MAX], slope, offset;
     size_t kept = 0;
@@ -46,19 +36,19 @@ static size_t drop_outliers(struct point *points, size_t count)
             if (points[j].wait_ns != points[i].wait_ns)
                 inner[slopes++] = (points[j].halvings - points[i].halvings) /
                                   (points[j].wait_ns - points[i].wait_ns);
-        outer[i] = slopes ? median(inner, slopes) : 0;
+        outer[i] = slopes ? sorted_median(inner, slopes) : 0;
     }
-    slope = median(outer, count);
+    slope = sorted_median(outer, count);
     for (size_t i = 0; i < count; i++)
         outer[i] = points[i].halvings - slope * points[i].wait_ns;
-    offset = median(outer, count);
+    offset = sorted_median(outer, count);
     for (size_t i = 0; i < count; i++)
         if (fabs(points[i].halvings - offset - slope * points[i].wait_ns) <= OUTLIER_HALVINGS)
             points[kept++] = points[i];
     return kept;
 }
 
-static bool fit_line(struct point *points, size_t count, struct regression_fit *fit,
+static bool fit_line(struct faded_cut *points, size_t count, struct regression_fit *fit,
                      struct estimate *half_life_ns)
 {
     struct regression line = { .terms = 2 };
@@ -77,7 +67,7 @@ static bool fit_line(struct point *points, size_t count, struct regression_fit *
 }
 
 /* A first guess, for choosing better waits: the median of what each faded cut implies. */
-static double rough_ns(const struct point *points, size_t count)
+static double rough_ns(const struct faded_cut *points, size_t count)
 {
     double guesses_ns[CUTS_QPS_MAX];
     size_t guesses = 0;
@@ -85,10 +75,10 @@ static double rough_ns(const struct point *points, size_t count)
     for (size_t i = 0; i < count; i++)
         if (points[i].halvings > 0.25 && points[i].halvings < 5)
             guesses_ns[guesses++] = points[i].wait_ns / points[i].halvings;
-    return guesses ? median(guesses_ns, guesses) : NAN;
+    return guesses ? sorted_median(guesses_ns, guesses) : NAN;
 }
 
-static json_t *draw(const struct point *points, size_t count, double first_depth,
+static json_t *draw(const struct faded_cut *points, size_t count, double first_depth,
                     struct result *result)
 {
     json_t *chart = chart_add(result, "Depth of a second cut",
@@ -104,7 +94,7 @@ static json_t *draw(const struct point *points, size_t count, double first_depth
 
 static void draw_fit(json_t *chart, const struct regression_fit *fit, double first_depth)
 {
-    json_t *curve = chart_curve(chart, "rp.alpha_half_life", CHART_FIT);
+    json_t *curve = chart_curve(chart, parameter_key(RP_ALPHA_HALF_LIFE), CHART_FIT);
 
     for (int step = 0; step <= 40; step++)
         chart_point(curve, round(step / 20.0 / fit->factor[1]),
@@ -113,9 +103,9 @@ static void draw_fit(json_t *chart, const struct regression_fit *fit, double fir
 
 void cuts_report_half_life(const struct cuts *cuts, struct result *result)
 {
-    struct topic topic = { "rp.alpha_half_life", "ns", NULL, cuts->device.text };
+    struct topic topic = parameter_topic(RP_ALPHA_HALF_LIFE, cuts->device);
     double first_depth = 1 - cuts->first_kept.mean;
-    struct point points[CUTS_QPS_MAX];
+    struct faded_cut points[CUTS_QPS_MAX];
     size_t count = cuts->later_count, deep = 0;
     struct regression_fit fit;
     struct estimate half_life_ns;
@@ -123,7 +113,7 @@ void cuts_report_half_life(const struct cuts *cuts, struct result *result)
 
     for (size_t i = 0; i < count; i++)
         points[i] =
-            (struct point){ cuts->later[i].wait_ns, log2(first_depth / cuts->later[i].depth) };
+            (struct faded_cut){ cuts->later[i].wait_ns, log2(first_depth / cuts->later[i].depth) };
     qsort(points, count, sizeof(*points), by_wait);
     chart = draw(points, count, first_depth, result);
     result_observed(result, "cut_fading",
@@ -140,8 +130,8 @@ void cuts_report_half_life(const struct cuts *cuts, struct result *result)
         return;
     }
     draw_fit(chart, &fit, first_depth);
-    if (sender_report_figure(result, topic, half_life_ns, WIDEST * half_life_ns.value,
-                             "the depths scatter, so send more pairs of CNPs"))
+    if (result_figure_or_bound(result, topic, half_life_ns, WIDEST * half_life_ns.value,
+                               "the depths scatter, so send more pairs of CNPs"))
         result_headline(result,
                         textf("one CNP cuts the sender NIC to %.1f%% of its rate, and the "
                               "depth of a cut halves in %s",

@@ -3,8 +3,6 @@
  * and not timed: dense CNPs keep every cut as deep as the first, and the rate that a train leaves
  * behind tells how many it caused. The count rises by one with each period of the train's length.
  */
-#include <math.h>
-
 #include "analyzer/measures/rp/cuts.h"
 
 #define CUTS_MAX 12.5  /* beyond it, a small error in one cut's depth adds up */
@@ -16,17 +14,17 @@
 #define WIDEST 0.048
 
 /* What becomes of a CNP that comes too soon after a cut. */
-static const struct manner {
+static const struct early_cnp_policy {
     double first_cuts; /* that a train shorter than the period causes */
     double wait;       /* for the next CNP after each period, as a share of their spacing */
-} manners[] = {
+} policies[] = {
     { 2, 0 },    /* it cuts when the period ends */
     { 1, 0 },    /* each period that held a CNP ends in one cut */
     { 1, 0.33 }, /* it is dropped */
     { 1, 0.67 }, { 1, 1 },
 };
 
-struct counts {
+struct cut_counts {
     const struct train *trains[CUTS_QPS_MAX];
     double cuts[CUTS_QPS_MAX];
     size_t count;
@@ -34,9 +32,10 @@ struct counts {
     double shortest_ns, longest_ns;
 };
 
-static void count_cuts(const struct cuts *cuts, struct counts *counts)
+static void count_cuts(const struct cuts *cuts, struct cut_counts *counts)
 {
-    *counts = (struct counts){ .jitter_ns = M_SQRT2 * cuts->jitter_ns, .shortest_ns = INFINITY };
+    *counts =
+        (struct cut_counts){ .jitter_ns = M_SQRT2 * cuts->jitter_ns, .shortest_ns = INFINITY };
     for (const struct train *train = cuts->trains; train < cuts->trains + cuts->train_count;
          train++) {
         double exact = log(train->kept) / log(cuts->first_kept.mean);
@@ -58,14 +57,15 @@ static double cost_of_jitter(double deviations)
 }
 
 /* How unlikely the counts are, given the trains' lengths. */
-static double cost_of(const struct counts *counts, double period_ns, const struct manner *manner)
+static double cost_of(const struct cut_counts *counts, double period_ns,
+                      const struct early_cnp_policy *policy)
 {
     double cost = 0;
 
     for (size_t i = 0; i < counts->count; i++) {
         const struct train *train = counts->trains[i];
-        double periods = counts->cuts[i] - manner->first_cuts;
-        double gap_ns = period_ns + manner->wait * train->spacing_ns;
+        double periods = counts->cuts[i] - policy->first_cuts;
+        double gap_ns = period_ns + policy->wait * train->spacing_ns;
         double off_ns =
             fmax(periods * gap_ns - train->length_ns, train->length_ns - (periods + 1) * gap_ns);
 
@@ -74,28 +74,30 @@ static double cost_of(const struct counts *counts, double period_ns, const struc
     return cost;
 }
 
-struct scan {
+struct period_scan {
     double least_cost;
-    const struct manner *manner;
+    const struct early_cnp_policy *policy;
     double low_ns, high_ns; /* of the periods that cost at most the limit; NAN: open */
 };
 
-static struct scan scan_periods(const struct counts *counts, double cost_limit)
+static struct period_scan scan_periods(const struct cut_counts *counts, double cost_limit)
 {
     double from_ns = fmax(counts->shortest_ns, 1) / (2 * CUTS_MAX);
     int steps = (int)(log(2 * fmax(counts->longest_ns, 1) / from_ns) / log(SCAN_RATIO));
-    struct scan scan = { .least_cost = INFINITY, .manner = manners, .low_ns = NAN, .high_ns = NAN };
+    struct period_scan scan = {
+        .least_cost = INFINITY, .policy = policies, .low_ns = NAN, .high_ns = NAN
+    };
 
     for (int step = 0; step <= steps; step++) {
         double period_ns = from_ns * pow(SCAN_RATIO, step);
 
-        for (const struct manner *manner = manners; manner < manners + ARRAY_SIZE(manners);
-             manner++) {
-            double cost = cost_of(counts, period_ns, manner);
+        for (const struct early_cnp_policy *policy = policies;
+             policy < policies + ARRAY_SIZE(policies); policy++) {
+            double cost = cost_of(counts, period_ns, policy);
 
             if (cost < scan.least_cost) {
                 scan.least_cost = cost;
-                scan.manner = manner;
+                scan.policy = policy;
             }
             if (cost > cost_limit)
                 continue;
@@ -106,8 +108,8 @@ static struct scan scan_periods(const struct counts *counts, double cost_limit)
     return scan;
 }
 
-static void draw(const struct cuts *cuts, const struct counts *counts, double period_ns,
-                 const struct manner *manner, struct result *result)
+static void draw(const struct cuts *cuts, const struct cut_counts *counts, double period_ns,
+                 const struct early_cnp_policy *policy, struct result *result)
 {
     json_t *chart = chart_add(result, "Cuts caused by a train of CNPs",
                               "Counted from the rate that each train left behind.",
@@ -120,9 +122,9 @@ static void draw(const struct cuts *cuts, const struct counts *counts, double pe
                     log(counts->trains[i]->kept) / log(cuts->first_kept.mean));
     if (!isfinite(period_ns))
         return;
-    points = chart_curve(chart, "rp.decrease_period", CHART_FIT);
+    points = chart_curve(chart, parameter_key(RP_DECREASE_PERIOD), CHART_FIT);
     for (int k = 0; k < CUTS_MAX && k * period_ns <= counts->longest_ns; k++) {
-        double level = k + manner->first_cuts;
+        double level = k + policy->first_cuts;
 
         chart_point(points, round(k * period_ns) + 1, level);
         chart_point(points, round((k + 1) * period_ns), level);
@@ -131,9 +133,9 @@ static void draw(const struct cuts *cuts, const struct counts *counts, double pe
 
 void cuts_report_period(const struct cuts *cuts, struct result *result)
 {
-    struct topic topic = { "rp.decrease_period", "ns", NULL, cuts->device.text };
-    struct counts counts;
-    struct scan scan;
+    struct topic topic = parameter_topic(RP_DECREASE_PERIOD, cuts->device);
+    struct cut_counts counts;
+    struct period_scan scan;
     double period_ns;
 
     count_cuts(cuts, &counts);
@@ -145,17 +147,17 @@ void cuts_report_period(const struct cuts *cuts, struct result *result)
     }
     scan = scan_periods(&counts, scan_periods(&counts, 0).least_cost + COST_INTERVAL);
     if (scan.least_cost > COST_PER_TRAIN_MAX * (double)counts.count + COST_INTERVAL) {
-        draw(cuts, &counts, NAN, scan.manner, result);
+        draw(cuts, &counts, NAN, scan.policy, result);
         result_undetermined(result, topic,
                             "the number of cuts does not follow the length of a train");
         return;
     }
     period_ns = (scan.low_ns + scan.high_ns) / 2;
-    draw(cuts, &counts, period_ns, scan.manner, result);
-    if (sender_report_figure(result, topic,
-                             (struct estimate){ period_ns, scan.low_ns, scan.high_ns },
-                             fmax(WIDEST * scan.low_ns, 0.95 * cuts->packet_ns),
-                             "anytest fingerprint chooses trains that suit the device"))
+    draw(cuts, &counts, period_ns, scan.policy, result);
+    if (result_figure_or_bound(result, topic,
+                               (struct estimate){ period_ns, scan.low_ns, scan.high_ns },
+                               fmax(WIDEST * scan.low_ns, 0.95 * cuts->packet_ns),
+                               "anytest fingerprint chooses trains that suit the device"))
         result_headline(result, textf("the sender NIC keeps its cuts at least %s apart",
                                       quantity(period_ns, "ns")));
 }

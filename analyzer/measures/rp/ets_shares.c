@@ -1,8 +1,5 @@
-/* How a sender NIC divides its link between two classes, and whether one gets what the other
- * leaves. */
-#include <math.h>
-
-#include "analyzer/measures/rp/sender.h"
+/* How a sender NIC divides its link between two classes, and whether one may use all of it. */
+#include "analyzer/measures/rp/cnp_response.h"
 
 #define PACKETS_MIN 256.0
 #define QUARTERS 4U
@@ -37,28 +34,17 @@ static const struct timeline *find_rival(const struct timeline *first,
 static void report_idle_use(double alone_bps, double together_bps, const struct timeline *first,
                             struct result *result)
 {
-    struct phrase device = timeline_device(first, result->trial);
-    struct topic topic = { "rp.uses_idle_bandwidth", "", "a class takes what others leave idle",
-                           device.text };
+    struct topic topic = timeline_topic(first, RP_USES_IDLE_BANDWIDTH, result);
     bool uses = alone_bps >= HELD_BACK_SHARE * together_bps;
 
     result_flag(result, topic, uses);
-    if (uses)
-        return;
-    result_finding(
-        result,
-        (struct finding){
-            .role = ROLE_RP,
-            .device = device.text,
-            .key = topic.key,
-            .summary = "holds a class back although the link is idle",
-            .evidence = textf("DSCP %u alone sent %s, while two classes together sent %s.",
-                              first->group->conf.dscp, quantity(alone_bps, "bit/s"),
-                              quantity(together_bps, "bit/s")),
-            .remedy =
-                "Check the class's rate limit and ETS weight (mlnx_qos, or dcb ets and dcb "
-                "maxrate). Repeat with --set flows.qps=4, in case one QP cannot fill the link.",
-        });
+    if (!uses)
+        result_finding(
+            result,
+            check_finding(RP_USES_IDLE_BANDWIDTH, topic.device,
+                          textf("DSCP %u alone sent %s, while two classes together sent %s.",
+                                first->group->conf.dscp, quantity(alone_bps, "bit/s"),
+                                quantity(together_bps, "bit/s"))));
 }
 
 /* Returns false if either time was too short. Each begins once the change has settled. */
@@ -85,7 +71,7 @@ static bool report(const struct timelines *timelines, const struct timeline *fir
     }
     result_figure(result,
                   (struct topic){ "rp.class_share", "", "the first class's share when two compete",
-                                  timeline_device(first, result->trial).text },
+                                  timeline_device(first, result->trial) },
                   estimate_around(share.mean, running_margin(&share) + 1 / packets));
     report_idle_use(alone_bps, together_bps, first, result);
     result_headline(result, textf("DSCP %u gets %.1f%% of the sender NIC beside DSCP %u, and %s "
@@ -114,13 +100,5 @@ static int ets_shares_end(void *state, const struct source_trial *trial, struct 
     return 0;
 }
 
-const struct measure measure_ets_shares = {
-    .name = "ets_shares",
-    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .invariants = INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE,
-    .state_bytes = sizeof(struct timelines),
-    .begin_trial = timelines_begin,
-    .records = timelines_records,
-    .end_trial = ets_shares_end,
-    .leave_trial = timelines_leave,
-};
+const struct measure measure_ets_shares =
+    TIMELINES_MEASURE("ets_shares", INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE, ets_shares_end);

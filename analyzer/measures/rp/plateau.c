@@ -1,14 +1,10 @@
-/* Binary segmentation of time against bits sent, then boundaries moved and needless ones removed.
+/*
+ * Fits straight lines to time against bits sent. It splits the departures in two for as long as
+ * that improves the fit by more than chance would, then moves the boundaries and removes needless
+ * ones.
  */
 #include "analyzer/measures/rp/plateau.h"
 
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
-
-#include "analyzer/stats/sort.h"
-
-#define SEGMENTS_MAX 512U
 #define PACKETS_MIN 5U
 /* A boundary must remove this many variances. Chance gives about 20; queued frames share jitter. */
 #define BOUNDARY_COST 80.0
@@ -31,12 +27,12 @@ struct segments {
     struct departure origin;
     struct sums *milestones; /* before every `stride`-th departure; the rest are added up anew */
     size_t stride;
-    size_t edges[SEGMENTS_MAX + 1];
+    size_t edges[PLATEAUS_MAX + 1];
     size_t count;
     double boundary_cost;
 };
 
-struct line {
+struct line_fit {
     double ns_per_bit, spread, residue;
 };
 
@@ -54,17 +50,14 @@ static struct sums sums_plus(struct sums sums, const struct timeline *timeline, 
     return sums;
 }
 
-static int set_milestones(struct segments *segments, size_t end)
+static void set_milestones(struct segments *segments, size_t end)
 {
     size_t stride = segments->stride = end / MILESTONES_MAX + 1;
-    struct sums *milestones = segments->milestones = calloc(end / stride + 1, sizeof(*milestones));
+    struct sums *milestones = segments->milestones = g_new0(struct sums, end / stride + 1);
 
-    if (!milestones)
-        return -ENOMEM;
     for (size_t i = 0; i < end / stride; i++)
         milestones[i + 1] = sums_plus(milestones[i], segments->timeline, i * stride,
                                       (i + 1) * stride, segments->origin);
-    return 0;
 }
 
 static struct sums sums_before(const struct segments *segments, size_t index)
@@ -73,16 +66,16 @@ static struct sums sums_before(const struct segments *segments, size_t index)
                      index - index % segments->stride, index, segments->origin);
 }
 
-static struct line line_between(const struct sums *from, const struct sums *to, size_t count)
+static struct line_fit line_between(const struct sums *from, const struct sums *to, size_t count)
 {
     long double share = 1.0L / count, x = to->x - from->x, y = to->y - from->y;
     long double xx = to->xx - from->xx - x * x * share, xy = to->xy - from->xy - x * y * share;
     long double yy = to->yy - from->yy - y * y * share, slope;
 
     if (count < 2 || xx <= 0)
-        return (struct line){ 0 };
+        return (struct line_fit){ 0 };
     slope = xy / xx;
-    return (struct line){ (double)slope, (double)xx, fmax((double)(yy - slope * xy), 0) };
+    return (struct line_fit){ (double)slope, (double)xx, fmax((double)(yy - slope * xy), 0) };
 }
 
 static double residue(const struct segments *segments, size_t first, size_t end)
@@ -93,15 +86,15 @@ static double residue(const struct segments *segments, size_t first, size_t end)
 }
 
 /* A boundary, and the residues on its two sides. */
-struct trial_edge {
+struct tried_edge {
     size_t at;
     double before, after;
     struct sums sums;
 };
 
 /* In the stretch from `first` to `end`. `below` saves adding, if it is nearer than a milestone. */
-static struct trial_edge try_edge(const struct segments *segments, const struct trial_edge *first,
-                                  const struct trial_edge *end, const struct trial_edge *below,
+static struct tried_edge try_edge(const struct segments *segments, const struct tried_edge *first,
+                                  const struct tried_edge *end, const struct tried_edge *below,
                                   size_t at)
 {
     struct sums sums =
@@ -109,17 +102,17 @@ static struct trial_edge try_edge(const struct segments *segments, const struct 
             ? sums_plus(below->sums, segments->timeline, below->at, at, segments->origin)
             : sums_before(segments, at);
 
-    return (struct trial_edge){ at, line_between(&first->sums, &sums, at - first->at).residue,
+    return (struct tried_edge){ at, line_between(&first->sums, &sums, at - first->at).residue,
                                 line_between(&sums, &end->sums, end->at - at).residue, sums };
 }
 
 /* The boundaries between two that were tried. */
-struct span {
-    struct trial_edge low, high;
+struct edge_span {
+    struct tried_edge low, high;
 };
 
 /* A residue only grows with its stretch, so no boundary in the span leaves less than this. */
-static double span_floor(const struct span *span)
+static double span_floor(const struct edge_span *span)
 {
     return span->low.before + span->high.after;
 }
@@ -131,19 +124,19 @@ static double best_boundary(const struct segments *segments, size_t first, size_
     struct sums from = sums_before(segments, first), to = sums_before(segments, end);
     double whole = line_between(&from, &to, end - first).residue, least = INFINITY;
     double rounding = ROUNDING_SHARE * segments->boundary_cost;
-    const struct span all = { { first, 0, whole, from }, { end, whole, 0, to } };
-    struct span spans[SPANS_MAX];
+    const struct edge_span all = { { first, 0, whole, from }, { end, whole, 0, to } };
+    struct edge_span spans[SPANS_MAX];
     size_t count = 0;
 
     spans[count++] = all;
     while (count) {
-        struct span span = spans[--count];
+        struct edge_span span = spans[--count];
         size_t i = (span.low.at + span.high.at) / 2;
 
         if (i == span.low.at || span_floor(&span) > fmin(least, whole - needed) + rounding)
             continue;
-        struct trial_edge edge = try_edge(segments, &all.low, &all.high, &span.low, i);
-        struct span lower = { span.low, edge }, upper = { edge, span.high };
+        struct tried_edge edge = try_edge(segments, &all.low, &all.high, &span.low, i);
+        struct edge_span lower = { span.low, edge }, upper = { edge, span.high };
         bool lower_first = span_floor(&lower) <= span_floor(&upper);
         double parts = edge.before + edge.after;
 
@@ -167,7 +160,7 @@ static void split(struct segments *segments)
 {
     size_t *edges = segments->edges;
 
-    for (size_t i = 0, at = 0; i < segments->count && segments->count < SEGMENTS_MAX;) {
+    for (size_t i = 0, at = 0; i < segments->count && segments->count < PLATEAUS_MAX;) {
         if (!boundary_pays(segments, edges[i], edges[i + 1], &at)) {
             i++;
             continue;
@@ -228,16 +221,15 @@ static double jitter_ns(const struct timeline *timeline, size_t end)
         offsets_ns[count++] =
             fabs(middle.time_ns - before.time_ns - share * (after.time_ns - before.time_ns));
     }
-    sort_doubles(offsets_ns, count);
-    return count ? offsets_ns[count / 2] / median_deviations : 0;
+    return count ? sorted_median(offsets_ns, count) / median_deviations : 0;
 }
 
-static struct plateau plateau_of(const struct timeline *timeline, size_t first, size_t end,
-                                 double least_jitter_ns)
+struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end,
+                            double least_jitter_ns)
 {
     struct departure origin = timeline_departure(timeline, first);
     struct sums none = { 0 }, sums = sums_plus(none, timeline, first, end, origin);
-    struct line line = line_between(&none, &sums, end - first);
+    struct line_fit line = line_between(&none, &sums, end - first);
     double scatter_ns = fmax(sqrt(line.residue / (double)(end - first - 2)), least_jitter_ns);
     double rate_bps = 1e9 / line.ns_per_bit;
 
@@ -245,18 +237,13 @@ static struct plateau plateau_of(const struct timeline *timeline, size_t first, 
         .first = first,
         .end = end,
         .from_ns = origin.time_ns,
-        .until_ns = timeline_departure(timeline, end - 1).time_ns,
+        .until_ns = timeline_packet_ns(timeline, end - 1),
         .rate_bps = rate_bps,
         .error_bps = rate_bps * scatter_ns / sqrt(line.spread) / line.ns_per_bit,
     };
 }
 
-struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end)
-{
-    return plateau_of(timeline, first, end, 0);
-}
-
-static void keep_solid(const struct segments *segments, const struct timeline *timeline,
+static void keep_exact(const struct segments *segments, const struct timeline *timeline,
                        struct plateaus *plateaus)
 {
     for (const size_t *edge = segments->edges; edge < segments->edges + segments->count; edge++) {
@@ -264,14 +251,14 @@ static void keep_solid(const struct segments *segments, const struct timeline *t
 
         if (edge[1] - edge[0] < PACKETS_MIN)
             continue;
-        plateau = plateau_of(timeline, edge[0], edge[1], plateaus->jitter_ns);
+        plateau = plateau_over(timeline, edge[0], edge[1], plateaus->jitter_ns);
         if (plateau.error_bps < ERROR_SHARE_MAX * plateau.rate_bps)
             plateaus->items[plateaus->count++] = plateau;
     }
 }
 
-int plateaus_find(const struct timeline *timeline, size_t end, const struct source_trial *trial,
-                  struct plateaus *plateaus)
+void plateaus_find(const struct timeline *timeline, size_t end, const struct source_trial *trial,
+                   struct plateaus *plateaus)
 {
     struct segments segments = { .timeline = timeline,
                                  .origin = timeline_departure(timeline, 0),
@@ -279,28 +266,24 @@ int plateaus_find(const struct timeline *timeline, size_t end, const struct sour
                                  .count = 1 };
     double packet_ns;
 
-    *plateaus = (struct plateaus){ 0 };
+    plateaus->count = 0;
+    plateaus->jitter_ns = 0;
     if (end < PACKETS_MIN)
-        return 0;
+        return;
     /* No NIC paces to a small part of a packet time, however exact the clock. */
     packet_ns =
         trial->plan
             ? timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps
-            : (timeline_departure(timeline, end - 1).time_ns - timeline_first_ns(timeline)) /
-                  (double)end;
+            : (timeline_packet_ns(timeline, end - 1) - timeline_first_ns(timeline)) / (double)end;
     plateaus->jitter_ns =
         fmax(jitter_ns(timeline, end), fmax(packet_ns / 8, (double)trial->resolution_ns / 2));
     segments.boundary_cost = BOUNDARY_COST * plateaus->jitter_ns * plateaus->jitter_ns;
-    if (set_milestones(&segments, end))
-        return -ENOMEM;
+    set_milestones(&segments, end);
     split(&segments);
     for (int i = 0; i < POLISHES; i++)
         polish(&segments);
-    free(segments.milestones);
-    if (!(plateaus->items = calloc(segments.count, sizeof(struct plateau))))
-        return -ENOMEM;
-    keep_solid(&segments, timeline, plateaus);
-    return 0;
+    g_free(segments.milestones);
+    keep_exact(&segments, timeline, plateaus);
 }
 
 bool plateau_is_below(const struct plateau *lower, const struct plateau *higher)
@@ -315,6 +298,18 @@ const struct plateau *plateau_at(const struct plateaus *plateaus, double time_ns
         if (plateaus->items[i].until_ns >= time_ns)
             return &plateaus->items[i];
     return NULL;
+}
+
+const struct plateau *plateau_after_first_cut(const struct timeline *timeline,
+                                              const struct plateaus *plateaus)
+{
+    double cnp_ns = timeline_cnp_ns(timeline, 0) - 2 * plateaus->jitter_ns;
+    const struct plateau *after = plateaus->items, *end = after + plateaus->count;
+
+    while (after < end && after->from_ns < cnp_ns)
+        after++;
+    return after > plateaus->items && after < end && plateau_is_below(after, after - 1) ? after
+                                                                                        : NULL;
 }
 
 void plateaus_draw(const struct plateaus *plateaus, json_t *chart, double zero_ns)

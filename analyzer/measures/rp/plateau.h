@@ -6,6 +6,8 @@
 /* Among more departures, the rounding of sums over all of them would pass for changes of rate. */
 #define PLATEAUS_PACKETS_MAX (1U << 22)
 
+#define PLATEAUS_MAX 512U
+
 struct plateau {
     size_t first, end; /* its departures */
     double from_ns, until_ns;
@@ -14,22 +16,39 @@ struct plateau {
 
 /* Only those that are long enough to have a rate: between two there may be stray packets. */
 struct plateaus {
-    struct plateau *items;
+    struct plateau items[PLATEAUS_MAX];
     size_t count;
     double jitter_ns; /* the standard deviation of one timestamp */
 };
 
-/* Of the departures before `end`. Returns 0 or -ENOMEM; the caller frees `items`. */
-int plateaus_find(const struct timeline *timeline, size_t end, const struct source_trial *trial,
-                  struct plateaus *plateaus);
+/* Of the departures before `end`. */
+void plateaus_find(const struct timeline *timeline, size_t end, const struct source_trial *trial,
+                   struct plateaus *plateaus);
 
-/* Some departures, at least three, taken as one plateau; its error is from their scatter. */
-struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end);
+/* Three or more departures as one plateau. Its error is from their scatter, or from that jitter. */
+struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end,
+                            double least_jitter_ns);
 
 /* Whether `lower` is below `higher` by more than jitter explains. */
 bool plateau_is_below(const struct plateau *lower, const struct plateau *higher);
 
 /* The plateau that was under way at a time, or NULL. */
 const struct plateau *plateau_at(const struct plateaus *plateaus, double time_ns);
+
+/* The plateau that the QP's first CNP cut its rate to from the plateau before it, or NULL. */
+const struct plateau *plateau_after_first_cut(const struct timeline *timeline,
+                                              const struct plateaus *plateaus);
+
+/* The share of its rate that a QP kept in the cut that led to this plateau, and its standard error.
+ */
+static inline double cut_kept(const struct plateau *after)
+{
+    return after->rate_bps / after[-1].rate_bps;
+}
+
+static inline double cut_error(const struct plateau *after)
+{
+    return hypot(after->error_bps, after[-1].error_bps) / after[-1].rate_bps;
+}
 
 void plateaus_draw(const struct plateaus *plateaus, json_t *chart, double zero_ns);

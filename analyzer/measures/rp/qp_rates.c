@@ -1,7 +1,5 @@
 /* The rate of each QP of a sender NIC over time, and what its mean under each stimulus shows. */
-#include <math.h>
-
-#include "analyzer/measures/rp/sender.h"
+#include "analyzer/measures/rp/cnp_response.h"
 
 #define CHART_BINS 1000U
 #define CHART_QPS_MAX 16U
@@ -98,13 +96,5 @@ static int qp_rates_end(void *state, const struct source_trial *trial, struct re
     return 0;
 }
 
-const struct measure measure_qp_rates = {
-    .name = "qp_rates",
-    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .invariants = INVARIANTS_MEAN_RATE,
-    .state_bytes = sizeof(struct timelines),
-    .begin_trial = timelines_begin,
-    .records = timelines_records,
-    .end_trial = qp_rates_end,
-    .leave_trial = timelines_leave,
-};
+const struct measure measure_qp_rates =
+    TIMELINES_MEASURE("qp_rates", INVARIANTS_MEAN_RATE, qp_rates_end);

@@ -3,8 +3,6 @@
  * one line while the increase is additive, and along another once it is hyper. Where the knee lies
  * depends on a threshold in firmware, so it is found and not assumed.
  */
-#include <math.h>
-
 #include "analyzer/measures/rp/recovery.h"
 #include "analyzer/stats/regression.h"
 
@@ -17,12 +15,12 @@
 #define WIDEST 0.098
 
 /* Whole periods of the timer, so that its steps weigh the same in each. */
-struct block {
+struct ramp_block {
     double steps, rate_bps, time_ns, gap_ns;
 };
 
 struct ramp {
-    struct block blocks[BLOCKS_MAX];
+    struct ramp_block blocks[BLOCKS_MAX];
     size_t count;
 };
 
@@ -32,14 +30,14 @@ struct leg {
     struct regression_fit fit;
 };
 
-static struct block block_of(const struct timeline *timeline, size_t first, size_t last,
-                             struct departure cut, const struct step_clocks *clocks)
+static struct ramp_block block_of(const struct timeline *timeline, size_t first, size_t last,
+                                  struct departure cut, const struct step_clocks *clocks)
 {
     struct departure from = timeline_departure(timeline, first);
     struct departure until = timeline_departure(timeline, last);
     double span_ns = until.time_ns - from.time_ns;
-    struct block block = {
-        .rate_bps = (until.bits - from.bits) * 1e9 / span_ns,
+    struct ramp_block block = {
+        .rate_bps = departures_bps(from, until),
         .time_ns = from.time_ns + span_ns / 2,
         .gap_ns = span_ns / (double)(last - first),
     };
@@ -48,7 +46,7 @@ static struct block block_of(const struct timeline *timeline, size_t first, size
         struct departure packet = timeline_departure(timeline, i);
 
         block.steps += floor((packet.bits - cut.bits) / clocks->reset_bits.value) *
-                       (timeline_departure(timeline, i + 1).time_ns - packet.time_ns) / span_ns;
+                       (timeline_packet_ns(timeline, i + 1) - packet.time_ns) / span_ns;
     }
     block.steps += (block.time_ns - cut.time_ns) / clocks->period_ns.value;
     return block;
@@ -69,9 +67,9 @@ static void gather(struct ramp *ramp, const struct timeline *timeline,
         end++;
     packets = max_u64((end - first) / BLOCKS_MAX + 1, BLOCK_PACKETS_MIN);
     while (first + packets < end && ramp->count < BLOCKS_MAX) {
-        double from_ns = timeline_departure(timeline, first).time_ns;
+        double from_ns = timeline_packet_ns(timeline, first);
         double periods =
-            ceil((timeline_departure(timeline, first + packets).time_ns - from_ns) / period_ns);
+            ceil((timeline_packet_ns(timeline, first + packets) - from_ns) / period_ns);
         size_t next = timeline_index(timeline, from_ns + fmax(periods, 1) * period_ns);
 
         if (next >= end)
@@ -145,7 +143,7 @@ static double share_in_doubt(struct estimate estimate)
 static struct estimate increase_of(const struct ramp *ramp, const struct leg *leg,
                                    const struct step_clocks *clocks)
 {
-    const struct block *first = &ramp->blocks[leg->first], *last = &ramp->blocks[leg->end - 1];
+    const struct ramp_block *first = &ramp->blocks[leg->first], *last = &ramp->blocks[leg->end - 1];
     double span_ns = last->time_ns - first->time_ns, increase_bps = leg->fit.factor[1];
     double timed = fmin(span_ns / clocks->period_ns.value / (last->steps - first->steps), 1);
     /* A gap may have the rate of its start or of its end. */
@@ -165,8 +163,9 @@ static void report_leg(const struct ramp *ramp, const struct leg *leg,
     json_t *points = chart_curve(chart, topic.key, CHART_FIT);
     double terms[REGRESSION_TERMS_MAX];
 
-    sender_report_figure(result, topic, increase_bps, WIDEST * increase_bps.value,
-                         "the climb is short or bends, so lower the target further and send more");
+    result_figure_or_bound(
+        result, topic, increase_bps, WIDEST * increase_bps.value,
+        "the climb is short or bends, so lower the target further and send more");
     for (size_t i = leg->first; i < leg->end; i++) {
         terms_of(ramp, leg->first, i, terms);
         chart_point(points, ramp->blocks[i].steps,
@@ -188,8 +187,8 @@ static json_t *draw(const struct ramp *ramp, struct result *result)
 }
 
 /* Returns why the two increases cannot be read, or NULL. */
-static const char *survey(struct ramp *ramp, const struct timeline *timeline,
-                          const struct step_clocks *clocks, double link_bps, struct leg *legs)
+static const char *fit_climb(struct ramp *ramp, const struct timeline *timeline,
+                             const struct step_clocks *clocks, double link_bps, struct leg *legs)
 {
     if (isnan(clocks->period_ns.value) || isnan(clocks->reset_bits.value))
         return "steps cannot be counted without the time and the bytes between them";
@@ -208,18 +207,17 @@ static const char *survey(struct ramp *ramp, const struct timeline *timeline,
 void ramp_report(const struct timeline *timeline, const struct step_clocks *clocks,
                  struct result *result)
 {
-    struct phrase device = timeline_device(timeline, result->trial);
-    const struct topic topics[] = { { "rp.ai_rate", "bit/s", NULL, device.text },
-                                    { "rp.hai_rate", "bit/s", NULL, device.text } };
+    const struct topic topics[] = { timeline_topic(timeline, RP_AI_RATE, result),
+                                    timeline_topic(timeline, RP_HAI_RATE, result) };
     struct ramp ramp = { 0 };
     struct leg legs[ARRAY_SIZE(topics)];
     const char *obstacle =
-        survey(&ramp, timeline, clocks, (double)result->trial->plan->link_bps, legs);
+        fit_climb(&ramp, timeline, clocks, (double)result->trial->plan->link_bps, legs);
     json_t *chart = ramp.count ? draw(&ramp, result) : NULL;
 
     for (size_t i = 0; i < ARRAY_SIZE(topics); i++) {
         if (obstacle)
-            result_undetermined(result, topics[i], textf("%s", obstacle));
+            result_undetermined(result, topics[i], obstacle);
         else
             report_leg(&ramp, &legs[i], clocks, topics[i], chart, result);
     }

@@ -1,16 +1,10 @@
 /* Whether sustained CNPs slow a sender, to what floor, and which other QPs they slow with it. */
-#include <math.h>
-
-#include "analyzer/measures/rp/plateau.h"
-#include "analyzer/measures/rp/sender.h"
-#include "analyzer/stats/sort.h"
+#include "analyzer/measures/rp/cnp_response.h"
 
 #define FLOOR_PACKETS_MIN 12U
 #define FLOOR_SYSTEMATIC 0.002
 #define FLOOR_WIDEST 0.04
 #define UNMOVED_SHARE 0.9
-#define BURST_PACKETS 4U
-#define BURST_SAMPLES 256U
 #define CHART_BINS 500U
 #define CHART_QPS_MAX 8U
 
@@ -18,8 +12,7 @@
 static void report_floor(const struct timeline *timeline, const struct response *response,
                          json_t *chart, struct result *result)
 {
-    struct phrase device = timeline_device(timeline, result->trial);
-    struct topic topic = { "rp.min_rate", "bit/s", NULL, device.text };
+    struct topic topic = timeline_topic(timeline, RP_MIN_RATE, result);
     size_t first = timeline_index(timeline, response->from_ns);
     size_t end = timeline_index(timeline, response->until_ns), middle = (first + end) / 2;
     struct plateau whole;
@@ -31,9 +24,9 @@ static void report_floor(const struct timeline *timeline, const struct response 
                             "too few packets came at the floor; send CNPs for longer");
         return;
     }
-    whole = plateau_over(timeline, first, end);
-    drift_bps = fabs(plateau_over(timeline, first, middle).rate_bps -
-                     plateau_over(timeline, middle, end).rate_bps);
+    whole = plateau_over(timeline, first, end, 0);
+    drift_bps = fabs(plateau_over(timeline, first, middle, 0).rate_bps -
+                     plateau_over(timeline, middle, end, 0).rate_bps);
     margin_bps = student_t95(end - first - 2) * whole.error_bps + 2 * drift_bps +
                  FLOOR_SYSTEMATIC * whole.rate_bps;
     if (!(2 * margin_bps <= FLOOR_WIDEST * whole.rate_bps)) {
@@ -50,17 +43,17 @@ static void report_floor(const struct timeline *timeline, const struct response 
 }
 
 /* How QPs of the same NIC and class fared that got no CNP. */
-struct bystanders {
+struct other_qps {
     unsigned count, slowed, unmoved;
 };
 
-static struct bystanders bystanders_of(const struct timeline *target,
-                                       const struct response *response,
-                                       const struct timelines *timelines,
-                                       const struct source_trial *trial, bool same_address)
+static struct other_qps watch_other_qps(const struct timeline *target,
+                                        const struct response *response,
+                                        const struct timelines *timelines,
+                                        const struct source_trial *trial, bool same_address)
 {
     const struct trace_flow *own = &trial->flows[target->flow];
-    struct bystanders seen = { 0 };
+    struct other_qps seen = { 0 };
 
     TIMELINES_FOREACH (other, timelines) {
         const struct trace_flow *flow = &trial->flows[other->flow];
@@ -86,10 +79,9 @@ static struct bystanders bystanders_of(const struct timeline *target,
 static bool report_scope(const struct timeline *target, const struct response *response,
                          const struct timelines *timelines, struct result *result)
 {
-    struct bystanders near = bystanders_of(target, response, timelines, result->trial, true);
-    struct bystanders far = bystanders_of(target, response, timelines, result->trial, false);
-    struct phrase device = timeline_device(target, result->trial);
-    struct topic topic = { "rp.limiter_scope", "", NULL, device.text };
+    struct other_qps near = watch_other_qps(target, response, timelines, result->trial, true);
+    struct other_qps far = watch_other_qps(target, response, timelines, result->trial, false);
+    struct topic topic = timeline_topic(target, RP_LIMITER_SCOPE, result);
 
     if (!near.count)
         return false;
@@ -106,23 +98,6 @@ static bool report_scope(const struct timeline *target, const struct response *r
         result_undetermined(result, topic, "only some of the QPs to the same address slowed down");
     }
     return true;
-}
-
-/* The rate within messages before any CNP, which is the sender's own whatever load is offered. */
-static double burst_bps(const struct timeline *timeline)
-{
-    size_t end = min_u64(timeline_index(timeline, timeline_cnp_ns(timeline, 0)), BURST_SAMPLES),
-           count = 0;
-    double rates_bps[BURST_SAMPLES];
-
-    for (size_t i = BURST_PACKETS; i < end; i++) {
-        struct departure first = timeline_departure(timeline, i - BURST_PACKETS);
-        struct departure last = timeline_departure(timeline, i);
-
-        rates_bps[count++] = (last.bits - first.bits) * 1e9 / (last.time_ns - first.time_ns);
-    }
-    sort_doubles(rates_bps, count);
-    return count ? rates_bps[count * 3 / 4] : NAN;
 }
 
 static json_t *draw(const struct timelines *timelines, struct result *result)
@@ -143,22 +118,23 @@ static int rate_floor_end(void *state, const struct source_trial *trial, struct 
 {
     const struct timelines *timelines = state;
     json_t *chart = draw(timelines, result);
-    bool deaf = sender_ignores_cnps(timelines, result);
+    bool ignores = sender_ignores_cnps(timelines, result);
     struct response response;
 
     (void)trial;
     timelines_warn_if_cut(state, result);
     TIMELINES_FOREACH (timeline, timelines) {
         if (!sender_response(timeline, timelines, &response) ||
-            (!deaf && !response_is_slower(&response)))
+            (!ignores && !response_is_slower(&response)))
             continue;
-        result_observed(result, "rate_floor",
-                        json_pack("{so so so}", "before_bps",
-                                  number_json(round(response.before_bps)), "during_bps",
-                                  number_json(round(response.during_bps)), "burst_bps",
-                                  number_json(round(burst_bps(timeline)))));
+        result_observed(
+            result, "rate_floor",
+            json_pack(
+                "{so so so}", "before_bps", number_json(round(response.before_bps)), "during_bps",
+                number_json(round(response.during_bps)), "burst_bps",
+                number_json(round(timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0))))));
         /* QPs that share a limiter share its floor too. */
-        if (deaf || report_scope(timeline, &response, timelines, result))
+        if (ignores || report_scope(timeline, &response, timelines, result))
             return 0;
         result_rests_on(result, INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE);
         report_floor(timeline, &response, chart, result);
@@ -166,20 +142,12 @@ static int rate_floor_end(void *state, const struct source_trial *trial, struct 
         return 0;
     }
     result_undetermined(
-        result, (struct topic){ "rp.min_rate", "bit/s", NULL, NULL },
+        result, parameter_topic(RP_MIN_RATE, NULL),
         "no QP sent steadily, well above the least rate, and then got a long and dense "
         "train of CNPs");
     result_headline(result, "it cannot be told whether the sender slows down on CNPs");
     return 0;
 }
 
-const struct measure measure_rate_floor = {
-    .name = "rate_floor",
-    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .invariants = INVARIANTS_SLOWDOWN,
-    .state_bytes = sizeof(struct timelines),
-    .begin_trial = timelines_begin,
-    .records = timelines_records,
-    .end_trial = rate_floor_end,
-    .leave_trial = timelines_leave,
-};
+const struct measure measure_rate_floor =
+    TIMELINES_MEASURE("rate_floor", INVARIANTS_SLOWDOWN, rate_floor_end);

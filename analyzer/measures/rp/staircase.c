@@ -1,9 +1,5 @@
 /* The time and the bytes between recovery steps, from the climb out of one deep cut. */
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
-
-#include "analyzer/measures/rp/staircase_fit.h"
+#include "analyzer/measures/rp/recovery.h"
 
 #define BLOCK_PACKETS_MIN 4U
 #define BLOCK_GROWTH 48U /* a block holds this fraction of the packets since the first step */
@@ -47,11 +43,10 @@ static void locate_ends(struct staircase *stairs, const struct timeline *timelin
 {
     size_t settled = max_u64(bottom->first + 1, timeline_index(timeline, last_cnp_ns) + 1);
 
-    stairs->cut_ns =
-        between(fmax(timeline_departure(timeline, bottom->first - 1).time_ns, last_cnp_ns),
-                timeline_departure(timeline, min_u64(settled, bottom->end)).time_ns);
-    stairs->first_step_ns = between(timeline_departure(timeline, bottom->end - 2).time_ns,
-                                    timeline_departure(timeline, bottom->end).time_ns);
+    stairs->cut_ns = between(fmax(timeline_packet_ns(timeline, bottom->first - 1), last_cnp_ns),
+                             timeline_packet_ns(timeline, min_u64(settled, bottom->end)));
+    stairs->first_step_ns = between(timeline_packet_ns(timeline, bottom->end - 2),
+                                    timeline_packet_ns(timeline, bottom->end));
 }
 
 static struct stair_block block_of(const struct timeline *timeline, size_t first, size_t count,
@@ -59,9 +54,9 @@ static struct stair_block block_of(const struct timeline *timeline, size_t first
 {
     size_t back = min_u64(first, 2 * count);
     double gap_ns = timeline_packet_bits(timeline) * 1e9 / stairs->top_bps;
-    double lately_ns = (timeline_departure(timeline, first).time_ns -
-                        timeline_departure(timeline, first - back).time_ns) /
-                       (double)back;
+    double lately_ns =
+        (timeline_packet_ns(timeline, first) - timeline_packet_ns(timeline, first - back)) /
+        (double)back;
     double shortfall = fmin(fmax(1 - gap_ns / lately_ns, 0), 1);
     /* A step takes hold within a packet, and bends the block that it falls in. */
     double bend_ns = shortfall * gap_ns * (1 + (double)count / 8);
@@ -96,20 +91,22 @@ static void gather(struct staircase *stairs, const struct timeline *timeline,
 }
 
 /* Returns why there is no staircase, or NULL. */
-static const char *survey(struct staircase *stairs, const struct timeline *timeline, size_t cnp,
-                          size_t end, const struct plateaus *plateaus)
+static const char *gather_staircase(struct staircase *stairs, const struct timeline *timeline,
+                                    size_t cnp, size_t end, const struct source_trial *trial)
 {
-    const struct plateau *top = plateau_at(plateaus, timeline_cnp_ns(timeline, 0)), *bottom;
+    const struct plateau *top, *bottom;
+    struct plateaus plateaus;
 
-    if (!top)
+    plateaus_find(timeline, end, trial, &plateaus);
+    if (!(top = plateau_at(&plateaus, timeline_cnp_ns(timeline, 0))))
         return "the QP had no steady rate before its first CNP";
-    if (!(bottom = find_bottom(plateaus, top, timeline_cnp_ns(timeline, cnp))))
+    if (!(bottom = find_bottom(&plateaus, top, timeline_cnp_ns(timeline, cnp))))
         return "no step came after a deep and steady cut; watch for longer, or change the number "
                "of CNPs";
     stairs->top_bps = top->rate_bps;
     stairs->bottom_bps = bottom->rate_bps;
     locate_ends(stairs, timeline, bottom, timeline_cnp_ns(timeline, cnp));
-    gather(stairs, timeline, bottom, end, plateaus->jitter_ns);
+    gather(stairs, timeline, bottom, end, plateaus.jitter_ns);
     return stairs->count < BLOCKS_MIN ? "too few packets followed the first step" : NULL;
 }
 
@@ -153,7 +150,7 @@ static void report_reset(const struct staircase *stairs, const struct staircase_
     }
     bits = estimate_around(fit->reset_bits, ERRORS_IN_MARGIN * error_bits + 2 * packet_bits +
                                                 RESET_SYSTEMATIC * fit->reset_bits);
-    if (sender_report_figure(
+    if (result_figure_or_bound(
             result, topic, (struct estimate){ bits.value / 8, bits.low / 8, bits.high / 8 },
             WIDEST * bits.value / 8, "its steps come when little is left to regain"))
         clocks->reset_bits = bits;
@@ -169,45 +166,38 @@ static void report_period(const struct staircase *stairs, const struct staircase
     if (fit->reset_bits < 1.1 * stairs->first_step_bits)
         result_bound(result, topic, floor(stairs->first_step_ns.low - stairs->cut_ns.high), NAN,
                      "the bytes stepped before the timer; cut deeper, with more CNPs");
-    else if (sender_report_figure(result, topic, period_ns, WIDEST * fit->period_ns,
-                                  "the cut left too few packets to time the first step"))
+    else if (result_figure_or_bound(result, topic, period_ns, WIDEST * fit->period_ns,
+                                    "the cut left too few packets to time the first step"))
         clocks->period_ns = period_ns;
 }
 
-int staircase_report(const struct timeline *timeline, size_t cnp, struct step_clocks *clocks,
-                     struct result *result)
+void staircase_report(const struct timeline *timeline, size_t cnp, struct step_clocks *clocks,
+                      struct result *result)
 {
-    struct phrase device = timeline_device(timeline, result->trial);
-    struct topic period = { "rp.increase_period", "ns", NULL, device.text };
-    struct topic reset = { "rp.byte_reset", "bytes", NULL, device.text };
+    struct topic period = timeline_topic(timeline, RP_INCREASE_PERIOD, result);
+    struct topic reset = timeline_topic(timeline, RP_BYTE_RESET, result);
     size_t end = min_u64(timeline_index(timeline, timeline_cnp_ns(timeline, cnp + 1)), PACKETS_MAX);
     json_t *chart = timeline_chart(result, "Steps out of a deep cut",
                                    "One QP's rate, with the last CNP of a train at time 0.");
     struct staircase stairs = { 0 };
     struct staircase_fit fit = { 0 };
-    struct plateaus plateaus;
-    const char *obstacle;
+    const char *obstacle = gather_staircase(&stairs, timeline, cnp, end, result->trial);
 
     *clocks = (struct step_clocks){ .period_ns.value = NAN, .reset_bits.value = NAN };
-    if (plateaus_find(timeline, end, result->trial, &plateaus))
-        return -ENOMEM;
-    obstacle = survey(&stairs, timeline, cnp, end, &plateaus);
-    free(plateaus.items);
     timeline_draw(timeline, chart, timeline_first_ns(timeline),
-                  timeline_departure(timeline, max_u64(end, 1) - 1).time_ns,
-                  timeline_cnp_ns(timeline, cnp), CHART_BINS);
+                  timeline_packet_ns(timeline, max_u64(end, 1) - 1), timeline_cnp_ns(timeline, cnp),
+                  CHART_BINS);
     if (!obstacle)
         fit = staircase_fit(&stairs);
     if (!obstacle && !halves(&stairs, &fit))
         obstacle = "the rate does not return in steps that each halve the distance";
     if (obstacle) {
-        result_undetermined(result, period, textf("%s", obstacle));
-        result_undetermined(result, reset, textf("%s", obstacle));
-        return 0;
+        result_undetermined(result, period, obstacle);
+        result_undetermined(result, reset, obstacle);
+        return;
     }
     staircase_draw_fit(&stairs, &fit, chart_curve(chart, "fit", CHART_FIT),
                        timeline_cnp_ns(timeline, cnp));
     report_period(&stairs, &fit, period, clocks, result);
     report_reset(&stairs, &fit, timeline, reset, clocks, result);
-    return 0;
 }

@@ -1,7 +1,11 @@
-#include "analyzer/measures/rp/staircase_fit.h"
+/*
+ * Fits the steps by which a rate returns to its target. Each halves the distance; one kind comes at
+ * a fixed period, the other with a fixed number of bits. Late steps are too small to see one by
+ * one, but still shift every later packet, so the fit is to times and not to rates.
+ */
+#include "analyzer/measures/rp/recovery.h"
 
 #include <cminpack.h>
-#include <math.h>
 
 #include "analyzer/stats/regression.h"
 
@@ -18,7 +22,7 @@ enum {
     FIRST_STEP,
     PERIOD,
     RESET,
-    PARAMETERS
+    UNKNOWNS
 };
 
 /* When the QP had sent so many bits; INFINITY if it never did. */
@@ -108,7 +112,7 @@ static void evaluate(const struct staircase *stairs, struct staircase_fit *fit, 
 }
 
 /* The solver varies factors near 1. */
-struct problem {
+struct solver_input {
     const struct staircase *stairs;
     struct staircase_fit start;
 };
@@ -126,7 +130,7 @@ static struct staircase_fit varied(const struct staircase_fit *start, const doub
 static int residuals_of(void *context, int rows, int columns, const double *factors,
                         double *residuals, int flag)
 {
-    const struct problem *problem = context;
+    const struct solver_input *problem = context;
     struct staircase_fit fit = varied(&problem->start, factors);
 
     (void)rows, (void)columns, (void)flag;
@@ -136,13 +140,12 @@ static int residuals_of(void *context, int rows, int columns, const double *fact
 
 static struct staircase_fit refine(const struct staircase *stairs, struct staircase_fit start)
 {
-    struct problem problem = { stairs, start };
-    int rows = (int)(stairs->count + PRIORS),
-        columns = isinf(start.reset_bits) ? RESET : PARAMETERS;
-    double factors[PARAMETERS] = { 1, 1, 1 }, scales[PARAMETERS] = { 1, 1, 1 };
-    double residuals[RESIDUALS_MAX], jacobian[RESIDUALS_MAX * PARAMETERS], spare[RESIDUALS_MAX];
-    double work[4][PARAMETERS];
-    int pivots[PARAMETERS], evaluations;
+    struct solver_input problem = { stairs, start };
+    int rows = (int)(stairs->count + PRIORS), columns = isinf(start.reset_bits) ? RESET : UNKNOWNS;
+    double factors[UNKNOWNS] = { 1, 1, 1 }, scales[UNKNOWNS] = { 1, 1, 1 };
+    double residuals[RESIDUALS_MAX], jacobian[RESIDUALS_MAX * UNKNOWNS], spare[RESIDUALS_MAX];
+    double work[4][UNKNOWNS];
+    int pivots[UNKNOWNS], evaluations;
     struct staircase_fit fit;
 
     lmdif(residuals_of, &problem, rows, columns, factors, residuals, 1e-6, 1e-7, 0, 200, 1e-9,
@@ -152,7 +155,7 @@ static struct staircase_fit refine(const struct staircase *stairs, struct stairc
     fit = varied(&start, factors);
     evaluate(stairs, &fit, residuals);
     fit.period_error_ns = start.period_ns * sqrt(jacobian[PERIOD * rows + PERIOD]);
-    if (columns == PARAMETERS)
+    if (columns == UNKNOWNS)
         fit.reset_error_bits = start.reset_bits * sqrt(jacobian[RESET * rows + RESET]);
     return fit;
 }

@@ -1,18 +1,15 @@
 #include "analyzer/measures/rp/timeline.h"
 
-#include <errno.h>
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #define BIN_MIN_NS 1000.0
+#define BURST_PACKETS 4U
+#define BURST_SAMPLES 256U
 
 int timelines_leave(void *state)
 {
     struct timelines *timelines = state;
     int rc = pager_close(&timelines->pager);
 
-    free(timelines->flows);
+    g_free(timelines->flows);
     *timelines = (struct timelines){ 0 };
     return rc;
 }
@@ -22,9 +19,8 @@ int timelines_begin(void *state, const struct source_trial *trial)
     struct timelines *timelines = state;
     const struct plan *plan = trial->plan;
 
-    if (pager_open(&timelines->pager, 2 * (size_t)plan->flow_count) ||
-        !(timelines->flows = calloc(plan->flow_count, sizeof(struct timeline))))
-        return -ENOMEM;
+    pager_open(&timelines->pager, 2 * (size_t)plan->flow_count);
+    timelines->flows = g_new(struct timeline, plan->flow_count);
     timelines->trial = trial;
     timelines->count = plan->flow_count;
     timelines->qp_packets_max = SIZE_MAX;
@@ -89,21 +85,16 @@ void timelines_warn_if_cut(const struct timelines *timelines, struct result *res
 {
     bool full = timelines->pager.spill.full;
     const char *remedy = full ? SPILL_REMEDY : "a shorter trial fits whole";
-    struct phrase part = quantity_phrase(timelines->end_ns, "ns");
+    const char *part = quantity(timelines->end_ns, "ns");
 
     if (!timelines->cut)
         return;
     result_warning(result, textf("The rates of single QPs were read from the first %s of a "
                                  "trial only; %s.",
-                                 part.text, remedy));
+                                 part, remedy));
     if (full || !timelines->trial->searched)
-        result_undecided(result, textf("only the first %s of trial %u were judged; %s", part.text,
+        result_undecided(result, textf("only the first %s of trial %u were judged; %s", part,
                                        timelines->trial->index, remedy));
-}
-
-static double departure_ns(const struct timeline *timeline, size_t index)
-{
-    return timeline_departure(timeline, index).time_ns;
 }
 
 static size_t search(const struct timeline *timeline,
@@ -125,7 +116,7 @@ static size_t search(const struct timeline *timeline,
 
 size_t timeline_index(const struct timeline *timeline, double time_ns)
 {
-    return search(timeline, departure_ns, timeline->departures.count, time_ns);
+    return search(timeline, timeline_packet_ns, timeline->departures.count, time_ns);
 }
 
 size_t timeline_cnp_index(const struct timeline *timeline, double time_ns)
@@ -151,6 +142,19 @@ double timeline_rate_bps(const struct timeline *timeline, double from_ns, double
     return (bits_by(timeline, until_ns) - bits_by(timeline, from_ns)) * 1e9 / (until_ns - from_ns);
 }
 
+double timeline_burst_bps(const struct timeline *timeline, double from_ns, double until_ns)
+{
+    size_t first = timeline_index(timeline, from_ns), count = 0;
+    size_t end = min_u64(timeline_index(timeline, until_ns), first + BURST_SAMPLES);
+    double rates_bps[BURST_SAMPLES];
+
+    for (size_t i = first + BURST_PACKETS; i < end; i++)
+        rates_bps[count++] = departures_bps(timeline_departure(timeline, i - BURST_PACKETS),
+                                            timeline_departure(timeline, i));
+    sort_doubles(rates_bps, count);
+    return count ? rates_bps[count * 3 / 4] : NAN;
+}
+
 double timeline_stop_ns(const struct timeline *timeline, const struct timelines *timelines)
 {
     const struct flow_conf *conf = &timeline->group->conf;
@@ -172,15 +176,11 @@ void timeline_draw(const struct timeline *timeline, json_t *chart, double from_n
 {
     const struct plan_group *group = timeline->group;
     double width_ns = BIN_MIN_NS * fmax(ceil((until_ns - from_ns) / bins / BIN_MIN_NS), 1);
-    char name[CONFIG_NAME_MAX + 32];
-    json_t *points;
+    const char *name = group->flow_count > 1 ? textf("flows %s, QP %u", group->conf.name,
+                                                     timeline->flow - group->first_flow)
+                                             : textf("flows %s", group->conf.name);
+    json_t *points = chart_curve(chart, name, CHART_LINE);
 
-    if (group->flow_count > 1)
-        snprintf(name, sizeof(name), "flows %s, QP %u", group->conf.name,
-                 timeline->flow - group->first_flow);
-    else
-        snprintf(name, sizeof(name), "flows %s", group->conf.name);
-    points = chart_curve(chart, name, CHART_LINE);
     for (unsigned bin = 0; from_ns + (bin + 1) * width_ns <= until_ns; bin++) {
         double start_ns = from_ns + bin * width_ns;
 

@@ -1,10 +1,11 @@
 /* When each data packet of a sender NIC's QPs set out, and when the tester sent them CNPs. */
 #pragma once
 
-#include <math.h>
+#include <glib.h>
 
 #include "analyzer/core/measure.h"
 #include "analyzer/spool/spool.h"
+#include "analyzer/stats/samples.h"
 #include "common/plan/plan.h"
 
 /* A limiter spaces the starts of packets, so time is linear in `bits` while its rate holds. */
@@ -14,6 +15,11 @@ struct departure {
 };
 
 static_assert(SPOOL_HOLDS(struct departure), "pad it");
+
+static inline double departures_bps(struct departure from, struct departure until)
+{
+    return (until.bits - from.bits) * 1e9 / (until.time_ns - from.time_ns);
+}
 
 struct timeline {
     const struct plan_group *group; /* NULL: not a NIC's data, or one of a crowd */
@@ -40,6 +46,14 @@ int timelines_records(void *state, const struct source_trial *trial, const struc
                       size_t count);
 int timelines_leave(void *state);
 
+#define TIMELINES_MEASURE(measure_name, rests_on, end)                                             \
+    {                                                                                              \
+        .name = (measure_name), .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,                   \
+        .invariants = (rests_on), .state_bytes = sizeof(struct timelines),                         \
+        .begin_trial = timelines_begin, .records = timelines_records, .end_trial = (end),          \
+        .leave_trial = timelines_leave,                                                            \
+    }
+
 void timelines_warn_if_cut(const struct timelines *timelines, struct result *result);
 
 #define TIMELINES_FOREACH(each, all)                                                               \
@@ -54,14 +68,19 @@ static inline struct departure timeline_departure(const struct timeline *timelin
     return departure;
 }
 
+static inline double timeline_packet_ns(const struct timeline *timeline, size_t index)
+{
+    return timeline_departure(timeline, index).time_ns;
+}
+
 static inline double timeline_first_ns(const struct timeline *timeline)
 {
-    return timeline_departure(timeline, 0).time_ns;
+    return timeline_packet_ns(timeline, 0);
 }
 
 static inline double timeline_last_ns(const struct timeline *timeline)
 {
-    return timeline_departure(timeline, timeline->departures.count - 1).time_ns;
+    return timeline_packet_ns(timeline, timeline->departures.count - 1);
 }
 
 /* INFINITY after the last. */
@@ -86,6 +105,9 @@ size_t timeline_cnp_index(const struct timeline *timeline, double time_ns);
 /* The mean rate, with each packet spread over the gap that follows it. */
 double timeline_rate_bps(const struct timeline *timeline, double from_ns, double until_ns);
 
+/* The rate within messages, which is the sender's own whatever load is offered; or NAN. */
+double timeline_burst_bps(const struct timeline *timeline, double from_ns, double until_ns);
+
 /* When its group stops offering data, or the timelines end. */
 double timeline_stop_ns(const struct timeline *timeline, const struct timelines *timelines);
 
@@ -95,10 +117,16 @@ static inline double timeline_packet_bits(const struct timeline *timeline)
 }
 
 /* The sender NIC. */
-static inline struct phrase timeline_device(const struct timeline *timeline,
-                                            const struct source_trial *trial)
+static inline const char *timeline_device(const struct timeline *timeline,
+                                          const struct source_trial *trial)
 {
-    return channel_device(trial, (size_t)timeline->flow * 2 + 1);
+    return channel_name(trial, (size_t)timeline->flow * 2 + 1);
+}
+
+static inline struct topic timeline_topic(const struct timeline *timeline, enum parameter_id id,
+                                          const struct result *result)
+{
+    return parameter_topic(id, timeline_device(timeline, result->trial));
 }
 
 /* Starts a chart of rate over time. */

@@ -1,7 +1,5 @@
 /* Whether a sender slows down with no CNP, NAK or pause on the wire, which DCQCN never does. */
-#include <math.h>
-
-#include "analyzer/measures/rp/sender.h"
+#include "analyzer/measures/rp/cnp_response.h"
 
 #define PARTS 8U /* of a QP's time: the first two are its baseline */
 #define PART_PACKETS_MIN 32.0
@@ -14,34 +12,34 @@ enum pace {
     PACE_SLOWED
 };
 
-struct course {
+struct rate_trend {
     enum pace pace;
     double early_bps, late_bps;
 };
 
 /* A stall of the host is one slow part; a controller's answer to the stimulus lasts. */
-static struct course course_of(const struct timeline *timeline, double stop_ns)
+static struct rate_trend trend_of(const struct timeline *timeline, double stop_ns)
 {
     double from_ns = timeline_first_ns(timeline), part_ns = (stop_ns - from_ns) / PARTS;
     double rates_bps[PARTS], late_most_bps = 0;
-    struct course course = { PACE_UNCLEAR, 0, 0 };
+    struct rate_trend trend = { PACE_UNCLEAR, 0, 0 };
 
     for (unsigned i = 0; i < PARTS; i++) {
         rates_bps[i] =
             timeline_rate_bps(timeline, from_ns + i * part_ns, from_ns + (i + 1) * part_ns);
         if (i >= PARTS / 2) {
             late_most_bps = fmax(late_most_bps, rates_bps[i]);
-            course.late_bps += rates_bps[i] * 2 / PARTS;
+            trend.late_bps += rates_bps[i] * 2 / PARTS;
         }
     }
-    course.early_bps = (rates_bps[0] + rates_bps[1]) / 2;
-    if (!(course.early_bps * part_ns / 1e9 >= PART_PACKETS_MIN * timeline_packet_bits(timeline)))
-        return course;
-    if (course.late_bps >= STEADY_SHARE * course.early_bps)
-        course.pace = PACE_STEADY;
+    trend.early_bps = (rates_bps[0] + rates_bps[1]) / 2;
+    if (!(trend.early_bps * part_ns / 1e9 >= PART_PACKETS_MIN * timeline_packet_bits(timeline)))
+        return trend;
+    if (trend.late_bps >= STEADY_SHARE * trend.early_bps)
+        trend.pace = PACE_STEADY;
     else if (late_most_bps < SLOWED_SHARE * fmin(rates_bps[0], rates_bps[1]))
-        course.pace = PACE_SLOWED;
-    return course;
+        trend.pace = PACE_SLOWED;
+    return trend;
 }
 
 /* A QP that the tester gave no reason to slow down, and that had the link to itself or to spare. */
@@ -78,28 +76,25 @@ static int unprovoked_end(void *state, const struct source_trial *trial, struct 
 {
     const struct timelines *timelines = state;
     struct topic topic = { "rp.slows_without_cnp", "", "the sender slows with no CNP", NULL };
-    struct course steady = { PACE_UNCLEAR, 0, 0 };
-    struct phrase device;
+    struct rate_trend steady = { PACE_UNCLEAR, 0, 0 };
 
     timelines_warn_if_cut(timelines, result);
     TIMELINES_FOREACH (timeline, timelines) {
-        struct course course;
+        struct rate_trend trend;
 
         if (!is_unprovoked(timeline, timelines, trial->plan))
             continue;
-        course = course_of(timeline, timeline_stop_ns(timeline, timelines));
-        device = timeline_device(timeline, trial);
-        topic.device = device.text;
-        if (course.pace == PACE_STEADY)
-            steady = course;
-        if (course.pace != PACE_SLOWED ||
-            !had_enough_posted(timeline, trial->plan, course.early_bps))
+        trend = trend_of(timeline, timeline_stop_ns(timeline, timelines));
+        topic.device = timeline_device(timeline, trial);
+        if (trend.pace == PACE_STEADY)
+            steady = trend;
+        if (trend.pace != PACE_SLOWED || !had_enough_posted(timeline, trial->plan, trend.early_bps))
             continue;
         result_flag(result, topic, true);
-        sender_report_alien(
-            result, device.text, text_json("slows down with no CNP on the wire, unlike DCQCN"),
-            text_json("A QP fell from %s to %s and stayed there, with no CNP, NAK or pause.",
-                      quantity(course.early_bps, "bit/s"), quantity(course.late_bps, "bit/s")));
+        sender_report_not_dcqcn(
+            result, RP_DCQCN, topic.device, "slows down with no CNP on the wire, unlike DCQCN",
+            textf("A QP fell from %s to %s and stayed there, with no CNP, NAK or pause.",
+                  quantity(trend.early_bps, "bit/s"), quantity(trend.late_bps, "bit/s")));
         return 0;
     }
     if (steady.pace != PACE_STEADY) {
@@ -113,13 +108,5 @@ static int unprovoked_end(void *state, const struct source_trial *trial, struct 
     return 0;
 }
 
-const struct measure measure_unprovoked = {
-    .name = "unprovoked",
-    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .invariants = INVARIANTS_SLOWDOWN,
-    .state_bytes = sizeof(struct timelines),
-    .begin_trial = timelines_begin,
-    .records = timelines_records,
-    .end_trial = unprovoked_end,
-    .leave_trial = timelines_leave,
-};
+const struct measure measure_unprovoked =
+    TIMELINES_MEASURE("unprovoked", INVARIANTS_SLOWDOWN, unprovoked_end);

@@ -1,11 +1,5 @@
 #include "analyzer/measures/transport/delay.h"
 
-#include <math.h>
-
-#include "analyzer/core/judged.h"
-#include "analyzer/source/channel.h"
-#include "common/roce/psn.h"
-
 #define SAMPLES_WANTED 32U
 #define MARGIN_SHARE_MAX 0.25 /* of the delay; or, for one near 0, of the ACK's round trip: */
 #define MARGIN_SHARE_OF_ACK 0.05
@@ -16,7 +10,7 @@ double delay_wire_ns(const struct source_trial *trial, const struct record *reco
 }
 
 /* Only a new packet that travels alone is timed: any other may wait behind something. */
-static void take_request(struct departures *sent, const struct record *record, uint64_t time_ns)
+static void take_request(struct timed_request *sent, const struct record *record, uint64_t time_ns)
 {
     if (sent->started && psn_diff(record->psn, sent->highest_psn) <= 0) {
         sent->alone_ns = 0;
@@ -30,7 +24,7 @@ static void take_request(struct departures *sent, const struct record *record, u
     sent->started = sent->outstanding = true;
 }
 
-void delay_take_frame(struct delay *delay, struct departures *sent,
+void delay_take_frame(struct delay *delay, struct timed_request *sent,
                       const struct source_trial *trial, const struct record *record)
 {
     if (record->kind == RECORD_SENT)
@@ -78,7 +72,7 @@ static double margin_of(struct estimate estimate)
 void delay_report(struct delay *delay, struct delay_names names, const char *device,
                   struct result *result)
 {
-    struct topic topic = { names.key, "ns", NULL, device };
+    struct topic topic = parameter_topic(names.id, device);
 
     if (min_u64(delay->acks.count, delay->others.count) < SAMPLES_WANTED) {
         result_undetermined(result, topic,
@@ -86,7 +80,7 @@ void delay_report(struct delay *delay, struct delay_names names, const char *dev
                                   "%ss were timed; lengthen the run",
                                   SAMPLES_WANTED, delay->acks.count, delay->others.count,
                                   names.other));
-        result_headline(result, textf("too few round trips were timed to give %s", names.key));
+        result_headline(result, textf("too few round trips were timed to give %s", topic.key));
         return;
     }
     struct estimate ack = samples_median(&delay->acks), other = samples_median(&delay->others);

@@ -1,11 +1,11 @@
 /* How much longer than an ACK some other answer of the same NIC takes. The path cancels out. */
 #pragma once
 
-#include "analyzer/core/chart.h"
+#include "analyzer/measures/transport/checks.h"
 #include "analyzer/stats/samples.h"
 
 /* Our requests on one QP. All zero is empty. */
-struct departures {
+struct timed_request {
     uint64_t alone_ns; /* when the one that is being timed left; 0 if none is */
     uint32_t alone_psn, highest_psn;
     bool started, outstanding;
@@ -21,11 +21,11 @@ struct delay {
 double delay_wire_ns(const struct source_trial *trial, const struct record *record);
 
 /* Takes any frame of a flow whose requester is ours, and samples the ACKs' round trips. */
-void delay_take_frame(struct delay *delay, struct departures *sent,
+void delay_take_frame(struct delay *delay, struct timed_request *sent,
                       const struct source_trial *trial, const struct record *record);
 
 struct delay_names {
-    const char *key;
+    enum parameter_id id;
     const char *observed; /* the others' round trip, once there are enough */
     const char *other;    /* "NAK" */
     const char *subject;  /* "the receiver NIC's NAK comes" */

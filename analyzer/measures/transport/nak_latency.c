@@ -1,27 +1,21 @@
-/* np.nak_latency: from the packet that reveals a gap to its NAK, above an ACK's round trip. */
-#include <errno.h>
-#include <stdlib.h>
-
-#include "analyzer/core/judged.h"
-#include "analyzer/core/measure.h"
+/* The time from the packet that reveals a gap to its NAK, above an ACK's round trip. */
 #include "analyzer/measures/transport/delay.h"
-#include "common/roce/psn.h"
 
-struct qp {
-    struct departures departures;
+struct gap_watch {
+    struct timed_request timed;
     uint32_t expected_psn, gap_psn;
     uint64_t revealed_ns; /* when the first packet beyond `gap_psn` left; 0 once it is NAKed */
     bool in_gap;
 };
 
 struct nak_latency {
-    struct qp *qps;
+    struct gap_watch *qps;
     struct delay delay;
 };
 
 static void nak_latency_close(void *state)
 {
-    free(((struct nak_latency *)state)->qps);
+    g_free(((struct nak_latency *)state)->qps);
 }
 
 static int nak_latency_begin(void *state, const struct source_trial *trial)
@@ -30,15 +24,13 @@ static int nak_latency_begin(void *state, const struct source_trial *trial)
 
     nak_latency_close(latency);
     memset(latency, 0, sizeof(*latency));
-    latency->qps = calloc(trial->flow_count, sizeof(*latency->qps));
-    if (!latency->qps)
-        return -ENOMEM;
+    latency->qps = g_new0(struct gap_watch, trial->flow_count);
     for (size_t f = 0; f < trial->flow_count; f++)
         latency->qps[f].expected_psn = trial->flows[f].first_psn;
     return 0;
 }
 
-static void take_request(struct qp *qp, const struct record *record, uint64_t time_ns)
+static void take_request(struct gap_watch *qp, const struct record *record, uint64_t time_ns)
 {
     int32_t ahead = psn_diff(record->psn, qp->expected_psn);
 
@@ -55,7 +47,7 @@ static void take_request(struct qp *qp, const struct record *record, uint64_t ti
 static void take_nak(struct nak_latency *latency, const struct source_trial *trial,
                      const struct record *record)
 {
-    struct qp *qp = &latency->qps[record->flow];
+    struct gap_watch *qp = &latency->qps[record->flow];
 
     if (qp->revealed_ns && record->psn == qp->gap_psn)
         samples_add(&latency->delay.others, (double)record->time_ns - (double)qp->revealed_ns -
@@ -74,9 +66,9 @@ static int nak_latency_records(void *state, const struct source_trial *trial,
             judged_conf(trial, record->flow)->verb == ROCE_VERB_READ)
             continue;
 
-        struct qp *qp = &latency->qps[record->flow];
+        struct gap_watch *qp = &latency->qps[record->flow];
 
-        delay_take_frame(&latency->delay, &qp->departures, trial, record);
+        delay_take_frame(&latency->delay, &qp->timed, trial, record);
         if (!record_on_wire(record) || record->flags & RECORD_ICRC_BAD)
             continue;
         if (record->kind == RECORD_SENT)
@@ -92,9 +84,9 @@ static int nak_latency_end(void *state, const struct source_trial *trial, struct
     struct delay *delay = &((struct nak_latency *)state)->delay;
 
     delay_report(delay,
-                 (struct delay_names){ "np.nak_latency", "nak_round_trip", "NAK",
+                 (struct delay_names){ NP_NAK_LATENCY, "nak_round_trip", "NAK",
                                        "the receiver NIC's NAK comes" },
-                 channel_device(trial, 2 * (size_t)delay->flow).text, result);
+                 channel_name(trial, 2 * (size_t)delay->flow), result);
     return 0;
 }
 

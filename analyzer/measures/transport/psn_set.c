@@ -1,7 +1,6 @@
 #include "analyzer/measures/transport/psn_set.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 #include <string.h>
 
 static void remove_hole(struct psn_set *set, size_t index)
@@ -11,67 +10,60 @@ static void remove_hole(struct psn_set *set, size_t index)
             (set->hole_count - index) * sizeof(*set->holes));
 }
 
-static int insert_hole(struct psn_set *set, size_t index, struct psn_hole hole)
+static void insert_hole(struct psn_set *set, size_t index, struct psn_hole hole)
 {
     if (hole.first > hole.last)
-        return 0;
+        return;
     if (set->hole_count == set->hole_room) {
-        uint16_t room = (uint16_t)min_u64(set->hole_room * 2U + 2, PSN_SET_HOLES_MAX + 1);
-        struct psn_hole *holes = reallocarray(set->holes, room, sizeof(*holes));
-
-        if (!holes)
-            return -ENOMEM;
-        set->holes = holes;
-        set->hole_room = room;
+        set->hole_room = (uint16_t)min_u64(set->hole_room * 2U + 2, PSN_SET_HOLES_MAX + 1);
+        set->holes = g_renew(struct psn_hole, set->holes, set->hole_room);
     }
     memmove(&set->holes[index + 1], &set->holes[index],
             (set->hole_count - index) * sizeof(*set->holes));
     set->holes[index] = hole;
     if (++set->hole_count > PSN_SET_HOLES_MAX)
         remove_hole(set, 0);
-    return 0;
 }
 
-static int fill(struct psn_set *set, size_t index, int64_t position)
+/* Returns false if the position lay in no hole. */
+static bool fill_hole(struct psn_set *set, int64_t position)
 {
-    struct psn_hole above = { position + 1, set->holes[index].last };
+    size_t index = set->hole_count;
 
-    if (position > set->holes[index].first) {
-        set->holes[index++].last = position - 1;
-    } else {
-        remove_hole(set, index);
-    }
-    return insert_hole(set, index, above);
+    while (index && set->holes[index - 1].first > position)
+        index--;
+    if (!index || position > set->holes[index - 1].last)
+        return false;
+    struct psn_hole above = { position + 1, set->holes[index - 1].last };
+
+    if (position > set->holes[index - 1].first)
+        set->holes[index - 1].last = position - 1;
+    else
+        remove_hole(set, --index);
+    insert_hole(set, index, above);
+    return true;
 }
 
 int psn_set_add_unordered(struct psn_set *set, uint32_t psn)
 {
     int64_t position = psn_set_position(set, psn);
-    size_t index = set->hole_count;
 
     if (!set->started) {
         *set = (struct psn_set){ .first = psn, .highest = psn, .started = true };
-        return 0;
-    }
-    if (position > set->highest) {
-        struct psn_hole skipped = { set->highest + 1, position - 1 };
-
+    } else if (position > set->highest) {
+        insert_hole(set, set->hole_count, (struct psn_hole){ set->highest + 1, position - 1 });
         set->highest = position;
-        return insert_hole(set, set->hole_count, skipped);
-    }
-    if (position < set->first) {
-        struct psn_hole skipped = { position + 1, set->first - 1 };
-
+    } else if (position < set->first) {
+        insert_hole(set, 0, (struct psn_hole){ position + 1, set->first - 1 });
         set->first = position;
-        return insert_hole(set, 0, skipped);
+    } else {
+        return !fill_hole(set, position);
     }
-    while (index && set->holes[index - 1].first > position)
-        index--;
-    return index && position <= set->holes[index - 1].last ? fill(set, index - 1, position) : 1;
+    return 0;
 }
 
 void psn_set_free(struct psn_set *set)
 {
-    free(set->holes);
+    g_free(set->holes);
     *set = (struct psn_set){ 0 };
 }

@@ -35,7 +35,7 @@ static inline bool psn_set_extend(struct psn_set *set, uint32_t psn, uint32_t co
     return true;
 }
 
-/* Returns 1 if the set already held the PSN, 0 if not, or -ENOMEM. */
+/* Returns 1 if the set already held the PSN, and 0 if not. */
 static inline int psn_set_add(struct psn_set *set, uint32_t psn)
 {
     return psn_set_extend(set, psn, 1) ? 0 : psn_set_add_unordered(set, psn);

@@ -1,7 +1,5 @@
 #include "analyzer/measures/transport/requester.h"
 
-#include "common/roce/psn.h"
-
 #define STATUS_RETRY_EXCEEDED 12 /* IBV_WC_RETRY_EXC_ERR */
 #define PATIENCE_NS NS_PER_S     /* for a QP with no timeout to go by */
 
@@ -27,23 +25,17 @@ static struct check_event event_at(const struct requester_judge *judge, uint64_t
                                  psn_add(judge->first_psn, (uint64_t)due), judge->verb };
 }
 
-static void decide(struct requester_judge *judge, enum requester_check which, bool held,
-                   struct check_event event)
-{
-    (held ? check_hold : check_breach)(&judge->checks[which], event);
-}
-
 /* Timers are coarse, so one may fire somewhat early. */
-static bool may_time_out(const struct requester_judge *judge, uint64_t age_ns)
+static uint64_t earliest_timeout_ns(const struct requester_judge *judge)
 {
-    return judge->timeout_ns && age_ns >= judge->timeout_ns / 4 * 3;
+    return judge->timeout_ns ? judge->timeout_ns / 4 * 3 : TIME_NEVER;
 }
 
 /* A timeout that crosses our replies on the wire goes back further than they say, and rightly. */
 static bool may_be_timeout(const struct requester_judge *judge, int64_t position, uint64_t time_ns)
 {
     return judge->timeout_ns && (position < judge->older.frontier ||
-                                 may_time_out(judge, time_ns - judge->older.time_ns));
+                                 time_ns - judge->older.time_ns >= earliest_timeout_ns(judge));
 }
 
 static bool is_remainder(const struct requester_judge *judge, int64_t position, uint64_t bytes)
@@ -58,60 +50,44 @@ static bool is_remainder(const struct requester_judge *judge, int64_t position, 
     return true; /* its READ is older than those kept */
 }
 
-static void judge_cued(struct requester_judge *judge, const struct record *record, int64_t position,
-                       struct check_event event, uint64_t wait_ns)
+static struct requester_reaction go_back_on_cue(struct requester_judge *judge,
+                                                const struct record *record, int64_t position,
+                                                uint64_t time_ns)
 {
-    enum cue cue = judge->pending.cue;
-    enum requester_check place = cue == CUE_READ_GAP ? REQUESTER_REMAINDER : REQUESTER_RESUMES;
-    bool timer = may_be_timeout(judge, position, event.time_ns);
-    bool early = position < judge->pending.floor;
+    enum cue cue = judge->due.cue;
+    struct resend resend = resend_judge(&judge->due, position, time_ns, earliest_timeout_ns(judge));
+    struct check_event event = event_at(judge, time_ns, position, judge->due.position);
+    struct check *place =
+        &judge->checks[cue == CUE_READ_GAP ? RP_REREADS_REMAINDER : RP_RESUMES_AT_NAK];
+    bool timer = may_be_timeout(judge, position, time_ns);
+    bool whole = record->opcode != ROCE_READ_REQUEST || is_remainder(judge, position, record->aux);
 
-    if (cue == CUE_RNR) {
-        if (wait_ns >= judge->pending.least_wait_ns || !timer)
-            decide(judge, REQUESTER_RNR, wait_ns >= judge->pending.least_wait_ns, event);
-        return;
-    }
     if (cue == CUE_NAK)
-        (may_time_out(judge, wait_ns) ? check_doubt : check_hold)(&judge->checks[REQUESTER_HEEDS],
-                                                                  event);
-    if (early && timer)
-        check_doubt(&judge->checks[place], event);
-    else
-        decide(
-            judge, place,
-            !early && position <= judge->pending.position &&
-                (record->opcode != ROCE_READ_REQUEST || is_remainder(judge, position, record->aux)),
-            event);
-}
-
-static struct reaction go_back_on_cue(struct requester_judge *judge, const struct record *record,
-                                      int64_t position, uint64_t time_ns)
-{
-    struct reaction reaction = {
-        .cue = judge->pending.cue,
-        .wait_ns = time_ns - min_u64(time_ns, judge->pending.time_ns),
-        .idle = judge->pending.idle,
-    };
-
-    judge_cued(judge, record, position, event_at(judge, time_ns, position, judge->pending.position),
-               reaction.wait_ns);
-    judge->rounds += reaction.cue != CUE_RNR;
+        (resend.overdue ? check_doubt : check_hold)(&judge->checks[RP_HEEDS_NAK], event);
+    if (cue != CUE_RNR && resend.rewound && timer)
+        check_doubt(place, event);
+    else if (cue != CUE_RNR)
+        check_decide(place, !resend.rewound && !resend.skipped && whole, event);
+    else if (resend.wait_ns >= judge->rnr_wait_ns || !timer)
+        check_decide(&judge->checks[RP_WAITS_OUT_RNR], resend.wait_ns >= judge->rnr_wait_ns, event);
+    judge->rounds += cue != CUE_RNR;
     judge->resumed = position;
-    judge->pending.cue = CUE_NONE;
-    return reaction;
+    judge->due.cue = CUE_NONE;
+    return (struct requester_reaction){ cue, resend.wait_ns, .idle = judge->idle };
 }
 
-static struct reaction go_back_unasked(struct requester_judge *judge, int64_t position,
-                                       uint64_t time_ns)
+static struct requester_reaction go_back_unasked(struct requester_judge *judge, int64_t position,
+                                                 uint64_t time_ns)
 {
     int64_t missing = judge->verb == ROCE_VERB_READ ? judge->acked : judge->received;
 
     judge->rounds++;
     if (position < judge->acked) /* our reply was still on its way, so the silence was not ours */
-        return (struct reaction){ .cue = CUE_NONE };
-    decide(judge, missing == judge->resumed ? REQUESTER_LOST_RESEND : REQUESTER_TAIL,
-           position <= missing, event_at(judge, time_ns, position, missing));
-    return (struct reaction){
+        return (struct requester_reaction){ .cue = CUE_NONE };
+    check_decide(
+        &judge->checks[missing == judge->resumed ? RP_RECOVERS_LOST_RESEND : RP_RESENDS_ON_TIMEOUT],
+        position <= missing, event_at(judge, time_ns, position, missing));
+    return (struct requester_reaction){
         .cue = judge->asked > judge->acked ? CUE_SILENCE : CUE_NONE,
         .wait_ns = time_ns - min_u64(time_ns, judge->silent_since_ns),
         .rung = ++judge->rung,
@@ -127,9 +103,9 @@ static void follow_resend(struct requester_judge *judge, int64_t position, int64
     if (position == judge->next && end < judge->owed)
         return;
     if (position == judge->next)
-        check_hold(&judge->checks[REQUESTER_RESENDS_ALL], event);
+        check_hold(&judge->checks[RP_RESENDS_ALL], event);
     else if (position >= judge->owed && position > judge->acked)
-        check_doubt(&judge->checks[REQUESTER_RESENDS_ALL], event);
+        check_doubt(&judge->checks[RP_RESENDS_ALL], event);
     judge->owed = 0;
 }
 
@@ -153,18 +129,19 @@ static void take_new(struct requester_judge *judge, const struct record *record,
     judge->reads[at].bytes = record->aux;
 }
 
-static struct reaction take_request(struct requester_judge *judge, const struct record *record,
-                                    int64_t position, uint64_t time_ns)
+static struct requester_reaction take_request(struct requester_judge *judge,
+                                              const struct record *record, int64_t position,
+                                              uint64_t time_ns)
 {
     bool read = record->opcode == ROCE_READ_REQUEST;
     int64_t end =
         position + (read ? roce_message_packets((uint32_t)record->aux, judge->mtu_bytes) : 1);
-    struct reaction reaction = { .cue = CUE_NONE };
+    struct requester_reaction reaction = { .cue = CUE_NONE };
 
     judge->verb = check_verb(record->opcode);
     if (position < judge->next) {
-        reaction = judge->pending.cue ? go_back_on_cue(judge, record, position, time_ns)
-                                      : go_back_unasked(judge, position, time_ns);
+        reaction = judge->due.cue ? go_back_on_cue(judge, record, position, time_ns)
+                                  : go_back_unasked(judge, position, time_ns);
         judge->owed = end < judge->frontier ? judge->frontier : 0;
         judge->asked = judge->acked;
     } else if (judge->owed) {
@@ -179,7 +156,7 @@ static struct reaction take_request(struct requester_judge *judge, const struct 
             judge->silent_since_ns = time_ns;
         judge->asked = end;
     }
-    judge->pending.idle = false;
+    judge->idle = false;
     judge->next = end;
     return reaction;
 }
@@ -192,18 +169,14 @@ static void progress(struct requester_judge *judge, int64_t end, uint64_t time_n
     judge->received = judge->received > end ? judge->received : end;
     judge->silent_since_ns = time_ns;
     judge->rounds = judge->rung = 0;
-    if (end > judge->pending.position)
-        judge->pending.cue = CUE_NONE;
+    resend_acknowledge(&judge->due, end);
 }
 
 static void give_cue(struct requester_judge *judge, enum cue cue, int64_t position,
                      uint64_t time_ns)
 {
-    judge->pending.cue = cue;
-    judge->pending.floor = judge->acked;
-    judge->pending.position = position;
-    judge->pending.time_ns = time_ns;
-    judge->pending.idle = true;
+    judge->due = (struct resend_due){ cue, judge->acked, position, time_ns };
+    judge->idle = true;
 }
 
 static void take_reply(struct requester_judge *judge, const struct record *record, int64_t position,
@@ -215,7 +188,7 @@ static void take_reply(struct requester_judge *judge, const struct record *recor
         if (position == judge->acked)
             progress(judge, position + 1, time_ns);
         else if (position > judge->acked && judge->resumed != judge->acked &&
-                 judge->pending.cue != CUE_READ_GAP)
+                 judge->due.cue != CUE_READ_GAP)
             give_cue(judge, CUE_READ_GAP, judge->acked, time_ns);
         return;
     }
@@ -228,25 +201,25 @@ static void take_reply(struct requester_judge *judge, const struct record *recor
         judge->received = position;
     if (roce_syndrome_is_rnr(record->syndrome)) {
         give_cue(judge, CUE_RNR, position, time_ns);
-        judge->pending.least_wait_ns = roce_rnr_wait_ns(record->syndrome & (ROCE_SYNDROME_RNR - 1));
-    } else if (record->syndrome == ROCE_SYNDROME_NAK_SEQUENCE && !judge->pending.cue) {
+        judge->rnr_wait_ns = roce_rnr_wait_ns(record->syndrome & (ROCE_SYNDROME_RNR - 1));
+    } else if (record->syndrome == ROCE_SYNDROME_NAK_SEQUENCE && !judge->due.cue) {
         give_cue(judge, CUE_NAK, position, time_ns);
     }
 }
 
 /* More retries than the QP's are no breach: adaptive retransmission adds short ones. */
-static struct reaction take_failure(struct requester_judge *judge, uint64_t time_ns)
+static struct requester_reaction take_failure(struct requester_judge *judge, uint64_t time_ns)
 {
-    judge->pending.cue = CUE_NONE;
+    judge->due.cue = CUE_NONE;
     if (judge->rung != judge->rounds || judge->resumed == judge->acked)
-        return (struct reaction){ .cue = CUE_NONE };
-    decide(judge, REQUESTER_RETRIES, judge->rung >= judge->retries,
-           event_at(judge, time_ns, judge->next, judge->acked));
-    return (struct reaction){ .cue = CUE_FAILURE, .rung = judge->rung };
+        return (struct requester_reaction){ .cue = CUE_NONE };
+    check_decide(&judge->checks[RP_USES_ALL_RETRIES], judge->rung >= judge->retries,
+                 event_at(judge, time_ns, judge->next, judge->acked));
+    return (struct requester_reaction){ .cue = CUE_FAILURE, .rung = judge->rung };
 }
 
-struct reaction requester_judge_record(struct requester_judge *judge, const struct record *record,
-                                       uint64_t time_ns)
+struct requester_reaction requester_judge_record(struct requester_judge *judge,
+                                                 const struct record *record, uint64_t time_ns)
 {
     int64_t position =
         judge->acked + psn_diff(record->psn, psn_add(judge->first_psn, (uint64_t)judge->acked));
@@ -260,14 +233,14 @@ struct reaction requester_judge_record(struct requester_judge *judge, const stru
                !(record->flags & (RECORD_DROPPED | RECORD_ICRC_BAD))) {
         take_reply(judge, record, position, time_ns);
     }
-    return (struct reaction){ .cue = CUE_NONE };
+    return (struct requester_reaction){ .cue = CUE_NONE };
 }
 
 void requester_judge_end(struct requester_judge *judge, uint64_t end_ns)
 {
     uint64_t patience_ns = judge->timeout_ns ? 4 * judge->timeout_ns : PATIENCE_NS;
 
-    if (judge->pending.cue == CUE_NAK && judge->pending.time_ns + patience_ns < end_ns)
-        check_breach(&judge->checks[REQUESTER_HEEDS],
-                     event_at(judge, judge->pending.time_ns, judge->next, judge->pending.position));
+    if (judge->due.cue == CUE_NAK && judge->due.time_ns + patience_ns < end_ns)
+        check_breach(&judge->checks[RP_HEEDS_NAK],
+                     event_at(judge, judge->due.time_ns, judge->next, judge->due.position));
 }

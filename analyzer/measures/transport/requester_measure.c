@@ -1,27 +1,18 @@
 /* Each NIC that sends to our responders: its go-back-N checks, and how soon it resends (R6, R7). */
-#include "analyzer/measures/transport/requester.h"
-
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
-
-#include "analyzer/core/judged.h"
-#include "analyzer/core/measure.h"
 #include "analyzer/measures/transport/delay.h"
+#include "analyzer/measures/transport/requester.h"
 
 #define RESTS_ON (INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED)
 #define RUNGS_MAX 16U
-/* The wire does not show where in a packet's life a timer starts. */
-#define TIMER_START_SHARE 0.001
 
-struct qp {
+struct requester_qp {
     struct requester_judge judge;
-    struct departures departures; /* if the requester is ours */
+    struct timed_request timed; /* if the requester is ours */
 };
 
 struct requesters {
-    struct qp *qps;
-    struct check checks[REQUESTER_CHECKS];
+    struct requester_qp *qps;
+    struct check checks[PARAMETER_ROWS];
     struct delay reaction;
     struct samples ladder[RUNGS_MAX];
     uint32_t flow, timed_flow;       /* any that was judged; the first that timed out */
@@ -30,7 +21,7 @@ struct requesters {
 
 static void requesters_close(void *state)
 {
-    free(((struct requesters *)state)->qps);
+    g_free(((struct requesters *)state)->qps);
 }
 
 static int requesters_begin(void *state, const struct source_trial *trial)
@@ -41,9 +32,7 @@ static int requesters_begin(void *state, const struct source_trial *trial)
     memset(all, 0, sizeof(*all));
     all->flow = all->timed_flow = FLOW_NONE;
     all->fewest = UINT32_MAX;
-    all->qps = calloc(trial->flow_count, sizeof(*all->qps));
-    if (!all->qps)
-        return -ENOMEM;
+    all->qps = g_new0(struct requester_qp, trial->flow_count);
     for (uint32_t f = 0; f < trial->flow_count; f++)
         all->qps[f].judge = requester_judge_new(all->checks, f, trial->flows[f].first_psn,
                                                 trial->plan->mtu_bytes, judged_conf(trial, f));
@@ -51,7 +40,7 @@ static int requesters_begin(void *state, const struct source_trial *trial)
 }
 
 /* Timeouts are comparable only among QPs with one setting. */
-static void take_timeout(struct requesters *all, uint32_t flow, struct reaction reaction)
+static void take_timeout(struct requesters *all, uint32_t flow, struct requester_reaction reaction)
 {
     if (all->timed_flow == FLOW_NONE)
         all->timed_flow = flow;
@@ -63,8 +52,8 @@ static void take_timeout(struct requesters *all, uint32_t flow, struct reaction 
 static void take_judged(struct requesters *all, const struct source_trial *trial,
                         const struct record *record)
 {
-    struct reaction reaction = requester_judge_record(&all->qps[record->flow].judge, record,
-                                                      judged_time_ns(trial, record));
+    struct requester_reaction reaction = requester_judge_record(
+        &all->qps[record->flow].judge, record, judged_time_ns(trial, record));
 
     all->flow = record->flow;
     /* A busy sender would first finish its frame, and then wait for its turn or its pacer. */
@@ -90,14 +79,14 @@ static int requesters_records(void *state, const struct source_trial *trial,
         if (judged_end(trial, record->flow, SIDE_REQUESTER))
             take_judged(all, trial, record);
         else if (judged_end(trial, record->flow, SIDE_RESPONDER))
-            delay_take_frame(&all->reaction, &all->qps[record->flow].departures, trial, record);
+            delay_take_frame(&all->reaction, &all->qps[record->flow].timed, trial, record);
     }
     return 0;
 }
 
-static struct phrase device_of(const struct requesters *all, const struct source_trial *trial)
+static const char *device_of(const struct requesters *all, const struct source_trial *trial)
 {
-    return channel_device(trial, all->flow == FLOW_NONE ? 1 : 2 * (size_t)all->flow + 1);
+    return channel_name(trial, all->flow == FLOW_NONE ? 1 : 2 * (size_t)all->flow + 1);
 }
 
 static int checks_end(void *state, const struct source_trial *trial, struct result *result)
@@ -106,8 +95,7 @@ static int checks_end(void *state, const struct source_trial *trial, struct resu
 
     for (size_t f = 0; f < trial->flow_count; f++)
         requester_judge_end(&all->qps[f].judge, checks_end_ns(trial));
-    checks_report(requester_rules, all->checks, REQUESTER_CHECKS, SIDE_REQUESTER, all->flow,
-                  result);
+    checks_report(all->checks, SIDE_REQUESTER, all->flow, result);
     return 0;
 }
 
@@ -116,9 +104,9 @@ static int reaction_end(void *state, const struct source_trial *trial, struct re
     struct requesters *all = state;
 
     delay_report(&all->reaction,
-                 (struct delay_names){ "rp.nak_reaction", "resend_round_trip", "resend",
+                 (struct delay_names){ RP_NAK_REACTION, "resend_round_trip", "resend",
                                        "the sender NIC's resend follows a NAK" },
-                 device_of(all, trial).text, result);
+                 device_of(all, trial), result);
     return 0;
 }
 
@@ -162,12 +150,9 @@ static void report_retries(const struct requesters *all, const char *device, str
 
 static void report_timeout(struct requesters *all, struct topic topic, struct result *result)
 {
-    const struct source_trial *trial = result->trial;
     double setting_ns = (double)all->qps[all->timed_flow].judge.timeout_ns;
-    struct estimate wait = samples_median(&all->ladder[0]);
-    double margin_ns = ceil(TIMER_START_SHARE * wait.value) + (double)trial->resolution_ns;
-
-    wait = (struct estimate){ round(wait.value), wait.low - margin_ns, wait.high + margin_ns };
+    struct estimate wait =
+        ack_timeout_estimate(&all->ladder[0], (double)result->trial->resolution_ns);
     struct measurement *timeout = result_figure(result, topic, wait);
 
     /* A declared "qp" is 0 until a trial says what the QP's setting was. */
@@ -187,11 +172,11 @@ static void report_timeout(struct requesters *all, struct topic topic, struct re
 }
 
 /* How long QPs that never timed out have been waiting; NAN unless enough of them were. */
-static double silence_borne_ns(const struct requesters *all, const struct source_trial *trial)
+static double longest_silence_ns(const struct requesters *all, const struct source_trial *trial)
 {
     uint64_t end_ns = checks_end_ns(trial), since_ns = 0, waiting = 0;
 
-    for (const struct qp *qp = all->qps; qp < all->qps + trial->flow_count; qp++) {
+    for (const struct requester_qp *qp = all->qps; qp < all->qps + trial->flow_count; qp++) {
         if (qp->judge.asked <= qp->judge.acked || !qp->judge.timeout_ns)
             continue;
         since_ns = max_u64(since_ns, qp->judge.silent_since_ns);
@@ -205,18 +190,17 @@ static double silence_borne_ns(const struct requesters *all, const struct source
 static int timeout_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct requesters *all = state;
-    struct phrase device = device_of(all, trial);
-    struct topic topic = { "rp.ack_timeout", "ns", NULL, device.text };
+    struct topic topic = parameter_topic(RP_ACK_TIMEOUT, device_of(all, trial));
 
     if (all->ladder[0].count >= SAMPLES_MIN) {
         report_timeout(all, topic, result);
     } else {
-        result_bound(result, topic, silence_borne_ns(all, trial), NAN,
+        result_bound(result, topic, longest_silence_ns(all, trial), NAN,
                      textf("it takes %u timeouts, and %zu were seen; lengthen the run", SAMPLES_MIN,
                            all->ladder[0].count));
         result_headline(result, "too few timeouts were seen to time them");
     }
-    report_retries(all, device.text, result);
+    report_retries(all, topic.device, result);
     return 0;
 }
 

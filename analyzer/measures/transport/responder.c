@@ -1,8 +1,5 @@
 #include "analyzer/measures/transport/responder.h"
 
-#include "analyzer/source/channel.h"
-#include "common/roce/psn.h"
-
 #define PATIENCE 4 /* times the slowest answer seen */
 #define NOTHING ((struct owed){ .position = -1 })
 
@@ -25,7 +22,7 @@ struct responder_judge responder_judge_new(struct responder_tally *tally, uint32
     };
 }
 
-static struct check *check_of(const struct responder_judge *judge, enum responder_check which)
+static struct check *check_of(const struct responder_judge *judge, enum parameter_id which)
 {
     return &judge->tally->checks[which];
 }
@@ -50,11 +47,11 @@ static int64_t wrap_position(const struct responder_judge *judge)
 }
 
 /* The rule that a gap of this kind tests, beyond those of every gap. */
-static enum responder_check rule_of(enum gap_kind kind)
+static enum parameter_id rule_of(enum gap_kind kind)
 {
     if (kind == GAP_CORRUPTED)
-        return RESPONDER_BAD_ICRC;
-    return kind == GAP_REORDERED ? RESPONDER_REORDER : RESPONDER_IN_ORDER;
+        return NP_DROPS_BAD_ICRC;
+    return kind == GAP_REORDERED ? NP_NAKS_REORDERING : NP_ACKS_IN_ORDER;
 }
 
 static struct owed why_missing(const struct responder_judge *judge)
@@ -70,9 +67,9 @@ static void take_early(struct responder_judge *judge, uint64_t time_ns)
 
     gap.time_ns = time_ns;
     if (judge->silent)
-        check_hold(check_of(judge, RESPONDER_ONE_NAK), event_of(judge, &gap));
+        check_hold(check_of(judge, NP_NAKS_ONCE), event_of(judge, &gap));
     else if (judge->gap_count == RESPONDER_GAPS_MAX)
-        judge->astray = judge->tally->overflowed = true;
+        judge->diverged = judge->tally->overflowed = true;
     else
         judge->gaps[judge->gap_count++] = gap;
     judge->silent = true;
@@ -149,7 +146,7 @@ static void miss_nak(struct responder_judge *judge)
     struct owed gap = pop_gap(judge);
 
     if (gap.kind != GAP_REFUSED)
-        check_breach(check_of(judge, RESPONDER_NAKS), event_of(judge, &gap));
+        check_breach(check_of(judge, NP_NAKS_GAP), event_of(judge, &gap));
 }
 
 static void note_wait(struct responder_judge *judge, const struct owed *owed, uint64_t time_ns)
@@ -165,12 +162,12 @@ static void advance(struct responder_judge *judge, int64_t end, uint64_t time_ns
     if (end > judge->acked)
         judge->acked = end;
     if (judge->unanswered && judge->asked.position < end) {
-        check_of(judge, RESPONDER_ACKS)->held[judge->verb] += judge->unanswered;
+        check_of(judge, NP_ANSWERS_REQUESTS)->held[judge->verb] += judge->unanswered;
         note_wait(judge, &judge->asked, time_ns);
         judge->unanswered = 0;
     }
     if (!judge->wrapped && end > wrap_position(judge)) {
-        check_hold(check_of(judge, RESPONDER_WRAP), event_of(judge, &judge->asked));
+        check_hold(check_of(judge, NP_WRAPS_PSN), event_of(judge, &judge->asked));
         judge->wrapped = true;
     }
 }
@@ -184,14 +181,14 @@ static void take_ack(struct responder_judge *judge, const struct record *record,
         bool gap = judge->silent || judge->missing.position == judge->expected;
 
         check_breach(check_of(judge, rule_of(gap ? why_missing(judge).kind : GAP_DROPPED)), event);
-        judge->astray = true;
+        judge->diverged = true;
         return;
     }
     if (record->opcode != ROCE_ACK && position == judge->replay.position) {
-        check_hold(check_of(judge, RESPONDER_REPLAY), event);
+        check_hold(check_of(judge, NP_REPLAYS_READS), event);
         judge->replay = NOTHING;
     } else if (record->opcode == ROCE_ACK && repeated && judge->duplicates) {
-        check_hold(check_of(judge, RESPONDER_DUPLICATE), event);
+        check_hold(check_of(judge, NP_ACKS_DUPLICATES), event);
         judge->duplicates--;
     }
     if (position >= judge->duplicate.position)
@@ -208,8 +205,8 @@ static void take_right_nak(struct responder_judge *judge, struct check_event eve
     if (gap.kind == GAP_REFUSED)
         return;
     note_wait(judge, &gap, event.time_ns);
-    check_hold(check_of(judge, RESPONDER_NAKS), event);
-    check_hold(check_of(judge, RESPONDER_NAK_PSN), event);
+    check_hold(check_of(judge, NP_NAKS_GAP), event);
+    check_hold(check_of(judge, NP_NAK_NAMES_GAP), event);
     check_hold(check_of(judge, rule_of(gap.kind)), event);
     if (gap.kind == GAP_DROPPED && gap.opcode != ROCE_READ_REQUEST)
         judge->tally
@@ -221,13 +218,13 @@ static void take_wrong_nak(struct responder_judge *judge, int64_t position,
                            struct check_event event)
 {
     if (position > judge->expected || position < judge->acked)
-        check_breach(check_of(judge, RESPONDER_NAK_PSN), event);
+        check_breach(check_of(judge, NP_NAK_NAMES_GAP), event);
     else if (position == wrap_position(judge))
-        check_breach(check_of(judge, RESPONDER_WRAP), event);
+        check_breach(check_of(judge, NP_WRAPS_PSN), event);
     else if (judge->gap_count)
-        check_doubt(check_of(judge, RESPONDER_NAK_PSN), event);
+        check_doubt(check_of(judge, NP_NAK_NAMES_GAP), event);
     judge->tally->strays += position <= judge->expected && position >= judge->acked;
-    judge->astray = true;
+    judge->diverged = true;
 }
 
 static void take_sequence_nak(struct responder_judge *judge, uint64_t time_ns, int64_t position)
@@ -243,8 +240,7 @@ static void take_sequence_nak(struct responder_judge *judge, uint64_t time_ns, i
         advance(judge, position, time_ns);
         take_right_nak(judge, event);
     } else if (position == judge->naked) {
-        check_breach(check_of(judge, RESPONDER_ONE_NAK),
-                     event_at(judge, time_ns, position, position));
+        check_breach(check_of(judge, NP_NAKS_ONCE), event_at(judge, time_ns, position, position));
     } else {
         take_wrong_nak(judge, position, event);
     }
@@ -257,10 +253,7 @@ static void take_rnr_nak(struct responder_judge *judge, const struct record *rec
     struct check_event event = event_at(judge, record->time_ns, position, position);
     uint32_t code = record->syndrome & (ROCE_SYNDROME_RNR - 1U);
 
-    if (code == judge->rnr_code)
-        check_hold(check_of(judge, RESPONDER_RNR), event);
-    else
-        check_breach(check_of(judge, RESPONDER_RNR), event);
+    check_decide(check_of(judge, NP_RNR_CODE_AS_SET), code == judge->rnr_code, event);
     judge->tally->rnr_codes |= 1U << code;
     advance(judge, position, record->time_ns);
     judge->expected = position;
@@ -277,7 +270,7 @@ void responder_judge_frame(struct responder_judge *judge, const struct record *r
     int64_t position = judge->expected +
                        psn_diff(record->psn, psn_add(judge->first_psn, (uint64_t)judge->expected));
 
-    if (judge->astray)
+    if (judge->diverged)
         return;
     if (roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST)) {
         take_request(judge, record, position);
@@ -290,9 +283,9 @@ void responder_judge_frame(struct responder_judge *judge, const struct record *r
     } else if (record->syndrome == ROCE_SYNDROME_NAK_SEQUENCE) {
         take_sequence_nak(judge, record->time_ns, position);
     } else {
-        check_breach(check_of(judge, RESPONDER_ACKS),
+        check_breach(check_of(judge, NP_ANSWERS_REQUESTS),
                      event_at(judge, record->time_ns, position, position));
-        judge->astray = true;
+        judge->diverged = true;
     }
 }
 
@@ -305,15 +298,15 @@ void responder_judge_end(struct responder_judge *judge, uint64_t end_ns)
 {
     bool at_wrap = !judge->wrapped && judge->acked && judge->asked.position >= wrap_position(judge);
 
-    if (judge->astray)
+    if (judge->diverged)
         return;
     while (judge->gap_count && overdue(judge, &judge->gaps[0], end_ns))
         miss_nak(judge);
     if (judge->unanswered && overdue(judge, &judge->asked, end_ns))
-        check_breach(check_of(judge, at_wrap ? RESPONDER_WRAP : RESPONDER_ACKS),
+        check_breach(check_of(judge, at_wrap ? NP_WRAPS_PSN : NP_ANSWERS_REQUESTS),
                      event_of(judge, &judge->asked));
     if (overdue(judge, &judge->duplicate, end_ns))
-        check_breach(check_of(judge, RESPONDER_DUPLICATE), event_of(judge, &judge->duplicate));
+        check_breach(check_of(judge, NP_ACKS_DUPLICATES), event_of(judge, &judge->duplicate));
     if (overdue(judge, &judge->replay, end_ns))
-        check_breach(check_of(judge, RESPONDER_REPLAY), event_of(judge, &judge->replay));
+        check_breach(check_of(judge, NP_REPLAYS_READS), event_of(judge, &judge->replay));
 }

@@ -8,26 +8,9 @@
 
 #define RESPONDER_GAPS_MAX 32U
 
-enum responder_check {
-    RESPONDER_ACKS,
-    RESPONDER_NAKS,
-    RESPONDER_NAK_PSN,
-    RESPONDER_ONE_NAK,
-    RESPONDER_IN_ORDER,
-    RESPONDER_REORDER,
-    RESPONDER_BAD_ICRC,
-    RESPONDER_DUPLICATE,
-    RESPONDER_REPLAY,
-    RESPONDER_WRAP,
-    RESPONDER_RNR,
-    RESPONDER_CHECKS
-};
-
-extern const struct check_rule responder_rules[RESPONDER_CHECKS];
-
 /* Of all the responders in a trial. All zero is empty. */
 struct responder_tally {
-    struct check checks[RESPONDER_CHECKS];
+    struct check checks[PARAMETER_ROWS];
     uint64_t naked_losses[2][2]; /* by whether the packet was its message's first, and its last */
     uint64_t ack_requests, acks;
     uint64_t strays;     /* QPs that NAKed a packet that was sent intact */
@@ -60,7 +43,7 @@ struct responder_judge {
     int64_t naked;       /* by its latest sequence NAK */
     bool silent;         /* the reference has NAKed `expected` */
     bool wrapped;
-    bool astray; /* the device is no longer where the reference is, so nothing more is judged */
+    bool diverged; /* the device is no longer where the reference is, so nothing more is judged */
     uint64_t unanswered;                  /* AckReqs and READs up to `asked` */
     uint64_t duplicates;                  /* that may still draw an ACK */
     struct owed asked, duplicate, replay; /* position -1: none */

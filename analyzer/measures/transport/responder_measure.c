@@ -1,12 +1,6 @@
 /* The go-back-N checks of each NIC that responds to our requesters (N8 to N11). */
 #include "analyzer/measures/transport/responder.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
-#include "analyzer/core/judged.h"
-#include "analyzer/core/measure.h"
-
 #define RNR_CODES 32U
 
 struct responders {
@@ -17,7 +11,7 @@ struct responders {
 
 static void responders_close(void *state)
 {
-    free(((struct responders *)state)->judges);
+    g_free(((struct responders *)state)->judges);
 }
 
 static int responders_begin(void *state, const struct source_trial *trial)
@@ -25,10 +19,8 @@ static int responders_begin(void *state, const struct source_trial *trial)
     struct responders *all = state;
 
     responders_close(all);
-    *all = (struct responders){ .judges = calloc(trial->flow_count, sizeof(*all->judges)),
+    *all = (struct responders){ .judges = g_new(struct responder_judge, trial->flow_count),
                                 .flow = FLOW_NONE };
-    if (!all->judges)
-        return -ENOMEM;
     for (uint32_t f = 0; f < trial->flow_count; f++)
         all->judges[f] = responder_judge_new(&all->tally, f, trial->flows[f].first_psn,
                                              trial->plan->mtu_bytes, judged_conf(trial, f));
@@ -100,8 +92,7 @@ static int responders_end(void *state, const struct source_trial *trial, struct 
     for (size_t f = 0; f < trial->flow_count; f++)
         responder_judge_end(&all->judges[f], checks_end_ns(trial));
     report_facts(&all->tally, result);
-    checks_report(responder_rules, all->tally.checks, RESPONDER_CHECKS, SIDE_RESPONDER, all->flow,
-                  result);
+    checks_report(all->tally.checks, SIDE_RESPONDER, all->flow, result);
     return 0;
 }
 

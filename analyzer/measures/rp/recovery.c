@@ -5,8 +5,6 @@
  */
 #include "analyzer/measures/rp/recovery.h"
 
-#include <math.h>
-
 #define TRAIN_BREAK_SPACINGS 8.0
 
 static size_t last_of_first_train(const struct timeline *timeline)
@@ -48,30 +46,20 @@ static int recovery_end(void *state, const struct source_trial *trial, struct re
     TIMELINES_FOREACH (timeline, timelines) {
         struct step_clocks clocks;
         size_t last;
-        int rc;
 
         if (!timeline->departures.count || timeline->cnps.count < 2 || timeline->refused)
             continue;
         last = last_of_first_train(timeline);
-        if ((rc = staircase_report(timeline, last, &clocks, result)))
-            return rc;
+        staircase_report(timeline, last, &clocks, result);
         if (last + 1 < timeline->cnps.count)
             ramp_report(timeline, &clocks, result);
         offer_headline(&clocks, result);
         return 0;
     }
-    result_undetermined(result, (struct topic){ "rp.increase_period", "ns", NULL, NULL },
+    result_undetermined(result, parameter_topic(RP_INCREASE_PERIOD, NULL),
                         "no QP got a train of CNPs");
     return 0;
 }
 
-const struct measure measure_recovery = {
-    .name = "recovery",
-    .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .invariants = INVARIANTS_TIMING,
-    .state_bytes = sizeof(struct timelines),
-    .begin_trial = timelines_begin,
-    .records = timelines_records,
-    .end_trial = recovery_end,
-    .leave_trial = timelines_leave,
-};
+const struct measure measure_recovery =
+    TIMELINES_MEASURE("recovery", INVARIANTS_TIMING, recovery_end);

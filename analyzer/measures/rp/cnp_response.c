@@ -1,6 +1,4 @@
-#include "analyzer/measures/rp/response.h"
-
-#include <math.h>
+#include "analyzer/measures/rp/cnp_response.h"
 
 #define SUSTAINED_CNPS_MIN 50U
 #define SUSTAINED_PACKETS_MIN 300.0 /* that the earlier rate would send while the CNPs last */
@@ -8,11 +6,18 @@
 #define BASELINE_PACKETS_MIN 30U
 #define SLOWER_SHARE 0.75
 #define PAUSE_SPACINGS 8.0
-#define ALPHA_GAIN (1.0 / 256) /* what a CNP adds to alpha: g of the DCQCN paper (SIGCOMM 2015) */
-/* Of a mild sender, for a testbed that declares none. */
-#define MILD_FIRST_CUT 0.8
-#define MILD_HALF_LIFE_NS 100e3
-#define MILD_DECREASE_NS 4e3
+
+/* The mildest DCQCN that is allowed for. docs/fingerprint.md gives these limits. */
+#define MILD_CUT_DEPTH 0.1
+#define MILD_DECREASE_NS 16e3
+#define MILD_ALPHA_TICK_NS 1e3 /* alpha follows the share of such ticks that hold a CNP */
+#define MILD_HALF_LIFE_NS 600e3
+#define MILD_INCREASE_NS 55e3
+#define MILD_INCREASE_PACKETS 40.0 /* at the link's rate; it counts only on a slow link */
+#define MILD_FLOOR_BPS 500e6
+#define MILD_FLOOR_SHARE 0.1 /* of a slow link */
+#define EXCESS_FACTOR 1.05
+#define FULL_BURST_SHARE 0.9 /* of the link */
 
 /* Judges by the CNPs that went out in a stretch of time. */
 static bool response_within(const struct timeline *timeline, double from_ns, double until_ns,
@@ -106,50 +111,43 @@ static bool response_to_longest_train(const struct timeline *timeline, const str
     return response->cnp_count;
 }
 
-static double declared_or(const struct source_trial *trial, enum parameter_id id, double fallback)
-{
-    struct value value = parameter_declared(&parameters[id], &trial->testbed->declared);
-
-    return value.kind ? value.number : fallback;
-}
-
-bool response_would_show_cut(double rate_bps, const struct source_trial *trial)
-{
-    double kept = declared_or(trial, RP_FIRST_CUT, MILD_FIRST_CUT);
-
-    return rate_bps >= (1 + kept) / 2 * (double)trial->plan->link_bps;
-}
-
 /*
- * The most that DCQCN's limiter would allow in the response's time. It starts at the link's rate,
- * and sparse CNPs cut little: alpha fades between them, or the rate even steps up again.
+ * Runs the mildest DCQCN over the QP's CNPs. Its limit starts at the link's rate and returns there
+ * whenever CNPs leave time for a step up. Its alpha falls at once, but rises slowly.
  */
-static double healthy_limit_bps(const struct timeline *timeline, const struct response *response,
-                                const struct source_trial *trial)
+bool exceeds_any_dcqcn(const struct timeline *timeline, const struct source_trial *trial,
+                       double rate_bps, double from_ns, double until_ns)
 {
-    double link_bps = (double)trial->plan->link_bps;
+    double link_bps = (double)trial->plan->link_bps, limit_bps = link_bps * (1 - MILD_CUT_DEPTH);
+    double floor_bps = fmin(MILD_FLOOR_BPS, MILD_FLOOR_SHARE * link_bps);
     double packet_ns = timeline_packet_bits(timeline) * 1e9 / link_bps;
-    double step_ns = declared_or(trial, RP_INCREASE_PERIOD, PACKETS_PER_CNP_MAX * packet_ns);
-    double decrease_ns = declared_or(trial, RP_DECREASE_PERIOD, MILD_DECREASE_NS);
-    double half_life_ns = declared_or(trial, RP_ALPHA_HALF_LIFE, MILD_HALF_LIFE_NS);
-    double kept = declared_or(trial, RP_FIRST_CUT, MILD_FIRST_CUT);
-    double most_bps = declared_or(trial, RP_MIN_RATE, 0), limit_bps = link_bps * kept;
-    double cut_ns = timeline_cnp_ns(timeline, 0), alpha = 0;
+    double cut_ns = timeline_cnp_ns(timeline, 0), slow_alpha = 1, allowed = 0;
 
-    for (size_t i = 1; cut_ns < response->until_ns; i++) {
-        double time_ns = fmin(timeline_cnp_ns(timeline, i), response->until_ns);
+    for (size_t i = 1, last_cut = 0; cut_ns < until_ns; i++) {
+        double time_ns = fmin(timeline_cnp_ns(timeline, i), until_ns), gap_ns = time_ns - cut_ns;
+        double alpha = fmin((double)(i - last_cut) * MILD_ALPHA_TICK_NS / gap_ns, 1);
 
-        if (time_ns - cut_ns < decrease_ns && time_ns < response->until_ns)
+        if (gap_ns < MILD_DECREASE_NS && time_ns < until_ns)
             continue;
-        if (time_ns - cut_ns >= step_ns)
+        if (gap_ns >= fmax(MILD_INCREASE_NS, MILD_INCREASE_PACKETS * packet_ns))
             limit_bps = link_bps;
-        if (time_ns > response->from_ns)
-            most_bps = fmax(most_bps, limit_bps);
-        alpha = fmin(alpha * exp2((cut_ns - time_ns) / half_life_ns) + ALPHA_GAIN, 1);
-        limit_bps *= 1 - alpha * (1 - kept);
+        allowed += fmax(limit_bps, floor_bps) * fmax(time_ns - fmax(cut_ns, from_ns), 0);
+        slow_alpha = alpha + (slow_alpha - alpha) * exp2(-gap_ns / MILD_HALF_LIFE_NS);
+        limit_bps *= 1 - MILD_CUT_DEPTH * fmin(alpha, slow_alpha);
         cut_ns = time_ns;
+        last_cut = i;
     }
-    return most_bps;
+    return rate_bps * (until_ns - from_ns) > EXCESS_FACTOR * allowed;
+}
+
+/* A floor above the load leaves the mean rate alone, but still spaces the packets of a message. */
+static bool bursts_slowed(const struct timeline *timeline, const struct response *response,
+                          double link_bps)
+{
+    return timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0)) >=
+               FULL_BURST_SHARE * link_bps &&
+           timeline_burst_bps(timeline, response->from_ns, response->until_ns) <
+               SLOWER_SHARE * link_bps;
 }
 
 bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
@@ -168,10 +166,55 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
         return false;
     if (response_is_slower(response))
         return !timeline->refused;
-    return healthy_limit_bps(timeline, response, trial) < SLOWER_SHARE * response->before_bps;
+    return exceeds_any_dcqcn(timeline, trial, response->during_bps, response->from_ns,
+                             response->until_ns) &&
+           !bursts_slowed(timeline, response, (double)trial->plan->link_bps);
 }
 
 bool response_is_slower(const struct response *response)
 {
     return response->during_bps < SLOWER_SHARE * response->before_bps;
+}
+
+void sender_report_not_dcqcn(struct result *result, enum parameter_id check, const char *device,
+                             const char *summary, const char *evidence)
+{
+    struct finding finding = check_finding(check, device, evidence);
+
+    if (check == RP_HEEDS_CNP)
+        result_rests_on(result, INVARIANTS_MEAN_RATE);
+    result_flag(result, parameter_topic(check, device), false);
+    for (enum parameter_id id = 0; id < PARAMETER_COUNT; id++)
+        if (parameters[id].role == ROLE_RP && parameters[id].of_cnps)
+            result_undetermined(result, parameter_topic(id, device),
+                                check == RP_HEEDS_CNP ? "the sender does not slow down on CNPs"
+                                                      : "the sender does not behave like DCQCN");
+    finding.summary = summary ? summary : finding.summary;
+    result_finding(result, finding);
+}
+
+bool sender_ignores_cnps(const struct timelines *timelines, struct result *result)
+{
+    const struct timeline *unmoved = NULL;
+    struct response response, kept;
+
+    TIMELINES_FOREACH (timeline, timelines) {
+        if (!sender_response(timeline, timelines, &response))
+            continue;
+        if (response_is_slower(&response)) {
+            result_rests_on(result, result->rests_on | INVARIANTS_SLOWDOWN);
+            result_flag(result, timeline_topic(timeline, RP_HEEDS_CNP, result), true);
+            return false;
+        }
+        unmoved = timeline;
+        kept = response;
+    }
+    if (unmoved)
+        sender_report_not_dcqcn(
+            result, RP_HEEDS_CNP, timeline_device(unmoved, result->trial), NULL,
+            textf("A QP sent %s before its first CNP, and still %s while the later half of %zu "
+                  "CNPs went to it.",
+                  quantity(kept.before_bps, "bit/s"), quantity(kept.during_bps, "bit/s"),
+                  kept.cnp_count));
+    return unmoved != NULL;
 }

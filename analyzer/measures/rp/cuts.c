@@ -1,10 +1,6 @@
 /* How a sender cuts its rate. Each QP is one experiment: a lone CNP, two, or a dense train. */
 #include "analyzer/measures/rp/cuts.h"
 
-#include <errno.h>
-#include <math.h>
-#include <stdlib.h>
-
 #include "analyzer/measures/rp/plateau.h"
 
 #define FIRST_CUT_SYSTEMATIC 0.002
@@ -15,22 +11,13 @@
 #define STEPS_CHECKED 2
 #define UNMOVED_QPS_MIN 3U
 #define UNMOVED_PACKETS_MIN 300U
+#define PROMPTLY_NS 1e3
 #define LONGEST_GAP_SLACK 1.05
 #define CHART_BINS 1500U
 
-struct survey {
-    struct cuts cuts;
-    size_t read, cut, unmoved; /* QPs */
-    size_t too_slow;           /* kept their rate, which a cut may have stayed above */
-    size_t halving, alien;
-    double alien_share;
-    const struct timeline *longest; /* the lone first cut that was watched for longest */
-    double longest_ns;
-};
-
-struct state {
+struct cuts_state {
     struct timelines timelines; /* first, for the timelines' own functions */
-    struct survey survey;       /* a trial that is tagged "continues" adds to it */
+    struct cuts cuts;           /* a trial that is tagged "continues" adds to it */
 };
 
 /* The first plateau from `from` on that lies below the one before it, and begins after a time. */
@@ -44,7 +31,7 @@ static const struct plateau *next_fall(const struct plateaus *plateaus, const st
 }
 
 /* DCQCN holds the cut rate, and then steps halfway back to the rate before, again and again. */
-static void check_steps(struct survey *survey, const struct plateau *cut, const struct plateau *end)
+static void check_steps(struct cuts *cuts, const struct plateau *cut, const struct plateau *end)
 {
     const struct plateau *top = cut - 1, *level = cut;
     int steps = 0;
@@ -58,22 +45,21 @@ static void check_steps(struct survey *survey, const struct plateau *cut, const 
         if (hypot(level->error_bps, next->error_bps) > 0.02 * way_bps)
             break;
         if (share < STEP_SHARE_MIN || share > STEP_SHARE_MAX) {
-            survey->alien++;
-            survey->alien_share = share;
+            cuts->not_halving++;
+            cuts->odd_step_share = share;
             return;
         }
         steps++;
         level = next;
     }
-    survey->halving += steps > 0;
+    cuts->halving += steps > 0;
 }
 
-static void read_lone_cuts(struct survey *survey, const struct timeline *timeline,
+static void read_lone_cuts(struct cuts *cuts, const struct timeline *timeline,
                            const struct plateaus *plateaus, const struct plateau *first)
 {
-    struct cuts *cuts = &survey->cuts;
     const struct plateau *end = plateaus->items + plateaus->count, *second = NULL;
-    double kept = first->rate_bps / first[-1].rate_bps, watched_ns = end[-1].until_ns;
+    double watched_ns = end[-1].until_ns;
 
     if (timeline->cnps.count > 1) {
         second = next_fall(plateaus, first + 1, timeline_cnp_ns(timeline, 1));
@@ -83,18 +69,17 @@ static void read_lone_cuts(struct survey *survey, const struct timeline *timelin
             return;
         cuts->later[cuts->later_count++] = (struct later_cut){
             .wait_ns = timeline_cnp_ns(timeline, 1) - timeline_cnp_ns(timeline, 0),
-            .depth = second ? 1 - second->rate_bps / second[-1].rate_bps : 0,
+            .depth = second ? 1 - cut_kept(second) : 0,
         };
     }
-    running_add(&cuts->first_kept, kept);
-    cuts->first_error =
-        fmax(cuts->first_error, hypot(first->error_bps, first[-1].error_bps) / first[-1].rate_bps);
+    running_add(&cuts->first_kept, cut_kept(first));
+    cuts->first_error = fmax(cuts->first_error, cut_error(first));
     while (end > first && end[-1].from_ns > watched_ns)
         end--;
-    check_steps(survey, first, end);
-    if (watched_ns - timeline_cnp_ns(timeline, 0) > survey->longest_ns) {
-        survey->longest_ns = watched_ns - timeline_cnp_ns(timeline, 0);
-        survey->longest = timeline;
+    check_steps(cuts, first, end);
+    if (watched_ns - timeline_cnp_ns(timeline, 0) > cuts->longest_ns) {
+        cuts->longest_ns = watched_ns - timeline_cnp_ns(timeline, 0);
+        cuts->longest = timeline;
     }
 }
 
@@ -133,54 +118,38 @@ static void read_train(struct cuts *cuts, const struct timeline *timeline,
         };
 }
 
-static void read_plateaus(struct survey *survey, const struct timeline *timeline,
-                          const struct plateaus *plateaus, const struct source_trial *trial)
-{
-    const struct plateau *before = plateau_at(plateaus, timeline_cnp_ns(timeline, 0)), *first;
-
-    if (!before)
-        return;
-    first = next_fall(plateaus, before + 1, timeline_cnp_ns(timeline, 0));
-    if (!first) {
-        if (before->end == timeline->departures.count &&
-            before->end - timeline_index(timeline, timeline_cnp_ns(timeline, 0)) >=
-                UNMOVED_PACKETS_MIN)
-            ++*(response_would_show_cut(before->rate_bps, trial) ? &survey->unmoved
-                                                                 : &survey->too_slow);
-        return;
-    }
-    survey->cut++;
-    survey->cuts.jitter_ns = fmax(survey->cuts.jitter_ns, plateaus->jitter_ns);
-    if (timeline->cnps.count > 2)
-        read_train(&survey->cuts, timeline, plateaus, before);
-    else if (first == before + 1)
-        read_lone_cuts(survey, timeline, plateaus, first);
-}
-
-static int read_qps(struct survey *survey, const struct timelines *timelines,
+static void read_qp(struct cuts *cuts, const struct timeline *timeline,
                     const struct source_trial *trial)
 {
-    struct cuts *cuts = &survey->cuts;
+    double cnp_ns = timeline_cnp_ns(timeline, 0);
+    const struct plateau *before, *first;
+    struct plateaus plateaus;
 
-    TIMELINES_FOREACH (timeline, timelines) {
-        struct plateaus plateaus;
+    cuts->device = timeline_device(timeline, trial);
+    cuts->packet_ns = timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps;
+    cuts->pairs_sent += timeline->cnps.count == 2;
+    cuts->trains_sent += timeline->cnps.count > 2;
+    plateaus_find(timeline, timeline->departures.count, trial, &plateaus);
+    if (!(before = plateau_at(&plateaus, cnp_ns)))
+        return;
+    if (!next_fall(&plateaus, before + 1, cnp_ns)) {
+        bool telling =
+            exceeds_any_dcqcn(timeline, trial, before->rate_bps, cnp_ns, cnp_ns + PROMPTLY_NS);
 
-        if (!timeline->departures.count || !timeline->cnps.count || timeline->refused ||
-            survey->read++ >= CUTS_QPS_MAX)
-            continue;
-        cuts->device = timeline_device(timeline, trial);
-        cuts->packet_ns = timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps;
-        cuts->pairs_sent += timeline->cnps.count == 2;
-        cuts->trains_sent += timeline->cnps.count > 2;
-        if (plateaus_find(timeline, timeline->departures.count, trial, &plateaus))
-            return -ENOMEM;
-        read_plateaus(survey, timeline, &plateaus, trial);
-        free(plateaus.items);
+        if (before->end == timeline->departures.count &&
+            before->end - timeline_index(timeline, cnp_ns) >= UNMOVED_PACKETS_MIN)
+            ++*(telling ? &cuts->unmoved : &cuts->too_slow);
+        return;
     }
-    return 0;
+    cuts->cut++;
+    cuts->jitter_ns = fmax(cuts->jitter_ns, plateaus.jitter_ns);
+    if (timeline->cnps.count > 2)
+        read_train(cuts, timeline, &plateaus, before);
+    else if ((first = plateau_after_first_cut(timeline, &plateaus)) == before + 1)
+        read_lone_cuts(cuts, timeline, &plateaus, first);
 }
 
-static int draw(const struct timeline *timeline, struct result *result)
+static void draw(const struct timeline *timeline, struct result *result)
 {
     json_t *chart = timeline_chart(result, "A cut and the recovery",
                                    "One QP's rate, with its first CNP at time 0.");
@@ -188,56 +157,53 @@ static int draw(const struct timeline *timeline, struct result *result)
 
     timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline),
                   timeline_cnp_ns(timeline, 0), CHART_BINS);
-    if (plateaus_find(timeline, timeline->departures.count, result->trial, &plateaus))
-        return -ENOMEM;
+    plateaus_find(timeline, timeline->departures.count, result->trial, &plateaus);
     plateaus_draw(&plateaus, chart, timeline_cnp_ns(timeline, 0));
-    free(plateaus.items);
-    return 0;
 }
 
 static void report_first_cut(const struct cuts *cuts, struct result *result)
 {
     const struct running *kept = &cuts->first_kept;
-    struct topic topic = { "rp.first_cut", "", NULL, cuts->device.text };
+    struct topic topic = parameter_topic(RP_FIRST_CUT, cuts->device);
     double margin =
         FIRST_CUT_SYSTEMATIC +
         (kept->count > 2 ? running_margin(kept) : 2 * cuts->first_error + running_deviation(kept));
 
     if (!kept->count)
         result_undetermined(result, topic, "no lone CNP took a QP from one steady rate to another");
-    else if (sender_report_figure(result, topic, estimate_around(kept->mean, margin),
-                                  FIRST_CUT_WIDEST * kept->mean, "the cut differs from QP to QP"))
+    else if (result_figure_or_bound(result, topic, estimate_around(kept->mean, margin),
+                                    FIRST_CUT_WIDEST * kept->mean, "the cut differs from QP to QP"))
         result_headline(
             result, textf("one CNP cuts the sender NIC to %.1f%% of its rate", 100 * kept->mean));
 }
 
-static void report(const struct survey *survey, struct result *result)
+static void report(const struct cuts *cuts, struct result *result)
 {
-    const struct cuts *cuts = &survey->cuts;
-
     result_observed(result, "cuts",
-                    json_pack("{sI sI}", "cut_qps", (json_int_t)survey->cut, "recovering_qps",
-                              (json_int_t)survey->halving + (json_int_t)survey->alien));
-    if (!survey->cut && survey->unmoved >= UNMOVED_QPS_MIN &&
-        survey->unmoved >= cuts->pairs_sent + cuts->trains_sent) {
-        sender_report_deaf(result, cuts->device.text,
-                           text_json("%zu QPs got CNPs, and each kept its rate.", survey->unmoved));
+                    json_pack("{sI sI}", "cut_qps", (json_int_t)cuts->cut, "recovering_qps",
+                              (json_int_t)cuts->halving + (json_int_t)cuts->not_halving));
+    if (!cuts->cut && cuts->unmoved >= UNMOVED_QPS_MIN &&
+        cuts->unmoved >= cuts->pairs_sent + cuts->trains_sent) {
+        sender_report_not_dcqcn(result, RP_HEEDS_CNP, cuts->device, NULL,
+                                textf("%zu QPs got CNPs, and each kept its rate.", cuts->unmoved));
         return;
     }
-    if (survey->alien > survey->halving) {
-        sender_report_alien(
-            result, cuts->device.text, text_json("slows down on CNPs, but not like DCQCN"),
-            text_json("After a cut, DCQCN steps halfway back to its earlier rate. On %zu of %zu "
-                      "QPs this sender did not; one step covered %.0f%% of the way.",
-                      survey->alien, survey->alien + survey->halving, 100 * survey->alien_share));
+    if (cuts->not_halving > cuts->halving) {
+        sender_report_not_dcqcn(
+            result, RP_DCQCN, cuts->device, NULL,
+            textf("After a cut, DCQCN steps halfway back to its earlier rate. On %zu of %zu "
+                  "QPs this sender did not; one step covered %.0f%% of the way.",
+                  cuts->not_halving, cuts->not_halving + cuts->halving,
+                  100 * cuts->odd_step_share));
         return;
     }
-    if (!survey->cut && survey->too_slow)
-        sender_report_untested(
-            result, cuts->device.text,
-            text_json(
-                "%zu QPs kept their rate, but sent too slowly for a cut to show; run rp/floor",
-                survey->too_slow));
+    if (!cuts->cut && cuts->too_slow) {
+        result_undetermined(
+            result, parameter_topic(RP_HEEDS_CNP, cuts->device),
+            textf("%zu QPs kept their rate, but sent too slowly for a cut to show; run rp/floor",
+                  cuts->too_slow));
+        result_headline(result, "it cannot be told whether the sender slows down on CNPs");
+    }
     if (cuts->trains_sent)
         cuts_report_period(cuts, result);
     if (cuts->pairs_sent)
@@ -249,21 +215,26 @@ static int cuts_begin(void *state, const struct source_trial *trial)
 {
     int rc = timelines_begin(state, trial);
 
-    ((struct state *)state)->timelines.qp_packets_max = PLATEAUS_PACKETS_MAX;
+    ((struct cuts_state *)state)->timelines.qp_packets_max = PLATEAUS_PACKETS_MAX;
     return rc;
 }
 
 static int cuts_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    struct survey *survey = &((struct state *)state)->survey;
+    const struct timelines *timelines = state;
+    struct cuts *cuts = &((struct cuts_state *)state)->cuts;
 
-    if (!json_object_get(json_object_get(trial->info, "tags"), "continues"))
-        *survey = (struct survey){ 0 };
-    survey->longest = NULL;
-    if (read_qps(survey, state, trial) || (survey->longest && draw(survey->longest, result)))
-        return -ENOMEM;
-    timelines_warn_if_cut(state, result);
-    report(survey, result);
+    if (!trial->tags.continues)
+        *cuts = (struct cuts){ 0 };
+    cuts->longest = NULL;
+    TIMELINES_FOREACH (timeline, timelines)
+        if (timeline->departures.count && timeline->cnps.count && !timeline->refused &&
+            cuts->read++ < CUTS_QPS_MAX)
+            read_qp(cuts, timeline, trial);
+    if (cuts->longest)
+        draw(cuts->longest, result);
+    timelines_warn_if_cut(timelines, result);
+    report(cuts, result);
     return 0;
 }
 
@@ -271,7 +242,7 @@ const struct measure measure_cuts = {
     .name = "cuts",
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
     .invariants = INVARIANTS_TIMING,
-    .state_bytes = sizeof(struct state),
+    .state_bytes = sizeof(struct cuts_state),
     .begin_trial = cuts_begin,
     .records = timelines_records,
     .end_trial = cuts_end,

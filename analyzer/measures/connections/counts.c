@@ -1,6 +1,5 @@
-#include "analyzer/measures/connections/census.h"
-
-#include "analyzer/source/channel.h"
+/* Counts what a connection carries. */
+#include "analyzer/measures/connections/connection.h"
 
 #define RNR_CODE_MASK 0x1fU
 
@@ -35,7 +34,7 @@ static void count_data(struct connection *c, const struct record *record)
         c->full_packet_bytes = record->wire_bytes;
 }
 
-void census_frame(struct connection *c, const struct record *record)
+void connection_count_frame(struct connection *c, const struct record *record)
 {
     enum packet_type type = type_of(record);
 
@@ -49,8 +48,8 @@ void census_frame(struct connection *c, const struct record *record)
         count_data(c, record);
 }
 
-void census_message(struct connection *c, const struct source_trial *trial,
-                    const struct record *record)
+void connection_count_message(struct connection *c, const struct source_trial *trial,
+                              const struct record *record)
 {
     const struct roce_opcode_info *info = &roce_opcodes[record->opcode];
     uint32_t framing_bytes = trial->notes->flows[record->flow].framing_bytes;
@@ -70,7 +69,7 @@ void census_message(struct connection *c, const struct source_trial *trial,
     c->send_bytes = 0;
 }
 
-void census_refusal(struct connection *c, uint8_t syndrome)
+void connection_count_refusal(struct connection *c, uint8_t syndrome)
 {
     uint8_t code = syndrome & RNR_CODE_MASK;
 
@@ -82,7 +81,7 @@ void census_refusal(struct connection *c, uint8_t syndrome)
         if (!c->counts.rnr_naks++ || roce_rnr_wait_ns(code) > roce_rnr_wait_ns(c->rnr_code))
             c->rnr_code = code;
         /* Until the requester tries again, further RNR NAKs ask for the same wait. */
-        if (!c->nak.open || !c->nak.rnr)
+        if (c->due.cue != CUE_RNR)
             c->counts.rnr_wait_ns += roce_rnr_wait_ns(code);
     }
 }

@@ -1,8 +1,6 @@
-#include "analyzer/spool/pager.h"
+#include "analyzer/spool/spool.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include <glib.h>
 
 /* Pages shrink as cursors grow in number, to keep the cache near this size. */
 #define CACHE_BYTES (1U << 20)
@@ -10,7 +8,7 @@
 #define PAGE_SHIFT_MIN 8U
 #define SPARE_PAGES 16U /* the path of a binary search */
 
-int pager_open(struct pager *pager, size_t cursors)
+void pager_open(struct pager *pager, size_t cursors)
 {
     size_t count = 2 * cursors + SPARE_PAGES;
     unsigned page_shift = PAGE_SHIFT_MAX, bucket_bits = 1;
@@ -20,14 +18,13 @@ int pager_open(struct pager *pager, size_t cursors)
     while ((size_t)1 << bucket_bits < 2 * count)
         bucket_bits++;
     *pager = (struct pager){
-        .buckets = calloc((size_t)1 << bucket_bits, sizeof(struct cached_page *)),
+        .buckets = g_new0(struct cached_page *, (size_t)1 << bucket_bits),
         .bucket_shift = 64 - bucket_bits,
         .page_shift = page_shift,
-        .cache = calloc(count, sizeof(struct cached_page)),
-        .memory = malloc(count << page_shift),
+        .cache = g_new0(struct cached_page, count),
+        .memory = g_malloc(count << page_shift),
         .cache_count = count,
     };
-    return pager->buckets && pager->cache && pager->memory ? 0 : -ENOMEM;
 }
 
 int pager_close(struct pager *pager)
@@ -35,9 +32,9 @@ int pager_close(struct pager *pager)
     int error = pager->error;
 
     spill_close(&pager->spill);
-    free(pager->buckets);
-    free(pager->cache);
-    free(pager->memory);
+    g_free(pager->buckets);
+    g_free(pager->cache);
+    g_free(pager->memory);
     *pager = (struct pager){ 0 };
     return error;
 }

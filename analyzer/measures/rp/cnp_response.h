@@ -1,0 +1,38 @@
+/* Whether CNPs slow a sender as DCQCN would. Nothing that a testbed declares has a say in it. */
+#pragma once
+
+#include "analyzer/core/finding.h"
+#include "analyzer/measures/rp/plateau.h"
+
+/* Mean rates need no exact clock, so a jittery testbed still shows that CNPs change nothing. */
+#define INVARIANTS_MEAN_RATE (INVARIANT_NO_DROPS | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED)
+
+/* A stalled tester slows any sender, so it can fake a slowdown but not the lack of one. */
+#define INVARIANTS_SLOWDOWN (INVARIANTS_MEAN_RATE | INVARIANT_NO_STALL)
+
+/* A QP's mean rate before its first CNP, and in the later half of its CNPs' time. */
+struct response {
+    double before_bps, during_bps;
+    double from_ns, until_ns; /* that half */
+    size_t cnp_count;         /* in both halves */
+};
+
+/* False unless sustained CNPs slowed the QP, or would have slowed any DCQCN. */
+bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
+                     struct response *response);
+
+bool response_is_slower(const struct response *response);
+
+/* Whether no DCQCN could have kept this mean rate between two times, given the QP's CNPs. */
+bool exceeds_any_dcqcn(const struct timeline *timeline, const struct source_trial *trial,
+                       double rate_bps, double from_ns, double until_ns);
+
+/* Reports rp.heeds_cnp where sustained CNPs show it. True if the sender ignores them. */
+bool sender_ignores_cnps(const struct timelines *timelines, struct result *result);
+
+/*
+ * Reports that a sender fails RP_HEEDS_CNP or RP_DCQCN, which leaves DCQCN's parameters
+ * undetermined. `summary` may be NULL for the table's wording.
+ */
+void sender_report_not_dcqcn(struct result *result, enum parameter_id check, const char *device,
+                             const char *summary, const char *evidence);
