@@ -46,69 +46,35 @@ static bool response_within(const struct timeline *timeline, double from_ns, dou
     return packets >= SUSTAINED_PACKETS_MIN && packets <= PACKETS_PER_CNP_MAX * (double)count;
 }
 
-static bool draws_cnps(const struct plan *plan, const struct plan_rule *rule,
-                       const struct timeline *timeline)
+/* A gap between CNPs in which a healthy sender may recover. */
+static double recovery_ns(const struct timeline *timeline, const struct source_trial *trial)
 {
-    return (rule->action == ACTION_CNP || rule->action == ACTION_MARK) &&
-           plan_selects_group(plan, rule->group, plan->flows[timeline->flow].group) &&
-           (rule->flow == CONFIG_ANY || rule->flow == timeline->flow - timeline->group->first_flow);
+    double packet_ns = timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps;
+
+    return fmax(MILD_INCREASE_NS, MILD_INCREASE_PACKETS * packet_ns);
 }
 
-/* Such a rule's CNPs pause only when the tester stalls, which is no break in the train. */
-static bool never_pauses(const struct plan_rule *rule)
+/* Only a train of CNPs with no such gap can show that a sender does not slow down. */
+static bool response_to_longest_train(const struct timeline *timeline,
+                                      const struct source_trial *trial, double stop_ns,
+                                      struct response *longest)
 {
-    return rule->period_ns || (!rule->time_count && rule->psn == CONFIG_ANY &&
-                               rule->round == CONFIG_ANY && !rule->limit);
-}
-
-/* `longest` starts as all zero. */
-static void keep_longer(const struct timeline *timeline, double from_ns, double until_ns,
-                        struct response *longest)
-{
+    size_t end = timeline_cnp_index(timeline, stop_ns);
+    double from_ns = 0, pause_ns = recovery_ns(timeline, trial);
     struct response train;
 
-    if (response_within(timeline, from_ns, until_ns, &train) &&
-        train.until_ns - train.from_ns > longest->until_ns - longest->from_ns)
-        *longest = train;
-}
-
-static void split_at_pauses(const struct timeline *timeline, double from_ns, double until_ns,
-                            struct response *longest)
-{
-    size_t first = timeline_cnp_index(timeline, from_ns);
-    size_t end = timeline_cnp_index(timeline, until_ns);
-    double pause_ns;
-
-    if (end <= first)
-        return;
-    pause_ns = PAUSE_SPACINGS *
-               (timeline_cnp_ns(timeline, end - 1) - timeline_cnp_ns(timeline, first)) /
-               (double)(end - first);
-    for (size_t i = first + 1; i < end; i++) {
+    *longest = (struct response){ 0 };
+    for (size_t i = 1; i <= end; i++) {
         double last_ns = timeline_cnp_ns(timeline, i - 1), next_ns = timeline_cnp_ns(timeline, i);
 
-        if (next_ns - last_ns > pause_ns) {
-            keep_longer(timeline, from_ns, last_ns + 1, longest);
-            from_ns = next_ns;
-        }
+        if (i < end && next_ns - last_ns < pause_ns)
+            continue;
+        if (response_within(timeline, from_ns, i < end ? last_ns + 1 : stop_ns, &train) &&
+            train.until_ns - train.from_ns > longest->until_ns - longest->from_ns)
+            *longest = train;
+        from_ns = next_ns;
     }
-    keep_longer(timeline, from_ns, until_ns, longest);
-}
-
-/* A healthy sender recovers between trains, so only an unbroken one shows that it does not slow. */
-static bool response_to_longest_train(const struct timeline *timeline, const struct plan *plan,
-                                      double stop_ns, struct response *response)
-{
-    *response = (struct response){ 0 };
-    for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
-         rule++) {
-        double from_ns = (double)rule->from_ns, until_ns = fmin((double)rule->until_ns, stop_ns);
-
-        if (draws_cnps(plan, rule, timeline))
-            (never_pauses(rule) ? keep_longer : split_at_pauses)(timeline, from_ns, until_ns,
-                                                                 response);
-    }
-    return response->cnp_count;
+    return longest->cnp_count;
 }
 
 /*
@@ -120,7 +86,6 @@ bool exceeds_any_dcqcn(const struct timeline *timeline, const struct source_tria
 {
     double link_bps = (double)trial->plan->link_bps, limit_bps = link_bps * (1 - MILD_CUT_DEPTH);
     double floor_bps = fmin(MILD_FLOOR_BPS, MILD_FLOOR_SHARE * link_bps);
-    double packet_ns = timeline_packet_bits(timeline) * 1e9 / link_bps;
     double cut_ns = timeline_cnp_ns(timeline, 0), slow_alpha = 1, allowed = 0;
 
     for (size_t i = 1, last_cut = 0; cut_ns < until_ns; i++) {
@@ -129,7 +94,7 @@ bool exceeds_any_dcqcn(const struct timeline *timeline, const struct source_tria
 
         if (gap_ns < MILD_DECREASE_NS && time_ns < until_ns)
             continue;
-        if (gap_ns >= fmax(MILD_INCREASE_NS, MILD_INCREASE_PACKETS * packet_ns))
+        if (gap_ns >= recovery_ns(timeline, trial))
             limit_bps = link_bps;
         allowed += fmax(limit_bps, floor_bps) * fmax(time_ns - fmax(cut_ns, from_ns), 0);
         slow_alpha = alpha + (slow_alpha - alpha) * exp2(-gap_ns / MILD_HALF_LIFE_NS);
@@ -162,7 +127,7 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
         return false;
     stop_ns = timeline_stop_ns(timeline, timelines);
     slowed = response_within(timeline, 0, stop_ns, response) && response_is_slower(response);
-    if (!slowed && !response_to_longest_train(timeline, trial->plan, stop_ns, response))
+    if (!slowed && !response_to_longest_train(timeline, trial, stop_ns, response))
         return false;
     if (response_is_slower(response))
         return !timeline->refused;
