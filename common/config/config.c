@@ -100,7 +100,7 @@ static void bind_scenario(const struct file_stack *stack, uint64_t file_duration
     const struct settings *settings = stack->settings;
     struct scenario *scenario = &config->scenario;
     uint64_t min_duration_ns = config->testbed.tester.min_duration_ns;
-    struct stretch stretch = { 0 };
+    struct time_stretch stretch = { 0 };
 
     if (file_duration_ns && peek(settings, "elastic").elastic) {
         bool is_set = !origin_of(settings, "duration").line;
@@ -127,7 +127,7 @@ static void load(struct loader *loader, const struct config_request *request, st
     for (size_t i = 0; !loader->status && i < request->set_count; i++)
         assign_set(loader, scenario->settings, testbed->settings, request->sets[i]);
     if (!loader->status && testbed->settings) {
-        settings_bind(testbed->settings, (struct stretch){ 0 }, config);
+        settings_bind(testbed->settings, (struct time_stretch){ 0 }, config);
         if (!config->testbed.name[0])
             memcpy(config->testbed.name, testbed->files->name, sizeof(config->testbed.name));
         if (!loader->status)

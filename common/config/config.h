@@ -1,6 +1,7 @@
 /* Loads scenarios and testbeds. Every error names the file, the line and the remedy. */
 #pragma once
 
+#include <jansson.h>
 #include <stdio.h>
 
 #include "common/config/model.h"
@@ -50,6 +51,9 @@ enum config_part {
 
 /* The resolved part as libconfig text that loads to the same values. Free it. */
 char *config_text(const struct config *config, enum config_part part);
+
+/* {"flows.0.qps": "4", ...}, of the scenario or of the testbed without `model.` and `lab.`. */
+json_t *config_flatten(const struct config *config, enum config_part part);
 
 /* Every key with its type, default and help: as plain text, or as docs/configuration.md. */
 void config_print_reference(FILE *out, bool markdown);

@@ -49,10 +49,9 @@ const char *key_path_after(const struct key_section *section, const struct key *
 {
     size_t prefix = strlen(section->prefix), name = strlen(key->name);
 
-    return strncmp(path, section->prefix, prefix) != 0 ||
-                   strncmp(path + prefix, key->name, name) != 0
-               ? NULL
-               : path + prefix + name;
+    if (strncmp(path, section->prefix, prefix) != 0 || strncmp(path + prefix, key->name, name) != 0)
+        return NULL;
+    return path + prefix + name;
 }
 
 uint64_t key_number(const struct key *key, const void *element)
@@ -95,12 +94,9 @@ struct key_text key_describe(const struct key *key)
         for (size_t i = 0; key->choices[i]; i++)
             append(&about, i == 0 ? "" : key->choices[i + 1] ? ", " : " or ", key->choices[i]);
     } else if (key->power_of_two && key->max / key->min <= 16) {
-        for (uint64_t n = key->min; n <= key->max; n *= 2)
-            append(&about,
-                   n == key->min  ? ""
-                   : n < key->max ? ", "
-                                  : " or ",
-                   UNITS_TEXT(UNITS_COUNT, n));
+        for (uint64_t n = key->min; n < key->max; n *= 2)
+            append(&about, UNITS_TEXT(UNITS_COUNT, n), 2 * n < key->max ? ", " : " or ");
+        append(&about, UNITS_TEXT(UNITS_COUNT, key->max), "");
     } else if (key->type < KEY_RATIO) {
         snprintf(about.text, sizeof(about.text), "%s from %s to %s",
                  key->power_of_two ? "a power of two" : nouns[key->type],
@@ -130,13 +126,16 @@ static int parse_quantity(const struct key *key, const char *text, struct quanti
     return rc || quantity->value < 0 ? refuse(key, err) : 0;
 }
 
-static int parse_whole(const struct key *key, const char *text, void *element, struct error *err)
+static int parse_number(const struct key *key, const char *text, void *element, struct error *err)
 {
     struct quantity given;
-    int rc = parse_quantity(key, text, &given, err);
 
-    if (rc)
-        return rc;
+    if (parse_quantity(key, text, &given, err))
+        return -EINVAL;
+    if (key->type == KEY_RATIO) {
+        *(double *)element = fabs((double)given.value);
+        return given.value > 1 ? refuse(key, err) : 0;
+    }
     if (given.value == 0 && key->word && key->word_value == 0) {
         store_number(key, element, 0);
         return 0;
@@ -158,23 +157,9 @@ static int parse_whole(const struct key *key, const char *text, void *element, s
     return 0;
 }
 
-static int parse_ratio(const struct key *key, const char *text, double *ratio, struct error *err)
-{
-    struct quantity given;
-    int rc = parse_quantity(key, text, &given, err);
-
-    if (rc)
-        return rc;
-    if (given.value > 1)
-        return refuse(key, err);
-    *ratio = fabs((double)given.value);
-    return 0;
-}
-
 static int parse_load(const struct key *key, const char *text, struct rate *rate, struct error *err)
 {
     struct quantity given;
-    int rc;
 
     if (units_parse(UNITS_RATIO, text, &given) == 0 && !given.bare) {
         if (given.value < 0 || given.value > LOAD_SHARE_MAX)
@@ -182,9 +167,8 @@ static int parse_load(const struct key *key, const char *text, struct rate *rate
         *rate = (struct rate){ RATE_SHARE, fabs((double)given.value) };
         return 0;
     }
-    rc = parse_quantity(key, text, &given, err);
-    if (rc)
-        return rc;
+    if (parse_quantity(key, text, &given, err))
+        return -EINVAL;
     if ((given.value > 0 && given.value < KEY_RATE_MIN_BPS) || given.value > KEY_RATE_MAX_BPS)
         return error_set(err, -EINVAL,
                          "%sit must be 0, from 1kbps to 100Tbps, or a share such as 50%%",
@@ -248,8 +232,6 @@ int key_parse(const struct key *key, const char *text, void *element, struct err
         return 0;
     }
     switch (key->type) {
-    case KEY_RATIO:
-        return parse_ratio(key, text, element, err);
     case KEY_LOAD:
         return parse_load(key, text, element, err);
     case KEY_FLAG:
@@ -267,7 +249,7 @@ int key_parse(const struct key *key, const char *text, void *element, struct err
     case KEY_MAC:
         return roce_mac_parse(text, element) ? refuse(key, err) : 0;
     default:
-        return parse_whole(key, text, element, err);
+        return parse_number(key, text, element, err);
     }
 }
 

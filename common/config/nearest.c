@@ -1,8 +1,7 @@
 #include "common/config/nearest.h"
 
-#include <ctype.h>
+#include <glib.h>
 #include <stdio.h>
-#include <string.h>
 
 #define COMPARED_MAX 96
 #define FAR SIZE_MAX
@@ -17,12 +16,10 @@ static size_t edit_distance(const char *a, const char *b)
         for (size_t j = 0; j <= columns; j++) {
             uint64_t best = i + j;
 
-            if (i && j) {
-                bool same = tolower((unsigned char)a[i - 1]) == tolower((unsigned char)b[j - 1]);
-
-                best = min_u64(min_u64(cost[i - 1][j], cost[i][j - 1]) + 1,
-                               cost[i - 1][j - 1] + (same ? 0U : 1U));
-            }
+            if (i && j)
+                best =
+                    min_u64(min_u64(cost[i - 1][j], cost[i][j - 1]) + 1,
+                            cost[i - 1][j - 1] + (strncasecmp(a + i - 1, b + j - 1, 1) ? 1U : 0U));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 best = min_u64(best, cost[i - 2][j - 2] + 1U);
             cost[i][j] = (uint8_t)best;
@@ -59,7 +56,7 @@ void nearest_offer(struct nearest *nearest, const char *candidate)
     }
     if (cost != FAR && (!nearest->best[0] || cost < nearest->cost)) {
         nearest->cost = cost;
-        snprintf(nearest->best, sizeof(nearest->best), "%s", candidate);
+        g_strlcpy(nearest->best, candidate, sizeof(nearest->best));
     }
 }
 

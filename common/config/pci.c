@@ -1,11 +1,10 @@
 #include "common/config/pci.h"
 
+#include <glib.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define HEX "0123456789abcdefABCDEF"
-#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:"
+#define ARGUMENT_PATTERN "^[\\w.:-]+=[\\w.:-]+$"
 
 /* Steps over `least` to `most` hex digits and the character that must follow them. */
 static bool take_hex(const char **text, size_t least, size_t most, char next, unsigned *value)
@@ -34,30 +33,6 @@ bool pci_parse(const char *device, struct pci_device *pci)
     return true;
 }
 
-static const char *refuse_argument(const char *argument, size_t length)
-{
-    static const struct {
-        const char *key, *harmless, *why;
-    } risks[] = {
-        { "mprq_en=", "0", "mprq_en does not work from a DPDK secondary process" },
-        { "lacp_by_user=", "0",
-          "lacp_by_user takes LACP from the kernel, and the bond would fail" },
-        { "dv_flow_en=", "01", "dv_flow_en=2 needs another way of making rules than the tester's" },
-        { "fdb_def_rule_en=", "0", "fdb_def_rule_en diverts the traffic of the host's e-switch" },
-        { "representor=", "", "a representor is no port of the fabric" },
-    };
-    size_t key = strspn(argument, WORD) + 1;
-
-    for (size_t i = 0; i < ARRAY_SIZE(risks); i++)
-        if (!strncmp(argument, risks[i].key, strlen(risks[i].key)) &&
-            (length != key + 1 || !strchr(risks[i].harmless, argument[key])))
-            return risks[i].why;
-    if (key == 1 || key >= length || argument[key - 1] != '=' ||
-        key + strspn(argument + key, WORD) != length)
-        return "the driver's arguments must be KEY=VALUE, with commas between them";
-    return NULL;
-}
-
 const char *pci_argument(const struct pci_device *pci, const char *key)
 {
     const char *value = NULL;
@@ -70,13 +45,27 @@ const char *pci_argument(const struct pci_device *pci, const char *key)
 
 const char *pci_refuse_arguments(const char *arguments)
 {
-    const char *why = NULL;
+    static const struct {
+        const char *key, *harmless, *why;
+    } risks[] = {
+        { "mprq_en=", "0", "mprq_en does not work from a DPDK secondary process" },
+        { "lacp_by_user=", "0",
+          "lacp_by_user takes LACP from the kernel, and the bond would fail" },
+        { "dv_flow_en=", "01", "dv_flow_en=2 needs another way of making rules than the tester's" },
+        { "fdb_def_rule_en=", "0", "fdb_def_rule_en diverts the traffic of the host's e-switch" },
+        { "representor=", "", "a representor is no port of the fabric" },
+    };
+    g_auto(GStrv) parts = g_strsplit(arguments, ",", 0);
 
-    for (const char *at = arguments; !why && *at;) {
-        size_t length = strcspn(at, ",");
+    for (char **part = parts; *part && (**part || part[1]); part++) {
+        const char *value = *part + strcspn(*part, "=") + 1;
 
-        why = refuse_argument(at, length);
-        at += length + (at[length] == ',');
+        for (size_t i = 0; i < ARRAY_SIZE(risks); i++)
+            if (g_str_has_prefix(*part, risks[i].key) &&
+                (strlen(value) != 1 || !strchr(risks[i].harmless, *value)))
+                return risks[i].why;
+        if (!g_regex_match_simple(ARGUMENT_PATTERN, *part, G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0))
+            return "the driver's arguments must be KEY=VALUE, with commas between them";
     }
-    return why;
+    return NULL;
 }

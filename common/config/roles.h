@@ -26,6 +26,5 @@ static inline const char *role_name(enum role role)
     return role_rows[role].name;
 }
 
-/* The role that a name, or the prefix of a key such as "np.cnp_count", stands for; or `otherwise`.
- */
+/* The role of that name, or of a key such as "np.cnp_count"; `otherwise` if there is none. */
 enum role role_of(const char *name_or_key, enum role otherwise);

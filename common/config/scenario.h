@@ -94,9 +94,9 @@ enum rule_action {
 };
 
 enum rule_target {
-    TARGET_DATA,
-    TARGET_READ_REQUEST
-}; /* "data" includes READ responses */
+    TARGET_DATA, /* includes READ responses */
+    TARGET_READ_REQUEST,
+};
 
 /* `rules`: a selector, all of whose parts must hold, and an action. */
 struct rule_conf {

@@ -87,8 +87,8 @@ struct setting *settings_find(const struct settings *settings, const char *path)
     return NULL;
 }
 
-static void stretch_time(const struct setting *value, struct origin origin, struct stretch stretch,
-                         uint64_t *time_ns)
+static void stretch_time(const struct setting *value, struct origin origin,
+                         struct time_stretch stretch, uint64_t *time_ns)
 {
     if (stretch.to_ns <= stretch.from_ns || !origin.line || *time_ns == TIME_NEVER)
         return;
@@ -100,7 +100,7 @@ static void stretch_time(const struct setting *value, struct origin origin, stru
     *time_ns = (uint64_t)stretched;
 }
 
-static void bind_items(const struct setting *value, struct stretch stretch, char *object)
+static void bind_items(const struct setting *value, struct time_stretch stretch, char *object)
 {
     const struct key *key = value->key;
     char *element = object + key->offset;
@@ -124,7 +124,7 @@ static void bind_items(const struct setting *value, struct stretch stretch, char
     }
 }
 
-void settings_bind(const struct settings *settings, struct stretch stretch, void *object)
+void settings_bind(const struct settings *settings, struct time_stretch stretch, void *object)
 {
     EACH_SETTING (value, settings) {
         char *part = (char *)object + value->section->offset;

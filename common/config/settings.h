@@ -99,12 +99,12 @@ static inline struct origin origin_of(const struct settings *settings, const cha
 #define refuse_key(settings, path, ...) refuse_at(origin_of(settings, path), __VA_ARGS__)
 
 /* Times from files are multiplied by to_ns / from_ns. */
-struct stretch {
+struct time_stretch {
     uint64_t from_ns, to_ns;
 };
 
 /* Parses the settings, or the defaults, into the struct that their table describes. */
-void settings_bind(const struct settings *settings, struct stretch stretch, void *object);
+void settings_bind(const struct settings *settings, struct time_stretch stretch, void *object);
 
 /* Frees the lists that binding gave the object, whether or not the load failed. */
 void settings_unbind(const struct key_table *table, void *object);

@@ -101,7 +101,7 @@ int suite_load(const char *name, struct suite *suite, struct error *err)
         assign_text(settings, file.path, text, refuse_base, NULL);
     }
     if (!loader.status)
-        settings_bind(settings, (struct stretch){ 0 }, suite);
+        settings_bind(settings, (struct time_stretch){ 0 }, suite);
     for (size_t i = 0; !loader.status && i < suite->test_count; i++)
         check_test(suite, &suite->tests[i], entry_at(settings, "tests", i));
     if (loader.status)

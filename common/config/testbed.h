@@ -5,7 +5,6 @@
 #pragma once
 
 #include "common/config/device.h"
-#include "common/config/launch.h"
 #include "common/roce/address.h"
 
 #define TESTBED_HOSTS_MAX 64
@@ -15,6 +14,7 @@
 #define LANES_MAX 8
 #define BOND_MEMBERS_MAX 8
 #define NUMA_NODE_MAX 1023
+#define LAUNCH_OPTIONS_MAX 32
 
 enum testbed_kind {
     TESTBED_MODEL,
@@ -41,8 +41,8 @@ enum launcher {
     LAUNCHER_SLURM,
     LAUNCHER_PERFTEST, /* the host runs nothing of ours */
     LAUNCHER_LAB,
-    LAUNCHER_LAB_GUEST
-}; /* "lab-guest" */
+    LAUNCHER_LAB_GUEST, /* "lab-guest" */
+};
 enum process_mode {
     MODE_AUTO,
     MODE_PROCESSES,
@@ -108,7 +108,7 @@ struct link_conf {
     uint32_t vlan;       /* 0: untagged */
     uint32_t ip_version; /* `ip`: 4, or 6 to use every `address6` */
     uint32_t dscp, cnp_dscp;
-    bool rate_stated;                /* or it is the default, which a PCI port overrules */
+    bool rate_stated;                /* if not, a PCI port's speed replaces the default */
     uint32_t priority, cnp_priority; /* CONFIG_ANY: DSCP / 8 */
 };
 
@@ -152,6 +152,21 @@ struct perftest_conf {
     uint64_t wait_ns, timeout_ns;
 };
 
+/* `launch.`: how hosts are reached by ssh or srun. */
+struct launch_conf {
+    char ssh_config[CONFIG_TEXT_MAX];
+    char (*ssh_options)[CONFIG_TEXT_MAX];
+    size_t ssh_option_count;
+    char (*srun_options)[CONFIG_TEXT_MAX];
+    size_t srun_option_count;
+    char dir[CONFIG_TEXT_MAX];
+    char program[CONFIG_TEXT_MAX];
+    char bundle[CONFIG_TEXT_MAX];
+    bool sudo;
+    uint64_t timeout_ns; /* 0: the launcher's own */
+    uint64_t silence_ns;
+};
+
 /* `lab.`: the guest's switch. Like `model.`, these are the device's secrets. */
 struct lab_conf {
     uint64_t rate_bps;
@@ -193,7 +208,7 @@ static inline bool testbed_boots_perftest(const struct testbed *testbed)
     return tester && tester->launcher == LAUNCHER_LAB;
 }
 
-/* A MAC for its emulated hosts that is as unique as their first address: 02:a8 and its end. */
+/* A MAC for the port's emulated hosts: 02:a8, then the last four bytes of their first address. */
 static inline struct roce_mac port_spare_mac(const struct port_conf *port,
                                              const struct link_conf *link)
 {
@@ -207,7 +222,7 @@ static inline const struct roce_ip *nic_control_address(const struct nic_conf *n
     return roce_ip_is_set(&nic->control_address) ? &nic->control_address : &nic->address;
 }
 
-/* Whether it shares no folder with the orchestrator. */
+/* Whether the host is remote, and so shares no folder with the orchestrator. */
 static inline bool host_is_away(const struct host_conf *host)
 {
     return host->launcher == LAUNCHER_SSH || host->launcher == LAUNCHER_SLURM;

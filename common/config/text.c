@@ -1,7 +1,6 @@
 /* Writes a loaded configuration back: as libconfig text, or as a flat list of settings. */
 #include <glib.h>
 
-#include "common/config/flatten.h"
 #include "common/config/key.h"
 
 #define INDENT 4

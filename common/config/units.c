@@ -1,13 +1,11 @@
 #include "common/config/units.h"
 
-#include <ctype.h>
 #include <errno.h>
+#include <glib.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "common/config/encoding.h"
 
@@ -25,7 +23,7 @@ const struct units_row units_rows[] = {
     [UNITS_RATIO] = { "", "% or no unit" },
 };
 
-/* Spellings go by spaces; we write the first. Each sort runs from large to small. */
+/* Spaces separate a unit's spellings, of which we write the first. Larger units come first. */
 static const struct {
     enum units units;
     uint64_t scale;
@@ -75,7 +73,7 @@ static bool mixes_bits_and_bytes(enum units units, const char *unit)
 {
     if (units == UNITS_RATE)
         return strstr(unit, "Bps") || strstr(unit, "B/");
-    return units == UNITS_SIZE && isupper((unsigned char)unit[0]) && strchr(unit, 'b');
+    return units == UNITS_SIZE && g_ascii_isupper(unit[0]) && strchr(unit, 'b');
 }
 
 static int apply_unit(enum units units, const char *unit, long double *value)

@@ -41,7 +41,7 @@ static const struct key *find_key(const struct key_table *table, const char *pat
     return NULL;
 }
 
-/* A load, and text such as model.fault.value, may be of any sort that the text spells. */
+/* Whether the text is a number in these units that the key could take. A text key takes any. */
 static bool reads_as(enum units units, const struct key *key, const char *text, long double *number)
 {
     struct quantity quantity;
@@ -88,7 +88,7 @@ static int add_number(const struct range *range, long double number, struct vary
                     err);
 }
 
-/* With no step of the user's, the points between the ends are round numbers. */
+/* If the user gave no step, one is chosen that makes the points between the ends round. */
 static int add_range(struct range *range, const struct key *key, struct vary_axis *axis,
                      struct error *err)
 {
@@ -136,7 +136,7 @@ static int read_step(const char *step, struct range *range, struct error *err)
     return 0;
 }
 
-/* Cuts `item` up. */
+/* FROM..TO, with or without :STEP. Overwrites the separators in `item`. */
 static int expand_range(char *item, const struct key *key, struct vary_axis *axis,
                         struct error *err)
 {
@@ -178,24 +178,21 @@ static size_t item_length(const char *text)
     return length;
 }
 
-static int expand_items(char *list, const struct key *key, struct vary_axis *axis,
+static int expand_items(const char *list, const struct key *key, struct vary_axis *axis,
                         struct error *err)
 {
     int rc = 0;
 
     for (bool more = true; more && !rc;) {
         size_t length = item_length(list);
-
-        more = list[length];
-        list[length] = '\0';
-        char *item = g_strstrip(list);
+        g_autofree char *item = g_strstrip(g_strndup(list, length));
 
         if (!*item)
             return error_set(err, -EINVAL, "a value is empty; write KEY=A,B,C or KEY=FROM..TO");
-        if (strstr(item, "..") && !strchr("([{\"", *item))
-            rc = expand_range(item, key, axis, err);
-        else
-            rc = add_text(axis, item, err);
+        bool is_range = strstr(item, "..") && !strchr("([{\"", *item);
+
+        rc = is_range ? expand_range(item, key, axis, err) : add_text(axis, item, err);
+        more = list[length];
         list += length + 1;
     }
     return rc;

@@ -1,6 +1,5 @@
 #include "common/machine/pauses.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "common/roce/pause.h"
@@ -32,15 +31,16 @@ static const struct {
     { "link_xoff_D.nic", FRAMES },
 };
 
-struct hold {
+struct pause_rise {
     uint64_t frames, ns;
     bool timed;
 };
 
-struct direction {
-    struct hold holds[PAUSE_PRIORITIES + 1];
+/* Those of one direction, by priority. */
+struct pause_rises {
+    struct pause_rise rises[PAUSE_PRIORITIES + 1];
     uint64_t any_frames;
-    bool detailed;
+    bool detailed; /* some counter is finer than ANY_FRAMES */
 };
 
 bool pauses_concern(const char *name)
@@ -78,7 +78,7 @@ bool pauses_understood(json_t *counters)
     return false;
 }
 
-static void take(struct direction directions[2], const char *name, uint64_t rise)
+static void take(struct pause_rises directions[2], const char *name, uint64_t rise)
 {
     unsigned priority;
     bool sent = false;
@@ -86,37 +86,37 @@ static void take(struct direction directions[2], const char *name, uint64_t rise
     for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
         if (!matches(spellings[i].pattern, name, &sent, &priority))
             continue;
-        struct direction *direction = &directions[sent];
-        struct hold *hold = &direction->holds[priority];
+        struct pause_rises *direction = &directions[sent];
+        struct pause_rise *paused = &direction->rises[priority];
 
         direction->detailed |= spellings[i].meaning != ANY_FRAMES;
-        hold->timed |= spellings[i].meaning == MICROSECONDS;
+        paused->timed |= spellings[i].meaning == MICROSECONDS;
         if (spellings[i].meaning == ANY_FRAMES)
             direction->any_frames = rise;
         else if (spellings[i].meaning == FRAMES)
-            hold->frames = rise;
+            paused->frames = rise;
         else
-            hold->ns = min_u64(rise, INT64_MAX / NS_PER_US) * NS_PER_US;
+            paused->ns = min_u64(rise, INT64_MAX / NS_PER_US) * NS_PER_US;
     }
 }
 
-static json_t *row_of(const char *interface, bool sent, unsigned priority, struct hold hold,
+static json_t *row_of(const char *interface, bool sent, unsigned priority, struct pause_rise paused,
                       uint64_t link_bps)
 {
-    double most_ns = (double)hold.frames * LONGEST_PAUSE_BITS * 1e9 / (double)link_bps;
+    double most_ns = (double)paused.frames * LONGEST_PAUSE_BITS * 1e9 / (double)link_bps;
 
-    if (!hold.timed)
-        hold.ns = most_ns < 1e18 ? (uint64_t)most_ns : UINT64_C(1000000000000000000);
+    if (!paused.timed)
+        paused.ns = most_ns < 1e18 ? (uint64_t)most_ns : UINT64_C(1000000000000000000);
     return json_pack("{ss ss so* sI sI so*}", "device", interface, "direction", sent ? "tx" : "rx",
                      "priority", priority == WHOLE_LINK ? NULL : json_integer(priority), "frames",
-                     (json_int_t)hold.frames, "ns", (json_int_t)hold.ns, "at_most",
-                     hold.timed ? NULL : json_true());
+                     (json_int_t)paused.frames, "ns", (json_int_t)paused.ns, "at_most",
+                     paused.timed ? NULL : json_true());
 }
 
 void pauses_between(const char *interface, json_t *before, json_t *after, uint64_t link_bps,
                     json_t *rows)
 {
-    struct direction directions[2] = { 0 };
+    struct pause_rises directions[2] = { 0 };
     const char *name;
     json_t *count;
 
@@ -129,13 +129,13 @@ void pauses_between(const char *interface, json_t *before, json_t *after, uint64
             take(directions, name, (uint64_t)(now < then ? now : now - then));
     }
     for (unsigned sent = 0; sent < 2; sent++) {
-        struct hold *holds = directions[sent].holds;
+        struct pause_rise *rises = directions[sent].rises;
 
         if (!directions[sent].detailed)
-            holds[WHOLE_LINK].frames = directions[sent].any_frames;
+            rises[WHOLE_LINK].frames = directions[sent].any_frames;
         for (unsigned priority = 0; priority <= WHOLE_LINK; priority++)
-            if (holds[priority].frames || holds[priority].ns)
+            if (rises[priority].frames || rises[priority].ns)
                 json_array_append_new(rows,
-                                      row_of(interface, sent, priority, holds[priority], link_bps));
+                                      row_of(interface, sent, priority, rises[priority], link_bps));
     }
 }
