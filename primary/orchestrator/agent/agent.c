@@ -9,8 +9,7 @@
 #include "primary/orchestrator/agent/perftest/perftest_agent.h"
 #include "primary/orchestrator/agent/pipeline.h"
 #include "primary/orchestrator/agent/upload.h"
-#include "primary/orchestrator/doctor/examine.h"
-#include "primary/orchestrator/doctor/survey.h"
+#include "primary/orchestrator/checks/host_checks.h"
 #include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/signals.h"
 
@@ -135,9 +134,10 @@ static int start(struct host *host, json_t *request, json_t **answer, struct err
     if (member_is(request, "op", "collect"))
         rc = collect(host, member_text(request, "depot"), answer, err);
     else if (member_is(request, "op", "examine"))
-        rc = examine_host(request, answer, err);
+        rc = checks_answer(member_text(request, "testbed"), member_text(request, "host"),
+                           member_flag(request, "discover"), answer, err);
     else if (member_is(request, "op", "survey"))
-        rc = survey_host(answer, err);
+        rc = inventory_answer(answer, err);
     else if (!member_is(request, "op", "start"))
         rc = error_set(err, -EPROTO, "the first message must be `start`");
     else if (!member_is(request, "version", ANYTEST_VERSION))

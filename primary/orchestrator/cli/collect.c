@@ -2,13 +2,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
+#include <glib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "primary/orchestrator/cli/commands.h"
-#include "primary/orchestrator/cli/options.h"
 #include "primary/orchestrator/run/fleet.h"
 #include "primary/orchestrator/run/frames.h"
 #include "primary/orchestrator/system/files.h"
@@ -35,10 +33,8 @@ static struct host_conf *find_host(const struct testbed *testbed, const char *no
 
 static bool is_in_use(const char *notes, const char *note)
 {
-    char path[PATH_MAX];
-    int fd = path_format(path, &(struct error){ "" }, "%s/%s", notes, note)
-                 ? -1
-                 : open(path, O_RDWR | O_CLOEXEC);
+    g_autofree char *path = g_build_filename(notes, note, NULL);
+    int fd = open(path, O_RDWR | O_CLOEXEC);
     bool locked = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
 
     close_fd(&fd);
@@ -64,13 +60,10 @@ static int collect_note(const struct config *config, const char *folder, const c
 
 static int collect_all(const struct config *config, const char *folder, struct error *err)
 {
-    char path[PATH_MAX];
-    struct dirent **notes = NULL;
+    g_autofree char *path = g_build_filename(folder, DOWNLOAD_NOTES, NULL);
+    g_autofree struct dirent **notes = NULL;
     struct error problem;
     int failed = 0;
-
-    if (path_format(path, err, "%s/" DOWNLOAD_NOTES, folder))
-        return EXIT_USAGE;
     int count = scandir(path, &notes, is_note, alphasort);
 
     if (count < 0 && errno != ENOENT)
@@ -86,12 +79,10 @@ static int collect_all(const struct config *config, const char *folder, struct e
         failed += rc != 0;
         free(notes[i]);
     }
-    free(notes);
     if (failed)
         return error_set(err, EXIT_NO_VERDICT,
-                         "%d of %d not collected; the notes in %s say where "
-                         "they lie",
-                         failed, count, path);
+                         "%d of %d not collected; the notes in %s say where they lie", failed,
+                         count, path);
     puts(count > 0 ? "`anytest analyze` on the folder now reads them too."
                    : "Nothing of this run is left on any host.");
     return EXIT_CLEAN;
@@ -99,39 +90,46 @@ static int collect_all(const struct config *config, const char *folder, struct e
 
 static int collect(const struct options *options, struct error *err)
 {
-    char stored[PATH_MAX];
-    struct config_request request = { .testbed.file = options->testbed ? options->testbed : stored,
-                                      .sets = options->sets,
-                                      .set_count = options->set_count };
-    struct config config;
+    const char *folder = options->operands[0];
 
-    if (!options->operand || options->folder || options->name || options->attach ||
-        options->dry_run || options->pcap)
-        return error_set(err, EXIT_USAGE,
-                         "give a run's folder, and no option but --testbed and "
-                         "--set: anytest collect RUN");
-    if (path_format(stored, err, "%s/config/testbed.cfg", options->operand))
-        return EXIT_USAGE;
+    if (!folder)
+        return error_set(err, EXIT_USAGE, "give a run's folder: anytest collect RUN");
+
+    g_autofree char *stored = g_build_filename(folder, "config/testbed.cfg", NULL);
+    struct config_request request = { .testbed.file = options->testbed ? options->testbed : stored,
+                                      .sets = options->sets.values,
+                                      .set_count = options->sets.count };
+    struct config config FREED_ON_RETURN = { 0 };
+
     if (access(stored, F_OK))
         return error_set(err, EXIT_USAGE, "%s is not a run's folder: it has no config/testbed.cfg",
-                         options->operand);
+                         folder);
     if (config_load(&request, &config, err))
         return EXIT_USAGE;
     signals_catch();
-    int status = collect_all(&config, options->operand, err);
+    int status = collect_all(&config, folder, err);
 
     if (!status && config.testbed.tester.pcap &&
-        frames_merge_rest(options->operand, config.testbed.tester.pcap_limit_bytes, err))
-        status = EXIT_NO_VERDICT;
-    config_free(&config);
+        frames_merge_rest(folder, config.testbed.tester.pcap_limit_bytes, err))
+        return EXIT_NO_VERDICT;
     return status;
 }
 
-int command_collect(int argc, char **argv, struct error *err)
-{
-    struct options options;
-    int status = options_parse(argc, argv, &options, err) ? EXIT_USAGE : collect(&options, err);
+static const struct option_row rows[] = {
+    { "testbed", 0, "T", OPTIONS(testbed),
+      "reach the hosts as T says, and not as the run's own testbed did" },
+    { "set", 0, "KEY=VALUE", OPTIONS(sets), "change a testbed key; repeatable" },
+    { 0 },
+};
 
-    options_free(&options);
-    return status;
-}
+const struct command command_collect = {
+    "collect",
+    "RUN",
+    "fetch the records that a run left on its hosts",
+    "A host that dropped out of a run keeps the records that had not reached the run's folder.\n"
+    "This fetches them, removes them there, and sends no traffic. It also merges the frames of\n"
+    "a --pcap run that was stopped before it could.\n",
+    rows,
+    .operands_max = 1,
+    .run = collect
+};

@@ -2,113 +2,103 @@
 #include <errno.h>
 
 #include "common/config/nics.h"
-#include "primary/orchestrator/cli/commands.h"
-#include "primary/orchestrator/cli/drive.h"
-#include "primary/orchestrator/cli/roles.h"
-#include "primary/orchestrator/search/diagnosis.h"
-#include "primary/orchestrator/search/scale.h"
+#include "primary/orchestrator/cli/search_runner.h"
 
-struct job {
-    struct drive drive;
-    struct roles roles;
+struct diagnose_job {
+    struct search_runner runner;
     struct diagnosis diagnosis;
 };
 
-/* Narrows np and rp to the NIC that the user named, and leaves out a role that it does not have. */
-static int choose_device(const char *name, const struct testbed *testbed, struct job *job,
-                         struct error *err)
+/* --device narrows np and rp to one NIC, and leaves out a role that the NIC does not have. */
+static int choose_devices(struct diagnose_job *job, const char *only, struct error *err)
 {
-    const struct nic_conf *nic;
-    int rc = nics_find(testbed, name, &nic, err);
+    const struct testbed *testbed = &job->runner.config->testbed;
+    const struct nic_conf *nic = NULL;
+    bool *roles = job->runner.roles;
 
-    if (rc)
-        return rc;
-    for (enum role role = ROLE_NP; role <= ROLE_RP; role++) {
-        job->roles.tested[role] &=
-            nics_number(testbed, nic, role, &job->diagnosis.devices[role].first);
-        job->diagnosis.devices[role].end = job->diagnosis.devices[role].first + 1;
+    if (only && nics_find(testbed, only, &nic, err))
+        return -EINVAL;
+    for (enum role role = 0; role < DEVICE_ROLES; role++) {
+        struct device_range *devices = &job->diagnosis.devices[role];
+
+        devices->end = search_devices(testbed, role);
+        if (only && role != ROLE_CP) {
+            roles[role] &= nics_number(testbed, nic, role, &devices->first);
+            devices->end = devices->first + 1;
+        }
+        job->diagnosis.roles[role] = roles[role];
     }
-    if (!job->roles.tested[ROLE_NP] && !job->roles.tested[ROLE_RP])
+    if (only && !roles[ROLE_NP] && !roles[ROLE_RP])
         return error_set(err, -EINVAL, "--device %s has none of the roles that are to be tested",
-                         name);
+                         only);
     return 0;
 }
 
-static int choose_subjects(const struct options *options, const struct testbed *testbed,
-                           struct job *job, struct error *err)
+static int perform(struct experiment *experiment, void *context, struct error *err)
 {
-    int rc = roles_find(options, testbed, &job->roles, err);
+    struct diagnose_job *job = context;
+    const struct diagnosis *diagnosis = &job->diagnosis;
+    struct search *search = search_runner_start(&job->runner, experiment, DIAGNOSIS_STEPS_MAX, err);
 
-    for (enum role role = ROLE_NP; role < ROLE_E2E; role++)
-        job->diagnosis.devices[role].end = scale_devices(testbed, role);
-    if (!rc && options->device)
-        rc = choose_device(options->device, testbed, job, err);
-    memcpy(job->diagnosis.roles, job->roles.tested, sizeof(job->roles.tested));
-    return rc;
-}
-
-static int perform(struct experiment *experiment, const void *context, struct error *err)
-{
-    const struct job *job = context;
-
-    roles_record(&job->roles, &experiment->journal);
-    for (enum role role = ROLE_NP; role < ROLE_E2E; role++)
-        if (job->diagnosis.devices[role].end - job->diagnosis.devices[role].first <
-            scale_devices(job->drive.testbed, role))
+    for (enum role role = 0; role < DEVICE_ROLES; role++)
+        if (diagnosis->devices[role].end - diagnosis->devices[role].first <
+            search_devices(&search->testbed, role))
             journal_list(&experiment->journal, "narrowed_roles", role_name(role));
-    if (job->diagnosis.symptom)
+    if (diagnosis->symptom)
         json_object_set_new(experiment->journal.meta.run, "symptom",
-                            json_string(job->diagnosis.symptom->name));
-    return drive_run(experiment, &job->drive, err);
+                            json_string(diagnosis->symptom->name));
+    search_diagnosis(search, diagnosis);
+    return search_runner_finish(&job->runner, search);
 }
 
-static int diagnose_checked(const struct options *options, struct error *err)
+static int diagnose(const struct options *options, struct error *err)
 {
-    struct config config;
-    struct job job = {
-        .drive = { .options = options,
-                   .testbed = &config.testbed,
-                   .search = search_diagnosis,
-                   .context = &job.diagnosis,
-                   .steps_max = DIAGNOSIS_STEPS_MAX,
-                   .longest_ns = SEARCH_DURATION_MAX_NS },
+    struct config config FREED_ON_RETURN = { 0 };
+    struct diagnose_job job = {
+        .runner = { .options = options, .config = &config },
         .diagnosis = { .symptom = options->symptom ? symptom_named(options->symptom) : NULL,
                        .end_to_end = !options->role || options->symptom,
                        .hosts = !options->role },
     };
-    int status = EXIT_CLEAN;
 
+    if (options->operands[0])
+        return error_set(
+            err, EXIT_USAGE,
+            "diagnose takes no scenario, but \"%s\" was given; to name a symptom use --symptom",
+            options->operands[0]);
     if (options->symptom && !job.diagnosis.symptom)
         return error_set(err, EXIT_USAGE,
                          "--symptom is \"%s\"; choose collapse, unfairness or latency",
                          options->symptom);
-    if (drive_load_testbed(options, &config, err))
+    if (run_load(options, NULL, NULL, &config, err) || search_runner_find_roles(&job.runner, err) ||
+        choose_devices(&job, options->device, err))
         return EXIT_USAGE;
-    if (choose_subjects(options, &config.testbed, &job, err))
-        status = EXIT_USAGE;
-    else if (options->dry_run)
-        drive_describe_bounds(&config.testbed, DIAGNOSIS_STEPS_MAX);
-    if (status == EXIT_CLEAN && !options->dry_run)
-        status = conduct(
-            &(struct programme){
-                .command = "diagnose", .title = "diagnose", .perform = perform, .context = &job },
-            options, &config, err);
-    config_free(&config);
-    return status;
+    if (options->dry_run)
+        return search_runner_describe(&job.runner, DIAGNOSIS_STEPS_MAX);
+    return run_command(
+        &(struct run_job){ "diagnose", "diagnose", perform, &job, .resumable = true }, options,
+        &config, err);
 }
 
-int command_diagnose(int argc, char **argv, struct error *err)
-{
-    struct options options;
-    int rc = options_parse(argc, argv, &options, err);
+static const struct option_row rows[] = {
+    ROW_ROLE,
+    ROW_DEVICE,
+    { "symptom", 0, "S", OPTIONS(symptom),
+      "collapse, unfairness or latency (default: look for any fault)" },
+    ROW_TESTBED,
+    ROWS_OF_A_RUN,
+    ROW_RESUME,
+    { 0 },
+};
 
-    if (!rc && options.operand)
-        rc = error_set(
-            err, -EINVAL,
-            "diagnose takes no scenario, but \"%s\" was given; to name a symptom use --symptom",
-            options.operand);
-    int status = rc ? EXIT_USAGE : diagnose_checked(&options, err);
-
-    options_free(&options);
-    return status;
-}
+const struct command command_diagnose = {
+    "diagnose",
+    "[--symptom S]",
+    "name the device at fault, and what triggers the fault",
+    "Runs the gates, measures every NIC and the switch alone and at scale, tries for the symptom\n"
+    "end to end, and narrows each fault down to the fewest senders and QPs and the least MTU that\n"
+    "show it. A symptom limits it to the parameters that can cause that symptom.\n",
+    rows,
+    .operands_max = 1,
+    .run = diagnose
+};

@@ -1,99 +1,206 @@
 /* anytest doctor: checks every host and path of a testbed, or drafts one. */
 #include <errno.h>
+#include <glib.h>
+#include <unistd.h>
 
-#include "primary/orchestrator/cli/commands.h"
-#include "primary/orchestrator/cli/doctor_draft.h"
-#include "primary/orchestrator/cli/doctor_probes.h"
-#include "primary/orchestrator/doctor/chart.h"
+#include "primary/orchestrator/cli/run_command.h"
+#include "primary/orchestrator/doctor/draft.h"
+#include "primary/orchestrator/doctor/probes.h"
+#include "primary/orchestrator/doctor/report.h"
+#include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
 
-static int probe_paths(const struct options *options, const struct config *config, json_t *chart,
-                       struct error *err)
-{
-    struct checkup checkup = { .rows = json_object_get(chart, "paths"), .subject = "" };
-    struct subset_choice usable = chart_usable(chart, &config->testbed);
-
-    if (!options->no_traffic)
-        return doctor_probes_run(config, &usable, options->folder, &checkup, err);
-    checkup_add(&checkup, OUTCOME_NOTE, "RoCE", "not probed, because of --no-traffic");
-    return 0;
-}
-
-/* `outcome` and `err` are those of the probes. */
-static int conclude(const struct options *options, json_t *chart, int outcome, struct error *err)
-{
-    struct checkup paths = { .rows = json_object_get(chart, "paths"), .subject = "" };
-
-    if (outcome)
-        checkup_add(&paths, OUTCOME_NOTE, "RoCE", "the probes did not finish: %s", err->text);
-    else
-        err->text[0] = '\0';
-    bool healthy = chart_close(chart, !outcome);
-
-    if (!options->json)
-        chart_print(chart, stdout);
-    else if (!json_dumpf(chart, stdout, JSON_INDENT(2)))
-        putchar('\n');
-    return outcome ? EXIT_NO_VERDICT : healthy ? EXIT_CLEAN : EXIT_FINDING;
-}
-
-static int examine(const struct options *options, const struct config *config, struct error *err)
-{
-    struct visit *visits;
-
-    if (visit_hosts(config, json_pack("{ss sb}", "op", "examine", "discover", !options->testbed),
-                    &visits, err))
-        return EXIT_NO_VERDICT;
-    json_t *chart = chart_open(&config->testbed, visits);
-    int rc = probe_paths(options, config, chart, err);
-    int status = rc == -EEXIST ? EXIT_USAGE : conclude(options, chart, rc, err);
-
-    json_decref(chart);
-    visits_free(visits, config->testbed.host_count);
-    return status;
-}
+#define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-"
+#define LOGIN_CHARACTERS NAME_CHARACTERS "@:%/"
+#define HERE "localhost"
 
 static int check_testbed(const struct options *options, struct error *err)
 {
-    struct config config;
-    int status;
+    struct config config FREED_ON_RETURN = { 0 };
+    struct doctor_report report = { .testbed = &config.testbed };
+    struct visit *answers;
+    int rc = 0;
 
-    if (doctor_probes_load(options, &config, err))
+    if (run_load(options, PROBE_SCENARIO, NULL, &config, err))
         return EXIT_USAGE;
-    if (options->dry_run)
-        status = doctor_probes_describe(&config, err) ? EXIT_NO_VERDICT : EXIT_CLEAN;
+    probes_prepare(&config);
+    if (options->dry_run) {
+        probes_describe(&config);
+        return EXIT_CLEAN;
+    }
+    if (visit_hosts(&config, json_pack("{ss sb}", "op", "examine", "discover", !options->testbed),
+                    &answers, err))
+        return EXIT_NO_VERDICT;
+    doctor_report_add_hosts(&report, answers);
+    visits_free(answers, config.testbed.host_count);
+
+    struct subset_choice usable = doctor_report_usable(&report);
+
+    if (options->no_traffic)
+        check_add(&report.paths, CHECK_NOTE, "RoCE", "not probed, because of --no-traffic");
+    else if ((rc = probes_run(&config, &usable, options->folder, &report.paths, err)) == -EEXIST)
+        return EXIT_USAGE;
+    if (rc)
+        check_add(&report.paths, CHECK_NOTE, "RoCE", "the probes did not finish: %s", err->text);
     else
-        status = examine(options, &config, err);
-    config_free(&config);
-    return status;
+        err->text[0] = '\0';
+    report.finished = !rc;
+    size_t failures = doctor_report_print(&report, options->json);
+
+    return rc ? EXIT_NO_VERDICT : failures ? EXIT_FINDING : EXIT_CLEAN;
 }
 
-static int check_usage(const struct options *options, struct error *err)
+/* The host is named after its login: "root@node7.example.com" gives "node7.example.com". */
+static int outline_host(GString *outline, const char *login, const char *launcher, size_t index,
+                        struct error *err)
 {
-    if (options->operand)
+    const char *at = strrchr(login, '@'), *slash = strrchr(login, '/');
+    char name[CONFIG_NAME_MAX];
+
+    if (!*login || strlen(login) >= CONFIG_TEXT_MAX || *login == '-' ||
+        login[strspn(login, LOGIN_CHARACTERS)])
         return error_set(err, -EINVAL,
-                         "doctor takes no operand, but \"%s\" was given; name a testbed with "
-                         "--testbed, and a file to write with -o",
-                         options->operand);
-    if (!options->write_testbed && (options->hosts || options->launcher))
-        return error_set(err, -EINVAL, "--hosts and --launcher go with --write-testbed");
-    if (options->write_testbed && (options->testbed || options->json || options->dry_run))
-        return error_set(err, -EINVAL,
-                         "--write-testbed prints a new testbed and sends no RoCE, so it takes no "
-                         "--testbed, --json or --dry-run; -o names a file for it");
+                         "--hosts has \"%.80s\"; give [USER@]HOST or Slurm nodes, with commas "
+                         "between them",
+                         login);
+    if (index == TESTBED_HOSTS_MAX)
+        return error_set(err, -EINVAL, "--hosts has more than %d hosts", TESTBED_HOSTS_MAX);
+    if (!launcher)
+        launcher = text_is(login, HERE) ? "local" : "ssh";
+    g_strlcpy(name, at ? at + 1 : slash ? slash + 1 : login, sizeof(name));
+    g_strcanon(name, NAME_CHARACTERS, '-');
+    /* A host must have a device, so one NIC stands in for those that are yet to be found. */
+    g_string_append_printf(
+        outline,
+        "%s{ name = \"%s\"; launcher = \"%s\"; login = \"%s\"; nics = ({ name = \"nic\"; "
+        "device = \"unknown\"; roles = [\"sender\"]; address = \"198.18.0.%zu\"; }); }",
+        index ? ", " : "", name, launcher,
+        text_is(launcher, "local") || text_is(login, name) ? "" : login, index + 1);
     return 0;
 }
 
-int command_doctor(int argc, char **argv, struct error *err)
+/* A testbed that says no more than how to reach the hosts. */
+static int load_outline(const struct options *options, struct config *config, struct error *err)
 {
-    struct options options;
-    int status = EXIT_USAGE;
+    g_auto(GStrv) logins = g_strsplit(options->hosts ? options->hosts : HERE, ",", 0);
+    g_autoptr(GString) outline = g_string_new(
+        "kind = \"hardware\"; limits = { rate = \"1Gbps\"; duration = \"1s\"; pause = \"1ms\"; };"
+        "hosts = (");
 
-    if (!options_parse(argc, argv, &options, err) && !check_usage(&options, err)) {
-        signals_catch();
-        status =
-            options.write_testbed ? doctor_draft_run(&options, err) : check_testbed(&options, err);
-    }
-    options_free(&options);
-    return status;
+    for (size_t i = 0; i < options->sets.count; i++)
+        if (!g_str_has_prefix(options->sets.values[i], "launch."))
+            return error_set(err, -EINVAL,
+                             "with --write-testbed, --set takes only keys of launch.; edit the "
+                             "draft for %s",
+                             options->sets.values[i]);
+    if (options->launcher &&
+        !g_strv_contains((const char *[]){ "ssh", "slurm", "local", NULL }, options->launcher))
+        return error_set(err, -EINVAL, "--launcher is \"%s\"; choose ssh, slurm or local",
+                         options->launcher);
+    for (size_t i = 0; logins[i]; i++)
+        if (outline_host(outline, logins[i], options->launcher, i, err))
+            return -EINVAL;
+    return config_load(
+        &(struct config_request){ .testbed.text = g_string_append(outline, ");")->str,
+                                  .sets = options->sets.values,
+                                  .set_count = options->sets.count },
+        config, err);
 }
+
+/* The `launch` group, as the outline's resolved text has it. */
+static const char *launch_text(const struct config *outline)
+{
+    g_autofree char *text = config_text(outline, CONFIG_TESTBED);
+    const char *start = strstr(text, "\nlaunch = {"), *end = start ? strstr(start, "\n};\n") : NULL;
+
+    return end ? textf("%.*s\n};\n\n", (int)(end - start - 1), start + 1) : "";
+}
+
+static int draft_testbed(const struct options *options, struct error *err)
+{
+    const char *path = options->folder;
+    struct config outline FREED_ON_RETURN = { 0 };
+    g_autoptr(GError) failure = NULL;
+    struct draft_host *hosts = NULL;
+    struct visit *answers;
+
+    if (path && !access(path, F_OK))
+        return error_set(err, EXIT_USAGE, "%s exists; give -o a new file for the draft", path);
+    if (load_outline(options, &outline, err))
+        return EXIT_USAGE;
+    if (visit_hosts(&outline, json_pack("{ss}", "op", "survey"), &answers, err))
+        return EXIT_NO_VERDICT;
+    for (size_t i = 0; i < outline.testbed.host_count; i++) {
+        struct draft_host *host =
+            APPEND(hosts, (struct draft_host){ .conf = &outline.testbed.hosts[i],
+                                               .devices = answer_devices(answers[i].answer) });
+        const char *lack = draft_choose(hosts, host);
+
+        if (lack)
+            progress_notice("%s is left out: %s", host->conf->name,
+                            answers[i].answer ? lack : answers[i].problem.text);
+    }
+    visits_free(answers, outline.testbed.host_count);
+    if (!FIND(host, hosts, host->device))
+        return error_set(err, EXIT_NO_VERDICT,
+                         "no host has a RoCE device to draft a testbed from; the shipped testbeds "
+                         "connectx and bluefield are examples to start from");
+
+    g_autofree char *text = draft_text(hosts, options->sets.count ? launch_text(&outline) : "");
+
+    if (!path)
+        fputs(text, stdout);
+    else if (!g_file_set_contents(path, text, -1, &failure))
+        return error_set(err, EXIT_NO_VERDICT, "cannot write %s: %s", path, failure->message);
+    progress_notice("settle the lines marked CHECK, then run: anytest doctor --testbed %s",
+                    path ? path : "FILE");
+    return FIND(host, hosts, !host->device) ? EXIT_FINDING : EXIT_CLEAN;
+}
+
+static int doctor(const struct options *options, struct error *err)
+{
+    if (options->operands[0])
+        return error_set(err, EXIT_USAGE,
+                         "doctor takes no operand, but \"%s\" was given; name a testbed with "
+                         "--testbed, and a file to write with -o",
+                         options->operands[0]);
+    if (!options->write_testbed && (options->hosts || options->launcher))
+        return error_set(err, EXIT_USAGE, "--hosts and --launcher go with --write-testbed");
+    if (options->write_testbed && (options->testbed || options->json || options->dry_run))
+        return error_set(err, EXIT_USAGE,
+                         "--write-testbed prints a new testbed and sends no RoCE, so it takes no "
+                         "--testbed, --json or --dry-run; -o names a file for it");
+    signals_catch();
+    return options->write_testbed ? draft_testbed(options, err) : check_testbed(options, err);
+}
+
+static const struct option_row rows[] = {
+    { "testbed", 0, "T", OPTIONS(testbed),
+      "the hosts to check: a shipped name or a file (default: this machine)" },
+    { "no-traffic", 0, NULL, OPTIONS(no_traffic), "check the hosts, but probe no path" },
+    { "json", 0, NULL, OPTIONS(json), "print the checks as JSON" },
+    { "write-testbed", 0, NULL, OPTIONS(write_testbed),
+      "print a draft testbed instead; sends no RoCE" },
+    { "hosts", 0, "A,B,C", OPTIONS(hosts),
+      "the draft's hosts, the tester first (default: localhost)" },
+    { "launcher", 0, "L", OPTIONS(launcher),
+      "ssh, slurm or local: how those are reached (default: ssh)" },
+    { NULL, 'o', "PATH", OPTIONS(folder),
+      "a new file for the draft, or a new folder to keep the probes' trace in" },
+    ROW_SET,
+    ROW_DRY_RUN,
+    { 0 },
+};
+
+const struct command command_doctor = {
+    "doctor",
+    "[--testbed T]",
+    "check the hosts and paths of a testbed, or draft one",
+    "Checks each host's programs, hugepages, locked memory, cores, drivers, IOMMU, links, MTU and\n"
+    "GIDs, then sends a few small packets to see that RoCE passes both ways. It changes no "
+    "setting,\n"
+    "and gives the remedy for each failure. Exit status 1 means that a check failed.\n",
+    rows,
+    .operands_max = 1,
+    .run = doctor
+};

@@ -1,63 +1,50 @@
 /* anytest fingerprint: each role's search in turn, on one pipeline. */
-#include <errno.h>
+#include "primary/orchestrator/cli/search_runner.h"
 
-#include "primary/orchestrator/cli/commands.h"
-#include "primary/orchestrator/cli/roles.h"
-
-struct fingerprint {
-    const struct options *options;
-    struct config config;
-    struct roles roles;
-};
-
-static int perform(struct experiment *experiment, const void *context, struct error *err)
+static int perform(struct experiment *experiment, void *context, struct error *err)
 {
-    const struct fingerprint *fingerprint = context;
+    struct search_runner *runner = context;
     int rc = 0;
 
-    roles_record(&fingerprint->roles, &experiment->journal);
-    for (enum role role = ROLE_NP; !rc && role < ROLE_E2E; role++) {
-        struct drive drive = roles_drive(fingerprint->options, &fingerprint->config.testbed, &role);
+    for (enum role role = 0; !rc && role < DEVICE_ROLES; role++) {
+        if (!runner->roles[role])
+            continue;
+        struct search *search = search_runner_start(runner, experiment, SEARCH_TRIALS_MAX, err);
 
-        if (fingerprint->roles.tested[role])
-            rc = drive_run(experiment, &drive, err);
+        search_fingerprint(search, role);
+        rc = search_runner_finish(runner, search);
     }
     return rc;
 }
 
-static int fingerprint_checked(const struct options *options, struct error *err)
+static int fingerprint(const struct options *options, struct error *err)
 {
-    struct fingerprint fingerprint = { .options = options };
-    int status = EXIT_CLEAN;
+    struct config config FREED_ON_RETURN = { 0 };
+    struct search_runner runner = { .options = options, .config = &config };
+    struct run_job job = { "fingerprint", "fingerprint", perform, &runner, .resumable = true };
 
-    if (drive_load_testbed(options, &fingerprint.config, err))
+    if (options->operands[0])
+        return error_set(
+            err, EXIT_USAGE,
+            "fingerprint takes no scenario, but \"%s\" was given; to choose a role use --role",
+            options->operands[0]);
+    if (run_load(options, NULL, NULL, &config, err) || search_runner_find_roles(&runner, err))
         return EXIT_USAGE;
-    if (roles_find(options, &fingerprint.config.testbed, &fingerprint.roles, err))
-        status = EXIT_USAGE;
-    else if (options->dry_run)
-        drive_describe_bounds(&fingerprint.config.testbed, (size_t)ROLE_E2E * SEARCH_TRIALS_MAX);
-    else
-        status = conduct(&(struct programme){ .command = "fingerprint",
-                                              .title = "fingerprint",
-                                              .perform = perform,
-                                              .context = &fingerprint },
-                         options, &fingerprint.config, err);
-    config_free(&fingerprint.config);
-    return status;
+    return options->dry_run
+               ? search_runner_describe(&runner, (size_t)DEVICE_ROLES * SEARCH_TRIALS_MAX)
+               : run_command(&job, options, &config, err);
 }
 
-int command_fingerprint(int argc, char **argv, struct error *err)
-{
-    struct options options;
-    int rc = options_parse(argc, argv, &options, err);
+static const struct option_row rows[] = { ROW_ROLE, ROW_TESTBED, ROWS_OF_A_RUN, ROW_RESUME, { 0 } };
 
-    if (!rc && options.operand)
-        rc = error_set(err, -EINVAL,
-                       "fingerprint takes no scenario, but \"%s\" was given; to choose "
-                       "a role use --role",
-                       options.operand);
-    int status = rc ? EXIT_USAGE : fingerprint_checked(&options, err);
-
-    options_free(&options);
-    return status;
-}
+const struct command command_fingerprint = {
+    "fingerprint",
+    "[--role np|rp|cp]",
+    "measure the devices' hidden parameters",
+    "Runs the gates, then chooses trials from what it has seen so far, and reports each parameter\n"
+    "with a 95% interval, or why the wire could not show it. Without --role it measures every\n"
+    "role that the testbed has.\n",
+    rows,
+    .operands_max = 1,
+    .run = fingerprint
+};

@@ -7,9 +7,8 @@
 #include "common/util/roster.h"
 #include "primary/orchestrator/agent/stage_control.h"
 #include "primary/orchestrator/cli/commands.h"
-#include "primary/orchestrator/cli/options.h"
 
-static const struct verb {
+static const struct stage_verb {
     const char *name;
     bool stops, starts;
 } verbs[] = {
@@ -19,13 +18,13 @@ static const struct verb {
     { "restart", true, true },
 };
 
-struct request {
-    const struct verb *verb;
-    const char *stage, *name; /* no stage: all */
+struct stage_request {
+    const struct stage_verb *verb;
+    const char *stage, *name; /* a stage of NULL: all */
     bool json;
 };
 
-static int find_verb(const char *word, struct request *request, struct error *err)
+static int find_verb(const char *word, struct stage_request *request, struct error *err)
 {
     struct nearest nearest = { .wanted = word };
 
@@ -36,37 +35,10 @@ static int find_verb(const char *word, struct request *request, struct error *er
         }
         nearest_offer(&nearest, verbs[i].name);
     }
-    nearest_offer(&nearest, "--name");
-    nearest_offer(&nearest, "--json");
-    options_explain_unknown(&nearest, "anytest stage", err);
-    return -EINVAL;
+    return command_line_refuse_unknown(&nearest, "anytest stage", err);
 }
 
-static int parse(int argc, char **argv, struct request *request, struct error *err)
-{
-    int rc = 0;
-
-    for (int i = 1; !rc && i < argc; i++) {
-        if (!strcmp(argv[i], "--name"))
-            request->name = argv[++i];
-        else if (!strncmp(argv[i], "--name=", strlen("--name=")))
-            request->name = argv[i] + strlen("--name=");
-        else if (!strcmp(argv[i], "--json"))
-            request->json = true;
-        else if (!request->verb || argv[i][0] == '-')
-            rc = find_verb(argv[i], request, err);
-        else if (request->stage)
-            rc = options_refuse_rest(argc, argv, i, err);
-        else
-            request->stage = argv[i];
-    }
-    if (!rc && (!request->verb || !request->name))
-        return error_set(err, -EINVAL,
-                         "usage: anytest stage list|stop|start|restart [STAGE] --name NAME");
-    return rc;
-}
-
-static bool is_chosen(const struct request *request, const json_t *entry)
+static bool is_chosen(const struct stage_request *request, const json_t *entry)
 {
     const char *name = member_text(entry, "name");
 
@@ -77,7 +49,7 @@ static bool is_chosen(const struct request *request, const json_t *entry)
     return !strncmp(name, request->stage, length) && (!name[length] || !strcmp(name + length, "0"));
 }
 
-static int check_stage(const struct request *request, const json_t *stages, struct error *err)
+static int check_stage(const struct stage_request *request, const json_t *stages, struct error *err)
 {
     json_t *entry;
     size_t i;
@@ -93,7 +65,7 @@ static int check_stage(const struct request *request, const json_t *stages, stru
     return -ENOENT;
 }
 
-static int check_action(const struct request *request, const struct runtime *runtime,
+static int check_action(const struct stage_request *request, const struct runtime *runtime,
                         struct error *err)
 {
     bool primary = request->stage && !strcmp(request->stage, "primary");
@@ -126,7 +98,7 @@ static void print_stage(const json_t *entry)
            pid, member_count(entry, "restarts"));
 }
 
-static void print_stages(const struct request *request, const struct runtime *runtime)
+static void print_stages(const struct stage_request *request, const struct runtime *runtime)
 {
     json_t *stages = roster_read(runtime), *shown = json_array(), *entry;
     size_t i;
@@ -150,8 +122,8 @@ static void print_stages(const struct request *request, const struct runtime *ru
 }
 
 /* The logger is the last to stop, so that it takes the others' last records. */
-static int act(const struct request *request, const struct runtime *runtime, const json_t *stages,
-               struct error *err)
+static int act(const struct stage_request *request, const struct runtime *runtime,
+               const json_t *stages, struct error *err)
 {
     json_t *entry;
     size_t i;
@@ -166,14 +138,18 @@ static int act(const struct request *request, const struct runtime *runtime, con
     return rc;
 }
 
-int command_stage(int argc, char **argv, struct error *err)
+static int stage(const struct options *options, struct error *err)
 {
-    struct request request = { 0 };
+    struct stage_request request = { NULL, options->operands[1], options->name, options->json };
     struct runtime runtime;
     int status = EXIT_CLEAN;
 
-    if (parse(argc, argv, &request, err) || runtime_locate(request.name, &runtime, err) ||
-        runtime_check_running(&runtime, err))
+    if (options->operands[0] && find_verb(options->operands[0], &request, err))
+        return EXIT_USAGE;
+    if (!request.verb || !request.name)
+        return error_set(err, EXIT_USAGE,
+                         "usage: anytest stage list|stop|start|restart [STAGE] --name NAME");
+    if (runtime_locate(request.name, &runtime, err) || runtime_check_running(&runtime, err))
         return EXIT_USAGE;
     json_t *stages = roster_read(&runtime);
 
@@ -190,3 +166,21 @@ int command_stage(int argc, char **argv, struct error *err)
     json_decref(stages);
     return status;
 }
+
+static const struct option_row rows[] = {
+    { "name", 0, "NAME", OPTIONS(name), "the --name of the run, or of the primary" },
+    { "json", 0, NULL, OPTIONS(json), "print the stages as JSON" },
+    { 0 },
+};
+
+const struct command command_stage = {
+    "stage",
+    "VERB [STAGE] --name N",
+    "list, stop, start or restart a pipeline's stages",
+    "VERB is list, stop, start or restart. STAGE is tx, rx (lane 0; tx1 is lane 1's), verbs or\n"
+    "logger; without one it means all. The ports stay up, and a stage that was stopped stays so\n"
+    "until it is started. `stop primary` ends a pipeline that was started by hand.\n",
+    rows,
+    .operands_max = 2,
+    .run = stage
+};

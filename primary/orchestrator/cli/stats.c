@@ -1,8 +1,5 @@
 /* anytest stats: a running pipeline's counters. */
-#include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "common/util/member.h"
 #include "common/util/monitor.h"
@@ -10,12 +7,7 @@
 
 #define NAME_WIDTH_MIN 12
 
-struct query {
-    const char *name, *filter;
-    bool json, zero;
-};
-
-static const struct section {
+static const struct stats_section {
     const char *key, *title, *sent, *received;
 } sections[] = {
     { "ports", "Port", "Sent", "Received" },
@@ -29,7 +21,7 @@ static int name_width(const json_t *stats)
     size_t width = NAME_WIDTH_MIN, i;
     json_t *row;
 
-    for (const struct section *s = sections; s < sections + ARRAY_SIZE(sections); s++)
+    for (const struct stats_section *s = sections; s < sections + ARRAY_SIZE(sections); s++)
         json_array_foreach (json_object_get(stats, s->key), i, row)
             width = max_u64(width, strlen(member_text(row, "name")));
     return (int)width;
@@ -84,7 +76,7 @@ static void print_stats(const json_t *stats, const char *filter)
     if (json_object_get(stats, "trial"))
         printf(" of trial %" PRIu64, member_count(stats, "trial"));
     puts(member_flag(stats, "virtual") ? " (simulated)" : "");
-    for (const struct section *s = sections; s < sections + ARRAY_SIZE(sections); s++) {
+    for (const struct stats_section *s = sections; s < sections + ARRAY_SIZE(sections); s++) {
         json_array_foreach (json_object_get(stats, s->key), i, row) {
             if (!i)
                 printf("\n%-*s %-7s %13s %13s %11s %9s\n", width, s->title, "State", s->sent,
@@ -97,55 +89,50 @@ static void print_stats(const json_t *stats, const char *filter)
         puts("\nNo row has that name, and nothing of that name has been counted.");
 }
 
-static int show(const struct query *query, struct error *err)
+static int show(const struct options *options, struct error *err)
 {
-    json_t *request =
-        json_pack("{ss ss* sb}", "op", "stats", "filter", query->filter, "zero", query->zero);
+    json_t *request = json_pack("{ss ss* sb}", "op", "stats", "filter", options->operands[0],
+                                "zero", options->zero);
     struct runtime runtime;
     json_t *stats;
 
     if (!request)
         return error_set(err, EXIT_USAGE, "the filter is not UTF-8 text");
-    if (runtime_find_running(query->name, &runtime, err)) {
+    if (runtime_find_running(options->name, &runtime, err)) {
         json_decref(request);
         return EXIT_USAGE;
     }
     if (monitor_ask(&runtime, request, &stats, err))
         return EXIT_NO_VERDICT;
     err->text[0] = '\0';
-    if (query->json) {
+    if (options->json) {
         json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(4));
         putchar('\n');
     } else {
-        print_stats(stats, query->filter);
-        if (query->zero)
+        print_stats(stats, options->operands[0]);
+        if (options->zero)
             puts("\nThese counters now start from 0. The trace keeps its own.");
     }
     json_decref(stats);
     return EXIT_CLEAN;
 }
 
-int command_stats(int argc, char **argv, struct error *err)
-{
-    static const struct option known[] = {
-        { "name", required_argument, NULL, 'n' },
-        { "json", no_argument, NULL, 'j' },
-        { "zero", no_argument, NULL, 'z' },
-        { 0 },
-    };
-    struct query query = { 0 };
+static const struct option_row rows[] = {
+    { "name", 0, "NAME", OPTIONS(name), "the run's --name; not needed while only one is running" },
+    { "json", 0, NULL, OPTIONS(json), "print them as JSON" },
+    { "zero", 0, NULL, OPTIONS(zero),
+      "afterwards, count what was shown from 0; the trace is not affected" },
+    { 0 },
+};
 
-    for (int letter; (letter = getopt_long(argc, argv, ":", known, NULL)) != -1;) {
-        if (letter == ':' || letter == '?')
-            return error_set(err, EXIT_USAGE, "%s %s; see `anytest stats --help`", argv[optind - 1],
-                             letter == ':' ? "needs a value" : "is not an option");
-        if (letter == 'n')
-            query.name = optarg;
-        query.json |= letter == 'j';
-        query.zero |= letter == 'z';
-    }
-    if (argc - optind > 1)
-        return error_set(err, EXIT_USAGE, "give one filter at most; see `anytest stats --help`");
-    query.filter = argv[optind];
-    return show(&query, err);
-}
+const struct command command_stats = {
+    "stats",
+    "[FILTER] [--name N]",
+    "print a running pipeline's counters",
+    "Prints what was sent, received and dropped, the timeouts and the state, by port, NIC, peer\n"
+    "and stage, since the pipeline started. FILTER is part of the name of a section (peers), of\n"
+    "a row (tx0, 198.18.0.2) or of a counter (drops), and shows every count that it matches.\n",
+    rows,
+    .operands_max = 1,
+    .run = show
+};

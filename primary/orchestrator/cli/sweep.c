@@ -1,35 +1,36 @@
 /* anytest sweep: one scenario at every combination of some keys' values. */
 #include <errno.h>
-#include <stdlib.h>
 
 #include "common/config/vary.h"
-#include "common/util/member.h"
-#include "primary/orchestrator/cli/commands.h"
-#include "primary/orchestrator/cli/drive.h"
-#include "primary/orchestrator/run/analysis.h"
+#include "primary/orchestrator/cli/run_command.h"
 
 #define SWEEP_FILE "sweep.json"
+#define LABEL_MAX 128
 
-struct sweep {
+struct sweep_axis {
+    struct sweep_axis *next;
+    struct vary_axis values;
+};
+
+struct sweep_job {
     const struct options *options;
-    json_t *axes; /* of vary_parse() */
+    struct sweep_axis *axes;
+    json_t *axes_json;
     size_t points;
-    struct config first;
 };
 
 /* The point's KEY=VALUE texts. The last key changes fastest. */
-static json_t *sets_of(const struct sweep *sweep, size_t point)
+static struct text_list *sets_of(const struct sweep_job *sweep, size_t point)
 {
-    json_t *sets = json_array();
+    struct text_list *sets = NULL;
+    size_t stride = sweep->points;
 
-    for (size_t i = json_array_size(sweep->axes); i-- > 0;) {
-        const json_t *axis = json_array_get(sweep->axes, i);
-        const json_t *texts = json_object_get(axis, "texts");
-        const json_t *text = json_array_get(texts, point % json_array_size(texts));
+    EACH (axis, sweep->axes) {
+        const struct vary_axis *values = &axis->values;
 
-        json_array_insert_new(
-            sets, 0, json_sprintf("%s=%s", member_text(axis, "key"), json_string_value(text)));
-        point /= json_array_size(texts);
+        stride /= values->count;
+        text_list_add(&sets,
+                      textf("%s=%s", values->key, values->texts[point / stride % values->count]));
     }
     return sets;
 }
@@ -42,157 +43,128 @@ static bool is_secret(const char *set)
 }
 
 /* A label goes into the trace, where a device's own settings must not. */
-static struct error describe(const json_t *sets, size_t point, bool for_trace)
+static const char *label_of(const struct sweep_job *sweep, size_t point, bool for_trace)
 {
-    struct error text;
-    const json_t *set;
-    size_t i;
+    const char *label = textf("point %zu", point + 1);
 
-    error_format(&text, "point %zu", point + 1);
-    json_array_foreach (sets, i, set)
-        if (!for_trace || (!is_secret(json_string_value(set)) &&
-                           strlen(text.text) + json_string_length(set) + 2 < SEARCH_PURPOSE_MAX))
-            error_format(&text, "%s, %s", text.text, json_string_value(set));
-    return text;
+    EACH (set, sets_of(sweep, point))
+        if (!for_trace ||
+            (!is_secret(set->text) && strlen(label) + strlen(set->text) + 2 < LABEL_MAX))
+            label = textf("%s, %s", label, set->text);
+    return label;
 }
 
-static void search_sweep(struct search *search)
+static int load_point(const struct sweep_job *sweep, size_t point, struct config *config,
+                      struct error *err)
 {
-    const struct sweep *sweep = search->context;
-    size_t point = json_array_size(search->results);
-
-    /* No point depends on another's result, so there is nothing to replay. */
-    search->replayed = point;
-    if (point == sweep->points)
-        return;
-    search->sets = sets_of(sweep, point);
-    search_tag(search, "point", json_integer((json_int_t)point));
-    search_run(search, sweep->options->operand, "%s", describe(search->sets, point, true).text);
+    return run_load(sweep->options, sweep->options->operands[0], sets_of(sweep, point), config,
+                    err);
 }
 
-static int perform(struct experiment *experiment, const void *context, struct error *err)
+static int perform(struct experiment *experiment, void *context, struct error *err)
 {
-    const struct sweep *sweep = context;
-    struct drive drive = { .options = sweep->options,
-                           .testbed = &sweep->first.testbed,
-                           .search = search_sweep,
-                           .context = sweep,
-                           .steps_max = sweep->points,
-                           .needs_no_results = true,
-                           .varies_testbed = true };
-    int rc = experiment_store(experiment, SWEEP_FILE, sweep->axes, err);
+    const struct sweep_job *sweep = context;
+    int rc = experiment_store(experiment, SWEEP_FILE, sweep->axes_json, err);
 
     json_object_set_new(experiment->journal.meta.run, "points",
                         json_integer((json_int_t)sweep->points));
-    return rc ? rc : drive_run(experiment, &drive, err);
+    for (uint32_t point = 0; !rc && point < sweep->points; point++) {
+        struct config config FREED_ON_RETURN = { 0 };
+
+        if (!(rc = load_point(sweep, point, &config, err)))
+            rc = run_next_trial(experiment, &config, label_of(sweep, point, true),
+                                &(struct trial_tags){ .point = { true, point } }, err);
+    }
+    return rc ? rc : journal_write(&experiment->journal, err);
 }
 
-static int add_axis(struct sweep *sweep, const char *argument, struct error *err)
+static int add_axis(struct sweep_job *sweep, const char *argument, struct error *err)
 {
-    struct vary_axis parsed;
-    size_t i;
-    int rc = vary_parse(argument, &parsed, err);
+    struct vary_axis values;
 
-    if (rc)
-        return rc;
-    json_t *axis = json_incref(parsed.json), *other;
-
-    json_array_foreach (sweep->axes, i, other)
-        if (member_is(other, "key", member_text(axis, "key")))
-            rc = error_set(err, -EINVAL, "--vary names %s twice; list all its values in one",
-                           member_text(axis, "key"));
-    sweep->points *= json_array_size(json_object_get(axis, "texts"));
-    json_array_append_new(sweep->axes, axis);
-    if (!rc && sweep->points > VARY_POINTS_MAX)
+    if (vary_parse(argument, &values, err))
+        return -EINVAL;
+    if (FIND(other, sweep->axes, text_is(other->values.key, values.key)))
+        return error_set(err, -EINVAL, "--vary names %s twice; list all its values in one",
+                         values.key);
+    APPEND(sweep->axes, (struct sweep_axis){ .values = values });
+    json_array_append(sweep->axes_json, values.json);
+    sweep->points *= values.count;
+    if (sweep->points > VARY_POINTS_MAX)
         return error_set(err, -E2BIG,
                          "these keys make at least %zu points, over the limit of %d; give fewer "
                          "values, or make several sweeps",
                          sweep->points, VARY_POINTS_MAX);
-    return rc;
-}
-
-static int check_like_first(const struct sweep *sweep, const struct config *config,
-                            struct error *err)
-{
-    if (config->testbed.kind != sweep->first.testbed.kind)
-        return error_set(err, -EINVAL, "a sweep stays on one kind of testbed; make two");
-    if (sweep->options->attach && !experiment_same_layout(config, &sweep->first))
-        return error_set(err, -EINVAL,
-                         "this key needs a new pipeline for each value; leave out --attach");
     return 0;
 }
 
-static int check_point(struct sweep *sweep, size_t point, const char *const *measures,
-                       bool describes, struct error *err)
+/* The first point that it loads becomes `first`. */
+static int check_point(const struct sweep_job *sweep, size_t point, struct config *first,
+                       bool describe, struct error *err)
 {
-    const struct options *options = sweep->options;
-    json_t *sets = sets_of(sweep, point);
-    struct error name = describe(sets, point, false);
-    struct config config;
-    int rc = conduct_load(options, options->operand, sets, measures, &config, err);
+    struct config later FREED_ON_RETURN = { 0 };
+    struct config *config = first->scenario.flow_count ? &later : first;
+    int rc = load_point(sweep, point, config, err);
 
-    if (!rc && !sweep->first.scenario.flow_count)
-        rc = conduct_load(options, options->operand, sets, measures, &sweep->first, err);
-    json_decref(sets);
-    if (describes)
-        printf("%sOf %zu: %s\n", point ? "\n" : "", sweep->points, name.text);
-    if (!rc && !(rc = check_like_first(sweep, &config, err)))
-        rc = conduct_check(&config, describes, err);
-    config_free(&config);
-    if (rc)
-        error_prefix(err, "%.300s", name.text);
+    if (describe)
+        printf("%sOf %zu: %s\n", point ? "\n" : "", sweep->points, label_of(sweep, point, false));
+    if (!rc && config->testbed.kind != first->testbed.kind)
+        rc = error_set(err, -EINVAL, "a sweep stays on one kind of testbed; make two");
+    if (!rc && sweep->options->attach && !experiment_same_layout(config, first))
+        rc = error_set(err, -EINVAL,
+                       "this key needs a new pipeline for each value; leave out --attach");
+    if (rc || (rc = run_check(config, describe, err)))
+        error_prefix(err, "%.300s", label_of(sweep, point, false));
     return rc;
 }
 
-static int prepare(struct sweep *sweep, const char *const *measures, struct error *err)
+static int run_sweep(const struct options *options, struct error *err)
 {
-    const struct options *options = sweep->options;
+    struct sweep_job sweep = { options, .axes_json = arena_json(json_array()), .points = 1 };
+    struct config first FREED_ON_RETURN = { 0 };
     int rc = 0;
 
-    if (!options->operand)
-        return error_set(err, -EINVAL,
+    if (!options->operands[0])
+        return error_set(err, EXIT_USAGE,
                          "sweep needs a scenario; `anytest list` shows the shipped ones");
-    if (!options->vary_count)
-        return error_set(err, -EINVAL, "sweep needs --vary KEY=A,B,C or --vary KEY=FROM..TO");
-    for (size_t i = 0; !rc && i < options->vary_count; i++)
-        rc = add_axis(sweep, options->varies[i], err);
-    for (size_t i = 0; !rc && i < sweep->points; i++)
-        rc = check_point(sweep, i, measures, false, err);
-    for (size_t i = 0; !rc && options->dry_run && i < sweep->points; i++)
-        rc = check_point(sweep, i, measures, true, err);
-    return rc;
+    if (!options->varies.count)
+        return error_set(err, EXIT_USAGE, "sweep needs --vary KEY=A,B,C or --vary KEY=FROM..TO");
+    for (size_t i = 0; !rc && i < options->varies.count; i++)
+        rc = add_axis(&sweep, options->varies.values[i], err);
+    for (size_t i = 0; !rc && i < sweep.points; i++)
+        rc = check_point(&sweep, i, &first, false, err);
+    for (size_t i = 0; !rc && options->dry_run && i < sweep.points; i++)
+        rc = check_point(&sweep, i, &first, true, err);
+    if (rc || options->dry_run)
+        return rc ? EXIT_USAGE : EXIT_CLEAN;
+
+    struct run_job job = {
+        "sweep",           first.scenario.name,
+        perform,           &sweep,
+        .resumable = true, .input = arena_json(json_pack("{sO}", "--vary", sweep.axes_json))
+    };
+
+    return run_command(&job, options, &first, err);
 }
 
-static int sweep_checked(const struct options *options, struct error *err)
-{
-    struct sweep sweep = { .options = options, .points = 1 };
-    const char **measures;
+static const struct option_row rows[] = {
+    { "vary", 0, "KEY=VALUES", OPTIONS(varies),
+      "A,B,C or FROM..TO[:STEP], for any key that --set takes; repeatable" },
+    ROW_TESTBED,
+    ROWS_OF_A_RUN,
+    ROW_RESUME,
+    { 0 },
+};
 
-    if (analysis_measures(&measures, err))
-        return EXIT_NO_VERDICT;
-    sweep.axes = json_array();
-    int status = prepare(&sweep, measures, err) ? EXIT_USAGE : EXIT_CLEAN;
-
-    free(measures);
-    if (status == EXIT_CLEAN && !options->dry_run) {
-        json_t *input = json_pack("{sO}", "--vary", sweep.axes);
-
-        status =
-            conduct_on(&(struct programme){ "sweep", sweep.first.scenario.name, perform, &sweep },
-                       options, &sweep.first, input, err);
-        json_decref(input);
-    }
-    config_free(&sweep.first);
-    json_decref(sweep.axes);
-    return status;
-}
-
-int command_sweep(int argc, char **argv, struct error *err)
-{
-    struct options options;
-    int status =
-        options_parse(argc, argv, &options, err) ? EXIT_USAGE : sweep_checked(&options, err);
-
-    options_free(&options);
-    return status;
-}
+const struct command command_sweep = {
+    "sweep",
+    "SCENARIO --vary K=V,..",
+    "run a scenario at many values of some keys",
+    "Runs one trial for each combination of the values, at most 500, and writes a table, charts\n"
+    "and sweep.csv. Values are a list (flows.qps=1,4,16) or a range (2us..8us), which may have a\n"
+    "step (10%..90%:20%) or a factor (1..256:x4).\n",
+    rows,
+    .operands_max = 1,
+    .loads_scenarios = true,
+    .run = run_sweep
+};

@@ -1,12 +1,10 @@
 #include "primary/orchestrator/doctor/draft.h"
 
+#include <glib.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "common/config/units.h"
 #include "common/machine/device.h"
-#include "common/util/member.h"
-#include "primary/orchestrator/doctor/subnet.h"
 #include "primary/orchestrator/remote/start_host.h"
 
 #define TESTER_ADDRESSES 8U
@@ -14,305 +12,244 @@
 #define USUAL_CNP_DSCP 48
 #define USUAL_RATE_BPS UINT64_C(100000000000)
 
-struct writer {
-    FILE *out;
-    const struct host_conf *confs[TESTBED_HOSTS_MAX]; /* of the hosts that have a device */
-    const struct draft_host *hosts[TESTBED_HOSTS_MAX];
-    size_t count;
-    json_t *known; /* every device of every host, and the addresses handed out so far */
+struct draft_writer {
+    GString *text;
+    struct draft_host *hosts;  /* those that have a device; the first is the tester */
+    struct used_address *used; /* by any device, or by the ports so far */
+    uint32_t users;            /* how many devices and ports those are */
     bool six;
 };
 
-/* A host's own text, made safe inside quotes and comments. */
-static struct sysfs_text plain(const json_t *text)
-{
-    struct sysfs_text safe = sysfs_text_of(json_is_string(text) ? json_string_value(text) : "");
+#define put(writer, ...) g_string_append_printf((writer)->text, __VA_ARGS__)
 
-    for (char *c = safe.text; (c = strpbrk(c, "\"\\\n")); c++)
-        *c = '?';
-    return safe;
+static const char *ip_text(const struct roce_ip *ip)
+{
+    char text[ROCE_IP_TEXT_MAX];
+
+    return textf("%s", roce_ip_format(ip, text));
 }
 
-#define FACT(device, key) plain(json_object_get(device, key)).text
-
 /* The lowest among the hosts that have one; 0 if none does. */
-static uint64_t least(const struct writer *writer, const char *key)
+static int64_t least(const struct draft_writer *writer, enum link_setting setting)
 {
-    uint64_t lowest = 0;
+    int64_t lowest = 0;
 
-    for (size_t i = 0; i < writer->count; i++) {
-        json_int_t value = json_integer_value(json_object_get(writer->hosts[i]->device, key));
-
-        if (value > 0 && (!lowest || (uint64_t)value < lowest))
-            lowest = (uint64_t)value;
-    }
+    EACH (host, writer->hosts)
+        if (host->device->settings[setting] > 0 &&
+            (!lowest || host->device->settings[setting] < lowest))
+            lowest = host->device->settings[setting];
     return lowest;
 }
 
-static void put_disagreement(const struct writer *writer, const char *key, const char *noun)
+/* Returns the first host that shows the setting, or NULL. */
+static const struct draft_host *put_disagreement(struct draft_writer *writer,
+                                                 enum link_setting setting, const char *noun)
 {
-    const json_t *first = NULL;
+    const struct draft_host *first = NULL;
+    const char *values = "";
     bool differ = false;
 
-    for (size_t i = 0; i < writer->count; i++) {
-        const json_t *value = json_object_get(writer->hosts[i]->device, key);
+    EACH (host, writer->hosts) {
+        int64_t value = host->device->settings[setting];
 
-        differ |= first && value && !json_equal(first, value);
-        first = first ? first : value;
-    }
-    if (!differ)
-        return;
-    fprintf(writer->out, "    # CHECK: the hosts differ in %s:", noun);
-    for (size_t i = 0; i < writer->count; i++)
-        if (json_object_get(writer->hosts[i]->device, key))
-            fprintf(writer->out, " %s %" PRIu64 ";", writer->confs[i]->name,
-                    member_count(writer->hosts[i]->device, key));
-    fputc('\n', writer->out);
-}
-
-static void put_class(const struct writer *writer, const char *key, unsigned usual)
-{
-    put_disagreement(writer, key, key);
-    for (size_t i = 0; i < writer->count; i++) {
-        const json_t *device = writer->hosts[i]->device;
-
-        if (!json_object_get(device, key))
+        if (value < 0)
             continue;
-        fprintf(writer->out, "    %s = %" PRIu64 "; # from %s on %s\n", key,
-                member_count(device, key) % 64,
-                strcmp(key, "dscp") ? "the DCQCN settings" : FACT(device, "dscp_from"),
-                writer->confs[i]->name);
-        return;
+        first = first ? first : host;
+        differ |= value != first->device->settings[setting];
+        values = textf("%s %s %" PRId64 ";", values, host->conf->name, value);
     }
-    fprintf(writer->out, "    %s = %u; # CHECK: no host shows one, and this is only the usual\n",
-            key, usual);
+    if (differ)
+        put(writer, "    # CHECK: the hosts differ in %s:%s\n", noun, values);
+    return first;
 }
 
-static void put_link(const struct writer *writer)
+static void put_class(struct draft_writer *writer, enum link_setting setting, const char *key,
+                      unsigned usual)
 {
-    uint64_t rate_bps = least(writer, "speed_bps");
-    uint64_t vlan = member_count(writer->hosts[0]->device, "vlan");
-    uint32_t mtu = device_roce_mtu((int64_t)least(writer, "mtu"),
-                                   device_header_bytes(&(struct device){ .kind = DEVICE_NIC }, 4));
-    char rate[UNITS_TEXT_MAX], limit[UNITS_TEXT_MAX];
+    const struct draft_host *host = put_disagreement(writer, setting, key);
 
-    units_format(UNITS_RATE, rate_bps ? rate_bps : USUAL_RATE_BPS, rate);
-    units_format(UNITS_RATE, (rate_bps ? rate_bps : USUAL_RATE_BPS) / 10, limit);
-    fputs("link = {\n", writer->out);
-    put_disagreement(writer, "speed_bps", "bit/s");
-    fprintf(writer->out, "    rate = \"%s\"; # %s\n", rate,
-            rate_bps ? "the slowest link; of a bond, one member"
-                     : "CHECK: no host knows its speed");
-    put_disagreement(writer, "mtu", "MTU");
-    fprintf(writer->out, "    mtu = %u; # what an interface MTU of %" PRIu64 " carries\n",
-            mtu ? mtu : 256, least(writer, "mtu"));
-    put_class(writer, "dscp", USUAL_DSCP);
-    put_class(writer, "cnp_dscp", USUAL_CNP_DSCP);
-    put_disagreement(writer, "vlan", "VLAN (0: untagged)");
-    if (vlan)
-        fprintf(writer->out, "    vlan = %" PRIu64 ";\n", vlan);
-    fprintf(writer->out,
-            "%s};\n\n"
-            "# CHECK: what your fabric can bear. A test that needs more is refused, and many need\n"
-            "# the whole link: rate = \"%s\".\n"
-            "limits = { rate = \"%s\"; duration = \"1s\"; pause = \"1ms\"; };\n\n",
-            writer->six ? "    ip = 6;\n" : "", rate, limit);
-}
-
-static void put_facts(FILE *out, const char *lead, const json_t *device)
-{
-    const json_t *members = json_object_get(device, "members");
-
-    fprintf(out, "        # %s%s: %s, ", lead, FACT(device, "device"), FACT(device, "address"));
-    if (member_flag(device, "roce_off"))
-        fputs("with RoCE switched off", out);
+    if (host)
+        put(writer, "    %s = %" PRId64 "; # from %s on %s\n", key,
+            host->device->settings[setting] % 64,
+            setting == LINK_DSCP ? host->device->dscp_from : "the DCQCN settings",
+            host->conf->name);
     else
-        fprintf(out, "GID %" PRIu64, member_count(device, "gid_index"));
-    fprintf(out, ", on %s", FACT(device, "interface"));
-    for (size_t i = 0; json_array_size(members) > 1 && i < json_array_size(members); i++)
-        fprintf(out, "%s%s", i ? " and " : ", a bond of ", plain(json_array_get(members, i)).text);
-    fprintf(out, ", MTU %" PRIu64 "%s\n", member_count(device, "mtu"),
-            member_flag(device, "up") ? "" : ". CHECK: it is down");
+        put(writer, "    %s = %u; # CHECK: no host shows one, and this is only the usual\n", key,
+            usual);
+}
+
+static void put_link(struct draft_writer *writer)
+{
+    uint64_t rate_bps = (uint64_t)least(writer, LINK_SPEED_BPS);
+    int64_t vlan = writer->hosts->device->settings[LINK_VLAN];
+    uint32_t mtu = device_roce_mtu(least(writer, LINK_MTU),
+                                   device_header_bytes(&(struct device){ .kind = DEVICE_NIC }, 4));
+    const char *rate = UNITS_TEXT(UNITS_RATE, rate_bps ? rate_bps : USUAL_RATE_BPS);
+    const char *limit = UNITS_TEXT(UNITS_RATE, (rate_bps ? rate_bps : USUAL_RATE_BPS) / 10);
+
+    put(writer, "link = {\n");
+    put_disagreement(writer, LINK_SPEED_BPS, "bit/s");
+    put(writer, "    rate = \"%s\"; # %s\n", rate,
+        rate_bps ? "the slowest link; of a bond, one member" : "CHECK: no host knows its speed");
+    put_disagreement(writer, LINK_MTU, "MTU");
+    put(writer, "    mtu = %u; # what an interface MTU of %" PRId64 " carries\n", mtu ? mtu : 256,
+        least(writer, LINK_MTU));
+    put_class(writer, LINK_DSCP, "dscp", USUAL_DSCP);
+    put_class(writer, LINK_CNP_DSCP, "cnp_dscp", USUAL_CNP_DSCP);
+    put_disagreement(writer, LINK_VLAN, "VLAN (0: untagged)");
+    if (vlan > 0)
+        put(writer, "    vlan = %" PRId64 ";\n", vlan);
+    put(writer,
+        "%s};\n\n"
+        "# CHECK: what your fabric can bear. A test that needs more is refused, and many need\n"
+        "# the whole link: rate = \"%s\".\n"
+        "limits = { rate = \"%s\"; duration = \"1s\"; pause = \"1ms\"; };\n\n",
+        writer->six ? "    ip = 6;\n" : "", rate, limit);
+}
+
+static void put_facts(struct draft_writer *writer, const char *lead,
+                      const struct roce_device *device)
+{
+    put(writer, "        # %s%s: %s, %s, on %s", lead, device->name, ip_text(&device->address),
+        device->roce_off ? "with RoCE switched off" : textf("GID %u", device->gid_index),
+        device->interface);
+    EACH (member, LENGTH(device->members) > 1 ? device->members : NULL)
+        put(writer, "%s%s", member == device->members ? ", a bond of " : " and ", member->text);
+    put(writer, ", MTU %" PRId64 "%s\n", MAX(device->settings[LINK_MTU], 0),
+        device->up ? "" : ". CHECK: it is down");
 }
 
 /* Through the router of the first host that is not on the port's own link. */
-static void put_gateway(const struct writer *writer, const json_t *device, const char *lead)
+static void put_gateway(struct draft_writer *writer, const struct roce_device *device,
+                        const char *lead)
 {
-    for (size_t i = 0; i < writer->count; i++) {
-        struct roce_ip other = subnet_address(writer->hosts[i]->device);
-        const char *gateway = subnet_gateway(device, &other);
-        struct roce_mac mac;
-        char text[ROCE_MAC_TEXT_MAX];
-        struct sysfs_text said = sysfs_text_of(gateway);
+    const struct draft_host *far =
+        FIND(host, writer->hosts, !subnet_holds(device, &host->device->address));
 
-        if (subnet_holds(device, &other))
-            continue;
-        said.text[strcspn(said.text, "\n")] = '\0';
-        if (!roce_mac_parse(member_text(json_object_get(device, "neighbours"), gateway), &mac))
-            fprintf(writer->out, "%s    gateway_mac = \"%s\"; # of %s\n", lead,
-                    roce_mac_format(&mac, text), said.text);
-        else if (*gateway)
-            fprintf(
-                writer->out,
-                "%s    # CHECK: add gateway_mac, which `ip neighbour` shows after a ping of %s\n",
-                lead, said.text);
-        else
-            fprintf(writer->out, "%s    # CHECK: %s has no route to %s; add gateway_mac\n", lead,
-                    FACT(device, "interface"), writer->confs[i]->name);
+    if (!far)
         return;
-    }
+    const struct roce_ip *gateway = subnet_gateway(device, &far->device->address);
+    const struct used_address *neighbour =
+        FIND(used, device->used,
+             gateway && roce_ip_equal(&used->ip, gateway) && roce_mac_is_set(&used->mac));
+    char mac[ROCE_MAC_TEXT_MAX];
+
+    if (neighbour)
+        put(writer, "%s    gateway_mac = \"%s\"; # of %s\n", lead,
+            roce_mac_format(&neighbour->mac, mac), ip_text(gateway));
+    else if (gateway)
+        put(writer,
+            "%s    # CHECK: add gateway_mac, which `ip neighbour` shows after a ping of %s\n", lead,
+            ip_text(gateway));
+    else
+        put(writer, "%s    # CHECK: %s has no route to %s; add gateway_mac\n", lead,
+            device->interface, far->conf->name);
 }
 
-static void put_port_addresses(const struct writer *writer, const json_t *device, uint32_t wanted,
-                               const char *lead)
+static void take_address(struct draft_writer *writer, struct roce_ip ip)
+{
+    writer->used = ARENA_NEW(struct used_address, .next = writer->used, .ip = ip);
+}
+
+static void put_port_addresses(struct draft_writer *writer, const struct roce_device *device,
+                               uint32_t wanted, const char *lead)
 {
     struct roce_ip first;
-    uint32_t count = subnet_spare(device, writer->known, wanted, &first);
-    json_t *taken = json_object();
-    char text[ROCE_IP_TEXT_MAX];
+    uint32_t count = subnet_spare(device, writer->used, wanted, &first);
 
     /* Never the host's own, whose RoCE the port would take. These are reserved for benchmarks. */
     if (!count) {
         roce_ip_parse(writer->six ? "2001:2::" : "198.19.0.0", &first);
-        first = roce_ip_add(&first, (uint32_t)json_array_size(writer->known));
+        first = roce_ip_add(&first, writer->users);
     }
-    fprintf(writer->out, "%s    # CHECK: %s\n%s    %s = \"%s\"; addresses = %u;\n", lead,
-            count ? "a guess. No host knew of these addresses; see that nobody has them."
-                  : "its subnet has no spare address. Replace this with one that is routed to it.",
-            lead, writer->six ? "address6" : "address", roce_ip_format(&first, text),
-            count ? count : 1);
-    for (uint32_t i = 0; i < count; i++) {
-        struct roce_ip address = roce_ip_add(&first, i);
-
-        json_object_set(taken, roce_ip_format(&address, text), json_true());
-    }
-    json_array_append_new(writer->known, json_pack("{so}", "prefixes", taken));
+    put(writer, "%s    # CHECK: %s\n%s    %s = \"%s\"; addresses = %u;\n", lead,
+        count ? "a guess. No host knew of these addresses; see that nobody has them."
+              : "its subnet has no spare address. Replace this with one that is routed to it.",
+        lead, writer->six ? "address6" : "address", ip_text(&first), count ? count : 1);
+    for (uint32_t i = 0; i < count; i++)
+        take_address(writer, roce_ip_add(&first, i));
+    writer->users++;
 }
 
 /* Only the first host's port is live: opening one takes privileges, and addresses. */
-static void put_port(const struct writer *writer, const json_t *device, bool tester)
+static void put_port(struct draft_writer *writer, const struct roce_device *device, bool tester)
 {
     const char *lead = tester ? "        " : "        # ";
-    bool mlx5 = member_is(device, "driver", "mlx5_core");
+    bool mlx5 = text_is(device->driver, "mlx5_core");
 
     if (!tester)
-        fputs("        # To test the switch, uncomment this port on two hosts or more:\n",
-              writer->out);
-    fprintf(writer->out, "%sports = ({\n%s    name = \"p0\"; device = \"%s:%s\";%s\n", lead, lead,
-            mlx5 ? "pci" : "pcap",
-            mlx5 ? FACT(device, "pci")
-                 : plain(json_array_get(json_object_get(device, "members"), 0)).text,
-            mlx5 ? "" : " # CHECK: no mlx5 NIC, so only low rates work");
-    fprintf(writer->out, "%s    roles = [%s];\n", lead,
-            tester ? "\"np\", \"rp\", \"cp_receiver\"" : "\"cp_sender\"");
+        put(writer, "        # To test the switch, uncomment this port on two hosts or more:\n");
+    put(writer, "%sports = ({\n%s    name = \"p0\"; device = ", lead, lead);
+    if (mlx5)
+        put(writer, "\"pci:%s\";\n", device->pci);
+    else
+        put(writer, "\"pcap:%s\"; # CHECK: no mlx5 NIC, so only low rates work\n",
+            device->members ? device->members->text : "");
+    put(writer, "%s    roles = [%s];\n", lead,
+        tester ? "\"np\", \"rp\", \"cp_receiver\"" : "\"cp_sender\"");
     put_port_addresses(writer, device, tester ? TESTER_ADDRESSES : 1, lead);
     put_gateway(writer, device, lead);
-    fprintf(writer->out, "%s});\n", lead);
+    put(writer, "%s});\n", lead);
 }
 
-static void put_nic(const struct writer *writer, size_t index)
+static void put_nic(struct draft_writer *writer, const struct draft_host *host)
 {
-    const json_t *device = writer->hosts[index]->device;
-
-    fprintf(writer->out, "        nics = ({\n            name = \"nic\"; device = \"%s\";",
-            FACT(device, "device"));
-    if (member_count(device, "port") > 1)
-        fprintf(writer->out, " port = %" PRIu64 ";", member_count(device, "port"));
-    fprintf(writer->out, " roles = [%s];\n            %s = \"%s\";\n        });\n",
-            writer->count <= 2 ? "\"sender\", \"receiver\""
-            : index == 1       ? "\"receiver\""
-                               : "\"sender\"",
-            writer->six ? "address6" : "address", FACT(device, "address"));
+    put(writer, "        nics = ({\n            name = \"nic\"; device = \"%s\";",
+        host->device->name);
+    if (host->device->port > 1)
+        put(writer, " port = %u;", host->device->port);
+    put(writer, " roles = [%s];\n            %s = \"%s\";\n        });\n",
+        LENGTH(writer->hosts) <= 2    ? "\"sender\", \"receiver\""
+        : host == writer->hosts->next ? "\"receiver\""
+                                      : "\"sender\"",
+        writer->six ? "address6" : "address", ip_text(&host->device->address));
 }
 
-static void put_cores(FILE *out, const json_t *cores)
+static void put_host(struct draft_writer *writer, const struct draft_host *host)
 {
-    for (size_t i = 0; i < json_array_size(cores); i++)
-        fprintf(out, "%s%" JSON_INTEGER_FORMAT, i ? ", " : "        cores = [",
-                json_integer_value(json_array_get(cores, i)));
-    if (json_array_size(cores))
-        fputs("]; # CHECK: near the NIC; they must be idle\n", out);
-}
-
-static void put_host(const struct writer *writer, size_t index)
-{
-    const struct host_conf *conf = writer->confs[index];
-    const struct draft_host *host = writer->hosts[index];
-    json_t *other;
-    size_t i;
-
-    fprintf(writer->out, "    {\n        name = \"%s\"; launcher = \"%s\";", conf->name,
-            launcher_of(conf)->name);
-    if (*conf->login)
-        fprintf(writer->out, " login = \"%s\";", conf->login);
-    fputc('\n', writer->out);
-    put_facts(writer->out, "", host->device);
-    json_array_foreach (host->devices, i, other)
+    put(writer, "    {\n        name = \"%s\"; launcher = \"%s\";%s\n", host->conf->name,
+        launcher_of(host->conf)->name,
+        *host->conf->login ? textf(" login = \"%s\";", host->conf->login) : "");
+    put_facts(writer, "", host->device);
+    EACH (other, host->devices)
         if (other != host->device)
-            put_facts(writer->out, "Not used: ", other);
-    put_cores(writer->out, json_object_get(host->device, "cores"));
-    if (index)
-        put_nic(writer, index);
-    put_port(writer, host->device, !index);
-    fprintf(writer->out, "    }%s\n", index + 1 < writer->count ? "," : "");
+            put_facts(writer, "Not used: ", other);
+    if (*host->device->cores)
+        put(writer, "        cores = [%s]; # CHECK: near the NIC; they must be idle\n",
+            host->device->cores);
+    if (host != writer->hosts)
+        put_nic(writer, host);
+    put_port(writer, host->device, host == writer->hosts);
+    put(writer, "    }%s\n", host->next ? "," : "");
 }
 
-static void put_launch(FILE *out, const struct config *outline)
+char *draft_text(const struct draft_host *hosts, const char *launch)
 {
-    char *text = config_text(outline, CONFIG_TESTBED);
-    const char *start = text ? strstr(text, "\nlaunch = {") : NULL;
-    const char *end = start ? strstr(start, "\n};\n") : NULL;
+    struct draft_writer writer = { .text = g_string_new(
+                                       "# A draft by `anytest doctor --write-testbed`. Settle each "
+                                       "line that is marked CHECK, then\n"
+                                       "# run `anytest doctor --testbed` on this file. `anytest "
+                                       "help keys` explains every key.\n"
+                                       "kind = \"hardware\";\n\n") };
 
-    if (end)
-        fprintf(out, "%.*s\n};\n\n", (int)(end - start - 1), start + 1);
-    free(text);
-}
-
-static void put_testbed(struct writer *writer, const struct config *outline, bool with_launch)
-{
-    struct roce_ip first = subnet_address(writer->hosts[0]->device);
-
-    writer->six = !roce_ip_is_v4(&first);
-    fputs("# A draft by `anytest doctor --write-testbed`. Settle each line that is marked CHECK, "
-          "then\n"
-          "# run `anytest doctor --testbed` on this file. `anytest help keys` explains every key.\n"
-          "kind = \"hardware\";\n\n",
-          writer->out);
-    put_link(writer);
-    if (with_launch)
-        put_launch(writer->out, outline);
-    fprintf(writer->out,
-            "# What you believe is configured. Only what is declared is judged.\n"
-            "# declared = { np = { cnp_interval = \"4us\"; }; rp = { first_cut = 0.5; }; };\n\n"
-            "# The first host is the tester, and the NICs of the others are tested.%s\nhosts = (\n",
-            writer->count > 1 ? "" : " CHECK: add one.");
-    for (size_t i = 0; i < writer->count; i++)
-        put_host(writer, i);
-    fputs(");\n", writer->out);
-}
-
-char *draft_text(const struct config *outline, const struct draft_host *hosts, bool with_launch)
-{
-    char *text = NULL;
-    size_t size;
-    struct writer writer = { .out = open_memstream(&text, &size) };
-
-    if (!writer.out)
-        return NULL;
-    writer.known = json_array();
-    for (size_t i = 0; i < outline->testbed.host_count; i++) {
-        json_array_extend(writer.known, (json_t *)hosts[i].devices);
-        if (!hosts[i].device)
-            continue;
-        writer.confs[writer.count] = &outline->testbed.hosts[i];
-        writer.hosts[writer.count++] = &hosts[i];
+    EACH (host, hosts) {
+        if (host->device)
+            APPEND(writer.hosts, *host);
+        writer.users += (uint32_t)LENGTH(host->devices);
+        EACH (device, host->devices)
+            EACH (used, device->used)
+                take_address(&writer, used->ip);
     }
-    if (writer.count)
-        put_testbed(&writer, outline, with_launch);
-    json_decref(writer.known);
-    if (ferror(writer.out) | fclose(writer.out)) {
-        free(text);
-        return NULL;
-    }
-    return text;
+    g_assert(writer.hosts);
+    writer.six = !roce_ip_is_v4(&writer.hosts->device->address);
+    put_link(&writer);
+    put(&writer,
+        "%s# What you believe is configured. Only what is declared is judged.\n"
+        "# declared = { np = { cnp_interval = \"4us\"; }; rp = { first_cut = 0.5; }; };\n\n"
+        "# The first host is the tester, and the NICs of the others are tested.%s\nhosts = (\n",
+        launch, writer.hosts->next ? "" : " CHECK: add one.");
+    EACH (host, writer.hosts)
+        put_host(&writer, host);
+    put(&writer, ");\n");
+    return g_string_free(writer.text, false);
 }

@@ -1,20 +1,18 @@
 #include "primary/orchestrator/doctor/paths.h"
 
-#include <stdio.h>
-
 /* The port's or the NIC's role at one end. */
-struct wanted {
+struct end_role {
     uint32_t port, nic;
 };
 
-static const struct wanted ends[][2] = {
+static const struct end_role ends[][2] = {
     [ROLE_NP] = { { .port = PORT_NP }, { .nic = NIC_RECEIVER } },
     [ROLE_RP] = { { .nic = NIC_SENDER }, { .port = PORT_RP } },
     [ROLE_CP] = { { .port = PORT_CP_SENDER }, { .port = PORT_CP_RECEIVER } },
     [ROLE_E2E] = { { .nic = NIC_SENDER }, { .nic = NIC_RECEIVER } },
 };
 
-static bool find_end(const struct testbed *testbed, struct wanted wanted, size_t nth,
+static bool find_end(const struct testbed *testbed, struct end_role wanted, size_t nth,
                      struct path_end *end)
 {
     for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count;
@@ -31,47 +29,41 @@ static bool find_end(const struct testbed *testbed, struct wanted wanted, size_t
     return false;
 }
 
-static bool find_path(const struct testbed *testbed, enum role role, size_t sender, size_t receiver,
-                      struct path *path)
+static const char *end_name(const struct path_end *end)
 {
-    path->role = role;
-    return find_end(testbed, ends[role][0], sender, &path->sender) &&
-           find_end(testbed, ends[role][1], receiver, &path->receiver);
+    return textf("%s %s", end->host->name, end->port ? end->port->name : end->nic->name);
 }
 
-/* A device that talks to itself shows nothing of the fabric. */
-static size_t keep(const struct path *path, struct path *paths, size_t count)
+/* Pairs that role's nth sender and nth receiver. False if it has not so many. */
+static bool add_path(const struct testbed *testbed, enum role role, size_t sender, size_t receiver,
+                     struct path **paths)
 {
-    if (path->sender.port == path->receiver.port && path->sender.nic == path->receiver.nic)
-        return count;
-    if (paths)
-        paths[count] = *path;
-    return count + 1;
+    struct path path = { .role = role };
+
+    if (!find_end(testbed, ends[role][0], sender, &path.sender) ||
+        !find_end(testbed, ends[role][1], receiver, &path.receiver))
+        return false;
+    path.name = textf("%s - %s", end_name(&path.sender), end_name(&path.receiver));
+
+    /* A device that talks to itself shows nothing of the fabric. The model's are all cabled alike.
+     */
+    if ((path.sender.port != path.receiver.port || path.sender.nic != path.receiver.nic) &&
+        !(testbed->kind == TESTBED_MODEL && FIND(other, *paths, other->role == role)))
+        APPEND(*paths, path);
+    return true;
 }
 
-size_t paths_list(const struct testbed *testbed, struct path *paths)
+struct path *paths_list(const struct testbed *testbed)
 {
-    struct path path;
-    size_t count = 0;
+    struct path *paths = NULL;
 
     for (enum role role = ROLE_NP; role <= ROLE_E2E; role++) {
-        /* The model's devices are all cabled alike. */
-        size_t most = testbed->kind == TESTBED_MODEL ? count + 1 : SIZE_MAX;
-
-        for (size_t nth = 0; count < most && find_path(testbed, role, nth, 0, &path); nth++)
-            count = keep(&path, paths, count);
-        for (size_t nth = 1; count < most && find_path(testbed, role, 0, nth, &path); nth++)
-            count = keep(&path, paths, count);
+        for (size_t nth = 0; add_path(testbed, role, nth, 0, &paths); nth++)
+            continue;
+        for (size_t nth = 1; add_path(testbed, role, 0, nth, &paths); nth++)
+            continue;
     }
-    return count;
-}
-
-const char *path_name(const struct path *path, char text[PATH_NAME_MAX])
-{
-    snprintf(text, PATH_NAME_MAX, "%s %s - %s %s", path->sender.host->name,
-             path_end_name(&path->sender), path->receiver.host->name,
-             path_end_name(&path->receiver));
-    return text;
+    return paths;
 }
 
 void path_take(const struct path *path, struct config *config)

@@ -1,9 +1,8 @@
-/* The pairs of ports and NICs between which a testbed's tests send. Pure. */
+/* The pairs of ports and NICs between which a testbed's tests send. */
 #pragma once
 
 #include "common/config/config.h"
-
-#define PATH_NAME_MAX (4 * CONFIG_NAME_MAX + 8)
+#include "common/util/list.h"
 
 struct path_end {
     const struct host_conf *host;
@@ -12,23 +11,17 @@ struct path_end {
 };
 
 struct path {
+    struct path *next;
+    const char *name; /* "host-a p0 - host-b mlx5_0" */
     enum role role;
     struct path_end sender, receiver;
 };
 
 /*
  * Every port and NIC, in each of its roles, with the first device of the opposite role, as tests
- * pair them. Returns how many there are, and fills in `paths` unless it is NULL.
+ * pair them. The list lies in the arena.
  */
-size_t paths_list(const struct testbed *testbed, struct path *paths);
-
-/* "host-a p0 - host-b mlx5_0". Returns `text`. */
-const char *path_name(const struct path *path, char text[PATH_NAME_MAX]);
+struct path *paths_list(const struct testbed *testbed);
 
 /* Changes the testbed's roles and the first flow's ends, so that the flow takes this path. */
 void path_take(const struct path *path, struct config *config);
-
-static inline const char *path_end_name(const struct path_end *end)
-{
-    return end->port ? end->port->name : end->nic->name;
-}

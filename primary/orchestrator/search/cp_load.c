@@ -1,8 +1,6 @@
 #include "primary/orchestrator/search/cp_load.h"
 
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <glib.h>
 
 /*
  * The second sender stays below half of the egress. A switch with a queue for each sender then
@@ -16,41 +14,44 @@
 #define BURST_DRAIN 3.0 /* times the burst's own length */
 #define RATE_MIN_BPS 1000.0
 
-struct script {
-    FILE *file;
-    char *text;
-    size_t length;
+struct cp_script {
+    struct phase_conf phases[SCENARIO_PHASES_MAX];
+    size_t count;
     double at_ns;
-    unsigned steps;
 };
 
-static void offer(struct script *script, double main_bps, double side_bps, double for_ns)
+static void offer(struct cp_script *script, double main_bps, double side_bps, double for_ns)
 {
-    if (for_ns < 1 || !script->file)
+    uint64_t at_ns = whole_ns(script->at_ns);
+
+    if (for_ns < 1)
         return;
-    fprintf(script->file,
-            "%s{at=\"%.0fns\";flows=\"main\";rate=\"%.0fbps\";},"
-            "{at=\"%.0fns\";flows=\"side\";rate=\"%.0fbps\";}",
-            script->steps++ ? "," : "", script->at_ns, main_bps, script->at_ns,
-            side_bps < RATE_MIN_BPS ? 0 : side_bps);
+    g_assert(script->count + 2 <= SCENARIO_PHASES_MAX);
+    script->phases[script->count++] = (struct phase_conf){ at_ns, "main", whole_bps(main_bps), -1 };
+    script->phases[script->count++] =
+        (struct phase_conf){ at_ns, "side", whole_bps(side_bps < RATE_MIN_BPS ? 0 : side_bps), -1 };
     script->at_ns += round(for_ns);
 }
 
-static void offer_quiet(struct script *script, const struct cp_egress *egress, double bps)
+static void offer_quiet(struct cp_script *script, const struct cp_egress *egress, double bps)
 {
     offer(script, QUIET_SHARE * bps, 0,
           QUIET_PACKETS * egress->frame_bytes * 8e9 / (QUIET_SHARE * bps));
 }
 
-static void submit(struct search *search, struct script *script)
+static struct scenario *open_script(struct search *search, const char *name,
+                                    const struct cp_egress *egress, const struct cp_script *script)
 {
-    if (script->file && fclose(script->file) == 0) {
-        search_set(search, "elastic=false");
-        search_set(search, "duration=%.0fns", script->at_ns);
-        search_set(search, "flows.rate=0");
-        search_set(search, "phases=(%s)", script->text);
-    }
-    free(script->text);
+    struct scenario *scenario = search_open(search, name, script->at_ns);
+
+    scenario->elastic = false;
+    /* Each trial's depth is bounded by what the last showed, so it overflows only if allowed. */
+    scenario->fills_buffer = false;
+    scenario_set_rate(scenario, 0);
+    SCENARIO_SET(scenario, phase, script->phases, script->count);
+    if (egress->senders < 2)
+        search_flow(search, "side")->first_sender = 0;
+    return scenario;
 }
 
 double cp_load_ns(const struct cp_egress *egress, double packets)
@@ -68,7 +69,7 @@ static double greatest_surplus_bps(const struct cp_egress *egress)
 }
 
 /* Deepens the queue by `bytes`, in `least_ns` or as soon after as the senders can. */
-static void rise(struct script *script, const struct cp_egress *egress, double side_share,
+static void rise(struct cp_script *script, const struct cp_egress *egress, double side_share,
                  double bytes, double least_ns)
 {
     double for_ns = fmax(least_ns, bytes * 8e9 / greatest_surplus_bps(egress));
@@ -78,7 +79,7 @@ static void rise(struct script *script, const struct cp_egress *egress, double s
     offer(script, main_bps, load_bps - main_bps, for_ns);
 }
 
-static void cycle(struct script *script, const struct cp_egress *egress, struct cp_sweep sweep)
+static void cycle(struct cp_script *script, const struct cp_egress *egress, struct cp_sweep sweep)
 {
     rise(script, egress, sweep.side_share, sweep.from_bytes, 0);
     rise(script, egress, sweep.side_share, sweep.to_bytes - sweep.from_bytes,
@@ -88,11 +89,11 @@ static void cycle(struct script *script, const struct cp_egress *egress, struct 
     offer_quiet(script, egress, fmin(egress->drain_bps, egress->port_bps));
 }
 
-void cp_load_sweep(struct search *search, const struct cp_egress *egress, struct cp_sweep sweep)
+struct scenario *cp_open_sweep(struct search *search, const char *name,
+                               const struct cp_egress *egress, struct cp_sweep sweep)
 {
-    struct script script = { 0 };
+    struct cp_script script = { 0 };
 
-    script.file = open_memstream(&script.text, &script.length);
     offer_quiet(&script, egress, fmin(egress->drain_bps, egress->port_bps));
     if (sweep.anchor_bytes > 0)
         cycle(&script, egress,
@@ -100,18 +101,17 @@ void cp_load_sweep(struct search *search, const struct cp_egress *egress, struct
                   .to_bytes = sweep.anchor_bytes, .packets = sweep.anchor_packets, .cycles = 1 });
     for (unsigned i = 0; i < sweep.cycles; i++)
         cycle(&script, egress, sweep);
-    submit(search, &script);
+    return open_script(search, name, egress, &script);
 }
 
-void cp_load_burst(struct search *search, const struct cp_egress *egress, double packets,
-                   bool with_side)
+struct scenario *cp_open_burst(struct search *search, const char *name,
+                               const struct cp_egress *egress, double packets, bool with_side)
 {
-    struct script script = { 0 };
+    struct cp_script script = { 0 };
     double for_ns = packets * egress->frame_bytes * 8e9 / egress->port_bps;
 
-    script.file = open_memstream(&script.text, &script.length);
     offer_quiet(&script, egress, egress->port_bps / 2);
     offer(&script, egress->port_bps, with_side ? SIDE_SHARE_MAX * egress->port_bps : 0, for_ns);
     offer(&script, 0, 0, BURST_DRAIN * for_ns);
-    submit(search, &script);
+    return open_script(search, name, egress, &script);
 }

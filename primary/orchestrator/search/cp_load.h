@@ -25,12 +25,13 @@ struct cp_sweep {
     double side_share; /* of the egress, that the second group offers at the least */
 };
 
-/* Sets the duration and phases of a scenario whose two groups are called "main" and "side". */
-void cp_load_sweep(struct search *search, const struct cp_egress *egress, struct cp_sweep sweep);
+/* Opens a scenario whose two groups are called "main" and "side", and gives it that load. */
+struct scenario *cp_open_sweep(struct search *search, const char *name,
+                               const struct cp_egress *egress, struct cp_sweep sweep);
 
 /* The same for one burst at an egress whose rate is not known. */
-void cp_load_burst(struct search *search, const struct cp_egress *egress, double packets,
-                   bool with_side);
+struct scenario *cp_open_burst(struct search *search, const char *name,
+                               const struct cp_egress *egress, double packets, bool with_side);
 
 /* The time that the egress takes for so many packets. */
 double cp_load_ns(const struct cp_egress *egress, double packets);

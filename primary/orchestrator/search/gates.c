@@ -1,65 +1,53 @@
-/* The gates: whether a role's path is fit to be measured at all. */
-#include <math.h>
-
-#include "common/util/member.h"
+/* The gates: light loads that show whether a role's path is fit to be measured at all. */
 #include "primary/orchestrator/search/search.h"
 
 #define LOAD_SHARE 0.05 /* of the link, for all of a gate's flows together */
-#define PACKET_BITS (8 * 1106)
 #define PACKETS 400
 #define DURATION_MIN_NS 1e6
 #define DURATION_MAX_NS 1e9
-#define PATH_GROUPS 6   /* of gate/path */
 #define MTU_NEEDED 1024 /* by the trials that follow */
 
-static const json_t *run_gate(struct search *search, enum role role, const char *scenario,
-                              unsigned groups, const char *purpose)
+static struct scenario *open_gate(struct search *search, enum role role, const char *name)
 {
-    const struct testbed *testbed = search->testbed;
-    double rate_bps = LOAD_SHARE * (double)testbed->link.rate_bps;
+    double rate_bps = fmin(LOAD_SHARE * search->link_bps, search->limit_bps);
+    double duration_ns = fmin(PACKETS * 8e9 * SEARCH_FRAME_BYTES / rate_bps, DURATION_MAX_NS);
 
-    if (testbed->limits.rate_bps)
-        rate_bps = fmin(rate_bps, (double)testbed->limits.rate_bps);
+    duration_ns = fmax(duration_ns, fmax(DURATION_MIN_NS, search->shortest_ns));
 
-    double duration_ns = fmin(PACKETS * 1e9 * PACKET_BITS / rate_bps, DURATION_MAX_NS);
+    struct scenario *scenario = search_open(search, name, fmin(duration_ns, search->longest_ns));
 
-    duration_ns = fmax(duration_ns, fmax(DURATION_MIN_NS, (double)testbed->tester.min_duration_ns));
-    search_set(search, "role=%s", role_name(role));
-    search_set(search, "flows.rate=%.0fbps", floor(rate_bps / groups));
-    search_set(search, "duration=%.0fns", fmin(duration_ns, (double)search_longest_ns(testbed)));
-    return search_run(search, scenario, "%s: %s", role_name(role), purpose);
+    scenario->role = (int)role;
+    scenario_set_rate(scenario, floor(rate_bps / fmax((double)scenario->flow_count, 1)));
+    return scenario;
 }
 
-static bool has_finding(const json_t *result)
+static bool answered_cleanly(const struct search_result *result)
 {
-    return json_array_size(json_object_get(result, "findings")) > 0;
+    return result->held & INVARIANT_DEVICE_ANSWERED && !result->has_finding;
 }
 
 bool search_gates(struct search *search, enum role role)
 {
-    search_set(search, "measures=[\"reach\", \"by_qp\"]");
-    const json_t *result = run_gate(search, role, "gate/reach", 1, "does RoCE pass both ways");
+    const struct search_result *result;
 
-    search->round_trip_ns =
-        member_number(json_object_get(search_observed(result, "by_qp"), "delay"), "median_ns");
-    if (!search_held(result, "device_answered") || has_finding(result))
+    scenario_set_measures(open_gate(search, role, "gate/reach"), "reach by_qp");
+    result = search_run(search, "%s: does RoCE pass both ways", role_name(role));
+    search->round_trip_ns = fmax(result->observed.round_trip_ns, 0);
+    if (!answered_cleanly(result))
         return false;
-    result = run_gate(search, role, "gate/path", PATH_GROUPS, "MTU, DSCP and ECN of the path");
 
-    const json_t *mtu = search_observed(result, "largest_mtu");
-
-    if (!result || (mtu && json_number_value(mtu) < MTU_NEEDED))
+    open_gate(search, role, "gate/path");
+    result = search_run(search, "%s: MTU, DSCP and ECN of the path", role_name(role));
+    if (result->observed.largest_mtu_bytes < MTU_NEEDED)
         return false;
-    search_set(search, "measures=[\"quiet\", \"tester\"]");
-    result = run_gate(search, role, "gate/quiet", 1, "an uncongested run");
-    return result && !has_finding(result);
+
+    scenario_set_measures(open_gate(search, role, "gate/quiet"), "quiet tester");
+    return !search_run(search, "%s: an uncongested run", role_name(role))->has_finding;
 }
 
 bool search_gate_verbs(struct search *search, uint32_t senders)
 {
-    search_set(search, "flows.senders=%u", senders);
-    const json_t *result =
-        run_gate(search, ROLE_E2E, "gate/quiet", 1, "do the NICs reach each other");
-
-    return search_held(result, "device_answered") && !has_finding(result);
+    open_gate(search, ROLE_E2E, "gate/quiet");
+    search_flow(search, "0")->senders = senders;
+    return answered_cleanly(search_run(search, "e2e: do the NICs reach each other"));
 }

@@ -1,12 +1,10 @@
 /* The host track: the scenarios of conf/host, on one sender NIC of each host. */
-#include <math.h>
-
 #include "primary/orchestrator/search/diagnosis.h"
 
-#define WRITTEN_FOR_BPS 100e9 /* the link on which the scenarios' own durations suffice */
-#define STRETCHED_NS (7 * NS_PER_MS)
-#define WALL_CLOCK_MIN_NS (100 * NS_PER_MS) /* long against a scheduler's tick */
-#define LONGEST_NS (2 * NS_PER_S)
+#define WRITTEN_FOR_BPS 100e9   /* the link on which the scenarios' own durations suffice */
+#define STRETCHED_NS 7e6        /* the longest of those durations */
+#define WALL_CLOCK_MIN_NS 100e6 /* long against a scheduler's tick */
+#define LONGEST_NS 2e9
 
 /* The first trial that shows a pattern words its finding, so those that can say most lead. */
 static const struct host_trial {
@@ -18,80 +16,63 @@ static const struct host_trial {
     { "host/signalling", "signalling", 0.9 },     { "host/size", "message size", 0.9 },
 };
 
-/* A faster link makes no thread faster, so a light load stays what it is on the usual one. */
-static void set_load(struct search *search, const struct host_trial *trial)
+static void open_trial(struct search *search, const struct host_trial *trial)
 {
-    const struct testbed *testbed = search->testbed;
-    double link_bps = (double)testbed->link.rate_bps;
+    double link_bps = fmin(search->link_bps, search->limit_bps);
 
-    if (testbed->limits.rate_bps)
-        link_bps = fmin(link_bps, (double)testbed->limits.rate_bps);
+    /* A faster link makes no thread faster, so a light load stays what it is on the usual one. */
     if (trial->share < 0.5)
         link_bps = fmin(link_bps, WRITTEN_FOR_BPS);
 
-    bool virtual = testbed->kind == TESTBED_MODEL;
-    uint64_t duration_ns =
-        (uint64_t)fmin(STRETCHED_NS * fmax(WRITTEN_FOR_BPS / link_bps, 1), LONGEST_NS);
+    double duration_ns =
+        floor(fmin(STRETCHED_NS * fmax(WRITTEN_FOR_BPS / link_bps, 1), LONGEST_NS));
 
-    duration_ns = max_u64(max_u64(duration_ns, virtual ? 0 : WALL_CLOCK_MIN_NS),
-                          testbed->tester.min_duration_ns);
-    search_set(search, "flows.rate=%.0fbps", ceil(trial->share * link_bps));
-    if (duration_ns > STRETCHED_NS || search_longest_ns(testbed) < duration_ns)
-        search_set(search, "duration=%.0fns",
-                   (double)min_u64(duration_ns, search_longest_ns(testbed)));
+    duration_ns = fmax(duration_ns, search->shortest_ns);
+    if (search->testbed.kind != TESTBED_MODEL)
+        duration_ns = fmax(duration_ns, WALL_CLOCK_MIN_NS);
+
+    bool own_suffices = duration_ns <= fmin(STRETCHED_NS, search->longest_ns);
+
+    search_open(search, trial->scenario, own_suffices ? 0 : fmin(duration_ns, search->longest_ns));
+    scenario_set_rate(&search->scenario, ceil(trial->share * link_bps));
 }
 
-/* Whether the result shows a pattern that `confirmed` lacks. With `add`, it then has them all. */
-static bool shows_more(const json_t *result, json_t *confirmed, bool add)
-{
-    bool more = false;
-    const char *key;
-    json_t *device;
-
-    json_object_foreach (json_object_get(search_last_trial(result), "shows"), key, device) {
-        more |= !json_object_get(confirmed, key);
-        if (add)
-            json_object_set(confirmed, key, device);
-    }
-    return more;
-}
-
+/* A trial that shows a pattern for the first time is repeated, to confirm it. */
 static void test_host(struct search *search, uint32_t sender)
 {
-    json_t *confirmed = json_object();
+    struct text_list *confirmed = NULL;
 
     search->scale = (struct scale){ .device = sender };
-    search_stand(search, json_pack("{si}", "host", sender));
     for (const struct host_trial *trial = trials; trial < trials + ARRAY_SIZE(trials); trial++) {
-        size_t step = search_mark(search);
+        size_t step = search->step_count;
 
-        set_load(search, trial);
-        if (!shows_more(search_run(search, trial->scenario, "host: %s", trial->varies), confirmed,
-                        false))
+        search->tags = (struct trial_tags){ .host = { true, sender } };
+        open_trial(search, trial);
+
+        const struct search_result *result = search_run(search, "host: %s", trial->varies);
+
+        if (!FIND(fault, result->last->shows,
+                  !FIND(key, confirmed, text_is(key->text, fault->key))))
             continue;
-        search_tag(search, "drawn", json_true());
-        shows_more(search_repeat(search, step, "host: %s, again", trial->varies), confirmed, true);
+        search->tags.drawn = true;
+        result = search_repeat(search, step, textf("host: %s, again", trial->varies));
+        EACH (fault, result->last->shows)
+            text_list_add(&confirmed, fault->key);
     }
-    json_decref(confirmed);
 }
 
-void search_hosts(struct search *search, uint32_t first, uint32_t end)
+void search_hosts(struct search *search, struct device_range senders)
 {
-    const struct testbed *testbed = search->testbed;
+    const struct testbed *testbed = &search->testbed;
     uint32_t sender = 0;
 
     for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count;
          h++) {
-        bool tested = false;
+        uint32_t first = (uint32_t)max_u64(sender, senders.first);
 
-        for (size_t n = 0; n < h->nic_count && !search->scenario; n++) {
-            if (!(h->nics[n].roles & NIC_SENDER))
-                continue;
-            if (!tested && sender >= first && sender < end) {
-                test_host(search, sender);
-                tested = true;
-            }
-            sender++;
-        }
+        for (size_t n = 0; n < h->nic_count; n++)
+            sender += (h->nics[n].roles & NIC_SENDER) != 0;
+        if (first < sender && first < senders.end)
+            test_host(search, first);
     }
 }

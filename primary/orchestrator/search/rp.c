@@ -1,10 +1,6 @@
 /* The sender NIC: first whether it is DCQCN at all, then each parameter from those before it. */
 #include "primary/orchestrator/search/rp.h"
 
-#include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
-
 #define MTU_BYTES 1024U /* of the scenarios */
 #define FRAMING_BYTES 82U
 #define LEAD_NS 30e3
@@ -21,101 +17,71 @@
 #define ETS_ROUGH_RATIO 1.5 /* of its bounds: enough to tell a departure */
 #define ETS_PACKETS_MAX 4e6
 
-void rp_list_add(struct rp_list *list, const char *format, ...)
-{
-    char group[256];
-    va_list args;
+/* The parameters that come from each stage of the search, or from a later one that builds on it. */
+#define FROM_RECOVERY RP_INCREASE_PERIOD, RP_BYTE_RESET, RP_AI_RATE, RP_HAI_RATE
+#define FROM_CUT_GAP FROM_RECOVERY, RP_DECREASE_PERIOD
+#define FROM_FADING FROM_CUT_GAP, RP_FIRST_CUT, RP_ALPHA_HALF_LIFE
+#define FROM_SCOPE FROM_FADING, RP_LIMITER_SCOPE
+#define FROM_FLOOR FROM_SCOPE, RP_MIN_RATE, RP_HEEDS_CNP, RP_DCQCN
 
-    va_start(args, format);
-    vsnprintf(group, sizeof(group), format, args);
-    va_end(args);
-    snprintf(list->text + list->length, sizeof(list->text) - list->length, "%s{%s}",
-             list->length ? "," : "", group);
-    list->length += strlen(list->text + list->length);
+static bool fails(const struct search_result *result, enum parameter_id check)
+{
+    const struct measurement *m = search_measured(result, check);
+
+    return m && m->value.kind == VALUE_FLAG && m->value.number == 0;
 }
 
-static double number_or_nan(const json_t *value)
+bool rp_may_be_dcqcn(const struct search_result *result)
 {
-    return json_is_number(value) ? json_number_value(value) : NAN;
+    return result->ran && !fails(result, RP_HEEDS_CNP) && !fails(result, RP_DCQCN);
 }
 
-double rp_observed(const json_t *result, const char *fact, const char *member)
+struct rule_conf rp_cnp_train(const char *flows, double period_ns, double from_ns, double until_ns)
 {
-    return number_or_nan(json_object_get(search_observed(result, fact), member));
+    struct rule_conf rule = scenario_new_rule(ACTION_CNP, flows);
+
+    rule.period_ns = whole_ns(period_ns);
+    rule.from_ns = whole_ns(from_ns);
+    rule.until_ns = whole_ns(until_ns);
+    return rule;
 }
 
-double rp_side(const json_t *result, const char *key, const char *side)
+static const struct search_result *run_floor(struct search *search)
 {
-    const json_t *entry = search_measured(result, key);
-
-    if (!entry)
-        entry = json_object_get(json_object_get(result, "undetermined"), key);
-    return number_or_nan(json_object_get(entry, side));
-}
-
-static bool is_denied(const json_t *result, const char *key)
-{
-    return json_is_false(json_object_get(search_measured(result, key), "value"));
-}
-
-bool rp_may_go_on(const json_t *result)
-{
-    return json_object_size(result) && !is_denied(result, "rp.heeds_cnp") &&
-           !is_denied(result, "rp.dcqcn");
-}
-
-/* Keeps the paced load of a scenario's groups within the testbed's limit. */
-static void limit_load(struct search *search, double share, unsigned groups)
-{
-    const struct testbed *testbed = search->testbed;
-    double allowed_bps = floor((double)testbed->limits.rate_bps / groups);
-
-    if (allowed_bps > 0 && allowed_bps < share * (double)testbed->link.rate_bps)
-        search_set(search, "flows.rate=%.0fbps", allowed_bps);
-}
-
-static const json_t *run_floor(struct search *search)
-{
-    double duration_ns = fmax(FLOOR_NS, (double)search->testbed->tester.min_duration_ns);
-    double longest_ns = (double)search_longest_ns(search->testbed);
-    const json_t *result;
+    double duration_ns = fmax(FLOOR_NS, search->shortest_ns);
 
     for (int round = 0;; round++) {
-        limit_load(search, 0.5, 1);
-        search_set(search, "duration=%.0fns", fmin(duration_ns, longest_ns));
+        struct scenario *scenario =
+            search_open(search, "rp/floor", fmin(duration_ns, search->longest_ns));
+
+        search_limit_load(search, 0.5, 1);
         /* A sender that is slow to fall needs more time, and its CNPs no further apart. */
-        if (round)
-            search_set(search, "rules.0.period=%.0fns", duration_ns / GROWTH / FLOOR_CNPS);
-        result = search_run(search, "rp/floor", "rp: sustained CNPs");
-        if (!rp_may_go_on(result) || search_measured(result, "rp.min_rate") || round == 2 ||
-            duration_ns >= longest_ns)
+        if (round && search_requires(search, scenario->rule_count, "rules"))
+            scenario->rules[0].period_ns = whole_ns(duration_ns / GROWTH / FLOOR_CNPS);
+
+        const struct search_result *result = search_run(search, "rp: sustained CNPs");
+
+        if (!rp_may_be_dcqcn(result) || search_measured(result, RP_MIN_RATE) || round == 2 ||
+            duration_ns >= search->longest_ns)
             return result;
         duration_ns *= GROWTH;
     }
 }
 
-static uint32_t count_addresses(const struct testbed *testbed)
+/* Returns over how many addresses QPs must spread to get a limiter each. */
+static uint32_t find_scope(struct search *search)
 {
-    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count; h++)
-        for (size_t p = 0; p < h->port_count; p++)
-            if (h->ports[p].roles & PORT_RP)
-                return h->ports[p].addresses;
-    return 1;
-}
+    uint32_t addresses = (uint32_t)max_u64(search_addresses(&search->testbed, PORT_RP), 1);
+    struct scenario *scenario = search_open(search, "rp/limiter-scope", 0);
 
-/* Returns false if the search must return. */
-static bool find_scope(struct search *search, struct rp_known *known)
-{
-    uint32_t addresses = count_addresses(search->testbed);
-    const json_t *result;
+    for (size_t i = 0; addresses < 2 && i < scenario->flow_count; i++)
+        scenario->flows[i].first_receiver = 0;
+    search_limit_load(search, 0.25, 3);
 
-    if (addresses < 2)
-        search_set(search, "flows.first_receiver=0");
-    limit_load(search, 0.25, 3);
-    if (!(result = search_run(search, "rp/limiter-scope", "rp: who slows down together")))
-        return false;
-    known->addresses = strcmp(search_choice(result, "rp.limiter_scope"), "qp") ? addresses : 1;
-    return true;
+    const struct measurement *scope =
+        search_measured(search_run(search, "rp: who slows down together"), RP_LIMITER_SCOPE);
+
+    return scope && text_is(scope->value.choice, "qp") ? 1 : addresses;
 }
 
 /* At the scenario's MTU, unless the search's scale sets another. */
@@ -123,109 +89,101 @@ static double packet_time_ns(const struct search *search, uint32_t mtu_bytes)
 {
     uint32_t payload_bytes = search->scale.mtu_bytes ? search->scale.mtu_bytes : mtu_bytes;
 
-    return 8e9 * (payload_bytes + FRAMING_BYTES) / (double)search->testbed->link.rate_bps;
+    return 8e9 * (payload_bytes + FRAMING_BYTES) / search->link_bps;
 }
 
-static void fit_dcqcn(struct search *search, const json_t *floor_result)
+static void fit_dcqcn(struct search *search, const struct search_result *floor_result)
 {
     double packet_ns = packet_time_ns(search, MTU_BYTES);
-    double path_bytes = search->round_trip_ns * (double)search->testbed->link.rate_bps / 8e9;
+    double path_bytes = search->round_trip_ns * search->link_bps / 8e9;
     struct rp_known known = {
         .packet_ns = packet_ns,
         .lead_ns =
             fmax(fmax(LEAD_NS, LEAD_PACKETS * packet_ns), LEAD_ROUND_TRIPS * search->round_trip_ns),
         .depth =
             (uint32_t)fmin(fmax(ceil(2 * path_bytes / RP_MESSAGE_BYTES), DEPTH_MIN), DEPTH_MAX),
-        .min_rate_bps = rp_observed(floor_result, "rate_floor", "during_bps"),
+        .min_rate_bps = floor_result->observed.rate_floor.during_bps,
+        .addresses = find_scope(search),
     };
-    bool recovery = search_wants(search, "rp.increase_period", "rp.byte_reset", "rp.ai_rate",
-                                 "rp.hai_rate", NULL);
-    bool gap = recovery || search_wants(search, "rp.decrease_period", NULL);
-    bool fading = gap || search_wants(search, "rp.first_cut", "rp.alpha_half_life", NULL);
 
-    if (!fading && !search_wants(search, "rp.limiter_scope", NULL))
-        return;
-    if (find_scope(search, &known) && fading && search_rp_fading(search, &known) && gap &&
-        search_rp_cut_gap(search, &known) && recovery)
+    if (search_wants(search, FROM_FADING) && search_rp_fading(search, &known) &&
+        search_wants(search, FROM_CUT_GAP) && search_rp_cut_gap(search, &known) &&
+        search_wants(search, FROM_RECOVERY))
         search_rp_recovery(search, &known);
 }
 
 /* Returns the rate at which the sender fills a message, or NAN. */
 static double find_congestion_control(struct search *search)
 {
-    const json_t *result;
-
-    limit_load(search, 0.6, 1);
-    result = search_run(search, "rp/no-cnp", "rp: a longer round trip, and no CNP");
-    if (!result || is_denied(result, "rp.dcqcn"))
+    search_open(search, "rp/no-cnp", 0);
+    search_limit_load(search, 0.6, 1);
+    if (fails(search_run(search, "rp: a longer round trip, and no CNP"), RP_DCQCN))
         return NAN;
-    result = run_floor(search);
-    if (rp_may_go_on(result) && search_measured(result, "rp.heeds_cnp"))
+
+    const struct search_result *result = run_floor(search);
+
+    if (rp_may_be_dcqcn(result) && search_measured(result, RP_HEEDS_CNP) &&
+        search_wants(search, FROM_SCOPE))
         fit_dcqcn(search, result);
-    return rp_observed(result, "rate_floor", "burst_bps");
+    return result->observed.rate_floor.burst_bps;
 }
 
 /* How long the load must last for a narrow interval, to which its packet time adds. */
-static double ets_load_ns(const json_t *result, double packet_ns)
+static double ets_load_ns(const struct search_result *result, double packet_ns)
 {
-    double loaded_ns = rp_observed(result, "ets", "loaded_ns");
+    double loaded_ns = result->observed.ets.loaded_ns;
     double delay_ns =
-        (rp_side(result, "rp.ets_latency", "low") + rp_side(result, "rp.ets_latency", "high")) / 2;
+        (search_low(result, RP_ETS_LATENCY) + search_high(result, RP_ETS_LATENCY)) / 2;
     double margin_ns = ETS_MARGIN * (isnan(delay_ns) ? loaded_ns : delay_ns) - packet_ns / 2;
-    double deviations = rp_observed(result, "ets", "deviation_ns") / fmax(margin_ns, packet_ns / 8);
+    double deviations = result->observed.ets.deviation_ns / fmax(margin_ns, packet_ns / 8);
 
     return fmax(4 * deviations * deviations, ETS_MESSAGES_MIN) * loaded_ns;
 }
 
-static bool knows_ets_latency(const struct search *search, const json_t *result)
+static bool knows_ets_latency(const struct search *search, const struct search_result *result)
 {
-    return search_measured(result, "rp.ets_latency") ||
-           (search->rough && rp_side(result, "rp.ets_latency", "high") <
-                                 ETS_ROUGH_RATIO * rp_side(result, "rp.ets_latency", "low"));
+    return search_measured(result, RP_ETS_LATENCY) ||
+           (search->rough && search_high(result, RP_ETS_LATENCY) <
+                                 ETS_ROUGH_RATIO * search_low(result, RP_ETS_LATENCY));
 }
 
 static void find_ets_latency(struct search *search)
 {
-    const struct testbed *testbed = search->testbed;
-    const json_t *result = search_run(search, "rp/ets-latency", "rp: a light class under load");
+    search_open(search, "rp/ets-latency", 0);
+
+    const struct search_result *result = search_run(search, "rp: a light class under load");
     double small_ns = packet_time_ns(search, MTU_BYTES);
-    double large_ns = packet_time_ns(search, testbed->link.mtu_bytes);
-    double lead_ns = fmax(ETS_LEAD_NS, 0.3 * (double)testbed->tester.min_duration_ns);
+    double large_ns = packet_time_ns(search, search->testbed.link.mtu_bytes);
+    double lead_ns = fmax(ETS_LEAD_NS, 0.3 * search->shortest_ns);
     double load_ns = 0;
 
     for (int round = 0;
-         round < 3 && search_observed(result, "ets") && !knows_ets_latency(search, result);
+         round < 3 && result->observed.kinds & OBSERVED_ETS && !knows_ets_latency(search, result);
          round++) {
         /* Large packets make a long load cheaper, if the delay is long enough to afford them. */
-        bool large = large_ns < ETS_MARGIN * rp_side(result, "rp.ets_latency", "low");
+        bool large = large_ns < ETS_MARGIN * search_low(result, RP_ETS_LATENCY);
         double packet_ns = large ? large_ns : small_ns;
-        double longest_ns =
-            fmin((double)search_longest_ns(testbed) - lead_ns, ETS_PACKETS_MAX * packet_ns);
+        double longest_ns = fmin(search->longest_ns - lead_ns, ETS_PACKETS_MAX * packet_ns);
 
         if (load_ns >= longest_ns)
             return;
         load_ns = fmin(fmax(ets_load_ns(result, packet_ns), 1.3 * load_ns), longest_ns);
+
+        struct scenario *scenario = search_open(search, "rp/ets-latency", lead_ns + load_ns);
+
         if (large)
-            search_set(search, "mtu=max");
-        search_set(search, "duration=%.0fns", lead_ns + load_ns);
-        search_set(search, "flows.background.start=%.0fns", lead_ns);
-        result = search_run(search, "rp/ets-latency", "rp: a light class under load, for longer");
+            scenario->mtu_bytes = 0; /* the link's */
+        search_flow(search, "background")->start_ns = whole_ns(lead_ns);
+        result = search_run(search, "rp: a light class under load, for longer");
     }
 }
 
 void search_rp(struct search *search)
 {
-    double burst_bps = NAN;
+    double burst_bps = search_wants(search, FROM_FLOOR) ? find_congestion_control(search) : NAN;
 
-    if (!search_gates(search, ROLE_RP))
-        return;
-    if (search_wants(search, "rp.heeds_cnp", "rp.dcqcn", "rp.min_rate", "rp.limiter_scope",
-                     "rp.first_cut", "rp.alpha_half_life", "rp.decrease_period",
-                     "rp.increase_period", "rp.byte_reset", "rp.ai_rate", "rp.hai_rate", NULL))
-        burst_bps = find_congestion_control(search);
     /* A NIC that outruns link.rate, as software does, cannot be given a full load. */
-    if (search_wants(search, "rp.ets_latency", NULL) &&
-        !(burst_bps > 1.5 * (double)search->testbed->link.rate_bps))
+    if (search_wants(search, RP_ETS_LATENCY) && !(burst_bps > 1.5 * search->link_bps))
         find_ets_latency(search);
-    search_rp_transport(search);
+    search_transport(search, ROLE_RP);
 }

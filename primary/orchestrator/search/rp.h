@@ -14,23 +14,13 @@ struct rp_known {
     double min_rate_bps, first_cut, decrease_period_ns, half_life_ns;
 };
 
-/* Each returns false if the search must return, or if the sender is no DCQCN. */
+/* The first two return whether they learnt enough for the next to be aimed. */
 bool search_rp_fading(struct search *search, struct rp_known *known);
 bool search_rp_cut_gap(struct search *search, struct rp_known *known);
-bool search_rp_recovery(struct search *search, const struct rp_known *known);
+void search_rp_recovery(struct search *search, const struct rp_known *known);
 
-/* A list of groups for one key. */
-struct rp_list {
-    char text[16384];
-    size_t length;
-};
+/* Whether the trial ran, and did not show a sender that ignores CNPs or runs another controller. */
+bool rp_may_be_dcqcn(const struct search_result *result);
 
-void rp_list_add(struct rp_list *list, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-
-/* A member of an observed fact, or a side of a figure's interval or bound; NAN if there is none. */
-double rp_observed(const json_t *result, const char *fact, const char *member);
-double rp_side(const json_t *result, const char *key, const char *side);
-
-/* Whether a trial ran, and showed a sender that heeds CNPs as DCQCN does. */
-bool rp_may_go_on(const json_t *result);
+/* A rule that sends those flows a CNP every `period_ns`. */
+struct rule_conf rp_cnp_train(const char *flows, double period_ns, double from_ns, double until_ns);

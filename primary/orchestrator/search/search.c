@@ -1,193 +1,144 @@
 #include "primary/orchestrator/search/search.h"
 
-#include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <errno.h>
+#include <glib.h>
 
-#include "common/util/member.h"
+#include "common/config/nics.h"
 
-void search_set(struct search *search, const char *format, ...)
+struct search *search_start(const struct testbed *testbed, size_t steps_max,
+                            const struct search_ops *ops, void *context, struct error *err)
 {
-    va_list args;
+    struct search *search = ARENA_NEW(
+        struct search, .testbed = *testbed, .link_bps = (double)testbed->link.rate_bps,
+        .limit_bps = testbed->limits.rate_bps ? (double)testbed->limits.rate_bps : INFINITY,
+        .shortest_ns = (double)testbed->tester.min_duration_ns,
+        .longest_ns = (double)search_longest_ns(testbed),
+        .steps = g_new(struct search_step, steps_max), .steps_max = steps_max, .ops = ops,
+        .context = context, .err = err);
 
-    if (search->scenario)
-        return;
-    if (!search->sets)
-        search->sets = json_array();
-    va_start(args, format);
-    json_array_append_new(search->sets, json_vsprintf(format, args));
-    va_end(args);
+    search->testbed.declared = (struct declared){ 0 };
+    return search;
 }
 
-void search_pool_since(struct search *search, size_t mark)
+int search_finish(struct search *search)
 {
-    if (!search->scenario)
-        search->pooled = search->replayed - mark;
+    g_free(search->steps);
+    return search->rc;
 }
 
-static __attribute__((format(printf, 3, 0))) const json_t *
-step(struct search *search, const char *scenario, const char *purpose, va_list args)
+struct scenario *search_open(struct search *search, const char *name, double duration_ns)
 {
-    if (search->scenario)
-        return NULL;
-    if (search->replayed == json_array_size(search->results)) {
-        if (!search->tags)
-            search->tags = json_copy(search->standing);
-        else
-            json_object_update_missing(search->tags, search->standing);
-        search->scenario = scenario;
-        vsnprintf(search->purpose, sizeof(search->purpose), purpose, args);
-        return NULL;
+    search->scenario = (struct scenario){ 0 };
+    if (!search->rc)
+        search->rc = search->ops->load(search->context, name, whole_ns(duration_ns),
+                                       &search->scenario, search->err);
+    return &search->scenario;
+}
+
+bool search_requires(struct search *search, bool present, const char *part)
+{
+    if (!present && !search->rc)
+        search->rc = error_set(search->err, -EINVAL,
+                               "this command needs the %s of scenario %s; do not replace that "
+                               "list with --set",
+                               part, search->scenario.name);
+    return present;
+}
+
+struct flow_conf *search_flow(struct search *search, const char *name)
+{
+    static struct flow_conf unused;
+    int index = scenario_find_group(&search->scenario, name);
+
+    return search_requires(search, index >= 0, textf("flows \"%s\"", name))
+               ? &search->scenario.flows[index]
+               : &unused;
+}
+
+void search_limit_load(struct search *search, double share, unsigned groups)
+{
+    double allowed_bps = floor(search->limit_bps / groups);
+
+    if (allowed_bps < share * search->link_bps)
+        scenario_set_rate(&search->scenario, allowed_bps);
+}
+
+/* A review has no flows, and runs nothing. */
+static const struct search_result *take_step(struct search *search, struct scenario scenario,
+                                             size_t since, const char *purpose)
+{
+    if (!search->rc && search->step_count == search->steps_max) {
+        search->rc = -E2BIG;
+        search->exhausted = true;
     }
-    if (!search->asked)
-        search->asked = json_array();
-    json_array_append_new(search->asked, json_pack("[so?iiii]", scenario, search->sets,
-                                                   search->scale.device, search->scale.qps,
-                                                   search->scale.senders, search->scale.mtu_bytes));
-    json_decref(search->tags);
-    search->sets = search->tags = NULL;
-    search->pooled = 0;
-    return json_array_get(search->results, search->replayed++);
+    if (search->rc)
+        return search_result_from_json(NULL);
+
+    struct search_step *step = &search->steps[search->step_count++];
+
+    *step = (struct search_step){ ARENA_NEW(struct trial_request, scenario, search->scale,
+                                            search->tags, purpose),
+                                  search_result_from_json(NULL), search->trial_count };
+    search->tags.smallest = search->tags.continues = false;
+    if (scenario.flow_count) {
+        int ran = search->ops->run(search->context, step->request, search->err);
+
+        search->rc = MIN(ran, 0);
+        if (ran <= 0)
+            return step->result;
+        search->trial_count++;
+    }
+    size_t trials = search->trial_count - search->steps[since].trials_before;
+
+    if (trials)
+        search->rc = search->ops->read(search->context, trials, &step->result, search->err);
+    return step->result;
 }
 
-const json_t *search_run(struct search *search, const char *scenario, const char *purpose, ...)
+const struct search_result *search_run_pooled(struct search *search, size_t since,
+                                              const char *purpose)
 {
-    va_list args;
-
-    va_start(args, purpose);
-    const json_t *result = step(search, scenario, purpose, args);
-
-    va_end(args);
-    return result;
+    return take_step(search, search->scenario, since, purpose);
 }
 
-const json_t *search_repeat(struct search *search, size_t earlier, const char *purpose, ...)
+const struct search_result *search_repeat(struct search *search, size_t step, const char *purpose)
 {
-    const json_t *asked = json_array_get(search->asked, earlier), *set;
-    va_list args;
-    size_t i;
-
-    json_array_foreach (json_array_get(asked, 1), i, set)
-        search_set(search, "%s", json_string_value(set));
-    va_start(args, purpose);
-    const json_t *result = step(search, json_string_value(json_array_get(asked, 0)), purpose, args);
-
-    va_end(args);
-    return result;
+    return take_step(search, search->steps[step].request->scenario, search->step_count, purpose);
 }
 
-const json_t *search_review(struct search *search, size_t mark)
+void search_review(struct search *search, size_t since)
 {
-    search_pool_since(search, mark);
-    return search_run(search, "", "review");
+    take_step(search, (struct scenario){ 0 }, since, "review");
 }
 
-void search_tag(struct search *search, const char *name, json_t *value)
+bool search_wants_any(const struct search *search, const enum parameter_id *ids)
 {
-    if (!search->scenario && !search->tags)
-        search->tags = json_object();
-    json_object_set_new(search->scenario ? NULL : search->tags, name, value);
-}
-
-void search_stand(struct search *search, json_t *tags)
-{
-    json_decref(search->standing);
-    search->standing = tags;
-}
-
-struct scale search_scale_of(const struct search *search, size_t step)
-{
-    const json_t *asked = json_array_get(search->asked, step);
-    uint32_t sizes[4];
-
-    for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
-        sizes[i] = (uint32_t)json_integer_value(json_array_get(asked, 2 + i));
-    return (struct scale){ sizes[0], sizes[1], sizes[2], sizes[3] };
+    for (; *ids != PARAMETER_ROWS; ids++)
+        if (search->only_key
+                ? text_is(search->only_key, parameter_key(*ids))
+                : !search->symptom || parameter_causes(&parameters[*ids], search->symptom))
+            return true;
+    return false;
 }
 
 bool search_all_answered(const struct search *search)
 {
-    for (size_t step = 0; step < search->replayed; step++) {
-        const json_t *result = json_array_get(search->results, step);
-
-        if (json_object_size(result) && !search_held(result, "device_answered"))
+    for (const struct search_step *s = search->steps; s < search->steps + search->step_count; s++)
+        if (s->result->ran && !(s->result->held & INVARIANT_DEVICE_ANSWERED))
             return false;
-    }
     return true;
 }
 
 void search_role(struct search *search, enum role role)
 {
-    static void (*const searches[])(struct search *) = { search_np, search_rp, search_cp };
+    static void (*const searches[DEVICE_ROLES])(struct search *) = {
+        [ROLE_NP] = search_np,
+        [ROLE_RP] = search_rp,
+        [ROLE_CP] = search_cp,
+    };
 
-    searches[role](search);
-}
-
-const json_t *search_last_trial(const json_t *result)
-{
-    const json_t *trials = json_object_get(result, "trials");
-
-    return json_array_get(trials, json_array_size(trials) - 1);
-}
-
-bool search_wants(const struct search *search, ...)
-{
-    bool wanted = !search->keys;
-    va_list args;
-
-    va_start(args, search);
-    for (const char *key; !wanted && (key = va_arg(args, const char *));)
-        for (const char *const *listed = search->keys; *listed; listed++)
-            wanted |= !strcmp(*listed, key);
-    va_end(args);
-    return wanted;
-}
-
-void search_close(struct search *search)
-{
-    json_decref(search->sets);
-    json_decref(search->tags);
-    json_decref(search->asked);
-    json_decref(search->standing);
-}
-
-const json_t *search_measured(const json_t *result, const char *key)
-{
-    return json_object_get(json_object_get(result, "measured"), key);
-}
-
-const json_t *search_observed(const json_t *result, const char *key)
-{
-    return json_object_get(json_object_get(result, "observed"), key);
-}
-
-double search_figure(const json_t *result, const char *key)
-{
-    const json_t *value = json_object_get(search_measured(result, key), "value");
-
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
-double search_width(const json_t *result, const char *key)
-{
-    const json_t *entry = search_measured(result, key);
-
-    return (member_number(entry, "high") - member_number(entry, "low")) /
-           search_figure(result, key);
-}
-
-const char *search_choice(const json_t *result, const char *key)
-{
-    const json_t *value = json_object_get(search_measured(result, key), "value");
-
-    return json_is_string(value) ? json_string_value(value) : "";
-}
-
-bool search_held(const json_t *result, const char *invariant)
-{
-    const json_t *row = member_find(json_object_get(result, "invariants"), "name", invariant);
-
-    return json_is_true(json_object_get(row, "held"));
+    if (search_gates(search, role))
+        searches[role](search);
 }
 
 uint64_t search_longest_ns(const struct testbed *testbed)
@@ -195,4 +146,30 @@ uint64_t search_longest_ns(const struct testbed *testbed)
     uint64_t limit_ns = testbed->limits.duration_ns;
 
     return limit_ns ? min_u64(limit_ns, SEARCH_DURATION_MAX_NS) : SEARCH_DURATION_MAX_NS;
+}
+
+uint32_t search_devices(const struct testbed *testbed, enum role role)
+{
+    return role == ROLE_CP ? 1 : nics_count(testbed, role);
+}
+
+uint32_t search_addresses(const struct testbed *testbed, uint32_t port_role)
+{
+    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count; h++)
+        for (size_t p = 0; p < h->port_count; p++)
+            if (h->ports[p].roles & port_role)
+                return h->ports[p].addresses;
+    return 0;
+}
+
+uint32_t search_senders(const struct testbed *testbed, enum role role)
+{
+    uint32_t ports = 0;
+
+    if (role != ROLE_CP)
+        return role == ROLE_NP ? search_addresses(testbed, PORT_NP) : nics_count(testbed, ROLE_RP);
+    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count; h++)
+        for (size_t p = 0; p < h->port_count; p++)
+            ports += (h->ports[p].roles & PORT_CP_SENDER) != 0;
+    return ports;
 }

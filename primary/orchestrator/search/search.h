@@ -1,119 +1,137 @@
 /*
- * A search chooses trials from what earlier ones showed. It is a pure function, written as if it
- * ran its trials one after another: search_run() answers from the results so far, and at the first
- * trial that has not been run it notes that trial and returns NULL, upon which the search returns.
- * The caller runs the trial and calls the search again from its beginning.
+ * A search chooses each trial from what earlier ones showed. It opens a shipped scenario, changes
+ * it, and runs it:
  *
- * A diagnosis repeats the trial that measured a key among ever fewer idle QPs and senders. So a
- * trial opens as few of them as it can, and one that needs many has a `lean` form.
+ *     struct scenario *scenario = search_open(search, "np/cnp-line-rate", duration_ns);
+ *
+ *     scenario->mtu_bytes = 256;
+ *     result = search_run(search, "np: small packets");
+ *
+ * It depends on nothing but the testbed and those results, so --resume can retrace it. It need not
+ * check for errors: after one, every result is that of a trial that did not run.
  */
 #pragma once
 
-#include <jansson.h>
-
-#include "common/config/scenario.h"
-#include "common/config/testbed.h"
+#include "primary/orchestrator/search/result.h"
+#include "primary/orchestrator/search/scenario_edit.h"
 
 #define SEARCH_TRIALS_MAX 128 /* for one role */
-#define SEARCH_PURPOSE_MAX 128
 #define SEARCH_DURATION_MAX_NS (20 * NS_PER_S)
+#define SEARCH_FRAME_BYTES 1106.0 /* on the wire, with the scenarios' MTU of 1024 */
 
-/* Among how much the device is tested. 0: as little as the scenario itself has. */
-struct scale {
-    uint32_t device; /* which sender NIC in rp, which receiver NIC in np */
-    uint32_t qps, senders, mtu_bytes;
+struct trial_request {
+    struct scenario scenario;
+    struct scale scale; /* yet to be applied to it */
+    struct trial_tags tags;
+    const char *purpose;
+};
+
+/* How a search reaches the testbed. Each returns a negative errno, which ends the search. */
+struct search_ops {
+    /* A shipped scenario with the user's keys, in the arena. A duration of 0 leaves the file's. */
+    int (*load)(void *context, const char *name, uint64_t duration_ns, struct scenario *scenario,
+                struct error *err);
+    /* Returns 1 if it ran, and 0 if this testbed cannot run it. */
+    int (*run)(void *context, const struct trial_request *request, struct error *err);
+    /* The last so many trials, read as one run. */
+    int (*read)(void *context, size_t trials, const struct search_result **result,
+                struct error *err);
+};
+
+/* A trial that was asked for, whether or not it ran; or a review. */
+struct search_step {
+    const struct trial_request *request;
+    const struct search_result *result;
+    size_t trials_before;
 };
 
 struct search {
-    const struct testbed *testbed; /* its link, ports and limits; never its `declared` */
-    const json_t *results;         /* one for each trial so far */
-    size_t replayed;
-    const void *context;     /* the command's own */
-    struct scale scale;      /* applies to every trial, until the search changes it */
-    const char *const *keys; /* the parameters that are wanted, up to a NULL; NULL: all */
-    bool rough;              /* figures need only be good enough to tell a departure */
-    bool lean;               /* a fault is known: open the fewest QPs that can show it again */
-    double round_trip_ns;    /* as the latest gates saw it; 0 if they did not */
-    json_t *standing;        /* tags for every trial, until the search changes them */
-    json_t *asked;           /* the scenario and keys of each step so far */
-    json_t *tags;            /* for the next trial's entry in the trace */
+    struct testbed testbed; /* with nothing declared */
+    /* From the testbed: */
+    double link_bps, limit_bps; /* the latter may be infinite */
+    double shortest_ns, longest_ns;
 
-    /* The trial that it wants next, if `scenario` is set. */
-    const char *scenario;
-    json_t *sets;
-    char purpose[SEARCH_PURPOSE_MAX];
-    size_t pooled; /* its result also covers so many trials before it */
+    /* These hold for every trial until the search changes them: */
+    struct scale scale;
+    struct trial_tags tags;        /* but `smallest` and `continues` hold for one */
+    const struct symptom *symptom; /* only what can cause it is wanted; NULL: all is */
+    const char *only_key;          /* in place of that, only this is wanted */
+    bool rough;                    /* figures need only be good enough to tell a departure */
+    /* A fault's trigger is being sought, so each trial opens as few QPs and senders as it can. */
+    bool minimal_qps;
+    double round_trip_ns; /* as the latest gates saw it; 0 if they did not */
+
+    struct scenario scenario; /* the one that is open */
+    struct search_step *steps;
+    size_t step_count, steps_max, trial_count;
+    const struct search_ops *ops;
+    void *context;
+    int rc;         /* why it has ended, with `err` */
+    bool exhausted; /* or else: it wanted more than `steps_max` steps */
+    struct error *err;
 };
 
-/* A KEY=VALUE for the next search_run(), as --set takes it. */
-void search_set(struct search *search, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+/* search_finish() follows, and returns `rc`. */
+struct search *search_start(const struct testbed *testbed, size_t steps_max,
+                            const struct search_ops *ops, void *context, struct error *err);
+int search_finish(struct search *search);
 
-/* Makes the next search_run()'s result that of all trials from `mark` on, as one run. */
-void search_pool_since(struct search *search, size_t mark);
-
-static inline size_t search_mark(const struct search *search)
-{
-    return search->replayed;
-}
-
-/*
- * The result.json of a shipped scenario with the keys set since the last call, or NULL if the
- * search must return. A trial that the testbed cannot run has a result with nothing in it.
+/* Loads the next trial's scenario. An elastic one is stretched to `duration_ns`, unless that is 0.
  */
-const json_t *search_run(struct search *search, const char *scenario, const char *purpose, ...)
-    __attribute__((format(printf, 3, 4)));
+struct scenario *search_open(struct search *search, const char *name, double duration_ns);
 
-/* An earlier step again, as a fresh trial at the present scale. */
-const json_t *search_repeat(struct search *search, size_t step, const char *purpose, ...)
-    __attribute__((format(printf, 3, 4)));
+/* Whether the open scenario has this part. If not, --set has removed it, and the search ends. */
+bool search_requires(struct search *search, bool present, const char *part);
 
-/* The result of all trials from `mark` on, as one run, without a further trial. */
-const json_t *search_review(struct search *search, size_t mark);
+/* A group of the open scenario, which it requires. One that has no name goes by its index. */
+struct flow_conf *search_flow(struct search *search, const char *name);
 
-/* Tells the analyzer what the next trial is for. Takes `value`. */
-void search_tag(struct search *search, const char *name, json_t *value);
+/* Keeps the open scenario's groups, which each offer `share` of the link, within limits.rate. */
+void search_limit_load(struct search *search, double share, unsigned groups);
 
-/* Replaces the tags that all further trials carry. Takes `tags`. */
-void search_stand(struct search *search, json_t *tags);
+/* Runs the open scenario. The result is that of all trials from step `since` on, as one run. */
+const struct search_result *search_run_pooled(struct search *search, size_t since,
+                                              const char *purpose);
 
-struct scale search_scale_of(const struct search *search, size_t step);
+#define search_run(search, ...) search_run_pooled(search, (search)->step_count, textf(__VA_ARGS__))
+
+/* Runs an earlier step's scenario again, at the present scale. */
+const struct search_result *search_repeat(struct search *search, size_t step, const char *purpose);
+
+/* Reads all trials from step `since` on as one run, and adds that as a step. */
+void search_review(struct search *search, size_t since);
+
+/* Whether any of these parameters is to be measured. */
+#define search_wants(search, ...)                                                                  \
+    search_wants_any(search, (enum parameter_id[]){ __VA_ARGS__, PARAMETER_ROWS })
+bool search_wants_any(const struct search *search, const enum parameter_id *ids);
 
 /* Whether the device answered in every trial so far. */
 bool search_all_answered(const struct search *search);
 
-/* Whether any of these parameters, up to a NULL, is wanted. */
-bool search_wants(const struct search *search, ...) __attribute__((sentinel));
-
-/* Frees what the search has built; `scenario` and `sets` end with it. */
-void search_close(struct search *search);
-
-/* Questions to ask of a result. A figure that is not there is NAN, a choice "". */
-double search_figure(const json_t *result, const char *key);
-double search_width(const json_t *result, const char *key); /* of its interval, over its value */
-const char *search_choice(const json_t *result, const char *key);
-const json_t *search_measured(const json_t *result, const char *key);
-const json_t *search_observed(const json_t *result, const char *key);
-bool search_held(const json_t *result, const char *invariant);
-
-/* A result's entry for its last trial, which has "measured" and "undetermined" of its own. */
-const json_t *search_last_trial(const json_t *result);
-
 /* The longest trial that may be asked for. */
 uint64_t search_longest_ns(const struct testbed *testbed);
 
-/* G1 to G4. False if the search must return: a trial is pending, or a gate has failed. */
-bool search_gates(struct search *search, enum role role);
+/* How many NICs of the testbed can be tested in that role; a switch counts as one. */
+uint32_t search_devices(const struct testbed *testbed, enum role role);
 
-/* G4 from so many sender NICs to the first receiver NIC, with no port. False likewise. */
-bool search_gate_verbs(struct search *search, uint32_t senders);
+/* How many senders the testbed can set against one of them. */
+uint32_t search_senders(const struct testbed *testbed, enum role role);
 
-/* The go-back-N checks of each end and their figures. They come last in their role's search. */
-void search_np_transport(struct search *search);
-void search_rp_transport(struct search *search);
+/* The addresses of the first port that has this role, or 0. */
+uint32_t search_addresses(const struct testbed *testbed, uint32_t port_role);
 
-/* The fingerprint of each role, gates first. */
+/* The gates, and if they pass, the trials that measure the role's wanted parameters. */
 void search_role(struct search *search, enum role role);
 void search_np(struct search *search);
 void search_rp(struct search *search);
 void search_cp(struct search *search);
+
+/* The go-back-N checks of one end. They come last in its role's search. */
+void search_transport(struct search *search, enum role role);
+
+/* Whether a role's path is fit to be measured at all. */
+bool search_gates(struct search *search, enum role role);
+
+/* Whether so many sender NICs reach the first receiver NIC, with no port involved. */
+bool search_gate_verbs(struct search *search, uint32_t senders);

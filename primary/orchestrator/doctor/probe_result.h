@@ -1,10 +1,10 @@
-/* What a probe of one path showed, as a row with its remedy. Pure. */
+/* What a probe of one path showed, as a row with its remedy. */
 #pragma once
 
-#include "primary/orchestrator/doctor/checkup.h"
+#include "primary/orchestrator/checks/check_list.h"
 #include "primary/orchestrator/doctor/paths.h"
 
-struct passage {
+struct probe_result {
     bool both_ways;    /* a request was acknowledged */
     bool sent;         /* a request left its port, or was posted */
     bool arrived;      /* one is known to have reached the receiver */
@@ -12,9 +12,9 @@ struct passage {
     bool sender_heard; /* RoCE came back to it, though nothing that acknowledged a request */
 };
 
-void passage_judge(struct checkup *checkup, const struct testbed *testbed, const struct path *path,
-                   struct passage passage);
+void probe_judge(struct check_list *checks, const struct testbed *testbed, const struct path *path,
+                 struct probe_result result);
 
 /* For a path that failed under the MACs of `configured`, and passes under those that it has now. */
-void passage_advise_macs(struct checkup *checkup, const struct path *path,
-                         const struct roce_mac configured[2]);
+void probe_advise_macs(struct check_list *checks, const struct path *path,
+                       const struct roce_mac configured[2]);

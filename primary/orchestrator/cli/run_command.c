@@ -1,14 +1,16 @@
-#include "primary/orchestrator/cli/conduct.h"
+#include "primary/orchestrator/cli/run_command.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 
+#include "common/result/json.h"
 #include "common/util/member.h"
 #include "primary/orchestrator/agent/attach.h"
-#include "primary/orchestrator/cli/dry_run.h"
 #include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/run/frames.h"
 #include "primary/orchestrator/run/port_facts.h"
+#include "primary/orchestrator/run/resume.h"
+#include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define DEFAULT_TESTBED "model"
@@ -40,48 +42,57 @@ static int load_attached(const struct options *options, struct config_request re
                      options->name);
 }
 
-int conduct_load(const struct options *options, const char *scenario, const json_t *sets,
-                 const char *const *known_measures, struct config *config, struct error *err)
+int run_load(const struct options *options, const char *scenario, const struct text_list *sets,
+             struct config *config, struct error *err)
 {
-    size_t count = options->set_count + json_array_size(sets);
-    const char **all = calloc(count + 1, sizeof(*all));
-
-    if (!all)
-        return error_set(err, -ENOMEM, "out of memory");
-    for (size_t i = 0; i < count; i++)
-        all[i] = i < options->set_count
-                     ? options->sets[i]
-                     : json_string_value(json_array_get(sets, i - options->set_count));
-
+    g_autofree const char **all = g_new(const char *, options->sets.count + 1 + LENGTH(sets));
     struct config_request request = {
         .scenario.file = scenario,
         .testbed.file = options->testbed ? options->testbed : DEFAULT_TESTBED,
         .sets = all,
-        .set_count = count,
-        .known_measures = known_measures,
-        /* What the user wrote is vetted. A search may use the first part of a scenario alone. */
-        .must_reach = known_measures != NULL,
+        .known_measures = options->measures,
+        /* A search may use only the first part of a scenario. */
+        .must_reach = options->measures != NULL,
     };
+
+    for (size_t i = 0; i < options->sets.count; i++)
+        all[request.set_count++] = options->sets.values[i];
+    if (options->pcap)
+        all[request.set_count++] = "tester.pcap=true";
+    for (; sets; sets = sets->next)
+        all[request.set_count++] = sets->text;
+
     int rc = options->attach ? load_attached(options, request, config, err)
                              : config_load(&request, config, err);
 
-    free(all);
     if (!rc)
         port_facts_take_speed(&config->testbed);
     return rc;
 }
 
-int conduct_check(const struct config *config, bool describe, struct error *err)
+int run_next_trial(struct experiment *experiment, const struct config *config, const char *purpose,
+                   const struct trial_tags *tags, struct error *err)
 {
-    struct plan *plan = malloc(sizeof(*plan));
+    int rc;
 
-    if (!plan)
-        return error_set(err, -ENOMEM, "out of memory");
-    int rc = plan_compile(&config->scenario, &config->testbed, 0, plan, err);
+    if (experiment->pending)
+        return resume_replay(experiment, config, purpose, err);
+    /* A resumed run has no hosts yet, and a sweep may change what they were started with. */
+    if (!experiment_suits(experiment, config) && (rc = experiment_start(experiment, config, err)))
+        return rc;
+    progress_step(textf("%zu: %s", experiment_trial_count(experiment), purpose));
+    experiment->journal.tags = arena_json(tags_json(tags));
+    return experiment_trial(experiment, config, purpose, err);
+}
 
-    if (!rc && describe)
-        dry_run_print(stdout, config, plan);
-    free(plan);
+int run_read_result(const struct experiment *experiment, size_t trials,
+                    const struct search_result **result, struct error *err)
+{
+    json_t *json = NULL;
+    int rc = analysis_result(experiment, experiment_trial_count(experiment) - trials, &json, err);
+
+    *result = search_result_from_json(json);
+    json_decref(json);
     return rc;
 }
 
@@ -112,25 +123,25 @@ static int conclude(const struct experiment *experiment, int outcome, struct err
 }
 
 /* What a run that resumes must have in common with the first. Each name completes a refusal. */
-static json_t *identity_of(const char *command, const struct options *options,
-                           const struct config *config, json_t *input)
+static json_t *identity_of(const struct run_job *job, const struct options *options,
+                           const struct config *config)
 {
-    char *scenario = config_text(config, CONFIG_SCENARIO);
-    char *testbed = config_text(config, CONFIG_TESTBED);
+    g_autofree char *scenario = config_text(config, CONFIG_SCENARIO);
+    g_autofree char *testbed = config_text(config, CONFIG_TESTBED);
     json_t *sets = json_array();
 
-    for (size_t i = 0; i < options->set_count; i++)
-        json_array_append_new(sets, json_string(options->sets[i]));
-    json_t *identity = json_pack("{ss ss ss* ss* ss* so}", "command", command, "version of Anytest",
-                                 ANYTEST_VERSION, "--role", options->role, "--device",
-                                 options->device, "--symptom", options->symptom, "--set", sets);
+    for (size_t i = 0; i < options->sets.count; i++)
+        json_array_append_new(sets, json_string(options->sets.values[i]));
+    json_t *identity =
+        json_pack("{ss ss ss* ss* ss* so}", "command", job->command, "version of Anytest",
+                  ANYTEST_VERSION, "--role", options->role, "--device", options->device,
+                  "--symptom", options->symptom, "--set", sets);
 
-    json_object_update(identity, input);
-    json_object_set_new(identity, "scenario", json_string(scenario));
+    json_object_update(identity, job->input);
+    if (config->scenario.flow_count)
+        json_object_set_new(identity, "scenario", json_string(scenario));
     json_object_set_new(identity, "testbed", json_string(testbed));
-    free(scenario);
-    free(testbed);
-    return identity;
+    return arena_json(identity);
 }
 
 static int stop(struct experiment *experiment, const struct tester_conf *tester, int outcome,
@@ -147,51 +158,35 @@ static int stop(struct experiment *experiment, const struct tester_conf *tester,
                                                  : outcome;
 }
 
-static int finish(struct experiment *experiment, const struct experiment_spec *spec,
-                  const struct tester_conf *tester, int outcome, struct error *err)
-{
-    if (outcome == -ESTALE)
-        return EXIT_USAGE;
-    int status = conclude(experiment, stop(experiment, tester, outcome, err), err);
-
-    if (outcome && spec->identity && !spec->attach)
-        error_format(err, "%s%sTo go on, repeat the command with: -o %s --resume", err->text,
-                     *err->text ? "\n" : "", spec->folder ? spec->folder : experiment->folder);
-    return status;
-}
-
-int conduct(const struct programme *programme, const struct options *options,
-            const struct config *config, struct error *err)
-{
-    return conduct_on(programme, options, config, NULL, err);
-}
-
-int conduct_on(const struct programme *programme, const struct options *options,
-               const struct config *config, json_t *input, struct error *err)
+int run_command(const struct run_job *job, const struct options *options,
+                const struct config *config, struct error *err)
 {
     struct experiment_spec spec = {
-        .command = programme->command,
-        .title = programme->title,
+        .command = job->command,
+        .title = job->title,
         .folder = options->folder,
         .name = options->name,
         .attach = options->attach,
+        .identity = job->resumable ? identity_of(job, options, config) : NULL,
         .resume = options->resume,
     };
     struct experiment experiment;
     int status = EXIT_USAGE;
 
-    if (options_takes(programme->command, "--resume"))
-        spec.identity = identity_of(programme->command, options, config, input);
     signals_catch();
-    if (!experiment_open(&experiment, &spec, config, err)) {
-        /* Resuming needs no host until the stored trials run out. */
-        int rc = spec.resume ? 0 : experiment_start(&experiment, config, err);
+    if (experiment_open(&experiment, &spec, config, err))
+        return status;
+    /* Resuming needs no host until the stored trials run out. */
+    int rc = spec.resume ? 0 : experiment_start(&experiment, config, err);
 
-        if (!rc)
-            rc = programme->perform(&experiment, programme->context, err);
-        status = finish(&experiment, &spec, &config->testbed.tester, rc, err);
-        experiment_close(&experiment);
+    if (!rc)
+        rc = job->perform(&experiment, job->context, err);
+    if (rc != -ESTALE) {
+        status = conclude(&experiment, stop(&experiment, &config->testbed.tester, rc, err), err);
+        if (rc && job->resumable && !spec.attach)
+            error_format(err, "%s%sTo go on, repeat the command with: -o %s --resume", err->text,
+                         *err->text ? "\n" : "", spec.folder ? spec.folder : experiment.folder);
     }
-    json_decref(spec.identity);
+    experiment_close(&experiment);
     return status;
 }

@@ -1,15 +1,84 @@
-#include "primary/orchestrator/doctor/survey.h"
+/* What a host tells of itself for a draft testbed. */
+#include "primary/orchestrator/checks/host_checks.h"
 
-#include <stdlib.h>
+#include <errno.h>
+#include <glib.h>
 
 #include "common/machine/interface.h"
 #include "common/util/member.h"
 #include "primary/orchestrator/inspect/cores.h"
-#include "primary/orchestrator/inspect/routes.h"
 #include "primary/orchestrator/inspect/snapshot.h"
+#include "primary/orchestrator/system/program.h"
 
 #define CPUS_MAX 1024U
 #define CORES_OFFERED 4U /* tx and its send thread, rx, the logger */
+
+static int ask_ip(const char *const *argv, json_t *rows, struct error *err)
+{
+    g_autofree char *output = NULL;
+    int rc = program_output(argv, &output, err);
+
+    if (rc)
+        return rc;
+    json_t *table = *output ? json_loads(output, 0, NULL) : json_array();
+
+    if (json_array_extend(rows, table))
+        rc = error_set(err, -EPROTO, "%s prints no JSON; install iproute2 4.17 or later", argv[0]);
+    json_decref(table);
+    return rc;
+}
+
+/* {addresses, routes, neighbours}: what `ip -j` prints of every interface and routing table. */
+static int read_tables(json_t **tables, struct error *err)
+{
+    g_autofree char *found = g_find_program_in_path("ip");
+    const char *ip = found ? found : "/sbin/ip"; /* an ordinary user's PATH may lack that folder */
+    const struct {
+        const char *table, *argv[8];
+    } questions[] = {
+        { "addresses", { ip, "-j", "address", "show" } },
+        { "neighbours", { ip, "-j", "neighbour", "show" } },
+        { "routes", { ip, "-j", "-4", "route", "show", "table", "all" } },
+        { "routes", { ip, "-j", "-6", "route", "show", "table", "all" } },
+    };
+    int rc = 0;
+
+    *tables = json_pack("{s[] s[] s[]}", "addresses", "neighbours", "routes");
+    for (size_t i = 0; !rc && i < ARRAY_SIZE(questions); i++)
+        rc = ask_ip(questions[i].argv, json_object_get(*tables, questions[i].table), err);
+    return rc;
+}
+
+static void add_gateway(json_t *gateways, const json_t *route, const json_t *hop,
+                        const char *interface)
+{
+    if (member_is(hop, "dev", interface) && *member_text(hop, "gateway"))
+        json_array_append_new(gateways, json_pack("{ss ss}", "to", member_text(route, "dst"), "via",
+                                                  member_text(hop, "gateway")));
+}
+
+static json_t *network_of(const json_t *tables, const char *interface)
+{
+    json_t *prefixes = json_object(), *neighbours = json_object(), *gateways = json_array();
+    json_t *row, *part;
+    size_t i, j;
+
+    json_array_foreach (json_object_get(tables, "addresses"), i, row)
+        json_array_foreach (json_object_get(row, "addr_info"), j, part)
+            if (member_is(row, "ifname", interface))
+                json_object_set(prefixes, member_text(part, "local"),
+                                json_object_get(part, "prefixlen"));
+    json_array_foreach (json_object_get(tables, "neighbours"), i, row)
+        if (member_is(row, "dev", interface))
+            json_object_set(neighbours, member_text(row, "dst"), json_object_get(row, "lladdr"));
+    json_array_foreach (json_object_get(tables, "routes"), i, row) {
+        add_gateway(gateways, row, row, interface);
+        json_array_foreach (json_object_get(row, "nexthops"), j, part)
+            add_gateway(gateways, row, part, interface);
+    }
+    return json_pack("{so so so}", "prefixes", prefixes, "neighbours", neighbours, "gateways",
+                     gateways);
+}
 
 /* The last physical cores of its node, where fewest interrupts are; none if that would be all. */
 static json_t *offer_cores(const struct device *device)
@@ -47,7 +116,7 @@ static void add_classes(const struct device *device, json_t *facts)
 static json_t *describe(const struct device *device, const struct gid *gid, const json_t *tables)
 {
     const char *interface = device->interface.text;
-    json_t *facts = routes_of(tables, interface), *members = json_array();
+    json_t *facts = network_of(tables, interface), *members = json_array();
     char address[ROCE_IP_TEXT_MAX];
 
     for (size_t i = 0; i < device->member_count; i++)
@@ -101,22 +170,21 @@ static void add_if_roce_is_off(const json_t *interface, const json_t *tables, js
     }
 }
 
-int survey_host(json_t **answer, struct error *err)
+int inventory_answer(json_t **answer, struct error *err)
 {
-    json_t *names = sysfs_names("class/infiniband"), *devices = json_array(), *tables = NULL, *name;
-    int rc = json_array_size(names) ? routes_read(&tables, err) : 0;
+    g_auto(GStrv) names = sysfs_list("class/infiniband");
+    json_t *devices = json_array(), *tables = NULL, *interface;
+    int rc = *names ? read_tables(&tables, err) : 0;
     size_t i;
 
-    json_array_foreach (names, i, name)
-        for (uint32_t port = 1;
-             !sysfs_access("class/infiniband/%s/ports/%u", json_string_value(name), port); port++)
-            add_port(json_string_value(name), port, tables, devices);
-    json_array_foreach (json_object_get(tables, "addresses"), i, name)
-        add_if_roce_is_off(name, tables, devices);
+    for (char **name = names; *name; name++)
+        for (uint32_t port = 1; !sysfs_access("class/infiniband/%s/ports/%u", *name, port); port++)
+            add_port(*name, port, tables, devices);
+    json_array_foreach (json_object_get(tables, "addresses"), i, interface)
+        add_if_roce_is_off(interface, tables, devices);
     if (!rc)
         *answer = json_pack("{sb sO}", "ok", 1, "devices", devices);
     json_decref(devices);
     json_decref(tables);
-    json_decref(names);
     return rc;
 }

@@ -1,0 +1,137 @@
+#include "primary/orchestrator/cli/search_runner.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "common/config/units.h"
+
+static int load(void *context, const char *name, uint64_t duration_ns, struct scenario *scenario,
+                struct error *err)
+{
+    const struct search_runner *runner = context;
+    /* Only loading knows which times the file states, so only it can stretch them. */
+    struct text_list duration = { .text = textf("duration=%" PRIu64 "ns", duration_ns) };
+    struct config config FREED_ON_RETURN = { 0 };
+    int rc = run_load(runner->options, name, duration_ns ? &duration : NULL, &config, err);
+
+    if (!rc)
+        *scenario = scenario_copy(&config.scenario);
+    return rc;
+}
+
+/* Fails if the testbed cannot run it. `config` borrows the runner's lists. */
+static int configure(const struct search_runner *runner, const struct trial_request *request,
+                     struct config *config, struct error *err)
+{
+    *config = *runner->config;
+    config->scenario = request->scenario;
+    if (scenario_scale(&config->scenario, request->scale, err))
+        return -EINVAL;
+    if (config->scenario.duration_ns > SEARCH_DURATION_MAX_NS)
+        return error_set(err, -EINVAL, "it would last longer than this command's trials may");
+    return run_check(config, runner->options->dry_run, err);
+}
+
+static int run(void *context, const struct trial_request *request, struct error *err)
+{
+    const struct search_runner *runner = context;
+    struct config config;
+    struct error refusal;
+    int rc = scenario_recheck(&request->scenario, err);
+
+    if (rc) {
+        error_prefix(err, "%s", request->purpose);
+        return rc;
+    }
+    if (configure(runner, request, &config, &refusal)) {
+        journal_list(&runner->experiment->journal, "skipped",
+                     textf("%s: %s", request->purpose, refusal.text));
+        return 0;
+    }
+    rc = run_next_trial(runner->experiment, &config, request->purpose, &request->tags, err);
+    return rc ? rc : 1;
+}
+
+static int read_result(void *context, size_t trials, const struct search_result **result,
+                       struct error *err)
+{
+    const struct search_runner *runner = context;
+
+    return run_read_result(runner->experiment, trials, result, err);
+}
+
+/* Ends the search at its first trial: with -ENODEV if the testbed cannot run that. */
+static int only_check(void *context, const struct trial_request *request, struct error *err)
+{
+    struct config config;
+
+    return configure(context, request, &config, err) ? -ENODEV : -ECANCELED;
+}
+
+int search_runner_find_roles(struct search_runner *runner, struct error *err)
+{
+    static const struct search_ops ops = { .load = load, .run = only_check };
+    const char *wanted = runner->options->role;
+    bool any = false;
+
+    error_format(err, "--role is \"%s\"; choose np, rp or cp", wanted ? wanted : "");
+    for (enum role role = 0; role < DEVICE_ROLES; role++) {
+        if (wanted && !text_is(wanted, role_name(role)))
+            continue;
+        struct search *search = search_start(&runner->config->testbed, 1, &ops, runner, err);
+
+        search_gates(search, role);
+        int rc = search_finish(search);
+
+        if (rc == -ENODEV) {
+            error_prefix(err, "role %s", role_name(role));
+            runner->lacking[role] = textf("%s", err->text);
+        } else if (rc == -ECANCELED) {
+            any = runner->roles[role] = true;
+        } else {
+            return rc;
+        }
+    }
+    if (any)
+        err->text[0] = '\0';
+    return any ? 0 : -EINVAL;
+}
+
+struct search *search_runner_start(struct search_runner *runner, struct experiment *experiment,
+                                   size_t steps_max, struct error *err)
+{
+    static const struct search_ops ops = { load, run, read_result };
+
+    runner->experiment = experiment;
+    for (enum role role = 0; role < DEVICE_ROLES; role++) {
+        if (runner->roles[role])
+            journal_list(&experiment->journal, "roles", role_name(role));
+        else if (runner->lacking[role])
+            journal_list(&experiment->journal, "skipped", runner->lacking[role]);
+    }
+    return search_start(&runner->config->testbed, steps_max, &ops, runner, err);
+}
+
+int search_runner_finish(struct search_runner *runner, struct search *search)
+{
+    struct journal *journal = &runner->experiment->journal;
+    int rc = search_finish(search);
+
+    if (search->exhausted)
+        journal_list(journal, "skipped",
+                     "further trials: the search reached its limit on their number");
+    return rc && !search->exhausted ? rc : journal_write(journal, search->err);
+}
+
+int search_runner_describe(const struct search_runner *runner, size_t trials)
+{
+    const struct testbed *testbed = &runner->config->testbed;
+    uint64_t limit_bps = testbed->limits.rate_bps;
+
+    printf(
+        "\nUp to %zu further trials are chosen from what the first ones show. They may use every "
+        "port,\naddress and class of the testbed; none exceeds %s from one port or NIC, or %s.\n",
+        trials, UNITS_TEXT(UNITS_RATE, limit_bps ? limit_bps : testbed->link.rate_bps),
+        UNITS_TEXT(UNITS_TIME, search_longest_ns(testbed)));
+    return EXIT_CLEAN;
+}

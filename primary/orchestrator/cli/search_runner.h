@@ -1,0 +1,26 @@
+/* Runs the trials that a fingerprint or a diagnosis asks for. */
+#pragma once
+
+#include "primary/orchestrator/cli/run_command.h"
+#include "primary/orchestrator/search/diagnosis.h"
+
+struct search_runner {
+    const struct options *options;
+    const struct config *config;       /* the user's testbed, with no scenario */
+    bool roles[DEVICE_ROLES];          /* those asked for that the testbed can play */
+    const char *lacking[DEVICE_ROLES]; /* why it cannot play one that was asked for, or NULL */
+    struct experiment *experiment;
+};
+
+/* Fills in the roles, and fails if none remains. With --dry-run it prints each one's first trial.
+ */
+int search_runner_find_roles(struct search_runner *runner, struct error *err);
+
+/* Notes the roles in the experiment's trace. A trial that the testbed cannot run is listed there.
+ */
+struct search *search_runner_start(struct search_runner *runner, struct experiment *experiment,
+                                   size_t steps_max, struct error *err);
+int search_runner_finish(struct search_runner *runner, struct search *search);
+
+/* For --dry-run: the bounds of the trials that cannot be foreseen. Returns an exit status. */
+int search_runner_describe(const struct search_runner *runner, size_t trials);

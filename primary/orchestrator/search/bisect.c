@@ -1,0 +1,153 @@
+/* Confirms one suspect, and bisects senders, QPs and MTU down to its smallest trigger. */
+#include "primary/orchestrator/search/diagnosis.h"
+
+#define MTU_MIN_BYTES 256U
+
+enum probe_outcome {
+    SHOWS,
+    CLEARS,  /* the key was measured, and is in order */
+    UNCLEAR, /* the trial says nothing of the key */
+};
+
+struct bisection {
+    struct search *search;
+    const struct suspect *suspect;
+    struct scale scale;     /* the smallest so far that shows the fault */
+    struct trial_size seen; /* the size of the last trial, as the device saw it */
+    bool adaptive; /* no one trial shows it, so each probe is the role's search for that key */
+};
+
+static enum probe_outcome outcome_of(struct bisection *b, const struct search_result *trial)
+{
+    const struct measurement *m = measurement_find(trial->measurements, b->suspect->key);
+    enum probe_outcome outcome = UNCLEAR;
+
+    if (search_shows(trial, b->suspect->key))
+        outcome = SHOWS;
+    else if (m &&
+             (m->value.kind || (isfinite(m->low) && isinf(m->high) && !b->search->minimal_qps)))
+        outcome = CLEARS;
+    if (outcome != UNCLEAR || !b->adaptive)
+        b->seen = trial->size;
+    return outcome;
+}
+
+static enum probe_outcome search_again(struct bisection *b)
+{
+    struct search *search = b->search;
+    size_t from = search->step_count;
+    enum probe_outcome outcome = UNCLEAR;
+
+    search->only_key = b->suspect->key;
+    search_role(search, b->suspect->role);
+    search->only_key = NULL;
+    for (size_t step = from; outcome != SHOWS && step < search->step_count; step++) {
+        enum probe_outcome own = outcome_of(b, search->steps[step].result->last);
+
+        outcome = own == UNCLEAR ? outcome : own;
+    }
+    return outcome;
+}
+
+/* `varies` is what has been lowered to `size`, or NULL for the first repetition. */
+static enum probe_outcome probe(struct bisection *b, struct scale scale, const char *varies,
+                                uint32_t size, bool adaptive)
+{
+    const struct suspect *suspect = b->suspect;
+    const char *purpose = !varies ? textf("%s again", suspect->key)
+                          : size  ? textf("%s with %s at %u", suspect->key, varies, size)
+                                  : textf("%s with the fewest %s", suspect->key, varies);
+
+    b->search->scale = scale;
+    b->search->tags = (struct trial_tags){ .probe = suspect->key,
+                                           .device = suspect->device,
+                                           .peers = suspect->peers,
+                                           .varies = varies,
+                                           .drawn = !varies,
+                                           .searches = adaptive,
+                                           .lean = b->search->minimal_qps };
+    return adaptive ? search_again(b)
+                    : outcome_of(b, search_repeat(b->search, suspect->step, purpose)->last);
+}
+
+/* Lowers `size`, a member of b->scale. `seen` is the same member of b->seen. */
+static void lower(struct bisection *b, uint32_t *size, const uint32_t *seen, const char *name)
+{
+    uint32_t showing = *size, hiding = 0;
+
+    for (bool first = true; showing > hiding + 1; first = false) {
+        *size = first ? 0 : hiding + (showing - hiding) / 2;
+        if (probe(b, b->scale, name, *size, b->adaptive) == SHOWS)
+            showing = *size;
+        else
+            hiding = first ? *seen : *size;
+    }
+    *size = showing;
+}
+
+/* Small packets are the dearest to test, so it stops at the first MTU that clears the device. */
+static void lower_mtu(struct bisection *b, uint32_t showing_bytes)
+{
+    enum probe_outcome outcome = SHOWS;
+    struct scale scale = b->scale;
+
+    for (uint32_t mtu = showing_bytes / 2; outcome == SHOWS && mtu >= MTU_MIN_BYTES; mtu /= 2) {
+        scale.mtu_bytes = mtu;
+        outcome = probe(b, scale, "mtu", mtu, b->adaptive);
+        /* Another MTU may not suit the trial as it was aimed; then the search aims anew. */
+        if (outcome == UNCLEAR && !b->adaptive)
+            outcome = probe(b, scale, "mtu", mtu, true);
+    }
+}
+
+/* Whether its trials open several QPs or senders, unless `minimal_qps` is set. */
+static bool has_minimal_form(const char *key)
+{
+    static const enum parameter_id ids[] = {
+        RP_FIRST_CUT, RP_ALPHA_HALF_LIFE, RP_DECREASE_PERIOD, RP_ACK_TIMEOUT, CP_RATE, CP_SCHEDULER
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+        if (text_is(key, parameter_key(ids[i])))
+            return true;
+    return false;
+}
+
+static void find_trigger(struct bisection *b)
+{
+    uint32_t mtu_bytes = b->seen.mtu_bytes;
+
+    lower(b, &b->scale.senders, &b->seen.senders, "senders");
+    lower(b, &b->scale.qps, &b->seen.qps, "qps");
+
+    struct trial_size own = b->seen;
+
+    lower_mtu(b, mtu_bytes);
+    if (b->scale.qps || !has_minimal_form(b->suspect->key))
+        return;
+
+    /* The fault showed with no idle QP at all, so a trigger could lie below the trial's own size.
+     */
+    b->scale.qps = own.qps;
+    b->adaptive = b->search->minimal_qps = true;
+    if (b->suspect->role == ROLE_CP && !b->scale.senders) {
+        b->scale.senders = own.senders;
+        lower(b, &b->scale.senders, &b->seen.senders, "senders");
+    }
+    lower(b, &b->scale.qps, &b->seen.qps, "qps");
+    b->search->minimal_qps = false;
+}
+
+bool search_confirm(struct search *search, const struct suspect *suspect, bool bisect)
+{
+    struct bisection b = { search, suspect, .scale = search->steps[suspect->step].request->scale };
+    enum probe_outcome outcome = probe(&b, b.scale, NULL, 0, false);
+
+    if (outcome == UNCLEAR) {
+        b.adaptive = true;
+        outcome = probe(&b, b.scale, NULL, 0, true);
+    }
+    if (outcome == SHOWS && bisect)
+        find_trigger(&b);
+    return outcome == SHOWS;
+}

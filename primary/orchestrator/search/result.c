@@ -1,0 +1,151 @@
+#include "primary/orchestrator/search/result.h"
+
+#include <errno.h>
+#include <glib.h>
+
+#include "common/result/json.h"
+#include "common/util/member.h"
+
+static double number_of(const json_t *object, const char *member)
+{
+    const json_t *number = json_object_get(object, member);
+
+    return json_is_number(number) ? json_number_value(number) : NAN;
+}
+
+static struct observed_facts observed_from_json(const json_t *json)
+{
+    const json_t *facts = json_object_get(json, "observed");
+    const json_t *measured = json_object_get(json, "measured");
+    const json_t *floor = json_object_get(facts, "rate_floor");
+    const json_t *fading = json_object_get(facts, "cut_fading");
+    const json_t *ets = json_object_get(facts, "ets"), *queue = json_object_get(facts, "queue");
+
+    return (struct observed_facts){
+        .kinds = (ets ? OBSERVED_ETS : 0U) |
+                 (json_object_get(facts, "nak_round_trip") ? OBSERVED_NAK_ROUND_TRIP : 0U) |
+                 (json_object_get(facts, "resend_round_trip") ? OBSERVED_RESEND_ROUND_TRIP : 0U) |
+                 (json_object_get(facts, "retries") ? OBSERVED_RETRIES : 0U),
+        .round_trip_ns =
+            number_of(json_object_get(json_object_get(facts, "by_qp"), "delay"), "median_ns"),
+        .largest_mtu_bytes = number_of(facts, "largest_mtu"),
+        .cnp.count = number_of(json_object_get(measured, "np.cnp_count"), "value"),
+        .cnp.gap_ns = number_of(json_object_get(measured, "np.cnp_gap"), "value"),
+        .cnp.latency_ns = number_of(json_object_get(measured, "np.cnp_latency"), "value"),
+        .rate_floor.during_bps = number_of(floor, "during_bps"),
+        .rate_floor.burst_bps = number_of(floor, "burst_bps"),
+        .cuts.qps = number_of(json_object_get(facts, "cuts"), "cut_qps"),
+        .cuts.rough_half_life_ns = number_of(fading, "rough_half_life_ns"),
+        .cuts.faded = member_flag(fading, "faded"),
+        .ets.loaded_ns = number_of(ets, "loaded_ns"),
+        .ets.deviation_ns = number_of(ets, "deviation_ns"),
+        .queue.drain_bps = number_of(queue, "drain_bps"),
+        .queue.drain_error_bps = number_of(queue, "drain_error_bps"),
+        .queue.frame_bytes = number_of(queue, "frame_bytes"),
+        .queue.lost = number_of(queue, "lost"),
+        .queue.marks = number_of(queue, "marks"),
+        .queue.peak_bytes = number_of(queue, "peak_bytes"),
+        .queue.all_marked_bytes = number_of(queue, "all_marked_bytes"),
+        .queue.knee_low_bytes = number_of(queue, "knee_low_bytes"),
+        .queue.knee_high_bytes = number_of(queue, "knee_high_bytes"),
+        .queue.marks_per_byte = number_of(queue, "marks_per_byte"),
+    };
+}
+
+/* A run and each of its trials have the same form. Each lacks the members of the other. */
+static struct search_result *read_entry(const json_t *json)
+{
+    struct search_result *result = ARENA_NEW(
+        struct search_result, .ran = json != NULL, .measurements = measurements_from_json(json),
+        .observed = observed_from_json(json),
+        .has_finding = json_array_size(json_object_get(json, "findings")) > 0,
+        .index = (uint32_t)member_count(json, "index"),
+        .size = trial_size_from_json(json_object_get(json, "scale")),
+        .smallest = tags_from_json(json_object_get(json, "tags")).smallest,
+        .repeat = member_flag(json, "repeat"));
+    const char *key;
+    json_t *item;
+    size_t i;
+
+    result->last = result;
+    json_array_foreach (json_object_get(json, "invariants"), i, item)
+        result->held |= member_flag(item, "held") ? invariant_named(member_text(item, "name")) : 0;
+    json_object_foreach (json_object_get(json, "shows"), key, item)
+        APPEND(result->shows, (struct shown_fault){ .key = textf("%s", key),
+                                                    .device = value_from_json(item).choice });
+    EACH (m, result->measurements) {
+        result->needs_peers |= m->value.kind && parameter_find(m->key) && !m->declared.kind;
+        m->declared = (struct value){ 0 };
+        if (m->basis != BASIS_PEERS)
+            m->reference = m->declared;
+    }
+    return result;
+}
+
+const struct search_result *search_result_from_json(const json_t *json)
+{
+    struct search_result *result = read_entry(json), **end = &result->trials;
+    json_t *trial;
+    size_t i;
+
+    json_array_foreach (json_object_get(json, "trials"), i, trial) {
+        result->last = *end = read_entry(trial);
+        end = &(*end)->next;
+    }
+    return result;
+}
+
+double search_low(const struct search_result *result, enum parameter_id id)
+{
+    const struct measurement *m = measurement_find(result->measurements, parameter_key(id));
+
+    return m && isfinite(m->low) ? m->low : NAN;
+}
+
+double search_high(const struct search_result *result, enum parameter_id id)
+{
+    const struct measurement *m = measurement_find(result->measurements, parameter_key(id));
+
+    return m && isfinite(m->high) ? m->high : NAN;
+}
+
+double search_width(const struct search_result *result, const char *key)
+{
+    const struct measurement *m = measurement_known(result->measurements, key);
+
+    return m && m->value.kind == VALUE_NUMBER ? (m->high - m->low) / m->value.number : NAN;
+}
+
+int baseline_read(const char *folder, const struct testbed *testbed, json_t **baseline,
+                  struct error *err)
+{
+    g_autofree char *path = g_build_filename(folder, "result.json", NULL);
+    json_error_t problem;
+    json_t *result = arena_json(json_load_file(path, 0, &problem));
+    json_t *tests = json_object_get(result, "tests");
+    const char *its_testbed = member_text(json_object_get(result, "setup"), "testbed");
+    struct config config;
+
+    if (!result)
+        return error_set(err, -EINVAL,
+                         "--baseline %s has no result.json that can be read (%s); give the folder "
+                         "of an earlier `anytest suite`",
+                         folder, problem.text);
+    if (!json_is_array(tests) ||
+        config_load(&(struct config_request){ .testbed.text = its_testbed }, &config, err))
+        return error_set(err, -EINVAL,
+                         "--baseline %s is not the result of a suite; give the folder of an "
+                         "earlier `anytest suite`, or use `anytest compare`",
+                         folder);
+    bool alike = config.testbed.kind == testbed->kind;
+
+    config_free(&config);
+    if (!alike)
+        return error_set(err, -EINVAL,
+                         "--baseline %s ran on testbed %s, which is of another kind than %s; "
+                         "make a baseline on this one",
+                         folder, member_text(result, "testbed"), testbed->name);
+    *baseline = arena_json(
+        json_pack("{sO* sO}", "about", json_object_get(result, "about"), "tests", tests));
+    return 0;
+}

@@ -1,0 +1,92 @@
+/* The analyzer's result, as far as the commands act on it. All that is read lies in the arena. */
+#pragma once
+
+#include "common/config/testbed.h"
+#include "common/result/invariant.h"
+#include "common/result/measurement.h"
+#include "common/result/tags.h"
+
+/* Facts of which only the presence matters. */
+enum observed_kind {
+    OBSERVED_ETS = 1 << 0,
+    OBSERVED_NAK_ROUND_TRIP = 1 << 1,
+    OBSERVED_RESEND_ROUND_TRIP = 1 << 2,
+    OBSERVED_RETRIES = 1 << 3,
+};
+
+/* What the measures saw besides the parameters. A number that they did not give is NAN. */
+struct observed_facts {
+    unsigned kinds; /* of enum observed_kind */
+    double round_trip_ns, largest_mtu_bytes;
+    struct {
+        double count, gap_ns, latency_ns;
+    } cnp;
+    struct {
+        double during_bps, burst_bps;
+    } rate_floor;
+    struct {
+        double qps, rough_half_life_ns;
+        bool faded;
+    } cuts;
+    struct {
+        double loaded_ns, deviation_ns;
+    } ets;
+    struct {
+        double drain_bps, drain_error_bps, frame_bytes, lost, marks, peak_bytes, all_marked_bytes;
+        double knee_low_bytes, knee_high_bytes, marks_per_byte;
+    } queue;
+};
+
+/* A key on which a trial would make a finding. */
+struct shown_fault {
+    struct shown_fault *next;
+    const char *key, *device;
+};
+
+/* The result of one trial, or of several that were read as one run. It holds no declared value. */
+struct search_result {
+    struct search_result *next;
+    bool ran; /* false: the testbed could not run it, and all else is empty */
+    struct measurement *measurements;
+    struct observed_facts observed;
+    const struct search_result *last; /* its last trial; itself if it lists none */
+
+    /* Only of a run: */
+    struct search_result *trials;
+    unsigned held; /* of enum invariant */
+    bool has_finding;
+    bool needs_peers; /* some parameter can be judged only against other devices */
+
+    /* Only of a trial: */
+    uint32_t index;
+    struct trial_size size;
+    struct shown_fault *shows;
+    bool smallest; /* as it was tagged */
+    bool repeat;   /* of a suite's test: one more trial would tell a fault from noise */
+};
+
+/* NULL gives the result of a trial that did not run. */
+const struct search_result *search_result_from_json(const json_t *json);
+
+/* NULL unless the parameter has a value. */
+static inline const struct measurement *search_measured(const struct search_result *result,
+                                                        enum parameter_id id)
+{
+    return measurement_known(result->measurements, parameter_key(id));
+}
+
+static inline bool search_shows(const struct search_result *trial, const char *key)
+{
+    return FIND(fault, trial->shows, text_is(fault->key, key));
+}
+
+/* The ends of a parameter's interval or bound; NAN for one that is not known. */
+double search_low(const struct search_result *result, enum parameter_id id);
+double search_high(const struct search_result *result, enum parameter_id id);
+
+/* The width of a figure's interval, as a share of its value; NAN if it was not measured. */
+double search_width(const struct search_result *result, const char *key);
+
+/* Reads an earlier suite's result.json, and returns the part that the analyzer compares with. */
+int baseline_read(const char *folder, const struct testbed *testbed, json_t **baseline,
+                  struct error *err);
