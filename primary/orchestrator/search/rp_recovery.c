@@ -91,6 +91,13 @@ static void run_ramp(struct search *search, const struct rp_known *known,
                  "rp: the increases, from a lowered target");
 }
 
+/* A bound on both sides is enough to aim the ramp by. */
+static bool bounds_period(const struct search_result *result)
+{
+    return !isnan(search_low(result, RP_INCREASE_PERIOD)) &&
+           !isnan(search_high(result, RP_INCREASE_PERIOD));
+}
+
 void search_rp_recovery(struct search *search, const struct rp_known *known)
 {
     double kept = fmax(DEEP_SHARE, 2 * known->min_rate_bps / search->link_bps);
@@ -104,7 +111,8 @@ void search_rp_recovery(struct search *search, const struct rp_known *known)
                               "rp: the steps of the recovery");
         if (!rp_may_be_dcqcn(result))
             return;
-        if (search_measured(result, RP_INCREASE_PERIOD) &&
+        if ((search->rough ? bounds_period(result)
+                           : search_measured(result, RP_INCREASE_PERIOD) != NULL) &&
             (round || search_measured(result, RP_BYTE_RESET)))
             break;
         if (search_low(result, RP_INCREASE_PERIOD) > 0 &&
@@ -115,7 +123,6 @@ void search_rp_recovery(struct search *search, const struct rp_known *known)
             watch_ns *= GROWTH;
         }
     }
-    if (search_measured(result, RP_INCREASE_PERIOD) &&
-        search_wants(search, RP_AI_RATE, RP_HAI_RATE))
+    if (bounds_period(result) && search_wants(search, RP_AI_RATE, RP_HAI_RATE))
         run_ramp(search, known, result, kept);
 }
