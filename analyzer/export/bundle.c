@@ -11,7 +11,7 @@
 #include "analyzer/verdict/search_run.h"
 #include "common/trace/pcapng.h"
 
-struct bundle {
+struct vendor_bundle {
     const struct exported *run;
     struct location packed;
     struct result result;
@@ -21,7 +21,7 @@ struct bundle {
 
 static int put_scenario(const void *context, FILE *out, struct error *err)
 {
-    const struct bundle *bundle = context;
+    const struct vendor_bundle *bundle = context;
 
     (void)err;
     fputs(exported_config(bundle->run, bundle->trial).scenario.text, out);
@@ -31,7 +31,7 @@ static int put_scenario(const void *context, FILE *out, struct error *err)
 /* The run's folder alone has the `model.` and `lab.` keys, without which nothing would repeat. */
 static int put_testbed(const void *context, FILE *out, struct error *err)
 {
-    const struct bundle *bundle = context;
+    const struct vendor_bundle *bundle = context;
     const struct exported *run = bundle->run;
     g_autofree char *path = g_build_filename(run->location.folder, "config/testbed.cfg", NULL);
     struct config config;
@@ -55,12 +55,12 @@ static int put_testbed(const void *context, FILE *out, struct error *err)
     return 0;
 }
 
-static bool has_nics(const struct bundle *bundle)
+static bool has_nics(const struct vendor_bundle *bundle)
 {
     return json_object_get(bundle->result.sections, "nics");
 }
 
-static void put_versions(const struct bundle *bundle, FILE *out)
+static void put_versions(const struct vendor_bundle *bundle, FILE *out)
 {
     json_t *nic, *version;
     const char *name;
@@ -77,21 +77,21 @@ static void put_versions(const struct bundle *bundle, FILE *out)
         fputc('\n', out);
 }
 
-static const char *capture_name(const struct bundle *bundle)
+static const char *capture_name(const struct vendor_bundle *bundle)
 {
     return bundle->frames ? PCAPNG_RUN_FILE : "rebuilt-headers.pcapng";
 }
 
 static int put_capture(const void *context, FILE *out, struct error *err)
 {
-    const struct bundle *bundle = context;
+    const struct vendor_bundle *bundle = context;
 
     return bundle->frames
                ? excerpt_copy(bundle->run, bundle->frames, out, err)
                : excerpt_rebuild(bundle->run, bundle->packed.file, bundle->trial, out, err);
 }
 
-static void put_commands(const struct bundle *bundle, FILE *out)
+static void put_commands(const struct vendor_bundle *bundle, FILE *out)
 {
     bool saved = false;
 
@@ -112,7 +112,7 @@ static void put_commands(const struct bundle *bundle, FILE *out)
 
 static int put_readme(const void *context, FILE *out, struct error *err)
 {
-    const struct bundle *bundle = context;
+    const struct vendor_bundle *bundle = context;
 
     (void)err;
     fprintf(out, "%s\n\nRecorded at %s by Anytest %s; analyzed by Anytest " ANYTEST_VERSION ".\n\n",
@@ -137,7 +137,7 @@ static int put_readme(const void *context, FILE *out, struct error *err)
     return 0;
 }
 
-static int put_files(const struct bundle *bundle, const char *folder, struct error *err)
+static int put_files(const struct vendor_bundle *bundle, const char *folder, struct error *err)
 {
     const struct {
         const char *name;
@@ -164,7 +164,7 @@ static int put_files(const struct bundle *bundle, const char *folder, struct err
 
 int export_bundle(const struct exported *run, const char *folder, struct error *err)
 {
-    struct bundle bundle = { .run = run };
+    struct vendor_bundle bundle = { .run = run };
     const char *home = run->location.folder;
     g_autofree char *trace = g_build_filename(folder, "trace.h5", NULL);
     g_autofree char *frames = g_build_filename(home, PCAPNG_RUN_FILE, NULL);

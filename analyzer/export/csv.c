@@ -50,38 +50,31 @@ static bool is_of_nic(const struct record *record)
     return record->kind == RECORD_VERBS || record->kind == RECORD_SUBMIT;
 }
 
-static void put_nic(struct sheet *sheet, const struct record *record)
-{
-    bool received = record->kind == RECORD_VERBS && record->opcode == VERBS_RECEIVED;
-    enum side side = received ? SIDE_RESPONDER : SIDE_REQUESTER;
-    const struct plan_end *end = &sheet->trial->plan->flows[record->flow].end[side];
-    const struct testbed *testbed = sheet->trial->testbed;
-    bool known = !end->emulated && end->host < testbed->host_count;
-
-    put_name(sheet, known ? testbed->hosts[end->host].name : "");
-    put_name(sheet, known ? testbed->hosts[end->host].nics[end->device].name : "");
-}
-
-/* A source numbers the ports of all hosts in one row. */
+/* The host, and its port or NIC. A source numbers the ports of all hosts in one row. */
 static void put_place(struct sheet *sheet, const struct record *record)
 {
     const struct testbed *testbed = sheet->trial->testbed;
-    bool has_port = !is_of_nic(record) && record->kind != RECORD_GAP;
-    size_t port = record->port;
+    const struct host_conf *host = testbed->hosts, *none = host + testbed->host_count;
+    const char *device = NULL;
 
     if (is_of_nic(record) && record->flow != FLOW_NONE) {
-        put_nic(sheet, record);
-        return;
-    }
-    for (size_t i = 0; has_port && i < testbed->host_count; i++) {
-        if (port < testbed->hosts[i].port_count) {
-            put_name(sheet, testbed->hosts[i].name);
-            put_name(sheet, testbed->hosts[i].ports[port].name);
-            return;
+        bool received = record->kind == RECORD_VERBS && record->opcode == VERBS_RECEIVED;
+        const struct plan_end *end = &sheet->trial->plan->flows[record->flow]
+                                          .end[received ? SIDE_RESPONDER : SIDE_REQUESTER];
+
+        if (!end->emulated && end->host < testbed->host_count) {
+            host += end->host;
+            device = host->nics[end->device].name;
         }
-        port -= testbed->hosts[i].port_count;
+    } else if (!is_of_nic(record) && record->kind != RECORD_GAP) {
+        size_t port = record->port;
+
+        while (host < none && port >= host->port_count)
+            port -= host++->port_count;
+        device = host < none ? host->ports[port].name : NULL;
     }
-    fputs(",,", sheet->out);
+    put_name(sheet, device ? host->name : "");
+    put_name(sheet, device ? device : "");
 }
 
 static void put_flow(struct sheet *sheet, const struct record *record)

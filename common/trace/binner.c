@@ -11,7 +11,7 @@
 #define FLAGS_OF_ONE_PACKET (RECORD_ACK_REQ | RECORD_STAMPED)
 
 /* Of the hash table that finds a packet's bin. It is written by hand, as every packet passes it. */
-struct slot {
+struct bin_slot {
     uint64_t key;
     uint32_t round; /* the slot is free unless this is the binner's round */
     uint32_t bin;
@@ -24,7 +24,7 @@ struct binner {
     uint32_t round, count, capacity;
     unsigned hash_shift;
     uint32_t *highest_psns; /* for each direction of each flow */
-    struct slot *slots;     /* twice as many as bins */
+    struct bin_slot *slots; /* twice as many as bins */
     struct record *bins;
 };
 
@@ -42,7 +42,7 @@ struct binner *binner_open(const struct binner_conf *conf)
         .capacity = capacity,
         .hash_shift = 63U - (unsigned)__builtin_ctz(capacity),
         .highest_psns = g_new(uint32_t, channels),
-        .slots = g_new0(struct slot, 2 * (size_t)capacity),
+        .slots = g_new0(struct bin_slot, 2 * (size_t)capacity),
         .bins = g_new0(struct record, capacity),
     };
     for (size_t i = 0; i < channels; i++)
@@ -70,7 +70,7 @@ void binner_flush(struct binner *binner)
     binner->conf.put(binner->conf.context, binner->bins, binner->count);
     binner->count = 0;
     if (++binner->round == 0) {
-        memset(binner->slots, 0, 2 * (size_t)binner->capacity * sizeof(struct slot));
+        memset(binner->slots, 0, 2 * (size_t)binner->capacity * sizeof(struct bin_slot));
         binner->round = 1;
     }
 }
@@ -97,7 +97,7 @@ static struct record *find_bin(struct binner *binner, const struct record *packe
     for (; binner->slots[at].round == binner->round; at = (at + 1) & (2 * binner->capacity - 1))
         if (binner->slots[at].key == key)
             return &binner->bins[binner->slots[at].bin];
-    binner->slots[at] = (struct slot){ key, binner->round, binner->count };
+    binner->slots[at] = (struct bin_slot){ key, binner->round, binner->count };
     binner->bins[binner->count] = (struct record){ .flow = packet->flow,
                                                    .kind = RECORD_BIN,
                                                    .opcode = packet->opcode,

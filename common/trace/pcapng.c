@@ -24,7 +24,7 @@ enum option_code {
     OPTION_RESOLUTION = 9,
 };
 
-enum direction {
+enum frame_direction {
     INBOUND = 1,
     OUTBOUND = 2
 };
@@ -38,7 +38,7 @@ struct frame_tail {
     uint32_t flags, end_of_options, size;
 };
 
-struct body {
+struct block_body {
     uint32_t size;
     uint8_t bytes[3 * TEXT_MAX]; /* zero beyond `size` */
 };
@@ -48,24 +48,25 @@ static uint32_t padding(size_t size)
     return (uint32_t)(-size & 3);
 }
 
-static void add(struct body *body, const void *bytes, size_t size)
+static void add(struct block_body *body, const void *bytes, size_t size)
 {
     memcpy(body->bytes + body->size, bytes, size);
     body->size += (uint32_t)size + padding(size);
 }
 
-static void add_option(struct body *body, enum option_code code, const void *value, size_t size)
+static void add_option(struct block_body *body, enum option_code code, const void *value,
+                       size_t size)
 {
     add(body, (uint16_t[]){ (uint16_t)code, (uint16_t)size }, 4);
     add(body, value, size);
 }
 
-static void add_text(struct body *body, enum option_code code, const char *text)
+static void add_text(struct block_body *body, enum option_code code, const char *text)
 {
     add_option(body, code, text, min_u64(strlen(text), TEXT_MAX));
 }
 
-static size_t put_block(FILE *out, enum block_type type, struct body *body)
+static size_t put_block(FILE *out, enum block_type type, struct block_body *body)
 {
     add_text(body, OPTION_END, "");
     uint32_t head[] = { type, body->size + BLOCK_FRAMING_BYTES };
@@ -78,7 +79,7 @@ static size_t put_block(FILE *out, enum block_type type, struct body *body)
 
 size_t pcapng_put_section(FILE *out, const char *comment)
 {
-    struct body body = { 0 };
+    struct block_body body = { 0 };
 
     add(&body, &(uint32_t){ BYTE_ORDER_MAGIC }, 4);
     add(&body, (uint16_t[]){ 1, 0 }, 4); /* the version */
@@ -90,7 +91,7 @@ size_t pcapng_put_section(FILE *out, const char *comment)
 
 size_t pcapng_put_interface(FILE *out, const char *host, const char *port)
 {
-    struct body body = { 0 };
+    struct block_body body = { 0 };
     char name[TEXT_MAX];
 
     snprintf(name, sizeof(name), "%s:%s", host, port);

@@ -231,7 +231,7 @@ static bool is_copy(struct capture *capture, const struct direction *direction,
                     struct record *record)
 {
     const struct direction *peer = direction->peer ? direction->peer : direction->guessed_by;
-    enum sight sight = record->port;
+    enum frame_sight sight = record->port;
 
     record->port = 0;
     if (!copies_explain(&capture->copies, &direction->copies, peer ? &peer->copies : NULL))

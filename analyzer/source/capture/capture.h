@@ -14,7 +14,7 @@
     "`tshark -r FILE -Y frame.interface_id==0 -F nsecpcap -w OUT`"
 
 /* Whether a frame is seen for the first time; see copies.h. */
-enum sight {
+enum frame_sight {
     SIGHT_FIRST,
     SIGHT_SECOND,
     SIGHT_MARKED_LATER /* the first, of a frame that carried CE at the second */
@@ -39,10 +39,9 @@ struct capture {
     struct capture_notes notes;
     struct copies copies;
     struct capture_counts counts;
-    struct error unread; /* the text of trial.unread */
     /*
      * A ring. Until a record is released, its `flow` is the number of its direction, and a
-     * frame's `port` holds enum sight.
+     * frame's `port` holds enum frame_sight.
      */
     uint64_t held, released;
     struct record records[HELD_RECORDS];

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analyzer/source/capture/capture.h"
+#include "common/util/arena.h"
 
 #define warn(capture, ...)                                                                         \
     json_array_append_new((capture)->source.warnings, json_sprintf(__VA_ARGS__))
@@ -73,44 +74,42 @@ static void warn_of_file(struct capture *capture)
              counts->delayed, counts->longest_delay_ns);
 }
 
+#define RAISE_SNAP "capture with a snap length of 256 bytes or more"
+
+static void warn_of_count(struct capture *capture, const char *what, uint64_t count, const char *so)
+{
+    if (count)
+        warn(capture, "%s: %" PRIu64 ". %s.", what, count, so);
+}
+
 static void warn_of_counts(struct capture *capture)
 {
     const struct capture_counts *counts = &capture->counts;
-    const struct {
-        const char *what;
-        uint64_t count;
-        const char *so;
-    } rows[] = {
-        { "Malformed RoCE frames", counts->by_class[FRAME_MALFORMED],
-          "Their lengths do not add up, so they were left out." },
-        { "RoCE frames cut too short to read", counts->by_class[FRAME_TOO_SHORT],
-          "They were left out; capture with a snap length of 256 bytes or more." },
-        { "RoCE frames cut inside their headers", counts->by_class[FRAME_ROCE_PARTIAL],
-          "Their message sizes are unknown; capture with a snap length of 256 bytes or more." },
-        { "Frames that the capture itself duplicated", counts->copies,
-          "They were counted once. A mirror of both ingress and egress does this, and so does "
-          "`tcpdump -i any`." },
-        { "Times that the capture's clock went back", capture->stamps.clock_steps,
-          "Each step was taken out, so intervals across it are wrong." },
-        { "Connections paired by order alone", capture->pairing.tied,
-          "Their PSNs and ports do not tell them apart, so replies may count for the wrong QP." },
-        { "Responses and CNPs that match no captured request", capture->flows.lone_replies,
-          "The capture may lack one direction." },
-    };
 
-    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
-        if (rows[i].count)
-            warn(capture, "%s: %" PRIu64 ". %s", rows[i].what, rows[i].count, rows[i].so);
-    }
-    if (counts->over_limit)
-        warn(capture,
-             "Frames beyond the limit of %u flows: %" PRIu64 ". They count in the totals alone; "
-             "filter the capture by host.",
-             CAPTURE_FLOWS_MAX, counts->over_limit);
+    warn_of_count(capture, "Malformed RoCE frames", counts->by_class[FRAME_MALFORMED],
+                  "Their lengths do not add up, so they were left out");
+    warn_of_count(capture, "RoCE frames cut too short to read", counts->by_class[FRAME_TOO_SHORT],
+                  "They were left out; " RAISE_SNAP);
+    warn_of_count(capture, "RoCE frames cut inside their headers",
+                  counts->by_class[FRAME_ROCE_PARTIAL],
+                  "Their message sizes are unknown; " RAISE_SNAP);
+    warn_of_count(
+        capture, "Frames that the capture itself duplicated", counts->copies,
+        "They were counted once. A mirror of both ingress and egress does this, and so does "
+        "`tcpdump -i any`");
+    warn_of_count(capture, "Times that the capture's clock went back", capture->stamps.clock_steps,
+                  "Each step was taken out, so intervals across it are wrong");
+    warn_of_count(
+        capture, "Connections paired by order alone", capture->pairing.tied,
+        "Their PSNs and ports do not tell them apart, so replies may count for the wrong QP");
+    warn_of_count(capture, "Responses and CNPs that match no captured request",
+                  capture->flows.lone_replies, "The capture may lack one direction");
+    warn_of_count(capture, textf("Frames beyond the limit of %u flows", CAPTURE_FLOWS_MAX),
+                  counts->over_limit, "They count in the totals alone; filter the capture by host");
 }
 
-/* Why some of the capture was not judged. A file that ends inside its last frame is whole. */
-static void explain_unread(struct capture *capture)
+/* Why some of the capture was not judged, or NULL. A file that ends in its last frame is whole. */
+static const char *why_unread(const struct capture *capture)
 {
     const struct capture_counts *counts = &capture->counts;
     const struct {
@@ -119,32 +118,29 @@ static void explain_unread(struct capture *capture)
     } rows[] = {
         { counts->empty, "are empty, as where a file was zeroed; copy it again" },
         { counts->over_limit, "lie beyond the limit on flows; filter the capture by host" },
-        { counts->by_class[FRAME_TOO_SHORT],
-          "are cut too short to read; capture with a snap length of 256 bytes or more" },
+        { counts->by_class[FRAME_TOO_SHORT], "are cut too short to read; " RAISE_SNAP },
         { counts->by_class[FRAME_MALFORMED], "are malformed: their lengths do not add up" },
         { counts->over_pauser_limit,
           "are pauses beyond the limit on their senders; filter the capture by MAC address" },
     };
 
-    for (size_t i = 0; !*capture->unread.text && i < ARRAY_SIZE(rows); i++)
-        if (rows[i].count)
-            error_format(&capture->unread,
-                         "the capture was judged only in part: %" PRIu64 " of its %" PRIu64
-                         " frames %s",
-                         rows[i].count, capture->stamps.count, rows[i].why);
     if (capture->status == INPUT_UNREADABLE)
-        error_format(&capture->unread,
-                     "the capture was judged only in part: it is unreadable after frame %" PRIu64
-                     " (%s)",
-                     capture->stamps.count, capture->input.fault);
-    capture->trial.unread = *capture->unread.text ? capture->unread.text : NULL;
+        return textf("it is unreadable after frame %" PRIu64 " (%s)", capture->stamps.count,
+                     capture->input.fault);
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+        if (rows[i].count)
+            return textf("%" PRIu64 " of its %" PRIu64 " frames %s", rows[i].count,
+                         capture->stamps.count, rows[i].why);
+    return NULL;
 }
 
 void capture_describe(struct capture *capture)
 {
+    const char *why = why_unread(capture);
+
     json_array_clear(capture->source.warnings);
     state_facts(capture);
     warn_of_file(capture);
     warn_of_counts(capture);
-    explain_unread(capture);
+    capture->trial.unread = why ? textf("the capture was judged only in part: %s", why) : NULL;
 }

@@ -7,14 +7,14 @@
 #define SEARCH_STEPS_PER_FRAME 8U
 
 /* How well a requester explains a reply. Each sign outweighs all the weaker ones together. */
-enum score {
+enum reply_score {
     SCORE_PLAUSIBLE = 1,
     SCORE_SAME_PORT = 2, /* Linux derives one UDP source port for both ends */
     SCORE_MARKED = 4,
     SCORE_PSN_REQUESTED = 8,
 };
 
-struct search {
+struct requester_search {
     struct ranking all;
     struct ranking unclaimed; /* leaves out those that another direction has guessed */
     unsigned steps;
@@ -196,10 +196,11 @@ static void rank(struct ranking *ranking, struct direction *requester, unsigned 
         ranking->tied = true;
 }
 
-static struct search search_list(struct direction_list *list, const struct direction *direction,
-                                 const struct roce_packet *reply)
+static struct requester_search search_list(struct direction_list *list,
+                                           const struct direction *direction,
+                                           const struct roce_packet *reply)
 {
-    struct search search = { .steps = 0 };
+    struct requester_search search = { .steps = 0 };
     struct direction *requester = TAILQ_FIRST(list);
 
     for (; requester && search.steps < SEARCH_MAX; requester = TAILQ_NEXT(requester, waiting)) {
@@ -227,7 +228,7 @@ static void seek_requester(struct pairing *pairing, struct direction *direction,
 {
     struct direction_key hosts = { .src = direction->key->dst, .dst = direction->key->src };
     uint32_t number = direction_table_find(&pairing->host_pairs, &hosts);
-    struct search search;
+    struct requester_search search;
 
     if (number == KEY_NONE)
         return;

@@ -1,14 +1,13 @@
 #include "analyzer/source/live/live.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 #include <unistd.h>
 
-#include "analyzer/base/text.h"
-#include "analyzer/source/live/tap.h"
+#include "analyzer/source/live/ring_reader.h"
 #include "common/config/config.h"
 #include "common/plan/plan.h"
-#include "common/trace/bin.h"
+#include "common/util/member.h"
 #include "common/util/monitor.h"
 
 #define BATCH 4096U
@@ -19,10 +18,10 @@ struct live {
     struct source source;
     const struct runtime *runtime;
     struct live_conf conf;
-    struct tap tap;
-    bool followed; /* some trial, so that rows before the next were missed */
-    bool awaited;  /* we were there before the trial */
-    bool given;    /* this analysis has had its slice */
+    struct ring_reader reader;
+    bool had_trial;  /* so rows that were not read before the next trial count as dropped */
+    bool came_early; /* the watcher was there before the trial started */
+    bool gave_slice; /* to the current analysis */
     uint64_t deadline_ns;
     struct slice slice;
     struct source_trial trial;
@@ -37,11 +36,11 @@ static uint64_t element(const json_t *object, const char *key, size_t index)
     return (uint64_t)json_integer_value(json_array_get(json_object_get(object, key), index));
 }
 
-static int load_trial(struct live *live, const json_t *told, struct error *err)
+static int load_trial(struct live *live, const json_t *answer, struct error *err)
 {
-    struct config_request request = { .scenario.text = member_text(told, "scenario"),
-                                      .testbed.text = member_text(told, "testbed") };
-    uint32_t index = (uint32_t)member_count(told, "trial");
+    struct config_request request = { .scenario.text = member_text(answer, "scenario"),
+                                      .testbed.text = member_text(answer, "testbed") };
+    uint32_t index = (uint32_t)member_count(answer, "trial");
     int rc;
 
     live->slice.trial = NULL;
@@ -53,8 +52,8 @@ static int load_trial(struct live *live, const json_t *told, struct error *err)
         live->flows[i] = (struct trace_flow){
             .requester_ip = live->plan.flows[i].end[SIDE_REQUESTER].ip,
             .responder_ip = live->plan.flows[i].end[SIDE_RESPONDER].ip,
-            .requester_qpn = (uint32_t)element(told, "qpns", 2 * i),
-            .responder_qpn = (uint32_t)element(told, "qpns", 2 * i + 1),
+            .requester_qpn = (uint32_t)element(answer, "qpns", 2 * i),
+            .responder_qpn = (uint32_t)element(answer, "qpns", 2 * i + 1),
             .first_psn = live->plan.flows[i].first_psn,
             .group = live->plan.flows[i].group,
         };
@@ -75,48 +74,47 @@ static int load_trial(struct live *live, const json_t *told, struct error *err)
 }
 
 /* A trial that was under way when we came is taken up where it is; a later one, from its start. */
-static int follow(struct live *live, const json_t *told, struct error *err)
+static int follow(struct live *live, const json_t *answer, struct error *err)
 {
-    struct tap *tap = &live->tap;
-    int rc = load_trial(live, told, err);
+    struct ring_reader *reader = &live->reader;
+    int rc = load_trial(live, answer, err);
 
     if (rc)
         return rc;
-    tap->start_ns = member_count(told, "start_ns");
-    tap->now_ns = tap->start_ns;
-    for (uint32_t i = 0; i < tap->ring->stream_count; i++) {
-        if (live->followed)
-            tap_skip(tap, i, element(told, "first_rows", i));
+    reader->start_ns = member_count(answer, "start_ns");
+    reader->now_ns = reader->start_ns;
+    for (uint32_t i = 0; i < reader->ring->stream_count; i++) {
+        if (live->had_trial)
+            ring_reader_skip(reader, i, element(answer, "first_rows", i));
         else
-            tap->next_rows[i] = element(told, live->awaited ? "first_rows" : "rows", i);
+            reader->next_rows[i] = element(answer, live->came_early ? "first_rows" : "rows", i);
     }
-    live->slice.until_ns = live->awaited ? 0 : member_count(told, "elapsed_ns");
-    live->followed = live->awaited = true;
+    live->slice.until_ns = live->came_early ? 0 : member_count(answer, "elapsed_ns");
+    live->had_trial = live->came_early = true;
     return 0;
 }
 
-/* Returns 1 once it follows the trial that the ring holds, or that it is about to. */
+/* Asks the primary for its trial if need be. Returns 1 if that is the trial in the ring. */
 static int find_trial(struct live *live, struct error *err)
 {
-    json_t *told;
+    json_auto_t *answer = NULL;
     int rc;
 
-    if (live->slice.trial && live->tap.ring->start_ns == live->tap.start_ns)
+    if (live->slice.trial && live->reader.ring->start_ns == live->reader.start_ns)
         return 1;
-    rc = monitor_ask(live->runtime, json_pack("{ss}", "op", "trial"), &told, err);
+    rc = monitor_ask(live->runtime, json_pack("{ss}", "op", "trial"), &answer, err);
     if (rc)
         return rc == -ENOENT || rc == -ETIMEDOUT ? 0 : rc;
-    if (!json_object_size(told))
-        live->awaited = true;
-    else if (!live->slice.trial || member_count(told, "start_ns") != live->tap.start_ns)
-        rc = follow(live, told, err);
-    json_decref(told);
-    return rc ? rc : live->slice.trial && live->tap.ring->start_ns == live->tap.start_ns;
+    if (!json_object_size(answer))
+        live->came_early = true;
+    else if (!live->slice.trial || member_count(answer, "start_ns") != live->reader.start_ns)
+        rc = follow(live, answer, err);
+    return rc ? rc : live->slice.trial && live->reader.ring->start_ns == live->reader.start_ns;
 }
 
 static bool goes_on(struct live *live)
 {
-    tap_renew(&live->tap);
+    ring_reader_renew(&live->reader);
     live->slice.last = !runtime_is_locked(live->runtime, "primary");
     return !live->slice.last && live->conf.keep_going(live->conf.context) &&
            monotonic_ns() < live->deadline_ns;
@@ -128,26 +126,26 @@ static int live_next_trial(struct source *source, const struct source_trial **tr
     struct live *live = (struct live *)source;
     int rc;
 
-    live->given = !live->given;
-    if (!live->given)
+    live->gave_slice = !live->gave_slice;
+    if (!live->gave_slice)
         return 0;
     live->deadline_ns = monotonic_ns() + live->conf.interval_ns;
     live->slice.records = live->slice.dropped_records = 0;
-    tap_renew(&live->tap);
+    ring_reader_renew(&live->reader);
     while (!(rc = find_trial(live, err)) && goes_on(live))
         usleep(ASK_AGAIN_US);
     live->slice.from_ns = live->slice.until_ns;
     live->trial.stop_ns = TIME_NEVER;
-    live->given = rc > 0;
+    live->gave_slice = rc > 0;
     *trial = &live->trial;
     return rc;
 }
 
 /* Times count from the slice's start, and never go back. A slice is not judged for lateness. */
-static void normalise(struct live *live, size_t count)
+static void rebase_times(struct live *live, size_t count)
 {
     struct slice *slice = &live->slice;
-    uint64_t start_ns = live->tap.start_ns, origin_ns = start_ns + slice->from_ns, last_ns = 0;
+    uint64_t start_ns = live->reader.start_ns, origin_ns = start_ns + slice->from_ns, last_ns = 0;
 
     for (struct record *record = live->batch; record < live->batch + count; record++) {
         /* A stamp from before the slice would have to be negative. */
@@ -167,14 +165,14 @@ static void normalise(struct live *live, size_t count)
 static void end_slice(struct live *live)
 {
     struct slice *slice = &live->slice;
-    struct tap *tap = &live->tap;
+    struct ring_reader *reader = &live->reader;
 
     /* Bins that are still open belong to the next slice, and so does their time. */
     if (!live->plan.bin_ns)
         slice->until_ns =
-            max_u64(slice->until_ns, tap->now_ns - min_u64(tap->now_ns, tap->start_ns));
-    slice->dropped_records = tap->dropped;
-    tap->dropped = 0;
+            max_u64(slice->until_ns, reader->now_ns - min_u64(reader->now_ns, reader->start_ns));
+    slice->dropped_records = reader->dropped;
+    reader->dropped = 0;
     live->trial.stop_ns = slice->until_ns - slice->from_ns;
 }
 
@@ -185,7 +183,7 @@ static ssize_t live_read(struct source *source, const struct record **batch, str
 
     (void)err;
     *batch = live->batch;
-    while (!(count = tap_read(&live->tap, live->batch, BATCH))) {
+    while (!(count = ring_reader_read(&live->reader, live->batch, BATCH))) {
         if (!live->deadline_ns) {
             end_slice(live);
             return 0;
@@ -193,10 +191,10 @@ static ssize_t live_read(struct source *source, const struct record **batch, str
         usleep(NAP_US);
         bool more = goes_on(live);
 
-        if (!tap_look(&live->tap) || !more)
+        if (!ring_reader_look(&live->reader) || !more)
             live->deadline_ns = 0; /* once this look is read */
     }
-    normalise(live, count);
+    rebase_times(live, count);
     return (ssize_t)count;
 }
 
@@ -205,32 +203,31 @@ static void live_close(struct source *source)
     struct live *live = (struct live *)source;
 
     config_free(&live->config);
-    live_ring_detach(live->tap.ring);
+    live_ring_detach(live->reader.ring);
     json_decref(source->about);
     json_decref(source->warnings);
-    free(live);
+    g_free(live);
 }
 
 int live_source_open(const struct runtime *runtime, const struct live_conf *conf,
                      struct source **source, struct error *err)
 {
     static const struct source_ops ops = { live_next_trial, live_read, live_close };
-    struct live *live = calloc(1, sizeof(*live));
+    struct live_ring *ring;
+    int rc = live_ring_attach(runtime, &ring, err);
 
-    if (!live)
-        return error_set(err, -ENOMEM, "out of memory");
+    if (rc)
+        return rc;
+    struct live *live = g_new0(struct live, 1);
+
     live->source = (struct source){
         .ops = &ops, .kind = "live", .about = json_object(), .warnings = json_array()
     };
     live->runtime = runtime;
     live->conf = *conf;
-    int rc = live_ring_attach(runtime, &live->tap.ring, err);
-
-    if (rc)
-        live_close(&live->source);
-    else
-        *source = &live->source;
-    return rc;
+    live->reader.ring = ring;
+    *source = &live->source;
+    return 0;
 }
 
 const struct slice *live_source_slice(const struct source *source)

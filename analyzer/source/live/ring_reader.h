@@ -3,7 +3,7 @@
 
 #include "common/trace/live_ring.h"
 
-struct tap {
+struct ring_reader {
     struct live_ring *ring;
     uint64_t start_ns;                    /* of the trial that it follows */
     uint64_t now_ns;                      /* at the latest look */
@@ -13,13 +13,13 @@ struct tap {
 };
 
 /* Asks the logger to feed the ring for a while longer. */
-void tap_renew(struct tap *tap);
+void ring_reader_renew(struct ring_reader *reader);
 
 /* Notes how far the streams have come. False if they have gone on to another trial. */
-bool tap_look(struct tap *tap);
+bool ring_reader_look(struct ring_reader *reader);
 
 /* Up to `room` records in order of time; 0 once all of the latest look are read. */
-size_t tap_read(struct tap *tap, struct record *records, size_t room);
+size_t ring_reader_read(struct ring_reader *reader, struct record *records, size_t room);
 
 /* Goes on from that row. What it passes over counts as dropped. */
-void tap_skip(struct tap *tap, uint32_t stream, uint64_t row);
+void ring_reader_skip(struct ring_reader *reader, uint32_t stream, uint64_t row);
