@@ -1,18 +1,12 @@
 #include "analyzer/analysis/analysis.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include "analyzer/core/measure.h"
 #include "analyzer/spool/spill.h"
-#include "analyzer/trust/invariant.h"
-#include "analyzer/trust/links.h"
-#include "analyzer/trust/machine.h"
-#include "analyzer/trust/recording.h"
-#include "analyzer/trust/restarts.h"
-#include "analyzer/trust/tally.h"
+#include "analyzer/trust/trust.h"
 #include "analyzer/verdict/verdict.h"
-#include "common/plan/perftest.h"
 
 /* In the order in which they report: the first to offer a headline gets it. */
 /* clang-format off */
@@ -36,17 +30,16 @@ struct slot {
     void *state; /* NULL until its first trial */
     bool active; /* in this trial */
     bool asked;
-    bool blind;      /* this trial asks for it, but perftest hides the completions */
-    bool starved;    /* this trial asks for it, but kept no single packets */
-    bool displaced;  /* this trial asks for it, but a path changed */
-    unsigned broken; /* in any of its trials */
+    enum obstacle obstacle; /* in this trial, if the scenario names the measure */
+    unsigned broken;        /* in any of its trials */
 };
 
 struct analysis {
     struct source *source;
     struct result *result;
     struct slot slots[ARRAY_SIZE(measures) + 1]; /* the last has no measure */
-    struct tally tally;
+    struct trial_totals totals;
+    struct hosts_summary hosts;
     unsigned broken;
     size_t trials;
 };
@@ -105,27 +98,17 @@ static int begin_measure(struct slot *slot, const struct source_trial *trial, bo
     const struct measure *measure = slot->measure;
     bool named = trial->scenario && scenario_names(trial->scenario, measure->name);
     bool wanted = live ? measure->live : named || measure->always || !trial->scenario;
-    bool binned = trial->evidence & EVIDENCE_BINS;
-    unsigned evidence = trial->evidence | (binned && measure->reads_bins ? EVIDENCE_FRAMES : 0);
+    enum obstacle obstacle = wanted ? obstacle_to(measure, trial) : OBSTACLE_NONE;
 
-    slot->active = wanted && (evidence & measure->evidence) == measure->evidence;
-    slot->starved = named && binned && !slot->active && !trial->scenario->rerun;
-    slot->displaced = false;
-    if (slot->active && !measure->live && !measure->any_path && links_changed(trial)) {
-        slot->active = false;
-        slot->displaced = named;
-    }
-    slot->blind = false;
-    if (slot->active && measure->evidence & EVIDENCE_VERBS && trial->plan &&
-        perftest_has_client(trial->plan)) {
-        slot->active = false;
-        slot->blind = named;
-    }
+    slot->active = wanted && !obstacle;
+    slot->obstacle = named ? obstacle : OBSTACLE_NONE;
     if (!slot->active)
         return 0;
     slot->asked |= named;
-    if (!slot->state && !(slot->state = calloc(1, measure->state_bytes)))
-        return -ENOMEM;
+    if (measure->per_trial)
+        g_clear_pointer(&slot->state, g_free);
+    if (!slot->state)
+        slot->state = g_malloc0(measure->state_bytes);
     return measure->begin_trial ? measure->begin_trial(slot->state, trial) : 0;
 }
 
@@ -133,8 +116,8 @@ static int begin_trial(struct analysis *analysis, const struct source_trial *tri
 {
     if (!analysis->trials++ && trial->scenario)
         describe_setup(analysis->result, trial);
-    if (is_judged(analysis, trial) && tally_begin(&analysis->tally, trial))
-        return -ENOMEM;
+    if (is_judged(analysis, trial))
+        totals_begin(&analysis->totals, trial);
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
         if (begin_measure(slot, trial, is_live(analysis)))
             return -ENOMEM;
@@ -146,7 +129,7 @@ static int feed(struct analysis *analysis, const struct source_trial *trial,
                 const struct record *records, size_t count)
 {
     if (is_judged(analysis, trial))
-        tally_records(&analysis->tally, records, count);
+        totals_add(&analysis->totals, records, count);
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
         int rc;
 
@@ -165,22 +148,6 @@ static void hand_result_to(const struct slot *slot, struct result *result, unsig
     result_rests_on(result, slot->measure->invariants);
 }
 
-static void report_starved(const struct slot *slot, struct result *result)
-{
-    hand_result_to(slot, result, 0);
-    result_undetermined(result, (struct topic){ slot->measure->name, "", "a measure", NULL },
-                        textf("it needs single packets, and summary mode keeps only bins; "
-                              "set record to \"packets\""));
-}
-
-static void report_blind(const struct slot *slot, struct result *result)
-{
-    hand_result_to(slot, result, 0);
-    result_undetermined(result, (struct topic){ slot->measure->name, "", "a measure", NULL },
-                        "it needs each message's completion, which perftest does not "
-                        "tell; let Anytest drive the NIC");
-}
-
 static int end_measure(const struct slot *slot, const struct source_trial *trial,
                        struct result *result)
 {
@@ -194,22 +161,15 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
 {
     struct result *result = analysis->result;
     bool judged = is_judged(analysis, trial);
-    unsigned broken = judged ? invariants_judge_trial(&analysis->tally, result) : 0;
+    unsigned broken = judged ? trust_judge_trial(&analysis->totals, result) : 0;
 
-    if (judged) {
-        machine_report_stages(result, trial);
-        recording_report(result, &analysis->tally);
-    }
-    tally_end(&analysis->tally);
+    if (judged)
+        hosts_add_stages(&analysis->hosts, trial, result);
     analysis->broken |= broken;
     result_enter_trial(result, trial, broken);
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
-        if (slot->starved)
-            report_starved(slot, result);
-        if (slot->displaced)
-            links_withhold(result, slot->measure->name);
-        if (slot->blind)
-            report_blind(slot, result);
+        hand_result_to(slot, result, 0);
+        obstacle_report(slot->obstacle, slot->measure, result);
         if (!slot->active)
             continue;
         slot->broken |= broken;
@@ -231,7 +191,7 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
 static void pass_over(struct analysis *analysis, const struct source_trial *trial)
 {
     struct result *result = analysis->result;
-    unsigned broken = invariants_void_trial(trial, result);
+    unsigned broken = trust_judge_void(trial, result);
 
     if (!analysis->trials++)
         describe_setup(result, trial);
@@ -243,7 +203,6 @@ static void pass_over(struct analysis *analysis, const struct source_trial *tria
 /* Damage shows only as the records are read, so the measures must forget what they have seen. */
 static void abandon(struct analysis *analysis, const struct source_trial *trial)
 {
-    tally_end(&analysis->tally);
     for (struct slot *slot = analysis->slots; slot->measure; slot++) {
         slot->broken |= slot->active ? INVARIANT_RECORDS_INTACT : 0;
         if (slot->active && slot->measure->leave_trial)
@@ -268,9 +227,8 @@ static int run_trial(struct analysis *analysis, const struct source_trial *trial
     const struct record *batch;
     ssize_t count = 0;
 
-    restarts_report(analysis->result, trial);
-    links_report(analysis->result, trial);
-    if (restarts_disturbed(trial) || links_faulted_host(trial)) {
+    hosts_add_trial(&analysis->hosts, trial, analysis->result);
+    if (trial_is_void(trial)) {
         pass_over(analysis, trial);
         return 0;
     }
@@ -299,7 +257,7 @@ static void finish(struct analysis *analysis)
             slot->measure->finish(slot->state, result);
     }
     if (strcmp(source->kind, "trace") == 0)
-        analysis->broken |= invariants_judge_run(source->about, analysis->trials, result);
+        analysis->broken |= trust_judge_run(source, result);
     if (strcmp(source->kind, "capture") == 0 && !result->frames)
         result_undecided(result, "the capture holds no RoCE frame that can be read");
     if (!result->testbed)
@@ -322,18 +280,20 @@ int analysis_run(struct source *source, struct result *result, struct error *err
     for (size_t i = 0; i < ARRAY_SIZE(measures); i++)
         analysis.slots[i].measure = measures[i];
     result->run = run_facts_read(source, result->folder);
-    while ((rc = source->ops->next_trial(source, &trial, err)) > 0)
-        if ((rc = run_trial(&analysis, trial, err)))
+    while ((rc = source->ops->next_trial(source, &trial, err)) > 0) {
+        rc = run_trial(&analysis, trial, err);
+        trial_memory_release();
+        if (rc)
             break;
+    }
     if (!rc)
         finish(&analysis);
-    tally_end(&analysis.tally);
     for (struct slot *slot = analysis.slots; slot->measure; slot++) {
         if (slot->state && slot->measure->leave_trial)
             slot->measure->leave_trial(slot->state);
         if (slot->state && slot->measure->close)
             slot->measure->close(slot->state);
-        free(slot->state);
+        g_free(slot->state);
     }
     return rc;
 }

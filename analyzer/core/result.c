@@ -1,7 +1,7 @@
 #include "analyzer/core/result.h"
 
+#include "analyzer/source/channel.h"
 #include "common/config/nics.h"
-#include "common/plan/plan.h"
 
 void result_open(struct result *result)
 {
@@ -33,14 +33,11 @@ static const char *device_under_test(const struct source_trial *trial)
     const struct plan_end *ends = trial->plan->flows[0].end;
     const struct plan_end *end =
         &ends[ends[SIDE_REQUESTER].emulated ? SIDE_RESPONDER : SIDE_REQUESTER];
-    const struct host_conf *host = &trial->testbed->hosts[end->host];
 
     /* A port that discards its frames has no NIC behind it. */
-    if (trial->plan->role == ROLE_E2E || (!end->emulated && end->device >= host->nic_count))
+    if (trial->plan->role == ROLE_E2E || end->host == PLAN_NO_HOST)
         return NULL;
-    return end->emulated
-               ? SWITCH_DEVICE
-               : textf("%s", nics_name(trial->testbed, host, &host->nics[end->device]).text);
+    return end->emulated ? SWITCH_DEVICE : channel_name(trial, end == &ends[SIDE_REQUESTER]);
 }
 
 static void describe_plan(struct result *result, const struct source_trial *trial)

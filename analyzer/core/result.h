@@ -76,6 +76,12 @@ struct result {
     struct invariant_row *invariants;
     struct text_list *warnings;
     json_t *sections, *observed, *tables, *charts; /* facts for people, which nothing judges */
+    /* Left by single measures, for the report and for other commands. Each may be NULL. */
+    struct frame_counts *frame_counts;
+    struct qp_overview *qps;
+    struct captured_traffic *traffic;
+    struct nic_summary *nics;
+    struct port_rows *ports;
     /* Set by the analysis before it calls a measure: */
     const struct source_trial *trial; /* this and the next: NULL at the finish */
     struct trial_result *current;

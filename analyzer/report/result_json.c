@@ -7,20 +7,6 @@
 #include "analyzer/verdict/suite.h"
 #include "analyzer/verdict/sweep.h"
 
-/* An array of one JSON value for each item of a list. A NULL value is left out. */
-#define ARRAY_OF(item, list, value)                                                                \
-    ({                                                                                             \
-        json_t *array_ = json_array();                                                             \
-        EACH (item, list)                                                                          \
-            json_array_append_new(array_, (value));                                                \
-        array_;                                                                                    \
-    })
-
-static json_t *finite_json(double number)
-{
-    return isfinite(number) ? number_json(number) : NULL;
-}
-
 static json_t *texts_json(struct text_list *texts)
 {
     return ARRAY_OF(item, texts, json_string(item->text));

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analyzer/measures/host/layer.h"
+#include "analyzer/measures/traffic/traffic.h"
 #include "analyzer/report/terminal.h"
 
 #define CHANGES_SHOWN 12U
@@ -9,13 +10,19 @@
 #define CONNECTIONS_SHOWN 8U
 #define SETTINGS_SHOWN 30U
 
+static const char *cell(const json_t *object, const char *key, const char *unit)
+{
+    return json_is_number(json_object_get(object, key)) ? quantity(member_number(object, key), unit)
+                                                        : "?";
+}
+
 static void print_changes(const json_t *changes, FILE *out)
 {
     const json_t *change;
 
     for (size_t i = 0; i < CHANGES_SHOWN && (change = json_array_get(changes, i)); i++)
         terminal_line(out, "%-8s at %s on host %s, %s", i ? "" : "Changes",
-                      quantity(member_number(change, "time_ns"), "ns"), member_text(change, "host"),
+                      cell(change, "time_ns", "ns"), member_text(change, "host"),
                       member_text(change, "text"));
     if (json_array_size(changes) > CHANGES_SHOWN)
         terminal_line(out, "%8s and %zu more, which the report lists", "",
@@ -30,7 +37,7 @@ static double length_ns(const json_t *period)
 /* One outage is often several changes in quick succession, between which little happens. */
 static json_t *longest_periods(json_t *all)
 {
-    json_t *periods = json_copy(all), *period;
+    json_t *periods = arena_json(json_copy(all)), *period;
 
     while (json_array_size(periods) > PERIODS_SHOWN) {
         size_t shortest = 0, i;
@@ -46,32 +53,27 @@ static json_t *longest_periods(json_t *all)
 static void print_periods(json_t *all, FILE *out)
 {
     json_t *periods = longest_periods(all);
-    const json_t *first = json_object_get(json_array_get(periods, 0), "ports"), *period, *port;
-    size_t count = json_array_size(periods), p;
-    struct error line = { "Frames sent / received, from " };
+    json_t *first = json_object_get(json_array_get(periods, 0), "ports"), *period, *port;
+    const char *line = "Frames sent / received, from ";
+    size_t i, p;
 
-    for (size_t i = 0; i < count; i++)
-        error_format(&line, "%s %-19s", line.text,
-                     quantity(member_number(json_array_get(periods, i), "from_ns"), "ns"));
-    terminal_line(out, "%s", line.text);
+    json_array_foreach (periods, i, period)
+        line = textf("%s %-19s", line, cell(period, "from_ns", "ns"));
+    terminal_line(out, "%s", line);
     json_array_foreach (first, p, port) {
-        struct error cell;
-
-        error_format(&cell, "%s %s", member_text(port, "host"), member_text(port, "name"));
-        error_format(&line, "  %-27s", cell.text);
-        for (size_t i = 0; i < count && (period = json_array_get(periods, i)); i++) {
+        line =
+            textf("  %-27s", textf("%s %s", member_text(port, "host"), member_text(port, "name")));
+        json_array_foreach (periods, i, period) {
             const json_t *frames = json_array_get(json_object_get(period, "ports"), p);
 
-            error_format(&cell, "%" PRIu64 " / %" PRIu64, member_count(frames, "sent"),
-                         member_count(frames, "received"));
-            error_format(&line, "%s %-19s", line.text, cell.text);
+            line = textf("%s %-19s", line,
+                         textf("%s / %s", cell(frames, "sent", ""), cell(frames, "received", "")));
         }
-        terminal_line(out, "%s", line.text);
+        terminal_line(out, "%s", line);
     }
-    if (count < json_array_size(all))
+    if (json_array_size(all) > PERIODS_SHOWN)
         terminal_line(out, "  These are the longest of %zu periods, which the report lists.",
                       json_array_size(all));
-    json_decref(periods);
 }
 
 /* The counts are the physical port's, and so include the host's other traffic. */
@@ -80,23 +82,17 @@ static void print_members(const json_t *members, FILE *out)
     json_t *row;
     size_t i;
 
-    json_array_foreach (members, i, row) {
-        struct error line;
-
-        error_format(&line, "%-8s %s %s, %s: %s, %s", i ? "" : "Members", member_text(row, "host"),
-                     member_text(row, "port"), member_text(row, "device"),
-                     json_is_true(json_object_get(row, "up"))
-                         ? quantity(member_number(row, "speed_bps"), "bit/s")
-                         : "down",
-                     json_array_size(json_object_get(row, "lanes")) ? "pinned" : "not pinned");
-        if (json_object_get(row, "tx_bytes"))
-            error_format(&line, "%s, sent %s", line.text,
-                         quantity(member_number(row, "tx_bytes"), "bytes"));
-        if (json_object_get(row, "rx_bytes"))
-            error_format(&line, "%s, received %s", line.text,
-                         quantity(member_number(row, "rx_bytes"), "bytes"));
-        terminal_line(out, "%s", line.text);
-    }
+    json_array_foreach (members, i, row)
+        terminal_line(
+            out, "%-8s %s %s, %s: %s, %s%s%s", i ? "" : "Members", member_text(row, "host"),
+            member_text(row, "port"), member_text(row, "device"),
+            member_flag(row, "up") ? cell(row, "speed_bps", "bit/s") : "down",
+            json_array_size(json_object_get(row, "lanes")) ? "pinned" : "not pinned",
+            json_object_get(row, "tx_bytes") ? textf(", sent %s", cell(row, "tx_bytes", "bytes"))
+                                             : "",
+            json_object_get(row, "rx_bytes")
+                ? textf(", received %s", cell(row, "rx_bytes", "bytes"))
+                : "");
 }
 
 static void print_ports(const json_t *root, bool one_trial, FILE *out)
@@ -115,39 +111,28 @@ static void print_ports(const json_t *root, bool one_trial, FILE *out)
     fputc('\n', out);
 }
 
-static void print_packets(const json_t *root, FILE *out)
+static void print_frames(const struct frame_counts *n, FILE *out)
 {
-    const json_t *packets = json_object_get(root, "packets");
-    const json_t *memory = json_object_get(root, "memory");
+    bool memory = n && (n->memory_good_bytes || n->memory_bad_bytes);
 
-    fputc('\n', out);
-    if (!member_count(packets, "roce") && !member_count(root, "acknowledged") && !memory) {
-        terminal_line(out, "Frames   no RoCE was recorded");
+    if (!n || (!n->roce && !n->acknowledged && !memory)) {
+        fputs("\nFrames   no RoCE was recorded\n", out);
         return;
     }
-    terminal_line(out,
-                  "Frames   %" PRIu64 " RoCE: %" PRIu64 " CE, %" PRIu64 " CNP, %" PRIu64
-                  " NAK, %" PRIu64 " RNR NAK, %" PRIu64 " resent, %" PRIu64 " bad ICRC; %" PRIu64
-                  " packets acknowledged",
-                  member_count(packets, "roce"), member_count(packets, "ce"),
-                  member_count(packets, "cnp"), member_count(packets, "nak"),
-                  member_count(packets, "rnr_nak"), member_count(packets, "retransmitted"),
-                  member_count(packets, "icrc_bad"), member_count(root, "acknowledged"));
+    fprintf(
+        out,
+        "\nFrames   %" PRIu64 " RoCE: %" PRIu64 " CE, %" PRIu64 " CNP, %" PRIu64 " NAK, %" PRIu64
+        " RNR NAK, %" PRIu64 " resent, %" PRIu64 " bad ICRC; %" PRIu64 " packets acknowledged\n",
+        n->roce, n->ce, n->cnp, n->nak, n->rnr_nak, n->retransmitted, n->icrc_bad, n->acknowledged);
     if (memory)
-        terminal_line(
-            out, "Memory   %" PRIu64 " bytes found in the NIC's memory as sent, %" PRIu64 " wrong",
-            member_count(memory, "good_bytes"), member_count(memory, "bad_bytes"));
-}
-
-static const char *cell(const json_t *object, const char *key, const char *unit)
-{
-    return json_is_number(json_object_get(object, key)) ? quantity(member_number(object, key), unit)
-                                                        : "?";
+        fprintf(out,
+                "Memory   %" PRIu64 " bytes found in the NIC's memory as sent, %" PRIu64 " wrong\n",
+                n->memory_good_bytes, n->memory_bad_bytes);
 }
 
 static void print_connections(const json_t *root, FILE *out)
 {
-    static const char layout[] = "  %-11s %-9s %-10s %-6s %-7s %-8s %-5s %-7s %-6s %s%s%s%s%s";
+    static const char layout[] = "  %-11s %-9s %-10s %-6s %-7s %-8s %-5s %-7s %-6s %s";
     const json_t *rows = json_object_get(root, "connections"), *row;
     size_t i;
 
@@ -157,14 +142,14 @@ static void print_connections(const json_t *root, FILE *out)
             (size_t)min_u64(json_array_size(rows), CONNECTIONS_SHOWN),
             member_count(json_object_get(root, "connection_totals"), "connections"));
     terminal_line(out, layout, "rate", "messages", "round trip", "lost", "resent", "timeouts",
-                  "RNR", "CE", "CNPs", "", "", "", "", "");
+                  "RNR", "CE", "CNPs", "");
     for (i = 0; i < CONNECTIONS_SHOWN && (row = json_array_get(rows, i)); i++)
         terminal_line(out, layout, cell(row, "rate", "bit/s"), cell(row, "messages", ""),
                       cell(json_object_get(row, "round_trip_ns"), "mean", "ns"),
                       cell(row, "lost", ""), cell(row, "resends", ""), cell(row, "timeouts", ""),
                       cell(row, "rnr_naks", ""), cell(row, "ce", ""), cell(row, "cnps", ""),
-                      member_text(row, "requester"), " to ", member_text(row, "responder"), " QP ",
-                      cell(row, "responder_qpn", ""));
+                      textf("%s to %s QP %s", member_text(row, "requester"),
+                            member_text(row, "responder"), cell(row, "responder_qpn", "")));
 }
 
 static void print_pauses(const json_t *root, FILE *out)
@@ -185,43 +170,38 @@ static void print_pauses(const json_t *root, FILE *out)
 void terminal_print_traffic(const struct result *result, FILE *out)
 {
     print_connections(result->sections, out);
-    print_packets(result->sections, out);
+    print_frames(result->frame_counts, out);
     print_pauses(result->sections, out);
     print_ports(result->sections, LENGTH(result->trials) == 1, out);
-}
-
-static const char *layer_cell(const json_t *team, enum layer_name name, const char *member)
-{
-    const json_t *layer = json_object_get(team, layer_key(name));
-
-    return layer ? cell(layer, member, name == LAYER_BATCH || text_is(member, "count") ? "" : "ns")
-                 : "-";
 }
 
 /* One group of workers gets all its statistics, and several get their medians. */
 void terminal_print_layers(const struct result *result, FILE *out)
 {
-    static const char *const members[] = { "count", "min", "mean", "p50", "p99", "p99.9", "max" };
-    const json_t *teams = json_object_get(result->observed, "layers"),
-                 *team = json_array_get(teams, 0);
+    json_t *groups = json_object_get(result->observed, "layers"), *group;
+    bool one = json_array_size(groups) == 1;
     struct terminal_row *rows = NULL;
-    bool one = json_array_size(teams) == 1;
-    size_t columns = one ? ARRAY_SIZE(members) : LAYER_COUNT;
     struct text_list **cells = terminal_row(&rows, one ? "Layer" : "Medians", NULL);
+    size_t g;
 
-    if (!teams)
+    if (!groups)
         return;
-    for (size_t c = 0; c < columns; c++)
-        text_list_add(cells, one ? members[c] : layer_title((enum layer_name)c));
-    for (size_t r = 0; r < (one ? LAYER_COUNT : json_array_size(teams)); r++) {
-        team = one ? team : json_array_get(teams, r);
-        if (one && !json_object_get(team, layer_key((enum layer_name)r)))
-            continue;
-        cells = terminal_row(
-            &rows, one ? layer_title((enum layer_name)r) : member_text(team, "flows"), NULL);
-        for (size_t c = 0; c < columns; c++)
-            text_list_add(
-                cells, layer_cell(team, (enum layer_name)(one ? r : c), one ? members[c] : "p50"));
+    for (size_t c = 0; c < (one ? LAYER_STATISTICS : LAYER_COUNT); c++)
+        text_list_add(cells, one ? layer_statistic_names[c] : layer_names[c].title);
+    json_array_foreach (groups, g, group) {
+        if (!one)
+            cells = terminal_row(&rows, member_text(group, "flows"), NULL);
+        for (enum layer_name name = 0; name < LAYER_COUNT; name++) {
+            const json_t *layer = json_object_get(group, layer_names[name].key);
+
+            if (!one)
+                text_list_add(cells, layer ? cell(layer, "p50", layer_names[name].unit) : "-");
+            else if (layer)
+                cells = terminal_row(&rows, layer_names[name].title, NULL);
+            for (size_t c = 0; one && layer && c < LAYER_STATISTICS; c++)
+                text_list_add(
+                    cells, cell(layer, layer_statistic_names[c], c ? layer_names[name].unit : ""));
+        }
     }
     fputc('\n', out);
     terminal_table(out, rows);

@@ -1,11 +1,22 @@
 #include "analyzer/source/channel.h"
 
-#include <errno.h>
+#include <glib.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "common/config/nics.h"
-#include "common/plan/plan.h"
+
+static GSList *trial_blocks;
+
+void *trial_memory(size_t count, size_t row_bytes)
+{
+    trial_blocks = g_slist_prepend(trial_blocks, g_malloc0_n(max_u64(count, 1), row_bytes));
+    return trial_blocks->data;
+}
+
+void trial_memory_release(void)
+{
+    g_clear_slist(&trial_blocks, g_free);
+}
 
 int channel_table_fit(struct channel_table *table, const struct source_trial *trial,
                       size_t row_bytes)
@@ -15,9 +26,7 @@ int channel_table_fit(struct channel_table *table, const struct source_trial *tr
 
     if (trial->flow_count * 2 <= table->count)
         return 0;
-    rows = reallocarray(table->rows, count, row_bytes);
-    if (!rows)
-        return -ENOMEM;
+    rows = g_realloc_n(table->rows, count, row_bytes);
     memset(rows + table->count * row_bytes, 0, (count - table->count) * row_bytes);
     *table = (struct channel_table){ rows, count };
     return 0;
@@ -25,19 +34,18 @@ int channel_table_fit(struct channel_table *table, const struct source_trial *tr
 
 void channel_table_clear(struct channel_table *table)
 {
-    free(table->rows);
+    g_free(table->rows);
     *table = (struct channel_table){ 0 };
 }
 
 const char *channel_name(const struct source_trial *trial, size_t channel)
 {
     const struct trace_flow *flow = &trial->flows[channel / 2];
-    enum side side = channel % 2 ? SIDE_REQUESTER : SIDE_RESPONDER;
-    const struct plan_end *end = trial->plan ? &trial->plan->flows[channel / 2].end[side] : NULL;
-    const struct roce_ip *ip = side == SIDE_REQUESTER ? &flow->requester_ip : &flow->responder_ip;
+    const struct plan_end *end = trial->plan ? channel_end(trial, channel) : NULL;
+    const struct roce_ip *ip = channel % 2 ? &flow->requester_ip : &flow->responder_ip;
     char address[ROCE_IP_TEXT_MAX];
 
-    if (!end || end->emulated)
+    if (!end || end->emulated || end->host == PLAN_NO_HOST)
         return textf("%s", roce_ip_format(ip, address));
 
     const struct host_conf *host = &trial->testbed->hosts[end->host];

@@ -3,6 +3,7 @@
 
 #include "analyzer/base/text.h"
 #include "analyzer/source/source.h"
+#include "common/plan/plan.h"
 
 /* Only of a record that has a flow. Its replies travel on `channel ^ 1`. */
 static inline size_t record_channel(const struct record *record)
@@ -27,6 +28,17 @@ static inline bool record_is_data(const struct record *record)
 {
     return roce_opcodes[record->opcode].traits & (ROCE_IS_REQUEST | ROCE_IS_READ);
 }
+
+/* The end at which a channel's packets arrive. Not in a capture. */
+static inline const struct plan_end *channel_end(const struct source_trial *trial, size_t channel)
+{
+    return &trial->plan->flows[channel / 2].end[channel % 2 ? SIDE_REQUESTER : SIDE_RESPONDER];
+}
+
+/* Zeroed rows that nobody frees: the analysis releases them all when the trial is over. */
+#define TRIAL_ARRAY(type, count) ((type *)trial_memory(count, sizeof(type)))
+void *trial_memory(size_t count, size_t row_bytes);
+void trial_memory_release(void);
 
 /* All zero is empty. */
 struct channel_table {

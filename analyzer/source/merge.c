@@ -1,24 +1,28 @@
 #include "analyzer/source/merge.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <inttypes.h>
 #include <stdalign.h>
-#include <stdlib.h>
 
 #include "analyzer/source/channel.h"
+#include "analyzer/source/record_run.h"
 #include "common/trace/bin.h"
 #include "common/trace/checksum.h"
 
+#define MERGE_BATCH 4096U
 /* Large enough to hide HDF5's cost for each read, small enough to stay in the cache. */
 #define CURSOR_ROWS 8192U
 #define CACHE_LINE_BYTES 64U /* a record that lies across two is slow to copy */
 
 struct cursor {
     struct cursor *next;
-    struct stretch rest; /* not yet read */
-    uint64_t next_ns;    /* of rows[at], on the host's clock; it never falls */
+    struct stream_part rest; /* not yet read */
+    struct stream_reader *reader;
+    uint8_t first_port;
+    uint64_t next_ns; /* of rows[at], on the host's clock; it never falls */
     size_t at, count;
-    size_t unruly_until; /* no record run is sought before this row */
+    size_t single_until; /* the rows before this one are known to form no record run */
     struct checksum checksum;
     uint64_t latest_ns[RECORD_KINDS][UINT8_MAX + 1]; /* by kind and port */
     alignas(CACHE_LINE_BYTES) struct record rows[CURSOR_ROWS];
@@ -28,40 +32,46 @@ struct merge {
     struct cursor *cursors;
     size_t flow_count;
     size_t count, record_run_count;
-    struct error damage; /* empty until some is found */
+    const char *damage; /* NULL until some is found */
     struct record_run record_runs[MERGE_BATCH / RECORD_RUN_RECORDS_MIN];
     alignas(CACHE_LINE_BYTES) struct record batch[MERGE_BATCH];
 };
 
+/* Only the bytes before the rows are zeroed: a search opens many short trials. */
+static void *new_aligned(size_t size, size_t zeroed)
+{
+    void *block = aligned_alloc(CACHE_LINE_BYTES, size);
+
+    if (!block)
+        g_error("out of memory");
+    return memset(block, 0, zeroed);
+}
+
 struct merge *merge_open(size_t flow_count)
 {
-    struct merge *merge = aligned_alloc(CACHE_LINE_BYTES, sizeof(*merge));
+    struct merge *merge = new_aligned(sizeof(*merge), offsetof(struct merge, record_runs));
 
-    if (!merge)
-        return NULL;
-    memset(merge, 0, offsetof(struct merge, record_runs));
     merge->flow_count = flow_count;
     return merge;
 }
 
-int merge_add(struct merge *merge, const struct stretch *stretch)
+void merge_add(struct merge *merge, struct stream_part part, struct stream_reader *reader,
+               uint8_t first_port)
 {
     struct cursor **last = &merge->cursors;
 
     while (*last)
         last = &(*last)->next;
-    *last = aligned_alloc(CACHE_LINE_BYTES, sizeof(**last));
-    if (!*last)
-        return -ENOMEM;
-    memset(*last, 0, offsetof(struct cursor, rows));
-    (*last)->rest = *stretch;
-    (*last)->next_ns = stretch->start_ns;
-    return 0;
+    *last = new_aligned(sizeof(**last), offsetof(struct cursor, rows));
+    (*last)->rest = part;
+    (*last)->reader = reader;
+    (*last)->first_port = first_port;
+    (*last)->next_ns = part.start_ns;
 }
 
 void merge_close(struct merge *merge)
 {
-    while (merge && merge->cursors) {
+    while (merge->cursors) {
         struct cursor *cursor = merge->cursors;
 
         merge->cursors = cursor->next;
@@ -74,9 +84,9 @@ void merge_close(struct merge *merge)
 __attribute__((cold)) static void note_damage(struct merge *merge, const struct cursor *cursor,
                                               const char *what)
 {
-    if (!*merge->damage.text)
-        error_format(&merge->damage, "stream %s is damaged: its row %" PRIu64 " %s",
-                     cursor->rest.name, cursor->rest.first_row - cursor->count + cursor->at, what);
+    if (!merge->damage)
+        merge->damage = textf("stream %s is damaged: its row %" PRIu64 " %s", cursor->rest.name,
+                              cursor->rest.first_row - cursor->count + cursor->at, what);
 }
 
 /*
@@ -102,27 +112,26 @@ static inline void check_row(struct merge *merge, struct cursor *cursor, const s
 
 static void check_sum(struct merge *merge, struct cursor *cursor)
 {
-    const struct stretch *rest = &cursor->rest;
+    const struct stream_part *rest = &cursor->rest;
 
     checksum_add(&cursor->checksum, cursor->rows, cursor->count);
-    if (rest->first_row == rest->end_row && !*merge->damage.text &&
+    if (rest->first_row == rest->end_row && !merge->damage &&
         checksum_value(&cursor->checksum) != rest->checksum)
-        error_format(&merge->damage, "stream %s is damaged: its rows fail their checksum",
-                     rest->name);
+        merge->damage = textf("stream %s is damaged: its rows fail their checksum", rest->name);
 }
 
 static int refill(struct merge *merge, struct cursor *cursor, struct error *err)
 {
-    struct stretch *rest = &cursor->rest;
+    struct stream_part *rest = &cursor->rest;
     size_t wanted = min_u64(rest->end_row - rest->first_row, CURSOR_ROWS);
-    ssize_t count = stream_reader_read(rest->reader, rest->first_row, cursor->rows, wanted, err);
+    ssize_t count = stream_reader_read(cursor->reader, rest->first_row, cursor->rows, wanted, err);
 
     if (count < 0)
         return (int)count;
     if ((size_t)count < wanted)
         return error_set(err, -EIO, "a stream shrank while it was being read");
     rest->first_row += wanted;
-    cursor->at = cursor->unruly_until = 0;
+    cursor->at = cursor->single_until = 0;
     cursor->count = wanted;
     cursor->next_ns = max_u64(cursor->next_ns, cursor->rows->time_ns);
     if (rest->has_checksum)
@@ -161,8 +170,7 @@ static int find_earliest(struct merge *merge, struct cursor **earliest, uint64_t
     return 0;
 }
 
-/* Takes the cursor's next row, and any record run that it begins. Returns how many rows those are.
- */
+/* Takes the cursor's next row, and any record run that it begins. Returns the count of rows. */
 static size_t take_rows(struct merge *merge, struct cursor *cursor, size_t most, uint64_t until_ns)
 {
     const struct record *row = &cursor->rows[cursor->at];
@@ -173,17 +181,17 @@ static size_t take_rows(struct merge *merge, struct cursor *cursor, size_t most,
     out->time_ns = cursor->next_ns - cursor->rest.start_ns;
     if (row->flow >= merge->flow_count)
         out->flow = FLOW_NONE;
-    if (cursor->rest.first_port && row->kind != RECORD_VERBS && row->kind != RECORD_SUBMIT)
-        out->port = (uint8_t)(row->port + cursor->rest.first_port);
+    if (cursor->first_port && row->kind != RECORD_VERBS && row->kind != RECORD_SUBMIT)
+        out->port = (uint8_t)(row->port + cursor->first_port);
     if (most < RECORD_RUN_RECORDS_MIN || record_shape(row + 1) != record_shape(row) ||
         row[RECORD_RUN_RECORDS_MIN - 1].time_ns > until_ns || row->time_ns != cursor->next_ns ||
-        cursor->at < cursor->unruly_until || !bin_takes(out) || !record_on_wire(row))
+        cursor->at < cursor->single_until || !bin_takes(out) || !record_on_wire(row))
         return 1;
     struct record_run *record_run = &merge->record_runs[merge->record_run_count];
 
     if (!record_run_copy(record_run, row, out, min_u64(most, RECORD_RUN_RECORDS_MAX), until_ns,
                          (uint32_t)merge->flow_count)) {
-        cursor->unruly_until = cursor->at + record_run->count;
+        cursor->single_until = cursor->at + record_run->count;
         return 1;
     }
     merge->record_run_count += record_run->count >= RECORD_RUN_RECORDS_MIN;
@@ -208,7 +216,8 @@ static void take_until(struct merge *merge, struct cursor *cursor, uint64_t othe
     } while (most && cursor->next_ns <= until_ns);
 }
 
-ssize_t merge_read(struct merge *merge, const struct record **batch, struct error *err)
+ssize_t merge_read(struct merge *merge, struct source_trial *trial, const struct record **batch,
+                   struct error *err)
 {
     *batch = merge->batch;
     merge->count = merge->record_run_count = 0;
@@ -223,16 +232,8 @@ ssize_t merge_read(struct merge *merge, const struct record **batch, struct erro
             break;
         take_until(merge, cursor, others_ns);
     }
-    return merge_damage(merge) ? 0 : (ssize_t)merge->count;
-}
-
-const char *merge_damage(const struct merge *merge)
-{
-    return *merge->damage.text ? merge->damage.text : NULL;
-}
-
-const struct record_run *merge_record_runs(const struct merge *merge, size_t *count)
-{
-    *count = merge->record_run_count;
-    return merge->record_runs;
+    trial->record_runs = merge->record_runs;
+    trial->record_run_count = merge->record_run_count;
+    trial->damage = merge->damage;
+    return merge->damage ? 0 : (ssize_t)merge->count;
 }

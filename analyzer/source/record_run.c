@@ -9,7 +9,7 @@ typedef uint32_t record_halves __attribute__((vector_size(sizeof(struct record))
 #define WORD_OF(field) (offsetof(struct record, field) / sizeof(uint64_t))
 #define HALF_OF(field) (offsetof(struct record, field) / sizeof(uint32_t))
 
-/* No check branches: each gathers bits, and one that goes below zero leaves its top bit. */
+/* The checks do not branch: each ORs up differences, and a negative one leaves its top bit set. */
 HOT_LOOP static bool copy_rows(struct record_run *record_run, const struct record *row,
                                struct record *out, size_t most, uint64_t until_ns,
                                uint32_t flow_count)

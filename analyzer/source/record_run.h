@@ -1,6 +1,6 @@
 /*
- * Most of a long trace is record runs: data packets in a row that differ only in time, flow, PSN
- * and aux. A measure that runs on such traces can take a record run at once, with the same outcome.
+ * A record run is a row of data packets that differ only in time, flow, PSN and aux. Most of a long
+ * trace consists of them, and the `analyze` row of `make bench` depends on taking each at once.
  */
 #pragma once
 
@@ -31,7 +31,7 @@ static inline uint64_t record_shape(const struct record *record)
 /*
  * `out` is what `row` became in a batch. Copies the rows after it likewise, while they are like it
  * and not later than `until_ns`, up to `most` in all. Returns false if they are no record run,
- * since time falls among them or a flow is not below `flow_count`; `record run` still counts them.
+ * since time falls among them or a flow is not below `flow_count`; `count` still says how many.
  */
 bool record_run_copy(struct record_run *record_run, const struct record *row, struct record *out,
                      size_t most, uint64_t until_ns, uint32_t flow_count);
@@ -41,7 +41,7 @@ static inline const struct record *record_run_last(const struct record_run *reco
     return record_run->first + record_run->count - 1;
 }
 
-/* These return 0 or a negative errno. The latter may instead return STREAK_DECLINED, at once. */
+/* These return 0 or a negative errno. The latter may instead return RECORD_RUN_DECLINED. */
 typedef int record_taker(void *state, const struct source_trial *trial,
                          const struct record *record);
 typedef int record_run_taker(void *state, const struct source_trial *trial,

@@ -6,9 +6,9 @@
 
 #include <sys/types.h>
 
-#include "common/config/scenario.h"
-#include "common/config/testbed.h"
+#include "analyzer/source/host_reports.h"
 #include "common/result/tags.h"
+#include "common/shm/counters.h"
 #include "common/trace/meta.h"
 #include "common/trace/record.h"
 
@@ -53,8 +53,7 @@ struct source_trial {
     /* Clauses, or NULL. Reading may set them. */
     const char *damage; /* its records cannot be believed, those already read included */
     const char *unread; /* what part of the input no measure has seen */
-    /* Reading a capture may move `flows` and change these four. A batch's flows are in the table.
-     */
+    /* Reading a capture may change these five. Every flow of a batch is in `flows` by then. */
     const struct trace_flow *flows;
     size_t flow_count;
     uint64_t resolution_ns;            /* the step of the coarsest timestamps; at least 1 */
@@ -70,7 +69,10 @@ struct source_trial {
     struct trial_tags tags;
     const struct plan *plan; /* without the ends' bindings */
     const json_t *info;      /* the trial object of docs/trace-format.md */
-    const json_t *counters;  /* name: the sum over all stages. A capture may keep its own. */
+    /* All zero in a capture. */
+    uint64_t counts[COUNTER_COUNT]; /* each counter's sum over all stages */
+    json_t *counters;               /* the same by name, for result.json */
+    struct host_reports reports;
 };
 
 struct source;
@@ -95,7 +97,9 @@ struct source {
      */
     json_t *about;
     json_t *warnings;
-    json_t *files; /* of an exported run: what lay beside its trace, by name; or NULL */
+    json_t *files;       /* of an exported run: what lay beside its trace, by name; or NULL */
+    const char *failure; /* why a trace's run failed, or NULL */
+    bool interrupted;
 };
 
 /* Trials `first_trial` to `last_trial` of the trace.h5 at `path`. */

@@ -1,9 +1,7 @@
-#include "analyzer/trust/recording.h"
-
+/* Whether recording disturbs a trial: it is compared with its rerun in summary mode. */
 #include <inttypes.h>
-#include <math.h>
 
-#include "analyzer/trust/judgement.h"
+#include "analyzer/trust/invariants.h"
 
 #define DIFFERENCE_SHARE_MAX 0.02
 #define DEVIATIONS_MAX 3
@@ -17,51 +15,51 @@ static const char *const names[TOTAL_COUNT] = {
     [TOTAL_CNPS] = "CNPs",
 };
 
-static bool is_check(const struct tally *tally)
+static bool is_rerun(const struct trial_totals *totals)
 {
-    return tally->trial->scenario->rerun && tally->trial->complete && tally->before.of_packets &&
-           !tally->totals.of_packets;
+    return totals->trial->scenario->rerun && totals->trial->complete && totals->before.of_packets &&
+           !totals->frames.of_packets;
 }
 
 /* Two counts of chance events differ by about the root of their sum. */
-static bool differs(const struct tally *tally, size_t total)
+static bool differs(const struct trial_totals *totals, size_t total)
 {
-    double with = (double)tally->before.counts[total],
-           without = (double)tally->totals.counts[total];
+    double with = (double)totals->before.counts[total],
+           without = (double)totals->frames.counts[total];
 
     return fabs(with - without) >
            DIFFERENCE_SHARE_MAX * fmax(with, without) + DEVIATIONS_MAX * sqrt(with + without);
 }
 
-struct judgement judge_recording_harmless(const struct tally *tally)
+struct invariant_row judge_recording_harmless(const struct trial_totals *totals)
 {
-    if (!is_check(tally))
+    if (!is_rerun(totals))
         return NOT_JUDGED;
-    if (tally->before.lost_records && !tally->totals.lost_records)
+    if (totals->before.lost_records && !totals->frames.lost_records)
         return BROKEN("the logger could not keep up with a record for each packet; raise "
                       "tester.ring_records, or set record to \"summary\"");
     for (size_t i = 0; i < TOTAL_COUNT; i++)
-        if (differs(tally, i))
+        if (differs(totals, i))
             return BROKEN("there were %" PRIu64 " %s with a record for each packet, and %" PRIu64
                           " without; lower the rate, or set record to \"summary\"",
-                          tally->before.counts[i], names[i], tally->totals.counts[i]);
+                          totals->before.counts[i], names[i], totals->frames.counts[i]);
     return HELD("the trial went the same with and without a record for each packet");
 }
 
-void recording_report(struct result *result, const struct tally *tally)
+void recording_report(const struct trial_totals *totals, struct result *result)
 {
-    if (!is_check(tally))
+    if (!is_rerun(totals))
         return;
 
-    struct judgement judgement = judge_recording_harmless(tally);
+    struct invariant_row row = judge_recording_harmless(totals);
     json_t *compared = json_array();
 
     for (size_t i = 0; i < TOTAL_COUNT; i++)
         json_array_append_new(compared, json_pack("{ss sI sI sb}", "what", names[i], "with_records",
-                                                  (json_int_t)tally->before.counts[i], "without",
-                                                  (json_int_t)tally->totals.counts[i], "differs",
-                                                  differs(tally, i)));
-    result_section(result, "recording",
-                   json_pack("{sb so so}", "disturbs", !judgement.held, "detail", judgement.detail,
-                             "compared", compared));
+                                                  (json_int_t)totals->before.counts[i], "without",
+                                                  (json_int_t)totals->frames.counts[i], "differs",
+                                                  differs(totals, i)));
+    result_section(
+        result, "recording",
+        json_pack("{sb ss so}", "disturbs", !row.held, "detail", row.detail, "compared", compared));
 }

@@ -1,20 +1,19 @@
-/* The two ways in which a workload driver flatters itself: too fast, and too soon. */
+/* Checks that workers report no more than the link carries, and time requests to their end. */
 #include <inttypes.h>
 
-#include "analyzer/base/text.h"
-#include "analyzer/trust/judgement.h"
+#include "analyzer/trust/invariants.h"
 #include "common/plan/message.h"
 #include "common/plan/workers.h"
 
-void tally_work(struct tally *tally, const struct record *record)
+void totals_add_work(struct trial_totals *totals, const struct record *record)
 {
-    const struct plan *plan = tally->trial->plan;
+    const struct plan *plan = totals->trial->plan;
 
     if (record->flow >= plan->flow_count)
         return;
 
     const struct flow_conf *conf = &plan->groups[plan->flows[record->flow].group].conf;
-    struct work_tally *work = &tally->groups[plan->flows[record->flow].group].work;
+    struct worker_totals *work = &totals->groups[plan->flows[record->flow].group].work;
 
     if (!conf->workers)
         return;
@@ -30,13 +29,13 @@ void tally_work(struct tally *tally, const struct record *record)
     }
 }
 
-double tally_work_peak_bps(const struct tally *tally)
+double totals_workers_peak_bps(const struct trial_totals *totals)
 {
-    const struct plan *plan = tally->trial->plan;
+    const struct plan *plan = totals->trial->plan;
     double peak_bps = 0;
 
     for (uint32_t i = 0; i < plan->group_count; i++) {
-        const struct work_tally *work = &tally->groups[i].work;
+        const struct worker_totals *work = &totals->groups[i].work;
         /* Pacing lets each sender's last message start at the very end. */
         double messages = (double)work->succeeded / plan->groups[i].conf.senders - 1;
 
@@ -46,19 +45,19 @@ double tally_work_peak_bps(const struct tally *tally)
         double bps = messages * (double)plan_message_wire_bytes(plan, &plan->groups[i]) * 8e9 /
                      (double)(work->last_completion_ns - work->first_post_ns);
 
-        peak_bps = bps > peak_bps ? bps : peak_bps;
+        peak_bps = fmax(peak_bps, bps);
     }
     return peak_bps;
 }
 
-struct judgement judge_timed_to_completion(const struct tally *tally)
+struct invariant_row judge_timed_to_completion(const struct trial_totals *totals)
 {
-    const struct plan *plan = tally->trial->plan;
+    const struct plan *plan = totals->trial->plan;
 
-    if (!plan->worker_count || !(tally->trial->evidence & EVIDENCE_VERBS))
+    if (!plan->worker_count || !(totals->trial->evidence & EVIDENCE_VERBS))
         return NOT_JUDGED;
     for (uint32_t i = 0; i < plan->group_count; i++) {
-        const struct work_tally *work = &tally->groups[i].work;
+        const struct worker_totals *work = &totals->groups[i].work;
 
         if (work->premature)
             return BROKEN("%" PRIu64 " requests of flows \"%s\" were timed as complete no later "

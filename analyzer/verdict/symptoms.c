@@ -1,15 +1,35 @@
 #include "analyzer/verdict/symptoms.h"
 
 #include "analyzer/core/reference.h"
+#include "analyzer/measures/e2e/symptoms.h"
 
 #define EACH_SYMPTOM(row)                                                                          \
     for (const struct symptom *(row) = symptoms; (row) < symptoms + SYMPTOM_COUNT; (row)++)
 
-bool symptom_appeared(const struct result *result, const struct symptom *symptom)
+static bool is_shown(struct measurement *measurements, const struct symptom *symptom)
 {
-    const struct measurement *m = measurement_known(result->measurements, symptom->key);
+    const struct measurement *m = measurement_known(measurements, symptom->key);
 
     return m && m->value.number != 0;
+}
+
+/* A clause, if the goodput is low only because the switch is as slow as was declared; or NULL. */
+static const char *slow_egress(const struct result *result, const struct symptom *symptom)
+{
+    struct value rate = parameter_declared(&parameters[CP_RATE], &result->declared);
+
+    if (symptom != &symptoms[SYMPTOM_COLLAPSE] || !rate.kind ||
+        !is_shown(result->measurements, symptom) ||
+        FIND(trial, result->trials,
+             is_shown(trial->measurements, symptom) && trial_collapsed(trial, rate.number)))
+        return NULL;
+    return textf("the declared %s of %s explains the low goodput", parameter_key(CP_RATE),
+                 quantity(rate.number, "bit/s"));
+}
+
+bool symptom_appeared(const struct result *result, const struct symptom *symptom)
+{
+    return is_shown(result->measurements, symptom) && !slow_egress(result, symptom);
 }
 
 bool symptoms_may_follow_from(const struct result *result, const struct parameter *parameter)
@@ -61,7 +81,7 @@ static const struct measurement *accepted_cause(const struct result *result,
 const char *symptoms_conclude(struct result *result)
 {
     const struct symptom *named = result->run->symptom;
-    const char *accepted = NULL;
+    const char *accepted = slow_egress(result, &symptoms[SYMPTOM_COLLAPSE]);
 
     EACH_SYMPTOM (symptom) {
         const struct measurement *cause = named ? NULL : accepted_cause(result, symptom);
@@ -77,10 +97,13 @@ const char *symptoms_conclude(struct result *result)
                         textf("%s appeared end to end, and nothing that was found explains it",
                               symptom->name));
     }
-    if (named && !symptom_appeared(result, named))
-        result_undecided(result, textf("the %s %s", named->name,
-                                       measurement_known(result->measurements, named->key)
-                                           ? "did not appear end to end"
-                                           : "could not be tried end to end"));
+    if (named && !symptom_appeared(result, named)) {
+        const char *outcome = measurement_known(result->measurements, named->key)
+                                  ? "did not appear end to end"
+                                  : "could not be tried end to end";
+
+        result_undecided(result, text_join(textf("the %s %s", named->name, outcome), "; ",
+                                           slow_egress(result, named)));
+    }
     return accepted;
 }

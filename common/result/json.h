@@ -5,8 +5,23 @@
 #include "common/result/measurement.h"
 #include "common/result/tags.h"
 
+/* An array of one JSON value for each item of a list. A NULL value is left out. */
+#define ARRAY_OF(item, list, value)                                                                \
+    ({                                                                                             \
+        json_t *array_ = json_array();                                                             \
+        EACH (item, list)                                                                          \
+            json_array_append_new(array_, (value));                                                \
+        array_;                                                                                    \
+    })
+
 /* An integer where the value is whole; null where it is not finite. */
 json_t *number_json(double value);
+
+/* NULL where it is not finite, so that the member is left out. */
+static inline json_t *finite_json(double value)
+{
+    return isfinite(value) ? number_json(value) : NULL;
+}
 
 /* NULL for VALUE_NONE. */
 json_t *value_json(struct value value);

@@ -27,7 +27,6 @@ struct rig {
     struct plan plan;
     struct trace_flow flows[RIG_FLOWS_MAX];
     uint32_t sent[RIG_FLOWS_MAX];
-    json_t *counters;
     struct record records[RIG_RECORDS_MAX];
     size_t count, at;
     unsigned trials; /* each gives the same records */
@@ -87,7 +86,6 @@ static inline struct rig *rig_open(const char *const *sets)
     rig->source = (struct source){
         .ops = &ops, .kind = "trace", .about = json_object(), .warnings = json_array()
     };
-    rig->counters = json_object();
     rig->trials = 1;
     rig->trial = (struct source_trial){
         .index = UINT32_MAX,
@@ -100,7 +98,6 @@ static inline struct rig *rig_open(const char *const *sets)
         .scenario = &rig->config.scenario,
         .testbed = &rig->config.testbed,
         .plan = &rig->plan,
-        .counters = rig->counters,
     };
     return rig;
 }
@@ -166,7 +163,6 @@ static inline json_t *rig_get(const struct rig *rig, const char *section, const 
 
 static inline void rig_close(struct rig *rig)
 {
-    json_decref(rig->counters);
     json_decref(rig->source.about);
     json_decref(rig->source.warnings);
     config_free(&rig->config);

@@ -95,7 +95,7 @@ static void the_other_invariants_break_by_name(void **state)
     rig_add(rig, (struct record){ .kind = RECORD_GAP, .flow = FLOW_NONE });
     expect_broken(rig, "no_drops");
     rig = healthy();
-    json_object_set_new(rig->counters, "port_rx_drops", json_integer(1));
+    rig->trial.counts[COUNTER_PORT_RX_DROPS] = 1;
     expect_broken(rig, "no_drops");
     rig = healthy();
     rig_add(rig, (struct record){ .kind = RECORD_PAUSE, .flow = FLOW_NONE, .aux = 9 });
@@ -109,7 +109,7 @@ static void the_other_invariants_break_by_name(void **state)
     rig->trial.stop_ns = TIME_NEVER;
     expect_broken(rig, "run_completed");
     rig = healthy();
-    json_object_set_new(rig->source.about, "interrupted", json_true());
+    rig->source.interrupted = true;
     expect_broken(rig, "run_completed");
 }
 

@@ -1,9 +1,5 @@
-/* What applications get, from completions alone: goodput, its division, latency and errors. */
-#include <errno.h>
+/* What applications get, from completions alone: goodput, its fairness, latency and errors. */
 #include <inttypes.h>
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "analyzer/core/judged.h"
 #include "analyzer/core/measure.h"
@@ -14,48 +10,39 @@
 #define MESSAGES_PER_BIN 32U
 #define BINS_MIN 16U
 
-/* A sender, a QP or all of them. */
-struct party {
-    bool offers;
+/* What a sender, a QP or all of them completed. */
+struct completed {
+    bool posted;
     uint64_t bytes[SLICES];
     uint64_t errors;
 };
 
-struct division {
-    struct party *parties;
+/* By sender, or by QP. */
+struct breakdown {
+    struct completed *members;
     size_t count;
     struct series curves[CURVES_MAX];
 };
 
 struct goodput {
-    struct division senders, qps;
-    struct party all;
+    struct breakdown senders, qps;
+    struct completed all;
     struct histogram completions_ns;
     uint64_t stop_ns, messages;
     struct record first_error;
 };
 
-static void goodput_close(void *state)
-{
-    struct goodput *goodput = state;
-
-    free(goodput->senders.parties);
-    free(goodput->qps.parties);
-}
-
 static int goodput_begin(void *state, const struct source_trial *trial)
 {
     struct goodput *goodput = state;
 
-    goodput_close(goodput);
-    memset(goodput, 0, sizeof(*goodput));
     goodput->stop_ns = min_u64(trial->stop_ns, trial->plan->duration_ns);
     for (size_t f = 0; f < trial->flow_count; f++)
         goodput->senders.count = max_u64(goodput->senders.count, trial->flows[f].sender + 1U);
     goodput->qps.count = trial->flow_count;
-    goodput->senders.parties = calloc(goodput->senders.count + 1, sizeof(struct party));
-    goodput->qps.parties = calloc(goodput->qps.count + 1, sizeof(struct party));
-    return goodput->senders.parties && goodput->qps.parties ? 0 : -ENOMEM;
+    goodput->senders.members = TRIAL_ARRAY(struct completed, goodput->senders.count);
+    goodput->qps.members = TRIAL_ARRAY(struct completed, goodput->qps.count);
+    return 0;
 }
 
 /* The slice of the second half in which a time lies, or SLICES. */
@@ -68,20 +55,21 @@ static size_t slice_of(const struct goodput *goodput, uint64_t time_ns)
     return (time_ns - half_ns) * SLICES / (goodput->stop_ns - half_ns);
 }
 
-static void credit(struct party *party, const struct record *step, size_t slice, uint64_t bytes)
+static void credit(struct completed *member, const struct record *step, size_t slice,
+                   uint64_t bytes)
 {
-    party->offers = true;
-    party->errors += step->syndrome != 0;
+    member->posted = true;
+    member->errors += step->syndrome != 0;
     if (slice < SLICES)
-        party->bytes[slice] += bytes;
+        member->bytes[slice] += bytes;
 }
 
-static void credit_member(struct division *division, size_t index, const struct record *step,
+static void credit_member(struct breakdown *breakdown, size_t index, const struct record *step,
                           size_t slice, uint64_t bytes)
 {
-    credit(&division->parties[index], step, slice, bytes);
+    credit(&breakdown->members[index], step, slice, bytes);
     if (index < CURVES_MAX)
-        series_add(&division->curves[index], step->time_ns, bytes);
+        series_add(&breakdown->curves[index], step->time_ns, bytes);
 }
 
 static int goodput_records(void *state, const struct source_trial *trial,
@@ -110,30 +98,31 @@ static int goodput_records(void *state, const struct source_trial *trial,
     return 0;
 }
 
-static struct estimate rate_of(const struct goodput *goodput, const struct party *party)
+static struct estimate rate_of(const struct goodput *goodput, const struct completed *member)
 {
     struct running rates = { 0 };
 
     for (size_t slice = 0; slice < SLICES; slice++)
         running_add(&rates,
-                    (double)party->bytes[slice] * 8e9 * 2 * SLICES / (double)goodput->stop_ns);
+                    (double)member->bytes[slice] * 8e9 * 2 * SLICES / (double)goodput->stop_ns);
 
     double rate_bps = round(rates.mean), margin_bps = ceil(running_margin(&rates));
 
     return (struct estimate){ rate_bps, fmax(rate_bps - margin_bps, 0), rate_bps + margin_bps };
 }
 
-/* Jain's index with one slice left out, or none for SLICES. NAN with fewer than two parties. */
-static double jain_without(const struct division *division, size_t omitted)
+/* Jain's index with one slice left out, or none for SLICES. NAN with fewer than two members. */
+static double jain_without(const struct breakdown *breakdown, size_t omitted)
 {
     double count = 0, sum = 0, squares = 0;
 
-    for (const struct party *p = division->parties; p < division->parties + division->count; p++) {
+    for (const struct completed *p = breakdown->members; p < breakdown->members + breakdown->count;
+         p++) {
         double bytes = 0;
 
         for (size_t slice = 0; slice < SLICES; slice++)
             bytes += slice == omitted ? 0 : (double)p->bytes[slice];
-        count += p->offers;
+        count += p->posted;
         sum += bytes;
         squares += bytes * bytes;
     }
@@ -141,69 +130,56 @@ static double jain_without(const struct division *division, size_t omitted)
 }
 
 /* The interval is the jackknife's. Returns the index, or NAN. */
-static double report_fairness(const struct division *division, struct topic topic,
+static double report_fairness(const struct breakdown *breakdown, struct topic topic,
                               struct result *result)
 {
-    double index = jain_without(division, SLICES), margin;
+    double index = jain_without(breakdown, SLICES), margin;
     struct running rest = { 0 };
 
     if (isnan(index))
         return NAN;
     for (size_t slice = 0; slice < SLICES; slice++)
-        running_add(&rest, jain_without(division, slice));
+        running_add(&rest, jain_without(breakdown, slice));
     margin = (SLICES - 1) * running_margin(&rest);
     result_figure(result, topic,
                   (struct estimate){ index, fmax(index - margin, 0), fmin(index + margin, 1) });
     return index;
 }
 
-static void report_division(const struct goodput *goodput, struct division *division,
-                            const char *noun, struct result *result)
+static void report_breakdown(const struct goodput *goodput, struct breakdown *breakdown,
+                             const char *noun, struct result *result)
 {
-    uint64_t bins = max_u64(goodput->messages / division->count / MESSAGES_PER_BIN, BINS_MIN);
-    struct phrase title, name;
-    json_t *rows, *chart;
-
-    snprintf(title.text, sizeof(title.text), "Goodput of each %s", noun);
-    rows = result_table(result, title.text,
-                        json_pack("[[ss][ss][ss]]", noun, "", "in the second half", "bit/s",
-                                  "failed messages", ""));
-    chart =
-        chart_add(result, title.text, "Payload of completed messages; at most 16 are drawn.",
+    uint64_t bins = max_u64(goodput->messages / breakdown->count / MESSAGES_PER_BIN, BINS_MIN);
+    const char *title = textf("Goodput of each %s", noun);
+    json_t *rows = result_table(result, title,
+                                json_pack("[[ss][ss][ss]]", noun, "", "in the second half", "bit/s",
+                                          "failed messages", ""));
+    json_t *chart =
+        chart_add(result, title, "Payload of completed messages; at most 16 are drawn.",
                   (struct axis){ "time", "ns", false }, (struct axis){ "goodput", "bit/s", false });
-    for (size_t i = 0; i < min_u64(division->count, ROWS_MAX); i++) {
-        const struct party *party = &division->parties[i];
 
-        if (!party->offers)
+    for (size_t i = 0; i < min_u64(breakdown->count, ROWS_MAX); i++) {
+        const struct completed *member = &breakdown->members[i];
+
+        if (!member->posted)
             continue;
         json_array_append_new(rows, json_pack("[IoI]", (json_int_t)i,
-                                              number_json(rate_of(goodput, party).value),
-                                              (json_int_t)party->errors));
+                                              number_json(rate_of(goodput, member).value),
+                                              (json_int_t)member->errors));
         if (i >= CURVES_MAX)
             continue;
-        snprintf(name.text, sizeof(name.text), "%s %zu", noun, i);
-        series_fit(&division->curves[i], goodput->stop_ns, goodput->stop_ns / bins);
-        chart_rate(chart, name.text, &division->curves[i], goodput->stop_ns, 8);
+        series_fit(&breakdown->curves[i], goodput->stop_ns, goodput->stop_ns / bins);
+        chart_rate(chart, textf("%s %zu", noun, i), &breakdown->curves[i], goodput->stop_ns, 8);
     }
 }
 
-static void report_latency(const struct goodput *goodput, struct result *result)
+static void report_latency(const struct goodput *goodput, double share, struct topic topic,
+                           struct result *result)
 {
-    static const struct {
-        struct topic topic;
-        double share;
-    } percentiles[] = {
-        { { "e2e.completion_p50", "ns", "median time from post to completion", NULL }, 0.5 },
-        { { "e2e.completion_p99", "ns", "p99 of the time from post to completion", NULL }, 0.99 },
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(percentiles); i++)
-        if (goodput->completions_ns.count)
-            result_figure(result, percentiles[i].topic,
-                          histogram_percentile(&goodput->completions_ns, percentiles[i].share));
-        else
-            result_undetermined(result, percentiles[i].topic,
-                                "no message completed in the trial's second half");
+    if (goodput->completions_ns.count)
+        result_figure(result, topic, histogram_percentile(&goodput->completions_ns, share));
+    else
+        result_undetermined(result, topic, "no message completed in the trial's second half");
 }
 
 static void report_errors(const struct goodput *goodput, struct result *result)
@@ -214,13 +190,12 @@ static void report_errors(const struct goodput *goodput, struct result *result)
 
     result_figure(result, topic, estimate_around((double)goodput->all.errors, 0));
     for (size_t i = 0; i < goodput->qps.count; i++)
-        failed += goodput->qps.parties[i].errors > 0;
+        failed += goodput->qps.members[i].errors > 0;
     if (failed)
         result_finding(
             result,
             (struct finding){
                 .role = ROLE_PATH,
-                .device = "",
                 .key = topic.key,
                 .summary = textf("lets %zu of %zu QPs fail", failed, goodput->qps.count),
                 .evidence = textf("%" PRIu64 " messages failed. The first was flow %u's, at "
@@ -238,7 +213,7 @@ static int goodput_end(void *state, const struct source_trial *trial, struct res
     struct topic topic = { "e2e.goodput", "bit/s", "payload completed in the second half", NULL };
 
     (void)trial;
-    if (!goodput->all.offers || !goodput->stop_ns) {
+    if (!goodput->all.posted || !goodput->stop_ns) {
         result_undetermined(result, topic, "no NIC posted a message");
         return 0;
     }
@@ -252,16 +227,22 @@ static int goodput_end(void *state, const struct source_trial *trial, struct res
                     (struct topic){ "e2e.jain_qps", "", "Jain's index of the QPs' goodput", NULL },
                     result);
     result_figure(result, topic, rate);
-    report_latency(goodput, result);
+    report_latency(
+        goodput, 0.5,
+        (struct topic){ "e2e.completion_p50", "ns", "median time from post to completion", NULL },
+        result);
+    report_latency(goodput, 0.99,
+                   (struct topic){ "e2e.completion_p99", "ns",
+                                   "p99 of the time from post to completion", NULL },
+                   result);
     report_errors(goodput, result);
-    report_division(goodput, &goodput->senders, "sender", result);
-    report_division(goodput, &goodput->qps, "QP", result);
-    result_headline(
-        result, taken_text(isnan(fairness)
-                               ? text_json("goodput is %s", quantity(rate.value, "bit/s"))
-                               : text_json("goodput is %s, with a Jain's index of %.3f over the "
-                                           "senders",
-                                           quantity(rate.value, "bit/s"), fairness)));
+    report_breakdown(goodput, &goodput->senders, "sender", result);
+    report_breakdown(goodput, &goodput->qps, "QP", result);
+    result_headline(result,
+                    textf("goodput is %s%s", quantity(rate.value, "bit/s"),
+                          isnan(fairness)
+                              ? ""
+                              : textf(", with a Jain's index of %.3f over the senders", fairness)));
     return 0;
 }
 
@@ -269,9 +250,9 @@ const struct measure measure_goodput = {
     .name = "goodput",
     .evidence = EVIDENCE_VERBS | EVIDENCE_STIMULUS,
     .invariants = INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED,
+    .per_trial = true,
     .state_bytes = sizeof(struct goodput),
     .begin_trial = goodput_begin,
     .records = goodput_records,
     .end_trial = goodput_end,
-    .close = goodput_close,
 };

@@ -1,41 +1,31 @@
 /* What stock perftest was told and what it reported, and where it left the scenario. */
-#include "analyzer/core/judged.h"
 #include "analyzer/core/measure.h"
 
 #define LATE_SHARE 10 /* of the duration */
 
-struct beginnings {
-    uint64_t first_ns[SCENARIO_GROUPS_MAX]; /* of each group's requests, or TIME_NEVER */
+struct first_requests {
+    uint64_t first_ns[SCENARIO_GROUPS_MAX]; /* of each group's requests; 0 if none came */
 };
-
-static int perftest_begin(void *state, const struct source_trial *trial)
-{
-    struct beginnings *beginnings = state;
-
-    for (uint32_t i = 0; i < trial->plan->group_count; i++)
-        beginnings->first_ns[i] = TIME_NEVER;
-    return 0;
-}
 
 static int perftest_records(void *state, const struct source_trial *trial,
                             const struct record *records, size_t count)
 {
-    struct beginnings *beginnings = state;
+    struct first_requests *requests = state;
 
-    if (!trial->plan->perftest_count)
-        return 0;
-    for (const struct record *record = records; record < records + count; record++) {
+    for (size_t i = 0; trial->plan->perftest_count && i < count; i++) {
+        const struct record *record = &records[i];
+
         if (record->kind != RECORD_RECEIVED || record->flow >= trial->flow_count ||
             !roce_is(record->opcode, ROCE_IS_REQUEST))
             continue;
-        uint64_t *first_ns = &beginnings->first_ns[trial->plan->flows[record->flow].group];
+        uint64_t *first_ns = &requests->first_ns[trial->plan->flows[record->flow].group];
 
-        *first_ns = min_u64(*first_ns, record->time_ns);
+        *first_ns = *first_ns ? *first_ns : max_u64(record->time_ns, 1);
     }
     return 0;
 }
 
-static void warn_of_late_starts(const struct beginnings *beginnings, const struct plan *plan,
+static void warn_of_late_starts(const struct first_requests *requests, const struct plan *plan,
                                 struct result *result)
 {
     const struct flow_conf *latest = NULL;
@@ -43,10 +33,10 @@ static void warn_of_late_starts(const struct beginnings *beginnings, const struc
 
     for (uint32_t i = 0; i < plan->group_count; i++) {
         const struct plan_group *group = &plan->groups[i];
-        uint64_t first_ns = beginnings->first_ns[i];
+        uint64_t first_ns = requests->first_ns[i];
 
         if (!plan->flows[group->first_flow].end[SIDE_REQUESTER].perftest ||
-            first_ns == TIME_NEVER || first_ns <= group->conf.start_ns + worst_ns)
+            first_ns <= group->conf.start_ns + worst_ns)
             continue;
         worst_ns = first_ns - group->conf.start_ns;
         latest = &group->conf;
@@ -57,57 +47,31 @@ static void warn_of_late_starts(const struct beginnings *beginnings, const struc
                                      latest->name, quantity((double)worst_ns, "ns")));
 }
 
-static void warn_of_departures(const json_t *account, struct result *result)
+static int perftest_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const char *flows = member_text(account, "flows");
-
-    if (*member_text(account, "departures"))
-        result_warning(result, textf("perftest departs from flows \"%s\": %s.", flows,
-                                     member_text(account, "departures")));
-    if (!json_is_true(json_object_get(account, "finished")))
-        result_warning(result, textf("perftest did not finish flows \"%s\", whose rules may "
-                                     "keep a message from ever completing.",
-                                     flows));
-}
-
-static void tabulate(const json_t *accounts, struct result *result)
-{
-    static const char *const members[] = { "flows",    "role",        "version",     "finished",
-                                           "messages", "payload_bps", "command_line" };
+    if (!trial->plan->perftest_count)
+        return 0;
     json_t *rows = result_table(result, "perftest",
                                 json_pack("[[ss][ss][ss][ss][ss][ss][ss]]", "flows", "", "as", "",
                                           "version", "", "finished", "", "messages", "",
                                           "payload rate", "bit/s", "command", ""));
-    json_t *account;
-    size_t i;
 
-    json_array_foreach (accounts, i, account) {
-        json_t *cells = json_array();
-
-        for (size_t m = 0; m < ARRAY_SIZE(members); m++) {
-            json_t *cell = json_object_get(account, members[m]);
-
-            json_array_append(cells, cell ? cell : json_null());
-        }
-        json_array_append_new(rows, cells);
+    EACH (report, trial->reports.perftests) {
+        json_array_append_new(rows,
+                              json_pack("[sssboos]", report->flows, report->role, report->version,
+                                        report->finished, number_json(report->messages),
+                                        number_json(report->payload_bps), report->command_line));
+        if (*report->departures)
+            result_warning(result, textf("perftest departs from flows \"%s\": %s.", report->flows,
+                                         report->departures));
+        if (!report->finished)
+            result_warning(result, textf("perftest did not finish flows \"%s\", whose rules may "
+                                         "keep a message from ever completing.",
+                                         report->flows));
     }
-}
-
-static int perftest_end(void *state, const struct source_trial *trial, struct result *result)
-{
-    json_t *accounts, *host, *account;
-    size_t i;
-
-    if (!trial->plan->perftest_count)
-        return 0;
-    accounts = json_array();
-    json_array_foreach (json_object_get(trial->info, "hosts"), i, host)
-        json_array_extend(accounts, json_object_get(host, "perftest"));
-    json_array_foreach (accounts, i, account)
-        warn_of_departures(account, result);
     warn_of_late_starts(state, trial->plan, result);
-    tabulate(accounts, result);
-    result_observed(result, "perftest", accounts);
+    result_observed(result, "perftest",
+                    ARRAY_OF(report, trial->reports.perftests, json_incref(report->row)));
     return 0;
 }
 
@@ -116,8 +80,8 @@ const struct measure measure_perftest = {
     .always = true,
     .any_path = true,
     .evidence = EVIDENCE_STIMULUS,
-    .state_bytes = sizeof(struct beginnings),
-    .begin_trial = perftest_begin,
+    .per_trial = true,
+    .state_bytes = sizeof(struct first_requests),
     .records = perftest_records,
     .end_trial = perftest_end,
 };

@@ -1,18 +1,16 @@
-/* Whether an end-to-end trial shows a symptom, from what `goodput` and `victim` made of it. */
-#include "analyzer/core/measure.h"
-#include "common/plan/plan.h"
+#include "analyzer/measures/e2e/symptoms.h"
 
-#define COLLAPSE_SHARE 0.7 /* of the egress; headers alone take up to a quarter at a small MTU */
+#include "analyzer/core/measure.h"
+
+#define COLLAPSE_SHARE 0.7 /* headers alone take up to a quarter at a small MTU */
 #define FAIR_INDEX 0.95    /* Jain's; 25/25/50 gives 0.89 */
 #define INFLATION 2
 
-static const struct measurement *figure(struct result *result, const char *key)
+static int report(struct result *result, enum symptom_id id, const char *help, bool known,
+                  bool present)
 {
-    return measurement_known(*result_measurements(result), key);
-}
+    struct topic topic = { symptoms[id].key, "", help, NULL };
 
-static int report(struct result *result, struct topic topic, bool known, bool present)
-{
     if (known)
         result_flag(result, topic, present);
     else
@@ -20,53 +18,53 @@ static int report(struct result *result, struct topic topic, bool known, bool pr
     return 0;
 }
 
+bool trial_collapsed(const struct trial_result *trial, double possible_bps)
+{
+    const struct measurement *goodput = measurement_known(trial->measurements, "e2e.goodput");
+    const struct measurement *errors = measurement_known(trial->measurements, "e2e.errors");
+
+    return (goodput && goodput->high < COLLAPSE_SHARE * possible_bps) ||
+           (errors && errors->value.number > 0);
+}
+
 static int collapse_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct measurement *goodput = figure(result, "e2e.goodput");
-    double egress_bps = (double)trial->testbed->link.rate_bps, offered_bps = 0;
-    struct value declared = parameter_declared(&parameters[CP_RATE], &trial->testbed->declared);
-    const struct measurement *errors = figure(result, "e2e.errors");
+    const struct plan *plan = trial->plan;
+    double offered_bps = 0;
 
     (void)state;
-    if (declared.kind)
-        egress_bps = fmin(egress_bps, declared.number);
     /* Senders that are held to a light load, as by limits.rate, cannot fill the link. */
-    for (uint32_t g = 0; g < trial->plan->group_count; g++)
-        offered_bps += plan_requested_bytes(trial->plan, g, trial->plan->duration_ns) * 8e9 /
-                       (double)trial->plan->duration_ns;
-    egress_bps = fmin(egress_bps, offered_bps);
-    return report(result,
-                  (struct topic){ "symptom.collapse", "",
-                                  "under incast, QPs fail or the link stays far from full", NULL },
-                  goodput,
-                  (goodput && goodput->high < COLLAPSE_SHARE * egress_bps) ||
-                      (errors && errors->value.number > 0));
+    for (uint32_t g = 0; g < plan->group_count; g++)
+        offered_bps +=
+            plan_requested_bytes(plan, g, plan->duration_ns) * 8e9 / (double)plan->duration_ns;
+    return report(
+        result, SYMPTOM_COLLAPSE, "under incast, QPs fail or the link stays far from full",
+        measurement_known(result->current->measurements, "e2e.goodput"),
+        trial_collapsed(result->current, fmin((double)trial->testbed->link.rate_bps, offered_bps)));
 }
 
 static int unfairness_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct measurement *index = figure(result, "e2e.jain_senders");
+    const struct measurement *index =
+        measurement_known(result->current->measurements, "e2e.jain_senders");
 
     (void)state;
     (void)trial;
-    return report(
-        result,
-        (struct topic){ "symptom.unfairness", "", "equal senders get unequal shares", NULL }, index,
-        index && index->high < FAIR_INDEX);
+    return report(result, SYMPTOM_UNFAIRNESS, "equal senders get unequal shares", index,
+                  index && index->high < FAIR_INDEX);
 }
 
 static int inflation_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct measurement *before = figure(result, "victim.p50_before"),
-                             *after = figure(result, "victim.p50_after");
+    struct measurement *figures = result->current->measurements;
+    const struct measurement *before = measurement_known(figures, "victim.p50_before");
+    const struct measurement *after = measurement_known(figures, "victim.p50_after");
 
     (void)state;
     (void)trial;
-    return report(result,
-                  (struct topic){ "symptom.latency", "",
-                                  "load in another class at least doubles a small message's time",
-                                  NULL },
-                  before && after, before && after && after->low > INFLATION * before->high);
+    return report(result, SYMPTOM_LATENCY,
+                  "load in another class at least doubles a small message's time", before && after,
+                  before && after && after->low > INFLATION * before->high);
 }
 
 #define SYMPTOM_MEASURE(word)                                                                      \

@@ -1,9 +1,7 @@
 /* Completion times of flows that are left alone, before and after others lose packets or join. */
-#include <errno.h>
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 
+#include "analyzer/core/finding.h"
 #include "analyzer/core/judged.h"
 #include "analyzer/core/measure.h"
 #include "analyzer/stats/durations.h"
@@ -25,11 +23,6 @@ struct victim {
     struct durations before, after;
 };
 
-static void victim_close(void *state)
-{
-    free(((struct victim *)state)->backlogs);
-}
-
 /* When a group begins to trouble others: at its first rule, or else at its late start. */
 static uint64_t group_onset_ns(const struct plan *plan, uint32_t group, bool *by_rule)
 {
@@ -46,8 +39,6 @@ static int victim_begin(void *state, const struct source_trial *trial)
 {
     struct victim *victim = state;
 
-    victim_close(victim);
-    memset(victim, 0, sizeof(*victim));
     victim->onset_ns = TIME_NEVER;
     for (uint32_t g = 0; g < trial->plan->group_count; g++) {
         bool by_rule;
@@ -59,8 +50,8 @@ static int victim_begin(void *state, const struct source_trial *trial)
             victim->by_rule = by_rule;
         }
     }
-    victim->backlogs = calloc(trial->flow_count, sizeof(*victim->backlogs));
-    return victim->backlogs ? 0 : -ENOMEM;
+    victim->backlogs = TRIAL_ARRAY(struct backlog, trial->flow_count);
+    return 0;
 }
 
 static void take_step(struct victim *victim, const struct record *step)
@@ -102,21 +93,28 @@ static void add_unfinished(struct victim *victim, const struct source_trial *tri
             durations_add(&victim->after, end_ns - victim->backlogs[f].since_ns);
 }
 
-static void report_period(const struct durations *period, const char *name, const char *median_key,
-                          const char *tail_key, json_t *chart, struct result *result)
+/* Returns the median as a text. */
+static const char *report_period(const struct durations *period, const char *name, json_t *chart,
+                                 struct result *result)
 {
-    result_figure(result, (struct topic){ median_key, "ns", "median completion time", NULL },
-                  histogram_percentile(&period->histogram, 0.5));
-    result_figure(result, (struct topic){ tail_key, "ns", "p99 of the completion time", NULL },
-                  histogram_percentile(&period->histogram, 0.99));
+    struct estimate median = histogram_percentile(&period->histogram, 0.5);
+
+    result_figure(
+        result,
+        (struct topic){ textf("victim.p50_%s", name), "ns", "median completion time", NULL },
+        median);
+    result_figure(
+        result,
+        (struct topic){ textf("victim.p99_%s", name), "ns", "p99 of the completion time", NULL },
+        histogram_percentile(&period->histogram, 0.99));
     chart_histogram(chart, name, &period->histogram);
+    return quantity(median.value, "ns");
 }
 
 static void judge_isolation(const struct victim *victim, struct result *result)
 {
-    struct phrase device = channel_device(result->trial, 2 * (size_t)victim->flow + 1);
-    struct topic topic = { "rp.isolates_loss", "", "a QP is not held up by its neighbours' losses",
-                           device.text };
+    const char *device = channel_name(result->trial, 2 * (size_t)victim->flow + 1);
+    struct topic topic = parameter_topic(RP_ISOLATES_LOSS, device);
     double usual_ns = histogram_percentile(&victim->before.histogram, 0.99).high;
     bool harmed = victim->after.running.mean > HARM_FACTOR * usual_ns;
 
@@ -128,19 +126,11 @@ static void judge_isolation(const struct victim *victim, struct result *result)
     if (harmed)
         result_finding(
             result,
-            (struct finding){
-                .role = ROLE_RP,
-                .device = device.text,
-                .key = topic.key,
-                .summary = "holds up a QP that loses nothing while its neighbours do",
-                .evidence =
-                    textf("Its messages took at most %s (p99) before, and %s on "
-                          "average once rules had acted on %" PRIu64 " packets of other QPs.",
-                          quantity(usual_ns, "ns"), quantity(victim->after.running.mean, "ns"),
-                          victim->tampered),
-                .remedy = "Its QPs share a slow path for recovery. Vary the neighbours' number and "
-                          "verb to find where it begins, and look for newer firmware.",
-            });
+            check_finding(RP_ISOLATES_LOSS, device,
+                          textf("Its messages took at most %s (p99) before, and %s on "
+                                "average once rules had acted on %" PRIu64 " packets of other QPs.",
+                                quantity(usual_ns, "ns"),
+                                quantity(victim->after.running.mean, "ns"), victim->tampered)));
 }
 
 static int victim_end(void *state, const struct source_trial *trial, struct result *result)
@@ -160,17 +150,14 @@ static int victim_end(void *state, const struct source_trial *trial, struct resu
         chart_add(result, "Completion times of the flows that were left alone",
                   "Before and after the others began to lose packets, or to send.",
                   (struct axis){ "time", "ns", true }, (struct axis){ "messages", "", false });
+    const char *before = report_period(&victim->before, "before", chart, result);
+    const char *after = report_period(&victim->after, "after", chart, result);
 
-    report_period(&victim->before, "before", "victim.p50_before", "victim.p99_before", chart,
-                  result);
-    report_period(&victim->after, "after", "victim.p50_after", "victim.p99_after", chart, result);
     if (victim->by_rule)
         judge_isolation(victim, result);
-    result_headline(
-        result, textf("a message's median time goes from %s to %s %s",
-                      quantity(histogram_percentile(&victim->before.histogram, 0.5).value, "ns"),
-                      quantity(histogram_percentile(&victim->after.histogram, 0.5).value, "ns"),
-                      victim->by_rule ? "while its neighbours lose packets" : "under load"));
+    result_headline(result,
+                    textf("a message's median time goes from %s to %s %s", before, after,
+                          victim->by_rule ? "while its neighbours lose packets" : "under load"));
     return 0;
 }
 
@@ -178,9 +165,9 @@ const struct measure measure_victim = {
     .name = "victim",
     .evidence = EVIDENCE_VERBS | EVIDENCE_STIMULUS,
     .invariants = INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED,
+    .per_trial = true,
     .state_bytes = sizeof(struct victim),
     .begin_trial = victim_begin,
     .records = victim_records,
     .end_trial = victim_end,
-    .close = victim_close,
 };

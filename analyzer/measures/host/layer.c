@@ -1,16 +1,18 @@
 #include "analyzer/measures/host/layer.h"
 
-#include <math.h>
-
-#include "analyzer/base/text.h"
 #include "common/util/base.h"
 
-static const struct {
-    const char *key, *title;
-} names[LAYER_COUNT] = {
-    { "queue", "queue wait" }, { "post", "post call" }, { "completion", "post to completion" },
-    { "total", "total" },      { "wire", "wire" },      { "batch", "batch size" },
+const struct layer_name_row layer_names[LAYER_COUNT] = {
+    { "queue", "queue wait", "ns" },
+    { "post", "post call", "ns" },
+    { "completion", "post to completion", "ns" },
+    { "total", "total", "ns" },
+    { "wire", "wire", "ns" },
+    { "batch", "batch size", "" },
 };
+
+const char *const layer_statistic_names[LAYER_STATISTICS] = { "count", "min",   "mean", "p50",
+                                                              "p99",   "p99.9", "max" };
 
 void layer_add(struct layer *layer, uint64_t value)
 {
@@ -58,23 +60,11 @@ uint64_t layer_count_above(const struct layer *layer, double value)
     return count;
 }
 
-const char *layer_key(enum layer_name name)
+struct layer_statistics layer_statistics(const struct layer *layer)
 {
-    return names[name].key;
-}
-
-const char *layer_title(enum layer_name name)
-{
-    return names[name].title;
-}
-
-json_t *layer_json(const struct layer *layer)
-{
-    return json_pack("{sI so so so so so so}", "count", (json_int_t)layer_count(layer), "min",
-                     number_json(within_extremes(layer, 0)), "mean",
-                     number_json(round(100 * layer_mean(layer)) / 100), "p50",
-                     number_json(layer_median(layer)), "p99",
-                     number_json(layer_percentile(layer, 0.99).value), "p99.9",
-                     number_json(layer_percentile(layer, 0.999).value), "max",
-                     number_json(within_extremes(layer, INFINITY)));
+    return (struct layer_statistics){ { (double)layer_count(layer), within_extremes(layer, 0),
+                                        round(100 * layer_mean(layer)) / 100, layer_median(layer),
+                                        layer_percentile(layer, 0.99).value,
+                                        layer_percentile(layer, 0.999).value,
+                                        within_extremes(layer, INFINITY) } };
 }

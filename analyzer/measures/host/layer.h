@@ -1,8 +1,7 @@
 /* The statistics of one layer of a request's time, or of the batch size. */
 #pragma once
 
-#include <jansson.h>
-
+#include "analyzer/base/text.h"
 #include "analyzer/stats/histogram.h"
 
 enum layer_name {
@@ -36,8 +35,20 @@ struct estimate layer_percentile(const struct layer *layer, double share);
 double layer_median(const struct layer *layer);
 uint64_t layer_count_above(const struct layer *layer, double value);
 
-const char *layer_key(enum layer_name name);
-const char *layer_title(enum layer_name name);
+static inline const char *layer_median_text(const struct layer *layer)
+{
+    return quantity(layer_median(layer), "ns");
+}
 
-/* count, min, mean, p50, p99, p99.9 and max. */
-json_t *layer_json(const struct layer *layer);
+extern const struct layer_name_row {
+    const char *key, *title, *unit;
+} layer_names[LAYER_COUNT];
+
+#define LAYER_STATISTICS 7U
+extern const char *const layer_statistic_names[LAYER_STATISTICS];
+
+struct layer_statistics {
+    double values[LAYER_STATISTICS];
+};
+
+struct layer_statistics layer_statistics(const struct layer *layer);

@@ -1,83 +1,86 @@
 /* Where the time of workers' requests goes, and whether that finds fault with their host. */
-#include <math.h>
-#include <stdio.h>
+#include <glib.h>
 
 #include "analyzer/core/measure.h"
 #include "analyzer/measures/host/patterns.h"
-#include "analyzer/measures/host/points.h"
 
+#define POINTS_MAX 500U /* of a sweep */
 #define TABLED_MAX 16U
 
 struct layers {
-    struct teams teams; /* the trial's */
-    struct points points;
+    struct worker_groups groups; /* the trial's */
+    /* Of a sweep whose points have one group each: a copy for each point, to compare them. */
+    struct worker_group *points;
+    size_t point_count;
 };
 
 static int layers_begin(void *state, const struct source_trial *trial)
 {
-    struct layers *layers = state;
-
-    teams_close(&layers->teams);
-    return teams_open(&layers->teams, trial);
+    worker_groups_open(&((struct layers *)state)->groups, trial);
+    return 0;
 }
 
 static int layers_records(void *state, const struct source_trial *trial,
                           const struct record *records, size_t count)
 {
-    struct teams *teams = &((struct layers *)state)->teams;
-
     (void)trial;
-    for (size_t i = 0; teams->count && i < count; i++)
-        teams_take(teams, &records[i]);
+    worker_groups_take(&((struct layers *)state)->groups, records, count);
     return 0;
 }
 
-static struct estimate goodput_bps(const struct team *team)
+static struct estimate goodput_bps(const struct worker_group *group)
 {
-    struct estimate rate = team_rate(team);
-    double bits = 8.0 * team->conf->message_bytes;
+    struct estimate rate = group->rate;
+    double bits = 8.0 * group->conf.message_bytes;
 
     return (struct estimate){ round(rate.value * bits), round(rate.low * bits),
                               round(rate.high * bits) };
 }
 
-static json_t *team_json(const struct team *team)
+static json_t *layer_json(const struct layer *layer)
 {
-    const struct flow_conf *conf = team->conf;
-    double unposted = conf->open_loop ? floor(team_offered(team)) - (double)team->posted : 0;
-    json_t *row = json_pack(
-        "{so so si si si si si si sb sI sI so so so}", "flows", text_json("%s", team->name.text),
-        "device", text_json("%s", team->device.text), "workers", conf->workers, "qps", conf->qps,
-        "message", conf->message_bytes, "depth", conf->depth, "batch_limit", conf->batch,
-        "signal_every", conf->signal_every, "open_loop", conf->open_loop, "posted",
-        (json_int_t)team->posted, "failed", (json_int_t)team->failed, "unposted",
-        number_json(fmax(unposted, 0)), "goodput", number_json(goodput_bps(team).value),
-        "message_rate", number_json(round(team_rate(team).value)));
+    struct layer_statistics statistics = layer_statistics(layer);
+    json_t *json = json_object();
+
+    for (size_t i = 0; i < LAYER_STATISTICS; i++)
+        json_object_set_new(json, layer_statistic_names[i], number_json(statistics.values[i]));
+    return json;
+}
+
+static json_t *group_json(const struct worker_group *group)
+{
+    const struct flow_conf *conf = &group->conf;
+    double unposted = conf->open_loop ? floor(group->offered) - (double)group->posted : 0;
+    json_t *row =
+        json_pack("{ss ss si si si si si si sb sI sI so so so}", "flows", group->name, "device",
+                  group->device, "workers", conf->workers, "qps", conf->qps, "message",
+                  conf->message_bytes, "depth", conf->depth, "batch_limit", conf->batch,
+                  "signal_every", conf->signal_every, "open_loop", conf->open_loop, "posted",
+                  (json_int_t)group->posted, "failed", (json_int_t)group->failed, "unposted",
+                  number_json(fmax(unposted, 0)), "goodput", number_json(goodput_bps(group).value),
+                  "message_rate", number_json(round(group->rate.value)));
 
     for (enum layer_name name = 0; name < LAYER_COUNT; name++)
-        if (layer_count(&team->layers[name]))
-            json_object_set_new(row, layer_key(name), layer_json(&team->layers[name]));
+        if (layer_count(&group->layers[name]))
+            json_object_set_new(row, layer_names[name].key, layer_json(&group->layers[name]));
     return row;
 }
 
-/* With several teams, each key has its team's name. */
-static void report_figure(struct result *result, const struct teams *teams, const struct team *team,
-                          struct topic topic, struct estimate estimate)
+/* With several groups, each key has its group's name. */
+static void report_figure(struct result *result, const struct worker_group *all,
+                          const struct worker_group *group, struct topic topic,
+                          struct estimate estimate)
 {
-    char key[sizeof(team->name) + 32];
-
-    snprintf(key, sizeof(key), "host.%s%s%s", teams->count > 1 ? team->name.text : "",
-             teams->count > 1 ? "." : "", topic.key);
-    topic.key = key;
-    topic.device = team->device.text;
-    if (team_completed(team))
+    topic.key = textf("host.%s", text_join(all->next ? group->name : NULL, ".", topic.key));
+    topic.device = group->device;
+    if (group->completed)
         result_figure(result, topic, estimate);
     else
         result_undetermined(result, topic, "no request completed");
 }
 
-static void report_figures(struct result *result, const struct teams *teams,
-                           const struct team *team)
+static void report_figures(struct result *result, const struct worker_group *all,
+                           const struct worker_group *group)
 {
     static const struct {
         const char *key, *help;
@@ -92,39 +95,39 @@ static void report_figures(struct result *result, const struct teams *teams,
         { "wire_p50", "the wire's median share of that", LAYER_WIRE, 0.5 },
     };
 
-    report_figure(result, teams, team,
+    report_figure(result, all, group,
                   (struct topic){ "goodput", "bit/s", "payload of completed requests", NULL },
-                  goodput_bps(team));
-    for (size_t i = 0; i < (teams->count > 1 ? 1 : ARRAY_SIZE(figures)); i++)
-        if (layer_count(&team->layers[figures[i].layer]))
-            report_figure(result, teams, team,
+                  goodput_bps(group));
+    for (size_t i = 0; i < (all->next ? 1 : ARRAY_SIZE(figures)); i++)
+        if (layer_count(&group->layers[figures[i].layer]))
+            report_figure(result, all, group,
                           (struct topic){ figures[i].key, "ns", figures[i].help, NULL },
-                          layer_percentile(&team->layers[figures[i].layer], figures[i].share));
+                          layer_percentile(&group->layers[figures[i].layer], figures[i].share));
 }
 
-static void tabulate(struct result *result, const json_t *teams, const char *title,
-                     enum layer_name first, enum layer_name last, const char *unit)
+static json_t *layer_row(const struct worker_group *group, enum layer_name name)
 {
-    static const char *const statistics[] = {
-        "count", "min", "mean", "p50", "p99", "p99.9", "max"
-    };
-    json_t *columns = json_pack("[[ss][ss]]", "flows", "", "layer", ""), *rows, *team;
-    size_t t;
+    struct layer_statistics statistics = layer_statistics(&group->layers[name]);
+    json_t *row = json_pack("[ss]", group->name, layer_names[name].title);
 
-    for (size_t i = 0; i < ARRAY_SIZE(statistics); i++)
-        json_array_append_new(columns, json_pack("[ss]", statistics[i], i ? unit : ""));
-    rows = result_table(result, title, columns);
-    json_array_foreach (teams, t, team) {
-        for (enum layer_name name = first; name <= last && t < TABLED_MAX; name++) {
-            const json_t *layer = json_object_get(team, layer_key(name));
-            json_t *row =
-                layer ? json_pack("[Os]", json_object_get(team, "flows"), layer_title(name)) : NULL;
+    for (size_t i = 0; i < LAYER_STATISTICS; i++)
+        json_array_append_new(row, number_json(statistics.values[i]));
+    return row;
+}
 
-            for (size_t i = 0; i < ARRAY_SIZE(statistics); i++)
-                json_array_append(row, json_object_get(layer, statistics[i]));
-            json_array_append_new(rows, row);
-        }
-    }
+static void tabulate(struct result *result, const struct worker_group *all, const char *title,
+                     enum layer_name first, enum layer_name last)
+{
+    json_t *columns = json_pack("[[ss][ss]]", "flows", "", "layer", "");
+    json_t *rows = result_table(result, title, columns);
+
+    for (size_t i = 0; i < LAYER_STATISTICS; i++)
+        json_array_append_new(
+            columns, json_pack("[ss]", layer_statistic_names[i], i ? layer_names[first].unit : ""));
+    for (size_t shown = 0; all && shown < TABLED_MAX; shown++, all = all->next)
+        for (enum layer_name name = first; name <= last; name++)
+            if (layer_count(&all->layers[name]))
+                json_array_append_new(rows, layer_row(all, name));
 }
 
 /* A histogram would hide the tail, which matters most. */
@@ -138,68 +141,79 @@ static void draw_layer(json_t *chart, const char *name, const struct layer *laye
             chart_point(points, histogram_edge(bucket), (double)rest / (double)layer_count(layer));
 }
 
-static void draw(struct result *result, const struct teams *teams)
+static void draw(struct result *result, const struct worker_group *all)
 {
     json_t *chart =
         chart_add(result, "Time of a request", "The share of requests that took at least so long.",
                   (struct axis){ "time", "ns", true }, (struct axis){ "share", "", true });
+    bool several = all->next;
 
-    for (size_t i = 0; teams->count > 1 && i < min_u64(teams->count, TABLED_MAX); i++)
-        draw_layer(chart, teams->list[i].name.text, &teams->list[i].layers[LAYER_TOTAL]);
-    for (enum layer_name name = 0; teams->count == 1 && name <= LAYER_TOTAL; name++)
-        draw_layer(chart, layer_title(name), &teams->list->layers[name]);
+    for (enum layer_name name = 0; !several && name <= LAYER_TOTAL; name++)
+        draw_layer(chart, layer_names[name].title, &all->layers[name]);
+    for (size_t shown = 0; several && all && shown < TABLED_MAX; shown++, all = all->next)
+        draw_layer(chart, all->name, &all->layers[LAYER_TOTAL]);
 }
 
-/* No invariant withholds a fact or a table, so an invalid result must not become one. */
-static void report_statistics(struct result *result, const struct teams *teams)
+static void report_statistics(struct result *result, const struct worker_group *all)
 {
-    json_t *rows = json_array();
-    const struct team *best = teams->list;
+    const struct worker_group *best = all;
 
-    for (const struct team *team = teams->list; team < teams->list + teams->count; team++) {
-        json_array_append_new(rows, team_json(team));
-        best = goodput_bps(team).value > goodput_bps(best).value ? team : best;
-    }
-    tabulate(result, rows, "Layers", LAYER_QUEUE, LAYER_WIRE, "ns");
-    tabulate(result, rows, "Requests in a post call", LAYER_BATCH, LAYER_BATCH, "");
-    draw(result, teams);
-    result_observed(result, "layers", rows);
-    if (team_completed(best))
-        result_headline(result, textf("the workers complete %s%s, at a median of %s a request",
-                                      teams->count > 1 ? "up to " : "",
-                                      quantity(goodput_bps(best).value, "bit/s"),
-                                      quantity(layer_median(&best->layers[LAYER_TOTAL]), "ns")));
+    EACH (group, all)
+        best = goodput_bps(group).value > goodput_bps(best).value ? group : best;
+    tabulate(result, all, "Layers", LAYER_QUEUE, LAYER_WIRE);
+    tabulate(result, all, "Requests in a post call", LAYER_BATCH, LAYER_BATCH);
+    draw(result, all);
+    result_observed(result, "layers", ARRAY_OF(group, all, group_json(group)));
+    if (best->completed)
+        result_headline(result,
+                        textf("the workers complete %s%s, at a median of %s a request",
+                              all->next ? "up to " : "", quantity(goodput_bps(best).value, "bit/s"),
+                              layer_median_text(&best->layers[LAYER_TOTAL])));
+}
+
+/* Keeps only the sweep's first points, up to any gap. A repeated point replaces its first trial. */
+static void keep_point(struct layers *layers, const struct worker_group *group, size_t point)
+{
+    if (point > layers->point_count || point >= POINTS_MAX)
+        return;
+    if (!layers->points)
+        layers->points = g_new0(struct worker_group, POINTS_MAX);
+    layers->points[point] = *group;
+    layers->point_count = max_u64(layers->point_count, point + 1);
 }
 
 static int layers_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct layers *layers = state;
-    struct teams *teams = &layers->teams;
+    const struct worker_group *all = layers->groups.list;
 
-    (void)trial;
-    if (!teams->count)
+    if (!all)
         return 0;
     result->asked = true; /* flows have workers for no other purpose */
-    teams_settle(teams);
+    worker_groups_settle(&layers->groups);
+    /* No invariant withholds a table or an observed fact, so an invalid trial must write none. */
     if (result_rests_on(result, INVARIANTS_LAYERS))
-        report_statistics(result, teams);
-    for (const struct team *team = teams->list; team < teams->list + teams->count; team++)
-        report_figures(result, teams, team);
-    patterns_judge(teams, result);
-    return points_add(&layers->points, teams);
+        report_statistics(result, all);
+    EACH (group, all)
+        report_figures(result, all, group);
+    patterns_judge(all, result);
+    if (trial->tags.point.set && !all->next)
+        keep_point(layers, all, trial->tags.point.value);
+    return 0;
 }
 
 static void layers_finish(void *state, struct result *result)
 {
-    points_judge(&((struct layers *)state)->points, result);
+    struct layers *layers = state;
+
+    for (size_t i = 1; i < layers->point_count; i++)
+        layers->points[i - 1].next = &layers->points[i];
+    patterns_compare_points(layers->points, result);
 }
 
 static void layers_close(void *state)
 {
-    struct layers *layers = state;
-
-    teams_close(&layers->teams);
-    points_close(&layers->points);
+    g_free(((struct layers *)state)->points);
 }
 
 const struct measure measure_layers = {

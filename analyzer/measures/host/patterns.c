@@ -3,73 +3,73 @@
 /* Causes come before what they can bring about. */
 static const struct pattern {
     const char *key, *help;
-    struct sighting (*sight)(const struct teams *teams, const struct team *team);
+    struct pattern_match (*match)(const struct worker_group *all, const struct worker_group *group);
     unsigned invariants;
-    bool takes_two; /* teams */
+    bool compares_two_groups;
 } patterns[] = {
-    { "host.contention", "the post call grows with the number of workers", sight_contention, 0,
+    { "host.contention", "the post call grows with the number of workers", match_contention, 0,
       true },
-    { "host.long_tail", "a closed loop loses throughput that an open one keeps", sight_tail,
+    { "host.long_tail", "a closed loop loses throughput that an open one keeps", match_tail,
       INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, true },
-    { "host.slow_completion", "completion dominates while the wire is quick", sight_completion,
+    { "host.slow_completion", "completion dominates while the wire is quick", match_completion,
       INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, false },
-    { "host.queue_wait", "queue wait dominates in an open loop", sight_queue_wait,
+    { "host.queue_wait", "queue wait dominates in an open loop", match_queue_wait,
       INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, false },
     { "host.batching_futile", "throughput falls short, and larger batches do not help",
-      sight_batching, INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, true },
+      match_batching, INVARIANT_NO_PAUSE | INVARIANT_NO_STALL, true },
 };
 
-bool teams_differ_only_in(const struct team *a, const struct team *b, unsigned knobs)
+bool differ_only_in(const struct worker_group *a, const struct worker_group *b, unsigned varied)
 {
-    const struct flow_conf *x = a->conf, *y = b->conf;
+    const struct flow_conf *x = &a->conf, *y = &b->conf;
     bool same_loop = x->open_loop == y->open_loop && x->depth == y->depth;
     bool same_batching = x->batch == y->batch && x->signal_every == y->signal_every;
 
-    return a != b && !strcmp(a->device.text, b->device.text) && x->verb == y->verb &&
+    return a != b && text_is(a->device, b->device) && x->verb == y->verb &&
            x->message_bytes == y->message_bytes && x->dscp == y->dscp &&
-           a->group->rate_bps == b->group->rate_bps && x->senders == y->senders &&
-           (knobs & KNOB_WORKERS || (x->workers == y->workers && x->qps == y->qps)) &&
-           (knobs & KNOB_BATCHING || same_batching) && (knobs & KNOB_LOOP || same_loop);
+           a->rate_bps == b->rate_bps && x->senders == y->senders &&
+           (varied & VARY_WORKERS || (x->workers == y->workers && x->qps == y->qps)) &&
+           (varied & VARY_BATCHING || same_batching) && (varied & VARY_LOOP || same_loop);
 }
 
 static void report_finding(struct result *result, const struct pattern *pattern,
-                           const struct team *team, struct sighting sighting)
+                           const struct worker_group *group, struct pattern_match match)
 {
     result_finding(result, (struct finding){ .role = ROLE_HOST,
-                                             .device = team->device.text,
+                                             .device = group->device,
                                              .key = pattern->key,
-                                             .summary = taken_text(sighting.summary),
-                                             .evidence = taken_text(sighting.evidence),
-                                             .remedy = sighting.next,
-                                             .layer = layer_key(sighting.layer) });
+                                             .summary = match.summary,
+                                             .evidence = match.evidence,
+                                             .remedy = match.remedy,
+                                             .layer = layer_names[match.layer].key });
 }
 
-/* Returns the gravest reading of any team. */
-static struct sighting judge(const struct pattern *pattern, const struct teams *teams,
-                             struct result *result)
+/* Returns the gravest match of any group. */
+static struct pattern_match judge(const struct pattern *pattern, const struct worker_group *all,
+                                  struct result *result)
 {
     struct topic topic = { pattern->key, "", pattern->help, NULL };
-    struct sighting gravest = SIGHTING_NONE;
+    struct pattern_match gravest = NO_TEST;
     bool trusted = result_rests_on(result, INVARIANTS_LAYERS | pattern->invariants);
 
-    for (const struct team *team = teams->list; team < teams->list + teams->count; team++) {
-        struct sighting sighting = pattern->sight(teams, team);
+    EACH (group, all) {
+        struct pattern_match match = pattern->match(all, group);
 
-        if (sighting.reading == READING_SHOWN)
-            report_finding(result, pattern, team, sighting);
-        if (sighting.reading > gravest.reading) {
-            gravest = sighting;
-            topic.device = team->device.text;
+        if (match.outcome == MATCH_SHOWN)
+            report_finding(result, pattern, group, match);
+        if (match.outcome > gravest.outcome) {
+            gravest = match;
+            topic.device = group->device;
         }
     }
-    if (gravest.reading == READING_DOUBT)
-        result_undetermined(result, topic, textf("%s", gravest.doubt));
-    else if (gravest.reading != READING_NONE)
-        result_flag(result, topic, gravest.reading == READING_SHOWN);
-    return trusted ? gravest : SIGHTING_DOUBT("an invariant did not hold");
+    if (gravest.outcome == MATCH_IN_DOUBT)
+        result_undetermined(result, topic, gravest.doubt);
+    else if (gravest.outcome != MATCH_NO_TEST)
+        result_flag(result, topic, gravest.outcome == MATCH_SHOWN);
+    return trusted ? gravest : IN_DOUBT("an invariant did not hold");
 }
 
-void patterns_judge(const struct teams *teams, struct result *result)
+void patterns_judge(const struct worker_group *all, struct result *result)
 {
     struct topic topic = { "host.conclusive", "",
                            "every pattern that these flows can show was found or ruled out", NULL };
@@ -77,26 +77,45 @@ void patterns_judge(const struct teams *teams, struct result *result)
     bool shown = false;
 
     for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
-        struct sighting sighting = judge(&patterns[i], teams, result);
+        struct pattern_match match = judge(&patterns[i], all, result);
 
-        shown |= sighting.reading == READING_SHOWN;
-        doubt = doubt ? doubt : sighting.doubt;
+        shown |= match.outcome == MATCH_SHOWN;
+        doubt = doubt ? doubt : match.doubt;
     }
-    for (size_t i = 0; i < teams->count; i++)
-        if (teams->list[i].failed)
-            doubt = "requests completed with errors";
+    if (FIND(group, all, group->failed))
+        doubt = "requests completed with errors";
     result_rests_on(result, INVARIANTS_LAYERS);
     if (doubt && !shown)
-        result_undetermined(result, topic, textf("%s", doubt));
+        result_undetermined(result, topic, doubt);
     else
         result_flag(result, topic, true);
 }
 
-void patterns_compare(const struct teams *teams, struct result *result)
+/* Whether two groups differ in just those settings; with 0, whether two are alike. */
+static bool any_two(const struct worker_group *all, unsigned varied)
 {
+    return FIND(
+        a, all,
+        FIND(b, a->next, differ_only_in(a, b, varied) && (!varied || !differ_only_in(a, b, 0))));
+}
+
+/*
+ * A sweep may also vary what no group shows, such as the link or the model. It runs every
+ * combination, so the first point to change such a setting looks just like the first of all.
+ */
+void patterns_compare_points(const struct worker_group *all, struct result *result)
+{
+    if (!any_two(all, VARY_WORKERS | VARY_BATCHING | VARY_LOOP))
+        return;
+    if (any_two(all, 0)) {
+        result_warning(result, "The points were not compared for contention, batching "
+                               "or a long tail, because the sweep varies more than the "
+                               "workload. Sweep the other setting separately.");
+        return;
+    }
     for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
-        if (patterns[i].takes_two)
-            judge(&patterns[i], teams, result);
+        if (patterns[i].compares_two_groups)
+            judge(&patterns[i], all, result);
 }
 
 const char *patterns_key(size_t index)

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "analyzer/core/result.h"
-#include "analyzer/measures/host/team.h"
-#include "analyzer/trust/invariant.h"
+#include "analyzer/measures/host/worker_group.h"
 
 #define INVARIANTS_LAYERS                                                                          \
     (INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED | INVARIANT_LINK_RATE |                        \
@@ -12,57 +11,66 @@
 #define PATTERN_REQUESTS_MIN 6U
 #define PATTERN_DOMINATES 0.5 /* of the total */
 
-enum reading {
-    READING_NONE, /* the team is no test of the pattern */
-    READING_CLEAR,
-    READING_DOUBT,
-    READING_SHOWN
+/* From the least grave to the most. */
+enum match_outcome {
+    MATCH_NO_TEST, /* these workers are no test of the pattern */
+    MATCH_RULED_OUT,
+    MATCH_IN_DOUBT,
+    MATCH_SHOWN
 };
 
-/* The caller owns the texts. */
-struct sighting {
-    enum reading reading;
+struct pattern_match {
+    enum match_outcome outcome;
     const char *doubt;
+    /* Of a pattern that is shown: */
     enum layer_name layer;
-    json_t *summary, *evidence;
-    const char *next;
+    const char *summary, *evidence, *remedy;
 };
 
-#define SIGHTING_NONE ((struct sighting){ .reading = READING_NONE })
-#define SIGHTING_CLEAR ((struct sighting){ .reading = READING_CLEAR })
-#define SIGHTING_DOUBT(why) ((struct sighting){ .reading = READING_DOUBT, .doubt = (why) })
-#define SIGHTING_TOO_FEW SIGHTING_DOUBT("too few requests completed; run for longer")
+#define NO_TEST ((struct pattern_match){ .outcome = MATCH_NO_TEST })
+#define RULED_OUT ((struct pattern_match){ .outcome = MATCH_RULED_OUT })
+#define IN_DOUBT(why) ((struct pattern_match){ .outcome = MATCH_IN_DOUBT, .doubt = (why) })
+#define TOO_FEW_REQUESTS IN_DOUBT("too few requests completed; run for longer")
 
-/* The settings in which two teams may differ and still be compared. */
-enum knob {
-    KNOB_WORKERS = 1 << 0, /* and QPs */
-    KNOB_BATCHING = 1 << 1,
-    KNOB_LOOP = 1 << 2, /* and depth */
+/* The settings in which two groups may differ and still be compared. */
+enum varied_setting {
+    VARY_WORKERS = 1 << 0, /* and QPs */
+    VARY_BATCHING = 1 << 1,
+    VARY_LOOP = 1 << 2, /* and depth */
 };
 
-bool teams_differ_only_in(const struct team *a, const struct team *b, unsigned knobs);
+bool differ_only_in(const struct worker_group *a, const struct worker_group *b, unsigned varied);
 
-static inline struct phrase pattern_time(double ns)
+static inline const char *throughput_text(const struct worker_group *group)
 {
-    return quantity_phrase(ns, "ns");
+    return quantity(group->rate.value * group->message_bits, "bit/s");
 }
 
-static inline struct phrase pattern_rate(const struct team *team, double rate)
+static inline const char *offered_text(const struct worker_group *group)
 {
-    return quantity_phrase(rate * team->message_bits, "bit/s");
+    return quantity(group->offered_rate * group->message_bits, "bit/s");
 }
 
-/* Each reads one team, against those of its trial that differ from it in one setting. */
-struct sighting sight_contention(const struct teams *teams, const struct team *team);
-struct sighting sight_queue_wait(const struct teams *teams, const struct team *team);
-struct sighting sight_tail(const struct teams *teams, const struct team *team);
-struct sighting sight_completion(const struct teams *teams, const struct team *team);
-struct sighting sight_batching(const struct teams *teams, const struct team *team);
+static inline double most_in_flight(const struct worker_group *group)
+{
+    return (double)group->conf.depth * group->conf.qps;
+}
 
-void patterns_judge(const struct teams *teams, struct result *result);
+/* Each reads one group, against those of its trial that differ from it in one setting. */
+struct pattern_match match_contention(const struct worker_group *all,
+                                      const struct worker_group *group);
+struct pattern_match match_queue_wait(const struct worker_group *all,
+                                      const struct worker_group *group);
+struct pattern_match match_tail(const struct worker_group *all, const struct worker_group *group);
+struct pattern_match match_completion(const struct worker_group *all,
+                                      const struct worker_group *group);
+struct pattern_match match_batching(const struct worker_group *all,
+                                    const struct worker_group *group);
 
-/* Only the patterns that take two teams, for teams that have each been judged alone. */
-void patterns_compare(const struct teams *teams, struct result *result);
+void patterns_judge(const struct worker_group *all, struct result *result);
+
+/* For the points of a sweep, each judged alone already: the patterns that compare two groups. */
+void patterns_compare_points(const struct worker_group *all, struct result *result);
 
 /* The key of each pattern, up to a NULL. */
 const char *patterns_key(size_t index);

@@ -1,10 +1,9 @@
 /* DSCP and ECN of what reached the tester, by direction and packet type (G2, N7). */
 #include <inttypes.h>
 
-#include "analyzer/core/judged.h"
 #include "analyzer/measures/path/gate.h"
 
-enum packet_type {
+enum frame_type {
     TYPE_DATA,
     TYPE_READ_REQUEST,
     TYPE_READ_RESPONSE,
@@ -26,25 +25,18 @@ static const struct {
 };
 
 /* Of packets with a payload; a NIC may give the others a class of its own choice. */
-struct field_tally {
+struct field_check {
     uint64_t judged, changed;
-    enum packet_type type; /* of the first that changed */
+    enum frame_type type; /* of the first that changed */
     unsigned asked, seen;
 };
 
 struct classes {
     uint64_t counts[TYPES][UINT8_MAX + 1]; /* by the traffic class byte */
-    struct field_tally dscp, ecn;
+    struct field_check dscp, ecn;
 };
 
-static int classes_begin(void *state, const struct source_trial *trial)
-{
-    (void)trial;
-    memset(state, 0, sizeof(struct classes));
-    return 0;
-}
-
-static enum packet_type type_of(const struct record *record)
+static enum frame_type type_of(const struct record *record)
 {
     if (record->opcode == ROCE_CNP)
         return TYPE_CNP;
@@ -55,15 +47,15 @@ static enum packet_type type_of(const struct record *record)
     return roce_syndrome_is_ack(record->syndrome) ? TYPE_ACK : TYPE_NAK;
 }
 
-static void tally_field(struct field_tally *tally, enum packet_type type, unsigned asked,
+static void check_field(struct field_check *check, enum frame_type type, unsigned asked,
                         unsigned seen, bool kept)
 {
-    tally->judged++;
-    if (kept || tally->changed++)
+    check->judged++;
+    if (kept || check->changed++)
         return;
-    tally->type = type;
-    tally->asked = asked;
-    tally->seen = seen;
+    check->type = type;
+    check->asked = asked;
+    check->seen = seen;
 }
 
 static int classes_records(void *state, const struct source_trial *trial,
@@ -76,15 +68,15 @@ static int classes_records(void *state, const struct source_trial *trial,
             continue;
 
         const struct flow_conf *conf = judged_conf(trial, record->flow);
-        enum packet_type type = type_of(record);
+        enum frame_type type = type_of(record);
         unsigned dscp = record->tos >> 2U, ecn = record->tos & ROCE_CE;
 
         classes->counts[type][record->tos]++;
         if (type != TYPE_DATA && type != TYPE_READ_RESPONSE)
             continue;
-        tally_field(&classes->dscp, type, conf->dscp, dscp, dscp == conf->dscp);
+        check_field(&classes->dscp, type, conf->dscp, dscp, dscp == conf->dscp);
         if (conf->ecn != ROCE_NOT_ECT)
-            tally_field(&classes->ecn, type, (unsigned)conf->ecn, ecn, ecn != ROCE_NOT_ECT);
+            check_field(&classes->ecn, type, (unsigned)conf->ecn, ecn, ecn != ROCE_NOT_ECT);
     }
     return 0;
 }
@@ -96,7 +88,7 @@ static void list_classes(const struct classes *classes, struct result *result)
                                 json_pack("[[ss][ss][ss][ss][ss]]", "type", "", "direction", "",
                                           "DSCP", "", "ECN", "", "packets", ""));
 
-    for (enum packet_type type = 0; type < TYPES; type++)
+    for (enum frame_type type = 0; type < TYPES; type++)
         for (int tos = 0; tos <= UINT8_MAX; tos++)
             if (classes->counts[type][tos])
                 json_array_append_new(
@@ -104,35 +96,34 @@ static void list_classes(const struct classes *classes, struct result *result)
                                     ecn_names[tos % 4], (json_int_t)classes->counts[type][tos]));
 }
 
-static void report_field(struct result *result, const struct field_tally *tally, const char *name,
-                         const char *field, const char *next)
+static void report_field(struct result *result, const struct field_check *check, const char *name,
+                         const char *field, const char *remedy)
 {
-    struct phrase key = gate_key(result->trial, name);
-    struct topic topic = { key.text, "", "data packets arrived with the field intact", NULL };
+    struct topic topic =
+        gate_topic(result->trial, name, "", "data packets arrived with the field intact");
 
-    if (!tally->judged) {
+    if (!check->judged) {
         result_undetermined(result, topic, "no data packet that shows it was received");
         return;
     }
-    result_flag(result, topic, !tally->changed);
-    if (tally->changed)
+    result_flag(result, topic, !check->changed);
+    if (check->changed)
         result_finding(
             result, (struct finding){
                         .role = ROLE_PATH,
-                        .device = "",
-                        .key = key.text,
+                        .key = topic.key,
                         .summary = textf("delivers %s with %s %u where %u was set",
-                                         types[tally->type].name, field, tally->seen, tally->asked),
+                                         types[check->type].name, field, check->seen, check->asked),
                         .evidence = textf(
                             "%" PRIu64 " of %" PRIu64 " data packets lost their %s, the "
                             "first on its way %s.",
-                            tally->changed, tally->judged, field, types[tally->type].direction),
-                        .remedy = next,
+                            check->changed, check->judged, field, types[check->type].direction),
+                        .remedy = remedy,
                     });
 }
 
 /* The DSCP of most packets of a type; -1 if none came. */
-static int usual_dscp(const struct classes *classes, enum packet_type type)
+static int usual_dscp(const struct classes *classes, enum frame_type type)
 {
     int usual = 0;
 
@@ -142,26 +133,16 @@ static int usual_dscp(const struct classes *classes, enum packet_type type)
     return classes->counts[type][usual] ? usual / 4 : -1;
 }
 
-static json_t *headline(const struct classes *classes)
+static const char *headline(const struct classes *classes)
 {
-    json_t *clause = text_json("DSCP on arrival:");
-    const char *joint = "";
+    const char *list = NULL;
 
-    for (enum packet_type type = 0; clause && type < TYPES; type++) {
-        int dscp = usual_dscp(classes, type);
-        json_t *before = clause;
-
-        if (dscp < 0)
-            continue;
-        clause =
-            text_json("%s%s %d on %s", json_string_value(before), joint, dscp, types[type].name);
-        json_decref(before);
-        joint = ",";
-    }
-    if (*joint)
-        return clause;
-    json_decref(clause);
-    return text_json("no frame reached the tester, so no class was seen");
+    for (enum frame_type type = 0; type < TYPES; type++)
+        if (usual_dscp(classes, type) >= 0)
+            list = text_join(list, ", ",
+                             textf("%d on %s", usual_dscp(classes, type), types[type].name));
+    return list ? textf("DSCP on arrival: %s", list)
+                : "no frame reached the tester, so no class was seen";
 }
 
 static int classes_end(void *state, const struct source_trial *trial, struct result *result)
@@ -176,7 +157,7 @@ static int classes_end(void *state, const struct source_trial *trial, struct res
     report_field(result, &classes->ecn, "ecn_kept", "ECN",
                  "Enable ECN for this priority on the NIC, and check that no port on the path "
                  "clears the field. Until then a switch can only drop.");
-    result_headline(result, taken_text(headline(classes)));
+    result_headline(result, headline(classes));
     return 0;
 }
 
@@ -184,8 +165,8 @@ const struct measure measure_classes = {
     .name = "classes",
     .evidence = EVIDENCE_STIMULUS,
     .invariants = INVARIANT_DEVICE_ANSWERED,
+    .per_trial = true,
     .state_bytes = sizeof(struct classes),
-    .begin_trial = classes_begin,
     .records = classes_records,
     .end_trial = classes_end,
 };

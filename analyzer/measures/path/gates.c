@@ -1,46 +1,35 @@
 /* The gates that ask what got through: reach (G1), mtu (G2) and quiet (G4). */
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
-#include "analyzer/core/judged.h"
 #include "analyzer/measures/path/gate.h"
 #include "common/roce/psn.h"
 
 #define RESTS_ON (INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED | INVARIANT_RUN_COMPLETED)
 
-struct flow_passage {
+struct gate_flow {
     uint64_t posted, completed; /* of a NIC's requester */
     uint32_t asked_psn;         /* the last for which our requester wanted an answer */
     bool tried, waiting, answered;
 };
 
-struct passage {
-    struct flow_passage *flows;
+struct gate {
+    struct gate_flow *flows;
     uint64_t answers, naks, marks, cnps, errors;
 };
 
-static void passage_close(void *state)
+static int gate_begin(void *state, const struct source_trial *trial)
 {
-    free(((struct passage *)state)->flows);
+    ((struct gate *)state)->flows = TRIAL_ARRAY(struct gate_flow, trial->flow_count);
+    return 0;
 }
 
-static int passage_begin(void *state, const struct source_trial *trial)
+static void take_answer(struct gate *gate, struct gate_flow *flow)
 {
-    struct passage *passage = state;
-
-    passage_close(passage);
-    *passage = (struct passage){ .flows = calloc(trial->flow_count, sizeof(*passage->flows)) };
-    return passage->flows ? 0 : -ENOMEM;
-}
-
-static void take_answer(struct passage *passage, struct flow_passage *flow)
-{
-    passage->answers++;
+    gate->answers++;
     flow->answered = true;
 }
 
-static void take_step(struct passage *passage, struct flow_passage *flow, const struct record *step)
+static void take_step(struct gate *gate, struct gate_flow *flow, const struct record *step)
 {
     flow->tried |= step->opcode == VERBS_POSTED;
     flow->posted += step->opcode == VERBS_POSTED;
@@ -48,13 +37,13 @@ static void take_step(struct passage *passage, struct flow_passage *flow, const 
         return;
     flow->completed++;
     if (step->syndrome)
-        passage->errors++;
+        gate->errors++;
     else
-        take_answer(passage, flow);
+        take_answer(gate, flow);
 }
 
-static void take_sent(struct passage *passage, struct flow_passage *flow,
-                      const struct source_trial *trial, const struct record *record)
+static void take_sent(struct gate *gate, struct gate_flow *flow, const struct source_trial *trial,
+                      const struct record *record)
 {
     bool requester_is_nic = judged_end(trial, record->flow, SIDE_REQUESTER);
 
@@ -62,60 +51,58 @@ static void take_sent(struct passage *passage, struct flow_passage *flow,
     if (trial->plan->flows[record->flow].end[SIDE_REQUESTER].perftest &&
         roce_is(record->opcode, ROCE_IS_RESPONSE) && roce_syndrome_is_ack(record->syndrome)) {
         flow->tried = true;
-        take_answer(passage, flow);
+        take_answer(gate, flow);
     }
     if (roce_is(record->opcode, ROCE_IS_REQUEST) && record->flags & RECORD_ACK_REQ) {
         flow->tried = flow->waiting = true;
         flow->asked_psn = record->psn;
     }
-    passage->naks +=
+    gate->naks +=
         requester_is_nic && record->opcode == ROCE_ACK && !roce_syndrome_is_ack(record->syndrome);
 }
 
-static void take_received(struct passage *passage, struct flow_passage *flow,
-                          const struct record *record)
+static void take_received(struct gate *gate, struct gate_flow *flow, const struct record *record)
 {
-    passage->marks += record_is_ce(record);
-    passage->cnps += record->opcode == ROCE_CNP;
+    gate->marks += record_is_ce(record);
+    gate->cnps += record->opcode == ROCE_CNP;
     if (!roce_is(record->opcode, ROCE_IS_RESPONSE))
         return;
     if (!roce_syndrome_is_ack(record->syndrome)) {
-        passage->naks++;
+        gate->naks++;
         return;
     }
-    take_answer(passage, flow);
+    take_answer(gate, flow);
     flow->waiting &= psn_diff(record->psn, flow->asked_psn) < 0;
 }
 
-static int passage_records(void *state, const struct source_trial *trial,
-                           const struct record *records, size_t count)
+static int gate_records(void *state, const struct source_trial *trial, const struct record *records,
+                        size_t count)
 {
-    struct passage *passage = state;
+    struct gate *gate = state;
 
     for (const struct record *record = records; record < records + count; record++) {
         if (!judged_record(trial, record))
             continue;
 
-        struct flow_passage *flow = &passage->flows[record->flow];
+        struct gate_flow *flow = &gate->flows[record->flow];
 
         if (record->kind == RECORD_VERBS)
-            take_step(passage, flow, record);
+            take_step(gate, flow, record);
         else if (record->kind == RECORD_SENT)
-            take_sent(passage, flow, trial, record);
+            take_sent(gate, flow, trial, record);
         else
-            take_received(passage, flow, record);
+            take_received(gate, flow, record);
     }
     return 0;
 }
 
 static int reach_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct passage *passage = state;
-    struct phrase key = gate_key(trial, "both_ways");
+    const struct gate *gate = state;
+    struct topic topic = gate_topic(trial, "both_ways", "", "requests were acknowledged");
 
-    result_flag(result, (struct topic){ key.text, "", "requests were acknowledged", NULL },
-                passage->answers > 0);
-    if (passage->answers) {
+    result_flag(result, topic, gate->answers > 0);
+    if (gate->answers) {
         result_headline(result, "RoCE passes both ways");
         return 0;
     }
@@ -123,13 +110,12 @@ static int reach_end(void *state, const struct source_trial *trial, struct resul
         result,
         (struct finding){
             .role = ROLE_PATH,
-            .device = "",
-            .key = key.text,
+            .key = topic.key,
             .summary = "carries RoCE, but no request on it succeeds",
             .evidence =
                 textf("Frames reached the tester, yet no request was acknowledged to "
                       "its sender. There were %" PRIu64 " NAKs and %" PRIu64 " failed completions.",
-                      passage->naks, passage->errors),
+                      gate->naks, gate->errors),
             .remedy = "Check the way back: routes, gateway_mac, the VLAN, and filters on UDP port "
                       "4791.",
         });
@@ -142,7 +128,6 @@ static void report_mtu_short(struct result *result, const char *key, uint32_t pa
         result,
         (struct finding){
             .role = ROLE_PATH,
-            .device = "",
             .key = key,
             .summary = textf("passes packets of %u bytes but not of %u", passed, lost),
             .trigger.mtu_bytes = lost,
@@ -154,27 +139,25 @@ static void report_mtu_short(struct result *result, const char *key, uint32_t pa
         });
 }
 
+static uint32_t payload_bytes(const struct source_trial *trial, uint32_t flow)
+{
+    return (uint32_t)min_u64(judged_conf(trial, flow)->message_bytes, trial->plan->mtu_bytes);
+}
+
 static int mtu_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct passage *passage = state;
-    struct phrase key = gate_key(trial, "mtu");
-    struct topic topic = { key.text, "bytes", "the largest payload that passed", NULL };
+    const struct gate *gate = state;
+    struct topic topic = gate_topic(trial, "mtu", "bytes", "the largest payload that passed");
     uint32_t passed = 0, lost = UINT32_MAX;
 
-    /* Those that passed come first: only a size above them all can be too large. */
-    for (int answered = 1; answered >= 0; answered--) {
-        for (uint32_t f = 0; f < trial->flow_count; f++) {
-            uint64_t bytes = min_u64(judged_conf(trial, f)->message_bytes, trial->plan->mtu_bytes);
-
-            if (!passage->flows[f].tried || passage->flows[f].answered != answered)
-                continue;
-            if (answered)
-                passed = (uint32_t)max_u64(passed, bytes);
-            else if (bytes > passed)
-                lost = (uint32_t)min_u64(lost, bytes);
-        }
-    }
-    if (!passage->answers) {
+    for (uint32_t f = 0; f < trial->flow_count; f++)
+        if (gate->flows[f].tried && gate->flows[f].answered)
+            passed = (uint32_t)max_u64(passed, payload_bytes(trial, f));
+    /* Only a size above all that passed can have been lost for being too large. */
+    for (uint32_t f = 0; f < trial->flow_count; f++)
+        if (gate->flows[f].tried && payload_bytes(trial, f) > passed)
+            lost = (uint32_t)min_u64(lost, payload_bytes(trial, f));
+    if (!gate->answers) {
         result_undetermined(result, topic, "no packet of any size was acknowledged");
         return 0;
     }
@@ -182,23 +165,22 @@ static int mtu_end(void *state, const struct source_trial *trial, struct result 
     result_observed(result, "largest_mtu", json_integer(passed));
     result_headline(result, textf("packets with up to %u bytes of payload pass", passed));
     if (lost != UINT32_MAX)
-        report_mtu_short(result, key.text, passed, lost);
+        report_mtu_short(result, topic.key, passed, lost);
     return 0;
 }
 
 static int quiet_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct passage *passage = state;
-    struct phrase key = gate_key(trial, "quiet");
+    const struct gate *gate = state;
+    struct topic topic = gate_topic(trial, "quiet", "", "a light load met no congestion");
     uint64_t stuck = 0;
 
-    for (const struct flow_passage *f = passage->flows; f < passage->flows + trial->flow_count; f++)
+    for (const struct gate_flow *f = gate->flows; f < gate->flows + trial->flow_count; f++)
         stuck += f->waiting || f->completed < f->posted;
 
-    bool quiet = !(stuck | passage->naks | passage->errors | passage->marks | passage->cnps);
+    bool quiet = !(stuck | gate->naks | gate->errors | gate->marks | gate->cnps);
 
-    result_flag(result, (struct topic){ key.text, "", "a light load met no congestion", NULL },
-                quiet);
+    result_flag(result, topic, quiet);
     if (quiet && trial->plan->role == ROLE_E2E)
         result_headline(result, "every message completed; no frame was seen to judge");
     else if (quiet)
@@ -208,26 +190,25 @@ static int quiet_end(void *state, const struct source_trial *trial, struct resul
             result,
             (struct finding){
                 .role = ROLE_PATH,
-                .device = "",
-                .key = key.text,
+                .key = topic.key,
                 .summary = "shows loss or congestion under a light load",
-                .evidence = textf(
-                    "There were %" PRIu64 " NAKs, %" PRIu64 " CE marks, %" PRIu64 " CNPs, %" PRIu64
-                    " failed completions, and %" PRIu64 " QPs left without an answer.",
-                    passage->naks, passage->marks, passage->cnps, passage->errors, stuck),
+                .evidence = textf("There were %" PRIu64 " NAKs, %" PRIu64 " CE marks, %" PRIu64
+                                  " CNPs, %" PRIu64 " failed completions, and %" PRIu64
+                                  " QPs left without an answer.",
+                                  gate->naks, gate->marks, gate->cnps, gate->errors, stuck),
                 .remedy = "Look for other traffic on the path, for link errors, and for a marking "
                           "threshold near zero. Other tests mean little until this one passes.",
             });
     return 0;
 }
 
-#define PASSAGE_MEASURE(label, end)                                                                \
+#define GATE_MEASURE(label, end)                                                                   \
     {                                                                                              \
-        .name = (label), .evidence = EVIDENCE_STIMULUS, .invariants = RESTS_ON,                    \
-        .state_bytes = sizeof(struct passage), .begin_trial = passage_begin,                       \
-        .records = passage_records, .end_trial = (end), .close = passage_close,                    \
+        .name = (label), .evidence = EVIDENCE_STIMULUS, .invariants = RESTS_ON, .per_trial = true, \
+        .state_bytes = sizeof(struct gate), .begin_trial = gate_begin, .records = gate_records,    \
+        .end_trial = (end),                                                                        \
     }
 
-const struct measure measure_reach = PASSAGE_MEASURE("reach", reach_end);
-const struct measure measure_mtu = PASSAGE_MEASURE("mtu", mtu_end);
-const struct measure measure_quiet = PASSAGE_MEASURE("quiet", quiet_end);
+const struct measure measure_reach = GATE_MEASURE("reach", reach_end);
+const struct measure measure_mtu = GATE_MEASURE("mtu", mtu_end);
+const struct measure measure_quiet = GATE_MEASURE("quiet", quiet_end);

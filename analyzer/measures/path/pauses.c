@@ -2,14 +2,13 @@
  * How long PFC held each priority. A pause is counted in bit times, and a capture does not say how
  * fast its link was, so the time is kept for each rate that the link may have had.
  */
-#include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 
+#include "analyzer/core/finding.h"
 #include "analyzer/core/measure.h"
 #include "common/roce/pause.h"
 
-/* Congestion ends a pause as soon as a buffer has drained. */
+/* A pause for mere congestion is shorter: it ends as soon as a buffer has drained. */
 #define STORM_NS (5 * NS_PER_MS)
 #define STORM_FRAMES_MIN 8U
 #define STORMS_MAX 8U
@@ -23,20 +22,21 @@ static const double ethernet_gbps[] = { 1, 10, 25, 40, 50, 100, 200, 400, 800 };
 #define RATES ARRAY_SIZE(ethernet_gbps)
 
 /* A time in which the pause never lapsed. */
-struct stretch {
+struct pause_spell {
     double from_ns, until_ns;
     uint64_t frames;
     uint64_t data_before, data_frames;
 };
 
-struct hold {
+/* How long a priority was paused, if the link had one certain rate. */
+struct held_time {
     double earlier_ns;
-    struct stretch current, longest;
+    struct pause_spell current, longest;
 };
 
-struct priority {
+struct priority_pauses {
     uint64_t frames, resumes, first_ns;
-    struct hold at[RATES];
+    struct held_time at[RATES];
 };
 
 struct flow_rate {
@@ -46,7 +46,7 @@ struct flow_rate {
 struct pauses {
     struct channel_table rates;
     uint64_t data_frames;
-    struct priority of[PAUSERS_MAX][PAUSE_PRIORITIES];
+    struct priority_pauses of[PAUSERS_MAX][PAUSE_PRIORITIES];
 };
 
 static double gbps_of(const struct source_trial *trial, size_t rate)
@@ -55,19 +55,19 @@ static double gbps_of(const struct source_trial *trial, size_t rate)
                                        : ethernet_gbps[rate];
 }
 
-static double length_ns(const struct stretch *stretch)
+static double length_ns(const struct pause_spell *spell)
 {
-    return stretch->until_ns - stretch->from_ns;
+    return spell->until_ns - spell->from_ns;
 }
 
 /* A frame replaces what was left of the one before it. */
-static void renew(struct hold *hold, double now_ns, double pause_ns, uint64_t data_frames)
+static void renew(struct held_time *hold, double now_ns, double pause_ns, uint64_t data_frames)
 {
-    struct stretch *current = &hold->current;
+    struct pause_spell *current = &hold->current;
 
     if (!current->frames || now_ns > current->until_ns) {
         hold->earlier_ns += length_ns(current);
-        *current = (struct stretch){ .from_ns = now_ns, .data_before = data_frames };
+        *current = (struct pause_spell){ .from_ns = now_ns, .data_before = data_frames };
     }
     current->frames++;
     current->data_frames = data_frames - current->data_before;
@@ -82,7 +82,7 @@ static void renew(struct hold *hold, double now_ns, double pause_ns, uint64_t da
 static void see_pause(struct pauses *pauses, const struct source_trial *trial,
                       const struct record *record)
 {
-    struct priority *priority = &pauses->of[record->port][record->opcode];
+    struct priority_pauses *priority = &pauses->of[record->port][record->opcode];
 
     if (!priority->frames)
         priority->first_ns = record->time_ns;
@@ -97,8 +97,7 @@ static int pauses_records(void *state, const struct source_trial *trial,
 {
     struct pauses *pauses = state;
 
-    if (channel_table_fit(&pauses->rates, trial, sizeof(struct flow_rate)))
-        return -ENOMEM;
+    channel_table_fit(&pauses->rates, trial, sizeof(struct flow_rate));
     for (const struct record *record = records; record < records + count; record++) {
         if (record->kind == RECORD_PAUSE) {
             see_pause(pauses, trial, record);
@@ -135,105 +134,88 @@ static size_t slowest_rate(const struct pauses *pauses, const struct source_tria
 }
 
 /* What a pause would have lasted beyond the capture's end is not counted. */
-static double paused_ns(const struct hold *hold, const struct source_trial *trial)
+static double paused_ns(const struct held_time *hold, const struct source_trial *trial)
 {
     return round(hold->earlier_ns + fmin(hold->current.until_ns, (double)trial->stop_ns) -
                  hold->current.from_ns);
 }
 
-static bool is_storm(const struct stretch *stretch)
+static bool is_storm(const struct pause_spell *spell)
 {
-    return length_ns(stretch) >= (double)STORM_NS && stretch->frames >= STORM_FRAMES_MIN;
+    return length_ns(spell) >= (double)STORM_NS && spell->frames >= STORM_FRAMES_MIN;
 }
 
-struct subject {
-    const struct priority *priority;
+/* One priority of one sender of pauses. */
+struct paused_class {
+    const struct priority_pauses *priority;
     char sender[ROCE_MAC_TEXT_MAX];
     int number;
-    size_t slowest;
+    size_t slowest; /* the least rate that the link may have had, as an index */
 };
 
-static void report_storm(const struct subject *subject, size_t rate, struct result *result)
+static void report_storm(const struct paused_class *class, size_t rate, struct result *result)
 {
-    const struct stretch *stretch = &subject->priority->at[rate].longest;
+    const struct pause_spell *spell = &class->priority->at[rate].longest;
+    struct finding finding =
+        check_finding(PATH_PAUSE_STORM, class->sender,
+                      textf("%" PRIu64 " pause frames in a row kept it stopped for %s with "
+                            "no resume, on a link of %s%s.",
+                            spell->frames, quantity(length_ns(spell), "ns"),
+                            result->trial->notes->link_rate_bps ? "" : "up to ",
+                            quantity(gbps_of(result->trial, rate) * 1e9, "bit/s")));
 
-    result_finding(
-        result,
-        (struct finding){
-            .role = ROLE_PATH,
-            .device = subject->sender,
-            .key = "path.pause_storm",
-            .summary = textf("holds priority %d in a pause storm", subject->number),
-            .evidence = textf("%" PRIu64 " pause frames in a row kept it stopped for %s with "
-                              "no resume, on a link of %s%s.",
-                              stretch->frames, quantity(length_ns(stretch), "ns"),
-                              result->trial->notes->link_rate_bps ? "" : "up to ",
-                              quantity(gbps_of(result->trial, rate) * 1e9, "bit/s")),
-            .remedy = "Find the port with this MAC address. If it is a NIC's, its host has stopped "
-                      "taking packets; if a switch's, follow the pauses downstream. A PFC watchdog "
-                      "on the switch limits the damage.",
-        });
+    finding.summary = textf("holds priority %d in a pause storm", class->number);
+    result_finding(result, finding);
 }
 
-static void judge(const struct subject *subject, struct result *result)
+static void judge(const struct paused_class *class, struct result *result)
 {
     size_t rate = RATES - 1;
 
-    while (rate > subject->slowest && !is_storm(&subject->priority->at[rate].longest))
+    while (rate > class->slowest && !is_storm(&class->priority->at[rate].longest))
         rate--;
 
-    const struct stretch *stretch = &subject->priority->at[rate].longest;
-    bool traffic_stopped = stretch->data_frames < stretch->frames / 2;
+    const struct pause_spell *spell = &class->priority->at[rate].longest;
+    bool traffic_stopped = spell->data_frames < spell->frames / 2;
 
-    if (!is_storm(stretch) || ethernet_gbps[rate] < SLOWEST_STORM_GBPS)
+    if (!is_storm(spell) || ethernet_gbps[rate] < SLOWEST_STORM_GBPS)
         return;
     if (ethernet_gbps[rate] < USUAL_GBPS && !traffic_stopped)
         result_warning(result, textf("Whether %s held priority %d in a pause storm depends on "
                                      "the link's rate; give --link-rate.",
-                                     subject->sender, subject->number));
+                                     class->sender, class->number));
     else if (LENGTH(result->findings) < STORMS_MAX)
-        report_storm(subject, rate, result);
+        report_storm(class, rate, result);
 }
 
 /*
  * How long it was paused, if that is a real share of the capture or of a long spell in it; else 0.
  * A link whose rate is not given is taken to have the usual one, unless its traffic was faster.
  */
-static double sustained_ns(const struct subject *subject, const struct source_trial *trial)
+static double sustained_ns(const struct paused_class *class, const struct source_trial *trial)
 {
-    size_t rate = subject->slowest;
+    size_t rate = class->slowest;
 
     while (ethernet_gbps[rate] < USUAL_GBPS)
         rate++;
 
-    const struct hold *hold = &subject->priority->at[rate];
+    const struct held_time *hold = &class->priority->at[rate];
     double held_ns = paused_ns(hold, trial);
-    double spell_ns = hold->current.until_ns - (double)subject->priority->first_ns;
+    double spell_ns = hold->current.until_ns - (double)class->priority->first_ns;
 
     if (held_ns < (double)STORM_NS || spell_ns > (double)trial->stop_ns)
         spell_ns = (double)trial->stop_ns;
     return held_ns >= SUSTAINED_SHARE * spell_ns ? held_ns : 0;
 }
 
-static void report_sustained(const struct subject *subject, struct result *result)
+static json_t *row_json(const struct paused_class *class, const struct source_trial *trial)
 {
-    const struct source_trial *trial = result->trial;
-
-    result_harm(result, textf("pauses were sustained: %s held priority %d for about %s "
-                              "of the capture's %s",
-                              subject->sender, subject->number,
-                              quantity(sustained_ns(subject, trial), "ns"),
-                              quantity((double)trial->stop_ns, "ns")));
-}
-
-static json_t *row_json(const struct subject *subject, const struct source_trial *trial)
-{
-    const struct priority *priority = subject->priority;
+    const struct priority_pauses *priority = class->priority;
     double least_ns = paused_ns(&priority->at[RATES - 1], trial);
-    double most_ns = paused_ns(&priority->at[subject->slowest], trial);
+    double most_ns = paused_ns(&priority->at[class->slowest], trial);
 
-    return json_pack("{ss si sI sI s{so so so}}", "sender", subject->sender, "priority",
-                     subject->number, "pauses", (json_int_t)priority->frames, "resumes",
+    return json_pack("{ss si sI sI s{so so so}}", "sender", class->sender, "priority",
+                     class->number, "pauses", (json_int_t)priority->frames, "resumes",
                      (json_int_t)priority->resumes, "paused_ns", "value",
                      number_json(least_ns == most_ns ? most_ns : NAN), "low", number_json(least_ns),
                      "high", number_json(most_ns));
@@ -242,28 +224,32 @@ static json_t *row_json(const struct subject *subject, const struct source_trial
 static int pauses_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct pauses *pauses = state;
-    struct subject subject = { .slowest = slowest_rate(pauses, trial) };
-    struct subject worst = { 0 };
+    struct paused_class class = { .slowest = slowest_rate(pauses, trial) };
+    struct paused_class worst = { 0 };
     json_t *rows = json_array();
 
     for (size_t i = 0; i < trial->notes->pauser_count * PAUSE_PRIORITIES; i++) {
-        subject.number = (int)(i % PAUSE_PRIORITIES);
-        subject.priority = &pauses->of[i / PAUSE_PRIORITIES][subject.number];
-        if (!subject.priority->frames)
+        class.number = (int)(i % PAUSE_PRIORITIES);
+        class.priority = &pauses->of[i / PAUSE_PRIORITIES][class.number];
+        if (!class.priority->frames)
             continue;
-        roce_mac_format(&trial->notes->pausers[i / PAUSE_PRIORITIES], subject.sender);
-        json_array_append_new(rows, row_json(&subject, trial));
-        judge(&subject, result);
-        if (sustained_ns(&subject, trial) > (worst.priority ? sustained_ns(&worst, trial) : 0))
-            worst = subject;
+        roce_mac_format(&trial->notes->pausers[i / PAUSE_PRIORITIES], class.sender);
+        json_array_append_new(rows, row_json(&class, trial));
+        judge(&class, result);
+        if (sustained_ns(&class, trial) > (worst.priority ? sustained_ns(&worst, trial) : 0))
+            worst = class;
     }
     if (worst.priority)
-        report_sustained(&worst, result);
+        result_harm(
+            result,
+            textf("pauses were sustained: %s held priority %d for about %s of the capture's %s",
+                  worst.sender, worst.number, quantity(sustained_ns(&worst, trial), "ns"),
+                  quantity((double)trial->stop_ns, "ns")));
     if (json_array_size(rows) && !trial->notes->link_rate_bps)
         result_warning(result, textf("Pause times are bounds, for links of %g Gb/s (the least "
                                      "that the traffic allows) to %g Gb/s; give --link-rate "
                                      "for the exact time.",
-                                     ethernet_gbps[subject.slowest], ethernet_gbps[RATES - 1]));
+                                     ethernet_gbps[class.slowest], ethernet_gbps[RATES - 1]));
     result_section(result, "pauses", rows);
     return 0;
 }

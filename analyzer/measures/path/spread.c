@@ -1,17 +1,12 @@
 /* Spread flows: whether every message arrived, and what each port carried between the changes. */
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-#include "analyzer/core/measure.h"
-#include "analyzer/trust/links.h"
-#include "common/plan/plan.h"
+#include "analyzer/trust/trust.h"
 #include "common/trace/bin.h"
 
 #define PERIODS_MAX 64U /* the last takes the rest */
 #define CHART_BINS 100U
-#define CHART_BIN_MESSAGES 8.0 /* for each port; fewer would draw the turns, not the shares */
+#define CHART_BIN_MESSAGES 8.0 /* for each port; with fewer, the chart would show single ones */
 
 struct port_use {
     struct series bytes; /* of data, either way */
@@ -20,61 +15,37 @@ struct port_use {
     } frames[PERIODS_MAX];
 };
 
-struct spread {
+struct spread_use {
     bool active;
     uint32_t period_count, period;
     uint64_t ends_ns[PERIODS_MAX];
     struct port_use *ports[TESTBED_HOSTS_MAX][HOST_PORTS_MAX];
 };
 
-static void spread_close(void *state)
-{
-    struct spread *spread = state;
-
-    for (size_t h = 0; h < TESTBED_HOSTS_MAX; h++)
-        for (size_t p = 0; p < HOST_PORTS_MAX; p++)
-            free(spread->ports[h][p]);
-    memset(spread, 0, sizeof(*spread));
-}
-
-static void cut_periods(struct spread *spread, const struct source_trial *trial)
-{
-    json_t *changes = links_changes(trial), *change;
-    uint64_t last_ns = 0;
-    size_t i;
-
-    json_array_foreach (changes, i, change) {
-        uint64_t time_ns = member_count(change, "time_ns");
-
-        if (time_ns > last_ns && time_ns < trial->stop_ns && spread->period_count + 1 < PERIODS_MAX)
-            last_ns = spread->ends_ns[spread->period_count++] = time_ns;
-    }
-    spread->ends_ns[spread->period_count++] = TIME_NEVER;
-    json_decref(changes);
-}
-
 static int spread_begin(void *state, const struct source_trial *trial)
 {
-    struct spread *spread = state;
-    const struct plan *plan = trial->plan;
+    struct spread_use *spread = state;
+    uint64_t last_ns = 0;
 
-    spread_close(spread);
-    spread->active = plan_spreads(plan);
-    for (uint32_t i = 0; spread->active && i < 2 * plan->flow_count; i++) {
-        const struct plan_end *end = &plan->flows[i / 2].end[i % 2];
-        struct port_use **port = end->emulated ? &spread->ports[end->host][end->device] : NULL;
+    spread->active = plan_spreads(trial->plan);
+    for (size_t i = 0; spread->active && i < 2 * (size_t)trial->plan->flow_count; i++) {
+        const struct plan_end *end = channel_end(trial, i);
 
-        if (port && !*port && !(*port = calloc(1, sizeof(**port))))
-            return -ENOMEM;
+        if (end->emulated && !spread->ports[end->host][end->device])
+            spread->ports[end->host][end->device] = TRIAL_ARRAY(struct port_use, 1);
     }
-    cut_periods(spread, trial);
+    EACH (change, trial->reports.link_changes)
+        if (change->time_ns > last_ns && change->time_ns < trial->stop_ns &&
+            spread->period_count + 1 < PERIODS_MAX)
+            last_ns = spread->ends_ns[spread->period_count++] = change->time_ns;
+    spread->ends_ns[spread->period_count++] = TIME_NEVER;
     return 0;
 }
 
 static int spread_records(void *state, const struct source_trial *trial,
                           const struct record *records, size_t count)
 {
-    struct spread *spread = state;
+    struct spread_use *spread = state;
 
     for (const struct record *record = records; spread->active && record < records + count;
          record++) {
@@ -98,7 +69,7 @@ static int spread_records(void *state, const struct source_trial *trial,
     return 0;
 }
 
-static json_t *describe_period(const struct spread *spread, const struct source_trial *trial,
+static json_t *describe_period(const struct spread_use *spread, const struct source_trial *trial,
                                uint32_t period, uint64_t end_ns)
 {
     json_t *ports = json_array();
@@ -120,28 +91,27 @@ static json_t *describe_period(const struct spread *spread, const struct source_
                      (json_int_t)min_u64(spread->ends_ns[period], end_ns), "ports", ports);
 }
 
-static void draw(struct spread *spread, const struct source_trial *trial, struct result *result,
+static void draw(struct spread_use *spread, const struct source_trial *trial, struct result *result,
                  uint64_t end_ns)
 {
     const struct testbed *testbed = trial->testbed;
     json_t *chart =
         chart_add(result, "Load by port", "Data packets that each of the tester's ports carried.",
                   (struct axis){ "time", "ns", false }, (struct axis){ "rate", "bit/s", false });
-    double turns = member_number(trial->counters, "spread_sent") / CHART_BIN_MESSAGES /
+    double turns = (double)trial->counts[COUNTER_SPREAD_SENT] / CHART_BIN_MESSAGES /
                    (double)max_u64(trial->plan->groups[0].spread.ports, 1);
     uint64_t bins = min_u64(max_u64((uint64_t)turns, 8), CHART_BINS);
-    char name[2 * CONFIG_NAME_MAX];
 
     for (size_t h = 0; h < testbed->host_count; h++) {
         for (size_t p = 0; p < testbed->hosts[h].port_count; p++) {
             if (!spread->ports[h][p])
                 continue;
-            snprintf(name, sizeof(name), "%s%s%s",
-                     testbed->host_count > 1 ? testbed->hosts[h].name : "",
-                     testbed->host_count > 1 ? " " : "", testbed->hosts[h].ports[p].name);
             series_fit(&spread->ports[h][p]->bytes, end_ns,
                        max_u64(end_ns / bins, trial->plan->bin_ns));
-            chart_rate(chart, name, &spread->ports[h][p]->bytes, end_ns, 8);
+            chart_rate(chart,
+                       text_join(testbed->host_count > 1 ? testbed->hosts[h].name : NULL, " ",
+                                 testbed->hosts[h].ports[p].name),
+                       &spread->ports[h][p]->bytes, end_ns, 8);
         }
     }
 }
@@ -153,9 +123,9 @@ static void report_count(struct result *result, const char *key, const char *hel
 
 static void report_messages(const struct source_trial *trial, struct result *result)
 {
-    uint64_t sent = member_count(trial->counters, "spread_sent");
-    uint64_t delivered = member_count(trial->counters, "spread_delivered");
-    uint64_t moved = member_count(trial->counters, "spread_moved");
+    uint64_t sent = trial->counts[COUNTER_SPREAD_SENT];
+    uint64_t delivered = trial->counts[COUNTER_SPREAD_DELIVERED];
+    uint64_t moved = trial->counts[COUNTER_SPREAD_MOVED];
     uint64_t lost = sent - min_u64(sent, delivered);
 
     report_count(result, "spread.sent", "messages that spread flows began", sent);
@@ -164,8 +134,8 @@ static void report_messages(const struct source_trial *trial, struct result *res
     report_count(result, "spread.moved", "times that one was taken off a path that went down",
                  moved);
     report_count(result, "spread.repeated", "moved ones that their path also sent on its return",
-                 member_count(trial->counters, "spread_repeated"));
-    if (lost && !json_is_true(json_object_get(trial->info, "stopped")))
+                 trial->counts[COUNTER_SPREAD_REPEATED]);
+    if (lost && !trial->reports.stopped)
         result_undecided(result, textf("%" PRIu64 " of %" PRIu64 " spread messages were not "
                                        "acknowledged when the trial ended; see whether a path "
                                        "was down, or raise tester.linger",
@@ -179,13 +149,13 @@ static void report_messages(const struct source_trial *trial, struct result *res
 
 static int spread_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    struct spread *spread = state;
+    struct spread_use *spread = state;
     uint64_t end_ns = min_u64(trial->stop_ns, trial->plan->duration_ns);
 
     if (!spread->active)
         return 0;
     for (uint32_t period = 0; period < spread->period_count; period++)
-        json_array_append_new(links_rows(result, "periods"),
+        json_array_append_new(port_rows(result)->periods,
                               describe_period(spread, trial, period, end_ns));
     draw(spread, trial, result, end_ns);
     if (trial->evidence & EVIDENCE_COUNTERS)
@@ -199,9 +169,9 @@ const struct measure measure_spread = {
     .reads_bins = true,
     .any_path = true,
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .state_bytes = sizeof(struct spread),
+    .per_trial = true,
+    .state_bytes = sizeof(struct spread_use),
     .begin_trial = spread_begin,
     .records = spread_records,
     .end_trial = spread_end,
-    .close = spread_close,
 };

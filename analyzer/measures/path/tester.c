@@ -2,25 +2,17 @@
 #include <inttypes.h>
 
 #include "analyzer/measures/path/gate.h"
-#include "analyzer/trust/invariant.h"
-#include "analyzer/trust/pci.h"
+#include "analyzer/trust/trust.h"
 
-struct tester {
+struct pacing {
     struct histogram late_ns;
     uint64_t worst_ns;
 };
 
-static int tester_begin(void *state, const struct source_trial *trial)
-{
-    (void)trial;
-    memset(state, 0, sizeof(struct tester));
-    return 0;
-}
-
 static int tester_records(void *state, const struct source_trial *trial,
                           const struct record *records, size_t count)
 {
-    struct tester *tester = state;
+    struct pacing *tester = state;
 
     (void)trial;
     for (const struct record *record = records; record < records + count; record++) {
@@ -32,10 +24,10 @@ static int tester_records(void *state, const struct source_trial *trial,
     return 0;
 }
 
-static void report_pacing(const struct tester *tester, struct result *result)
+static void report_pacing(const struct pacing *tester, struct result *result)
 {
-    struct phrase key = gate_key(result->trial, "pacing_error");
-    struct topic topic = { key.text, "ns", "how late the tester's packets left, at p99", NULL };
+    struct topic topic = gate_topic(result->trial, "pacing_error", "ns",
+                                    "how late the tester's packets left, at p99");
 
     if (!tester->late_ns.count) {
         result_undetermined(result, topic, "the tester paces no packet in this role");
@@ -43,7 +35,7 @@ static void report_pacing(const struct tester *tester, struct result *result)
     }
     struct estimate late_ns = histogram_percentile(&tester->late_ns, 0.99);
 
-    late_ns.high += (double)pci_ports_largest(result->trial->info, "unseen_wait_ns").count;
+    late_ns.high += (double)result->trial->reports.unseen_wait_ns.count;
     result_figure(result, topic, late_ns);
     chart_histogram(chart_add(result, "Pacing error", "How long after its time each packet left.",
                               (struct axis){ "lateness", "ns", false },
@@ -53,13 +45,16 @@ static void report_pacing(const struct tester *tester, struct result *result)
 
 static int tester_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct tester *tester = state;
-    uint64_t drops = invariant_drops(trial->counters);
+    const struct pacing *tester = state;
+    uint64_t drops = tester_drops(trial);
 
     report_pacing(tester, result);
-    gate_count(result, "drops", "", "frames and records that the tester itself lost", drops);
-    gate_count(result, "resolution", "ns", "the step of the coarsest timestamps",
-               trial->resolution_ns);
+    result_figure(result,
+                  gate_topic(trial, "drops", "", "frames and records that the tester itself lost"),
+                  estimate_around((double)drops, 0));
+    result_figure(result,
+                  gate_topic(trial, "resolution", "ns", "the step of the coarsest timestamps"),
+                  estimate_around((double)trial->resolution_ns, 0));
     result_headline(result, textf("the tester sent %" PRIu64 " packets at most %s late, lost "
                                   "%" PRIu64 " frames or records, and timestamps to %s",
                                   tester->late_ns.count, quantity((double)tester->worst_ns, "ns"),
@@ -71,8 +66,8 @@ static int tester_end(void *state, const struct source_trial *trial, struct resu
 const struct measure measure_tester = {
     .name = "tester",
     .evidence = EVIDENCE_STIMULUS | EVIDENCE_COUNTERS,
-    .state_bytes = sizeof(struct tester),
-    .begin_trial = tester_begin,
+    .per_trial = true,
+    .state_bytes = sizeof(struct pacing),
     .records = tester_records,
     .end_trial = tester_end,
 };

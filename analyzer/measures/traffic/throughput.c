@@ -1,34 +1,25 @@
 /* Rate over time: what was asked of the tester, what it sent and what it received. */
-#include <math.h>
-
 #include "analyzer/core/measure.h"
 #include "analyzer/source/load.h"
 #include "analyzer/source/record_run.h"
-#include "common/plan/plan.h"
 #include "common/trace/bin.h"
 
-#define FRAMES_PER_BIN 400.0 /* fewer would draw the frames, not the rate */
+#define FRAMES_PER_BIN 400.0 /* with fewer, the chart would show single frames */
 #define BINS_MIN 16U
 
-struct direction {
+struct direction_totals {
     struct series bytes;
     uint64_t frames;
     uint64_t bytes_by_stop;
 };
 
 struct throughput {
-    struct direction sent, received;
+    struct direction_totals sent, received;
     uint64_t last_ns;
 };
 
-static int throughput_begin(void *state, const struct source_trial *trial)
-{
-    (void)trial;
-    memset(state, 0, sizeof(struct throughput));
-    return 0;
-}
-
-static struct direction *direction_of(struct throughput *throughput, const struct record *record)
+static struct direction_totals *direction_of(struct throughput *throughput,
+                                             const struct record *record)
 {
     return record_was_sent(record) ? &throughput->sent : &throughput->received;
 }
@@ -36,19 +27,20 @@ static struct direction *direction_of(struct throughput *throughput, const struc
 static void add_bin(struct throughput *throughput, const struct source_trial *trial,
                     const struct record *bin)
 {
-    struct direction *direction = direction_of(throughput, bin);
+    struct direction_totals *direction = direction_of(throughput, bin);
     uint64_t bin_ns = trial->plan ? max_u64(trial->plan->bin_ns, 1) : 1;
 
     series_spread(&direction->bytes, bin->time_ns - bin->time_ns % bin_ns, bin->time_ns,
                   record_bytes(bin));
     direction->frames += record_packets(bin);
     direction->bytes_by_stop += bin_is(bin, BIN_AFTER_STOP) ? 0 : record_bytes(bin);
+    throughput->last_ns = max_u64(throughput->last_ns, bin->time_ns);
 }
 
 static inline void add_frames(struct throughput *throughput, const struct source_trial *trial,
                               const struct record *frame, uint64_t time_ns, uint64_t frames)
 {
-    struct direction *direction = direction_of(throughput, frame);
+    struct direction_totals *direction = direction_of(throughput, frame);
     uint64_t bytes = frames * frame->wire_bytes;
 
     series_add(&direction->bytes, time_ns, bytes);
@@ -60,14 +52,10 @@ static inline void add_frames(struct throughput *throughput, const struct source
 static inline int take_record(void *state, const struct source_trial *trial,
                               const struct record *record)
 {
-    struct throughput *throughput = state;
-
-    if (record_on_wire(record) && record_is_data(record)) {
-        add_frames(throughput, trial, record, record->time_ns, 1);
-    } else if (record->kind == RECORD_BIN && record_holds_frames(record)) {
-        add_bin(throughput, trial, record);
-        throughput->last_ns = max_u64(throughput->last_ns, record->time_ns);
-    }
+    if (record_on_wire(record) && record_is_data(record))
+        add_frames(state, trial, record, record->time_ns, 1);
+    else if (record->kind == RECORD_BIN && record_holds_frames(record))
+        add_bin(state, trial, record);
     return 0;
 }
 
@@ -100,7 +88,7 @@ static double requested_bytes(const struct plan *plan, uint64_t until_ns)
 }
 
 /* The count is exact; what is uncertain is a frame at the edge, and the edge itself. */
-static struct estimate mean_rate(const struct direction *direction,
+static struct estimate mean_rate(const struct direction_totals *direction,
                                  const struct source_trial *trial, uint64_t span_ns)
 {
     double rate_bps = (double)direction->bytes_by_stop * 8e9 / (double)span_ns;
@@ -185,8 +173,8 @@ const struct measure measure_throughput = {
     .evidence = EVIDENCE_FRAMES,
     .invariants = INVARIANT_STIMULUS_RATE | INVARIANT_NO_DROPS | INVARIANT_LINK_RATE |
                   INVARIANT_NO_PAUSE | INVARIANT_NO_STALL | INVARIANT_CLOCKS_ALIGNED,
+    .per_trial = true,
     .state_bytes = sizeof(struct throughput),
-    .begin_trial = throughput_begin,
     .records = throughput_records,
     .end_trial = throughput_end,
 };

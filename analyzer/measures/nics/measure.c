@@ -1,11 +1,10 @@
 /* Sets the snapshots of each port and NIC against the testbed, the figures and the wire. */
 #include "analyzer/core/measure.h"
-#include "analyzer/measures/nics/summary.h"
+#include "analyzer/measures/nics/nics.h"
 #include "analyzer/source/record_run.h"
 #include "common/trace/bin.h"
 
 struct nics {
-    bool snapshots; /* this trial has some */
     struct wire wires[TESTBED_HOSTS_MAX][HOST_NICS_MAX];
 };
 
@@ -21,8 +20,7 @@ static int nics_begin(void *state, const struct source_trial *trial)
 {
     struct nics *nics = state;
 
-    nics->snapshots = snapshots_next(trial, &(struct snapshot_cursor){ 0 });
-    if (!nics->snapshots)
+    if (!trial->reports.snapshots)
         return 0;
     memset(nics->wires, 0, sizeof(nics->wires));
     for (size_t flow = 0; flow < trial->flow_count; flow++) {
@@ -40,6 +38,24 @@ static struct wire *wire_of_flow(struct nics *nics, const struct source_trial *t
     const struct plan_end *ends = trial->plan->flows[flow].end;
 
     return wire_of(nics, &ends[ends[0].emulated]);
+}
+
+/* A frame, or a bin of them, between the tester and the NIC. Only data comes many `times`. */
+static void wire_add(struct wire *wire, const struct record *record, uint64_t times)
+{
+    uint64_t *counts = wire->counts[record_was_sent(record) ? WIRE_TO_NIC : WIRE_FROM_NIC];
+    bool reply = record->kind != RECORD_BIN && roce_is(record->opcode, ROCE_HAS_AETH);
+    uint64_t packets = times * record_packets(record);
+
+    counts[WIRE_FRAMES] += packets;
+    if (record->flags & RECORD_ICRC_BAD) {
+        counts[WIRE_BAD_ICRCS] += packets;
+        return;
+    }
+    counts[WIRE_MARKS] += record_is_data(record) && record_is_ce(record) ? packets : 0;
+    counts[WIRE_CNPS] += record->opcode == ROCE_CNP;
+    counts[WIRE_NAKS] += reply && record->syndrome == ROCE_SYNDROME_NAK_SEQUENCE;
+    counts[WIRE_RNR_NAKS] += reply && roce_syndrome_is_rnr(record->syndrome);
 }
 
 static inline int take_record(void *state, const struct source_trial *trial,
@@ -69,23 +85,41 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
 static int nics_records(void *state, const struct source_trial *trial, const struct record *records,
                         size_t count)
 {
-    const struct nics *nics = state;
+    if (!trial->reports.snapshots)
+        return 0;
+    return record_runs_walk(state, trial, records, count, take_record, take_record_run);
+}
 
-    return nics->snapshots
-               ? record_runs_walk(state, trial, records, count, take_record, take_record_run)
-               : 0;
+static struct nic_summary *summary_of(struct result *result, const struct snapshot *snapshot)
+{
+    struct nic_summary *nic =
+        FIND(item, result->nics,
+             text_is(item->host, snapshot->host) && text_is(item->name, snapshot->name));
+
+    if (nic)
+        return nic;
+    nic = APPEND(result->nics, (struct nic_summary){ .host = snapshot->host,
+                                                     .name = snapshot->name,
+                                                     .device = textf("%s", snapshot->device),
+                                                     .is_port = !snapshot->nic,
+                                                     .versions = snapshot->before.versions });
+    if (snapshot->before.interfaces)
+        nic->interface = *snapshot->before.interfaces;
+    return nic;
 }
 
 static int nics_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct nics *nics = state;
+    EACH (snapshot, trial->reports.snapshots) {
+        struct nic_summary *nic = summary_of(result, snapshot);
+        struct wire *wire = snapshot->channel == SIZE_MAX
+                                ? NULL
+                                : wire_of(state, channel_end(trial, snapshot->channel));
 
-    for (struct snapshot_cursor at = { 0 }; snapshots_next(trial, &at);) {
-        struct wire wire = at.nic ? nics->wires[at.host_index][at.index] : (struct wire){ 0 };
-        bool took_part = at.nic && snapshots_channel(trial, &at) != SIZE_MAX;
-
-        wire.unseen |= result->broken & INVARIANT_NO_DROPS;
-        summary_add(result, &at, took_part ? &wire : NULL);
+        if (wire)
+            wire->unseen |= result->broken & INVARIANT_NO_DROPS;
+        nic_add_settings(nic, snapshot, result);
+        nic_add_counters(nic, snapshot, wire, trial->index);
     }
     return 0;
 }
@@ -93,7 +127,7 @@ static int nics_end(void *state, const struct source_trial *trial, struct result
 static void nics_finish(void *state, struct result *result)
 {
     (void)state;
-    summary_warn(result);
+    nics_report(result);
 }
 
 const struct measure measure_nics = {
