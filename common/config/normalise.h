@@ -9,8 +9,10 @@
 
 #define NORMALISED_DOT "*" /* stands for '.' in a key */
 
-/* The remedy for text in another encoding. It takes that encoding and the file's name. */
-#define ICONV_ADVICE "save the file as UTF-8, or convert it: iconv -f %s -t UTF-8 %s"
+/* The remedy for text in another encoding. It takes the likeliest encoding and the file's name. */
+#define ICONV_ADVICE                                                                               \
+    "save the file as UTF-8, or convert it from its encoding, as in `iconv -f %s -t UTF-8 %s > "   \
+    "NEW.cfg`"
 
 /*
  * In the result every scalar is a string, every list is in round brackets, comments are gone, and

@@ -97,8 +97,8 @@ static void only_comments_may_be_other_than_utf8(void **state)
     LOAD(.scenario.file = put("a", MINIMAL "# \x81\n/* \xb5 */ question = \"4\u00b5s\"; // \xff"));
     assert_string_equal(loaded.scenario.question, "4\u00b5s");
     for (size_t i = 0; i < ARRAY_SIZE(latin); i++)
-        REFUSED("a:3: this line is not UTF-8; save the file as UTF-8, or convert it: iconv -f "
-                "WINDOWS-1252 -t UTF-8 a",
+        REFUSED("a:3: this line is not UTF-8; save the file as UTF-8, or convert it from "
+                "its encoding, as in `iconv -f WINDOWS-1252 -t UTF-8 a",
                 .scenario.file = put("a", latin[i]));
     REFUSED("iconv -f UTF-16 -t UTF-8 a", .scenario.file = put_bytes("a", wide, sizeof(wide) - 2));
     REFUSED("a:1: a NUL byte", .scenario.file = put_bytes("a", wide + 1, sizeof(wide) - 4));
