@@ -234,10 +234,10 @@ static const char *assign(struct settings *settings, const char *path, struct gi
         if (!given.origin.line && value->origin.label != given.origin.label)
             setting_clear(value); /* a group from --set replaces the whole */
     }
-    if (names_group)
-        assign_members(settings, path, given);
-    else
+    if (!names_group)
         refuse_unknown_key(settings->table, path, given.origin);
+    else if (is_group(given))
+        assign_members(settings, path, given);
     return NULL;
 }
 

@@ -90,17 +90,6 @@ GStrv sysfs_list(const char *format, ...)
     return g_strv_builder_end(names);
 }
 
-json_t *sysfs_names(const char *format, ...)
-{
-    FORMAT_PATH(format);
-    g_auto(GStrv) list = sysfs_list("%s", relative);
-    json_t *names = json_array();
-
-    for (char **name = list; *name; name++)
-        json_array_append_new(names, json_string(*name));
-    return names;
-}
-
 json_t *sysfs_numbers(const char *format, ...)
 {
     FORMAT_PATH(format);

@@ -29,7 +29,6 @@ int sysfs_access(const char *format, ...) SYSFS_PATH;
 
 /* The names in a folder, in natural order. */
 GStrv sysfs_list(const char *format, ...) SYSFS_PATH;
-json_t *sysfs_names(const char *format, ...) SYSFS_PATH;
 
 /* {name: number}, of the files in a folder that hold one. */
 json_t *sysfs_numbers(const char *format, ...) SYSFS_PATH;
