@@ -87,6 +87,35 @@ static void compare_figures(struct result *result, const struct result *a, const
                                         "parameters are compared.");
 }
 
+/* The narrowest value of each key that a diagnosis measured on that device at scale. */
+static struct measurement *device_figures(const struct result *run, const char *device)
+{
+    struct measurement *figures = NULL;
+
+    EACH (trial, run->trials)
+        EACH (m, trial->tags.size == SIZE_FULL && text_is(trial->device, device)
+                     ? trial->measurements
+                     : NULL)
+            if (m->value.kind && measurement_is_narrower(m, measurement_find(figures, m->key)))
+                result_store(&figures, *m);
+    return figures;
+}
+
+/* A diagnosis gives one figure for all NICs of a role, which can hide a change on one of them. */
+static void compare_nics(struct result *result, const struct result *a, const struct result *b,
+                         enum role role)
+{
+    EACH (nic, LENGTH(b->devices[role]) > 1 ? b->devices[role] : NULL) {
+        struct place place = { NULL, nic->text, device_figures(a, nic->text),
+                               device_figures(b, nic->text), role };
+
+        EACH (m, place.b)
+            if (parameter_find(m->key) && parameter_find(m->key)->role == role &&
+                difference_between(measurement_find(place.a, m->key), m) == DIFFERENCE_REAL)
+                compare_key(result, &place, m->key);
+    }
+}
+
 static void take_trust(struct result *result, const struct result *run, const char *side)
 {
     EACH (row, run->invariants) {
@@ -112,6 +141,8 @@ void comparison_conclude(struct comparison comparison, struct result *result)
     result->measurements = b->measurements;
     result_section(result, "about", json_pack("{ss}", "command", "compare"));
     compare_figures(result, a, b);
+    compare_nics(result, a, b, ROLE_NP);
+    compare_nics(result, a, b, ROLE_RP);
     /* A sweep's own charts may have the model's settings for an axis, so they stay out. */
     if (!a->sweep && !b->sweep)
         chart_overlay(result, a, b);

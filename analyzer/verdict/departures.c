@@ -235,7 +235,7 @@ void departures_find(struct result *result)
 {
     const struct symptom *named = result->run->symptom;
 
-    if (named && symptom_appeared(result, named))
+    if (named && symptom_has_sure_cause(named) && symptom_appeared(result, named))
         question_declared(result, &parameters[named->usual_cause]);
     EACH_PARAMETER (parameter) {
         judge_against_peers(result->trials, parameter->key.name);

@@ -234,7 +234,8 @@ struct covered expectation_covered(const struct expectation *row)
     return (struct covered){ .key = row->seen.key,
                              .device = row->seen.device,
                              .state = states[row->outcome],
-                             .reason = row->reason,
+                             .reason =
+                                 row->outcome == EXPECTATION_OPEN ? row->reason : row->seen.reason,
                              .needs_answer = row->outcome == EXPECTATION_OPEN };
 }
 

@@ -92,14 +92,18 @@ static void keep_parameters(struct result *result)
 static void conclude_fingerprint(struct result *result)
 {
     size_t measured = COUNT(m, result->measurements, m->value.kind && parameter_find(m->key));
+    bool has_more_nics = false;
 
+    for (enum role role = ROLE_NP; role <= ROLE_RP; role++)
+        has_more_nics |= result->run->tested[role] && LENGTH(result->devices[role]) > 1;
     result->question = "What are the devices' hidden parameters?";
     if (!measured)
         result_undecided(result, "no parameter could be measured");
     cover_devices(result);
     result->conclusion = textf("no finding; %zu of %zu parameters were measured, and none differs "
-                               "from what is declared",
-                               measured, COUNT(m, result->measurements, parameter_find(m->key)));
+                               "from what is declared%s",
+                               measured, COUNT(m, result->measurements, parameter_find(m->key)),
+                               has_more_nics ? " on the first NIC of each role" : "");
 }
 
 void search_run_conclude(struct result *result)

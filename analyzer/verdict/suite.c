@@ -250,6 +250,18 @@ static void judge_test(struct result *result, struct finding *single, struct sui
     cover_test(result, test, &score);
 }
 
+/* This run has the test on fewer NICs than the baseline, though --device left none out. */
+static bool is_missing(const struct result *result, const struct suite_test *old)
+{
+    size_t now = COUNT(test, result->tests, text_is(test->name, old->name));
+
+    if (result->run->narrowed[ROLE_RP])
+        return !now && old->role == ROLE_CP;
+    return now < COUNT(test, result->run->baseline, text_is(test->name, old->name)) &&
+           !FIND(test, result->tests,
+                 text_is(test->name, old->name) && text_is(test->device, old->device));
+}
+
 static void sum_up(struct result *result)
 {
     const struct run_facts *run = result->run;
@@ -267,9 +279,9 @@ static void sum_up(struct result *result)
     if (run->lost_baseline)
         result_undecided(result, "the folder has lost its baseline.json");
     EACH (test, run->baseline)
-        if (has_figures(test) && !suite_counterpart(result->tests, test))
+        if (has_figures(test) && is_missing(result, test))
             result_undecided(
-                result, textf("the baseline's test %s is missing from this suite", test->name));
+                result, textf("the baseline's test %s is missing from this suite", test->title));
 }
 
 void suite_conclude(struct result *result)

@@ -3,6 +3,12 @@
 
 #include "analyzer/verdict/run_facts.h"
 
+/* Whether its usual cause is sure to cause it. A cap on CNPs may never be reached end to end. */
+static inline bool symptom_has_sure_cause(const struct symptom *symptom)
+{
+    return symptom != &symptoms[SYMPTOM_COLLAPSE];
+}
+
 bool symptom_appeared(const struct result *result, const struct symptom *symptom);
 
 /* Whether the parameter can cause a symptom that was named or seen. */

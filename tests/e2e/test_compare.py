@@ -5,6 +5,7 @@ import pytest
 
 from harness import anytest, run, set_flags
 from test_report import Page
+from worlds import model_text
 
 QUICK = {"duration": "300us", "model.noise": "200ns"}
 
@@ -85,3 +86,16 @@ def test_the_pages_of_a_suite_a_sweep_and_a_comparison_draw_text_as_text(before,
         page = Page(tmp_path / words[0] / "report.html", tmp_path / "profile")
         assert not page.console and markup in page.text
         assert "img" not in [tag for tag, _ in page.elements]
+
+
+def test_two_diagnoses_are_compared_nic_by_nic(tmp_path):
+    fault = {"model.fault.key": "np.nak_latency", "model.fault.value": "20us",
+             "model.fault.device": "receiver0"}
+    second = '{ name = "second"; device = "model"; roles = ["receiver"]; address = "198.18.0.3"; },'
+    text = model_text(1, declared=False).replace('{ name = "receiver0"',
+                                                 second + '{ name = "receiver0"')
+    for name, sets in (("a", {}), ("b", fault)):
+        anytest("diagnose", "--testbed", "-", "--role", "np", "--symptom", "latency",
+                *set_flags(sets), "-o", tmp_path / name, input=text, status=3)
+    done = anytest("compare", tmp_path / "a", tmp_path / "b", status=1)
+    assert "(model receiver0) changed np.nak_latency from 2 us to 20 us" in done.stdout

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import ROOT, Run, anytest, run, set_flags
+from worlds import write_testbed
 
 SCENARIO = """role = "np"; duration = "300us"; measures = [ "cnp" ];
 flows = ( { ecn = "ce"; } );
@@ -182,3 +183,11 @@ def test_bad_usage(tmp_path):
         assert error in anytest("suite", *words, "--testbed", "model", cwd=tmp_path,
                                 status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_nic_that_only_the_baseline_has_is_missed(tmp_path):
+    name = suite_file(tmp_path, '{ scenario = "rp/nak-reaction"; }')
+    before = suite(tmp_path / "before", name, "--testbed", write_testbed(tmp_path / "2.cfg", 2))
+    fewer = suite(tmp_path / "fewer", name, "--testbed", write_testbed(tmp_path / "1.cfg", 1),
+                  "--baseline", before.folder, status=3)
+    assert "on model sender1 is missing" in fewer.result["verdict"]
