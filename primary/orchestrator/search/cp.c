@@ -29,11 +29,11 @@ struct cp_known {
     struct cp_egress egress;
     double drain_error; /* as a share of the rate */
     bool overflowed;
-    double asked_bytes; /* the depth that the last exploring trial aimed at */
-    double peak_bytes;  /* the deepest queue so far */
-    double top_bytes;   /* how deep a sweep must go to cover the marking curve */
-    double slack_bytes; /* by how much a shallow sweep misses its depth */
-    double knee_low_bytes, knee_high_bytes, marks_per_byte;
+    double asked_bytes;          /* the depth that the last exploring trial aimed at */
+    double peak_bytes;           /* the deepest queue so far */
+    double top_bytes;            /* how deep a sweep must go to cover the marking curve */
+    double slack_bytes;          /* by how much a shallow sweep misses its depth */
+    struct observed_queue queue; /* as the latest trial saw it */
 };
 
 /* The packets that fit a trial of at most `most_ns`, with room for filling and draining. */
@@ -44,25 +44,24 @@ static double affordable(const struct search *search, const struct cp_known *kno
     return fmin(TRIAL_PACKETS_MAX, 0.7 * time_ns / cp_load_ns(&known->egress, 1));
 }
 
+/* Keeps the surest rate so far. */
+static void learn(struct cp_known *known, const struct search_result *result)
+{
+    double error = result->observed.queue.drain_error_bps / result->observed.queue.drain_bps;
+
+    known->queue = result->observed.queue;
+    if (error <= known->drain_error) {
+        known->egress.drain_bps = known->queue.drain_bps;
+        known->drain_error = error;
+    }
+}
+
 static const struct search_result *run_sweep(struct search *search, const struct cp_known *known,
                                              struct cp_sweep sweep, const char *measure,
                                              const char *purpose)
 {
-    struct scenario *scenario = cp_open_sweep(search, SWEEP_SCENARIO, &known->egress, sweep);
-
-    scenario_set_measures(scenario, measure);
+    scenario_set_measures(cp_open_sweep(search, SWEEP_SCENARIO, &known->egress, sweep), measure);
     return search_run(search, "cp: %s, to a depth of %.0f KB", purpose, sweep.to_bytes / 1000);
-}
-
-/* Keeps the surest rate so far. */
-static void learn_rate(struct cp_known *known, const struct search_result *result)
-{
-    double error = result->observed.queue.drain_error_bps / result->observed.queue.drain_bps;
-
-    if (error <= known->drain_error) {
-        known->egress.drain_bps = result->observed.queue.drain_bps;
-        known->drain_error = error;
-    }
 }
 
 /* One sender goes first: two might take different paths, whose rates would add up. */
@@ -82,11 +81,11 @@ static bool find_rate(struct search *search, struct cp_known *known)
 
         if (!(result->held & INVARIANT_DEVICE_ANSWERED))
             return false;
-        known->egress.frame_bytes = fmax(result->observed.queue.frame_bytes, 1);
-        learn_rate(known, result);
-        if (known->egress.drain_bps > 0 && (result->observed.queue.lost > 0 ||
-                                            result->observed.queue.peak_bytes >=
-                                                FIRST_DEPTH_FRAMES / 2 * known->egress.frame_bytes))
+        learn(known, result);
+        known->egress.frame_bytes = fmax(known->queue.frame_bytes, 1);
+        if (known->egress.drain_bps > 0 &&
+            (known->queue.lost > 0 ||
+             known->queue.peak_bytes >= FIRST_DEPTH_FRAMES / 2 * known->egress.frame_bytes))
             return true;
     }
     return false;
@@ -108,15 +107,15 @@ static bool explore(struct search *search, struct cp_known *known)
 
         if (!result->ran)
             break;
-        learn_rate(known, result);
+        learn(known, result);
         if (known->asked_bytes == 0)
-            known->slack_bytes = fabs(result->observed.queue.peak_bytes - depth_bytes);
+            known->slack_bytes = fabs(known->queue.peak_bytes - depth_bytes);
         known->asked_bytes = depth_bytes;
-        known->peak_bytes = fmax(known->peak_bytes, result->observed.queue.peak_bytes);
-        all_marked_bytes = result->observed.queue.all_marked_bytes;
-        known->overflowed = result->observed.queue.lost > (may_fill ? STRAY_LOSSES : 0);
+        known->peak_bytes = fmax(known->peak_bytes, known->queue.peak_bytes);
+        all_marked_bytes = known->queue.all_marked_bytes;
+        known->overflowed = known->queue.lost > (may_fill ? STRAY_LOSSES : 0);
         if (!known->overflowed)
-            shortfall_bytes = fmax(depth_bytes - result->observed.queue.peak_bytes, 0);
+            shortfall_bytes = fmax(depth_bytes - known->queue.peak_bytes, 0);
         if (known->overflowed || !(result->held & INVARIANT_NO_PAUSE) ||
             (!may_fill && (all_marked_bytes > 0 || (!marked && depth_bytes > UNMARKED_MAX_BYTES))))
             break;
@@ -186,14 +185,6 @@ static unsigned cycles_for(double packets)
     return (unsigned)fmin(fmax(packets / CYCLE_PACKETS, 3), CP_CYCLES_MAX);
 }
 
-static void learn_knee(struct cp_known *known, const struct search_result *result)
-{
-    learn_rate(known, result);
-    known->knee_low_bytes = result->observed.queue.knee_low_bytes;
-    known->knee_high_bytes = result->observed.queue.knee_high_bytes;
-    known->marks_per_byte = result->observed.queue.marks_per_byte;
-}
-
 static double width_goal(const struct search *search, double width)
 {
     return search->rough ? ROUGHNESS * width : width;
@@ -214,9 +205,9 @@ static void sweep_curve(struct search *search, struct cp_known *known)
             run_sweep(search, known, sweep, "marking", "the marking curve");
         double width = search_width(result, parameter_key(CP_PMAX));
 
-        learn_knee(known, result);
-        if (width <= width_goal(search, WIDTH_WANTED) ||
-            !(result->observed.queue.all_marked_bytes > 0) || 1.2 * packets > most)
+        learn(known, result);
+        if (width <= width_goal(search, WIDTH_WANTED) || !(known->queue.all_marked_bytes > 0) ||
+            1.2 * packets > most)
             break;
         packets = fmin(
             packets * (isnan(width) ? 8 : pow(width / width_goal(search, WIDTH_AIMED), 2)), most);
@@ -232,16 +223,16 @@ static void aim_at_knee(struct search *search, struct cp_known *known)
     double spent = 0, frame_bytes = known->egress.frame_bytes;
 
     for (int round = 0; round < KNEE_TRIALS_MAX && spent < KNEE_PACKETS_MAX; round++) {
-        double width = known->knee_high_bytes - known->knee_low_bytes;
-        double knee = known->knee_low_bytes + width / 2;
+        double width = known->queue.knee_high_bytes - known->queue.knee_low_bytes;
+        double knee = known->queue.knee_low_bytes + width / 2;
         double rise = fmax(0.3 * width, 2 * (known->slack_bytes - 2 * frame_bytes));
         double aim = fmax(fmax(width_goal(search, WIDTH_AIMED) * knee, 2 * frame_bytes), width / 5);
-        double needed = 15.4 * (width + rise) / 2 / (known->marks_per_byte * aim * aim);
+        double needed = 15.4 * (width + rise) / 2 / (known->queue.marks_per_byte * aim * aim);
         double packets =
             fmin(fmax(1.5 * needed, CYCLE_PACKETS), affordable(search, known, TRIAL_NS_MAX));
-        double anchor = ANCHOR_MARKS / (known->marks_per_byte * known->top_bytes / 8);
-        struct cp_sweep sweep = { .from_bytes = known->knee_high_bytes,
-                                  .to_bytes = known->knee_high_bytes + rise,
+        double anchor = ANCHOR_MARKS / (known->queue.marks_per_byte * known->top_bytes / 8);
+        struct cp_sweep sweep = { .from_bytes = known->queue.knee_high_bytes,
+                                  .to_bytes = known->queue.knee_high_bytes + rise,
                                   .packets = packets,
                                   .cycles = cycles_for(packets),
                                   .anchor_bytes = known->top_bytes / 2,
@@ -250,7 +241,7 @@ static void aim_at_knee(struct search *search, struct cp_known *known)
         if (!(width > fmax(width_goal(search, WIDTH_WANTED) * knee, 3 * frame_bytes)) ||
             aim * sqrt(needed / packets) > 0.9 * width)
             break;
-        learn_knee(known, run_sweep(search, known, sweep, "marking", "the knee"));
+        learn(known, run_sweep(search, known, sweep, "marking", "the knee"));
         spent += packets;
     }
 }

@@ -7,11 +7,11 @@
 /* The end-to-end trial in which each symptom would show. */
 static const struct symptom_trial {
     const char *scenario;
-    const char *flows; /* the group that runs at full rate */
+    const char *flows; /* the group that runs at full rate; NULL: the first */
     uint32_t senders;  /* as many as it uses */
 } symptom_trials[SYMPTOM_COUNT] = {
-    [SYMPTOM_COLLAPSE] = { "e2e/incast", "0", 8 },
-    [SYMPTOM_UNFAIRNESS] = { "e2e/three-senders", "0", 3 },
+    [SYMPTOM_COLLAPSE] = { "e2e/incast", NULL, 8 },
+    [SYMPTOM_UNFAIRNESS] = { "e2e/three-senders", NULL, 3 },
     [SYMPTOM_LATENCY] = { "e2e/class-latency", "load", 1 },
 };
 

@@ -48,6 +48,6 @@ bool search_gates(struct search *search, enum role role)
 bool search_gate_verbs(struct search *search, uint32_t senders)
 {
     open_gate(search, ROLE_E2E, "gate/quiet");
-    search_flow(search, "0")->senders = senders;
+    search_flow(search, NULL)->senders = senders;
     return answered_cleanly(search_run(search, "e2e: do the NICs reach each other"));
 }

@@ -14,6 +14,11 @@ enum observed_kind {
     OBSERVED_RETRIES = 1 << 3,
 };
 
+struct observed_queue {
+    double drain_bps, drain_error_bps, frame_bytes, lost, marks, peak_bytes, all_marked_bytes;
+    double knee_low_bytes, knee_high_bytes, marks_per_byte;
+};
+
 /* What the measures saw besides the parameters. A number that they did not give is NAN. */
 struct observed_facts {
     unsigned kinds; /* of enum observed_kind */
@@ -31,10 +36,7 @@ struct observed_facts {
     struct {
         double loaded_ns, deviation_ns;
     } ets;
-    struct {
-        double drain_bps, drain_error_bps, frame_bytes, lost, marks, peak_bytes, all_marked_bytes;
-        double knee_low_bytes, knee_high_bytes, marks_per_byte;
-    } queue;
+    struct observed_queue queue;
 };
 
 /* A key on which a trial would make a finding. */

@@ -56,7 +56,7 @@ static const struct search_result *run_floor(struct search *search)
 
         search_limit_load(search, 0.5, 1);
         /* A sender that is slow to fall needs more time, and its CNPs no further apart. */
-        if (round && search_requires(search, scenario->rule_count, "rules"))
+        if (round && scenario->rule_count)
             scenario->rules[0].period_ns = whole_ns(duration_ns / GROWTH / FLOOR_CNPS);
 
         const struct search_result *result = search_run(search, "rp: sustained CNPs");

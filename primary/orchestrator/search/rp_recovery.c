@@ -44,7 +44,7 @@ static const struct search_result *run_schedule(struct search *search, const str
 {
     struct scenario *scenario =
         search_open(search, "rp/recovery", fmin(schedule->now_ns + watch_ns, search->longest_ns));
-    struct flow_conf *flow = search_flow(search, "0");
+    struct flow_conf *flow = search_flow(search, NULL);
 
     scenario->elastic = false;
     flow->depth = known->depth;

@@ -35,24 +35,17 @@ struct scenario *search_open(struct search *search, const char *name, double dur
     return &search->scenario;
 }
 
-bool search_requires(struct search *search, bool present, const char *part)
-{
-    if (!present && !search->rc)
-        search->rc = error_set(search->err, -EINVAL,
-                               "this command needs the %s of scenario %s; do not replace that "
-                               "list with --set",
-                               part, search->scenario.name);
-    return present;
-}
-
 struct flow_conf *search_flow(struct search *search, const char *name)
 {
     static struct flow_conf unused;
-    int index = scenario_find_group(&search->scenario, name);
+    int index = name ? scenario_find_group(&search->scenario, name) : 0;
 
-    return search_requires(search, index >= 0, textf("flows \"%s\"", name))
-               ? &search->scenario.flows[index]
-               : &unused;
+    if (index < 0 && !search->rc)
+        search->rc = error_set(search->err, -EINVAL,
+                               "this command needs the flows \"%s\" of scenario %s; do not replace "
+                               "or rename them with --set",
+                               name, search->scenario.name);
+    return search->rc ? &unused : &search->scenario.flows[index];
 }
 
 void search_limit_load(struct search *search, double share, unsigned groups)

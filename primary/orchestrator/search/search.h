@@ -80,10 +80,7 @@ int search_finish(struct search *search);
  */
 struct scenario *search_open(struct search *search, const char *name, double duration_ns);
 
-/* Whether the open scenario has this part. If not, --set has removed it, and the search ends. */
-bool search_requires(struct search *search, bool present, const char *part);
-
-/* A group of the open scenario, which it requires. One that has no name goes by its index. */
+/* A group of the open scenario, or for NULL its first. If --set has removed it, the search ends. */
 struct flow_conf *search_flow(struct search *search, const char *name);
 
 /* Keeps the open scenario's groups, which each offer `share` of the link, within limits.rate. */
