@@ -86,6 +86,14 @@ def test_a_sender_that_ignores_cnps_is_a_finding(tmp_path, scenario):
     assert not DEFAULTS.keys() & result["measured"].keys()
 
 
+def test_a_rough_period_still_counts_the_steps_of_the_climb(tmp_path):
+    result = run(tmp_path, "rp/recovery",
+                 NOISE | {"mtu": 4096, "model.rp.byte_reset": "500KB"}, status=0).result
+    assert "roughly" in result["undetermined"]["rp.increase_period"]["reason"]
+    assert "recovers by" not in result["verdict"]
+    assert_measured(result, {key: DEFAULTS[key] for key in ("rp.ai_rate", "rp.hai_rate")})
+
+
 LATE_TRAIN = json.dumps(["1ms", *(f"{us}us" for us in range(3000, 6000, 10))])
 
 

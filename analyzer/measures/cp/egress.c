@@ -13,46 +13,46 @@
 #define CHART_POINTS_MAX 500U
 
 /* The bytes queued in each class, once the first `entered` packets have come. */
-struct backlog {
+struct class_depths {
     uint64_t depths[DSCP_COUNT];
     size_t entered;
     uint32_t peak_bytes;
 };
 
 /* Lets in all packets before `end`, and those that came by a time. */
-static void admit(struct transits *transits, struct backlog *backlog, size_t end, int64_t by_ns)
+static void admit(struct transits *transits, struct class_depths *queued, size_t end, int64_t by_ns)
 {
-    for (; backlog->entered < transits->sent.count; backlog->entered++) {
-        struct transit packet = transits_sent(transits, backlog->entered);
-        uint64_t *depth = &backlog->depths[transit_dscp(&packet)];
+    for (; queued->entered < transits->sent.count; queued->entered++) {
+        struct transit packet = transits_sent(transits, queued->entered);
+        uint64_t *depth = &queued->depths[transit_dscp(&packet)];
 
-        if (backlog->entered >= end && packet.sent_ns > by_ns)
+        if (queued->entered >= end && packet.sent_ns > by_ns)
             return;
         packet.found_bytes = (uint32_t)min_u64(*depth, UINT32_MAX);
-        backlog->peak_bytes = (uint32_t)max_u64(backlog->peak_bytes, packet.found_bytes);
+        queued->peak_bytes = (uint32_t)max_u64(queued->peak_bytes, packet.found_bytes);
         *depth += packet.fate == TRANSIT_ARRIVED ? packet.wire_bytes : 0;
-        transits_update(transits, backlog->entered, &packet);
+        transits_update(transits, queued->entered, &packet);
     }
 }
 
 /* Counting bytes in and out needs neither the rate nor any order of service. */
 static void count_depths(struct transits *transits, struct egress *egress)
 {
-    struct backlog backlog = { 0 };
+    struct class_depths queued = { 0 };
 
     for (size_t i = 0; i < transits->arrivals.count; i++) {
         size_t index = transits_arrival(transits, i).packet;
         struct transit leaving = transits_sent(transits, index);
-        uint64_t *depth = &backlog.depths[transit_dscp(&leaving)];
+        uint64_t *depth = &queued.depths[transit_dscp(&leaving)];
 
-        admit(transits, &backlog, index + 1, transit_served_ns(&leaving));
+        admit(transits, &queued, index + 1, transit_served_ns(&leaving));
         leaving = transits_sent(transits, index); /* it may only now have entered */
         *depth -= leaving.wire_bytes;
         leaving.left_bytes = (uint32_t)min_u64(*depth, UINT32_MAX);
         transits_update(transits, index, &leaving);
     }
-    admit(transits, &backlog, SIZE_MAX, 0);
-    egress->peak_bytes = backlog.peak_bytes;
+    admit(transits, &queued, SIZE_MAX, 0);
+    egress->peak_bytes = queued.peak_bytes;
 }
 
 static bool waits_exceed_noise(const struct transits *transits)
@@ -84,7 +84,7 @@ static size_t time_chunks(const struct transits *transits, uint64_t standing_byt
     for (size_t i = 1; i < transits->arrivals.count; i++)
         busy += transits_arrived(transits, i - 1).left_bytes >= standing_bytes;
     for (size_t i = 1; i < transits->arrivals.count && count < CHUNKS; i++) {
-        struct arrival before = transits_arrival(transits, i - 1), arrival;
+        struct transit_arrival before = transits_arrival(transits, i - 1), arrival;
 
         if (transits_sent(transits, before.packet).left_bytes < standing_bytes)
             continue;
@@ -138,7 +138,7 @@ static void remove_noise(struct transits *transits, double rate_bps, struct hist
     double byte_ns = 8e9 / rate_bps;
 
     for (size_t i = 0, end = 0; i < transits->arrivals.count; i++) {
-        struct arrival arrival = transits_arrival(transits, i);
+        struct transit_arrival arrival = transits_arrival(transits, i);
         struct transit packet = transits_sent(transits, arrival.packet);
         int64_t move_ns = 0;
         double bytes = 0;

@@ -8,18 +8,19 @@
 #define SATISFIED 0.95 /* a party that got this much of its offer was not competing */
 
 /* A sender or a class, during the overload. */
-struct party {
+struct egress_user {
     double offered_bytes, served_bytes;
     double batch_bytes[BATCHES];
 };
 
-struct division {
+struct egress_shares {
     bool by_class;
     struct egress egress;
-    struct party all, parties[PARTIES];
+    struct egress_user all, parties[PARTIES];
 };
 
-static void credit(struct party *party, const struct transit *packet, const struct egress *egress)
+static void credit(struct egress_user *party, const struct transit *packet,
+                   const struct egress *egress)
 {
     int64_t served_ns = transit_served_ns(packet);
 
@@ -39,7 +40,7 @@ static struct estimate clipped(double value, double margin)
 }
 
 /* Successive packets are not independent, so the interval comes from batches of time. */
-static struct estimate share_of(const struct party *party, const struct party *all)
+static struct estimate share_of(const struct egress_user *party, const struct egress_user *all)
 {
     struct running shares = { 0 };
 
@@ -50,7 +51,7 @@ static struct estimate share_of(const struct party *party, const struct party *a
 }
 
 /* Jain's index over the senders that offered the most, and equally; NAN with fewer than two. */
-static struct estimate fairness(const struct division *division)
+static struct estimate fairness(const struct egress_shares *division)
 {
     double most = 0, count = 0, sum = 0, squares = 0, variance = 0, index;
     struct estimate shares[PARTIES];
@@ -75,10 +76,10 @@ static struct estimate fairness(const struct division *division)
     return clipped(index, sqrt(variance));
 }
 
-static void report_party(struct result *result, const struct division *division, unsigned number,
-                         json_t *rows, json_t *chart)
+static void report_party(struct result *result, const struct egress_shares *division,
+                         unsigned number, json_t *rows, json_t *chart)
 {
-    const struct party *party = &division->parties[number];
+    const struct egress_user *party = &division->parties[number];
     const struct egress *egress = &division->egress;
     double span_ns = (double)(egress->until_ns - egress->from_ns);
     struct estimate share = share_of(party, &division->all);
@@ -103,7 +104,7 @@ static void report_party(struct result *result, const struct division *division,
                     party->batch_bytes[b] * BATCHES * 8e9 / span_ns);
 }
 
-static void report(struct result *result, const struct division *division)
+static void report(struct result *result, const struct egress_shares *division)
 {
     const char *title = division->by_class ? "Shares by class" : "Shares by sender";
     json_t *rows = result_table(result, title,
@@ -136,7 +137,7 @@ static void report(struct result *result, const struct division *division)
 static int divide(struct transits *transits, const struct source_trial *trial,
                   struct result *result, bool by_class)
 {
-    struct division division = { by_class, .egress = egress_trace(transits, result) };
+    struct egress_shares division = { by_class, .egress = egress_trace(transits, result) };
 
     for (size_t i = 0; division.egress.formed && i < transits->sent.count; i++) {
         struct transit packet = transits_sent(transits, i);

@@ -97,8 +97,8 @@ static void add_sent(struct transits *transits, const struct record *record, uin
 /* Pairing waits for the end, because on another host's clock an arrival can precede its start. */
 static void add_arrival(struct transits *transits, const struct record *record, uint64_t number)
 {
-    struct arrival arrival = { (int64_t)record->time_ns, (uint32_t)number, (uint16_t)record->flow,
-                               record->tos };
+    struct transit_arrival arrival = { (int64_t)record->time_ns, (uint32_t)number,
+                                       (uint16_t)record->flow, record->tos };
 
     if (!is_full(transits) || number < transits->flows[record->flow].slots.count)
         spool_append(&transits->arrivals, &arrival, sizeof(arrival));
@@ -130,7 +130,7 @@ static void pair(struct transits *transits)
     size_t kept = 0;
 
     for (size_t i = 0; i < transits->arrivals.count; i++) {
-        struct arrival arrival = transits_arrival(transits, i);
+        struct transit_arrival arrival = transits_arrival(transits, i);
         struct flow_index *flow = &transits->flows[arrival.flow];
         uint32_t slot = slot_of(flow, arrival.packet);
         struct transit packet;

@@ -34,14 +34,14 @@ struct transit {
 
 static_assert(SCENARIO_QPS_MAX - 1 <= UINT16_MAX, "a flow must fit");
 
-struct arrival {
+struct transit_arrival {
     int64_t time_ns;
     uint32_t packet; /* counted from the flow's first PSN; once settled, the index in `sent` */
     uint16_t flow;
     uint8_t tos;
 };
 
-static_assert(SPOOL_HOLDS(struct transit) && SPOOL_HOLDS(struct arrival), "pad them");
+static_assert(SPOOL_HOLDS(struct transit) && SPOOL_HOLDS(struct transit_arrival), "pad them");
 
 /* All zero is empty. */
 struct transits {
@@ -95,9 +95,9 @@ static inline void transits_update(struct transits *transits, size_t index,
     spool_put(&transits->sent, index, packet, sizeof(*packet));
 }
 
-static inline struct arrival transits_arrival(const struct transits *transits, size_t nth)
+static inline struct transit_arrival transits_arrival(const struct transits *transits, size_t nth)
 {
-    struct arrival arrival;
+    struct transit_arrival arrival;
 
     spool_get(&transits->arrivals, nth, &arrival, sizeof(arrival));
     return arrival;

@@ -25,7 +25,7 @@ struct flow_watch {
 };
 
 struct flow_lists {
-    struct departure departures[DEPARTURES_MAX];
+    struct sent_packet departures[DEPARTURES_MAX];
     double cnps_ns[CNPS_MAX];
     struct timeline timeline; /* a view of both, at the end */
 };
@@ -49,7 +49,7 @@ struct rise {
     double lag_ns; /* until that CNP's cut showed, if it did */
 };
 
-static void see_data(struct flow_watch *watch, struct departure *departures,
+static void see_data(struct flow_watch *watch, struct sent_packet *departures,
                      const struct record *record)
 {
     double time_ns = (double)record->time_ns, least_gap_ns = 0;
@@ -61,7 +61,7 @@ static void see_data(struct flow_watch *watch, struct departure *departures,
         watch->count = HISTORY;
     }
     if (!watch->count || time_ns - watch->departure_ns >= least_gap_ns) {
-        departures[watch->count++] = (struct departure){ time_ns, watch->bits };
+        departures[watch->count++] = (struct sent_packet){ time_ns, watch->bits };
         watch->departure_ns = time_ns;
         watch->closed = watch->count == DEPARTURES_MAX;
     }
@@ -213,8 +213,8 @@ static void draw(const struct timeline *timeline, struct result *result)
     size_t step = timeline->departures.count / CHART_BINS + 4;
 
     for (size_t i = step; i < timeline->departures.count; i += step) {
-        struct departure from = timeline_departure(timeline, i - step);
-        struct departure until = timeline_departure(timeline, i);
+        struct sent_packet from = timeline_departure(timeline, i - step);
+        struct sent_packet until = timeline_departure(timeline, i);
 
         if (until.time_ns > from.time_ns)
             chart_point(points,

@@ -86,7 +86,8 @@ bool exceeds_any_dcqcn(const struct timeline *timeline, const struct source_tria
 {
     double link_bps = (double)trial->plan->link_bps, limit_bps = link_bps * (1 - MILD_CUT_DEPTH);
     double floor_bps = fmin(MILD_FLOOR_BPS, MILD_FLOOR_SHARE * link_bps);
-    double cut_ns = timeline_cnp_ns(timeline, 0), slow_alpha = 1, allowed = 0;
+    double cut_ns = timeline_cnp_ns(timeline, 0), slow_alpha = 1;
+    double allowed = 0; /* the integral of the limit between the two times */
 
     for (size_t i = 1, last_cut = 0; cut_ns < until_ns; i++) {
         double time_ns = fmin(timeline_cnp_ns(timeline, i), until_ns), gap_ns = time_ns - cut_ns;

@@ -11,7 +11,7 @@
 #define STEPS_CHECKED 2
 #define UNMOVED_QPS_MIN 3U
 #define UNMOVED_PACKETS_MIN 300U
-#define PROMPTLY_NS 1e3
+#define PROMPTLY_NS 1e3 /* after a CNP: too soon for any step up */
 #define LONGEST_GAP_SLACK 1.05
 #define CHART_BINS 1500U
 
@@ -91,8 +91,8 @@ static bool dips_below(const struct timeline *timeline, const struct plateau *lo
 
     for (size_t i = max_u64(timeline_index(timeline, timeline_cnp_ns(timeline, 0)), 1); i < end;
          i++) {
-        struct departure last = timeline_departure(timeline, i - 1);
-        struct departure next = timeline_departure(timeline, i);
+        struct sent_packet last = timeline_departure(timeline, i - 1);
+        struct sent_packet next = timeline_departure(timeline, i);
         double gap_ns = (next.bits - last.bits) * 1e9 / lowest->rate_bps;
 
         if (next.time_ns - last.time_ns > gap_ns * LONGEST_GAP_SLACK + 6 * jitter_ns)

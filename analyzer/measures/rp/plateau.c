@@ -6,7 +6,7 @@
 #include "analyzer/measures/rp/plateau.h"
 
 #define PACKETS_MIN 5U
-/* A boundary must remove this many variances. Chance gives about 20; queued frames share jitter. */
+/* A boundary must lower the residue by this many variances. Chance alone gives about 20. */
 #define BOUNDARY_COST 80.0
 #define ROUNDING_SHARE 0.01 /* of that cost: more than rounding moves a residue */
 #define SPANS_MAX 65U       /* halves put aside in a search: one for each bit of an index */
@@ -24,7 +24,7 @@ struct sums {
 
 struct segments {
     const struct timeline *timeline;
-    struct departure origin;
+    struct sent_packet origin;
     struct sums *milestones; /* before every `stride`-th departure; the rest are added up anew */
     size_t stride;
     size_t edges[PLATEAUS_MAX + 1];
@@ -38,10 +38,10 @@ struct line_fit {
 
 /* Adds the departures from `first` up to `end`. */
 static struct sums sums_plus(struct sums sums, const struct timeline *timeline, size_t first,
-                             size_t end, struct departure origin)
+                             size_t end, struct sent_packet origin)
 {
     for (size_t i = first; i < end; i++) {
-        struct departure departure = timeline_departure(timeline, i);
+        struct sent_packet departure = timeline_departure(timeline, i);
         long double x = departure.bits - origin.bits, y = departure.time_ns - origin.time_ns;
 
         sums = (struct sums){ sums.x + x, sums.y + y, sums.xx + x * x, sums.xy + x * y,
@@ -213,9 +213,9 @@ static double jitter_ns(const struct timeline *timeline, size_t end)
     size_t count = 0;
 
     for (size_t i = JITTER_LAG; i + JITTER_LAG < end; i += end / JITTER_SAMPLES + 1) {
-        struct departure before = timeline_departure(timeline, i - JITTER_LAG);
-        struct departure middle = timeline_departure(timeline, i);
-        struct departure after = timeline_departure(timeline, i + JITTER_LAG);
+        struct sent_packet before = timeline_departure(timeline, i - JITTER_LAG);
+        struct sent_packet middle = timeline_departure(timeline, i);
+        struct sent_packet after = timeline_departure(timeline, i + JITTER_LAG);
         double share = (middle.bits - before.bits) / (after.bits - before.bits);
 
         offsets_ns[count++] =
@@ -227,7 +227,7 @@ static double jitter_ns(const struct timeline *timeline, size_t end)
 struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end,
                             double least_jitter_ns)
 {
-    struct departure origin = timeline_departure(timeline, first);
+    struct sent_packet origin = timeline_departure(timeline, first);
     struct sums none = { 0 }, sums = sums_plus(none, timeline, first, end, origin);
     struct line_fit line = line_between(&none, &sums, end - first);
     double scatter_ns = fmax(sqrt(line.residue / (double)(end - first - 2)), least_jitter_ns);

@@ -31,10 +31,10 @@ struct leg {
 };
 
 static struct ramp_block block_of(const struct timeline *timeline, size_t first, size_t last,
-                                  struct departure cut, const struct step_clocks *clocks)
+                                  struct sent_packet cut, const struct step_clocks *clocks)
 {
-    struct departure from = timeline_departure(timeline, first);
-    struct departure until = timeline_departure(timeline, last);
+    struct sent_packet from = timeline_departure(timeline, first);
+    struct sent_packet until = timeline_departure(timeline, last);
     double span_ns = until.time_ns - from.time_ns;
     struct ramp_block block = {
         .rate_bps = departures_bps(from, until),
@@ -43,7 +43,7 @@ static struct ramp_block block_of(const struct timeline *timeline, size_t first,
     };
 
     for (size_t i = first; i < last; i++) {
-        struct departure packet = timeline_departure(timeline, i);
+        struct sent_packet packet = timeline_departure(timeline, i);
 
         block.steps += floor((packet.bits - cut.bits) / clocks->reset_bits.value) *
                        (timeline_packet_ns(timeline, i + 1) - packet.time_ns) / span_ns;
@@ -57,7 +57,7 @@ static void gather(struct ramp *ramp, const struct timeline *timeline,
 {
     double cnp_ns = timeline_last_cnp_ns(timeline), period_ns = clocks->period_ns.value;
     size_t first = timeline_index(timeline, cnp_ns + period_ns / 2), end = first, packets;
-    struct departure cut = { cnp_ns, 0 };
+    struct sent_packet cut = { cnp_ns, 0 };
 
     if (first == timeline->departures.count)
         return;

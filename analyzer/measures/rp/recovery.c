@@ -22,17 +22,16 @@ static size_t last_of_first_train(const struct timeline *timeline)
     return last;
 }
 
-static void offer_headline(const struct step_clocks *clocks, struct result *result)
+static void offer_headline(struct result *result)
 {
-    if (isnan(clocks->period_ns.value))
-        return;
-    if (isfinite(clocks->reset_bits.value))
-        result_headline(result, textf("the sender NIC recovers by a step every %s and every %s",
-                                      quantity(clocks->period_ns.value, "ns"),
-                                      quantity(clocks->reset_bits.value / 8, "bytes")));
-    else
-        result_headline(result, textf("the sender NIC recovers by a step every %s",
-                                      quantity(clocks->period_ns.value, "ns")));
+    struct measurement *all = *result_measurements(result);
+    const struct measurement *period = measurement_known(all, parameter_key(RP_INCREASE_PERIOD));
+    const struct measurement *reset = measurement_known(all, parameter_key(RP_BYTE_RESET));
+
+    if (period)
+        result_headline(result, text_join(textf("the sender NIC recovers by a step every %s",
+                                                measurement_text(period)),
+                                          " and every ", reset ? measurement_text(reset) : NULL));
 }
 
 static int recovery_end(void *state, const struct source_trial *trial, struct result *result)
@@ -53,7 +52,7 @@ static int recovery_end(void *state, const struct source_trial *trial, struct re
         staircase_report(timeline, last, &clocks, result);
         if (last + 1 < timeline->cnps.count)
             ramp_report(timeline, &clocks, result);
-        offer_headline(&clocks, result);
+        offer_headline(result);
         return 0;
     }
     result_undetermined(result, parameter_topic(RP_INCREASE_PERIOD, NULL),

@@ -3,7 +3,7 @@
 
 #include "analyzer/measures/rp/cnp_response.h"
 
-/* What times the steps. A value is NAN where it did not show. */
+/* What times the steps. A value may be rough, and is NAN where it did not show. */
 struct step_clocks {
     struct estimate period_ns;
     struct estimate reset_bits; /* INFINITY: no step came from bytes, up to `low` */

@@ -13,7 +13,10 @@
 #define SYSTEMATIC 0.002
 #define RESET_SYSTEMATIC 0.004
 #define WIDEST 0.049
-/* A step by bytes shows if so many packet times are still to be lost that it would save some. */
+#define COUNTING_WIDEST                                                                            \
+    0.2 /* an interval too wide for a figure may still do for counting steps                       \
+         */
+/* A step by bytes shows only while the QP still loses this many packet times in a period. */
 #define VISIBLE_PACKETS 2.0
 #define CHART_BINS 1500U
 
@@ -65,7 +68,7 @@ static struct stair_block block_of(const struct timeline *timeline, size_t first
     };
 
     for (size_t i = first; i < first + count; i++) {
-        struct departure departure = timeline_departure(timeline, i);
+        struct sent_packet departure = timeline_departure(timeline, i);
 
         block.time_ns += departure.time_ns / (double)count;
         block.bits += departure.bits / (double)count;
@@ -150,9 +153,10 @@ static void report_reset(const struct staircase *stairs, const struct staircase_
     }
     bits = estimate_around(fit->reset_bits, ERRORS_IN_MARGIN * error_bits + 2 * packet_bits +
                                                 RESET_SYSTEMATIC * fit->reset_bits);
-    if (result_figure_or_bound(
-            result, topic, (struct estimate){ bits.value / 8, bits.low / 8, bits.high / 8 },
-            WIDEST * bits.value / 8, "its steps come when little is left to regain"))
+    result_figure_or_bound(result, topic,
+                           (struct estimate){ bits.value / 8, bits.low / 8, bits.high / 8 },
+                           WIDEST * bits.value / 8, "its steps come when little is left to regain");
+    if (bits.high - bits.low <= COUNTING_WIDEST * bits.value)
         clocks->reset_bits = bits;
 }
 
@@ -163,11 +167,14 @@ static void report_period(const struct staircase *stairs, const struct staircase
     struct estimate period_ns =
         estimate_around(fit->period_ns, ERRORS_IN_MARGIN * error_ns + SYSTEMATIC * fit->period_ns);
 
-    if (fit->reset_bits < 1.1 * stairs->first_step_bits)
+    if (fit->reset_bits < 1.1 * stairs->first_step_bits) {
         result_bound(result, topic, floor(stairs->first_step_ns.low - stairs->cut_ns.high), NAN,
                      "the bytes stepped before the timer; cut deeper, with more CNPs");
-    else if (result_figure_or_bound(result, topic, period_ns, WIDEST * fit->period_ns,
-                                    "the cut left too few packets to time the first step"))
+        return;
+    }
+    result_figure_or_bound(result, topic, period_ns, WIDEST * fit->period_ns,
+                           "the cut left too few packets to time the first step");
+    if (period_ns.high - period_ns.low <= COUNTING_WIDEST * period_ns.value)
         clocks->period_ns = period_ns;
 }
 

@@ -41,8 +41,8 @@ int timelines_begin(void *state, const struct source_trial *trial)
 static void add_departure(struct timeline *timeline, const struct record *record, double link_bps)
 {
     double bits = 8.0 * record->wire_bytes;
-    struct departure departure = { (double)record->time_ns - bits * 1e9 / link_bps,
-                                   timeline->bits };
+    struct sent_packet departure = { (double)record->time_ns - bits * 1e9 / link_bps,
+                                     timeline->bits };
 
     /* Jitter may put a long packet's start before that of the short one ahead of it. */
     if (timeline->departures.count)
@@ -127,7 +127,7 @@ size_t timeline_cnp_index(const struct timeline *timeline, double time_ns)
 static double bits_by(const struct timeline *timeline, double time_ns)
 {
     size_t next = timeline_index(timeline, time_ns);
-    struct departure before, after;
+    struct sent_packet before, after;
 
     if (!next || next == timeline->departures.count)
         return next ? timeline->bits : 0;

@@ -9,14 +9,14 @@
 #include "common/plan/plan.h"
 
 /* A limiter spaces the starts of packets, so time is linear in `bits` while its rate holds. */
-struct departure {
+struct sent_packet {
     double time_ns; /* of the first bit, at the tester */
     double bits;    /* that the QP had put on the wire before it */
 };
 
-static_assert(SPOOL_HOLDS(struct departure), "pad it");
+static_assert(SPOOL_HOLDS(struct sent_packet), "pad it");
 
-static inline double departures_bps(struct departure from, struct departure until)
+static inline double departures_bps(struct sent_packet from, struct sent_packet until)
 {
     return (until.bits - from.bits) * 1e9 / (until.time_ns - from.time_ns);
 }
@@ -60,9 +60,9 @@ void timelines_warn_if_cut(const struct timelines *timelines, struct result *res
     for (const struct timeline *(each) = (all)->flows; (each) < (all)->flows + (all)->count;       \
          (each)++)
 
-static inline struct departure timeline_departure(const struct timeline *timeline, size_t index)
+static inline struct sent_packet timeline_departure(const struct timeline *timeline, size_t index)
 {
-    struct departure departure;
+    struct sent_packet departure;
 
     spool_get(&timeline->departures, index, &departure, sizeof(departure));
     return departure;

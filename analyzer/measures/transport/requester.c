@@ -196,7 +196,8 @@ static void take_reply(struct requester_judge *judge, const struct record *recor
         progress(judge, position + ack, time_ns);
     if (ack)
         return;
-    /* A NAK for a gap may leave after a timeout's resends have filled it; only a refusal undoes. */
+    /* Only a refusal takes back what was received: a gap may have been filled before its NAK left.
+     */
     if (roce_syndrome_is_rnr(record->syndrome) || record->flags & RECORD_INJECTED)
         judge->received = position;
     if (roce_syndrome_is_rnr(record->syndrome)) {

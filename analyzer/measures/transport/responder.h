@@ -26,7 +26,8 @@ enum gap_kind {
     GAP_REFUSED /* by an RNR NAK, after which a sequence NAK is allowed and not owed */
 };
 
-/* A request, or the want of one. Positions count PSNs from the flow's first. */
+/* A request that is owed an answer, or a missing one that is owed a NAK. Positions count PSNs from
+ * the flow's first. */
 struct owed {
     int64_t position;
     uint64_t time_ns;
@@ -41,7 +42,7 @@ struct responder_judge {
     int64_t expected;    /* by the reference */
     int64_t acked;       /* the device has answered all before this */
     int64_t naked;       /* by its latest sequence NAK */
-    bool silent;         /* the reference has NAKed `expected` */
+    bool silent;         /* the reference has NAKed `expected`, and owes no further NAK for it */
     bool wrapped;
     bool diverged; /* the device is no longer where the reference is, so nothing more is judged */
     uint64_t unanswered;                  /* AckReqs and READs up to `asked` */
