@@ -60,3 +60,8 @@ def test_a_rate_limit_costs_the_fingerprint_no_key(tmp_path):
     result = Run(tmp_path / "run").result
     assert "skipped" not in result["about"]
     assert result["measured"]["np.limiter_scope"]["value"] == "qp"
+
+
+def test_large_packets_do_not_clear_a_cap_on_cnps(tmp_path):
+    run(tmp_path, "np/cnp-capacity", {"mtu": 4096, "model.np.cnp_capacity": "5M/s",
+                                      "expect": '({key="np.cnp_capacity";})'}, status=3)

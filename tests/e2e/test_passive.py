@@ -183,6 +183,26 @@ def test_one_direction_withholds_loss(analyze):
     assert "rp.ack_timeout" in result["undetermined"]
 
 
+@pytest.mark.parametrize("naks, status", [(2, 0), (30, 3)])
+def test_naks_are_harm_even_without_their_requests(analyze, naks, status):
+    link = Link()
+    for n in range(naks):
+        link.ack(n * 20 * US, n * 5, NAK)
+        link.ack(n * 20 * US + 10 * US, n * 5 + 3)
+    result = analyze(link.frames)
+    assert result["status"] == status and ("drew 30 NAKs" in result["verdict"]) == bool(status)
+
+
+@pytest.mark.parametrize("requests, others_ms, status", [(8, 200, 3), (1, 200, 0), (8, 50, 0)])
+def test_requests_that_stay_unanswered_are_an_outage(analyze, requests, others_ms, status):
+    link = Link()
+    link.burst(0, range(20))
+    link.burst(300 * US, range(20, 20 + requests), acked=False)
+    Link(link.frames, sender=2, receiver=101).burst(0, range(others_ms), gap=MS)
+    result = analyze(link.frames)
+    assert result["status"] == status and ("unanswered" in result["verdict"]) == bool(status)
+
+
 def test_coarse_timestamps_withhold_the_round_trip(analyze):
     result = analyze([Frame(ns // MS * MS, data) for ns, data in losses(3)])
     assert row(result, "round_trip_ns", "lost") == (None, 3) and warned(result, "too coarse")

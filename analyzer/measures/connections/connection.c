@@ -177,6 +177,7 @@ static void step_on(struct connection *c, const struct source_trial *trial,
         c->timer_ns = record->time_ns;
     if (asks)
         c->asked = position;
+    c->open_asks += asks;
     c->top = c->last = position;
     c->read_bytes = read ? record->aux : 0;
     c->reads |= read;
@@ -239,6 +240,7 @@ static void acknowledge(struct connection *c, const struct record *reply, int64_
     if (position <= c->acknowledged)
         return;
     c->acknowledged = position;
+    c->open_asks = 0;
     c->timer_ns = reply->time_ns;
     c->ladder.rungs = 0;
     if (position >= c->top)
@@ -274,6 +276,7 @@ static void see_response(struct connection *c, const struct record *reply)
     int64_t position = psn_set_position(&c->used, reply->psn);
 
     connection_count_refusal(c, reply->syndrome);
+    c->reply_ns = reply->time_ns;
     /* The capture may begin between a request and its response. */
     if (!c->used.started || position < c->used.first)
         return;

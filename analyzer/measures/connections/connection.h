@@ -68,6 +68,8 @@ struct connection {
     uint64_t read_bytes; /* of the request at `top`, if it is a READ */
     int64_t asked;       /* the latest that wants an answer */
     int64_t acknowledged;
+    uint64_t open_asks;  /* new requests that wanted an answer, since the latest progress */
+    uint64_t reply_ns;   /* of the latest response */
     uint64_t request_ns; /* of the latest request */
     uint64_t timer_ns;   /* the requester's timer cannot have started before this */
     uint64_t send_bytes; /* of the SEND under way */

@@ -157,5 +157,6 @@ void connections_describe_traffic(const struct connection *list, struct result *
         APPEND(traffic->groups, describe(&groups[i]));
     traffic->groups_left_out = count - min_u64(count, GROUPS_MAX);
     traffic->span_ns = count ? last_ns - first_ns : 0;
+    result->traffic = traffic;
     result_section(result, "traffic", traffic_json(traffic));
 }

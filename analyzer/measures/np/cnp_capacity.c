@@ -8,7 +8,8 @@
 #define OPENING_GAPS 8U /* fewer than a bucket is likely to hold */
 #define STEADY_CNPS_MIN 20U
 #define SHORTFALL 0.85
-#define HIGHEST_LOAD_QPS 250U /* of the last step of np/cnp-capacity, and of the searches */
+#define HIGHEST_LOAD_MTU_BYTES 1024U /* larger packets carry fewer marks at the same rate */
+#define HIGHEST_LOAD_QPS 250U        /* of the last step of np/cnp-capacity, and of the searches */
 
 struct load_step {
     uint64_t from_ns, half_ns, until_ns;
@@ -173,8 +174,11 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
 
     topic.device = channel_name(trial, (size_t)widest->first_flow * 2);
     report(top, widest, is_capped(top, widest->flow_count, one), topic, result);
-    /* A lighter load, as under limits.rate, does not show that there is no cap. */
-    if (widest->flow_count >= HIGHEST_LOAD_QPS &&
+    /*
+     * A lighter load, as under limits.rate, does not show that there is no cap. A diagnosis may
+     * repeat the trial with large packets, since it also runs it with small ones.
+     */
+    if (widest->flow_count >= HIGHEST_LOAD_QPS && (plan->mtu_bytes <= HIGHEST_LOAD_MTU_BYTES || trial->searched) &&
         (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps)
         measurement_find(*result_measurements(result), topic.key)->at_highest_load = true;
     draw(capacity, plan, one, result);
