@@ -3,7 +3,6 @@
 
 #include "analyzer/analysis/location.h"
 #include "analyzer/cli/commands.h"
-#include "analyzer/compare/nics.h"
 #include "analyzer/compare/settings.h"
 #include "analyzer/report/report.h"
 #include "analyzer/verdict/comparison.h"
@@ -66,11 +65,10 @@ static int compare(const char **paths, const struct compare_options *options, st
         return rc;
     result_open(&result);
     json_t *changes = arena_json(settings_changed(settings[0], settings[1]));
-    json_t *nics =
-        arena_json(nics_compare(runs[0].result.sections, runs[1].result.sections, changes));
+    json_t *nics = arena_json(settings_compare_nics(&runs[0].result, &runs[1].result, changes));
 
-    result_section(&result, "packets",
-                   json_deep_copy(json_object_get(runs[1].result.sections, "packets")));
+    /* The sections that every result has, such as the counts of packets, are the later run's. */
+    json_object_update_existing(result.sections, runs[1].result.sections);
     comparison_conclude((struct comparison){ &runs[0], &runs[1], changes, nics, NULL }, &result);
     rc = present(options, &result, err);
     return rc ? rc : result.status;

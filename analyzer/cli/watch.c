@@ -6,33 +6,30 @@
 #include "analyzer/analysis/analysis.h"
 #include "analyzer/cli/commands.h"
 #include "analyzer/live/screen.h"
-#include "analyzer/live/view.h"
-#include "analyzer/report/report.h"
 #include "common/config/units.h"
-#include "common/util/monitor.h"
 
 #define INTERVAL_MIN_NS (10 * NS_PER_MS)
 #define INTERVAL_MAX_NS (3600 * NS_PER_S)
-#define START_PATIENCE_NS (2 * NS_PER_S) /* for a run that was started in the same breath */
+#define START_PATIENCE_NS (2 * NS_PER_S) /* for a run that has only just been started */
 #define START_POLL_US 10000
 
-struct watch {
+struct watch_state {
     const char *name, *interval;
     bool json, live;
     struct runtime runtime;
     struct source *source;
     struct screen *screen;
-    json_t *stats;
-    uint64_t stats_ns; /* when they were read */
+    struct view view;
 };
 
 static const struct option_row rows[] = {
-    { "name", 0, "NAME", OPTION(struct watch, name),
+    { "name", 0, "NAME", OPTION(struct watch_state, name),
       "the run's --name; not needed while only one is running" },
-    { "json", 0, NULL, OPTION(struct watch, json),
+    { "json", 0, NULL, OPTION(struct watch_state, json),
       "one line of JSON for each interval; the default into a pipe or file" },
-    { "interval", 0, "TIME", OPTION(struct watch, interval), "between updates (default: 500ms)" },
-    { "live", 0, NULL, OPTION(struct watch, live), NULL },
+    { "interval", 0, "TIME", OPTION(struct watch_state, interval),
+      "between updates (default: 500ms)" },
+    { "live", 0, NULL, OPTION(struct watch_state, live), NULL },
     { 0 },
 };
 
@@ -50,7 +47,7 @@ static void on_signal(int number)
     leaving = true;
 }
 
-static int find_pipeline(struct watch *watch, struct error *err)
+static int find_pipeline(struct watch_state *watch, struct error *err)
 {
     uint64_t deadline_ns = monotonic_ns() + START_PATIENCE_NS;
     int rc;
@@ -61,64 +58,28 @@ static int find_pipeline(struct watch *watch, struct error *err)
     return rc;
 }
 
-static int read_stats(struct watch *watch, struct error *err)
-{
-    json_t *stats;
-    int rc = monitor_ask(&watch->runtime, json_pack("{ss}", "op", "stats"), &stats, err);
-
-    if (rc)
-        return rc;
-    json_decref(watch->stats);
-    watch->stats = stats;
-    watch->stats_ns = monotonic_ns();
-    return 0;
-}
-
 static bool keep_going(void *context)
 {
-    const struct watch *watch = context;
+    const struct watch_state *watch = context;
 
     if (watch->screen && !screen_take_keys(watch->screen))
         leaving = true;
     return !leaving;
 }
 
-static int show(struct watch *watch, json_t *view, struct error *err)
+static int show(struct watch_state *watch, struct error *err)
 {
     if (watch->screen) {
-        screen_show(watch->screen, view);
+        screen_show(watch->screen, &watch->view);
         return 0;
     }
-    if (json_dumpf(view, stdout, JSON_COMPACT | JSON_REAL_PRECISION(4)) || putchar('\n') == EOF ||
-        fflush(stdout))
+    if (json_dumpf(view_json(&watch->view), stdout, JSON_COMPACT | JSON_REAL_PRECISION(4)) ||
+        putchar('\n') == EOF || fflush(stdout))
         return error_set(err, -EIO, "cannot write to standard output: %s", strerror(errno));
     return 0;
 }
 
-/* Without a fresh answer the stages' health is unknown, and is left out. */
-static int show_slice(struct watch *watch, const struct result *result, struct error *err)
-{
-    json_t *earlier = json_incref(watch->stats);
-    uint64_t earlier_ns = watch->stats_ns;
-    int unanswered = read_stats(watch, err);
-    json_t *view = view_make(live_source_slice(watch->source), report_as_json(result), watch->stats,
-                             earlier, max_u64(watch->stats_ns - earlier_ns, 1));
-
-    if (unanswered) {
-        json_object_set_new(view, "phase",
-                            json_string(unanswered == -ENOENT ? "ended" : "unknown"));
-        json_object_set_new(view, "stages",
-                            json_pack("[{ss ss}]", "name", "primary", "state",
-                                      unanswered == -ENOENT ? "ended" : "hung"));
-    }
-    int rc = show(watch, view, err);
-
-    json_decref(view);
-    json_decref(earlier);
-    return rc;
-}
-
-static int watch_slices(struct watch *watch, struct error *err)
+static int watch_slices(struct watch_state *watch, struct error *err)
 {
     int rc = 0;
 
@@ -127,18 +88,21 @@ static int watch_slices(struct watch *watch, struct error *err)
 
         result_open(&result);
         rc = analysis_run(watch->source, &result, err);
-        if (!rc)
-            rc = show_slice(watch, &result, err);
+        if (!rc) {
+            view_take_slice(&watch->view, live_source_slice(watch->source), &result);
+            view_ask_primary(&watch->view, &watch->runtime, err); /* the view shows a failure */
+            rc = show(watch, err);
+        }
         arena_release();
     }
     return rc;
 }
 
-static int attach_and_watch(struct watch *watch, uint64_t interval_ns, struct error *err)
+static int attach_and_watch(struct watch_state *watch, uint64_t interval_ns, struct error *err)
 {
     const struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
     const struct live_conf conf = { interval_ns, keep_going, watch };
-    int rc = read_stats(watch, err);
+    int rc = view_ask_primary(&watch->view, &watch->runtime, err);
 
     if (rc || (rc = live_source_open(&watch->runtime, &conf, &watch->source, err)))
         return rc;
@@ -146,18 +110,14 @@ static int attach_and_watch(struct watch *watch, uint64_t interval_ns, struct er
     sigaction(SIGTERM, &action, NULL);
     if (!watch->json && isatty(STDOUT_FILENO) && (rc = screen_open(&watch->screen, err)))
         return rc;
-    if (watch->screen) {
-        json_t *view = view_make(&(struct slice){ 0 }, NULL, watch->stats, watch->stats, 1);
-
-        screen_show(watch->screen, view);
-        json_decref(view);
-    }
+    if (watch->screen)
+        screen_show(watch->screen, &watch->view);
     return watch_slices(watch, err);
 }
 
 int watch_command(int argc, char **argv, struct error *err)
 {
-    struct watch watch = { .interval = "500ms" };
+    struct watch_state watch = { .interval = "500ms" };
     struct quantity interval;
 
     if (command_line_asks_help(argc, argv))
@@ -178,6 +138,5 @@ int watch_command(int argc, char **argv, struct error *err)
         printf("Pipeline %s has ended.\n", watch.runtime.name);
     if (watch.source)
         watch.source->ops->close(watch.source);
-    json_decref(watch.stats);
     return rc ? -ECANCELED : EXIT_CLEAN;
 }

@@ -7,9 +7,12 @@
 
 #include "analyzer/analysis/location.h"
 #include "analyzer/export/export.h"
+#include "analyzer/measures/nics/nics.h"
 #include "analyzer/report/report.h"
+#include "analyzer/source/stored_trial.h"
 #include "analyzer/verdict/search_run.h"
 #include "common/trace/pcapng.h"
+#include "common/util/csv.h"
 
 struct vendor_bundle {
     const struct exported *run;
@@ -55,26 +58,87 @@ static int put_testbed(const void *context, FILE *out, struct error *err)
     return 0;
 }
 
-static bool has_nics(const struct vendor_bundle *bundle)
+/* A row of CSV: the trial, these texts up to a NULL, and the facts' values. A fact may be NULL. */
+static void put_row(FILE *out, size_t trial, const char **texts, const struct fact **facts,
+                    size_t count)
 {
-    return json_object_get(bundle->result.sections, "nics");
+    fprintf(out, "%zu", trial);
+    for (; *texts; texts++) {
+        fputc(',', out);
+        csv_text(out, *texts);
+    }
+    for (size_t i = 0; i < count; i++) {
+        fputc(',', out);
+        if (facts[i] && facts[i]->text)
+            csv_text(out, facts[i]->text);
+        else if (facts[i])
+            fprintf(out, "%" PRId64, facts[i]->number);
+    }
+    fputc('\n', out);
+}
+
+static int put_counters(const void *context, FILE *out, struct error *err)
+{
+    const struct trace_meta *meta = &((const struct vendor_bundle *)context)->run->meta;
+
+    (void)err;
+    fputs("trial,host,stage,counter,count\n", out);
+    for (size_t trial = 0; trial < meta->trial_count; trial++)
+        EACH (stage, stored_trial_read(meta, trial).reports.stages)
+            for (const struct fact *counter = stage->counters; counter; counter = counter->next)
+                put_row(out, trial,
+                        (const char *[]){ stage->host, stage->name, counter->name, NULL }, &counter,
+                        1);
+    return 0;
+}
+
+static void put_group(FILE *out, size_t trial, const struct snapshot *of, const char *interface,
+                      const char *group, struct fact *before, struct fact *after)
+{
+    EACH (fact, before)
+        put_row(out, trial,
+                (const char *[]){ of->host, of->name, interface, group, fact->name, NULL },
+                (const struct fact *[]){ fact, fact_find(after, fact->name) }, 2);
+}
+
+static void put_snapshot(FILE *out, size_t trial, const struct snapshot *of)
+{
+    const struct device_state *before = &of->before, *after = &of->after;
+    const struct interface_state *next = after->interfaces;
+
+    put_group(out, trial, of, "", "versions", before->versions, after->versions);
+    put_group(out, trial, of, "", "hw_counters", before->hw_counters, after->hw_counters);
+    put_group(out, trial, of, "", "port_counters", before->port_counters, after->port_counters);
+    EACH (then, before->interfaces) {
+        struct interface_state now = next ? *next : (struct interface_state){ 0 };
+
+        put_group(out, trial, of, then->name, "settings", then->settings, now.settings);
+        put_group(out, trial, of, then->name, "pause_counters", then->pause_counters,
+                  now.pause_counters);
+        next = now.next;
+    }
+}
+
+static int put_nics(const void *context, FILE *out, struct error *err)
+{
+    const struct trace_meta *meta = &((const struct vendor_bundle *)context)->run->meta;
+
+    (void)err;
+    fputs("trial,host,device,interface,group,name,before,after\n", out);
+    for (size_t trial = 0; trial < meta->trial_count; trial++)
+        EACH (snapshot, stored_trial_read(meta, trial).reports.snapshots)
+            put_snapshot(out, trial, snapshot);
+    return 0;
 }
 
 static void put_versions(const struct vendor_bundle *bundle, FILE *out)
 {
-    json_t *nic, *version;
-    const char *name;
-    size_t i;
-
-    json_array_foreach (json_object_get(bundle->result.sections, "nics"), i, nic) {
-        fprintf(out, "%s %s", member_text(nic, "host"), member_text(nic, "name"));
-        json_object_foreach (json_object_get(nic, "versions"), name, version)
-            fprintf(out, "; %s %s", name,
-                    json_is_string(version) ? json_string_value(version) : "");
-        fputc('\n', out);
+    EACH (nic, bundle->result.nics) {
+        fprintf(out, "%s %s", nic->host, nic->name);
+        EACH (version, nic->versions)
+            fprintf(out, "; %s %s", version->name, version->text ? version->text : "");
+        fputs(nic->next ? "\n" : "\n\n", out);
     }
-    if (has_nics(bundle))
-        fputc('\n', out);
 }
 
 static const char *capture_name(const struct vendor_bundle *bundle)
@@ -125,7 +189,7 @@ static int put_readme(const void *context, FILE *out, struct error *err)
             "counters.csv              the tester's counters, by trial and stage\n"
             "trace.h5                  every record; `anytest analyze` and h5py read it\n",
             bundle->trial);
-    if (has_nics(bundle))
+    if (bundle->result.nics)
         fputs("nics.csv                  versions, settings and counters, before and after each "
               "trial\n",
               out);
@@ -142,14 +206,13 @@ static int put_files(const struct vendor_bundle *bundle, const char *folder, str
     const struct {
         const char *name;
         file_writer *put;
-        const void *context;
     } files[] = {
-        { "README.txt", put_readme, bundle },
-        { "scenario.cfg", put_scenario, bundle },
-        { "testbed.cfg", put_testbed, bundle },
-        { "counters.csv", export_counters, bundle->run },
-        { "nics.csv", has_nics(bundle) ? export_nics : NULL, bundle->run },
-        { capture_name(bundle), put_capture, bundle },
+        { "README.txt", put_readme },
+        { "scenario.cfg", put_scenario },
+        { "testbed.cfg", put_testbed },
+        { "counters.csv", put_counters },
+        { "nics.csv", bundle->result.nics ? put_nics : NULL },
+        { capture_name(bundle), put_capture },
     };
     int rc = report_save(&bundle->result, folder, false, err);
 
@@ -157,7 +220,7 @@ static int put_files(const struct vendor_bundle *bundle, const char *folder, str
         g_autofree char *path = g_build_filename(folder, files[i].name, NULL);
 
         if (files[i].put)
-            rc = files_write(path, files[i].name, files[i].put, files[i].context, err);
+            rc = files_write(path, files[i].name, files[i].put, bundle, err);
     }
     return rc;
 }

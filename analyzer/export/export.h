@@ -28,8 +28,8 @@ int exported_open(const char *path, bool redact, struct exported *run, struct er
 /* The texts of a trial's scenario and testbed. */
 struct config_request exported_config(const struct exported *run, size_t trial);
 
-/* Each takes a struct exported. The last two write a bundle's counters.csv and nics.csv. */
-file_writer export_csv, export_counters, export_nics;
+/* Takes a struct exported. */
+file_writer export_csv;
 
 /* Makes `folder` and fills it. */
 int export_bundle(const struct exported *run, const char *folder, struct error *err);

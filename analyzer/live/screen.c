@@ -2,17 +2,14 @@
 
 #include <curses.h>
 #include <errno.h>
-#include <langinfo.h>
+#include <glib.h>
+#include <inttypes.h>
 #include <locale.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "analyzer/base/text.h"
-#include "common/util/base.h"
+#include <wchar.h>
 
 #define HISTORY 256
 #define LEVELS 8
+#define EVENTS_LINE 5
 #define FIRST_QP_LINE 9
 #define QP_COLUMNS_WIDTH 69
 #define WIDE_COLUMNS 110
@@ -27,7 +24,7 @@ enum tone {
 
 struct screen {
     SCREEN *terminal;
-    json_t *view;
+    struct view view;
     bool unicode, frozen, by_rate;
     size_t first_qp, page;
     uint64_t dropped_records;
@@ -43,21 +40,19 @@ static attr_t tone(enum tone which)
 static __attribute__((format(printf, 4, 5))) void put(int line, int column, attr_t look,
                                                       const char *format, ...)
 {
-    char text[1024];
     va_list arguments;
-    int length = 0;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
+    const char *whole = vtextf(format, arguments);
+    g_autofree char *text =
+        g_utf8_substring(whole, 0, MIN(MAX(COLS - column, 0), g_utf8_strlen(whole, -1)));
+
     va_end(arguments);
-    for (int room = COLS - column; text[length]; length++) {
-        if (((unsigned char)text[length] & 0xc0) != 0x80 && room-- <= 0)
-            break;
-        if ((unsigned char)text[length] < ' ')
-            text[length] = ' ';
-    }
+    for (char *at = text; *at; at++)
+        if (g_ascii_iscntrl(*at))
+            *at = ' ';
     attr_on(look, NULL);
-    mvaddnstr(line, column, text, length);
+    mvaddstr(line, column, text);
     attr_off(look, NULL);
 }
 
@@ -80,11 +75,9 @@ static void draw_bar(const struct screen *screen, int line, int column, int widt
 
 static void draw_rate(const struct screen *screen, int line, const char *title, const double *bps)
 {
-    static const char *const blocks[LEVELS + 1] = { " ",      "\u2581", "\u2582",
-                                                    "\u2583", "\u2584", "\u2585",
-                                                    "\u2586", "\u2587", "\u2588" };
-    static const char *const plain[LEVELS + 1] = { " ", "_", ".", ",", "-", "=", "+", "*", "#" };
-    int width = COLS - 26 < HISTORY ? COLS - 26 : HISTORY;
+    const wchar_t *levels =
+        screen->unicode ? L" \u2581\u2582\u2583\u2584\u2585\u2586\u2587" : L" _.,-=+*";
+    int width = MIN(COLS - 26, HISTORY);
     double peak_bps = 1;
 
     put(line, 1, A_DIM, "%s", title);
@@ -92,101 +85,83 @@ static void draw_rate(const struct screen *screen, int line, const char *title, 
     for (int i = 0; i < width; i++)
         peak_bps = fmax(peak_bps, fmax(screen->sent_bps[i], screen->received_bps[i]));
     for (int i = 0; i < width; i++)
-        put(line, 24 + width - i, tone(TONE_TRAFFIC), "%s",
-            (screen->unicode ? blocks : plain)[(int)ceil(bps[i] / peak_bps * (LEVELS - 1))]);
+        put(line, 24 + width - i, tone(TONE_TRAFFIC), "%lc",
+            (wint_t)levels[(int)ceil(bps[i] / peak_bps * (LEVELS - 1))]);
 }
 
-static void draw_head(const struct screen *screen, const json_t *view)
+static void draw_head(const struct screen *screen, const struct view *view)
 {
-    double until_ns = member_number(view, "until_ns"), all_ns = member_number(view, "duration_ns");
+    double until_ns = (double)view->slice.until_ns, all_ns = (double)view->duration_ns;
 
     fill_line(0, A_REVERSE);
-    put(0, 1, A_REVERSE | A_BOLD, "%s", member_text(view, "name"));
-    put(0, getcurx(stdscr), A_REVERSE, "  %s%s",
-        json_is_true(json_object_get(view, "virtual")) ? "simulated  " : "",
-        member_text(view, "scenario"));
-    if (!json_object_get(view, "trial")) {
+    put(0, 1, A_REVERSE | A_BOLD, "%s", view->name);
+    put(0, getcurx(stdscr), A_REVERSE, "  %s%s", view->simulated ? "simulated  " : "",
+        view->scenario ? view->scenario : "");
+    if (!view->scenario) {
         put(1, 1, A_DIM, "Waiting for a trial to start");
         return;
     }
-    put(1, 1, A_DIM, "Trial %.0f", member_number(view, "trial"));
+    put(1, 1, A_DIM, "Trial %u", (unsigned)view->trial);
     put(1, 11, A_NORMAL, "%s of %s", quantity(fmin(until_ns, all_ns), "ns"),
         quantity(all_ns, "ns"));
     draw_bar(screen, 1, 34, COLS - 35, until_ns / all_ns, A_NORMAL);
 }
 
-static void draw_events(const json_t *view, int line)
+static void draw_event(const struct view *view, int column, const char *title, uint64_t count,
+                       enum tone which)
 {
-    static const struct {
-        const char *title, *key;
-        enum tone tone;
-    } events[] = { { "Marks", "marks", TONE_PLAIN },
-                   { "CNPs", "cnps", TONE_PLAIN },
-                   { "NAKs", "naks", TONE_WARN },
-                   { "Resent", "resent", TONE_WARN } };
-    double span_ns = fmax(member_number(view, "until_ns") - member_number(view, "from_ns"), 1);
-    const json_t *delay = json_object_get(view, "delay");
-    int column = 1;
+    double span_ns = (double)max_u64(view->slice.until_ns - view->slice.from_ns, 1);
 
-    for (size_t i = 0; i < ARRAY_SIZE(events); i++, column += i == 1 ? 24 : 18) {
-        double count = member_number(view, events[i].key);
-
-        put(line, column, A_DIM, "%-*s ", i ? 0 : 9, events[i].title);
-        put(line, getcurx(stdscr), count > 0 ? A_BOLD | tone(events[i].tone) : A_NORMAL, "%s",
-            count > 0 ? quantity(count * 1e9 / span_ns, "1/s") : "none");
-    }
-    put(line + 1, 1, A_DIM, "Delay");
-    put(line + 1, 11, delay ? A_BOLD : A_NORMAL, "%s",
-        delay ? quantity(member_number(delay, "median_ns"), "ns") : "not seen");
-    if (delay)
-        put(line + 1, 25, A_DIM, "median, %s; 99%% within %s", member_text(delay, "kind"),
-            quantity(member_number(delay, "p99_ns"), "ns"));
+    put(EVENTS_LINE, column, A_DIM, "%s ", title);
+    put(EVENTS_LINE, getcurx(stdscr), count ? A_BOLD | tone(which) : A_NORMAL, "%s",
+        count ? quantity((double)count * 1e9 / span_ns, "1/s") : "none");
 }
 
-/* `value` with its unit, or "-" where the object lacks it. */
-static struct phrase cell(const json_t *object, const char *key, const char *unit)
+static void draw_delay(const struct qp_overview *overview, int line)
 {
-    return json_object_get(object, key) ? quantity_phrase(member_number(object, key), unit)
-                                        : (struct phrase){ "-" };
+    const char *kind = overview->delay_kind;
+
+    put(line, 1, A_DIM, "Delay");
+    put(line, 11, kind ? A_BOLD : A_NORMAL, "%s",
+        kind ? quantity(overview->median_ns, "ns") : "not seen");
+    if (kind)
+        put(line, 25, A_DIM, "median, %s; 99%% within %s", kind, quantity(overview->p99_ns, "ns"));
+}
+
+static const char *time_cell(double ns)
+{
+    return isnan(ns) ? "-" : quantity(ns, "ns");
 }
 
 static int by_flow(const void *left, const void *right)
 {
-    return (int)member_count(*(json_t *const *)left, "flow") -
-           (int)member_count(*(json_t *const *)right, "flow");
+    return (int)((const struct qp_row *)left)->flow - (int)((const struct qp_row *)right)->flow;
 }
 
-static void draw_qp(const struct screen *screen, int line, const json_t *qp, double peak_bps)
+static void draw_qp(const struct screen *screen, int line, const struct qp_row *qp)
 {
+    double peak_bps = fmax(screen->view.qps[0].rate_bps, 1);
     int column = QP_COLUMNS_WIDTH;
 
-    put(line, 1, A_NORMAL, "%5.0f %-15.15s %11s %8.0f %7.0f %6.0f %9s", member_number(qp, "flow"),
-        member_text(qp, "requester"), cell(qp, "rate_bps", "bit/s").text,
-        member_number(qp, "marks"), member_number(qp, "cnps"), member_number(qp, "naks"),
-        cell(qp, "delay_ns", "ns").text);
+    put(line, 1, A_NORMAL, "%5u %-15.15s %11s %8" PRIu64 " %7" PRIu64 " %6" PRIu64 " %9s", qp->flow,
+        qp->requester, quantity(qp->rate_bps, "bit/s"), qp->marks, qp->cnps, qp->naks,
+        time_cell(qp->delay_ns));
     if (COLS >= WIDE_COLUMNS) {
-        put(line, column + 1, A_NORMAL, "%-12.12s 0x%06x", member_text(qp, "group"),
-            (unsigned)member_count(qp, "requester_qpn"));
+        put(line, column + 1, A_NORMAL, "%-12.12s 0x%06x", qp->group, qp->requester_qpn);
         column += 23;
     }
-    draw_bar(screen, line, column, COLS - column - 1, member_number(qp, "rate_bps") / peak_bps,
-             tone(TONE_TRAFFIC));
+    draw_bar(screen, line, column, COLS - column - 1, qp->rate_bps / peak_bps, tone(TONE_TRAFFIC));
 }
 
-static void draw_qps(struct screen *screen, const json_t *view, int end_line)
+static void draw_qps(struct screen *screen, const struct view *view, int end_line)
 {
-    const json_t *qps = json_object_get(view, "qps");
-    size_t count = json_array_size(qps);
-    json_t **order = calloc(count + 1, sizeof(json_t *));
-    double peak_bps = fmax(member_number(json_array_get(qps, 0), "rate_bps"), 1);
+    size_t count = view->qp_count, active = view->overview.active_qps;
+    struct qp_row qps[VIEW_QPS_MAX];
 
-    if (!order)
-        return;
-    for (size_t i = 0; i < count; i++)
-        order[i] = json_array_get(qps, i);
+    memcpy(qps, view->qps, sizeof(qps));
     if (!screen->by_rate)
-        qsort(order, count, sizeof(json_t *), by_flow);
-    screen->page = end_line > FIRST_QP_LINE ? (size_t)(end_line - FIRST_QP_LINE) : 0;
+        qsort(qps, count, sizeof(*qps), by_flow);
+    screen->page = (size_t)(end_line - FIRST_QP_LINE);
     screen->first_qp = min_u64(screen->first_qp, count - min_u64(count, screen->page));
     size_t shown = min_u64(count - screen->first_qp, screen->page);
 
@@ -194,36 +169,29 @@ static void draw_qps(struct screen *screen, const json_t *view, int end_line)
     put(FIRST_QP_LINE - 1, 1, A_UNDERLINE, "%5s %-15s %11s %8s %7s %6s %9s%s", "Flow", "Requester",
         "Rate", "Marks", "CNPs", "NAKs", "Delay", COLS >= WIDE_COLUMNS ? "  Group        QPN" : "");
     for (size_t i = 0; i < shown; i++)
-        draw_qp(screen, FIRST_QP_LINE + (int)i, order[screen->first_qp + i], peak_bps);
-    if (shown < member_count(view, "active_qps"))
-        put(end_line, 1, A_DIM, "%zu to %zu of %.0f active QPs%s", screen->first_qp + 1,
-            screen->first_qp + shown, member_number(view, "active_qps"),
-            count < member_count(view, "active_qps") ? "; only the busiest are listed" : "");
-    free(order);
+        draw_qp(screen, FIRST_QP_LINE + (int)i, &qps[screen->first_qp + i]);
+    if (shown < active)
+        put(end_line, 1, A_DIM, "%zu to %zu of %zu active QPs%s", screen->first_qp + 1,
+            screen->first_qp + shown, active,
+            count < active ? "; only the busiest are listed" : "");
 }
 
-static void draw_stage(const struct screen *screen, int line, const json_t *stage)
+static void draw_stage(const struct screen *screen, int line, const struct stage_view *stage)
 {
-    const char *state = member_text(stage, "state"), *reason;
-    double fill = member_number(stage, "ring_fill"), dropped = 0;
-    json_t *count;
-
-    json_object_foreach (json_object_get(stage, "dropped"), reason, count)
-        dropped += json_number_value(count);
-    put(line, 1, A_NORMAL, "%-8s %-8s %4.0f%% %14s %11.0f", member_text(stage, "name"), "",
-        100 * member_number(stage, "cpu_share"), cell(stage, "longest_stall_ns", "ns").text,
-        dropped);
-    put(line, 10, strcmp(state, "ready") ? tone(TONE_BAD) | A_BOLD : tone(TONE_GOOD), "%s", state);
-    if (!json_object_get(stage, "ring_fill"))
+    put(line, 1, A_NORMAL, "%-8s %-8s %4.0f%% %14s %11.0f", stage->name, "",
+        100 * fmax(stage->cpu_share, 0), time_cell(stage->longest_stall_ns), stage->dropped);
+    put(line, 10, strcmp(stage->state, "ready") ? tone(TONE_BAD) | A_BOLD : tone(TONE_GOOD), "%s",
+        stage->state);
+    if (isnan(stage->ring_fill))
         return;
-    put(line, 55, A_NORMAL, "%3.0f%%", 100 * fill);
-    draw_bar(screen, line, 60, COLS < 82 ? COLS - 61 : 20, fill,
-             tone(fill > 0.75 ? TONE_WARN : TONE_GOOD));
+    put(line, 55, A_NORMAL, "%3.0f%%", 100 * stage->ring_fill);
+    draw_bar(screen, line, 60, COLS < 82 ? COLS - 61 : 20, stage->ring_fill,
+             tone(stage->ring_fill > 0.75 ? TONE_WARN : TONE_GOOD));
 }
 
-static void draw_foot(const struct screen *screen, const json_t *view)
+static void draw_foot(const struct screen *screen, const struct view *view)
 {
-    double dropped = member_number(view, "dropped_records");
+    double dropped = (double)view->slice.dropped_records;
     attr_t look = dropped > 0 ? tone(TONE_WARN) | A_REVERSE : A_REVERSE;
 
     fill_line(LINES - 1, look);
@@ -241,25 +209,25 @@ static void draw_foot(const struct screen *screen, const json_t *view)
 
 static void draw(struct screen *screen)
 {
-    const json_t *view = screen->view, *stages = json_object_get(view, "stages");
-    int line = LINES - 2 - (int)json_array_size(stages);
-    json_t *stage;
-    size_t i;
+    const struct view *view = &screen->view;
+    int line = MAX(LINES - 2 - (int)view->stage_count, FIRST_QP_LINE - 1);
 
     erase();
     draw_head(screen, view);
     draw_rate(screen, 3, "Sent", screen->sent_bps);
     draw_rate(screen, 4, "Received", screen->received_bps);
-    draw_events(view, 5);
-    if (line < FIRST_QP_LINE - 1)
-        line = FIRST_QP_LINE - 1;
+    draw_event(view, 1, "Marks    ", view->frames.ce, TONE_PLAIN);
+    draw_event(view, 25, "CNPs", view->frames.cnp, TONE_PLAIN);
+    draw_event(view, 43, "NAKs", view->frames.nak, TONE_WARN);
+    draw_event(view, 61, "Resent", view->frames.retransmitted, TONE_WARN);
+    draw_delay(&view->overview, EVENTS_LINE + 1);
     if (line > FIRST_QP_LINE)
         draw_qps(screen, view, line - 1);
     fill_line(line, A_UNDERLINE);
     put(line, 1, A_UNDERLINE, "%-8s %-8s %5s %14s %11s    %s", "Stage", "State", "CPU",
         "Longest stall", "Dropped", "Ring");
-    json_array_foreach (stages, i, stage)
-        draw_stage(screen, ++line, stage);
+    for (size_t i = 0; i < view->stage_count; i++)
+        draw_stage(screen, ++line, &view->stages[i]);
     draw_foot(screen, view);
     refresh();
 }
@@ -270,15 +238,14 @@ static void remember(double *history, double value)
     history[0] = value;
 }
 
-void screen_show(struct screen *screen, json_t *view)
+void screen_show(struct screen *screen, const struct view *view)
 {
-    screen->dropped_records += member_count(view, "dropped_records");
+    screen->dropped_records += view->slice.dropped_records;
     if (screen->frozen)
         return;
-    json_decref(screen->view);
-    screen->view = json_incref(view);
-    remember(screen->sent_bps, member_number(view, "sent_bps"));
-    remember(screen->received_bps, member_number(view, "received_bps"));
+    screen->view = *view;
+    remember(screen->sent_bps, view->sent_bps);
+    remember(screen->received_bps, view->received_bps);
     draw(screen);
 }
 
@@ -299,23 +266,21 @@ bool screen_take_keys(struct screen *screen)
     return true;
 }
 
-int screen_open(struct screen **opened, struct error *err)
+int screen_open(struct screen **screen, struct error *err)
 {
     static const short colours[] = { [TONE_TRAFFIC] = COLOR_CYAN,
                                      [TONE_GOOD] = COLOR_GREEN,
                                      [TONE_WARN] = COLOR_YELLOW,
                                      [TONE_BAD] = COLOR_RED };
-    struct screen *screen = calloc(1, sizeof(*screen));
 
-    if (!screen)
-        return error_set(err, -ENOMEM, "out of memory");
     setlocale(LC_CTYPE, "");
-    screen->unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
-    screen->terminal = newterm(NULL, stdout, stdin);
-    if (!screen->terminal) {
-        free(screen);
+    SCREEN *terminal = newterm(NULL, stdout, stdin);
+
+    if (!terminal)
         return error_set(err, -ENOTTY, "cannot draw on this terminal; set TERM, or use --json");
-    }
+    *screen = g_new0(struct screen, 1);
+    (*screen)->terminal = terminal;
+    (*screen)->unicode = g_get_charset(NULL);
     cbreak();
     noecho();
     nodelay(stdscr, true);
@@ -324,7 +289,6 @@ int screen_open(struct screen **opened, struct error *err)
     if (has_colors() && start_color() == OK && use_default_colors() == OK)
         for (int i = TONE_TRAFFIC; i <= TONE_BAD; i++)
             init_pair((short)i, colours[i], -1);
-    *opened = screen;
     return 0;
 }
 
@@ -334,6 +298,5 @@ void screen_close(struct screen *screen)
         return;
     endwin();
     delscreen(screen->terminal);
-    json_decref(screen->view);
-    free(screen);
+    g_free(screen);
 }

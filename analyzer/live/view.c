@@ -1,72 +1,133 @@
 #include "analyzer/live/view.h"
 
-#include <math.h>
+#include <errno.h>
+#include <glib.h>
 
-#include "analyzer/base/text.h"
 #include "common/plan/plan.h"
+#include "common/util/monitor.h"
 
-static void copy_members(json_t *to, const json_t *from, const char *const *keys)
+static struct stage_view *add_stage(struct view *view, const char *name, const char *state)
 {
-    for (; *keys; keys++)
-        if (json_object_get(from, *keys))
-            json_object_set(to, *keys, json_object_get(from, *keys));
+    view->stages[view->stage_count] = (struct stage_view){
+        g_intern_string(name), g_intern_string(state), NAN, NAN, NAN, NAN, NAN, 0, NULL
+    };
+    return &view->stages[view->stage_count++];
 }
 
-static json_t *describe_stage(const json_t *stage, const json_t *earlier, uint64_t span_ns)
+static void read_stage(struct view *view, json_t *row, double span_ns)
 {
-    double cpu_ns = member_number(stage, "cpu_ns") - member_number(earlier, "cpu_ns");
-    json_t *row = json_object();
+    double *cpu_ns = &view->cpu_ns[view->stage_count], earlier_ns = *cpu_ns;
+    struct stage_view *stage = add_stage(view, member_text(row, "name"), member_text(row, "state"));
+    const char *reason;
+    json_t *count;
 
-    copy_members(row, stage,
-                 (const char *[]){ "name", "state", "pid", "ring_fill", "longest_stall_ns",
-                                   "silent_ns", "dropped", NULL });
-    json_object_set_new(row, "cpu_share", number_json(round(100 * cpu_ns / (double)span_ns) / 100));
-    return row;
+    json_unpack(row, "{s?F s?F s?F s?F s?F s?o}", "cpu_ns", cpu_ns, "pid", &stage->pid, "ring_fill",
+                &stage->ring_fill, "longest_stall_ns", &stage->longest_stall_ns, "silent_ns",
+                &stage->silent_ns, "dropped", &stage->dropped_by_reason);
+    stage->cpu_share = view->asked_ns ? round(100 * (*cpu_ns - earlier_ns) / span_ns) / 100 : 0;
+    json_object_foreach (stage->dropped_by_reason, reason, count)
+        stage->dropped += json_number_value(count);
 }
 
-static void add_traffic(json_t *view, const json_t *result)
+int view_ask_primary(struct view *view, const struct runtime *runtime, struct error *err)
 {
-    const json_t *measured = json_object_get(result, "measured");
-    const json_t *packets = json_object_get(result, "packets");
-    const json_t *by_qp = json_object_get(json_object_get(result, "observed"), "by_qp");
-
-    member_set_count(view, "sent_bps",
-                     member_count(json_object_get(measured, "throughput.sent"), "value"));
-    member_set_count(view, "received_bps",
-                     member_count(json_object_get(measured, "throughput.received"), "value"));
-    member_set_count(view, "frames", member_count(packets, "roce"));
-    member_set_count(view, "marks", member_count(packets, "ce"));
-    member_set_count(view, "cnps", member_count(packets, "cnp"));
-    member_set_count(view, "naks", member_count(packets, "nak"));
-    member_set_count(view, "rnr_naks", member_count(packets, "rnr_nak"));
-    member_set_count(view, "resent", member_count(packets, "retransmitted"));
-    member_set_count(view, "active_qps", member_count(by_qp, "active_qps"));
-    json_object_set_new(view, "qps", json_array());
-    copy_members(view, by_qp, (const char *[]){ "delay", "qps", NULL });
-}
-
-json_t *view_make(const struct slice *slice, const json_t *result, const json_t *stats,
-                  const json_t *earlier, uint64_t span_ns)
-{
-    json_t *view = json_object(), *stages = json_array(), *stage;
+    json_t *stats, *row;
+    int rc = monitor_ask(runtime, json_pack("{ss}", "op", "stats"), &stats, err);
+    uint64_t now_ns = monotonic_ns();
     size_t i;
 
-    copy_members(view, stats, (const char *[]){ "name", "host", "virtual", "phase", NULL });
-    if (slice->trial) {
-        member_set_count(view, "trial", slice->trial->index);
-        json_object_set_new(view, "scenario", text_json("%s", slice->trial->label));
-        member_set_count(view, "link_bps", slice->trial->plan->link_bps);
-        member_set_count(view, "duration_ns", slice->trial->plan->duration_ns);
+    view->stage_count = 0;
+    if (rc) {
+        view->phase = rc == -ENOENT ? "ended" : "unknown";
+        add_stage(view, "primary", rc == -ENOENT ? "ended" : "hung");
+        return rc;
     }
-    member_set_count(view, "from_ns", slice->from_ns);
-    member_set_count(view, "until_ns", slice->until_ns);
-    member_set_count(view, "records", slice->records);
-    member_set_count(view, "dropped_records", slice->dropped_records);
-    add_traffic(view, result);
-    json_array_foreach (json_object_get(stats, "stages"), i, stage)
-        json_array_append_new(
-            stages,
-            describe_stage(stage, json_array_get(json_object_get(earlier, "stages"), i), span_ns));
-    json_object_set_new(view, "stages", stages);
-    return view;
+    arena_json(stats);
+    view->name = g_intern_string(member_text(stats, "name"));
+    view->host = g_intern_string(member_text(stats, "host"));
+    view->phase = g_intern_string(member_text(stats, "phase"));
+    view->simulated = member_flag(stats, "virtual");
+    json_array_foreach (json_object_get(stats, "stages"), i, row)
+        if (i < VIEW_STAGES_MAX)
+            read_stage(view, row, (double)(now_ns - view->asked_ns));
+    view->asked_ns = now_ns;
+    return 0;
+}
+
+static double measured_bps(const struct result *result, const char *key)
+{
+    const struct measurement *rate = measurement_known(result->measurements, key);
+
+    return rate ? rate->value.number : 0;
+}
+
+void view_take_slice(struct view *view, const struct slice *slice, const struct result *result)
+{
+    view->slice = *slice;
+    if (slice->trial) {
+        view->scenario = g_intern_string(slice->trial->label);
+        view->trial = slice->trial->index;
+        view->link_bps = slice->trial->plan->link_bps;
+        view->duration_ns = slice->trial->plan->duration_ns;
+    }
+    view->sent_bps = measured_bps(result, "throughput.sent");
+    view->received_bps = measured_bps(result, "throughput.received");
+    view->frames = result->frame_counts ? *result->frame_counts : (struct frame_counts){ 0 };
+    view->overview = result->qps ? *result->qps : (struct qp_overview){ 0 };
+    view->overview.delay_kind = g_intern_string(view->overview.delay_kind);
+    view->qp_count = 0;
+    for (const struct qp_row *row = view->overview.rows; row && view->qp_count < VIEW_QPS_MAX;
+         row = row->next) {
+        struct qp_row *copy = &view->qps[view->qp_count++];
+
+        *copy = *row;
+        copy->group = g_intern_string(row->group);
+        copy->requester = g_intern_string(row->requester);
+    }
+}
+
+static json_t *stage_json(const struct stage_view *stage)
+{
+    return json_pack("{ss ss so* so* so* so* sO* so*}", "name", stage->name, "state", stage->state,
+                     "pid", finite_json(stage->pid), "ring_fill", finite_json(stage->ring_fill),
+                     "longest_stall_ns", finite_json(stage->longest_stall_ns), "silent_ns",
+                     finite_json(stage->silent_ns), "dropped", stage->dropped_by_reason,
+                     "cpu_share", finite_json(stage->cpu_share));
+}
+
+json_t *view_json(const struct view *view)
+{
+    const struct {
+        const char *name;
+        uint64_t value;
+    } counts[] = {
+        { "from_ns", view->slice.from_ns },
+        { "until_ns", view->slice.until_ns },
+        { "records", view->slice.records },
+        { "dropped_records", view->slice.dropped_records },
+        { "sent_bps", (uint64_t)view->sent_bps },
+        { "received_bps", (uint64_t)view->received_bps },
+        { "frames", view->frames.roce },
+        { "marks", view->frames.ce },
+        { "cnps", view->frames.cnp },
+        { "naks", view->frames.nak },
+        { "rnr_naks", view->frames.rnr_nak },
+        { "resent", view->frames.retransmitted },
+        { "active_qps", view->overview.active_qps },
+    };
+    json_t *stages = json_array(), *qps = json_incref(view->overview.rows_json);
+    json_t *line = arena_json(json_pack("{ss ss sb ss}", "name", view->name, "host", view->host,
+                                        "virtual", view->simulated, "phase", view->phase));
+
+    if (view->scenario)
+        json_object_update_new(line, json_pack("{sI ss sI sI}", "trial", view->trial, "scenario",
+                                               view->scenario, "link_bps", view->link_bps,
+                                               "duration_ns", view->duration_ns));
+    for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
+        json_object_set_new(line, counts[i].name, json_integer((json_int_t)counts[i].value));
+    for (size_t i = 0; i < view->stage_count; i++)
+        json_array_append_new(stages, stage_json(&view->stages[i]));
+    json_object_update_new(line, json_pack("{so sO* so}", "qps", qps ? qps : json_array(), "delay",
+                                           view->overview.delay_json, "stages", stages));
+    return line;
 }
