@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "analyzer/core/measure.h"
+#include "analyzer/measures/traffic/traffic.h"
 #include "analyzer/spool/spill.h"
 #include "analyzer/trust/trust.h"
 #include "analyzer/verdict/verdict.h"
@@ -41,7 +42,6 @@ struct analysis {
     struct trial_totals totals;
     struct hosts_summary hosts;
     unsigned broken;
-    size_t trials;
 };
 
 const char *analysis_measure_name(size_t index)
@@ -114,30 +114,26 @@ static int begin_measure(struct slot *slot, const struct source_trial *trial, bo
 
 static int begin_trial(struct analysis *analysis, const struct source_trial *trial)
 {
-    if (!analysis->trials++ && trial->scenario)
-        describe_setup(analysis->result, trial);
+    int rc = 0;
+
     if (is_judged(analysis, trial))
         totals_begin(&analysis->totals, trial);
-    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
-        if (begin_measure(slot, trial, is_live(analysis)))
-            return -ENOMEM;
-    }
-    return 0;
+    for (struct slot *slot = analysis->slots; !rc && slot->measure; slot++)
+        rc = begin_measure(slot, trial, is_live(analysis));
+    return rc;
 }
 
 static int feed(struct analysis *analysis, const struct source_trial *trial,
                 const struct record *records, size_t count)
 {
+    int rc = 0;
+
     if (is_judged(analysis, trial))
         totals_add(&analysis->totals, records, count);
-    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
-        int rc;
-
-        if (slot->active && slot->measure->records &&
-            (rc = slot->measure->records(slot->state, trial, records, count)))
-            return rc;
-    }
-    return 0;
+    for (struct slot *slot = analysis->slots; !rc && slot->measure; slot++)
+        if (slot->active && slot->measure->records)
+            rc = slot->measure->records(slot->state, trial, records, count);
+    return rc;
 }
 
 static void hand_result_to(const struct slot *slot, struct result *result, unsigned broken)
@@ -193,8 +189,6 @@ static void pass_over(struct analysis *analysis, const struct source_trial *tria
     struct result *result = analysis->result;
     unsigned broken = trust_judge_void(trial, result);
 
-    if (!analysis->trials++)
-        describe_setup(result, trial);
     analysis->broken |= broken;
     result_enter_trial(result, trial, broken);
     result_leave_trial(result);
@@ -227,6 +221,8 @@ static int run_trial(struct analysis *analysis, const struct source_trial *trial
     const struct record *batch;
     ssize_t count = 0;
 
+    if (!analysis->result->trials && trial->scenario)
+        describe_setup(analysis->result, trial);
     hosts_add_trial(&analysis->hosts, trial, analysis->result);
     if (trial_is_void(trial)) {
         pass_over(analysis, trial);
@@ -258,7 +254,8 @@ static void finish(struct analysis *analysis)
     }
     if (strcmp(source->kind, "trace") == 0)
         analysis->broken |= trust_judge_run(source, result);
-    if (strcmp(source->kind, "capture") == 0 && !result->frames)
+    if (strcmp(source->kind, "capture") == 0 &&
+        !(result->frame_counts && result->frame_counts->roce))
         result_undecided(result, "the capture holds no RoCE frame that can be read");
     if (!result->testbed)
         result->testbed = *result->run->testbed ? result->run->testbed : source->kind;

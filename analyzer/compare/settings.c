@@ -4,7 +4,7 @@
 
 #include "analyzer/measures/nics/nics.h"
 #include "analyzer/source/stored_trial.h"
-#include "common/config/flatten.h"
+#include "common/config/config.h"
 
 /* Entries of a list go by their names where they have them, so that order does not matter. */
 static void add_facts(json_t *settings, const char *path, json_t *fact)

@@ -69,7 +69,6 @@ struct result {
     bool partial;       /* of some trials alone, as a search reads them */
     struct declared declared;                /* by the latest trial's testbed */
     struct text_list *devices[DEVICE_ROLES]; /* the testbed's, in each role */
-    uint64_t frames;                         /* of RoCE, in all trials */
     struct trial_result *trials;
     struct measurement *measurements;
     struct finding *findings;
@@ -177,11 +176,3 @@ void result_warning(struct result *result, const char *sentence);
 
 /* `columns` is [[title, unit]...]. Returns the array of rows, to append arrays of cells to. */
 json_t *result_table(struct result *result, const char *title, json_t *columns);
-
-static inline const char *taken_text(json_t *string)
-{
-    const char *text = string ? textf("%s", json_string_value(string)) : NULL;
-
-    json_decref(string);
-    return text;
-}

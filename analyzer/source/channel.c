@@ -1,7 +1,6 @@
 #include "analyzer/source/channel.h"
 
 #include <glib.h>
-#include <stdio.h>
 
 #include "common/config/nics.h"
 
@@ -18,18 +17,17 @@ void trial_memory_release(void)
     g_clear_slist(&trial_blocks, g_free);
 }
 
-int channel_table_fit(struct channel_table *table, const struct source_trial *trial,
-                      size_t row_bytes)
+void channel_table_fit(struct channel_table *table, const struct source_trial *trial,
+                       size_t row_bytes)
 {
     size_t count = max_u64(trial->flow_count * 2, table->count * 2);
     char *rows;
 
     if (trial->flow_count * 2 <= table->count)
-        return 0;
+        return;
     rows = g_realloc_n(table->rows, count, row_bytes);
     memset(rows + table->count * row_bytes, 0, (count - table->count) * row_bytes);
     *table = (struct channel_table){ rows, count };
-    return 0;
 }
 
 void channel_table_clear(struct channel_table *table)
@@ -51,12 +49,4 @@ const char *channel_name(const struct source_trial *trial, size_t channel)
     const struct host_conf *host = &trial->testbed->hosts[end->host];
 
     return textf("%s", nics_name(trial->testbed, host, &host->nics[end->device]).text);
-}
-
-struct phrase channel_device(const struct source_trial *trial, size_t channel)
-{
-    struct phrase name;
-
-    snprintf(name.text, sizeof(name.text), "%s", channel_name(trial, channel));
-    return name;
 }

@@ -47,10 +47,9 @@ struct channel_table {
 };
 
 /* Grows the table, with zeroed rows, to hold both channels of each of the trial's flows. */
-int channel_table_fit(struct channel_table *table, const struct source_trial *trial,
-                      size_t row_bytes);
+void channel_table_fit(struct channel_table *table, const struct source_trial *trial,
+                       size_t row_bytes);
 void channel_table_clear(struct channel_table *table);
 
 /* The NIC at which a channel ends, as "HOST DEVICE"; in a capture, its address. */
 const char *channel_name(const struct source_trial *trial, size_t channel);
-struct phrase channel_device(const struct source_trial *trial, size_t channel);

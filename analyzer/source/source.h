@@ -68,7 +68,6 @@ struct source_trial {
     const char *scenario_text, *testbed_text;
     struct trial_tags tags;
     const struct plan *plan; /* without the ends' bindings */
-    const json_t *info;      /* the trial object of docs/trace-format.md */
     /* All zero in a capture. */
     uint64_t counts[COUNTER_COUNT]; /* each counter's sum over all stages */
     json_t *counters;               /* the same by name, for result.json */

@@ -263,7 +263,6 @@ struct source_trial stored_trial_read(const struct trace_meta *meta, size_t row)
         .scenario_text = member_text(info, "scenario"),
         .testbed_text = member_text(info, "testbed"),
         .tags = tags_from_json(json_object_get(info, "tags")),
-        .info = info,
         .counters = arena_json(json_object()),
         .reports = { .stopped = member_flag(info, "stopped"),
                      .ended_stages = json_object_get(info, "disturbed") ? ended_stages(info) : NULL,

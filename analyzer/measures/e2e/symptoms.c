@@ -11,10 +11,13 @@ static int report(struct result *result, enum symptom_id id, const char *help, b
 {
     struct topic topic = { symptoms[id].key, "", help, NULL };
 
-    if (known)
-        result_flag(result, topic, present);
-    else
+    if (!known)
         result_undetermined(result, topic, "the figures that would show it were not measured");
+    /* The headline speaks of the first trial, and a symptom goes before its figures. */
+    else if (result_flag(result, topic, present)->value.number != 0 &&
+             result->current == result->trials)
+        result->headline =
+            text_join(textf("%s appeared", symptoms[id].name), ": ", result->headline);
     return 0;
 }
 

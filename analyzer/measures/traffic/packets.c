@@ -230,7 +230,6 @@ static void packets_finish(void *state, struct result *result)
     json_t *counts = counts_json(&packets->totals, (struct frame_counts){ 0 });
     uint64_t frames = packets->totals.roce;
 
-    result->frames = frames;
     result->frame_counts = arena_copy(&packets->totals, sizeof(packets->totals));
     json_object_set_new(counts, "by_opcode", report_opcodes(packets, result));
     result_section(result, "packets", counts);
