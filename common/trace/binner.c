@@ -60,7 +60,7 @@ void binner_close(struct binner *binner)
     g_free(binner);
 }
 
-/* Control packets have gone ahead of the bins, so only the latest time keeps the order. */
+/* ACKs and CNPs were passed on at once, so each bin gets the latest time, to keep time order. */
 void binner_flush(struct binner *binner)
 {
     if (!binner->count)

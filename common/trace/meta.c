@@ -70,12 +70,14 @@ static bool put_trials(hid_t file, const struct trace_meta *meta)
     for (size_t i = 0; i < meta->trial_count; i++)
         size = max_u64(size, json_dumpb(meta->trials[i].info, NULL, 0, JSON_COMPACT) + 1);
     HDF_SCOPED type = hdf_text_type(size);
-    g_autofree char *texts = g_malloc0_n(meta->trial_count, size);
+    char *texts = g_malloc0_n(meta->trial_count, size);
+    bool good = true;
 
-    for (size_t i = 0; i < meta->trial_count; i++)
-        if (!json_dumpb(meta->trials[i].info, texts + i * size, size, JSON_COMPACT))
-            return false;
-    return put_table(file, "trials", type, texts, meta->trial_count);
+    for (size_t i = 0; good && i < meta->trial_count; i++)
+        good = json_dumpb(meta->trials[i].info, texts + i * size, size, JSON_COMPACT) > 0;
+    good = good && put_table(file, "trials", type, texts, meta->trial_count);
+    g_free(texts);
+    return good;
 }
 
 static bool put_flows(hid_t file, const struct trace_meta *meta)

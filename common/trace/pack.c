@@ -41,7 +41,7 @@ static int copy_records(struct stream_reader *reader, hid_t group, const char *n
     uint64_t total = stream_reader_rows(reader);
     HDF_SCOPED type = hdf_record_type();
     HDF_SCOPED dataset = create_records(group, name, type, total);
-    g_autofree struct record *rows = g_new(struct record, CHUNK_ROWS);
+    static struct record rows[CHUNK_ROWS]; /* HDF5 serves one thread at a time anyway */
 
     if (!hdf_put_format(dataset))
         return cannot_write(err);

@@ -60,7 +60,7 @@ note_if_repeated(struct capture *capture, struct direction *direction, struct re
     record->port = SIGHT_SECOND;
     if (!record_is_ce(record))
         return;
-    /* Sorting may have moved the first sight on a little. */
+    /* Find the frame's first record, which sorting may have moved a little later. */
     for (uint64_t at = max_u64(seen->position, capture->released);
          at < min_u64(seen->position + SORT_DEPTH, capture->held); at++) {
         struct record *first = record_at(capture, at);
@@ -175,7 +175,10 @@ static bool hold_after_link(struct capture *capture, const struct captured_frame
     return true;
 }
 
-/* What hold_any() does for a sound frame of a known direction, in no tunnel; else false. */
+/*
+ * What hold_any() does, but faster, for a sound frame of a known direction that is in no tunnel.
+ * Returns false for any other frame. The benchmark's row `pcap` needs this second path.
+ */
 static bool hold_usual(struct capture *capture, const struct captured_frame *frame,
                        uint64_t time_ns)
 {

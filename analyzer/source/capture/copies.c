@@ -68,9 +68,12 @@ bool copies_explain(struct copies *copies, const struct copy_tally *tally,
 
     if (tally->repeated * 5 < (tally->fresh - min_u64(tally->awaited, tally->fresh - 1)) * 4)
         return false;
-    /* A NAK explains one run. Where NAKs cannot be seen, only short runs are beyond doubt. */
+    /*
+     * Each NAK excuses one run of repeats as a resend. If the capture lacks the replies, only short
+     * runs count as copies.
+     */
     if (tally->runs >= RUNS_MIN + naks + naks / 4 && (peer || interleaved))
         return copies->found = true;
-    /* A direction too short to show the pattern follows the others. */
+    /* A direction with too few frames to judge has copies if another direction has. */
     return copies->found && tally->fresh < RUNS_MIN && !naks;
 }
