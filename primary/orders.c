@@ -90,10 +90,10 @@ static int await(struct primary *primary, struct slot *slot, uint32_t order, uin
 
         int rc = is_replaceable(primary, slot) ? 0 : orders_check_stage(primary, slot, err);
 
-        if (!rc && primary->model)
-            rc = model_take_commands(primary->model, err);
         if (rc)
             return rc;
+        if (primary->model)
+            model_take_commands(primary->model);
         if (is_overdue(deadline_ns, SIGNALLED_ORDERS_NS))
             return error_set(err, -ETIMEDOUT, "stage %s does not answer", slot->name);
         futex_wait(&slot->acknowledged, seen, RECHECK_NS);
@@ -115,7 +115,9 @@ static int give(struct primary *primary, enum phase phase, uint64_t timeout_s, s
 
         first = first ? first : rc;
     }
-    return !first && primary->model ? model_take_commands(primary->model, err) : first;
+    if (!first && primary->model)
+        model_take_commands(primary->model);
+    return first;
 }
 
 int orders_give(struct primary *primary, enum phase phase, struct error *err)

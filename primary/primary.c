@@ -173,7 +173,7 @@ static int build(struct primary *primary, const struct options *options, struct 
     if (!rc)
         rc = ports_open(primary, err);
     if (!rc && primary->control->virtual_time)
-        rc = model_open(primary->control, &primary->wiring, &primary->model, err);
+        primary->model = model_open(primary->control, &primary->wiring);
     if (!rc)
         rc = link_watch_open(primary, err);
     if (!rc)
@@ -222,8 +222,7 @@ static int run(struct primary *primary, const struct options *options,
         status = EXIT_CLEAN;
     monitor_close(primary);
     link_watch_close(primary);
-    if (primary->model)
-        model_close(primary->model);
+    model_close(primary->model);
     ports_close(primary, built);
     close(lock);
     runtime_remove(&primary->runtime);

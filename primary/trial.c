@@ -80,9 +80,7 @@ static int compile(struct primary *primary, json_t *request, struct error *err)
         link_watch_load(primary, &config);
     if (!rc && primary->model) {
         primary->link_delay_ns = config.model.link_delay_ns;
-        primary->control->alike_nics = config.model.alike_nics;
-        primary->control->host_costs = config.model.host;
-        rc = model_load(primary->model, &config.model, err);
+        model_load(primary->model, &config.model);
     }
     config_free(&config);
     return rc;

@@ -8,17 +8,17 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
-#include "common/config/model.h"
 #include "common/plan/plan.h"
 #include "common/shm/counters.h"
 #include "common/shm/links.h"
+#include "common/shm/model_nic.h"
 #include "common/shm/peers.h"
 #include "common/shm/port_clock.h"
 #include "common/shm/vitals.h"
 #include "common/trace/checksum.h"
 
 #define SHM_NAME "anytest_control"
-#define SHM_VERSION 2 /* bump with any change to a shared layout */
+#define SHM_VERSION 3 /* bump with any change to a shared layout */
 #define SHM_PATH_MAX 4096
 
 struct rte_mbuf;
@@ -158,9 +158,8 @@ struct control {
     struct shm_port ports[HOST_PORTS_MAX];
     struct nic_conf nics[HOST_NICS_MAX];
     struct shm_timestamps timestamps;
-    struct rte_ring *events[LANES_MAX]; /* rx to tx: struct lane_event */
-    uint32_t alike_nics; /* the model only, set before PHASE_LOAD: see model_nic_first_qpn() */
-    struct host_costs host_costs;                    /* likewise */
+    struct rte_ring *events[LANES_MAX];              /* rx to tx: struct lane_event */
+    struct model_host model_host;                    /* the model only: set before PHASE_LOAD */
     struct rte_ring *nic_commands, *nic_completions; /* the model only: see model_nic.h */
 
     /* Writer: the primary. */

@@ -1,7 +1,18 @@
 /* The doorbell and completion rings between anytest-verbs and the model's NICs. */
 #pragma once
 
+#include "common/config/model.h"
 #include "common/roce/frame.h"
+
+/*
+ * The only settings of the model that leave the primary. The model's hosts and its NICs' driver
+ * are simulated inside anytest-verbs, by driver_model.c and workers/virtual_time.c. No other code
+ * may read these.
+ */
+struct model_host {
+    struct host_costs costs;
+    uint32_t alike_nics; /* see model_nic_first_qpn() */
+};
 
 enum nic_command_kind {
     NIC_CONNECT,      /* opens the QP, ready to send and receive */

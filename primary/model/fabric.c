@@ -1,10 +1,7 @@
 #include "primary/model/fabric.h"
 
 #include <assert.h>
-#include <errno.h>
-#include <stdlib.h>
 
-#include "primary/model/map.h"
 #include "primary/model/rnic.h"
 #include "primary/model/switch.h"
 
@@ -37,8 +34,8 @@ struct fabric {
     struct model_switch *sw; /* NULL: the nodes are cabled straight to each other */
     bool keeps_bytes;
     uint32_t port_count;
-    uint32_t cut; /* a bit for each node whose cable is out */
-    struct sim_map addresses;
+    uint32_t cut;          /* a bit for each node whose cable is out */
+    GHashTable *addresses; /* of struct address */
     struct node nodes[NODES];
 };
 
@@ -71,10 +68,11 @@ static void deliver(void *owner, struct packet *packet)
 static void pause_nics(struct fabric *fabric, const struct pause_frame *pause)
 {
     for (uint8_t i = HOST_PORTS_MAX; i < NODES; i++) {
-        struct packet *packet;
-
-        if (!fabric->nodes[i].cabled || !(packet = packet_from_pause(&fabric->world.sim, pause)))
+        if (!fabric->nodes[i].cabled)
             continue;
+
+        struct packet *packet = packet_from_pause(&fabric->world.sim, pause);
+
         packet->to = i;
         deliver(fabric, packet);
     }
@@ -91,7 +89,7 @@ static void forward(void *owner, struct packet *packet)
         pause_nics(fabric, &packet->pause);
     if (packet->kind == PACKET_ROCE && from->cabled && !fabric->world.conf.silent &&
         !(fabric->cut >> from->index & 1))
-        to = sim_map_find(&fabric->addresses, &packet->path.dst_ip, 0);
+        to = sim_map_find(fabric->addresses, &packet->path.dst_ip, 0);
     if (!to || (to->node < HOST_PORTS_MAX && !from->nic && !packet->kept_bytes)) {
         packet_free(&fabric->world.sim, packet);
         return;
@@ -145,8 +143,6 @@ void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint
     struct queue *queue = &fabric->nodes[port].lanes[lane];
     struct packet *packet = packet_from_frame(sim, frame, frame_bytes, fabric->keeps_bytes);
 
-    if (!packet)
-        return;
     packet->time_ps = max_u64(ns_to_ps(start_ns), sim->now_ps);
     queue_push(queue, &packet->link);
     if (queue_peek(queue) == packet)
@@ -168,10 +164,9 @@ void fabric_command(struct fabric *fabric, const struct nic_command *command)
     }
 }
 
-int fabric_run(struct fabric *fabric, uint64_t until_ns)
+void fabric_run(struct fabric *fabric, uint64_t until_ns)
 {
     sim_run(&fabric->world.sim, ns_to_ps(until_ns));
-    return fabric->world.sim.out_of_memory ? -ENOMEM : 0;
 }
 
 const struct packet *fabric_peek_frame(const struct fabric *fabric, uint32_t port)
@@ -218,10 +213,9 @@ static void cable_end(struct fabric *fabric, const struct plan_end *end, bool is
 {
     struct node *node = &fabric->nodes[end->device + (end->emulated ? 0 : HOST_PORTS_MAX)];
     struct address *address =
-        sim_map_obtain(&fabric->world.sim, &fabric->addresses, &end->ip, 0, sizeof(*address));
+        sim_map_obtain(&fabric->world.sim, fabric->addresses, &end->ip, 0, sizeof(*address));
 
-    if (address)
-        *address = (struct address){ node->index, end->lane };
+    *address = (struct address){ node->index, end->lane };
     if (end->emulated)
         fabric->port_count = (uint32_t)max_u64(fabric->port_count, end->device + 1U);
     if (node->cabled)
@@ -234,7 +228,7 @@ static void cable_end(struct fabric *fabric, const struct plan_end *end, bool is
 /* Learns who is where from the flows, and counts them. */
 static void cable_flows(struct fabric *fabric, const struct plan *plan)
 {
-    struct sim_map senders = { 0 };
+    GHashTable *senders = sim_map_new(&fabric->world.sim);
 
     for (uint32_t i = 0; i < plan->flow_count; i++) {
         const struct plan_flow *flow = &plan->flows[i];
@@ -242,10 +236,10 @@ static void cable_flows(struct fabric *fabric, const struct plan *plan)
 
         cable_end(fabric, &flow->end[sender], true);
         cable_end(fabric, &flow->end[side_other(sender)], false);
-        sim_map_obtain(&fabric->world.sim, &senders, NULL, flow->end[sender].number, 1);
+        sim_map_obtain(&fabric->world.sim, senders, NULL, flow->end[sender].number, 1);
     }
-    fabric->world.trial = (struct census){ plan->flow_count, senders.count, plan->mtu_bytes };
-    sim_map_clear(&senders);
+    fabric->world.trial =
+        (struct census){ plan->flow_count, g_hash_table_size(senders), plan->mtu_bytes };
 }
 
 static void init_nodes(struct fabric *fabric)
@@ -274,18 +268,17 @@ static void open_nics(struct fabric *fabric, const struct nic_conf *nics, uint32
 static void open_switch(struct fabric *fabric)
 {
     fabric->sw = switch_open(&fabric->world, (struct packet_sink){ deliver, fabric });
-    for (uint8_t i = 0; fabric->sw && i < NODES; i++)
+    for (uint8_t i = 0; i < NODES; i++)
         if (fabric->nodes[i].cabled)
             switch_attach(fabric->sw, i, fabric->nodes[i].is_sender, fabric->nodes[i].number);
 }
 
-int fabric_open(const struct model_conf *conf, const struct plan *plan, const struct nic_conf *nics,
-                uint32_t nic_count, struct fabric **opened)
+struct fabric *fabric_open(const struct model_conf *conf, const struct plan *plan,
+                           const struct nic_conf *nics, uint32_t nic_count)
 {
-    struct fabric *fabric = calloc(1, sizeof(*fabric));
+    struct fabric *fabric = g_new0(struct fabric, 1);
 
-    if (!fabric)
-        return -ENOMEM;
+    fabric->addresses = sim_map_new(&fabric->world.sim);
     fabric->world.conf = *conf;
     fabric->world.seed = plan->seed;
     fabric->world.link_bps = plan->link_bps;
@@ -297,20 +290,13 @@ int fabric_open(const struct model_conf *conf, const struct plan *plan, const st
     open_nics(fabric, nics, nic_count);
     if (plan->role == ROLE_CP || plan->role == ROLE_E2E)
         open_switch(fabric);
-    if (fabric->world.sim.out_of_memory) {
-        fabric_close(fabric);
-        return -ENOMEM;
-    }
-    *opened = fabric;
-    return 0;
+    return fabric;
 }
 
 void fabric_close(struct fabric *fabric)
 {
     if (!fabric)
         return;
-    fabric_command(fabric, &(struct nic_command){ .kind = NIC_CLOSE_ALL });
-    sim_map_clear(&fabric->addresses);
     sim_close(&fabric->world.sim);
-    free(fabric);
+    g_free(fabric);
 }

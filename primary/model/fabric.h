@@ -11,9 +11,9 @@
 struct fabric;
 struct model_conf;
 
-/* `nics` names the host's NICs, and must outlive the fabric. Returns 0 or -ENOMEM. */
-int fabric_open(const struct model_conf *conf, const struct plan *plan, const struct nic_conf *nics,
-                uint32_t nic_count, struct fabric **fabric);
+/* `nics` names the host's NICs, and must outlive the fabric. */
+struct fabric *fabric_open(const struct model_conf *conf, const struct plan *plan,
+                           const struct nic_conf *nics, uint32_t nic_count);
 void fabric_close(struct fabric *fabric);
 
 /* Queues a frame on a lane of a tester's port, to start no sooner than `start_ns`, nor than now. */
@@ -23,8 +23,8 @@ void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint
 void fabric_cut_ports(struct fabric *fabric, uint32_t ports);
 void fabric_command(struct fabric *fabric, const struct nic_command *command);
 
-/* Runs until just before `until_ns`. Returns 0, or -ENOMEM if anything was lost since opening. */
-int fabric_run(struct fabric *fabric, uint64_t until_ns);
+/* Runs until just before `until_ns`. */
+void fabric_run(struct fabric *fabric, uint64_t until_ns);
 
 /*
  * The port's next frame, if it arrives within one link delay from now: nothing sent later can come

@@ -2,7 +2,6 @@
 #include "primary/model/model.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include <rte_mbuf.h>
 #include <rte_mbuf_dyn.h>
@@ -18,22 +17,12 @@ struct model {
     struct fabric *fabric; /* NULL until the first trial */
 };
 
-static int out_of_memory(struct error *err)
+struct model *model_open(struct control *control, const struct model_wiring *wiring)
 {
-    return error_set(err, -ENOMEM,
-                     "the model ran out of memory; use fewer QPs, a lower depth or a smaller "
-                     "model.cp.buffer");
-}
+    struct model *model = g_new(struct model, 1);
 
-int model_open(struct control *control, const struct model_wiring *wiring, struct model **model,
-               struct error *err)
-{
-    *model = calloc(1, sizeof(**model));
-    if (!*model)
-        return out_of_memory(err);
-    (*model)->control = control;
-    (*model)->wiring = *wiring;
-    return 0;
+    *model = (struct model){ .control = control, .wiring = *wiring };
+    return model;
 }
 
 void model_close(struct model *model)
@@ -41,7 +30,7 @@ void model_close(struct model *model)
     if (!model)
         return;
     fabric_close(model->fabric);
-    free(model);
+    g_free(model);
 }
 
 static uint64_t *timestamp_of(const struct model *model, struct rte_mbuf *mbuf)
@@ -74,16 +63,15 @@ static void take_frames(struct model *model)
     }
 }
 
-int model_load(struct model *model, const struct model_conf *conf, struct error *err)
+void model_load(struct model *model, const struct model_conf *conf)
 {
-    const struct control *control = model->control;
+    struct control *control = model->control;
 
     fabric_close(model->fabric);
     model->fabric = NULL;
     take_frames(model); /* what the last trial left must not enter this one */
-    if (fabric_open(conf, &control->plan, control->nics, control->nic_count, &model->fabric))
-        return out_of_memory(err);
-    return 0;
+    model->fabric = fabric_open(conf, &control->plan, control->nics, control->nic_count);
+    control->model_host = (struct model_host){ conf->host, conf->alike_nics };
 }
 
 void model_cut_ports(struct model *model, uint32_t ports)
@@ -91,7 +79,7 @@ void model_cut_ports(struct model *model, uint32_t ports)
     fabric_cut_ports(model->fabric, ports);
 }
 
-int model_take_commands(struct model *model, struct error *err)
+void model_take_commands(struct model *model)
 {
     struct rte_ring *ring = model->control->nic_commands;
     struct nic_command command;
@@ -99,7 +87,6 @@ int model_take_commands(struct model *model, struct error *err)
     while (ring && rte_ring_dequeue_elem(ring, &command, sizeof(command)) == 0)
         if (model->fabric)
             fabric_command(model->fabric, &command);
-    return model->fabric && fabric_run(model->fabric, 0) ? out_of_memory(err) : 0;
 }
 
 /* Returns 0, -ENOBUFS when the ring or the pool is full, or -EMSGSIZE. */
@@ -153,16 +140,14 @@ static void deliver_completions(struct model *model)
 
 int model_run(struct model *model, uint64_t from_ns, uint64_t until_ns, struct error *err)
 {
-    int status;
+    int status = 0;
 
     if (!model->fabric)
         return error_set(err, -EINVAL, "the model has no trial; load one first");
-    if (fabric_run(model->fabric, from_ns))
-        return out_of_memory(err);
+    fabric_run(model->fabric, from_ns);
     take_frames(model);
-    status = model_take_commands(model, err);
-    if (!status && fabric_run(model->fabric, until_ns))
-        return out_of_memory(err);
+    model_take_commands(model);
+    fabric_run(model->fabric, until_ns);
     for (uint32_t port = 0; !status && port < model->control->port_count; port++)
         status = deliver_frames(model, port, err);
     deliver_completions(model);

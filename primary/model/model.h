@@ -15,17 +15,16 @@ struct model_wiring {
 
 struct model;
 
-int model_open(struct control *control, const struct model_wiring *wiring, struct model **model,
-               struct error *err);
+struct model *model_open(struct control *control, const struct model_wiring *wiring);
 
 /*
  * Resets the device and cables it for control->plan's role. Of the plan it reads only the cabling,
  * the link rate, the seed, and which lane owns which address.
  */
-int model_load(struct model *model, const struct model_conf *conf, struct error *err);
+void model_load(struct model *model, const struct model_conf *conf);
 
 /* Takes what verbs has asked of the NICs so far, so that its ring never stays full. */
-int model_take_commands(struct model *model, struct error *err);
+void model_take_commands(struct model *model);
 
 /*
  * Takes every frame and command, and runs until just before `until_ns`. A frame with no send

@@ -13,8 +13,6 @@ static struct packet *packet_new(struct sim *sim, enum packet_kind kind, uint32_
 {
     struct packet *packet = sim_alloc(sim, sizeof(*packet) + kept_bytes);
 
-    if (!packet)
-        return NULL;
     packet->wire_bytes = ether_wire_bytes(frame_bytes);
     packet->kept_bytes = (uint16_t)kept_bytes;
     packet->kind = (uint8_t)kind;
@@ -34,10 +32,8 @@ struct packet *packet_from_header(struct sim *sim, const struct roce_path *path,
     uint32_t frame_bytes = roce_layout_of(path, header).icrc + ROCE_ICRC_BYTES;
     struct packet *packet = packet_new(sim, PACKET_ROCE, frame_bytes, 0);
 
-    if (packet) {
-        packet->path = *path;
-        packet->header = *header;
-    }
+    packet->path = *path;
+    packet->header = *header;
     return packet;
 }
 
@@ -45,8 +41,7 @@ struct packet *packet_from_pause(struct sim *sim, const struct pause_frame *paus
 {
     struct packet *packet = packet_new(sim, PACKET_PAUSE, ETHER_FRAME_MIN, 0);
 
-    if (packet)
-        packet->pause = *pause;
+    packet->pause = *pause;
     return packet;
 }
 
@@ -64,8 +59,6 @@ struct packet *packet_from_frame(struct sim *sim, const uint8_t *frame, uint32_t
         return packet_new(sim, PACKET_FOREIGN, frame_bytes, 0);
     }
     packet = packet_new(sim, PACKET_ROCE, frame_bytes, keep_bytes ? frame_bytes : 0);
-    if (!packet)
-        return NULL;
     packet->path = parsed.path;
     packet->header = parsed.header;
     packet->ip_offset = parsed.layout.ip;

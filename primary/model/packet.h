@@ -47,7 +47,6 @@ struct packet_pipe {
     struct packet_sink sink;
 };
 
-/* These return NULL when memory has run out. */
 struct packet *packet_from_header(struct sim *sim, const struct roce_path *path,
                                   const struct roce_header *header);
 struct packet *packet_from_pause(struct sim *sim, const struct pause_frame *pause);

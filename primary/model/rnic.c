@@ -4,7 +4,7 @@
 /* The open QP that the packet belongs to, if it is intact. */
 static struct rnic_qp *qp_of(struct rnic *nic, const struct packet *packet)
 {
-    struct rnic_qp *qp = sim_map_find(&nic->qps, NULL, packet->header.dest_qp);
+    struct rnic_qp *qp = sim_map_find(nic->qps, NULL, packet->header.dest_qp);
 
     if (!qp || qp->failed || packet->corrupt ||
         !roce_ip_equal(&packet->path.src_ip, &qp->conf.path.dst_ip))
@@ -18,7 +18,7 @@ static void take_feedback(void *owner, struct packet *packet)
     struct rnic_qp *qp = qp_of(nic, packet);
 
     if (qp && packet->header.opcode == ROCE_CNP)
-        rnic_slow_down(qp);
+        rnic_take_cnp(qp);
     else if (qp)
         rnic_requester_take(qp, &packet->header);
     packet_free(nic->sim, packet);
@@ -77,12 +77,14 @@ static void ring_doorbell(void *owner)
 
 static void post(struct rnic *nic, const struct nic_command *command)
 {
-    struct rnic_qp *qp = sim_map_find(&nic->qps, NULL, command->qpn);
+    struct rnic_qp *qp = sim_map_find(nic->qps, NULL, command->qpn);
     bool receive = command->kind == NIC_POST_RECEIVE;
-    struct rnic_work *work;
 
-    if (!qp || (receive && !command->count) || !(work = sim_alloc(nic->sim, sizeof(*work))))
+    if (!qp || (receive && !command->count))
         return;
+
+    struct rnic_work *work = sim_alloc(nic->sim, sizeof(*work));
+
     *work = (struct rnic_work){
         .qp = qp,
         .time_ps = max_u64(ns_to_ps(command->time_ns), nic->sim->now_ps) + RNIC_TURNAROUND_PS,
@@ -99,8 +101,8 @@ static void post(struct rnic *nic, const struct nic_command *command)
 static void choose_params(struct rnic *nic)
 {
     struct census census = {
-        .qps = nic->qps.count,
-        .senders = nic->setup.is_sender ? nic->world->trial.senders : nic->peers.count,
+        .qps = g_hash_table_size(nic->qps),
+        .senders = nic->setup.is_sender ? nic->world->trial.senders : g_hash_table_size(nic->peers),
         .mtu_bytes = nic->mtu_bytes,
     };
 
@@ -109,9 +111,9 @@ static void choose_params(struct rnic *nic)
 
 static void open_qp(struct rnic *nic, const struct nic_command *command)
 {
-    struct rnic_qp *qp = sim_map_obtain(nic->sim, &nic->qps, NULL, command->qpn, sizeof(*qp));
+    struct rnic_qp *qp = sim_map_obtain(nic->sim, nic->qps, NULL, command->qpn, sizeof(*qp));
 
-    if (!qp || qp->nic)
+    if (qp->nic)
         return;
     qp->nic = nic;
     qp->id = command->id;
@@ -119,18 +121,18 @@ static void open_qp(struct rnic *nic, const struct nic_command *command)
     qp->conf = command->connect;
     rnic_requester_init(qp);
     rnic_responder_init(qp);
-    sim_map_obtain(nic->sim, &nic->peers, &qp->conf.path.dst_ip, 0, 1);
+    sim_map_obtain(nic->sim, nic->peers, &qp->conf.path.dst_ip, 0, 1);
     nic->mtu_bytes = (uint32_t)max_u64(nic->mtu_bytes, qp->conf.mtu_bytes);
     choose_params(nic);
 }
 
 static void close_all(struct rnic *nic)
 {
-    for (uint32_t i = 0; i < nic->qps.room; i++) {
-        struct rnic_qp *qp = sim_map_at(&nic->qps, i);
+    GHashTableIter qps;
+    struct rnic_qp *qp;
 
-        if (!qp)
-            continue;
+    g_hash_table_iter_init(&qps, nic->qps);
+    while (g_hash_table_iter_next(&qps, NULL, (void **)&qp)) {
         sim_cancel(nic->sim, &qp->requester.timeout);
         sim_cancel(nic->sim, &qp->requester.rewind);
         sim_cancel(nic->sim, &qp->responder.replies.timer);
@@ -138,9 +140,9 @@ static void close_all(struct rnic *nic)
     sim_cancel(nic->sim, &nic->doorbell);
     nic->posts = (struct queue){ 0 };
     rnic_transmitter_clear(nic);
-    sim_map_clear(&nic->notifier.limiters);
-    sim_map_clear(&nic->peers);
-    sim_map_clear(&nic->qps);
+    g_hash_table_remove_all(nic->notifier.limiters);
+    g_hash_table_remove_all(nic->peers);
+    g_hash_table_remove_all(nic->qps);
     nic->mtu_bytes = 0;
     choose_params(nic);
 }
@@ -159,12 +161,13 @@ struct rnic *rnic_open(struct world *world, const struct rnic_setup *setup)
 {
     struct rnic *nic = sim_alloc(&world->sim, sizeof(*nic));
 
-    if (!nic)
-        return NULL;
     *nic = (struct rnic){
         .world = world,
         .sim = &world->sim,
         .setup = *setup,
+        .qps = sim_map_new(&world->sim),
+        .peers = sim_map_new(&world->sim),
+        .controller_ops = controller_choose(&world->conf),
         .noise = world_random(world, CHANCE_REACTION, setup->index),
     };
     packet_pipe_init(&nic->arrivals, nic->sim, (struct packet_sink){ take_arrival, nic });

@@ -1,4 +1,4 @@
-/* An emulated RDMA NIC: RC requester and responder, with DCQCN at both ends. */
+/* An emulated RDMA NIC: RC requester and responder, with congestion control at both ends. */
 #pragma once
 
 #include "primary/model/packet.h"
@@ -16,11 +16,9 @@ struct rnic_setup {
     struct packet_sink wire; /* takes each packet as its last bit leaves */
 };
 
-/* NULL when memory has run out. */
 struct rnic *rnic_open(struct world *world, const struct rnic_setup *setup);
 
 /* Takes a packet whose last bit arrives at `arrival_ps`. Calls come in order of that time. */
 void rnic_arrive(struct rnic *nic, struct packet *packet, uint64_t arrival_ps);
 
-/* Carries out any command; NIC_CLOSE_ALL also frees what the simulation does not own. */
 void rnic_command(struct rnic *nic, const struct nic_command *command);

@@ -7,6 +7,7 @@
 
 void rnic_notifier_init(struct rnic *nic)
 {
+    nic->notifier.limiters = sim_map_new(nic->sim);
     packet_pipe_init(&nic->notifier.cnps, nic->sim, (struct packet_sink){ rnic_send_control, nic });
 }
 
@@ -21,7 +22,7 @@ static uint64_t *find_limiter(struct rnic_qp *qp)
         number = qp->qpn;
     else if (scope == NP_SCOPE_SOURCE_QPN)
         number = qp->conf.peer_qpn;
-    return sim_map_obtain(nic->sim, &nic->notifier.limiters, ip, number, sizeof(uint64_t));
+    return sim_map_obtain(nic->sim, nic->notifier.limiters, ip, number, sizeof(uint64_t));
 }
 
 static bool pass_limiter(struct rnic_qp *qp)
@@ -30,7 +31,7 @@ static bool pass_limiter(struct rnic_qp *qp)
 
     if (!qp->cnp_quiet_ps)
         qp->cnp_quiet_ps = find_limiter(qp);
-    if (!qp->cnp_quiet_ps || now_ps < *qp->cnp_quiet_ps)
+    if (now_ps < *qp->cnp_quiet_ps)
         return false;
     *qp->cnp_quiet_ps = time_add(now_ps, ns_to_ps(qp->nic->params->np.cnp_interval_ns));
     return true;
@@ -59,8 +60,6 @@ void rnic_notify(struct rnic_qp *qp)
                              &(struct roce_header){ .opcode = ROCE_CNP,
                                                     .dest_qp = qp->conf.peer_qpn,
                                                     .payload_bytes = ROCE_CNP_PAYLOAD_BYTES });
-    if (!cnp)
-        return;
     cnp->path.tos = roce_tos(PACKET_CNP_DSCP, ROCE_ECT0);
     cnp->path.vlan_tci =
         (uint16_t)(PACKET_CNP_CLASS << VLAN_PRIORITY_SHIFT | (cnp->path.vlan_tci & VLAN_ID_MASK));

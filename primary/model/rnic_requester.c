@@ -60,6 +60,7 @@ static void go_back(void *owner)
     struct rnic_qp *qp = owner;
 
     qp->requester.rnr_waiting = false;
+    qp->requester.timed = 0;
     qp->requester.next = qp->requester.asked = qp->requester.acked;
     qp->requester.cursor = queue_peek(&qp->requester.works);
     rnic_wake(qp);
@@ -130,6 +131,10 @@ struct packet *rnic_requester_next(struct rnic_qp *qp)
     header.ack_req = requester->next == work->end || (index + 1) % ACK_REQUEST_PACKETS == 0;
     if (requester->next == work->end)
         requester->cursor = (struct rnic_work *)work->link.next;
+    if (header.ack_req && !requester->timed && requester->next > requester->sent) {
+        requester->timed = requester->next;
+        requester->timed_ps = qp->nic->sim->now_ps;
+    }
     requester->sent = max_u64(requester->sent, requester->next);
     if (header.ack_req)
         requester->asked = requester->next;
@@ -188,11 +193,21 @@ static void take_nak(struct rnic_qp *qp, uint8_t syndrome)
     }
 }
 
+static void report_progress(struct rnic_qp *qp, uint64_t packets)
+{
+    struct rnic_requester *requester = &qp->requester;
+    bool timed = requester->timed && requester->acked >= requester->timed;
+
+    if (timed)
+        requester->timed = 0;
+    rnic_take_ack(qp, packets, timed ? qp->nic->sim->now_ps - requester->timed_ps : 0);
+}
+
 void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response)
 {
     struct rnic_requester *requester = &qp->requester;
     int32_t ahead = psn_diff(response->psn, psn_add(qp->conf.send_psn, requester->acked));
-    uint64_t packet = requester->acked + (uint64_t)ahead;
+    uint64_t acked_before = requester->acked, packet = acked_before + (uint64_t)ahead;
     bool is_read = roce_is(response->opcode, ROCE_IS_READ);
     bool is_ack = !is_read && roce_syndrome_is_ack(response->syndrome);
 
@@ -209,6 +224,8 @@ void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response)
     }
     if (qp->failed)
         return;
+    if (requester->acked > acked_before)
+        report_progress(qp, requester->acked - acked_before);
     restart_timeout(qp);
     rnic_wake(qp);
 }

@@ -28,14 +28,11 @@ void rnic_responder_init(struct rnic_qp *qp)
 
 static void reply(struct rnic_qp *qp, struct roce_header header, uint64_t delay_ns)
 {
-    struct packet *packet;
-
     header.dest_qp = qp->conf.peer_qpn;
     header.msn = qp->responder.msn;
-    packet = packet_from_header(qp->nic->sim, &qp->conf.path, &header);
-    if (packet)
-        packet_pipe_push(&qp->responder.replies, packet,
-                         rnic_reaction_ps(qp->nic) + ns_to_ps(delay_ns));
+    packet_pipe_push(&qp->responder.replies,
+                     packet_from_header(qp->nic->sim, &qp->conf.path, &header),
+                     rnic_reaction_ps(qp->nic) + ns_to_ps(delay_ns));
 }
 
 static void acknowledge(struct rnic_qp *qp)

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "primary/model/arbiter.h"
-#include "primary/model/dcqcn.h"
-#include "primary/model/map.h"
+#include "primary/model/controllers/controller.h"
 #include "primary/model/rnic.h"
 
 /* A post on its way to the NIC, and then a message on its QP's send queue. */
@@ -25,6 +24,8 @@ struct rnic_requester {
     uint64_t acked, next, sent, posted;
     uint64_t asked; /* just past the last AckReq since going back */
     uint64_t serial;
+    uint64_t timed,
+        timed_ps; /* just past the packet whose round trip is being timed, or 0; its start */
     struct sim_timer timeout, rewind;
     uint32_t retries; /* since the last progress */
     bool read_gap;    /* a lost READ response has been asked for again */
@@ -65,7 +66,7 @@ struct rnic_limiter {
     uint64_t joined_ps; /* when it entered the class's round */
     uint64_t paced_ps;  /* when the last packet counts as sent */
     uint32_t last_wire_bytes;
-    struct dcqcn dcqcn;
+    struct controller *controller;
 };
 
 struct rnic_class {
@@ -82,13 +83,13 @@ struct rnic_transmitter {
     struct rnic_class classes[MODEL_CLASSES];
     uint32_t busy_classes; /* a bit for each that may have a packet */
     struct arbiter arbiter;
-    struct sim_map limiters;
+    GHashTable *limiters;
     struct random ties, ets;
 };
 
 struct rnic_notifier {
     struct packet_pipe cnps;
-    struct sim_map limiters;
+    GHashTable *limiters;
     uint64_t bucket_full_ps;
 };
 
@@ -98,7 +99,8 @@ struct rnic {
     struct rnic_setup setup;
     const struct device_params *params;
     uint32_t mtu_bytes; /* the largest of its QPs' */
-    struct sim_map qps, peers;
+    GHashTable *qps, *peers;
+    const struct controller_ops *controller_ops;
     struct packet_pipe arrivals, feedback;
     struct queue posts;
     struct sim_timer doorbell;
@@ -149,5 +151,8 @@ void rnic_send_control(void *owner, struct packet *packet);
 /* Tells the transmitter that the QP may have data to send. */
 void rnic_wake(struct rnic_qp *qp);
 
-void rnic_slow_down(struct rnic_qp *qp);
+/* These tell the QP's congestion controller. `round_trip_ps` is 0 if none has ended. */
+void rnic_take_cnp(struct rnic_qp *qp);
+void rnic_take_ack(struct rnic_qp *qp, uint64_t packets, uint64_t round_trip_ps);
+
 void rnic_pause(struct rnic *nic, const struct pause_frame *pause);

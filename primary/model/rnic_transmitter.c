@@ -24,14 +24,17 @@ static void note_busy(struct rnic_class *class)
 /* When the limiter's next packet may leave, at its present rate. */
 static uint64_t due_ps(struct rnic_limiter *limiter)
 {
-    dcqcn_advance(&limiter->dcqcn, limiter->nic->sim->now_ps);
-    return limiter->paced_ps + dcqcn_gap_ps(&limiter->dcqcn, limiter->last_wire_bytes);
+    const struct controller_ops *ops = limiter->nic->controller_ops;
+
+    if (ops->advance)
+        ops->advance(limiter->controller, limiter->nic->sim->now_ps);
+    return limiter->paced_ps + controller_gap_ps(limiter->controller, limiter->last_wire_bytes);
 }
 
 /* An increase brings the departure forward, so it wakes the limiter too. A cut only delays it. */
 static void park(struct rnic_limiter *limiter, uint64_t until_ps)
 {
-    sim_arm(limiter->nic->sim, &limiter->timer, min_u64(until_ps, limiter->dcqcn.increase_ps));
+    sim_arm(limiter->nic->sim, &limiter->timer, min_u64(until_ps, limiter->controller->rise_ps));
 }
 
 /* A wait for the wire is made up for, by at most one packet, so that contention costs no rate. */
@@ -40,9 +43,11 @@ static void charge(struct rnic_limiter *limiter, uint64_t was_due_ps, uint32_t w
     uint64_t now_ps = limiter->nic->sim->now_ps;
     uint64_t late_ps = now_ps - max_u64(was_due_ps, limiter->joined_ps);
 
-    limiter->paced_ps = now_ps - min_u64(late_ps, dcqcn_gap_ps(&limiter->dcqcn, wire_bytes));
+    limiter->paced_ps =
+        now_ps - min_u64(late_ps, controller_gap_ps(limiter->controller, wire_bytes));
     limiter->last_wire_bytes = wire_bytes;
-    dcqcn_count(&limiter->dcqcn, wire_bytes);
+    if (limiter->nic->controller_ops->on_send)
+        limiter->nic->controller_ops->on_send(limiter->controller, wire_bytes);
 }
 
 /* Gives the first QP its turn. NULL if it no longer has anything to send. */
@@ -83,7 +88,7 @@ static struct packet *serve_limiter(struct rnic_class *class)
 }
 
 /* The control packet of the highest class, or else NULL and the classes that may send data. */
-static struct packet *survey(struct rnic_transmitter *transmitter, uint32_t *waiting)
+static struct packet *poll_classes(struct rnic_transmitter *transmitter, uint32_t *waiting)
 {
     *waiting = 0;
     for (uint32_t left = transmitter->busy_classes, bit; left; left &= ~bit) {
@@ -108,7 +113,7 @@ static struct packet *choose(struct rnic_transmitter *transmitter)
     struct packet *packet;
     uint32_t waiting;
 
-    while (!(packet = survey(transmitter, &waiting)) && waiting) {
+    while (!(packet = poll_classes(transmitter, &waiting)) && waiting) {
         packet = serve_limiter(&transmitter->classes[arbiter_pick(&transmitter->arbiter, waiting)]);
         if (packet) {
             arbiter_charge(&transmitter->arbiter, packet->wire_bytes);
@@ -170,13 +175,15 @@ static struct rnic_limiter *limiter_of(struct rnic_qp *qp)
     if (qp->limiter)
         return qp->limiter;
     limiter =
-        sim_map_obtain(nic->sim, &nic->transmitter.limiters, shared ? &qp->conf.path.dst_ip : NULL,
+        sim_map_obtain(nic->sim, nic->transmitter.limiters, shared ? &qp->conf.path.dst_ip : NULL,
                        shared ? class : qp->qpn, sizeof(*limiter));
-    if (limiter && !limiter->nic) {
+    if (!limiter->nic) {
         limiter->nic = nic;
         limiter->class = &nic->transmitter.classes[class];
         sim_timer_init(nic->sim, &limiter->timer, join_round, limiter);
-        dcqcn_init(&limiter->dcqcn, &nic->params->rp, nic->world->link_bps);
+        limiter->controller = controller_init(nic->controller_ops,
+                                              sim_alloc(nic->sim, nic->controller_ops->state_bytes),
+                                              &nic->params->rp, nic->world->link_bps);
     }
     qp->limiter = limiter;
     return limiter;
@@ -207,12 +214,12 @@ static void hold_new_class(struct rnic_class *class)
 
 void rnic_wake(struct rnic_qp *qp)
 {
-    struct rnic_limiter *limiter;
-    bool was_idle;
-
-    if (qp->in_round || !has_data(qp) || !(limiter = limiter_of(qp)))
+    if (qp->in_round || !has_data(qp))
         return;
-    was_idle = !limiter->round.head;
+
+    struct rnic_limiter *limiter = limiter_of(qp);
+    bool was_idle = !limiter->round.head;
+
     qp->in_round = true;
     queue_push(&limiter->round, &qp->link);
     if (!was_idle)
@@ -223,13 +230,26 @@ void rnic_wake(struct rnic_qp *qp)
     join_round(limiter);
 }
 
-void rnic_slow_down(struct rnic_qp *qp)
+void rnic_take_cnp(struct rnic_qp *qp)
 {
-    struct rnic_limiter *limiter;
+    const struct controller_ops *ops = qp->nic->controller_ops;
 
-    if (!qp->nic->world->conf.congestion_control || !(limiter = limiter_of(qp)))
-        return;
-    dcqcn_notify(&limiter->dcqcn, qp->nic->sim->now_ps);
+    if (ops->on_cnp)
+        ops->on_cnp(limiter_of(qp)->controller, qp->nic->sim->now_ps);
+}
+
+void rnic_take_ack(struct rnic_qp *qp, uint64_t packets, uint64_t round_trip_ps)
+{
+    const struct controller_ops *ops = qp->nic->controller_ops;
+    struct rnic_limiter *limiter = qp->limiter;
+    double before_bps = limiter->controller->rate_bps;
+
+    if (ops->on_ack)
+        ops->on_ack(limiter->controller, qp->nic->sim->now_ps, packets);
+    if (ops->on_round_trip && round_trip_ps)
+        ops->on_round_trip(limiter->controller, qp->nic->sim->now_ps, round_trip_ps);
+    if (limiter->controller->rate_bps > before_bps && sim_is_armed(&limiter->timer))
+        park(limiter, due_ps(limiter));
 }
 
 void rnic_pause(struct rnic *nic, const struct pause_frame *pause)
@@ -244,6 +264,7 @@ void rnic_transmitter_init(struct rnic *nic)
 {
     struct rnic_transmitter *transmitter = &nic->transmitter;
 
+    transmitter->limiters = sim_map_new(nic->sim);
     transmitter->ties = world_random(nic->world, CHANCE_NIC_TIES, nic->setup.index);
     transmitter->ets = world_random(nic->world, CHANCE_ETS, nic->setup.index);
     sim_timer_init(nic->sim, &transmitter->done, finish_packet, nic);
@@ -257,14 +278,13 @@ void rnic_transmitter_init(struct rnic *nic)
 void rnic_transmitter_clear(struct rnic *nic)
 {
     struct rnic_transmitter *transmitter = &nic->transmitter;
+    GHashTableIter limiters;
+    struct rnic_limiter *limiter;
 
-    for (uint32_t i = 0; i < transmitter->limiters.room; i++) {
-        struct rnic_limiter *limiter = sim_map_at(&transmitter->limiters, i);
-
-        if (limiter)
-            sim_cancel(nic->sim, &limiter->timer);
-    }
-    sim_map_clear(&transmitter->limiters);
+    g_hash_table_iter_init(&limiters, transmitter->limiters);
+    while (g_hash_table_iter_next(&limiters, NULL, (void **)&limiter))
+        sim_cancel(nic->sim, &limiter->timer);
+    g_hash_table_remove_all(transmitter->limiters);
     for (uint32_t i = 0; i < MODEL_CLASSES; i++) {
         transmitter->classes[i].round = (struct queue){ 0 };
         transmitter->classes[i].limiters = 0;

@@ -1,6 +1,7 @@
 #include "primary/model/sim.h"
 
-#include <stdlib.h>
+#include "common/roce/bytes.h"
+#include "common/util/aligned.h"
 
 #define CHUNK_BYTES (1U << 20)
 
@@ -10,7 +11,8 @@ void sim_close(struct sim *sim)
 
     while ((chunk = queue_pop(&sim->chunks)))
         free(chunk);
-    free(sim->heap);
+    g_free(sim->heap);
+    g_slist_free_full(sim->maps, (GDestroyNotify)g_hash_table_destroy);
     *sim = (struct sim){ 0 };
 }
 
@@ -22,13 +24,7 @@ static size_t grains_of(size_t bytes)
 static void *carve(struct sim *sim, size_t bytes)
 {
     if (!sim->chunks.head || sim->chunk_used + bytes > CHUNK_BYTES) {
-        struct queue_link *chunk = aligned_alloc(SIM_GRAIN_BYTES, CHUNK_BYTES);
-
-        if (!chunk) {
-            sim->out_of_memory = true;
-            return NULL;
-        }
-        queue_push(&sim->chunks, chunk);
+        queue_push(&sim->chunks, aligned_new(SIM_GRAIN_BYTES, CHUNK_BYTES));
         sim->chunk_used = SIM_GRAIN_BYTES;
     }
     sim->chunk_used += bytes;
@@ -52,6 +48,57 @@ void sim_free(struct sim *sim, void *object, size_t bytes)
 
     link->next = sim->unused[grains_of(bytes)];
     sim->unused[grains_of(bytes)] = link;
+}
+
+struct map_key {
+    struct roce_ip ip;
+    uint32_t number;
+};
+
+static struct map_key key_of(const struct roce_ip *ip, uint32_t number)
+{
+    return (struct map_key){ ip ? *ip : (struct roce_ip){ { 0 } }, number };
+}
+
+/* A testbed's addresses differ in their last bytes. */
+static guint hash_key(const void *pointer)
+{
+    const struct map_key *key = pointer;
+
+    return key->number + 31 * load_be32(key->ip.bytes + 12);
+}
+
+static gboolean keys_equal(const void *a, const void *b)
+{
+    return !memcmp(a, b, sizeof(struct map_key));
+}
+
+GHashTable *sim_map_new(struct sim *sim)
+{
+    sim->maps = g_slist_prepend(sim->maps, g_hash_table_new(hash_key, keys_equal));
+    return sim->maps->data;
+}
+
+void *sim_map_find(GHashTable *map, const struct roce_ip *ip, uint32_t number)
+{
+    struct map_key key = key_of(ip, number);
+
+    return g_hash_table_lookup(map, &key);
+}
+
+void *sim_map_obtain(struct sim *sim, GHashTable *map, const struct roce_ip *ip, uint32_t number,
+                     size_t bytes)
+{
+    void *object = sim_map_find(map, ip, number);
+
+    if (!object) {
+        struct map_key *key = sim_alloc(sim, sizeof(*key));
+
+        *key = key_of(ip, number);
+        object = memset(sim_alloc(sim, bytes), 0, bytes);
+        g_hash_table_insert(map, key, object);
+    }
+    return object;
 }
 
 void sim_timer_init(struct sim *sim, struct sim_timer *timer, void (*fire)(void *), void *owner)
@@ -87,25 +134,13 @@ static void settle(struct sim *sim, uint32_t place, struct sim_event event)
     put(sim, place, event);
 }
 
-static bool grow_heap(struct sim *sim)
-{
-    uint32_t room = sim->heap_room ? 2 * sim->heap_room : 256;
-    struct sim_event *heap = reallocarray(sim->heap, room, sizeof(*heap));
-
-    if (!heap) {
-        sim->out_of_memory = true;
-        return false;
-    }
-    sim->heap = heap;
-    sim->heap_room = room;
-    return true;
-}
-
 void sim_arm(struct sim *sim, struct sim_timer *timer, uint64_t time_ps)
 {
     if (!sim_is_armed(timer)) {
-        if (sim->armed + 1 >= sim->heap_room && !grow_heap(sim))
-            return;
+        if (sim->armed + 1 >= sim->heap_room) {
+            sim->heap_room = 2 * sim->heap_room + 256;
+            sim->heap = g_renew(struct sim_event, sim->heap, sim->heap_room);
+        }
         timer->place = ++sim->armed;
     }
     settle(sim, timer->place, (struct sim_event){ max_u64(time_ps, sim->now_ps), timer });

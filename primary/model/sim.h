@@ -1,6 +1,9 @@
-/* The model's clock, timers and memory. Times are picoseconds. */
+/* The model's clock, timers, memory and maps. Times are picoseconds. */
 #pragma once
 
+#include <glib.h>
+
+#include "common/roce/address.h"
 #include "common/util/base.h"
 #include "common/util/random.h"
 #include "primary/model/queue.h"
@@ -27,20 +30,30 @@ struct sim_event {
 /* All zero is a fresh simulation. */
 struct sim {
     uint64_t now_ps;
-    bool out_of_memory; /* something was lost, so the results are void */
     struct sim_event *heap;
     uint32_t armed, heap_room, timers;
     struct queue chunks;
     size_t chunk_used;
+    GSList *maps;
     struct queue_link *unused[SIM_OBJECT_MAX / SIM_GRAIN_BYTES + 1];
 };
 
-/* Frees every object at once. */
+/* Frees every object and map at once. */
 void sim_close(struct sim *sim);
 
-/* Uninitialised memory, recycled by size. NULL sets out_of_memory. */
+/* Uninitialised memory, recycled by size: every packet takes some, and malloc() is slower. */
 void *sim_alloc(struct sim *sim, size_t bytes);
 void sim_free(struct sim *sim, void *object, size_t bytes);
+
+/* From an address and a number to an object. No result may depend on the order of its entries. */
+GHashTable *sim_map_new(struct sim *sim);
+
+/* Here and below, a NULL `ip` keys by the number alone. Returns NULL when absent. */
+void *sim_map_find(GHashTable *map, const struct roce_ip *ip, uint32_t number);
+
+/* Finds the object, or adds one of `bytes` zeros, which lasts until sim_close(). */
+void *sim_map_obtain(struct sim *sim, GHashTable *map, const struct roce_ip *ip, uint32_t number,
+                     size_t bytes);
 
 void sim_timer_init(struct sim *sim, struct sim_timer *timer, void (*fire)(void *), void *owner);
 

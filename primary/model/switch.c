@@ -3,7 +3,6 @@
 #include <assert.h>
 
 #include "primary/model/arbiter.h"
-#include "primary/model/map.h"
 #include "primary/model/rnic.h"
 
 #define PATHS_MAX 2U
@@ -70,8 +69,6 @@ static void send_pause(struct switch_port *port, uint8_t classes)
     else
         sim_cancel(sw->sim, &port->refresh);
     packet = packet_from_pause(sw->sim, &pause);
-    if (!packet)
-        return;
     packet->to = (uint8_t)(port - sw->ports);
     sw->wire.take(sw->wire.owner, packet);
 }
@@ -153,6 +150,13 @@ static void finish_packet(void *owner)
     transmit(egress);
 }
 
+static uint64_t mix_address(const struct roce_ip *ip, uint64_t number)
+{
+    struct roce_ip_words words = roce_ip_load_words(ip->bytes);
+
+    return random_mix(random_mix(words.high ^ number) ^ words.low);
+}
+
 /* As in hardware, the hash does not depend on the trial: a 5-tuple always takes the same path. */
 static struct switch_egress *route(struct model_switch *sw, const struct packet *packet)
 {
@@ -161,8 +165,8 @@ static struct switch_egress *route(struct model_switch *sw, const struct packet 
 
     if (port->path_count == 1)
         return port->paths[0];
-    return port->paths[sim_map_hash(&path->dst_ip, sim_map_hash(&path->src_ip, path->src_port)) %
-                       PATHS_MAX];
+    return port
+        ->paths[mix_address(&path->dst_ip, mix_address(&path->src_ip, path->src_port)) % PATHS_MAX];
 }
 
 static void enqueue(void *owner, struct packet *packet)
@@ -217,8 +221,6 @@ void switch_attach(struct model_switch *sw, uint8_t index, bool is_sender, uint3
     for (uint32_t i = 0; i < port->path_count; i++) {
         struct switch_egress *egress = port->paths[i] = sim_alloc(sw->sim, sizeof(*egress));
 
-        if (!egress)
-            return;
         *egress = (struct switch_egress){
             .sw = sw,
             .rate_bps = min_u64(rate_bps, world->link_bps) / port->path_count,
@@ -235,8 +237,6 @@ struct model_switch *switch_open(struct world *world, struct packet_sink wire)
 {
     struct model_switch *sw = sim_alloc(&world->sim, sizeof(*sw));
 
-    if (!sw)
-        return NULL;
     *sw = (struct model_switch){
         .world = world,
         .sim = &world->sim,

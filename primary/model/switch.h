@@ -8,7 +8,7 @@
 
 struct model_switch;
 
-/* `wire` takes each packet as its last bit leaves. NULL when memory has run out. */
+/* `wire` takes each packet as its last bit leaves. */
 struct model_switch *switch_open(struct world *world, struct packet_sink wire);
 
 /* Cables a port. `number` is its place among the senders, or among the receivers. */

@@ -28,8 +28,6 @@ void world_complete(struct world *world, struct nic_completion completion)
 {
     struct world_completion *item = sim_alloc(&world->sim, sizeof(*item));
 
-    if (!item)
-        return;
     item->completion = completion;
     item->completion.time_ns = ps_to_ns(world->sim.now_ps);
     queue_push(&world->completions, &item->link);

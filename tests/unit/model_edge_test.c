@@ -50,7 +50,8 @@ static int set_up(void **state)
             make_ring(lane ? "from1" : "from0", sizeof(void *), RX_RING_FRAMES);
         control.ports[0].rx_pools[lane] = make_pool(lane ? "rx1" : "rx0", lane ? 2 : 63);
     }
-    return model_open(&control, &wiring, &model, &err);
+    model = model_open(&control, &wiring);
+    return 0;
 }
 
 static int tear_down(void **state)
@@ -75,8 +76,8 @@ static void load(void)
         command(rig_connect_command(lane, SIDE_RESPONDER));
     }
     control.plan = rig.plan;
-    assert_int_equal(model_load(model, &rig.conf, &err), 0);
-    assert_int_equal(model_take_commands(model, &err), 0);
+    model_load(model, &rig.conf);
+    model_take_commands(model);
 }
 
 static uint64_t *timestamp_of(struct rte_mbuf *mbuf)

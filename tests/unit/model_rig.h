@@ -132,8 +132,7 @@ static inline struct nic_command rig_connect_command(uint32_t flow, enum side si
 
 static inline void rig_start(void)
 {
-    assert_int_equal(fabric_open(&rig.conf, &rig.plan, rig.nics, ARRAY_SIZE(rig.nics), &rig.fabric),
-                     0);
+    rig.fabric = fabric_open(&rig.conf, &rig.plan, rig.nics, ARRAY_SIZE(rig.nics));
     for (uint32_t flow = 0; flow < rig.plan.flow_count; flow++) {
         for (enum side side = SIDE_REQUESTER; side <= SIDE_RESPONDER; side++) {
             struct nic_command command = rig_connect_command(flow, side);
@@ -225,7 +224,7 @@ static inline void rig_run(uint64_t until_ns)
     const struct nic_completion *completion;
     const struct packet *packet;
 
-    assert_int_equal(fabric_run(rig.fabric, until_ns), 0);
+    fabric_run(rig.fabric, until_ns);
     rig.now_ns = until_ns;
     for (uint32_t port = 0; port < HOST_PORTS_MAX; port++)
         for (; (packet = fabric_peek_frame(rig.fabric, port)); fabric_drop_frame(rig.fabric, port))

@@ -1,7 +1,7 @@
 /* The model's NIC as requester and reaction point. */
 #include <infiniband/verbs.h>
 
-#include "primary/model/dcqcn.h"
+#include "primary/model/controllers/controller.h"
 #include "tests/unit/model_rig.h"
 
 #define ENDLESS_BYTES (1U << 30)
@@ -28,63 +28,78 @@ static void reply_at(uint8_t opcode, uint8_t syndrome, uint32_t packet, uint64_t
              ROCE_ECT0, time_ns);
 }
 
-static double gbps_at(struct dcqcn *dcqcn, uint64_t time_us)
+static const struct controller_ops *ops;
+static struct controller *dcqcn;
+
+static void start_dcqcn(void)
 {
-    dcqcn_advance(dcqcn, time_us * US_PS);
+    static uint64_t state[32];
+
+    ops = controller_choose(&rig.conf);
+    assert_true(ops->state_bytes <= sizeof(state));
+    dcqcn = controller_init(ops, state, &rig.conf.params.rp, 100 * GBPS);
+}
+
+static double gbps_at(uint64_t time_us)
+{
+    ops->advance(dcqcn, time_us * US_PS);
     return dcqcn->rate_bps / 1e9;
+}
+
+/* An increase goes half-way to the target, which so shows in the rates before and after it. */
+static double target_mbps_at(uint64_t time_us)
+{
+    double before_gbps = gbps_at(time_us - 1);
+
+    return (2 * gbps_at(time_us) - before_gbps) * 1e3;
 }
 
 static void a_cut_fades_with_the_half_life(void **state)
 {
-    struct dcqcn dcqcn;
-
     (void)state;
     rig_reset(ROLE_RP);
     rig.conf.params.rp.first_cut = 0.6;
-    dcqcn_init(&dcqcn, &rig.conf.params.rp, 100 * GBPS);
-    dcqcn_notify(&dcqcn, 5000 * US_PS);
-    assert_near(gbps_at(&dcqcn, 5000), 60, 1e-4);
-    dcqcn_notify(&dcqcn, 5143 * US_PS);
-    assert_near(gbps_at(&dcqcn, 5143), 60 * 0.8, 1e-4);
+    start_dcqcn();
+    ops->on_cnp(dcqcn, 5000 * US_PS);
+    assert_near(gbps_at(5000), 60, 1e-4);
+    ops->on_cnp(dcqcn, 5143 * US_PS);
+    assert_near(gbps_at(5143), 60 * 0.8, 1e-4);
 }
 
 static void an_early_cnp_cuts_when_the_period_ends(void **state)
 {
-    struct dcqcn dcqcn;
-
     (void)state;
     rig_reset(ROLE_RP);
-    dcqcn_init(&dcqcn, &rig.conf.params.rp, 100 * GBPS);
+    start_dcqcn();
     for (uint64_t time_us = 0; time_us < 4; time_us++)
-        dcqcn_notify(&dcqcn, time_us * US_PS);
-    assert_near(gbps_at(&dcqcn, 3), 50, 1e-4);
-    assert_near(gbps_at(&dcqcn, 4), 25, 1e-4);
-    assert_near(gbps_at(&dcqcn, 303), 25, 1e-4);
-    assert_near(gbps_at(&dcqcn, 304), 62.5, 1e-4);
+        ops->on_cnp(dcqcn, time_us * US_PS);
+    assert_near(gbps_at(3), 50, 1e-4);
+    assert_near(gbps_at(4), 25, 1e-4);
+    assert_near(gbps_at(303), 25, 1e-4);
+    assert_near(gbps_at(304), 62.5, 1e-4);
     for (uint64_t time_us = 305; time_us < 1000; time_us++)
-        dcqcn_notify(&dcqcn, time_us * US_PS);
-    assert_near(gbps_at(&dcqcn, 1000), 0.1, 1e-6);
+        ops->on_cnp(dcqcn, time_us * US_PS);
+    assert_near(gbps_at(1000), 0.1, 1e-6);
 }
 
 static void the_target_rises_additively_then_hyper(void **state)
 {
-    struct dcqcn dcqcn;
-
     (void)state;
     rig_reset(ROLE_RP);
-    dcqcn_init(&dcqcn, &rig.conf.params.rp, 100 * GBPS);
-    dcqcn_notify(&dcqcn, 0);
-    dcqcn_notify(&dcqcn, 400 * US_PS);
-    gbps_at(&dcqcn, 700);
-    assert_near(dcqcn.target_bps / 1e6, 75000, 0.01);
-    gbps_at(&dcqcn, 1000);
-    assert_near(dcqcn.target_bps / 1e6, 75005, 0.01);
-    dcqcn_count(&dcqcn, 4000000);
-    assert_near(dcqcn.target_bps / 1e6, 75015, 0.01);
-    gbps_at(&dcqcn, 1300);
-    assert_near(dcqcn.target_bps / 1e6, 75065, 0.01);
-    assert_near(gbps_at(&dcqcn, 10000000), 100, 0);
-    assert_int_equal(dcqcn.increase_ps, TIME_NEVER);
+    start_dcqcn();
+    ops->on_cnp(dcqcn, 0);
+    ops->on_cnp(dcqcn, 400 * US_PS);
+    assert_near(target_mbps_at(700), 75000, 0.01);
+    assert_near(target_mbps_at(1000), 75005, 0.01);
+    ops->on_send(dcqcn, 2000000);
+
+    double before_bps = dcqcn->rate_bps;
+
+    ops->on_send(dcqcn, 2000000);
+    assert_near((2 * dcqcn->rate_bps - before_bps) / 1e6, 75015, 0.01);
+    assert_near(target_mbps_at(1300), 75065, 0.01);
+    assert_near(gbps_at(10000000), 100, 0);
+    assert_int_equal(dcqcn->rise_ps, TIME_NEVER);
 }
 
 static void the_wire_shows_the_rate(void **state)

@@ -194,7 +194,7 @@ static int seat_workers(struct crew *crew, struct error *err)
 
     if (!host)
         return error_set(err, -ENOMEM, "out of memory");
-    host->costs = control->host_costs;
+    host->costs = control->model_host.costs;
     for (uint32_t i = 0; i < crew->count; i++) {
         struct worker *worker = crew->workers[i];
         struct seat *seat = seat_of(crew, worker);

@@ -42,7 +42,7 @@ static int create_qp(void *self, uint32_t end, struct plan_binding *binding, uin
 
     (void)err;
     *binding = (struct plan_binding){
-        .qpn = model_nic_first_qpn(nic, driver->control->alike_nics) +
+        .qpn = model_nic_first_qpn(nic, driver->control->model_host.alike_nics) +
                plan->trial % QPN_RANGES * ENDS_MAX + driver->qp_counts[nic]++,
         .rkey = FIRST_RKEY + group,
         .vaddr = (group + 1) * BUFFER_SPACING,
