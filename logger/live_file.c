@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <inttypes.h>
 #include <stdalign.h>
 #include <stdio.h>
@@ -80,20 +81,19 @@ static int prepare(struct live_file *file, struct error *err)
 
 static int create(struct live_file *file, struct patience patience, struct error *err)
 {
-    char draft[PATH_MAX + 32];
+    g_autofree char *temporary = g_strdup_printf("%s.%" PRIx64, file->path, file->pipeline);
     int status;
 
-    snprintf(draft, sizeof(draft), "%s.%" PRIx64, file->path, file->pipeline);
-    file->fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    file->fd = open(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (file->fd < 0)
         return live_file_failure(file, -errno, err);
     status = lock(file, patience, err);
     if (status == 0)
         status = prepare(file, err);
-    if (status == 0 && (status = publish_new_name(draft, file->path)) < 0)
+    if (status == 0 && (status = publish_new_name(temporary, file->path)) < 0)
         live_file_failure(file, status, err);
     if (status < 0)
-        unlink(draft);
+        unlink(temporary);
     return status;
 }
 

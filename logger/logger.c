@@ -1,8 +1,8 @@
 #include "logger/logger.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include <rte_ring.h>
 
@@ -10,7 +10,7 @@
 #include "common/util/random.h"
 #include "logger/stream_writer.h"
 
-struct stream {
+struct logged_stream {
     struct rte_ring *ring;
     struct stream_writer *writer;
     uint64_t freed_rows; /* the ring's consumer tail, without its 32-bit wrap */
@@ -18,7 +18,7 @@ struct stream {
 };
 
 struct logger {
-    struct stream streams[SLOTS_MAX];
+    struct logged_stream streams[SLOTS_MAX];
     uint32_t stream_count;
     struct live_ring *live; /* NULL: nobody can watch */
     bool failed;            /* the stage has its message already */
@@ -40,7 +40,7 @@ static uint64_t cpu_ns(void)
     return system_time_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-static int open_stream(struct stage *stage, const struct slot *slot, struct stream *stream,
+static int open_stream(struct stage *stage, const struct slot *slot, struct logged_stream *stream,
                        struct error *err)
 {
     const struct control *control = stage->control;
@@ -79,7 +79,7 @@ static int open_stream(struct stage *stage, const struct slot *slot, struct stre
     return 0;
 }
 
-static uint64_t produced_rows(const struct stream *stream)
+static uint64_t produced_rows(const struct logged_stream *stream)
 {
     uint32_t count = rte_ring_count(stream->ring);
 
@@ -103,7 +103,7 @@ static void feed_watchers(struct stage *stage)
         end_rows[i] = produced_rows(&logger->streams[i]);
     live->start_ns = control->trial.start_ns; /* no row so far belongs to a later trial */
     for (uint32_t i = 0; i < logger->stream_count; i++) {
-        const struct stream *stream = &logger->streams[i];
+        const struct logged_stream *stream = &logger->streams[i];
 
         live_stream_feed(&live->streams[i], (const struct record *)(stream->ring + 1),
                          rte_ring_get_size(stream->ring), stream->freed_rows, end_rows[i]);
@@ -111,7 +111,7 @@ static void feed_watchers(struct stage *stage)
     live->now_ns = now_ns;
 }
 
-static void free_slots(struct stream *stream, uint64_t released_rows)
+static void free_slots(struct logged_stream *stream, uint64_t released_rows)
 {
     uint32_t count = (uint32_t)(released_rows - stream->freed_rows);
     struct rte_ring_zc_data unused;
@@ -132,7 +132,7 @@ static void settle(struct stage *stage)
 
     feed_watchers(stage);
     for (uint32_t i = 0; i < logger->stream_count; i++) {
-        struct stream *stream = &logger->streams[i];
+        struct logged_stream *stream = &logger->streams[i];
         struct stream_progress progress = stream_writer_progress(stream->writer);
 
         free_slots(stream, progress.released_rows);
@@ -158,7 +158,7 @@ static int write_out_all(struct stage *stage, write_out_fn *write_out, struct er
     int first = 0;
 
     for (uint32_t i = 0; i < logger->stream_count; i++) {
-        struct stream *stream = &logger->streams[i];
+        struct logged_stream *stream = &logger->streams[i];
         int status = write_out(stream->writer, produced_rows(stream), first < 0 ? &later : err);
 
         if (first == 0)
@@ -173,11 +173,8 @@ static int write_out_all(struct stage *stage, write_out_fn *write_out, struct er
 static int logger_attach(struct stage *stage, struct error *err)
 {
     const struct control *control = stage->control;
-    struct logger *logger = calloc(1, sizeof(*logger));
+    struct logger *logger = stage->self = g_new0(struct logger, 1);
 
-    stage->self = logger;
-    if (!logger)
-        return error_set(err, -ENOMEM, "out of memory");
     for (uint32_t i = 0; i < control->slot_count; i++) {
         const struct slot *slot = &control->slots[i];
         int status;
@@ -209,7 +206,7 @@ static int logger_poll(struct stage *stage, struct window window, struct error *
 
     feed_watchers(stage);
     for (uint32_t i = 0; i < logger->stream_count; i++) {
-        struct stream *stream = &logger->streams[i];
+        struct logged_stream *stream = &logger->streams[i];
         int status = stream_writer_poll(stream->writer, produced_rows(stream), window.now_ns, err);
 
         if (status < 0) {
@@ -227,17 +224,14 @@ static void logger_detach(struct stage *stage)
 {
     struct logger *logger = stage->self;
     struct error err;
-    bool reported;
+    bool reported = logger->failed;
 
-    if (!logger)
-        return;
-    reported = logger->failed;
     if (write_out_all(stage, stream_writer_finish, &err) < 0 && !reported)
         fprintf(stderr, "anytest-logger: %s\n", err.text);
     for (uint32_t i = 0; i < logger->stream_count; i++)
         stream_writer_close(logger->streams[i].writer);
     live_ring_detach(logger->live);
-    free(logger);
+    g_free(logger);
     stage->self = NULL;
 }
 

@@ -4,7 +4,8 @@
 #include <inttypes.h>
 #include <stdalign.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "common/util/aligned.h"
 
 #define ROW_BYTES ((uint32_t)sizeof(struct record))
 #define BLOCK_ROWS (WRITE_BLOCK_BYTES / ROW_BYTES)
@@ -59,9 +60,7 @@ int stream_writer_open(const struct stream_writer_conf *conf, struct stream_writ
     if (conf->slot_count < 2 * BLOCK_ROWS || (conf->slot_count & (conf->slot_count - 1)))
         return error_set(err, -EINVAL, "a ring of %u records is not a power of two of at least %u",
                          conf->slot_count, 2 * BLOCK_ROWS);
-    writer = aligned_alloc(WRITE_BLOCK_BYTES, sizeof(*writer));
-    if (!writer)
-        return error_set(err, -ENOMEM, "out of memory");
+    writer = aligned_new(WRITE_BLOCK_BYTES, sizeof(*writer));
     *writer = (struct stream_writer){
         .slots = conf->slots,
         .slot_count = conf->slot_count,
@@ -166,9 +165,10 @@ static int check(const struct stream_writer *writer, uint64_t produced_rows, str
 
 static uint64_t interval_ns(const struct stream_writer *writer)
 {
-    uint64_t thrifty_ns = writer->cost_ns == TIME_NEVER ? 0 : INTERVAL_OVER_COST * writer->cost_ns;
+    uint64_t affordable_ns =
+        writer->cost_ns == TIME_NEVER ? 0 : INTERVAL_OVER_COST * writer->cost_ns;
 
-    return max_u64(writer->interval_ns, min_u64(thrifty_ns, COMMIT_INTERVAL_UNHURRIED_NS));
+    return max_u64(writer->interval_ns, min_u64(affordable_ns, COMMIT_INTERVAL_UNHURRIED_NS));
 }
 
 static int commit(struct stream_writer *writer, struct error *err)

@@ -30,21 +30,22 @@ static void read_stamps(const struct shm_port *port, struct shm_timestamps stamp
     }
 }
 
-static void note_sighting(struct arrival *arrival, const struct shm_timestamps *stamps,
-                          const struct rte_mbuf *frame, uint64_t polled_ns)
+static void note_sample(struct arrival_clock *arrival, const struct shm_timestamps *stamps,
+                        const struct rte_mbuf *frame, uint64_t polled_ns)
 {
-    struct sightings *sightings = &arrival->port->sightings;
-    uint32_t count = atomic_load_explicit(&sightings->count, memory_order_relaxed);
+    struct clock_samples *samples = &arrival->port->samples;
+    uint32_t count = atomic_load_explicit(&samples->count, memory_order_relaxed);
 
-    if (polled_ns < arrival->sighted_ns + SIGHTING_GAP_NS || !(frame->ol_flags & stamps->rx_flag))
+    if (polled_ns < arrival->sampled_ns + CLOCK_SAMPLE_GAP_NS ||
+        !(frame->ol_flags & stamps->rx_flag))
         return;
-    arrival->sighted_ns = polled_ns;
-    sightings->kept[count % SIGHTINGS_KEPT] =
-        (struct sighting){ ticks_of(stamps, frame), polled_ns };
-    atomic_store_explicit(&sightings->count, count + 1, memory_order_release);
+    arrival->sampled_ns = polled_ns;
+    samples->kept[count % CLOCK_SAMPLES_KEPT] =
+        (struct clock_sample){ ticks_of(stamps, frame), polled_ns };
+    atomic_store_explicit(&samples->count, count + 1, memory_order_release);
 }
 
-void arrival_time(struct arrival *arrival, const struct stage *stage,
+void arrival_time(struct arrival_clock *arrival, const struct stage *stage,
                   struct rte_mbuf *const *frames, uint64_t *times_ns, uint32_t count)
 {
     const struct control *control = stage->control;
@@ -54,9 +55,8 @@ void arrival_time(struct arrival *arrival, const struct stage *stage,
     if (!arrival->port->has_descriptors)
         return;
     if (!stage->lane) /* the burst's last frame has waited least */
-        note_sighting(arrival, &control->timestamps, frames[count - 1], polled_ns);
-    /* A NIC's clock is moved to follow its drift, and may be wrong; the primary says by how much.
-     */
+        note_sample(arrival, &control->timestamps, frames[count - 1], polled_ns);
+    /* The primary moves a NIC's clock to follow its drift. Times must not fall when it does. */
     for (uint32_t i = 0; i < count; i++)
         times_ns[i] = latest_ns = max_u64(latest_ns, min_u64(times_ns[i], polled_ns));
     arrival->latest_ns = latest_ns;

@@ -5,11 +5,11 @@
 
 struct rte_mbuf;
 
-struct arrival {
+struct arrival_clock {
     struct shm_port *port;
-    uint64_t sighted_ns, latest_ns;
+    uint64_t sampled_ns, latest_ns;
 };
 
 /* For a burst that has just been polled, and is not empty. */
-void arrival_time(struct arrival *arrival, const struct stage *stage,
+void arrival_time(struct arrival_clock *arrival, const struct stage *stage,
                   struct rte_mbuf *const *frames, uint64_t *times_ns, uint32_t count);

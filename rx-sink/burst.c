@@ -33,12 +33,12 @@ static __rte_always_inline uint32_t take_alike(struct sink *sink,
 
         struct prediction_fields seen = prediction_read(prediction, frame);
         struct rx_qp *qp = qp_table_probe_words(&table, seen.dst_ip, seen.dest_qp);
-        uint8_t habits = qp->habits;
+        uint8_t flags = qp->flags;
 
         if (unlikely(!qp->qpn || qp->port != port || qp->side != SIDE_RESPONDER || seen.ack_req ||
                      (check_icrc && !icrc_check(frame, pattern))))
             break;
-        if (!(habits & QP_ONLY_RECORDS)) {
+        if (!(flags & QP_ONLY_RECORDS)) {
             if (unlikely(seen.psn != psn_add(qp->first_psn, qp->responder.expected)))
                 break;
             responder_take_plain(&qp->responder);
@@ -50,7 +50,7 @@ static __rte_always_inline uint32_t take_alike(struct sink *sink,
         record->flow = flow;
         record->psn = seen.psn;
         record->tos = seen.tos;
-        if (unlikely(habits & QP_READS_STAMPS))
+        if (unlikely(flags & QP_READS_STAMPS))
             sink_read_stamp(frame, pattern, record);
     }
     return (uint32_t)i;

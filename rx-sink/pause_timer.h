@@ -1,4 +1,4 @@
-/* For how long pause frames held any priority of any port. A NIC keeps those to itself. Pure. */
+/* For how long the pause frames that rx saw held any priority of any port. Pure. */
 #pragma once
 
 #include "common/config/testbed.h"

@@ -1,9 +1,8 @@
 #include "rx-sink/qp_table.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include "common/util/aligned.h"
 
-static uint8_t habits_of(const struct plan *plan, const struct plan_group *group, uint8_t side)
+static uint8_t flags_of(const struct plan *plan, const struct plan_group *group, uint8_t side)
 {
     bool requester = side == SIDE_REQUESTER;
 
@@ -11,17 +10,13 @@ static uint8_t habits_of(const struct plan *plan, const struct plan_group *group
            (group->conf.open_loop && (requester || plan->role == ROLE_CP) ? QP_ONLY_RECORDS : 0);
 }
 
-int qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host, uint32_t lane,
-                  struct error *err)
+void qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host, uint32_t lane)
 {
     uint32_t places = 16;
 
     while (places < 4 * plan->flow_count)
         places *= 2;
-    *table = (struct qp_table){ aligned_alloc(64, places * sizeof(struct rx_qp)), places - 1 };
-    if (!table->qps)
-        return error_set(err, -ENOMEM, "no memory for %u QPs", plan->flow_count);
-    memset(table->qps, 0, places * sizeof(struct rx_qp));
+    *table = (struct qp_table){ aligned_new_lines(places * sizeof(struct rx_qp)), places - 1 };
     for (uint32_t f = 0; f < plan->flow_count; f++) {
         const struct plan_flow *flow = &plan->flows[f];
 
@@ -36,14 +31,13 @@ int qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host
                 .flow = f,
                 .first_psn = flow->first_psn,
                 .group = (uint8_t)flow->group,
-                .habits = habits_of(plan, &plan->groups[flow->group], side),
+                .flags = flags_of(plan, &plan->groups[flow->group], side),
                 .side = side,
                 .port = end->device,
                 .responder = responder_new(&plan->groups[flow->group].conf),
             };
         }
     }
-    return 0;
 }
 
 void qp_table_connect(struct qp_table *table, const struct plan *plan)
@@ -51,10 +45,4 @@ void qp_table_connect(struct qp_table *table, const struct plan *plan)
     for (struct rx_qp *qp = table->qps; qp <= table->qps + table->mask; qp++)
         if (qp->qpn)
             qp->first_psn = plan->flows[qp->flow].first_psn;
-}
-
-void qp_table_close(struct qp_table *table)
-{
-    free(table->qps);
-    table->qps = NULL;
 }

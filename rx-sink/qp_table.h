@@ -8,7 +8,7 @@
 #include "common/plan/plan.h"
 #include "rx-sink/responder.h"
 
-enum qp_habit {
+enum rx_qp_flag {
     QP_READS_STAMPS = 1 << 0,
     QP_ONLY_RECORDS = 1 << 1, /* in open loop, a requester or the peer of an emulated one */
 };
@@ -20,11 +20,10 @@ struct rx_qp {
     uint32_t flow;
     uint32_t first_psn;
     uint8_t group;
-    uint8_t habits;
+    uint8_t flags;
     uint8_t side;
     uint8_t port;
-    /* A requester's state is tx's: it uses only `expected`, to unwrap the PSNs of READ responses.
-     */
+    /* A requester's state is in tx. Here it uses only `expected`, to unwrap READ responses. */
     struct responder responder;
 };
 
@@ -35,9 +34,8 @@ struct qp_table {
     uint32_t mask;
 };
 
-int qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host, uint32_t lane,
-                  struct error *err);
-void qp_table_close(struct qp_table *table);
+/* free(table->qps) closes it. */
+void qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t host, uint32_t lane);
 
 /* Takes up the first PSNs that were not known until the ends were bound. */
 void qp_table_connect(struct qp_table *table, const struct plan *plan);

@@ -1,8 +1,7 @@
 /* Polls a lane's RX queues, timestamps their frames and merges them in order of time. */
 #include "rx-sink/rx.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include <rte_ethdev.h>
 
@@ -13,7 +12,7 @@
 #define WALL_FRAMES_PER_POLL 512 /* then orders and the heartbeat get their turn */
 
 struct rx_queue {
-    struct arrival arrival;
+    struct arrival_clock arrival;
     uint16_t next, count;
     bool chained;     /* a frame has several segments */
     uint64_t head_ns; /* the time of frames[next], or TIME_NEVER */
@@ -160,7 +159,7 @@ static int rx_enter(struct stage *stage, enum phase phase, struct error *err)
             rx_poll(stage, (struct window){ 0, 0 }, err);
         read_port_drops(stage, false);
         rx->in_trial = true;
-        return sink_open(&rx->sink, stage, err);
+        sink_open(&rx->sink, stage);
     }
     if (phase == PHASE_CONNECT && rx->sink.guard)
         qp_table_connect(&rx->sink.table, rx->sink.plan);
@@ -175,10 +174,9 @@ static int rx_enter(struct stage *stage, enum phase phase, struct error *err)
 
 static int rx_attach(struct stage *stage, struct error *err)
 {
-    struct rx *rx = stage->self = calloc(1, sizeof(*rx));
+    struct rx *rx = stage->self = g_new0(struct rx, 1);
 
-    if (!rx)
-        return error_set(err, -ENOMEM, "out of memory");
+    (void)err;
     for (uint32_t port = 0; port < stage->control->port_count; port++)
         rx->queues[port] = (struct rx_queue){ .arrival.port = &stage->control->ports[port],
                                               .head_ns = TIME_NEVER };
@@ -189,12 +187,10 @@ static void rx_detach(struct stage *stage)
 {
     struct rx *rx = stage->self;
 
-    if (!rx)
-        return;
     for (uint32_t port = 0; port < stage->control->port_count; port++)
         rte_pktmbuf_free_bulk(rx->queues[port].frames, rx->queues[port].count);
     sink_close(&rx->sink);
-    free(rx);
+    g_free(rx);
 }
 
 const struct stage_ops rx_stage = {

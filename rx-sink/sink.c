@@ -1,5 +1,6 @@
 #include "rx-sink/sink.h"
 
+#include <glib.h>
 #include <stdlib.h>
 
 #include <rte_ring_elem.h>
@@ -9,7 +10,7 @@
 #include "common/roce/pause.h"
 #include "common/roce/psn.h"
 
-int sink_open(struct sink *sink, struct stage *stage, struct error *err)
+void sink_open(struct sink *sink, struct stage *stage)
 {
     const struct control *control = stage->control;
 
@@ -19,24 +20,16 @@ int sink_open(struct sink *sink, struct stage *stage, struct error *err)
                            .timer_ns = TIME_NEVER,
                            .ack_timer_ns = TIME_NEVER };
     plan_list_addresses(sink->plan, control->host, stage->lane, &sink->addresses);
-
-    int rc = qp_table_open(&sink->table, sink->plan, control->host, stage->lane, err);
-
-    if (!rc)
-        rc = guard_open(stage, &sink->guard, err);
-    if (!rc)
-        rc = tamper_open(sink->plan, false, &sink->tamper, err);
-    tamper_report_to(sink->tamper, stage->slot->rules_reached);
-    return rc;
+    qp_table_open(&sink->table, sink->plan, control->host, stage->lane);
+    sink->guard = perftest_guard_open(stage);
+    sink->tamper = tamper_open(sink->plan, false, stage->slot->rules_reached);
 }
 
 void sink_close(struct sink *sink)
 {
-    qp_table_close(&sink->table);
-    tamper_close(sink->tamper);
-    sink->tamper = NULL;
-    free(sink->guard);
-    sink->guard = NULL;
+    g_clear_pointer(&sink->table.qps, free);
+    g_clear_pointer(&sink->tamper, tamper_close);
+    g_clear_pointer(&sink->guard, g_free);
 }
 
 static void count(struct sink *sink, enum counter counter)
@@ -210,9 +203,9 @@ static void take_for_qp(struct sink *sink, struct rx_qp *qp, const uint8_t *fram
     const struct roce_header *header = &parsed->header;
     bool requester = qp->side == SIDE_REQUESTER;
 
-    if (qp->habits & QP_READS_STAMPS)
+    if (qp->flags & QP_READS_STAMPS)
         sink_read_stamp(frame, parsed, record);
-    if (qp->habits & QP_ONLY_RECORDS)
+    if (qp->flags & QP_ONLY_RECORDS)
         return;
     if (requester && header->opcode == ROCE_ACK)
         tell_tx(sink,
@@ -246,7 +239,8 @@ static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
         count(sink, COUNTER_RX_ICRC_BAD);
     else if (!known)
         stage_count(sink->stage, port, COUNTER_RX_UNKNOWN_QP, 1);
-    else if (likely(!sink->guard) || guard_packet(sink->guard, qp, &parsed->header, time_ns))
+    else if (likely(!sink->guard) ||
+             perftest_guard_packet(sink->guard, qp, &parsed->header, time_ns))
         take_for_qp(sink, qp, frame, parsed, &record);
     sink->frames++;
     sink->bytes += record.wire_bytes;

@@ -3,8 +3,8 @@
 
 #include "common/roce/header_predict.h"
 #include "common/shm/stage.h"
-#include "rx-sink/guard.h"
 #include "rx-sink/pause_timer.h"
+#include "rx-sink/perftest_guard.h"
 #include "rx-sink/qp_table.h"
 
 #define SINK_BATCH 128U
@@ -15,11 +15,12 @@ struct sink {
     struct plan_addresses addresses;
     struct qp_table table;
     struct tamper *tamper;
-    struct guard *guard; /* only under perftest */
+    struct perftest_guard *guard; /* only under perftest */
     struct pause_timer pauses;
     struct prediction prediction;
-    struct record
-        blank;  /* of such a frame; copied whole, which the compiler would not do to a local */
+    /* A predicted frame's record. It is copied whole, which the compiler would not do to a local.
+     */
+    struct record blank;
     bool mixed; /* some of the records are not sink_burst()'s */
     uint64_t start_ns;
     uint64_t timer_ns;      /* when the first kept packet or coalesced ACK is due */
@@ -31,8 +32,8 @@ struct sink {
     struct lane_event events[SINK_BATCH];
 };
 
-/* For the trial in the stage's plan. sink_close() is due even when this fails. */
-int sink_open(struct sink *sink, struct stage *stage, struct error *err);
+/* For the trial in the stage's plan. */
+void sink_open(struct sink *sink, struct stage *stage);
 void sink_close(struct sink *sink);
 
 /* Frames must come in order of time. */

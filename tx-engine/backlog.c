@@ -32,7 +32,7 @@ static uint64_t overdue_ns(struct backlog_queue *queue, const struct shm_port *p
     return 0;
 }
 
-uint64_t backlog_add(struct backlog *backlog, const struct control *control, uint32_t lane,
+uint64_t backlog_add(struct nic_backlog *backlog, const struct control *control, uint32_t lane,
                      const struct batch *batch)
 {
     uint64_t late_ns = 0;

@@ -18,10 +18,10 @@ struct backlog_queue {
     } marks[BACKLOG_MARKS];
 };
 
-struct backlog {
+struct nic_backlog {
     struct backlog_queue queues[HOST_PORTS_MAX];
 };
 
 /* Just before the batch is sent. Returns the least by which the frames ahead of it are late. */
-uint64_t backlog_add(struct backlog *backlog, const struct control *control, uint32_t lane,
+uint64_t backlog_add(struct nic_backlog *backlog, const struct control *control, uint32_t lane,
                      const struct batch *batch);

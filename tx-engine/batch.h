@@ -17,8 +17,8 @@ struct batch {
     uint32_t recorded_bytes; /* on the wire, of the frames that have a record */
     struct rte_mbuf *frames[BATCH_MAX];
     uint8_t ports[BATCH_MAX];
-    alignas(
-        64) struct record records[BATCH_MAX]; /* none for a filler; one with no frame for a drop */
+    /* A filler has no record, and a dropped packet has a record but no frame. */
+    alignas(64) struct record records[BATCH_MAX];
 };
 
 static inline void batch_clear(struct batch *batch)

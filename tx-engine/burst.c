@@ -12,8 +12,8 @@ struct spacing {
 };
 
 /* How many departures before `bound_ps` are a step apart and need nothing of the pacer. */
-static struct spacing space_out(const struct stream *stream, enum place place, uint64_t bound_ps,
-                                uint32_t most)
+static struct spacing space_out(const struct stream *stream, enum packet_place place,
+                                uint64_t bound_ps, uint32_t most)
 {
     const struct wire *wire = stream->source.wire;
     uint64_t gap_ps = stream->gap_ps[place], wire_ps = stream->shapes[place].wire_ps;
@@ -53,7 +53,7 @@ static uint32_t claim_templates(struct templates *templates, const struct shape 
     return taken - first;
 }
 
-static __rte_always_inline bool joins_run(const struct requester *qp, enum place place,
+static __rte_always_inline bool joins_run(const struct requester *qp, enum packet_place place,
                                           uint32_t packets, uint32_t ack_every)
 {
     if (place == PLACE_MIDDLE)
@@ -63,7 +63,7 @@ static __rte_always_inline bool joins_run(const struct requester *qp, enum place
 
 /* Gives QPs their turns for as long as their packets fit the run, and writes those as records. */
 static __rte_always_inline uint32_t take_turns_at(struct stream *stream, struct requester *qps,
-                                                  enum place place, struct spacing spacing,
+                                                  enum packet_place place, struct spacing spacing,
                                                   struct record *records)
 {
     const struct shape *shape = &stream->shapes[place];
@@ -109,8 +109,9 @@ static __rte_always_inline uint32_t take_turns_at(struct stream *stream, struct 
 }
 
 /* The commonest place gets a loop of its own. */
-static HOT_LOOP uint32_t take_turns(struct stream *stream, struct requester *qps, enum place place,
-                                    struct spacing spacing, struct record *records)
+static HOT_LOOP uint32_t take_turns(struct stream *stream, struct requester *qps,
+                                    enum packet_place place, struct spacing spacing,
+                                    struct record *records)
 {
     if (place == PLACE_MIDDLE)
         return take_turns_at(stream, qps, PLACE_MIDDLE, spacing, records);
@@ -135,7 +136,7 @@ static __rte_always_inline void write_frames(struct shape shape, uint32_t first_
     }
 }
 
-static HOT_LOOP void write_run(const struct stream *stream, enum place place,
+static HOT_LOOP void write_run(const struct stream *stream, enum packet_place place,
                                const struct record *records, struct rte_mbuf *const *frames,
                                uint32_t count)
 {
@@ -155,7 +156,7 @@ void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_p
     struct requester *qps = &engine->requesters[stream->group->first_flow];
     const struct requester *head = &qps[stream->ready[stream->head & stream->mask]];
     uint32_t packets = stream->group->message_packets;
-    enum place place = requester_place(head, packets);
+    enum packet_place place = requester_place(head, packets);
 
     if (!joins_run(head, place, packets, stream->group->conf.ack_every))
         return;

@@ -1,7 +1,5 @@
 #include "tx-engine/emit.h"
 
-#include <errno.h>
-
 #include "tx-engine/sources.h"
 
 static enum side origin_of(const struct rc_packet *packet)
@@ -25,7 +23,7 @@ static struct record record_of(const struct engine *engine, const struct rc_pack
 /* The slow path: headers built field by field, and a full ICRC. */
 static void emit_built(struct engine *engine, struct wire *wire, const struct roce_path *path,
                        const struct roce_header *header, struct record record,
-                       struct departure departure)
+                       struct send_time departure)
 {
     uint8_t *start = templates_head(&wire->templates)->buf_addr;
     uint32_t offset = 0, frame_bytes;
@@ -49,7 +47,7 @@ static void emit_built(struct engine *engine, struct wire *wire, const struct ro
 }
 
 void emit_reply(struct engine *engine, uint32_t flow, struct roce_header header, bool injected,
-                struct departure departure)
+                struct send_time departure)
 {
     const struct plan *plan = engine->plan;
     struct roce_path path = shapes_path(engine->stage->control, flow, SIDE_RESPONDER);
@@ -69,7 +67,7 @@ void emit_reply(struct engine *engine, uint32_t flow, struct roce_header header,
 
 /* A READ request, or a response that carries an AETH. */
 static void emit_unshaped(struct engine *engine, struct wire *wire, const struct rc_packet *packet,
-                          struct record record, struct departure departure)
+                          struct record record, struct send_time departure)
 {
     enum side side = origin_of(packet);
     const struct plan_binding *peer =
@@ -104,7 +102,7 @@ static const struct shape *shape_of(const struct engine *engine, const struct rc
 }
 
 static void transmit(struct engine *engine, const struct rc_packet *packet,
-                     struct departure departure)
+                     struct send_time departure)
 {
     struct wire *wire = engine_wire(engine, packet->flow, origin_of(packet));
     struct rte_mbuf *frame = templates_head(&wire->templates);
@@ -133,7 +131,7 @@ static void note_kept(struct engine *engine)
 }
 
 static void record_drop(struct engine *engine, const struct rc_packet *packet,
-                        struct departure departure)
+                        struct send_time departure)
 {
     struct record record = record_of(engine, packet);
 
@@ -144,7 +142,7 @@ static void record_drop(struct engine *engine, const struct rc_packet *packet,
     slot_count(engine->stage->slot, COUNTER_TX_RULE_DROPS, 1);
 }
 
-void emit_packet(struct engine *engine, struct rc_packet packet, struct departure departure)
+void emit_packet(struct engine *engine, struct rc_packet packet, struct send_time departure)
 {
     enum tamper_fate fate = FATE_PASSED;
 
@@ -162,14 +160,14 @@ void emit_packet(struct engine *engine, struct rc_packet packet, struct departur
         slot_count(engine->stage->slot, COUNTER_TX_REPLY_DROPS, 1);
 }
 
-enum place emit_request(struct engine *engine, uint32_t flow, uint8_t tos,
-                        struct departure departure)
+enum packet_place emit_request(struct engine *engine, uint32_t flow, uint8_t tos,
+                               struct send_time departure)
 {
     const struct plan_group *group = engine_group(engine, flow);
     struct requester *qp = &engine->requesters[flow];
     uint64_t now_ns = departure.at_ps / PS_PER_NS;
     bool read = group->conf.verb == ROCE_VERB_READ;
-    struct request request =
+    struct request_packet request =
         read ? requester_take_read(qp, group, now_ns) : requester_take(qp, group, now_ns);
     const struct shape *shape = &engine->shapes[engine->plan->flows[flow].group][request.place];
 
@@ -188,7 +186,7 @@ enum place emit_request(struct engine *engine, uint32_t flow, uint8_t tos,
     return request.place;
 }
 
-static void serve_kept(struct engine *engine, struct source *source, struct departure departure,
+static void serve_kept(struct engine *engine, struct source *source, struct send_time departure,
                        uint64_t bound_ps)
 {
     uint64_t due_ns;
@@ -200,11 +198,9 @@ static void serve_kept(struct engine *engine, struct source *source, struct depa
     note_kept(engine);
 }
 
-int kept_open(struct engine *engine)
+void kept_open(struct engine *engine)
 {
-    if (!engine->tamper)
-        return 0;
-    engine->kept =
-        engine_add_source(engine, sizeof(struct source), &(struct source){ .serve = serve_kept });
-    return engine->kept ? 0 : -ENOMEM;
+    if (engine->tamper)
+        engine->kept = engine_add_source(engine, sizeof(struct source),
+                                         &(struct source){ .serve = serve_kept });
 }

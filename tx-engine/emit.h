@@ -5,7 +5,7 @@
 #include "tx-engine/engine.h"
 
 static __rte_always_inline void emit_record(struct engine *engine, const struct wire *wire,
-                                            struct departure departure, struct record record)
+                                            struct send_time departure, struct record record)
 {
     struct batch *batch = engine->turn.batch;
 
@@ -23,7 +23,7 @@ static __rte_always_inline void emit_record(struct engine *engine, const struct 
 /* A data packet of the group's `nth` flow, from ready-made headers. */
 static __rte_always_inline void emit_shaped(struct engine *engine, struct wire *wire,
                                             const struct shape *shape, uint32_t nth,
-                                            struct record record, struct departure departure)
+                                            struct record record, struct send_time departure)
 {
     shape_write(shape, templates_payload(&wire->templates, shape->tail), nth,
                 shape_psn_word(record.psn, record.flags & RECORD_ACK_REQ), record.tos,
@@ -36,18 +36,18 @@ static __rte_always_inline void emit_shaped(struct engine *engine, struct wire *
 }
 
 /* Any request or READ response, by way of the rules. */
-void emit_packet(struct engine *engine, struct rc_packet packet, struct departure departure);
+void emit_packet(struct engine *engine, struct rc_packet packet, struct send_time departure);
 
 /* The next packet of a flow's requester, which must be able to send. Returns its place. */
-enum place emit_request(struct engine *engine, uint32_t flow, uint8_t tos,
-                        struct departure departure);
+enum packet_place emit_request(struct engine *engine, uint32_t flow, uint8_t tos,
+                               struct send_time departure);
 
 /* An ACK, NAK or CNP from a flow's responder. */
 void emit_reply(struct engine *engine, uint32_t flow, struct roce_header header, bool injected,
-                struct departure departure);
+                struct send_time departure);
 
 static inline void emit_ack(struct engine *engine, uint32_t flow, uint64_t seq, uint8_t syndrome,
-                            uint32_t msn, bool injected, struct departure departure)
+                            uint32_t msn, bool injected, struct send_time departure)
 {
     struct roce_header header = { .opcode = ROCE_ACK,
                                   .syndrome = syndrome,
@@ -57,7 +57,7 @@ static inline void emit_ack(struct engine *engine, uint32_t flow, uint64_t seq, 
     emit_reply(engine, flow, header, injected, departure);
 }
 
-static inline void emit_cnp(struct engine *engine, uint32_t flow, struct departure departure)
+static inline void emit_cnp(struct engine *engine, uint32_t flow, struct send_time departure)
 {
     struct roce_header header = { .opcode = ROCE_CNP, .payload_bytes = ROCE_CNP_PAYLOAD_BYTES };
 

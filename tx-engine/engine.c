@@ -1,34 +1,26 @@
 #include "tx-engine/engine.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "common/shm/allowance.h"
-#include "tx-engine/fillers.h"
+#include "common/util/aligned.h"
 #include "tx-engine/sources.h"
 
 void *engine_add_source(struct engine *engine, size_t bytes, const struct source *source)
 {
-    struct source **grown =
-        reallocarray(engine->sources, engine->source_count + 1, sizeof(struct source *));
-    struct source *added = grown ? calloc(1, bytes) : NULL;
+    struct source *added = g_malloc0(bytes);
 
-    if (grown)
-        engine->sources = grown;
-    if (!added)
-        return NULL;
+    engine->sources = g_renew(struct source *, engine->sources, engine->source_count + 1);
     *added = *source;
     added->due_ps = TIME_NEVER;
     return engine->sources[engine->source_count++] = added;
 }
 
-int engine_open(struct stage *stage, struct engine **made, struct error *err)
+struct engine *engine_open(struct stage *stage)
 {
     const struct control *control = stage->control;
-    struct engine *engine = *made = calloc(1, sizeof(*engine));
+    struct engine *engine = g_new0(struct engine, 1);
 
-    if (!engine)
-        return error_set(err, -ENOMEM, "out of memory");
     engine->stage = stage;
     engine->plan = &control->plan;
     engine->turn.link_bps = control->plan.link_bps;
@@ -45,7 +37,8 @@ int engine_open(struct stage *stage, struct engine **made, struct error *err)
     }
     for (uint32_t i = 0; i < TEMPLATE_PATTERN_BYTES; i++)
         engine->pattern[i] = plan_payload_byte(engine->plan, i);
-    return inbox_open(engine) ? error_set(err, -ENOMEM, "out of memory") : 0;
+    inbox_open(engine);
+    return engine;
 }
 
 /* Returns whether any of the group's data leaves from this lane. */
@@ -69,38 +62,32 @@ static bool connect_flows(struct engine *engine, const struct plan_group *group)
     return ours;
 }
 
-int engine_connect(struct engine *engine, struct error *err)
+void engine_connect(struct engine *engine)
 {
     const struct plan *plan = engine->plan;
-    int rc = tamper_open(plan, true, &engine->tamper, err);
+    struct stage *stage = engine->stage;
 
-    tamper_report_to(engine->tamper, engine->stage->slot->rules_reached);
-    engine->requesters = aligned_alloc(64, plan->flow_count * sizeof(struct requester));
-    if (!engine->requesters)
-        return error_set(err, -ENOMEM, "no memory for %u QPs", plan->flow_count);
-    for (uint32_t g = 0; !rc && g < plan->group_count; g++) {
-        if (!connect_flows(engine, &plan->groups[g]))
-            continue;
-        engine->shapes[g] = calloc(PLACES, sizeof(struct shape));
-        if (!engine->shapes[g])
-            return error_set(err, -ENOMEM, "out of memory");
-        rc = shapes_open(engine->shapes[g], engine->stage->control, engine->stage->lane,
-                         &plan->groups[g], engine->pattern, err);
-    }
-    if (!rc && (kept_open(engine) || fillers_open(engine) || reads_open(engine)))
-        return error_set(err, -ENOMEM, "out of memory");
+    engine->tamper = tamper_open(plan, true, stage->slot->rules_reached);
+    engine->requesters = aligned_new(CACHE_LINE_BYTES, plan->flow_count * sizeof(struct requester));
+    for (uint32_t g = 0; g < plan->group_count; g++)
+        if (connect_flows(engine, &plan->groups[g]))
+            engine->shapes[g] =
+                shapes_open(stage->control, stage->lane, &plan->groups[g], engine->pattern);
+    kept_open(engine);
+    fillers_open(engine);
+    reads_open(engine);
     inbox_announce(engine);
-    return rc;
 }
 
-int engine_start(struct engine *engine, struct error *err)
+void engine_start(struct engine *engine)
 {
     engine->start_ps = ns_to_ps(engine->stage->control->trial.start_ns);
     engine->stop_ps = ns_to_ps(allowance_stop_ns(engine->stage->control));
-    if (timers_open(engine) || timed_cnps_open(engine) || streams_open(engine) ||
-        sequence_open(engine) || spread_open(engine))
-        return error_set(err, -ENOMEM, "out of memory");
-    return 0;
+    timers_open(engine);
+    timed_cnps_open(engine);
+    streams_open(engine);
+    sequence_open(engine);
+    spread_open(engine);
 }
 
 void engine_close(struct engine *engine)
@@ -108,17 +95,14 @@ void engine_close(struct engine *engine)
     if (!engine)
         return;
     for (uint32_t i = 0; i < engine->source_count; i++)
-        free(engine->sources[i]);
-    for (size_t g = 0; g < ARRAY_SIZE(engine->shapes); g++) {
-        if (engine->shapes[g])
-            shapes_close(engine->shapes[g]);
-        free(engine->shapes[g]);
-    }
+        g_free(engine->sources[i]);
+    for (size_t g = 0; g < ARRAY_SIZE(engine->shapes); g++)
+        shapes_close(engine->shapes[g]);
     tamper_close(engine->tamper);
-    free(engine->spread);
+    g_free(engine->spread);
     free(engine->requesters);
-    free(engine->sources);
-    free(engine);
+    g_free(engine->sources);
+    g_free(engine);
 }
 
 struct choice {
@@ -203,7 +187,7 @@ uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now
         choice = choose(engine);
 
         struct source *source = choice.source;
-        struct departure departure = { .at_ps = choice.at_ps };
+        struct send_time departure = { .at_ps = choice.at_ps };
 
         if (choice.at_ps >= turn->until_ps || batch_is_full(batch) ||
             (source->wire && !pacer_admit(turn, source->wire, source->due_ps, &departure)))

@@ -10,9 +10,6 @@
 #include "tx-engine/shapes.h"
 
 struct engine;
-struct stream;
-struct reads;
-struct spread;
 
 struct source {
     uint64_t due_ps;   /* or TIME_NEVER */
@@ -23,7 +20,7 @@ struct source {
      * Acts once, at the departure that the pacer has admitted. It may go on for as long as its
      * departures come before `bound_ps`, when another source is due.
      */
-    void (*serve)(struct engine *engine, struct source *source, struct departure departure,
+    void (*serve)(struct engine *engine, struct source *source, struct send_time departure,
                   uint64_t bound_ps);
 };
 
@@ -49,14 +46,14 @@ struct engine {
     uint8_t pattern[TEMPLATE_PATTERN_BYTES];
 };
 
-/* Once the plan is loaded: it can answer ARP. engine_close() is due even when this fails. */
-int engine_open(struct stage *stage, struct engine **engine, struct error *err);
+/* Once the plan is loaded: it can answer ARP. */
+struct engine *engine_open(struct stage *stage);
 
 /* Once every end is bound. */
-int engine_connect(struct engine *engine, struct error *err);
+void engine_connect(struct engine *engine);
 
 /* Once the start is known. */
-int engine_start(struct engine *engine, struct error *err);
+void engine_start(struct engine *engine);
 
 void engine_close(struct engine *engine);
 
@@ -64,7 +61,7 @@ void engine_close(struct engine *engine);
 uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now_ns,
                         uint64_t until_ns);
 
-/* A zeroed source of `bytes` that begins with a struct source and is never due; NULL: no memory. */
+/* A zeroed source of `bytes` that begins with a struct source and is never due. */
 void *engine_add_source(struct engine *engine, size_t bytes, const struct source *source);
 
 static inline bool engine_owns(const struct engine *engine, uint32_t flow, enum side side)

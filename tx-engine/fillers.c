@@ -1,8 +1,6 @@
-#include "tx-engine/fillers.h"
-
-#include <errno.h>
-
+/* The header of each wire's filler frames, and the few that test their fate before a trial. */
 #include "common/roce/layers.h"
+#include "tx-engine/sources.h"
 
 #define GATE_FILLERS 8U
 #define GATE_GAP_PS (NS_PER_MS * PS_PER_NS)
@@ -35,7 +33,7 @@ static void make_header(struct wire *wire, const struct tester_conf *tester,
         (uint8_t)(link_build(wire->filler, to, &wire->port->mac, &link) - wire->filler);
 }
 
-static void serve_gate(struct engine *engine, struct source *source, struct departure departure,
+static void serve_gate(struct engine *engine, struct source *source, struct send_time departure,
                        uint64_t bound_ps)
 {
     struct gate *gate = (struct gate *)source;
@@ -49,7 +47,7 @@ static void serve_gate(struct engine *engine, struct source *source, struct depa
     source->due_ps = ++gate->sent < GATE_FILLERS ? departure.at_ps + GATE_GAP_PS : TIME_NEVER;
 }
 
-int fillers_open(struct engine *engine)
+void fillers_open(struct engine *engine)
 {
     const struct control *control = engine->stage->control;
 
@@ -70,10 +68,7 @@ int fillers_open(struct engine *engine)
         struct gate *gate =
             engine_add_source(engine, sizeof(*gate), &(struct source){ .serve = serve_gate });
 
-        if (!gate)
-            return -ENOMEM;
         gate->wire = wire;
         gate->source.due_ps = 0;
     }
-    return 0;
 }

@@ -1,5 +1,4 @@
 /* Carries out what rx asks of tx, each event at its own time. */
-#include <errno.h>
 
 #include <rte_ring_elem.h>
 
@@ -16,7 +15,7 @@ struct inbox {
 };
 
 static void answer_neighbour(struct engine *engine, struct wire *wire,
-                             const struct neighbour_query *query, struct departure departure)
+                             const struct neighbour_query *query, struct send_time departure)
 {
     uint8_t *frame = templates_head(&wire->templates)->buf_addr;
 
@@ -46,7 +45,7 @@ static bool joins_reads(const struct engine *engine, const struct lane_event *ev
             engine_group(engine, event->flow)->conf.verb == ROCE_VERB_READ);
 }
 
-static void serve_event(struct engine *engine, struct source *source, struct departure departure,
+static void serve_event(struct engine *engine, struct source *source, struct send_time departure,
                         uint64_t bound_ps)
 {
     struct inbox *inbox = (struct inbox *)source;
@@ -118,9 +117,8 @@ void inbox_announce(struct engine *engine)
                         &engine->inbox->unannounced);
 }
 
-int inbox_open(struct engine *engine)
+void inbox_open(struct engine *engine)
 {
     engine->inbox =
         engine_add_source(engine, sizeof(struct inbox), &(struct source){ .serve = serve_event });
-    return engine->inbox ? 0 : -ENOMEM;
 }

@@ -33,7 +33,7 @@ struct turn {
     struct shm_timestamps timestamps;
 };
 
-struct departure {
+struct send_time {
     uint64_t at_ps;
     uint64_t late_ps; /* behind the plan, because we came too late */
 };
@@ -74,7 +74,7 @@ static inline bool pacer_hold_back(struct turn *turn, const struct wire *wire, u
 
 /* Whether a frame that is due then may join this batch, and when it would leave. */
 static inline bool pacer_admit(struct turn *turn, struct wire *wire, uint64_t due_ps,
-                               struct departure *departure)
+                               struct send_time *departure)
 {
     uint64_t at_ps = pacer_departure_ps(turn, wire, due_ps);
 

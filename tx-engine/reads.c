@@ -2,14 +2,13 @@
  * Serves READ requests in the order in which they came, at the link's rate. A NAK keeps its place
  * among them: ahead of earlier responses, it would tell the requester that those were lost.
  */
-#include <errno.h>
 
 #include "tx-engine/emit.h"
 #include "tx-engine/sources.h"
 
 #define JOBS_MAX 65536U
 
-struct job {
+struct read_job {
     uint64_t seq, since_ps;
     uint32_t flow, msn;
     uint32_t bytes; /* still to send */
@@ -20,7 +19,7 @@ struct job {
 struct reads {
     struct source source;
     uint32_t head, tail;
-    struct job jobs[JOBS_MAX];
+    struct read_job jobs[JOBS_MAX];
 };
 
 static void note_due(struct reads *reads)
@@ -31,11 +30,11 @@ static void note_due(struct reads *reads)
         reads->head == reads->tail ? TIME_NEVER : reads->jobs[reads->head % JOBS_MAX].since_ps;
 }
 
-static void serve_response(struct engine *engine, struct source *source, struct departure departure,
+static void serve_response(struct engine *engine, struct source *source, struct send_time departure,
                            uint64_t bound_ps)
 {
     struct reads *reads = (struct reads *)source;
-    struct job *job = &reads->jobs[reads->head % JOBS_MAX];
+    struct read_job *job = &reads->jobs[reads->head % JOBS_MAX];
     uint32_t bytes = (uint32_t)min_u64(job->bytes, engine->plan->mtu_bytes);
     const struct flow_conf *conf = &engine_group(engine, job->flow)->conf;
 
@@ -75,21 +74,21 @@ void reads_accept(struct engine *engine, const struct lane_event *event)
     }
     /* The requester has gone back, and will ask again for all that follows. */
     for (uint32_t i = reads->head; event->replay && i != reads->tail; i++) {
-        struct job *job = &reads->jobs[i % JOBS_MAX];
+        struct read_job *job = &reads->jobs[i % JOBS_MAX];
 
         job->cancelled |= job->flow == event->flow && job->seq >= event->seq;
     }
-    reads->jobs[reads->tail++ % JOBS_MAX] = (struct job){ .seq = event->seq,
-                                                          .since_ps = ns_to_ps(event->time_ns),
-                                                          .flow = event->flow,
-                                                          .msn = event->msn,
-                                                          .bytes = event->bytes,
-                                                          .nak = event->syndrome,
-                                                          .injected = event->injected };
+    reads->jobs[reads->tail++ % JOBS_MAX] = (struct read_job){ .seq = event->seq,
+                                                               .since_ps = ns_to_ps(event->time_ns),
+                                                               .flow = event->flow,
+                                                               .msn = event->msn,
+                                                               .bytes = event->bytes,
+                                                               .nak = event->syndrome,
+                                                               .injected = event->injected };
     note_due(reads);
 }
 
-int reads_open(struct engine *engine)
+void reads_open(struct engine *engine)
 {
     for (uint32_t f = 0; f < engine->plan->flow_count; f++) {
         if (engine_group(engine, f)->conf.verb != ROCE_VERB_READ ||
@@ -102,8 +101,5 @@ int reads_open(struct engine *engine)
         if (!*reads)
             *reads = engine_add_source(engine, sizeof(**reads),
                                        &(struct source){ .wire = wire, .serve = serve_response });
-        if (!*reads)
-            return -ENOMEM;
     }
-    return 0;
 }

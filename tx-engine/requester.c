@@ -38,10 +38,10 @@ void requester_await_answer(struct requester *qp, const struct plan_group *group
         start_timer(qp, group, now_ns);
 }
 
-struct request requester_take_read(struct requester *qp, const struct plan_group *group,
-                                   uint64_t now_ns)
+struct request_packet requester_take_read(struct requester *qp, const struct plan_group *group,
+                                          uint64_t now_ns)
 {
-    struct request request = { qp->next, qp->position, PLACE_FIRST, true };
+    struct request_packet request = { qp->next, qp->position, PLACE_FIRST, true };
 
     qp->next += group->message_packets - qp->position;
     qp->position = 0;

@@ -4,7 +4,7 @@
 #include "common/plan/plan.h"
 
 /* A packet's place in its message. The one packet of a short message is PLACE_FIRST. */
-enum place {
+enum packet_place {
     PLACE_FIRST,
     PLACE_MIDDLE,
     PLACE_LAST,
@@ -34,10 +34,10 @@ struct requester {
     bool queued;     /* by its stream */
 };
 
-struct request {
+struct request_packet {
     uint64_t seq;
     uint32_t position;
-    enum place place;
+    enum packet_place place;
     bool ack_req;
 };
 
@@ -52,10 +52,10 @@ static inline bool requester_can_send(const struct requester *qp)
 void requester_await_answer(struct requester *qp, const struct plan_group *group, uint64_t now_ns);
 
 /* The next packet of a WRITE or SEND. */
-static inline struct request requester_take(struct requester *qp, const struct plan_group *group,
-                                            uint64_t now_ns)
+static inline struct request_packet requester_take(struct requester *qp,
+                                                   const struct plan_group *group, uint64_t now_ns)
 {
-    struct request request = { qp->next++, qp->position++, PLACE_MIDDLE, false };
+    struct request_packet request = { qp->next++, qp->position++, PLACE_MIDDLE, false };
     bool last = qp->position == group->message_packets;
 
     if (last) {
@@ -89,7 +89,8 @@ static inline void requester_take_plain(struct requester *qp)
     qp->next++;
 }
 
-static inline enum place requester_place(const struct requester *qp, uint32_t message_packets)
+static inline enum packet_place requester_place(const struct requester *qp,
+                                                uint32_t message_packets)
 {
     if (!qp->position)
         return PLACE_FIRST;
@@ -97,8 +98,8 @@ static inline enum place requester_place(const struct requester *qp, uint32_t me
 }
 
 /* The next READ request, for the rest of its message. */
-struct request requester_take_read(struct requester *qp, const struct plan_group *group,
-                                   uint64_t now_ns);
+struct request_packet requester_take_read(struct requester *qp, const struct plan_group *group,
+                                          uint64_t now_ns);
 
 /* An ACK, NAK or RNR NAK. */
 void requester_on_ack(struct requester *qp, const struct plan_group *group, uint32_t psn,

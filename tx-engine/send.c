@@ -1,6 +1,5 @@
 #include "tx-engine/send.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -9,6 +8,7 @@
 #include "common/shm/eal.h"
 #include "common/shm/futex.h"
 #include "common/shm/template_mark.h"
+#include "common/util/aligned.h"
 #include "tx-engine/backlog.h"
 
 #define RING_BATCHES 8U
@@ -23,7 +23,7 @@ struct sender {
     alignas(64) _Atomic uint32_t submitted; /* writer: prepare */
     alignas(64) _Atomic uint32_t sent;      /* writer: send */
     alignas(64) struct batch batches[RING_BATCHES];
-    struct backlog backlog;
+    struct nic_backlog backlog;
 };
 
 static void send_burst(struct stage *stage, uint32_t port, struct rte_mbuf **frames, uint32_t count)
@@ -172,11 +172,8 @@ static void *send_loop(void *argument)
 
 int sender_open(struct stage *stage, struct sender **made, struct error *err)
 {
-    struct sender *sender = *made = aligned_alloc(64, sizeof(*sender));
+    struct sender *sender = *made = aligned_new_lines(sizeof(*sender));
 
-    if (!sender)
-        return error_set(err, -ENOMEM, "out of memory");
-    memset(sender, 0, sizeof(*sender));
     sender->stage = stage;
     sender->spins = stage->slot->send_core >= 0 && !stage->control->virtual_time;
     if (stage->control->tester.tx_threads < 2)
@@ -193,7 +190,7 @@ int sender_open(struct stage *stage, struct sender **made, struct error *err)
 
 void sender_close(struct sender *sender)
 {
-    if (sender && sender->threaded) {
+    if (sender->threaded) {
         sender_settle(sender);
         sender->closing = true;
         pthread_join(sender->thread, NULL);

@@ -1,5 +1,4 @@
 /* Explicit packets. Every lane walks the whole sequence, so all agree on its times. */
-#include <errno.h>
 
 #include "tx-engine/emit.h"
 #include "tx-engine/sources.h"
@@ -41,7 +40,7 @@ static void settle(struct engine *engine, struct sequence *sequence, bool more)
 }
 
 /* A step whose QP cannot send is passed over, so that the later ones keep their times. */
-static void serve_step(struct engine *engine, struct source *source, struct departure departure,
+static void serve_step(struct engine *engine, struct source *source, struct send_time departure,
                        uint64_t bound_ps)
 {
     struct sequence *sequence = (struct sequence *)source;
@@ -72,7 +71,7 @@ static uint64_t typical_wire_ps(const struct plan *plan, const struct plan_group
                          plan->link_bps);
 }
 
-int sequence_open(struct engine *engine)
+void sequence_open(struct engine *engine)
 {
     const struct plan *plan = engine->plan;
     bool ours = false;
@@ -80,16 +79,13 @@ int sequence_open(struct engine *engine)
     for (uint32_t i = 0; i < plan->step_count; i++)
         ours |= engine_owns(engine, plan->steps[i].flow, SIDE_REQUESTER);
     if (!ours)
-        return 0;
+        return;
 
     struct sequence *sequence = engine_add_source(
         engine, sizeof(*sequence), &(struct source){ .stimulus = true, .serve = serve_step });
 
-    if (!sequence)
-        return -ENOMEM;
     for (uint32_t g = 0; g < plan->group_count; g++)
         sequence->wire_ps[g] = typical_wire_ps(plan, &plan->groups[g]);
     sequence->next_ps = engine_time_ps(engine, plan->steps[0].gap_ns);
     settle(engine, sequence, true);
-    return 0;
 }

@@ -1,7 +1,8 @@
 #include "tx-engine/shapes.h"
 
-#include <errno.h>
 #include <stdlib.h>
+
+#include "common/util/aligned.h"
 
 struct roce_path shapes_path(const struct control *control, uint32_t flow, enum side from)
 {
@@ -14,7 +15,7 @@ struct roce_path shapes_path(const struct control *control, uint32_t flow, enum 
 }
 
 static struct roce_header header_at(const struct plan *plan, const struct plan_group *group,
-                                    enum place place)
+                                    enum packet_place place)
 {
     const struct flow_conf *conf = &group->conf;
     bool last = place == PLACE_LAST || (place == PLACE_FIRST && group->message_packets == 1);
@@ -89,10 +90,12 @@ static void make_images(struct shape *shape, const struct control *control, uint
     }
 }
 
-int shapes_open(struct shape shapes[PLACES], const struct control *control, uint32_t lane,
-                const struct plan_group *group, const uint8_t *pattern, struct error *err)
+struct shape *shapes_open(const struct control *control, uint32_t lane,
+                          const struct plan_group *group, const uint8_t *pattern)
 {
-    for (enum place place = PLACE_FIRST; place < PLACES; place++) {
+    struct shape *shapes = g_new0(struct shape, PLACES);
+
+    for (enum packet_place place = PLACE_FIRST; place < PLACES; place++) {
         struct roce_header header = header_at(&control->plan, group, place);
         struct shape *shape = &shapes[place];
 
@@ -100,20 +103,19 @@ int shapes_open(struct shape shapes[PLACES], const struct control *control, uint
         if (roce_is(header.opcode, ROCE_HAS_AETH))
             continue;
         shape->images =
-            aligned_alloc(SHAPE_LINE_BYTES, (size_t)group->flow_count * shape->image_bytes);
-        shape->patches = malloc(sizeof(*shape->patches));
-        if (!shape->images || !shape->patches)
-            return error_set(err, -ENOMEM, "no memory for %u QPs' headers", group->flow_count);
+            aligned_new(SHAPE_LINE_BYTES, (size_t)group->flow_count * shape->image_bytes);
+        shape->patches = g_new(struct shape_patches, 1);
         make_patches(shape);
         make_images(shape, control, lane, group, header, pattern);
     }
-    return 0;
+    return shapes;
 }
 
-void shapes_close(struct shape shapes[PLACES])
+void shapes_close(struct shape *shapes)
 {
-    for (enum place place = PLACE_FIRST; place < PLACES; place++) {
+    for (enum packet_place place = PLACE_FIRST; shapes && place < PLACES; place++) {
         free(shapes[place].images);
-        free(shapes[place].patches);
+        g_free(shapes[place].patches);
     }
+    g_free(shapes);
 }

@@ -34,10 +34,10 @@ struct shape {
 /* The headers of what an emulated end sends, through its port's gateway if it has one. */
 struct roce_path shapes_path(const struct control *control, uint32_t flow, enum side from);
 
-/* For a READ group these are the responses, and only the middle one has images. */
-int shapes_open(struct shape shapes[PLACES], const struct control *control, uint32_t lane,
-                const struct plan_group *group, const uint8_t *pattern, struct error *err);
-void shapes_close(struct shape shapes[PLACES]);
+/* One for each place. A READ group's are its responses, of which only the middle has images. */
+struct shape *shapes_open(const struct control *control, uint32_t lane,
+                          const struct plan_group *group, const uint8_t *pattern);
+void shapes_close(struct shape *shapes);
 
 /* Moved as one register where the function is compiled for AVX2. */
 typedef uint8_t bytes32 __attribute__((vector_size(32), aligned(1), may_alias));

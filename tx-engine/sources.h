@@ -1,43 +1,44 @@
-/* The engine's sources. Each _open adds its own, if the plan needs any, and returns 0 or -ENOMEM.
- */
+/* The engine's sources. Each _open adds its own, if the plan needs any. */
 #pragma once
 
 #include "common/shm/lane_event.h"
 #include "tx-engine/engine.h"
 
 /* inbox.c: rx's events, and our hosts' announcements. */
-int inbox_open(struct engine *engine);
+void inbox_open(struct engine *engine);
 void inbox_announce(struct engine *engine);
 /* Looks for events that act before turn.until_ps; returns the time of the first, even if later. */
 uint64_t inbox_refresh(struct engine *engine);
 
 /* streams.c: continuous load, and the phases that change it. */
-int streams_open(struct engine *engine);
+void streams_open(struct engine *engine);
 /* A flow's requester may be able to send again. */
 void streams_wake(struct engine *engine, uint32_t flow, uint64_t time_ps);
 
-/* spread.c and spread_paths.c: flows whose messages choose among paths. After streams_open(). */
-int spread_open(struct engine *engine);
+/* spread/: flows whose messages choose among paths. After streams_open(). */
+void spread_open(struct engine *engine);
 void spread_set_rate(struct engine *engine, uint32_t group, uint64_t rate_bps, uint64_t time_ps);
 void spread_follow_links(struct engine *engine, uint64_t time_ps);
-/* For a spread flow's QP: after its ACK timeout; and after any change, in place of streams_wake().
- */
+/* For a spread flow's QP: after an ACK timeout; after any change, in place of streams_wake(). */
 void spread_time_out(struct engine *engine, uint32_t flow, uint64_t time_ps);
 void spread_note(struct engine *engine, uint32_t flow, uint64_t time_ps);
 
 /* sequence.c: explicit packets. */
-int sequence_open(struct engine *engine);
+void sequence_open(struct engine *engine);
 
 /* timed_cnps.c: rules that run by the clock. */
-int timed_cnps_open(struct engine *engine);
+void timed_cnps_open(struct engine *engine);
 
 /* reads.c: READ responses. */
-int reads_open(struct engine *engine);
+void reads_open(struct engine *engine);
 void reads_accept(struct engine *engine, const struct lane_event *event);
 
 /* timers.c: the requesters' timeouts, and what follows from any change of their state. */
-int timers_open(struct engine *engine);
+void timers_open(struct engine *engine);
 void timers_note(struct engine *engine, uint32_t flow, bool had_failed, uint64_t time_ps);
 
 /* emit.c: packets that a rule has kept back. */
-int kept_open(struct engine *engine);
+void kept_open(struct engine *engine);
+
+/* fillers.c: the few filler frames that test, before a trial, whether the fabric drops them. */
+void fillers_open(struct engine *engine);

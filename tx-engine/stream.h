@@ -10,6 +10,7 @@ struct stream {
     struct source source;
     const struct plan_group *group;
     const struct shape *shapes;
+    uint64_t message_wire_bytes; /* for READ, of its responses */
     uint64_t start_ps, next_ps, stop_ps;
     uint64_t gap_ps[PLACES];        /* after a packet at that place; all 0 while silent */
     uint32_t senders, first_sender; /* of the group's, those on this port and lane */

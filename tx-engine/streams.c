@@ -1,6 +1,6 @@
 /* Continuous load: a group's QPs on one port take turns at the group's rate. */
-#include <errno.h>
 
+#include "common/plan/message.h"
 #include "tx-engine/emit.h"
 #include "tx-engine/sources.h"
 #include "tx-engine/stream.h"
@@ -16,17 +16,11 @@ static void note_due(struct stream *stream)
 }
 
 /* A READ request stands for all the responses that it asks for. */
-static uint64_t load_bytes(const struct stream *stream, enum place place)
+static uint64_t load_bytes(const struct stream *stream, enum packet_place place)
 {
-    const struct shape *shapes = stream->shapes;
-    uint64_t packets = stream->group->message_packets;
+    bool whole = stream->group->message_packets == 1 || stream->group->conf.verb == ROCE_VERB_READ;
 
-    if (packets == 1)
-        return shapes[PLACE_FIRST].wire_bytes;
-    if (stream->group->conf.verb != ROCE_VERB_READ)
-        return shapes[place].wire_bytes;
-    return shapes[PLACE_FIRST].wire_bytes + (packets - 2) * shapes[PLACE_MIDDLE].wire_bytes +
-           shapes[PLACE_LAST].wire_bytes;
+    return whole ? stream->message_wire_bytes : stream->shapes[place].wire_bytes;
 }
 
 static void set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps)
@@ -34,7 +28,7 @@ static void set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps
     double share = (double)stream->senders / stream->group->conf.senders;
     bool was_silent = !stream->gap_ps[PLACE_FIRST];
 
-    for (enum place place = PLACE_FIRST; place < PLACES; place++) {
+    for (enum packet_place place = PLACE_FIRST; place < PLACES; place++) {
         double gap_ps = (double)load_bytes(stream, place) * 8e12 / ((double)group_bps * share);
 
         stream->gap_ps[place] =
@@ -53,7 +47,7 @@ static void set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps
     note_due(stream);
 }
 
-static void advance(struct stream *stream, enum place place, uint64_t at_ps)
+static void advance(struct stream *stream, enum packet_place place, uint64_t at_ps)
 {
     uint64_t gap_ps = stream->gap_ps[place];
 
@@ -66,10 +60,10 @@ static void advance(struct stream *stream, enum place place, uint64_t at_ps)
 }
 
 /* emit_request() for a WRITE or SEND when there are no rules. */
-static enum place emit_unruled(struct engine *engine, struct stream *stream, uint32_t nth,
-                               struct requester *qp, struct departure departure)
+static enum packet_place emit_unruled(struct engine *engine, struct stream *stream, uint32_t nth,
+                                      struct requester *qp, struct send_time departure)
 {
-    struct request request = requester_take(qp, stream->group, departure.at_ps / PS_PER_NS);
+    struct request_packet request = requester_take(qp, stream->group, departure.at_ps / PS_PER_NS);
 
     emit_shaped(engine, stream->source.wire, &stream->shapes[request.place], nth,
                 (struct record){ .flow = stream->group->first_flow + nth,
@@ -81,7 +75,7 @@ static enum place emit_unruled(struct engine *engine, struct stream *stream, uin
 }
 
 /* Returns false if the QP whose turn it was had nothing to send. */
-static bool take_turn(struct engine *engine, struct stream *stream, struct departure departure)
+static bool take_turn(struct engine *engine, struct stream *stream, struct send_time departure)
 {
     uint32_t nth = stream->ready[stream->head++ & stream->mask];
     uint32_t flow = stream->group->first_flow + nth;
@@ -101,7 +95,7 @@ static bool take_turn(struct engine *engine, struct stream *stream, struct depar
     return sends;
 }
 
-static void serve_stream(struct engine *engine, struct source *source, struct departure departure,
+static void serve_stream(struct engine *engine, struct source *source, struct send_time departure,
                          uint64_t bound_ps)
 {
     struct stream *stream = (struct stream *)source;
@@ -156,9 +150,8 @@ static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t 
                                             .finishes = group->conf.spread,
                                             .serve = serve_stream });
 
-    if (!stream)
-        return NULL;
     stream->group = group;
+    stream->message_wire_bytes = plan_message_wire_bytes(engine->plan, group);
     stream->shapes = engine->shapes[engine->plan->flows[flow].group];
     stream->mask = places - 1;
     stream->first_sender = sender;
@@ -170,7 +163,7 @@ static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t 
 }
 
 /* Senders alternate packet by packet, and so do each one's QPs. */
-static int open_group(struct engine *engine, uint32_t g)
+static void open_group(struct engine *engine, uint32_t g)
 {
     const struct plan_group *group = &engine->plan->groups[g];
     uint32_t senders = group->conf.senders;
@@ -185,10 +178,8 @@ static int open_group(struct engine *engine, uint32_t g)
 
         if (!*stream)
             *stream = add_stream(engine, flow, i % senders);
-        if (!*stream)
-            return -ENOMEM;
-        if (group->conf
-                .spread) { /* a sender counts once on each port, and is woken when dealt to */
+        /* A spread flow's sender counts once on each port. Its QPs wait until dealt a message. */
+        if (group->conf.spread) {
             (*stream)->senders +=
                 i / senders < plan_group_paths(group) && !(i / senders % group->spread.peers);
             continue;
@@ -199,7 +190,6 @@ static int open_group(struct engine *engine, uint32_t g)
     for (uint32_t port = 0; port < engine->wire_count; port++)
         if (engine->streams[g][port])
             set_rate(engine->streams[g][port], group->rate_bps, 0);
-    return 0;
 }
 
 struct phases {
@@ -225,7 +215,7 @@ static void note_phase(const struct engine *engine, struct phases *phases)
                                 : TIME_NEVER;
 }
 
-static void serve_phase(struct engine *engine, struct source *source, struct departure departure,
+static void serve_phase(struct engine *engine, struct source *source, struct send_time departure,
                         uint64_t bound_ps)
 {
     struct phases *phases = (struct phases *)source;
@@ -245,17 +235,13 @@ static void serve_phase(struct engine *engine, struct source *source, struct dep
     note_phase(engine, phases);
 }
 
-int streams_open(struct engine *engine)
+void streams_open(struct engine *engine)
 {
     struct phases *phases = engine_add_source(
         engine, sizeof(*phases), &(struct source){ .stimulus = true, .serve = serve_phase });
-    int rc = 0;
 
-    if (!phases)
-        return -ENOMEM;
     note_phase(engine, phases);
-    for (uint32_t g = 0; !rc && g < engine->plan->group_count; g++)
+    for (uint32_t g = 0; g < engine->plan->group_count; g++)
         if (!engine->plan->groups[g].sequenced)
-            rc = open_group(engine, g);
-    return rc;
+            open_group(engine, g);
 }

@@ -1,5 +1,4 @@
 /* CNPs by the clock: at each of a rule's times, one to every QP that it selects. */
-#include <errno.h>
 
 #include "common/util/random.h"
 #include "tx-engine/emit.h"
@@ -35,7 +34,7 @@ static void note_due(struct engine *engine, struct timed_cnps *cnps)
     cnps->source.wire = engine_wire(engine, cnps->flows[cnps->next], SIDE_RESPONDER);
 }
 
-static void serve_cnp(struct engine *engine, struct source *source, struct departure departure,
+static void serve_cnp(struct engine *engine, struct source *source, struct send_time departure,
                       uint64_t bound_ps)
 {
     struct timed_cnps *cnps = (struct timed_cnps *)source;
@@ -68,7 +67,7 @@ static uint32_t select_flows(const struct engine *engine, const struct plan_rule
     return count;
 }
 
-int timed_cnps_open(struct engine *engine)
+void timed_cnps_open(struct engine *engine)
 {
     for (uint32_t r = 0; r < engine->plan->rule_count; r++) {
         const struct plan_rule *rule = &engine->plan->rules[r];
@@ -81,13 +80,10 @@ int timed_cnps_open(struct engine *engine)
             engine_add_source(engine, sizeof(*cnps) + count * sizeof(cnps->flows[0]),
                               &(struct source){ .stimulus = true, .serve = serve_cnp });
 
-        if (!cnps)
-            return -ENOMEM;
         cnps->rule = rule;
         cnps->flow_count = select_flows(engine, rule, cnps->flows);
         cnps->random = random_stream(
             engine->plan->seed, RANDOM_TIMED + (uint64_t)r * SCENARIO_QPS_MAX + cnps->flows[0]);
         note_due(engine, cnps);
     }
-    return 0;
 }

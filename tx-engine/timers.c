@@ -1,6 +1,4 @@
-/* The requesters' deadlines, found by a scan so that sending a packet never touches a timer queue.
- */
-#include <errno.h>
+/* The requesters' deadlines, found by a scan so that no packet touches a timer queue. */
 
 #include "tx-engine/sources.h"
 
@@ -41,7 +39,7 @@ static void time_out(struct engine *engine, uint32_t flow, uint64_t time_ps)
         spread_time_out(engine, flow, time_ps);
 }
 
-static void serve_scan(struct engine *engine, struct source *source, struct departure departure,
+static void serve_scan(struct engine *engine, struct source *source, struct send_time departure,
                        uint64_t bound_ps)
 {
     struct timers *timers = (struct timers *)source;
@@ -57,7 +55,7 @@ static void serve_scan(struct engine *engine, struct source *source, struct depa
             continue;
         if (qp->deadline_ns <= now_ns) {
             if (engine_spreads(engine, flow))
-                qp->retries = 0; /* silence ends a spread flow only once all its paths keep it */
+                qp->retries = 0; /* a spread flow gives up only when all its paths are silent */
             if (requester_on_deadline(qp, engine_group(engine, flow)))
                 time_out(engine, flow, departure.at_ps);
             timers_note(engine, flow, false, departure.at_ps);
@@ -67,15 +65,13 @@ static void serve_scan(struct engine *engine, struct source *source, struct depa
     source->due_ps = ns_to_ps(max_u64(next_ns, now_ns + timers->flow_count * SCAN_NS_PER_QP));
 }
 
-int timers_open(struct engine *engine)
+void timers_open(struct engine *engine)
 {
     const struct plan *plan = engine->plan;
     struct timers *timers = engine_add_source(
         engine, sizeof(*timers) + plan->flow_count * sizeof(timers->flows[0]),
         &(struct source){ .stimulus = true, .finishes = plan_spreads(plan), .serve = serve_scan });
 
-    if (!timers)
-        return -ENOMEM;
     engine->timers = &timers->source;
     timers->shortest_ns = TIME_NEVER;
     for (uint32_t f = 0; f < plan->flow_count; f++) {
@@ -89,5 +85,4 @@ int timers_open(struct engine *engine)
                 min_u64(timers->shortest_ns, roce_ack_timeout_ns(conf->ack_timeout));
     }
     timers->source.due_ps = engine_time_ps(engine, timers->shortest_ns);
-    return 0;
 }

@@ -1,8 +1,7 @@
 /* The stage: an engine for each trial prepares batches, and the sender sends them. */
 #include "tx-engine/tx.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include <rte_ring_elem.h>
 
@@ -101,6 +100,7 @@ static int tx_enter(struct stage *stage, enum phase phase, struct error *err)
 {
     struct tx *tx = stage->self;
 
+    (void)err;
     if (phase == PHASE_LOAD || phase == PHASE_DRAIN) {
         sender_settle(tx->sender);
         engine_close(tx->engine);
@@ -108,31 +108,29 @@ static int tx_enter(struct stage *stage, enum phase phase, struct error *err)
     }
     if (phase == PHASE_LOAD) {
         forget_events(stage);
-        return engine_open(stage, &tx->engine, err);
+        tx->engine = engine_open(stage);
     }
     if (phase == PHASE_CONNECT && tx->engine)
-        return engine_connect(tx->engine, err);
+        engine_connect(tx->engine);
     if (phase == PHASE_RUN && tx->engine)
-        return engine_start(tx->engine, err);
+        engine_start(tx->engine);
     return 0;
 }
 
 static int tx_attach(struct stage *stage, struct error *err)
 {
-    struct tx *tx = stage->self = calloc(1, sizeof(*tx));
+    struct tx *tx = stage->self = g_new0(struct tx, 1);
 
-    return tx ? sender_open(stage, &tx->sender, err) : error_set(err, -ENOMEM, "out of memory");
+    return sender_open(stage, &tx->sender, err);
 }
 
 static void tx_detach(struct stage *stage)
 {
     struct tx *tx = stage->self;
 
-    if (!tx)
-        return;
     sender_close(tx->sender);
     engine_close(tx->engine);
-    free(tx);
+    g_free(tx);
 }
 
 const struct stage_ops tx_stage = {

@@ -15,16 +15,17 @@ enum port_target {
 };
 
 #define PORT_KIND_TABLE(X)                                                                         \
-    X(model, .simulated = true)                                                                    \
+    X(model, .simulated = true, .can_schedule = true)                                              \
     X(null, .target = TARGET_NONE)                                                                 \
     X(pcap, .target = TARGET_INTERFACE)                                                            \
-    X(pci, .target = TARGET_PCI, .has_descriptors = true)
+    X(pci, .target = TARGET_PCI, .has_descriptors = true, .can_schedule = true)
 
 struct port_kind {
     const char *name;
     enum port_target target;
     bool simulated;       /* its frames go to the model, in virtual time */
     bool has_descriptors; /* a NIC's queues hold its frames, so it needs far more memory */
+    bool can_schedule;    /* it may be able to send each frame at its timestamp */
 };
 
 /* In the order of the table. */

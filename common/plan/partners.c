@@ -3,7 +3,7 @@
 #include "common/plan/place.h"
 
 /* The senders of a scenario, or its receivers. */
-struct party {
+struct device_pool {
     struct plan_end devices[PARTNER_NUMBERS]; /* all that have the role */
     uint32_t device_count;
     bool used[PARTNER_NUMBERS]; /* by the scenario's number */
@@ -13,39 +13,39 @@ struct party {
 /* In cp all receivers of a group lie behind its port, which then takes the place of their number.
  */
 static void list_devices(const struct testbed *testbed, enum role role, bool sender,
-                         struct party *party)
+                         struct device_pool *pool)
 {
     struct error none;
 
     for (uint32_t n = 0; n < PARTNER_NUMBERS; n++) {
         bool by_port = role == ROLE_CP && !sender;
 
-        if (place_end(testbed, role, sender, by_port ? 0 : n, n, &party->devices[n], &none))
+        if (place_end(testbed, role, sender, by_port ? 0 : n, n, &pool->devices[n], &none))
             return;
-        party->device_count++;
+        pool->device_count++;
     }
 }
 
 /* NULL if the testbed has too few. */
-static const struct plan_end *device_of(const struct party *party, uint32_t number)
+static const struct plan_end *device_of(const struct device_pool *pool, uint32_t number)
 {
-    return number < party->device_count ? &party->devices[party->chosen[number]] : NULL;
+    return number < pool->device_count ? &pool->devices[pool->chosen[number]] : NULL;
 }
 
-static bool plays(const struct party *party, const struct plan_end *device)
+static bool is_taken(const struct device_pool *pool, const struct plan_end *device)
 {
-    for (uint32_t n = 0; n < party->device_count; n++)
-        if (party->used[n] && partners_are_one(device_of(party, n), device))
+    for (uint32_t n = 0; n < pool->device_count; n++)
+        if (pool->used[n] && partners_are_one(device_of(pool, n), device))
             return true;
     return false;
 }
 
-static bool move(struct party *party, uint32_t number, const struct party *other)
+static bool move(struct device_pool *pool, uint32_t number, const struct device_pool *other)
 {
-    for (uint32_t i = 0; i < party->device_count; i++) {
-        if (plays(party, &party->devices[i]) || plays(other, &party->devices[i]))
+    for (uint32_t i = 0; i < pool->device_count; i++) {
+        if (is_taken(pool, &pool->devices[i]) || is_taken(other, &pool->devices[i]))
             continue;
-        party->chosen[number] = (uint16_t)i;
+        pool->chosen[number] = (uint16_t)i;
         return true;
     }
     return false;
@@ -69,16 +69,16 @@ static struct numbers receivers_of(const struct flow_conf *group, enum role role
                                  (uint32_t)min_u64(group->receivers, group->qps) };
 }
 
-static void use(struct party *party, struct numbers numbers)
+static void use(struct device_pool *pool, struct numbers numbers)
 {
     for (uint32_t n = numbers.first; n < min_u64(numbers.end, PARTNER_NUMBERS); n++)
-        party->used[n] = true;
+        pool->used[n] = true;
 }
 
 /* The receiver moves first, since searches choose senders by number. A cp group's port is pinned.
  */
-static void part(const struct flow_conf *group, enum role role, struct party *senders,
-                 struct party *receivers)
+static void separate(const struct flow_conf *group, enum role role, struct device_pool *senders,
+                     struct device_pool *receivers)
 {
     struct numbers from = senders_of(group), to = receivers_of(group, role);
 
@@ -93,8 +93,8 @@ void partners_choose(const struct scenario *scenario, const struct testbed *test
                      struct partners *partners)
 {
     const struct flow_conf *group, *end = scenario->flows + scenario->flow_count;
-    struct party senders = { .chosen = partners->senders };
-    struct party receivers = { .chosen = partners->receivers };
+    struct device_pool senders = { .chosen = partners->senders };
+    struct device_pool receivers = { .chosen = partners->receivers };
     enum role role = (enum role)scenario->role;
 
     for (uint16_t n = 0; n < PARTNER_NUMBERS; n++)
@@ -108,5 +108,5 @@ void partners_choose(const struct scenario *scenario, const struct testbed *test
         use(&receivers, receivers_of(group, role));
     }
     for (group = scenario->flows; group < end; group++)
-        part(group, role, &senders, &receivers);
+        separate(group, role, &senders, &receivers);
 }

@@ -7,6 +7,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/plan/message.h"
+
 #define ITERATIONS_MIN 5U
 #define ITERATIONS_MAX 100000000U
 #define PEAK_ITERATIONS_MAX 2000U /* its search for the peak takes quadratic time */
@@ -21,7 +23,7 @@ static const struct flow_conf *conf_of(const struct plan *plan, const struct per
     return &plan->groups[perftest->group].conf;
 }
 
-static bool enlist(const struct plan *plan, struct perftests *list, uint32_t flow, enum side side)
+static bool add_end(const struct plan *plan, struct perftests *list, uint32_t flow, enum side side)
 {
     const struct plan_end *end = &plan->flows[flow].end[side];
 
@@ -43,7 +45,7 @@ bool perftest_list(const struct plan *plan, struct perftests *list)
     list->count = 0;
     for (uint32_t i = 0; i < 2 * plan->flow_count; i++)
         if (plan->flows[i / 2].end[i % 2].perftest &&
-            !enlist(plan, list, i / 2, (enum side)(i % 2)))
+            !add_end(plan, list, i / 2, (enum side)(i % 2)))
             return false;
     return true;
 }
@@ -63,31 +65,10 @@ static uint64_t share_bps(const struct plan *plan, const struct perftest *perfte
     return (uint64_t)((double)group->rate_bps * perftest->qps / group->flow_count);
 }
 
-uint64_t perftest_message_wire_bytes(const struct plan *plan, const struct perftest *perftest)
-{
-    const struct plan_group *group = &plan->groups[perftest->group];
-    struct roce_path path = plan_path(plan, perftest->first_flow, SIDE_REQUESTER);
-    uint32_t last = group->message_packets - 1;
-    uint64_t bytes = 0;
-
-    /* The first packet, one for all in the middle, and the last. */
-    for (uint32_t at = 0; at <= last; at = at && at < last ? last : at + 1) {
-        struct roce_header header = {
-            .opcode = roce_data_opcode((enum roce_verb)group->conf.verb, !at, at == last),
-            .payload_bytes =
-                at < last ? plan->mtu_bytes : group->conf.message_bytes - last * plan->mtu_bytes,
-        };
-
-        bytes += (uint64_t)(at && at < last ? last - 1 : 1) *
-                 ether_wire_bytes(roce_layout_of(&path, &header).icrc + ROCE_ICRC_BYTES);
-    }
-    return bytes;
-}
-
 static double messages_per_second(const struct plan *plan, const struct perftest *perftest)
 {
     return (double)min_u64(share_bps(plan, perftest), plan->link_bps) / 8 /
-           (double)perftest_message_wire_bytes(plan, perftest);
+           (double)plan_message_wire_bytes(plan, &plan->groups[perftest->group]);
 }
 
 static uint64_t span_ns(const struct plan *plan, const struct flow_conf *conf)

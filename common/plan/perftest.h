@@ -50,8 +50,6 @@ static inline const char *perftest_program(const struct flow_conf *conf)
     return conf->verb == ROCE_VERB_SEND ? "ib_send_bw" : "ib_write_bw";
 }
 
-uint64_t perftest_message_wire_bytes(const struct plan *plan, const struct perftest *perftest);
-
 /*
  * Gives the flows the settings that perftest has fixed, so that the NIC is judged by those. Refuses
  * what perftest cannot do, or cannot do within the testbed's limits.

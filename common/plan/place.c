@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "common/config/pci.h"
+#include "common/config/port_kind.h"
 
 static int set_address(const struct testbed *testbed, const char *owner, const struct roce_ip *v4,
                        const struct roce_ip *v6, uint32_t index, struct plan_end *end,
@@ -78,7 +78,7 @@ int place_on_port(const struct testbed *testbed, enum port_role role, uint32_t n
         role == PORT_CP_SENDER || !nth ? "use fewer senders" : "lower flows.port");
 }
 
-/* The null testbed swallows every frame, so its receiver is only an address. */
+/* The null testbed drops every frame, so its receiver is only an address. */
 static int place_nowhere(const struct testbed *testbed, struct plan_end *end, struct error *err)
 {
     int rc = place_on_port(testbed, PORT_NP, 0, 0, end, err);
@@ -106,12 +106,12 @@ int place_end(const struct testbed *testbed, enum role role, bool sender, uint32
     return place_on_nic(testbed, sender ? NIC_SENDER : NIC_RECEIVER, end, err);
 }
 
-static bool all_ports_are_pci(const struct testbed *testbed)
+static bool all_ports_can_schedule(const struct testbed *testbed)
 {
     for (const struct host_conf *host = testbed->hosts; host < testbed->hosts + testbed->host_count;
          host++)
         for (size_t i = 0; i < host->port_count; i++)
-            if (!port_is_pci(&host->ports[i]))
+            if (!port_kind_of(host->ports[i].device)->can_schedule)
                 return false;
     return true;
 }
@@ -124,8 +124,7 @@ int place_check_ports(const struct testbed *testbed, struct error *err)
         return error_set(err, -EINVAL,
                          "filler frames need a port to themselves; set tester.lanes=1 or choose "
                          "another tester.pacer");
-    if (tester->pacer == PACER_TIMESTAMP && testbed->kind != TESTBED_MODEL &&
-        !all_ports_are_pci(testbed))
+    if (tester->pacer == PACER_TIMESTAMP && !all_ports_can_schedule(testbed))
         return error_set(err, -EINVAL,
                          "its ports cannot send by timestamp; set tester.pacer to \"clock\"");
     if (tester->pacer == PACER_FILLER && testbed->kind == TESTBED_LAB)

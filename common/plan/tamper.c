@@ -1,9 +1,8 @@
 #include "common/plan/tamper.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "common/util/aligned.h"
 #include "common/util/random.h"
 
 #define ROUNDS_MAX 8
@@ -38,7 +37,7 @@ struct tamper {
     struct flow_state (*flows)[2]; /* by flow, then target: a READ's two directions differ */
     struct held *held;             /* a ring, in order of time */
     uint32_t head, tail;
-    bool *reached; /* by rule; or NULL */
+    bool *reached; /* by rule */
 };
 
 /* A packet meets the emulated switch once: in tx if we send it, otherwise in rx. */
@@ -54,11 +53,11 @@ static bool applies(const struct plan *plan, const struct plan_rule *rule, uint3
     return sending == plan_group_emulates(plan, group, response ? SIDE_RESPONDER : SIDE_REQUESTER);
 }
 
-/* Returns how many rules apply, counted once for each group. */
-static int gather(struct tamper *tamper, bool sending)
+/* Returns whether any rule applies. */
+static bool gather(struct tamper *tamper, bool sending)
 {
     const struct plan *plan = tamper->plan;
-    int total = 0;
+    bool any = false;
 
     for (uint32_t g = 0; g < plan->group_count; g++) {
         struct group_rules *group = &tamper->groups[g];
@@ -66,15 +65,11 @@ static int gather(struct tamper *tamper, bool sending)
         for (uint32_t r = 0; r < plan->rule_count; r++)
             if (applies(plan, &plan->rules[r], g, sending))
                 group->rules[group->count++] = &plan->rules[r];
-        if (!group->count)
-            continue;
         group->tallies =
-            calloc((size_t)group->count * plan->groups[g].flow_count, sizeof(struct rule_tally));
-        if (!group->tallies)
-            return -ENOMEM;
-        total += (int)group->count;
+            g_new0(struct rule_tally, (size_t)group->count * plan->groups[g].flow_count);
+        any |= group->count > 0;
     }
-    return total;
+    return any;
 }
 
 static bool holds_packets(const struct plan *plan)
@@ -86,14 +81,12 @@ static bool holds_packets(const struct plan *plan)
     return false;
 }
 
-static int make_state(struct tamper *tamper, bool sending)
+static void make_state(struct tamper *tamper, bool sending)
 {
     const struct plan *plan = tamper->plan;
 
-    tamper->flows = calloc(plan->flow_count, sizeof(*tamper->flows));
-    tamper->held = aligned_alloc(64, HELD_MAX * sizeof(*tamper->held));
-    if (!tamper->flows || !tamper->held)
-        return -ENOMEM;
+    tamper->flows = g_malloc0_n(plan->flow_count, sizeof(*tamper->flows));
+    tamper->held = aligned_new(CACHE_LINE_BYTES, HELD_MAX * sizeof(*tamper->held));
     /* Touched now, so that no page fault adds to a packet's delay. */
     if (holds_packets(plan))
         memset(tamper->held, 0, HELD_MAX * sizeof(*tamper->held));
@@ -101,26 +94,20 @@ static int make_state(struct tamper *tamper, bool sending)
         for (uint32_t target = 0; target < 2; target++)
             tamper->flows[f][target].random = random_stream(
                 plan->seed, RANDOM_RULES * (sending ? 1 : 2) + 2 * (uint64_t)f + target);
-    return 1;
 }
 
-int tamper_open(const struct plan *plan, bool sending, struct tamper **tamper, struct error *err)
+struct tamper *tamper_open(const struct plan *plan, bool sending, bool reached[SCENARIO_RULES_MAX])
 {
-    struct tamper *made = calloc(1, sizeof(*made));
-    int rc = -ENOMEM;
+    struct tamper *tamper = g_new0(struct tamper, 1);
 
-    *tamper = NULL;
-    if (made) {
-        made->plan = plan;
-        rc = gather(made, sending);
+    tamper->plan = plan;
+    tamper->reached = memset(reached, 0, SCENARIO_RULES_MAX * sizeof(*reached));
+    if (gather(tamper, sending)) {
+        make_state(tamper, sending);
+        return tamper;
     }
-    if (rc > 0)
-        rc = make_state(made, sending);
-    if (rc > 0)
-        *tamper = made;
-    else
-        tamper_close(made);
-    return rc < 0 ? error_set(err, rc, "no memory for the rules' state") : 0;
+    tamper_close(tamper);
+    return NULL;
 }
 
 void tamper_close(struct tamper *tamper)
@@ -128,17 +115,10 @@ void tamper_close(struct tamper *tamper)
     if (!tamper)
         return;
     for (size_t g = 0; g < ARRAY_SIZE(tamper->groups); g++)
-        free(tamper->groups[g].tallies);
-    free(tamper->flows);
+        g_free(tamper->groups[g].tallies);
+    g_free(tamper->flows);
     free(tamper->held);
-    free(tamper);
-}
-
-void tamper_report_to(struct tamper *tamper, bool reached[SCENARIO_RULES_MAX])
-{
-    memset(reached, 0, SCENARIO_RULES_MAX * sizeof(*reached));
-    if (tamper)
-        tamper->reached = reached;
+    g_free(tamper);
 }
 
 /* Go-back-N resends without holes, so one high-water mark for each round is exact. */
@@ -172,8 +152,7 @@ static bool fires(struct tamper *tamper, const struct plan_rule *rule, struct ru
 {
     if (++tally->selected % rule->every || (rule->limit && tally->taken >= rule->limit))
         return false;
-    if (tamper->reached)
-        tamper->reached[rule - tamper->plan->rules] = true;
+    tamper->reached[rule - tamper->plan->rules] = true;
     if (rule->probability < 1 && random_unit(random) >= rule->probability)
         return false;
     tally->taken++;

@@ -29,15 +29,12 @@ enum tamper_fate {
 
 struct tamper;
 
-/* *tamper is NULL when no rule concerns that direction. */
-int tamper_open(const struct plan *plan, bool sending, struct tamper **tamper, struct error *err);
-void tamper_close(struct tamper *tamper);
-
 /*
- * Clears `reached`, and from now on sets a rule's place in it when the rule gets a packet to act
- * on, whatever its probability then decides. `tamper` may be NULL.
+ * NULL when no rule concerns that direction. Clears `reached`, and from then on sets a rule's place
+ * in it when the rule gets a packet to act on, whatever its probability then decides.
  */
-void tamper_report_to(struct tamper *tamper, bool reached[SCENARIO_RULES_MAX]);
+struct tamper *tamper_open(const struct plan *plan, bool sending, bool reached[SCENARIO_RULES_MAX]);
+void tamper_close(struct tamper *tamper);
 
 /* May mark the packet, and keep it or a copy for later. Times count from the trial's start. */
 enum tamper_fate tamper_apply(struct tamper *tamper, struct rc_packet *packet, uint64_t time_ns);

@@ -98,7 +98,7 @@ struct slot {
     struct vitals vitals;
     /* Of the current trial; the primary reads them once PHASE_DRAIN is acknowledged. */
     struct checksum checksum;               /* of the records on the ring */
-    bool rules_reached[SCENARIO_RULES_MAX]; /* see tamper_report_to() */
+    bool rules_reached[SCENARIO_RULES_MAX]; /* see tamper_open() */
     struct error error;                     /* set before STATE_FAILED */
 };
 
@@ -118,7 +118,7 @@ struct shm_port {
     struct port_clock clock;
     struct rte_mempool *rx_pools[LANES_MAX];
     struct rte_mbuf **templates[LANES_MAX];
-    alignas(64) struct sightings sightings;
+    alignas(64) struct clock_samples samples;
 };
 
 /* The mbuf fields that carry timestamps. */

@@ -6,7 +6,7 @@
 
 /*
  * The only settings of the model that leave the primary. The model's hosts and its NICs' driver
- * are simulated inside anytest-verbs, by driver_model.c and workers/virtual_time.c. No other code
+ * are simulated inside anytest-verbs, by drivers/model.c and workers/virtual_time.c. No other code
  * may read these.
  */
 struct model_host {

@@ -19,15 +19,15 @@ struct port_clock {
 #define PORT_COMPLETION_NS (5 * NS_PER_US)
 
 /* A frame with that timestamp had arrived by that time of the host's. */
-struct sighting {
+struct clock_sample {
     uint64_t ticks, seen_ns;
 };
 
-#define SIGHTINGS_KEPT 256U
-#define SIGHTING_GAP_NS (250 * NS_PER_US)
+#define CLOCK_SAMPLES_KEPT 256U
+#define CLOCK_SAMPLE_GAP_NS (250 * NS_PER_US)
 
-/* Writer: the first lane's rx. Sighting n lies at n % SIGHTINGS_KEPT. */
-struct sightings {
-    _Atomic uint32_t count; /* releases the sightings before it */
-    struct sighting kept[SIGHTINGS_KEPT];
+/* Writer: the first lane's rx. Sample n lies at n % CLOCK_SAMPLES_KEPT. */
+struct clock_samples {
+    _Atomic uint32_t count; /* releases the samples before it */
+    struct clock_sample kept[CLOCK_SAMPLES_KEPT];
 };

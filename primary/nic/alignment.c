@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#define SIGHTING_AGE_MAX_NS (30 * NS_PER_S) /* NTP and warmth bend the line */
-#define STEP_MIN_NS (100.0 * NS_PER_US)     /* NTP's steepest slew makes 10 us between readings */
-#define LAG_MAX_NS (1.0 * NS_PER_S)         /* of the promptest sighting */
+#define CLOCK_SAMPLE_AGE_MAX_NS (30 * NS_PER_S) /* NTP and warmth bend the line */
+#define STEP_MIN_NS (100.0 * NS_PER_US) /* NTP's steepest slew makes 10 us between readings */
+#define LAG_MAX_NS (1.0 * NS_PER_S)     /* of the promptest sample */
 
 static double clock_since_ns(const struct port_clock *clock, uint64_t ticks, uint64_t origin_ns)
 {
@@ -36,7 +36,7 @@ void alignment_add_reading(struct alignment *alignment, struct clock_reading rea
     if (step_ns > STEP_MIN_NS || (alignment->reading_count &&
                                   reading.ticks <= readings[alignment->reading_count - 1].ticks)) {
         alignment->error_ns = fmax(alignment->error_ns, step_ns);
-        alignment->reading_count = alignment->sighting_count = 0;
+        alignment->reading_count = alignment->sample_count = 0;
     }
     if (alignment->reading_count == ALIGNMENT_READINGS)
         memmove(readings, readings + 1, --alignment->reading_count * sizeof(*readings));
@@ -44,33 +44,32 @@ void alignment_add_reading(struct alignment *alignment, struct clock_reading rea
     alignment->fitted = clock_fit_readings(readings, alignment->reading_count, &alignment->fit);
 }
 
-void alignment_add_sighting(struct alignment *alignment, struct sighting sighting)
+void alignment_add_sample(struct alignment *alignment, struct clock_sample sample)
 {
-    struct sighting *kept = alignment->sightings;
-    size_t count = alignment->sighting_count, stale = count == CLOCK_POINTS_MAX;
+    struct clock_sample *kept = alignment->samples;
+    size_t count = alignment->sample_count, stale = count == CLOCK_POINTS_MAX;
 
     if (alignment->clock) {
-        double lag_ns = -clock_since_ns(alignment->clock, sighting.ticks, sighting.seen_ns);
+        double lag_ns = -clock_since_ns(alignment->clock, sample.ticks, sample.seen_ns);
 
         alignment->least_lag_ns =
             alignment->lags++ ? fmin(alignment->least_lag_ns, lag_ns) : lag_ns;
     }
-    if (count && sighting.ticks <= kept[count - 1].ticks)
+    if (count && sample.ticks <= kept[count - 1].ticks)
         stale = count;
-    while (stale < count && kept[stale].seen_ns + SIGHTING_AGE_MAX_NS < sighting.seen_ns)
+    while (stale < count && kept[stale].seen_ns + CLOCK_SAMPLE_AGE_MAX_NS < sample.seen_ns)
         stale++;
     memmove(kept, kept + stale, (count - stale) * sizeof(*kept));
-    kept[count - stale] = sighting;
-    alignment->sighting_count = count - stale + 1;
+    kept[count - stale] = sample;
+    alignment->sample_count = count - stale + 1;
 }
 
 static void refit(struct alignment *alignment)
 {
     struct clock_fit fit;
 
-    if (alignment->reading_count ||
-        !clock_fit_envelope(alignment->sightings, alignment->sighting_count,
-                            alignment->poll_delay_ns, &fit))
+    if (alignment->reading_count || !clock_fit_envelope(alignment->samples, alignment->sample_count,
+                                                        alignment->poll_delay_ns, &fit))
         return;
     alignment->fit = fit;
     alignment->fitted = true;

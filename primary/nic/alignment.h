@@ -1,6 +1,6 @@
 /*
  * Keeps a port's clock tied to the host's, and accounts for the error in each trial. Pure:
- * readings, sightings and times are arguments.
+ * readings, samples and times are arguments.
  */
 #pragma once
 
@@ -11,23 +11,23 @@
 struct alignment {
     uint64_t poll_delay_ns; /* how long a frame waits for rx at best */
     struct clock_reading readings[ALIGNMENT_READINGS];
-    struct sighting sightings[CLOCK_POINTS_MAX];
-    size_t reading_count, sighting_count;
+    struct clock_sample samples[CLOCK_POINTS_MAX];
+    size_t reading_count, sample_count;
     struct clock_fit fit;
     bool fitted;
-    bool confirmed; /* sightings have agreed with the clock that is read */
+    bool confirmed; /* samples have agreed with the clock that is read */
     bool refuted;   /* the clock that is read is not that of the timestamps */
 
     /* Of the trial. */
     struct port_clock *clock; /* NULL if it goes without timestamps */
     double error_ns;          /* the worst so far */
-    double least_lag_ns;      /* from a timestamp to its sighting */
+    double least_lag_ns;      /* from a timestamp to its sample */
     uint32_t lags;
 };
 
-/* In order of time. Once the readings are refuted, sightings alone count. */
+/* In order of time. Once the readings are refuted, samples alone count. */
 void alignment_add_reading(struct alignment *alignment, struct clock_reading reading);
-void alignment_add_sighting(struct alignment *alignment, struct sighting sighting);
+void alignment_add_sample(struct alignment *alignment, struct clock_sample sample);
 
 /* Sets `clock` for a trial; false if there is no fit, or its error at `now_ns` is over `most_ns`.
  */

@@ -5,7 +5,7 @@
 
 #include "common/util/hull.h"
 
-#define SIGHTINGS_MIN 16U
+#define CLOCK_SAMPLES_MIN 16U
 #define SLOPE_ERROR_MAX 1e-3
 
 /* From the first sample: a double cannot hold the nanoseconds of a calendar. */
@@ -64,26 +64,26 @@ bool clock_fit_readings(const struct clock_reading *readings, size_t count, stru
 }
 
 /* Of the lines under all points, the nearest in sum is the lower hull's edge across their mean. */
-static void find_edge(const struct sighting *sightings, size_t count, struct clock_fit *fit)
+static void find_edge(const struct clock_sample *samples, size_t count, struct clock_fit *fit)
 {
     struct hull_point points[CLOCK_POINTS_MAX];
     double mean_ticks = 0;
 
     for (size_t i = 0; i < count; i++) {
-        points[i] = (struct hull_point){ (double)(sightings[i].ticks - sightings->ticks),
-                                         (double)(sightings[i].seen_ns - sightings->seen_ns) };
+        points[i] = (struct hull_point){ (double)(samples[i].ticks - samples->ticks),
+                                         (double)(samples[i].seen_ns - samples->seen_ns) };
         mean_ticks += points[i].x / (double)count;
     }
     const struct hull_point *end = &points[hull_edge_across(points, count, mean_ticks)];
 
-    *fit = (struct clock_fit){ .base_ticks = sightings->ticks + (uint64_t)end->x,
-                               .base_ns = sightings->seen_ns + (uint64_t)end->y,
+    *fit = (struct clock_fit){ .base_ticks = samples->ticks + (uint64_t)end->x,
+                               .base_ns = samples->seen_ns + (uint64_t)end->y,
                                .ns_per_tick = hull_slope(end[-1], *end) };
 }
 
-static double lag_ns(const struct clock_fit *fit, const struct sighting *sighting)
+static double lag_ns(const struct clock_fit *fit, const struct clock_sample *sample)
 {
-    return -clock_fit_since_ns(fit, sighting->ticks, sighting->seen_ns);
+    return -clock_fit_since_ns(fit, sample->ticks, sample->seen_ns);
 }
 
 static int compare_doubles(const void *a, const void *b)
@@ -91,25 +91,25 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-bool clock_fit_envelope(const struct sighting *sightings, size_t count, uint64_t least_delay_ns,
+bool clock_fit_envelope(const struct clock_sample *samples, size_t count, uint64_t least_delay_ns,
                         struct clock_fit *fit)
 {
     double lags_ns[CLOCK_POINTS_MAX];
 
-    if (count < SIGHTINGS_MIN || count > CLOCK_POINTS_MAX)
+    if (count < CLOCK_SAMPLES_MIN || count > CLOCK_POINTS_MAX)
         return false;
     for (size_t i = 1; i < count; i++)
-        if (sightings[i].ticks <= sightings[i - 1].ticks ||
-            sightings[i].seen_ns <= sightings[i - 1].seen_ns)
+        if (samples[i].ticks <= samples[i - 1].ticks ||
+            samples[i].seen_ns <= samples[i - 1].seen_ns)
             return false;
-    find_edge(sightings, count, fit);
+    find_edge(samples, count, fit);
     for (size_t i = 0; i < count; i++)
-        lags_ns[i] = lag_ns(fit, &sightings[i]);
+        lags_ns[i] = lag_ns(fit, &samples[i]);
     qsort(lags_ns, count, sizeof(*lags_ns), compare_doubles);
     fit->error_ns = (double)least_delay_ns + lags_ns[count / 2] + fit->ns_per_tick;
     /* It rests on the prompter half. */
     fit->from_ns = TIME_NEVER;
-    for (const struct sighting *at = sightings; at < sightings + count; at++) {
+    for (const struct clock_sample *at = samples; at < samples + count; at++) {
         if (lag_ns(fit, at) > lags_ns[count / 2])
             continue;
         fit->from_ns = min_u64(fit->from_ns, at->seen_ns);

@@ -24,11 +24,11 @@ struct clock_fit {
 bool clock_fit_readings(const struct clock_reading *readings, size_t count, struct clock_fit *fit);
 
 /*
- * The line under sightings in order of time that is nearest to them: no frame is seen before it
+ * The line under samples in order of time that is nearest to them: no frame is seen before it
  * comes, and some are seen promptly. The delay of the promptest cannot be known, so the error is an
  * estimate: `least_delay_ns` and the median's lag. False if they are too few or too close together.
  */
-bool clock_fit_envelope(const struct sighting *sightings, size_t count, uint64_t least_delay_ns,
+bool clock_fit_envelope(const struct clock_sample *samples, size_t count, uint64_t least_delay_ns,
                         struct clock_fit *fit);
 
 /* The host's time at those ticks, less `origin_ns`. */

@@ -53,7 +53,7 @@ void clock_reader_close(struct clock_reader *reader)
     if (reader->verbs)
         ibv_close_device(reader->verbs);
     reader->verbs = NULL;
-    reader->source = CLOCK_BY_SIGHTINGS;
+    reader->source = CLOCK_BY_SAMPLES;
 }
 
 bool clock_reader_read(const struct clock_reader *reader, const struct control *control,

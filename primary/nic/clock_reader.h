@@ -7,8 +7,8 @@ struct control;
 
 enum clock_source {
     CLOCK_BY_DPDK,
-    CLOCK_BY_VERBS,     /* mlx5 refuses DPDK's call on an isolated port, but not this one */
-    CLOCK_BY_SIGHTINGS, /* it cannot be read */
+    CLOCK_BY_VERBS,   /* mlx5 refuses DPDK's call on an isolated port, but not this one */
+    CLOCK_BY_SAMPLES, /* it cannot be read */
 };
 
 struct clock_reader {
@@ -20,7 +20,7 @@ struct clock_reader {
 /* Takes the first source that answers. `rdma` is the port's verbs device, or "". */
 void clock_reader_open(struct clock_reader *reader, uint16_t port_id, const char *rdma);
 
-/* Leaves the source CLOCK_BY_SIGHTINGS. */
+/* Leaves the source CLOCK_BY_SAMPLES. */
 void clock_reader_close(struct clock_reader *reader);
 
 /* The tightest of a few tries; false if none was answered. */

@@ -41,7 +41,7 @@ struct real_port {
     struct clock_reader reader;
     struct alignment alignment;
     uint64_t read_ns;
-    uint32_t sightings_taken;
+    uint32_t samples_taken;
     int64_t rdma_packets; /* when it was opened */
     uint64_t answers_counted;
     uint64_t schedule_errors; /* at the trial's load */

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #define READ_GAP_NS (15 * NS_PER_MS)
-#define SIGHTINGS_PER_TURN 16U
+#define CLOCK_SAMPLES_PER_TURN 16U
 /* Half of what clocks_aligned allows by default. */
 #define ERROR_SHARE 40 /* of the duration */
 #define ERROR_MAX_NS (50 * NS_PER_US)
@@ -15,25 +15,25 @@ void timing_open(struct real_port *port, const struct control *control)
     clock_reader_open(&port->reader, port->shared->id, port->kernel.rdma.text);
     if (!port->stamps)
         real_port_note(port, "it has no RX timestamps, so frames are timed when they are polled");
-    else if (port->reader.source == CLOCK_BY_SIGHTINGS)
+    else if (port->reader.source == CLOCK_BY_SAMPLES)
         real_port_note(port, "its clock cannot be read, so frames are timed when they are polled "
                              "until enough have come to align it by");
     timing_tend(port, control);
 }
 
-static void take_sightings(struct real_port *port)
+static void take_samples(struct real_port *port)
 {
-    const struct sightings *sightings = &port->shared->sightings;
-    uint32_t count = sightings->count; /* acquires them */
-    uint32_t fresh = (uint32_t)min_u64(count - port->sightings_taken, SIGHTINGS_PER_TURN);
+    const struct clock_samples *samples = &port->shared->samples;
+    uint32_t count = samples->count; /* acquires them */
+    uint32_t fresh = (uint32_t)min_u64(count - port->samples_taken, CLOCK_SAMPLES_PER_TURN);
 
     for (uint32_t n = count - fresh; n != count; n++) {
-        struct sighting sighting = sightings->kept[n % SIGHTINGS_KEPT];
+        struct clock_sample sample = samples->kept[n % CLOCK_SAMPLES_KEPT];
 
-        if (sightings->count - n < SIGHTINGS_KEPT) /* or rx has written over it */
-            alignment_add_sighting(&port->alignment, sighting);
+        if (samples->count - n < CLOCK_SAMPLES_KEPT) /* or rx has written over it */
+            alignment_add_sample(&port->alignment, sample);
     }
-    port->sightings_taken = count;
+    port->samples_taken = count;
 }
 
 void timing_tend(struct real_port *port, const struct control *control)
@@ -50,7 +50,7 @@ void timing_tend(struct real_port *port, const struct control *control)
             reading.before_ns -= min_u64(port->tick_ns, reading.before_ns);
         alignment_add_reading(&port->alignment, reading);
     }
-    take_sightings(port);
+    take_samples(port);
     alignment_follow(&port->alignment, now_ns);
 }
 
@@ -115,8 +115,8 @@ int timing_begin(struct real_port *port, const struct control *control, const st
     struct alignment *alignment = &port->alignment;
     uint64_t now_ns = control_now_ns(control), most_ns = TIME_NEVER;
 
-    /* Sightings come only with traffic, so their fit may be too stale to beat the poll's time. */
-    if (plan && port->reader.source == CLOCK_BY_SIGHTINGS)
+    /* Samples come only with traffic, so their fit may be too stale to beat the poll's time. */
+    if (plan && port->reader.source == CLOCK_BY_SAMPLES)
         most_ns = control->tester.max_clock_error_ns
                       ? control->tester.max_clock_error_ns / 2
                       : min_u64(plan->duration_ns / ERROR_SHARE, ERROR_MAX_NS);
@@ -129,7 +129,7 @@ int timing_begin(struct real_port *port, const struct control *control, const st
 
 uint64_t timing_end(struct real_port *port, const struct control *control)
 {
-    take_sightings(port);
+    take_samples(port);
     alignment_follow(&port->alignment, control_now_ns(control));
 
     uint64_t error_ns = alignment_end(&port->alignment);

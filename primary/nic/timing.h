@@ -6,7 +6,7 @@
 /* Once a PCI port is started. */
 void timing_open(struct real_port *port, const struct control *control);
 
-/* Reads the clock if that is due, and takes rx's sightings. */
+/* Reads the clock if that is due, and takes rx's samples. */
 void timing_tend(struct real_port *port, const struct control *control);
 
 /* Sets the shared clock, rx_timestamps and the pacer; `plan` is NULL before the first trial. */

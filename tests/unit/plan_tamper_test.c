@@ -7,10 +7,10 @@ static struct tamper *tamper;
 
 static void open_for(const char *scenario, bool sending)
 {
-    struct error err;
+    static bool reached[SCENARIO_RULES_MAX];
 
     tamper_close(tamper);
-    assert_int_equal(tamper_open(plan_of(scenario, ""), sending, &tamper, &err), 0);
+    tamper = tamper_open(plan_of(scenario, ""), sending, reached);
 }
 
 static enum tamper_fate pass(uint32_t flow, uint64_t seq, uint64_t time_ns)

@@ -46,10 +46,10 @@ static struct clock_reading read_at(struct nic *nic, uint64_t ns)
 }
 
 /* One frame in four waits for a poller that was interrupted. */
-static struct sighting sight_at(struct nic *nic, uint64_t ns)
+static struct clock_sample sample_at(struct nic *nic, uint64_t ns)
 {
-    return (struct sighting){ ticks_at(nic, ns),
-                              ns + 700 + up_to(nic, up_to(nic, 4) ? 3000 : 200000) };
+    return (struct clock_sample){ ticks_at(nic, ns),
+                                  ns + 700 + up_to(nic, up_to(nic, 4) ? 3000 : 200000) };
 }
 
 static double miss_ns(const struct clock_fit *fit, const struct nic *nic, uint64_t ns)
@@ -100,13 +100,13 @@ static void the_envelope_passes_under_late_polls(void **state)
     (void)state;
     for (uint64_t seed = 0; seed < 100; seed++) {
         struct nic nic = make_nic(seed);
-        struct sighting sightings[500];
+        struct clock_sample samples[500];
         struct clock_fit fit;
 
-        for (size_t i = 0; i < ARRAY_SIZE(sightings); i++)
-            sightings[i] = sight_at(&nic, NS_PER_S + i * NS_PER_MS);
-        assert_false(clock_fit_envelope(sightings, 15, 2000, &fit));
-        assert_true(clock_fit_envelope(sightings, ARRAY_SIZE(sightings), 2000, &fit));
+        for (size_t i = 0; i < ARRAY_SIZE(samples); i++)
+            samples[i] = sample_at(&nic, NS_PER_S + i * NS_PER_MS);
+        assert_false(clock_fit_envelope(samples, 15, 2000, &fit));
+        assert_true(clock_fit_envelope(samples, ARRAY_SIZE(samples), 2000, &fit));
         assert_true(fabs(fit.ns_per_tick * nic.ticks_per_ns - 1) < 2e-6);
         assert_true(fit.error_ns < 5000);
         for (uint64_t ns = NS_PER_S; ns < 3 * NS_PER_S; ns += 7 * NS_PER_MS)
@@ -117,13 +117,14 @@ static void the_envelope_passes_under_late_polls(void **state)
 static void one_short_burst_gives_no_slope(void **state)
 {
     struct nic nic = make_nic(1);
-    struct sighting sightings[100];
+    struct clock_sample samples[100];
     struct clock_fit fit;
 
     (void)state;
-    for (size_t i = 0; i < ARRAY_SIZE(sightings); i++)
-        sightings[i] = (struct sighting){ ticks_at(&nic, i * 5000), i * 5000 + up_to(&nic, 3000) };
-    assert_false(clock_fit_envelope(sightings, ARRAY_SIZE(sightings), 2000, &fit));
+    for (size_t i = 0; i < ARRAY_SIZE(samples); i++)
+        samples[i] =
+            (struct clock_sample){ ticks_at(&nic, i * 5000), i * 5000 + up_to(&nic, 3000) };
+    assert_false(clock_fit_envelope(samples, ARRAY_SIZE(samples), 2000, &fit));
 }
 
 /* Returns the time of the last reading. */
@@ -158,7 +159,7 @@ static void a_long_trial_follows_a_clock_that_changes_its_pace(void **state)
             ns += GAP_NS;
             worst_ns = fmax(worst_ns, clock_miss_ns(&clock, &nic, ns));
             alignment_add_reading(&alignment, read_at(&nic, ns));
-            alignment_add_sighting(&alignment, sight_at(&nic, ns));
+            alignment_add_sample(&alignment, sample_at(&nic, ns));
             alignment_follow(&alignment, ns);
         }
         assert_in_range(alignment_end(&alignment), (uint64_t)worst_ns, 5000);
@@ -211,7 +212,7 @@ static void timestamps_of_another_clock_refute_the_readings(void **state)
 
     (void)state;
     for (int i = 0; i < 300; i++)
-        alignment_add_sighting(&alignment, sight_at(&stamps, ns += NS_PER_MS));
+        alignment_add_sample(&alignment, sample_at(&stamps, ns += NS_PER_MS));
     assert_true(alignment_end(&alignment) > NS_PER_S);
     assert_true(alignment.refuted);
 

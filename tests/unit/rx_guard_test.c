@@ -1,15 +1,16 @@
-#include "rx-sink/guard.h"
+#include "rx-sink/perftest_guard.h"
 #include "tests/unit/plan_support.h"
 
 #define FLOWS(role, keys) "role = \"" role "\"; duration = \"1s\"; flows = ({ " keys " });"
-#define TAKE(at_ns, ...) guard_packet(guard, &qp, &(struct roce_header){ __VA_ARGS__ }, at_ns)
+#define TAKE(at_ns, ...)                                                                           \
+    perftest_guard_packet(guard, &qp, &(struct roce_header){ __VA_ARGS__ }, at_ns)
 #define WRITE(at_ns, n)                                                                            \
     TAKE(at_ns, .opcode = roce_data_opcode(ROCE_VERB_WRITE, true, true), .psn = (n),               \
          .dma_bytes = 1024)
 #define START_NS NS_PER_S
 
 static struct control control;
-static struct guard *guard;
+static struct perftest_guard *guard;
 static struct rx_qp qp;
 
 static void start(const char *scenario, struct limits_conf limits)
@@ -23,7 +24,7 @@ static void start(const char *scenario, struct limits_conf limits)
     control.trial.start_ns = START_NS;
     qp.side = control.plan.role == ROLE_RP ? SIDE_RESPONDER : SIDE_REQUESTER;
     free(guard);
-    assert_int_equal(guard_open(&(struct stage){ .control = &control }, &guard, &err), 0);
+    guard = perftest_guard_open(&(struct stage){ .control = &control });
 }
 
 static void assert_fault(bool passed, const char *expected)

@@ -10,7 +10,7 @@
 #define BATCHES 2000
 
 static struct control control;
-static struct backlog backlog;
+static struct nic_backlog backlog;
 
 /* A completion is asked for at the end of a burst, once enough frames have gone without. */
 static struct {

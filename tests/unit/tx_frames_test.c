@@ -115,16 +115,15 @@ static void check_trial(void)
     struct stage stage = { .control = &control, .slot = &control.slots[0] };
     struct engine *engine;
     struct batch batch;
-    struct error err;
 
-    assert_int_equal(engine_open(&stage, &engine, &err), 0);
-    assert_int_equal(engine_connect(engine, &err), 0);
+    engine = engine_open(&stage);
+    engine_connect(engine);
     do { /* the announcements; here all ports share one set of templates */
         engine_prepare(engine, &batch, 0, START_NS);
         for (uint32_t i = 0; i < batch.frame_count; i++)
             rte_mbuf_refcnt_set(batch.frames[i], 1);
     } while (batch.frame_count);
-    assert_int_equal(engine_start(engine, &err), 0);
+    engine_start(engine);
     for (uint32_t frames = 0; frames < FRAMES; frames += batch.frame_count) {
         engine_prepare(engine, &batch, START_NS, control.trial.stop_ns);
         assert_int_equal(batch.frame_count, BATCH_MAX);
@@ -187,9 +186,9 @@ static uint64_t earliest_release_ns(bool outruns_link)
                                   "flows = ({ open_loop = true; rate = \"100%\"; });",
                                   "", 0, &err),
                      0);
-    assert_int_equal(engine_open(&stage, &engine, &err), 0);
-    assert_int_equal(engine_connect(engine, &err), 0);
-    assert_int_equal(engine_start(engine, &err), 0);
+    engine = engine_open(&stage);
+    engine_connect(engine);
+    engine_start(engine);
     for (int turn = 0; turn < 1000; turn++, now_ns += 100) {
         engine_prepare(engine, &batch, now_ns, now_ns + LEAD_NS);
         now_ns = max_u64(now_ns, batch.release_ns);

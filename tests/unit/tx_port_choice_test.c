@@ -1,5 +1,5 @@
 #include "tests/unit/config_support.h"
-#include "tx-engine/port_choice.h"
+#include "tx-engine/spread/port_choice.h"
 
 #define LINK_BPS UINT64_C(100000000000)
 #define MESSAGE_BYTES UINT64_C(12500)

@@ -53,7 +53,7 @@ static void a_nak_goes_back_and_a_late_ack_goes_forward_again(void **state)
     start(FLOWS(""), 10);
     answer(3, ROCE_SYNDROME_NAK_SEQUENCE, 0);
 
-    struct request request = requester_take(&qp, group, 0);
+    struct request_packet request = requester_take(&qp, group, 0);
 
     assert_int_equal(request.seq, 3);
     assert_int_equal(request.place, PLACE_LAST);
@@ -126,7 +126,7 @@ static void the_plain_way_agrees_with_the_full_one(void **state)
     start(SCENARIO("np", "flows = ({ message = 11000; ack_every = 4; window = 95; });"), 0);
     while (requester_can_send(&qp)) {
         struct requester twin = qp;
-        struct request request = requester_take(&qp, group, 0);
+        struct request_packet request = requester_take(&qp, group, 0);
         bool is_plain = requester_is_plain(&twin, group->message_packets, group->conf.ack_every);
 
         assert_int_equal(is_plain, request.place == PLACE_MIDDLE && !request.ack_req);

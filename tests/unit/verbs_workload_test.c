@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "common/plan/message.h"
-#include "tx-engine/verbs/memory_audit.h"
+#include "tx-engine/verbs/drivers/memory_audit.h"
 #include "tx-engine/verbs/workload.h"
 
 #define LINK_BPS UINT64_C(100000000000)

@@ -1,14 +1,14 @@
 #include "tx-engine/verbs/step_log.h"
 
-#include "tx-engine/verbs/crew.h"
+#include "tx-engine/verbs/workers/pool.h"
 
 /* A completion that a full ring delayed is recorded at the time that the stream has reached. */
 static void put(struct step_log *log, struct record record)
 {
     log->last_ns = max_u64(log->last_ns, record.time_ns);
     record.time_ns = log->last_ns;
-    if (log->crew)
-        crew_log(log->crew, &record);
+    if (log->pool)
+        worker_pool_log(log->pool, &record);
     else
         recorder_put(log->recorder, &record, 1);
 }

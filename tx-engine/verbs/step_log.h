@@ -10,7 +10,7 @@
 
 struct step_log {
     struct recorder *recorder;
-    struct crew *crew; /* if set, it takes the records */
+    struct worker_pool *pool; /* if set, it takes the records */
     uint64_t last_ns;
     uint32_t first, count;
     struct record held[STEP_LOG_HELD];

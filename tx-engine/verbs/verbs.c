@@ -1,11 +1,11 @@
 #include "tx-engine/verbs/verbs.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include "common/shm/allowance.h"
-#include "tx-engine/verbs/crew.h"
 #include "tx-engine/verbs/step_log.h"
+#include "tx-engine/verbs/workers/pool.h"
 #include "tx-engine/verbs/workload.h"
 
 #define REAP_BURST 64U
@@ -30,7 +30,7 @@ struct verbs {
     uint64_t start_ns;
     uint64_t queue_bytes;     /* what the send queues hold: a NIC may have yet to send that much */
     struct workload workload; /* of the groups without workers */
-    struct crew *crew;        /* of those with; or NULL */
+    struct worker_pool *pool; /* of those with; or NULL */
     struct step_log log;
     struct receive_queue receives[SCENARIO_QPS_MAX];
 };
@@ -124,8 +124,8 @@ static int reap_burst(struct verbs *verbs, struct error *err)
 
         if (done[i].receive)
             status = complete_receive(verbs, end, &done[i], err);
-        else if (verbs->crew && end_has_workers(verbs->plan, end))
-            crew_model_deliver(verbs->crew, &done[i]);
+        else if (verbs->pool && end_has_workers(verbs->plan, end))
+            worker_pool_deliver(verbs->pool, &done[i]);
         else
             complete_send(verbs, end, &done[i]);
         if (status < 0)
@@ -134,8 +134,7 @@ static int reap_burst(struct verbs *verbs, struct error *err)
     return count;
 }
 
-/* Stops at a full load of completions, because a peer that still sends could supply them forever.
- */
+/* Takes no more than the queues hold, because a peer that still sends could supply them forever. */
 static int reap_all(struct verbs *verbs, struct error *err)
 {
     uint64_t most = 0;
@@ -157,7 +156,7 @@ static int post_message(struct verbs *verbs, const struct workload_post *post, s
         control->virtual_time ? verbs->start_ns + post->time_ns : control_now_ns(control);
     uint64_t id = (time_ns - verbs->start_ns) << END_BITS | end;
     struct record record = step_record(verbs, end, VERBS_POSTED, time_ns, post->message);
-    int status = verbs->ops->post_send(verbs->driver, end, id, time_ns, err);
+    int status = verbs->ops->post_sends(verbs->driver, end, &id, 1, time_ns, err);
 
     if (status < 0)
         return status;
@@ -211,8 +210,8 @@ static int end_trial(struct verbs *verbs, struct error *err)
 
     verbs->running = false;
     step_log_release(&verbs->log, TIME_NEVER);
-    crew_close(verbs->crew);
-    verbs->crew = verbs->log.crew = NULL;
+    worker_pool_close(verbs->pool);
+    verbs->pool = verbs->log.pool = NULL;
     if (status < 0 || !verbs->loaded)
         return status;
     status = wait_for_room(verbs, err);
@@ -241,7 +240,7 @@ static int verbs_poll(struct stage *stage, struct window window, struct error *e
     posted = post_due(verbs, window, err);
     if (posted < 0)
         return posted;
-    served = verbs->crew ? crew_poll(verbs->crew, window, err) : 0;
+    served = verbs->pool ? worker_pool_poll(verbs->pool, window, err) : 0;
     return served < 0 ? served : posted + reaped + served;
 }
 
@@ -308,10 +307,9 @@ static int load_trial(struct verbs *verbs, struct error *err)
         verbs->queue_bytes +=
             group->message_wire_bytes * group->live_qps * verbs->plan->groups[i].conf.depth;
     }
-    if ((status = crew_open(verbs->stage, verbs->ops, verbs->driver, &verbs->crew, err)))
-        return status;
-    if ((verbs->log.crew = verbs->crew)) /* they draw on one allowance */
-        verbs->queue_bytes = verbs->crew->queue_bytes += verbs->queue_bytes;
+    verbs->pool = verbs->log.pool = worker_pool_open(verbs->stage, verbs->ops, verbs->driver);
+    if (verbs->pool) /* they draw on one allowance */
+        verbs->queue_bytes = verbs->pool->queue_bytes += verbs->queue_bytes;
     verbs->loaded = true;
     return for_our_ends(verbs, create_end, err);
 }
@@ -326,12 +324,12 @@ static int verbs_enter(struct stage *stage, enum phase phase, struct error *err)
     case PHASE_CONNECT:
         return for_our_ends(verbs, connect_end, err);
     case PHASE_ARM:
-        return verbs->crew ? crew_arm(verbs->crew, err) : 0;
+        return verbs->pool ? worker_pool_arm(verbs->pool, err) : 0;
     case PHASE_RUN:
         verbs->start_ns = atomic_load(&stage->control->trial.start_ns);
         verbs->running = verbs->loaded;
-        if (verbs->crew)
-            crew_run(verbs->crew, verbs->start_ns);
+        if (verbs->pool)
+            worker_pool_run(verbs->pool, verbs->start_ns);
         return 0;
     case PHASE_DRAIN:
         return end_trial(verbs, err);
@@ -342,16 +340,12 @@ static int verbs_enter(struct stage *stage, enum phase phase, struct error *err)
 
 static int verbs_attach(struct stage *stage, struct error *err)
 {
-    struct verbs *verbs = calloc(1, sizeof(*verbs));
+    struct verbs *verbs = stage->self = g_new0(struct verbs, 1);
 
-    if (!verbs)
-        return error_set(err, -ENOMEM, "out of memory");
-    stage->self = verbs;
     verbs->stage = stage;
     verbs->plan = &stage->control->plan;
     verbs->log.recorder = &stage->recorder;
-    verbs->ops =
-        strcmp(stage->control->nics[0].device, "model") == 0 ? &driver_model : &driver_ibverbs;
+    verbs->ops = stage->control->virtual_time ? &driver_model : &driver_ibverbs;
     return verbs->ops->open(stage, &verbs->driver, err);
 }
 
@@ -359,12 +353,9 @@ static void verbs_detach(struct stage *stage)
 {
     struct verbs *verbs = stage->self;
 
-    if (verbs)
-        crew_close(verbs->crew);
-    if (verbs && verbs->driver)
-        verbs->ops->close(verbs->driver);
-    free(verbs);
-    stage->self = NULL;
+    worker_pool_close(verbs->pool);
+    verbs->ops->close(verbs->driver);
+    g_free(verbs);
 }
 
 const struct stage_ops verbs_stage = {

@@ -34,7 +34,7 @@ static void apply_phase(struct workload *workload, const struct plan_phase *phas
             set_rate(workload, index, phase->rate_bps, phase->at_ns);
 }
 
-static bool is_hungry(const struct workload *workload, uint32_t flow)
+static bool has_room(const struct workload *workload, uint32_t flow)
 {
     const struct workload_qp *qp = &workload->qps[flow];
     const struct plan *plan = workload->plan;
@@ -43,14 +43,14 @@ static bool is_hungry(const struct workload *workload, uint32_t flow)
            qp->posted - qp->completed < plan->groups[plan->flows[flow].group].conf.depth;
 }
 
-static void queue_if_hungry(struct workload *workload, uint32_t flow)
+static void queue_if_ready(struct workload *workload, uint32_t flow)
 {
     struct workload_qp *qp = &workload->qps[flow];
 
-    if (qp->queued || !is_hungry(workload, flow))
+    if (qp->queued || !has_room(workload, flow))
         return;
     qp->queued = true;
-    STAILQ_INSERT_TAIL(&workload->groups[workload->plan->flows[flow].group].hungry, qp, link);
+    STAILQ_INSERT_TAIL(&workload->groups[workload->plan->flows[flow].group].ready, qp, link);
 }
 
 static void retire(struct workload *workload, uint32_t flow)
@@ -70,7 +70,7 @@ void workload_start(struct workload *workload, const struct plan *plan, uint32_t
             .message_wire_bytes = plan_message_wire_bytes(plan, &plan->groups[index]),
             .last_slot_ps = TIME_NEVER,
         };
-        STAILQ_INIT(&workload->groups[index].hungry);
+        STAILQ_INIT(&workload->groups[index].ready);
         set_rate(workload, index, plan->groups[index].rate_bps, 0);
     }
     for (uint32_t flow = 0; flow < plan->flow_count; flow++) {
@@ -80,7 +80,7 @@ void workload_start(struct workload *workload, const struct plan *plan, uint32_t
 
         workload->qps[flow] = (struct workload_qp){ .live = ours };
         workload->groups[plan->flows[flow].group].live_qps += ours;
-        queue_if_hungry(workload, flow);
+        queue_if_ready(workload, flow);
     }
 }
 
@@ -92,7 +92,7 @@ static uint64_t group_due_ns(const struct workload *workload, uint32_t index)
     if (!group->live_qps || !group->rate_bps)
         return TIME_NEVER;
     if (is_closed_loop(workload, index))
-        due_ns = STAILQ_EMPTY(&group->hungry) ? TIME_NEVER : group->since_ns;
+        due_ns = STAILQ_EMPTY(&group->ready) ? TIME_NEVER : group->since_ns;
     else
         due_ns = ps_to_ns(group->slot_ps);
     due_ns = max_u64(due_ns, workload->now_ns);
@@ -126,9 +126,9 @@ static uint64_t next_phase_ns(const struct workload *workload)
 
 static uint32_t closed_loop_turn(struct workload *workload, struct workload_group *group)
 {
-    struct workload_qp *qp = STAILQ_FIRST(&group->hungry);
+    struct workload_qp *qp = STAILQ_FIRST(&group->ready);
 
-    STAILQ_REMOVE_HEAD(&group->hungry, link);
+    STAILQ_REMOVE_HEAD(&group->ready, link);
     qp->queued = false;
     return (uint32_t)(qp - workload->qps);
 }
@@ -169,7 +169,7 @@ static bool take_turn(struct workload *workload, uint32_t index, struct workload
     struct workload_qp *qp = &workload->qps[flow];
 
     workload->next_group = index + 1;
-    if (!is_hungry(workload, flow))
+    if (!has_room(workload, flow))
         return false;
     *post = (struct workload_post){
         .time_ns = workload->now_ns,
@@ -178,7 +178,7 @@ static bool take_turn(struct workload *workload, uint32_t index, struct workload
     };
     if (qp->posted == workload->plan->groups[index].conf.messages)
         retire(workload, flow);
-    queue_if_hungry(workload, flow);
+    queue_if_ready(workload, flow);
     return true;
 }
 
@@ -216,6 +216,6 @@ uint64_t workload_complete(struct workload *workload, uint32_t flow, bool failed
 
     if (failed)
         retire(workload, flow);
-    queue_if_hungry(workload, flow);
+    queue_if_ready(workload, flow);
     return message;
 }

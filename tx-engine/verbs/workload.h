@@ -12,7 +12,7 @@ struct workload_qp {
     STAILQ_ENTRY(workload_qp) link;
     uint64_t posted, completed;
     bool live;   /* ours, not failed, and with messages left to post */
-    bool queued; /* in its group's `hungry` */
+    bool queued; /* in its group's `ready` */
 };
 
 /*
@@ -20,7 +20,7 @@ struct workload_qp {
  * a message to its next QP; a QP that is at its depth loses that turn.
  */
 struct workload_group {
-    STAILQ_HEAD(, workload_qp) hungry; /* holds every live QP that is below its depth */
+    STAILQ_HEAD(, workload_qp) ready; /* holds every live QP that is below its depth */
     uint32_t live_qps;
     uint64_t message_wire_bytes;
     uint64_t rate_bps;

@@ -3,7 +3,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "common/plan/plan.h"
+#include "tx-engine/verbs/drivers/driver.h"
 
 /* The QPs of one group share a buffer, so that memory does not grow with their number. */
 struct adapter_buffer {
@@ -43,6 +43,10 @@ int adapter_provide_buffer(struct adapter *adapter, uint32_t group, uint32_t byt
 /* A CQ that `entries` more completions cannot overrun. */
 int adapter_claim_cq(struct adapter *adapter, uint32_t entries, struct ibv_cq **cq,
                      struct error *err);
+
+/* qp_connect.c: takes a QP from INIT to RTS, towards the peer that the plan gives its end. */
+int adapter_connect_qp(const struct adapter *adapter, struct stage *stage, struct ibv_qp *qp,
+                       uint32_t end, struct error *err);
 
 /* Frees all that belongs to the trial. Its QPs must be gone. */
 void adapter_release(struct adapter *adapter);

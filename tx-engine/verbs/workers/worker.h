@@ -1,14 +1,14 @@
 /*
  * A worker: a business thread that only enqueues requests, and a submit thread that posts them and
- * polls their completions. These are the threads' steps, none of which waits. crew_threads.c takes
- * them on the wall clock, and crew_model.c in virtual time. Times are on the host's clock.
+ * polls their completions. These are the threads' steps, none of which waits. threads.c takes
+ * them on the wall clock, and virtual_time.c in virtual time. Times are on the host's clock.
  */
 #pragma once
 
 #include <pthread.h>
 
 #include "common/util/random.h"
-#include "tx-engine/verbs/driver.h"
+#include "tx-engine/verbs/drivers/driver.h"
 
 #define WORKER_POLL_BURST 16U
 #define WORKER_LOG_RECORDS (4 * SCENARIO_DEPTH_MAX) /* one completion may retire a whole queue */
@@ -19,7 +19,7 @@ struct bell {
     atomic_bool asleep;
 };
 
-struct request {
+struct worker_request {
     uint64_t due_ns; /* open loop: by the schedule, however late it was enqueued */
     uint64_t flow;
 };
@@ -41,7 +41,7 @@ struct worker_qp {
 };
 
 /* What all workers of a host share. */
-struct workshop {
+struct worker_context {
     const struct control *control;
     const struct driver_ops *ops;
     void *driver;
@@ -51,13 +51,13 @@ struct workshop {
 };
 
 struct worker {
-    struct workshop *shop;
+    struct worker_context *context;
     const struct flow_conf *conf;
     uint32_t number;        /* in the plan */
     uint32_t nth;           /* among its sender's */
     uint32_t first_flow;    /* its sender's */
     struct worker_qp *qps;  /* its sender's */
-    struct rte_ring *queue; /* struct request: business to submit */
+    struct rte_ring *queue; /* struct worker_request: business to submit */
     struct rte_ring *freed; /* closed loop, flows with room for a request: owner to business */
     struct rte_ring *log;   /* struct record, in order of time: submit to the stage */
 
@@ -70,7 +70,7 @@ struct worker {
     bool exhausted;
 
     /* Writer: the submit thread. */
-    alignas(64) struct request taken[SCENARIO_BATCH_MAX];
+    alignas(64) struct worker_request taken[SCENARIO_BATCH_MAX];
     uint32_t taken_count;
     uint32_t batch; /* the first of those, for which the QP has room */
     uint64_t call_ns;
@@ -82,9 +82,9 @@ struct worker {
     struct bell business_bell, submit_bell;
 };
 
-static inline uint64_t workshop_now_ns(const struct workshop *shop)
+static inline uint64_t worker_context_now_ns(const struct worker_context *context)
 {
-    return shop->control->virtual_time ? shop->virtual_ns : control_now_ns(shop->control);
+    return context->control->virtual_time ? context->virtual_ns : control_now_ns(context->control);
 }
 
 static inline bool worker_shares_qps(const struct worker *worker)

@@ -1,27 +1,27 @@
 /*
- * Spread flows, shared by spread.c, which deals their messages to their QPs, and spread_paths.c,
+ * Spread flows, shared by deal.c, which deals their messages to their QPs, and paths.c,
  * which follows what becomes of those. A QP sends only what it has been dealt, through its port's
  * stream like any other.
  */
 #pragma once
 
 #include "tx-engine/engine.h"
-#include "tx-engine/port_choice.h"
+#include "tx-engine/spread/port_choice.h"
 
 /* One QP of a spread flow. Its messages count from 0. */
-struct path {
-    uint64_t done;     /* acknowledged in full */
-    uint64_t dealt;    /* it may send all below this */
-    uint64_t disowned; /* those below moved away once begun; it repeats them, to fill its PSNs */
-    uint64_t heard;    /* the requester's `acked`, when last seen */
-    uint32_t room;     /* for outstanding messages: the depth, or less after it has joined */
-    uint32_t timeouts; /* since it was last acknowledged */
-    bool unplugged;    /* a link at one of its ends is down */
+struct spread_path {
+    uint64_t done;        /* acknowledged in full */
+    uint64_t dealt;       /* it may send all below this */
+    uint64_t moved_below; /* those below were moved after it began them, and are repeats */
+    uint64_t heard;       /* the requester's `acked`, when last seen */
+    uint32_t room;        /* for outstanding messages: the depth, or less after it has joined */
+    uint32_t timeouts;    /* since it was last acknowledged */
+    bool unplugged;       /* a link at one of its ends is down */
     bool failed;
 };
 
 /* One spread flow: plan_group_paths() QPs in a row. */
-struct bundle {
+struct spread_bundle {
     uint64_t fresh; /* messages that it has yet to begin */
     uint64_t moved; /* taken from a path, and waiting for another */
     bool queued;
@@ -41,12 +41,13 @@ struct dealer {
 struct spread {
     struct port_loads ports, peers; /* the latter by the peer's port */
     struct dealer *dealers[SCENARIO_GROUPS_MAX];
-    /* By row of struct peers: how many QPs from that port to that address are in this state. */
-    uint32_t silent[PEERS_MAX], hopeless[PEERS_MAX];
+    /* By row of struct peers: how many QPs from that port to that address are silent, and how
+     * many of those have also used up their retries. */
+    uint32_t silent[PEERS_MAX], exhausted[PEERS_MAX];
     bool gave_up;
     struct spread_flow {
-        struct path path;
-        struct bundle bundle; /* in a bundle's first flow */
+        struct spread_path path;
+        struct spread_bundle bundle; /* in a bundle's first flow */
     } flows[];
 };
 
@@ -73,13 +74,13 @@ static inline void spread_count(struct engine *engine, uint32_t flow, enum count
     stage_count(engine->stage, spread_peer_row(engine, flow), counter, amount);
 }
 
-/* spread.c: the flow's bundle may be able to send again. */
+/* deal.c: the flow's bundle may be able to send again. */
 void spread_wake(struct engine *engine, uint32_t flow, uint64_t time_ps);
 void spread_wake_all(struct engine *engine, uint64_t time_ps);
 
-/* spread_paths.c */
+/* paths.c */
 bool path_is_open(const struct engine *engine, uint32_t flow);
 /* Lets the QP send one more message. Returns false if that is a repeat. */
 bool path_deal(struct engine *engine, uint32_t flow, uint64_t time_ps);
-/* For a bundle with no open path: ends the trial if none can be waited for. */
-void paths_check_hope(struct engine *engine, uint32_t first_flow, uint64_t time_ps);
+/* For a bundle with no open path: ends the trial unless one may still come back. */
+void paths_check_any_left(struct engine *engine, uint32_t first_flow, uint64_t time_ps);

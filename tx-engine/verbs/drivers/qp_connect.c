@@ -1,6 +1,6 @@
-#include "tx-engine/verbs/qp_connect.h"
-
 #include <errno.h>
+
+#include "tx-engine/verbs/drivers/adapter.h"
 
 #define RNR_RETRY_FOREVER 7
 #define RESOLVE_ATTEMPTS 5 /* the kernel waits a second for ARP; the peer may connect later */
@@ -75,8 +75,8 @@ static int ready_to_send(const struct plan *plan, const struct adapter *adapter,
     return status ? error_set(err, -EIO, "cannot move a QP to RTS: %s", strerror(status)) : 0;
 }
 
-int qp_connect(struct stage *stage, const struct adapter *adapter, struct ibv_qp *qp, uint32_t end,
-               struct error *err)
+int adapter_connect_qp(const struct adapter *adapter, struct stage *stage, struct ibv_qp *qp,
+                       uint32_t end, struct error *err)
 {
     int status = ready_to_receive(stage, adapter, qp, end, err);
 

@@ -1,9 +1,8 @@
-#include "tx-engine/verbs/adapter.h"
+#include "tx-engine/verbs/drivers/adapter.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <net/if.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -14,18 +13,16 @@
 
 static int report_missing(struct ibv_device **devices, const char *name, struct error *err)
 {
-    char names[256] = "";
-    size_t used = 0;
+    g_autoptr(GString) names = g_string_new(NULL);
 
-    for (size_t i = 0; devices && devices[i] && used < sizeof(names); i++)
-        used += (size_t)snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "",
-                                 ibv_get_device_name(devices[i]));
-    if (!used)
+    for (size_t i = 0; devices && devices[i]; i++)
+        g_string_append_printf(names, "%s%s", i ? ", " : "", ibv_get_device_name(devices[i]));
+    if (!names->len)
         return error_set(err, -ENODEV,
                          "no RDMA device \"%s\", nor any other; load the NIC's driver and "
                          "ib_uverbs, and install ibverbs-providers",
                          name);
-    return error_set(err, -ENODEV, "no RDMA device \"%s\"; this host has %s", name, names);
+    return error_set(err, -ENODEV, "no RDMA device \"%s\"; this host has %s", name, names->str);
 }
 
 static int open_context(struct adapter *adapter, struct ibv_device **devices, struct error *err)
@@ -180,12 +177,9 @@ static int add_cq(struct adapter *adapter, uint32_t least_entries, struct error 
 {
     uint32_t entries =
         (uint32_t)max_u64(least_entries, min_u64(CQ_ENTRIES, (uint32_t)adapter->limits.max_cqe));
-    struct ibv_cq **cqs =
-        reallocarray(adapter->cqs, adapter->cq_count + 1, sizeof(struct ibv_cq *));
+    struct ibv_cq **cqs = adapter->cqs =
+        g_renew(struct ibv_cq *, adapter->cqs, adapter->cq_count + 1);
 
-    if (!cqs)
-        return error_set(err, -ENOMEM, "out of memory");
-    adapter->cqs = cqs;
     cqs[adapter->cq_count] = ibv_create_cq(adapter->context, (int)entries, NULL, NULL, 0);
     if (!cqs[adapter->cq_count])
         return error_set(err, -ENOMEM,
@@ -215,7 +209,7 @@ void adapter_release(struct adapter *adapter)
 {
     for (uint32_t i = 0; i < adapter->cq_count; i++)
         ibv_destroy_cq(adapter->cqs[i]);
-    free((void *)adapter->cqs);
+    g_free((void *)adapter->cqs);
     for (size_t i = 0; i < ARRAY_SIZE(adapter->buffers); i++) {
         struct adapter_buffer *buffer = &adapter->buffers[i];
 

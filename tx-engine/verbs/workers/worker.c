@@ -1,4 +1,4 @@
-#include "tx-engine/verbs/worker.h"
+#include "tx-engine/verbs/workers/worker.h"
 
 #include <rte_ring.h>
 
@@ -17,14 +17,14 @@ void bell_ring(struct bell *bell)
 
 uint64_t worker_start_ns(const struct worker *worker)
 {
-    return time_add(worker->shop->start_ns, worker->conf->start_ns);
+    return time_add(worker->context->start_ns, worker->conf->start_ns);
 }
 
 /* The lease is read here too, because the stage's own thread may be the one that hangs. */
 uint64_t worker_stop_ns(const struct worker *worker)
 {
-    const struct control *control = worker->shop->control;
-    uint64_t start_ns = worker->shop->start_ns;
+    const struct control *control = worker->context->control;
+    uint64_t start_ns = worker->context->start_ns;
 
     if (start_ns == TIME_NEVER)
         return 0;
@@ -69,14 +69,14 @@ static bool next_closed_flow(struct worker *worker, uint32_t *flow)
 
 static uint64_t slot_ns(const struct worker *worker)
 {
-    return time_add(worker->shop->start_ns, ps_to_ns(worker->slot_ps));
+    return time_add(worker->context->start_ns, ps_to_ns(worker->slot_ps));
 }
 
 /* A closed loop loses the slots that it could not use; an open one owes them all. */
 static void take_slot(struct worker *worker, uint64_t now_ns)
 {
     double spread = worker->conf->jitter * (2 * random_unit(&worker->random) - 1);
-    uint64_t now_ps = ns_to_ps(now_ns - worker->shop->start_ns);
+    uint64_t now_ps = ns_to_ps(now_ns - worker->context->start_ns);
 
     worker->slot_ps = time_add(worker->slot_ps, (uint64_t)((double)worker->gap_ps * (1 + spread)));
     if (!worker->conf->open_loop)
@@ -85,7 +85,7 @@ static void take_slot(struct worker *worker, uint64_t now_ns)
 
 uint32_t worker_issue(struct worker *worker, uint64_t now_ns)
 {
-    struct request requests[SCENARIO_BATCH_MAX];
+    struct worker_request requests[SCENARIO_BATCH_MAX];
     uint32_t room = (uint32_t)min_u64(rte_ring_free_count(worker->queue), ARRAY_SIZE(requests));
     uint32_t count = 0, flow;
     bool open = worker->conf->open_loop;
@@ -97,7 +97,7 @@ uint32_t worker_issue(struct worker *worker, uint64_t now_ns)
     worker->retry_ns = room ? 0 : now_ns + FULL_QUEUE_NAP_NS;
     while (count < room && slot_ns(worker) <= now_ns &&
            (open ? next_open_flow(worker, &flow) : next_closed_flow(worker, &flow))) {
-        requests[count++] = (struct request){ open ? slot_ns(worker) : now_ns, flow };
+        requests[count++] = (struct worker_request){ open ? slot_ns(worker) : now_ns, flow };
         if (worker->gap_ps)
             take_slot(worker, now_ns);
     }
@@ -141,7 +141,7 @@ bool worker_is_ready(struct worker *worker, uint64_t now_ns)
 {
     const struct worker_qp *qp;
 
-    if (now_ns >= worker_stop_ns(worker) || worker->shop->held || !(qp = take_requests(worker)))
+    if (now_ns >= worker_stop_ns(worker) || worker->context->held || !(qp = take_requests(worker)))
         return false;
     if (qp->outstanding < worker->conf->depth)
         return true;
@@ -165,7 +165,7 @@ uint32_t worker_gather(struct worker *worker, uint64_t now_ns)
         !atomic_compare_exchange_weak(&qp->outstanding, &outstanding, outstanding + worker->batch));
     if (worker->batch < wanted || worker->full_ns == TIME_NEVER)
         worker->full_ns = now_ns;
-    worker->call_ns = workshop_now_ns(worker->shop);
+    worker->call_ns = worker_context_now_ns(worker->context);
     return worker->batch;
 }
 
@@ -173,7 +173,7 @@ static void log_step(struct worker *worker, uint32_t flow, uint64_t message, str
 {
     record.flow = flow;
     record.psn = (uint32_t)message;
-    record.port = end_own(&worker->shop->control->plan, 2 * flow)->device;
+    record.port = end_own(&worker->context->control->plan, 2 * flow)->device;
     if (rte_ring_sp_enqueue_elem(worker->log, &record, sizeof(record)))
         worker->dropped++;
 }
@@ -217,7 +217,7 @@ static void unlock(const struct worker *worker, struct worker_qp *qp)
 /* The wait for a shared QP counts as part of the call, as that for a provider's own lock would. */
 int worker_post(struct worker *worker, struct error *err)
 {
-    struct workshop *shop = worker->shop;
+    struct worker_context *context = worker->context;
     struct worker_qp *qp = qp_of(worker, worker->taken->flow);
     uint32_t end = 2 * (uint32_t)worker->taken->flow + SIDE_REQUESTER, signalled = 0;
     uint64_t ids[SCENARIO_BATCH_MAX];
@@ -232,9 +232,9 @@ int worker_post(struct worker *worker, struct error *err)
         qp->requests[qp->posted % worker->conf->depth] =
             (struct posted_request){ worker->call_ns, worker };
     }
-    int status =
-        shop->ops->post_batch(shop->driver, end, ids, worker->batch, shop->virtual_ns, err);
-    uint64_t returned_ns = workshop_now_ns(shop);
+    int status = context->ops->post_sends(context->driver, end, ids, worker->batch,
+                                          context->virtual_ns, err);
+    uint64_t returned_ns = worker_context_now_ns(context);
 
     qp->owner->awaited += signalled;
     unlock(worker, qp);
@@ -279,7 +279,7 @@ void worker_complete(struct worker *worker, const struct nic_completion *done)
 
     lock(worker, qp);
 
-    uint64_t now_ns = workshop_now_ns(worker->shop);
+    uint64_t now_ns = worker_context_now_ns(worker->context);
     uint8_t earlier = qp->failed ? done->status : 0;
 
     if (done->status)

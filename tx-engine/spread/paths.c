@@ -3,21 +3,21 @@
  * that are not acknowledged, keeps its PSNs, and goes on from them when the path returns.
  */
 #include "tx-engine/sources.h"
-#include "tx-engine/spread.h"
+#include "tx-engine/spread/spread.h"
 
 #define SILENT_TIMEOUTS 2 /* one may be a lost packet */
 
-static struct path *path_of(const struct engine *engine, uint32_t flow)
+static struct spread_path *path_of(const struct engine *engine, uint32_t flow)
 {
     return &engine->spread->flows[flow].path;
 }
 
-static bool is_silent(const struct path *path)
+static bool is_silent(const struct spread_path *path)
 {
     return path->timeouts >= SILENT_TIMEOUTS;
 }
 
-static uint32_t hopeless_timeouts(const struct engine *engine, uint32_t flow)
+static uint32_t timeouts_allowed(const struct engine *engine, uint32_t flow)
 {
     return (uint32_t)max_u64(engine_group(engine, flow)->spread.retries + 1, SILENT_TIMEOUTS);
 }
@@ -42,7 +42,7 @@ static void log_change(struct engine *engine, uint32_t flow, enum link_change_ki
 static void set_limit(struct engine *engine, uint32_t flow, uint64_t time_ps)
 {
     const struct plan_group *group = engine_group(engine, flow);
-    const struct path *path = path_of(engine, flow);
+    const struct spread_path *path = path_of(engine, flow);
     struct requester *qp = &engine->requesters[flow];
     uint64_t limit = is_silent(path) ? qp->acked + 1 : path->dealt * group->message_packets;
 
@@ -52,7 +52,7 @@ static void set_limit(struct engine *engine, uint32_t flow, uint64_t time_ps)
 
 bool path_is_open(const struct engine *engine, uint32_t flow)
 {
-    const struct path *path = path_of(engine, flow);
+    const struct spread_path *path = path_of(engine, flow);
 
     return !path->unplugged && !path->failed && path->dealt - path->done < path->room &&
            !engine->spread->silent[spread_peer_row(engine, flow)];
@@ -60,27 +60,27 @@ bool path_is_open(const struct engine *engine, uint32_t flow)
 
 bool path_deal(struct engine *engine, uint32_t flow, uint64_t time_ps)
 {
-    struct path *path = path_of(engine, flow);
-    bool repeat = path->dealt++ < path->disowned;
+    struct spread_path *path = path_of(engine, flow);
+    bool repeat = path->dealt++ < path->moved_below;
 
     set_limit(engine, flow, time_ps);
     return !repeat;
 }
 
-static uint64_t owned_between(const struct path *path, uint64_t from, uint64_t until)
+static uint64_t owned_between(const struct spread_path *path, uint64_t from, uint64_t until)
 {
-    return until - min_u64(until, max_u64(from, path->disowned));
+    return until - min_u64(until, max_u64(from, path->moved_below));
 }
 
 static void move_messages_off(struct engine *engine, uint32_t flow)
 {
     const struct plan_group *group = engine_group(engine, flow);
     struct requester *qp = &engine->requesters[flow];
-    struct path *path = path_of(engine, flow);
+    struct spread_path *path = path_of(engine, flow);
     uint64_t moved = owned_between(path, path->done, path->dealt);
 
     requester_rewind(qp, group);
-    path->disowned = (qp->sent + group->message_packets - 1) / group->message_packets;
+    path->moved_below = (qp->sent + group->message_packets - 1) / group->message_packets;
     path->dealt = path->done;
     path->room = 1;
     engine->spread->flows[spread_first_flow(engine, flow)].bundle.moved += moved;
@@ -98,11 +98,11 @@ static void join(struct engine *engine, uint32_t flow)
 static void forget_timeouts(struct engine *engine, uint32_t flow, uint64_t time_ps)
 {
     struct spread *spread = engine->spread;
-    struct path *path = path_of(engine, flow);
+    struct spread_path *path = path_of(engine, flow);
     uint16_t row = spread_peer_row(engine, flow);
     bool was_silent = is_silent(path);
 
-    spread->hopeless[row] -= path->timeouts >= hopeless_timeouts(engine, flow);
+    spread->exhausted[row] -= path->timeouts >= timeouts_allowed(engine, flow);
     path->timeouts = 0;
     if (!was_silent || --spread->silent[row])
         return;
@@ -114,7 +114,7 @@ static void forget_timeouts(struct engine *engine, uint32_t flow, uint64_t time_
 static void take_acks(struct engine *engine, uint32_t flow, uint64_t time_ps)
 {
     const struct plan_group *group = engine_group(engine, flow);
-    struct path *path = path_of(engine, flow);
+    struct spread_path *path = path_of(engine, flow);
 
     path->heard = engine->requesters[flow].acked;
 
@@ -132,7 +132,7 @@ static void take_acks(struct engine *engine, uint32_t flow, uint64_t time_ps)
 void spread_note(struct engine *engine, uint32_t flow, uint64_t time_ps)
 {
     const struct requester *qp = &engine->requesters[flow];
-    struct path *path = path_of(engine, flow);
+    struct spread_path *path = path_of(engine, flow);
 
     if (qp->acked > path->heard)
         take_acks(engine, flow, time_ps);
@@ -149,7 +149,7 @@ void spread_note(struct engine *engine, uint32_t flow, uint64_t time_ps)
 void spread_time_out(struct engine *engine, uint32_t flow, uint64_t time_ps)
 {
     struct spread *spread = engine->spread;
-    struct path *path = path_of(engine, flow);
+    struct spread_path *path = path_of(engine, flow);
     uint16_t row = spread_peer_row(engine, flow);
 
     if (++path->timeouts == SILENT_TIMEOUTS) {
@@ -159,18 +159,18 @@ void spread_time_out(struct engine *engine, uint32_t flow, uint64_t time_ps)
             spread_count(engine, flow, COUNTER_PEER_DOWNS, 1);
         }
     }
-    if (path->timeouts == hopeless_timeouts(engine, flow) && !spread->hopeless[row]++)
+    if (path->timeouts == timeouts_allowed(engine, flow) && !spread->exhausted[row]++)
         spread_wake_all(engine, time_ps);
 }
 
-void paths_check_hope(struct engine *engine, uint32_t first_flow, uint64_t time_ps)
+void paths_check_any_left(struct engine *engine, uint32_t first_flow, uint64_t time_ps)
 {
     struct spread *spread = engine->spread;
     uint32_t end = first_flow + plan_group_paths(engine_group(engine, first_flow));
 
     for (uint32_t f = first_flow; f < end; f++)
         if (!path_of(engine, f)->unplugged && !path_of(engine, f)->failed &&
-            !spread->hopeless[spread_peer_row(engine, f)])
+            !spread->exhausted[spread_peer_row(engine, f)])
             return;
     if (!spread->gave_up)
         log_change(engine, first_flow, CHANGE_NONE_LEFT, time_ps);
@@ -189,7 +189,7 @@ void spread_follow_links(struct engine *engine, uint64_t time_ps)
     engine->links_down = engine->stage->control->links.down;
     for (uint32_t f = 0; f < engine->plan->flow_count; f++) {
         const struct plan_end *ends = engine->plan->flows[f].end;
-        struct path *path = path_of(engine, f);
+        struct spread_path *path = path_of(engine, f);
         bool unplugged = lacks_link(engine, &ends[0]) || lacks_link(engine, &ends[1]);
 
         if (!spread_is_ours(engine, f) || unplugged == path->unplugged)

@@ -7,7 +7,7 @@
 #include <rte_ring.h>
 
 #include "common/plan/workers.h"
-#include "tx-engine/verbs/crew.h"
+#include "tx-engine/verbs/workers/pool.h"
 
 #define RING_RECORDS 65536U
 #define REQUESTS_MAX 4096U
@@ -28,10 +28,10 @@ static struct rig {
     struct control *control;
     struct stage stage;
     struct fake_nic *nic;
-    struct crew *crew;
+    struct worker_pool *pool;
 } rig;
 
-static int post_batch(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
+static int post_sends(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
                       uint64_t time_ns, struct error *err)
 {
     struct fake_nic *nic = self;
@@ -67,7 +67,7 @@ static int reap_worker(void *self, uint32_t worker, struct nic_completion *compl
     return (int)count;
 }
 
-static const struct driver_ops fake_ops = { .post_batch = post_batch, .reap_worker = reap_worker };
+static const struct driver_ops fake_ops = { .post_sends = post_sends, .reap_worker = reap_worker };
 
 static void start(const char *flows, uint32_t allowed, uint32_t refuse_after)
 {
@@ -90,9 +90,9 @@ static void start(const char *flows, uint32_t allowed, uint32_t refuse_after)
     pthread_mutex_init(&rig.nic->lock, NULL);
     rig.nic->allowed = allowed;
     rig.nic->refuse_after = refuse_after;
-    assert_int_equal(crew_open(&rig.stage, &fake_ops, rig.nic, &rig.crew, &err), 0);
-    assert_int_equal(crew_arm(rig.crew, &err), 0);
-    crew_run(rig.crew, control_now_ns(control));
+    rig.pool = worker_pool_open(&rig.stage, &fake_ops, rig.nic);
+    assert_int_equal(worker_pool_arm(rig.pool, &err), 0);
+    worker_pool_run(rig.pool, control_now_ns(control));
 }
 
 static int poll_until(enum counter counter, uint64_t count, struct error *err)
@@ -103,7 +103,7 @@ static int poll_until(enum counter counter, uint64_t count, struct error *err)
         uint64_t now_ns = control_now_ns(rig.control);
 
         assert_true(now_ns < PATIENCE_NS);
-        status = crew_poll(rig.crew, (struct window){ now_ns, now_ns + 1 }, err);
+        status = worker_pool_poll(rig.pool, (struct window){ now_ns, now_ns + 1 }, err);
         usleep(100);
     }
     return status < 0 ? status : 0;
@@ -115,7 +115,7 @@ static void stop_and_expect(uint64_t posts, uint64_t completions)
     uint64_t last_ns = 0, submits = 0, completed[8] = { 0 };
     struct record record;
 
-    crew_close(rig.crew);
+    worker_pool_close(rig.pool);
     assert_int_equal(rig.nic->posted, posts);
     free(rig.nic);
     while (!rte_ring_sc_dequeue_elem(rig.stage.slot->records, &record, sizeof(record))) {

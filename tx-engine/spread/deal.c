@@ -1,22 +1,10 @@
 /* Deals a spread group's messages at its rate, each to the best port and peer address. */
-#include "tx-engine/spread.h"
+#include "tx-engine/spread/spread.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include "tx-engine/sources.h"
 #include "tx-engine/stream.h"
-
-static uint64_t message_wire_bytes(const struct stream *stream)
-{
-    const struct shape *shapes = stream->shapes;
-    uint64_t packets = stream->group->message_packets;
-
-    if (packets == 1)
-        return shapes[PLACE_FIRST].wire_bytes;
-    return shapes[PLACE_FIRST].wire_bytes + (packets - 2) * shapes[PLACE_MIDDLE].wire_bytes +
-           shapes[PLACE_LAST].wire_bytes;
-}
 
 /* A READ is one packet, whose gap is that of all its responses. 0 while the stream is silent. */
 static uint64_t message_gap_ps(const struct stream *stream)
@@ -43,7 +31,7 @@ static double pinned_bps(const struct engine *engine, uint32_t port, uint64_t ti
 
         if (stream && !stream->group->conf.spread && stream->source.due_ps != TIME_NEVER &&
             stream->start_ps <= time_ps)
-            bps += (double)message_wire_bytes(stream) * 8e12 / (double)message_gap_ps(stream);
+            bps += (double)stream->message_wire_bytes * 8e12 / (double)message_gap_ps(stream);
     }
     return bps;
 }
@@ -86,13 +74,13 @@ static void note_due(struct dealer *dealer)
 
 /* What has moved is sent even after the group has stopped. */
 static bool has_work(const struct engine *engine, const struct dealer *dealer,
-                     const struct bundle *bundle, uint64_t time_ps)
+                     const struct spread_bundle *bundle, uint64_t time_ps)
 {
     return bundle->moved || (bundle->fresh && !dealer->paused &&
                              time_ps < min_u64(dealer->stop_ps, engine->stop_ps));
 }
 
-static void enqueue(struct dealer *dealer, struct bundle *bundle, uint32_t first)
+static void enqueue(struct dealer *dealer, struct spread_bundle *bundle, uint32_t first)
 {
     bundle->queued = true;
     dealer->ready[dealer->tail++ & dealer->mask] = first;
@@ -102,7 +90,7 @@ void spread_wake(struct engine *engine, uint32_t flow, uint64_t time_ps)
 {
     uint32_t first = spread_first_flow(engine, flow);
     struct dealer *dealer = engine->spread->dealers[engine->plan->flows[flow].group];
-    struct bundle *bundle = &engine->spread->flows[first].bundle;
+    struct spread_bundle *bundle = &engine->spread->flows[first].bundle;
 
     if (bundle->queued || !has_work(engine, dealer, bundle, time_ps))
         return;
@@ -112,10 +100,11 @@ void spread_wake(struct engine *engine, uint32_t flow, uint64_t time_ps)
     note_due(dealer);
 }
 
-static void deal(struct engine *engine, struct dealer *dealer, struct bundle *bundle, uint32_t flow)
+static void deal(struct engine *engine, struct dealer *dealer, struct spread_bundle *bundle,
+                 uint32_t flow)
 {
     const struct plan_end *ends = engine->plan->flows[flow].end;
-    uint64_t bytes = message_wire_bytes(dealer->stream);
+    uint64_t bytes = dealer->stream->message_wire_bytes;
 
     port_loads_add(&engine->spread->ports, ends[SIDE_REQUESTER].device, bytes);
     port_loads_add(&engine->spread->peers, ends[SIDE_RESPONDER].device, bytes);
@@ -130,12 +119,12 @@ static void deal(struct engine *engine, struct dealer *dealer, struct bundle *bu
     dealer->next_ps = time_add(dealer->next_ps, message_gap_ps(dealer->stream));
 }
 
-static void serve_dealer(struct engine *engine, struct source *source, struct departure departure,
+static void serve_dealer(struct engine *engine, struct source *source, struct send_time departure,
                          uint64_t bound_ps)
 {
     struct dealer *dealer = (struct dealer *)source;
     uint32_t first = dealer->ready[dealer->head++ & dealer->mask];
-    struct bundle *bundle = &engine->spread->flows[first].bundle;
+    struct spread_bundle *bundle = &engine->spread->flows[first].bundle;
     uint64_t at_ps = departure.at_ps;
 
     (void)bound_ps;
@@ -148,7 +137,7 @@ static void serve_dealer(struct engine *engine, struct source *source, struct de
 
         if (flow == FLOW_NONE) {
             slot_count(engine->stage->slot, COUNTER_SPREAD_WAITS, 1);
-            paths_check_hope(engine, first, at_ps);
+            paths_check_any_left(engine, first, at_ps);
         } else {
             uint64_t behind_ps = CATCH_UP_PACKETS * dealer->stream->gap_ps[PLACE_MIDDLE];
 
@@ -201,8 +190,6 @@ static struct dealer *add_dealer(struct engine *engine, const struct stream *str
         engine, sizeof(*dealer) + places * sizeof(dealer->ready[0]),
         &(struct source){ .stimulus = true, .finishes = true, .serve = serve_dealer });
 
-    if (!dealer)
-        return NULL;
     dealer->group = group;
     dealer->stream = stream;
     dealer->mask = places - 1;
@@ -212,7 +199,7 @@ static struct dealer *add_dealer(struct engine *engine, const struct stream *str
     return dealer;
 }
 
-static int open_flow(struct engine *engine, uint32_t flow)
+static void open_flow(struct engine *engine, uint32_t flow)
 {
     const struct plan_flow *planned = &engine->plan->flows[flow];
     const struct plan_group *group = engine_group(engine, flow);
@@ -225,28 +212,24 @@ static int open_flow(struct engine *engine, uint32_t flow)
     engine->spread->flows[flow].bundle.fresh =
         group->spread.messages ? group->spread.messages : UINT64_MAX;
     engine->requesters[flow].limit = 0;
-    return *dealer ? 0 : -ENOMEM;
 }
 
-int spread_open(struct engine *engine)
+void spread_open(struct engine *engine)
 {
     const struct plan *plan = engine->plan;
     uint64_t largest_bytes = 1;
 
     if (!plan_spreads(plan))
-        return 0;
+        return;
     engine->spread =
-        calloc(1, sizeof(struct spread) + plan->flow_count * sizeof(struct spread_flow));
-    if (!engine->spread)
-        return -ENOMEM;
+        g_malloc0(sizeof(struct spread) + plan->flow_count * sizeof(struct spread_flow));
     for (uint32_t f = 0; f < plan->flow_count; f++)
-        if (spread_is_ours(engine, f) && open_flow(engine, f))
-            return -ENOMEM;
+        if (spread_is_ours(engine, f))
+            open_flow(engine, f);
     for (uint32_t g = 0; g < plan->group_count; g++)
         if (engine->spread->dealers[g])
             largest_bytes =
-                max_u64(largest_bytes, message_wire_bytes(engine->spread->dealers[g]->stream));
+                max_u64(largest_bytes, engine->spread->dealers[g]->stream->message_wire_bytes);
     engine->spread->ports = engine->spread->peers = port_loads_new(plan->link_bps, largest_bytes);
     spread_follow_links(engine, engine->start_ps);
-    return 0;
 }

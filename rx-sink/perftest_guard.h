@@ -13,7 +13,7 @@ struct guard_flow {
     uint8_t perftest; /* its index, plus 1; 0: not watched */
 };
 
-struct guard {
+struct perftest_guard {
     struct control *control;
     struct perftest_watch *watch;
     uint64_t message_wire_bytes[PLAN_PERFTESTS_MAX];
@@ -23,9 +23,9 @@ struct guard {
     struct guard_flow flows[];
 };
 
-/* Yields NULL if no perftest is in the plan. free() closes it. */
-int guard_open(struct stage *stage, struct guard **made, struct error *err);
+/* NULL if no perftest is in the plan. g_free() closes it. */
+struct perftest_guard *perftest_guard_open(struct stage *stage);
 
 /* For each sound packet to one of our QPs. False from the first fault on. */
-bool guard_packet(struct guard *guard, const struct rx_qp *qp, const struct roce_header *header,
-                  uint64_t time_ns);
+bool perftest_guard_packet(struct perftest_guard *guard, const struct rx_qp *qp,
+                           const struct roce_header *header, uint64_t time_ns);

@@ -1,4 +1,4 @@
-#include "tx-engine/verbs/memory_audit.h"
+#include "tx-engine/verbs/drivers/memory_audit.h"
 
 struct memory_audit memory_audit(const struct plan *plan, const uint8_t *buffer, size_t bytes)
 {

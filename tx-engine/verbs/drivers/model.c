@@ -1,8 +1,8 @@
 /* Drives the model's NICs through their command and completion rings. */
-#include "tx-engine/verbs/driver.h"
+#include "tx-engine/verbs/drivers/driver.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
 
 #include <rte_ring.h>
 
@@ -19,16 +19,10 @@ struct model_driver {
 
 static int open_rings(struct stage *stage, void **self, struct error *err)
 {
-    struct model_driver *driver;
+    struct model_driver *driver = *self = g_new0(struct model_driver, 1);
 
-    if (!stage->control->nic_commands || !stage->control->nic_completions)
-        return error_set(err, -ENODEV,
-                         "the NIC device \"model\" exists only on a testbed of kind \"model\"");
-    driver = calloc(1, sizeof(*driver));
-    if (!driver)
-        return error_set(err, -ENOMEM, "out of memory");
+    (void)err;
     driver->control = stage->control;
-    *self = driver;
     return 0;
 }
 
@@ -107,27 +101,22 @@ static int connect_qp(void *self, uint32_t end, struct error *err)
     return submit_for_end(driver, end, &command, err);
 }
 
-static int post_send(void *self, uint32_t end, uint64_t id, uint64_t time_ns, struct error *err)
+static int post_sends(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
+                      uint64_t time_ns, struct error *err)
 {
     struct model_driver *driver = self;
     const struct flow_conf *conf = &end_group(&driver->control->plan, end)->conf;
     struct nic_command command = {
         .kind = NIC_POST_SEND,
         .time_ns = time_ns,
-        .id = id,
         .send = { .verb = (uint32_t)conf->verb, .bytes = conf->message_bytes },
     };
-
-    return submit_for_end(driver, end, &command, err);
-}
-
-static int post_batch(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
-                      uint64_t time_ns, struct error *err)
-{
     int status = 0;
 
-    for (uint32_t i = 0; i < count && status == 0; i++)
-        status = post_send(self, end, ids[i], time_ns, err);
+    for (uint32_t i = 0; i < count && status == 0; i++) {
+        command.id = ids[i];
+        status = submit_for_end(driver, end, &command, err);
+    }
     return status;
 }
 
@@ -167,13 +156,12 @@ static int reap(void *self, struct nic_completion *completions, uint32_t room, s
 
 const struct driver_ops driver_model = {
     .open = open_rings,
-    .close = free,
+    .close = g_free,
     .create = create_qp,
     .has_room = has_room,
     .connect = connect_qp,
-    .post_send = post_send,
+    .post_sends = post_sends,
     .post_receives = post_receives,
     .destroy_all = destroy_all,
     .reap = reap,
-    .post_batch = post_batch,
 };

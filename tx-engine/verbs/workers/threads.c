@@ -1,13 +1,12 @@
 /* Takes the workers' steps on the wall clock, two threads for each. */
-#include <errno.h>
+#include <glib.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 
 #include <rte_pause.h>
 
 #include "common/shm/futex.h"
-#include "tx-engine/verbs/crew.h"
+#include "tx-engine/verbs/workers/pool.h"
 
 #define NAP_MAX_NS (100 * NS_PER_MS)
 #define LINGER_NS (2 * NS_PER_MS)    /* sleep would leave the next post call cold caches */
@@ -33,7 +32,7 @@ struct threads {
 static void rest(const struct thread *thread, struct bell *bell, uint32_t rings, uint64_t due_ns)
 {
     const struct worker *worker = thread->worker;
-    uint64_t now_ns = workshop_now_ns(worker->shop), start_ns = worker_start_ns(worker);
+    uint64_t now_ns = worker_context_now_ns(worker->context), start_ns = worker_start_ns(worker);
 
     if (thread->spins && now_ns < worker_stop_ns(worker))
         due_ns = start_ns - min_u64(start_ns, WARM_UP_NS);
@@ -57,7 +56,7 @@ static void *run_business(void *argument)
 
         if (thread->all->quit)
             return NULL;
-        if (!worker_issue(worker, workshop_now_ns(worker->shop)))
+        if (!worker_issue(worker, worker_context_now_ns(worker->context)))
             rest(thread, &worker->business_bell, rings, worker_issue_ns(worker));
     }
 }
@@ -65,9 +64,10 @@ static void *run_business(void *argument)
 /* Polls once and posts once. Returns whether that did anything. */
 static int submit_turn(struct worker *worker, uint64_t now_ns, struct error *err)
 {
-    const struct workshop *shop = worker->shop;
+    const struct worker_context *context = worker->context;
     struct nic_completion done[WORKER_POLL_BURST];
-    int count = shop->ops->reap_worker(shop->driver, worker->number, done, ARRAY_SIZE(done), err);
+    int count =
+        context->ops->reap_worker(context->driver, worker->number, done, ARRAY_SIZE(done), err);
 
     for (int i = 0; i < count; i++)
         worker_complete(worker, &done[i]);
@@ -83,7 +83,7 @@ static int submit_turn(struct worker *worker, uint64_t now_ns, struct error *err
 static bool must_poll(const struct worker *worker, uint64_t now_ns)
 {
     return worker->awaited ||
-           (worker->taken_count && !worker->shop->held && now_ns < worker_stop_ns(worker));
+           (worker->taken_count && !worker->context->held && now_ns < worker_stop_ns(worker));
 }
 
 static void report(struct threads *threads, int status, const struct error *err)
@@ -110,7 +110,7 @@ static void *run_submit(void *argument)
         /* The horizon is lowered before the clock is read, so the stage never merges past us. */
         if (worker->horizon_ns == TIME_NEVER)
             worker->horizon_ns = now_ns;
-        now_ns = workshop_now_ns(worker->shop);
+        now_ns = worker_context_now_ns(worker->context);
         atomic_store_explicit(&worker->horizon_ns, now_ns, memory_order_release);
         if ((status = submit_turn(worker, now_ns, &err))) {
             linger_ns = now_ns + LINGER_NS;
@@ -153,36 +153,35 @@ static int find_cpus(const struct control *control, cpu_set_t *cpus)
     return CPU_COUNT(&spare);
 }
 
-static int threads_beside(const struct crew *crew, const struct flow_conf *conf)
+static int threads_beside(const struct worker_pool *pool, const struct flow_conf *conf)
 {
     int count = 0;
 
-    for (uint32_t i = 0; i < crew->count; i++) {
-        const struct flow_conf *other = crew->workers[i]->conf;
+    for (uint32_t i = 0; i < pool->count; i++) {
+        const struct flow_conf *other = pool->workers[i]->conf;
 
         count += other->start_ns < conf->stop_ns && conf->start_ns < other->stop_ns ? 2 : 0;
     }
     return count;
 }
 
-static int start_threads(struct crew *crew, struct error *err)
+static int start_threads(struct worker_pool *pool, struct error *err)
 {
-    struct threads *threads = crew->engine_state = calloc(1, sizeof(*threads));
+    struct threads *threads = pool->runner_state = g_new0(struct threads, 1);
     pthread_attr_t attributes;
     cpu_set_t cpus;
-    int spare = find_cpus(crew->shop.control, &cpus), status = 0;
+    int spare = find_cpus(pool->context.control, &cpus), status = 0;
 
-    if (!threads || pthread_attr_init(&attributes))
-        return error_set(err, -ENOMEM, "out of memory");
+    pthread_attr_init(&attributes);
     if (CPU_COUNT(&cpus))
         pthread_attr_setaffinity_np(&attributes, sizeof(cpus), &cpus);
-    while (!status && threads->count < 2 * crew->count) {
+    while (!status && threads->count < 2 * pool->count) {
         struct thread *thread = &threads->list[threads->count];
-        struct worker *worker = crew->workers[threads->count / 2];
+        struct worker *worker = pool->workers[threads->count / 2];
 
         *thread = (struct thread){ .all = threads,
                                    .worker = worker,
-                                   .spins = threads_beside(crew, worker->conf) <= spare };
+                                   .spins = threads_beside(pool, worker->conf) <= spare };
         status = pthread_create(&thread->id, &attributes,
                                 threads->count % 2 ? run_submit : run_business, thread);
         threads->count += !status;
@@ -195,9 +194,9 @@ static int start_threads(struct crew *crew, struct error *err)
     return 0;
 }
 
-static int check_threads(struct crew *crew, struct window window, struct error *err)
+static int check_threads(struct worker_pool *pool, struct window window, struct error *err)
 {
-    struct threads *threads = crew->engine_state;
+    struct threads *threads = pool->runner_state;
     int status = threads->status;
 
     (void)window;
@@ -206,21 +205,20 @@ static int check_threads(struct crew *crew, struct window window, struct error *
     return status;
 }
 
-static void stop_threads(struct crew *crew)
+static void stop_threads(struct worker_pool *pool)
 {
-    struct threads *threads = crew->engine_state;
+    struct threads *threads = pool->runner_state;
 
     if (!threads)
         return;
     threads->quit = true;
-    for (uint32_t i = 0; i < crew->count; i++) {
-        bell_ring(&crew->workers[i]->business_bell);
-        bell_ring(&crew->workers[i]->submit_bell);
+    for (uint32_t i = 0; i < pool->count; i++) {
+        bell_ring(&pool->workers[i]->business_bell);
+        bell_ring(&pool->workers[i]->submit_bell);
     }
     for (uint32_t i = 0; i < threads->count; i++)
         pthread_join(threads->list[i].id, NULL);
-    free(threads);
-    crew->engine_state = NULL;
+    g_clear_pointer(&pool->runner_state, g_free);
 }
 
-const struct crew_engine crew_threads = { start_threads, check_threads, stop_threads };
+const struct worker_runner runner_threads = { start_threads, check_threads, stop_threads };

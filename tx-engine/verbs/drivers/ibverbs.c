@@ -1,12 +1,11 @@
 /* Drives real NICs through libibverbs. */
 #include <errno.h>
+#include <glib.h>
 #include <stdlib.h>
 
 #include "common/plan/workers.h"
-#include "tx-engine/verbs/adapter.h"
-#include "tx-engine/verbs/driver.h"
-#include "tx-engine/verbs/memory_audit.h"
-#include "tx-engine/verbs/qp_connect.h"
+#include "tx-engine/verbs/drivers/adapter.h"
+#include "tx-engine/verbs/drivers/memory_audit.h"
 
 #define RECEIVES_PER_GROUP (1U << 18) /* shared out among its QPs, within the next two bounds */
 #define RECEIVES_MIN 16U
@@ -36,7 +35,7 @@ static struct adapter_buffer *buffer_of(struct ibverbs_driver *driver, uint32_t 
     return &adapter_of(driver, end)->buffers[driver->plan->flows[end_flow(end)].group];
 }
 
-static int blame(const struct adapter *adapter, int status, struct error *err)
+static int name_nic(const struct adapter *adapter, int status, struct error *err)
 {
     if (status < 0)
         error_prefix(err, "NIC %s (%s)", adapter->conf->name, adapter->conf->device);
@@ -45,12 +44,9 @@ static int blame(const struct adapter *adapter, int status, struct error *err)
 
 static int open_adapters(struct stage *stage, void **self, struct error *err)
 {
-    struct ibverbs_driver *driver = calloc(1, sizeof(*driver));
+    struct ibverbs_driver *driver = *self = g_new0(struct ibverbs_driver, 1);
     int status = 0;
 
-    if (!driver)
-        return error_set(err, -ENOMEM, "out of memory");
-    *self = driver;
     driver->stage = stage;
     driver->plan = &stage->control->plan;
     while (status == 0 && driver->adapter_count < stage->control->nic_count) {
@@ -87,7 +83,7 @@ static void close_adapters(void *self)
     destroy_qps(driver);
     for (uint32_t nic = 0; nic < driver->adapter_count; nic++)
         adapter_close(&driver->adapters[nic]);
-    free(driver);
+    g_free(driver);
 }
 
 static void audit_buffers(struct ibverbs_driver *driver, const struct adapter *adapter)
@@ -223,7 +219,7 @@ static int create_qp(void *self, uint32_t end, struct plan_binding *binding, uin
     if (status == 0)
         status = make_qp(driver, end, cap, err);
     if (status < 0)
-        return blame(adapter, status, err);
+        return name_nic(adapter, status, err);
     buffer->filled_by_us |= takes_our_payload(plan, end);
     *binding = (struct plan_binding){
         .vaddr = (uintptr_t)buffer->bytes,
@@ -240,7 +236,8 @@ static int connect_qp(void *self, uint32_t end, struct error *err)
     struct ibverbs_driver *driver = self;
     const struct adapter *adapter = adapter_of(driver, end);
 
-    return blame(adapter, qp_connect(driver->stage, adapter, driver->qps[end], end, err), err);
+    return name_nic(adapter, adapter_connect_qp(adapter, driver->stage, driver->qps[end], end, err),
+                    err);
 }
 
 /* Every queue is as deep as the most that the stage keeps in it. */
@@ -266,10 +263,10 @@ static int check_post(struct ibverbs_driver *driver, uint32_t end, int status, s
     if (status == 0)
         return 0;
     error_format(err, "cannot post work on flow %u: %s", end_flow(end), strerror(abs(status)));
-    return blame(adapter_of(driver, end), -EIO, err);
+    return name_nic(adapter_of(driver, end), -EIO, err);
 }
 
-static int post_batch(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
+static int post_sends(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
                       uint64_t time_ns, struct error *err)
 {
     static const enum ibv_wr_opcode opcodes[] = {
@@ -297,11 +294,6 @@ static int post_batch(void *self, uint32_t end, const uint64_t *ids, uint32_t co
     return check_post(driver, end, ibv_post_send(driver->qps[end], requests, &refused), err);
 }
 
-static int post_send(void *self, uint32_t end, uint64_t id, uint64_t time_ns, struct error *err)
-{
-    return post_batch(self, end, &id, 1, time_ns, err);
-}
-
 static int post_receives(void *self, uint32_t end, uint32_t count, struct error *err)
 {
     struct ibverbs_driver *driver = self;
@@ -327,7 +319,7 @@ static int reap_cq(struct ibverbs_driver *driver, uint32_t nic, struct ibv_cq *c
     uint64_t now_ns = count > 0 ? control_now_ns(driver->stage->control) : 0;
 
     if (count < 0)
-        return blame(&driver->adapters[nic], error_set(err, -EIO, "cannot poll a CQ"), err);
+        return name_nic(&driver->adapters[nic], error_set(err, -EIO, "cannot poll a CQ"), err);
     for (int i = 0; i < count; i++) {
         /* A failed completion has no valid opcode or length. */
         completions[i] = (struct nic_completion){
@@ -378,10 +370,9 @@ const struct driver_ops driver_ibverbs = {
     .create = create_qp,
     .has_room = has_room,
     .connect = connect_qp,
-    .post_send = post_send,
+    .post_sends = post_sends,
     .post_receives = post_receives,
     .destroy_all = destroy_all,
     .reap = reap,
-    .post_batch = post_batch,
     .reap_worker = reap_worker,
 };

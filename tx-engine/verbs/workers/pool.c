@@ -1,6 +1,5 @@
-#include "tx-engine/verbs/crew.h"
+#include "tx-engine/verbs/workers/pool.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include <rte_ring.h>
@@ -8,27 +7,20 @@
 #include "common/plan/message.h"
 #include "common/plan/workers.h"
 #include "common/shm/allowance.h"
+#include "common/util/aligned.h"
 
 #define OPEN_QUEUE_REQUESTS 4096U /* what is due beyond these waits in the schedule */
 #define GAP_MAX_PS 1e18
 #define BUSY_RECORDS 1024U
 #define WORKER_STREAMS (UINT64_C(1) << 40) /* random streams, clear of the flows' */
 
-static void *allocate(size_t bytes)
-{
-    void *memory = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_CACHE_LINE_ROUNDUP(bytes));
-
-    return memory ? memset(memory, 0, bytes) : NULL;
-}
-
 /* In private memory. With `warm`, no page of it faults while a request is being timed. */
 static struct rte_ring *new_ring(uint32_t capacity, uint32_t element_bytes, bool warm)
 {
     size_t bytes = (size_t)rte_ring_get_memsize_elem(element_bytes, rte_align32pow2(capacity + 1));
-    struct rte_ring *ring = warm ? allocate(bytes) : aligned_alloc(RTE_CACHE_LINE_SIZE, bytes);
+    struct rte_ring *ring = warm ? aligned_new_lines(bytes) : aligned_new(CACHE_LINE_BYTES, bytes);
 
-    if (ring)
-        rte_ring_init(ring, "worker", capacity, RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
+    rte_ring_init(ring, "worker", capacity, RING_F_SP_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
     return ring;
 }
 
@@ -70,95 +62,84 @@ static void set_pace(struct worker *worker, const struct plan *plan, const struc
     worker->random = random_stream(plan->seed, WORKER_STREAMS + worker->number);
 }
 
-static bool make_rings(struct worker *worker, bool warm)
+static void make_rings(struct worker *worker, bool warm)
 {
     uint32_t places = workers_qps(worker->conf, worker->nth) * closed_depth(worker);
     bool open = worker->conf->open_loop;
 
-    worker->queue = new_ring(open ? OPEN_QUEUE_REQUESTS : places, sizeof(struct request), warm);
+    worker->queue =
+        new_ring(open ? OPEN_QUEUE_REQUESTS : places, sizeof(struct worker_request), warm);
     worker->freed = new_ring(open ? 1 : places, sizeof(uint32_t), warm);
     worker->log = new_ring(WORKER_LOG_RECORDS - 1, sizeof(struct record), warm);
-    if (!worker->queue || !worker->freed || !worker->log)
-        return false;
     if (!open)
         free_every_place(worker);
-    return true;
 }
 
 /* They belong to the sender's first worker. */
-static bool make_qps(struct worker **team)
+static void make_qps(struct worker **workers)
 {
-    const struct flow_conf *conf = team[0]->conf;
-    struct worker_qp *qps = allocate(conf->qps * sizeof(*qps));
-    struct posted_request *requests = allocate((size_t)conf->qps * conf->depth * sizeof(*requests));
+    const struct flow_conf *conf = workers[0]->conf;
+    struct worker_qp *qps = aligned_new_lines(conf->qps * sizeof(*qps));
+    struct posted_request *requests =
+        aligned_new_lines((size_t)conf->qps * conf->depth * sizeof(*requests));
 
-    if (!qps || !requests) {
-        free(qps);
-        free(requests);
-        return false;
-    }
     for (uint32_t q = 0; q < conf->qps; q++) {
         pthread_mutex_init(&qps[q].lock, NULL);
         qps[q].requests = requests + (size_t)q * conf->depth;
-        qps[q].owner = team[q % conf->workers];
+        qps[q].owner = workers[q % conf->workers];
     }
     for (uint32_t nth = 0; nth < conf->workers; nth++)
-        team[nth]->qps = qps;
-    return true;
+        workers[nth]->qps = qps;
 }
 
-static bool add_team(struct crew *crew, const struct plan_group *group, uint32_t sender)
+static void add_sender(struct worker_pool *pool, const struct plan_group *group, uint32_t sender)
 {
-    const struct control *control = crew->shop.control;
-    struct worker **team = &crew->workers[crew->count];
+    const struct control *control = pool->context.control;
+    struct worker **workers = &pool->workers[pool->count];
 
     for (uint32_t nth = 0; nth < group->conf.workers; nth++) {
-        struct worker *worker = allocate(sizeof(*worker));
+        struct worker *worker = aligned_new_lines(sizeof(*worker));
 
-        if (!worker)
-            return false;
-        worker->shop = &crew->shop;
+        worker->context = &pool->context;
         worker->conf = &group->conf;
         worker->number = group->first_worker + sender * group->conf.workers + nth;
         worker->nth = nth;
         worker->first_flow = group->first_flow + sender * group->conf.qps;
         worker->horizon_ns = TIME_NEVER;
-        crew->workers[crew->count++] = worker;
+        pool->workers[pool->count++] = worker;
         set_pace(worker, &control->plan, group);
-        if (!make_rings(worker, !control->virtual_time))
-            return false;
-        crew->lanes[crew->count - 1].ring = worker->log;
+        make_rings(worker, !control->virtual_time);
+        pool->readers[pool->count - 1].ring = worker->log;
     }
-    return make_qps(team);
+    make_qps(workers);
 }
 
-static bool add_teams(struct crew *crew)
+static void add_senders(struct worker_pool *pool)
 {
-    const struct control *control = crew->shop.control;
+    const struct control *control = pool->context.control;
     const struct plan *plan = &control->plan;
 
     for (uint32_t g = 0; g < plan->group_count; g++) {
         const struct plan_group *group = &plan->groups[g];
 
-        crew->wire_bytes[g] = plan_message_wire_bytes(plan, group);
+        pool->wire_bytes[g] = plan_message_wire_bytes(plan, group);
         for (uint32_t s = 0; group->conf.workers && s < group->conf.senders; s++) {
             if (end_own(plan, 2 * (group->first_flow + s * group->conf.qps))->host != control->host)
                 continue;
-            crew->queue_bytes += crew->wire_bytes[g] * group->conf.qps * group->conf.depth;
-            if (!add_team(crew, group, s))
-                return false;
+            pool->queue_bytes += pool->wire_bytes[g] * group->conf.qps * group->conf.depth;
+            add_sender(pool, group, s);
         }
     }
-    crew->lanes[crew->count].ring = new_ring(WORKER_LOG_RECORDS - 1, sizeof(struct record), false);
-    return crew->lanes[crew->count].ring;
+    pool->readers[pool->count].ring =
+        new_ring(WORKER_LOG_RECORDS - 1, sizeof(struct record), false);
 }
 
-static void free_crew(struct crew *crew)
+static void free_pool(struct worker_pool *pool)
 {
-    for (uint32_t i = 0; i < crew->count; i++) {
-        struct worker *worker = crew->workers[i];
+    for (uint32_t i = 0; i < pool->count; i++) {
+        struct worker *worker = pool->workers[i];
 
-        if (!worker->nth && worker->qps) {
+        if (!worker->nth) {
             free(worker->qps->requests);
             free(worker->qps);
         }
@@ -167,80 +148,74 @@ static void free_crew(struct crew *crew)
         free(worker->log);
         free(worker);
     }
-    free(crew->lanes[crew->count].ring);
-    free(crew);
+    free(pool->readers[pool->count].ring);
+    g_free(pool);
 }
 
-int crew_open(struct stage *stage, const struct driver_ops *ops, void *driver, struct crew **crew,
-              struct error *err)
+struct worker_pool *worker_pool_open(struct stage *stage, const struct driver_ops *ops,
+                                     void *driver)
 {
-    *crew = NULL;
     if (!stage->control->plan.worker_count)
-        return 0;
+        return NULL;
 
-    struct crew *made = calloc(1, sizeof(*made));
+    struct worker_pool *pool = g_new0(struct worker_pool, 1);
 
-    if (!made)
-        return error_set(err, -ENOMEM, "out of memory");
-    made->shop = (struct workshop){
+    pool->context = (struct worker_context){
         .control = stage->control, .ops = ops, .driver = driver, .start_ns = TIME_NEVER
     };
-    made->stage = stage;
-    made->engine = stage->control->virtual_time ? &crew_model : &crew_threads;
-
-    bool whole = add_teams(made);
-
-    if (whole && made->count)
-        *crew = made;
-    else
-        free_crew(made);
-    return whole ? 0 : error_set(err, -ENOMEM, "out of memory; lower workers, qps or depth");
+    pool->stage = stage;
+    pool->runner = stage->control->virtual_time ? &runner_virtual_time : &runner_threads;
+    add_senders(pool);
+    if (pool->count)
+        return pool;
+    free_pool(pool);
+    return NULL;
 }
 
-void crew_close(struct crew *crew)
+void worker_pool_close(struct worker_pool *pool)
 {
-    if (!crew)
+    if (!pool)
         return;
-    crew->engine->stop(crew);
-    crew_log_flush(crew);
-    free_crew(crew);
+    pool->runner->stop(pool);
+    worker_pool_log_flush(pool);
+    free_pool(pool);
 }
 
-int crew_arm(struct crew *crew, struct error *err)
+int worker_pool_arm(struct worker_pool *pool, struct error *err)
 {
-    return crew->engine_state ? 0 : crew->engine->start(crew, err);
+    return pool->runner_state ? 0 : pool->runner->start(pool, err);
 }
 
-void crew_run(struct crew *crew, uint64_t start_ns)
+void worker_pool_run(struct worker_pool *pool, uint64_t start_ns)
 {
-    crew->shop.start_ns = start_ns;
-    for (uint32_t i = 0; i < crew->count; i++) {
-        bell_ring(&crew->workers[i]->business_bell);
-        bell_ring(&crew->workers[i]->submit_bell);
+    pool->context.start_ns = start_ns;
+    for (uint32_t i = 0; i < pool->count; i++) {
+        bell_ring(&pool->workers[i]->business_bell);
+        bell_ring(&pool->workers[i]->submit_bell);
     }
 }
 
-static void keep_to_limit(struct crew *crew, struct window window)
+static void keep_to_limit(struct worker_pool *pool, struct window window)
 {
-    struct stage *stage = crew->stage;
+    struct stage *stage = pool->stage;
     uint64_t wake_ns = stage->wake_ns;
-    bool was_held = crew->shop.held;
+    bool was_held = pool->context.held;
 
-    crew->shop.held = allowance_is_spent(stage, allowance_of_nic(0), stage->control->nic_count,
-                                         crew->queue_bytes, window);
+    pool->context.held = allowance_is_spent(stage, allowance_of_nic(0), stage->control->nic_count,
+                                            pool->queue_bytes, window);
     stage->wake_ns = min_u64(stage->wake_ns, wake_ns);
-    for (uint32_t i = 0; was_held && !crew->shop.held && i < crew->count; i++)
-        bell_ring(&crew->workers[i]->submit_bell);
+    for (uint32_t i = 0; was_held && !pool->context.held && i < pool->count; i++)
+        bell_ring(&pool->workers[i]->submit_bell);
 }
 
 /* The stage naps whenever the logs allow it, since it may share a CPU with what is being timed. */
-int crew_poll(struct crew *crew, struct window window, struct error *err)
+int worker_pool_poll(struct worker_pool *pool, struct window window, struct error *err)
 {
-    uint32_t released = crew_log_release(crew, window.now_ns);
+    uint32_t released = worker_pool_log_release(pool, window.now_ns);
 
-    keep_to_limit(crew, window);
+    keep_to_limit(pool, window);
 
-    int status = crew->engine_state ? crew->engine->poll(crew, window, err) : 0;
+    int status = pool->runner_state ? pool->runner->poll(pool, window, err) : 0;
 
     return status < 0 ? status : released >= BUSY_RECORDS;
 }

@@ -1,13 +1,14 @@
-#include "rx-sink/guard.h"
+#include "rx-sink/perftest_guard.h"
 
-#include <errno.h>
+#include <glib.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "common/plan/message.h"
 #include "common/roce/psn.h"
 #include "common/shm/allowance.h"
 
-#define GRACE_NS (10 * NS_PER_MS) /* frames without timestamps come in heaps */
+#define GRACE_NS (10 * NS_PER_MS) /* frames without timestamps seem to come in bursts */
 
 static uint32_t account_of(const struct perftests *list, const struct perftest *perftest)
 {
@@ -18,19 +19,17 @@ static uint32_t account_of(const struct perftests *list, const struct perftest *
     return allowance_of_nic(HOST_NICS_MAX + first);
 }
 
-int guard_open(struct stage *stage, struct guard **made, struct error *err)
+struct perftest_guard *perftest_guard_open(struct stage *stage)
 {
     const struct plan *plan = &stage->control->plan;
     struct perftests list;
 
-    *made = NULL;
     if (!plan->perftest_count)
-        return 0;
-    struct guard *guard = *made =
-        calloc(1, sizeof(*guard) + plan->flow_count * sizeof(guard->flows[0]));
+        return NULL;
 
-    if (!guard)
-        return error_set(err, -ENOMEM, "no memory for %u QPs", plan->flow_count);
+    struct perftest_guard *guard =
+        g_malloc0(sizeof(*guard) + plan->flow_count * sizeof(guard->flows[0]));
+
     guard->control = stage->control;
     guard->watch = &stage->control->perftest_watches[stage->lane];
     guard->watch->faulted = false;
@@ -42,14 +41,14 @@ int guard_open(struct stage *stage, struct guard **made, struct error *err)
 
         confirmed->messages = confirmed->last_ns = 0;
         guard->accounts[i] = account_of(&list, perftest);
-        guard->message_wire_bytes[i] = perftest_message_wire_bytes(plan, perftest);
+        guard->message_wire_bytes[i] = plan_message_wire_bytes(plan, group);
         if (perftest->side == SIDE_REQUESTER)
             guard->queue_bytes += guard->message_wire_bytes[i] * perftest->qps * group->conf.depth;
         for (uint32_t f = group->first_flow; f < group->first_flow + group->flow_count; f++)
             if (perftest_plays(plan, perftest, f))
                 guard->flows[f].perftest = (uint8_t)(i + 1);
     }
-    return 0;
+    return guard;
 }
 
 static bool has_verb(const struct flow_conf *conf, uint8_t opcode)
@@ -59,8 +58,8 @@ static bool has_verb(const struct flow_conf *conf, uint8_t opcode)
     return roce_is(opcode, conf->verb == ROCE_VERB_SEND ? ROCE_IS_SEND : ROCE_IS_WRITE);
 }
 
-/* A QP's first message shows the command. What goes wrong later is the NIC's doing. */
-static void check_first_message(struct guard *guard, const struct plan_group *group,
+/* A QP's first message shows whether the command was right. Later faults are the NIC's. */
+static void check_first_message(struct perftest_guard *guard, const struct plan_group *group,
                                 const struct roce_header *header, uint64_t seq)
 {
     const struct flow_conf *conf = &group->conf;
@@ -84,7 +83,7 @@ static void check_first_message(struct guard *guard, const struct plan_group *gr
 }
 
 /* Resends are free, as they are when anytest-verbs drives the NIC. */
-static void check_limits(struct guard *guard, uint32_t index, uint64_t time_ns)
+static void check_limits(struct perftest_guard *guard, uint32_t index, uint64_t time_ns)
 {
     struct control *control = guard->control;
     const struct limits_conf *limits = &control->limits;
@@ -102,7 +101,7 @@ static void check_limits(struct guard *guard, uint32_t index, uint64_t time_ns)
                                     "--rate_limit that Anytest printed");
 }
 
-static void watch_client(struct guard *guard, struct guard_flow *flow,
+static void watch_client(struct perftest_guard *guard, struct guard_flow *flow,
                          const struct plan_group *group, const struct roce_header *header,
                          uint64_t seq, uint64_t time_ns)
 {
@@ -123,7 +122,7 @@ static void watch_client(struct guard *guard, struct guard_flow *flow,
         check_limits(guard, flow->perftest - 1U, time_ns);
 }
 
-static void watch_server(struct guard *guard, struct guard_flow *flow,
+static void watch_server(struct perftest_guard *guard, struct guard_flow *flow,
                          const struct plan_group *group, const struct roce_header *header,
                          uint64_t seq, uint64_t time_ns)
 {
@@ -144,8 +143,8 @@ static void watch_server(struct guard *guard, struct guard_flow *flow,
     confirmed->last_ns = time_ns - min_u64(time_ns, guard->control->trial.start_ns);
 }
 
-bool guard_packet(struct guard *guard, const struct rx_qp *qp, const struct roce_header *header,
-                  uint64_t time_ns)
+bool perftest_guard_packet(struct perftest_guard *guard, const struct rx_qp *qp,
+                           const struct roce_header *header, uint64_t time_ns)
 {
     const struct plan_group *group = &guard->control->plan.groups[qp->group];
     struct guard_flow *flow = &guard->flows[qp->flow];

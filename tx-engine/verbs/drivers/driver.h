@@ -1,4 +1,7 @@
-/* All that the verbs stage asks of a host's NICs. Only its workers' calls may run side by side. */
+/*
+ * All that the verbs stage asks of a host's NICs.
+ * Workers call post_sends() and reap_worker() side by side, one thread at a time for an end.
+ */
 #pragma once
 
 #include "common/shm/model_nic.h"
@@ -71,7 +74,7 @@ static inline uint64_t work_message(uint64_t id)
     return id >> (END_BITS + 1);
 }
 
-/* For long work: as stage_keep_waiting(), whose nap is too dear to take for every QP. */
+/* For long work: as stage_keep_waiting(), whose nap is too slow to take for every QP. */
 static inline bool driver_keep_working(struct stage *stage)
 {
     return monotonic_ns() - stage->slot->heartbeat_ns < 20 * NS_PER_MS || stage_keep_waiting(stage);
@@ -88,8 +91,10 @@ struct driver_ops {
     /* Each of the next four may be called once after this has returned true. */
     bool (*has_room)(void *self);
     int (*connect)(void *self, uint32_t end, struct error *err);
-    /* One message of the end's group. Its completion returns `id`; a receive's returns the end. */
-    int (*post_send)(void *self, uint32_t end, uint64_t id, uint64_t time_ns, struct error *err);
+    /* One message of the end's group for each id, which its completion returns. */
+    int (*post_sends)(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
+                      uint64_t time_ns, struct error *err);
+    /* Their completions return the end as their id. */
     int (*post_receives)(void *self, uint32_t end, uint32_t count, struct error *err);
     /* Destroys every QP, whatever is in flight, and counts what was written to memory. */
     void (*destroy_all)(void *self);
@@ -97,9 +102,6 @@ struct driver_ops {
     /* Returns how many completions it stored, in order of time. */
     int (*reap)(void *self, struct nic_completion *completions, uint32_t room, struct error *err);
 
-    /* A worker's post call, of one message for each work_id(). One thread at a time for an end. */
-    int (*post_batch)(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
-                      uint64_t time_ns, struct error *err);
     /* As reap(), of the QPs that this worker of the plan owns. The model's come through reap(). */
     int (*reap_worker)(void *self, uint32_t worker, struct nic_completion *completions,
                        uint32_t room, struct error *err);

@@ -1,4 +1,4 @@
-#include "tx-engine/port_choice.h"
+#include "tx-engine/spread/port_choice.h"
 
 #include <math.h>
 
@@ -39,34 +39,34 @@ void port_loads_join(struct port_loads *loads, uint32_t port)
     loads->turns[port] = ++loads->turn;
 }
 
-/* The ports still in the running. */
-struct field {
+/* The ports that may still be chosen. */
+struct candidates {
     uint32_t count;
-    struct entrant {
+    struct candidate {
         uint32_t port, distance;
         double free_bps;
-    } entrants[HOST_PORTS_MAX];
+    } list[HOST_PORTS_MAX];
 };
 
 /* Keeps those that are no farther and no less free than this, unless that is none. */
-static void narrow(struct field *field, uint64_t distance, double free_bps)
+static void narrow(struct candidates *open, uint64_t distance, double free_bps)
 {
     uint32_t kept = 0;
 
-    for (uint32_t i = 0; i < field->count; i++)
-        if (field->entrants[i].distance <= distance && field->entrants[i].free_bps >= free_bps)
-            field->entrants[kept++] = field->entrants[i];
+    for (uint32_t i = 0; i < open->count; i++)
+        if (open->list[i].distance <= distance && open->list[i].free_bps >= free_bps)
+            open->list[kept++] = open->list[i];
     if (kept)
-        field->count = kept;
+        open->count = kept;
 }
 
-static struct entrant best_of_each(const struct field *field)
+static struct candidate best_of_each(const struct candidates *open)
 {
-    struct entrant best = field->entrants[0];
+    struct candidate best = open->list[0];
 
-    for (uint32_t i = 1; i < field->count; i++) {
-        best.distance = (uint32_t)min_u64(best.distance, field->entrants[i].distance);
-        best.free_bps = fmax(best.free_bps, field->entrants[i].free_bps);
+    for (uint32_t i = 1; i < open->count; i++) {
+        best.distance = (uint32_t)min_u64(best.distance, open->list[i].distance);
+        best.free_bps = fmax(best.free_bps, open->list[i].free_bps);
     }
     return best;
 }
@@ -75,26 +75,26 @@ int port_choose(const struct port_loads *loads, const struct port_offer offers[H
                 uint32_t numa_range)
 {
     double link_bps = (double)loads->link_bps;
-    struct field field = { 0 };
+    struct candidates open = { 0 };
 
     for (uint32_t port = 0; port < HOST_PORTS_MAX; port++)
         if (offers[port].open)
-            field.entrants[field.count++] =
-                (struct entrant){ port, offers[port].distance,
-                                  link_bps - offers[port].pinned_bps - loads->bps[port] };
-    if (!field.count)
+            open.list[open.count++] =
+                (struct candidate){ port, offers[port].distance,
+                                    link_bps - offers[port].pinned_bps - loads->bps[port] };
+    if (!open.count)
         return -1;
-    if (best_of_each(&field).free_bps >= 1) {
-        narrow(&field, UINT64_MAX, 1);
-        narrow(&field, (uint64_t)best_of_each(&field).distance + numa_range, -INFINITY);
+    if (best_of_each(&open).free_bps >= 1) {
+        narrow(&open, UINT64_MAX, 1);
+        narrow(&open, (uint64_t)best_of_each(&open).distance + numa_range, -INFINITY);
     }
-    narrow(&field, UINT64_MAX,
-           best_of_each(&field).free_bps - link_bps * ALIKE_MESSAGES / MEMORY_MESSAGES);
+    narrow(&open, UINT64_MAX,
+           best_of_each(&open).free_bps - link_bps * ALIKE_MESSAGES / MEMORY_MESSAGES);
 
-    uint32_t chosen = field.entrants[0].port;
+    uint32_t chosen = open.list[0].port;
 
-    for (uint32_t i = 1; i < field.count; i++)
-        if (loads->turns[field.entrants[i].port] < loads->turns[chosen])
-            chosen = field.entrants[i].port;
+    for (uint32_t i = 1; i < open.count; i++)
+        if (loads->turns[open.list[i].port] < loads->turns[chosen])
+            chosen = open.list[i].port;
     return (int)chosen;
 }
