@@ -2,31 +2,28 @@
 #include "primary/primary.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/config/command_line.h"
 #include "common/config/footprint.h"
+#include "common/shm/cpu_pin.h"
 #include "common/shm/eal.h"
 #include "common/util/hugepages.h"
-#include "primary/links/watch.h"
-#include "primary/memory.h"
 #include "primary/monitor/monitor.h"
-#include "primary/nic/real_ports.h"
 #include "primary/numa.h"
-#include "primary/orders.h"
-#include "primary/ports.h"
 #include "primary/server.h"
-#include "primary/tenancy.h"
+#include "primary/stages/memory.h"
 
-struct options {
-    const char *name, *host, *streams, *suffix;
-    struct config_request request;
+struct primary_options {
+    const char *name, *testbed, *host, *streams, *suffix;
+    struct option_list sets;
+    bool version;
 };
 
-static void usage(FILE *out)
+static int usage(FILE *out, int status)
 {
     fprintf(
         out,
@@ -36,68 +33,20 @@ static void usage(FILE *out)
         "The defaults are the model, its first host, and ./streams. The suffix ends each stream's\n"
         "name.\n",
         program_invocation_short_name);
+    return status;
 }
 
-/* Returns -1 to go on, or an exit status. `sets` has room for every argument. */
-static int parse(int argc, char **argv, const char **sets, struct options *options)
-{
-    static const struct option known[] = {
-        { "name", required_argument, NULL, 'n' },
-        { "testbed", required_argument, NULL, 't' },
-        { "set", required_argument, NULL, 's' },
-        { "host", required_argument, NULL, 'H' },
-        { "suffix", required_argument, NULL, 'x' },
-        { "streams", required_argument, NULL, 'o' },
-        { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'v' },
-        { 0 },
-    };
-    int option;
-
-    *options = (struct options){ .streams = "streams",
-                                 .suffix = "",
-                                 .request = { .testbed.file = "model", .sets = sets } };
-    while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1 && option != '?') {
-        switch (option) {
-        case 'n':
-            options->name = optarg;
-            break;
-        case 't':
-            options->request.testbed.file = optarg;
-            break;
-        case 's':
-            sets[options->request.set_count++] = optarg;
-            break;
-        case 'H':
-            options->host = optarg;
-            break;
-        case 'x':
-            options->suffix = optarg;
-            break;
-        case 'o':
-            options->streams = optarg;
-            break;
-        case 'v':
-            printf("%s %s\n", program_invocation_short_name, ANYTEST_VERSION);
-            return EXIT_CLEAN;
-        default:
-            usage(stdout);
-            return EXIT_CLEAN;
-        }
-    }
-    if (option == -1 && options->name && optind == argc)
-        return -1;
-    usage(stderr);
-    return EXIT_USAGE;
-}
-
-static int configure(struct primary *primary, const struct options *options, struct error *err)
+static int configure(struct primary *primary, const struct primary_options *options,
+                     struct error *err)
 {
     const struct testbed *testbed = &primary->config.testbed;
+    struct config_request request = { .testbed.file = options->testbed,
+                                      .sets = options->sets.values,
+                                      .set_count = options->sets.count };
     int rc = runtime_locate(options->name, &primary->runtime, err);
 
     if (!rc)
-        rc = config_load(&options->request, &primary->config, err);
+        rc = config_load(&request, &primary->config, err);
     if (rc)
         return rc;
     for (size_t h = 0; h < testbed->host_count && !primary->host; h++)
@@ -149,7 +98,8 @@ static int start_in_hugepages(const struct primary *primary, struct error *err)
 /* All memory is taken at once, so that no stage ever has to follow a change of the map. */
 static int start_dpdk(struct primary *primary, bool solo, struct error *err)
 {
-    if (real_ports_allow(primary, err))
+    if (ports_prepare(&primary->ports, &primary->runtime, &primary->config.testbed, primary->host,
+                      err))
         return -EIO;
     return solo ? start_in_plain_memory(primary, err) : start_in_hugepages(primary, err);
 }
@@ -161,50 +111,67 @@ static int find_stream_dir(const char *dir, char path[PATH_MAX], struct error *e
     return 0;
 }
 
-static int build(struct primary *primary, const struct options *options, struct error *err)
+/* Each part gets what it needs of the primary, and none gets the whole. */
+static void connect_parts(struct primary *primary)
 {
-    primary->stream_suffix = options->suffix;
-    int rc = memory_open(primary, err);
+    struct control *control = primary->control;
 
-    if (!rc)
-        rc = find_stream_dir(options->streams, primary->control->stream_dir, err);
-    if (!rc) /* before it starts any thread */
-        rc = eal_pin(primary->control, -1, err);
-    if (!rc)
-        rc = ports_open(primary, err);
-    if (!rc && primary->control->virtual_time)
-        primary->model = model_open(primary->control, &primary->wiring);
-    if (!rc)
-        rc = link_watch_open(primary, err);
-    if (!rc)
-        rc = monitor_open(primary, err);
-    return rc;
+    primary->stage = (struct stage){ .control = control,
+                                     .runtime = &primary->runtime,
+                                     .slot = &control->slots[0],
+                                     .recorder.stage = &primary->stage };
+    primary->timeline.control = control;
+    primary->model = control->virtual_time ? model_open(control) : NULL;
+    primary->stages = (struct stages){ .control = control,
+                                       .runtime = &primary->runtime,
+                                       .own = &primary->stage,
+                                       .timeline = &primary->timeline,
+                                       .model = primary->model };
 }
 
-static int operate(struct primary *primary, const struct primary_lodgers *lodgers,
-                   struct error *err)
+static int build(struct primary *primary, const struct primary_options *options, struct error *err)
+{
+    int rc = memory_open(&primary->config.testbed, primary->host, options->suffix,
+                         &primary->control, err);
+
+    if (rc)
+        return rc;
+    connect_parts(primary);
+    rc = find_stream_dir(options->streams, primary->control->stream_dir, err);
+    if (!rc) /* before it starts any thread */
+        rc = cpu_pin(primary->control, -1, err);
+    if (!rc)
+        rc = ports_open(&primary->ports, &primary->stage, err);
+    if (!rc)
+        rc = link_watch_open(&primary->timeline, primary->host, &primary->link_watch, err);
+    return rc ? rc
+              : monitor_open(primary->control, primary->host, &primary->runtime, &primary->monitor,
+                             err);
+}
+
+static int operate(struct primary *primary, const struct solo_threads *solo, struct error *err)
 {
     struct server server;
     int rc = server_open(&server, primary, err);
 
     primary->control->open = !rc;
-    if (!rc && lodgers)
-        rc = lodgers->start(&primary->runtime, primary->control, err);
+    if (!rc && solo)
+        solo->start(&primary->stages);
     if (!rc) {
-        tenancy_tend(primary);
+        stages_check_health(&primary->stages);
         puts("ready");
         fflush(stdout);
         rc = server_run(&server, err);
     }
-    orders_quit(primary);
-    if (lodgers)
-        lodgers->join();
+    orders_quit(&primary->stages);
+    if (solo)
+        solo->join();
     server_close(&server);
     return rc;
 }
 
-static int run(struct primary *primary, const struct options *options,
-               const struct primary_lodgers *lodgers, struct error *err)
+static int run(struct primary *primary, const struct primary_options *options,
+               const struct solo_threads *solo, struct error *err)
 {
     if (configure(primary, options, err))
         return EXIT_USAGE;
@@ -214,36 +181,56 @@ static int run(struct primary *primary, const struct options *options,
     if (lock < 0)
         return lock == -EBUSY ? EXIT_USAGE : EXIT_NO_VERDICT;
 
-    int rc = start_dpdk(primary, lodgers, err);
-    int status = rc == -ENOMEM && !lodgers ? EXIT_NO_HUGEPAGES : EXIT_NO_VERDICT;
+    int rc = start_dpdk(primary, solo, err);
+    int status = rc == -ENOMEM && !solo ? EXIT_NO_HUGEPAGES : EXIT_NO_VERDICT;
     bool built = !rc && !build(primary, options, err);
 
-    if (built && !operate(primary, lodgers, err))
+    if (built && !operate(primary, solo, err))
         status = EXIT_CLEAN;
-    monitor_close(primary);
-    link_watch_close(primary);
+    monitor_close(primary->monitor);
+    link_watch_close(primary->link_watch);
     model_close(primary->model);
-    ports_close(primary, built);
+    ports_close(&primary->ports, primary->control != NULL, built);
     close(lock);
     runtime_remove(&primary->runtime);
     return status;
 }
 
-int primary_main(int argc, char **argv, const struct primary_lodgers *lodgers)
+int primary_main(int argc, char **argv, const struct solo_threads *solo)
 {
+    static const struct option_row rows[] = {
+        { "name", 0, "NAME", OPTION(struct primary_options, name), NULL },
+        { "testbed", 0, "T", OPTION(struct primary_options, testbed), NULL },
+        { "set", 0, "KEY=VALUE", OPTION(struct primary_options, sets), NULL },
+        { "host", 0, "HOST", OPTION(struct primary_options, host), NULL },
+        { "streams", 0, "DIR", OPTION(struct primary_options, streams), NULL },
+        { "suffix", 0, "TEXT", OPTION(struct primary_options, suffix), NULL },
+        { "version", 0, NULL, OPTION(struct primary_options, version), NULL },
+        { 0 },
+    };
     static struct primary primary;
-    const char **sets = calloc((size_t)argc, sizeof(*sets));
-    struct options options;
+    const struct command_line line = { program_invocation_short_name, rows, 0 };
+    struct primary_options options = { .testbed = "model", .streams = "streams", .suffix = "" };
     struct error err;
-    int status = sets ? parse(argc, argv, sets, &options) : EXIT_NO_VERDICT;
 
-    if (status < 0) {
-        stage_catch_signals();
-        status = run(&primary, &options, lodgers, &err);
-        if (status)
-            fprintf(stderr, "%s: %s\n", program_invocation_short_name, err.text);
-        config_free(&primary.config);
+    if (command_line_asks_help(argc, argv))
+        return usage(stdout, EXIT_CLEAN);
+    if (command_line_parse(&line, argc, argv, &options, NULL, &err)) {
+        fprintf(stderr, "%s: %s\n", line.command, err.text);
+        return usage(stderr, EXIT_USAGE);
     }
-    free(sets);
+    if (options.version) {
+        printf("%s %s\n", line.command, ANYTEST_VERSION);
+        return EXIT_CLEAN;
+    }
+    if (!options.name)
+        return usage(stderr, EXIT_USAGE);
+    stage_catch_signals();
+
+    int status = run(&primary, &options, solo, &err);
+
+    if (status)
+        fprintf(stderr, "%s: %s\n", line.command, err.text);
+    config_free(&primary.config);
     return status;
 }

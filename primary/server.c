@@ -7,11 +7,7 @@
 #include <unistd.h>
 
 #include "common/util/member.h"
-#include "primary/links/watch.h"
-#include "primary/nic/real_ports.h"
-#include "primary/orders.h"
 #include "primary/status.h"
-#include "primary/tenancy.h"
 #include "primary/trial.h"
 #include "primary/virtual_time.h"
 
@@ -47,7 +43,7 @@ static void drop_client(struct server *server, uint32_t index)
 {
     if (server->clients[index].in_fd == server->conductor) {
         server->conductor = -1;
-        orders_abandon(server->primary);
+        orders_abandon(&server->primary->stages);
     }
     close(server->clients[index].in_fd);
     jsonl_close(&server->clients[index]);
@@ -88,20 +84,20 @@ static int answer_client(struct server *server, int fd, json_t *request, json_t 
                          struct error *err)
 {
     struct primary *primary = server->primary;
-    bool was_open = primary->trial_open;
+    bool was_open = primary->stages.trial_open;
 
     if (fd == server->conductor)
         renew_lease(primary->control);
     int rc = dispatch(server, request, answer, err);
 
-    if (primary->trial_open && !was_open)
+    if (primary->stages.trial_open && !was_open)
         server->conductor = fd;
     if (fd != server->conductor)
         return rc;
     renew_lease(primary->control);
-    if (was_open || primary->trial_open) {
+    if (was_open || primary->stages.trial_open) {
         json_object_set_new(answer, "disturbed", trial_disturbers(primary));
-        link_watch_tell(primary, answer);
+        link_watch_tell(primary->link_watch, answer);
     }
     return rc;
 }
@@ -135,7 +131,8 @@ static void serve_sockets(struct server *server, int timeout_ms)
     for (uint32_t i = 0; i < count; i++)
         fds[i] = (struct pollfd){ .fd = server->clients[i].in_fd, .events = POLLIN };
     fds[count] = (struct pollfd){ .fd = server->listener, .events = POLLIN };
-    fds[count + 1] = (struct pollfd){ .fd = link_watch_fd(server->primary), .events = POLLIN };
+    fds[count + 1] =
+        (struct pollfd){ .fd = link_watch_fd(server->primary->link_watch), .events = POLLIN };
     if (poll(fds, count + 2, timeout_ms) <= 0)
         return;
     for (uint32_t i = count; i--;)
@@ -157,10 +154,10 @@ int server_run(struct server *server, struct error *err)
     while (!server->quit && !stage_signalled()) {
         int timeout_ms = IDLE_POLL_MS;
 
-        tenancy_tend(primary);
-        real_ports_tend(primary);
+        stages_check_health(&primary->stages);
+        ports_tend(&primary->ports);
         if (!primary->model)
-            link_watch_tend(primary);
+            link_watch_tend(primary->link_watch);
         if (primary->model && trial_is_running(primary)) {
             int rc = virtual_time_advance(primary, SLICE_NS, err);
 

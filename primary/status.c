@@ -3,31 +3,16 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "primary/nic/real_ports.h"
-#include "primary/orders.h"
 #include "primary/perftest_watch.h"
-#include "primary/ports.h"
 #include "primary/trial.h"
 
 static json_t *describe_stage(const struct primary *primary, const struct slot *slot)
 {
     static const char *const states[] = { "absent", "ready", "failed", "gone" };
-    enum stage_state state = orders_stage_state(primary, slot);
+    enum stage_state state = stages_state(&primary->stages, slot);
 
     return json_pack("{ss ss si ss*}", "name", slot->name, "state", states[state], "pid",
                      (int)slot->pid, "error", state == STATE_FAILED ? slot->error.text : NULL);
-}
-
-static json_t *describe_port(const struct primary *primary, uint32_t index)
-{
-    const struct shm_port *port = &primary->control->ports[index];
-    json_t *row =
-        json_pack("{ss ss sb so}", "name", primary->host->ports[index].name, "pacer",
-                  pacer_name(port->pacer), "rx_timestamps", port->rx_timestamps, "resolution_ns",
-                  json_integer((json_int_t)control_resolution_ns(primary->control, index)));
-
-    real_ports_describe(primary, index, row);
-    return row;
 }
 
 /* In this trial so far. Only one lane is sent a port's pause frames. */
@@ -46,7 +31,7 @@ int status_report(struct primary *primary, json_t *request, json_t *answer, stru
 {
     const struct control *control = primary->control;
     enum phase phase = order_phase(control->order);
-    json_t *stages = json_array(), *streams = json_array(), *ports = json_array();
+    json_t *stages = json_array(), *streams = json_array();
 
     (void)request;
     for (uint32_t i = 0; i < control->slot_count; i++) {
@@ -54,16 +39,15 @@ int status_report(struct primary *primary, json_t *request, json_t *answer, stru
         if (control->slots[i].records)
             json_array_append_new(streams, json_string(control->slots[i].stream));
     }
-    for (uint32_t i = 0; i < control->port_count; i++)
-        json_array_append_new(ports, describe_port(primary, i));
     json_object_set_new(answer, "paused_ns", json_integer((json_int_t)paused_ns(primary)));
-    json_object_update_new(answer, json_pack("{so ss sb sb so so so}", "now_ns",
-                                             json_integer((json_int_t)primary_now_ns(primary)),
-                                             "phase", phase_name(phase), "done",
-                                             phase == PHASE_RUN && !trial_is_running(primary),
-                                             "virtual", control->virtual_time, "stages", stages,
-                                             "streams", streams, "ports", ports));
-    if (primary->trial_open && real_ports_check(primary, err))
+    json_object_update_new(answer,
+                           json_pack("{so ss sb sb so so so}", "now_ns",
+                                     json_integer((json_int_t)timeline_now_ns(&primary->timeline)),
+                                     "phase", phase_name(phase), "done",
+                                     phase == PHASE_RUN && !trial_is_running(primary), "virtual",
+                                     control->virtual_time, "stages", stages, "streams", streams,
+                                     "ports", ports_describe(&primary->ports)));
+    if (primary->stages.trial_open && ports_check(&primary->ports, err))
         return -EADDRINUSE;
     return phase == PHASE_RUN ? perftest_watch_report(control, answer, err) : 0;
 }

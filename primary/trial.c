@@ -3,14 +3,9 @@
 #include <errno.h>
 
 #include "common/util/member.h"
-#include "primary/costs.h"
 #include "primary/ends.h"
-#include "primary/links/watch.h"
 #include "primary/monitor/monitor.h"
-#include "primary/nic/real_ports.h"
-#include "primary/orders.h"
-#include "primary/ports.h"
-#include "primary/repair.h"
+#include "primary/stages/repair.h"
 #include "primary/virtual_time.h"
 
 #define VIRTUAL_LEAD_IN_NS (100 * NS_PER_US) /* for the hosts' announcements */
@@ -27,7 +22,7 @@ static int expect(const struct primary *primary, enum phase phase, const char *a
 bool trial_is_running(const struct primary *primary)
 {
     return order_phase(primary->control->order) == PHASE_RUN &&
-           (primary->round_open || primary_now_ns(primary) < primary->end_ns);
+           (primary->round_open || timeline_now_ns(&primary->timeline) < primary->timeline.end_ns);
 }
 
 /* Ports and rings were made for the testbed that the pipeline started with. */
@@ -70,14 +65,14 @@ static int compile(struct primary *primary, json_t *request, struct error *err)
     if (!rc)
         rc = check_same_layout(primary, &config.testbed, err);
     if (!rc)
-        monitor_expect_trial(primary, &config);
+        monitor_expect_trial(primary->monitor, &config);
     if (!rc)
         rc = plan_compile(&config.scenario, &config.testbed, (uint32_t)trial,
                           &primary->control->plan, err);
     if (!rc)
         take_pcap_keys(&primary->control->tester, &config.testbed.tester);
     if (!rc)
-        link_watch_load(primary, &config);
+        link_watch_load(primary->link_watch, &config);
     if (!rc && primary->model) {
         primary->link_delay_ns = config.model.link_delay_ns;
         model_load(primary->model, &config.model);
@@ -86,34 +81,12 @@ static int compile(struct primary *primary, json_t *request, struct error *err)
     return rc;
 }
 
-static void stop_stimulus(struct primary *primary)
-{
-    struct control *control = primary->control;
-    /* In virtual time the stages may already have sent up to the end of their window. */
-    uint64_t stop_ns = primary->model ? control->window.until_ns : primary_now_ns(primary);
-
-    control->trial.stop_ns =
-        min_u64(control->trial.stop_ns, max_u64(stop_ns, control->trial.start_ns));
-    primary->end_ns = min_u64(primary->end_ns, control->trial.stop_ns + control->plan.linger_ns);
-}
-
-void trial_disturb(struct primary *primary, uint32_t index)
-{
-    if (!primary->trial_open || primary->control->slots[index].kind == STAGE_LOGGER)
-        return;
-    primary->tenancies[index].disturbed = true;
-    stop_stimulus(primary);
-    /* A real device must be left to fall silent before the next trial; the model is made anew. */
-    if (primary->model)
-        primary->end_ns = min_u64(primary->end_ns, primary->control->trial.stop_ns);
-}
-
 json_t *trial_disturbers(const struct primary *primary)
 {
     json_t *names = NULL;
 
     for (uint32_t i = 0; i < primary->control->slot_count; i++) {
-        if (!primary->tenancies[i].disturbed)
+        if (!primary->stages.health[i].disturbed)
             continue;
         names = names ? names : json_array();
         json_array_append_new(names, json_string(primary->control->slots[i].name));
@@ -125,16 +98,16 @@ static void open_trial(struct primary *primary)
 {
     struct control *control = primary->control;
 
-    primary->trial_open = true;
-    primary->reclaimed_mbufs = 0;
+    primary->stages.trial_open = true;
+    primary->stages.reclaimed_mbufs = 0;
     primary->stage.slot->checksum = (struct checksum){ 0 };
     for (size_t i = 0; i < ARRAY_SIZE(control->paid_ps); i++)
         control->paid_ps[i] = 0;
     for (uint32_t i = 1; i < control->slot_count; i++) {
-        primary->tenancies[i].disturbed = false;
-        primary->tenancies[i].lives_at_load = control->slots[i].lives;
+        primary->stages.health[i].disturbed = false;
+        primary->stages.health[i].lives_at_load = control->slots[i].lives;
         if (control->slots[i].state != STATE_READY)
-            trial_disturb(primary, i);
+            stages_note_missing(&primary->stages, i);
     }
 }
 
@@ -146,18 +119,18 @@ int trial_load(struct primary *primary, json_t *request, json_t *answer, struct 
     if (!rc)
         rc = compile(primary, request, err);
     if (!rc)
-        rc = real_ports_load(primary, err);
+        rc = ports_load(&primary->ports, err);
     if (rc)
         return rc;
     for (uint32_t i = 0; i < control->slot_count; i++)
         for (int c = 0; c < COUNTER_COUNT; c++)
             primary->counted[i][c] = control->slots[i].counters[c];
-    control->trial.start_ns = control->trial.stop_ns = primary->end_ns = primary_now_ns(primary);
-    ports_align_clocks(primary);
+    control->trial.start_ns = control->trial.stop_ns = primary->timeline.end_ns =
+        timeline_now_ns(&primary->timeline);
     ends_take_port_macs(control);
     peers_place(&control->peers, &control->plan, control->host);
     open_trial(primary);
-    rc = orders_give(primary, PHASE_LOAD, err);
+    rc = orders_give(&primary->stages, PHASE_LOAD, err);
     return rc ? rc : json_object_set_new(answer, "ends", ends_bind_local(control));
 }
 
@@ -168,7 +141,7 @@ int trial_connect(struct primary *primary, json_t *request, json_t *answer, stru
     (void)answer;
     if (!rc)
         rc = ends_bind_all(&primary->control->plan, json_object_get(request, "ends"), err);
-    return rc ? rc : orders_give(primary, PHASE_CONNECT, err);
+    return rc ? rc : orders_give(&primary->stages, PHASE_CONNECT, err);
 }
 
 int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct error *err)
@@ -177,12 +150,12 @@ int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct e
 
     (void)request;
     if (!rc)
-        rc = real_ports_arm(primary, err);
+        rc = ports_arm(&primary->ports, err);
     if (!rc)
-        rc = orders_give(primary, PHASE_ARM, err);
+        rc = orders_give(&primary->stages, PHASE_ARM, err);
     return rc ? rc
               : json_object_set_new(answer, "now_ns",
-                                    json_integer((json_int_t)primary_now_ns(primary)));
+                                    json_integer((json_int_t)timeline_now_ns(&primary->timeline)));
 }
 
 static void record_port_clocks(struct primary *primary, uint64_t time_ns)
@@ -210,21 +183,21 @@ int trial_run(struct primary *primary, json_t *request, json_t *answer, struct e
     if (rc)
         return rc;
     if (primary->model || !start_ns)
-        start_ns =
-            primary_now_ns(primary) + (primary->model ? VIRTUAL_LEAD_IN_NS : WALL_LEAD_IN_NS);
+        start_ns = timeline_now_ns(&primary->timeline) +
+                   (primary->model ? VIRTUAL_LEAD_IN_NS : WALL_LEAD_IN_NS);
     control->trial.start_ns = start_ns;
     control->trial.stop_ns = start_ns + control->plan.duration_ns;
-    primary->end_ns = control->trial.stop_ns + control->plan.linger_ns;
-    record_port_clocks(primary, max_u64(start_ns, primary_now_ns(primary)));
+    primary->timeline.end_ns = control->trial.stop_ns + control->plan.linger_ns;
+    record_port_clocks(primary, max_u64(start_ns, timeline_now_ns(&primary->timeline)));
     if (primary->model)
         virtual_time_begin(primary);
     for (uint32_t i = 1; i < control->slot_count; i++)
-        if (primary->tenancies[i].disturbed)
-            trial_disturb(primary, i);
-    link_watch_run(primary);
-    monitor_show_trial(primary);
-    costs_begin(primary);
-    rc = orders_give(primary, PHASE_RUN, err);
+        if (primary->stages.health[i].disturbed)
+            stages_note_missing(&primary->stages, i);
+    link_watch_run(primary->link_watch);
+    monitor_show_trial(primary->monitor, primary->counted);
+    costs_begin(&primary->stages);
+    rc = orders_give(&primary->stages, PHASE_RUN, err);
     return rc ? rc : json_object_set_new(answer, "start_ns", json_integer((json_int_t)start_ns));
 }
 
@@ -233,7 +206,7 @@ int trial_stop(struct primary *primary, json_t *request, json_t *answer, struct 
     (void)request;
     (void)answer;
     (void)err;
-    stop_stimulus(primary);
+    timeline_stop(&primary->timeline);
     return 0;
 }
 
@@ -270,7 +243,7 @@ static json_t *rows_in_trial(const struct primary *primary, uint32_t index)
     json_t *stream = json_pack("{ss sI sI}", "name", slot->stream, "first_row",
                                (json_int_t)first_row, "end_row", (json_int_t)end_row);
 
-    if (slot->checksum.rows == end_row - first_row && !primary->tenancies[index].disturbed)
+    if (slot->checksum.rows == end_row - first_row && !primary->stages.health[index].disturbed)
         member_set_count(stream, "checksum", checksum_value(&slot->checksum));
     return stream;
 }
@@ -280,23 +253,25 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
     struct control *control = primary->control;
 
     trial_stop(primary, request, answer, err);
-    primary->end_ns =
-        min_u64(primary->end_ns, max_u64(primary_now_ns(primary), control->trial.stop_ns));
-    int rc = orders_give(primary, PHASE_DRAIN, err);
+    primary->timeline.end_ns =
+        min_u64(primary->timeline.end_ns,
+                max_u64(timeline_now_ns(&primary->timeline), control->trial.stop_ns));
+    int rc = orders_give(&primary->stages, PHASE_DRAIN, err);
 
     if (!rc)
-        rc = orders_give(primary, PHASE_FLUSH, err);
+        rc = orders_give(&primary->stages, PHASE_FLUSH, err);
     if (rc)
         return rc;
-    primary->trial_open = false;
-    json_object_set_new(answer, "mbufs", repair_count_mbufs(primary));
-    real_ports_drain(primary, answer); /* it counts the ports' drops, so before the counters */
+    primary->stages.trial_open = false;
+    json_object_set_new(answer, "mbufs",
+                        repair_count_mbufs(control, primary->stages.reclaimed_mbufs));
+    ports_drain(&primary->ports, answer); /* it counts the ports' drops, so before the counters */
 
     json_t *stages = json_array(), *streams = json_array();
 
     for (uint32_t i = 0; i < control->slot_count; i++) {
         const struct slot *slot = &control->slots[i];
-        uint32_t restarts = slot->lives - primary->tenancies[i].lives_at_load;
+        uint32_t restarts = slot->lives - primary->stages.health[i].lives_at_load;
 
         json_array_append_new(stages, counted_in_trial(primary, i));
         if (restarts)
@@ -307,11 +282,12 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
         if (slot->records)
             json_array_append_new(streams, rows_in_trial(primary, i));
     }
-    costs_report(primary, answer, stages);
-    link_watch_report(primary, answer);
-    return json_object_update_new(
-        answer, json_pack("{ss sI sI sI so so}", "name", primary->host->name, "start_ns",
-                          (json_int_t)control->trial.start_ns, "stop_ns",
-                          (json_int_t)control->trial.stop_ns, "end_ns", (json_int_t)primary->end_ns,
-                          "streams", streams, "stages", stages));
+    costs_report(&primary->stages, answer, stages);
+    link_watch_report(primary->link_watch, answer);
+    return json_object_update_new(answer,
+                                  json_pack("{ss sI sI sI so so}", "name", primary->host->name,
+                                            "start_ns", (json_int_t)control->trial.start_ns,
+                                            "stop_ns", (json_int_t)control->trial.stop_ns, "end_ns",
+                                            (json_int_t)primary->timeline.end_ns, "streams",
+                                            streams, "stages", stages));
 }

@@ -16,8 +16,5 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
 /* From `run` until the linger is over. */
 bool trial_is_running(const struct primary *primary);
 
-/* The stage of that slot is missing. An open trial that needs it is void, and its stimulus ends. */
-void trial_disturb(struct primary *primary, uint32_t index);
-
 /* The names of the stages that disturbed the latest trial, or NULL. */
 json_t *trial_disturbers(const struct primary *primary);

@@ -3,8 +3,6 @@
 #include <rte_ring.h>
 
 #include "common/shm/futex.h"
-#include "primary/links/watch.h"
-#include "primary/orders.h"
 
 /* When nothing that we send waits on a reply, a slow reaction is harmless and far cheaper. */
 #define RELAXED_WINDOW_NS (50 * NS_PER_US)
@@ -30,9 +28,23 @@ static bool has_input(const struct primary *primary, const struct slot *slot)
     if (slot->kind == STAGE_VERBS)
         return !rte_ring_empty(control->nic_completions);
     for (uint32_t port = 0; slot->kind == STAGE_RX && port < control->port_count; port++)
-        if (!rte_ring_empty(primary->wiring.from_device[port][slot->lane]))
+        if (!rte_ring_empty(control->ports[port].from_model[slot->lane]))
             return true;
     return false;
+}
+
+/* Returns when the links next change. Spread flows must hear of a change at once. */
+static uint64_t step_links(struct primary *primary)
+{
+    const struct control *control = primary->control;
+    uint32_t was_down = control->links.down, cut;
+    uint64_t change_ns = link_watch_step(primary->link_watch, &cut);
+
+    model_cut_ports(primary->model, cut);
+    for (uint32_t i = 0; control->links.down != was_down && i < control->slot_count; i++)
+        if (control->slots[i].kind == STAGE_TX)
+            primary->due_ns[i] = 0;
+    return change_ns;
 }
 
 static void open_round(struct primary *primary)
@@ -40,8 +52,8 @@ static void open_round(struct primary *primary)
     struct control *control = primary->control;
     uint64_t span_ns = max_u64(primary->link_delay_ns,
                                min_u64(control->plan.slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
-    uint64_t change_ns = link_watch_step(primary); /* which may bring the end forward */
-    uint64_t last_ns = min_u64(change_ns, primary->end_ns);
+    uint64_t change_ns = step_links(primary); /* which may bring the end forward */
+    uint64_t last_ns = min_u64(change_ns, primary->timeline.end_ns);
     uint64_t from_ns = min_u64(model_wake_ns(primary->model), last_ns);
 
     for (uint32_t i = 0; i < control->slot_count; i++) {
@@ -49,7 +61,7 @@ static void open_round(struct primary *primary)
             primary->due_ns[i] = 0;
         from_ns = min_u64(from_ns, primary->due_ns[i]);
     }
-    from_ns = max_u64(from_ns, primary->reached_ns);
+    from_ns = max_u64(from_ns, primary->timeline.reached_ns);
 
     uint64_t until_ns = min_u64(from_ns + span_ns, max_u64(from_ns, last_ns));
 
@@ -78,7 +90,7 @@ static int await_round(struct primary *primary, uint64_t timeout_ns, struct erro
             continue;
         futex_wait(&slot->finished, finished, timeout_ns);
         if (slot->finished != slot->granted) {
-            int rc = orders_check_stage(primary, slot, err);
+            int rc = stages_require(&primary->stages, slot, err);
 
             return rc ? rc : 1;
         }
@@ -103,7 +115,7 @@ static int close_round(struct primary *primary, struct error *err)
             primary->due_ns[i - 1] = min_u64(primary->due_ns[i - 1], slot->handed_ns);
     }
     primary->round_open = false;
-    primary->reached_ns = until_ns;
+    primary->timeline.reached_ns = until_ns;
     return model_run(primary->model, from_ns, until_ns, err);
 }
 
@@ -112,7 +124,8 @@ int virtual_time_advance(struct primary *primary, uint64_t budget_ns, struct err
     uint64_t deadline_ns = monotonic_ns() + budget_ns;
     int rc = 0;
 
-    while (!rc && (primary->round_open || primary->reached_ns < primary->end_ns) &&
+    while (!rc &&
+           (primary->round_open || primary->timeline.reached_ns < primary->timeline.end_ns) &&
            monotonic_ns() < deadline_ns) {
         if (!primary->round_open)
             open_round(primary);

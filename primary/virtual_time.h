@@ -10,5 +10,5 @@
 /* Makes every stage due now. */
 void virtual_time_begin(struct primary *primary);
 
-/* Runs rounds towards primary->end_ns for about `budget_ns` of the wall clock. */
+/* Runs rounds towards the trial's end for about `budget_ns` of the wall clock. */
 int virtual_time_advance(struct primary *primary, uint64_t budget_ns, struct error *err);

@@ -186,13 +186,11 @@ enum packet_place emit_request(struct engine *engine, uint32_t flow, uint8_t tos
     return request.place;
 }
 
-static void serve_kept(struct engine *engine, struct source *source, struct send_time departure,
-                       uint64_t bound_ps)
+static void serve_kept(struct engine *engine, struct source *source, struct send_time departure)
 {
     uint64_t due_ns;
 
     (void)source;
-    (void)bound_ps;
     transmit(engine, tamper_peek(engine->tamper, &due_ns), departure);
     tamper_pop(engine->tamper);
     note_kept(engine);

@@ -192,7 +192,8 @@ uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now
         if (choice.at_ps >= turn->until_ps || batch_is_full(batch) ||
             (source->wire && !pacer_admit(turn, source->wire, source->due_ps, &departure)))
             break;
-        source->serve(engine, source, departure, min_u64(choice.bound_ps, engine->stop_ps));
+        engine->bound_ps = min_u64(choice.bound_ps, engine->stop_ps);
+        source->serve(engine, source, departure);
     }
     uint64_t wake_ns = ps_to_ns(min_u64(choice.at_ps, top_up(engine)));
 

@@ -18,10 +18,9 @@ struct source {
     bool finishes;     /* a stimulus that goes on after that, to finish what it has begun */
     /*
      * Acts once, at the departure that the pacer has admitted. It may go on for as long as its
-     * departures come before `bound_ps`, when another source is due.
+     * departures come before the engine's `bound_ps`.
      */
-    void (*serve)(struct engine *engine, struct source *source, struct send_time departure,
-                  uint64_t bound_ps);
+    void (*serve)(struct engine *engine, struct source *source, struct send_time departure);
 };
 
 struct engine {
@@ -29,6 +28,7 @@ struct engine {
     struct stage *stage;
     const struct plan *plan;
     uint64_t start_ps, stop_ps;
+    uint64_t bound_ps; /* while a source is served: when another is due */
     struct wire wires[HOST_PORTS_MAX];
     uint32_t wire_count;
     struct source **sources; /* each is one allocation, which the engine frees */

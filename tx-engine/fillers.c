@@ -2,11 +2,11 @@
 #include "common/roce/layers.h"
 #include "tx-engine/sources.h"
 
-#define GATE_FILLERS 8U
-#define GATE_GAP_PS (NS_PER_MS * PS_PER_NS)
+#define TEST_FILLERS 8U
+#define TEST_GAP_PS (NS_PER_MS * PS_PER_NS)
 
-/* It has no wire for the engine, which would fill the gaps between these too. */
-struct gate {
+/* Sends the test fillers. Its source has no wire, or the engine would fill their gaps too. */
+struct filler_test {
     struct source source;
     struct wire *wire;
     uint32_t sent;
@@ -33,18 +33,16 @@ static void make_header(struct wire *wire, const struct tester_conf *tester,
         (uint8_t)(link_build(wire->filler, to, &wire->port->mac, &link) - wire->filler);
 }
 
-static void serve_gate(struct engine *engine, struct source *source, struct send_time departure,
-                       uint64_t bound_ps)
+static void serve_test(struct engine *engine, struct source *source, struct send_time departure)
 {
-    struct gate *gate = (struct gate *)source;
-    struct wire *wire = gate->wire;
+    struct filler_test *test = (struct filler_test *)source;
+    struct wire *wire = test->wire;
 
-    (void)bound_ps;
     if (templates_ready(&wire->templates)) {
         wire->free_ps = max_u64(wire->free_ps, departure.at_ps);
-        pacer_send_filler(&engine->turn, wire, gate->sent % 2 ? FILLER_WIRE_MAX : FILLER_WIRE_MIN);
+        pacer_send_filler(&engine->turn, wire, test->sent % 2 ? FILLER_WIRE_MAX : FILLER_WIRE_MIN);
     }
-    source->due_ps = ++gate->sent < GATE_FILLERS ? departure.at_ps + GATE_GAP_PS : TIME_NEVER;
+    source->due_ps = ++test->sent < TEST_FILLERS ? departure.at_ps + TEST_GAP_PS : TIME_NEVER;
 }
 
 void fillers_open(struct engine *engine)
@@ -65,10 +63,10 @@ void fillers_open(struct engine *engine)
         if (control->virtual_time || control->tester.filler == FILLER_NONE)
             continue;
 
-        struct gate *gate =
-            engine_add_source(engine, sizeof(*gate), &(struct source){ .serve = serve_gate });
+        struct filler_test *test =
+            engine_add_source(engine, sizeof(*test), &(struct source){ .serve = serve_test });
 
-        gate->wire = wire;
-        gate->source.due_ps = 0;
+        test->wire = wire;
+        test->source.due_ps = 0;
     }
 }

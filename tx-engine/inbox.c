@@ -45,13 +45,11 @@ static bool joins_reads(const struct engine *engine, const struct lane_event *ev
             engine_group(engine, event->flow)->conf.verb == ROCE_VERB_READ);
 }
 
-static void serve_event(struct engine *engine, struct source *source, struct send_time departure,
-                        uint64_t bound_ps)
+static void serve_event(struct engine *engine, struct source *source, struct send_time departure)
 {
     struct inbox *inbox = (struct inbox *)source;
     const struct lane_event *event = &inbox->events[inbox->next++];
 
-    (void)bound_ps;
     departure.late_ps = 0; /* a reply has no plan to be late for */
     if (event->kind == EVENT_NEIGHBOUR)
         answer_neighbour(engine, source->wire, &event->query, departure);

@@ -30,15 +30,13 @@ static void note_due(struct reads *reads)
         reads->head == reads->tail ? TIME_NEVER : reads->jobs[reads->head % JOBS_MAX].since_ps;
 }
 
-static void serve_response(struct engine *engine, struct source *source, struct send_time departure,
-                           uint64_t bound_ps)
+static void serve_response(struct engine *engine, struct source *source, struct send_time departure)
 {
     struct reads *reads = (struct reads *)source;
     struct read_job *job = &reads->jobs[reads->head % JOBS_MAX];
     uint32_t bytes = (uint32_t)min_u64(job->bytes, engine->plan->mtu_bytes);
     const struct flow_conf *conf = &engine_group(engine, job->flow)->conf;
 
-    (void)bound_ps;
     departure.late_ps = 0; /* a response has no plan to be late for */
     if (job->nak) {
         emit_ack(engine, job->flow, job->seq, job->nak, job->msn, job->injected, departure);

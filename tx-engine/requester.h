@@ -72,8 +72,7 @@ static inline struct request_packet requester_take(struct requester *qp,
     return request;
 }
 
-/* Whether the next packet is from the middle of its message, needs no AckReq and has a successor.
- */
+/* Whether the next packet is in the middle of its message, needs no AckReq and has a successor. */
 static inline bool requester_is_plain(const struct requester *qp, uint32_t message_packets,
                                       uint32_t ack_every)
 {

@@ -1,11 +1,10 @@
 #include "tx-engine/send.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include <rte_ethdev.h>
 
-#include "common/shm/eal.h"
+#include "common/shm/cpu_pin.h"
 #include "common/shm/futex.h"
 #include "common/shm/template_mark.h"
 #include "common/util/aligned.h"
@@ -17,8 +16,8 @@
 
 struct sender {
     struct stage *stage;
-    bool threaded, spins;
-    pthread_t thread;
+    bool spins;
+    GThread *thread; /* NULL: the preparing thread sends too */
     atomic_bool closing;
     alignas(64) _Atomic uint32_t submitted; /* writer: prepare */
     alignas(64) _Atomic uint32_t sent;      /* writer: send */
@@ -158,7 +157,7 @@ static void *send_loop(void *argument)
     struct stage *stage = sender->stage;
     struct error ignored; /* the stage itself has shown that the cores exist */
 
-    eal_pin(stage->control, stage->slot->send_core, &ignored);
+    cpu_pin(stage->control, stage->slot->send_core, &ignored);
     for (uint32_t next = 0; !sender->closing;) {
         if (sender->submitted == next) { /* acquires the batch that publish() released */
             await_change(sender, &sender->submitted, next);
@@ -170,30 +169,23 @@ static void *send_loop(void *argument)
     return NULL;
 }
 
-int sender_open(struct stage *stage, struct sender **made, struct error *err)
+struct sender *sender_open(struct stage *stage)
 {
-    struct sender *sender = *made = aligned_new_lines(sizeof(*sender));
+    struct sender *sender = aligned_new_lines(sizeof(*sender));
 
     sender->stage = stage;
     sender->spins = stage->slot->send_core >= 0 && !stage->control->virtual_time;
-    if (stage->control->tester.tx_threads < 2)
-        return 0;
-
-    int rc = pthread_create(&sender->thread, NULL, send_loop, sender);
-
-    if (rc)
-        return error_set(err, -rc, "cannot start the send thread: %s", strerror(rc));
-    pthread_setname_np(sender->thread, "send");
-    sender->threaded = true;
-    return 0;
+    if (stage->control->tester.tx_threads > 1)
+        sender->thread = g_thread_new("send", send_loop, sender);
+    return sender;
 }
 
 void sender_close(struct sender *sender)
 {
-    if (sender->threaded) {
+    if (sender->thread) {
         sender_settle(sender);
         sender->closing = true;
-        pthread_join(sender->thread, NULL);
+        g_thread_join(sender->thread);
     }
     free(sender);
 }
@@ -207,7 +199,7 @@ struct batch *sender_reserve(struct sender *sender)
 
 void sender_submit(struct sender *sender)
 {
-    if (sender->threaded)
+    if (sender->thread)
         publish(sender, &sender->submitted, sender->submitted + 1);
     else
         send_batch(sender, &sender->batches[0]);

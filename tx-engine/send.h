@@ -9,7 +9,7 @@
 
 struct sender;
 
-int sender_open(struct stage *stage, struct sender **sender, struct error *err);
+struct sender *sender_open(struct stage *stage);
 void sender_close(struct sender *sender);
 
 /* The batch to fill next, or NULL while the ring is full. */

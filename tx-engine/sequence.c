@@ -40,13 +40,11 @@ static void settle(struct engine *engine, struct sequence *sequence, bool more)
 }
 
 /* A step whose QP cannot send is passed over, so that the later ones keep their times. */
-static void serve_step(struct engine *engine, struct source *source, struct send_time departure,
-                       uint64_t bound_ps)
+static void serve_step(struct engine *engine, struct source *source, struct send_time departure)
 {
     struct sequence *sequence = (struct sequence *)source;
     const struct plan_step *step = &engine->plan->steps[sequence->step];
 
-    (void)bound_ps;
     if (requester_can_send(&engine->requesters[step->flow])) {
         emit_request(engine, step->flow,
                      roce_tos(engine_group(engine, step->flow)->conf.dscp, step->ecn), departure);

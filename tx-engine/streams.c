@@ -95,15 +95,14 @@ static bool take_turn(struct engine *engine, struct stream *stream, struct send_
     return sends;
 }
 
-static void serve_stream(struct engine *engine, struct source *source, struct send_time departure,
-                         uint64_t bound_ps)
+static void serve_stream(struct engine *engine, struct source *source, struct send_time departure)
 {
     struct stream *stream = (struct stream *)source;
     const struct flow_conf *conf = &stream->group->conf;
     bool even = !engine->tamper && conf->verb != ROCE_VERB_READ && conf->jitter <= 0;
-
     /* Rules may give another source work at once, so they allow one packet a turn. */
-    bound_ps = engine->tamper ? 0 : min_u64(bound_ps, stream->stop_ps);
+    uint64_t bound_ps = engine->tamper ? 0 : min_u64(engine->bound_ps, stream->stop_ps);
+
     do {
         if (take_turn(engine, stream, departure) && even && stream->head != stream->tail)
             stream_burst(engine, stream, bound_ps);
@@ -215,14 +214,12 @@ static void note_phase(const struct engine *engine, struct phases *phases)
                                 : TIME_NEVER;
 }
 
-static void serve_phase(struct engine *engine, struct source *source, struct send_time departure,
-                        uint64_t bound_ps)
+static void serve_phase(struct engine *engine, struct source *source, struct send_time departure)
 {
     struct phases *phases = (struct phases *)source;
     const struct plan_phase *phase = &engine->plan->phases[phases->next++];
 
     (void)departure;
-    (void)bound_ps;
     for (uint32_t g = 0; g < engine->plan->group_count; g++) {
         if (!plan_selects_group(engine->plan, phase->group, g))
             continue;

@@ -51,8 +51,7 @@ static inline bool templates_ready(const struct templates *templates)
     return rte_mbuf_refcnt_read(templates_head(templates)) == 1;
 }
 
-/* Once the port has released the latest, starts again with the first ones, which the cache holds.
- */
+/* Once the port has released the latest, starts again with the first ones, which are cached. */
 static inline void templates_rewind(struct templates *templates)
 {
     if (!templates->in_turn && templates->next &&

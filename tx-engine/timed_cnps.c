@@ -34,12 +34,10 @@ static void note_due(struct engine *engine, struct timed_cnps *cnps)
     cnps->source.wire = engine_wire(engine, cnps->flows[cnps->next], SIDE_RESPONDER);
 }
 
-static void serve_cnp(struct engine *engine, struct source *source, struct send_time departure,
-                      uint64_t bound_ps)
+static void serve_cnp(struct engine *engine, struct source *source, struct send_time departure)
 {
     struct timed_cnps *cnps = (struct timed_cnps *)source;
 
-    (void)bound_ps;
     if (random_unit(&cnps->random) < cnps->rule->probability)
         emit_cnp(engine, cnps->flows[cnps->next], departure);
     if (++cnps->next == cnps->flow_count) {

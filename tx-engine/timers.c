@@ -39,14 +39,12 @@ static void time_out(struct engine *engine, uint32_t flow, uint64_t time_ps)
         spread_time_out(engine, flow, time_ps);
 }
 
-static void serve_scan(struct engine *engine, struct source *source, struct send_time departure,
-                       uint64_t bound_ps)
+static void serve_scan(struct engine *engine, struct source *source, struct send_time departure)
 {
     struct timers *timers = (struct timers *)source;
     uint64_t now_ns = departure.at_ps / PS_PER_NS;
     uint64_t next_ns = time_add(now_ns, timers->shortest_ns);
 
-    (void)bound_ps;
     for (uint32_t i = 0; i < timers->flow_count; i++) {
         uint32_t flow = timers->flows[i];
         struct requester *qp = &engine->requesters[flow];

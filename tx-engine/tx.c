@@ -26,7 +26,7 @@ static void book_batch(struct control *control, const struct batch *batch, uint6
             allowance_spend(control, port, bytes[port], now_ns);
 }
 
-/* Every sender of a scenario may begin at the same instant. */
+/* The burst that is allowed has a frame for each sender, since all may begin at once. */
 static bool is_held_back(struct stage *stage, struct window window)
 {
     const struct control *control = stage->control;
@@ -39,7 +39,7 @@ static bool is_held_back(struct stage *stage, struct window window)
                               frames * (plan->mtu_bytes + ROCE_HEADERS_MAX), window);
 }
 
-/* A port releases frames only when it is given more, and no batch is on its way to one. */
+/* A port releases frames only when it is given more, so an idle tx must not wait for one. */
 static void pass_held_templates(struct engine *engine)
 {
     for (uint32_t i = 0; i < engine->wire_count; i++)
@@ -87,7 +87,7 @@ static int tx_poll(struct stage *stage, struct window window, struct error *err)
     return 0;
 }
 
-/* rx adds none after it has drained, and that was before this trial was loaded. */
+/* What is on the ring belongs to the last trial: rx has added nothing since it drained. */
 static void forget_events(struct stage *stage)
 {
     struct lane_event event;
@@ -121,7 +121,9 @@ static int tx_attach(struct stage *stage, struct error *err)
 {
     struct tx *tx = stage->self = g_new0(struct tx, 1);
 
-    return sender_open(stage, &tx->sender, err);
+    (void)err;
+    tx->sender = sender_open(stage);
+    return 0;
 }
 
 static void tx_detach(struct stage *stage)

@@ -21,7 +21,7 @@ struct compiler {
     uint32_t shared_qpns[SCENARIO_SENDERS_MAX]; /* handed out so far under `same_qpns` */
 };
 
-/* Each trial has numbers of its own, so that a straggler from the last one finds no QP. */
+/* Each trial has numbers of its own, so that a late packet of the last one finds no QP. */
 static uint32_t emulated_qpn(const struct plan *plan, uint32_t index)
 {
     return 0x100 + plan->trial % 127 * 2 * SCENARIO_QPS_MAX + index;
@@ -60,7 +60,7 @@ static int place_partner(const struct compiler *c, const struct flow_conf *conf,
     return rc;
 }
 
-/* A sender that is also one of its group's receivers leaves its own turn to the next. */
+/* Where a QP's receiver would be its own sender, it takes another of the group's receivers. */
 static int place_pair(const struct compiler *c, const struct flow_conf *conf, uint32_t nth,
                       struct plan_end *sender, struct plan_end *receiver, struct error *err)
 {

@@ -10,8 +10,7 @@ struct device_pool {
     uint16_t *chosen;
 };
 
-/* In cp all receivers of a group lie behind its port, which then takes the place of their number.
- */
+/* In cp all receivers of a group lie behind one port, so there ports are listed in their place. */
 static void list_devices(const struct testbed *testbed, enum role role, bool sender,
                          struct device_pool *pool)
 {
@@ -75,8 +74,7 @@ static void use(struct device_pool *pool, struct numbers numbers)
         pool->used[n] = true;
 }
 
-/* The receiver moves first, since searches choose senders by number. A cp group's port is pinned.
- */
+/* The receiver moves first, since searches choose senders by number. In cp it cannot move. */
 static void separate(const struct flow_conf *group, enum role role, struct device_pool *senders,
                      struct device_pool *receivers)
 {

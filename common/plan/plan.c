@@ -50,7 +50,7 @@ static uint64_t busiest_bps(const struct plan *plan, uint64_t at_ns)
     return peak_bps;
 }
 
-/* A sequence at its densest, supposing full packets. A lone pair back to back is no rate yet. */
+/* A sequence at its densest, supposing full packets. Two packets back to back do not count. */
 static uint64_t sequence_peak_bps(const struct plan *plan)
 {
     uint64_t bits = 8 * (uint64_t)(plan->mtu_bytes + ROCE_HEADERS_MAX);

@@ -156,7 +156,7 @@ int spread_place(const struct testbed *testbed, const struct plan *plan,
     return rc;
 }
 
-/* An address has one lane, and a pinned sender of cp has its port's first, as a spread one may. */
+/* An address has one lane. Pinned senders of cp use their port's first, which is lane 0's. */
 static void share_lanes(struct plan *plan)
 {
     for (struct plan_flow *flow = plan->flows; flow < plan->flows + plan->flow_count; flow++) {

@@ -23,8 +23,7 @@ bool neighbour_parse(const uint8_t *frame, uint32_t frame_bytes, struct neighbou
 uint32_t neighbour_build_answer(uint8_t *frame, const struct neighbour_query *query,
                                 const struct roce_mac *mac);
 
-/* Writes a probe for the target's owner, which names no asker (RFC 5227, 2.1.1; RFC 4862, 5.4.2).
- */
+/* Writes a probe for the target's owner, with no asker (RFC 5227, 2.1.1; RFC 4862, 5.4.2). */
 uint32_t neighbour_build_probe(uint8_t *frame, const struct neighbour_query *query);
 
 /*

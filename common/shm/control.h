@@ -14,7 +14,6 @@
 #include "common/shm/model_nic.h"
 #include "common/shm/peers.h"
 #include "common/shm/port_clock.h"
-#include "common/shm/vitals.h"
 #include "common/trace/checksum.h"
 
 #define SHM_NAME "anytest_control"
@@ -68,6 +67,13 @@ enum stage_state {
     STATE_GONE
 };
 
+/* What a stage costs the machine, and how long the machine kept it waiting. */
+struct vitals {
+    _Atomic uint64_t cpu_ns;           /* of all who have held the slot */
+    _Atomic uint64_t longest_stall_ns; /* in this trial */
+    _Atomic uint64_t peak_rss_bytes;   /* of its process, without hugepages */
+};
+
 /* One stage's place. */
 struct slot {
     /* Fixed before any stage attaches. */
@@ -82,7 +88,7 @@ struct slot {
     /* Writer: the primary. */
     alignas(64) _Atomic uint32_t bell; /* a futex, bumped with every order and grant */
     _Atomic uint32_t granted;          /* the round of virtual time that it may run */
-    _Atomic uint32_t mended;           /* the lives that it has cleared up after; a futex */
+    _Atomic uint32_t mended;           /* how many ended processes it has repaired after; a futex */
 
     /* Writer: the stage. */
     alignas(64) _Atomic uint32_t state;
@@ -118,6 +124,8 @@ struct shm_port {
     struct port_clock clock;
     struct rte_mempool *rx_pools[LANES_MAX];
     struct rte_mbuf **templates[LANES_MAX];
+    struct rte_ring *to_model[LANES_MAX],
+        *from_model[LANES_MAX]; /* of mbufs; a model port's wire */
     alignas(64) struct clock_samples samples;
 };
 
@@ -166,7 +174,7 @@ struct control {
     alignas(64) _Atomic uint32_t order; /* a count << 8 | enum phase */
     struct {
         _Atomic uint64_t start_ns, stop_ns; /* of the stimulus; an early stop lowers stop_ns */
-        int32_t cpu;                        /* the primary's at PHASE_RUN; see huddle.h */
+        int32_t cpu;                        /* the primary's at PHASE_RUN; see cpu_pin.h */
     } trial;
     _Atomic uint64_t lease_ns; /* on the host's clock: nothing is sent after it */
     struct {
@@ -200,3 +208,8 @@ static inline uint64_t control_resolution_ns(const struct control *control, uint
         step_ns = max_u64((uint64_t)control->ports[port].clock.ns_per_tick, 1);
     return max_u64(step_ns, control->ports[port].send_step_ns);
 }
+
+/* Add to `counts` what all stages have counted: for one row of struct peers; for a port or NIC. */
+void control_count_row(const struct control *control, uint32_t row, uint64_t counts[COUNTER_COUNT]);
+void control_count_device(const struct control *control, uint32_t device,
+                          uint64_t counts[COUNTER_COUNT]);

@@ -1,8 +1,9 @@
 #include "common/shm/cpu_pin.h"
 
+#include <errno.h>
 #include <sched.h>
 
-void cpu_pin_follow(const struct control *control, enum phase phase)
+void cpu_pin_for_phase(const struct control *control, enum phase phase)
 {
     static _Thread_local cpu_set_t own; /* what to go back to; empty unless it has joined */
     size_t cpu = (size_t)control->trial.cpu;
@@ -19,4 +20,31 @@ void cpu_pin_follow(const struct control *control, enum phase phase)
     CPU_SET(cpu, &one);
     if (!sched_setaffinity(0, sizeof(one), &one))
         own = allowed;
+}
+
+/* The logger has its rings, and so can bear to share its core. */
+static bool is_polled_on(const struct control *control, int32_t core)
+{
+    for (const struct slot *slot = control->slots; slot < control->slots + control->slot_count;
+         slot++)
+        if (slot->kind != STAGE_LOGGER && (slot->core == core || slot->send_core == core))
+            return true;
+    return false;
+}
+
+int cpu_pin(const struct control *control, int32_t core, struct error *err)
+{
+    cpu_set_t cores;
+
+    if (!control->core_count)
+        return 0;
+    CPU_ZERO(&cores);
+    for (uint32_t i = 0; i < control->core_count; i++)
+        if (core < 0 ? !is_polled_on(control, (int32_t)control->cores[i])
+                     : control->cores[i] == (uint32_t)core)
+            CPU_SET(control->cores[i], &cores);
+    if (sched_setaffinity(0, sizeof(cores), &cores))
+        return error_set(err, -EINVAL, "cannot run on core %d; correct the host's `cores`",
+                         core < 0 ? (int)control->cores[0] : core);
+    return 0;
 }

@@ -1,5 +1,4 @@
-/* Sleeping on a word of shared memory. Unlike a lock or a barrier, it survives its waker's death.
- */
+/* Sleeping on a word of shared memory. Unlike a lock, it survives its waker's death. */
 #pragma once
 
 #include <limits.h>

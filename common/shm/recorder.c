@@ -7,8 +7,7 @@
 #include "common/shm/stage.h"
 #include "common/trace/binner.h"
 
-/* Copies in place, because the ring's own enqueue moves elements of this size four bytes at a time.
- */
+/* Copies in place, because the ring's own enqueue would move a record four bytes at a time. */
 static uint32_t enqueue(struct slot *slot, const struct record *records, uint32_t count)
 {
     struct rte_ring_zc_data places;

@@ -1,62 +1,38 @@
 /* A stage as a process of its own: options, then attaching to the primary. */
 #include <errno.h>
-#include <getopt.h>
+#include <glib.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #include <rte_memzone.h>
 #include <rte_version.h>
 
+#include "common/config/command_line.h"
 #include "common/shm/eal.h"
 #include "common/shm/stage.h"
 
 #define ATTACH_CPU_S 30 /* attaching takes 0.1 s, and a few in an emulated guest */
 
-static void usage(const struct stage_ops *ops, FILE *out)
+struct stage_options {
+    const char *name, *lane;
+    bool version;
+};
+
+static int usage(const struct stage_ops *ops, FILE *out, int status)
 {
     fprintf(out,
             "usage: anytest-%s --name NAME [--lane N]\n"
             "Joins the pipeline of the anytest-primary that was started with that name.\n",
             ops->name);
+    return status;
 }
 
-/* Returns -1 to go on, or an exit status. */
-static int parse(const struct stage_ops *ops, int argc, char **argv, const char **name,
-                 uint32_t *lane)
+static int fail(const struct stage_ops *ops, const struct error *err, int status)
 {
-    static const struct option options[] = {
-        { "name", required_argument, NULL, 'n' },
-        { "lane", required_argument, NULL, 'l' },
-        { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'v' },
-        { 0 },
-    };
-    bool bad = false;
-
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        char *end = NULL;
-
-        if (option == 'h') {
-            usage(ops, stdout);
-            return EXIT_CLEAN;
-        }
-        if (option == 'v') {
-            printf("anytest-%s %s\n%s\n", ops->name, ANYTEST_VERSION, rte_version());
-            return EXIT_CLEAN;
-        }
-        if (option == 'n')
-            *name = optarg;
-        else if (option == 'l')
-            *lane = (uint32_t)min_u64(strtoul(optarg, &end, 10), LANES_MAX);
-        bad |= option == '?' || (end && (*end || end == optarg));
-    }
-    if (!bad && *name && *lane < LANES_MAX && optind == argc)
-        return -1;
-    usage(ops, stderr);
-    return EXIT_USAGE;
+    fprintf(stderr, "anytest-%s: %s\n", ops->name, err->text);
+    return status;
 }
 
 static int find_control(const struct runtime *runtime, struct control **control, struct error *err)
@@ -123,21 +99,33 @@ static int join(const struct stage_ops *ops, const struct runtime *runtime, uint
 
 int stage_main(const struct stage_ops *ops, int argc, char **argv)
 {
-    const char *name = NULL;
-    uint32_t lane = 0;
+    static const struct option_row rows[] = {
+        { "name", 0, "NAME", OPTION(struct stage_options, name), NULL },
+        { "lane", 0, "N", OPTION(struct stage_options, lane), NULL },
+        { "version", 0, NULL, OPTION(struct stage_options, version), NULL },
+        { 0 },
+    };
+    const struct command_line line = { program_invocation_short_name, rows, 0 };
+    struct stage_options options = { .lane = "0" };
     struct runtime runtime;
     struct error err;
-    int status = parse(ops, argc, argv, &name, &lane);
+    guint64 lane;
 
-    if (status >= 0)
-        return status;
+    if (command_line_asks_help(argc, argv))
+        return usage(ops, stdout, EXIT_CLEAN);
+    if (command_line_parse(&line, argc, argv, &options, NULL, &err))
+        return usage(ops, stderr, fail(ops, &err, EXIT_USAGE));
+    if (options.version) {
+        printf("anytest-%s %s\n%s\n", ops->name, ANYTEST_VERSION, rte_version());
+        return EXIT_CLEAN;
+    }
+    if (!options.name ||
+        !g_ascii_string_to_unsigned(options.lane, 10, 0, LANES_MAX - 1, &lane, NULL))
+        return usage(ops, stderr, EXIT_USAGE);
     stage_catch_signals();
+    if (runtime_locate(options.name, &runtime, &err))
+        return fail(ops, &err, EXIT_USAGE);
     /* No rte_eal_cleanup(): in a secondary it would close the ports under the other stages. */
-    if (runtime_locate(name, &runtime, &err))
-        status = EXIT_USAGE;
-    else
-        status = join(ops, &runtime, lane, &err) ? EXIT_NO_VERDICT : EXIT_CLEAN;
-    if (status)
-        fprintf(stderr, "anytest-%s: %s\n", ops->name, err.text);
-    return status;
+    return join(ops, &runtime, (uint32_t)lane, &err) ? fail(ops, &err, EXIT_NO_VERDICT)
+                                                     : EXIT_CLEAN;
 }

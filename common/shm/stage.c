@@ -7,7 +7,6 @@
 #include <sys/prctl.h>
 
 #include "common/shm/cpu_pin.h"
-#include "common/shm/eal.h"
 #include "common/shm/futex.h"
 
 #define NAP_MIN_NS (50 * NS_PER_US)
@@ -64,8 +63,8 @@ bool stage_may_send(struct stage *stage, uint64_t now_ns)
     return !stage->lapsed;
 }
 
-/* Beats the heart, and is false once the primary is gone. */
-static bool beat(struct stage *stage, uint64_t wall_ns)
+/* Renews the heartbeat, and is false once the primary is gone. */
+static bool renew_heartbeat(struct stage *stage, uint64_t wall_ns)
 {
     vitals_note_turn(stage, wall_ns);
     atomic_store_explicit(&stage->slot->heartbeat_ns, wall_ns, memory_order_relaxed);
@@ -80,16 +79,17 @@ static bool beat(struct stage *stage, uint64_t wall_ns)
 bool stage_keep_waiting(struct stage *stage)
 {
     usleep(NAP_MIN_NS / NS_PER_US);
-    return beat(stage, monotonic_ns()) && !signalled &&
+    return renew_heartbeat(stage, monotonic_ns()) && !signalled &&
            order_phase(stage->control->order) != PHASE_QUIT;
 }
 
-static int obey(const struct stage_ops *ops, struct stage *stage, uint32_t order, struct error *err)
+static int carry_out(const struct stage_ops *ops, struct stage *stage, uint32_t order,
+                     struct error *err)
 {
     enum phase phase = order_phase(order);
     int rc = phase == PHASE_LOAD ? recorder_begin(&stage->recorder, err) : 0;
 
-    /* A newcomer knows nothing of the trial that it found going on. */
+    /* A stage that was started in mid-trial takes no part until the next load. */
     stage->in_trial |= phase == PHASE_LOAD;
     if (!rc && (stage->in_trial || ops->off_clock))
         rc = ops->enter(stage, phase, err);
@@ -101,7 +101,7 @@ static int obey(const struct stage_ops *ops, struct stage *stage, uint32_t order
         return rc;
     stage->phase = phase;
     if (!ops->off_clock)
-        cpu_pin_follow(stage->control, phase);
+        cpu_pin_for_phase(stage->control, phase);
     if (phase == PHASE_LOAD)
         stage->lapsed = false;
     if (phase == PHASE_DRAIN && stage->slot->records)
@@ -180,12 +180,12 @@ static int serve(const struct stage_ops *ops, struct stage *stage, struct error 
 
         if (order_phase(order) == PHASE_QUIT)
             break;
-        if (!beat(stage, wall_ns))
+        if (!renew_heartbeat(stage, wall_ns))
             return error_set(err, -EPIPE, "the primary is gone");
         if (wall_ns >= stage->sampled_ns + PRIMARY_CHECK_NS)
             vitals_sample(stage);
         if (order != stage->slot->acknowledged)
-            rc = obey(ops, stage, order, err);
+            rc = carry_out(ops, stage, order, err);
         else if (control->virtual_time && !ops->off_clock)
             rc = virtual_turn(ops, stage, bell, err);
         else
@@ -202,7 +202,7 @@ static struct slot *find_slot(struct control *control, enum stage_kind kind, uin
     return NULL;
 }
 
-/* A predecessor may have died with its hands in a ring, which the primary must mend first. */
+/* A predecessor may have died in the middle of a ring operation, which the primary must undo. */
 static int take_slot(struct stage *stage, struct error *err)
 {
     struct slot *slot = stage->slot;
@@ -211,7 +211,8 @@ static int take_slot(struct stage *stage, struct error *err)
     slot->outlived = lives;
     for (uint32_t mended; (mended = slot->mended) != lives;) {
         futex_wait(&slot->mended, mended, PRIMARY_CHECK_NS);
-        if (!beat(stage, monotonic_ns()) || order_phase(stage->control->order) == PHASE_QUIT)
+        if (!renew_heartbeat(stage, monotonic_ns()) ||
+            order_phase(stage->control->order) == PHASE_QUIT)
             return error_set(err, -EPIPE, "the primary is gone");
     }
     if (lives)
@@ -238,7 +239,7 @@ int stage_run(const struct stage_ops *ops, const struct runtime *runtime, struct
 
     if (rc)
         return rc;
-    rc = eal_pin(control, slot->core, err);
+    rc = cpu_pin(control, slot->core, err);
     if (!rc)
         rc = ops->attach(&stage, err);
     if (!rc) {

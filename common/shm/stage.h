@@ -70,6 +70,12 @@ bool stage_may_send(struct stage *stage, uint64_t now_ns);
 /* For a stage that waits within a call: naps, and is false when it should give up. */
 bool stage_keep_waiting(struct stage *stage);
 
+/* vitals.c: brings CPU time and memory up to date, by two system calls. From the stage's thread. */
+void vitals_sample(struct stage *stage);
+
+/* Before each heartbeat: the time since the last, less any nap that it asked for, is a stall. */
+void vitals_note_turn(struct stage *stage, uint64_t wall_ns);
+
 /* Only the slot's owner counts, so no locked instruction is needed. */
 static inline void slot_count(struct slot *slot, enum counter counter, uint64_t amount)
 {

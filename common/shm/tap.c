@@ -1,6 +1,7 @@
 #include "common/shm/tap.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <stdlib.h>
 
 #include <rte_mbuf.h>
@@ -14,7 +15,6 @@
 int tap_begin(struct tap *tap, const struct control *control, const struct slot *slot,
               struct error *err)
 {
-    char path[sizeof(control->stream_dir) + sizeof(slot->stream) + 32];
     uint32_t trial = control->plan.trial;
     int rc = tap_end(tap, err);
 
@@ -31,10 +31,11 @@ int tap_begin(struct tap *tap, const struct control *control, const struct slot 
         .earlier_bytes = bytes,
         .written_bytes = bytes,
     };
-    tap->buffer = malloc(BUFFER_BYTES);
-    if (!tap->buffer)
-        return error_set(err, -ENOMEM, "out of memory");
-    snprintf(path, sizeof(path), PCAPNG_SPOOL_FORMAT, control->stream_dir, slot->stream, trial);
+
+    g_autofree char *path =
+        g_strdup_printf(PCAPNG_SPOOL_FORMAT, control->stream_dir, slot->stream, trial);
+
+    tap->buffer = g_malloc(BUFFER_BYTES);
     tap->spool = fopen(path, "we");
     if (!tap->spool)
         return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
@@ -47,9 +48,8 @@ int tap_end(struct tap *tap, struct error *err)
     bool failed = tap->spool && ferror(tap->spool);
 
     failed |= tap->spool && fclose(tap->spool);
-    free(tap->buffer);
     tap->spool = NULL;
-    tap->buffer = NULL;
+    g_clear_pointer(&tap->buffer, g_free);
     if (failed)
         return error_set(err, -EIO,
                          "cannot write the frames for --pcap; free some disk, or lower "

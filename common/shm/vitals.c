@@ -1,4 +1,3 @@
-#include "common/shm/vitals.h"
 
 #include <sys/resource.h>
 

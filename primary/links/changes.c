@@ -40,9 +40,9 @@ bool changes_next(const struct links *links, struct change_cursor *cursor,
     return earliest;
 }
 
-struct error change_text(const struct primary *primary, const struct link_change *change)
+struct error change_text(const struct host_conf *host, const struct link_change *change)
 {
-    const char *port = primary->host->ports[change->port].name;
+    const char *port = host->ports[change->port].name;
     char peer[ROCE_IP_TEXT_MAX];
     struct error text;
 
@@ -60,33 +60,33 @@ struct error change_text(const struct primary *primary, const struct link_change
     return text;
 }
 
-json_t *change_json(const struct primary *primary, const struct link_change *change)
+json_t *change_json(const struct host_conf *host, const struct link_change *change)
 {
     static const char *const kinds[] = { "link_down", "link_up",   "peer_down",
                                          "peer_up",   "qp_failed", "none_left" };
     bool in_trial = change->trial != LINK_NO_TRIAL;
     char peer[ROCE_IP_TEXT_MAX];
 
-    return json_pack(
-        "{ss ss* ss* so* sI ss}", "change", kinds[change->kind], "port",
-        change->kind == CHANGE_NONE_LEFT ? NULL : primary->host->ports[change->port].name, "peer",
-        roce_ip_is_set(&change->peer) ? roce_ip_format(&change->peer, peer) : NULL, "trial",
-        in_trial ? json_integer(change->trial) : NULL, "time_ns",
-        (json_int_t)(change->time_ns - (in_trial ? change->start_ns : 0)), "text",
-        change_text(primary, change).text);
+    return json_pack("{ss ss* ss* so* sI ss}", "change", kinds[change->kind], "port",
+                     change->kind == CHANGE_NONE_LEFT ? NULL : host->ports[change->port].name,
+                     "peer",
+                     roce_ip_is_set(&change->peer) ? roce_ip_format(&change->peer, peer) : NULL,
+                     "trial", in_trial ? json_integer(change->trial) : NULL, "time_ns",
+                     (json_int_t)(change->time_ns - (in_trial ? change->start_ns : 0)), "text",
+                     change_text(host, change).text);
 }
 
-json_t *changes_list(const struct primary *primary, const char *filter)
+json_t *changes_list(const struct links *links, const struct host_conf *host, const char *filter)
 {
     struct change_cursor cursor = { 0 };
     struct link_change change;
     json_t *list = json_array();
     bool all = !strncasecmp("changes", filter, strlen(filter));
 
-    while (changes_next(&primary->control->links, &cursor, &change))
-        if (all || (change.kind != CHANGE_NONE_LEFT &&
-                    strcasestr(primary->host->ports[change.port].name, filter)))
-            json_array_append_new(list, change_json(primary, &change));
+    while (changes_next(links, &cursor, &change))
+        if (all ||
+            (change.kind != CHANGE_NONE_LEFT && strcasestr(host->ports[change.port].name, filter)))
+            json_array_append_new(list, change_json(host, &change));
     return list;
 }
 

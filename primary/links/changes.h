@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "primary/primary.h"
+#include "common/shm/control.h"
 
 #define LINK_LOGS (1 + LANES_MAX)
 
@@ -18,12 +18,12 @@ bool changes_next(const struct links *links, struct change_cursor *cursor,
                   struct link_change *change);
 
 /* "the link of port p1 went down" */
-struct error change_text(const struct primary *primary, const struct link_change *change);
+struct error change_text(const struct host_conf *host, const struct link_change *change);
 
-json_t *change_json(const struct primary *primary, const struct link_change *change);
+json_t *change_json(const struct host_conf *host, const struct link_change *change);
 
 /* All that the logs still hold, oldest first, as far as a filter of `anytest stats` picks them. */
-json_t *changes_list(const struct primary *primary, const char *filter);
+json_t *changes_list(const struct links *links, const struct host_conf *host, const char *filter);
 
 /* Whether the peer of that row is out of reach by its port in the latest trial. */
 bool changes_peer_is_down(const struct control *control, uint32_t row);

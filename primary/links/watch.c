@@ -1,17 +1,17 @@
 #include "primary/links/watch.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <glib.h>
+#include <libmnl/libmnl.h>
 
 #include "primary/links/carrier.h"
 #include "primary/links/changes.h"
-#include "primary/links/numa.h"
-#include "primary/monitor/stats.h"
-#include "primary/trial.h"
 
 #define CHANGES_KEPT 1000 /* of one trial, in its trace */
 
 struct link_watch {
+    struct control *control;
+    const struct host_conf *host;
+    struct timeline *timeline;
     struct carrier carrier;
     struct change_cursor cursor;
     json_t *notices;
@@ -26,15 +26,15 @@ struct link_watch {
 };
 
 /* A change before the start counts as at the start. */
-static void log_link(struct primary *primary, uint32_t port, bool up)
+static void log_link(struct link_watch *watch, uint32_t port, bool up)
 {
-    struct control *control = primary->control;
-    struct link_change change = { .time_ns = primary_now_ns(primary),
+    struct control *control = watch->control;
+    struct link_change change = { .time_ns = timeline_now_ns(watch->timeline),
                                   .trial = LINK_NO_TRIAL,
                                   .kind = up ? CHANGE_LINK_UP : CHANGE_LINK_DOWN,
                                   .port = (uint8_t)port };
 
-    if (primary->link_watch->changes && change.time_ns <= primary->end_ns) {
+    if (watch->changes && change.time_ns <= watch->timeline->end_ns) {
         change.trial = control->plan.trial;
         change.start_ns = control->trial.start_ns;
         change.time_ns = max_u64(change.time_ns, change.start_ns);
@@ -42,21 +42,21 @@ static void log_link(struct primary *primary, uint32_t port, bool up)
     link_log_add(&control->links.logs[0], change);
 }
 
-static void hear_of_link(struct primary *primary, uint32_t port, bool up)
+static void note_link(void *context, uint32_t port, bool up)
 {
-    struct links *links = &primary->control->links;
+    struct link_watch *watch = context;
+    struct links *links = &watch->control->links;
 
     if (up == !(links->down >> port & 1))
         return;
     links->down ^= 1U << port;
-    log_link(primary, port, up);
+    log_link(watch, port, up);
     links->downs[port] += !up;
 }
 
-static void judge(struct primary *primary, const struct link_change *change)
+static void end_trial_if_cut_off(struct link_watch *watch, const struct link_change *change)
 {
-    struct link_watch *watch = primary->link_watch;
-    struct error text = change_text(primary, change);
+    struct error text = change_text(watch->host, change);
 
     if (watch->fault.text[0])
         return;
@@ -72,13 +72,12 @@ static void judge(struct primary *primary, const struct link_change *change)
                      text.text);
     else
         return;
-    trial_stop(primary, NULL, NULL, NULL);
+    timeline_stop(watch->timeline);
 }
 
-static void take_change(struct primary *primary, const struct link_change *change)
+static void take_change(struct link_watch *watch, const struct link_change *change)
 {
-    struct link_watch *watch = primary->link_watch;
-    struct error text = change_text(primary, change);
+    struct error text = change_text(watch->host, change);
     bool in_trial = change->trial != LINK_NO_TRIAL;
 
     if (in_trial)
@@ -90,65 +89,59 @@ static void take_change(struct primary *primary, const struct link_change *chang
     if (!in_trial || !watch->changes || !(watch->used >> change->port & 1))
         return;
     if (json_array_size(watch->changes) < CHANGES_KEPT)
-        json_array_append_new(watch->changes, change_json(primary, change));
+        json_array_append_new(watch->changes, change_json(watch->host, change));
     else
         watch->left_out++;
-    judge(primary, change);
+    end_trial_if_cut_off(watch, change);
 }
 
-void link_watch_tend(struct primary *primary)
+void link_watch_tend(struct link_watch *watch)
 {
-    struct link_watch *watch = primary->link_watch;
     struct link_change change;
 
-    carrier_listen(&watch->carrier, primary, hear_of_link);
-    while (changes_next(&primary->control->links, &watch->cursor, &change))
-        take_change(primary, &change);
+    carrier_listen(&watch->carrier);
+    while (changes_next(&watch->control->links, &watch->cursor, &change))
+        take_change(watch, &change);
 }
 
-static void survey(struct primary *primary)
+static void ask_all(struct link_watch *watch)
 {
-    carrier_survey(&primary->link_watch->carrier, primary, hear_of_link);
-    link_watch_tend(primary);
+    carrier_ask_all(&watch->carrier);
+    link_watch_tend(watch);
 }
 
-int link_watch_open(struct primary *primary, struct error *err)
+int link_watch_open(struct timeline *timeline, const struct host_conf *host,
+                    struct link_watch **made, struct error *err)
 {
-    struct link_watch *watch = primary->link_watch = calloc(1, sizeof(*watch));
+    struct link_watch *watch = *made = g_new0(struct link_watch, 1);
 
-    if (!watch)
-        return error_set(err, -ENOMEM, "out of memory");
+    watch->control = timeline->control;
+    watch->host = host;
+    watch->timeline = timeline;
+    watch->carrier =
+        (struct carrier){ .control = watch->control, .listener = note_link, .context = watch };
     watch->notices = json_array();
 
-    int rc = carrier_open(&watch->carrier, primary, err);
+    int rc = carrier_open(&watch->carrier, host, err);
 
     if (!rc)
-        survey(primary);
+        ask_all(watch);
     return rc;
 }
 
-void link_watch_close(struct primary *primary)
+void link_watch_close(struct link_watch *watch)
 {
-    struct link_watch *watch = primary->link_watch;
-
     if (!watch)
         return;
-    carrier_close(&watch->carrier);
+    g_clear_pointer(&watch->carrier.netlink, mnl_socket_close);
     json_decref(watch->notices);
     json_decref(watch->changes);
-    free(watch);
-    primary->link_watch = NULL;
+    g_free(watch);
 }
 
-int link_watch_fd(const struct primary *primary)
+int link_watch_fd(const struct link_watch *watch)
 {
-    return primary->link_watch->carrier.fd;
-}
-
-static void leave_trial(struct link_watch *watch)
-{
-    json_decref(watch->changes);
-    watch->changes = NULL;
+    return watch->carrier.netlink ? mnl_socket_get_fd(watch->carrier.netlink) : -1;
 }
 
 static void find_used_ports(struct link_watch *watch, const struct control *control)
@@ -167,65 +160,58 @@ static void find_used_ports(struct link_watch *watch, const struct control *cont
     }
 }
 
-void link_watch_load(struct primary *primary, const struct config *config)
+void link_watch_load(struct link_watch *watch, const struct config *config)
 {
-    struct link_watch *watch = primary->link_watch;
-    struct control *control = primary->control;
+    struct control *control = watch->control;
 
-    leave_trial(watch);
+    g_clear_pointer(&watch->changes, json_decref);
     watch->fault.text[0] = '\0';
     watch->outage = config->model.outage;
-    watch->outage.ports = NULL; /* the names end with the config; the mask serves */
+    watch->outage.ports =
+        NULL; /* the names are freed with the config, and the mask says the same */
     find_used_ports(watch, control);
     if (plan_spreads(&control->plan))
-        numa_measure(control, &config->testbed.hosts[control->host]);
+        links_measure_distances(control, &config->testbed.hosts[control->host]);
     for (uint32_t port = 0; port < control->port_count; port++) {
-        if (primary->model)
-            hear_of_link(primary, port, true);
+        if (control->virtual_time)
+            note_link(watch, port, true);
         memset(watch->counted[port], 0, sizeof(watch->counted[port]));
-        stats_add_device(control, port, watch->counted[port]);
+        control_count_device(control, port, watch->counted[port]);
     }
 }
 
-void link_watch_run(struct primary *primary)
+void link_watch_run(struct link_watch *watch)
 {
-    struct link_watch *watch = primary->link_watch;
-
-    survey(primary);
+    ask_all(watch);
     watch->changes = json_array();
     watch->left_out = watch->cursor.missed = 0;
-    for (uint32_t port = 0; port < primary->control->port_count; port++)
-        if ((primary->control->links.down & watch->used) >> port & 1)
-            log_link(primary, port, false);
-    link_watch_tend(primary);
+    for (uint32_t port = 0; port < watch->control->port_count; port++)
+        if ((watch->control->links.down & watch->used) >> port & 1)
+            log_link(watch, port, false);
+    link_watch_tend(watch);
 }
 
-uint64_t link_watch_step(struct primary *primary)
+uint64_t link_watch_step(struct link_watch *watch, uint32_t *cut)
 {
-    const struct outage_conf *outage = &primary->link_watch->outage;
-    struct control *control = primary->control;
-    uint64_t start_ns = control->trial.start_ns, time_ns = primary->reached_ns;
+    const struct outage_conf *outage = &watch->outage;
+    struct control *control = watch->control;
+    uint64_t start_ns = control->trial.start_ns, time_ns = watch->timeline->reached_ns;
     bool out =
         time_ns >= start_ns + outage->from_ns && time_ns < time_add(start_ns, outage->until_ns);
-    uint32_t cut = out ? outage->port_mask : 0, down = outage->silent ? 0 : cut;
+    uint32_t down = out && !outage->silent ? outage->port_mask : 0;
 
-    model_cut_ports(primary->model, cut);
-    for (uint32_t i = 0; down != control->links.down && i < control->slot_count; i++)
-        if (control->slots[i].kind == STAGE_TX)
-            primary->due_ns[i] = 0;
+    *cut = out ? outage->port_mask : 0;
     for (uint32_t port = 0; down != control->links.down; port++)
-        hear_of_link(primary, port, !(down >> port & 1));
-    link_watch_tend(primary);
+        note_link(watch, port, !(down >> port & 1));
+    link_watch_tend(watch);
     if (!outage->port_mask || time_ns >= time_add(start_ns, outage->until_ns))
         return TIME_NEVER;
     return time_add(start_ns,
                     time_ns < start_ns + outage->from_ns ? outage->from_ns : outage->until_ns);
 }
 
-void link_watch_tell(struct primary *primary, json_t *answer)
+void link_watch_tell(struct link_watch *watch, json_t *answer)
 {
-    struct link_watch *watch = primary->link_watch;
-
     if (json_array_size(watch->notices)) {
         json_object_set_new(answer, "notices", watch->notices);
         watch->notices = json_array();
@@ -234,39 +220,37 @@ void link_watch_tell(struct primary *primary, json_t *answer)
         json_object_set_new(answer, "link_fault", json_string(watch->fault.text));
 }
 
-static json_t *describe_port(const struct primary *primary, uint32_t port)
+static json_t *describe_port(const struct link_watch *watch, uint32_t port)
 {
-    const struct control *control = primary->control;
-    const uint64_t *before = primary->link_watch->counted[port];
+    const struct control *control = watch->control;
+    const uint64_t *before = watch->counted[port];
     uint64_t counts[COUNTER_COUNT] = { 0 };
     json_t *counters = json_object();
 
-    stats_add_device(control, port, counts);
+    control_count_device(control, port, counts);
     for (int c = 0; c < COUNTER_COUNT; c++)
         if (counts[c] != before[c])
             json_object_set_new(counters, counter_names[c],
                                 json_integer((json_int_t)(counts[c] - before[c])));
-    return json_pack("{ss so* so}", "name", primary->host->ports[port].name, "numa_distance",
+    return json_pack("{ss so* so}", "name", watch->host->ports[port].name, "numa_distance",
                      plan_spreads(&control->plan) ? json_integer(control->links.distance[0][port])
                                                   : NULL,
                      "counters", counters);
 }
 
-void link_watch_report(struct primary *primary, json_t *answer)
+void link_watch_report(struct link_watch *watch, json_t *answer)
 {
-    struct link_watch *watch = primary->link_watch;
     json_t *ports = json_array();
 
-    survey(primary);
+    ask_all(watch);
     watch->left_out += watch->cursor.missed;
-    for (uint32_t port = 0; port < primary->control->port_count; port++)
+    for (uint32_t port = 0; port < watch->control->port_count; port++)
         if (watch->used >> port & 1)
-            json_array_append_new(ports, describe_port(primary, port));
-    if (watch->changes &&
-        (json_array_size(watch->changes) || plan_spreads(&primary->control->plan)))
+            json_array_append_new(ports, describe_port(watch, port));
+    if (watch->changes && (json_array_size(watch->changes) || plan_spreads(&watch->control->plan)))
         json_object_set_new(answer, "links",
                             json_pack("{sO sI sO}", "changes", watch->changes, "changes_left_out",
                                       (json_int_t)watch->left_out, "ports", ports));
     json_decref(ports);
-    leave_trial(watch);
+    g_clear_pointer(&watch->changes, json_decref);
 }

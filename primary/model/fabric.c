@@ -39,8 +39,7 @@ struct fabric {
     struct node nodes[NODES];
 };
 
-/* The last link. Frames from several sources merge onto it in order, with no loss or added delay.
- */
+/* The last link. Frames from several sources merge onto it in order, with no loss. */
 static void deliver(void *owner, struct packet *packet)
 {
     struct fabric *fabric = owner;

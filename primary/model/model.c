@@ -13,15 +13,14 @@
 
 struct model {
     struct control *control;
-    struct model_wiring wiring;
     struct fabric *fabric; /* NULL until the first trial */
 };
 
-struct model *model_open(struct control *control, const struct model_wiring *wiring)
+struct model *model_open(struct control *control)
 {
-    struct model *model = g_new(struct model, 1);
+    struct model *model = g_new0(struct model, 1);
 
-    *model = (struct model){ .control = control, .wiring = *wiring };
+    model->control = control;
     return model;
 }
 
@@ -52,7 +51,7 @@ static void take_frames(struct model *model)
 {
     for (uint32_t port = 0; port < model->control->port_count; port++) {
         for (uint32_t lane = 0; lane < model->control->tester.lanes; lane++) {
-            struct rte_ring *ring = model->wiring.to_device[port][lane];
+            struct rte_ring *ring = model->control->ports[port].to_model[lane];
             void *mbufs[BURST];
             unsigned count;
 
@@ -92,7 +91,7 @@ void model_take_commands(struct model *model)
 /* Returns 0, -ENOBUFS when the ring or the pool is full, or -EMSGSIZE. */
 static int deliver_frame(struct model *model, uint32_t port, const struct packet *packet)
 {
-    struct rte_ring *ring = model->wiring.from_device[port][packet->lane];
+    struct rte_ring *ring = model->control->ports[port].from_model[packet->lane];
     struct rte_mbuf *mbuf;
 
     if (rte_ring_full(ring) ||

@@ -7,15 +7,9 @@
 #include "common/config/model.h"
 #include "common/shm/control.h"
 
-/* The rings behind the net_ring ports, by port and lane. They hold struct rte_mbuf pointers. */
-struct model_wiring {
-    struct rte_ring *to_device[HOST_PORTS_MAX][LANES_MAX];
-    struct rte_ring *from_device[HOST_PORTS_MAX][LANES_MAX];
-};
-
 struct model;
 
-struct model *model_open(struct control *control, const struct model_wiring *wiring);
+struct model *model_open(struct control *control);
 
 /*
  * Resets the device and cables it for control->plan's role. Of the plan it reads only the cabling,

@@ -16,7 +16,6 @@
 #define BACKLOG 16
 
 struct monitor {
-    struct primary *primary;
     int listener, live_fd;
     pthread_t thread;
     bool threaded;
@@ -30,10 +29,8 @@ struct monitor {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct monitor *current;
 
-void monitor_expect_trial(struct primary *primary, const struct config *config)
+void monitor_expect_trial(struct monitor *monitor, const struct config *config)
 {
-    struct monitor *monitor = primary->monitor;
-
     pthread_mutex_lock(&lock);
     json_decref(monitor->first_rows);
     free(monitor->scenario);
@@ -45,35 +42,34 @@ void monitor_expect_trial(struct primary *primary, const struct config *config)
     pthread_mutex_unlock(&lock);
 }
 
-static json_t *list_rows(const struct primary *primary, bool at_load)
+/* Each stream's rows: as `counted` has them, or with NULL as they are now. */
+static json_t *list_rows(const struct control *control, uint64_t counted[][COUNTER_COUNT])
 {
     json_t *rows = json_array();
 
-    for (uint32_t i = 0; i < primary->control->slot_count; i++) {
-        const struct slot *slot = &primary->control->slots[i];
+    for (uint32_t i = 0; i < control->slot_count; i++) {
+        const struct slot *slot = &control->slots[i];
 
         if (slot->records)
             json_array_append_new(
-                rows, json_integer((json_int_t)(at_load ? primary->counted[i][COUNTER_RECORDS]
+                rows, json_integer((json_int_t)(counted ? counted[i][COUNTER_RECORDS]
                                                         : slot->counters[COUNTER_RECORDS])));
     }
     return rows;
 }
 
-void monitor_show_trial(struct primary *primary)
+void monitor_show_trial(struct monitor *monitor, uint64_t counted_at_load[][COUNTER_COUNT])
 {
-    struct monitor *monitor = primary->monitor;
-
     pthread_mutex_lock(&lock);
     json_decref(monitor->first_rows);
-    monitor->first_rows = list_rows(primary, true);
-    stats_begin_trial(&monitor->stats, primary->control);
+    monitor->first_rows = list_rows(monitor->stats.control, counted_at_load);
+    stats_begin_trial(&monitor->stats);
     pthread_mutex_unlock(&lock);
 }
 
 static json_t *describe_trial(const struct monitor *monitor)
 {
-    const struct control *control = monitor->primary->control;
+    const struct control *control = monitor->stats.control;
     uint64_t now_ns = min_u64(control_now_ns(control), control->trial.stop_ns);
     json_t *qpns;
 
@@ -87,14 +83,14 @@ static json_t *describe_trial(const struct monitor *monitor)
                      "start_ns", (json_int_t)control->trial.start_ns, "elapsed_ns",
                      (json_int_t)(now_ns - min_u64(now_ns, control->trial.start_ns)), "scenario",
                      monitor->scenario, "testbed", monitor->testbed, "first_rows",
-                     json_deep_copy(monitor->first_rows), "rows",
-                     list_rows(monitor->primary, false), "qpns", qpns);
+                     json_deep_copy(monitor->first_rows), "rows", list_rows(control, NULL), "qpns",
+                     qpns);
 }
 
 json_t *monitor_read_stats(void)
 {
     pthread_mutex_lock(&lock);
-    json_t *answer = current ? stats_read(&current->stats, current->primary, NULL) : NULL;
+    json_t *answer = current ? stats_read(&current->stats, NULL) : NULL;
 
     pthread_mutex_unlock(&lock);
     return answer;
@@ -107,7 +103,7 @@ static json_t *answer_to(struct monitor *monitor, const json_t *request)
 
     pthread_mutex_lock(&lock);
     if (!strcmp(op, "stats"))
-        answer = stats_read(&monitor->stats, monitor->primary, request);
+        answer = stats_read(&monitor->stats, request);
     else if (!strcmp(op, "trial"))
         answer = describe_trial(monitor);
     pthread_mutex_unlock(&lock);
@@ -159,7 +155,7 @@ static void *serve(void *argument)
 
 static int listen_on_socket(struct monitor *monitor, struct error *err)
 {
-    struct sockaddr_un address = monitor_address(&monitor->primary->runtime);
+    struct sockaddr_un address = monitor_address(monitor->stats.runtime);
 
     monitor->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (monitor->listener < 0 ||
@@ -176,15 +172,18 @@ static int listen_on_socket(struct monitor *monitor, struct error *err)
     return 0;
 }
 
-int monitor_open(struct primary *primary, struct error *err)
+int monitor_open(const struct control *control, const struct host_conf *host,
+                 const struct runtime *runtime, struct monitor **made, struct error *err)
 {
-    struct monitor *monitor = primary->monitor = calloc(1, sizeof(*monitor));
+    struct monitor *monitor = *made = calloc(1, sizeof(*monitor));
 
     if (!monitor)
         return error_set(err, -ENOMEM, "out of memory");
-    monitor->primary = primary;
+    monitor->stats.control = control;
+    monitor->stats.host = host;
+    monitor->stats.runtime = runtime;
     /* Every slot but the logger's has a stream. A run that cannot be watched is still a run. */
-    monitor->live_fd = live_ring_create(&primary->runtime, primary->control->slot_count - 1, err);
+    monitor->live_fd = live_ring_create(runtime, control->slot_count - 1, err);
     if (monitor->live_fd < 0)
         fprintf(stderr, "%s: %s\n", program_invocation_short_name, err->text);
     pthread_mutex_lock(&lock);
@@ -194,10 +193,8 @@ int monitor_open(struct primary *primary, struct error *err)
     return listen_on_socket(monitor, err);
 }
 
-void monitor_close(struct primary *primary)
+void monitor_close(struct monitor *monitor)
 {
-    struct monitor *monitor = primary->monitor;
-
     if (!monitor)
         return;
     if (monitor->threaded) {
@@ -216,5 +213,4 @@ void monitor_close(struct primary *primary)
     free(monitor->scenario);
     free(monitor->testbed);
     free(monitor);
-    primary->monitor = NULL;
 }

@@ -10,7 +10,6 @@
 
 struct reading {
     struct stats *stats;
-    const struct primary *primary;
     const char *filter;
     bool zero;
     json_t *answer;
@@ -27,27 +26,22 @@ static json_t *json_count(uint64_t count)
     return json_integer((json_int_t)count);
 }
 
-static void add_peer(const struct control *control, uint32_t row, uint64_t counts[COUNTER_COUNT])
-{
-    for (uint32_t i = 0; i < control->slot_count; i++)
-        for (int c = 0; control->slots[i].by_peer && c < COUNTER_COUNT; c++)
-            counts[c] += control->slots[i].by_peer->rows[row][c];
-}
-
 static uint64_t failures(const uint64_t counts[COUNTER_COUNT])
 {
     return counts[COUNTER_TX_QP_FAILURES] + counts[COUNTER_VERBS_ERRORS];
 }
 
-void stats_begin_trial(struct stats *stats, const struct control *control)
+void stats_begin_trial(struct stats *stats)
 {
+    const struct control *control = stats->control;
+
     memset(stats->in_trial, 0, sizeof(stats->in_trial));
     for (uint32_t i = 0; i < 2 * control->plan.flow_count; i++)
         stats->in_trial[control->peers.row_of[i / 2][i % 2]] = true;
     for (uint32_t row = PEER_FIRST; row < PEER_FIRST + control->peers.count; row++) {
         uint64_t counts[COUNTER_COUNT] = { 0 };
 
-        add_peer(control, row, counts);
+        control_count_row(control, row, counts);
         stats->failures_before[row] = failures(counts);
     }
     stats->has_trial = true;
@@ -109,42 +103,30 @@ static void add_row(struct reading *reading, const char *section, json_t *row,
     json_decref(row);
 }
 
-static const char *device_name(const struct primary *primary, uint32_t row)
+static const char *device_name(const struct host_conf *host, uint32_t row)
 {
-    return row < PEER_FIRST_NIC ? primary->host->ports[row].name
-                                : primary->host->nics[row - PEER_FIRST_NIC].name;
-}
-
-void stats_add_device(const struct control *control, uint32_t device,
-                      uint64_t counts[COUNTER_COUNT])
-{
-    add_peer(control, device, counts);
-    for (uint32_t row = PEER_FIRST; row < PEER_FIRST + control->peers.count; row++)
-        if (control->peers.list[row].device == device)
-            add_peer(control, row, counts);
-    if (device < PEER_FIRST_NIC)
-        counts[COUNTER_LINK_DOWNS] += control->links.downs[device];
+    return row < PEER_FIRST_NIC ? host->ports[row].name : host->nics[row - PEER_FIRST_NIC].name;
 }
 
 static void add_device(struct reading *reading, uint32_t device, const char *state)
 {
     uint64_t counts[COUNTER_COUNT] = { 0 };
 
-    stats_add_device(reading->primary->control, device, counts);
+    control_count_device(reading->stats->control, device, counts);
     add_row(reading, device < PEER_FIRST_NIC ? "ports" : "nics",
-            json_pack("{ss ss}", "name", device_name(reading->primary, device), "state", state),
+            json_pack("{ss ss}", "name", device_name(reading->stats->host, device), "state", state),
             counts);
 }
 
 static bool is_active(const struct reading *reading, uint32_t row)
 {
     return reading->stats->has_trial && reading->stats->in_trial[row] &&
-           order_phase(reading->primary->control->order) == PHASE_RUN;
+           order_phase(reading->stats->control->order) == PHASE_RUN;
 }
 
 static const char *nic_state(const struct reading *reading, uint32_t device)
 {
-    const struct peers *peers = &reading->primary->control->peers;
+    const struct peers *peers = &reading->stats->control->peers;
 
     for (uint32_t row = PEER_FIRST; row < PEER_FIRST + peers->count; row++)
         if (peers->list[row].device == device && is_active(reading, row))
@@ -155,14 +137,14 @@ static const char *nic_state(const struct reading *reading, uint32_t device)
 static void add_peer_row(struct reading *reading, uint32_t row)
 {
     const struct stats *stats = reading->stats;
-    const struct peer *peer = &reading->primary->control->peers.list[row];
-    const char *device = device_name(reading->primary, peer->device);
+    const struct peer *peer = &reading->stats->control->peers.list[row];
+    const char *device = device_name(reading->stats->host, peer->device);
     const char *state = is_active(reading, row) ? "active" : "idle";
     char address[ROCE_IP_TEXT_MAX], name[ROW_NAME_MAX];
     uint64_t counts[COUNTER_COUNT] = { 0 };
 
-    add_peer(reading->primary->control, row, counts);
-    if (is_active(reading, row) && changes_peer_is_down(reading->primary->control, row))
+    control_count_row(reading->stats->control, row, counts);
+    if (is_active(reading, row) && changes_peer_is_down(reading->stats->control, row))
         state = "down";
     if (stats->has_trial && failures(counts) > stats->failures_before[row])
         state = "failed";
@@ -194,21 +176,20 @@ static void add_stage(struct reading *reading, const struct slot *slot, const js
     add_row(reading, "stages", row, counts);
 }
 
-json_t *stats_read(struct stats *stats, const struct primary *primary, const json_t *request)
+json_t *stats_read(struct stats *stats, const json_t *request)
 {
-    const struct control *control = primary->control;
+    const struct control *control = stats->control;
     struct reading reading = {
         .stats = stats,
-        .primary = primary,
         .filter = member_text(request, "filter"),
         .zero = json_is_true(json_object_get(request, "zero")),
-        .answer = json_pack("{ss ss sb ss so* s[] s[] s[] s[]}", "name", primary->runtime.name,
-                            "host", primary->host->name, "virtual", control->virtual_time, "phase",
+        .answer = json_pack("{ss ss sb ss so* s[] s[] s[] s[]}", "name", stats->runtime->name,
+                            "host", stats->host->name, "virtual", control->virtual_time, "phase",
                             phase_name(order_phase(control->order)), "trial",
                             stats->has_trial ? json_count(control->plan.trial) : NULL, "ports",
                             "nics", "peers", "stages"),
     };
-    json_t *roster = roster_read(&primary->runtime);
+    json_t *roster = roster_read(stats->runtime);
 
     if (!stats->zeroes)
         stats->zeroes = json_object();
@@ -221,6 +202,7 @@ json_t *stats_read(struct stats *stats, const struct primary *primary, const jso
     for (uint32_t i = 0; i < control->slot_count; i++)
         add_stage(&reading, &control->slots[i], roster);
     json_decref(roster);
-    json_object_set_new(reading.answer, "changes", changes_list(primary, reading.filter));
+    json_object_set_new(reading.answer, "changes",
+                        changes_list(&control->links, stats->host, reading.filter));
     return reading.answer;
 }

@@ -4,23 +4,23 @@
 
 #include <jansson.h>
 
-#include "primary/primary.h"
+#include "common/shm/stage.h"
 
-/* All zero is fresh. */
 struct stats {
+    /* Set these three, and zero the rest. */
+    const struct control *control;
+    const struct host_conf *host;
+    const struct runtime *runtime;
+
     json_t *zeroes; /* by section and row: the values that its counters are shown above */
     bool has_trial; /* the two below, and the plan, are those of a trial that has started */
     bool in_trial[PEERS_MAX];
     uint64_t failures_before[PEERS_MAX];
 };
 
-void stats_begin_trial(struct stats *stats, const struct control *control);
-
-/* Adds all that a port or NIC has counted, by its row in struct peers. */
-void stats_add_device(const struct control *control, uint32_t device,
-                      uint64_t counts[COUNTER_COUNT]);
+void stats_begin_trial(struct stats *stats);
 
 /* `request`, if any, may hold `filter`, and `zero` to reset what is shown after it is read. */
-json_t *stats_read(struct stats *stats, const struct primary *primary, const json_t *request);
+json_t *stats_read(struct stats *stats, const json_t *request);
 
 void stats_free(struct stats *stats);

@@ -1,6 +1,5 @@
 /* anytest-solo: the primary with every stage as a thread, for where hugepages cannot be had. */
-#include <errno.h>
-#include <pthread.h>
+#include <glib.h>
 
 #include "logger/logger.h"
 #include "primary/primary.h"
@@ -8,15 +7,10 @@
 #include "tx-engine/tx.h"
 #include "tx-engine/verbs/verbs.h"
 
-static struct lodger {
-    pthread_t thread;
-    const struct runtime *runtime;
-    struct control *control;
-    const struct slot *slot;
-} lodgers[SLOTS_MAX];
-static uint32_t lodger_count;
+static const struct stages *all;
+static GThread *threads[SLOTS_MAX];
 
-static void *lodge(void *argument)
+static void *run_stage(void *argument)
 {
     static const struct stage_ops *const stages[] = {
         [STAGE_TX] = &tx_stage,
@@ -24,40 +18,31 @@ static void *lodge(void *argument)
         [STAGE_VERBS] = &verbs_stage,
         [STAGE_LOGGER] = &logger_stage,
     };
-    const struct lodger *lodger = argument;
-    const struct slot *slot = lodger->slot;
+    const struct slot *slot = argument;
     struct error err;
 
-    pthread_setname_np(pthread_self(), slot->name);
-    if (stage_run(stages[slot->kind], lodger->runtime, lodger->control, slot->lane, &err))
+    if (stage_run(stages[slot->kind], all->runtime, all->control, slot->lane, &err))
         fprintf(stderr, "anytest-solo: %s: %s\n", slot->name, err.text);
     return NULL;
 }
 
-static int start(const struct runtime *runtime, struct control *control, struct error *err)
+static void start(const struct stages *stages)
 {
-    for (uint32_t i = 1; i < control->slot_count; i++) {
-        struct lodger *lodger = &lodgers[lodger_count];
+    struct slot *slots = stages->control->slots;
 
-        *lodger =
-            (struct lodger){ .runtime = runtime, .control = control, .slot = &control->slots[i] };
-        int rc = pthread_create(&lodger->thread, NULL, lodge, lodger);
-
-        if (rc)
-            return error_set(err, -rc, "cannot start a thread for %s: %s", lodger->slot->name,
-                             strerror(rc));
-        lodger_count++;
-    }
-    return 0;
+    all = stages;
+    for (uint32_t i = 1; i < stages->control->slot_count; i++)
+        threads[i] = g_thread_new(slots[i].name, run_stage, &slots[i]);
 }
 
 static void join(void)
 {
-    while (lodger_count)
-        pthread_join(lodgers[--lodger_count].thread, NULL);
+    for (uint32_t i = SLOTS_MAX; i--;)
+        if (threads[i])
+            g_thread_join(threads[i]);
 }
 
 int main(int argc, char **argv)
 {
-    return primary_main(argc, argv, &(struct primary_lodgers){ start, join });
+    return primary_main(argc, argv, &(struct solo_threads){ start, join });
 }

@@ -12,7 +12,6 @@
 #define ROUND_TRIP_NS 2596U
 
 static struct control control;
-static struct model_wiring wiring;
 static struct model *model;
 static struct rte_mempool *templates;
 static struct error err;
@@ -45,12 +44,12 @@ static int set_up(void **state)
     control.nic_completions = make_ring("completions", sizeof(struct nic_completion), 1);
     templates = make_pool("templates", 63);
     for (uint32_t lane = 0; lane < LANES; lane++) {
-        wiring.to_device[0][lane] = make_ring(lane ? "to1" : "to0", sizeof(void *), 64);
-        wiring.from_device[0][lane] =
+        control.ports[0].to_model[lane] = make_ring(lane ? "to1" : "to0", sizeof(void *), 64);
+        control.ports[0].from_model[lane] =
             make_ring(lane ? "from1" : "from0", sizeof(void *), RX_RING_FRAMES);
         control.ports[0].rx_pools[lane] = make_pool(lane ? "rx1" : "rx0", lane ? 2 : 63);
     }
-    model = model_open(&control, &wiring);
+    model = model_open(&control);
     return 0;
 }
 
@@ -95,7 +94,7 @@ static struct rte_mbuf *hand_over(uint32_t lane, struct roce_header header, uint
     mbuf->data_len = (uint16_t)mbuf->pkt_len;
     mbuf->ol_flags = time_ns == TIME_NEVER ? 0 : control.timestamps.tx_flag;
     *timestamp_of(mbuf) = time_ns;
-    assert_int_equal(rte_ring_enqueue(wiring.to_device[0][lane], mbuf), 0);
+    assert_int_equal(rte_ring_enqueue(control.ports[0].to_model[lane], mbuf), 0);
     return mbuf;
 }
 
@@ -106,7 +105,7 @@ static uint64_t receive_ns(uint32_t lane)
     void *object;
     struct rte_mbuf *mbuf;
 
-    if (rte_ring_dequeue(wiring.from_device[0][lane], &object))
+    if (rte_ring_dequeue(control.ports[0].from_model[lane], &object))
         return TIME_NEVER;
     mbuf = object;
     assert_true(mbuf->ol_flags & control.timestamps.rx_flag);
@@ -153,7 +152,7 @@ static void holds_frames_while_there_is_no_room(void **state)
         for (uint32_t i = 0; i < 20; i++)
             hand_over(lane, rig_write(i, true), i * US);
         for (run(0, 50 * US); received < 20; run(50 * US, 50 * US)) {
-            assert_false(rte_ring_empty(wiring.from_device[0][lane]));
+            assert_false(rte_ring_empty(control.ports[0].from_model[lane]));
             assert_int_equal(model_wake_ns(model),
                              received < (lane ? 18 : 16) ? 50 * US : TIME_NEVER);
             while ((time_ns = receive_ns(lane)) != TIME_NEVER)

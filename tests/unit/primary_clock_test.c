@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "common/util/random.h"
-#include "primary/nic/alignment.h"
+#include "primary/ports/pci/alignment.h"
 
 #define EPOCH_TICKS UINT64_C(1798000000000000000) /* as a NIC in real-time mode shows */
 #define GAP_NS (20 * NS_PER_MS)

@@ -1,10 +1,9 @@
 /* The templates after tx's death, on a port whose queue cannot be stopped. */
 #include "common/shm/template_mark.h"
-#include "primary/repair.h"
+#include "primary/stages/repair.h"
 #include "tests/unit/config_support.h"
 
 static struct control control;
-static struct primary primary = { .control = &control };
 static struct rte_mbuf pool[TX_TEMPLATES], *templates[TX_TEMPLATES];
 
 static void the_driver_keeps_what_it_was_offered(void **state)
@@ -21,10 +20,9 @@ static void the_driver_keeps_what_it_was_offered(void **state)
     control.port_count = 1;
     control.ports[0] = (struct shm_port){ .has_descriptors = true, .templates[0] = templates };
     control.slots[1].kind = STAGE_TX;
-    repair_after(&primary, &control.slots[1]);
+    assert_int_equal(repair_after(&control, &control.slots[1]), prepared);
     for (uint32_t i = 0; i < TX_TEMPLATES; i++)
         assert_int_equal(rte_mbuf_refcnt_read(templates[i]), i < held ? 2 : 1);
-    assert_int_equal(primary.reclaimed_mbufs, prepared);
 }
 
 int main(void)

@@ -1,7 +1,7 @@
 /* The cores of a thread that has none of its own, such as the primary's. */
 #include <sched.h>
 
-#include "common/shm/eal.h"
+#include "common/shm/cpu_pin.h"
 #include "tests/unit/plan_support.h"
 
 static struct control control;
@@ -36,9 +36,9 @@ static void the_primary_keeps_off_the_polling_cores(void **state)
         control.slots[control.slot_count].core = stages[control.slot_count].core;
         control.slots[control.slot_count].send_core = stages[control.slot_count].send_core;
     }
-    assert_int_equal(eal_pin(&control, -1, &err), 0);
+    assert_int_equal(cpu_pin(&control, -1, &err), 0);
     assert_true(CPU_COUNT(&asked) == 2 && CPU_ISSET(14, &asked) && CPU_ISSET(15, &asked));
-    assert_int_equal(eal_pin(&control, 12, &err), 0);
+    assert_int_equal(cpu_pin(&control, 12, &err), 0);
     assert_true(CPU_COUNT(&asked) == 1 && CPU_ISSET(12, &asked));
 }
 

@@ -119,15 +119,13 @@ static void deal(struct engine *engine, struct dealer *dealer, struct spread_bun
     dealer->next_ps = time_add(dealer->next_ps, message_gap_ps(dealer->stream));
 }
 
-static void serve_dealer(struct engine *engine, struct source *source, struct send_time departure,
-                         uint64_t bound_ps)
+static void serve_dealer(struct engine *engine, struct source *source, struct send_time departure)
 {
     struct dealer *dealer = (struct dealer *)source;
     uint32_t first = dealer->ready[dealer->head++ & dealer->mask];
     struct spread_bundle *bundle = &engine->spread->flows[first].bundle;
     uint64_t at_ps = departure.at_ps;
 
-    (void)bound_ps;
     bundle->queued = false;
     if (has_work(engine, dealer, bundle, at_ps)) {
         port_loads_age(&engine->spread->ports, at_ps);

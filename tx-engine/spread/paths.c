@@ -177,7 +177,7 @@ void paths_check_any_left(struct engine *engine, uint32_t first_flow, uint64_t t
     spread->gave_up = true;
 }
 
-/* Of a port on another host only the silence tells. */
+/* A link that is down on another host shows only as silence. */
 static bool lacks_link(const struct engine *engine, const struct plan_end *end)
 {
     return end->emulated && end->host == engine->stage->control->host &&

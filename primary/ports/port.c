@@ -1,0 +1,123 @@
+#include "primary/ports/port.h"
+
+#include <errno.h>
+
+#include <rte_dev.h>
+#include <rte_malloc.h>
+
+#define MBUF_ROOM_BYTES (RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX)
+#define RX_MBUFS 1023U
+#define DESCRIPTORS 512U
+#define NIC_RX_MBUFS 8191U
+#define NIC_RX_POOL_BYTES (50U << 20) /* jumbo mbufs are fewer, but still more than the queue's */
+#define NIC_RX_DESCRIPTORS 4096U      /* 0.36 ms of 1 KiB packets at 100 Gb/s */
+
+int port_create_virtual(const struct port *port, const char *driver, const char *arguments,
+                        struct error *err)
+{
+    char name[32];
+    uint16_t id;
+
+    snprintf(name, sizeof(name), "%s%u", driver, port->index);
+    if (rte_eal_hotplug_add("vdev", name, arguments) || rte_eth_dev_get_port_by_name(name, &id))
+        return error_set(err, -ENODEV,
+                         "DPDK's %s driver is not installed, or cannot open \"%s\" as this user",
+                         driver, arguments);
+    return id;
+}
+
+/* No cache, one allocator and one freer: the state of such a pool can be repaired after a kill. */
+static int make_pool(struct port *port, const char *name, uint32_t count, uint32_t room_bytes,
+                     struct rte_mempool **pool, struct error *err)
+{
+    while (!(*pool = rte_pktmbuf_pool_create_by_ops(name, count, 0, 0, (uint16_t)room_bytes,
+                                                    port->socket, "ring_sp_sc"))) {
+        if (port->socket == SOCKET_ID_ANY)
+            return error_set(err, -ENOMEM, "no pool for its frames: %s", rte_strerror(rte_errno));
+        port_note(port,
+                  "its NUMA node, %d, has too few free hugepages, so its frames lie on "
+                  "another, which is slower",
+                  port->socket);
+        port->socket = SOCKET_ID_ANY;
+    }
+    return 0;
+}
+
+static int make_pools(struct port *port, uint16_t lane, struct error *err)
+{
+    struct shm_port *shared = port->shared;
+    char name[RTE_MEMPOOL_NAMESIZE];
+    struct rte_mempool *templates;
+
+    snprintf(name, sizeof(name), "rx%u_%u", shared->id, lane);
+
+    /* mlx5 insists on room for the interface's longest frame, although none of ours is as long. */
+    uint32_t room_bytes =
+        RTE_MAX((uint32_t)MBUF_ROOM_BYTES, RTE_PKTMBUF_HEADROOM + port->frame_bytes);
+    uint32_t count =
+        shared->has_descriptors ? RTE_MIN(NIC_RX_MBUFS, NIC_RX_POOL_BYTES / room_bytes) : RX_MBUFS;
+    int rc = make_pool(port, name, count, room_bytes, &shared->rx_pools[lane], err);
+
+    name[0] = 't';
+    if (rc || (rc = make_pool(port, name, TX_TEMPLATES, MBUF_ROOM_BYTES, &templates, err)))
+        return rc;
+    shared->templates[lane] = rte_calloc(NULL, TX_TEMPLATES, sizeof(struct rte_mbuf *), 0);
+    if (!shared->templates[lane] ||
+        rte_pktmbuf_alloc_bulk(templates, shared->templates[lane], TX_TEMPLATES))
+        return error_set(err, -ENOMEM, "no memory for its templates");
+    return 0;
+}
+
+static int make_queues(struct port *port, uint16_t lane, struct error *err)
+{
+    const struct shm_port *shared = port->shared;
+    uint16_t rx = shared->has_descriptors ? NIC_RX_DESCRIPTORS : DESCRIPTORS, tx = DESCRIPTORS;
+    int rc = make_pools(port, lane, err);
+    unsigned socket = (unsigned)port->socket;
+
+    if (rc)
+        return rc;
+    rc = rte_eth_dev_adjust_nb_rx_tx_desc(shared->id, &rx, &tx);
+    if (!rc && tx > DESCRIPTORS)
+        return error_set(err, -ENOTSUP,
+                         "its TX queues hold at least %u frames, and %u at most fit "
+                         "the tester's templates",
+                         tx, DESCRIPTORS);
+    if (!rc)
+        rc = rte_eth_rx_queue_setup(shared->id, lane, rx, socket, NULL, shared->rx_pools[lane]);
+    if (!rc)
+        rc = rte_eth_tx_queue_setup(shared->id, lane, tx, socket, NULL);
+    return rc ? error_set(err, rc, "cannot set up queue %u: %s", lane, rte_strerror(-rc)) : 0;
+}
+
+int port_start(struct port *port, struct error *err)
+{
+    uint16_t lanes = (uint16_t)port->control->tester.lanes;
+    int rc = rte_eth_dev_configure(port->shared->id, lanes, lanes, &port->eth);
+
+    if (rc == -EPERM)
+        return error_set(err, rc, "its driver needs CAP_NET_ADMIN to configure it; run as root");
+    if (rc)
+        return error_set(err, rc, "cannot have %u queues: %s", lanes, rte_strerror(-rc));
+    for (uint16_t lane = 0; !rc && lane < lanes; lane++)
+        rc = make_queues(port, lane, err);
+    if (!rc && port->ops->before_start)
+        rc = port->ops->before_start(port, err);
+    if (rc)
+        return rc;
+    rc = rte_eth_dev_start(port->shared->id);
+    return rc ? error_set(err, rc, "cannot start: %s", rte_strerror(-rc)) : 0;
+}
+
+bool port_is_used(const struct port *port)
+{
+    const struct control *control = port->control;
+
+    for (uint32_t i = 0; i < 2 * control->plan.flow_count; i++) {
+        const struct plan_end *end = &control->plan.flows[i / 2].end[i % 2];
+
+        if (end->emulated && end->host == control->host && end->device == port->index)
+            return true;
+    }
+    return false;
+}
