@@ -106,15 +106,14 @@ static struct captured_group describe(const struct traffic_group *group)
 
 static json_t *traffic_json(const struct captured_traffic *traffic)
 {
-    json_t *rows = json_array();
+    json_t *rows =
+        ARRAY_OF(group, traffic->groups,
+                 json_pack("{ss sI ss sI sI sI si sb}", "sender", group->sender, "qps",
+                           (json_int_t)group->qps, "verb", group->verb, "message",
+                           (json_int_t)group->message_bytes, "messages",
+                           (json_int_t)group->messages, "data_bytes", (json_int_t)group->data_bytes,
+                           "dscp", group->dscp, "ect", group->ect));
 
-    EACH (group, traffic->groups)
-        json_array_append_new(rows, json_pack("{ss sI ss sI sI sI si sb}", "sender", group->sender,
-                                              "qps", (json_int_t)group->qps, "verb", group->verb,
-                                              "message", (json_int_t)group->message_bytes,
-                                              "messages", (json_int_t)group->messages, "data_bytes",
-                                              (json_int_t)group->data_bytes, "dscp", group->dscp,
-                                              "ect", group->ect));
     return json_pack("{si si sI sI so}", "mtu", traffic->mtu_bytes, "receivers", traffic->receivers,
                      "span_ns", (json_int_t)traffic->span_ns, "groups_left_out",
                      (json_int_t)traffic->groups_left_out, "groups", rows);

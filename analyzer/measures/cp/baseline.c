@@ -105,11 +105,9 @@ static void subtract(struct transits *transits, struct packet_kind *kinds, size_
 void baseline_remove(struct transits *transits, const struct source_trial *trial)
 {
     size_t room = trial->plan->group_count * trial->testbed->host_count;
-    struct packet_kind *kinds = g_new0(struct packet_kind, room);
-    uint16_t *kind_of = g_new0(uint16_t, trial->flow_count);
+    struct packet_kind *kinds = TRIAL_ARRAY(struct packet_kind, room);
+    uint16_t *kind_of = TRIAL_ARRAY(uint16_t, trial->flow_count);
 
     if (transits->arrivals.count)
         subtract(transits, kinds, find_kinds(trial, kinds, room, kind_of), kind_of);
-    g_free(kinds);
-    g_free(kind_of);
 }

@@ -63,7 +63,7 @@ static void report(const struct transits *transits, const struct class_transit *
 static int transit_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct transits *transits = state;
-    struct class_transit *classes = g_new0(struct class_transit, DSCP_COUNT);
+    struct class_transit *classes = TRIAL_ARRAY(struct class_transit, DSCP_COUNT);
 
     transits_settle(transits, trial, result);
     for (size_t i = 0; i < transits->sent.count; i++) {
@@ -78,7 +78,6 @@ static int transit_end(void *state, const struct source_trial *trial, struct res
     }
     if (transits->sent.count)
         report(transits, classes, result);
-    g_free(classes);
     return 0;
 }
 

@@ -1,7 +1,6 @@
 /* How a receiver answers CE marks: whether with CNPs, how soon, and how often at most. */
 #include "analyzer/measures/np/cnp_report.h"
 #include "analyzer/source/record_run.h"
-#include "common/plan/plan.h"
 #include "common/roce/psn.h"
 
 /* The limiter is read from a trial's first marks and CNPs, so that memory stays bounded. */
@@ -34,8 +33,7 @@ static int cnp_begin(void *state, const struct source_trial *trial)
     channel_table_fit(&cnp->channels, trial, sizeof(struct cnp_channel));
     channels = cnp->channels.rows;
     for (size_t i = 0; trial->plan && i < trial->flow_count * 2; i++)
-        channels[i].ends_with_us =
-            trial->plan->flows[i / 2].end[i % 2 ? SIDE_REQUESTER : SIDE_RESPONDER].emulated;
+        channels[i].ends_with_us = channel_end(trial, i)->emulated;
     return 0;
 }
 

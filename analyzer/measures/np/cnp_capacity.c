@@ -178,7 +178,8 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
      * A lighter load, as under limits.rate, does not show that there is no cap. A diagnosis may
      * repeat the trial with large packets, since it also runs it with small ones.
      */
-    if (widest->flow_count >= HIGHEST_LOAD_QPS && (plan->mtu_bytes <= HIGHEST_LOAD_MTU_BYTES || trial->searched) &&
+    if (widest->flow_count >= HIGHEST_LOAD_QPS &&
+        (plan->mtu_bytes <= HIGHEST_LOAD_MTU_BYTES || trial->searched) &&
         (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps)
         measurement_find(*result_measurements(result), topic.key)->at_highest_load = true;
     draw(capacity, plan, one, result);

@@ -14,16 +14,6 @@ struct cnp_on_loss {
     uint64_t naks_ns[EVENTS_KEPT], cnps_ns[EVENTS_KEPT];
 };
 
-static int loss_begin(void *state, const struct source_trial *trial)
-{
-    struct cnp_on_loss *loss = state;
-
-    (void)trial;
-    loss->marked = false;
-    loss->nak_count = loss->cnp_count = 0;
-    return 0;
-}
-
 static int loss_records(void *state, const struct source_trial *trial, const struct record *records,
                         size_t count)
 {
@@ -123,8 +113,8 @@ const struct measure measure_cnp_on_loss = {
     .name = "cnp_on_loss",
     .evidence = EVIDENCE_FRAMES,
     .invariants = INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED,
+    .per_trial = true,
     .state_bytes = sizeof(struct cnp_on_loss),
-    .begin_trial = loss_begin,
     .records = loss_records,
     .end_trial = loss_end,
 };

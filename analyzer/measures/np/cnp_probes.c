@@ -45,15 +45,6 @@ struct cnp_probes {
     struct mark_probe probes[EVENTS_KEPT];
 };
 
-static int probes_begin(void *state, const struct source_trial *trial)
-{
-    struct cnp_probes *probes = state;
-
-    (void)trial;
-    probes->mark_count = probes->cnp_count = probes->probe_count = 0;
-    return 0;
-}
-
 static int probes_records(void *state, const struct source_trial *trial,
                           const struct record *records, size_t count)
 {
@@ -310,8 +301,8 @@ const struct measure measure_cnp_probes = {
     .name = "cnp_probes",
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
     .invariants = INVARIANT_NO_DROPS | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED,
+    .per_trial = true,
     .state_bytes = sizeof(struct cnp_probes),
-    .begin_trial = probes_begin,
     .records = probes_records,
     .end_trial = probes_end,
 };

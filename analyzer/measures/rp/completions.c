@@ -33,7 +33,6 @@ static int completions_begin(void *state, const struct source_trial *trial)
     const struct plan *plan = trial->plan;
     const struct plan_group *end = plan->groups + plan->group_count;
 
-    memset(completions, 0, sizeof(*completions));
     for (const struct plan_group *light = plan->groups; light < end; light++)
         for (const struct plan_group *heavy = plan->groups; heavy < end; heavy++)
             if (!completions->light && is_loaded_by(light, heavy, plan)) {
@@ -160,6 +159,7 @@ const struct measure measure_completions = {
     .name = "completions",
     .evidence = EVIDENCE_VERBS | EVIDENCE_STIMULUS,
     .invariants = INVARIANTS_SLOWDOWN,
+    .per_trial = true,
     .state_bytes = sizeof(struct completions),
     .begin_trial = completions_begin,
     .records = completions_records,

@@ -1,8 +1,6 @@
 /* A check is one rule of the RC transport, with the events that put it to the test. */
 #pragma once
 
-#include <glib.h>
-
 #include "analyzer/core/judged.h"
 #include "analyzer/core/measure.h"
 #include "common/roce/psn.h"

@@ -13,18 +13,11 @@ struct nak_latency {
     struct delay delay;
 };
 
-static void nak_latency_close(void *state)
-{
-    g_free(((struct nak_latency *)state)->qps);
-}
-
 static int nak_latency_begin(void *state, const struct source_trial *trial)
 {
     struct nak_latency *latency = state;
 
-    nak_latency_close(latency);
-    memset(latency, 0, sizeof(*latency));
-    latency->qps = g_new0(struct gap_watch, trial->flow_count);
+    latency->qps = TRIAL_ARRAY(struct gap_watch, trial->flow_count);
     for (size_t f = 0; f < trial->flow_count; f++)
         latency->qps[f].expected_psn = trial->flows[f].first_psn;
     return 0;
@@ -95,9 +88,9 @@ const struct measure measure_nak_latency = {
     .name = "nak_latency",
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
     .invariants = INVARIANT_NO_DROPS | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED,
+    .per_trial = true,
     .state_bytes = sizeof(struct nak_latency),
     .begin_trial = nak_latency_begin,
     .records = nak_latency_records,
     .end_trial = nak_latency_end,
-    .close = nak_latency_close,
 };

@@ -19,20 +19,13 @@ struct requesters {
     uint32_t failures, fewest, most; /* QPs that ran out of retries, and after how many */
 };
 
-static void requesters_close(void *state)
-{
-    g_free(((struct requesters *)state)->qps);
-}
-
 static int requesters_begin(void *state, const struct source_trial *trial)
 {
     struct requesters *all = state;
 
-    requesters_close(all);
-    memset(all, 0, sizeof(*all));
     all->flow = all->timed_flow = FLOW_NONE;
     all->fewest = UINT32_MAX;
-    all->qps = g_new0(struct requester_qp, trial->flow_count);
+    all->qps = TRIAL_ARRAY(struct requester_qp, trial->flow_count);
     for (uint32_t f = 0; f < trial->flow_count; f++)
         all->qps[f].judge = requester_judge_new(all->checks, f, trial->flows[f].first_psn,
                                                 trial->plan->mtu_bytes, judged_conf(trial, f));
@@ -209,7 +202,7 @@ static int timeout_end(void *state, const struct source_trial *trial, struct res
         .name = (label), .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,                          \
         .invariants = (rests_on), .state_bytes = sizeof(struct requesters),                        \
         .begin_trial = requesters_begin, .records = requesters_records, .end_trial = (end),        \
-        .close = requesters_close,                                                                 \
+        .per_trial = true,                                                                         \
     }
 
 const struct measure measure_requester = REQUESTER_MEASURE("requester", RESTS_ON, checks_end);

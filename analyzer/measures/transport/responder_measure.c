@@ -9,18 +9,12 @@ struct responders {
     uint32_t flow; /* any that was judged */
 };
 
-static void responders_close(void *state)
-{
-    g_free(((struct responders *)state)->judges);
-}
-
 static int responders_begin(void *state, const struct source_trial *trial)
 {
     struct responders *all = state;
 
-    responders_close(all);
-    *all = (struct responders){ .judges = g_new(struct responder_judge, trial->flow_count),
-                                .flow = FLOW_NONE };
+    all->judges = TRIAL_ARRAY(struct responder_judge, trial->flow_count);
+    all->flow = FLOW_NONE;
     for (uint32_t f = 0; f < trial->flow_count; f++)
         all->judges[f] = responder_judge_new(&all->tally, f, trial->flows[f].first_psn,
                                              trial->plan->mtu_bytes, judged_conf(trial, f));
@@ -101,9 +95,9 @@ const struct measure measure_responder = {
     .name = "responder",
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
     .invariants = INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED,
+    .per_trial = true,
     .state_bytes = sizeof(struct responders),
     .begin_trial = responders_begin,
     .records = responders_records,
     .end_trial = responders_end,
-    .close = responders_close,
 };
