@@ -9,8 +9,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "common/machine/pauses.h"
-
 static const short flag_bits[] = { [INTERFACE_UP] = IFF_UP,
                                    [INTERFACE_PROMISC] = IFF_PROMISC,
                                    [INTERFACE_ALLMULTICAST] = IFF_ALLMULTI };
@@ -202,19 +200,15 @@ void interface_counts(const char *name, const char *const *rows, size_t count, i
     }
 }
 
-json_t *interface_counters(const char *name, bool (*wanted)(const char *row))
+json_t *interface_pause_counters(const char *name)
 {
     g_autofree struct ethtool_row *all = read_rows(name);
     json_t *counters = json_object();
 
     for (const struct ethtool_row *row = all; *row->name; row++)
-        if (wanted(row->name))
+        if (strstr(row->name, "pause") || strstr(row->name, "pfc") || strstr(row->name, "xoff"))
             json_object_set_new(counters, row->name, json_integer(row->count));
     return counters;
 }
 
-json_t *interface_pause_counters(const char *name)
-{
-    return interface_counters(name, pauses_concern);
-}
 /* NOLINTEND(clang-analyzer-unix.Malloc) */

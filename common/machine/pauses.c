@@ -1,7 +1,5 @@
 #include "common/machine/pauses.h"
 
-#include <string.h>
-
 #include "common/roce/pause.h"
 #include "common/util/base.h"
 
@@ -42,11 +40,6 @@ struct pause_rises {
     uint64_t any_frames;
     bool detailed; /* some counter is finer than ANY_FRAMES */
 };
-
-bool pauses_concern(const char *name)
-{
-    return strstr(name, "pause") || strstr(name, "pfc") || strstr(name, "xoff");
-}
 
 static bool matches(const char *pattern, const char *name, bool *sent, unsigned *priority)
 {

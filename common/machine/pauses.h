@@ -5,9 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whether a row of `ethtool -S` is about flow control. */
-bool pauses_concern(const char *name);
-
 /* Whether any of these counters, {name: count}, is one whose meaning is known. */
 bool pauses_understood(json_t *counters);
 
