@@ -1,7 +1,5 @@
 #include "analyzer/base/text.h"
 
-#include <stdio.h>
-
 #define DIGITS 4
 #define DIGITS_MAX 9
 
@@ -87,12 +85,4 @@ const char *text_join(const char *first, const char *separator, const char *seco
     if (!first || !second)
         return first ? first : second;
     return textf("%s%s%s", first, separator, second);
-}
-
-struct phrase quantity_phrase(double value, const char *unit)
-{
-    struct phrase phrase;
-
-    snprintf(phrase.text, sizeof(phrase.text), "%s", quantity(value, unit));
-    return phrase;
 }

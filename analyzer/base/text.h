@@ -31,9 +31,3 @@ static inline const char *plural(size_t count)
 
 /* A cell of a table, or a member of an observed fact. */
 #define text_json(...) json_string(textf(__VA_ARGS__))
-
-struct phrase {
-    char text[160];
-};
-
-struct phrase quantity_phrase(double value, const char *unit);

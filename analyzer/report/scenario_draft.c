@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/measures/traffic/traffic.h"
 #include "common/config/units.h"
 
 /* The draft runs as it is on the model, which has this many sender NICs and one receiver. */
@@ -18,9 +18,9 @@
 
 #define EXISTS "%s exists; give --write-scenario a new file's name"
 
-struct draft {
+struct scenario_draft {
     FILE *out;
-    const json_t *groups;
+    struct text_list *senders; /* numbered in the order of their first groups */
     uint64_t span_ns, duration_ns;
     bool congested;  /* so the senders offered more than the capture shows */
     bool ends_early; /* a group has a set number of messages, so there is no steady goodput */
@@ -35,25 +35,20 @@ int draft_check_unused(const char *path, struct error *err)
     return 0;
 }
 
-/* Senders are numbered in the order of their first groups. */
-static size_t sender_number(const json_t *groups, size_t group)
+static size_t sender_number(struct scenario_draft *draft, const char *address)
 {
-    const char *address = member_text(json_array_get(groups, group), "sender");
-    json_t *seen = json_object();
-    size_t number;
+    const struct text_list *known = FIND(item, draft->senders, text_is(item->text, address));
 
-    for (size_t i = 0; strcmp(member_text(json_array_get(groups, i), "sender"), address) != 0; i++)
-        json_object_set_new(seen, member_text(json_array_get(groups, i), "sender"), json_true());
-    number = json_object_size(seen);
-    json_decref(seen);
-    return number;
+    if (!known)
+        text_list_add(&draft->senders, address);
+    return LENGTH(draft->senders) - (known ? LENGTH(known) : 1);
 }
 
-static void write_load(struct draft *draft, const json_t *group)
+static void write_load(struct scenario_draft *draft, const struct captured_group *group)
 {
-    double messages = member_number(group, "messages") / member_number(group, "qps");
+    double messages = (double)group->messages / (double)group->qps;
     double span_ns = fmax((double)draft->span_ns, 1);
-    double rate_bps = member_number(group, "data_bytes") * 8e9 / span_ns;
+    double rate_bps = (double)group->data_bytes * 8e9 / span_ns;
     bool paced = messages * fmin((double)draft->duration_ns / span_ns, 1) >= PACED_MESSAGES_MIN &&
                  draft->span_ns >= draft->duration_ns && rate_bps < LINK_BPS;
 
@@ -66,33 +61,30 @@ static void write_load(struct draft *draft, const json_t *group)
         fprintf(draft->out, "messages = %.0f;", fmin(ceil(messages), INT32_MAX));
 }
 
-static void write_group(struct draft *draft, size_t index)
+static void write_group(struct scenario_draft *draft, const struct captured_group *group)
 {
-    const json_t *group = json_array_get(draft->groups, index);
-    size_t sender = sender_number(draft->groups, index);
+    size_t sender = sender_number(draft, group->sender);
     char size[UNITS_TEXT_MAX];
 
-    units_format(UNITS_SIZE, min_u64(member_count(group, "message"), MESSAGE_MAX_BYTES), size);
-    fprintf(draft->out, "    # %s%s\n", member_text(group, "sender"),
+    units_format(UNITS_SIZE, min_u64(group->message_bytes, MESSAGE_MAX_BYTES), size);
+    fprintf(draft->out, "    # %s%s\n", group->sender,
             sender < SENDERS_MAX ? "" : ", played by a NIC that has another's part too");
     fprintf(draft->out,
             "    { first_sender = %zu; qps = %" PRIu64 "; verb = \"%s\"; message = \"%s\";\n"
-            "      dscp = %" PRIu64 "; ecn = \"%s\"; ",
-            sender % SENDERS_MAX, member_count(group, "qps"), member_text(group, "verb"), size,
-            member_count(group, "dscp"),
-            json_is_true(json_object_get(group, "ect")) ? "ect0" : "not-ect");
+            "      dscp = %u; ecn = \"%s\"; ",
+            sender % SENDERS_MAX, group->qps, group->verb, size, group->dscp,
+            group->ect ? "ect0" : "not-ect");
     write_load(draft, group);
-    fputs(index + 1 < json_array_size(draft->groups) ? " },\n" : " }\n", draft->out);
+    fputs(group->next ? " },\n" : " }\n", draft->out);
 }
 
-static void write_text(const json_t *root, FILE *out)
+static void write_text(const struct result *result, FILE *out)
 {
-    const json_t *traffic = json_object_get(root, "traffic");
-    const json_t *packets = json_object_get(root, "packets");
-    struct draft draft = { out, json_object_get(traffic, "groups"),
-                           member_count(traffic, "span_ns"),
-                           .congested =
-                               member_count(packets, "ce") || member_count(packets, "cnp") };
+    const struct captured_traffic *traffic = result->traffic;
+    struct scenario_draft draft = { .out = out,
+                                    .span_ns = traffic->span_ns,
+                                    .congested =
+                                        result->frame_counts->ce || result->frame_counts->cnp };
     char duration[UNITS_TEXT_MAX];
 
     draft.duration_ns =
@@ -104,42 +96,40 @@ static void write_text(const json_t *root, FILE *out)
         fputs("# It met congestion, which hides the load offered, so each sender offers all it "
               "can.\n",
               out);
-    if (member_count(traffic, "receivers") > 1)
+    if (traffic->receivers > 1)
         fprintf(out,
-                "# Its %" PRIu64 " receivers became one; where the testbed has more, set "
+                "# Its %u receivers became one; where the testbed has more, set "
                 "first_receiver.\n",
-                member_count(traffic, "receivers"));
-    if (member_count(traffic, "groups_left_out"))
-        fprintf(out, "# The %" PRIu64 " lightest groups were left out.\n",
-                member_count(traffic, "groups_left_out"));
-    fprintf(out, "\nrole = \"e2e\";\nduration = \"%s\";\nelastic = true;\nmtu = %" PRIu64 ";\n\n",
-            units_format(UNITS_TIME, draft.duration_ns, duration), member_count(traffic, "mtu"));
+                traffic->receivers);
+    if (traffic->groups_left_out)
+        fprintf(out, "# The %zu lightest groups were left out.\n", traffic->groups_left_out);
+    fprintf(out, "\nrole = \"e2e\";\nduration = \"%s\";\nelastic = true;\nmtu = %u;\n\n",
+            units_format(UNITS_TIME, draft.duration_ns, duration), traffic->mtu_bytes);
     fputs("flows = (\n", out);
-    for (size_t i = 0; i < json_array_size(draft.groups); i++)
-        write_group(&draft, i);
+    EACH (group, traffic->groups)
+        write_group(&draft, group);
     fprintf(out, ");\n\nmeasures = [ %s\"completions\" ];\n",
             draft.ends_early ? "" : "\"goodput\", ");
 }
 
 int draft_write(const struct result *result, const char *path, struct error *err)
 {
-    const json_t *traffic = json_object_get(result->sections, "traffic");
     FILE *out;
     int cause;
 
-    if (!json_array_size(json_object_get(traffic, "groups")))
+    if (!result->traffic || !result->traffic->groups)
         return error_set(err, -EINVAL,
                          "no scenario was written, because the capture holds no request; capture "
                          "the direction from the senders too");
     if (strcmp(path, "-") == 0) {
-        write_text(result->sections, stdout);
+        write_text(result, stdout);
         return 0;
     }
     out = fopen(path, "wxe");
     if (!out && errno == EEXIST)
         return error_set(err, -EEXIST, EXISTS, path);
     if (out) {
-        write_text(result->sections, out);
+        write_text(result, out);
         if (!(ferror(out) | fclose(out)))
             return 0;
     }

@@ -32,7 +32,7 @@ struct merge {
     struct cursor *cursors;
     size_t flow_count;
     size_t count, record_run_count;
-    const char *damage; /* NULL until some is found */
+    struct source_trial *trial;
     struct record_run record_runs[MERGE_BATCH / RECORD_RUN_RECORDS_MIN];
     alignas(CACHE_LINE_BYTES) struct record batch[MERGE_BATCH];
 };
@@ -47,11 +47,13 @@ static void *new_aligned(size_t size, size_t zeroed)
     return memset(block, 0, zeroed);
 }
 
-struct merge *merge_open(size_t flow_count)
+struct merge *merge_open(struct source_trial *trial)
 {
     struct merge *merge = new_aligned(sizeof(*merge), offsetof(struct merge, record_runs));
 
-    merge->flow_count = flow_count;
+    merge->trial = trial;
+    trial->record_runs = merge->record_runs;
+    merge->flow_count = trial->flow_count;
     return merge;
 }
 
@@ -84,9 +86,10 @@ void merge_close(struct merge *merge)
 __attribute__((cold)) static void note_damage(struct merge *merge, const struct cursor *cursor,
                                               const char *what)
 {
-    if (!merge->damage)
-        merge->damage = textf("stream %s is damaged: its row %" PRIu64 " %s", cursor->rest.name,
-                              cursor->rest.first_row - cursor->count + cursor->at, what);
+    if (!merge->trial->damage)
+        merge->trial->damage =
+            textf("stream %s is damaged: its row %" PRIu64 " %s", cursor->rest.name,
+                  cursor->rest.first_row - cursor->count + cursor->at, what);
 }
 
 /*
@@ -115,9 +118,10 @@ static void check_sum(struct merge *merge, struct cursor *cursor)
     const struct stream_part *rest = &cursor->rest;
 
     checksum_add(&cursor->checksum, cursor->rows, cursor->count);
-    if (rest->first_row == rest->end_row && !merge->damage &&
+    if (rest->first_row == rest->end_row && !merge->trial->damage &&
         checksum_value(&cursor->checksum) != rest->checksum)
-        merge->damage = textf("stream %s is damaged: its rows fail their checksum", rest->name);
+        merge->trial->damage =
+            textf("stream %s is damaged: its rows fail their checksum", rest->name);
 }
 
 static int refill(struct merge *merge, struct cursor *cursor, struct error *err)
@@ -171,11 +175,9 @@ static int find_earliest(struct merge *merge, struct cursor **earliest, uint64_t
 }
 
 /* Takes the cursor's next row, and any record run that it begins. Returns the count of rows. */
-static size_t take_rows(struct merge *merge, struct cursor *cursor, size_t most, uint64_t until_ns)
+static size_t take_rows(struct merge *merge, struct cursor *cursor, const struct record *row,
+                        struct record *out, size_t most, uint64_t until_ns)
 {
-    const struct record *row = &cursor->rows[cursor->at];
-    struct record *out = &merge->batch[merge->count];
-
     check_row(merge, cursor, row);
     *out = *row;
     out->time_ns = cursor->next_ns - cursor->rest.start_ns;
@@ -204,20 +206,23 @@ static void take_until(struct merge *merge, struct cursor *cursor, uint64_t othe
 {
     uint64_t until_ns = cursor->rest.start_ns + min_u64(others_ns, ~cursor->rest.start_ns);
     size_t most = min_u64(cursor->count - cursor->at, MERGE_BATCH - merge->count);
+    const struct record *row = &cursor->rows[cursor->at];
+    struct record *out = &merge->batch[merge->count];
 
     do {
-        size_t taken = take_rows(merge, cursor, most, until_ns);
+        size_t taken = take_rows(merge, cursor, row, out, most, until_ns);
 
-        merge->count += taken;
+        row += taken;
+        out += taken;
         cursor->at += taken;
         most -= taken;
         if (cursor->at < cursor->count)
-            cursor->next_ns = max_u64(cursor->next_ns, cursor->rows[cursor->at].time_ns);
+            cursor->next_ns = max_u64(cursor->next_ns, row->time_ns);
     } while (most && cursor->next_ns <= until_ns);
+    merge->count = (size_t)(out - merge->batch);
 }
 
-ssize_t merge_read(struct merge *merge, struct source_trial *trial, const struct record **batch,
-                   struct error *err)
+ssize_t merge_read(struct merge *merge, const struct record **batch, struct error *err)
 {
     *batch = merge->batch;
     merge->count = merge->record_run_count = 0;
@@ -232,8 +237,6 @@ ssize_t merge_read(struct merge *merge, struct source_trial *trial, const struct
             break;
         take_until(merge, cursor, others_ns);
     }
-    trial->record_runs = merge->record_runs;
-    trial->record_run_count = merge->record_run_count;
-    trial->damage = merge->damage;
-    return merge->damage ? 0 : (ssize_t)merge->count;
+    merge->trial->record_run_count = merge->record_run_count;
+    return merge->trial->damage ? 0 : (ssize_t)merge->count;
 }

@@ -6,8 +6,8 @@
 
 struct merge;
 
-/* In a part that has not `ended`, a flow that is not below `flow_count` becomes FLOW_NONE. */
-struct merge *merge_open(size_t flow_count);
+/* In a part that has not `ended`, a flow that the trial does not have becomes FLOW_NONE. */
+struct merge *merge_open(struct source_trial *trial);
 void merge_close(struct merge *merge);
 
 /* `first_port` is added to each frame's port, so that hosts' ports stay apart. */
@@ -15,5 +15,4 @@ void merge_add(struct merge *merge, struct stream_part part, struct stream_reade
                uint8_t first_port);
 
 /* As source_ops.read. It sets the trial's record runs, and its `damage`, which ends it early. */
-ssize_t merge_read(struct merge *merge, struct source_trial *trial, const struct record **batch,
-                   struct error *err);
+ssize_t merge_read(struct merge *merge, const struct record **batch, struct error *err);

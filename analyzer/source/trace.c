@@ -131,7 +131,7 @@ static int begin_trial(struct trace_source *trace, size_t row, struct error *err
             at = &(*at)->next;
         else
             *at = (*at)->next;
-    trace->merge = merge_open(trial->flow_count);
+    trace->merge = merge_open(trial);
     EACH (part, trial->reports.streams)
         if ((rc = add_stream(trace, *part, err)))
             return rc;
@@ -165,9 +165,7 @@ static int trace_next_trial(struct source *source, const struct source_trial **t
 
 static ssize_t trace_read(struct source *source, const struct record **batch, struct error *err)
 {
-    struct trace_source *trace = (struct trace_source *)source;
-
-    return merge_read(trace->merge, &trace->trial, batch, err);
+    return merge_read(((struct trace_source *)source)->merge, batch, err);
 }
 
 static void trace_close(struct source *source)

@@ -73,7 +73,8 @@ static const struct measurement *accepted_cause(const struct result *result,
     const struct parameter *cause = &parameters[symptom->usual_cause];
     const struct measurement *m = measurement_find(result->measurements, cause->key.name);
 
-    return m && m->declared.kind && m->within && reference_side(m, parameter_harmless(cause, 0), 0)
+    return symptom_has_sure_cause(symptom) && m && m->declared.kind && m->within &&
+                   reference_side(m, parameter_harmless(cause, 0), 0)
                ? m
                : NULL;
 }
