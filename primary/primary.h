@@ -12,7 +12,7 @@ struct primary {
     struct runtime runtime;
     struct control *control;
     struct stage stage; /* its own slot and recorder */
-    struct timeline timeline;
+    struct trial_timeline timeline;
     struct stages stages;
     struct ports ports;
     struct model *model; /* NULL on the wall clock */

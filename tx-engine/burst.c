@@ -15,7 +15,7 @@ struct spacing {
 static struct spacing space_out(const struct stream *stream, enum packet_place place,
                                 uint64_t bound_ps, uint32_t most)
 {
-    const struct wire *wire = stream->source.wire;
+    const struct tx_wire *wire = stream->source.wire;
     uint64_t gap_ps = stream->gap_ps[place], wire_ps = stream->shapes[place].wire_ps;
     struct spacing spacing = { max_u64(stream->next_ps, wire->free_ps), max_u64(wire_ps, 1), 0 };
     uint64_t count = most;
@@ -163,7 +163,7 @@ void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_p
 
     const struct shape *shape = &stream->shapes[place];
     struct batch *batch = engine->turn.batch;
-    struct wire *wire = stream->source.wire;
+    struct tx_wire *wire = stream->source.wire;
     struct rte_mbuf **frames = &wire->templates.frames[wire->templates.next];
     struct record *records = &batch->records[batch->record_count];
     struct spacing spacing =

@@ -21,7 +21,7 @@ static struct record record_of(const struct engine *engine, const struct rc_pack
 }
 
 /* The slow path: headers built field by field, and a full ICRC. */
-static void emit_built(struct engine *engine, struct wire *wire, const struct roce_path *path,
+static void emit_built(struct engine *engine, struct tx_wire *wire, const struct roce_path *path,
                        const struct roce_header *header, struct record record,
                        struct send_time departure)
 {
@@ -66,8 +66,9 @@ void emit_reply(struct engine *engine, uint32_t flow, struct roce_header header,
 }
 
 /* A READ request, or a response that carries an AETH. */
-static void emit_unshaped(struct engine *engine, struct wire *wire, const struct rc_packet *packet,
-                          struct record record, struct send_time departure)
+static void emit_unshaped(struct engine *engine, struct tx_wire *wire,
+                          const struct rc_packet *packet, struct record record,
+                          struct send_time departure)
 {
     enum side side = origin_of(packet);
     const struct plan_binding *peer =
@@ -104,7 +105,7 @@ static const struct shape *shape_of(const struct engine *engine, const struct rc
 static void transmit(struct engine *engine, const struct rc_packet *packet,
                      struct send_time departure)
 {
-    struct wire *wire = engine_wire(engine, packet->flow, origin_of(packet));
+    struct tx_wire *wire = engine_wire(engine, packet->flow, origin_of(packet));
     struct rte_mbuf *frame = templates_head(&wire->templates);
     struct record record = record_of(engine, packet);
     bool corrupt = rc_packet_has(packet, ACTION_CORRUPT);
@@ -186,7 +187,7 @@ enum packet_place emit_request(struct engine *engine, uint32_t flow, uint8_t tos
     return request.place;
 }
 
-static void serve_kept(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_kept(struct engine *engine, struct tx_source *source, struct send_time departure)
 {
     uint64_t due_ns;
 
@@ -199,6 +200,6 @@ static void serve_kept(struct engine *engine, struct source *source, struct send
 void kept_open(struct engine *engine)
 {
     if (engine->tamper)
-        engine->kept = engine_add_source(engine, sizeof(struct source),
-                                         &(struct source){ .serve = serve_kept });
+        engine->kept = engine_add_source(engine, sizeof(struct tx_source),
+                                         &(struct tx_source){ .serve = serve_kept });
 }

@@ -4,7 +4,7 @@
 #include "common/roce/psn.h"
 #include "tx-engine/engine.h"
 
-static __rte_always_inline void emit_record(struct engine *engine, const struct wire *wire,
+static __rte_always_inline void emit_record(struct engine *engine, const struct tx_wire *wire,
                                             struct send_time departure, struct record record)
 {
     struct batch *batch = engine->turn.batch;
@@ -21,7 +21,7 @@ static __rte_always_inline void emit_record(struct engine *engine, const struct 
 }
 
 /* A data packet of the group's `nth` flow, from ready-made headers. */
-static __rte_always_inline void emit_shaped(struct engine *engine, struct wire *wire,
+static __rte_always_inline void emit_shaped(struct engine *engine, struct tx_wire *wire,
                                             const struct shape *shape, uint32_t nth,
                                             struct record record, struct send_time departure)
 {

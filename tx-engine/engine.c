@@ -6,11 +6,11 @@
 #include "common/util/aligned.h"
 #include "tx-engine/sources.h"
 
-void *engine_add_source(struct engine *engine, size_t bytes, const struct source *source)
+void *engine_add_source(struct engine *engine, size_t bytes, const struct tx_source *source)
 {
-    struct source *added = g_malloc0(bytes);
+    struct tx_source *added = g_malloc0(bytes);
 
-    engine->sources = g_renew(struct source *, engine->sources, engine->source_count + 1);
+    engine->sources = g_renew(struct tx_source *, engine->sources, engine->source_count + 1);
     *added = *source;
     added->due_ps = TIME_NEVER;
     return engine->sources[engine->source_count++] = added;
@@ -28,7 +28,7 @@ struct engine *engine_open(struct stage *stage)
     engine->turn.timestamps = control->timestamps;
     engine->wire_count = control->port_count;
     for (uint32_t i = 0; i < control->port_count; i++) {
-        struct wire *wire = &engine->wires[i];
+        struct tx_wire *wire = &engine->wires[i];
 
         wire->index = (uint8_t)i;
         wire->port = &control->ports[i];
@@ -106,13 +106,13 @@ void engine_close(struct engine *engine)
 }
 
 struct choice {
-    struct source *source;
+    struct tx_source *source;
     uint64_t at_ps;
     uint64_t bound_ps; /* the earliest that another is due */
 };
 
 /* At one instant, changes of state come first, then replies, then whatever has waited longest. */
-static bool goes_before(const struct source *a, const struct source *b)
+static bool goes_before(const struct tx_source *a, const struct tx_source *b)
 {
     if (!a->wire != !b->wire)
         return !a->wire;
@@ -128,7 +128,7 @@ static struct choice choose(struct engine *engine)
     for (uint32_t i = 0; i < engine->wire_count; i++)
         engine->wires[i].next_ps = TIME_NEVER;
     for (uint32_t i = 0; i < engine->source_count; i++) {
-        struct source *source = engine->sources[i];
+        struct tx_source *source = engine->sources[i];
         uint64_t at_ps = source->due_ps;
 
         if (at_ps == TIME_NEVER)
@@ -157,7 +157,7 @@ static uint64_t top_up(struct engine *engine)
 {
     uint64_t wake_ps = TIME_NEVER;
 
-    for (struct wire *wire = engine->wires; wire < engine->wires + engine->wire_count; wire++) {
+    for (struct tx_wire *wire = engine->wires; wire < engine->wires + engine->wire_count; wire++) {
         if (wire->pacer != PACER_FILLER || wire->next_ps == TIME_NEVER)
             continue;
         pacer_fill(&engine->turn, wire, wire->next_ps);
@@ -186,7 +186,7 @@ uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now
         event_ns = inbox_refresh(engine);
         choice = choose(engine);
 
-        struct source *source = choice.source;
+        struct tx_source *source = choice.source;
         struct send_time departure = { .at_ps = choice.at_ps };
 
         if (choice.at_ps >= turn->until_ps || batch_is_full(batch) ||

@@ -11,16 +11,16 @@
 
 struct engine;
 
-struct source {
-    uint64_t due_ps;   /* or TIME_NEVER */
-    struct wire *wire; /* where it will send; NULL if it only changes state */
-    bool stimulus;     /* it ends with the trial's duration, and yields to replies */
-    bool finishes;     /* a stimulus that goes on after that, to finish what it has begun */
+struct tx_source {
+    uint64_t due_ps;      /* or TIME_NEVER */
+    struct tx_wire *wire; /* where it will send; NULL if it only changes state */
+    bool stimulus;        /* it ends with the trial's duration, and yields to replies */
+    bool finishes;        /* a stimulus that goes on after that, to finish what it has begun */
     /*
      * Acts once, at the departure that the pacer has admitted. It may go on for as long as its
      * departures come before the engine's `bound_ps`.
      */
-    void (*serve)(struct engine *engine, struct source *source, struct send_time departure);
+    void (*serve)(struct engine *engine, struct tx_source *source, struct send_time departure);
 };
 
 struct engine {
@@ -29,13 +29,13 @@ struct engine {
     const struct plan *plan;
     uint64_t start_ps, stop_ps;
     uint64_t bound_ps; /* while a source is served: when another is due */
-    struct wire wires[HOST_PORTS_MAX];
+    struct tx_wire wires[HOST_PORTS_MAX];
     uint32_t wire_count;
-    struct source **sources; /* each is one allocation, which the engine frees */
+    struct tx_source **sources; /* each is one allocation, which the engine frees */
     uint32_t source_count;
 
     struct inbox *inbox;
-    struct source *kept, *timers;
+    struct tx_source *kept, *timers;
     struct reads *reads[HOST_PORTS_MAX];
     struct tamper *tamper;
     struct spread *spread;        /* NULL unless the trial spreads flows */
@@ -61,8 +61,8 @@ void engine_close(struct engine *engine);
 uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now_ns,
                         uint64_t until_ns);
 
-/* A zeroed source of `bytes` that begins with a struct source and is never due. */
-void *engine_add_source(struct engine *engine, size_t bytes, const struct source *source);
+/* A zeroed source of `bytes` that begins with a struct tx_source and is never due. */
+void *engine_add_source(struct engine *engine, size_t bytes, const struct tx_source *source);
 
 static inline bool engine_owns(const struct engine *engine, uint32_t flow, enum side side)
 {
@@ -70,7 +70,7 @@ static inline bool engine_owns(const struct engine *engine, uint32_t flow, enum 
                             engine->stage->lane);
 }
 
-static inline struct wire *engine_wire(struct engine *engine, uint32_t flow, enum side side)
+static inline struct tx_wire *engine_wire(struct engine *engine, uint32_t flow, enum side side)
 {
     return &engine->wires[engine->plan->flows[flow].end[side].device];
 }

@@ -7,13 +7,13 @@
 
 /* Sends the test fillers. Its source has no wire, or the engine would fill their gaps too. */
 struct filler_test {
-    struct source source;
-    struct wire *wire;
+    struct tx_source source;
+    struct tx_wire *wire;
     uint32_t sent;
 };
 
 /* In the VLAN and priority of the wire's first flow, so that they share its queue in the NIC. */
-static void make_header(struct wire *wire, const struct tester_conf *tester,
+static void make_header(struct tx_wire *wire, const struct tester_conf *tester,
                         const struct roce_path *path)
 {
     /* No bridge forwards this reserved address. */
@@ -33,10 +33,10 @@ static void make_header(struct wire *wire, const struct tester_conf *tester,
         (uint8_t)(link_build(wire->filler, to, &wire->port->mac, &link) - wire->filler);
 }
 
-static void serve_test(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_test(struct engine *engine, struct tx_source *source, struct send_time departure)
 {
     struct filler_test *test = (struct filler_test *)source;
-    struct wire *wire = test->wire;
+    struct tx_wire *wire = test->wire;
 
     if (templates_ready(&wire->templates)) {
         wire->free_ps = max_u64(wire->free_ps, departure.at_ps);
@@ -51,7 +51,7 @@ void fillers_open(struct engine *engine)
 
     for (uint32_t i = 0; i < 2 * engine->plan->flow_count; i++) {
         enum side side = (enum side)(i % 2);
-        struct wire *wire =
+        struct tx_wire *wire =
             engine_owns(engine, i / 2, side) ? engine_wire(engine, i / 2, side) : NULL;
 
         if (!wire || wire->pacer != PACER_FILLER || wire->filler_bytes)
@@ -64,7 +64,7 @@ void fillers_open(struct engine *engine)
             continue;
 
         struct filler_test *test =
-            engine_add_source(engine, sizeof(*test), &(struct source){ .serve = serve_test });
+            engine_add_source(engine, sizeof(*test), &(struct tx_source){ .serve = serve_test });
 
         test->wire = wire;
         test->source.due_ps = 0;

@@ -8,13 +8,13 @@
 #define INBOX_EVENTS 32U
 
 struct inbox {
-    struct source source;
+    struct tx_source source;
     struct plan_addresses unannounced;
     uint32_t next, count;
     struct lane_event events[INBOX_EVENTS];
 };
 
-static void answer_neighbour(struct engine *engine, struct wire *wire,
+static void answer_neighbour(struct engine *engine, struct tx_wire *wire,
                              const struct neighbour_query *query, struct send_time departure)
 {
     uint8_t *frame = templates_head(&wire->templates)->buf_addr;
@@ -45,7 +45,7 @@ static bool joins_reads(const struct engine *engine, const struct lane_event *ev
             engine_group(engine, event->flow)->conf.verb == ROCE_VERB_READ);
 }
 
-static void serve_event(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_event(struct engine *engine, struct tx_source *source, struct send_time departure)
 {
     struct inbox *inbox = (struct inbox *)source;
     const struct lane_event *event = &inbox->events[inbox->next++];
@@ -117,6 +117,6 @@ void inbox_announce(struct engine *engine)
 
 void inbox_open(struct engine *engine)
 {
-    engine->inbox =
-        engine_add_source(engine, sizeof(struct inbox), &(struct source){ .serve = serve_event });
+    engine->inbox = engine_add_source(engine, sizeof(struct inbox),
+                                      &(struct tx_source){ .serve = serve_event });
 }

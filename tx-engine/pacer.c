@@ -1,6 +1,6 @@
 #include "tx-engine/pacer.h"
 
-void pacer_send_filler(struct turn *turn, struct wire *wire, uint32_t wire_bytes)
+void pacer_send_filler(struct turn *turn, struct tx_wire *wire, uint32_t wire_bytes)
 {
     uint32_t offset = TEMPLATE_PAYLOAD_OFFSET - wire->filler_bytes;
 
@@ -16,7 +16,7 @@ static uint64_t bytes_between(const struct turn *turn, uint64_t from_ps, uint64_
     return (uint64_t)((double)(to_ps - from_ps) * (double)turn->link_bps / 8e12 + 0.5);
 }
 
-uint64_t pacer_reachable_ps(const struct turn *turn, const struct wire *wire, uint64_t at_ps)
+uint64_t pacer_reachable_ps(const struct turn *turn, const struct tx_wire *wire, uint64_t at_ps)
 {
     uint64_t from_ps = max_u64(wire->free_ps, turn->now_ps);
     uint64_t gap_bytes = bytes_between(turn, from_ps, at_ps);
@@ -26,7 +26,7 @@ uint64_t pacer_reachable_ps(const struct turn *turn, const struct wire *wire, ui
     return from_ps + (uint64_t)((double)gap_bytes * 8e12 / (double)turn->link_bps + 0.5);
 }
 
-bool pacer_fill(struct turn *turn, struct wire *wire, uint64_t due_ps)
+bool pacer_fill(struct turn *turn, struct tx_wire *wire, uint64_t due_ps)
 {
     wire->free_ps = max_u64(wire->free_ps, turn->now_ps);
     while (wire->filler_bytes && wire->free_ps < due_ps) {

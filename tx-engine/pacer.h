@@ -14,7 +14,7 @@
 #define FILLER_HEADER_MAX 18
 
 /* One lane's view of a port. */
-struct wire {
+struct tx_wire {
     uint64_t free_ps; /* the end of the last frame planned */
     uint64_t next_ps; /* the earliest that anything is due on it */
     enum pacer pacer;
@@ -39,15 +39,15 @@ struct send_time {
 };
 
 /* One, from the end of the wire's last frame. Its next template must be ready. */
-void pacer_send_filler(struct turn *turn, struct wire *wire, uint32_t wire_bytes);
+void pacer_send_filler(struct turn *turn, struct tx_wire *wire, uint32_t wire_bytes);
 
 /* Sends fillers towards `due_ps`; true once less than the smallest frame remains to fill. */
-bool pacer_fill(struct turn *turn, struct wire *wire, uint64_t due_ps);
+bool pacer_fill(struct turn *turn, struct tx_wire *wire, uint64_t due_ps);
 
 /* Fillers come in whole bytes and have a least size, so a frame may leave a little early. */
-uint64_t pacer_reachable_ps(const struct turn *turn, const struct wire *wire, uint64_t at_ps);
+uint64_t pacer_reachable_ps(const struct turn *turn, const struct tx_wire *wire, uint64_t at_ps);
 
-static inline uint64_t pacer_departure_ps(const struct turn *turn, const struct wire *wire,
+static inline uint64_t pacer_departure_ps(const struct turn *turn, const struct tx_wire *wire,
                                           uint64_t due_ps)
 {
     uint64_t at_ps = max_u64(max_u64(due_ps, wire->free_ps), turn->now_ps);
@@ -61,7 +61,7 @@ static inline uint64_t pacer_departure_ps(const struct turn *turn, const struct 
  * A port that is faster than the link sends back-to-back frames sooner than planned. So its batch
  * waits for its first frame, and ends one step later.
  */
-static inline bool pacer_hold_back(struct turn *turn, const struct wire *wire, uint64_t at_ps)
+static inline bool pacer_hold_back(struct turn *turn, const struct tx_wire *wire, uint64_t at_ps)
 {
     struct batch *batch = turn->batch;
 
@@ -73,7 +73,7 @@ static inline bool pacer_hold_back(struct turn *turn, const struct wire *wire, u
 }
 
 /* Whether a frame that is due then may join this batch, and when it would leave. */
-static inline bool pacer_admit(struct turn *turn, struct wire *wire, uint64_t due_ps,
+static inline bool pacer_admit(struct turn *turn, struct tx_wire *wire, uint64_t due_ps,
                                struct send_time *departure)
 {
     uint64_t at_ps = pacer_departure_ps(turn, wire, due_ps);
@@ -107,7 +107,7 @@ static inline uint64_t pacer_ticks(const struct port_clock *clock, uint64_t time
     return clock->base_ticks + (uint64_t)since;
 }
 
-static inline void pacer_set_timestamp(const struct turn *turn, const struct wire *wire,
+static inline void pacer_set_timestamp(const struct turn *turn, const struct tx_wire *wire,
                                        struct rte_mbuf *frame, uint64_t time_ns)
 {
     frame->ol_flags = turn->timestamps.tx_flag;
@@ -116,7 +116,7 @@ static inline void pacer_set_timestamp(const struct turn *turn, const struct wir
 }
 
 /* Puts the wire's next template, now holding a frame at `offset`, into the batch. */
-static inline void pacer_commit(struct turn *turn, struct wire *wire, uint32_t offset,
+static inline void pacer_commit(struct turn *turn, struct tx_wire *wire, uint32_t offset,
                                 uint32_t frame_bytes, uint64_t at_ps, uint64_t wire_ps)
 {
     struct rte_mbuf *frame = templates_take(&wire->templates, offset, frame_bytes);
@@ -131,7 +131,7 @@ static inline void pacer_commit(struct turn *turn, struct wire *wire, uint32_t o
 }
 
 /* The same for a frame of any length that lies at the template's very start. */
-static inline void pacer_commit_short(struct turn *turn, struct wire *wire, uint32_t frame_bytes,
+static inline void pacer_commit_short(struct turn *turn, struct tx_wire *wire, uint32_t frame_bytes,
                                       uint64_t at_ps)
 {
     pacer_commit(turn, wire, 0, frame_bytes, at_ps,

@@ -17,7 +17,7 @@ struct read_job {
 };
 
 struct reads {
-    struct source source;
+    struct tx_source source;
     uint32_t head, tail;
     struct read_job jobs[JOBS_MAX];
 };
@@ -30,7 +30,8 @@ static void note_due(struct reads *reads)
         reads->head == reads->tail ? TIME_NEVER : reads->jobs[reads->head % JOBS_MAX].since_ps;
 }
 
-static void serve_response(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_response(struct engine *engine, struct tx_source *source,
+                           struct send_time departure)
 {
     struct reads *reads = (struct reads *)source;
     struct read_job *job = &reads->jobs[reads->head % JOBS_MAX];
@@ -93,11 +94,12 @@ void reads_open(struct engine *engine)
             !engine_owns(engine, f, SIDE_RESPONDER))
             continue;
 
-        struct wire *wire = engine_wire(engine, f, SIDE_RESPONDER);
+        struct tx_wire *wire = engine_wire(engine, f, SIDE_RESPONDER);
         struct reads **reads = &engine->reads[wire->index];
 
         if (!*reads)
-            *reads = engine_add_source(engine, sizeof(**reads),
-                                       &(struct source){ .wire = wire, .serve = serve_response });
+            *reads =
+                engine_add_source(engine, sizeof(**reads),
+                                  &(struct tx_source){ .wire = wire, .serve = serve_response });
     }
 }

@@ -4,7 +4,7 @@
 #include "tx-engine/sources.h"
 
 struct sequence {
-    struct source source;
+    struct tx_source source;
     uint64_t next_ps;
     uint32_t step, taken, pass;
     uint32_t uncounted; /* the first step after the latest that COUNTER_TX_STEPS has counted */
@@ -40,7 +40,7 @@ static void settle(struct engine *engine, struct sequence *sequence, bool more)
 }
 
 /* A step whose QP cannot send is passed over, so that the later ones keep their times. */
-static void serve_step(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_step(struct engine *engine, struct tx_source *source, struct send_time departure)
 {
     struct sequence *sequence = (struct sequence *)source;
     const struct plan_step *step = &engine->plan->steps[sequence->step];
@@ -80,7 +80,7 @@ void sequence_open(struct engine *engine)
         return;
 
     struct sequence *sequence = engine_add_source(
-        engine, sizeof(*sequence), &(struct source){ .stimulus = true, .serve = serve_step });
+        engine, sizeof(*sequence), &(struct tx_source){ .stimulus = true, .serve = serve_step });
 
     for (uint32_t g = 0; g < plan->group_count; g++)
         sequence->wire_ps[g] = typical_wire_ps(plan, &plan->groups[g]);

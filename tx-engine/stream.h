@@ -7,7 +7,7 @@
 #define CATCH_UP_PACKETS 64 /* after a hold-up, at most so many leave faster than the rate */
 
 struct stream {
-    struct source source;
+    struct tx_source source;
     const struct plan_group *group;
     const struct shape *shapes;
     uint64_t message_wire_bytes; /* for READ, of its responses */

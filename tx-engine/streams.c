@@ -95,7 +95,8 @@ static bool take_turn(struct engine *engine, struct stream *stream, struct send_
     return sends;
 }
 
-static void serve_stream(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_stream(struct engine *engine, struct tx_source *source,
+                         struct send_time departure)
 {
     struct stream *stream = (struct stream *)source;
     const struct flow_conf *conf = &stream->group->conf;
@@ -144,10 +145,10 @@ static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t 
     uint32_t places = rte_align32pow2(group->flow_count);
     struct stream *stream =
         engine_add_source(engine, sizeof(*stream) + places * sizeof(stream->ready[0]),
-                          &(struct source){ .wire = engine_wire(engine, flow, SIDE_REQUESTER),
-                                            .stimulus = true,
-                                            .finishes = group->conf.spread,
-                                            .serve = serve_stream });
+                          &(struct tx_source){ .wire = engine_wire(engine, flow, SIDE_REQUESTER),
+                                               .stimulus = true,
+                                               .finishes = group->conf.spread,
+                                               .serve = serve_stream });
 
     stream->group = group;
     stream->message_wire_bytes = plan_message_wire_bytes(engine->plan, group);
@@ -192,7 +193,7 @@ static void open_group(struct engine *engine, uint32_t g)
 }
 
 struct phases {
-    struct source source;
+    struct tx_source source;
     uint32_t next;
 };
 
@@ -214,7 +215,7 @@ static void note_phase(const struct engine *engine, struct phases *phases)
                                 : TIME_NEVER;
 }
 
-static void serve_phase(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_phase(struct engine *engine, struct tx_source *source, struct send_time departure)
 {
     struct phases *phases = (struct phases *)source;
     const struct plan_phase *phase = &engine->plan->phases[phases->next++];
@@ -235,7 +236,7 @@ static void serve_phase(struct engine *engine, struct source *source, struct sen
 void streams_open(struct engine *engine)
 {
     struct phases *phases = engine_add_source(
-        engine, sizeof(*phases), &(struct source){ .stimulus = true, .serve = serve_phase });
+        engine, sizeof(*phases), &(struct tx_source){ .stimulus = true, .serve = serve_phase });
 
     note_phase(engine, phases);
     for (uint32_t g = 0; g < engine->plan->group_count; g++)

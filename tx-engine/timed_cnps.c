@@ -7,7 +7,7 @@
 #define RANDOM_TIMED UINT64_C(0x400000000)
 
 struct timed_cnps {
-    struct source source;
+    struct tx_source source;
     const struct plan_rule *rule;
     struct random random;
     uint32_t skipped; /* the rule's listed times that lie before its `from` */
@@ -34,7 +34,7 @@ static void note_due(struct engine *engine, struct timed_cnps *cnps)
     cnps->source.wire = engine_wire(engine, cnps->flows[cnps->next], SIDE_RESPONDER);
 }
 
-static void serve_cnp(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_cnp(struct engine *engine, struct tx_source *source, struct send_time departure)
 {
     struct timed_cnps *cnps = (struct timed_cnps *)source;
 
@@ -76,7 +76,7 @@ void timed_cnps_open(struct engine *engine)
 
         struct timed_cnps *cnps =
             engine_add_source(engine, sizeof(*cnps) + count * sizeof(cnps->flows[0]),
-                              &(struct source){ .stimulus = true, .serve = serve_cnp });
+                              &(struct tx_source){ .stimulus = true, .serve = serve_cnp });
 
         cnps->rule = rule;
         cnps->flow_count = select_flows(engine, rule, cnps->flows);

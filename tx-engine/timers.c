@@ -5,7 +5,7 @@
 #define SCAN_NS_PER_QP 100 /* the least time between scans, so that they stay a small load */
 
 struct timers {
-    struct source source;
+    struct tx_source source;
     uint64_t shortest_ns; /* no timer that starts after a scan can expire sooner than this */
     uint32_t flow_count;
     uint32_t flows[];
@@ -39,7 +39,7 @@ static void time_out(struct engine *engine, uint32_t flow, uint64_t time_ps)
         spread_time_out(engine, flow, time_ps);
 }
 
-static void serve_scan(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_scan(struct engine *engine, struct tx_source *source, struct send_time departure)
 {
     struct timers *timers = (struct timers *)source;
     uint64_t now_ns = departure.at_ps / PS_PER_NS;
@@ -68,7 +68,8 @@ void timers_open(struct engine *engine)
     const struct plan *plan = engine->plan;
     struct timers *timers = engine_add_source(
         engine, sizeof(*timers) + plan->flow_count * sizeof(timers->flows[0]),
-        &(struct source){ .stimulus = true, .finishes = plan_spreads(plan), .serve = serve_scan });
+        &(struct tx_source){
+            .stimulus = true, .finishes = plan_spreads(plan), .serve = serve_scan });
 
     engine->timers = &timers->source;
     timers->shortest_ns = TIME_NEVER;

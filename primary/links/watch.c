@@ -11,7 +11,7 @@
 struct link_watch {
     struct control *control;
     const struct host_conf *host;
-    struct timeline *timeline;
+    struct trial_timeline *timeline;
     struct carrier carrier;
     struct change_cursor cursor;
     json_t *notices;
@@ -110,7 +110,7 @@ static void ask_all(struct link_watch *watch)
     link_watch_tend(watch);
 }
 
-int link_watch_open(struct timeline *timeline, const struct host_conf *host,
+int link_watch_open(struct trial_timeline *timeline, const struct host_conf *host,
                     struct link_watch **made, struct error *err)
 {
     struct link_watch *watch = *made = g_new0(struct link_watch, 1);

@@ -12,7 +12,7 @@
 struct link_watch;
 
 /* Once the ports are open. link_watch_close() is due even when this fails. */
-int link_watch_open(struct timeline *timeline, const struct host_conf *host,
+int link_watch_open(struct trial_timeline *timeline, const struct host_conf *host,
                     struct link_watch **watch, struct error *err);
 void link_watch_close(struct link_watch *watch);
 

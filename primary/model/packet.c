@@ -8,7 +8,7 @@ static_assert(sizeof(struct packet) + ROCE_FRAME_MAX <= SIM_OBJECT_MAX, "a packe
 
 static const struct roce_mac switch_mac = { { 0x02, 0xa7, 0x00, 0x00, 0x03, 0x00 } };
 
-static struct packet *packet_new(struct sim *sim, enum packet_kind kind, uint32_t frame_bytes,
+static struct packet *packet_new(struct sim *sim, enum model_frame_kind kind, uint32_t frame_bytes,
                                  uint32_t kept_bytes)
 {
     struct packet *packet = sim_alloc(sim, sizeof(*packet) + kept_bytes);

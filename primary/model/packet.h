@@ -8,7 +8,7 @@
 #define PACKET_CNP_DSCP 48U
 #define PACKET_CNP_CLASS (PACKET_CNP_DSCP / 8)
 
-enum packet_kind {
+enum model_frame_kind {
     PACKET_ROCE,
     PACKET_PAUSE,
     PACKET_FOREIGN

@@ -18,7 +18,7 @@ struct stages {
     struct control *control;
     const struct runtime *runtime;
     struct stage *own; /* the primary's slot */
-    struct timeline *timeline;
+    struct trial_timeline *timeline;
     struct model *model; /* NULL on the wall clock */
     struct stage_health health[SLOTS_MAX];
     uint64_t checked_ns;

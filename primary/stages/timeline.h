@@ -3,20 +3,20 @@
 
 #include "common/shm/stage.h"
 
-struct timeline {
+struct trial_timeline {
     struct control *control;
     uint64_t reached_ns; /* in virtual time: the model has run up to here */
     uint64_t end_ns;     /* of the trial's linger */
 };
 
-static inline uint64_t timeline_now_ns(const struct timeline *timeline)
+static inline uint64_t timeline_now_ns(const struct trial_timeline *timeline)
 {
     return timeline->control->virtual_time ? timeline->reached_ns
                                            : control_now_ns(timeline->control);
 }
 
 /* Ends the trial's stimulus now. Its linger follows. */
-static inline void timeline_stop(struct timeline *timeline)
+static inline void timeline_stop(struct trial_timeline *timeline)
 {
     struct control *control = timeline->control;
     /* In virtual time the stages may already have sent up to the end of their window. */

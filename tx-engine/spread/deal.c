@@ -119,7 +119,8 @@ static void deal(struct engine *engine, struct dealer *dealer, struct spread_bun
     dealer->next_ps = time_add(dealer->next_ps, message_gap_ps(dealer->stream));
 }
 
-static void serve_dealer(struct engine *engine, struct source *source, struct send_time departure)
+static void serve_dealer(struct engine *engine, struct tx_source *source,
+                         struct send_time departure)
 {
     struct dealer *dealer = (struct dealer *)source;
     uint32_t first = dealer->ready[dealer->head++ & dealer->mask];
@@ -186,7 +187,7 @@ static struct dealer *add_dealer(struct engine *engine, const struct stream *str
     uint32_t places = rte_align32pow2(group->flow_count);
     struct dealer *dealer = engine_add_source(
         engine, sizeof(*dealer) + places * sizeof(dealer->ready[0]),
-        &(struct source){ .stimulus = true, .finishes = true, .serve = serve_dealer });
+        &(struct tx_source){ .stimulus = true, .finishes = true, .serve = serve_dealer });
 
     dealer->group = group;
     dealer->stream = stream;

@@ -29,7 +29,7 @@ struct spread_bundle {
 
 /* A group's bundles on this lane take turns at the group's rate. */
 struct dealer {
-    struct source source;
+    struct tx_source source;
     const struct plan_group *group;
     const struct stream *stream; /* any of the group's: all have the same pace */
     uint64_t next_ps, stop_ps;

@@ -1,5 +1,6 @@
 #include "primary/model/controllers/controller.h"
 
+/* In the order of the setting that chooses one: model.congestion_control, false and then true. */
 #define CONTROLLER_TABLE(X) X(none) X(dcqcn)
 
 #define X(name) extern const struct controller_ops controller_##name;

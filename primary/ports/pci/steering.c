@@ -16,12 +16,12 @@
 
 /* What a rule matches for one emulated QP. Sorted as bytes, those of one pair of addresses lie
  * together. */
-struct target {
+struct rule_match {
     struct roce_ip ours, theirs;
     uint32_t lane, qpn;
 };
 
-struct rules {
+struct flow_rules {
     struct pci_port *port;
     uint32_t vlan;
     struct rte_flow_error error;
@@ -60,7 +60,7 @@ static void match_link(struct flow_pattern *pattern, uint32_t vlan, uint16_t typ
 }
 
 /* DPDK's default masks of both IP versions are the two addresses. */
-static void match_roce(struct flow_pattern *pattern, uint32_t vlan, const struct target *target)
+static void match_roce(struct flow_pattern *pattern, uint32_t vlan, const struct rule_match *target)
 {
     bool v4 = roce_ip_is_v4(&target->ours);
 
@@ -79,7 +79,7 @@ static void match_roce(struct flow_pattern *pattern, uint32_t vlan, const struct
     add_item(pattern, RTE_FLOW_ITEM_TYPE_UDP, &pattern->udp, &pattern->udp_mask);
 }
 
-static bool create(struct rules *rules, uint32_t group, const struct flow_pattern *pattern,
+static bool create(struct flow_rules *rules, uint32_t group, const struct flow_pattern *pattern,
                    struct rte_flow_action action)
 {
     const struct rte_flow_attr attributes = { .group = group, .ingress = 1 };
@@ -92,7 +92,7 @@ static bool create(struct rules *rules, uint32_t group, const struct flow_patter
     return true;
 }
 
-static bool to_queue(struct rules *rules, uint32_t group, const struct flow_pattern *pattern,
+static bool to_queue(struct flow_rules *rules, uint32_t group, const struct flow_pattern *pattern,
                      uint32_t lane)
 {
     const struct rte_flow_action_queue queue = { .index = (uint16_t)lane };
@@ -101,7 +101,7 @@ static bool to_queue(struct rules *rules, uint32_t group, const struct flow_patt
                   (struct rte_flow_action){ RTE_FLOW_ACTION_TYPE_QUEUE, &queue });
 }
 
-static bool steer_qp(struct rules *rules, const struct target *target)
+static bool steer_qp(struct flow_rules *rules, const struct rule_match *target)
 {
 #if HAS_BTH_ITEM
     const struct rte_flow_item_ib_bth mask = { .hdr.dst_qp = { 0xff, 0xff, 0xff } };
@@ -120,7 +120,7 @@ static bool steer_qp(struct rules *rules, const struct target *target)
 #endif
 }
 
-static bool steer_pair(struct rules *rules, const struct target *target)
+static bool steer_pair(struct flow_rules *rules, const struct rule_match *target)
 {
     const struct rte_flow_action_jump jump = { .group = QP_GROUP };
     struct flow_pattern pattern = { 0 };
@@ -131,11 +131,11 @@ static bool steer_pair(struct rules *rules, const struct target *target)
     return create(rules, 0, &pattern, (struct rte_flow_action){ RTE_FLOW_ACTION_TYPE_JUMP, &jump });
 }
 
-static bool steer(struct rules *rules, const struct target *targets, size_t count)
+static bool steer(struct flow_rules *rules, const struct rule_match *targets, size_t count)
 {
-    for (const struct target *target = targets; target < targets + count; target++) {
+    for (const struct rule_match *target = targets; target < targets + count; target++) {
         bool same_pair =
-            target > targets && !memcmp(target, target - 1, offsetof(struct target, lane));
+            target > targets && !memcmp(target, target - 1, offsetof(struct rule_match, lane));
 
         if (same_pair && target->qpn == target[-1].qpn)
             continue;
@@ -147,7 +147,7 @@ static bool steer(struct rules *rules, const struct target *targets, size_t coun
 }
 
 /* So that rx can tell of fillers that the fabric did not drop. */
-static bool steer_fillers(struct rules *rules, const struct tester_conf *tester)
+static bool steer_fillers(struct flow_rules *rules, const struct tester_conf *tester)
 {
     struct flow_pattern pattern = { 0 };
 
@@ -160,10 +160,10 @@ static bool steer_fillers(struct rules *rules, const struct tester_conf *tester)
 
 static int compare_targets(const void *a, const void *b)
 {
-    return memcmp(a, b, sizeof(struct target));
+    return memcmp(a, b, sizeof(struct rule_match));
 }
 
-static size_t list_targets(const struct control *control, uint32_t port, struct target *targets)
+static size_t list_targets(const struct control *control, uint32_t port, struct rule_match *targets)
 {
     size_t count = 0;
 
@@ -172,7 +172,7 @@ static size_t list_targets(const struct control *control, uint32_t port, struct 
 
         if (end->emulated && end->host == control->host && end->device == port)
             targets[count++] =
-                (struct target){ end->ip, ends[1 - i % 2].ip, end->lane, end->binding.qpn };
+                (struct rule_match){ end->ip, ends[1 - i % 2].ip, end->lane, end->binding.qpn };
     }
     qsort(targets, count, sizeof(*targets), compare_targets);
     return count;
@@ -181,9 +181,9 @@ static size_t list_targets(const struct control *control, uint32_t port, struct 
 int steering_install(struct pci_port *port, struct error *err)
 {
     const struct control *control = port->base.control;
-    struct rules rules = { .port = port, .vlan = control->plan.vlan };
-    g_autofree struct target *targets =
-        g_new(struct target, 2 * (size_t)control->plan.flow_count + 1);
+    struct flow_rules rules = { .port = port, .vlan = control->plan.vlan };
+    g_autofree struct rule_match *targets =
+        g_new(struct rule_match, 2 * (size_t)control->plan.flow_count + 1);
 
     steering_remove(port);
 
