@@ -96,15 +96,17 @@ static const struct command *const commands[] = {
 
 static int exec_analyzer(const struct command *command, int argc, char **argv, struct error *err)
 {
-    g_autofree char **words = g_new0(char *, (size_t)argc + 2);
+    g_autoptr(GPtrArray) words = g_ptr_array_new();
     char path[PATH_MAX];
 
     if (paths_program(ANALYZER_PROGRAM, path, err))
         return EXIT_NO_VERDICT;
-    words[0] = path;
-    words[1] = command->analyzer_flag;
-    memcpy(words + (*words[1] ? 2 : 1), argv + 1, (size_t)argc * sizeof(*words)); /* with NULL */
-    execv(path, words);
+    g_ptr_array_add(words, path);
+    if (*command->analyzer_flag)
+        g_ptr_array_add(words, command->analyzer_flag);
+    for (int i = 1; i <= argc; i++) /* the last is NULL */
+        g_ptr_array_add(words, argv[i]);
+    execv(path, (char **)words->pdata);
     return error_set(err, EXIT_NO_VERDICT, "cannot start %s: %s", path, strerror(errno));
 }
 

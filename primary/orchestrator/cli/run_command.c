@@ -45,7 +45,7 @@ static int load_attached(const struct options *options, struct config_request re
 int run_load(const struct options *options, const char *scenario, const struct text_list *sets,
              struct config *config, struct error *err)
 {
-    g_autofree const char **all = g_new(const char *, options->sets.count + 1 + LENGTH(sets));
+    const char **all = g_new(const char *, options->sets.count + 1 + LENGTH(sets));
     struct config_request request = {
         .scenario.file = scenario,
         .testbed.file = options->testbed ? options->testbed : DEFAULT_TESTBED,
@@ -65,6 +65,7 @@ int run_load(const struct options *options, const char *scenario, const struct t
     int rc = options->attach ? load_attached(options, request, config, err)
                              : config_load(&request, config, err);
 
+    g_free(all);
     if (!rc)
         port_facts_take_speed(&config->testbed);
     return rc;

@@ -22,7 +22,7 @@ struct planned_test {
 struct suite_job {
     const struct options *options;
     struct suite suite;
-    struct config loaded[SUITE_TESTS_MAX]; /* one for each test of the file */
+    struct config *loaded; /* one for each test of the file */
     struct planned_test *tests;
     bool tests_a_nic;
     json_t *rows;      /* for the trace; they include the tests that are skipped */
@@ -209,21 +209,21 @@ static int plan_and_run(struct suite_job *job, struct error *err)
 
 static int run_suite(const struct options *options, struct error *err)
 {
-    g_autofree struct suite_job *job = g_new0(struct suite_job, 1);
+    struct suite_job job = { options, .rows = arena_json(json_array()),
+                             .scenarios = arena_json(json_array()) };
 
     if (!options->operands[0])
         return error_set(err, EXIT_USAGE,
                          "suite needs a name; `anytest list` shows the shipped ones");
-    if (suite_load(options->operands[0], &job->suite, err))
+    if (suite_load(options->operands[0], &job.suite, err))
         return EXIT_USAGE;
-    job->options = options;
-    job->rows = arena_json(json_array());
-    job->scenarios = arena_json(json_array());
-    int status = plan_and_run(job, err);
+    job.loaded = g_new0(struct config, job.suite.test_count);
+    int status = plan_and_run(&job, err);
 
-    for (size_t i = 0; i < job->suite.test_count; i++)
-        config_free(&job->loaded[i]);
-    suite_free(&job->suite);
+    for (size_t i = 0; i < job.suite.test_count; i++)
+        config_free(&job.loaded[i]);
+    g_free(job.loaded);
+    suite_free(&job.suite);
     return status;
 }
 

@@ -7,14 +7,14 @@
 #define SWEEP_FILE "sweep.json"
 #define LABEL_MAX 128
 
-struct sweep_axis {
-    struct sweep_axis *next;
+struct varied_key {
+    struct varied_key *next;
     struct vary_axis values;
 };
 
 struct sweep_job {
     const struct options *options;
-    struct sweep_axis *axes;
+    struct varied_key *axes;
     json_t *axes_json;
     size_t points;
 };
@@ -87,7 +87,7 @@ static int add_axis(struct sweep_job *sweep, const char *argument, struct error 
     if (FIND(other, sweep->axes, text_is(other->values.key, values.key)))
         return error_set(err, -EINVAL, "--vary names %s twice; list all its values in one",
                          values.key);
-    APPEND(sweep->axes, (struct sweep_axis){ .values = values });
+    APPEND(sweep->axes, (struct varied_key){ .values = values });
     json_array_append(sweep->axes_json, values.json);
     sweep->points *= values.count;
     if (sweep->points > VARY_POINTS_MAX)

@@ -96,7 +96,7 @@ static void add_crowd(struct scenario *scenario, uint32_t first_sender, uint32_t
 
 int scenario_scale(struct scenario *scenario, struct scale scale, struct error *err)
 {
-    struct flow_conf flows[SCENARIO_GROUPS_MAX];
+    struct flow_conf flows[SCENARIO_GROUPS_MAX] = { 0 };
     bool tests_sender = scenario->role == ROLE_RP;
     uint32_t first = UINT32_MAX, end = 0; /* its own senders */
     uint32_t qps = 0;                     /* that the device under test has */
