@@ -101,6 +101,22 @@ def test_one_open_nic_is_not_covered_by_its_peers(tmp_path):
     assert result["coverage"][1]["reasons"]["rp.nak_reaction"].startswith("on model sender1")
 
 
+def test_a_cap_that_large_packets_hide_is_found_on_a_later_nic(tmp_path):
+    nics = ", ".join(f'{{ name = "receiver{i}"; device = "model"; roles = ["receiver"]; '
+                     f'address = "198.18.0.{2 + i}"; }}' for i in range(2))
+    sets = {"hosts.model.nics": f"({nics})", "model.fault.key": "np.cnp_capacity",
+            "model.fault.value": "5M/s", "model.fault.device": "receiver1"}
+    result = survey(tmp_path, "diagnose", "--role", "np", sets=sets, status=1)
+    assert [(f["key"], f["device"]) for f in result["findings"]] == [("np.cnp_capacity",
+                                                                      "model receiver1")]
+
+
+def test_what_large_packets_leave_open_is_measured_with_small_ones(tmp_path):
+    result = survey(tmp_path, "diagnose", status=0,
+                    sets={"link.rate": "25Gbps", "declared.cp.rate": "25Gbps"})
+    assert set(states(result).values()) == {"in_order"}
+
+
 def test_an_interval_across_the_tolerance_is_open(tmp_path):
     result = survey(tmp_path, "fingerprint", "--role", "np", sets={"model.np.cnp_interval": "5us"},
                     status=3)
@@ -162,6 +178,14 @@ def test_device_narrows_a_suite(suite):
     for name, words in (("sender9", "no such NIC"), ("receiver0", "none of the roles")):
         assert words in anytest("suite", "rp", "--testbed", "model", "--device", name,
                                 status=2).stderr
+
+
+def test_device_leaves_out_what_would_test_other_nics(tmp_path, suite):
+    (tmp_path / "mine.cfg").write_text(SUITE.replace(
+        "( {", '( { scenario = "e2e/pair"; }, { scenario = "gate/reach"; set = "role=cp"; }, {', 1))
+    suite("before", status=0)
+    result = suite("run", "--device", "sender2", "--baseline", tmp_path / "before", status=0)
+    assert [test["role"] for test in result["tests"]] == ["cp", "rp"]
 
 
 def test_each_nic_is_held_to_its_own_baseline(tmp_path, suite):

@@ -53,6 +53,8 @@ static int perform(struct experiment *experiment, void *context, struct error *e
 
     json_object_set(experiment->journal.meta.run, "tests", job->rows);
     json_object_set_new(experiment->journal.meta.run, "baseline", json_boolean(job->baseline));
+    for (enum role role = ROLE_NP; job->options->device && role <= ROLE_RP; role++)
+        journal_list(&experiment->journal, "narrowed_roles", role_name(role));
     for (const struct planned_test *test = job->tests; !rc && test; test = test->next)
         rc = run_test(experiment, test, err);
     return rc ? rc : journal_write(&experiment->journal, err);
@@ -131,7 +133,8 @@ static int add_rows(struct suite_job *job, const struct test_conf *test,
     if (job->options->device && nics_find(&config->testbed, job->options->device, &only, err))
         return -EINVAL;
     if (role != ROLE_NP && role != ROLE_RP) {
-        add_row(job, test, config, CONFIG_ANY, err);
+        if (!only || role != ROLE_E2E) /* which would test other NICs too */
+            add_row(job, test, config, CONFIG_ANY, err);
         return 0;
     }
     if (only)

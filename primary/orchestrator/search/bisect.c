@@ -38,9 +38,9 @@ static enum probe_outcome search_again(struct bisection *b)
     size_t from = search->step_count;
     enum probe_outcome outcome = UNCLEAR;
 
-    search->only_key = b->suspect->key;
+    search->only_keys = &(struct text_list){ .text = b->suspect->key };
     search_role(search, b->suspect->role);
-    search->only_key = NULL;
+    search->only_keys = NULL;
     for (size_t step = from; outcome != SHOWS && step < search->step_count; step++) {
         enum probe_outcome own = outcome_of(b, search->steps[step].result->last);
 

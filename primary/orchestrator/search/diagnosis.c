@@ -1,5 +1,7 @@
 #include "primary/orchestrator/search/diagnosis.h"
 
+#include "primary/orchestrator/search/rp.h"
+
 #define FULL_QPS 256U
 #define FULL_SENDERS 8U
 #define PEERS_MIN 3U
@@ -54,6 +56,34 @@ static void try_symptoms(struct search *search, const struct symptom *only)
 }
 
 /*
+ * Large packets are too few to resolve some parameters, or to carry the marks that show a cap on
+ * CNPs. So those that the steps since `from` left without a value are sought again with small ones.
+ */
+static void retry_with_small_packets(struct search *search, enum role role, size_t from)
+{
+    const struct search_step *first = search->steps + from,
+                             *end = search->steps + search->step_count;
+    struct text_list *open = NULL;
+
+    for (const struct search_step *step = first; step < end; step++)
+        if (step->result->ran && !rp_may_be_dcqcn(step->result))
+            return;
+    for (enum parameter_id id = 0; id < PARAMETER_COUNT; id++) {
+        const struct search_step *step = first;
+
+        while (step < end && !search_measured(step->result->last, id))
+            step++;
+        if (step == end && parameters[id].role == role && search_wants(search, id))
+            text_list_add(&open, parameter_key(id));
+    }
+    search->scale.mtu_bytes = 0;
+    search->only_keys = open;
+    if (open)
+        search_parameters(search, role);
+    search->only_keys = NULL;
+}
+
+/*
  * A fault that shows with few QPs nearly always shows with many too, so every device is tested at
  * full scale, and only the first of each role in the smallest set-up as well.
  */
@@ -67,9 +97,12 @@ static void measure_devices(struct search *search, enum role role, struct device
     search_role(search, role);
     search->tags.size = SIZE_FULL;
     for (uint32_t device = devices.first; device < devices.end; device++) {
+        size_t first = search->step_count;
+
         search->scale = (struct scale){ device, FULL_QPS, full_senders(search, role),
                                         search->testbed.link.mtu_bytes };
-        search_role(search, role);
+        if (search_role(search, role) && search->scale.mtu_bytes > SEARCH_MTU_BYTES)
+            retry_with_small_packets(search, role, first);
     }
 
     /* Devices are compared with each other only when all their trials are read as one run. */

@@ -5,7 +5,6 @@
 #define PACKETS 400
 #define DURATION_MIN_NS 1e6
 #define DURATION_MAX_NS 1e9
-#define MTU_NEEDED 1024 /* by the trials that follow */
 
 static struct scenario *open_gate(struct search *search, enum role role, const char *name)
 {
@@ -38,7 +37,7 @@ bool search_gates(struct search *search, enum role role)
 
     open_gate(search, role, "gate/path");
     result = search_run(search, "%s: MTU, DSCP and ECN of the path", role_name(role));
-    if (result->observed.largest_mtu_bytes < MTU_NEEDED)
+    if (result->observed.largest_mtu_bytes < SEARCH_MTU_BYTES)
         return false;
 
     scenario_set_measures(open_gate(search, role, "gate/quiet"), "quiet tester");

@@ -40,7 +40,7 @@ static void find_pace(struct search *search, struct cnp_pace *pace)
     double cnps;
 
     for (;;) {
-        result = mark_steadily(search, pace, 1024, duration_ns);
+        result = mark_steadily(search, pace, SEARCH_MTU_BYTES, duration_ns);
         cnps = result->observed.cnp.count;
         if (!(cnps > 0))
             return;

@@ -1,7 +1,6 @@
 /* The sender NIC: first whether it is DCQCN at all, then each parameter from those before it. */
 #include "primary/orchestrator/search/rp.h"
 
-#define MTU_BYTES 1024U /* of the scenarios */
 #define FRAMING_BYTES 82U
 #define LEAD_NS 30e3
 #define LEAD_PACKETS 100
@@ -94,7 +93,7 @@ static double packet_time_ns(const struct search *search, uint32_t mtu_bytes)
 
 static void fit_dcqcn(struct search *search, const struct search_result *floor_result)
 {
-    double packet_ns = packet_time_ns(search, MTU_BYTES);
+    double packet_ns = packet_time_ns(search, SEARCH_MTU_BYTES);
     double path_bytes = search->round_trip_ns * search->link_bps / 8e9;
     struct rp_known known = {
         .packet_ns = packet_ns,
@@ -152,7 +151,7 @@ static void find_ets_latency(struct search *search)
     search_open(search, "rp/ets-latency", 0);
 
     const struct search_result *result = search_run(search, "rp: a light class under load");
-    double small_ns = packet_time_ns(search, MTU_BYTES);
+    double small_ns = packet_time_ns(search, SEARCH_MTU_BYTES);
     double large_ns = packet_time_ns(search, search->testbed.link.mtu_bytes);
     double lead_ns = fmax(ETS_LEAD_NS, 0.3 * search->shortest_ns);
     double load_ns = 0;

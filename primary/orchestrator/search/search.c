@@ -107,8 +107,8 @@ void search_review(struct search *search, size_t since)
 bool search_wants_any(const struct search *search, const enum parameter_id *ids)
 {
     for (; *ids != PARAMETER_ROWS; ids++)
-        if (search->only_key
-                ? text_is(search->only_key, parameter_key(*ids))
+        if (search->only_keys
+                ? FIND(key, search->only_keys, text_is(key->text, parameter_key(*ids))) != NULL
                 : !search->symptom || parameter_causes(&parameters[*ids], search->symptom))
             return true;
     return false;
@@ -122,7 +122,7 @@ bool search_all_answered(const struct search *search)
     return true;
 }
 
-void search_role(struct search *search, enum role role)
+void search_parameters(struct search *search, enum role role)
 {
     static void (*const searches[DEVICE_ROLES])(struct search *) = {
         [ROLE_NP] = search_np,
@@ -130,8 +130,16 @@ void search_role(struct search *search, enum role role)
         [ROLE_CP] = search_cp,
     };
 
-    if (search_gates(search, role))
-        searches[role](search);
+    searches[role](search);
+}
+
+bool search_role(struct search *search, enum role role)
+{
+    bool passed = search_gates(search, role);
+
+    if (passed)
+        search_parameters(search, role);
+    return passed;
 }
 
 uint64_t search_longest_ns(const struct testbed *testbed)

@@ -17,7 +17,8 @@
 
 #define SEARCH_TRIALS_MAX 128 /* for one role */
 #define SEARCH_DURATION_MAX_NS (20 * NS_PER_S)
-#define SEARCH_FRAME_BYTES 1106.0 /* on the wire, with the scenarios' MTU of 1024 */
+#define SEARCH_MTU_BYTES 1024U    /* of the scenarios that measure parameters */
+#define SEARCH_FRAME_BYTES 1106.0 /* such a packet on the wire */
 
 struct trial_request {
     struct scenario scenario;
@@ -53,10 +54,10 @@ struct search {
 
     /* These hold for every trial until the search changes them: */
     struct scale scale;
-    struct trial_tags tags;        /* but `smallest` and `continues` hold for one */
-    const struct symptom *symptom; /* only what can cause it is wanted; NULL: all is */
-    const char *only_key;          /* in place of that, only this is wanted */
-    bool rough;                    /* figures need only be good enough to tell a departure */
+    struct trial_tags tags;            /* but `smallest` and `continues` hold for one */
+    const struct symptom *symptom;     /* only what can cause it is wanted; NULL: all is */
+    const struct text_list *only_keys; /* in place of that, only these are wanted */
+    bool rough;                        /* figures need only be good enough to tell a departure */
     /* A fault's trigger is being sought, so each trial opens as few QPs and senders as it can. */
     bool minimal_qps;
     double round_trip_ns; /* as the latest gates saw it; 0 if they did not */
@@ -118,8 +119,11 @@ uint32_t search_senders(const struct testbed *testbed, enum role role);
 /* The addresses of the first port that has this role, or 0. */
 uint32_t search_addresses(const struct testbed *testbed, uint32_t port_role);
 
-/* The gates, and if they pass, the trials that measure the role's wanted parameters. */
-void search_role(struct search *search, enum role role);
+/* The gates, and if they pass, search_parameters(). Returns whether they did. */
+bool search_role(struct search *search, enum role role);
+
+/* The trials that measure the role's wanted parameters. */
+void search_parameters(struct search *search, enum role role);
 void search_np(struct search *search);
 void search_rp(struct search *search);
 void search_cp(struct search *search);
