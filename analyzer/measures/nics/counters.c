@@ -70,7 +70,7 @@ static uint64_t count_of(int64_t rise)
 }
 
 /* How many packets the NIC handled beyond those that we saw; UINT64_MAX if it does not say. */
-static uint64_t other_packets(const struct snapshot *snapshot, const struct wire *wire)
+static uint64_t other_packets(const struct snapshot *snapshot, const struct wire_counts *wire)
 {
     static const char *const totals[][2] = { { "port_rcv_packets", "port_xmit_packets" },
                                              { "rcvd_pkts", "sent_pkts" } };
@@ -102,7 +102,7 @@ static bool falls_short(const struct counter_rule *rule, uint64_t counted, uint6
 
 static struct counter_check judge_shortfall(const struct counter_rule *rule,
                                             const struct snapshot *snapshot,
-                                            const struct wire *wire, uint64_t missing)
+                                            const struct wire_counts *wire, uint64_t missing)
 {
     const char *total =
         rise(snapshot, "rcvd_pkts") != RISE_ABSENT ? "rcvd_pkts" : "port_rcv_packets";
@@ -119,8 +119,8 @@ static struct counter_check judge_shortfall(const struct counter_rule *rule,
     return DISAGREES("the NIC counted fewer than we sent, unless the path lost or changed them");
 }
 
-static struct counter_check judge_excess(const struct snapshot *snapshot, const struct wire *wire,
-                                         uint64_t excess)
+static struct counter_check judge_excess(const struct snapshot *snapshot,
+                                         const struct wire_counts *wire, uint64_t excess)
 {
     uint64_t others = other_packets(snapshot, wire);
 
@@ -134,7 +134,7 @@ static struct counter_check judge_excess(const struct snapshot *snapshot, const 
 }
 
 static struct counter_check judge(const struct counter_rule *rule, const struct snapshot *snapshot,
-                                  const struct wire *wire)
+                                  const struct wire_counts *wire)
 {
     uint64_t seen = wire->counts[rule->direction][rule->count];
     int64_t own = rise(snapshot, rule->name), also = rise(snapshot, rule->also);
@@ -154,7 +154,8 @@ static struct counter_check judge(const struct counter_rule *rule, const struct 
 }
 
 static void add_check(struct nic_summary *nic, const struct counter_rule *rule,
-                      const struct snapshot *snapshot, const struct wire *wire, uint32_t trial)
+                      const struct snapshot *snapshot, const struct wire_counts *wire,
+                      uint32_t trial)
 {
     struct counter_check check = judge(rule, snapshot, wire);
     struct counter_check *known = FIND(item, nic->checks, item->name == rule->name);
@@ -205,7 +206,7 @@ static void add_pause(struct nic_summary *nic, const struct pause_time *pause)
 }
 
 void nic_add_counters(struct nic_summary *nic, const struct snapshot *snapshot,
-                      const struct wire *wire, uint32_t trial)
+                      const struct wire_counts *wire, uint32_t trial)
 {
     add_rises(nic, snapshot->before.hw_counters, snapshot->after.hw_counters);
     add_rises(nic, snapshot->before.port_counters, snapshot->after.port_counters);

@@ -5,11 +5,11 @@
 #include "common/trace/bin.h"
 
 struct nics {
-    struct wire wires[TESTBED_HOSTS_MAX][HOST_NICS_MAX];
+    struct wire_counts wires[TESTBED_HOSTS_MAX][HOST_NICS_MAX];
 };
 
 /* NULL unless the end is a NIC's. */
-static struct wire *wire_of(struct nics *nics, const struct plan_end *end)
+static struct wire_counts *wire_of(struct nics *nics, const struct plan_end *end)
 {
     if (end->emulated || end->host >= TESTBED_HOSTS_MAX || end->device >= HOST_NICS_MAX)
         return NULL;
@@ -25,7 +25,8 @@ static int nics_begin(void *state, const struct source_trial *trial)
     memset(nics->wires, 0, sizeof(nics->wires));
     for (size_t flow = 0; flow < trial->flow_count; flow++) {
         const struct plan_end *ends = trial->plan->flows[flow].end;
-        struct wire *requester = wire_of(nics, &ends[0]), *responder = wire_of(nics, &ends[1]);
+        struct wire_counts *requester = wire_of(nics, &ends[0]),
+                           *responder = wire_of(nics, &ends[1]);
 
         if (requester && responder)
             requester->unseen = responder->unseen = true;
@@ -33,7 +34,8 @@ static int nics_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
-static struct wire *wire_of_flow(struct nics *nics, const struct source_trial *trial, uint32_t flow)
+static struct wire_counts *wire_of_flow(struct nics *nics, const struct source_trial *trial,
+                                        uint32_t flow)
 {
     const struct plan_end *ends = trial->plan->flows[flow].end;
 
@@ -41,7 +43,7 @@ static struct wire *wire_of_flow(struct nics *nics, const struct source_trial *t
 }
 
 /* A frame, or a bin of them, between the tester and the NIC. Only data comes many `times`. */
-static void wire_add(struct wire *wire, const struct record *record, uint64_t times)
+static void wire_add(struct wire_counts *wire, const struct record *record, uint64_t times)
 {
     uint64_t *counts = wire->counts[record_was_sent(record) ? WIRE_TO_NIC : WIRE_FROM_NIC];
     bool reply = record->kind != RECORD_BIN && roce_is(record->opcode, ROCE_HAS_AETH);
@@ -61,7 +63,7 @@ static void wire_add(struct wire *wire, const struct record *record, uint64_t ti
 static inline int take_record(void *state, const struct source_trial *trial,
                               const struct record *record)
 {
-    struct wire *wire;
+    struct wire_counts *wire;
 
     if (record->flow < trial->flow_count && record_holds_frames(record) &&
         (wire = wire_of_flow(state, trial, record->flow)))
@@ -72,7 +74,7 @@ static inline int take_record(void *state, const struct source_trial *trial,
 static inline int take_record_run(void *state, const struct source_trial *trial,
                                   const struct record_run *record_run)
 {
-    struct wire *wire = wire_of_flow(state, trial, record_run->first->flow);
+    struct wire_counts *wire = wire_of_flow(state, trial, record_run->first->flow);
 
     for (uint32_t i = 1; !record_run->in_sequence && i < record_run->count; i++)
         if (wire_of_flow(state, trial, record_run->first[i].flow) != wire)
@@ -112,9 +114,9 @@ static int nics_end(void *state, const struct source_trial *trial, struct result
 {
     EACH (snapshot, trial->reports.snapshots) {
         struct nic_summary *nic = summary_of(result, snapshot);
-        struct wire *wire = snapshot->channel == SIZE_MAX
-                                ? NULL
-                                : wire_of(state, channel_end(trial, snapshot->channel));
+        struct wire_counts *wire = snapshot->channel == SIZE_MAX
+                                       ? NULL
+                                       : wire_of(state, channel_end(trial, snapshot->channel));
 
         if (wire)
             wire->unseen |= result->broken & INVARIANT_NO_DROPS;

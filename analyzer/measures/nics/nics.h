@@ -61,7 +61,7 @@ enum wire_direction {
 };
 
 /* What the tester saw of one NIC in one trial. */
-struct wire {
+struct wire_counts {
     uint64_t counts[2][WIRE_COUNTS]; /* by enum wire_direction */
     bool unseen;                     /* some of its traffic is not in the trace */
 };
@@ -70,7 +70,7 @@ struct wire {
 void nic_add_settings(struct nic_summary *nic, const struct snapshot *snapshot,
                       struct result *result);
 void nic_add_counters(struct nic_summary *nic, const struct snapshot *snapshot,
-                      const struct wire *wire, uint32_t trial);
+                      const struct wire_counts *wire, uint32_t trial);
 
 /* Writes "nics", and warns of all that it flags. */
 void nics_report(struct result *result);
