@@ -3,10 +3,8 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#include "common/util/member.h"
 #include "primary/status.h"
 #include "primary/trial.h"
 #include "primary/virtual_time.h"
@@ -15,34 +13,17 @@
 #define STALLED_POLL_MS 10
 #define SLICE_NS (5 * NS_PER_MS)
 
-static const struct {
-    const char *op;
-    int (*handle)(struct primary *primary, json_t *request, json_t *answer, struct error *err);
-} handlers[] = {
-    { "status", status_report },  { "load", trial_load },
-    { "connect", trial_connect }, { "arm", trial_arm },
-    { "run", trial_run },         { "stop", trial_stop },
-    { "drain", trial_drain },     { "describe", status_describe },
-};
-
 int server_open(struct server *server, struct primary *primary, struct error *err)
 {
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-
-    *server = (struct server){ .primary = primary, .conductor = -1 };
-    memcpy(address.sun_path, primary->runtime.socket, sizeof(address.sun_path));
-    server->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (server->listener < 0 ||
-        bind(server->listener, (struct sockaddr *)&address, sizeof(address)) ||
-        listen(server->listener, SERVER_CLIENTS_MAX))
-        return error_set(err, -EIO, "cannot listen on %s: %s", address.sun_path, strerror(errno));
-    return 0;
+    *server = (struct server){ .primary = primary, .trial_client = -1 };
+    server->listener = runtime_listen(&primary->runtime, "control", SOCK_NONBLOCK, err);
+    return server->listener < 0 ? server->listener : 0;
 }
 
 static void drop_client(struct server *server, uint32_t index)
 {
-    if (server->clients[index].in_fd == server->conductor) {
-        server->conductor = -1;
+    if (server->clients[index].in_fd == server->trial_client) {
+        server->trial_client = -1;
         orders_abandon(&server->primary->stages);
     }
     close(server->clients[index].in_fd);
@@ -65,39 +46,38 @@ static void renew_lease(struct control *control)
         control->virtual_time ? TIME_NEVER : control_now_ns(control) + control->tester.lease_ns;
 }
 
-static int dispatch(struct server *server, json_t *request, json_t *answer, struct error *err)
+static int dispatch(struct server *server, const struct request *request, struct answer *answer,
+                    struct error *err)
 {
-    const char *op = member_text(request, "op");
-
-    if (!strcmp(op, "quit")) {
-        server->quit = true;
-        return 0;
-    }
-    for (size_t i = 0; i < ARRAY_SIZE(handlers); i++)
-        if (!strcmp(op, handlers[i].op))
-            return handlers[i].handle(server->primary, request, answer, err);
-    return error_set(err, -EPROTO, "unknown order \"%s\"", op);
+    if (request->op == OP_STATUS)
+        return status_report(server->primary, answer, err);
+    if (request->op == OP_DESCRIBE)
+        return status_describe(server->primary, answer, err);
+    if (request->op != OP_QUIT)
+        return trial_obey(server->primary, request, answer, err);
+    server->quit = true;
+    return 0;
 }
 
 /* Only the client that loaded a trial vouches for it: an onlooker must not keep traffic alive. */
-static int answer_client(struct server *server, int fd, json_t *request, json_t *answer,
-                         struct error *err)
+static int answer_client(struct server *server, int fd, const struct request *request,
+                         struct answer *answer, struct error *err)
 {
     struct primary *primary = server->primary;
     bool was_open = primary->stages.trial_open;
 
-    if (fd == server->conductor)
+    if (fd == server->trial_client)
         renew_lease(primary->control);
     int rc = dispatch(server, request, answer, err);
 
     if (primary->stages.trial_open && !was_open)
-        server->conductor = fd;
-    if (fd != server->conductor)
+        server->trial_client = fd;
+    if (fd != server->trial_client)
         return rc;
     renew_lease(primary->control);
     if (was_open || primary->stages.trial_open) {
-        json_object_set_new(answer, "disturbed", trial_disturbers(primary));
-        link_watch_tell(primary->link_watch, answer);
+        answer->disturbed = trial_disturbers(primary);
+        link_watch_tell(primary->link_watch, answer->facts);
     }
     return rc;
 }
@@ -105,19 +85,16 @@ static int answer_client(struct server *server, int fd, json_t *request, json_t 
 /* Returns false when the client has left. */
 static bool serve_client(struct server *server, struct jsonl *client)
 {
-    struct error err = { "out of memory" };
-    json_t *request;
+    REQUEST_SCOPED struct request request = { 0 };
+    struct error err;
     int rc;
 
-    while (!(rc = jsonl_receive(client, 0, &request, &err))) {
-        json_t *answer = json_object();
+    while (!(rc = request_receive(client, 0, &request, &err))) {
+        ANSWER_SCOPED struct answer answer = { request.op, .facts = json_object() };
 
-        rc = answer_client(server, client->in_fd, request, answer, &err);
-        json_decref(request);
-        json_object_set_new(answer, "ok", json_boolean(!rc));
-        if (rc)
-            json_object_set_new(answer, "error", json_string(err.text));
-        if (jsonl_send(client, answer, &err))
+        if (answer_client(server, client->in_fd, &request, &answer, &err))
+            answer.error = err.text;
+        if (answer_send(client, &answer, &err))
             return false;
     }
     return rc == -EAGAIN;

@@ -11,7 +11,7 @@ struct server {
     int listener;
     struct jsonl clients[SERVER_CLIENTS_MAX];
     uint32_t client_count;
-    int conductor; /* the descriptor of the client that loaded the latest trial, or -1 */
+    int trial_client; /* the descriptor of the client that loaded the latest trial, or -1 */
     bool quit;
 };
 

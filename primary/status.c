@@ -1,18 +1,24 @@
 #include "primary/status.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
-#include "primary/perftest_watch.h"
 #include "primary/trial.h"
 
-static json_t *describe_stage(const struct primary *primary, const struct slot *slot)
+static struct roster_entry describe_stage(const struct primary *primary, const struct slot *slot)
 {
-    static const char *const states[] = { "absent", "ready", "failed", "gone" };
+    static const enum roster_state states[] = {
+        [STATE_ABSENT] = ROSTER_ABSENT,
+        [STATE_READY] = ROSTER_READY,
+        [STATE_FAILED] = ROSTER_FAILED,
+        [STATE_GONE] = ROSTER_GONE,
+    };
     enum stage_state state = stages_state(&primary->stages, slot);
+    struct roster_entry entry = { .state = states[state],
+                                  .pid = slot->pid,
+                                  .error = state == STATE_FAILED ? slot->error.text : NULL };
 
-    return json_pack("{ss ss si ss*}", "name", slot->name, "state", states[state], "pid",
-                     (int)slot->pid, "error", state == STATE_FAILED ? slot->error.text : NULL);
+    g_strlcpy(entry.name, slot->name, sizeof(entry.name));
+    return entry;
 }
 
 /* In this trial so far. Only one lane is sent a port's pause frames. */
@@ -27,40 +33,50 @@ static uint64_t paused_ns(const struct primary *primary)
     return longest_ns;
 }
 
-int status_report(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+/* What the lanes have seen of NICs that stock perftest drives. Fails once one has been cut off. */
+static int sum_perftests(const struct control *control, struct perftest_progress *total,
+                         struct error *err)
+{
+    total->count = control->plan.perftest_count;
+    for (uint32_t lane = 0; total->count && lane < control->tester.lanes; lane++) {
+        const struct perftest_watch *watch = &control->perftest_watches[lane];
+
+        if (watch->faulted)
+            return error_set(err, -EPROTO, "%s", watch->fault.text);
+        for (size_t i = 0; i < total->count; i++) {
+            total->messages[i] += watch->confirmed[i].messages;
+            total->last_ns[i] = max_u64(total->last_ns[i], watch->confirmed[i].last_ns);
+        }
+    }
+    return 0;
+}
+
+int status_report(struct primary *primary, struct answer *answer, struct error *err)
 {
     const struct control *control = primary->control;
     enum phase phase = order_phase(control->order);
-    json_t *stages = json_array(), *streams = json_array();
 
-    (void)request;
     for (uint32_t i = 0; i < control->slot_count; i++) {
-        json_array_append_new(stages, describe_stage(primary, &control->slots[i]));
+        answer->roster.stages[answer->roster.count++] = describe_stage(primary, &control->slots[i]);
         if (control->slots[i].records)
-            json_array_append_new(streams, json_string(control->slots[i].stream));
+            answer->streams[answer->stream_count++].name = control->slots[i].stream;
     }
-    json_object_set_new(answer, "paused_ns", json_integer((json_int_t)paused_ns(primary)));
-    json_object_update_new(answer,
-                           json_pack("{so ss sb sb so so so}", "now_ns",
-                                     json_integer((json_int_t)timeline_now_ns(&primary->timeline)),
-                                     "phase", phase_name(phase), "done",
-                                     phase == PHASE_RUN && !trial_is_running(primary), "virtual",
-                                     control->virtual_time, "stages", stages, "streams", streams,
-                                     "ports", ports_describe(&primary->ports)));
+    answer->paused_ns = paused_ns(primary);
+    answer->now_ns = timeline_now_ns(&primary->timeline);
+    answer->phase = phase_name(phase);
+    answer->done = phase == PHASE_RUN && !trial_is_running(primary);
+    answer->virtual_time = control->virtual_time;
+    json_object_set_new(answer->facts, "ports", ports_describe(&primary->ports));
     if (primary->stages.trial_open && ports_check(&primary->ports, err))
         return -EADDRINUSE;
-    return phase == PHASE_RUN ? perftest_watch_report(control, answer, err) : 0;
+    return phase == PHASE_RUN ? sum_perftests(control, &answer->progress, err) : 0;
 }
 
-int status_describe(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+int status_describe(struct primary *primary, struct answer *answer, struct error *err)
 {
-    char *testbed = config_text(&primary->config, CONFIG_TESTBED);
-    json_t *fields =
-        json_pack("{ss ss}", "testbed", testbed, "stream_dir", primary->control->stream_dir);
-
-    (void)request;
-    free(testbed);
-    if (!fields)
+    if (!g_utf8_validate(primary->control->stream_dir, -1, NULL))
         return error_set(err, -EILSEQ, "the path of the pipeline's streams is not UTF-8");
-    return json_object_update_new(answer, fields);
+    answer->testbed = config_text(&primary->config, CONFIG_TESTBED);
+    answer->path = primary->control->stream_dir;
+    return 0;
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "common/util/member.h"
-#include "primary/ends.h"
 #include "primary/monitor/monitor.h"
 #include "primary/stages/repair.h"
 #include "primary/virtual_time.h"
@@ -50,16 +49,11 @@ static void take_pcap_keys(struct tester_conf *ours, const struct tester_conf *w
     ours->pcap_limit_bytes = wanted->pcap_limit_bytes;
 }
 
-static int compile(struct primary *primary, json_t *request, struct error *err)
+static int compile(struct primary *primary, const struct request *request, struct error *err)
 {
-    struct config_request wanted = { 0 };
+    struct config_request wanted = { .scenario.text = request->scenario,
+                                     .testbed.text = request->testbed };
     struct config config = { 0 };
-    int trial;
-
-    if (json_unpack(request, "{si ss ss}", "trial", &trial, "scenario", &wanted.scenario.text,
-                    "testbed", &wanted.testbed.text))
-        return error_set(err, -EPROTO, "`load` needs trial, scenario and testbed");
-
     int rc = config_load(&wanted, &config, err);
 
     if (!rc)
@@ -67,7 +61,7 @@ static int compile(struct primary *primary, json_t *request, struct error *err)
     if (!rc)
         monitor_expect_trial(primary->monitor, &config);
     if (!rc)
-        rc = plan_compile(&config.scenario, &config.testbed, (uint32_t)trial,
+        rc = plan_compile(&config.scenario, &config.testbed, request->trial,
                           &primary->control->plan, err);
     if (!rc)
         take_pcap_keys(&primary->control->tester, &config.testbed.tester);
@@ -111,7 +105,36 @@ static void open_trial(struct primary *primary)
     }
 }
 
-int trial_load(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+/* This host's emulated ends get their port's MAC. Due before the stages load the plan. */
+static void take_port_macs(struct control *control)
+{
+    for (uint32_t i = 0; i < 2 * control->plan.flow_count; i++) {
+        struct plan_end *end = &control->plan.flows[i / 2].end[i % 2];
+
+        if (end->emulated && end->host == control->host)
+            end->binding.mac = control->ports[end->device].mac;
+    }
+}
+
+/* This host's ends, with what the NICs chose for theirs while they loaded the plan. */
+static GArray *bind_local_ends(struct control *control)
+{
+    GArray *ends = g_array_new(FALSE, FALSE, sizeof(struct flow_end));
+
+    for (uint32_t i = 0; i < 2 * control->plan.flow_count; i++) {
+        struct plan_end *end = &control->plan.flows[i / 2].end[i % 2];
+
+        if (end->host != control->host)
+            continue;
+        if (!end->emulated)
+            end->binding = control->nic_bindings[i / 2][i % 2];
+        g_array_append_vals(ends, &(struct flow_end){ i / 2, i % 2, end->binding, -1 }, 1);
+    }
+    return ends;
+}
+
+static int load(struct primary *primary, const struct request *request, struct answer *answer,
+                struct error *err)
 {
     struct control *control = primary->control;
     int rc = control->order ? expect(primary, PHASE_FLUSH, "drain", err) : 0;
@@ -127,35 +150,13 @@ int trial_load(struct primary *primary, json_t *request, json_t *answer, struct 
             primary->counted[i][c] = control->slots[i].counters[c];
     control->trial.start_ns = control->trial.stop_ns = primary->timeline.end_ns =
         timeline_now_ns(&primary->timeline);
-    ends_take_port_macs(control);
+    take_port_macs(control);
     peers_place(&control->peers, &control->plan, control->host);
     open_trial(primary);
     rc = orders_give(&primary->stages, PHASE_LOAD, err);
-    return rc ? rc : json_object_set_new(answer, "ends", ends_bind_local(control));
-}
-
-int trial_connect(struct primary *primary, json_t *request, json_t *answer, struct error *err)
-{
-    int rc = expect(primary, PHASE_LOAD, "load", err);
-
-    (void)answer;
     if (!rc)
-        rc = ends_bind_all(&primary->control->plan, json_object_get(request, "ends"), err);
-    return rc ? rc : orders_give(&primary->stages, PHASE_CONNECT, err);
-}
-
-int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct error *err)
-{
-    int rc = expect(primary, PHASE_CONNECT, "connect", err);
-
-    (void)request;
-    if (!rc)
-        rc = ports_arm(&primary->ports, err);
-    if (!rc)
-        rc = orders_give(&primary->stages, PHASE_ARM, err);
-    return rc ? rc
-              : json_object_set_new(answer, "now_ns",
-                                    json_integer((json_int_t)timeline_now_ns(&primary->timeline)));
+        answer->ends = bind_local_ends(control);
+    return rc;
 }
 
 static void record_port_clocks(struct primary *primary, uint64_t time_ns)
@@ -174,10 +175,10 @@ static void record_port_clocks(struct primary *primary, uint64_t time_ns)
     }
 }
 
-int trial_run(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+static int run(struct primary *primary, uint64_t start_ns, struct answer *answer, struct error *err)
 {
     struct control *control = primary->control;
-    uint64_t start_ns = member_count(request, "start_ns");
+
     int rc = expect(primary, PHASE_ARM, "arm", err);
 
     if (rc)
@@ -197,17 +198,8 @@ int trial_run(struct primary *primary, json_t *request, json_t *answer, struct e
     link_watch_run(primary->link_watch);
     monitor_show_trial(primary->monitor, primary->counted);
     costs_begin(&primary->stages);
-    rc = orders_give(&primary->stages, PHASE_RUN, err);
-    return rc ? rc : json_object_set_new(answer, "start_ns", json_integer((json_int_t)start_ns));
-}
-
-int trial_stop(struct primary *primary, json_t *request, json_t *answer, struct error *err)
-{
-    (void)request;
-    (void)answer;
-    (void)err;
-    timeline_stop(&primary->timeline);
-    return 0;
+    answer->start_ns = start_ns;
+    return orders_give(&primary->stages, PHASE_RUN, err);
 }
 
 static json_t *counted_in_trial(const struct primary *primary, uint32_t index)
@@ -235,24 +227,24 @@ static json_t *rules_reached(const struct plan *plan, const struct slot *slot)
 }
 
 /* No checksum covers the gap record that is added after a stage's death. */
-static json_t *rows_in_trial(const struct primary *primary, uint32_t index)
+static struct stream_rows rows_in_trial(const struct primary *primary, uint32_t index)
 {
     const struct slot *slot = &primary->control->slots[index];
     uint64_t first_row = primary->counted[index][COUNTER_RECORDS];
     uint64_t end_row = slot->counters[COUNTER_RECORDS];
-    json_t *stream = json_pack("{ss sI sI}", "name", slot->stream, "first_row",
-                               (json_int_t)first_row, "end_row", (json_int_t)end_row);
+    bool covered =
+        slot->checksum.rows == end_row - first_row && !primary->stages.health[index].disturbed;
 
-    if (slot->checksum.rows == end_row - first_row && !primary->stages.health[index].disturbed)
-        member_set_count(stream, "checksum", checksum_value(&slot->checksum));
-    return stream;
+    return (struct stream_rows){ slot->stream, first_row, end_row,
+                                 covered ? (int64_t)checksum_value(&slot->checksum) : -1 };
 }
 
-int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct error *err)
+static int drain(struct primary *primary, struct answer *answer, struct error *err)
 {
     struct control *control = primary->control;
+    json_t *facts = answer->facts;
 
-    trial_stop(primary, request, answer, err);
+    timeline_stop(&primary->timeline);
     primary->timeline.end_ns =
         min_u64(primary->timeline.end_ns,
                 max_u64(timeline_now_ns(&primary->timeline), control->trial.stop_ns));
@@ -263,11 +255,11 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
     if (rc)
         return rc;
     primary->stages.trial_open = false;
-    json_object_set_new(answer, "mbufs",
+    json_object_set_new(facts, "mbufs",
                         repair_count_mbufs(control, primary->stages.reclaimed_mbufs));
-    ports_drain(&primary->ports, answer); /* it counts the ports' drops, so before the counters */
+    ports_drain(&primary->ports, facts); /* it counts the ports' drops, so before the counters */
 
-    json_t *stages = json_array(), *streams = json_array();
+    json_t *stages = json_array();
 
     for (uint32_t i = 0; i < control->slot_count; i++) {
         const struct slot *slot = &control->slots[i];
@@ -280,14 +272,43 @@ int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct
             json_object_set_new(json_array_get(stages, i), "rules_reached",
                                 rules_reached(&control->plan, slot));
         if (slot->records)
-            json_array_append_new(streams, rows_in_trial(primary, i));
+            answer->streams[answer->stream_count++] = rows_in_trial(primary, i);
     }
-    costs_report(&primary->stages, answer, stages);
-    link_watch_report(primary->link_watch, answer);
-    return json_object_update_new(answer,
-                                  json_pack("{ss sI sI sI so so}", "name", primary->host->name,
-                                            "start_ns", (json_int_t)control->trial.start_ns,
-                                            "stop_ns", (json_int_t)control->trial.stop_ns, "end_ns",
-                                            (json_int_t)primary->timeline.end_ns, "streams",
-                                            streams, "stages", stages));
+    costs_report(&primary->stages, facts, stages);
+    link_watch_report(primary->link_watch, facts);
+    return json_object_update_new(facts, json_pack("{ss sI sI sI so}", "name", primary->host->name,
+                                                   "start_ns", (json_int_t)control->trial.start_ns,
+                                                   "stop_ns", (json_int_t)control->trial.stop_ns,
+                                                   "end_ns", (json_int_t)primary->timeline.end_ns,
+                                                   "stages", stages));
+}
+
+int trial_obey(struct primary *primary, const struct request *request, struct answer *answer,
+               struct error *err)
+{
+    int rc;
+
+    switch (request->op) {
+    case OP_LOAD:
+        return load(primary, request, answer, err);
+    case OP_CONNECT:
+        if ((rc = expect(primary, PHASE_LOAD, "load", err)) ||
+            (rc = flow_ends_bind(request->ends, &primary->control->plan, err)))
+            return rc;
+        return orders_give(&primary->stages, PHASE_CONNECT, err);
+    case OP_ARM:
+        if ((rc = expect(primary, PHASE_CONNECT, "connect", err)) ||
+            (rc = ports_arm(&primary->ports, err)))
+            return rc;
+        return orders_give(&primary->stages, PHASE_ARM, err);
+    case OP_RUN:
+        return run(primary, request->start_ns, answer, err);
+    case OP_STOP:
+        timeline_stop(&primary->timeline);
+        return 0;
+    case OP_DRAIN:
+        return drain(primary, answer, err);
+    default:
+        return error_set(err, -EPROTO, "unknown order \"%s\"", op_name(request->op));
+    }
 }

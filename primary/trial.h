@@ -1,17 +1,12 @@
 /* The control messages that take a trial through its phases; docs/architecture.md lists them. */
 #pragma once
 
-#include <jansson.h>
-
+#include "common/protocol/message.h"
 #include "primary/primary.h"
 
-/* Each adds its fields to `answer`. */
-int trial_load(struct primary *primary, json_t *request, json_t *answer, struct error *err);
-int trial_connect(struct primary *primary, json_t *request, json_t *answer, struct error *err);
-int trial_arm(struct primary *primary, json_t *request, json_t *answer, struct error *err);
-int trial_run(struct primary *primary, json_t *request, json_t *answer, struct error *err);
-int trial_stop(struct primary *primary, json_t *request, json_t *answer, struct error *err);
-int trial_drain(struct primary *primary, json_t *request, json_t *answer, struct error *err);
+/* Obeys `load`, `connect`, `arm`, `run`, `stop` or `drain`, and refuses any other request. */
+int trial_obey(struct primary *primary, const struct request *request, struct answer *answer,
+               struct error *err);
 
 /* From `run` until the linger is over. */
 bool trial_is_running(const struct primary *primary);

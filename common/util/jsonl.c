@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "common/util/base.h"
@@ -20,7 +18,8 @@ struct jsonl jsonl_open(int in_fd, int out_fd)
 
 void jsonl_close(struct jsonl *channel)
 {
-    free(channel->buffer);
+    if (channel->unread)
+        g_string_free(channel->unread, TRUE);
     *channel = jsonl_open(-1, -1);
 }
 
@@ -51,77 +50,52 @@ static int write_all(struct jsonl *channel, const char *bytes, size_t count, str
 
 int jsonl_send(struct jsonl *channel, json_t *message, struct error *err)
 {
-    char *text = message ? json_dumps(message, JSON_COMPACT) : NULL;
+    g_autofree char *text = json_dumps(message, JSON_COMPACT);
 
     json_decref(message);
     if (!text)
-        return error_set(err, -ENOMEM, "cannot encode a control message");
-
+        return error_set(err, -EILSEQ, "cannot encode a control message");
     size_t length = strlen(text);
 
     text[length] = '\n';
-    int rc = write_all(channel, text, length + 1, err);
-
-    free(text);
-    return rc;
+    return write_all(channel, text, length + 1, err);
 }
 
-static int take_line(struct jsonl *channel, json_t **message, struct error *err)
+static int read_more(struct jsonl *channel, int timeout_ms, struct error *err)
 {
-    size_t unscanned = channel->used - channel->scanned;
-    char *end = unscanned ? memchr(channel->buffer + channel->scanned, '\n', unscanned) : NULL;
-    json_error_t problem;
+    char bytes[READ_BYTES];
 
-    if (!end) {
-        channel->scanned = channel->used;
-        return -EAGAIN;
-    }
-    size_t length = (size_t)(end - channel->buffer) + 1;
-
-    *message = json_loadb(channel->buffer, length, 0, &problem);
-    channel->used -= length;
-    channel->scanned = 0;
-    memmove(channel->buffer, end + 1, channel->used);
-    return *message ? 0 : error_set(err, -EBADMSG, "bad control message: %s", problem.text);
-}
-
-static int fill(struct jsonl *channel, int timeout_ms, struct error *err)
-{
+    channel->scanned = channel->unread->len;
+    if (channel->unread->len > LINE_BYTES_MAX)
+        return error_set(err, -ENOMEM, "a control message is too long");
     if (poll(&(struct pollfd){ .fd = channel->in_fd, .events = POLLIN }, 1, timeout_ms) <= 0)
         return error_set(err, -EAGAIN, "no answer in time");
-    if (channel->size - channel->used < READ_BYTES) {
-        size_t size = 2 * channel->size + READ_BYTES;
-        char *grown = size <= LINE_BYTES_MAX ? realloc(channel->buffer, size) : NULL;
-
-        if (!grown)
-            return error_set(err, -ENOMEM, "a control message is too long");
-        channel->buffer = grown;
-        channel->size = size;
-    }
-    ssize_t got = read(channel->in_fd, channel->buffer + channel->used, READ_BYTES);
+    ssize_t got = read(channel->in_fd, bytes, sizeof(bytes));
 
     if (got < 0 && (errno == EINTR || errno == EAGAIN))
         return error_set(err, -EAGAIN, "no answer in time");
     if (got <= 0)
         return error_set(err, -EPIPE, "the control connection closed");
-    channel->used += (size_t)got;
+    g_string_append_len(channel->unread, bytes, got);
     return 0;
 }
 
 int jsonl_receive(struct jsonl *channel, int timeout_ms, json_t **message, struct error *err)
 {
     uint64_t begun_ns = monotonic_ns();
-    int rc;
+    GString *unread = channel->unread = channel->unread ? channel->unread : g_string_new(NULL);
+    json_error_t problem;
+    const char *end;
 
-    while ((rc = take_line(channel, message, err)) == -EAGAIN) {
-        uint64_t spent_ms = (monotonic_ns() - begun_ns) / NS_PER_MS;
-        int left_ms = -1;
+    while (!(end = memchr(unread->str + channel->scanned, '\n', unread->len - channel->scanned))) {
+        uint64_t spent_ms = min_u64((monotonic_ns() - begun_ns) / NS_PER_MS, (uint64_t)timeout_ms);
+        int rc = read_more(channel, timeout_ms - (int)spent_ms, err);
 
-        if (timeout_ms >= 0)
-            left_ms = timeout_ms - (int)min_u64(spent_ms, (uint64_t)timeout_ms);
-        rc = fill(channel, left_ms, err);
         if (rc)
-            break;
+            return rc;
     }
-    return rc;
+    *message = json_loadb(unread->str, (size_t)(end - unread->str), 0, &problem);
+    g_string_erase(unread, 0, end + 1 - unread->str);
+    channel->scanned = 0;
+    return *message ? 0 : error_set(err, -EBADMSG, "bad control message: %s", problem.text);
 }

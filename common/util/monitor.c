@@ -9,23 +9,13 @@
 #define START_MS 60000
 #define RETRY_US 20000
 
-struct sockaddr_un monitor_address(const struct runtime *runtime)
-{
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-
-    /* As long as the control socket's name, which is known to fit. */
-    memcpy(address.sun_path, runtime->socket, sizeof(address.sun_path));
-    memcpy(strrchr(address.sun_path, '/'), "/monitor", sizeof("/monitor"));
-    return address;
-}
-
 static int ask_once(const struct runtime *runtime, json_t *request, json_t **answer,
                     struct error *err)
 {
-    struct sockaddr_un address = monitor_address(runtime);
+    struct sockaddr_un address = runtime_address(runtime, "monitor");
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     struct jsonl channel = jsonl_open(fd, fd);
-    char *text = json_dumps(request, JSON_COMPACT);
+    g_autofree char *text = json_dumps(request, JSON_COMPACT);
     int rc = -EPIPE;
 
     if (connect(fd, (struct sockaddr *)&address, sizeof(address)))
@@ -33,7 +23,7 @@ static int ask_once(const struct runtime *runtime, json_t *request, json_t **ans
     else if (text && send(fd, text, strlen(text), MSG_NOSIGNAL) > 0 &&
              send(fd, "\n", 1, MSG_NOSIGNAL) > 0)
         rc = jsonl_receive(&channel, ANSWER_MS, answer, err);
-    free(text);
+
     jsonl_close(&channel);
     if (fd >= 0)
         close(fd);

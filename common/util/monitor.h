@@ -4,12 +4,8 @@
  */
 #pragma once
 
-#include <sys/un.h>
-
 #include "common/util/jsonl.h"
 #include "common/util/runtime.h"
-
-struct sockaddr_un monitor_address(const struct runtime *runtime);
 
 /* Takes the request. -ETIMEDOUT: the primary lives but does not answer; -ENOENT: it has gone. */
 int monitor_ask(const struct runtime *runtime, json_t *request, json_t **answer, struct error *err);

@@ -1,65 +1,90 @@
 #include "common/util/roster.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
+#include <glib.h>
 #include <unistd.h>
 
 #include "common/util/member.h"
 #include "common/util/publish.h"
 
-#define PATH_ROOM (PATH_MAX + NAME_MAX)
-
-static const char *locate(const struct runtime *runtime, const char *name, const char *suffix,
-                          char path[PATH_ROOM])
+const char *roster_state_name(enum roster_state state)
 {
-    snprintf(path, PATH_ROOM, "%s/%s.%s", runtime->dir, name, suffix);
-    return path;
+    static const char *const names[] = { "absent", "ready",  "hung", "stopped",
+                                         "dead",   "failed", "gone" };
+
+    return names[state];
 }
 
-int roster_write(const struct runtime *runtime, json_t *stages, struct error *err)
+json_t *roster_entry_json(const struct roster_entry *entry)
 {
-    char path[PATH_ROOM];
+    return json_pack("{ss ss si si ss*}", "name", entry->name, "state",
+                     roster_state_name(entry->state), "pid", entry->pid, "restarts",
+                     entry->restarts, "error", entry->error);
+}
 
-    locate(runtime, "stages", "json", path);
-    if (!stages) {
+json_t *roster_to_json(const struct roster *roster)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < roster->count; i++)
+        json_array_append_new(list, roster_entry_json(&roster->stages[i]));
+    return list;
+}
+
+struct roster roster_from_json(const json_t *list)
+{
+    struct roster roster = { .count = min_u64(json_array_size(list), ROSTER_STAGES_MAX) };
+
+    for (size_t i = 0; i < roster.count; i++) {
+        const json_t *json = json_array_get(list, i);
+        struct roster_entry *entry = &roster.stages[i];
+
+        g_strlcpy(entry->name, member_text(json, "name"), sizeof(entry->name));
+        entry->state = ROSTER_GONE;
+        while (entry->state && !member_is(json, "state", roster_state_name(entry->state)))
+            entry->state--;
+        entry->pid = (pid_t)member_count(json, "pid");
+        entry->restarts = (uint32_t)member_count(json, "restarts");
+        entry->error = json_string_value(json_object_get(json, "error"));
+    }
+    return roster;
+}
+
+int roster_write(const struct runtime *runtime, const struct roster *roster, struct error *err)
+{
+    g_autofree char *path = g_build_filename(runtime->dir, "stages.json", NULL);
+
+    if (!roster) {
         unlink(path);
         return 0;
     }
-    char *text = json_dumps(stages, JSON_COMPACT);
-    int rc = text ? publish_file(path, &(struct iovec){ text, strlen(text) }, 1, err)
-                  : error_set(err, -ENOMEM, "out of memory");
+    json_auto_t *list = roster_to_json(roster);
+    g_autofree char *text = json_dumps(list, JSON_COMPACT);
 
-    free(text);
-    json_decref(stages);
-    return rc;
+    return publish_file(path, &(struct iovec){ text, strlen(text) }, 1, err);
 }
 
-json_t *roster_read(const struct runtime *runtime)
+bool roster_read(const struct runtime *runtime, struct roster *roster)
 {
-    char path[PATH_ROOM];
+    g_autofree char *path = g_build_filename(runtime->dir, "stages.json", NULL);
+    json_auto_t *list = json_load_file(path, 0, NULL);
 
-    return json_load_file(locate(runtime, "stages", "json", path), 0, NULL);
+    *roster = roster_from_json(list);
+    return list != NULL;
 }
 
-json_t *roster_find(const json_t *stages, const char *stage)
+const struct roster_entry *roster_find(const struct roster *roster, const char *stage)
 {
-    return member_find(stages, "name", stage);
-}
-
-bool roster_in_service(const json_t *entry)
-{
-    const char *state = member_text(entry, "state");
-
-    return !strcmp(state, "ready") || !strcmp(state, "hung");
+    for (size_t i = 0; i < roster->count; i++)
+        if (!strcmp(roster->stages[i].name, stage))
+            return &roster->stages[i];
+    return NULL;
 }
 
 int roster_hold(const struct runtime *runtime, const char *stage, bool held, struct error *err)
 {
-    char path[PATH_ROOM];
+    g_autofree char *path = g_strdup_printf("%s/%s.held", runtime->dir, stage);
 
-    locate(runtime, stage, "held", path);
     if (held ? publish_file(path, NULL, 0, err) : unlink(path) && errno != ENOENT)
         return error_set(err, -EIO, "cannot change %s: %s", path, strerror(errno));
     return 0;
@@ -67,7 +92,7 @@ int roster_hold(const struct runtime *runtime, const char *stage, bool held, str
 
 bool roster_is_held(const struct runtime *runtime, const char *stage)
 {
-    char path[PATH_ROOM];
+    g_autofree char *path = g_strdup_printf("%s/%s.held", runtime->dir, stage);
 
-    return !access(locate(runtime, stage, "held", path), F_OK);
+    return !access(path, F_OK);
 }

@@ -1,22 +1,20 @@
 #include "common/util/runtime.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <glib.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "common/util/hugepages.h"
 #include "common/util/own_folder.h"
 
 #define PREFIX "anytest-"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-#define PATH_ROOM (PATH_MAX + NAME_MAX + 8)
+#define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-"
+#define LISTEN_BACKLOG 16
 
 /* Where DPDK would look by itself, unless other users can write there. */
 static int find_base(char base[PATH_MAX], struct error *err)
@@ -53,24 +51,21 @@ int runtime_locate(const char *name, struct runtime *runtime, struct error *err)
 
     if (rc)
         return rc;
-    if (snprintf(runtime->socket, sizeof(runtime->socket), "%s/dpdk/" PREFIX "%s/control", base,
-                 name) >= (int)sizeof(runtime->socket))
-        return error_set(err, -ENAMETOOLONG,
-                         "%s/dpdk/" PREFIX "%s is too long a path for a socket; set "
-                         "RUNTIME_DIRECTORY to a shorter one",
-                         base, name);
-    memcpy(runtime->name, name, length + 1);
-    memcpy(runtime->base, base, strlen(base) + 1);
+    g_strlcpy(runtime->name, name, sizeof(runtime->name));
+    g_strlcpy(runtime->base, base, sizeof(runtime->base));
     snprintf(runtime->prefix, sizeof(runtime->prefix), PREFIX "%s", name);
-    snprintf(runtime->dir, sizeof(runtime->dir), "%s/dpdk/" PREFIX "%s", runtime->base, name);
+    g_snprintf(runtime->dir, sizeof(runtime->dir), "%s/dpdk/" PREFIX "%s", base, name);
+    if (strlen(runtime->dir) + sizeof("/control") > G_SIZEOF_MEMBER(struct sockaddr_un, sun_path))
+        return error_set(
+            err, -ENAMETOOLONG,
+            "%s is too long a path for a socket; set RUNTIME_DIRECTORY to a shorter one",
+            runtime->dir);
     return 0;
 }
 
 static int open_lock(const struct runtime *runtime, const char *stage, int flags)
 {
-    char path[PATH_ROOM];
-
-    snprintf(path, sizeof(path), "%s/%s.lock", runtime->dir, stage);
+    g_autofree char *path = g_strdup_printf("%s/%s.lock", runtime->dir, stage);
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
 
     return fd < 0 ? -errno : fd;
@@ -107,24 +102,22 @@ bool runtime_is_locked(const struct runtime *runtime, const char *stage)
     return locked;
 }
 
-static DIR *open_parent(void)
+/* The folder of this user's pipelines, or NULL. */
+static GDir *open_pipelines(void)
 {
-    char base[PATH_MAX], parent[PATH_ROOM];
+    char base[PATH_MAX];
+    g_autofree char *path =
+        find_base(base, &(struct error){ "" }) ? NULL : g_build_filename(base, "dpdk", NULL);
 
-    if (find_base(base, &(struct error){ "" }))
-        return NULL;
-    snprintf(parent, sizeof(parent), "%s/dpdk", base);
-    return opendir(parent);
+    return path ? g_dir_open(path, 0, NULL) : NULL;
 }
 
 /* The next pipeline that has a folder there, alive or dead. */
-static bool next_pipeline(DIR *parent, struct runtime *runtime)
+static bool next_pipeline(GDir *pipelines, struct runtime *runtime)
 {
-    struct error ignored;
-
-    for (struct dirent *entry; parent && (entry = readdir(parent));)
-        if (!strncmp(entry->d_name, PREFIX, strlen(PREFIX)) &&
-            !runtime_locate(entry->d_name + strlen(PREFIX), runtime, &ignored))
+    for (const char *name; pipelines && (name = g_dir_read_name(pipelines));)
+        if (g_str_has_prefix(name, PREFIX) &&
+            !runtime_locate(name + strlen(PREFIX), runtime, &(struct error){ "" }))
             return true;
     return false;
 }
@@ -132,17 +125,15 @@ static bool next_pipeline(DIR *parent, struct runtime *runtime)
 /* Returns how many pipelines run, with their names in `names` and the last in `last`. */
 static unsigned list_running(struct runtime *last, struct error *names)
 {
-    DIR *parent = open_parent();
+    g_autoptr(GDir) pipelines = open_pipelines();
     unsigned count = 0;
 
-    for (struct runtime found; next_pipeline(parent, &found);) {
+    for (struct runtime found; next_pipeline(pipelines, &found);) {
         if (!runtime_is_locked(&found, "primary"))
             continue;
         error_format(names, "%s%s%s", names->text, count++ ? ", " : "", found.name);
         *last = found;
     }
-    if (parent)
-        closedir(parent);
     return count;
 }
 
@@ -175,14 +166,37 @@ int runtime_find_running(const char *name, struct runtime *runtime, struct error
                      names.text);
 }
 
-int runtime_connect(const struct runtime *runtime, struct error *err)
+struct sockaddr_un runtime_address(const struct runtime *runtime, const char *socket_name)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+    g_snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s", runtime->dir, socket_name);
+    return address;
+}
+
+int runtime_listen(const struct runtime *runtime, const char *socket_name, int flags,
+                   struct error *err)
+{
+    struct sockaddr_un address = runtime_address(runtime, socket_name);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
+
+    if (fd >= 0 && !bind(fd, (struct sockaddr *)&address, sizeof(address)) &&
+        !listen(fd, LISTEN_BACKLOG))
+        return fd;
+    error_format(err, "cannot listen on %s: %s", address.sun_path, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -EIO;
+}
+
+int runtime_connect(const struct runtime *runtime, struct error *err)
+{
+    struct sockaddr_un address = runtime_address(runtime, "control");
     int fd = runtime_check_running(runtime, err);
 
     if (fd)
         return fd;
-    memcpy(address.sun_path, runtime->socket, sizeof(address.sun_path));
+
     fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd >= 0 && !connect(fd, (struct sockaddr *)&address, sizeof(address)))
         return fd;
@@ -194,8 +208,7 @@ int runtime_connect(const struct runtime *runtime, struct error *err)
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *where)
 {
-    (void)status;
-    (void)kind;
+    (void)status, (void)kind;
     if (where->level && strcmp(path + where->base, "primary.lock") != 0)
         remove(path);
     return 0;
@@ -225,9 +238,7 @@ static int make_private_dir(const char *path, struct error *err)
 
 int runtime_claim(const struct runtime *runtime, struct error *err)
 {
-    char parent[PATH_ROOM];
-
-    snprintf(parent, sizeof(parent), "%s/dpdk", runtime->base);
+    g_autofree char *parent = g_path_get_dirname(runtime->dir);
     int fd = make_private_dir(parent, err);
 
     if (fd)
@@ -252,7 +263,7 @@ int runtime_claim(const struct runtime *runtime, struct error *err)
 
 void runtime_remove(const struct runtime *runtime)
 {
-    char path[PATH_ROOM];
+    g_autofree char *path = g_build_filename(runtime->dir, "primary.lock", NULL);
 
     /* A stage that was attaching as its primary left makes a hugepage file with no folder. */
     mkdir(runtime->dir, 0700);
@@ -261,7 +272,7 @@ void runtime_remove(const struct runtime *runtime)
     if (fd < 0)
         return;
     remove_leftovers(runtime);
-    snprintf(path, sizeof(path), "%s/primary.lock", runtime->dir);
+
     unlink(path);
     rmdir(runtime->dir);
     close(fd);
@@ -269,10 +280,8 @@ void runtime_remove(const struct runtime *runtime)
 
 void runtime_sweep(void)
 {
-    DIR *parent = open_parent();
+    g_autoptr(GDir) pipelines = open_pipelines();
 
-    for (struct runtime runtime; next_pipeline(parent, &runtime);)
+    for (struct runtime runtime; next_pipeline(pipelines, &runtime);)
         runtime_remove(&runtime);
-    if (parent)
-        closedir(parent);
 }

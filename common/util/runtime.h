@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/un.h>
 
 #include "common/util/base.h"
 #include "common/util/error.h"
@@ -14,7 +15,6 @@ struct runtime {
     char prefix[RUNTIME_NAME_MAX + 8]; /* "anytest-NAME": DPDK's --file-prefix */
     char base[108];     /* only this user can write there: DPDK's RUNTIME_DIRECTORY */
     char dir[PATH_MAX]; /* DPDK's runtime folder for that prefix */
-    char socket[108];   /* the primary's, in that folder */
 };
 
 /* Checks the name (letters, digits, '.', '_', '-') and fills in the paths. Creates only `base`. */
@@ -26,8 +26,7 @@ int runtime_locate(const char *name, struct runtime *runtime, struct error *err)
  */
 int runtime_claim(const struct runtime *runtime, struct error *err);
 
-/* Takes the lock by which a stage shows that it lives: a descriptor, or -EBUSY for a second copy.
- */
+/* Takes the lock that shows that a stage lives: a descriptor, or -EBUSY for a second copy. */
 int runtime_lock(const struct runtime *runtime, const char *stage);
 
 /* Whether that stage, or "primary", lives. */
@@ -39,7 +38,14 @@ int runtime_check_running(const struct runtime *runtime, struct error *err);
 /* The running pipeline of that name or, for NULL, the only one. -ENOENT: there is none. */
 int runtime_find_running(const char *name, struct runtime *runtime, struct error *err);
 
-/* Returns a descriptor that is connected to the primary's socket. */
+/* Of the primary's socket "control" or "monitor". */
+struct sockaddr_un runtime_address(const struct runtime *runtime, const char *socket_name);
+
+/* Returns a descriptor that listens there. `flags` are socket()'s. */
+int runtime_listen(const struct runtime *runtime, const char *socket_name, int flags,
+                   struct error *err);
+
+/* Returns a descriptor that is connected to the control socket. */
 int runtime_connect(const struct runtime *runtime, struct error *err);
 
 /* Removes the folder and the hugepage files, unless a primary holds them. */

@@ -4,8 +4,11 @@
 
 #define NARROWINGS 64 /* each leaves at most two thirds: 1e-14 of drift in the end */
 
-/* What a line through one time may weigh: its ceiling, its floor, or the room between them. */
-struct question {
+/*
+ * What the search over drifts maximises, at `time_ns`: the highest offset that the probes allow
+ * (`ceiling`), the negative of the lowest (`floor`), or with both the gap between the two.
+ */
+struct drift_objective {
     const struct two_way *probes;
     double time_ns;
     bool ceiling, floor;
@@ -45,19 +48,19 @@ static double tightest(const struct two_way_limit *limits, double sign, double d
 }
 
 /* A sum of minima of lines, and so concave in the drift. */
-static double answer(struct question question, double drift)
+static double evaluate(struct drift_objective objective, double drift)
 {
-    const struct two_way *probes = question.probes;
+    const struct two_way *probes = objective.probes;
 
-    return (question.ceiling ? tightest(probes->ceilings, 1, drift, question.time_ns) : 0) +
-           (question.floor ? tightest(probes->floors, -1, drift, question.time_ns) : 0);
+    return (objective.ceiling ? tightest(probes->ceilings, 1, drift, objective.time_ns) : 0) +
+           (objective.floor ? tightest(probes->floors, -1, drift, objective.time_ns) : 0);
 }
 
-static double best_drift(struct question question, double low, double high)
+static double best_drift(struct drift_objective objective, double low, double high)
 {
     for (int i = 0; i < NARROWINGS; i++) {
         double third = (high - low) / 3;
-        double lower = answer(question, low + third), upper = answer(question, high - third);
+        double lower = evaluate(objective, low + third), upper = evaluate(objective, high - third);
 
         low += lower <= upper ? third : 0;
         high -= lower >= upper ? third : 0;
@@ -66,12 +69,13 @@ static double best_drift(struct question question, double low, double high)
 }
 
 /* From a drift that leaves `least_ns` of room towards one that may not: the last that does. */
-static double last_drift(struct question room, double least_ns, double inside, double outside)
+static double last_drift(struct drift_objective room, double least_ns, double inside,
+                         double outside)
 {
     for (int i = 0; i < NARROWINGS; i++) {
         double middle = (inside + outside) / 2;
 
-        *(answer(room, middle) >= least_ns ? &inside : &outside) = middle;
+        *(evaluate(room, middle) >= least_ns ? &inside : &outside) = middle;
     }
     return outside;
 }
@@ -84,10 +88,10 @@ static double slack_ns(const struct two_way_fit *fit)
 
 bool two_way_fit(const struct two_way *probes, struct two_way_fit *fit)
 {
-    struct question room = { probes, 0, true, true };
+    struct drift_objective room = { probes, 0, true, true };
     double drift = best_drift(room, -TWO_WAY_DRIFT_MAX, TWO_WAY_DRIFT_MAX);
 
-    fit->round_trip_ns = answer(room, drift);
+    fit->round_trip_ns = evaluate(room, drift);
     fit->drift = (struct two_way_range){
         drift,
         last_drift(room, -2 * slack_ns(fit), drift, -TWO_WAY_DRIFT_MAX),
@@ -99,13 +103,13 @@ bool two_way_fit(const struct two_way *probes, struct two_way_fit *fit)
 struct two_way_range two_way_offset(const struct two_way *probes, const struct two_way_fit *fit,
                                     double time_ns)
 {
-    struct question ceiling = { probes, time_ns, .ceiling = true };
-    struct question floor = { probes, time_ns, .floor = true };
+    struct drift_objective ceiling = { probes, time_ns, .ceiling = true };
+    struct drift_objective floor = { probes, time_ns, .floor = true };
     struct two_way_range drift = fit->drift;
 
     return (struct two_way_range){
-        (answer(ceiling, drift.value) - answer(floor, drift.value)) / 2,
-        -answer(floor, best_drift(floor, drift.low, drift.high)) - slack_ns(fit),
-        answer(ceiling, best_drift(ceiling, drift.low, drift.high)) + slack_ns(fit),
+        (evaluate(ceiling, drift.value) - evaluate(floor, drift.value)) / 2,
+        -evaluate(floor, best_drift(floor, drift.low, drift.high)) - slack_ns(fit),
+        evaluate(ceiling, best_drift(ceiling, drift.low, drift.high)) + slack_ns(fit),
     };
 }

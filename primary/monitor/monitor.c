@@ -6,14 +6,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/protocol/message.h"
 #include "common/trace/live_ring.h"
-#include "common/util/member.h"
-#include "common/util/monitor.h"
 #include "primary/monitor/stats.h"
 #include "primary/monitor/telemetry.h"
 
 #define CLIENT_PATIENCE_MS 500
-#define BACKLOG 16
 
 struct monitor {
     int listener, live_fd;
@@ -90,47 +88,38 @@ static json_t *describe_trial(const struct monitor *monitor)
 json_t *monitor_read_stats(void)
 {
     pthread_mutex_lock(&lock);
-    json_t *answer = current ? stats_read(&current->stats, NULL) : NULL;
+    json_t *answer = current ? stats_read(&current->stats, "", false) : NULL;
 
     pthread_mutex_unlock(&lock);
     return answer;
 }
 
-static json_t *answer_to(struct monitor *monitor, const json_t *request)
+static int give_up_at(void *deadline_ns, struct error *err)
 {
-    const char *op = member_text(request, "op");
-    json_t *answer = NULL;
-
-    pthread_mutex_lock(&lock);
-    if (!strcmp(op, "stats"))
-        answer = stats_read(&monitor->stats, request);
-    else if (!strcmp(op, "trial"))
-        answer = describe_trial(monitor);
-    pthread_mutex_unlock(&lock);
-    return answer;
+    return monotonic_ns() < *(uint64_t *)deadline_ns
+               ? 0
+               : error_set(err, -ETIMEDOUT, "it does not read");
 }
 
 /* A client that stalls is left behind. */
 static void serve_client(struct monitor *monitor, int fd)
 {
-    const struct timeval patience = { .tv_usec = CLIENT_PATIENCE_MS * 1000L };
-    struct jsonl client = jsonl_open(fd, fd);
-    json_t *request = NULL, *answer = NULL;
+    uint64_t deadline_ns;
+    struct jsonl client = { fd, fd, .keep_waiting = give_up_at, .context = &deadline_ns };
+    REQUEST_SCOPED struct request request = { 0 };
     struct error ignored;
 
-    if (!jsonl_receive(&client, CLIENT_PATIENCE_MS, &request, &ignored))
-        answer = answer_to(monitor, request);
-    char *text = answer ? json_dumps(answer, JSON_COMPACT) : NULL;
+    request_receive(&client, CLIENT_PATIENCE_MS, &request, &ignored);
+    if (request.op == OP_STATS || request.op == OP_TRIAL) {
+        pthread_mutex_lock(&lock);
+        json_t *answer = request.op == OP_STATS
+                             ? stats_read(&monitor->stats, request.filter, request.zero)
+                             : describe_trial(monitor);
 
-    if (text && !setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience))) {
-        size_t length = strlen(text);
-
-        text[length] = '\n';
-        send(fd, text, length + 1, MSG_NOSIGNAL);
+        pthread_mutex_unlock(&lock);
+        deadline_ns = monotonic_ns() + CLIENT_PATIENCE_MS * NS_PER_MS;
+        jsonl_send(&client, answer, &ignored);
     }
-    free(text);
-    json_decref(answer);
-    json_decref(request);
     jsonl_close(&client);
 }
 
@@ -155,14 +144,9 @@ static void *serve(void *argument)
 
 static int listen_on_socket(struct monitor *monitor, struct error *err)
 {
-    struct sockaddr_un address = monitor_address(monitor->stats.runtime);
-
-    monitor->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (monitor->listener < 0 ||
-        bind(monitor->listener, (struct sockaddr *)&address, sizeof(address)) ||
-        listen(monitor->listener, BACKLOG))
-        return error_set(err, -EIO, "cannot listen on %s: %s", address.sun_path, strerror(errno));
-
+    monitor->listener = runtime_listen(monitor->stats.runtime, "monitor", 0, err);
+    if (monitor->listener < 0)
+        return monitor->listener;
     int rc = pthread_create(&monitor->thread, NULL, serve, monitor);
 
     if (rc)
@@ -175,10 +159,8 @@ static int listen_on_socket(struct monitor *monitor, struct error *err)
 int monitor_open(const struct control *control, const struct host_conf *host,
                  const struct runtime *runtime, struct monitor **made, struct error *err)
 {
-    struct monitor *monitor = *made = calloc(1, sizeof(*monitor));
+    struct monitor *monitor = *made = g_new0(struct monitor, 1);
 
-    if (!monitor)
-        return error_set(err, -ENOMEM, "out of memory");
     monitor->stats.control = control;
     monitor->stats.host = host;
     monitor->stats.runtime = runtime;
@@ -208,7 +190,7 @@ void monitor_close(struct monitor *monitor)
         close(monitor->listener);
     if (monitor->live_fd >= 0)
         close(monitor->live_fd);
-    stats_free(&monitor->stats);
+
     json_decref(monitor->first_rows);
     free(monitor->scenario);
     free(monitor->testbed);

@@ -8,11 +8,21 @@
 
 #define ROW_NAME_MAX (CONFIG_NAME_MAX + ROCE_IP_TEXT_MAX + 1)
 
+enum section {
+    PORTS,
+    NICS,
+    PEERS,
+    STAGES,
+    SECTION_COUNT
+};
+
+static const char *const section_names[] = { "ports", "nics", "peers", "stages" };
+
 struct reading {
     struct stats *stats;
     const char *filter;
     bool zero;
-    json_t *answer;
+    json_t *sections[SECTION_COUNT];
 };
 
 static const enum counter drop_reasons[] = {
@@ -20,11 +30,6 @@ static const enum counter drop_reasons[] = {
     COUNTER_RX_MALFORMED,   COUNTER_RX_UNKNOWN_QP, COUNTER_RX_ICRC_BAD,    COUNTER_RX_RULE_DROPS,
     COUNTER_RX_EVENT_DROPS, COUNTER_PORT_RX_DROPS, COUNTER_RECORD_DROPS,   COUNTER_TX_LINK_DROPS,
 };
-
-static json_t *json_count(uint64_t count)
-{
-    return json_integer((json_int_t)count);
-}
 
 static uint64_t failures(const uint64_t counts[COUNTER_COUNT])
 {
@@ -47,58 +52,41 @@ void stats_begin_trial(struct stats *stats)
     stats->has_trial = true;
 }
 
-void stats_free(struct stats *stats)
-{
-    json_decref(stats->zeroes);
-    stats->zeroes = NULL;
-}
-
-static json_t *member_object(json_t *object, const char *key)
-{
-    if (!json_object_get(object, key))
-        json_object_set_new(object, key, json_object());
-    return json_object_get(object, key);
-}
-
 static void summarise(json_t *row, const uint64_t counts[COUNTER_COUNT])
 {
     json_t *dropped = json_object();
 
     for (size_t i = 0; i < ARRAY_SIZE(drop_reasons); i++)
         if (counts[drop_reasons[i]])
-            json_object_set_new(dropped, counter_names[drop_reasons[i]],
-                                json_count(counts[drop_reasons[i]]));
-    json_object_set_new(row, "sent",
-                        json_count(counts[COUNTER_TX_FRAMES] + counts[COUNTER_VERBS_POSTS]));
-    json_object_set_new(row, "received",
-                        json_count(counts[COUNTER_RX_FRAMES] + counts[COUNTER_VERBS_COMPLETIONS]));
+            member_set_count(dropped, counter_names[drop_reasons[i]], counts[drop_reasons[i]]);
+    member_set_count(row, "sent", counts[COUNTER_TX_FRAMES] + counts[COUNTER_VERBS_POSTS]);
+    member_set_count(row, "received",
+                     counts[COUNTER_RX_FRAMES] + counts[COUNTER_VERBS_COMPLETIONS]);
     json_object_set_new(row, "dropped", dropped);
-    json_object_set_new(row, "timeouts", json_count(counts[COUNTER_TX_TIMEOUTS]));
+    member_set_count(row, "timeouts", counts[COUNTER_TX_TIMEOUTS]);
 }
 
 /* Takes `row`. The filter picks a section, a row with all its counters, or some counters. */
-static void add_row(struct reading *reading, const char *section, json_t *row,
-                    uint64_t counts[COUNTER_COUNT])
+static void add_row(struct reading *reading, enum section section, const char *name, json_t *row,
+                    uint64_t counts[COUNTER_COUNT], uint64_t zeroes[COUNTER_COUNT])
 {
-    const char *name = member_text(row, "name");
-    bool whole = strcasestr(section, reading->filter) == section ||
-                 (name && strcasestr(name, reading->filter));
-    json_t *zeroes = member_object(member_object(reading->stats->zeroes, section), name);
+    bool whole = !strncasecmp(section_names[section], reading->filter, strlen(reading->filter)) ||
+                 strcasestr(name, reading->filter);
     json_t *counters = json_object();
 
     for (int c = 0; c < COUNTER_COUNT; c++) {
         uint64_t total = counts[c];
 
-        counts[c] -= (uint64_t)json_integer_value(json_object_get(zeroes, counter_names[c]));
+        counts[c] -= zeroes[c];
         if (!total || (!whole && !strcasestr(counter_names[c], reading->filter)))
             continue;
-        json_object_set_new(counters, counter_names[c], json_count(counts[c]));
+        member_set_count(counters, counter_names[c], counts[c]);
         if (reading->zero)
-            json_object_set_new(zeroes, counter_names[c], json_count(total));
+            zeroes[c] = total;
     }
     summarise(row, counts);
     if (whole || json_object_size(counters))
-        json_array_append(json_object_get(reading->answer, section), row);
+        json_array_append(reading->sections[section], row);
     json_object_set_new(row, "counters", counters);
     json_decref(row);
 }
@@ -110,12 +98,13 @@ static const char *device_name(const struct host_conf *host, uint32_t row)
 
 static void add_device(struct reading *reading, uint32_t device, const char *state)
 {
+    const char *name = device_name(reading->stats->host, device);
     uint64_t counts[COUNTER_COUNT] = { 0 };
 
     control_count_device(reading->stats->control, device, counts);
-    add_row(reading, device < PEER_FIRST_NIC ? "ports" : "nics",
-            json_pack("{ss ss}", "name", device_name(reading->stats->host, device), "state", state),
-            counts);
+    add_row(reading, device < PEER_FIRST_NIC ? PORTS : NICS, name,
+            json_pack("{ss ss}", "name", name, "state", state), counts,
+            reading->stats->row_zeroes[device]);
 }
 
 static bool is_active(const struct reading *reading, uint32_t row)
@@ -150,22 +139,23 @@ static void add_peer_row(struct reading *reading, uint32_t row)
         state = "failed";
     snprintf(name, sizeof(name), "%s@%s", roce_ip_format(&peer->ip, address), device);
     add_row(
-        reading, "peers",
+        reading, PEERS, name,
         json_pack("{ss ss ss ss}", "name", name, "address", address, "via", device, "state", state),
-        counts);
+        counts, reading->stats->row_zeroes[row]);
 }
 
-static void add_stage(struct reading *reading, const struct slot *slot, const json_t *roster)
+static void add_stage(struct reading *reading, uint32_t index, const struct roster *roster)
 {
-    json_t *listed = roster_find(roster, slot->name);
+    const struct slot *slot = &reading->stats->control->slots[index];
+    const struct roster_entry *listed = roster_find(roster, slot->name);
     uint64_t counts[COUNTER_COUNT], beat_ns = slot->heartbeat_ns;
-    json_t *row =
-        listed ? json_copy(listed) : json_pack("{ss ss}", "name", slot->name, "state", "absent");
+    json_t *row = listed ? roster_entry_json(listed)
+                         : json_pack("{ss ss}", "name", slot->name, "state", "absent");
 
-    json_object_set_new(row, "cpu_ns", json_count(slot->vitals.cpu_ns));
-    if (slot->kind != STAGE_PRIMARY && roster_in_service(row)) {
-        json_object_set_new(row, "silent_ns", json_count(monotonic_ns() - beat_ns));
-        json_object_set_new(row, "longest_stall_ns", json_count(slot->vitals.longest_stall_ns));
+    member_set_count(row, "cpu_ns", slot->vitals.cpu_ns);
+    if (slot->kind != STAGE_PRIMARY && roster_in_service(listed)) {
+        member_set_count(row, "silent_ns", monotonic_ns() - beat_ns);
+        member_set_count(row, "longest_stall_ns", slot->vitals.longest_stall_ns);
     }
     if (slot->records)
         json_object_set_new(row, "ring_fill",
@@ -173,26 +163,22 @@ static void add_stage(struct reading *reading, const struct slot *slot, const js
                                       rte_ring_get_capacity(slot->records)));
     for (int c = 0; c < COUNTER_COUNT; c++)
         counts[c] = slot->counters[c];
-    add_row(reading, "stages", row, counts);
+    add_row(reading, STAGES, slot->name, row, counts, reading->stats->stage_zeroes[index]);
 }
 
-json_t *stats_read(struct stats *stats, const json_t *request)
+json_t *stats_read(struct stats *stats, const char *filter, bool zero)
 {
     const struct control *control = stats->control;
-    struct reading reading = {
-        .stats = stats,
-        .filter = member_text(request, "filter"),
-        .zero = json_is_true(json_object_get(request, "zero")),
-        .answer = json_pack("{ss ss sb ss so* s[] s[] s[] s[]}", "name", stats->runtime->name,
-                            "host", stats->host->name, "virtual", control->virtual_time, "phase",
-                            phase_name(order_phase(control->order)), "trial",
-                            stats->has_trial ? json_count(control->plan.trial) : NULL, "ports",
-                            "nics", "peers", "stages"),
-    };
-    json_t *roster = roster_read(stats->runtime);
+    struct reading reading = { .stats = stats, .filter = filter, .zero = zero };
+    json_t *answer = json_pack("{ss ss sb ss so*}", "name", stats->runtime->name, "host",
+                               stats->host->name, "virtual", control->virtual_time, "phase",
+                               phase_name(order_phase(control->order)), "trial",
+                               stats->has_trial ? json_integer(control->plan.trial) : NULL);
+    struct roster roster;
 
-    if (!stats->zeroes)
-        stats->zeroes = json_object();
+    roster_read(stats->runtime, &roster);
+    for (int i = 0; i < SECTION_COUNT; i++)
+        json_object_set_new(answer, section_names[i], reading.sections[i] = json_array());
     for (uint32_t i = 0; i < control->port_count; i++)
         add_device(&reading, i, control->links.down >> i & 1 ? "down" : "up");
     for (uint32_t i = PEER_FIRST_NIC; i < PEER_FIRST_NIC + control->nic_count; i++)
@@ -200,9 +186,7 @@ json_t *stats_read(struct stats *stats, const json_t *request)
     for (uint32_t row = PEER_FIRST; row < PEER_FIRST + control->peers.count; row++)
         add_peer_row(&reading, row);
     for (uint32_t i = 0; i < control->slot_count; i++)
-        add_stage(&reading, &control->slots[i], roster);
-    json_decref(roster);
-    json_object_set_new(reading.answer, "changes",
-                        changes_list(&control->links, stats->host, reading.filter));
-    return reading.answer;
+        add_stage(&reading, i, &roster);
+    json_object_set_new(answer, "changes", changes_list(&control->links, stats->host, filter));
+    return answer;
 }

@@ -12,7 +12,8 @@ struct stats {
     const struct host_conf *host;
     const struct runtime *runtime;
 
-    json_t *zeroes; /* by section and row: the values that its counters are shown above */
+    /* `stats --zero` stores counts here, and they are shown less these from then on. */
+    uint64_t row_zeroes[PEERS_MAX][COUNTER_COUNT], stage_zeroes[SLOTS_MAX][COUNTER_COUNT];
     bool has_trial; /* the two below, and the plan, are those of a trial that has started */
     bool in_trial[PEERS_MAX];
     uint64_t failures_before[PEERS_MAX];
@@ -20,7 +21,5 @@ struct stats {
 
 void stats_begin_trial(struct stats *stats);
 
-/* `request`, if any, may hold `filter`, and `zero` to reset what is shown after it is read. */
-json_t *stats_read(struct stats *stats, const json_t *request);
-
-void stats_free(struct stats *stats);
+/* With `zero`, the counters that it shows start again from 0. */
+json_t *stats_read(struct stats *stats, const char *filter, bool zero);

@@ -9,15 +9,6 @@
 /* Time in which we did not run ourselves, as on a suspended machine, counts against no stage. */
 #define SILENCE_STEP_MAX_NS (200 * NS_PER_MS)
 
-enum listed_state {
-    LISTED_ABSENT,
-    LISTED_READY,
-    LISTED_HUNG,
-    LISTED_STOPPED,
-    LISTED_DEAD,
-    LISTED_FAILED
-};
-
 enum stage_state stages_state(const struct stages *stages, const struct slot *slot)
 {
     enum stage_state state = (enum stage_state)slot->state;
@@ -86,33 +77,35 @@ static void time_silence(struct stage_health *health, const struct slot *slot, u
     health->heartbeat_ns = heartbeat_ns;
 }
 
-static enum listed_state listed_state(const struct stages *stages, uint32_t index)
+static enum roster_state listed_state(const struct stages *stages, uint32_t index)
 {
     const struct stage_health *health = &stages->health[index];
     const struct slot *slot = &stages->control->slots[index];
 
     switch (atomic_load(&slot->state)) {
     case STATE_ABSENT:
-        return LISTED_ABSENT;
+        return ROSTER_ABSENT;
     case STATE_READY:
-        return health->silent_ns > stages->control->tester.hang_timeout_ns ? LISTED_HUNG
-                                                                           : LISTED_READY;
+        return health->silent_ns > stages->control->tester.hang_timeout_ns ? ROSTER_HUNG
+                                                                           : ROSTER_READY;
     case STATE_FAILED:
-        return LISTED_FAILED;
+        return ROSTER_FAILED;
     default:
-        return health->died ? LISTED_DEAD : LISTED_STOPPED;
+        return health->died ? ROSTER_DEAD : ROSTER_STOPPED;
     }
 }
 
-static json_t *list_stage(const struct stages *stages, uint32_t index)
+static struct roster_entry list_stage(const struct stages *stages, uint32_t index)
 {
-    static const char *const states[] = { "absent", "ready", "hung", "stopped", "dead", "failed" };
     const struct slot *slot = &stages->control->slots[index];
     uint64_t listed = stages->health[index].listed;
     uint32_t lives = (uint32_t)(listed >> 8);
+    struct roster_entry entry = { .state = listed & 0xff,
+                                  .pid = slot->pid,
+                                  .restarts = lives - (lives > 0) };
 
-    return json_pack("{ss ss si si}", "name", slot->name, "state", states[listed & 0xff], "pid",
-                     (int)slot->pid, "restarts", (int)(lives - (lives > 0)));
+    snprintf(entry.name, sizeof(entry.name), "%s", slot->name);
+    return entry;
 }
 
 static void keep_roster(struct stages *stages)
@@ -130,11 +123,11 @@ static void keep_roster(struct stages *stages)
     if (!changed || !control->open)
         return;
 
-    json_t *roster = json_array();
+    struct roster roster = { .count = control->slot_count };
 
     for (uint32_t i = 0; i < control->slot_count; i++)
-        json_array_append_new(roster, list_stage(stages, i));
-    if (roster_write(stages->runtime, roster, &ignored))
+        roster.stages[i] = list_stage(stages, i);
+    if (roster_write(stages->runtime, &roster, &ignored))
         stages->health[0].listed = 0; /* try again */
 }
 

@@ -218,7 +218,7 @@ class Cluster:
             self.frames()[host] > before[host] + frames for host in SENDERS), "traffic")
         assert process.poll() is None, self.finish(process).stderr
 
-    def depots(self):
+    def left_folders(self):
         """The folders in which hosts hold a run's records."""
         return sorted(path for host in HOSTS for path in (self.folder / host).glob("*/runs/*"))
 

@@ -38,7 +38,7 @@ def check_whole(cluster, run, frames_before, status=0):
     for host in HOSTS:
         assert "ready\n" in "".join(log.read_text() for log in run.folder.glob(f"logs/{host}-*"))
     assert not (run.folder / "uncollected").exists()
-    assert cluster.depots() == []
+    assert cluster.left_folders() == []
 
 
 def check_dropout(cluster, run, lost):
@@ -52,7 +52,7 @@ def check_dropout(cluster, run, lost):
 
     done = cluster.user(BIN / "anytest", "collect", run.folder)
     assert done.returncode == 0, done.stderr
-    assert not (run.folder / "uncollected").exists() and cluster.depots() == []
+    assert not (run.folder / "uncollected").exists() and cluster.left_folders() == []
     arrived = set(packets(run, "sink", RECEIVED))
     assert len(arrived) >= 300
     assert arrived <= {packet for host in SENDERS for packet in packets(run, host, SENT)}

@@ -50,7 +50,7 @@ def test_a_run_uses_the_allocation_that_it_is_in(cluster, tmp_path):
                       command="sweep", through=through)
     assert run.done.returncode == 0, run.done.stderr
     assert len(run.records("sink-rx0")) and len(run.records("sink-rx0.2"))
-    assert cluster.frames() != before and cluster.depots() == []
+    assert cluster.frames() != before and cluster.left_folders() == []
 
 
 @pytest.mark.parametrize("lost", ["b", "sink"])
@@ -90,4 +90,4 @@ def test_killing_the_orchestrator_stops_all_traffic(cluster, tmp_path):
     cluster.finish(process)
     done = cluster.user(BIN / "anytest", "collect", tmp_path / "run")
     assert done.returncode == 0, done.stderr
-    assert len(Run(tmp_path / "run").records("sink-rx0")) >= 300 and cluster.depots() == []
+    assert len(Run(tmp_path / "run").records("sink-rx0")) >= 300 and cluster.left_folders() == []

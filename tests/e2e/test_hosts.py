@@ -102,7 +102,7 @@ def test_a_host_that_cannot_start_is_named_and_its_logs_come_back(cluster, first
     assert run.done.returncode == 3 and "host c: " in run.done.stderr
     assert "absent" in "".join(log.read_text() for log in run.folder.glob("logs/c-*"))
     wait_until(lambda: not cluster.programs(), "the end of every program")
-    assert cluster.depots() == [] and not list(run.folder.glob("uncollected/*"))
+    assert cluster.left_folders() == [] and not list(run.folder.glob("uncollected/*"))
 
 
 def test_a_host_that_drops_out_stops_the_others_and_loses_nothing(cluster, first, sets, tmp_path):
@@ -119,7 +119,7 @@ def test_a_stop_does_not_wait_for_slow_shipping_and_collect_fetches_the_rest(clu
                                                                              tmp_path):
     slow = cluster.write("slow-anytest", f"""#!/bin/bash
         exec "{BIN}/anytest" "$@" > >(while read -r line; do
-            echo "$line"; [[ $line != *parcel* ]] || {{ : >"{tmp_path}/shipping"; sleep 4; }}; done)
+            echo "$line"; [[ $line != *chunk* ]] || {{ : >"{tmp_path}/shipping"; sleep 4; }}; done)
     """)
     slow.chmod(0o755)
     far = {**sets, "launch.ssh_config": cluster.folder / "ssh_config", "hosts.launcher": "ssh",
@@ -135,7 +135,7 @@ def test_a_stop_does_not_wait_for_slow_shipping_and_collect_fetches_the_rest(clu
     assert set(cluster.programs()) <= {"anytest", "slow-anytest"}
     done = cluster.user(BIN / "anytest", "collect", tmp_path / "far", "--set",
                         f"launch.program={BIN / 'anytest'}")
-    assert done.returncode == 0 and cluster.depots() == [], done.stderr
+    assert done.returncode == 0 and cluster.left_folders() == [], done.stderr
     near = run_here(tmp_path / "near", "np/cnp-line-rate", {"duration": "20ms"})
     assert Run(tmp_path / "far").records("model-tx0").tobytes() == near.records(
         "model-tx0").tobytes()
@@ -154,7 +154,8 @@ def test_a_stop_leaves_nothing_running_on_a_host_that_is_frozen(cluster, first, 
     assert cluster.finish(process).returncode == 3 and time.monotonic() - begun < STOP_S
     wait_until(lambda: not cluster.programs(), "the end of every program")
     assert cluster.user(BIN / "anytest", "collect", tmp_path / "run").returncode == 0
-    assert len(packets(Run(tmp_path / "run"), "sink", RECEIVED)) >= 300 and not cluster.depots()
+    assert len(packets(Run(tmp_path / "run"), "sink", RECEIVED)) >= 300
+    assert not cluster.left_folders()
 
 
 def test_the_default_folder_on_a_host_passes_over_a_link(cluster, sets, tmp_path):

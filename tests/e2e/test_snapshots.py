@@ -17,12 +17,12 @@ BOND = ("mock0", "mock1")
 
 
 @contextmanager
-def witness(host, name="nic"):
-    """Yields a function that passes an op by a witness of the host, and gives what that adds."""
+def nic_monitor(host, name="nic"):
+    """Yields a function that passes an op by the host's NIC monitor, and gives what that adds."""
     testbed = host.root.parent / "testbed.cfg"
     testbed.write_text(HARDWARE + f"""hosts = ({{ name = "host"; nics = ({{ name = "{name}";
         device = "mlx5_0"; roles = ["receiver"]; address = "198.18.0.2"; }}); }});""")
-    with subprocess.Popen([TOOLS / "orchestrator_witness", testbed], stdin=subprocess.PIPE,
+    with subprocess.Popen([TOOLS / "orchestrator_nic_monitor", testbed], stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, text=True, env=host.environment) as process:
         def ask(op):
             print(op, file=process.stdin, flush=True)
@@ -32,7 +32,7 @@ def witness(host, name="nic"):
 
 
 def snapshot_of(host, change=lambda: None, name="nic"):
-    with witness(host, name) as ask:
+    with nic_monitor(host, name) as ask:
         ask("arm")
         change()
         return ask("drain")["snapshots"][0]
@@ -75,7 +75,7 @@ def test_the_mainline_drivers_settings_get_the_vendors_names(tmp_path):
 def test_pause_time_is_counted_from_each_trials_start(tmp_path, counter, below, above, said):
     host = MockHost(tmp_path, members=BOND)
     host.write("class/net/mock1/ethtool", **{counter: 9000})
-    with witness(host) as ask:
+    with nic_monitor(host) as ask:
         ask("arm")
         host.write("class/net/mock1/ethtool", **{counter: 9000 + below})
         assert ask("status") == {}

@@ -1,23 +1,19 @@
 /*
- * A run on a pipeline that was started by hand. That pipeline's logger keeps its own streams, so
- * each trial's rows are copied to the run's folder, which then stands alone.
+ * `--attach`: a run on a pipeline that was started by hand. That pipeline's logger keeps its own
+ * streams, so each trial's rows are copied to the run's folder, which then stands alone.
  */
 #pragma once
 
-#include <jansson.h>
+#include "common/protocol/message.h"
 
-#include "common/util/runtime.h"
-
-struct borrowing;
-
-/* The answer of a running primary to `describe`: its `testbed` and `stream_dir`. */
-int borrowing_describe(const struct runtime *runtime, json_t **description, struct error *err);
+struct attachment {
+    char from[PATH_MAX], to[PATH_MAX]; /* the two folders of streams; "" unless attached */
+};
 
 /* Begins an empty stream in the run's folder for each that `status` lists. */
-int borrowing_open(const struct runtime *runtime, const char *folder, const json_t *status,
-                   struct borrowing **borrowing, struct error *err);
+int attach_open(struct attachment *attachment, const struct runtime *runtime, const char *folder,
+                const struct answer *status, struct error *err);
 
 /* Copies the rows that an answer to `drain` names, and renumbers them in it. */
-int borrowing_copy(struct borrowing *borrowing, json_t *drained, struct error *err);
-
-void borrowing_close(struct borrowing *borrowing);
+int attach_copy_trial(const struct attachment *attachment, struct answer *drained,
+                      struct error *err);

@@ -3,14 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/util/member.h"
 #include "common/util/paths.h"
-#include "common/util/roster.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/signals.h"
 
@@ -19,132 +15,101 @@
 #define HURRIED_NS (200 * NS_PER_MS) /* between STOP_QUIT and STOP_TERM */
 #define TICK_NS (10 * NS_PER_MS)
 
-/* argv[0] is a program's name. Its standard output goes to its log unless out_fd takes it. */
+/* argv[0] is filled in. The child's standard output goes to its log unless out_fd takes it. */
 static int spawn(struct child *child, const char **argv, int in_fd, int out_fd, bool detached,
                  struct error *err)
 {
+    g_autofree char *program =
+        g_strdup_printf("anytest-%.*s", (int)strcspn(child->name, G_CSET_DIGITS), child->name);
     char path[PATH_MAX];
-    struct process_spec process = {
+    struct process_spec spec = {
         .argv = argv,
         .fds = { in_fd, out_fd < 0 ? child->log_fd : out_fd, child->log_fd },
         .own_session = detached,
         .dies_with_us = !detached,
     };
-    const char *program = argv[0];
     int rc = paths_program(program, path, err);
 
-    if (rc)
-        return rc;
     argv[0] = path;
-    rc = process_spawn(&process, &child->process, err);
-    argv[0] = program;
+    if (!rc)
+        rc = process_spawn(&spec, &child->process, err);
+    argv[0] = NULL;
     return rc;
 }
 
-static int add_child(struct pipeline *pipeline, const struct pipeline_spec *spec, const char *name,
-                     struct child **child, struct error *err)
+/* NULL if its log cannot be opened. */
+static struct child *add_child(struct pipeline *pipeline, const struct pipeline_spec *spec,
+                               const char *name, struct error *err)
 {
-    int log_fd = log_open(spec->folder, spec->host->name, name, err);
+    struct child *child = &pipeline->children[pipeline->child_count];
 
-    if (log_fd < 0)
-        return log_fd;
-    *child = &pipeline->children[pipeline->child_count++];
-    **child = (struct child){ .log_fd = log_fd };
-    snprintf((*child)->name, sizeof((*child)->name), "%s", name);
-    return 0;
-}
-
-/* A descriptor from which `text` can be read. Unlike a pipe it holds any amount. */
-static int open_text(const char *text, struct error *err)
-{
-    size_t length = strlen(text);
-    int fd = memfd_create("anytest-input", MFD_CLOEXEC);
-
-    if (fd >= 0 && pwrite(fd, text, length, 0) == (ssize_t)length)
-        return fd;
-    error_format(err, "cannot prepare a stage's input: %s", strerror(errno));
-    close_fd(&fd);
-    return -EIO;
+    *child = (struct child){ .log_fd = log_open(spec->folder, spec->host->name, name, err) };
+    g_strlcpy(child->name, name, sizeof(child->name));
+    pipeline->child_count += child->log_fd >= 0;
+    return child->log_fd < 0 ? NULL : child;
 }
 
 int children_spawn_primary(struct pipeline *pipeline, const struct pipeline_spec *spec,
                            struct error *err)
 {
-    const char *program = pipeline->solo ? "anytest-solo" : "anytest-primary";
-    char streams[PATH_MAX], suffix[16] = "";
-    const char *argv[] = { program,
+    const struct request *start = spec->start;
+    g_autofree char *streams = g_build_filename(spec->folder, "streams", NULL);
+    g_autofree char *suffix = g_strdup_printf(".%u", start->generation + 1);
+    const char *argv[] = { NULL,
                            "--name",
-                           spec->name,
+                           start->name,
                            "--testbed",
                            "-",
                            "--host",
                            spec->host->name,
                            "--streams",
                            streams,
-                           spec->generation ? "--suffix" : NULL,
+                           start->generation ? "--suffix" : NULL,
                            suffix,
                            NULL };
-    int output[2];
-    int rc = path_format(streams, err, "%s/streams", spec->folder);
-    struct child *child = NULL;
+    struct child *child = add_child(pipeline, spec, pipeline->solo ? "solo" : "primary", err);
+    size_t length = strlen(start->testbed);
+    int output[2] = { -1, -1 }, rc;
 
-    if (spec->generation)
-        snprintf(suffix, sizeof(suffix), ".%u", spec->generation + 1);
-    if (!rc)
-        rc = add_child(pipeline, spec, program + strlen("anytest-"), &child, err);
-    if (rc)
-        return rc;
+    if (!child)
+        return -EIO;
+    int input = memfd_create("anytest-input", MFD_CLOEXEC); /* unlike a pipe, it holds any amount */
 
-    int in_fd = open_text(spec->testbed_text, err);
-
-    if (in_fd < 0)
-        return in_fd;
-    if (pipe2(output, O_CLOEXEC | O_NONBLOCK)) {
-        rc = error_set(err, -EMFILE, "cannot start %s: %s", program, strerror(errno));
-    } else {
-        pipeline->output_fd = output[0];
-        rc = spawn(child, argv, in_fd, output[1], false, err);
-        close(output[1]);
-    }
-    close(in_fd);
+    if (input < 0 || pwrite(input, start->testbed, length, 0) != (ssize_t)length ||
+        pipe2(output, O_CLOEXEC | O_NONBLOCK))
+        rc = error_set(err, -EIO, "cannot start anytest-%s: %s", child->name, strerror(errno));
+    else
+        rc = spawn(child, argv, input, output[1], false, err);
+    pipeline->output_fd = output[0];
+    close_fd(&output[1]);
+    close_fd(&input);
     return rc;
 }
 
 int children_spawn(const struct runtime *runtime, struct child *child, bool detached,
                    struct error *err)
 {
-    size_t letters = strcspn(child->name, "0123456789");
-    const char *lane = child->name + letters;
-    char program[32];
-    const char *argv[] = { program, "--name", runtime->name, *lane ? "--lane" : NULL, lane, NULL };
-    int in_fd = open_text("", err);
+    const char *lane = strpbrk(child->name, G_CSET_DIGITS);
+    const char *argv[] = { NULL, "--name", runtime->name, lane ? "--lane" : NULL, lane, NULL };
 
-    if (in_fd < 0)
-        return in_fd;
-    snprintf(program, sizeof(program), "anytest-%.*s", (int)letters, child->name);
     child->served = child->hung = false;
-    int rc = spawn(child, argv, in_fd, -1, detached, err);
-
-    close(in_fd);
-    return rc;
+    return spawn(child, argv, -1, -1, detached, err);
 }
 
 int children_spawn_stages(struct pipeline *pipeline, const struct pipeline_spec *spec,
                           struct error *err)
 {
-    json_t *stages = roster_read(&pipeline->runtime);
-    int rc = stages ? 0
-                    : error_set(err, -EIO, "the primary left no list of its stages in %s",
-                                pipeline->runtime.dir);
+    struct roster roster;
+    int rc = 0;
 
-    for (size_t i = 1; !rc && i < min_u64(json_array_size(stages), PIPELINE_CHILDREN_MAX); i++) {
-        struct child *child = NULL;
+    if (!roster_read(&pipeline->runtime, &roster))
+        return error_set(err, -EIO, "the primary left no list of its stages in %s",
+                         pipeline->runtime.dir);
+    for (size_t i = 1; !rc && i < roster.count; i++) {
+        struct child *child = add_child(pipeline, spec, roster.stages[i].name, err);
 
-        rc = add_child(pipeline, spec, member_text(json_array_get(stages, i), "name"), &child, err);
-        if (!rc)
-            rc = children_spawn(&pipeline->runtime, child, false, err);
+        rc = child ? children_spawn(&pipeline->runtime, child, false, err) : -EIO;
     }
-    json_decref(stages);
     return rc;
 }
 
@@ -172,11 +137,12 @@ static bool await_ended(struct pipeline *pipeline, size_t count, uint64_t timeou
 
 void children_describe_end(const struct child *child, bool solo, struct error *err)
 {
-    char fate[PROCESS_FATE_MAX], tail[768];
+    char fate[PROCESS_FATE_MAX];
+    struct error tail = log_tail(child->log_fd, 1);
     const char *words = child->process.signal ? "" : "something else told it to stop";
 
     if (child->process.status)
-        words = log_tail(child->log_fd, 1, tail, sizeof(tail));
+        words = tail.text;
     error_format(err, "%s%s %s%s%s%s", solo ? "anytest-" : "the stage ", child->name,
                  child->hung ? "hung, and " : "", process_fate(&child->process, fate),
                  *words ? ": " : "", words);

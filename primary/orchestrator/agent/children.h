@@ -15,8 +15,7 @@ int children_spawn(const struct runtime *runtime, struct child *child, bool deta
 /* "the stage tx0 was killed by SIGKILL", with its last words if it left any. */
 void children_describe_end(const struct child *child, bool solo, struct error *err);
 
-/* Fails, saying how, if the primary has ended or does within that time: its end brings on others.
- */
+/* Fails, saying how, if the primary ends within that time; its end brings on the others'. */
 int children_blame(struct pipeline *pipeline, uint64_t patience_ns, struct error *err);
 
 /* The primary has been told to quit. */

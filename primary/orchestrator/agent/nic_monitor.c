@@ -1,156 +1,127 @@
 #include "primary/orchestrator/agent/nic_monitor.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "common/config/units.h"
-#include "common/util/member.h"
 #include "primary/orchestrator/inspect/snapshot.h"
 #include "primary/orchestrator/system/process.h"
 
 #define POLL_GAP_NS (10 * NS_PER_MS) /* each reading is several commands to the firmware */
-#define SETTLE_MAX_NS (500 * NS_PER_MS)
+#define CACHE_WAIT_MAX_NS (500 * NS_PER_MS)
 
-int witness_open(struct witness *witness, const struct testbed *testbed,
-                 const struct host_conf *host)
+void nic_monitor_open(struct nic_monitor *monitor, const struct testbed *testbed,
+                      const struct host_conf *host)
 {
-    *witness = (struct witness){
-        .devices = calloc(device_count(host), sizeof(*witness->devices)),
+    *monitor = (struct nic_monitor){
+        .devices = g_new0(struct device, device_count(host)),
         .link_bps = testbed->link.rate_bps,
         .limit_ns = testbed->limits.pause_ns,
     };
-    if (!witness->devices)
-        return -ENOMEM;
     for (size_t i = 0; i < device_count(host); i++) {
-        struct device *device = &witness->devices[witness->count];
+        struct device *device = &monitor->devices[monitor->count];
 
         device_find(testbed, host, i, device);
-        witness->count += device->kind != DEVICE_EMULATED;
+        monitor->count += device->kind != DEVICE_EMULATED;
     }
-    return 0;
 }
 
-static void forget_trial(struct witness *witness)
+void nic_monitor_close(struct nic_monitor *monitor)
 {
-    json_decref(witness->befores);
-    json_decref(witness->overpaused);
-    witness->befores = witness->overpaused = NULL;
+    json_decref(monitor->before);
+    g_free(monitor->devices);
 }
 
-void witness_close(struct witness *witness)
+void nic_monitor_arm(struct nic_monitor *monitor)
 {
-    forget_trial(witness);
-    free(witness->devices);
+    json_decref(monitor->before);
+    monitor->before = json_array();
+    monitor->overpaused.text[0] = '\0';
+    for (size_t i = 0; i < monitor->count; i++)
+        json_array_append_new(monitor->before, snapshot_take(&monitor->devices[i]));
 }
 
-void witness_request(struct witness *witness, const char *op)
+static void check_limit(struct nic_monitor *monitor, const char *what, uint64_t paused_ns)
 {
-    if (strcmp(op, "arm") != 0)
-        return;
-    forget_trial(witness);
-    witness->befores = json_array();
-    for (size_t i = 0; i < witness->count; i++)
-        json_array_append_new(witness->befores, snapshot_take(&witness->devices[i]));
+    if (monitor->limit_ns && paused_ns > monitor->limit_ns && !monitor->overpaused.text[0])
+        error_format(&monitor->overpaused, "%s %.4g ms, which is above limits.pause (%s)", what,
+                     (double)paused_ns / (double)NS_PER_MS,
+                     UNITS_TEXT(UNITS_TIME, monitor->limit_ns));
 }
 
-static void judge(struct witness *witness, const char *who, const char *what, uint64_t paused_ns)
+/* Checks and returns the rows of snapshot_pauses(), from the trial's start until `now`. */
+static json_t *check_pauses(struct nic_monitor *monitor, size_t index, const json_t *now)
 {
-    char limit[UNITS_TEXT_MAX];
+    const struct device *device = &monitor->devices[index];
+    json_t *rows = snapshot_pauses(json_array_get(monitor->before, index), now, monitor->link_bps);
 
-    if (witness->limit_ns && paused_ns > witness->limit_ns && !witness->overpaused)
-        witness->overpaused = json_sprintf("%s %s %.4g ms, which is above limits.pause (%s)", who,
-                                           what, (double)paused_ns / (double)NS_PER_MS,
-                                           units_format(UNITS_TIME, witness->limit_ns, limit));
-}
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        uint64_t paused_ns;
+        struct error what = snapshot_describe_pause(device, json_array_get(rows, i), &paused_ns);
 
-/* The rows of snapshot_pauses(), from the trial's start until `now`. */
-static json_t *judge_pauses(struct witness *witness, size_t index, const json_t *now)
-{
-    const struct device *device = &witness->devices[index];
-    json_t *rows = snapshot_pauses(json_array_get(witness->befores, index), now, witness->link_bps);
-    json_t *row;
-    size_t i;
-
-    json_array_foreach (rows, i, row) {
-        char who[CONFIG_NAME_MAX + 96], what[96], priority[32] = "";
-
-        snprintf(who, sizeof(who), "%s %s (%.64s)", device->kind == DEVICE_NIC ? "NIC" : "port",
-                 device->name, member_text(row, "device"));
-        if (json_object_get(row, "priority"))
-            snprintf(priority, sizeof(priority), " on priority %u",
-                     (unsigned)member_count(row, "priority"));
-        snprintf(what, sizeof(what), "%s%s for%s",
-                 member_is(row, "direction", "rx") ? "was paused" : "paused its switch", priority,
-                 member_flag(row, "at_most") ? " up to" : "");
-        judge(witness, who, what, member_count(row, "ns"));
+        check_limit(monitor, what.text, paused_ns);
     }
     return rows;
 }
 
-static void poll_pauses(struct witness *witness)
+static void poll_pauses(struct nic_monitor *monitor)
 {
-    if (!witness->limit_ns || witness->overpaused || monotonic_ns() < witness->next_poll_ns)
+    if (!monitor->limit_ns || monitor->overpaused.text[0] || monotonic_ns() < monitor->next_poll_ns)
         return;
-    for (size_t i = 0; i < witness->count; i++) {
-        json_t *now = snapshot_take_pauses(&witness->devices[i]);
+    for (size_t i = 0; i < monitor->count; i++) {
+        json_auto_t *now = snapshot_take_pauses(&monitor->devices[i]);
 
-        json_decref(judge_pauses(witness, i, now));
-        json_decref(now);
+        json_decref(check_pauses(monitor, i, now));
     }
-    witness->next_poll_ns = monotonic_ns() + POLL_GAP_NS;
+    monitor->next_poll_ns = monotonic_ns() + POLL_GAP_NS;
 }
 
-/* Every host's traffic has ended by now, but someone else may just have filled the cache. */
-static void outwait_caches(const struct witness *witness)
+/*
+ * The kernel caches a NIC's counters, and another program may have read them just before the
+ * traffic ended. So we wait until that reading has expired.
+ */
+static void wait_for_caches(const struct nic_monitor *monitor)
 {
     uint64_t longest_ns = 0;
 
-    for (size_t i = 0; i < witness->count; i++) {
-        uint64_t cache_ns = snapshot_cache_ns(&witness->devices[i]);
+    for (size_t i = 0; i < monitor->count; i++) {
+        uint64_t cache_ns = snapshot_cache_ns(&monitor->devices[i]);
 
-        if (cache_ns <= SETTLE_MAX_NS)
+        if (cache_ns <= CACHE_WAIT_MAX_NS)
             longest_ns = max_u64(longest_ns, cache_ns);
     }
-    if (longest_ns)
-        sleep_ns(longest_ns);
+    sleep_ns(longest_ns);
 }
 
-static json_t *close_snapshot(struct witness *witness, size_t index)
-{
-    const struct device *device = &witness->devices[index];
-    json_t *after = snapshot_take(device);
-    json_t *paused = judge_pauses(witness, index, after);
-
-    return json_pack("{ss ss sO so so so*}", "name", device->name, "kind",
-                     device->kind == DEVICE_NIC ? "nic" : "port", "before",
-                     json_array_get(witness->befores, index), "after", after, "paused", paused,
-                     "stale", snapshot_cache_ns(device) > SETTLE_MAX_NS ? json_true() : NULL);
-}
-
-static void add_snapshots(struct witness *witness, json_t *answer)
+static json_t *finish_snapshots(struct nic_monitor *monitor)
 {
     json_t *snapshots = json_array();
 
-    outwait_caches(witness);
-    for (size_t i = 0; i < witness->count; i++)
-        json_array_append_new(snapshots, close_snapshot(witness, i));
-    json_object_set_new(answer, "snapshots", snapshots);
+    wait_for_caches(monitor);
+    for (size_t i = 0; i < monitor->count; i++) {
+        const struct device *device = &monitor->devices[i];
+        json_t *after = snapshot_take(device);
+
+        json_array_append_new(
+            snapshots,
+            json_pack("{ss ss sO so so so*}", "name", device->name, "kind",
+                      device->kind == DEVICE_NIC ? "nic" : "port", "before",
+                      json_array_get(monitor->before, i), "after", after, "paused",
+                      check_pauses(monitor, i, after), "stale",
+                      snapshot_cache_ns(device) > CACHE_WAIT_MAX_NS ? json_true() : NULL));
+    }
+    return snapshots;
 }
 
-void witness_answer(struct witness *witness, const char *op, json_t *answer)
+void nic_monitor_add(struct nic_monitor *monitor, struct answer *answer)
 {
-    bool drained = !strcmp(op, "drain");
-
-    if (!witness->befores)
+    if (!monitor->before)
         return;
     /* A NIC obeys pause frames itself; a software port hands them to rx, which times them. */
-    judge(witness, "pause frames", "held its ports for", member_count(answer, "paused_ns"));
-    if (!strcmp(op, "status"))
-        poll_pauses(witness);
-    if (drained && witness->count)
-        add_snapshots(witness, answer);
-    json_object_set(answer, "overpaused", witness->overpaused);
-    if (drained)
-        forget_trial(witness);
+    check_limit(monitor, "pause frames held its ports for", answer->paused_ns);
+    if (answer->op == OP_STATUS)
+        poll_pauses(monitor);
+    if (answer->op == OP_DRAIN) {
+        answer->snapshots = monitor->count ? finish_snapshots(monitor) : NULL;
+        g_clear_pointer(&monitor->before, json_decref);
+    }
+    if (monitor->overpaused.text[0])
+        answer->overpaused = monitor->overpaused.text;
 }

@@ -1,23 +1,24 @@
-/*
- * Stands beside a host's trials: takes the snapshots, and watches the pause counters between them.
- * It sees each request before the primary does, and adds to the answers.
- */
+/* Takes snapshots of a host's devices before and after each trial, and enforces limits.pause. */
 #pragma once
 
 #include "common/machine/device.h"
+#include "common/protocol/message.h"
 
-struct witness {
+struct nic_monitor {
     struct device *devices; /* those that the kernel knows */
     size_t count;
     uint64_t link_bps, limit_ns;
-    json_t *befores; /* a snapshot of each, from `arm` until `drain` */
+    json_t *before; /* a snapshot of each, from `arm` until `drain` */
     uint64_t next_poll_ns;
-    json_t *overpaused; /* how this trial passed limits.pause, or NULL */
+    struct error overpaused; /* how this trial passed limits.pause, or "" */
 };
 
-int witness_open(struct witness *witness, const struct testbed *testbed,
-                 const struct host_conf *host);
-void witness_close(struct witness *witness);
+void nic_monitor_open(struct nic_monitor *monitor, const struct testbed *testbed,
+                      const struct host_conf *host);
+void nic_monitor_close(struct nic_monitor *monitor);
 
-void witness_request(struct witness *witness, const char *op);
-void witness_answer(struct witness *witness, const char *op, json_t *answer);
+/* Before the primary is told to arm. */
+void nic_monitor_arm(struct nic_monitor *monitor);
+
+/* Adds `overpaused` to the primary's answers, and `snapshots` to that to `drain`. */
+void nic_monitor_add(struct nic_monitor *monitor, struct answer *answer);

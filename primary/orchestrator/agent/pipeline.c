@@ -3,40 +3,31 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/config/footprint.h"
 #include "common/machine/restore.h"
 #include "common/util/hugepages.h"
-#include "common/util/roster.h"
-#include "primary/orchestrator/agent/attach.h"
 #include "primary/orchestrator/agent/children.h"
 #include "primary/orchestrator/agent/supervisor.h"
-#include "primary/orchestrator/system/message.h"
 
 #define START_S 120 /* the lab's guest is emulated, and may share its core */
 #define ATTACH_S 3  /* for stages that a script launched a moment ago */
 #define TICK_MS 20
 #define DYING_NS NS_PER_S /* from a closed socket to a process that can be reaped */
 
-struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *context)
+struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *context,
+                             json_t *notices)
 {
     return (struct pipeline){
+        .notices = notices,
         .keep_waiting = keep_waiting,
         .context = context,
         .output_fd = -1,
         .supervisor_fd = -1,
         .control = jsonl_open(-1, -1),
     };
-}
-
-static json_t *notices_of(struct pipeline *pipeline)
-{
-    if (!pipeline->notices)
-        pipeline->notices = json_array();
-    return pipeline->notices;
 }
 
 /* Copies a line of the primary's output to its log; false when there is none yet. */
@@ -52,7 +43,7 @@ static bool take_output(struct pipeline *pipeline, char *line, size_t size)
     if (length)
         dprintf(pipeline->child_count ? pipeline->children[0].log_fd : STDERR_FILENO, "%s", line);
     if (!strncmp(line, RESTORE_NOTICE, strlen(RESTORE_NOTICE)))
-        json_array_append_new(notices_of(pipeline),
+        json_array_append_new(pipeline->notices,
                               json_stringn(line + strlen(RESTORE_NOTICE),
                                            strcspn(line, "\n") - strlen(RESTORE_NOTICE)));
     return length > 0;
@@ -69,7 +60,7 @@ int pipeline_check(struct pipeline *pipeline, struct error *err)
     int rc = frozen_check(&pipeline->primary_watch, pipeline->primary_pid,
                           pipeline->solo ? "anytest-solo" : "the primary", err);
 
-    return rc ? rc : supervisor_tend(pipeline, err);
+    return rc ? rc : supervisor_check(pipeline, err);
 }
 
 static int keep_waiting(void *context, struct error *err)
@@ -81,33 +72,29 @@ static int keep_waiting(void *context, struct error *err)
 }
 
 /* Fails if an answer shows a stage that has failed, or a thread that has gone. */
-static int check_stages(const struct pipeline *pipeline, const json_t *answer, struct error *err)
+static int check_stages(const struct pipeline *pipeline, const struct roster *roster,
+                        struct error *err)
 {
-    json_t *stage;
-    size_t i;
-
-    json_array_foreach (json_object_get(answer, "stages"), i, stage) {
-        const char *name = member_text(stage, "name");
-
-        if (member_is(stage, "state", "failed"))
-            return error_set(err, -ECHILD, "the stage %s failed: %s", name,
-                             member_text(stage, "error"));
-        if (pipeline->solo && member_is(stage, "state", "gone"))
-            return error_set(err, -ECHILD, "the stage %s has gone", name);
+    for (const struct roster_entry *stage = roster->stages; stage < roster->stages + roster->count;
+         stage++) {
+        if (stage->state == ROSTER_FAILED)
+            return error_set(err, -ECHILD, "the stage %s failed: %s", stage->name,
+                             stage->error ? stage->error : "");
+        if (pipeline->solo && stage->state == ROSTER_GONE)
+            return error_set(err, -ECHILD, "the stage %s has gone", stage->name);
     }
     return 0;
 }
 
-static int ask_primary(struct pipeline *pipeline, json_t *request, json_t **answer,
-                       struct error *err)
+static int ask_primary(struct pipeline *pipeline, const struct request *request,
+                       struct answer *answer, struct error *err)
 {
-    int rc = jsonl_send(&pipeline->control, request, err);
+    int rc = request_send(&pipeline->control, request, err);
 
-    *answer = NULL;
     pipeline->asking = true;
     if (rc && rc != -EPIPE && rc != -ECONNRESET)
         return rc;
-    while (!rc && (rc = jsonl_receive(&pipeline->control, TICK_MS, answer, err)) == -EAGAIN) {
+    while (!rc && (rc = answer_receive(&pipeline->control, TICK_MS, answer, err)) == -EAGAIN) {
         rc = keep_waiting(pipeline, err);
         if (rc)
             return rc;
@@ -118,12 +105,9 @@ static int ask_primary(struct pipeline *pipeline, json_t *request, json_t **answ
         children_blame(pipeline, DYING_NS, err);
         return -ECHILD;
     }
-    rc = check_stages(pipeline, *answer, err);
-    if (rc) {
+    rc = check_stages(pipeline, &answer->roster, err);
+    if (rc)
         children_blame(pipeline, DYING_NS / 10, err);
-        json_decref(*answer);
-        *answer = NULL;
-    }
     return rc;
 }
 
@@ -154,9 +138,7 @@ static int connect_primary(struct pipeline *pipeline, struct error *err)
         children_blame(pipeline, DYING_NS, err);
         return fd;
     }
-    pipeline->control = jsonl_open(fd, fd);
-    pipeline->control.keep_waiting = keep_waiting;
-    pipeline->control.context = pipeline;
+    pipeline->control = (struct jsonl){ fd, fd, .keep_waiting = keep_waiting, .context = pipeline };
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
     pipeline->primary_pid = peer.pid;
     return 0;
@@ -195,6 +177,7 @@ static int start_in_mode(struct pipeline *pipeline, const struct pipeline_spec *
                          struct error *err)
 {
     int mode = spec->testbed->tester.mode;
+    struct error notice = { "" };
 
     if (mode != MODE_SOLO) {
         int rc = start_processes(pipeline, spec, err);
@@ -204,107 +187,94 @@ static int start_in_mode(struct pipeline *pipeline, const struct pipeline_spec *
         if (mode == MODE_PROCESSES)
             return error_set(err, rc, "tester.mode is \"processes\", which needs hugepages: %s",
                              err->text);
-        error_format(&pipeline->notice,
+        error_format(&notice,
                      "running the stages as threads of anytest-solo, since separate processes "
                      "need hugepages: %s",
                      err->text);
         pipeline_stop(pipeline);
     }
     pipeline->solo = true;
-    return start_primary(pipeline, spec, err);
+    int rc = start_primary(pipeline, spec, err);
+
+    if (!rc && notice.text[0])
+        json_array_append_new(pipeline->notices, json_clean_string(notice.text));
+    return rc;
 }
 
-static const char *first_unready(const json_t *status)
+static const char *first_unready(const struct roster *roster)
 {
-    json_t *stage;
-    size_t i;
-
-    json_array_foreach (json_object_get(status, "stages"), i, stage) {
-        if (!member_is(stage, "state", "ready"))
-            return member_text(stage, "name");
-    }
+    for (size_t i = 0; i < roster->count; i++)
+        if (roster->stages[i].state != ROSTER_READY)
+            return roster->stages[i].name;
     return NULL;
 }
 
 /* The supervisor bounds the wait for a stage that has been there before. */
-static int await_stages(struct pipeline *pipeline, uint64_t timeout_s, json_t **status,
+static int await_stages(struct pipeline *pipeline, uint64_t timeout_s, struct answer *status,
                         struct error *err)
 {
     uint64_t begun_ns = awake_ns();
     int rc;
 
-    while (!(rc = ask_primary(pipeline, message_new("status"), status, err))) {
-        const char *unready = first_unready(*status);
+    while (!(rc = ask_primary(pipeline, &(struct request){ .op = OP_STATUS }, status, err))) {
+        const char *unready = first_unready(&status->roster);
 
         if (!unready)
             return 0;
         if ((awake_ns() - begun_ns) / NS_PER_S >= timeout_s)
-            rc = error_set(err, -ETIMEDOUT, "the stage %s was not ready after %u s", unready,
-                           (unsigned)timeout_s);
-        json_decref(*status);
-        *status = NULL;
-        if (rc || (rc = keep_waiting(pipeline, err)) ||
-            (rc = supervisor_check_spent(pipeline, err)))
+            return error_set(err, -ETIMEDOUT, "the stage %s was not ready after %u s", unready,
+                             (unsigned)timeout_s);
+        if ((rc = keep_waiting(pipeline, err)) || (rc = supervisor_check_spent(pipeline, err)))
             break;
         sleep_ns(TICK_MS * NS_PER_MS / 2);
     }
     return rc;
 }
 
-int pipeline_ask(struct pipeline *pipeline, json_t *request, json_t **answer, struct error *err)
+int pipeline_ask(struct pipeline *pipeline, const struct request *request, struct answer *answer,
+                 struct error *err)
 {
-    bool drains = member_is(request, "op", "drain");
-    json_t *status = NULL;
-    int rc =
-        member_is(request, "op", "load") ? await_stages(pipeline, TIME_NEVER, &status, err) : 0;
+    int rc = request->op == OP_LOAD ? await_stages(pipeline, TIME_NEVER, answer, err) : 0;
 
-    json_decref(status);
-    if (rc) {
-        json_decref(request);
+    if (rc || (rc = ask_primary(pipeline, request, answer, err)))
         return rc;
-    }
-    rc = ask_primary(pipeline, request, answer, err);
-    if (!rc && drains && pipeline->borrowing &&
-        (rc = borrowing_copy(pipeline->borrowing, *answer, err)))
-        json_decref(*answer);
-    if (rc)
-        return rc;
-    json_array_extend(pipeline->notices, json_object_get(*answer, "notices")); /* the primary's */
-    json_object_set_new(*answer, "notices", pipeline->notices);
-    pipeline->notices = NULL;
-    return 0;
+    return request->op == OP_DRAIN && pipeline->attachment.from[0]
+               ? attach_copy_trial(&pipeline->attachment, answer, err)
+               : 0;
 }
 
-static int attach(struct pipeline *pipeline, const struct pipeline_spec *spec, json_t **status,
-                  struct error *err)
+static int attach(struct pipeline *pipeline, const struct pipeline_spec *spec,
+                  struct answer *status, struct error *err)
 {
     int rc = connect_primary(pipeline, err);
 
     pipeline->solo = runtime_is_locked(&pipeline->runtime, "solo");
     if (!rc && (rc = await_stages(pipeline, ATTACH_S, status, err)) == -ETIMEDOUT)
         error_format(err, "%s; `anytest stage start --name %s` starts those that are missing",
-                     err->text, spec->name);
-    if (!rc &&
-        (rc = borrowing_open(&pipeline->runtime, spec->folder, *status, &pipeline->borrowing, err)))
-        json_decref(*status);
-    return rc;
+                     err->text, spec->start->name);
+    return rc ? rc
+              : attach_open(&pipeline->attachment, &pipeline->runtime, spec->folder, status, err);
 }
 
-int pipeline_start(struct pipeline *pipeline, const struct pipeline_spec *spec, json_t **status,
-                   struct error *err)
+int pipeline_start(struct pipeline *pipeline, const struct pipeline_spec *spec,
+                   struct answer *status, struct error *err)
 {
-    int rc = runtime_locate(spec->name, &pipeline->runtime, err);
+    int rc = runtime_locate(spec->start->name, &pipeline->runtime, err);
 
     if (rc)
         return rc;
     pipeline->tester = spec->testbed->tester;
     frozen_set_limit(pipeline->tester.hang_timeout_ns);
-    pipeline->whole_ns = awake_ns();
-    if (spec->attach)
-        return attach(pipeline, spec, status, err);
-    runtime_sweep();
-    rc = start_in_mode(pipeline, spec, err);
-    return rc ? rc : await_stages(pipeline, START_S, status, err);
+    pipeline->all_ready_ns = awake_ns();
+    if (spec->start->attach) {
+        rc = attach(pipeline, spec, status, err);
+    } else {
+        runtime_sweep();
+        if (!(rc = start_in_mode(pipeline, spec, err)))
+            rc = await_stages(pipeline, START_S, status, err);
+    }
+    status->mode = pipeline->solo ? "solo" : "processes";
+    return rc;
 }
 
 void pipeline_stop(struct pipeline *pipeline)
@@ -312,19 +282,18 @@ void pipeline_stop(struct pipeline *pipeline)
     int fd = pipeline->control.in_fd;
     struct error ignored;
 
-    borrowing_close(pipeline->borrowing);
-    pipeline->borrowing = NULL;
     if (!pipeline->child_count) {
         jsonl_close(&pipeline->control);
         close_fd(&fd);
         return;
     }
-    if (fd < 0 || pipeline->asking || jsonl_send(&pipeline->control, message_new("quit"), &ignored))
+    if (fd < 0 || pipeline->asking ||
+        request_send(&pipeline->control, &(struct request){ .op = OP_QUIT }, &ignored))
         process_signal(&pipeline->children[0].process, SIGTERM);
     children_end(pipeline);
     for (char line[256]; pipeline->output_fd >= 0 && take_output(pipeline, line, sizeof(line));)
         continue;
-    restore_after_crashes(&pipeline->runtime, true, notices_of(pipeline));
+    restore_after_crashes(&pipeline->runtime, true, pipeline->notices);
     jsonl_close(&pipeline->control);
     close_fd(&fd);
     close_fd(&pipeline->output_fd);

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "common/config/config.h"
-#include "common/util/jsonl.h"
-#include "common/util/runtime.h"
+#include "primary/orchestrator/agent/attach.h"
 #include "primary/orchestrator/system/process.h"
 
-#define PIPELINE_CHILDREN_MAX (3 + 2 * LANES_MAX)
+_Static_assert(3 + 2 * LANES_MAX <= ROSTER_STAGES_MAX, "a roster lists every stage");
 
 struct child {
     char name[16];          /* "primary", "tx0" */
@@ -14,19 +13,17 @@ struct child {
     int log_fd;
 
     uint32_t restarts;
-    bool served;         /* this process has been ready */
-    bool hung;           /* we killed it for that */
-    uint64_t since_ns;   /* when it was restarted, or last seen in service */
-    struct error demise; /* why it is not restarted any more, or "" */
+    bool served;           /* this process has been ready */
+    bool hung;             /* we killed it for that */
+    uint64_t since_ns;     /* when it was restarted, or last seen in service */
+    struct error given_up; /* why it is not restarted any more, or "" */
 };
 
-/* The strings and the testbed must outlive pipeline_start(). */
 struct pipeline_spec {
-    const char *name, *folder, *testbed_text;
+    const struct request *start;
+    const char *folder; /* for its streams and logs */
     const struct testbed *testbed;
     const struct host_conf *host;
-    unsigned generation; /* tells its streams from those of earlier pipelines in the folder */
-    bool attach;         /* to a pipeline that was started by hand, which outlives us */
 };
 
 struct pipeline {
@@ -35,7 +32,7 @@ struct pipeline {
     void *context;
 
     struct runtime runtime;
-    struct child children[PIPELINE_CHILDREN_MAX]; /* the primary is the first */
+    struct child children[ROSTER_STAGES_MAX]; /* the primary is the first */
     size_t child_count;
     int output_fd; /* the primary's standard output */
     struct jsonl control;
@@ -43,23 +40,24 @@ struct pipeline {
     struct frozen_watch primary_watch;
     bool asking; /* the primary owes an answer, so it may not be listening */
     bool solo;
-    struct error notice; /* why it fell back to anytest-solo, or "" */
 
     struct tester_conf tester;
     int supervisor_fd; /* the lock that tells `anytest stage` of us */
-    uint64_t supervised_ns, whole_ns;
-    json_t *notices;             /* for the user, with the next answer */
-    struct borrowing *borrowing; /* NULL unless we attached */
+    uint64_t supervised_ns, all_ready_ns;
+    json_t *notices; /* borrowed: texts for the user are added to it */
+    struct attachment attachment;
 };
 
-struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *context);
+struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *context,
+                             json_t *notices);
 
 /* Returns once every stage is ready, with the primary's status. */
-int pipeline_start(struct pipeline *pipeline, const struct pipeline_spec *spec, json_t **status,
-                   struct error *err);
+int pipeline_start(struct pipeline *pipeline, const struct pipeline_spec *spec,
+                   struct answer *status, struct error *err);
 
-/* Releases the request. The answer may be a refusal; an error means that the pipeline is broken. */
-int pipeline_ask(struct pipeline *pipeline, json_t *request, json_t **answer, struct error *err);
+/* The answer may be a refusal; an error means that the pipeline is broken. */
+int pipeline_ask(struct pipeline *pipeline, const struct request *request, struct answer *answer,
+                 struct error *err);
 
 /* Restarts what has ended. Fails, naming it, if a process cannot be replaced. */
 int pipeline_check(struct pipeline *pipeline, struct error *err);

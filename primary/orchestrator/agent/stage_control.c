@@ -6,50 +6,35 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "common/util/member.h"
-#include "common/util/roster.h"
 #include "primary/orchestrator/agent/children.h"
-#include "primary/orchestrator/system/files.h"
 
 #define TICK_NS (5 * NS_PER_MS)
 #define GRACE_NS (10 * NS_PER_S) /* a logger may have full rings to write */
 #define STOP_S 30
 #define START_S 60
 
-struct sighting {
-    pid_t pid; /* 0 unless it is in service */
-    bool hung;
-};
-
-static struct sighting look_for(const struct runtime *runtime, const char *stage)
+/* The stage's entry in the roster, with pid 0 unless it is in service. */
+static struct roster_entry look_for(const struct runtime *runtime, const char *stage)
 {
-    json_t *stages = roster_read(runtime);
-    const json_t *entry = roster_find(stages, stage);
-    struct sighting sighting = {
-        .pid = roster_in_service(entry) ? (pid_t)member_count(entry, "pid") : 0,
-        .hung = member_is(entry, "state", "hung"),
-    };
+    struct roster roster;
 
-    json_decref(stages);
-    return sighting;
+    roster_read(runtime, &roster);
+    const struct roster_entry *entry = roster_find(&roster, stage);
+
+    return roster_in_service(entry) ? *entry : (struct roster_entry){ 0 };
 }
 
 /* The roster may be out of date, or be that of a container, where numbers mean other processes. */
 static bool belongs_to(const struct runtime *runtime, pid_t pid)
 {
-    char path[32], *word = NULL;
-    size_t size = 0;
-    bool named = false;
+    g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", (int)pid), *words = NULL;
+    gsize length = 0;
 
-    snprintf(path, sizeof(path), "/proc/%d/cmdline", (int)pid);
-    FILE *file = fopen(path, "re");
-
-    while (file && !named && getdelim(&word, &size, '\0', file) > 0)
-        named = !strcmp(strchr(word, '=') ? strchr(word, '=') + 1 : word, runtime->name);
-    if (file)
-        fclose(file);
-    free(word);
-    return named;
+    g_file_get_contents(path, &words, &length, NULL);
+    for (const char *word = words; length && word < words + length; word += strlen(word) + 1)
+        if (!strcmp(strchr(word, '=') ? strchr(word, '=') + 1 : word, runtime->name))
+            return true;
+    return false;
 }
 
 int stage_control_stop(const struct runtime *runtime, const char *stage, struct error *err)
@@ -59,7 +44,7 @@ int stage_control_stop(const struct runtime *runtime, const char *stage, struct 
         runtime_is_locked(runtime, ROSTER_SUPERVISOR) ? roster_hold(runtime, stage, true, err) : 0;
 
     while (!rc) {
-        struct sighting seen = look_for(runtime, stage);
+        struct roster_entry seen = look_for(runtime, stage);
         uint64_t waited_ns = monotonic_ns() - begun_ns;
         bool lives = runtime_is_locked(runtime, stage);
 
@@ -71,7 +56,7 @@ int stage_control_stop(const struct runtime *runtime, const char *stage, struct 
                                    : "the primary has not noticed the stage's end",
                              STOP_S);
         if (lives && seen.pid && belongs_to(runtime, seen.pid)) {
-            kill(seen.pid, seen.hung || waited_ns > GRACE_NS ? SIGKILL : SIGTERM);
+            kill(seen.pid, seen.state == ROSTER_HUNG || waited_ns > GRACE_NS ? SIGKILL : SIGTERM);
             frozen_thaw(seen.pid);
         }
         sleep_ns(TICK_NS);
@@ -81,11 +66,8 @@ int stage_control_stop(const struct runtime *runtime, const char *stage, struct 
 
 static int launch(const struct runtime *runtime, struct child *child, struct error *err)
 {
-    char path[PATH_MAX];
-    int rc = path_format(path, err, "%s/%s.log", runtime->dir, child->name);
+    g_autofree char *path = g_strdup_printf("%s/%s.log", runtime->dir, child->name);
 
-    if (rc)
-        return rc;
     child->log_fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (child->log_fd < 0)
         return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
@@ -99,10 +81,10 @@ static int await_start(const struct runtime *runtime, struct child *child, struc
     int rc = 0;
 
     for (; !rc; sleep_ns(TICK_NS)) {
-        struct sighting seen = look_for(runtime, child->name);
+        struct roster_entry seen = look_for(runtime, child->name);
         bool lives = runtime_is_locked(runtime, child->name);
 
-        if (seen.hung && lives)
+        if (seen.state == ROSTER_HUNG && lives)
             return error_set(err, -EBUSY, "the stage %s hangs; restart it", child->name);
         if (seen.pid && lives)
             return 0;

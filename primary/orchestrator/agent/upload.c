@@ -1,167 +1,148 @@
 #include "primary/orchestrator/agent/upload.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/config/encoding.h"
+#include "common/protocol/file_chunk.h"
 #include "common/trace/stream_file.h"
 #include "common/trace/stream_reader.h"
-#include "common/util/member.h"
-#include "primary/orchestrator/remote/file_chunk.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/process.h"
 #include "primary/orchestrator/system/signals.h"
 
 #define RUNS "runs"
-#define BEAT_NS (500 * NS_PER_MS)
-/* The orchestrator says nothing to us while it waits out another host's silence. */
-#define SILENCES_BORNE 3
+#define HEARTBEAT_NS (500 * NS_PER_MS)
+/* While the orchestrator waits launch.silence for a lost host, it sends the others nothing. */
+#define SILENCES_TOLERATED 3
 #define OWNER_NS (60 * NS_PER_S)
 #define RECEIPT_NS (60 * NS_PER_S)
 
-typedef int visit_file(struct depot *depot, const char *part, const char *name, const char *path,
-                       struct error *err);
-
-static int tell(struct depot *depot, json_t *aside, struct error *err)
+static int tell(struct upload *upload, struct answer message, struct error *err)
 {
-    int rc = jsonl_send(depot->channel, aside, err);
+    int rc = answer_send(upload->channel, &message, err);
 
-    depot->spoke_ns = monotonic_ns();
-    depot->forsaken |= rc == -EPIPE;
+    upload->spoke_ns = monotonic_ns();
+    upload->abandoned |= rc == -EPIPE;
     return rc;
 }
 
-void depot_beat(struct depot *depot)
+void upload_heartbeat(struct upload *upload)
 {
-    if (depot->channel && monotonic_ns() - depot->spoke_ns >= BEAT_NS)
-        tell(depot, json_pack("{ss}", "aside", "alive"), &(struct error){ "" });
+    if (upload->channel && monotonic_ns() - upload->spoke_ns >= HEARTBEAT_NS)
+        tell(upload, (struct answer){ .op = OP_ALIVE }, &(struct error){ "" });
 }
 
-static int locate(struct depot *depot, struct jsonl *channel, const char *name, struct error *err)
+static void set_folder(struct upload *upload, struct jsonl *channel, const char *name,
+                       const char *suffix)
 {
-    char here[PATH_MAX];
+    g_autofree char *here = g_get_current_dir();
 
-    *depot = (struct depot){ .lock_fd = -1 };
     dprintf(channel->out_fd, "\n"); /* ends whatever a login script has printed */
-    if (!getcwd(here, sizeof(here)))
-        return error_set(err, -EIO, "cannot find launch.dir: %s", strerror(errno));
-    return path_format(depot->folder, err, "%s/" RUNS "/%s", here, name);
+    snprintf(upload->folder, sizeof(upload->folder), "%s/" RUNS "/%s%s", here, name, suffix);
 }
 
-static int greet(struct depot *depot, struct jsonl *channel, struct error *err)
+static int announce_folder(struct upload *upload, struct jsonl *channel, struct error *err)
 {
-    char folder[PATH_MAX];
+    g_autofree char *shown = g_utf8_make_valid(upload->folder, -1);
 
-    depot->channel = channel;
-    depot->shipped = json_object();
-    memcpy(folder, depot->folder, sizeof(folder));
-    encoding_clean(folder);
-    return tell(depot, json_pack("{ss ss}", "aside", "depot", "folder", folder), err);
+    upload->channel = channel;
+    upload->sent = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return tell(upload, (struct answer){ OP_FOLDER, .path = shown }, err);
 }
 
-int depot_open(struct depot *depot, struct jsonl *channel, const struct testbed *testbed,
-               const struct host_conf *host, struct error *err)
+int upload_open(struct upload *upload, struct jsonl *channel, const struct testbed *testbed,
+                const struct host_conf *host, struct error *err)
 {
-    char name[CONFIG_NAME_MAX + 8];
-
-    snprintf(name, sizeof(name), "%s-XXXXXX", host->name);
-    int rc = locate(depot, channel, name, err);
-
-    if (rc)
-        return rc;
-    depot->unused = true;
-    depot->patience_ns = SILENCES_BORNE * testbed->launch.silence_ns;
-    if ((mkdir(RUNS, 0777) && errno != EEXIST) || !mkdtemp(depot->folder) ||
-        (depot->lock_fd = open(depot->folder, O_RDONLY | O_CLOEXEC)) < 0 ||
-        mkdirat(depot->lock_fd, "streams", 0777) || mkdirat(depot->lock_fd, "logs", 0777))
+    set_folder(upload, channel, host->name, "-XXXXXX");
+    upload->unused = true;
+    upload->silence_max_ns = SILENCES_TOLERATED * testbed->launch.silence_ns;
+    if ((mkdir(RUNS, 0777) && errno != EEXIST) || !mkdtemp(upload->folder) ||
+        (upload->lock_fd = open(upload->folder, O_RDONLY | O_CLOEXEC)) < 0 ||
+        mkdirat(upload->lock_fd, "streams", 0777) || mkdirat(upload->lock_fd, "logs", 0777))
         return error_set(err, -EIO, "cannot create %s: %s; set launch.dir to another folder",
-                         depot->folder, strerror(errno));
-    flock(depot->lock_fd, LOCK_EX | LOCK_NB); /* some network file systems have no such lock */
-    return greet(depot, channel, err);
+                         upload->folder, strerror(errno));
+    flock(upload->lock_fd, LOCK_EX | LOCK_NB); /* some network file systems have no such lock */
+    return announce_folder(upload, channel, err);
 }
 
-int depot_reopen(struct depot *depot, struct jsonl *channel, const char *name, struct error *err)
+int upload_reopen(struct upload *upload, struct jsonl *channel, const char *name, struct error *err)
 {
     uint64_t deadline_ns = monotonic_ns() + OWNER_NS;
 
     if (!file_name_is_plain(name))
         return error_set(err, -EINVAL, "\"%.80s\" is not the name of a run's folder", name);
-    int rc = locate(depot, channel, name, err);
-
-    if (rc)
-        return rc;
-    depot->lock_fd = open(depot->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (depot->lock_fd < 0)
+    set_folder(upload, channel, name, "");
+    upload->lock_fd = open(upload->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (upload->lock_fd < 0)
         return error_set(err, -ENOENT,
                          "cannot open %s: %s; if it is gone for good, remove its note",
-                         depot->folder, strerror(errno));
-    rc = greet(depot, channel, err);
-    while (!rc && flock(depot->lock_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
-        depot_beat(depot);
-        if (depot->forsaken || monotonic_ns() > deadline_ns)
+                         upload->folder, strerror(errno));
+    int rc = announce_folder(upload, channel, err);
+
+    while (!rc && flock(upload->lock_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        upload_heartbeat(upload);
+        if (upload->abandoned || monotonic_ns() > deadline_ns)
             rc = error_set(err, -EBUSY,
                            "the run's `anytest host` still holds %s; end it, or try again later",
-                           depot->folder);
-        sleep_ns(BEAT_NS / 10);
+                           upload->folder);
+        sleep_ns(HEARTBEAT_NS / 10);
     }
-    depot->forsaken = rc;
+    upload->abandoned = rc;
     return rc;
 }
 
-int depot_check_silence(struct depot *depot, struct error *err)
+int upload_check_silence(struct upload *upload, struct error *err)
 {
-    if (!depot->in_traffic || monotonic_ns() - depot->answered_ns < depot->patience_ns)
+    if (!upload->in_traffic || monotonic_ns() - upload->answered_ns < upload->silence_max_ns)
         return 0;
-    depot->forsaken = true;
+    upload->abandoned = true;
     return error_set(err, -ETIMEDOUT, "it heard nothing from the orchestrator for %u s of a trial",
-                     (unsigned)(depot->patience_ns / NS_PER_S));
+                     (unsigned)(upload->silence_max_ns / NS_PER_S));
 }
 
 /* While the orchestrator awaits an answer, all that it sends is `quit`. */
-bool depot_holds_up_stop(const struct depot *depot)
+bool upload_holds_up_stop(const struct upload *upload)
 {
-    if (!depot->answering)
-        return false;
-    struct pollfd input = { .fd = depot->channel->in_fd, .events = POLLIN };
-
-    return signals_count() || poll(&input, 1, 0) > 0;
+    return upload->draining &&
+           (signals_count() ||
+            poll(&(struct pollfd){ .fd = upload->channel->in_fd, .events = POLLIN }, 1, 0) > 0);
 }
 
-static int ship_bytes(struct depot *depot, const char *part, const char *name, const char *path,
-                      uint64_t at, uint64_t end, struct error *err)
+static int send_bytes(struct upload *upload, const char *path, uint64_t offset, uint64_t end,
+                      struct error *err)
 {
-    uint8_t *bytes = malloc(PARCEL_BYTES_MAX);
+    g_autofree uint8_t *bytes = g_malloc(FILE_CHUNK_BYTES_MAX);
     int fd = open(path, O_RDONLY | O_CLOEXEC), rc = 0;
 
-    do { /* an empty file is shipped too */
-        size_t count = min_u64(end - at, PARCEL_BYTES_MAX);
+    do { /* an empty file is sent too */
+        size_t count = min_u64(end - offset, FILE_CHUNK_BYTES_MAX);
+        g_autofree char *chunk = NULL;
 
-        if (depot_holds_up_stop(depot) || signals_overdue(STOP_TERM))
+        if (upload_holds_up_stop(upload) || signals_overdue(STOP_TERM)) {
             rc = error_set(err, -EINTR, "it was stopped while it shipped its records");
-        else if (!bytes || fd < 0 || pread(fd, bytes, count, (off_t)at) != (ssize_t)count)
+        } else if (fd < 0 || pread(fd, bytes, count, (off_t)offset) != (ssize_t)count) {
             rc = error_set(err, -EIO, "cannot read %s: %s", path, strerror(errno));
-        else
-            rc = tell(depot,
-                      json_pack("{ss ss ss sI so}", "aside", "parcel", "part", part, "name", name,
-                                "at", (json_int_t)at, "data", parcel_pack(bytes, count)),
+        } else {
+            chunk = file_chunk_pack(bytes, count);
+            rc = tell(upload,
+                      (struct answer){ OP_CHUNK, .path = strrchr(path, '/') + 1, .offset = offset,
+                                       .chunk = chunk },
                       err);
-        at += count;
-    } while (!rc && at < end);
+        }
+        offset += count;
+    } while (!rc && offset < end);
     close_fd(&fd);
-    free(bytes);
     return rc;
 }
 
-/* Only the committed rows: the orchestrator writes a header of its own for them. */
-static int ship_stream(struct depot *depot, const char *name, const char *path, struct error *err)
+/* Only the rows that were committed since; the orchestrator writes a header of its own for them. */
+static int send_stream(struct upload *upload, const char *path, uint64_t *sent_bytes,
+                       struct error *err)
 {
-    uint64_t had = member_count(depot->shipped, name);
     struct stream_reader *reader;
     int rc = stream_reader_open_file(path, &reader, err);
 
@@ -170,129 +151,101 @@ static int ship_stream(struct depot *depot, const char *name, const char *path, 
     uint64_t end = stream_row_offset(stream_reader_rows(reader));
 
     stream_reader_close(reader);
-    if (end > had)
-        rc = ship_bytes(depot, "streams", name, path, max_u64(had, STREAM_PAGE_BYTES), end, err);
-    if (!rc)
-        json_object_set_new(depot->shipped, name, json_integer((json_int_t)end));
+    if (end > *sent_bytes &&
+        !(rc = send_bytes(upload, path, max_u64(*sent_bytes, STREAM_PAGE_BYTES), end, err)))
+        *sent_bytes = end;
     return rc;
 }
 
-/* A trial that is run again writes its frames anew. */
-static int ship_file(struct depot *depot, const char *part, const char *name, const char *path,
-                     struct error *err)
+/* The whole file if it has changed: a trial that is run again writes its frames anew. */
+static int send_whole(struct upload *upload, const char *path, uint64_t *sent_version,
+                      struct error *err)
 {
     struct stat file;
+    int rc = 0;
 
-    if (file_name_ends(name, ".h5"))
-        return ship_stream(depot, name, path, err);
-    if (stat(path, &file) || !(file_name_ends(name, ".frames") || file_name_ends(name, ".log")))
+    if (stat(path, &file))
         return 0;
     uint64_t version = (uint64_t)file.st_mtim.tv_sec * NS_PER_S + (uint64_t)file.st_mtim.tv_nsec +
                        (uint64_t)file.st_size;
 
-    if (version == member_count(depot->shipped, name))
-        return 0;
-    int rc = ship_bytes(depot, part, name, path, 0, (uint64_t)file.st_size, err);
-
-    if (!rc)
-        json_object_set_new(depot->shipped, name, json_integer((json_int_t)version));
+    if (version != *sent_version &&
+        !(rc = send_bytes(upload, path, 0, (uint64_t)file.st_size, err)))
+        *sent_version = version;
     return rc;
-}
-
-static int remove_file(struct depot *depot, const char *part, const char *name, const char *path,
-                       struct error *err)
-{
-    (void)depot, (void)part, (void)name, (void)err;
-    unlink(path);
-    return 0;
 }
 
 /* One file that cannot be read does not hold the others back. */
-static int each_file(struct depot *depot, const char *part, visit_file *visit, struct error *err)
+static int send_subfolder(struct upload *upload, const char *subfolder, struct error *err)
 {
-    char path[PATH_MAX];
-    int first = path_format(path, err, "%s/%s", depot->folder, part);
-    DIR *dir = first ? NULL : opendir(path);
+    g_autofree char *folder = g_build_filename(upload->folder, subfolder, NULL);
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    bool failed = false;
 
     if (!dir)
-        return error_set(err, -EIO, "cannot read %s: %s", path, strerror(errno));
-    for (const struct dirent *entry; !depot->forsaken && (entry = readdir(dir));) {
-        const char *name = entry->d_name;
-        int rc = path_format(path, err, "%s/%s/%s", depot->folder, part, name);
+        return error_set(err, -EIO, "cannot read %s: %s", folder, strerror(errno));
+    for (const char *name; !upload->abandoned && (name = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        uint64_t *sent = g_hash_table_lookup(upload->sent, name);
 
-        if (!rc && file_name_is_plain(name))
-            rc = visit(depot, part, name, path, err);
-        first = first ? first : rc;
+        if (!file_name_is_plain(name))
+            continue;
+        if (!sent)
+            g_hash_table_insert(upload->sent, g_strdup(name), sent = g_new0(uint64_t, 1));
+        if (g_str_has_suffix(name, ".h5"))
+            failed |= send_stream(upload, path, sent, err) != 0;
+        else if (g_str_has_suffix(name, ".frames") || g_str_has_suffix(name, ".log"))
+            failed |= send_whole(upload, path, sent, err) != 0;
     }
-    closedir(dir);
-    return first;
+    return failed ? -EIO : 0;
 }
 
-int depot_answer(struct depot *depot, const char *op, struct error *err)
+int upload_before_answer(struct upload *upload, enum op op, struct error *err)
 {
-    bool drained = !strcmp(op, "drain");
-
-    if (!depot->channel)
+    if (!upload->channel)
         return 0;
-    depot->unused &= !strcmp(op, "status");
-    depot->in_traffic = !drained && (depot->in_traffic || !strcmp(op, "run"));
-    depot->answered_ns = depot->spoke_ns = monotonic_ns();
-    depot->answering = true;
-    int rc = drained ? each_file(depot, "streams", ship_file, err) : 0;
+    upload->unused &= op == OP_STATUS;
+    upload->in_traffic = op == OP_RUN || (upload->in_traffic && op != OP_DRAIN);
+    upload->answered_ns = upload->spoke_ns = monotonic_ns();
+    upload->draining = op == OP_DRAIN;
+    int rc = upload->draining ? send_subfolder(upload, "streams", err) : 0;
 
-    depot->answering = false;
+    upload->draining = false;
     return rc;
 }
 
-static bool await_receipt(struct depot *depot)
+/* Whether the orchestrator has said that it has it all. */
+static bool send_rest(struct upload *upload)
 {
-    uint64_t deadline_ns = monotonic_ns() + RECEIPT_NS;
-    bool received = false;
-    int rc = 0;
-
-    while (!received && (!rc || rc == -EAGAIN) && monotonic_ns() < deadline_ns) {
-        json_t *request = NULL;
-
-        rc = jsonl_receive(depot->channel, BEAT_NS / NS_PER_MS, &request, &(struct error){ "" });
-        received = member_is(request, "op", "forget");
-        json_decref(request);
-    }
-    return received;
-}
-
-/* Whether the orchestrator has it all. */
-static bool hand_over(struct depot *depot)
-{
+    REQUEST_SCOPED struct request request = { 0 };
     struct error err;
-    int logs_rc = each_file(depot, "logs", ship_file, &err);
+    int rc = send_subfolder(upload, "logs", &err);
 
-    if (each_file(depot, "streams", ship_file, &err) || logs_rc) {
+    if (send_subfolder(upload, "streams", &err) || rc) {
         fprintf(stderr, "anytest host: %s\n", err.text);
         return false;
     }
-    return !depot->forsaken && !tell(depot, json_pack("{ss}", "aside", "shipped"), &err) &&
-           await_receipt(depot);
+    rc = upload->abandoned ? -EPIPE : tell(upload, (struct answer){ .op = OP_UPLOADED }, &err);
+    for (uint64_t deadline_ns = monotonic_ns() + RECEIPT_NS;
+         request.op != OP_FORGET && (!rc || rc == -EAGAIN) && monotonic_ns() < deadline_ns;)
+        rc = request_receive(upload->channel, HEARTBEAT_NS / NS_PER_MS, &request, &err);
+    return request.op == OP_FORGET;
 }
 
-static void remove_folder(struct depot *depot)
+static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *place)
 {
-    static const char *const parts[] = { "logs", "streams" };
-
-    depot->forsaken = false;
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
-        each_file(depot, parts[i], remove_file, &(struct error){ "" });
-        unlinkat(depot->lock_fd, parts[i], AT_REMOVEDIR);
-    }
-    rmdir(depot->folder);
+    (void)file, (void)type, (void)place;
+    remove(path);
+    return 0;
 }
 
-void depot_close(struct depot *depot)
+void upload_close(struct upload *upload)
 {
-    if (!depot->channel)
+    if (!upload->channel)
         return;
-    if ((!depot->forsaken && hand_over(depot)) || depot->unused)
-        remove_folder(depot);
-    json_decref(depot->shipped);
-    close_fd(&depot->lock_fd);
-    depot->channel = NULL;
+    if ((!upload->abandoned && send_rest(upload)) || upload->unused)
+        nftw(upload->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    g_hash_table_unref(upload->sent);
+    close(upload->lock_fd);
+    *upload = (struct upload){ 0 };
 }

@@ -4,7 +4,6 @@
 #include "common/config/units.h"
 #include "common/machine/interface.h"
 #include "common/machine/pauses.h"
-#include "common/util/member.h"
 #include "primary/orchestrator/checks/host_checks.h"
 #include "primary/orchestrator/inspect/snapshot.h"
 
@@ -161,15 +160,14 @@ static void check_class(struct check_list *checks, const struct link_conf *link,
 
 static void check_counters(struct check_list *checks, const struct device *device)
 {
-    json_t *settings = snapshot_settings(device, 0);
+    struct dcqcn_summary dcqcn = snapshot_dcqcn(device);
     json_t *pauses = interface_pause_counters(device->members[0].text);
 
-    if (device->kind == DEVICE_NIC && json_object_get(settings, "settings"))
-        check_add(checks, CHECK_OK, "DCQCN", "its settings are read from %s",
-                  member_text(settings, "settings_from"));
+    if (device->kind == DEVICE_NIC && dcqcn.from)
+        check_add(checks, CHECK_OK, "DCQCN", "its settings are read from %s", dcqcn.from);
     else if (device->kind == DEVICE_NIC)
         check_add(checks, CHECK_NOTE, "DCQCN", "reports will show nothing as configured: %s",
-                  member_text(settings, "settings_unread"));
+                  dcqcn.why_unread);
     if (*device->pci.text && !pauses_understood(pauses)) {
         check_add(checks, CHECK_WARN, "pauses",
                   "%s shows no pause counter that Anytest knows, so limits.pause cannot guard it",
@@ -177,7 +175,6 @@ static void check_counters(struct check_list *checks, const struct device *devic
         check_remedy(checks, "Watch PFC on its switch port during runs. A virtual function "
                              "never sees it; the physical one does.");
     }
-    json_decref(settings);
     json_decref(pauses);
 }
 

@@ -99,7 +99,7 @@ static json_t *offer_cores(const struct device *device)
 /* Applications choose their own class, unless the host has a rule or a default for rdma_cm. */
 static void add_classes(const struct device *device, json_t *facts)
 {
-    json_t *dcqcn = snapshot_settings(device, 0);
+    int64_t cnp_dscp = snapshot_dcqcn(device).cnp_dscp;
     int64_t dscp = device_forced_dscp(device);
     int64_t tos = sysfs_number("kernel/config/rdma_cm/%s/ports/%u/default_roce_tos",
                                device->rdma.text, device->port);
@@ -108,9 +108,8 @@ static void add_classes(const struct device *device, json_t *facts)
         json_object_update_new(
             facts, json_pack("{sI ss}", "dscp", (json_int_t)(dscp >= 0 ? dscp : (tos & 0xff) >> 2),
                              "dscp_from", dscp >= 0 ? "traffic_class" : "default_roce_tos"));
-    json_object_set(facts, "cnp_dscp",
-                    json_object_get(json_object_get(dcqcn, "settings"), "cnp_dscp"));
-    json_decref(dcqcn);
+    if (cnp_dscp >= 0)
+        json_object_set_new(facts, "cnp_dscp", json_integer(cnp_dscp));
 }
 
 static json_t *describe(const struct device *device, const struct gid *gid, const json_t *tables)

@@ -18,7 +18,7 @@ static int check_testbed(const struct options *options, struct error *err)
 {
     struct config config FREED_ON_RETURN = { 0 };
     struct doctor_report report = { .testbed = &config.testbed };
-    struct visit *answers;
+    struct host_answer answers[TESTBED_HOSTS_MAX];
     int rc = 0;
 
     if (run_load(options, PROBE_SCENARIO, NULL, &config, err))
@@ -28,11 +28,10 @@ static int check_testbed(const struct options *options, struct error *err)
         probes_describe(&config);
         return EXIT_CLEAN;
     }
-    if (visit_hosts(&config, json_pack("{ss sb}", "op", "examine", "discover", !options->testbed),
-                    &answers, err))
+    if (query_hosts(&config, (struct request){ OP_EXAMINE, .discover = !options->testbed }, answers,
+                    err))
         return EXIT_NO_VERDICT;
     doctor_report_add_hosts(&report, answers);
-    visits_free(answers, config.testbed.host_count);
 
     struct subset_choice usable = doctor_report_usable(&report);
 
@@ -122,13 +121,13 @@ static int draft_testbed(const struct options *options, struct error *err)
     struct config outline FREED_ON_RETURN = { 0 };
     g_autoptr(GError) failure = NULL;
     struct draft_host *hosts = NULL;
-    struct visit *answers;
+    struct host_answer answers[TESTBED_HOSTS_MAX];
 
     if (path && !access(path, F_OK))
         return error_set(err, EXIT_USAGE, "%s exists; give -o a new file for the draft", path);
     if (load_outline(options, &outline, err))
         return EXIT_USAGE;
-    if (visit_hosts(&outline, json_pack("{ss}", "op", "survey"), &answers, err))
+    if (query_hosts(&outline, (struct request){ .op = OP_SURVEY }, answers, err))
         return EXIT_NO_VERDICT;
     for (size_t i = 0; i < outline.testbed.host_count; i++) {
         struct draft_host *host =
@@ -140,7 +139,6 @@ static int draft_testbed(const struct options *options, struct error *err)
             progress_notice("%s is left out: %s", host->conf->name,
                             answers[i].answer ? lack : answers[i].problem.text);
     }
-    visits_free(answers, outline.testbed.host_count);
     if (!FIND(host, hosts, host->device))
         return error_set(err, EXIT_NO_VERDICT,
                          "no host has a RoCE device to draft a testbed from; the shipped testbeds "

@@ -4,8 +4,6 @@
 #include <glib.h>
 
 #include "common/result/json.h"
-#include "common/util/member.h"
-#include "primary/orchestrator/agent/attach.h"
 #include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/run/frames.h"
 #include "primary/orchestrator/run/port_facts.h"
@@ -19,7 +17,7 @@ static int load_attached(const struct options *options, struct config_request re
                          struct config *config, struct error *err)
 {
     struct runtime runtime;
-    json_t *description;
+    ANSWER_SCOPED struct answer description = { 0 };
 
     if (!options->name || options->testbed)
         return error_set(err, -EINVAL,
@@ -27,11 +25,10 @@ static int load_attached(const struct options *options, struct config_request re
                          "uses that primary's");
     int rc = runtime_locate(options->name, &runtime, err);
 
-    if (rc || (rc = borrowing_describe(&runtime, &description, err)))
+    if (rc || (rc = primary_describe(&runtime, &description, err)))
         return rc;
-    request.testbed = (struct config_source){ .text = member_text(description, "testbed") };
+    request.testbed = (struct config_source){ .text = description.testbed };
     rc = config_load(&request, config, err);
-    json_decref(description);
     if (rc ||
         (config->testbed.host_count == 1 && config->testbed.hosts->launcher == LAUNCHER_LOCAL))
         return rc;

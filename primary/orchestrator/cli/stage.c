@@ -1,8 +1,7 @@
 /* anytest stage: lists, stops and starts the stages of a running pipeline. */
 #include <errno.h>
-#include <inttypes.h>
 
-#include "common/util/member.h"
+#include "common/util/arena.h"
 #include "common/util/paths.h"
 #include "common/util/roster.h"
 #include "primary/orchestrator/agent/stage_control.h"
@@ -38,9 +37,8 @@ static int find_verb(const char *word, struct stage_request *request, struct err
     return command_line_refuse_unknown(&nearest, "anytest stage", err);
 }
 
-static bool is_chosen(const struct stage_request *request, const json_t *entry)
+static bool is_chosen(const struct stage_request *request, const char *name)
 {
-    const char *name = member_text(entry, "name");
 
     if (!request->stage)
         return strcmp(name, "primary") != 0;
@@ -49,18 +47,16 @@ static bool is_chosen(const struct stage_request *request, const json_t *entry)
     return !strncmp(name, request->stage, length) && (!name[length] || !strcmp(name + length, "0"));
 }
 
-static int check_stage(const struct stage_request *request, const json_t *stages, struct error *err)
+static int check_stage(const struct stage_request *request, const struct roster *roster,
+                       struct error *err)
 {
-    json_t *entry;
-    size_t i;
-
     error_format(err, "pipeline %s has no stage \"%s\"; it has", request->name, request->stage);
-    json_array_foreach (stages, i, entry) {
-        if (is_chosen(request, entry)) {
+    for (size_t i = 0; i < roster->count; i++) {
+        if (is_chosen(request, roster->stages[i].name)) {
             err->text[0] = '\0';
             return 0;
         }
-        error_format(err, "%s%s %s", err->text, i ? "," : "", member_text(entry, "name"));
+        error_format(err, "%s%s %s", err->text, i ? "," : "", roster->stages[i].name);
     }
     return -ENOENT;
 }
@@ -88,53 +84,45 @@ static int check_action(const struct stage_request *request, const struct runtim
     return 0;
 }
 
-static void print_stage(const json_t *entry)
-{
-    char pid[24] = "-";
-
-    if (json_object_get(entry, "pid"))
-        snprintf(pid, sizeof(pid), "%" PRIu64, member_count(entry, "pid"));
-    printf("%-8s %-8s %8s %9" PRIu64 "\n", member_text(entry, "name"), member_text(entry, "state"),
-           pid, member_count(entry, "restarts"));
-}
-
 static void print_stages(const struct stage_request *request, const struct runtime *runtime)
 {
-    json_t *stages = roster_read(runtime), *shown = json_array(), *entry;
-    size_t i;
+    json_auto_t *shown = json_array();
+    struct roster roster;
 
-    json_array_foreach (stages, i, entry) {
+    roster_read(runtime, &roster);
+    for (const struct roster_entry *entry = roster.stages; entry < roster.stages + roster.count;
+         entry++) {
+        if (request->stage && !is_chosen(request, entry->name))
+            continue;
+        json_t *row = roster_entry_json(entry);
+
         if (!roster_in_service(entry))
-            json_object_del(entry, "pid");
-        if (!request->stage || is_chosen(request, entry))
-            json_array_append(shown, entry);
+            json_object_del(row, "pid");
+        if (!request->json && !json_array_size(shown))
+            puts("STAGE    STATE         PID  RESTARTS");
+        if (!request->json)
+            printf("%-8s %-8s %8s %9u\n", entry->name, roster_state_name(entry->state),
+                   roster_in_service(entry) ? textf("%d", entry->pid) : "-", entry->restarts);
+        json_array_append_new(shown, row);
     }
     if (request->json) {
         json_dumpf(shown, stdout, 0);
         putchar('\n');
-    } else if (json_array_size(shown)) {
-        puts("STAGE    STATE         PID  RESTARTS");
-        json_array_foreach (shown, i, entry)
-            print_stage(entry);
     }
-    json_decref(shown);
-    json_decref(stages);
 }
 
 /* The logger is the last to stop, so that it takes the others' last records. */
 static int act(const struct stage_request *request, const struct runtime *runtime,
-               const json_t *stages, struct error *err)
+               const struct roster *roster, struct error *err)
 {
-    json_t *entry;
-    size_t i;
     int rc = 0;
 
-    json_array_foreach (stages, i, entry)
-        if (!rc && request->verb->stops && is_chosen(request, entry))
-            rc = stage_control_stop(runtime, member_text(entry, "name"), err);
-    json_array_foreach (stages, i, entry)
-        if (!rc && request->verb->starts && is_chosen(request, entry))
-            rc = stage_control_start(runtime, member_text(entry, "name"), err);
+    for (size_t i = 0; i < roster->count; i++)
+        if (!rc && request->verb->stops && is_chosen(request, roster->stages[i].name))
+            rc = stage_control_stop(runtime, roster->stages[i].name, err);
+    for (size_t i = 0; i < roster->count; i++)
+        if (!rc && request->verb->starts && is_chosen(request, roster->stages[i].name))
+            rc = stage_control_start(runtime, roster->stages[i].name, err);
     return rc;
 }
 
@@ -142,7 +130,7 @@ static int stage(const struct options *options, struct error *err)
 {
     struct stage_request request = { NULL, options->operands[1], options->name, options->json };
     struct runtime runtime;
-    int status = EXIT_CLEAN;
+    struct roster roster;
 
     if (options->operands[0] && find_verb(options->operands[0], &request, err))
         return EXIT_USAGE;
@@ -151,20 +139,16 @@ static int stage(const struct options *options, struct error *err)
                          "usage: anytest stage list|stop|start|restart [STAGE] --name NAME");
     if (runtime_locate(request.name, &runtime, err) || runtime_check_running(&runtime, err))
         return EXIT_USAGE;
-    json_t *stages = roster_read(&runtime);
-
-    if (!stages)
+    if (!roster_read(&runtime, &roster))
         return error_set(err, EXIT_NO_VERDICT, "the primary of %s is starting or quitting",
                          runtime.name);
-    if ((request.stage && check_stage(&request, stages, err)) ||
+    if ((request.stage && check_stage(&request, &roster, err)) ||
         check_action(&request, &runtime, err))
-        status = EXIT_USAGE;
-    else if (act(&request, &runtime, stages, err))
-        status = EXIT_NO_VERDICT;
-    else
-        print_stages(&request, &runtime);
-    json_decref(stages);
-    return status;
+        return EXIT_USAGE;
+    if (act(&request, &runtime, &roster, err))
+        return EXIT_NO_VERDICT;
+    print_stages(&request, &runtime);
+    return EXIT_CLEAN;
 }
 
 static const struct option_row rows[] = {

@@ -39,7 +39,7 @@ static void compare_firmware(struct doctor_report *report, struct device_firmwar
                          "between versions.");
 }
 
-void doctor_report_add_hosts(struct doctor_report *report, const struct visit *answers)
+void doctor_report_add_hosts(struct doctor_report *report, const struct host_answer *answers)
 {
     struct device_firmware *firmware[TESTBED_HOSTS_MAX];
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "primary/orchestrator/doctor/answers.h"
-#include "primary/orchestrator/doctor/visit.h"
+#include "primary/orchestrator/run/query_hosts.h"
 #include "primary/orchestrator/run/subset.h"
 
 struct doctor_report {
@@ -12,7 +12,7 @@ struct doctor_report {
 };
 
 /* From the hosts' answers to `examine`. */
-void doctor_report_add_hosts(struct doctor_report *report, const struct visit *answers);
+void doctor_report_add_hosts(struct doctor_report *report, const struct host_answer *answers);
 
 /* The ports and NICs that nothing blocks. */
 struct subset_choice doctor_report_usable(const struct doctor_report *report);

@@ -36,16 +36,14 @@ static const char *vendor_name(const char *mainline)
     return !strncmp(mainline, "rp_", 3) || !strncmp(mainline, "np_", 3) ? mainline + 3 : mainline;
 }
 
-static json_t *read_mainline(const char *pci)
+static void add_mainline(const char *pci, json_t *settings)
 {
-    json_t *raw = sysfs_numbers("kernel/debug/mlx5/%s/cc_params", pci), *settings = json_object();
+    json_auto_t *raw = sysfs_numbers("kernel/debug/mlx5/%s/cc_params", pci);
     const char *name;
     json_t *value;
 
     json_object_foreach (raw, name, value)
         json_object_set(settings, vendor_name(name), value);
-    json_decref(raw);
-    return settings;
 }
 
 static void add_priorities(const char *interface, const char *role, json_t *settings)
@@ -92,21 +90,41 @@ static const char *member_name(const struct device *device, size_t member)
     return *device->members[member].text ? device->members[member].text : device->pci.text;
 }
 
-json_t *snapshot_settings(const struct device *device, size_t member)
+/* Empty, with `from` NULL, if the driver shows none. */
+static json_t *read_settings(const struct device *device, size_t member, const char **from)
 {
     struct sysfs_text pci = device_member_pci(device, member);
     json_t *settings = read_vendor(device->members[member].text);
-    const char *from = "sysfs", *name = member_name(device, member);
 
+    *from = "sysfs";
     if (!json_object_size(settings) && *pci.text) {
-        json_decref(settings);
-        settings = read_mainline(pci.text);
-        from = "debugfs";
+        add_mainline(pci.text, settings);
+        *from = "debugfs";
     }
-    if (json_object_size(settings))
-        return json_pack("{ss so ss}", "device", name, "settings", settings, "settings_from", from);
-    json_decref(settings);
-    return json_pack("{ss ss}", "device", name, "settings_unread", why_unread(pci.text));
+    if (!json_object_size(settings))
+        *from = NULL;
+    return settings;
+}
+
+static json_t *describe_settings(const struct device *device, size_t member)
+{
+    const char *from, *name = member_name(device, member);
+    json_auto_t *settings = read_settings(device, member, &from);
+
+    if (from)
+        return json_pack("{ss sO ss}", "device", name, "settings", settings, "settings_from", from);
+    return json_pack("{ss ss}", "device", name, "settings_unread",
+                     why_unread(device_member_pci(device, member).text));
+}
+
+struct dcqcn_summary snapshot_dcqcn(const struct device *device)
+{
+    struct dcqcn_summary summary = { .why_unread = why_unread(device_member_pci(device, 0).text) };
+    json_auto_t *settings = read_settings(device, 0, &summary.from);
+    const json_t *dscp = json_object_get(settings, "cnp_dscp");
+
+    summary.cnp_dscp = dscp ? json_integer_value(dscp) : -1;
+    return summary;
 }
 
 static json_t *read_interfaces(const struct device *device, bool whole)
@@ -116,7 +134,7 @@ static json_t *read_interfaces(const struct device *device, bool whole)
     for (size_t i = 0; i < device->member_count; i++) {
         const char *name = device->members[i].text;
         json_t *interface = whole && device->kind != DEVICE_PCAP_PORT
-                                ? snapshot_settings(device, i)
+                                ? describe_settings(device, i)
                                 : json_pack("{ss}", "device", member_name(device, i));
 
         json_object_set_new(interface, "pause_counters", interface_pause_counters(name));
@@ -187,6 +205,22 @@ json_t *snapshot_pauses(const json_t *before, const json_t *after, uint64_t link
     return rows;
 }
 
+struct error snapshot_describe_pause(const struct device *device, const json_t *row,
+                                     uint64_t *paused_ns)
+{
+    struct error what;
+
+    *paused_ns = member_count(row, "ns");
+    error_format(&what, "%s %s (%.64s) %s", device->kind == DEVICE_NIC ? "NIC" : "port",
+                 device->name, member_text(row, "device"),
+                 member_is(row, "direction", "rx") ? "was paused" : "paused its switch");
+    if (json_object_get(row, "priority"))
+        error_format(&what, "%s on priority %u", what.text,
+                     (unsigned)member_count(row, "priority"));
+    error_format(&what, "%s for%s", what.text, member_flag(row, "at_most") ? " up to" : "");
+    return what;
+}
+
 uint64_t snapshot_cache_ns(const struct device *device)
 {
     struct sysfs_text folder = hw_counters_folder(device);
@@ -197,4 +231,30 @@ uint64_t snapshot_cache_ns(const struct device *device)
     if (lifespan_ms < 0)
         lifespan_ms = LIFESPAN_DEFAULT_MS;
     return (min_u64((uint64_t)lifespan_ms, LIFESPAN_MAX_MS) + JIFFY_MAX_MS) * NS_PER_MS;
+}
+
+static bool has_flow(const struct plan *plan, const struct testbed *testbed, size_t host,
+                     const char *nic)
+{
+    for (uint32_t i = 0; i < 2 * plan->flow_count; i++) {
+        const struct plan_end *end = &plan->flows[i / 2].end[i % 2];
+
+        if (!end->emulated && end->host == host && end->device < testbed->hosts[host].nic_count &&
+            !strcmp(testbed->hosts[host].nics[end->device].name, nic))
+            return true;
+    }
+    return false;
+}
+
+void snapshots_prune(json_t *snapshots, const struct plan *plan, const struct testbed *testbed,
+                     size_t host)
+{
+    for (size_t i = json_array_size(snapshots); i-- > 0;) {
+        const json_t *snapshot = json_array_get(snapshots, i);
+
+        if (member_is(snapshot, "kind", "nic") &&
+            !json_array_size(json_object_get(snapshot, "paused")) &&
+            !has_flow(plan, testbed, host, member_text(snapshot, "name")))
+            json_array_remove(snapshots, i);
+    }
 }

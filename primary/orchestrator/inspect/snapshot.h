@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/machine/device.h"
+#include "common/plan/plan.h"
 
 json_t *snapshot_take(const struct device *device);
 
@@ -11,8 +12,24 @@ json_t *snapshot_take_pauses(const struct device *device);
 /* The rows of pauses_between(), for every interface. */
 json_t *snapshot_pauses(const json_t *before, const json_t *after, uint64_t link_bps);
 
+/* One such row as the start of a sentence: "NIC cx (eth0) was paused on priority 3 for". */
+struct error snapshot_describe_pause(const struct device *device, const json_t *row,
+                                     uint64_t *paused_ns);
+
 /* How long the kernel may answer for hw_counters from its cache; 0 if the device has none. */
 uint64_t snapshot_cache_ns(const struct device *device);
 
-/* {device, settings, settings_from}, or in place of the last two, `settings_unread`: why. */
-json_t *snapshot_settings(const struct device *device, size_t member);
+struct dcqcn_summary {
+    const char *from;       /* where its DCQCN settings are read; NULL if nowhere */
+    const char *why_unread; /* in that case */
+    int64_t cnp_dscp;       /* -1: unknown */
+};
+
+struct dcqcn_summary snapshot_dcqcn(const struct device *device);
+
+/*
+ * Removes from a host's snapshots those of NICs that had no flow and were not paused, so that a
+ * trace does not grow with the number of NICs times that of trials.
+ */
+void snapshots_prune(json_t *snapshots, const struct plan *plan, const struct testbed *testbed,
+                     size_t host);

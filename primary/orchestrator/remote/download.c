@@ -2,36 +2,24 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "common/protocol/file_chunk.h"
 #include "common/trace/stream_file.h"
-#include "common/util/member.h"
 #include "common/util/write_at.h"
-#include "primary/orchestrator/remote/file_chunk.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/process.h"
 #include "primary/orchestrator/system/progress.h"
 
-void intake_open(struct intake *intake, const char *folder, const char *host)
+/* Its path, to be freed; or NULL, because a host may write only files of its own. */
+static char *path_of(const struct download *download, const char *subfolder, const char *name,
+                     struct error *err)
 {
-    *intake = (struct intake){ .note_fd = -1 };
-    snprintf(intake->folder, sizeof(intake->folder), "%s", folder);
-    snprintf(intake->host, sizeof(intake->host), "%s", host);
-}
-
-/* A host may write only files of its own, whatever it sends. */
-static int place(const struct intake *intake, const char *part, const char *name,
-                 const char *ending, char path[PATH_MAX], struct error *err)
-{
-    size_t length = strlen(intake->host);
-
-    if (!file_name_is_plain(name) || strncmp(name, intake->host, length) != 0 ||
-        name[length] != '-')
-        return error_set(err, -EPROTO, "\"%.80s\" is no name for one of its files", name);
-    return path_format(path, err, "%s/%s/%s%s", intake->folder, part, name, ending);
+    if (file_name_is_plain(name) && g_str_has_prefix(name, download->host) &&
+        name[strlen(download->host)] == '-')
+        return g_build_filename(download->folder, subfolder, name, NULL);
+    error_format(err, "\"%.80s\" is no name for one of its files", name);
+    return NULL;
 }
 
 static int cannot_write(const char *path, struct error *err)
@@ -39,141 +27,124 @@ static int cannot_write(const char *path, struct error *err)
     return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
 }
 
-static int place_note(const struct intake *intake, char path[PATH_MAX], struct error *err)
+static int write_note(struct download *download, const char *source, struct error *err)
 {
-    const char *slash = strrchr(intake->depot, '/');
+    g_autofree char *notes = g_build_filename(download->folder, DOWNLOAD_NOTES, NULL);
+    g_autofree char *name = g_path_get_basename(source);
 
-    return place(intake, DOWNLOAD_NOTES, slash ? slash + 1 : "", "", path, err);
-}
-
-static int write_note(struct intake *intake, const char *depot, struct error *err)
-{
-    char notes[PATH_MAX], path[PATH_MAX];
-    int rc = path_format(intake->depot, err, "%s", depot);
-
-    if (rc || (rc = place_note(intake, path, err)) ||
-        (rc = path_format(notes, err, "%s/" DOWNLOAD_NOTES, intake->folder)))
-        return rc;
+    if (download->note)
+        return error_set(err, -EPROTO, "it named a second folder");
+    if (!(download->note = path_of(download, DOWNLOAD_NOTES, name, err)))
+        return -EPROTO;
+    download->source = g_strdup(source);
     mkdir(notes, 0777);
-    close_fd(&intake->note_fd);
-    intake->note_fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (intake->note_fd < 0 || dprintf(intake->note_fd, "%s\n", depot) < 0)
-        return cannot_write(path, err);
-    flock(intake->note_fd, LOCK_EX | LOCK_NB);
+    download->note_fd = open(download->note, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (download->note_fd < 0 || dprintf(download->note_fd, "%s\n", source) < 0)
+        return cannot_write(download->note, err);
+    flock(download->note_fd, LOCK_EX | LOCK_NB);
     return 0;
 }
 
-static int remove_note(struct intake *intake, struct error *err)
+static void remove_note(struct download *download)
 {
-    char path[PATH_MAX];
-    int rc = place_note(intake, path, err);
+    if (!download->note || download->failure.text[0])
+        return;
+    g_autofree char *notes = g_path_get_dirname(download->note);
 
-    if (rc || intake->flaw.text[0])
-        return rc;
-    intake->whole = true;
-    unlink(path);
-    *strrchr(path, '/') = '\0';
-    rmdir(path);
-    return 0;
+    download->complete = true;
+    unlink(download->note);
+    rmdir(notes);
 }
 
-static int begin_stream(const char *path, struct error *err)
+static int create_stream(const char *path, struct error *err)
 {
     return access(path, F_OK) ? stream_write_file(path, NULL, 0, err) : 0;
 }
 
-/* The header comes last and counts what the file holds, so that it is valid at every instant. */
-static int commit_rows(int fd, const char *path, uint64_t file_bytes, struct error *err)
-{
-    struct stream_header header = { .rows =
-                                        (file_bytes - STREAM_PAGE_BYTES) / sizeof(struct record) };
-    uint8_t page[STREAM_PAGE_BYTES];
-    int rc = stream_header_render(&header, page, err);
-
-    return rc || write_at(fd, page, sizeof(page), 0) ? rc : cannot_write(path, err);
-}
-
-/* A log goes on from the host's earlier starts, and a stream's rows may come a second time. */
-static int store(const char *path, uint64_t at, const uint8_t *bytes, size_t count,
+/*
+ * A log goes on from the host's earlier starts, and a stream's rows may come a second time. A
+ * stream's header is written after its rows, so that the file is valid at every instant.
+ */
+static int store(const char *path, uint64_t offset, const uint8_t *bytes, size_t count,
                  struct error *err)
 {
-    bool stream = file_name_ends(path, ".h5"), log = file_name_ends(path, ".log");
-    int rc = stream ? begin_stream(path, err) : 0;
+    bool stream = g_str_has_suffix(path, ".h5"), log = g_str_has_suffix(path, ".log");
+    int rc = stream ? create_stream(path, err) : 0;
 
     if (rc)
         return rc;
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (stream || log || at ? 0 : O_TRUNC), 0666);
-    off_t had = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
+    int fd =
+        open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (stream || log || offset ? 0 : O_TRUNC), 0666);
+    off_t size = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
 
-    if (had >= 0 && (at > (uint64_t)had || (stream && at < STREAM_PAGE_BYTES)))
+    if (size >= 0 && (offset > (uint64_t)size || (stream && offset < STREAM_PAGE_BYTES)))
         rc = error_set(err, -EPROTO, "%s lacks a part that it sent earlier", path);
-    else if (had < 0 || !write_at(fd, bytes, count, log ? (uint64_t)had : at))
+    else if (size < 0 || !write_at(fd, bytes, count, log ? (uint64_t)size : offset) ||
+             (stream && !stream_count_rows(fd)))
         rc = cannot_write(path, err);
-    else if (stream)
-        rc = commit_rows(fd, path, max_u64((uint64_t)had, at + count), err);
     if (fd >= 0 && close(fd) && !rc)
         rc = cannot_write(path, err);
     return rc;
 }
 
-static int take_parcel(const struct intake *intake, const json_t *parcel, struct error *err)
+static int take_chunk(const struct download *download, const struct answer *message,
+                      struct error *err)
 {
-    char path[PATH_MAX];
-    int rc = place(intake, member_is(parcel, "part", "logs") ? "logs" : "streams",
-                   member_text(parcel, "name"), "", path, err);
+    bool log = g_str_has_suffix(message->path, ".log");
+    g_autofree char *path = path_of(download, log ? "logs" : "streams", message->path, err);
+    g_autofree uint8_t *bytes = g_malloc(FILE_CHUNK_BYTES_MAX);
 
-    if (rc)
-        return rc;
-    uint8_t *bytes = malloc(PARCEL_BYTES_MAX);
-    ssize_t count = bytes ? parcel_unpack(member_text(parcel, "data"), bytes) : -ENOMEM;
+    if (!path)
+        return -EPROTO;
+    ssize_t count = message->chunk ? file_chunk_unpack(message->chunk, bytes) : -EBADMSG;
 
     if (count < 0)
-        rc = error_set(err, (int)count, "cannot unpack a part of %s: %s", path,
-                       strerror((int)-count));
-    else
-        rc = store(path, member_count(parcel, "at"), bytes, (size_t)count, err);
-    free(bytes);
-    return rc;
+        return error_set(err, -EBADMSG, "cannot unpack a part of %s: %s", path, strerror(EBADMSG));
+    return store(path, message->offset, bytes, (size_t)count, err);
 }
 
-int intake_take(struct intake *intake, const json_t *aside, struct error *err)
+int download_take(struct download *download, const struct answer *message, struct error *err)
 {
     int rc = 0;
 
-    if (member_is(aside, "aside", "depot"))
-        rc = write_note(intake, member_text(aside, "folder"), err);
-    else if (member_is(aside, "aside", "parcel"))
-        rc = take_parcel(intake, aside, err);
-    else if (member_is(aside, "aside", "shipped"))
-        rc = remove_note(intake, err);
-    if (rc && !intake->flaw.text[0])
-        intake->flaw = *err;
+    if (message->op == OP_UPLOADED)
+        remove_note(download);
+    else if (message->op != OP_ALIVE && !message->path)
+        rc = error_set(err, -EPROTO, "its `%s` names no file", op_name(message->op));
+    else if (message->op == OP_FOLDER)
+        rc = write_note(download, message->path, err);
+    else if (message->op == OP_CHUNK)
+        rc = take_chunk(download, message, err);
+    if (rc && !download->failure.text[0])
+        download->failure = *err;
     return rc;
 }
 
-int intake_expect(const struct intake *intake, const json_t *streams, struct error *err)
+int download_expect(const struct download *download, const struct answer *start, struct error *err)
 {
-    char path[PATH_MAX];
-    json_t *name;
-    size_t i;
     int rc = 0;
 
-    json_array_foreach (streams, i, name)
-        if (!rc && json_is_string(name) &&
-            !(rc = place(intake, "streams", json_string_value(name), ".h5", path, err)))
-            rc = begin_stream(path, err);
+    for (size_t i = 0; !rc && i < start->stream_count; i++) {
+        g_autofree char *name = g_strconcat(start->streams[i].name, ".h5", NULL);
+        g_autofree char *path = path_of(download, "streams", name, err);
+
+        rc = path ? create_stream(path, err) : -EPROTO;
+    }
     return rc;
 }
 
-void intake_close(struct intake *intake, bool started)
+void download_close(struct download *download, bool started)
 {
-    if (!started && intake->depot[0] && !intake->whole)
-        remove_note(intake, &(struct error){ "" });
-    if (intake->flaw.text[0])
-        progress_notice("host %s: %s", intake->host, intake->flaw.text);
-    if (intake->depot[0] && !intake->whole)
+    if (!started && !download->complete)
+        remove_note(download);
+    if (download->failure.text[0])
+        progress_notice("host %s: %s", download->host, download->failure.text);
+    if (download->source && !download->complete)
         progress_notice("host %s keeps its records in %s; `anytest collect` on this run's folder "
                         "fetches them",
-                        intake->host, intake->depot);
-    close_fd(&intake->note_fd);
+                        download->host, download->source);
+    if (download->note && download->note_fd >= 0)
+        close(download->note_fd);
+    g_free(download->source);
+    g_free(download->note);
 }

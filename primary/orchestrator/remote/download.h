@@ -1,33 +1,27 @@
 /*
- * The orchestrator's end of host/depot.h: stores the files that a host ships. Until they are all
+ * The orchestrator's end of agent/upload.h: stores the files that a host sends. Until they are all
  * here, a note in the run's folder says where they lie on the host.
  */
 #pragma once
 
-#include <jansson.h>
-#include <limits.h>
-
-#include "common/config/types.h"
-#include "common/util/error.h"
+#include "common/protocol/message.h"
 
 #define DOWNLOAD_NOTES "uncollected" /* each note has the name of the folder on its host */
 
-struct intake {
-    char folder[PATH_MAX]; /* the run's */
-    char host[CONFIG_NAME_MAX];
-    char depot[PATH_MAX]; /* on the host; "" until it has said */
-    int note_fd;          /* locked, so that `anytest collect` leaves a live run alone */
-    bool whole;           /* all has come */
-    struct error flaw;    /* why something could not be stored, or "" */
+struct download {
+    const char *folder, *host; /* the run's folder and the host's name; borrowed */
+    char *source;              /* the folder on the host; NULL until it has said */
+    char *note;                /* the note's path */
+    int note_fd;               /* locked, so that `anytest collect` leaves a live run alone */
+    bool complete;
+    struct error failure; /* why something could not be stored, or "" */
 };
 
-void intake_open(struct intake *intake, const char *folder, const char *host);
+/* Takes a message that the host sent unasked. */
+int download_take(struct download *download, const struct answer *message, struct error *err);
 
-/* Takes a message that has an `aside`. */
-int intake_take(struct intake *intake, const json_t *aside, struct error *err);
-
-/* Begins those of the streams that have not come, so that the trace's links never dangle. */
-int intake_expect(const struct intake *intake, const json_t *streams, struct error *err);
+/* Creates the streams that the answer to `start` names, so that the trace's links never dangle. */
+int download_expect(const struct download *download, const struct answer *start, struct error *err);
 
 /* Tells the user if records stay on the host. One that never `started` has none. */
-void intake_close(struct intake *intake, bool started);
+void download_close(struct download *download, bool started);

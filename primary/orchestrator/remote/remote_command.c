@@ -1,10 +1,9 @@
 #include "primary/orchestrator/remote/remote_command.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <inttypes.h>
 
+#include "primary/orchestrator/remote/payload.h"
 #include "primary/orchestrator/system/build.h"
 #include "primary/orchestrator/system/files.h"
 
@@ -24,9 +23,9 @@
     "[ \"$d\" != auto ] || until d=/var/tmp/anytest-$(id -u)${n:+_$n}; " \
     "[ ! -L \"$d\" ] && { mkdir -m 700 \"$d\" 2>/dev/null; [ -O \"$d\" ] || [ ! -e \"$d\" ]; }; " \
     "do n=$((n + 1)); done; " \
-    "(umask 077; mkdir -p \"$d\") && cd \"$d\" && [ -w . ] || " EXIT(REACH_NO_FOLDER) "; " \
+    "(umask 077; mkdir -p \"$d\") && cd \"$d\" && [ -w . ] || " EXIT(REMOTE_NO_FOLDER) "; " \
     "if [ \"$1\" = auto ] && { [ -L \"$d\" ] || [ ! -O . ]; }; then " \
-    "echo \"$d is a link, or belongs to another user\" >&2; " EXIT(REACH_NO_FOLDER) "; fi; " \
+    "echo \"$d is a link, or belongs to another user\" >&2; " EXIT(REMOTE_NO_FOLDER) "; fi; " \
     "[ -w \"$XDG_RUNTIME_DIR\" ] || unset XDG_RUNTIME_DIR; c=$PWD/programs/$2; "
 
 /* $3: the copy's files, $4: our build, $5: the installed program, $6: whether to use sudo. */
@@ -35,155 +34,178 @@ static const char run_script[] = ENTER
     "p=$(command -v \"$5\"); "
     "elif [ \"$(cd \"$c\" 2>/dev/null && find . -type f ! -name '.*' | wc -l)\" = \"$3\" ]; then "
     "touch \"$c\"; p=$c/bin/anytest; "
-    "else " EXIT(REACH_NO_PROGRAMS) "; fi; "
+    "else " EXIT(REMOTE_NO_PROGRAMS) "; fi; "
     "s=$6; shift 6; if [ \"$s\" = sudo ]; then exec sudo -n -- \"$p\" \"$@\"; fi; "
     "exec \"$p\" \"$@\"";
 
 /* $3: where in the copy. rsync adds a host's name, which is dropped, and its own command. */
 static const char copy_script[] = ENTER
-    "command -v rsync >/dev/null || " EXIT(REACH_NO_RSYNC) "; "
-    "mkdir -p \"$c/$3\" && touch \"$c\" || " EXIT(REACH_NO_FOLDER) "; "
+    "command -v rsync >/dev/null || " EXIT(REMOTE_NO_RSYNC) "; "
+    "mkdir -p \"$c/$3\" && touch \"$c\" || " EXIT(REMOTE_NO_FOLDER) "; "
     "find programs -maxdepth 1 -name '*.anytest-copy' -mtime +30 -exec rm -rf {} +; "
     "cd \"$c/$3\" && shift 4 && exec \"$@\"";
 /* clang-format on */
 
-uint64_t reach_timeout_ns(const struct launch_conf *conf, const struct host_conf *host)
+uint64_t remote_timeout_ns(const struct launch_conf *conf, const struct host_conf *host)
 {
     if (conf->timeout_ns)
         return conf->timeout_ns;
     return host->launcher == LAUNCHER_SSH ? SSH_TIMEOUT_NS : QUEUE_TIMEOUT_NS;
 }
 
-static int add_tool(struct launch *launch, const char *name, const char *package, struct error *err)
+static int add_tool(GPtrArray *argv, const char *name, const char *package, struct error *err)
 {
-    char path[PATH_MAX];
+    char *path = g_find_program_in_path(name);
 
-    if (!path_search(name, path))
+    if (!path)
         return error_set(err, -ENOENT, "there is no %s in this machine's PATH; install %s", name,
                          package);
-    launch_add(launch, "%s", path);
+    g_ptr_array_add(argv, path);
     return 0;
 }
 
 /* Of two values of an option, ssh takes the first. Keys and host-key checks stay the user's. */
-static int add_ssh(const struct reach *reach, struct launch *launch, struct error *err)
+static int add_ssh(const struct launch_conf *conf, const struct host_conf *host, GPtrArray *argv,
+                   struct error *err)
 {
     static const char *const ours[] = {
         "BatchMode=yes",         "RemoteCommand=none",    "ClearAllForwardings=yes",
         "ServerAliveInterval=5", "ServerAliveCountMax=6",
     };
-    const struct launch_conf *conf = reach->conf;
-    char config[PATH_MAX];
-    int rc = add_tool(launch, "ssh", "the OpenSSH client", err);
+    g_autofree char *config = path_from_home(conf->ssh_config);
+    int rc = add_tool(argv, "ssh", "the OpenSSH client", err);
 
-    if (rc || (rc = path_from_home(conf->ssh_config, config, err)))
-        return rc;
-    launch_add(launch, "-Tx");
+    argv_add(argv, "-Tx");
     if (*config)
-        launch_add(launch, "-F%s", config);
+        argv_add(argv, "-F%s", config);
     for (size_t i = 0; i < conf->ssh_option_count; i++)
-        launch_add(launch, "-o%s", conf->ssh_options[i]);
+        argv_add(argv, "-o%s", conf->ssh_options[i]);
     for (size_t i = 0; i < ARRAY_SIZE(ours); i++)
-        launch_add(launch, "-o%s", ours[i]);
-    launch_add(launch, "--");
-    launch_add(launch, "%s", host_login(reach->host));
-    return 0;
+        argv_add(argv, "-o%s", ours[i]);
+    argv_add(argv, "--");
+    argv_add(argv, "%s", host_login(host));
+    return rc;
 }
 
 /* Of two values, srun takes the last. Our limits, such as on locked memory, must not go along. */
-static int add_srun(const struct reach *reach, struct launch *launch, struct error *err)
+static int add_srun(const struct launch_conf *conf, const struct host_conf *host, GPtrArray *argv,
+                    struct error *err)
 {
     static const char *const ours[] = {
         "--nodes=1",  "--ntasks=1",       "--unbuffered", "--job-name=anytest",
         "--mpi=none", "--propagate=NONE", "--chdir=/",    "--cpu-bind=none",
     };
-    int rc = add_tool(launch, "srun", "Slurm's client, or run this on a login node", err);
+    int rc = add_tool(argv, "srun", "Slurm's client, or run this on a login node", err);
 
     for (size_t i = 0; i < ARRAY_SIZE(ours); i++)
-        launch_add(launch, "%s", ours[i]);
-    launch_add(launch, "--nodelist=%s", host_login(reach->host));
+        argv_add(argv, "%s", ours[i]);
+    argv_add(argv, "--nodelist=%s", host_login(host));
     if (getenv("SLURM_JOB_ID")) {
-        launch_add(launch, "--overlap");
-        launch_add(launch, "--whole");
-    } else if (reach->host->core_count) {
-        launch_add(launch, "--exclusive"); /* the testbed names the cores, so we need them all */
+        argv_add(argv, "--overlap");
+        argv_add(argv, "--whole");
+    } else if (host->core_count) {
+        argv_add(argv, "--exclusive"); /* the testbed names the cores, so we need them all */
     }
-    for (size_t i = 0; i < reach->conf->srun_option_count; i++)
-        launch_add(launch, "%s", reach->conf->srun_options[i]);
+    for (size_t i = 0; i < conf->srun_option_count; i++)
+        argv_add(argv, "%s", conf->srun_options[i]);
     return rc;
 }
 
-/* ssh hands its words to the login shell as one line; srun passes them as they are. */
-static void add_far(const struct reach *reach, struct launch *launch, const char *word)
+/* g_shell_quote() is for sh alone: inside quotes, fish still reads '\' and csh '!'. */
+static char *quote_for_any_shell(const char *word)
 {
-    if (reach->host->launcher == LAUNCHER_SSH)
-        launch_add_quoted(launch, word);
+    GString *quoted = g_string_new("'");
+
+    for (; *word; word++)
+        g_string_append_printf(quoted, strchr("'\\!", *word) ? "'\\%c'" : "%c", *word);
+    return g_string_free(g_string_append_c(quoted, '\''), FALSE);
+}
+
+/* Runs the script on the host, with `arguments`, which end with NULL, from $3 on. */
+static int add_script(const struct launch_conf *conf, const struct host_conf *host,
+                      const struct payload *payload, const char *script,
+                      const char *const *arguments, GPtrArray *argv, struct error *err)
+{
+    bool ssh = host->launcher == LAUNCHER_SSH;
+    int rc = (ssh ? add_ssh : add_srun)(conf, host, argv, err);
+    guint first_remote = argv->len;
+
+    argv_add(argv, "/bin/sh");
+    argv_add(argv, "-c");
+    argv_add(argv, "%s", script);
+    argv_add(argv, "anytest");
+    if (conf->dir[0])
+        argv_add(argv, "%s%s", conf->dir[0] == '/' ? "" : "./",
+                 conf->dir + (g_str_has_prefix(conf->dir, "~/") ? 2 : 0));
     else
-        launch_add(launch, "%s", word);
-}
+        argv_add(argv, "auto");
+    argv_add(argv, "%016" PRIx64 ".anytest-copy", payload->digest);
+    for (; *arguments; arguments++)
+        argv_add(argv, "%s", *arguments);
+    /* ssh hands its words to the login shell as one line; srun passes them as they are. */
+    for (guint i = first_remote; ssh && i < argv->len; i++) {
+        g_autofree char *word = argv->pdata[i];
 
-static int add_script(const struct reach *reach, const char *script, struct launch *launch,
-                      struct error *err)
-{
-    const char *given = reach->conf->dir;
-    char dir[CONFIG_TEXT_MAX + 2] = "auto";
-    int rc = reach->host->launcher == LAUNCHER_SSH ? add_ssh(reach, launch, err)
-                                                   : add_srun(reach, launch, err);
-
-    if (*given)
-        snprintf(dir, sizeof(dir), "%s%s", *given == '/' ? "" : "./",
-                 strncmp(given, "~/", 2) ? given : given + 2);
-    const char *words[] = { "/bin/sh", "-c", script, "anytest", dir, reach->payload->name };
-
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        add_far(reach, launch, words[i]);
+        argv->pdata[i] = quote_for_any_shell(word);
+    }
     return rc;
 }
 
-static int check_length(const struct launch *launch, struct error *err)
+int remote_command_host(const struct launch_conf *conf, const struct host_conf *host,
+                        const char *option, GPtrArray *argv, struct error *err)
 {
-    return launch->overflowed ? error_set(err, -E2BIG, "the launcher's command is too long") : 0;
+    const struct payload *payload = payload_find(conf, err);
+
+    if (!payload)
+        return -ENOENT;
+    g_autofree char *files = g_strdup_printf("%u", payload->files);
+    const char *arguments[] = { files,
+                                build_identity(),
+                                conf->program[0] ? conf->program : "anytest",
+                                conf->sudo ? "sudo" : "self",
+                                "host",
+                                option,
+                                NULL };
+
+    return add_script(conf, host, payload, run_script, arguments, argv, err);
 }
 
-int reach_anytest(const struct reach *reach, const char *const *words, struct launch *launch,
-                  struct error *err)
+/* The words as one, in the form that `rsync -e` splits again. */
+static char *join_for_rsync(const GPtrArray *words)
 {
-    char files[16];
+    GString *line = g_string_new(NULL);
 
-    *launch = (struct launch){ 0 };
-    int rc = add_script(reach, run_script, launch, err);
+    for (guint i = 0; i < words->len; i++) {
+        g_autoptr(GString) word = g_string_new(words->pdata[i]);
 
-    snprintf(files, sizeof(files), "%u", reach->payload->files);
-    add_far(reach, launch, files);
-    add_far(reach, launch, build_identity());
-    add_far(reach, launch, reach->conf->program[0] ? reach->conf->program : "anytest");
-    add_far(reach, launch, reach->conf->sudo ? "sudo" : "self");
-    for (; *words; words++)
-        add_far(reach, launch, *words);
-    return rc ? rc : check_length(launch, err);
-}
-
-int reach_copy(const struct reach *reach, struct launch *launch, struct error *err)
-{
-    const struct payload *payload = reach->payload;
-    struct launch transport = { 0 };
-    int rc = add_script(reach, copy_script, &transport, err);
-
-    add_far(reach, &transport, payload->bundle ? "." : "bin");
-    *launch = (struct launch){ 0 };
-    if (rc || (rc = add_tool(launch, "rsync", "it, or this build of Anytest on every host", err)))
-        return rc;
-    launch_add(launch, "-rLptO");
-    launch_add(launch, "--chmod=go-w");
-    launch_add(launch, "--exclude=.*");
-    if (!payload->bundle) {
-        launch_add(launch, "--exclude=*/");
-        launch_add(launch, "--include=anytest*");
-        launch_add(launch, "--exclude=*");
+        g_string_replace(word, "\"", "\"\"", 0);
+        g_string_append_printf(line, "%s\"%s\"", i ? " " : "", word->str);
     }
-    launch_add(launch, "-e");
-    launch_add_for_rsync(launch, &transport);
-    launch_add(launch, "%s/", payload->root);
-    launch_add(launch, "there:.");
-    return check_length(launch, err);
+    return g_string_free(line, FALSE);
+}
+
+int remote_command_copy(const struct launch_conf *conf, const struct host_conf *host,
+                        GPtrArray *argv, struct error *err)
+{
+    g_autoptr(GPtrArray) transport = g_ptr_array_new_with_free_func(g_free);
+    const struct payload *payload = payload_find(conf, err);
+
+    if (!payload ||
+        add_script(conf, host, payload, copy_script,
+                   (const char *[]){ payload->bundle ? "." : "bin", NULL }, transport, err) ||
+        add_tool(argv, "rsync", "it, or this build of Anytest on every host", err))
+        return -ENOENT;
+    argv_add(argv, "-rLptO");
+    argv_add(argv, "--chmod=go-w");
+    argv_add(argv, "--exclude=.*");
+    if (!payload->bundle) {
+        argv_add(argv, "--exclude=*/");
+        argv_add(argv, "--include=anytest*");
+        argv_add(argv, "--exclude=*");
+    }
+    argv_add(argv, "-e");
+    g_ptr_array_add(argv, join_for_rsync(transport));
+    argv_add(argv, "%s/", payload->root);
+    argv_add(argv, "there:.");
+    return 0;
 }

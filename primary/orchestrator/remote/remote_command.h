@@ -1,30 +1,36 @@
 /*
- * Commands for hosts that are reached by ssh or srun. What runs there is a fixed script, to which
- * the testbed's names and paths are only ever arguments.
+ * Command lines for hosts that are reached by ssh or srun. What runs there is a fixed script, to
+ * which the testbed's names and paths are only ever arguments.
  */
 #pragma once
 
+#include <glib.h>
+
 #include "common/config/testbed.h"
-#include "primary/orchestrator/remote/payload.h"
-#include "primary/orchestrator/system/words.h"
+#include "common/util/error.h"
 
 /* Exit statuses of those scripts. */
-#define REACH_NO_FOLDER 96
-#define REACH_NO_PROGRAMS 97
-#define REACH_NO_RSYNC 98
+#define REMOTE_NO_FOLDER 96
+#define REMOTE_NO_PROGRAMS 97
+#define REMOTE_NO_RSYNC 98
 
-struct reach {
-    const struct launch_conf *conf;
-    const struct host_conf *host;
-    const struct payload *payload;
-};
+/* A command line is an array that frees its words. This adds one, as printf makes it. */
+#define argv_add(argv, ...) g_ptr_array_add((argv), g_strdup_printf(__VA_ARGS__))
+
+/* Ends the command line with NULL, and returns its words. */
+static inline const char *const *argv_end(GPtrArray *argv)
+{
+    g_ptr_array_add(argv, NULL);
+    return (const char *const *)argv->pdata;
+}
 
 /* How long ssh or srun may take to get there. */
-uint64_t reach_timeout_ns(const struct launch_conf *conf, const struct host_conf *host);
+uint64_t remote_timeout_ns(const struct launch_conf *conf, const struct host_conf *host);
 
-/* Runs this build's `anytest WORDS` in the host's launch.dir. The words end with NULL. */
-int reach_anytest(const struct reach *reach, const char *const *words, struct launch *launch,
-                  struct error *err);
+/* Runs this build's `anytest host`, with the option unless it is NULL, in the host's launch.dir. */
+int remote_command_host(const struct launch_conf *conf, const struct host_conf *host,
+                        const char *option, GPtrArray *argv, struct error *err);
 
 /* The rsync that copies the payload there. */
-int reach_copy(const struct reach *reach, struct launch *launch, struct error *err);
+int remote_command_copy(const struct launch_conf *conf, const struct host_conf *host,
+                        GPtrArray *argv, struct error *err);

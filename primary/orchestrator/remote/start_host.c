@@ -2,124 +2,77 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "common/config/pci.h"
 #include "common/util/paths.h"
 #include "primary/orchestrator/remote/remote_command.h"
 
-static void add_number(struct launch *launch, const char *flag, uint64_t value)
+const struct launcher_type *launcher_of(const struct host_conf *host)
 {
-    launch_add(launch, "%s", flag);
-    launch_add(launch, "%" PRIu64, value);
+    static const struct launcher_type types[] = {
+        [LAUNCHER_LOCAL] = { "local", .start_s = 300, .shares_machine = true },
+        [LAUNCHER_SSH] = { "ssh", .start_s = 300 },
+        [LAUNCHER_SLURM] = { "slurm", .start_s = 300 },
+        [LAUNCHER_PERFTEST] = { "perftest", .start_s = 1200 },
+        [LAUNCHER_LAB] = { "lab", .start_s = 1200, .shares_machine = true, .lab_verb = "enter" },
+        [LAUNCHER_LAB_GUEST] = { "lab-guest", .start_s = 1200, .lab_verb = "guest",
+                                 .wait_notice = "booting the lab's guest, which takes 10-40 s; "
+                                                "the first use also downloads a kernel" },
+    };
+
+    return &types[host->launcher];
 }
 
-static int add_lab_script(const struct launch_site *site, const char *name, const char *verb,
-                          struct launch *launch, struct error *err)
-{
-    char script[PATH_MAX];
-    int rc = paths_shipped(name, script, err);
+#define add_option(argv, flag, ...) (argv_add(argv, flag), argv_add(argv, __VA_ARGS__))
 
-    if (!rc && !site->lab->path[0])
-        rc = scratch_create(site->lab, err);
-    if (rc)
-        return rc;
-    launch_add(launch, "%s", script);
-    launch_add(launch, "%s", verb);
-    launch_add(launch, "%s", site->lab->path);
-    return 0;
-}
-
-static int prefix_lab(const struct launch_site *site, const struct host_conf *host,
-                      struct launch *launch, struct error *err)
-{
-    (void)host;
-    int rc = add_lab_script(site, "scripts/lab", "enter", launch, err);
-
-    launch_add(launch, "--");
-    return rc;
-}
-
-static void add_guest_options(const struct launch_site *site, struct launch *launch)
+static void add_guest_options(const struct launch_site *site, GPtrArray *argv)
 {
     const struct lab_conf *lab = &site->config->lab;
     uint32_t vlan = site->config->testbed.link.vlan;
 
-    launch_add(launch, "--share");
-    launch_add(launch, "%s", site->folder);
-    add_number(launch, "--rate", lab->rate_bps);
-    add_number(launch, "--buffer", lab->buffer_bytes);
-    add_number(launch, "--red-min", lab->red_min_bytes);
-    add_number(launch, "--red-max", lab->red_max_bytes);
-    launch_add(launch, "--red-probability");
-    launch_add(launch, "%.6f", lab->red_probability);
-    launch_add(launch, "--quanta");
-    launch_add(launch, "%u,%u", lab->quanta[0], lab->quanta[1]);
+    add_option(argv, "--share", "%s", site->folder);
+    add_option(argv, "--rate", "%" PRIu64, lab->rate_bps);
+    add_option(argv, "--buffer", "%" PRIu64, (uint64_t)lab->buffer_bytes);
+    add_option(argv, "--red-min", "%" PRIu64, (uint64_t)lab->red_min_bytes);
+    add_option(argv, "--red-max", "%" PRIu64, (uint64_t)lab->red_max_bytes);
+    add_option(argv, "--red-probability", "%.6f", lab->red_probability);
+    add_option(argv, "--quanta", "%u,%u", lab->quanta[0], lab->quanta[1]);
     if (vlan)
-        add_number(launch, "--vlan", vlan);
-    launch_add(launch, "--");
+        add_option(argv, "--vlan", "%u", vlan);
 }
 
-static int prefix_guest(const struct launch_site *site, const struct host_conf *host,
-                        struct launch *launch, struct error *err)
+/* The script that enters the lab, boots its guest, or runs beside a guest that runs perftest. */
+static int add_lab_script(const struct launch_site *site, const struct host_conf *host,
+                          GPtrArray *argv, struct error *err)
 {
-    int rc = add_lab_script(site, "scripts/lab", "guest", launch, err);
+    bool perftest = host->launcher == LAUNCHER_PERFTEST;
+    char script[PATH_MAX], address[ROCE_IP_TEXT_MAX];
+    int rc = paths_shipped(perftest ? "scripts/lab-guest/perftest" : "scripts/lab", script, err);
 
-    for (size_t i = 0; i < host->port_count; i++)
+    if (rc || (!site->lab->path[0] && (rc = scratch_create(site->lab, err))))
+        return rc;
+    argv_add(argv, "%s", script);
+    argv_add(argv, "%s", perftest ? "beside" : launcher_of(host)->lab_verb);
+    argv_add(argv, "%s", site->lab->path);
+    if (perftest) {
+        argv_add(argv, "%s", roce_ip_format(&site->config->testbed.perftest.address, address));
+        argv_add(argv, "%s", roce_ip_format(nic_control_address(host->nics), address));
+        argv_add(argv, "%s/logs", site->folder);
+    }
+    for (size_t i = 0; host->launcher == LAUNCHER_LAB_GUEST && i < host->port_count; i++)
         if (port_is_pci(&host->ports[i]))
-            launch_add(launch, "--pci");
-    add_guest_options(site, launch);
-    return rc;
+            argv_add(argv, "--pci");
+    if (host->launcher != LAUNCHER_LAB)
+        add_guest_options(site, argv);
+    argv_add(argv, "--");
+    return 0;
 }
 
-/* Beside a guest that runs only perftest. */
-static int prefix_perftest(const struct launch_site *site, const struct host_conf *host,
-                           struct launch *launch, struct error *err)
-{
-    char address[ROCE_IP_TEXT_MAX];
-    int rc = add_lab_script(site, "scripts/lab-guest/perftest", "beside", launch, err);
-
-    launch_add(launch, "%s", roce_ip_format(&site->config->testbed.perftest.address, address));
-    launch_add(launch, "%s", roce_ip_format(nic_control_address(host->nics), address));
-    launch_add(launch, "%s/logs", site->folder);
-    add_guest_options(site, launch);
-    return rc;
-}
-
-static const struct launcher_type types[] = {
-    [LAUNCHER_LOCAL] = { .name = "local", .start_s = 300, .shares_machine = true },
-    [LAUNCHER_SSH] = { .name = "ssh", .start_s = 300 },
-    [LAUNCHER_SLURM] = { .name = "slurm", .start_s = 300 },
-    [LAUNCHER_PERFTEST] = { .name = "perftest", .start_s = 1200 },
-    [LAUNCHER_LAB] = { .name = "lab",
-                       .start_s = 1200,
-                       .shares_machine = true,
-                       .prefix = prefix_lab },
-    [LAUNCHER_LAB_GUEST] = { .name = "lab-guest",
-                             .patience = "booting the lab's guest, which takes 10-40 s; "
-                                         "the first use also downloads a kernel",
-                             .start_s = 1200,
-                             .prefix = prefix_guest },
-};
-
-const struct launcher_type *launcher_of(const struct host_conf *host)
-{
-    return &types[host->launcher];
-}
-
-static int command_away(const struct launch_conf *conf, const struct host_conf *host,
-                        const char *const *words, struct launch *launch, struct error *err)
-{
-    struct payload payload;
-    int rc = payload_find(conf, &payload, err);
-
-    return rc ? rc : reach_anytest(&(struct reach){ conf, host, &payload }, words, launch, err);
-}
-
-int launcher_command(const struct launch_site *site, const struct host_conf *host,
-                     struct launch *launch, struct error *err)
+static int add_command(const struct launch_site *site, const struct host_conf *host,
+                       GPtrArray *argv, struct error *err)
 {
     const struct testbed *testbed = &site->config->testbed;
+    char program[PATH_MAX];
 
     if (host->launcher == LAUNCHER_PERFTEST && !testbed_boots_perftest(testbed)) {
         host = testbed_tester(testbed);
@@ -130,20 +83,27 @@ int launcher_command(const struct launch_site *site, const struct host_conf *hos
                              host->name);
     }
     if (host_is_away(host))
-        return command_away(&testbed->launch, host, (const char *[]){ "host", NULL }, launch, err);
-
-    const struct launcher_type *type = launcher_of(host);
-    char program[PATH_MAX];
+        return remote_command_host(&testbed->launch, host, NULL, argv, err);
     int rc = paths_program("anytest", program, err);
 
-    *launch = (struct launch){ 0 };
-    if (!rc && host->launcher == LAUNCHER_PERFTEST)
-        rc = prefix_perftest(site, host, launch, err);
-    else if (!rc && type->prefix)
-        rc = type->prefix(site, host, launch, err);
-    if (rc)
+    if (rc || (host->launcher != LAUNCHER_LOCAL && (rc = add_lab_script(site, host, argv, err))))
         return rc;
-    launch_add(launch, "%s", program);
-    launch_add(launch, "host");
-    return launch->overflowed ? error_set(err, -E2BIG, "the launcher's command is too long") : 0;
+    argv_add(argv, "%s", program);
+    argv_add(argv, "host");
+    return 0;
+}
+
+int start_host(const struct launch_site *site, const struct host_conf *host, const int fds[3],
+               struct process *process, struct error *err)
+{
+    g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
+    int rc = add_command(site, host, argv, err);
+    struct process_spec spec = {
+        .argv = argv_end(argv),
+        .fds = { fds[0], fds[1], fds[2] },
+        .own_session = true,
+        .cleans_up = host_is_away(host),
+    };
+
+    return rc ? rc : process_spawn(&spec, process, err);
 }

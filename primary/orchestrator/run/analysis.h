@@ -21,5 +21,5 @@ int analysis_report(const char *folder, struct error *err);
 int analysis_result(const struct experiment *experiment, size_t first, json_t **result,
                     struct error *err);
 
-/* The names that a scenario may give in `measures`, then NULL: one block, to be freed. */
+/* The names that a scenario may give in `measures`, then NULL. Free the array alone. */
 int analysis_measures(const char ***names, struct error *err);

@@ -1,9 +1,8 @@
 #include "primary/orchestrator/run/disk_check.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <glib.h>
 #include <math.h>
-#include <stdlib.h>
 #include <sys/statvfs.h>
 
 #include "common/plan/plan.h"
@@ -55,20 +54,21 @@ static double group_records(const struct plan *plan, const struct plan_group *gr
     const struct plan_end *ends = plan->flows[group->first_flow].end;
     bool answered = ends[SIDE_RESPONDER].host != PLAN_NO_HOST &&
                     !(group->conf.open_loop && plan->role == ROLE_CP);
-    int sights = ends[SIDE_REQUESTER].emulated +
-                 (ends[SIDE_RESPONDER].emulated && ends[SIDE_RESPONDER].host != PLAN_NO_HOST);
+    int records_per_packet =
+        ends[SIDE_REQUESTER].emulated +
+        (ends[SIDE_RESPONDER].emulated && ends[SIDE_RESPONDER].host != PLAN_NO_HOST);
     double messages = packets / group->message_packets;
     double replies = answered ? fmax(messages, packets / group->conf.ack_every) : 0;
 
     if (plan->bin_ns)
         packets = fmin(packets, fmin(BINS_PER_FLOW, group->message_packets) * group->flow_count *
                                     ceil((double)plan->duration_ns / (double)plan->bin_ns));
-    return sights * (packets + replies) +
+    return records_per_packet * (packets + replies) +
            (ends[SIDE_REQUESTER].emulated ? 0 : (group->conf.workers ? 3 : 2) * messages);
 }
 
 /* What the streams will take if the flows send what they are asked to. */
-static double room_needed_bytes(const struct plan *plan, const struct testbed *testbed)
+static double needed_disk_bytes(const struct plan *plan, const struct testbed *testbed)
 {
     double most = LANE_PACKETS_PER_NS * (double)plan->duration_ns * testbed->tester.lanes *
                   (double)testbed->host_count;
@@ -86,25 +86,18 @@ static double room_needed_bytes(const struct plan *plan, const struct testbed *t
 /* Of the nearest folder that exists. Infinite if that cannot be told. */
 static double free_bytes(const char *folder)
 {
-    char path[PATH_MAX];
+    g_autofree char *parent = g_path_get_dirname(folder);
     struct statvfs disk;
 
-    snprintf(path, sizeof(path), "%s%s", folder && *folder == '/' ? "" : "./",
-             folder ? folder : "runs");
-    while (statvfs(path, &disk)) {
-        char *slash = strrchr(path, '/');
-
-        if (!slash || !path[1])
-            return INFINITY;
-        slash[slash == path] = '\0';
-    }
+    if (statvfs(folder, &disk))
+        return strcmp(parent, folder) ? free_bytes(parent) : INFINITY;
     return disk.f_blocks ? (double)disk.f_bavail * (double)disk.f_frsize : INFINITY;
 }
 
-static int refuse(struct plan *plan, const struct config *config, double room_bytes,
+static int refuse(struct plan *plan, const struct config *config, double available_bytes,
                   struct error *err)
 {
-    double needed_bytes = room_needed_bytes(plan, &config->testbed);
+    double needed_bytes = needed_disk_bytes(plan, &config->testbed);
     double unit = needed_bytes < 1e10 ? 1e6 : 1e9;
     const char *name = needed_bytes < 1e10 ? "MB" : "GB";
     char remedy[256] = "widen `bin`, use longer messages, which draw fewer ACKs";
@@ -112,7 +105,7 @@ static int refuse(struct plan *plan, const struct config *config, double room_by
     if (!plan->bin_ns) {
         plan->bin_ns = config->scenario.bin_ns;
 
-        double summary_bytes = room_needed_bytes(plan, &config->testbed);
+        double summary_bytes = needed_disk_bytes(plan, &config->testbed);
 
         if (summary_bytes < needed_bytes)
             snprintf(remedy, sizeof(remedy),
@@ -125,20 +118,17 @@ static int refuse(struct plan *plan, const struct config *config, double room_by
                      "%s would record about %.0f %s, and the disk has %.0f %s free; %s, or shorten "
                      "it, or choose another disk with -o",
                      config->scenario.name, ceil(needed_bytes / unit), name,
-                     floor(room_bytes / unit), name, remedy);
+                     floor(available_bytes / unit), name, remedy);
 }
 
 int disk_check(const struct config *config, const char *folder, struct error *err)
 {
-    struct plan *plan = malloc(sizeof(*plan));
-    double room_bytes = free_bytes(folder);
-
-    if (!plan)
-        return error_set(err, -ENOMEM, "out of memory");
+    g_autofree struct plan *plan = g_new(struct plan, 1);
+    double available_bytes = free_bytes(folder ? folder : "runs");
     int rc = plan_compile(&config->scenario, &config->testbed, 0, plan, err);
 
-    if (!rc && room_needed_bytes(plan, &config->testbed) > fmax(room_bytes, SMALL_BYTES))
-        rc = refuse(plan, config, room_bytes, err);
-    free(plan);
+    if (!rc && needed_disk_bytes(plan, &config->testbed) > fmax(available_bytes, SMALL_BYTES))
+        rc = refuse(plan, config, available_bytes, err);
+
     return rc;
 }

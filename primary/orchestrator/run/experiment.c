@@ -1,60 +1,29 @@
 #include "primary/orchestrator/run/experiment.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "common/util/member.h"
 #include "common/util/publish.h"
 #include "primary/orchestrator/run/claim.h"
 #include "primary/orchestrator/run/port_facts.h"
 #include "primary/orchestrator/run/resume.h"
-#include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/progress.h"
 
-static int store_config(const char *folder, const char *name, const struct config *config,
-                        enum config_part part, struct error *err)
+/* Takes the text. */
+static int store_text(const char *folder, const char *name, char *text, const char *ending,
+                      struct error *err)
 {
-    char path[PATH_MAX];
-    int rc = path_format(path, err, "%s/config/%s.cfg", folder, name);
+    g_autofree char *path = g_build_filename(folder, name, NULL),
+                    *whole = g_strconcat(text, ending, NULL);
 
-    if (rc)
-        return rc;
-    char *text = config_text(config, part);
-    FILE *file = text ? fopen(path, "wxe") : NULL;
-    bool written = file && fputs(text, file) >= 0;
-
-    if (!file || fclose(file) || !written)
-        rc = error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
     free(text);
-    return rc;
+    return publish_file(path, &(struct iovec){ whole, strlen(whole) }, 1, err);
 }
 
 int experiment_store(const struct experiment *experiment, const char *name, const json_t *content,
                      struct error *err)
 {
-    char path[PATH_MAX];
-    int rc = path_format(path, err, "%s/%s", experiment->folder, name);
-
-    if (rc)
-        return rc;
-    char *text = json_dumps(content, JSON_INDENT(2));
-
-    if (!text)
-        return error_set(err, -ENOMEM, "out of memory");
-    rc = publish_file(path, (struct iovec[]){ { text, strlen(text) }, { "\n", 1 } }, 2, err);
-    free(text);
-    return rc;
-}
-
-static void suggest_resuming(const struct experiment_spec *spec, struct error *err)
-{
-    char path[PATH_MAX];
-    struct error ignored;
-
-    if (spec->folder && spec->identity &&
-        !path_format(path, &ignored, "%s/" RESUME_FILE, spec->folder) && !access(path, F_OK))
-        error_format(err, "%s, or add --resume to go on with the run in it", err->text);
+    return store_text(experiment->folder, name, json_dumps(content, JSON_INDENT(2)), "\n", err);
 }
 
 static int open_new(struct experiment *experiment, const struct experiment_spec *spec,
@@ -62,15 +31,19 @@ static int open_new(struct experiment *experiment, const struct experiment_spec 
 {
     const char *folder = experiment->folder;
     int rc = claim_folder(spec->folder, spec->title, experiment->folder, err);
+    g_autofree char *resume_file = g_build_filename(folder, RESUME_FILE, NULL);
 
-    if (rc == -EEXIST)
-        suggest_resuming(spec, err);
-    if (rc || (spec->identity && (rc = resume_allow(experiment, spec->identity, err))) ||
-        (rc = store_config(folder, "scenario", config, CONFIG_SCENARIO, err)) ||
-        (rc = store_config(folder, "testbed", config, CONFIG_TESTBED, err)))
-        return rc;
-    return journal_open(&experiment->journal, folder, spec->command, spec->title, &config->testbed,
+    if (rc == -EEXIST && spec->identity && !access(resume_file, F_OK))
+        error_format(err, "%s, or add --resume to go on with the run in it", err->text);
+    if (!rc && spec->identity)
+        rc = resume_allow(experiment, spec->identity, err);
+    if (!rc && config->scenario.flow_count) /* a search has no one scenario */
+        rc = store_text(folder, "config/scenario.cfg", config_text(config, CONFIG_SCENARIO), "",
                         err);
+    if (!rc)
+        rc = store_text(folder, "config/testbed.cfg", config_text(config, CONFIG_TESTBED), "", err);
+    journal_open(&experiment->journal, folder, spec->command, spec->title, &config->testbed);
+    return rc;
 }
 
 int experiment_open(struct experiment *experiment, const struct experiment_spec *spec,
@@ -101,20 +74,16 @@ static char *layout_of(const struct config *config)
 
 bool experiment_suits(const struct experiment *experiment, const struct config *config)
 {
-    char *layout = layout_of(config);
-    bool same = layout && experiment->layout && strcmp(layout, experiment->layout) == 0;
+    g_autofree char *layout = layout_of(config);
 
-    free(layout);
-    return same;
+    return !g_strcmp0(layout, experiment->layout);
 }
 
 bool experiment_same_layout(const struct config *config, const struct config *other)
 {
-    struct experiment started = { .layout = layout_of(other) };
-    bool same = experiment_suits(&started, config);
+    g_autofree char *layout = layout_of(config), *others = layout_of(other);
 
-    free(started.layout);
-    return same;
+    return !g_strcmp0(layout, others);
 }
 
 int experiment_start(struct experiment *experiment, const struct config *config, struct error *err)
@@ -133,17 +102,10 @@ int experiment_start(struct experiment *experiment, const struct config *config,
     rc = fleet_start(fleet, config, experiment->name, experiment->folder, err);
     if (rc)
         return rc;
-    for (size_t i = 0; i < fleet->count; i++) {
-        const char *notice = member_text(fleet->hosts[i].answer, "notice");
-
-        if (*notice)
-            progress_notice("host %s: %s", fleet->hosts[i].name, notice);
-    }
+    experiment->virtual_time = fleet->hosts[0].answer.virtual_time;
     journal_add_hosts(&experiment->journal, fleet);
     rc = port_facts_review(fleet, &config->testbed, err);
-    if (rc)
-        return rc;
-    return journal_write(&experiment->journal, err);
+    return rc ? rc : journal_write(&experiment->journal, err);
 }
 
 int experiment_stop(struct experiment *experiment, int outcome, struct error *err)
@@ -155,10 +117,7 @@ int experiment_stop(struct experiment *experiment, int outcome, struct error *er
     progress_clear();
     if (!outcome)
         return 0;
-    if (outcome == -EINTR)
-        journal_set_interrupted(&experiment->journal);
-    else
-        journal_set_error(&experiment->journal, err);
+    journal_set_failure(&experiment->journal, outcome == -EINTR ? NULL : err);
     int rc = journal_write(&experiment->journal, &unwritten);
 
     if (rc && outcome == -EINTR)

@@ -24,6 +24,7 @@ struct experiment {
     char name[RUNTIME_NAME_MAX];
     char folder[PATH_MAX]; /* absolute */
     int name_fd;
+    bool virtual_time;
     bool told_of_pwrite;
     int resume_fd;
     size_t pending;     /* the journal's last so many trials are yet to be replayed */

@@ -3,10 +3,8 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "common/util/member.h"
 #include "primary/orchestrator/remote/deploy.h"
 #include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
@@ -26,124 +24,97 @@ static bool may_share_machine(const struct host_conf *host)
 }
 
 /* Pipelines that share a machine need names of their own; the first has the run's. */
-static void name_pipeline(const struct testbed *testbed, size_t index, const char *run_name,
-                          char name[RUNTIME_NAME_MAX])
+static char *pipeline_name(const struct testbed *testbed, size_t index, const char *run_name)
 {
-    size_t before = 0;
-
     for (size_t i = 0; i < index; i++)
-        before += may_share_machine(&testbed->hosts[i]);
-    if (before && may_share_machine(&testbed->hosts[index]))
-        snprintf(name, RUNTIME_NAME_MAX, "%.36s.%u", run_name, (unsigned)(index % 100));
-    else
-        snprintf(name, RUNTIME_NAME_MAX, "%s", run_name);
+        if (may_share_machine(&testbed->hosts[i]) && may_share_machine(&testbed->hosts[index]))
+            return g_strdup_printf("%.36s.%zu", run_name, index);
+    return g_strdup(run_name);
 }
 
-static int start_host(struct fleet *fleet, const struct launch_site *site, const char *run_name,
-                      const char *testbed_text, struct error *err)
+static int start_next_host(struct fleet *fleet, const struct launch_site *site,
+                           const char *run_name, const char *testbed_text, struct error *err)
 {
-    const struct testbed *testbed = &site->config->testbed;
-    size_t index = fleet->count++;
-    struct remote *host = &fleet->hosts[index];
-    char name[RUNTIME_NAME_MAX];
+    const struct host_conf *conf = &site->config->testbed.hosts[fleet->count];
+    g_autofree char *name = pipeline_name(&site->config->testbed, fleet->count, run_name);
+    struct request request = {
+        .op = OP_START,
+        .host = conf->name,
+        .testbed = testbed_text,
+        .name = name,
+        .version = ANYTEST_VERSION,
+        .folder = host_is_away(conf) ? "" : site->folder,
+        .generation = fleet->generation,
+        .attach = fleet->attach,
+    };
 
-    name_pipeline(testbed, index, run_name, name);
-    int rc = remote_launch(host, site, &testbed->hosts[index], name, err);
-
-    if (rc)
-        return rc;
-    if (host->launcher->patience)
-        progress_notice("%s", host->launcher->patience);
-    json_t *request = json_pack("{ssssssssssss}", "op", "start", "name", name, "host", host->name,
-                                "testbed", testbed_text, "folder", host->away ? "" : site->folder,
-                                "version", ANYTEST_VERSION);
-
-    if (!request)
+    if (!g_utf8_validate(request.folder, -1, NULL))
         return error_set(err, -EILSEQ, "the path of the run's folder is not UTF-8; choose another");
-    json_object_set_new(request, "generation", json_integer(fleet->generation));
-    json_object_set_new(request, "attach", json_boolean(fleet->attach));
-    return remote_ask(host, request, err);
+    struct host_connection *host = &fleet->hosts[fleet->count++];
+    int rc = connection_open(host, site, conf, name, err);
+
+    return rc ? rc : connection_ask(host, &request, err);
 }
 
 int fleet_start(struct fleet *fleet, const struct config *config, const char *name,
                 const char *folder, struct error *err)
 {
     struct launch_site site = { .config = config, .folder = folder, .lab = &fleet->lab };
-    char *testbed_text = config_text(config, CONFIG_TESTBED);
-    int rc = 0;
+    g_autofree char *testbed_text = config_text(config, CONFIG_TESTBED);
 
     /* So that the stages of a host that was killed come to us, and we can see them gone. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    fleet->hosts = calloc(config->testbed.host_count, sizeof(*fleet->hosts));
-    if (!fleet->hosts || !testbed_text)
-        rc = error_set(err, -ENOMEM, "out of memory");
+    fleet->hosts = g_new0(struct host_connection, config->testbed.host_count);
     fleet->lease_ns = config->testbed.tester.lease_ns;
-    if (!rc)
-        rc = distribute(&site, NULL, err);
+    int rc = deploy(&config->testbed, NULL, err);
+
     while (!rc && fleet->count < config->testbed.host_count)
-        rc = start_host(fleet, &site, name, testbed_text, err);
-    free(testbed_text);
+        rc = start_next_host(fleet, &site, name, testbed_text, err);
     if (!rc)
-        rc = fleet_gather(fleet, "start", err);
-    for (struct remote *host = fleet->hosts; !rc && host < fleet->hosts + fleet->count; host++)
-        if (host->away)
-            rc = intake_expect(&host->intake, json_object_get(host->answer, "streams"), err);
+        rc = fleet_gather(fleet, OP_START, err);
+    EACH_HOST (host, fleet)
+        if (!rc && host->away)
+            rc = download_expect(&host->download, &host->answer, err);
     return rc;
 }
 
-int fleet_fetch(const struct launch_site *site, const char *depot, struct error *err)
+int fleet_fetch(const struct launch_site *site, const char *left_folder, struct error *err)
 {
-    struct fleet fleet = { .hosts = calloc(1, sizeof(*fleet.hosts)) };
-    int rc = fleet.hosts ? distribute(site, NULL, err) : error_set(err, -ENOMEM, "out of memory");
+    struct host_connection *host = g_new0(struct host_connection, 1);
+    struct fleet fleet = { .hosts = host };
+    int rc = deploy(&site->config->testbed, NULL, err);
 
-    if (!rc)
-        rc = remote_launch(&fleet.hosts[fleet.count++], site, site->config->testbed.hosts,
-                           "collect", err);
-    if (!rc) {
-        fleet.hosts->started = true; /* long ago */
-        rc = fleet_ask(&fleet, json_pack("{ss ss}", "op", "collect", "depot", depot), err);
+    fleet.count = !rc;
+    if (!rc && !(rc = connection_open(host, site, site->config->testbed.hosts, "collect", err))) {
+        host->started = true; /* long ago, so its note must stay if this fails */
+        rc = fleet_ask(&fleet, (struct request){ OP_COLLECT, .folder = left_folder }, err);
     }
-    if (!rc && !fleet.hosts->intake.whole)
-        rc = error_set(err, -EIO, "host %s could not send all; see logs/%s-host.log",
-                       fleet.hosts->name, fleet.hosts->name);
+    if (!rc && !host->download.complete)
+        rc = error_set(err, -EIO, "host %s could not send all; see logs/%s-host.log", host->name,
+                       host->name);
     fleet_stop(&fleet);
     return rc;
 }
 
-static int tend(struct remote *host, const char *op, struct error *err)
+static int poll_host(struct host_connection *host, enum op op, struct error *err)
 {
-    unsigned limit_s = strcmp(op, "status") == 0 ? PROMPT_ANSWER_S : SLOW_ANSWER_S;
-    uint64_t now_ns = monotonic_ns(); /* read first, lest our own suspension count against it */
-    bool prompt = !strcmp(op, "status") || !strcmp(op, "run") || !strcmp(op, "stop");
-    int rc = remote_collect(host, err);
+    unsigned limit_s = op == OP_STATUS ? PROMPT_ANSWER_S : SLOW_ANSWER_S;
+    int rc = connection_poll(host, op == OP_STATUS || op == OP_RUN || op == OP_STOP, err);
 
-    if (rc || (rc = remote_check_silence(host, now_ns, prompt, err)))
+    if (rc || (host->away && !host->heard_ns)) /* it may be in Slurm's queue */
         return rc;
-    if (host->away && !host->heard_ns) /* it may be in Slurm's queue */
-        return 0;
     if (!host->started)
         limit_s = host->launcher->start_s;
-    if (host->wanted && awake_ns() > host->awaited_ns + limit_s * NS_PER_S)
-        return error_set(err, -ETIMEDOUT, "host %s did not answer `%s` within %u s", host->name, op,
-                         limit_s);
+    if (host->awaited && awake_ns() > host->awaited_ns + limit_s * NS_PER_S)
+        return error_set(err, -ETIMEDOUT, "host %s did not answer `%s` within %u s", host->name,
+                         op_name(op), limit_s);
     return 0;
 }
 
-static bool fleet_waits(const struct fleet *fleet)
+static bool one_is_awaited(const struct fleet *fleet)
 {
-    for (size_t i = 0; i < fleet->count; i++) {
-        if (fleet->hosts[i].wanted)
-            return true;
-    }
-    return false;
-}
-
-/* If it is cut off, its lease is running out; left alone, the others' run out with it. */
-static bool one_is_late(const struct fleet *fleet)
-{
-    for (const struct remote *host = fleet->hosts; host < fleet->hosts + fleet->count; host++)
-        if (host->away && host->unanswered &&
-            monotonic_ns() - host->renewed_ns > fleet->lease_ns / LEASE_SHARE)
+    EACH_HOST (host, fleet)
+        if (host->awaited)
             return true;
     return false;
 }
@@ -152,23 +123,25 @@ static int renew_leases(struct fleet *fleet, struct error *err)
 {
     int rc = 0;
 
-    if (one_is_late(fleet))
-        return 0;
-    for (size_t i = 0; !rc && i < fleet->count; i++) {
-        if (monotonic_ns() - fleet->hosts[i].renewed_ns >= RENEW_MS * NS_PER_MS)
-            rc = remote_renew_lease(&fleet->hosts[i], err);
-    }
+    /* A late host may be cut off. If no lease is renewed, all stop sending when it does. */
+    EACH_HOST (host, fleet)
+        if (host->away && host->unanswered &&
+            monotonic_ns() - host->renewed_ns > fleet->lease_ns / LEASE_SHARE)
+            return 0;
+    EACH_HOST (host, fleet)
+        if (!rc && monotonic_ns() - host->renewed_ns >= RENEW_MS * NS_PER_MS)
+            rc = connection_renew_lease(host, err);
     return rc;
 }
 
-int fleet_gather(struct fleet *fleet, const char *op, struct error *err)
+int fleet_gather(struct fleet *fleet, enum op op, struct error *err)
 {
     struct pollfd fds[TESTBED_HOSTS_MAX];
     int rc = 0;
 
     for (size_t i = 0; i < fleet->count; i++)
         fds[i] = (struct pollfd){ .fd = fleet->hosts[i].channel.in_fd, .events = POLLIN };
-    while (!rc && fleet_waits(fleet)) {
+    while (!rc && one_is_awaited(fleet)) {
         if (signals_count() > fleet->signals_heeded || signals_overdue(STOP_DRAIN))
             return error_set(err, -EINTR, "interrupted");
         for (size_t i = 0; signals_count() && i < fleet->count; i++)
@@ -178,60 +151,65 @@ int fleet_gather(struct fleet *fleet, const char *op, struct error *err)
         if (!rc)
             poll(fds, fleet->count, RENEW_MS);
         for (size_t i = 0; !rc && i < fleet->count; i++)
-            rc = tend(&fleet->hosts[i], op, err);
+            rc = poll_host(&fleet->hosts[i], op, err);
     }
     return rc;
 }
 
-int fleet_ask(struct fleet *fleet, json_t *request, struct error *err)
+int fleet_ask(struct fleet *fleet, struct request request, struct error *err)
 {
     int rc = 0;
 
     for (size_t i = 0; !rc && i < fleet->count; i++)
-        rc = remote_ask(&fleet->hosts[i], json_incref(request), err);
-    if (!rc)
-        rc = fleet_gather(fleet, member_text(request, "op"), err);
-    json_decref(request);
-    return rc;
+        rc = connection_ask(&fleet->hosts[i], &request, err);
+    return rc ? rc : fleet_gather(fleet, request.op, err);
 }
 
-/* Whether all ended in time. Unless `hurried`, it counts from the last that a host shipped. */
+void fleet_add_ends(const struct fleet *fleet, enum op op, GArray *ends)
+{
+    EACH_HOST (host, fleet)
+        if (host->answer.op == op && host->answer.ends)
+            g_array_append_vals(ends, host->answer.ends->data, host->answer.ends->len);
+}
+
+/* Whether all ended in time. Unless `hurried`, the time counts from the latest upload. */
 static bool await_exits(struct fleet *fleet, bool hurried)
 {
     for (uint64_t since_ns = awake_ns();; progress_tick()) {
         struct pollfd fds[TESTBED_HOSTS_MAX];
-        nfds_t shipping = 0;
+        nfds_t uploading = 0;
         bool all = true;
 
-        for (struct remote *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
-            if (remote_part(host))
+        EACH_HOST (host, fleet) {
+            if (connection_has_ended(host))
                 continue;
             all = false;
-            if (host->away && !host->mute)
-                fds[shipping++] = (struct pollfd){ .fd = host->channel.in_fd, .events = POLLIN };
+            if (host->away && !host->output_closed)
+                fds[uploading++] = (struct pollfd){ .fd = host->channel.in_fd, .events = POLLIN };
             if (host->away && !hurried)
                 since_ns = max_u64(since_ns, host->awaited_ns);
         }
         if (all || awake_ns() > since_ns + (hurried ? HURRIED_QUIT_NS : QUIT_NS) ||
             signals_overdue(hurried ? STOP_TERM : STOP_QUIT) || (!hurried && signals_count() > 1))
             return all;
-        poll(fds, shipping, EXIT_POLL_MS); /* SIGCHLD cuts it short */
+        poll(fds, uploading, EXIT_POLL_MS); /* SIGCHLD cuts it short */
     }
 }
 
 void fleet_stop(struct fleet *fleet)
 {
-    for (size_t i = 0; i < fleet->count; i++)
-        remote_quit(&fleet->hosts[i]);
+    if (!fleet->hosts)
+        return;
+    EACH_HOST (host, fleet)
+        connection_quit(host);
     if (!await_exits(fleet, false)) {
-        for (size_t i = 0; i < fleet->count; i++)
-            process_signal(&fleet->hosts[i].process, SIGTERM);
+        EACH_HOST (host, fleet)
+            process_signal(&host->process, SIGTERM);
         await_exits(fleet, true);
     }
-    for (size_t i = 0; i < fleet->count; i++)
-        remote_close(&fleet->hosts[i]);
+    EACH_HOST (host, fleet)
+        connection_close(host);
     scratch_remove(&fleet->lab);
-    free(fleet->hosts);
-    fleet->hosts = NULL;
+    g_clear_pointer(&fleet->hosts, g_free);
     fleet->count = 0;
 }

@@ -4,7 +4,7 @@
 #include "primary/orchestrator/remote/connection.h"
 
 struct fleet {
-    struct remote *hosts;
+    struct host_connection *hosts;
     size_t count;
     struct scratch lab;
     bool attach;         /* to a pipeline that is running already */
@@ -13,18 +13,26 @@ struct fleet {
     int signals_heeded; /* one more request to stop than this ends any wait, with -EINTR */
 };
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `host` is a name. */
+#define EACH_HOST(host, fleet)                                                                     \
+    for (struct host_connection *host = (fleet)->hosts; host < (fleet)->hosts + (fleet)->count;    \
+         host++)
+
 /* Starts them side by side. Each one's answer is then its first status. */
 int fleet_start(struct fleet *fleet, const struct config *config, const char *name,
                 const char *folder, struct error *err);
 
-/* Has the site's only host ship the folder that an earlier run left on it. */
-int fleet_fetch(const struct launch_site *site, const char *depot, struct error *err);
+/* Has the site's only host upload the folder, so named, that an earlier run left on it. */
+int fleet_fetch(const struct launch_site *site, const char *left_folder, struct error *err);
 
-/* Waits for the answers to all that remote_ask() has sent. */
-int fleet_gather(struct fleet *fleet, const char *op, struct error *err);
+/* Waits for the answers to all that connection_ask() has sent. */
+int fleet_gather(struct fleet *fleet, enum op op, struct error *err);
 
-/* Sends every host the request, which it releases, and waits for their answers. */
-int fleet_ask(struct fleet *fleet, json_t *request, struct error *err);
+/* Sends every host the request, and waits for their answers. */
+int fleet_ask(struct fleet *fleet, struct request request, struct error *err);
+
+/* Appends the `ends` of each host whose latest answer is to `op`. */
+void fleet_add_ends(const struct fleet *fleet, enum op op, GArray *ends);
 
 /* Safe on a fleet that is all zero or half started. */
 void fleet_stop(struct fleet *fleet);

@@ -1,41 +1,29 @@
 #include "primary/orchestrator/run/journal.h"
 
-#include <errno.h>
 #include <math.h>
-#include <stdlib.h>
 
-#include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
+#include "common/util/member.h"
 
 #define SHORT_RUN_TRIALS 16
 #define WRITE_SPACING 20
 
-enum end_field {
-    END_FLOW,
-    END_SIDE,
-    END_QPN
-};
-
-int journal_open(struct journal *journal, const char *folder, const char *command,
-                 const char *title, const struct testbed *testbed, struct error *err)
+void journal_open(struct journal *journal, const char *folder, const char *command,
+                  const char *title, const struct testbed *testbed)
 {
-    char started[32];
-    time_t now = time(NULL);
-    struct tm utc;
-    int rc = path_format(journal->path, err, "%s/trace.h5", folder);
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *started = g_date_time_format(now, "%Y-%m-%dT%H:%M:%SZ");
 
-    if (rc)
-        return rc;
-    strftime(started, sizeof(started), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
-    journal->meta.run = json_pack("{sssssssssssbs[]s[]}", "version", ANYTEST_VERSION, "command",
-                                  command, "name", title, "started", started, "testbed",
-                                  testbed->name, "interrupted", 0, "streams", "hosts");
-    return journal->meta.run ? 0 : error_set(err, -ENOMEM, "out of memory");
+    journal->path = g_build_filename(folder, "trace.h5", NULL);
+    journal->meta.run =
+        json_pack("{ss ss so ss ss sb s[] s[]}", "version", ANYTEST_VERSION, "command", command,
+                  "name", json_clean_string(title), "started", started, "testbed", testbed->name,
+                  "interrupted", 0, "streams", "hosts");
 }
 
 void journal_close(struct journal *journal)
 {
     trace_meta_free(&journal->meta);
+    g_clear_pointer(&journal->path, g_free);
 }
 
 int journal_write(const struct journal *journal, struct error *err)
@@ -57,18 +45,14 @@ int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *
     return rc;
 }
 
-int journal_write_excerpt(const struct journal *journal, size_t first, size_t end,
-                          char path[PATH_MAX], struct error *err)
+int journal_write_excerpt(const struct journal *journal, size_t first, size_t end, const char *path,
+                          struct error *err)
 {
-    struct trace_meta excerpt = { json_copy(journal->meta.run), journal->meta.trials + first,
-                                  end - first };
-    int rc = path_format(path, err, "%s" TRACE_EXCERPT_SUFFIX, journal->path);
+    json_auto_t *run = json_copy(journal->meta.run);
 
-    json_object_set_new(excerpt.run, TRACE_EXCERPT_FIRST, json_integer((json_int_t)first));
-    if (!rc)
-        rc = trace_meta_write(path, &excerpt, err);
-    json_decref(excerpt.run);
-    return rc;
+    member_set_count(run, TRACE_EXCERPT_FIRST, first);
+    return trace_meta_write(
+        path, &(struct trace_meta){ run, journal->meta.trials + first, end - first }, err);
 }
 
 unsigned journal_count_start(struct journal *journal)
@@ -84,84 +68,60 @@ void journal_add_hosts(struct journal *journal, const struct fleet *fleet)
     json_t *run = journal->meta.run;
 
     json_array_clear(json_object_get(run, "hosts"));
-    for (size_t i = 0; i < fleet->count; i++) {
-        const struct remote *host = &fleet->hosts[i];
-        json_t *streams = json_object_get(host->answer, "streams");
+    EACH_HOST (host, fleet) {
+        const struct answer *start = &host->answer;
+        json_t *streams = json_array();
 
+        for (size_t i = 0; i < start->stream_count; i++)
+            json_array_append_new(streams, json_string(start->streams[i].name));
         json_array_extend(json_object_get(run, "streams"), streams);
         json_array_append_new(json_object_get(run, "hosts"),
-                              json_pack("{sssssbsO*sO*}", "name", host->name, "mode",
-                                        member_text(host->answer, "mode"), "virtual",
-                                        member_flag(host->answer, "virtual"), "ports",
-                                        json_object_get(host->answer, "ports"), "streams",
+                              json_pack("{ss ss sb sO* so}", "name", host->name, "mode",
+                                        start->mode, "virtual", start->virtual_time, "ports",
+                                        json_object_get(start->facts, "ports"), "streams",
                                         streams));
     }
 }
 
-static struct trace_flow describe_flow(const struct plan_flow *flow)
+static struct trace_flow *list_flows(const struct plan *plan, const GArray *ends)
 {
-    const struct plan_end *requester = &flow->end[SIDE_REQUESTER];
-    const struct plan_end *responder = &flow->end[SIDE_RESPONDER];
+    struct trace_flow *flows = g_new0(struct trace_flow, plan->flow_count + 1);
 
-    return (struct trace_flow){
-        .requester_ip = requester->ip,
-        .responder_ip = responder->ip,
-        .first_psn = flow->first_psn,
-        .group = flow->group,
-        .sender = requester->number,
-        .receiver = responder->number,
-        .src_port = flow->src_port,
-    };
-}
+    for (uint32_t i = 0; i < plan->flow_count; i++) {
+        const struct plan_flow *flow = &plan->flows[i];
+        bool reverse = plan->groups[flow->group].conf.reverse;
 
-static struct trace_flow *list_flows(const struct plan *plan, const json_t *ends)
-{
-    struct trace_flow *flows = calloc(plan->flow_count + 1, sizeof(*flows));
-    json_t *end;
-    size_t i;
-
-    if (!flows)
-        return NULL;
-    for (i = 0; i < plan->flow_count; i++) {
-        flows[i] = describe_flow(&plan->flows[i]);
-        if (plan->groups[flows[i].group].conf.reverse) {
-            flows[i].sender = plan->flows[i].end[SIDE_RESPONDER].number;
-            flows[i].receiver = plan->flows[i].end[SIDE_REQUESTER].number;
-        }
+        flows[i] = (struct trace_flow){
+            .requester_ip = flow->end[SIDE_REQUESTER].ip,
+            .responder_ip = flow->end[SIDE_RESPONDER].ip,
+            .first_psn = flow->first_psn,
+            .group = flow->group,
+            .sender = flow->end[reverse ? SIDE_RESPONDER : SIDE_REQUESTER].number,
+            .receiver = flow->end[reverse ? SIDE_REQUESTER : SIDE_RESPONDER].number,
+            .src_port = flow->src_port,
+        };
     }
-    json_array_foreach (ends, i, end) {
-        uint64_t flow = (uint64_t)json_integer_value(json_array_get(end, END_FLOW));
-        uint32_t qpn = (uint32_t)json_integer_value(json_array_get(end, END_QPN));
+    for (guint i = 0; i < ends->len; i++) {
+        const struct flow_end *end = &g_array_index(ends, struct flow_end, i);
 
-        if (flow >= plan->flow_count)
-            continue;
-        if (json_integer_value(json_array_get(end, END_SIDE)) == SIDE_REQUESTER)
-            flows[flow].requester_qpn = qpn;
-        else
-            flows[flow].responder_qpn = qpn;
+        if (end->flow < plan->flow_count && end->side == SIDE_REQUESTER)
+            flows[end->flow].requester_qpn = end->binding.qpn;
+        else if (end->flow < plan->flow_count)
+            flows[end->flow].responder_qpn = end->binding.qpn;
     }
     return flows;
 }
 
-static json_t *trial_hosts(const struct journal *journal)
+static json_t *latest_trial(const struct journal *journal)
 {
     const struct trace_meta *meta = &journal->meta;
 
-    if (!meta->trial_count)
-        return NULL;
-    return json_object_get(meta->trials[meta->trial_count - 1].info, "hosts");
+    return meta->trial_count ? meta->trials[meta->trial_count - 1].info : NULL;
 }
 
-static uint64_t find_end_row(const json_t *host, const char *name)
+static json_t *latest_host(const struct journal *journal, size_t host)
 {
-    json_t *stream;
-    size_t i;
-
-    json_array_foreach (json_object_get(host, "streams"), i, stream) {
-        if (member_is(stream, "name", name))
-            return member_count(stream, "end_row");
-    }
-    return 0;
+    return json_array_get(json_object_get(latest_trial(journal), "hosts"), host);
 }
 
 /* Until a trial is drained, its rows are known only to follow those of the trial before. */
@@ -171,11 +131,12 @@ static json_t *list_open_hosts(const struct journal *journal)
     size_t i, j;
 
     json_array_foreach (json_object_get(journal->meta.run, "hosts"), i, host) {
-        const json_t *before = json_array_get(trial_hosts(journal), i);
+        const json_t *before = json_object_get(latest_host(journal, i), "streams");
         json_t *streams = json_array();
 
         json_array_foreach (json_object_get(host, "streams"), j, name) {
-            json_int_t row = (json_int_t)find_end_row(before, json_string_value(name));
+            json_int_t row = (json_int_t)member_count(
+                member_find(before, "name", json_string_value(name)), "end_row");
 
             json_array_append_new(streams, json_pack("{sOsI}", "name", name, "first_row", row));
         }
@@ -183,20 +144,6 @@ static json_t *list_open_hosts(const struct journal *journal)
                                                "streams", streams, "stages"));
     }
     return hosts;
-}
-
-static json_t *describe_trial(const struct journal *journal, const struct config *config,
-                              const char *label)
-{
-    char *scenario = config_text(config, CONFIG_SCENARIO);
-    char *testbed = config_text(config, CONFIG_TESTBED_PUBLIC);
-    json_t *info = json_pack("{sIsssbssssso}", "index", (json_int_t)journal->meta.trial_count,
-                             "label", label, "complete", 0, "scenario", scenario, "testbed",
-                             testbed, "hosts", list_open_hosts(journal));
-
-    free(scenario);
-    free(testbed);
-    return info;
 }
 
 /* A trial that is run again takes the place and number of its disturbed attempt, and lists it. */
@@ -210,77 +157,79 @@ static void void_last_trial(struct trace_meta *meta, json_t *successor)
                           json_pack("{sOsO}", "disturbed", json_object_get(last->info, "disturbed"),
                                     "hosts", json_object_get(last->info, "hosts")));
     json_object_set_new(successor, "voided", voided);
-    json_object_set_new(successor, "index", json_integer((json_int_t)meta->trial_count));
+
     json_decref(last->info);
     free(last->flows);
 }
 
-int journal_add_trial(struct journal *journal, const struct config *config, const char *label,
-                      const struct plan *plan, const json_t *ends, struct error *err)
+void journal_add_trial(struct journal *journal, const struct config *config, const char *label,
+                       const struct plan *plan, const GArray *ends)
 {
     struct trace_meta *meta = &journal->meta;
-    struct trace_trial trial = {
-        .info = describe_trial(journal, config, label),
-        .flows = list_flows(plan, ends),
-        .flow_count = plan->flow_count,
-    };
-    struct trace_trial *trials = NULL;
+    g_autofree char *scenario = config_text(config, CONFIG_SCENARIO);
+    g_autofree char *testbed = config_text(config, CONFIG_TESTBED_PUBLIC);
+    json_t *info =
+        json_pack("{si so sb ss ss so sO*}", "index", plan->trial, "label",
+                  json_clean_string(label), "complete", 0, "scenario", scenario, "testbed", testbed,
+                  "hosts", list_open_hosts(journal), "tags", journal->tags);
 
-    if (trial.info && trial.flows)
-        trials = reallocarray(meta->trials, meta->trial_count + 1, sizeof(*trials));
-    if (!trials) {
-        json_decref(trial.info);
-        free(trial.flows);
-        return error_set(err, -ENOMEM, "out of memory");
-    }
-    json_object_set(trial.info, "tags", journal->tags);
-    meta->trials = trials;
     if (plan->trial < meta->trial_count)
-        void_last_trial(meta, trial.info);
-    trials[meta->trial_count++] = trial;
-    return 0;
+        void_last_trial(meta, info);
+    meta->trials = g_renew(struct trace_trial, meta->trials, meta->trial_count + 1);
+    meta->trials[meta->trial_count++] =
+        (struct trace_trial){ info, list_flows(plan, ends), plan->flow_count };
 }
 
 void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
-                       uint64_t clock_error_ns)
+                       uint64_t clock_error_ns, const struct two_way_range *drift)
 {
-    json_t *entry = json_array_get(trial_hosts(journal), host);
+    json_t *entry = latest_host(journal, host);
 
-    json_object_set_new(entry, "start_ns", json_integer((json_int_t)start_ns));
-    json_object_set_new(entry, "clock_error_ns", json_integer((json_int_t)clock_error_ns));
-}
-
-void journal_set_drift(struct journal *journal, size_t host, double low, double high)
-{
-    json_object_set_new(
-        json_array_get(trial_hosts(journal), host), "clock_drift_ppm",
-        json_pack("[II]", (json_int_t)floor(low * 1e6), (json_int_t)ceil(high * 1e6)));
-}
-
-void journal_set_disturbed(struct journal *journal, json_t *stages)
-{
-    json_object_set(journal->meta.trials[journal->meta.trial_count - 1].info, "disturbed", stages);
-}
-
-void journal_complete_trial(struct journal *journal, const struct fleet *fleet)
-{
-    struct trace_meta *meta = &journal->meta;
-
-    for (size_t i = 0; i < fleet->count; i++) {
-        json_t *drained = fleet->hosts[i].answer;
-
-        json_object_del(drained, "ok");
-        json_object_del(drained, "disturbed");
-        json_object_del(drained, "clock_error_ns"); /* only we can know it */
-        json_object_update(json_array_get(trial_hosts(journal), i), drained);
-    }
-    json_object_set_new(meta->trials[meta->trial_count - 1].info, "complete", json_true());
+    member_set_count(entry, "start_ns", start_ns);
+    member_set_count(entry, "clock_error_ns", clock_error_ns);
+    if (drift)
+        json_object_set_new(entry, "clock_drift_ppm",
+                            json_pack("[II]", (json_int_t)floor(drift->low * 1e6),
+                                      (json_int_t)ceil(drift->high * 1e6)));
 }
 
 void journal_set_stopped(struct journal *journal)
 {
-    json_object_set_new(journal->meta.trials[journal->meta.trial_count - 1].info, "stopped",
-                        json_true());
+    json_object_set_new(latest_trial(journal), "stopped", json_true());
+}
+
+void journal_complete_trial(struct journal *journal, const struct fleet *fleet,
+                            struct error *disturbed)
+{
+    json_auto_t *names = json_array();
+    json_t *stage;
+    size_t i;
+
+    disturbed->text[0] = '\0';
+    for (size_t h = 0; h < fleet->count; h++) {
+        const struct host_connection *host = &fleet->hosts[h];
+
+        json_object_update_new(latest_host(journal, h), answer_for_trace(&host->answer));
+        json_array_foreach (host->answer.disturbed, i, stage) {
+            json_t *name = json_sprintf("%s-%s", host->name, json_string_value(stage));
+
+            error_format(disturbed, "%s%s%s", disturbed->text, disturbed->text[0] ? ", " : "",
+                         json_string_value(name));
+            json_array_append_new(names, name);
+        }
+    }
+    if (json_array_size(names))
+        json_object_set(latest_trial(journal), "disturbed", names);
+    json_object_set_new(latest_trial(journal), "complete", json_true());
+}
+
+bool journal_used_pwrite(const struct journal *journal, size_t host)
+{
+    const json_t *stages = json_object_get(latest_host(journal, host), "stages");
+    const json_t *counters = json_object_get(member_find(stages, "name", "logger"), "counters");
+
+    return member_count(counters, "logger_pwrites") &&
+           !member_count(counters, "logger_uring_writes");
 }
 
 void journal_list(struct journal *journal, const char *list, const char *text)
@@ -296,15 +245,11 @@ void journal_list(struct journal *journal, const char *list, const char *text)
     json_array_append_new(json_object_get(journal->meta.run, list), json_string(text));
 }
 
-void journal_set_interrupted(struct journal *journal)
+void journal_set_failure(struct journal *journal, const struct error *failure)
 {
-    json_object_set_new(journal->meta.run, "interrupted", json_true());
-}
+    /* The lines after the first may quote a log. */
+    g_autofree char *line = failure ? g_strndup(failure->text, strcspn(failure->text, "\n")) : NULL;
 
-void journal_set_error(struct journal *journal, const struct error *failure)
-{
-    struct error first = *failure;
-
-    first.text[strcspn(first.text, "\n")] = '\0';
-    json_object_set_new(journal->meta.run, "error", message_of_error(first));
+    json_object_set_new(journal->meta.run, line ? "error" : "interrupted",
+                        line ? json_clean_string(line) : json_true());
 }

@@ -2,19 +2,19 @@
 #pragma once
 
 #include "common/config/config.h"
-#include "common/plan/plan.h"
 #include "common/trace/meta.h"
+#include "common/util/two_way.h"
 #include "primary/orchestrator/run/fleet.h"
 
 struct journal {
     struct trace_meta meta;
-    char path[PATH_MAX];
+    char *path;
     uint64_t next_write_ns; /* see journal_checkpoint() */
     json_t *tags; /* borrowed: what a search says of the trials that are added meanwhile */
 };
 
-int journal_open(struct journal *journal, const char *folder, const char *command,
-                 const char *title, const struct testbed *testbed, struct error *err);
+void journal_open(struct journal *journal, const char *folder, const char *command,
+                  const char *title, const struct testbed *testbed);
 void journal_close(struct journal *journal);
 
 /* The functions below change the metadata in memory; this one replaces the file. */
@@ -30,34 +30,34 @@ unsigned journal_count_start(struct journal *journal);
  */
 int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *err);
 
-/* Writes a trace beside trace.h5 that holds only the trials from `first` to before `end`. */
-int journal_write_excerpt(const struct journal *journal, size_t first, size_t end,
-                          char path[PATH_MAX], struct error *err);
+/* Writes a trace at `path`, beside trace.h5, that holds only the trials from `first` to before
+ * `end`. */
+int journal_write_excerpt(const struct journal *journal, size_t first, size_t end, const char *path,
+                          struct error *err);
 
 /* From the hosts' answers to `start`. They replace those of an earlier start. */
 void journal_add_hosts(struct journal *journal, const struct fleet *fleet);
 
 /* `ends` is what the hosts answered to `load`. */
-int journal_add_trial(struct journal *journal, const struct config *config, const char *label,
-                      const struct plan *plan, const json_t *ends, struct error *err);
+void journal_add_trial(struct journal *journal, const struct config *config, const char *label,
+                       const struct plan *plan, const GArray *ends);
 
-/* These concern the latest trial. The last takes the hosts' answers to `drain`. */
+/* These concern the latest trial. `drift` is that of the host's clock, or NULL. */
 void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
-                       uint64_t clock_error_ns);
-void journal_set_drift(struct journal *journal, size_t host, double low, double high);
-void journal_complete_trial(struct journal *journal, const struct fleet *fleet);
+                       uint64_t clock_error_ns, const struct two_way_range *drift);
 
-/* Marks the latest trial as void, with the names of the stages that disturbed it. */
-void journal_set_disturbed(struct journal *journal, json_t *stages);
-
-/* Marks the latest trial as cut short by the user, so that resuming runs it again. */
+/* Marks it as cut short by the user, so that resuming runs it again. */
 void journal_set_stopped(struct journal *journal);
 
-/* Adds text, once, to one of the run object's lists: "roles" that were fingerprinted, trials
- * "skipped". */
+/* Takes the hosts' answers to `drain`. `disturbed` gets the stages that made it void, or "". */
+void journal_complete_trial(struct journal *journal, const struct fleet *fleet,
+                            struct error *disturbed);
+
+/* Whether that host's logger could use no io_uring in it. */
+bool journal_used_pwrite(const struct journal *journal, size_t host);
+
+/* Adds text, once, to one of the run object's lists, such as "roles" or "skipped". */
 void journal_list(struct journal *journal, const char *list, const char *text);
 
-void journal_set_interrupted(struct journal *journal);
-
-/* Keeps the first line only: the rest may quote a log. */
-void journal_set_error(struct journal *journal, const struct error *failure);
+/* Why the run ended early; NULL if the user stopped it. */
+void journal_set_failure(struct journal *journal, const struct error *failure);

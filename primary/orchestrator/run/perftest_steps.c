@@ -2,13 +2,7 @@
 
 #include "common/config/units.h"
 #include "common/plan/perftest.h"
-#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/progress.h"
-
-static bool runs_perftest(const struct host_conf *host)
-{
-    return host->launcher == LAUNCHER_PERFTEST;
-}
 
 static void print_host(FILE *out, const struct testbed *testbed, const struct plan *plan,
                        const struct perftests *list, size_t host)
@@ -48,52 +42,29 @@ void perftest_print(FILE *out, const struct config *config, const struct plan *p
     }
 }
 
-/* Releases the request. */
-static int ask_stand_ins(struct fleet *fleet, const struct testbed *testbed, json_t *request,
-                         struct error *err)
+static int ask_perftest_hosts(struct fleet *fleet, const struct testbed *testbed,
+                              const struct request *request, struct error *err)
 {
     int rc = 0;
 
     for (size_t i = 0; !rc && i < fleet->count; i++)
-        if (runs_perftest(&testbed->hosts[i]))
-            rc = remote_ask(&fleet->hosts[i], json_incref(request), err);
-    if (!rc)
-        rc = fleet_gather(fleet, member_text(request, "op"), err);
-    json_decref(request);
-    return rc;
+        if (testbed->hosts[i].launcher == LAUNCHER_PERFTEST)
+            rc = connection_ask(&fleet->hosts[i], request, err);
+    return rc ? rc : fleet_gather(fleet, request->op, err);
 }
 
-static void take_ends(json_t *met, struct plan *plan, json_t *ends)
-{
-    json_t *end;
-    size_t i;
-
-    json_array_foreach (met, i, end) {
-        uint64_t flow = (uint64_t)json_integer_value(json_array_get(end, 0));
-
-        if (flow < plan->flow_count)
-            plan->flows[flow].first_psn =
-                (uint32_t)json_integer_value(json_array_get(end, json_array_size(end) - 1));
-    }
-    json_array_extend(ends, met);
-}
-
-int perftest_meet(struct fleet *fleet, const struct config *config, struct plan *plan, json_t *ends,
+int perftest_meet(struct fleet *fleet, const struct config *config, struct plan *plan, GArray *ends,
                   struct error *err)
 {
-    const struct testbed *testbed = &config->testbed;
-
     if (!plan->perftest_count)
         return 0;
     progress_clear();
     perftest_print(stderr, config, plan);
     progress_show(-1, "waiting for perftest");
-    int rc = ask_stand_ins(fleet, testbed, message_new("meet"), err);
+    int rc = ask_perftest_hosts(fleet, &config->testbed, &(struct request){ .op = OP_MEET }, err);
 
-    for (size_t i = 0; !rc && i < fleet->count; i++)
-        if (runs_perftest(&testbed->hosts[i]))
-            take_ends(json_object_get(fleet->hosts[i].answer, "ends"), plan, ends);
-    return rc;
+    fleet_add_ends(fleet, OP_MEET, ends);
+    return rc ? rc : flow_ends_bind(ends, plan, err);
 }
 
 uint64_t perftest_lead_ns(const struct plan *plan)
@@ -101,37 +72,19 @@ uint64_t perftest_lead_ns(const struct plan *plan)
     return perftest_has_client(plan) ? PERFTEST_CALIBRATION_NS : 0;
 }
 
-/* Over all hosts, from their answers to `status`. */
-static json_t *sum_confirmed(const struct fleet *fleet, uint32_t index, uint64_t from_ns)
-{
-    uint64_t messages = 0, last_ns = from_ns;
-
-    for (size_t h = 0; h < fleet->count; h++) {
-        const json_t *entry =
-            json_array_get(json_object_get(fleet->hosts[h].answer, "confirmed"), index);
-
-        messages += member_count(entry, "messages");
-        last_ns = max_u64(last_ns, member_count(entry, "last_ns"));
-    }
-    return json_pack("{sI sI}", "messages", (json_int_t)messages, "span_ns",
-                     (json_int_t)(last_ns - from_ns));
-}
-
 int perftest_part(struct fleet *fleet, const struct testbed *testbed, const struct plan *plan,
                   struct error *err)
 {
-    struct perftests list;
+    struct request request = { OP_PART, .progress.count = plan->perftest_count };
+    struct perftest_progress *total = &request.progress;
 
     if (!plan->perftest_count)
         return 0;
-    perftest_list(plan, &list);
-
-    json_t *confirmed = json_array();
-
-    for (uint32_t i = 0; i < list.count; i++)
-        json_array_append_new(
-            confirmed, sum_confirmed(fleet, i, plan->groups[list.all[i].group].conf.start_ns));
+    EACH_HOST (host, fleet)
+        for (size_t i = 0; i < host->answer.progress.count; i++) {
+            total->messages[i] += host->answer.progress.messages[i];
+            total->last_ns[i] = max_u64(total->last_ns[i], host->answer.progress.last_ns[i]);
+        }
     progress_show(-1, "waiting for perftest to finish");
-    return ask_stand_ins(fleet, testbed, json_pack("{ss so}", "op", "part", "confirmed", confirmed),
-                         err);
+    return ask_perftest_hosts(fleet, testbed, &request, err);
 }

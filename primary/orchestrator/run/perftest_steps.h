@@ -3,15 +3,13 @@
 
 #include <stdio.h>
 
-#include "common/plan/plan.h"
 #include "primary/orchestrator/run/fleet.h"
 
 /* The commands, host by host. */
 void perftest_print(FILE *out, const struct config *config, const struct plan *plan);
 
-/* After `load`, when the tester answers ARP: tells the operator, waits, adds to `ends`, and gives
- * the plan perftest's first PSNs. */
-int perftest_meet(struct fleet *fleet, const struct config *config, struct plan *plan, json_t *ends,
+/* After `load`: tells the operator, waits, adds to `ends`, and gives the plan perftest's PSNs. */
+int perftest_meet(struct fleet *fleet, const struct config *config, struct plan *plan, GArray *ends,
                   struct error *err);
 
 /* How long before the start the hosts must know it. */

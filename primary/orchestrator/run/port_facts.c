@@ -4,7 +4,6 @@
 
 #include "common/config/units.h"
 #include "common/machine/device.h"
-#include "common/util/member.h"
 #include "primary/orchestrator/system/progress.h"
 
 void port_facts_take_speed(struct testbed *testbed)
@@ -30,19 +29,19 @@ int port_facts_review(const struct fleet *fleet, const struct testbed *testbed, 
 {
     uint64_t slowest_bps = UINT64_MAX;
     char speed[UNITS_TEXT_MAX];
-    json_t *port, *note;
-    size_t p, n;
+    json_t *note;
+    size_t n;
 
-    for (const struct remote *host = fleet->hosts; host < fleet->hosts + fleet->count; host++) {
-        json_array_foreach (json_object_get(host->answer, "ports"), p, port) {
-            json_array_foreach (json_object_get(port, "notes"), n, note)
-                if (json_is_string(note))
-                    progress_notice("host %s: port %s: %s", host->name, member_text(port, "name"),
-                                    json_string_value(note));
-            if (member_count(port, "speed_bps"))
-                slowest_bps = min_u64(slowest_bps, member_count(port, "speed_bps"));
+    EACH_HOST (host, fleet)
+        for (size_t p = 0; p < host->answer.port_count; p++) {
+            const struct port_status *port = &host->answer.ports[p];
+
+            json_array_foreach (port->notes, n, note)
+                progress_notice("host %s: port %s: %s", host->name, port->name,
+                                json_string_value(note));
+            if (port->speed_bps)
+                slowest_bps = min_u64(slowest_bps, port->speed_bps);
         }
-    }
     if (testbed->link.rate_stated || slowest_bps == UINT64_MAX ||
         slowest_bps == testbed->link.rate_bps)
         return 0;

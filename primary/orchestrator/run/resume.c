@@ -2,22 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "common/util/member.h"
-#include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/progress.h"
 
 /* Where a file system has no locks, the user's word that the run is over must do. */
 static int lock(struct experiment *experiment, const char *shown, struct error *err)
 {
-    char path[PATH_MAX];
-    int rc = path_format(path, err, "%s/" RESUME_FILE, experiment->folder);
+    g_autofree char *path = g_build_filename(experiment->folder, RESUME_FILE, NULL);
 
-    if (rc)
-        return rc;
     experiment->resume_fd = open(path, O_RDWR | O_CLOEXEC);
     if (experiment->resume_fd < 0 && errno == ENOENT)
         return error_set(err, -ENOENT,
@@ -56,20 +51,18 @@ static const char *first_difference(json_t *ours, json_t *theirs)
 static int check_identity(const struct experiment *experiment, const struct experiment_spec *spec,
                           struct error *err)
 {
-    json_t *stored = json_loadfd(experiment->resume_fd, 0, NULL);
+    json_auto_t *stored = json_loadfd(experiment->resume_fd, 0, NULL);
     const char *name = first_difference(spec->identity, stored);
-    int rc = 0;
 
     if (!stored)
-        rc = error_set(err, -EINVAL, "%s/" RESUME_FILE " is damaged; start again in a new folder",
-                       spec->folder);
-    else if (name)
-        rc = error_set(err, -EINVAL,
-                       "cannot resume the %s in %s: it was started with a different %s; repeat "
-                       "the command that " RESUME_FILE " records, or start in a new folder",
-                       member_text(stored, "command"), spec->folder, name);
-    json_decref(stored);
-    return rc;
+        return error_set(err, -EINVAL, "%s/" RESUME_FILE " is damaged; start again in a new folder",
+                         spec->folder);
+    if (name)
+        return error_set(err, -EINVAL,
+                         "cannot resume the %s in %s: it was started with a different %s; repeat "
+                         "the command that " RESUME_FILE " records, or start in a new folder",
+                         member_text(stored, "command"), spec->folder, name);
+    return 0;
 }
 
 static bool is_whole(const json_t *trial)
@@ -89,12 +82,14 @@ static int reopen_journal(struct experiment *experiment, const struct experiment
 {
     struct journal *journal = &experiment->journal;
     struct trace_meta *meta = &journal->meta;
-    int rc = journal_open(journal, experiment->folder, spec->command, spec->title, testbed, err);
 
-    if (rc || (access(journal->path, F_OK) && errno == ENOENT))
-        return rc;
-    journal_close(journal);
-    if ((rc = trace_meta_read(journal->path, meta, err)))
+    journal_open(journal, experiment->folder, spec->command, spec->title, testbed);
+    if (access(journal->path, F_OK) && errno == ENOENT)
+        return 0;
+    trace_meta_free(meta);
+    int rc = trace_meta_read(journal->path, meta, err);
+
+    if (rc)
         return rc;
     experiment->run_before = json_deep_copy(meta->run);
     if (meta->trial_count && !is_whole(meta->trials[meta->trial_count - 1].info)) {
@@ -124,24 +119,17 @@ int resume_open(struct experiment *experiment, const struct experiment_spec *spe
     return 0;
 }
 
-static bool has_text(const json_t *trial, const char *name, char *text)
-{
-    bool same = text && member_is(trial, name, text);
-
-    free(text);
-    return same;
-}
-
 int resume_replay(struct experiment *experiment, const struct config *config, const char *label,
                   struct error *err)
 {
     struct journal *journal = &experiment->journal;
     size_t index = experiment_trial_count(experiment);
     const json_t *trial = journal->meta.trials[index].info;
+    g_autofree char *scenario = config_text(config, CONFIG_SCENARIO);
+    g_autofree char *testbed = config_text(config, CONFIG_TESTBED_PUBLIC);
 
-    if (member_is(trial, "label", label) &&
-        has_text(trial, "scenario", config_text(config, CONFIG_SCENARIO)) &&
-        has_text(trial, "testbed", config_text(config, CONFIG_TESTBED_PUBLIC))) {
+    if (member_is(trial, "label", label) && member_is(trial, "scenario", scenario) &&
+        member_is(trial, "testbed", testbed)) {
         experiment->pending--;
         return 0;
     }

@@ -1,6 +1,6 @@
 #include "primary/orchestrator/run/subset.h"
 
-#include <stdlib.h>
+#include <glib.h>
 
 static void add_host(struct subset *subset, const struct host_conf *whole, uint64_t chosen)
 {
@@ -22,10 +22,8 @@ static void add_host(struct subset *subset, const struct host_conf *whole, uint6
 
 struct subset *subset_of(const struct config *whole, const struct subset_choice *choice)
 {
-    struct subset *subset = calloc(1, sizeof(*subset));
+    struct subset *subset = g_new0(struct subset, 1);
 
-    if (!subset)
-        return NULL;
     subset->config = *whole;
     subset->config.testbed.hosts = subset->hosts;
     subset->config.testbed.host_count = 0;

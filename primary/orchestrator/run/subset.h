@@ -15,7 +15,7 @@ struct subset {
     struct nic_conf nics[TESTBED_HOSTS_MAX][HOST_NICS_MAX];
 };
 
-/* A host with nothing chosen is left out. Free it; NULL: no memory. */
+/* A host with nothing chosen is left out. Free it. */
 struct subset *subset_of(const struct config *whole, const struct subset_choice *choice);
 
 /* The NICs alone, which need no DPDK port to work. */

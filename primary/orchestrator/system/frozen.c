@@ -70,7 +70,7 @@ static uint64_t cpu_ns_of(pid_t pid)
 static int look(struct frozen_watch *watch, const pid_t *pids, size_t count, const char *name,
                 struct error *err)
 {
-    char limit[UNITS_TEXT_MAX], program[PROGRAM_MAX];
+    char program[PROGRAM_MAX];
     pid_t stopped = 0;
 
     for (size_t i = 0; i < count && !stopped; i++)
@@ -89,7 +89,7 @@ static int look(struct frozen_watch *watch, const pid_t *pids, size_t count, con
                      "%s is frozen: process %d has been stopped, by a signal or a debugger, for "
                      "%s (tester.hang_timeout)",
                      stopped == pids[0] ? name : program, (int)stopped,
-                     units_format(UNITS_TIME, frozen_limit_ns, limit));
+                     UNITS_TEXT(UNITS_TIME, frozen_limit_ns));
 }
 
 int frozen_check(struct frozen_watch *watch, pid_t pid, const char *name, struct error *err)

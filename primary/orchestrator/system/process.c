@@ -20,13 +20,18 @@ static void on_child(int signal)
     (void)signal;
 }
 
-/* Returns only on failure, with errno set. */
-static void become(const struct process_spec *spec, pid_t parent)
+/*
+ * In the child; returns only on failure, with errno set. g_spawn would hand a damaged program to
+ * /bin/sh.
+ */
+static void execute(const struct process_spec *spec, pid_t parent)
 {
     if (spec->own_session && setsid() < 0)
         return;
     /* One that outlives us must not stay frozen, or it would never clear up. */
     if (prctl(PR_SET_PDEATHSIG, spec->dies_with_us ? SIGKILL : SIGCONT) || getppid() != parent)
+        return;
+    if (spec->fds[0] < 0 && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0)
         return;
     for (int fd = 0; fd < 3; fd++) {
         if (spec->fds[fd] >= 0 && dup2(spec->fds[fd], fd) < 0)
@@ -47,7 +52,7 @@ int process_spawn(const struct process_spec *spec, struct process *process, stru
     pid_t pid = fork();
 
     if (pid == 0) {
-        become(spec, parent);
+        execute(spec, parent);
         problem = errno;
         _exit(write(report[1], &problem, sizeof(problem)) < 0 ? EXIT_NO_VERDICT : EXIT_NOT_STARTED);
     }

@@ -19,7 +19,7 @@ struct process {
 
 struct process_spec {
     const char *const *argv; /* argv[0] is a path */
-    int fds[3];              /* its standard input, output and error; -1: ours */
+    int fds[3];              /* its standard input (-1: none), output and error (-1: ours) */
     bool own_session;        /* out of reach of the terminal and of signals to our group */
     bool cleans_up;          /* what it forks is spared: srun's child gives the allocation back */
     bool dies_with_us;

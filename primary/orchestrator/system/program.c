@@ -1,62 +1,62 @@
 #include "primary/orchestrator/system/program.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/process.h"
 
 #define PATIENCE_S 60
 
-static int run(const struct process_spec *spec, struct error *err)
+int program_start(struct program *program, struct process_spec spec, struct error *err)
 {
-    struct process process = { 0 };
-    char fate[PROCESS_FATE_MAX], tail[400];
-    int rc = process_spawn(spec, &process, err);
+    spec.fds[0] = -1;
+    spec.fds[1] = program->out_fd = memfd_create("anytest-output", MFD_CLOEXEC);
+    spec.fds[2] = program->err_fd = memfd_create("anytest-errors", MFD_CLOEXEC);
+    int rc = program->out_fd < 0 || program->err_fd < 0
+                 ? error_set(err, -EMFILE, "cannot start %s: %s", spec.argv[0], strerror(errno))
+                 : process_spawn(&spec, &program->process, err);
 
-    if (rc)
-        return rc;
-    if (!process_wait(&process, PATIENCE_S * NS_PER_S))
-        rc = error_set(err, -ETIMEDOUT, "%s did not end within %d s", spec->argv[0], PATIENCE_S);
-    else if (process.status || process.signal)
-        rc = error_set(err, -ECHILD, "%s %s: %s", spec->argv[0], process_fate(&process, fate),
-                       log_tail(spec->fds[2], 2, tail, sizeof(tail)));
-    process_finish(&process);
+    if (rc) {
+        close_fd(&program->out_fd);
+        close_fd(&program->err_fd);
+    }
     return rc;
 }
 
-static int read_all(int fd, char **text, struct error *err)
+char *program_text(const struct program *program)
 {
-    off_t size = lseek(fd, 0, SEEK_END);
+    size_t size = (size_t)lseek(program->out_fd, 0, SEEK_END);
+    char *text = g_malloc0(size + 1);
 
-    *text = size < 0 ? NULL : calloc(1, (size_t)size + 1);
-    if (*text && pread(fd, *text, (size_t)size, 0) == size)
-        return 0;
-    free(*text);
-    *text = NULL;
-    return error_set(err, -ENOMEM, "out of memory");
+    (void)!pread(program->out_fd, text, size, 0); /* from memory, so it cannot fall short */
+    return text;
+}
+
+void program_close(struct program *program)
+{
+    if (program->process.pid) {
+        process_finish(&program->process);
+        close(program->out_fd);
+        close(program->err_fd);
+    }
+    *program = (struct program){ 0 };
 }
 
 int program_output(const char *const *argv, char **output, struct error *err)
 {
-    struct process_spec spec = {
-        .argv = argv,
-        .fds = { open("/dev/null", O_RDONLY | O_CLOEXEC), memfd_create("output", MFD_CLOEXEC),
-                 memfd_create("errors", MFD_CLOEXEC) },
-        .dies_with_us = true,
-    };
-    int rc = spec.fds[0] < 0 || spec.fds[1] < 0 || spec.fds[2] < 0
-                 ? error_set(err, -EMFILE, "cannot start %s: %s", argv[0], strerror(errno))
-                 : run(&spec, err);
+    PROGRAM_SCOPED struct program program = { 0 };
+    char fate[PROCESS_FATE_MAX];
+    int rc = program_start(&program, (struct process_spec){ argv, .dies_with_us = true }, err);
 
     *output = NULL;
-    if (!rc)
-        rc = read_all(spec.fds[1], output, err);
-    for (size_t i = 0; i < ARRAY_SIZE(spec.fds); i++)
-        close_fd(&spec.fds[i]);
-    return rc;
+    if (rc)
+        return rc;
+    if (!process_wait(&program.process, PATIENCE_S * NS_PER_S))
+        return error_set(err, -ETIMEDOUT, "%s did not end within %d s", argv[0], PATIENCE_S);
+    if (program.process.status || program.process.signal)
+        return error_set(err, -ECHILD, "%s %s: %s", argv[0], process_fate(&program.process, fate),
+                         log_tail(program.err_fd, 2).text);
+    *output = program_text(&program);
+    return 0;
 }

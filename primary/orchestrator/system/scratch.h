@@ -7,8 +7,8 @@
 
 struct scratch {
     char path[PATH_MAX];    /* "": none */
-    struct process janitor; /* removes it once we, and all that we started since, have gone */
-    int lifeline_fd;
+    struct process remover; /* removes it when told, or once we and all that we started have gone */
+    int remover_fd;         /* its input */
 };
 
 int scratch_create(struct scratch *scratch, struct error *err);

@@ -93,7 +93,7 @@ int exchange_release(struct exchange *exchange, struct error *err)
     size_t count = exchange->owed_bytes;
 
     exchange->owed_bytes = 0;
-    return count ? line_write(&exchange->line, exchange->owed, count, err) : 0;
+    return count ? tcp_write(&exchange->tcp, exchange->owed, count, err) : 0;
 }
 
 static int trade(struct exchange *exchange, const char *what, const void *ours, void *theirs,
@@ -102,9 +102,9 @@ static int trade(struct exchange *exchange, const char *what, const void *ours, 
     int rc = exchange_release(exchange, err);
 
     if (!rc && !we_serve(exchange))
-        rc = line_write(&exchange->line, ours, count, err);
+        rc = tcp_write(&exchange->tcp, ours, count, err);
     if (!rc)
-        rc = line_read(&exchange->line, theirs, count, monotonic_ns() + exchange->timeout_ns, err);
+        rc = tcp_read(&exchange->tcp, theirs, count, monotonic_ns() + exchange->timeout_ns, err);
     if (rc == -ETIMEDOUT || rc == -ECONNRESET)
         error_format(err, "%s, when %s was due; see what it printed", err->text, what);
     if (!rc && we_serve(exchange)) {

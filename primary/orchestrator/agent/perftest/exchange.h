@@ -18,7 +18,7 @@ struct bandwidth_report {
 };
 
 struct exchange {
-    struct line line;
+    struct tcp_link tcp;
     struct plan *plan; /* gets perftest's bindings and first PSNs */
     const struct perftest *perftest;
     uint64_t timeout_ns;

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "common/util/member.h"
 #include "primary/orchestrator/system/files.h"
-#include "primary/orchestrator/system/message.h"
 #include "primary/orchestrator/system/process.h"
 
 /* The script leaves these open for us. */
@@ -19,11 +19,6 @@ void guest_open(struct guest *guest, const char *folder, const char *host)
     guest->channel = jsonl_open(NEWS_FD, ORDERS_FD);
     snprintf(guest->folder, sizeof(guest->folder), "%s", folder);
     snprintf(guest->host, sizeof(guest->host), "%s", host);
-}
-
-void guest_close(struct guest *guest)
-{
-    jsonl_close(&guest->channel);
 }
 
 static int lost(struct error *err)
@@ -86,12 +81,12 @@ void guest_quote(const struct guest *guest, uint32_t index, struct error *err)
 {
     const char *name = guest->jobs[index].name;
     struct error ignored;
-    char tail[400];
+
     int fd = *name ? log_open(guest->folder, guest->host, name, &ignored) : -1;
 
     if (fd < 0)
         return;
     error_format(err, "%s\nlogs/%s-%s.log ends:\n%s", err->text, guest->host, name,
-                 log_tail(fd, TAIL_LINES, tail, sizeof(tail)));
+                 log_tail(fd, TAIL_LINES).text);
     close_fd(&fd);
 }

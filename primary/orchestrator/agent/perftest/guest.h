@@ -19,7 +19,6 @@ struct guest {
 };
 
 void guest_open(struct guest *guest, const char *folder, const char *host);
-void guest_close(struct guest *guest);
 
 int guest_run(struct guest *guest, uint32_t trial, uint32_t index, const char *command,
               struct error *err);

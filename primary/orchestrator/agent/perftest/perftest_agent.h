@@ -4,20 +4,20 @@
  */
 #pragma once
 
-#include <jansson.h>
+#include "common/protocol/message.h"
 
-#include "common/config/config.h"
+/*
+ * Fills in the answer to `start`. `keep_waiting` is asked during every wait, which a negative errno
+ * ends. Texts for the user are added to `notices`.
+ */
+struct perftest_agent *perftest_agent_open(const struct request *start,
+                                           const struct testbed *testbed,
+                                           int (*keep_waiting)(void *, struct error *),
+                                           void *context, json_t *notices, struct answer *answer);
+void perftest_agent_close(struct perftest_agent *agent);
 
-struct stand_in;
-
-/* `keep_waiting` is asked during every wait; a negative errno ends it. `status` answers `start`. */
-int stand_in_open(const json_t *start, const struct testbed *testbed,
-                  int (*keep_waiting)(void *, struct error *), void *context,
-                  struct stand_in **made, json_t **status, struct error *err);
-void stand_in_close(struct stand_in *stand_in);
-
-/* Releases the request. */
-int stand_in_ask(struct stand_in *stand_in, json_t *request, json_t **answer, struct error *err);
+int perftest_agent_ask(struct perftest_agent *agent, const struct request *request,
+                       struct answer *answer, struct error *err);
 
 /* Lets go, each at its time, the clients that are due within `horizon_ns`. */
-int stand_in_tend(struct stand_in *stand_in, uint64_t horizon_ns, struct error *err);
+int perftest_agent_release(struct perftest_agent *agent, uint64_t horizon_ns, struct error *err);

@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "common/config/units.h"
-#include "primary/orchestrator/system/message.h"
 
 #define LAST_WORDS_NS (2 * NS_PER_S)
 #define STARVED_TIMEOUT_NS (2 * NS_PER_S)
@@ -13,42 +12,42 @@
 #define CLOCK_DRIFT_MAX 0.001
 #define MIB 1048576.0
 
-static const struct perftest *perftest_of(const struct session *session)
+static const struct perftest *perftest_of(const struct perftest_session *session)
 {
     return session->exchange.perftest;
 }
 
-static const struct flow_conf *conf_of(const struct session *session)
+static const struct flow_conf *conf_of(const struct perftest_session *session)
 {
-    return &session->venue->plan->groups[perftest_of(session)->group].conf;
+    return &session->shared->plan->groups[perftest_of(session)->group].conf;
 }
 
-static bool is_client(const struct session *session)
+static bool is_client(const struct perftest_session *session)
 {
     return perftest_of(session)->side == SIDE_REQUESTER;
 }
 
 static int keep_waiting(void *context, struct error *err)
 {
-    const struct session *session = context;
-    const struct venue *venue = session->venue;
-    int rc = venue->keep_waiting(venue->context, err);
+    const struct perftest_session *session = context;
+    const struct perftest_context *shared = session->shared;
+    int rc = shared->keep_waiting(shared->waiter, err);
 
-    if (rc || !venue->guest || (rc = guest_listen(venue->guest, 0, err)))
+    if (rc || !shared->guest || (rc = guest_listen(shared->guest, 0, err)))
         return rc;
-    const struct guest_job *job = &venue->guest->jobs[session->index];
+    const struct guest_job *job = &shared->guest->jobs[session->index];
 
     return job->running ? 0 : error_set(err, -ECHILD, "it exited with status %d", job->status);
 }
 
-static int blame(struct session *session, int rc, struct error *err)
+static int blame(struct perftest_session *session, int rc, struct error *err)
 {
-    struct guest *guest = session->venue->guest;
+    struct guest *guest = session->shared->guest;
     struct error ignored;
 
     if (!rc || rc == -ESHUTDOWN || rc == -EINTR)
         return rc;
-    line_close(&session->exchange.line);
+    tcp_close(&session->exchange.tcp);
     error_prefix(err, "perftest for flows \"%s\"", conf_of(session)->name);
     error_format(err, "%s\nThe command for it is: %s", err->text, session->command);
     if (guest && !guest_finish(guest, session->index, LAST_WORDS_NS, &ignored))
@@ -56,21 +55,22 @@ static int blame(struct session *session, int rc, struct error *err)
     return rc;
 }
 
-int session_begin(struct session *session, struct venue *venue, uint32_t index, struct error *err)
+int session_begin(struct perftest_session *session, struct perftest_context *shared, uint32_t index,
+                  struct error *err)
 {
-    const struct testbed *testbed = &venue->config->testbed;
-    const struct perftest *perftest = &venue->list.all[index];
+    const struct testbed *testbed = &shared->config->testbed;
+    const struct perftest *perftest = &shared->list.all[index];
     const struct nic_conf *nic = &testbed->hosts[perftest->host].nics[perftest->device];
 
-    *session = (struct session){
-        .venue = venue,
+    *session = (struct perftest_session){
+        .shared = shared,
         .index = index,
-        .load = perftest_load(venue->plan, testbed, perftest),
-        .exchange = { .plan = venue->plan,
+        .load = perftest_load(shared->plan, testbed, perftest),
+        .exchange = { .plan = shared->plan,
                       .perftest = perftest,
                       .timeout_ns = testbed->perftest.timeout_ns },
     };
-    session->exchange.line = (struct line){
+    session->exchange.tcp = (struct tcp_link){
         .listen_fd = -1,
         .fd = -1,
         .ours = testbed->perftest.address,
@@ -79,69 +79,69 @@ int session_begin(struct session *session, struct venue *venue, uint32_t index, 
         .keep_waiting = keep_waiting,
         .context = session,
     };
-    perftest_command(venue->plan, testbed, &venue->list, index, session->command);
-    return is_client(session) ? line_listen(&session->exchange.line, err) : 0;
+    perftest_command(shared->plan, testbed, &shared->list, index, session->command);
+    return is_client(session) ? tcp_listen(&session->exchange.tcp, err) : 0;
 }
 
-void session_end(struct session *session)
+void session_end(struct perftest_session *session)
 {
     struct error ignored;
 
-    line_close(&session->exchange.line);
-    if (session->venue->guest)
-        guest_finish(session->venue->guest, session->index, 0, &ignored);
+    tcp_close(&session->exchange.tcp);
+    if (session->shared->guest)
+        guest_finish(session->shared->guest, session->index, 0, &ignored);
 }
 
-int session_launch(struct session *session, struct error *err)
+int session_launch(struct perftest_session *session, struct error *err)
 {
-    const struct venue *venue = session->venue;
+    const struct perftest_context *shared = session->shared;
 
-    if (!venue->guest)
+    if (!shared->guest)
         return 0;
-    return guest_run(venue->guest, venue->plan->trial, session->index, session->command, err);
+    return guest_run(shared->guest, shared->plan->trial, session->index, session->command, err);
 }
 
-static void explain_absence(const struct session *session, struct error *err)
+static void explain_absence(const struct perftest_session *session, struct error *err)
 {
-    const struct line *line = &session->exchange.line;
+    const struct tcp_link *tcp = &session->exchange.tcp;
     char ours[ROCE_IP_TEXT_MAX], peer[ROCE_IP_TEXT_MAX], wait[UNITS_TEXT_MAX];
 
-    roce_ip_format(&line->ours, ours);
-    roce_ip_format(&line->peer, peer);
-    units_format(UNITS_TIME, session->venue->config->testbed.perftest.wait_ns, wait);
+    roce_ip_format(&tcp->ours, ours);
+    roce_ip_format(&tcp->peer, peer);
+    units_format(UNITS_TIME, session->shared->config->testbed.perftest.wait_ns, wait);
     if (is_client(session))
-        error_format(err, "it did not connect from %s to %s, port %u,", peer, ours, line->port);
+        error_format(err, "it did not connect from %s to %s, port %u,", peer, ours, tcp->port);
     else
-        error_format(err, "it could not be reached at %s, port %u (%s),", peer, line->port,
+        error_format(err, "it could not be reached at %s, port %u (%s),", peer, tcp->port,
                      err->text);
     error_format(err, "%s within the %s of perftest.wait; start it without -R or -z", err->text,
                  wait);
 }
 
-int session_connect(struct session *session, uint64_t deadline_ns, struct error *err)
+int session_connect(struct perftest_session *session, uint64_t deadline_ns, struct error *err)
 {
-    struct line *line = &session->exchange.line;
-    int rc = (is_client(session) ? line_accept : line_connect)(line, deadline_ns, err);
-    char stranger[ROCE_IP_TEXT_MAX];
+    struct tcp_link *tcp = &session->exchange.tcp;
+    int rc = (is_client(session) ? tcp_accept : tcp_connect)(tcp, deadline_ns, err);
+    char refused[ROCE_IP_TEXT_MAX];
     struct error refusals;
 
     if (rc == -ETIMEDOUT)
         explain_absence(session, err);
-    if (!line->strangers)
+    if (!tcp->refused_count)
         return blame(session, rc, err);
     error_format(&refusals,
                  "port %u turned away %u connection%s, the last from %s, which is not the NIC's "
                  "control_address",
-                 line->port, line->strangers, line->strangers == 1 ? "" : "s",
-                 roce_ip_format(&line->stranger, stranger));
+                 tcp->port, tcp->refused_count, tcp->refused_count == 1 ? "" : "s",
+                 roce_ip_format(&tcp->refused, refused));
     if (rc)
         error_format(err, "%s; %s", err->text, refusals.text);
     else
-        json_array_append_new(session->venue->notices, message_of_error(refusals));
+        json_array_append_new(session->shared->notices, json_string(refusals.text));
     return blame(session, rc, err);
 }
 
-int session_greet(struct session *session, struct error *err)
+int session_greet(struct perftest_session *session, struct error *err)
 {
     int rc = exchange_open(&session->exchange, err);
 
@@ -149,7 +149,7 @@ int session_greet(struct session *session, struct error *err)
     return blame(session, rc, err);
 }
 
-uint64_t session_release_ns(const struct session *session, uint64_t start_ns)
+uint64_t session_release_ns(const struct perftest_session *session, uint64_t start_ns)
 {
     uint64_t due_ns = start_ns + max_u64(conf_of(session)->start_ns, START_MARGIN_NS);
 
@@ -158,35 +158,36 @@ uint64_t session_release_ns(const struct session *session, uint64_t start_ns)
     return due_ns - (session->load.per_second ? min_u64(due_ns, PERFTEST_CALIBRATION_NS) : 0);
 }
 
-int session_release(struct session *session, struct error *err)
+int session_release(struct perftest_session *session, struct error *err)
 {
     session->held = false;
     session->released_ns = monotonic_ns();
     return blame(session, exchange_release(&session->exchange, err), err);
 }
 
-bool session_is_over(struct session *session, uint64_t start_ns)
+bool session_is_over(struct perftest_session *session, uint64_t start_ns)
 {
-    uint64_t end_ns = max_u64(session->venue->plan->duration_ns,
+    uint64_t end_ns = max_u64(session->shared->plan->duration_ns,
                               conf_of(session)->start_ns + session->load.seconds * NS_PER_S);
 
     if (!is_client(session))
         return true;
-    if (!session->finished_ns && line_is_ready(&session->exchange.line))
+    if (!session->finished_ns && tcp_is_ready(&session->exchange.tcp))
         session->finished_ns = monotonic_ns();
     return session->finished_ns ||
            monotonic_ns() >= start_ns + end_ns + session->exchange.timeout_ns;
 }
 
-static json_t *give_account(const struct session *session, const struct bandwidth_report *report)
+static json_t *give_account(const struct perftest_session *session,
+                            const struct bandwidth_report *report)
 {
-    const struct venue *venue = session->venue;
+    const struct perftest_context *shared = session->shared;
     const struct perftest *perftest = perftest_of(session);
-    json_t *account =
-        json_pack("{ss ss ss ss sb so}", "flows", conf_of(session)->name, "role",
-                  is_client(session) ? "client" : "server", "command_line", session->command,
-                  "version", session->exchange.version, "finished", report != NULL, "departures",
-                  message_of_error(perftest_departures(venue->plan, venue->config, perftest)));
+    json_t *account = json_pack(
+        "{ss ss ss ss sb so}", "flows", conf_of(session)->name, "role",
+        is_client(session) ? "client" : "server", "command_line", session->command, "version",
+        session->exchange.version, "finished", report != NULL, "departures",
+        json_clean_string(perftest_departures(shared->plan, shared->config, perftest).text));
 
     if (!report || conf_of(session)->verb == ROCE_VERB_SEND)
         return account;
@@ -197,7 +198,7 @@ static json_t *give_account(const struct session *session, const struct bandwidt
 }
 
 /* A sender that was told to stop early would look like one that slowed down. */
-static int check_load(const struct session *session, uint64_t messages, struct error *err)
+static int check_load(const struct perftest_session *session, uint64_t messages, struct error *err)
 {
     struct perftest_load load = session->load;
     uint64_t due = load.iterations * perftest_of(session)->qps;
@@ -214,12 +215,15 @@ static int check_load(const struct session *session, uint64_t messages, struct e
     return 0;
 }
 
-int session_part(struct session *session, uint64_t messages, uint64_t span_ns, json_t **account,
-                 struct error *err)
+int session_part(struct perftest_session *session, const struct perftest_progress *progress,
+                 json_t *accounts, struct error *err)
 {
+    uint64_t messages = progress->messages[session->index],
+             last_ns = progress->last_ns[session->index];
+    uint64_t span_ns = last_ns - min_u64(last_ns, conf_of(session)->start_ns);
     struct exchange *exchange = &session->exchange;
-    struct guest *guest = session->venue->guest;
-    bool may_starve = perftest_may_starve(session->venue->plan, perftest_of(session));
+    struct guest *guest = session->shared->guest;
+    bool may_starve = perftest_may_starve(session->shared->plan, perftest_of(session));
     double per_second = span_ns ? (double)messages * 1e9 / (double)span_ns : 0;
     uint32_t bytes = conf_of(session)->message_bytes;
     struct bandwidth_report report = { bytes, messages, 0, per_second * bytes / MIB,
@@ -228,7 +232,7 @@ int session_part(struct session *session, uint64_t messages, uint64_t span_ns, j
 
     if (may_starve && session->load.seconds)
         exchange->timeout_ns = min_u64(exchange->timeout_ns, STARVED_TIMEOUT_NS);
-    if (is_client(session) && !line_is_ready(&exchange->line))
+    if (is_client(session) && !tcp_is_ready(&exchange->tcp))
         rc = error_set(
             err, -ETIMEDOUT,
             "it was not done when the trial and perftest.timeout were over; check its -n or -D");
@@ -238,7 +242,7 @@ int session_part(struct session *session, uint64_t messages, uint64_t span_ns, j
         return blame(session, rc, err);
     if (!rc && is_client(session) && (rc = check_load(session, messages, err)))
         return blame(session, rc, err);
-    line_close(&exchange->line);
-    *account = give_account(session, rc ? NULL : &report);
+    tcp_close(&exchange->tcp);
+    json_array_append_new(accounts, give_account(session, rc ? NULL : &report));
     return guest ? guest_finish(guest, session->index, rc ? 0 : exchange->timeout_ns, err) : 0;
 }

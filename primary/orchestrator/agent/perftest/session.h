@@ -1,22 +1,23 @@
 /* One perftest of one trial, from waiting for it to its last word. Errors say which it was. */
 #pragma once
 
+#include "common/protocol/message.h"
 #include "primary/orchestrator/agent/perftest/exchange.h"
 #include "primary/orchestrator/agent/perftest/guest.h"
 
 /* What the sessions of a host share. */
-struct venue {
+struct perftest_context {
     const struct config *config;
     struct plan *plan;
     struct perftests list; /* of all hosts */
     struct guest *guest;   /* NULL: the operator starts perftest */
     int (*keep_waiting)(void *context, struct error *err);
-    void *context;
+    void *waiter;    /* its argument */
     json_t *notices; /* for the user */
 };
 
-struct session {
-    struct venue *venue;
+struct perftest_session {
+    struct perftest_context *shared;
     uint32_t index; /* in the list */
     struct exchange exchange;
     struct perftest_load load;
@@ -26,25 +27,25 @@ struct session {
 };
 
 /* Listens, if it is a client. session_end() is due even when this fails. */
-int session_begin(struct session *session, struct venue *venue, uint32_t index, struct error *err);
-void session_end(struct session *session);
+int session_begin(struct perftest_session *session, struct perftest_context *shared, uint32_t index,
+                  struct error *err);
+void session_end(struct perftest_session *session);
 
-/* In this order. Each is done for all sessions before the next, so that their waits overlap. */
-int session_launch(struct session *session, struct error *err);
-int session_connect(struct session *session, uint64_t deadline_ns, struct error *err);
-int session_greet(struct session *session, struct error *err);
+/* In this order. */
+int session_launch(struct perftest_session *session, struct error *err);
+int session_connect(struct perftest_session *session, uint64_t deadline_ns, struct error *err);
+int session_greet(struct perftest_session *session, struct error *err);
 
 /* When to let it go, so that it sends from its flows' start on; TIME_NEVER unless it is held. */
-uint64_t session_release_ns(const struct session *session, uint64_t start_ns);
-int session_release(struct session *session, struct error *err);
+uint64_t session_release_ns(const struct perftest_session *session, uint64_t start_ns);
+int session_release(struct perftest_session *session, struct error *err);
 
 /* Whether it needs no more replies from the tester, or has had time enough. */
-bool session_is_over(struct session *session, uint64_t start_ns);
+bool session_is_over(struct perftest_session *session, uint64_t start_ns);
 
 /*
- * The closing exchange, given the `messages` that the wire showed in `span_ns`. A server's table
- * shows those, and a client that sent too few is refused.
- * `account` gets what the trace keeps of the session.
+ * The closing exchange, given what the wire showed. A server's table shows that, and a client that
+ * sent too few messages is refused. Appends to `accounts` what the trace keeps of the session.
  */
-int session_part(struct session *session, uint64_t messages, uint64_t span_ns, json_t **account,
-                 struct error *err);
+int session_part(struct perftest_session *session, const struct perftest_progress *progress,
+                 json_t *accounts, struct error *err);

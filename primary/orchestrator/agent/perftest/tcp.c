@@ -22,9 +22,9 @@ static struct sockaddr_in socket_address(const struct roce_ip *ip, uint16_t port
     return address;
 }
 
-static int open_bound(const struct line *line, uint16_t port, struct error *err)
+static int open_bound(const struct tcp_link *link, uint16_t port, struct error *err)
 {
-    struct sockaddr_in address = socket_address(&line->ours, port);
+    struct sockaddr_in address = socket_address(&link->ours, port);
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), on = 1;
     char text[ROCE_IP_TEXT_MAX];
 
@@ -35,19 +35,19 @@ static int open_bound(const struct line *line, uint16_t port, struct error *err)
     int cause = errno;
 
     close_fd(&fd);
-    return error_set(err, -EIO, "cannot use %s, port %u: %s; %s", roce_ip_format(&line->ours, text),
-                     line->port, strerror(cause),
+    return error_set(err, -EIO, "cannot use %s, port %u: %s; %s", roce_ip_format(&link->ours, text),
+                     link->port, strerror(cause),
                      cause == EADDRINUSE
                          ? "choose another perftest.port"
                          : "perftest.address must be an address of the tester's host");
 }
 
 /* What is there already counts even after the deadline. */
-static int await(const struct line *line, int fd, short events, uint64_t deadline_ns,
+static int await(const struct tcp_link *link, int fd, short events, uint64_t deadline_ns,
                  struct error *err)
 {
     for (;;) {
-        int rc = line->keep_waiting(line->context, err);
+        int rc = link->keep_waiting(link->context, err);
 
         if (poll(&(struct pollfd){ .fd = fd, .events = events }, 1, rc ? 0 : TICK_MS) > 0 &&
             (!rc || rc == -ECHILD))
@@ -59,35 +59,35 @@ static int await(const struct line *line, int fd, short events, uint64_t deadlin
     }
 }
 
-int line_listen(struct line *line, struct error *err)
+int tcp_listen(struct tcp_link *link, struct error *err)
 {
-    int fd = open_bound(line, line->port, err);
+    int fd = open_bound(link, link->port, err);
 
-    line->listen_fd = fd < 0 ? -1 : fd;
+    link->listen_fd = fd < 0 ? -1 : fd;
     return fd < 0 ? fd : 0;
 }
 
-int line_accept(struct line *line, uint64_t deadline_ns, struct error *err)
+int tcp_accept(struct tcp_link *link, uint64_t deadline_ns, struct error *err)
 {
     int rc;
 
-    while (!(rc = await(line, line->listen_fd, POLLIN, deadline_ns, err))) {
+    while (!(rc = await(link, link->listen_fd, POLLIN, deadline_ns, err))) {
         struct sockaddr_in from = { 0 };
         socklen_t size = sizeof(from);
-        struct roce_ip ip = line->peer;
+        struct roce_ip ip = link->peer;
 
-        line->fd =
-            accept4(line->listen_fd, (struct sockaddr *)&from, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        link->fd =
+            accept4(link->listen_fd, (struct sockaddr *)&from, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
         memcpy(ip.bytes + V4_OFFSET, &from.sin_addr, sizeof(from.sin_addr));
-        if (line->fd >= 0 && roce_ip_equal(&ip, &line->peer)) {
-            close_fd(&line->listen_fd);
+        if (link->fd >= 0 && roce_ip_equal(&ip, &link->peer)) {
+            close_fd(&link->listen_fd);
             return 0;
         }
-        if (line->fd >= 0) {
-            line->strangers++;
-            line->stranger = ip;
+        if (link->fd >= 0) {
+            link->refused_count++;
+            link->refused = ip;
         }
-        close_fd(&line->fd);
+        close_fd(&link->fd);
         if (monotonic_ns() >= deadline_ns)
             return error_set(err, -ETIMEDOUT, "no answer");
     }
@@ -95,53 +95,54 @@ int line_accept(struct line *line, uint64_t deadline_ns, struct error *err)
 }
 
 /* -EAGAIN: it may yet be started. */
-static int dial(struct line *line, uint64_t deadline_ns, struct error *err)
+static int dial(struct tcp_link *link, uint64_t deadline_ns, struct error *err)
 {
-    struct sockaddr_in address = socket_address(&line->peer, line->port);
-    int rc = open_bound(line, 0, err), cause = 0;
+    struct sockaddr_in address = socket_address(&link->peer, link->port);
+    int rc = open_bound(link, 0, err), cause = 0;
     socklen_t size = sizeof(cause);
 
     if (rc < 0)
         return rc;
-    line->fd = rc;
-    if (connect(line->fd, (struct sockaddr *)&address, sizeof(address)) && errno != EINPROGRESS)
+    link->fd = rc;
+    if (connect(link->fd, (struct sockaddr *)&address, sizeof(address)) && errno != EINPROGRESS)
         cause = errno;
-    else if ((rc = await(line, line->fd, POLLOUT, deadline_ns, err)))
+    else if ((rc = await(link, link->fd, POLLOUT, deadline_ns, err)))
         return rc;
-    else if (getsockopt(line->fd, SOL_SOCKET, SO_ERROR, &cause, &size))
+    else if (getsockopt(link->fd, SOL_SOCKET, SO_ERROR, &cause, &size))
         cause = EIO;
     return cause ? error_set(err, -EAGAIN, "%s", strerror(cause)) : 0;
 }
 
-int line_connect(struct line *line, uint64_t deadline_ns, struct error *err)
+int tcp_connect(struct tcp_link *link, uint64_t deadline_ns, struct error *err)
 {
     int rc;
 
-    while ((rc = dial(line, deadline_ns, err)) == -EAGAIN) {
-        close_fd(&line->fd);
+    while ((rc = dial(link, deadline_ns, err)) == -EAGAIN) {
+        close_fd(&link->fd);
         if (monotonic_ns() >= deadline_ns)
             return -ETIMEDOUT;
         sleep_ns(REDIAL_NS);
-        if ((rc = line->keep_waiting(line->context, err)))
+        if ((rc = link->keep_waiting(link->context, err)))
             break;
     }
     return rc;
 }
 
-int line_write(struct line *line, const void *bytes, size_t count, struct error *err)
+int tcp_write(struct tcp_link *link, const void *bytes, size_t count, struct error *err)
 {
-    if (send(line->fd, bytes, count, MSG_NOSIGNAL) != (ssize_t)count)
+    if (send(link->fd, bytes, count, MSG_NOSIGNAL) != (ssize_t)count)
         return error_set(err, -ECONNRESET, "it closed the connection");
     return 0;
 }
 
-int line_read(struct line *line, void *bytes, size_t count, uint64_t deadline_ns, struct error *err)
+int tcp_read(struct tcp_link *link, void *bytes, size_t count, uint64_t deadline_ns,
+             struct error *err)
 {
     size_t have = 0;
     int rc = 0;
 
-    while (have < count && !(rc = await(line, line->fd, POLLIN, deadline_ns, err))) {
-        ssize_t got = recv(line->fd, (char *)bytes + have, count - have, 0);
+    while (have < count && !(rc = await(link, link->fd, POLLIN, deadline_ns, err))) {
+        ssize_t got = recv(link->fd, (char *)bytes + have, count - have, 0);
 
         if (got > 0) {
             have += (size_t)got;
@@ -157,13 +158,13 @@ int line_read(struct line *line, void *bytes, size_t count, uint64_t deadline_ns
     return rc;
 }
 
-bool line_is_ready(const struct line *line)
+bool tcp_is_ready(const struct tcp_link *link)
 {
-    return poll(&(struct pollfd){ .fd = line->fd, .events = POLLIN }, 1, 0) > 0;
+    return poll(&(struct pollfd){ .fd = link->fd, .events = POLLIN }, 1, 0) > 0;
 }
 
-void line_close(struct line *line)
+void tcp_close(struct tcp_link *link)
 {
-    close_fd(&line->listen_fd);
-    close_fd(&line->fd);
+    close_fd(&link->listen_fd);
+    close_fd(&link->fd);
 }

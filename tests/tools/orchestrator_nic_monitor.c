@@ -1,7 +1,7 @@
 /*
- * orchestrator_witness TESTBED: a witness of the first host, with no pipeline. For each op on
- * standard input it prints what it adds to the answer. `ethtool -S` is answered from the folder
- * class/net/INTERFACE/ethtool of the mock sysfs.
+ * orchestrator_nic_monitor TESTBED: the NIC monitor of the first host, with no pipeline. For each
+ * of `arm`, `status` and `drain` on standard input it prints what it adds to the answer. `ethtool
+ * -S` is answered from the folder class/net/INTERFACE/ethtool of the mock sysfs.
  */
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -49,25 +49,29 @@ int ioctl(int fd, unsigned long request, ...)
     return 0;
 }
 
-static void serve(struct witness *witness)
+static void serve(struct nic_monitor *monitor)
 {
     for (char op[32]; scanf("%31s", op) == 1;) {
-        json_t *answer = json_object();
+        ANSWER_SCOPED struct answer answer = { .op = strcmp(op, "drain") ? OP_STATUS : OP_DRAIN };
 
-        witness->next_poll_ns = 0; /* as if time had passed */
-        witness_request(witness, op);
-        witness_answer(witness, op, answer);
-        json_dumpf(answer, stdout, 0);
+        monitor->next_poll_ns = 0; /* as if time had passed */
+        if (strcmp(op, "arm") == 0)
+            nic_monitor_arm(monitor);
+        else
+            nic_monitor_add(monitor, &answer);
+        json_auto_t *added =
+            json_pack("{ss* sO*}", "overpaused", answer.overpaused, "snapshots", answer.snapshots);
+
+        json_dumpf(added, stdout, 0);
         putchar('\n');
         fflush(stdout);
-        json_decref(answer);
     }
 }
 
 int main(int argc, char **argv)
 {
-    struct error err = { "usage: orchestrator_witness TESTBED" };
-    struct witness witness;
+    struct error err = { "usage: orchestrator_nic_monitor TESTBED" };
+    struct nic_monitor monitor;
     struct config config;
 
     if (argc != 2 ||
@@ -75,11 +79,9 @@ int main(int argc, char **argv)
         fprintf(stderr, "%s\n", err.text);
         return EXIT_USAGE;
     }
-    int rc = witness_open(&witness, &config.testbed, config.testbed.hosts);
-
-    if (!rc)
-        serve(&witness);
-    witness_close(&witness);
+    nic_monitor_open(&monitor, &config.testbed, config.testbed.hosts);
+    serve(&monitor);
+    nic_monitor_close(&monitor);
     config_free(&config);
-    return rc ? EXIT_NO_VERDICT : EXIT_CLEAN;
+    return EXIT_CLEAN;
 }
