@@ -36,7 +36,7 @@ void check_remedy(struct check_list *checks, const char *format, ...)
     va_list values;
 
     va_start(values, format);
-    row->remedy = text_join(row->remedy ? row->remedy : "", "\n", clean_text(format, values));
+    row->remedy = text_append(row->remedy ? row->remedy : "", "\n", clean_text(format, values));
     va_end(values);
 }
 

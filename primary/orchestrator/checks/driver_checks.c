@@ -15,7 +15,7 @@ static void remedy_with_present_devices(struct check_list *checks, const char *o
 
     for (char **name = names; *name; name++) {
         device_find_rdma(*name, 1, NULL, &device);
-        list = text_join(
+        list = text_append(
             list, ", ",
             textf("%s (%s)", device.rdma.text, *device.pci.text ? device.pci.text : "software"));
     }

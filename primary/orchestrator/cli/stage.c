@@ -39,7 +39,6 @@ static int find_verb(const char *word, struct stage_request *request, struct err
 
 static bool is_chosen(const struct stage_request *request, const char *name)
 {
-
     if (!request->stage)
         return strcmp(name, "primary") != 0;
     size_t length = strlen(request->stage);

@@ -120,7 +120,7 @@ static struct roce_device read_device(const json_t *json)
     json_array_foreach (json_object_get(json, "members"), i, item)
         text_list_add(&device.members, safe_text(item));
     json_array_foreach (json_object_get(json, "cores"), i, item)
-        device.cores = text_join(device.cores, ", ", textf("%d", (int)json_integer_value(item)));
+        device.cores = text_append(device.cores, ", ", textf("%d", (int)json_integer_value(item)));
     read_network(json, &device);
     return device;
 }
