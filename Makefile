@@ -22,7 +22,7 @@ pkg_cflags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(1) 2>/dev/n
 pkg_libs = $(shell pkg-config --libs $(1) 2>/dev/null)
 # Some distributions ship HDF5 in the default folders and with no pkg-config file.
 HDF5_PKG := $(shell pkg-config --exists hdf5 2>/dev/null && echo hdf5)
-BASE_PKGS := libconfig jansson libisal $(HDF5_PKG) libpcap cminpack zlib ncursesw glib-2.0 libarchive libmnl
+BASE_PKGS := libconfig jansson libisal $(HDF5_PKG) libpcap cminpack zlib ncursesw glib-2.0 libmnl
 BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -DANYTEST_VERSION='"$(VERSION)"' \
 	-DDYGRAPHS_DIR='"$(DYGRAPHS)"' $(call pkg_cflags,$(BASE_PKGS))
 BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) $(if $(HDF5_PKG),,-lhdf5) -lm -pthread
@@ -201,8 +201,9 @@ check:
 	@$(MAKE) $(SUBMAKE_FLAGS) lint
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)-asan SANITIZE=address,undefined all unit-tests
 lint:
-	@echo "  clang-format, shellcheck, flake8, clang-tidy"
+	@echo "  clang-format, layers, shellcheck, flake8, clang-tidy"
 	@clang-format --dry-run --Werror $(C_FILES)
+	@scripts/check-layers
 	@shellcheck $(SHELL_FILES)
 	@$(PYTHON) -m flake8 tests
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | MAKEFLAGS= xargs -n 4 -P $(shell nproc) scripts/tidy

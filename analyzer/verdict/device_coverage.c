@@ -47,7 +47,7 @@ static void weigh(struct key_evidence *seen, const struct trial_tags *tags,
 
     if (m->side) {
         seen->departing = m;
-    } else if (tags->size == SIZE_SMALLEST) {
+    } else if (tags->size == SIZE_SMALLEST && !m->at_highest_load) {
         seen->settled_when_small |= settled;
     } else if (tags->probe && !repeats) {
         return;

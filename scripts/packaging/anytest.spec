@@ -22,7 +22,6 @@ BuildRequires:  libpcap-devel
 BuildRequires:  ncurses-devel
 BuildRequires:  cminpack-devel
 BuildRequires:  glib2-devel
-BuildRequires:  libarchive-devel
 BuildRequires:  libmnl-devel
 BuildRequires:  zlib-devel
 # DPDK loads its drivers at run time, so no program's header names them.

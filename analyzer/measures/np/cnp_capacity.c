@@ -174,12 +174,8 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
 
     topic.device = channel_name(trial, (size_t)widest->first_flow * 2);
     report(top, widest, is_capped(top, widest->flow_count, one), topic, result);
-    /*
-     * A lighter load, as under limits.rate, does not show that there is no cap. A diagnosis may
-     * repeat the trial with large packets, since it also runs it with small ones.
-     */
-    if (widest->flow_count >= HIGHEST_LOAD_QPS &&
-        (plan->mtu_bytes <= HIGHEST_LOAD_MTU_BYTES || trial->searched) &&
+    /* Fewer marks, as under limits.rate or in larger packets, do not show that there is no cap. */
+    if (widest->flow_count >= HIGHEST_LOAD_QPS && plan->mtu_bytes <= HIGHEST_LOAD_MTU_BYTES &&
         (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps)
         measurement_find(*result_measurements(result), topic.key)->at_highest_load = true;
     draw(capacity, plan, one, result);
