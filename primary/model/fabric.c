@@ -16,6 +16,7 @@ struct node {
     uint16_t number;
     uint64_t arrived_ps; /* the last bit of the last frame sent to it */
     struct rnic *nic;
+    const struct address *last_to; /* of the last packet that it sent */
 
     /* A tester's port: */
     struct queue lanes[LANES_MAX], received;
@@ -26,6 +27,7 @@ struct node {
 };
 
 struct address {
+    struct roce_ip ip;
     uint8_t node, lane;
 };
 
@@ -77,10 +79,18 @@ static void pause_nics(struct fabric *fabric, const struct pause_frame *pause)
     }
 }
 
+/* Most packets go where the last one went, and that spares the look-up. */
+static const struct address *find_destination(struct node *from, const struct roce_ip *ip)
+{
+    if (!from->last_to || !roce_ip_equal(&from->last_to->ip, ip))
+        from->last_to = sim_map_find(from->fabric->addresses, ip, 0);
+    return from->last_to;
+}
+
 /* Takes a packet whose last bit has just left a node. */
 static void forward(void *owner, struct packet *packet)
 {
-    const struct node *from = owner;
+    struct node *from = owner;
     struct fabric *fabric = from->fabric;
     const struct address *to = NULL;
 
@@ -88,7 +98,7 @@ static void forward(void *owner, struct packet *packet)
         pause_nics(fabric, &packet->pause);
     if (packet->kind == PACKET_ROCE && from->cabled && !fabric->world.conf.silent &&
         !(fabric->cut >> from->index & 1))
-        to = sim_map_find(fabric->addresses, &packet->path.dst_ip, 0);
+        to = find_destination(from, &packet->path.dst_ip);
     if (!to || (to->node < HOST_PORTS_MAX && !from->nic && !packet->kept_bytes)) {
         packet_free(&fabric->world.sim, packet);
         return;
@@ -214,7 +224,7 @@ static void cable_end(struct fabric *fabric, const struct plan_end *end, bool is
     struct address *address =
         sim_map_obtain(&fabric->world.sim, fabric->addresses, &end->ip, 0, sizeof(*address));
 
-    *address = (struct address){ node->index, end->lane };
+    *address = (struct address){ end->ip, node->index, end->lane };
     if (end->emulated)
         fabric->port_count = (uint32_t)max_u64(fabric->port_count, end->device + 1U);
     if (node->cabled)

@@ -63,7 +63,7 @@ bool clock_fit_readings(const struct clock_reading *readings, size_t count, stru
 /* Of the lines under all points, the nearest in sum is the lower hull's edge across their mean. */
 static void find_edge(const struct clock_sample *samples, size_t count, struct clock_fit *fit)
 {
-    struct hull_point points[CLOCK_POINTS_MAX];
+    struct hull_point points[CLOCK_POINTS_MAX] = { { 0 } };
     double mean_ticks = 0;
 
     for (size_t i = 0; i < count; i++) {

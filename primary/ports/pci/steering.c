@@ -14,8 +14,7 @@
 #define QP_GROUP 1        /* mlx5 cannot match a BTH in group 0 */
 #define QP_RULES_MAX 4096 /* more would take seconds for each trial */
 
-/* What a rule matches for one emulated QP. Sorted as bytes, those of one pair of addresses lie
- * together. */
+/* One emulated QP. Sorted as bytes, those of one pair of addresses lie together. */
 struct rule_match {
     struct roce_ip ours, theirs;
     uint32_t lane, qpn;
