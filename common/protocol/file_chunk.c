@@ -10,6 +10,8 @@
     (FILE_CHUNK_BYTES_MAX + 4096) /* what does not shrink is stored, with headers                  \
                                    */
 
+static uint8_t transposed[FILE_CHUNK_BYTES_MAX];
+
 /* The same byte of successive records seldom changes, so columns shrink more than rows do. */
 static void transpose(const uint8_t *from, uint8_t *to, size_t rows, size_t columns, size_t count)
 {
@@ -21,38 +23,37 @@ static void transpose(const uint8_t *from, uint8_t *to, size_t rows, size_t colu
 
 char *file_chunk_pack(const uint8_t *bytes, size_t count)
 {
-    g_autofree struct isal_zstream *stream = g_new(struct isal_zstream, 1);
-    g_autofree uint8_t *columns = g_malloc(count + 1), *packed = g_malloc(PACKED_MAX);
+    static struct isal_zstream stream;
+    static uint8_t packed[PACKED_MAX];
 
-    transpose(bytes, columns, count / sizeof(struct record), sizeof(struct record), count);
-    isal_deflate_stateless_init(stream);
-    stream->level = 1;
-    stream->gzip_flag = IGZIP_GZIP;
-    stream->end_of_stream = 1;
-    stream->next_in = columns;
-    stream->avail_in = (uint32_t)count;
-    stream->next_out = packed;
-    stream->avail_out = PACKED_MAX;
-    isal_deflate_stateless(stream); /* the receiver would notice a failure */
-    return g_base64_encode(packed, stream->total_out);
+    transpose(bytes, transposed, count / sizeof(struct record), sizeof(struct record), count);
+    isal_deflate_stateless_init(&stream);
+    stream.level = 1;
+    stream.gzip_flag = IGZIP_GZIP;
+    stream.end_of_stream = 1;
+    stream.next_in = transposed;
+    stream.avail_in = (uint32_t)count;
+    stream.next_out = packed;
+    stream.avail_out = PACKED_MAX;
+    isal_deflate_stateless(&stream); /* the receiver would notice a failure */
+    return g_base64_encode(packed, stream.total_out);
 }
 
 ssize_t file_chunk_unpack(const char *text, uint8_t bytes[FILE_CHUNK_BYTES_MAX])
 {
     gsize packed_bytes;
-    g_autofree struct inflate_state *stream = g_new(struct inflate_state, 1);
+    static struct inflate_state stream;
     g_autofree uint8_t *packed = g_base64_decode(text, &packed_bytes);
-    g_autofree uint8_t *columns = g_malloc(FILE_CHUNK_BYTES_MAX);
 
-    isal_inflate_init(stream);
-    stream->crc_flag = ISAL_GZIP;
-    stream->next_in = packed;
-    stream->avail_in = (uint32_t)packed_bytes;
-    stream->next_out = columns;
-    stream->avail_out = FILE_CHUNK_BYTES_MAX;
-    if (isal_inflate(stream) != ISAL_DECOMP_OK || stream->block_state != ISAL_BLOCK_FINISH)
+    isal_inflate_init(&stream);
+    stream.crc_flag = ISAL_GZIP;
+    stream.next_in = packed;
+    stream.avail_in = (uint32_t)packed_bytes;
+    stream.next_out = transposed;
+    stream.avail_out = FILE_CHUNK_BYTES_MAX;
+    if (isal_inflate(&stream) != ISAL_DECOMP_OK || stream.block_state != ISAL_BLOCK_FINISH)
         return -EBADMSG;
-    transpose(columns, bytes, sizeof(struct record), stream->total_out / sizeof(struct record),
-              stream->total_out);
-    return stream->total_out;
+    transpose(transposed, bytes, sizeof(struct record), stream.total_out / sizeof(struct record),
+              stream.total_out);
+    return stream.total_out;
 }

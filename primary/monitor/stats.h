@@ -1,5 +1,4 @@
-/* The counters by port, peer and stage, as docs/watching.md describes them. It writes to no stage.
- */
+/* The counters by port, peer and stage, as docs/watching.md describes them. */
 #pragma once
 
 #include <jansson.h>

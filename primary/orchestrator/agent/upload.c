@@ -115,7 +115,7 @@ bool upload_holds_up_stop(const struct upload *upload)
 static int send_bytes(struct upload *upload, const char *path, uint64_t offset, uint64_t end,
                       struct error *err)
 {
-    g_autofree uint8_t *bytes = g_malloc(FILE_CHUNK_BYTES_MAX);
+    static uint8_t bytes[FILE_CHUNK_BYTES_MAX];
     int fd = open(path, O_RDONLY | O_CLOEXEC), rc = 0;
 
     do { /* an empty file is sent too */

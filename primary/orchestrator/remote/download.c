@@ -92,7 +92,7 @@ static int take_chunk(const struct download *download, const struct answer *mess
 {
     bool log = g_str_has_suffix(message->path, ".log");
     g_autofree char *path = path_of(download, log ? "logs" : "streams", message->path, err);
-    g_autofree uint8_t *bytes = g_malloc(FILE_CHUNK_BYTES_MAX);
+    static uint8_t bytes[FILE_CHUNK_BYTES_MAX];
 
     if (!path)
         return -EPROTO;

@@ -123,12 +123,12 @@ static int refuse(struct plan *plan, const struct config *config, double availab
 
 int disk_check(const struct config *config, const char *folder, struct error *err)
 {
-    g_autofree struct plan *plan = g_new(struct plan, 1);
+    struct plan *plan = g_new(struct plan, 1);
     double available_bytes = free_bytes(folder ? folder : "runs");
     int rc = plan_compile(&config->scenario, &config->testbed, 0, plan, err);
 
     if (!rc && needed_disk_bytes(plan, &config->testbed) > fmax(available_bytes, SMALL_BYTES))
         rc = refuse(plan, config, available_bytes, err);
-
+    g_free(plan);
     return rc;
 }

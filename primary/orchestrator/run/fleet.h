@@ -13,10 +13,11 @@ struct fleet {
     int signals_heeded; /* one more request to stop than this ends any wait, with -EINTR */
 };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `host` is a name. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `host` is a name. */
 #define EACH_HOST(host, fleet)                                                                     \
     for (struct host_connection *host = (fleet)->hosts; host < (fleet)->hosts + (fleet)->count;    \
          host++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Starts them side by side. Each one's answer is then its first status. */
 int fleet_start(struct fleet *fleet, const struct config *config, const char *name,

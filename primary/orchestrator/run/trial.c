@@ -296,7 +296,7 @@ static void tell_of_pwrite(struct experiment *experiment)
 int experiment_trial(struct experiment *experiment, const struct config *config, const char *label,
                      struct error *err)
 {
-    g_autofree struct plan *plan = g_new(struct plan, 1);
+    struct plan *plan = g_new(struct plan, 1);
     struct running_trial trial = {
         .fleet = &experiment->fleet,
         .journal = &experiment->journal,
@@ -313,5 +313,6 @@ int experiment_trial(struct experiment *experiment, const struct config *config,
     if (!rc && config->testbed.tester.io_uring && !experiment->told_of_pwrite)
         tell_of_pwrite(experiment);
     experiment->fleet.signals_heeded = 0;
+    g_free(plan);
     return rc;
 }
