@@ -26,7 +26,7 @@
 MEASURE_TABLE(DECLARE)
 static const struct measure *const measures[] = { MEASURE_TABLE(ADDRESS) };
 
-struct slot {
+struct running_measure {
     const struct measure *measure;
     void *state; /* NULL until its first trial */
     bool active; /* in this trial */
@@ -38,7 +38,7 @@ struct slot {
 struct analysis {
     struct source *source;
     struct result *result;
-    struct slot slots[ARRAY_SIZE(measures) + 1]; /* the last has no measure */
+    struct running_measure slots[ARRAY_SIZE(measures) + 1]; /* the last has no measure */
     struct trial_totals totals;
     struct hosts_summary hosts;
     unsigned broken;
@@ -93,7 +93,7 @@ static bool is_judged(const struct analysis *analysis, const struct source_trial
     return trial->plan && !is_live(analysis);
 }
 
-static int begin_measure(struct slot *slot, const struct source_trial *trial, bool live)
+static int begin_measure(struct running_measure *slot, const struct source_trial *trial, bool live)
 {
     const struct measure *measure = slot->measure;
     bool named = trial->scenario && scenario_names(trial->scenario, measure->name);
@@ -118,7 +118,7 @@ static int begin_trial(struct analysis *analysis, const struct source_trial *tri
 
     if (is_judged(analysis, trial))
         totals_begin(&analysis->totals, trial);
-    for (struct slot *slot = analysis->slots; !rc && slot->measure; slot++)
+    for (struct running_measure *slot = analysis->slots; !rc && slot->measure; slot++)
         rc = begin_measure(slot, trial, is_live(analysis));
     return rc;
 }
@@ -130,13 +130,14 @@ static int feed(struct analysis *analysis, const struct source_trial *trial,
 
     if (is_judged(analysis, trial))
         totals_add(&analysis->totals, records, count);
-    for (struct slot *slot = analysis->slots; !rc && slot->measure; slot++)
+    for (struct running_measure *slot = analysis->slots; !rc && slot->measure; slot++)
         if (slot->active && slot->measure->records)
             rc = slot->measure->records(slot->state, trial, records, count);
     return rc;
 }
 
-static void hand_result_to(const struct slot *slot, struct result *result, unsigned broken)
+static void hand_result_to(const struct running_measure *slot, struct result *result,
+                           unsigned broken)
 {
     result->broken = broken;
     result->asked = slot->asked;
@@ -144,7 +145,7 @@ static void hand_result_to(const struct slot *slot, struct result *result, unsig
     result_rests_on(result, slot->measure->invariants);
 }
 
-static int end_measure(const struct slot *slot, const struct source_trial *trial,
+static int end_measure(const struct running_measure *slot, const struct source_trial *trial,
                        struct result *result)
 {
     const struct measure *measure = slot->measure;
@@ -163,7 +164,7 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
         hosts_add_stages(&analysis->hosts, trial, result);
     analysis->broken |= broken;
     result_enter_trial(result, trial, broken);
-    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+    for (struct running_measure *slot = analysis->slots; slot->measure; slot++) {
         hand_result_to(slot, result, 0);
         obstacle_report(slot->obstacle, slot->measure, result);
         if (!slot->active)
@@ -197,7 +198,7 @@ static void pass_over(struct analysis *analysis, const struct source_trial *tria
 /* Damage shows only as the records are read, so the measures must forget what they have seen. */
 static void abandon(struct analysis *analysis, const struct source_trial *trial)
 {
-    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+    for (struct running_measure *slot = analysis->slots; slot->measure; slot++) {
         slot->broken |= slot->active ? INVARIANT_RECORDS_INTACT : 0;
         if (slot->active && slot->measure->leave_trial)
             slot->measure->leave_trial(slot->state);
@@ -247,7 +248,7 @@ static void finish(struct analysis *analysis)
     struct result *result = analysis->result;
 
     verdict_merge_trials(result);
-    for (struct slot *slot = analysis->slots; slot->measure; slot++) {
+    for (struct running_measure *slot = analysis->slots; slot->measure; slot++) {
         hand_result_to(slot, result, slot->broken);
         if (slot->state && slot->measure->finish)
             slot->measure->finish(slot->state, result);
@@ -285,7 +286,7 @@ int analysis_run(struct source *source, struct result *result, struct error *err
     }
     if (!rc)
         finish(&analysis);
-    for (struct slot *slot = analysis.slots; slot->measure; slot++) {
+    for (struct running_measure *slot = analysis.slots; slot->measure; slot++) {
         if (slot->state && slot->measure->leave_trial)
             slot->measure->leave_trial(slot->state);
         if (slot->state && slot->measure->close)

@@ -96,7 +96,7 @@ struct run_facts *run_facts_read(const struct source *source, const char *folder
 
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         if (text_is(run->command_name, commands[i]))
-            run->command = (enum command)i;
+            run->command = (enum run_kind)i;
     read_roles(texts_of(about, "roles"), run->tested);
     read_roles(texts_of(about, "narrowed_roles"), run->narrowed);
     if (run->command == COMMAND_SWEEP)

@@ -4,7 +4,7 @@
 
 #include "analyzer/core/result.h"
 
-enum command {
+enum run_kind {
     COMMAND_OTHER, /* the doctor's probes, or a capture */
     COMMAND_RUN,
     COMMAND_SWEEP,
@@ -54,7 +54,7 @@ struct sweep_axis {
 };
 
 struct run_facts {
-    enum command command;
+    enum run_kind command;
     const char *command_name, *name, *started, *testbed;
     const struct symptom *symptom; /* the one that was named, or NULL */
     bool tested[DEVICE_ROLES];

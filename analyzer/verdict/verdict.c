@@ -76,7 +76,7 @@ void verdict_merge_trials(struct result *result)
 
 void verdict_judge_run(struct result *result)
 {
-    enum command command = result->run->command;
+    enum run_kind command = result->run->command;
 
     /* What was withheld has no interval, so nothing below can rest on it. */
     result_rests_on(result, 0);

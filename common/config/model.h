@@ -54,6 +54,6 @@ struct model_conf {
     /* `model.switch.`: */
     uint32_t weights[MODEL_CLASSES]; /* by DSCP / 8; class 6 is strict */
     uint32_t group_ports;            /* ingress ports that share one VOQ */
-    uint32_t paths;                  /* 1 or 2, hashed, each of cp.rate / paths */
+    uint32_t paths;                  /* 1 or 2, hashed, each with an equal part of the egress */
     bool pfc;
 };

@@ -10,7 +10,7 @@
 #define AGREEMENT 0.9 /* of the probes of one kind, before anything is concluded from them */
 
 /* What the second mark's QP has in common with the first's. */
-enum pairing {
+enum probe_pair {
     SAME_NOTHING,
     SAME_ADDRESS,
     SAME_NUMBER,
@@ -28,7 +28,7 @@ static const char *const pairing_names[PAIRINGS] = {
 };
 
 struct mark_probe {
-    enum pairing pairing;
+    enum probe_pair pairing;
     uint32_t first_cnps, second_cnps; /* to the first mark's QP; to the second's, if another */
     double lag_ns;                    /* from the probe's first CNP to its last */
 };
@@ -63,7 +63,7 @@ static int probes_records(void *state, const struct source_trial *trial,
     return 0;
 }
 
-static enum pairing pairing_of(const struct source_trial *trial, const struct cnp_event *pair)
+static enum probe_pair pairing_of(const struct source_trial *trial, const struct cnp_event *pair)
 {
     const struct trace_flow *a = &trial->flows[pair[0].channel / 2];
     const struct trace_flow *b = &trial->flows[pair[1].channel / 2];
@@ -193,7 +193,7 @@ static void report_scope(const struct probe_counts counts[PAIRINGS], struct topi
     enum sharing seen[SAME_QP];
     const char *why = why_no_limiter(&counts[SAME_QP]);
 
-    for (enum pairing pairing = SAME_NOTHING; pairing < SAME_QP; pairing++)
+    for (enum probe_pair pairing = SAME_NOTHING; pairing < SAME_QP; pairing++)
         seen[pairing] = sharing_of(&counts[pairing]);
     for (size_t i = 0; !why && i < ARRAY_SIZE(scopes); i++) {
         if (memcmp(seen, scopes[i].sharing, sizeof(seen)) != 0)
@@ -244,7 +244,7 @@ static void tabulate(const struct probe_counts counts[PAIRINGS], struct result *
                      json_pack("[[ss][ss][ss][ss][ss]]", "A CE mark", "", "Probes", "",
                                "First answered", "", "Second at once", "", "Second later", ""));
 
-    for (enum pairing pairing = SAME_NOTHING; pairing < PAIRINGS; pairing++)
+    for (enum probe_pair pairing = SAME_NOTHING; pairing < PAIRINGS; pairing++)
         if (counts[pairing].probes)
             json_array_append_new(rows,
                                   json_pack("[siiii]", pairing_names[pairing],
@@ -260,7 +260,7 @@ static void draw(const struct cnp_probes *p, struct result *result)
                   "that draws one CNP shares a limiter.",
                   (struct axis){ "probe", "", false }, (struct axis){ "CNPs", "", false });
 
-    for (enum pairing pairing = SAME_NOTHING; pairing < PAIRINGS; pairing++) {
+    for (enum probe_pair pairing = SAME_NOTHING; pairing < PAIRINGS; pairing++) {
         json_t *points = NULL;
 
         for (size_t i = 0; i < p->probe_count; i++) {
