@@ -246,7 +246,7 @@ def bridged(folder, sets):
 
 def test_real_links_and_a_peer_go_down_and_up_and_no_message_is_lost(tmp_path):
     to_b1 = [f"198.18.2.21@a{n}" for n in range(3)]
-    with bridged(tmp_path, {"tester.linger": "1s", "flows.qps": 1}) as going:
+    with bridged(tmp_path, {"tester.linger": "2s", "flows.qps": 1}) as going:
         going.deliver_more("a0", "a1", "a2")
         going.link("sw-a1", "down")
         going.until(lambda rows: rows["a1"]["state"] == "down")

@@ -7,10 +7,10 @@
 
 /* A stop takes under 5 s. Each of its steps is given up this many ms after the first request. */
 enum stop_step {
-    STOP_DRAIN = 1800,    /* the trial is completed: its last replies, counters and snapshots */
-    STOP_QUIT = 3000,     /* processes save what they have, and leave; frames are merged */
-    STOP_TERM = 3600,     /* those that are left obey SIGTERM */
-    STOP_ANALYSIS = 4200, /* the report */
+    STOP_DRAIN = 2500,    /* the trial is completed: its last replies, counters and snapshots */
+    STOP_QUIT = 3300,     /* processes save what they have, and leave; frames are merged */
+    STOP_TERM = 3800,     /* those that are left obey SIGTERM */
+    STOP_ANALYSIS = 4300, /* the report */
     STOP_EXIT = 4600,     /* we exit, wherever we are; each host then clears up by itself */
 };
 
