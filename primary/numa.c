@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "common/config/footprint.h"
 #include "common/config/pci.h"
+#include "common/config/pipeline_memory.h"
 #include "common/machine/sysfs.h"
 
 struct nodes {
@@ -44,7 +44,7 @@ static uint64_t place_ports(struct nodes *nodes, const struct testbed *testbed,
         if (!pci_parse(host->ports[i].device, &pci))
             continue;
         int64_t node = sysfs_number("bus/pci/devices/%s/numa_node", pci.address);
-        uint64_t bytes = footprint_port_bytes(testbed, &host->ports[i]);
+        uint64_t bytes = pipeline_memory_port_bytes(testbed, &host->ports[i]);
 
         if (node >= 0 && node < NUMA_NODES_MAX && nodes->room_bytes[node] >= bytes)
             placed_bytes += bytes - take(nodes, node, bytes);
@@ -55,7 +55,7 @@ static uint64_t place_ports(struct nodes *nodes, const struct testbed *testbed,
 const char *numa_memory_option(const struct testbed *testbed, const struct host_conf *host,
                                uint64_t page_bytes, unsigned own_node, char option[NUMA_OPTION_MAX])
 {
-    uint64_t bytes = footprint_bytes(testbed, host);
+    uint64_t bytes = pipeline_memory_bytes(testbed, host);
     struct nodes nodes = { 0 };
     int count = NUMA_NODES_MAX;
 

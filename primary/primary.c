@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "common/config/command_line.h"
-#include "common/config/footprint.h"
+#include "common/config/pipeline_memory.h"
 #include "common/shm/cpu_pin.h"
 #include "common/shm/eal.h"
 #include "common/util/hugepages.h"
@@ -61,7 +61,7 @@ static int configure(struct primary *primary, const struct primary_options *opti
 static int start_in_plain_memory(const struct primary *primary, struct error *err)
 {
     /* A pool gives each mbuf whole small pages, which nearly doubles it. */
-    uint64_t bytes = 2 * footprint_bytes(&primary->config.testbed, primary->host);
+    uint64_t bytes = 2 * pipeline_memory_bytes(&primary->config.testbed, primary->host);
     char megabytes[24];
     const char *options[] = { "-m", megabytes, "--iova-mode=va", "--no-huge", NULL };
 
@@ -88,7 +88,7 @@ static int start_in_hugepages(const struct primary *primary, struct error *err)
     };
     unsigned node = 0;
 
-    if (hugepages_find(footprint_bytes(testbed, primary->host), folder, err))
+    if (hugepages_find(pipeline_memory_bytes(testbed, primary->host), folder, err))
         return -ENOMEM;
     syscall(SYS_getcpu, NULL, &node, NULL); /* getcpu() needs glibc 2.29 */
     numa_memory_option(testbed, primary->host, hugepages_page_bytes(folder), node, memory);

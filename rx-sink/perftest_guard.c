@@ -6,7 +6,7 @@
 
 #include "common/plan/message.h"
 #include "common/roce/psn.h"
-#include "common/shm/allowance.h"
+#include "common/shm/send_limits.h"
 
 #define GRACE_NS (10 * NS_PER_MS) /* frames without timestamps seem to come in bursts */
 

@@ -8,7 +8,7 @@
 
 #include "analyzer/source/host_reports.h"
 #include "common/result/tags.h"
-#include "common/shm/counters.h"
+#include "common/trace/counters.h"
 #include "common/trace/meta.h"
 #include "common/trace/record.h"
 

@@ -2,7 +2,7 @@
 
 #include "analyzer/verdict/departures.h"
 #include "common/config/expect.h"
-#include "common/config/nearest.h"
+#include "common/config/suggestion.h"
 
 static void decide(struct expectation *row, enum expectation_outcome outcome, const char *reason)
 {
@@ -12,14 +12,14 @@ static void decide(struct expectation *row, enum expectation_outcome outcome, co
 
 static const char *why_absent(const struct trial_result *trial, const char *key)
 {
-    struct nearest nearest = { .wanted = key };
+    struct suggestion nearest = { .wanted = key };
     char advice[CONFIG_TEXT_MAX];
 
     EACH (m, trial->measurements)
-        nearest_offer(&nearest, m->key);
+        suggestion_offer(&nearest, m->key);
     return textf("the trial did not report this key; %s",
                  parameter_find(key) ? "check the scenario's measures"
-                                     : nearest_advice(&nearest, "check its spelling", advice));
+                                     : suggestion_advice(&nearest, "check its spelling", advice));
 }
 
 /* A count or a fact serves as an exact figure, if the trial can be trusted. */

@@ -2,8 +2,8 @@
 
 #include <libconfig.h>
 
-#include "common/config/nearest.h"
 #include "common/config/normalise.h"
+#include "common/config/suggestion.h"
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(config_t, config_destroy)
 
@@ -16,7 +16,8 @@ struct given {
 
 static const char *assign(struct settings *settings, const char *path, struct given given);
 
-static void offer_keys(struct nearest *nearest, const struct key_table *table, const char *prefix)
+static void offer_keys(struct suggestion *nearest, const struct key_table *table,
+                       const char *prefix)
 {
     EACH_KEY (section, key, table) {
         g_autofree char *path = g_strconcat(prefix, section->prefix, key->name, ".", NULL);
@@ -24,7 +25,7 @@ static void offer_keys(struct nearest *nearest, const struct key_table *table, c
         if (key->table)
             offer_keys(nearest, key->table, path);
         /* The key, then each group that it lies in. */
-        for (char *dot; (dot = strrchr(path, '.')); nearest_offer(nearest, path))
+        for (char *dot; (dot = strrchr(path, '.')); suggestion_offer(nearest, path))
             *dot = '\0';
     }
 }
@@ -34,7 +35,7 @@ void refuse_unknown_key(const struct key_table *table, const char *path, struct 
     const struct key_table *other = table == &scenario_table  ? &testbed_table
                                     : table == &testbed_table ? &scenario_table
                                                               : NULL;
-    struct nearest nearest = { .wanted = path };
+    struct suggestion nearest = { .wanted = path };
 
     if (other && !key_table_has(table, path) && key_table_has(other, path))
         refuse_at(origin,
@@ -45,7 +46,7 @@ void refuse_unknown_key(const struct key_table *table, const char *path, struct 
     if (!table)
         offer_keys(&nearest, &testbed_table, "");
     if (other)
-        nearest_offer(&nearest, "base");
+        suggestion_offer(&nearest, "base");
     /* A device's parameter has two homes, and only the user knows which was meant. */
     if (g_str_has_prefix(nearest.best, "declared.") && nearest.cost % 4 == 1) {
         g_autofree char *key = g_strdup(nearest.best + strlen("declared."));
@@ -54,7 +55,7 @@ void refuse_unknown_key(const struct key_table *table, const char *path, struct 
     }
     refuse_at(origin, "unknown key %s%s%s; %s", path, table ? " in a " : "",
               table ? table->noun : "",
-              NEAREST_OR(&nearest, "docs/configuration.md lists the keys"));
+              SUGGESTION_OR(&nearest, "docs/configuration.md lists the keys"));
 }
 
 /* Returns 0, or the line that the error is about. */

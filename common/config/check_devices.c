@@ -1,8 +1,8 @@
 /* The rules of `declared.`, `model.` and `lab.`. */
 #include "common/config/check.h"
-#include "common/config/nearest.h"
 #include "common/config/nics.h"
 #include "common/config/parameters.h"
+#include "common/config/suggestion.h"
 
 static void check_rising(const struct settings *settings, const char *low, uint64_t low_bytes,
                          const char *high, uint64_t high_bytes)
@@ -25,7 +25,7 @@ static void check_marking(const struct settings *settings, const char *prefix,
 static void derive_fault_params(const struct settings *settings, struct fault_conf *fault)
 {
     const struct parameter *row = parameter_find(fault->key);
-    struct nearest nearest = { .wanted = fault->key };
+    struct suggestion nearest = { .wanted = fault->key };
     struct error why;
 
     if (!fault->key[0]) {
@@ -36,9 +36,9 @@ static void derive_fault_params(const struct settings *settings, struct fault_co
                        "the fault has no parameter to change; add model.fault.key");
     } else if (!row) {
         EACH_PARAMETER (other)
-            nearest_offer(&nearest, other->key.name);
+            suggestion_offer(&nearest, other->key.name);
         refuse_key(settings, "model.fault.key", "model.fault.key is \"%s\"; %s", fault->key,
-                   NEAREST_OR(&nearest, "name one such as " EXAMPLE_PARAMETER));
+                   SUGGESTION_OR(&nearest, "name one such as " EXAMPLE_PARAMETER));
     } else if (!fault->value[0]) {
         refuse_key(settings, "model.fault.key",
                    "the fault has no value for %s; add model.fault.value", fault->key);
@@ -80,15 +80,15 @@ static void derive_fault_condition(const struct settings *settings, struct fault
 static void check_fault_device(const struct settings *settings, const struct testbed *testbed,
                                const char *name)
 {
-    struct nearest nearest = { .wanted = name };
+    struct suggestion nearest = { .wanted = name };
 
     FOR_EACH_NIC (host, nic, testbed) {
         if (strcmp(nic->name, name) == 0)
             return;
-        nearest_offer(&nearest, nic->name);
+        suggestion_offer(&nearest, nic->name);
     }
     refuse_key(settings, "model.fault.device", "no NIC is named %s; %s", name,
-               NEAREST_OR(&nearest, "use a name that nics gives"));
+               SUGGESTION_OR(&nearest, "use a name that nics gives"));
 }
 
 static void derive_outage(const struct settings *settings, const struct host_conf *tester,
@@ -98,14 +98,14 @@ static void derive_outage(const struct settings *settings, const struct host_con
         refuse_key(settings, "model.outage.until",
                    "the outage would never happen; put its until after its from");
     for (size_t i = 0; i < outage->port_count; i++) {
-        struct nearest nearest = { .wanted = outage->ports[i] };
+        struct suggestion nearest = { .wanted = outage->ports[i] };
         size_t port = 0, count = tester ? tester->port_count : 0;
 
         while (port < count && strcmp(tester->ports[port].name, nearest.wanted) != 0)
-            nearest_offer(&nearest, tester->ports[port++].name);
+            suggestion_offer(&nearest, tester->ports[port++].name);
         if (port == count)
             refuse_key(settings, "model.outage.ports", "no port is named %s; %s", nearest.wanted,
-                       NEAREST_OR(&nearest, "use a name that ports gives"));
+                       SUGGESTION_OR(&nearest, "use a name that ports gives"));
         outage->port_mask |= 1U << port;
     }
 }

@@ -2,7 +2,7 @@
 
 #include "common/config/check.h"
 #include "common/config/expect.h"
-#include "common/config/nearest.h"
+#include "common/config/suggestion.h"
 
 int scenario_find_group(const struct scenario *scenario, const char *name)
 {
@@ -69,12 +69,12 @@ static void check_reference(const struct settings *entry, const struct scenario 
         if (!*name || strcmp(scenario->flows[i].name, name) == 0)
             most = max_u64(most, (uint64_t)scenario->flows[i].senders * scenario->flows[i].qps);
     if (!most) {
-        struct nearest nearest = { .wanted = name };
+        struct suggestion nearest = { .wanted = name };
 
         for (size_t i = 0; i < scenario->flow_count; i++)
-            nearest_offer(&nearest, scenario->flows[i].name);
+            suggestion_offer(&nearest, scenario->flows[i].name);
         refuse_key(entry, "flows", "no group of flows is named %s; %s", name,
-                   NEAREST_OR(&nearest, "use a name that flows gives"));
+                   SUGGESTION_OR(&nearest, "use a name that flows gives"));
     } else if (flow != CONFIG_ANY && flow >= most) {
         refuse_key(entry, "flow",
                    "flow is %u, but the group's QPs count from 0 to %" PRIu64
@@ -111,14 +111,14 @@ static void check_measure(const struct settings *settings, const char *measure,
 {
     if (g_strv_contains(known, measure))
         return;
-    struct nearest nearest = { .wanted = measure };
+    struct suggestion nearest = { .wanted = measure };
     g_autofree char *all = g_strjoinv(", ", (char **)known);
     g_autofree char *choice = g_strconcat("choose from ", all, NULL);
 
     for (; *known; known++)
-        nearest_offer(&nearest, *known);
+        suggestion_offer(&nearest, *known);
     refuse_key(settings, "measures", "unknown measure %s; %s", measure,
-               NEAREST_OR(&nearest, choice));
+               SUGGESTION_OR(&nearest, choice));
 }
 
 void check_scenario(const struct settings *settings, struct config *config,

@@ -54,7 +54,7 @@ void command_line_print_options(FILE *out, const struct option_row *options)
     }
 }
 
-int command_line_refuse_unknown(const struct nearest *nearest, const char *command,
+int command_line_refuse_unknown(const struct suggestion *nearest, const char *command,
                                 struct error *err)
 {
     return error_set(err, -EINVAL, "unknown %s \"%s\"; %s",
@@ -65,11 +65,11 @@ int command_line_refuse_unknown(const struct nearest *nearest, const char *comma
 
 static int refuse_flag(const struct command_line *line, const char *flag, struct error *err)
 {
-    struct nearest nearest = { .wanted = flag };
+    struct suggestion nearest = { .wanted = flag };
 
     for (const struct option_row *row = line->options; is_row(row); row++)
-        nearest_offer(&nearest, flag_of(row, false));
-    nearest_offer(&nearest, "--help");
+        suggestion_offer(&nearest, flag_of(row, false));
+    suggestion_offer(&nearest, "--help");
     return command_line_refuse_unknown(&nearest, line->command, err);
 }
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "common/config/nearest.h"
+#include "common/config/suggestion.h"
 #include "common/util/error.h"
 
 #define OPERANDS_MAX 2
@@ -67,5 +67,5 @@ int command_line_parse(const struct command_line *line, int argc, char **argv, v
 void command_line_print_options(FILE *out, const struct option_row *options);
 
 /* Refuses an unknown option or command, and suggests the nearest of those offered. */
-int command_line_refuse_unknown(const struct nearest *nearest, const char *command,
+int command_line_refuse_unknown(const struct suggestion *nearest, const char *command,
                                 struct error *err);

@@ -1,8 +1,8 @@
 #include "common/config/expect.h"
 
 #include "common/config/check.h"
-#include "common/config/nearest.h"
 #include "common/config/parameters.h"
+#include "common/config/suggestion.h"
 
 #define SLIP_COST_MAX 8 /* two letters; other measured keys resemble a parameter's more loosely */
 
@@ -101,15 +101,15 @@ static void check_for_parameter(const struct settings *entry, const struct expec
 /* Which other keys there are is known only once the measures have run. */
 static void check_other_key(const struct settings *entry, const struct expect_conf *expect)
 {
-    struct nearest nearest = { .wanted = expect->key };
+    struct suggestion nearest = { .wanted = expect->key };
 
     EACH_PARAMETER (row)
-        nearest_offer(&nearest, row->key.name);
+        suggestion_offer(&nearest, row->key.name);
     if (nearest.best[0] && nearest.cost <= SLIP_COST_MAX)
-        refuse_key(entry, "key", "unknown key %s; %s", expect->key, NEAREST_OR(&nearest, ""));
+        refuse_key(entry, "key", "unknown key %s; %s", expect->key, SUGGESTION_OR(&nearest, ""));
     if (!*expect->at_least && !*expect->at_most && !*expect->equals)
         refuse_key(entry, "key", "no testbed can declare %s; %s", expect->key,
-                   NEAREST_OR(&nearest, "add at_least, at_most or equals"));
+                   SUGGESTION_OR(&nearest, "add at_least, at_most or equals"));
 }
 
 void expect_check(const struct settings *owner, const struct expect_conf *list, size_t count)

@@ -5,8 +5,8 @@
 
 #include "common/config/encoding.h"
 #include "common/config/key.h"
-#include "common/config/nearest.h"
 #include "common/config/normalise.h"
+#include "common/config/suggestion.h"
 #include "common/util/paths.h"
 
 #define SUFFIX ".cfg"
@@ -112,7 +112,7 @@ int config_file_find(enum config_part part, const char *wanted, const char *from
         return 0;
     }
     bool has_conf = !paths_shipped("conf", conf, &no_conf);
-    struct nearest nearest = { .wanted = set_name(file->name, wanted) };
+    struct suggestion nearest = { .wanted = set_name(file->name, wanted) };
 
     if (has_conf && !strchr("./", wanted[0]) && try_shipped(part, conf, wanted, from, file->path))
         return 0;
@@ -128,9 +128,9 @@ int config_file_find(enum config_part part, const char *wanted, const char *from
     g_auto(GStrv) names = config_file_list(part, conf);
 
     for (char **name = names; *name; name++)
-        nearest_offer(&nearest, *name);
+        suggestion_offer(&nearest, *name);
     return error_set(err, -ENOENT, "%.400s: no such file or shipped %s; %s", wanted, noun,
-                     NEAREST_OR(&nearest, "`anytest list` shows the shipped ones"));
+                     SUGGESTION_OR(&nearest, "`anytest list` shows the shipped ones"));
 }
 
 char *config_file_unify_lines(char *text)

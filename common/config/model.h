@@ -1,7 +1,7 @@
 /* `model.`: the emulated device's settings (keys_device.c). Only the primary may act on them. */
 #pragma once
 
-#include "common/config/device.h"
+#include "common/config/device_params.h"
 
 #define MODEL_CLASSES 8
 

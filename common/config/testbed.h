@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/config/device.h"
+#include "common/config/device_params.h"
 #include "common/roce/address.h"
 
 #define TESTBED_HOSTS_MAX 64

@@ -9,12 +9,12 @@
 #include <stdatomic.h>
 
 #include "common/plan/plan.h"
-#include "common/shm/counters.h"
 #include "common/shm/links.h"
 #include "common/shm/model_nic.h"
 #include "common/shm/peers.h"
 #include "common/shm/port_clock.h"
 #include "common/trace/checksum.h"
+#include "common/trace/counters.h"
 
 #define SHM_NAME "anytest_control"
 #define SHM_VERSION 3 /* bump with any change to a shared layout */

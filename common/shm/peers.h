@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 #include "common/plan/plan.h"
-#include "common/shm/counters.h"
+#include "common/trace/counters.h"
 #include "common/trace/record.h"
 
 #define PEERS_MAX 1024U

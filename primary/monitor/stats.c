@@ -2,8 +2,8 @@
 
 #include <rte_ring.h>
 
+#include "common/util/live_stages.h"
 #include "common/util/member.h"
-#include "common/util/roster.h"
 #include "primary/links/changes.h"
 
 #define ROW_NAME_MAX (CONFIG_NAME_MAX + ROCE_IP_TEXT_MAX + 1)

@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "common/shm/futex.h"
-#include "common/util/roster.h"
+#include "common/util/live_stages.h"
 #include "primary/stages/repair.h"
 #include "primary/stages/stages.h"
 

@@ -63,7 +63,7 @@ static void drifting_clocks_stay_within_the_stated_error(void **state)
             host_clock_start(&clocks[i], start_ns, span_ns);
             ask(&clocks[i], &hosts[i], start_ns + span_ns, &random);
 
-            struct two_way_range drift = host_clock_drift(&clocks[i]);
+            struct clock_offset_range drift = host_clock_drift(&clocks[i]);
 
             assert_true(drift.low <= hosts[i].drift && hosts[i].drift <= drift.high);
             assert_true(drift.high - drift.low < 8e-6);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/config/footprint.h"
+#include "common/config/pipeline_memory.h"
 #include "primary/numa.h"
 #include "tests/unit/config_support.h"
 #include "tests/unit/trace_fixture.h"
@@ -63,8 +63,8 @@ static void expect(const struct testbed *testbed, struct machine machine, const 
 static void ports_get_their_nodes_and_the_sum_is_the_doctors(void **state)
 {
     const struct testbed *testbed = &LOAD(.testbed.text = two_ports)->testbed;
-    int all = (int)(footprint_bytes(testbed, testbed->hosts) / MIB);
-    int port = (int)(footprint_port_bytes(testbed, testbed->hosts->ports) / MIB);
+    int all = (int)(pipeline_memory_bytes(testbed, testbed->hosts) / MIB);
+    int port = (int)(pipeline_memory_port_bytes(testbed, testbed->hosts->ports) / MIB);
     int rest = all - 2 * port;
 
     (void)state;

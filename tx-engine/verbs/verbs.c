@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <glib.h>
 
-#include "common/shm/allowance.h"
+#include "common/shm/send_limits.h"
 #include "tx-engine/verbs/step_log.h"
 #include "tx-engine/verbs/workers/pool.h"
 #include "tx-engine/verbs/workload.h"

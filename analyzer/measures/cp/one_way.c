@@ -1,13 +1,13 @@
 /* One-way delay from each sender, with the two clocks' offset and drift taken from the wire. */
 #include "analyzer/measures/cp/transits.h"
-#include "common/util/two_way.h"
+#include "common/util/clock_offset.h"
 
 struct sender_path {
     bool used;
     uint8_t near_host, far_host;
-    struct two_way probes;
-    struct two_way_fit fit;
-    struct two_way_range offsets[2]; /* at the start and at the stop */
+    struct clock_offset probes;
+    struct clock_offset_fit fit;
+    struct clock_offset_range offsets[2]; /* at the start and at the stop */
     struct histogram delays;
 };
 
@@ -35,10 +35,10 @@ static void add_probes(const struct transits *transits, const struct source_tria
 
         path->probes.span_ns = (double)trial->plan->duration_ns;
         if (goes_back(trial, packet.flow)) {
-            two_way_add_back(&path->probes, (double)packet.sent_ns, arrived_ns);
+            clock_offset_add_back(&path->probes, (double)packet.sent_ns, arrived_ns);
             continue;
         }
-        two_way_add_out(&path->probes, (double)packet.sent_ns, arrived_ns);
+        clock_offset_add_out(&path->probes, (double)packet.sent_ns, arrived_ns);
         path->used = true;
         path->near_host = ends[SIDE_REQUESTER].host;
         path->far_host = ends[SIDE_RESPONDER].host;
@@ -53,7 +53,7 @@ static bool has_one_clock(const struct sender_path *path)
 /* The reason why its delays cannot be told, or NULL. */
 static const char *fit_path(struct sender_path *path)
 {
-    bool both_ways = two_way_fit(&path->probes, &path->fit);
+    bool both_ways = clock_offset_fit(&path->probes, &path->fit);
 
     if (has_one_clock(path))
         return NULL;
@@ -63,8 +63,8 @@ static const char *fit_path(struct sender_path *path)
     if (path->fit.round_trip_ns < 0)
         return "one of the hosts' clocks changed its pace, or its timestamps are wrong; shorten "
                "the trial";
-    path->offsets[0] = two_way_offset(&path->probes, &path->fit, 0);
-    path->offsets[1] = two_way_offset(&path->probes, &path->fit, path->probes.span_ns);
+    path->offsets[0] = clock_offset_offset(&path->probes, &path->fit, 0);
+    path->offsets[1] = clock_offset_offset(&path->probes, &path->fit, path->probes.span_ns);
     return NULL;
 }
 
@@ -86,7 +86,7 @@ static void count_delays(const struct transits *transits, const struct source_tr
 
 static struct estimate delay_at(const struct sender_path *path, double share)
 {
-    const struct two_way_range *ends = path->offsets;
+    const struct clock_offset_range *ends = path->offsets;
     struct estimate delay = histogram_percentile(&path->delays, share);
 
     delay.low =

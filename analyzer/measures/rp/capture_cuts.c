@@ -255,7 +255,7 @@ static int cuts_end(void *state, const struct source_trial *trial, struct result
     return 0;
 }
 
-const struct measure measure_reaction = {
+const struct measure measure_capture_cuts = {
     .name = "reaction",
     .evidence = EVIDENCE_CAPTURE,
     .state_bytes = sizeof(struct capture_cuts),

@@ -136,7 +136,7 @@ static void ignored_close(void *state)
     channel_table_clear(state);
 }
 
-const struct measure measure_deafness = {
+const struct measure measure_capture_ignored_cnps = {
     .name = "deafness",
     .evidence = EVIDENCE_CAPTURE,
     .state_bytes = sizeof(struct channel_table),

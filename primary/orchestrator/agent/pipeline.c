@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/config/footprint.h"
+#include "common/config/pipeline_memory.h"
 #include "common/machine/restore.h"
 #include "common/util/hugepages.h"
 #include "primary/orchestrator/agent/children.h"
@@ -163,7 +163,7 @@ static int start_processes(struct pipeline *pipeline, const struct pipeline_spec
 {
     char mount[PATH_MAX];
 
-    if (hugepages_find(footprint_bytes(spec->testbed, spec->host), mount, err))
+    if (hugepages_find(pipeline_memory_bytes(spec->testbed, spec->host), mount, err))
         return -ENOSPC;
     int rc = start_primary(pipeline, spec, err);
 

@@ -10,7 +10,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "common/config/footprint.h"
+#include "common/config/pipeline_memory.h"
 #include "common/machine/restore.h"
 #include "common/util/hugepages.h"
 #include "common/util/paths.h"
@@ -76,7 +76,7 @@ static void check_programs(struct check_list *checks)
 
 static void check_hugepages(struct check_list *checks, const struct checked_host *self)
 {
-    uint64_t bytes = footprint_bytes(self->testbed, self->host);
+    uint64_t bytes = pipeline_memory_bytes(self->testbed, self->host);
     int mode = self->testbed->tester.mode;
     char mount[PATH_MAX], setup[PATH_MAX];
     struct error err;
@@ -159,7 +159,7 @@ static void remedy_memlock(struct check_list *checks, const struct host_conf *ho
 static void check_memlock(struct check_list *checks, const struct checked_host *self)
 {
     bool pci = has_kind(self, DEVICE_PCI_PORT), nic = has_kind(self, DEVICE_NIC);
-    uint64_t needed = pci ? footprint_bytes(self->testbed, self->host) : NIC_LOCKED_BYTES;
+    uint64_t needed = pci ? pipeline_memory_bytes(self->testbed, self->host) : NIC_LOCKED_BYTES;
     struct rlimit limit = { 0 };
 
     getrlimit(RLIMIT_MEMLOCK, &limit);

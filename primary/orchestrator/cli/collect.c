@@ -8,7 +8,7 @@
 
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/run/fleet.h"
-#include "primary/orchestrator/run/frames.h"
+#include "primary/orchestrator/run/merge_pcapng.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"

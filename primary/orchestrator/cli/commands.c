@@ -139,16 +139,16 @@ static int print_help(const struct command *command, struct error *err)
 /* `others` are further words, up to NULL, that would have been right in its place. */
 static const struct command *find(const char *name, const char *const *others, struct error *err)
 {
-    struct nearest nearest = { .wanted = name };
+    struct suggestion nearest = { .wanted = name };
 
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
         if (text_is(name, commands[i]->name))
             return commands[i];
         if (commands[i]->summary)
-            nearest_offer(&nearest, commands[i]->name);
+            suggestion_offer(&nearest, commands[i]->name);
     }
     for (; *others; others++)
-        nearest_offer(&nearest, *others);
+        suggestion_offer(&nearest, *others);
     command_line_refuse_unknown(&nearest, "anytest", err);
     return NULL;
 }

@@ -5,7 +5,7 @@
 
 #include "common/result/json.h"
 #include "primary/orchestrator/run/analysis.h"
-#include "primary/orchestrator/run/frames.h"
+#include "primary/orchestrator/run/merge_pcapng.h"
 #include "primary/orchestrator/run/port_facts.h"
 #include "primary/orchestrator/run/resume.h"
 #include "primary/orchestrator/system/progress.h"

@@ -2,8 +2,8 @@
 #include <errno.h>
 
 #include "common/util/arena.h"
+#include "common/util/live_stages.h"
 #include "common/util/paths.h"
-#include "common/util/roster.h"
 #include "primary/orchestrator/agent/stage_control.h"
 #include "primary/orchestrator/cli/commands.h"
 
@@ -25,14 +25,14 @@ struct stage_request {
 
 static int find_verb(const char *word, struct stage_request *request, struct error *err)
 {
-    struct nearest nearest = { .wanted = word };
+    struct suggestion nearest = { .wanted = word };
 
     for (size_t i = 0; i < ARRAY_SIZE(verbs); i++) {
         if (!strcmp(word, verbs[i].name)) {
             request->verb = &verbs[i];
             return 0;
         }
-        nearest_offer(&nearest, verbs[i].name);
+        suggestion_offer(&nearest, verbs[i].name);
     }
     return command_line_refuse_unknown(&nearest, "anytest stage", err);
 }

@@ -9,8 +9,8 @@ static void add_probes(struct host_clock *clock, uint64_t asked_ns, uint64_t ans
 {
     double far_ns = (double)(int64_t)(host_ns - clock->offset_ns - clock->start_ns);
 
-    two_way_add_out(&clock->probes, (double)(int64_t)(asked_ns - clock->start_ns), far_ns);
-    two_way_add_back(&clock->probes, far_ns, (double)(int64_t)(answered_ns - clock->start_ns));
+    clock_offset_add_out(&clock->probes, (double)(int64_t)(asked_ns - clock->start_ns), far_ns);
+    clock_offset_add_back(&clock->probes, far_ns, (double)(int64_t)(answered_ns - clock->start_ns));
 }
 
 void host_clock_sample(struct host_clock *clock, uint64_t asked_ns, uint64_t answered_ns,
@@ -35,16 +35,16 @@ void host_clock_start(struct host_clock *clock, uint64_t start_ns, uint64_t span
 {
     clock->started = true;
     clock->start_ns = start_ns;
-    clock->probes = (struct two_way){ .span_ns = (double)span_ns };
+    clock->probes = (struct clock_offset){ .span_ns = (double)span_ns };
     add_probes(clock, clock->best_asked_ns, clock->best_asked_ns + clock->best_trip_ns,
                clock->best_host_ns);
 }
 
-struct two_way_range host_clock_drift(const struct host_clock *clock)
+struct clock_offset_range host_clock_drift(const struct host_clock *clock)
 {
-    struct two_way_fit fit;
+    struct clock_offset_fit fit;
 
-    two_way_fit(&clock->probes, &fit);
+    clock_offset_fit(&clock->probes, &fit);
     return fit.drift;
 }
 
@@ -52,14 +52,14 @@ struct two_way_range host_clock_drift(const struct host_clock *clock)
 void host_clock_errors(const struct host_clock *clocks, size_t count, uint64_t span_ns,
                        uint64_t *errors_ns)
 {
-    struct two_way_range ends[TESTBED_HOSTS_MAX][2];
+    struct clock_offset_range ends[TESTBED_HOSTS_MAX][2];
 
     for (size_t i = 0; i < count; i++) {
-        struct two_way_fit fit;
+        struct clock_offset_fit fit;
 
-        two_way_fit(&clocks[i].probes, &fit);
-        ends[i][0] = two_way_offset(&clocks[i].probes, &fit, 0);
-        ends[i][1] = two_way_offset(&clocks[i].probes, &fit, (double)span_ns);
+        clock_offset_fit(&clocks[i].probes, &fit);
+        ends[i][0] = clock_offset_offset(&clocks[i].probes, &fit, 0);
+        ends[i][1] = clock_offset_offset(&clocks[i].probes, &fit, (double)span_ns);
     }
     for (size_t i = 0; i < count; i++) {
         double worst_ns = 0;

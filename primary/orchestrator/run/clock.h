@@ -1,7 +1,7 @@
 /* Relates a host's clock to ours from the round trips of requests that it answers with its time. */
 #pragma once
 
-#include "common/util/two_way.h"
+#include "common/util/clock_offset.h"
 
 /* All zero before the first sample. */
 struct host_clock {
@@ -10,8 +10,8 @@ struct host_clock {
     uint64_t best_asked_ns, best_host_ns;
     unsigned samples;
     bool started;
-    uint64_t start_ns;     /* ours */
-    struct two_way probes; /* on both clocks as counted from the start */
+    uint64_t start_ns;          /* ours */
+    struct clock_offset probes; /* on both clocks as counted from the start */
 };
 
 /* It read `host_ns` at some time between our `asked_ns` and `answered_ns`. */
@@ -28,7 +28,7 @@ static inline uint64_t host_clock_start_ns(const struct host_clock *clock)
 }
 
 /* Of its clock against ours, as a ratio. */
-struct two_way_range host_clock_drift(const struct host_clock *clock);
+struct clock_offset_range host_clock_drift(const struct host_clock *clock);
 
 /*
  * For each clock, how far a time that is counted from its start may lie from the same time on any

@@ -181,7 +181,7 @@ void journal_add_trial(struct journal *journal, const struct config *config, con
 }
 
 void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
-                       uint64_t clock_error_ns, const struct two_way_range *drift)
+                       uint64_t clock_error_ns, const struct clock_offset_range *drift)
 {
     json_t *entry = latest_host(journal, host);
 

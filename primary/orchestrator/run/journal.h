@@ -3,7 +3,7 @@
 
 #include "common/config/config.h"
 #include "common/trace/meta.h"
-#include "common/util/two_way.h"
+#include "common/util/clock_offset.h"
 #include "primary/orchestrator/run/fleet.h"
 
 struct journal {
@@ -44,7 +44,7 @@ void journal_add_trial(struct journal *journal, const struct config *config, con
 
 /* These concern the latest trial. `drift` is that of the host's clock, or NULL. */
 void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
-                       uint64_t clock_error_ns, const struct two_way_range *drift);
+                       uint64_t clock_error_ns, const struct clock_offset_range *drift);
 
 /* Marks it as cut short by the user, so that resuming runs it again. */
 void journal_set_stopped(struct journal *journal);

@@ -106,8 +106,8 @@ static void record_clocks(struct running_trial *trial, uint64_t span_ns, bool en
 
     host_clock_errors(trial->clocks, trial->fleet->count, span_ns, errors_ns);
     for (size_t i = 0; i < trial->fleet->count; i++) {
-        struct two_way_range drift =
-            ended ? host_clock_drift(&trial->clocks[i]) : (struct two_way_range){ 0 };
+        struct clock_offset_range drift =
+            ended ? host_clock_drift(&trial->clocks[i]) : (struct clock_offset_range){ 0 };
 
         journal_set_start(trial->journal, i, host_clock_start_ns(&trial->clocks[i]), errors_ns[i],
                           ended ? &drift : NULL);

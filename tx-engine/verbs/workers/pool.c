@@ -6,7 +6,7 @@
 
 #include "common/plan/message.h"
 #include "common/plan/workers.h"
-#include "common/shm/allowance.h"
+#include "common/shm/send_limits.h"
 #include "common/util/aligned.h"
 
 #define OPEN_QUEUE_REQUESTS 4096U /* what is due beyond these waits in the schedule */

@@ -4,18 +4,18 @@
 #include "common/config/types.h"
 
 /* Start it as { .wanted = name }, offer every candidate, then read `best`. */
-struct nearest {
+struct suggestion {
     const char *wanted;
     char best[CONFIG_TEXT_MAX]; /* "": none is close */
     size_t cost; /* 4 for each wrong letter, and 1 more if a group or folder was left out */
 };
 
-void nearest_offer(struct nearest *nearest, const char *candidate);
+void suggestion_offer(struct suggestion *nearest, const char *candidate);
 
 /* "did you mean BEST?" written into `text`, or else `otherwise`. */
-const char *nearest_advice(const struct nearest *nearest, const char *otherwise,
-                           char text[CONFIG_TEXT_MAX]);
+const char *suggestion_advice(const struct suggestion *nearest, const char *otherwise,
+                              char text[CONFIG_TEXT_MAX]);
 
 /* The same, into a buffer that lasts until the end of the enclosing block. */
-#define NEAREST_OR(nearest, otherwise)                                                             \
-    nearest_advice(nearest, otherwise, (char[CONFIG_TEXT_MAX]){ "" })
+#define SUGGESTION_OR(nearest, otherwise)                                                          \
+    suggestion_advice(nearest, otherwise, (char[CONFIG_TEXT_MAX]){ "" })

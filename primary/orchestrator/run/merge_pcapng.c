@@ -1,4 +1,4 @@
-#include "primary/orchestrator/run/frames.h"
+#include "primary/orchestrator/run/merge_pcapng.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
+#include "common/util/clock_offset.h"
 #include "common/util/random.h"
-#include "common/util/two_way.h"
 
 #define SPAN_NS 1e9
 
@@ -26,23 +26,23 @@ static double offset_at(const struct link *link, double time_ns)
     return link->offset_ns + link->drift * time_ns + (time_ns > SPAN_NS / 2 ? link->step_ns : 0);
 }
 
-static struct two_way probe(const struct link *link, int count, struct random *random)
+static struct clock_offset probe(const struct link *link, int count, struct random *random)
 {
-    struct two_way probes = { .span_ns = SPAN_NS };
+    struct clock_offset probes = { .span_ns = SPAN_NS };
 
     for (int i = 0; i < count; i++) {
         double left_ns = SPAN_NS * i / count;
         double there_ns = left_ns + link->out_ns + between(random, 0, link->queue_ns);
         double far_ns = there_ns + offset_at(link, there_ns);
 
-        two_way_add_out(&probes, left_ns, far_ns);
-        two_way_add_back(&probes, far_ns,
-                         there_ns + link->back_ns + between(random, 0, link->queue_ns));
+        clock_offset_add_out(&probes, left_ns, far_ns);
+        clock_offset_add_back(&probes, far_ns,
+                              there_ns + link->back_ns + between(random, 0, link->queue_ns));
     }
     return probes;
 }
 
-static void assert_covers(struct two_way_range range, double truth)
+static void assert_covers(struct clock_offset_range range, double truth)
 {
     assert_true(range.low <= truth && truth <= range.high);
     assert_true(range.low <= range.value && range.value <= range.high);
@@ -59,13 +59,13 @@ static void the_ranges_hold_the_truth_however_unequal_the_ways(void **state)
                              .out_ns = between(&random, 10, 1e5),
                              .back_ns = between(&random, 10, 1e3),
                              .queue_ns = between(&random, 0, 1e6) };
-        struct two_way probes = probe(&link, 1 + round, &random);
-        struct two_way_fit fit;
+        struct clock_offset probes = probe(&link, 1 + round, &random);
+        struct clock_offset_fit fit;
 
-        assert_true(two_way_fit(&probes, &fit));
+        assert_true(clock_offset_fit(&probes, &fit));
         assert_covers(fit.drift, link.drift);
         for (int part = -1; part <= 3; part++)
-            assert_covers(two_way_offset(&probes, &fit, part * SPAN_NS / 2),
+            assert_covers(clock_offset_offset(&probes, &fit, part * SPAN_NS / 2),
                           offset_at(&link, part * SPAN_NS / 2));
     }
 }
@@ -74,12 +74,12 @@ static void equal_ways_give_the_offset_in_spite_of_queues(void **state)
 {
     struct link link = { -7e5, 37e-6, .out_ns = 2000, .back_ns = 2000, .queue_ns = 50000 };
     struct random random = random_stream(2, 0);
-    struct two_way probes = probe(&link, 20000, &random);
-    struct two_way_fit fit;
+    struct clock_offset probes = probe(&link, 20000, &random);
+    struct clock_offset_fit fit;
 
     (void)state;
-    assert_true(two_way_fit(&probes, &fit));
-    struct two_way_range offset = two_way_offset(&probes, &fit, SPAN_NS / 2);
+    assert_true(clock_offset_fit(&probes, &fit));
+    struct clock_offset_range offset = clock_offset_offset(&probes, &fit, SPAN_NS / 2);
 
     assert_true(fabs(offset.value - offset_at(&link, SPAN_NS / 2)) < 50);
     assert_true(offset.high - offset.low < 4400);
@@ -92,25 +92,25 @@ static void a_clock_that_steps_is_seen_and_covered(void **state)
 {
     struct link link = { .step_ns = 3e5, .out_ns = 2000, .back_ns = 2000 };
     struct random random = random_stream(3, 0);
-    struct two_way probes = probe(&link, 1000, &random);
-    struct two_way_fit fit;
+    struct clock_offset probes = probe(&link, 1000, &random);
+    struct clock_offset_fit fit;
 
     (void)state;
-    assert_true(two_way_fit(&probes, &fit));
+    assert_true(clock_offset_fit(&probes, &fit));
     assert_true(fit.round_trip_ns < 0);
-    assert_covers(two_way_offset(&probes, &fit, 0), 0);
-    assert_covers(two_way_offset(&probes, &fit, SPAN_NS), link.step_ns);
+    assert_covers(clock_offset_offset(&probes, &fit, 0), 0);
+    assert_covers(clock_offset_offset(&probes, &fit, SPAN_NS), link.step_ns);
 }
 
 static void one_way_alone_fits_nothing(void **state)
 {
-    struct two_way probes = { .span_ns = SPAN_NS };
-    struct two_way_fit fit;
+    struct clock_offset probes = { .span_ns = SPAN_NS };
+    struct clock_offset_fit fit;
 
     (void)state;
-    assert_false(two_way_fit(&probes, &fit));
-    two_way_add_out(&probes, 0, 10);
-    assert_false(two_way_fit(&probes, &fit));
+    assert_false(clock_offset_fit(&probes, &fit));
+    clock_offset_add_out(&probes, 0, 10);
+    assert_false(clock_offset_fit(&probes, &fit));
 }
 
 int main(void)

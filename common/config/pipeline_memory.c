@@ -1,10 +1,10 @@
-#include "common/config/footprint.h"
+#include "common/config/pipeline_memory.h"
 
 #include "common/config/port_kind.h"
 
 #define MIB (UINT64_C(1) << 20)
 
-uint64_t footprint_port_bytes(const struct testbed *testbed, const struct port_conf *port)
+uint64_t pipeline_memory_port_bytes(const struct testbed *testbed, const struct port_conf *port)
 {
     uint64_t lanes = testbed->tester.lanes, bytes = lanes * 10 * MIB;
 
@@ -12,7 +12,7 @@ uint64_t footprint_port_bytes(const struct testbed *testbed, const struct port_c
     return port_kind_of(port->device)->has_descriptors ? bytes + lanes * 56 * MIB + 8 * MIB : bytes;
 }
 
-uint64_t footprint_bytes(const struct testbed *testbed, const struct host_conf *host)
+uint64_t pipeline_memory_bytes(const struct testbed *testbed, const struct host_conf *host)
 {
     const uint64_t control_bytes = 24 * MIB, events_bytes = 3 * MIB;
     uint64_t lanes = host->port_count ? testbed->tester.lanes : 0;
@@ -21,7 +21,7 @@ uint64_t footprint_bytes(const struct testbed *testbed, const struct host_conf *
                      producers * (testbed->tester.ring_records * UINT64_C(32) + MIB / 2);
 
     for (size_t i = 0; i < host->port_count; i++)
-        bytes += footprint_port_bytes(testbed, &host->ports[i]);
+        bytes += pipeline_memory_port_bytes(testbed, &host->ports[i]);
     if (testbed->kind == TESTBED_MODEL)
         bytes += 8 * MIB;
     return (bytes / (2 * MIB) + 1) * 2 * MIB;

@@ -1,4 +1,4 @@
-#include "common/shm/allowance.h"
+#include "common/shm/send_limits.h"
 
 #define GRACE_NS NS_PER_MS /* for a sender that catches up after an interrupt */
 

@@ -1,4 +1,4 @@
-#include "common/config/nearest.h"
+#include "common/config/suggestion.h"
 
 #include <glib.h>
 #include <stdio.h>
@@ -43,7 +43,7 @@ static size_t cost_of(const char *wanted, const char *candidate)
     return FAR;
 }
 
-void nearest_offer(struct nearest *nearest, const char *candidate)
+void suggestion_offer(struct suggestion *nearest, const char *candidate)
 {
     size_t cost = cost_of(nearest->wanted, candidate);
 
@@ -60,8 +60,8 @@ void nearest_offer(struct nearest *nearest, const char *candidate)
     }
 }
 
-const char *nearest_advice(const struct nearest *nearest, const char *otherwise,
-                           char text[CONFIG_TEXT_MAX])
+const char *suggestion_advice(const struct suggestion *nearest, const char *otherwise,
+                              char text[CONFIG_TEXT_MAX])
 {
     if (!nearest->best[0])
         return otherwise;
