@@ -6,7 +6,8 @@ BIN = $(BUILD)/bin
 # scripts/setup fetches it into build-dygraphs where the distribution has no package of it.
 DYGRAPHS ?= $(firstword $(wildcard build-dygraphs) /usr/share/javascript/dygraphs)
 
-CFLAGS ?= -O2 -g
+# A sanitized build takes less time at -O1, and its reports need only line numbers.
+CFLAGS ?= $(if $(SANITIZE),-O1 -g1,-O2 -g)
 WERROR ?= -Werror
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 # GCC 10 and 11 misjudge a compound literal in a designated initializer, and ?: between constants.
@@ -209,7 +210,7 @@ lint:
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | MAKEFLAGS= xargs -n 4 -P $(shell nproc) scripts/tidy
 test-programs: $(PROGRAMS) $(TEST_TOOLS) $(MOCK_NIC)
 unit-tests: $(UNIT_TESTS)
-	@status=0; for test in $^; do echo "$$test"; $$test || status=1; done; exit $$status
+	@printf '%s\n' $^ | xargs -P 2 -I {} sh -c 'out=$$({} 2>&1); s=$$?; printf "%s\n" {} "$$out"; exit $$s'
 
 include scripts/packaging/rules.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

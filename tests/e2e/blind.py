@@ -79,7 +79,8 @@ def draw(seed):
 def model_sets(truth):
     sets = {f"model.{key}": f"{value}{FIGURES[key][3]}" if key in FIGURES else str(value).lower()
             for key, value in truth.items()}
-    return sets | {"model.np.cnp_capacity": truth["np.cnp_capacity"] or "unlimited"}
+    return sets | ({"model.np.cnp_capacity": "unlimited"} if truth.get("np.cnp_capacity") == 0
+                   else {})
 
 
 @dataclass

@@ -6,9 +6,9 @@ from harness import Run, anytest, run, set_flags
 NOISE = {"model.noise": "200ns"}
 
 
-def fingerprint(folder, sets):
+def fingerprint(folder, sets, statuses=(0, 1)):
     done = anytest("fingerprint", "--role", "cp", *set_flags(NOISE | sets), "-o", folder)
-    assert done.returncode in (0, 1), done.stdout + done.stderr
+    assert done.returncode in statuses, done.stdout + done.stderr
     return Run(folder, done)
 
 
@@ -101,7 +101,8 @@ def test_filling_the_buffer_can_be_forbidden(tmp_path):
     forbidden = {"limits.fill_buffer": "false"}
     refused = run(tmp_path / "run", "cp/buffer-depth", forbidden, status=2)
     assert "limits.fill_buffer" in refused.done.stderr
-    ran = fingerprint(tmp_path / "fingerprint", forbidden | {"model.cp.buffer": "2.2MB"})
+    ran = fingerprint(tmp_path / "fingerprint", forbidden | {"model.cp.buffer": "2.2MB"}, (3,))
+    assert "cp.buffer is open" in ran.result["verdict"]
     assert_near(ran, {"cp.kmin": 150e3, "cp.kmax": 1500e3, "cp.pmax": 0.2}, 0.1)
     assert ran.result["undetermined"]["cp.buffer"]["low"] > 1500e3
     assert not any(trial["observed"].get("queue", {}).get("lost") for trial in ran.result["trials"])
