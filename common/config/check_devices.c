@@ -19,7 +19,19 @@ static void check_marking(const struct settings *settings, const char *prefix,
     g_autofree char *low = g_strconcat(prefix, parameter_key(CP_KMIN), NULL);
     g_autofree char *high = g_strconcat(prefix, parameter_key(CP_KMAX), NULL);
 
-    check_rising(settings, low, cp->kmin_bytes, high, cp->kmax_bytes);
+    /* A switch may mark in one step, at kmin = kmax. */
+    if (cp->kmin_bytes != cp->kmax_bytes)
+        check_rising(settings, low, cp->kmin_bytes, high, cp->kmax_bytes);
+}
+
+static void check_controller(const struct settings *settings, const char *key,
+                             const struct rp_params *rp)
+{
+    if (rp->controller == CONTROLLER_OTHER)
+        refuse_key(settings, key,
+                   "the model has no other controller; set %s to dcqcn, rtt, "
+                   "window or none",
+                   key);
 }
 
 static void derive_fault_params(const struct settings *settings, struct fault_conf *fault)
@@ -45,7 +57,7 @@ static void derive_fault_params(const struct settings *settings, struct fault_co
     } else if (key_parse(&row->key, fault->value, (char *)&fault->params + row->key.offset, &why)) {
         refuse_key(settings, "model.fault.value", "model.fault.value is \"%s\"; for %s, %s",
                    fault->value, fault->key, why.text);
-    } else if (fault->params.cp.kmin_bytes >= fault->params.cp.kmax_bytes) {
+    } else if (fault->params.cp.kmin_bytes > fault->params.cp.kmax_bytes) {
         refuse_key(settings, "model.fault.value",
                    "the fault must leave %s below %s; change its value", parameter_key(CP_KMIN),
                    parameter_key(CP_KMAX));
@@ -77,18 +89,29 @@ static void derive_fault_condition(const struct settings *settings, struct fault
             fault->when);
 }
 
-static void check_fault_device(const struct settings *settings, const struct testbed *testbed,
-                               const char *name)
+/* The NIC's bit among its host's. */
+static uint32_t find_nic(const struct settings *settings, const struct testbed *testbed,
+                         const char *key, const char *name)
 {
     struct suggestion nearest = { .wanted = name };
 
     FOR_EACH_NIC (host, nic, testbed) {
         if (strcmp(nic->name, name) == 0)
-            return;
+            return 1U << (nic - host->nics);
         suggestion_offer(&nearest, nic->name);
     }
-    refuse_key(settings, "model.fault.device", "no NIC is named %s; %s", name,
+    refuse_key(settings, key, "no NIC is named %s; %s", name,
                SUGGESTION_OR(&nearest, "use a name that nics gives"));
+    return 0;
+}
+
+static void derive_tap(const struct settings *settings, const struct testbed *testbed,
+                       struct tap_conf *tap)
+{
+    for (size_t i = 0; i < tap->nic_count; i++)
+        tap->nic_mask |= find_nic(settings, testbed, "model.tap.nics", tap->nics[i]);
+    if (tap->nic_count && !*tap->folder)
+        refuse_key(settings, "model.tap.nics", "the captures need a place; add model.tap.folder");
 }
 
 static void derive_outage(const struct settings *settings, const struct host_conf *tester,
@@ -114,6 +137,7 @@ void check_devices(const struct settings *settings, struct config *config)
 {
     struct declared *declared = &config->testbed.declared;
     struct model_conf *model = &config->model;
+    g_autofree char *controller = g_strconcat("model.", parameter_key(RP_CONTROLLER), NULL);
 
     EACH_SETTING (value, settings) {
         if (value->origin.label && value->section->use == SECTION_DECLARED)
@@ -124,16 +148,19 @@ void check_devices(const struct settings *settings, struct config *config)
                       config->testbed.name);
     }
     check_marking(settings, "model.", &model->params.cp);
-    /* A real switch may mark in one step, at kmin = kmax. */
-    if (declared->stated >> CP_KMIN & declared->stated >> CP_KMAX & 1 &&
-        declared->params.cp.kmin_bytes != declared->params.cp.kmax_bytes)
+    check_controller(settings, controller, &model->params.rp);
+    if (!declared->params.cp.xoff_bytes) /* "auto" names no figure */
+        declared->stated &= ~(UINT64_C(1) << CP_XOFF);
+    if (declared->stated >> CP_KMIN & declared->stated >> CP_KMAX & 1)
         check_marking(settings, "declared.", &declared->params.cp);
     check_rising(settings, "lab.red_min", config->lab.red_min_bytes, "lab.red_max",
                  config->lab.red_max_bytes);
     model->fault.params = model->params;
     derive_fault_params(settings, &model->fault);
+    check_controller(settings, "model.fault.value", &model->fault.params.rp);
     derive_fault_condition(settings, &model->fault);
     if (*model->fault.device)
-        check_fault_device(settings, &config->testbed, model->fault.device);
+        find_nic(settings, &config->testbed, "model.fault.device", model->fault.device);
+    derive_tap(settings, &config->testbed, &model->tap);
     derive_outage(settings, testbed_tester(&config->testbed), &model->outage);
 }

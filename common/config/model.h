@@ -4,6 +4,13 @@
 #include "common/config/device_params.h"
 
 #define MODEL_CLASSES 8
+#define MODEL_PATHS_MAX 8
+
+enum dcqcn_variant {
+    DCQCN_CONNECTX,
+    DCQCN_SIGCOMM15,
+    DCQCN_NS3
+};
 
 enum fault_condition {
     FAULT_ALWAYS,
@@ -41,19 +48,39 @@ struct outage_conf {
     uint32_t port_mask; /* derived on loading */
 };
 
+/* `model.tester.`: the flaws of a real tester. */
+struct tester_flaws {
+    uint64_t clock_offset_ns, lead_ns, tick_ns;
+    uint64_t max_pps; /* of one lane, each way; 0 ("unlimited") is no limit */
+    bool pause_frames;
+};
+
+/* `model.tap.`: captures of NICs' links, which nothing in a run reads. */
+struct tap_conf {
+    char (*nics)[CONFIG_NAME_MAX];
+    size_t nic_count;
+    char folder[CONFIG_TEXT_MAX];
+    uint32_t snap_bytes; /* 0: whole frames */
+    uint32_t nic_mask;   /* derived on loading */
+};
+
 struct model_conf {
     struct device_params params; /* model.np., model.rp., model.cp. */
     struct fault_conf fault;
     struct host_costs host;
     struct outage_conf outage;
+    struct tester_flaws tester;
+    struct tap_conf tap;
     uint64_t noise_ns;
     uint64_t link_delay_ns;
     uint32_t alike_nics;
     bool silent;
     bool congestion_control;
+    int dcqcn; /* enum dcqcn_variant */
     /* `model.switch.`: */
     uint32_t weights[MODEL_CLASSES]; /* by DSCP / 8; class 6 is strict */
     uint32_t group_ports;            /* ingress ports that share one VOQ */
-    uint32_t paths;                  /* 1 or 2, hashed, each with an equal part of the egress */
-    bool pfc;
+    uint32_t paths;                  /* each with an equal part of the egress */
+    double loss;
+    bool pfc, spray, shared_buffer;
 };

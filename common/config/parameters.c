@@ -23,6 +23,8 @@ enum {
     COLLAPSE = 1 << SYMPTOM_COLLAPSE,
     UNFAIRNESS = 1 << SYMPTOM_UNFAIRNESS,
     LATENCY = 1 << SYMPTOM_LATENCY,
+    PAUSE = 1 << SYMPTOM_PAUSE,
+    SLOW = 1 << SYMPTOM_SLOW,
 };
 
 /* clang-format off */
@@ -30,12 +32,12 @@ const struct parameter parameters[PARAMETER_ROWS] = {
     [NP_CNP_INTERVAL] = {
         { "np.cnp_interval", KEY_TIME, PARAM(np.cnp_interval_ns), "4us", DELAY_RANGE,
           .help = "least gap between the CNPs of one limiter" },
-        ROLE_NP, COLLAPSE | UNFAIRNESS | LATENCY, .of_cnps = true, "waits ", " between CNPs",
+        ROLE_NP, COLLAPSE | UNFAIRNESS | LATENCY | PAUSE, .of_cnps = true, "waits ", " between CNPs",
         .nic_file = "min_time_between_cnps", 1e3 },
     [NP_LIMITER_SCOPE] = {
         { "np.limiter_scope", KEY_CHOICE, PARAM(np.limiter_scope), "qp",
           CHOICES("qp", "source_ip", "port", "source_qpn"), .help = "who shares a CNP limiter" },
-        ROLE_NP, COLLAPSE | UNFAIRNESS, .of_cnps = true,
+        ROLE_NP, COLLAPSE | UNFAIRNESS | PAUSE, .of_cnps = true,
         WORDINGS("limits CNPs for each QP apart", "makes all QPs of a sender share one CNP limiter",
                  "makes all QPs share one CNP limiter",
                  "makes senders with equal QP numbers share one CNP limiter"),
@@ -43,7 +45,8 @@ const struct parameter parameters[PARAMETER_ROWS] = {
     [NP_CNP_CAPACITY] = {
         { "np.cnp_capacity", KEY_FREQUENCY, PARAM(np.cnp_capacity), "unlimited", .min = 1,
           .max = NS_PER_S, .word = "unlimited", .help = "most CNPs a second, over all limiters" },
-        ROLE_NP, COLLAPSE | UNFAIRNESS, HARMLESS_DEFAULT, .of_cnps = true, "sends no more CNPs than ",
+        ROLE_NP, COLLAPSE | UNFAIRNESS | PAUSE, HARMLESS_DEFAULT, .of_cnps = true,
+        "sends no more CNPs than ",
         .remedy = "Under incast some senders will hear of congestion too late. Enable PFC or spread "
                   "the QPs over more NICs meanwhile, and take this run to the vendor." },
     [NP_CNP_ON_NAK] = {
@@ -55,15 +58,41 @@ const struct parameter parameters[PARAMETER_ROWS] = {
         { "np.nak_latency", KEY_TIME, PARAM(np.nak_latency_ns), "2us", DELAY_RANGE,
           .help = "extra delay of a NAK over an ACK" },
         ROLE_NP, COLLAPSE | LATENCY, .wording = "takes ", " longer for a NAK than for an ACK" },
+    [NP_DRAIN_RATE] = {
+        { "np.drain_rate", KEY_RATE, PARAM(np.drain_rate_bps), "unlimited", RATE_RANGE,
+          .word = "unlimited", .help = "the most that the receiver's host takes" },
+        ROLE_NP, COLLAPSE | LATENCY | PAUSE | SLOW, HARMLESS_LINK_RATE,
+        .wording = "takes data no faster than ",
+        .remedy = "The host does not keep up with its link. Check the NIC's PCIe speed and width "
+                  "(lspci -vv), ACS and IOMMU settings, and that the memory or GPU that receives is "
+                  "close to the NIC." },
+    [NP_REORDER_WINDOW] = {
+        { "np.reorder_window", KEY_COUNT, PARAM(np.reorder_window), "0", .max = 65536,
+          .help = "packets placed out of order without a NAK" },
+        ROLE_NP, COLLAPSE | SLOW, .wording = "places up to ", " packets out of order",
+        .setting = "out-of-order placement (adaptive routing)" },
+    [RP_CONTROLLER] = {
+        { "rp.controller", KEY_CHOICE, PARAM(rp.controller), "dcqcn",
+          CHOICES("dcqcn", "rtt", "window", "none", "other"),
+          .help = "the congestion controller; the model has no `other`" },
+        ROLE_RP, COLLAPSE | UNFAIRNESS | LATENCY | PAUSE,
+        WORDINGS("runs DCQCN", "slows down on delay", "keeps a window that marks cut",
+                 "slows down on neither marks nor delay", "runs a controller of an unknown kind"),
+        .setting = "USER_PROGRAMMABLE_CC, ROCE_CC_LEGACY_DCQCN and roce_rp/enable" },
+    [RP_TARGET_RTT] = {
+        { "rp.target_rtt", KEY_TIME, PARAM(rp.target_rtt_ns), "20us", PERIOD_RANGE,
+          .help = "delay above the least round trip at which an `rtt` controller slows" },
+        ROLE_RP, COLLAPSE | LATENCY | PAUSE | SLOW, .wording = "slows down from an added delay of ",
+        .setting = "the controller's target delay (register PPCC)" },
     [RP_FIRST_CUT] = {
         { "rp.first_cut", KEY_RATIO, PARAM(rp.first_cut), "0.5",
           .help = "rate after one isolated CNP, over the rate before" },
-        ROLE_RP, COLLAPSE | UNFAIRNESS, .of_cnps = true, "keeps ", " of its rate after one CNP",
+        ROLE_RP, COLLAPSE | UNFAIRNESS | PAUSE, .of_cnps = true, "keeps ", " of its rate after one CNP",
         .setting = "rpg_gd and rpg_min_dec_fac" },
     [RP_DECREASE_PERIOD] = {
         { "rp.decrease_period", KEY_TIME, PARAM(rp.decrease_period_ns), "4us", DELAY_RANGE,
           .help = "least gap between rate cuts" },
-        ROLE_RP, COLLAPSE, .of_cnps = true, "waits ", " between rate cuts",
+        ROLE_RP, COLLAPSE | PAUSE, .of_cnps = true, "waits ", " between rate cuts",
         .nic_file = "rate_reduce_monitor_period", 1e3 },
     [RP_ALPHA_HALF_LIFE] = {
         { "rp.alpha_half_life", KEY_TIME, PARAM(rp.alpha_half_life_ns), "142us", PERIOD_RANGE,
@@ -77,7 +106,7 @@ const struct parameter parameters[PARAMETER_ROWS] = {
         .nic_file = "rpg_time_reset", 1e3 },
     [RP_BYTE_RESET] = {
         { "rp.byte_reset", KEY_SIZE, PARAM(rp.byte_reset_bytes), "2MB", .min = 1,
-          .max = KEY_SIZE_MAX_BYTES, .help = "bytes sent between recovery steps" },
+          .max = KEY_SIZE_MAX_BYTES, .word = "off", .help = "bytes sent between recovery steps" },
         ROLE_RP, COLLAPSE, .of_cnps = true, "sends ", " between recovery steps",
         .nic_file = "rpg_byte_reset", 64 },
     [RP_AI_RATE] = {
@@ -93,7 +122,15 @@ const struct parameter parameters[PARAMETER_ROWS] = {
     [RP_MIN_RATE] = {
         { "rp.min_rate", KEY_RATE, PARAM(rp.min_rate_bps), "100Mbps", RATE_RANGE,
           .help = "lowest rate under sustained CNPs" },
-        ROLE_RP, COLLAPSE, .of_cnps = true, "slows to a floor of ", .nic_file = "rpg_min_rate", 1e6 },
+        ROLE_RP, COLLAPSE | PAUSE, .of_cnps = true, "slows to a floor of ",
+        .nic_file = "rpg_min_rate", 1e6 },
+    [RP_CLAMP_TARGET] = {
+        { "rp.clamp_target", KEY_FLAG, PARAM(rp.clamp_target), "false",
+          .help = "whether each cut also lowers DCQCN's target rate" },
+        ROLE_RP, COLLAPSE, .of_cnps = true,
+        WORDINGS("keeps its target rate through a train of cuts",
+                 "lowers its target rate with each cut"),
+        .setting = "clamp_tgt_rate" },
     [RP_LIMITER_SCOPE] = {
         { "rp.limiter_scope", KEY_CHOICE, PARAM(rp.limiter_scope), "qp", CHOICES("qp", "dest_ip"),
           .help = "who slows down together" },
@@ -109,16 +146,29 @@ const struct parameter parameters[PARAMETER_ROWS] = {
           .help = "silence before the first resend" },
         ROLE_RP, COLLAPSE | LATENCY, .wording = "resends after ", " of silence",
         .setting = "roce_adp_retrans_en" },
+    [RP_RECOVERY] = {
+        { "rp.recovery", KEY_CHOICE, PARAM(rp.recovery), "go_back_n",
+          CHOICES("go_back_n", "selective"), .help = "what is sent again after a loss" },
+        ROLE_RP, COLLAPSE | SLOW,
+        WORDINGS("resends all that followed a lost packet", "resends only the lost packet"),
+        .setting = "RDMA_SELECTIVE_REPEAT_EN" },
     [RP_ETS_LATENCY] = {
         { "rp.ets_latency", KEY_TIME, PARAM(rp.ets_latency_ns), "0", DELAY_RANGE,
           .help = "mean delay that load in one class adds to a light one" },
         ROLE_RP, LATENCY, HARMLESS_DEFAULT, .wording = "delays a light class by ", " while another is busy",
         .remedy = "Give the latency-sensitive class strict priority on this NIC (mlnx_qos) and "
                   "measure again. If the delay stays, take this run to the vendor." },
+    [RP_HEEDS_PAUSE] = {
+        { "rp.heeds_pause", KEY_FLAG, PARAM(rp.heeds_pause), "true",
+          .help = "whether the sender stops when its class is paused" },
+        ROLE_RP, COLLAPSE | UNFAIRNESS | PAUSE, HARMLESS_DEFAULT,
+        WORDINGS("goes on sending in a paused class", "stops when its class is paused"),
+        .remedy = "Enable PFC on this NIC for the class's priority (mlnx_qos, or dcb pfc), and check "
+                  "that the NIC and the switch map the DSCP to the same priority." },
     [CP_RATE] = {
         { "cp.rate", KEY_RATE, PARAM(cp.rate_bps), "100Gbps", RATE_RANGE,
           .help = "the switch's egress rate" },
-        ROLE_CP, COLLAPSE | LATENCY, HARMLESS_LINK_RATE, .wording = "forwards at ",
+        ROLE_CP, COLLAPSE | LATENCY | PAUSE | SLOW, HARMLESS_LINK_RATE, .wording = "forwards at ",
         .setting = "the port's speed and any shaper" },
     [CP_BUFFER] = {
         { "cp.buffer", KEY_SIZE, PARAM(cp.buffer_bytes), "4MB", .min = 1, .max = KEY_SIZE_MAX_BYTES,
@@ -128,16 +178,16 @@ const struct parameter parameters[PARAMETER_ROWS] = {
     [CP_KMIN] = {
         { "cp.kmin", KEY_SIZE, PARAM(cp.kmin_bytes), "150KB", .max = KEY_SIZE_MAX_BYTES,
           .help = "queue depth at which marking starts" },
-        ROLE_CP, COLLAPSE | LATENCY, .wording = "starts marking at a queue depth of ",
+        ROLE_CP, COLLAPSE | LATENCY | PAUSE, .wording = "starts marking at a queue depth of ",
         .setting = "the ECN minimum threshold" },
     [CP_KMAX] = {
         { "cp.kmax", KEY_SIZE, PARAM(cp.kmax_bytes), "1500KB", .max = KEY_SIZE_MAX_BYTES,
           .help = "queue depth above which every packet is marked" },
-        ROLE_CP, COLLAPSE | LATENCY, .wording = "marks every packet from a queue depth of ",
+        ROLE_CP, COLLAPSE | LATENCY | PAUSE, .wording = "marks every packet from a queue depth of ",
         .setting = "the ECN maximum threshold" },
     [CP_PMAX] = {
         { "cp.pmax", KEY_RATIO, PARAM(cp.pmax), "0.2", .help = "share of packets marked at kmax" },
-        ROLE_CP, COLLAPSE | LATENCY, .wording = "marks with a probability of up to ",
+        ROLE_CP, COLLAPSE | LATENCY | PAUSE, .wording = "marks with a probability of up to ",
         .setting = "the ECN marking probability" },
     [CP_MARK_POINT] = {
         { "cp.mark_point", KEY_CHOICE, PARAM(cp.mark_point), "dequeue", CHOICES("enqueue", "dequeue"),
@@ -152,6 +202,19 @@ const struct parameter parameters[PARAMETER_ROWS] = {
         .remedy = "With a queue per ingress group, senders that share a group share its bandwidth. "
                   "Ask the vendor for a per-flow or per-port scheduling mode, or spread the senders "
                   "evenly over the groups." },
+    [CP_XOFF] = {
+        { "cp.xoff", KEY_SIZE, PARAM(cp.xoff_bytes), "auto", .min = 1, .max = KEY_SIZE_MAX_BYTES,
+          .word = "auto", .help = "bytes queued from one ingress at which the switch pauses it" },
+        ROLE_CP, UNFAIRNESS | LATENCY | PAUSE, .wording = "pauses a sender that has queued ",
+        .setting = "the lossless class's XOFF threshold" },
+    [CP_HEADROOM] = {
+        { "cp.headroom", KEY_SIZE, PARAM(cp.headroom_bytes), "enough", .max = KEY_SIZE_MAX_BYTES,
+          .word = "enough", .word_value = HEADROOM_ENOUGH_BYTES,
+          .help = "bytes that the switch still takes after XOFF, before it drops" },
+        ROLE_CP, COLLAPSE, HARMLESS_DEFAULT, .wording = "drops in a lossless class, ", " after XOFF",
+        .remedy = "Raise the port's headroom for this class above the link's rate times its round "
+                  "trip, plus two packets. Most switches derive it from the cable length and MTU "
+                  "that they are given, so check those." },
 
     /* CHECK(key, role, the rule, what a device does that breaks the rule) */
     [NP_SENDS_CNP] = {
@@ -324,6 +387,52 @@ const struct parameter parameters[PARAMETER_ROWS] = {
         .remedy = "Find the port with this MAC address. If it is a NIC's, its host has stopped "
                   "taking packets; if a switch's, follow the pauses downstream. A PFC watchdog "
                   "on the switch limits the damage." },
+    [NP_BACKPRESSURE] = {
+        CHECK("np.backpressure", ROLE_NP, "a receiver seldom pauses its link",
+              "holds its own traffic back with pauses"),
+        .remedy = "The host does not keep up with its link. Check the NIC's PCIe speed and width, "
+                  "and that the memory or GPU that receives is close to the NIC.",
+        .causes = PAUSE | SLOW },
+    [PATH_PAUSED] = {
+        CHECK("path.paused", ROLE_PATH, "marks slow a sender before pauses hold it",
+              "holds a sender with pauses, and no mark slows it"),
+        .remedy = "Follow the pauses downstream to the congested port or slow receiver. Check that "
+                  "ECN is on there, with thresholds below XOFF.",
+        .causes = PAUSE | SLOW },
+    [PATH_GLOBAL_PAUSE] = {
+        CHECK("path.global_pause", ROLE_PATH, "a pause stops one class",
+              "stops every class with 802.3x pauses"),
+        .remedy = "Turn global pause off at both ends of the link (ethtool -A), and use PFC.",
+        .causes = PAUSE | LATENCY },
+    [PATH_DEADLOCK] = {
+        CHECK("path.deadlock", ROLE_PATH, "the ends of a link do not hold each other",
+              "has a link whose ends hold each other with pauses"),
+        .remedy = "Look for a routing loop or a cyclic buffer dependency, and enable the switch's "
+                  "PFC watchdog.",
+        .causes = PAUSE | COLLAPSE },
+    [PATH_LOSS] = {
+        CHECK("path.loss", ROLE_PATH, "the network loses no packet", "loses packets"),
+        .remedy = "Read the FCS, FEC and discard counters of each port on the way.",
+        .causes = COLLAPSE | SLOW },
+    [PATH_OUTAGE] = {
+        CHECK("path.outage", ROLE_PATH, "packets keep passing", "passes nothing for a time"),
+        .remedy = "Look in the hosts' and switches' logs for a link flap or a route change then." },
+    [PATH_REORDERING] = {
+        CHECK("path.reordering", ROLE_PATH, "reordering costs no resend",
+              "reorders packets, which causes NAKs and resends"),
+        .remedy = "Turn packet spraying off for this class, or turn out-of-order placement on in "
+                  "the NICs.",
+        .causes = COLLAPSE | SLOW },
+    [PATH_SLOW_FLOW] = {
+        CHECK("path.slow_flow", ROLE_PATH, "like connections run alike",
+              "carries a connection much slower than its like"),
+        .remedy = "Look for a link that it shares with others through ECMP, or that runs below its "
+                  "speed. Another UDP source port takes another path.",
+        .causes = UNFAIRNESS | SLOW },
+    [RP_PSN_MISUSE] = {
+        CHECK("rp.psn_misuse", ROLE_RP, "each new packet takes the next PSN",
+              "reuses or skips PSNs"),
+        .remedy = "Take the capture to the vendor of the NIC or its driver." },
 };
 /* clang-format on */
 static_assert(PARAMETER_COUNT <= 64, "declared.stated has a bit for each parameter");
@@ -332,4 +441,6 @@ const struct symptom symptoms[SYMPTOM_COUNT] = {
     [SYMPTOM_COLLAPSE] = { "collapse", "symptom.collapse", NP_CNP_CAPACITY },
     [SYMPTOM_UNFAIRNESS] = { "unfairness", "symptom.unfairness", CP_SCHEDULER },
     [SYMPTOM_LATENCY] = { "latency", "symptom.latency", RP_ETS_LATENCY },
+    [SYMPTOM_PAUSE] = { "pause", "symptom.pause", NP_DRAIN_RATE },
+    [SYMPTOM_SLOW] = { "slow", "symptom.slow", NP_DRAIN_RATE },
 };

@@ -5,7 +5,7 @@
 #include "primary/model/arbiter.h"
 #include "primary/model/rnic.h"
 
-#define PATHS_MAX 2U
+#define PATHS_MAX MODEL_PATHS_MAX
 #define PAUSE_QUANTA UINT16_MAX
 
 struct switch_queue {
@@ -165,8 +165,8 @@ static struct switch_egress *route(struct model_switch *sw, const struct packet 
 
     if (port->path_count == 1)
         return port->paths[0];
-    return port
-        ->paths[mix_address(&path->dst_ip, mix_address(&path->src_ip, path->src_port)) % PATHS_MAX];
+    return port->paths[mix_address(&path->dst_ip, mix_address(&path->src_ip, path->src_port)) %
+                       port->path_count];
 }
 
 static void enqueue(void *owner, struct packet *packet)
@@ -216,7 +216,7 @@ void switch_attach(struct model_switch *sw, uint8_t index, bool is_sender, uint3
 
     port->sw = sw;
     port->group = (uint32_t)(number / max_u64(world->conf.group_ports, 1) % ARBITER_QUEUES);
-    port->path_count = !is_sender && world->conf.paths > 1 ? PATHS_MAX : 1;
+    port->path_count = is_sender ? 1 : world->conf.paths;
     sim_timer_init(sw->sim, &port->refresh, refresh_pause, port);
     for (uint32_t i = 0; i < port->path_count; i++) {
         struct switch_egress *egress = port->paths[i] = sim_alloc(sw->sim, sizeof(*egress));
@@ -224,7 +224,7 @@ void switch_attach(struct model_switch *sw, uint8_t index, bool is_sender, uint3
         *egress = (struct switch_egress){
             .sw = sw,
             .rate_bps = min_u64(rate_bps, world->link_bps) / port->path_count,
-            .marks = world_random(world, CHANCE_MARK, index * PATHS_MAX + i),
+            .marks = world_random(world, CHANCE_MARK, 2U * index + (i << 16)),
             .arbiter.weights = world->conf.weights,
         };
         sim_timer_init(sw->sim, &egress->done, finish_packet, egress);

@@ -162,6 +162,8 @@ static void bad_sets_are_named(void **state)
         { "hosts.ports.p1.name=p0", "are named p0" },
         { "hosts.ports.p0.addresses=257", "p1 shares an address with p0" },
         { "model.cp.kmax=1KB", "--set model.cp.kmax=1KB: model.cp.kmin (150KB) must be below" },
+        { "model.rp.controller=other", "the model has no other controller" },
+        { "model.tap.nics=sender0", "add model.tap.folder" },
         { "declared.cp.kmin=2MB", "must be below declared.cp.kmax" },
         { "model.switch.weights=1,1,1,1,1,1,1,1,1", "keep to 8" },
         { "model.fault.value=1", "add model.fault.key" },

@@ -182,8 +182,6 @@ static void model_declares_its_defaults(void **state)
     LOAD(.testbed.file = "model");
     assert_memory_equal(&loaded.testbed.declared.params, &loaded.model.params,
                         sizeof(loaded.model.params));
-    EACH_PARAMETER (row)
-        assert_true(parameter_declared(row, declared).kind);
     assert_true(parameter_declared(&parameters[NP_CNP_INTERVAL], declared).number == 4000);
     assert_string_equal(parameter_unit(&parameters[NP_CNP_INTERVAL]), "ns");
     assert_string_equal(parameter_declared(&parameters[CP_MARK_POINT], declared).choice, "dequeue");

@@ -56,8 +56,10 @@ static inline void rig_reset(enum role role)
     rig.conf = (struct model_conf){
         .params.np = { .cnp_interval_ns = 4 * US, .nak_latency_ns = 2 * US },
         .params.rp = { 0.5, 4 * US, 142 * US, 300 * US, 2000000, 5000000, 50000000, 100000000,
-                       .nak_reaction_ns = 3 * US },
-        .params.cp = { 100 * GBPS, 4000000, 150000, 1500000, 0.2, MARK_DEQUEUE, SCHEDULER_FIFO },
+                       .nak_reaction_ns = 3 * US, .target_rtt_ns = 20 * US, .heeds_pause = true },
+        .params.cp = { 100 * GBPS, 4000000, 150000, 1500000, 0.2, MARK_DEQUEUE, SCHEDULER_FIFO,
+                       .headroom_bytes = HEADROOM_ENOUGH_BYTES },
+        .tester.pause_frames = true,
         .link_delay_ns = US,
         .congestion_control = true,
         .weights = { 1, 1, 1, 1, 1, 1, 1, 1 },

@@ -51,7 +51,7 @@ static void try_symptoms(struct search *search, const struct symptom *only)
         return;
     search->tags.drawn = true;
     for (enum symptom_id id = 0; id < SYMPTOM_COUNT; id++)
-        if (!only || only == &symptoms[id])
+        if (symptom_trials[id].scenario && (!only || only == &symptoms[id]))
             try_symptom(search, id);
 }
 
