@@ -7,12 +7,13 @@
 static void judge(struct trial_result *trial, struct measurement *m, struct value reference,
                   enum basis basis)
 {
+    if (!reference.kind)
+        return;
+
     /* An egress does no harm by being faster than the link. */
     bool ample = basis == BASIS_HARM && parameter_find(m->key)->harmless == HARMLESS_LINK_RATE &&
                  m->low >= reference.number * (1 - trial->tolerance);
 
-    if (!reference.kind)
-        return;
     m->basis = basis;
     m->reference = reference;
     m->side = ample ? 0 : reference_side(m, reference, trial->tolerance);
@@ -59,14 +60,11 @@ void departures_judge_trial(struct result *result)
 }
 
 /* An operator who asks for a symptom's cause has not accepted that cause by declaring it. */
-static void question_declared(struct result *result, const struct parameter *cause)
+static void question_declared(struct result *result, const struct symptom *symptom)
 {
-    EACH (trial, result->trials) {
-        struct measurement *m = measurement_find(trial->measurements, cause->key.name);
-
-        if (m && m->declared.kind && m->within)
-            judge(trial, m, parameter_harmless(cause, trial->link_bps), BASIS_HARM);
-    }
+    EACH (trial, result->trials)
+        EACH (m, trial->measurements)
+            judge(trial, m, symptom_cure(symptom, m, trial), BASIS_HARM);
 }
 
 /* The key's value in a trial that treats all devices alike, or NULL. */
@@ -235,8 +233,8 @@ void departures_find(struct result *result)
 {
     const struct symptom *named = result->run->symptom;
 
-    if (named && symptom_has_sure_cause(named) && symptom_appeared(result, named))
-        question_declared(result, &parameters[named->usual_cause]);
+    if (named && symptom_appeared(result, named))
+        question_declared(result, named);
     EACH_PARAMETER (parameter) {
         judge_against_peers(result->trials, parameter->key.name);
         list_departures(result, parameter->key.name, 1);

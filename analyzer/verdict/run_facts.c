@@ -91,7 +91,8 @@ struct run_facts *run_facts_read(const struct source *source, const char *folder
         struct run_facts, .command_name = text_of(about, "command"), .name = text_of(about, "name"),
         .started = text_of(about, "started"), .testbed = text_of(about, "testbed"),
         .symptom = symptom_named(member_text(about, "symptom")),
-        .skipped = texts_of(about, "skipped"), .points = member_count(about, "points"),
+        .skipped = texts_of(about, "skipped"), .unfinished = texts_of(about, "unfinished"),
+        .points = member_count(about, "points"),
         .tests = read_tests(json_object_get(about, "tests")));
 
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)

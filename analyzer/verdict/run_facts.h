@@ -58,8 +58,9 @@ struct run_facts {
     const char *command_name, *name, *started, *testbed;
     const struct symptom *symptom; /* the one that was named, or NULL */
     bool tested[DEVICE_ROLES];
-    bool narrowed[DEVICE_ROLES]; /* to one device */
-    struct text_list *skipped;   /* each trial that could not run, and why */
+    bool narrowed[DEVICE_ROLES];  /* to one device */
+    struct text_list *skipped;    /* each trial that could not run, and why */
+    struct text_list *unfinished; /* why a search ended early */
     size_t points;
     struct sweep_axis *axes;
     struct suite_test *tests, *baseline;

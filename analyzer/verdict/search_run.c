@@ -112,6 +112,8 @@ void search_run_conclude(struct result *result)
     result->scenario_text = NULL;
     EACH (note, result->run->skipped)
         result_warning(result, textf("Skipped %s.", note->text));
+    EACH (note, result->run->unfinished)
+        result_undecided(result, note->text);
     keep_parameters(result);
     if (result->run->command == COMMAND_DIAGNOSE)
         diagnosis_conclude(result);

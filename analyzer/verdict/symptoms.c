@@ -6,6 +6,15 @@
 #define EACH_SYMPTOM(row)                                                                          \
     for (const struct symptom *(row) = symptoms; (row) < symptoms + SYMPTOM_COUNT; (row)++)
 
+/* What a harmful value is sure to cause. A cap on CNPs, say, may never be reached end to end. */
+static const unsigned sure_causes[PARAMETER_COUNT] = {
+    [NP_DRAIN_RATE] = 1 << SYMPTOM_PAUSE | 1 << SYMPTOM_SLOW,
+    [RP_CONTROLLER] = 1 << SYMPTOM_PAUSE | 1 << SYMPTOM_COLLAPSE,
+    [RP_ETS_LATENCY] = 1 << SYMPTOM_LATENCY,
+    [CP_RATE] = 1 << SYMPTOM_SLOW,
+    [CP_SCHEDULER] = 1 << SYMPTOM_UNFAIRNESS,
+};
+
 static bool is_shown(struct measurement *measurements, const struct symptom *symptom)
 {
     const struct measurement *m = measurement_known(measurements, symptom->key);
@@ -13,23 +22,64 @@ static bool is_shown(struct measurement *measurements, const struct symptom *sym
     return m && m->value.number != 0;
 }
 
-/* A clause, if the goodput is low only because the switch is as slow as was declared; or NULL. */
-static const char *slow_egress(const struct result *result, const struct symptom *symptom)
+/* The narrower of the switch's egress and the receiver's host, if either is declared; or NULL. */
+static const struct parameter *declared_bottleneck(const struct result *result, double *rate_bps)
 {
-    struct value rate = parameter_declared(&parameters[CP_RATE], &result->declared);
+    const struct parameter *rows[] = { &parameters[CP_RATE], &parameters[NP_DRAIN_RATE] };
+    const struct parameter *narrowest = NULL;
 
-    if (symptom != &symptoms[SYMPTOM_COLLAPSE] || !rate.kind ||
-        !is_shown(result->measurements, symptom) ||
+    *rate_bps = INFINITY;
+    for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+        double bps = parameter_declared(rows[i], &result->declared).number;
+
+        if (bps > 0 && bps < *rate_bps) {
+            narrowest = rows[i];
+            *rate_bps = bps;
+        }
+    }
+    return narrowest;
+}
+
+/* A clause, if the goodput is low only because a device is as slow as was declared; or NULL. */
+static const char *slow_as_declared(const struct result *result, enum symptom_id id)
+{
+    const struct symptom *symptom = &symptoms[id];
+    double rate_bps;
+    const struct parameter *cause = declared_bottleneck(result, &rate_bps);
+
+    if (!(id == SYMPTOM_COLLAPSE || (id == SYMPTOM_SLOW && symptom != result->run->symptom)) ||
+        !cause || !is_shown(result->measurements, symptom) ||
         FIND(trial, result->trials,
-             is_shown(trial->measurements, symptom) && trial_collapsed(trial, rate.number)))
+             is_shown(trial->measurements, symptom) && trial_falls_short(trial, id, rate_bps)))
         return NULL;
-    return textf("the declared %s of %s explains the low goodput", parameter_key(CP_RATE),
-                 quantity(rate.number, "bit/s"));
+    return textf("the declared %s of %s explains the low goodput", cause->key.name,
+                 quantity(rate_bps, "bit/s"));
 }
 
 bool symptom_appeared(const struct result *result, const struct symptom *symptom)
 {
-    return is_shown(result->measurements, symptom) && !slow_egress(result, symptom);
+    return is_shown(result->measurements, symptom) &&
+           !slow_as_declared(result, (enum symptom_id)(symptom - symptoms));
+}
+
+struct value symptom_cure(const struct symptom *symptom, const struct measurement *m,
+                          const struct trial_result *trial)
+{
+    const struct parameter *parameter = parameter_find(m->key);
+
+    if (!parameter || !m->declared.kind || !m->within)
+        return (struct value){ 0 };
+
+    enum parameter_id id = (enum parameter_id)(parameter - parameters);
+    struct value cure = parameter_harmless(parameter, trial->link_bps);
+
+    if (id == RP_CONTROLLER && text_is(m->value.choice, parameter->key.choices[CONTROLLER_NONE]))
+        cure = (struct value){ VALUE_CHOICE, .choice = parameter->key.choices[CONTROLLER_DCQCN] };
+    return sure_causes[id] >> (symptom - symptoms) & 1 && cure.kind && m->value.kind &&
+                   reference_side(m, cure, trial->tolerance) ==
+                       (parameter->harmless == HARMLESS_LINK_RATE ? -1 : 1)
+               ? cure
+               : (struct value){ 0 };
 }
 
 bool symptoms_may_follow_from(const struct result *result, const struct parameter *parameter)
@@ -66,23 +116,19 @@ unsigned symptoms_explained(const struct result *result, const struct finding *f
     return explained;
 }
 
-/* The symptom's usual cause, if the operator has declared it and the wire showed that value. */
+/* A sure cause of the symptom, which the operator has declared and the wire has shown; or NULL. */
 static const struct measurement *accepted_cause(const struct result *result,
                                                 const struct symptom *symptom)
 {
-    const struct parameter *cause = &parameters[symptom->usual_cause];
-    const struct measurement *m = measurement_find(result->measurements, cause->key.name);
-
-    return symptom_has_sure_cause(symptom) && m && m->declared.kind && m->within &&
-                   reference_side(m, parameter_harmless(cause, 0), 0)
-               ? m
-               : NULL;
+    return FIND(m, result->measurements, symptom_cure(symptom, m, result->trials).kind);
 }
 
 const char *symptoms_conclude(struct result *result)
 {
     const struct symptom *named = result->run->symptom;
-    const char *accepted = slow_egress(result, &symptoms[SYMPTOM_COLLAPSE]);
+    const char *accepted = slow_as_declared(result, SYMPTOM_COLLAPSE);
+
+    accepted = accepted ? accepted : slow_as_declared(result, SYMPTOM_SLOW);
 
     EACH_SYMPTOM (symptom) {
         const struct measurement *cause = named ? NULL : accepted_cause(result, symptom);
@@ -103,8 +149,9 @@ const char *symptoms_conclude(struct result *result)
                                   ? "did not appear end to end"
                                   : "could not be tried end to end";
 
-        result_undecided(result, text_join(textf("the %s %s", named->name, outcome), "; ",
-                                           slow_egress(result, named)));
+        result_undecided(result,
+                         text_join(textf("the %s %s", named->name, outcome), "; ",
+                                   slow_as_declared(result, (enum symptom_id)(named - symptoms))));
     }
     return accepted;
 }

@@ -3,11 +3,10 @@
 
 #include "analyzer/verdict/run_facts.h"
 
-/* Whether its usual cause is sure to cause it. A cap on CNPs may never be reached end to end. */
-static inline bool symptom_has_sure_cause(const struct symptom *symptom)
-{
-    return symptom != &symptoms[SYMPTOM_COLLAPSE];
-}
+/* If a value that is as declared is sure to cause the symptom, the harmless one; else VALUE_NONE.
+ */
+struct value symptom_cure(const struct symptom *symptom, const struct measurement *m,
+                          const struct trial_result *trial);
 
 bool symptom_appeared(const struct result *result, const struct symptom *symptom);
 

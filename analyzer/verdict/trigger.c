@@ -30,14 +30,25 @@ static bool probes(const struct trial_result *trial, const char *key, const char
 }
 
 /*
- * It has a value, or a bound such as "no cap below this rate". A lean trial's may be a fragment,
- * and one with two ends is only a figure too rough to give.
+ * Whether a trial in which the fault does not show also proves it absent: the key is in order
+ * there, and clearly not what it is in `faulty`. A lean trial's bound may be a fragment, and proves
+ * nothing.
  */
-static bool speaks_to(const struct trial_result *trial, const char *key)
+static bool clears(const struct trial_result *trial, const struct trial_result *faulty,
+                   const char *key)
 {
     const struct measurement *m = measurement_find(trial->measurements, key);
+    const struct measurement *fault = measurement_find(faulty->measurements, key);
+    double margin = 1 + trial->tolerance / 2;
 
-    return m && (m->value.kind || (!trial->tags.lean && isfinite(m->low) && !isfinite(m->high)));
+    if (!m || m->value.kind == VALUE_CHOICE || m->value.kind == VALUE_FLAG)
+        return m != NULL;
+    if (!fault || !fault->side || (!m->value.kind && trial->tags.lean))
+        return false;
+    if (fault->side > 0)
+        return m->within && m->high * margin < fault->low;
+    /* Of a limit, such as a cap on CNPs, it is enough that much more got through. */
+    return (m->within || isinf(m->high)) && m->low > fault->high * margin;
 }
 
 static bool is_smaller(const struct trial_result *trial, const struct trial_result *other)
@@ -48,24 +59,24 @@ static bool is_smaller(const struct trial_result *trial, const struct trial_resu
     return false;
 }
 
-/*
- * The least size at which a probe showed it, if the next smaller did not; else 0. A repeated trial
- * with one idle QP or sender fewer is the same stimulus, so the fault's absence is enough. At
- * another MTU, or in a fresh search, the key must have been measured and found in order.
- */
+/* The least size at which a probe showed it, if one of the next smaller size cleared it; else 0. */
 static uint32_t threshold(struct trial_result *trials, const struct dimension *d, const char *key,
                           const char *device)
 {
-    uint32_t least = UINT32_MAX;
+    const struct trial_result *faulty = NULL;
 
     EACH (trial, trials)
-        if (probes(trial, key, device) && shows(trial, key, device))
-            least = (uint32_t)min_u64(least, *size_in(&trial->size, d));
-    EACH (trial, trials)
+        if (probes(trial, key, device) && shows(trial, key, device) &&
+            (!faulty || *size_in(&trial->size, d) < *size_in(&faulty->size, d)))
+            faulty = trial;
+
+    uint32_t least = faulty ? *size_in(&faulty->size, d) : 0;
+
+    EACH (trial, faulty ? trials : NULL)
         if (probes(trial, key, device) && !shows(trial, key, device) &&
             text_is(trial->tags.varies, d->name) &&
             *size_in(&trial->size, d) == (d->halves ? least / 2 : least - 1) &&
-            (speaks_to(trial, key) || !(d->halves || trial->tags.searches)))
+            clears(trial, faulty, key))
             return least;
     return 0;
 }
@@ -86,7 +97,7 @@ struct trigger trigger_find(struct trial_result *trials, const char *key, const 
         probed |= probes(trial, key, device);
     }
     EACH_DIMENSION (d)
-        *size_in(&trigger.least, d) = probed ? threshold(trials, d, key, device) : 0;
+        *size_in(&trigger.least, d) = threshold(trials, d, key, device);
     return trigger;
 }
 

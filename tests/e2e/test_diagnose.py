@@ -118,4 +118,4 @@ def test_a_silent_device_is_not_accused(tmp_path):
 
 def test_an_unknown_symptom():
     done = anytest("diagnose", "--symptom", "x", status=2)
-    assert "collapse, unfairness or latency" in done.stderr
+    assert "collapse, unfairness, latency, pause or slow" in done.stderr

@@ -5,6 +5,8 @@
 #define COLLAPSE_SHARE 0.7 /* headers alone take up to a quarter at a small MTU */
 #define FAIR_INDEX 0.95    /* Jain's; 25/25/50 gives 0.89 */
 #define INFLATION 2
+#define HEADER_BYTES 82 /* of a packet on the wire */
+#define SLOW_SHARE 0.75 /* of the rate on the wire */
 
 static int report(struct result *result, enum symptom_id id, const char *help, bool known,
                   bool present)
@@ -21,29 +23,46 @@ static int report(struct result *result, enum symptom_id id, const char *help, b
     return 0;
 }
 
-bool trial_collapsed(const struct trial_result *trial, double possible_bps)
+bool trial_falls_short(const struct trial_result *trial, enum symptom_id symptom,
+                       double possible_bps)
 {
     const struct measurement *goodput = measurement_known(trial->measurements, "e2e.goodput");
     const struct measurement *errors = measurement_known(trial->measurements, "e2e.errors");
+    double mtu_bytes = trial->size.mtu_bytes;
+    double share = symptom == SYMPTOM_SLOW ? SLOW_SHARE * mtu_bytes / (mtu_bytes + HEADER_BYTES)
+                                           : COLLAPSE_SHARE;
 
-    return (goodput && goodput->high < COLLAPSE_SHARE * possible_bps) ||
+    return (goodput && goodput->high < share * possible_bps) ||
            (errors && errors->value.number > 0);
 }
 
-static int collapse_end(void *state, const struct source_trial *trial, struct result *result)
+static int report_shortfall(const struct source_trial *trial, enum symptom_id id, const char *help,
+                            struct result *result)
 {
     const struct plan *plan = trial->plan;
     double offered_bps = 0;
 
-    (void)state;
     /* Senders that are held to a light load, as by limits.rate, cannot fill the link. */
     for (uint32_t g = 0; g < plan->group_count; g++)
         offered_bps +=
             plan_requested_bytes(plan, g, plan->duration_ns) * 8e9 / (double)plan->duration_ns;
-    return report(
-        result, SYMPTOM_COLLAPSE, "under incast, QPs fail or the link stays far from full",
-        measurement_known(result->current->measurements, "e2e.goodput"),
-        trial_collapsed(result->current, fmin((double)trial->testbed->link.rate_bps, offered_bps)));
+    return report(result, id, help, measurement_known(result->current->measurements, "e2e.goodput"),
+                  trial_falls_short(result->current, id,
+                                    fmin((double)trial->testbed->link.rate_bps, offered_bps)));
+}
+
+static int collapse_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    (void)state;
+    return report_shortfall(trial, SYMPTOM_COLLAPSE,
+                            "under incast, QPs fail or the link stays far from full", result);
+}
+
+static int slow_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    (void)state;
+    return report_shortfall(trial, SYMPTOM_SLOW,
+                            "one sender alone gets far less than the link's rate", result);
 }
 
 static int unfairness_end(void *state, const struct source_trial *trial, struct result *result)
@@ -79,4 +98,5 @@ static int inflation_end(void *state, const struct source_trial *trial, struct r
 
 const struct measure measure_collapse = SYMPTOM_MEASURE(collapse);
 const struct measure measure_unfairness = SYMPTOM_MEASURE(unfairness);
+const struct measure measure_slow = SYMPTOM_MEASURE(slow);
 const struct measure measure_inflation = SYMPTOM_MEASURE(inflation);

@@ -3,5 +3,7 @@
 
 #include "analyzer/core/result.h"
 
-/* Whether QPs failed, or the goodput stayed far under `possible_bps`. */
-bool trial_collapsed(const struct trial_result *trial, double possible_bps);
+/* Whether QPs failed, or the goodput stayed so far under `possible_bps` as to be collapse or slow.
+ */
+bool trial_falls_short(const struct trial_result *trial, enum symptom_id symptom,
+                       double possible_bps);

@@ -8,6 +8,6 @@
 static inline struct topic gate_topic(const struct source_trial *trial, const char *name,
                                       const char *unit, const char *help)
 {
-    return (struct topic){ textf("gate.%s.%s", role_name((enum role)trial->plan->role), name), unit, help,
-                           NULL };
+    return (struct topic){ textf("gate.%s.%s", role_name((enum role)trial->plan->role), name), unit,
+                           help, NULL };
 }

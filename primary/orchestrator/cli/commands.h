@@ -11,7 +11,7 @@ struct options {
     const char *testbed, *folder, *name;
     struct option_list sets;
     bool dry_run, attach, resume, pcap, json;
-    const char *role, *device, *symptom, *baseline, *hosts, *launcher;
+    const char *role, *device, *symptom, *budget, *baseline, *hosts, *launcher;
     struct option_list varies;
     bool check_recording, write_testbed, no_traffic, zero, markdown, build;
     const char **measures; /* for a command that `loads_scenarios`: the analyzer's, then NULL */
@@ -49,6 +49,8 @@ int commands_dispatch(int argc, char **argv, struct error *err);
     "only the receiver NIC (np), the sender NIC (rp) or the switch (cp)" }
 #define ROW_DEVICE { "device", 0, "NIC", OPTIONS(device),                                          \
     "of the NICs, test only this one: its name in the testbed, or HOST/NAME" }
+#define ROW_BUDGET { "budget", 0, "TIME", OPTIONS(budget),                                         \
+    "start no trial that would end after this time, as in 5min (--dry-run gives the default)" }
 #define ROW_RESUME { "resume", 0, NULL, OPTIONS(resume),                                           \
     "go on with the interrupted run of this same command in the folder of -o" }
 #define ROW_DRY_RUN { "dry-run", 0, NULL, OPTIONS(dry_run),                                        \

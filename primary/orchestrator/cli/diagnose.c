@@ -15,6 +15,7 @@ static int choose_devices(struct diagnose_job *job, const char *only, struct err
     const struct testbed *testbed = &job->runner.config->testbed;
     const struct nic_conf *nic = NULL;
     bool *roles = job->runner.roles;
+    uint32_t tested = 0;
 
     if (only && nics_find(testbed, only, &nic, err))
         return -EINVAL;
@@ -27,11 +28,12 @@ static int choose_devices(struct diagnose_job *job, const char *only, struct err
             devices->end = devices->first + 1;
         }
         job->diagnosis.roles[role] = roles[role];
+        tested += roles[role] ? devices->end - devices->first : 0;
     }
     if (only && !roles[ROLE_NP] && !roles[ROLE_RP])
         return error_set(err, -EINVAL, "--device %s has none of the roles that are to be tested",
                          only);
-    return 0;
+    return search_runner_set_budget(&job->runner, tested, err);
 }
 
 static int perform(struct experiment *experiment, void *context, struct error *err)
@@ -68,7 +70,7 @@ static int diagnose(const struct options *options, struct error *err)
             options->operands[0]);
     if (options->symptom && !job.diagnosis.symptom)
         return error_set(err, EXIT_USAGE,
-                         "--symptom is \"%s\"; choose collapse, unfairness or latency",
+                         "--symptom is \"%s\"; choose collapse, unfairness, latency, pause or slow",
                          options->symptom);
     if (run_load(options, NULL, NULL, &config, err) || search_runner_find_roles(&job.runner, err) ||
         choose_devices(&job, options->device, err))
@@ -84,9 +86,10 @@ static const struct option_row rows[] = {
     ROW_ROLE,
     ROW_DEVICE,
     { "symptom", 0, "S", OPTIONS(symptom),
-      "collapse, unfairness or latency (default: look for any fault)" },
+      "collapse, unfairness, latency, pause or slow (default: look for any fault)" },
     ROW_TESTBED,
     ROWS_OF_A_RUN,
+    ROW_BUDGET,
     ROW_RESUME,
     { 0 },
 };

@@ -28,14 +28,16 @@ static int fingerprint(const struct options *options, struct error *err)
             err, EXIT_USAGE,
             "fingerprint takes no scenario, but \"%s\" was given; to choose a role use --role",
             options->operands[0]);
-    if (run_load(options, NULL, NULL, &config, err) || search_runner_find_roles(&runner, err))
+    if (run_load(options, NULL, NULL, &config, err) || search_runner_find_roles(&runner, err) ||
+        search_runner_set_budget(&runner, DEVICE_ROLES, err))
         return EXIT_USAGE;
     return options->dry_run
                ? search_runner_describe(&runner, (size_t)DEVICE_ROLES * SEARCH_TRIALS_MAX)
                : run_command(&job, options, &config, err);
 }
 
-static const struct option_row rows[] = { ROW_ROLE, ROW_TESTBED, ROWS_OF_A_RUN, ROW_RESUME, { 0 } };
+static const struct option_row rows[] = { ROW_ROLE,   ROW_TESTBED, ROWS_OF_A_RUN,
+                                          ROW_BUDGET, ROW_RESUME,  { 0 } };
 
 const struct command command_fingerprint = {
     "fingerprint",

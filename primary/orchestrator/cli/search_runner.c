@@ -5,6 +5,11 @@
 
 #include "common/config/units.h"
 
+#define TRIAL_SET_UP_NS (250 * NS_PER_MS)
+#define DEVICE_BUDGET_NS (60 * NS_PER_S)
+#define DEVICE_BUDGET_TRIALS 100 /* of tester.min_duration, on top of that */
+#define SHARED_BUDGETS 5         /* for the symptoms, the triggers and the hosts */
+
 static int load(void *context, const char *name, uint64_t duration_ns, struct scenario *scenario,
                 struct error *err)
 {
@@ -32,6 +37,12 @@ static int configure(const struct search_runner *runner, const struct trial_requ
     return run_check(config, runner->options->dry_run, err);
 }
 
+/* A real trial also connects QPs, aligns clocks and collects records. */
+static uint64_t trial_ns(const struct config *config)
+{
+    return config->scenario.duration_ns + config->testbed.tester.linger_ns + TRIAL_SET_UP_NS;
+}
+
 static int run(void *context, const struct trial_request *request, struct error *err)
 {
     const struct search_runner *runner = context;
@@ -48,6 +59,8 @@ static int run(void *context, const struct trial_request *request, struct error 
                      textf("%s: %s", request->purpose, refusal.text));
         return 0;
     }
+    if (!runner->experiment->pending && monotonic_ns() + trial_ns(&config) > runner->deadline_ns)
+        return -ETIME;
     rc = run_next_trial(runner->experiment, &config, request->purpose, &request->tags, err);
     return rc ? rc : 1;
 }
@@ -103,6 +116,10 @@ struct search *search_runner_start(struct search_runner *runner, struct experime
     static const struct search_ops ops = { load, run, read_result };
 
     runner->experiment = experiment;
+    if (!runner->deadline_ns) {
+        runner->deadline_ns = monotonic_ns() + runner->budget_ns;
+        json_object_del(experiment->journal.meta.run, "unfinished");
+    }
     for (enum role role = 0; role < DEVICE_ROLES; role++) {
         if (runner->roles[role])
             journal_list(&experiment->journal, "roles", role_name(role));
@@ -118,9 +135,33 @@ int search_runner_finish(struct search_runner *runner, struct search *search)
     int rc = search_finish(search);
 
     if (search->exhausted)
-        journal_list(journal, "skipped",
-                     "further trials: the search reached its limit on their number");
-    return rc && !search->exhausted ? rc : journal_write(journal, search->err);
+        journal_list(journal, "unfinished", "the search reached its limit on the number of trials");
+    else if (rc == -ETIME)
+        journal_list(journal, "unfinished",
+                     textf("the budget of %s ran out before the search ended (--resume goes on)",
+                           UNITS_TEXT(UNITS_TIME, runner->budget_ns)));
+    else if (rc)
+        return rc;
+    return journal_write(journal, search->err);
+}
+
+int search_runner_set_budget(struct search_runner *runner, uint32_t devices, struct error *err)
+{
+    const char *text = runner->options->budget;
+    struct quantity time;
+
+    if (!text) {
+        runner->budget_ns = (devices + SHARED_BUDGETS) *
+                            (DEVICE_BUDGET_NS +
+                             DEVICE_BUDGET_TRIALS * runner->config->testbed.tester.min_duration_ns);
+        return 0;
+    }
+    if (units_parse(UNITS_TIME, text, &time) || time.bare || time.value < NS_PER_S ||
+        time.value > 24 * 3600 * NS_PER_S)
+        return error_set(err, -EINVAL, "--budget is \"%s\"; give a time from 1s to 24h, as in 5min",
+                         text);
+    runner->budget_ns = (uint64_t)time.value;
+    return 0;
 }
 
 int search_runner_describe(const struct search_runner *runner, size_t trials)

@@ -10,11 +10,15 @@ struct search_runner {
     bool roles[DEVICE_ROLES];          /* those asked for that the testbed can play */
     const char *lacking[DEVICE_ROLES]; /* why it cannot play one that was asked for, or NULL */
     struct experiment *experiment;
+    uint64_t budget_ns, deadline_ns; /* no trial starts that would end after the deadline */
 };
 
 /* Fills in the roles, and fails if none remains. With --dry-run it prints each one's first trial.
  */
 int search_runner_find_roles(struct search_runner *runner, struct error *err);
+
+/* From --budget, or else from how many devices are to be tested, a NIC once for each role. */
+int search_runner_set_budget(struct search_runner *runner, uint32_t devices, struct error *err);
 
 /* Notes the roles in the experiment's trace. A trial that the testbed cannot run is listed there.
  */

@@ -2,6 +2,7 @@
 #include "primary/orchestrator/search/diagnosis.h"
 
 #define MTU_MIN_BYTES 256U
+#define CLEAR_WIDTH 0.25 /* a figure with a wider interval may neither depart nor be in order */
 
 enum probe_outcome {
     SHOWS,
@@ -24,8 +25,9 @@ static enum probe_outcome outcome_of(struct bisection *b, const struct search_re
 
     if (search_shows(trial, b->suspect->key))
         outcome = SHOWS;
-    else if (m &&
-             (m->value.kind || (isfinite(m->low) && isinf(m->high) && !b->search->minimal_qps)))
+    else if (m && m->value.kind)
+        outcome = m->high - m->low > CLEAR_WIDTH * m->value.number && m->low > 0 ? UNCLEAR : CLEARS;
+    else if (m && isfinite(m->low) && isinf(m->high) && !b->search->minimal_qps)
         outcome = CLEARS;
     if (outcome != UNCLEAR || !b->adaptive)
         b->seen = trial->size;
@@ -74,14 +76,24 @@ static enum probe_outcome probe(struct bisection *b, struct scale scale, const c
 static void lower(struct bisection *b, uint32_t *size, const uint32_t *seen, const char *name)
 {
     uint32_t showing = *size, hiding = 0;
+    bool unclear = false; /* what the probe at `hiding` said */
 
     for (bool first = true; showing > hiding + 1; first = false) {
         *size = first ? 0 : hiding + (showing - hiding) / 2;
-        if (probe(b, b->scale, name, *size, b->adaptive) == SHOWS)
+
+        enum probe_outcome outcome = probe(b, b->scale, name, *size, b->adaptive);
+
+        if (outcome == SHOWS) {
             showing = *size;
-        else
+        } else {
             hiding = first ? *seen : *size;
+            unclear = outcome == UNCLEAR;
+        }
     }
+    /* A trial that was aimed at the faulty value may miss the healthy one; a search aims anew. */
+    *size = hiding;
+    if (unclear && !b->adaptive && hiding < showing)
+        probe(b, b->scale, name, hiding, true);
     *size = showing;
 }
 
@@ -113,8 +125,15 @@ static bool has_minimal_form(const char *key)
     return false;
 }
 
-static void find_trigger(struct bisection *b)
+static struct bisection bisection_of(struct search *search, const struct suspect *suspect)
 {
+    return (struct bisection){ search, suspect, search->steps[suspect->step].request->scale,
+                               suspect->size, suspect->adaptive };
+}
+
+void search_trigger(struct search *search, const struct suspect *suspect)
+{
+    struct bisection bisection = bisection_of(search, suspect), *b = &bisection;
     uint32_t mtu_bytes = b->seen.mtu_bytes;
 
     lower(b, &b->scale.senders, &b->seen.senders, "senders");
@@ -138,16 +157,16 @@ static void find_trigger(struct bisection *b)
     b->search->minimal_qps = false;
 }
 
-bool search_confirm(struct search *search, const struct suspect *suspect, bool bisect)
+void search_confirm(struct search *search, struct suspect *suspect)
 {
-    struct bisection b = { search, suspect, .scale = search->steps[suspect->step].request->scale };
+    struct bisection b = bisection_of(search, suspect);
     enum probe_outcome outcome = probe(&b, b.scale, NULL, 0, false);
 
     if (outcome == UNCLEAR) {
         b.adaptive = true;
         outcome = probe(&b, b.scale, NULL, 0, true);
     }
-    if (outcome == SHOWS && bisect)
-        find_trigger(&b);
-    return outcome == SHOWS;
+    suspect->confirmed = outcome == SHOWS;
+    suspect->adaptive = b.adaptive;
+    suspect->size = b.seen;
 }

@@ -6,53 +6,9 @@
 #define FULL_SENDERS 8U
 #define PEERS_MIN 3U
 
-/* The end-to-end trial in which each symptom would show. */
-static const struct symptom_trial {
-    const char *scenario;
-    const char *flows; /* the group that runs at full rate; NULL: the first */
-    uint32_t senders;  /* as many as it uses */
-} symptom_trials[SYMPTOM_COUNT] = {
-    [SYMPTOM_COLLAPSE] = { "e2e/incast", NULL, 8 },
-    [SYMPTOM_UNFAIRNESS] = { "e2e/three-senders", NULL, 3 },
-    [SYMPTOM_LATENCY] = { "e2e/class-latency", "load", 1 },
-};
-
-static void try_symptom(struct search *search, enum symptom_id symptom)
-{
-    const struct symptom_trial *trial = &symptom_trials[symptom];
-    uint32_t available = search_senders(&search->testbed, ROLE_E2E);
-    double each_bps = fmin(search->link_bps, 0.99 * search->limit_bps); /* room for a probe */
-
-    search_open(search, trial->scenario, 0);
-
-    struct flow_conf *flow = search_flow(search, trial->flows);
-
-    flow->senders = (uint32_t)min_u64(trial->senders, max_u64(available, 1));
-    flow->rate = whole_bps(floor(each_bps) * flow->senders);
-    search_run(search, "end to end: %s", symptoms[symptom].name);
-}
-
-static uint32_t full_senders(const struct search *search, enum role role)
+uint32_t search_full_senders(const struct search *search, enum role role)
 {
     return (uint32_t)min_u64(search_senders(&search->testbed, role), FULL_SENDERS);
-}
-
-/*
- * A path that fails its gates must not be loaded end to end. But silence may only mean that the
- * tester's NIC keeps RoCE from DPDK, and then the NICs can still show that they reach each other.
- */
-static void try_symptoms(struct search *search, const struct symptom *only)
-{
-    uint32_t senders = full_senders(search, ROLE_E2E);
-
-    search->scale = (struct scale){ 0 };
-    search->tags = (struct trial_tags){ 0 };
-    if (!search_all_answered(search) && !(senders && search_gate_verbs(search, senders)))
-        return;
-    search->tags.drawn = true;
-    for (enum symptom_id id = 0; id < SYMPTOM_COUNT; id++)
-        if (symptom_trials[id].scenario && (!only || only == &symptoms[id]))
-            try_symptom(search, id);
 }
 
 /*
@@ -99,7 +55,7 @@ static void measure_devices(struct search *search, enum role role, struct device
     for (uint32_t device = devices.first; device < devices.end; device++) {
         size_t first = search->step_count;
 
-        search->scale = (struct scale){ device, FULL_QPS, full_senders(search, role),
+        search->scale = (struct scale){ device, FULL_QPS, search_full_senders(search, role),
                                         search->testbed.link.mtu_bytes };
         if (search_role(search, role) && search->scale.mtu_bytes > SEARCH_MTU_BYTES)
             retry_with_small_packets(search, role, first);
@@ -178,14 +134,18 @@ void search_diagnosis(struct search *search, const struct diagnosis *diagnosis)
         if (diagnosis->roles[role])
             measure_devices(search, role, diagnosis->devices[role]);
         list_suspects(search, role, from, &suspects);
+        /* At once, so that a finding stands even if the budget ends the search. */
+        EACH (suspect, suspects)
+            if (suspect->step >= from)
+                search_confirm(search, suspect);
     }
     if (diagnosis->end_to_end)
-        try_symptoms(search, symptom);
+        search_symptoms(search, symptom, diagnosis->devices, suspects);
 
     /* Devices that share a fault share its trigger, so only the first of them is bisected. */
     EACH (suspect, suspects)
-        suspect->confirmed = search_confirm(
-            search, suspect, !FIND(s, suspects, s->confirmed && text_is(s->key, suspect->key)));
+        if (suspect == FIND(s, suspects, s->confirmed && text_is(s->key, suspect->key)))
+            search_trigger(search, suspect);
 
     /* A host can add latency even where the fabric is at fault too. */
     if (diagnosis->hosts && diagnosis->roles[ROLE_RP] && search_all_answered(search) &&
@@ -205,6 +165,6 @@ void search_fingerprint(struct search *search, enum role role)
         for (size_t step = 0; step < search->step_count; step++)
             showing += search_shows(search->steps[step].result->last, suspect->key);
         if (parameter_find(suspect->key) && showing < 2)
-            search_confirm(search, suspect, false);
+            search_confirm(search, suspect);
     }
 }

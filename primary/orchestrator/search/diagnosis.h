@@ -34,11 +34,24 @@ struct suspect {
     enum role role;
     size_t step;
     bool smallest; /* the search made `step` as small as it could */
+    /* From search_confirm(): */
     bool confirmed;
+    bool adaptive; /* a repetition of `step` said nothing, so it took a fresh search */
+    struct trial_size size;
 };
 
+/* Tests it again. */
+void search_confirm(struct search *search, struct suspect *suspect);
+
+/* Finds the fewest senders and QPs and the least MTU with which a confirmed suspect shows. */
+void search_trigger(struct search *search, const struct suspect *suspect);
+
 /*
- * Tests it again, and returns whether it still shows. With `bisect` it then finds the fewest
- * senders and QPs and the least MTU with which it does.
+ * Tries for the symptom end to end, or for NULL all of them. The loads take in a NIC that is a
+ * confirmed suspect, or else the first of `devices`.
  */
-bool search_confirm(struct search *search, const struct suspect *suspect, bool bisect);
+void search_symptoms(struct search *search, const struct symptom *only,
+                     const struct device_range *devices, struct suspect *suspects);
+
+/* So many senders make the full scale. */
+uint32_t search_full_senders(const struct search *search, enum role role);
