@@ -1,7 +1,10 @@
 """`anytest diagnose` on the model, with faults that it is not told of."""
 import pytest
 
+import campaign
 import faults
+import harness
+import worlds
 from harness import Run, anytest, run, set_flags
 from worlds import write_testbed
 
@@ -44,22 +47,27 @@ def test_a_fault_is_named_with_its_trigger_and_saved(tmp_path, key, value, when,
     run(tmp_path / "mended", saved, status=0)
 
 
-@pytest.mark.parametrize("seed", [2, 3])
-def test_a_healthy_device_is_not_accused(tmp_path, seed):
-    device = faults.healthy(seed)
-    assert faults.diagnose(device, tmp_path / "run", device.role) == ([], 3)
+@pytest.mark.parametrize("seed, role", [(2, "cp"), (3, "np"), (4, "rp")])
+def test_a_device_of_a_random_world_is_not_accused(tmp_path, seed, role):
+    score = faults.diagnose(worlds.draw(seed), tmp_path / "run", role)
+    assert (score["complaints"], score["status"]) == ([], 3)
 
 
-def test_the_campaign_resumes_only_within_one_build(tmp_path, monkeypatch):
-    asked = []
-    monkeypatch.setattr(faults, "diagnose", lambda device, _: (asked.append(device) or [], 1))
-    monkeypatch.setattr("sys.argv", ["faults", "--seeds", "1", "--folder", str(tmp_path)])
-    monkeypatch.setattr(faults, "BIN", tmp_path / "bin")
-    faults.BIN.mkdir()
-    for program, diagnoses in (("one", 2), ("one", 2), ("another", 4)):
-        (faults.BIN / "anytest").write_text(program)
-        faults.main()
-        assert len(asked) == diagnoses
+def test_a_campaign_resumes_only_within_one_build(tmp_path, monkeypatch):
+    monkeypatch.setattr(harness, "BIN", tmp_path / "bin")
+    harness.BIN.mkdir()
+    options = campaign.parser("", "", "1").parse_args(["--folder", str(tmp_path)])
+    for program, fresh, score in (("one", 1, 1), ("one", 2, 1), ("another", 3, 3)):
+        (harness.BIN / "anytest").write_text(program)
+        assert campaign.Campaign(options).kept("a", lambda: fresh) == score
+
+
+def test_a_budget_ends_the_search_and_a_resumed_one_goes_on(tmp_path):
+    words = ("--role", "np", "--symptom", "slow", "--set", "tester.linger=1s")
+    cut_short = diagnose(tmp_path / "run", {}, *words, "--budget", "1s", status=3)
+    assert "budget of 1s" in cut_short.done.stderr + cut_short.done.stdout
+    whole = diagnose(tmp_path / "run", {}, *words, "--resume", status=3)
+    assert "budget" not in whole.result["verdict"] and whole.value("symptom.slow") is False
 
 
 def test_two_faults_in_different_roles(tmp_path, four_senders):

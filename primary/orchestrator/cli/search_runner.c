@@ -136,6 +136,9 @@ int search_runner_finish(struct search_runner *runner, struct search *search)
 
     if (search->exhausted)
         journal_list(journal, "unfinished", "the search reached its limit on the number of trials");
+    else if (rc == -ETIME && !journal->meta.trial_count)
+        return error_set(search->err, rc, "the budget of %s is too short for the first trial",
+                         UNITS_TEXT(UNITS_TIME, runner->budget_ns));
     else if (rc == -ETIME)
         journal_list(journal, "unfinished",
                      textf("the budget of %s ran out before the search ended (--resume goes on)",
