@@ -180,6 +180,15 @@ struct measurement *result_undetermined(struct result *result, struct topic topi
     return result_bound(result, topic, NAN, NAN, reason);
 }
 
+struct measurement *result_inapplicable(struct result *result, struct topic topic,
+                                        const char *reason)
+{
+    struct measurement *m = put(result, topic, (struct value){ 0 }, unbounded, reason);
+
+    m->inapplicable = !m->withheld_by;
+    return m;
+}
+
 void result_observed(struct result *result, const char *key, json_t *fact)
 {
     if (result->current)

@@ -140,6 +140,10 @@ struct measurement *result_undetermined(struct result *result, struct topic topi
 struct measurement *result_bound(struct result *result, struct topic topic, double low, double high,
                                  const char *reason);
 
+/* The parameter cannot act here. That settles it, unless another trial measures it. */
+struct measurement *result_inapplicable(struct result *result, struct topic topic,
+                                        const char *reason);
+
 /* What earlier measures wrote of the current trial, or at the finish of the run. */
 static inline struct measurement **result_measurements(struct result *result)
 {

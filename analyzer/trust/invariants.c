@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "analyzer/source/flow_control.h"
+
 #define RATE_SHORTFALL_MAX 0.05
 #define JITTER_SIGMAS 4
 #define LINK_EXCESS_MAX 0.02
@@ -123,21 +125,25 @@ static struct invariant_row judge_link_rate(const struct trial_totals *totals)
                 quantity((double)plan->link_bps, "bit/s"));
 }
 
-/* A clause on the first sign of flow control in the trial, or NULL. */
+/* A clause on the first sign of flow control on the trial's own priorities, or NULL. */
 static const char *sign_of_pauses(const struct trial_totals *totals)
 {
-    uint64_t frames = max_u64(totals->pauses, totals->trial->counts[COUNTER_RX_PAUSES]);
-    const struct snapshot *device =
-        FIND(item, totals->trial->reports.snapshots, item->paused && item->channel != SIZE_MAX);
+    const struct source_trial *trial = totals->trial;
 
-    if (frames || !device)
-        return frames ? textf("%" PRIu64 " pause frames came", frames) : NULL;
-    const struct pause_time *pause = device->paused;
+    if (totals->pauses)
+        return textf("%" PRIu64 " pause frames came", totals->pauses);
+    EACH (device, trial->reports.snapshots) {
+        struct flow_control seen = flow_control_of(trial, device);
+        bool received = pause_seen(seen.received);
+        struct pause_total pause = received ? seen.received : seen.sent;
 
-    return textf("%s %s %s%s for %s%s", device->host, device->name,
-                 pause->received ? "was paused" : "paused its switch",
-                 pause->priority < 0 ? "" : textf(" on priority %d", pause->priority),
-                 pause->at_most ? "up to " : "", quantity((double)pause->ns, "ns"));
+        if (device->channel != SIZE_MAX && pause_seen(pause))
+            return textf("%s %s %s%s for %s%s", device->host, device->name,
+                         received ? "was paused" : "paused its switch",
+                         pause.priority < 0 ? "" : textf(" on priority %d", pause.priority),
+                         pause.at_most ? "up to " : "", quantity((double)pause.ns, "ns"));
+    }
+    return NULL;
 }
 
 static struct invariant_row judge_no_pause(const struct trial_totals *totals)
@@ -145,9 +151,9 @@ static struct invariant_row judge_no_pause(const struct trial_totals *totals)
     const char *sign = sign_of_pauses(totals);
 
     if (!sign)
-        return HELD("no pause frame came");
-    return BROKEN("%s, so flow control shaped the traffic; lower the rate, or use a class without "
-                  "PFC",
+        return HELD("no pause held the trial's classes");
+    return BROKEN("%s, so flow control shaped the traffic; lower the rate, or let `anytest "
+                  "diagnose` choose loads that stay below the pause threshold",
                   sign);
 }
 

@@ -1,6 +1,7 @@
 #include "analyzer/trust/totals.h"
 
 #include "analyzer/core/judged.h"
+#include "analyzer/source/flow_control.h"
 #include "analyzer/source/record_run.h"
 #include "common/roce/psn.h"
 #include "common/trace/bin.h"
@@ -128,7 +129,6 @@ static inline int take_record(void *state, const struct source_trial *trial,
 {
     struct trial_totals *totals = state;
 
-    (void)trial;
     if (record->kind == RECORD_SENT) {
         if (!(record->flags & RECORD_DROPPED))
             add_to_port(totals, record, false, 1);
@@ -146,7 +146,8 @@ static inline int take_record(void *state, const struct source_trial *trial,
     } else if (record->kind == RECORD_SUBMIT) {
         totals_add_work(totals, record);
     } else {
-        totals->pauses += record->kind == RECORD_PAUSE;
+        totals->pauses += record->kind == RECORD_PAUSE && record->time_ns < trial->stop_ns &&
+                          flow_control_touches(trial->plan, record->opcode);
         totals->gaps += record->kind == RECORD_GAP;
     }
     return 0;

@@ -18,7 +18,7 @@ static const struct premise {
 struct key_evidence {
     const struct measurement *settled;   /* it excludes a departure, or has no reference */
     const struct measurement *departing; /* and no repetition has cleared it */
-    const struct measurement *unsettled;
+    const struct measurement *unsettled, *inapplicable;
     bool settled_when_small; /* in the smallest set-up of a diagnosis */
 };
 
@@ -51,6 +51,8 @@ static void weigh(struct key_evidence *seen, const struct trial_tags *tags,
         seen->settled_when_small |= settled;
     } else if (tags->probe && !repeats) {
         return;
+    } else if (m->inapplicable) {
+        seen->inapplicable = m;
     } else if (settled) {
         seen->settled = seen->settled && seen->settled->within ? seen->settled : m;
         seen->departing = repeats ? NULL : seen->departing;
@@ -107,6 +109,10 @@ static struct covered cover(const struct result *result, const struct parameter 
         covered.state = COVERAGE_DOES_NOT_APPLY;
     } else if (seen.settled && !seen.departing) {
         covered.state = seen.settled->within ? COVERAGE_IN_ORDER : COVERAGE_NOT_JUDGED;
+    } else if (seen.inapplicable && !seen.departing &&
+               !(seen.unsettled && seen.unsettled->value.kind)) {
+        covered.state = COVERAGE_DOES_NOT_APPLY;
+        covered.reason = seen.inapplicable->reason;
     } else {
         covered.state = COVERAGE_OPEN;
         covered.reason = why_open(result, parameter->role, seen);

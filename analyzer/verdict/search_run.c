@@ -28,8 +28,8 @@ void search_run_leave_trial(struct result *result)
 
 static int rank_of(const struct measurement *m, bool at_fault)
 {
-    return 8 * ((m->side != 0) == at_fault) + 4 * m->within + 2 * (m->value.kind != VALUE_NONE) +
-           !m->withheld_by;
+    return 16 * ((m->side != 0) == at_fault) + 8 * m->within + 4 * (m->value.kind != VALUE_NONE) +
+           2 * m->inapplicable + !m->withheld_by;
 }
 
 /* Trials of a diagnosis differ on purpose. It shows the fault's figure, or else a healthy one. */

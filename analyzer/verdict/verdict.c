@@ -68,10 +68,11 @@ void verdict_merge_trials(struct result *result)
         EACH (m, trial->measurements)
             if (m->value.kind && !measurement_find(result->measurements, m->key))
                 APPEND(result->measurements, merge(trial, m));
-    EACH (trial, result->trials)
-        EACH (m, trial->measurements)
-            if (!measurement_find(result->measurements, m->key))
-                APPEND(result->measurements, *m);
+    for (int any = 0; any < 2; any++)
+        EACH (trial, result->trials)
+            EACH (m, trial->measurements)
+                if ((any || m->inapplicable) && !measurement_find(result->measurements, m->key))
+                    APPEND(result->measurements, *m);
 }
 
 void verdict_judge_run(struct result *result)

@@ -56,14 +56,14 @@ static json_t *end_json(const struct measurement *m, double end)
 
 json_t *measurement_json(const struct measurement *m)
 {
-    json_t *json =
-        json_pack("{so* ss* so* so* ss* ss so* ss* ss* so* so* so*}", "value", value_json(m->value),
-                  "reason", m->reason, "low", end_json(m, m->low), "high", end_json(m, m->high),
-                  "withheld_by", m->withheld_by ? invariant_name(m->withheld_by) : NULL, "unit",
-                  m->unit, "declared", value_json(m->declared), "device", m->device, "help",
-                  m->help, "configured", value_json(m->configured), "at_highest_load",
-                  true_json(m->at_highest_load && !m->withheld_by), "within",
-                  m->basis ? json_boolean(m->within) : NULL);
+    json_t *json = json_pack(
+        "{so* ss* so* so* ss* ss so* ss* ss* so* so* so* so*}", "value", value_json(m->value),
+        "reason", m->reason, "low", end_json(m, m->low), "high", end_json(m, m->high),
+        "withheld_by", m->withheld_by ? invariant_name(m->withheld_by) : NULL, "unit", m->unit,
+        "declared", value_json(m->declared), "device", m->device, "help", m->help, "configured",
+        value_json(m->configured), "at_highest_load",
+        true_json(m->at_highest_load && !m->withheld_by), "does_not_apply",
+        true_json(m->inapplicable), "within", m->basis ? json_boolean(m->within) : NULL);
 
     if (m->side)
         json_object_update_new(json, json_pack("{so ss si}", "reference", value_json(m->reference),
@@ -98,6 +98,8 @@ static struct measurement measurement_from_json(const char *key, const json_t *j
         .high = end_from_json(json, "high", INFINITY),
         .declared = value_from_json(json_object_get(json, "declared")),
         .reference = value_from_json(json_object_get(json, "reference")),
+        .at_highest_load = member_flag(json, "at_highest_load"),
+        .inapplicable = member_flag(json, "does_not_apply"),
         .side = (int)member_number(json, "side"),
     };
 

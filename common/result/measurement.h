@@ -24,6 +24,7 @@ struct measurement {
     const char *reason;
     unsigned withheld_by; /* the invariant that is that reason, or 0 */
     bool at_highest_load; /* the bound of a limit that did not show */
+    bool inapplicable;    /* it cannot act here, for that reason */
     struct value declared, configured;
     /* Set by the verdict: */
     enum basis basis;

@@ -98,8 +98,13 @@ static void the_other_invariants_break_by_name(void **state)
     rig->trial.counts[COUNTER_PORT_RX_DROPS] = 1;
     expect_broken(rig, "no_drops");
     rig = healthy();
-    rig_add(rig, (struct record){ .kind = RECORD_PAUSE, .flow = FLOW_NONE, .aux = 9 });
+    rig_add(rig, (struct record){ .kind = RECORD_PAUSE, .flow = FLOW_NONE, .opcode = 3, .aux = 9 });
     expect_broken(rig, "no_pause");
+    rig = healthy();
+    rig_add(rig, (struct record){ .kind = RECORD_PAUSE, .flow = FLOW_NONE, .opcode = 2, .aux = 9 });
+    rig_add(rig, (struct record){
+                     .time_ns = 2100000, .kind = RECORD_PAUSE, .flow = FLOW_NONE, .opcode = 3 });
+    expect_broken(rig, NULL);
     expect_broken(traffic(RIG_OPEN("seed=1"), 0.9 * RIG_FRAME_NS, 2e6), "link_rate");
     rig = RIG_OPEN("flows.messages=1");
     rig_send(rig, 0, 0);

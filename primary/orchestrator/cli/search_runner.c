@@ -5,6 +5,8 @@
 
 #include "common/config/units.h"
 
+#define PAUSE_ALLOWANCE                                                                            \
+    2U /* trials that may pass limits.pause; the next that does ends the search */
 #define TRIAL_SET_UP_NS (250 * NS_PER_MS)
 #define DEVICE_BUDGET_NS (60 * NS_PER_S)
 #define DEVICE_BUDGET_TRIALS 100 /* of tester.min_duration, on top of that */
@@ -118,6 +120,7 @@ struct search *search_runner_start(struct search_runner *runner, struct experime
     runner->experiment = experiment;
     if (!runner->deadline_ns) {
         runner->deadline_ns = monotonic_ns() + runner->budget_ns;
+        experiment->pause_allowance = PAUSE_ALLOWANCE;
         json_object_del(experiment->journal.meta.run, "unfinished");
     }
     for (enum role role = 0; role < DEVICE_ROLES; role++) {
@@ -143,6 +146,11 @@ int search_runner_finish(struct search_runner *runner, struct search *search)
         journal_list(journal, "unfinished",
                      textf("the budget of %s ran out before the search ended (--resume goes on)",
                            UNITS_TEXT(UNITS_TIME, runner->budget_ns)));
+    else if (rc == -ECANCELED)
+        journal_list(
+            journal, "unfinished",
+            textf("the search ended when %u trials had paused the fabric for too long (%s)",
+                  PAUSE_ALLOWANCE + 1, search->err->text));
     else if (rc)
         return rc;
     return journal_write(journal, search->err);

@@ -26,6 +26,7 @@ struct experiment {
     int name_fd;
     bool virtual_time;
     bool told_of_pwrite;
+    unsigned pause_allowance; /* so many more trials may pass limits.pause, and not end the run */
     int resume_fd;
     size_t pending;     /* the journal's last so many trials are yet to be replayed */
     json_t *run_before; /* the run object as resuming found it */

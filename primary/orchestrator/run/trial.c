@@ -45,14 +45,12 @@ static int check_faults(const struct fleet *fleet, struct error *err)
     EACH_HOST (host, fleet)
         if (host->answer.link_fault)
             return error_set(err, -ENETDOWN, "host %s: %s", host->name, host->answer.link_fault);
-    /* The next trial would pause the fabric again, so none follows. */
     EACH_HOST (host, fleet)
         if (host->answer.overpaused)
-            return error_set(
-                err, -ECANCELED,
-                "host %s: %s, so the run was stopped; lower the rate, use a class without "
-                "PFC, or raise the limit",
-                host->name, host->answer.overpaused);
+            return error_set(err, -ECANCELED,
+                             "host %s: %s, so the traffic was stopped; lower the rate, or raise "
+                             "the limit",
+                             host->name, host->answer.overpaused);
     return 0;
 }
 
@@ -310,6 +308,12 @@ int experiment_trial(struct experiment *experiment, const struct config *config,
 
     if (!rc && !(rc = disk_check(config, experiment->folder, err)))
         rc = run_until_undisturbed(&trial, err);
+    /* Unless a search chooses it, the next trial would pause the fabric again. */
+    if (rc == -ECANCELED && experiment->pause_allowance) {
+        experiment->pause_allowance--;
+        progress_notice("%s", err->text);
+        rc = signals_count() ? error_set(err, -EINTR, "interrupted") : 0;
+    }
     if (!rc && config->testbed.tester.io_uring && !experiment->told_of_pwrite)
         tell_of_pwrite(experiment);
     experiment->fleet.signals_heeded = 0;

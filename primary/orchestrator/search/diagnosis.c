@@ -11,6 +11,13 @@ uint32_t search_full_senders(const struct search *search, enum role role)
     return (uint32_t)min_u64(search_senders(&search->testbed, role), FULL_SENDERS);
 }
 
+static bool is_answered(const struct search_result *trial, enum parameter_id id)
+{
+    const struct measurement *m = measurement_find(trial->measurements, parameter_key(id));
+
+    return m && (m->value.kind || m->inapplicable || m->at_highest_load);
+}
+
 /*
  * Large packets are too few to resolve some parameters, or to carry the marks that show a cap on
  * CNPs. So those that the steps since `from` left without a value are sought again with small ones.
@@ -27,7 +34,7 @@ static void retry_with_small_packets(struct search *search, enum role role, size
     for (enum parameter_id id = 0; id < PARAMETER_COUNT; id++) {
         const struct search_step *step = first;
 
-        while (step < end && !search_measured(step->result->last, id))
+        while (step < end && !is_answered(step->result->last, id))
             step++;
         if (step == end && parameters[id].role == role && search_wants(search, id))
             text_list_add(&open, parameter_key(id));
