@@ -5,6 +5,7 @@
 
 #include "analyzer/analysis/analysis.h"
 #include "analyzer/analysis/location.h"
+#include "analyzer/analysis/survey_result.h"
 #include "analyzer/cli/commands.h"
 #include "analyzer/report/report.h"
 #include "analyzer/report/scenario_draft.h"
@@ -113,6 +114,31 @@ static char *draft_path(const struct analyze_options *options)
                : NULL;
 }
 
+static int analyze_survey(const char *path, const struct analyze_options *options,
+                          struct error *err)
+{
+    struct location location = { 0 };
+    struct result result;
+    int rc = options->output ? report_check_unused(options->output, err) : 0;
+
+    if (options->trials || options->link_rate || options->draft.given)
+        return error_set(err, -EINVAL,
+                         "%s is the folder of a scan or a triage, which has neither "
+                         "trials nor a capture",
+                         path);
+    if (rc || (rc = survey_result(path, &result, err)))
+        return rc;
+    g_strlcpy(location.folder, path, sizeof(location.folder));
+
+    const char *folder = output_folder(options, &location);
+
+    if (folder)
+        rc = report_save(&result, folder, !options->output, err);
+    if (print(options, &result, rc ? NULL : folder))
+        rc = error_set(err, -ENOMEM, "out of memory");
+    return rc ? rc : result.status;
+}
+
 static int analyze(const char *path, const struct analyze_options *options, struct error *err)
 {
     g_autofree char *draft = draft_path(options);
@@ -121,6 +147,8 @@ static int analyze(const char *path, const struct analyze_options *options, stru
     struct result result;
     int rc = read_options(options, &request, err);
 
+    if (!rc && survey_lies_in(path))
+        return analyze_survey(path, options, err);
     if (rc || (rc = source_locate(path, &location, err)))
         return rc;
     if (location.is_trace && (draft || options->link_rate))

@@ -45,6 +45,7 @@ struct finding {
     const char *evidence, *remedy;
     struct trial_size trigger; /* the least of each at which it shows; 0: any */
     const char *layer;         /* of a host's */
+    const char *noun;          /* what the device is, where its role does not say: "leaf" */
     /* Set later: */
     struct finding *next;
     const struct trial_result *trial; /* its evidence, if that is one trial */

@@ -109,7 +109,7 @@ function symptomText({ explains, role }) {
 
 function appendFinding(parent, finding) {
   parent.append(card("bad",
-    element("h3", "", micro(`${ROLES[finding.role] || "Path"}${finding.device && finding.device !== "switch" ? ` (${finding.device})` : ""} ${finding.summary}`)),
+    element("h3", "", micro(`${capitalised(finding.noun || ROLES[finding.role] || "Path")}${finding.device && finding.device !== "switch" ? ` (${finding.device})` : ""} ${finding.summary}`)),
     facts([["When", triggerText(finding)], ["Symptom", symptomText(finding)],
       ["Devices", finding.devices?.length > 1 && finding.devices.join(", ")],
       ["Evidence", micro(finding.evidence)], ["Next step", finding.next],
@@ -129,7 +129,7 @@ function explainedKeys(row, keys = []) {
 function showCoverage() {
   if (!result.coverage) return;
   section("What was covered", result.coverage.concat(result.host_coverage || []).map((row) => card(row.untested || row.not_determined.length ? "warn" : "",
-    element("h3", "", ROLES[row.role]),
+    element("h3", "", ROLES[row.role] || "Path"),
     facts([["Untested", capitalised(row.untested || "")],
       ["Tested", row.devices && `${counted(row.devices, "device")}, at up to ${scaleText(row)}`],
       ["At fault", keyList(row.at_fault)], ["In order", keyList(row.in_order)],
@@ -297,6 +297,7 @@ function showSetup() {
 
 showBanner();
 showFindings();
+showFleet();
 showTests();
 showSweep();
 if (result.sweep) showCharts();

@@ -65,6 +65,7 @@ static json_t *finding_json(const struct result *result, const struct finding *f
         threshold_json(f->trigger.mtu_bytes), "evidence", f->evidence, "next", f->remedy, "trial",
         f->trial ? json_integer(f->trial->index) : NULL, "layer", f->layer, "test", f->test);
 
+    json_object_set_new(json, "noun", json_string(f->noun));
     if (f->diagnosed)
         json_object_update_new(json, diagnosed_json(result, f->diagnosed));
     return json;

@@ -154,7 +154,7 @@ void report_terminal(const struct result *result, FILE *out)
     print_findings(result, out);
     if (terminal_print_tables(result, out)) {
         fputc('\n', out);
-    } else {
+    } else if (!terminal_print_fleet(result, out)) {
         print_figures(result->measurements, out);
         if (LENGTH(result->trials) == 1) {
             terminal_print_layers(result, out);

@@ -20,5 +20,8 @@ void terminal_print_layers(const struct result *result, FILE *out);
 void terminal_print_traffic(const struct result *result, FILE *out);
 void terminal_print_changes(const json_t *changes, const json_t *nics, FILE *out);
 
+/* Of a scan or a triage, in place of the figures. False for any other result. */
+bool terminal_print_fleet(const struct result *result, FILE *out);
+
 /* Of a suite, a sweep or a comparison, in place of the figures. False for any other result. */
 bool terminal_print_tables(const struct result *result, FILE *out);

@@ -100,8 +100,9 @@ static const char *finding_clause(const struct result *result)
     bool named = *first->device && strcmp(first->device, SWITCH_DEVICE) != 0;
 
     return textf("%sthe %s%s %s%s", result->preface ? result->preface : "",
-                 role_rows[first->role].noun, named ? textf(" (%s)", first->device) : "",
-                 first->summary, first->next ? ", among other findings" : "");
+                 first->noun ? first->noun : role_rows[first->role].noun,
+                 named ? textf(" (%s)", first->device) : "", first->summary,
+                 first->next ? ", among other findings" : "");
 }
 
 static const char *broken_clause(const struct result *result, unsigned broken)

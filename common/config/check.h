@@ -9,7 +9,7 @@
 void check_scenario(const struct settings *settings, struct config *config,
                     const char *const *known_measures);
 void check_reach(const struct settings *settings, const struct config *config);
-void check_testbed(const struct settings *settings, struct config *config);
+void check_testbed(const struct settings *settings, bool fleet, struct config *config);
 
 /* Parts of check_testbed(): how hosts are started; and `declared.`, `model.` and `lab.`. */
 void check_launch(const struct settings *settings, const struct testbed *testbed);

@@ -5,6 +5,7 @@
 #include "common/config/check.h"
 #include "common/config/encoding.h"
 #include "common/config/files.h"
+#include "common/config/host_ranges.h"
 #include "common/config/suite.h"
 #include "common/util/paths.h"
 
@@ -126,12 +127,14 @@ static void load(struct loader *loader, const struct config_request *request, st
         file_duration_ns = peek(scenario->settings, "duration").duration_ns;
     for (size_t i = 0; !loader->status && i < request->set_count; i++)
         assign_set(loader, scenario->settings, testbed->settings, request->sets[i]);
+    if (!loader->status && testbed->settings)
+        host_ranges_expand(testbed->settings, request->fleet ? FLEET_HOSTS_MAX : TESTBED_HOSTS_MAX);
     if (!loader->status && testbed->settings) {
         settings_bind(testbed->settings, (struct time_stretch){ 0 }, config);
         if (!config->testbed.name[0])
             memcpy(config->testbed.name, testbed->files->name, sizeof(config->testbed.name));
         if (!loader->status)
-            check_testbed(testbed->settings, config);
+            check_testbed(testbed->settings, request->fleet, config);
     }
     if (loader->status || !scenario->settings)
         return;
@@ -163,7 +166,7 @@ void config_free(struct config *config)
 /* The file's question or description, or why it does not load. */
 static void summarize(enum config_part part, const char *path, char text[CONFIG_TEXT_MAX])
 {
-    struct config_request request = { 0 };
+    struct config_request request = { .fleet = true };
     struct config config;
     struct suite suite;
     struct error err;

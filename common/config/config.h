@@ -36,6 +36,8 @@ struct config_request {
     size_t set_count;
     const char *const *known_measures; /* NULL-terminated; NULL accepts any name */
     bool must_reach; /* refuse a scenario with a part that its trial would never reach */
+    /* Allow up to FLEET_HOSTS_MAX hosts, hosts with no device, and NICs with no address. */
+    bool fleet;
 };
 
 /* A failure leaves nothing to free. Every string in `config` and `err` is valid UTF-8. */

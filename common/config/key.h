@@ -103,7 +103,7 @@ struct key_table {
 extern const struct key_table scenario_table, testbed_table;
 extern const struct key_table suite_table;
 extern struct key device_keys[];
-extern const struct key model_keys[], fault_keys[], lab_keys[];
+extern const struct key model_keys[], fault_keys[], fleet_keys[], lab_keys[];
 
 static inline bool section_suits(const struct key_section *section, const struct testbed *testbed)
 {

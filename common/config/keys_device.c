@@ -83,6 +83,48 @@ const struct key fault_keys[] = {
     { 0 },
 };
 
+#define BROKEN(member) FIELD(struct fleet_fault, member)
+static const struct key fleet_fault_keys[] = {
+    { "at", KEY_TEXT, BROKEN(at),
+      .help = "A NIC such as `gpu117 nic3`, a host, a switch such as `leaf12`, or a link such as "
+              "`leaf12 spine3`." },
+    { "rate", KEY_RATIO, BROKEN(rate), "1", .help = "The share of its speed that is left." },
+    { "loss", KEY_RATIO, BROKEN(loss), "0", .help = "The share of packets that it loses." },
+    { "delay", KEY_TIME, BROKEN(delay_ns), "0", .max = NS_PER_S, .help = "What it adds each way." },
+    { 0 },
+};
+
+static const struct key_table fleet_fault_table = KEY_TABLE("fault", fleet_fault_keys,
+    "A fault of the fleet. It acts in both directions.");
+
+#define FLEET(member) FIELD(struct fleet_conf, member)
+const struct key fleet_keys[] = {
+    { "faults", KEY_ENTRIES, LIST(struct fleet_conf, faults, fault_count, 1024), "",
+      .table = &fleet_fault_table, .help = "What is broken." },
+    { "fleet.leaf_hosts", KEY_COUNT, FLEET(leaf_hosts), "32", .min = 1, .max = 1024,
+      .help = "Hosts that share a leaf on each rail. The first of them have leaf1 on the first "
+              "rail, leaf2 on the second, and so on." },
+    { "fleet.spines", KEY_COUNT, FLEET(spines), "16", .min = 1, .max = 256,
+      .help = "Each leaf has one link to each spine." },
+    { "fleet.uplink_rate", KEY_RATE, FLEET(uplink_bps), "link", .min = KEY_RATE_MIN_BPS,
+      .max = KEY_RATE_MAX_BPS, .word = "link", .help = "The rate of those links." },
+    { "fleet.shuffled", KEY_FLAG, FLEET(shuffled), "false",
+      .help = "Hosts are cabled in no relation to their names." },
+    { "fleet.lldp", KEY_FLAG, FLEET(lldp), "true", .help = "The hosts know their leaves." },
+    { "fleet.traceroute", KEY_FLAG, FLEET(traceroute), "true",
+      .help = "The spines answer traceroute, four times in five." },
+    { "fleet.scatter", KEY_RATIO, FLEET(scatter), "0.02",
+      .help = "How far healthy NICs differ in rate, and how far one NIC's flows do." },
+    { "fleet.hiccups", KEY_RATIO, FLEET(hiccups), "0.01",
+      .help = "The share of flows that a busy host or other traffic slows, delays or costs packets." },
+    { "fleet.loss", KEY_RATIO, FLEET(loss), "0.000001", .help = "What a healthy path loses." },
+    { "fleet.down", KEY_TEXT, FLEET(down), "", .help = "A list of hosts that cannot be reached." },
+    { "fleet.busy", KEY_TEXT, FLEET(busy), "", .help = "A list of hosts whose NICs carry a job." },
+    { "fleet.seed", KEY_COUNT, FLEET(seed), "1", .max = UINT64_MAX,
+      .help = "Seeds the switches' hashes and all noise." },
+    { 0 },
+};
+
 #define LAB(member) FIELD(struct lab_conf, member)
 const struct key lab_keys[] = {
     { "rate", KEY_RATE, LAB(rate_bps), "5Mbps", .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS,

@@ -39,9 +39,11 @@ static const struct key nic_keys[] = {
     { "roles", KEY_CHOICES, NIC(roles), CHOICES("sender", "receiver"),
       .help = "What it can be tested as." },
     { "address", KEY_IP4, NIC(address), "none", .word = "none",
-      .help = "Its address, which picks the GID." },
+      .help = "Its address, which picks the GID. Only a scan finds it by itself." },
     { "address6", KEY_IP6, NIC(address6), "none", .word = "none",
       .help = "The same, when link.ip is 6." },
+    { "leaf", KEY_TEXT, NIC(leaf), "",
+      .help = "For a scan: the switch that it is cabled to; if empty, LLDP is asked, and then Slurm." },
     { "mac", KEY_MAC, NIC(mac), "none", .word = "none",
       .help = "Under perftest, which does not tell it: its MAC, unless a gateway lies between." },
     { "gid_index", KEY_COUNT, NIC(gid_index), "auto", .max = 64, .word = "auto",
@@ -59,7 +61,8 @@ static const struct key_table nic_table = KEY_TABLE("NIC", nic_keys,
     "An RDMA NIC, driven through verbs.");
 
 static const struct key host_keys[] = {
-    { "name", KEY_NAME, FIELD(struct host_conf, name), .help = "Unique; it names files." },
+    { "name", KEY_NAME, FIELD(struct host_conf, name),
+      .help = "Unique; it names files. A list such as `gpu[001-512]` describes like hosts at once." },
     { "launcher", KEY_CHOICE, FIELD(struct host_conf, launcher), "local",
       CHOICES("local", "ssh", "slurm", "perftest", "lab", "lab-guest"),
       .help = "Where its stages run: here, by ssh, by srun, in the lab's network namespace, or in "
@@ -76,7 +79,9 @@ static const struct key host_keys[] = {
 };
 
 static const struct key_table host_table = KEY_TABLE("host", host_keys,
-    "A host has ports, NICs, or both.");
+    "A host has ports, NICs, or both. Where its name is a list, a login or an address is a list of\n"
+    "the same length, and a leaf is one name or a list with one for each equal block of the hosts.\n"
+    "A single address is the first host's, and the others count up from it.");
 
 #define TESTBED(member) FIELD(struct testbed, member)
 static const struct key testbed_keys[] = {
@@ -105,8 +110,8 @@ static const struct key testbed_keys[] = {
       .word_value = CONFIG_ANY, .help = "The same, of link.cnp_dscp." },
     { "link.ip", KEY_COUNT, TESTBED(link.ip_version), "4", .min = 4, .max = 6,
       .help = "4 uses every address, and 6 every address6." },
-    { "hosts", KEY_ENTRIES, LIST(struct testbed, hosts, host_count, TESTBED_HOSTS_MAX),
-      .table = &host_table, .help = "The machines." },
+    { "hosts", KEY_ENTRIES, LIST(struct testbed, hosts, host_count, FLEET_HOSTS_MAX),
+      .table = &host_table, .help = "The machines. Only scan and triage take more than 64." },
     { 0 },
 };
 
@@ -226,6 +231,24 @@ static const struct key launch_keys[] = {
     { "silence", KEY_TIME, LAUNCH(silence_ns), "5s", .min = NS_PER_S, .max = 3600 * NS_PER_S,
       .help = "A host that is silent this long during traffic has dropped out. tester.lease stops "
               "the traffic sooner." },
+    { "fanout", KEY_COUNT, LAUNCH(fanout), "64", .min = 1, .max = 4096,
+      .help = "How many hosts of a fleet ssh logs in to at a time." },
+    { 0 },
+};
+
+#define SCAN(member) FIELD(struct scan_conf, member)
+static const struct key scan_keys[] = {
+    { "packets", KEY_COUNT, SCAN(packets), "65536", .min = 64, .max = 1 << 24,
+      .help = "What one flow sends. Loss shows from 5 resends in so many packets." },
+    { "duration", KEY_TIME, SCAN(duration_ns), "100ms", .min = NS_PER_MS, .max = 60 * NS_PER_S,
+      .help = "The longest that one flow sends for. It may take as long again to complete." },
+    { "ports", KEY_COUNT, SCAN(ports), "500", .min = 20, .max = 500,
+      .help = "Source ports tried out of each leaf, and as many into it. Keep to 8 or more for "
+              "each uplink." },
+    { "slow", KEY_RATIO, SCAN(slow), "0.8", .help = "Under this share of its peers' rate, a flow is slow." },
+    { "topology", KEY_TEXT, SCAN(topology), "",
+      .help = "Slurm's topology.conf, for hosts with one NIC; if empty, Slurm is asked when it "
+              "starts the hosts." },
     { 0 },
 };
 
@@ -239,6 +262,7 @@ const struct key_table testbed_table = { "testbed", (const struct key_section[])
       .help = "For hosts whose launcher is perftest." },
     { "launch.", AT(testbed.launch), launch_keys, SECTION_PRIVATE,
       "For hosts whose launcher is ssh or slurm. Nothing here reaches a trace." },
+    { "scan.", AT(testbed.scan), scan_keys, SECTION_PRIVATE, "The probes of `anytest scan`." },
     { "declared.", AT(testbed.declared.params), device_keys, SECTION_DECLARED,
       "What the operator believes is configured. A parameter that is not declared is measured "
       "but not judged." },
@@ -248,6 +272,9 @@ const struct key_table testbed_table = { "testbed", (const struct key_section[])
     { "model.", AT(model), model_keys, .use = SECTION_MODEL },
     { "model.fault.", AT(model.fault), fault_keys, SECTION_MODEL,
       "A fault that hides until it is provoked: one parameter differs while a condition holds." },
+    { "model.", AT(model.fleet), fleet_keys, SECTION_MODEL,
+      "The leaf-spine that `anytest scan` meets on the model. Of the keys above, it heeds noise,\n"
+      "link_delay, switch.spray and switch.loss." },
     { "lab.", AT(lab), lab_keys, SECTION_LAB,
       "The guest's switch, in a testbed of kind lab. Nothing here reaches a trace or the "
       "analyzer." },

@@ -64,9 +64,29 @@ struct tap_conf {
     uint32_t nic_mask;   /* derived on loading */
 };
 
+/* An entry of `model.faults`. */
+struct fleet_fault {
+    char at[2 * CONFIG_NAME_MAX];
+    double rate, loss;
+    uint64_t delay_ns;
+};
+
+/* `model.fleet.` and `model.faults`: the leaf-spine of a scan. */
+struct fleet_conf {
+    uint32_t leaf_hosts, spines;
+    uint64_t uplink_bps; /* 0: link.rate */
+    uint64_t seed;
+    double scatter, hiccups, loss;
+    bool lldp, traceroute, shuffled;
+    char down[CONFIG_TEXT_MAX], busy[CONFIG_TEXT_MAX];
+    struct fleet_fault *faults;
+    size_t fault_count;
+};
+
 struct model_conf {
     struct device_params params; /* model.np., model.rp., model.cp. */
     struct fault_conf fault;
+    struct fleet_conf fleet;
     struct host_costs host;
     struct outage_conf outage;
     struct tester_flaws tester;

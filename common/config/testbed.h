@@ -8,6 +8,7 @@
 #include "common/roce/address.h"
 
 #define TESTBED_HOSTS_MAX 64
+#define FLEET_HOSTS_MAX 16384 /* of a testbed that is loaded as a fleet */
 #define HOST_PORTS_MAX 16
 #define HOST_NICS_MAX 16
 #define HOST_CORES_MAX 64
@@ -83,6 +84,7 @@ struct nic_conf {
     uint32_t port;
     uint32_t roles;
     struct roce_ip address, address6;
+    char leaf[CONFIG_NAME_MAX]; /* the switch that it is cabled to, or "" */
     /* Only under perftest: */
     struct roce_mac mac;
     uint32_t gid_index; /* or CONFIG_ANY */
@@ -165,6 +167,15 @@ struct launch_conf {
     bool sudo;
     uint64_t timeout_ns; /* 0: the launcher's own */
     uint64_t silence_ns;
+    uint32_t fanout;
+};
+
+/* `scan.` */
+struct scan_conf {
+    uint32_t packets, ports;
+    uint64_t duration_ns;
+    double slow;
+    char topology[CONFIG_TEXT_MAX];
 };
 
 /* `lab.`: the guest's switch. Like `model.`, these are the device's secrets. */
@@ -186,6 +197,7 @@ struct testbed {
     struct limits_conf limits;
     struct perftest_conf perftest;
     struct launch_conf launch;
+    struct scan_conf scan;
     struct declared declared;
     struct host_conf *hosts;
     size_t host_count;

@@ -128,7 +128,8 @@ static void everything_shipped_loads(void **state)
     assert_int_equal(config_shipped(CONFIG_TESTBED, &list, &count, &err), 0);
     assert_true(count >= 3);
     for (size_t i = 0; i < count; i++)
-        assert_string_equal(LOAD(.testbed.file = list[i].name)->testbed.description, list[i].text);
+        assert_string_equal(LOAD(.testbed.file = list[i].name, .fleet = true)->testbed.description,
+                            list[i].text);
     free(list);
     assert_int_equal(config_shipped(CONFIG_SCENARIO, &list, &count, &err), 0);
     for (size_t i = 0; i < count; i++) {

@@ -1,0 +1,133 @@
+#include "common/fleet/survey.h"
+
+#include <errno.h>
+#include <glib.h>
+
+#include "common/result/json.h"
+
+#define FORMAT 1
+#define FINDING "{ss ss ss ss ss ss ss}"
+
+static const char *const mark_names[] = { "in_order", "unjudged", "unsettled", "outlier" };
+
+static json_t *tile_json(const struct survey_nic *nic)
+{
+    return json_pack("{ss ss* ss s[] s{}}", "rail", nic->rail, "leaf", nic->leaf, "mark",
+                     mark_names[nic->leaf_mark], "hosts", "marked");
+}
+
+static json_t *picture_json(const struct survey *survey)
+{
+    g_autoptr(GHashTable) tiles = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    json_t *picture = json_array();
+
+    for (const struct survey_nic *nic = survey->nics; nic < survey->nics + survey->nic_count;
+         nic++) {
+        char *place = g_strconcat(nic->rail, "\n", nic->leaf, NULL);
+        json_t *tile = g_hash_table_lookup(tiles, place);
+
+        if (!tile)
+            json_array_append_new(picture, tile = tile_json(nic));
+        g_hash_table_insert(tiles, place, tile);
+        json_array_append_new(json_object_get(tile, "hosts"), json_string(nic->host));
+        if (nic->mark)
+            json_object_set_new(json_object_get(tile, "marked"), nic->host,
+                                json_string(mark_names[nic->mark]));
+    }
+    return picture;
+}
+
+int survey_save(const struct survey *s, const char *folder, struct error *err)
+{
+    const char *path = textf("%s/" SURVEY_FILE, folder);
+    json_t *json = json_pack(
+        "{si ss ss ss sb ss? ss? ss? ss? so so so so so so}", "format", FORMAT, "command",
+        s->command, "testbed", s->testbed, "started", s->started, "simulated", s->simulated,
+        "headline", s->headline, "undecided", s->undecided, "harm", s->harm, "next",
+        s->next_command, "findings",
+        ARRAY_OF(f, s->findings,
+                 json_pack(FINDING, "role", role_name(f->role), "noun", f->noun, "device",
+                           f->device, "key", f->key, "summary", f->summary, "evidence", f->evidence,
+                           "remedy", f->remedy)),
+        "keys", ARRAY_OF(key, s->keys, json_pack("[s i s?]", key->key, key->state, key->reason)),
+        "skipped",
+        ARRAY_OF(
+            skip, s->skipped,
+            json_pack("[s s? I s]", skip->hosts, skip->nic, (json_int_t)skip->count, skip->reason)),
+        "warnings", ARRAY_OF(warning, s->warnings, json_string(warning->text)), "facts",
+        s->facts ? json_incref(s->facts) : json_object(), "picture", picture_json(s));
+    int rc = json_dump_file(json, path, JSON_COMPACT);
+
+    json_decref(json);
+    return rc ? error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno)) : 0;
+}
+
+static bool load_lists(struct survey *s, json_t *findings, json_t *keys, json_t *skipped,
+                       json_t *warnings)
+{
+    json_t *row, *optional;
+    size_t i;
+
+    json_array_foreach (findings, i, row) {
+        struct survey_finding f = { 0 };
+        const char *role;
+
+        if (json_unpack(row, FINDING, "role", &role, "noun", &f.noun, "device", &f.device, "key",
+                        &f.key, "summary", &f.summary, "evidence", &f.evidence, "remedy",
+                        &f.remedy))
+            return false;
+        f.role = role_of(role, ROLE_PATH);
+        APPEND(s->findings, f);
+    }
+    json_array_foreach (keys, i, row) {
+        const char *key;
+        int state;
+
+        if (json_unpack(row, "[sio]", &key, &state, &optional) || state < 0 ||
+            state > SURVEY_NEEDS_ANSWER || (state && !json_is_string(optional)))
+            return false;
+        APPEND(s->keys, (struct survey_key){ NULL, key, (enum survey_state)state,
+                                             json_string_value(optional) });
+    }
+    json_array_foreach (skipped, i, row) {
+        const char *hosts, *reason;
+        json_int_t count;
+
+        if (json_unpack(row, "[soIs]", &hosts, &optional, &count, &reason))
+            return false;
+        APPEND(s->skipped, (struct survey_skip){ NULL, hosts, json_string_value(optional),
+                                                 (size_t)count, reason });
+    }
+    json_array_foreach (warnings, i, row)
+        if (json_is_string(row))
+            text_list_add(&s->warnings, json_string_value(row));
+    return json_is_array(findings) && json_is_array(keys) && json_is_array(skipped);
+}
+
+int survey_load(const char *folder, struct survey *s, json_t **picture, struct error *err)
+{
+    const char *path = textf("%s/" SURVEY_FILE, folder);
+    json_error_t problem;
+    json_t *json = arena_json(json_load_file(path, 0, &problem));
+    json_t *headline, *undecided, *harm, *next, *findings, *keys, *skipped, *warnings;
+    int format, simulated;
+
+    *s = (struct survey){ 0 };
+    if (!json || json_unpack_ex(json, &problem, 0, "{si ss ss ss sb so so so so so so so so so so}",
+                                "format", &format, "command", &s->command, "testbed", &s->testbed,
+                                "started", &s->started, "simulated", &simulated, "headline",
+                                &headline, "undecided", &undecided, "harm", &harm, "next", &next,
+                                "findings", &findings, "keys", &keys, "skipped", &skipped,
+                                "warnings", &warnings, "facts", &s->facts, "picture", picture))
+        return error_set(err, -EBADMSG, "%s is damaged: %s", path, problem.text);
+    if (format != FORMAT)
+        return error_set(err, -EBADMSG, "%s has format %d; use a newer Anytest", path, format);
+    if (!load_lists(s, findings, keys, skipped, warnings))
+        return error_set(err, -EBADMSG, "%s is damaged: one of its lists is malformed", path);
+    s->simulated = simulated;
+    s->headline = json_string_value(headline);
+    s->undecided = json_string_value(undecided);
+    s->harm = json_string_value(harm);
+    s->next_command = json_string_value(next);
+    return 0;
+}
