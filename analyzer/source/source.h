@@ -29,15 +29,22 @@ struct record_run;
 
 /* What a capture shows of a flow, beyond its records. */
 struct flow_notes {
-    uint8_t hop_limit;     /* of its first request */
-    uint8_t framing_bytes; /* wire bytes of a packet with no payload and no extension header */
-    bool guessed;          /* its directions were paired by order alone */
+    /* Of its first request. The addresses are zero where the link type has none. */
+    struct roce_mac src_mac, dst_mac;
+    uint8_t hop_limit;
+    uint8_t priority;        /* of its VLAN tag, or else the usual one for its DSCP */
+    uint8_t reply_hop_limit; /* 0 until a reply is paired */
+    uint8_t framing_bytes;   /* wire bytes of a packet with no payload and no extension header */
+    bool guessed;            /* its directions were paired by order alone */
 };
 
 struct capture_notes {
     uint64_t link_rate_bps; /* as the user gave it, or 0 */
     struct flow_notes *flows;
-    /* A pause record's `port` names its sender here. The last stands for all that did not fit. */
+    /*
+     * A pause record's `port` names its sender here. The last stands for all that did not fit. Its
+     * `syndrome` is 1 for an 802.3x pause, which has a record for each priority.
+     */
     struct roce_mac pausers[PAUSERS_MAX];
     size_t pauser_count;
     bool from_tester; /* `anytest run --pcap` wrote it */

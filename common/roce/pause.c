@@ -12,6 +12,7 @@ bool pause_parse_body(const uint8_t *body, uint32_t body_bytes, struct pause_fra
 
     if (!pfc && (body_bytes < 4 || load_be16(body) != OPCODE_PAUSE))
         return false;
+    pause->global = !pfc;
     pause->enabled = pfc ? body[3] : 0xff;
     for (size_t i = 0; i < PAUSE_PRIORITIES; i++)
         pause->quanta[i] = load_be16(pfc ? body + 4 + 2 * i : body + 2);

@@ -8,6 +8,7 @@
 
 struct pause_frame {
     uint8_t enabled; /* bit n: quanta[n] counts */
+    bool global;     /* it is an 802.3x pause */
     uint16_t quanta[PAUSE_PRIORITIES];
 };
 

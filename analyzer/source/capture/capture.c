@@ -138,6 +138,7 @@ static void hold_pause(struct capture *capture, const struct decapsulated *found
                                                               .flow = FLOW_NONE,
                                                               .kind = RECORD_PAUSE,
                                                               .opcode = priority,
+                                                              .syndrome = pause->global,
                                                               .port = pauser };
         hold(capture);
     }

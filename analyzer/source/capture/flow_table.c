@@ -47,6 +47,7 @@ static struct trace_flow *request_flow(struct flow_table *table, struct directio
     flow->first_psn = direction->first_psn;
     flow->src_port = direction->src_port;
     table->notes[flow - table->flows] = direction->notes;
+    table->notes[flow - table->flows].reply_hop_limit = peer ? peer->notes.hop_limit : 0;
     direction->request_flow_number = (uint32_t)(flow - table->flows);
     direction->described = true;
     return flow;

@@ -148,16 +148,23 @@ static void learn_from_cm(struct pairing *pairing, const struct cm_connection *m
 }
 
 static void note_request(struct pairing *pairing, struct direction *direction,
-                         const struct roce_packet *packet, uint64_t time_ns)
+                         const struct decapsulated *found, uint64_t time_ns)
 {
+    const struct roce_packet *packet = &found->packet;
     const struct roce_header *header = &packet->header;
 
     if (!direction->requests) {
+        if (found->frame.link == CAPTURE_ETHERNET) {
+            memcpy(&direction->notes.dst_mac, found->frame.bytes, sizeof(struct roce_mac));
+            memcpy(&direction->notes.src_mac, found->frame.bytes + 6, sizeof(struct roce_mac));
+        }
+        direction->notes.priority =
+            (uint8_t)(packet->path.vlan_tci >> 13 ? packet->path.vlan_tci >> 13
+                                                  : packet->path.tos >> 5);
         direction->described = false;
         direction->requests = true;
         direction->src_port = packet->path.src_port;
         direction->first_psn = direction->top_psn = header->psn;
-        direction->notes.hop_limit = packet->path.hop_limit;
         direction->notes.framing_bytes =
             (uint8_t)(packet->frame_bytes + ETHER_OVERHEAD_BYTES + packet->layout.bth +
                       ROCE_BTH_BYTES - packet->layout.icrc);
@@ -264,8 +271,9 @@ struct direction *pairing_learn(struct pairing *pairing, const struct decapsulat
         direction = fresh_direction(pairing, &key);
     if (!direction)
         return NULL;
+    direction->notes.hop_limit = packet->path.hop_limit;
     if (roce_is(header->opcode, ROCE_IS_REQUEST))
-        note_request(pairing, direction, packet, time_ns);
+        note_request(pairing, direction, found, time_ns);
     else if (direction->search_pause)
         direction->search_pause--;
     else if (!direction->peer &&
