@@ -209,3 +209,15 @@ def test_a_slow_completion_leaves_contention_open(tmp_path):
     done = diagnose(tmp_path, sets, "--symptom", "latency", status=1)
     assert blamed(done) == [("host.slow_completion", "completion")]
     assert "host.contention" in done.result["host_coverage"]["not_determined"]
+
+
+def test_a_slow_link_gets_the_time_for_enough_requests(tmp_path):
+    """At 10 Mb/s the file's 7 ms would not hold one request."""
+    done = run(tmp_path, "host/tail", {"link.rate": "10Mbps"})
+    assert done.value("host.conclusive") and done.value("host.long_tail") is False
+    assert min(group["posted"] for group in done.result["observed"]["layers"]) >= 12
+
+
+def test_a_closed_loop_keeps_within_the_labs_nominal_rate():
+    said = anytest("run", "host/size", "--testbed", "lab", "--dry-run", status=0).stdout
+    assert "Peak rate         9Mbps" in said

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <inttypes.h>
 
 #include "common/result/json.h"
 #include "primary/orchestrator/run/analysis.h"
+#include "primary/orchestrator/run/fit_workers.h"
 #include "primary/orchestrator/run/merge_pcapng.h"
 #include "primary/orchestrator/run/port_facts.h"
 #include "primary/orchestrator/run/resume.h"
@@ -39,10 +41,23 @@ static int load_attached(const struct options *options, struct config_request re
                      options->name);
 }
 
+static int load(const struct options *options, struct config_request request, struct config *config,
+                struct error *err)
+{
+    int rc = options->attach ? load_attached(options, request, config, err)
+                             : config_load(&request, config, err);
+
+    if (rc)
+        return rc;
+    port_facts_take_speed(&config->testbed);
+    fit_workers_rate(config);
+    return 0;
+}
+
 int run_load(const struct options *options, const char *scenario, const struct text_list *sets,
              struct config *config, struct error *err)
 {
-    const char **all = g_new(const char *, options->sets.count + 1 + LENGTH(sets));
+    g_autofree const char **all = g_new(const char *, options->sets.count + 2 + LENGTH(sets));
     struct config_request request = {
         .scenario.file = scenario,
         .testbed.file = options->testbed ? options->testbed : DEFAULT_TESTBED,
@@ -59,13 +74,17 @@ int run_load(const struct options *options, const char *scenario, const struct t
     for (; sets; sets = sets->next)
         all[request.set_count++] = sets->text;
 
-    int rc = options->attach ? load_attached(options, request, config, err)
-                             : config_load(&request, config, err);
+    int rc = load(options, request, config, err);
+    uint64_t needed_ns = rc ? 0 : fit_workers_duration_ns(config);
 
-    g_free(all);
-    if (!rc)
-        port_facts_take_speed(&config->testbed);
-    return rc;
+    for (size_t i = 0; i < request.set_count; i++)
+        needed_ns = g_str_has_prefix(all[i], "duration=") ? 0 : needed_ns;
+    if (!needed_ns)
+        return rc;
+    /* Only loading knows which times the file states, so only it can stretch them. */
+    all[request.set_count++] = textf("duration=%" PRIu64 "ns", needed_ns);
+    config_free(config);
+    return load(options, request, config, err);
 }
 
 int run_next_trial(struct experiment *experiment, const struct config *config, const char *purpose,
