@@ -69,6 +69,9 @@ static int compile(struct primary *primary, const struct request *request, struc
         link_watch_load(primary->link_watch, &config);
     if (!rc && primary->model) {
         primary->link_delay_ns = config.model.link_delay_ns;
+        primary->times_replies = config.scenario.role == ROLE_RP &&
+                                 (config.model.params.rp.controller == CONTROLLER_RTT ||
+                                  config.model.fault.params.rp.controller == CONTROLLER_RTT);
         model_load(primary->model, &config.model);
     }
     config_free(&config);

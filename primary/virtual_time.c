@@ -50,8 +50,9 @@ static uint64_t step_links(struct primary *primary)
 static void open_round(struct primary *primary)
 {
     struct control *control = primary->control;
-    uint64_t span_ns = max_u64(primary->link_delay_ns,
-                               min_u64(control->plan.slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
+    uint64_t slack_ns = primary->times_replies ? 0 : control->plan.slack_ns;
+    uint64_t span_ns =
+        max_u64(primary->link_delay_ns, min_u64(slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
     uint64_t change_ns = step_links(primary); /* which may bring the end forward */
     uint64_t last_ns = min_u64(change_ns, primary->timeline.end_ns);
     uint64_t from_ns = min_u64(model_wake_ns(primary->model), last_ns);

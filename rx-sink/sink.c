@@ -23,6 +23,8 @@ void sink_open(struct sink *sink, struct stage *stage)
     qp_table_open(&sink->table, sink->plan, control->host, stage->lane);
     sink->guard = perftest_guard_open(stage);
     sink->tamper = tamper_open(sink->plan, false, stage->slot->rules_reached);
+    for (uint32_t i = 0; i < sink->plan->rule_count; i++)
+        sink->tells_first_packets |= sink->plan->rules[i].since == SINCE_FIRST_PACKET;
 }
 
 void sink_close(struct sink *sink)
@@ -189,6 +191,9 @@ static uint8_t take_data(struct sink *sink, struct rx_qp *qp, const struct roce_
         .ack_req = header->ack_req,
     };
 
+    if (unlikely(sink->tells_first_packets) && !packet.seq && qp->side == SIDE_RESPONDER)
+        tell_tx(sink, (struct lane_event){ .kind = EVENT_FIRST_PACKET, .flow = qp->flow }, qp->port,
+                time_ns);
     if (qp->side == SIDE_REQUESTER && ahead > 0)
         qp->responder.expected = packet.seq;
     if (sink->tamper)

@@ -21,6 +21,7 @@ struct sink {
     /* A predicted frame's record. It is copied whole, which the compiler would not do to a local.
      */
     struct record blank;
+    bool tells_first_packets;
     bool mixed; /* some of the records are not sink_burst()'s */
     uint64_t start_ns;
     uint64_t timer_ns;      /* when the first kept packet or coalesced ACK is due */

@@ -28,6 +28,8 @@ void sequence_open(struct engine *engine);
 
 /* timed_cnps.c: rules that run by the clock. */
 void timed_cnps_open(struct engine *engine);
+/* The flow's first packet came then, which starts the rules that wait for it. */
+void timed_cnps_begin(struct engine *engine, uint32_t flow, uint64_t time_ps);
 
 /* reads.c: READ responses. */
 void reads_open(struct engine *engine);

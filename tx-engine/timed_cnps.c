@@ -10,6 +10,7 @@ struct timed_cnps {
     struct tx_source source;
     const struct plan_rule *rule;
     struct random random;
+    uint64_t zero_ps; /* what its times count from; TIME_NEVER until that has come */
     uint32_t skipped; /* the rule's listed times that lie before its `from` */
     uint64_t tick;    /* which of its times after those */
     uint32_t next, flow_count;
@@ -30,7 +31,7 @@ static void note_due(struct engine *engine, struct timed_cnps *cnps)
         at_ns = rule->from_ns + cnps->tick * rule->period_ns;
     if (at_ns >= rule->until_ns || (rule->limit && cnps->tick >= rule->limit))
         at_ns = TIME_NEVER;
-    cnps->source.due_ps = engine_time_ps(engine, at_ns);
+    cnps->source.due_ps = time_add(cnps->zero_ps, ns_to_ps(at_ns));
     cnps->source.wire = engine_wire(engine, cnps->flows[cnps->next], SIDE_RESPONDER);
 }
 
@@ -47,6 +48,27 @@ static void serve_cnp(struct engine *engine, struct tx_source *source, struct se
     note_due(engine, cnps);
 }
 
+static bool selects(const struct engine *engine, const struct plan_rule *rule, uint32_t flow)
+{
+    return plan_selects_group(engine->plan, rule->group, engine->plan->flows[flow].group) &&
+           (rule->flow == CONFIG_ANY ||
+            rule->flow == flow - engine_group(engine, flow)->first_flow) &&
+           engine_owns(engine, flow, SIDE_RESPONDER);
+}
+
+void timed_cnps_begin(struct engine *engine, uint32_t flow, uint64_t time_ps)
+{
+    for (uint32_t i = 0; i < engine->source_count; i++) {
+        struct timed_cnps *cnps = (struct timed_cnps *)engine->sources[i];
+
+        if (engine->sources[i]->serve != serve_cnp || cnps->zero_ps != TIME_NEVER ||
+            !selects(engine, cnps->rule, flow))
+            continue;
+        cnps->zero_ps = time_ps;
+        note_due(engine, cnps);
+    }
+}
+
 /* Counts the rule's flows on this lane, and lists them if `flows` is given. */
 static uint32_t select_flows(const struct engine *engine, const struct plan_rule *rule,
                              uint32_t *flows)
@@ -54,9 +76,7 @@ static uint32_t select_flows(const struct engine *engine, const struct plan_rule
     uint32_t count = 0;
 
     for (uint32_t f = 0; f < engine->plan->flow_count; f++) {
-        if (!plan_selects_group(engine->plan, rule->group, engine->plan->flows[f].group) ||
-            (rule->flow != CONFIG_ANY && rule->flow != f - engine_group(engine, f)->first_flow) ||
-            !engine_owns(engine, f, SIDE_RESPONDER))
+        if (!selects(engine, rule, f))
             continue;
         if (flows)
             flows[count] = f;
@@ -79,6 +99,7 @@ void timed_cnps_open(struct engine *engine)
                               &(struct tx_source){ .stimulus = true, .serve = serve_cnp });
 
         cnps->rule = rule;
+        cnps->zero_ps = rule->since == SINCE_START ? engine->start_ps : TIME_NEVER;
         cnps->flow_count = select_flows(engine, rule, cnps->flows);
         cnps->random = random_stream(
             engine->plan->seed, RANDOM_TIMED + (uint64_t)r * SCENARIO_QPS_MAX + cnps->flows[0]);

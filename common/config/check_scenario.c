@@ -93,6 +93,9 @@ static void check_rule(const struct settings *entry, const struct rule_conf *rul
     if (rule->action != ACTION_CNP && (rule->period_ns || rule->at_count))
         refuse_key(entry, timing,
                    "only a cnp rule takes %s; select packets with from, until or every", timing);
+    if (rule->since != SINCE_START && !rule->period_ns && !rule->at_count)
+        refuse_key(entry, "since",
+                   "only a cnp rule that runs by the clock takes since; add period or at");
     if (rule->period_ns && rule->at_count)
         refuse_key(entry, "at", "a rule takes period or at, not both; make two rules");
     if (rule->until_ns <= rule->from_ns)

@@ -149,6 +149,9 @@ static const struct key rule_keys[] = {
       .help = "Makes a cnp rule run by the clock, at this period." },
     { "at", KEY_TIME, LIST(struct rule_conf, at_ns, at_count, SCENARIO_TIMES_MAX), "",
       .max = KEY_TIME_MAX_NS, .help = "Makes a cnp rule run by the clock, at these rising times." },
+    { "since", KEY_CHOICE, RULE(since), "start", CHOICES("start", "first_packet"),
+      .help = "What such a rule's times count from: the trial's start, or the arrival of its flows' "
+              "first packet, which needs no agreement between the hosts' clocks." },
     { 0 },
 };
 

@@ -98,6 +98,11 @@ enum rule_target {
     TARGET_READ_REQUEST,
 };
 
+enum rule_epoch {
+    SINCE_START,
+    SINCE_FIRST_PACKET,
+};
+
 /* `rules`: a selector, all of whose parts must hold, and an action. */
 struct rule_conf {
     int action;                  /* enum rule_action */
@@ -117,6 +122,7 @@ struct rule_conf {
     uint64_t period_ns; /* 0: none */
     uint64_t *at_ns;    /* rising */
     size_t at_count;
+    int since; /* enum rule_epoch: what its times count from */
 };
 
 /* `expect`: values are kept as written, since a key's units are known only once it is measured. */

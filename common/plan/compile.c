@@ -297,6 +297,7 @@ static int compile_rule(const struct scenario *scenario, const struct rule_conf 
     *rule = (struct plan_rule){
         .action = conf->action,
         .target = conf->target,
+        .since = conf->since,
         .group = group_named(scenario, conf->flows, PLAN_ALL_GROUPS),
         .flow = conf->flow,
         .psn = conf->psn,
@@ -315,6 +316,10 @@ static int compile_rule(const struct scenario *scenario, const struct rule_conf 
     };
     for (size_t i = 0; i < conf->at_count; i++)
         plan->times_ns[plan->time_count++] = conf->at_ns[i];
+    /* Its first CNP is a reply to the first packet, with that much time to spare. */
+    if (conf->since == SINCE_FIRST_PACKET)
+        plan->slack_ns =
+            min_u64(plan->slack_ns, max_u64(conf->from_ns, conf->at_count ? conf->at_ns[0] : 0));
     return place_rule(plan, rule, err);
 }
 

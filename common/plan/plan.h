@@ -82,7 +82,7 @@ struct plan_step {
 
 /* As struct rule_conf. */
 struct plan_rule {
-    int action, target;
+    int action, target, since;
     uint32_t group; /* or PLAN_ALL_GROUPS */
     uint32_t flow, psn, psns, round, every, limit, distance;
     uint64_t from_ns, until_ns, delay_ns, period_ns;

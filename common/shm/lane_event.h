@@ -13,7 +13,8 @@ enum lane_event_kind {
     EVENT_REPLY, /* send an ACK, NAK or RNR NAK */
     EVENT_CNP,
     EVENT_SERVE_READ,
-    EVENT_NEIGHBOUR, /* answer ARP or a neighbour solicitation */
+    EVENT_FIRST_PACKET, /* of a flow, if a rule counts its times from that */
+    EVENT_NEIGHBOUR,    /* answer ARP or a neighbour solicitation */
 };
 
 struct lane_event {

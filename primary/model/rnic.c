@@ -107,6 +107,7 @@ static void choose_params(struct rnic *nic)
     };
 
     nic->params = world_params(nic->world, nic->setup.name, &census);
+    nic->controller_ops = controller_choose(&nic->world->conf, &nic->params->rp);
 }
 
 static void open_qp(struct rnic *nic, const struct nic_command *command)
@@ -167,7 +168,6 @@ struct rnic *rnic_open(struct world *world, const struct rnic_setup *setup)
         .setup = *setup,
         .qps = sim_map_new(&world->sim),
         .peers = sim_map_new(&world->sim),
-        .controller_ops = controller_choose(&world->conf),
         .noise = world_random(world, CHANCE_REACTION, setup->index),
     };
     packet_pipe_init(&nic->arrivals, nic->sim, (struct packet_sink){ take_arrival, nic });

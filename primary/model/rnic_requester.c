@@ -5,6 +5,7 @@
 #include "primary/model/rnic_state.h"
 
 #define ACK_REQUEST_PACKETS 64
+#define ACKS_PER_WINDOW 4
 #define WINDOW_PACKETS (1U << 22) /* with the largest READ on top, half of all PSNs */
 
 static void complete_oldest(struct rnic_qp *qp, uint8_t status)
@@ -28,13 +29,26 @@ void rnic_requester_fail(struct rnic_qp *qp, uint8_t status)
         complete_oldest(qp, status);
 }
 
+static double window_packets(const struct rnic_qp *qp)
+{
+    return qp->limiter ? qp->limiter->controller->window_packets : INFINITY;
+}
+
+/* It never waits for an ACK that it has not asked for. */
+static bool is_held_by_window(const struct rnic_qp *qp)
+{
+    return qp->requester.asked > qp->requester.acked &&
+           (double)(qp->requester.next - qp->requester.acked) >= window_packets(qp);
+}
+
 bool rnic_requester_ready(const struct rnic_qp *qp)
 {
     const struct rnic_requester *requester = &qp->requester;
     const struct rnic_work *oldest = queue_peek(&requester->works);
     const struct rnic_work *work = requester->cursor;
 
-    if (!work || requester->rnr_waiting || requester->next - requester->acked >= WINDOW_PACKETS)
+    if (!work || requester->rnr_waiting || requester->next - requester->acked >= WINDOW_PACKETS ||
+        is_held_by_window(qp))
         return false;
     return work->verb != ROCE_VERB_READ || work == oldest ||
            work->serial - oldest->serial < qp->conf.reads;
@@ -60,7 +74,7 @@ static void go_back(void *owner)
     struct rnic_qp *qp = owner;
 
     qp->requester.rnr_waiting = false;
-    qp->requester.timed = 0;
+    qp->requester.timed_count = 0;
     qp->requester.next = qp->requester.asked = qp->requester.acked;
     qp->requester.cursor = queue_peek(&qp->requester.works);
     rnic_wake(qp);
@@ -72,6 +86,7 @@ static void retry_after(struct rnic_qp *qp, uint64_t delay_ns)
 
     if (sim_is_armed(&qp->requester.rewind))
         return;
+    rnic_take_loss(qp);
     if (qp->requester.retries++ >= qp->conf.retries)
         rnic_requester_fail(qp, IBV_WC_RETRY_EXC_ERR);
     else
@@ -107,6 +122,31 @@ void rnic_requester_post(struct rnic_qp *qp, struct rnic_work *work)
     rnic_wake(qp);
 }
 
+/* A window moves only on ACKs. The first packet asks too, to time the path before a queue forms. */
+static bool clocks_window(const struct rnic_qp *qp)
+{
+    const struct rnic_requester *requester = &qp->requester;
+
+    return qp->nic->controller_ops->on_round_trip &&
+           (!requester->sent ||
+            (double)(ACKS_PER_WINDOW * (requester->next - requester->asked)) >= window_packets(qp));
+}
+
+/* Those that are timed lie apart, so that they cover the whole window. */
+static void time_packet(struct rnic_qp *qp)
+{
+    struct rnic_requester *requester = &qp->requester;
+    uint32_t end = requester->first_timed + requester->timed_count;
+    uint64_t apart = requester->next - requester->timed[(end - 1) % RNIC_TIMED_PACKETS].end;
+
+    if (requester->timed_count == RNIC_TIMED_PACKETS ||
+        (requester->timed_count && apart * RNIC_TIMED_PACKETS < requester->next - requester->acked))
+        return;
+    requester->timed[end % RNIC_TIMED_PACKETS] =
+        (struct timed_packet){ requester->next, qp->nic->sim->now_ps };
+    requester->timed_count++;
+}
+
 struct packet *rnic_requester_next(struct rnic_qp *qp)
 {
     struct rnic_requester *requester = &qp->requester;
@@ -128,13 +168,12 @@ struct packet *rnic_requester_next(struct rnic_qp *qp)
         header.opcode = roce_data_opcode(work->verb, index == 0, ++requester->next == work->end);
         header.payload_bytes = rnic_payload_bytes(qp, work->bytes, index);
     }
-    header.ack_req = requester->next == work->end || (index + 1) % ACK_REQUEST_PACKETS == 0;
+    header.ack_req =
+        requester->next == work->end || (index + 1) % ACK_REQUEST_PACKETS == 0 || clocks_window(qp);
     if (requester->next == work->end)
         requester->cursor = (struct rnic_work *)work->link.next;
-    if (header.ack_req && !requester->timed && requester->next > requester->sent) {
-        requester->timed = requester->next;
-        requester->timed_ps = qp->nic->sim->now_ps;
-    }
+    if (header.ack_req && requester->next > requester->sent)
+        time_packet(qp);
     requester->sent = max_u64(requester->sent, requester->next);
     if (header.ack_req)
         requester->asked = requester->next;
@@ -196,11 +235,16 @@ static void take_nak(struct rnic_qp *qp, uint8_t syndrome)
 static void report_progress(struct rnic_qp *qp, uint64_t packets)
 {
     struct rnic_requester *requester = &qp->requester;
-    bool timed = requester->timed && requester->acked >= requester->timed;
+    uint64_t round_trip_ps = 0;
 
-    if (timed)
-        requester->timed = 0;
-    rnic_take_ack(qp, packets, timed ? qp->nic->sim->now_ps - requester->timed_ps : 0);
+    for (; requester->timed_count; requester->timed_count--, requester->first_timed++) {
+        struct timed_packet *timed = &requester->timed[requester->first_timed % RNIC_TIMED_PACKETS];
+
+        if (timed->end > requester->acked)
+            break;
+        round_trip_ps = qp->nic->sim->now_ps - timed->start_ps;
+    }
+    rnic_take_ack(qp, packets, round_trip_ps);
 }
 
 void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response)

@@ -5,6 +5,8 @@
 #include "primary/model/controllers/controller.h"
 #include "primary/model/rnic.h"
 
+#define RNIC_TIMED_PACKETS 8U
+
 /* A post on its way to the NIC, and then a message on its QP's send queue. */
 struct rnic_work {
     struct queue_link link;
@@ -24,8 +26,11 @@ struct rnic_requester {
     uint64_t acked, next, sent, posted;
     uint64_t asked; /* just past the last AckReq since going back */
     uint64_t serial;
-    uint64_t timed,
-        timed_ps; /* just past the packet whose round trip is being timed, or 0; its start */
+    /* A ring of the packets whose round trips are being timed. */
+    struct timed_packet {
+        uint64_t end, start_ps; /* just past it */
+    } timed[RNIC_TIMED_PACKETS];
+    uint32_t first_timed, timed_count;
     struct sim_timer timeout, rewind;
     uint32_t retries; /* since the last progress */
     bool read_gap;    /* a lost READ response has been asked for again */
@@ -154,5 +159,6 @@ void rnic_wake(struct rnic_qp *qp);
 /* These tell the QP's congestion controller. `round_trip_ps` is 0 if none has ended. */
 void rnic_take_cnp(struct rnic_qp *qp);
 void rnic_take_ack(struct rnic_qp *qp, uint64_t packets, uint64_t round_trip_ps);
+void rnic_take_loss(struct rnic_qp *qp);
 
 void rnic_pause(struct rnic *nic, const struct pause_frame *pause);

@@ -168,7 +168,8 @@ static void join_round(void *owner)
 static struct rnic_limiter *limiter_of(struct rnic_qp *qp)
 {
     struct rnic *nic = qp->nic;
-    bool shared = nic->params->rp.limiter_scope == RP_SCOPE_DEST_IP;
+    bool shared =
+        nic->controller_ops->has_scope && nic->params->rp.limiter_scope == RP_SCOPE_DEST_IP;
     uint32_t class = packet_class(&qp->conf.path);
     struct rnic_limiter *limiter;
 
@@ -250,6 +251,12 @@ void rnic_take_ack(struct rnic_qp *qp, uint64_t packets, uint64_t round_trip_ps)
         ops->on_round_trip(limiter->controller, qp->nic->sim->now_ps, round_trip_ps);
     if (limiter->controller->rate_bps > before_bps && sim_is_armed(&limiter->timer))
         park(limiter, due_ps(limiter));
+}
+
+void rnic_take_loss(struct rnic_qp *qp)
+{
+    if (qp->nic->controller_ops->on_loss)
+        qp->nic->controller_ops->on_loss(qp->limiter->controller, qp->nic->sim->now_ps);
 }
 
 void rnic_pause(struct rnic *nic, const struct pause_frame *pause)

@@ -33,7 +33,8 @@ static void on_round_trip(struct controller *controller, uint64_t now_ps, uint64
 }
 
 /* The linker takes this in place of the model's own. */
-const struct controller_ops *controller_choose(const struct model_conf *conf)
+const struct controller_ops *controller_choose(const struct model_conf *conf,
+                                               const struct rp_params *params)
 {
     static const struct controller_ops ops = { .state_bytes = sizeof(struct controller),
                                                .init = start_slowly,
@@ -41,7 +42,7 @@ const struct controller_ops *controller_choose(const struct model_conf *conf)
                                                .on_ack = on_ack,
                                                .on_round_trip = on_round_trip };
 
-    (void)conf;
+    (void)conf, (void)params;
     return &ops;
 }
 

@@ -1,20 +1,25 @@
 #include "primary/model/controllers/controller.h"
 
-/* In the order of the setting that chooses one: model.congestion_control, false and then true. */
-#define CONTROLLER_TABLE(X) X(none) X(dcqcn)
-
-#define X(name) extern const struct controller_ops controller_##name;
-CONTROLLER_TABLE(X)
-#undef X
+extern const struct controller_ops controller_connectx, controller_sigcomm15, controller_ns3,
+    controller_rtt, controller_window;
 
 /* It always sends at line rate. */
-const struct controller_ops controller_none = { .state_bytes = sizeof(struct controller) };
+static const struct controller_ops controller_none = { .state_bytes = sizeof(struct controller) };
 
-const struct controller_ops *controller_choose(const struct model_conf *conf)
+const struct controller_ops *controller_choose(const struct model_conf *conf,
+                                               const struct rp_params *params)
 {
-#define X(name) &controller_##name,
-    static const struct controller_ops *const controllers[] = { CONTROLLER_TABLE(X) };
-#undef X
+    static const struct controller_ops *const variants[] = {
+        [DCQCN_CONNECTX] = &controller_connectx,
+        [DCQCN_SIGCOMM15] = &controller_sigcomm15,
+        [DCQCN_NS3] = &controller_ns3,
+    };
+    const struct controller_ops *const controllers[] = {
+        [CONTROLLER_DCQCN] = variants[conf->dcqcn],
+        [CONTROLLER_RTT] = &controller_rtt,
+        [CONTROLLER_WINDOW] = &controller_window,
+        [CONTROLLER_NONE] = &controller_none,
+    };
 
-    return controllers[conf->congestion_control];
+    return controllers[conf->congestion_control ? params->controller : CONTROLLER_NONE];
 }
