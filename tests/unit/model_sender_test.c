@@ -35,7 +35,7 @@ static void start_dcqcn(void)
 {
     static uint64_t state[32];
 
-    ops = controller_choose(&rig.conf);
+    ops = controller_choose(&rig.conf, &rig.conf.params.rp);
     assert_true(ops->state_bytes <= sizeof(state));
     dcqcn = controller_init(ops, state, &rig.conf.params.rp, 100 * GBPS);
 }
