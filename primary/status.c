@@ -62,6 +62,8 @@ int status_report(struct primary *primary, struct answer *answer, struct error *
             answer->streams[answer->stream_count++].name = control->slots[i].stream;
     }
     answer->paused_ns = paused_ns(primary);
+    if (primary->model && control->limits.pause_ns && phase == PHASE_RUN)
+        answer->snapshots = model_snapshots(primary->model, primary->host);
     answer->now_ns = timeline_now_ns(&primary->timeline);
     answer->phase = phase_name(phase);
     answer->done = phase == PHASE_RUN && !trial_is_running(primary);

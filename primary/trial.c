@@ -72,7 +72,7 @@ static int compile(struct primary *primary, const struct request *request, struc
         primary->times_replies = config.scenario.role == ROLE_RP &&
                                  (config.model.params.rp.controller == CONTROLLER_RTT ||
                                   config.model.fault.params.rp.controller == CONTROLLER_RTT);
-        model_load(primary->model, &config.model);
+        rc = model_load(primary->model, &config.model, err);
     }
     config_free(&config);
     return rc;
@@ -192,6 +192,9 @@ static int run(struct primary *primary, uint64_t start_ns, struct answer *answer
     control->trial.start_ns = start_ns;
     control->trial.stop_ns = start_ns + control->plan.duration_ns;
     primary->timeline.end_ns = control->trial.stop_ns + control->plan.linger_ns;
+    /* The hosts of the model's NICs begin, and so end, that much later. */
+    answer->clock_error_ns = control->model_host.tester.clock_offset_ns;
+    primary->timeline.end_ns += answer->clock_error_ns;
     record_port_clocks(primary, max_u64(start_ns, timeline_now_ns(&primary->timeline)));
     if (primary->model)
         virtual_time_begin(primary);
@@ -255,8 +258,12 @@ static int drain(struct primary *primary, struct answer *answer, struct error *e
 
     if (!rc)
         rc = orders_give(&primary->stages, PHASE_FLUSH, err);
+    if (!rc && primary->model)
+        rc = model_drain(primary->model, &primary->stage, err);
     if (rc)
         return rc;
+    if (primary->model)
+        answer->snapshots = model_snapshots(primary->model, primary->host);
     primary->stages.trial_open = false;
     json_object_set_new(facts, "mbufs",
                         repair_count_mbufs(control, primary->stages.reclaimed_mbufs));

@@ -53,6 +53,8 @@ static void open_round(struct primary *primary)
     uint64_t slack_ns = primary->times_replies ? 0 : control->plan.slack_ns;
     uint64_t span_ns =
         max_u64(primary->link_delay_ns, min_u64(slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
+    uint32_t blocked;
+    uint64_t fed_ns = model_hold_lanes(primary->model, &blocked);
     uint64_t change_ns = step_links(primary); /* which may bring the end forward */
     uint64_t last_ns = min_u64(change_ns, primary->timeline.end_ns);
     uint64_t from_ns = min_u64(model_wake_ns(primary->model), last_ns);
@@ -64,14 +66,15 @@ static void open_round(struct primary *primary)
     }
     from_ns = max_u64(from_ns, primary->timeline.reached_ns);
 
-    uint64_t until_ns = min_u64(from_ns + span_ns, max_u64(from_ns, last_ns));
+    uint64_t until_ns = min_u64(from_ns + min_u64(span_ns, fed_ns), max_u64(from_ns, last_ns));
 
     control->window.from_ns = from_ns;
     control->window.until_ns = until_ns;
     primary->round++;
     primary->round_open = true;
     for (uint32_t i = 0; i < control->slot_count; i++) {
-        if (primary->due_ns[i] >= until_ns || control->slots[i].state != STATE_READY)
+        if (primary->due_ns[i] >= until_ns || control->slots[i].state != STATE_READY ||
+            (control->slots[i].kind == STAGE_TX && blocked >> control->slots[i].lane & 1))
             continue;
         control->slots[i].granted = primary->round; /* releases the window and the model's frames */
         futex_bump(&control->slots[i].bell);

@@ -37,6 +37,8 @@ uint64_t backlog_add(struct nic_backlog *backlog, const struct control *control,
 {
     uint64_t late_ns = 0;
 
+    if (control->virtual_time)
+        return control->model_host.overdue_ns[lane];
     for (uint32_t mask = batch->port_mask; mask; mask &= mask - 1) {
         uint32_t index = rte_bsf32(mask);
         struct backlog_queue *queue = &backlog->queues[index];

@@ -28,7 +28,8 @@ struct engine {
     struct stage *stage;
     const struct plan *plan;
     uint64_t start_ps, stop_ps;
-    uint64_t bound_ps; /* while a source is served: when another is due */
+    uint64_t bound_ps;        /* while a source is served: when another is due */
+    uint64_t virtual_lead_ns; /* how far a turn reaches beyond its window of virtual time */
     struct tx_wire wires[HOST_PORTS_MAX];
     uint32_t wire_count;
     struct tx_source **sources; /* each is one allocation, which the engine frees */

@@ -104,11 +104,13 @@ uint64_t inbox_refresh(struct engine *engine)
         event->kind == EVENT_NEIGHBOUR || event->kind == EVENT_CNP || event->kind == EVENT_REPLY;
 
     /* In virtual time rx may be adding later events right now; they must change nothing yet. */
-    if (ns_to_ps(event->time_ns) < engine->turn.until_ps) {
+    uint64_t heard_ns = event->time_ns + engine->virtual_lead_ns;
+
+    if (ns_to_ps(heard_ns) < engine->turn.until_ps) {
         inbox->source.due_ps = ns_to_ps(event->time_ns);
         inbox->source.wire = sends ? &engine->wires[event->port] : NULL;
     }
-    return event->time_ns;
+    return heard_ns;
 }
 
 void inbox_announce(struct engine *engine)

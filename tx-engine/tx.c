@@ -13,6 +13,8 @@
 struct tx {
     struct engine *engine; /* NULL between trials */
     struct sender *sender;
+    uint64_t frames;  /* prepared so far */
+    uint64_t busy_ps; /* in virtual time: until when they keep the lane's core */
 };
 
 static void book_batch(struct control *control, const struct batch *batch, uint64_t now_ns)
@@ -55,6 +57,7 @@ static int prepare_batch(struct stage *stage, uint64_t now_ns, uint64_t until_ns
 
     if (!batch) {
         sender_settle(tx->sender);
+        stage->wake_ns = now_ns;
         return 1;
     }
     if (limited && is_held_back(stage, (struct window){ now_ns, until_ns }))
@@ -65,10 +68,36 @@ static int prepare_batch(struct stage *stage, uint64_t now_ns, uint64_t until_ns
             pass_held_templates(tx->engine);
         return 0;
     }
+    tx->frames += batch->frame_count;
     if (limited)
         book_batch(stage->control, batch, now_ns);
     sender_submit(tx->sender);
     return 1;
+}
+
+/* The lane works as far ahead, and at most as fast, as `model.tester.` says. */
+static void run_window(struct stage *stage, struct window window)
+{
+    const struct tester_flaws *flaws = &stage->control->model_host.tester;
+    uint64_t frame_ps = flaws->max_pps ? NS_PER_S * PS_PER_NS / flaws->max_pps : 0;
+    uint64_t until_ns = window.until_ns + flaws->lead_ns;
+    struct tx *tx = stage->self;
+    bool more = true;
+
+    tx->engine->virtual_lead_ns = flaws->lead_ns;
+    tx->busy_ps = max_u64(frame_ps ? tx->busy_ps : 0, ns_to_ps(window.now_ns));
+    stage->wake_ns = until_ns; /* if it is busy throughout */
+    while (more && (!frame_ps || ps_to_ns(tx->busy_ps) < window.until_ns)) {
+        uint64_t frames = tx->frames;
+
+        stage->wake_ns = TIME_NEVER;
+        more = prepare_batch(stage, ps_to_ns(tx->busy_ps), until_ns) && stage->wake_ns < until_ns;
+        tx->busy_ps += (tx->frames - frames) * frame_ps;
+    }
+    sender_settle(tx->sender);
+    if (stage->wake_ns != TIME_NEVER)
+        stage->wake_ns = max_u64(stage->wake_ns - min_u64(stage->wake_ns, flaws->lead_ns),
+                                 ps_to_ns(tx->busy_ps));
 }
 
 static int tx_poll(struct stage *stage, struct window window, struct error *err)
@@ -81,9 +110,7 @@ static int tx_poll(struct stage *stage, struct window window, struct error *err)
         return 0;
     if (!control->virtual_time)
         return prepare_batch(stage, window.now_ns, window.until_ns + control->tester.lead_ns);
-    while (prepare_batch(stage, window.now_ns, window.until_ns) && stage->wake_ns < window.until_ns)
-        continue;
-    sender_settle(tx->sender);
+    run_window(stage, window);
     return 0;
 }
 

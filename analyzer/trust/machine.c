@@ -38,16 +38,21 @@ struct invariant_row judge_no_stall(const struct trial_totals *totals)
                   quantity(limit_ns, "ns"));
 }
 
-/* A host times something if it emulates an end, or if its NIC starts to send by its clock. */
-static uint64_t timing_hosts(const struct plan *plan)
+/*
+ * A host times something if it emulates an end, or if its NIC starts to send by its clock. The
+ * model's one host stands for two when it reports an error between them.
+ */
+static uint64_t timing_hosts(const struct source_trial *trial)
 {
+    const struct plan *plan = trial->plan;
+    bool apart = trial->testbed->kind == TESTBED_MODEL && trial->reports.clock_error_ns[0];
     uint64_t hosts = 0;
 
     for (uint32_t i = 0; i < 2 * plan->flow_count; i++) {
         const struct plan_end *end = &plan->flows[i / 2].end[i % 2];
 
         if (end->host != PLAN_NO_HOST && (end->emulated || i % 2 == SIDE_REQUESTER))
-            hosts |= UINT64_C(1) << end->host;
+            hosts |= UINT64_C(1) << (apart ? !end->emulated : end->host);
     }
     return hosts;
 }
@@ -55,7 +60,7 @@ static uint64_t timing_hosts(const struct plan *plan)
 struct invariant_row judge_clocks_aligned(const struct trial_totals *totals)
 {
     const struct source_trial *trial = totals->trial;
-    uint64_t hosts = timing_hosts(trial->plan), error_ns = 0;
+    uint64_t hosts = timing_hosts(trial), error_ns = 0;
     uint64_t limit_ns = trial->testbed->tester.max_clock_error_ns, nic_limit_ns = limit_ns;
     struct worst_port nic = trial->reports.port_clock_error_ns;
 
@@ -72,7 +77,7 @@ struct invariant_row judge_clocks_aligned(const struct trial_totals *totals)
     if (nic.count && __builtin_popcountll(hosts) < 2)
         return HELD("the ports' timestamps were within %s of the host's clock",
                     quantity((double)nic.count, "ns"));
-    if (trial->testbed->kind == TESTBED_MODEL || __builtin_popcountll(hosts) < 2)
+    if (__builtin_popcountll(hosts) < 2)
         return HELD("one clock timed the whole trial");
     for (size_t h = 0; h < TESTBED_HOSTS_MAX; h++)
         if (hosts >> h & 1)

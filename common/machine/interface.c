@@ -206,7 +206,8 @@ json_t *interface_pause_counters(const char *name)
     json_t *counters = json_object();
 
     for (const struct ethtool_row *row = all; *row->name; row++)
-        if (strstr(row->name, "pause") || strstr(row->name, "pfc") || strstr(row->name, "xoff"))
+        if (strstr(row->name, "pause") || strstr(row->name, "pfc") || strstr(row->name, "xoff") ||
+            g_pattern_match_simple("?x_prio?_*", row->name))
             json_object_set_new(counters, row->name, json_integer(row->count));
     return counters;
 }

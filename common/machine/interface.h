@@ -40,5 +40,5 @@ struct ethtool_drvinfo interface_driver(const char *name);
 /* The counts of these rows of `ethtool -S`; -1 where there is no such row. */
 void interface_counts(const char *name, const char *const *rows, size_t count, int64_t *counts);
 
-/* {row: count}, of the rows of `ethtool -S` that concern flow control. */
+/* {row: count}, of the rows of `ethtool -S` that concern flow control or one priority. */
 json_t *interface_pause_counters(const char *name);

@@ -225,6 +225,8 @@ static json_t *answer_to_json(const struct answer *a)
         json_object_set_new(json, "streams", streams_to_json(a));
     if (a->op == OP_RUN)
         member_set_count(json, "start_ns", a->start_ns);
+    if (a->op == OP_RUN && a->clock_error_ns)
+        member_set_count(json, "clock_error_ns", a->clock_error_ns);
     if (a->op == OP_CHUNK)
         member_set_count(json, "offset", a->offset);
     return json;
@@ -271,6 +273,7 @@ static void answer_from_json(json_t *json, struct answer *answer)
         .stream_count = min_u64(json_array_size(streams), ROSTER_STAGES_MAX),
         .ends = ends_from_json(json_object_get(json, "ends")),
         .start_ns = member_count(json, "start_ns"),
+        .clock_error_ns = member_count(json, "clock_error_ns"),
         .snapshots = json_incref(json_object_get(json, "snapshots")),
         .testbed = g_strdup(json_string_value(json_object_get(json, "testbed"))),
         .path = json_string_value(json_object_get(json, "path")),

@@ -112,10 +112,11 @@ struct answer {
 
     struct stream_rows streams[ROSTER_STAGES_MAX]; /* start, status, drain */
     size_t stream_count;
-    GArray *ends;      /* load, meet: struct flow_end, of this host */
-    uint64_t start_ns; /* run */
-    json_t *snapshots; /* drain */
-    char *testbed;     /* describe; owned */
+    GArray *ends;            /* load, meet: struct flow_end, of this host */
+    uint64_t start_ns;       /* run */
+    uint64_t clock_error_ns; /* run, on the model: between the tester and the NICs' hosts */
+    json_t *snapshots;       /* drain; from the model's primary, status too */
+    char *testbed;           /* describe; owned */
     const char *path;  /* describe: of the streams; folder: of the upload; chunk: the file's name */
     uint64_t offset;   /* chunk: where in the file */
     const char *chunk; /* chunk: see file_chunk.h */

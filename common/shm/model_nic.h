@@ -2,16 +2,19 @@
 #pragma once
 
 #include "common/config/model.h"
+#include "common/config/testbed.h"
 #include "common/roce/frame.h"
 
 /*
  * The only settings of the model that leave the primary. The model's hosts and its NICs' driver
- * are simulated inside anytest-verbs, by drivers/model.c and workers/virtual_time.c. No other code
- * may read these.
+ * are simulated inside anytest-verbs, by drivers/model.c and workers/virtual_time.c, and the
+ * tester's flaws where a stage meets virtual time. No other code may read these.
  */
 struct model_host {
     struct host_costs costs;
     uint32_t alike_nics; /* see model_nic_first_qpn() */
+    struct tester_flaws tester;
+    uint64_t overdue_ns[LANES_MAX]; /* for each window: as backlog.h learns it of a real port */
 };
 
 enum nic_command_kind {

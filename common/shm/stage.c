@@ -137,12 +137,16 @@ static int virtual_turn(const struct stage_ops *ops, struct stage *stage, uint32
         nap(stage, bell, PRIMARY_CHECK_NS);
         return 0;
     }
-    struct window window = { stage->control->window.from_ns, stage->control->window.until_ns };
+    /* The hosts of the model's NICs have a clock of their own. */
+    const struct control *control = stage->control;
+    uint64_t behind_ns = ops->kind == STAGE_VERBS ? control->model_host.tester.clock_offset_ns : 0;
+    struct window window = { max_u64(control->window.from_ns, behind_ns) - behind_ns,
+                             max_u64(control->window.until_ns, behind_ns) - behind_ns };
     int rc = poll_once(ops, stage, window, err);
 
     if (rc < 0)
         return rc;
-    slot->wake_ns = stage->wake_ns;
+    slot->wake_ns = time_add(stage->wake_ns, behind_ns);
     slot->handed_ns = stage->handed_ns;
     futex_set(&slot->finished, round); /* releases all that the round wrote to the primary */
     return 0;

@@ -4,6 +4,7 @@
 
 #include "primary/model/rnic.h"
 #include "primary/model/switch.h"
+#include "primary/model/tester_port.h"
 
 #define NODES (HOST_PORTS_MAX + HOST_NICS_MAX)
 static_assert(NODES <= SWITCH_PORTS_MAX, "every node needs a port of the switch");
@@ -12,18 +13,13 @@ static_assert(NODES <= SWITCH_PORTS_MAX, "every node needs a port of the switch"
 struct node {
     struct fabric *fabric;
     uint8_t index;
-    bool cabled, is_sender;
+    bool cabled, is_sender, has_tap;
     uint16_t number;
     uint64_t arrived_ps; /* the last bit of the last frame sent to it */
     struct rnic *nic;
     const struct address *last_to; /* of the last packet that it sent */
-
-    /* A tester's port: */
-    struct queue lanes[LANES_MAX], received;
-    uint32_t next_lane;
-    uint64_t sent_ps, stamped_ps;
-    struct sim_timer done;
-    struct random ties, noise;
+    struct link_counts counts;
+    struct packet_pipe tapped; /* what is on its way to a NIC that has a tap */
 };
 
 struct address {
@@ -38,7 +34,10 @@ struct fabric {
     uint32_t port_count;
     uint32_t cut;          /* a bit for each node whose cable is out */
     GHashTable *addresses; /* of struct address */
+    struct fabric_tap tap;
     struct node nodes[NODES];
+    struct tester_port ports[HOST_PORTS_MAX];
+    uint64_t reading_ps[LANES_MAX];
 };
 
 /* The last link. Frames from several sources merge onto it in order, with no loss. */
@@ -55,14 +54,29 @@ static void deliver(void *owner, struct packet *packet)
     node->arrived_ps =
         max_u64(world->sim.now_ps + world->link_delay_ps,
                 node->arrived_ps + ether_wire_ps(packet->wire_bytes, world->link_bps));
-    if (node->nic) {
+    counts_add_packet(node->counts.rx, packet, node->arrived_ps, world->link_bps);
+    if (!node->nic)
+        tester_port_arrive(&fabric->ports[packet->to], packet, node->arrived_ps);
+    else if (node->has_tap)
+        packet_pipe_push(&node->tapped, packet, node->arrived_ps);
+    else
         rnic_arrive(node->nic, packet, node->arrived_ps);
-        return;
-    }
-    node->stamped_ps =
-        max_u64(node->stamped_ps, node->arrived_ps + sim_jitter_ps(&node->noise, world->noise_ps));
-    packet->time_ps = node->stamped_ps;
-    queue_push(&node->received, &packet->link);
+}
+
+static void show_tap(const struct node *node, const struct packet *packet, bool sent)
+{
+    const struct fabric *fabric = node->fabric;
+
+    fabric->tap.see(fabric->tap.owner, node->index - HOST_PORTS_MAX, packet, sent,
+                    fabric->world.sim.now_ps);
+}
+
+static void pass_tap(void *owner, struct packet *packet)
+{
+    struct node *node = owner;
+
+    show_tap(node, packet, false);
+    rnic_arrive(node->nic, packet, node->fabric->world.sim.now_ps);
 }
 
 /* With no switch between them, the tester's pause reaches every NIC. */
@@ -79,6 +93,18 @@ static void pause_nics(struct fabric *fabric, const struct pause_frame *pause)
     }
 }
 
+/* A pause goes no further than the link's other end. */
+static void forward_pause(struct fabric *fabric, struct packet *packet)
+{
+    if (fabric->world.conf.pfc) {
+        switch_arrive(fabric->sw, packet);
+        return;
+    }
+    if (!fabric->sw)
+        pause_nics(fabric, &packet->pause);
+    packet_free(&fabric->world.sim, packet);
+}
+
 /* Most packets go where the last one went, and that spares the look-up. */
 static const struct address *find_destination(struct node *from, const struct roce_ip *ip)
 {
@@ -92,18 +118,24 @@ static void forward(void *owner, struct packet *packet)
 {
     struct node *from = owner;
     struct fabric *fabric = from->fabric;
+    const struct world *world = &fabric->world;
+    bool passes = from->cabled && !world->conf.silent && !(fabric->cut >> from->index & 1);
     const struct address *to = NULL;
 
-    if (packet->kind == PACKET_PAUSE && !fabric->sw)
-        pause_nics(fabric, &packet->pause);
-    if (packet->kind == PACKET_ROCE && from->cabled && !fabric->world.conf.silent &&
-        !(fabric->cut >> from->index & 1))
+    packet->from = from->index;
+    counts_add_packet(from->counts.tx, packet, world->sim.now_ps, world->link_bps);
+    if (from->has_tap)
+        show_tap(from, packet, true);
+    if (passes && packet->kind == PACKET_PAUSE && (from->nic || world->conf.tester.pause_frames)) {
+        forward_pause(fabric, packet);
+        return;
+    }
+    if (passes && packet->kind == PACKET_ROCE)
         to = find_destination(from, &packet->path.dst_ip);
     if (!to || (to->node < HOST_PORTS_MAX && !from->nic && !packet->kept_bytes)) {
         packet_free(&fabric->world.sim, packet);
         return;
     }
-    packet->from = from->index;
     packet->to = to->node;
     packet->lane = to->lane;
     if (fabric->sw)
@@ -112,50 +144,49 @@ static void forward(void *owner, struct packet *packet)
         deliver(fabric, packet);
 }
 
-/*
- * Picks the port's earliest frame. Until that has started, a lane may still bring an earlier one;
- * after that none can, since no frame is queued for a time that has passed.
- */
-static void schedule_port(struct node *port)
-{
-    struct world *world = &port->fabric->world;
-    const struct packet *first = NULL;
-
-    for (uint32_t lane = 0; lane < LANES_MAX; lane++) {
-        const struct packet *packet = queue_peek(&port->lanes[lane]);
-
-        if (packet && (!first || packet->time_ps < first->time_ps)) {
-            first = packet;
-            port->next_lane = lane;
-        }
-    }
-    if (first)
-        sim_arm(&world->sim, &port->done,
-                max_u64(first->time_ps, port->sent_ps) +
-                    ether_wire_ps(first->wire_bytes, world->link_bps));
-}
-
-static void finish_frame(void *owner)
-{
-    struct node *port = owner;
-
-    port->sent_ps = port->fabric->world.sim.now_ps;
-    forward(port, queue_pop(&port->lanes[port->next_lane]));
-    sim_shuffle(&port->done, &port->ties);
-    schedule_port(port);
-}
-
 void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
                  uint32_t frame_bytes, uint64_t start_ns)
 {
-    struct sim *sim = &fabric->world.sim;
-    struct queue *queue = &fabric->nodes[port].lanes[lane];
-    struct packet *packet = packet_from_frame(sim, frame, frame_bytes, fabric->keeps_bytes);
+    tester_port_send(&fabric->ports[port], lane,
+                     packet_from_frame(&fabric->world.sim, frame, frame_bytes, fabric->keeps_bytes),
+                     ns_to_ps(start_ns));
+}
 
-    packet->time_ps = max_u64(ns_to_ps(start_ns), sim->now_ps);
-    queue_push(queue, &packet->link);
-    if (queue_peek(queue) == packet)
-        schedule_port(&fabric->nodes[port]);
+struct lane_backlog fabric_backlog(const struct fabric *fabric, uint32_t lane)
+{
+    struct lane_backlog worst = { 0 };
+    uint64_t now_ps = fabric->world.sim.now_ps;
+
+    for (uint32_t i = 0; i < fabric->port_count; i++) {
+        const struct packet *first = queue_peek(&fabric->ports[i].lanes[lane]);
+
+        if (!first || first->time_ps >= now_ps)
+            continue;
+        worst.overdue_ns = max_u64(worst.overdue_ns, ps_to_ns(now_ps - first->time_ps));
+        worst.frames = max_u64(worst.frames, fabric->ports[i].queued[lane]);
+    }
+    return worst;
+}
+
+uint64_t fabric_take_missed(struct fabric *fabric, uint32_t port)
+{
+    uint64_t missed = fabric->ports[port].missed;
+
+    fabric->ports[port].missed = 0;
+    return missed;
+}
+
+bool fabric_count(const struct fabric *fabric, uint32_t device, struct link_counts *sum)
+{
+    counts_sum(sum, &fabric->nodes[device].counts, fabric->world.sim.now_ps);
+    return fabric->nodes[device].cabled;
+}
+
+void fabric_tap(struct fabric *fabric, uint32_t nics, struct fabric_tap tap)
+{
+    fabric->tap = tap;
+    for (uint32_t i = 0; i < HOST_NICS_MAX; i++)
+        fabric->nodes[HOST_PORTS_MAX + i].has_tap = nics >> i & 1;
 }
 
 void fabric_cut_ports(struct fabric *fabric, uint32_t ports)
@@ -180,15 +211,17 @@ void fabric_run(struct fabric *fabric, uint64_t until_ns)
 
 const struct packet *fabric_peek_frame(const struct fabric *fabric, uint32_t port)
 {
-    const struct packet *packet = queue_peek(&fabric->nodes[port].received);
+    const struct tester_port *own = &fabric->ports[port];
     const struct world *world = &fabric->world;
 
-    return packet && packet->time_ps - world->link_delay_ps < world->sim.now_ps ? packet : NULL;
+    return tester_port_ready_ps(own) - world->link_delay_ps < world->sim.now_ps
+               ? queue_peek(&own->received)
+               : NULL;
 }
 
 void fabric_drop_frame(struct fabric *fabric, uint32_t port)
 {
-    packet_free(&fabric->world.sim, queue_pop(&fabric->nodes[port].received));
+    packet_free(&fabric->world.sim, queue_pop(&fabric->ports[port].received));
 }
 
 const struct nic_completion *fabric_peek_completion(const struct fabric *fabric)
@@ -210,10 +243,10 @@ uint64_t fabric_wake_ns(const struct fabric *fabric)
     uint64_t wake_ps = world->completions.head ? 0 : sim_next_ps(&world->sim);
 
     for (uint32_t port = 0; port < fabric->port_count; port++) {
-        const struct packet *packet = queue_peek(&fabric->nodes[port].received);
+        uint64_t ready_ps = tester_port_ready_ps(&fabric->ports[port]);
 
-        if (packet)
-            wake_ps = min_u64(wake_ps, packet->time_ps - world->link_delay_ps);
+        if (ready_ps != TIME_NEVER)
+            wake_ps = min_u64(wake_ps, ready_ps - world->link_delay_ps);
     }
     return ps_to_ns(max_u64(wake_ps, world->sim.now_ps));
 }
@@ -258,9 +291,12 @@ static void init_nodes(struct fabric *fabric)
 
         node->fabric = fabric;
         node->index = i;
-        node->ties = world_random(&fabric->world, CHANCE_PORT_TIES, i);
-        node->noise = world_random(&fabric->world, CHANCE_TIMESTAMP, i);
-        sim_timer_init(&fabric->world.sim, &node->done, finish_frame, node);
+        if (i < HOST_PORTS_MAX)
+            tester_port_init(&fabric->ports[i], &fabric->world, i,
+                             (struct packet_sink){ forward, node }, fabric->reading_ps);
+        else
+            packet_pipe_init(&node->tapped, &fabric->world.sim,
+                             (struct packet_sink){ pass_tap, node });
     }
 }
 
@@ -268,18 +304,21 @@ static void open_nics(struct fabric *fabric, const struct nic_conf *nics, uint32
 {
     for (uint32_t i = 0; i < nic_count; i++) {
         struct node *node = &fabric->nodes[HOST_PORTS_MAX + i];
-        struct rnic_setup setup = { nics[i].name, (uint8_t)i, node->is_sender, { forward, node } };
+        struct rnic_setup setup = {
+            nics[i].name, (uint8_t)i, node->is_sender, { forward, node }, &node->counts
+        };
 
         node->nic = rnic_open(&fabric->world, &setup);
     }
 }
 
-static void open_switch(struct fabric *fabric)
+static void open_switch(struct fabric *fabric, enum switch_side receivers)
 {
     fabric->sw = switch_open(&fabric->world, (struct packet_sink){ deliver, fabric });
     for (uint8_t i = 0; i < NODES; i++)
         if (fabric->nodes[i].cabled)
-            switch_attach(fabric->sw, i, fabric->nodes[i].is_sender, fabric->nodes[i].number);
+            switch_attach(fabric->sw, i, fabric->nodes[i].is_sender ? SWITCH_SENDER : receivers,
+                          fabric->nodes[i].number);
 }
 
 struct fabric *fabric_open(const struct model_conf *conf, const struct plan *plan,
@@ -298,7 +337,9 @@ struct fabric *fabric_open(const struct model_conf *conf, const struct plan *pla
     cable_flows(fabric, plan);
     open_nics(fabric, nics, nic_count);
     if (plan->role == ROLE_CP || plan->role == ROLE_E2E)
-        open_switch(fabric);
+        open_switch(fabric, SWITCH_FAR_RECEIVER);
+    else if (conf->pfc)
+        open_switch(fabric, SWITCH_NEAR_RECEIVER);
     return fabric;
 }
 

@@ -6,7 +6,7 @@
 
 #include "common/plan/plan.h"
 #include "common/shm/model_nic.h"
-#include "primary/model/packet.h"
+#include "primary/model/counters.h"
 
 struct fabric;
 struct model_conf;
@@ -19,6 +19,28 @@ void fabric_close(struct fabric *fabric);
 /* Queues a frame on a lane of a tester's port, to start no sooner than `start_ns`, nor than now. */
 void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
                  uint32_t frame_bytes, uint64_t start_ns);
+
+/* The worst of a lane's queues whose first frame is overdue, as when its port is paused. */
+struct lane_backlog {
+    uint64_t frames, overdue_ns;
+};
+
+struct lane_backlog fabric_backlog(const struct fabric *fabric, uint32_t lane);
+
+/* The frames that the port has lost since the last call, because rx was too slow. */
+uint64_t fabric_take_missed(struct fabric *fabric, uint32_t port);
+
+/* Adds the counts of a port, or of NIC `device` - HOST_PORTS_MAX. False if it has no flow. */
+bool fabric_count(const struct fabric *fabric, uint32_t device, struct link_counts *sum);
+
+/* Sees each frame of a NIC's link as its last bit passes the NIC's end. */
+struct fabric_tap {
+    void (*see)(void *owner, uint32_t nic, const struct packet *packet, bool sent,
+                uint64_t time_ps);
+    void *owner;
+};
+
+void fabric_tap(struct fabric *fabric, uint32_t nics, struct fabric_tap tap);
 
 void fabric_cut_ports(struct fabric *fabric, uint32_t ports);
 void fabric_command(struct fabric *fabric, const struct nic_command *command);

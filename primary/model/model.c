@@ -8,12 +8,18 @@
 #include <rte_ring.h>
 
 #include "primary/model/fabric.h"
+#include "primary/model/tap.h"
 
 #define BURST 64U
+#define DEVICES (HOST_PORTS_MAX + HOST_NICS_MAX)
+#define TX_QUEUE_FRAMES 512U
 
 struct model {
     struct control *control;
     struct fabric *fabric; /* NULL until the first trial */
+    bool pfc;
+    struct link_counts counted[DEVICES]; /* in earlier trials: a NIC never starts again from 0 */
+    struct model_taps taps;
 };
 
 struct model *model_open(struct control *control)
@@ -29,6 +35,7 @@ void model_close(struct model *model)
     if (!model)
         return;
     fabric_close(model->fabric);
+    model_taps_close(&model->taps);
     g_free(model);
 }
 
@@ -62,15 +69,84 @@ static void take_frames(struct model *model)
     }
 }
 
-void model_load(struct model *model, const struct model_conf *conf)
+int model_load(struct model *model, const struct model_conf *conf, struct error *err)
 {
     struct control *control = model->control;
+    int rc = model_taps_open(&model->taps, &conf->tap, control->nics, err);
 
+    if (rc)
+        return rc;
+    for (uint32_t i = 0; model->fabric && i < DEVICES; i++)
+        fabric_count(model->fabric, i, &model->counted[i]);
     fabric_close(model->fabric);
     model->fabric = NULL;
     take_frames(model); /* what the last trial left must not enter this one */
     model->fabric = fabric_open(conf, &control->plan, control->nics, control->nic_count);
-    control->model_host = (struct model_host){ conf->host, conf->alike_nics };
+    fabric_tap(model->fabric, conf->tap.nic_mask,
+               (struct fabric_tap){ model_taps_write, &model->taps });
+    model->pfc = conf->pfc;
+    control->model_host =
+        (struct model_host){ conf->host, conf->alike_nics, .tester = conf->tester };
+    /* Only a frame that carries its time can be handed over early. */
+    if (control->tester.pacer != PACER_AUTO && control->tester.pacer != PACER_TIMESTAMP)
+        control->model_host.tester.lead_ns = 0;
+    return 0;
+}
+
+static bool has_discarded(const struct link_counts *before, const struct link_counts *after)
+{
+    for (uint32_t i = 0; i < PAUSE_PRIORITIES; i++)
+        if (after->rx[i].discards != before->rx[i].discards)
+            return true;
+    return false;
+}
+
+json_t *model_snapshots(const struct model *model, const struct host_conf *host)
+{
+    json_t *snapshots = NULL;
+
+    for (uint32_t i = 0; model->fabric && i < DEVICES; i++) {
+        struct link_counts after = model->counted[i];
+        bool is_nic = i >= HOST_PORTS_MAX;
+
+        if (!fabric_count(model->fabric, i, &after) ||
+            !(model->pfc || has_discarded(&model->counted[i], &after)))
+            continue;
+        snapshots = snapshots ? snapshots : json_array();
+        json_array_append_new(
+            snapshots,
+            counts_snapshot(is_nic ? host->nics[i - HOST_PORTS_MAX].name : host->ports[i].name,
+                            is_nic, &model->counted[i], &after));
+    }
+    return snapshots;
+}
+
+int model_drain(struct model *model, struct stage *stage, struct error *err)
+{
+    for (uint32_t port = 0; model->fabric && port < model->control->port_count; port++)
+        slot_count(stage->slot, COUNTER_PORT_RX_DROPS, fabric_take_missed(model->fabric, port));
+    return model_taps_flush(&model->taps, err);
+}
+
+uint64_t model_hold_lanes(struct model *model, uint32_t *blocked)
+{
+    struct control *control = model->control;
+    uint64_t frame_ps = ether_wire_ps(control->plan.mtu_bytes, control->plan.link_bps);
+    uint64_t span_ns = TIME_NEVER;
+
+    *blocked = 0;
+    for (uint32_t lane = 0; model->pfc && lane < control->tester.lanes; lane++) {
+        struct lane_backlog backlog = fabric_backlog(model->fabric, lane);
+        uint64_t unseen_ns = PORT_COMPLETION_NS + ps_to_ns(frame_ps);
+
+        control->model_host.overdue_ns[lane] =
+            backlog.overdue_ns - min_u64(backlog.overdue_ns, unseen_ns);
+        if (!control->model_host.overdue_ns[lane])
+            continue;
+        *blocked |= (uint32_t)(backlog.frames >= TX_QUEUE_FRAMES) << lane;
+        span_ns = max_u64(ps_to_ns(TX_QUEUE_FRAMES / 2 * frame_ps), 1);
+    }
+    return span_ns;
 }
 
 void model_cut_ports(struct model *model, uint32_t ports)
@@ -83,9 +159,12 @@ void model_take_commands(struct model *model)
     struct rte_ring *ring = model->control->nic_commands;
     struct nic_command command;
 
-    while (ring && rte_ring_dequeue_elem(ring, &command, sizeof(command)) == 0)
+    while (ring && rte_ring_dequeue_elem(ring, &command, sizeof(command)) == 0) {
+        if (command.time_ns) /* by its host's clock */
+            command.time_ns += model->control->model_host.tester.clock_offset_ns;
         if (model->fabric)
             fabric_command(model->fabric, &command);
+    }
 }
 
 /* Returns 0, -ENOBUFS when the ring or the pool is full, or -EMSGSIZE. */
@@ -131,10 +210,15 @@ static void deliver_completions(struct model *model)
 {
     const struct nic_completion *completion;
 
-    while ((completion = fabric_peek_completion(model->fabric)) &&
-           rte_ring_enqueue_bulk_elem(model->control->nic_completions, completion,
-                                      sizeof(*completion), 1, NULL))
+    while ((completion = fabric_peek_completion(model->fabric))) {
+        struct nic_completion seen = *completion;
+
+        seen.time_ns -= min_u64(seen.time_ns, model->control->model_host.tester.clock_offset_ns);
+        if (!rte_ring_enqueue_bulk_elem(model->control->nic_completions, &seen, sizeof(seen), 1,
+                                        NULL))
+            break;
         fabric_drop_completion(model->fabric);
+    }
 }
 
 int model_run(struct model *model, uint64_t from_ns, uint64_t until_ns, struct error *err)

@@ -4,8 +4,10 @@
  */
 #pragma once
 
+#include <jansson.h>
+
 #include "common/config/model.h"
-#include "common/shm/control.h"
+#include "common/shm/stage.h"
 
 struct model;
 
@@ -15,7 +17,19 @@ struct model *model_open(struct control *control);
  * Resets the device and cables it for control->plan's role. Of the plan it reads only the cabling,
  * the link rate, the seed, and which lane owns which address.
  */
-void model_load(struct model *model, const struct model_conf *conf);
+int model_load(struct model *model, const struct model_conf *conf, struct error *err);
+
+/* The counters of the trial's ports and NICs so far. NULL without PFC, unless a NIC discarded. */
+json_t *model_snapshots(const struct model *model, const struct host_conf *host);
+
+/* At a trial's end: counts what the ports lost for `stage`, and completes the taps' files. */
+int model_drain(struct model *model, struct stage *stage, struct error *err);
+
+/*
+ * Before a window: tells each lane how late its paused ports are. `blocked` gets a bit for each
+ * whose tx would wait for room in a queue. Returns the longest window that keeps such a queue fed.
+ */
+uint64_t model_hold_lanes(struct model *model, uint32_t *blocked);
 
 /* Takes what verbs has asked of the NICs so far, so that its ring never stays full. */
 void model_take_commands(struct model *model);

@@ -17,7 +17,7 @@ static struct packet *packet_new(struct sim *sim, enum model_frame_kind kind, ui
     packet->kept_bytes = (uint16_t)kept_bytes;
     packet->kind = (uint8_t)kind;
     packet->lane = 0;
-    packet->corrupt = false;
+    packet->corrupt = packet->selective = false;
     return packet;
 }
 

@@ -22,9 +22,11 @@ struct packet {
     uint16_t kept_bytes;
     uint16_t ip_offset; /* in the kept bytes */
     uint8_t kind;
-    uint8_t from, to; /* the fabric's nodes */
-    uint8_t lane;     /* that owns the destination address */
-    bool corrupt;     /* its ICRC is wrong */
+    uint8_t from, to;   /* the fabric's nodes */
+    uint8_t lane;       /* that owns the destination address */
+    bool corrupt;       /* its ICRC is wrong */
+    bool selective;     /* its sender is a NIC that has agreed on selective repeat */
+    uint32_t unread_ns; /* at a tester's port: how long it waits for rx */
     struct roce_path path;
     union {
         struct roce_header header;
@@ -64,6 +66,12 @@ void packet_pipe_push(struct packet_pipe *pipe, struct packet *packet, uint64_t 
 static inline uint32_t packet_class(const struct roce_path *path)
 {
     return path->tos >> 5;
+}
+
+/* Of any frame. One that is not RoCE is taken to have none. */
+static inline uint32_t packet_priority(const struct packet *packet)
+{
+    return packet->kind == PACKET_ROCE ? packet_class(&packet->path) : 0;
 }
 
 static inline enum roce_ecn packet_ecn(const struct packet *packet)

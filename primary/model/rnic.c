@@ -29,22 +29,16 @@ static void take_request(struct rnic *nic, struct packet *packet)
     struct rnic_qp *qp = qp_of(nic, packet);
 
     if (qp && roce_is(packet->header.opcode, ROCE_IS_RC | ROCE_IS_REQUEST))
-        rnic_responder_take(qp, &packet->header);
-    packet_free(nic->sim, packet);
+        rnic_responder_take(qp, packet);
+    else
+        packet_free(nic->sim, packet);
 }
 
-static void take_arrival(void *owner, struct packet *packet)
+void rnic_sort(struct rnic *nic, struct packet *packet)
 {
-    struct rnic *nic = owner;
+    uint8_t opcode = packet->header.opcode;
     struct rnic_qp *marked;
-    uint8_t opcode;
 
-    if (packet->kind == PACKET_PAUSE) {
-        rnic_pause(nic, &packet->pause);
-        packet_free(nic->sim, packet);
-        return;
-    }
-    opcode = packet->header.opcode;
     if (packet_ecn(packet) == ROCE_CE && roce_is(opcode, ROCE_IS_RC) &&
         (marked = qp_of(nic, packet)))
         rnic_notify(marked);
@@ -54,9 +48,23 @@ static void take_arrival(void *owner, struct packet *packet)
         take_request(nic, packet);
 }
 
+static void take_arrival(void *owner, struct packet *packet)
+{
+    struct rnic *nic = owner;
+
+    if (packet->kind == PACKET_PAUSE && nic->params->rp.heeds_pause)
+        pause_gate_take(&nic->transmitter.gate, packet);
+    else if (packet->kind == PACKET_PAUSE)
+        packet_free(nic->sim, packet);
+    else if (nic->params->np.drain_rate_bps && packet->header.opcode != ROCE_CNP)
+        rnic_intake_take(nic, packet);
+    else
+        rnic_sort(nic, packet);
+}
+
 void rnic_arrive(struct rnic *nic, struct packet *packet, uint64_t arrival_ps)
 {
-    packet_pipe_push(&nic->arrivals, packet, arrival_ps + RNIC_TURNAROUND_PS);
+    packet_pipe_push(&nic->arrivals, packet, arrival_ps + TURNAROUND_PS);
 }
 
 static void ring_doorbell(void *owner)
@@ -87,7 +95,7 @@ static void post(struct rnic *nic, const struct nic_command *command)
 
     *work = (struct rnic_work){
         .qp = qp,
-        .time_ps = max_u64(ns_to_ps(command->time_ns), nic->sim->now_ps) + RNIC_TURNAROUND_PS,
+        .time_ps = max_u64(ns_to_ps(command->time_ns), nic->sim->now_ps) + TURNAROUND_PS,
         .id = command->id,
         .verb = receive ? 0 : command->send.verb,
         .bytes = receive ? 0 : command->send.bytes,
@@ -173,6 +181,7 @@ struct rnic *rnic_open(struct world *world, const struct rnic_setup *setup)
     packet_pipe_init(&nic->arrivals, nic->sim, (struct packet_sink){ take_arrival, nic });
     packet_pipe_init(&nic->feedback, nic->sim, (struct packet_sink){ take_feedback, nic });
     sim_timer_init(nic->sim, &nic->doorbell, ring_doorbell, nic);
+    rnic_intake_init(nic);
     rnic_notifier_init(nic);
     rnic_transmitter_init(nic);
     choose_params(nic);

@@ -1,11 +1,8 @@
 /* An emulated RDMA NIC: RC requester and responder, with congestion control at both ends. */
 #pragma once
 
-#include "primary/model/packet.h"
-#include "primary/model/world.h"
-
-/* From a packet's last bit, or a post, to the NIC's reaction. */
-#define RNIC_TURNAROUND_PS (500 * PS_PER_NS)
+#include "primary/model/counters.h"
+#include "primary/model/pfc.h"
 
 struct rnic;
 
@@ -14,6 +11,7 @@ struct rnic_setup {
     uint8_t index;
     bool is_sender;          /* in this trial: it counts the trial's senders, not its peers */
     struct packet_sink wire; /* takes each packet as its last bit leaves */
+    struct link_counts *counts;
 };
 
 struct rnic *rnic_open(struct world *world, const struct rnic_setup *setup);

@@ -1,4 +1,4 @@
-/* The RC requester: cuts messages into packets, completes them, and goes back N. */
+/* The RC requester: cuts messages into packets, completes them, and resends what is lost. */
 #include <infiniband/verbs.h>
 
 #include "common/roce/psn.h"
@@ -23,6 +23,7 @@ void rnic_requester_fail(struct rnic_qp *qp, uint8_t status)
 {
     qp->failed = true;
     qp->requester.cursor = NULL;
+    qp->requester.repairing = false;
     sim_cancel(qp->nic->sim, &qp->requester.timeout);
     sim_cancel(qp->nic->sim, &qp->requester.rewind);
     for (; qp->requester.works.head; status = IBV_WC_WR_FLUSH_ERR)
@@ -47,6 +48,8 @@ bool rnic_requester_ready(const struct rnic_qp *qp)
     const struct rnic_work *oldest = queue_peek(&requester->works);
     const struct rnic_work *work = requester->cursor;
 
+    if (requester->repairing)
+        return true;
     if (!work || requester->rnr_waiting || requester->next - requester->acked >= WINDOW_PACKETS ||
         is_held_by_window(qp))
         return false;
@@ -69,14 +72,30 @@ static void restart_timeout(struct rnic_qp *qp)
         sim_arm(sim, &requester->timeout, time_add(sim->now_ps, ns_to_ps(timeout_ns)));
 }
 
-static void go_back(void *owner)
+static void go_back(struct rnic_qp *qp)
 {
-    struct rnic_qp *qp = owner;
-
-    qp->requester.rnr_waiting = false;
+    qp->requester.rnr_waiting = qp->requester.repairing = false;
+    qp->requester.repaired = 0;
     qp->requester.timed_count = 0;
     qp->requester.next = qp->requester.asked = qp->requester.acked;
     qp->requester.cursor = queue_peek(&qp->requester.works);
+    rnic_wake(qp);
+}
+
+static void recover(void *owner)
+{
+    struct rnic_qp *qp = owner;
+    struct rnic_requester *requester = &qp->requester;
+    uint64_t lost = requester->lost;
+
+    requester->lost = 0;
+    if (!lost || requester->rnr_waiting) {
+        go_back(qp);
+        return;
+    }
+    /* One that was only late may have been acknowledged meanwhile. */
+    requester->repairing = requester->acked + 1 == lost && requester->acked < requester->next;
+    restart_timeout(qp);
     rnic_wake(qp);
 }
 
@@ -101,7 +120,7 @@ static void time_out(void *owner)
 void rnic_requester_init(struct rnic_qp *qp)
 {
     sim_timer_init(qp->nic->sim, &qp->requester.timeout, time_out, qp);
-    sim_timer_init(qp->nic->sim, &qp->requester.rewind, go_back, qp);
+    sim_timer_init(qp->nic->sim, &qp->requester.rewind, recover, qp);
 }
 
 void rnic_requester_post(struct rnic_qp *qp, struct rnic_work *work)
@@ -147,39 +166,69 @@ static void time_packet(struct rnic_qp *qp)
     requester->timed_count++;
 }
 
-struct packet *rnic_requester_next(struct rnic_qp *qp)
+static struct packet *build(struct rnic_qp *qp, const struct rnic_work *work, uint64_t number)
 {
-    struct rnic_requester *requester = &qp->requester;
-    struct rnic_work *work = requester->cursor;
-    uint64_t index = requester->next - work->first;
+    uint64_t index = number - work->first;
     uint32_t offset = (uint32_t)index * qp->conf.mtu_bytes;
     struct roce_header header = {
         .opcode = ROCE_READ_REQUEST,
         .dest_qp = qp->conf.peer_qpn,
-        .psn = psn_add(qp->conf.send_psn, requester->next),
+        .psn = psn_add(qp->conf.send_psn, number),
         .rkey = qp->conf.peer_rkey,
         .vaddr = qp->conf.peer_vaddr + offset,
         .dma_bytes = work->bytes - offset,
     };
+    struct packet *packet;
 
-    if (work->verb == ROCE_VERB_READ) {
-        requester->next = work->end;
-    } else {
-        header.opcode = roce_data_opcode(work->verb, index == 0, ++requester->next == work->end);
+    if (work->verb != ROCE_VERB_READ) {
+        header.opcode = roce_data_opcode(work->verb, index == 0, number + 1 == work->end);
         header.payload_bytes = rnic_payload_bytes(qp, work->bytes, index);
     }
-    header.ack_req =
-        requester->next == work->end || (index + 1) % ACK_REQUEST_PACKETS == 0 || clocks_window(qp);
+    packet = packet_from_header(qp->nic->sim, &qp->conf.path, &header);
+    packet->selective = qp->nic->params->rp.recovery == RECOVERY_SELECTIVE;
+    return packet;
+}
+
+static struct packet *repair(struct rnic_qp *qp)
+{
+    struct rnic_requester *requester = &qp->requester;
+    struct packet *packet = build(qp, queue_peek(&requester->works), requester->acked);
+
+    packet->header.ack_req = true;
+    requester->repairing = false;
+    requester->timed_count = 0;
+    requester->repaired = requester->next > requester->acked + 1 ? requester->acked + 1 : 0;
+    requester->asked = max_u64(requester->asked, requester->acked + 1);
+    restart_timeout(qp);
+    return packet;
+}
+
+struct packet *rnic_requester_next(struct rnic_qp *qp)
+{
+    struct rnic_requester *requester = &qp->requester;
+    struct rnic_work *work = requester->cursor;
+
+    if (requester->repairing)
+        return repair(qp);
+
+    struct packet *packet = build(qp, work, requester->next);
+
+    requester->next = work->verb == ROCE_VERB_READ ? work->end : requester->next + 1;
+
+    bool ack_req = packet->header.ack_req =
+        requester->next == work->end ||
+        (requester->next - work->first) % ACK_REQUEST_PACKETS == 0 || clocks_window(qp);
+
     if (requester->next == work->end)
         requester->cursor = (struct rnic_work *)work->link.next;
-    if (header.ack_req && requester->next > requester->sent)
+    if (ack_req && requester->next > requester->sent)
         time_packet(qp);
     requester->sent = max_u64(requester->sent, requester->next);
-    if (header.ack_req)
+    if (ack_req)
         requester->asked = requester->next;
-    if (header.ack_req && !sim_is_armed(&requester->timeout))
+    if (ack_req && !sim_is_armed(&requester->timeout))
         restart_timeout(qp);
-    return packet_from_header(qp->nic->sim, &qp->conf.path, &header);
+    return packet;
 }
 
 /* Takes the packets before `end`, all of the oldest message, as done. */
@@ -190,7 +239,7 @@ static void advance(struct rnic_qp *qp, uint64_t end)
 
     requester->acked = end;
     requester->retries = 0;
-    requester->read_gap = false;
+    requester->read_gap = requester->repairing = false;
     if (end == oldest->end)
         complete_oldest(qp, IBV_WC_SUCCESS);
     if (requester->next <= end) {
@@ -214,16 +263,37 @@ static bool acknowledge(struct rnic_qp *qp, uint64_t end)
     return true;
 }
 
+/* Whether the peer has answered a repair with no more than that packet, and so kept none after it.
+ */
+static bool repair_fell_short(const struct rnic_requester *requester)
+{
+    return requester->repaired && requester->acked == requester->repaired;
+}
+
+static void take_sequence_nak(struct rnic_qp *qp)
+{
+    struct rnic_requester *requester = &qp->requester;
+    const struct rnic_work *oldest = queue_peek(&requester->works);
+
+    if (qp->nic->params->rp.recovery == RECOVERY_SELECTIVE && oldest->verb != ROCE_VERB_READ &&
+        !repair_fell_short(requester) && (requester->lost || !sim_is_armed(&requester->rewind)))
+        requester->lost = requester->acked + 1;
+    else
+        requester->lost = 0;
+    retry_after(qp, qp->nic->params->rp.nak_reaction_ns);
+}
+
 static void take_nak(struct rnic_qp *qp, uint8_t syndrome)
 {
     struct sim *sim = qp->nic->sim;
 
     if (roce_syndrome_is_rnr(syndrome)) {
         qp->requester.rnr_waiting = true;
+        qp->requester.repairing = false;
         sim_arm(sim, &qp->requester.rewind,
                 sim->now_ps + ns_to_ps(roce_rnr_wait_ns(syndrome & (ROCE_SYNDROME_RNR - 1))));
     } else if (syndrome == ROCE_SYNDROME_NAK_SEQUENCE) {
-        retry_after(qp, qp->nic->params->rp.nak_reaction_ns);
+        take_sequence_nak(qp);
     } else if (syndrome == ROCE_SYNDROME_NAK_INVALID) {
         rnic_requester_fail(qp, IBV_WC_REM_INV_REQ_ERR);
     } else {
@@ -265,6 +335,8 @@ void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response)
         advance(qp, packet + 1);
     } else if (!is_ack) {
         take_nak(qp, response->syndrome);
+    } else if (repair_fell_short(requester)) {
+        take_sequence_nak(qp);
     }
     if (qp->failed)
         return;

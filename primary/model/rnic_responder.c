@@ -1,4 +1,4 @@
-/* The RC responder: executes requests in order of PSN, and answers them. */
+/* The RC responder: executes requests in order of PSN, keeps some that come early, and answers. */
 #include <infiniband/verbs.h>
 
 #include "common/roce/psn.h"
@@ -102,8 +102,7 @@ static void execute_data(struct rnic_qp *qp, const struct roce_header *request)
         responder->message_bytes = 0;
         responder->open_verb = 0;
     }
-    if (request->ack_req)
-        acknowledge(qp);
+    responder->owes_ack |= request->ack_req;
 }
 
 static void execute_read(struct rnic_qp *qp, const struct roce_header *request)
@@ -140,19 +139,75 @@ static void take_duplicate(struct rnic_qp *qp, const struct roce_header *request
         reply(qp, *request, 0);
 }
 
-void rnic_responder_take(struct rnic_qp *qp, const struct roce_header *request)
+static void nak_gap(struct rnic_qp *qp, uint32_t psn)
 {
-    int32_t ahead = psn_diff(request->psn, qp->responder.expected_psn);
+    struct rnic_responder *responder = &qp->responder;
+
+    if (responder->nak_sent ||
+        psn_diff(psn, responder->expected_psn) <= (int32_t)qp->nic->params->np.reorder_window)
+        return;
+    refuse(qp, ROCE_SYNDROME_NAK_SEQUENCE);
+    if (qp->nic->params->np.cnp_on_nak)
+        rnic_notify(qp);
+}
+
+static bool holds_early(const struct rnic_responder *responder)
+{
+    return responder->early && g_hash_table_size(responder->early);
+}
+
+/* False if the packet is not kept. */
+static bool keep_early(struct rnic_qp *qp, struct packet *request, uint32_t ahead)
+{
+    struct rnic_responder *responder = &qp->responder;
+    uint32_t psn = request->header.psn;
+
+    if (ahead > qp->nic->params->np.reorder_window && !request->selective)
+        return false;
+    if (!responder->early)
+        responder->early = sim_table_new(qp->nic->sim);
+    if (g_hash_table_contains(responder->early, GUINT_TO_POINTER(psn)))
+        return false;
+    if (!holds_early(responder) || psn_diff(psn, responder->latest_psn) > 0)
+        responder->latest_psn = psn;
+    return g_hash_table_insert(responder->early, GUINT_TO_POINTER(psn), request);
+}
+
+/* Executes what was waiting for the gap to close, up to the next gap. */
+static void take_early(struct rnic_qp *qp)
+{
+    struct rnic_responder *responder = &qp->responder;
+    void *request;
+
+    while (!qp->failed && !responder->nak_sent &&
+           g_hash_table_steal_extended(responder->early, GUINT_TO_POINTER(responder->expected_psn),
+                                       NULL, &request)) {
+        take_expected(qp, &((struct packet *)request)->header);
+        packet_free(qp->nic->sim, request);
+    }
+    if (holds_early(responder))
+        nak_gap(qp, responder->latest_psn);
+}
+
+void rnic_responder_take(struct rnic_qp *qp, struct packet *request)
+{
+    int32_t ahead = psn_diff(request->header.psn, qp->responder.expected_psn);
 
     if (ahead == 0) {
-        take_expected(qp, request);
+        take_expected(qp, &request->header);
+        if (holds_early(&qp->responder))
+            take_early(qp);
+        if (qp->responder.owes_ack && !qp->responder.nak_sent)
+            acknowledge(qp);
+        qp->responder.owes_ack = false;
     } else if (ahead < 0) {
-        take_duplicate(qp, request);
-    } else if (!qp->responder.nak_sent) {
-        refuse(qp, ROCE_SYNDROME_NAK_SEQUENCE);
-        if (qp->nic->params->np.cnp_on_nak)
-            rnic_notify(qp);
+        take_duplicate(qp, &request->header);
+    } else {
+        nak_gap(qp, request->header.psn);
+        if (keep_early(qp, request, (uint32_t)ahead))
+            return;
     }
+    packet_free(qp->nic->sim, request);
 }
 
 struct packet *rnic_responder_next(struct rnic_qp *qp)

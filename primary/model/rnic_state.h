@@ -35,6 +35,10 @@ struct rnic_requester {
     uint32_t retries; /* since the last progress */
     bool read_gap;    /* a lost READ response has been asked for again */
     bool rnr_waiting;
+    /* Selective repeat: */
+    uint64_t lost;     /* just past the one packet that the coming rewind is for; or 0 */
+    bool repairing;    /* the oldest packet goes next, alone */
+    uint64_t repaired; /* just past the last that did, if later ones had been sent; or 0 */
 };
 
 struct rnic_responder {
@@ -45,7 +49,9 @@ struct rnic_responder {
     uint32_t message_bytes;
     uint16_t open_verb; /* ROCE_IS_SEND or ROCE_IS_WRITE in the middle of a message, else 0 */
     uint64_t receives;
-    bool nak_sent;
+    GHashTable *early;   /* by PSN, the packets that came before their turn; or NULL */
+    uint32_t latest_psn; /* of those */
+    bool nak_sent, owes_ack;
 };
 
 struct rnic_qp {
@@ -76,10 +82,10 @@ struct rnic_limiter {
 
 struct rnic_class {
     struct rnic *nic;
-    struct queue control;         /* ACKs, NAKs and CNPs */
-    struct queue round;           /* limiters that may be due */
-    uint32_t limiters;            /* with something to send, due or not */
-    struct sim_timer pause, hold; /* armed while PFC, or the ETS delay, stops the class */
+    struct queue control;  /* ACKs, NAKs and CNPs */
+    struct queue round;    /* limiters that may be due */
+    uint32_t limiters;     /* with something to send, due or not */
+    struct sim_timer hold; /* armed while the ETS delay stops the class */
 };
 
 struct rnic_transmitter {
@@ -87,9 +93,17 @@ struct rnic_transmitter {
     struct sim_timer done;
     struct rnic_class classes[MODEL_CLASSES];
     uint32_t busy_classes; /* a bit for each that may have a packet */
+    struct pause_gate gate;
     struct arbiter arbiter;
     GHashTable *limiters;
     struct random ties, ets;
+};
+
+struct rnic_intake {
+    struct packet_pipe packets;
+    uint64_t held_bytes, buffer_bytes;
+    uint64_t free_ps; /* when the host has taken all that is held */
+    struct pauser pauser;
 };
 
 struct rnic_notifier {
@@ -110,6 +124,7 @@ struct rnic {
     struct queue posts;
     struct sim_timer doorbell;
     struct random noise;
+    struct rnic_intake intake;
     struct rnic_notifier notifier;
     struct rnic_transmitter transmitter;
 };
@@ -127,6 +142,12 @@ static inline uint32_t rnic_payload_bytes(const struct rnic_qp *qp, uint32_t mes
     return (uint32_t)min_u64(qp->conf.mtu_bytes, message_bytes - index * qp->conf.mtu_bytes);
 }
 
+/* Hands a RoCE packet to the part that it is for. */
+void rnic_sort(struct rnic *nic, struct packet *packet);
+
+void rnic_intake_init(struct rnic *nic);
+void rnic_intake_take(struct rnic *nic, struct packet *packet);
+
 void rnic_requester_init(struct rnic_qp *qp);
 void rnic_requester_post(struct rnic_qp *qp, struct rnic_work *work);
 void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response);
@@ -137,7 +158,7 @@ struct packet *rnic_requester_next(struct rnic_qp *qp);
 void rnic_requester_fail(struct rnic_qp *qp, uint8_t status);
 
 void rnic_responder_init(struct rnic_qp *qp);
-void rnic_responder_take(struct rnic_qp *qp, const struct roce_header *request);
+void rnic_responder_take(struct rnic_qp *qp, struct packet *request);
 struct packet *rnic_responder_next(struct rnic_qp *qp);
 
 void rnic_notifier_init(struct rnic *nic);
@@ -160,5 +181,3 @@ void rnic_wake(struct rnic_qp *qp);
 void rnic_take_cnp(struct rnic_qp *qp);
 void rnic_take_ack(struct rnic_qp *qp, uint64_t packets, uint64_t round_trip_ps);
 void rnic_take_loss(struct rnic_qp *qp);
-
-void rnic_pause(struct rnic *nic, const struct pause_frame *pause);

@@ -91,13 +91,12 @@ static struct packet *serve_limiter(struct rnic_class *class)
 static struct packet *poll_classes(struct rnic_transmitter *transmitter, uint32_t *waiting)
 {
     *waiting = 0;
-    for (uint32_t left = transmitter->busy_classes, bit; left; left &= ~bit) {
+    for (uint32_t left = transmitter->busy_classes & ~transmitter->gate.closed, bit; left;
+         left &= ~bit) {
         int index = 31 - __builtin_clz(left);
         struct rnic_class *class = &transmitter->classes[index];
 
         bit = 1U << index;
-        if (sim_is_armed(&class->pause))
-            continue;
         if (class->control.head)
             return queue_pop(&class->control);
         if (!class->round.head)
@@ -259,14 +258,6 @@ void rnic_take_loss(struct rnic_qp *qp)
         qp->nic->controller_ops->on_loss(qp->limiter->controller, qp->nic->sim->now_ps);
 }
 
-void rnic_pause(struct rnic *nic, const struct pause_frame *pause)
-{
-    for (uint32_t i = 0; i < MODEL_CLASSES; i++)
-        if (pause->enabled >> i & 1)
-            sim_arm(nic->sim, &nic->transmitter.classes[i].pause,
-                    nic->sim->now_ps + packet_pause_ps(pause->quanta[i], nic->world->link_bps));
-}
-
 void rnic_transmitter_init(struct rnic *nic)
 {
     struct rnic_transmitter *transmitter = &nic->transmitter;
@@ -275,9 +266,9 @@ void rnic_transmitter_init(struct rnic *nic)
     transmitter->ties = world_random(nic->world, CHANCE_NIC_TIES, nic->setup.index);
     transmitter->ets = world_random(nic->world, CHANCE_ETS, nic->setup.index);
     sim_timer_init(nic->sim, &transmitter->done, finish_packet, nic);
+    pause_gate_init(&transmitter->gate, nic->world, transmit, nic);
     for (uint32_t i = 0; i < MODEL_CLASSES; i++) {
         transmitter->classes[i].nic = nic;
-        sim_timer_init(nic->sim, &transmitter->classes[i].pause, transmit, nic);
         sim_timer_init(nic->sim, &transmitter->classes[i].hold, transmit, nic);
     }
 }

@@ -79,6 +79,12 @@ GHashTable *sim_map_new(struct sim *sim)
     return sim->maps->data;
 }
 
+GHashTable *sim_table_new(struct sim *sim)
+{
+    sim->maps = g_slist_prepend(sim->maps, g_hash_table_new(NULL, NULL));
+    return sim->maps->data;
+}
+
 void *sim_map_find(GHashTable *map, const struct roce_ip *ip, uint32_t number)
 {
     struct map_key key = key_of(ip, number);

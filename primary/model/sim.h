@@ -48,6 +48,9 @@ void sim_free(struct sim *sim, void *object, size_t bytes);
 /* From an address and a number to an object. No result may depend on the order of its entries. */
 GHashTable *sim_map_new(struct sim *sim);
 
+/* A table with GLib's direct keys, which lasts until sim_close(). */
+GHashTable *sim_table_new(struct sim *sim);
+
 /* Here and below, a NULL `ip` keys by the number alone. Returns NULL when absent. */
 void *sim_map_find(GHashTable *map, const struct roce_ip *ip, uint32_t number);
 

@@ -3,10 +3,9 @@
 #include <assert.h>
 
 #include "primary/model/arbiter.h"
-#include "primary/model/rnic.h"
+#include "primary/model/pfc.h"
 
-#define PATHS_MAX MODEL_PATHS_MAX
-#define PAUSE_QUANTA UINT16_MAX
+#define SHARED_FRACTION 8 /* of what is free of a shared buffer, one ingress may hold an eighth */
 
 struct switch_queue {
     struct queue packets;
@@ -20,11 +19,15 @@ struct switch_class {
     struct switch_queue groups[ARBITER_QUEUES];
 };
 
+/* One path to a port. */
 struct switch_egress {
     struct model_switch *sw;
-    uint64_t rate_bps;
+    struct switch_port *port;
+    uint64_t rate_bps, depth_bytes;
     struct packet *on_wire;
     struct sim_timer done;
+    uint64_t detour_ps; /* by which it is longer than the first */
+    struct packet_pipe detour;
     struct random marks;
     uint32_t waiting; /* a bit for each class */
     struct arbiter arbiter;
@@ -32,12 +35,14 @@ struct switch_egress {
 };
 
 struct switch_port {
-    struct model_switch *sw;
     uint32_t group, path_count;
-    struct switch_egress *paths[PATHS_MAX];
-    uint64_t held_bytes[MODEL_CLASSES]; /* of what came in here */
-    uint8_t paused;                     /* a bit for each class */
-    struct sim_timer refresh;
+    struct switch_egress *paths[MODEL_PATHS_MAX];
+    struct pause_gate gate;
+    double loss;
+    struct random spray, losses;
+    /* Of what came in here: how much is queued, and how much was when the class was paused. */
+    uint64_t held_bytes[MODEL_CLASSES], paused_bytes[MODEL_CLASSES];
+    struct pauser pauser;
 };
 
 struct model_switch {
@@ -47,52 +52,57 @@ struct model_switch {
     struct packet_sink wire;
     struct packet_pipe arrivals;
     uint32_t senders;
-    uint64_t pause_bytes; /* a port is paused once it has this much queued in one class */
-    struct switch_port ports[SWITCH_PORTS_MAX];
+    uint64_t xoff_bytes, headroom_bytes;
+    uint64_t held_bytes; /* in all queues */
+    struct switch_port *ports[SWITCH_PORTS_MAX];
 };
 
 static_assert(sizeof(struct switch_egress) <= SIM_OBJECT_MAX, "an egress must fit");
-static_assert(sizeof(struct model_switch) <= SIM_OBJECT_MAX, "the switch must fit");
 
-/* Tells the port's peer the state of the `classes`, and repeats that before a pause runs out. */
-static void send_pause(struct switch_port *port, uint8_t classes)
+/* Whether the buffer, as the packet's queue and ingress may use it, has no room for the packet. */
+static bool is_full(const struct model_switch *sw, const struct switch_queue *queue,
+                    const struct packet *packet)
 {
-    struct model_switch *sw = port->sw;
-    struct pause_frame pause = { .enabled = classes | port->paused };
-    struct packet *packet;
+    uint64_t buffer_bytes = sw->params->buffer_bytes;
 
-    for (uint32_t i = 0; i < MODEL_CLASSES; i++)
-        pause.quanta[i] = port->paused >> i & 1 ? PAUSE_QUANTA : 0;
-    if (port->paused)
-        sim_arm(sw->sim, &port->refresh,
-                sw->sim->now_ps + packet_pause_ps(PAUSE_QUANTA / 2, sw->world->link_bps));
-    else
-        sim_cancel(sw->sim, &port->refresh);
-    packet = packet_from_pause(sw->sim, &pause);
-    packet->to = (uint8_t)(port - sw->ports);
-    sw->wire.take(sw->wire.owner, packet);
+    if (!sw->world->conf.shared_buffer)
+        return queue->depth_bytes + packet->wire_bytes > buffer_bytes;
+    return sw->ports[packet->from]->held_bytes[packet_class(&packet->path)] + packet->wire_bytes >
+           (buffer_bytes - min_u64(buffer_bytes, sw->held_bytes)) / SHARED_FRACTION;
 }
 
-static void refresh_pause(void *owner)
+/* A lossless class pauses where another would drop, and drops only beyond its headroom. */
+static bool admit(struct model_switch *sw, const struct switch_egress *egress,
+                  const struct switch_queue *queue, const struct packet *packet)
 {
-    send_pause(owner, 0);
-}
-
-static void control_flow(struct model_switch *sw, const struct packet *packet, bool entering)
-{
-    struct switch_port *port = &sw->ports[packet->from];
+    struct switch_port *port = sw->ports[packet->from];
     uint32_t class = packet_class(&packet->path);
-    uint64_t *held_bytes = &port->held_bytes[class];
-    uint8_t bit = (uint8_t)(1U << class);
+    uint64_t held_bytes = port->held_bytes[class] + packet->wire_bytes;
 
-    if (!sw->world->conf.pfc)
-        return;
-    *held_bytes = entering ? *held_bytes + packet->wire_bytes : *held_bytes - packet->wire_bytes;
-    if (port->paused & bit ? *held_bytes <= sw->pause_bytes * 3 / 4
-                           : *held_bytes > sw->pause_bytes) {
-        port->paused ^= bit;
-        send_pause(port, bit);
+    if (!sw->world->conf.pfc || class == PACKET_CNP_CLASS) {
+        if (egress->on_wire && is_full(sw, queue, packet))
+            return false;
+    } else if (port->pauser.paused >> class & 1) {
+        if (held_bytes > port->paused_bytes[class] + sw->headroom_bytes)
+            return false;
+    } else if (held_bytes > sw->xoff_bytes || is_full(sw, queue, packet)) {
+        port->paused_bytes[class] = held_bytes;
+        pauser_set(&port->pauser, port->pauser.paused | 1U << class);
     }
+    port->held_bytes[class] = held_bytes;
+    sw->held_bytes += packet->wire_bytes;
+    return true;
+}
+
+static void release(struct model_switch *sw, const struct packet *packet)
+{
+    struct switch_port *port = sw->ports[packet->from];
+    uint32_t class = packet_class(&packet->path);
+
+    sw->held_bytes -= packet->wire_bytes;
+    port->held_bytes[class] -= packet->wire_bytes;
+    if (port->pauser.paused && port->held_bytes[class] <= pfc_xon_bytes(port->paused_bytes[class]))
+        pauser_set(&port->pauser, port->pauser.paused & ~(1U << class));
 }
 
 static void mark(struct switch_egress *egress, struct packet *packet, uint64_t depth_bytes)
@@ -107,10 +117,10 @@ static void mark(struct switch_egress *egress, struct packet *packet, uint64_t d
         packet->path.tos |= ROCE_CE;
 }
 
-static struct packet *dequeue(struct switch_egress *egress)
+static struct packet *dequeue(struct switch_egress *egress, uint32_t classes)
 {
-    bool strict = egress->waiting >> PACKET_CNP_CLASS & 1;
-    uint32_t index = strict ? PACKET_CNP_CLASS : arbiter_pick(&egress->arbiter, egress->waiting);
+    bool strict = classes >> PACKET_CNP_CLASS & 1;
+    uint32_t index = strict ? PACKET_CNP_CLASS : arbiter_pick(&egress->arbiter, classes);
     struct switch_class *class = &egress->classes[index];
     uint32_t group = arbiter_pick(&class->arbiter, class->waiting);
     struct switch_queue *queue = &class->groups[group];
@@ -120,32 +130,49 @@ static struct packet *dequeue(struct switch_egress *egress)
         arbiter_charge(&egress->arbiter, packet->wire_bytes);
     arbiter_charge(&class->arbiter, packet->wire_bytes);
     queue->depth_bytes -= packet->wire_bytes;
+    egress->depth_bytes -= packet->wire_bytes;
     if (!queue->packets.head)
         class->waiting &= ~(1U << group);
     if (!class->waiting)
         egress->waiting &= ~(1U << index);
     if (egress->sw->params->mark_point == MARK_DEQUEUE)
         mark(egress, packet, queue->depth_bytes);
-    control_flow(egress->sw, packet, false);
+    release(egress->sw, packet);
     return packet;
 }
 
 static void transmit(struct switch_egress *egress)
 {
     struct sim *sim = egress->sw->sim;
+    uint32_t classes = egress->waiting & ~egress->port->gate.closed;
 
-    if (egress->on_wire || !egress->waiting)
+    if (egress->on_wire || !classes)
         return;
-    egress->on_wire = dequeue(egress);
+    egress->on_wire = dequeue(egress, classes);
     sim_arm(sim, &egress->done,
             sim->now_ps + ether_wire_ps(egress->on_wire->wire_bytes, egress->rate_bps));
+}
+
+static void follow_gate(void *owner)
+{
+    struct switch_port *port = owner;
+
+    for (uint32_t i = 0; i < port->path_count; i++)
+        transmit(port->paths[i]);
 }
 
 static void finish_packet(void *owner)
 {
     struct switch_egress *egress = owner;
+    struct model_switch *sw = egress->sw;
+    struct switch_port *port = egress->port;
 
-    egress->sw->wire.take(egress->sw->wire.owner, egress->on_wire);
+    if (port->loss > 0 && random_unit(&port->losses) < port->loss)
+        packet_free(sw->sim, egress->on_wire);
+    else if (egress->detour_ps)
+        packet_pipe_push(&egress->detour, egress->on_wire, sw->sim->now_ps + egress->detour_ps);
+    else
+        sw->wire.take(sw->wire.owner, egress->on_wire);
     egress->on_wire = NULL;
     transmit(egress);
 }
@@ -157,27 +184,48 @@ static uint64_t mix_address(const struct roce_ip *ip, uint64_t number)
     return random_mix(random_mix(words.high ^ number) ^ words.low);
 }
 
+static uint64_t load_bytes(const struct switch_egress *egress)
+{
+    return egress->depth_bytes + (egress->on_wire != NULL);
+}
+
+/* The least loaded path, as adaptive routing chooses; among equals, any. */
+static struct switch_egress *spray(struct switch_port *port)
+{
+    uint64_t first = random_next(&port->spray) % port->path_count;
+    struct switch_egress *best = port->paths[first];
+
+    for (uint32_t i = 1; i < port->path_count; i++) {
+        struct switch_egress *other = port->paths[(first + i) % port->path_count];
+
+        if (load_bytes(other) < load_bytes(best))
+            best = other;
+    }
+    return best;
+}
+
 /* As in hardware, the hash does not depend on the trial: a 5-tuple always takes the same path. */
 static struct switch_egress *route(struct model_switch *sw, const struct packet *packet)
 {
-    const struct switch_port *port = &sw->ports[packet->to];
+    struct switch_port *port = sw->ports[packet->to];
     const struct roce_path *path = &packet->path;
 
     if (port->path_count == 1)
         return port->paths[0];
+    if (sw->world->conf.spray)
+        return spray(port);
     return port->paths[mix_address(&path->dst_ip, mix_address(&path->src_ip, path->src_port)) %
                        port->path_count];
 }
 
-static void enqueue(void *owner, struct packet *packet)
+static void enqueue(struct model_switch *sw, struct packet *packet)
 {
-    struct model_switch *sw = owner;
     struct switch_egress *egress = route(sw, packet);
     uint32_t index = packet_class(&packet->path);
-    uint32_t group = sw->params->scheduler == SCHEDULER_VOQ ? sw->ports[packet->from].group : 0;
+    uint32_t group = sw->params->scheduler == SCHEDULER_VOQ ? sw->ports[packet->from]->group : 0;
     struct switch_queue *queue = &egress->classes[index].groups[group];
 
-    if (egress->on_wire && queue->depth_bytes + packet->wire_bytes > sw->params->buffer_bytes) {
+    if (!admit(sw, egress, queue, packet)) {
         packet_free(sw->sim, packet);
         return;
     }
@@ -185,10 +233,20 @@ static void enqueue(void *owner, struct packet *packet)
         mark(egress, packet, queue->depth_bytes);
     queue_push(&queue->packets, &packet->link);
     queue->depth_bytes += packet->wire_bytes;
+    egress->depth_bytes += packet->wire_bytes;
     egress->classes[index].waiting |= 1U << group;
     egress->waiting |= 1U << index;
-    control_flow(sw, packet, true);
     transmit(egress);
+}
+
+static void take_arrival(void *owner, struct packet *packet)
+{
+    struct model_switch *sw = owner;
+
+    if (packet->kind == PACKET_PAUSE)
+        pause_gate_take(&sw->ports[packet->from]->gate, packet);
+    else
+        enqueue(sw, packet);
 }
 
 void switch_arrive(struct model_switch *sw, struct packet *packet)
@@ -196,53 +254,56 @@ void switch_arrive(struct model_switch *sw, struct packet *packet)
     packet_pipe_push(&sw->arrivals, packet, sw->sim->now_ps + sw->world->link_delay_ps);
 }
 
-/* Each sender gets an equal part of the buffer, less what may still come after a pause. */
-static uint64_t pause_threshold_bytes(const struct model_switch *sw)
+void switch_attach(struct model_switch *sw, uint8_t index, enum switch_side side, uint32_t number)
 {
-    const struct world *world = sw->world;
-    double reaction_ps = (double)(2 * world->link_delay_ps + RNIC_TURNAROUND_PS);
-    uint64_t headroom_bytes =
-        (uint64_t)(reaction_ps * (double)world->link_bps / 8e12) + 4 * ROCE_FRAME_MAX;
-    uint64_t part_bytes = sw->params->buffer_bytes / max_u64(sw->senders, 1);
+    struct world *world = sw->world;
+    struct switch_port *port = sw->ports[index] = sim_alloc(sw->sim, sizeof(*port));
+    bool is_far = side == SWITCH_FAR_RECEIVER;
+    uint64_t rate_bps = is_far ? min_u64(sw->params->rate_bps, world->link_bps) : world->link_bps;
 
-    return max_u64(part_bytes, headroom_bytes + ROCE_FRAME_MAX) - headroom_bytes;
-}
-
-void switch_attach(struct model_switch *sw, uint8_t index, bool is_sender, uint32_t number)
-{
-    const struct world *world = sw->world;
-    struct switch_port *port = &sw->ports[index];
-    uint64_t rate_bps = is_sender ? world->link_bps : sw->params->rate_bps;
-
-    port->sw = sw;
-    port->group = (uint32_t)(number / max_u64(world->conf.group_ports, 1) % ARBITER_QUEUES);
-    port->path_count = is_sender ? 1 : world->conf.paths;
-    sim_timer_init(sw->sim, &port->refresh, refresh_pause, port);
+    *port = (struct switch_port){
+        .group = (uint32_t)(number / max_u64(world->conf.group_ports, 1) % ARBITER_QUEUES),
+        .path_count = is_far ? world->conf.paths : 1,
+        .loss = is_far ? world->conf.loss : 0,
+        .spray = world_random(world, CHANCE_SPRAY, index),
+        .losses = world_random(world, CHANCE_LOSS, index),
+    };
+    pauser_init(&port->pauser, world, sw->wire, index);
+    pause_gate_init(&port->gate, world, follow_gate, port);
     for (uint32_t i = 0; i < port->path_count; i++) {
         struct switch_egress *egress = port->paths[i] = sim_alloc(sw->sim, sizeof(*egress));
 
         *egress = (struct switch_egress){
             .sw = sw,
-            .rate_bps = min_u64(rate_bps, world->link_bps) / port->path_count,
+            .port = port,
+            .rate_bps = max_u64(rate_bps / port->path_count, 1),
+            .detour_ps = i * world->link_delay_ps / MODEL_PATHS_MAX,
             .marks = world_random(world, CHANCE_MARK, 2U * index + (i << 16)),
             .arbiter.weights = world->conf.weights,
         };
         sim_timer_init(sw->sim, &egress->done, finish_packet, egress);
+        packet_pipe_init(&egress->detour, sw->sim, sw->wire);
     }
-    sw->senders += is_sender;
-    sw->pause_bytes = pause_threshold_bytes(sw);
+    sw->senders += side == SWITCH_SENDER;
+    if (!sw->params->xoff_bytes)
+        sw->xoff_bytes = sw->params->buffer_bytes / max_u64(sw->senders, 1);
 }
 
 struct model_switch *switch_open(struct world *world, struct packet_sink wire)
 {
     struct model_switch *sw = sim_alloc(&world->sim, sizeof(*sw));
+    const struct cp_params *params = &world_params(world, "", &world->trial)->cp;
 
     *sw = (struct model_switch){
         .world = world,
         .sim = &world->sim,
-        .params = &world_params(world, "", &world->trial)->cp,
+        .params = params,
         .wire = wire,
+        .xoff_bytes = params->xoff_bytes,
+        .headroom_bytes = params->headroom_bytes == HEADROOM_ENOUGH_BYTES
+                              ? pfc_in_flight_bytes(world)
+                              : params->headroom_bytes,
     };
-    packet_pipe_init(&sw->arrivals, sw->sim, (struct packet_sink){ enqueue, sw });
+    packet_pipe_init(&sw->arrivals, sw->sim, (struct packet_sink){ take_arrival, sw });
     return sw;
 }

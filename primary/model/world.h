@@ -31,7 +31,9 @@ enum world_chance {
     CHANCE_TIMESTAMP,
     CHANCE_REACTION,
     CHANCE_ETS,
-    CHANCE_MARK
+    CHANCE_MARK,
+    CHANCE_SPRAY,
+    CHANCE_LOSS
 };
 
 static inline struct random world_random(const struct world *world, enum world_chance chance,

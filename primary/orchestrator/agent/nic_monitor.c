@@ -1,6 +1,7 @@
 #include "primary/orchestrator/agent/nic_monitor.h"
 
 #include "common/config/units.h"
+#include "common/util/member.h"
 #include "primary/orchestrator/inspect/snapshot.h"
 #include "primary/orchestrator/system/process.h"
 
@@ -47,10 +48,10 @@ static void check_limit(struct nic_monitor *monitor, const char *what, uint64_t 
 }
 
 /* Checks and returns the rows of snapshot_pauses(), from the trial's start until `now`. */
-static json_t *check_pauses(struct nic_monitor *monitor, size_t index, const json_t *now)
+static json_t *check_device(struct nic_monitor *monitor, const struct device *device,
+                            const json_t *before, const json_t *now)
 {
-    const struct device *device = &monitor->devices[index];
-    json_t *rows = snapshot_pauses(json_array_get(monitor->before, index), now, monitor->link_bps);
+    json_t *rows = snapshot_pauses(before, now, monitor->link_bps);
 
     for (size_t i = 0; i < json_array_size(rows); i++) {
         uint64_t paused_ns;
@@ -59,6 +60,29 @@ static json_t *check_pauses(struct nic_monitor *monitor, size_t index, const jso
         check_limit(monitor, what.text, paused_ns);
     }
     return rows;
+}
+
+static json_t *check_pauses(struct nic_monitor *monitor, size_t index, const json_t *now)
+{
+    return check_device(monitor, &monitor->devices[index], json_array_get(monitor->before, index),
+                        now);
+}
+
+/* The kernel knows nothing of the model's devices, so the primary has read their counters. */
+static void check_model(struct nic_monitor *monitor, json_t *snapshots)
+{
+    json_t *snapshot;
+    size_t i;
+
+    json_array_foreach (snapshots, i, snapshot) {
+        struct device device = { .kind = member_is(snapshot, "kind", "nic") ? DEVICE_NIC
+                                                                            : DEVICE_EMULATED };
+
+        g_strlcpy(device.name, member_text(snapshot, "name"), sizeof(device.name));
+        json_object_set_new(snapshot, "paused",
+                            check_device(monitor, &device, json_object_get(snapshot, "before"),
+                                         json_object_get(snapshot, "after")));
+    }
 }
 
 static void poll_pauses(struct nic_monitor *monitor)
@@ -116,10 +140,14 @@ void nic_monitor_add(struct nic_monitor *monitor, struct answer *answer)
         return;
     /* A NIC obeys pause frames itself; a software port hands them to rx, which times them. */
     check_limit(monitor, "pause frames held its ports for", answer->paused_ns);
-    if (answer->op == OP_STATUS)
+    check_model(monitor, answer->snapshots);
+    if (answer->op == OP_STATUS) {
+        g_clear_pointer(&answer->snapshots, json_decref);
         poll_pauses(monitor);
+    }
     if (answer->op == OP_DRAIN) {
-        answer->snapshots = monitor->count ? finish_snapshots(monitor) : NULL;
+        if (monitor->count)
+            answer->snapshots = finish_snapshots(monitor);
         g_clear_pointer(&monitor->before, json_decref);
     }
     if (monitor->overpaused.text[0])

@@ -161,7 +161,8 @@ static int start_virtual(struct running_trial *trial, struct error *err)
     if (rc)
         return rc;
     for (size_t i = 0; i < fleet->count; i++)
-        journal_set_start(trial->journal, i, fleet->hosts[i].answer.start_ns, 0, NULL);
+        journal_set_start(trial->journal, i, fleet->hosts[i].answer.start_ns,
+                          fleet->hosts[i].answer.clock_error_ns, NULL);
     trial->start_ns = fleet->hosts[0].answer.start_ns;
     return journal_checkpoint(trial->journal, false, err);
 }

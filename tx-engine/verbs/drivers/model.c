@@ -80,7 +80,6 @@ static int connect_qp(void *self, uint32_t end, struct error *err)
     const struct plan_binding *peer = &end_peer(plan, end)->binding;
     struct nic_command command = {
         .kind = NIC_CONNECT,
-        .time_ns = control_now_ns(driver->control),
         .id = end,
     };
 
@@ -125,7 +124,6 @@ static int post_receives(void *self, uint32_t end, uint32_t count, struct error 
     struct model_driver *driver = self;
     struct nic_command command = {
         .kind = NIC_POST_RECEIVE,
-        .time_ns = control_now_ns(driver->control),
         .id = end,
         .count = count,
     };
@@ -138,7 +136,6 @@ static void destroy_all(void *self)
     struct model_driver *driver = self;
     struct nic_command command = {
         .kind = NIC_CLOSE_ALL,
-        .time_ns = control_now_ns(driver->control),
     };
 
     submit(driver, &command);
