@@ -26,6 +26,11 @@ static struct invariant_row judge_stimulus_rate(const struct trial_totals *total
         double slack = (double)group->conf.senders * load_frame_bytes(plan) +
                        asked * (double)totals->trial->resolution_ns / (double)max_u64(stop_ns, 1);
 
+        if (totals->trial->tags.capped >> i & 1 &&
+            totals->groups[i].messages / group->flow_count >= group->conf.messages)
+            return BROKEN("flows \"%s\" ended early, at the most packets that a search's trial may "
+                          "have",
+                          group->conf.name);
         /* Jittered gaps are uniform, so few of them can add up to more than was planned. */
         slack += JITTER_SIGMAS * group->conf.jitter * sqrt(asked * load_frame_bytes(plan) / 3);
         if (sent + slack >= asked * (1 - RATE_SHORTFALL_MAX))

@@ -142,6 +142,8 @@ static inline int take_record(void *state, const struct source_trial *trial,
         add_bin(totals, record);
     } else if (record->kind == RECORD_VERBS) {
         totals->answers += record->opcode != VERBS_POSTED && record->syndrome == 0;
+        if (record->opcode == VERBS_POSTED && record->flow < trial->flow_count)
+            totals->groups[trial->plan->flows[record->flow].group].messages++;
         totals_add_work(totals, record);
     } else if (record->kind == RECORD_SUBMIT) {
         totals_add_work(totals, record);

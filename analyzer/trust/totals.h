@@ -15,7 +15,7 @@ struct worker_totals {
 struct group_totals {
     struct worker_totals work;
     uint64_t bytes;    /* that left before the stimulus stopped */
-    uint64_t messages; /* whose last packet was sent */
+    uint64_t messages; /* whose last packet we sent, or that a NIC posted */
     bool window_filled;
     bool refused; /* by a NAK or an RNR NAK */
 };

@@ -62,17 +62,23 @@ static struct measurement merge(struct trial_result *trials, const struct measur
     return merged;
 }
 
+/* A search repeats with less load what the tester spoilt, and widens a bound trial by trial. */
+static bool tells_more(const struct measurement *m, const struct measurement *known)
+{
+    return !known || (!known->value.kind && !known->inapplicable && !m->withheld_by &&
+                      (m->inapplicable || known->withheld_by || (m->within && !known->within)));
+}
+
 void verdict_merge_trials(struct result *result)
 {
     EACH (trial, result->trials)
         EACH (m, trial->measurements)
             if (m->value.kind && !measurement_find(result->measurements, m->key))
                 APPEND(result->measurements, merge(trial, m));
-    for (int any = 0; any < 2; any++)
-        EACH (trial, result->trials)
-            EACH (m, trial->measurements)
-                if ((any || m->inapplicable) && !measurement_find(result->measurements, m->key))
-                    APPEND(result->measurements, *m);
+    EACH (trial, result->trials)
+        EACH (m, trial->measurements)
+            if (tells_more(m, measurement_find(result->measurements, m->key)))
+                result_store(&result->measurements, *m);
 }
 
 void verdict_judge_run(struct result *result)

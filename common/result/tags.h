@@ -20,9 +20,11 @@ struct trial_tags {
     struct optional_index point; /* of a sweep */
     struct optional_index host;  /* the sender NIC whose host is tested */
     enum tested_size size;
-    bool drawn;     /* the report shows its charts */
-    bool smallest;  /* the search made it as small as it could */
-    bool continues; /* it adds to the trial before, which ran the same measure */
+    bool drawn;      /* the report shows its charts */
+    bool smallest;   /* the search made it as small as it could */
+    bool continues;  /* it adds to the trial before, which ran the same measure */
+    bool highest;    /* its load is the most that the tester and the device can carry */
+    uint64_t capped; /* a bit for each group whose count of messages only bounds the trial's size */
     /* Of a trial that repeats or bisects a suspected fault; NULL or zero in any other: */
     const char *probe, *device; /* the key, and whose it is */
     struct value peers;         /* the value that it is held against, if that is its peers' */

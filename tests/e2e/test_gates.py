@@ -55,11 +55,12 @@ def test_a_slow_switch_is_still_quiet(tmp_path):
     assert done.value("gate.cp.quiet") is True
 
 
-@pytest.mark.parametrize("role, action", [("np", "mark"), ("rp", "drop")])
-def test_loss_or_marks_under_a_light_load_are_a_finding(tmp_path, role, action):
+@pytest.mark.parametrize("role, action, key", [("np", "mark", "gate.np.quiet"),
+                                               ("rp", "drop", "path.loss")])
+def test_loss_or_marks_under_a_light_load_are_a_finding(tmp_path, role, action, key):
     rules = f'({{ action = "{action}"; psn = 9; round = 1; }})'
     done = run(tmp_path / "run", "gate/quiet", {"role": role, "rules": rules}, status=1)
-    assert finding_keys(done) == [f"gate.{role}.quiet"]
+    assert finding_keys(done) == [key]
 
 
 def test_the_tester_reports_on_itself(tmp_path):

@@ -1,6 +1,7 @@
 /* The gates that ask what got through: reach (G1), mtu (G2) and quiet (G4). */
 #include <inttypes.h>
 
+#include "analyzer/core/finding.h"
 #include "analyzer/measures/path/gate.h"
 #include "common/roce/psn.h"
 
@@ -14,7 +15,7 @@ struct gate_flow {
 
 struct gate {
     struct gate_flow *flows;
-    uint64_t answers, naks, marks, cnps, errors;
+    uint64_t requests, answers, naks, marks, cnps, errors;
 };
 
 static int gate_begin(void *state, const struct source_trial *trial)
@@ -33,6 +34,7 @@ static void take_step(struct gate *gate, struct gate_flow *flow, const struct re
 {
     flow->tried |= step->opcode == VERBS_POSTED;
     flow->posted += step->opcode == VERBS_POSTED;
+    gate->requests += step->opcode == VERBS_POSTED;
     if (step->opcode != VERBS_COMPLETED)
         return;
     flow->completed++;
@@ -54,6 +56,7 @@ static void take_sent(struct gate *gate, struct gate_flow *flow, const struct so
         take_answer(gate, flow);
     }
     if (roce_is(record->opcode, ROCE_IS_REQUEST) && record->flags & RECORD_ACK_REQ) {
+        gate->requests++;
         flow->tried = flow->waiting = true;
         flow->asked_psn = record->psn;
     }
@@ -169,6 +172,21 @@ static int mtu_end(void *state, const struct source_trial *trial, struct result 
     return 0;
 }
 
+/* With no queue to overflow, loss without a mark points to a link. */
+static void report_loss(const struct gate *gate, uint64_t losses, struct result *result)
+{
+    struct estimate share = estimate_share((double)losses, (double)max_u64(gate->requests, losses));
+    struct finding finding = check_finding(
+        PATH_LOSS, NULL,
+        textf("Of %" PRIu64 " requests under a light load, %" PRIu64 " were lost or left without "
+              "an answer (%.2g%% to %.2g%%). No packet was marked CE, so this looks like a bad "
+              "link and not like an overflow.",
+              gate->requests, losses, 100 * share.low, 100 * share.high));
+
+    finding.summary = "loses packets under a light load";
+    result_finding(result, finding);
+}
+
 static int quiet_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct gate *gate = state;
@@ -185,6 +203,8 @@ static int quiet_end(void *state, const struct source_trial *trial, struct resul
         result_headline(result, "every message completed; no frame was seen to judge");
     else if (quiet)
         result_headline(result, "there was no loss, NAK, CE mark or CNP");
+    else if (!(gate->marks | gate->cnps | gate->errors))
+        report_loss(gate, max_u64(stuck, gate->naks), result);
     else
         result_finding(
             result,

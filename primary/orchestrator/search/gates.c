@@ -1,19 +1,26 @@
-/* The gates: light loads that show whether a role's path is fit to be measured at all. */
+/* The gates: light loads that show whether a path is fit to be measured, and how to size trials. */
 #include "primary/orchestrator/search/search.h"
 
 #define LOAD_SHARE 0.05 /* of the link, for all of a gate's flows together */
 #define PACKETS 400
+#define SWITCH_PACKETS 8192 /* there is only one switch, so it is searched for rarer losses */
+#define LOSS_GROWTH 8
 #define DURATION_MIN_NS 1e6
 #define DURATION_MAX_NS 1e9
+#define CEILING_SHARE 0.31 /* as in gate/ceiling */
 
-static struct scenario *open_gate(struct search *search, enum role role, const char *name)
+static double gate_ns(const struct search *search, double wanted_ns)
+{
+    return fmin(fmax(fmin(wanted_ns, DURATION_MAX_NS), fmax(DURATION_MIN_NS, search->shortest_ns)),
+                search->longest_ns);
+}
+
+static struct scenario *open_gate(struct search *search, enum role role, const char *name,
+                                  double packets, double least_ns)
 {
     double rate_bps = fmin(LOAD_SHARE * search->link_bps, search->limit_bps);
-    double duration_ns = fmin(PACKETS * 8e9 * SEARCH_FRAME_BYTES / rate_bps, DURATION_MAX_NS);
-
-    duration_ns = fmax(duration_ns, fmax(DURATION_MIN_NS, search->shortest_ns));
-
-    struct scenario *scenario = search_open(search, name, fmin(duration_ns, search->longest_ns));
+    double wanted_ns = fmax(search_packets_ns(packets, SEARCH_MTU_BYTES, rate_bps), least_ns);
+    struct scenario *scenario = search_open(search, name, gate_ns(search, wanted_ns));
 
     scenario->role = (int)role;
     scenario_set_rate(scenario, floor(rate_bps / fmax((double)scenario->flow_count, 1)));
@@ -25,28 +32,114 @@ static bool answered_cleanly(const struct search_result *result)
     return result->held & INVARIANT_DEVICE_ANSWERED && !result->has_finding;
 }
 
-bool search_gates(struct search *search, enum role role)
+/* Each of the scenario's 16 QPs sends one packet in a round trip. */
+static const struct search_result *run_quiet(struct search *search, struct search_path *path,
+                                             double packets)
 {
+    scenario_set_measures(
+        open_gate(search, path->role, "gate/quiet", packets, packets / 16 * path->round_trip_ns),
+        "quiet round_trip tester");
+
+    const struct search_result *result =
+        search_run(search, "%s: an uncongested run", role_name(path->role));
+
+    if (result->observed.round_trip_ns > 0) {
+        path->round_trip_ns = result->observed.round_trip_ns;
+        path->noise_ns = result->observed.noise_ns;
+    }
+    return result;
+}
+
+static bool passes(struct search *search, struct search_path *path)
+{
+    double packets = path->role == ROLE_CP ? SWITCH_PACKETS : PACKETS;
+    const char *name = role_name(path->role);
     const struct search_result *result;
 
-    scenario_set_measures(open_gate(search, role, "gate/reach"), "reach by_qp");
-    result = search_run(search, "%s: does RoCE pass both ways", role_name(role));
-    search->round_trip_ns = fmax(result->observed.round_trip_ns, 0);
+    scenario_set_measures(open_gate(search, path->role, "gate/reach", PACKETS, 0), "reach by_qp");
+    result = search_run(search, "%s: does RoCE pass both ways", name);
+    path->round_trip_ns = fmax(result->observed.round_trip_ns, 0);
     if (!answered_cleanly(result))
         return false;
 
-    open_gate(search, role, "gate/path");
-    result = search_run(search, "%s: MTU, DSCP and ECN of the path", role_name(role));
-    if (result->observed.largest_mtu_bytes < SEARCH_MTU_BYTES)
+    open_gate(search, path->role, "gate/path", PACKETS, 0);
+    result = search_run(search, "%s: MTU, DSCP and ECN of the path", name);
+    if (result->observed.largest_mtu_bytes > 0)
+        path->mtu_bytes = (uint32_t)result->observed.largest_mtu_bytes;
+    if (path->mtu_bytes < SEARCH_MTU_BYTES)
         return false;
 
-    scenario_set_measures(open_gate(search, role, "gate/quiet"), "quiet tester");
-    return !search_run(search, "%s: an uncongested run", role_name(role))->has_finding;
+    /* One loss may be chance. A longer run shows whether the path keeps losing. */
+    return !run_quiet(search, path, packets)->has_finding ||
+           !run_quiet(search, path, LOSS_GROWTH * packets)->has_finding;
+}
+
+/* The bursts take turns. In cp the tester is at both ends, so one direction shows both ceilings. */
+static void find_ceilings(struct search *search)
+{
+    const struct search_path *path = search->path;
+    double rate_bps = floor(fmin(CEILING_SHARE * search->link_bps, search->limit_bps));
+    uint32_t lanes = search->testbed.tester.lanes;
+    unsigned ways = path->role == ROLE_CP ? 1 : 2, turns = ways * (lanes > 1 ? 2 : 1);
+    double turn_ns = floor(fmin(gate_ns(search, 3 * search_packets_ns(4096, 256, rate_bps)),
+                                search->longest_ns / turns));
+    struct scenario *scenario = search_open(search, "gate/ceiling", turns * turn_ns);
+    struct flow_conf flows[4];
+
+    for (unsigned turn = 0; turn < turns; turn++) {
+        struct flow_conf *flow = &flows[turn];
+
+        *flow = *search_flow(search, turn % ways ? "back" : "out");
+        flow->start_ns = whole_ns(turn * turn_ns);
+        flow->stop_ns = whole_ns((turn + 0.75) * turn_ns);
+        if (turn >= ways) {
+            flow->qps = lanes;
+            snprintf(flow->name, sizeof(flow->name), "port-%u", turn);
+        }
+    }
+    scenario->role = (int)path->role;
+    SCENARIO_SET(scenario, flow, flows, turns);
+    scenario_set_rate(scenario, rate_bps);
+
+    const struct observed_facts *seen =
+        &search_run(search, "%s: the tester's own ceiling", role_name(path->role))->observed;
+
+    search->lane.send_pps = fmin(search->lane.send_pps, seen->lane.send_pps);
+    search->lane.receive_pps = fmin(search->lane.receive_pps, seen->lane.receive_pps);
+    search->port.send_pps = fmin(lanes * search->lane.send_pps, seen->port.send_pps);
+    search->port.receive_pps = fmin(lanes * search->lane.receive_pps, seen->port.receive_pps);
+    search->knows_ceilings = true;
+}
+
+/* No gate judges a crowd, and gate/path tries every MTU, so no scale could change an answer. */
+bool search_gates(struct search *search, enum role role)
+{
+    struct scale scale = search->scale;
+    struct search_path *path =
+        FIND(known, search->paths, known->role == role && known->device == scale.device);
+
+    if (!path) {
+        path = APPEND(search->paths,
+                      (struct search_path){ .role = role,
+                                            .device = scale.device,
+                                            .mtu_bytes = search->testbed.link.mtu_bytes });
+        search->scale = (struct scale){ .device = scale.device };
+        search->path = path;
+        path->passed = passes(search, path);
+        if (path->passed && !search->knows_ceilings)
+            find_ceilings(search);
+        search->scale = scale;
+    }
+    search->path = path;
+    search->round_trip_ns = path->round_trip_ns;
+    search->noise_ns = path->noise_ns;
+    return path->passed && scale.mtu_bytes <= path->mtu_bytes;
 }
 
 bool search_gate_verbs(struct search *search, uint32_t senders)
 {
-    open_gate(search, ROLE_E2E, "gate/quiet");
+    open_gate(search, ROLE_E2E, "gate/quiet", PACKETS, 0);
+    scenario_set_measures(&search->scenario, "quiet");
     search_flow(search, NULL)->senders = senders;
     return answered_cleanly(search_run(search, "e2e: do the NICs reach each other"));
 }

@@ -20,14 +20,19 @@ static struct observed_facts observed_from_json(const json_t *json)
     const json_t *floor = json_object_get(facts, "rate_floor");
     const json_t *fading = json_object_get(facts, "cut_fading");
     const json_t *ets = json_object_get(facts, "ets"), *queue = json_object_get(facts, "queue");
+    const json_t *trip = json_object_get(facts, "round_trip");
+    const json_t *ceiling = json_object_get(facts, "ceiling");
 
     return (struct observed_facts){
         .kinds = (ets ? OBSERVED_ETS : 0U) |
                  (json_object_get(facts, "nak_round_trip") ? OBSERVED_NAK_ROUND_TRIP : 0U) |
                  (json_object_get(facts, "resend_round_trip") ? OBSERVED_RESEND_ROUND_TRIP : 0U) |
                  (json_object_get(facts, "retries") ? OBSERVED_RETRIES : 0U),
-        .round_trip_ns =
-            number_of(json_object_get(json_object_get(facts, "by_qp"), "delay"), "median_ns"),
+        .round_trip_ns = number_of(
+            trip ? trip : json_object_get(json_object_get(facts, "by_qp"), "delay"), "median_ns"),
+        .noise_ns = number_of(trip, "noise_ns"),
+        .lane = { number_of(ceiling, "lane_sends"), number_of(ceiling, "lane_receives") },
+        .port = { number_of(ceiling, "port_sends"), number_of(ceiling, "port_receives") },
         .largest_mtu_bytes = number_of(facts, "largest_mtu"),
         .cnp.count = number_of(json_object_get(measured, "np.cnp_count"), "value"),
         .cnp.gap_ns = number_of(json_object_get(measured, "np.cnp_gap"), "value"),
@@ -60,6 +65,7 @@ static struct search_result *read_entry(const json_t *json)
         .observed = observed_from_json(json),
         .has_finding = json_array_size(json_object_get(json, "findings")) > 0,
         .index = (uint32_t)member_count(json, "index"),
+        .packets = (double)member_count(json_object_get(json, "packets"), "roce"),
         .size = trial_size_from_json(json_object_get(json, "scale")),
         .smallest = tags_from_json(json_object_get(json, "tags")).smallest,
         .repeat = member_flag(json, "repeat"));
@@ -70,6 +76,8 @@ static struct search_result *read_entry(const json_t *json)
     result->last = result;
     json_array_foreach (json_object_get(json, "invariants"), i, item)
         result->held |= member_flag(item, "held") ? invariant_named(member_text(item, "name")) : 0;
+    json_array_foreach (json_object_get(json, "broken"), i, item)
+        result->broken |= json_is_string(item) ? invariant_named(json_string_value(item)) : 0;
     json_object_foreach (json_object_get(json, "shows"), key, item)
         APPEND(result->shows, (struct shown_fault){ .key = textf("%s", key),
                                                     .device = value_from_json(item).choice });

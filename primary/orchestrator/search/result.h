@@ -19,10 +19,15 @@ struct observed_queue {
     double knee_low_bytes, knee_high_bytes, marks_per_byte;
 };
 
+struct packet_rates {
+    double send_pps, receive_pps;
+};
+
 /* What the measures saw besides the parameters. A number that they did not give is NAN. */
 struct observed_facts {
     unsigned kinds; /* of enum observed_kind */
-    double round_trip_ns, largest_mtu_bytes;
+    double round_trip_ns, noise_ns, largest_mtu_bytes;
+    struct packet_rates lane, port; /* the tester's ceilings */
     struct {
         double count, gap_ns, latency_ns;
     } cnp;
@@ -61,6 +66,8 @@ struct search_result {
 
     /* Only of a trial: */
     uint32_t index;
+    unsigned broken; /* of enum invariant */
+    double packets;
     struct trial_size size;
     struct shown_fault *shows;
     bool smallest; /* as it was tagged */

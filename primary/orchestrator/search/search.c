@@ -5,6 +5,9 @@
 
 #include "common/config/nics.h"
 
+#define BACK_OFFS_MAX 3
+#define STEP_PACKETS 500e3 /* on average, over all the steps that a search may take */
+
 struct search *search_start(const struct testbed *testbed, size_t steps_max,
                             const struct search_ops *ops, void *context, struct error *err)
 {
@@ -14,7 +17,10 @@ struct search *search_start(const struct testbed *testbed, size_t steps_max,
         .shortest_ns = (double)testbed->tester.min_duration_ns,
         .longest_ns = (double)search_longest_ns(testbed),
         .steps = g_new(struct search_step, steps_max), .steps_max = steps_max, .ops = ops,
-        .context = context, .err = err);
+        .context = context, .err = err, .lane = { INFINITY, INFINITY },
+        .port = { INFINITY, INFINITY },
+        .path =
+            ARENA_NEW(struct search_path, .role = ROLE_E2E, .mtu_bytes = testbed->link.mtu_bytes));
 
     search->testbed.declared = (struct declared){ 0 };
     return search;
@@ -29,6 +35,7 @@ int search_finish(struct search *search)
 struct scenario *search_open(struct search *search, const char *name, double duration_ns)
 {
     search->scenario = (struct scenario){ 0 };
+    search->keeps_mtu = search->keeps_rate = false;
     if (!search->rc)
         search->rc = search->ops->load(search->context, name, whole_ns(duration_ns),
                                        &search->scenario, search->err);
@@ -56,52 +63,102 @@ void search_limit_load(struct search *search, double share, unsigned groups)
         scenario_set_rate(&search->scenario, allowed_bps);
 }
 
-/* A review has no flows, and runs nothing. */
-static const struct search_result *take_step(struct search *search, struct scenario scenario,
-                                             size_t since, const char *purpose)
+static const struct search_result *read_trials(struct search *search, size_t trials)
 {
-    if (!search->rc && search->step_count == search->steps_max) {
+    const struct search_result *result = search_result_from_json(NULL);
+
+    if (trials && !search->rc)
+        search->rc = search->ops->read(search->context, trials, &result, search->err);
+    return result;
+}
+
+/* Runs the step's scenario once, and returns whether the testbed could. */
+static bool attempt(struct search *search, struct search_step *step, const char *purpose)
+{
+    struct trial_request *request =
+        ARENA_NEW(struct trial_request, step->scenario, search->scale, search->tags, purpose);
+
+    request->tags.capped = search_cap_packets(search, &request->scenario);
+
+    int ran = search->ops->run(search->context, request, search->err);
+
+    search->rc = MIN(ran, 0);
+    if (ran > 0 || !step->request) {
+        step->request = request;
+        step->trials_before = search->trial_count;
+    }
+    search->trial_count += ran > 0;
+    return ran > 0;
+}
+
+static void run_step(struct search *search, struct search_step *step, size_t since,
+                     const char *purpose)
+{
+    for (int retries = 0;
+         attempt(search, step, retries ? textf("%s, with less load", purpose) : purpose);
+         retries++) {
+        step->result =
+            read_trials(search, search->trial_count - search->steps[since].trials_before);
+        search->packets += step->result->last->packets;
+        if (retries == BACK_OFFS_MAX || !search_back_off(search, step, retries > 0))
+            return;
+    }
+}
+
+/* NULL once the search has ended. */
+static struct search_step *add_step(struct search *search, struct search_step step)
+{
+    if (!search->rc && (search->step_count == search->steps_max ||
+                        search->packets > STEP_PACKETS * (double)search->steps_max)) {
         search->rc = -E2BIG;
         search->exhausted = true;
     }
     if (search->rc)
+        return NULL;
+    step.request = NULL;
+    step.result = search_result_from_json(NULL);
+    step.trials_before = search->trial_count;
+    search->steps[search->step_count] = step;
+    return &search->steps[search->step_count++];
+}
+
+static const struct search_result *take_step(struct search *search, struct search_step wanted,
+                                             size_t since, const char *purpose)
+{
+    struct search_step *step = add_step(search, wanted);
+
+    if (!step)
         return search_result_from_json(NULL);
-
-    struct search_step *step = &search->steps[search->step_count++];
-
-    *step = (struct search_step){ ARENA_NEW(struct trial_request, scenario, search->scale,
-                                            search->tags, purpose),
-                                  search_result_from_json(NULL), search->trial_count };
-    search->tags.smallest = search->tags.continues = false;
-    if (scenario.flow_count) {
-        int ran = search->ops->run(search->context, step->request, search->err);
-
-        search->rc = MIN(ran, 0);
-        if (ran <= 0)
-            return step->result;
-        search->trial_count++;
-    }
-    size_t trials = search->trial_count - search->steps[since].trials_before;
-
-    if (trials)
-        search->rc = search->ops->read(search->context, trials, &step->result, search->err);
+    run_step(search, step, since, purpose);
+    search->scenario = step->scenario;
+    search->tags.smallest = search->tags.continues = search->tags.highest = false;
     return step->result;
 }
 
 const struct search_result *search_run_pooled(struct search *search, size_t since,
                                               const char *purpose)
 {
-    return take_step(search, search->scenario, since, purpose);
+    return take_step(search,
+                     (struct search_step){ .scenario = search->scenario,
+                                           .keeps_mtu = search->keeps_mtu,
+                                           .keeps_rate = search->keeps_rate },
+                     since, purpose);
 }
 
 const struct search_result *search_repeat(struct search *search, size_t step, const char *purpose)
 {
-    return take_step(search, search->steps[step].request->scenario, search->step_count, purpose);
+    return take_step(search, search->steps[step], search->step_count, purpose);
 }
 
 void search_review(struct search *search, size_t since)
 {
-    take_step(search, (struct scenario){ 0 }, since, "review");
+    struct search_step *step = add_step(search, (struct search_step){ 0 });
+
+    if (!step)
+        return;
+    step->request = ARENA_NEW(struct trial_request, .scale = search->scale, .tags = search->tags,
+                              .purpose = "review");
+    step->result = read_trials(search, search->trial_count - search->steps[since].trials_before);
 }
 
 bool search_wants_any(const struct search *search, const enum parameter_id *ids)

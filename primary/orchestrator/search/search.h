@@ -13,7 +13,7 @@
 #pragma once
 
 #include "primary/orchestrator/search/result.h"
-#include "primary/orchestrator/search/scenario_edit.h"
+#include "primary/orchestrator/search/sizing.h"
 
 #define SEARCH_TRIALS_MAX 128 /* for one role */
 #define SEARCH_DURATION_MAX_NS (20 * NS_PER_S)
@@ -44,6 +44,18 @@ struct search_step {
     const struct trial_request *request;
     const struct search_result *result;
     size_t trials_before;
+    struct scenario scenario; /* the request's, before its packets were capped */
+    bool keeps_mtu, keeps_rate;
+};
+
+/* What the gates, and then its own search, showed of one device in one role. */
+struct search_path {
+    struct search_path *next;
+    enum role role;
+    uint32_t device;
+    bool passed;
+    double round_trip_ns, noise_ns;
+    uint32_t mtu_bytes; /* the largest that passes */
 };
 
 struct search {
@@ -60,15 +72,23 @@ struct search {
     bool rough;                        /* figures need only be good enough to tell a departure */
     /* A fault's trigger is being sought, so each trial opens as few QPs and senders as it can. */
     bool minimal_qps;
-    double round_trip_ns; /* as the latest gates saw it; 0 if they did not */
 
-    struct scenario scenario; /* the one that is open */
+    /* From the gates; sizing.h has what follows from them. */
+    struct search_path *paths, *path; /* all so far; that of the latest search_gates() */
+    double round_trip_ns, noise_ns;   /* of that path, under a light load; 0 if not seen */
+    struct packet_rates lane, port;   /* the tester's ceilings; infinite where none showed */
+    bool knows_ceilings;
+
+    /* The one that is open. After search_run() it is as it ran, eased or not. */
+    struct scenario scenario;
+    bool keeps_mtu, keeps_rate; /* it would be useless if eased so; search_open() clears them */
+    double packets;             /* of all trials so far */
     struct search_step *steps;
     size_t step_count, steps_max, trial_count;
     const struct search_ops *ops;
     void *context;
     int rc;         /* why it has ended, with `err` */
-    bool exhausted; /* or else: it wanted more than `steps_max` steps */
+    bool exhausted; /* or else: it wanted more steps or packets than it may have */
     struct error *err;
 };
 
@@ -87,7 +107,11 @@ struct flow_conf *search_flow(struct search *search, const char *name);
 /* Keeps the open scenario's groups, which each offer `share` of the link, within limits.rate. */
 void search_limit_load(struct search *search, double share, unsigned groups);
 
-/* Runs the open scenario. The result is that of all trials from step `since` on, as one run. */
+/*
+ * Runs the open scenario. The result is that of all trials from step `since` on, as one run. If the
+ * tester fell short, so that a parameter was withheld, it runs again with a larger MTU or else at
+ * half the rates. The step is then that of the last attempt.
+ */
 const struct search_result *search_run_pooled(struct search *search, size_t since,
                                               const char *purpose);
 
@@ -131,7 +155,7 @@ void search_cp(struct search *search);
 /* The go-back-N checks of one end. They come last in its role's search. */
 void search_transport(struct search *search, enum role role);
 
-/* Whether a role's path is fit to be measured at all. */
+/* Whether a role's path is fit to be measured at this scale. Each device's gates run only once. */
 bool search_gates(struct search *search, enum role role);
 
 /* Whether so many sender NICs reach the first receiver NIC, with no port involved. */

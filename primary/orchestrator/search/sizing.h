@@ -1,0 +1,44 @@
+/* Sizes trials by what the latest gates showed of the path and of the tester. */
+#pragma once
+
+#include "primary/orchestrator/search/scenario_edit.h"
+
+#define SEARCH_HEADER_BYTES 82.0 /* that a packet has on the wire besides its payload */
+#define SEARCH_PACKETS_MAX 8e6   /* of one trial */
+
+struct search;
+struct search_step;
+
+/* How long so many full packets take at that rate. */
+static inline double search_packets_ns(double packets, uint32_t mtu_bytes, double bps)
+{
+    return packets * (mtu_bytes + SEARCH_HEADER_BYTES) * 8e9 / bps;
+}
+
+/* The most that limits.rate allows and the tester carries, in full packets on so many QPs. */
+double search_rate_bps(const struct search *search, uint32_t mtu_bytes, uint32_t qps);
+
+/*
+ * The smallest MTU, from `least_bytes` on, at which the tester carries that rate on so many QPs; or
+ * else the path's largest. A scale that fixes the MTU has the last word.
+ */
+uint32_t search_mtu_bytes(const struct search *search, uint32_t least_bytes, double bps,
+                          uint32_t qps);
+
+/* Time enough for any answer under load: twice the round trip, the noise and the tester's lead. */
+double search_answer_ns(const struct search *search);
+
+/* The `depth` with which a NIC keeps that rate; or, for one packet's bytes, a `window`. */
+uint32_t search_depth(const struct search *search, double bps, uint32_t message_bytes);
+
+/* How long a stretch must last for the noise at its two ends to be this share of it at most. */
+double search_length_ns(const struct search *search, double share);
+
+/* For search.c: */
+
+/* If the tester spoilt the step's trial, eases its scenario. Returns whether to run it again. */
+bool search_back_off(const struct search *search, struct search_step *step, bool again);
+
+/* Gives a count of messages to the groups that could pass SEARCH_PACKETS_MAX. Returns their bits.
+ */
+uint64_t search_cap_packets(const struct search *search, struct scenario *scenario);
