@@ -69,9 +69,8 @@ static int compile(struct primary *primary, const struct request *request, struc
         link_watch_load(primary->link_watch, &config);
     if (!rc && primary->model) {
         primary->link_delay_ns = config.model.link_delay_ns;
-        primary->times_replies = config.scenario.role == ROLE_RP &&
-                                 (config.model.params.rp.controller == CONTROLLER_RTT ||
-                                  config.model.fault.params.rp.controller == CONTROLLER_RTT);
+        primary->times_replies =
+            config.scenario.role == ROLE_RP && model_has_controller(&config.model, CONTROLLER_RTT);
         rc = model_load(primary->model, &config.model, err);
     }
     config_free(&config);

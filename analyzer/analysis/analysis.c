@@ -16,7 +16,7 @@
     X(round_trip) X(ceiling) \
     X(tester) X(classes) X(marking) X(buffer) X(sender_shares) X(class_shares) X(scheduler) \
     X(source_ports) X(queue) X(one_way) X(transit) X(rate_floor) X(cuts) X(recovery) \
-    X(unprovoked) X(ets_shares) X(goodput) X(victim) X(collapse) X(unfairness) X(inflation) X(slow) \
+    X(unprovoked) X(ets_shares) X(goodput) X(victim) X(collapse) X(unfairness) X(inflation) X(slow) X(pausing) \
     X(layers) X(completions) X(qp_rates) X(nak_latency) X(nak_reaction) X(ack_timeout) \
     X(responder) X(requester) X(capture_cuts) X(capture_ignored_cnps) X(connections) X(pauses) X(by_qp) \
     X(throughput) X(packets) X(perftest) X(nics) X(extent)
@@ -72,6 +72,7 @@ static void describe_setup(struct result *result, const struct source_trial *tri
 
     result->testbed = textf("%s", trial->testbed->name);
     result->simulated = trial->testbed->kind == TESTBED_MODEL;
+    result->twin_of = *trial->testbed->twin_of ? textf("%s", trial->testbed->twin_of) : NULL;
     result->scenario = textf("%s", scenario->name);
     result->question = textf("%s", scenario->question);
     result->scenario_text = textf("%s", trial->scenario_text ? trial->scenario_text : "");

@@ -45,6 +45,7 @@ struct finding {
     const char *evidence, *remedy;
     struct trial_size trigger; /* the least of each at which it shows; 0: any */
     const char *layer;         /* of a host's */
+    enum basis basis;          /* of a departure */
     const char *noun;          /* what the device is, where its role does not say: "leaf" */
     /* Set later: */
     struct finding *next;
@@ -66,8 +67,9 @@ struct result {
     const char *source, *testbed, *scenario, *question;
     const char *scenario_text, *testbed_text; /* of the first trial, resolved */
     bool simulated;
-    const char *folder; /* the run's, where a sweep's axes and a suite's baseline lie; or NULL */
-    bool partial;       /* of some trials alone, as a search reads them */
+    const char *twin_of; /* the run of which this is a prediction, or NULL */
+    const char *folder;  /* the run's, where a sweep's axes and a suite's baseline lie; or NULL */
+    bool partial;        /* of some trials alone, as a search reads them */
     struct declared declared;                /* by the latest trial's testbed */
     struct text_list *devices[DEVICE_ROLES]; /* the testbed's, in each role */
     struct trial_result *trials;

@@ -77,6 +77,10 @@ void redact_config(struct aliases *aliases, struct config *config)
     for (size_t i = 0; i < testbed->host_count; i++)
         redact_host(aliases, &testbed->hosts[i]);
     RENAME(aliases, config->model.fault.device);
+    for (size_t i = 0; i < config->model.exception_count; i++)
+        RENAME(aliases, config->model.exceptions[i].device);
+    if (*testbed->twin_of)
+        strcpy(testbed->twin_of, "a run");
 }
 
 static void rename_macs(struct aliases *aliases, uint8_t *frame)

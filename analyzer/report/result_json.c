@@ -3,6 +3,7 @@
 #include "analyzer/verdict/comparison.h"
 #include "analyzer/verdict/departures.h"
 #include "analyzer/verdict/expectation.h"
+#include "analyzer/verdict/remedy.h"
 #include "analyzer/verdict/search_run.h"
 #include "analyzer/verdict/suite.h"
 #include "analyzer/verdict/sweep.h"
@@ -41,6 +42,36 @@ static json_t *threshold_json(uint32_t least)
     return least ? json_pack("{si}", "at_least", least) : NULL;
 }
 
+static json_t *remedy_json(const struct remedy *remedy)
+{
+    const struct twin_check *check = remedy->check;
+    bool bare = remedy->value.kind != VALUE_NUMBER || !*parameter_unit(remedy->parameter);
+    const char *spelt = parameter_spelt(remedy->parameter, remedy->value);
+    json_t *json =
+        json_pack("{ss so ss ss}", "key", remedy->parameter->key.name, "value",
+                  bare && !remedy->value.choice ? json_loads(spelt, JSON_DECODE_ANY, NULL)
+                                                : json_string(spelt),
+                  "how", remedy->how, "text", remedy_text(remedy));
+
+    if (check)
+        json_object_update_new(
+            json, json_pack("{ss ss ss so so ss}", "symptom", check->symptom->name, "figure",
+                            check->symptom->figure, "unit", check->symptom->unit, "before",
+                            number_json(check->predicted), "after",
+                            number_json(remedy->cure->after), "proof", remedy_proof(remedy)));
+    return json;
+}
+
+/* What is not a parameter's departure is harm if it is the path's, a host's or can cause a symptom.
+ */
+static const char *basis_of(const struct finding *finding)
+{
+    for (const struct parameter *row = parameters; row < parameters + PARAMETER_ROWS; row++)
+        if (!finding->basis && text_is(row->key.name, finding->key) && row->role < DEVICE_ROLES)
+            return row->causes && row != &parameters[RP_HEEDS_PAUSE] ? "harm" : "breach";
+    return finding->basis ? basis_name(finding->basis) : "harm";
+}
+
 static json_t *diagnosed_json(const struct result *result, const struct diagnosed *diagnosed)
 {
     json_t *explains = json_array(), *cleared = json_array();
@@ -50,8 +81,10 @@ static json_t *diagnosed_json(const struct result *result, const struct diagnose
             json_array_append_new(explains, json_string(symptoms[i].name));
     EACH (row, result->coverage)
         json_array_extend(cleared, arena_json(keys_json(row, COVERAGE_IN_ORDER)));
-    return json_pack("{sb so so so ss ss so}", "incidental", !diagnosed->explains, "explains",
-                     explains, "smallest", trial_size_json(diagnosed->smallest), "devices",
+    return json_pack("{so* sb so so so ss ss so}", "remedy",
+                     diagnosed->remedy ? remedy_json(diagnosed->remedy) : NULL, "incidental",
+                     !diagnosed->explains, "explains", explains, "smallest",
+                     trial_size_json(diagnosed->smallest), "devices",
                      texts_json(diagnosed->devices), "scenario", diagnosed->scenario_file,
                      "scenario_text", diagnosed->scenario_text, "ruled_out", cleared);
 }
@@ -59,9 +92,9 @@ static json_t *diagnosed_json(const struct result *result, const struct diagnose
 static json_t *finding_json(const struct result *result, const struct finding *f)
 {
     json_t *json = json_pack(
-        "{ss ss ss ss s{so* so* so*} ss ss so* ss* ss*}", "role", role_name(f->role), "device",
-        f->device, "key", f->key, "summary", f->summary, "trigger", "senders",
-        threshold_json(f->trigger.senders), "qps", threshold_json(f->trigger.qps), "mtu",
+        "{ss ss ss ss ss s{so* so* so*} ss ss so* ss* ss*}", "role", role_name(f->role), "basis",
+        basis_of(f), "device", f->device, "key", f->key, "summary", f->summary, "trigger",
+        "senders", threshold_json(f->trigger.senders), "qps", threshold_json(f->trigger.qps), "mtu",
         threshold_json(f->trigger.mtu_bytes), "evidence", f->evidence, "next", f->remedy, "trial",
         f->trial ? json_integer(f->trial->index) : NULL, "layer", f->layer, "test", f->test);
 
@@ -240,6 +273,9 @@ json_t *report_as_json(const struct result *r)
                                                     "testbed", r->testbed_text)
                                         : NULL,
                         "observed", r->observed, "tables", r->tables));
+    json_object_update_new(json, json_pack("{so* ss*}", "twin",
+                                           r->run->twin ? twin_json(r->run->twin) : NULL,
+                                           "prediction_of", r->twin_of));
     json_object_update(json, r->sections);
     json_object_set_new(json, "trials", ARRAY_OF(trial, r->trials, trial_json(r, trial)));
     return arena_json(json);

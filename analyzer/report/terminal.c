@@ -5,6 +5,8 @@
 
 #include "analyzer/verdict/departures.h"
 #include "analyzer/verdict/expectation.h"
+#include "analyzer/verdict/proof.h"
+#include "analyzer/verdict/remedy.h"
 #include "analyzer/verdict/search_run.h"
 
 void terminal_line(FILE *out, const char *format, ...)
@@ -51,8 +53,19 @@ static void print_figures(struct measurement *list, FILE *out)
                           measurement_has_bound(m) ? ": " : "", m->reason);
 }
 
+static const char *symptoms_text(unsigned bits)
+{
+    const char *text = NULL;
+
+    for (; bits; bits &= bits - 1)
+        text =
+            text_join(text, bits & (bits - 1) ? ", " : " and ", symptoms[__builtin_ctz(bits)].noun);
+    return text;
+}
+
 static void print_diagnosed(const struct result *result, const struct finding *finding, FILE *out)
 {
+    const struct remedy *remedy = finding->diagnosed->remedy;
     unsigned explains = finding->diagnosed->explains;
     size_t others = coverage_count(result->coverage, COVERAGE_IN_ORDER);
 
@@ -61,10 +74,41 @@ static void print_diagnosed(const struct result *result, const struct finding *f
     else if (explains == 1 << SYMPTOM_LATENCY && finding->role == ROLE_HOST)
         terminal_line(out, "  Symptom: it can explain the latency that you asked about");
     else
-        terminal_line(out, "  Symptom: it can explain the %s that appeared end to end",
-                      symptoms[__builtin_ctz(explains)].name);
-    terminal_line(out, "  Ruled out: %zu other parameter%s", others, plural(others));
+        terminal_line(out, "  Symptom: it %s the %s that appeared end to end",
+                      remedy && remedy->cure ? "causes" : "can explain", symptoms_text(explains));
+    if (remedy && remedy->cure)
+        terminal_line(out, "  Proof: %s", remedy_proof(remedy));
+    terminal_line(out, remedy ? "  Remedy: %s" : "  Next: %s",
+                  remedy ? remedy_text(remedy) : finding->remedy);
+    if (others)
+        terminal_line(out, "  Ruled out: %zu other parameter%s", others, plural(others));
     terminal_line(out, "  Saved as: %s", finding->diagnosed->scenario_file);
+}
+
+static void print_twin(const struct twin_report *twin, FILE *out)
+{
+    fputc('\n', out);
+    if (twin->checks)
+        terminal_line(out, "%-37s%-13s%-13s%s", "Twin (" TWIN_TESTBED_FILE ")", "measured",
+                      "predicted", "allowed error");
+    EACH (check, twin->checks) {
+        const char *unit = check->symptom->unit;
+
+        terminal_line(out, "  %-12s%-23s%-13s%-13s%-13s%s", check->symptom->name,
+                      check->symptom->figure, quantity(check->measured, unit),
+                      quantity(check->predicted, unit), quantity(check->allowed, unit),
+                      check->reproduced ? "reproduced" : "NOT reproduced");
+        EACH (attempt, check->attempts)
+            if (attempt->cures && twin_is_work_around(attempt))
+                terminal_line(out, "    a work-around, and not the cause: %s would give %s",
+                              proof_changes_text(attempt->changes), quantity(attempt->after, unit));
+    }
+    if (FIND(check, twin->checks, !check->reproduced))
+        terminal_line(
+            out, "  Where the twin differs, something is at work that Anytest does not model.");
+    if (twin->absent)
+        terminal_line(out, "%s %s.",
+                      twin->checks ? "  It stopped early:" : "There is no twin:", twin->absent);
 }
 
 static void print_findings(const struct result *result, FILE *out)
@@ -75,9 +119,10 @@ static void print_findings(const struct result *result, FILE *out)
                       *finding->device ? finding->device : role_rows[finding->role].noun,
                       finding->summary);
         terminal_line(out, "  Evidence: %s", finding->evidence);
-        terminal_line(out, "  Next: %s", finding->remedy);
         if (finding->diagnosed)
             print_diagnosed(result, finding, out);
+        else
+            terminal_line(out, "  Next: %s", finding->remedy);
         if (result->comparison)
             break; /* its table has the rest */
     }
@@ -152,6 +197,8 @@ void report_terminal(const struct result *result, FILE *out)
 {
     terminal_line(out, "%s", result->verdict);
     print_findings(result, out);
+    if (result->run->twin && (result->run->twin->checks || result->run->twin->absent))
+        print_twin(result->run->twin, out);
     if (terminal_print_tables(result, out)) {
         fputc('\n', out);
     } else if (!terminal_print_fleet(result, out)) {

@@ -48,8 +48,10 @@ void departures_judge_trial(struct result *result)
 
         if (!m)
             continue;
+        if (parameter == &parameters[RP_ACK_TIMEOUT])
+            m->configured = departures_qp_timeout(result->trial);
         if (parameter == &parameters[RP_ACK_TIMEOUT] && value_equals(m->declared, value_of(0)))
-            judge(trial, m, departures_qp_timeout(result->trial), BASIS_DECLARED);
+            judge(trial, m, m->configured, BASIS_DECLARED);
         else if (m->declared.kind)
             judge(trial, m, m->declared, BASIS_DECLARED);
         else if (parameter->harmless && result->run->command == COMMAND_DIAGNOSE)
@@ -140,6 +142,9 @@ static const char *reference_clause(const struct parameter *parameter, const str
 
     if (text_is(value, parameter->key.word))
         value = textf("\"%s\"", value);
+    if (m->basis == BASIS_TWIN)
+        return textf("where %s is %s", value,
+                     value_equals(m->reference, m->configured) ? "configured" : "usual");
     if (m->basis != BASIS_HARM)
         return textf(m->basis == BASIS_PEERS ? "where its peers show %s" : "where %s is declared",
                      value);
@@ -189,12 +194,15 @@ static void report(struct result *result, const struct departure *departure)
             .device = m->device,
             .key = m->key,
             .summary = textf("%s, %s", behaviour(parameter, m), reference_clause(parameter, m)),
-            .evidence =
-                textf("%zu separate trials each measured %s %s: %s.%s", LENGTH(departure->trials),
-                      m->key, figure ? "outside the tolerance" : "this way",
-                      figure ? measurement_range(m) : measurement_text(m),
-                      configured_sentence(m, result->trials->tolerance)),
+            .evidence = textf("%s measured %s %s: %s.%s",
+                              departure->trials->next
+                                  ? textf("%zu separate trials each", LENGTH(departure->trials))
+                                  : "One trial",
+                              m->key, figure ? "outside the tolerance" : "this way",
+                              figure ? measurement_range(m) : measurement_text(m),
+                              configured_sentence(m, result->trials->tolerance)),
             .remedy = remedy(parameter),
+            .basis = m->basis,
         });
 }
 
@@ -202,19 +210,21 @@ const char *departure_note(const struct departure *departure)
 {
     enum basis basis = departure->narrowest->basis;
 
+    if (basis == BASIS_TWIN)
+        return "differs from its reference, and a twin shows that it causes a symptom";
     return textf("differs from %s%s", basis == BASIS_HARM ? "what is harmless" : basis_name(basis),
                  departure_is_confirmed(departure) ? " in more than one trial"
                                                    : "; not confirmed by a second trial");
 }
 
-static void list_departures(struct result *result, const char *key, int side)
+static void list_departures(struct result *result, const char *key, int side, bool twin)
 {
     struct departure *devices = NULL;
 
     EACH (trial, result->trials) {
         const struct measurement *m = measurement_find(trial->measurements, key);
 
-        if (!m || m->side != side)
+        if (!m || m->side != side || (m->basis == BASIS_TWIN) != twin)
             continue;
 
         struct departure *own = FIND(item, devices, text_is(item->narrowest->device, m->device));
@@ -237,10 +247,32 @@ void departures_find(struct result *result)
         question_declared(result, named);
     EACH_PARAMETER (parameter) {
         judge_against_peers(result->trials, parameter->key.name);
-        list_departures(result, parameter->key.name, 1);
-        list_departures(result, parameter->key.name, -1);
+        list_departures(result, parameter->key.name, 1, false);
+        list_departures(result, parameter->key.name, -1, false);
     }
     EACH (departure, result->departures)
         if (departure_is_confirmed(departure))
+            report(result, departure);
+}
+
+void departures_blame(struct result *result, const struct twin_change *change)
+{
+    EACH (trial, result->trials) {
+        struct measurement *m = measurement_known(trial->measurements, change->key);
+
+        if (!m || m->side || !FIND(device, change->devices, text_is(device->text, m->device)))
+            continue;
+
+        struct measurement judged = *m;
+
+        judge(trial, &judged, change->origin == ORIGIN_CONFIGURED ? m->configured : change->value,
+              BASIS_TWIN);
+        *m = judged.side ? judged : *m;
+    }
+    list_departures(result, change->key, 1, true);
+    list_departures(result, change->key, -1, true);
+    EACH (departure, result->departures)
+        if (departure->narrowest->basis == BASIS_TWIN &&
+            text_is(departure->narrowest->key, change->key))
             report(result, departure);
 }

@@ -20,7 +20,7 @@ struct departure {
 
 static inline bool departure_is_confirmed(const struct departure *departure)
 {
-    return departure->trials->next;
+    return departure->trials->next || departure->narrowest->basis == BASIS_TWIN;
 }
 
 /* Whether a second trial confirmed it, in words. */
@@ -33,3 +33,6 @@ struct value departures_qp_timeout(const struct source_trial *trial);
 void departures_judge_trial(struct result *result);
 
 void departures_find(struct result *result);
+
+/* Makes a finding of what a twin has shown to cause a symptom. That stands for a second trial. */
+void departures_blame(struct result *result, const struct twin_change *change);

@@ -1,5 +1,7 @@
 /* From a diagnosis's trials to confirmed findings with triggers, and to its conclusion. */
 #include "analyzer/verdict/coverage.h"
+#include "analyzer/verdict/proof.h"
+#include "analyzer/verdict/remedy.h"
 #include "analyzer/verdict/search_run.h"
 #include "analyzer/verdict/symptoms.h"
 #include "analyzer/verdict/trigger.h"
@@ -38,7 +40,7 @@ static const char *saved_scenario(const struct trial_result *trial, const char *
                  (int)(own ? (size_t)(own - text) : strlen(text)), text, key, terms);
 }
 
-static void complete(const struct result *result, struct finding *finding, struct trigger trigger)
+static void complete(struct finding *finding, struct trigger trigger)
 {
     const char *when = trigger_text(trigger.least);
 
@@ -49,10 +51,9 @@ static void complete(const struct result *result, struct finding *finding, struc
     }
     finding->trigger = trigger.least;
     finding->trial = trigger.drawn;
-    finding->diagnosed = ARENA_NEW(
-        struct diagnosed, .explains = symptoms_explained(result, finding),
-        .smallest = trigger.smallest->size, .scenario_file = textf("findings/%s.cfg", finding->key),
-        .scenario_text = saved_scenario(trigger.smallest, finding->key));
+    finding->diagnosed = ARENA_NEW(struct diagnosed, .smallest = trigger.smallest->size,
+                                   .scenario_file = textf("findings/%s.cfg", finding->key),
+                                   .scenario_text = saved_scenario(trigger.smallest, finding->key));
 }
 
 /* One finding for each key that two trials show, however many devices share it. */
@@ -66,14 +67,14 @@ static struct finding *confirm_findings(struct result *result)
 
         if (finding->trial && finding->trial->role == ROLE_E2E)
             continue; /* what goes wrong end to end blames no one */
-        if (trigger.showing < 2) {
+        if (trigger.showing < 2 && finding->basis != BASIS_TWIN) {
             result_warning(result,
                            textf("One trial suggested that the %s %s %s, but no second one did.",
                                  role_rows[finding->role].noun, finding->device, finding->summary));
             continue;
         }
         if (!first)
-            complete(result, first = APPEND(confirmed, *finding), trigger);
+            complete(first = APPEND(confirmed, *finding), trigger);
         text_list_add(&first->diagnosed->devices, finding->device);
     }
     return confirmed;
@@ -84,6 +85,15 @@ static void settle_findings(struct result *result)
 {
     struct finding *confirmed = confirm_findings(result);
 
+    result->findings = NULL;
+    proof_blame(result, confirmed);
+    EACH (finding, confirm_findings(result))
+        APPEND(confirmed, *finding);
+    result->findings = confirmed;
+    EACH (finding, confirmed) {
+        finding->diagnosed->explains = symptoms_explained(result, finding);
+        finding->diagnosed->remedy = remedy_of(result, finding);
+    }
     result->findings = NULL;
     for (int incidental = 0; incidental < 2; incidental++)
         EACH (finding, confirmed)
@@ -129,6 +139,6 @@ void diagnosis_conclude(struct result *result)
     result->conclusion = text_join(accepted, "; otherwise ", clean_conclusion(result->coverage));
     if (failure && !result->findings)
         result_harm(result, textf("end to end, the path %s", failure->summary));
-    result->question = named ? textf("Which device causes the %s, and when?", named->name)
+    result->question = named ? textf("Which device causes the %s, and when?", named->noun)
                              : "Is any device at fault, and when?";
 }

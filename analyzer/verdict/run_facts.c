@@ -92,6 +92,7 @@ struct run_facts *run_facts_read(const struct source *source, const char *folder
         .started = text_of(about, "started"), .testbed = text_of(about, "testbed"),
         .symptom = symptom_named(member_text(about, "symptom")),
         .skipped = texts_of(about, "skipped"), .unfinished = texts_of(about, "unfinished"),
+        .twin = twin_from_json(json_object_get(about, TWIN_MEMBER)),
         .points = member_count(about, "points"),
         .tests = read_tests(json_object_get(about, "tests")));
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/core/result.h"
+#include "common/result/twin.h"
 
 enum run_kind {
     COMMAND_OTHER, /* the doctor's probes, or a capture */
@@ -61,6 +62,7 @@ struct run_facts {
     bool narrowed[DEVICE_ROLES];  /* to one device */
     struct text_list *skipped;    /* each trial that could not run, and why */
     struct text_list *unfinished; /* why a search ended early */
+    struct twin_report *twin;     /* of a diagnosis; or NULL */
     size_t points;
     struct sweep_axis *axes;
     struct suite_test *tests, *baseline;

@@ -7,6 +7,7 @@
 struct diagnosed {
     struct text_list *devices; /* all that share the fault */
     unsigned explains;         /* a bit for each symptom */
+    struct remedy *remedy;     /* or NULL */
     struct trial_size smallest;
     const char *scenario_file, *scenario_text;
 };

@@ -2,6 +2,7 @@
 
 #include "analyzer/core/reference.h"
 #include "analyzer/measures/e2e/symptoms.h"
+#include "analyzer/verdict/proof.h"
 
 #define EACH_SYMPTOM(row)                                                                          \
     for (const struct symptom *(row) = symptoms; (row) < symptoms + SYMPTOM_COUNT; (row)++)
@@ -92,9 +93,9 @@ bool symptoms_may_follow_from(const struct result *result, const struct paramete
 }
 
 /*
- * A breach of the protocol can cause any symptom. The end-to-end trial for latency tries only
- * whether another class delays a message; a slow host has no part in that, and is itself the
- * evidence for the latency that the operator complains of.
+ * Where the twin has shown nothing, it is presumed, and a breach can cause any symptom. The
+ * end-to-end trial for latency tries only whether another class delays a message; a slow host has
+ * no part in that, and is itself the evidence for the latency that the operator complains of.
  */
 static bool can_explain(const struct result *result, const struct finding *finding,
                         const struct symptom *symptom)
@@ -104,7 +105,9 @@ static bool can_explain(const struct result *result, const struct finding *findi
     if (finding->role == ROLE_HOST && symptom == &symptoms[SYMPTOM_LATENCY])
         return symptom == result->run->symptom;
     return symptom_appeared(result, symptom) &&
-           (!parameter || parameter_causes(parameter, symptom));
+           (proof_cure(result, finding, symptom) ||
+            (finding->basis != BASIS_TWIN && !proof_refutes(result, finding, symptom) &&
+             (!parameter || parameter_causes(parameter, symptom))));
 }
 
 unsigned symptoms_explained(const struct result *result, const struct finding *finding)
@@ -123,6 +126,12 @@ static const struct measurement *accepted_cause(const struct result *result,
     return FIND(m, result->measurements, symptom_cure(symptom, m, result->trials).kind);
 }
 
+bool symptom_needs_cause(const struct result *result, const struct symptom *symptom)
+{
+    return symptom_appeared(result, symptom) &&
+           (result->run->symptom || !accepted_cause(result, symptom));
+}
+
 const char *symptoms_conclude(struct result *result)
 {
     const struct symptom *named = result->run->symptom;
@@ -138,11 +147,13 @@ const char *symptoms_conclude(struct result *result)
             continue;
         if (cause)
             accepted = textf("%s appeared end to end, as the declared %s of %s lets it",
-                             symptom->name, cause->key, measurement_text(cause));
+                             symptom->noun, cause->key, measurement_text(cause));
         else
             result_harm(result,
-                        textf("%s appeared end to end, and nothing that was found explains it",
-                              symptom->name));
+                        text_join(textf("%s appeared end to end, and nothing that was found "
+                                        "explains it",
+                                        symptom->noun),
+                                  ": ", proof_obstacle(result, symptom)));
     }
     if (named && !symptom_appeared(result, named)) {
         const char *outcome = measurement_known(result->measurements, named->key)
@@ -150,7 +161,7 @@ const char *symptoms_conclude(struct result *result)
                                   : "could not be tried end to end";
 
         result_undecided(result,
-                         text_join(textf("the %s %s", named->name, outcome), "; ",
+                         text_join(textf("the %s %s", named->noun, outcome), "; ",
                                    slow_as_declared(result, (enum symptom_id)(named - symptoms))));
     }
     return accepted;

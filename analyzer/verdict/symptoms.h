@@ -10,6 +10,9 @@ struct value symptom_cure(const struct symptom *symptom, const struct measuremen
 
 bool symptom_appeared(const struct result *result, const struct symptom *symptom);
 
+/* It appeared, and no declared choice is sure to cause it. */
+bool symptom_needs_cause(const struct result *result, const struct symptom *symptom);
+
 /* Whether the parameter can cause a symptom that was named or seen. */
 bool symptoms_may_follow_from(const struct result *result, const struct parameter *parameter);
 

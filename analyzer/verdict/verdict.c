@@ -39,6 +39,10 @@ static struct measurement merge(struct trial_result *trials, const struct measur
     double low = INFINITY, high = -INFINITY;
     bool agreed = true;
 
+    /* A symptom has appeared if any load showed it. */
+    EACH (trial, strncmp(first->key, "symptom.", 8) ? NULL : trials)
+        if ((own = measurement_known(trial->measurements, first->key)) && own->value.number != 0)
+            return *own;
     EACH (trial, trials)
         if ((own = measurement_known(trial->measurements, first->key)) &&
             measurement_is_narrower(own, best))
@@ -173,6 +177,8 @@ void verdict_conclude(struct result *result, unsigned broken)
 
     bool starts_with_key = clause[strcspn(clause, ". ")] == '.';
 
+    if (result->twin_of)
+        clause = textf("a prediction by the twin of %s: %s", result->twin_of, clause);
     result->valid = !broken;
     result->verdict =
         result->simulated

@@ -3,6 +3,7 @@
 #include "common/config/nics.h"
 #include "common/config/parameters.h"
 #include "common/config/suggestion.h"
+#include "common/util/arena.h"
 
 static void check_rising(const struct settings *settings, const char *low, uint64_t low_bytes,
                          const char *high, uint64_t high_bytes)
@@ -34,37 +35,38 @@ static void check_controller(const struct settings *settings, const char *key,
                    key);
 }
 
-static void derive_fault_params(const struct settings *settings, struct fault_conf *fault)
+/* `prefix` leads to the fault's keys: "model.fault.", or "" in an entry of a list. */
+static void derive_fault_params(const struct settings *settings, const char *prefix,
+                                struct fault_conf *fault)
 {
+    const char *key = textf("%skey", prefix), *value = textf("%svalue", prefix);
     const struct parameter *row = parameter_find(fault->key);
     struct suggestion nearest = { .wanted = fault->key };
     struct error why;
 
     if (!fault->key[0]) {
         /* An empty key that is stated switches off the fault of a base. */
-        if (!is_stated(settings, "model.fault.key") &&
-            (fault->value[0] || fault->when[0] || fault->device[0]))
-            refuse_key(settings, key_to_blame(settings, "model.fault.value", "model.fault.when"),
-                       "the fault has no parameter to change; add model.fault.key");
+        if (!is_stated(settings, key) && (fault->value[0] || fault->when[0] || fault->device[0]))
+            refuse_key(settings, key_to_blame(settings, value, textf("%swhen", prefix)),
+                       "the fault has no parameter to change; add %s", key);
     } else if (!row) {
         EACH_PARAMETER (other)
             suggestion_offer(&nearest, other->key.name);
-        refuse_key(settings, "model.fault.key", "model.fault.key is \"%s\"; %s", fault->key,
+        refuse_key(settings, key, "%s is \"%s\"; %s", key, fault->key,
                    SUGGESTION_OR(&nearest, "name one such as " EXAMPLE_PARAMETER));
     } else if (!fault->value[0]) {
-        refuse_key(settings, "model.fault.key",
-                   "the fault has no value for %s; add model.fault.value", fault->key);
+        refuse_key(settings, key, "the fault has no value for %s; add %s", fault->key, value);
     } else if (key_parse(&row->key, fault->value, (char *)&fault->params + row->key.offset, &why)) {
-        refuse_key(settings, "model.fault.value", "model.fault.value is \"%s\"; for %s, %s",
-                   fault->value, fault->key, why.text);
+        refuse_key(settings, value, "%s is \"%s\"; for %s, %s", value, fault->value, fault->key,
+                   why.text);
     } else if (fault->params.cp.kmin_bytes > fault->params.cp.kmax_bytes) {
-        refuse_key(settings, "model.fault.value",
-                   "the fault must leave %s below %s; change its value", parameter_key(CP_KMIN),
-                   parameter_key(CP_KMAX));
+        refuse_key(settings, value, "the fault must leave %s below %s; change its value",
+                   parameter_key(CP_KMIN), parameter_key(CP_KMAX));
     }
 }
 
-static void derive_fault_condition(const struct settings *settings, struct fault_conf *fault)
+static void derive_fault_condition(const struct settings *settings, const char *key,
+                                   struct fault_conf *fault)
 {
     static const char *const subjects[] = {
         [FAULT_QPS] = "qps", [FAULT_SENDERS] = "senders", [FAULT_MTU] = "mtu"
@@ -82,11 +84,10 @@ static void derive_fault_condition(const struct settings *settings, struct fault
                 fault->condition = subject;
     threshold.type = fault->condition == FAULT_MTU ? KEY_SIZE : KEY_COUNT;
     if (!fault->condition || key_parse(&threshold, fault->when + used, &fault->threshold, &ignored))
-        refuse_key(
-            settings, "model.fault.when",
-            "model.fault.when is \"%s\"; it must be qps, senders or mtu, then >= and a whole "
-            "number, such as \"qps >= 48\"",
-            fault->when);
+        refuse_key(settings, key,
+                   "%s is \"%s\"; it must be qps, senders or mtu, then >= and a whole number, such "
+                   "as \"qps >= 48\"",
+                   key, fault->when);
 }
 
 /* The NIC's bit among its host's. */
@@ -103,6 +104,36 @@ static uint32_t find_nic(const struct settings *settings, const struct testbed *
     refuse_key(settings, key, "no NIC is named %s; %s", name,
                SUGGESTION_OR(&nearest, "use a name that nics gives"));
     return 0;
+}
+
+static void derive_fault(const struct settings *settings, const char *prefix,
+                         const struct config *config, struct fault_conf *fault)
+{
+    fault->params = config->model.params;
+    derive_fault_params(settings, prefix, fault);
+    check_controller(settings, textf("%svalue", prefix), &fault->params.rp);
+    derive_fault_condition(settings, textf("%swhen", prefix), fault);
+    if (*fault->device)
+        find_nic(settings, &config->testbed, textf("%sdevice", prefix), fault->device);
+}
+
+/* A --set of a parameter holds for every device, so it ends that parameter's exceptions in files.
+ */
+static void derive_exceptions(const struct settings *settings, struct config *config)
+{
+    struct model_conf *model = &config->model;
+    size_t count = model->exception_count;
+
+    model->exception_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct fault_conf *exception = &model->exceptions[i];
+        const struct setting *common = settings_find(settings, textf("model.%s", exception->key));
+
+        derive_fault(entry_at(settings, "model.exceptions", i), "", config, exception);
+        if (!common || !common->origin.label || common->origin.line ||
+            !origin_of(settings, "model.exceptions").line)
+            model->exceptions[model->exception_count++] = *exception;
+    }
 }
 
 static void derive_tap(const struct settings *settings, const struct testbed *testbed,
@@ -155,12 +186,8 @@ void check_devices(const struct settings *settings, struct config *config)
         check_marking(settings, "declared.", &declared->params.cp);
     check_rising(settings, "lab.red_min", config->lab.red_min_bytes, "lab.red_max",
                  config->lab.red_max_bytes);
-    model->fault.params = model->params;
-    derive_fault_params(settings, &model->fault);
-    check_controller(settings, "model.fault.value", &model->fault.params.rp);
-    derive_fault_condition(settings, &model->fault);
-    if (*model->fault.device)
-        find_nic(settings, &config->testbed, "model.fault.device", model->fault.device);
+    derive_fault(settings, "model.fault.", config, &model->fault);
+    derive_exceptions(settings, config);
     derive_tap(settings, &config->testbed, &model->tap);
     derive_outage(settings, testbed_tester(&config->testbed), &model->outage);
 }

@@ -2,6 +2,10 @@
 #include "common/config/key.h"
 
 /* clang-format off */
+static const struct key_table exception_table = KEY_TABLE("exception", fault_keys,
+    "A value that only one NIC has, or that holds only under a condition. A --set of its `model.` "
+    "key overrides it.");
+
 #define MODEL(member) FIELD(struct model_conf, member)
 const struct key model_keys[] = {
     { "noise", KEY_TIME, MODEL(noise_ns), "0", .max = NS_PER_S, .help = "Timing jitter." },
@@ -15,6 +19,8 @@ const struct key model_keys[] = {
       .help = "False gives NICs that neither send nor heed CNPs." },
     { "dcqcn", KEY_CHOICE, MODEL(dcqcn), "connectx", CHOICES("connectx", "sigcomm15", "ns3"),
       .help = "The variant of DCQCN that the NICs run." },
+    { "exceptions", KEY_ENTRIES, LIST(struct model_conf, exceptions, exception_count, 512), "",
+      .table = &exception_table, .help = "Where the devices differ from the keys above." },
     { "switch.weights", KEY_COUNT, ARRAY(struct model_conf, weights), "1, 1, 1, 1, 1, 1, 1, 1",
       .min = 1, .max = 1000000, .help = "Each class's share, by DSCP / 8. Class 6 is strict." },
     { "switch.group_ports", KEY_COUNT, MODEL(group_ports), "2", .min = 1, .max = HOST_PORTS_MAX,

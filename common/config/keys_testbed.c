@@ -88,6 +88,8 @@ static const struct key testbed_keys[] = {
     { "name", KEY_TEXT, TESTBED(name), .derived = "the file's",
       .help = "What results call the testbed." },
     { "description", KEY_TEXT, TESTBED(description), "", .help = "What it is." },
+    { "twin_of", KEY_TEXT, TESTBED(twin_of), "",
+      .help = "The run whose measured values this model has. Its results are then predictions." },
     { "kind", KEY_CHOICE, TESTBED(kind), CHOICES("model", "lab", "hardware", "null"),
       .help = "Emulated devices in virtual time, the QEMU guest, real equipment, or no device." },
     { "tolerance", KEY_RATIO, TESTBED(tolerance), "0.25",

@@ -86,6 +86,8 @@ struct fleet_conf {
 struct model_conf {
     struct device_params params; /* model.np., model.rp., model.cp. */
     struct fault_conf fault;
+    struct fault_conf *exceptions; /* they apply in turn, and then the fault */
+    size_t exception_count;
     struct fleet_conf fleet;
     struct host_costs host;
     struct outage_conf outage;
@@ -104,3 +106,12 @@ struct model_conf {
     double loss;
     bool pfc, spray, shared_buffer;
 };
+
+static inline bool model_has_controller(const struct model_conf *model, enum rp_controller kind)
+{
+    for (size_t i = 0; i < model->exception_count; i++)
+        if (model->exceptions[i].params.rp.controller == (int)kind)
+            return true;
+    return model->params.rp.controller == (int)kind ||
+           model->fault.params.rp.controller == (int)kind;
+}

@@ -438,9 +438,14 @@ const struct parameter parameters[PARAMETER_ROWS] = {
 static_assert(PARAMETER_COUNT <= 64, "declared.stated has a bit for each parameter");
 
 const struct symptom symptoms[SYMPTOM_COUNT] = {
-    [SYMPTOM_COLLAPSE] = { "collapse", "symptom.collapse", NP_CNP_CAPACITY },
-    [SYMPTOM_UNFAIRNESS] = { "unfairness", "symptom.unfairness", CP_SCHEDULER },
-    [SYMPTOM_LATENCY] = { "latency", "symptom.latency", RP_ETS_LATENCY },
-    [SYMPTOM_PAUSE] = { "pause", "symptom.pause", NP_DRAIN_RATE },
-    [SYMPTOM_SLOW] = { "slow", "symptom.slow", NP_DRAIN_RATE },
+    [SYMPTOM_COLLAPSE] = { "collapse", "symptom.collapse", "collapse", "e2e.goodput", "bit/s",
+                           "the goodput", 0.15 },
+    [SYMPTOM_UNFAIRNESS] = { "unfairness", "symptom.unfairness", "unfairness", "e2e.jain_senders",
+                             "", "Jain's index of the senders", 0.08 },
+    [SYMPTOM_LATENCY] = { "latency", "symptom.latency", "latency", "victim.p50_after", "ns",
+                          "a small message's median time", 0.25 },
+    [SYMPTOM_PAUSE] = { "pause", "symptom.pause", "pausing", "e2e.paused_share", "",
+                        "the share of the time that the senders were paused", 0.15 },
+    [SYMPTOM_SLOW] = { "slow", "symptom.slow", "slowness", "e2e.goodput", "bit/s", "the goodput",
+                       0.15 },
 };

@@ -103,8 +103,10 @@ enum symptom_id {
 };
 
 struct symptom {
-    const char *name, *key;
-    enum parameter_id usual_cause; /* it causes the symptom at any but its harmless value */
+    const char *name, *key, *noun;
+    const char *figure, *unit, *figure_words; /* the figure that says how bad it is */
+    /* How far a twin's figure may be off: as a share of the link's rate, of a time, or of 1. */
+    double twin_error;
 };
 
 extern const struct symptom symptoms[SYMPTOM_COUNT];
@@ -178,6 +180,11 @@ bool value_equals(struct value a, struct value b);
 
 /* VALUE_NONE if the testbed does not declare it. */
 struct value parameter_declared(const struct parameter *row, const struct declared *declared);
+
+struct value parameter_default(const struct parameter *row);
+
+/* As --set takes it: a figure to four digits, and within the key's bounds. It lies in the arena. */
+const char *parameter_spelt(const struct parameter *row, struct value value);
 
 /* VALUE_NONE for HARMLESS_ANY. */
 struct value parameter_harmless(const struct parameter *row, uint64_t link_bps);

@@ -1,5 +1,9 @@
 /* Finds rows of the table in parameters.c, and reads the values that they describe. */
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "common/util/arena.h"
 
 #include "common/config/parameters.h"
 
@@ -63,13 +67,35 @@ struct value parameter_declared(const struct parameter *row, const struct declar
                                                       : (struct value){ 0 };
 }
 
-struct value parameter_harmless(const struct parameter *row, uint64_t link_bps)
+struct value parameter_default(const struct parameter *row)
 {
     struct device_params defaults = { 0 };
-    struct error ignored;
 
-    if (row->harmless != HARMLESS_DEFAULT)
-        return row->harmless == HARMLESS_ANY ? (struct value){ 0 } : value_of((double)link_bps);
-    key_parse(&row->key, row->key.fallback, (char *)&defaults + row->key.offset, &ignored);
+    key_set_default(&row->key, &defaults);
     return value_in(&row->key, &defaults);
+}
+
+struct value parameter_harmless(const struct parameter *row, uint64_t link_bps)
+{
+    if (row->harmless == HARMLESS_DEFAULT)
+        return parameter_default(row);
+    return row->harmless == HARMLESS_ANY ? (struct value){ 0 } : value_of((double)link_bps);
+}
+
+const char *parameter_spelt(const struct parameter *row, struct value value)
+{
+    const struct key *key = &row->key;
+    double rounded = strtod(textf("%.4g", fmax(value.number, 0)), NULL);
+    char text[KEY_VALUE_MAX];
+
+    if (value.kind != VALUE_NUMBER)
+        return value.choice ? value.choice : value.number != 0 ? "true" : "false";
+    if (key->word && value.number == (double)key->word_value)
+        return key->word;
+    if (key->type == KEY_RATIO)
+        return textf("%g", fmin(rounded, 1));
+    return textf(
+        "%s", units_format((enum units)key->type,
+                           (uint64_t)fmin(fmax(rint(rounded), (double)key->min), (double)key->max),
+                           text));
 }

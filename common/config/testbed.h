@@ -190,6 +190,7 @@ struct lab_conf {
 struct testbed {
     char name[CONFIG_TEXT_MAX];
     char description[CONFIG_TEXT_MAX];
+    char twin_of[CONFIG_TEXT_MAX];
     int kind; /* enum testbed_kind */
     double tolerance;
     struct link_conf link;

@@ -5,7 +5,7 @@
 
 const char *basis_name(enum basis basis)
 {
-    return (const char *[]){ "", "declared", "harm", "peers" }[basis];
+    return (const char *[]){ "", "declared", "harm", "peers", "twin" }[basis];
 }
 
 json_t *number_json(double value)
@@ -97,13 +97,14 @@ static struct measurement measurement_from_json(const char *key, const json_t *j
         .low = end_from_json(json, "low", -INFINITY),
         .high = end_from_json(json, "high", INFINITY),
         .declared = value_from_json(json_object_get(json, "declared")),
+        .configured = value_from_json(json_object_get(json, "configured")),
         .reference = value_from_json(json_object_get(json, "reference")),
         .at_highest_load = member_flag(json, "at_highest_load"),
         .inapplicable = member_flag(json, "does_not_apply"),
         .side = (int)member_number(json, "side"),
     };
 
-    for (enum basis basis = BASIS_DECLARED; basis <= BASIS_PEERS; basis++)
+    for (enum basis basis = BASIS_DECLARED; basis <= BASIS_TWIN; basis++)
         m.basis = member_is(json, "basis", basis_name(basis)) ? basis : m.basis;
     return m;
 }

@@ -12,6 +12,7 @@ enum basis {
     BASIS_DECLARED,
     BASIS_HARM,
     BASIS_PEERS,
+    BASIS_TWIN,
 };
 
 struct measurement {

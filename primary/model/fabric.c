@@ -328,6 +328,8 @@ struct fabric *fabric_open(const struct model_conf *conf, const struct plan *pla
 
     fabric->addresses = sim_map_new(&fabric->world.sim);
     fabric->world.conf = *conf;
+    fabric->world.conf.exceptions =
+        g_memdup2(conf->exceptions, conf->exception_count * sizeof(*conf->exceptions));
     fabric->world.seed = plan->seed;
     fabric->world.link_bps = plan->link_bps;
     fabric->world.link_delay_ps = ns_to_ps(conf->link_delay_ns);
@@ -348,5 +350,6 @@ void fabric_close(struct fabric *fabric)
     if (!fabric)
         return;
     sim_close(&fabric->world.sim);
+    g_free(fabric->world.conf.exceptions);
     g_free(fabric);
 }

@@ -114,7 +114,7 @@ static void choose_params(struct rnic *nic)
         .mtu_bytes = nic->mtu_bytes,
     };
 
-    nic->params = world_params(nic->world, nic->setup.name, &census);
+    nic->params = world_params(nic->world, nic->setup.name, &census, &nic->own_params);
     nic->controller_ops = controller_choose(&nic->world->conf, &nic->params->rp);
 }
 

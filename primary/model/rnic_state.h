@@ -117,7 +117,8 @@ struct rnic {
     struct sim *sim;
     struct rnic_setup setup;
     const struct device_params *params;
-    uint32_t mtu_bytes; /* the largest of its QPs' */
+    struct device_params own_params; /* where that points */
+    uint32_t mtu_bytes;              /* the largest of its QPs' */
     GHashTable *qps, *peers;
     const struct controller_ops *controller_ops;
     struct packet_pipe arrivals, feedback;

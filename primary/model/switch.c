@@ -292,7 +292,8 @@ void switch_attach(struct model_switch *sw, uint8_t index, enum switch_side side
 struct model_switch *switch_open(struct world *world, struct packet_sink wire)
 {
     struct model_switch *sw = sim_alloc(&world->sim, sizeof(*sw));
-    const struct cp_params *params = &world_params(world, "", &world->trial)->cp;
+    struct device_params *own = sim_alloc(&world->sim, sizeof(*own));
+    const struct cp_params *params = &world_params(world, "", &world->trial, own)->cp;
 
     *sw = (struct model_switch){
         .world = world,

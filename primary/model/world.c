@@ -1,5 +1,9 @@
 #include "primary/model/world.h"
 
+#include <string.h>
+
+#include "common/config/parameters.h"
+
 static bool condition_holds(const struct fault_conf *fault, const struct census *census)
 {
     switch (fault->condition) {
@@ -15,13 +19,26 @@ static bool condition_holds(const struct fault_conf *fault, const struct census 
     return true;
 }
 
-const struct device_params *world_params(const struct world *world, const char *device,
-                                         const struct census *census)
+static void apply(const struct fault_conf *fault, const char *device, const struct census *census,
+                  struct device_params *params)
 {
-    const struct fault_conf *fault = &world->conf.fault;
-    bool concerned = fault->key[0] && (!fault->device[0] || strcmp(fault->device, device) == 0);
+    if (!fault->key[0] || (fault->device[0] && strcmp(fault->device, device) != 0) ||
+        !condition_holds(fault, census))
+        return;
 
-    return concerned && condition_holds(fault, census) ? &fault->params : &world->conf.params;
+    const struct key *key = &parameter_find(fault->key)->key;
+
+    memcpy((char *)params + key->offset, (const char *)&fault->params + key->offset, key->size);
+}
+
+const struct device_params *world_params(const struct world *world, const char *device,
+                                         const struct census *census, struct device_params *params)
+{
+    *params = world->conf.params;
+    for (size_t i = 0; i < world->conf.exception_count; i++)
+        apply(&world->conf.exceptions[i], device, census, params);
+    apply(&world->conf.fault, device, census, params);
+    return params;
 }
 
 void world_complete(struct world *world, struct nic_completion completion)

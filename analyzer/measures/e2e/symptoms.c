@@ -1,10 +1,12 @@
 #include "analyzer/measures/e2e/symptoms.h"
 
 #include "analyzer/core/measure.h"
+#include "analyzer/source/flow_control.h"
 
 #define COLLAPSE_SHARE 0.7 /* headers alone take up to a quarter at a small MTU */
 #define FAIR_INDEX 0.95    /* Jain's; 25/25/50 gives 0.89 */
 #define INFLATION 2
+#define PAUSED_SHARE 0.1
 #define HEADER_BYTES 82 /* of a packet on the wire */
 #define SLOW_SHARE 0.75 /* of the rate on the wire */
 
@@ -19,7 +21,7 @@ static int report(struct result *result, enum symptom_id id, const char *help, b
     else if (result_flag(result, topic, present)->value.number != 0 &&
              result->current == result->trials)
         result->headline =
-            text_join(textf("%s appeared", symptoms[id].name), ": ", result->headline);
+            text_join(textf("%s appeared", symptoms[id].noun), ": ", result->headline);
     return 0;
 }
 
@@ -89,6 +91,40 @@ static int inflation_end(void *state, const struct source_trial *trial, struct r
                   before && after && after->low > INFLATION * before->high);
 }
 
+static struct pause_total longer(struct pause_total a, struct pause_total b)
+{
+    return a.ns > b.ns ? a : b;
+}
+
+/* Counters cover the whole trial, so the pauses of an incast's first moments count too. */
+static int pausing_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    const struct symptom *symptom = &symptoms[SYMPTOM_PAUSE];
+    const struct plan *plan = trial->plan;
+    struct topic topic = { symptom->figure, "", "the most that one NIC's link was paused", NULL };
+    double time_ns = (double)min_u64(trial->stop_ns, plan->duration_ns);
+    struct pause_total most = { 0 };
+    bool counted = time_ns > PAUSED_SHARE * (double)plan->duration_ns;
+
+    (void)state;
+    for (uint32_t g = 0; g < plan->group_count; g++)
+        for (uint32_t n = 0; n < plan->groups[g].flow_count; n += plan->groups[g].conf.qps)
+            for (size_t side = 0; side < 2; side++) {
+                struct flow_control nic =
+                    flow_control_at(trial, &plan->flows[plan->groups[g].first_flow + n].end[side]);
+
+                counted &= nic.counted;
+                most = longer(most, longer(nic.received, nic.sent));
+            }
+    double share = fmin((double)most.ns / time_ns, 1);
+    bool known = counted && !(most.at_most && share > PAUSED_SHARE);
+
+    if (known)
+        result_figure(result, topic, (struct estimate){ share, most.at_most ? 0 : share, share });
+    return report(result, SYMPTOM_PAUSE, "under incast, PFC holds a link for a tenth of the time",
+                  known, share > PAUSED_SHARE);
+}
+
 #define SYMPTOM_MEASURE(word)                                                                      \
     {                                                                                              \
         .name = #word, .evidence = EVIDENCE_VERBS | EVIDENCE_STIMULUS,                             \
@@ -98,5 +134,6 @@ static int inflation_end(void *state, const struct source_trial *trial, struct r
 
 const struct measure measure_collapse = SYMPTOM_MEASURE(collapse);
 const struct measure measure_unfairness = SYMPTOM_MEASURE(unfairness);
+const struct measure measure_pausing = SYMPTOM_MEASURE(pausing);
 const struct measure measure_slow = SYMPTOM_MEASURE(slow);
 const struct measure measure_inflation = SYMPTOM_MEASURE(inflation);

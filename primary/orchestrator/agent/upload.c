@@ -2,14 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/protocol/file_chunk.h"
 #include "common/trace/stream_file.h"
 #include "common/trace/stream_reader.h"
+#include "common/util/tree.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/process.h"
 #include "primary/orchestrator/system/signals.h"
@@ -232,19 +233,12 @@ static bool send_rest(struct upload *upload)
     return request.op == OP_FORGET;
 }
 
-static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *place)
-{
-    (void)file, (void)type, (void)place;
-    remove(path);
-    return 0;
-}
-
 void upload_close(struct upload *upload)
 {
     if (!upload->channel)
         return;
     if ((!upload->abandoned && send_rest(upload)) || upload->unused)
-        nftw(upload->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        tree_remove(upload->folder);
     g_hash_table_unref(upload->sent);
     close(upload->lock_fd);
     *upload = (struct upload){ 0 };

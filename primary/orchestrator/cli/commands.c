@@ -79,7 +79,8 @@ static const struct command command_host = {
 
 /* clang-format off */
 static const struct command *const commands[] = {
-    &command_run, &command_diagnose, &command_fingerprint, &command_suite, &command_sweep,
+    &command_run, &command_diagnose, &command_fingerprint, &command_whatif, &command_suite,
+    &command_sweep,
     &(struct command){ "compare", "A B [-o DIR] [--json]", "set two runs side by side",
                        .analyzer_flag = "--compare" },
     &(struct command){ "analyze", "PATH [-o DIR] [--json]",

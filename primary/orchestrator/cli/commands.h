@@ -30,7 +30,7 @@ struct command {
 };
 
 extern const struct command command_run, command_diagnose, command_fingerprint, command_suite,
-    command_sweep, command_collect, command_stats, command_stage, command_doctor;
+    command_sweep, command_whatif, command_collect, command_stats, command_stage, command_doctor;
 
 /* argv[0] is the command's name. */
 int commands_dispatch(int argc, char **argv, struct error *err);
@@ -55,9 +55,9 @@ int commands_dispatch(int argc, char **argv, struct error *err);
     "go on with the interrupted run of this same command in the folder of -o" }
 #define ROW_DRY_RUN { "dry-run", 0, NULL, OPTIONS(dry_run),                                        \
     "check the input and print what would be sent; send nothing" }
-#define ROWS_OF_A_RUN ROW_SET,                                                                     \
-    { NULL, 'o', "DIR", OPTIONS(folder),                                                           \
-      "a new or empty folder for the results (default: one under runs/)" },                        \
+#define ROW_FOLDER { NULL, 'o', "DIR", OPTIONS(folder),                                            \
+    "a new or empty folder for the results (default: one under runs/)" }
+#define ROWS_OF_A_RUN ROW_SET, ROW_FOLDER,                                                         \
     { "name", 0, "NAME", OPTIONS(name),                                                            \
       "names the run's processes and hugepage files (default: a fresh name)" },                    \
     { "attach", 0, NULL, OPTIONS(attach),                                                          \

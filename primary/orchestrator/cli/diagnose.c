@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "common/config/nics.h"
-#include "primary/orchestrator/cli/search_runner.h"
+#include "primary/orchestrator/cli/twin_runner.h"
 
 struct diagnose_job {
     struct search_runner runner;
@@ -49,7 +49,10 @@ static int perform(struct experiment *experiment, void *context, struct error *e
     if (diagnosis->symptom)
         json_object_set_new(experiment->journal.meta.run, "symptom",
                             json_string(diagnosis->symptom->name));
-    search_diagnosis(search, diagnosis);
+    struct suspect *suspects = search_diagnosis(search, diagnosis);
+
+    if (!search->rc && diagnosis->end_to_end)
+        search->rc = twin_runner_examine(&job->runner, search, suspects, err);
     return search_runner_finish(&job->runner, search);
 }
 

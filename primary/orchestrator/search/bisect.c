@@ -12,7 +12,7 @@ enum probe_outcome {
 
 struct bisection {
     struct search *search;
-    const struct suspect *suspect;
+    struct suspect *suspect;
     struct scale scale;     /* the smallest so far that shows the fault */
     struct trial_size seen; /* the size of the last trial, as the device saw it */
     bool adaptive; /* no one trial shows it, so each probe is the role's search for that key */
@@ -93,7 +93,9 @@ static void lower(struct bisection *b, uint32_t *size, const uint32_t *seen, con
     /* A trial that was aimed at the faulty value may miss the healthy one; a search aims anew. */
     *size = hiding;
     if (unclear && !b->adaptive && hiding < showing)
-        probe(b, b->scale, name, hiding, true);
+        unclear = probe(b, b->scale, name, hiding, true) != CLEARS;
+    if (!unclear && hiding && hiding < showing)
+        b->suspect->trigger = textf("%s >= %u", name, showing);
     *size = showing;
 }
 
@@ -109,6 +111,8 @@ static void lower_mtu(struct bisection *b, uint32_t showing_bytes)
         /* Another MTU may not suit the trial as it was aimed; then the search aims anew. */
         if (outcome == UNCLEAR && !b->adaptive)
             outcome = probe(b, scale, "mtu", mtu, true);
+        if (outcome == CLEARS)
+            b->suspect->trigger = textf("mtu >= %u", 2 * mtu);
     }
 }
 
@@ -125,13 +129,13 @@ static bool has_minimal_form(const char *key)
     return false;
 }
 
-static struct bisection bisection_of(struct search *search, const struct suspect *suspect)
+static struct bisection bisection_of(struct search *search, struct suspect *suspect)
 {
     return (struct bisection){ search, suspect, search->steps[suspect->step].request->scale,
                                suspect->size, suspect->adaptive };
 }
 
-void search_trigger(struct search *search, const struct suspect *suspect)
+void search_trigger(struct search *search, struct suspect *suspect)
 {
     struct bisection bisection = bisection_of(search, suspect), *b = &bisection;
     uint32_t mtu_bytes = b->seen.mtu_bytes;

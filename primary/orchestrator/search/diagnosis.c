@@ -112,10 +112,10 @@ static void add_suspects(const struct search *search, const struct search_result
                                                 .role = role,
                                                 .step = step });
         } else if (!known->smallest &&
-                   (trial->smallest ||
+                   (trial->tags.smallest ||
                     is_sharper(&search->steps[step], &search->steps[known->step], fault->key))) {
             known->step = step;
-            known->smallest = trial->smallest;
+            known->smallest = trial->tags.smallest;
         }
     }
 }
@@ -128,7 +128,25 @@ static void list_suspects(const struct search *search, enum role role, size_t fr
             add_suspects(search, trial, role, step_of(search, from, trial), suspects);
 }
 
-void search_diagnosis(struct search *search, const struct diagnosis *diagnosis)
+/* A named symptom limits what is judged, but its twin needs every parameter. */
+static void measure_the_rest(struct search *search, const struct diagnosis *diagnosis)
+{
+    for (enum role role = 0; role < DEVICE_ROLES; role++) {
+        struct text_list *rest = NULL;
+
+        EACH_PARAMETER (row)
+            if (row->role == role && !parameter_causes(row, diagnosis->symptom))
+                text_list_add(&rest, row->key.name);
+        search->scale = (struct scale){ .device = diagnosis->devices[role].first };
+        search->tags = (struct trial_tags){ .size = SIZE_SMALLEST };
+        search->only_keys = rest;
+        if (rest && diagnosis->roles[role])
+            search_role(search, role);
+    }
+    search->only_keys = NULL;
+}
+
+struct suspect *search_diagnosis(struct search *search, const struct diagnosis *diagnosis)
 {
     const struct symptom *symptom = diagnosis->symptom;
     struct suspect *suspects = NULL;
@@ -146,8 +164,9 @@ void search_diagnosis(struct search *search, const struct diagnosis *diagnosis)
             if (suspect->step >= from)
                 search_confirm(search, suspect);
     }
-    if (diagnosis->end_to_end)
-        search_symptoms(search, symptom, diagnosis->devices, suspects);
+    if (diagnosis->end_to_end && search_symptoms(search, symptom, diagnosis->devices, suspects) &&
+        symptom)
+        measure_the_rest(search, diagnosis);
 
     /* Devices that share a fault share its trigger, so only the first of them is bisected. */
     EACH (suspect, suspects)
@@ -158,6 +177,7 @@ void search_diagnosis(struct search *search, const struct diagnosis *diagnosis)
     if (diagnosis->hosts && diagnosis->roles[ROLE_RP] && search_all_answered(search) &&
         (!FIND(s, suspects, s->confirmed) || symptom == &symptoms[SYMPTOM_LATENCY]))
         search_hosts(search, diagnosis->devices[ROLE_RP]);
+    return suspects;
 }
 
 void search_fingerprint(struct search *search, enum role role)

@@ -18,7 +18,8 @@ struct diagnosis {
     bool hosts;      /* whether the host track may run */
 };
 
-void search_diagnosis(struct search *search, const struct diagnosis *diagnosis);
+/* Returns what it suspected, whether or not that was confirmed. */
+struct suspect *search_diagnosis(struct search *search, const struct diagnosis *diagnosis);
 
 /* One role's search, and then a second trial of each parameter that departed in only one. */
 void search_fingerprint(struct search *search, enum role role);
@@ -38,19 +39,20 @@ struct suspect {
     bool confirmed;
     bool adaptive; /* a repetition of `step` said nothing, so it took a fresh search */
     struct trial_size size;
+    const char *trigger; /* from search_trigger(), such as "qps >= 48"; or NULL */
 };
 
 /* Tests it again. */
 void search_confirm(struct search *search, struct suspect *suspect);
 
 /* Finds the fewest senders and QPs and the least MTU with which a confirmed suspect shows. */
-void search_trigger(struct search *search, const struct suspect *suspect);
+void search_trigger(struct search *search, struct suspect *suspect);
 
 /*
  * Tries for the symptom end to end, or for NULL all of them. The loads take in a NIC that is a
- * confirmed suspect, or else the first of `devices`.
+ * confirmed suspect, or else the first of `devices`. Returns whether any appeared.
  */
-void search_symptoms(struct search *search, const struct symptom *only,
+bool search_symptoms(struct search *search, const struct symptom *only,
                      const struct device_range *devices, struct suspect *suspects);
 
 /* So many senders make the full scale. */

@@ -67,7 +67,8 @@ static struct search_result *read_entry(const json_t *json)
         .index = (uint32_t)member_count(json, "index"),
         .packets = (double)member_count(json_object_get(json, "packets"), "roce"),
         .size = trial_size_from_json(json_object_get(json, "scale")),
-        .smallest = tags_from_json(json_object_get(json, "tags")).smallest,
+        .role = role_of(member_text(json, "role"), ROLE_E2E),
+        .tags = tags_from_json(json_object_get(json, "tags")),
         .repeat = member_flag(json, "repeat"));
     const char *key;
     json_t *item;
@@ -156,4 +157,24 @@ int baseline_read(const char *folder, const struct testbed *testbed, json_t **ba
     *baseline = arena_json(
         json_pack("{sO* sO}", "about", json_object_get(result, "about"), "tests", tests));
     return 0;
+}
+
+int stored_search_read(const char *folder, const struct search_result **result,
+                       struct config *config, struct error *err)
+{
+    json_error_t problem;
+    json_t *json = arena_json(json_load_file(textf("%s/result.json", folder), 0, &problem));
+    struct config_request request = { .testbed.text =
+                                          member_text(json_object_get(json, "setup"), "testbed") };
+
+    if (!json)
+        return error_set(err, -EINVAL,
+                         "%s has no result.json that can be read (%s); give the folder of a "
+                         "diagnosis or a fingerprint",
+                         folder, problem.text);
+    if (!member_is(json, "scenario", "diagnose") && !member_is(json, "scenario", "fingerprint"))
+        return error_set(err, -EINVAL, "%s holds no diagnosis or fingerprint, so it has no twin",
+                         folder);
+    *result = search_result_from_json(json);
+    return config_load(&request, config, err);
 }

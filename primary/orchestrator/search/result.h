@@ -1,7 +1,7 @@
 /* The analyzer's result, as far as the commands act on it. All that is read lies in the arena. */
 #pragma once
 
-#include "common/config/testbed.h"
+#include "common/config/config.h"
 #include "common/result/invariant.h"
 #include "common/result/measurement.h"
 #include "common/result/tags.h"
@@ -70,8 +70,9 @@ struct search_result {
     double packets;
     struct trial_size size;
     struct shown_fault *shows;
-    bool smallest; /* as it was tagged */
-    bool repeat;   /* of a suite's test: one more trial would tell a fault from noise */
+    enum role role;
+    struct trial_tags tags;
+    bool repeat; /* of a suite's test: one more trial would tell a fault from noise */
 };
 
 /* NULL gives the result of a trial that did not run. */
@@ -99,3 +100,7 @@ double search_width(const struct search_result *result, const char *key);
 /* Reads an earlier suite's result.json, and returns the part that the analyzer compares with. */
 int baseline_read(const char *folder, const struct testbed *testbed, json_t **baseline,
                   struct error *err);
+
+/* Reads the result.json of a fingerprint or a diagnosis, and the testbed that it states. */
+int stored_search_read(const char *folder, const struct search_result **result,
+                       struct config *config, struct error *err);

@@ -5,15 +5,19 @@
 
 #include "common/config/nics.h"
 
+#define PAYLOAD_SHARE 0.85 /* of the bytes on the wire, and a margin */
+
 static const struct symptom_load {
     unsigned shows; /* a bit for each symptom */
     const char *scenario;
     const char *flows; /* the group that runs at full rate; NULL: the first */
+    bool last_resort;  /* it tells only where PFC holds the senders level, and one is a suspect */
 } loads[] = {
-    { 1 << SYMPTOM_COLLAPSE | 1 << SYMPTOM_PAUSE, "e2e/incast", NULL },
-    { 1 << SYMPTOM_UNFAIRNESS, "e2e/three-senders", NULL },
-    { 1 << SYMPTOM_LATENCY, "e2e/class-latency", "load" },
-    { 1 << SYMPTOM_SLOW, "e2e/full-rate", NULL },
+    { 1 << SYMPTOM_COLLAPSE | 1 << SYMPTOM_PAUSE, "e2e/incast", NULL, false },
+    { 1 << SYMPTOM_UNFAIRNESS, "e2e/three-senders", NULL, false },
+    { 1 << SYMPTOM_LATENCY, "e2e/class-latency", "load", false },
+    { 1 << SYMPTOM_SLOW, "e2e/full-rate", NULL, false },
+    { 1 << SYMPTOM_UNFAIRNESS, "e2e/single-qps", NULL, true },
 };
 
 /* The NICs that each load takes in, numbered within their roles. */
@@ -78,33 +82,85 @@ static void place_senders(struct search *search, struct flow_conf *flow, struct 
         scenario->flows[i].first_sender = side->first_sender;
 }
 
-static void run_load(struct search *search, const struct symptom_load *load, struct ends ends,
-                     const struct symptom *only)
+static const struct measurement *measured_xoff(const struct search *search)
+{
+    const struct measurement *xoff = NULL;
+
+    for (size_t step = search->step_count; !xoff && step--;)
+        xoff = search_measured(search->steps[step].result, CP_XOFF);
+    return xoff;
+}
+
+/*
+ * Nothing tells beforehand how long a load will be paused. So where limits.pause allows less than a
+ * quarter of it, no sender has as much as XOFF under way, and the load says nothing of pauses.
+ */
+static void keep_below_xoff(struct search *search)
+{
+    struct scenario *scenario = &search->scenario;
+    uint64_t limit_ns = search->testbed.limits.pause_ns;
+    const struct measurement *xoff = measured_xoff(search);
+    size_t kept = 0;
+
+    if (!xoff || !limit_ns || limit_ns >= scenario->duration_ns / 4)
+        return;
+    for (struct flow_conf *f = scenario->flows; f < scenario->flows + scenario->flow_count; f++) {
+        uint64_t each_bytes = max_u64((uint64_t)(PAYLOAD_SHARE * xoff->low) / f->qps, 2);
+
+        f->message_bytes = (uint32_t)min_u64(f->message_bytes, each_bytes / 2);
+        f->depth = (uint32_t)min_u64(f->depth, each_bytes / max_u64(f->message_bytes, 1));
+    }
+    for (size_t i = 0; i < scenario->measure_count; i++)
+        if (!text_is(scenario->measures[i], "pausing"))
+            memmove(scenario->measures[kept++], scenario->measures[i], CONFIG_NAME_MAX);
+    scenario->measure_count = kept;
+}
+
+/* Returns a bit for each symptom that appeared. */
+static unsigned run_load(struct search *search, const struct symptom_load *load, struct ends ends,
+                         const struct symptom *only)
 {
     struct scenario *scenario = search_open(search, load->scenario, 0);
 
     for (size_t i = 0; i < scenario->flow_count; i++)
         scenario->flows[i].first_receiver = ends.receiver;
     place_senders(search, search_flow(search, load->flows), ends);
-    search_run(search, "end to end: %s",
-               (only ? only : &symptoms[__builtin_ctz(load->shows)])->name);
+    keep_below_xoff(search);
+
+    const struct search_result *result = search_run(
+        search, "end to end: %s", (only ? only : &symptoms[__builtin_ctz(load->shows)])->name);
+    unsigned appeared = 0;
+
+    for (enum symptom_id id = 0; id < SYMPTOM_COUNT; id++) {
+        const struct measurement *m = measurement_known(result->measurements, symptoms[id].key);
+
+        appeared |= (unsigned)(m && m->value.number != 0) << id;
+    }
+    return appeared;
 }
 
 /*
  * A path that fails its gates must not be loaded end to end. But silence may only mean that the
  * tester's NIC keeps RoCE from DPDK, and then the NICs can still show that they reach each other.
  */
-void search_symptoms(struct search *search, const struct symptom *only,
+bool search_symptoms(struct search *search, const struct symptom *only,
                      const struct device_range *devices, struct suspect *suspects)
 {
     uint32_t senders = search_full_senders(search, ROLE_E2E);
+    unsigned wanted = only ? 1U << (only - symptoms) : ~0U, appeared = 0;
+    bool has_suspect = FIND(s, suspects, s->confirmed && s->role == ROLE_RP);
 
     search->scale = (struct scale){ 0 };
     search->tags = (struct trial_tags){ 0 };
     if (!search_all_answered(search) && !(senders && search_gate_verbs(search, senders)))
-        return;
+        return false;
     search->tags.drawn = true;
-    for (const struct symptom_load *load = loads; load < loads + ARRAY_SIZE(loads); load++)
-        if (!only || load->shows >> (only - symptoms) & 1)
-            run_load(search, load, choose_ends(search, devices, suspects), only);
+    for (const struct symptom_load *load = loads; load < loads + ARRAY_SIZE(loads); load++) {
+        bool held = only ? measured_xoff(search) != NULL : appeared >> SYMPTOM_PAUSE & 1;
+
+        if (load->shows & wanted & ~appeared && (!load->last_resort || (has_suspect && held)))
+            appeared |=
+                wanted & run_load(search, load, choose_ends(search, devices, suspects), only);
+    }
+    return appeared;
 }

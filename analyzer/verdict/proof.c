@@ -1,0 +1,109 @@
+#include "analyzer/verdict/proof.h"
+
+#include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/symptoms.h"
+
+const struct twin_check *proof_check(const struct result *result, const struct symptom *symptom)
+{
+    return FIND(check, result->run->twin ? result->run->twin->checks : NULL,
+                check->symptom == symptom);
+}
+
+static bool is_cause(const struct twin_attempt *attempt)
+{
+    return attempt->cures && !twin_is_work_around(attempt);
+}
+
+static bool changes_key(const struct twin_attempt *attempt, const char *key)
+{
+    return FIND(change, attempt->changes, text_is(change->key, key));
+}
+
+static bool is_found(struct finding *findings, const struct twin_change *change)
+{
+    return FIND(finding, findings, text_is(finding->key, change->key));
+}
+
+static bool mends_findings(const struct twin_attempt *attempt, struct finding *findings)
+{
+    return is_cause(attempt) && !FIND(change, attempt->changes, !is_found(findings, change));
+}
+
+/* A value that is as declared is a choice, unless the operator asks for this symptom's cause. */
+static const struct twin_change *accepted_in(const struct result *result,
+                                             const struct twin_attempt *attempt,
+                                             struct finding *findings)
+{
+    return FIND(change, result->run->symptom ? NULL : attempt->changes,
+                !is_found(findings, change) && parameter_find(change->key) &&
+                    parameter_declared(parameter_find(change->key), &result->declared).kind);
+}
+
+void proof_blame(struct result *result, struct finding *known)
+{
+    EACH (check, result->run->twin ? result->run->twin->checks : NULL) {
+        const struct twin_attempt *cause = FIND(it, check->attempts, is_cause(it));
+
+        if (COUNT(it, check->attempts, is_cause(it)) != 1 || accepted_in(result, cause, known) ||
+            !symptom_needs_cause(result, check->symptom))
+            continue;
+        EACH (change, cause->changes)
+            if (!is_found(known, change) && !is_found(result->findings, change))
+                departures_blame(result, change);
+    }
+}
+
+const struct twin_attempt *proof_cure(const struct result *result, const struct finding *finding,
+                                      const struct symptom *symptom)
+{
+    const struct twin_check *check = proof_check(result, symptom);
+
+    return FIND(attempt, check ? check->attempts : NULL,
+                changes_key(attempt, finding->key) && mends_findings(attempt, result->findings));
+}
+
+bool proof_refutes(const struct result *result, const struct finding *finding,
+                   const struct symptom *symptom)
+{
+    const struct twin_check *check = proof_check(result, symptom);
+
+    return check && !FIND(it, check->attempts, is_cause(it) && changes_key(it, finding->key)) &&
+           FIND(it, check->attempts, !twin_is_work_around(it) && changes_key(it, finding->key));
+}
+
+const char *proof_changes_text(struct twin_change *changes)
+{
+    const char *text = NULL;
+
+    EACH (change, changes)
+        text = text_join(text, " and ", textf("%s = %s", change->key, change->setting));
+    return text;
+}
+
+const char *proof_obstacle(const struct result *result, const struct symptom *symptom)
+{
+    const struct twin_report *twin = result->run->twin;
+    const struct twin_check *check = proof_check(result, symptom);
+    const char *cures = NULL;
+
+    if (twin && twin->absent && (!check || (check->reproduced && !check->attempts)))
+        return textf("no twin could show its cause, since %s", twin->absent);
+    if (!check)
+        return NULL;
+    if (!check->reproduced)
+        return textf("a twin with the measured values does not reproduce it (%s is %s, and %s in "
+                     "the twin), so something is at work that Anytest does not model",
+                     symptom->figure, quantity(check->measured, symptom->unit),
+                     quantity(check->predicted, symptom->unit));
+    EACH (attempt, check->attempts)
+        if (is_cause(attempt))
+            cures = text_join(cures, ", or with ", proof_changes_text(attempt->changes));
+    if (!cures)
+        return "a twin reproduces it, and it stays when what departs from its reference is put "
+               "back";
+    if (COUNT(it, check->attempts, is_cause(it)) > 1)
+        return textf("in a twin it ends with %s, so no one role is blamed", cures);
+    return textf("in a twin it ends with %s, but the present value is declared (--symptom %s "
+                 "questions that)",
+                 cures, symptom->name);
+}

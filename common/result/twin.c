@@ -1,0 +1,110 @@
+#include "common/result/twin.h"
+
+#include "common/result/json.h"
+#include "common/util/member.h"
+
+static const char *const origins[] = { "declared", "peers", "configured", "defaults", "none" };
+
+static json_t *change_json(const struct twin_change *change)
+{
+    return json_pack("{ss ss so ss so}", "key", change->key, "setting", change->setting, "value",
+                     value_json(change->value), "reference", origins[change->origin], "devices",
+                     ARRAY_OF(device, change->devices, json_string(device->text)));
+}
+
+static json_t *attempt_json(const struct twin_attempt *attempt)
+{
+    return json_pack("{so sb so}", "changes",
+                     ARRAY_OF(change, attempt->changes, change_json(change)), "cures",
+                     attempt->cures, "after", number_json(attempt->after));
+}
+
+static json_t *check_json(const struct twin_check *check)
+{
+    return json_pack("{ss ss ss ss sb sb so so so sb so}", "symptom", check->symptom->name, "load",
+                     check->load, "figure", check->symptom->figure, "unit", check->symptom->unit,
+                     "appeared", check->appeared, "twin_shows", check->twin_shows, "measured",
+                     number_json(check->measured), "predicted", number_json(check->predicted),
+                     "allowed", number_json(check->allowed), "reproduced", check->reproduced,
+                     "attempts", ARRAY_OF(attempt, check->attempts, attempt_json(attempt)));
+}
+
+json_t *twin_json(const struct twin_report *twin)
+{
+    return json_pack("{sb ss* ss* so}", "reproduced",
+                     twin->checks && !FIND(check, twin->checks, !check->reproduced), "reason",
+                     twin->absent, "testbed", twin->checks ? TWIN_TESTBED_FILE : NULL, "checks",
+                     ARRAY_OF(check, twin->checks, check_json(check)));
+}
+
+static const char *text_of(const json_t *object, const char *member)
+{
+    return textf("%s", member_text(object, member));
+}
+
+static double number_of(const json_t *object, const char *member)
+{
+    return json_is_number(json_object_get(object, member)) ? member_number(object, member) : NAN;
+}
+
+static struct twin_change *changes_from_json(const json_t *list)
+{
+    struct twin_change *changes = NULL;
+    json_t *json, *device;
+    size_t i, j;
+
+    json_array_foreach (list, i, json) {
+        struct twin_change change = { .key = text_of(json, "key"),
+                                      .setting = text_of(json, "setting"),
+                                      .value = value_from_json(json_object_get(json, "value")) };
+
+        while (change.origin < ORIGIN_NONE && !member_is(json, "reference", origins[change.origin]))
+            change.origin++;
+        json_array_foreach (json_object_get(json, "devices"), j, device)
+            if (json_is_string(device))
+                text_list_add(&change.devices, textf("%s", json_string_value(device)));
+        APPEND(changes, change);
+    }
+    return changes;
+}
+
+static struct twin_check check_from_json(const json_t *json)
+{
+    struct twin_check check = {
+        .symptom = symptom_named(member_text(json, "symptom")),
+        .load = text_of(json, "load"),
+        .appeared = member_flag(json, "appeared"),
+        .twin_shows = member_flag(json, "twin_shows"),
+        .measured = number_of(json, "measured"),
+        .predicted = number_of(json, "predicted"),
+        .allowed = number_of(json, "allowed"),
+        .reproduced = member_flag(json, "reproduced"),
+    };
+    json_t *row;
+    size_t i;
+
+    json_array_foreach (json_object_get(json, "attempts"), i, row) {
+        struct twin_attempt attempt = { NULL, changes_from_json(json_object_get(row, "changes")),
+                                        member_flag(row, "cures"), number_of(row, "after") };
+
+        if (attempt.changes)
+            APPEND(check.attempts, attempt);
+    }
+    return check;
+}
+
+struct twin_report *twin_from_json(const json_t *json)
+{
+    struct twin_report twin = { json_object_get(json, "reason") ? text_of(json, "reason") : NULL,
+                                NULL };
+    json_t *row;
+    size_t i;
+
+    json_array_foreach (json_object_get(json, "checks"), i, row) {
+        struct twin_check check = check_from_json(row);
+
+        if (check.symptom)
+            APPEND(twin.checks, check);
+    }
+    return json ? arena_copy(&twin, sizeof(twin)) : NULL;
+}

@@ -1,0 +1,117 @@
+#include "primary/orchestrator/cli/twin_runner.h"
+
+#include <errno.h>
+#include <glib.h>
+
+#include "common/util/publish.h"
+#include "common/util/tree.h"
+#include "primary/orchestrator/system/progress.h"
+#include "primary/orchestrator/twin/twin.h"
+
+#define WORK_FOLDER "twin.work"
+
+struct twin_job {
+    const char *folder;
+    uint64_t deadline_ns;
+    struct experiment experiment;
+    bool open;
+    int rc;
+    struct error err;
+};
+
+static int run_trial(struct twin_job *job, const struct config *config, const char *purpose,
+                     const struct search_result **result)
+{
+    struct experiment_spec spec = { "run", "twin", job->folder, .name = NULL };
+    int rc = 0;
+
+    if (monotonic_ns() > job->deadline_ns)
+        return error_set(&job->err, -ETIME, "the budget ran out");
+    if (!job->open) {
+        if ((rc = experiment_open(&job->experiment, &spec, config, &job->err)))
+            return rc;
+        job->open = true;
+        rc = experiment_start(&job->experiment, config, &job->err);
+    }
+    progress_step(textf("on the twin: %s", purpose));
+    if (rc || (rc = experiment_trial(&job->experiment, config, "twin", &job->err)))
+        return rc;
+    return run_read_result(&job->experiment, 1, result, &job->err);
+}
+
+static const struct search_result *run(void *context, const char *testbed,
+                                       const struct scenario *load, const char *purpose)
+{
+    struct twin_job *job = context;
+    struct config loaded FREED_ON_RETURN = { 0 };
+    const struct search_result *result = NULL;
+
+    job->rc = config_load(&(struct config_request){ .testbed.text = testbed }, &loaded, &job->err);
+    if (!job->rc) {
+        struct config config = loaded; /* borrows its lists */
+
+        config.scenario = *load;
+        job->rc = run_trial(job, &config, purpose, &result);
+    }
+    return job->rc ? NULL : result;
+}
+
+static int save(const struct experiment *experiment, const char *name, const char *text,
+                struct error *err)
+{
+    return publish_file(textf("%s/%s", experiment->folder, name),
+                        &(struct iovec){ (char *)text, strlen(text) }, 1, err);
+}
+
+static int examine(const struct search_runner *runner, const struct search *search,
+                   const struct twin *twin, struct twin_report *report, struct error *err)
+{
+    const struct experiment *experiment = runner->experiment;
+    struct twin_job job = { textf("%s/" WORK_FOLDER, experiment->folder), runner->deadline_ns,
+                            .open = false };
+    const char *text = twin_text(twin, NULL, 0, &job.err);
+    const struct scenario *shown = NULL;
+    int rc = text ? save(experiment, TWIN_TESTBED_FILE, text, err) : 0;
+
+    tree_remove(job.folder); /* of a run that was killed */
+    if (text && !rc)
+        *report = twin_examine(twin, search, (struct twin_runner){ run, &job }, &shown);
+    if (job.open)
+        experiment_close(&job.experiment);
+    tree_remove(job.folder);
+    if (!text || job.rc)
+        report->absent = textf("%.*s", (int)strcspn(job.err.text, "\n"), job.err.text);
+    if (job.rc == -EINTR)
+        return error_set(err, -EINTR, "interrupted");
+    if (rc || !shown)
+        return rc;
+
+    g_autofree char *load = config_text(&(struct config){ .scenario = *shown }, CONFIG_SCENARIO);
+
+    return save(experiment, TWIN_LOAD_FILE, load, err);
+}
+
+int twin_runner_examine(const struct search_runner *runner, const struct search *search,
+                        struct suspect *suspects, struct error *err)
+{
+    struct experiment *experiment = runner->experiment;
+    g_autofree char *name = g_filename_display_basename(experiment->folder);
+    struct twin_report report = { 0 };
+    struct twin_trial *trials = NULL;
+    int rc = 0;
+
+    experiment_stop(experiment, 0, err);
+    for (size_t step = 0; step < search->step_count; step++)
+        if (search->steps[step].request->scenario.flow_count)
+            APPEND(trials, (struct twin_trial){ .result = search->steps[step].result->last });
+
+    const struct twin *twin = twin_from_trials(&runner->config->testbed, name, trials, suspects);
+
+    for (enum role role = 0; role < DEVICE_ROLES; role++)
+        if (!FIND(setting, twin->settings, parameters[setting->id].role == role))
+            report.absent = textf("the %s was not measured", role_rows[role].noun);
+    if (!report.absent)
+        rc = examine(runner, search, twin, &report, err);
+    json_object_set_new(experiment->journal.meta.run, TWIN_MEMBER, twin_json(&report));
+    return rc;
+}
