@@ -8,6 +8,8 @@
 #define RELAXED_WINDOW_NS (50 * NS_PER_US)
 /* A reaction takes up to two windows, and in cp both ends of a flow react; the rest is margin. */
 #define SLACK_WINDOWS 5
+/* Beyond the next tick: a nearer time-out has the kernel set its hardware timer twice a round. */
+#define ROUND_WAIT_NS (12 * NS_PER_MS)
 
 static bool on_clock(const struct slot *slot)
 {
@@ -81,18 +83,18 @@ static void open_round(struct primary *primary)
     }
 }
 
-/* Returns 1 while a stage is still at work. */
-static int await_round(struct primary *primary, uint64_t timeout_ns, struct error *err)
+/* Returns 1 while a stage is still at work. The last to be woken is likely the last to finish. */
+static int await_round(struct primary *primary, struct error *err)
 {
     struct control *control = primary->control;
 
-    for (uint32_t i = 0; i < control->slot_count; i++) {
+    for (uint32_t i = control->slot_count; i--;) {
         struct slot *slot = &control->slots[i];
         uint32_t finished = slot->finished;
 
         if (finished == slot->granted)
             continue;
-        futex_wait(&slot->finished, finished, timeout_ns);
+        futex_wait(&slot->finished, finished, ROUND_WAIT_NS);
         if (slot->finished != slot->granted) {
             int rc = stages_require(&primary->stages, slot, err);
 
@@ -133,7 +135,7 @@ int virtual_time_advance(struct primary *primary, uint64_t budget_ns, struct err
            monotonic_ns() < deadline_ns) {
         if (!primary->round_open)
             open_round(primary);
-        rc = await_round(primary, budget_ns, err);
+        rc = await_round(primary, err);
         if (!rc)
             rc = close_round(primary, err);
     }

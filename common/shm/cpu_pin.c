@@ -3,12 +3,24 @@
 #include <errno.h>
 #include <sched.h>
 
+/* A thread that is woken then waits until its waker sleeps, which halves a round's switches. */
+static void take_turns(bool wanted)
+{
+    static _Thread_local bool batched;
+
+    if (wanted != batched && (!wanted || sched_getscheduler(0) == SCHED_OTHER) &&
+        !sched_setscheduler(0, wanted ? SCHED_BATCH : SCHED_OTHER, &(struct sched_param){ 0 }))
+        batched = wanted;
+}
+
 void cpu_pin_for_phase(const struct control *control, enum phase phase)
 {
     static _Thread_local cpu_set_t own; /* what to go back to; empty unless it has joined */
     size_t cpu = (size_t)control->trial.cpu;
     cpu_set_t allowed, one;
 
+    if (control->virtual_time && !control->core_count)
+        take_turns(phase == PHASE_RUN);
     if (CPU_COUNT(&own)) {
         sched_setaffinity(0, sizeof(own), &own);
         CPU_ZERO(&own);

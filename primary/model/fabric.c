@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "common/util/aligned.h"
 #include "primary/model/rnic.h"
 #include "primary/model/switch.h"
 #include "primary/model/tester_port.h"
@@ -30,7 +31,7 @@ struct address {
 struct fabric {
     struct world world;
     struct model_switch *sw; /* NULL: the nodes are cabled straight to each other */
-    bool keeps_bytes;
+    struct frame_memo *memo; /* NULL: frames return to the tester, and so keep their bytes */
     uint32_t port_count;
     uint32_t cut;          /* a bit for each node whose cable is out */
     GHashTable *addresses; /* of struct address */
@@ -148,7 +149,7 @@ void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint
                  uint32_t frame_bytes, uint64_t start_ns)
 {
     tester_port_send(&fabric->ports[port], lane,
-                     packet_from_frame(&fabric->world.sim, frame, frame_bytes, fabric->keeps_bytes),
+                     packet_from_frame(&fabric->world.sim, frame, frame_bytes, fabric->memo),
                      ns_to_ps(start_ns));
 }
 
@@ -334,7 +335,10 @@ struct fabric *fabric_open(const struct model_conf *conf, const struct plan *pla
     fabric->world.link_bps = plan->link_bps;
     fabric->world.link_delay_ps = ns_to_ps(conf->link_delay_ns);
     fabric->world.noise_ps = ns_to_ps(conf->noise_ns);
-    fabric->keeps_bytes = plan->role == ROLE_CP;
+    if (plan->role != ROLE_CP) {
+        fabric->memo = aligned_new_lines(sizeof(*fabric->memo));
+        fabric->memo->payload_bytes = plan->mtu_bytes;
+    }
     init_nodes(fabric);
     cable_flows(fabric, plan);
     open_nics(fabric, nics, nic_count);
@@ -351,5 +355,6 @@ void fabric_close(struct fabric *fabric)
         return;
     sim_close(&fabric->world.sim);
     g_free(fabric->world.conf.exceptions);
+    free(fabric->memo);
     g_free(fabric);
 }

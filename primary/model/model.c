@@ -51,7 +51,17 @@ static void take_frame(struct model *model, uint32_t port, uint32_t lane, struct
     if (model->fabric)
         fabric_send(model->fabric, port, lane, rte_pktmbuf_mtod(mbuf, const uint8_t *),
                     rte_pktmbuf_data_len(mbuf), timed ? *timestamp_of(model, mbuf) : 0);
-    rte_pktmbuf_free(mbuf);
+    /* A template is only given back, and no stage runs now, so that takes no locked instruction. */
+    if (rte_mbuf_refcnt_read(mbuf) == 2)
+        rte_mbuf_refcnt_set(mbuf, 1);
+    else
+        rte_pktmbuf_free(mbuf);
+}
+
+static inline void prefetch_frame(const struct rte_mbuf *mbuf)
+{
+    for (uint32_t at = 0; at < rte_pktmbuf_data_len(mbuf); at += RTE_CACHE_LINE_SIZE)
+        rte_prefetch0(rte_pktmbuf_mtod_offset(mbuf, const void *, at));
 }
 
 static void take_frames(struct model *model)
@@ -63,8 +73,11 @@ static void take_frames(struct model *model)
             unsigned count;
 
             while (ring && (count = rte_ring_dequeue_burst(ring, mbufs, BURST, NULL)))
-                for (unsigned i = 0; i < count; i++)
+                for (unsigned i = 0; i < count; i++) {
+                    if (i + 1 < count)
+                        prefetch_frame(mbufs[i + 1]);
                     take_frame(model, port, lane, mbufs[i]);
+                }
         }
     }
 }

@@ -2,7 +2,11 @@
 
 #include <assert.h>
 
-#include "common/roce/icrc.h"
+#include "common/roce/bytes.h"
+#include "common/roce/psn.h"
+
+#define HALF_HEAD_BYTES 48U /* a constant length is compared inline; the shortest headers have 54  \
+                             */
 
 static_assert(sizeof(struct packet) + ROCE_FRAME_MAX <= SIM_OBJECT_MAX, "a packet must fit");
 
@@ -19,11 +23,6 @@ static struct packet *packet_new(struct sim *sim, enum model_frame_kind kind, ui
     packet->lane = 0;
     packet->corrupt = packet->selective = false;
     return packet;
-}
-
-void packet_free(struct sim *sim, struct packet *packet)
-{
-    sim_free(sim, packet, sizeof(*packet) + packet->kept_bytes);
 }
 
 struct packet *packet_from_header(struct sim *sim, const struct roce_path *path,
@@ -45,27 +44,108 @@ struct packet *packet_from_pause(struct sim *sim, const struct pause_frame *paus
     return packet;
 }
 
-struct packet *packet_from_frame(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes,
-                                 bool keep_bytes)
+static struct packet *parse_packet(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes,
+                                   bool keep_bytes, struct roce_packet *parsed)
 {
-    struct roce_packet parsed;
     struct pause_frame pause;
     struct packet *packet;
 
     if (frame_bytes > ROCE_FRAME_MAX ||
-        roce_parse(frame, frame_bytes, frame_bytes, &parsed) != ROCE_PARSED || parsed.v1) {
+        roce_parse(frame, frame_bytes, frame_bytes, parsed) != ROCE_PARSED || parsed->v1) {
         if (pause_parse(frame, frame_bytes, &pause))
             return packet_from_pause(sim, &pause);
         return packet_new(sim, PACKET_FOREIGN, frame_bytes, 0);
     }
     packet = packet_new(sim, PACKET_ROCE, frame_bytes, keep_bytes ? frame_bytes : 0);
-    packet->path = parsed.path;
-    packet->header = parsed.header;
-    packet->ip_offset = parsed.layout.ip;
+    packet->path = parsed->path;
+    packet->header = parsed->header;
+    packet->ip_offset = parsed->layout.ip;
     if (keep_bytes)
         memcpy(packet->bytes, frame, frame_bytes);
     else
-        packet->corrupt = !icrc_check(frame, &parsed);
+        packet->corrupt = !icrc_check(frame, parsed);
+    return packet;
+}
+
+/* All but the PSN's word, which ends the headers, and the ICRC. */
+static bool is_like(const struct frame_memo *memo, const struct memo_head *head,
+                    const uint8_t *frame)
+{
+    uint32_t payload = memo->headers_bytes;
+    uint32_t half = payload - 4 - HALF_HEAD_BYTES;
+
+    return head->known && !memcmp(frame, head->bytes, HALF_HEAD_BYTES) &&
+           !memcmp(frame + half, head->bytes + half, HALF_HEAD_BYTES) &&
+           !memcmp(frame + payload, memo->payload, memo->payload_bytes);
+}
+
+static uint32_t stored_icrc(const uint8_t *frame, uint32_t frame_bytes)
+{
+    return __builtin_bswap32(load_be32(frame + frame_bytes - ROCE_ICRC_BYTES));
+}
+
+static struct packet *recall(struct sim *sim, const struct frame_memo *memo,
+                             const struct memo_head *head, const uint8_t *frame)
+{
+    struct packet *packet = packet_new(sim, PACKET_ROCE, memo->frame_bytes, 0);
+    uint32_t word = load_be32(frame + memo->headers_bytes - 4);
+
+    packet->path = head->path;
+    packet->header = head->header;
+    packet->header.psn = word & PSN_MASK;
+    packet->header.ack_req = word >> 31;
+    packet->corrupt = stored_icrc(frame, memo->frame_bytes) !=
+                      (head->icrc ^ icrc_patch_delta(&memo->patch, word));
+    return packet;
+}
+
+/* By the last byte of the destination QP. */
+static struct memo_head *head_of(struct frame_memo *memo, const uint8_t *frame)
+{
+    return &memo->heads[frame[memo->headers_bytes - 5]];
+}
+
+static void remember(struct frame_memo *memo, const uint8_t *frame, uint32_t frame_bytes,
+                     const struct roce_packet *parsed)
+{
+    struct roce_layout at = parsed->layout;
+
+    if (at.payload != at.bth + ROCE_BTH_BYTES || at.icrc != at.payload + memo->payload_bytes ||
+        at.icrc + ROCE_ICRC_BYTES != frame_bytes || at.payload > sizeof(memo->heads->bytes))
+        return;
+    if (!memo->frame_bytes) {
+        memo->frame_bytes = frame_bytes;
+        memo->headers_bytes = at.payload;
+        memcpy(memo->payload, frame + at.payload, memo->payload_bytes);
+        icrc_patch_init(&memo->patch, memo->payload_bytes);
+    }
+
+    struct memo_head *head = head_of(memo, frame);
+
+    if (frame_bytes != memo->frame_bytes ||
+        memcmp(frame + at.payload, memo->payload, memo->payload_bytes) != 0)
+        return;
+    *head = (struct memo_head){
+        .path = parsed->path,
+        .header = parsed->header,
+        .icrc = stored_icrc(frame, frame_bytes) ^
+                icrc_patch_delta(&memo->patch, load_be32(frame + at.payload - 4)),
+        .known = true,
+    };
+    memcpy(head->bytes, frame, at.payload);
+}
+
+struct packet *packet_from_frame(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes,
+                                 struct frame_memo *memo)
+{
+    struct roce_packet parsed;
+    struct packet *packet;
+
+    if (memo && frame_bytes == memo->frame_bytes && is_like(memo, head_of(memo, frame), frame))
+        return recall(sim, memo, head_of(memo, frame), frame);
+    packet = parse_packet(sim, frame, frame_bytes, !memo, &parsed);
+    if (memo && packet->kind == PACKET_ROCE && !packet->corrupt)
+        remember(memo, frame, frame_bytes, &parsed);
     return packet;
 }
 

@@ -1,7 +1,9 @@
 /* A frame inside the model, and the delay line that carries it. */
 #pragma once
 
-#include "common/roce/frame.h"
+#include <stdalign.h>
+
+#include "common/roce/icrc.h"
 #include "common/roce/pause.h"
 #include "primary/model/sim.h"
 
@@ -52,13 +54,36 @@ struct packet_pipe {
 struct packet *packet_from_header(struct sim *sim, const struct roce_path *path,
                                   const struct roce_header *header);
 struct packet *packet_from_pause(struct sim *sim, const struct pause_frame *pause);
+
+/*
+ * Most frames are middle packets that differ from their QP's last only in the PSN. To compare one
+ * with that is faster than to parse it and take its CRC, and as strict.
+ */
+struct frame_memo {
+    alignas(64) uint8_t payload[ROCE_MTU_MAX];
+    uint32_t payload_bytes;              /* the trial's MTU; all else starts as zeros */
+    uint32_t frame_bytes, headers_bytes; /* of the first such frame */
+    struct icrc_patch patch;
+    struct memo_head {
+        uint8_t bytes[96];
+        struct roce_path path;
+        struct roce_header header;
+        uint32_t icrc; /* with a PSN word of 0 */
+        bool known;
+    } heads[256];
+};
+
+/* With a `memo` it checks the ICRC, and without one it keeps the bytes. */
 struct packet *packet_from_frame(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes,
-                                 bool keep_bytes);
+                                 struct frame_memo *memo);
 
 /* Writes the frame, of at most wire_bytes less ETHER_OVERHEAD_BYTES, and returns its length. */
 uint32_t packet_to_frame(const struct packet *packet, uint8_t *frame);
 
-void packet_free(struct sim *sim, struct packet *packet);
+static inline void packet_free(struct sim *sim, struct packet *packet)
+{
+    sim_free(sim, packet, sizeof(*packet) + packet->kept_bytes);
+}
 
 void packet_pipe_init(struct packet_pipe *pipe, struct sim *sim, struct packet_sink sink);
 void packet_pipe_push(struct packet_pipe *pipe, struct packet *packet, uint64_t time_ps);

@@ -1,10 +1,19 @@
 /* A NIC's QPs, its doorbell, and the sorting of what arrives. */
 #include "primary/model/rnic_state.h"
 
-/* The open QP that the packet belongs to, if it is intact. */
-static struct rnic_qp *qp_of(struct rnic *nic, const struct packet *packet)
+static struct rnic_qp *find_qp(struct rnic *nic, uint32_t qpn)
 {
-    struct rnic_qp *qp = sim_map_find(nic->qps, NULL, packet->header.dest_qp);
+    struct rnic_qp **recent = &nic->recent[qpn % RNIC_RECENT_QPS];
+
+    if (!*recent || (*recent)->qpn != qpn)
+        *recent = sim_map_find(nic->qps, NULL, qpn);
+    return *recent;
+}
+
+/* The open QP that the packet belongs to, if it is intact. */
+static inline struct rnic_qp *qp_of(struct rnic *nic, const struct packet *packet)
+{
+    struct rnic_qp *qp = find_qp(nic, packet->header.dest_qp);
 
     if (!qp || qp->failed || packet->corrupt ||
         !roce_ip_equal(&packet->path.src_ip, &qp->conf.path.dst_ip))
@@ -85,7 +94,7 @@ static void ring_doorbell(void *owner)
 
 static void post(struct rnic *nic, const struct nic_command *command)
 {
-    struct rnic_qp *qp = sim_map_find(nic->qps, NULL, command->qpn);
+    struct rnic_qp *qp = find_qp(nic, command->qpn);
     bool receive = command->kind == NIC_POST_RECEIVE;
 
     if (!qp || (receive && !command->count))
@@ -152,6 +161,7 @@ static void close_all(struct rnic *nic)
     g_hash_table_remove_all(nic->notifier.limiters);
     g_hash_table_remove_all(nic->peers);
     g_hash_table_remove_all(nic->qps);
+    memset(nic->recent, 0, sizeof(nic->recent));
     nic->mtu_bytes = 0;
     choose_params(nic);
 }

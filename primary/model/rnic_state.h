@@ -112,6 +112,8 @@ struct rnic_notifier {
     uint64_t bucket_full_ps;
 };
 
+#define RNIC_RECENT_QPS 256U
+
 struct rnic {
     struct world *world;
     struct sim *sim;
@@ -120,6 +122,7 @@ struct rnic {
     struct device_params own_params; /* where that points */
     uint32_t mtu_bytes;              /* the largest of its QPs' */
     GHashTable *qps, *peers;
+    struct rnic_qp *recent[RNIC_RECENT_QPS]; /* by the low bits of their numbers */
     const struct controller_ops *controller_ops;
     struct packet_pipe arrivals, feedback;
     struct queue posts;

@@ -16,12 +16,7 @@ void sim_close(struct sim *sim)
     *sim = (struct sim){ 0 };
 }
 
-static size_t grains_of(size_t bytes)
-{
-    return (bytes + SIM_GRAIN_BYTES - 1) / SIM_GRAIN_BYTES;
-}
-
-static void *carve(struct sim *sim, size_t bytes)
+void *sim_carve(struct sim *sim, size_t bytes)
 {
     if (!sim->chunks.head || sim->chunk_used + bytes > CHUNK_BYTES) {
         queue_push(&sim->chunks, aligned_new(SIM_GRAIN_BYTES, CHUNK_BYTES));
@@ -29,25 +24,6 @@ static void *carve(struct sim *sim, size_t bytes)
     }
     sim->chunk_used += bytes;
     return (char *)sim->chunks.tail + sim->chunk_used - bytes;
-}
-
-void *sim_alloc(struct sim *sim, size_t bytes)
-{
-    size_t grains = grains_of(bytes);
-    struct queue_link *object = sim->unused[grains];
-
-    if (!object)
-        return carve(sim, grains * SIM_GRAIN_BYTES);
-    sim->unused[grains] = object->next;
-    return object;
-}
-
-void sim_free(struct sim *sim, void *object, size_t bytes)
-{
-    struct queue_link *link = object;
-
-    link->next = sim->unused[grains_of(bytes)];
-    sim->unused[grains_of(bytes)] = link;
 }
 
 struct map_key {
@@ -112,7 +88,7 @@ void sim_timer_init(struct sim *sim, struct sim_timer *timer, void (*fire)(void 
     *timer = (struct sim_timer){ .fire = fire, .owner = owner, .rank = sim->timers++ };
 }
 
-static bool precedes(const struct sim_event *a, const struct sim_event *b)
+static inline bool precedes(const struct sim_event *a, const struct sim_event *b)
 {
     return a->time_ps != b->time_ps ? a->time_ps < b->time_ps : a->timer->rank < b->timer->rank;
 }
@@ -140,9 +116,27 @@ static void settle(struct sim *sim, uint32_t place, struct sim_event event)
     put(sim, place, event);
 }
 
+static void close_hole(struct sim *sim, uint32_t place)
+{
+    if (place < sim->armed--)
+        settle(sim, place, sim->heap[sim->armed + 1]);
+}
+
+static void end_firing(struct sim *sim)
+{
+    if (sim->firing)
+        close_hole(sim, 1);
+    sim->firing = false;
+}
+
 void sim_arm(struct sim *sim, struct sim_timer *timer, uint64_t time_ps)
 {
-    if (!sim_is_armed(timer)) {
+    if (sim_is_armed(timer)) {
+        end_firing(sim);
+    } else if (sim->firing) {
+        sim->firing = false;
+        timer->place = 1;
+    } else {
         if (sim->armed + 1 >= sim->heap_room) {
             sim->heap_room = 2 * sim->heap_room + 256;
             sim->heap = g_renew(struct sim_event, sim->heap, sim->heap_room);
@@ -154,13 +148,11 @@ void sim_arm(struct sim *sim, struct sim_timer *timer, uint64_t time_ps)
 
 void sim_cancel(struct sim *sim, struct sim_timer *timer)
 {
-    uint32_t place = timer->place;
-
-    if (!place)
+    if (!sim_is_armed(timer))
         return;
+    end_firing(sim);
+    close_hole(sim, timer->place);
     timer->place = 0;
-    if (place < sim->armed--)
-        settle(sim, place, sim->heap[sim->armed + 1]);
 }
 
 void sim_run(struct sim *sim, uint64_t until_ps)
@@ -169,8 +161,10 @@ void sim_run(struct sim *sim, uint64_t until_ps)
         struct sim_event event = sim->heap[1];
 
         sim->now_ps = event.time_ps;
-        sim_cancel(sim, event.timer);
+        event.timer->place = 0;
+        sim->firing = true;
         event.timer->fire(event.timer->owner);
+        end_firing(sim);
     }
     sim->now_ps = max_u64(sim->now_ps, until_ps);
 }

@@ -32,6 +32,7 @@ struct sim {
     uint64_t now_ps;
     struct sim_event *heap;
     uint32_t armed, heap_room, timers;
+    bool firing; /* the heap's top has fired, and the next timer to be armed takes its place */
     struct queue chunks;
     size_t chunk_used;
     GSList *maps;
@@ -41,9 +42,28 @@ struct sim {
 /* Frees every object and map at once. */
 void sim_close(struct sim *sim);
 
+/* For sim_alloc(): whole grains that were never used. */
+void *sim_carve(struct sim *sim, size_t bytes);
+
 /* Uninitialised memory, recycled by size: every packet takes some, and malloc() is slower. */
-void *sim_alloc(struct sim *sim, size_t bytes);
-void sim_free(struct sim *sim, void *object, size_t bytes);
+static inline void *sim_alloc(struct sim *sim, size_t bytes)
+{
+    size_t grains = (bytes + SIM_GRAIN_BYTES - 1) / SIM_GRAIN_BYTES;
+    struct queue_link *object = sim->unused[grains];
+
+    if (!object)
+        return sim_carve(sim, grains * SIM_GRAIN_BYTES);
+    sim->unused[grains] = object->next;
+    return object;
+}
+
+static inline void sim_free(struct sim *sim, void *object, size_t bytes)
+{
+    struct queue_link **unused = &sim->unused[(bytes + SIM_GRAIN_BYTES - 1) / SIM_GRAIN_BYTES];
+
+    ((struct queue_link *)object)->next = *unused;
+    *unused = object;
+}
 
 /* From an address and a number to an object. No result may depend on the order of its entries. */
 GHashTable *sim_map_new(struct sim *sim);
