@@ -17,6 +17,7 @@ struct node {
     bool cabled, is_sender, has_tap;
     uint16_t number;
     uint64_t arrived_ps; /* the last bit of the last frame sent to it */
+    struct wire_time wire_time;
     struct rnic *nic;
     const struct address *last_to; /* of the last packet that it sent */
     struct link_counts counts;
@@ -52,9 +53,9 @@ static void deliver(void *owner, struct packet *packet)
         packet_free(&fabric->world.sim, packet);
         return;
     }
-    node->arrived_ps =
-        max_u64(world->sim.now_ps + world->link_delay_ps,
-                node->arrived_ps + ether_wire_ps(packet->wire_bytes, world->link_bps));
+    node->arrived_ps = max_u64(
+        world->sim.now_ps + world->link_delay_ps,
+        node->arrived_ps + wire_time_ps(&node->wire_time, packet->wire_bytes, world->link_bps));
     counts_add_packet(node->counts.rx, packet, node->arrived_ps, world->link_bps);
     if (!node->nic)
         tester_port_arrive(&fabric->ports[packet->to], packet, node->arrived_ps);

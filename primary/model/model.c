@@ -10,7 +10,7 @@
 #include "primary/model/fabric.h"
 #include "primary/model/tap.h"
 
-#define BURST 64U
+#define BURST 32U
 #define DEVICES (HOST_PORTS_MAX + HOST_NICS_MAX)
 #define TX_QUEUE_FRAMES 512U
 
@@ -44,18 +44,21 @@ static uint64_t *timestamp_of(const struct model *model, struct rte_mbuf *mbuf)
     return RTE_MBUF_DYNFIELD(mbuf, (size_t)model->control->timestamps.offset, uint64_t *);
 }
 
-static void take_frame(struct model *model, uint32_t port, uint32_t lane, struct rte_mbuf *mbuf)
+/* Returns its send timestamp, or 0. */
+static uint64_t take_frame(struct model *model, uint32_t port, uint32_t lane, struct rte_mbuf *mbuf)
 {
     bool timed = mbuf->ol_flags & model->control->timestamps.tx_flag;
+    uint64_t start_ns = timed ? *timestamp_of(model, mbuf) : 0;
 
     if (model->fabric)
         fabric_send(model->fabric, port, lane, rte_pktmbuf_mtod(mbuf, const uint8_t *),
-                    rte_pktmbuf_data_len(mbuf), timed ? *timestamp_of(model, mbuf) : 0);
+                    rte_pktmbuf_data_len(mbuf), start_ns);
     /* A template is only given back, and no stage runs now, so that takes no locked instruction. */
     if (rte_mbuf_refcnt_read(mbuf) == 2)
         rte_mbuf_refcnt_set(mbuf, 1);
     else
         rte_pktmbuf_free(mbuf);
+    return start_ns;
 }
 
 static inline void prefetch_frame(const struct rte_mbuf *mbuf)
@@ -64,22 +67,46 @@ static inline void prefetch_frame(const struct rte_mbuf *mbuf)
         rte_prefetch0(rte_pktmbuf_mtod_offset(mbuf, const void *, at));
 }
 
-static void take_frames(struct model *model)
+/* After each burst the fabric runs as far as that reaches, but not beyond `until_ns`. */
+static void take_ring(struct model *model, uint32_t port, uint32_t lane, uint64_t until_ns)
 {
-    for (uint32_t port = 0; port < model->control->port_count; port++) {
-        for (uint32_t lane = 0; lane < model->control->tester.lanes; lane++) {
-            struct rte_ring *ring = model->control->ports[port].to_model[lane];
-            void *mbufs[BURST];
-            unsigned count;
+    struct rte_ring *ring = model->control->ports[port].to_model[lane];
+    void *mbufs[BURST];
+    unsigned count;
 
-            while (ring && (count = rte_ring_dequeue_burst(ring, mbufs, BURST, NULL)))
-                for (unsigned i = 0; i < count; i++) {
-                    if (i + 1 < count)
-                        prefetch_frame(mbufs[i + 1]);
-                    take_frame(model, port, lane, mbufs[i]);
-                }
+    while ((count = rte_ring_dequeue_burst(ring, mbufs, BURST, NULL))) {
+        uint64_t reached_ns = 0;
+
+        for (unsigned i = 0; i < count; i++) {
+            if (i + 1 < count)
+                prefetch_frame(mbufs[i + 1]);
+            reached_ns = take_frame(model, port, lane, mbufs[i]);
+        }
+        if (until_ns)
+            fabric_run(model->fabric, min_u64(reached_ns, until_ns));
+    }
+}
+
+/* The last ring that has frames need not be taken whole, and so its packets stay in the cache. */
+static void take_frames(struct model *model, uint64_t until_ns)
+{
+    const struct control *control = model->control;
+    uint32_t last_port = HOST_PORTS_MAX, last_lane = 0;
+
+    for (uint32_t port = 0; port < control->port_count; port++) {
+        for (uint32_t lane = 0; lane < control->tester.lanes; lane++) {
+            const struct rte_ring *ring = control->ports[port].to_model[lane];
+
+            if (!ring || rte_ring_empty(ring))
+                continue;
+            if (last_port < HOST_PORTS_MAX)
+                take_ring(model, last_port, last_lane, 0);
+            last_port = port;
+            last_lane = lane;
         }
     }
+    if (last_port < HOST_PORTS_MAX)
+        take_ring(model, last_port, last_lane, until_ns);
 }
 
 int model_load(struct model *model, const struct model_conf *conf, struct error *err)
@@ -93,7 +120,7 @@ int model_load(struct model *model, const struct model_conf *conf, struct error 
         fabric_count(model->fabric, i, &model->counted[i]);
     fabric_close(model->fabric);
     model->fabric = NULL;
-    take_frames(model); /* what the last trial left must not enter this one */
+    take_frames(model, 0); /* what the last trial left must not enter this one */
     model->fabric = fabric_open(conf, &control->plan, control->nics, control->nic_count);
     fabric_tap(model->fabric, conf->tap.nic_mask,
                (struct fabric_tap){ model_taps_write, &model->taps });
@@ -241,8 +268,8 @@ int model_run(struct model *model, uint64_t from_ns, uint64_t until_ns, struct e
     if (!model->fabric)
         return error_set(err, -EINVAL, "the model has no trial; load one first");
     fabric_run(model->fabric, from_ns);
-    take_frames(model);
     model_take_commands(model);
+    take_frames(model, until_ns);
     fabric_run(model->fabric, until_ns);
     for (uint32_t port = 0; !status && port < model->control->port_count; port++)
         status = deliver_frames(model, port, err);

@@ -5,15 +5,15 @@
 #include "common/roce/bytes.h"
 #include "common/roce/psn.h"
 
-#define HALF_HEAD_BYTES 48U /* a constant length is compared inline; the shortest headers have 54  \
-                             */
+/* A constant length is compared inline. Two of these span any headers, from 54 bytes to 96. */
+#define HALF_HEAD_BYTES 48U
 
 static_assert(sizeof(struct packet) + ROCE_FRAME_MAX <= SIM_OBJECT_MAX, "a packet must fit");
 
 static const struct roce_mac switch_mac = { { 0x02, 0xa7, 0x00, 0x00, 0x03, 0x00 } };
 
-static struct packet *packet_new(struct sim *sim, enum model_frame_kind kind, uint32_t frame_bytes,
-                                 uint32_t kept_bytes)
+static inline struct packet *packet_new(struct sim *sim, enum model_frame_kind kind,
+                                        uint32_t frame_bytes, uint32_t kept_bytes)
 {
     struct packet *packet = sim_alloc(sim, sizeof(*packet) + kept_bytes);
 

@@ -90,6 +90,7 @@ struct rnic_class {
 
 struct rnic_transmitter {
     struct packet *on_wire;
+    struct wire_time wire_time;
     struct sim_timer done;
     struct rnic_class classes[MODEL_CLASSES];
     uint32_t busy_classes; /* a bit for each that may have a packet */

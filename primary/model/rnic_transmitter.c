@@ -131,8 +131,9 @@ static void transmit(void *owner)
         return;
     sim_shuffle(&transmitter->done, &transmitter->ties);
     sim_arm(nic->sim, &transmitter->done,
-            nic->sim->now_ps +
-                ether_wire_ps(transmitter->on_wire->wire_bytes, nic->world->link_bps));
+            nic->sim->now_ps + wire_time_ps(&transmitter->wire_time,
+                                            transmitter->on_wire->wire_bytes,
+                                            nic->world->link_bps));
 }
 
 static void finish_packet(void *owner)

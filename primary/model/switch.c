@@ -25,6 +25,7 @@ struct switch_egress {
     struct switch_port *port;
     uint64_t rate_bps, depth_bytes;
     struct packet *on_wire;
+    struct wire_time wire_time;
     struct sim_timer done;
     uint64_t detour_ps; /* by which it is longer than the first */
     struct packet_pipe detour;
@@ -150,7 +151,8 @@ static void transmit(struct switch_egress *egress)
         return;
     egress->on_wire = dequeue(egress, classes);
     sim_arm(sim, &egress->done,
-            sim->now_ps + ether_wire_ps(egress->on_wire->wire_bytes, egress->rate_bps));
+            sim->now_ps +
+                wire_time_ps(&egress->wire_time, egress->on_wire->wire_bytes, egress->rate_bps));
 }
 
 static void follow_gate(void *owner)

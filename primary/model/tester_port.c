@@ -32,7 +32,7 @@ static void schedule(struct tester_port *port)
     }
     port->start_ps = max_u64(first->time_ps, port->sent_ps);
     sim_arm(&world->sim, &port->done,
-            port->start_ps + ether_wire_ps(first->wire_bytes, world->link_bps));
+            port->start_ps + wire_time_ps(&port->wire_time, first->wire_bytes, world->link_bps));
 }
 
 static void finish_frame(void *owner)

@@ -13,6 +13,7 @@ struct tester_port {
     uint32_t busy_lanes;        /* a bit for each that has any */
     uint32_t next_lane;         /* whose first frame leaves next, at start_ps */
     uint64_t start_ps, sent_ps;
+    struct wire_time wire_time;
     struct sim_timer done;
     struct random ties;
     struct packet_pipe pauses;

@@ -24,6 +24,19 @@ struct world {
     struct queue completions; /* of struct world_completion, in order of time */
 };
 
+/* A frame's time on a link. Most frames are as long as the one before, which spares a division. */
+struct wire_time {
+    uint32_t wire_bytes;
+    uint64_t ps;
+};
+
+static inline uint64_t wire_time_ps(struct wire_time *last, uint32_t wire_bytes, uint64_t rate_bps)
+{
+    if (unlikely(wire_bytes != last->wire_bytes))
+        *last = (struct wire_time){ wire_bytes, ether_wire_ps(wire_bytes, rate_bps) };
+    return last->ps;
+}
+
 /* Each use of chance has its own stream, so that one setting does not disturb another's draws. */
 enum world_chance {
     CHANCE_PORT_TIES,
