@@ -36,7 +36,7 @@ static const char *scaled(double value, const char *unit, int digits)
 
 const char *quantity(double value, const char *unit)
 {
-    return scaled(value, unit, DIGITS);
+    return isnan(value) ? "unknown" : scaled(value, unit, DIGITS);
 }
 
 const char *range_text(double low, double high, const char *unit)

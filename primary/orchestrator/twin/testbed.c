@@ -11,7 +11,7 @@
 #define AMPLE_XOFFS 40 /* a lossless buffer that every ingress together cannot fill */
 #define LEAST_DELAY_NS 100.
 #define MODEL_NICS_NS 1600  /* what the model adds to that, between two NICs */
-#define MODEL_TESTER_NS 700 /* and between two of the tester's ports */
+#define MODEL_TESTER_NS 400 /* and between two of the tester's ports */
 
 /* The NIC's name in the twin, where all NICs share one host. */
 static const char *name_of(const struct testbed *testbed, const struct host_conf *host,
@@ -162,10 +162,11 @@ static void add_fabric(const struct twin *twin, GPtrArray *sets)
 {
     struct observed_facts path = twin_path(twin);
     double noise_ns = fmin(path.noise_ns, NS_PER_S);
+    double frames_ns = 2 * 8e9 * SEARCH_FRAME_BYTES / (double)twin->testbed.link.rate_bps;
     /* The NICs' own time for a small message is free of the tester's delays. */
     const struct measurement *idle = twin_fact(twin, "victim.p50_before");
     double trip_ns =
-        idle ? idle->value.number - MODEL_NICS_NS : path.round_trip_ns - MODEL_TESTER_NS;
+        idle ? idle->value.number - MODEL_NICS_NS : path.round_trip_ns - MODEL_TESTER_NS - frames_ns;
     double delay_ns = (trip_ns - noise_ns) / LINKS;
 
     g_ptr_array_add(sets, (char *)textf("model.noise=%.0fns", noise_ns));
