@@ -1,7 +1,7 @@
 """A switch that we did not write, fingerprinted and diagnosed: Linux's tbf, ETS and RED."""
 import pytest
 
-from harness import TIMEOUT, Run, anytest, set_flags
+from harness import TIMEOUT, Run, anytest, run, set_flags
 
 RATE, RED_MIN, RED_MAX, PROBABILITY = 4_000_000, 50_000, 200_000, 0.2
 # On a faster link, a tester that the host has kept waiting catches up sooner.
@@ -37,3 +37,31 @@ def test_red_thresholds_are_blamed_only_where_they_differ(tmp_path, kmin, kmax, 
     assert sorted(finding["key"] for finding in result["findings"]) == blamed
     [switch] = [row for row in result["coverage"] if row["role"] == "cp"]
     assert blamed or {"cp.kmin", "cp.kmax"} <= set(switch["in_order"])
+
+
+# A standing queue halfway up the marking curve, which is none of a fingerprint's loads.
+STANDING_QUEUE = """role = "cp"; duration = "8s"; seed = 77;
+flows = ( { senders = 2; qps = 2; rate = %d; jitter = 0.5; } );
+phases = ( { at = "%dms"; rate = %d; } );
+measures = [ "one_way", "by_qp" ];"""
+
+
+def delay_and_marking(done):
+    counts = done.result["packets"]
+    return done.result["observed"]["by_qp"]["delay"]["median_ns"], counts["ce"] / counts["roce"]
+
+
+def test_a_twin_predicts_another_load_and_other_thresholds(tmp_path):
+    lab = LINK | {"lab.rate": RATE, "lab.red_min": RED_MIN, "lab.red_max": RED_MAX}
+    anytest("fingerprint", "--role", "cp", "--testbed", "lab", *set_flags(lab),
+            "-o", tmp_path / "measured", status=0)
+    load = tmp_path / "load.cfg"
+    load.write_text(STANDING_QUEUE % (1.5 * RATE, 600, RATE))
+    for name, real, twin in (("load", {}, {}),
+                             ("thresholds", {"lab.red_min": "20KB", "lab.red_max": "170KB"},
+                              {"cp.kmin": "20KB", "cp.kmax": "170KB"})):
+        seen = run(tmp_path / name, load, lab | real, "lab", status=None)
+        predicted = Run(tmp_path / f"{name}-twin")
+        anytest("whatif", tmp_path / "measured", load, *set_flags(twin), "-o", predicted.folder)
+        print(name, delay_and_marking(seen), "predicted", delay_and_marking(predicted))
+        assert delay_and_marking(predicted) == pytest.approx(delay_and_marking(seen), rel=0.25)

@@ -207,12 +207,22 @@ static void report_errors(const struct goodput *goodput, struct result *result)
             });
 }
 
+/* How many senders begin at the first one's QP number. A receiver may take theirs for one QP. */
+static json_int_t alike_senders(const struct source_trial *trial)
+{
+    json_int_t alike = 0;
+
+    for (size_t f = 0; f < trial->flow_count; f++)
+        alike += trial->flows[f].requester_qpn == trial->flows[0].requester_qpn;
+    return alike;
+}
+
 static int goodput_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct goodput *goodput = state;
     struct topic topic = { "e2e.goodput", "bit/s", "payload completed in the second half", NULL };
 
-    (void)trial;
+    result_observed(result, "alike_senders", json_integer(alike_senders(trial)));
     if (!goodput->all.posted || !goodput->stop_ns) {
         result_undetermined(result, topic, "no NIC posted a message");
         return 0;

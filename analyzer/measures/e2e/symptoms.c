@@ -34,7 +34,7 @@ bool trial_falls_short(const struct trial_result *trial, enum symptom_id symptom
     double share = symptom == SYMPTOM_SLOW ? SLOW_SHARE * mtu_bytes / (mtu_bytes + HEADER_BYTES)
                                            : COLLAPSE_SHARE;
 
-    return (goodput && goodput->high < share * possible_bps) ||
+    return (goodput && goodput->value.number < share * possible_bps) ||
            (errors && errors->value.number > 0);
 }
 

@@ -33,6 +33,7 @@ static struct observed_facts observed_from_json(const json_t *json)
         .noise_ns = number_of(trip, "noise_ns"),
         .lane = { number_of(ceiling, "lane_sends"), number_of(ceiling, "lane_receives") },
         .port = { number_of(ceiling, "port_sends"), number_of(ceiling, "port_receives") },
+        .alike_senders = number_of(facts, "alike_senders"),
         .largest_mtu_bytes = number_of(facts, "largest_mtu"),
         .cnp.count = number_of(json_object_get(measured, "np.cnp_count"), "value"),
         .cnp.gap_ns = number_of(json_object_get(measured, "np.cnp_gap"), "value"),

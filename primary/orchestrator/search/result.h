@@ -26,7 +26,7 @@ struct packet_rates {
 /* What the measures saw besides the parameters. A number that they did not give is NAN. */
 struct observed_facts {
     unsigned kinds; /* of enum observed_kind */
-    double round_trip_ns, noise_ns, largest_mtu_bytes;
+    double round_trip_ns, noise_ns, largest_mtu_bytes, alike_senders;
     struct packet_rates lane, port; /* the tester's ceilings */
     struct {
         double count, gap_ns, latency_ns;

@@ -73,11 +73,11 @@ static double median(const double *three)
     return fmax(fmin(three[0], three[1]), fmin(fmax(three[0], three[1]), three[2]));
 }
 
-/* One run that agrees is enough where nothing is wrong. */
-static void compare(struct examination *e, const struct measurement *measured)
+/* A collapse differs from run to run, so it takes several. Where nothing is wrong, one may do. */
+static void compare(struct examination *e)
 {
     struct twin_check *check = e->check;
-    double figures[TWIN_RUNS];
+    double figures[TWIN_RUNS], least = NAN, most = NAN;
     unsigned showing = 0;
 
     for (unsigned run = 0; run < TWIN_RUNS; run++) {
@@ -85,12 +85,15 @@ static void compare(struct examination *e, const struct measurement *measured)
 
         figures[run] = outcome.figure;
         showing += outcome.shows;
+        least = fmin(least, outcome.figure);
+        most = fmax(most, outcome.figure);
         if (run && run < TWIN_RUNS - 1)
             continue;
         check->predicted = run ? median(figures) : outcome.figure;
         check->twin_shows = 2 * showing > run + 1;
         check->reproduced = check->twin_shows == check->appeared &&
-                            fabs(check->predicted - measured->value.number) <= check->allowed;
+                            check->measured >= least - check->allowed &&
+                            check->measured <= most + check->allowed;
         if (check->reproduced && !check->appeared)
             return;
     }
@@ -217,7 +220,7 @@ static void examine_symptom(struct examination *e, const struct search_step *ste
 
     e->load = &step->request->scenario;
     e->check = &check;
-    compare(e, measured);
+    compare(e);
     if (e->failed)
         return;
     if (check.reproduced && check.appeared) {

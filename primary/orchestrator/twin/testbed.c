@@ -161,12 +161,13 @@ static void add_fact(const struct twin *twin, const char *fact, const char *key,
 static void add_fabric(const struct twin *twin, GPtrArray *sets)
 {
     struct observed_facts path = twin_path(twin);
+    double alike = 0;
     double noise_ns = fmin(path.noise_ns, NS_PER_S);
     double frames_ns = 2 * 8e9 * SEARCH_FRAME_BYTES / (double)twin->testbed.link.rate_bps;
     /* The NICs' own time for a small message is free of the tester's delays. */
     const struct measurement *idle = twin_fact(twin, "victim.p50_before");
-    double trip_ns =
-        idle ? idle->value.number - MODEL_NICS_NS : path.round_trip_ns - MODEL_TESTER_NS - frames_ns;
+    double trip_ns = idle ? idle->value.number - MODEL_NICS_NS
+                          : path.round_trip_ns - MODEL_TESTER_NS - frames_ns;
     double delay_ns = (trip_ns - noise_ns) / LINKS;
 
     g_ptr_array_add(sets, (char *)textf("model.noise=%.0fns", noise_ns));
@@ -177,6 +178,10 @@ static void add_fabric(const struct twin *twin, GPtrArray *sets)
                     twin_is_lossless(twin) ? "model.switch.pfc=true" : "model.switch.pfc=false");
     g_ptr_array_add(sets,
                     twin_sprays(twin) ? "model.switch.spray=true" : "model.switch.spray=false");
+    EACH (trial, twin->trials)
+        alike = fmax(alike, trial->result->observed.alike_senders);
+    if (alike > 0)
+        g_ptr_array_add(sets, (char *)textf("model.alike_nics=%.0f", fmin(alike, HOST_NICS_MAX)));
     add_fact(twin, "cp.paths", "switch.paths", sets);
     add_fact(twin, "cp.voq_group", "switch.group_ports", sets);
     add_fact(twin, "rp.variant", "dcqcn", sets);

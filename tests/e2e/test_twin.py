@@ -1,0 +1,102 @@
+"""The twin of a diagnosis: the cause that it proves with nothing declared, and `anytest whatif`."""
+import shutil
+
+import pytest
+
+from harness import Run, anytest, run, set_flags
+from worlds import write_testbed
+
+# A buffer that three senders overflow for good when their cuts are too mild.
+MILD_CUTS = {"model.rp.first_cut": 0.97}
+
+
+def diagnose(folder, sets, symptom, status):
+    testbed = write_testbed(folder / "fabric.cfg", declared=False)
+    return Run(folder / "run", anytest("diagnose", "--testbed", testbed, "--symptom", symptom,
+                                       *set_flags(sets), "-o", folder / "run", status=status))
+
+
+def whatif(diagnosis, folder, *words, status=0):
+    return Run(folder, anytest("whatif", diagnosis.folder, *words, "-o", folder, status=status))
+
+
+@pytest.fixture(scope="module")
+def collapsed(tmp_path_factory):
+    return diagnose(tmp_path_factory.mktemp("twin"), MILD_CUTS, "collapse", 1)
+
+
+def test_the_cause_is_named_and_its_remedy_works_on_the_hidden_device(tmp_path, collapsed):
+    [finding] = collapsed.result["findings"]
+    assert (finding["key"], finding["basis"], finding["explains"]) == (
+        "rp.first_cut", "twin", ["collapse"])
+    remedy = finding["remedy"]
+    assert remedy["value"] == 0.5 and "rpg_min_dec_fac" in remedy["how"]
+    fabric, load = collapsed.folder.parent / "fabric.cfg", collapsed.folder / "twin-load.cfg"
+    mended = run(tmp_path / "mended", load, {f"model.{remedy['key']}": remedy["value"]}, fabric)
+    assert mended.value("symptom.collapse") is False
+    assert remedy["before"] < 0.7 * remedy["after"]
+    assert remedy["after"] == pytest.approx(mended.value("e2e.goodput"), rel=0.15)
+
+    saved = collapsed.folder / finding["scenario"]
+    run(tmp_path / "ill", saved, MILD_CUTS, fabric, status=1)
+    run(tmp_path / "well", saved, None, fabric, status=0)
+
+
+def test_another_cure_is_only_a_work_around(collapsed):
+    [check] = collapsed.result["twin"]["checks"]
+    cures = {change["key"]: change["reference"] for attempt in check["attempts"]
+             for change in attempt["changes"] if attempt["cures"]}
+    assert check["reproduced"] and cures["switch.pfc"] == "none"
+    assert "a work-around, and not the cause: switch.pfc = true" in collapsed.done.stdout
+
+
+def test_the_analyzer_alone_repeats_the_proof(tmp_path, collapsed):
+    anytest("analyze", collapsed.folder, "-o", tmp_path / "again", status=1)
+    assert Run(tmp_path / "again").result["findings"] == collapsed.result["findings"]
+
+
+def test_whatif_predicts_and_says_so(tmp_path, collapsed):
+    mended = whatif(collapsed, tmp_path / "one", "--set", "rp.first_cut=0.5")
+    assert mended.value("symptom.collapse") is False
+    assert mended.result["verdict"].startswith("Simulated: a prediction by the twin of run:")
+    swept = whatif(collapsed, tmp_path / "two", "--vary", "rp.first_cut=0.5,0.97", status=None)
+    well, ill = (it["figures"]["e2e.goodput"]["value"] for it in swept.result["sweep"]["points"])
+    assert ill < 0.7 * well
+    assert whatif(collapsed, tmp_path / "three", "e2e/pair").result["scenario"] == "e2e/pair"
+    assert "no diagnosis or fingerprint" in anytest("whatif", tmp_path / "one", status=2).stderr
+    assert "no result.json" in anytest("whatif", tmp_path, status=2).stderr
+
+
+def test_a_mechanism_that_is_not_measured_is_not_reproduced(tmp_path):
+    """The switch starves the light class, and no parameter stands for its weights."""
+    sets = {"model.switch.weights": "[1, 1, 1, 1000, 1, 1, 1, 1]", "model.cp.rate": "90Gbps"}
+    result = diagnose(tmp_path, sets, "latency", 3).result
+    assert not result["findings"] and not result["twin"]["reproduced"]
+    assert "something is at work that Anytest does not model" in result["verdict"]
+
+
+def test_nothing_of_the_model_reaches_the_twin(tmp_path):
+    """Two receivers that differ only in what no receiver's trial shows have the same twin."""
+    hidden = {"model.rp.first_cut": 0.77, "model.cp.kmin": "77KB", "model.switch.paths": 7,
+              "model.host.tail": "77us", "model.dcqcn": "ns3", "model.switch.group_ports": 7,
+              "model.fault": '{ key = "cp.pmax"; value = 0.77; }'}
+    twins = []
+    for name, sets in (("a", {}), ("b", hidden)):
+        folder = tmp_path / name / "run"
+        anytest("fingerprint", "--role", "np", "--testbed", "-", "-o", folder,
+                *set_flags(sets | {"model.np.cnp_interval": "9us"}), status=0,
+                input=write_testbed(tmp_path / "fabric.cfg", declared=False).read_text())
+        shutil.rmtree(folder / "config")
+        predicted = whatif(Run(folder), tmp_path / name / "next", "np/cnp-line-rate")
+        assert predicted.value("np.cnp_interval") == pytest.approx(9000, rel=0.03)
+        twins.append((folder / "twin.cfg").read_text())
+    assert twins[0] == twins[1]
+
+
+def test_one_nic_of_the_twin_can_differ_until_its_key_is_set(tmp_path):
+    testbed = tmp_path / "odd.cfg"
+    testbed.write_text('base = "model"; model.exceptions = '
+                       '({ key = "np.cnp_interval"; value = "12us"; device = "receiver0"; });')
+    for sets, interval_ns in ((None, 12000), ({"model.np.cnp_interval": "6us"}, 6000)):
+        done = run(tmp_path / str(interval_ns), "np/cnp-line-rate", sets, testbed)
+        assert done.value("np.cnp_interval") == pytest.approx(interval_ns, rel=0.03)
