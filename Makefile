@@ -26,7 +26,12 @@ HDF5_PKG := $(shell pkg-config --exists hdf5 2>/dev/null && echo hdf5)
 BASE_PKGS := libconfig jansson libisal $(HDF5_PKG) libpcap cminpack zlib ncursesw glib-2.0 libmnl
 BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -DANYTEST_VERSION='"$(VERSION)"' \
 	-DDYGRAPHS_DIR='"$(DYGRAPHS)"' $(call pkg_cflags,$(BASE_PKGS))
-BASE_LIBS := -Wl,--as-needed $(call pkg_libs,$(BASE_PKGS)) $(if $(HDF5_PKG),,-lhdf5) -lm -pthread
+# Each trial starts the analyzer, and the shared libarchive would load libxml2 and ICU with it.
+has_library = $(filter /%,$(shell $(CC) -print-file-name=$(1)))
+ARCHIVE_LIBS := $(if $(and $(call has_library,libarchive.a),$(call has_library,libzstd.so)), \
+	-l:libarchive.a -lzstd -llzma -llz4 -lbz2,-larchive)
+BASE_LIBS := -Wl,--as-needed $(ARCHIVE_LIBS) $(call pkg_libs,$(BASE_PKGS))
+BASE_LIBS += $(if $(HDF5_PKG),,-lhdf5) -lm -pthread
 # rte_cycles.h comes first so that its NS_PER_S, an int, never replaces ours.
 DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk) -include rte_cycles.h
 # DPDK's -march would also tune for its oldest CPU, and move each 32-byte vector in halves.

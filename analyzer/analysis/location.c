@@ -4,24 +4,34 @@
 
 #include "analyzer/analysis/analysis.h"
 
+static int open_source(const struct location *location, const struct analysis_request *request,
+                       struct source **source, struct error *err)
+{
+    if (location->is_trace)
+        return trace_source_open(location->file, request->first_trial,
+                                 request->some_trials ? request->last_trial : UINT32_MAX, source,
+                                 err);
+    if (request->some_trials)
+        return error_set(err, -EINVAL, "a capture has no trials; leave out --trials");
+    return capture_source_open(
+        request->captures ? request->captures : (const char *[]){ location->file },
+        request->captures ? request->capture_count : 1, request->link_rate_bps, source, err);
+}
+
 int analyze_location(const struct location *location, struct analysis_request request,
                      struct result *result, struct error *err)
 {
-    uint32_t last_trial = request.some_trials ? request.last_trial : UINT32_MAX;
     struct source *source;
-
-    if (!location->is_trace && request.some_trials)
-        return error_set(err, -EINVAL, "a capture has no trials; leave out --trials");
-    int rc = location->is_trace
-                 ? trace_source_open(location->file, request.first_trial, last_trial, &source, err)
-                 : capture_source_open(location->file, request.link_rate_bps, &source, err);
+    int rc = open_source(location, &request, &source, err);
 
     if (rc)
         return rc;
-    result_open(result);
-    result->folder = location->folder;
-    result->partial = request.some_trials;
-    rc = analysis_run(source, result, err);
+    do {
+        result_open(result);
+        result->folder = location->folder;
+        result->partial = request.some_trials;
+        rc = analysis_run(source, result, err);
+    } while (rc == -EAGAIN && !location->is_trace && !(rc = capture_source_again(&source, err)));
     source->ops->close(source);
     return rc;
 }

@@ -8,7 +8,9 @@
 struct analysis_request {
     bool some_trials;
     uint32_t first_trial, last_trial;
-    uint64_t link_rate_bps; /* of a capture, or 0 */
+    uint64_t link_rate_bps;      /* of a capture, or 0 */
+    const char *const *captures; /* all its files, in place of the location's one */
+    size_t capture_count;
 };
 
 /* Opens `result` and fills it. It keeps a pointer into `location`. */

@@ -39,9 +39,10 @@ static const struct option_row rows[] = {
 };
 
 static const char usage[] =
-    "anytest analyze PATH [-o DIR] [--json] [--quiet] [--trials FROM..TO] [--no-files]\n"
+    "anytest analyze PATH... [-o DIR] [--json] [--quiet] [--trials FROM..TO] [--no-files]\n"
     "                            [--link-rate RATE] [--write-scenario [FILE]]\n\n"
-    "Analyzes a run folder, a trace.h5, or a pcap or pcapng capture (- is standard input).\n"
+    "Analyzes a run folder, a trace.h5, or a pcap, pcapng or ERF capture (- is standard input).\n"
+    "Several captures count as one: a rotated set in any order, or those of taps at both ends.\n"
     "A run's result.json and report.html go into its folder; a capture's need -o.";
 
 static int parse_trials(const char *text, struct analysis_request *request, struct error *err)
@@ -139,7 +140,27 @@ static int analyze_survey(const char *path, const struct analyze_options *option
     return rc ? rc : result.status;
 }
 
-static int analyze(const char *path, const struct analyze_options *options, struct error *err)
+/* Several paths must all be captures. */
+static int locate(const char *const *paths, struct analysis_request *request,
+                  struct location *location, struct error *err)
+{
+    request->captures = paths;
+    for (; *paths; paths++, request->capture_count++) {
+        int rc = source_locate(*paths, location, err);
+
+        if (rc)
+            return rc;
+        if (location->is_trace && request->captures[1])
+            return error_set(err, -EINVAL,
+                             "%s is a run; give one run folder, trace.h5 or set of captures. "
+                             "`anytest compare` takes two runs",
+                             *paths);
+    }
+    return 0;
+}
+
+static int analyze(const char *const *paths, const struct analyze_options *options,
+                   struct error *err)
 {
     g_autofree char *draft = draft_path(options);
     struct analysis_request request;
@@ -147,9 +168,9 @@ static int analyze(const char *path, const struct analyze_options *options, stru
     struct result result;
     int rc = read_options(options, &request, err);
 
-    if (!rc && survey_lies_in(path))
-        return analyze_survey(path, options, err);
-    if (rc || (rc = source_locate(path, &location, err)))
+    if (!rc && !paths[1] && survey_lies_in(*paths))
+        return analyze_survey(*paths, options, err);
+    if (rc || (rc = locate(paths, &request, &location, err)))
         return rc;
     if (location.is_trace && (draft || options->link_rate))
         return error_set(err, -EINVAL,
@@ -177,13 +198,13 @@ static int analyze(const char *path, const struct analyze_options *options, stru
 int analyze_command(int argc, char **argv, struct error *err)
 {
     struct analyze_options options = { 0 };
-    const char *paths[OPERANDS_MAX];
+    g_autofree const char **paths = g_new0(const char *, (size_t)argc + OPERANDS_MAX);
 
     if (command_line_asks_help(argc, argv))
         return print_help(usage, rows,
                           "0 no finding, 1 a finding, 2 bad usage or input, 3 no verdict");
-    if (command_line_parse(&(struct command_line){ "anytest analyze", rows, 2 }, argc, argv,
-                           &options, paths, err))
+    if (command_line_parse(&(struct command_line){ "anytest analyze", rows, (size_t)argc }, argc,
+                           argv, &options, paths, err))
         return -EINVAL;
     if (options.version)
         puts("anytest-analyze " ANYTEST_VERSION);
@@ -191,14 +212,15 @@ int analyze_command(int argc, char **argv, struct error *err)
         puts(analysis_measure_name(i));
     if (options.version || options.list_measures)
         return EXIT_CLEAN;
-    /* Of two paths, the one that follows --write-scenario is its file. */
-    for (size_t i = 0; paths[1] && i < 2; i++)
+    /* Of several paths, the one that follows --write-scenario is its file. */
+    for (size_t i = 0; paths[1] && paths[i]; i++)
         if (paths[i] == options.draft.next_word) {
             options.draft.value = paths[i];
-            return analyze(paths[1 - i], &options, err);
+            memmove(&paths[i], &paths[i + 1], ((size_t)argc - i) * sizeof(*paths));
+            break;
         }
-    if (!paths[0] || paths[1])
+    if (!paths[0])
         return error_set(err, -EINVAL,
                          "give one run folder, trace.h5 or capture; see `anytest analyze --help`");
-    return analyze(paths[0], &options, err);
+    return analyze(paths, &options, err);
 }

@@ -7,6 +7,7 @@
 
 #define CHANGES_SHOWN 12U
 #define PERIODS_SHOWN 5U
+#define TAPS_SHOWN 3U
 #define CONNECTIONS_SHOWN 8U
 #define SETTINGS_SHOWN 30U
 
@@ -167,11 +168,20 @@ static void print_pauses(const json_t *root, FILE *out)
     }
 }
 
+static void print_taps(const json_t *root, FILE *out)
+{
+    const json_t *rows = json_object_get(root, "taps"), *row;
+
+    for (size_t i = 0; i < TAPS_SHOWN && (row = json_array_get(rows, i)); i++)
+        terminal_line(out, "Two taps %s", member_text(row, "summary"));
+}
+
 void terminal_print_traffic(const struct result *result, FILE *out)
 {
     print_connections(result->sections, out);
     print_frames(result->frame_counts, out);
     print_pauses(result->sections, out);
+    print_taps(result->sections, out);
     print_ports(result->sections, LENGTH(result->trials) == 1, out);
 }
 

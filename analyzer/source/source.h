@@ -23,6 +23,7 @@ enum evidence {
 };
 
 struct plan;
+struct tap_report;
 struct record_run;
 
 #define PAUSERS_MAX 256U
@@ -47,7 +48,14 @@ struct capture_notes {
      */
     struct roce_mac pausers[PAUSERS_MAX];
     size_t pauser_count;
-    bool from_tester; /* `anytest run --pcap` wrote it */
+    bool from_tester;     /* `anytest run --pcap` wrote it */
+    uint64_t outer_marks; /* records whose CE was only on a tunnel's header */
+    /*
+     * Where two taps saw a connection, its records are those of its requester's tap, with the marks
+     * that the other saw. Pauses come from both.
+     */
+    struct tap_report *taps;
+    bool taps_in_doubt; /* one file merges them, and its resends may be the other tap's frames */
 };
 
 /* The source owns all of it, until the next trial. A capture is one trial, from its first frame. */
@@ -113,9 +121,15 @@ int trace_source_open(const char *path, uint32_t first_trial, uint32_t last_tria
                       struct source **source, struct error *err);
 
 /*
- * A capture file, or standard input for "-". Every frame is RECORD_RECEIVED; one from a flow's
- * responder, and so the CNP that answers its CE marks, has RECORD_REVERSE. Times never fall.
- * Whether a capture with no RoCE is an error is for the caller to say.
+ * Capture files, or standard input for "-", as one capture. Every frame is RECORD_RECEIVED; one
+ * from a flow's responder, and so the CNP that answers its CE marks, has RECORD_REVERSE. Times
+ * never fall. Whether a capture with no RoCE is an error is for the caller to say.
  */
-int capture_source_open(const char *path, uint64_t link_rate_bps, struct source **source,
-                        struct error *err);
+int capture_source_open(const char *const *paths, size_t count, uint64_t link_rate_bps,
+                        struct source **source, struct error *err);
+
+/*
+ * Reading a capture fails with -EAGAIN if it turns out to hold two taps. This then replaces the
+ * source by one that starts over, and that is to be closed even after a failure.
+ */
+int capture_source_again(struct source **source, struct error *err);

@@ -18,6 +18,7 @@ BuildRequires:  hdf5-devel
 BuildRequires:  libconfig-devel
 BuildRequires:  isa-l-devel
 BuildRequires:  jansson-devel
+BuildRequires:  libarchive-devel
 BuildRequires:  libpcap-devel
 BuildRequires:  ncurses-devel
 BuildRequires:  cminpack-devel

@@ -7,7 +7,7 @@ from collections import namedtuple
 Frame = namedtuple("Frame", "time_ns data")
 EPOCH_NS = 1_700_000_000 * 10**9
 MACS = bytes.fromhex("020000000002020000000001")
-ETHERNET, RAW_IP, COOKED_V1, COOKED_V2 = 1, 101, 113, 276
+ETHERNET, RAW_IP, COOKED_V1, COOKED_V2, ERF, INFINIBAND = 1, 101, 113, 276, 197, 247
 
 
 def icrc(packet):
@@ -75,19 +75,32 @@ def pcap(frames, link=ETHERNET, order="<", nano=False, snap=262144):
     return b"".join(parts)
 
 
-def pcapng(frames, order="<", links=(ETHERNET, ETHERNET)):
-    """Nanosecond timestamps, with the frames spread over interfaces of unequal snap length."""
+def pcapng(frames, order="<", links=(ETHERNET, ETHERNET), digits=9):
+    """The frames, spread over interfaces of unequal snap length, each in its link's form."""
     def block(kind, layout, *fields, tail=b""):
         body = struct.pack(order + layout, *fields) + tail + bytes(-len(tail) % 4)
         size = struct.pack(order + "I", len(body) + 12)
         return struct.pack(order + "I", kind) + size + body + size
 
     parts = [block(0x0a0d0d0a, "IHHq", 0x1a2b3c4d, 1, 0, -1)]
-    parts += [block(1, "HHIHHB3xI", link, 0, 65535 + n, 9, 1, 9, 0)
+    parts += [block(1, "HHIHHB3xI", link, 0, 65535 + n, 9, 1, digits, 0)
               for n, link in enumerate(links)]
-    parts += [block(6, "5I", n % len(links), *divmod(time_ns, 2**32), len(data), len(data),
-                    tail=data) for n, (time_ns, data) in enumerate(frames)]
+    for n, (time_ns, data) in enumerate(frames):
+        data = {COOKED_V1: cooked_v1(data), COOKED_V2: cooked_v2(data), RAW_IP: data[14:],
+                ERF: erf(Frame(time_ns, data))}.get(links[n % len(links)], data)
+        parts.append(block(6, "5I", n % len(links), *divmod(time_ns * 10**digits // 10**9, 2**32),
+                           len(data), len(data), tail=data))
     return b"".join(parts)
+
+
+def erf(frame, kind=2, extensions=0):
+    """An ERF record, padded to 8 bytes. An Ethernet one has an FCS."""
+    data = frame.data + (bytes(4) if kind == 2 else b"")
+    body = b"".join(bytes([(n > 0) << 7 | 17]) + bytes(7) for n in reversed(range(extensions)))
+    body += (bytes(2) if kind == 2 else b"") + data
+    body += bytes(-len(body) % 8)
+    return struct.pack("<Q", (frame.time_ns << 32) // 10**9) + struct.pack(
+        ">BBHHH", (extensions > 0) << 7 | kind, 4, 16 + len(body), 0, len(data)) + body
 
 
 def read_pcap(path):
@@ -113,13 +126,13 @@ def cooked_v2(frame):
     return frame[12:14] + struct.pack(">HIHBB8s", 0, 2, 1, 0, 6, frame[6:12]) + frame[14:]
 
 
-def gre(header_hex, body, ends=("192.0.2.1", "192.0.2.2")):
-    return ip_frame(*ends, 47, bytes.fromhex(header_hex) + body)
+def gre(header_hex, body, ends=("192.0.2.1", "192.0.2.2"), tos=0):
+    return ip_frame(*ends, 47, bytes.fromhex(header_hex) + body, tos)
 
 
 def erspan_ii(frame):
     return gre("1000 88be 00000001 1001000100000000", frame)
 
 
-def vxlan(frame, ends=("192.0.2.1", "192.0.2.2")):
-    return ip_frame(*ends, 17, udp(50000, 4789, bytes.fromhex("0800000000002a00") + frame))
+def vxlan(frame, ends=("192.0.2.1", "192.0.2.2"), tos=0):
+    return ip_frame(*ends, 17, udp(50000, 4789, bytes.fromhex("0800000000002a00") + frame), tos)

@@ -168,7 +168,6 @@ BAD_FILES = {
     "not a readable pcap": b"time,psn\n" * 20,
     "truncated": pcap(SAMPLE)[:10],
     "link type 105": pcap(SAMPLE, link=105),
-    "mixes link types": pcapng(SAMPLE, links=(pcaps.ETHERNET, pcaps.COOKED_V1)),
     "gzip data is damaged": gzip.compress(b"")[:10] + b"\xff" * 40,
 }
 

@@ -38,10 +38,11 @@ int main(int argc, char **argv)
 {
     const struct source_trial *trial;
     struct source *source;
-    struct error err = { "usage: analyzer_records CAPTURE" };
+    struct error err = { "usage: analyzer_records CAPTURE..." };
     json_t *rest;
 
-    if (argc != 2 || capture_source_open(argv[1], 0, &source, &err) ||
+    if (argc < 2 ||
+        capture_source_open((const char *const *)argv + 1, (size_t)argc - 1, 0, &source, &err) ||
         source->ops->next_trial(source, &trial, &err) != 1) {
         fprintf(stderr, "%s\n", err.text);
         return EXIT_USAGE;

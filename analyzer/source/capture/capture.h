@@ -3,15 +3,13 @@
 
 #include "analyzer/source/capture/flow_table.h"
 #include "analyzer/source/capture/input.h"
+#include "analyzer/source/capture/repeats.h"
 #include "analyzer/source/capture/timestamps.h"
+#include "analyzer/source/capture/two_taps.h"
 #include "analyzer/source/source.h"
 
 /* Records are held back, so that later frames can pair their connection before they get a flow. */
 #define HELD_RECORDS 65536U
-
-#define UNREADABLE_REMEDY                                                                          \
-    "copy the file again, or if it mixes link types, take out one interface with "                 \
-    "`tshark -r FILE -Y frame.interface_id==0 -F nsecpcap -w OUT`"
 
 /* Whether a frame is seen for the first time; see copies.h. */
 enum frame_sight {
@@ -22,7 +20,7 @@ enum frame_sight {
 
 struct capture_counts {
     uint64_t by_class[FRAME_CLASSES];
-    uint64_t tunnelled, icrc_unchecked, over_limit, copies;
+    uint64_t tunnelled, icrc_unchecked, over_limit, copies, tap_copies;
     uint64_t empty, over_pauser_limit;
     uint64_t delayed, longest_delay_ns; /* records made later, so that times never fall */
 };
@@ -32,7 +30,15 @@ struct capture {
     struct source_trial trial;
     bool trial_given;
     struct capture_input input;
-    enum input_status status;
+    const struct capture_file *file; /* of the frame at hand */
+    bool ended;
+    uint64_t resolution_ns; /* as two taps' frames showed it, before they were put on one clock */
+    struct two_taps *taps;  /* on the second reading, of what may be two taps */
+    /* On the first reading: */
+    uint32_t first_place;
+    bool several_places;
+    uint64_t next_look; /* at `repeats`, after this many frames */
+    struct repeats repeats[DIRECTIONS_MAX][2];
     struct timestamps stamps;
     struct pairing pairing;
     struct flow_table flows;
@@ -46,6 +52,17 @@ struct capture {
     uint64_t held, released;
     struct record records[HELD_RECORDS];
 };
+
+static inline struct record *record_at(struct capture *capture, uint64_t position)
+{
+    return &capture->records[position % HELD_RECORDS];
+}
+
+/* Turns frames into records, in the ring or else in `taps`. Sets `ended` after the last. */
+void capture_take_frames(struct capture *capture, size_t most);
+
+/* Holds the record that was written at the ring's head, with its direction's number for a flow. */
+void capture_hold(struct capture *capture);
 
 /* Fills source.about, source.warnings and trial.unread, once all is read. */
 void capture_describe(struct capture *capture);

@@ -38,6 +38,10 @@ const struct seen_frame *copies_see(struct copies *copies, struct copy_tally *ta
 
     if (is_same_frame(slot, record)) {
         slot->open = false;
+        if (slot->fresh && record->opcode == ROCE_ACK) {
+            copies->repeats++;
+            copies->late += record->time_ns > slot->time_ns + COPY_AT_ONCE_NS;
+        }
         tally->repeated += slot->fresh;
         tally->runs += slot->fresh && !tally->in_run;
         tally->in_run |= slot->fresh;
@@ -48,6 +52,7 @@ const struct seen_frame *copies_see(struct copies *copies, struct copy_tally *ta
     fresh =
         record->opcode != ROCE_CNP && (!tally->fresh || psn_diff(record->psn, tally->top_psn) > 0);
     if (fresh) {
+        copies->replies += record->opcode == ROCE_ACK;
         if (++tally->fresh == COPIES_PROBE_FRAMES)
             tally->probed_ns = record->time_ns;
         tally->top_psn = record->psn;

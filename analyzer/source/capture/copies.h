@@ -9,7 +9,8 @@
 
 #define COPIES_SLOTS 32768U
 #define COPIES_PROBE_FRAMES 64U
-#define COPY_DELAY_MAX_NS NS_PER_MS /* a full switch buffer, between ingress and egress */
+#define COPY_AT_ONCE_NS (2 * NS_PER_US) /* a copy as quick as this came over no path */
+#define COPY_DELAY_MAX_NS NS_PER_MS     /* a full switch buffer, between ingress and egress */
 
 /* Of one direction; starts zeroed. */
 struct copy_tally {
@@ -35,7 +36,8 @@ struct seen_frame {
 /* Starts zeroed. */
 struct copies {
     struct seen_frame slots[COPIES_SLOTS];
-    bool found; /* in some direction */
+    bool found;                      /* in some direction */
+    uint64_t replies, repeats, late; /* fresh ACKs, those that came again, and not at once */
 };
 
 /* Whether a direction's first frames have had time to come again, and did not. */

@@ -104,13 +104,29 @@ static bool strip_gre(struct captured_frame *frame)
     return type == GRE_ETHERNET;
 }
 
-static bool enter_tunnel(struct captured_frame *frame, const struct link_header *link)
+/* A mirror's tunnel leads away from the receiver, so its marks are not the traffic's. */
+static bool enter_tunnel(struct captured_frame *frame, const struct link_header *link, bool *marked)
 {
+    const uint8_t *ip = frame->bytes + link->bytes;
     uint8_t protocol = strip(frame, link->bytes) ? strip_ip(frame, link->type) : IPPROTO_NONE;
+    const uint8_t *tunnel = frame->bytes;
 
     frame->link = CAPTURE_ETHERNET;
-    return protocol == IPPROTO_UDP ? strip_vxlan(frame)
-                                   : protocol == IPPROTO_GRE && strip_gre(frame);
+    if (protocol == IPPROTO_UDP ? !strip_vxlan(frame)
+                                : protocol != IPPROTO_GRE || !strip_gre(frame))
+        return false;
+    *marked = (protocol == IPPROTO_UDP || load_be16(tunnel + 2) == GRE_ETHERNET) &&
+              (*marked || (ip[1] >> (link->type == LINK_IPV6 ? 4 : 0) & ROCE_CE) == ROCE_CE);
+    return true;
+}
+
+/* As the tunnel's end does (RFC 6040, 4.2). It drops a marked packet that cannot carry the mark. */
+static void copy_mark_inward(struct decapsulated *found)
+{
+    uint8_t *tos = &found->packet.path.tos;
+
+    found->outer_mark = *tos & ROCE_CE && (*tos & ROCE_CE) != ROCE_CE;
+    *tos |= found->outer_mark ? ROCE_CE : 0;
 }
 
 /* Without its AETH, a NAK would pass for an ACK. */
@@ -147,13 +163,17 @@ static enum frame_class classify(const struct link_header *link, struct decapsul
 enum frame_class decap_frame(struct decapsulated *found)
 {
     struct link_header link;
+    bool marked = false;
 
+    found->outer_mark = false;
     for (found->tunnels = 0; decap_link(&found->frame, &link); found->tunnels++) {
         enum frame_class class = classify(&link, found);
 
+        if (marked && (class == FRAME_ROCE || class == FRAME_ROCE_PARTIAL))
+            copy_mark_inward(found);
         if (class != FRAME_OTHER)
             return class;
-        if (found->tunnels == TUNNELS_MAX || !enter_tunnel(&found->frame, &link))
+        if (found->tunnels == TUNNELS_MAX || !enter_tunnel(&found->frame, &link, &marked))
             break;
     }
     return FRAME_OTHER;

@@ -37,6 +37,7 @@ struct decapsulated {
     struct roce_packet packet;   /* frame_bytes is what the frame took on Ethernet */
     struct pause_frame pause;
     unsigned tunnels;
+    bool outer_mark; /* its CE was only on a tunnel's header */
 };
 
 static const struct {

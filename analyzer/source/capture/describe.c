@@ -1,8 +1,10 @@
 /* What the report says about a capture itself, as opposed to the traffic in it. */
 #include <inttypes.h>
 
+#include "analyzer/base/text.h"
 #include "analyzer/source/capture/capture.h"
 #include "common/util/arena.h"
+#include "common/util/list.h"
 
 #define warn(capture, ...)                                                                         \
     json_array_append_new((capture)->source.warnings, json_sprintf(__VA_ARGS__))
@@ -12,6 +14,40 @@ static uint64_t roce_frames(const struct capture *capture)
     return capture->counts.by_class[FRAME_ROCE] + capture->counts.by_class[FRAME_ROCE_PARTIAL];
 }
 
+static uint64_t all_frames(const struct capture *capture)
+{
+    uint64_t frames = 0;
+
+    EACH (file, *capture->input.files)
+        frames += file->reader.frames + file->reader.foreign_frames;
+    return frames;
+}
+
+/* A result holds no path, so one of several files goes by its last name. */
+static const char *name_of(const struct capture *capture, const struct capture_file *file,
+                           const char *if_alone)
+{
+    const char *slash = strrchr(file->path, '/');
+
+    return capture->input.count == 1 ? if_alone : textf("%s", slash ? slash + 1 : file->path);
+}
+
+static void state_files(struct capture *capture)
+{
+    const char *links = NULL;
+    bool whole = true;
+
+    EACH (file, *capture->input.files) {
+        const char *names = file->reader.link_names;
+
+        if (names && !(links && strstr(links, names)))
+            links = text_join(links, ", ", names);
+        whole &= file->reader.status == READER_END;
+    }
+    json_object_set_new(capture->source.about, "link_type", json_string(links ? links : "none"));
+    json_object_set_new(capture->source.about, "read_to_end", json_boolean(whole));
+}
+
 static void state_facts(struct capture *capture)
 {
     const struct capture_counts *counts = &capture->counts;
@@ -19,7 +55,8 @@ static void state_facts(struct capture *capture)
         const char *name;
         uint64_t value;
     } facts[] = {
-        { "frames", capture->stamps.count },
+        { "files", capture->input.count },
+        { "frames", all_frames(capture) },
         { "roce_frames", roce_frames(capture) },
         { "pause_frames", counts->by_class[FRAME_PAUSE] },
         { "other_frames", counts->by_class[FRAME_OTHER] },
@@ -27,7 +64,8 @@ static void state_facts(struct capture *capture)
         { "too_short_frames", counts->by_class[FRAME_TOO_SHORT] },
         { "partial_header_frames", counts->by_class[FRAME_ROCE_PARTIAL] },
         { "tunnelled_frames", counts->tunnelled },
-        { "copied_frames", counts->copies },
+        { "copied_frames", counts->copies + counts->tap_copies },
+        { "outer_marks", capture->notes.outer_marks },
         { "icrc_not_captured", counts->icrc_unchecked },
         { "flows", capture->flows.count },
         { "paired_connections", capture->pairing.connections },
@@ -39,26 +77,37 @@ static void state_facts(struct capture *capture)
     };
     json_t *about = capture->source.about;
 
-    json_object_set_new(about, "link_type", json_string(capture->input.link_name));
-    json_object_set_new(about, "read_to_end", json_boolean(capture->status == INPUT_END));
+    state_files(capture);
     for (size_t i = 0; i < ARRAY_SIZE(facts); i++)
         json_object_set_new(about, facts[i].name, json_integer((json_int_t)facts[i].value));
 }
 
-static void warn_of_file(struct capture *capture)
+static void warn_of_file(struct capture *capture, const struct capture_file *file)
+{
+    const struct reader *reader = &file->reader;
+    const char *name = name_of(capture, file, "The capture");
+    uint64_t frames = reader->frames + reader->foreign_frames;
+
+    if (reader->status == READER_CUT_OFF)
+        warn(capture, "%s is cut off after frame %" PRIu64 ", and was analyzed up to there.", name,
+             frames);
+    else if (reader->status == READER_UNREADABLE)
+        warn(capture,
+             "%s is unreadable after frame %" PRIu64 " (%s), and was analyzed up to there; copy "
+             "the file again.",
+             name, frames, reader->fault);
+    else if (!frames && capture->input.count > 1)
+        warn(capture, "%s holds no frames.", name);
+    if (reader->foreign_frames)
+        warn(capture, "%s has frames of %s, which cannot be read: %" PRIu64 ".", name,
+             capture_foreign_link(reader), reader->foreign_frames);
+}
+
+static void warn_of_frames(struct capture *capture)
 {
     const struct capture_counts *counts = &capture->counts;
-    uint64_t frames = capture->stamps.count;
+    uint64_t frames = all_frames(capture);
 
-    if (capture->status == INPUT_CUT_OFF)
-        warn(capture,
-             "The capture is cut off after frame %" PRIu64 ", and was analyzed up to there.",
-             frames);
-    if (capture->status == INPUT_UNREADABLE)
-        warn(capture,
-             "The capture is unreadable after frame %" PRIu64 " (%s), and was analyzed up to "
-             "there; " UNREADABLE_REMEDY ".",
-             frames, capture->input.fault);
     if (!frames)
         warn(capture, "The capture holds no frames; check its interface and its filter.");
     else if (!roce_frames(capture) && !counts->by_class[FRAME_TOO_SHORT] &&
@@ -124,13 +173,25 @@ static const char *why_unread(const struct capture *capture)
           "are pauses beyond the limit on their senders; filter the capture by MAC address" },
     };
 
-    if (capture->status == INPUT_UNREADABLE)
-        return textf("it is unreadable after frame %" PRIu64 " (%s)", capture->stamps.count,
-                     capture->input.fault);
+    EACH (file, *capture->input.files) {
+        const struct reader *reader = &file->reader;
+
+        if (reader->status == READER_UNREADABLE)
+            return textf("%s is unreadable after frame %" PRIu64 " (%s)",
+                         name_of(capture, file, "it"), reader->frames + reader->foreign_frames,
+                         reader->fault);
+        if (reader->foreign_frames)
+            return textf("%s has %" PRIu64 " frames of %s, which cannot be read",
+                         name_of(capture, file, "it"), reader->foreign_frames,
+                         capture_foreign_link(reader));
+    }
+    if (capture->notes.taps_in_doubt)
+        return "it merges two taps, and many resends cannot be told from the other tap's frames; "
+               "give the two files as they were captured";
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
         if (rows[i].count)
             return textf("%" PRIu64 " of its %" PRIu64 " frames %s", rows[i].count,
-                         capture->stamps.count, rows[i].why);
+                         all_frames(capture), rows[i].why);
     return NULL;
 }
 
@@ -140,7 +201,9 @@ void capture_describe(struct capture *capture)
 
     json_array_clear(capture->source.warnings);
     state_facts(capture);
-    warn_of_file(capture);
+    EACH (file, *capture->input.files)
+        warn_of_file(capture, file);
+    warn_of_frames(capture);
     warn_of_counts(capture);
     capture->trial.unread = why ? textf("the capture was judged only in part: %s", why) : NULL;
 }

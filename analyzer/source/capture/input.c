@@ -1,204 +1,199 @@
 #include "analyzer/source/capture/input.h"
 
-#include <byteswap.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio_ext.h>
-#include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/util/arena.h"
 #include "common/util/base.h"
 
-#define FRAME_BYTES_MAX (66U * 1024) /* the largest IP packet, with any headers around it */
-
-#define PCAPNG_SECTION 0x0a0d0d0aU
-#define PCAPNG_BYTE_ORDER 0x1a2b3c4dU
-#define PCAPNG_INTERFACE 1U
-#define PCAPNG_BLOCK_MIN 12U
-#define PCAPNG_SNAP_AT 12U
-
-static uint32_t pcapng_word(const char *start, size_t at)
+static bool is_standard_input(const struct capture_file *file)
 {
-    uint32_t order, word;
-
-    memcpy(&order, start + 8, sizeof(order));
-    memcpy(&word, start + at, sizeof(word));
-    return order == PCAPNG_BYTE_ORDER ? word : bswap_32(word);
+    return strcmp(file->path, "-") == 0;
 }
 
-/*
- * libpcap refuses a pcapng whose interfaces differ in snap length, as those that mergecap joined
- * often do. So where a file opens with several, each is given 0, which means no limit. Returns
- * whether it did.
- */
-static bool lift_snap_lengths(char *start, size_t bytes)
+/* Reads up to the first frame, also for a second time. */
+static void begin(struct capture_file *file)
 {
-    char *previous = NULL;
-    bool lifted = false;
+    int fd = -1;
 
-    for (size_t at = 0; at + PCAPNG_SNAP_AT + 4 <= bytes; at += pcapng_word(start, at + 4)) {
-        if (pcapng_word(start, at + 4) < PCAPNG_BLOCK_MIN)
-            break;
-        if (pcapng_word(start, at) != PCAPNG_INTERFACE)
-            continue;
-        if (previous) {
-            memset(previous + PCAPNG_SNAP_AT, 0, 4);
-            memset(start + at + PCAPNG_SNAP_AT, 0, 4);
-            lifted = true;
-        }
-        previous = start + at;
+    reader_clear(&file->reader);
+    file->waits = false;
+    if (file->unpacker.buffer) {
+        unpack_rewind(&file->unpacker);
+    } else if ((fd = is_standard_input(file) ? dup(STDIN_FILENO)
+                                             : open(file->path, O_RDONLY | O_CLOEXEC)) >= 0) {
+        unpack_open(&file->unpacker, fd);
+    } else {
+        file->reader = (struct reader){ .status = READER_UNREADABLE, .fault = strerror(errno) };
+        return;
     }
-    return lifted;
+    if (!reader_next(&file->reader, &file->unpacker, &file->stamped))
+        file->stamped.epoch_ns = TIME_NEVER;
 }
 
-/* Takes a file's first bytes. Returns whether it changed them. */
-static bool prepare_start(struct capture_input *input, char *start, size_t bytes)
+static void rest(struct capture_file *file)
 {
-    static const char application[] = "Anytest ";
-
-    input->any_bytes = true;
-    if (bytes < PCAPNG_BLOCK_MIN || pcapng_word(start, 0) != PCAPNG_SECTION)
-        return false;
-    input->from_tester =
-        memmem(start, min_u64(bytes, pcapng_word(start, 4)), application, strlen(application));
-    return lift_snap_lengths(start, bytes);
+    if (file->reopens)
+        unpack_close(&file->unpacker);
+    file->waits = file->reopens && file->reader.status == READER_FRAME;
 }
 
-static ssize_t read_through_zlib(void *cookie, char *buffer, size_t bytes)
+const char *capture_foreign_link(const struct reader *reader)
 {
-    struct capture_input *input = cookie;
-    int got = gzread(input->gz, buffer, (unsigned)min_u64(bytes, INPUT_BUFFER_BYTES));
-
-    if (got > 0 && !input->any_bytes)
-        prepare_start(input, buffer, (size_t)got);
-    return got;
+    return reader->foreign_type == LINK_TYPE_INFINIBAND
+               ? "native InfiniBand"
+               : textf("link type %u", reader->foreign_type);
 }
 
-/*
- * The C library reads its own streams much faster than ours, and the benchmark's row `pcap` needs
- * that. So a file that is not gzipped, and needs no change, goes to libpcap as it is.
- */
-static FILE *open_stream(struct capture_input *input, int fd)
+/* Of a file with no frame. The last one of a rotated set may be empty, or cut off at its start. */
+static int refuse(const struct capture_file *file, bool alone, struct error *err)
 {
-    char *start = input->buffer;
-    ssize_t bytes = lseek(fd, 0, SEEK_CUR) ? 0 : pread(fd, start, INPUT_BUFFER_BYTES, 0);
+    const struct reader *reader = &file->reader;
+    bool has_header = reader->interfaces && reader->interfaces->len;
 
-    if (bytes > 0 && memcmp(start, "\x1f\x8b", 2) != 0 &&
-        !prepare_start(input, start, (size_t)bytes))
-        return fdopen(fd, "r");
-    input->any_bytes = false;
-    input->gz = gzdopen(fd, "rb");
-    gzbuffer(input->gz, INPUT_BUFFER_BYTES / 4);
-    return fopencookie(input, "r", (cookie_io_functions_t){ .read = read_through_zlib });
-}
-
-/* Sets `fault` if something went wrong below libpcap. Returns whether the gzip data is cut off. */
-static bool check_zlib(struct capture_input *input)
-{
-    int status = Z_OK;
-    const char *message = gzerror(input->gz, &status);
-
-    if (status == Z_DATA_ERROR)
-        input->fault = "the gzip data is damaged";
-    else if (status != Z_OK && status != Z_BUF_ERROR) /* the message starts with the descriptor */
-        input->fault = strstr(message, ": ") ? strstr(message, ": ") + 2 : message;
-    return status == Z_BUF_ERROR;
-}
-
-static int explain_refusal(struct capture_input *input, const char *reason, struct error *err)
-{
-    bool cut_off = check_zlib(input);
-
-    if (input->fault)
-        return error_set(err, -EIO, "cannot read it: %s", input->fault);
-    if (!input->any_bytes && !cut_off)
-        return error_set(err, -EINVAL,
-                         "it is empty; check that the capture ran and was copied whole");
-    return error_set(err, -EINVAL,
-                     "not a readable pcap or pcapng capture (%s); unpack any compression but gzip, "
-                     "or convert another format with `editcap -F pcapng`",
-                     reason);
-}
-
-static int choose_link(struct capture_input *input, struct error *err)
-{
-    int type = pcap_datalink(input->pcap);
-    const char *name = pcap_datalink_val_to_description(type);
-
-    input->link_name = name ? name : "unknown";
-    if (type == DLT_EN10MB)
-        input->link = CAPTURE_ETHERNET;
-    else if (type == DLT_LINUX_SLL)
-        input->link = CAPTURE_COOKED_V1;
-    else if (type == DLT_LINUX_SLL2)
-        input->link = CAPTURE_COOKED_V2;
-    else if (type == DLT_RAW || type == DLT_IPV4 || type == DLT_IPV6)
-        input->link = CAPTURE_RAW_IP;
-    else
+    if (reader->status == READER_NO_CAPTURE)
         return error_set(
             err, -EINVAL,
-            "unsupported link type %d (%s); capture as Ethernet, Linux cooked or raw IP", type,
-            input->link_name);
-    return 0;
+            "not a readable pcap, pcapng or ERF capture; take it out of any tar or zip "
+            "archive, or convert another format with `editcap -F pcapng`");
+    if (reader->status == READER_UNREADABLE)
+        return error_set(err, -EINVAL, "no frame can be read: %s", reader->fault);
+    if (reader->foreign_frames && reader->foreign_type == LINK_TYPE_INFINIBAND)
+        return error_set(err, -EINVAL,
+                         "it holds native InfiniBand, and Anytest judges only RoCE, which runs "
+                         "over Ethernet; for an InfiniBand fabric, use `ibdiagnet` or Wireshark");
+    if (reader->foreign_frames)
+        return error_set(err, -EINVAL,
+                         "unsupported %s; capture as Ethernet, Linux cooked or raw IP",
+                         capture_foreign_link(reader));
+    if (has_header || !alone)
+        return 0;
+    return error_set(err, -EINVAL, "it is %s; check that the capture ran and was copied whole",
+                     reader->status == READER_CUT_OFF ? "truncated before its first frame"
+                                                      : "empty");
 }
 
-int capture_input_open(struct capture_input *input, const char *path, struct error *err)
+static int open_file(struct capture_file *file, bool alone, GHashTable *named, struct error *err)
 {
-    int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    char reason[PCAP_ERRBUF_SIZE];
+    struct stat status;
 
-    if (fd < 0)
+    if (is_standard_input(file) ? fstat(STDIN_FILENO, &status) : stat(file->path, &status))
         return error_set(err, -EIO, "cannot open it: %s", strerror(errno));
-    if (isatty(fd)) {
-        close(fd);
+    if (is_standard_input(file) && isatty(STDIN_FILENO))
         return error_set(err, -EINVAL, "it is a terminal; pipe a capture in, or name a file");
-    }
-    FILE *file = open_stream(input, fd);
+    if (!g_hash_table_add(
+            named, g_strdup_printf("%ju %ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino)))
+        return error_set(err, -EINVAL, "it is given twice; name each file once");
+    file->reopens = !alone && S_ISREG(status.st_mode) && !is_standard_input(file);
+    begin(file);
+    rest(file);
+    return file->reader.frames ? 0 : refuse(file, alone, err);
+}
 
-    if (!file)
-        return error_set(err, -EIO, "cannot read it: %s", strerror(errno));
-    setvbuf(file, input->buffer, _IOFBF, sizeof(input->buffer));
-    __fsetlocking(file, FSETLOCKING_BYCALLER);
-    input->pcap =
-        pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, reason);
-    if (!input->pcap) {
-        fclose(file);
-        return explain_refusal(input, reason, err);
+/* Equal times go by name, so that the order of the paths never matters. */
+static int by_first_frame(const void *first, const void *second)
+{
+    const struct capture_file *a = *(struct capture_file *const *)first,
+                              *b = *(struct capture_file *const *)second;
+
+    if (a->stamped.epoch_ns != b->stamped.epoch_ns)
+        return a->stamped.epoch_ns < b->stamped.epoch_ns ? -1 : 1;
+    return strverscmp(a->path, b->path);
+}
+
+int capture_input_open(struct capture_input *input, const char *const *paths, size_t count,
+                       struct error *err)
+{
+    g_autoptr(GHashTable) named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    input->files = g_new0(struct capture_file *, count);
+    input->open = g_ptr_array_new();
+    for (uint32_t i = 0; i < count; i++) {
+        struct capture_file *file = input->files[input->count++] = g_new0(struct capture_file, 1);
+
+        *file = (struct capture_file){ .path = paths[i], .number = i };
+        int rc = open_file(file, count == 1, named, err);
+
+        if (rc) {
+            error_prefix(err, "%s", is_standard_input(file) ? "standard input" : file->path);
+            return rc;
+        }
+        input->from_tester |= file->reader.from_tester;
     }
-    input->snap_bytes = (uint32_t)pcap_snapshot(input->pcap);
-    return choose_link(input, err);
+    qsort(input->files, count, sizeof(struct capture_file *), by_first_frame);
+    for (size_t i = 1; i < count; i++)
+        input->files[i - 1]->next = input->files[i];
+    return 0;
 }
 
 void capture_input_close(struct capture_input *input)
 {
-    if (input->pcap)
-        pcap_close(input->pcap); /* and its file */
-    gzclose(input->gz);
+    for (size_t i = 0; i < input->count; i++) {
+        reader_clear(&input->files[i]->reader);
+        unpack_close(&input->files[i]->unpacker);
+        g_free(input->files[i]);
+    }
+    g_free(input->files);
+    if (input->open)
+        g_ptr_array_unref(input->open);
 }
 
-/* A damaged length swallows the frames after it, and libpcap then speaks of a truncated file. */
-static bool wanted_too_much(const char *message)
+bool capture_input_rewind(struct capture_input *input)
 {
-    static const char before[] = "tried to read ";
-    const char *words = strstr(message, before);
-
-    return words && strtoul(words + strlen(before), NULL, 10) > FRAME_BYTES_MAX;
+    for (size_t i = 0; i < input->count; i++)
+        if (!unpack_can_rewind(&input->files[i]->unpacker))
+            return false;
+    for (size_t i = 0; i < input->begun; i++) {
+        begin(input->files[i]);
+        rest(input->files[i]);
+    }
+    g_ptr_array_set_size(input->open, 0);
+    input->begun = 0;
+    input->current = NULL;
+    return true;
 }
 
-enum input_status capture_input_read(struct capture_input *input, int most, pcap_handler take,
-                                     u_char *context)
+/* The open file with the earliest frame, or NULL. Sets the horizon by the other open files. */
+static struct capture_file *earliest(struct capture_input *input)
 {
-    int count = pcap_dispatch(input->pcap, most, take, context);
+    struct capture_file *best = NULL;
 
-    if (count > 0)
-        return INPUT_FRAME;
-    bool cut_off = check_zlib(input);
+    input->horizon_ns = TIME_NEVER;
+    for (guint i = 0; i < input->open->len; i++) {
+        struct capture_file *file = input->open->pdata[i], *later = file;
 
-    if (input->fault)
-        return INPUT_UNREADABLE;
-    if (count == 0)
-        return cut_off ? INPUT_CUT_OFF : INPUT_END;
-    input->fault = pcap_geterr(input->pcap);
-    return feof(pcap_file(input->pcap)) && !wanted_too_much(input->fault) ? INPUT_CUT_OFF
-                                                                          : INPUT_UNREADABLE;
+        if (!best || file->stamped.epoch_ns < best->stamped.epoch_ns) {
+            later = best;
+            best = file;
+        }
+        if (later)
+            input->horizon_ns = min_u64(input->horizon_ns, later->stamped.epoch_ns);
+    }
+    return best;
+}
+
+struct capture_file *capture_input_switch(struct capture_input *input)
+{
+    struct capture_file *file = input->current;
+
+    if (file && file->reader.status != READER_FRAME) {
+        g_ptr_array_remove(input->open, file);
+        rest(file);
+    }
+    for (file = earliest(input); input->begun < input->count; file = earliest(input)) {
+        struct capture_file *coming = input->files[input->begun];
+
+        if (file && coming->stamped.epoch_ns >= file->stamped.epoch_ns) {
+            input->horizon_ns = min_u64(input->horizon_ns, coming->stamped.epoch_ns);
+            break;
+        }
+        input->begun++;
+        if (coming->waits)
+            begin(coming);
+        if (coming->reader.status == READER_FRAME)
+            g_ptr_array_add(input->open, coming);
+    }
+    return input->current = file;
 }

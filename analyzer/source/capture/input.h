@@ -1,39 +1,58 @@
-/* The frames of a pcap or pcapng file, gzipped or not. libpcap reads them all. */
+/* The frames of one capture file or of several, in order of their timestamps. */
 #pragma once
 
-#include <pcap/pcap.h>
-#include <zlib.h>
-
-#include "analyzer/source/capture/decap.h"
+#include "analyzer/source/capture/reader.h"
+#include "analyzer/source/capture/taps/place.h"
 #include "common/util/error.h"
 
-/* zlib reads straight into a buffer that is at least twice its own, and this one stays in cache. */
-#define INPUT_BUFFER_BYTES (128U * 1024)
+struct capture_file {
+    struct capture_file *next;
+    const char *path;
+    uint32_t number; /* its place among the paths given, from 0 */
+    struct reader reader;
+    struct stamped_frame stamped;
+    /* Private: */
+    struct unpacker unpacker;
+    bool reopens; /* so it is closed while it waits for its turn */
+    bool waits;
+};
 
 struct capture_input {
-    enum capture_link link;
-    const char *link_name;
-    uint32_t snap_bytes;
-    bool from_tester;  /* `anytest run --pcap` wrote the file */
-    const char *fault; /* after INPUT_UNREADABLE */
+    struct capture_file **files; /* by their first timestamps, and linked in that order */
+    size_t count;
+    bool from_tester; /* `anytest run --pcap` wrote one of them */
     /* Private: */
-    gzFile gz; /* passes through what is not gzip */
-    pcap_t *pcap;
-    bool any_bytes;
-    char buffer[INPUT_BUFFER_BYTES];
+    size_t begun;
+    GPtrArray *open;
+    struct capture_file *current;
+    uint64_t horizon_ns; /* until then, no other file has a frame */
 };
 
-enum input_status {
-    INPUT_FRAME,
-    INPUT_END,
-    INPUT_CUT_OFF, /* the file ends inside a frame */
-    INPUT_UNREADABLE,
-};
-
-/* `input` starts zeroed, and is closed even after a failure. `path` is "-" for standard input. */
-int capture_input_open(struct capture_input *input, const char *path, struct error *err);
+/* `input` starts zeroed, and is closed even after a failure. A path is "-" for standard input. */
+int capture_input_open(struct capture_input *input, const char *const *paths, size_t count,
+                       struct error *err);
 void capture_input_close(struct capture_input *input);
 
-/* Hands over from one to `most` frames, with times in nanoseconds, unless the file ends first. */
-enum input_status capture_input_read(struct capture_input *input, int most, pcap_handler take,
-                                     u_char *context);
+/* False, with nothing changed, if a pipe has given too much to be read again. */
+bool capture_input_rewind(struct capture_input *input);
+
+struct capture_file *capture_input_switch(struct capture_input *input);
+
+/* The file whose `stamped` is the next frame, or NULL at the end of all. */
+static inline struct capture_file *capture_input_next(struct capture_input *input)
+{
+    struct capture_file *file = input->current;
+
+    if (file && reader_next(&file->reader, &file->unpacker, &file->stamped) &&
+        file->stamped.epoch_ns < input->horizon_ns)
+        return file;
+    return capture_input_switch(input);
+}
+
+static inline uint32_t capture_file_place(const struct capture_file *file)
+{
+    return place_of(file->number, file->stamped.interface);
+}
+
+/* "native InfiniBand", or "link type N". */
+const char *capture_foreign_link(const struct reader *reader);

@@ -1,0 +1,130 @@
+#include "analyzer/base/text.h"
+#include "analyzer/source/capture/reader_parts.h"
+
+#define PCAPNG_BYTE_ORDER 0x1a2b3c4dU
+#define PCAPNG_BLOCK_MIN 12U
+#define PCAPNG_BLOCK_MAX (16U << 20)
+#define PCAPNG_FRAME_AT 28U
+#define PCAPNG_OUTBOUND 2U
+
+enum pcapng_block {
+    BLOCK_INTERFACE = 1,
+    BLOCK_OLD_FRAME = 2,
+    BLOCK_SIMPLE_FRAME = 3,
+    BLOCK_FRAME = 6,
+};
+
+enum pcapng_option {
+    OPTION_FRAME_FLAGS = 2,
+    OPTION_RESOLUTION = 9,
+    OPTION_OFFSET = 14,
+};
+
+/* The value of the option of that code and size, or NULL. `end` is the block's closing length. */
+static const uint8_t *find_option(const struct reader *reader, const uint8_t *at,
+                                  const uint8_t *end, enum pcapng_option code, size_t bytes)
+{
+    for (size_t size; end - at >= 4 && (size = half_word(reader, at + 2)) <= (size_t)(end - at - 4);
+         at += 4 + size + (-size & 3))
+        if (half_word(reader, at) == code && size == bytes)
+            return at + 4;
+    return NULL;
+}
+
+static bool take_interface(struct reader *reader, const uint8_t *block, const uint8_t *end)
+{
+    if (end - block < 16 || reader->interfaces->len == INTERFACES_MAX)
+        return reader_give_up(reader, "an interface's description is damaged");
+    const uint8_t *resolution = find_option(reader, block + 16, end, OPTION_RESOLUTION, 1);
+    const uint8_t *offset = find_option(reader, block + 16, end, OPTION_OFFSET, 8);
+    unsigned base = resolution && *resolution & 0x80 ? 2 : 10;
+    uint64_t ticks_per_s = 1;
+
+    for (unsigned power = resolution ? *resolution & 0x7fU : 6; power; power--)
+        if (__builtin_mul_overflow(ticks_per_s, base, &ticks_per_s))
+            return reader_give_up(reader, "an interface's timestamps are too fine to be true");
+    struct reader_interface *interface = reader_add_interface(
+        reader, half_word(reader, block + 8), word(reader, block + 12), ticks_per_s);
+
+    if (offset)
+        interface->offset_ns =
+            NS_PER_S * (reader->big_endian ? load_be64(offset) : bswap_64(load_be64(offset)));
+    return false;
+}
+
+static uint64_t ticks_to_ns(const struct reader_interface *interface, uint64_t ticks)
+{
+    if (interface->ticks_per_s == NS_PER_S)
+        return ticks;
+    if (interface->ticks_per_s == NS_PER_S / NS_PER_US)
+        return ticks * NS_PER_US;
+    return (uint64_t)((__uint128_t)ticks * NS_PER_S / interface->ticks_per_s);
+}
+
+static bool take_frame(struct reader *reader, const uint8_t *block, const uint8_t *end,
+                       struct stamped_frame *stamped)
+{
+    enum pcapng_block type = word(reader, block);
+    bool simple = type == BLOCK_SIMPLE_FRAME; /* it has no interface, time or captured length */
+    size_t head_bytes = simple ? 12 : PCAPNG_FRAME_AT;
+
+    if ((size_t)(end - block) < head_bytes)
+        return reader_give_up(reader, "a frame's block is too short");
+    const uint8_t *bytes = block + head_bytes;
+    uint32_t number = type == BLOCK_FRAME ? word(reader, block + 8)
+                      : simple            ? 0
+                                          : half_word(reader, block + 8);
+    uint32_t frame_bytes = word(reader, bytes - 4), room = (uint32_t)(end - bytes);
+    uint32_t captured = simple ? (uint32_t)min_u64(frame_bytes, room) : word(reader, bytes - 8);
+
+    if (number >= reader->interfaces->len - reader->first_interface || captured > room)
+        return reader_give_up(reader, "a frame's interface or length is wrong");
+    number += reader->first_interface;
+    const struct reader_interface *interface =
+        &g_array_index(reader->interfaces, struct reader_interface, number);
+    const uint8_t *flags =
+        reader->from_tester
+            ? find_option(reader, bytes + captured + (-captured & 3), end, OPTION_FRAME_FLAGS, 4)
+            : NULL;
+
+    if (!simple)
+        reader->latest_ns =
+            interface->offset_ns + ticks_to_ns(interface, (uint64_t)word(reader, block + 12) << 32 |
+                                                              word(reader, block + 16));
+    if (interface->ticks_per_s < NS_PER_S && interface->link_type != LINK_TYPE_ERF)
+        reader->unit_ns = max_u64(reader->unit_ns, ticks_to_ns(interface, 1));
+    *stamped = (struct stamped_frame){ { bytes, captured, frame_bytes, CAPTURE_ETHERNET },
+                                       reader->latest_ns,
+                                       number,
+                                       flags && (word(reader, flags) & 3) == PCAPNG_OUTBOUND };
+    return reader_deliver(reader, interface, stamped);
+}
+
+bool reader_next_pcapng(struct reader *reader, struct unpacker *in, struct stamped_frame *stamped)
+{
+    static const char application[] = "Anytest ";
+    const uint8_t *block = unpack_peek(in, PCAPNG_BLOCK_MIN);
+
+    if (!block)
+        return reader_run_out(reader, in, 0);
+    if (load_be32(block) == PCAPNG_SECTION)
+        reader->big_endian = load_be32(block + 8) == PCAPNG_BYTE_ORDER;
+    uint32_t type = word(reader, block), bytes = word(reader, block + 4);
+
+    if (bytes < PCAPNG_BLOCK_MIN || bytes % 4 || bytes > PCAPNG_BLOCK_MAX)
+        return reader_give_up(reader, textf("a block claims a length of %u bytes", bytes));
+    if (!(block = unpack_peek(in, bytes)))
+        return reader_run_out(reader, in, bytes);
+    const uint8_t *end = block + bytes - 4;
+
+    in->at += bytes;
+    if (word(reader, end) != bytes)
+        return reader_give_up(reader, "a block's two lengths differ");
+    if (type == BLOCK_FRAME || type == BLOCK_OLD_FRAME || type == BLOCK_SIMPLE_FRAME)
+        return take_frame(reader, block, end, stamped);
+    if (type == PCAPNG_SECTION) {
+        reader->first_interface = reader->interfaces->len;
+        reader->from_tester = memmem(block, bytes, application, strlen(application));
+    }
+    return type == BLOCK_INTERFACE && take_interface(reader, block, end);
+}
