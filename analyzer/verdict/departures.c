@@ -13,11 +13,13 @@ static void judge(struct trial_result *trial, struct measurement *m, struct valu
     /* An egress does no harm by being faster than the link. */
     bool ample = basis == BASIS_HARM && parameter_find(m->key)->harmless == HARMLESS_LINK_RATE &&
                  m->low >= reference.number * (1 - trial->tolerance);
+    /* Only drops show a headroom, and one that the hardest pause does not fill is enough. */
+    bool has_room = m->at_highest_load && text_is(m->key, parameter_key(CP_HEADROOM));
 
     m->basis = basis;
     m->reference = reference;
     m->side = ample ? 0 : reference_side(m, reference, trial->tolerance);
-    m->within = ample || reference_within(m, reference, trial->tolerance);
+    m->within = ample || reference_within(m, reference, trial->tolerance) || (has_room && !m->side);
     if (m->side)
         result_trial_shows(trial, m->key, m->device);
 }

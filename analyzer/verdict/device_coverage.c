@@ -1,4 +1,5 @@
 /* The state in which a fingerprint or a diagnosis leaves each parameter, device by device. */
+#include "analyzer/core/lossless.h"
 #include "analyzer/measures/host/patterns.h"
 #include "analyzer/verdict/coverage.h"
 #include "analyzer/verdict/search_run.h"
@@ -68,6 +69,8 @@ static const char *why_idle(const struct result *result, const struct parameter 
         if (parameter->of_cnps && parameters[p->check].role == parameter->role &&
             is_at_fault(result, parameter_key(p->check), device))
             return p->reason;
+    if (parameter == &parameters[RP_HEEDS_PAUSE] && result_is_lossy(result))
+        return LOSSY_NO_PAUSE;
     return NULL;
 }
 

@@ -74,7 +74,8 @@ def test_the_scheduler(tmp_path, scheduler, group_ports):
 
 def test_two_paths_are_not_taken_for_a_scheduler(tmp_path):
     ran = run(tmp_path, "cp/scheduler", {"model.switch.paths": 2})
-    assert "several paths" in ran.result["undetermined"]["cp.scheduler"]["reason"]
+    assert ran.value("cp.scheduler") == "fifo"
+    assert ran.result["undetermined"]["cp.rate"]["low"] == pytest.approx(50e9, rel=0.01)
 
 
 @pytest.mark.parametrize("paths", [1, 2])

@@ -98,6 +98,10 @@ static void subtract(struct transits *transits, struct packet_kind *kinds, size_
         packet.wait_ns = llround(without_drift_ns(kind, &packet) - kind->offset_ns);
         transits_update(transits, i, &packet);
     }
+    for (size_t k = 0; k < kind_count; k++)
+        if (kinds[k].host != first->host && isfinite(kinds[k].offset_ns))
+            transits->skew_ns =
+                fmax(transits->skew_ns, fabs(kinds[k].offset_ns - first->offset_ns));
     transits->unloaded_ns = first->offset_ns;
     transits->drift = first->drift;
 }

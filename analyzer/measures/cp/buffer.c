@@ -1,8 +1,12 @@
 /* The depth at which the switch drops, and what it does to each ECN codepoint on the way. */
+#include "analyzer/core/lossless.h"
 #include "analyzer/measures/cp/marks.h"
+#include "analyzer/measures/cp/pfc.h"
 
 #define FIRST_DROPS 64U
-#define FULL_SHARE 0.8 /* of the peak: a loss in a shallower queue is not for want of room */
+#define SPARED_LOSSES_MIN 12.0 /* that a queue's own limit would have cost the light senders */
+#define SPARED_SHARE 0.15
+#define SENDER_SHARE_MIN 0.5 /* of a full queue, that its heaviest sender holds */
 #define CODEPOINTS 4U
 
 struct codepoint {
@@ -80,59 +84,114 @@ static size_t first_drops(const struct transits *transits, const struct egress *
 
         /* Where others are marked, RED drops what is not ECN-capable. */
         if (packet.fate == TRANSIT_LOST && transit_markable(&packet) &&
-            packet.found_bytes >= FULL_SHARE * egress->peak_bytes)
+            packet.found_bytes >= MARKS_FULL_SHARE * egress->peak_bytes)
             depths[count++] = packet.found_bytes + packet.wire_bytes / 2.0;
     }
     sort_doubles(depths, count);
     return count;
 }
 
-/* A switch that ran out of room goes no deeper; past a stray loss the queue grows on. */
-static bool find_buffer(const struct transits *transits, const struct egress *egress,
-                        struct estimate *bytes)
+static struct estimate find_buffer(const struct transits *transits, const struct egress *egress)
 {
-    double depths[FIRST_DROPS], error = transits->frame_bytes / 2.0 + egress->depth_error_bytes;
-    size_t count = first_drops(transits, egress, depths);
+    double depths[FIRST_DROPS] = { 0 };
+    double error = transits->frame_bytes / 2.0 + egress->depth_error_bytes;
+    size_t count = max_u64(first_drops(transits, egress, depths), 1);
 
-    if (count < 3)
-        return false;
-    *bytes = (struct estimate){ round(depths[count / 2]), floor(depths[count / 4] - error),
-                                ceil(depths[count - 1 - count / 4] + error) };
-    return true;
+    return (struct estimate){ round(depths[count / 2]), floor(depths[count / 4] - error),
+                              ceil(depths[count - 1 - count / 4] + error) };
 }
 
-static void report_full(struct result *result, const struct curve *curve, struct estimate bytes)
+/*
+ * A full queue drops whoever comes. A threshold on each sender's share of a common buffer drops
+ * only the heavy one's packets. Returns 1 for the latter, 0 for the former, and -1 if it takes a
+ * second sender in the queue to tell.
+ */
+static int limits_each_sender(const struct transits *transits, const struct source_trial *trial,
+                              const struct egress *egress)
 {
-    const char *depth = quantity(bytes.value, "bytes");
+    double sent[2] = { 0 }, lost[2] = { 0 }; /* of the heavy sender, and of the others */
+
+    for (size_t i = 0; i < transits->sent.count; i++) {
+        struct transit packet = transits_sent(transits, i);
+        bool light = trial->flows[packet.flow].sender != trial->flows[egress->busiest].sender;
+
+        if (egress->flows[packet.flow].queue != QUEUE_SHARED || !transit_markable(&packet) ||
+            packet.found_bytes < MARKS_FULL_SHARE * egress->peak_bytes)
+            continue;
+        sent[light]++;
+        lost[light] += packet.fate == TRANSIT_LOST;
+    }
+
+    double expected = sent[1] * lost[0] / fmax(sent[0], 1);
+
+    if (fmax(expected, lost[1]) < SPARED_LOSSES_MIN)
+        return -1;
+    return lost[1] < SPARED_SHARE * expected;
+}
+
+static void report_full(struct result *result, const struct transits *transits,
+                        const struct marks *marks)
+{
+    const struct egress *egress = &marks->egress;
+    struct estimate total = find_buffer(transits, egress), bytes = egress_per_queue(egress, total);
+    struct topic topic = parameter_topic(CP_BUFFER, NULL);
+    const char *depth = quantity(egress->queues ? bytes.value : total.value, "bytes");
+    int shared = limits_each_sender(transits, result->trial, egress);
     struct finding finding =
         check_finding(CP_MARKING, NULL,
                       textf("None of %s ECN-capable packets was marked while the queue filled.",
-                            quantity(curve->packets, "")));
+                            quantity(marks->curve.packets, "")));
 
-    result_figure(result, parameter_topic(CP_BUFFER, NULL), bytes);
+    pfc_report_lossy(result);
+    /* Where XOFF is declared, a switch that held more and sent no pause departs from that. */
+    measurement_find(*result_measurements(result), parameter_key(CP_XOFF))->low =
+        result->broken & result->rests_on ? -INFINITY : floor(total.low * SENDER_SHARE_MIN);
+    if (shared >= 0)
+        result_flag(result,
+                    (struct topic){ "cp.shared_buffer", "",
+                                    "whether each sender may hold a share of a common buffer",
+                                    NULL },
+                    shared);
     result_headline(result, textf("the switch marks, then drops at a depth of %s", depth));
+    if (shared > 0) {
+        result_inapplicable(
+            result, topic,
+            textf("each sender may hold a share of a common buffer, so the depth of "
+                  "the first drop (here %s) depends on the senders",
+                  depth));
+        return;
+    }
+    if (egress->queues)
+        result_figure(result, topic, bytes);
+    else
+        result_bound(result, topic, NAN, bytes.high, EGRESS_UNCOUNTED);
     finding.summary = textf("drops at a depth of %s without marking first", depth);
-    if (curve->marks == 0 && curve->packets > 0)
+    if (marks->curve.marks == 0 && marks->curve.packets > 0)
         result_finding(result, finding);
 }
 
 static int buffer_end(void *state, const struct source_trial *trial, struct result *result)
 {
     g_autofree struct marks *marks = marks_fit(state, result);
+    const struct egress *egress = &marks->egress;
     struct topic topic = parameter_topic(CP_BUFFER, NULL);
-    struct estimate bytes;
 
     (void)trial;
-    if (!marks->egress.formed) {
+    if (result->current->broken & INVARIANT_NO_PAUSE) {
+        pfc_report_lossless(result);
+        result_headline(result, LOSSLESS_NO_BUFFER);
+    } else if (!egress->formed) {
         result_undetermined(result, topic, EGRESS_NO_QUEUE);
         result_headline(result, "no queue formed, so the buffer was not tested");
-    } else if (find_buffer(state, &marks->egress, &bytes)) {
-        report_full(result, &marks->curve, bytes);
+    } else if (marks->overflowed) {
+        report_full(result, state, marks);
     } else {
+        double least = egress->peak_bytes - egress->depth_error_bytes;
         const char *reason = textf("the queue reached %s and did not overflow",
-                                   quantity(marks->egress.peak_bytes, "bytes"));
+                                   quantity(egress->peak_bytes, "bytes"));
 
-        result_bound(result, topic, marks->egress.peak_bytes, NAN, reason);
+        result_bound(result, topic, egress_per_queue(egress, estimate_around(least, 0)).low, NAN,
+                     reason);
         result_headline(result, reason);
     }
     report_codepoints(state, result);
@@ -140,4 +199,4 @@ static int buffer_end(void *state, const struct source_trial *trial, struct resu
     return 0;
 }
 
-const struct measure measure_buffer = TRANSITS_MEASURE("buffer", buffer_end);
+const struct measure measure_buffer = PAUSED_MEASURE("buffer", buffer_end);

@@ -10,9 +10,11 @@
 #define SATURATED_GAIN 3.0 /* what some 40 marked packets in a row amount to */
 #define SMEARED_FRAMES 4.0
 #define RAMP_MARKS_MIN 8.0
-#define INTERVAL_DROP 1.92 /* half the 95% point of chi-squared with one degree of freedom */
-#define STEP_DROP 4.0      /* the likelihood of a step's place is ragged, and needs more */
-#define STRAY_GAIN 6.0     /* what strays must add to the likelihood to be believed */
+#define STEP_PACKETS 1000.0 /* just below kmax, even a pmax of 1% would mark some of so many */
+#define SMEARED_KMIN 0.88   /* of kmax: a line that starts above this is only the step's blur */
+#define INTERVAL_DROP 1.92  /* half the 95% point of chi-squared with one degree of freedom */
+#define STEP_DROP 4.0       /* the likelihood of a step's place is ragged, and needs more */
+#define STRAY_GAIN 6.0      /* what strays must add to the likelihood to be believed */
 #define NEVER 1e-12
 #define SCAN_POINTS 24
 #define ZOOMS 4
@@ -210,9 +212,9 @@ static struct curve_bin total(const struct curve_bin *bins, size_t count)
     return sum;
 }
 
-/* Places the step between the line and `top`, the share marked above it. Returns the likelihood. */
-static double fit_step(const struct curve_bin *bins, size_t count, double stray,
-                       struct ramp_line line, double top, struct estimate *kmax_bytes)
+/* Places the step between the line and `top`, the share marked above it. */
+static void fit_step(const struct curve_bin *bins, size_t count, double stray,
+                     struct ramp_line line, double top, struct estimate *kmax_bytes)
 {
     double sums[CURVE_BINS + 1] = { 0 }; /* with the step just below bin i */
     size_t best = 0, first = 0, last = count - 1;
@@ -231,7 +233,6 @@ static double fit_step(const struct curve_bin *bins, size_t count, double stray,
     /* The step may lie within either bin beside the boundary. */
     *kmax_bytes = (struct estimate){ bins[best].least_bytes, bins[first - !!first].least_bytes,
                                      bins[last].most_bytes };
-    return sums[best];
 }
 
 static size_t pack(struct curve_samples *samples)
@@ -264,6 +265,25 @@ static double share_above(const struct curve_samples *samples, struct curve_bin 
     return fmin(top.marks / top.packets, smeared ? SATURATED : 1);
 }
 
+/* With no mark at all below the step, kmin lies above the last STEP_PACKETS that met none. */
+static void find_bare_step(const struct ramp_bins *ramp, struct curve *curve)
+{
+    struct estimate step = curve->kmax_bytes;
+    size_t end = ramp->count, first;
+    double packets = 0;
+
+    while (end && ramp->bins[end - 1].most_bytes > SMEARED_KMIN * step.value &&
+           total(ramp->bins, end).marks > 0)
+        end--;
+    for (first = end; first && packets < STEP_PACKETS; first--)
+        packets += ramp->bins[first - 1].packets;
+    if (total(ramp->bins, end).marks > 0 || packets < STEP_PACKETS)
+        return;
+    curve->steps = true;
+    curve->ramps = false;
+    curve->kmin_bytes = (struct estimate){ step.value, ramp->bins[first].least_bytes, step.high };
+}
+
 size_t curve_fit(struct curve_samples *samples, struct curve *curve)
 {
     const struct curve_bin *bins = samples->bins;
@@ -280,10 +300,13 @@ size_t curve_fit(struct curve_samples *samples, struct curve *curve)
                              .ramps = below.marks >= RAMP_MARKS_MIN };
     if (below.marks > 0)
         line = best_with_strays(&ramp);
-    curve->log_likelihood = line.log_likelihood;
     if (curve->saturates)
-        curve->log_likelihood =
-            fit_step(bins, count, ramp.stray, line, share_above(samples, top), &curve->kmax_bytes);
+        fit_step(bins, count, ramp.stray, line, share_above(samples, top), &curve->kmax_bytes);
+    if (curve->saturates)
+        find_bare_step(&ramp, curve);
+    if (curve->saturates && !curve->steps &&
+        line.kmin_bytes > SMEARED_KMIN * curve->kmax_bytes.value)
+        curve->ramps = false;
     if (curve->ramps) {
         double least = line.log_likelihood - INTERVAL_DROP, kmin = line.kmin_bytes;
 
@@ -295,4 +318,11 @@ size_t curve_fit(struct curve_samples *samples, struct curve *curve)
             fit_top(&ramp, least, curve);
     }
     return count;
+}
+
+double curve_chance(const struct curve *curve, double depth_bytes)
+{
+    if (curve->saturates && depth_bytes >= curve->kmax_bytes.value)
+        return 1;
+    return fmin(curve->slope * fmax(depth_bytes - curve->kmin_bytes.value, 0), 1);
 }

@@ -20,11 +20,11 @@ struct curve_samples {
 };
 
 struct curve {
-    double log_likelihood;
     double packets, marks;
     double deepest_bytes;
     bool saturates; /* above some depth every packet is marked; otherwise no kmax or pmax */
     bool ramps;     /* marks below that depth show a line; otherwise no kmin, slope or pmax */
+    bool steps;     /* marks start only at that depth, so kmin is kmax and there is no pmax */
     struct estimate kmin_bytes, kmax_bytes, pmax; /* with profile-likelihood intervals */
     double slope;                                 /* a byte */
 };
@@ -33,3 +33,6 @@ void curve_add(struct curve_samples *samples, double depth_bytes, bool marked);
 
 /* The samples are spent: their bins move to the front, in order. Returns how many there are. */
 size_t curve_fit(struct curve_samples *samples, struct curve *curve);
+
+/* The chance of a mark at that depth. */
+double curve_chance(const struct curve *curve, double depth_bytes);

@@ -1,174 +1,176 @@
+/*
+ * Timestamps err late, and by more when packets come close together. So a depth is not read from
+ * them: it is what the times of sending and the egress's rate make it, and the timestamps only
+ * correct that where they rule it out.
+ */
 #include "analyzer/measures/cp/egress.h"
 
-#define STANDING_FRAMES 8U /* a shallower queue may be chance, or a late timestamp */
-#define STANDING_NOISE 8.0 /* the same, in steps of the delay from packet to packet */
+#define STANDING_FRAMES 8U /* a shallower queue may be chance */
+#define STANDING_NOISES 1.25
+#define FORMED_NOISES 2.0
+#define LATE_NOISES 1.5         /* a timestamp that is later than this shows a real delay */
+#define UNSEEN_NOISE (1.0 / 16) /* of the noise may be the sender's, which moves the queue too */
+#define FASTER 1.002
+#define RUSH_FRAMES 32.0
+#define SPRAYED_SHARE 0.001
+#define SPRAYED_PACKETS_MIN 4.0
+#define SPRAYED_PACKETS_SURE 40.0
 #define NEAR_PEAK 0.9
-#define CHUNKS 24U
-#define CHUNKS_MIN 4U
-#define CHUNK_PACKETS_MIN 12U
-#define OUTLIER_DEVIATIONS 4.5 /* median deviations: three standard ones */
-#define RATE_ERROR 0.002       /* of clocks and gaps between frames, which no count averages out */
-#define STEADY_WITHIN 0.2      /* packets that a stall held up leave in a rush, at no steady rate */
-#define LOOK_AHEAD 32U
+#define STAGES 24U /* of a busy period, each twice as far into it as the last */
+#define STAGE_PACKETS_MIN 64U
 #define CHART_POINTS_MAX 500U
 
-/* The bytes queued in each class, once the first `entered` packets have come. */
-struct class_depths {
-    uint64_t depths[DSCP_COUNT];
-    size_t entered;
-    uint32_t peak_bytes;
-};
-
-/* Lets in all packets before `end`, and those that came by a time. */
-static void admit(struct transits *transits, struct class_depths *queued, size_t end, int64_t by_ns)
+/* Moves a packet's departure and its entry. */
+static void retime(struct transits *transits, size_t nth, struct transit_arrival arrival,
+                   struct transit packet, int64_t entry_ns)
 {
-    for (; queued->entered < transits->sent.count; queued->entered++) {
-        struct transit packet = transits_sent(transits, queued->entered);
-        uint64_t *depth = &queued->depths[transit_dscp(&packet)];
-
-        if (queued->entered >= end && packet.sent_ns > by_ns)
-            return;
-        packet.found_bytes = (uint32_t)min_u64(*depth, UINT32_MAX);
-        queued->peak_bytes = (uint32_t)max_u64(queued->peak_bytes, packet.found_bytes);
-        *depth += packet.fate == TRANSIT_ARRIVED ? packet.wire_bytes : 0;
-        transits_update(transits, queued->entered, &packet);
-    }
-}
-
-/* Counting bytes in and out needs neither the rate nor any order of service. */
-static void count_depths(struct transits *transits, struct egress *egress)
-{
-    struct class_depths queued = { 0 };
-
-    for (size_t i = 0; i < transits->arrivals.count; i++) {
-        size_t index = transits_arrival(transits, i).packet;
-        struct transit leaving = transits_sent(transits, index);
-        uint64_t *depth = &queued.depths[transit_dscp(&leaving)];
-
-        admit(transits, &queued, index + 1, transit_served_ns(&leaving));
-        leaving = transits_sent(transits, index); /* it may only now have entered */
-        *depth -= leaving.wire_bytes;
-        leaving.left_bytes = (uint32_t)min_u64(*depth, UINT32_MAX);
-        transits_update(transits, index, &leaving);
-    }
-    admit(transits, &queued, SIZE_MAX, 0);
-    egress->peak_bytes = queued.peak_bytes;
-}
-
-static bool waits_exceed_noise(const struct transits *transits)
-{
-    struct transit before = transits_arrived(transits, 0);
-    struct histogram steps = { 0 };
-    int64_t longest_ns = 0;
-
-    for (size_t i = 1; i < transits->arrivals.count; i++) {
-        struct transit packet = transits_arrived(transits, i);
-
-        if (packet.wait_ns > longest_ns)
-            longest_ns = packet.wait_ns;
-        if (packet.flow == before.flow)
-            histogram_add(&steps, (uint64_t)llabs(packet.wait_ns - before.wait_ns));
-        before = packet;
-    }
-    return !steps.count ||
-           (double)longest_ns > STANDING_NOISE * histogram_percentile(&steps, 0.5).value;
-}
-
-/* Fills `paces` with ns a byte over equal counts of packets that left back to back. */
-static size_t time_chunks(const struct transits *transits, uint64_t standing_bytes,
-                          double paces[CHUNKS])
-{
-    size_t busy = 0, count = 0, packets = 0;
-    double bytes = 0, span_ns = 0;
-
-    for (size_t i = 1; i < transits->arrivals.count; i++)
-        busy += transits_arrived(transits, i - 1).left_bytes >= standing_bytes;
-    for (size_t i = 1; i < transits->arrivals.count && count < CHUNKS; i++) {
-        struct transit_arrival before = transits_arrival(transits, i - 1), arrival;
-
-        if (transits_sent(transits, before.packet).left_bytes < standing_bytes)
-            continue;
-        arrival = transits_arrival(transits, i);
-        bytes += transits_sent(transits, arrival.packet).wire_bytes;
-        span_ns += (double)(arrival.time_ns - before.time_ns);
-        if (++packets < max_u64(busy / CHUNKS, CHUNK_PACKETS_MIN))
-            continue;
-        paces[count++] = span_ns / bytes;
-        bytes = span_ns = 0;
-        packets = 0;
-    }
-    return count;
-}
-
-/* The mean of the chunks near their median: one in which the switch stalled is left out. */
-static bool find_rate(const struct transits *transits, uint64_t standing_bytes,
-                      struct estimate *rate_bps)
-{
-    double paces[CHUNKS], deviations[CHUNKS], rate;
-    size_t count = time_chunks(transits, standing_bytes, paces);
-    struct running pace = { 0 };
-
-    if (count < CHUNKS_MIN)
-        return false;
-    sort_doubles(paces, count);
-    for (size_t i = 0; i < count; i++)
-        deviations[i] = fabs(paces[i] - paces[count / 2]);
-    sort_doubles(deviations, count);
-    for (size_t i = 0; i < count; i++)
-        if (fabs(paces[i] - paces[count / 2]) <= OUTLIER_DEVIATIONS * deviations[count / 2])
-            running_add(&pace, paces[i]);
-    if (pace.mean <= 0)
-        return false;
-    rate = 8e9 / pace.mean;
-    *rate_bps =
-        estimate_around(round(rate), ceil(rate * (running_margin(&pace) / pace.mean + RATE_ERROR)));
-    return running_margin(&pace) <= STEADY_WITHIN * pace.mean;
+    packet.wait_ns = arrival.time_ns - entry_ns;
+    transits_update(transits, arrival.packet, &packet);
+    spool_put(&transits->arrivals, nth, &arrival, sizeof(arrival));
 }
 
 /*
- * Timestamps err late, and no packet can follow another faster than the rate allows; so those
- * that follow bound a packet's departure. Notes in `moves` by how much each moved.
+ * No packet can follow another faster than the rate allows, so those that follow bound its
+ * departure. Nor can it have entered after one that it left before: of its own QP, or with
+ * `across_qps` of its queue. Returns by how much that moved the entries of the busiest QP.
  */
-static void remove_noise(struct transits *transits, double rate_bps, struct histogram *moves)
+static double bound_by_later_packets(struct transits *transits, const struct egress *egress,
+                                     double byte_ns, bool across_qps)
 {
-    struct {
-        int64_t time_ns;
-        double bytes;
-    } ahead[LOOK_AHEAD] = { 0 }; /* a ring of the next arrivals */
-    double byte_ns = 8e9 / rate_bps;
+    int64_t *entries = TRIAL_ARRAY(int64_t, transits->flow_count + 1);
+    double latest_ns = INFINITY;
+    double most_ns = fmax(egress->noise_ns, RUSH_FRAMES * transits->frame_bytes * byte_ns);
+    struct running moves = { 0 };
 
-    for (size_t i = 0, end = 0; i < transits->arrivals.count; i++) {
+    for (size_t i = 0; i <= transits->flow_count; i++)
+        entries[i] = INT64_MAX;
+    for (size_t i = transits->arrivals.count; i--;) {
         struct transit_arrival arrival = transits_arrival(transits, i);
         struct transit packet = transits_sent(transits, arrival.packet);
-        int64_t move_ns = 0;
-        double bytes = 0;
+        bool pooled = across_qps && egress_queues(egress, packet.flow);
+        int64_t *entry_ns = &entries[pooled ? transits->flow_count : packet.flow];
+        int64_t own_ns = arrival.time_ns - packet.wait_ns;
 
-        for (; end < min_u64(i + LOOK_AHEAD, transits->arrivals.count); end++) {
-            ahead[end % LOOK_AHEAD].time_ns = transits_arrival(transits, end).time_ns;
-            ahead[end % LOOK_AHEAD].bytes = transits_arrived(transits, end).wire_bytes;
-        }
-        for (size_t j = i + 1; j < end; j++) {
-            int64_t gap_ns = ahead[j % LOOK_AHEAD].time_ns - arrival.time_ns;
+        if (egress->flows[packet.flow].elsewhere)
+            continue;
+        *entry_ns = own_ns < *entry_ns ? own_ns : *entry_ns;
+        if (packet.flow == egress->busiest && (double)packet.wait_ns >= egress->peak_wait_ns / 4)
+            running_add(&moves, (double)(own_ns - *entry_ns));
+        latest_ns = fmax(fmin(latest_ns, (double)arrival.time_ns),
+                         fmax((double)arrival.time_ns - most_ns, (double)*entry_ns));
+        arrival.time_ns = (int64_t)ceil(latest_ns);
+        retime(transits, i, arrival, packet, *entry_ns);
+        latest_ns -= packet.wire_bytes * byte_ns / FASTER;
+    }
+    return moves.mean;
+}
 
-            bytes += ahead[j % LOOK_AHEAD].bytes;
-            if ((int64_t)(bytes * byte_ns) - gap_ns > move_ns)
-                move_ns = (int64_t)(bytes * byte_ns) - gap_ns;
+/* How far the timestamps' mean lateness moves through a busy period. It should not at all. */
+static double lateness_range_ns(const struct running stages[STAGES])
+{
+    double low = INFINITY, high = -INFINITY;
+
+    for (size_t i = 0; i < STAGES; i++) {
+        if (stages[i].count < STAGE_PACKETS_MIN)
+            continue;
+        low = fmin(low, stages[i].mean);
+        high = fmax(high, stages[i].mean);
+    }
+    return fmax(high - low, 0);
+}
+
+/* Each packet leaves when it has come and the egress is free. Returns the error of those times. */
+static double serve(struct transits *transits, const struct egress *egress, double byte_ns,
+                    double entry_bias_ns)
+{
+    double frame_ns = transits->frame_bytes * byte_ns, free_ns = -INFINITY, busy_from_ns = 0;
+    double late_ns = LATE_NOISES * egress->noise_ns + 2 * frame_ns;
+    struct running stages[STAGES] = { 0 };
+
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        struct transit_arrival arrival = transits_arrival(transits, i);
+        struct transit packet = transits_sent(transits, arrival.packet);
+        const struct queue_use *flow = &egress->flows[packet.flow];
+        double seen_ns = (double)arrival.time_ns, entry_ns = seen_ns - (double)packet.wait_ns;
+        /* Its order has not corrected the entry of a packet from another queue. */
+        double doubt_ns =
+            egress_queues(egress, packet.flow) ? 0 : egress->noise_ns / (double)(flow->calm + 1);
+        double start_ns =
+            fmin(fmax(fmax(free_ns, entry_ns - doubt_ns), seen_ns - late_ns), seen_ns);
+
+        if (flow->elsewhere)
+            continue;
+        busy_from_ns = entry_ns >= free_ns ? start_ns : busy_from_ns;
+        if (start_ns - busy_from_ns > late_ns)
+            running_add(
+                &stages[min_u64((uint64_t)ilogb((start_ns - busy_from_ns) / late_ns), STAGES - 1)],
+                seen_ns - start_ns);
+        free_ns = start_ns + packet.wire_bytes * byte_ns;
+        arrival.time_ns = llround(start_ns);
+        retime(transits, i, arrival, packet, llround(fmin(entry_ns + entry_bias_ns, start_ns)));
+    }
+    return lateness_range_ns(stages);
+}
+
+static uint32_t queued_bytes(const struct egress *egress, const struct transit *packet)
+{
+    return egress_queues(egress, packet->flow) ? packet->wire_bytes : 0;
+}
+
+/* A packet found those that left after it came, and left behind those that came before it left. */
+static void count_depths(struct transits *transits, struct egress *egress)
+{
+    size_t count = transits->arrivals.count, gone = 0, come = 0;
+    uint64_t gone_bytes = 0, own_bytes = 0, come_bytes = 0; /* before each of those places */
+
+    for (size_t i = 0; i < count; i++) {
+        struct transit_arrival arrival = transits_arrival(transits, i);
+        struct transit packet = transits_sent(transits, arrival.packet), other;
+
+        if (!egress_queues(egress, packet.flow))
+            continue;
+        for (; gone < i &&
+               transits_arrival(transits, gone).time_ns <= arrival.time_ns - packet.wait_ns;
+             gone++) {
+            other = transits_arrived(transits, gone);
+            gone_bytes += queued_bytes(egress, &other);
         }
-        if (move_ns > packet.wait_ns)
-            move_ns = packet.wait_ns;
-        packet.wait_ns -= move_ns;
+        for (; come < count; come++) {
+            other = transits_arrived(transits, come);
+            if (come > i && egress_queues(egress, other.flow) &&
+                transits_arrival(transits, come).time_ns - other.wait_ns >= arrival.time_ns)
+                break;
+            come_bytes += queued_bytes(egress, &other);
+        }
+        packet.found_bytes = (uint32_t)min_u64(own_bytes - gone_bytes, UINT32_MAX);
+        own_bytes += packet.wire_bytes;
+        packet.left_bytes = (uint32_t)min_u64(come_bytes - own_bytes, UINT32_MAX);
+        egress->peak_bytes = (uint32_t)max_u64(egress->peak_bytes, packet.found_bytes);
         transits_update(transits, arrival.packet, &packet);
-        histogram_add(moves, (uint64_t)move_ns);
     }
 }
 
-static void find_overload(const struct transits *transits, uint64_t standing_bytes,
+/* Also gives a lost packet the depth that its sender's last one made. */
+static void find_overload(struct transits *transits, const struct source_trial *trial,
                           struct egress *egress)
 {
+    uint64_t standing_bytes =
+        max_u64(STANDING_FRAMES * transits->frame_bytes, egress->peak_bytes / 4);
+    uint32_t made_bytes[SCENARIO_SENDERS_MAX] = { 0 };
+
     egress->from_ns = INT64_MAX;
     for (size_t i = 0; i < transits->sent.count; i++) {
         struct transit packet = transits_sent(transits, i);
+        uint32_t *made = &made_bytes[trial->flows[packet.flow].sender % SCENARIO_SENDERS_MAX];
 
+        if (!egress_queues(egress, packet.flow))
+            continue;
+        if (packet.fate == TRANSIT_ARRIVED) {
+            *made = packet.found_bytes + packet.wire_bytes;
+        } else {
+            packet.found_bytes = *made;
+            transits_update(transits, i, &packet);
+        }
         if (packet.found_bytes >= standing_bytes && packet.sent_ns < egress->from_ns)
             egress->from_ns = packet.sent_ns;
         if (packet.found_bytes >= NEAR_PEAK * egress->peak_bytes)
@@ -178,28 +180,41 @@ static void find_overload(const struct transits *transits, uint64_t standing_byt
 
 struct egress egress_trace(struct transits *transits, struct result *result)
 {
-    struct egress egress = { 0 };
-    struct histogram moves = { 0 };
-    uint64_t standing_bytes;
-    double bytes_per_ns;
+    const struct source_trial *trial = result->trial;
+    struct egress egress = { .queues = 1 };
+    double byte_ns = 8e9 / (double)trial->plan->link_bps, moved_ns, error_ns;
 
-    transits_settle(transits, result->trial, result);
-    count_depths(transits, &egress);
-    standing_bytes = max_u64(STANDING_FRAMES * transits->frame_bytes, egress.peak_bytes / 4);
-    egress.formed =
-        waits_exceed_noise(transits) && find_rate(transits, standing_bytes, &egress.rate_bps);
-    if (!egress.formed)
+    transits_settle(transits, trial, result);
+    shared_queue_find(transits, trial, &egress);
+    if (!transits->arrivals.count)
         return egress;
-    bytes_per_ns = egress.rate_bps.value / 8e9;
-    remove_noise(transits, egress.rate_bps.value * (1 + RATE_ERROR), &moves);
+
+    const struct queue_use *busiest = &egress.flows[egress.busiest];
+    double frames_ns = STANDING_FRAMES * transits->frame_bytes * byte_ns;
+    double standing_ns =
+        fmax(STANDING_NOISES * egress.noise_ns + frames_ns, egress.peak_wait_ns / 16);
+
+    egress.sprayed = (double)busiest->overtaken >=
+                     fmax(SPRAYED_PACKETS_MIN,
+                          fmin(SPRAYED_SHARE * (double)busiest->sent, SPRAYED_PACKETS_SURE));
+    egress.formed = egress.peak_wait_ns > FORMED_NOISES * egress.noise_ns + frames_ns &&
+                    egress_find_rate(transits, standing_ns, &egress);
+    byte_ns = egress.formed ? 8e9 / egress.rate_bps.value : byte_ns;
+    if (egress.formed && egress.sprayed)
+        egress.queues = egress_count_queues(transits, &egress);
+    /* A paused sender's packets enter later than they were sent. */
+    moved_ns = bound_by_later_packets(transits, &egress, byte_ns,
+                                      !(result->current->broken & INVARIANT_NO_PAUSE));
+    moved_ns = egress.sprayed ? moved_ns : 0;
+    error_ns = serve(transits, &egress, byte_ns, moved_ns);
     count_depths(transits, &egress);
-    find_overload(transits, standing_bytes, &egress);
-    /* Depths move in whole frames, and a little of the noise stays. */
-    egress.depth_error_bytes =
-        transits->frame_bytes / 2.0 +
-        (histogram_percentile(&moves, 0.5).value / 4 + (double)result->trial->resolution_ns) *
-            bytes_per_ns;
-    egress.blur_bytes = histogram_percentile(&moves, 0.9).value * bytes_per_ns;
+    find_overload(transits, trial, &egress);
+    egress.formed &= egress.peak_bytes >= STANDING_FRAMES * transits->frame_bytes;
+    error_ns += (egress.formed ? UNSEEN_NOISE : LATE_NOISES) * egress.noise_ns + moved_ns / 4;
+    egress.depth_error_bytes = transits->frame_bytes * fmax(egress.queues, 1) / 2 +
+                               (error_ns + (double)trial->resolution_ns) / byte_ns;
+    egress.blur_bytes =
+        transits->frame_bytes * (fmax(egress.queues, 1) - 1) + (error_ns + moved_ns) / byte_ns;
     return egress;
 }
 

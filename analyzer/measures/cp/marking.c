@@ -2,6 +2,7 @@
 #include "analyzer/measures/cp/marks.h"
 
 #define WIDTH_MAX 0.6 /* a wider interval, as a share of its value, is given as a bound */
+#define FINE_ERRORS 4.0
 #define CHART_MARKS_MIN 20.0
 #define CHART_POINTS_MAX 100.0
 
@@ -24,14 +25,33 @@ static const char *report(struct result *result, struct topic topic, struct esti
                  quantity(estimate.value, topic.unit));
 }
 
+static const char *report_depth(struct result *result, const struct egress *egress,
+                                struct topic topic, struct estimate bytes)
+{
+    if (egress->queues)
+        return report(result, topic, egress_per_queue(egress, bytes),
+                      FINE_ERRORS * egress->depth_error_bytes / egress->queues);
+    result_bound(result, topic, NAN, bytes.high, EGRESS_UNCOUNTED);
+    return textf("%s over all paths", quantity(bytes.value, topic.unit));
+}
+
+static void bound_depth(struct result *result, const struct egress *egress, struct topic topic,
+                        double low, double high, const char *reason)
+{
+    struct estimate bytes = egress_per_queue(egress, (struct estimate){ NAN, low, high });
+
+    result_bound(result, topic, bytes.low, bytes.high, reason);
+}
+
 /* Returns the clause for the headline. */
 static const char *report_curve(struct result *result, const struct marks *marks)
 {
     const struct curve *curve = &marks->curve;
-    double fine_bytes = 8 * marks->egress.depth_error_bytes;
+    const struct egress *egress = &marks->egress;
     struct topic kmin = parameter_topic(CP_KMIN, NULL), kmax = parameter_topic(CP_KMAX, NULL);
     struct topic pmax = parameter_topic(CP_PMAX, NULL);
     const char *from = "", *full, *deepest = quantity(curve->deepest_bytes, "bytes");
+    double reached_bytes = 0.9 * curve->deepest_bytes - egress->depth_error_bytes;
     const char *no_ramp = "too few packets were marked below the depth at which all are";
 
     if (curve->marks == 0) {
@@ -39,30 +59,34 @@ static const char *report_curve(struct result *result, const struct marks *marks
                                    quantity(curve->packets, ""), deepest);
 
         result_undetermined(result, kmin, reason);
-        result_bound(result, kmax, curve->deepest_bytes, NAN, reason);
+        bound_depth(result, egress, kmax, reached_bytes, NAN, reason);
         result_undetermined(result, pmax, reason);
         return reason;
     }
-    if (curve->ramps)
-        from = report(result, kmin, curve->kmin_bytes, fine_bytes);
+    if (curve->ramps || curve->steps)
+        from = report_depth(result, egress, kmin, curve->kmin_bytes);
     else
-        result_bound(result, kmin, NAN,
-                     curve->saturates ? curve->kmax_bytes.high : curve->deepest_bytes, no_ramp);
+        bound_depth(result, egress, kmin, NAN,
+                    curve->saturates ? curve->kmax_bytes.high : curve->deepest_bytes, no_ramp);
     if (!curve->saturates) {
         const char *reason =
             textf("the queue reached %s, and not every packet was marked there", deepest);
 
-        result_bound(result, kmax, 0.9 * curve->deepest_bytes, NAN, reason);
+        bound_depth(result, egress, kmax, reached_bytes, NAN, reason);
         result_undetermined(result, pmax, reason);
         return textf("the switch marks some packets%s%s, but not all of them at %s",
                      curve->ramps ? " from " : "", from, deepest);
     }
-    full = report(result, kmax, curve->kmax_bytes, fine_bytes);
+    full = report_depth(result, egress, kmax, curve->kmax_bytes);
+    if (curve->steps) {
+        result_inapplicable(result, pmax, "marking starts and is complete at one depth");
+        return textf("the switch marks every packet above %s, and none below", full);
+    }
     if (!curve->ramps) {
         result_undetermined(result, pmax, no_ramp);
         return textf("the switch marks every packet above %s, and hardly any below", full);
     }
-    if (!is_placed(curve->kmax_bytes, fine_bytes)) {
+    if (!is_placed(curve->kmax_bytes, FINE_ERRORS * egress->depth_error_bytes)) {
         result_undetermined(result, pmax, "the depth at which it holds is not placed");
         return textf("marking starts at a depth of %s, and is complete at %s", from, full);
     }
@@ -84,7 +108,8 @@ static const char *report_point(struct result *result, const struct marks *marks
 }
 
 /* A switch that marks on an average of the depth goes on marking after the queue has gone. */
-static void report_drained(struct result *result, const struct transits *transits)
+static void report_drained(struct result *result, const struct transits *transits,
+                           const struct egress *egress)
 {
     uint64_t packets = 0, marked = 0;
     bool after_marks = false;
@@ -92,7 +117,8 @@ static void report_drained(struct result *result, const struct transits *transit
     for (size_t i = 0; i < transits->arrivals.count; i++) {
         struct transit packet = transits_arrived(transits, i);
 
-        if (after_marks && transit_markable(&packet) && !packet.found_bytes && !packet.left_bytes) {
+        if (after_marks && transit_markable(&packet) && egress_queues(egress, packet.flow) &&
+            !packet.found_bytes && !packet.left_bytes) {
             packets++;
             marked += transit_marked(&packet);
         }
@@ -109,11 +135,13 @@ static void report_drained(struct result *result, const struct transits *transit
 static void draw(struct result *result, const struct marks *marks)
 {
     const struct curve *curve = &marks->curve;
-    json_t *chart = chart_add(result, "Marking against queue depth",
-                              marks->at_dequeue ? "By the depth that each packet left behind."
-                                                : "By the depth that each packet found.",
-                              (struct axis){ "depth", "bytes", false },
-                              (struct axis){ "share marked", "", false });
+    json_t *chart =
+        chart_add(result, "Marking against queue depth",
+                  marks->at_dequeue ? "By the depth that each packet left behind."
+                                    : "By the depth that each packet found.",
+                  (struct axis){ marks->egress.queues == 1 ? "depth" : "depth over all paths",
+                                 "bytes", false },
+                  (struct axis){ "share marked", "", false });
     json_t *points = chart_curve(chart, "measured", CHART_POINTS);
     double end_bytes = curve->saturates ? curve->kmax_bytes.value : curve->deepest_bytes;
     double from_bytes = 0;
@@ -152,13 +180,15 @@ static int marking_end(void *state, const struct source_trial *trial, struct res
         const char *clause = report_curve(result, marks);
 
         result_headline(result, textf("%s%s", clause, report_point(result, marks)));
-        report_drained(result, state);
+        report_drained(result, state, &marks->egress);
         draw(result, marks);
     } else {
         for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
             result_undetermined(result, parameter_topic(ids[i], NULL), EGRESS_NO_QUEUE);
         result_headline(result, "no queue formed, so marking was not tested");
     }
+    if (marks->egress.several_paths)
+        egress_observe_paths(&marks->egress, result);
     egress_draw(state, result);
     return 0;
 }

@@ -1,6 +1,11 @@
 #include "analyzer/measures/cp/marks.h"
 
 #define POINT_GAIN 12.0 /* in log likelihood: odds of 160,000 to 1 */
+/* Of the deeper of a packet's two depths; no overload makes them differ so. */
+#define POINT_APART 0.4
+#define SURPRISE 1e-3 /* the least chance that any one mark, or its absence, is given */
+#define OVERFLOW_LOSSES_MIN 4.0
+#define OVERFLOW_EXCESS 3.0 /* times the losses that a shallower queue would have had */
 
 static void widen(struct estimate *depth, double error_bytes)
 {
@@ -17,31 +22,81 @@ static void cover(struct estimate *estimate, struct estimate other)
     estimate->high = fmax(estimate->high, other.high);
 }
 
-static void gather(struct marks *marks, const struct transits *transits,
-                   const struct source_trial *trial)
+static bool is_sample(const struct egress *egress, const struct transit *packet)
 {
-    uint16_t sender = transits_main_sender(transits, trial);
+    return transit_markable(packet) &&
+           (packet->flow == egress->busiest || egress->flows[packet->flow].queue == QUEUE_SHARED);
+}
+
+static void gather(struct marks *marks, const struct transits *transits)
+{
+    const struct egress *egress = &marks->egress;
 
     for (size_t i = 0; i < ARRAY_SIZE(marks->samples); i++) {
         marks->samples[i].frame_bytes = transits->frame_bytes;
-        marks->samples[i].blur_bytes = marks->egress.blur_bytes;
+        marks->samples[i].blur_bytes = egress->blur_bytes;
     }
     for (size_t i = 0; i < transits->arrivals.count; i++) {
         struct transit packet = transits_arrived(transits, i);
 
-        if (!transit_markable(&packet) || trial->flows[packet.flow].sender != sender)
+        if (!is_sample(egress, &packet))
             continue;
         curve_add(&marks->samples[0], packet.found_bytes, transit_marked(&packet));
         curve_add(&marks->samples[1], packet.left_bytes, transit_marked(&packet));
     }
 }
 
-static void choose(struct marks *marks)
+/* A bad link loses packets at any depth, and a full queue only at its deepest. */
+static bool overflowed(const struct transits *transits, const struct egress *egress)
+{
+    double sent[2] = { 0 }, lost[2] = { 0 }; /* below the top, and at it */
+
+    for (size_t i = 0; i < transits->sent.count; i++) {
+        struct transit packet = transits_sent(transits, i);
+        bool full = packet.found_bytes >= MARKS_FULL_SHARE * egress->peak_bytes;
+
+        if (!transit_markable(&packet) || !egress_queues(egress, packet.flow))
+            continue;
+        sent[full]++;
+        lost[full] += packet.fate == TRANSIT_LOST;
+    }
+    return lost[1] >= OVERFLOW_LOSSES_MIN + OVERFLOW_EXCESS * sent[1] * lost[0] / fmax(sent[0], 1);
+}
+
+static double log_chance(const struct curve *curve, double depth_bytes, bool marked)
+{
+    double chance = fmin(fmax(curve_chance(curve, depth_bytes), SURPRISE), 1 - SURPRISE);
+
+    return log(marked ? chance : 1 - chance);
+}
+
+/*
+ * How much better the depth at dequeue explains the marks. Only packets whose two depths differ
+ * clearly count: for the rest, an error of one frame beside a step would decide.
+ */
+static double dequeue_gain(const struct marks *marks, const struct transits *transits,
+                           const struct curve curves[2])
+{
+    double margin = 4 * transits->frame_bytes + 2 * marks->egress.blur_bytes, gain = 0;
+
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        struct transit packet = transits_arrived(transits, i);
+        double found = packet.found_bytes, left = packet.left_bytes;
+
+        if (is_sample(&marks->egress, &packet) &&
+            fabs(found - left) > fmax(margin, POINT_APART * fmax(found, left)))
+            gain += log_chance(&curves[1], left, transit_marked(&packet)) -
+                    log_chance(&curves[0], found, transit_marked(&packet));
+    }
+    return gain;
+}
+
+static void choose(struct marks *marks, const struct transits *transits)
 {
     struct curve curves[2], *curve = &marks->curve;
     size_t counts[2] = { curve_fit(&marks->samples[0], &curves[0]),
                          curve_fit(&marks->samples[1], &curves[1]) };
-    double gain = curves[1].log_likelihood - curves[0].log_likelihood;
+    double gain = dequeue_gain(marks, transits, curves);
     const struct curve *other = &curves[gain <= 0];
 
     marks->at_dequeue = gain > 0;
@@ -68,7 +123,8 @@ static void put_number(json_t *object, const char *key, double value)
 static json_t *describe(const struct marks *marks, const struct transits *transits)
 {
     const struct curve *curve = &marks->curve;
-    json_t *queue = json_pack("{sb}", "formed", marks->egress.formed);
+    json_t *queue = json_pack("{sb sb sb}", "formed", marks->egress.formed, "sprayed",
+                              marks->egress.sprayed, "overflowed", marks->overflowed);
     size_t lost = 0;
 
     for (size_t i = 0; i < transits->sent.count; i++)
@@ -76,11 +132,14 @@ static json_t *describe(const struct marks *marks, const struct transits *transi
     put_number(queue, "lost", (double)lost);
     put_number(queue, "frame_bytes", transits->frame_bytes);
     put_number(queue, "peak_bytes", marks->egress.peak_bytes);
+    put_number(queue, "noise_ns", round(marks->egress.noise_ns));
+    put_number(queue, "skew_ns", round(transits->skew_ns));
     if (!marks->egress.formed)
         return queue;
     put_number(queue, "drain_bps", marks->egress.rate_bps.value);
     put_number(queue, "drain_error_bps",
                marks->egress.rate_bps.high - marks->egress.rate_bps.value);
+    put_number(queue, "error_bytes", ceil(marks->egress.depth_error_bytes));
     put_number(queue, "marks", curve->marks);
     if (curve->saturates)
         put_number(queue, "all_marked_bytes", curve->kmax_bytes.value);
@@ -97,9 +156,10 @@ struct marks *marks_fit(struct transits *transits, struct result *result)
     struct marks *marks = g_new0(struct marks, 1);
 
     marks->egress = egress_trace(transits, result);
+    marks->overflowed = overflowed(transits, &marks->egress);
     if (marks->egress.formed) {
-        gather(marks, transits, result->trial);
-        choose(marks);
+        gather(marks, transits);
+        choose(marks, transits);
     }
     result_observed(result, "queue", describe(marks, transits));
     return marks;

@@ -5,8 +5,12 @@
 #include "analyzer/measures/cp/curve.h"
 #include "analyzer/measures/cp/egress.h"
 
+/* Of the peak: a loss in a shallower queue is not for want of room. */
+#define MARKS_FULL_SHARE 0.9
+
 struct marks {
     struct egress egress;
+    bool overflowed;
     bool point_known;   /* one of the two depths explains the marks far better */
     bool at_dequeue;    /* the better of the two */
     struct curve curve; /* by that depth; its intervals include the error of the depths */

@@ -1,43 +1,52 @@
 /* The egress's rate, and whether all senders wait in one queue for it. */
 #include "analyzer/measures/cp/egress.h"
 
-#define LIGHT_SHARE 0.5 /* of the busiest QP's packets */
+#define LIGHT_SHARE 0.5   /* of the busiest QP's packets */
+#define MISSED_PATH 0.001 /* the chance that none of a sender's QPs takes the loaded path */
 #define STEADY_WIDTH 0.15
 #define SENDERS_MIN 3U /* two ports may well belong to one ingress group */
 
 struct sender_queues {
-    uint64_t sent;
+    uint64_t bytes;
     unsigned shared, apart; /* of its QPs */
 };
 
 /* Counts of senders. */
 struct sender_counts {
     unsigned shared, apart;
-    unsigned split; /* some of its QPs share the queue, and some do not */
     unsigned heavy; /* it shares; but with as much load, a queue of its own would look the same */
 };
 
 static struct sender_counts count_senders(const struct source_trial *trial,
-                                          const struct queue_use *flows, uint32_t busiest)
+                                          const struct egress *egress)
 {
     struct sender_queues senders[SCENARIO_SENDERS_MAX] = { 0 };
+    const struct sender_queues *sender, *end = senders + ARRAY_SIZE(senders);
     struct sender_counts counts = { 0 };
+    double on_path = 0, known = 0; /* QPs of the senders that share */
 
     for (size_t i = 0; i < trial->flow_count; i++) {
-        struct sender_queues *sender = &senders[trial->flows[i].sender % SCENARIO_SENDERS_MAX];
+        struct sender_queues *own = &senders[trial->flows[i].sender % SCENARIO_SENDERS_MAX];
 
-        sender->sent += flows[i].sent;
-        sender->shared += flows[i].queue == QUEUE_SHARED;
-        sender->apart += flows[i].queue == QUEUE_APART;
+        own->bytes += egress->flows[i].bytes;
+        own->shared += egress->flows[i].queue == QUEUE_SHARED;
+        own->apart += egress->flows[i].queue == QUEUE_APART;
     }
-    for (const struct sender_queues *sender = senders; sender < senders + ARRAY_SIZE(senders);
-         sender++) {
-        counts.split += sender->shared && sender->apart;
-        counts.shared += sender->shared && !sender->apart;
-        counts.apart += sender->apart && !sender->shared;
+    for (sender = senders; sender < end; sender++) {
+        if (!sender->shared)
+            continue;
+        counts.shared++;
         counts.heavy +=
-            sender->shared && (double)sender->sent > LIGHT_SHARE * (double)flows[busiest].sent;
+            (double)sender->bytes > LIGHT_SHARE * (double)egress->flows[egress->busiest].bytes;
+        on_path += sender->shared;
+        known += sender->shared + sender->apart;
     }
+    /* Among several paths, a sender has a queue of its own only if some QP must be on this one. */
+    on_path = fmin(estimate_share(on_path, fmax(known, 1)).high,
+                   egress->rate_bps.value / (double)trial->plan->link_bps);
+    for (sender = senders; sender < end; sender++)
+        counts.apart += sender->apart && !sender->shared &&
+                        (!egress->several_paths || pow(1 - on_path, sender->apart) < MISSED_PATH);
     return counts;
 }
 
@@ -46,6 +55,9 @@ static const char *report_scheduler(struct result *result, struct topic schedule
 {
     if (counts.apart) {
         result_choice(result, scheduler, "voq");
+        result_figure(result,
+                      (struct topic){ "cp.voq_group", "", "senders that share one queue", NULL },
+                      estimate_around(counts.shared, 0));
         return ", from separate queues for different senders";
     }
     if (counts.shared >= SENDERS_MIN && counts.heavy == 1) {
@@ -62,8 +74,9 @@ static void report(struct result *result, const struct egress *egress, struct se
 {
     struct topic rate = parameter_topic(CP_RATE, NULL),
                  scheduler = parameter_topic(CP_SCHEDULER, NULL);
-    const char *several = "QPs of one sender waited in different queues, so there are several "
-                          "paths; see cp/source-ports";
+    struct topic sprays = { "cp.sprays", "", "whether one QP's packets take several paths", NULL };
+    const char *several = "this is one of several paths; `anytest fingerprint --role cp` loads "
+                          "them all";
     const char *unsteady = "the egress kept no steady pace; check for other traffic on it, and "
                            "for stalls of the tester";
 
@@ -74,13 +87,20 @@ static void report(struct result *result, const struct egress *egress, struct se
                STEADY_WIDTH * egress->rate_bps.value) {
         result_undetermined(result, rate, unsteady);
         result_undetermined(result, scheduler, unsteady);
-    } else if (counts.split) {
+    } else if (egress->several_paths) {
+        const char *how = report_scheduler(result, scheduler, counts);
+
         result_bound(result, rate, egress->rate_bps.low, NAN, several);
-        result_undetermined(result, scheduler, several);
+        result_flag(result, sprays, false);
+        result_headline(result, textf("one of several paths sends %s%s",
+                                      quantity(egress->rate_bps.value, "bit/s"), how));
     } else {
         const char *how = report_scheduler(result, scheduler, counts);
 
         result_figure(result, rate, egress->rate_bps);
+        result_flag(result, sprays, egress->sprayed);
+        if (egress->queues)
+            result_figure(result, EGRESS_PATHS_TOPIC, estimate_around(egress->queues, 0));
         result_headline(
             result, textf("the egress sends %s%s", quantity(egress->rate_bps.value, "bit/s"), how));
     }
@@ -89,10 +109,9 @@ static void report(struct result *result, const struct egress *egress, struct se
 static int scheduler_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct egress egress = egress_trace(state, result);
-    uint32_t busiest;
-    g_autofree struct queue_use *flows = shared_queue_find(state, &egress, &busiest);
 
-    report(result, &egress, count_senders(trial, flows, busiest));
+    report(result, &egress, count_senders(trial, &egress));
+    egress_observe_paths(&egress, result);
     egress_draw(state, result);
     return 0;
 }

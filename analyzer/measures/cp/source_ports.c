@@ -66,14 +66,38 @@ static void judge(const struct source_trial *trial, const struct queue_use *flow
                                   shared, shared + apart, quantity((double)overtaken, "")));
 }
 
+void egress_observe_paths(const struct egress *egress, struct result *result)
+{
+    const struct source_trial *trial = result->trial;
+    json_t *senders = json_array(), *elsewhere = json_array();
+    json_int_t ports[SCENARIO_SENDERS_MAX] = { 0 }; /* one that shares the queue; -1: none does */
+    size_t count = 0;
+
+    for (size_t i = 0; i < trial->flow_count; i++) {
+        const struct trace_flow *flow = &trial->flows[i];
+        json_int_t *port = &ports[flow->sender % SCENARIO_SENDERS_MAX];
+        enum queue_sharing queue = egress->flows[i].queue;
+
+        count = max_u64(count, flow->sender % SCENARIO_SENDERS_MAX + 1U);
+        if (queue != QUEUE_UNKNOWN && *port <= 0)
+            *port = queue == QUEUE_SHARED ? flow->src_port : -1;
+        if (queue == QUEUE_APART && flow->sender == trial->flows[egress->busiest].sender &&
+            json_array_size(elsewhere) < ROWS_MAX)
+            json_array_append_new(elsewhere, json_integer(flow->src_port));
+    }
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(senders, json_integer(ports[i]));
+    result_observed(result, "paths",
+                    json_pack("{so so}", "sharing_ports", senders, "other_ports", elsewhere));
+}
+
 static int source_ports_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct egress egress = egress_trace(state, result);
-    uint32_t busiest;
-    g_autofree struct queue_use *flows = shared_queue_find(state, &egress, &busiest);
 
-    judge(trial, flows, busiest, result);
-    tabulate(trial, flows, busiest, result);
+    judge(trial, egress.flows, egress.busiest, result);
+    tabulate(trial, egress.flows, egress.busiest, result);
+    egress_observe_paths(&egress, result);
     return 0;
 }
 

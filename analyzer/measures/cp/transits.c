@@ -10,7 +10,6 @@ struct flow_index {
     bool followed;
     struct spool slots;   /* uint32_t by packet number: the index in `sent` plus 1, or 0 */
     uint64_t next_number; /* after the highest that was sent, kept or not */
-    uint32_t sent_count;
     uint32_t arrived_end; /* the highest slot that arrived */
 };
 
@@ -90,7 +89,6 @@ static void add_sent(struct transits *transits, const struct record *record, uin
         return;
     spool_append(&transits->sent, &packet, sizeof(packet));
     spool_put(&flow->slots, number, &slot, sizeof(slot));
-    flow->sent_count++;
     transits->frame_bytes = (uint32_t)max_u64(transits->frame_bytes, record->wire_bytes);
 }
 
@@ -185,19 +183,4 @@ void transits_settle(struct transits *transits, const struct source_trial *trial
     pair(transits);
     find_losses(transits, trial);
     baseline_remove(transits, trial);
-}
-
-uint16_t transits_main_sender(const struct transits *transits, const struct source_trial *trial)
-{
-    uint64_t counts[SCENARIO_SENDERS_MAX] = { 0 };
-    uint16_t most = 0;
-
-    for (size_t i = 0; i < transits->flow_count; i++) {
-        uint16_t sender = trial->flows[i].sender % SCENARIO_SENDERS_MAX;
-
-        counts[sender] += transits->flows[i].sent_count;
-        if (counts[sender] > counts[most])
-            most = sender;
-    }
-    return most;
 }

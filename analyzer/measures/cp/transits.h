@@ -23,7 +23,7 @@ enum transit_fate {
 struct transit {
     int64_t sent_ns;
     int64_t wait_ns; /* its one-way delay above that of the unloaded path */
-    /* Set by egress_trace(): the bytes of its class queued as it came, and as it left. */
+    /* Set by egress_trace(): the bytes in its queue as it came, and as it left. */
     uint32_t found_bytes, left_bytes;
     uint16_t flow;
     uint16_t wire_bytes;
@@ -54,6 +54,7 @@ struct transits {
     bool cut;             /* there was no room for the trial's later packets */
     uint32_t frame_bytes; /* the largest */
     double unloaded_ns;   /* the least one-way delay, clock offset included */
+    double skew_ns;       /* how far apart the senders' hosts started, or their clocks are */
     double drift;         /* of the receiver's clock against the first sender's, as a ratio */
 };
 
@@ -64,9 +65,11 @@ int transits_records(void *state, const struct source_trial *trial, const struct
 int transits_leave(void *state);
 
 #define TRANSITS_MEASURE(measure_name, end)                                                        \
+    TRANSITS_MEASURE_ON(measure_name, end, INVARIANTS_TRANSITS)
+#define TRANSITS_MEASURE_ON(measure_name, end, rests_on)                                           \
     {                                                                                              \
         .name = (measure_name), .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,                   \
-        .invariants = INVARIANTS_TRANSITS, .state_bytes = sizeof(struct transits),                 \
+        .invariants = (rests_on), .state_bytes = sizeof(struct transits),                          \
         .begin_trial = transits_begin, .records = transits_records, .end_trial = (end),            \
         .leave_trial = transits_leave,                                                             \
     }
@@ -77,9 +80,6 @@ void transits_settle(struct transits *transits, const struct source_trial *trial
 
 /* Its last step, in baseline.c: turns the one-way delay in each `wait_ns` into the wait. */
 void baseline_remove(struct transits *transits, const struct source_trial *trial);
-
-/* The sender that sent most. If each ingress has its own queue, this sender's is the deep one. */
-uint16_t transits_main_sender(const struct transits *transits, const struct source_trial *trial);
 
 static inline struct transit transits_sent(const struct transits *transits, size_t index)
 {

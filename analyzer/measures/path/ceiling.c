@@ -18,6 +18,7 @@ struct burst {
     struct packet_span late;    /* the packets that left behind their time, without a break */
     struct packet_span arrived; /* at our responder */
     uint64_t sent;
+    bool refused;      /* by a NAK, as when the path reorders; the next line then does not hold */
     size_t asks, acks; /* the nth ACK of that responder answers the nth packet that asks for one */
     uint64_t asked_ns[ACKS_KEPT], acked_ns[ACKS_KEPT];
 };
@@ -49,6 +50,7 @@ static int ceiling_records(void *state, const struct source_trial *trial,
         struct burst *burst = &ceiling->bursts[trial->plan->flows[r->flow].group];
 
         if (!record_is_data(r)) {
+            burst->refused |= r->opcode == ROCE_ACK && r->syndrome == ROCE_SYNDROME_NAK_SEQUENCE;
             if (r->kind == RECORD_SENT && r->opcode == ROCE_ACK && burst->acks < ACKS_KEPT)
                 burst->acked_ns[burst->acks++] = r->time_ns;
         } else if (r->kind == RECORD_RECEIVED) {
@@ -100,7 +102,7 @@ static struct pace receiving_pace(const struct burst *burst)
 {
     size_t count = min_u64(burst->asks, burst->acks);
 
-    if (burst->arrived.packets < PACKETS_MIN || count < ACKS_MIN)
+    if (burst->arrived.packets < PACKETS_MIN || count < ACKS_MIN || burst->refused)
         return (struct pace){ 0 };
 
     size_t early = promptest(burst, 0, count / 4), late = promptest(burst, count * 3 / 4, count);

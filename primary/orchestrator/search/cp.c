@@ -1,282 +1,368 @@
-/* The switch: its rate, then ever deeper queues, then packets aimed where the fit is weakest. */
-#include "primary/orchestrator/search/cp_load.h"
+/* The switch: its rate, then ever deeper queues, until it drops or pauses; then each parameter. */
+#include "primary/orchestrator/search/cp.h"
 
-#define SWEEP_SCENARIO "cp/marking-curve"
+#include <glib.h>
+
 #define FIRST_BURST_PACKETS 192.0
-#define BURSTS_MAX 4
+#define BURSTS_MAX 5
+#define BURST_NOISES 3.0 /* a burst lasts this long, over the share by which it overloads */
+#define BURST_SIDE_SHARE 0.4
 #define FIRST_DEPTH_FRAMES 64.0
-
+#define CLEAR_NOISES 8.0
 #define UNMARKED_MAX_BYTES 2.5e6 /* above the kmin of common profiles, below most buffers */
-#define STRAY_LOSSES 16
-#define TRIAL_NS_MAX 15e9
+#define UNMARKED_ROUND_TRIPS 2.0
 #define TRIAL_PACKETS_MAX 2e6
-#define SCHEDULER_PACKETS 6000.0
-#define SCHEDULER_NS_MAX 3e9
-#define SCHEDULER_SENDERS_MIN 3U
-#define SCHEDULER_SIDE_SHARE 0.3
-#define RATE_WIDTH_WANTED 0.05
-#define CURVE_PACKETS 40000.0
-#define CURVE_TRIALS_MAX 3
-#define CYCLE_PACKETS 5000.0 /* an error of 0.01% in the rate moves the depth by half a frame */
-#define ANCHOR_MARKS 300.0
-#define KNEE_TRIALS_MAX 8
-#define KNEE_PACKETS_MAX 6e6
-#define WIDTH_WANTED 0.09 /* of the intervals of kmin and pmax, as a share of their values */
-#define WIDTH_AIMED 0.07
-#define ROUGHNESS 2.5 /* times as wide, where only a departure must be told */
+#define SMALLEST_PACKETS_MAX 6e4 /* the full scale follows, and alone can clear the switch */
+#define CEILING_MARGIN 0.97
+#define ROUND_TRIP_FRAMES 40.0 /* resolve a queue, and paths whose lengths differ by a little */
+#define PAYLOAD_MIN_BYTES 256U
+#define CROWD_BITS_PER_QP (100 * 200 * 8.0) /* its one small message, at 1% of the link */
+#define CLASS_PACKETS 6000.0
+#define CLASS_NS_MAX 3e9
+#define SHALLOWER 0.75
 
-struct cp_known {
-    struct cp_egress egress;
-    double drain_error; /* as a share of the rate */
-    bool overflowed;
-    double asked_bytes;          /* the depth that the last exploring trial aimed at */
-    double peak_bytes;           /* the deepest queue so far */
-    double top_bytes;            /* how deep a sweep must go to cover the marking curve */
-    double slack_bytes;          /* by how much a shallow sweep misses its depth */
-    struct observed_queue queue; /* as the latest trial saw it */
-};
-
-/* The packets that fit a trial of at most `most_ns`, with room for filling and draining. */
-static double affordable(const struct search *search, const struct cp_known *known, double most_ns)
+double cp_affordable(const struct search *search, const struct cp_known *known, double most_ns)
 {
     double time_ns = fmin(most_ns, search->longest_ns);
 
-    return fmin(TRIAL_PACKETS_MAX, 0.7 * time_ns / cp_load_ns(&known->egress, 1));
+    return fmin(search->tags.size == SIZE_SMALLEST ? SMALLEST_PACKETS_MAX : TRIAL_PACKETS_MAX,
+                0.7 * time_ns / cp_load_ns(&known->egress, 1));
 }
 
-/* Keeps the surest rate so far. */
+/* The smallest packets, from `least_bytes` on, of which the tester sends an overload. */
+static void choose_packets(const struct search *search, struct cp_egress *egress,
+                           uint32_t least_bytes)
+{
+    uint32_t most_bytes =
+        search->scale.mtu_bytes ? search->scale.mtu_bytes : search->path->mtu_bytes;
+    double link_bps = fmin(search->link_bps, search->limit_bps);
+    /* Each host has lanes of its own. */
+    double all_pps = CEILING_MARGIN * search->port.send_pps * (egress->skew_ns > 0 ? 2 : 1);
+    double one_pps = CEILING_MARGIN * fmin(search->lane.send_pps, search->lane.receive_pps);
+
+    for (egress->payload_bytes = MIN(least_bytes, most_bytes);; egress->payload_bytes *= 2) {
+        egress->frame_bytes = egress->payload_bytes + SEARCH_HEADER_BYTES;
+        egress->port_bps = floor(fmin(link_bps, one_pps * egress->frame_bytes * 8));
+        egress->total_bps = all_pps * egress->frame_bytes * 8;
+        if (egress->payload_bytes >= most_bytes ||
+            (egress->port_bps >= link_bps &&
+             egress->total_bps >= (1 + BURST_SIDE_SHARE) * link_bps))
+            return;
+    }
+}
+
+/* The largest payload of which a round trip holds ROUND_TRIP_FRAMES. */
+static uint32_t fine_payload_bytes(const struct search *search, uint32_t least_bytes)
+{
+    double bytes = search->link_bps * search->round_trip_ns / 8e9 / ROUND_TRIP_FRAMES;
+
+    while (2.0 * least_bytes + SEARCH_HEADER_BYTES <= bytes &&
+           least_bytes < search->path->mtu_bytes)
+        least_bytes *= 2;
+    return least_bytes;
+}
+
+/* Keeps the surest rate so far. Between pauses the egress may have stood idle. */
 static void learn(struct cp_known *known, const struct search_result *result)
 {
-    double error = result->observed.queue.drain_error_bps / result->observed.queue.drain_bps;
+    const struct observed_queue *queue = &result->observed.queue;
+    double error = queue->drain_error_bps / queue->drain_bps;
 
-    known->queue = result->observed.queue;
-    if (error <= known->drain_error) {
-        known->egress.drain_bps = known->queue.drain_bps;
+    known->queue = *queue;
+    known->egress.sprayed |= queue->sprayed;
+    known->egress.noise_ns = fmax(known->egress.noise_ns, queue->noise_ns);
+    known->egress.skew_ns = fmax(known->egress.skew_ns, queue->skew_ns);
+    if (queue->frame_bytes > 0)
+        known->egress.frame_bytes = queue->frame_bytes;
+    if (error <= known->drain_error && !cp_was_paused(result)) {
+        known->egress.drain_bps = queue->drain_bps;
         known->drain_error = error;
     }
 }
 
-static const struct search_result *run_sweep(struct search *search, const struct cp_known *known,
-                                             struct cp_sweep sweep, const char *measure,
-                                             const char *purpose)
+static const struct search_result *sweep_once(struct search *search, struct cp_known *known,
+                                              struct cp_sweep sweep, const char *measure,
+                                              const char *purpose)
 {
-    scenario_set_measures(cp_open_sweep(search, SWEEP_SCENARIO, &known->egress, sweep), measure);
-    return search_run(search, "cp: %s, to a depth of %.0f KB", purpose, sweep.to_bytes / 1000);
+    cp_open(search, CP_SWEEP_SCENARIO, measure, cp_script_sweep(&known->egress, sweep));
+
+    const struct search_result *result =
+        search_run(search, "cp: %s, to a depth of %.0f KB", purpose, sweep.to_bytes / 1000);
+
+    learn(known, result);
+    return result;
+}
+
+const struct search_result *cp_run_sweep(struct search *search, struct cp_known *known,
+                                         struct cp_sweep sweep, const char *measure,
+                                         const char *purpose)
+{
+    const struct search_result *result = sweep_once(search, known, sweep, measure, purpose);
+
+    if (!cp_was_paused(result))
+        return result;
+    known->egress.ingress_bytes *= SHALLOWER;
+    known->top_bytes *= SHALLOWER;
+    sweep.to_bytes = fmin(sweep.to_bytes, known->top_bytes);
+    sweep.from_bytes = fmin(sweep.from_bytes, SHALLOWER * sweep.to_bytes);
+    return sweep_once(search, known, sweep, measure, purpose);
+}
+
+static const struct search_result *run_burst(struct search *search, struct cp_known *known,
+                                             double packets, const char *measures)
+{
+    struct cp_egress *egress = &known->egress;
+    struct cp_script *script = cp_script_begin(egress);
+    struct cp_team team = { .sides = egress->source_count - 1 };
+    double side_bps = fmin(team.sides * BURST_SIDE_SHARE * egress->port_bps,
+                           egress->total_bps - egress->port_bps);
+    double for_ns = fmax(packets * egress->frame_bytes * 8e9 / egress->port_bps,
+                         fmax(BURST_NOISES * egress->noise_ns / (team.sides ? BURST_SIDE_SHARE : 1),
+                              2 * egress->skew_ns));
+
+    cp_offer(script, team, egress->port_bps, side_bps, for_ns);
+    cp_offer(script, team, 0, 0, 3 * for_ns);
+    cp_open(search, CP_SWEEP_SCENARIO, measures, script);
+    return search_run(search, "cp: does a burst of %.0f packets queue%s",
+                      for_ns * egress->port_bps / 8e9 / egress->frame_bytes,
+                      team.sides ? ", with a second sender" : "");
 }
 
 /* One sender goes first: two might take different paths, whose rates would add up. */
 static bool find_rate(struct search *search, struct cp_known *known)
 {
-    for (int burst = 0; burst <= BURSTS_MAX; burst++) {
-        bool with_side = burst && known->egress.senders > 1;
-        double packets = ldexp(FIRST_BURST_PACKETS, burst > 1 ? burst - 1 : 0);
-        struct scenario *scenario =
-            cp_open_burst(search, SWEEP_SCENARIO, &known->egress, packets, with_side);
+    struct cp_egress *egress = &known->egress;
 
-        scenario_set_measures(scenario, burst == BURSTS_MAX ? "marking buffer scheduler" : "queue");
+    for (int burst = 0; burst <= BURSTS_MAX; burst++) {
+        double packets = FIRST_BURST_PACKETS * pow(3, fmax(burst - 1, 0));
+        bool last =
+            burst == BURSTS_MAX || 3 * packets > cp_affordable(search, known, CP_TRIAL_NS_MAX) / 4;
+
+        egress->source_count = burst && known->senders > 1 ? 2 : 1;
+        egress->drain_bps = isinf(known->drain_error) ? egress->port_bps / 2 : egress->drain_bps;
 
         const struct search_result *result =
-            search_run(search, "cp: does a burst of %.0f packets queue%s", packets,
-                       with_side ? ", with a second sender" : "");
+            run_burst(search, known, packets, last ? "marking buffer scheduler" : "queue");
 
         if (!(result->held & INVARIANT_DEVICE_ANSWERED))
             return false;
         learn(known, result);
-        known->egress.frame_bytes = fmax(known->queue.frame_bytes, 1);
-        if (known->egress.drain_bps > 0 &&
-            (known->queue.lost > 0 ||
-             known->queue.peak_bytes >= FIRST_DEPTH_FRAMES / 2 * known->egress.frame_bytes))
+        if (cp_was_paused(result)) {
+            /* A single sender was not held up, unless this is its burst. */
+            egress->drain_bps =
+                burst ? egress->port_bps : fmin(known->queue.drain_bps, egress->port_bps);
+            known->paused = true;
+            known->full_bytes = fmax(known->queue.peak_bytes, 8 * egress->frame_bytes);
             return true;
+        }
+        if (isfinite(known->drain_error) &&
+            (known->queue.overflowed ||
+             known->queue.peak_bytes >= FIRST_DEPTH_FRAMES / 2 * egress->frame_bytes))
+            return true;
+        if (last)
+            break;
     }
     return false;
 }
 
-/* Deepens the queue until it overflows or, where that is not allowed, until all is marked. */
-static bool explore(struct search *search, struct cp_known *known)
+/* Whether a queue that has neither overflowed nor been paused need go no deeper. */
+static bool is_deep_enough(const struct search *search, const struct cp_known *known)
 {
+    const struct cp_egress *egress = &known->egress;
+    double unmarked_bytes = fmax(UNMARKED_MAX_BYTES, UNMARKED_ROUND_TRIPS * search->link_bps *
+                                                         search->round_trip_ns / 8e9);
     bool may_fill = search->testbed.limits.fill_buffer;
-    double depth_bytes = FIRST_DEPTH_FRAMES * known->egress.frame_bytes, all_marked_bytes = NAN;
-    double most_bytes = affordable(search, known, TRIAL_NS_MAX) * known->egress.frame_bytes / 3;
-    double shortfall_bytes = 0; /* as when a shaper lets a burst through */
 
-    while (depth_bytes <= most_bytes) {
-        const struct search_result *result =
-            run_sweep(search, known, (struct cp_sweep){ .to_bytes = depth_bytes, .cycles = 1 },
-                      "queue", "a deeper queue");
-        bool marked = result->observed.queue.marks > 0;
-
-        if (!result->ran)
-            break;
-        learn(known, result);
-        if (known->asked_bytes == 0)
-            known->slack_bytes = fabs(known->queue.peak_bytes - depth_bytes);
-        known->asked_bytes = depth_bytes;
-        known->peak_bytes = fmax(known->peak_bytes, known->queue.peak_bytes);
-        all_marked_bytes = known->queue.all_marked_bytes;
-        known->overflowed = known->queue.lost > (may_fill ? STRAY_LOSSES : 0);
-        if (!known->overflowed)
-            shortfall_bytes = fmax(depth_bytes - known->queue.peak_bytes, 0);
-        if (known->overflowed || !(result->held & INVARIANT_NO_PAUSE) ||
-            (!may_fill && (all_marked_bytes > 0 || (!marked && depth_bytes > UNMARKED_MAX_BYTES))))
-            break;
-        depth_bytes *= may_fill ? 3 : marked ? 1.2 : 1.5;
-    }
-    known->top_bytes = fmin(1.2 * all_marked_bytes + 16 * known->egress.frame_bytes +
-                                fmin(shortfall_bytes, all_marked_bytes),
-                            known->peak_bytes * (known->overflowed ? 0.93 : 1));
-    return known->top_bytes > 0;
+    if (may_fill && isinf(egress->ingress_bytes) &&
+        search_wants(search, CP_BUFFER, CP_XOFF, CP_HEADROOM))
+        return false;
+    if (!cp_wants_curve(search) && !search_wants(search, CP_BUFFER, CP_XOFF, CP_HEADROOM))
+        return known->clean_bytes > CLEAR_NOISES * egress->noise_ns * egress->drain_bps / 8e9;
+    return known->all_marked_bytes > 0 ||
+           (!may_fill && isinf(egress->ingress_bytes) && !(known->queue.marks > 0) &&
+            known->clean_bytes > unmarked_bytes);
 }
 
-static void measure_buffer(struct search *search, const struct cp_known *known)
+static void set_top(struct cp_known *known, double safe_bytes)
+{
+    known->top_bytes = fmin(1.2 * known->all_marked_bytes + 16 * known->egress.frame_bytes +
+                                fmin(known->shortfall_bytes, known->all_marked_bytes),
+                            safe_bytes);
+}
+
+/* The depth after this one. What passes XOFF waits in the tester's port for as long as it drains.
+ */
+static double next_depth(const struct search *search, const struct cp_known *known, double bytes)
+{
+    double growth = search->testbed.limits.fill_buffer ? 3 : known->queue.marks > 0 ? 1.2 : 1.5;
+    double pausable_bytes = cp_pause_budget_ns(search) / 2 * known->egress.drain_bps / 8e9;
+
+    if (isfinite(known->egress.ingress_bytes))
+        return 2 * bytes;
+    return fmin(growth * bytes, fmax(1.5 * bytes, bytes + pausable_bytes));
+}
+
+/* Deepens the queue from `depth_bytes` on. Returns what the last trial met. */
+static const struct search_result *explore(struct search *search, struct cp_known *known,
+                                           double depth_bytes, double most_bytes)
+{
+    const struct cp_egress *egress = &known->egress;
+    const struct search_result *result;
+
+    most_bytes =
+        fmin(most_bytes, cp_affordable(search, known, CP_TRIAL_NS_MAX) * egress->frame_bytes / 3);
+    for (;; depth_bytes = next_depth(search, known, depth_bytes)) {
+        depth_bytes = fmin(depth_bytes, most_bytes);
+        result = sweep_once(search, known, (struct cp_sweep){ .to_bytes = depth_bytes }, "queue",
+                            "a deeper queue");
+        if (!result->ran || cp_was_paused(result))
+            break;
+        if (known->clean_bytes == 0)
+            known->slack_bytes = fmin(fabs(known->queue.peak_bytes - depth_bytes),
+                                      FIRST_DEPTH_FRAMES * egress->frame_bytes);
+        known->all_marked_bytes = known->queue.all_marked_bytes;
+        if (known->queue.overflowed) {
+            known->clean_bytes = 0.93 * known->queue.peak_bytes;
+            break;
+        }
+        known->clean_bytes = fmax(known->clean_bytes, known->queue.peak_bytes);
+        known->shortfall_bytes = fmax(depth_bytes - known->queue.peak_bytes, 0);
+        if (depth_bytes >= most_bytes || is_deep_enough(search, known))
+            break;
+    }
+    set_top(known, known->clean_bytes);
+    return result;
+}
+
+static void find_limit(struct search *search, struct cp_known *known)
+{
+    const struct cp_egress *egress = &known->egress;
+    double depth_bytes = fmax(FIRST_DEPTH_FRAMES * egress->frame_bytes,
+                              BURST_NOISES * egress->noise_ns * egress->drain_bps / 8e9);
+
+    if (search->testbed.limits.fill_buffer)
+        depth_bytes = fmax(depth_bytes, search->round_trip_ns * egress->drain_bps / 8e9);
+
+    const struct search_result *result = explore(search, known, depth_bytes, INFINITY);
+
+    known->paused = cp_was_paused(result);
+    known->overflowed = !known->paused && known->queue.overflowed;
+    known->full_bytes = known->queue.peak_bytes;
+}
+
+/* Where the switch limits each sender, more senders take the queue to the rest of the curve. */
+static void deepen(struct search *search, struct cp_known *known)
+{
+    const struct cp_egress *egress = &known->egress;
+
+    if (egress->sharing > 1 && !(1.15 * known->all_marked_bytes < known->top_bytes))
+        explore(search, known, fmin(1.3 * known->all_marked_bytes, 2 * egress->ingress_bytes),
+                egress->sharing * egress->ingress_bytes);
+}
+
+static const struct search_result *run_buffer(struct search *search, struct cp_known *known,
+                                              double depth_bytes)
+{
+    double most_bytes = cp_affordable(search, known, CP_TRIAL_NS_MAX) * known->egress.frame_bytes;
+    struct cp_sweep sweep = { .to_bytes = fmin(depth_bytes, most_bytes / 2),
+                              .side_share = CP_SIDE_SHARE };
+
+    return sweep_once(search, known, sweep, "buffer", "the buffer");
+}
+
+/* A light sender that loses nothing shows that the limit is on each sender, and not on the queue.
+ */
+static void measure_buffer(struct search *search, struct cp_known *known)
 {
     bool fill = known->overflowed && search->testbed.limits.fill_buffer;
+    double excess_bytes = fmax(0.3 * known->full_bytes, 256 * known->egress.frame_bytes);
+    const struct search_result *result =
+        run_buffer(search, known, fill ? known->full_bytes + excess_bytes : known->top_bytes);
+    const struct measurement *buffer =
+        measurement_find(result->measurements, parameter_key(CP_BUFFER));
 
-    /* A diagnosis saves this trial, which should still overflow a buffer that has been mended. */
-    double full_bytes =
-        search->rough ? fmax(known->asked_bytes, 5 * known->peak_bytes) : known->asked_bytes;
-
-    run_sweep(search, known,
-              (struct cp_sweep){ .to_bytes = fill ? full_bytes : known->top_bytes, .cycles = 1 },
-              "buffer", "the buffer");
-}
-
-static const struct search_result *
-run_scheduler(struct search *search, const struct cp_known *known, unsigned others, double packets)
-{
-    struct cp_sweep sweep = {
-        .from_bytes = known->top_bytes / 2,
-        .to_bytes = known->top_bytes,
-        .packets = packets,
-        .cycles = 1,
-        .side_share = SCHEDULER_SIDE_SHARE,
-    };
-    struct scenario *scenario = cp_open_sweep(search, "cp/scheduler", &known->egress, sweep);
-    struct flow_conf *side = search_flow(search, "side");
-
-    scenario_set_measures(scenario, "scheduler");
-    side->senders = others ? others : 1;
-    if (search->minimal_qps) /* the fault has survived the sweep of source ports already */
-        side->qps = 1;
-    return search_run(search, "cp: the rate, and whether light senders overtake");
-}
-
-/* Every port takes part, since several may share a queue. A fault is tried with the fewest too. */
-static void measure_scheduler(struct search *search, const struct cp_known *known)
-{
-    unsigned fewest = search_wants(search, CP_SCHEDULER) ? SCHEDULER_SENDERS_MIN : 2;
-    unsigned senders = known->egress.senders;
-    unsigned others = (search->minimal_qps && fewest < senders ? fewest : senders) - 1;
-    double packets = fmin(SCHEDULER_PACKETS, affordable(search, known, SCHEDULER_NS_MAX));
-    const struct search_result *result = run_scheduler(search, known, others, packets);
-
-    /* On a slow, jittery egress a short trial may not do. */
-    if (!(search_width(result, parameter_key(CP_RATE)) <= RATE_WIDTH_WANTED)) {
-        packets = fmin(4 * packets, affordable(search, known, TRIAL_NS_MAX));
-        result = run_scheduler(search, known, others, packets);
-    }
-    if (search->rough && others >= SCHEDULER_SENDERS_MIN && result->last->shows) {
+    if (fill && buffer && buffer->inapplicable) {
+        known->egress.ingress_bytes = 0.6 * known->queue.peak_bytes;
+    } else if (fill && search->rough && !search->only_keys && result->last->shows) {
+        /* A diagnosis saves this trial, which should still overflow a buffer that is mended. */
         search->tags.smallest = true;
-        run_scheduler(search, known, SCHEDULER_SENDERS_MIN - 1, packets);
-    }
-}
-
-static unsigned cycles_for(double packets)
-{
-    return (unsigned)fmin(fmax(packets / CYCLE_PACKETS, 3), CP_CYCLES_MAX);
-}
-
-static double width_goal(const struct search *search, double width)
-{
-    return search->rough ? ROUGHNESS * width : width;
-}
-
-/* Sweeps the whole curve, again with more packets if pmax needs them. */
-static void sweep_curve(struct search *search, struct cp_known *known)
-{
-    double most = affordable(search, known, TRIAL_NS_MAX), packets = fmin(CURVE_PACKETS, most);
-
-    for (int round = 0; round < CURVE_TRIALS_MAX; round++) {
-        double least = 4 * known->top_bytes / known->egress.frame_bytes; /* in one cycle */
-        struct cp_sweep sweep = { .to_bytes = known->top_bytes,
-                                  .packets = packets,
-                                  .cycles = (unsigned)fmax(
-                                      fmin(cycles_for(packets), packets / least), 1) };
-        const struct search_result *result =
-            run_sweep(search, known, sweep, "marking", "the marking curve");
-        double width = search_width(result, parameter_key(CP_PMAX));
-
-        learn(known, result);
-        if (width <= width_goal(search, WIDTH_WANTED) || !(known->queue.all_marked_bytes > 0) ||
-            1.2 * packets > most)
-            break;
-        packets = fmin(
-            packets * (isnan(width) ? 8 : pow(width / width_goal(search, WIDTH_AIMED), 2)), most);
-    }
-}
-
-/*
- * N packets at x above the knee place it within 1.96 sqrt(x / (slope N)), so the queue is held as
- * little above it as is sure to be above. One deep cycle anchors the slope.
- */
-static void aim_at_knee(struct search *search, struct cp_known *known)
-{
-    double spent = 0, frame_bytes = known->egress.frame_bytes;
-
-    for (int round = 0; round < KNEE_TRIALS_MAX && spent < KNEE_PACKETS_MAX; round++) {
-        double width = known->queue.knee_high_bytes - known->queue.knee_low_bytes;
-        double knee = known->queue.knee_low_bytes + width / 2;
-        double rise = fmax(0.3 * width, 2 * (known->slack_bytes - 2 * frame_bytes));
-        double aim = fmax(fmax(width_goal(search, WIDTH_AIMED) * knee, 2 * frame_bytes), width / 5);
-        double needed = 15.4 * (width + rise) / 2 / (known->queue.marks_per_byte * aim * aim);
-        double packets =
-            fmin(fmax(1.5 * needed, CYCLE_PACKETS), affordable(search, known, TRIAL_NS_MAX));
-        double anchor = ANCHOR_MARKS / (known->queue.marks_per_byte * known->top_bytes / 8);
-        struct cp_sweep sweep = { .from_bytes = known->queue.knee_high_bytes,
-                                  .to_bytes = known->queue.knee_high_bytes + rise,
-                                  .packets = packets,
-                                  .cycles = cycles_for(packets),
-                                  .anchor_bytes = known->top_bytes / 2,
-                                  .anchor_packets = fmin(anchor, packets / 4) };
-
-        if (!(width > fmax(width_goal(search, WIDTH_WANTED) * knee, 3 * frame_bytes)) ||
-            aim * sqrt(needed / packets) > 0.9 * width)
-            break;
-        learn(known, run_sweep(search, known, sweep, "marking", "the knee"));
-        spent += packets;
+        run_buffer(search, known, 5 * known->full_bytes);
     }
 }
 
 static void measure_classes(struct search *search, const struct cp_known *known)
 {
-    double each_bps = fmin(0.9 * known->egress.port_bps, 1.2 * known->egress.drain_bps);
-    double time_ns = fmin(cp_load_ns(&known->egress, SCHEDULER_PACKETS),
-                          fmin(SCHEDULER_NS_MAX, search->longest_ns));
+    const struct cp_egress *egress = &known->egress;
+    double each_bps =
+        fmin(fmin(0.9 * egress->port_bps, 1.2 * egress->drain_bps), egress->total_bps / 2);
+    double time_ns =
+        fmin(cp_load_ns(egress, CLASS_PACKETS), fmin(CLASS_NS_MAX, search->longest_ns));
     struct scenario *scenario = search_open(search, "cp/class-shares", time_ns);
 
+    scenario->mtu_bytes = egress->payload_bytes;
     scenario_set_measures(scenario, "class_shares");
     search_flow(search, "first")->rate = whole_bps(each_bps);
     search_flow(search, "second")->rate = whole_bps(each_bps);
     search_run(search, "cp: the shares of two classes");
 }
 
-void search_cp(struct search *search)
+static struct cp_known first_known(const struct search *search)
 {
     struct cp_known known = {
-        .egress = { .frame_bytes = SEARCH_FRAME_BYTES, /* until a trial has shown it */
-                    .port_bps = fmin(search->link_bps, search->limit_bps),
-                    .senders = search_senders(&search->testbed, ROLE_CP) },
+        .egress = { .noise_ns = search->noise_ns,
+                    .calm_ns = search->scale.qps * CROWD_BITS_PER_QP * 1e9 / search->link_bps,
+                    .ingress_bytes = INFINITY,
+                    .sources = { { 0, CP_FIRST_PORT }, { 1, 0 } },
+                    .sharing = 1 },
         .drain_error = INFINITY,
+        .senders = MIN(search_senders(&search->testbed, ROLE_CP), CP_SOURCES_MAX),
+        .all_marked_bytes = NAN,
     };
 
-    if (!find_rate(search, &known) || !explore(search, &known))
+    choose_packets(search, &known.egress,
+                   search->scale.mtu_bytes ? search->scale.mtu_bytes
+                                           : fine_payload_bytes(search, SEARCH_MTU_BYTES));
+    known.egress.drain_bps = known.egress.port_bps;
+    return known;
+}
+
+void search_cp(struct search *search)
+{
+    struct cp_known known = first_known(search);
+    struct cp_egress *egress = &known.egress;
+
+    if (!find_rate(search, &known))
         return;
-    if (search_wants(search, CP_BUFFER))
+    if (egress->sprayed)
+        choose_packets(search, egress, fine_payload_bytes(search, PAYLOAD_MIN_BYTES));
+    /* Until it is known which path a second sender takes, one is used only if it is needed. */
+    egress->source_count =
+        known.senders > 1 && (egress->sprayed || !cp_needs_no_side(egress)) ? 2 : 1;
+    if (!known.paused)
+        find_limit(search, &known);
+    if (known.paused) {
+        cp_find_xoff(search, &known);
+        known.clean_bytes = egress->ingress_bytes;
+        set_top(&known, known.clean_bytes);
+    }
+    if (!(known.top_bytes > 0))
+        return;
+    cp_survey_paths(search, &known);
+    cp_measure_scheduler(search, &known);
+    if (!known.paused &&
+        (known.overflowed || search_wants(search, CP_BUFFER, CP_XOFF, CP_HEADROOM)))
         measure_buffer(search, &known);
-    measure_scheduler(search, &known);
-    if (search_wants(search, CP_KMIN, CP_KMAX, CP_PMAX, CP_MARK_POINT))
-        sweep_curve(search, &known);
-    if (search_wants(search, CP_KMIN))
-        aim_at_knee(search, &known);
-    if (!search->rough)
+    if (isfinite(egress->ingress_bytes) &&
+        (cp_wants_curve(search) || search_wants(search, CP_XOFF)))
+        deepen(search, &known);
+    if (known.paused && !(known.all_marked_bytes > 0))
+        cp_push_to_pause(search, &known);
+    if (cp_wants_curve(search))
+        cp_measure_curve(search, &known);
+    if (known.paused && search_wants(search, CP_HEADROOM) && search->tags.size != SIZE_SMALLEST)
+        cp_measure_headroom(search, &known);
+    if (known.several_paths && search->tags.size != SIZE_SMALLEST)
+        cp_measure_other_paths(search, &known);
+    if (!search->rough && !known.paused && !known.several_paths)
         measure_classes(search, &known);
 }

@@ -146,6 +146,16 @@ static void measure_the_rest(struct search *search, const struct diagnosis *diag
     search->only_keys = NULL;
 }
 
+/* At once, so that a finding stands even if the budget ends the search. */
+static void confirm_suspects(struct search *search, enum role role, size_t from,
+                             struct suspect **suspects)
+{
+    list_suspects(search, role, from, suspects);
+    EACH (suspect, *suspects)
+        if (suspect->step >= from)
+            search_confirm(search, suspect);
+}
+
 struct suspect *search_diagnosis(struct search *search, const struct diagnosis *diagnosis)
 {
     const struct symptom *symptom = diagnosis->symptom;
@@ -158,11 +168,13 @@ struct suspect *search_diagnosis(struct search *search, const struct diagnosis *
 
         if (diagnosis->roles[role])
             measure_devices(search, role, diagnosis->devices[role]);
-        list_suspects(search, role, from, &suspects);
-        /* At once, so that a finding stands even if the budget ends the search. */
-        EACH (suspect, suspects)
-            if (suspect->step >= from)
-                search_confirm(search, suspect);
+        confirm_suspects(search, role, from, &suspects);
+    }
+    if (diagnosis->roles[ROLE_RP]) {
+        size_t from = search->step_count;
+
+        search_pause_response(search, diagnosis->devices[ROLE_RP]);
+        confirm_suspects(search, ROLE_RP, from, &suspects);
     }
     if (diagnosis->end_to_end && search_symptoms(search, symptom, diagnosis->devices, suspects) &&
         symptom)
@@ -184,7 +196,8 @@ void search_fingerprint(struct search *search, enum role role)
 {
     struct suspect *suspects = NULL;
 
-    search_role(search, role);
+    if (search_role(search, role) && role == ROLE_RP)
+        search_pause_response(search, (struct device_range){ 0, 1 });
     list_suspects(search, role, 0, &suspects);
     EACH (suspect, suspects) {
         size_t showing = 0;

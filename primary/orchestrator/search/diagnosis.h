@@ -24,6 +24,9 @@ struct suspect *search_diagnosis(struct search *search, const struct diagnosis *
 /* One role's search, and then a second trial of each parameter that departed in only one. */
 void search_fingerprint(struct search *search, enum role role);
 
+/* Whether each of these sender NICs stops when it is paused. It follows the switch's search. */
+void search_pause_response(struct search *search, struct device_range senders);
+
 /* The host track, for each host that has one of these sender NICs. */
 void search_hosts(struct search *search, struct device_range senders);
 

@@ -13,6 +13,25 @@ static double number_of(const json_t *object, const char *member)
     return json_is_number(number) ? json_number_value(number) : NAN;
 }
 
+static double *numbers_of(const json_t *object, const char *member, size_t *count)
+{
+    const json_t *array = json_object_get(object, member);
+    g_autofree double *numbers = g_new0(double, json_array_size(array) + 1);
+
+    for (*count = 0; *count < json_array_size(array); ++*count)
+        numbers[*count] = json_number_value(json_array_get(array, *count));
+    return arena_copy(numbers, *count * sizeof(*numbers));
+}
+
+static struct observed_paths paths_from_json(const json_t *json)
+{
+    struct observed_paths paths;
+
+    paths.sharing_ports = numbers_of(json, "sharing_ports", &paths.sender_count);
+    paths.other_ports = numbers_of(json, "other_ports", &paths.other_count);
+    return paths;
+}
+
 static struct observed_facts observed_from_json(const json_t *json)
 {
     const json_t *facts = json_object_get(json, "observed");
@@ -48,13 +67,20 @@ static struct observed_facts observed_from_json(const json_t *json)
         .queue.drain_bps = number_of(queue, "drain_bps"),
         .queue.drain_error_bps = number_of(queue, "drain_error_bps"),
         .queue.frame_bytes = number_of(queue, "frame_bytes"),
-        .queue.lost = number_of(queue, "lost"),
+        .queue.error_bytes = number_of(queue, "error_bytes"),
+        .queue.noise_ns = number_of(queue, "noise_ns"),
+        .queue.skew_ns = number_of(queue, "skew_ns"),
+        .queue.sprayed = member_flag(queue, "sprayed"),
+        .queue.overflowed = member_flag(queue, "overflowed"),
         .queue.marks = number_of(queue, "marks"),
         .queue.peak_bytes = number_of(queue, "peak_bytes"),
         .queue.all_marked_bytes = number_of(queue, "all_marked_bytes"),
         .queue.knee_low_bytes = number_of(queue, "knee_low_bytes"),
         .queue.knee_high_bytes = number_of(queue, "knee_high_bytes"),
         .queue.marks_per_byte = number_of(queue, "marks_per_byte"),
+        .paths = paths_from_json(json_object_get(facts, "paths")),
+        .xoff.unpaused_bytes = number_of(json_object_get(facts, "xoff"), "unpaused_bytes"),
+        .xoff.paused_bytes = number_of(json_object_get(facts, "xoff"), "paused_bytes"),
     };
 }
 

@@ -15,8 +15,21 @@ enum observed_kind {
 };
 
 struct observed_queue {
-    double drain_bps, drain_error_bps, frame_bytes, lost, marks, peak_bytes, all_marked_bytes;
-    double knee_low_bytes, knee_high_bytes, marks_per_byte;
+    double drain_bps, drain_error_bps, frame_bytes, marks, peak_bytes, all_marked_bytes;
+    double knee_low_bytes, knee_high_bytes, marks_per_byte, error_bytes, noise_ns, skew_ns;
+    bool sprayed, overflowed;
+};
+
+/* UDP source ports, by whether they lead to the queue that a trial loaded. */
+struct observed_paths {
+    double *sharing_ports; /* one of each sender; -1 if it has none, and 0 if that is unknown */
+    double *other_ports;   /* those of the loading sender that do not */
+    size_t sender_count, other_count;
+};
+
+/* The most that a port held without a pause, and the least with one. */
+struct observed_xoff {
+    double unpaused_bytes, paused_bytes;
 };
 
 struct packet_rates {
@@ -42,6 +55,8 @@ struct observed_facts {
         double loaded_ns, deviation_ns;
     } ets;
     struct observed_queue queue;
+    struct observed_paths paths;
+    struct observed_xoff xoff;
 };
 
 /* A key on which a trial would make a finding. */

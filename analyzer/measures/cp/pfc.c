@@ -1,0 +1,253 @@
+/*
+ * A lossless class, from the pause counters of the tester's ports and the times of its packets:
+ * where the switch pauses, whether it marks first, and whether it then has room.
+ */
+#include "analyzer/measures/cp/pfc.h"
+
+#include "analyzer/core/lossless.h"
+#include "common/result/json.h"
+
+#define XOFF_WIDTH_MAX 0.4
+#define PUSHED_PORTS 8U /* a testbed with more need not use them all */
+#define EVEN_LOAD 0.7   /* of the most that any port sent */
+#define PUSHED_PACKETS_MIN 1000U
+#define ALL_MARKED_RUN 64U
+#define OBEYED_FRAMES 8.0
+
+#define EACH_PORT(port, ports)                                                                     \
+    for (const struct ingress *(port) = (ports); (port) < (ports) + SCENARIO_SENDERS_MAX; (port)++)
+
+void pfc_report_lossless(struct result *result)
+{
+    result_flag(result, LOSSLESS_TOPIC, true);
+    result_inapplicable(result, parameter_topic(CP_BUFFER, NULL), LOSSLESS_NO_BUFFER);
+}
+
+void pfc_report_lossy(struct result *result)
+{
+    result_flag(result, LOSSLESS_TOPIC, false);
+    result_inapplicable(result, parameter_topic(CP_XOFF, NULL), LOSSY_NO_PAUSE);
+    result_inapplicable(result, parameter_topic(CP_HEADROOM, NULL), LOSSY_NO_PAUSE);
+}
+
+static const char *why_no_pause(const struct result *result)
+{
+    return result->current->broken & INVARIANT_NO_PAUSE
+               ? "the tester's sending ports have no counter that shows the pauses"
+               : "the switch paused none of the tester's ports";
+}
+
+/* Each port is taken to a depth of its own. XOFF lies between those that were paused and the rest.
+ */
+static int xoff_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    struct egress egress = egress_trace(state, result);
+    const struct ingress *ports = ingress_trace(state, trial, &egress);
+    struct topic topic = parameter_topic(CP_XOFF, NULL);
+    double below = NAN, above = NAN, error = egress.depth_error_bytes;
+
+    EACH_PORT(port, ports)
+    {
+        if (port->paused)
+            above = fmin(above, port->held_bytes);
+        else if (port->counted)
+            below = fmax(below, port->held_bytes);
+    }
+    result_observed(result, "xoff",
+                    json_pack("{so so}", "unpaused_bytes", number_json(below), "paused_bytes",
+                              number_json(above)));
+    if (isnan(above)) {
+        result_bound(result, topic, floor(fmax(below - error, 0)), NAN, why_no_pause(result));
+        result_headline(result, why_no_pause(result));
+        return 0;
+    }
+
+    struct estimate bytes = { round((below + above) / 2),
+                              floor(fmax(fmin(below, above) - error, 0)),
+                              ceil(fmax(below, above) + error) };
+
+    pfc_report_lossless(result);
+    if (isnan(below)) {
+        result_bound(result, topic, NAN, bytes.high, "every port was paused");
+    } else if (bytes.high - bytes.low > XOFF_WIDTH_MAX * bytes.value) {
+        result_bound(result, topic, bytes.low, bytes.high,
+                     below > above ? "it differs from port to port"
+                                   : "the ports' depths were far apart; `anytest fingerprint "
+                                     "--role cp` narrows them");
+    } else {
+        result_figure(result, topic, bytes);
+    }
+    result_headline(
+        result, textf("the switch paused a sender that had queued %s", quantity(above, "bytes")));
+    return 0;
+}
+
+static uint32_t sending_ports(const struct testbed *testbed)
+{
+    uint32_t count = 0;
+
+    for (const struct host_conf *h = testbed->hosts; h < testbed->hosts + testbed->host_count; h++)
+        for (size_t p = 0; p < h->port_count; p++)
+            count += (h->ports[p].roles & PORT_CP_SENDER) != 0;
+    return count;
+}
+
+/* How many ports loaded the switch alike, if it paused any of them; otherwise 0. */
+static uint32_t pushing_ports(const struct ingress *ports)
+{
+    uint64_t most = 0;
+    uint32_t count = 0;
+    bool paused = false;
+
+    EACH_PORT(port, ports)
+    {
+        most = max_u64(most, port->bytes);
+        paused |= port->paused;
+    }
+    EACH_PORT(port, ports)
+    count += port->sent && (double)port->bytes >= EVEN_LOAD * (double)most;
+    return paused ? count : 0;
+}
+
+static void report_unmarked(struct result *result, uint32_t senders, uint64_t packets)
+{
+    struct finding finding = check_finding(
+        CP_XOFF, NULL,
+        textf("%u senders filled its queue together until it paused them, and none of %s "
+              "ECN-capable packets was marked.",
+              senders, quantity((double)packets, "")));
+
+    finding.summary = "pauses its senders before it marks a packet";
+    finding.remedy = "Check that ECN is on for this class. Then lower its minimum threshold, or "
+                     "raise XOFF, until that minimum lies well below XOFF times the senders of an "
+                     "incast. Otherwise PFC does the work of congestion control, and holds up "
+                     "flows that have no part in the congestion.";
+    result_finding(result, finding);
+    result_inapplicable(result, parameter_topic(CP_KMIN, NULL), "PFC holds the queue below it");
+    result_inapplicable(result, parameter_topic(CP_MARK_POINT, NULL), "no packet is marked");
+}
+
+/* All ports fill one queue until they are paused. No incast of so many senders gets deeper. */
+static int pause_order_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    struct transits *transits = state;
+    struct egress egress = egress_trace(transits, result);
+    uint32_t senders = pushing_ports(ingress_trace(transits, trial, &egress));
+    uint64_t packets = 0, marks = 0, run = 0, longest = 0;
+
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        struct transit packet = transits_arrived(transits, i);
+
+        packets += transit_markable(&packet);
+        marks += transit_marked(&packet);
+        run = transit_marked(&packet) ? run + 1 : 0;
+        longest = max_u64(longest, run);
+    }
+    if (!senders) {
+        result_headline(result, why_no_pause(result));
+        return 0;
+    }
+    pfc_report_lossless(result);
+    result_headline(result,
+                    textf("the switch paused its %u senders, and marked %s of %s packets", senders,
+                          quantity((double)marks, ""), quantity((double)packets, "")));
+    if (senders < min_u64(sending_ports(trial->testbed), PUSHED_PORTS) ||
+        packets < PUSHED_PACKETS_MIN || longest >= ALL_MARKED_RUN)
+        return 0;
+
+    const char *reason =
+        textf("PFC holds %u senders below the depth at which every packet is marked", senders);
+
+    result_inapplicable(result, parameter_topic(CP_KMAX, NULL), reason);
+    result_inapplicable(result, parameter_topic(CP_PMAX, NULL), reason);
+    if (!marks)
+        report_unmarked(result, senders, packets);
+    return 0;
+}
+
+/* The latest figure of the run's earlier trials, or all that XOFF could be. */
+static struct estimate earlier_xoff(const struct result *result)
+{
+    struct estimate bytes = { NAN, 0, INFINITY };
+    const struct measurement *m;
+
+    EACH (trial, result->trials)
+        if ((m = measurement_known(trial->measurements, parameter_key(CP_XOFF))))
+            bytes = (struct estimate){ m->value.number, m->low, m->high };
+    return bytes;
+}
+
+static void report_drops(struct result *result, const struct egress *egress,
+                         const struct ingress *port)
+{
+    struct estimate xoff = earlier_xoff(result);
+    struct topic topic = parameter_topic(CP_HEADROOM, NULL);
+    double held = port->overflow_bytes, error = egress->depth_error_bytes;
+    struct estimate bytes = { round(fmax(held - xoff.value, 0)),
+                              floor(fmax(held - error - xoff.high, 0)),
+                              ceil(fmax(held - xoff.low, 0) + error) };
+    struct finding finding =
+        check_finding(CP_HEADROOM, NULL,
+                      textf("A port that was paused, and obeyed, lost the packets that it had on "
+                            "the way once the switch held %s of its bytes.",
+                            quantity(held, "bytes")));
+
+    finding.summary = "drops packets of a lossless class after it has sent a pause";
+    if (isnan(xoff.value)) {
+        result_bound(result, topic, NAN, bytes.high, "this includes XOFF, which was not measured");
+    } else {
+        result_figure(result, topic, bytes);
+        finding.summary = textf("%s, with a headroom of about %s", finding.summary,
+                                quantity(bytes.value, "bytes"));
+    }
+    result_finding(result, finding);
+}
+
+/* A port runs into its pause at full speed. What it still has on the way must find room. */
+static int headroom_end(void *state, const struct source_trial *trial, struct result *result)
+{
+    struct transits *transits = state;
+    struct egress egress = egress_trace(transits, result);
+    const struct ingress *ports = ingress_trace(transits, trial, &egress), *dropped = NULL;
+    struct topic topic = parameter_topic(CP_HEADROOM, NULL);
+    uint64_t limit_bps = trial->testbed->limits.rate_bps;
+    double witnessed = NAN;
+    bool obeyed = false;
+
+    EACH_PORT(port, ports)
+    {
+        witnessed = port->paused ? fmax(witnessed, port->witnessed_bytes) : witnessed;
+        if (!port->paused || port->overflow_bytes == 0 || obeyed)
+            continue;
+        dropped = port;
+        /* Had the port not kept its later packets back, the switch would have had no room for them.
+         */
+        obeyed = port->held_bytes > port->overflow_bytes + OBEYED_FRAMES * transits->frame_bytes;
+    }
+    if (isnan(witnessed)) {
+        result_undetermined(result, topic, why_no_pause(result));
+        result_headline(result, why_no_pause(result));
+        return 0;
+    }
+    pfc_report_lossless(result);
+    if (obeyed) {
+        report_drops(result, &egress, dropped);
+    } else if (dropped) {
+        result_undetermined(result, topic,
+                            "a paused port of the tester lost packets, but did not seem to stop; "
+                            "enable PFC on it for this priority");
+    } else if (limit_bps && limit_bps < trial->plan->link_bps) {
+        result_undetermined(result, topic, "limits.rate keeps a sender below the link's rate");
+    } else {
+        const char *reason = "a sender ran into its pause at full speed, and lost nothing";
+        double least = witnessed - egress.depth_error_bytes - earlier_xoff(result).high;
+
+        result_bound(result, topic, floor(fmax(least, 0)), NAN, reason)->at_highest_load = true;
+        result_headline(result, reason);
+    }
+    return 0;
+}
+
+const struct measure measure_xoff = PAUSED_MEASURE("xoff", xoff_end);
+const struct measure measure_pause_order = PAUSED_MEASURE("pause_order", pause_order_end);
+const struct measure measure_headroom = PAUSED_MEASURE("headroom", headroom_end);

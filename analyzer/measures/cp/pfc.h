@@ -1,0 +1,29 @@
+/* What the measures of a lossless class share. */
+#pragma once
+
+#include "analyzer/core/finding.h"
+#include "analyzer/measures/cp/egress.h"
+
+#define INVARIANTS_PAUSED (INVARIANTS_TRANSITS & ~(unsigned)INVARIANT_NO_PAUSE)
+
+/* For the table row of a measure that pauses do not mislead. */
+#define PAUSED_MEASURE(measure_name, end) TRANSITS_MEASURE_ON(measure_name, end, INVARIANTS_PAUSED)
+
+/* One of the tester's ports, by the number that it has as a sender. */
+struct ingress {
+    bool sent, counted, paused; /* counted: it has pause counters */
+    uint64_t bytes;
+    /* The most of its bytes in the switch at once. If it was paused, some were still in the port.
+     */
+    double held_bytes;
+    double witnessed_bytes; /* the most that a packet of a port that was never paused found there */
+    double overflow_bytes;  /* `held_bytes` when it first lost packets in a run; 0 if it did not */
+};
+
+/* SCENARIO_SENDERS_MAX of them, until the trial is over. */
+struct ingress *ingress_trace(const struct transits *transits, const struct source_trial *trial,
+                              const struct egress *egress);
+
+/* These write what follows for the other kind of switch, and which kind it is. */
+void pfc_report_lossless(struct result *result);
+void pfc_report_lossy(struct result *result);
