@@ -10,6 +10,9 @@ SHOWN = [
     ("firmware-b", "e2e/incast", "symptom.collapse", "rp.first_cut", 0.5),
     ("ets-latency", "e2e/class-latency", "symptom.latency", "rp.ets_latency", 0),
     ("voq-switch", "e2e/three-senders", "symptom.unfairness", "cp.scheduler", "fifo"),
+    ("slow-receiver", "e2e/full-rate", "symptom.slow", "np.drain_rate", "unlimited"),
+    ("pause-before-marking", "e2e/incast", "symptom.pause", "cp.xoff", "2MB"),
+    ("short-headroom", "e2e/incast", "symptom.collapse", "cp.headroom", "enough"),
 ]
 
 
