@@ -38,7 +38,8 @@ static uint32_t claim_templates(struct templates *templates, const struct shape 
                                 uint32_t wanted)
 {
     struct rte_mbuf *const *frames = templates->frames;
-    uint32_t first = templates->next, end = RTE_MIN(first + wanted, TX_TEMPLATES), taken = first;
+    uint32_t first = templates->next, end = RTE_MIN(first + wanted, templates->count),
+             taken = first;
     uint16_t tail = shape->tail, unlike = 0;
 
 #pragma GCC unroll 8
@@ -177,14 +178,19 @@ void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_p
     uint32_t count = take_turns(stream, qps, place, spacing, records);
 
     write_run(stream, place, records, frames, count);
-    for (uint32_t i = 0; wire->pacer == PACER_TIMESTAMP && i < count; i++)
-        pacer_set_timestamp(&engine->turn, wire, frames[i], records[i].time_ns);
+    for (uint32_t i = 0; wire->pacer == PACER_TIMESTAMP && i < count; i++) {
+        uint64_t gap_ps = i ? spacing.step_ps - shape->wire_ps : spacing.first_ps - wire->free_ps;
+
+        frames[i]->ol_flags = 0;
+        if (pacer_needs_timestamp(&engine->turn, wire, wire->free_ps + gap_ps))
+            pacer_set_timestamp(&engine->turn, wire, frames[i], records[i].time_ns);
+    }
     memcpy(&batch->frames[batch->frame_count], frames, count * sizeof(struct rte_mbuf *));
     memset(&batch->ports[batch->frame_count], wire->index, count);
     batch->frame_count += count;
     batch->record_count += count;
     batch->recorded_bytes += count * shape->wire_bytes;
-    wire->templates.next = (wire->templates.next + count) % TX_TEMPLATES;
+    wire->templates.next = (wire->templates.next + count) & (wire->templates.count - 1);
     wire->free_ps = spacing.first_ps + (count - 1) * spacing.step_ps + shape->wire_ps;
     stream->next_ps += count * stream->gap_ps[place];
 }

@@ -115,6 +115,17 @@ static inline void pacer_set_timestamp(const struct turn *turn, const struct tx_
         pacer_ticks(&wire->port->clock, time_ns);
 }
 
+/*
+ * A timestamp costs an mlx5 queue an entry of its own, so a frame that follows the last one back to
+ * back gets none. The first of each batch keeps the port in step with the clock.
+ */
+static inline bool pacer_needs_timestamp(const struct turn *turn, const struct tx_wire *wire,
+                                         uint64_t at_ps)
+{
+    return at_ps > wire->free_ps || wire->port->outruns_link ||
+           !(turn->batch->port_mask >> wire->index & 1);
+}
+
 /* Puts the wire's next template, now holding a frame at `offset`, into the batch. */
 static inline void pacer_commit(struct turn *turn, struct tx_wire *wire, uint32_t offset,
                                 uint32_t frame_bytes, uint64_t at_ps, uint64_t wire_ps)
@@ -122,8 +133,10 @@ static inline void pacer_commit(struct turn *turn, struct tx_wire *wire, uint32_
     struct rte_mbuf *frame = templates_take(&wire->templates, offset, frame_bytes);
     struct batch *batch = turn->batch;
 
-    if (wire->pacer == PACER_TIMESTAMP)
+    if (wire->pacer == PACER_TIMESTAMP && pacer_needs_timestamp(turn, wire, at_ps))
         pacer_set_timestamp(turn, wire, frame, at_ps / PS_PER_NS);
+    else if (wire->pacer == PACER_TIMESTAMP)
+        frame->ol_flags = 0;
     wire->free_ps = at_ps + wire_ps;
     batch->port_mask |= 1U << wire->index;
     batch->ports[batch->frame_count] = wire->index;

@@ -12,8 +12,8 @@ struct stream {
     const struct shape *shapes;
     uint64_t message_wire_bytes; /* for READ, of its responses */
     uint64_t start_ps, next_ps, stop_ps;
-    uint64_t gap_ps[PLACES];        /* after a packet at that place; all 0 while silent */
-    uint32_t senders, first_sender; /* of the group's, those on this port and lane */
+    uint64_t gap_ps[PLACES]; /* after a packet at that place; all 0 while silent */
+    uint32_t qps, first_qp;  /* of the group's, in their turns, those on this port and lane */
     uint8_t tos;
     struct random random;
     uint32_t head, tail, mask;

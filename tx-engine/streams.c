@@ -25,7 +25,9 @@ static uint64_t load_bytes(const struct stream *stream, enum packet_place place)
 
 static void set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps)
 {
-    double share = (double)stream->senders / stream->group->conf.senders;
+    const struct plan_group *group = stream->group;
+    uint32_t turns = group->conf.spread ? group->conf.senders : group->flow_count;
+    double share = (double)stream->qps / turns;
     bool was_silent = !stream->gap_ps[PLACE_FIRST];
 
     for (enum packet_place place = PLACE_FIRST; place < PLACES; place++) {
@@ -38,8 +40,9 @@ static void set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps
 
     /* The group's streams on other ports and lanes fall between this one's packets. */
     if (was_silent)
-        stream->next_ps = max_u64(stream->next_ps, from_ps) +
-                          gap_ps / stream->group->conf.senders * stream->first_sender;
+        stream->next_ps =
+            max_u64(stream->next_ps, from_ps) +
+            gap_ps / turns * stream->first_qp * (group->conf.spread ? 1 : stream->qps);
     else if (stream->next_ps > from_ps + gap_ps && stream->next_ps > stream->start_ps + gap_ps)
         stream->next_ps = max_u64(from_ps, stream->start_ps) + gap_ps;
     else
@@ -139,7 +142,7 @@ void streams_wake(struct engine *engine, uint32_t flow, uint64_t time_ps)
     note_due(stream);
 }
 
-static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t sender)
+static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t turn)
 {
     const struct plan_group *group = engine_group(engine, flow);
     uint32_t places = rte_align32pow2(group->flow_count);
@@ -154,7 +157,7 @@ static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t 
     stream->message_wire_bytes = plan_message_wire_bytes(engine->plan, group);
     stream->shapes = engine->shapes[engine->plan->flows[flow].group];
     stream->mask = places - 1;
-    stream->first_sender = sender;
+    stream->first_qp = turn;
     stream->tos = stream->shapes[PLACE_FIRST].tos;
     stream->next_ps = stream->start_ps = engine_time_ps(engine, group->conf.start_ns);
     stream->stop_ps = group->conf.spread ? TIME_NEVER : engine_time_ps(engine, group->conf.stop_ns);
@@ -177,14 +180,14 @@ static void open_group(struct engine *engine, uint32_t g)
         struct stream **stream = stream_of(engine, flow);
 
         if (!*stream)
-            *stream = add_stream(engine, flow, i % senders);
+            *stream = add_stream(engine, flow, group->conf.spread ? i % senders : i);
         /* A spread flow's sender counts once on each port. Its QPs wait until dealt a message. */
         if (group->conf.spread) {
-            (*stream)->senders +=
+            (*stream)->qps +=
                 i / senders < plan_group_paths(group) && !(i / senders % group->spread.peers);
             continue;
         }
-        (*stream)->senders += i < senders;
+        (*stream)->qps++;
         enqueue(engine, *stream, flow);
     }
     for (uint32_t port = 0; port < engine->wire_count; port++)

@@ -10,16 +10,16 @@ static void restore_tail(const struct templates *templates, uint32_t index)
 }
 
 /* The longest run of free ones begins after the last that was sent. */
-static uint32_t find_oldest(struct rte_mbuf *const *frames)
+static uint32_t find_oldest(const struct templates *templates)
 {
     uint32_t oldest = 0, longest = 0;
 
-    for (uint32_t i = 0, run = 0; i < 2 * TX_TEMPLATES; i++) {
-        run = rte_mbuf_refcnt_read(frames[i % TX_TEMPLATES]) == 1 ? run + 1 : 0;
+    for (uint32_t i = 0, run = 0; i < 2 * templates->count; i++) {
+        run = rte_mbuf_refcnt_read(templates->frames[i % templates->count]) == 1 ? run + 1 : 0;
         if (run <= longest)
             continue;
         longest = run;
-        oldest = (i + 1 - run) % TX_TEMPLATES;
+        oldest = (i + 1 - run) % templates->count;
     }
     return oldest;
 }
@@ -27,24 +27,25 @@ static uint32_t find_oldest(struct rte_mbuf *const *frames)
 void templates_open(struct templates *templates, const struct shm_port *port, uint32_t lane)
 {
     templates->frames = port->templates[lane];
+    templates->count = port_templates(port);
     templates->in_turn = port->has_descriptors;
     if (!templates->in_turn)
         return;
-    templates->next = find_oldest(templates->frames);
-    for (uint32_t i = 0; i < TX_TEMPLATES; i++) /* the last trial's pacer may have set a flag */
+    templates->next = find_oldest(templates);
+    for (uint32_t i = 0; i < templates->count; i++) /* the last trial's pacer may have set a flag */
         templates->frames[i]->ol_flags = 0;
 }
 
 void templates_pass_held(struct templates *templates)
 {
     if (templates->in_turn && !templates_ready(templates))
-        templates->next = find_oldest(templates->frames);
+        templates->next = find_oldest(templates);
 }
 
 void templates_fill(struct templates *templates, const uint8_t *pattern, uint32_t mtu_bytes)
 {
     templates->pattern = pattern;
-    for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
+    for (uint32_t i = 0; i < templates->count; i++) {
         memcpy((uint8_t *)templates->frames[i]->buf_addr + TEMPLATE_PAYLOAD_OFFSET, pattern,
                mtu_bytes);
         templates->tails[i] = templates_tail(mtu_bytes, false);

@@ -6,6 +6,7 @@
 
 #include <rte_mbuf.h>
 
+#include "common/config/pipeline_memory.h"
 #include "common/shm/control.h"
 
 #define TEMPLATE_PAYLOAD_OFFSET ROCE_HEADERS_MAX
@@ -13,10 +14,10 @@
 struct templates {
     struct rte_mbuf **frames;
     const uint8_t *pattern; /* the payload, with room for a tail after the largest */
-    uint32_t next;
+    uint32_t next, count;   /* the latter is a power of two */
     bool in_turn; /* the port frees old frames only as new ones come, so none may be skipped */
     /* The payload length for which each one's tail (stamp, pad, ICRC) is laid out; see below. */
-    uint16_t tails[TX_TEMPLATES];
+    uint16_t tails[TX_TEMPLATES << NIC_RING_SHIFT_MAX];
 };
 
 #define TEMPLATE_TAIL_BYTES 16U
@@ -104,7 +105,7 @@ static inline struct rte_mbuf *templates_take(struct templates *templates, uint3
 {
     struct rte_mbuf *frame = templates_head(templates);
 
-    templates->next = (templates->next + 1) % TX_TEMPLATES;
+    templates->next = (templates->next + 1) & (templates->count - 1);
     template_seal(frame, seal_of(offset, frame_bytes));
     return frame;
 }

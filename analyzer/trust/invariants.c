@@ -7,6 +7,7 @@
 #define RATE_SHORTFALL_MAX 0.05
 #define JITTER_SIGMAS 4
 #define LINK_EXCESS_MAX 0.02
+#define MISSTEERED_ONE_IN 20 /* fewer may be stragglers of the last trial */
 #define LATE_SHARE_MAX 0.001
 
 static struct invariant_row judge_stimulus_rate(const struct trial_totals *totals)
@@ -100,6 +101,13 @@ static struct invariant_row judge_no_drops(const struct trial_totals *totals)
     for (size_t i = 0; i < ARRAY_SIZE(drops); i++)
         if (totals->trial->counts[drops[i].counter])
             return BROKEN("%" PRIu64 " %s", totals->trial->counts[drops[i].counter], drops[i].what);
+    if (totals->trial->testbed->tester.lanes > 1 &&
+        totals->trial->counts[COUNTER_RX_UNKNOWN_QP] * MISSTEERED_ONE_IN >
+            totals->trial->counts[COUNTER_RX_FRAMES])
+        return BROKEN("%" PRIu64
+                      " frames came to a lane that does not have their QP, as when a NIC "
+                      "ignores the flow label; set tester.lanes=1, or use DPDK 23.07 or later",
+                      totals->trial->counts[COUNTER_RX_UNKNOWN_QP]);
     if (totals->gaps)
         return BROKEN("the trace has %" PRIu64 " gaps where records are missing", totals->gaps);
     return HELD("the tester lost no frame and no record");

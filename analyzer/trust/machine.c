@@ -1,9 +1,10 @@
 /* Whether the tester's machines kept time: their stalls and their clocks. */
 #include "analyzer/trust/invariants.h"
+#include "common/config/pipeline_memory.h"
 
 #define STALL_RESOLUTIONS 20
 #define STALL_MIN_NS (100 * NS_PER_US)       /* interrupts take less */
-#define CLOCK_ERROR_SHARE 20                 /* of the duration; stimulus_rate allows as much */
+#define CLOCK_ERROR_SHARE 20                 /* of a shared load; stimulus_rate allows as much */
 #define NIC_CLOCK_ERROR_NS (100 * NS_PER_US) /* more is a step, however long the trial */
 
 const struct stage_report *longest_stall(const struct source_trial *trial)
@@ -17,6 +18,15 @@ const struct stage_report *longest_stall(const struct source_trial *trial)
     return longest;
 }
 
+/* How long the RX queue lasts at the pace of the trial's data, if the tester receives any. */
+static double rx_queue_ns(const struct trial_totals *totals)
+{
+    double descriptors = NIC_RX_DESCRIPTORS << nic_rx_shift(totals->trial->plan->link_bps);
+
+    return descriptors * totals->trial->testbed->tester.lanes * (double)totals_stop_ns(totals) /
+           fmax((double)totals->frames.counts[TOTAL_RECEIVED], 1);
+}
+
 struct invariant_row judge_no_stall(const struct trial_totals *totals)
 {
     const struct source_trial *trial = totals->trial;
@@ -28,7 +38,8 @@ struct invariant_row judge_no_stall(const struct trial_totals *totals)
     if (!stage)
         return NOT_JUDGED;
     if (limit_ns == 0)
-        limit_ns = (double)max_u64(STALL_RESOLUTIONS * trial->resolution_ns, STALL_MIN_NS);
+        limit_ns = fmax((double)(STALL_RESOLUTIONS * trial->resolution_ns),
+                        fmin(STALL_MIN_NS, rx_queue_ns(totals)));
     if (stage->longest_stall_ns <= limit_ns)
         return HELD("no sending or receiving stage stalled for more than %s",
                     quantity(limit_ns, "ns"));
@@ -38,23 +49,94 @@ struct invariant_row judge_no_stall(const struct trial_totals *totals)
                   quantity(limit_ns, "ns"));
 }
 
-/*
- * A host times something if it emulates an end, or if its NIC starts to send by its clock. The
- * model's one host stands for two when it reports an error between them.
- */
+/* The model's one host stands for two when it reports an error between them. */
+static unsigned clock_of(const struct source_trial *trial, const struct plan_end *end)
+{
+    bool apart = trial->testbed->kind == TESTBED_MODEL && trial->reports.clock_error_ns[0];
+
+    return apart ? !end->emulated : end->host;
+}
+
+/* A host times something if it emulates an end, or if its NIC starts to send by its clock. */
 static uint64_t timing_hosts(const struct source_trial *trial)
 {
     const struct plan *plan = trial->plan;
-    bool apart = trial->testbed->kind == TESTBED_MODEL && trial->reports.clock_error_ns[0];
     uint64_t hosts = 0;
 
     for (uint32_t i = 0; i < 2 * plan->flow_count; i++) {
         const struct plan_end *end = &plan->flows[i / 2].end[i % 2];
 
         if (end->host != PLAN_NO_HOST && (end->emulated || i % 2 == SIDE_REQUESTER))
-            hosts |= UINT64_C(1) << (apart ? !end->emulated : end->host);
+            hosts |= UINT64_C(1) << clock_of(trial, end);
     }
     return hosts;
+}
+
+static uint64_t group_stop_ns(const struct plan *plan, const struct plan_group *group)
+{
+    return min_u64(group->conf.stop_ns, plan->duration_ns);
+}
+
+/* Whether some requester of the one group starts by another clock than some of the other. */
+static bool start_apart(const struct source_trial *trial, const struct plan_group *a,
+                        const struct plan_group *b)
+{
+    const struct plan_flow *flows = trial->plan->flows;
+    unsigned clock = clock_of(trial, &flows[a->first_flow].end[SIDE_REQUESTER]);
+
+    for (uint32_t f = b->first_flow; f < b->first_flow + b->flow_count; f++)
+        if (clock_of(trial, &flows[f].end[SIDE_REQUESTER]) != clock)
+            return true;
+    return false;
+}
+
+/* Loads that several hosts make together must overlap. */
+static uint64_t shared_load_limit_ns(const struct source_trial *trial)
+{
+    const struct plan *plan = trial->plan;
+    const struct plan_group *end = plan->groups + plan->group_count;
+    uint64_t limit_ns = TIME_NEVER;
+
+    for (const struct plan_group *a = plan->groups; a < end; a++) {
+        for (const struct plan_group *b = a; b < end && !a->conf.crowd; b++) {
+            uint64_t from_ns = max_u64(a->conf.start_ns, b->conf.start_ns);
+            uint64_t until_ns = min_u64(group_stop_ns(plan, a), group_stop_ns(plan, b));
+
+            if (!b->conf.crowd && from_ns < until_ns && start_apart(trial, a, b))
+                limit_ns = min_u64(limit_ns, (until_ns - from_ns) / CLOCK_ERROR_SHARE);
+        }
+    }
+    return limit_ns;
+}
+
+/* What the tester does to a NIC's flow at a time of its own must fall well inside that flow. */
+static uint64_t rule_limit_ns(const struct plan *plan, const struct plan_rule *rule,
+                              const struct plan_group *group)
+{
+    const uint64_t *at_ns = &plan->times_ns[rule->first_time];
+    uint64_t first_ns = rule->time_count ? at_ns[0] : rule->from_ns;
+    uint64_t last_ns = rule->time_count ? at_ns[rule->time_count - 1] : rule->until_ns;
+    uint64_t limit_ns = plan->duration_ns / CLOCK_ERROR_SHARE, stop_ns = group_stop_ns(plan, group);
+
+    if (rule->since == SINCE_FIRST_PACKET || plan_group_emulates(plan, group, SIDE_REQUESTER) ||
+        (!plan_rule_is_timed(rule) && !rule->from_ns && rule->until_ns == TIME_NEVER))
+        return TIME_NEVER;
+    if (first_ns > group->conf.start_ns)
+        limit_ns = min_u64(limit_ns, (first_ns - group->conf.start_ns) / 2);
+    return last_ns < stop_ns ? min_u64(limit_ns, (stop_ns - last_ns) / 2) : limit_ns;
+}
+
+/* If hosts need not act together, it is enough that most of a NIC's flow falls within the trial. */
+static uint64_t clock_limit_ns(const struct source_trial *trial)
+{
+    const struct plan *plan = trial->plan;
+    uint64_t limit_ns = min_u64(shared_load_limit_ns(trial), plan->duration_ns / 2);
+
+    for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count; rule++)
+        for (uint32_t g = 0; g < plan->group_count; g++)
+            if (plan_selects_group(plan, rule->group, g))
+                limit_ns = min_u64(limit_ns, rule_limit_ns(plan, rule, &plan->groups[g]));
+    return max_u64(limit_ns, trial->resolution_ns);
 }
 
 struct invariant_row judge_clocks_aligned(const struct trial_totals *totals)
@@ -65,8 +147,10 @@ struct invariant_row judge_clocks_aligned(const struct trial_totals *totals)
     struct worst_port nic = trial->reports.port_clock_error_ns;
 
     if (!limit_ns) {
-        limit_ns = max_u64(trial->plan->duration_ns / CLOCK_ERROR_SHARE, trial->resolution_ns);
-        nic_limit_ns = min_u64(limit_ns, max_u64(NIC_CLOCK_ERROR_NS, trial->resolution_ns));
+        limit_ns = clock_limit_ns(trial);
+        nic_limit_ns =
+            max_u64(min_u64(trial->plan->duration_ns / CLOCK_ERROR_SHARE, NIC_CLOCK_ERROR_NS),
+                    trial->resolution_ns);
     }
     if (nic.count > nic_limit_ns)
         return BROKEN(

@@ -6,6 +6,16 @@
 #include "common/roce/psn.h"
 #include "common/trace/bin.h"
 
+/* A packet may slip by one gap of the busiest port, so a lighter load asks less of the pacer. */
+static uint64_t late_limit_ns(const struct source_trial *trial)
+{
+    const struct plan *plan = trial->plan;
+    uint64_t peak_bps = plan->step_count ? plan->link_bps : plan_peak_bps(plan);
+
+    return load_frame_ns(plan) * (plan->link_bps / min_u64(max_u64(peak_bps, 1), plan->link_bps)) +
+           trial->resolution_ns;
+}
+
 void totals_begin(struct trial_totals *totals, const struct source_trial *trial)
 {
     *totals = (struct trial_totals){
@@ -15,7 +25,7 @@ void totals_begin(struct trial_totals *totals, const struct source_trial *trial)
         .frames = { .of_packets = trial->evidence & EVIDENCE_FRAMES,
                     .lost_records = trial->counts[COUNTER_RECORD_DROPS] },
         .before = totals->frames,
-        .late_limit_ns = load_frame_ns(trial->plan) + trial->resolution_ns,
+        .late_limit_ns = late_limit_ns(trial),
     };
     for (size_t i = 0; i < trial->flow_count; i++) {
         totals->acked_psns[i] = psn_add(trial->flows[i].first_psn, PSN_MASK);

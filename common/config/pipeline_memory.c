@@ -7,9 +7,12 @@
 uint64_t pipeline_memory_port_bytes(const struct testbed *testbed, const struct port_conf *port)
 {
     uint64_t lanes = testbed->tester.lanes, bytes = lanes * 10 * MIB;
+    /* A deep RX queue of jumbo frames, further templates, and the driver's own. */
+    uint64_t nic_mib = (56U << nic_rx_shift(testbed->link.rate_bps)) +
+                       (5U << nic_tx_shift(testbed->link.rate_bps)) - 5;
 
-    /* A deep RX queue of jumbo frames, and the driver's own. */
-    return port_kind_of(port->device)->has_descriptors ? bytes + lanes * 56 * MIB + 8 * MIB : bytes;
+    return port_kind_of(port->device)->has_descriptors ? bytes + lanes * nic_mib * MIB + 8 * MIB
+                                                       : bytes;
 }
 
 uint64_t pipeline_memory_bytes(const struct testbed *testbed, const struct host_conf *host)

@@ -373,6 +373,7 @@ static int compile(struct compiler *c, struct error *err)
         (rc = spread_finish(c->testbed, c->plan, err)) ||
         (rc = perftest_fit(c->plan, c->testbed, err)) || (rc = compile_probes(c, err)))
         return rc;
+    place_lanes(c->testbed, c->plan);
     for (uint32_t i = 0; !rc && i < c->plan->flow_count; i++)
         rc = refuse_loop(c, &c->plan->flows[i], err);
     return rc ? rc : check_limits(c->plan, c->testbed, err);

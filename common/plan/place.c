@@ -1,6 +1,7 @@
 #include "common/plan/place.h"
 
 #include <errno.h>
+#include <glib.h>
 
 #include "common/config/port_kind.h"
 
@@ -104,6 +105,56 @@ int place_end(const struct testbed *testbed, enum role role, bool sender, uint32
     if (role == ROLE_RP && !sender)
         return place_on_port(testbed, PORT_RP, port, number, end, err);
     return place_on_nic(testbed, sender ? NIC_SENDER : NIC_RECEIVER, end, err);
+}
+
+static uint32_t addresses_of(const struct flow_conf *conf, enum side side)
+{
+    return (side == SIDE_REQUESTER) != conf->reverse ? conf->senders : conf->receivers;
+}
+
+/* A sequence needs one queue to keep its order, and a pcap port's lanes know only addresses. */
+static bool takes_more_lanes(const struct testbed *testbed, const struct plan *plan,
+                             const struct plan_flow *flow, enum side side)
+{
+    const struct plan_group *group = &plan->groups[flow->group];
+    const struct plan_end *end = &flow->end[side];
+
+    return end->emulated && !flow->end[side_other(side)].perftest && group->conf.qps > 1 &&
+           !group->conf.crowd && !group->sequenced &&
+           addresses_of(&group->conf, side) < testbed->tester.lanes &&
+           port_kind_of(testbed->hosts[end->host].ports[end->device].device)->target !=
+               TARGET_INTERFACE;
+}
+
+/* A NIC that cannot steer by QP goes by the UDP source port, so QPs that share one share a lane. */
+static void deal_lanes(const struct testbed *testbed, struct plan *plan, enum side side)
+{
+    uint32_t lanes = testbed->tester.lanes;
+    g_autofree uint8_t *steps = g_new0(uint8_t, UINT16_MAX + 1); /* by source port, from 1 */
+
+    for (uint32_t f = 0; f < plan->flow_count; f++)
+        if (!takes_more_lanes(testbed, plan, &plan->flows[f], side))
+            steps[plan->flows[f].src_port] = 1;
+    for (uint32_t f = 0; f < plan->flow_count; f++) {
+        struct plan_flow *flow = &plan->flows[f];
+        const struct plan_group *group = &plan->groups[flow->group];
+        bool sends = (side == SIDE_REQUESTER) != group->conf.reverse;
+        uint32_t turn =
+            (f - group->first_flow) % group->conf.qps / (sends ? 1 : group->conf.receivers);
+        uint8_t *step = &steps[flow->src_port];
+
+        if (!*step)
+            *step = (uint8_t)(1 + turn * addresses_of(&group->conf, side) % lanes);
+        flow->end[side].lane = (uint8_t)((flow->end[side].lane + *step - 1U) % lanes);
+    }
+}
+
+void place_lanes(const struct testbed *testbed, struct plan *plan)
+{
+    if (testbed->tester.lanes == 1 || plan_spreads(plan) || plan->flow_count > PLACE_RULES_MAX)
+        return;
+    deal_lanes(testbed, plan, SIDE_REQUESTER);
+    deal_lanes(testbed, plan, SIDE_RESPONDER);
 }
 
 static bool all_ports_can_schedule(const struct testbed *testbed)

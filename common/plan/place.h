@@ -15,3 +15,10 @@ const char *place_role_name(enum port_role role);
 
 /* Refuses tester settings that the testbed's ports cannot honour. */
 int place_check_ports(const struct testbed *testbed, struct error *err);
+
+/* The most flow rules that a trial may need on a port. More would take seconds to make. */
+#define PLACE_RULES_MAX 4096U
+
+/* An address has a lane. Where a group has fewer addresses than lanes, its QPs take them in turn.
+ */
+void place_lanes(const struct testbed *testbed, struct plan *plan);

@@ -17,7 +17,7 @@
 #include "common/trace/counters.h"
 
 #define SHM_NAME "anytest_control"
-#define SHM_VERSION 4 /* bump with any change to a shared layout */
+#define SHM_VERSION 5 /* bump with any change to a shared layout */
 #define SHM_PATH_MAX 4096
 
 struct rte_mbuf;
@@ -108,15 +108,16 @@ struct slot {
     struct error error;                     /* set before STATE_FAILED */
 };
 
-#define TX_TEMPLATES 1024U /* for each queue; more than its descriptors */
+#define TX_TEMPLATES 1024U /* for each queue, and twice its descriptors; a fast NIC has more */
 
 /* Writer: the primary, before any stage attaches. Queue n belongs to lane n. */
 struct shm_port {
     uint16_t id;
     struct roce_mac mac, gateway_mac;
     enum pacer pacer;
-    bool has_descriptors; /* it keeps sent frames until later ones push them out */
-    bool rx_timestamps;   /* and `clock` can read them; may change between trials */
+    bool has_descriptors;   /* it keeps sent frames until later ones push them out */
+    bool rx_timestamps;     /* and `clock` can read them; may change between trials */
+    uint8_t template_shift; /* it has TX_TEMPLATES << this */
     /* Of a PCI port. The first two may change between trials. */
     uint32_t send_step_ns; /* how finely its pacer can place a frame; 0: exactly */
     bool outruns_link;     /* it may be faster than link.rate, so a frame sent early is early */
@@ -128,6 +129,11 @@ struct shm_port {
         *from_model[LANES_MAX]; /* of mbufs; a model port's wire */
     alignas(64) struct clock_samples samples;
 };
+
+static inline uint32_t port_templates(const struct shm_port *port)
+{
+    return TX_TEMPLATES << port->template_shift;
+}
 
 /* The mbuf fields that carry timestamps. */
 struct shm_timestamps {

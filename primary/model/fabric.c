@@ -27,6 +27,7 @@ struct node {
 struct address {
     struct roce_ip ip;
     uint8_t node, lane;
+    bool splits; /* its QPs lie on several lanes */
 };
 
 struct fabric {
@@ -35,6 +36,7 @@ struct fabric {
     struct frame_memo *memo; /* NULL: frames return to the tester, and so keep their bytes */
     uint32_t port_count;
     uint32_t cut;          /* a bit for each node whose cable is out */
+    GHashTable *lanes;     /* a uint8_t for each QP that is not on its address's lane */
     GHashTable *addresses; /* of struct address */
     struct fabric_tap tap;
     struct node nodes[NODES];
@@ -115,6 +117,15 @@ static const struct address *find_destination(struct node *from, const struct ro
     return from->last_to;
 }
 
+static uint8_t lane_of(const struct fabric *fabric, const struct address *to,
+                       const struct packet *packet)
+{
+    const uint8_t *lane =
+        to->splits ? sim_map_find(fabric->lanes, &to->ip, packet->header.dest_qp) : NULL;
+
+    return lane ? *lane : to->lane;
+}
+
 /* Takes a packet whose last bit has just left a node. */
 static void forward(void *owner, struct packet *packet)
 {
@@ -139,7 +150,7 @@ static void forward(void *owner, struct packet *packet)
         return;
     }
     packet->to = to->node;
-    packet->lane = to->lane;
+    packet->lane = lane_of(fabric, to, packet);
     if (fabric->sw)
         switch_arrive(fabric->sw, packet);
     else
@@ -259,7 +270,13 @@ static void cable_end(struct fabric *fabric, const struct plan_end *end, bool is
     struct address *address =
         sim_map_obtain(&fabric->world.sim, fabric->addresses, &end->ip, 0, sizeof(*address));
 
-    *address = (struct address){ end->ip, node->index, end->lane };
+    if (!roce_ip_is_set(&address->ip))
+        *address = (struct address){ end->ip, node->index, end->lane, false };
+    if (end->lane != address->lane) {
+        address->splits = true;
+        *(uint8_t *)sim_map_obtain(&fabric->world.sim, fabric->lanes, &end->ip, end->binding.qpn,
+                                   1) = end->lane;
+    }
     if (end->emulated)
         fabric->port_count = (uint32_t)max_u64(fabric->port_count, end->device + 1U);
     if (node->cabled)
@@ -328,6 +345,7 @@ struct fabric *fabric_open(const struct model_conf *conf, const struct plan *pla
 {
     struct fabric *fabric = g_new0(struct fabric, 1);
 
+    fabric->lanes = sim_map_new(&fabric->world.sim);
     fabric->addresses = sim_map_new(&fabric->world.sim);
     fabric->world.conf = *conf;
     fabric->world.conf.exceptions =

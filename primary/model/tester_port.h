@@ -10,6 +10,7 @@ struct tester_port {
 
     struct queue lanes[LANES_MAX];
     uint32_t queued[LANES_MAX]; /* frames */
+    uint64_t due_ps[LANES_MAX]; /* when the last of them should end */
     uint32_t busy_lanes;        /* a bit for each that has any */
     uint32_t next_lane;         /* whose first frame leaves next, at start_ps */
     uint64_t start_ps, sent_ps;
@@ -29,7 +30,8 @@ struct tester_port {
 void tester_port_init(struct tester_port *port, struct world *world, uint32_t index,
                       struct packet_sink wire, uint64_t reading_ps[LANES_MAX]);
 
-/* Queues a frame, to start no sooner than `start_ps`, nor than now. */
+/* Queues a frame, to start no sooner than `start_ps`, nor than now. With 0 it follows
+ * the last frame of its lane. */
 void tester_port_send(struct tester_port *port, uint32_t lane, struct packet *packet,
                       uint64_t start_ps);
 

@@ -5,12 +5,12 @@
 #include <rte_dev.h>
 #include <rte_malloc.h>
 
+#include "common/config/pipeline_memory.h"
+
 #define MBUF_ROOM_BYTES (RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX)
 #define RX_MBUFS 1023U
 #define DESCRIPTORS 512U
-#define NIC_RX_MBUFS 8191U
 #define NIC_RX_POOL_BYTES (50U << 20) /* jumbo mbufs are fewer, but still more than the queue's */
-#define NIC_RX_DESCRIPTORS 4096U      /* 0.36 ms of 1 KiB packets at 100 Gb/s */
 
 int port_create_virtual(const struct port *port, const char *driver, const char *arguments,
                         struct error *err)
@@ -54,16 +54,20 @@ static int make_pools(struct port *port, uint16_t lane, struct error *err)
     /* mlx5 insists on room for the interface's longest frame, although none of ours is as long. */
     uint32_t room_bytes =
         RTE_MAX((uint32_t)MBUF_ROOM_BYTES, RTE_PKTMBUF_HEADROOM + port->frame_bytes);
-    uint32_t count =
-        shared->has_descriptors ? RTE_MIN(NIC_RX_MBUFS, NIC_RX_POOL_BYTES / room_bytes) : RX_MBUFS;
+    unsigned shift = nic_rx_shift(port->testbed->link.rate_bps);
+    uint32_t nic_count =
+        RTE_MIN((2 * NIC_RX_DESCRIPTORS << shift) - 1, (NIC_RX_POOL_BYTES << shift) / room_bytes);
+    uint32_t count = shared->has_descriptors ? nic_count : RX_MBUFS;
     int rc = make_pool(port, name, count, room_bytes, &shared->rx_pools[lane], err);
 
     name[0] = 't';
-    if (rc || (rc = make_pool(port, name, TX_TEMPLATES, MBUF_ROOM_BYTES, &templates, err)))
+    if (rc ||
+        (rc = make_pool(port, name, port_templates(shared), MBUF_ROOM_BYTES, &templates, err)))
         return rc;
-    shared->templates[lane] = rte_calloc(NULL, TX_TEMPLATES, sizeof(struct rte_mbuf *), 0);
+    shared->templates[lane] =
+        rte_calloc(NULL, port_templates(shared), sizeof(struct rte_mbuf *), 0);
     if (!shared->templates[lane] ||
-        rte_pktmbuf_alloc_bulk(templates, shared->templates[lane], TX_TEMPLATES))
+        rte_pktmbuf_alloc_bulk(templates, shared->templates[lane], port_templates(shared)))
         return error_set(err, -ENOMEM, "no memory for its templates");
     return 0;
 }
@@ -71,18 +75,21 @@ static int make_pools(struct port *port, uint16_t lane, struct error *err)
 static int make_queues(struct port *port, uint16_t lane, struct error *err)
 {
     const struct shm_port *shared = port->shared;
-    uint16_t rx = shared->has_descriptors ? NIC_RX_DESCRIPTORS : DESCRIPTORS, tx = DESCRIPTORS;
+    uint32_t nic_rx = NIC_RX_DESCRIPTORS << nic_rx_shift(port->testbed->link.rate_bps);
+    uint32_t most_tx = port_templates(shared) / 2;
+    uint16_t rx = (uint16_t)(shared->has_descriptors ? nic_rx : DESCRIPTORS),
+             tx = (uint16_t)most_tx;
     int rc = make_pools(port, lane, err);
     unsigned socket = (unsigned)port->socket;
 
     if (rc)
         return rc;
     rc = rte_eth_dev_adjust_nb_rx_tx_desc(shared->id, &rx, &tx);
-    if (!rc && tx > DESCRIPTORS)
+    if (!rc && tx > most_tx)
         return error_set(err, -ENOTSUP,
                          "its TX queues hold at least %u frames, and %u at most fit "
                          "the tester's templates",
-                         tx, DESCRIPTORS);
+                         tx, most_tx);
     if (!rc)
         rc = rte_eth_rx_queue_setup(shared->id, lane, rx, socket, NULL, shared->rx_pools[lane]);
     if (!rc)
@@ -99,6 +106,8 @@ int port_start(struct port *port, struct error *err)
         return error_set(err, rc, "its driver needs CAP_NET_ADMIN to configure it; run as root");
     if (rc)
         return error_set(err, rc, "cannot have %u queues: %s", lanes, rte_strerror(-rc));
+    if (port->shared->has_descriptors)
+        port->shared->template_shift = (uint8_t)nic_tx_shift(port->testbed->link.rate_bps);
     for (uint16_t lane = 0; !rc && lane < lanes; lane++)
         rc = make_queues(port, lane, err);
     if (!rc && port->ops->before_start)

@@ -108,7 +108,7 @@ bool side_channel_send(struct side_channel *channel, const uint8_t *frame, uint3
         rte_mbuf_refcnt_set(mbuf, 1);
         return false;
     }
-    channel->next_template = (channel->next_template + 1) % TX_TEMPLATES;
+    channel->next_template = (channel->next_template + 1) % port_templates(channel->port);
     return true;
 }
 

@@ -27,7 +27,7 @@ static uint32_t templates_out(const struct shm_port *port, uint32_t lane)
 {
     uint32_t count = 0;
 
-    for (uint32_t i = 0; i < TX_TEMPLATES; i++)
+    for (uint32_t i = 0; i < port_templates(port); i++)
         count += rte_mbuf_refcnt_read(port->templates[lane][i]) != 1;
     return count;
 }
@@ -46,7 +46,7 @@ static uint32_t reclaim_templates(const struct control *control, uint32_t index,
 
     if (wire)
         rte_ring_reset(wire);
-    for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
+    for (uint32_t i = 0; i < port_templates(port); i++) {
         struct rte_mbuf *frame = port->templates[lane][i];
 
         if (rte_mbuf_refcnt_read(frame) == 1 || (!stopped && template_was_offered(frame)))
@@ -160,7 +160,7 @@ json_t *repair_count_mbufs(const struct control *control, uint64_t reclaimed)
         const struct shm_port *port = &control->ports[index];
 
         for (uint32_t lane = 0; lane < control->tester.lanes; lane++) {
-            total += port->rx_pools[lane]->size + TX_TEMPLATES;
+            total += port->rx_pools[lane]->size + port_templates(port);
             out += rte_mempool_in_use_count(port->rx_pools[lane]) + templates_out(port, lane);
             queued += ring_length(port->from_model[lane]) + ring_length(port->to_model[lane]);
         }

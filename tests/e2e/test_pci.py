@@ -70,6 +70,17 @@ def resolve(fabric, *addresses):
     return fabric.switch.run("ip", "neighbour")
 
 
+def test_one_pairs_qps_are_steered_to_their_lanes(fabric):
+    def watch(process):
+        wait_for(lambda: {"1 lane 0", "1 lane 1"} <= set(fabric.calls("received")))
+        process.send_signal(signal.SIGINT)
+
+    done = fabric.while_running(watch, {"flows.qps": 4, "tester.lanes": 2},
+                                traits="clock=dpdk schedules lanes=2 no_bth")
+    assert all(len(done.records(f"h-rx{lane}")) for lane in (0, 1))
+    assert not done.counter("rx_unknown_qp") and not done.counter("rx_foreign")
+
+
 def test_a_port_takes_its_own_frames_and_answers_arp_beside_the_kernel(fabric):
     def ask(process):
         neighbours = resolve(fabric, "198.18.0.34", "198.18.0.33")

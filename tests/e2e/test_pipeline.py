@@ -132,6 +132,16 @@ def test_two_lanes_share_the_load_and_repeat(tmp_path):
     assert streams(first) == streams(second)
 
 
+def test_one_senders_qps_share_the_lanes(tmp_path):
+    trial = Trial.of(record(tmp_path / "run",
+                            {"duration": "200us", "tester.lanes": 2, "flows.qps": 3}))
+    assert_all_acknowledged(trial, lanes=2)
+    for lane, flows in enumerate([{0, 2}, {1}]):
+        assert set(only(trial.records(f"rx{lane}"), CNP)["flow"]) == flows
+        assert gigabits(trial.records(f"tx{lane}"), 0, 200) == pytest.approx(
+            100 * len(flows) / 3, rel=0.005)
+
+
 def test_the_most_qps_and_senders(pipeline):
     trial = pipeline.trial(np_scenario(
         "senders = 256; qps = 256; same_qpns = true; message = 64; messages = 2;", duration="2ms"))

@@ -58,6 +58,7 @@ struct rte_flow *rte_flow_create(uint16_t port_id, const struct rte_flow_attr *a
 {
     struct mock_port *port = &mock_ports[port_id];
     struct mock_rule rule = { .group = attr->group,
+                              .priority = attr->priority,
                               .jumps = actions->type == RTE_FLOW_ACTION_TYPE_JUMP };
     bool fit =
         port->started && attr->ingress && port->rule_count < MOCK_RULES && !mock_has("unruly");
@@ -93,6 +94,7 @@ static const struct mock_rule *find_rule(const struct mock_port *port, uint32_t 
                                          const struct rte_mbuf *frame)
 {
     const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *);
+    const struct mock_rule *first = NULL;
 
     for (const struct mock_rule *rule = port->rules; rule < port->rules + port->rule_count;
          rule++) {
@@ -100,10 +102,10 @@ static const struct mock_rule *find_rule(const struct mock_port *port, uint32_t 
 
         for (uint32_t i = 0; !differs && i < rule->bytes; i++)
             differs = (bytes[i] ^ rule->value[i]) & rule->mask[i];
-        if (!differs)
-            return rule;
+        if (!differs && (!first || rule->priority < first->priority))
+            first = rule;
     }
-    return NULL;
+    return first;
 }
 
 int mock_steer(const struct mock_port *port, const struct rte_mbuf *frame)

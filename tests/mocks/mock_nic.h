@@ -14,7 +14,7 @@
 /* A flow rule as the bytes that a frame must begin with. */
 struct mock_rule {
     uint8_t value[MOCK_RULE_BYTES], mask[MOCK_RULE_BYTES];
-    uint32_t bytes, group;
+    uint32_t bytes, group, priority;
     bool jumps;
     uint32_t target; /* a group or a queue */
 };

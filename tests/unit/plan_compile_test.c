@@ -20,6 +20,19 @@ static void senders_take_addresses_and_lanes_in_turn(void **state)
     }
 }
 
+static void one_peers_qps_take_the_lanes_unless_they_share_a_source_port(void **state)
+{
+    const struct plan *plan = plan_of(
+        SCENARIO(
+            "rp",
+            "flows = ({ qps = 6; }, { qps = 2; src_port = 50000; }, { qps = 2; crowd = true; });"),
+        "tester.lanes = 3;");
+
+    (void)state;
+    for (uint32_t f = 0; f < plan->flow_count; f++)
+        assert_int_equal(plan->flows[f].end[SIDE_RESPONDER].lane, f < 6 ? f % 3 : 0);
+}
+
 static void each_role_emulates_its_ends(void **state)
 {
     const struct {
@@ -191,6 +204,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(senders_take_addresses_and_lanes_in_turn),
+        cmocka_unit_test(one_peers_qps_take_the_lanes_unless_they_share_a_source_port),
         cmocka_unit_test(each_role_emulates_its_ends),
         cmocka_unit_test(no_device_is_paired_with_itself),
         cmocka_unit_test(qp_numbers_repeat_only_when_asked_and_not_between_trials),

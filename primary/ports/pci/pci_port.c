@@ -160,8 +160,9 @@ static uint64_t unseen_wait_ns(const struct shm_port *port, const struct plan *p
 {
     uint64_t frame_ps = ether_wire_ps(plan->mtu_bytes + ROCE_HEADERS_MAX, plan->link_bps);
 
-    return port->send_step_ns +
-           (port->completion_frames ? PORT_COMPLETION_NS : ps_to_ns(TX_TEMPLATES / 2 * frame_ps));
+    return port->send_step_ns + (port->completion_frames
+                                     ? PORT_COMPLETION_NS
+                                     : ps_to_ns(port_templates(port) / 2 * frame_ps));
 }
 
 static json_t *drain(struct port *base, struct error *fault)

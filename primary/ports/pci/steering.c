@@ -7,17 +7,17 @@
 #include <rte_flow.h>
 #include <rte_version.h>
 
+#include "common/plan/place.h"
 #include "common/roce/layers.h"
 #include "primary/ports/pci/pci_port.h"
 
 #define HAS_BTH_ITEM (RTE_VERSION >= RTE_VERSION_NUM(23, 7, 0, 0))
-#define QP_GROUP 1        /* mlx5 cannot match a BTH in group 0 */
-#define QP_RULES_MAX 4096 /* more would take seconds for each trial */
+#define QP_GROUP 1 /* mlx5 cannot match a BTH in group 0 */
 
 /* One emulated QP. Sorted as bytes, those of one pair of addresses lie together. */
 struct rule_match {
     struct roce_ip ours, theirs;
-    uint32_t lane, qpn;
+    uint32_t lane, qpn, src_port;
 };
 
 struct flow_rules {
@@ -30,6 +30,7 @@ struct flow_rules {
 struct flow_pattern {
     struct rte_flow_item items[6]; /* those left zero end it */
     size_t count;
+    uint32_t priority; /* 0 comes first */
     struct rte_flow_item_eth eth, eth_mask;
     struct rte_flow_item_vlan vlan, vlan_mask;
     struct rte_flow_item_ipv4 v4;
@@ -81,7 +82,9 @@ static void match_roce(struct flow_pattern *pattern, uint32_t vlan, const struct
 static bool create(struct flow_rules *rules, uint32_t group, const struct flow_pattern *pattern,
                    struct rte_flow_action action)
 {
-    const struct rte_flow_attr attributes = { .group = group, .ingress = 1 };
+    const struct rte_flow_attr attributes = { .group = group,
+                                              .priority = pattern->priority,
+                                              .ingress = 1 };
     const struct rte_flow_action actions[] = { action, { .type = RTE_FLOW_ACTION_TYPE_END } };
 
     if (!rte_flow_create(rules->port->base.shared->id, &attributes, pattern->items, actions,
@@ -119,10 +122,22 @@ static bool steer_qp(struct flow_rules *rules, const struct rule_match *target)
 #endif
 }
 
+/* A NIC takes a QP's source port from the flow label that we gave it. */
+static bool steer_source_port(struct flow_rules *rules, const struct rule_match *target)
+{
+    struct flow_pattern pattern = { 0 };
+
+    match_roce(&pattern, rules->vlan, target);
+    pattern.udp.hdr.src_port = htobe16((uint16_t)target->src_port);
+    pattern.udp_mask.hdr.src_port = UINT16_MAX;
+    return to_queue(rules, 0, &pattern, target->lane);
+}
+
+/* It takes all that no rule for a source port has sent to another lane. */
 static bool steer_pair(struct flow_rules *rules, const struct rule_match *target)
 {
     const struct rte_flow_action_jump jump = { .group = QP_GROUP };
-    struct flow_pattern pattern = { 0 };
+    struct flow_pattern pattern = { .priority = rules->port->base.control->tester.lanes > 1 };
 
     match_roce(&pattern, rules->vlan, target);
     if (!rules->port->rules_match_qp)
@@ -132,14 +147,20 @@ static bool steer_pair(struct flow_rules *rules, const struct rule_match *target
 
 static bool steer(struct flow_rules *rules, const struct rule_match *targets, size_t count)
 {
+    uint32_t pair_lane = 0;
+
     for (const struct rule_match *target = targets; target < targets + count; target++) {
         bool same_pair =
             target > targets && !memcmp(target, target - 1, offsetof(struct rule_match, lane));
 
         if (same_pair && target->qpn == target[-1].qpn)
             continue;
-        if ((rules->port->rules_match_qp && !steer_qp(rules, target)) ||
-            (!same_pair && !steer_pair(rules, target)))
+        pair_lane = same_pair ? pair_lane : target->lane;
+        if (rules->port->rules_match_qp
+                ? !steer_qp(rules, target)
+                : target->lane != pair_lane && !steer_source_port(rules, target))
+            return false;
+        if (!same_pair && !steer_pair(rules, target))
             return false;
     }
     return true;
@@ -171,7 +192,8 @@ static size_t list_targets(const struct control *control, uint32_t port, struct 
 
         if (end->emulated && end->host == control->host && end->device == port)
             targets[count++] =
-                (struct rule_match){ end->ip, ends[1 - i % 2].ip, end->lane, end->binding.qpn };
+                (struct rule_match){ end->ip, ends[1 - i % 2].ip, end->lane, end->binding.qpn,
+                                     control->plan.flows[i / 2].src_port };
     }
     qsort(targets, count, sizeof(*targets), compare_targets);
     return count;
@@ -188,7 +210,7 @@ int steering_install(struct pci_port *port, struct error *err)
 
     size_t count = list_targets(control, port->base.index, targets);
 
-    port->rules_match_qp = HAS_BTH_ITEM && !port->qp_rules_refused && count <= QP_RULES_MAX;
+    port->rules_match_qp = HAS_BTH_ITEM && !port->qp_rules_refused && count <= PLACE_RULES_MAX;
 
     bool made = steer(&rules, targets, count);
 
