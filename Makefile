@@ -38,6 +38,7 @@ DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk) -include rte_
 DPDK_CFLAGS += -mtune=generic
 DPDK_LIBS := $(call pkg_libs,libdpdk liburing libibverbs) -lrte_net_ring
 DPDK_LIBS += -Wl,--undefined=pcap_open_live # see rx-sink/pcap_ring.c
+VERBS_LIBS := $(call pkg_libs,libibverbs)
 
 sources = $(filter-out %/main.c,$(wildcard $(addsuffix /*.c,$(1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -46,7 +47,10 @@ archives = $(patsubst %,$(BUILD)/lib/lib%.a,$(1))
 folders = $(sort $(shell find $(1) -type d))
 DIRS_common := $(filter-out common/shm,$(call folders,common))
 DIRS_shm := common/shm
-DIRS_primary := $(filter-out primary/model% primary/orchestrator% primary/solo,$(call folders,primary))
+DIRS_probe := primary/probe
+DIRS_fleet := primary/fleet
+DIRS_primary := $(filter-out primary/model% primary/orchestrator% primary/solo $(DIRS_probe) $(DIRS_fleet),\
+	$(call folders,primary))
 DIRS_model := $(call folders,primary/model)
 DIRS_tx := $(filter-out tx-engine/verbs%,$(call folders,tx-engine))
 DIRS_verbs := $(call folders,tx-engine/verbs)
@@ -55,7 +59,7 @@ DIRS_logger := logger
 DIRS_analyzer := $(call folders,analyzer)
 DIRS_orchestrator := $(call folders,primary/orchestrator)
 DPDK_PARTS := primary model tx verbs rx logger shm
-PARTS := orchestrator analyzer $(DPDK_PARTS) common
+PARTS := orchestrator probe fleet analyzer $(DPDK_PARTS) common
 
 # Only these folders see DPDK's headers: the rest must build where it is absent.
 DPDK_DIRS := $(foreach part,$(DPDK_PARTS),$(DIRS_$(part))) primary/solo tests/unit tests/tools
@@ -105,6 +109,8 @@ $(BIN)/$(1): $(call objects,$(2)/main.c) $(call archives,$(3) common)
 endef
 $(eval $(call program,anytest,primary/orchestrator,orchestrator))
 $(eval $(call program,anytest-analyze,analyzer/cli,analyzer))
+$(eval $(call program,anytest-probe,primary/probe,probe,VERBS_LIBS))
+$(eval $(call program,anytest-fleet,primary/fleet,fleet))
 $(eval $(call program,anytest-primary,primary,primary model shm,DPDK_LIBS))
 $(eval $(call program,anytest-tx,tx-engine,tx shm,DPDK_LIBS))
 $(eval $(call program,anytest-verbs,tx-engine/verbs,verbs shm,DPDK_LIBS))
@@ -129,6 +135,13 @@ $(MOCK_NIC): $(wildcard tests/mocks/*)
 	@echo "  LD  $@"
 	@$(CC) $(BASE_CFLAGS) $(DPDK_CFLAGS) $(WARNINGS) -O1 -g -fPIC -shared $(filter %.c,$^) \
 		-Wl,--as-needed $(call pkg_libs,libdpdk) -ldl -o $@
+
+# The same for anytest-probe, in place of libibverbs.
+MOCK_VERBS := $(BUILD)/tests/mock_verbs.so
+$(MOCK_VERBS): tests/mocks/verbs/mock_verbs.c
+	@mkdir -p $(@D)
+	@echo "  LD  $@"
+	@$(CC) $(BASE_CFLAGS) $(WARNINGS) -O1 -g -fPIC -shared $< -o $@
 
 # libFuzzer needs clang, and so a build of its own. Corpora and crashes stay in that folder.
 FUZZ_BUILD ?= build-fuzz
@@ -157,7 +170,7 @@ SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci) $(wildcard scripts/*/*.bash)
 
-.PHONY: demo test test-sanitized accuracy accuracy-lab faults cluster kills bench check lint test-programs unit-tests
+.PHONY: demo test test-sanitized accuracy accuracy-lab faults scan-faults cluster kills bench check lint test-programs unit-tests
 # The diagnosis must end in a finding, which is exit status 1.
 DEMO_DIAGNOSIS = $(BUILD)/bin/anytest diagnose --testbed cases/voq-switch --symptom unfairness
 demo:
@@ -183,10 +196,14 @@ accuracy faults:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	BUILD=$(BUILD) $(PYTHON) tests/e2e/$(if $(filter faults,$@),faults,blind).py
+scan-faults:
+	@scripts/setup build tests
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	BUILD=$(BUILD) $(PYTHON) tests/e2e/scan_faults.py
 cluster:
 	@scripts/setup build lab tests slurm hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
-	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -s tests/e2e/cluster_timed.py
+	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra -s tests/e2e/cluster_timed.py tests/e2e/cluster_scan.py
 kills:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
@@ -213,7 +230,7 @@ lint:
 	@shellcheck $(SHELL_FILES)
 	@$(PYTHON) -m flake8 tests
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | MAKEFLAGS= xargs -n 4 -P $(shell nproc) scripts/tidy
-test-programs: $(PROGRAMS) $(TEST_TOOLS) $(MOCK_NIC)
+test-programs: $(PROGRAMS) $(TEST_TOOLS) $(MOCK_NIC) $(MOCK_VERBS)
 unit-tests: $(UNIT_TESTS)
 	@printf '%s\n' $^ | xargs -P 2 -I {} sh -c 'out=$$({} 2>&1); s=$$?; printf "%s\n" {} "$$out"; exit $$s'
 

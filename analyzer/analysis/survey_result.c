@@ -14,7 +14,7 @@ bool survey_lies_in(const char *folder)
 static void cover(const struct survey *survey, struct result *result)
 {
     static const enum coverage_state states[] = { COVERAGE_IN_ORDER, COVERAGE_DOES_NOT_APPLY,
-                                                  COVERAGE_OPEN, COVERAGE_OPEN };
+                                                  COVERAGE_OPEN, COVERAGE_OPEN, COVERAGE_AT_FAULT };
 
     EACH (key, survey->keys) {
         bool at_fault = FIND(finding, survey->findings, text_is(finding->key, key->key));

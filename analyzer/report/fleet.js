@@ -14,8 +14,9 @@ function leafTile(leaf, allCells) {
   });
   const odd = leaf.hosts.filter((host) => markOf(host) === "outlier");
   const names = odd.slice(0, NAMES_SHOWN).join(" ") + (odd.length > NAMES_SHOWN ? " \u2026" : "");
-  const tile = element("div", `leaf ${leaf.mark}`, element("span", "", leaf.leaf || "leaf unknown"),
-    element("div", "cells", cells), odd.length ? element("b", "", names) : null);
+  const tile = element("div", `leaf ${leaf.mark}`,
+    element("div", "names", element("span", "", leaf.leaf || "leaf unknown"), " ", element("b", "", names)),
+    element("div", "cells", cells));
   tile.title = `${leaf.hosts[0]} to ${leaf.hosts.at(-1)}: ${counted(leaf.hosts.length, "NIC")}`;
   return tile;
 }
@@ -25,12 +26,12 @@ function showFleet() {
   const { leaves, skipped, next } = result.fleet;
   const rails = new Map(leaves.map((leaf) => [leaf.rail, []]));
   const allCells = leaves.reduce((sum, leaf) => sum + leaf.hosts.length, 0) <= CELLS_MAX;
-  for (const leaf of leaves) rails.get(leaf.rail).push(leafTile(leaf, allCells));
+  for (const leaf of [...leaves].sort((a, b) => !a.leaf - !b.leaf)) rails.get(leaf.rail).push(leafTile(leaf, allCells));
   if (next) section("Next", card("", element("code", "", next), note("Settle what the draft marks CHECK first.")));
   if (leaves.length) {
     section("The fleet",
-      element("p", "note key", "A column for each rail, a tile for each leaf, a cell for each NIC. A framed leaf is itself marked, or its uplinks are.",
-        Object.entries(MARKS).flatMap(([mark, text]) => [element("i", mark), text])),
+      element("p", "note", "A column for each rail, a tile for each leaf, a cell for each NIC. A frame marks a leaf or its uplinks."),
+      element("p", "note key", Object.entries(MARKS).flatMap(([mark, text]) => [element("i", mark), text])),
       card("fleet", [...rails].map(([rail, tiles]) => element("div", "rail", element("h3", "", rail), tiles))));
   }
   if (skipped.length) {

@@ -84,7 +84,7 @@ static bool load_lists(struct survey *s, json_t *findings, json_t *keys, json_t 
         int state;
 
         if (json_unpack(row, "[sio]", &key, &state, &optional) || state < 0 ||
-            state > SURVEY_NEEDS_ANSWER || (state && !json_is_string(optional)))
+            state > SURVEY_AT_FAULT || (state && !json_is_string(optional)))
             return false;
         APPEND(s->keys, (struct survey_key){ NULL, key, (enum survey_state)state,
                                              json_string_value(optional) });

@@ -23,8 +23,9 @@ struct survey_finding {
 enum survey_state {
     SURVEY_IN_ORDER,
     SURVEY_DOES_NOT_APPLY,
-    SURVEY_OPEN,        /* but it allows a clean result */
-    SURVEY_NEEDS_ANSWER /* open, and it forbids one */
+    SURVEY_OPEN,         /* but it allows a clean result */
+    SURVEY_NEEDS_ANSWER, /* open, and it forbids one */
+    SURVEY_AT_FAULT,
 };
 
 /* A key in the command's scope. One that a finding has is at fault, whatever it says here. */

@@ -96,6 +96,11 @@ def sshd_command():
     return " ".join([f"'{tree}/usr/sbin/sshd'", *helpers])
 
 
+def slurm_release():
+    version = subprocess.check_output(["slurmd", "-V"], env=ENVIRONMENT, text=True).split()[1]
+    return int(version.split(".")[0])
+
+
 class Cluster:
     def __init__(self, folder, launcher):
         self.folder, self.launcher = folder, launcher
@@ -152,8 +157,7 @@ class Cluster:
     def prepare_slurm(self):
         self.write("munge.key", os.urandom(64).hex()).chmod(0o600)
         self.write("slurm.conf", SLURM.format(folder=self.folder, nodes=",".join(HOSTS)))
-        release = subprocess.check_output(["slurmd", "-V"], env=ENVIRONMENT, text=True).split()[1]
-        if int(release.split(".")[0]) >= 24:
+        if slurm_release() >= 24:
             self.write("cgroup.conf", "CgroupPlugin=disabled\n")
         self.write("controller", """mkdir state
             munged --force --key-file="$PWD/munge.key" --socket="$PWD/munge" \\

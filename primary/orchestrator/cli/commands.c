@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <unistd.h>
 
+#include "common/protocol/probe.h"
 #include "common/util/paths.h"
 #include "primary/orchestrator/agent/agent.h"
 #include "primary/orchestrator/run/analysis.h"
@@ -37,7 +38,12 @@ static int list(const struct options *options, struct error *err)
 
 static int host(const struct options *options, struct error *err)
 {
-    (void)err;
+    char path[PATH_MAX];
+
+    if (options->probe && paths_program(PROBE_PROGRAM, path, err))
+        return EXIT_NO_VERDICT;
+    if (options->probe && execl(path, path, options->probe, NULL))
+        return error_set(err, EXIT_NO_VERDICT, "cannot start %s: %s", path, strerror(errno));
     if (!options->build)
         return agent_serve();
     puts(build_identity());
@@ -73,13 +79,15 @@ static const struct command command_host = {
     "Internal: supervises one host's stages for an orchestrator, which speaks JSON lines on\n"
     "standard input and output.\n",
     (const struct option_row[]){
-        { "build", 0, NULL, OPTIONS(build), "print the identity of this build" }, { 0 } },
+        { "build", 0, NULL, OPTIONS(build), "print the identity of this build" },
+        { "probe", 0, "NODE", OPTIONS(probe), "serve a scan instead, under that name" },
+        { 0 } },
     .run = host
 };
 
 /* clang-format off */
 static const struct command *const commands[] = {
-    &command_run, &command_diagnose, &command_fingerprint, &command_whatif, &command_suite,
+    &command_run, &command_scan, &command_diagnose, &command_fingerprint, &command_whatif, &command_suite,
     &command_sweep,
     &(struct command){ "compare", "A B [-o DIR] [--json]", "set two runs side by side",
                        .analyzer_flag = "--compare" },

@@ -11,7 +11,7 @@ struct options {
     const char *testbed, *folder, *name;
     struct option_list sets;
     bool dry_run, attach, resume, pcap, json;
-    const char *role, *device, *symptom, *budget, *baseline, *hosts, *launcher;
+    const char *role, *device, *symptom, *budget, *baseline, *hosts, *launcher, *probe;
     struct option_list varies;
     bool check_recording, write_testbed, no_traffic, zero, markdown, build;
     const char **measures; /* for a command that `loads_scenarios`: the analyzer's, then NULL */
@@ -30,7 +30,8 @@ struct command {
 };
 
 extern const struct command command_run, command_diagnose, command_fingerprint, command_suite,
-    command_sweep, command_whatif, command_collect, command_stats, command_stage, command_doctor;
+    command_sweep, command_whatif, command_collect, command_stats, command_stage, command_doctor,
+    command_scan;
 
 /* argv[0] is the command's name. */
 int commands_dispatch(int argc, char **argv, struct error *err);

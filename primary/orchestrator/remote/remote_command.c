@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "common/util/hostlist.h"
 #include "primary/orchestrator/remote/payload.h"
 #include "primary/orchestrator/system/build.h"
 #include "primary/orchestrator/system/files.h"
@@ -29,14 +30,22 @@
     "[ -w \"$XDG_RUNTIME_DIR\" ] || unset XDG_RUNTIME_DIR; c=$PWD/programs/$2; "
 
 /* $3: the copy's files, $4: our build, $5: the installed program, $6: whether to use sudo. */
-static const char run_script[] = ENTER
-    "if [ \"$(\"$5\" host --build 2>/dev/null </dev/null)\" = \"$4\" ]; then "
-    "p=$(command -v \"$5\"); "
-    "elif [ \"$(cd \"$c\" 2>/dev/null && find . -type f ! -name '.*' | wc -l)\" = \"$3\" ]; then "
-    "touch \"$c\"; p=$c/bin/anytest; "
-    "else " EXIT(REMOTE_NO_PROGRAMS) "; fi; "
-    "s=$6; shift 6; if [ \"$s\" = sudo ]; then exec sudo -n -- \"$p\" \"$@\"; fi; "
-    "exec \"$p\" \"$@\"";
+#define RUN ENTER \
+    "if [ \"$(\"$5\" host --build 2>/dev/null </dev/null)\" = \"$4\" ]; then " \
+    "p=$(command -v \"$5\"); " \
+    "elif [ \"$(cd \"$c\" 2>/dev/null && find . -type f ! -name '.*' | wc -l)\" = \"$3\" ]; then " \
+    "touch \"$c\"; p=$c/bin/anytest; " \
+    "else " EXIT(REMOTE_NO_PROGRAMS) "; fi; " \
+    "s=$6; shift 6; if [ \"$s\" = sudo ]; then exec sudo -n -- \"$p\" \"$@\"; fi; " \
+    "exec \"$p\" \"$@\""
+
+static const char run_script[] = RUN;
+
+/* The tasks of a step share their output, so each says under its node's name how it ended. */
+static const char fanout_script[] =
+    "h=${SLURMD_NODENAME:-here}; set -- \"$@\" \"$h\"; exec 3>&1; "
+    "e=$( (" RUN ") 2>&1 >&3 ); s=$?; "
+    "printf '@ %s exit %s %.300s\\n' \"$h\" \"$s\" \"$(printf %s \"$e\" | tail -n 1)\"";
 
 /* $3: where in the copy. rsync adds a host's name, which is dropped, and its own command. */
 static const char copy_script[] = ENTER
@@ -88,23 +97,34 @@ static int add_ssh(const struct launch_conf *conf, const struct host_conf *host,
 }
 
 /* Of two values, srun takes the last. Our limits, such as on locked memory, must not go along. */
-static int add_srun(const struct launch_conf *conf, const struct host_conf *host, GPtrArray *argv,
-                    struct error *err)
+static int add_srun(const struct launch_conf *conf, const struct host_conf *host,
+                    const GPtrArray *nodes, GPtrArray *argv, struct error *err)
 {
     static const char *const ours[] = {
-        "--nodes=1",  "--ntasks=1",       "--unbuffered", "--job-name=anytest",
-        "--mpi=none", "--propagate=NONE", "--chdir=/",    "--cpu-bind=none",
+        "--job-name=anytest", "--mpi=none", "--propagate=NONE", "--chdir=/", "--cpu-bind=none",
     };
+    /* A node that fails must not end the others' tasks. */
+    static const char *const of_many[] = {
+        "--ntasks-per-node=1", "--input=all", "--no-kill", "--kill-on-bad-exit=0", "--wait=0",
+    };
+    g_autofree char *list =
+        nodes ? hostlist_compress((const char *const *)nodes->pdata, nodes->len) : NULL;
     int rc = add_tool(argv, "srun", "Slurm's client, or run this on a login node", err);
 
     for (size_t i = 0; i < ARRAY_SIZE(ours); i++)
         argv_add(argv, "%s", ours[i]);
-    argv_add(argv, "--nodelist=%s", host_login(host));
+    for (size_t i = 0; nodes && i < ARRAY_SIZE(of_many); i++)
+        argv_add(argv, "%s", of_many[i]);
+    if (!nodes)
+        argv_add(argv, "--unbuffered"); /* without it, tasks' lines stay whole */
+    argv_add(argv, "--nodes=%u", nodes ? nodes->len : 1);
+    argv_add(argv, "--ntasks=%u", nodes ? nodes->len : 1);
+    argv_add(argv, "--nodelist=%s", nodes ? list : host_login(host));
     if (getenv("SLURM_JOB_ID")) {
         argv_add(argv, "--overlap");
         argv_add(argv, "--whole");
-    } else if (host->core_count) {
-        argv_add(argv, "--exclusive"); /* the testbed names the cores, so we need them all */
+    } else if (host->core_count || nodes) {
+        argv_add(argv, "--exclusive"); /* we need the cores that the testbed names, or idle NICs */
     }
     for (size_t i = 0; i < conf->srun_option_count; i++)
         argv_add(argv, "%s", conf->srun_options[i]);
@@ -123,11 +143,11 @@ static char *quote_for_any_shell(const char *word)
 
 /* Runs the script on the host, with `arguments`, which end with NULL, from $3 on. */
 static int add_script(const struct launch_conf *conf, const struct host_conf *host,
-                      const struct payload *payload, const char *script,
+                      const GPtrArray *nodes, const struct payload *payload, const char *script,
                       const char *const *arguments, GPtrArray *argv, struct error *err)
 {
     bool ssh = host->launcher == LAUNCHER_SSH;
-    int rc = (ssh ? add_ssh : add_srun)(conf, host, argv, err);
+    int rc = ssh ? add_ssh(conf, host, argv, err) : add_srun(conf, host, nodes, argv, err);
     guint first_remote = argv->len;
 
     argv_add(argv, "/bin/sh");
@@ -151,8 +171,9 @@ static int add_script(const struct launch_conf *conf, const struct host_conf *ho
     return rc;
 }
 
-int remote_command_host(const struct launch_conf *conf, const struct host_conf *host,
-                        const char *option, GPtrArray *argv, struct error *err)
+int remote_command_fanout(const struct launch_conf *conf, const struct host_conf *host,
+                          const GPtrArray *nodes, const char *option, GPtrArray *argv,
+                          struct error *err)
 {
     const struct payload *payload = payload_find(conf, err);
 
@@ -167,7 +188,14 @@ int remote_command_host(const struct launch_conf *conf, const struct host_conf *
                                 option,
                                 NULL };
 
-    return add_script(conf, host, payload, run_script, arguments, argv, err);
+    return add_script(conf, host, nodes, payload, nodes ? fanout_script : run_script, arguments,
+                      argv, err);
+}
+
+int remote_command_host(const struct launch_conf *conf, const struct host_conf *host,
+                        const char *option, GPtrArray *argv, struct error *err)
+{
+    return remote_command_fanout(conf, host, NULL, option, argv, err);
 }
 
 /* The words as one, in the form that `rsync -e` splits again. */
@@ -191,7 +219,7 @@ int remote_command_copy(const struct launch_conf *conf, const struct host_conf *
     const struct payload *payload = payload_find(conf, err);
 
     if (!payload ||
-        add_script(conf, host, payload, copy_script,
+        add_script(conf, host, NULL, payload, copy_script,
                    (const char *[]){ payload->bundle ? "." : "bin", NULL }, transport, err) ||
         add_tool(argv, "rsync", "it, or this build of Anytest on every host", err))
         return -ENOENT;

@@ -31,6 +31,14 @@ uint64_t remote_timeout_ns(const struct launch_conf *conf, const struct host_con
 int remote_command_host(const struct launch_conf *conf, const struct host_conf *host,
                         const char *option, GPtrArray *argv, struct error *err);
 
+/*
+ * The same for a fanout, with the node's name after the option. Under Slurm it is one step on all
+ * of `nodes`, of which `host` is the first.
+ */
+int remote_command_fanout(const struct launch_conf *conf, const struct host_conf *host,
+                          const GPtrArray *nodes, const char *option, GPtrArray *argv,
+                          struct error *err);
+
 /* The rsync that copies the payload there. */
 int remote_command_copy(const struct launch_conf *conf, const struct host_conf *host,
                         GPtrArray *argv, struct error *err);

@@ -1,0 +1,101 @@
+#include "primary/orchestrator/cli/fleet_hosts.h"
+
+#include <errno.h>
+
+#include "common/config/key.h"
+#include "common/util/hostlist.h"
+
+#define HERE "localhost"
+
+/* The host is named after its login: "root@node7.example.com" gives "node7.example.com". */
+static const char *name_in(const char *login)
+{
+    return strrchr(login, '@') ? strrchr(login, '@') + 1 : login;
+}
+
+static int outline(char **logins, const char *launcher, GString *text, struct error *err)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+
+    if (launcher && !g_strv_contains((const char *[]){ "ssh", "slurm", "local", NULL }, launcher))
+        return error_set(err, -EINVAL, "--launcher is \"%s\"; choose ssh, slurm or local",
+                         launcher);
+    g_string_append(text,
+                    "name = \"--hosts\"; kind = \"hardware\"; limits = { rate = \"unlimited\"; "
+                    "duration = \"1s\"; pause = \"1ms\"; }; hosts = (");
+    for (char **login = logins; *login; login++) {
+        const char *name = name_in(*login);
+        const char *how = launcher                                   ? launcher
+                          : text_is(*login, HERE)                    ? "local"
+                          : getenv("SLURM_JOB_ID") && name == *login ? "slurm"
+                                                                     : "ssh";
+
+        if ((*login)[strspn(*login, KEY_NAME_CHARACTERS "@")] || !g_ascii_isalnum(**login) ||
+            !g_ascii_isalnum(*name) || strlen(name) >= CONFIG_NAME_MAX ||
+            (name != *login && !text_is(how, "ssh")))
+            return error_set(
+                err, -EINVAL,
+                "--hosts has \"%.80s\"; give Slurm's nodes or ssh's [USER@]HOST, as in "
+                "gpu[001-512],login2",
+                *login);
+        if (g_hash_table_add(seen, (void *)name))
+            g_string_append_printf(text, "%s{ name = \"%s\"; launcher = \"%s\"; login = \"%s\"; }",
+                                   login == logins ? "" : ",", name, how,
+                                   name == *login ? "" : *login);
+    }
+    g_string_append(text, ");");
+    return 0;
+}
+
+static int narrow(struct testbed *testbed, char **names, struct error *err)
+{
+    g_autoptr(GHashTable) wanted = g_hash_table_new(g_str_hash, g_str_equal);
+    size_t kept = 0;
+
+    for (char **name = names; *name; name++)
+        g_hash_table_add(wanted, *name);
+    for (struct host_conf *host = testbed->hosts; host < testbed->hosts + testbed->host_count;
+         host++) {
+        if (g_hash_table_remove(wanted, host->name)) {
+            testbed->hosts[kept++] = *host;
+        } else {
+            g_free(host->cores);
+            g_free(host->ports);
+            g_free(host->nics);
+        }
+    }
+    testbed->host_count = kept;
+    for (char **name = names; *name; name++)
+        if (g_hash_table_contains(wanted, *name))
+            return error_set(err, -EINVAL, "--hosts has \"%.80s\", which testbed %s lacks", *name,
+                             testbed->name);
+    return 0;
+}
+
+int fleet_hosts_load(const struct options *options, const char *otherwise, struct config *config,
+                     struct error *err)
+{
+    g_auto(GStrv) names =
+        options->hosts ? hostlist_expand(options->hosts, FLEET_HOSTS_MAX, err) : NULL;
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct config_request request = { .sets = options->sets.values,
+                                      .set_count = options->sets.count,
+                                      .fleet = true };
+
+    if (options->hosts && !names)
+        return error_set(err, -EINVAL, "--hosts is \"%.80s\"; %s", options->hosts, err->text);
+    if (options->launcher && (options->testbed || !names))
+        return error_set(
+            err, -EINVAL,
+            "--launcher goes with --hosts alone; for a testbed, give --set hosts.launcher=%.20s",
+            options->launcher);
+    if (options->testbed || !names)
+        request.testbed.file = options->testbed ? options->testbed : otherwise;
+    else if (outline(names, options->launcher, text, err))
+        return -EINVAL;
+    else
+        request.testbed.text = text->str;
+    int rc = config_load(&request, config, err);
+
+    return rc || !names || !options->testbed ? rc : narrow(&config->testbed, names, err);
+}

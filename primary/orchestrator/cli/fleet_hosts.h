@@ -1,0 +1,19 @@
+/* The hosts of a command that takes a whole fleet. */
+#pragma once
+
+#include "primary/orchestrator/cli/commands.h"
+
+/* clang-format off */
+#define ROWS_OF_A_FLEET                                                                            \
+    { "hosts", 0, "LIST", OPTIONS(hosts),                                                          \
+      "hosts in Slurm's syntax, such as gpu[001-512]; with --testbed, only those of it" },         \
+    { "launcher", 0, "L", OPTIONS(launcher),                                                       \
+      "ssh, slurm or local, for --hosts (default: slurm inside a Slurm job, else ssh)" }
+/* clang-format on */
+
+/*
+ * Loads --testbed, or failing that `otherwise`, as a fleet. With --hosts and no --testbed it is a
+ * hardware testbed of those hosts, with no device described and no limit on the rate.
+ */
+int fleet_hosts_load(const struct options *options, const char *otherwise, struct config *config,
+                     struct error *err);

@@ -1,0 +1,183 @@
+/* anytest scan: which NIC, leaf or uplink of a fleet is unlike its peers. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "common/config/units.h"
+#include "common/util/hostlist.h"
+#include "primary/orchestrator/cli/fleet_hosts.h"
+#include "primary/orchestrator/remote/slurm.h"
+#include "primary/orchestrator/run/analysis.h"
+#include "primary/orchestrator/run/claim.h"
+#include "primary/orchestrator/scan/scan.h"
+#include "primary/orchestrator/system/progress.h"
+#include "primary/orchestrator/system/signals.h"
+
+#define FLOW_PACKETS_MIN 16
+
+static bool is_scanned(const struct testbed *testbed, const struct host_conf *host)
+{
+    return host->nic_count || (!host->port_count && testbed->kind != TESTBED_MODEL);
+}
+
+static int check(const struct testbed *testbed, struct error *err)
+{
+    double packets = (double)testbed->limits.rate_bps * (double)scan_duration_ns(testbed) / 8e9 /
+                     (testbed->link.mtu_bytes + PROBE_WIRE_BYTES);
+    size_t hosts = 0;
+
+    for (size_t i = 0; i < testbed->host_count; i++)
+        hosts += is_scanned(testbed, &testbed->hosts[i]);
+    if (hosts < 2)
+        return error_set(err, -EINVAL,
+                         "a scan needs NICs on two hosts or more, and %s has %s; to try one, give "
+                         "--testbed fleet",
+                         testbed->name, hosts ? "one" : "none");
+    if ((testbed->limits.rate_bps && packets < FLOW_PACKETS_MIN) ||
+        scan_duration_ns(testbed) < NS_PER_MS / 2)
+        return error_set(err, -EINVAL,
+                         "the limits leave a flow under %d packets or 500us; raise limits.rate, "
+                         "limits.duration or scan.duration",
+                         FLOW_PACKETS_MIN);
+    return 0;
+}
+
+static void print_hosts(const struct testbed *testbed, enum launcher launcher, const char *how)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+    for (const struct host_conf *host = testbed->hosts; host < testbed->hosts + testbed->host_count;
+         host++)
+        if (host->launcher == (int)launcher && is_scanned(testbed, host))
+            g_ptr_array_add(names, (void *)host->name);
+
+    g_autofree char *list = hostlist_compress((const char *const *)names->pdata, names->len);
+
+    if (names->len)
+        printf("%-17s %s (%u, %s)\n", "Hosts", list, names->len,
+               testbed->kind == TESTBED_MODEL ? "simulated" : how);
+}
+
+static int describe(const struct testbed *testbed)
+{
+    uint64_t limit_bps = testbed->limits.rate_bps;
+
+    printf("Dry run of a scan on the testbed %s. Nothing was sent, and no host was reached.\n\n",
+           testbed->name);
+    print_hosts(testbed, LAUNCHER_SLURM, textf("by one srun step for each %d", FANOUT_STEP_HOSTS));
+    print_hosts(testbed, LAUNCHER_SSH,
+                textf("by ssh, %u logins at a time", testbed->launch.fanout));
+    print_hosts(testbed, LAUNCHER_LOCAL, "on this machine");
+    printf("%-17s DSCP %u, RC writes at an MTU of up to %u\n", "Class", testbed->link.dscp,
+           testbed->link.mtu_bytes);
+    printf("%-17s %s from any one NIC\n", "Peak rate",
+           limit_bps ? UNITS_TEXT(UNITS_RATE, limit_bps) : "the port's");
+    printf("%-17s up to %u packets or %s, and as long again to complete\n", "One flow",
+           testbed->scan.packets, UNITS_TEXT(UNITS_TIME, scan_duration_ns(testbed)));
+    printf("%-17s up to %d rounds of %d flows a NIC within its leaf; where leaves are unknown, up "
+           "to %d\n",
+           "NICs", SCAN_NIC_ROUNDS, SCAN_FEW_PORTS, SCAN_NIC_ROUNDS_UNPLACED);
+    printf("%-17s up to %d rounds, with one flow at a time out of each leaf, on %u source ports\n",
+           "Uplinks", SCAN_SWEEPS * SCAN_TRIES, testbed->scan.ports);
+    printf("%-17s %s\n", "Under load",
+           testbed->limits.fill_buffer ? textf("up to %d rounds in which every NIC sends to "
+                                               "another leaf, if limits.rate allows it the port's",
+                                               SCAN_LOAD_ROUNDS)
+                                       : "nothing, without limits.fill_buffer");
+    return EXIT_CLEAN;
+}
+
+/* A diagnosis sends for far longer than a scan, so it inherits no open rate that nobody asked for.
+ */
+static int save_settings(const struct options *options, const struct config *config,
+                         const char *folder, struct error *err)
+{
+    const char *path = textf("%s/" SCAN_SETTINGS_FILE, folder);
+    g_autoptr(GError) failure = NULL;
+    struct config settings = *config;
+
+    settings.testbed.host_count = 0;
+    if (!options->testbed && options->hosts && !settings.testbed.limits.rate_bps)
+        settings.testbed.limits.rate_bps = settings.testbed.link.rate_bps / 10;
+
+    g_autofree char *text = config_text(&settings, CONFIG_TESTBED);
+
+    rmdir(textf("%s/streams", folder));
+    return g_file_set_contents(path, text, -1, &failure)
+               ? 0
+               : error_set(err, -EIO, "cannot write %s: %s", path, failure->message);
+}
+
+static int perform(const struct options *options, const struct config *config, GHashTable *places,
+                   struct error *err)
+{
+    const struct testbed *testbed = &config->testbed;
+    g_autofree const char **absent = g_new0(const char *, testbed->host_count);
+    char folder[PATH_MAX];
+
+    for (size_t i = 0; i < testbed->host_count; i++)
+        absent[i] = is_scanned(testbed, &testbed->hosts[i]) ? NULL : "it has no NIC";
+    if (claim_folder(options->folder, "scan", folder, err))
+        return EXIT_USAGE;
+    if (save_settings(options, config, folder, err))
+        return EXIT_NO_VERDICT;
+    signals_catch();
+
+    int rc = scan_run(
+        &(struct scan_request){
+            { config, "--probe", folder, .absent = absent }, testbed, places, folder },
+        err);
+
+    progress_clear();
+    if (rc && rc != -EINTR)
+        return rc == -EINVAL ? EXIT_USAGE : EXIT_NO_VERDICT;
+    err->text[0] = '\0';
+    rc = analysis_report(folder, err);
+    return rc < 0 ? EXIT_NO_VERDICT : rc;
+}
+
+static int scan(const struct options *options, struct error *err)
+{
+    struct config config FREED_ON_RETURN = { 0 };
+    const struct testbed *testbed = &config.testbed;
+    g_autoptr(GHashTable) places = NULL;
+    bool slurm = false;
+
+    if (options->operands[0])
+        return error_set(err, EXIT_USAGE,
+                         "scan takes no operand, but \"%.80s\" was given; use --hosts or --testbed",
+                         options->operands[0]);
+    if (fleet_hosts_load(options, "fleet", &config, err) || check(testbed, err))
+        return EXIT_USAGE;
+    for (size_t i = 0; i < testbed->host_count; i++)
+        slurm |= testbed->hosts[i].launcher == LAUNCHER_SLURM && testbed->kind != TESTBED_MODEL &&
+                 !options->dry_run;
+    if ((slurm || *testbed->scan.topology) &&
+        !(places = slurm_read_topology(testbed->scan.topology, err)))
+        return EXIT_USAGE;
+    return options->dry_run ? describe(testbed) : perform(options, &config, places, err);
+}
+
+static const struct option_row rows[] = {
+    { "testbed", 0, "T", OPTIONS(testbed),
+      "the fleet: a shipped name or a file (default: fleet, a simulation)" },
+    ROWS_OF_A_FLEET,
+    ROW_SET,
+    { NULL, 'o', "DIR", OPTIONS(folder),
+      "a new or empty folder for the results (default: one under runs/)" },
+    ROW_DRY_RUN,
+    { 0 },
+};
+
+const struct command command_scan = {
+    "scan",
+    "[--hosts LIST]",
+    "find the bad NIC, leaf or uplink among thousands",
+    "Runs short RDMA writes between the NICs of idle hosts, within each leaf and then across "
+    "leaves\n"
+    "from many source ports, and names what is slower, lossier or later than its peers. It needs "
+    "no\n"
+    "DPDK or hugepages, and ends by drafting a testbed of the suspects for `anytest diagnose`.\n",
+    rows,
+    .operands_max = 1,
+    .run = scan
+};

@@ -1,0 +1,22 @@
+/* What Slurm knows of its nodes. */
+#pragma once
+
+#include <glib.h>
+
+#include "common/config/testbed.h"
+#include "common/util/error.h"
+
+/*
+ * For each host under Slurm that srun would refuse or wait for, sets its entry to the reason, in
+ * the arena. If sinfo does not answer it sets none, and srun says what is wrong.
+ */
+void slurm_find_unavailable(const struct testbed *testbed, const char **reasons);
+
+/*
+ * From each node to its leaf, by the text of a topology.conf or of `scontrol show topology`. A node
+ * that lies under several leaves has "". The caller frees the table.
+ */
+GHashTable *slurm_parse_topology(const char *text, struct error *err);
+
+/* Of the file, or with "" of the running Slurm; then the table is empty if that has none. */
+GHashTable *slurm_read_topology(const char *path, struct error *err);

@@ -1,0 +1,267 @@
+/* From a finished scan to its survey, and the draft testbed of its suspects. */
+#include <errno.h>
+
+#include "common/fleet/handover.h"
+#include "common/util/hostlist.h"
+#include "common/util/member.h"
+#include "primary/orchestrator/remote/start_host.h"
+#include "primary/orchestrator/scan/scan.h"
+
+#define CLEAN_RATE 0.7   /* a clean result excludes a fault that leaves so much */
+#define CLEAN_LOSS 0.005 /* or loses so much */
+#define CLEAN_RESENDS 15 /* which a flow of enough packets shows beyond doubt */
+#define FACTS_ALWAYS 6   /* the later ones are left out where nothing was measured */
+#define HEADER_ROOM 0.9  /* what a healthy host may fall short of its port */
+
+/* Peers that are all alike are no outliers, however badly they do. */
+static void judge_the_typical(struct scan *scan)
+{
+    const struct norm *within = &scan->within, *across = &scan->across;
+
+    if (within->loss.typical > SCAN_LOSS_FLOOR || across->loss.typical > SCAN_LOSS_FLOOR) {
+        bool everywhere = within->loss.typical > SCAN_LOSS_FLOOR;
+
+        scan_note_harm(scan, textf("even the typical flow%s resends %.2g%% of its packets",
+                                   everywhere ? "" : " between leaves",
+                                   100 * (everywhere ? within : across)->loss.typical));
+    } else if (across->share.count && peers_is_outlier(&within->share, across->share.typical)) {
+        scan_note_harm(
+            scan, textf("the typical flow between leaves has only %.0f%% of the rate within one",
+                        100 * across->share.typical / within->share.typical));
+    }
+}
+
+static const char *rate_shortfall(const struct scan *scan)
+{
+    const struct testbed *testbed = scan->testbed;
+
+    EACH_IN (struct rail, rail, scan->rails)
+        if (testbed->limits.rate_bps &&
+            (double)testbed->limits.rate_bps < HEADER_ROOM * (double)rail->speed_bps)
+            return textf("limits.rate held the flows to %s, of their ports' %s",
+                         rate_text((double)testbed->limits.rate_bps),
+                         rate_text((double)rail->speed_bps));
+    if (scan->within.share.typical < HEADER_ROOM * testbed->scan.slow)
+        return textf("even the typical flow reached only %.0f%% of its port's rate",
+                     100 * scan->within.share.typical);
+    for (const struct norm *norm = &scan->within; norm;
+         norm = norm == &scan->within ? &scan->across : NULL)
+        if (norm->share.limit <
+            MIN(CLEAN_RATE, HEADER_ROOM * testbed->scan.slow) * norm->share.typical)
+            return "good flows scatter too widely in rate for a slow one to stand out";
+    return NULL;
+}
+
+static const char *loss_shortfall(const struct scan *scan)
+{
+    EACH_IN (struct probe, probe, scan->probes)
+        if (probe->kind != KIND_LOAD && probe->answered && probe->flows->packets &&
+            probe->flows->resends == PROBE_UNCOUNTED)
+            return textf("%s has no resend counter that Anytest knows",
+                         scan_nic_name(scan, probe->ends[PROBE_OUT]));
+    if (scan->within.packets * CLEAN_LOSS < CLEAN_RESENDS)
+        return textf("a flow had only %.0f packets, too few to show a loss of 0.5%%; raise "
+                     "scan.packets, scan.duration or the limits",
+                     scan->within.packets);
+    return NULL;
+}
+
+static void note_keys(struct scan *scan)
+{
+    const char *shortfalls[ILLNESSES] = {
+        [ILL_LOSS] = loss_shortfall(scan), [ILL_SLOW] = rate_shortfall(scan)
+    };
+
+    for (enum illness illness = 0; illness < ILLNESSES; illness++) {
+        const char *why =
+            scan->within.share.count ? shortfalls[illness] : "no flow passed between two hosts";
+
+        scan_note_key(scan, illness_key(illness), why ? SURVEY_NEEDS_ANSWER : SURVEY_IN_ORDER, why);
+    }
+}
+
+/* The hosts that one reason left out, whole or with one NIC. */
+struct skip {
+    struct survey_skip entry;
+    GPtrArray *hosts;
+};
+
+static void add_skip(GHashTable *known, GPtrArray *skips, const char *host, const char *nic,
+                     const char *reason)
+{
+    char *key = g_strconcat(reason, "\n", nic, NULL);
+    struct skip *skip = g_hash_table_lookup(known, key);
+
+    if (!skip)
+        g_ptr_array_add(skips, skip = ARENA_NEW(struct skip, { .nic = nic, .reason = reason },
+                                                g_ptr_array_new()));
+    g_hash_table_insert(known, key, skip);
+    g_ptr_array_add(skip->hosts, (void *)host);
+}
+
+static void list_skipped(struct scan *scan)
+{
+    g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) skips = g_ptr_array_new();
+    struct survey_skip **end = &scan->survey.skipped;
+
+    for (size_t host = 0; host < scan->testbed->host_count; host++) {
+        const struct host_conf *conf = &scan->testbed->hosts[host];
+        const char *reason = fanout_problem(scan->fanout, host) ? fanout_problem(scan->fanout, host)
+                                                                : scan->skipped[host];
+
+        if (reason && (conf->nic_count || !conf->port_count))
+            add_skip(known, skips, conf->name, NULL, reason);
+        for (size_t i = scan->first_nic[host]; !reason && i < scan->first_nic[host + 1]; i++) {
+            const struct nic *nic = scan->nics->pdata[i];
+
+            if (nic->skipped)
+                add_skip(known, skips, conf->name, nic->name, nic->skipped);
+        }
+    }
+    EACH_IN (struct skip, skip, skips) {
+        g_autofree char *list =
+            hostlist_compress((const char *const *)skip->hosts->pdata, skip->hosts->len);
+
+        skip->entry.hosts = textf("%s", list);
+        skip->entry.count = skip->hosts->len;
+        g_ptr_array_unref(skip->hosts);
+        *end = &skip->entry;
+        end = &skip->entry.next;
+    }
+}
+
+/* Returns them with the worst first. */
+static GPtrArray *list_findings(struct scan *scan)
+{
+    GPtrArray *ordered = g_ptr_array_new();
+
+    for (enum illness illness = 0; illness < ILLNESSES; illness++) {
+        EACH (accusation, scan->accusations) {
+            if (tally_illness(&accusation->tally) != illness)
+                continue;
+            g_ptr_array_add(ordered, accusation);
+            APPEND(scan->survey.findings,
+                   (struct survey_finding){
+                       NULL, ROLE_PATH, accusation->noun, accusation->device,
+                       accusation->of_capacity ? "path.capacity" : illness_key(illness),
+                       textf("%s%s", tally_summary(&accusation->tally, accusation->norm),
+                             accusation->extent),
+                       accusation->evidence, accusation->remedy });
+        }
+    }
+    return ordered;
+}
+
+static void hand_over(const struct scan *scan, GArray *chosen, const struct nic *nic,
+                      const char *remark, bool suspect)
+{
+    const struct host_conf *host = &scan->testbed->hosts[nic->host];
+    struct handover_nic entry = { host->name,   nic->device, nic->port,
+                                  nic->address, nic->pci,    launcher_of(host)->name,
+                                  host->login,  remark,      suspect };
+
+    for (size_t i = 0; i < chosen->len; i++) {
+        const struct handover_nic *other = &g_array_index(chosen, struct handover_nic, i);
+
+        if (other->host == entry.host &&
+            (!suspect || (other->device == entry.device && other->port == entry.port)))
+            return;
+    }
+    g_array_append_val(chosen, entry);
+}
+
+/* A NIC is best tested from its own leaf, and an uplink only from another. */
+static const char *draft(const struct scan *scan, const GPtrArray *accusations, const char *folder,
+                         struct error *err)
+{
+    const struct accusation *worst = accusations->pdata[0];
+    const struct nic *first = worst->witnesses[0];
+    g_autoptr(GArray) chosen = g_array_new(FALSE, FALSE, sizeof(struct handover_nic));
+    bool near = worst->norm == &scan->within;
+
+    EACH_IN (struct accusation, accusation, accusations)
+        for (size_t i = 0; i < 2 && accusation->witnesses[i] && chosen->len < 100; i++)
+            hand_over(scan, chosen, accusation->witnesses[i],
+                      textf("For the %s %s, on rail %s.", accusation->noun, accusation->device,
+                            accusation->witnesses[i]->rail->name),
+                      true);
+
+    size_t most = chosen->len + 3;
+
+    for (int pass = 0; pass < 2; pass++)
+        EACH_IN (struct nic, nic, first->rail->nics)
+            if (chosen->len < most && nic->mark == MARK_IN_ORDER && !scan_absence(scan, nic) &&
+                (pass || ((nic->leaf == first->leaf) == near && (!nic->leaf || !nic->leaf->mark))))
+                hand_over(scan, chosen, nic, textf("A healthy peer on rail %s.", nic->rail->name),
+                          false);
+    return handover_write(
+        &(struct handover){ "scan", SCAN_SETTINGS_FILE, scan->survey.simulated,
+                            scan->testbed->link.rate_stated ? 0 : first->expected_bps,
+                            tally_illness(&worst->tally) == ILL_LATE ? "latency" : NULL,
+                            (struct handover_nic *)chosen->data, chosen->len },
+        folder, err);
+}
+
+static void draw(struct scan *scan, struct survey_nic *cells)
+{
+    size_t judged = 0, swept = 0;
+
+    EACH_IN (struct nic, nic, scan->nics) {
+        enum survey_mark mark =
+            scan_absence(scan, nic) && nic->mark == MARK_IN_ORDER ? MARK_UNJUDGED : nic->mark;
+
+        judged += mark != MARK_UNJUDGED;
+        cells[scan->survey.nic_count++] =
+            (struct survey_nic){ scan_host_name(scan, nic), nic->rail->name,
+                                 nic->leaf ? nic->leaf->name : NULL, mark,
+                                 nic->leaf ? nic->leaf->mark : MARK_IN_ORDER };
+    }
+    EACH_IN (struct leaf, leaf, scan->leaves)
+        swept += leaf->swept;
+    scan->survey.nics = cells;
+    scan->survey.headline =
+        textf("%zu NICs%s were judged in %u rounds", judged,
+              swept ? textf(" and the uplinks of %zu leaves", swept) : "", scan->rounds);
+    if (FIND(key, scan->survey.keys, key->state == SURVEY_OPEN))
+        scan->survey.headline = textf("%s, but not the uplinks under load", scan->survey.headline);
+    scan->survey.facts = arena_json(json_object());
+
+    const struct {
+        const char *name;
+        size_t count;
+    } facts[] = {
+        { "host_count", scan->testbed->host_count },
+        { "nics", scan->nics->len },
+        { "nics_judged", judged },
+        { "leaves", scan->leaves->len },
+        { "rounds", scan->rounds },
+        { "flows", scan->flows },
+        { "typical_percent_of_rate", (size_t)(100 * scan->within.share.typical + 0.5) },
+        { "typical_percent_under_load", (size_t)(100 * scan->loaded_share + 0.5) },
+        { "round_trip_ns", (size_t)scan->within.rtt.typical },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(facts); i++)
+        if (facts[i].count || i < FACTS_ALWAYS)
+            member_set_count(scan->survey.facts, facts[i].name, facts[i].count);
+}
+
+int scan_conclude(struct scan *scan, const char *folder, struct error *err)
+{
+    g_autofree struct survey_nic *cells = g_new(struct survey_nic, scan->nics->len);
+    g_autoptr(GPtrArray) accusations = list_findings(scan);
+
+    judge_the_typical(scan);
+    note_keys(scan);
+    if (!scan->survey.undecided)
+        list_skipped(scan);
+    draw(scan, cells);
+    if (accusations->len && !(scan->survey.next_command = draft(scan, accusations, folder, err)))
+        return -EIO;
+
+    int rc = survey_save(&scan->survey, folder, err);
+
+    scan->survey.nics = NULL;
+    return rc;
+}

@@ -1,0 +1,192 @@
+/*
+ * All NICs of each leaf send to another leaf at once. This shows missing capacity that one flow
+ * does not need: uplinks that are down, or a slow one under spraying. Our own flows collide here,
+ * so no flow is judged, but only what a whole leaf carries.
+ */
+#include "primary/orchestrator/scan/scan.h"
+
+#define CAPACITY_KEY "path.capacity"
+
+struct transfer {
+    struct leaf *leaves[PROBE_SIDES];
+    size_t first, count; /* its probes */
+    double share;        /* of its NICs' rates */
+    bool counts, slow;
+};
+
+struct load {
+    struct scan *scan;
+    GArray *transfers;
+    double usual_count;
+    struct norm norm;
+};
+
+#define EACH_TRANSFER(item, load)                                                                  \
+    for (struct transfer * (item) = (struct transfer *)(load)->transfers->data;                    \
+         (item) && (item) < (struct transfer *)(load)->transfers->data + (load)->transfers->len;   \
+         (item)++)
+
+/* A leaf's `used` counts its transfers that were not slow. */
+static void plan_rail(struct load *load, const struct rail *rail, unsigned number)
+{
+    struct scan *scan = load->scan;
+    g_autoptr(GPtrArray) ring = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    bool doubt = false;
+
+    EACH_IN (struct leaf, leaf, rail->leaves) {
+        if (!leaf->swept || leaf->mark != MARK_IN_ORDER)
+            continue;
+        g_ptr_array_add(ring, scan_sound_nics(scan, leaf));
+        if (!((GPtrArray *)ring->pdata[ring->len - 1])->len)
+            g_ptr_array_remove_index(ring, ring->len - 1);
+        else
+            doubt |= !leaf->used[PROBE_OUT] || !leaf->used[PROBE_IN];
+    }
+    for (size_t i = 0; doubt && ring->len > 1 && i < ring->len; i++) {
+        const GPtrArray *from = ring->pdata[i],
+                        *to = ring->pdata[(i + 1 + number % (ring->len - 1)) % ring->len];
+        struct transfer transfer = { { ((struct nic *)from->pdata[0])->leaf,
+                                       ((struct nic *)to->pdata[0])->leaf },
+                                     scan->probes->len,
+                                     .count = MIN(from->len, to->len) };
+
+        for (size_t n = 0; n < transfer.count; n++)
+            scan_add_probe(scan, KIND_LOAD, from->pdata[n], to->pdata[n], SCAN_FEW_PORTS);
+        g_array_append_val(load->transfers, transfer);
+    }
+}
+
+/* With fewer NICs than is usual, each gets no less; with more, the leaf carries no less. */
+static void add_up(const struct load *load, struct transfer *transfer)
+{
+    transfer->counts = true;
+    for (size_t i = transfer->first; i < transfer->first + transfer->count; i++) {
+        const struct probe *probe = load->scan->probes->pdata[i];
+
+        transfer->counts &= scan_probe_counts(load->scan, probe);
+        for (size_t n = 0; n < probe->answered; n++)
+            transfer->share +=
+                probe->flows[n].share / MIN((double)transfer->count, load->usual_count);
+    }
+}
+
+static void take_round(struct load *load, size_t first)
+{
+    struct transfer *transfers = &g_array_index(load->transfers, struct transfer, first);
+    size_t count = load->transfers->len - first, usual = 0;
+    g_autofree double *values = g_new(double, count);
+
+    for (size_t i = 0; i < count; i++)
+        values[i] = (double)transfers[i].count;
+    if (!first)
+        load->usual_count =
+            peers_of(values, count, (struct peer_rule){ true, .ill_share = 0.5 }).typical;
+    for (size_t i = 0; i < count; i++) {
+        add_up(load, &transfers[i]);
+        if (transfers[i].counts && (double)transfers[i].count == load->usual_count)
+            values[usual++] = transfers[i].share;
+    }
+    if (!first)
+        load->norm.share = peers_of(
+            values, usual, (struct peer_rule){ true, 0.7, load->scan->testbed->scan.slow, 0 });
+    for (size_t i = 0; i < count; i++) {
+        transfers[i].slow =
+            transfers[i].counts && peers_is_outlier(&load->norm.share, transfers[i].share);
+        for (enum probe_side side = 0; side < PROBE_SIDES; side++)
+            transfers[i].leaves[side]->used[side] += transfers[i].counts && !transfers[i].slow;
+    }
+}
+
+static void judge_leaf(const struct load *load, struct leaf *leaf)
+{
+    struct scan *scan = load->scan;
+    struct accusation accusation = { .noun = "leaf",
+                                     .device = leaf->name,
+                                     .norm = ARENA_NEW(struct norm, .share = load->norm.share),
+                                     .of_capacity = true };
+    size_t slow = 0;
+
+    if (leaf->used[PROBE_OUT] && leaf->used[PROBE_IN])
+        return;
+    EACH_TRANSFER (transfer, load) {
+        for (enum probe_side side = 0; side < PROBE_SIDES; side++) {
+            if (transfer->leaves[side] != leaf || leaf->used[side] || !transfer->slow)
+                continue;
+            slow++;
+            accusation.witnesses[0] =
+                ((struct probe *)scan->probes->pdata[transfer->first])->ends[side];
+            if (transfer->leaves[!side]->used[!side])
+                tally_add(&accusation.tally, &(struct flow){ .share = (float)transfer->share,
+                                                             .packets = 1,
+                                                             .ill = 1 << ILL_SLOW });
+        }
+    }
+    if (accusation.tally.flows < SCAN_LOAD_ROUNDS - 1) {
+        leaf->mark = slow ? MARK_UNSETTLED : leaf->mark;
+        if (slow)
+            scan_note_harm(scan, textf("%s carried less under load than other leaves, and no good "
+                                       "partner could pin that on it",
+                                       leaf->name));
+        return;
+    }
+    leaf->mark = MARK_OUTLIER;
+    accusation.extent = leaf->used[PROBE_IN]    ? " under load, towards the spines"
+                        : leaf->used[PROBE_OUT] ? " under load, from the spines"
+                                                : " under load";
+    accusation.evidence =
+        textf("With all its NICs at once, %zu transfers with good leaves reached %.0f%% of the "
+              "NICs' rate, and the "
+              "typical leaf's %.0f%%. Single flows showed nothing, so no one uplink can be named. "
+              "Other traffic "
+              "on its uplinks would look the same.",
+              accusation.tally.flows, 100 * accusation.tally.share / (double)accusation.tally.flows,
+              100 * load->norm.share.typical);
+    accusation.remedy =
+        "Compare the number, the speeds and the load of its uplinks with another leaf's.";
+    APPEND(scan->accusations, accusation);
+}
+
+static const char *forbidden(const struct scan *scan)
+{
+    const struct limits_conf *limits = &scan->testbed->limits;
+
+    EACH_IN (struct rail, rail, scan->rails)
+        if (limits->rate_bps && limits->rate_bps < rail->speed_bps)
+            return "limits.rate keeps the NICs from loading the uplinks";
+    return limits->fill_buffer
+               ? NULL
+               : "loading the uplinks fills their queues; set limits.fill_buffer=true to allow it";
+}
+
+int scan_load(struct scan *scan, struct error *err)
+{
+    g_autoptr(GArray) transfers = g_array_new(FALSE, FALSE, sizeof(struct transfer));
+    struct load load = { .scan = scan, .transfers = transfers };
+    bool swept = false;
+    int rc = 0;
+
+    EACH_IN (struct leaf, leaf, scan->leaves) {
+        leaf->used[PROBE_OUT] = leaf->used[PROBE_IN] = 0;
+        swept |= leaf->swept;
+    }
+    if (!swept)
+        return 0;
+    if (forbidden(scan)) {
+        scan_note_key(scan, CAPACITY_KEY, SURVEY_OPEN, forbidden(scan));
+        return 0;
+    }
+    for (unsigned number = 0; !rc && number < SCAN_LOAD_ROUNDS; number++) {
+        size_t first = transfers->len;
+
+        EACH_IN (struct rail, rail, scan->rails)
+            plan_rail(&load, rail, number);
+        if (transfers->len > first && !(rc = scan_run_round(scan, NULL, NULL, err)))
+            take_round(&load, first);
+    }
+    EACH_IN (struct leaf, leaf, scan->leaves)
+        judge_leaf(&load, leaf);
+    scan->loaded_share = load.norm.share.typical;
+    scan_note_key(scan, CAPACITY_KEY, load.norm.share.count ? SURVEY_IN_ORDER : SURVEY_OPEN,
+                  "no two good leaves were loaded");
+    return rc;
+}

@@ -1,0 +1,78 @@
+#include "primary/orchestrator/scan/scan.h"
+
+#include <errno.h>
+
+static void free_scan(struct scan *scan)
+{
+    EACH_IN (struct rail, rail, scan->rails) {
+        g_ptr_array_unref(rail->nics);
+        g_ptr_array_unref(rail->leaves);
+    }
+    EACH_IN (struct leaf, leaf, scan->leaves)
+        g_ptr_array_unref(leaf->nics);
+    g_ptr_array_unref(scan->rails);
+    g_ptr_array_unref(scan->leaves);
+    g_ptr_array_unref(scan->nics);
+    g_ptr_array_unref(scan->probes);
+    g_free(scan->first_nic);
+    g_free((void *)scan->skipped);
+}
+
+static int probe_fleet(struct scan *scan, const struct scan_request *request, struct error *err)
+{
+    struct fanout_job launch = request->launch;
+
+    launch.on_answer = scan_take_answer;
+    launch.context = scan;
+
+    int rc = fanout_open(&scan->fanout, &launch, err);
+
+    if (rc || (rc = scan_find_nics(scan, request->places, err)))
+        return rc == -EINTR ? error_set(err, -ECANCELED, "interrupted before any traffic was sent")
+                            : rc;
+    if ((rc = scan_nics(scan, err)) || (rc = scan_uplinks(scan, err)) ||
+        (rc = scan_load(scan, err)))
+        scan->survey.undecided = "the scan was interrupted";
+
+    int saved = scan_conclude(scan, request->folder, err);
+
+    return saved ? saved : rc;
+}
+
+int scan_run(const struct scan_request *request, struct error *err)
+{
+    const struct testbed *testbed = request->testbed;
+    const char *path = textf("%s/" SCAN_FLOWS_FILE, request->folder);
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *started = g_date_time_format(now, "%FT%TZ");
+    FILE *csv = fopen(path, "wxe");
+
+    if (!csv)
+        return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
+    struct scan scan = {
+        .testbed = testbed,
+        .csv = csv,
+        .random = random_stream(0, testbed->host_count),
+        .duration_ns = scan_duration_ns(testbed),
+        .nics = g_ptr_array_new_with_free_func(g_free),
+        .first_nic = g_new0(size_t, testbed->host_count + 1),
+        .skipped = g_new0(const char *, testbed->host_count),
+        .rails = g_ptr_array_new(),
+        .leaves = g_ptr_array_new(),
+        .probes = g_ptr_array_new_with_free_func(g_free),
+        .survey = { "scan", testbed->name, started, .simulated = testbed->kind == TESTBED_MODEL },
+    };
+
+    fputs("round,kind,from_host,from_nic,from_leaf,to_host,to_nic,to_leaf,source_port,rate_bps,"
+          "packets,"
+          "resends,round_trip_ns,spine,outcome\n",
+          csv);
+
+    int rc = probe_fleet(&scan, request, err);
+
+    fanout_close(scan.fanout);
+    free_scan(&scan);
+    if (fclose(csv) && !rc)
+        return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
+    return rc;
+}

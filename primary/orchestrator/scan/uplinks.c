@@ -1,0 +1,168 @@
+/*
+ * Each leaf sends to another of its rail from one source port after another, so that the hash
+ * takes each uplink many times. One of our flows leaves a leaf at a time, and one enters it, so
+ * they cannot collide on an uplink. A port that is ill is tried again, traced, among far fewer
+ * flows.
+ */
+#include "primary/orchestrator/scan/uplinks.h"
+
+#define UPLINKS_KEY "path.uplinks"
+
+static void free_sweep(void *sweep)
+{
+    g_array_unref(((struct sweep *)sweep)->bad);
+    g_free(sweep);
+}
+
+/* Each sweep has other NICs and, where there are enough, other leaves. */
+static void plan_rail(struct scan *scan, const struct rail *rail, unsigned number,
+                      GPtrArray *sweeps)
+{
+    g_autoptr(GPtrArray) ring = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+
+    EACH_IN (struct leaf, leaf, rail->leaves) {
+        g_ptr_array_add(ring, scan_sound_nics(scan, leaf));
+        if (!((GPtrArray *)ring->pdata[ring->len - 1])->len)
+            g_ptr_array_remove_index(ring, ring->len - 1);
+    }
+    for (size_t i = 0; ring->len > 1 && i < ring->len; i++) {
+        const GPtrArray *from = ring->pdata[i],
+                        *to = ring->pdata[(i + 1 + number % (ring->len - 1)) % ring->len];
+        struct sweep sweep = { scan_add_probe(scan, KIND_SWEEP, from->pdata[number % from->len],
+                                              to->pdata[(number + SCAN_SWEEPS) % to->len],
+                                              scan->testbed->scan.ports / SCAN_SWEEPS),
+                               .bad = g_array_new(FALSE, FALSE, sizeof(struct bad_port)) };
+
+        g_ptr_array_add(sweeps, g_memdup2(&sweep, sizeof(sweep)));
+    }
+}
+
+static void take_first_try(struct sweep *sweep)
+{
+    for (size_t i = 0; i < sweep->probe->answered; i++) {
+        struct bad_port port = { sweep->probe->flows[i], .tries = 1 };
+
+        if (port.flow.ill)
+            g_array_append_val(sweep->bad, port);
+    }
+}
+
+static void plan_retry(struct scan *scan, struct sweep *sweep, unsigned tries)
+{
+    size_t count = 0;
+
+    EACH_BAD (port, sweep)
+        count += port->tries == tries;
+    sweep->retry = count ? scan_add_probe(scan, KIND_RETRY, sweep->probe->ends[PROBE_OUT],
+                                          sweep->probe->ends[PROBE_IN], count)
+                         : NULL;
+    count = 0;
+    EACH_BAD (port, sweep)
+        if (sweep->retry && port->tries == tries)
+            sweep->retry->flows[count++].port = port->flow.port;
+}
+
+static void take_retry(struct sweep *sweep, unsigned tries)
+{
+    size_t next = 0;
+
+    EACH_BAD (port, sweep) {
+        if (port->tries != tries || next == sweep->retry->answered)
+            continue;
+        const struct flow *flow = &sweep->retry->flows[next++];
+        const char *hop = port->flow.hop;
+
+        if (!flow->ill)
+            continue;
+        port->tries++;
+        port->flow = *flow;
+        port->hops_differ |= hop && flow->hop && hop != flow->hop;
+        port->flow.hop = port->hops_differ ? NULL : hop ? hop : flow->hop;
+    }
+}
+
+static int sweep_once(struct scan *scan, unsigned number, GPtrArray *sweeps, struct error *err)
+{
+    size_t first = sweeps->len, first_probe = scan->probes->len;
+
+    EACH_IN (struct rail, rail, scan->rails)
+        plan_rail(scan, rail, number, sweeps);
+
+    int rc = scan_run_round(scan, &scan->across, number ? NULL : &first_probe, err);
+
+    for (size_t i = first; i < sweeps->len; i++)
+        take_first_try(sweeps->pdata[i]);
+    for (unsigned tries = 1; !rc && tries < SCAN_TRIES; tries++) {
+        for (size_t i = first; i < sweeps->len; i++)
+            plan_retry(scan, sweeps->pdata[i], tries);
+        rc = scan_run_round(scan, &scan->across, NULL, err);
+        for (size_t i = first; i < sweeps->len; i++)
+            take_retry(sweeps->pdata[i], tries);
+    }
+    if (rc)
+        g_ptr_array_set_size(sweeps, (int)first);
+    return rc;
+}
+
+static void note_coverage(struct scan *scan)
+{
+    size_t unplaced = 0, missed = 0, swept = 0;
+    const struct leaf *first = NULL;
+
+    EACH_IN (struct rail, rail, scan->rails) {
+        unplaced += rail->nics->len > 1 ? rail->unplaced : 0;
+        EACH_IN (struct leaf, leaf, rail->leaves) {
+            swept += leaf->swept;
+            if (!leaf->swept && !leaf->accused && rail->leaves->len > 1 && !missed++)
+                first = leaf;
+        }
+    }
+    if (FIND(accusation, scan->accusations, accusation->norm == &scan->across))
+        scan_note_key(scan, UPLINKS_KEY, SURVEY_AT_FAULT, "a finding names some");
+    else if (unplaced)
+        scan_note_key(scan, UPLINKS_KEY, SURVEY_NEEDS_ANSWER,
+                      textf("the leaves of %zu NICs are unknown; run lldpd on the hosts, or give "
+                            "the NICs a `leaf`",
+                            unplaced));
+    else if (first)
+        scan_note_key(scan, UPLINKS_KEY, SURVEY_NEEDS_ANSWER,
+                      textf("%s%s could not be swept in full, for want of good NICs at both ends",
+                            first->name, missed > 1 ? textf(" and %zu more", missed - 1) : ""));
+    else if (swept)
+        scan_note_key(scan, UPLINKS_KEY, SURVEY_IN_ORDER, NULL);
+    else if (scan->flows)
+        scan_note_key(scan, UPLINKS_KEY, SURVEY_DOES_NOT_APPLY, "no rail has two leaves");
+}
+
+/* A leaf is swept if, each way, it lost no more than one sweep to a host that dropped out. */
+static void blame_rail(struct scan *scan, const struct rail *rail, GPtrArray *all)
+{
+    g_autoptr(GPtrArray) sweeps = g_ptr_array_new();
+
+    EACH_IN (struct leaf, leaf, rail->leaves)
+        leaf->used[PROBE_OUT] = leaf->used[PROBE_IN] = 0;
+    EACH_IN (struct sweep, sweep, all) {
+        if (sweep_leaf(sweep, PROBE_OUT)->rail != rail || !scan_probe_counts(scan, sweep->probe))
+            continue;
+        g_ptr_array_add(sweeps, sweep);
+        for (enum probe_side side = 0; side < PROBE_SIDES; side++)
+            sweep_leaf(sweep, side)->used[side]++;
+    }
+    EACH_IN (struct leaf, leaf, rail->leaves)
+        leaf->swept = MIN(leaf->used[PROBE_OUT], leaf->used[PROBE_IN]) >= SCAN_SWEEPS - 1;
+    uplinks_blame(scan, rail, sweeps);
+}
+
+int scan_uplinks(struct scan *scan, struct error *err)
+{
+    g_autoptr(GPtrArray) sweeps = g_ptr_array_new_with_free_func(free_sweep);
+    int rc = 0;
+
+    for (unsigned number = 0; !rc && number < SCAN_SWEEPS; number++)
+        rc = sweep_once(scan, number, sweeps, err);
+    EACH_IN (struct rail, rail, scan->rails)
+        blame_rail(scan, rail, sweeps);
+    uplinks_merge_spines(scan);
+    note_coverage(scan);
+    return rc;
+}

@@ -1,0 +1,34 @@
+/* What uplinks.c, which sweeps source ports, shares with uplink_blame.c. */
+#pragma once
+
+#include "primary/orchestrator/scan/scan.h"
+
+/* A source port whose flow was ill at the first try. */
+struct bad_port {
+    struct flow flow; /* the latest that was ill; it has a hop if no two traces differed */
+    unsigned tries;   /* so many in a row were ill */
+    bool hops_differ;
+    bool explained; /* by an accusation */
+};
+
+/* From a NIC of one leaf to a NIC of another. */
+struct sweep {
+    const struct probe *probe;
+    struct probe *retry; /* in the round that is going on */
+    GArray *bad;         /* struct bad_port */
+};
+
+#define EACH_BAD(port, sweep)                                                                      \
+    for (struct bad_port * (port) = (struct bad_port *)(sweep)->bad->data;                         \
+         (port) && (port) < (struct bad_port *)(sweep)->bad->data + (sweep)->bad->len; (port)++)
+
+static inline struct leaf *sweep_leaf(const struct sweep *sweep, enum probe_side side)
+{
+    return sweep->probe->ends[side]->leaf;
+}
+
+/* `sweeps` are all those of that rail. */
+void uplinks_blame(struct scan *scan, const struct rail *rail, GPtrArray *sweeps);
+
+/* After every rail: one spine's accusations become one. */
+void uplinks_merge_spines(struct scan *scan);

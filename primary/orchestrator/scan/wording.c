@@ -1,0 +1,105 @@
+/* What ill flows have in common, in words. */
+#include "primary/orchestrator/scan/scan.h"
+
+void tally_add(struct tally *tally, const struct flow *flow)
+{
+    if (!flow->ill)
+        return;
+    tally->flows++;
+    for (enum illness illness = 0; illness < ILLNESSES; illness++)
+        tally->ill[illness] += flow->ill >> illness & 1;
+    tally->only_small += !flow->packets && flow->rtt_ns > 0;
+    if (!flow->packets)
+        return;
+    tally->share += flow->share;
+    tally->rtt_ns += flow->rtt_ns;
+    if (flow->resends != PROBE_UNCOUNTED) {
+        tally->packets += flow->packets;
+        tally->resends += flow->resends;
+    }
+}
+
+/* Loss also slows a flow, and so does a long round trip; each counts only where most flows show it.
+ */
+enum illness tally_illness(const struct tally *tally)
+{
+    if (4 * tally->ill[ILL_DEAD] >= 3 * tally->flows)
+        return ILL_DEAD;
+    if (2 * (tally->ill[ILL_LOSS] + tally->ill[ILL_DEAD]) > tally->flows)
+        return tally->ill[ILL_LOSS] ? ILL_LOSS : ILL_DEAD;
+    return tally->ill[ILL_SLOW] >= tally->ill[ILL_LATE] ? ILL_SLOW : ILL_LATE;
+}
+
+const char *illness_key(enum illness illness)
+{
+    return (const char *[]){ "path.outage", "path.loss", "path.slow_flow",
+                             "path.latency" }[illness];
+}
+
+const char *rate_text(double bps)
+{
+    return bps >= 1e12  ? textf("%.3g Tb/s", bps / 1e12)
+           : bps >= 1e9 ? textf("%.3g Gb/s", bps / 1e9)
+                        : textf("%.3g Mb/s", bps / 1e6);
+}
+
+static const char *time_text(double ns)
+{
+    return ns >= 999.5e3 ? textf("%.3g ms", ns / 1e6) : textf("%.3g us", ns / 1e3);
+}
+
+static double mean_of(const struct tally *tally, double sum)
+{
+    return sum / (double)MAX(tally->flows - tally->ill[ILL_DEAD], 1);
+}
+
+const char *tally_summary(const struct tally *tally, const struct norm *norm)
+{
+    switch (tally_illness(tally)) {
+    case ILL_DEAD:
+        return 2 * tally->only_small > tally->flows ? "passes no full-size packet"
+                                                    : "passes nothing";
+    case ILL_LOSS:
+        return textf("loses about %.2g%% of its packets",
+                     100 * tally->resends / (tally->packets + tally->resends));
+    case ILL_SLOW:
+        return textf("keeps %.0f%% of its peers' rate",
+                     100 * mean_of(tally, tally->share) / norm->share.typical);
+    default:
+        return textf("adds %s to the round trip",
+                     time_text(mean_of(tally, tally->rtt_ns) - norm->rtt.typical));
+    }
+}
+
+const char *tally_figures(const struct tally *tally, const struct norm *norm)
+{
+    switch (tally_illness(tally)) {
+    case ILL_DEAD:
+        return 2 * tally->only_small > tally->flows
+                   ? "completed small writes and no large one, as under too low an MTU"
+                   : "completed no write";
+    case ILL_LOSS:
+        return textf("resent %.0f times in %.0f packets (for loss, or for reordering that is "
+                     "refused), against %.2g%% in a typical flow",
+                     tally->resends, tally->packets, 100 * norm->loss.typical);
+    case ILL_SLOW:
+        return textf("ran at %.0f%% of the rate that their ports and limits allow, against %.0f%% "
+                     "in a typical flow",
+                     100 * mean_of(tally, tally->share), 100 * norm->share.typical);
+    default:
+        return textf("had a least round trip of %s, against %s in a typical flow",
+                     time_text(mean_of(tally, tally->rtt_ns)), time_text(norm->rtt.typical));
+    }
+}
+
+void scan_note_harm(struct scan *scan, const char *clause)
+{
+    if (scan->survey.harm && LENGTH(scan->survey.warnings) < 20)
+        text_list_add(&scan->survey.warnings, textf("Also, %s.", clause));
+    scan->survey.harm = scan->survey.harm ? scan->survey.harm : clause;
+}
+
+void scan_note_key(struct scan *scan, const char *key, enum survey_state state, const char *reason)
+{
+    APPEND(scan->survey.keys, (struct survey_key){ NULL, key, state, state ? reason : NULL });
+}

@@ -1,0 +1,263 @@
+"""anytest scan: on the fleet model, and with its real launcher and prober on mock hosts."""
+import csv
+import json
+import re
+import signal
+import subprocess
+import threading
+
+import pytest
+
+from harness import BIN, TIMEOUT, Run, anytest, set_flags
+from mock_fleet import BRIEF, PRELOAD, mock_fleet_host
+from mock_host import PORT, reach_by_mock_ssh
+from scan_faults import draw
+
+SMALL = {"hosts.name": "gpu[001-048]", "model.fleet.leaf_hosts": 8,
+         "hosts.nics": "({ name = nic0; device = model; roles = sender; }, "
+                       "{ name = nic1; device = model; roles = sender; })"}
+ONE_RAIL = {"hosts.nics": "({ name = nic0; device = model; roles = sender; })"}
+SPRAY = {"model.switch.spray": "true"}
+NO_LLDP = {"model.fleet.lldp": "false"}
+LOSSY_LINK = {"leaf5 spine3": "loss = 0.005"}
+
+
+def scan(folder, faults=None, sets=None, *flags, status=None):
+    entries = ", ".join(f'{{ at = "{at}"; {what}; }}' for at, what in (faults or {}).items())
+    keys = {**SMALL, "model.faults": f"({entries})", **(sets or {})}
+    return Run(folder, anytest("scan", "--testbed", "fleet", "-o", folder, *set_flags(keys), *flags,
+                               status=status))
+
+
+def named(run):
+    return {finding["device"]: finding["key"] for finding in run.result["findings"]}
+
+
+def flows(run):
+    with (run.folder / "flows.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def skipped(run):
+    return {" ".join(filter(None, [row["hosts"], row.get("nic")])): row["reason"]
+            for row in run.result["fleet"]["skipped"]}
+
+
+@pytest.mark.parametrize("seed, faulty", [(1, True), (2, True), (3, True), (4, False)])
+def test_blind_draws_on_the_whole_fleet(seed, faulty, tmp_path):
+    sets, faults = draw(seed, faulty)
+    run = Run(tmp_path, anytest("scan", "-o", tmp_path, *set_flags(sets), status=int(faulty)))
+    assert sorted(named(run)) == sorted(faults)
+    assert run.result["verdict"].startswith("Simulated: ") and run.result["about"]["rounds"] <= 40
+    assert run.result["about"]["nics"] == 4096 and len(run.result["fleet"]["leaves"]) == 128
+
+
+@pytest.mark.parametrize("faults, sets, expected", [
+    ({"gpu007 nic1": "rate = 0"}, {}, {"gpu007 nic1": "path.outage"}),
+    ({"gpu007 nic1": 'delay = "30us"'}, {}, {"gpu007 nic1": "path.latency"}),
+    ({"gpu007": "rate = 0.7"}, {}, {"gpu007": "path.slow_flow"}),
+    ({"leaf5": "loss = 1"}, {}, {"leaf5": "path.outage"}),
+    ({"leaf5": "rate = 0.6", "gpu018 nic0": "loss = 0.01"}, {},
+     {"leaf5": "path.slow_flow", "gpu018 nic0": "path.loss"}),
+    ({"leaf5 spine3": "loss = 1"}, {}, {"leaf5 spine3": "path.outage"}),
+    ({**LOSSY_LINK, "leaf5 spine9": "rate = 0.5"}, {},
+     {"leaf5 spine3": "path.loss", "leaf5 spine9": "path.slow_flow"}),
+    ({**LOSSY_LINK, "leaf7 spine3": "loss = 0.005"}, {},
+     {"leaf5 spine3": "path.loss", "leaf7 spine3": "path.loss"}),
+    ({**LOSSY_LINK, "spine7": "rate = 0.5"}, {},
+     {"leaf5 spine3": "path.loss", "spine7": "path.slow_flow"}),
+    (LOSSY_LINK, {"model.fleet.traceroute": "false"}, {"leaf5": "path.loss"}),
+    ({"spine7": "loss = 0.01"}, {"model.fleet.traceroute": "false"}, {"unknown": "path.loss"}),
+    # Only the flows whose ACKs it kills can be traced, and they go by good spines.
+    ({"spine1": "loss = 1"}, {"model.fleet.spines": 3}, {"unknown": "path.outage"}),
+    (LOSSY_LINK, SPRAY, {"leaf5": "path.loss"}),
+    ({"leaf5 spine3": "loss = 0.002"}, SPRAY, {"leaf5": "path.loss"}),
+    ({"leaf5 spine3": "rate = 0.7"}, {**SPRAY, "model.fleet.spines": 4},
+     {"leaf5": "path.capacity"}),
+    ({"gpu007 nic1": "rate = 0.7", "leaf5": "loss = 0.01"}, NO_LLDP,
+     {"gpu007 nic1": "path.slow_flow", "gpu[017-024] nic0": "path.loss"}),
+    ({"leaf2": "rate = 0.7"}, {"model.fleet.leaf_hosts": 48}, {"leaf2": "path.slow_flow"}),
+    ({"leaf2 spine1": "loss = 0.01"}, {**ONE_RAIL, "model.fleet.leaf_hosts": 24},
+     {"leaf1 spine1 leaf2": "path.loss"}),
+    ({"leaf1 spine1": "loss = 0.01", "leaf2 spine2": "loss = 0.01"},
+     {**ONE_RAIL, "model.fleet.leaf_hosts": 16},
+     {"leaf1 spine1": "path.loss", "leaf2 spine2": "path.loss"}),
+    ({"gpu002 nic0": "loss = 0.01"}, {**ONE_RAIL, "hosts.name": "gpu[001-003]"},
+     {"gpu002 nic0": "path.loss"}),
+])
+def test_names_all_and_only_what_is_broken(faults, sets, expected, tmp_path):
+    assert named(scan(tmp_path, faults, sets, status=1)) == expected
+
+
+@pytest.mark.parametrize("faults, sets, said", [
+    ({}, {"model.fleet.down": "gpu[003-005]", "model.fleet.busy": "gpu040"}, "4 hosts were skip"),
+    ({}, NO_LLDP, "the leaves of 96 NICs are unknown"),
+    ({"gpu007 nic1": "rate = 0.7"}, {"limits.rate": "40Gbps"}, "limits.rate held the flows"),
+    ({}, {"scan.packets": 256}, "too few to show a loss"),
+    ({}, {"model.switch.loss": 0.005}, "even the typical flow resends"),
+    ({"spine3": "loss = 0.01"}, SPRAY, "even the typical flow between leaves resends"),
+    ({"spine1": "loss = 1"}, {**SPRAY, "model.fleet.spines": 1}, "were bad"),
+    ({}, {"model.fleet.scatter": 0.2}, "path.slow_flow is open"),
+    ({}, {"model.fleet.hiccups": 0.2}, "bad"),
+    ({"gpu002 nic0": "loss = 1"}, {**ONE_RAIL, "hosts.name": "gpu[001-002]"}, "pin on one end"),
+])
+def test_blames_nobody_and_is_not_clean(faults, sets, said, tmp_path):
+    run = scan(tmp_path, faults, sets, status=3)
+    assert said in run.result["verdict"] and not named(run)
+
+
+def test_its_own_collisions_are_no_fault(tmp_path):
+    run = scan(tmp_path, {}, {**NO_LLDP, "model.fleet.spines": 4, "model.fleet.leaf_hosts": 16,
+                              "model.fleet.hiccups": 0, "model.fleet.shuffled": "true"}, status=3)
+    assert sum(flow["outcome"] == "slow" for flow in flows(run)) > 50
+    assert not named(run) and run.result["about"]["nics_judged"] == 96
+
+
+def test_the_source_ports_that_it_names_are_the_bad_ones(tmp_path):
+    run = scan(tmp_path, LOSSY_LINK, {"model.fleet.traceroute": "false"}, status=1)
+    port, host = re.search(r"source ports (\d+).* from (\S+) nic0 to",
+                           run.result["findings"][0]["evidence"]).groups()
+    assert [flow["outcome"] for flow in flows(run) if flow["kind"] in ("sweep", "retry")
+            and (flow["source_port"], flow["from_host"]) == (port, host)] == ["lossy"] * 3
+
+
+def test_limits_hold(tmp_path):
+    run = scan(tmp_path, {}, {"limits.rate": "10Gbps", "limits.duration": "20ms"}, status=3)
+    assert max(int(flow["rate_bps"]) for flow in flows(run)) <= 10e9
+    assert max(int(flow["packets"]) for flow in flows(run)) * 4178 * 8 <= 10e9 * 0.02
+    run = scan(tmp_path / "gentle", {}, {"limits.fill_buffer": "false"}, status=0)
+    assert "load" not in {flow["kind"] for flow in flows(run)}
+    assert run.result["coverage"][0]["not_determined"] == ["path.capacity"]
+
+
+def test_slurms_topology_places_hosts_with_one_nic(tmp_path):
+    (tmp_path / "topology.conf").write_bytes(
+        b'\xef\xbb\xbfSwitchName=s1 Nodes=gpu[001-016] # rack 1\r\n'
+        b'switchname=s2 \\\r\n  nodes="gpu[017-032]" LinkSpeed=1\r\n\r\n'
+        b'SwitchName=s3 Level=0 Nodes=gpu[033-048],spare\r\n'
+        b'SwitchName=top Level=1 Nodes=gpu[001-048] Switches=s[1-3]')
+    sets = {**NO_LLDP, "model.fleet.leaf_hosts": 16, "scan.topology": tmp_path / "topology.conf"}
+    run = scan(tmp_path / "one", {"leaf1 spine3": "loss = 0.01"}, {**sets, **ONE_RAIL}, status=1)
+    assert named(run) == {"s1 spine3": "path.loss"}
+    assert "places hosts" in scan(tmp_path / "two", {}, sets, status=3).result["warnings"][0]
+
+
+def test_the_draft_and_the_report(tmp_path):
+    run = scan(tmp_path / "a b", {"gpu007 nic1": "rate = 0.5", **LOSSY_LINK},
+               {"model.fleet.busy": "gpu002"}, "--hosts", "gpu[001-040]", status=1)
+    command = run.result["fleet"]["next"]
+    assert command in run.done.stdout and "gpu007" in (run.folder / "suspects.cfg").read_text()
+    subprocess.run(f"{BIN}/{command} --dry-run", shell=True, check=True, timeout=TIMEOUT,
+                   stdout=subprocess.DEVNULL)
+    leaves = {leaf["leaf"]: leaf for leaf in run.result["fleet"]["leaves"]}
+    assert len(leaves) == 10 and leaves["leaf5"]["mark"] == "outlier"
+    assert leaves["leaf2"]["marked"] == {"gpu002": "unjudged", "gpu007": "outlier"}
+    assert json.loads(anytest("analyze", run.folder, "--json", status=1).stdout) == run.result
+    (run.folder / "survey.json").write_text('{"format": 1}')
+    assert "is damaged" in anytest("analyze", run.folder, status=2).stderr
+
+
+def test_a_dry_run_starts_nothing(tmp_path):
+    said = anytest("scan", "--hosts", "gpu[001-512]", "--launcher", "slurm", "--dry-run",
+                   "--set", "limits.rate=25Gbps", status=0, cwd=tmp_path, env={"PATH": ""}).stdout
+    assert "gpu[001-512] (512, by one srun step" in said and "25Gbps from any one NIC" in said
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("words, said", [
+    (["--hosts", "gpu[001-"], "has no closing"),
+    (["--hosts", "gpu[1-20000]"], "more than 16384"),
+    (["--hosts", "a,b;c"], '--hosts has "b;c"'),
+    (["--hosts", "a,-oX=y"], '--hosts has "-oX=y"'),
+    (["--hosts", "a,a"], "two hosts or more"),
+    (["--hosts", "a,b", "--launcher", "pdsh"], "choose ssh, slurm or local"),
+    (["--testbed", "fleet", "--hosts", "gpu[511-513]"], '"gpu513", which testbed fleet lacks'),
+    (["--testbed", "model"], "two hosts or more"),
+    (["gpu[1-4]"], "use --hosts"),
+    (["--set", "limits.rate=1Mbps"], "raise limits.rate"),
+    (["--set", "scan.topology=absent.conf"], "scan.topology is absent.conf"),
+    (["--set", f"scan.topology={__file__[:-12]}harness.py"], "no line with SwitchName="),
+])
+def test_bad_input_is_explained(words, said, tmp_path):
+    assert said in anytest("scan", "--dry-run", *words, status=2, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("at", ["gpu007 nic9", "leaf99", "leaf1 spine17", "leaf1 leaf2", ""])
+def test_a_fault_must_have_a_place(at, tmp_path):
+    assert "has no such place" in scan(tmp_path, {at: "loss = 1"}, status=2).done.stderr
+
+
+class Fleet:
+    """Hosts n10 to n31, two under each of three leaves, behind a stand-in for ssh."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.hosts = {number: mock_fleet_host(folder, f"n{number}", number)
+                      for number in (10, 11, 20, 21, 30, 31)}
+        self.environment, self.sets = reach_by_mock_ssh(folder)
+        self.environment.pop("SLURM_JOB_ID", None)
+        (folder / "bin/lldpctl").write_text('#!/bin/sh\ncat "$ANYTEST_SYSFS/../lldp"\n')
+        (folder / "bin/lldpctl").chmod(0o755)
+
+    def command(self, more="", sets=None):
+        return ["scan", "--hosts", f"n[10-11,20-21,30-31]{more}", "-o", self.folder / "run",
+                *set_flags({**self.sets, **BRIEF, **(sets or {})})]
+
+    def scan(self, status, more="", sets=None, **mock):
+        return Run(self.folder / "run", anytest(*self.command(more, sets), status=status,
+                                                env={**self.environment, **PRELOAD, **mock}))
+
+
+def test_hosts_by_ssh_name_an_uplink_by_its_source_ports(tmp_path):
+    run = Fleet(tmp_path).scan(1, "", {"launch.fanout": 2}, MOCK_LOSSY_LEAF="2")
+    assert named(run) == {"sw2.example": "path.loss"} and not run.result["simulated"]
+    assert {int(flow["source_port"]) % 4 for flow in flows(run)
+            if flow["outcome"] == "lossy"} == {0}
+    said = anytest("diagnose", "--testbed", run.folder / "suspects.cfg", "--dry-run", status=0)
+    assert re.search(r"Host +n2\d \(launcher ssh\)\n +NIC mlx5_0 .*198\.18\.0\.2\d", said.stdout)
+
+
+def test_hosts_that_are_down_busy_or_drop_out_stop_no_other(tmp_path):
+    fleet = Fleet(tmp_path)
+    busy, stop = mock_fleet_host(tmp_path, "busy", 12), threading.Event()
+    mock_fleet_host(tmp_path, "unplugged", 13).write(PORT, state="1: DOWN")
+    mock_fleet_host(tmp_path, "bare", 14).remove("class/infiniband")
+    busy.write(f"{PORT}/counters", port_rcv_packets=0)
+
+    def receive():
+        for count in range(1, 1 << 30):
+            busy.write(f"{PORT}/counters", next=count * 1000)
+            (busy.root / PORT / "counters/next").rename(
+                busy.root / PORT / "counters/port_rcv_packets")
+            if stop.wait(0.005):
+                return
+
+    job = threading.Thread(target=receive)
+    job.start()
+    try:
+        run = fleet.scan(1, ",gone[1-2],busy,unplugged,bare", {"limits.rate": "20Gbps"},
+                         MOCK_LOSSY_HOST="20", MOCK_DYING_HOST="31")
+    finally:
+        stop.set()
+        job.join()
+    assert named(run) == {"n20 mlx5_0": "path.loss"}
+    assert skipped(run) == {
+        "n31": "it dropped out: exit status 9",
+        "gone[1-2]": "it cannot be reached: ssh: connect to host HOST: No route to host",
+        "busy": "it is busy: its NICs carry other RDMA traffic",
+        "unplugged": "its RoCE device cannot be used: its link is down",
+        "bare": "it has no RoCE device"}
+    assert max(int(flow["rate_bps"]) for flow in flows(run)) <= 20e9
+
+
+def test_ctrl_c_gives_no_verdict(tmp_path):
+    fleet = Fleet(tmp_path)
+    counter = fleet.hosts[10].root / PORT / "hw_counters/packet_seq_err"
+    counter.write_text("00\n")
+    child = subprocess.Popen([BIN / "anytest", *map(str, fleet.command("", {"scan.ports": 500}))],
+                             env={**fleet.environment, **PRELOAD}, stdout=subprocess.DEVNULL)
+    while counter.read_text() == "00\n" and child.poll() is None:
+        threading.Event().wait(0.01)
+    child.send_signal(signal.SIGINT)
+    assert child.wait(TIMEOUT) == 3
+    assert "was interrupted" in Run(tmp_path / "run").result["verdict"]
