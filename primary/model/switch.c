@@ -127,6 +127,8 @@ static struct packet *dequeue(struct switch_egress *egress, uint32_t classes)
     struct switch_queue *queue = &class->groups[group];
     struct packet *packet = queue_pop(&queue->packets);
 
+    __builtin_prefetch(queue->packets.head); /* it has been queued for long */
+    __builtin_prefetch((const char *)queue->packets.head + SIM_GRAIN_BYTES);
     if (!strict)
         arbiter_charge(&egress->arbiter, packet->wire_bytes);
     arbiter_charge(&class->arbiter, packet->wire_bytes);
