@@ -23,7 +23,7 @@ static inline void counts_add_packet(struct priority_counts direction[],
 {
     struct priority_counts *counts = &direction[packet_priority(packet)];
 
-    if (unlikely(packet->kind == PACKET_PAUSE)) {
+    if (packet->kind == PACKET_PAUSE) {
         counts_add_pause(direction, &packet->pause, time_ps, link_bps);
         return;
     }

@@ -32,7 +32,7 @@ struct wire_time {
 
 static inline uint64_t wire_time_ps(struct wire_time *last, uint32_t wire_bytes, uint64_t rate_bps)
 {
-    if (unlikely(wire_bytes != last->wire_bytes))
+    if (wire_bytes != last->wire_bytes)
         *last = (struct wire_time){ wire_bytes, ether_wire_ps(wire_bytes, rate_bps) };
     return last->ps;
 }
