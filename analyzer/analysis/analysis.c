@@ -19,7 +19,7 @@
     X(source_ports) X(queue) X(one_way) X(transit) X(rate_floor) X(cuts) X(recovery) \
     X(unprovoked) X(ets_shares) X(goodput) X(victim) X(collapse) X(unfairness) X(inflation) X(slow) X(pausing) \
     X(layers) X(completions) X(qp_rates) X(nak_latency) X(nak_reaction) X(ack_timeout) \
-    X(responder) X(requester) X(capture_cuts) X(capture_ignored_cnps) X(connections) X(pauses) X(by_qp) \
+    X(responder) X(requester) X(connections) X(passive) X(by_qp) \
     X(taps) X(throughput) X(packets) X(perftest) X(nics) X(extent)
 /* clang-format on */
 #define DECLARE(name) extern const struct measure measure_##name;

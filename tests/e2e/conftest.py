@@ -1,8 +1,10 @@
+import json
 import signal
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, anytest
+from traffic import capture
 
 # Under nohup the programs would inherit an ignored SIGHUP. A handler is not inherited.
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
@@ -16,3 +18,15 @@ def captures():
     if not folder.is_dir():
         pytest.skip(f"no real captures in {folder}")
     return folder
+
+
+@pytest.fixture
+def analyze(tmp_path):
+    """The result of `anytest analyze` on frames."""
+    def result_of(frames, *flags, **options):
+        (tmp_path / "c.pcap").write_bytes(capture(frames, **options))
+        done = anytest("analyze", "c.pcap", "--json", *flags, cwd=tmp_path)
+        result = json.loads(done.stdout)
+        assert done.returncode == result["status"], done.stderr
+        return result
+    return result_of

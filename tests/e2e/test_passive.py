@@ -1,43 +1,13 @@
 """What a capture alone shows: connections, figures and findings, each with its innocent twin."""
-import json
-
 import pytest
 
 import pcaps
 from harness import anytest, run
+from passive import assert_figure, blamed, found, keys, row, warned
 from pcaps import Frame, aeth, reth
 from traffic import MS, NAK, RNR, US, WIRE_BITS, Link, capture
 
 POSTED = 1
-
-
-@pytest.fixture
-def analyze(tmp_path):
-    def result_of(frames, *flags, **options):
-        (tmp_path / "c.pcap").write_bytes(capture(frames, **options))
-        done = anytest("analyze", "c.pcap", "--json", *flags, cwd=tmp_path)
-        result = json.loads(done.stdout)
-        assert done.returncode == result["status"], done.stderr
-        return result
-    return result_of
-
-
-def found(result):
-    return [(entry["key"], entry["role"], entry["device"]) for entry in result["findings"]]
-
-
-def row(result, *names):
-    return tuple(result["connections"][0][name] for name in names)
-
-
-def warned(result, words):
-    return any(words in warning for warning in result["warnings"])
-
-
-def assert_figure(result, key, truth, share):
-    entry = result["measured"][key]
-    assert entry["low"] <= truth <= entry["high"]
-    assert entry["value"] == pytest.approx(truth, rel=share)
 
 
 def losses(count, resume=0, delay=3 * US, seen=True, naks=1):
@@ -69,9 +39,9 @@ def test_the_table_of_a_healthy_connection(analyze):
 
 
 @pytest.mark.parametrize("seen", [True, False])
-def test_a_repaired_loss_is_no_finding(analyze, seen):
+def test_a_repaired_loss_is_the_paths(analyze, seen):
     result = analyze(losses(4, seen=seen))
-    assert found(result) == []
+    assert found(result) == [("path.loss", "path", "to 10.0.0.100")]
     assert row(result, "lost", "naks", "timeouts", "missed_by_capture", "messages", "resends") == (
         4, 4, 0, 0, 40, 24 if seen else 20)
 
@@ -85,7 +55,7 @@ def test_a_repaired_loss_is_no_finding(analyze, seen):
 ])
 def test_a_go_back_n_breach(analyze, options, role, words):
     result = analyze(losses(**options))
-    assert found(result) == [(f"{role}.go_back_n", role, "10.0.0.1" + "00" * (role == "np"))]
+    assert blamed(result) == [(f"{role}.go_back_n", role, "10.0.0.1" + "00" * (role == "np"))]
     assert words in result["verdict"]
 
 
@@ -102,7 +72,7 @@ def test_gaps_that_draw_no_nak(analyze, gaps):
         link.burst(n * 100 * MS, [n * 5])
         link.burst(n * 100 * MS + US, range(n * 5 + 2, n * 5 + 5), acked=False)
         link.burst(n * 100 * MS + 67 * MS, range(n * 5 + 1, n * 5 + 5))
-    assert found(analyze(link.frames)) == [("np.go_back_n", "np", "10.0.0.100")] * (gaps == 3)
+    assert blamed(analyze(link.frames)) == [("np.go_back_n", "np", "10.0.0.100")] * (gaps == 3)
 
 
 def test_the_captures_loss_is_not_the_networks(analyze):
@@ -126,7 +96,7 @@ def test_a_mirrors_copies_count_once(analyze, lag):
     link.burst(900 * MS, range(30, 200))
     copies = [Frame(ns + lag, data) for ns, data in link.frames]
     plain, mirrored = analyze(link.frames), analyze(link.frames + copies)
-    assert mirrored["about"]["copied_frames"] == len(copies) and found(mirrored) == []
+    assert mirrored["about"]["copied_frames"] == len(copies) and found(mirrored) == found(plain)
     assert (mirrored["packets"], mirrored["connections"]) == (plain["packets"],
                                                               plain["connections"])
 
@@ -206,7 +176,7 @@ def test_requests_that_stay_unanswered_are_an_outage(analyze, requests, others_m
 def test_coarse_timestamps_withhold_the_round_trip(analyze):
     result = analyze([Frame(ns // MS * MS, data) for ns, data in losses(3)])
     assert row(result, "round_trip_ns", "lost") == (None, 3) and warned(result, "too coarse")
-    assert found(result) == []
+    assert blamed(result) == []
 
 
 def test_uncertain_pairs_are_not_judged(analyze):
@@ -232,19 +202,22 @@ def ladder(waits, answered=True, size=1024):
 def test_the_ack_timeout(analyze):
     result = analyze(ladder([67 * MS] * 4))
     assert_figure(result, "rp.ack_timeout", 67 * MS, 0.001)
-    assert found(result) == [] and row(result, "timeouts") == (4,)
+    assert keys(result) == ["path.outage"] and row(result, "timeouts") == (4,)
 
 
 def test_a_doubling_ladder(analyze):
     result = analyze(ladder([2 * MS, 4 * MS, 8 * MS, 16 * MS]))
-    assert found(result) == [("rp.resend_ladder", "rp", "10.0.0.1")]
-    assert "2 ms, 4 ms, 8 ms, 16 ms" in result["findings"][0]["evidence"]
+    assert blamed(result) == [("rp.resend_ladder", "rp", "10.0.0.1")]
+    assert "2 ms, 4 ms, 8 ms, 16 ms" in result["findings"][-1]["evidence"]
 
 
-@pytest.mark.parametrize("rungs, size, keys", [(2, 4096, []), (3, 4096, ["path.mtu"]),
-                                               (3, 1024, ["path.unanswered"])])
-def test_resends_that_are_never_answered(analyze, rungs, size, keys):
-    assert [key for key, *_ in found(analyze(ladder([MS] * rungs, False, size)))] == keys
+@pytest.mark.parametrize("rungs, size, small_pass, named", [
+    (2, 4096, True, []), (3, 4096, True, ["path.mtu"]), (3, 4096, False, ["path.unanswered"]),
+    (3, 1024, True, ["path.unanswered"])])
+def test_resends_that_are_never_answered(analyze, rungs, size, small_pass, named):
+    frames = ladder([MS] * rungs, False, size)
+    Link(frames, qp=1, first_psn=0).burst(0, range(4 * small_pass), gap=MS, size=64)
+    assert keys(analyze(frames)) == named
 
 
 @pytest.mark.parametrize("hops", [1, 64])
@@ -274,11 +247,11 @@ def test_a_refused_request(analyze):
     assert found(analyze(link.frames)) == [("np.fatal_nak", "np", "10.0.0.100")]
 
 
-@pytest.mark.parametrize("index, keys", [(8, ["path.icrc"]), (0, [])])
-def test_damage_counts_when_it_draws_a_resend(analyze, index, keys):
+@pytest.mark.parametrize("index, named", [(8, ["path.icrc"]), (0, [])])
+def test_damage_counts_when_it_draws_a_resend(analyze, index, named):
     frames = losses(1)
     frames[index] = Frame(frames[index].time_ns, frames[index].data[:-4] + bytes(4))
-    assert [key for key, *_ in found(analyze(frames))] == keys
+    assert keys(analyze(frames)) == named
 
 
 @pytest.mark.parametrize("silent", [[], [101], [100, 101]])
@@ -297,7 +270,7 @@ def test_cnps_that_come_with_naks(analyze):
     for n in range(4):
         link.cnp(n * 200 * MS + 11 * US)
     result = analyze(link.frames)
-    assert result["measured"]["np.cnp_on_nak"]["value"] is True and found(result) == []
+    assert result["measured"]["np.cnp_on_nak"]["value"] is True and blamed(result) == []
 
 
 SCOPES = {"qp": lambda sender, qp: (sender, qp), "source_ip": lambda sender, qp: sender,

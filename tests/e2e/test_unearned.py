@@ -87,13 +87,12 @@ def lossy(link, losses, clean):
 
 
 @pytest.mark.parametrize("qps, losses, clean, harm", [
-    (1, 3, 100, "18 of the 336 packets from 10.0.0.1 to 10.0.0.100"),
-    (4, 1, 100, "24 of the 448 packets of all connections"),
+    (1, 3, 100, "a cost of 5.4% of the goodput"), (4, 1, 100, "a cost of 5.4% of the goodput"),
     (1, 1, 100, None), (1, 3, 1000, None)])
 def test_lost_goodput(verdict, qps, losses, clean, harm):
     frames = [frame for qp in range(qps)
               for frame in lossy(Link(qp=qp, first_psn=qp << 20), losses, clean)]
-    assert (harm or "No finding") in verdict(capture(frames), 3 if harm else 0)
+    assert (harm or "No finding") in verdict(capture(frames), 1 if harm else 0)
 
 
 @pytest.mark.parametrize("wait, length, harm", [(67 * MS, 20_000 * MS, "waited 67 ms"),

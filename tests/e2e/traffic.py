@@ -14,12 +14,13 @@ class Link:
         self.frames = [] if frames is None else frames
         self.ends = f"10.0.0.{sender}", f"10.0.0.{receiver}"
         self.qp, self.first_psn, self.port = qp, first_psn, 0xc000 + sender * 64 + qp
+        self.dest_qp = 500 + self.port % 4096
 
     def add(self, at, data):
         self.frames.append(Frame(EPOCH_NS + round(at), data))
 
     def request(self, at, psn, opcode, rest, tos=2, ack_req=True):
-        self.add(at, roce(*self.ends, opcode, 500 + self.port % 4096, self.first_psn + psn, rest,
+        self.add(at, roce(*self.ends, opcode, self.dest_qp, self.first_psn + psn, rest,
                           self.port, tos, ack_req=ack_req))
 
     def write(self, at, psn, size=1024, **fields):

@@ -1,158 +1,195 @@
+/*
+ * A PSN that is out of turn was lost, overtaken, missed by the capture or copied by it. This tells
+ * them apart by what follows, wherever between the ends the capture was taken.
+ */
 #include "analyzer/measures/connections/connection.h"
 
 #define MTU_MIN_BYTES 256U
 #define STRAY_DELAY_MAX_NS NS_PER_MS /* a packet later than this was not merely overtaken */
-/* Longer than any NIC takes to act on a NAK, with a full switch buffer in between. */
-#define NAK_PATIENCE_NS (4 * NS_PER_MS)
-#define PATIENCE_ROUND_TRIPS 10U
-#define LATE_PACKETS_MIN 2U
-#define NAK_REPEATS_MIN 3U
-
-static uint64_t patience_ns(const struct connection *c)
-{
-    return max_u64(NAK_PATIENCE_NS, PATIENCE_ROUND_TRIPS * c->most_round_trip_ns);
-}
+#define STRAY_PACKETS_MAX 1024
+#define RESEND_PACKETS_MIN 4U /* in a row, where none of them has been seen before */
+#define PROMPT_NS (4 * NS_PER_US)
+#define DISORDER_NS (50 * NS_PER_US) /* for so long, a latecomer explains NAKs */
+#define EARLY_PACKETS 64U
+#define PROMPT_ROUND_TRIPS 0.75
 
 static uint64_t least_timeout_ns(const struct connection *c, const struct source_trial *trial)
 {
     return max_u64(roce_ack_timeout_ns(1), 2 * c->least_round_trip_ns) + trial->resolution_ns;
 }
 
-static void breach(struct connection *c, uint32_t *count, int64_t position)
+static void note_disorder(struct connection *c)
 {
-    ++*count;
-    c->conduct.psn = (uint32_t)position & PSN_MASK;
+    c->disorder_top = c->top;
+    c->disorder_ns = c->last_ns;
 }
 
-/* A late start is a breach only once the packet turns out to be still owed. */
-static void confirm_skip(struct connection *c, int64_t position)
+static void count_resends(struct connection *c, uint64_t repeats)
 {
-    if (c->conduct.skip_open && position <= c->conduct.skipped_position)
-        breach(c, &c->conduct.skipped, c->conduct.skipped_position);
-    c->conduct.skip_open = false;
+    c->counts.resends += repeats;
+    c->timeout_resends += c->timed_out ? repeats : 0;
+    c->pace.broken = true;
+}
+
+static void count_refills(struct connection *c, uint64_t packets)
+{
+    c->refills += packets;
+    c->counts.lost += packets;
+}
+
+static void count_loss(struct connection *c)
+{
+    c->counts.lost++;
+    c->counts.losses++;
 }
 
 static void go_back(struct connection *c, const struct record *record, int64_t position,
-                    bool repeated)
+                    bool repeated, bool timed_out)
 {
-    c->counts.resends += repeated;
-    c->counts.rewinds++;
+    c->timed_out = timed_out;
+    count_resends(c, repeated);
     c->last = position;
+    c->jump = (struct psn_hole){ 0, -1 };
     c->timer_ns = record->time_ns;
     c->timed.open = false;
+    if (!c->nak.resent)
+        c->nak.resent_ns = record->time_ns;
+    c->nak.resent = true;
 }
 
-static void judge_resend(struct connection *c, const struct record *record, int64_t position)
+static void obey(struct connection *c, const struct resend_due *due, const struct record *record,
+                 int64_t position, bool repeated)
 {
-    struct conduct *conduct = &c->conduct;
-    /* A requester that CNPs have slowed may be silent for long. */
-    struct resend resend = resend_judge(&c->due, position, record->time_ns,
-                                        c->counts.frames[PACKET_CNP] ? TIME_NEVER : patience_ns(c));
-
-    if (resend.overdue || c->late_packets >= LATE_PACKETS_MIN) {
-        breach(c, &conduct->ignored, c->due.position);
-    } else if (resend.skipped) {
-        uint32_t packets = (uint32_t)(position - c->due.position);
-
-        conduct->same_skips = packets == conduct->skip_packets ? conduct->same_skips + 1 : 1;
-        conduct->skip_packets = packets;
-        conduct->skipped_position = c->due.position;
-        conduct->skip_open = true;
-    } else if (resend.rewound && !c->reads) {
-        breach(c, &conduct->rewound, c->due.position);
+    if (!resend_is_stale(due, position)) {
+        if (due->cue == CUE_NAK)
+            conduct_see_resend(c, due, record, position);
+        if (due->time_ns == c->due.time_ns)
+            resend_settle(&c->due);
     }
+    count_refills(c, !repeated && position != due->position);
+    go_back(c, record, position, repeated, false);
 }
 
-static void take_wait(struct connection *c, const struct record *record)
+static void time_out(struct connection *c, const struct source_trial *trial,
+                     const struct record *record, int64_t position, bool repeated)
 {
-    uint64_t wait_ns = record->time_ns - c->timer_ns;
-    uint64_t busy_ns = c->request_ns - min_u64(c->request_ns, c->timer_ns);
-
-    /* Unless the requester sent until the timeout, any later packet may have restarted the timer.
-     */
-    c->wait_error_ns =
-        max_u64(c->wait_error_ns, c->least_round_trip_ns + (busy_ns < wait_ns / 2 ? busy_ns : 0));
-    c->first_waits_ns[c->timed_ladders++] = wait_ns;
-}
-
-static void climb_ladder(struct connection *c, const struct record *record)
-{
-    struct ladder *ladder = &c->ladder;
-    uint64_t wait_ns = record->time_ns - c->timer_ns;
-
-    c->stalled_ns += wait_ns;
-    if (!ladder->rungs || ladder->psn != record->psn)
-        *ladder = (struct ladder){ .psn = record->psn, .wire_bytes = record->wire_bytes };
-    if (!ladder->rungs && c->timed_ladders < LADDERS_TIMED)
-        take_wait(c, record);
-    if (ladder->rungs < LADDER_RUNGS)
-        ladder->waits_ns[ladder->rungs] = wait_ns;
-    if (++ladder->rungs > c->tallest.rungs)
-        c->tallest = *ladder;
-}
-
-static void time_out(struct connection *c, const struct record *record, int64_t position,
-                     bool repeated)
-{
-    confirm_skip(c, position);
-    climb_ladder(c, record);
+    conduct_see_timeout(c, trial, record, position, repeated);
     c->counts.timeouts++;
-    c->counts.lost += position > c->acknowledged;
-    c->conduct.silent_gaps += !repeated;
-    go_back(c, record, position, repeated);
+    if (position > c->acknowledged) {
+        count_loss(c);
+        /* A hole further on will count by itself. */
+        c->counts.lost -= repeated && psn_set_missing(&c->used, position, c->top);
+    }
+    resend_settle(&c->due);
+    go_back(c, record, position, repeated, true);
 }
 
-static void count_stray(struct connection *c, bool repeated)
+static void count_latecomers(struct connection *c, uint64_t packets)
 {
-    *(repeated ? &c->counts.duplicates : &c->counts.reordered) += 1;
+    c->counts.reordered += packets;
+    note_disorder(c);
 }
 
-static void settle_doubt(struct connection *c, const struct source_trial *trial, int64_t next)
+static void settle_strays(struct connection *c)
 {
-    const struct record *record = &c->doubt.record;
+    uint32_t fills = c->doubt.packets - c->doubt.repeats;
+    const struct resend_due *due = &c->doubt.due;
 
     c->doubt.open = false;
-    if (next != c->doubt.position + 1 || next > c->last)
-        count_stray(c, c->doubt.repeated);
-    else if (record->time_ns >= c->timer_ns + least_timeout_ns(c, trial))
-        time_out(c, record, c->doubt.position, c->doubt.repeated);
-    else /* too soon for a timeout, so the capture lacks the NAK */
-        go_back(c, record, c->doubt.position, c->doubt.repeated);
+    if (!due->cue) {
+        c->counts.duplicates += c->doubt.repeats;
+        c->counts.reordered += fills;
+        return;
+    }
+    note_disorder(c);
+    c->counts.resends += c->doubt.repeats;
+    if (c->doubt.position != due->position) {
+        c->counts.reordered += fills;
+        return;
+    }
+    c->lone_fills += c->nak.lost && c->nak.position == due->position;
+    /* If it was only late, the resend is yet to come. */
+    resend_acknowledge(&c->due, due->position + 1);
+}
+
+/* Returns whether the request belongs to the steps back that are in doubt. */
+static bool settle_doubt(struct connection *c, const struct source_trial *trial, int64_t next,
+                         bool repeated)
+{
+    const struct record *record = &c->doubt.record;
+    bool asked = c->doubt.due.cue, first_repeated = c->doubt.repeats;
+
+    if (next <= c->doubt.latest || next > c->last || (!asked && next != c->doubt.latest + 1)) {
+        settle_strays(c);
+        return false;
+    }
+    c->doubt.latest = next;
+    if (asked && !repeated && ++c->doubt.packets < RESEND_PACKETS_MIN)
+        return true;
+    c->doubt.open = false;
+    if (asked) {
+        obey(c, &c->doubt.due, record, c->doubt.position, first_repeated);
+        count_refills(c, c->doubt.packets - 1 - !repeated);
+    } else if (record->time_ns >= c->timer_ns + least_timeout_ns(c, trial) &&
+               (record->time_ns >= c->timer_ns + STRAY_DELAY_MAX_NS ||
+                (c->used.answered && !c->counts.gaps && !c->counts.naks))) {
+        time_out(c, trial, record, c->doubt.position, first_repeated);
+    } else { /* too soon for a timeout, so the capture lacks the NAK */
+        go_back(c, record, c->doubt.position, first_repeated, false);
+    }
+    return false;
+}
+
+static void start_doubt(struct connection *c, const struct record *record, int64_t position,
+                        bool repeated)
+{
+    c->doubt.open = true;
+    c->doubt.packets = 1;
+    c->doubt.repeats = repeated;
+    c->doubt.position = c->doubt.latest = position;
+    c->doubt.record = *record;
+    c->doubt.due = c->due;
+}
+
+static bool was_jumped(const struct connection *c, int64_t position)
+{
+    return position >= c->jump.first && position <= c->jump.last;
 }
 
 static void step_back(struct connection *c, const struct source_trial *trial,
                       const struct record *record, int64_t position, bool repeated)
 {
     uint64_t quiet_ns = record->time_ns - max_u64(c->request_ns, c->timer_ns);
-    uint64_t enough_ns = least_timeout_ns(c, trial);
+    bool awaited = !repeated || was_jumped(c, position);
+    bool long_quiet = quiet_ns >= STRAY_DELAY_MAX_NS;
 
-    if (!repeated || position <= c->acknowledged)
-        enough_ns = max_u64(enough_ns, STRAY_DELAY_MAX_NS);
-    if (c->due.cue) {
-        if (c->due.cue == CUE_NAK)
-            judge_resend(c, record, position);
-        c->due.cue = CUE_NONE;
-        go_back(c, record, position, repeated);
-    } else if (quiet_ns >= enough_ns) {
-        time_out(c, record, position, repeated);
-    } else if (record->opcode == ROCE_READ_REQUEST && (!repeated || position != c->last)) {
+    c->due.withdrawn &= record->time_ns - c->due.time_ns < conduct_patience_ns(c);
+    if (c->due.cue == CUE_NAK && awaited && !long_quiet) {
+        start_doubt(c, record, position, repeated);
+    } else if (c->due.cue || (repeated && resend_is_stale(&c->due, position))) {
+        obey(c, &c->due, record, position, repeated);
+    } else if (quiet_ns >= least_timeout_ns(c, trial) &&
+               (long_quiet || (!awaited && position > c->acknowledged))) {
+        time_out(c, trial, record, position, repeated);
+    } else if (record->opcode == ROCE_READ_REQUEST &&
+               (position > c->top || (repeated ? position != c->last
+                                               : c->counts.frames[PACKET_READ_RESPONSE] &&
+                                                     position <= c->acknowledged))) {
         /* A gap in READ responses draws no NAK, only this request for the rest. */
-        c->counts.lost++;
-        go_back(c, record, position, true);
+        count_loss(c);
+        go_back(c, record, position, true, false);
+    } else if (!repeated && c->top - position <= STRAY_PACKETS_MAX) {
+        count_latecomers(c, 1);
+    } else if (c->last < c->top && position != c->last) { /* within a resend */
+        c->conduct.jumbles++;
+        count_resends(c, repeated);
+        if (awaited)
+            note_disorder(c);
+        else
+            c->last = position;
     } else {
-        c->doubt.record = *record;
-        c->doubt.position = position;
-        c->doubt.repeated = repeated;
-        c->doubt.open = true;
+        start_doubt(c, record, position, repeated);
     }
-}
-
-uint32_t connection_mtu_bytes(const struct connection *c)
-{
-    /* Headers are shorter than the least MTU. */
-    return c->full_packet_bytes < MTU_MIN_BYTES
-               ? 0
-               : (uint32_t)min_u64(1U << (31 - __builtin_clz(c->full_packet_bytes)), ROCE_MTU_MAX);
 }
 
 /* The last PSN that the request at `top` takes, if the MTU, while unknown, is as guessed. */
@@ -161,9 +198,19 @@ static int64_t reach(const struct connection *c, uint32_t guess_bytes)
     if (!c->read_bytes)
         return c->top;
     return c->top - 1 +
-           roce_message_packets((uint32_t)c->read_bytes, c->full_packet_bytes >= MTU_MIN_BYTES
-                                                             ? connection_mtu_bytes(c)
-                                                             : guess_bytes);
+           roce_message_packets((uint32_t)c->read_bytes,
+                                connection_mtu_bytes(c) ? connection_mtu_bytes(c) : guess_bytes);
+}
+
+static void note_silence(struct connection *c, const struct record *record, int64_t position)
+{
+    c->silence.count++;
+    if (record->time_ns - c->request_ns <= c->silence.until_ns - c->silence.from_ns)
+        return;
+    c->silence.from_ns = c->request_ns;
+    c->silence.until_ns = record->time_ns;
+    c->silence.position = c->top + 1;
+    c->silence.sure = position == c->top + 1;
 }
 
 static void step_on(struct connection *c, const struct source_trial *trial,
@@ -172,17 +219,30 @@ static void step_on(struct connection *c, const struct source_trial *trial,
     bool read = record->opcode == ROCE_READ_REQUEST;
     bool asks = read || record->flags & RECORD_ACK_REQ;
 
-    c->counts.gaps += position > reach(c, MTU_MIN_BYTES) + 1;
+    if (position > c->top + 1 && position > reach(c, MTU_MIN_BYTES) + 1) {
+        c->counts.gaps++;
+        c->jump = (struct psn_hole){ c->top + 1, position - 1 };
+    }
+    if (record->time_ns - c->request_ns >= OUTAGE_NS && c->mid_message)
+        note_silence(c, record, position);
     if (c->acknowledged >= (asks ? c->asked : c->top))
         c->timer_ns = record->time_ns;
-    if (asks)
+    if (asks) {
         c->asked = position;
-    c->open_asks += asks;
+        c->asks = true;
+        c->open_asks++;
+    }
+    if (record->wire_bytes > ETHERNET_WIRE_BYTES_MAX && position < c->first_large)
+        c->first_large = position;
     c->top = c->last = position;
+    c->top_opcode = record->opcode;
+    c->mid_message = !read && !roce_is(record->opcode, ROCE_IS_LAST);
     c->read_bytes = read ? record->aux : 0;
     c->reads |= read;
-    c->late_packets += c->due.cue && record->time_ns - c->due.time_ns > patience_ns(c);
-    if (!c->timed.open && asks) {
+    if (c->due.cue)
+        c->nak.late_packets += record->time_ns - c->due.time_ns > conduct_patience_ns(c);
+    /* Some responders answer without being asked. */
+    if (!c->timed.open && (asks || !c->asks)) {
         c->timed.position = position;
         c->timed.time_ns = record->time_ns;
         c->timed.open = true;
@@ -190,26 +250,71 @@ static void step_on(struct connection *c, const struct source_trial *trial,
     connection_count_message(c, trial, record);
 }
 
+static void follow_resend(struct connection *c, int64_t position, bool repeated)
+{
+    if (position > c->last + 1 && !c->reads)
+        c->jump = (struct psn_hole){ c->last + 1, position - 1 };
+    count_resends(c, repeated);
+    count_refills(c, !repeated && position != c->nak.position);
+    if (c->due.cue == CUE_NAK && position == c->due.position)
+        c->due.cue = CUE_NONE;
+    c->last = position;
+}
+
+static void begin(struct connection *c, const struct record *record, int64_t position)
+{
+    c->start = position;
+    c->top = c->last = c->asked = c->acknowledged = position - 1;
+    c->nak.position = c->disorder_top = INT64_MIN;
+    c->first_large = INT64_MAX;
+    c->jump = (struct psn_hole){ 0, -1 };
+    c->reliable = roce_is(record->opcode, ROCE_IS_RC);
+    c->young = roce_is(record->opcode, ROCE_IS_FIRST);
+}
+
+static unsigned verb_traits(uint8_t opcode)
+{
+    return roce_opcodes[opcode].traits & (ROCE_IS_SEND | ROCE_IS_WRITE | ROCE_IS_READ);
+}
+
+/* Whether a request inside the PSNs of the READ at `top` asks for its rest, or for part of that. */
+static bool rereads(const struct connection *c, const struct record *record, int64_t position)
+{
+    return position <= reach(c, ROCE_MTU_MAX) && record->opcode == ROCE_READ_REQUEST &&
+           record->aux +
+                   (uint64_t)(position - c->top) * MAX(connection_mtu_bytes(c), MTU_MIN_BYTES) <=
+               c->read_bytes;
+}
+
 static void see_request(struct connection *c, const struct source_trial *trial,
                         const struct record *record)
 {
     bool first = !c->used.started;
-    int repeated = psn_set_add(&c->used, record->psn);
+    bool repeated = psn_set_add(&c->used, record->psn);
     int64_t position = psn_set_position(&c->used, record->psn);
+    bool sound = !(record->flags & RECORD_ICRC_BAD);
 
-    if (first) {
-        c->top = c->last = c->asked = c->acknowledged = position - 1;
-        c->reliable = roce_is(record->opcode, ROCE_IS_RC);
-    }
+    if (first)
+        begin(c, record, position);
     c->counts.psns += !repeated;
-    if (c->doubt.open)
-        settle_doubt(c, trial, position);
-    if (position > reach(c, ROCE_MTU_MAX) || !c->reliable) {
+    /* What is sent again from before the start passed before the capture began. */
+    if (position < c->start &&
+        (c->due.cue || c->last < c->top || c->top - position > EARLY_PACKETS))
+        repeated = true;
+    if (c->doubt.open && settle_doubt(c, trial, position, repeated)) {
+        /* It is counted once the doubt is settled. */
+    } else if (!c->reliable ||
+               (position > c->top && !(c->read_bytes && rereads(c, record, position)))) {
+        if (c->read_bytes && sound)
+            conduct_see_request_after_read(c, record, position);
+        step_on(c, trial, record, position);
+    } else if (position == c->top && verb_traits(record->opcode) != verb_traits(c->top_opcode) &&
+               sound && !c->counts.icrc_bad) {
+        c->reuses++;
+        c->reused_psn = record->psn;
         step_on(c, trial, record, position);
     } else if (position > c->last && position <= c->top) {
-        c->counts.resends += (unsigned)repeated;
-        c->counts.lost += !repeated;
-        c->last = position;
+        follow_resend(c, position, repeated);
     } else {
         step_back(c, trial, record, position, repeated);
     }
@@ -232,65 +337,122 @@ static void take_round_trip(struct connection *c, const struct record *reply, in
     c->least_round_trip_ns =
         c->round_trip_ns.count ? min_u64(c->least_round_trip_ns, time_ns) : time_ns;
     c->most_round_trip_ns = max_u64(c->most_round_trip_ns, time_ns);
+    c->latest_round_trip_ns = time_ns;
     running_add(&c->round_trip_ns, (double)time_ns);
 }
 
-static void acknowledge(struct connection *c, const struct record *reply, int64_t position)
+/* Whether a reply left the responder before any resend for the latest NAK can have got there. */
+static bool precedes_resend(const struct connection *c, const struct source_trial *trial,
+                            const struct record *reply)
+{
+    uint64_t wait_ns = reply->time_ns - max_u64(c->nak.resent_ns, c->nak.time_ns);
+
+    bool nak = !roce_syndrome_is_ack(reply->syndrome);
+
+    /* Under a storm of NAKs no round trip can be timed, but the packets in flight stand for it. */
+    if (c->nak.resent && !c->round_trip_ns.count)
+        return nak && wait_ns <= PROMPT_NS && c->last > c->nak.position &&
+               2 * (c->last - c->nak.position) < c->nak.in_flight;
+    return (!c->nak.resent && (nak || !c->counts.gaps)) ||
+           (double)(wait_ns + trial->resolution_ns) <
+               PROMPT_ROUND_TRIPS * (double)c->least_round_trip_ns;
+}
+
+static void settle_nak(struct connection *c, const struct source_trial *trial,
+                       const struct record *reply)
+{
+    c->nak.open = false;
+    if (c->nak.absent || !precedes_resend(c, trial, reply))
+        return;
+    /* The packet was overtaken beyond the capture point. */
+    note_disorder(c);
+    c->counts.lost -= c->nak.lost;
+    c->counts.losses -= c->nak.lost;
+    c->counts.overtaken += c->nak.lost;
+}
+
+static void acknowledge(struct connection *c, const struct source_trial *trial,
+                        const struct record *reply, int64_t position)
 {
     if (position <= c->acknowledged)
         return;
+    if (c->nak.open && position >= c->nak.position)
+        settle_nak(c, trial, reply);
+    conduct_see_progress(c, trial, position);
     c->acknowledged = position;
     c->open_asks = 0;
     c->timer_ns = reply->time_ns;
-    c->ladder.rungs = 0;
-    if (position >= c->top)
-        c->answered_packet_bytes = c->largest_packet_bytes;
-    /* The packet arrived after all: it was overtaken, or the capture lacks its resend. */
     resend_acknowledge(&c->due, position + 1);
-    c->conduct.skip_open &= position < c->conduct.skipped_position;
 }
 
-static void see_nak(struct connection *c, const struct record *reply, int64_t position)
+/* Returns whether it tells of a new loss. */
+static bool see_nak(struct connection *c, const struct source_trial *trial,
+                    const struct record *reply, int64_t position)
 {
-    bool rnr = roce_syndrome_is_rnr(reply->syndrome);
+    bool absent = was_jumped(c, position) || psn_set_missing(&c->used, position, position);
 
-    if (position <= c->acknowledged)
-        return;
-    acknowledge(c, reply, position - 1);
-    c->timed.open = false;
-    c->ladder.rungs = 0;
-    if (c->due.cue && !rnr) {
-        if (++c->nak_repeats == NAK_REPEATS_MIN)
-            breach(c, &c->conduct.repeated_naks, position);
-        return;
+    if (position <= c->acknowledged) {
+        c->conduct.jumbles++;
+        return false;
     }
-    confirm_skip(c, position);
-    c->due = (struct resend_due){ rnr ? CUE_RNR : CUE_NAK, position, position, reply->time_ns };
-    c->nak_repeats = c->late_packets = 0;
-    c->conduct.naks += !rnr;
-    c->counts.lost += !rnr;
+    if (c->doubt.open && c->doubt.due.cue && position > c->doubt.latest && c->doubt.packets > 1)
+        settle_strays(c);
+    acknowledge(c, trial, reply, position - 1);
+    conduct_see_progress(c, trial, position - 1);
+    c->timed.open = false;
+    if (roce_syndrome_is_rnr(reply->syndrome)) {
+        resend_ask(&c->due, CUE_RNR, position, position, reply->time_ns);
+        return false;
+    }
+    if (c->due.cue || (position == c->nak.position && precedes_resend(c, trial, reply))) {
+        conduct_see_nak_again(c, reply);
+        return false;
+    }
+    conduct_see_nak(c, position);
+    c->silence.sure |= position == c->silence.position;
+    resend_ask(&c->due, CUE_NAK, position, position, reply->time_ns);
+    /* After a latecomer, a responder asks for what it threw away because it came too early. */
+    c->nak = (typeof(c->nak)){ position,
+                               c->last - position,
+                               reply->time_ns,
+                               .open = true,
+                               .absent = absent,
+                               .lost = position > c->disorder_top ||
+                                       reply->time_ns > c->disorder_ns + DISORDER_NS ||
+                                       psn_set_missing(&c->used, position, position) };
+    c->counts.overtaken += !c->nak.lost;
+    if (c->nak.lost)
+        count_loss(c);
+    return c->nak.lost;
 }
 
-static void see_response(struct connection *c, const struct record *reply)
+static bool see_response(struct connection *c, const struct source_trial *trial,
+                         const struct record *reply)
 {
     int64_t position = psn_set_position(&c->used, reply->psn);
+    bool ack = roce_syndrome_is_ack(reply->syndrome);
 
-    connection_count_refusal(c, reply->syndrome);
+    if (!ack)
+        connection_count_refusal(c, reply);
+    if (!c->reply_ns)
+        c->young &= reply->aux <= c->counts.messages && position >= c->start;
     c->reply_ns = reply->time_ns;
     /* The capture may begin between a request and its response. */
-    if (!c->used.started || position < c->used.first)
-        return;
+    if (!c->used.started || (ack && position < c->used.first))
+        return false;
+    if (!ack && !c->used.answered && position < c->start)
+        c->acknowledged = position - 1;
     if (roce_is(reply->opcode, ROCE_IS_READ))
         c->counts.psns += !psn_set_add(&c->used, reply->psn);
-    if (roce_syndrome_is_ack(reply->syndrome)) {
-        take_round_trip(c, reply, position);
-        acknowledge(c, reply, position);
-    } else if (!c->fatal_syndrome) {
-        see_nak(c, reply, position);
-    }
+    psn_set_acknowledge(&c->used, position - !ack);
+    if (!ack)
+        return !c->fatal_syndrome && see_nak(c, trial, reply, position);
+    take_round_trip(c, reply, position);
+    acknowledge(c, trial, reply, position);
+    return false;
 }
 
-void connection_see(struct connection *c, const struct source_trial *trial,
+bool connection_see(struct connection *c, const struct source_trial *trial,
                     const struct record *record)
 {
     connection_count_frame(c, record);
@@ -298,33 +460,50 @@ void connection_see(struct connection *c, const struct source_trial *trial,
         see_request(c, trial, record);
     /* The requester drops a damaged response, whatever it seems to say. */
     else if (roce_is(record->opcode, ROCE_IS_RESPONSE) && !(record->flags & RECORD_ICRC_BAD))
-        see_response(c, record);
+        return see_response(c, trial, record);
+    return false;
 }
 
-/* PSNs that the responder acknowledged although the capture never showed them. */
-static uint64_t missed_psns(const struct connection *c)
+/* What only the whole connection shows of its NAKs and holes. */
+static void settle_losses(struct connection *c)
 {
-    const struct psn_set *used = &c->used;
-    int64_t missed = used->highest - used->first + 1 - (int64_t)c->counts.psns;
+    struct connection_counts *counts = &c->counts;
+    /* A packet that came alone was no resend, if the requester then sent what had arrived. */
+    uint64_t late = min_u64(min_u64(c->lone_fills, counts->losses),
+                            counts->resends + counts->duplicates - c->timeout_resends);
+    uint64_t holes = c->due.cue == CUE_NAK || c->nak.open
+                         ? psn_set_missing(&c->used, c->nak.position + 1, c->top)
+                         : 0;
+    double miss_share = (double)counts->missed_by_capture / (double)max_u64(counts->psns, 1);
 
-    if (!used->started)
-        return 0;
-    for (const struct psn_hole *hole = used->holes; hole < used->holes + used->hole_count; hole++)
-        if (hole->last > c->acknowledged)
-            missed -=
-                hole->last - (hole->first > c->acknowledged ? hole->first - 1 : c->acknowledged);
-    return (uint64_t)missed;
+    counts->overtaken += late;
+    counts->reordered += late;
+    counts->losses -= late;
+    counts->lost -= min_u64(late, counts->lost);
+    count_refills(c, c->reads ? 0 : holes);
+    if (counts->overtaken && counts->overtaken >= 2 * counts->losses) {
+        /* Among so many, the other NAKs cannot be told from reordering either. */
+        counts->overtaken += counts->losses - min_u64(counts->losses, counts->timeouts);
+        counts->lost = counts->losses = min_u64(counts->losses, counts->timeouts);
+    } else if (counts->reordered * 4 > counts->gaps) {
+        counts->lost -= min_u64(c->refills, counts->lost);
+    } else { /* the capture misses frames among those that are resent, too */
+        counts->lost -= min_u64(min_u64(c->refills, counts->lost),
+                                (uint64_t)ceil(2 * miss_share * (double)counts->resends));
+    }
 }
 
-void connection_end(struct connection *c)
+void connection_end(struct connection *c, const struct source_trial *trial)
 {
     if (c->doubt.open)
-        count_stray(c, c->doubt.repeated);
-    if (c->due.cue == CUE_NAK && c->late_packets >= LATE_PACKETS_MIN)
-        breach(c, &c->conduct.ignored, c->due.position);
+        settle_strays(c);
+    conduct_end(c, trial);
     for (enum packet_type type = 0; type < PACKET_TYPES; type++)
         c->counts.all_frames += c->counts.frames[type];
     c->counts.cnps = c->counts.frames[PACKET_CNP] + c->counts.frames[PACKET_REQUESTER_CNP];
     c->counts.icrc_not_captured = c->counts.all_frames - c->counts.icrc_good - c->counts.icrc_bad;
-    c->counts.missed_by_capture = missed_psns(c);
+    /* The responder acknowledged these, although the capture never showed them. */
+    c->counts.missed_by_capture =
+        c->used.forgotten_psns + psn_set_missing(&c->used, c->start, c->acknowledged);
+    settle_losses(c);
 }

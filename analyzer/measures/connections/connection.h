@@ -1,4 +1,4 @@
-/* Follows one flow's transport as a capture between its ends shows it, and reports on all. */
+/* Follows one flow's transport as one point between its ends shows it. */
 #pragma once
 
 #include <glib.h>
@@ -6,11 +6,16 @@
 
 #include "analyzer/core/finding.h"
 #include "analyzer/core/measure.h"
+#include "analyzer/measures/connections/pace.h"
 #include "analyzer/measures/transport/go_back_n.h"
 #include "analyzer/measures/transport/psn_set.h"
 
 #define LADDER_RUNGS 8U
 #define LADDERS_TIMED 8U
+#define OUTAGE_NS (10 * NS_PER_MS)
+/* A tail loss leaves a last request or two unanswered; more, and all was lost. */
+#define UNANSWERED_MANY 3U
+#define ETHERNET_WIRE_BYTES_MAX 1542U /* at the usual MTU of 1500, with a VLAN tag */
 
 enum packet_type {
     PACKET_REQUEST,
@@ -24,32 +29,45 @@ enum packet_type {
 /* Timeouts in a row at one PSN, with no reply between them. */
 struct ladder {
     uint64_t waits_ns[LADDER_RUNGS];
+    uint64_t from_ns, until_ns;
+    uint64_t error_ns; /* of the first wait */
     uint32_t rungs, psn;
+    uint32_t unanswered; /* requests that asked for an answer, and passed here with none missing */
     uint16_t wire_bytes;
 };
 
-/* How the ends kept the rules of go-back-N. */
+/* How the ends kept the rules of go-back-N, before any innocent explanation is weighed. */
 struct conduct {
-    uint32_t naks;             /* sequence NAKs for distinct losses */
+    uint32_t naks;             /* sequence NAKs for distinct gaps */
     uint32_t skipped, rewound; /* resends that began after, and before, the NAKed PSN */
     uint32_t ignored;          /* the requester carried on, or waited for its timeout */
     uint32_t repeated_naks;    /* gaps that drew a stream of NAKs */
-    uint32_t silent_gaps;      /* gaps that drew none, and ended in a timeout */
+    uint32_t silent_gaps;      /* gaps that drew none, although what followed was thrown away */
     uint32_t skip_packets, same_skips;
+    uint32_t jumbles;         /* resends and NAKs that came out of order */
     uint32_t psn;             /* of the latest breach */
     int64_t skipped_position; /* while `skip_open`: still owed after a late start */
-    bool skip_open;
+    int64_t silent_top;       /* while `silent_open`: the highest PSN beyond such a gap */
+    bool skip_open, silent_open;
+    bool skips_message; /* the latest skip went to the start of a message */
+};
+
+/* A READ, and how many PSNs its requester left for it. */
+struct read_span {
+    uint32_t bytes, psns, psn;
+    bool answered; /* before the next request left */
 };
 
 struct connection_counts {
     uint64_t frames[PACKET_TYPES];
-    uint64_t data_bytes;                        /* on the wire, resends included */
-    uint64_t messages, message_bytes, verbs[3]; /* by enum roce_verb */
+    uint64_t data_bytes; /* on the wire, resends included */
+    uint64_t ce, icrc_good, icrc_bad, damaged_resends;
     uint64_t psns;                              /* distinct ones seen */
+    uint64_t messages, message_bytes, verbs[3]; /* by enum roce_verb */
     uint64_t gaps, lost, resends, timeouts, duplicates, reordered;
-    uint64_t rewinds; /* times that the requester went back */
-    uint64_t naks, rnr_naks, rnr_wait_ns, ce;
-    uint64_t icrc_good, icrc_bad, damaged_resends;
+    uint64_t losses;    /* NAKs, timeouts and repeated READs that a loss explains */
+    uint64_t overtaken; /* NAKs that reordering explains */
+    uint64_t naks, rnr_naks, rnr_wait_ns;
     uint64_t all_frames, cnps, icrc_not_captured, missed_by_capture; /* set by connection_end() */
 };
 
@@ -58,16 +76,23 @@ struct connection {
     struct connection_counts counts;
     uint64_t dscps[PACKET_TYPES]; /* bit n: DSCP n was seen */
     uint64_t first_ns, last_data_ns, last_ns;
-    uint16_t full_packet_bytes, answered_packet_bytes, largest_packet_bytes;
+    uint16_t full_packet_bytes[2]; /* of requests, and of READ responses */
+    uint16_t largest_packet_bytes;
     uint8_t rnr_code, fatal_syndrome;
     bool reliable, ect, reads, damaged;
+    bool asks;        /* some request asked for an answer */
+    bool young;       /* its first message is in the capture, as its responder's count shows */
+    bool mid_message; /* after the request at `top` */
+    uint8_t top_opcode;
     uint32_t damaged_psn; /* of the latest data with a wrong ICRC, while `damaged` */
 
     struct psn_set used; /* by requests and READ responses */
+    int64_t start;
     int64_t top, last;   /* of the requests: the highest, and the latest in sequence */
     uint64_t read_bytes; /* of the request at `top`, if it is a READ */
     int64_t asked;       /* the latest that wants an answer */
     int64_t acknowledged;
+    int64_t first_large; /* the first request beyond a standard Ethernet frame, or INT64_MAX */
     uint64_t open_asks;  /* new requests that wanted an answer, since the latest progress */
     uint64_t reply_ns;   /* of the latest response */
     uint64_t request_ns; /* of the latest request */
@@ -79,60 +104,146 @@ struct connection {
         uint64_t time_ns;
         bool open;
     } timed; /* the request whose round trip is being taken */
-    struct running round_trip_ns;
-    uint64_t least_round_trip_ns, most_round_trip_ns;
-
-    /* A step back that the next request will show to be a resend or a stray. */
+    /* Steps back that later requests will show to be a resend or strays. */
     struct {
+        bool open;
+        uint32_t packets, repeats;
+        int64_t position, latest;
         struct record record;
-        int64_t position;
-        bool open, repeated;
+        struct resend_due due;
     } doubt;
     struct resend_due due; /* a NAK or RNR NAK that the requester has not yet acted on */
-    uint32_t nak_repeats, late_packets; /* since that NAK; new packets that came long after it */
+    struct pace pace;
+    struct hold *holds;        /* by pauses.h, once it has met a pause */
+    struct reaction *reaction; /* by reaction.h, on the first connections */
+
+    struct running round_trip_ns;
+    uint64_t least_round_trip_ns, most_round_trip_ns, latest_round_trip_ns;
+    struct psn_hole jump; /* what the latest step forward passed over */
+    /* What the latest sequence NAK named. */
+    struct {
+        int64_t position, in_flight;
+        uint64_t time_ns, resent_ns;
+        bool resent;                    /* the requester has gone back since */
+        uint32_t repeats, late_packets; /* NAKs since; new packets that came long after it */
+        bool open;                      /* not yet acknowledged */
+        bool absent;                    /* it had not passed here in its turn */
+        bool lost;                      /* it counts as that */
+    } nak;
+    int64_t disorder_top; /* `top`, when reordering last showed */
+    uint64_t disorder_ns;
+    uint64_t lone_fills; /* a NAKed packet came alone: late, or as a selective repeat */
+    uint64_t refills;    /* packets that only a resend brought here, and that no NAK named */
+    uint64_t timeout_resends;
+    bool timed_out; /* the latest resend began so */
     struct conduct conduct;
-    struct ladder ladder, tallest;
+    struct read_span span, odd_span; /* one to be checked; the latest that did not fit */
+    uint32_t spans, odd_spans;
+    uint32_t reuses, reused_psn; /* requests of another verb than their PSN first had */
+
+    struct ladder ladder, tallest, longest;
     uint64_t stalled_ns; /* all the waits that ended in a timeout */
-    /* The waits before the first timeout of each ladder, and by how much they may be off. */
+    /* The waits that show the ACK timeout, and by how much they may be off. */
     uint64_t first_waits_ns[LADDERS_TIMED], wait_error_ns;
     uint32_t timed_ladders;
+    struct {
+        uint64_t from_ns, until_ns;
+        int64_t position;
+        uint32_t count;
+        bool sure; /* the capture did not merely pause */
+    } silence;     /* the longest inside a message, which no resend ended */
+    struct rnr_run {
+        uint64_t from_ns, until_ns;
+        uint32_t count, psn;
+    } rnr_run, longest_rnr_run; /* RNR NAKs in a row for one PSN */
+    struct cnp_train train;
 
-    /* Set once all is read. Those that met loss or waits come first, and then the busiest. */
-    const struct connection *next;
+    /* Set once all is read. The list begins with the most harmed. */
+    struct connection *next;
     size_t index; /* in the trial's flows */
     const struct trace_flow *flow;
     const struct flow_notes *notes;
-    bool receiver_answers;    /* on this connection or another */
-    bool receiver_lacks_cnps; /* the capture holds only other receivers' CNPs */
+    bool receiver_answers;                /* on this connection or another */
+    bool receiver_lacks_cnps;             /* the capture holds only other receivers' CNPs */
+    bool shares_receiver;                 /* with another sender's bulk data, at the same time */
+    bool loss_explained, stall_explained; /* by a finding */
+    uint64_t paused_ns;
+    uint64_t small_reply_ns; /* its responder's latest, if it answered no large frame */
+    double harm;             /* the share of its goodput or time that its worst harm took */
+    const char *harm_text;
 };
 
-/* connection.c follows the PSNs. */
-
-/* Takes each of the flow's records. */
-void connection_see(struct connection *c, const struct source_trial *trial,
+/* connection.c follows the PSNs. It takes each of the flow's records, and returns whether that one
+ * told of a loss, at `nak.position`. */
+bool connection_see(struct connection *c, const struct source_trial *trial,
                     const struct record *record);
 
 /* Settles what was left open at the capture's end. */
-void connection_end(struct connection *c);
+void connection_end(struct connection *c, const struct source_trial *trial);
+
+/* conduct.c notes what the ends did, for connection.c. */
+uint64_t conduct_patience_ns(const struct connection *c);
+void conduct_see_resend(struct connection *c, const struct resend_due *due,
+                        const struct record *record, int64_t position);
+void conduct_see_nak(struct connection *c, int64_t position);
+void conduct_see_nak_again(struct connection *c, const struct record *reply);
+void conduct_see_timeout(struct connection *c, const struct source_trial *trial,
+                         const struct record *record, int64_t position, bool repeated);
+void conduct_see_progress(struct connection *c, const struct source_trial *trial, int64_t position);
+void conduct_see_request_after_read(struct connection *c, const struct record *record,
+                                    int64_t position);
+void conduct_end(struct connection *c, const struct source_trial *trial);
 
 static inline bool connection_has_replies(const struct connection *connection)
 {
     return connection->counts.frames[PACKET_ACK] || connection->counts.frames[PACKET_READ_RESPONSE];
 }
 
-/* The MTU, from a packet that did not end its message; 0 if there was none. */
-uint32_t connection_mtu_bytes(const struct connection *connection);
-
 static inline uint64_t connection_data_packets(const struct connection *c)
 {
     return c->counts.frames[PACKET_REQUEST] + c->counts.frames[PACKET_READ_RESPONSE];
+}
+
+/* Of the PSNs from its first in the capture. */
+static inline uint64_t connection_acknowledged(const struct connection *c)
+{
+    return (uint64_t)MAX(MIN(c->acknowledged, c->used.highest) - c->start + 1, 0);
+}
+
+static inline double connection_life_ns(const struct connection *c)
+{
+    return (double)max_u64(c->last_ns - c->first_ns, 1);
+}
+
+/* The CNPs that went to the end that sends its data. */
+static inline uint64_t connection_cnps(const struct connection *c)
+{
+    return c->counts.frames[c->pace.reverse ? PACKET_REQUESTER_CNP : PACKET_CNP];
+}
+
+static inline void connection_note_harm(struct connection *c, double share, const char *text)
+{
+    if (share <= c->harm)
+        return;
+    c->harm = fmin(share, 1);
+    c->harm_text = text;
 }
 
 /* counts.c counts every frame, each request with a new PSN, and each response's syndrome. */
 void connection_count_frame(struct connection *c, const struct record *record);
 void connection_count_message(struct connection *c, const struct source_trial *trial,
                               const struct record *record);
-void connection_count_refusal(struct connection *c, uint8_t syndrome);
+void connection_count_refusal(struct connection *c, const struct record *reply);
+
+/* The MTU, from a packet that did not end its message; 0 if there was none. */
+uint32_t packet_mtu_bytes(uint16_t full_packet_bytes);
+
+static inline uint32_t connection_mtu_bytes(const struct connection *c)
+{
+    return packet_mtu_bytes(c->full_packet_bytes[c->full_packet_bytes[1] > 0]);
+}
+
+/* table.c */
 
 /* Why a connection's replies cannot be set against its requests, or NULL if they can. */
 const char *connection_obstacle(const struct connection *c);
@@ -140,15 +251,12 @@ const char *connection_obstacle(const struct connection *c);
 /* "REQUESTER to RESPONDER QP N" */
 const char *connection_name(const struct connection *c);
 
+/* The payload that was acknowledged, in bit/s; NAN if the capture cannot tell. */
+double connection_goodput_bps(const struct connection *c, const struct source_trial *trial);
+
 /* Writes "connections" and "connection_totals", warns of what the capture lost, and returns the
  * totals. */
 struct connection_counts connections_tabulate(const struct connection *list, struct result *result);
 
-/* Writes the findings, and warns of what may be one. */
-void connections_find_faults(const struct connection *list, struct result *result);
-
-/* Reports as harm the timeouts or resends that cost a real share of the traffic. */
-void connections_judge_harm(const struct connection *list, struct result *result);
-
-/* Writes "traffic", from which a scenario is drafted. */
+/* traffic.c writes "traffic", from which a scenario is drafted. */
 void connections_describe_traffic(const struct connection *list, struct result *result);

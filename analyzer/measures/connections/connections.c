@@ -1,78 +1,58 @@
 /* The measure that follows each connection of a capture. */
-#include "analyzer/measures/connections/connection.h"
-#include "analyzer/source/capture/pairing.h"
+#include "analyzer/measures/connections/connections.h"
 
-#define FLOWS_WITH_SERIES 1024U
 #define CURVES_MAX 8U
 #define FRAMES_PER_BIN 50U
 #define BINS_MIN 16U
 #define TIMEOUT_WIDEST 0.25
 
-struct connections {
-    struct connection
-        rows[CAPTURE_FLOWS_MAX]; /* zeroed pages cost nothing until a flow uses them */
-    size_t flow_count;
-    struct series bytes[FLOWS_WITH_SERIES];
-    bool answers[CAPTURE_FLOWS_MAX], sends_cnp[CAPTURE_FLOWS_MAX]; /* by trace_flow.receiver */
-};
+static void see_payload(struct connections *all, struct connection *c,
+                        const struct source_trial *trial, const struct record *record)
+{
+    bool reverse = record->flags & RECORD_REVERSE, broken = c->pace.broken || !c->pace.host;
+    const struct trace_flow *flow = &trial->flows[record->flow];
 
-static int connections_records(void *state, const struct source_trial *trial,
-                               const struct record *records, size_t count)
+    all->pauses.data_frames++;
+    if (pace_see(&c->pace, &all->hosts[reverse][reverse ? flow->receiver : flow->sender], record,
+                 trial->resolution_ns) &&
+        record->flow < REACTIONS_MAX)
+        reaction_see_data(&all->readings, c, trial, broken);
+}
+
+static void see_frame(struct connections *all, const struct source_trial *trial,
+                      const struct record *record)
+{
+    struct connection *c = &all->rows[record->flow];
+
+    if (pauses_touch(&all->pauses, c))
+        pauses_see_frame(&all->pauses, c, trial, record);
+    if (connection_see(c, trial, record))
+        pauses_see_loss(&all->pauses, c, c->nak.position);
+    if (record_is_data(record)) {
+        if (record->flow < FLOWS_WITH_SERIES)
+            series_add(&all->bytes[record->flow], record->time_ns, record->wire_bytes);
+        if (roce_is(record->opcode, ROCE_HAS_PAYLOAD))
+            see_payload(all, c, trial, record);
+    } else if (record->opcode == ROCE_CNP && !(record->flags & RECORD_ICRC_BAD) &&
+               c->pace.reverse != (record->flags & RECORD_REVERSE)) {
+        cnp_train_see(c, trial, record->time_ns);
+        reaction_see_cnp(&all->readings, c, trial, record->time_ns);
+    }
+}
+
+int connections_records(void *state, const struct source_trial *trial, const struct record *records,
+                        size_t count)
 {
     struct connections *all = state;
 
     all->flow_count = trial->flow_count;
     for (const struct record *record = records; record < records + count; record++) {
-        if (record->flow == FLOW_NONE)
-            continue;
-        connection_see(&all->rows[record->flow], trial, record);
-        if (record->flow < FLOWS_WITH_SERIES && record_is_data(record))
-            series_add(&all->bytes[record->flow], record->time_ns, record->wire_bytes);
+        if (record->flow != FLOW_NONE)
+            see_frame(all, trial, record);
+        else if (record->kind == RECORD_PAUSE)
+            pauses_see(&all->pauses, trial, record);
     }
     return 0;
-}
-
-static uint64_t troubles(const struct connection *c)
-{
-    return c->counts.naks + c->counts.timeouts + c->counts.rnr_naks + c->counts.icrc_bad;
-}
-
-static int most_troubled_first(const void *first, const void *second)
-{
-    const struct connection *a = *(struct connection *const *)first,
-                            *b = *(struct connection *const *)second;
-
-    if (troubles(a) != troubles(b))
-        return troubles(a) > troubles(b) ? -1 : 1;
-    if (a->counts.data_bytes != b->counts.data_bytes)
-        return a->counts.data_bytes > b->counts.data_bytes ? -1 : 1;
-    return a->index < b->index ? -1 : 1;
-}
-
-/* Ends each connection, and links them in the order of the report. */
-static const struct connection *list_connections(struct connections *all,
-                                                 const struct source_trial *trial)
-{
-    g_autofree struct connection **order = g_new0(struct connection *, trial->flow_count + 1);
-    bool any_cnp = false;
-
-    for (size_t i = 0; i < trial->flow_count; i++) {
-        struct connection *c = order[i] = &all->rows[i];
-
-        connection_end(c);
-        c->index = i;
-        c->flow = &trial->flows[i];
-        c->notes = &trial->notes->flows[i];
-        all->answers[c->flow->receiver] |= connection_has_replies(c);
-        any_cnp |= all->sends_cnp[c->flow->receiver] |= c->counts.frames[PACKET_CNP] > 0;
-    }
-    qsort(order, trial->flow_count, sizeof(struct connection *), most_troubled_first);
-    for (size_t i = 0; i < trial->flow_count; i++) {
-        order[i]->next = order[i + 1];
-        order[i]->receiver_answers = all->answers[order[i]->flow->receiver];
-        order[i]->receiver_lacks_cnps = any_cnp && !all->sends_cnp[order[i]->flow->receiver];
-    }
-    return order[0];
 }
 
 static void report_ack_timeout(const struct connection *list, struct result *result)
@@ -84,8 +64,14 @@ static void report_ack_timeout(const struct connection *list, struct result *res
     struct estimate wait_ns;
 
     EACH (c, list) {
-        if (!c->counts.timeouts || (obstacle = connection_obstacle(c)))
+        if (!c->counts.timeouts)
             continue;
+        /* A pause holds a resend back. */
+        if ((obstacle = connection_obstacle(c)) || !c->timed_ladders ||
+            c->paused_ns * 20 > c->first_waits_ns[0]) {
+            obstacle = obstacle ? obstacle : "an outage or a pause may have hidden earlier resends";
+            continue;
+        }
         for (uint32_t i = 0; i < c->timed_ladders; i++)
             samples_add(&waits_ns, (double)c->first_waits_ns[i]);
         error_ns = fmax(error_ns, (double)(c->wait_error_ns + result->trial->resolution_ns));
@@ -147,24 +133,30 @@ static const char *headline(const struct connection *list, const struct connecti
 
 static int connections_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    const struct connection *list = list_connections(state, trial);
-    struct connection_counts totals = connections_tabulate(list, result);
+    struct connections *all = state;
+    struct connection_counts totals;
+    const struct connection *list;
 
+    connections_settle(all, trial);
+    readings_report(&all->readings, result);
+    list = connections_judge(all, trial->notes->from_tester, result);
+    totals = connections_tabulate(list, result);
     report_ack_timeout(list, result);
-    connections_find_faults(list, result);
-    connections_judge_harm(list, result);
     result_headline(result, headline(list, &totals));
     draw(state, list, result);
     connections_describe_traffic(list, result);
     return 0;
 }
 
-static void connections_close(void *state)
+void connections_close(void *state)
 {
     struct connections *all = state;
 
-    for (size_t i = 0; i < all->flow_count; i++)
+    for (size_t i = 0; i < all->flow_count; i++) {
         psn_set_free(&all->rows[i].used);
+        g_free(all->rows[i].holds);
+        g_free(all->rows[i].reaction);
+    }
 }
 
 const struct measure measure_connections = {

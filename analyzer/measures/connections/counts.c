@@ -2,6 +2,7 @@
 #include "analyzer/measures/connections/connection.h"
 
 #define RNR_CODE_MASK 0x1fU
+#define MTU_MIN_BYTES 256U
 
 static enum packet_type type_of(const struct record *record)
 {
@@ -31,7 +32,7 @@ static void count_data(struct connection *c, const struct record *record)
         c->largest_packet_bytes = record->wire_bytes;
     if ((roce_opcodes[record->opcode].traits & (ROCE_HAS_PAYLOAD | ROCE_IS_LAST)) ==
         ROCE_HAS_PAYLOAD)
-        c->full_packet_bytes = record->wire_bytes;
+        c->full_packet_bytes[record->flags & RECORD_REVERSE] = record->wire_bytes;
 }
 
 void connection_count_frame(struct connection *c, const struct record *record)
@@ -69,9 +70,20 @@ void connection_count_message(struct connection *c, const struct source_trial *t
     c->send_bytes = 0;
 }
 
-void connection_count_refusal(struct connection *c, uint8_t syndrome)
+static void count_rnr_run(struct connection *c, const struct record *reply)
 {
-    uint8_t code = syndrome & RNR_CODE_MASK;
+    struct rnr_run *run = &c->rnr_run;
+
+    if (!run->count || run->psn != reply->psn)
+        *run = (struct rnr_run){ .from_ns = reply->time_ns, .psn = reply->psn };
+    run->until_ns = reply->time_ns;
+    if (++run->count > c->longest_rnr_run.count)
+        c->longest_rnr_run = *run;
+}
+
+void connection_count_refusal(struct connection *c, const struct record *reply)
+{
+    uint8_t syndrome = reply->syndrome, code = syndrome & RNR_CODE_MASK;
 
     if (roce_syndrome_is_nak(syndrome)) {
         c->counts.naks++;
@@ -81,7 +93,17 @@ void connection_count_refusal(struct connection *c, uint8_t syndrome)
         if (!c->counts.rnr_naks++ || roce_rnr_wait_ns(code) > roce_rnr_wait_ns(c->rnr_code))
             c->rnr_code = code;
         /* Until the requester tries again, further RNR NAKs ask for the same wait. */
-        if (c->due.cue != CUE_RNR)
+        if (c->due.cue != CUE_RNR) {
             c->counts.rnr_wait_ns += roce_rnr_wait_ns(code);
+            count_rnr_run(c, reply);
+        }
     }
+}
+
+uint32_t packet_mtu_bytes(uint16_t full_packet_bytes)
+{
+    /* Headers are shorter than the least MTU. */
+    return full_packet_bytes < MTU_MIN_BYTES
+               ? 0
+               : (uint32_t)min_u64(1U << (31 - __builtin_clz(full_packet_bytes)), ROCE_MTU_MAX);
 }

@@ -1,24 +1,39 @@
 /* What one connection can prove about its ends and its path. docs/captures.md gives each rule. */
-#include "analyzer/measures/connections/connection.h"
+#include "analyzer/measures/connections/judge.h"
 
-#define FINDINGS_PER_RULE_MAX 8U
 #define REPEATS_MIN 3U /* where a second loss could have caused one instance */
 #define ARRIVED_MARKS_MIN 8
 #define STUCK_RUNGS_MIN 3U
-#define ETHERNET_WIRE_BYTES_MAX 1542U /* at the usual MTU of 1500, with a VLAN tag */
 #define LONG_RNR_WAIT_NS (100 * NS_PER_MS)
 #define RNR_WAIT_MIN_NS (10 * NS_PER_MS)
 #define RNR_NAKS_MANY 8U
 #define RNR_SHARE_MIN 0.1
+#define RNR_RUN_MIN 7U /* the most retries that a QP can be given, short of endless ones */
 #define BACK_OFF_MIN 1.6
+#define BACK_OFF_MAX 2.5
 #define BACK_OFFS_MIN 2U
 
 /* Each rule's test returns the evidence, to follow the connection's name, or NULL. */
 
+/* A path that reorders, or a capture that copies, makes correct ends look like any breach. */
+static bool is_orderly(const struct connection *c)
+{
+    return !connection_obstacle(c) && !c->counts.reordered && !c->counts.overtaken &&
+           !c->counts.duplicates && !c->conduct.jumbles;
+}
+
+/* Whether so few packets vanish before the capture point that a resend would have shown. */
+static bool resends_would_show(const struct connection *c)
+{
+    return c->counts.gaps <= c->conduct.naks && !c->refills;
+}
+
 /* NULL unless the breach followed at least half of the NAKs. */
 static const char *breach_evidence(const struct connection *c, uint32_t breaches, const char *what)
 {
-    if (!breaches || breaches * 2 < c->conduct.naks || connection_obstacle(c))
+    /* A capture that misses frames may have missed the NAK or the resend that was right. */
+    if (breaches < (c->counts.missed_by_capture ? REPEATS_MIN : 1) ||
+        breaches * 2 < c->conduct.naks || !is_orderly(c))
         return NULL;
     return textf("after %u of %u NAKs %s; the last named PSN %u", breaches, c->conduct.naks, what,
                  c->conduct.psn);
@@ -28,7 +43,8 @@ static const char *skips(const struct connection *c)
 {
     /* Where packets vanish before the capture point, the first of a resend may have too. */
     bool sure = !c->counts.gaps ||
-                (c->conduct.same_skips >= REPEATS_MIN && c->conduct.same_skips == c->conduct.naks);
+                (c->conduct.same_skips >= REPEATS_MIN && c->conduct.same_skips == c->conduct.naks &&
+                 c->counts.gaps == c->conduct.naks && !c->refills);
 
     if (!sure)
         return NULL;
@@ -47,20 +63,23 @@ static const char *ignores(const struct connection *c)
     /* One NAK may be lost beyond the capture point, and resends may be before it. */
     uint32_t needed = c->counts.gaps ? REPEATS_MIN : 2;
 
-    if (c->conduct.ignored < needed || (c->counts.gaps && c->conduct.ignored < c->conduct.naks))
+    if (c->conduct.ignored < needed || !resends_would_show(c) ||
+        (c->counts.gaps && c->conduct.ignored < c->conduct.naks))
         return NULL;
     return breach_evidence(c, c->conduct.ignored, "it carried on, or resent only after a timeout");
 }
 
 static const char *repeats_naks(const struct connection *c)
 {
+    /* A responder that asks for selective repeats may answer every packet beyond a gap. */
+    if (c->counts.resends < 2 * (uint64_t)c->conduct.naks || !resends_would_show(c))
+        return NULL;
     return breach_evidence(c, c->conduct.repeated_naks, "three or more followed before any resend");
 }
 
 static const char *omits_naks(const struct connection *c)
 {
-    if (c->conduct.silent_gaps < REPEATS_MIN || c->counts.naks || c->reads ||
-        connection_obstacle(c))
+    if (c->conduct.silent_gaps < REPEATS_MIN || c->counts.naks || c->reads || !is_orderly(c))
         return NULL;
     return textf("%u gaps were followed by later packets, yet drew no NAK and ended in a "
                  "timeout",
@@ -69,15 +88,19 @@ static const char *omits_naks(const struct connection *c)
 
 static const char *stalls(const struct connection *c)
 {
+    const struct rnr_run *run = &c->longest_rnr_run;
     uint64_t wait_ns = roce_rnr_wait_ns(c->rnr_code), total_ns = c->counts.rnr_wait_ns;
     bool costly = (total_ns >= RNR_WAIT_MIN_NS || c->counts.rnr_naks >= RNR_NAKS_MANY) &&
-                  (double)total_ns >= RNR_SHARE_MIN * (double)(c->last_ns - c->first_ns);
+                  (double)total_ns >= RNR_SHARE_MIN * connection_life_ns(c);
+    bool lasting = run->count >= RNR_RUN_MIN &&
+                   (double)(run->until_ns - run->from_ns + wait_ns) >= connection_life_ns(c) / 2;
 
-    if (!c->counts.rnr_naks || (wait_ns < LONG_RNR_WAIT_NS && !costly))
+    if (!c->counts.rnr_naks || (wait_ns < LONG_RNR_WAIT_NS && !costly && !lasting))
         return NULL;
-    return textf("RNR NAKs (%" PRIu64 ") asked for waits of %s in all; timer code %u means %s%s",
-                 c->counts.rnr_naks, quantity((double)total_ns, "ns"), c->rnr_code,
-                 quantity((double)wait_ns, "ns"),
+    return textf("RNR NAKs (%" PRIu64 ") asked for waits of %s in all%s; timer code %u means %s%s",
+                 c->counts.rnr_naks, quantity((double)total_ns, "ns"),
+                 run->count > 1 ? textf(", %u in a row for PSN %u", run->count, run->psn) : "",
+                 c->rnr_code, quantity((double)wait_ns, "ns"),
                  c->rnr_code ? "" : ", the longest wait and not the shortest");
 }
 
@@ -126,27 +149,103 @@ static const char *expires(const struct connection *c)
     return stuck_evidence(c, "; no router forwards a packet with its hop limit");
 }
 
-static bool is_too_large(const struct connection *c)
+bool connection_is_stuck(const struct connection *c)
 {
-    return c->ladder.wire_bytes > ETHERNET_WIRE_BYTES_MAX && c->answered_packet_bytes &&
-           c->answered_packet_bytes < c->ladder.wire_bytes / 2 + ROCE_HEADERS_MAX;
+    return is_stuck(c) && replies_would_show(c);
+}
+
+/* Whether no frame beyond the usual Ethernet MTU was answered, and one is still owed. */
+static bool owes_first_large(const struct connection *c)
+{
+    return c->used.started && c->first_large != INT64_MAX && c->acknowledged < c->first_large;
+}
+
+/* A link that dies stops small packets too, so some must have passed after the large ones left. */
+static bool small_still_pass(const struct connection *c)
+{
+    if (c->nak.open && c->nak.position == c->first_large && !c->nak.absent)
+        return true;
+    return c->small_reply_ns > c->ladder.from_ns + c->ladder.waits_ns[0];
 }
 
 static const char *too_large(const struct connection *c)
 {
-    if (!is_stuck(c) || !is_too_large(c) || !replies_would_show(c))
+    if (!connection_is_stuck(c) || !owes_first_large(c) || !small_still_pass(c))
         return NULL;
-    return stuck_evidence(c, textf("; its frame has %u bytes, and the largest answered had %u",
-                                   c->ladder.wire_bytes - ETHER_OVERHEAD_BYTES,
-                                   c->answered_packet_bytes - ETHER_OVERHEAD_BYTES));
+    return stuck_evidence(c, textf("; frames of %u bytes never passed, while small ones still did",
+                                   c->largest_packet_bytes - ETHER_OVERHEAD_BYTES));
+}
+
+/* Every resend jumps from the end of one message over PSNs that no packet ever had. */
+static const char *skips_psns(const struct connection *c)
+{
+    /* A path may drop only large packets, so some must have come this far. */
+    if (!is_stuck(c) || !c->nak.open || !c->nak.absent || !c->conduct.skips_message ||
+        !c->full_packet_bytes[0] || c->counts.gaps != 1 || c->reads || !is_orderly(c) ||
+        c->ladder.psn == ((uint32_t)c->nak.position & PSN_MASK))
+        return NULL;
+    return textf("the responder asked for PSN %u, but the first sending and %u more all went on "
+                 "at PSN %u",
+                 (uint32_t)c->nak.position & PSN_MASK, c->ladder.rungs + 1, c->ladder.psn);
 }
 
 static const char *unanswered(const struct connection *c)
 {
-    if (!is_stuck(c) || is_too_large(c) || !replies_would_show(c) ||
+    if (!connection_is_stuck(c) || too_large(c) || skips_psns(c) || c->stall_explained ||
         (!connection_has_replies(c) && c->notes->hop_limit <= 1))
         return NULL;
-    return stuck_evidence(c, "");
+    return stuck_evidence(c, owes_first_large(c) && connection_has_replies(c)
+                                 ? ". Only small frames were ever answered, so either the path "
+                                   "died then, or an MTU on it is too small"
+                                 : "");
+}
+
+/* The MTU by which the requester counted the PSNs of its odd READ, or 0. */
+static uint32_t counted_mtu_bytes(const struct connection *c)
+{
+    const struct read_span *span = &c->odd_span;
+    uint32_t psns = roce_message_packets(span->bytes, packet_mtu_bytes(c->full_packet_bytes[1]));
+
+    /* A requester that took all the responses has their MTU, and is merely one PSN short. */
+    if (span->answered && span->psns + 1 == psns)
+        return 0;
+    /* Requests that were lost, or that the capture missed, leave too many PSNs as well. */
+    if (span->psns > psns && (c->odd_spans < c->spans || (c->spans < REPEATS_MIN && !c->nak.open)))
+        return 0;
+    for (uint32_t mtu = ROCE_MTU_MAX; mtu >= ROCE_MTU_MAX / 16; mtu /= 2)
+        if (roce_message_packets(span->bytes, mtu) == span->psns)
+            return mtu;
+    return 0;
+}
+
+static const char *mtus_differ(const struct connection *c)
+{
+    uint32_t responder = packet_mtu_bytes(c->full_packet_bytes[1]);
+    uint32_t requester = packet_mtu_bytes(c->full_packet_bytes[0]);
+
+    if (!requester && c->odd_spans)
+        requester = counted_mtu_bytes(c);
+    if (!requester || !responder || requester == responder || connection_obstacle(c))
+        return NULL;
+    return textf("the requester counts PSNs by an MTU of %u, and the responder answers READs in "
+                 "packets of %u",
+                 requester, responder);
+}
+
+static const char *reuses_psns(const struct connection *c)
+{
+    const struct read_span *span = &c->odd_span;
+    uint32_t mtu = packet_mtu_bytes(c->full_packet_bytes[1]);
+
+    if (c->notes->guessed)
+        return NULL;
+    if (c->reuses)
+        return textf("PSN %u went out with one verb, and then with another", c->reused_psn);
+    if (!c->odd_spans || span->psns >= roce_message_packets(span->bytes, mtu) || mtus_differ(c))
+        return NULL;
+    return textf("a READ of %u bytes took %u PSNs, yet the next request, PSN %u, came only %u "
+                 "after it; the responder takes that for a duplicate, and does not carry it out",
+                 span->bytes, roce_message_packets(span->bytes, mtu), span->psn, span->psns);
 }
 
 static bool ladder_backs_off(const struct ladder *ladder)
@@ -157,7 +256,7 @@ static bool ladder_backs_off(const struct ladder *ladder)
     for (size_t i = 2; i < min_u64(ladder->rungs, LADDER_RUNGS); i++) {
         double ratio = (double)ladder->waits_ns[i] / (double)ladder->waits_ns[i - 1];
 
-        if (ratio < 1 / BACK_OFF_MIN)
+        if (ratio < 1 / BACK_OFF_MIN || ratio > BACK_OFF_MAX)
             return false;
         rises += ratio > BACK_OFF_MIN;
     }
@@ -168,7 +267,8 @@ static const char *backs_off(const struct connection *c)
 {
     const struct ladder *ladder = &c->tallest;
 
-    if (!ladder_backs_off(ladder) || !replies_would_show(c))
+    /* Resends that were lost before the capture point, or held by a pause, lengthen the waits. */
+    if (!ladder_backs_off(ladder) || !replies_would_show(c) || !ladder->unanswered || c->holds)
         return NULL;
     return textf("PSN %u was resent after %s, where a QP's timeout gives equal waits", ladder->psn,
                  ladder_text(ladder));
@@ -203,9 +303,10 @@ static const char *corrupts(const struct connection *c)
 static const struct capture_rule {
     const char *(*test)(const struct connection *c);
     enum parameter_id check;
-    const char *how;    /* follows the check's wording; or NULL */
-    const char *first;  /* what to do before the check's remedy; or NULL */
-    const char *remedy; /* in place of the check's; or NULL */
+    const char *how;     /* follows the check's wording; or NULL */
+    const char *first;   /* what to do before the check's remedy; or NULL */
+    const char *remedy;  /* in place of the check's; or NULL */
+    const char *summary; /* likewise */
 } rules[] = {
     { stalls, .check = NP_RNR_STALL },
     { refuses, .check = NP_FATAL_NAK },
@@ -218,6 +319,10 @@ static const struct capture_rule {
       .first = "Capture at the receiver, to see that the later packets reach it." },
     { expires, .check = PATH_HOP_LIMIT },
     { too_large, .check = PATH_MTU },
+    { mtus_differ, PATH_MTU, .summary = "joins two QPs whose MTUs differ",
+      .remedy = "Give both QPs the same path MTU: the smaller of the two ports' active_mtu." },
+    { reuses_psns, .check = RP_PSN_MISUSE },
+    { skips_psns, .check = RP_PSN_MISUSE },
     { unanswered, .check = PATH_UNANSWERED },
     { backs_off, .check = RP_RESEND_LADDER },
     { stays_silent, NP_SENDS_CNP,
@@ -235,34 +340,35 @@ static struct finding finding_of(const struct capture_rule *rule, const struct c
         check_finding(rule->check, role == ROLE_PATH ? textf("to %s", end) : end,
                       textf("From %s, %s.", connection_name(c), evidence));
 
-    finding.summary = text_join(finding.summary, ": ", rule->how);
+    finding.summary = text_join(rule->summary ? rule->summary : finding.summary, ": ", rule->how);
     finding.remedy = rule->remedy ? rule->remedy : text_join(rule->first, " ", finding.remedy);
     return finding;
 }
 
 /* Returns how many connections break it. */
-static size_t apply_rule(const struct capture_rule *rule, const struct connection *list,
-                         struct result *result)
+static size_t apply_rule(const struct capture_rule *rule, struct judgement *judgement)
 {
-    size_t found = 0, named = 0;
+    size_t found = 0;
 
-    EACH (c, list) {
+    EACH (c, judgement->list) {
         const char *evidence = rule->test(c);
 
-        found += evidence != NULL;
-        if (evidence && named < FINDINGS_PER_RULE_MAX)
-            named += result_finding(result, finding_of(rule, c, evidence, result->trial)) != NULL;
+        if (!evidence)
+            continue;
+        found++;
+        c->stall_explained |= rule->check != RP_RESEND_LADDER && rule->check != NP_SENDS_CNP;
+        c->loss_explained |= is_stuck(c) || rule->check == PATH_ICRC || rule->check == PATH_MTU ||
+                             rule->check == RP_PSN_MISUSE;
+        judge_finding(judgement, finding_of(rule, c, evidence, judgement->trial),
+                      rule->check == RP_RESEND_LADDER ? 0 : WEIGHT_CAUSE);
     }
-    if (found > named)
-        result_warning(result, textf("Connections that show %s: %zu. Each device is named "
-                                     "once, and at most %u are.",
-                                     parameter_key(rule->check), found, FINDINGS_PER_RULE_MAX));
     return found;
 }
 
 static bool is_suspect(const struct connection *c)
 {
-    return c->conduct.skipped || c->conduct.rewound || c->conduct.ignored || is_stuck(c);
+    return (c->conduct.skipped || c->conduct.rewound || c->conduct.ignored || is_stuck(c)) &&
+           !c->counts.overtaken && resends_would_show(c);
 }
 
 static uint64_t response_dscps(const struct connection *c)
@@ -270,8 +376,10 @@ static uint64_t response_dscps(const struct connection *c)
     return c->dscps[PACKET_ACK] | c->dscps[PACKET_READ_RESPONSE];
 }
 
-void connections_find_faults(const struct connection *list, struct result *result)
+void judge_ends(struct judgement *judgement)
 {
+    const struct connection *list = judgement->list;
+    struct result *result = judgement->result;
     const struct connection *suspect = FIND(c, list, is_suspect(c));
     const struct connection *mixed =
         FIND(c, list, !connection_obstacle(c) && !(c->dscps[PACKET_REQUEST] & response_dscps(c)));
@@ -286,7 +394,7 @@ void connections_find_faults(const struct connection *list, struct result *resul
                              connection_name(mixed), __builtin_ctzll(mixed->dscps[PACKET_REQUEST]),
                              __builtin_ctzll(response_dscps(mixed))));
     for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
-        found += apply_rule(&rules[i], list, result);
+        found += apply_rule(&rules[i], judgement);
     if (suspect && !found)
         result_warning(result, textf("From %s, a loss was not repaired as go-back-N asks. A "
                                      "further loss, or frames that the capture lacks, would "

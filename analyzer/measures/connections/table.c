@@ -72,6 +72,37 @@ static json_t *rate_json(const struct connection *c, const struct source_trial *
     return number_json(round((double)c->counts.data_bytes * (1 - 1 / packets) * 8e9 / span_ns));
 }
 
+double connection_goodput_bps(const struct connection *c, const struct source_trial *trial)
+{
+    double packet_bytes =
+        (double)c->counts.data_bytes /
+        (double)c->counts.frames[c->pace.reverse ? PACKET_READ_RESPONSE : PACKET_REQUEST];
+
+    if (connection_obstacle(c) ||
+        connection_life_ns(c) < 2 * ROUND_TRIP_TICKS_MIN * (double)trial->resolution_ns)
+        return NAN;
+    return round((double)connection_acknowledged(c) *
+                 fmax(packet_bytes - c->notes->framing_bytes, 0) * 8e9 / connection_life_ns(c));
+}
+
+static json_t *share_json(double share)
+{
+    return number_json(round(share * 1000) / 1000);
+}
+
+static void add_harm(json_t *row, const struct connection *c, const struct source_trial *trial)
+{
+    bool timed =
+        (double)c->pace.messages.time_ns >= 8 * ROUND_TRIP_TICKS_MIN * (double)trial->resolution_ns;
+
+    json_object_update_new(
+        row,
+        json_pack("{so so so so ss?}", "goodput", number_json(connection_goodput_bps(c, trial)),
+                  "message_rate", number_json(timed ? round(stretch_bps(c->pace.messages)) : NAN),
+                  "paused_share", share_json(fmin((double)c->paused_ns / connection_life_ns(c), 1)),
+                  "harm", share_json(c->harm), "harm_text", c->harm_text));
+}
+
 #define AT(member) offsetof(struct connection_counts, member)
 
 static const struct count_column {
@@ -89,6 +120,7 @@ static const struct count_column {
     { "timeouts", AT(timeouts), true },
     { "duplicates", AT(duplicates), false },
     { "reordered", AT(reordered), false },
+    { "overtaken", AT(overtaken), true },
     { "rnr_naks", AT(rnr_naks), false },
     { "rnr_wait_ns", AT(rnr_wait_ns), false },
     { "ce", AT(ce), false },
@@ -127,6 +159,7 @@ static json_t *row_json(const struct connection *c, const struct source_trial *t
                             column->needs_replies && connection_obstacle(c)
                                 ? json_null()
                                 : json_integer((json_int_t)count_in(&c->counts, column)));
+    add_harm(row, c, trial);
     json_object_set_new(row, "withheld", json_string(withheld));
     return row;
 }

@@ -21,15 +21,16 @@ struct packets {
 
 static void acknowledge(struct request_stream *requester, const struct record *reply)
 {
-    const struct psn_set *used = &requester->used;
+    struct psn_set *used = &requester->used;
     /* A NAK names the first packet that is not acknowledged. */
     int64_t last = psn_set_position(used, reply->psn) - !roce_syndrome_is_ack(reply->syndrome);
 
     if (last > used->highest)
         last = used->highest;
-    if (used->started && last >= used->first)
-        requester->acknowledged =
-            max_u64(requester->acknowledged, (uint64_t)(last - used->first) + 1);
+    if (!used->started || last < used->first)
+        return;
+    requester->acknowledged = max_u64(requester->acknowledged, (uint64_t)(last - used->first) + 1);
+    psn_set_acknowledge(used, last);
 }
 
 /* A reply may come before the bin of the packets that it answers, so it is taken at its word. */

@@ -24,6 +24,13 @@ struct resend_due {
     enum cue cue;            /* CUE_NONE: none is due */
     int64_t floor, position; /* it may resume between these */
     uint64_t time_ns;
+    /*
+     * Where the path reorders, the missing packet arrives after all, and the responder moves on.
+     * Its NAKs are still on their way, and the requester rightly goes back as far as the oldest
+     * asks.
+     */
+    bool withdrawn;
+    int64_t withdrawn_floor;
 };
 
 struct resend {
@@ -31,6 +38,26 @@ struct resend {
     bool overdue;          /* a timeout may have caused it, and not the cue */
     bool rewound, skipped; /* it began before, or after, the packet that was asked for */
 };
+
+static inline void resend_ask(struct resend_due *due, enum cue cue, int64_t floor, int64_t position,
+                              uint64_t time_ns)
+{
+    *due =
+        (struct resend_due){ cue, floor, position, time_ns, due->withdrawn, due->withdrawn_floor };
+}
+
+/* Whether a resend from there follows a NAK that was withdrawn, and not the one that is due. */
+static inline bool resend_is_stale(const struct resend_due *due, int64_t position)
+{
+    return due->withdrawn && position >= due->withdrawn_floor &&
+           (due->cue ? position < due->floor : position <= due->position);
+}
+
+static inline void resend_settle(struct resend_due *due)
+{
+    due->cue = CUE_NONE;
+    due->withdrawn = false;
+}
 
 static inline struct resend resend_judge(const struct resend_due *due, int64_t position,
                                          uint64_t time_ns, uint64_t patience_ns)
@@ -46,8 +73,13 @@ static inline struct resend resend_judge(const struct resend_due *due, int64_t p
 /* The responder has all before `end`. If that covers the missing packet, no resend is due. */
 static inline void resend_acknowledge(struct resend_due *due, int64_t end)
 {
-    if (end > due->position)
-        due->cue = CUE_NONE;
+    if (!due->cue || end <= due->position)
+        return;
+    if (due->cue == CUE_NAK && !due->withdrawn) {
+        due->withdrawn = true;
+        due->withdrawn_floor = due->floor;
+    }
+    due->cue = CUE_NONE;
 }
 
 /* The ACK timeout, from the waits before first resends, each of which may be off by `error_ns`. */

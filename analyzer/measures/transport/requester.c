@@ -72,7 +72,7 @@ static struct requester_reaction go_back_on_cue(struct requester_judge *judge,
         check_decide(&judge->checks[RP_WAITS_OUT_RNR], resend.wait_ns >= judge->rnr_wait_ns, event);
     judge->rounds += cue != CUE_RNR;
     judge->resumed = position;
-    judge->due.cue = CUE_NONE;
+    resend_settle(&judge->due);
     return (struct requester_reaction){ cue, resend.wait_ns, .idle = judge->idle };
 }
 
@@ -140,8 +140,9 @@ static struct requester_reaction take_request(struct requester_judge *judge,
 
     judge->verb = check_verb(record->opcode);
     if (position < judge->next) {
-        reaction = judge->due.cue ? go_back_on_cue(judge, record, position, time_ns)
-                                  : go_back_unasked(judge, position, time_ns);
+        if (!resend_is_stale(&judge->due, position))
+            reaction = judge->due.cue ? go_back_on_cue(judge, record, position, time_ns)
+                                      : go_back_unasked(judge, position, time_ns);
         judge->owed = end < judge->frontier ? judge->frontier : 0;
         judge->asked = judge->acked;
     } else if (judge->owed) {
@@ -175,7 +176,7 @@ static void progress(struct requester_judge *judge, int64_t end, uint64_t time_n
 static void give_cue(struct requester_judge *judge, enum cue cue, int64_t position,
                      uint64_t time_ns)
 {
-    judge->due = (struct resend_due){ cue, judge->acked, position, time_ns };
+    resend_ask(&judge->due, cue, judge->acked, position, time_ns);
     judge->idle = true;
 }
 

@@ -1,0 +1,177 @@
+/* Sets the connections beside each other, applies the rules, and ranks what they find. */
+#include "analyzer/measures/connections/connections.h"
+
+/* Of a connection's bytes, that another sender must send its receiver. */
+#define INCAST_SHARE 0.05
+
+struct weighed_finding {
+    struct finding finding;
+    enum parameter_id id;
+    double weight;
+};
+
+static uint64_t troubles(const struct connection *c)
+{
+    return c->counts.naks + c->counts.timeouts + c->counts.rnr_naks + c->counts.icrc_bad;
+}
+
+static int most_harmed_first(const void *first, const void *second)
+{
+    const struct connection *a = *(struct connection *const *)first,
+                            *b = *(struct connection *const *)second;
+
+    if (a->harm != b->harm)
+        return a->harm > b->harm ? -1 : 1;
+    if (troubles(a) != troubles(b))
+        return troubles(a) > troubles(b) ? -1 : 1;
+    if (a->counts.data_bytes != b->counts.data_bytes)
+        return a->counts.data_bytes > b->counts.data_bytes ? -1 : 1;
+    return a->index < b->index ? -1 : 1;
+}
+
+static struct connection *link_in_order(struct connections *all, size_t count)
+{
+    g_autofree struct connection **order = g_new0(struct connection *, count + 1);
+
+    for (size_t i = 0; i < count; i++)
+        order[i] = &all->rows[i];
+    qsort(order, count, sizeof(struct connection *), most_harmed_first);
+    for (size_t i = 0; i < count; i++)
+        order[i]->next = order[i + 1];
+    return order[0];
+}
+
+/* What all the connections to one responder show of it. */
+struct responder {
+    bool answers, sends_cnp, answers_large;
+    uint64_t reply_ns;
+    /* The two connections that bring it most, from different senders. */
+    const struct connection *busiest[2];
+};
+
+static void note_sender(const struct connection *busiest[2], const struct connection *c)
+{
+    bool rival = busiest[0] && busiest[0]->pace.host != c->pace.host;
+
+    if (!busiest[0] || c->pace.bytes > busiest[0]->pace.bytes) {
+        busiest[1] = rival ? busiest[0] : busiest[1];
+        busiest[0] = c;
+    } else if (rival && (!busiest[1] || c->pace.bytes > busiest[1]->pace.bytes)) {
+        busiest[1] = c;
+    }
+}
+
+static bool shares_receiver(const struct connection *c, const struct connection *busiest[2])
+{
+    const struct connection *rival = busiest[busiest[0]->pace.host == c->pace.host];
+
+    return rival && (double)rival->pace.bytes >= INCAST_SHARE * (double)c->pace.bytes &&
+           rival->first_ns < c->last_data_ns && c->first_ns < rival->last_data_ns;
+}
+
+/* READ responses go to the requester, so those rows follow the responders'. */
+static size_t sink_of(const struct connection *c, size_t count)
+{
+    return c->pace.reverse ? count + c->flow->sender : c->flow->receiver;
+}
+
+void connections_settle(struct connections *all, const struct source_trial *trial)
+{
+    struct connection *end = all->rows + trial->flow_count;
+    g_autofree struct responder *responders = g_new0(struct responder, 2 * trial->flow_count + 1);
+    bool any_cnp = false;
+
+    for (struct connection *c = all->rows; c < end; c++) {
+        c->index = (size_t)(c - all->rows);
+        c->flow = &trial->flows[c->index];
+        c->notes = &trial->notes->flows[c->index];
+        connection_end(c, trial);
+        reaction_end(&all->readings, c, trial);
+
+        struct responder *responder = &responders[c->flow->receiver];
+
+        responder->answers |= connection_has_replies(c);
+        responder->answers_large |= c->used.started && c->acknowledged >= c->first_large;
+        responder->reply_ns = max_u64(responder->reply_ns, c->reply_ns);
+        any_cnp |= responder->sends_cnp |= c->counts.frames[PACKET_CNP] > 0;
+        note_sender(responders[sink_of(c, trial->flow_count)].busiest, c);
+        all->pauses.peak_bps = fmax(all->pauses.peak_bps, pace_top_bps(&c->pace));
+    }
+    for (struct connection *c = all->rows; c < end; c++) {
+        const struct responder *responder = &responders[c->flow->receiver];
+
+        c->receiver_answers = responder->answers;
+        c->receiver_lacks_cnps = any_cnp && !responder->sends_cnp;
+        c->small_reply_ns = responder->answers_large ? 0 : responder->reply_ns;
+        c->shares_receiver = shares_receiver(c, responders[sink_of(c, trial->flow_count)].busiest);
+    }
+}
+
+struct finding path_finding(const struct judgement *judgement, enum parameter_id id,
+                            const struct connection *c, const char *evidence)
+{
+    return check_finding(id, textf("to %s", data_sink(judgement, c)), evidence);
+}
+
+void judge_finding(struct judgement *judgement, struct finding finding, double weight)
+{
+    struct weighed_finding weighed = { finding, .weight = weight };
+
+    while (finding.key != parameter_key(weighed.id))
+        weighed.id++;
+
+    judgement->found[weighed.id]++;
+    g_array_append_val(judgement->findings, weighed);
+}
+
+static int heaviest_first(const void *first, const void *second)
+{
+    const struct weighed_finding *a = first, *b = second;
+
+    return (a->weight < b->weight) - (a->weight > b->weight);
+}
+
+static void write_findings(struct judgement *judgement)
+{
+    size_t named[PARAMETER_ROWS] = { 0 };
+
+    g_array_sort(judgement->findings, heaviest_first); /* a stable sort */
+    for (guint i = 0; i < judgement->findings->len; i++) {
+        const struct weighed_finding *next =
+            &g_array_index(judgement->findings, struct weighed_finding, i);
+
+        if (named[next->id] < FINDINGS_PER_KEY_MAX)
+            named[next->id] += result_finding(judgement->result, next->finding) != NULL;
+    }
+    for (enum parameter_id id = 0; id < PARAMETER_ROWS; id++)
+        if (named[id] && judgement->found[id] > named[id])
+            result_warning(judgement->result,
+                           textf("Connections that show %s: %zu. Each device is named once, and at "
+                                 "most %u are.",
+                                 parameter_key(id), judgement->found[id], FINDINGS_PER_KEY_MAX));
+}
+
+const struct connection *connections_judge(struct connections *all, bool injected,
+                                           struct result *result)
+{
+    g_autoptr(GArray) findings = g_array_new(false, false, sizeof(struct weighed_finding));
+    struct judgement judgement = { .result = result,
+                                   .trial = result->trial,
+                                   .list = link_in_order(all, result->trial->flow_count),
+                                   .pauses = &all->pauses,
+                                   .injected = injected,
+                                   .findings = findings };
+
+    /* A run's own measures judge its NICs: they know the stimulus and the QPs' settings. */
+    if (!result->trial->plan)
+        judge_ignored_cnps(&judgement);
+    judge_pauses(&judgement);
+    if (!result->trial->plan)
+        judge_ends(&judgement);
+    judge_headroom(&judgement);
+    judge_outages(&judgement);
+    judge_losses(&judgement);
+    judge_speeds(&judgement);
+    write_findings(&judgement);
+    return link_in_order(all, result->trial->flow_count);
+}

@@ -1,0 +1,250 @@
+/* What loss and reordering cost the connections, and what the loss looks like. */
+#include "analyzer/measures/connections/judge.h"
+
+#define RESENDS_MANY 64U /* one loss that costs so many is harm by itself */
+#define LOSSES_MANY 8U   /* a steady loss is named even where its repair is cheap */
+#define STEADY_LOSS_SHARE 1e-4
+#define BURST_PACKETS 2U
+#define UNMARKED_LOST_MIN 32U
+#define REORDERING_SHARE 0.2 /* of the NAKs: a missed resend now and then looks like it */
+
+/* Of the connections to one receiver, or of all. */
+struct waste {
+    const struct connection *worst;
+    uint64_t packets, wasted, lost, losses, overtaken, acknowledged;
+    uint64_t marks; /* CE, and CNPs that no NAK explains */
+    bool several_senders, queued, paused, ect;
+    double goodput_bps;
+};
+
+/* Before the loss a capture shows each repeat. Beyond it, it shows what was thrown away. */
+static uint64_t wasted_packets(const struct connection *c)
+{
+    uint64_t wasted = max_u64(c->counts.resends, c->conduct.naks);
+    uint64_t owed = (uint64_t)MAX(c->top - c->acknowledged, 0);
+
+    if (c->nak.open && c->counts.losses >= LOSSES_MIN)
+        wasted += owed - MIN(owed, psn_set_missing(&c->used, c->acknowledged + 1, c->top));
+    return min_u64(wasted, connection_data_packets(c));
+}
+
+static double wasted_share(const struct connection *c)
+{
+    return (double)wasted_packets(c) / (double)max_u64(connection_data_packets(c), 1);
+}
+
+static void add_waste(struct waste *waste, const struct connection *c,
+                      const struct source_trial *trial)
+{
+    const struct connection_counts *counts = &c->counts;
+    double goodput_bps = connection_goodput_bps(c, trial);
+
+    waste->packets += connection_data_packets(c);
+    waste->marks += counts->ce + counts->cnps - min_u64(counts->cnps, counts->naks);
+    waste->goodput_bps += isnan(goodput_bps) ? 0 : goodput_bps;
+    waste->acknowledged += connection_acknowledged(c);
+    if (!counts->losses && !counts->overtaken)
+        return;
+    waste->several_senders |= waste->worst && waste->worst->flow->sender != c->flow->sender;
+    if (!waste->worst || wasted_packets(c) > wasted_packets(waste->worst))
+        waste->worst = c;
+    waste->wasted += wasted_packets(c);
+    waste->lost += counts->lost;
+    waste->losses += counts->losses;
+    waste->overtaken += counts->overtaken;
+    waste->queued |= c->most_round_trip_ns > 2 * (c->least_round_trip_ns + trial->resolution_ns);
+    waste->paused |= c->paused_ns > 0;
+    waste->ect |= c->ect;
+}
+
+static double share_of(const struct waste *waste)
+{
+    return (double)waste->wasted / (double)max_u64(waste->packets, 1);
+}
+
+static bool is_costly(const struct waste *waste)
+{
+    return (waste->losses + waste->overtaken >= LOSSES_MIN || waste->wasted >= RESENDS_MANY) &&
+           share_of(waste) >= HARM_SHARE;
+}
+
+static bool is_lossy(const struct waste *waste)
+{
+    return waste->losses && (is_costly(waste) ? waste->losses >= LOSSES_MIN || !waste->overtaken
+                                              : waste->losses >= LOSSES_MANY && !waste->marks &&
+                                                    (double)waste->lost >=
+                                                        STEADY_LOSS_SHARE * (double)waste->packets);
+}
+
+static bool is_reordered(const struct waste *waste)
+{
+    return is_costly(waste) && waste->overtaken &&
+           (double)waste->overtaken >=
+               REORDERING_SHARE * (double)(waste->losses + waste->overtaken);
+}
+
+static bool comes_in_bursts(const struct waste *waste)
+{
+    return waste->lost >= BURST_PACKETS * waste->losses;
+}
+
+static const char *loss_kind(const struct waste *waste)
+{
+    const char *signs = NULL;
+
+    if (comes_in_bursts(waste))
+        signs = "packets are lost in bursts";
+    if (waste->marks)
+        signs = text_join(signs, ", ", "marks show congestion");
+    if (waste->queued)
+        signs = text_join(signs, ", ", "round trips show a queue");
+    if (waste->several_senders)
+        signs = text_join(signs, ", ", "several senders lose packets");
+    if (waste->paused)
+        signs = text_join(signs, ", ", "the class is paused");
+    if (!signs)
+        return "It looks like a bad link: no mark, pause, queue or burst of loss goes with it.";
+    return textf("It looks like an overflow: %s.%s", signs,
+                 waste->marks || waste->paused
+                     ? ""
+                     : textf(" Nothing was marked or paused; check that DSCP %d is the lossless "
+                             "class.",
+                             __builtin_ctzll(waste->worst->dscps[PACKET_REQUEST] | 1ULL << 63)));
+}
+
+static const char *cost_evidence(const struct waste *waste)
+{
+    return textf("Of %" PRIu64 " data packets, %" PRIu64
+                 " were sent again or thrown away, and %" PRIu64
+                 " acknowledged, for a goodput of %s. The connection from %s suffered most.",
+                 waste->packets, waste->wasted, waste->acknowledged,
+                 quantity(waste->goodput_bps, "bit/s"), connection_name(waste->worst));
+}
+
+static struct finding waste_finding(const struct judgement *judgement, enum parameter_id id,
+                                    const struct waste *waste, bool all, const char *evidence)
+{
+    struct finding finding = path_finding(judgement, id, waste->worst, evidence);
+
+    finding.device = all ? "" : finding.device;
+    finding.summary =
+        textf("%s, at a cost of %s of the goodput", finding.summary, percent(share_of(waste)));
+    return finding;
+}
+
+/* Bursts of loss show only beyond the queue, and so would its marks. */
+static bool drops_unmarked(const struct waste *waste)
+{
+    return waste->several_senders && comes_in_bursts(waste) && waste->lost >= UNMARKED_LOST_MIN &&
+           waste->ect && !waste->marks;
+}
+
+/* Returns whether it was harm. */
+static bool judge_waste(struct judgement *judgement, const struct waste *waste, bool all)
+{
+    bool reordered = is_reordered(waste), lossy = is_lossy(waste);
+
+    if (judgement->injected && is_costly(waste))
+        result_harm(judgement->result,
+                    textf("goodput was lost, perhaps by the tester's own scenario: %" PRIu64
+                          " of %" PRIu64 " packets were sent again",
+                          waste->wasted, waste->packets));
+    if (judgement->injected)
+        return is_costly(waste);
+    if (reordered)
+        judge_finding(judgement,
+                      waste_finding(judgement, PATH_REORDERING, waste, all,
+                                    textf("%" PRIu64 " NAKs were for packets that were late or "
+                                          "early, and not lost. %s",
+                                          waste->overtaken, cost_evidence(waste))),
+                      share_of(waste));
+    if (lossy)
+        judge_finding(judgement,
+                      waste_finding(judgement, PATH_LOSS, waste, all,
+                                    textf("At least %" PRIu64 " packets were lost. %s %s",
+                                          waste->lost, loss_kind(waste), cost_evidence(waste))),
+                      share_of(waste));
+    if (lossy && !all && drops_unmarked(waste))
+        judge_finding(
+            judgement,
+            check_finding(CP_MARKING, SWITCH_DEVICE,
+                          textf("Several senders to %s lost %" PRIu64 " packets in bursts, "
+                                "and none of the %" PRIu64 " that passed was marked.",
+                                data_sink(judgement, waste->worst), waste->lost, waste->packets)),
+            share_of(waste) / 2);
+    if (!lossy && !reordered && is_costly(waste))
+        result_harm(judgement->result,
+                    textf("goodput was lost: %" PRIu64 " of %" PRIu64
+                          " packets were sent again, most of them from %s",
+                          waste->wasted, waste->packets, connection_name(waste->worst)));
+    return lossy || is_costly(waste);
+}
+
+/* Without the other direction, NAKs and resends still show harm, but not its cause. */
+static void judge_one_way(const struct connection *c, struct result *result)
+{
+    if (!c->used.started && c->counts.naks >= LOSSES_MIN &&
+        (double)c->counts.naks >= HARM_SHARE * (double)c->counts.frames[PACKET_ACK])
+        result_harm(result, textf("goodput was lost: requests from %s, which the capture lacks, "
+                                  "drew %" PRIu64 " NAKs",
+                                  connection_name(c), c->counts.naks));
+    else if (c->counts.resends >= RESENDS_MANY / 4 && wasted_share(c) >= HARM_SHARE)
+        result_harm(result,
+                    textf("goodput was lost: %" PRIu64 " of the %" PRIu64
+                          " packets from %s were sent again",
+                          c->counts.resends, connection_data_packets(c), connection_name(c)));
+}
+
+static void remark_on_reordering(const struct judgement *judgement)
+{
+    uint64_t reordered = 0;
+
+    EACH (c, judgement->list)
+        reordered += c->counts.reordered;
+    if (reordered >= LOSSES_MIN && !judgement->found[PATH_REORDERING])
+        result_warning(judgement->result,
+                       textf("Packets that came out of order: %" PRIu64 ". That cost little or "
+                             "nothing, as where a fabric sprays packets and NICs place them out of "
+                             "order.",
+                             reordered));
+}
+
+void judge_losses(struct judgement *judgement)
+{
+    const struct source_trial *trial = judgement->trial;
+    g_autofree struct waste *receivers = NULL;
+    struct waste all = { 0 };
+    size_t count = 0;
+    bool harmed = false;
+
+    EACH (c, judgement->list)
+        count = MAX(count, c->flow->receiver + 1U);
+    receivers = g_new0(struct waste, count + 1);
+    EACH (c, judgement->list) {
+        if (c->counts.losses || c->counts.overtaken)
+            connection_note_harm(c, wasted_share(c),
+                                 c->counts.overtaken > c->counts.losses ? "reordered"
+                                                                        : "lost packets");
+        if (connection_obstacle(c)) {
+            judge_one_way(c, judgement->result);
+        } else if (!c->loss_explained) {
+            add_waste(&receivers[c->flow->receiver], c, trial);
+            add_waste(&all, c, trial);
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        harmed |= judge_waste(judgement, &receivers[i], false);
+    /* One connection's loss may hide among its receiver's others. */
+    EACH (c, harmed ? NULL : judgement->list) {
+        struct waste own = { 0 };
+
+        if (connection_obstacle(c) || c->loss_explained ||
+            c->counts.losses + c->counts.overtaken < LOSSES_MIN)
+            continue;
+        add_waste(&own, c, trial);
+        harmed |= judge_waste(judgement, &own, false);
+    }
+    if (!harmed)
+        judge_waste(judgement, &all, true);
+    remark_on_reordering(judgement);
+}

@@ -1,0 +1,184 @@
+#include "analyzer/measures/connections/pauses.h"
+
+#define USUAL_BPS 100e9
+#define LINE_RATE_MIN_BPS 20e9
+#define LINE_RATE_ERROR 0.02
+#define CONNECTIONS_HELD_MAX 2048U
+/* A pause takes the link's round trip to show at the capture point, and so does its end. */
+#define ECHO_NS (50 * NS_PER_US)
+#define REACTION_NS 2000U
+#define UNTIMED_ROUND_TRIP_NS (12 * NS_PER_US)
+
+/* At most how long the round trip of the link that a pause came on is. */
+static uint64_t link_round_trip_ns(const struct connection *c)
+{
+    return c->round_trip_ns.count ? c->least_round_trip_ns : UNTIMED_ROUND_TRIP_NS;
+}
+
+static bool fills_a_link(const struct pauses *pauses)
+{
+    return pauses->peak_bps >= LINE_RATE_MIN_BPS &&
+           is_ethernet_rate(pauses->peak_bps, LINE_RATE_ERROR);
+}
+
+size_t pauses_likely_rate(const struct pauses *pauses)
+{
+    return ethernet_carrying(fills_a_link(pauses) ? pauses->peak_bps
+                                                  : fmax(pauses->peak_bps, USUAL_BPS));
+}
+
+/* A frame replaces what was left of the one before it. */
+static void renew(struct held_time *held, double now_ns, double pause_ns, uint64_t data_frames)
+{
+    struct pause_spell *current = &held->current;
+
+    if (!current->frames || now_ns > current->until_ns) {
+        if (pause_ns == 0)
+            return;
+        held->earlier_ns += spell_ns(current);
+        held->previous = *current;
+        *current = (struct pause_spell){ .from_ns = now_ns, .data_before = data_frames };
+    }
+    current->frames++;
+    current->data_frames = data_frames - current->data_before;
+    current->until_ns = now_ns;
+    if (spell_ns(current) > spell_ns(&held->longest))
+        held->longest = *current;
+    current->until_ns += pause_ns;
+    if (pause_ns == 0)
+        current->frames = 0;
+}
+
+void pauses_see(struct pauses *pauses, const struct source_trial *trial,
+                const struct record *record)
+{
+    struct paused_class *class = &pauses->of[record->port][record->opcode];
+
+    if (!class->frames && record->aux) {
+        class->first_ns = record->time_ns;
+        class->pauser = record->port;
+        class->priority = record->opcode;
+        class->global = record->syndrome;
+        if (pauses->holder_count < HOLDERS_MAX && !(class->global && class->priority)) {
+            pauses->holders[pauses->holder_count++] = class;
+            class->holder = pauses->holder_count;
+        }
+    }
+    class->latest_ns = record->time_ns;
+    *(record->aux ? &class->frames : &class->resumes) += 1;
+    for (size_t rate = 0; rate < ETHERNET_RATES; rate++)
+        renew(&class->at[rate], (double)record->time_ns,
+              (double)record->aux * PAUSE_QUANTUM_BITS * 1e9 / pause_link_bps(trial, rate),
+              pauses->data_frames);
+    pauses->watch_ns = 0;
+    for (size_t i = 0, rate = pauses_likely_rate(pauses); i < pauses->holder_count; i++)
+        pauses->watch_ns = max_u64(
+            pauses->watch_ns, (uint64_t)pauses->holders[i]->at[rate].current.until_ns + ECHO_NS);
+}
+
+/* Returns whether the spell is new to the count. */
+static bool count_spell(struct spell_count *count, double from_ns)
+{
+    if (count->count && count->from_ns >= from_ns)
+        return false;
+    *count = (struct spell_count){ count->count + 1, from_ns };
+    return true;
+}
+
+/* A switch that lacks headroom drops what was in flight when it paused, or left just after. */
+static void follow_window(struct hold *hold, const struct connection *c,
+                          const struct pause_spell *spell, double now_ns)
+{
+    struct psn_hole *window = &hold->sent[hold->met.count % HOLD_WINDOWS];
+
+    if (count_spell(&hold->met, spell->from_ns)) {
+        int64_t in_flight = (int64_t)((double)link_round_trip_ns(c) * pace_top_bps(&c->pace) /
+                                      (8e9 * c->largest_packet_bytes));
+        int64_t first = c->last - MIN(in_flight, c->last - c->acknowledged);
+
+        hold->sent_psns += (uint64_t)(c->last - MAX(first, MIN(window->last, c->last)));
+        window = &hold->sent[hold->met.count % HOLD_WINDOWS];
+        *window = (struct psn_hole){ first, c->last };
+    }
+    if ((double)c->last_data_ns < spell->until_ns && (double)c->last_data_ns < now_ns &&
+        c->last > window->last) {
+        hold->sent_psns += (uint64_t)(c->last - window->last);
+        window->last = c->last;
+    }
+}
+
+/* Whether the pause surely holds, and began longer ago than a sender can take to learn of it. */
+static bool is_deep(const struct pause_spell *spell, const struct connection *c,
+                    const struct source_trial *trial, double now_ns)
+{
+    uint64_t grace_ns = c->round_trip_ns.count ? c->least_round_trip_ns + REACTION_NS : ECHO_NS;
+
+    return now_ns < spell->until_ns &&
+           now_ns - spell->from_ns > (double)(grace_ns + 2 * trial->resolution_ns);
+}
+
+static void see_data(struct hold *hold, struct connection *c, const struct held_time *held,
+                     double now_ns)
+{
+    const struct pause_spell *ended =
+        now_ns >= held->current.until_ns ? &held->current : &held->previous;
+    double total_ns = held_until(held, now_ns), before_ns = (double)c->last_data_ns;
+
+    if (!c->counts.data_bytes)
+        hold->first_ns = total_ns;
+    c->pace.broken |= total_ns > hold->last_ns && now_ns > before_ns;
+    hold->last_ns = total_ns;
+    if (c->counts.data_bytes && spell_ns(ended) > 0 && before_ns < ended->until_ns + ECHO_NS &&
+        now_ns - before_ns >= spell_ns(ended) / 2) {
+        count_spell(&hold->stopped, ended->from_ns);
+        c->pace.broken = true;
+    }
+}
+
+void pauses_see_frame(struct pauses *pauses, struct connection *c, const struct source_trial *trial,
+                      const struct record *record)
+{
+    bool data = roce_is(record->opcode, ROCE_HAS_PAYLOAD) && record->opcode != ROCE_CNP;
+    double now_ns = (double)record->time_ns;
+    size_t likely, sure;
+
+    if (!c->holds && (!data || pauses->connections_held == CONNECTIONS_HELD_MAX)) {
+        c->pace.broken = true;
+        return;
+    }
+    if (!c->holds) {
+        c->holds = g_new0(struct hold, HOLDERS_MAX);
+        pauses->connections_held++;
+    }
+    if (pace_top_bps(&c->pace) > pauses->peak_bps)
+        pauses->peak_bps = pace_top_bps(&c->pace);
+    likely = pauses_likely_rate(pauses);
+    sure = fills_a_link(pauses) ? likely : ETHERNET_RATES - 1;
+    for (size_t i = 0; i < pauses->holder_count; i++) {
+        const struct held_time *held = &pauses->holders[i]->at[likely];
+        const struct pause_spell *certain = &pauses->holders[i]->at[sure].current;
+        struct hold *hold = &c->holds[i];
+
+        if (c->counts.data_bytes && (double)c->last_data_ns >= held->current.until_ns + ECHO_NS)
+            continue;
+        if (c->counts.data_bytes)
+            follow_window(hold, c, &held->current, now_ns);
+        if (data)
+            see_data(hold, c, held, now_ns);
+        if (is_deep(certain, c, trial, now_ns) && record->opcode != ROCE_CNP)
+            count_spell(data ? &hold->overrun : &hold->answered,
+                        (double)pauses->holders[i]->latest_ns);
+    }
+}
+
+void pauses_see_loss(const struct pauses *pauses, struct connection *c, int64_t position)
+{
+    for (size_t i = 0; c->holds && i < pauses->holder_count; i++) {
+        struct hold *hold = &c->holds[i];
+        bool within = false;
+
+        for (const struct psn_hole *sent = hold->sent; sent < hold->sent + HOLD_WINDOWS; sent++)
+            within |= position > sent->first && position <= sent->last;
+        hold->losses += within;
+    }
+}

@@ -1,0 +1,214 @@
+/* Follows one sender's QP from CNP to CNP. */
+#include "analyzer/measures/connections/reaction.h"
+
+#define HISTORY 128U /* departures kept from before the first CNP */
+/* Departures are kept ever more sparsely after a CNP, so that steps are timed to this share. */
+#define THINNING 300.0
+#define LEVEL_ERROR 0.002
+#define CUT_TOLERANCES 2.5
+#define STAIRS_MIN 4U
+#define STAIRS_READ_MAX 8U
+#define CNPS_PER_CUT_MIN 1.4 /* with fewer, the CNPs set the pace of the cuts */
+#define BLOCK_CNPS 4U
+#define BLOCK_PACKETS 4U
+#define BLOCK_TICKS 50U
+#define HELD_ERROR 0.02
+#define HELD_LONG_BLOCKS 16U
+#define HELD_LONG_ERROR 0.003
+#define HELD_LONG_GAP_NS 50e3 /* with more between CNPs, steps up may balance the cuts */
+#define ROUND_TRIP_SWING 1.25
+
+/* Cuts in a row, each of which shows as a longer gap between packets. */
+struct stairs {
+    double gap_ns;
+    double first_ns, last_ns; /* the first cut, and the latest */
+    uint32_t cuts, cnps, cnps_by_last, read;
+};
+
+/* Blocks of CNPs in a row that left the rate as it was. */
+struct held_rate {
+    struct sent_packet from, first; /* of this block, and of the first */
+    uint64_t from_gaps;
+    double rate_bps, least_round_trip_ns, most_round_trip_ns;
+    uint32_t cnps, blocks;
+    bool read;
+};
+
+struct reaction {
+    struct episode episode;
+    double next_ns; /* no departure is kept before this */
+    bool notified, open;
+    struct sent_packet latest;
+    struct stairs stairs;
+    struct held_rate held;
+    struct sent_packet departures[DEPARTURES_MAX];
+};
+
+static void end_stairs(struct readings *readings, struct connection *c, double resolution_ns)
+{
+    struct stairs *stairs = &c->reaction->stairs;
+    double periods = stairs->cuts - 1.0;
+
+    if (stairs->cuts > STAIRS_MIN && stairs->cnps_by_last >= CNPS_PER_CUT_MIN * periods &&
+        stairs->read++ < STAIRS_READ_MAX)
+        readings_add(readings, (struct reading){
+                                   RP_DECREASE_PERIOD,
+                                   estimate_around((stairs->last_ns - stairs->first_ns) / periods,
+                                                   (stairs->gap_ns + resolution_ns) / periods),
+                                   c, stairs->last_ns, .sure = true });
+    stairs->cuts = 0;
+}
+
+/* The decrease period shows where gaps are exact, and short enough for each cut to have its own. */
+static void climb_stairs(struct readings *readings, struct connection *c, double before_ns,
+                         double gap_ns, double resolution_ns)
+{
+    struct stairs *stairs = &c->reaction->stairs;
+    double tolerance_ns = LEVEL_ERROR * gap_ns + resolution_ns, step_ns = gap_ns - stairs->gap_ns;
+    double since_ns = before_ns - stairs->last_ns;
+
+    if (fabs(step_ns) <= tolerance_ns)
+        return;
+    if (step_ns < CUT_TOLERANCES * tolerance_ns || since_ns < 1.5 * stairs->gap_ns ||
+        (stairs->cuts > 1 &&
+         fabs(since_ns - (stairs->last_ns - stairs->first_ns) / (stairs->cuts - 1)) > 1.2 * gap_ns))
+        end_stairs(readings, c, resolution_ns);
+    if (step_ns >= CUT_TOLERANCES * tolerance_ns) {
+        if (!stairs->cuts++) {
+            stairs->first_ns = before_ns;
+            stairs->cnps = 0;
+        }
+        stairs->last_ns = before_ns;
+        stairs->cnps_by_last = stairs->cnps;
+    }
+    stairs->gap_ns = gap_ns;
+}
+
+static void end_episode(struct readings *readings, struct connection *c,
+                        const struct source_trial *trial, double end_ns)
+{
+    struct reaction *reaction = c->reaction;
+
+    reaction->episode.end_ns = end_ns;
+    if (reaction->open && reaction->notified)
+        episode_read(readings, c, trial, &reaction->episode);
+    reaction->open = false;
+}
+
+static void keep(struct reaction *reaction, struct sent_packet departure)
+{
+    struct episode *episode = &reaction->episode;
+
+    if (!reaction->notified && episode->count == 2 * HISTORY) {
+        memcpy(reaction->departures, reaction->departures + HISTORY, HISTORY * sizeof(departure));
+        episode->count = HISTORY;
+    }
+    if (episode->count < DEPARTURES_MAX)
+        reaction->departures[episode->count++] = departure;
+    if (reaction->notified)
+        reaction->next_ns = departure.time_ns + (departure.time_ns - episode->cnp_ns) / THINNING;
+}
+
+void reaction_see_data(struct readings *readings, struct connection *c,
+                       const struct source_trial *trial, bool broken)
+{
+    struct sent_packet departure = { (double)c->pace.time_ns, 8 * (double)c->pace.bytes };
+    struct reaction *reaction = c->reaction;
+
+    if (!reaction) {
+        reaction = c->reaction = g_malloc(sizeof(*reaction));
+        memset(reaction, 0, offsetof(struct reaction, departures));
+        reaction->episode.departures = reaction->departures;
+    }
+    /* A pause or a loss slows a sender too. */
+    if (broken) {
+        end_episode(readings, c, trial, reaction->latest.time_ns);
+        reaction->episode.count = 0;
+        reaction->open = !reaction->notified;
+        reaction->stairs.cuts = reaction->held.blocks = reaction->held.cnps = 0;
+        reaction->held.from = departure;
+    } else if (reaction->stairs.cnps || reaction->stairs.cuts) {
+        climb_stairs(readings, c, reaction->latest.time_ns,
+                     departure.time_ns - reaction->latest.time_ns, (double)trial->resolution_ns);
+    }
+    if (reaction->open && departure.time_ns >= reaction->next_ns)
+        keep(reaction, departure);
+    reaction->latest = departure;
+}
+
+/* A window keeps a rate only while the round trip stays as it is. A floor keeps it regardless. */
+static void read_long_hold(struct readings *readings, struct connection *c, double rate_bps)
+{
+    struct held_rate *held = &c->reaction->held;
+    double mean_bps = departures_bps(held->first, held->from);
+
+    held->least_round_trip_ns = fmin(held->least_round_trip_ns, (double)c->latest_round_trip_ns);
+    held->most_round_trip_ns = fmax(held->most_round_trip_ns, (double)c->latest_round_trip_ns);
+    if (held->read || held->blocks < HELD_LONG_BLOCKS ||
+        fabs(rate_bps / mean_bps - 1) > HELD_LONG_ERROR ||
+        held->most_round_trip_ns <= ROUND_TRIP_SWING * held->least_round_trip_ns)
+        return;
+    held->read = true;
+    readings_add(readings,
+                 (struct reading){ RP_MIN_RATE, estimate_around(mean_bps, HELD_ERROR * mean_bps), c,
+                                   held->from.time_ns, .sure = true });
+}
+
+static void follow_hold(struct readings *readings, struct connection *c,
+                        const struct source_trial *trial)
+{
+    struct reaction *reaction = c->reaction;
+    struct held_rate *held = &reaction->held;
+    double span_ns = reaction->latest.time_ns - held->from.time_ns, rate_bps;
+
+    if (++held->cnps < BLOCK_CNPS || c->pace.flowing.gaps - held->from_gaps < BLOCK_PACKETS ||
+        span_ns < BLOCK_TICKS * (double)trial->resolution_ns)
+        return;
+    rate_bps = departures_bps(held->from, reaction->latest);
+    /* Beyond a queue that marks, the rate is the queue's. */
+    if (!held->blocks || fabs(rate_bps / held->rate_bps - 1) > HELD_ERROR || c->counts.ce) {
+        held->blocks = 0;
+        held->first = held->from;
+        held->rate_bps = rate_bps;
+        held->least_round_trip_ns = INFINITY;
+        held->most_round_trip_ns = 0;
+    }
+    held->blocks++;
+    held->from = reaction->latest;
+    held->from_gaps = c->pace.flowing.gaps;
+    if (span_ns < HELD_LONG_GAP_NS * held->cnps)
+        read_long_hold(readings, c, rate_bps);
+    held->cnps = 0;
+}
+
+void reaction_see_cnp(struct readings *readings, struct connection *c,
+                      const struct source_trial *trial, uint64_t time_ns)
+{
+    struct reaction *reaction = c->reaction;
+    struct episode *episode;
+
+    readings->any_cnp = true;
+    if (!reaction)
+        return;
+    episode = &reaction->episode;
+    end_episode(readings, c, trial, (double)time_ns);
+    follow_hold(readings, c, trial);
+    reaction->stairs.cnps++;
+    episode->first = !reaction->notified;
+    episode->cnp_ns = (double)time_ns;
+    episode->held_bps = reaction->held.blocks > 1 ? reaction->held.rate_bps : 0;
+    reaction->notified = reaction->open = true;
+    reaction->next_ns = 0;
+    if (!episode->first) {
+        reaction->departures[0] = reaction->latest;
+        episode->count = 1;
+    }
+}
+
+void reaction_end(struct readings *readings, struct connection *c, const struct source_trial *trial)
+{
+    if (!c->reaction)
+        return;
+    end_episode(readings, c, trial, INFINITY);
+    end_stairs(readings, c, (double)trial->resolution_ns);
+}

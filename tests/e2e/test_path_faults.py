@@ -1,0 +1,253 @@
+"""A capture names what is wrong with the path, and blames no healthy device for it."""
+import json
+import random
+import subprocess
+
+import pytest
+
+import pcaps
+from harness import BIN, anytest, run
+from incast import RECEIVER, SWITCH_MAC, Incast, mac
+from passive import assert_figure, blamed, found, keys, row, warned
+from pcaps import Frame, aeth, reth
+from traffic import MS, NAK, RNR, US, WIRE_BITS, Link
+
+FAST = {"gbps": 100, "length": 600 * US}
+
+
+def disturbed(frames):
+    """Begun late, stamped in microseconds, and with one frame in a hundred missed."""
+    draw = random.Random(1)
+    return [Frame(ns // US * US, data) for ns, data in frames[len(frames) // 5:]
+            if draw.random() > 0.01]
+
+
+@pytest.mark.parametrize("fabric, at_sender, at_receiver", [
+    ({}, [], []),
+    ({"loss": 0.006}, ["path.loss"], ["path.loss"]),
+    ({"loss": 0.01, "selective": True, "spray": 3000}, ["path.loss"], ["path.loss"]),
+    ({"spray": 400}, ["path.reordering"], ["path.reordering"]),
+    ({"spray": 3000}, ["path.reordering"], ["path.reordering"]),
+    ({"spray": 3000, "selective": True}, [], []),
+    ({"drain": 0.5}, [], ["np.backpressure"]),
+    ({"senders": 3, "xoff": 60}, ["path.paused"], []),
+    ({"senders": 2, "xoff": 84, "headroom": 3, "length": MS}, ["cp.headroom", "path.paused"],
+     ["path.loss"]),
+    ({"senders": 2, "xoff": 42, "headroom": 21, "heeds_pause": False, "length": MS,
+      "kmin": 42, "controller": "none"},
+     ["rp.heeds_pause", "path.loss"], ["path.loss"]),
+    ({"senders": 2, "xoff": 63, "kmin": 21, "controller": "none", "length": MS},
+     ["rp.heeds_cnp"], []),
+    ({"senders": 2, "kmin": 7, "controller": "share", "length": MS}, [], []),
+], ids=lambda value: "-".join(value))
+def test_a_fabric_at_either_end(analyze, fabric, at_sender, at_receiver):
+    incast = Incast(**{**FAST, **fabric})
+    for frames, named in zip(incast.run().values(), (at_sender, at_receiver)):
+        for result in analyze(frames, snap=128), analyze(disturbed(frames), snap=128):
+            assert keys(result) == named and result["status"] == bool(named), result["verdict"]
+            assert result["connection_totals"]["lost"] <= incast.lost
+
+
+def test_many_holes_are_the_networks_loss(analyze):
+    incast = Incast(senders=3, buffer=100, mtu=1024, length=1200 * US)
+    result = analyze(incast.run()["receiver"], snap=128)
+    totals = result["connection_totals"]
+    assert totals["missed_by_capture"] == 0 and 256 < totals["lost"] <= incast.lost
+    assert keys(result) == ["path.loss", "cp.marking"]
+    assert "overflow" in result["findings"][0]["evidence"] and row(result, "harm")[0] > 0.1
+
+
+def test_goodput_leaves_out_resends_and_headers(analyze):
+    result = analyze(Incast(loss=0.006, **FAST).run()["sender"], snap=128)
+    rate, goodput, harm = row(result, "rate", "goodput", "harm")
+    assert goodput == pytest.approx(rate * (1 - harm) * 4096 / 4178, rel=0.04) and harm > 0.05
+    assert "bad link" in result["findings"][0]["evidence"]
+
+
+def rewritten(frames, rewrite):
+    return [Frame(ns, rewrite(data)) for ns, data in frames]
+
+
+def test_whose_pauses_they_are(analyze):
+    frames = Incast(drain=0.4, **FAST).run()["receiver"]
+    result = analyze(frames, snap=128)
+    assert found(result) == [("np.backpressure", "np", "10.0.0.100")]
+    assert result["pauses"][0]["host"] == "10.0.0.100"
+    assert row(result, "paused_share")[0] == pytest.approx(0.6, abs=0.03)
+    # A router's address is the next hop of the data too, but its replies have come further.
+    routed = rewritten(frames, lambda data: data[:22] + b"\x3e" + data[23:]
+                       if data[6:13] == mac(RECEIVER) + b"\x08" else data)
+    assert keys(analyze(routed, snap=128)) == ["path.paused"]
+    plain = rewritten(frames, lambda data: (data[:14] + b"\0\1" + data[24:26]).ljust(60, b"\0")
+                      if data[12] == 0x88 else data)
+    assert keys(analyze(plain, snap=128)) == ["path.global_pause"]
+
+
+def pause_from(source, quanta):
+    data = pcaps.pause({3: quanta})
+    return data[:6] + source + data[12:]
+
+
+@pytest.mark.parametrize("dscp, replies_stop, named", [
+    (26, False, ["rp.heeds_pause"]), (0, False, []), (26, True, [])])
+def test_data_under_a_pause_that_may_not_be_its_own(analyze, dscp, replies_stop, named):
+    link = Link()
+    link.stream(600 * US, lambda at: 25e9, tos=dscp << 2 | 2)
+    if replies_stop:  # the switch pauses the receiver, and not the data that goes to it
+        link.frames[:] = [frame for frame in link.frames
+                          if len(frame.data) > 100 or (frame.time_ns // US) % 100 < 50]
+    for at in range(50 * US, 600 * US, 100 * US):
+        link.add(at, pause_from(SWITCH_MAC, 0xffff))
+        link.add(at + 45 * US, pause_from(SWITCH_MAC, 0))
+    assert keys(analyze(link.frames, snap=128)) == named
+
+
+@pytest.mark.parametrize("ends, named", [(2, ["path.deadlock"]), (3, ["path.pause_storm"] * 3)])
+def test_storms_that_hold_each_other(analyze, ends, named):
+    link = Link()
+    link.burst(0, range(10))
+    for at in range(20 * US, 8 * MS, 160 * US):
+        for end in range(ends):
+            link.add(at + end, pause_from(mac(250 + end), 0xffff))
+    assert keys(analyze(link.frames)) == named
+
+
+@pytest.mark.parametrize("at_sender", [True, False])
+def test_a_link_that_flaps(analyze, at_sender):
+    link = Link()
+    link.burst(0, range(20))
+    link.burst(20 * US, range(20, 24 if at_sender else 22), acked=not at_sender)
+    for rung in range(1, 5 * at_sender):
+        link.burst(rung * 67 * MS + 25 * US, range(20, 24), acked=False)
+    link.burst(335 * MS + 25 * US, range(20, 40))
+    result = analyze(link.frames)
+    assert keys(result) == ["path.outage"] and "nothing for 335 ms" in result["verdict"]
+    if at_sender:
+        assert_figure(result, "rp.ack_timeout", 67 * MS, 0.01)
+    else:
+        assert "rp.ack_timeout" in result["undetermined"]
+
+
+@pytest.mark.parametrize("naks, stalls", [(7, True), (6, False)])
+def test_rnr_naks_in_a_row(analyze, naks, stalls):
+    link = Link()
+    for n in range(naks + 1):
+        link.request(n * 650 * US, 0, 0x04, bytes(64))
+        link.ack(n * 650 * US + 5 * US, 0, RNR + 12 if n < naks else 0x1f)
+    assert keys(analyze(link.frames)) == ["np.rnr_stall"] * stalls
+
+
+def messages(link, gbps_at, count=12, start=0, **fields):
+    """WRITEs of 16 packets, whose gaps follow `gbps_at(message)`."""
+    at = start
+    for psn in range(count * 16):
+        last = psn % 16 == 15
+        link.request(at, psn, 8 if last else 7 if psn % 16 else 6,
+                     reth(16384) * (not psn % 16) + bytes(1024), ack_req=last, **fields)
+        if last:
+            link.ack(at + 6 * US, psn)
+        at += WIRE_BITS * 0.9857 / gbps_at(psn // 16)
+
+
+@pytest.mark.parametrize("gbps, sender, receiver, start, slow", [
+    (13, 4, 104, 0, True), (70, 4, 104, 0, False),
+    (25, 4, 104, 0, False),  # its link's whole speed
+    (13, 4, 101, 0, False),  # an incast of its own
+    (13, 4, 104, MS, False),  # alone at that time
+])
+def test_a_connection_that_is_slower_than_its_like(analyze, gbps, sender, receiver, start, slow):
+    frames = []
+    for n in 1, 2, 3:
+        messages(Link(frames, n, 100 + n), lambda _: 100, count=40)
+    messages(Link(frames, sender, receiver), lambda _: gbps, start=start)
+    result = analyze(frames, snap=128)
+    assert found(result) == [("path.slow_flow", "path", "to 10.0.0.104")] * slow
+    assert not slow or row(result, "requester", "harm_text") == ("10.0.0.4", "slow")
+
+
+def test_qps_that_share_a_nic_and_a_port(analyze):
+    frames = []
+    messages(Link(frames, 2, 102), lambda _: 100, count=40)
+    for qp in range(4):
+        link = Link(frames, qp=qp, first_psn=qp << 20)
+        link.port, link.dest_qp = 49152, 500 + qp
+        messages(link, lambda _: 25, start=qp * 88)
+    result = analyze(frames, snap=128)
+    assert result["status"] == 0 and warned(result, "source port 49152")
+
+
+@pytest.mark.parametrize("cnp", [False, True])
+def test_a_rate_that_sinks(analyze, cnp):
+    link = Link()
+    messages(link, lambda message: 100 if message < 6 else 0.05)
+    if cnp:
+        link.cnp(8 * US)
+    assert keys(analyze(link.frames, snap=128)) == ["path.slow_flow"] * (not cnp)
+
+
+@pytest.mark.parametrize("size, next_psn, late, named", [
+    (3072, 3, True, []), (3072, 2, True, ["rp.psn_misuse"]), (16384, 4, False, ["path.mtu"]),
+    (16384, 32, True, [])])  # the capture missed a READ
+def test_the_psns_that_a_read_takes(analyze, size, next_psn, late, named):
+    link, count = Link(), size // 1024
+    link.request(0, 0, 0x0c, reth(size))
+    link.request(MS if late else 200, next_psn, 0x0c, reth(size))
+    for n in range(count):
+        opcode = 0x0d if n == 0 else 0x0f if n == count - 1 else 0x0e
+        link.reply(7 * US + n * 90, link.first_psn + n, opcode,
+                   aeth() * (opcode != 0x0e) + bytes(1024))
+    result = analyze(link.frames)
+    assert keys(result) == named and row(result, "timeouts") == (0,)
+
+
+def test_psns_that_no_packet_ever_had(analyze):
+    link = Link()
+    messages(link, lambda _: 25, count=1)
+    for n in range(5):
+        link.burst(20 * US + n * 2 * MS, [17, 18], acked=False)
+    link.ack(26 * US, 16, NAK)
+    assert keys(analyze(link.frames)) == ["rp.psn_misuse"]
+
+
+@pytest.mark.parametrize("fabric, ends", [
+    ({"senders": 8, "kmin": 100, "mtu": 1024, "length": 2500 * US}, ["sender"]),
+    ({"senders": 2, "kmin": 100, "mtu": 1024, "length": 4 * MS}, ["sender", "receiver"])])
+def test_dcqcn_is_read_off_an_incast(analyze, fabric, ends):
+    taps = Incast(message=64, **fabric).run()
+    for end in ends:
+        result = analyze(taps[end], snap=128)
+        assert_figure(result, "rp.increase_period", 300 * US, 0.05)
+        assert result["status"] == 0
+    if fabric["senders"] == 8:
+        assert_figure(result, "rp.min_rate", 1e9, 0.02)
+        assert_figure(result, "rp.decrease_period", 4 * US, 0.1)
+    late = analyze(disturbed(taps["sender"]), snap=128)
+    assert "rp.first_cut" not in late["measured"] and blamed(late) == []
+
+
+REORDER = """role = "rp"; duration = "400us"; mtu = 4096; measures = ["requester", "passive"];
+flows = ({ message = "64KiB"; });
+rules = ({ action = "reorder"; round = 1; every = 100; distance = %d; });"""
+
+
+@pytest.mark.parametrize("distance", [3, 12])
+def test_reordering_that_a_scenario_injects_blames_nobody(tmp_path, distance):
+    (tmp_path / "s.cfg").write_text(REORDER % distance)
+    done = run(tmp_path / "run", tmp_path / "s.cfg", {"tester.pcap": "true"})
+    assert done.result["packets"]["nak"] > 10
+    seen = anytest("analyze", done.folder / "frames.pcapng", "--json")
+    assert json.loads(seen.stdout)["findings"] == []
+
+
+def test_a_run_is_judged_by_the_same_rules(tmp_path):
+    (tmp_path / "s.cfg").write_text("""role = "cp"; duration = "300us"; measures = ["passive"];
+        flows = ({ rate = "50%"; open_loop = false; });""")
+    run(tmp_path / "sound", tmp_path / "s.cfg")
+    done = run(tmp_path / "lossy", tmp_path / "s.cfg", {"model.switch.loss": 0.01}, status=1)
+    assert keys(done.result) == ["path.loss"]
+
+
+def test_the_shared_cases(captures):
+    done = subprocess.run([captures.parent / "cases" / "check", BIN / "anytest"],
+                          capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
