@@ -30,8 +30,12 @@ BASE_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. -DANYTEST_VERSION='"$(VERSION)"' \
 has_library = $(filter /%,$(shell $(CC) -print-file-name=$(1)))
 ARCHIVE_LIBS := $(if $(and $(call has_library,libarchive.a),$(call has_library,libzstd.so)), \
 	-l:libarchive.a -lzstd -llzma -llz4 -lbz2,-larchive)
-BASE_LIBS := -Wl,--as-needed $(ARCHIVE_LIBS) $(call pkg_libs,$(BASE_PKGS))
-BASE_LIBS += $(if $(HDF5_PKG),,-lhdf5) -lm -pthread
+# Debian's shared libhdf5 would likewise load libcurl and thirty libraries more.
+HDF5_STATIC := $(wildcard $(patsubst -L%,%/libhdf5.a,$(filter -L%,$(call pkg_libs,$(HDF5_PKG)))))
+HDF5_LIBS := $(if $(HDF5_STATIC),$(HDF5_STATIC) \
+	$(shell sed -n 's/.*Extra libraries://p' $(HDF5_STATIC:.a=.settings)),-lhdf5)
+BASE_LIBS := -Wl,--as-needed $(ARCHIVE_LIBS) $(filter-out -lhdf5,$(call pkg_libs,$(BASE_PKGS)))
+BASE_LIBS += $(HDF5_LIBS) -lm -pthread
 # rte_cycles.h comes first so that its NS_PER_S, an int, never replaces ours.
 DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk) -include rte_cycles.h
 # DPDK's -march would also tune for its oldest CPU, and move each 32-byte vector in halves.
@@ -170,7 +174,7 @@ SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci) $(wildcard scripts/*/*.bash)
 
-.PHONY: demo test test-sanitized accuracy accuracy-lab faults scan-faults cluster kills bench check lint test-programs unit-tests
+.PHONY: demo test test-sanitized accuracy accuracy-lab faults causes scan-faults cluster kills bench check lint test-programs unit-tests
 # The diagnosis must end in a finding, which is exit status 1.
 DEMO_DIAGNOSIS = $(BUILD)/bin/anytest diagnose --testbed cases/voq-switch --symptom unfairness
 demo:
@@ -192,10 +196,10 @@ accuracy-lab:
 	@scripts/setup build lab tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra tests/e2e/lab_*.py
-accuracy faults:
+accuracy faults causes:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
-	BUILD=$(BUILD) $(PYTHON) tests/e2e/$(if $(filter faults,$@),faults,blind).py
+	BUILD=$(BUILD) $(PYTHON) tests/e2e/$(subst accuracy,blind,$@).py
 scan-faults:
 	@scripts/setup build tests
 	@$(MAKE) $(SUBMAKE_FLAGS) all

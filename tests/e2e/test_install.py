@@ -109,7 +109,7 @@ def test_completion_has_every_command_and_option(installed, options):
     ("sweep x --vary flows.qps", "flows.qps="),
     ("run x -o mi", "mild"),
     ("suite unf", "unfairness"),
-    ("diagnose --symptom ", "collapse unfairness latency"),
+    ("diagnose --symptom ", "collapse unfairness latency pause slow"),
     ("fingerprint --role ", "np rp cp"),
     ("stage ", "list stop start restart"),
     ("stage stop ", "tx rx verbs logger"),
