@@ -79,7 +79,7 @@ static int diagnose(const struct options *options, struct error *err)
         choose_devices(&job, options->device, err))
         return EXIT_USAGE;
     if (options->dry_run)
-        return search_runner_describe(&job.runner, DIAGNOSIS_STEPS_MAX);
+        return search_plan_print(&job.runner, "diagnose", &job.diagnosis);
     return run_command(
         &(struct run_job){ "diagnose", "diagnose", perform, &job, .resumable = true }, options,
         &config, err);

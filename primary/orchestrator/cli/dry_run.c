@@ -55,7 +55,7 @@ static void print_class(const struct plan *plan)
         printf("%-17s %u\n", "VLAN", plan->vlan);
 }
 
-static bool may_send_fillers(const struct testbed *testbed)
+bool dry_run_may_send_fillers(const struct testbed *testbed)
 {
     const struct tester_conf *tester = &testbed->tester;
 
@@ -75,7 +75,7 @@ static void print_plan(const struct config *config, const struct plan *plan)
     print_class(plan);
     printf("%-17s %s from any one port or NIC, on a link of %s\n", "Peak rate",
            UNITS_TEXT(UNITS_RATE, plan_peak_bps(plan)), UNITS_TEXT(UNITS_RATE, plan->link_bps));
-    if (may_send_fillers(testbed))
+    if (dry_run_may_send_fillers(testbed))
         printf("%17s and filler frames, which may keep each port at the link's rate\n", "");
     printf("%-17s %s, then up to %s for replies\n", "Longest duration",
            UNITS_TEXT(UNITS_TIME, plan->duration_ns), UNITS_TEXT(UNITS_TIME, plan->linger_ns));

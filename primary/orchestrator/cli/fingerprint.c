@@ -19,6 +19,7 @@ static int perform(struct experiment *experiment, void *context, struct error *e
 
 static int fingerprint(const struct options *options, struct error *err)
 {
+    static const struct diagnosis first_of_each = { .devices = { { 0, 1 }, { 0, 1 }, { 0, 1 } } };
     struct config config FREED_ON_RETURN = { 0 };
     struct search_runner runner = { .options = options, .config = &config };
     struct run_job job = { "fingerprint", "fingerprint", perform, &runner, .resumable = true };
@@ -31,9 +32,8 @@ static int fingerprint(const struct options *options, struct error *err)
     if (run_load(options, NULL, NULL, &config, err) || search_runner_find_roles(&runner, err) ||
         search_runner_set_budget(&runner, DEVICE_ROLES, err))
         return EXIT_USAGE;
-    return options->dry_run
-               ? search_runner_describe(&runner, (size_t)DEVICE_ROLES * SEARCH_TRIALS_MAX)
-               : run_command(&job, options, &config, err);
+    return options->dry_run ? search_plan_print(&runner, "fingerprint", &first_of_each)
+                            : run_command(&job, options, &config, err);
 }
 
 static const struct option_row rows[] = { ROW_ROLE,   ROW_TESTBED, ROWS_OF_A_RUN,

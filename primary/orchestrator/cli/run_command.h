@@ -25,6 +25,8 @@ int run_load(const struct options *options, const char *scenario, const struct t
 /* Fails if the testbed cannot run the scenario. With `describe` it prints what would be sent. */
 int run_check(const struct config *config, bool describe, struct error *err);
 
+bool dry_run_may_send_fillers(const struct testbed *testbed);
+
 /* Runs one of many trials. While a run is being resumed, it only passes over the stored one. */
 int run_next_trial(struct experiment *experiment, const struct config *config, const char *purpose,
                    const struct trial_tags *tags, struct error *err);

@@ -5,8 +5,6 @@
 
 #include "common/config/units.h"
 
-#define PAUSE_ALLOWANCE                                                                            \
-    2U /* trials that may pass limits.pause; the next that does ends the search */
 #define TRIAL_SET_UP_NS (250 * NS_PER_MS)
 #define DEVICE_BUDGET_NS (60 * NS_PER_S)
 #define DEVICE_BUDGET_TRIALS 100 /* of tester.min_duration, on top of that */
@@ -36,7 +34,7 @@ static int configure(const struct search_runner *runner, const struct trial_requ
         return -EINVAL;
     if (config->scenario.duration_ns > SEARCH_DURATION_MAX_NS)
         return error_set(err, -EINVAL, "it would last longer than this command's trials may");
-    return run_check(config, runner->options->dry_run, err);
+    return run_check(config, false, err);
 }
 
 /* A real trial also connects QPs, aligns clocks and collects records. */
@@ -173,17 +171,4 @@ int search_runner_set_budget(struct search_runner *runner, uint32_t devices, str
                          text);
     runner->budget_ns = (uint64_t)time.value;
     return 0;
-}
-
-int search_runner_describe(const struct search_runner *runner, size_t trials)
-{
-    const struct testbed *testbed = &runner->config->testbed;
-    uint64_t limit_bps = testbed->limits.rate_bps;
-
-    printf(
-        "\nUp to %zu further trials are chosen from what the first ones show. They may use every "
-        "port,\naddress and class of the testbed; none exceeds %s from one port or NIC, or %s.\n",
-        trials, UNITS_TEXT(UNITS_RATE, limit_bps ? limit_bps : testbed->link.rate_bps),
-        UNITS_TEXT(UNITS_TIME, search_longest_ns(testbed)));
-    return EXIT_CLEAN;
 }

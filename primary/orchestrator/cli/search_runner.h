@@ -4,6 +4,9 @@
 #include "primary/orchestrator/cli/run_command.h"
 #include "primary/orchestrator/search/diagnosis.h"
 
+/* So many trials may pass limits.pause. The next that does ends the search. */
+#define PAUSE_ALLOWANCE 2U
+
 struct search_runner {
     const struct options *options;
     const struct config *config;       /* the user's testbed, with no scenario */
@@ -13,8 +16,7 @@ struct search_runner {
     uint64_t budget_ns, deadline_ns; /* no trial starts that would end after the deadline */
 };
 
-/* Fills in the roles, and fails if none remains. With --dry-run it prints each one's first trial.
- */
+/* Fills in the roles, and fails if none remains. */
 int search_runner_find_roles(struct search_runner *runner, struct error *err);
 
 /* From --budget, or else from how many devices are to be tested, a NIC once for each role. */
@@ -26,5 +28,6 @@ struct search *search_runner_start(struct search_runner *runner, struct experime
                                    size_t steps_max, struct error *err);
 int search_runner_finish(struct search_runner *runner, struct search *search);
 
-/* For --dry-run: the bounds of the trials that cannot be foreseen. Returns an exit status. */
-int search_runner_describe(const struct search_runner *runner, size_t trials);
+/* For --dry-run (search_plan.c). Returns an exit status. */
+int search_plan_print(const struct search_runner *runner, const char *command,
+                      const struct diagnosis *diagnosis);

@@ -4,6 +4,9 @@
 #include "primary/orchestrator/search/search.h"
 
 #define DIAGNOSIS_STEPS_MAX 4096
+#define SEARCH_PAUSE_TRIAL_NS                                                                      \
+    (10 * NS_PER_MS) /* the least limits.pause that can show that symptom */
+#define SEARCH_ACK_TIMEOUT_TRIAL_NS (150 * NS_PER_MS)
 
 /* A role's devices from `first` to before `end`, numbered as in a scale. */
 struct device_range {

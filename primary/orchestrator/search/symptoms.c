@@ -92,8 +92,8 @@ static const struct measurement *measured_xoff(const struct search *search)
 }
 
 /*
- * Nothing tells beforehand how long a load will be paused. So where limits.pause allows less than a
- * quarter of it, no sender has as much as XOFF under way, and the load says nothing of pauses.
+ * Nothing tells beforehand how long a load will be paused. So where limits.pause is short,
+ * no sender has as much as XOFF under way, and the load says nothing of pauses.
  */
 static void keep_below_xoff(struct search *search)
 {
@@ -102,7 +102,7 @@ static void keep_below_xoff(struct search *search)
     const struct measurement *xoff = measured_xoff(search);
     size_t kept = 0;
 
-    if (!xoff || !limit_ns || limit_ns >= scenario->duration_ns / 4)
+    if (!xoff || !limit_ns || limit_ns >= SEARCH_PAUSE_TRIAL_NS)
         return;
     for (struct flow_conf *f = scenario->flows; f < scenario->flows + scenario->flow_count; f++) {
         uint64_t each_bytes = max_u64((uint64_t)(PAYLOAD_SHARE * xoff->low) / f->qps, 2);
