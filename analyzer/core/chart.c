@@ -26,7 +26,8 @@ json_t *chart_add(struct result *result, const char *title, const char *caption,
 
 json_t *chart_curve(json_t *chart, const char *name, enum chart_style style)
 {
-    static const char *const styles[] = { "line", "points", "fit", "bars", "marked" };
+    static const char *const styles[] = { "line",   "points", "fit",    "bars",
+                                          "marked", "pauses", "losses", "marks" };
     json_t *curve = json_pack("{ss ss s[]}", "name", name, "style", styles[style], "points");
 
     if (json_array_append_new(json_object_get(chart, "curves"), curve))
@@ -121,6 +122,7 @@ void chart_overlay(struct result *result, const struct result *a, const struct r
         add_curves(curves, other, "A");
         add_curves(curves, chart, "B");
         json_object_del(overlay, "trial");
+        json_object_del(overlay, "leads");
         json_object_set_new(overlay, "curves", curves);
         json_array_append_new(result->charts, overlay);
     }

@@ -14,9 +14,13 @@ struct axis {
 enum chart_style {
     CHART_LINE,
     CHART_POINTS,
-    CHART_FIT,   /* dashed: a fit, or what was asked for */
-    CHART_BARS,  /* each point's value holds until the next */
-    CHART_MARKED /* a line through few points, each with a dot */
+    CHART_FIT,    /* dashed: a fit, or what was asked for */
+    CHART_BARS,   /* each point's value holds until the next */
+    CHART_MARKED, /* a line through few points, each with a dot */
+    /* Each of these is a strip above the curves, and each point's value holds until the next. */
+    CHART_PAUSES, /* a share of the time, which also shades the curves */
+    CHART_LOSSES,
+    CHART_MARKS,
 };
 
 /* Returns NULL, which all below accept, once the report holds as many as anyone would read. */

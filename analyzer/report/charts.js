@@ -2,7 +2,7 @@
 // Draws the analyzer's charts with dygraphs. It writes labels as markup, so it is given only
 // numbers and text that has been escaped.
 
-const COLOURS = ["#2563b8", "#1a9370", "#8a4fbf", "#c2417a", "#5b6675"];
+const COLOURS = ["#2563b8", "#1a9370", "#8a4fbf", "#c2417a", "#5b6675", "#0e94b3", "#7d8a12", "#8c5a3c"];
 const FIT_COLOUR = "#d9720f";
 const STYLES = {
   line: { strokeWidth: 1.75 },
@@ -11,6 +11,14 @@ const STYLES = {
   fit: { strokeWidth: 2, strokePattern: [7, 5] },
   bars: { stepPlot: true, fillGraph: true, fillAlpha: 0.4, strokeWidth: 1 },
 };
+
+// These are drawn above the curves, and are the darker the more there was.
+const STRIPS = {
+  pauses: { colour: "#6b5fb5", text: (share) => `${Math.round(100 * share)}%` },
+  losses: { colour: "#d02b20", text: (count) => quantity(count, "") },
+  marks: { colour: "#e09a12", text: (count) => quantity(count, "") },
+};
+const STRIP_PIXELS = 11;
 
 function escaped(text) {
   return element("span", "", text).innerHTML;
@@ -40,7 +48,43 @@ function legendOf(chart, hover) {
     const value = hovering ? quantity(hover.series[index].y, chart.y.unit) : "";
     return element("span", "", key, curve.name, value ? `: ${value}` : "");
   });
-  return element("div", "", hovering ? quantity(hover.x, chart.x.unit, 7) : "", entries).innerHTML;
+  const strips = chart.strips.map(({ name, style, points }) => {
+    const key = element("span", "", "\u25ae");
+    key.style.color = STRIPS[style].colour;
+    const point = hovering && points.filter(([x]) => x <= hover.x).pop();
+    return element("span", "", key, name, point ? `: ${STRIPS[style].text(point[1])}` : "");
+  });
+  return element("div", "", hovering ? quantity(hover.x, chart.x.unit, 7) : "", entries, strips).innerHTML;
+}
+
+function drawStrips(strips, canvas, area, graph) {
+  canvas.save();
+  strips.forEach(({ style, points }, row) => {
+    const most = style === "pauses" ? 1 : Math.max(...points.map(([, value]) => value));
+    canvas.fillStyle = STRIPS[style].colour;
+    points.slice(0, -1).forEach(([x, value], index) => {
+      if (!value) return;
+      const left = Math.round(graph.toDomXCoord(x));
+      const width = Math.max(Math.round(graph.toDomXCoord(points[index + 1][0])) - left, style === "losses" ? 2 : 1);
+      canvas.globalAlpha = 0.35 + 0.65 * value / most;
+      canvas.fillRect(left, area.y + row * STRIP_PIXELS, width, STRIP_PIXELS - 2);
+      if (style !== "pauses") return;
+      canvas.globalAlpha = 0.22 * value;
+      canvas.fillRect(left, area.y + strips.length * STRIP_PIXELS, width, area.h);
+    });
+  });
+  canvas.restore();
+}
+
+// Leaves room for the strips above the highest point.
+function stripOptions(strips, rows, plot) {
+  if (!strips.length) return {};
+  const most = rows.reduce((top, row) => Math.max(top, ...row.slice(1)), 0);
+  const curvePixels = plot.clientHeight - 40;
+  return {
+    valueRange: [0, most * curvePixels / (curvePixels - (strips.length + 1) * STRIP_PIXELS)],
+    underlayCallback: (...drawing) => drawStrips(strips, ...drawing),
+  };
 }
 
 function axisOptions(axis, rows, columns) {
@@ -56,7 +100,9 @@ function axisOptions(axis, rows, columns) {
   };
 }
 
-function drawChart(chart, plot, legend) {
+function drawChart(whole, plot, legend) {
+  const chart = { ...whole, curves: whole.curves.filter((curve) => !STRIPS[curve.style]),
+    strips: whole.curves.filter((curve) => STRIPS[curve.style]) };
   const rows = chartRows(chart.curves);
   const labels = chart.curves.map((curve, index) => `curve ${index}`);
   const series = Object.fromEntries(chart.curves.map((curve, index) =>
@@ -77,6 +123,7 @@ function drawChart(chart, plot, legend) {
     gridLineColor: "#e1e5eb",
     gridLineWidth: 1,
     axisLineColor: "#b5bcc7",
+    ...stripOptions(chart.strips, rows, plot),
   });
 }
 

@@ -18,6 +18,7 @@ EMBED(report_format_script, "analyzer/report/format.js");
 EMBED(report_chart_script, "analyzer/report/charts.js");
 EMBED(report_batch_script, "analyzer/report/batch.js");
 EMBED(report_fleet_script, "analyzer/report/fleet.js");
+EMBED(report_capture_script, "analyzer/report/capture.js");
 EMBED(report_nics_script, "analyzer/report/nics.js");
 EMBED(report_dygraphs_licence, "analyzer/report/dygraphs-licence.txt");
 EMBED(report_dygraphs_style, DYGRAPHS_DIR "/dygraph.min.css");
@@ -64,6 +65,7 @@ static void fill_page(const char *verdict, const char *data, FILE *out)
         { "{{charts.js}}", put_asset, report_chart_script },
         { "{{batch.js}}", put_asset, report_batch_script },
         { "{{fleet.js}}", put_asset, report_fleet_script },
+        { "{{capture.js}}", put_asset, report_capture_script },
         { "{{nics.js}}", put_asset, report_nics_script },
         { "{{dygraphs licence}}", put_text, report_dygraphs_licence },
         { "{{dygraphs.css}}", put_asset, report_dygraphs_style },

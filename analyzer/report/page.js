@@ -177,7 +177,7 @@ function showTrust() {
 
 function showCharts() {
   const shown = result.findings.flatMap(evidenceOf);
-  const rest = drawable.filter((chart) => !shown.includes(chart));
+  const rest = drawable.filter((chart) => !shown.includes(chart) && !chart.leads);
   if (!rest.length) return;
   const parent = section("Charts",
     element("p", "note", "Drag to zoom, shift-drag to pan, double-click to zoom out."));
@@ -197,54 +197,6 @@ function showPackets() {
     folded(title, table(columns.map(([name]) => name),
       rows.map((cells) => cells.map((cell, index) => quantity(cell, columns[index][1]))))));
   if (tiles.length) section("Packets", element("div", "tiles", tiles), tables);
-}
-
-const PACKET_TYPES = {
-  request: "requests", read_response: "READ data", ack: "ACKs", cnp: "CNPs",
-  requester_cnp: "requester's CNPs",
-};
-const CONNECTIONS_SHOWN = 20;
-
-function connectionCells(row) {
-  const count = (name) => (row[name] === null ? "?" : quantity(row[name], ""));
-  const also = (name, text) => (row[name] ? note(`${count(name)} ${text}`) : null);
-  const end = (address, qpn) => [address, note(`QP ${qpn || "unknown"}`)];
-  const trip = row.round_trip_ns;
-  return [
-    end(row.requester, row.requester_qpn), end(row.responder, row.responder_qpn),
-    quantity(row.rate, "bit/s", 3), count("messages"),
-    trip ? [quantity(trip.mean, "ns", 3), note(`up to ${quantity(trip.most, "ns", 3)}`)] : "?",
-    [count("lost"), also("missed_by_capture", "missed by the capture")], count("naks"),
-    [count("resends"), also("duplicates", "duplicated"), also("reordered", "reordered")],
-    count("timeouts"),
-    [count("rnr_naks"), row.rnr_naks ? note(quantity(row.rnr_wait_ns, "ns", 3)) : null],
-    count("ce"), count("cnps"),
-    Object.entries(row.dscp).map(([type, values]) => note(`${PACKET_TYPES[type]} ${values.join(", ")}`)),
-    [also("icrc_good", "good"), also("icrc_bad", "bad"), also("icrc_not_captured", "not captured")],
-  ];
-}
-
-function showConnections() {
-  const { connections = [], connection_totals: totals } = result;
-  if (!connections.length) return;
-  const listed = (rows) => table(["Requester", "Responder", "Rate", "Messages", "Round trip", "Lost",
-    "NAKs", "Resent", "Timeouts", "RNR", "CE", "CNPs", "DSCP", "ICRC"], rows.map(connectionCells));
-  const rest = connections.slice(CONNECTIONS_SHOWN);
-  section("Connections",
-    element("p", "note", `${connections.length} of ${quantity(totals.connections, "")}: those that `
-      + "met loss or waits first, then the busiest. A round trip runs from the capture point to the "
-      + "responder and back. A ? stands where the capture cannot tell."),
-    card("rows", listed(connections.slice(0, CONNECTIONS_SHOWN))),
-    rest.length ? folded(`${rest.length} more`, listed(rest)) : null).className = "connections";
-}
-
-function showPauses() {
-  const rows = (result.pauses || []).map((row) => [row.sender, String(row.priority),
-    quantity(row.pauses, ""), quantity(row.resumes, ""),
-    quantity(row.paused_ns.value, "ns") || range({ ...row.paused_ns, unit: "ns" })]);
-  if (rows.length) {
-    section("Pauses", card("rows", table(["Sent by", "Priority", "Pauses", "Resumes", "Time paused"], rows)));
-  }
 }
 
 function showMembers() {
@@ -297,6 +249,7 @@ function showSetup() {
 
 showBanner();
 showFindings();
+showCapture();
 showFleet();
 showTests();
 showSweep();
@@ -310,8 +263,6 @@ showExpectations();
 showPorts();
 showMembers();
 showTrust();
-showConnections();
-showPauses();
 if (!result.sweep) showCharts();
 if (!result.comparison) {
   showPackets();

@@ -133,19 +133,21 @@ static void print_frames(const struct frame_counts *n, FILE *out)
 
 static void print_connections(const json_t *root, FILE *out)
 {
-    static const char layout[] = "  %-11s %-9s %-10s %-6s %-7s %-8s %-5s %-7s %-6s %s";
+    static const char layout[] = "  %-5s %-11s %-11s %-10s %-6s %-7s %-8s %-5s %-7s %-6s %s";
     const json_t *rows = json_object_get(root, "connections"), *row;
     size_t i;
 
     if (!json_array_size(rows))
         return;
-    fprintf(out, "\nConnections (%zu of %" PRIu64 ")\n",
+    fprintf(out, "\nConnections (%zu of %" PRIu64 ", the worst first)\n",
             (size_t)min_u64(json_array_size(rows), CONNECTIONS_SHOWN),
             member_count(json_object_get(root, "connection_totals"), "connections"));
-    terminal_line(out, layout, "rate", "messages", "round trip", "lost", "resent", "timeouts",
-                  "RNR", "CE", "CNPs", "");
+    terminal_line(out, layout, "harm", "goodput", "rate", "round trip", "lost", "resent",
+                  "timeouts", "RNR", "CE", "CNPs", "");
     for (i = 0; i < CONNECTIONS_SHOWN && (row = json_array_get(rows, i)); i++)
-        terminal_line(out, layout, cell(row, "rate", "bit/s"), cell(row, "messages", ""),
+        terminal_line(out, layout,
+                      textf("%.0f%%", 100 * json_number_value(json_object_get(row, "harm"))),
+                      cell(row, "goodput", "bit/s"), cell(row, "rate", "bit/s"),
                       cell(json_object_get(row, "round_trip_ns"), "mean", "ns"),
                       cell(row, "lost", ""), cell(row, "resends", ""), cell(row, "timeouts", ""),
                       cell(row, "rnr_naks", ""), cell(row, "ce", ""), cell(row, "cnps", ""),

@@ -36,6 +36,8 @@ struct flow_notes {
     uint8_t priority;        /* of its VLAN tag, or else the usual one for its DSCP */
     uint8_t reply_hop_limit; /* 0 until a reply is paired */
     uint8_t framing_bytes;   /* wire bytes of a packet with no payload and no extension header */
+    bool two_taps;           /* both saw it */
+    bool marked_later;       /* the first of them saw none of its marks */
     bool guessed;            /* its directions were paired by order alone */
 };
 
@@ -55,6 +57,7 @@ struct capture_notes {
      * that the other saw. Pauses come from both.
      */
     struct tap_report *taps;
+    const struct roce_ip *pauser_taps[PAUSERS_MAX]; /* the host nearer that tap; NULL: unknown */
     bool taps_in_doubt; /* one file merges them, and its resends may be the other tap's frames */
 };
 

@@ -47,9 +47,9 @@ def test_a_file_that_is_damaged_part_way(verdict):
     assert "only in part" in verdict(packed[:-8] + bytes(4) + packed[-4:], 3)
 
 
-def test_a_second_link_type(verdict):
-    second = pcaps.pcapng(healthy(), links=(pcaps.COOKED_V1,))
-    assert "unreadable after frame 800" in verdict(pcaps.pcapng(healthy()) + second, 3)
+def test_a_link_type_that_cannot_be_read(verdict):
+    second = pcaps.pcapng(healthy(), links=(105,))
+    assert "800 frames of link type 105" in verdict(pcaps.pcapng(healthy()) + second, 3)
 
 
 def test_frames_that_cannot_be_read(verdict):

@@ -80,9 +80,10 @@ struct connection {
     uint16_t largest_packet_bytes;
     uint8_t rnr_code, fatal_syndrome;
     bool reliable, ect, reads, damaged;
-    bool asks;        /* some request asked for an answer */
-    bool young;       /* its first message is in the capture, as its responder's count shows */
-    bool mid_message; /* after the request at `top` */
+    bool marked_later; /* its marks are those that a second tap saw */
+    bool asks;         /* some request asked for an answer */
+    bool young;        /* its first message is in the capture, as its responder's count shows */
+    bool mid_message;  /* after the request at `top` */
     uint8_t top_opcode;
     uint32_t damaged_psn; /* of the latest data with a wrong ICRC, while `damaged` */
 
@@ -213,6 +214,12 @@ static inline uint64_t connection_acknowledged(const struct connection *c)
 static inline double connection_life_ns(const struct connection *c)
 {
     return (double)max_u64(c->last_ns - c->first_ns, 1);
+}
+
+/* The marks that show a queue between its sender and the capture point. */
+static inline uint64_t connection_marks_before(const struct connection *c)
+{
+    return c->marked_later ? 0 : c->counts.ce;
 }
 
 /* The CNPs that went to the end that sends its data. */

@@ -1,9 +1,6 @@
 /* The measure that follows each connection of a capture. */
 #include "analyzer/measures/connections/connections.h"
 
-#define CURVES_MAX 8U
-#define FRAMES_PER_BIN 50U
-#define BINS_MIN 16U
 #define TIMEOUT_WIDEST 0.25
 
 static void see_payload(struct connections *all, struct connection *c,
@@ -26,15 +23,21 @@ static void see_frame(struct connections *all, const struct source_trial *trial,
 
     if (pauses_touch(&all->pauses, c))
         pauses_see_frame(&all->pauses, c, trial, record);
-    if (connection_see(c, trial, record))
+    if (connection_see(c, trial, record)) {
         pauses_see_loss(&all->pauses, c, c->nak.position);
+        series_add(&all->chart.losses, record->time_ns, 1);
+    }
+    if (record_is_ce(record)) {
+        c->marked_later = trial->notes->flows[record->flow].marked_later;
+        series_add(&all->chart.marks, record->time_ns, 1);
+    }
     if (record_is_data(record)) {
-        if (record->flow < FLOWS_WITH_SERIES)
-            series_add(&all->bytes[record->flow], record->time_ns, record->wire_bytes);
+        rate_chart_see_data(&all->chart, record);
         if (roce_is(record->opcode, ROCE_HAS_PAYLOAD))
             see_payload(all, c, trial, record);
     } else if (record->opcode == ROCE_CNP && !(record->flags & RECORD_ICRC_BAD) &&
                c->pace.reverse != (record->flags & RECORD_REVERSE)) {
+        series_add(&all->chart.cnps, record->time_ns, 1);
         cnp_train_see(c, trial, record->time_ns);
         reaction_see_cnp(&all->readings, c, trial, record->time_ns);
     }
@@ -47,10 +50,13 @@ int connections_records(void *state, const struct source_trial *trial, const str
 
     all->flow_count = trial->flow_count;
     for (const struct record *record = records; record < records + count; record++) {
-        if (record->flow != FLOW_NONE)
+        if (record->flow != FLOW_NONE) {
             see_frame(all, trial, record);
-        else if (record->kind == RECORD_PAUSE)
+        } else if (record->kind == RECORD_PAUSE) {
+            rate_chart_see_hold(&all->chart, &all->pauses.of[record->port][record->opcode],
+                                record->time_ns);
             pauses_see(&all->pauses, trial, record);
+        }
     }
     return 0;
 }
@@ -94,29 +100,6 @@ static void report_ack_timeout(const struct connection *list, struct result *res
         "the waits before resends differ, or the timestamps are coarse");
 }
 
-static void draw(struct connections *all, const struct connection *list, struct result *result)
-{
-    uint64_t end_ns = result->trial->stop_ns, width_ns = 0;
-    json_t *chart = NULL;
-    unsigned curves = 0;
-
-    for (const struct connection *c = list; end_ns && c && curves < CURVES_MAX; c = c->next) {
-        if (c->index >= FLOWS_WITH_SERIES || connection_data_packets(c) < 2)
-            continue;
-        if (!curves++) {
-            chart = chart_add(result, "Rate of each connection",
-                              "The first eight in the table of connections, resends included.",
-                              (struct axis){ "time", "ns", false },
-                              (struct axis){ "rate", "bit/s", false });
-            width_ns =
-                max_u64(end_ns / max_u64(connection_data_packets(c) / FRAMES_PER_BIN, BINS_MIN),
-                        result->trial->resolution_ns);
-        }
-        series_fit(&all->bytes[c->index], end_ns, width_ns);
-        chart_rate(chart, connection_name(c), &all->bytes[c->index], end_ns, 8);
-    }
-}
-
 static const char *headline(const struct connection *list, const struct connection_counts *totals)
 {
     size_t judged = COUNT(c, list, !connection_obstacle(c));
@@ -143,7 +126,7 @@ static int connections_end(void *state, const struct source_trial *trial, struct
     totals = connections_tabulate(list, result);
     report_ack_timeout(list, result);
     result_headline(result, headline(list, &totals));
-    draw(state, list, result);
+    rate_chart_draw(&all->chart, &all->pauses, list, result);
     connections_describe_traffic(list, result);
     return 0;
 }

@@ -2,17 +2,16 @@
 #pragma once
 
 #include "analyzer/measures/connections/judge.h"
+#include "analyzer/measures/connections/rate_chart.h"
 #include "analyzer/measures/connections/reaction.h"
 #include "analyzer/source/capture/pairing.h"
-
-#define FLOWS_WITH_SERIES 1024U
 
 /* Starts zeroed. */
 struct connections {
     struct connection
         rows[CAPTURE_FLOWS_MAX]; /* zeroed pages cost nothing until a flow uses them */
     size_t flow_count;
-    struct series bytes[FLOWS_WITH_SERIES];
+    struct rate_chart chart;
     struct host_pace hosts[2][CAPTURE_FLOWS_MAX]; /* by trace_flow.sender, and by .receiver */
     struct pauses pauses;
     struct readings readings;

@@ -265,7 +265,7 @@ void episode_read(struct readings *readings, const struct connection *c,
     readings->departures_read += episode->count;
     plateaus_find(&timeline, episode->count, trial, &plateaus);
     first = first && read_cut(readings, c, &timeline, &plateaus);
-    recovery = list_rises(&timeline, &plateaus, cnp_ns, c->counts.ce);
+    recovery = list_rises(&timeline, &plateaus, cnp_ns, connection_marks_before(c));
     recovers = read_recovery(readings, c, episode, &recovery);
     if (recovers ? !readings->sample_recovers : first && !readings->sample_count) {
         memcpy(readings->sample, episode->departures, episode->count * sizeof(*readings->sample));

@@ -26,7 +26,7 @@ static void restart_evidence(struct connection *c, uint64_t time_ns)
 
     train->from_ns = time_ns;
     train->cnps = train->windows = 0;
-    train->marks_before = c->counts.ce;
+    train->marks_before = connection_marks_before(c);
     train->least_bps = INFINITY;
     train->most_bps = 0;
 }
@@ -77,7 +77,7 @@ static void close_window(struct connection *c, double rate_bps, uint64_t time_ns
     train->most_bps = fmax(train->most_bps, rate_bps);
     train->windows++;
     train->until_ns = time_ns;
-    train->marked = c->counts.ce > train->marks_before;
+    train->marked = connection_marks_before(c) > train->marks_before;
     if ((!outruns && !train->marked) || train->least_bps < STEADY_SHARE * train->most_bps)
         restart_evidence(c, time_ns);
     else

@@ -18,6 +18,7 @@ struct pausing {
     struct pausing *next;
     const struct paused_class *class;
     const struct roce_mac *mac;
+    const struct roce_ip *tap_host; /* by capture_notes.pauser_taps */
     const char *sender, *what;
     const char *host;              /* the receiver whose own address `mac` is, or NULL */
     const struct connection *held; /* the busiest of those that it held */
@@ -112,9 +113,20 @@ static const char *host_of(const struct judgement *judgement, const struct roce_
     return host ? data_sink(judgement, host) : NULL;
 }
 
+/* Of two taps, whether the connection is seen at the one that is known to have seen the pauses. */
+static bool is_at_same_tap(const struct pausing *pausing, const struct connection *c)
+{
+    return pausing->tap_host && c->notes->two_taps &&
+           roce_ip_equal(pausing->tap_host, &c->flow->requester_ip);
+}
+
 /* Its frames could have been the ones that were paused. */
 static const struct hold *hold_of(const struct pausing *pausing, const struct connection *c)
 {
+    if (pausing->tap_host && !pausing->host && !c->notes->two_taps &&
+        !roce_ip_equal(pausing->tap_host, &c->flow->requester_ip) &&
+        !roce_ip_equal(pausing->tap_host, &c->flow->responder_ip))
+        return NULL;
     return c->holds && pausing->class->holder && !same_mac(data_mac(c, true), pausing->mac)
                ? &c->holds[pausing->class->holder - 1]
                : NULL;
@@ -159,6 +171,7 @@ static struct pausing study(struct judgement *judgement, const struct paused_cla
     struct pausing pausing = {
         .class = class,
         .mac = &trial->notes->pausers[class->pauser],
+        .tap_host = trial->notes->pauser_taps[class->pauser],
         .sender = trial->plan
                       ? textf("the far end of port %u", class->pauser)
                       : textf("%s", roce_mac_format(&trial->notes->pausers[class->pauser], text)),
@@ -259,7 +272,7 @@ static void judge_overrun(struct judgement *judgement, struct pausing *pausing)
             sender = c;
     /* Of two taps, or of a tester's ports, the pause may be another link's. */
     if (!sender || pausing->held || pausing->host || judgement->trial->plan ||
-        judgement->trial->notes->taps ||
+        (judgement->trial->notes->taps && !is_at_same_tap(pausing, sender)) ||
         FIND(c, judgement->list,
              overruns(pausing, c) && c->flow->sender != sender->flow->sender &&
                  !is_inbound(c, sender)))

@@ -166,7 +166,8 @@ static void follow_hold(struct readings *readings, struct connection *c,
         return;
     rate_bps = departures_bps(held->from, reaction->latest);
     /* Beyond a queue that marks, the rate is the queue's. */
-    if (!held->blocks || fabs(rate_bps / held->rate_bps - 1) > HELD_ERROR || c->counts.ce) {
+    if (!held->blocks || fabs(rate_bps / held->rate_bps - 1) > HELD_ERROR ||
+        connection_marks_before(c)) {
         held->blocks = 0;
         held->first = held->from;
         held->rate_bps = rate_bps;

@@ -41,7 +41,7 @@ static bool is_usable(const struct reading *reading)
         return reading->estimate.value <= FLOOR_SHARE_MAX * pace_top_bps(&c->pace) ||
                !reading->sure;
     /* Beyond a shared queue, a rate before any cut is the QP's share of that. */
-    return reading->id != RP_FIRST_CUT || !(c->counts.ce && c->shares_receiver);
+    return reading->id != RP_FIRST_CUT || !(connection_marks_before(c) && c->shares_receiver);
 }
 
 /* Of one sender and one parameter. */

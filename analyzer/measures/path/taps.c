@@ -184,7 +184,7 @@ static void withdraw(struct result *result, enum role role, const char *host, co
         else
             at = &(*at)->next;
     EACH (m, *result_measurements(result))
-        if (g_str_has_prefix(m->key, textf("%s.", role_name(role))) &&
+        if (*measurement_text(m) && g_str_has_prefix(m->key, textf("%s.", role_name(role))) &&
             (!host || !m->device || text_is(m->device, host))) {
             m->value.kind = VALUE_NONE;
             m->low = m->high = NAN;
@@ -212,6 +212,8 @@ static int taps_end(void *state, const struct source_trial *trial, struct result
     size_t count = 0;
 
     (void)state;
+    for (enum role role = 0; trial->notes->taps_in_doubt && role < DEVICE_ROLES; role++)
+        withdraw(result, role, NULL, "the frames of two taps cannot all be told apart");
     if (!trial->notes->taps)
         return 0;
     json_t *rows = json_array();
@@ -227,8 +229,6 @@ static int taps_end(void *state, const struct source_trial *trial, struct result
     EACH (pair, trial->notes->taps)
         for (unsigned from = 0; from < 2; from++)
             judge_lost_replies(pair, from, result);
-    for (enum role role = 0; trial->notes->taps_in_doubt && role < DEVICE_ROLES; role++)
-        withdraw(result, role, NULL, "the frames of two taps cannot all be told apart");
     return 0;
 }
 

@@ -123,6 +123,9 @@ static void warn_of_frames(struct capture *capture)
              counts->delayed, counts->longest_delay_ns);
 }
 
+#define TAPS_IN_DOUBT                                                                              \
+    "seems to merge two taps, and many resends cannot be told from the other tap's frames; give "  \
+    "the two files as they were captured"
 #define RAISE_SNAP "capture with a snap length of 256 bytes or more"
 
 static void warn_of_count(struct capture *capture, const char *what, uint64_t count, const char *so)
@@ -186,8 +189,7 @@ static const char *why_unread(const struct capture *capture)
                          capture_foreign_link(reader));
     }
     if (capture->notes.taps_in_doubt)
-        return "it merges two taps, and many resends cannot be told from the other tap's frames; "
-               "give the two files as they were captured";
+        return "it " TAPS_IN_DOUBT;
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
         if (rows[i].count)
             return textf("%" PRIu64 " of its %" PRIu64 " frames %s", rows[i].count,
@@ -205,5 +207,8 @@ void capture_describe(struct capture *capture)
         warn_of_file(capture, file);
     warn_of_frames(capture);
     warn_of_counts(capture);
+    if (capture->notes.taps_in_doubt)
+        warn(capture, "The capture " TAPS_IN_DOUBT
+                      ". Its counts may be off, so no NIC or switch is blamed.");
     capture->trial.unread = why ? textf("the capture was judged only in part: %s", why) : NULL;
 }

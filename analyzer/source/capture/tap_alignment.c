@@ -75,12 +75,24 @@ static bool loses_replies(const struct host_pair *pair, unsigned from)
            (double)back->lone_replies > 4 + 4 * missed * (double)back->replies;
 }
 
+static const struct tap_id *tap_of_pause(struct two_taps *all, const struct sight *sight,
+                                         const struct tap_id *by_place)
+{
+    const struct tap_id *id =
+        by_place && by_place->weight ? by_place : &all->pausers[sight->record.port];
+    const struct roce_ip **host = &all->notes->pauser_taps[sight->record.port];
+
+    if (!*host && (id == by_place || id->weight > TAP_GUESS))
+        *host = arena_copy(&taps_pair(&all->taps, id->pair)->hosts[id->side], sizeof(**host));
+    return id;
+}
+
 static const struct clock_line *clock_of(struct two_taps *all, const struct sight *sight)
 {
     const struct tap_id *id = g_hash_table_lookup(all->taps.places, GUINT_TO_POINTER(sight->place));
 
-    if ((!id || !id->weight) && sight->record.kind == RECORD_PAUSE)
-        id = &all->pausers[sight->record.port];
+    if (sight->record.kind == RECORD_PAUSE)
+        id = tap_of_pause(all, sight, id);
     if (id && id->weight)
         return &taps_pair(&all->taps, id->pair)->clocks[id->side];
     if (sight->pair == PAIR_NONE)
@@ -101,6 +113,10 @@ static void describe_direction(struct two_taps *all, const struct sight *sight)
     memcpy(&direction->notes.dst_mac, addresses, sizeof(struct roce_mac));
     memcpy(&direction->notes.src_mac, addresses + sizeof(struct roce_mac), sizeof(struct roce_mac));
     direction->notes.hop_limit = sight->hop_limit;
+    direction->notes.two_taps = true;
+    direction->notes.marked_later =
+        !all->taps.one_clock &&
+        !taps_pair(&all->taps, sight->pair)->ways[sight->from].counts.marked_before;
 }
 
 static void put_on_common_clock(void *context, void *item)
@@ -179,6 +195,21 @@ static void end_report(const struct host_pair *pair, struct tap_report *report)
     }
 }
 
+/* The hosts with a tap of their own that sent requests. */
+static size_t count_requesters(struct two_taps *all)
+{
+    g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
+
+    for (uint32_t i = 0; i < all->pairing->direction_count; i++) {
+        const struct direction *direction = &all->pairing->directions[i];
+        struct clock_line *clock = host_clock(all, &direction->key->src, false);
+
+        if (direction->requests && clock)
+            g_hash_table_add(hosts, clock);
+    }
+    return g_hash_table_size(hosts);
+}
+
 void two_taps_align(struct two_taps *all)
 {
     struct taps *taps = &all->taps;
@@ -195,9 +226,12 @@ void two_taps_align(struct two_taps *all)
         for (uint8_t side = 0; side < 2; side++)
             if (pair->ways[side].counts.passed > most) {
                 most = pair->ways[side].counts.passed;
-                busiest = (struct tap_id){ i, side, 1 };
+                busiest = (struct tap_id){ i, side, TAP_GUESS };
             }
     }
+    /* A switch has no cause to pause a host that only answers. */
+    if (most && count_requesters(all) == 1)
+        busiest.weight = TAP_SEEN;
     place_pausers(all, busiest);
     sorter_visit(&taps->kept, count_fate, all);
     sorter_visit(&taps->kept, put_on_common_clock, all);

@@ -8,6 +8,7 @@
 #define STREAMS (2 * DIRECTIONS_MAX + 2)
 #define PSNS_BEFORE_FIRST (1U << 23)
 #define MANIFOLD_MIN 16U
+#define MATCHES_PER_DOUBT 200U
 
 struct two_taps *two_taps_new(void)
 {
@@ -163,6 +164,19 @@ static bool has_more_taps(const struct taps *taps)
     return false;
 }
 
+/* Amid endless resends, a second tap may show only in that all comes an even number of times. */
+static bool is_in_doubt(const struct taps *taps)
+{
+    for (uint32_t i = 0; i < taps->pairs->len; i++) {
+        const struct host_pair *pair = taps_pair(taps, i);
+
+        if (!pair->doubled && pair->even_answers >= MANIFOLD_MIN &&
+            4 * pair->even_answers >= 3 * pair->answers)
+            return true;
+    }
+    return taps->doubtful > 2 && taps->doubtful * MATCHES_PER_DOUBT > taps->matched;
+}
+
 int two_taps_resolve(struct two_taps *all, struct pairing *pairing, uint64_t resolution_ns,
                      struct capture_notes *notes, uint64_t *copies, struct error *err)
 {
@@ -186,7 +200,7 @@ int two_taps_resolve(struct two_taps *all, struct pairing *pairing, uint64_t res
         two_taps_align(all);
     sorter_sort(&taps->kept, doubled ? by_time : by_order);
     *copies += taps->matched;
-    notes->taps_in_doubt = taps->doubtful > 2 && taps->doubtful * 200 > taps->matched;
+    notes->taps_in_doubt = is_in_doubt(taps);
     return check_room(taps, err);
 }
 

@@ -5,18 +5,10 @@
  */
 #include <string.h>
 
-#include "analyzer/source/capture/taps/partners.h"
+#include "analyzer/source/capture/taps/lone.h"
 
 #define WAITING_MAX 4096U
-
-/* Requests or replies. */
-struct stream_class {
-    struct tracks before, now;
-    uint64_t kept_ns, kept_order; /* of the last PSN's first frame */
-    double gap_ns;                /* between the first frames of the last two PSNs */
-    bool overlaps;                /* both taps have seen one */
-    uint8_t lone_side; /* of the last frame, if it had one sight and no label; else SIDE_UNKNOWN */
-};
+#define LEAD_MAX 262144U
 
 struct matcher {
     struct taps *taps;
@@ -25,7 +17,8 @@ struct matcher {
     struct stream_class classes[2];
     bool in_sequence; /* the last PSN's first request passed both taps */
     GArray *partners;
-    GArray *waiting; /* requests that only the second tap saw, until the next shows their place */
+    GArray *leads[2]; /* by class: sights with no label, until both taps see a frame */
+    GArray *waiting;  /* requests that only the second tap saw, until the next shows their place */
 };
 
 /* The side whose clock stamps a frame first, whichever way it goes; SIDE_UNKNOWN if neither. */
@@ -64,44 +57,13 @@ static void check_sign(struct host_pair *pair, const struct sight *sights, size_
         way->backwards = !sights_nest(sights, &sights[2]);
 }
 
-/* Whether the sight goes on from the last PSN's frames at the second tap much better, or worse. */
-static uint8_t side_of_lone(const struct matcher *matcher, const struct sight *sight)
-{
-    const struct stream_class *class = &matcher->classes[sight->reply];
-    const struct pair_way *way = &matcher->pair->ways[sight->from];
-    double off_ns[2] = { INFINITY, INFINITY }; /* by side */
-    uint8_t side = class->lone_side == SIDE_UNKNOWN ? sight->from : class->lone_side;
-
-    if (sight->position == POSITION_CNP) { /* near the ends, only one tap may have been capturing */
-        const struct host_pair *pair = matcher->pair;
-
-        for (unsigned i = 0; i < 2; i++)
-            off_ns[i] = fmax(0, fmax(since(pair->from_ns[i], sight->record.time_ns),
-                                     since(sight->record.time_ns, pair->until_ns[i])));
-        return off_ns[0] == off_ns[1] ? !sight->from : off_ns[1] < off_ns[0];
-    }
-    if (!class->overlaps)
-        return (matcher->pair->later_tap_leads > 0) != way->backwards ? !sight->from : sight->from;
-    for (size_t i = 0; i < class->before.count; i++) {
-        const struct track *track = &class->before.rows[i];
-
-        off_ns[sight->from] =
-            fmin(off_ns[sight->from],
-                 fabs(since(sight->record.time_ns, track->first_ns) - class->gap_ns));
-        off_ns[!sight->from] =
-            fmin(off_ns[!sight->from],
-                 fabs(since(sight->record.time_ns, track->second_ns) - class->gap_ns));
-    }
-    return 4 * off_ns[!side] < off_ns[side] ? !side : side;
-}
-
 static void note_tap(struct taps *taps, const struct sight *sight)
 {
     struct host_pair *pair = taps_pair(taps, sight->pair);
-    struct tap_id id = { sight->pair, sight->side, sight->side == sight->from ? 2 : 1 };
+    struct tap_id id = { sight->pair, sight->side,
+                         sight->side == sight->from ? TAP_SENT : TAP_SEEN };
     void *place = GUINT_TO_POINTER(sight->place);
 
-    /* A host's own address may show at both taps, but its pauses only at its own. */
     if (id.weight > taps->by_addresses[sight->addresses].weight)
         taps->by_addresses[sight->addresses] = id;
     if (!pair->labelled || pair->places[sight->side] == sight->place + 1)
@@ -111,7 +73,7 @@ static void note_tap(struct taps *taps, const struct sight *sight)
     const struct tap_id *known = g_hash_table_lookup(taps->places, place);
 
     if (known && (!known->weight || (known->pair == id.pair && known->side != id.side)))
-        id.weight = 0;
+        id.weight = TAP_UNKNOWN;
     if (!known || !id.weight)
         g_hash_table_insert(taps->places, place, memcpy(g_new(struct tap_id, 1), &id, sizeof(id)));
 }
@@ -143,22 +105,6 @@ static void note_passage(struct matcher *matcher, struct sight *first, struct si
     if (second->record.flags & RECORD_ICRC_BAD)
         first->record.flags = second->record.flags;
     first->fate = second->fate = FATE_PASSED;
-}
-
-static struct track track_of_lone(const struct matcher *matcher, const struct sight *sight)
-{
-    const struct tracks *before = &matcher->classes[sight->reply].before;
-    uint64_t time_ns = sight->record.time_ns, lag_ns = matcher->pair->ways[sight->from].lag_ns;
-    bool first = sight->side == sight->from;
-    const struct track *track = tracks_nearest(before, first ? time_ns + lag_ns : time_ns);
-
-    if (track)
-        lag_ns = track->second_ns - track->first_ns;
-    else if (sight->position == POSITION_CNP && matcher->pair->bins[sight->from].count)
-        lag_ns = lag_bins_floor(&matcher->pair->bins[sight->from],
-                                sight->side ? time_ns + (first ? lag_ns : -lag_ns) : time_ns);
-    return first ? (struct track){ time_ns, time_ns + lag_ns }
-                 : (struct track){ time_ns - lag_ns, time_ns };
 }
 
 /*
@@ -223,6 +169,32 @@ static void keep(struct matcher *matcher, struct sight sight, struct track track
     g_array_append_val(matcher->waiting, sight);
 }
 
+static void release_lead(struct matcher *matcher, bool reply, const struct track *next)
+{
+    GArray *lead = matcher->leads[reply];
+
+    if (!lead->len)
+        return;
+    struct sight *sights = &g_array_index(lead, struct sight, 0);
+
+    lone_lead_sides(matcher->pair, sights, lead->len, next);
+    for (struct sight *sight = sights; sight < sights + lead->len; sight++) {
+        sight->fate = sight->side == sight->from ? sight->fate : FATE_APPEARED;
+        keep(matcher, *sight, (struct track){ 0 });
+    }
+    g_array_set_size(lead, 0);
+}
+
+static void end_stream(struct matcher *matcher)
+{
+    for (size_t reply = 0; reply < 2; reply++) {
+        release_lead(matcher, reply, NULL);
+        matcher->classes[reply] = (struct stream_class){ .lone_side = SIDE_UNKNOWN };
+    }
+    release_waiting(matcher, NULL);
+    matcher->in_sequence = false;
+}
+
 static bool is_sent_again(const struct sight *sight, const struct sight *group, size_t count)
 {
     for (size_t i = 0; i < MIN(count, TRACKS_MAX) && !group[i].reply; i++)
@@ -238,13 +210,17 @@ static void take_sight(struct matcher *matcher, struct sight *group, size_t coun
     struct stream_class *class = &matcher->classes[sight->reply];
     bool first = sight->side == sight->from;
 
-    note_tap(matcher->taps, sight);
+    if (!sight->guessed)
+        note_tap(matcher->taps, sight);
     if (partner && !first)
         return;
     sight->first_of_psn = !class->now.count;
-    if (partner)
+    if (partner) {
+        release_lead(matcher, sight->reply,
+                     &(struct track){ sight->record.time_ns, partner->record.time_ns });
         note_passage(matcher, sight, partner);
-    if (first && !sight->reply && sight->first_of_psn)
+    }
+    if (first && !sight->reply && sight->first_of_psn && (class->overlaps || !sight->guessed))
         release_waiting(matcher, sight);
     class->lone_side = partner ? SIDE_UNKNOWN : sight->side;
     if (partner) {
@@ -259,7 +235,12 @@ static void take_sight(struct matcher *matcher, struct sight *group, size_t coun
         sight->fate = FATE_VANISHED;
     else
         sight->fate = FATE_SLIPPED;
-    keep(matcher, *sight, track_of_lone(matcher, sight));
+    if (!sight->guessed || class->overlaps || sight->position == POSITION_CNP) {
+        keep(matcher, *sight, lone_track(matcher->pair, &class->before, sight));
+        return;
+    }
+    if (g_array_append_vals(matcher->leads[sight->reply], sight, 1)->len == LEAD_MAX)
+        release_lead(matcher, sight->reply, NULL);
 }
 
 /* Sets the first reply of a PSN against its request: a round trip, or a loss on one side. */
@@ -345,8 +326,9 @@ static void match_group(struct matcher *matcher, struct sight *group, size_t cou
                           group->position < taps->answered[group->stream],
                       &partners[start]);
         for (size_t i = start; i < start + alike; i++) {
-            if (group[i].side == SIDE_UNKNOWN)
-                group[i].side = side_of_lone(matcher, &group[i]) & 1U;
+            group[i].guessed = group[i].side == SIDE_UNKNOWN;
+            if (group[i].guessed)
+                group[i].side = lone_side(matcher->pair, class, &group[i]) & 1U;
             partners[i] += partners[i] == PARTNER_NONE ? 0 : (uint32_t)start;
             group[i].sure = alike == 2;
         }
@@ -361,6 +343,8 @@ void taps_match(struct taps *taps)
 {
     struct matcher matcher = { .taps = taps,
                                .partners = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+                               .leads = { g_array_new(FALSE, FALSE, sizeof(struct sight)),
+                                          g_array_new(FALSE, FALSE, sizeof(struct sight)) },
                                .waiting = g_array_new(FALSE, FALSE, sizeof(struct sight)) };
 
     taps->candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
@@ -375,19 +359,17 @@ void taps_match(struct taps *taps)
                 sorter_add(&taps->kept, &group[i]);
             continue;
         }
+        if (pair != matcher.pair || group->stream != matcher.stream)
+            end_stream(&matcher);
         if (pair != matcher.pair)
             begin_pair(pair);
-        if (pair != matcher.pair || group->stream != matcher.stream) {
-            release_waiting(&matcher, NULL);
-            matcher.classes[0] = matcher.classes[1] =
-                (struct stream_class){ .lone_side = SIDE_UNKNOWN };
-            matcher.in_sequence = false;
-        }
         matcher.pair = pair;
         matcher.stream = group->stream;
         match_group(&matcher, group, count);
     }
-    release_waiting(&matcher, NULL);
+    end_stream(&matcher);
+    g_array_unref(matcher.leads[0]);
+    g_array_unref(matcher.leads[1]);
     g_array_unref(taps->candidates);
     g_array_unref(matcher.partners);
     g_array_unref(matcher.waiting);

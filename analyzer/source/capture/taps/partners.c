@@ -93,13 +93,19 @@ static int likeliest_first(const void *first, const void *second)
 }
 
 /* Whether the lag is like those of requests and replies. A CNP may have a shorter queue. */
-static bool is_usual(const struct taps *taps, const struct pair_way *way, const struct sight *first,
-                     const struct sight *second)
+static bool is_usual(const struct taps *taps, const struct sight *first, const struct sight *second,
+                     size_t count)
 {
+    const struct host_pair *pair = taps_pair(taps, first->pair);
+    const struct pair_way *way = &pair->ways[first->from];
     double size_ns = fabs(since(second->record.time_ns, first->record.time_ns));
     double least_ns = (double)way->least_size_ns, most_ns = (double)way->most_size_ns;
     double slack_ns = (most_ns - least_ns) / 2 + 4 * taps->resolution_ns + SLACK_NS;
 
+    /* Two sights of a frame that was never seen again have no other explanation. */
+    if (count == 2)
+        slack_ns +=
+            fabs(since(pair->ways[0].least_size_ns, pair->ways[1].least_size_ns)) + least_ns / 16;
     if (first->position == POSITION_CNP)
         slack_ns = fmax(slack_ns, fmin(least_ns / 2, (double)NS_PER_MS));
     return size_ns >= least_ns - slack_ns && size_ns <= most_ns + slack_ns;
@@ -143,7 +149,7 @@ void partners_find(struct taps *taps, struct sight *sights, size_t count,
             doubted |= !pair->labelled && !sights->reply && next->error_ns <= 2 * best_error_ns;
             continue;
         }
-        if (!labelled && !(arrived && !any) && !is_usual(taps, way, first, second))
+        if (!labelled && !(arrived && !any) && !is_usual(taps, first, second, count))
             continue;
         partners[next->first] = next->second;
         partners[next->second] = next->first;

@@ -47,6 +47,7 @@ struct sight {
     uint8_t side : 2; /* the tap nearer to that one of the pair saw it, or SIDE_UNKNOWN */
     uint8_t first_of_psn : 1;
     uint8_t unmoved : 1; /* its time is still that of the other tap than the one that counts */
+    uint8_t guessed : 1; /* its side is, having no label and no partner */
     uint8_t sure : 1;    /* it had only one possible partner */
     uint8_t fate;
 };
@@ -111,9 +112,9 @@ struct pair_way {
 struct host_pair {
     struct roce_ip hosts[2];
     struct doubling requests, replies;
+    uint64_t answers, even_answers; /* ACKs and NAKs; those seen an even number of times */
     uint64_t manifold;           /* replies that came, like their requests, three times or more */
     uint64_t nested, earlier[2]; /* votes on which side's clock stamps first */
-    int64_t later_tap_leads;     /* votes on which tap began first */
     bool doubled;
     bool labelled; /* files, interfaces or hop limits tell the taps apart */
     struct pair_way ways[2];
@@ -123,11 +124,18 @@ struct host_pair {
     uint32_t places[2];               /* a place of each side, plus one */
 };
 
+enum tap_weight {
+    TAP_UNKNOWN,
+    TAP_GUESS,
+    TAP_SEEN,
+    TAP_SENT, /* a host's address may show at both taps, but its pauses only at its own */
+};
+
 /* Which tap of which pair. */
 struct tap_id {
     uint32_t pair;
     uint8_t side;
-    uint8_t weight; /* 0: unknown */
+    uint8_t weight; /* enum tap_weight */
 };
 
 struct taps {

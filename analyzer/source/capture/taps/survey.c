@@ -20,7 +20,7 @@ struct vote {
 /* Of one class of frames in the stream at hand. */
 struct stretch {
     bool began;
-    uint64_t once, once_ns, second_ns;
+    uint64_t once, second_ns;
 };
 
 #define ORDER_BY(member)                                                                           \
@@ -146,7 +146,6 @@ static void tally(struct doubling *doubling, struct stretch *stretch, const stru
     doubling->more += count > 2 && !other;
     if (!twice) {
         stretch->once++;
-        stretch->once_ns = count == 1 ? sights->record.time_ns : stretch->once_ns;
         return;
     }
     doubling->twice++;
@@ -219,18 +218,16 @@ static void survey_group(struct taps *taps, struct stretch stretches[2], const s
         alike = sights_alike(sights, count);
         const struct sight *other = see_labels(taps, sights, alike);
 
+        pair->answers += sights->reply;
+        pair->even_answers += sights->reply && alike % 2 == 0;
         if (!sights->reply) {
             tally(&pair->requests, &stretches[0], sights, alike, other, other);
             request = sights;
             requests = alike;
         } else if (roce_syndrome_is_ack(sights->record.syndrome)) {
-            bool led = !stretches[1].began && stretches[1].once;
-
             taps->answered[sights->stream] = sights->position + 1;
             if (!request)
                 continue;
-            if (led && alike == 2 && requests >= 2)
-                pair->later_tap_leads += stretches[1].once_ns > sights->record.time_ns ? 1 : -1;
             tally(&pair->replies, &stretches[1], sights, alike, other,
                   requests >= 2 && (alike == 2 || other));
             pair->manifold += alike > 2 && alike == requests && count_files(sights, alike) != 2;

@@ -1,0 +1,27 @@
+/* The rate of the most harmed connections over time, with the pauses, losses and marks of all. */
+#pragma once
+
+#include "analyzer/measures/connections/pauses.h"
+
+#define FLOWS_WITH_SERIES 1024U
+#define HOLDERS_WITH_SERIES 8U
+
+/* Starts zeroed. */
+struct rate_chart {
+    struct series bytes[FLOWS_WITH_SERIES];
+    struct series losses, marks, cnps;
+    struct series paused_ns[HOLDERS_WITH_SERIES][ETHERNET_RATES];
+};
+
+static inline void rate_chart_see_data(struct rate_chart *chart, const struct record *record)
+{
+    if (record->flow < FLOWS_WITH_SERIES)
+        series_add(&chart->bytes[record->flow], record->time_ns, record->wire_bytes);
+}
+
+/* Takes the time for which a class was held since its latest pause frame, before the next one. */
+void rate_chart_see_hold(struct rate_chart *chart, const struct paused_class *class,
+                         uint64_t until_ns);
+
+void rate_chart_draw(struct rate_chart *chart, const struct pauses *pauses,
+                     const struct connection *list, struct result *result);
