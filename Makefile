@@ -174,7 +174,7 @@ SOURCE_DIRS := common primary tx-engine rx-sink logger analyzer tests
 C_FILES = $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci) $(wildcard scripts/*/*.bash)
 
-.PHONY: demo test test-sanitized accuracy accuracy-lab faults causes scan-faults cluster kills bench check lint test-programs unit-tests
+.PHONY: demo test test-sanitized accuracy accuracy-lab faults capture-faults causes scan-faults cluster kills bench check lint test-programs unit-tests
 # The diagnosis must end in a finding, which is exit status 1.
 DEMO_DIAGNOSIS = $(BUILD)/bin/anytest diagnose --testbed cases/voq-switch --symptom unfairness
 demo:
@@ -204,6 +204,10 @@ scan-faults:
 	@scripts/setup build tests
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	BUILD=$(BUILD) $(PYTHON) tests/e2e/scan_faults.py
+capture-faults:
+	@scripts/setup build tests hugepages
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	BUILD=$(BUILD) $(PYTHON) tests/e2e/capture_faults.py
 cluster:
 	@scripts/setup build lab tests slurm hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all

@@ -1,0 +1,27 @@
+"""A few worlds of `make capture-faults`, and the checks by which that scores a capture."""
+import pytest
+
+import capture_faults
+import worlds
+
+
+@pytest.mark.parametrize("seed, faulty, counted", [(3, False, "healthy"), (8, True, "shows"),
+                                                   (9, True, "shows")])
+def test_spoilt_captures_of_a_random_world(tmp_path, seed, faulty, counted):
+    rows = capture_faults.score_world(seed, faulty, tmp_path / "world")
+    assert [row for row in rows if row["complaints"]] == []
+    assert any(row[counted] for row in rows)
+
+
+def test_a_wrong_or_invented_figure_is_a_complaint():
+    world = next(world for world in map(worlds.draw, range(99)) if "rp.min_rate" in world.lacks)
+    true = world.truth["np.cnp_interval"]
+
+    def wrong(key, **figure):
+        result = {"undetermined": {}, "measured": {key: figure}}
+        return capture_faults.wrong_figures(world, result)[1]
+
+    assert not wrong("np.cnp_interval", value=1.05 * true, low=1.04 * true, high=1.06 * true)
+    assert wrong("np.cnp_interval", value=1.2 * true, low=1.15 * true, high=1.25 * true)
+    assert wrong("np.cnp_interval", high=0.8 * true)
+    assert wrong("rp.min_rate", value=1e8, low=0, high=1e9)
