@@ -12,6 +12,8 @@
 #define RAMP_MARKS_MIN 8.0
 #define STEP_PACKETS 1000.0 /* just below kmax, even a pmax of 1% would mark some of so many */
 #define SMEARED_KMIN 0.88   /* of kmax: a line that starts above this is only the step's blur */
+#define TOP_FROM 0.75
+#define TOP_SPARED 50.0 /* marks, which may lie just beyond a step that too few packets passed */
 #define INTERVAL_DROP 1.92  /* half the 95% point of chi-squared with one degree of freedom */
 #define STEP_DROP 4.0       /* the likelihood of a step's place is ragged, and needs more */
 #define STRAY_GAIN 6.0      /* what strays must add to the likelihood to be believed */
@@ -284,6 +286,19 @@ static void find_bare_step(const struct ramp_bins *ramp, struct curve *curve)
     curve->kmin_bytes = (struct estimate){ step.value, ramp->bins[first].least_bytes, step.high };
 }
 
+/* The curve only rises, so pmax is at least the share of marks among the deepest packets. */
+static double least_top_share(const struct curve_bin *bins, size_t count)
+{
+    size_t first = count;
+
+    while (first && bins[first - 1].least_bytes > TOP_FROM * bins[count - 1].most_bytes)
+        first--;
+
+    struct curve_bin top = total(bins + first, count - first);
+
+    return top.packets > 0 ? estimate_share(fmax(top.marks - TOP_SPARED, 0), top.packets).low : 0;
+}
+
 size_t curve_fit(struct curve_samples *samples, struct curve *curve)
 {
     const struct curve_bin *bins = samples->bins;
@@ -316,6 +331,8 @@ size_t curve_fit(struct curve_samples *samples, struct curve *curve)
                                kmin_limit(&ramp, kmin, bins[ramp.count - 1].most_bytes, least) };
         if (curve->saturates)
             fit_top(&ramp, least, curve);
+        else
+            curve->pmax.low = least_top_share(bins, count);
     }
     return count;
 }

@@ -22,7 +22,7 @@ struct curve_samples {
 struct curve {
     double packets, marks;
     double deepest_bytes;
-    bool saturates; /* above some depth every packet is marked; otherwise no kmax or pmax */
+    bool saturates; /* above some depth every packet is marked; otherwise only `pmax.low` */
     bool ramps;     /* marks below that depth show a line; otherwise no kmin, slope or pmax */
     bool steps;     /* marks start only at that depth, so kmin is kmax and there is no pmax */
     struct estimate kmin_bytes, kmax_bytes, pmax; /* with profile-likelihood intervals */

@@ -73,7 +73,7 @@ static const char *report_curve(struct result *result, const struct marks *marks
             textf("the queue reached %s, and not every packet was marked there", deepest);
 
         bound_depth(result, egress, kmax, reached_bytes, NAN, reason);
-        result_undetermined(result, pmax, reason);
+        result_bound(result, pmax, curve->ramps ? curve->pmax.low : NAN, NAN, reason);
         return textf("the switch marks some packets%s%s, but not all of them at %s",
                      curve->ramps ? " from " : "", from, deepest);
     }

@@ -137,8 +137,15 @@ static void add_cycle(struct cp_script *script, struct cp_sweep sweep)
 
 struct cp_script *cp_script_sweep(const struct cp_egress *egress, struct cp_sweep sweep)
 {
-    struct cp_script *script = cp_script_begin(egress);
-    unsigned most = SCENARIO_PHASES_MAX / (CYCLE_OFFERS * egress->source_count) - 3;
+    struct cp_egress *own = arena_copy(egress, sizeof(*egress));
+    bool even = fmax(sweep.to_bytes, sweep.anchor_bytes) > egress->ingress_bytes;
+
+    /* A fault's trigger can be found only above the senders that its trial has. */
+    if (!sweep.all_sides)
+        own->source_count = MIN(egress->source_count, MAX(even ? egress->sharing : 0, 2));
+
+    struct cp_script *script = cp_script_begin(own);
+    unsigned most = SCENARIO_PHASES_MAX / (CYCLE_OFFERS * own->source_count) - 3;
 
     sweep.cycles = MIN(MAX(sweep.cycles, 1), most);
     /* Among many senders a QP's packets lie too far apart to overtake, and so to show spraying. */

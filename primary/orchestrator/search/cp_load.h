@@ -23,7 +23,7 @@ struct cp_egress {
     double calm_ns;             /* the least length of the light load at a trial's start */
     double ingress_bytes;       /* one sender is safe up to this depth; or infinite */
     bool sprayed;
-    /* All of these send in each trial. The first `sharing` of them wait in one queue. */
+    /* The first `sharing` of these wait in one queue. */
     struct cp_source sources[CP_SOURCES_MAX];
     unsigned source_count, sharing;
 };

@@ -145,14 +145,19 @@ static double add_incast(struct cp_script *script, double xoff_bytes, double bey
 /* The gates' round trip crosses the sender's link and more, so a pause takes effect within it. */
 void cp_measure_headroom(struct search *search, const struct cp_known *known)
 {
-    const struct cp_egress *egress = &known->egress;
-    struct cp_script *script = cp_script_begin(egress);
+    struct cp_egress *egress = arena_copy(&known->egress, sizeof(known->egress));
     double xoff_bytes = known->full_bytes + 32 * egress->frame_bytes;
     double beyond_ns = 1.2 * search->round_trip_ns;
     double burst_ns = xoff_bytes * 8e9 / egress->port_bps + beyond_ns;
     double front_bytes = 0.9 * burst_ns * egress->drain_bps / 8e9;
-    bool blocks = egress->skew_ns == 0 && egress->sharing > (cp_needs_no_side(egress) ? 1U : 2U) &&
-                  front_bytes <= (egress->sharing - 1) * egress->ingress_bytes;
+    double fillers = fmax(ceil(front_bytes / egress->ingress_bytes), cp_needs_no_side(egress) ? 1 : 2);
+    bool blocks = egress->skew_ns == 0 && fillers < egress->sharing;
+
+    /* XOFF may move with the number of senders, which a crowd keeps up where there is one. */
+    if (blocks && search->scale.senders >= known->senders)
+        egress->source_count = egress->sharing = (unsigned)fillers + 1;
+
+    struct cp_script *script = cp_script_begin(egress);
     double bytes = blocks ? add_blocked_burst(script, front_bytes, burst_ns)
                           : add_incast(script, xoff_bytes, beyond_ns);
     double pause_ns = blocks ? drain_ns(egress, bytes - XON_SHARE_MIN * xoff_bytes) - burst_ns / 2

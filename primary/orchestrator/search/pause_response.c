@@ -9,7 +9,7 @@
 #include "primary/orchestrator/search/diagnosis.h"
 
 #define LOSSLESS_KEY "cp.lossless"
-/* That each start at the link's rate, so that no controller slows them in time. */
+/* Each starts at the link's rate, so that no controller slows them all in time. */
 #define QPS 256U
 #define MESSAGE_MIN_BYTES 1024.0
 #define PACKETS_MAX 4e5   /* of one NIC */
