@@ -23,6 +23,37 @@ def test_the_marking_curve(tmp_path):
     assert "Marking against queue depth" in (tmp_path / "report.html").read_text()
 
 
+SMALL = {"model.cp.kmin": "100KB", "model.cp.kmax": "400KB", "model.cp.pmax": 0.5}
+
+
+@pytest.mark.parametrize("sets", [
+    {"link.rate": "400Gbps", "model.cp.rate": "400Gbps", "model.noise": "2us", "duration": "1ms"},
+    {"model.cp.scheduler": "voq", "model.switch.group_ports": 1, "duration": "4ms"},
+    {"model.switch.paths": 3, "model.switch.spray": "true", "model.link_delay": "4us"},
+], ids=["noise", "voq", "spray"])
+def test_the_curve_holds_the_truth_in_a_harder_fabric(tmp_path, sets):
+    measured = run(tmp_path, "cp/marking-curve", NOISE | SMALL | sets).result["measured"]
+    for key, truth in (("cp.kmin", 100e3), ("cp.kmax", 400e3), ("cp.pmax", 0.5)):
+        assert 0.7 * truth < measured[key]["low"] <= truth <= measured[key]["high"] < 1.3 * truth
+
+
+def test_step_marking_has_no_pmax(tmp_path):
+    ran = run(tmp_path, "cp/marking-curve", NOISE | SMALL | {"model.cp.kmin": "400KB"})
+    assert_near(ran, {"cp.kmin": 400e3, "cp.kmax": 400e3}, 0.02)
+    assert ran.result["undetermined"]["cp.pmax"]["does_not_apply"]
+
+
+def test_a_shared_buffer_has_no_depth_of_its_own(tmp_path):
+    ran = run(tmp_path, "cp/buffer-depth", {"model.switch.shared_buffer": "true", "duration": "2ms"})
+    assert ran.value("cp.shared_buffer")
+    assert ran.result["undetermined"]["cp.buffer"]["does_not_apply"]
+
+
+def test_a_bad_link_is_no_full_buffer(tmp_path):
+    ran = run(tmp_path, "cp/buffer-depth", {"model.switch.loss": 0.01, "duration": "1ms"})
+    assert "did not overflow" in ran.result["undetermined"]["cp.buffer"]["reason"]
+
+
 def test_nothing_is_fitted_without_a_queue(tmp_path):
     ran = run(tmp_path, "cp/marking-curve", NOISE | {"phases.rate": "30%", "duration": "1ms"})
     assert "no queue formed" in ran.result["verdict"]

@@ -86,6 +86,16 @@ def test_pause_time_is_counted_from_each_trials_start(tmp_path, counter, below, 
         assert ask("status") == {} and ask("drain")["snapshots"][0]["paused"] == []
 
 
+def test_pauses_before_the_start_and_after_the_end_do_not_count(tmp_path):
+    host = MockHost(tmp_path)
+    with nic_monitor(host) as ask:
+        for paused_us, op in ((0, "arm"), (0, "run"), (5000, "early"), (5030, "done"), (9000, "drain")):
+            host.write("class/net/mock0/ethtool", rx_prio3_pause_duration=paused_us)
+            answer = ask(op)
+            assert "overpaused" not in answer
+    assert [row["ns"] for row in answer["snapshots"][0]["paused"]] == [30000]
+
+
 @pytest.fixture(scope="module")
 def model_run(tmp_path_factory):
     """Its receiver sends a CNP every 4 us, as the testbed declares."""

@@ -1,7 +1,8 @@
 /*
  * orchestrator_nic_monitor TESTBED: the NIC monitor of the first host, with no pipeline. For each
- * of `arm`, `status` and `drain` on standard input it prints what it adds to the answer. `ethtool
- * -S` is answered from the folder class/net/INTERFACE/ethtool of the mock sysfs.
+ * of `arm`, `run`, `status` and `drain` on standard input it prints what it adds to the answer;
+ * `early` and `done` are the status a minute before the start, and after the end. `ethtool -S` is
+ * answered from the folder class/net/INTERFACE/ethtool of the mock sysfs.
  */
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -52,7 +53,14 @@ int ioctl(int fd, unsigned long request, ...)
 static void serve(struct nic_monitor *monitor)
 {
     for (char op[32]; scanf("%31s", op) == 1;) {
-        ANSWER_SCOPED struct answer answer = { .op = strcmp(op, "drain") ? OP_STATUS : OP_DRAIN };
+        ANSWER_SCOPED struct answer answer = {
+            .op = !strcmp(op, "drain") ? OP_DRAIN
+                  : !strcmp(op, "run") ? OP_RUN
+                                       : OP_STATUS,
+            .start_ns = 60 * NS_PER_S,
+            .now_ns = strcmp(op, "early") ? 60 * NS_PER_S : 0,
+            .done = !strcmp(op, "done"),
+        };
 
         monitor->next_poll_ns = 0; /* as if time had passed */
         if (strcmp(op, "arm") == 0)

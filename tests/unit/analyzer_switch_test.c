@@ -240,6 +240,75 @@ static void packets_in_flight_when_room_runs_out_are_not_lost(void **state)
     rig_close(rig);
 }
 
+struct entry {
+    double time_ns;
+    struct record record;
+};
+
+static int by_entry(const void *left, const void *right)
+{
+    const struct entry *a = left, *b = right;
+
+    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+}
+
+/* Four paths of unequal length take packets at random. They meet before `queues` queues, or after.
+ */
+static void spray(struct rig *rig, unsigned queues)
+{
+    struct entry *entries = calloc(PACKETS, sizeof(*entries));
+    struct random random = random_stream(9, 0);
+    double now_ns = 0, free_ns[4] = { 0 }, frame_ns = EGRESS_FRAME_NS * queues;
+
+    assert_non_null(entries);
+    for (unsigned i = 0; i < PACKETS; i++) {
+        now_ns += i < QUIET_PACKETS ? 20 * EGRESS_FRAME_NS : EGRESS_FRAME_NS / 1.2;
+        entries[i].record = *rig_send(rig, now_ns, 0);
+        entries[i].record.syndrome = (uint8_t)(random_next(&random) % 4);
+        entries[i].time_ns = now_ns + entries[i].record.syndrome * 500.0;
+    }
+    qsort(entries, PACKETS, sizeof(*entries), by_entry);
+    for (const struct entry *entry = entries; entry < entries + PACKETS; entry++) {
+        double *own_ns = &free_ns[entry->record.syndrome % queues];
+
+        *own_ns = fmax(*own_ns, entry->time_ns) + frame_ns;
+        arrive(rig, entry->record, *own_ns + PATH_NS + plain.noise_ns * random_unit(&random) / 8);
+    }
+    free(entries);
+}
+
+static void sprayed_paths_count_only_if_each_has_a_queue(void **state)
+{
+    (void)state;
+    for (unsigned queues = 1; queues <= 4; queues *= 4) {
+        struct rig *rig = OPEN("[\"scheduler\"]");
+
+        spray(rig, queues);
+        assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
+        assert_true(figure_of(rig, "cp.paths") == queues);
+        assert_true(fabs(figure_of(rig, "cp.rate") / 50e9 - 1) < 0.01);
+        rig_close(rig);
+    }
+}
+
+static void a_port_that_ignores_its_pause_blames_no_headroom(void **state)
+{
+    struct rig *rig = OPEN("[\"headroom\"]");
+    struct pause_time pause = { .received = true, .priority = 3, .frames = 1, .ns = 1000 };
+    struct snapshot port = { .host = "model", .name = "p0", .device = "model", .paused = &pause };
+    struct device device = plain;
+
+    (void)state;
+    device.buffer = 500e3;
+    device.surplus = 1;
+    rig->trial.reports.snapshots = &port;
+    simulate(rig, &device);
+    assert_int_equal(rig_analyze(rig), EXIT_CLEAN);
+    assert_non_null(strstr(member_text(rig_get(rig, "undetermined", "cp.headroom"), "reason"),
+                           "did not seem to stop"));
+    rig_close(rig);
+}
+
 static struct curve fit_samples(const struct device *device, uint64_t seed, double strays)
 {
     struct curve_samples *samples = calloc(1, sizeof(*samples));
@@ -291,7 +360,8 @@ static void curves_of_other_shapes(void **state)
     assert_true(covers(curve.kmax_bytes, device.kmax) && curve.pmax.value > 0.97);
     device.kmin = device.kmax; /* nothing but a step */
     curve = fit_samples(&device, 1, 0);
-    assert_true(curve.saturates && !curve.ramps && covers(curve.kmax_bytes, device.kmax));
+    assert_true(curve.steps && covers(curve.kmin_bytes, device.kmin) &&
+                covers(curve.kmax_bytes, device.kmax));
     device = plain;
     device.kmax = 2e6; /* beyond the deepest queue */
     curve = fit_samples(&device, 1, 0);
@@ -332,6 +402,8 @@ int main(void)
         cmocka_unit_test(loss_and_reordering_are_counted_by_psn),
         cmocka_unit_test(a_psn_that_comes_round_again_is_another_packet),
         cmocka_unit_test(packets_in_flight_when_room_runs_out_are_not_lost),
+        cmocka_unit_test(sprayed_paths_count_only_if_each_has_a_queue),
+        cmocka_unit_test(a_port_that_ignores_its_pause_blames_no_headroom),
         cmocka_unit_test(intervals_hold_the_truth_as_often_as_they_claim),
         cmocka_unit_test(curves_of_other_shapes),
         cmocka_unit_test(a_rough_figure_that_just_misses_does_not_void_a_fine_one),

@@ -13,10 +13,10 @@
 #define STEP_PACKETS 1000.0 /* just below kmax, even a pmax of 1% would mark some of so many */
 #define SMEARED_KMIN 0.88   /* of kmax: a line that starts above this is only the step's blur */
 #define TOP_FROM 0.75
-#define TOP_SPARED 50.0 /* marks, which may lie just beyond a step that too few packets passed */
-#define INTERVAL_DROP 1.92  /* half the 95% point of chi-squared with one degree of freedom */
-#define STEP_DROP 4.0       /* the likelihood of a step's place is ragged, and needs more */
-#define STRAY_GAIN 6.0      /* what strays must add to the likelihood to be believed */
+#define TOP_SPARED 50.0    /* marks, which may lie just beyond a step that too few packets passed */
+#define INTERVAL_DROP 1.92 /* half the 95% point of chi-squared with one degree of freedom */
+#define STEP_DROP 4.0      /* the likelihood of a step's place is ragged, and needs more */
+#define STRAY_GAIN 6.0     /* what strays must add to the likelihood to be believed */
 #define NEVER 1e-12
 #define SCAN_POINTS 24
 #define ZOOMS 4

@@ -7,12 +7,14 @@
 #include "analyzer/core/lossless.h"
 #include "analyzer/core/measure.h"
 #include "analyzer/source/flow_control.h"
+#include "analyzer/source/load.h"
 
 #define STALLED_SHARE 0.05 /* of the messages; a bad link stalls fewer */
-#define OVERLAP_MIN 1.1
-#define OVERLAP_MAX 1.02
+#define OVERLAP_MIN 1.05
+#define OVERLAP_MAX 1.01
 #define PAUSED_SHARE_MIN 0.15
-#define SENT_MAX 1.35 /* times what completed, headers and resends included */
+/* Of what completed. A NIC that ignored its pauses and then sent much again was busy for longer. */
+#define SENT_MAX 1.05
 
 /* What the first flow's NIC was given to send. */
 struct work {
@@ -75,7 +77,9 @@ static int heeds_pause_end(void *state, const struct source_trial *trial, struct
     struct topic topic = parameter_topic(RP_HEEDS_PAUSE, channel_name(trial, 1));
     const char *reason = why_unread(work, seen);
     double busy_ns = (double)(work->last_ns - work->first_ns), paused_ns = (double)seen.received.ns;
-    double sending_ns = (double)seen.tx_bytes * 8e9 / (double)trial->plan->link_bps;
+    /* What it sent beyond our messages may be resends, or another program's traffic at any time. */
+    double sending_ns =
+        fmin((double)seen.tx_bytes, work->posted_bytes) * 8e9 / (double)trial->plan->link_bps;
     const char *times =
         textf("%s was busy for %s, sent for %s and was paused for %s", topic.device,
               quantity(busy_ns, "ns"), quantity(sending_ns, "ns"), quantity(paused_ns, "ns"));
@@ -85,8 +89,8 @@ static int heeds_pause_end(void *state, const struct source_trial *trial, struct
     result->current->device = topic.device;
     if (reason) {
         result_undetermined(result, topic, reason);
-    } else if (sending_ns > OVERLAP_MAX * busy_ns || paused_ns > OVERLAP_MIN * busy_ns) {
-        result_undetermined(result, topic, textf("%s, so it carries other traffic too", times));
+    } else if (paused_ns > OVERLAP_MAX * busy_ns && work->completed_bytes == work->posted_bytes) {
+        result_undetermined(result, topic, textf("%s, so other traffic paused it too", times));
     } else if (sending_ns + paused_ns > OVERLAP_MIN * busy_ns) {
         struct finding finding = check_finding(
             RP_HEEDS_PAUSE, topic.device,
@@ -101,7 +105,9 @@ static int heeds_pause_end(void *state, const struct source_trial *trial, struct
         result_finding(result, finding);
     } else if (sending_ns + paused_ns <= OVERLAP_MAX * busy_ns &&
                paused_ns >= PAUSED_SHARE_MIN * busy_ns &&
-               (double)seen.tx_bytes <= SENT_MAX * work->completed_bytes) {
+               (double)seen.tx_bytes <= SENT_MAX * work->completed_bytes *
+                                            load_frame_bytes(trial->plan) /
+                                            trial->plan->mtu_bytes) {
         result_flag(result, topic, true);
     } else {
         result_undetermined(result, topic, textf("%s, which does not tell", times));

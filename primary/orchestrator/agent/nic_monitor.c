@@ -6,6 +6,7 @@
 #include "primary/orchestrator/system/process.h"
 
 #define POLL_GAP_NS (10 * NS_PER_MS) /* each reading is several commands to the firmware */
+#define START_MARGIN_NS NS_PER_MS    /* for the age of the primary's answer */
 #define CACHE_WAIT_MAX_NS (500 * NS_PER_MS)
 
 void nic_monitor_open(struct nic_monitor *monitor, const struct testbed *testbed,
@@ -27,6 +28,7 @@ void nic_monitor_open(struct nic_monitor *monitor, const struct testbed *testbed
 void nic_monitor_close(struct nic_monitor *monitor)
 {
     json_decref(monitor->before);
+    json_decref(monitor->closing);
     g_free(monitor->devices);
 }
 
@@ -34,6 +36,8 @@ void nic_monitor_arm(struct nic_monitor *monitor)
 {
     json_decref(monitor->before);
     monitor->before = json_array();
+    g_clear_pointer(&monitor->closing, json_decref);
+    monitor->start_ns = 0;
     monitor->overpaused.text[0] = '\0';
     for (size_t i = 0; i < monitor->count; i++)
         json_array_append_new(monitor->before, snapshot_take(&monitor->devices[i]));
@@ -85,15 +89,31 @@ static void check_model(struct nic_monitor *monitor, json_t *snapshots)
     }
 }
 
-static void poll_pauses(struct nic_monitor *monitor)
+/*
+ * Other traffic is paused too, so only what comes between the last reading before the trial's start
+ * and the first after its end is held against it.
+ */
+static void poll_pauses(struct nic_monitor *monitor, const struct answer *status)
 {
-    if (!monitor->limit_ns || monitor->overpaused.text[0] || monotonic_ns() < monitor->next_poll_ns)
-        return;
-    for (size_t i = 0; i < monitor->count; i++) {
-        json_auto_t *now = snapshot_take_pauses(&monitor->devices[i]);
+    uint64_t asked_ns = monotonic_ns();
+    uint64_t until_start_ns = monitor->start_ns - min_u64(monitor->start_ns, status->now_ns);
+    bool at_an_end = status->done || (until_start_ns && until_start_ns < POLL_GAP_NS);
+    json_auto_t *readings = json_array();
 
-        json_decref(check_pauses(monitor, i, now));
+    if (monitor->closing || (!at_an_end && (!monitor->limit_ns || monitor->overpaused.text[0] ||
+                                            asked_ns < monitor->next_poll_ns)))
+        return;
+    for (size_t i = 0; i < monitor->count; i++)
+        json_array_append_new(readings, snapshot_take_pauses(&monitor->devices[i]));
+
+    bool early = monotonic_ns() - asked_ns + START_MARGIN_NS < until_start_ns;
+
+    for (size_t i = 0; i < monitor->count; i++) {
+        if (early)
+            snapshot_set_pauses(json_array_get(monitor->before, i), json_array_get(readings, i));
+        json_decref(check_pauses(monitor, i, json_array_get(readings, i)));
     }
+    monitor->closing = status->done ? json_incref(readings) : NULL;
     monitor->next_poll_ns = monotonic_ns() + POLL_GAP_NS;
 }
 
@@ -123,6 +143,7 @@ static json_t *finish_snapshots(struct nic_monitor *monitor)
         const struct device *device = &monitor->devices[i];
         json_t *after = snapshot_take(device);
 
+        snapshot_set_pauses(after, json_array_get(monitor->closing, i));
         json_array_append_new(
             snapshots,
             json_pack("{ss ss sO so so so*}", "name", device->name, "kind",
@@ -143,8 +164,10 @@ void nic_monitor_add(struct nic_monitor *monitor, struct answer *answer)
     check_model(monitor, answer->snapshots);
     if (answer->op == OP_STATUS) {
         g_clear_pointer(&answer->snapshots, json_decref);
-        poll_pauses(monitor);
+        poll_pauses(monitor, answer);
     }
+    if (answer->op == OP_RUN)
+        monitor->start_ns = answer->start_ns;
     if (answer->op == OP_DRAIN) {
         if (monitor->count)
             answer->snapshots = finish_snapshots(monitor);

@@ -8,9 +8,10 @@ struct nic_monitor {
     struct device *devices; /* those that the kernel knows */
     size_t count;
     uint64_t link_bps, limit_ns;
-    json_t *before; /* a snapshot of each, from `arm` until `drain` */
-    uint64_t next_poll_ns;
-    struct error overpaused; /* how this trial passed limits.pause, or "" */
+    json_t *before;                  /* a snapshot of each, from `arm` until `drain` */
+    json_t *closing;                 /* their pause counters as the trial ended, or NULL */
+    uint64_t start_ns, next_poll_ns; /* the former on the primary's clock; 0 until it is known */
+    struct error overpaused;         /* how this trial passed limits.pause, or "" */
 };
 
 void nic_monitor_open(struct nic_monitor *monitor, const struct testbed *testbed,

@@ -191,6 +191,15 @@ json_t *snapshot_take_pauses(const struct device *device)
     return json_pack("{so}", "interfaces", read_interfaces(device, false));
 }
 
+void snapshot_set_pauses(json_t *snapshot, const json_t *reading)
+{
+    json_t *interface;
+    size_t i;
+
+    json_array_foreach (json_object_get(reading, "interfaces"), i, interface)
+        json_object_update(json_array_get(json_object_get(snapshot, "interfaces"), i), interface);
+}
+
 json_t *snapshot_pauses(const json_t *before, const json_t *after, uint64_t link_bps)
 {
     json_t *rows = json_array(), *now;

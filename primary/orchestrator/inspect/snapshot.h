@@ -9,6 +9,9 @@ json_t *snapshot_take(const struct device *device);
 /* Only what snapshot_pauses() needs, which is quicker. */
 json_t *snapshot_take_pauses(const struct device *device);
 
+/* Gives a whole snapshot the pause counters of such a reading, which may be NULL. */
+void snapshot_set_pauses(json_t *snapshot, const json_t *reading);
+
 /* The rows of pauses_between(), for every interface. */
 json_t *snapshot_pauses(const json_t *before, const json_t *after, uint64_t link_bps);
 

@@ -355,9 +355,8 @@ void search_cp(struct search *search)
     if (isfinite(egress->ingress_bytes) &&
         (cp_wants_curve(search) || search_wants(search, CP_XOFF)))
         deepen(search, &known);
-    if (known.paused && !(known.all_marked_bytes > 0))
-        cp_push_to_pause(search, &known);
-    if (cp_wants_curve(search))
+    if ((!known.paused || known.all_marked_bytes > 0 || cp_push_to_pause(search, &known)) &&
+        cp_wants_curve(search))
         cp_measure_curve(search, &known);
     if (known.paused && search_wants(search, CP_HEADROOM) && search->tags.size != SIZE_SMALLEST)
         cp_measure_headroom(search, &known);

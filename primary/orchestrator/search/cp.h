@@ -58,5 +58,5 @@ void cp_measure_other_paths(struct search *search, struct cp_known *known);
 
 /* In cp_pfc.c, likewise. The first sets `ingress_bytes`, and `full_bytes` to just above XOFF. */
 void cp_find_xoff(struct search *search, struct cp_known *known);
-void cp_push_to_pause(struct search *search, const struct cp_known *known);
+bool cp_push_to_pause(struct search *search, const struct cp_known *known); /* false: no marks */
 void cp_measure_headroom(struct search *search, const struct cp_known *known);

@@ -134,6 +134,10 @@ void cp_measure_scheduler(struct search *search, struct cp_known *known)
         longer.packets = fmin(4 * sweep.packets, cp_affordable(search, known, CP_TRIAL_NS_MAX));
         result = run_scheduler(search, known, senders, longer);
     }
+    if (search_width(result, parameter_key(CP_RATE)) / 2 < known->drain_error) {
+        known->egress.drain_bps = search_measured(result, CP_RATE)->value.number;
+        known->drain_error = search_width(result, parameter_key(CP_RATE)) / 2;
+    }
     if (search->rough && senders > SENDERS_MIN && result->last->shows) {
         search->tags.smallest = true;
         run_scheduler(search, known, SENDERS_MIN, sweep);

@@ -10,7 +10,7 @@
 #define STEP_FRAMES_MIN 3.0
 #define SAFE_SHARE 0.93   /* of a depth that drew no pause */
 #define XON_SHARE_MIN 0.5 /* a pause is taken to last until the queue has sunk this far */
-#define PUSH_SHARE 1.15
+#define PUSH_SHARE 1.05
 #define PUSH_PACKETS 6000.0
 #define PUSH_CYCLES_MAX 20.0
 #define INCAST_SOURCES 4U
@@ -91,12 +91,12 @@ void cp_find_xoff(struct search *search, struct cp_known *known)
 }
 
 /* With one path, senders that have queues of their own fill those, as they would in an incast. */
-void cp_push_to_pause(struct search *search, const struct cp_known *known)
+bool cp_push_to_pause(struct search *search, const struct cp_known *known)
 {
     struct cp_egress egress = known->several_paths ? known->egress : with_all_senders(known);
     unsigned count = egress.source_count;
     struct cp_team team = { .sides = count - 1, .even = true };
-    double bytes = count * (PUSH_SHARE * known->full_bytes + 4 * egress.frame_bytes);
+    double bytes = count * (PUSH_SHARE * known->full_bytes + 2 * egress.frame_bytes);
     double packets = 4 * bytes / egress.frame_bytes;
     double pause_ns = drain_ns(&egress, (1 - XON_SHARE_MIN) * bytes) + search->round_trip_ns;
     double cycles = floor(fmin(fmin(ceil(PUSH_PACKETS / packets), PUSH_CYCLES_MAX),
@@ -104,13 +104,14 @@ void cp_push_to_pause(struct search *search, const struct cp_known *known)
     struct cp_script *script = cp_script_begin(&egress);
 
     if (cycles < 1 || packets > cp_affordable(search, known, CP_TRIAL_NS_MAX))
-        return;
+        return true;
     for (int cycle = 0; cycle < cycles; cycle++) {
         cp_rise(script, team, bytes, cp_load_ns(&egress, fmax(packets, PUSH_PACKETS / cycles)));
         cp_drain(script, bytes + search->round_trip_ns * egress.drain_bps / 8e9);
     }
     cp_open(search, "cp/pause-order", "pause_order", script);
-    search_run(search, "cp: do %u senders draw marks before they are paused", count);
+    return !search_run(search, "cp: do %u senders draw marks before they are paused", count)
+                ->has_finding;
 }
 
 /*
@@ -150,7 +151,8 @@ void cp_measure_headroom(struct search *search, const struct cp_known *known)
     double beyond_ns = 1.2 * search->round_trip_ns;
     double burst_ns = xoff_bytes * 8e9 / egress->port_bps + beyond_ns;
     double front_bytes = 0.9 * burst_ns * egress->drain_bps / 8e9;
-    double fillers = fmax(ceil(front_bytes / egress->ingress_bytes), cp_needs_no_side(egress) ? 1 : 2);
+    double fillers =
+        fmax(ceil(front_bytes / egress->ingress_bytes), cp_needs_no_side(egress) ? 1 : 2);
     bool blocks = egress->skew_ns == 0 && fillers < egress->sharing;
 
     /* XOFF may move with the number of senders, which a crowd keeps up where there is one. */

@@ -43,10 +43,12 @@ static bool choose_incast(const struct testbed *testbed, struct incast *incast)
     return false;
 }
 
+/* One long message a QP stalls at any loss. Many of one packet show how long the NIC was busy. */
 static const struct search_result *run_incast(struct search *search, struct incast incast,
                                               double bytes, bool judged)
 {
     double bps = fmin(search->link_bps, search->limit_bps);
+    double packet_bytes = search->testbed.link.mtu_bytes;
     double for_ns = fmax(2 * bytes * 8e9 / (SLOWEST_SHARE * bps), fmax(search->shortest_ns, 2e6));
     struct scenario *scenario =
         search_open(search, "e2e/heeds-pause", fmin(for_ns, search->longest_ns));
@@ -56,7 +58,9 @@ static const struct search_result *run_incast(struct search *search, struct inca
         flows[i]->first_sender = i ? incast.partner : incast.sender;
         flows[i]->first_receiver = incast.receiver;
         flows[i]->qps = QPS;
-        flows[i]->message_bytes = (uint32_t)fmax(bytes / QPS, MESSAGE_MIN_BYTES);
+        flows[i]->message_bytes = (uint32_t)(judged ? packet_bytes : bytes / QPS);
+        flows[i]->depth = judged ? (uint32_t)ceil(bytes / QPS / packet_bytes) : 1;
+        flows[i]->messages = flows[i]->depth;
         if (bps < search->link_bps)
             flows[i]->rate = whole_bps(bps);
     }
@@ -123,6 +127,9 @@ void search_pause_response(struct search *search, struct device_range senders)
         bytes = bytes > 0 ? bytes : find_pausing_bytes(search, incast, most_bytes / JUDGED_GROWTH);
         if (bytes == 0)
             return;
-        run_incast(search, incast, JUDGED_GROWTH * bytes, true);
+        if (!search_measured(run_incast(search, incast, JUDGED_GROWTH * bytes, true),
+                             RP_HEEDS_PAUSE) &&
+            JUDGED_GROWTH * bytes < most_bytes)
+            run_incast(search, incast, fmin(2 * JUDGED_GROWTH * bytes, most_bytes), true);
     }
 }

@@ -1,0 +1,66 @@
+"""A lossless class, measured from pause counters and packet timing, on the model."""
+import pytest
+
+from harness import Run, anytest, run, set_flags
+
+PFC = {"model.switch.pfc": "true", "model.tester.pause_frames": "false", "model.noise": "500ns"}
+
+
+def keys_found(ran):
+    return [finding["key"] for finding in ran.result["findings"]]
+
+
+def test_xoff_lies_between_the_ports_that_were_paused_and_the_rest(tmp_path):
+    ran = run(tmp_path, "cp/xoff", PFC | {"model.cp.xoff": "600KB"})
+    bound = ran.result["undetermined"]["cp.xoff"]
+    assert 200e3 < bound["low"] < 600e3 < bound["high"] < 1100e3
+    assert ran.result["undetermined"]["cp.buffer"]["does_not_apply"]
+
+
+@pytest.mark.parametrize("xoff, senders, found, kmax_applies", [
+    ("10KB", 8, ["cp.xoff"], False), ("100KB", 8, [], False), ("300KB", 8, [], True),
+    ("10KB", 3, [], True)])
+def test_pause_before_marking_takes_all_senders(tmp_path, xoff, senders, found, kmax_applies):
+    sets = {"model.cp.xoff": xoff, "model.cp.kmin": "500KB", "flows.senders": senders}
+    ran = run(tmp_path, "cp/pause-order", PFC | sets, status=len(found))
+    assert keys_found(ran) == found
+    assert ("cp.kmax" not in ran.result["undetermined"]) == kmax_applies
+
+
+@pytest.mark.parametrize("sets, found", [
+    ({"model.cp.headroom": "5KB"}, ["cp.headroom"]), ({}, []), ({"model.switch.loss": 0.01}, [])])
+def test_only_drops_that_follow_a_pause_blame_the_headroom(tmp_path, sets, found):
+    ran = run(tmp_path, "cp/headroom", PFC | sets, status=len(found))
+    assert keys_found(ran) == found and "cp.headroom" not in ran.result["measured"]
+
+
+@pytest.mark.parametrize("deaf, headroom, heeds", [
+    ("sender0", "enough", False), ("sender0", "100MB", False), ("sender5", "enough", True)])
+def test_a_sender_that_ignores_pauses(tmp_path, deaf, headroom, heeds):
+    sets = {"model.cp.xoff": "500KB", "model.cp.headroom": headroom, "model.fault.device": deaf,
+            "model.fault.key": "rp.heeds_pause", "model.fault.value": "false",
+            "flows.messages": 8, "flows.depth": 8}
+    ran = run(tmp_path, "e2e/heeds-pause", PFC | sets, status=int(not heeds))
+    assert ran.value("rp.heeds_pause") == heeds
+    assert keys_found(ran) == ["rp.heeds_pause"] * (not heeds)
+
+
+def test_the_fingerprint_of_three_lossless_paths_keeps_to_its_pause_budget(tmp_path):
+    truths = {"cp.rate": 100e9, "cp.kmin": 100e3, "cp.kmax": 500e3, "cp.xoff": 300e3,
+              "cp.headroom": 12e3}
+    sets = {f"model.{key}": round(value) for key, value in truths.items()} | {
+        "model.switch.paths": 3, "limits.pause": "300us", "declared": "{}"}
+    done = anytest("fingerprint", "--role", "cp", *set_flags(PFC | sets), "-o", tmp_path, status=1)
+    ran = Run(tmp_path, done)
+    assert keys_found(ran) == ["cp.headroom"] and "limits.pause" not in done.stderr
+    for key, truth in truths.items():
+        assert ran.result["measured"][key]["low"] <= truth <= ran.result["measured"][key]["high"]
+    assert ran.value("cp.xoff") == pytest.approx(300e3, rel=0.05)
+    assert (ran.value("cp.paths"), ran.value("cp.scheduler")) == (3, "fifo")
+
+
+def test_a_search_outlives_two_trials_above_the_pause_limit(tmp_path):
+    sets = {"model.cp.xoff": "200KB", "limits.pause": "1us"}
+    done = anytest("diagnose", "--role", "cp", *set_flags(PFC | sets), "-o", tmp_path, status=3)
+    assert done.stderr.count("above limits.pause") >= 2
+    assert "3 trials had paused the fabric for too long" in Run(tmp_path).result["verdict"]
