@@ -44,7 +44,8 @@ def test_step_marking_has_no_pmax(tmp_path):
 
 
 def test_a_shared_buffer_has_no_depth_of_its_own(tmp_path):
-    ran = run(tmp_path, "cp/buffer-depth", {"model.switch.shared_buffer": "true", "duration": "2ms"})
+    sets = {"model.switch.shared_buffer": "true", "duration": "2ms"}
+    ran = run(tmp_path, "cp/buffer-depth", sets)
     assert ran.value("cp.shared_buffer")
     assert ran.result["undetermined"]["cp.buffer"]["does_not_apply"]
 

@@ -89,7 +89,7 @@ def test_pause_time_is_counted_from_each_trials_start(tmp_path, counter, below, 
 def test_pauses_before_the_start_and_after_the_end_do_not_count(tmp_path):
     host = MockHost(tmp_path)
     with nic_monitor(host) as ask:
-        for paused_us, op in ((0, "arm"), (0, "run"), (5000, "early"), (5030, "done"), (9000, "drain")):
+        for op, paused_us in dict(arm=0, run=0, early=5000, done=5030, drain=9000).items():
             host.write("class/net/mock0/ethtool", rx_prio3_pause_duration=paused_us)
             answer = ask(op)
             assert "overpaused" not in answer
