@@ -8,6 +8,7 @@
 #define RELAXED_WINDOW_NS (50 * NS_PER_US)
 /* A reaction takes up to two windows, and in cp both ends of a flow react; the rest is margin. */
 #define SLACK_WINDOWS 5
+#define PROMPT_WINDOW_NS 1000 /* a reply may be a window late */
 /* Beyond the next tick: a nearer time-out has the kernel set its hardware timer twice a round. */
 #define ROUND_WAIT_NS (12 * NS_PER_MS)
 
@@ -52,9 +53,12 @@ static uint64_t step_links(struct primary *primary)
 static void open_round(struct primary *primary)
 {
     struct control *control = primary->control;
-    uint64_t slack_ns = primary->times_replies ? 0 : control->plan.slack_ns;
+
     uint64_t span_ns =
-        max_u64(primary->link_delay_ns, min_u64(slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
+        primary->times_replies
+            ? min_u64(primary->link_delay_ns, PROMPT_WINDOW_NS)
+            : max_u64(primary->link_delay_ns,
+                      min_u64(control->plan.slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
     uint32_t blocked;
     uint64_t fed_ns = model_hold_lanes(primary->model, &blocked);
     uint64_t change_ns = step_links(primary); /* which may bring the end forward */

@@ -6,6 +6,8 @@
 #include "common/util/aligned.h"
 #include "tx-engine/sources.h"
 
+#define LEAST_LEAD_NS (4 * NS_PER_US) /* that a NIC needs to fetch a frame */
+
 void *engine_add_source(struct engine *engine, size_t bytes, const struct tx_source *source)
 {
     struct tx_source *added = g_malloc0(bytes);
@@ -166,6 +168,15 @@ static uint64_t top_up(struct engine *engine)
     return wake_ps;
 }
 
+/* How much later than others the source's frames are committed. */
+static uint64_t yielded_ps(const struct engine *engine, const struct tx_source *source)
+{
+    const struct control *control = engine->stage->control;
+    uint64_t lead_ns = control->virtual_time ? engine->virtual_lead_ns : control->tester.lead_ns;
+
+    return source && source->yields_lead ? ns_to_ps(lead_ns - min_u64(lead_ns, LEAST_LEAD_NS)) : 0;
+}
+
 uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now_ns,
                         uint64_t until_ns)
 {
@@ -189,6 +200,7 @@ uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now
         struct tx_source *source = choice.source;
         struct send_time departure = { .at_ps = choice.at_ps };
 
+        choice.at_ps = time_add(choice.at_ps, yielded_ps(engine, source));
         if (choice.at_ps >= turn->until_ps || batch_is_full(batch) ||
             (source->wire && !pacer_admit(turn, source->wire, source->due_ps, &departure)))
             break;

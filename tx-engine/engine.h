@@ -16,6 +16,7 @@ struct tx_source {
     struct tx_wire *wire; /* where it will send; NULL if it only changes state */
     bool stimulus;        /* it ends with the trial's duration, and yields to replies */
     bool finishes;        /* a stimulus that goes on after that, to finish what it has begun */
+    bool yields_lead;     /* it is committed late, so that replies need not wait behind it */
     /*
      * Acts once, at the departure that the pacer has admitted. It may go on for as long as its
      * departures come before the engine's `bound_ps`.

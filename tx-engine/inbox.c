@@ -107,7 +107,8 @@ uint64_t inbox_refresh(struct engine *engine)
     uint64_t heard_ns = event->time_ns + engine->virtual_lead_ns;
 
     if (ns_to_ps(heard_ns) < engine->turn.until_ps) {
-        inbox->source.due_ps = ns_to_ps(event->time_ns);
+        /* A reply's record never ties with that of the packet which it answers. */
+        inbox->source.due_ps = ns_to_ps(event->time_ns + sends);
         inbox->source.wire = sends ? &engine->wires[event->port] : NULL;
     }
     return heard_ns;

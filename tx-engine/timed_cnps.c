@@ -94,9 +94,9 @@ void timed_cnps_open(struct engine *engine)
         if (!count)
             continue;
 
-        struct timed_cnps *cnps =
-            engine_add_source(engine, sizeof(*cnps) + count * sizeof(cnps->flows[0]),
-                              &(struct tx_source){ .stimulus = true, .serve = serve_cnp });
+        struct timed_cnps *cnps = engine_add_source(
+            engine, sizeof(*cnps) + count * sizeof(cnps->flows[0]),
+            &(struct tx_source){ .stimulus = true, .yields_lead = true, .serve = serve_cnp });
 
         cnps->rule = rule;
         cnps->zero_ps = rule->since == SINCE_START ? engine->start_ps : TIME_NEVER;

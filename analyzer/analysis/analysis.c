@@ -17,7 +17,7 @@
     X(tester) X(classes) X(marking) X(buffer) X(sender_shares) X(class_shares) X(scheduler) \
     X(total_rate) X(xoff) X(pause_order) X(headroom) X(heeds_pause) X(lossless) \
     X(source_ports) X(queue) X(one_way) X(transit) X(rate_floor) X(cuts) X(recovery) \
-    X(unprovoked) X(ets_shares) X(goodput) X(victim) X(collapse) X(unfairness) X(inflation) X(slow) X(pausing) \
+    X(controller) X(unprovoked) X(ets_shares) X(goodput) X(victim) X(collapse) X(unfairness) X(inflation) X(slow) X(pausing) \
     X(layers) X(completions) X(qp_rates) X(nak_latency) X(nak_reaction) X(ack_timeout) \
     X(responder) X(requester) X(connections) X(passive) X(by_qp) \
     X(taps) X(throughput) X(packets) X(perftest) X(nics) X(extent)

@@ -2,6 +2,12 @@
 
 #define NO_DEPTH_BYTES 16384 /* a few packets */
 
+/* Whether 0 stands for "unlimited" or "off". */
+static bool is_limit(const struct measurement *m)
+{
+    return text_is(m->unit, "1/s") || text_is(m->key, parameter_key(RP_BYTE_RESET));
+}
+
 /* The most that still counts as 0. */
 static double zero_limit(const struct measurement *m)
 {
@@ -18,7 +24,7 @@ int reference_side(const struct measurement *m, struct value reference, double t
         return m->value.kind && !value_equals(m->value, reference);
     if (centre != 0)
         return (m->low > centre * (1 + tolerance)) - (m->high < centre * (1 - tolerance));
-    if (text_is(m->unit, "1/s")) /* 0 stands for "unlimited" */
+    if (is_limit(m))
         return m->value.kind ? -1 : 0;
     return m->low > zero_limit(m);
 }
@@ -33,7 +39,7 @@ bool reference_within(const struct measurement *m, struct value reference, doubl
         return value_equals(m->value, reference);
     if (centre != 0)
         return m->low >= centre * (1 - tolerance) && m->high <= centre * (1 + tolerance);
-    if (text_is(m->unit, "1/s"))
+    if (is_limit(m))
         return m->at_highest_load && isfinite(m->low) && !m->value.kind;
     return m->high <= zero_limit(m) || (resolved && m->low <= 0);
 }

@@ -241,6 +241,19 @@ static void list_departures(struct result *result, const char *key, int side, bo
         APPEND(result->departures, *departure);
 }
 
+/* A sender that differs from its peers in its controller is one finding, whatever follows from
+ * that. */
+static void drop_consequences(struct result *result)
+{
+    for (struct finding **at = &result->findings; *at;) {
+        if (text_is((*at)->key, parameter_key(RP_HEEDS_CNP)) &&
+            result_find_finding(result->findings, parameter_key(RP_CONTROLLER), (*at)->device))
+            *at = (*at)->next;
+        else
+            at = &(*at)->next;
+    }
+}
+
 void departures_find(struct result *result)
 {
     const struct symptom *named = result->run->symptom;
@@ -255,6 +268,7 @@ void departures_find(struct result *result)
     EACH (departure, result->departures)
         if (departure_is_confirmed(departure))
             report(result, departure);
+    drop_consequences(result);
 }
 
 void departures_blame(struct result *result, const struct twin_change *change)

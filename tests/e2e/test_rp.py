@@ -68,7 +68,7 @@ def test_two_classes_share_the_link_and_use_what_is_idle(tmp_path):
 
 def test_a_fair_scheduler_adds_no_delay(tmp_path):
     delay = run(tmp_path, "rp/ets-latency", NOISE).result["measured"]["rp.ets_latency"]
-    assert delay["low"] == 0 and delay["high"] < blind.PACKET_NS
+    assert delay["low"] == 0 and delay["high"] < 2 * blind.PACKET_NS
 
 
 def test_a_short_trial_bounds_a_delay_that_varies(tmp_path):
@@ -86,12 +86,11 @@ def test_a_sender_that_ignores_cnps_is_a_finding(tmp_path, scenario):
     assert not DEFAULTS.keys() & result["measured"].keys()
 
 
-def test_a_rough_period_still_counts_the_steps_of_the_climb(tmp_path):
+def test_large_packets_and_a_short_byte_counter_do_not_hide_the_timer(tmp_path):
     result = run(tmp_path, "rp/recovery",
                  NOISE | {"mtu": 4096, "model.rp.byte_reset": "500KB"}, status=0).result
-    assert "roughly" in result["undetermined"]["rp.increase_period"]["reason"]
-    assert "recovers by" not in result["verdict"]
-    assert_measured(result, {key: DEFAULTS[key] for key in ("rp.ai_rate", "rp.hai_rate")})
+    assert_measured(result, {"rp.byte_reset": 500e3} | {
+        key: DEFAULTS[key] for key in ("rp.increase_period", "rp.ai_rate", "rp.hai_rate")})
 
 
 LATE_TRAIN = json.dumps(["1ms", *(f"{us}us" for us in range(3000, 6000, 10))])

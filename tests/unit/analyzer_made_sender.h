@@ -137,16 +137,17 @@ static inline double made_next_cnp_ns(const struct plan *plan, uint32_t group, d
 
     for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count;
          rule++) {
-        double from_ns = (double)rule->from_ns, period_ns = (double)rule->period_ns;
+        double zero_ns = rule->since ? (double)plan->groups[group].conf.start_ns + MADE_PATH_NS : 0;
+        double from_ns = zero_ns + (double)rule->from_ns, period_ns = (double)rule->period_ns;
         double tick_ns = from_ns + period_ns * fmax(floor((after_ns - from_ns) / period_ns) + 1, 0);
 
         if (!plan_selects_group(plan, rule->group, group))
             continue;
-        if (rule->period_ns && tick_ns < (double)rule->until_ns)
+        if (rule->period_ns && tick_ns < zero_ns + (double)rule->until_ns)
             next_ns = fmin(next_ns, tick_ns);
         for (uint32_t i = rule->first_time; i < rule->first_time + rule->time_count; i++)
-            if ((double)plan->times_ns[i] > after_ns)
-                next_ns = fmin(next_ns, (double)plan->times_ns[i]);
+            if (zero_ns + (double)plan->times_ns[i] > after_ns)
+                next_ns = fmin(next_ns, zero_ns + (double)plan->times_ns[i]);
     }
     return next_ns;
 }

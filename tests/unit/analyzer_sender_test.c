@@ -50,6 +50,13 @@ static void expect_finding(const struct rig *rig, const char *key)
     assert_string_equal(member_text(finding, "device"), "model sender0");
 }
 
+static void expect_controller(const struct rig *rig, const char *name)
+{
+    assert_string_equal(member_text(rig_get(rig, "measured", "rp.controller"), "value"), name);
+    assert_int_equal(json_is_false(json_object_get(rig_get(rig, "measured", "rp.dcqcn"), "value")),
+                     !text_is(name, "dcqcn"));
+}
+
 static void a_cut_that_comes_a_period_late_is_measured(void **state)
 {
     struct made_firmware firmware = made_defaults;
@@ -123,6 +130,7 @@ static void the_recovery_is_measured_whatever_the_threshold(void **state)
         firmware.threshold = threshold;
         firmware.reset_bytes = 1.7e6;
         rig = analyzed(RECOVERY, &firmware, 0);
+        expect_controller(rig, "dcqcn");
         expect_figure(rig, "rp.increase_period", 300e3);
         expect_figure(rig, "rp.byte_reset", 1.7e6);
         expect_figure(rig, "rp.ai_rate", 5e6);
@@ -141,7 +149,8 @@ static void a_byte_counter_that_is_off_gives_a_bound(void **state)
     rig = analyzed(RECOVERY, &firmware, 0);
     expect_figure(rig, "rp.increase_period", 300e3);
     expect_no_figure(rig, "rp.byte_reset", "every step came from the timer");
-    expect_no_figure(rig, "rp.hai_rate", "no change from additive to hyper");
+    expect_figure(rig, "rp.ai_rate", 5e6);
+    expect_no_figure(rig, "rp.hai_rate", "waits for steps by bytes");
     rig_close(rig);
 }
 
@@ -274,26 +283,27 @@ static void another_controller_is_named_and_not_fitted(void **state)
         struct rig *rig;
 
         firmware.control = control;
-        rig = analyzed(CUT, &firmware, 1);
-        expect_finding(rig, "rp.dcqcn");
+        rig = analyzed(CUT, &firmware, 0);
+        expect_controller(rig, "other");
         expect_no_figure(rig, "rp.first_cut", "does not behave like DCQCN");
         rig_close(rig);
         rig = analyzed(RECOVERY, &firmware, 0);
         expect_no_figure(rig, "rp.increase_period", "halve the distance");
-        expect_no_figure(rig, "rp.ai_rate", "cannot be counted");
+        expect_no_figure(rig, "rp.ai_rate", "halve the distance");
         rig_close(rig);
     }
 }
 
-static void slowing_with_no_cnp_is_a_finding(void **state)
+static void slowing_with_no_cnp_is_no_finding(void **state)
 {
     struct made_firmware firmware = made_defaults;
     struct rig *rig;
 
     (void)state;
     firmware.control = MADE_DELAY_BASED;
-    rig = analyzed(NO_CNP, &firmware, 1);
-    expect_finding(rig, "rp.dcqcn");
+    rig = analyzed(NO_CNP, &firmware, 0);
+    assert_true(
+        json_is_true(json_object_get(rig_get(rig, "measured", "rp.slows_without_cnp"), "value")));
     assert_non_null(strstr(rig->result.verdict, "with no CNP"));
     rig_close(rig);
 
@@ -334,7 +344,7 @@ int main(void)
         cmocka_unit_test(a_cut_that_stays_above_the_load_is_no_finding),
         cmocka_unit_test(timelines_end_where_room_runs_out),
         cmocka_unit_test(another_controller_is_named_and_not_fitted),
-        cmocka_unit_test(slowing_with_no_cnp_is_a_finding),
+        cmocka_unit_test(slowing_with_no_cnp_is_no_finding),
         cmocka_unit_test(a_class_that_is_held_to_its_share_is_a_finding),
     };
 

@@ -1,22 +1,23 @@
 #include "analyzer/measures/rp/cnp_response.h"
 
+#include "analyzer/measures/rp/mild_dcqcn.h"
+
 #define SUSTAINED_CNPS_MIN 50U
 #define SUSTAINED_PACKETS_MIN 300.0 /* that the earlier rate would send while the CNPs last */
 #define PACKETS_PER_CNP_MAX 1000.0
 #define BASELINE_PACKETS_MIN 30U
+#define ROUGH_WIDEST 0.2
 #define SLOWER_SHARE 0.75
 #define PAUSE_SPACINGS 8.0
 
-/* The mildest DCQCN that is allowed for. docs/fingerprint.md gives these limits. */
-#define MILD_CUT_DEPTH 0.1
-#define MILD_DECREASE_NS 16e3
-#define MILD_ALPHA_TICK_NS 1e3 /* alpha follows the share of such ticks that hold a CNP */
-#define MILD_HALF_LIFE_NS 600e3
-#define MILD_INCREASE_NS 55e3
-#define MILD_INCREASE_PACKETS 40.0 /* at the link's rate; it counts only on a slow link */
+/* The highest floor that is allowed for. docs/senders.md gives these limits. */
 #define MILD_FLOOR_BPS 500e6
 #define MILD_FLOOR_SHARE 0.1 /* of a slow link */
-#define EXCESS_FACTOR 1.05
+#define HIDDEN_FLOOR_BPS                                                                           \
+    1e9 /* where no message went back to back, or the link is little faster                        \
+         */
+#define SOFTWARE_LINK_BPS 100e6 /* below it, a floor that high would be no congestion control */
+
 #define FULL_BURST_SHARE 0.9 /* of the link */
 
 /* Judges by the CNPs that went out in a stretch of time. */
@@ -46,21 +47,14 @@ static bool response_within(const struct timeline *timeline, double from_ns, dou
     return packets >= SUSTAINED_PACKETS_MIN && packets <= PACKETS_PER_CNP_MAX * (double)count;
 }
 
-/* A gap between CNPs in which a healthy sender may recover. */
-static double recovery_ns(const struct timeline *timeline, const struct source_trial *trial)
-{
-    double packet_ns = timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps;
-
-    return fmax(MILD_INCREASE_NS, MILD_INCREASE_PACKETS * packet_ns);
-}
-
 /* Only a train of CNPs with no such gap can show that a sender does not slow down. */
 static bool response_to_longest_train(const struct timeline *timeline,
                                       const struct source_trial *trial, double stop_ns,
                                       struct response *longest)
 {
     size_t end = timeline_cnp_index(timeline, stop_ns);
-    double from_ns = 0, pause_ns = recovery_ns(timeline, trial);
+    double from_ns = 0, pause_ns = mild_recovery_ns(timeline_packet_bits(timeline),
+                                                    (double)trial->plan->link_bps);
     struct response train;
 
     *longest = (struct response){ 0 };
@@ -77,41 +71,45 @@ static bool response_to_longest_train(const struct timeline *timeline,
     return longest->cnp_count;
 }
 
-/*
- * Runs the mildest DCQCN over the QP's CNPs. Its limit starts at the link's rate and returns there
- * whenever CNPs leave time for a step up. Its alpha falls at once, but rises slowly.
- */
+static bool sent_full_bursts(const struct timeline *timeline, double link_bps)
+{
+    return timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0)) >=
+           FULL_BURST_SHARE * link_bps;
+}
+
+static double mild_floor_bps(const struct timeline *timeline, double link_bps)
+{
+    if (link_bps < SOFTWARE_LINK_BPS)
+        return MILD_FLOOR_SHARE * link_bps;
+    return SLOWER_SHARE * link_bps > HIDDEN_FLOOR_BPS && sent_full_bursts(timeline, link_bps)
+               ? MILD_FLOOR_BPS
+               : HIDDEN_FLOOR_BPS;
+}
+
 bool exceeds_any_dcqcn(const struct timeline *timeline, const struct source_trial *trial,
                        double rate_bps, double from_ns, double until_ns)
 {
-    double link_bps = (double)trial->plan->link_bps, limit_bps = link_bps * (1 - MILD_CUT_DEPTH);
-    double floor_bps = fmin(MILD_FLOOR_BPS, MILD_FLOOR_SHARE * link_bps);
-    double cut_ns = timeline_cnp_ns(timeline, 0), slow_alpha = 1;
+    double link_bps = (double)trial->plan->link_bps, floor_bps = mild_floor_bps(timeline, link_bps);
+    struct mild_dcqcn mild =
+        mild_dcqcn_start(link_bps, timeline_packet_bits(timeline), timeline_cnp_ns(timeline, 0), 1);
     double allowed = 0; /* the integral of the limit between the two times */
+    double last_ns = mild.cut_ns;
 
-    for (size_t i = 1, last_cut = 0; cut_ns < until_ns; i++) {
-        double time_ns = fmin(timeline_cnp_ns(timeline, i), until_ns), gap_ns = time_ns - cut_ns;
-        double alpha = fmin((double)(i - last_cut) * MILD_ALPHA_TICK_NS / gap_ns, 1);
+    for (size_t i = 1; last_ns < until_ns; i++) {
+        double time_ns = fmin(timeline_cnp_ns(timeline, i), until_ns);
 
-        if (gap_ns < MILD_DECREASE_NS && time_ns < until_ns)
-            continue;
-        if (gap_ns >= recovery_ns(timeline, trial))
-            limit_bps = link_bps;
-        allowed += fmax(limit_bps, floor_bps) * fmax(time_ns - fmax(cut_ns, from_ns), 0);
-        slow_alpha = alpha + (slow_alpha - alpha) * exp2(-gap_ns / MILD_HALF_LIFE_NS);
-        limit_bps *= 1 - MILD_CUT_DEPTH * fmin(alpha, slow_alpha);
-        cut_ns = time_ns;
-        last_cut = i;
+        allowed += fmax(mild_dcqcn_take(&mild, time_ns), floor_bps) *
+                   fmax(time_ns - fmax(last_ns, from_ns), 0);
+        last_ns = time_ns;
     }
-    return rate_bps * (until_ns - from_ns) > EXCESS_FACTOR * allowed;
+    return rate_bps * (until_ns - from_ns) > MILD_EXCESS_FACTOR * allowed;
 }
 
 /* A floor above the load leaves the mean rate alone, but still spaces the packets of a message. */
 static bool bursts_slowed(const struct timeline *timeline, const struct response *response,
                           double link_bps)
 {
-    return timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0)) >=
-               FULL_BURST_SHARE * link_bps &&
+    return sent_full_bursts(timeline, link_bps) &&
            timeline_burst_bps(timeline, response->from_ns, response->until_ns) <
                SLOWER_SHARE * link_bps;
 }
@@ -142,21 +140,81 @@ bool response_is_slower(const struct response *response)
     return response->during_bps < SLOWER_SHARE * response->before_bps;
 }
 
+const char *response_text(const struct response *response)
+{
+    return textf("A QP sent %s before its first CNP, and still %s while the later half of %zu CNPs "
+                 "went to it.",
+                 quantity(response->before_bps, "bit/s"), quantity(response->during_bps, "bit/s"),
+                 response->cnp_count);
+}
+
+double sender_widest(const struct result *result, double share)
+{
+    return result->current->tags.size || result->current->tags.probe ? ROUGH_WIDEST : share;
+}
+
+static bool is_of_dcqcn(const struct parameter *parameter)
+{
+    return parameter->role == ROLE_RP && parameter->of_cnps;
+}
+
+void sender_name_controller(struct result *result, enum rp_controller controller,
+                            const char *device)
+{
+    static const char *const reasons[] = {
+        [CONTROLLER_DCQCN] = "the sender runs DCQCN, which does not heed delay",
+        [CONTROLLER_RTT] = "the sender slows down on delay, and does not run DCQCN",
+        [CONTROLLER_WINDOW] = "the sender keeps a window that CNPs cut, and does not run DCQCN",
+        [CONTROLLER_NONE] = "the sender does not slow down on CNPs, or on delay",
+        [CONTROLLER_OTHER] = "the sender does not behave like DCQCN",
+    };
+
+    result_choice(result, parameter_topic(RP_CONTROLLER, device),
+                  parameters[RP_CONTROLLER].key.choices[controller]);
+    if (controller != CONTROLLER_RTT)
+        result_inapplicable(result, parameter_topic(RP_TARGET_RTT, device), reasons[controller]);
+    if (controller == CONTROLLER_DCQCN)
+        return;
+    result_flag(result, parameter_topic(RP_DCQCN, device), false);
+    for (enum parameter_id id = 0; id < PARAMETER_COUNT; id++)
+        if (is_of_dcqcn(&parameters[id]))
+            result_inapplicable(result, parameter_topic(id, device), reasons[controller]);
+}
+
+static bool expects_cnps_heeded(const struct declared *declared)
+{
+    if (parameter_declared(&parameters[RP_CONTROLLER], declared).kind)
+        return declared->params.rp.controller == CONTROLLER_DCQCN ||
+               declared->params.rp.controller == CONTROLLER_WINDOW;
+    EACH_PARAMETER (parameter)
+        if (is_of_dcqcn(parameter) && parameter_declared(parameter, declared).kind)
+            return true;
+    return false;
+}
+
 void sender_report_not_dcqcn(struct result *result, enum parameter_id check, const char *device,
                              const char *summary, const char *evidence)
 {
     struct finding finding = check_finding(check, device, evidence);
+    bool declared = parameter_declared(&parameters[RP_CONTROLLER], &result->declared).kind;
+    bool named = measurement_known(*result_measurements(result), parameter_key(RP_CONTROLLER));
+    bool expected = expects_cnps_heeded(&result->declared);
 
-    if (check == RP_HEEDS_CNP)
-        result_rests_on(result, INVARIANTS_MEAN_RATE);
+    result_rests_on(result, INVARIANTS_MEAN_RATE);
     result_flag(result, parameter_topic(check, device), false);
-    for (enum parameter_id id = 0; id < PARAMETER_COUNT; id++)
-        if (parameters[id].role == ROLE_RP && parameters[id].of_cnps)
+    for (enum parameter_id id = 0; id < PARAMETER_COUNT && !named; id++)
+        if (is_of_dcqcn(&parameters[id]))
             result_undetermined(result, parameter_topic(id, device),
-                                check == RP_HEEDS_CNP ? "the sender does not slow down on CNPs"
-                                                      : "the sender does not behave like DCQCN");
+                                "the sender does not slow down on CNPs");
     finding.summary = summary ? summary : finding.summary;
-    result_finding(result, finding);
+    /* A controller that was named is held against the declared one, as any parameter is. */
+    if (declared && (named || !expected))
+        result_headline(result, "the sender NIC does not slow down on CNPs");
+    else if (named || expected || !result->trial || !result->trial->plan)
+        result_finding(result, finding);
+    else
+        result_undecided(result, "the sender NIC does not slow down on CNPs, but may on delay; "
+                                 "rp/controller tells which controller it runs");
 }
 
 bool sender_ignores_cnps(const struct timelines *timelines, struct result *result)
@@ -176,11 +234,7 @@ bool sender_ignores_cnps(const struct timelines *timelines, struct result *resul
         kept = response;
     }
     if (unmoved)
-        sender_report_not_dcqcn(
-            result, RP_HEEDS_CNP, timeline_device(unmoved, result->trial), NULL,
-            textf("A QP sent %s before its first CNP, and still %s while the later half of %zu "
-                  "CNPs went to it.",
-                  quantity(kept.before_bps, "bit/s"), quantity(kept.during_bps, "bit/s"),
-                  kept.cnp_count));
+        sender_report_not_dcqcn(result, RP_HEEDS_CNP, timeline_device(unmoved, result->trial), NULL,
+                                response_text(&kept));
     return unmoved != NULL;
 }

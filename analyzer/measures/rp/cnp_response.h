@@ -30,9 +30,28 @@ bool exceeds_any_dcqcn(const struct timeline *timeline, const struct source_tria
 /* Reports rp.heeds_cnp where sustained CNPs show it. True if the sender ignores them. */
 bool sender_ignores_cnps(const struct timelines *timelines, struct result *result);
 
+/* Evidence that the CNPs changed nothing. */
+const char *response_text(const struct response *response);
+
+/* Notes its rates among the trial's facts. */
+void response_observe(const struct timeline *timeline, const struct response *response,
+                      struct result *result);
+
+/* Reports rp.min_rate, from a QP that sustained CNPs slowed and that shared its limiter with none.
+ */
+void floor_report(const struct timeline *timeline, const struct response *response,
+                  const struct timelines *timelines, struct result *result);
+
+/* Reports rp.controller, and that the parameters of the others do not apply. */
+void sender_name_controller(struct result *result, enum rp_controller controller,
+                            const char *device);
+
+/* How wide a figure's interval may be, as a share. A diagnosis need only tell a departure. */
+double sender_widest(const struct result *result, double share);
+
 /*
- * Reports that a sender fails RP_HEEDS_CNP or RP_DCQCN, which leaves DCQCN's parameters
- * undetermined. `summary` may be NULL for the table's wording.
+ * Reports that a sender fails RP_HEEDS_CNP, which leaves DCQCN's parameters undetermined. That is
+ * no finding if it may be meant to. `summary` may be NULL for the table's wording.
  */
 void sender_report_not_dcqcn(struct result *result, enum parameter_id check, const char *device,
                              const char *summary, const char *evidence);

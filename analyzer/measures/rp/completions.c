@@ -6,6 +6,8 @@
 
 #define MESSAGES_MIN 30U
 #define FULL_LOAD_SHARE 0.85 /* of the link */
+#define JITTER_REACH                                                                               \
+    1.5 /* from the mean jitter of one way to its greatest, in deviations of both */
 #define WIDEST 0.049
 
 struct completions {
@@ -114,15 +116,19 @@ static void report_added_delay(const struct completions *completions,
         RP_ETS_LATENCY, channel_name(trial, (size_t)completions->light->first_flow * 2 + 1));
     double frame_ns = load_frame_bytes(trial->plan) * 8e9 / (double)trial->plan->link_bps;
     /* Any scheduler lets the frame on the wire finish, which takes between nothing and a frame. */
-    double added_ns = loaded->mean - idle->mean - frame_ns / 2;
-    double margin_ns = hypot(running_margin(idle), running_margin(loaded)) + frame_ns / 2;
+    /* Under load, too, a packet is as late as the latest of those before it, and not as the mean.
+     */
+    double bias_ns = JITTER_REACH * running_deviation(idle), unknown_ns = frame_ns + bias_ns;
+    double added_ns = loaded->mean - idle->mean - unknown_ns / 2;
+    double margin_ns = hypot(running_margin(idle), running_margin(loaded)) + unknown_ns / 2;
     struct estimate delay_ns = { fmax(added_ns, 0), fmax(added_ns - margin_ns, 0),
                                  fmax(added_ns, 0) + margin_ns };
 
     result_observed(result, "ets",
-                    json_pack("{so so sI}", "loaded_ns", number_json(round(loaded->mean)),
-                              "deviation_ns", number_json(round(running_deviation(loaded))),
-                              "messages", (json_int_t)loaded->count));
+                    json_pack("{so so so sI}", "bias_ns", number_json(round(bias_ns)), "loaded_ns",
+                              number_json(round(loaded->mean)), "deviation_ns",
+                              number_json(round(running_deviation(loaded))), "messages",
+                              (json_int_t)loaded->count));
     if (idle->count < MESSAGES_MIN || loaded->count < MESSAGES_MIN) {
         result_undetermined(result, topic, "too few light messages completed; run for longer");
         return;
@@ -133,7 +139,9 @@ static void report_added_delay(const struct completions *completions,
                             "no delay showed, but the other class did not fill the link");
         return;
     }
-    if (result_figure_or_bound(result, topic, delay_ns, fmax(WIDEST * delay_ns.value, 2 * frame_ns),
+    if (result_figure_or_bound(result, topic, delay_ns,
+                               fmax(sender_widest(result, WIDEST) * delay_ns.value,
+                                    2 * (delay_ns.low > 0 ? frame_ns : unknown_ns)),
                                "run for longer"))
         result_headline(result, delay_ns.low > 0
                                     ? textf("load in another class delays a light one by %s",

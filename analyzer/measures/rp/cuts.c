@@ -5,10 +5,8 @@
 
 #define FIRST_CUT_SYSTEMATIC 0.002
 #define FIRST_CUT_WIDEST 0.04
-/* A step covers half of the way back, and two or three at once cover 3/4 or 7/8. */
-#define STEP_SHARE_MIN 0.4
-#define STEP_SHARE_MAX 0.92
-#define STEPS_CHECKED 2
+#define FULL_SHARE 0.98 /* of the link */
+#define PAIR_SPACINGS 2.5
 #define UNMOVED_QPS_MIN 3U
 #define UNMOVED_PACKETS_MIN 300U
 #define PROMPTLY_NS 1e3 /* after a CNP: too soon for any step up */
@@ -30,55 +28,60 @@ static const struct plateau *next_fall(const struct plateaus *plateaus, const st
     return NULL;
 }
 
-/* DCQCN holds the cut rate, and then steps halfway back to the rate before, again and again. */
-static void check_steps(struct cuts *cuts, const struct plateau *cut, const struct plateau *end)
+/* Whether its last CNP came alone, well after the others. */
+static bool is_pair(const struct timeline *timeline)
 {
-    const struct plateau *top = cut - 1, *level = cut;
-    int steps = 0;
+    size_t count = timeline->cnps.count;
+    double earlier_ns = timeline_cnp_ns(timeline, count - 2);
 
-    for (const struct plateau *next = cut + 1; next < end && steps < STEPS_CHECKED; next++) {
-        double way_bps = top->rate_bps - level->rate_bps;
-        double share = (next->rate_bps - level->rate_bps) / way_bps;
-
-        if (!plateau_is_below(level, next))
-            continue;
-        if (hypot(level->error_bps, next->error_bps) > 0.02 * way_bps)
-            break;
-        if (share < STEP_SHARE_MIN || share > STEP_SHARE_MAX) {
-            cuts->not_halving++;
-            cuts->odd_step_share = share;
-            return;
-        }
-        steps++;
-        level = next;
-    }
-    cuts->halving += steps > 0;
+    return count == 2 ||
+           (count > 2 &&
+            timeline_last_cnp_ns(timeline) - earlier_ns >
+                PAIR_SPACINGS * (earlier_ns - timeline_cnp_ns(timeline, 0)) / (double)(count - 2));
 }
 
-static void read_lone_cuts(struct cuts *cuts, const struct timeline *timeline,
-                           const struct plateaus *plateaus, const struct plateau *first)
+/* Alpha fades until the cut, which may wait for a period to end. So the wait is as the cuts show
+ * it. */
+static void read_later_cut(struct cuts *cuts, const struct timeline *timeline,
+                           const struct plateaus *plateaus, const struct plateau *before)
 {
-    const struct plateau *end = plateaus->items + plateaus->count, *second = NULL;
-    double watched_ns = end[-1].until_ns;
+    double cnp_ns = timeline_last_cnp_ns(timeline),
+           earlier_ns = timeline_cnp_ns(timeline, timeline->cnps.count - 2);
+    double shown_ns = earlier_ns + before->until_ns - timeline_cnp_ns(timeline, 0),
+           wait_ns = cnp_ns - earlier_ns;
+    const struct plateau *last = &plateaus->items[plateaus->count - 1];
+    const struct plateau *cut =
+        next_fall(plateaus, before + 1, fmax(shown_ns + wait_ns / 2, cnp_ns));
 
-    if (timeline->cnps.count > 1) {
-        second = next_fall(plateaus, first + 1, timeline_cnp_ns(timeline, 1));
-        watched_ns = timeline_cnp_ns(timeline, 1);
-        /* Two cuts that no plateau parts would read as one. */
-        if (!second && first->from_ns > watched_ns)
-            return;
-        cuts->later[cuts->later_count++] = (struct later_cut){
-            .wait_ns = timeline_cnp_ns(timeline, 1) - timeline_cnp_ns(timeline, 0),
-            .depth = second ? 1 - cut_kept(second) : 0,
-        };
-    }
+    if (!cut && last->from_ns < shown_ns + wait_ns - plateaus->jitter_ns &&
+        last->until_ns > shown_ns + wait_ns)
+        cuts->later[cuts->later_count++] = (struct later_cut){ wait_ns, 0, 0 };
+    else if (cut && cut - 1 > before)
+        cuts->later[cuts->later_count++] =
+            (struct later_cut){ cut->from_ns - shown_ns, 1 - cut_kept(cut), cut_error(cut) };
+}
+
+static void read_first_cut(struct cuts *cuts, const struct timeline *timeline,
+                           const struct plateaus *plateaus, const struct plateau *first,
+                           double link_bps)
+{
+    const struct plateau *end = plateaus->items + plateaus->count;
+    double cnp_ns = timeline_cnp_ns(timeline, 0), watched_ns = end[-1].until_ns;
+
+    if (timeline->cnps.count > 1)
+        watched_ns = timeline_cnp_ns(timeline, 1) + first[-1].until_ns - cnp_ns;
+    /* Two cuts that no plateau parts would read as one, and so would a cut and a step. */
+    if (first->from_ns > (first[-1].until_ns + watched_ns) / 2 ||
+        !plateau_hides_no_step(first, (first[-1].rate_bps - first->rate_bps) / 2))
+        return;
     running_add(&cuts->first_kept, cut_kept(first));
+    running_add(&cuts->link_kept, first->rate_bps / link_bps);
     cuts->first_error = fmax(cuts->first_error, cut_error(first));
     while (end > first && end[-1].from_ns > watched_ns)
         end--;
-    check_steps(cuts, first, end);
-    if (watched_ns - timeline_cnp_ns(timeline, 0) > cuts->longest_ns) {
-        cuts->longest_ns = watched_ns - timeline_cnp_ns(timeline, 0);
+    steps_tally(&cuts->steps, first, end);
+    if (watched_ns - cnp_ns > cuts->longest_ns) {
+        cuts->longest_ns = watched_ns - cnp_ns;
         cuts->longest = timeline;
     }
 }
@@ -102,33 +105,43 @@ static bool dips_below(const struct timeline *timeline, const struct plateau *lo
 }
 
 static void read_train(struct cuts *cuts, const struct timeline *timeline,
-                       const struct plateaus *plateaus, const struct plateau *before)
+                       const struct plateaus *plateaus, const struct plateau *before,
+                       double link_bps)
 {
     double first_ns = timeline_cnp_ns(timeline, 0), last_ns = timeline_last_cnp_ns(timeline);
     const struct plateau *lowest = before;
+    enum target_fate target;
 
     for (const struct plateau *next = before; next < plateaus->items + plateaus->count; next++)
         if (next->rate_bps < lowest->rate_bps)
             lowest = next;
-    if (lowest->until_ns > last_ns && !dips_below(timeline, lowest, plateaus->jitter_ns))
-        cuts->trains[cuts->train_count++] = (struct train){
-            .length_ns = last_ns - first_ns,
-            .spacing_ns = (last_ns - first_ns) / (double)(timeline->cnps.count - 1),
-            .kept = lowest->rate_bps / before->rate_bps,
-        };
+    if (lowest->until_ns <= last_ns ||
+        !plateau_hides_no_step(lowest, (before->rate_bps - lowest->rate_bps) / 2) ||
+        dips_below(timeline, lowest, plateaus->jitter_ns))
+        return;
+    if ((target = steps_target(plateaus, before, lowest)) != TARGET_UNCLEAR)
+        cuts->target = target;
+    cuts->trains[cuts->train_count++] = (struct train){
+        .length_ns = last_ns - first_ns,
+        .spacing_ns = (last_ns - first_ns) / (double)(timeline->cnps.count - 1),
+        .kept = lowest->rate_bps / link_bps,
+        .cnps = timeline->cnps.count,
+        .reaction_ns = before->until_ns - first_ns,
+    };
 }
 
 static void read_qp(struct cuts *cuts, const struct timeline *timeline,
                     const struct source_trial *trial)
 {
-    double cnp_ns = timeline_cnp_ns(timeline, 0);
+    double cnp_ns = timeline_cnp_ns(timeline, 0), link_bps = (double)trial->plan->link_bps;
+    bool pair = is_pair(timeline), train = !pair && timeline->cnps.count > 2;
     const struct plateau *before, *first;
     struct plateaus plateaus;
 
     cuts->device = timeline_device(timeline, trial);
-    cuts->packet_ns = timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps;
-    cuts->pairs_sent += timeline->cnps.count == 2;
-    cuts->trains_sent += timeline->cnps.count > 2;
+    cuts->packet_ns = timeline_packet_bits(timeline) * 1e9 / link_bps;
+    cuts->pairs_sent += pair;
+    cuts->trains_sent += train;
     plateaus_find(timeline, timeline->departures.count, trial, &plateaus);
     if (!(before = plateau_at(&plateaus, cnp_ns)))
         return;
@@ -141,12 +154,14 @@ static void read_qp(struct cuts *cuts, const struct timeline *timeline,
             ++*(telling ? &cuts->unmoved : &cuts->too_slow);
         return;
     }
-    cuts->cut++;
-    cuts->jitter_ns = fmax(cuts->jitter_ns, plateaus.jitter_ns);
-    if (timeline->cnps.count > 2)
-        read_train(cuts, timeline, &plateaus, before);
-    else if ((first = plateau_after_first_cut(timeline, &plateaus)) == before + 1)
-        read_lone_cuts(cuts, timeline, &plateaus, first);
+    cuts->jitters_ns[cuts->cut++] = plateaus.jitter_ns;
+    if (train)
+        read_train(cuts, timeline, &plateaus, before, link_bps);
+    if (pair)
+        read_later_cut(cuts, timeline, &plateaus, before);
+    if (timeline->cnps.count <= 2 &&
+        (first = plateau_after_first_cut(timeline, &plateaus)) == before + 1)
+        read_first_cut(cuts, timeline, &plateaus, first, link_bps);
 }
 
 static void draw(const struct timeline *timeline, struct result *result)
@@ -161,42 +176,48 @@ static void draw(const struct timeline *timeline, struct result *result)
     plateaus_draw(&plateaus, chart, timeline_cnp_ns(timeline, 0));
 }
 
-static void report_first_cut(const struct cuts *cuts, struct result *result)
+static void report_first_cut(const struct cuts *cuts, struct fading fading, struct result *result)
 {
     const struct running *kept = &cuts->first_kept;
     struct topic topic = parameter_topic(RP_FIRST_CUT, cuts->device);
     double margin =
         FIRST_CUT_SYSTEMATIC +
         (kept->count > 2 ? running_margin(kept) : 2 * cuts->first_error + running_deviation(kept));
+    struct estimate estimate =
+        kept->count ? estimate_around(kept->mean, margin) : fading.first_kept;
+    bool held = cuts->link_kept.mean < FULL_SHARE * kept->mean;
 
-    if (!kept->count)
+    /* A sender that something else held back was cut from its limiter's rate, not from its own. */
+    if (held)
+        estimate.low = cuts->link_kept.mean - margin;
+    if (isnan(estimate.value))
         result_undetermined(result, topic, "no lone CNP took a QP from one steady rate to another");
-    else if (result_figure_or_bound(result, topic, estimate_around(kept->mean, margin),
-                                    FIRST_CUT_WIDEST * kept->mean, "the cut differs from QP to QP"))
-        result_headline(
-            result, textf("one CNP cuts the sender NIC to %.1f%% of its rate", 100 * kept->mean));
+    else if (result_figure_or_bound(result, topic, estimate,
+                                    sender_widest(result, FIRST_CUT_WIDEST) * estimate.value,
+                                    held ? "the QPs did not fill the link before it"
+                                         : "the cut differs from QP to QP"))
+        result_headline(result, textf("one CNP cuts the sender NIC to %.1f%% of its rate",
+                                      100 * estimate.value));
 }
 
 static void report(const struct cuts *cuts, struct result *result)
 {
-    result_observed(result, "cuts",
-                    json_pack("{sI sI}", "cut_qps", (json_int_t)cuts->cut, "recovering_qps",
-                              (json_int_t)cuts->halving + (json_int_t)cuts->not_halving));
+    struct fading fading = { NAN, { NAN, NAN, NAN } };
+
+    result_observed(
+        result, "cuts",
+        json_pack("{sI sI}", "cut_qps", (json_int_t)cuts->cut, "recovering_qps",
+                  (json_int_t)cuts->steps.halving + (json_int_t)cuts->steps.not_halving));
     if (!cuts->cut && cuts->unmoved >= UNMOVED_QPS_MIN &&
         cuts->unmoved >= cuts->pairs_sent + cuts->trains_sent) {
         sender_report_not_dcqcn(result, RP_HEEDS_CNP, cuts->device, NULL,
                                 textf("%zu QPs got CNPs, and each kept its rate.", cuts->unmoved));
         return;
     }
-    if (cuts->not_halving > cuts->halving) {
-        sender_report_not_dcqcn(
-            result, RP_DCQCN, cuts->device, NULL,
-            textf("After a cut, DCQCN steps halfway back to its earlier rate. On %zu of %zu "
-                  "QPs this sender did not; one step covered %.0f%% of the way.",
-                  cuts->not_halving, cuts->not_halving + cuts->halving,
-                  100 * cuts->odd_step_share));
+    if (steps_name_other(&cuts->steps, cuts->device, result))
         return;
-    }
+    if (cuts->steps.halving)
+        sender_name_controller(result, CONTROLLER_DCQCN, cuts->device);
     if (!cuts->cut && cuts->too_slow) {
         result_undetermined(
             result, parameter_topic(RP_HEEDS_CNP, cuts->device),
@@ -204,11 +225,11 @@ static void report(const struct cuts *cuts, struct result *result)
                   cuts->too_slow));
         result_headline(result, "it cannot be told whether the sender slows down on CNPs");
     }
-    if (cuts->trains_sent)
-        cuts_report_period(cuts, result);
     if (cuts->pairs_sent)
-        cuts_report_half_life(cuts, result);
-    report_first_cut(cuts, result);
+        fading = cuts_report_half_life(cuts, result);
+    if (cuts->trains_sent)
+        cuts_report_period(cuts, fading, result);
+    report_first_cut(cuts, fading, result);
 }
 
 static int cuts_begin(void *state, const struct source_trial *trial)

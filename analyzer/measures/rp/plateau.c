@@ -13,7 +13,10 @@
 #define MILESTONES_MAX 4096U
 #define POLISHES 3
 #define JITTER_LAG 4U
-#define JITTER_SAMPLES 1024U
+#define JITTER_SAMPLES 256U
+#define JITTER_BLOCK_MAX 64U
+#define JITTER_BLOCKS_MIN 12U
+#define JITTER_REACH 16.0 /* deviations, within which timestamps may share their errors */
 #define ERROR_SHARE_MAX 0.01
 #define CHANGE_SHARE_MIN 0.005
 
@@ -204,24 +207,57 @@ static void polish(struct segments *segments)
     }
 }
 
-/* From how far packets lie off the line through two neighbours, which few changes of rate touch. */
-static double jitter_ns(const struct timeline *timeline, size_t end)
+static struct sent_packet mean_departure(const struct timeline *timeline, size_t first,
+                                         size_t count)
+{
+    struct sent_packet sum = { 0 };
+
+    for (size_t i = first; i < first + count; i++) {
+        struct sent_packet departure = timeline_departure(timeline, i);
+
+        sum = (struct sent_packet){ sum.time_ns + departure.time_ns, sum.bits + departure.bits };
+    }
+    return (struct sent_packet){ sum.time_ns / (double)count, sum.bits / (double)count };
+}
+
+/*
+ * From how far the mean of a block of packets lies off the line through two neighbours, which few
+ * changes of rate touch. It is scaled to one packet. Blocks that take longer than `longest_ns` are
+ * left out.
+ */
+static double jitter_ns(const struct timeline *timeline, size_t end, size_t block,
+                        double longest_ns)
 {
     /* The median of |normal| is 0.6745 deviations, and the neighbours add half a variance. */
     const double median_deviations = 0.6745 * sqrt(1.5);
+    size_t lag = max_u64(JITTER_LAG, block), count = 0;
     double offsets_ns[JITTER_SAMPLES];
-    size_t count = 0;
 
-    for (size_t i = JITTER_LAG; i + JITTER_LAG < end; i += end / JITTER_SAMPLES + 1) {
-        struct sent_packet before = timeline_departure(timeline, i - JITTER_LAG);
-        struct sent_packet middle = timeline_departure(timeline, i);
-        struct sent_packet after = timeline_departure(timeline, i + JITTER_LAG);
+    for (size_t i = lag; i + lag + block <= end;
+         i += max_u64(end / JITTER_SAMPLES + 1, block / 2)) {
+        struct sent_packet before = mean_departure(timeline, i - lag, block);
+        struct sent_packet middle = mean_departure(timeline, i, block);
+        struct sent_packet after = mean_departure(timeline, i + lag, block);
         double share = (middle.bits - before.bits) / (after.bits - before.bits);
 
-        offsets_ns[count++] =
-            fabs(middle.time_ns - before.time_ns - share * (after.time_ns - before.time_ns));
+        if (after.time_ns - before.time_ns <= 2 * longest_ns)
+            offsets_ns[count++] =
+                fabs(middle.time_ns - before.time_ns - share * (after.time_ns - before.time_ns));
     }
-    return count ? sorted_median(offsets_ns, count) / median_deviations : 0;
+    return count >= (block > 1 ? JITTER_BLOCKS_MIN : 1)
+               ? sorted_median(offsets_ns, count) * sqrt((double)block) / median_deviations
+               : 0;
+}
+
+/* A late packet holds up those behind it, so averaging them gains less than their number. */
+static double shared_jitter_ns(const struct timeline *timeline, size_t end, double packet_ns)
+{
+    double most_ns = jitter_ns(timeline, end, 1, INFINITY), reach_ns = JITTER_REACH * most_ns;
+
+    for (size_t block = 4; block <= JITTER_BLOCK_MAX && (double)block * packet_ns < reach_ns;
+         block *= 4)
+        most_ns = fmax(most_ns, jitter_ns(timeline, end, block, reach_ns));
+    return most_ns;
 }
 
 struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end,
@@ -275,8 +311,8 @@ void plateaus_find(const struct timeline *timeline, size_t end, const struct sou
         trial->plan
             ? timeline_packet_bits(timeline) * 1e9 / (double)trial->plan->link_bps
             : (timeline_packet_ns(timeline, end - 1) - timeline_first_ns(timeline)) / (double)end;
-    plateaus->jitter_ns =
-        fmax(jitter_ns(timeline, end), fmax(packet_ns / 8, (double)trial->resolution_ns / 2));
+    plateaus->jitter_ns = fmax(shared_jitter_ns(timeline, end, packet_ns),
+                               fmax(packet_ns / 8, (double)trial->resolution_ns / 2));
     segments.boundary_cost = BOUNDARY_COST * plateaus->jitter_ns * plateaus->jitter_ns;
     set_milestones(&segments, end);
     split(&segments);

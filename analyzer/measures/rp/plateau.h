@@ -18,7 +18,7 @@ struct plateau {
 struct plateaus {
     struct plateau items[PLATEAUS_MAX];
     size_t count;
-    double jitter_ns; /* the standard deviation of one timestamp */
+    double jitter_ns; /* of one timestamp, as a deviation; more if neighbours share their errors */
 };
 
 /* Of the departures before `end`. */
@@ -31,6 +31,12 @@ struct plateau plateau_over(const struct timeline *timeline, size_t first, size_
 
 /* Whether `lower` is below `higher` by more than jitter explains. */
 bool plateau_is_below(const struct plateau *lower, const struct plateau *higher);
+
+/* Whether a step of that size within it would have shown. */
+static inline bool plateau_hides_no_step(const struct plateau *plateau, double step_bps)
+{
+    return 40 * plateau->error_bps < step_bps;
+}
 
 /* The plateau that was under way at a time, or NULL. */
 const struct plateau *plateau_at(const struct plateaus *plateaus, double time_ns);

@@ -29,7 +29,7 @@ static void report_floor(const struct timeline *timeline, const struct response 
                      plateau_over(timeline, middle, end, 0).rate_bps);
     margin_bps = student_t95(end - first - 2) * whole.error_bps + 2 * drift_bps +
                  FLOOR_SYSTEMATIC * whole.rate_bps;
-    if (!(2 * margin_bps <= FLOOR_WIDEST * whole.rate_bps)) {
+    if (!(2 * margin_bps <= sender_widest(result, FLOOR_WIDEST) * whole.rate_bps)) {
         result_bound(result, topic, NAN, ceil(response->during_bps * (1 + FLOOR_WIDEST)),
                      "the rate had not settled; send CNPs for longer, or more often");
         return;
@@ -114,10 +114,27 @@ static json_t *draw(const struct timelines *timelines, struct result *result)
     return chart;
 }
 
+void response_observe(const struct timeline *timeline, const struct response *response,
+                      struct result *result)
+{
+    result_observed(result, "rate_floor",
+                    json_pack("{so so so}", "before_bps", number_json(round(response->before_bps)),
+                              "during_bps", number_json(round(response->during_bps)), "burst_bps",
+                              number_json(round(
+                                  timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0))))));
+}
+
+void floor_report(const struct timeline *timeline, const struct response *response,
+                  const struct timelines *timelines, struct result *result)
+{
+    result_rests_on(result, INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE);
+    report_floor(timeline, response, draw(timelines, result), result);
+    result_headline(result, "the sender NIC slows down on CNPs");
+}
+
 static int rate_floor_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct timelines *timelines = state;
-    json_t *chart = draw(timelines, result);
     bool ignores = sender_ignores_cnps(timelines, result);
     struct response response;
 
@@ -127,20 +144,15 @@ static int rate_floor_end(void *state, const struct source_trial *trial, struct 
         if (!sender_response(timeline, timelines, &response) ||
             (!ignores && !response_is_slower(&response)))
             continue;
-        result_observed(
-            result, "rate_floor",
-            json_pack(
-                "{so so so}", "before_bps", number_json(round(response.before_bps)), "during_bps",
-                number_json(round(response.during_bps)), "burst_bps",
-                number_json(round(timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0))))));
+        response_observe(timeline, &response, result);
         /* QPs that share a limiter share its floor too. */
         if (ignores || report_scope(timeline, &response, timelines, result))
-            return 0;
-        result_rests_on(result, INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE);
-        report_floor(timeline, &response, chart, result);
-        result_headline(result, "the sender NIC slows down on CNPs");
+            draw(timelines, result);
+        else
+            floor_report(timeline, &response, timelines, result);
         return 0;
     }
+    draw(timelines, result);
     result_undetermined(
         result, parameter_topic(RP_MIN_RATE, NULL),
         "no QP sent steadily, well above the least rate, and then got a long and dense "

@@ -1,5 +1,7 @@
 #include "analyzer/measures/rp/timeline.h"
 
+#include "common/roce/psn.h"
+
 #define BIN_MIN_NS 1000.0
 #define BURST_PACKETS 4U
 #define BURST_SAMPLES 256U
@@ -19,11 +21,13 @@ int timelines_begin(void *state, const struct source_trial *trial)
     struct timelines *timelines = state;
     const struct plan *plan = trial->plan;
 
-    pager_open(&timelines->pager, 2 * (size_t)plan->flow_count);
+    pager_open(&timelines->pager, 3 * (size_t)plan->flow_count);
     timelines->flows = g_new(struct timeline, plan->flow_count);
     timelines->trial = trial;
     timelines->count = plan->flow_count;
     timelines->qp_packets_max = SIZE_MAX;
+    for (uint32_t i = 0; i < plan->rule_count; i++)
+        timelines->keeps_acks |= plan->rules[i].action == ACTION_DELAY;
     timelines->end_ns = (double)min_u64(trial->stop_ns, plan->duration_ns);
     for (uint32_t i = 0; i < plan->flow_count; i++) {
         const struct plan_flow *flow = &plan->flows[i];
@@ -31,7 +35,8 @@ int timelines_begin(void *state, const struct source_trial *trial)
 
         timelines->flows[i] = (struct timeline){ .flow = i,
                                                  .departures.pager = &timelines->pager,
-                                                 .cnps.pager = &timelines->pager };
+                                                 .cnps.pager = &timelines->pager,
+                                                 .acks.pager = &timelines->pager };
         if (!group->conf.crowd && !flow->end[SIDE_REQUESTER].emulated)
             timelines->flows[i].group = group;
     }
@@ -47,8 +52,23 @@ static void add_departure(struct timeline *timeline, const struct record *record
     /* Jitter may put a long packet's start before that of the short one ahead of it. */
     if (timeline->departures.count)
         departure.time_ns = fmax(departure.time_ns, timeline_last_ns(timeline));
+    timeline->refused |= timeline->departures.count && psn_diff(record->psn, timeline->psn) <= 0;
+    timeline->psn = record->psn;
     spool_append(&timeline->departures, &departure, sizeof(departure));
     timeline->bits += bits;
+}
+
+static void add_ack(struct timeline *timeline, const struct record *record, bool keeps)
+{
+    size_t behind = (size_t)psn_diff(timeline->psn, record->psn),
+           count = timeline->departures.count;
+    struct held_ack ack = { (double)record->time_ns, (double)record->time_ns };
+
+    timeline->refused |= !roce_syndrome_is_ack(record->syndrome);
+    if (!keeps || behind >= count)
+        return;
+    ack.held_ns -= timeline_packet_ns(timeline, count - 1 - behind);
+    spool_append(&timeline->acks, &ack, sizeof(ack));
 }
 
 int timelines_records(void *state, const struct source_trial *trial, const struct record *records,
@@ -71,7 +91,7 @@ int timelines_records(void *state, const struct source_trial *trial, const struc
         else if (record->kind == RECORD_SENT && record->opcode == ROCE_CNP)
             spool_append(&timeline->cnps, &time_ns, sizeof(time_ns));
         else if (record->opcode == ROCE_ACK)
-            timeline->refused |= !roce_syndrome_is_ack(record->syndrome);
+            add_ack(timeline, record, timelines->keeps_acks);
         if (timelines->pager.spill.full ||
             timeline->departures.count >= timelines->qp_packets_max) {
             timelines->cut = true;
@@ -158,7 +178,10 @@ double timeline_burst_bps(const struct timeline *timeline, double from_ns, doubl
 double timeline_stop_ns(const struct timeline *timeline, const struct timelines *timelines)
 {
     const struct flow_conf *conf = &timeline->group->conf;
-    double stop_ns = fmin((double)conf->stop_ns, timelines->end_ns);
+    /* The NIC's host starts and stops it by a clock of its own. */
+    double late_ns =
+        timeline->departures.count ? timeline_first_ns(timeline) - (double)conf->start_ns : 0;
+    double stop_ns = fmin((double)conf->stop_ns + late_ns, timelines->end_ns + fmin(late_ns, 0));
 
     if (conf->messages && timeline->departures.count)
         return fmin(stop_ns, timeline_last_ns(timeline));

@@ -21,13 +21,20 @@ static inline double departures_bps(struct sent_packet from, struct sent_packet 
     return (until.bits - from.bits) * 1e9 / (until.time_ns - from.time_ns);
 }
 
+/* An ACK that the tester sent, and how long after the packet that it answers. */
+struct held_ack {
+    double time_ns, held_ns;
+};
+
 struct timeline {
     const struct plan_group *group; /* NULL: not a NIC's data, or one of a crowd */
     uint32_t flow;
     struct spool departures;
     struct spool cnps; /* their times in ns, as doubles */
+    struct spool acks; /* only in a trial that delays them */
     double bits;
-    bool refused; /* it drew a NAK, and had other reasons than congestion to slow down */
+    uint32_t psn; /* of the last departure */
+    bool refused; /* it drew a NAK or resent, and had other reasons than congestion to slow down */
 };
 
 /* A measure's state, or its first member. */
@@ -37,8 +44,9 @@ struct timelines {
     size_t count;
     struct pager pager;
     size_t qp_packets_max; /* a measure may lower it after timelines_begin() */
-    bool cut;              /* a QP reached that number, or there was no room */
-    double end_ns;         /* of the trial, or of the part of it that was kept */
+    bool keeps_acks;
+    bool cut;      /* a QP reached that number, or there was no room */
+    double end_ns; /* of the trial, or of the part of it that was kept */
 };
 
 int timelines_begin(void *state, const struct source_trial *trial);
@@ -108,7 +116,7 @@ double timeline_rate_bps(const struct timeline *timeline, double from_ns, double
 /* The rate within messages, which is the sender's own whatever load is offered; or NAN. */
 double timeline_burst_bps(const struct timeline *timeline, double from_ns, double until_ns);
 
-/* When its group stops offering data, or the timelines end. */
+/* When its group stops offering data, by the tester's clock, or the timelines end. */
 double timeline_stop_ns(const struct timeline *timeline, const struct timelines *timelines);
 
 static inline double timeline_packet_bits(const struct timeline *timeline)

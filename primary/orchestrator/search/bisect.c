@@ -120,7 +120,10 @@ static void lower_mtu(struct bisection *b, uint32_t showing_bytes)
 static bool has_minimal_form(const char *key)
 {
     static const enum parameter_id ids[] = {
-        RP_FIRST_CUT, RP_ALPHA_HALF_LIFE, RP_DECREASE_PERIOD, RP_ACK_TIMEOUT, CP_RATE, CP_SCHEDULER
+        RP_FIRST_CUT,  RP_ALPHA_HALF_LIFE, RP_DECREASE_PERIOD, RP_INCREASE_PERIOD,
+        RP_BYTE_RESET, RP_AI_RATE,         RP_HAI_RATE,        RP_CLAMP_TARGET,
+        RP_MIN_RATE,   RP_CONTROLLER,      RP_ACK_TIMEOUT,     CP_RATE,
+        CP_SCHEDULER
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(ids); i++)

@@ -38,6 +38,8 @@ static struct observed_facts observed_from_json(const json_t *json)
     const json_t *measured = json_object_get(json, "measured");
     const json_t *floor = json_object_get(facts, "rate_floor");
     const json_t *fading = json_object_get(facts, "cut_fading");
+    const json_t *recovery = json_object_get(facts, "recovery");
+    const json_t *onset = json_object_get(facts, "delay_onset");
     const json_t *ets = json_object_get(facts, "ets"), *queue = json_object_get(facts, "queue");
     const json_t *trip = json_object_get(facts, "round_trip");
     const json_t *ceiling = json_object_get(facts, "ceiling");
@@ -59,10 +61,14 @@ static struct observed_facts observed_from_json(const json_t *json)
         .cnp.latency_ns = number_of(json_object_get(measured, "np.cnp_latency"), "value"),
         .rate_floor.during_bps = number_of(floor, "during_bps"),
         .rate_floor.burst_bps = number_of(floor, "burst_bps"),
-        .cuts.qps = number_of(json_object_get(facts, "cuts"), "cut_qps"),
-        .cuts.rough_half_life_ns = number_of(fading, "rough_half_life_ns"),
+        .cuts.later = number_of(fading, "cuts"),
+        .cuts.every_cnp = member_flag(facts, "every_cnp_cuts"),
+        .recovery = { number_of(recovery, "first_step_ns"), number_of(recovery, "early_steps"),
+                      number_of(recovery, "repeats"), member_flag(recovery, "timer_only") },
+        .delay_onset = { number_of(onset, "low_ns"), number_of(onset, "high_ns") },
         .cuts.faded = member_flag(fading, "faded"),
         .ets.loaded_ns = number_of(ets, "loaded_ns"),
+        .ets.bias_ns = number_of(ets, "bias_ns"),
         .ets.deviation_ns = number_of(ets, "deviation_ns"),
         .queue.drain_bps = number_of(queue, "drain_bps"),
         .queue.drain_error_bps = number_of(queue, "drain_error_bps"),

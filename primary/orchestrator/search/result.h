@@ -48,11 +48,18 @@ struct observed_facts {
         double during_bps, burst_bps;
     } rate_floor;
     struct {
-        double qps, rough_half_life_ns;
-        bool faded;
+        double later; /* how many second cuts were read */
+        bool faded, every_cnp;
     } cuts;
     struct {
-        double loaded_ns, deviation_ns;
+        double first_step_ns, early_steps, repeats;
+        bool timer_only;
+    } recovery;
+    struct {
+        double low_ns, high_ns;
+    } delay_onset;
+    struct {
+        double loaded_ns, deviation_ns, bias_ns;
     } ets;
     struct observed_queue queue;
     struct observed_paths paths;

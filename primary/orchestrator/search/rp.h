@@ -1,26 +1,73 @@
-/* The parts of the sender's search. Times are first guesses, which each part widens as it must. */
+/*
+ * The parts of the sender's search. Each aims its trial by guesses, and tries again with what that
+ * showed. The first guesses are the values of the NIC measured before, or else a ConnectX's.
+ */
 #pragma once
 
 #include "primary/orchestrator/search/search.h"
 
-#define RP_MESSAGE_BYTES 65536.0 /* of the scenarios */
+/* Before the first QP and after the last: the NIC's host starts them by a clock of its own. */
+#define RP_MARGIN_NS 1e6
+#define RP_TURNS_MAX 56U
 
-/* What the trials so far showed. NAN: not known. */
 struct rp_known {
-    double packet_ns;
-    double lead_ns;     /* enough packets to measure a rate */
-    uint32_t depth;     /* enough messages under way that the round trip holds no QP back */
-    uint32_t addresses; /* over which QPs must spread to get a limiter each */
-    double min_rate_bps, first_cut, decrease_period_ns, half_life_ns;
+    uint32_t mtu_bytes, message_bytes;
+    double packet_bits, packet_ns; /* on the wire, at the link's rate */
+    double lead_ns;                /* enough packets to measure a rate */
+    /* The guesses: */
+    double min_rate_bps, first_cut, decrease_period_ns, half_life_ns, increase_period_ns;
+    double reset_bytes; /* INFINITY if no step came from bytes */
+    bool every_cnp_cuts;
 };
 
-/* The first two return whether they learnt enough for the next to be aimed. */
-bool search_rp_fading(struct search *search, struct rp_known *known);
-bool search_rp_cut_gap(struct search *search, struct rp_known *known);
-void search_rp_recovery(struct search *search, const struct rp_known *known);
+/* The first returns false if the sender turned out not to run DCQCN. */
+bool search_rp_cuts(struct search *search, struct rp_known *known);
+void search_rp_recovery(struct search *search, struct rp_known *known);
+
+/* Of a sender that slows down on delay. */
+void search_rp_target(struct search *search);
 
 /* Whether the trial ran, and did not show a sender that ignores CNPs or runs another controller. */
 bool rp_may_be_dcqcn(const struct search_result *result);
 
-/* A rule that sends those flows a CNP every `period_ns`. */
-struct rule_conf rp_cnp_train(const char *flows, double period_ns, double from_ns, double until_ns);
+/* The latest trial that satisfies `tells`, of this NIC or else of any; failing that, an empty one.
+ */
+const struct search_result *rp_recall(const struct search *search,
+                                      bool (*tells)(const struct search_result *trial,
+                                                    enum parameter_id id),
+                                      enum parameter_id id);
+
+/* The middle of the parameter's latest interval, or `fallback`. */
+double rp_guess(const struct search *search, enum parameter_id id, double fallback);
+
+/* Whether the parameter is wanted, and no step from `since` on has measured it or ruled it out. */
+bool rp_lacks(const struct search *search, size_t since, enum parameter_id id);
+
+/* A trial in which fresh QPs take turns on the link, each for one experiment. */
+struct rp_turns {
+    struct search *search;
+    const struct rp_known *known;
+    const char *scenario, *purpose;
+    size_t first_step;
+    unsigned count;
+    /* Of the turns that have not been run: */
+    struct flow_conf flows[RP_TURNS_MAX];
+    struct rule_conf rules[SCENARIO_RULES_MAX];
+    size_t flow_count, rule_count;
+    double now_ns;
+};
+
+/* Adds a QP that fills the link for that long. With `minimal_qps`, each turn is a trial. */
+struct flow_conf *rp_turn(struct rp_turns *turns, double busy_ns);
+
+/* Ends the latest QP after it has sent so much, if its time does not end it sooner. */
+void rp_turn_limit(struct rp_turns *turns, double bytes);
+
+/* Sends the latest QP so many CNPs, evenly over that length. Times count from its first packet. */
+void rp_turn_cnps(struct rp_turns *turns, double from_ns, double length_ns, unsigned count);
+
+/* A train that cuts about so many times. Returns its length. */
+double rp_turn_cuts(struct rp_turns *turns, double from_ns, double cuts);
+
+/* Runs the turns that have not been run. The result speaks for all the turns. */
+const struct search_result *rp_turns_run(struct rp_turns *turns);

@@ -1,197 +1,213 @@
-/* Trials in which fresh QPs take turns on the link, each for one experiment with a few CNPs. */
+/* One trial for how a sender cuts: a lone CNP, pairs for the fading, and trains for the period. */
 #include "primary/orchestrator/search/rp.h"
 
-#define QPS 8
-#define QPS_MAX 32
-#define ROUNDS_MAX 6
-#define MESSAGE_PACKETS 64
-#define WAIT_NS 20e3
-#define WAIT_RATIO 2.0
-#define TRAIN_NS 500.0
-#define TRAIN_RATIO 2.5
-#define TRAIN_SPACING_MAX_NS 400.0 /* closer than alpha is updated, so that it stays at its top */
+#define ROUNDS_MAX 5U
+#define PAIRS_MIN 10U
+#define PAIRS_MAX 20U
+#define TRAINS_MIN 12U
+#define TRAINS_MAX 24U
+/* A faster QP sends a byte counter's worth too soon for its rate to be read between the steps. */
+#define PAIR_RATE_BPS 70e9
+
+#define WINDOW_NS 20e3
+#define WINDOW_PACKETS 30
+#define WINDOW_NOISES 16
+#define GUESS_RATIO 1.2  /* that another NIC's period is taken to be off by */
+#define SURVEY_RATIO 2.2 /* and a ConnectX's */
+#define LADDER_NS 500.0
+#define LADDER_RATIO 2.0
+#define LADDER_TRAINS 10U
 #define TRAIN_CNPS 250
-#define KEPT_MIN 0.013 /* of the rate: enough packets remain to count the cuts by */
+#define SPACING_MIN_NS 100.0
+#define SPACING_MAX_NS 400.0 /* closer than alpha is updated, so that it stays at its top */
+#define BURST_SPACING_NS 64.0
+#define BURST_KEPT 0.2
+#define TICK_NS 500.0 /* of the coarsest send scheduler, which keeps whole ticks exact */
+#define KEPT_MIN 0.004
 #define PERIODS_MAX 9
 
-struct turns {
-    struct search *search;
-    const char *scenario, *purpose;
-    size_t first_step;
-    unsigned count;
-    /* Of the turns that have not been run: */
-    struct flow_conf flows[QPS_MAX];
-    struct rule_conf rules[2 * QPS_MAX];
-    size_t flow_count, rule_count;
-    double now_ns;
+struct cut_search {
+    struct rp_turns turns;
+    struct rp_known *known;
+    double low_ns, high_ns; /* of the period between cuts; 0 and infinite where nothing is known */
+    bool guessed;           /* no trial has bounded it */
+    bool hidden;            /* no lone cut could be read between the steps */
+    unsigned pairs, trains; /* how many the next trial gets */
 };
 
-/* How long the link takes for what a QP has posted when it stops. */
-static double backlog_ns(const struct rp_known *known)
+static void add_lone(struct cut_search *cuts, bool until_steps)
 {
-    return known->depth * MESSAGE_PACKETS * known->packet_ns;
+    const struct rp_known *known = cuts->known;
+    double bytes_per_ns = cuts->turns.search->link_bps / 8e9;
+    double busy_ns = 4 * known->lead_ns + 2 * known->decrease_period_ns;
+
+    rp_turn(&cuts->turns, busy_ns + (until_steps ? 2.4 * known->increase_period_ns : 0));
+    rp_turn_limit(&cuts->turns, busy_ns * bytes_per_ns + 3 * known->reset_bytes);
+    rp_turn_cnps(&cuts->turns, known->lead_ns, 0, 1);
 }
 
-/* Runs the turns that have not been run. The last trial speaks for all the turns. */
-static const struct search_result *run_turns(struct turns *turns)
+static void add_pairs(struct cut_search *cuts, unsigned count)
 {
-    struct search *search = turns->search;
-    struct scenario *scenario = search_open(search, turns->scenario, turns->now_ns);
-
-    scenario->elastic = false;
-    SCENARIO_SET(scenario, flow, turns->flows, turns->flow_count);
-    SCENARIO_SET(scenario, rule, turns->rules, turns->rule_count);
-    turns->flow_count = turns->rule_count = 0;
-    turns->now_ns = 0;
-    search->tags.continues = search->step_count > turns->first_step;
-    return search_run_pooled(search, turns->first_step, turns->purpose)->last;
-}
-
-/*
- * Gives the next QP its turn, with `busy_ns` from its first CNP to its last, and returns the time
- * of the first. With `minimal_qps` each turn is a trial, so that only one QP is open at a time.
- */
-static double add_turn(struct turns *turns, const struct rp_known *known, double busy_ns,
-                       double rest_ns)
-{
-    if (turns->search->minimal_qps && turns->count)
-        run_turns(turns);
-
-    double cnp_ns = turns->now_ns + known->lead_ns, stop_ns = cnp_ns + busy_ns + 2 * known->lead_ns;
-    struct flow_conf *flow = &turns->flows[turns->flow_count++];
-
-    *flow = scenario_new_flow(textf("q%u", turns->count), turns->search->testbed.link.dscp);
-    flow->first_receiver = turns->count++ % known->addresses;
-    flow->depth = known->depth;
-    flow->start_ns = whole_ns(turns->now_ns);
-    flow->stop_ns = whole_ns(stop_ns);
-    turns->now_ns = stop_ns + rest_ns;
-    return cnp_ns;
-}
-
-/* Sends the QP whose turn it is one CNP at each of these times. */
-static void add_cnps(struct turns *turns, const uint64_t *at_ns, size_t count)
-{
-    struct rule_conf *rule = &turns->rules[turns->rule_count++];
-
-    *rule = scenario_new_rule(ACTION_CNP, turns->flows[turns->flow_count - 1].name);
-    rule->at_ns = arena_copy(at_ns, count * sizeof(*at_ns));
-    rule->at_count = count;
-}
-
-static const struct search_result *run_pairs(struct search *search, const struct rp_known *known,
-                                             unsigned count, double shortest_ns, double longest_ns)
-{
-    struct turns turns = { .search = search,
-                           .scenario = "rp/cut",
-                           .purpose = "rp: the depth of a cut, and its fading",
-                           .first_step = search->step_count };
+    const struct rp_known *known = cuts->known;
+    const struct search *search = cuts->turns.search;
+    double kept = fmin(PAIR_RATE_BPS / search->link_bps, 1) / (cuts->hidden ? 4 : 1);
+    double first_cuts = fmax(round(log(kept) / log(known->first_cut)), 1);
+    double packet_ns = known->packet_ns / pow(known->first_cut, first_cuts - 1);
+    double window_ns =
+        fmax(fmax(WINDOW_NS, WINDOW_PACKETS * packet_ns), WINDOW_NOISES * search->noise_ns);
+    double period_ns = known->every_cnp_cuts ? 0 : known->decrease_period_ns;
+    double shortest_ns =
+        fmax(0.15 * known->half_life_ns,
+             first_cuts > 1 ? 0.7 * window_ns + period_ns : fmax(0.7 * window_ns, period_ns));
+    double longest_ns = fmax(1.3 * known->half_life_ns, shortest_ns + 1.1 * known->half_life_ns);
+    double after_ns = 2 * known->lead_ns + 2 * period_ns;
 
     for (unsigned i = 0; i < count; i++) {
         double wait_ns = shortest_ns * pow(longest_ns / shortest_ns, i / (count - 1.0));
-        double cnp_ns = add_turn(&turns, known, wait_ns, 16 * backlog_ns(known));
 
-        add_cnps(&turns, (uint64_t[]){ whole_ns(cnp_ns), whole_ns(cnp_ns + wait_ns) }, 2);
+        rp_turn(&cuts->turns, known->lead_ns + first_cuts * period_ns + wait_ns + after_ns);
+        wait_ns += rp_turn_cuts(&cuts->turns, known->lead_ns, first_cuts);
+        rp_turn_cnps(&cuts->turns, known->lead_ns + wait_ns, 0, 1);
     }
-    return run_turns(&turns);
 }
 
-bool search_rp_fading(struct search *search, struct rp_known *known)
+static void add_train(struct cut_search *cuts, double length_ns)
 {
-    double least_ns = fmax(WAIT_NS, 40 * known->packet_ns), shortest_ns = least_ns;
-    double span = pow(WAIT_RATIO, QPS - 1);
-    const struct search_result *result =
-        run_pairs(search, known, QPS, shortest_ns, shortest_ns * span);
+    double lead_ns = cuts->known->lead_ns;
+    double spacing_ns = fmin(fmax(length_ns / TRAIN_CNPS, SPACING_MIN_NS), SPACING_MAX_NS);
 
-    /* Longer waits show a slower sender's fading, and whether it recovers as DCQCN does. */
-    for (int round = 0; round < 2 && rp_may_be_dcqcn(result) && result->observed.cuts.qps > 0 &&
-                        !result->observed.cuts.faded;
-         round++) {
-        shortest_ns *= 8;
-        result = run_pairs(search, known, QPS, shortest_ns, shortest_ns * span);
-    }
-    /* A rough cut is enough to aim the further trials by. */
-    known->first_cut = (search_low(result, RP_FIRST_CUT) + search_high(result, RP_FIRST_CUT)) / 2;
-    known->half_life_ns = result->observed.cuts.rough_half_life_ns;
-    for (unsigned count = QPS;
-         count <= QPS_MAX && rp_may_be_dcqcn(result) && known->half_life_ns > 0 &&
-         !search_measured(result, RP_ALPHA_HALF_LIFE);
-         count *= 2)
-        result = run_pairs(search, known, count, fmax(0.2 * known->half_life_ns, 0.7 * least_ns),
-                           1.25 * known->half_life_ns);
-    return rp_may_be_dcqcn(result) && !isnan(known->first_cut);
+    if ((cuts->turns.search->rough || cuts->guessed) && length_ns > 6 * TICK_NS)
+        length_ns = TICK_NS * round(length_ns / TICK_NS);
+    rp_turn(&cuts->turns, 2.5 * lead_ns + length_ns + cuts->known->decrease_period_ns);
+    rp_turn_cnps(&cuts->turns, lead_ns, length_ns,
+                 1 + (unsigned)fmax(round(length_ns / spacing_ns), 2));
 }
 
-static const struct search_result *run_trains(struct search *search, const struct rp_known *known,
-                                              const double *lengths_ns, unsigned count,
-                                              double rest_ns)
+/* It tells what becomes of CNPs that come too soon; and if each cuts, then what becomes of the
+ * target. */
+static void add_burst(struct cut_search *cuts)
 {
-    struct turns turns = { .search = search,
-                           .scenario = "rp/cut-gap",
-                           .purpose = "rp: the least gap between cuts",
-                           .first_step = search->step_count };
+    const struct rp_known *known = cuts->known;
+    double count = fmax(ceil(log(BURST_KEPT) / log(known->first_cut)), 4);
 
-    add_cnps(&turns, &(uint64_t){ whole_ns(add_turn(&turns, known, 0, rest_ns)) }, 1);
-    for (unsigned i = 0; i < count; i++) {
-        double aim_ns =
-            fmin(fmax(lengths_ns[i] / TRAIN_CNPS, known->packet_ns), TRAIN_SPACING_MAX_NS);
-        double gaps = fmax(round(lengths_ns[i] / aim_ns), 2);
-        double spacing_ns = fmax(floor(lengths_ns[i] / gaps), 1);
-        double cnp_ns = round(add_turn(&turns, known, lengths_ns[i], rest_ns));
-        double last_ns = cnp_ns + round(lengths_ns[i]);
-
-        /* A whole period cannot give every length, so the last CNP has a rule of its own. */
-        turns.rules[turns.rule_count++] =
-            rp_cnp_train(turns.flows[turns.flow_count - 1].name, spacing_ns, cnp_ns,
-                         last_ns - floor(spacing_ns / 2));
-        add_cnps(&turns, &(uint64_t){ whole_ns(last_ns) }, 1);
-    }
-    return run_turns(&turns);
+    count = known->every_cnp_cuts ? count : 4;
+    rp_turn(&cuts->turns, 3 * known->lead_ns + known->decrease_period_ns +
+                              (known->every_cnp_cuts ? 2.5 * known->increase_period_ns : 0));
+    rp_turn_cnps(&cuts->turns, known->lead_ns, (count - 1) * BURST_SPACING_NS, (unsigned)count);
 }
 
 /* Aims trains at where one more cut begins, as many periods out as can be counted. */
-static void aim_trains(double *lengths_ns, unsigned count, const struct rp_known *known,
-                       double low_ns, double high_ns)
+static void add_trains(struct cut_search *cuts)
 {
-    double cuts = log(KEPT_MIN) / log(known->first_cut);
-    double periods = fmax(floor(fmin(cuts - 2, PERIODS_MAX) * fmin(1.15 * low_ns / high_ns, 1)), 1);
+    const struct rp_known *known = cuts->known;
+    double link_bps = cuts->turns.search->link_bps, low_ns = cuts->low_ns, high_ns = cuts->high_ns;
+    double least_bps =
+        fmax(2.5 * known->min_rate_bps, 10e9 * known->packet_bits / known->increase_period_ns);
+    double countable = log(fmax(least_bps / link_bps, KEPT_MIN)) / log(known->first_cut);
+    double periods = fmax(floor(fmin(countable - 2, PERIODS_MAX)), 1);
 
-    /* This one tells what becomes of a CNP that comes too soon. */
-    lengths_ns[0] = fmax(low_ns / 8, 2 * known->packet_ns);
-    for (unsigned i = 1; i < count; i++)
-        lengths_ns[i] = periods * (low_ns + (high_ns - low_ns) * (i - 1) / (count - 2));
+    add_burst(cuts);
+    if (known->every_cnp_cuts)
+        return;
+    if (low_ns == 0 || isinf(high_ns)) {
+        for (unsigned i = 0; i < LADDER_TRAINS; i++)
+            add_train(cuts, (isinf(high_ns) ? fmax(low_ns, LADDER_NS) : high_ns / 16) *
+                                pow(LADDER_RATIO, i));
+        return;
+    }
+    if (high_ns > SURVEY_RATIO * low_ns) {
+        for (unsigned i = 0; i < TRAINS_MAX; i++)
+            add_train(cuts,
+                      1.5 * low_ns *
+                          pow(fmax(periods, 2) * high_ns / low_ns / 1.5, i / (TRAINS_MAX - 1.0)));
+        return;
+    }
+    for (unsigned i = 0; i < cuts->trains; i++)
+        add_train(cuts, periods * (low_ns + (high_ns - low_ns) * i / (cuts->trains - 1)));
+    /* These rule out a fraction of the period, and bound a multiple. */
+    for (unsigned i = 1; i < 4 && i < periods; i++)
+        add_train(cuts, (i + 0.5) * (low_ns + high_ns) / 2);
+    add_train(cuts, (periods + 0.5) * high_ns);
 }
 
-bool search_rp_cut_gap(struct search *search, struct rp_known *known)
+static void learn_period(struct cut_search *cuts, const struct search_result *result)
 {
-    /* A QP that a train has slowed finishes at its next step, well before this. */
-    double rest_ns = fmax(4e6, backlog_ns(known) / KEPT_MIN);
-    double lengths_ns[QPS_MAX], low_ns = 0, high_ns = INFINITY, shortest_ns = TRAIN_NS;
+    double low_ns = search_low(result, RP_DECREASE_PERIOD),
+           high_ns = search_high(result, RP_DECREASE_PERIOD);
+    bool bounded = low_ns > 0 && high_ns > 0;
 
-    for (unsigned round = 0, aimed = 0; round < ROUNDS_MAX; round++) {
-        unsigned count = (aimed < 2 ? QPS : aimed < 3 ? 2 * QPS : QPS_MAX) - 1;
+    cuts->known->every_cnp_cuts = result->observed.cuts.every_cnp;
+    if (bounded && !cuts->guessed && high_ns - low_ns > (cuts->high_ns - cuts->low_ns) / 2)
+        cuts->trains = (unsigned)min_u64(2 * (uint64_t)cuts->trains, TRAINS_MAX);
+    /* Without the depth of a cut, the trains could not be counted however well they were aimed. */
+    if (isnan(search_low(result, RP_FIRST_CUT)))
+        return;
+    cuts->guessed = false;
+    cuts->low_ns = fmax(low_ns, 0);
+    cuts->high_ns = high_ns > 0 ? high_ns : INFINITY;
+    if (bounded)
+        cuts->known->decrease_period_ns = (low_ns + high_ns) / 2;
+}
+
+static void learn_fading(struct cut_search *cuts, const struct search_result *result)
+{
+    struct rp_known *known = cuts->known;
+    double half_life_ns =
+        (search_low(result, RP_ALPHA_HALF_LIFE) + search_high(result, RP_ALPHA_HALF_LIFE)) / 2;
+
+    if (fabs(half_life_ns / known->half_life_ns - 1) < 0.25)
+        cuts->pairs = (unsigned)min_u64(2 * (uint64_t)cuts->pairs, PAIRS_MAX);
+    if (half_life_ns > 0)
+        known->half_life_ns = half_life_ns;
+    else if (result->observed.cuts.later > 2)
+        known->half_life_ns *= result->observed.cuts.faded ? 0.3 : 4;
+}
+
+bool search_rp_cuts(struct search *search, struct rp_known *known)
+{
+    double ratio = isnan(rp_guess(search, RP_DECREASE_PERIOD, NAN)) ? SURVEY_RATIO : GUESS_RATIO;
+    struct cut_search *cuts = ARENA_NEW(struct cut_search, .known = known, .guessed = true,
+                                        .low_ns = known->decrease_period_ns / ratio,
+                                        .high_ns = known->decrease_period_ns * ratio,
+                                        .pairs = PAIRS_MIN, .trains = TRAINS_MIN);
+    size_t since = search->step_count;
+
+    for (unsigned round = 0; round < ROUNDS_MAX; round++) {
+        /* The recovery is aimed by these, whether or not they are wanted. */
+        bool depth =
+            rp_lacks(search, since, RP_FIRST_CUT) || isnan(rp_guess(search, RP_FIRST_CUT, NAN));
+        bool period = rp_lacks(search, since, RP_DECREASE_PERIOD) ||
+                      (search_wants(search, RP_INCREASE_PERIOD, RP_BYTE_RESET, RP_AI_RATE,
+                                    RP_HAI_RATE, RP_CLAMP_TARGET) &&
+                       !known->every_cnp_cuts && isnan(rp_guess(search, RP_DECREASE_PERIOD, NAN)));
+        bool fading = rp_lacks(search, since, RP_ALPHA_HALF_LIFE);
+        bool name = rp_lacks(search, since, RP_CONTROLLER);
         const struct search_result *result;
 
-        if (low_ns > 0 && isfinite(high_ns)) {
-            aim_trains(lengths_ns, count, known, low_ns, high_ns);
-            aimed++;
-        } else {
-            for (unsigned i = 0; i < count; i++)
-                lengths_ns[i] = shortest_ns * pow(TRAIN_RATIO, i);
-        }
-        if (!rp_may_be_dcqcn(result = run_trains(search, known, lengths_ns, count, rest_ns)))
-            return false;
-        if (search_measured(result, RP_DECREASE_PERIOD)) {
-            known->decrease_period_ns = search_measured(result, RP_DECREASE_PERIOD)->value.number;
-            return true;
-        }
-        low_ns = fmax(low_ns, search_low(result, RP_DECREASE_PERIOD));
-        high_ns = fmin(high_ns, search_high(result, RP_DECREASE_PERIOD));
-        if (low_ns == 0 && round)
+        if (!depth && !period && !fading && (round || !name))
             break;
-        shortest_ns = low_ns > 0 ? low_ns / 2 : TRAIN_NS / 8;
+        cuts->turns =
+            (struct rp_turns){ search, known, "rp/cut",
+                               .purpose =
+                                   "rp: the depth of a cut, its fading, and the gap between cuts" };
+        add_lone(cuts, name);
+        if (fading || period || (depth && round))
+            add_pairs(cuts, fading ? cuts->pairs : PAIRS_MIN * 2 / 3);
+        if (period)
+            add_trains(cuts);
+        if (!rp_may_be_dcqcn(result = rp_turns_run(&cuts->turns)))
+            return false;
+        if (result->broken & (INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED) ||
+            (round >= 2 && isnan(search_low(result, RP_FIRST_CUT))))
+            return false;
+        if (period)
+            learn_period(cuts, result);
+        learn_fading(cuts, result);
+        /* A cut that does not show may be a mild one, which the pairs then take deeper first. */
+        cuts->hidden |= isnan(search_low(result, RP_FIRST_CUT));
+        known->first_cut = isnan(search_low(result, RP_FIRST_CUT)) && round < 2
+                               ? (known->first_cut + 3) / 4
+                               : rp_guess(search, RP_FIRST_CUT, known->first_cut);
     }
-    /* A rough gap is enough to go on with. */
-    known->decrease_period_ns = isfinite(high_ns) ? (low_ns + high_ns) / 2 : TRAIN_NS;
     return true;
 }
