@@ -179,8 +179,9 @@ def wrong_figures(world, result):
 
 
 def is_at_ease(truth):
-    return truth.naks <= 2 and max(truth.paused_by_nic, truth.paused_by_switch) < 0.02 and (
-        truth.repeated <= 0.005 * truth.packets or not truth.naks)
+    """A world with no fault may still overflow, pause, or hash two flows onto one path."""
+    return (truth.naks <= 2 and (truth.repeated <= 0.005 * truth.packets or not truth.naks)
+            and max(truth.paused_by_nic, truth.paused_by_switch) < 0.02 and truth.evenness > 0.6)
 
 
 def score_capture(world, kind, paths, true):

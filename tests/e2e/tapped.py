@@ -72,7 +72,7 @@ class Truth:
     paused_by_switch: float
     sent_in_pause: int  # packets that left the NIC long after a pause had come
     unpaused_share: float  # of the link's rate, in the time that it was free to send
-    marks: int
+    evenness: float  # the packets of the QP that sent least, over those of the one that sent most
 
     @staticmethod
     def of(tap, link_bps, at_sender):
@@ -88,6 +88,7 @@ class Truth:
                              for which in (own, ~own))
         held_ns = np.sum(by_switch[1] - by_switch[0])
         cnps = replies[replies.heads[:, 42] == CNP]
+        shares = np.unique(data.field(26, 4) << 24 | data.field(47, 3), return_counts=True)[1]
         # A NIC may finish what it has begun, and act a few microseconds late.
         late = (np.searchsorted(by_switch[0] + 10_000, data.time_ns)
                 - np.searchsorted(np.maximum(by_switch[1], by_switch[0] + 10_000), data.time_ns))
@@ -99,7 +100,7 @@ class Truth:
             float(np.sum(by_nic[1] - by_nic[0]) / span_ns), float(held_ns / span_ns),
             int(np.sum(late > 0)) if at_sender else 0,
             float(np.sum(data.lengths + 24) * 8e9 / link_bps / max(span_ns - held_ns, 1)),
-            int(np.sum(data.heads[:, 15] & 3 == 3)))
+            float(shares.min() / shares.max()) if len(data) else 1)
 
 
 def spells(pauses, link_bps, end_ns):

@@ -86,6 +86,7 @@ FORMS = {
     "merged": lambda a, b: [sorted(a + b)],
     "appended": lambda a, b: [b + a],
     "merged across a router": lambda a, b: [sorted(routed(a, B) + routed(b, A))],
+    "two files with copies": lambda a, b: [sorted(a + clocked(a, 300)), sorted(b + b)],
     "two rotated sets": lambda a, b: [b[900:], a[:500], b[:900], a[500:]],
 }
 
@@ -177,6 +178,14 @@ def test_what_one_capture_missed_is_not_lost(analyze, form):
     sums = sum((Counter({name: n for name, n in way.items() if name[:4] in ("miss", "lost")})
                 for way in result["taps"][0]["ways"]), Counter())
     assert sum(sums.values()) == sums["missed_by_first"] + sums["missed_by_second"] == 60
+
+
+@pytest.mark.parametrize("offset_ns", [-40_000, 0, 3_000_000])
+def test_merged_taps_that_begin_while_a_queue_holds_frames(analyze, offset_ns):
+    taps = [[frame for frame in tap if frame.time_ns > EPOCH_NS + 1_600_000]
+            for tap in story(queue_ns=300_000, lossy=False)]
+    totals = analyze(sorted(taps[0] + clocked(taps[1], offset_ns)))["connection_totals"]
+    assert [totals[name] for name in ("lost", "resends", "timeouts", "reordered")] == [0] * 4
 
 
 def test_cnps_that_the_path_drops_blame_neither_nic(analyze):

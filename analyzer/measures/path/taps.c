@@ -206,10 +206,32 @@ static void judge_lost_replies(const struct tap_report *pair, unsigned from, str
                               counts->replies_lost, host_of(pair, from), counts->cnps_lost));
 }
 
+/*
+ * A mark is timed at the first tap, before the queue that set its spacing at the receiver. So the
+ * gaps between CNPs bound the receiver's limiter, but do not measure it.
+ */
+static void loosen_limiter(struct result *result)
+{
+    static const enum parameter_id ids[] = { NP_CNP_INTERVAL, NP_LIMITER_SCOPE };
+
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+        const struct measurement *m =
+            measurement_find(*result_measurements(result), parameter_key(ids[i]));
+
+        if (m && m->value.kind) /* the headline gave it */
+            result->headline = "the receiver NIC sends CNPs";
+        if (m && *measurement_text(m))
+            result_bound(
+                result, parameter_topic(ids[i], m->device), NAN, i ? NAN : m->high,
+                "marks were timed at the sender's tap; analyze the receiver's capture alone");
+    }
+}
+
 static int taps_end(void *state, const struct source_trial *trial, struct result *result)
 {
     g_autoptr(GSList) pairs = NULL;
     size_t count = 0;
+    bool marked = false;
 
     (void)state;
     for (enum role role = 0; trial->notes->taps_in_doubt && role < DEVICE_ROLES; role++)
@@ -227,8 +249,12 @@ static int taps_end(void *state, const struct source_trial *trial, struct result
     result_section(result, "taps", rows);
     locate_findings(pairs->data, result);
     EACH (pair, trial->notes->taps)
-        for (unsigned from = 0; from < 2; from++)
+        for (unsigned from = 0; from < 2; from++) {
             judge_lost_replies(pair, from, result);
+            marked |= pair->ways[from].counts.marked_between > 0;
+        }
+    if (marked)
+        loosen_limiter(result);
     return 0;
 }
 

@@ -4,13 +4,13 @@
  */
 #pragma once
 
+#include "analyzer/source/capture/taps/place.h"
 #include "common/trace/record.h"
 #include "common/util/base.h"
 
 #define COPIES_SLOTS 32768U
 #define COPIES_PROBE_FRAMES 64U
-#define COPY_AT_ONCE_NS (2 * NS_PER_US) /* a copy as quick as this came over no path */
-#define COPY_DELAY_MAX_NS NS_PER_MS     /* a full switch buffer, between ingress and egress */
+#define COPY_DELAY_MAX_NS NS_PER_MS /* a full switch buffer, between ingress and egress */
 
 /* Of one direction; starts zeroed. */
 struct copy_tally {

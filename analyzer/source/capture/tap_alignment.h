@@ -7,6 +7,7 @@
 struct two_taps {
     struct taps taps;
     struct direction_table pairs, addresses, hosts;
+    uint32_t place; /* of the latest frame */
     struct pairing *pairing;
     struct capture_notes *notes;
     struct clock_line *host_clocks;

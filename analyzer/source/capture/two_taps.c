@@ -20,6 +20,7 @@ struct two_taps *two_taps_new(void)
         .pairs = g_array_new(FALSE, TRUE, sizeof(struct host_pair)),
         .votes = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
         .places = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .copying = g_hash_table_new(NULL, NULL),
         .by_addresses = g_new0(struct tap_id, ADDRESSES_MAX),
         .answered = g_new0(uint32_t, STREAMS),
         .group = g_array_new(FALSE, FALSE, sizeof(struct sight)),
@@ -46,6 +47,7 @@ void two_taps_free(struct two_taps *all)
     g_array_unref(taps->group);
     g_hash_table_unref(taps->votes);
     g_hash_table_unref(taps->places);
+    g_hash_table_unref(taps->copying);
     g_free(taps->by_addresses);
     g_free(taps->answered);
     g_free(all->host_clocks);
@@ -83,6 +85,8 @@ void two_taps_add(struct two_taps *all, const struct record *record,
     struct direction_key addresses = { 0 };
 
     sight.record.time_ns = stamped->epoch_ns;
+    all->taps.several_places |= sight.order && place != all->place;
+    all->place = place;
     if (packet) {
         const uint8_t *ip = frame->bytes + packet->layout.ip;
 
@@ -199,7 +203,7 @@ int two_taps_resolve(struct two_taps *all, struct pairing *pairing, uint64_t res
     if (doubled)
         two_taps_align(all);
     sorter_sort(&taps->kept, doubled ? by_time : by_order);
-    *copies += taps->matched;
+    *copies += taps->matched + taps->copies;
     notes->taps_in_doubt = is_in_doubt(taps);
     return check_room(taps, err);
 }

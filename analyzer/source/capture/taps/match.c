@@ -348,6 +348,7 @@ void taps_match(struct taps *taps)
                                .waiting = g_array_new(FALSE, FALSE, sizeof(struct sight)) };
 
     taps->candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
+    taps->copies = 0;
     sorter_rewind(&taps->sights);
     taps->ahead = sorter_next(&taps->sights);
     for (size_t count; (count = taps_next_group(taps));) {

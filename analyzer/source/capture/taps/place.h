@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #define PLACE_INTERFACE_BITS 12
+#define COPY_AT_ONCE_NS 2000U /* a copy as quick as this came over no path */
 
 static inline uint32_t place_of(uint32_t file, uint32_t interface)
 {

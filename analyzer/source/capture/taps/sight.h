@@ -146,8 +146,10 @@ struct taps {
     struct tap_id *by_addresses;
     uint32_t *answered; /* by stream: the position after the last that an ACK names */
     double resolution_ns;
-    bool one_clock; /* the tester's own frames */
-    uint64_t matched, doubtful;
+    bool several_places;
+    GHashTable *copying; /* the places that show frames twice */
+    bool one_clock;      /* the tester's own frames */
+    uint64_t matched, doubtful, copies;
     /* The sights of one PSN: */
     GArray *group, *candidates;
     const struct sight *ahead;

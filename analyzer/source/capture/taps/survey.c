@@ -53,13 +53,41 @@ int sights_by_psn(const void *first, const void *second)
     return 0;
 }
 
+/*
+ * Whether one of several places shows the frame again at once. A NIC may do that to a reply, so one
+ * is dropped only where requests come so.
+ */
+static bool drop_copy(struct taps *taps, const struct sight *sight)
+{
+    void *place = GUINT_TO_POINTER(sight->place);
+
+    for (guint back = 1; taps->several_places && back <= MIN(taps->group->len, 4); back++) {
+        struct sight *first = &g_array_index(taps->group, struct sight, taps->group->len - back);
+
+        if (first->place != sight->place || first->height != sight->height ||
+            sight->record.time_ns - first->record.time_ns > COPY_AT_ONCE_NS ||
+            by_looks(first, sight))
+            continue;
+        if (!sight->reply && sight->position != POSITION_CNP)
+            g_hash_table_add(taps->copying, place);
+        if (!g_hash_table_contains(taps->copying, place))
+            break;
+        first->record.tos |= record_is_ce(&sight->record) ? ROCE_CE : 0;
+        taps->copies++;
+        return true;
+    }
+    return false;
+}
+
 size_t taps_next_group(struct taps *taps)
 {
-    const struct sight *first;
 
     g_array_set_size(taps->group, 0);
     while (taps->ahead) {
-        first = &g_array_index(g_array_append_vals(taps->group, taps->ahead, 1), struct sight, 0);
+        if (!drop_copy(taps, taps->ahead))
+            g_array_append_vals(taps->group, taps->ahead, 1);
+        const struct sight *first = &g_array_index(taps->group, struct sight, 0);
+
         taps->ahead = sorter_next(&taps->sights);
         if (!taps->ahead || first->pair == PAIR_NONE || taps->ahead->pair != first->pair ||
             taps->ahead->stream != first->stream || taps->ahead->position != first->position)
@@ -221,7 +249,7 @@ static void survey_group(struct taps *taps, struct stretch stretches[2], const s
         pair->answers += sights->reply;
         pair->even_answers += sights->reply && alike % 2 == 0;
         if (!sights->reply) {
-            tally(&pair->requests, &stretches[0], sights, alike, other, other);
+            tally(&pair->requests, &stretches[0], sights, alike, other, other || alike == 2);
             request = sights;
             requests = alike;
         } else if (roce_syndrome_is_ack(sights->record.syndrome)) {
@@ -252,17 +280,20 @@ static bool is_doubled(const struct taps *taps, const struct host_pair *pair, bo
 {
     const struct doubling *requests = &pair->requests, *replies = &pair->replies;
     bool labelled = 2 * replies->labelled > replies->twice;
-    bool sparse = requests->frames >= BEYOND_WINDOW && replies->twice == replies->frames;
+    bool doubled_requests =
+        is_convincing(requests, beside || taps->one_clock ? 1 : TWICE_MIN, false);
+    bool sure = labelled || beside || (doubled_requests && requests->outlasts_lag);
+    bool sparse = doubled_requests && requests->twice >= BEYOND_WINDOW;
 
     if (is_convincing(replies,
-                      beside || labelled ? 1
-                      : sparse           ? 2
-                                         : TWICE_MIN,
+                      sure     ? 1
+                      : sparse ? 2
+                               : TWICE_MIN,
                       true) &&
         (labelled || pair->ways[0].has_lag))
         return true;
     /* The members of a bond share a flow's resends, but they do not repeat its replies. */
-    return is_convincing(requests, beside || taps->one_clock ? 1 : TWICE_MIN, false) &&
+    return doubled_requests && 4 * requests->labelled > 3 * requests->twice &&
            (!replies->frames || 2 * requests->surely_labelled > requests->twice);
 }
 
@@ -289,7 +320,7 @@ bool taps_survey(struct taps *taps)
         struct host_pair *pair = taps_pair(taps, i);
 
         pair->doubled = is_doubled(taps, pair, true);
-        pair->labelled = pair->requests.twice && 2 * pair->requests.twice >= pair->replies.twice;
+        pair->labelled = 2 * pair->requests.labelled > pair->requests.twice;
         if (!pair->labelled)
             pair->ways[0].top_height = pair->ways[1].top_height = 0;
     }
