@@ -165,6 +165,8 @@ static struct invariant_row judge_no_pause(const struct trial_totals *totals)
 
     if (!sign)
         return HELD("no pause held the trial's classes");
+    if (totals->trial->searched)
+        return BROKEN("%s, which only the measures of PFC may use", sign);
     return BROKEN("%s, so flow control shaped the traffic; lower the rate, or let `anytest "
                   "diagnose` choose loads that stay below the pause threshold",
                   sign);

@@ -290,6 +290,16 @@ static void measure_buffer(struct search *search, struct cp_known *known)
     }
 }
 
+static void measure_marking(struct search *search, struct cp_known *known)
+{
+    if (isfinite(known->egress.ingress_bytes))
+        deepen(search, known);
+    if (known->paused && !(known->all_marked_bytes > 0) && !cp_push_to_pause(search, known))
+        return;
+    if (cp_wants_curve(search))
+        cp_measure_curve(search, known);
+}
+
 static void measure_classes(struct search *search, const struct cp_known *known)
 {
     const struct cp_egress *egress = &known->egress;
@@ -352,12 +362,8 @@ void search_cp(struct search *search)
     if (!known.paused &&
         (known.overflowed || search_wants(search, CP_BUFFER, CP_XOFF, CP_HEADROOM)))
         measure_buffer(search, &known);
-    if (isfinite(egress->ingress_bytes) &&
-        (cp_wants_curve(search) || search_wants(search, CP_XOFF)))
-        deepen(search, &known);
-    if ((!known.paused || known.all_marked_bytes > 0 || cp_push_to_pause(search, &known)) &&
-        cp_wants_curve(search))
-        cp_measure_curve(search, &known);
+    if (cp_wants_curve(search) || search_wants(search, CP_XOFF))
+        measure_marking(search, &known);
     if (known.paused && search_wants(search, CP_HEADROOM) && search->tags.size != SIZE_SMALLEST)
         cp_measure_headroom(search, &known);
     if (known.several_paths && search->tags.size != SIZE_SMALLEST)

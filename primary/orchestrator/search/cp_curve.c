@@ -6,6 +6,7 @@
 #define CURVE_TRIALS_MAX 3
 #define CYCLE_PACKETS 5000.0 /* an error of 0.01% in the rate moves the depth by half a frame */
 #define ANCHOR_MARKS 300.0
+#define ANCHOR_SHARE 0.75 /* of the sweep's depth, which puts it just below kmax */
 #define KNEE_TRIALS_MAX 8
 #define KNEE_PACKETS_MAX 6e6
 #define WIDTH_WANTED 0.09 /* of the intervals of kmin and pmax, as a share of their values */
@@ -54,25 +55,30 @@ static void sweep_curve(struct search *search, struct cp_known *known)
  */
 static void aim_at_knee(struct search *search, struct cp_known *known)
 {
+    int rounds = search->tags.size == SIZE_SMALLEST ? 1 : KNEE_TRIALS_MAX;
     double spent = 0, frame_bytes = known->egress.frame_bytes;
 
-    for (int round = 0; round < KNEE_TRIALS_MAX && spent < KNEE_PACKETS_MAX; round++) {
+    for (int round = 0; round < rounds && spent < KNEE_PACKETS_MAX; round++) {
         double width = known->queue.knee_high_bytes - known->queue.knee_low_bytes;
         double least_bytes = fmax(3 * frame_bytes, 2.5 * known->queue.error_bytes);
         double knee = known->queue.knee_low_bytes + width / 2;
         double rise = fmax(0.3 * width, 2 * (known->slack_bytes - 2 * frame_bytes));
         double aim = fmax(fmax(width_goal(search, WIDTH_AIMED) * knee, 2 * frame_bytes), width / 5);
         double needed = 15.4 * (width + rise) / 2 / (known->queue.marks_per_byte * aim * aim);
-        double packets =
-            fmin(fmax(1.5 * needed, CYCLE_PACKETS), cp_affordable(search, known, CP_TRIAL_NS_MAX));
-        double anchor = ANCHOR_MARKS / (known->queue.marks_per_byte * known->top_bytes / 8);
-        struct cp_sweep sweep = { .from_bytes = known->queue.knee_high_bytes,
-                                  .to_bytes =
-                                      fmin(known->queue.knee_high_bytes + rise, known->top_bytes),
-                                  .packets = packets,
-                                  .cycles = cycles_for(packets),
-                                  .anchor_bytes = known->top_bytes / 2,
-                                  .anchor_packets = fmin(anchor, packets / 4) };
+        double packets = fmin(fmax(1.5 * needed, CYCLE_PACKETS),
+                              0.75 * cp_affordable(search, known, CP_TRIAL_NS_MAX));
+        double anchor_bytes = ANCHOR_SHARE * known->top_bytes;
+        double anchor = ANCHOR_MARKS * 2 * anchor_bytes /
+                        (known->queue.marks_per_byte * pow(anchor_bytes - knee, 2));
+        struct cp_sweep sweep = {
+            .from_bytes = known->queue.knee_high_bytes,
+            .to_bytes = fmin(known->queue.knee_high_bytes + rise, known->top_bytes),
+            .packets = packets,
+            .cycles = cycles_for(packets),
+            .anchor_bytes = anchor_bytes,
+            .anchor_packets =
+                fmin(anchor, fmin(packets, cp_affordable(search, known, CP_TRIAL_NS_MAX) / 4))
+        };
 
         if (!(width > fmax(width_goal(search, WIDTH_WANTED) * knee, least_bytes)) ||
             sweep.to_bytes <= sweep.from_bytes || aim * sqrt(needed / packets) > 0.9 * width)

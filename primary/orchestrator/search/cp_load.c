@@ -16,6 +16,7 @@
 #define RATE_MIN_BPS 1000.0
 #define EVEN_JITTER 0.1
 #define SIDE_JITTER 0.5
+#define FILL_SHARE 0.15 /* of a cycle's packets */
 #define SPRAY_FRAMES 128.0
 #define SPRAY_PACKETS 1000.0
 #define CYCLE_OFFERS 4U
@@ -129,7 +130,10 @@ static void add_cycle(struct cp_script *script, struct cp_sweep sweep)
 
     if (sweep.to_bytes > egress->ingress_bytes && egress->sharing > 1)
         team = (struct cp_team){ .sides = egress->sharing - 1, .even = true };
-    cp_rise(script, team, sweep.from_bytes, 0);
+    /* In a steep fill a packet's two depths differ, which blurs a fit that cannot tell them apart.
+     */
+    cp_rise(script, team, sweep.from_bytes,
+            cp_load_ns(egress, FILL_SHARE * sweep.packets / sweep.cycles));
     cp_rise(script, team, sweep.to_bytes - sweep.from_bytes,
             cp_load_ns(egress, sweep.packets / sweep.cycles));
     cp_drain(script, sweep.to_bytes);

@@ -65,7 +65,7 @@ void cp_drain(struct cp_script *script, double bytes);
 struct scenario *cp_open(struct search *search, const char *name, const char *measures,
                          const struct cp_script *script);
 
-/* Cycles of a quick fill to `from_bytes`, an even rise to `to_bytes`, and silence. */
+/* Cycles of a fill to `from_bytes`, an even rise to `to_bytes`, and silence. */
 struct cp_sweep {
     double from_bytes, to_bytes;
     double packets;  /* in all rises together; too few for the depth mean as quick as may be */

@@ -15,7 +15,8 @@ static bool is_answered(const struct search_result *trial, enum parameter_id id)
 {
     const struct measurement *m = measurement_find(trial->measurements, parameter_key(id));
 
-    return m && (m->value.kind || m->inapplicable || m->at_highest_load);
+    return m &&
+           (m->value.kind || m->inapplicable || m->at_highest_load || search_shows(trial, m->key));
 }
 
 /*
