@@ -196,6 +196,11 @@ def test_cnps_that_the_path_drops_blame_neither_nic(analyze):
     assert result["status"] != 0
 
 
+def test_a_short_merged_capture(analyze):
+    a, b = story(packets=24, lossy=False)
+    assert essentials(analyze(sorted(a + clocked(b, 10**7)))) == essentials(analyze(a))
+
+
 def test_one_tap_is_not_taken_for_two(analyze):
     a, b = story(queue_ns=30_000)
     resend = next(n for n in range(1, len(a)) if a[n].data[46:54] in [f.data[46:54] for f in a[:n]])

@@ -113,6 +113,7 @@ struct host_pair {
     struct roce_ip hosts[2];
     struct doubling requests, replies;
     uint64_t answers, even_answers; /* ACKs and NAKs; those seen an even number of times */
+    bool any_odd;                   /* some frame was seen an odd number of times */
     uint64_t manifold;           /* replies that came, like their requests, three times or more */
     uint64_t nested, earlier[2]; /* votes on which side's clock stamps first */
     bool doubled;

@@ -246,6 +246,7 @@ static void survey_group(struct taps *taps, struct stretch stretches[2], const s
         alike = sights_alike(sights, count);
         const struct sight *other = see_labels(taps, sights, alike);
 
+        pair->any_odd |= alike % 2;
         pair->answers += sights->reply;
         pair->even_answers += sights->reply && alike % 2 == 0;
         if (!sights->reply) {
@@ -283,11 +284,12 @@ static bool is_doubled(const struct taps *taps, const struct host_pair *pair, bo
     bool doubled_requests =
         is_convincing(requests, beside || taps->one_clock ? 1 : TWICE_MIN, false);
     bool sure = labelled || beside || (doubled_requests && requests->outlasts_lag);
-    bool sparse = doubled_requests && requests->twice >= BEYOND_WINDOW;
+    bool likely = (doubled_requests && requests->twice >= BEYOND_WINDOW) ||
+                  (!pair->any_odd && requests->frames >= TWICE_MIN);
 
     if (is_convincing(replies,
                       sure     ? 1
-                      : sparse ? 2
+                      : likely ? 2
                                : TWICE_MIN,
                       true) &&
         (labelled || pair->ways[0].has_lag))
