@@ -198,8 +198,9 @@ static int analyze(const char *const *paths, const struct analyze_options *optio
 int analyze_command(int argc, char **argv, struct error *err)
 {
     struct analyze_options options = { 0 };
-    g_autofree const char **paths = g_new0(const char *, (size_t)argc + OPERANDS_MAX);
+    const char *paths[argc + OPERANDS_MAX];
 
+    memset(paths, 0, sizeof(paths));
     if (command_line_asks_help(argc, argv))
         return print_help(usage, rows,
                           "0 no finding, 1 a finding, 2 bad usage or input, 3 no verdict");

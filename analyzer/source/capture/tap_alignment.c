@@ -213,7 +213,6 @@ static size_t count_requesters(struct two_taps *all)
 void two_taps_align(struct two_taps *all)
 {
     struct taps *taps = &all->taps;
-    g_autofree struct tap_report **reports = g_new0(struct tap_report *, taps->pairs->len + 1);
     struct tap_id busiest = { 0 };
     uint64_t most = 0;
 
@@ -222,7 +221,7 @@ void two_taps_align(struct two_taps *all)
 
         if (!pair->bins || !(pair->bins[0].count + pair->bins[1].count))
             continue;
-        reports[i] = begin_report(all, pair);
+        pair->report = begin_report(all, pair);
         for (uint8_t side = 0; side < 2; side++)
             if (pair->ways[side].counts.passed > most) {
                 most = pair->ways[side].counts.passed;
@@ -235,10 +234,13 @@ void two_taps_align(struct two_taps *all)
     place_pausers(all, busiest);
     sorter_visit(&taps->kept, count_fate, all);
     sorter_visit(&taps->kept, put_on_common_clock, all);
-    for (uint32_t i = taps->pairs->len; i--;)
-        if (reports[i]) {
-            end_report(taps_pair(taps, i), reports[i]);
-            reports[i]->next = all->notes->taps;
-            all->notes->taps = reports[i];
-        }
+    for (uint32_t i = taps->pairs->len; i--;) {
+        struct tap_report *report = taps_pair(taps, i)->report;
+
+        if (!report)
+            continue;
+        end_report(taps_pair(taps, i), report);
+        report->next = all->notes->taps;
+        all->notes->taps = report;
+    }
 }

@@ -342,6 +342,8 @@ static void match_group(struct matcher *matcher, struct sight *group, size_t cou
 void taps_match(struct taps *taps)
 {
     struct matcher matcher = { .taps = taps,
+                               .classes = { { .lone_side = SIDE_UNKNOWN },
+                                            { .lone_side = SIDE_UNKNOWN } },
                                .partners = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
                                .leads = { g_array_new(FALSE, FALSE, sizeof(struct sight)),
                                           g_array_new(FALSE, FALSE, sizeof(struct sight)) },
@@ -360,7 +362,7 @@ void taps_match(struct taps *taps)
                 sorter_add(&taps->kept, &group[i]);
             continue;
         }
-        if (pair != matcher.pair || group->stream != matcher.stream)
+        if (matcher.pair && (pair != matcher.pair || group->stream != matcher.stream))
             end_stream(&matcher);
         if (pair != matcher.pair)
             begin_pair(pair);
@@ -368,7 +370,8 @@ void taps_match(struct taps *taps)
         matcher.stream = group->stream;
         match_group(&matcher, group, count);
     }
-    end_stream(&matcher);
+    if (matcher.pair)
+        end_stream(&matcher);
     g_array_unref(matcher.leads[0]);
     g_array_unref(matcher.leads[1]);
     g_array_unref(taps->candidates);

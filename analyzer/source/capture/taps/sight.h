@@ -119,7 +119,8 @@ struct host_pair {
     bool doubled;
     bool labelled; /* files, interfaces or hop limits tell the taps apart */
     struct pair_way ways[2];
-    struct lag_bins *bins;            /* two, once it is known to be doubled */
+    struct lag_bins *bins; /* two, once it is known to be doubled */
+    struct tap_report *report;
     struct clock_line clocks[2];      /* from each side's to the common one */
     uint64_t from_ns[2], until_ns[2]; /* by each side's clock: both taps saw frames */
     uint32_t places[2];               /* a place of each side, plus one */
