@@ -13,7 +13,7 @@
 /* clang-format off */
 #define MEASURE_TABLE(X) \
     X(cnp_probes) X(cnp_capacity) X(cnp_on_loss) X(cnp) X(spread) X(reach) X(mtu) X(quiet) \
-    X(round_trip) X(ceiling) \
+    X(round_trip) X(ceiling) X(drain) X(reorder_window) X(repeat) \
     X(tester) X(classes) X(marking) X(buffer) X(sender_shares) X(class_shares) X(scheduler) \
     X(total_rate) X(xoff) X(pause_order) X(headroom) X(heeds_pause) X(lossless) \
     X(source_ports) X(queue) X(one_way) X(transit) X(rate_floor) X(cuts) X(recovery) \

@@ -49,11 +49,25 @@ static bool add_bytes(const struct plan *plan, const struct snapshot *snapshot, 
     return whole;
 }
 
+static uint64_t count_discards(const struct plan *plan, const struct snapshot *snapshot)
+{
+    const struct interface_state *before = snapshot->before.interfaces;
+    uint64_t discards = 0;
+
+    for (const struct interface_state *after = snapshot->after.interfaces; before && after;
+         before = before->next, after = after->next)
+        for (int priority = 0; priority < (int)PAUSE_PRIORITIES; priority++)
+            if (carries_data(plan, priority))
+                add_rise(before, after, textf("rx_prio%d_discards", priority), 1, &discards);
+    return discards;
+}
+
 struct flow_control flow_control_of(const struct source_trial *trial,
                                     const struct snapshot *snapshot)
 {
     struct flow_control seen = {
         .counted = snapshot->paused || FIND(item, snapshot->after.interfaces, item->pause_counters),
+        .discards = count_discards(trial->plan, snapshot),
     };
 
     EACH (pause, snapshot->paused) {

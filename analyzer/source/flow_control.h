@@ -18,6 +18,7 @@ struct flow_control {
     struct pause_total sent;     /* it paused its switch */
     bool counts_bytes;           /* it also counts these, other programs' traffic included: */
     uint64_t tx_bytes, rx_bytes; /* on the wire, with the preamble and the gap */
+    uint64_t discards;           /* frames that found its receive buffer full */
 };
 
 /* The port or NIC at one end of a flow, as in `&trial->plan->flows[0].end[SIDE_REQUESTER]`. */

@@ -20,6 +20,15 @@ static void judge(struct trial_result *trial, struct measurement *m, struct valu
     m->reference = reference;
     m->side = ample ? 0 : reference_side(m, reference, trial->tolerance);
     m->within = ample || reference_within(m, reference, trial->tolerance) || (has_room && !m->side);
+    /* No receiver can be offered more than its link carries, so that is all that "unlimited" asks.
+     */
+    if (text_is(m->key, parameter_key(NP_DRAIN_RATE)) &&
+        (reference.number == 0 || reference.number >= (double)trial->link_bps)) {
+        double least_bps = (double)trial->link_bps * (1 - trial->tolerance);
+
+        m->side = m->high < least_bps ? -1 : 0;
+        m->within = m->low >= least_bps || m->at_highest_load;
+    }
     if (m->side)
         result_trial_shows(trial, m->key, m->device);
 }

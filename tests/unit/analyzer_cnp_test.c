@@ -123,9 +123,21 @@ static void a_capacity_is_not_taken_for_the_interval(void **state)
                  "cap on all");
 }
 
-static void thin_evidence_gives_a_bound(void **state)
+static void noise_and_a_coarse_clock_cancel_over_many_gaps(void **state)
 {
     struct rig *coarse = RIG_OPEN("seed=1");
+
+    (void)state;
+    coarse->trial.resolution_ns = 1000;
+    expect_interval(coarse, (struct device){ .interval_ns = 2500 });
+    for (uint64_t seed = 0; seed < 8; seed++)
+        expect_interval(RIG_OPEN("seed=1"),
+                        (struct device){ .interval_ns = 2000, .noise_ns = 600, .seed = seed });
+}
+
+static void thin_evidence_gives_a_bound(void **state)
+{
+    struct rig *coarse = RIG_OPEN("duration=100us");
 
     (void)state;
     coarse->trial.resolution_ns = 1000;
@@ -202,6 +214,7 @@ int main(void)
         cmocka_unit_test(one_qp_from_2_to_200_us),
         cmocka_unit_test(every_scope_with_several_senders),
         cmocka_unit_test(a_capacity_is_not_taken_for_the_interval),
+        cmocka_unit_test(noise_and_a_coarse_clock_cancel_over_many_gaps),
         cmocka_unit_test(thin_evidence_gives_a_bound),
         cmocka_unit_test(latency_comes_from_marks_after_silence),
         cmocka_unit_test(a_departure_takes_two_trials_to_be_a_finding),

@@ -104,8 +104,15 @@ static void each_rule_of_the_responder(void **state)
         { "w0 +300 A0 +600 w1", "np.answers_requests", HELD }, /* slow, and not yet overdue */
         { "w0 A0", "np.naks_gap", UNTESTED },
         { "w0 A0 w1x w2 w3 N1 w1 w2 w3 A3", "np.naks_gap", HELD },
-        { "w0 A0 w1x w2 w3 +70 w1 w2 w3 A3", "np.naks_gap", BROKEN },
-        { "w0 A0 w1x w2", "np.naks_gap", BROKEN },
+        { "w0x w1 N0 w0 w1 A1 w2x w3 +70 w2 w3 A3", "np.naks_gap", BROKEN },
+        { "w1 w0 A0", "np.naks_gap", BROKEN },              /* it neither NAKs nor keeps */
+        { "w0 A0 w1x w2", "np.naks_gap", ABANDONED },       /* it may be keeping */
+        { "w0 A0 w2 w3 w1 A3", "np.naks_gap", UNTESTED },   /* it places out of order */
+        { "w0x w1 w2 N0 w0 A2", "np.acks_in_order", HELD }, /* it repeats selectively */
+        { "w0x w1 w2x w3 N0 w0 N2", "np.nak_names_gap", HELD },
+        { "w0x w1 w2x w3 N0 w0 A3", "np.acks_in_order", BROKEN },
+        { "w0x w1 w0 w1 A1 N0", "np.naks_gap", ABANDONED },   /* the ACK overtook the NAK */
+        { "w0 w1 w2 w3 A3 w4", "np.answers_requests", HELD }, /* the path may have lost one */
         { "w0 A0 w1x w2 w3 N2", "np.nak_names_gap", BROKEN },
         { "w0 A0 w1x w2 w3 N0", "np.nak_names_gap", BROKEN },
         { "w0 w1x w2 w3 N0 w0 w1 w2 w3 A3", "np.nak_names_gap", ABANDONED }, /* the path lost 0 */
@@ -138,6 +145,8 @@ static void each_rule_of_the_responder(void **state)
 #define SLOW(n, next) "w" #n "x w" #next " N" #n " +67 w" #n " w" #next " A" #next " "
 #define SELECTIVE(a, b, c) "w" #a "x w" #b " N" #a " w" #a " w" #c " A" #c " "
 
+#define HALFWAY(a, b, c, d) "w" #a "x w" #b " w" #c " N" #a " w" #a " w" #b " w" #d " A" #d " "
+
 static void each_rule_of_the_requester(void **state)
 {
     static const struct story stories[] = {
@@ -155,7 +164,10 @@ static void each_rule_of_the_requester(void **state)
         { "r0/4000 D0 D1x D2 r0/4000", "rp.rereads_remainder", BROKEN },
         { "r0/4000 D0 D1x D2 r2/1952", "rp.rereads_remainder", BROKEN },
         { "w0x w1 w2 N0 w0 w1 w2 A2", "rp.resends_all", HELD },
-        { SELECTIVE(0, 1, 2) SELECTIVE(3, 4, 5) SELECTIVE(6, 7, 8), "rp.resends_all", BROKEN },
+        { SELECTIVE(0, 1, 2) SELECTIVE(3, 4, 5) SELECTIVE(6, 7, 8), "rp.resends_all", UNTESTED },
+        { HALFWAY(0, 1, 2, 3) HALFWAY(4, 5, 6, 7) HALFWAY(8, 9, 10, 11), "rp.resends_all", BROKEN },
+        { "w0 w2 N1 w1 w3 w2 w1 w3 A3", "rp.resumes_at_nak", HELD }, /* the path reorders */
+        { "w0 w2 N1 w3 w2 w1 w3 A3", "rp.resumes_at_nak", UNTESTED },
         { "w0 A0 w1x +67 w1 A1", "rp.resends_on_timeout", HELD },
         { "w0 w1x w2 +67 w0 w1 w2 N1 A0 A2 w3 A3 w4 w5x +67 w4 w5", "rp.resends_on_timeout", HELD },
         { "w0x w1x +67 w1", "rp.resends_on_timeout", BROKEN },

@@ -2,10 +2,10 @@
  * The receiver's total CNP rate as QPs grow. Each flow group is one step: it marks every packet for
  * a while, after a silence in which any token bucket refills.
  */
-#include "analyzer/core/measure.h"
+#include "analyzer/measures/np/cnp_interval.h"
 #include "common/plan/plan.h"
 
-#define OPENING_GAPS 8U /* fewer than a bucket is likely to hold */
+#define CNPS_KEPT 256U /* of a step: enough to empty a bucket, and then to show its pace */
 #define STEADY_CNPS_MIN 20U
 #define SHORTFALL 0.85
 #define HIGHEST_LOAD_MTU_BYTES 1024U /* larger packets carry fewer marks at the same rate */
@@ -14,7 +14,7 @@
 struct load_step {
     uint64_t from_ns, half_ns, until_ns;
     uint64_t marks, cnps, steady_cnps;
-    uint64_t first_ns, opened_ns;             /* the first CNP, and the one OPENING_GAPS later */
+    struct cnp_event first[CNPS_KEPT];
     uint64_t steady_first_ns, steady_last_ns; /* in the second half */
 };
 
@@ -39,10 +39,9 @@ static int capacity_begin(void *state, const struct source_trial *trial)
 
 static void see_cnp(struct load_step *step, uint64_t time_ns)
 {
-    if (!step->cnps)
-        step->first_ns = time_ns;
-    if (step->cnps++ == OPENING_GAPS)
-        step->opened_ns = time_ns;
+    if (step->cnps < CNPS_KEPT)
+        step->first[step->cnps].time_ns = time_ns;
+    step->cnps++;
     if (time_ns < step->half_ns || time_ns >= step->until_ns)
         return;
     if (!step->steady_cnps++)
@@ -80,9 +79,12 @@ static double steady_rate(const struct load_step *step)
     return (double)step->steady_cnps * 1e9 / (double)(step->until_ns - step->half_ns);
 }
 
-static double opening_gap_ns(const struct load_step *step)
+/* Whether the first CNPs ran ahead of the later pace, by more than noise could make them. */
+static bool opens_with_burst(const struct load_step *step)
 {
-    return (double)(step->opened_ns - step->first_ns) / OPENING_GAPS;
+    struct cnp_log log = { .cnps = step->first, .cnp_count = min_u64(step->cnps, CNPS_KEPT) };
+
+    return limiter_cnps_before_cap(&log) < log.cnp_count;
 }
 
 /* The least that `qps` QPs would draw if each had a limiter of that gap and nothing else bound. */
@@ -101,8 +103,10 @@ static bool is_capped(const struct load_step *step, uint32_t qps, const struct l
 {
     double rate = steady_rate(step);
 
-    return rate < SHORTFALL * unbound_rate(step, qps, opening_gap_ns(one)) &&
-           (rate > steady_rate(one) / SHORTFALL || opening_gap_ns(step) * rate < SHORTFALL * 1e9);
+    if (opens_with_burst(one))
+        return true;
+    return rate < SHORTFALL * unbound_rate(step, qps, 1e9 / steady_rate(one)) &&
+           (rate > steady_rate(one) / SHORTFALL || opens_with_burst(step));
 }
 
 static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
@@ -123,7 +127,7 @@ static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
         if (!is_steady(step))
             continue;
         chart_point(seen, qps, steady_rate(step));
-        chart_point(unbound, qps, unbound_rate(step, qps, opening_gap_ns(one)));
+        chart_point(unbound, qps, unbound_rate(step, qps, 1e9 / steady_rate(one)));
     }
 }
 
@@ -175,8 +179,9 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
     topic.device = channel_name(trial, (size_t)widest->first_flow * 2);
     report(top, widest, is_capped(top, widest->flow_count, one), topic, result);
     /* Fewer marks, as under limits.rate or in larger packets, do not show that there is no cap. */
-    if (widest->flow_count >= HIGHEST_LOAD_QPS && plan->mtu_bytes <= HIGHEST_LOAD_MTU_BYTES &&
-        (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps)
+    if (widest->flow_count >= HIGHEST_LOAD_QPS && !(result->rests_on & result->broken) &&
+        min_u64(plan->mtu_bytes, widest->conf.message_bytes) <= HIGHEST_LOAD_MTU_BYTES &&
+        (trial->tags.highest || (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps))
         measurement_find(*result_measurements(result), topic.key)->at_highest_load = true;
     draw(capacity, plan, one, result);
     return 0;

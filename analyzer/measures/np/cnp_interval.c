@@ -9,6 +9,9 @@
 #define ANSWERED_SHARE 0.9       /* of the marks: above it, no limiter was at work */
 #define SPACINGS_PER_GAP_MIN 4.5 /* with fewer, the estimate could be off by more than a tenth */
 #define TICKS_PER_GAP_MIN 3.5
+#define POOL_GAPS 16U
+#define POOL_SPREAD_MAX 2.5 /* times what noise alone leaves; random gaps would leave 4 times */
+#define CALM_SPREAD 0.03
 
 /* How well one grouping fits. */
 struct gap_fit {
@@ -189,6 +192,69 @@ static enum limiter_outcome why_no_fit(const struct gap_fit *fits, double resolu
     return LIMITER_IRREGULAR;
 }
 
+/* Whether one QP was marked, and at a steady rate. Returns the share of the link, or else 0. */
+static double steady_load(const struct cnp_log *events)
+{
+    const struct plan *plan = events->trial->plan;
+
+    for (size_t i = 1; i < events->mark_count; i++)
+        if (events->marks[i].channel != events->marks[0].channel)
+            return 0;
+    if (!plan || plan->step_count || plan->phase_count)
+        return 0;
+    return fmin((double)plan->groups[plan->flows[events->marks[0].channel / 2].group].rate_bps /
+                    (double)plan->link_bps,
+                1);
+}
+
+/*
+ * Noise moves a CNP but not the next, so it nearly cancels over a run of gaps. Gaps that are random
+ * themselves do not cancel, and give no fit. Overwrites the gaps.
+ */
+static struct gap_fit fit_pooled(struct limiter_gap *gaps, size_t count, double resolution_ns)
+{
+    struct running all = { 0 };
+
+    for (size_t pool = 0; pool < count / POOL_GAPS; pool++) {
+        struct limiter_gap sum = { 0 };
+
+        for (const struct limiter_gap *gap = &gaps[pool * POOL_GAPS];
+             gap < &gaps[(pool + 1) * POOL_GAPS]; gap++) {
+            running_add(&all, gap->gap_ns);
+            sum.gap_ns += gap->gap_ns / POOL_GAPS;
+            sum.widest_ns += gap->widest_ns / POOL_GAPS;
+            sum.typical_ns += gap->typical_ns / POOL_GAPS;
+        }
+        gaps[pool] = sum;
+    }
+    struct gap_fit fit = fit_gaps(gaps, count / POOL_GAPS, resolution_ns / POOL_GAPS);
+
+    fit.regular &= 2 * fit.cluster.count > count / POOL_GAPS &&
+                   running_deviation(&fit.cluster) <=
+                       POOL_SPREAD_MAX * running_deviation(&all) / POOL_GAPS + 1;
+    return fit;
+}
+
+/* Below the link's rate a scheduler's tick gathers the marks in clumps, which no record shows. */
+static void read_steady(const struct cnp_log *events, double load, struct limiter_reading *reading)
+{
+    double resolution_ns = (double)events->trial->resolution_ns;
+    double clump_ns = (resolution_ns - 1) * (1 - load);
+    bool calm = reading->outcome == LIMITER_MEASURED && resolution_ns <= 1 &&
+                running_deviation(&reading->cluster) < CALM_SPREAD * reading->cluster.mean;
+    g_autofree struct limiter_gap *gaps = g_new(struct limiter_gap, events->cnp_count);
+    struct gap_fit fit = fit_pooled(gaps, limiter_gaps(events, NP_SCOPE_QP, gaps), resolution_ns);
+
+    if (!calm && fit.regular && fit.cluster.mean >= SPACINGS_PER_GAP_MIN * fit.typical_ns) {
+        reading->outcome = LIMITER_MEASURED;
+        reading->interval_ns = interval_of(&fit, resolution_ns / POOL_GAPS);
+        reading->spacing_ns = fit.widest_ns;
+        reading->cluster = reading->cluster.count ? reading->cluster : fit.cluster;
+    }
+    if (reading->outcome == LIMITER_MEASURED)
+        reading->interval_ns.low = fmax(floor(reading->interval_ns.low - clump_ns), 0);
+}
+
 static void read_fits(const struct cnp_log *events, const struct gap_fit *fits,
                       struct limiter_reading *reading)
 {
@@ -222,6 +288,9 @@ struct limiter_reading cnp_interval_fit(const struct cnp_log *events)
 
     if (!events->mark_count || events->cnp_count < 2)
         return reading;
+
+    double load = steady_load(events);
+
     uncapped.cnp_count = limiter_cnps_before_cap(events);
     reading.capacity_bound = uncapped.cnp_count < events->cnp_count;
     reading.gaps = g_new(struct limiter_gap, events->cnp_count);
@@ -229,5 +298,7 @@ struct limiter_reading cnp_interval_fit(const struct cnp_log *events)
         fits[i] = fit_gaps(reading.gaps, limiter_gaps(&uncapped, coarsest_first[i], reading.gaps),
                            (double)events->trial->resolution_ns);
     read_fits(events, fits, &reading);
+    if (load > 0)
+        read_steady(&uncapped, load, &reading);
     return reading;
 }

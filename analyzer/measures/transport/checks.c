@@ -5,6 +5,7 @@
 #include "analyzer/core/finding.h"
 
 #define DOUBTS_MIN 3U
+#define HELD_MIN 4U /* events, among which a lone breach is more likely the path's */
 
 static const char *const verb_names[CHECK_VERBS] = { "WRITE", "SEND", "READ" };
 
@@ -24,6 +25,30 @@ static uint64_t breach_count(const struct check *check)
     bool habitual = check->doubts >= DOUBTS_MIN && check->doubts > held_count(check);
 
     return check->breaches + (habitual ? check->doubts : 0);
+}
+
+/* The other rules are broken by what a device says, and no path can put words in its mouth. */
+static bool path_can_mimic(enum parameter_id id)
+{
+    return id != NP_ACKS_IN_ORDER && id != NP_NAKS_REORDERING && id != NP_DROPS_BAD_ICRC &&
+           id != NP_RNR_CODE_AS_SET && id != RP_WAITS_OUT_RNR;
+}
+
+static void excuse(struct check *check)
+{
+    check->first_doubt = check->doubts ? check->first_doubt : check->first_breach;
+    check->doubts += check->breaches > 0 && !check->doubts;
+    check->breaches = 0;
+}
+
+void checks_excuse(struct check *checks, bool doubts_too)
+{
+    for (enum parameter_id id = NP_ANSWERS_REQUESTS; id <= RP_WAITS_OUT_RNR; id++) {
+        if (!path_can_mimic(id))
+            continue;
+        excuse(&checks[id]);
+        checks[id].doubts = doubts_too ? checks[id].doubts > 0 : checks[id].doubts;
+    }
 }
 
 static void report_breach(enum parameter_id id, const struct check *check, struct result *result)
@@ -47,9 +72,14 @@ static void report_check(enum parameter_id id, const struct check *check, uint32
     json_int_t breaches = (json_int_t)breach_count(check), held[CHECK_VERBS];
     json_int_t events = breaches + (json_int_t)held_count(check);
 
+    if (check->waived) {
+        result_inapplicable(result, topic, check->waived);
+        return;
+    }
     if (!events) {
         result_undetermined(result, topic,
-                            check->doubts
+                            check->unclear ? check->unclear
+                            : check->doubts
                                 ? "its few events could come from loss on the path or from a stall"
                                 : parameters[id].untested);
         return;
@@ -82,7 +112,17 @@ void checks_report(const struct check *checks, enum side side, uint32_t flow, st
     for (enum parameter_id id = NP_ANSWERS_REQUESTS; id <= RP_WAITS_OUT_RNR; id++) {
         if (parameters[id].role != role)
             continue;
-        report_check(id, &checks[id], flow, rows, result);
+
+        struct check check = checks[id];
+
+        if (path_can_mimic(id) && check.breaches == 1 && held_count(&check) >= HELD_MIN) {
+            excuse(&check);
+            result_warning(result,
+                           textf("One event seemed to break %s, as one frame lost on the path "
+                                 "would; it held in all the others.",
+                                 parameter_key(id)));
+        }
+        report_check(id, &check, flow, rows, result);
         events += held_count(&checks[id]);
         tested += held_count(&checks[id]) > 0;
     }

@@ -18,6 +18,8 @@ struct check {
     uint64_t held[CHECK_VERBS];
     uint64_t breaches, doubts;
     struct check_event first_breach, first_doubt;
+    const char *waived;  /* why the rule does not bind this device, or NULL */
+    const char *unclear; /* why its events were set aside, or NULL */
 };
 
 static inline void check_hold(struct check *check, struct check_event event)
@@ -38,6 +40,11 @@ static inline void check_doubt(struct check *check, struct check_event event)
         check->first_doubt = event;
 }
 
+static inline void check_waive(struct check *check, const char *reason)
+{
+    *check = (struct check){ .waived = reason };
+}
+
 static inline void check_decide(struct check *check, bool held, struct check_event event)
 {
     (held ? check_hold : check_breach)(check, event);
@@ -56,6 +63,9 @@ static inline enum roce_verb check_verb(uint8_t opcode)
  */
 void checks_report(const struct check *checks, enum side side, uint32_t flow,
                    struct result *result);
+
+/* Forgets the breaches that a lost or overtaken frame could mimic, and if so told, the doubts. */
+void checks_excuse(struct check *checks, bool doubts_too);
 
 /* When the tester stopped listening. */
 uint64_t checks_end_ns(const struct source_trial *trial);

@@ -4,9 +4,31 @@
 #define MARGIN_SHARE_MAX 0.25 /* of the delay; or, for one near 0, of the ACK's round trip: */
 #define MARGIN_SHARE_OF_ACK 0.05
 
-double delay_wire_ns(const struct source_trial *trial, const struct record *record)
+void delay_add(struct trips *trips, const struct source_trial *trial, uint64_t left_ns,
+               const struct record *answer)
 {
-    return (double)record->wire_bytes * 8e9 / (double)trial->plan->link_bps;
+    double wire_ns = (double)answer->wire_bytes * 8e9 / (double)trial->plan->link_bps;
+
+    samples_add(&trips->times, (double)answer->time_ns - (double)left_ns - wire_ns);
+    trips->phases[left_ns % trial->resolution_ns * DELAY_PHASES / trial->resolution_ns]++;
+}
+
+/*
+ * A scheduler rounds each departure up to its tick. That adds alike to both kinds of round trip, as
+ * far as they meet the tick at every phase. Returns by what share of it they may fail to.
+ */
+static double phase_bias(const struct trips *trips)
+{
+    double total = 0, surplus = 0, least = 0, most = 0;
+
+    for (size_t i = 0; i < DELAY_PHASES; i++)
+        total += trips->phases[i];
+    for (size_t i = 0; i < DELAY_PHASES; i++) {
+        surplus += trips->phases[i] / total - 1.0 / DELAY_PHASES;
+        least = fmin(least, surplus);
+        most = fmax(most, surplus);
+    }
+    return most - least + 1.0 / DELAY_PHASES;
 }
 
 /* Only a new packet that travels alone is timed: any other may wait behind something. */
@@ -33,8 +55,7 @@ void delay_take_frame(struct delay *delay, struct timed_request *sent,
         return;
     if (roce_syndrome_is_ack(record->syndrome)) {
         if (sent->alone_ns && record->psn == sent->alone_psn)
-            samples_add(&delay->acks, (double)record->time_ns - (double)sent->alone_ns -
-                                          delay_wire_ns(trial, record));
+            delay_add(&delay->acks, trial, sent->alone_ns, record);
         sent->outstanding &= record->psn != sent->highest_psn;
     }
     sent->alone_ns = 0;
@@ -57,8 +78,8 @@ static void draw(const struct delay *delay, const char *other, double ack_ns, do
                   (struct axis){ "share that took less", "", false });
     json_t *fit;
 
-    draw_distribution(chart, "ACK", &delay->acks);
-    draw_distribution(chart, other, &delay->others);
+    draw_distribution(chart, "ACK", &delay->acks.times);
+    draw_distribution(chart, other, &delay->others.times);
     fit = chart_curve(chart, "extra delay", CHART_FIT);
     chart_point(fit, fmin(ack_ns, other_ns), 0.5);
     chart_point(fit, fmax(ack_ns, other_ns), 0.5);
@@ -74,19 +95,20 @@ void delay_report(struct delay *delay, struct delay_names names, const char *dev
 {
     struct topic topic = parameter_topic(names.id, device);
 
-    if (min_u64(delay->acks.count, delay->others.count) < SAMPLES_WANTED) {
+    if (min_u64(delay->acks.times.count, delay->others.times.count) < SAMPLES_WANTED) {
         result_undetermined(result, topic,
                             textf("it takes %u round trips of each kind, and %zu ACKs and %zu "
                                   "%ss were timed; lengthen the run",
-                                  SAMPLES_WANTED, delay->acks.count, delay->others.count,
-                                  names.other));
+                                  SAMPLES_WANTED, delay->acks.times.count,
+                                  delay->others.times.count, names.other));
         result_headline(result, textf("too few round trips were timed to give %s", topic.key));
         return;
     }
-    struct estimate ack = samples_median(&delay->acks), other = samples_median(&delay->others);
-    /* Each round trip has a rounded time at both ends. */
-    double margin_ns =
-        hypot(margin_of(ack), margin_of(other)) + 2 * (double)result->trial->resolution_ns;
+    struct estimate ack = samples_median(&delay->acks.times),
+                    other = samples_median(&delay->others.times);
+    double margin_ns = hypot(margin_of(ack), margin_of(other)) +
+                       (phase_bias(&delay->acks) + phase_bias(&delay->others)) *
+                           (double)result->trial->resolution_ns;
     struct estimate extra = estimate_around(round(other.value - ack.value), ceil(margin_ns));
 
     result_observed(result, names.observed, number_json(round(other.value)));

@@ -11,14 +11,23 @@ struct timed_request {
     bool started, outstanding;
 };
 
+#define DELAY_PHASES 64U
+
+/* Round trips, and where in a step of the resolution each began. All zero is empty. */
+struct trips {
+    struct samples times;
+    uint32_t phases[DELAY_PHASES];
+};
+
 /* Round trips run from the last bit of our frame to the first bit of the answer. */
 struct delay {
-    struct samples acks, others;
+    struct trips acks, others;
     uint32_t flow; /* that gave the others */
 };
 
-/* The time that a frame takes on the link. */
-double delay_wire_ns(const struct source_trial *trial, const struct record *record);
+/* Adds one that began at `left_ns` and ended with this frame. */
+void delay_add(struct trips *trips, const struct source_trial *trial, uint64_t left_ns,
+               const struct record *answer);
 
 /* Takes any frame of a flow whose requester is ours, and samples the ACKs' round trips. */
 void delay_take_frame(struct delay *delay, struct timed_request *sent,

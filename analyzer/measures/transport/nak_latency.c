@@ -23,11 +23,18 @@ static int nak_latency_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
-static void take_request(struct gap_watch *qp, const struct record *record, uint64_t time_ns)
+static void take_request(struct gap_watch *qp, const struct source_trial *trial,
+                         const struct record *record)
 {
     int32_t ahead = psn_diff(record->psn, qp->expected_psn);
+    uint64_t time_ns = judged_time_ns(trial, record);
 
     if (!ahead) {
+        /* With no resends, a packet that fills a NAKed gap travels alone. */
+        if (qp->in_gap && !qp->revealed_ns && judged_conf(trial, record->flow)->open_loop) {
+            qp->timed.alone_ns = time_ns;
+            qp->timed.alone_psn = record->psn;
+        }
         qp->expected_psn = psn_add(qp->expected_psn, 1);
         qp->in_gap = false;
     } else if (ahead > 0 && !qp->in_gap) {
@@ -43,8 +50,7 @@ static void take_nak(struct nak_latency *latency, const struct source_trial *tri
     struct gap_watch *qp = &latency->qps[record->flow];
 
     if (qp->revealed_ns && record->psn == qp->gap_psn)
-        samples_add(&latency->delay.others, (double)record->time_ns - (double)qp->revealed_ns -
-                                                delay_wire_ns(trial, record));
+        delay_add(&latency->delay.others, trial, qp->revealed_ns, record);
     latency->delay.flow = record->flow;
     qp->revealed_ns = 0;
 }
@@ -65,7 +71,7 @@ static int nak_latency_records(void *state, const struct source_trial *trial,
         if (!record_on_wire(record) || record->flags & RECORD_ICRC_BAD)
             continue;
         if (record->kind == RECORD_SENT)
-            take_request(qp, record, judged_time_ns(trial, record));
+            take_request(qp, trial, record);
         else if (record->opcode == ROCE_ACK && record->syndrome == ROCE_SYNDROME_NAK_SEQUENCE)
             take_nak(latency, trial, record);
     }

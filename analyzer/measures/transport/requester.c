@@ -94,7 +94,7 @@ static struct requester_reaction go_back_unasked(struct requester_judge *judge, 
     };
 }
 
-/* A jump to new data may also be a run of resends that the path lost. */
+/* A jump to new data may be resends that the path lost; after just one, it is selective repeat. */
 static void follow_resend(struct requester_judge *judge, int64_t position, int64_t end,
                           uint64_t time_ns)
 {
@@ -105,7 +105,9 @@ static void follow_resend(struct requester_judge *judge, int64_t position, int64
     if (position == judge->next)
         check_hold(&judge->checks[RP_RESENDS_ALL], event);
     else if (position >= judge->owed && position > judge->acked)
-        check_doubt(&judge->checks[RP_RESENDS_ALL], event);
+        check_doubt(
+            &judge->checks[judge->next == judge->resumed + 1 ? RP_RECOVERY : RP_RESENDS_ALL],
+            event);
     judge->owed = 0;
 }
 
@@ -148,6 +150,7 @@ static struct requester_reaction take_request(struct requester_judge *judge,
     } else if (judge->owed) {
         follow_resend(judge, position, end, time_ns);
     }
+    judge->checks[PATH_REORDERING].doubts += position > judge->frontier;
     if (position >= judge->frontier)
         take_new(judge, record, position, end, time_ns);
     if (position == judge->received && !(record->flags & RECORD_DROPPED))

@@ -51,7 +51,7 @@ static void take_judged(struct requesters *all, const struct source_trial *trial
     all->flow = record->flow;
     /* A busy sender would first finish its frame, and then wait for its turn or its pacer. */
     if (reaction.cue == CUE_NAK && reaction.idle)
-        samples_add(&all->reaction.others, (double)reaction.wait_ns - delay_wire_ns(trial, record));
+        delay_add(&all->reaction.others, trial, record->time_ns - reaction.wait_ns, record);
     if (reaction.cue == CUE_SILENCE)
         take_timeout(all, record->flow, reaction);
     if (reaction.cue == CUE_FAILURE) {
@@ -88,6 +88,14 @@ static int checks_end(void *state, const struct source_trial *trial, struct resu
 
     for (size_t f = 0; f < trial->flow_count; f++)
         requester_judge_end(&all->qps[f].judge, checks_end_ns(trial));
+    /* Requests went missing or came out of order before any was resent. */
+    if (all->checks[PATH_REORDERING].doubts) {
+        checks_excuse(all->checks, true);
+        result_warning(result, "The path lost or reordered requests of its own accord, so the "
+                               "order of the sender's resends was not held against it.");
+    }
+    if (all->checks[RP_RECOVERY].doubts)
+        check_waive(&all->checks[RP_RESENDS_ALL], "the sender repeats selectively");
     checks_report(all->checks, SIDE_REQUESTER, all->flow, result);
     return 0;
 }

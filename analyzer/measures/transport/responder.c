@@ -1,6 +1,7 @@
 #include "analyzer/measures/transport/responder.h"
 
 #define PATIENCE 4 /* times the slowest answer seen */
+#define EARLY_KEPT 64
 #define NOTHING ((struct owed){ .position = -1 })
 
 struct responder_judge responder_judge_new(struct responder_tally *tally, uint32_t flow,
@@ -15,6 +16,7 @@ struct responder_judge responder_judge_new(struct responder_tally *tally, uint32
         .message_packets = roce_message_packets(conf->message_bytes, mtu_bytes),
         .rnr_code = conf->rnr_timer,
         .naked = -1,
+        .missed = -1,
         .asked = NOTHING,
         .duplicate = NOTHING,
         .replay = NOTHING,
@@ -103,15 +105,43 @@ static void take_expected(struct responder_judge *judge, const struct record *re
                           struct owed request)
 {
     bool read = record->opcode == ROCE_READ_REQUEST;
+    uint32_t packets = read ? read_packets(judge, record) : 1;
 
     judge->silent = false;
-    judge->expected += read ? read_packets(judge, record) : 1;
+    judge->expected += packets;
+    judge->early = packets < EARLY_KEPT ? judge->early >> packets : 0;
     if (!read && !(record->flags & RECORD_ACK_REQ))
         return;
     judge->tally->ack_requests += !read;
     judge->unanswered++;
     judge->asked = request;
     judge->asked.position = judge->expected - 1;
+}
+
+static void note_early(struct responder_judge *judge, const struct record *record, int64_t position)
+{
+    int64_t end = position + (record->opcode == ROCE_READ_REQUEST ? judge->message_packets : 1);
+
+    judge->highest = end - 1 > judge->highest ? end - 1 : judge->highest;
+    for (; position < end && position - judge->expected < EARLY_KEPT; position++)
+        judge->early |= UINT64_C(1) << (position - judge->expected);
+}
+
+/*
+ * Whether a device that keeps early packets could have all before `end`. If so it has left the
+ * reference behind, rightly.
+ */
+static bool kept_early(struct responder_judge *judge, int64_t end)
+{
+    int64_t run = ~judge->early ? __builtin_ctzll(~judge->early) : INT32_MAX;
+
+    if (end <= judge->expected || end > judge->highest + 1)
+        return false;
+    /* Far beyond a gap, it is not known which packets were delivered. */
+    if (end > judge->expected + run && (!run || judge->highest - judge->expected < EARLY_KEPT / 2))
+        return false;
+    judge->tally->placed |= judge->gap_count && judge->gaps[0].position < judge->expected;
+    return judge->diverged = true;
 }
 
 static void take_request(struct responder_judge *judge, const struct record *record,
@@ -125,6 +155,7 @@ static void take_request(struct responder_judge *judge, const struct record *rec
         if (position == judge->expected)
             judge->missing = request;
     } else if (position > judge->expected) {
+        note_early(judge, record, position);
         take_early(judge, record->time_ns);
     } else if (position < judge->expected) {
         take_duplicate(judge, record, request);
@@ -145,6 +176,7 @@ static void miss_nak(struct responder_judge *judge)
 {
     struct owed gap = pop_gap(judge);
 
+    judge->missed = gap.position;
     if (gap.kind != GAP_REFUSED)
         check_breach(check_of(judge, NP_NAKS_GAP), event_of(judge, &gap));
 }
@@ -177,6 +209,8 @@ static void take_ack(struct responder_judge *judge, const struct record *record,
     struct check_event event = event_at(judge, record->time_ns, position, judge->expected);
     bool repeated = position < judge->acked;
 
+    if (kept_early(judge, position + 1))
+        return;
     if (position >= judge->expected) {
         bool gap = judge->silent || judge->missing.position == judge->expected;
 
@@ -223,7 +257,8 @@ static void take_wrong_nak(struct responder_judge *judge, int64_t position,
         check_breach(check_of(judge, NP_WRAPS_PSN), event);
     else if (judge->gap_count)
         check_doubt(check_of(judge, NP_NAK_NAMES_GAP), event);
-    judge->tally->strays += position <= judge->expected && position >= judge->acked;
+    judge->tally->strays +=
+        position <= judge->expected && position >= judge->acked && position != wrap_position(judge);
     judge->diverged = true;
 }
 
@@ -239,6 +274,11 @@ static void take_sequence_nak(struct responder_judge *judge, uint64_t time_ns, i
     if (at < judge->gap_count) {
         advance(judge, position, time_ns);
         take_right_nak(judge, event);
+    } else if (kept_early(judge, position)) {
+        return;
+    } else if (position == judge->missed) { /* a later reply overtook it */
+        judge->tally->strays++;
+        judge->diverged = true;
     } else if (position == judge->naked) {
         check_breach(check_of(judge, NP_NAKS_ONCE), event_at(judge, time_ns, position, position));
     } else {
@@ -300,6 +340,7 @@ void responder_judge_end(struct responder_judge *judge, uint64_t end_ns)
 
     if (judge->diverged)
         return;
+    judge->tally->discarded |= judge->early & 1 && judge->acked == judge->expected;
     while (judge->gap_count && overdue(judge, &judge->gaps[0], end_ns))
         miss_nak(judge);
     if (judge->unanswered && overdue(judge, &judge->asked, end_ns))

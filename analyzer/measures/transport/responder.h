@@ -15,6 +15,8 @@ struct responder_tally {
     uint64_t ack_requests, acks;
     uint64_t strays;     /* QPs that NAKed a packet that was sent intact */
     bool overflowed;     /* a QP had over RESPONDER_GAPS_MAX gaps open, and was judged no further */
+    bool placed;         /* a gap closed with no NAK, and an ACK covered what had come early */
+    bool discarded;      /* a gap closed, and what had come early was never acknowledged */
     uint64_t slowest_ns; /* of the answers */
     uint32_t rnr_codes;  /* a bit for each code seen */
 };
@@ -42,6 +44,9 @@ struct responder_judge {
     int64_t expected;    /* by the reference */
     int64_t acked;       /* the device has answered all before this */
     int64_t naked;       /* by its latest sequence NAK */
+    int64_t missed;      /* the latest gap that a reply passed with no NAK */
+    uint64_t early;      /* bit n: packet `expected` + n has been delivered, before its turn */
+    int64_t highest;     /* of all that have been delivered */
     bool silent;         /* the reference has NAKed `expected`, and owes no further NAK for it */
     bool wrapped;
     bool diverged; /* the device is no longer where the reference is, so nothing more is judged */

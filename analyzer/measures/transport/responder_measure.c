@@ -72,11 +72,32 @@ static void report_facts(const struct responder_tally *tally, struct result *res
                        textf("%zu QPs NAKed a packet that the tester had sent intact, so the "
                              "path may be losing packets. They were not judged from then on.",
                              (size_t)tally->strays));
+    if (tally->checks[NP_NAKS_GAP].unclear && !result->trial->searched)
+        result_undecided(result, tally->checks[NP_NAKS_GAP].unclear);
     if ((tally->strays || tally->overflowed) && !result->trial->searched)
         result_undecided(result,
                          textf("a QP of trial %u was judged only in part: %s", result->trial->index,
                                tally->strays ? "the path lost a packet of its own accord"
                                              : "too many of its gaps were open at once"));
+}
+
+/* A receiver that places packets out of order owes no NAK for a gap that is still short. */
+static void weigh_silence(struct responder_tally *tally)
+{
+    struct check *gaps = &tally->checks[NP_NAKS_GAP];
+    const uint64_t *naks = tally->checks[NP_NAK_NAMES_GAP].held;
+
+    if (tally->placed && !tally->discarded) {
+        check_waive(gaps, "the receiver places packets out of order");
+        check_waive(&tally->checks[NP_NAKS_ONCE], gaps->waived);
+        check_waive(&tally->checks[NP_NAKS_REORDERING], gaps->waived);
+    } else if (gaps->breaches && !tally->discarded && !(naks[0] | naks[1] | naks[2])) {
+        *gaps =
+            (struct check){ .unclear =
+                                "no NAK came, but the receiver may place packets out of order" };
+    }
+    if (tally->strays)
+        checks_excuse(tally->checks, false);
 }
 
 static int responders_end(void *state, const struct source_trial *trial, struct result *result)
@@ -85,6 +106,7 @@ static int responders_end(void *state, const struct source_trial *trial, struct 
 
     for (size_t f = 0; f < trial->flow_count; f++)
         responder_judge_end(&all->judges[f], checks_end_ns(trial));
+    weigh_silence(&all->tally);
     report_facts(&all->tally, result);
     checks_report(all->tally.checks, SIDE_RESPONDER, all->flow, result);
     return 0;

@@ -1,62 +1,99 @@
-/* The receiver NIC: first its CNP interval, which sets the time scale of all later trials. */
-#include "common/roce/wire.h"
-#include "primary/orchestrator/search/search.h"
+/* The receiver NIC: how fast it may be loaded, then its CNP interval, then all that follows. */
+#include "primary/orchestrator/search/np.h"
 
-#define FIRST_PACKETS 8192
+#include "common/roce/wire.h"
+
+#define FIRST_MARKS 8192
+#define MARK_SPACING_NS 110 /* the first trial's, at most: a few percent of the usual interval */
 #define GROWTH 8
 #define CAPACITY_STEPS 5 /* the groups of np/cnp-capacity */
-#define PACKETS_MAX 8e6  /* of one trial */
+#define CAPACITY_QPS 256
 #define ENOUGH_CNPS 100
 #define WIDTH_WANTED 0.025 /* a CNP interval that is less sure is measured with smaller packets */
+#define ROUGH_WIDTH 0.15
 
 /* How slow the receiver's CNPs are. */
 struct cnp_pace {
-    double rate_bps;
     double gap_ns; /* between them under steady marking; 0 if it sends none */
     double latency_ns;
 };
 
-static double packets_ns(const struct cnp_pace *pace, double packets)
+/* Where the scale fixes the MTU, small packets are messages of their own. */
+static void set_payload(const struct search *search, struct scenario *scenario, uint32_t bytes)
 {
-    return packets * SEARCH_FRAME_BYTES * 8e9 / pace->rate_bps;
+    scenario->mtu_bytes = bytes;
+    for (size_t i = 0; bytes < search->scale.mtu_bytes && i < scenario->flow_count; i++)
+        scenario->flows[i].message_bytes = bytes;
 }
 
-static const struct search_result *mark_steadily(struct search *search, const struct cnp_pace *pace,
-                                                 unsigned mtu, double duration_ns)
+static uint32_t largest_payload(const struct search *search)
+{
+    return search->scale.mtu_bytes ? search->scale.mtu_bytes : search->path->mtu_bytes;
+}
+
+/* Each such message draws an ACK, which the tester must read besides the CNPs. */
+static double mark_rate_bps(const struct search *search, uint32_t payload_bytes, uint32_t qps)
+{
+    double replies = (payload_bytes < search->scale.mtu_bytes) + (qps > 1 ? 1 : 0.25);
+    double pps = 0.9 * fmin(qps * search->lane.receive_pps, search->port.receive_pps) / replies;
+
+    return floor(fmin(np_rate_bps(search, payload_bytes, qps),
+                      pps * (payload_bytes + SEARCH_HEADER_BYTES) * 8));
+}
+
+static double mark_spacing_ns(const struct search *search, uint32_t payload_bytes)
+{
+    return search_packets_ns(1, payload_bytes, mark_rate_bps(search, payload_bytes, 1));
+}
+
+/* The largest packets that come so densely. Back to back, a scheduler's tick cannot move them. */
+static uint32_t choose_payload(const struct search *search, double spacing_ns)
+{
+    uint32_t bytes = largest_payload(search);
+
+    while (bytes > 256 && mark_spacing_ns(search, bytes) > spacing_ns &&
+           mark_spacing_ns(search, bytes / 2) < 0.7 * mark_spacing_ns(search, bytes))
+        bytes /= 2;
+    return bytes;
+}
+
+static const struct search_result *mark_steadily(struct search *search, uint32_t payload_bytes,
+                                                 double duration_ns)
 {
     struct scenario *scenario = search_open(search, "np/cnp-line-rate", duration_ns);
 
-    scenario->mtu_bytes = mtu;
-    scenario_set_rate(scenario, pace->rate_bps);
-    return search_run(search, "np: the gap between CNPs at MTU %u", mtu);
+    set_payload(search, scenario, payload_bytes);
+    scenario_set_rate(scenario, mark_rate_bps(search, payload_bytes, 1));
+    return search_run(search, "np: the gap between CNPs, with packets of %u bytes", payload_bytes);
 }
 
 /* Marks for ever longer until enough CNPs have come. */
-static void find_pace(struct search *search, struct cnp_pace *pace)
+static struct cnp_pace find_pace(struct search *search)
 {
-    double longest_ns = fmin(search->longest_ns, packets_ns(pace, PACKETS_MAX));
-    double duration_ns = fmin(packets_ns(pace, FIRST_PACKETS), fmin(longest_ns, 1e9));
+    uint32_t payload_bytes = choose_payload(search, MARK_SPACING_NS);
+    double spacing_ns = mark_spacing_ns(search, payload_bytes);
+    double longest_ns = fmin(search->longest_ns, SEARCH_PACKETS_MAX / 4 * spacing_ns);
+    double duration_ns = fmin(FIRST_MARKS * spacing_ns, fmin(longest_ns, 1e9)), cnps;
     const struct search_result *result;
-    double cnps;
 
     for (;;) {
-        result = mark_steadily(search, pace, SEARCH_MTU_BYTES, duration_ns);
+        result = mark_steadily(search, payload_bytes, duration_ns);
         cnps = result->observed.cnp.count;
         if (!(cnps > 0))
-            return;
+            return (struct cnp_pace){ 0 };
         if (cnps >= ENOUGH_CNPS || duration_ns >= longest_ns)
             break;
         duration_ns = fmin(duration_ns * fmin(GROWTH, 1.5 * ENOUGH_CNPS / cnps), longest_ns);
     }
-    pace->gap_ns = fmax(duration_ns / cnps, result->observed.cnp.gap_ns);
-    pace->latency_ns = fmax(result->observed.cnp.latency_ns, 0);
+    struct cnp_pace pace = { fmax(duration_ns / cnps, result->observed.cnp.gap_ns),
+                             fmax(result->observed.cnp.latency_ns, search->round_trip_ns) };
+    double width = search->rough ? ROUGH_WIDTH : WIDTH_WANTED;
+    uint32_t finer_bytes = choose_payload(search, width / 2 * pace.gap_ns);
 
-    bool known = search->rough
-                     ? search_measured(result, NP_CNP_INTERVAL) != NULL
-                     : search_width(result, parameter_key(NP_CNP_INTERVAL)) <= WIDTH_WANTED;
-
-    if (!known && !search->scale.mtu_bytes)
-        mark_steadily(search, pace, 256, fmin(duration_ns, packets_ns(pace, PACKETS_MAX / 4)));
+    if (!(search_width(result, parameter_key(NP_CNP_INTERVAL)) <= width) &&
+        finer_bytes < payload_bytes && search_wants(search, NP_CNP_INTERVAL))
+        mark_steadily(search, finer_bytes, duration_ns);
+    return pace;
 }
 
 /* The scenario's sequence is pairs of packets. Each pair follows a time that ends any limit. */
@@ -73,12 +110,12 @@ static void find_scope(struct search *search, const struct cnp_pace *pace)
 }
 
 /* The groups take turns: the scenario's own, or with `total` one QP and then all the others. */
-static const struct search_result *run_capacity(struct search *search, const struct cnp_pace *pace,
+static const struct search_result *run_capacity(struct search *search, double wanted_ns,
                                                 unsigned total)
 {
     unsigned steps = !total ? CAPACITY_STEPS : total > 1 ? 2 : 1;
-    double step_ns = floor(fmin(fmax(200 * pace->gap_ns, packets_ns(pace, 2 * FIRST_PACKETS)),
-                                search->longest_ns / steps));
+    uint32_t payload_bytes = (uint32_t)min_u64(largest_payload(search), SEARCH_MTU_BYTES);
+    double step_ns = floor(fmin(wanted_ns, search->longest_ns / steps));
     struct scenario *scenario = search_open(search, "np/cnp-capacity", steps * step_ns);
     uint32_t dscp = search->testbed.link.dscp;
     struct flow_conf flows[] = { scenario_new_flow("0", dscp), scenario_new_flow("1", dscp) };
@@ -88,50 +125,55 @@ static const struct search_result *run_capacity(struct search *search, const str
     if (total)
         SCENARIO_SET(scenario, flow, flows, steps);
     for (size_t step = 0; step < scenario->flow_count && step < steps; step++) {
-        scenario->flows[step].start_ns = whole_ns(((double)step + 0.2) * step_ns);
-        scenario->flows[step].stop_ns = whole_ns(((double)step + 1) * step_ns);
+        struct flow_conf *flow = &scenario->flows[step];
+        /* One QP needs only enough marks to keep its limiter busy. */
+        double enough_bps = search_packets_ns(1, payload_bytes, 1) /
+                            mark_spacing_ns(search, choose_payload(search, MARK_SPACING_NS));
+
+        flow->start_ns = whole_ns(((double)step + 0.2) * step_ns);
+        flow->stop_ns = whole_ns(((double)step + 1) * step_ns);
+        flow->rate = whole_bps(fmin(mark_rate_bps(search, payload_bytes, flow->qps),
+                                    flow->qps > 1 ? INFINITY : floor(enough_bps)));
     }
-    scenario_set_rate(scenario, pace->rate_bps);
+    set_payload(search, scenario, payload_bytes);
+    search->tags.highest = search->limit_bps >= search->link_bps;
     return search_run(search, "np: the CNP rate as QPs grow");
 }
 
-/* A diagnosis wants the fewest QPs that show a cap, so each number gets a trial of its own. */
+/* Only if there is a cap does a diagnosis want the fewest QPs that show it, for its trigger. */
 static void find_capacity(struct search *search, const struct cnp_pace *pace)
 {
-    static const unsigned totals[] = { 1, 3, 5, 8, 16, 64, 256 };
+    static const unsigned totals[] = { 1, 3, 5, 8, 16, 64 };
+    unsigned all = search->rough ? CAPACITY_QPS : 0;
+    double step_ns = fmax((search->rough ? 80 : 200) * pace->gap_ns,
+                          fmax(search_length_ns(search, 0.02), 4 * search_answer_ns(search)));
+    const struct search_result *result = run_capacity(search, step_ns, all);
+    double width = search_width(result, parameter_key(NP_CNP_CAPACITY));
 
-    if (!search->rough)
-        run_capacity(search, pace, 0);
-    for (size_t i = 0; search->rough && i < ARRAY_SIZE(totals); i++) {
+    if (width > (search->rough ? ROUGH_WIDTH : WIDTH_WANTED) ||
+        (result->ran && !(search_low(result, NP_CNP_CAPACITY) > 0)))
+        result = run_capacity(search, step_ns *= search->rough ? 3 : GROWTH, all);
+    if (!search->rough || !search->scale.qps || !search_measured(result, NP_CNP_CAPACITY))
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(totals); i++) {
         /* At full scale no trigger can hide the cap, so the first trial to show it is the least. */
-        search->tags.smallest = search->scale.qps;
-        if (search_measured(run_capacity(search, pace, totals[i]), NP_CNP_CAPACITY))
+        search->tags.smallest = true;
+        if (search_measured(run_capacity(search, step_ns, totals[i]), NP_CNP_CAPACITY))
             return;
     }
 }
 
-static void find_cnps_on_loss(struct search *search, const struct cnp_pace *pace)
-{
-    const unsigned packets = 400;
-    double gap_ns = floor(fmin(fmax(pace->gap_ns + 4 * pace->latency_ns, packets_ns(pace, 8)),
-                               search->longest_ns / packets));
-    struct scenario *scenario = search_open(search, "np/cnp-on-loss", packets * gap_ns);
-
-    for (size_t i = 0; i < scenario->step_count; i++)
-        scenario->steps[i].gap_ns = whole_ns(gap_ns);
-    search_run(search, "np: CNPs on loss");
-}
-
 void search_np(struct search *search)
 {
-    struct cnp_pace pace = { .rate_bps = fmin(search->link_bps, search->limit_bps) };
+    struct cnp_pace pace = { 0 };
 
-    find_pace(search, &pace);
+    np_find_drain(search);
+    if (search_wants(search, NP_CNP_INTERVAL, NP_LIMITER_SCOPE, NP_CNP_CAPACITY, NP_SENDS_CNP))
+        pace = find_pace(search);
     if (pace.gap_ns > 0 && search_wants(search, NP_LIMITER_SCOPE))
         find_scope(search, &pace);
     if (pace.gap_ns > 0 && search_wants(search, NP_CNP_CAPACITY))
         find_capacity(search, &pace);
-    if (search_wants(search, NP_CNP_ON_NAK))
-        find_cnps_on_loss(search, &pace);
+    np_find_gaps(search, pace.gap_ns);
     search_transport(search, ROLE_NP);
 }

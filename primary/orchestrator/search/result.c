@@ -43,6 +43,7 @@ static struct observed_facts observed_from_json(const json_t *json)
     const json_t *ets = json_object_get(facts, "ets"), *queue = json_object_get(facts, "queue");
     const json_t *trip = json_object_get(facts, "round_trip");
     const json_t *ceiling = json_object_get(facts, "ceiling");
+    const json_t *drain = json_object_get(facts, "drain");
 
     return (struct observed_facts){
         .kinds = (ets ? OBSERVED_ETS : 0U) |
@@ -52,6 +53,8 @@ static struct observed_facts observed_from_json(const json_t *json)
         .round_trip_ns = number_of(
             trip ? trip : json_object_get(json_object_get(facts, "by_qp"), "delay"), "median_ns"),
         .noise_ns = number_of(trip, "noise_ns"),
+        .drain = { number_of(drain, "pace_bps"), number_of(drain, "least_bps"),
+                   member_flag(drain, "limited"), member_flag(drain, "discards") },
         .lane = { number_of(ceiling, "lane_sends"), number_of(ceiling, "lane_receives") },
         .port = { number_of(ceiling, "port_sends"), number_of(ceiling, "port_receives") },
         .alike_senders = number_of(facts, "alike_senders"),

@@ -36,10 +36,16 @@ struct packet_rates {
     double send_pps, receive_pps;
 };
 
+struct observed_drain {
+    double pace_bps, least_bps; /* of a receiver's ACKs */
+    bool limited, discards;
+};
+
 /* What the measures saw besides the parameters. A number that they did not give is NAN. */
 struct observed_facts {
     unsigned kinds; /* of enum observed_kind */
     double round_trip_ns, noise_ns, largest_mtu_bytes, alike_senders;
+    struct observed_drain drain;
     struct packet_rates lane, port; /* the tester's ceilings */
     struct {
         double count, gap_ns, latency_ns;

@@ -56,6 +56,10 @@ struct search_path {
     bool passed;
     double round_trip_ns, noise_ns;
     uint32_t mtu_bytes; /* the largest that passes */
+    /* Of a receiver: */
+    double drain_bps; /* 0 until it was tried; infinite if no limit showed */
+    uint32_t reorder_window;
+    bool knows_window;
 };
 
 struct search {

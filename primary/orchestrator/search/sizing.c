@@ -2,6 +2,9 @@
 #include "primary/orchestrator/search/search.h"
 
 #define CEILING_MARGIN 0.95 /* a tester at its very ceiling never catches up */
+#define SAMPLES_LEAST 40
+#define SAMPLES_FIRST 128
+#define SAMPLES_MOST 4000.0
 #define TESTER_SHORTFALLS (INVARIANT_STIMULUS_RATE | INVARIANT_PACKET_SPACING | INVARIANT_NO_DROPS)
 
 double search_rate_bps(const struct search *search, uint32_t mtu_bytes, uint32_t qps)
@@ -42,6 +45,28 @@ uint32_t search_depth(const struct search *search, double bps, uint32_t message_
 double search_length_ns(const struct search *search, double share)
 {
     return search->noise_ns / share;
+}
+
+double search_first_samples(const struct search *search)
+{
+    return fmin(SAMPLES_FIRST * (1 + pow(search->noise_ns / 2000, 2)), SAMPLES_MOST / 8);
+}
+
+double search_more_samples(const struct search *search, const struct search_result *result,
+                           enum parameter_id id, double samples)
+{
+    double low = search_low(result, id), high = search_high(result, id);
+    /* No delay is shorter than this and matters. */
+    double excess = (high - low) / fmax((high + low) / 2, 200) / (search->rough ? 0.2 : 0.05);
+
+    return excess > 1 ? fmin(2 * samples * excess * excess, SAMPLES_MOST) : 0;
+}
+
+uint32_t search_samples(const struct search *search, double wanted, double each_ns)
+{
+    double time_ns = fmin(0.9 * search->longest_ns, fmax(2e9, search->shortest_ns));
+
+    return (uint32_t)fmax(fmin(wanted, time_ns / each_ns), SAMPLES_LEAST);
 }
 
 static uint32_t mtu_of(const struct search *search, const struct scenario *scenario)

@@ -1,12 +1,14 @@
 /* Sizes trials by what the latest gates showed of the path and of the tester. */
 #pragma once
 
+#include "common/config/parameters.h"
 #include "primary/orchestrator/search/scenario_edit.h"
 
 #define SEARCH_HEADER_BYTES 82.0 /* that a packet has on the wire besides its payload */
 #define SEARCH_PACKETS_MAX 8e6   /* of one trial */
 
 struct search;
+struct search_result;
 struct search_step;
 
 /* How long so many full packets take at that rate. */
@@ -33,6 +35,24 @@ uint32_t search_depth(const struct search *search, double bps, uint32_t message_
 
 /* How long a stretch must last for the noise at its two ends to be this share of it at most. */
 double search_length_ns(const struct search *search, double share);
+
+/* For a delay that is the median of many round trips: */
+
+/* A time of at least `least_ns`, whose multiples meet a scheduler's tick at every phase. */
+static inline uint64_t search_dithered_ns(double least_ns)
+{
+    return whole_ns(ceil(least_ns / 1000) * 1000) + 618;
+}
+
+/* How many to time at first, given the noise. */
+double search_first_samples(const struct search *search);
+
+/* How many would make that result's figure sure enough; 0 if it is, or if more would not help. */
+double search_more_samples(const struct search *search, const struct search_result *result,
+                           enum parameter_id id, double samples);
+
+/* As many of them as a trial has time for. */
+uint32_t search_samples(const struct search *search, double wanted, double each_ns);
 
 /* For search.c: */
 

@@ -1,26 +1,111 @@
-/* Go-back-N at each end. Its scenarios clock themselves, so they need only enough time. */
-#include "primary/orchestrator/search/search.h"
+/* Loss recovery at each end. Its scenarios clock themselves, so they need only enough time. */
+#include "primary/orchestrator/search/np.h"
 
 #define GROWTH 5
+#define CHECK_PACKETS 150 /* that one of the checks' flows sends at most, resends included */
+#define CHECK_ANSWERS 16  /* that one of them awaits in a row */
+#define CHECK_SHARE 0.1   /* of the link, that most of them offer */
+#define SMALL_WIRE_BITS (162 * 8)
 
-static const struct transport_trial {
+static const struct check_trial {
     enum parameter_id id; /* the chief one that it yields */
-    const char *scenario, *purpose;
-    unsigned groups; /* of flows that share one port or NIC */
-    double share;    /* of the link, that each of them offers */
-    double duration_ns;
-    unsigned awaited; /* the trial is repeated for longer until this is observed; or 0 */
-} trials[] = {
-    { NP_NAK_LATENCY, "np/nak-latency", "np: a NAK's delay", 2, 1, 10e6, OBSERVED_NAK_ROUND_TRIP },
-    { NP_NAKS_GAP, "np/loss", "np: NAKs on loss", 7, 0.1, 2e6, 0 },
-    { NP_ACKS_DUPLICATES, "np/disorder", "np: packets out of order", 6, 0.1, 2e6, 0 },
-    { NP_DROPS_BAD_ICRC, "np/bad-icrc", "np: a bad ICRC", 3, 0.1, 2e6, 0 },
-    { NP_RNR_CODE_AS_SET, "np/rnr-timer", "np: the RNR timer", 3, 0.01, 2e6, 0 },
-    { RP_NAK_REACTION, "rp/nak-reaction", "rp: NAK to resend", 1, 1, 10e6,
-      OBSERVED_RESEND_ROUND_TRIP },
-    { RP_RESUMES_AT_NAK, "rp/go-back-n", "rp: go-back-N", 8, 0.1, 400e6, 0 },
-    { RP_ACK_TIMEOUT, "rp/tail-loss", "rp: the ACK timeout", 3, 0.01, 400e6, OBSERVED_RETRIES },
+    const char *scenario;
+} responder_checks[] = {
+    { NP_NAKS_GAP, "np/loss" },
+    { NP_ACKS_DUPLICATES, "np/disorder" },
+    { NP_DROPS_BAD_ICRC, "np/bad-icrc" },
+    { NP_RNR_CODE_AS_SET, "np/rnr-timer" },
 };
+
+/* Groups and rules of the same name are the same in each of the scenarios. */
+static void add_scenario(struct scenario *all, const struct scenario *one)
+{
+    for (size_t i = 0; i < one->rule_count && all->rule_count < SCENARIO_RULES_MAX; i++)
+        if (scenario_find_group(all, one->rules[i].flows) < 0)
+            all->rules[all->rule_count++] = one->rules[i];
+    for (size_t i = 0; i < one->flow_count && all->flow_count < SCENARIO_GROUPS_MAX; i++)
+        if (scenario_find_group(all, one->flows[i].name) < 0)
+            all->flows[all->flow_count++] = one->flows[i];
+}
+
+/*
+ * Their flows have QPs of their own, so all run in one trial. Packets go further apart than the
+ * path's noise, so that a path that sprays keeps them in order.
+ */
+static void check_responder(struct search *search)
+{
+    struct flow_conf flows[SCENARIO_GROUPS_MAX];
+    struct rule_conf rules[SCENARIO_RULES_MAX];
+    struct scenario all = { .flows = flows, .rules = rules };
+    double apart_bps = search_packets_ns(1, SEARCH_MTU_BYTES, 1) / fmax(search->noise_ns, 1);
+    double each_bps = fmin(np_rate_bps(search, SEARCH_MTU_BYTES, 1) / 24, apart_bps);
+    double duration_ns = fmax(search_packets_ns(CHECK_PACKETS, SEARCH_MTU_BYTES, each_bps),
+                              fmax(2 * CHECK_ANSWERS * search_answer_ns(search), 2e6));
+    struct scenario *scenario = NULL;
+
+    for (size_t i = 0; i < ARRAY_SIZE(responder_checks); i++)
+        if (search_wants(search, responder_checks[i].id))
+            add_scenario(&all, scenario = search_open(search, responder_checks[i].scenario,
+                                                      fmin(duration_ns, search->longest_ns)));
+    if (!scenario)
+        return;
+    for (struct flow_conf *flow = flows; flow < flows + all.flow_count; flow++)
+        flow->rate = whole_bps(ceil((double)rate_bps(flow->rate, search->testbed.link.rate_bps) /
+                                    (CHECK_SHARE * search->link_bps) * each_bps));
+    SCENARIO_SET(scenario, flow, flows, all.flow_count);
+    SCENARIO_SET(scenario, rule, rules, all.rule_count);
+    search_run(search, "np: the rules of go-back-N");
+}
+
+/* More time mends neither a trial that cannot run nor a broken tester. */
+static bool may_need_longer(const struct search *search, const struct search_result *result)
+{
+    const unsigned sound = INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED;
+
+    return (result->held & sound) == sound &&
+           (double)search->scenario.duration_ns < search->longest_ns;
+}
+
+/* Both kinds of round trip start at a pace of their own, and so at every phase of a tick. */
+static const struct search_result *run_reaction(struct search *search, double wanted,
+                                                double turn_ns)
+{
+    double gap_ns = (double)search_dithered_ns(turn_ns);
+    uint32_t count = search_samples(search, wanted, 3 * gap_ns);
+    struct scenario *scenario =
+        search_open(search, "rp/nak-reaction", fmax(3 * count * gap_ns, 2e6));
+    struct flow_conf *acked = search_flow(search, "acked"), *naked = search_flow(search, "naked");
+
+    acked->messages = naked->messages = count;
+    acked->stop_ns = naked->start_ns = scenario->duration_ns / 3;
+    acked->rate = whole_bps(SMALL_WIRE_BITS * 1e9 / gap_ns);
+    naked->rate = whole_bps(SMALL_WIRE_BITS * 1e9 / (double)search_dithered_ns(2 * turn_ns));
+    return search_run(search, "rp: NAK to resend");
+}
+
+static void find_reaction(struct search *search)
+{
+    double samples = search_first_samples(search), turn_ns = search_answer_ns(search) / 2;
+    const struct search_result *result = run_reaction(search, samples, turn_ns);
+
+    while (!(result->observed.kinds & OBSERVED_RESEND_ROUND_TRIP) &&
+           may_need_longer(search, result) && turn_ns < NS_PER_MS + search_answer_ns(search))
+        result = run_reaction(search, samples, turn_ns *= GROWTH);
+    if ((samples = search_more_samples(search, result, RP_NAK_REACTION, samples)) > 0)
+        run_reaction(search, samples, turn_ns);
+}
+
+/* A sender at its floor takes a millisecond for a few packets, and the ACK must wait longer. */
+static void find_recovery(struct search *search)
+{
+    double rate_bps = fmin(search->link_bps, search->limit_bps);
+    double wait_ns = fmax(fmax(NS_PER_MS, 8 * search_answer_ns(search)),
+                          search_packets_ns(32, SEARCH_MTU_BYTES, rate_bps));
+
+    search_open(search, "rp/repeat", fmin(24 * wait_ns, search->longest_ns));
+    search_limit_load(search, 1, 1);
+    search_run(search, "rp: what a NAK makes it resend");
+}
 
 /* One QP is enough to time the retries of one message that is always dropped. */
 static void drop_one_message(struct search *search, struct scenario *scenario)
@@ -36,32 +121,39 @@ static void drop_one_message(struct search *search, struct scenario *scenario)
     SCENARIO_SET(scenario, rule, &rule, 1);
 }
 
-static void run_until_observed(struct search *search, const struct transport_trial *trial)
+static void find_timeout(struct search *search)
 {
-    /* More time mends neither a trial that cannot run nor a broken tester. */
-    const unsigned sound = INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED;
-    double duration_ns = fmax(trial->duration_ns, search->shortest_ns);
+    const struct search_result *result;
+    double duration_ns = fmax(400e6, search->shortest_ns);
 
-    for (;;) {
+    do {
         struct scenario *scenario =
-            search_open(search, trial->scenario, fmin(duration_ns, search->longest_ns));
+            search_open(search, "rp/tail-loss", fmin(duration_ns, search->longest_ns));
 
-        if (search->minimal_qps && trial->id == RP_ACK_TIMEOUT)
+        if (search->minimal_qps)
             drop_one_message(search, scenario);
-        search_limit_load(search, trial->share, trial->groups);
-
-        const struct search_result *result = search_run(search, "%s", trial->purpose);
-
-        if (!(trial->awaited & ~result->observed.kinds) || duration_ns >= search->longest_ns ||
-            (result->held & sound) != sound)
-            return;
+        search_limit_load(search, 0.01, 3);
+        result = search_run(search, "rp: the ACK timeout");
         duration_ns *= GROWTH;
-    }
+    } while (!(result->observed.kinds & OBSERVED_RETRIES) && may_need_longer(search, result));
 }
 
 void search_transport(struct search *search, enum role role)
 {
-    for (const struct transport_trial *trial = trials; trial < trials + ARRAY_SIZE(trials); trial++)
-        if (parameters[trial->id].role == role && search_wants(search, trial->id))
-            run_until_observed(search, trial);
+    if (role == ROLE_NP) {
+        check_responder(search);
+        return;
+    }
+    if (search_wants(search, RP_NAK_REACTION))
+        find_reaction(search);
+    if (search_wants(search, RP_RECOVERY))
+        find_recovery(search);
+    if (search_wants(search, RP_RESUMES_AT_NAK)) {
+        search_open(search, "rp/go-back-n",
+                    fmin(fmax(400e6, search->shortest_ns), search->longest_ns));
+        search_limit_load(search, CHECK_SHARE, 8);
+        search_run(search, "rp: go-back-N");
+    }
+    if (search_wants(search, RP_ACK_TIMEOUT))
+        find_timeout(search);
 }
