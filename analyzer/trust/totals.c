@@ -74,7 +74,7 @@ static inline void add_stimulus(struct trial_totals *totals, const struct record
     struct group_totals *group =
         add_paced(totals, record, 1, record->time_ns <= totals->trial->stop_ns);
 
-    if (record->aux > totals->late_limit_ns)
+    if (record->aux > totals->late_limit_ns && !judged_conf(totals->trial, record->flow)->crowd)
         add_lateness(totals, record, record);
     group->window_filled |= fills_window(totals, record->flow, record->psn);
 }
@@ -198,7 +198,7 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
         return RECORD_RUN_DECLINED;
     add_to_port(totals, last, false, record_run->count);
     add_paced(totals, last, record_run->count, true);
-    if (record_run->aux_bits > totals->late_limit_ns)
+    if (record_run->aux_bits > totals->late_limit_ns && !trial->plan->groups[index].conf.crowd)
         add_lateness(totals, record_run->first, last);
     return 0;
 }

@@ -99,6 +99,7 @@ static struct measurement measurement_from_json(const char *key, const json_t *j
         .declared = value_from_json(json_object_get(json, "declared")),
         .configured = value_from_json(json_object_get(json, "configured")),
         .reference = value_from_json(json_object_get(json, "reference")),
+        .withheld_by = invariant_named(member_text(json, "withheld_by")),
         .at_highest_load = member_flag(json, "at_highest_load"),
         .inapplicable = member_flag(json, "does_not_apply"),
         .side = (int)member_number(json, "side"),

@@ -3,7 +3,7 @@
  * a while, after a silence in which any token bucket refills.
  */
 #include "analyzer/measures/np/cnp_interval.h"
-#include "common/plan/plan.h"
+#include "analyzer/source/flow_control.h"
 
 #define CNPS_KEPT 256U /* of a step: enough to empty a bucket, and then to show its pace */
 #define STEADY_CNPS_MIN 20U
@@ -14,6 +14,8 @@
 struct load_step {
     uint64_t from_ns, half_ns, until_ns;
     uint64_t marks, cnps, steady_cnps;
+    uint64_t last_ack_ns;
+    bool refused; /* by a NAK */
     struct cnp_event first[CNPS_KEPT];
     uint64_t steady_first_ns, steady_last_ns; /* in the second half */
 };
@@ -49,6 +51,12 @@ static void see_cnp(struct load_step *step, uint64_t time_ns)
     step->steady_last_ns = time_ns;
 }
 
+static void see_ack(struct load_step *step, const struct record *ack)
+{
+    step->last_ack_ns = ack->time_ns;
+    step->refused |= !roce_syndrome_is_ack(ack->syndrome);
+}
+
 static int capacity_records(void *state, const struct source_trial *trial,
                             const struct record *records, size_t count)
 {
@@ -63,6 +71,8 @@ static int capacity_records(void *state, const struct source_trial *trial,
             see_cnp(step, r->time_ns);
         else if (r->kind == RECORD_SENT && record_is_ce(r))
             step->marks++;
+        else if (r->kind == RECORD_RECEIVED && r->opcode == ROCE_ACK)
+            see_ack(step, r);
     }
     return 0;
 }
@@ -107,6 +117,16 @@ static bool is_capped(const struct load_step *step, uint32_t qps, const struct l
         return true;
     return rate < SHORTFALL * unbound_rate(step, qps, 1e9 / steady_rate(one)) &&
            (rate > steady_rate(one) / SHORTFALL || opens_with_burst(step));
+}
+
+/* A host that falls behind its packets meets fewer marks, which would look like a cap. */
+static bool fell_behind(const struct load_step *step, const struct source_trial *trial)
+{
+    double latency_ns = (double)(step->first[0].time_ns - step->from_ns);
+    double lag_ns = (double)step->last_ack_ns - (double)step->until_ns - latency_ns;
+
+    return step->refused || lag_ns > (1 - SHORTFALL) * (double)(step->until_ns - step->from_ns) ||
+           flow_control_at(trial, &trial->plan->flows[0].end[SIDE_RESPONDER]).discards;
 }
 
 static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
@@ -177,7 +197,15 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
     const struct load_step *top = &capacity->steps[widest - plan->groups];
 
     topic.device = channel_name(trial, (size_t)widest->first_flow * 2);
-    report(top, widest, is_capped(top, widest->flow_count, one), topic, result);
+
+    bool capped = is_capped(top, widest->flow_count, one);
+
+    if (capped && !opens_with_burst(one) && fell_behind(top, trial)) {
+        result_undetermined(result, topic,
+                            "the receiver did not take all the marked packets in time");
+        return 0;
+    }
+    report(top, widest, capped, topic, result);
     /* Fewer marks, as under limits.rate or in larger packets, do not show that there is no cap. */
     if (widest->flow_count >= HIGHEST_LOAD_QPS && !(result->rests_on & result->broken) &&
         min_u64(plan->mtu_bytes, widest->conf.message_bytes) <= HIGHEST_LOAD_MTU_BYTES &&

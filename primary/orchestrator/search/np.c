@@ -122,6 +122,7 @@ static const struct search_result *run_capacity(struct search *search, double wa
 
     flows[0].ecn = flows[1].ecn = ROCE_CE;
     flows[1].qps = total - 1;
+    flows[1].ack_every = 16;
     if (total)
         SCENARIO_SET(scenario, flow, flows, steps);
     for (size_t step = 0; step < scenario->flow_count && step < steps; step++) {
@@ -143,7 +144,7 @@ static const struct search_result *run_capacity(struct search *search, double wa
 /* Only if there is a cap does a diagnosis want the fewest QPs that show it, for its trigger. */
 static void find_capacity(struct search *search, const struct cnp_pace *pace)
 {
-    static const unsigned totals[] = { 1, 3, 5, 8, 16, 64 };
+    static const unsigned totals[] = { 3, 5, 8, 16, 64 };
     unsigned all = search->rough ? CAPACITY_QPS : 0;
     double step_ns = fmax((search->rough ? 80 : 200) * pace->gap_ns,
                           fmax(search_length_ns(search, 0.02), 4 * search_answer_ns(search)));
@@ -156,6 +157,9 @@ static void find_capacity(struct search *search, const struct cnp_pace *pace)
     if (!search->rough || !search->scale.qps || !search_measured(result, NP_CNP_CAPACITY))
         return;
     for (size_t i = 0; i < ARRAY_SIZE(totals); i++) {
+        /* Without the cap, that trial must draw clearly more. */
+        if ((totals[i] - 1) * 1e9 / pace->gap_ns < 1.5 * search_high(result, NP_CNP_CAPACITY))
+            continue;
         /* At full scale no trigger can hide the cap, so the first trial to show it is the least. */
         search->tags.smallest = true;
         if (search_measured(run_capacity(search, step_ns, totals[i]), NP_CNP_CAPACITY))
@@ -172,7 +176,10 @@ void search_np(struct search *search)
         pace = find_pace(search);
     if (pace.gap_ns > 0 && search_wants(search, NP_LIMITER_SCOPE))
         find_scope(search, &pace);
-    if (pace.gap_ns > 0 && search_wants(search, NP_CNP_CAPACITY))
+    /* Only many QPs can clear a cap, so the smallest set-up of a diagnosis would tell nothing new.
+     */
+    if (pace.gap_ns > 0 && search_wants(search, NP_CNP_CAPACITY) &&
+        search->tags.size != SIZE_SMALLEST)
         find_capacity(search, &pace);
     np_find_gaps(search, pace.gap_ns);
     search_transport(search, ROLE_NP);

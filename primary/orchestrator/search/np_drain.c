@@ -35,11 +35,14 @@ static double burst_ns(const struct search *search, const struct burst *burst)
 static const struct search_result *run_burst(struct search *search, const struct burst *burst,
                                              double for_ns)
 {
-    struct scenario *scenario = search_open(search, "np/drain-rate", fmax(for_ns, NS_PER_US));
+    double crowd_ns = search_packets_ns(search->scale.qps, 256, search->link_bps); /* goes first */
+    struct scenario *scenario = search_open(
+        search, "np/drain-rate", fmin(crowd_ns + fmax(for_ns, NS_PER_US), search->longest_ns));
 
     scenario->mtu_bytes = burst->mtu_bytes;
     scenario_set_rate(scenario, burst->bps);
-    search_flow(search, NULL)->stop_ns = whole_ns(for_ns);
+    search_flow(search, NULL)->start_ns = whole_ns(crowd_ns);
+    search_flow(search, NULL)->stop_ns = whole_ns(crowd_ns + for_ns);
     return search_run(search, "np: how fast its host takes data");
 }
 
