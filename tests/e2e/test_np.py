@@ -54,11 +54,11 @@ def test_cnps_on_loss(tmp_path, setting):
     assert done.value("np.cnp_on_nak") is setting
 
 
-def test_a_rate_limit_costs_the_fingerprint_only_the_cap(tmp_path):
+def test_a_rate_limit_costs_the_fingerprint_only_the_limits(tmp_path):
     anytest("fingerprint", "--role", "np", *set_flags({"limits.rate": "20Gbps"}),
             "-o", tmp_path / "run", status=3)
     result = Run(tmp_path / "run").result
-    assert result["coverage"][0]["not_determined"] == ["np.cnp_capacity"]
+    assert result["coverage"][0]["not_determined"] == ["np.cnp_capacity", "np.drain_rate"]
     assert "skipped" not in result["about"]
     assert result["measured"]["np.limiter_scope"]["value"] == "qp"
 
