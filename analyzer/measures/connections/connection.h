@@ -169,6 +169,8 @@ struct connection {
     bool shares_receiver;                 /* with another sender's bulk data, at the same time */
     bool loss_explained, stall_explained; /* by a finding */
     uint64_t paused_ns;
+    /* On all its connections together: among many losses, chance gives one a bad record. */
+    bool requester_errs, responder_errs, requester_times_out;
     uint64_t small_reply_ns; /* its responder's latest, if it answered no large frame */
     double harm;             /* the share of its goodput or time that its worst harm took */
     const char *harm_text;

@@ -2,6 +2,7 @@
 #include "analyzer/measures/connections/connections.h"
 
 #define TIMEOUT_WIDEST 0.25
+#define QUEUED_WAIT_MIN_NS (20 * NS_PER_MS)
 
 static void see_payload(struct connections *all, struct connection *c,
                         const struct source_trial *trial, const struct record *record)
@@ -61,6 +62,13 @@ int connections_records(void *state, const struct source_trial *trial, const str
     return 0;
 }
 
+/* A pause holds a resend back, and a queue before the capture point delays packets unequally. */
+static bool is_blurred(const struct connection *c)
+{
+    return c->paused_ns * 20 > c->first_waits_ns[0] ||
+           ((c->counts.ce || c->shares_receiver) && c->first_waits_ns[0] < QUEUED_WAIT_MIN_NS);
+}
+
 static void report_ack_timeout(const struct connection *list, struct result *result)
 {
     const struct connection *timed = NULL;
@@ -73,9 +81,9 @@ static void report_ack_timeout(const struct connection *list, struct result *res
         if (!c->counts.timeouts)
             continue;
         /* A pause holds a resend back. */
-        if ((obstacle = connection_obstacle(c)) || !c->timed_ladders ||
-            c->paused_ns * 20 > c->first_waits_ns[0]) {
-            obstacle = obstacle ? obstacle : "an outage or a pause may have hidden earlier resends";
+        if ((obstacle = connection_obstacle(c)) || !c->timed_ladders || is_blurred(c)) {
+            obstacle =
+                obstacle ? obstacle : "an outage, a pause or a queue may have changed the waits";
             continue;
         }
         for (uint32_t i = 0; i < c->timed_ladders; i++)
@@ -138,6 +146,8 @@ void connections_close(void *state)
     for (size_t i = 0; i < all->flow_count; i++) {
         psn_set_free(&all->rows[i].used);
         g_free(all->rows[i].holds);
+        if (all->rows[i].pace.host)
+            g_clear_pointer(&all->rows[i].pace.host->holds, g_free);
         g_free(all->rows[i].reaction);
     }
 }

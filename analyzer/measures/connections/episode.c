@@ -235,7 +235,8 @@ static bool read_recovery(struct readings *readings, const struct connection *c,
     reading.sure = (read_three_steps(recovery, &reading.estimate) ||
                     read_two_steps(recovery, &reading.estimate)) &&
                    reading.estimate.high <= (1 + DOUBT_SHARE_MAX) * reading.estimate.value;
-    if (!reading.sure && (!clear || may_be_by_bytes(recovery, first)))
+    if (!reading.sure &&
+        (!clear || first->time_ns < 2 * LAG_MAX_NS || may_be_by_bytes(recovery, first)))
         return false;
     /* One step may be anything, so others must agree with it. */
     if (!reading.sure) {

@@ -35,6 +35,7 @@ static const char *breach_evidence(const struct connection *c, uint32_t breaches
     if (breaches < (c->counts.missed_by_capture ? REPEATS_MIN : 1) ||
         breaches * 2 < c->conduct.naks || !is_orderly(c))
         return NULL;
+
     return textf("after %u of %u NAKs %s; the last named PSN %u", breaches, c->conduct.naks, what,
                  c->conduct.psn);
 }
@@ -46,7 +47,7 @@ static const char *skips(const struct connection *c)
                 (c->conduct.same_skips >= REPEATS_MIN && c->conduct.same_skips == c->conduct.naks &&
                  c->counts.gaps == c->conduct.naks && !c->refills);
 
-    if (!sure)
+    if (!sure || !c->requester_errs)
         return NULL;
     return breach_evidence(c, c->conduct.skipped,
                            "the resend began beyond the packet asked for, which stayed owed");
@@ -54,6 +55,10 @@ static const char *skips(const struct connection *c)
 
 static const char *rewinds(const struct connection *c)
 {
+    /* A timeout that crosses a NAK goes back further, and rightly. */
+    if (!c->requester_errs ||
+        (c->conduct.rewound < REPEATS_MIN && (c->requester_times_out || !c->young)))
+        return NULL;
     return breach_evidence(c, c->conduct.rewound,
                            "the resend began with packets already acknowledged");
 }
@@ -63,7 +68,7 @@ static const char *ignores(const struct connection *c)
     /* One NAK may be lost beyond the capture point, and resends may be before it. */
     uint32_t needed = c->counts.gaps ? REPEATS_MIN : 2;
 
-    if (c->conduct.ignored < needed || !resends_would_show(c) ||
+    if (c->conduct.ignored < needed || !c->requester_errs || !resends_would_show(c) ||
         (c->counts.gaps && c->conduct.ignored < c->conduct.naks))
         return NULL;
     return breach_evidence(c, c->conduct.ignored, "it carried on, or resent only after a timeout");
@@ -72,7 +77,8 @@ static const char *ignores(const struct connection *c)
 static const char *repeats_naks(const struct connection *c)
 {
     /* A responder that asks for selective repeats may answer every packet beyond a gap. */
-    if (c->counts.resends < 2 * (uint64_t)c->conduct.naks || !resends_would_show(c))
+    if (!c->responder_errs || c->counts.resends < 2 * (uint64_t)c->conduct.naks ||
+        !resends_would_show(c))
         return NULL;
     return breach_evidence(c, c->conduct.repeated_naks, "three or more followed before any resend");
 }

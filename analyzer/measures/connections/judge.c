@@ -41,6 +41,35 @@ static struct connection *link_in_order(struct connections *all, size_t count)
     return order[0];
 }
 
+/* How all the connections of one address kept go-back-N. */
+struct host_conduct {
+    uint64_t naks, breaches, timeouts;
+};
+
+static void add_up_conduct(struct connection *all, size_t count)
+{
+    g_autofree struct host_conduct *hosts = g_new0(struct host_conduct, 2 * count + 1);
+
+    for (const struct connection *c = all; c < all + count; c++) {
+        struct host_conduct *requester = &hosts[c->flow->sender],
+                            *responder = &hosts[count + c->flow->receiver];
+
+        requester->naks += c->conduct.naks;
+        requester->breaches += c->conduct.skipped + c->conduct.rewound + c->conduct.ignored;
+        requester->timeouts += c->counts.timeouts;
+        responder->naks += c->conduct.naks;
+        responder->breaches += c->conduct.repeated_naks;
+    }
+    for (struct connection *c = all; c < all + count; c++) {
+        const struct host_conduct *requester = &hosts[c->flow->sender],
+                                  *responder = &hosts[count + c->flow->receiver];
+
+        c->requester_errs = requester->breaches * 2 >= requester->naks;
+        c->responder_errs = responder->breaches * 2 >= responder->naks;
+        c->requester_times_out = requester->timeouts;
+    }
+}
+
 /* What all the connections to one responder show of it. */
 struct responder {
     bool answers, sends_cnp, answers_large;
@@ -105,6 +134,7 @@ void connections_settle(struct connections *all, const struct source_trial *tria
         c->small_reply_ns = responder->answers_large ? 0 : responder->reply_ns;
         c->shares_receiver = shares_receiver(c, responders[sink_of(c, trial->flow_count)].busiest);
     }
+    add_up_conduct(all->rows, trial->flow_count);
 }
 
 struct finding path_finding(const struct judgement *judgement, enum parameter_id id,

@@ -78,6 +78,8 @@ static bool is_lossy(const struct waste *waste)
 
 static bool is_reordered(const struct waste *waste)
 {
+    if (waste->overtaken >= LOSSES_MIN && waste->overtaken > waste->losses)
+        return true;
     return is_costly(waste) && waste->overtaken &&
            (double)waste->overtaken >=
                REORDERING_SHARE * (double)(waste->losses + waste->overtaken);
@@ -177,7 +179,7 @@ static bool judge_waste(struct judgement *judgement, const struct waste *waste, 
                     textf("goodput was lost: %" PRIu64 " of %" PRIu64
                           " packets were sent again, most of them from %s",
                           waste->wasted, waste->packets, connection_name(waste->worst)));
-    return lossy || is_costly(waste);
+    return lossy || reordered || is_costly(waste);
 }
 
 /* Without the other direction, NAKs and resends still show harm, but not its cause. */

@@ -37,6 +37,7 @@ struct host_pace {
     uint64_t bytes, packets;
     uint64_t window_ns, window_bytes;
     double peak_bps;
+    struct host_hold *holds; /* by pauses.h */
 };
 
 /* A time in which a connection's messages ran at a fraction of its earlier rate. */

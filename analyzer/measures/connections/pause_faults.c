@@ -132,9 +132,19 @@ static const struct hold *hold_of(const struct pausing *pausing, const struct co
                : NULL;
 }
 
-static bool in_class(const struct paused_class *class, const struct connection *c)
+/* What its sender did in that class, if it went on under several pauses and seldom stopped. */
+static const struct host_hold *overrun_of(const struct pausing *pausing, const struct connection *c)
 {
-    return class->global || c->notes->priority == class->priority;
+    const struct host_hold *hold = hold_of(pausing, c) && c->pace.host && c->pace.host->holds &&
+                                           pause_class_has(pausing->class, c->notes)
+                                       ? &c->pace.host->holds[pausing->class->holder - 1]
+                                       : NULL;
+
+    /* A resume that the capture missed looks the same, once. */
+    return hold && hold->overrun.count >= (c->counts.gaps ? SPELLS_MIN : 2) &&
+                   hold->stopped.count * 4 < hold->overrun.count
+               ? hold
+               : NULL;
 }
 
 static bool obeyed(const struct hold *hold)
@@ -148,9 +158,10 @@ static void find_held(struct judgement *judgement, struct pausing *pausing, bool
     EACH (c, judgement->list) {
         const struct hold *hold = hold_of(pausing, c);
 
-        if (!hold || (pausing->host && !goes_to(c, pausing->mac)) ||
-            !(any_class ? obeyed(hold) && hold->stopped.count >= SPELLS_MIN
-                        : in_class(pausing->class, c) && (obeyed(hold) || pausing->host)))
+        if (!hold || (pausing->host ? !goes_to(c, pausing->mac) : overrun_of(pausing, c) != NULL) ||
+            !(any_class
+                  ? obeyed(hold) && hold->stopped.count >= SPELLS_MIN
+                  : pause_class_has(pausing->class, c->notes) && (obeyed(hold) || pausing->host)))
             continue;
         c->paused_ns = max_u64(c->paused_ns, (uint64_t)fmax(hold->last_ns - hold->first_ns, 0));
         connection_note_harm(c, (double)c->paused_ns / connection_life_ns(c), "paused");
@@ -247,11 +258,10 @@ static void judge_deadlock(struct judgement *judgement, struct pausing *all)
 /* The other end of a link goes on sending too, and so do senders on other links. */
 static bool overruns(const struct pausing *pausing, const struct connection *c)
 {
-    const struct hold *hold = hold_of(pausing, c);
+    const struct host_hold *hold = overrun_of(pausing, c);
 
-    return hold && in_class(pausing->class, c) && !c->pace.reverse && !connection_obstacle(c) &&
-           hold->overrun.count >= (c->counts.gaps ? SPELLS_MIN : 2) &&
-           hold->stopped.count * 4 < hold->overrun.count && hold->answered.count;
+    /* A pause that was meant for the receiver would have stopped its replies. */
+    return hold && !c->pace.reverse && !connection_obstacle(c) && hold->answered.count;
 }
 
 /* Whether `c` comes back from the far end: its replies start much closer than those of `near`. */
@@ -264,7 +274,7 @@ static bool is_inbound(const struct connection *c, const struct connection *near
 static void judge_overrun(struct judgement *judgement, struct pausing *pausing)
 {
     const struct connection *sender = NULL;
-    const struct hold *hold;
+    const struct host_hold *hold;
 
     EACH (c, judgement->list)
         if (overruns(pausing, c) &&
@@ -277,14 +287,14 @@ static void judge_overrun(struct judgement *judgement, struct pausing *pausing)
              overruns(pausing, c) && c->flow->sender != sender->flow->sender &&
                  !is_inbound(c, sender)))
         return;
-    hold = hold_of(pausing, sender);
+    hold = overrun_of(pausing, sender);
 
     struct finding finding =
         check_finding(RP_HEEDS_PAUSE, data_source(judgement, sender),
                       textf("%s paused %s. From %s, data in that class still came long after the "
                             "pause began, under %u of %" PRIu64
                             " pause frames, and nothing else in the capture stopped for them.",
-                            pausing->sender, pausing->what, connection_name(sender),
+                            pausing->sender, pausing->what, data_source(judgement, sender),
                             hold->overrun.count, pausing->class->frames));
 
     finding.summary = parameters[RP_HEEDS_PAUSE].choice_wordings[0];
@@ -405,7 +415,7 @@ static bool beats_chance(uint64_t hits, uint64_t tries, double chance)
 
 static const char *headroom_evidence(const struct judgement *judgement, struct pausing *pausing)
 {
-    uint64_t losses = 0, after = 0, sent = 0, psns = 0;
+    uint64_t losses = 0, after = 0, sent = 0, psns = 0, overtaken = 0;
 
     EACH (c, judgement->list) {
         const struct hold *hold = hold_of(pausing, c);
@@ -413,11 +423,13 @@ static const char *headroom_evidence(const struct judgement *judgement, struct p
         if (!obeyed(hold) || !c->paused_ns || connection_obstacle(c) || c->pace.reverse)
             continue;
         losses += c->counts.losses;
+        overtaken += c->counts.overtaken;
         after += MIN(hold->losses, c->counts.losses);
         sent += hold->sent_psns;
         psns += c->counts.psns + c->counts.resends;
     }
-    if (pausing->host || after < SPELLS_MIN || (double)after < HEADROOM_SHARE * (double)losses ||
+    if (pausing->host || after < SPELLS_MIN || overtaken * 4 > losses ||
+        (double)after < HEADROOM_SHARE * (double)losses ||
         !beats_chance(after, losses, (double)sent / (double)psns))
         return NULL;
     return textf("%s stopped for the pauses of %s, yet %" PRIu64 " of %" PRIu64 " losses were of "

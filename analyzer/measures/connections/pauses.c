@@ -117,19 +117,46 @@ static bool is_deep(const struct pause_spell *spell, const struct connection *c,
            now_ns - spell->from_ns > (double)(grace_ns + 2 * trial->resolution_ns);
 }
 
+static const struct pause_spell *ended_spell(const struct held_time *held, double now_ns)
+{
+    return now_ns >= held->current.until_ns ? &held->current : &held->previous;
+}
+
+static bool stopped_for(const struct pause_spell *ended, double before_ns, double now_ns)
+{
+    return spell_ns(ended) > 0 && before_ns < ended->until_ns + ECHO_NS &&
+           now_ns - before_ns >= spell_ns(ended) / 2;
+}
+
+static void follow_host(struct host_pace *host, size_t holder, const struct paused_class *class,
+                        const struct pause_spell *ended, bool deep, const struct record *record)
+{
+    bool data = roce_is(record->opcode, ROCE_HAS_PAYLOAD);
+    struct host_hold *hold;
+
+    if (!host->holds)
+        host->holds = g_new0(struct host_hold, HOLDERS_MAX);
+    hold = &host->holds[holder];
+    if (deep)
+        count_spell(data ? &hold->overrun : &hold->answered, (double)class->latest_ns);
+    if (!data)
+        return;
+    if (stopped_for(ended, fmax(hold->data_ns, ended->from_ns), (double)record->time_ns))
+        count_spell(&hold->stopped, ended->from_ns);
+    hold->data_ns = (double)record->time_ns;
+}
+
 static void see_data(struct hold *hold, struct connection *c, const struct held_time *held,
                      double now_ns)
 {
-    const struct pause_spell *ended =
-        now_ns >= held->current.until_ns ? &held->current : &held->previous;
+    const struct pause_spell *ended = ended_spell(held, now_ns);
     double total_ns = held_until(held, now_ns), before_ns = (double)c->last_data_ns;
 
     if (!c->counts.data_bytes)
         hold->first_ns = total_ns;
     c->pace.broken |= total_ns > hold->last_ns && now_ns > before_ns;
     hold->last_ns = total_ns;
-    if (c->counts.data_bytes && spell_ns(ended) > 0 && before_ns < ended->until_ns + ECHO_NS &&
-        now_ns - before_ns >= spell_ns(ended) / 2) {
+    if (c->counts.data_bytes && stopped_for(ended, before_ns, now_ns)) {
         count_spell(&hold->stopped, ended->from_ns);
         c->pace.broken = true;
     }
@@ -165,9 +192,10 @@ void pauses_see_frame(struct pauses *pauses, struct connection *c, const struct 
             follow_window(hold, c, &held->current, now_ns);
         if (data)
             see_data(hold, c, held, now_ns);
-        if (is_deep(certain, c, trial, now_ns) && record->opcode != ROCE_CNP)
-            count_spell(data ? &hold->overrun : &hold->answered,
-                        (double)pauses->holders[i]->latest_ns);
+        if (c->pace.host && record->opcode != ROCE_CNP &&
+            pause_class_has(pauses->holders[i], &trial->notes->flows[record->flow]))
+            follow_host(c->pace.host, i, pauses->holders[i], ended_spell(held, now_ns),
+                        is_deep(certain, c, trial, now_ns), record);
     }
 }
 

@@ -33,18 +33,26 @@ struct paused_class {
     struct held_time at[ETHERNET_RATES];
 };
 
+/* Counts spells or pause frames, and keeps the time of the latest. */
+struct spell_count {
+    uint32_t count;
+    double from_ns;
+};
+
+/* All that one address sends in a paused class. Each of its QPs may be too slow to tell. */
+struct host_hold {
+    double data_ns; /* the latest */
+    struct spell_count stopped;
+    struct spell_count overrun, answered; /* of pause frames: data, or a reply, came deep in one */
+};
+
 /* One connection under one paused class. */
 struct hold {
     double first_ns, last_ns; /* the class's paused time, at the first data and at the latest */
-    /* Counts of spells, each with the start of the latest that it counts. */
-    struct spell_count {
-        uint32_t count;
-        double from_ns;
-    } met, stopped;
-    struct spell_count overrun, answered; /* of pause frames: data, or a reply, came deep in one */
-    struct psn_hole sent[HOLD_WINDOWS];   /* in flight at the latest pauses, or sent during them */
-    uint64_t sent_psns;                   /* in all such windows */
-    uint32_t losses;                      /* in them */
+    struct spell_count met, stopped;
+    struct psn_hole sent[HOLD_WINDOWS]; /* in flight at the latest pauses, or sent during them */
+    uint64_t sent_psns;                 /* in all such windows */
+    uint32_t losses;                    /* in them */
 };
 
 struct pauses {
@@ -73,6 +81,11 @@ void pauses_see_loss(const struct pauses *pauses, struct connection *c, int64_t 
 /* The link's rate as an index: that of the fastest sender if it fills one, else at least the usual.
  */
 size_t pauses_likely_rate(const struct pauses *pauses);
+
+static inline bool pause_class_has(const struct paused_class *class, const struct flow_notes *notes)
+{
+    return class->global || notes->priority == class->priority;
+}
 
 /* Up to a time that is not before the latest pause. */
 static inline double held_until(const struct held_time *held, double time_ns)

@@ -17,6 +17,7 @@
 #define HELD_LONG_ERROR 0.003
 #define HELD_LONG_GAP_NS 50e3 /* with more between CNPs, steps up may balance the cuts */
 #define ROUND_TRIP_SWING 1.25
+#define BUSY_SHARE 0.8
 
 /* Cuts in a row, each of which shows as a longer gap between packets. */
 struct stairs {
@@ -28,7 +29,7 @@ struct stairs {
 /* Blocks of CNPs in a row that left the rate as it was. */
 struct held_rate {
     struct sent_packet from, first; /* of this block, and of the first */
-    uint64_t from_gaps;
+    uint64_t from_gaps, host_bytes;
     double rate_bps, least_round_trip_ns, most_round_trip_ns;
     uint32_t cnps, blocks;
     bool read;
@@ -165,6 +166,11 @@ static void follow_hold(struct readings *readings, struct connection *c,
         span_ns < BLOCK_TICKS * (double)trial->resolution_ns)
         return;
     rate_bps = departures_bps(held->from, reaction->latest);
+    /* QPs that fill their link between them keep their shares of it. */
+    if (8e9 * (double)(c->pace.host_bytes - held->host_bytes) / span_ns >
+        BUSY_SHARE * pace_top_bps(&c->pace))
+        held->blocks = 0;
+    held->host_bytes = c->pace.host_bytes;
     /* Beyond a queue that marks, the rate is the queue's. */
     if (!held->blocks || fabs(rate_bps / held->rate_bps - 1) > HELD_ERROR ||
         connection_marks_before(c)) {

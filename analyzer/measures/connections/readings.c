@@ -14,13 +14,17 @@ struct agreement {
     struct running values;
     double low, high; /* cover all that agree */
     const struct connection *c;
+    bool sure; /* each of them is */
 };
 
-static void agree_on(struct agreement *agreement, struct estimate estimate,
-                     const struct connection *c)
+static void agree_on(struct agreement *agreement, const struct reading *reading)
 {
+    struct estimate estimate = reading->estimate;
     if (!agreement->c)
-        *agreement = (struct agreement){ .low = estimate.low, .high = estimate.high, .c = c };
+        *agreement = (struct agreement){
+            .low = estimate.low, .high = estimate.high, .c = reading->c, .sure = true
+        };
+    agreement->sure &= reading->sure;
     agreement->low = fmin(agreement->low, estimate.low);
     agreement->high = fmax(agreement->high, estimate.high);
     running_add(&agreement->values, estimate.value);
@@ -118,7 +122,8 @@ static struct reading choose_floor(const struct sender_readings *own)
                : (struct reading){ .c = NULL };
 }
 
-static struct agreement agreement_on(const struct readings *readings, enum parameter_id id)
+static struct agreement agreement_on(const struct readings *readings, enum parameter_id id,
+                                     bool dcqcn)
 {
     const struct reading *end = readings->items + readings->count;
     struct agreement agreement = { 0 };
@@ -139,8 +144,9 @@ static struct agreement agreement_on(const struct readings *readings, enum param
         if (!own.count)
             continue;
         chosen = id == RP_MIN_RATE ? choose_floor(&own) : choose_common(&own);
-        if (chosen.c)
-            agree_on(&agreement, chosen.estimate, chosen.c);
+        /* Other controllers return to one rate too. */
+        if (chosen.c && (id != RP_MIN_RATE || chosen.sure || dcqcn))
+            agree_on(&agreement, &chosen);
     }
     return agreement;
 }
@@ -148,9 +154,10 @@ static struct agreement agreement_on(const struct readings *readings, enum param
 static void report(const struct readings *readings, enum parameter_id id, const char *lack,
                    struct result *result)
 {
-    struct agreement all = agreement_on(readings, id);
+    struct agreement all = agreement_on(
+        readings, id, id == RP_MIN_RATE && agreement_on(readings, RP_INCREASE_PERIOD, false).c);
 
-    if (!all.c)
+    if (!all.c || (!all.sure && all.high - all.low > WIDEST * all.values.mean))
         result_undetermined(result, parameter_topic(id, NULL), lack);
     else
         result_figure_or_bound(

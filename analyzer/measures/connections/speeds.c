@@ -85,7 +85,7 @@ static double peer_ratio(const struct connection *c, const struct connection *pe
         return NAN;
     if (same_source && same_sink)
         return is_backlogged(c) && is_backlogged(peer) && !is_marked(peer) &&
-                       overlap(c, peer) >= BACKLOGGED_SHARE && (is_marked(c) || is_delayed(c, peer))
+                       overlap(c, peer) >= BACKLOGGED_SHARE && is_delayed(c, peer)
                    ? stretch_bps(c->pace.messages) / stretch_bps(peer->pace.messages)
                    : NAN;
     /* Seen from one sender, a receiver's incast is out of sight. */

@@ -11,6 +11,7 @@
 /* By what factor the CNPs that a scope predicts may be off, and must be to rule it out. */
 #define FITS_FACTOR 1.15
 #define FAILS_FACTOR 1.3
+#define LULL_GAPS 3.0
 
 static const char *scope_name(enum np_scope scope)
 {
@@ -55,6 +56,8 @@ static const char *why_undetermined(const struct limiter_reading *reading,
                      "to show in their gaps; mark each QP's packets more densely",
                      seen->cnps, seen->marks);
     case LIMITER_CAPACITY:
+        if (trial->notes)
+            return "a cap on all CNPs may have set their pace";
         return "a cap on all CNPs took hold before the limiter showed; use fewer QPs";
     case LIMITER_IRREGULAR:
         return "the gaps between CNPs are regular under no grouping of the QPs";
@@ -69,6 +72,40 @@ static const char *why_undetermined(const struct limiter_reading *reading,
             return "CNPs came, but no CE mark was seen";
         return textf("too few CNPs came (%" PRIu64 "); mark packets for longer", seen->cnps);
     }
+}
+
+/*
+ * A cap on all CNPs looks like a limiter for the port, unless a lull lets it save up. It sends a
+ * burst then. With no lull, it still keeps to its own beat: a late CNP shortens the next gap.
+ */
+static bool may_be_cap(const struct cnp_log *events, const struct limiter_reading *reading)
+{
+    double mean_ns = reading->cluster.mean, products = 0, squares = 0;
+    size_t bursts = 0, lulls = (double)events->marks[0].time_ns > LULL_GAPS * mean_ns;
+
+    for (const struct limiter_gap *gap = reading->gaps; gap < reading->gaps + reading->gap_count;
+         gap++) {
+        bursts += gap->gap_ns < mean_ns / 2;
+        lulls += gap->gap_ns > LULL_GAPS * mean_ns;
+        if (gap > reading->gaps && fmax(gap->gap_ns, gap[-1].gap_ns) < LULL_GAPS * mean_ns) {
+            products += (gap->gap_ns - mean_ns) * (gap[-1].gap_ns - mean_ns);
+            squares += (gap->gap_ns - mean_ns) * (gap->gap_ns - mean_ns);
+        }
+    }
+    return reading->scope == NP_SCOPE_PORT &&
+           (bursts > 1 ||
+            (!lulls && running_deviation(&reading->cluster) > 2 && products < -squares / 4));
+}
+
+/* Nobody chose a capture's marks, and nothing measured its timestamps. */
+static void allow_for_capture(const struct cnp_log *events, struct limiter_reading *reading)
+{
+    reading->interval_ns.low =
+        fmax(floor(reading->interval_ns.low - running_deviation(&reading->cluster)), 0);
+    if (!may_be_cap(events, reading))
+        return;
+    reading->outcome = LIMITER_CAPACITY;
+    reading->interval_ns.low = NAN;
 }
 
 static void report_interval(const struct limiter_reading *reading, const struct cnp_seen *seen,
@@ -231,6 +268,8 @@ void cnp_report_trial(struct cnp_seen *seen, const struct cnp_log *events, struc
         return;
     }
     reading = cnp_interval_fit(events);
+    if (trial->notes && !trial->notes->from_tester && reading.outcome == LIMITER_MEASURED)
+        allow_for_capture(events, &reading);
     report_interval(&reading, seen, parameter_topic(NP_CNP_INTERVAL, device), result);
     report_latency(events, &reading, result);
     report_pace(seen, trial, result);
