@@ -2,7 +2,7 @@
 #include "analyzer/measures/connections/reaction.h"
 
 #define DEPARTURES_MIN 12U
-#define DEPARTURES_READ_MAX 24000U
+
 #define RISE_MIN 1.02
 #define SMOOTH_GAPS 6.0
 #define BASELINE_PACKETS_MIN 20U
@@ -10,6 +10,8 @@
 #define CUT_SYSTEMATIC 0.003
 #define LINE_RATE_ERROR 0.03
 #define RISES_MAX 8U
+#define CORNER_PACKETS_MIN 16U
+#define SHARP_SHARE 0.65
 #define DOUBT_SHARE_MAX 0.2
 /* A cut that does not show came within a decrease period and a round trip of its CNP. */
 #define LAG_MAX_NS 15e3
@@ -89,6 +91,21 @@ static struct rise rise_between(const struct timeline *timeline, const struct pl
     };
 }
 
+/* Plateaus also fit a ramp of small steps, but next to their corner its rate hardly differs. */
+static bool is_sharp(const struct timeline *timeline, const struct plateau *low)
+{
+    const struct plateau *high = low + 1;
+    size_t before = (low->end - low->first) / 3, after = (high->end - high->first) / 3;
+    double below_bps = before < CORNER_PACKETS_MIN
+                           ? low->rate_bps
+                           : plateau_over(timeline, low->end - before, low->end, 0).rate_bps;
+    double above_bps = after < CORNER_PACKETS_MIN
+                           ? high->rate_bps
+                           : plateau_over(timeline, high->first, high->first + after, 0).rate_bps;
+
+    return above_bps - below_bps >= SHARP_SHARE * (high->rate_bps - low->rate_bps);
+}
+
 /* The steps up from the lowest rate after the CNP, until the next fall. */
 static struct recovery list_rises(const struct timeline *timeline, const struct plateaus *plateaus,
                                   double cnp_ns, bool queued)
@@ -111,6 +128,8 @@ static struct recovery list_rises(const struct timeline *timeline, const struct 
     for (; low + 1 < end && recovery.count < RISES_MAX && !plateau_is_below(low + 1, low); low++) {
         if (!plateau_is_below(low, low + 1))
             continue;
+        if (!is_sharp(timeline, low))
+            break;
         recovery.rises[recovery.count] = rise_between(timeline, plateaus, low, cnp_ns);
         recovery.rises[recovery.count++].bits -= bits;
     }

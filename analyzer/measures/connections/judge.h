@@ -7,6 +7,7 @@
 #define WEIGHT_CAUSE 2.0
 #define FINDINGS_PER_KEY_MAX 8U
 #define HARM_SHARE 0.01 /* of the packets, or of a connection's time */
+#define REPEATS_MIN 3U  /* where a second loss could have caused one instance */
 #define LOSSES_MIN 3U   /* one or two say nothing of a rate */
 
 struct judgement {
@@ -53,8 +54,9 @@ void judge_outages(struct judgement *judgement);
 void judge_losses(struct judgement *judgement);
 void judge_speeds(struct judgement *judgement);
 
-/* Whether a connection's resends still had no answer at the end, and a capture would show one. */
-bool connection_is_stuck(const struct connection *c);
+/* psn_faults.c has these two of the rules of faults.c. */
+const char *mtus_differ(const struct connection *c);
+const char *reuses_psns(const struct connection *c);
 
 /* ignored_cnps.c takes each CNP to the end that sends the data. */
 void cnp_train_see(struct connection *c, const struct source_trial *trial, uint64_t time_ns);

@@ -6,11 +6,12 @@
 #define THINNING 300.0
 #define LEVEL_ERROR 0.002
 #define CUT_TOLERANCES 2.5
+#define STAIRS_WATCH_NS 70e3 /* after a CNP */
 #define STAIRS_MIN 4U
 #define STAIRS_READ_MAX 8U
 #define CNPS_PER_CUT_MIN 1.4 /* with fewer, the CNPs set the pace of the cuts */
-#define BLOCK_CNPS 4U
-#define BLOCK_PACKETS 4U
+#define BLOCK_CNPS 3U
+#define BLOCK_PACKETS 3U
 #define BLOCK_TICKS 50U
 #define HELD_ERROR 0.02
 #define HELD_LONG_BLOCKS 16U
@@ -107,7 +108,8 @@ static void keep(struct reaction *reaction, struct sent_packet departure)
     if (episode->count < DEPARTURES_MAX)
         reaction->departures[episode->count++] = departure;
     if (reaction->notified)
-        reaction->next_ns = departure.time_ns + (departure.time_ns - episode->cnp_ns) / THINNING;
+        reaction->next_ns =
+            departure.time_ns + (departure.time_ns - episode->cnp_ns) * (1 / THINNING);
 }
 
 void reaction_see_data(struct readings *readings, struct connection *c,
@@ -128,7 +130,8 @@ void reaction_see_data(struct readings *readings, struct connection *c,
         reaction->open = !reaction->notified;
         reaction->stairs.cuts = reaction->held.blocks = reaction->held.cnps = 0;
         reaction->held.from = departure;
-    } else if (reaction->stairs.cnps || reaction->stairs.cuts) {
+    } else if (reaction->notified &&
+               departure.time_ns < reaction->episode.cnp_ns + STAIRS_WATCH_NS) {
         climb_stairs(readings, c, reaction->latest.time_ns,
                      departure.time_ns - reaction->latest.time_ns, (double)trial->resolution_ns);
     }
@@ -204,7 +207,8 @@ void reaction_see_cnp(struct readings *readings, struct connection *c,
     episode->first = !reaction->notified;
     episode->cnp_ns = (double)time_ns;
     episode->held_bps = reaction->held.blocks > 1 ? reaction->held.rate_bps : 0;
-    reaction->notified = reaction->open = true;
+    reaction->notified = true;
+    reaction->open = readings->departures_read <= DEPARTURES_READ_MAX;
     reaction->next_ns = 0;
     if (!episode->first) {
         reaction->departures[0] = reaction->latest;

@@ -6,6 +6,7 @@
 
 #define REACTIONS_MAX 256U
 #define DEPARTURES_MAX 4096U
+#define DEPARTURES_READ_MAX 48000U
 #define READINGS_MAX 1024U
 #define FEW_BITS (8 * 48e3) /* less than any byte counter is set to */
 
