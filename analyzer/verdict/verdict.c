@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "analyzer/verdict/coverage.h"
 #include "analyzer/verdict/departures.h"
 #include "analyzer/verdict/expectation.h"
 #include "analyzer/verdict/search_run.h"
@@ -163,8 +164,41 @@ static const char *obstacles(const struct result *result, unsigned broken)
                               : text_join(result->undecided, "; ", coverage_shortfall(result)));
 }
 
+static bool leaves_open(const struct result *result, unsigned invariant)
+{
+    EACH (row, result->coverage)
+        EACH (key, row->keys)
+            EACH (trial, key->state == COVERAGE_OPEN ? result->trials : NULL)
+                if (FIND(m, trial->measurements,
+                         m->withheld_by == invariant && text_is(m->key, key->key)))
+                    return true;
+    return FIND(m, result->measurements, m->withheld_by == invariant);
+}
+
+/* A search feels for the tester's limits and for pauses, and makes up for the trials that meet
+ * them. */
+static unsigned excuse_probing(struct result *result, unsigned broken)
+{
+    unsigned probed = INVARIANT_STIMULUS_RATE | INVARIANT_PACKET_SPACING | INVARIANT_NO_PAUSE;
+
+    EACH (row, run_is_search(result->run) && !result->partial ? result->invariants : NULL) {
+        if (!(row->invariant & probed & broken) || leaves_open(result, row->invariant))
+            continue;
+
+        size_t trials = COUNT(trial, result->trials, trial->broken & row->invariant);
+
+        row->held = true;
+        row->detail = textf("it held wherever a figure rests on it, and broke in %zu other trial%s",
+                            trials, plural(trials));
+        broken &= ~row->invariant;
+    }
+    return broken;
+}
+
 void verdict_conclude(struct result *result, unsigned broken)
 {
+    broken = excuse_probing(result, broken);
+
     const char *why = obstacles(result, broken), *clause;
 
     if (result->findings) {
