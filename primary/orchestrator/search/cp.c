@@ -15,6 +15,7 @@
 #define SMALLEST_PACKETS_MAX 6e4 /* the full scale follows, and alone can clear the switch */
 #define CEILING_MARGIN 0.97
 #define ROUND_TRIP_FRAMES 40.0 /* resolve a queue, and paths whose lengths differ by a little */
+#define TRIAL_FRAMES 1e5
 #define PAYLOAD_MIN_BYTES 256U
 #define CROWD_BITS_PER_QP (100 * 200 * 8.0) /* its one small message, at 1% of the link */
 #define CLASS_PACKETS 6000.0
@@ -51,10 +52,12 @@ static void choose_packets(const struct search *search, struct cp_egress *egress
     }
 }
 
-/* The largest payload of which a round trip holds ROUND_TRIP_FRAMES. */
+/* The largest payload of which a round trip, and on a slow link a trial, holds enough. */
 static uint32_t fine_payload_bytes(const struct search *search, uint32_t least_bytes)
 {
-    double bytes = search->link_bps * search->round_trip_ns / 8e9 / ROUND_TRIP_FRAMES;
+    double frame_ns = fmin(search->round_trip_ns / ROUND_TRIP_FRAMES,
+                           fmin(CP_TRIAL_NS_MAX, search->longest_ns) / TRIAL_FRAMES);
+    double bytes = fmin(search->link_bps, search->limit_bps) * frame_ns / 8e9;
 
     while (2.0 * least_bytes + SEARCH_HEADER_BYTES <= bytes &&
            least_bytes < search->path->mtu_bytes)
