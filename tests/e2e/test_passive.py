@@ -294,6 +294,17 @@ def test_the_limiter(analyze, scope, senders):
         scope if senders > 1 else None)
 
 
+def test_a_cap_on_all_cnps_is_not_their_interval(analyze):
+    frames, due = [], 0
+    links = [Link(frames, sender, first_psn=sender << 16) for sender in range(3)]
+    for n in range(3000):
+        links[n % 3].burst(n * 337, [n // 3], acked=n < 3, size=16, tos=3)
+        if n * 337 >= due:
+            due += 10 * US
+            links[n % 3].cnp(n * 337 + 2 * US)
+    assert "cap on all CNPs" in analyze(frames)["undetermined"]["np.cnp_interval"]["reason"]
+
+
 def recovery(cut, period, reset_bits=float("inf")):
     """One CNP at 200 us; then each period, and each so many bits, halves the way back."""
     link, bits = Link(), [0]

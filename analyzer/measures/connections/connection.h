@@ -171,6 +171,7 @@ struct connection {
     uint64_t paused_ns;
     /* On all its connections together: among many losses, chance gives one a bad record. */
     bool requester_errs, responder_errs, requester_times_out;
+    bool amid_losses; /* its responder recovers from others while this one keeps timing out */
     uint64_t small_reply_ns; /* its responder's latest, if it answered no large frame */
     double harm;             /* the share of its goodput or time that its worst harm took */
     const char *harm_text;

@@ -73,8 +73,9 @@ static void report_ack_timeout(const struct connection *list, struct result *res
 {
     const struct connection *timed = NULL;
     const char *obstacle = NULL;
+    struct topic topic = parameter_topic(RP_ACK_TIMEOUT, NULL);
     struct samples waits_ns = { 0 };
-    double error_ns = 0;
+    double error_ns = 0, message_ns = 0;
     struct estimate wait_ns;
 
     EACH (c, list) {
@@ -89,23 +90,28 @@ static void report_ack_timeout(const struct connection *list, struct result *res
         for (uint32_t i = 0; i < c->timed_ladders; i++)
             samples_add(&waits_ns, (double)c->first_waits_ns[i]);
         error_ns = fmax(error_ns, (double)(c->wait_error_ns + result->trial->resolution_ns));
+        /* A timer may start only with the packet that asks for an answer, a message later. */
+        message_ns = fmax(message_ns, (double)c->pace.messages.time_ns /
+                                          (double)max_u64(c->counts.messages, 1));
         timed = c;
     }
     if (!timed) {
         if (obstacle)
-            result_undetermined(result, parameter_topic(RP_ACK_TIMEOUT, NULL),
-                                textf("connections resent, but %s", obstacle));
+            result_undetermined(result, topic, textf("connections resent, but %s", obstacle));
         return;
     }
     wait_ns = ack_timeout_estimate(&waits_ns, error_ns);
     /* A capture does not show whether its QPs have one setting, so the interval covers every wait.
      */
-    wait_ns.low = fmin(wait_ns.low, waits_ns.values[0] - error_ns);
-    wait_ns.high = fmax(wait_ns.high, waits_ns.values[waits_ns.count - 1] + error_ns);
-    result_figure_or_bound(
-        result, parameter_topic(RP_ACK_TIMEOUT, channel_name(result->trial, timed->index * 2 + 1)),
-        wait_ns, TIMEOUT_WIDEST * wait_ns.value,
-        "the waits before resends differ, or the timestamps are coarse");
+    wait_ns.low = floor(fmin(wait_ns.low, waits_ns.values[0] - error_ns) - message_ns);
+    wait_ns.high = ceil(fmax(wait_ns.high, waits_ns.values[waits_ns.count - 1] + error_ns));
+    topic.device = channel_name(result->trial, timed->index * 2 + 1);
+    if (wait_ns.high - wait_ns.low <= TIMEOUT_WIDEST * wait_ns.value)
+        result_figure(result, topic, wait_ns);
+    else
+        result_bound(
+            result, topic, NAN, wait_ns.high,
+            "the waits before resends differ, or long messages or coarse timestamps blur them");
 }
 
 static const char *headline(const struct connection *list, const struct connection_counts *totals)

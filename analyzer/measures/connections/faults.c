@@ -196,8 +196,9 @@ static const char *skips_psns(const struct connection *c)
 
 static const char *unanswered(const struct connection *c)
 {
+    /* Where a queue overflows, it may drop one packet time after time. */
     if (!connection_is_stuck(c) || too_large(c) || skips_psns(c) || c->stall_explained ||
-        (!connection_has_replies(c) && c->notes->hop_limit <= 1))
+        c->amid_losses || (!connection_has_replies(c) && c->notes->hop_limit <= 1))
         return NULL;
     return stuck_evidence(c, owes_first_large(c) && connection_has_replies(c)
                                  ? ". Only small frames were ever answered, so either the path "

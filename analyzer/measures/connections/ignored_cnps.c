@@ -7,6 +7,7 @@
 #include "analyzer/measures/rp/cnp_response.h"
 
 #define TRAIN_CNPS_MIN 32U
+#define INTERRUPTED_CNPS_MIN 128U
 #define WINDOW_GAPS 32U
 #define WINDOW_TICKS 32U
 #define WINDOWS_MIN 4U
@@ -26,6 +27,7 @@ static void restart_evidence(struct connection *c, uint64_t time_ns)
 
     train->from_ns = time_ns;
     train->cnps = train->windows = 0;
+    train->interrupted = false;
     train->marks_before = connection_marks_before(c);
     train->least_bps = INFINITY;
     train->most_bps = 0;
@@ -41,6 +43,8 @@ static double link_bps(const struct connection *c, const struct source_trial *tr
 static void start_train(struct connection *c, const struct source_trial *trial, uint64_t time_ns)
 {
     struct cnp_train *train = &c->train;
+    bool was_paused =
+        c->holds && 2 * (c->pace.flowing.time_ns - train->window.time_ns) < time_ns - train->cnp_ns;
 
     if (!train->notified && c->pace.flowing.gaps >= WINDOW_GAPS &&
         (c->young || (double)c->pace.flowing.time_ns >= MILD_INCREASE_NS))
@@ -50,7 +54,11 @@ static void start_train(struct connection *c, const struct source_trial *trial, 
     train->notified = true;
     train->window = c->pace.flowing;
     train->limit_bps = train->mildest.limit_bps;
-    restart_evidence(c, time_ns);
+    /* A pause stops the CNPs too. The evidence goes on after it, and then takes more of them. */
+    if (train->windows && was_paused)
+        train->interrupted = true;
+    else
+        restart_evidence(c, time_ns);
 }
 
 /* The link turns out faster where the first CNPs came before any rate was known. */
@@ -81,8 +89,10 @@ static void close_window(struct connection *c, double rate_bps, uint64_t time_ns
     if ((!outruns && !train->marked) || train->least_bps < STEADY_SHARE * train->most_bps)
         restart_evidence(c, time_ns);
     else
-        train->proved = train->cnps >= TRAIN_CNPS_MIN && train->windows >= WINDOWS_MIN &&
-                        time_ns - train->from_ns >= (train->marked ? MARKED_NS : UNMARKED_NS);
+        train->proved =
+            train->cnps >= (train->interrupted ? INTERRUPTED_CNPS_MIN : TRAIN_CNPS_MIN) &&
+            train->windows >= WINDOWS_MIN &&
+            time_ns - train->from_ns >= (train->marked ? MARKED_NS : UNMARKED_NS);
 }
 
 void cnp_train_see(struct connection *c, const struct source_trial *trial, uint64_t time_ns)

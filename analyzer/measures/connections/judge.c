@@ -44,6 +44,7 @@ static struct connection *link_in_order(struct connections *all, size_t count)
 /* How all the connections of one address kept go-back-N. */
 struct host_conduct {
     uint64_t naks, breaches, timeouts;
+    uint64_t losses, reply_ns;
 };
 
 static void add_up_conduct(struct connection *all, size_t count)
@@ -58,6 +59,8 @@ static void add_up_conduct(struct connection *all, size_t count)
         requester->breaches += c->conduct.skipped + c->conduct.rewound + c->conduct.ignored;
         requester->timeouts += c->counts.timeouts;
         responder->naks += c->conduct.naks;
+        responder->losses += c->counts.losses - min_u64(c->counts.losses, c->ladder.rungs);
+        responder->reply_ns = max_u64(responder->reply_ns, c->reply_ns);
         responder->breaches += c->conduct.repeated_naks;
     }
     for (struct connection *c = all; c < all + count; c++) {
@@ -67,6 +70,8 @@ static void add_up_conduct(struct connection *all, size_t count)
         c->requester_errs = requester->breaches * 2 >= requester->naks;
         c->responder_errs = responder->breaches * 2 >= responder->naks;
         c->requester_times_out = requester->timeouts;
+        c->amid_losses = responder->losses >= LOSSES_MIN &&
+                         responder->reply_ns > c->ladder.from_ns + c->ladder.waits_ns[0];
     }
 }
 
@@ -201,6 +206,7 @@ const struct connection *connections_judge(struct connections *all, bool injecte
     judge_headroom(&judgement);
     judge_outages(&judgement);
     judge_losses(&judgement);
+    judge_standstills(&judgement);
     judge_speeds(&judgement);
     write_findings(&judgement);
     return link_in_order(all, result->trial->flow_count);

@@ -52,6 +52,7 @@ void judge_ends(struct judgement *judgement);
 void judge_headroom(struct judgement *judgement);
 void judge_outages(struct judgement *judgement);
 void judge_losses(struct judgement *judgement);
+void judge_standstills(struct judgement *judgement);
 void judge_speeds(struct judgement *judgement);
 
 /* psn_faults.c has these two of the rules of faults.c. */

@@ -14,7 +14,8 @@ struct waste {
     uint64_t packets, wasted, lost, losses, overtaken, acknowledged;
     uint64_t marks; /* CE, and CNPs that no NAK explains */
     bool several_senders, queued, paused, ect;
-    double goodput_bps;
+    double goodput_bps, life_ns, stalled_ns;
+    bool stood_still, named;
 };
 
 /* Before the loss a capture shows each repeat. Beyond it, it shows what was thrown away. */
@@ -40,6 +41,7 @@ static void add_waste(struct waste *waste, const struct connection *c,
     double goodput_bps = connection_goodput_bps(c, trial);
 
     waste->packets += connection_data_packets(c);
+    waste->life_ns += connection_life_ns(c);
     waste->marks += counts->ce + counts->cnps - min_u64(counts->cnps, counts->naks);
     waste->goodput_bps += isnan(goodput_bps) ? 0 : goodput_bps;
     waste->acknowledged += connection_acknowledged(c);
@@ -49,6 +51,8 @@ static void add_waste(struct waste *waste, const struct connection *c,
     if (!waste->worst || wasted_packets(c) > wasted_packets(waste->worst))
         waste->worst = c;
     waste->wasted += wasted_packets(c);
+    waste->stalled_ns += (double)c->stalled_ns;
+    waste->stood_still |= (double)c->stalled_ns >= HARM_SHARE * connection_life_ns(c);
     waste->lost += counts->lost;
     waste->losses += counts->losses;
     waste->overtaken += counts->overtaken;
@@ -62,6 +66,12 @@ static double share_of(const struct waste *waste)
     return (double)waste->wasted / (double)max_u64(waste->packets, 1);
 }
 
+/* Resends take their share of the time that timeouts leave. */
+static double cost_of(const struct waste *waste)
+{
+    return 1 - (1 - share_of(waste)) * fmax(1 - waste->stalled_ns / waste->life_ns, 0);
+}
+
 static bool is_costly(const struct waste *waste)
 {
     return (waste->losses + waste->overtaken >= LOSSES_MIN || waste->wasted >= RESENDS_MANY) &&
@@ -70,6 +80,8 @@ static bool is_costly(const struct waste *waste)
 
 static bool is_lossy(const struct waste *waste)
 {
+    if (waste->stood_still && waste->losses >= LOSSES_MIN && waste->losses > waste->overtaken / 2)
+        return true;
     return waste->losses && (is_costly(waste) ? waste->losses >= LOSSES_MIN || !waste->overtaken
                                               : waste->losses >= LOSSES_MANY && !waste->marks &&
                                                     (double)waste->lost >=
@@ -116,11 +128,14 @@ static const char *loss_kind(const struct waste *waste)
 
 static const char *cost_evidence(const struct waste *waste)
 {
-    return textf("Of %" PRIu64 " data packets, %" PRIu64
-                 " were sent again or thrown away, and %" PRIu64
-                 " acknowledged, for a goodput of %s. The connection from %s suffered most.",
-                 waste->packets, waste->wasted, waste->acknowledged,
-                 quantity(waste->goodput_bps, "bit/s"), connection_name(waste->worst));
+    return textf(
+        "Of %" PRIu64 " data packets, %" PRIu64 " were sent again or thrown away, and %" PRIu64
+        " acknowledged, for a goodput of %s. %sThe connection from %s suffered most.",
+        waste->packets, waste->wasted, waste->acknowledged, quantity(waste->goodput_bps, "bit/s"),
+        waste->stalled_ns > 0 ? textf("Connections waited %s in all for timeouts. ",
+                                      quantity(waste->stalled_ns, "ns"))
+                              : "",
+        connection_name(waste->worst));
 }
 
 static struct finding waste_finding(const struct judgement *judgement, enum parameter_id id,
@@ -130,7 +145,7 @@ static struct finding waste_finding(const struct judgement *judgement, enum para
 
     finding.device = all ? "" : finding.device;
     finding.summary =
-        textf("%s, at a cost of %s of the goodput", finding.summary, percent(share_of(waste)));
+        textf("%s, at a cost of %s of the goodput", finding.summary, percent(cost_of(waste)));
     return finding;
 }
 
@@ -142,7 +157,7 @@ static bool drops_unmarked(const struct waste *waste)
 }
 
 /* Returns whether it was harm. */
-static bool judge_waste(struct judgement *judgement, const struct waste *waste, bool all)
+static bool judge_waste(struct judgement *judgement, struct waste *waste, bool all)
 {
     bool reordered = is_reordered(waste), lossy = is_lossy(waste);
 
@@ -153,19 +168,20 @@ static bool judge_waste(struct judgement *judgement, const struct waste *waste, 
                           waste->wasted, waste->packets));
     if (judgement->injected)
         return is_costly(waste);
+    waste->named = reordered || lossy;
     if (reordered)
         judge_finding(judgement,
                       waste_finding(judgement, PATH_REORDERING, waste, all,
                                     textf("%" PRIu64 " NAKs were for packets that were late or "
                                           "early, and not lost. %s",
                                           waste->overtaken, cost_evidence(waste))),
-                      share_of(waste));
+                      cost_of(waste));
     if (lossy)
         judge_finding(judgement,
                       waste_finding(judgement, PATH_LOSS, waste, all,
                                     textf("At least %" PRIu64 " packets were lost. %s %s",
                                           waste->lost, loss_kind(waste), cost_evidence(waste))),
-                      share_of(waste));
+                      cost_of(waste));
     if (lossy && !all && drops_unmarked(waste))
         judge_finding(
             judgement,
@@ -173,7 +189,7 @@ static bool judge_waste(struct judgement *judgement, const struct waste *waste, 
                           textf("Several senders to %s lost %" PRIu64 " packets in bursts, "
                                 "and none of the %" PRIu64 " that passed was marked.",
                                 data_sink(judgement, waste->worst), waste->lost, waste->packets)),
-            share_of(waste) / 2);
+            cost_of(waste) / 2);
     if (!lossy && !reordered && is_costly(waste))
         result_harm(judgement->result,
                     textf("goodput was lost: %" PRIu64 " of %" PRIu64
@@ -227,9 +243,7 @@ void judge_losses(struct judgement *judgement)
             connection_note_harm(c, wasted_share(c),
                                  c->counts.overtaken > c->counts.losses ? "reordered"
                                                                         : "lost packets");
-        if (connection_obstacle(c)) {
-            judge_one_way(c, judgement->result);
-        } else if (!c->loss_explained) {
+        if (!connection_obstacle(c) && !c->loss_explained) {
             add_waste(&receivers[c->flow->receiver], c, trial);
             add_waste(&all, c, trial);
         }
@@ -248,5 +262,10 @@ void judge_losses(struct judgement *judgement)
     }
     if (!harmed)
         judge_waste(judgement, &all, true);
+    EACH (c, judgement->list) {
+        c->stall_explained |= receivers[c->flow->receiver].named;
+        if (connection_obstacle(c) && !receivers[c->flow->receiver].named)
+            judge_one_way(c, judgement->result);
+    }
     remark_on_reordering(judgement);
 }

@@ -80,19 +80,26 @@ static void report_outage(struct judgement *judgement, struct connection *c, str
 
 void judge_outages(struct judgement *judgement)
 {
-    const struct connection *worst = NULL, *waiting;
-    const struct connection *first = FIND(c, judgement->list, ladder_ns(&c->longest) >= OUTAGE_NS);
-    uint64_t last_reply_ns = 0;
 
+    const struct connection *first = FIND(c, judgement->list, ladder_ns(&c->longest) >= OUTAGE_NS);
     EACH (c, judgement->list) {
         struct outage outage = outage_of(
             c, c != first ? first : FIND(other, c->next, ladder_ns(&other->longest) >= OUTAGE_NS));
 
-        last_reply_ns = max_u64(last_reply_ns, c->reply_ns);
         if (outage.sign && !connection_obstacle(c) && !c->stall_explained && !judgement->injected)
             report_outage(judgement, c, outage);
         connection_note_harm(c, (double)c->stalled_ns / connection_life_ns(c), "timeouts");
         connection_note_harm(c, (double)c->counts.rnr_wait_ns / connection_life_ns(c), "RNR waits");
+    }
+}
+
+void judge_standstills(struct judgement *judgement)
+{
+    const struct connection *worst = NULL, *waiting;
+    uint64_t last_reply_ns = 0;
+
+    EACH (c, judgement->list) {
+        last_reply_ns = max_u64(last_reply_ns, c->reply_ns);
         if (stood_still(c) && !c->stall_explained && (!worst || c->stalled_ns > worst->stalled_ns))
             worst = c;
     }

@@ -74,7 +74,7 @@ struct cnp_train {
     double limit_bps; /* of `mildest`, when that window began */
     double free_bps;  /* before the connection's first CNP, or 0 */
     double least_bps, most_bps;
-    bool notified, marked, proved;
+    bool notified, interrupted, marked, proved;
 };
 
 /* Takes a packet with payload. Returns whether it was a new one of the measured direction. */

@@ -7,12 +7,14 @@
 /* A pause takes the link's round trip to show at the capture point, and so does its end. */
 #define ECHO_NS (50 * NS_PER_US)
 #define REACTION_NS 2000U
-#define UNTIMED_ROUND_TRIP_NS (12 * NS_PER_US)
+/* On a longer link a sender still stops, only later. */
+#define LINK_ROUND_TRIP_MAX_NS (20 * NS_PER_US)
 
 /* At most how long the round trip of the link that a pause came on is. */
 static uint64_t link_round_trip_ns(const struct connection *c)
 {
-    return c->round_trip_ns.count ? c->least_round_trip_ns : UNTIMED_ROUND_TRIP_NS;
+    return min_u64(c->round_trip_ns.count ? c->least_round_trip_ns : TIME_NEVER,
+                   LINK_ROUND_TRIP_MAX_NS);
 }
 
 static bool fills_a_link(const struct pauses *pauses)
@@ -111,7 +113,7 @@ static void follow_window(struct hold *hold, const struct connection *c,
 static bool is_deep(const struct pause_spell *spell, const struct connection *c,
                     const struct source_trial *trial, double now_ns)
 {
-    uint64_t grace_ns = c->round_trip_ns.count ? c->least_round_trip_ns + REACTION_NS : ECHO_NS;
+    uint64_t grace_ns = link_round_trip_ns(c) + REACTION_NS;
 
     return now_ns < spell->until_ns &&
            now_ns - spell->from_ns > (double)(grace_ns + 2 * trial->resolution_ns);
@@ -141,7 +143,9 @@ static void follow_host(struct host_pace *host, size_t holder, const struct paus
         count_spell(data ? &hold->overrun : &hold->answered, (double)class->latest_ns);
     if (!data)
         return;
-    if (stopped_for(ended, fmax(hold->data_ns, ended->from_ns), (double)record->time_ns))
+    /* A sender that obeys goes on once it may. One that waits for a timeout does not. */
+    if (stopped_for(ended, fmax(hold->data_ns, ended->from_ns), (double)record->time_ns) &&
+        (double)record->time_ns < ended->until_ns + 2 * ECHO_NS)
         count_spell(&hold->stopped, ended->from_ns);
     hold->data_ns = (double)record->time_ns;
 }

@@ -111,7 +111,7 @@ const struct host_hold *overrun_of(const struct pausing *pausing, const struct c
 
     /* A resume that the capture missed looks the same, once. */
     return hold && hold->overrun.count >= (c->counts.gaps ? SPELLS_MIN : 2) &&
-                   hold->stopped.count * 4 < hold->overrun.count
+                   hold->stopped.count * 2 < hold->overrun.count
                ? hold
                : NULL;
 }

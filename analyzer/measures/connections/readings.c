@@ -42,8 +42,9 @@ static bool is_usable(const struct reading *reading)
     if (c->notes->guessed)
         return false;
     if (reading->id == RP_MIN_RATE)
-        return reading->estimate.value <= FLOOR_SHARE_MAX * pace_top_bps(&c->pace) ||
-               !reading->sure;
+        return c->counts.resends + c->counts.lost < c->counts.psns / 4 &&
+               (!reading->sure ||
+                reading->estimate.value <= FLOOR_SHARE_MAX * pace_top_bps(&c->pace));
     /* Beyond a shared queue, a rate before any cut is the QP's share of that. */
     return reading->id != RP_FIRST_CUT || !(connection_marks_before(c) && c->shares_receiver);
 }
@@ -83,10 +84,12 @@ static struct reading choose_common(const struct sender_readings *own)
     for (size_t i = 0; i < own->count; i++) {
         const struct reading *reading = own->items[i];
 
-        alike += reading->sure == sure && overlap(estimate_around(middle, 0), reading->estimate);
+        alike += reading->sure == sure && overlap(estimate_around(middle, 0), reading->estimate) &&
+                 (sure || fabs(reading->estimate.value / middle - 1) <= 2 * LONE_STEPS_AGREE);
         confirmed |= confirms(reading, &median);
     }
-    if ((double)alike < MAJORITY * (double)count || !(sure || confirmed))
+    if ((double)alike < MAJORITY * (double)count ||
+        !(sure || (confirmed && (alike > 2 || !connection_marks_before(median.c)))))
         return (struct reading){ .c = NULL };
     /* Scatter falls with the number of readings. The lag of a lone step is a bias, and stays. */
     margin = (median.estimate.high - middle) /
@@ -116,7 +119,7 @@ static struct reading choose_floor(const struct sender_readings *own)
         repeats += fabs(reading->time_ns - latest_ns) >= FLOOR_APART_NS;
         latest_ns = reading->time_ns;
     }
-    return repeats >= FLOOR_REPEATS_MIN &&
+    return repeats >= MAX(FLOOR_REPEATS_MIN, own->count / 4) &&
                    lowest->estimate.value <= FLOOR_SHARE_MAX * pace_top_bps(&lowest->c->pace)
                ? *lowest
                : (struct reading){ .c = NULL };

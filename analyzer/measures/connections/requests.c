@@ -9,6 +9,7 @@
 #define STRAY_PACKETS_MAX 1024
 #define RESEND_PACKETS_MIN 4U /* in a row, where none of them has been seen before */
 #define EARLY_PACKETS 64U
+#define EARLY_NS (20 * NS_PER_US)
 
 static uint64_t least_timeout_ns(const struct connection *c, const struct source_trial *trial)
 {
@@ -54,7 +55,7 @@ static void time_out(struct connection *c, const struct source_trial *trial,
 {
     conduct_see_timeout(c, trial, record, position, repeated);
     c->counts.timeouts++;
-    if (position > c->acknowledged) {
+    if (position > c->acknowledged || !c->used.answered) {
         count_loss(c);
         /* A hole further on will count by itself. */
         c->counts.lost -= repeated && psn_set_missing(&c->used, position, c->top);
@@ -273,7 +274,8 @@ void follow_request(struct connection *c, const struct source_trial *trial,
     c->counts.psns += !repeated;
     /* What is sent again from before the start passed before the capture began. */
     if (position < c->start &&
-        (c->due.cue || c->last < c->top || c->top - position > EARLY_PACKETS))
+        (c->due.cue || c->last < c->top || c->top - position > EARLY_PACKETS ||
+         record->time_ns - c->first_ns > EARLY_NS))
         repeated = true;
     if (c->doubt.open && settle_doubt(c, trial, position, repeated)) {
         /* It is counted once the doubt is settled. */

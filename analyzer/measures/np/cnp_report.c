@@ -12,6 +12,8 @@
 #define FITS_FACTOR 1.15
 #define FAILS_FACTOR 1.3
 #define LULL_GAPS 3.0
+#define SHORT_GAP 0.7
+#define CAPPED_SPREAD 0.12
 
 static const char *scope_name(enum np_scope scope)
 {
@@ -57,7 +59,7 @@ static const char *why_undetermined(const struct limiter_reading *reading,
                      seen->cnps, seen->marks);
     case LIMITER_CAPACITY:
         if (trial->notes)
-            return "a cap on all CNPs may have set their pace";
+            return "a cap on all CNPs, or jitter, may have set their gaps";
         return "a cap on all CNPs took hold before the limiter showed; use fewer QPs";
     case LIMITER_IRREGULAR:
         return "the gaps between CNPs are regular under no grouping of the QPs";
@@ -75,26 +77,28 @@ static const char *why_undetermined(const struct limiter_reading *reading,
 }
 
 /*
- * A cap on all CNPs looks like a limiter for the port, unless a lull lets it save up. It sends a
- * burst then. With no lull, it still keeps to its own beat: a late CNP shortens the next gap.
+ * QPs that compete for a cap on all CNPs get gaps that vary, and after a lull it sends a burst.
+ * With no lull, it still keeps to its own beat: a late CNP shortens the next gap.
  */
 static bool may_be_cap(const struct cnp_log *events, const struct limiter_reading *reading)
 {
     double mean_ns = reading->cluster.mean, products = 0, squares = 0;
+    double resolution_ns = (double)events->trial->resolution_ns;
+    double deviation_ns = running_deviation(&reading->cluster);
     size_t bursts = 0, lulls = (double)events->marks[0].time_ns > LULL_GAPS * mean_ns;
 
     for (const struct limiter_gap *gap = reading->gaps; gap < reading->gaps + reading->gap_count;
          gap++) {
-        bursts += gap->gap_ns < mean_ns / 2;
+        bursts += gap->gap_ns < SHORT_GAP * mean_ns - resolution_ns;
         lulls += gap->gap_ns > LULL_GAPS * mean_ns;
         if (gap > reading->gaps && fmax(gap->gap_ns, gap[-1].gap_ns) < LULL_GAPS * mean_ns) {
             products += (gap->gap_ns - mean_ns) * (gap[-1].gap_ns - mean_ns);
             squares += (gap->gap_ns - mean_ns) * (gap->gap_ns - mean_ns);
         }
     }
-    return reading->scope == NP_SCOPE_PORT &&
-           (bursts > 1 ||
-            (!lulls && running_deviation(&reading->cluster) > 2 && products < -squares / 4));
+    if (bursts > 1 || deviation_ns > CAPPED_SPREAD * mean_ns + resolution_ns / 2)
+        return true;
+    return reading->scope == NP_SCOPE_PORT && !lulls && deviation_ns > 2 && products < -squares / 4;
 }
 
 /* Nobody chose a capture's marks, and nothing measured its timestamps. */

@@ -108,6 +108,8 @@ static inline void direction_advance(struct direction *direction, const struct r
             (uint32_t)min_u64(direction->psn_span + (uint32_t)ahead, PSN_SPAN_MAX);
         direction->read_reach =
             header->opcode == ROCE_READ_REQUEST ? header->dma_bytes / READ_MTU_MIN_BYTES : 0;
+    } else if ((uint32_t)-ahead > direction->psn_span) { /* a resend from before the capture */
+        direction->psn_span = (uint32_t)min_u64((uint32_t)-ahead, PSN_SPAN_MAX);
     }
     direction->marked |= (request->path.tos & ROCE_CE) == ROCE_CE;
     direction->request_ns = time_ns;
