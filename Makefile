@@ -122,6 +122,17 @@ $(eval $(call program,anytest-rx,rx-sink,rx shm,DPDK_LIBS))
 $(eval $(call program,anytest-logger,logger,logger shm,DPDK_LIBS))
 $(eval $(call program,anytest-solo,primary/solo,$(DPDK_PARTS),DPDK_LIBS))
 
+# Preloaded into a user's program, so it links only the C library and never a sanitizer's. It must
+# be optimized: see dlsym() in symbols.c.
+TRACE_LIBRARY := $(BUILD)/lib/anytest/libanytest-trace.so
+$(TRACE_LIBRARY): $(wildcard logger/preload/* common/trace/call_*.h) common/trace/record.h
+	@mkdir -p $(@D)
+	@echo "  LD  $@"
+	@$(CC) -std=gnu11 -D_GNU_SOURCE -I. $(call pkg_cflags,libibverbs) $(WARNINGS) $(CPPFLAGS) \
+		$(filter-out -fsanitize%,$(CFLAGS) $(LDFLAGS)) -O2 -fPIC -fvisibility=hidden -shared \
+		$(filter %.c,$^) -Wl,--version-script=logger/preload/exports.map,-Bsymbolic,-z,nodelete \
+		-Wl,--as-needed -ldl -pthread -o $@
+
 # A test named PART_*.c links that part; any other links the common library alone.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
@@ -147,6 +158,16 @@ $(MOCK_VERBS): tests/mocks/verbs/mock_verbs.c
 	@echo "  LD  $@"
 	@$(CC) $(BASE_CFLAGS) $(WARNINGS) -O1 -g -fPIC -shared $< -o $@
 
+# A libibverbs that does nothing, and an application to trace on it.
+TRACING_MOCKS := $(addprefix $(BUILD)/tests/tracing/,libibverbs.so.1 application)
+$(TRACING_MOCKS): $(wildcard tests/mocks/tracing/*)
+	@mkdir -p $(@D)
+	@echo "  LD  $@"
+	@$(CC) -std=gnu11 -D_GNU_SOURCE $(call pkg_cflags,libibverbs) $(WARNINGS) -O2 -g -fPIC \
+		$(if $(filter %.1,$@),$(STAND_IN_FLAGS),tests/mocks/tracing/application.c) -ldl -pthread -o $@
+STAND_IN_FLAGS := -shared tests/mocks/tracing/stand_in.c \
+	-Wl,--version-script=tests/mocks/tracing/stand_in.map
+
 # libFuzzer needs clang, and so a build of its own. Corpora and crashes stay in that folder.
 FUZZ_BUILD ?= build-fuzz
 FUZZ_SECONDS ?= 30
@@ -162,7 +183,7 @@ fuzz: fuzzers
 		-print_final_stats=1 -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. || exit; done
 
 .PHONY: all clean print-flags
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(TRACE_LIBRARY)
 print-flags:
 	@printf '%s\n' $(BASE_CFLAGS) $(DPDK_CFLAGS)
 clean:
@@ -238,7 +259,7 @@ lint:
 	@shellcheck $(SHELL_FILES)
 	@$(PYTHON) -m flake8 tests
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | MAKEFLAGS= xargs -n 4 -P $(shell nproc) scripts/tidy
-test-programs: $(PROGRAMS) $(TEST_TOOLS) $(MOCK_NIC) $(MOCK_VERBS)
+test-programs: $(PROGRAMS) $(TRACE_LIBRARY) $(TRACING_MOCKS) $(TEST_TOOLS) $(MOCK_NIC) $(MOCK_VERBS)
 unit-tests: $(UNIT_TESTS)
 	@printf '%s\n' $^ | xargs -P 2 -I {} sh -c 'out=$$({} 2>&1); s=$$?; printf "%s\n" {} "$$out"; exit $$s'
 

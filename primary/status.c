@@ -33,6 +33,17 @@ static uint64_t paused_ns(const struct primary *primary)
     return longest_ns;
 }
 
+static bool workload_has_ended(const struct primary *primary)
+{
+    const struct control *control = primary->control;
+    bool ended = !control->nic_count;
+
+    for (uint32_t i = 0; i < control->slot_count; i++)
+        ended |= control->slots[i].counters[COUNTER_WORKLOAD_ENDS] >
+                 primary->counted[i][COUNTER_WORKLOAD_ENDS];
+    return ended && control->plan.workload.request_count;
+}
+
 /* What the lanes have seen of NICs that stock perftest drives. Fails once one has been cut off. */
 static int sum_perftests(const struct control *control, struct perftest_progress *total,
                          struct error *err)
@@ -67,6 +78,7 @@ int status_report(struct primary *primary, struct answer *answer, struct error *
     answer->now_ns = timeline_now_ns(&primary->timeline);
     answer->phase = phase_name(phase);
     answer->done = phase == PHASE_RUN && !trial_is_running(primary);
+    answer->workload_ended = phase == PHASE_RUN && workload_has_ended(primary);
     answer->virtual_time = control->virtual_time;
     json_object_set_new(answer->facts, "ports", ports_describe(&primary->ports));
     if (primary->stages.trial_open && ports_check(&primary->ports, err))

@@ -12,6 +12,7 @@
 /* In the order in which they report: the first to offer a headline gets it. */
 /* clang-format off */
 #define MEASURE_TABLE(X) \
+    X(workload) \
     X(cnp_probes) X(cnp_capacity) X(cnp_on_loss) X(cnp) X(spread) X(reach) X(mtu) X(quiet) \
     X(round_trip) X(ceiling) X(drain) X(reorder_window) X(repeat) \
     X(tester) X(classes) X(marking) X(buffer) X(sender_shares) X(class_shares) X(scheduler) \

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzer/core/result.h"
+#include "analyzer/draft/draft.h"
 #include "analyzer/source/locate.h"
 
 /* All zero asks for the whole of it. */
@@ -11,6 +12,8 @@ struct analysis_request {
     uint64_t link_rate_bps;      /* of a capture, or 0 */
     const char *const *captures; /* all its files, in place of the location's one */
     size_t capture_count;
+    struct draft **draft; /* if set, a capture's traffic goes into a new one there */
+    struct draft_limits draft_limits;
 };
 
 /* Opens `result` and fills it. It keeps a pointer into `location`. */

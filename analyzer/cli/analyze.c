@@ -4,19 +4,21 @@
 #include <unistd.h>
 
 #include "analyzer/analysis/analysis.h"
+#include "analyzer/analysis/application.h"
 #include "analyzer/analysis/location.h"
 #include "analyzer/analysis/survey_result.h"
 #include "analyzer/cli/commands.h"
 #include "analyzer/report/report.h"
-#include "analyzer/report/scenario_draft.h"
+#include "analyzer/source/calls/calls.h"
 #include "common/config/units.h"
 
 struct analyze_options {
-    const char *output, *trials, *link_rate;
+    const char *output, *trials, *link_rate, *nics, *requests, *bytes;
     bool json, quiet, no_files, live, list_measures, version;
     struct option_optional draft;
 };
 
+#define MODEL_NICS 9 /* so that a scenario runs there as it is */
 #define AT(member) OPTION(struct analyze_options, member)
 
 static const struct option_row rows[] = {
@@ -30,8 +32,13 @@ static const struct option_row rows[] = {
     { "link-rate", 0, "RATE", AT(link_rate),
       "of the captured link, such as 100Gbps; it makes pause times exact" },
     { "write-scenario", 0, "[FILE]", AT(draft),
-      "draft a scenario of the capture's traffic into a new FILE (- is\n"
-      "standard output); by default scenario.cfg, here or in DIR" },
+      "write a scenario that replays a capture or an application's trace into a\n"
+      "new FILE (- is standard output); by default scenario.cfg, here or in DIR" },
+    { "nics", 0, "N", AT(nics),
+      "that scenario uses at most so many NICs (default: 9, as the model has)" },
+    { "requests", 0, "N", AT(requests),
+      "it lists at most so many requests (default and most: 65536)" },
+    { "bytes", 0, "SIZE", AT(bytes), "they move at most so much (default: 4GiB)" },
     { "live", 0, NULL, AT(live), "watch a running pipeline instead; see `anytest watch --help`" },
     { "list-measures", 0, NULL, AT(list_measures), "print the measures that a scenario can name" },
     { "version", 0, NULL, AT(version), "print the version" },
@@ -43,6 +50,7 @@ static const char usage[] =
     "                            [--link-rate RATE] [--write-scenario [FILE]]\n\n"
     "Analyzes a run folder, a trace.h5, or a pcap, pcapng or ERF capture (- is standard input).\n"
     "Several captures count as one: a rotated set in any order, or those of taps at both ends.\n"
+    "So do the folders that `anytest trace` wrote of one job.\n"
     "A run's result.json and report.html go into its folder; a capture's need -o.";
 
 static int parse_trials(const char *text, struct analysis_request *request, struct error *err)
@@ -56,6 +64,32 @@ static int parse_trials(const char *text, struct analysis_request *request, stru
                          text);
     request->first_trial = (uint32_t)first;
     request->last_trial = (uint32_t)last;
+    return 0;
+}
+
+static int read_limit(const char *flag, const char *text, enum units kind, double least,
+                      double most, double *value, struct error *err)
+{
+    struct quantity given = { .value = *value };
+
+    if (text && (units_parse(kind, text, &given) || !(given.value >= least && given.value <= most)))
+        return error_set(err, -EINVAL, "%s is \"%s\"; give a number from %.0f to %.0f", flag, text,
+                         least, most);
+    *value = (double)given.value;
+    return 0;
+}
+
+static int read_limits(const struct analyze_options *options, struct draft_limits *limits,
+                       struct error *err)
+{
+    double nics = MODEL_NICS, entries = WORKLOAD_REQUESTS_MAX, bytes = WORKLOAD_MODEL_BYTES;
+
+    if (read_limit("--nics", options->nics, UNITS_COUNT, 2, WORKLOAD_NODES_MAX, &nics, err) ||
+        read_limit("--requests", options->requests, UNITS_COUNT, 1, WORKLOAD_REQUESTS_MAX, &entries,
+                   err) ||
+        read_limit("--bytes", options->bytes, UNITS_SIZE, 1, 1e18, &bytes, err))
+        return -EINVAL;
+    *limits = (struct draft_limits){ (uint32_t)nics, (uint32_t)entries, (uint64_t)bytes };
     return 0;
 }
 
@@ -75,6 +109,8 @@ static int read_options(const struct analyze_options *options, struct analysis_r
                          "--json takes standard output; give --write-scenario a file");
     *request = (struct analysis_request){ .some_trials = options->trials,
                                           .link_rate_bps = (uint64_t)rate.value };
+    if (read_limits(options, &request->draft_limits, err))
+        return -EINVAL;
     return options->trials ? parse_trials(options->trials, request, err) : 0;
 }
 
@@ -159,6 +195,25 @@ static int locate(const char *const *paths, struct analysis_request *request,
     return 0;
 }
 
+/* The result of a whole job goes into its folder, and that of several paths needs -o. */
+static int locate_application(const char *const *paths, const struct analyze_options *options,
+                              struct location *location, struct error *err)
+{
+    *location = (struct location){ 0 };
+    if (options->trials || options->link_rate)
+        return error_set(err, -EINVAL,
+                         "%s is an application's trace, which has neither trials nor a capture",
+                         *paths);
+    if (!paths[1] && g_file_test(*paths, G_FILE_TEST_IS_DIR))
+        g_strlcpy(location->folder, *paths, sizeof(location->folder));
+    return 0;
+}
+
+static void close_draft(struct draft **draft)
+{
+    draft_close(*draft);
+}
+
 static int analyze(const char *const *paths, const struct analyze_options *options,
                    struct error *err)
 {
@@ -170,15 +225,22 @@ static int analyze(const char *const *paths, const struct analyze_options *optio
 
     if (!rc && !paths[1] && survey_lies_in(*paths))
         return analyze_survey(*paths, options, err);
-    if (rc || (rc = locate(paths, &request, &location, err)))
+
+    __attribute__((cleanup(close_draft))) struct draft *drafted = NULL;
+    bool of_application = calls_lie_in(*paths);
+
+    if (rc || (rc = of_application ? locate_application(paths, options, &location, err)
+                                   : locate(paths, &request, &location, err)))
         return rc;
+    request.draft = draft ? &drafted : NULL;
     if (location.is_trace && (draft || options->link_rate))
-        return error_set(err, -EINVAL,
-                         "%s is for a capture; a run's folder has its scenario and testbed",
-                         draft ? "--write-scenario" : "--link-rate");
+        return error_set(
+            err, -EINVAL, "%s is for a capture%s; a run's folder has its scenario and testbed",
+            draft ? "--write-scenario" : "--link-rate", draft ? " or an application's trace" : "");
     if ((draft && (rc = draft_check_unused(draft, err))) ||
         (options->output && (rc = report_check_unused(options->output, err))) ||
-        (rc = analyze_location(&location, request, &result, err)))
+        (rc = of_application ? analyze_application(paths, &request, &result, err)
+                             : analyze_location(&location, request, &result, err)))
         return rc;
     const char *folder = output_folder(options, &location);
     bool prints_draft = text_is(draft, "-");
@@ -188,7 +250,7 @@ static int analyze(const char *const *paths, const struct analyze_options *optio
         rc = report_save(&result, folder, !options->output, err);
     if (!prints_draft && print(options, &result, rc ? NULL : folder))
         rc = error_set(err, -ENOMEM, "out of memory");
-    if (rc || (draft && (rc = draft_write(&result, draft, err))))
+    if (rc || (draft && (rc = draft_write(drafted, draft, err))))
         return rc;
     if (draft && !prints_draft && !options->json && !options->quiet)
         printf("Scenario: %s\n", draft);

@@ -45,8 +45,29 @@ static void redact_launch(struct launch_conf *launch)
     launch->ssh_option_count = launch->srun_option_count = 0;
 }
 
+/* A node's address chose its NIC, and must go on doing so. Its name may be of any host. */
+static void redact_workload(struct aliases *aliases, struct scenario *scenario)
+{
+    struct workload_conf *workload = &scenario->workload;
+    struct roce_ip ip;
+
+    for (size_t i = 0; i < workload->node_count; i++) {
+        struct node_conf *node = &workload->nodes[i];
+
+        snprintf(node->name, sizeof(node->name), "node %zu", i);
+        RENAME(aliases, node->nic);
+        if (!roce_ip_parse(node->address, &ip) && aliases_ip(aliases, &ip))
+            roce_ip_format(&ip, node->address);
+        else
+            node->address[0] = '\0';
+    }
+    if (*workload->original.left_out)
+        strcpy(workload->original.left_out, "Part of the original is left out.");
+}
+
 static void redact_scenario(struct aliases *aliases, struct scenario *scenario)
 {
+    redact_workload(aliases, scenario);
     RENAME(aliases, scenario->name);
     RENAME(aliases, scenario->question);
     for (size_t i = 0; i < scenario->flow_count; i++)

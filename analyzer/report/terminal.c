@@ -207,7 +207,8 @@ void report_terminal(const struct result *result, FILE *out)
             terminal_print_layers(result, out);
             print_expectations(result->trials, out);
         }
-        terminal_print_traffic(result, out);
+        if (!terminal_print_application(result, out))
+            terminal_print_traffic(result, out);
         print_coverage(result, out);
     }
     print_trust(result, out);

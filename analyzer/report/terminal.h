@@ -17,6 +17,7 @@ void terminal_table(FILE *out, struct terminal_row *rows);
 
 /* Parts of `sections` and `observed` that the terminal shows. */
 void terminal_print_layers(const struct result *result, FILE *out);
+bool terminal_print_application(const struct result *result, FILE *out); /* false without one */
 void terminal_print_traffic(const struct result *result, FILE *out);
 void terminal_print_changes(const json_t *changes, const json_t *nics, FILE *out);
 

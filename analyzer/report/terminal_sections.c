@@ -9,6 +9,7 @@
 #define PERIODS_SHOWN 5U
 #define TAPS_SHOWN 3U
 #define CONNECTIONS_SHOWN 8U
+#define ROWS_SHOWN 10U
 #define SETTINGS_SHOWN 30U
 
 static const char *cell(const json_t *object, const char *key, const char *unit)
@@ -185,6 +186,53 @@ void terminal_print_traffic(const struct result *result, FILE *out)
     print_pauses(result->sections, out);
     print_taps(result->sections, out);
     print_ports(result->sections, LENGTH(result->trials) == 1, out);
+}
+
+static void print_table(const json_t *table, FILE *out)
+{
+    json_t *columns = json_object_get(table, "columns"), *all = json_object_get(table, "rows"),
+           *value;
+    struct terminal_row *rows = NULL;
+    struct text_list **cells = terminal_row(&rows, NULL, NULL);
+    size_t c;
+
+    if (!json_array_size(all))
+        return;
+    json_array_foreach (columns, c, value)
+        text_list_add(cells, json_string_value(json_array_get(value, 0)));
+    for (size_t r = 0; r < min_u64(json_array_size(all), ROWS_SHOWN); r++) {
+        cells = terminal_row(&rows, NULL, NULL);
+        json_array_foreach (json_array_get(all, r), c, value)
+            text_list_add(
+                cells,
+                json_is_null(value)
+                    ? "-"
+                    : value_text(value_from_json(value),
+                                 json_string_value(json_array_get(json_array_get(columns, c), 1))));
+    }
+    fputc('\n', out);
+    terminal_line(out, "%s", member_text(table, "title"));
+    terminal_table(out, rows);
+    if (json_array_size(all) > ROWS_SHOWN)
+        fprintf(out, "  and %zu more, which the report lists\n", json_array_size(all) - ROWS_SHOWN);
+}
+
+/* Its own tables come first; in a replay, "Rate by peer" is the last of them. */
+bool terminal_print_application(const struct result *result, FILE *out)
+{
+    const json_t *application = json_object_get(result->sections, "application"), *table;
+
+    if (!application || LENGTH(result->trials) > 1)
+        return false;
+    for (size_t i = 0; (table = json_array_get(result->tables, i)); i++) {
+        print_table(table, out);
+        if (result->trials && member_is(table, "title", "Rate by peer"))
+            break;
+    }
+    fputc('\n', out);
+    terminal_line(out, "Requests %s on %s QPs, with %s", cell(application, "requests", ""),
+                  cell(application, "qps", ""), cell(application, "bytes", "bytes"));
+    return true;
 }
 
 /* One group of workers gets all its statistics, and several get their medians. */

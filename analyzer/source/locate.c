@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/source/calls/calls.h"
 #include "common/trace/meta.h"
 
 #define TRACE_NAME "trace.h5"
@@ -38,8 +39,11 @@ int source_locate(const char *path, struct location *location, struct error *err
         return error_set(err, -ENOENT, "%s: %s; give a run folder, a trace.h5 or a capture", path,
                          strerror(errno));
     if (S_ISDIR(status.st_mode) && access(in_folder, F_OK) && errno == ENOENT)
-        return error_set(err, -ENOENT, "%s holds no " TRACE_NAME "; give a run folder or a capture",
-                         path);
+        return error_set(err, -ENOENT,
+                         "%s holds no " TRACE_NAME "; give a run folder or a capture%s", path,
+                         calls_lie_in(path) ? ". It is an application's trace, which only analyze "
+                                              "and replay read, each job by itself"
+                                            : "");
     g_strlcpy(location->file, S_ISDIR(status.st_mode) ? in_folder : path, PATH_MAX);
     if (named_trace || S_ISDIR(status.st_mode)) {
         g_autofree char *folder = g_path_get_dirname(location->file);

@@ -8,6 +8,7 @@
 
 void check_scenario(const struct settings *settings, struct config *config,
                     const char *const *known_measures);
+void check_workload(const struct settings *settings, const struct scenario *scenario);
 void check_reach(const struct settings *settings, const struct config *config);
 void check_testbed(const struct settings *settings, bool fleet, struct config *config);
 

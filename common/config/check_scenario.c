@@ -135,6 +135,7 @@ void check_scenario(const struct settings *settings, struct config *config,
     if (config->testbed.host_count && !is_stated(settings, "cnp_dscp"))
         scenario->cnp_dscp = config->testbed.link.cnp_dscp;
     check_groups(settings, config);
+    check_workload(settings, scenario);
     for (size_t i = 0; i < scenario->phase_count; i++) {
         const struct settings *entry = entry_at(settings, "phases", i);
 

@@ -10,7 +10,7 @@
 #include "common/util/paths.h"
 
 #define SUFFIX ".cfg"
-#define FILE_MAX_BYTES (1 << 20)
+#define FILE_MAX_BYTES (16 << 20)   /* holds the longest workload */
 #define STREAM_MAX_BYTES (64 << 20) /* far above the longest text that config_text() writes */
 
 /* Folders of conf whose files go by their name alone. The first that has a name wins. */

@@ -64,6 +64,7 @@ struct key {
 enum section_use {
     SECTION_PLAIN,
     SECTION_PRIVATE,  /* left out of traces */
+    SECTION_WORKLOAD, /* written only where there is one */
     SECTION_DECLARED, /* only what is stated counts */
     SECTION_MODEL,    /* this and the next: a device's secrets, on that kind of testbed alone */
     SECTION_LAB,
@@ -103,7 +104,7 @@ struct key_table {
 extern const struct key_table scenario_table, testbed_table;
 extern const struct key_table suite_table;
 extern struct key device_keys[];
-extern const struct key model_keys[], fault_keys[], fleet_keys[], lab_keys[];
+extern const struct key model_keys[], fault_keys[], fleet_keys[], lab_keys[], workload_keys[];
 
 static inline bool section_suits(const struct key_section *section, const struct testbed *testbed)
 {

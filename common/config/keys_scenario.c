@@ -207,6 +207,11 @@ static const struct key scenario_keys[] = {
       .table = &step_table, .help = "Explicit packets, in place of a steady load." },
     { "rules", KEY_ENTRIES, LIST(struct scenario, rules, rule_count, SCENARIO_RULES_MAX), "",
       .table = &rule_table, .help = "Marks, losses and replies to inject." },
+    { 0 },
+};
+
+/* Resolved text ends with these, so that a finding's scenario can be given others. */
+static const struct key expect_keys[] = {
     { "expect", KEY_ENTRIES, LIST(struct scenario, expect, expect_count, SCENARIO_EXPECT_MAX), "",
       .table = &expect_table, .help = "What the results must show." },
     { 0 },
@@ -215,5 +220,9 @@ static const struct key scenario_keys[] = {
 const struct key_table scenario_table = { "scenario", (const struct key_section[]){
     { "", offsetof(struct config, scenario), scenario_keys,
       .help = "A scenario says what to do. It names no host or address." },
+    { "workload.", offsetof(struct config, scenario.workload), workload_keys, SECTION_WORKLOAD,
+      "An application's traffic, request by request, in place of the flows' steady load. It ends "
+      "once all have completed, and gets a longer duration where the testbed needs that." },
+    { "", offsetof(struct config, scenario), expect_keys, .help = "What the scenario expects." },
     { 0 } } };
 /* clang-format on */

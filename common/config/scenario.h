@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/config/roles.h"
-#include "common/config/types.h"
+#include "common/config/workload.h"
 
 #define SCENARIO_QPS_MAX 65536
 #define SCENARIO_GROUPS_MAX 64
@@ -160,6 +160,7 @@ struct scenario {
     size_t step_count;
     struct rule_conf *rules;
     size_t rule_count;
+    struct workload_conf workload;
     char (*measures)[CONFIG_NAME_MAX];
     size_t measure_count;
     struct expect_conf *expect;

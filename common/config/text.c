@@ -82,6 +82,8 @@ static bool is_written(const struct config *config, enum config_part part,
 {
     if (section->use == SECTION_DECLARED)
         return config->testbed.declared.stated >> (key - device_keys) & 1;
+    if (section->use == SECTION_WORKLOAD)
+        return workload_is_set(&config->scenario.workload);
     return section->use == SECTION_PLAIN ||
            (part == CONFIG_TESTBED && section_suits(section, &config->testbed));
 }
@@ -140,7 +142,8 @@ static void flatten(json_t *flat, const struct config *config, const struct key_
         size_t count;
         const char *entries = key_elements(key, object + section->offset, &count);
 
-        for (size_t i = 0; key->table && i < count; i++) {
+        /* A workload's requests are data, and far too many to compare as settings. */
+        for (size_t i = 0; key->table && section->use != SECTION_WORKLOAD && i < count; i++) {
             g_string_printf(text, "%s.%zu.", path, i);
             flatten(flat, config, key->table, entries + i * key->size, text->str);
         }

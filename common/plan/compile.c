@@ -8,6 +8,7 @@
 #include "common/plan/place.h"
 #include "common/plan/spread.h"
 #include "common/plan/workers.h"
+#include "common/plan/workload.h"
 #include "common/util/random.h"
 
 #define SRC_PORT_BASE 0xc000U
@@ -347,6 +348,16 @@ static int check_limits(const struct plan *plan, const struct testbed *testbed, 
     return 0;
 }
 
+static int compile_workload(struct compiler *c, struct error *err)
+{
+    struct plan *plan = c->plan;
+    int rc = workload_compile(c->scenario, c->testbed, plan, err);
+
+    for (uint32_t i = 0; !rc && i < plan->flow_count; i++)
+        draw_identity(plan, c->scenario->flows, i, &plan->flows[i]);
+    return rc ? rc : check_limits(plan, c->testbed, err);
+}
+
 static int compile(struct compiler *c, struct error *err)
 {
     const struct scenario *scenario = c->scenario;
@@ -361,6 +372,8 @@ static int compile(struct compiler *c, struct error *err)
         rc = error_set(err, -EINVAL,
                        "it may fill the switch's buffer, at the cost of other traffic; set "
                        "limits.fill_buffer = true to allow that");
+    if (!rc && workload_is_set(&scenario->workload))
+        return compile_workload(c, err);
     partners_choose(scenario, c->testbed, &c->partners);
     for (size_t i = 0; !rc && i < scenario->flow_count; i++)
         rc = compile_group(c, &scenario->flows[i], err);

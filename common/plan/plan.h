@@ -106,12 +106,18 @@ struct plan {
     uint64_t slack_ns; /* how late we may react to what we receive, and change no flow's pace */
     uint32_t group_count, phase_count, rule_count, step_count, time_count, flow_count;
     uint32_t worker_count, perftest_count;
+    struct {
+        uint32_t request_count; /* 0: the scenario has none */
+        uint32_t node_count, largest_bytes;
+        uint64_t limit_bps; /* to which each NIC is paced; 0: none */
+    } workload;
     struct plan_group groups[SCENARIO_GROUPS_MAX];
     struct plan_phase phases[SCENARIO_PHASES_MAX];
     struct plan_rule rules[SCENARIO_RULES_MAX];
     struct plan_step steps[SCENARIO_STEPS_MAX];
     uint64_t times_ns[SCENARIO_TIMES_MAX];
     struct plan_flow flows[SCENARIO_QPS_MAX];
+    struct request_conf requests[WORKLOAD_REQUESTS_MAX]; /* by flow; each of their QPs is one */
 };
 
 /* Fails, naming it, when the scenario asks for what the testbed lacks or its limits forbid. */

@@ -223,6 +223,8 @@ static json_t *answer_to_json(const struct answer *a)
                                          "confirmed", progress_to_json(&a->progress)));
     if (is_status || a->op == OP_DRAIN)
         json_object_set_new(json, "streams", streams_to_json(a));
+    if (a->workload_ended)
+        json_object_set_new(json, "workload_ended", json_true());
     if (a->op == OP_RUN)
         member_set_count(json, "start_ns", a->start_ns);
     if (a->op == OP_RUN && a->clock_error_ns)
@@ -266,6 +268,7 @@ static void answer_from_json(json_t *json, struct answer *answer)
         .now_ns = member_count(json, "now_ns"),
         .paused_ns = member_count(json, "paused_ns"),
         .done = member_flag(json, "done"),
+        .workload_ended = member_flag(json, "workload_ended"),
         .virtual_time = member_flag(json, "virtual"),
         .roster = roster_from_json(json_object_get(json, "stages")),
         .progress = progress_from_json(json_object_get(json, "confirmed")),

@@ -104,6 +104,7 @@ struct answer {
     const char *mode, *phase;
     uint64_t now_ns, paused_ns;
     bool done, virtual_time;
+    bool workload_ended; /* the host has no request of a workload left */
     struct roster roster;
     struct perftest_progress progress;
     struct port_status

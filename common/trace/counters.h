@@ -36,6 +36,7 @@
     X(VERBS_POSTS, "verbs_posts", "work requests posted")                                          \
     X(VERBS_COMPLETIONS, "verbs_completions", "work requests completed")                           \
     X(VERBS_ERRORS, "verbs_errors", "work requests that failed")                                   \
+    X(WORKLOAD_ENDS, "workload_ends", "times that a host's share of a workload had completed")     \
     X(MEMORY_GOOD_BYTES, "memory_good_bytes", "bytes of ours found in the NIC's memory")           \
     X(MEMORY_BAD_BYTES, "memory_bad_bytes", "bytes found there that we did not send")              \
     X(RECORDS, "records", "records put on the ring, or by the logger in files")                    \

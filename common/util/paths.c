@@ -30,6 +30,21 @@ int paths_program(const char *name, char path[PATH_MAX], struct error *err)
     return 0;
 }
 
+int paths_library(const char *name, char path[PATH_MAX], struct error *err)
+{
+    g_autofree char *folder = program_folder(err);
+    g_autofree char *wanted =
+        folder ? g_build_filename(folder, "../lib/anytest", name, NULL) : NULL;
+
+    if (!folder)
+        return -ENOENT;
+    if (!realpath(wanted, path))
+        return error_set(err, -ENOENT,
+                         "there is no library %s; build it with `make`, or install Anytest whole",
+                         wanted);
+    return 0;
+}
+
 int paths_shipped(const char *relative, char path[PATH_MAX], struct error *err)
 {
     /* From PREFIX/bin, from BUILD/bin, and from BUILD/tests/KIND. */

@@ -8,6 +8,9 @@
 /* Another of our programs, such as "anytest-tx": it lies beside this one. */
 int paths_program(const char *name, char path[PATH_MAX], struct error *err);
 
+/* A shared library of ours, which lies in lib/anytest beside the programs' folder. */
+int paths_library(const char *name, char path[PATH_MAX], struct error *err);
+
 /* A shipped file or folder, such as "conf" or "scripts/lab". */
 int paths_shipped(const char *relative, char path[PATH_MAX], struct error *err);
 

@@ -30,3 +30,16 @@ def analyze(tmp_path):
         assert done.returncode == result["status"], done.stderr
         return result
     return result_of
+
+
+@pytest.fixture(scope="session")
+def write_job(tmp_path_factory):
+    """Writes made processes (see traced.py) into a folder, over the blank part of a real trace."""
+    blank = tmp_path_factory.mktemp("blank")
+    anytest("trace", "-o", blank, "--", "true", status=0)
+
+    def write(folder, processes, **facts):
+        for process in processes:
+            process.write(folder, next(blank.glob("*/trace.h5")), **facts)
+        return folder
+    return write

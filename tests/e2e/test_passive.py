@@ -404,12 +404,10 @@ def test_a_drafted_scenario_runs(analyze, tmp_path):
                 0, range(5), size=2048, tos=10 << 2 | 2)
     analyze(frames, "--write-scenario")
     text = (tmp_path / "scenario.cfg").read_text()
-    assert text.count('qps = 2; verb = "write"; message = "2KiB"') == text.count("dscp = 10") == 10
-    assert "mtu = 2048" in text
+    assert "12 NICs, so it is cut to the 9" in text and "mtu = 2048" in text
     ran = run(tmp_path / "run", tmp_path / "scenario.cfg")
-    steps = ran.records("model-verbs")
-    assert "Completion times" in [table["title"] for table in ran.result["tables"]]
-    assert list(steps[steps["opcode"] == POSTED]["aux"]) == [2048] * 100
+    steps, qps = ran.records("model-verbs"), text.count("dscp = 10")
+    assert qps == 14 and list(steps[steps["opcode"] == POSTED]["aux"]) == [2048] * 5 * qps
     for words in (["c.pcap", "--write-scenario", "scenario.cfg"], ["--write-scenario", "c.pcap"]):
         assert "exists" in anytest("analyze", *words, cwd=tmp_path, status=2).stderr
     assert (tmp_path / "scenario.cfg").read_text() == text

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MIB (1 << 20)
+#define LIMIT (16 << 20)
 
 static char folder[] = "/tmp/anytest-config-XXXXXX";
 
@@ -107,12 +107,13 @@ static void only_comments_may_be_other_than_utf8(void **state)
 
 static void only_files_are_limited(void **state)
 {
-    static char text[MIB + 2] = MINIMAL;
+    static char text[LIMIT + 2];
 
     (void)state;
-    memset(text + strlen(MINIMAL), '#', MIB + 1 - strlen(MINIMAL));
-    LOAD(.scenario.file = put_bytes("big", text, MIB));
-    REFUSED("big: it is over the limit of 1 MiB", .scenario.file = put("big", text));
+    strcpy(text, MINIMAL);
+    memset(text + strlen(MINIMAL), '#', LIMIT + 1 - strlen(MINIMAL));
+    LOAD(.scenario.file = put_bytes("big", text, LIMIT));
+    REFUSED("big: it is over the limit of 16 MiB", .scenario.file = put("big", text));
     LOAD(.scenario.text = text);
     assert_non_null(freopen("big", "r", stdin));
     assert_int_equal(LOAD(.scenario.file = "-")->scenario.duration_ns, NS_PER_MS);

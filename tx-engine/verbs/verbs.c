@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "common/shm/send_limits.h"
+#include "tx-engine/verbs/replay.h"
 #include "tx-engine/verbs/step_log.h"
 #include "tx-engine/verbs/workers/pool.h"
 #include "tx-engine/verbs/workload.h"
@@ -31,6 +32,7 @@ struct verbs {
     uint64_t queue_bytes;     /* what the send queues hold: a NIC may have yet to send that much */
     struct workload workload; /* of the groups without workers */
     struct worker_pool *pool; /* of those with; or NULL */
+    struct replay *replay;    /* in place of both, if the plan has a workload */
     struct step_log log;
     struct receive_queue receives[SCENARIO_QPS_MAX];
 };
@@ -90,7 +92,10 @@ static void log_completion(struct verbs *verbs, struct record *record, uint8_t s
 
 static void complete_send(struct verbs *verbs, uint32_t end, const struct nic_completion *done)
 {
-    uint64_t message = workload_complete(&verbs->workload, end_flow(end), done->status != 0);
+    uint64_t message = verbs->replay
+                           ? replay_complete(verbs->replay, end_flow(end),
+                                             done->time_ns - verbs->start_ns, done->status)
+                           : workload_complete(&verbs->workload, end_flow(end), done->status);
     struct record record = step_record(verbs, end, VERBS_COMPLETED, done->time_ns, message);
 
     record.aux = (done->time_ns - verbs->start_ns - (done->id >> END_BITS)) & ID_TIME_MASK;
@@ -110,6 +115,8 @@ static int complete_receive(struct verbs *verbs, uint32_t end, const struct nic_
     record = step_record(verbs, end, VERBS_RECEIVED, done->time_ns, queue->completed++);
     record.aux = done->bytes;
     log_completion(verbs, &record, done->status);
+    if (verbs->replay && !done->status)
+        replay_receive(verbs->replay, end_flow(end), done->time_ns - verbs->start_ns);
     return refill_receives(verbs, end, err);
 }
 
@@ -156,17 +163,40 @@ static int post_message(struct verbs *verbs, const struct workload_post *post, s
         control->virtual_time ? verbs->start_ns + post->time_ns : control_now_ns(control);
     uint64_t id = (time_ns - verbs->start_ns) << END_BITS | end;
     struct record record = step_record(verbs, end, VERBS_POSTED, time_ns, post->message);
-    int status = verbs->ops->post_sends(verbs->driver, end, &id, 1, time_ns, err);
+    const struct request_conf *request = post->request;
+    int status = request ? verbs->ops->post_request(verbs->driver, end, id, request, time_ns, err)
+                         : verbs->ops->post_sends(verbs->driver, end, &id, 1, time_ns, err);
 
     if (status < 0)
         return status;
-    record.aux = end_group(verbs->plan, end)->conf.message_bytes;
-    allowance_spend(verbs->stage->control, allowance_of_nic(record.port),
-                    verbs->workload.groups[verbs->plan->flows[post->flow].group].message_wire_bytes,
-                    time_ns);
+    record.aux = request ? request->bytes : end_group(verbs->plan, end)->conf.message_bytes;
+    allowance_spend(
+        verbs->stage->control, allowance_of_nic(record.port),
+        request ? workload_wire_bytes(verbs->plan, request->bytes)
+                : verbs->workload.groups[verbs->plan->flows[post->flow].group].message_wire_bytes,
+        time_ns);
     step_log_post(&verbs->log, &record);
     slot_count(verbs->stage->slot, COUNTER_VERBS_POSTS, 1);
+    slot_count(verbs->stage->slot, COUNTER_LIMIT_HOLDS, post->held);
     return 0;
+}
+
+static bool take_post(struct verbs *verbs, uint64_t now_ns, uint64_t until_ns,
+                      struct workload_post *post)
+{
+    return verbs->replay ? replay_take(verbs->replay, now_ns, until_ns, post)
+                         : workload_take(&verbs->workload, now_ns, until_ns, post);
+}
+
+/* On the wall clock a replay polls for what it awaits, as the application did. */
+static uint64_t next_post_ns(struct verbs *verbs)
+{
+    if (!verbs->replay)
+        return workload_wake_ns(&verbs->workload);
+    slot_count(verbs->stage->slot, COUNTER_WORKLOAD_ENDS, replay_just_ended(verbs->replay));
+    return !verbs->stage->control->virtual_time && replay_awaits(verbs->replay)
+               ? 0
+               : replay_wake_ns(verbs->replay);
 }
 
 static int post_due(struct verbs *verbs, struct window window, struct error *err)
@@ -191,15 +221,14 @@ static int post_due(struct verbs *verbs, struct window window, struct error *err
         if (allowance_is_spent(stage, allowance_of_nic(0), stage->control->nic_count,
                                verbs->queue_bytes, window))
             return count;
-        if (!workload_take(&verbs->workload, from_ns - verbs->start_ns, until_ns - verbs->start_ns,
-                           &post))
+        if (!take_post(verbs, from_ns - verbs->start_ns, until_ns - verbs->start_ns, &post))
             break;
         status = post_message(verbs, &post, err);
         if (status < 0)
             return status;
         count++;
     }
-    wake_ns = time_add(workload_wake_ns(&verbs->workload), verbs->start_ns);
+    wake_ns = time_add(next_post_ns(verbs), verbs->start_ns);
     stage->wake_ns = wake_ns < stop_ns ? wake_ns : TIME_NEVER;
     return count;
 }
@@ -212,6 +241,7 @@ static int end_trial(struct verbs *verbs, struct error *err)
     step_log_release(&verbs->log, TIME_NEVER);
     worker_pool_close(verbs->pool);
     verbs->pool = verbs->log.pool = NULL;
+    g_clear_pointer(&verbs->replay, replay_close);
     if (status < 0 || !verbs->loaded)
         return status;
     status = wait_for_room(verbs, err);
@@ -300,7 +330,9 @@ static int load_trial(struct verbs *verbs, struct error *err)
         return status;
     memset(verbs->receives, 0, verbs->plan->flow_count * sizeof(verbs->receives[0]));
     workload_start(&verbs->workload, verbs->plan, verbs->stage->control->host);
-    verbs->queue_bytes = 0;
+    verbs->replay = replay_open(verbs->plan, verbs->stage->control->host);
+    verbs->queue_bytes =
+        verbs->replay ? workload_wire_bytes(verbs->plan, verbs->plan->workload.largest_bytes) : 0;
     for (uint32_t i = 0; i < verbs->plan->group_count; i++) {
         const struct workload_group *group = &verbs->workload.groups[i];
 
@@ -354,6 +386,7 @@ static void verbs_detach(struct stage *stage)
     struct verbs *verbs = stage->self;
 
     worker_pool_close(verbs->pool);
+    replay_close(verbs->replay);
     verbs->ops->close(verbs->driver);
     g_free(verbs);
 }

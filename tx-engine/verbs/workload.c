@@ -75,7 +75,7 @@ void workload_start(struct workload *workload, const struct plan *plan, uint32_t
     }
     for (uint32_t flow = 0; flow < plan->flow_count; flow++) {
         const struct plan_end *end = &plan->flows[flow].end[SIDE_REQUESTER];
-        bool ours = !end->emulated && end->host == host &&
+        bool ours = !end->emulated && end->host == host && !plan->workload.request_count &&
                     !plan->groups[plan->flows[flow].group].conf.workers;
 
         workload->qps[flow] = (struct workload_qp){ .live = ours };

@@ -43,6 +43,9 @@ struct workload_post {
     uint64_t time_ns;
     uint64_t message; /* its number in the flow */
     uint32_t flow;
+    /* Only in a replay: */
+    const struct request_conf *request;
+    bool held; /* by limits.rate */
 };
 
 /* The plan must outlive the workload. */

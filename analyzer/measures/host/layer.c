@@ -1,5 +1,6 @@
 #include "analyzer/measures/host/layer.h"
 
+#include "analyzer/core/chart.h"
 #include "common/util/base.h"
 
 const struct layer_name_row layer_names[LAYER_COUNT] = {
@@ -67,4 +68,25 @@ struct layer_statistics layer_statistics(const struct layer *layer)
                                         layer_percentile(layer, 0.99).value,
                                         layer_percentile(layer, 0.999).value,
                                         within_extremes(layer, INFINITY) } };
+}
+
+json_t *layer_json(const struct layer *layer)
+{
+    struct layer_statistics statistics = layer_statistics(layer);
+    json_t *json = json_object();
+
+    for (size_t i = 0; i < LAYER_STATISTICS; i++)
+        json_object_set_new(json, layer_statistic_names[i], number_json(statistics.values[i]));
+    return json;
+}
+
+/* A histogram would hide the tail, which matters most. */
+void layer_draw(json_t *chart, const char *name, const struct layer *layer)
+{
+    json_t *points = layer->most ? chart_curve(chart, name, CHART_LINE) : NULL;
+    uint64_t rest = layer_count(layer);
+
+    for (size_t bucket = 0; points && rest; rest -= layer->histogram.buckets[bucket++])
+        if (bucket && (layer->histogram.buckets[bucket] || layer->histogram.buckets[bucket - 1]))
+            chart_point(points, histogram_edge(bucket), (double)rest / (double)layer_count(layer));
 }

@@ -52,3 +52,7 @@ struct layer_statistics {
 };
 
 struct layer_statistics layer_statistics(const struct layer *layer);
+json_t *layer_json(const struct layer *layer);
+
+/* Adds a curve of the share that took at least so long. */
+void layer_draw(json_t *chart, const char *name, const struct layer *layer);

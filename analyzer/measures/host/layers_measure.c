@@ -37,16 +37,6 @@ static struct estimate goodput_bps(const struct worker_group *group)
                               round(rate.high * bits) };
 }
 
-static json_t *layer_json(const struct layer *layer)
-{
-    struct layer_statistics statistics = layer_statistics(layer);
-    json_t *json = json_object();
-
-    for (size_t i = 0; i < LAYER_STATISTICS; i++)
-        json_object_set_new(json, layer_statistic_names[i], number_json(statistics.values[i]));
-    return json;
-}
-
 static json_t *group_json(const struct worker_group *group)
 {
     const struct flow_conf *conf = &group->conf;
@@ -130,17 +120,6 @@ static void tabulate(struct result *result, const struct worker_group *all, cons
                 json_array_append_new(rows, layer_row(all, name));
 }
 
-/* A histogram would hide the tail, which matters most. */
-static void draw_layer(json_t *chart, const char *name, const struct layer *layer)
-{
-    json_t *points = layer->most ? chart_curve(chart, name, CHART_LINE) : NULL;
-    uint64_t rest = layer_count(layer);
-
-    for (size_t bucket = 0; points && rest; rest -= layer->histogram.buckets[bucket++])
-        if (bucket && (layer->histogram.buckets[bucket] || layer->histogram.buckets[bucket - 1]))
-            chart_point(points, histogram_edge(bucket), (double)rest / (double)layer_count(layer));
-}
-
 static void draw(struct result *result, const struct worker_group *all)
 {
     json_t *chart =
@@ -149,9 +128,9 @@ static void draw(struct result *result, const struct worker_group *all)
     bool several = all->next;
 
     for (enum layer_name name = 0; !several && name <= LAYER_TOTAL; name++)
-        draw_layer(chart, layer_names[name].title, &all->layers[name]);
+        layer_draw(chart, layer_names[name].title, &all->layers[name]);
     for (size_t shown = 0; several && all && shown < TABLED_MAX; shown++, all = all->next)
-        draw_layer(chart, all->name, &all->layers[LAYER_TOTAL]);
+        layer_draw(chart, all->name, &all->layers[LAYER_TOTAL]);
 }
 
 static void report_statistics(struct result *result, const struct worker_group *all)

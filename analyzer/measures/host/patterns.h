@@ -9,6 +9,9 @@
      INVARIANT_TIMED_TO_COMPLETION)
 
 #define PATTERN_REQUESTS_MIN 6U
+#define PATTERN_POST_GROWTH 3
+#define PATTERN_POST_GROWTH_MIN_NS 250 /* a cache line that moves between cores costs less */
+#define PATTERN_GAIN_MIN 1.2
 #define PATTERN_DOMINATES 0.5 /* of the total */
 
 /* From the least grave to the most. */

@@ -1,15 +1,12 @@
 /* The patterns that show before a request reaches the NIC. */
 #include "analyzer/measures/host/patterns.h"
 
-#define POST_GROWTH 3
 #define POST_GROWTH_DOUBTFUL 2
-#define POST_GROWTH_MIN_NS 250 /* a cache line that moves between cores costs less */
-#define BACKLOG_REQUESTS 4     /* of each worker */
+#define BACKLOG_REQUESTS 4 /* of each worker */
 #define KEPT_UP 0.9
 #define SATURATED 0.8
 #define SHORT_OF_OFFERED 0.5
 #define BATCH_GROWTH 4
-#define GAIN_MIN 1.2
 
 static const struct worker_group *with_most_workers(const struct worker_group *all,
                                                     const struct worker_group *group)
@@ -37,9 +34,9 @@ struct pattern_match match_contention(const struct worker_group *all,
     if (min_u64(group->completed, many->completed) < PATTERN_REQUESTS_MIN)
         return TOO_FEW_REQUESTS;
     if (after.low < POST_GROWTH_DOUBTFUL * load * before.high ||
-        after.low - before.high < POST_GROWTH_MIN_NS)
+        after.low - before.high < PATTERN_POST_GROWTH_MIN_NS)
         return RULED_OUT;
-    if (after.low < POST_GROWTH * load * before.high)
+    if (after.low < PATTERN_POST_GROWTH * load * before.high)
         return IN_DOUBT("the post call doubles as workers are added, but does not triple; "
                         "repeat with more workers");
     return (struct pattern_match){
@@ -221,7 +218,7 @@ struct pattern_match match_batching(const struct worker_group *all,
     if (min_u64(group->completed, largest->completed) < PATTERN_REQUESTS_MIN)
         return TOO_FEW_REQUESTS;
 
-    bool gains = best->rate.value > GAIN_MIN * group->rate.value;
+    bool gains = best->rate.value > PATTERN_GAIN_MIN * group->rate.value;
 
     if (best->rate.value > SHORT_OF_OFFERED * fmin(group->offered_rate, group->link_rate) ||
         (gains && best->rate.low > group->rate.high))

@@ -87,12 +87,13 @@ static const struct command command_host = {
 
 /* clang-format off */
 static const struct command *const commands[] = {
-    &command_run, &command_scan, &command_diagnose, &command_fingerprint, &command_whatif, &command_suite,
+    &command_run, &command_scan, &command_trace, &command_replay,
+    &command_diagnose, &command_fingerprint, &command_whatif, &command_suite,
     &command_sweep,
     &(struct command){ "compare", "A B [-o DIR] [--json]", "set two runs side by side",
                        .analyzer_flag = "--compare" },
     &(struct command){ "analyze", "PATH [-o DIR] [--json]",
-                       "analyze a run folder, trace.h5, pcap or pcapng", .analyzer_flag = "" },
+                       "analyze a run, an application's trace, or a capture", .analyzer_flag = "" },
     &(struct command){ "export", "RUN --FORM PATH",
                        "write a run as CSV, one HDF5 file or a vendor's bundle",
                        .analyzer_flag = "--export" },
@@ -184,10 +185,12 @@ static int parse_and_run(const struct command *command, int argc, char **argv, s
 {
     struct command_line line = { textf("anytest %s", command->name), command->options,
                                  command->operands_max };
-    struct options options = { 0 };
+    g_autofree const char **operands = g_new0(const char *, (size_t)argc + OPERANDS_MAX);
+    struct options options = { .all_operands = operands };
 
-    if (command_line_parse(&line, argc, argv, &options, options.operands, err))
+    if (command_line_parse(&line, argc, argv, &options, operands, err))
         return EXIT_USAGE;
+    memcpy(options.operands, operands, sizeof(options.operands));
     if (text_is(options.operands[0], "-") && text_is(options.testbed, "-"))
         return error_set(err, EXIT_USAGE,
                          "standard input can give the scenario or the testbed, not both");

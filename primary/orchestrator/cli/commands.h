@@ -8,6 +8,9 @@
 /* What the user gave. The strings are argv's; NULL: not given. */
 struct options {
     const char *operands[OPERANDS_MAX];
+    const char **all_operands; /* those two and the rest, then NULL */
+    const char *workload;
+    const char *scenario_text; /* stands for the scenario that the first operand names */
     const char *testbed, *folder, *name;
     struct option_list sets;
     bool dry_run, attach, resume, pcap, json;
@@ -31,7 +34,7 @@ struct command {
 
 extern const struct command command_run, command_diagnose, command_fingerprint, command_suite,
     command_sweep, command_whatif, command_collect, command_stats, command_stage, command_doctor,
-    command_scan;
+    command_scan, command_trace, command_replay;
 
 /* argv[0] is the command's name. */
 int commands_dispatch(int argc, char **argv, struct error *err);
@@ -52,6 +55,8 @@ int commands_dispatch(int argc, char **argv, struct error *err);
     "of the NICs, test only this one: its name in the testbed, or HOST/NAME" }
 #define ROW_BUDGET { "budget", 0, "TIME", OPTIONS(budget),                                         \
     "start no trial that would end after this time, as in 5min (--dry-run gives the default)" }
+#define ROW_WORKLOAD { "workload", 0, "TRACE...", OPTIONS(workload),                               \
+    "the end-to-end load: an application's trace, a capture, or a scenario with a workload" }
 #define ROW_RESUME { "resume", 0, NULL, OPTIONS(resume),                                           \
     "go on with the interrupted run of this same command in the folder of -o" }
 #define ROW_DRY_RUN { "dry-run", 0, NULL, OPTIONS(dry_run),                                        \

@@ -3,10 +3,12 @@
 
 #include "common/config/nics.h"
 #include "primary/orchestrator/cli/twin_runner.h"
+#include "primary/orchestrator/cli/workload.h"
 
 struct diagnose_job {
     struct search_runner runner;
     struct diagnosis diagnosis;
+    const struct scenario *workload;
 };
 
 /* --device narrows np and rp to one NIC, and leaves out a role that the NIC does not have. */
@@ -49,6 +51,8 @@ static int perform(struct experiment *experiment, void *context, struct error *e
     if (diagnosis->symptom)
         json_object_set_new(experiment->journal.meta.run, "symptom",
                             json_string(diagnosis->symptom->name));
+    search->workload = job->workload;
+
     struct suspect *suspects = search_diagnosis(search, diagnosis);
 
     if (!search->rc && diagnosis->end_to_end)
@@ -58,15 +62,15 @@ static int perform(struct experiment *experiment, void *context, struct error *e
 
 static int diagnose(const struct options *options, struct error *err)
 {
-    struct config config FREED_ON_RETURN = { 0 };
+    struct config config FREED_ON_RETURN = { 0 }, workload FREED_ON_RETURN = { 0 };
     struct diagnose_job job = {
         .runner = { .options = options, .config = &config },
         .diagnosis = { .symptom = options->symptom ? symptom_named(options->symptom) : NULL,
-                       .end_to_end = !options->role || options->symptom,
+                       .end_to_end = !options->role || options->symptom || options->workload,
                        .hosts = !options->role },
     };
 
-    if (options->operands[0])
+    if (options->operands[0] && !options->workload)
         return error_set(
             err, EXIT_USAGE,
             "diagnose takes no scenario, but \"%s\" was given; to name a symptom use --symptom",
@@ -78,11 +82,14 @@ static int diagnose(const struct options *options, struct error *err)
     if (run_load(options, NULL, NULL, &config, err) || search_runner_find_roles(&job.runner, err) ||
         choose_devices(&job, options->device, err))
         return EXIT_USAGE;
+    if (options->workload && workload_load(options, &workload, err))
+        return EXIT_USAGE;
+    job.workload = options->workload ? &workload.scenario : NULL;
     if (options->dry_run)
         return search_plan_print(&job.runner, "diagnose", &job.diagnosis);
-    return run_command(
-        &(struct run_job){ "diagnose", "diagnose", perform, &job, .resumable = true }, options,
-        &config, err);
+    return run_command(&(struct run_job){ "diagnose", "diagnose", perform, &job, .resumable = true,
+                                          .input = workload_identity(&workload) },
+                       options, &config, err);
 }
 
 static const struct option_row rows[] = {
@@ -90,6 +97,7 @@ static const struct option_row rows[] = {
     ROW_DEVICE,
     { "symptom", 0, "S", OPTIONS(symptom),
       "collapse, unfairness, latency, pause or slow (default: look for any fault)" },
+    ROW_WORKLOAD,
     ROW_TESTBED,
     ROWS_OF_A_RUN,
     ROW_BUDGET,
@@ -105,6 +113,6 @@ const struct command command_diagnose = {
     "end to end, and narrows each fault down to the fewest senders and QPs and the least MTU that\n"
     "show it. A symptom limits it to the parameters that can cause that symptom.\n",
     rows,
-    .operands_max = 1,
+    .operands_max = SIZE_MAX,
     .run = diagnose
 };

@@ -37,8 +37,10 @@ static int run(const struct options *options, struct error *err)
                          "add --set record=packets");
 
     /* A test of NICs alone opens no port, so it runs where DPDK cannot. */
-    bool verbs_only = loaded.scenario.role == ROLE_E2E && loaded.testbed.kind == TESTBED_HARDWARE &&
-                      !options->attach;
+    bool verbs_only =
+        loaded.scenario.role == ROLE_E2E && !options->attach &&
+        (loaded.testbed.kind == TESTBED_HARDWARE ||
+         (loaded.testbed.kind == TESTBED_LAB && workload_is_set(&loaded.scenario.workload)));
     g_autofree struct subset *nics = verbs_only ? subset_of_nics(&loaded) : NULL;
     struct config *config = nics ? &nics->config : &loaded;
     struct run_job job = { "run", config->scenario.name,

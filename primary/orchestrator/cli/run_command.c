@@ -7,6 +7,7 @@
 #include "common/result/json.h"
 #include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/run/fit_workers.h"
+#include "primary/orchestrator/run/fit_workload.h"
 #include "primary/orchestrator/run/merge_pcapng.h"
 #include "primary/orchestrator/run/port_facts.h"
 #include "primary/orchestrator/run/resume.h"
@@ -54,12 +55,21 @@ static int load(const struct options *options, struct config_request request, st
     return 0;
 }
 
+static bool is_set(const struct config_request *request, const char *start)
+{
+    for (size_t i = 0; i < request->set_count; i++)
+        if (g_str_has_prefix(request->sets[i], start))
+            return true;
+    return false;
+}
+
 int run_load(const struct options *options, const char *scenario, const struct text_list *sets,
              struct config *config, struct error *err)
 {
     g_autofree const char **all = g_new(const char *, options->sets.count + 2 + LENGTH(sets));
+    bool as_text = options->scenario_text && scenario && scenario == options->operands[0];
     struct config_request request = {
-        .scenario.file = scenario,
+        .scenario = { as_text ? NULL : scenario, as_text ? options->scenario_text : NULL },
         .testbed.file = options->testbed ? options->testbed : DEFAULT_TESTBED,
         .sets = all,
         .known_measures = options->measures,
@@ -67,8 +77,12 @@ int run_load(const struct options *options, const char *scenario, const struct t
         .must_reach = options->measures != NULL,
     };
 
+    /* Beside --workload, the shipped scenarios of a search have none to change. */
+    bool of_search = options->workload && scenario != options->operands[0];
+
     for (size_t i = 0; i < options->sets.count; i++)
-        all[request.set_count++] = options->sets.values[i];
+        if (!of_search || !g_str_has_prefix(options->sets.values[i], "workload."))
+            all[request.set_count++] = options->sets.values[i];
     if (options->pcap)
         all[request.set_count++] = "tester.pcap=true";
     for (; sets; sets = sets->next)
@@ -77,9 +91,11 @@ int run_load(const struct options *options, const char *scenario, const struct t
     int rc = load(options, request, config, err);
     uint64_t needed_ns = rc ? 0 : fit_workers_duration_ns(config);
 
-    for (size_t i = 0; i < request.set_count; i++)
-        needed_ns = g_str_has_prefix(all[i], "duration=") ? 0 : needed_ns;
-    if (!needed_ns)
+    if (!rc && !is_set(&request, "mtu="))
+        fit_workload_mtu(config);
+    if (!rc && !is_set(&request, "duration="))
+        fit_workload_duration(config);
+    if (!needed_ns || is_set(&request, "duration="))
         return rc;
     /* Only loading knows which times the file states, so only it can stretch them. */
     all[request.set_count++] = textf("duration=%" PRIu64 "ns", needed_ns);

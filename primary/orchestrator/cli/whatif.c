@@ -6,6 +6,7 @@
 #include "common/config/nics.h"
 #include "common/util/publish.h"
 #include "primary/orchestrator/cli/run_command.h"
+#include "primary/orchestrator/cli/workload.h"
 #include "primary/orchestrator/twin/twin.h"
 
 #define INCAST_SENDERS 8U
@@ -81,9 +82,12 @@ static int whatif(const struct options *options, struct error *err)
     if (access(own.testbed, F_OK) && make_twin(folder, own.testbed, err))
         return EXIT_USAGE;
     load = textf("%s/" TWIN_LOAD_FILE, folder);
-    own.operands[0] = options->operands[1] ? options->operands[1] : load;
+    own.operands[0] = load;
     own.operands[1] = NULL;
-    if (!options->operands[1] && access(load, F_OK)) {
+
+    const char *const *paths = workload_paths(options->workload, options->all_operands + 1);
+
+    if (!*paths && access(load, F_OK)) {
         own.operands[0] = "e2e/incast";
         if (size_incast(own.testbed, &sets, err))
             return EXIT_USAGE;
@@ -91,7 +95,9 @@ static int whatif(const struct options *options, struct error *err)
     qualify(&options->sets, sets, &own.sets);
     qualify(&options->varies, NULL, &own.varies);
 
-    int status = (own.varies.count ? &command_sweep : &command_run)->run(&own, err);
+    int status = *paths && workload_choose(paths, WORKLOAD_WHOLE, &own, err)
+                     ? EXIT_USAGE
+                     : (own.varies.count ? &command_sweep : &command_run)->run(&own, err);
 
     g_free(own.sets.values);
     g_free(own.varies.values);
@@ -103,6 +109,7 @@ static const struct option_row rows[] = {
       "change a device's parameter, as in rp.first_cut=0.5, or any other key; repeatable" },
     { "vary", 0, "KEY=VALUES", OPTIONS(varies),
       "A,B,C or FROM..TO[:STEP], for any key that --set takes; repeatable" },
+    ROW_WORKLOAD,
     ROW_FOLDER,
     ROW_DRY_RUN,
     { 0 },
@@ -118,7 +125,7 @@ const struct command command_whatif = {
     "symptom,\n"
     "or else an incast. The twin is the testbed RUN/" TWIN_TESTBED_FILE ".\n",
     rows,
-    .operands_max = 2,
+    .operands_max = SIZE_MAX,
     .loads_scenarios = true,
     .run = whatif
 };

@@ -1,8 +1,10 @@
 #include "primary/orchestrator/run/analysis.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
+#include "common/util/arena.h"
 #include "common/util/paths.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/program.h"
@@ -83,6 +85,35 @@ int analysis_result(const struct experiment *experiment, size_t first, json_t **
         return rc;
     *result = json_loads(text, 0, &problem);
     return *result ? 0 : error_set(err, -EBADMSG, ANALYZER_PROGRAM " wrote: %s", problem.text);
+}
+
+int analysis_draft(const char *const *paths, uint32_t nics, uint32_t entries, uint64_t bytes,
+                   char **text, struct error *err)
+{
+    const char *head[] = { NULL,
+                           "--write-scenario=-",
+                           "--no-files",
+                           textf("--nics=%u", nics),
+                           textf("--requests=%u", entries),
+                           textf("--bytes=%" PRIu64, bytes),
+                           "--" };
+    g_autoptr(GArray) argv = g_array_new(true, false, sizeof(*paths));
+    PROGRAM_SCOPED struct program program = { 0 };
+
+    g_array_append_vals(argv, head, ARRAY_SIZE(head));
+    g_array_append_vals(argv, paths, g_strv_length((char **)paths));
+
+    int rc = run_analyzer((const char **)(void *)argv->data, &program, err);
+
+    if (rc == EXIT_USAGE) {
+        const char *said = textf("%s", log_tail(program.err_fd, 1).text),
+                   *cause = strstr(said, ": ");
+
+        return error_set(err, -EINVAL, "%s",
+                         cause && g_str_has_prefix(said, "anytest") ? cause + 2 : said);
+    }
+    *text = rc < 0 ? NULL : program_text(&program);
+    return MIN(rc, 0);
 }
 
 int analysis_measures(const char ***names, struct error *err)

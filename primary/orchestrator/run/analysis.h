@@ -21,5 +21,12 @@ int analysis_report(const char *folder, struct error *err);
 int analysis_result(const struct experiment *experiment, size_t first, json_t **result,
                     struct error *err);
 
+/*
+ * The scenario that replays an application's trace or a capture, as text to be freed. `paths` ends
+ * with NULL; the limits are those of `anytest analyze --write-scenario`.
+ */
+int analysis_draft(const char *const *paths, uint32_t nics, uint32_t entries, uint64_t bytes,
+                   char **text, struct error *err);
+
 /* The names that a scenario may give in `measures`, then NULL. Free the array alone. */
 int analysis_measures(const char ***names, struct error *err);

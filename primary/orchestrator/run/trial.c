@@ -194,6 +194,15 @@ static const struct host_connection *first_running(const struct fleet *fleet)
     return NULL;
 }
 
+/* Virtual time skips what is left, and must not depend on when we ask. */
+static bool workload_has_ended(const struct running_trial *trial)
+{
+    EACH_HOST (host, trial->fleet)
+        if (!host->answer.workload_ended)
+            return false;
+    return !trial->virtual_time;
+}
+
 /* How far the trial's own clock has come; it stands still once the trial should be over. */
 static uint64_t elapsed_ns(const struct running_trial *trial)
 {
@@ -230,6 +239,8 @@ static int await_done(struct running_trial *trial, struct error *err)
             if (rc)
                 break;
         }
+        if (!stopped && (stopped = workload_has_ended(trial)) && (rc = ask(trial, OP_STOP, err)))
+            break;
         progress_show((double)reached_ns / (double)trial->plan->duration_ns, "%s", trial->label);
         /* A short trial is noticed soon, and a long one is not pestered. */
         sleep_ns(min_u64(POLL_MIN_NS + (now_ns - begun_ns) / 16,

@@ -18,6 +18,9 @@ struct scenario scenario_copy(const struct scenario *scenario)
     SCENARIO_SET(&copy, step, copy.steps, copy.step_count);
     SCENARIO_SET(&copy, rule, copy.rules, copy.rule_count);
     SCENARIO_SET(&copy, measure, copy.measures, copy.measure_count);
+    SCENARIO_SET(&copy.workload, node, copy.workload.nodes, copy.workload.node_count);
+    SCENARIO_SET(&copy.workload, qp, copy.workload.qps, copy.workload.qp_count);
+    SCENARIO_SET(&copy.workload, request, copy.workload.requests, copy.workload.request_count);
     copy.expect = arena_copy(copy.expect, copy.expect_count * sizeof(*copy.expect));
     for (struct rule_conf *rule = copy.rules; rule < copy.rules + copy.rule_count; rule++)
         rule->at_ns = arena_copy(rule->at_ns, rule->at_count * sizeof(*rule->at_ns));

@@ -87,6 +87,7 @@ struct search {
     struct scenario scenario;
     bool keeps_mtu, keeps_rate; /* it would be useless if eased so; search_open() clears them */
     double packets;             /* of all trials so far */
+    const struct scenario *workload; /* the user's end-to-end load, or NULL */
     struct search_step *steps;
     size_t step_count, steps_max, trial_count;
     const struct search_ops *ops;

@@ -139,6 +139,20 @@ static unsigned run_load(struct search *search, const struct symptom_load *load,
     return appeared;
 }
 
+/* It shows the symptom `slow`. Returns that bit if so. */
+static unsigned run_workload(struct search *search)
+{
+    search->scenario = scenario_copy(search->workload);
+    search->scenario.duration_ns =
+        min_u64(search->scenario.duration_ns, (uint64_t)search->longest_ns);
+    search->scenario.flows->messages = 1; /* its requests bound it, so it needs no cap */
+
+    const struct measurement *m = measurement_known(
+        search_run(search, "end to end: the workload")->measurements, symptoms[SYMPTOM_SLOW].key);
+
+    return (unsigned)(m && m->value.number != 0) << SYMPTOM_SLOW;
+}
+
 /*
  * A path that fails its gates must not be loaded end to end. But silence may only mean that the
  * tester's NIC keeps RoCE from DPDK, and then the NICs can still show that they reach each other.
@@ -155,6 +169,11 @@ bool search_symptoms(struct search *search, const struct symptom *only,
     if (!search_all_answered(search) && !(senders && search_gate_verbs(search, senders)))
         return false;
     search->tags.drawn = true;
+    if (search->workload) {
+        appeared = run_workload(search);
+        wanted &=
+            only ? ~(1U << SYMPTOM_SLOW) : 0; /* any other that was named needs its own load */
+    }
     for (const struct symptom_load *load = loads; load < loads + ARRAY_SIZE(loads); load++) {
         bool held = only ? measured_xoff(search) != NULL : appeared >> SYMPTOM_PAUSE & 1;
 

@@ -42,6 +42,13 @@ static inline bool end_takes_sends(const struct plan *plan, uint32_t end)
     return end_side(end) == SIDE_RESPONDER && end_group(plan, end)->conf.verb == ROCE_VERB_SEND;
 }
 
+/* The longest message that the end sends or takes. */
+static inline uint32_t end_buffer_bytes(const struct plan *plan, uint32_t end)
+{
+    return plan->workload.request_count ? plan->workload.largest_bytes
+                                        : end_group(plan, end)->conf.message_bytes;
+}
+
 static inline bool end_has_workers(const struct plan *plan, uint32_t end)
 {
     return end_side(end) == SIDE_REQUESTER && end_group(plan, end)->conf.workers;
@@ -88,12 +95,15 @@ struct driver_ops {
     int (*create)(void *self, uint32_t end, struct plan_binding *binding, uint32_t *receive_room,
                   struct error *err);
 
-    /* Each of the next four may be called once after this has returned true. */
+    /* Each of the next five may be called once after this has returned true. */
     bool (*has_room)(void *self);
     int (*connect)(void *self, uint32_t end, struct error *err);
     /* One message of the end's group for each id, which its completion returns. */
     int (*post_sends)(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
                       uint64_t time_ns, struct error *err);
+    /* One signalled request of a workload. */
+    int (*post_request)(void *self, uint32_t end, uint64_t id, const struct request_conf *request,
+                        uint64_t time_ns, struct error *err);
     /* Their completions return the end as their id. */
     int (*post_receives)(void *self, uint32_t end, uint32_t count, struct error *err);
     /* Destroys every QP, whatever is in flight, and counts what was written to memory. */

@@ -215,7 +215,7 @@ static int create_qp(void *self, uint32_t end, struct plan_binding *binding, uin
         status = adapter_bind(adapter, &end_own(plan, end)->ip, plan->mtu_bytes, err);
     if (status == 0)
         status = adapter_provide_buffer(adapter, plan->flows[end_flow(end)].group,
-                                        end_group(plan, end)->conf.message_bytes, err);
+                                        end_buffer_bytes(plan, end), err);
     if (status == 0)
         status = make_qp(driver, end, cap, err);
     if (status < 0)
@@ -253,7 +253,7 @@ static struct ibv_sge message_of(struct ibverbs_driver *driver, uint32_t end)
 
     return (struct ibv_sge){
         .addr = (uintptr_t)buffer->bytes,
-        .length = end_group(driver->plan, end)->conf.message_bytes,
+        .length = end_buffer_bytes(driver->plan, end),
         .lkey = buffer->mr->lkey,
     };
 }
@@ -266,32 +266,55 @@ static int check_post(struct ibverbs_driver *driver, uint32_t end, int status, s
     return name_nic(adapter_of(driver, end), -EIO, err);
 }
 
+static struct ibv_send_wr request_of(const struct ibverbs_driver *driver, uint32_t end, uint64_t id,
+                                     int verb, struct ibv_sge *message)
+{
+    static const enum ibv_wr_opcode opcodes[REQUEST_VERBS] = {
+        [REQUEST_WRITE] = IBV_WR_RDMA_WRITE,
+        [REQUEST_SEND] = IBV_WR_SEND,
+        [REQUEST_READ] = IBV_WR_RDMA_READ,
+        [REQUEST_WRITE_IMM] = IBV_WR_RDMA_WRITE_WITH_IMM,
+    };
+    const struct plan_binding *peer = &end_peer(driver->plan, end)->binding;
+    bool signalled = !end_has_workers(driver->plan, end) || work_is_signalled(id);
+
+    return (struct ibv_send_wr){
+        .wr_id = id,
+        .sg_list = message,
+        .num_sge = message->length ? 1 : 0, /* to some NICs a length of 0 means 2 GiB */
+        .opcode = opcodes[verb],
+        .send_flags = signalled ? IBV_SEND_SIGNALED : 0,
+        .wr.rdma = { .remote_addr = peer->vaddr, .rkey = peer->rkey },
+    };
+}
+
 static int post_sends(void *self, uint32_t end, const uint64_t *ids, uint32_t count,
                       uint64_t time_ns, struct error *err)
 {
-    static const enum ibv_wr_opcode opcodes[] = {
-        [ROCE_VERB_WRITE] = IBV_WR_RDMA_WRITE,
-        [ROCE_VERB_SEND] = IBV_WR_SEND,
-        [ROCE_VERB_READ] = IBV_WR_RDMA_READ,
-    };
     struct ibverbs_driver *driver = self;
-    const struct plan_binding *peer = &end_peer(driver->plan, end)->binding;
     struct ibv_sge message = message_of(driver, end);
     struct ibv_send_wr requests[SCENARIO_BATCH_MAX], *refused;
-    bool signals_all = !end_has_workers(driver->plan, end);
 
     (void)time_ns;
-    for (uint32_t i = 0; i < count; i++)
-        requests[i] = (struct ibv_send_wr){
-            .wr_id = ids[i],
-            .next = i + 1 < count ? &requests[i + 1] : NULL,
-            .sg_list = &message,
-            .num_sge = message.length ? 1 : 0, /* to some NICs a length of 0 means 2 GiB */
-            .opcode = opcodes[end_group(driver->plan, end)->conf.verb],
-            .send_flags = signals_all || work_is_signalled(ids[i]) ? IBV_SEND_SIGNALED : 0,
-            .wr.rdma = { .remote_addr = peer->vaddr, .rkey = peer->rkey },
-        };
+    for (uint32_t i = 0; i < count; i++) {
+        requests[i] =
+            request_of(driver, end, ids[i], end_group(driver->plan, end)->conf.verb, &message);
+        requests[i].next = i + 1 < count ? &requests[i + 1] : NULL;
+    }
     return check_post(driver, end, ibv_post_send(driver->qps[end], requests, &refused), err);
+}
+
+static int post_request(void *self, uint32_t end, uint64_t id, const struct request_conf *wanted,
+                        uint64_t time_ns, struct error *err)
+{
+    struct ibverbs_driver *driver = self;
+    struct ibv_sge message = message_of(driver, end);
+    struct ibv_send_wr request, *refused;
+
+    (void)time_ns;
+    message.length = wanted->bytes;
+    request = request_of(driver, end, id, wanted->verb, &message);
+    return check_post(driver, end, ibv_post_send(driver->qps[end], &request, &refused), err);
 }
 
 static int post_receives(void *self, uint32_t end, uint32_t count, struct error *err)
@@ -371,6 +394,7 @@ const struct driver_ops driver_ibverbs = {
     .has_room = has_room,
     .connect = connect_qp,
     .post_sends = post_sends,
+    .post_request = post_request,
     .post_receives = post_receives,
     .destroy_all = destroy_all,
     .reap = reap,

@@ -119,6 +119,18 @@ static int post_sends(void *self, uint32_t end, const uint64_t *ids, uint32_t co
     return status;
 }
 
+/* To the model, a WRITE with immediate data is a SEND: it takes a receive. */
+static int post_request(void *self, uint32_t end, uint64_t id, const struct request_conf *request,
+                        uint64_t time_ns, struct error *err)
+{
+    uint32_t verb = request_notifies(request->verb) ? ROCE_VERB_SEND : (uint32_t)request->verb;
+    struct nic_command command = {
+        .kind = NIC_POST_SEND, .time_ns = time_ns, .id = id, .send = { verb, request->bytes }
+    };
+
+    return submit_for_end(self, end, &command, err);
+}
+
 static int post_receives(void *self, uint32_t end, uint32_t count, struct error *err)
 {
     struct model_driver *driver = self;
@@ -158,6 +170,7 @@ const struct driver_ops driver_model = {
     .has_room = has_room,
     .connect = connect_qp,
     .post_sends = post_sends,
+    .post_request = post_request,
     .post_receives = post_receives,
     .destroy_all = destroy_all,
     .reap = reap,

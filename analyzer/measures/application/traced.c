@@ -1,0 +1,260 @@
+#include "analyzer/measures/application/traced.h"
+
+#include <inttypes.h>
+
+#include "analyzer/measures/application/scaling.h"
+
+#define BURST_PAUSE_NS (20 * NS_PER_US)
+#define HOLDS_SHARE 0.5
+
+struct traced_thread {
+    uint64_t last_ns; /* when it last came out of verbs */
+    uint64_t batch, burst;
+};
+
+struct traced_process {
+    struct traced *traced;
+    const struct call_part *part;
+    uint32_t index;
+    struct job_rank *rank;
+    struct traced_thread *threads;
+    struct scaling *scaling;
+    uint64_t waited_ns; /* by all its threads so far */
+    uint64_t under_way, lone_writes, received;
+    double lone_ns; /* their time, from post to completion */
+};
+
+static uint64_t since(uint64_t later_ns, uint64_t earlier_ns)
+{
+    return later_ns - min_u64(later_ns, earlier_ns);
+}
+
+/* NULL for a QP that has no one peer. */
+static struct job_pair *pair_of(const struct traced_process *process,
+                                const struct call_event *event)
+{
+    struct call_qp *qp = event->qp;
+    bool reads = event->verb == REQUEST_READ;
+
+    if (!qp->pairs[reads] && qp->peer_node != NODE_NONE)
+        qp->pairs[reads] =
+            job_pair(&process->traced->job, process->index, reads ? qp->peer_node : qp->node,
+                     reads ? qp->node : qp->peer_node);
+    return qp->pairs[reads];
+}
+
+static void end_run(struct layer *layer, uint64_t *count)
+{
+    if (*count)
+        layer_add(layer, *count);
+    *count = 0;
+}
+
+static void take_call(struct traced_process *process, struct traced_thread *thread,
+                      const struct call_event *event)
+{
+    struct traced *traced = process->traced;
+    uint64_t above_ns = since(event->posted_ns, thread->last_ns);
+
+    end_run(&traced->layers[LAYER_BATCH], &thread->batch);
+    if (above_ns > BURST_PAUSE_NS)
+        end_run(&traced->counts[TRACED_BURST], &thread->burst);
+    if (event->posted_ns > process->part->threads[event->thread].first_post_ns) {
+        layer_add(&traced->layers[LAYER_QUEUE], above_ns);
+        scaling_spend(process->scaling, LAYER_QUEUE, above_ns);
+    }
+    layer_add(&traced->layers[LAYER_POST], event->row->aux);
+    process->rank->post_ns += (double)event->row->aux;
+}
+
+static void take_post(struct traced_process *process, struct traced_thread *thread,
+                      struct call_event *event)
+{
+    struct traced *traced = process->traced;
+    struct job_pair *pair = pair_of(process, event);
+    struct job_rank *rank = process->rank;
+
+    scaling_post(process->scaling, event->row);
+    if (event->row->flags & CALL_FIRST)
+        take_call(process, thread, event);
+    thread->batch++;
+    thread->burst++;
+    thread->last_ns = event->returned_ns;
+    rank->first_ns = rank->requests++ ? rank->first_ns : event->posted_ns;
+    rank->last_ns = max_u64(rank->last_ns, event->returned_ns);
+    traced->job.qps += event->qp->posted == 1;
+    traced->job.requests++;
+    traced->job.bytes += event->bytes;
+    traced->job.by_verb[event->verb]++;
+    layer_add(&traced->counts[TRACED_SIZE], event->bytes);
+    layer_add(&traced->counts[TRACED_DEPTH], event->qp->posted - event->qp->completed);
+    series_add(&traced->bytes, since(event->posted_ns, traced->start_ns), event->bytes);
+    if (pair)
+        job_pair_post(pair, event->posted_ns, event->bytes);
+    event->mark = process->waited_ns;
+    process->under_way++;
+}
+
+static void take_completion(struct traced_process *process, const struct call_event *event)
+{
+    const struct record *row = event->row;
+    struct job_pair *pair = pair_of(process, event);
+    uint64_t took_ns = since(row->time_ns, event->returned_ns);
+
+    process->rank->completion_ns += (double)min_u64(row->aux, took_ns);
+    scaling_spend(process->scaling, LAYER_COMPLETION, min_u64(row->aux, took_ns));
+    layer_add(&process->traced->layers[LAYER_COMPLETION], took_ns);
+    process->traced->completed += event->requests;
+    if (process->under_way == 1 && event->verb == REQUEST_WRITE && event->bytes <= SMALL_BYTES) {
+        process->lone_writes++;
+        process->lone_ns +=
+            (double)(event->returned_ns - event->posted_ns + min_u64(row->aux, took_ns));
+    }
+    if (!pair)
+        return;
+
+    uint64_t service_ns =
+        job_pair_complete(pair, event->posted_ns, row->time_ns, event->requests, event->bytes);
+
+    pair->watched_ns +=
+        (double)min_u64(service_ns, process->waited_ns - max_u64(event->mark, pair->done_mark));
+    pair->done_mark = process->waited_ns;
+}
+
+static void take_event(void *context, struct call_event *event)
+{
+    struct traced_process *process = context;
+    struct traced_thread *thread = &process->threads[event->thread];
+    struct traced *traced = process->traced;
+    const struct record *row = event->row;
+    struct job_rank *rank = process->rank;
+
+    if (event->kind == EVENT_POSTED)
+        take_post(process, thread, event);
+    else if (event->kind == EVENT_FAILED)
+        job_fail(&traced->job, rank->name, event->qp->node, row->syndrome);
+    else if (row->kind == CALL_UCX || row->kind == CALL_UCX_DONE)
+        ucx_calls_take(&traced->ucx, rank->name, row);
+    traced->refused += row->kind == CALL_POST && row->syndrome;
+    if (event->kind == EVENT_COMPLETED || event->kind == EVENT_RECEIVED) {
+        process->waited_ns += row->aux;
+        end_run(&traced->counts[TRACED_BURST], &thread->burst);
+        thread->last_ns = row->time_ns;
+        rank->last_ns = rank->requests ? max_u64(rank->last_ns, row->time_ns) : 0;
+    }
+    if (event->kind == EVENT_COMPLETED)
+        take_completion(process, event);
+    if (event->kind == EVENT_RECEIVED && rank->requests)
+        rank->peer_ns += (double)min_u64(row->aux, since(row->time_ns, rank->first_ns));
+    process->received += event->kind == EVENT_RECEIVED;
+    process->under_way -=
+        event->kind == EVENT_POSTED ? 0 : min_u64(event->requests, process->under_way);
+}
+
+/* A thread that only polls waits in place of those that post, whose time then runs to the end. */
+static void settle_threads(struct traced_process *process)
+{
+    const struct call_part *part = process->part;
+    struct job_rank *rank = process->rank;
+    bool has_poller = false;
+
+    for (size_t i = 0; i < part->thread_count; i++)
+        has_poller |= !part->threads[i].posts && process->threads[i].last_ns;
+    for (size_t i = 0; i < part->thread_count; i++) {
+        end_run(&process->traced->layers[LAYER_BATCH], &process->threads[i].batch);
+        end_run(&process->traced->counts[TRACED_BURST], &process->threads[i].burst);
+        if (part->threads[i].posts)
+            rank->thread_ns +=
+                (double)since(has_poller ? rank->last_ns : process->threads[i].last_ns,
+                              part->threads[i].first_post_ns);
+    }
+    rank->post_ns = fmin(rank->post_ns, rank->thread_ns);
+    rank->completion_ns = fmin(rank->completion_ns, rank->thread_ns - rank->post_ns);
+    rank->peer_ns = fmin(rank->peer_ns, rank->thread_ns - rank->post_ns - rank->completion_ns);
+}
+
+/* A ping-pong waits for each answer by its nature. */
+static void judge_lone_writes(const struct traced_process *process, struct result *result)
+{
+    const struct job_rank *rank = process->rank;
+    uint64_t answers = process->received;
+
+    for (guint i = 0; i < process->part->qps->len; i++) {
+        const struct call_qp *qp = process->part->qps->pdata[i];
+
+        answers += qp->twin ? qp->twin->plain_writes : 0;
+    }
+    if (process->lone_writes < ONE_BY_ONE_MIN || 2 * process->lone_writes < rank->requests ||
+        2 * answers >= process->lone_writes || process->lone_ns < HOLDS_SHARE * rank->thread_ns)
+        return;
+    result_finding(
+        result,
+        (struct finding){
+            .role = ROLE_HOST,
+            .device = rank->name,
+            .key = "host.one_by_one",
+            .layer = layer_names[LAYER_COMPLETION].key,
+            .summary = "flushes small messages one by one, so that each costs a round trip",
+            .evidence =
+                textf("%" PRIu64 " of its %" PRIu64 " requests were WRITEs of at most %s that it "
+                      "waited for alone, which took %.0f%% of its time. The trace shows no "
+                      "answer to them.",
+                      process->lone_writes, rank->requests, quantity(SMALL_BYTES, "bytes"),
+                      100 * fmin(process->lone_ns / rank->thread_ns, 1)),
+            .remedy = "Keep several under way, and ask for a completion only on the last." });
+}
+
+static uint32_t busiest_node(const struct call_part *part)
+{
+    const struct call_qp *busiest = NULL;
+
+    for (guint i = 0; i < part->qps->len; i++) {
+        const struct call_qp *qp = part->qps->pdata[i];
+
+        busiest = qp->node != NODE_NONE && (!busiest || qp->bytes > busiest->bytes) ? qp : busiest;
+    }
+    return busiest ? busiest->node : NODE_NONE;
+}
+
+static int measure_part(struct traced *traced, struct call_part *part, uint32_t index,
+                        struct result *result, struct error *err)
+{
+    g_autofree struct traced_thread *threads =
+        g_malloc0_n(part->thread_count + 1, sizeof(*threads));
+    struct traced_process process = { traced,  part,
+                                      index,   job_rank(&traced->job, index),
+                                      threads, .scaling = scaling_open(part) };
+
+    *process.rank = (struct job_rank){ .name = part->name, .node = busiest_node(part) };
+
+    int rc = calls_read(part, take_event, &process, err);
+    const char *stalled_gain = scaling_close(process.scaling, result);
+
+    settle_threads(&process);
+    /* UCX's own account, which comes later, says more. */
+    if (!traced->ucx.known || !g_hash_table_size(traced->ucx.known))
+        judge_lone_writes(&process, result);
+    ucx_calls_end_process(&traced->ucx);
+    traced->stalled_gain = traced->stalled_gain ? traced->stalled_gain : stalled_gain;
+    traced->received += process.received;
+    traced->end_ns = max_u64(traced->end_ns, process.rank->last_ns);
+    return rc;
+}
+
+int traced_measure(struct traced *traced, const struct call_trace *trace, struct result *result,
+                   struct error *err)
+{
+    int rc = 0;
+
+    job_open(&traced->job);
+    g_array_set_size(traced->job.ranks, trace->parts->len);
+    for (guint i = 0; i < trace->nodes->len; i++)
+        g_ptr_array_add(traced->job.nodes,
+                        (void *)g_array_index(trace->nodes, struct call_node, i).name);
+    traced->start_ns = TIME_NEVER;
+    for (guint i = 0; i < trace->parts->len; i++)
+        traced->start_ns = min_u64(traced->start_ns, calls_first_post_ns(trace->parts->pdata[i]));
+    for (guint i = 0; !rc && i < trace->parts->len; i++)
+        rc = measure_part(traced, trace->parts->pdata[i], i, result, err);
+    return rc;
+}

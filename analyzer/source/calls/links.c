@@ -1,0 +1,209 @@
+/* What joins the parts of a job: QPs that are each other's peers, and the NICs that they are on. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "analyzer/source/calls/calls.h"
+#include "common/util/list.h"
+
+#define SKEW_NS (5 * NS_PER_S) /* between hosts' clocks; QP numbers repeat from job to job */
+
+static struct call_part *part_at(const struct call_trace *trace, guint index)
+{
+    return trace->parts->pdata[index];
+}
+
+static char *end_key(const struct roce_ip *ip, uint32_t qpn)
+{
+    char text[ROCE_IP_TEXT_MAX];
+
+    return g_strdup_printf("%s %u", roce_ip_format(ip, text), qpn);
+}
+
+static uint64_t apart_ns(const struct call_qp *a, const struct call_qp *b)
+{
+    return max_u64(a->row.time_ns, b->row.time_ns) - min_u64(a->row.time_ns, b->row.time_ns);
+}
+
+static uint64_t end_ns(const struct call_part *part)
+{
+    return max_u64(part->ended_ns, part->last_ns);
+}
+
+/* A part is begun at its first QP, which may come before the writer has started. */
+static uint64_t start_ns(const struct call_part *part)
+{
+    const struct call_qp *first = part->qps->len ? part->qps->pdata[0] : NULL;
+
+    return first && first->row.kind ? min_u64(first->row.time_ns, part->started_ns)
+                                    : part->started_ns;
+}
+
+static bool overlap(const struct call_part *a, const struct call_part *b, uint64_t slack_ns)
+{
+    return start_ns(a) <= end_ns(b) + slack_ns && start_ns(b) <= end_ns(a) + slack_ns;
+}
+
+static void find_twins(const struct call_trace *trace)
+{
+    g_autoptr(GHashTable) ends =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
+
+    EACH (qp, trace->qps) {
+        g_autofree char *key = end_key(&qp->text.own, qp->row.flow);
+        GPtrArray *same = g_hash_table_lookup(ends, key);
+
+        if (!same)
+            g_hash_table_insert(ends, g_steal_pointer(&key), same = g_ptr_array_new());
+        g_ptr_array_add(same, qp);
+    }
+    EACH (qp, trace->qps) {
+        g_autofree char *key = end_key(&qp->text.peer, qp->row.psn);
+        GPtrArray *same = roce_ip_is_set(&qp->text.peer) ? g_hash_table_lookup(ends, key) : NULL;
+
+        for (guint i = 0; same && i < same->len; i++) {
+            struct call_qp *other = same->pdata[i];
+            bool same_job = *qp->part->job && text_is(qp->part->job, other->part->job);
+
+            if (other->row.psn == qp->row.flow && roce_ip_equal(&other->text.peer, &qp->text.own) &&
+                (same_job || overlap(qp->part, other->part, SKEW_NS)) &&
+                (!qp->twin || apart_ns(qp, other) < apart_ns(qp, qp->twin)))
+                qp->twin = other;
+        }
+    }
+    EACH (qp, trace->qps)
+        if (qp->twin && qp->twin->twin != qp)
+            qp->twin = NULL;
+}
+
+/* With no launcher to name the job, programs that ran at once are taken for one. */
+static bool are_of_one_job(const struct call_part *a, const struct call_part *b)
+{
+    return text_is(a->session, b->session) || (*a->job && text_is(a->job, b->job)) ||
+           (!*a->job && !*b->job && overlap(a, b, 0));
+}
+
+static const char *job_text(const struct call_part *part)
+{
+    return textf("%s on %s at %s%s%s", part->program, part->host, part->started,
+                 *part->job ? ", in job " : "", part->job);
+}
+
+static int check_one_job(const struct call_trace *trace, struct error *err)
+{
+    g_autoptr(GHashTable) reached = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) queue = g_ptr_array_new();
+
+    g_hash_table_add(reached, part_at(trace, 0));
+    g_ptr_array_add(queue, part_at(trace, 0));
+    for (guint at = 0; at < queue->len && queue->len < trace->parts->len; at++) {
+        const struct call_part *part = queue->pdata[at];
+
+        for (guint i = 0; i < trace->parts->len; i++)
+            if (are_of_one_job(part, part_at(trace, i)) &&
+                g_hash_table_add(reached, part_at(trace, i)))
+                g_ptr_array_add(queue, part_at(trace, i));
+        for (guint i = 0; i < part->qps->len; i++) {
+            const struct call_qp *twin = ((struct call_qp *)part->qps->pdata[i])->twin;
+
+            if (twin && g_hash_table_add(reached, twin->part))
+                g_ptr_array_add(queue, twin->part);
+        }
+    }
+    for (guint i = 0; i < trace->parts->len; i++)
+        if (!g_hash_table_contains(reached, part_at(trace, i)))
+            return error_set(
+                err, -EINVAL,
+                "these are parts of different jobs, which share no QP: %.200s (%.250s) "
+                "and %.200s (%.250s); give the parts of one job, and trace each into "
+                "a folder of its own",
+                part_at(trace, 0)->file, job_text(part_at(trace, 0)), part_at(trace, i)->file,
+                job_text(part_at(trace, i)));
+    return 0;
+}
+
+/* Whether its peer is on its own NIC. */
+static bool loops_back(const struct call_qp *qp)
+{
+    return roce_ip_equal(&qp->text.own, &qp->text.peer);
+}
+
+/* Takes the key. */
+static uint32_t node_for(struct call_trace *trace, GHashTable *known, char *key,
+                         struct call_node node)
+{
+    void *number = g_hash_table_lookup(known, key);
+
+    if (number) {
+        g_free(key);
+        return GPOINTER_TO_UINT(number) - 1;
+    }
+    g_array_append_val(trace->nodes, node);
+    g_hash_table_insert(known, key, GUINT_TO_POINTER(trace->nodes->len));
+    return trace->nodes->len - 1;
+}
+
+static void place_by_nic(struct call_trace *trace, GHashTable *known)
+{
+    char text[ROCE_IP_TEXT_MAX];
+
+    EACH (qp, trace->qps) {
+        if (!roce_ip_is_set(&qp->text.own))
+            continue;
+
+        g_autofree char *key = end_key(&qp->text.own, 0);
+        bool is_new = !g_hash_table_contains(known, key);
+
+        qp->node = node_for(
+            trace, known, g_steal_pointer(&key),
+            (struct call_node){ is_new ? textf("%s %.16s", qp->part->host, qp->text.device) : NULL,
+                                qp->text.own });
+    }
+    EACH (qp, trace->qps)
+        if (qp->node != NODE_NONE && roce_ip_is_set(&qp->text.peer) && !loops_back(qp))
+            qp->peer_node =
+                node_for(trace, known, end_key(&qp->text.peer, 0),
+                         (struct call_node){ textf("%s", roce_ip_format(&qp->text.peer, text)),
+                                             qp->text.peer });
+}
+
+/* A peer that was not traced, or is in the same process, is that process's second node. */
+static uint32_t process_node(struct call_trace *trace, GHashTable *known,
+                             const struct call_part *part, bool second)
+{
+    return node_for(
+        trace, known, g_strdup_printf("%p %d", (const void *)part, second),
+        (struct call_node){ .name = second ? textf("the peer of %s", part->name) : part->name });
+}
+
+static void place_by_process(struct call_trace *trace, GHashTable *known)
+{
+    EACH (qp, trace->qps)
+        if (roce_ip_is_set(&qp->text.peer))
+            qp->node = process_node(trace, known, qp->part,
+                                    qp->twin && qp->twin->part == qp->part &&
+                                        qp->twin->row.flow < qp->row.flow);
+    EACH (qp, trace->qps)
+        if (qp->node != NODE_NONE)
+            qp->peer_node = qp->twin && qp->twin != qp ? qp->twin->node
+                                                       : process_node(trace, known, qp->part, true);
+}
+
+int calls_link(struct call_trace *trace, struct error *err)
+{
+    g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    bool leaves_nic = false;
+
+    for (guint p = trace->parts->len; p--;)
+        for (guint i = part_at(trace, p)->qps->len; i--;) {
+            struct call_qp *qp = part_at(trace, p)->qps->pdata[i];
+
+            qp->next = trace->qps;
+            trace->qps = qp;
+        }
+    find_twins(trace);
+    EACH (qp, trace->qps)
+        leaves_nic |=
+            roce_ip_is_set(&qp->text.own) && roce_ip_is_set(&qp->text.peer) && !loops_back(qp);
+    (leaves_nic ? place_by_nic : place_by_process)(trace, known);
+    return check_one_job(trace, err);
+}

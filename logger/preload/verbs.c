@@ -1,0 +1,229 @@
+/* Contexts, the description of QPs, and the classic post and poll. */
+#include "logger/preload/verbs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "logger/preload/objects.h"
+#include "logger/preload/symbols.h"
+#include "logger/preload/thread.h"
+
+struct context {
+    struct object object;
+    int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
+    int (*poll_cq)(struct ibv_cq *, int, struct ibv_wc *);
+    struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *, struct ibv_cq_init_attr_ex *);
+    uint8_t device;
+};
+
+struct numbered_device {
+    struct object object;
+    uint8_t number; /* from 1 */
+};
+
+struct event_channel {
+    struct object object;
+    bool asked, blocks;
+};
+
+static struct object_table contexts, devices, channels;
+
+uint8_t verbs_device(const struct ibv_context *context)
+{
+    const struct context *own = object_find(&contexts, context);
+
+    return own ? own->device : 0;
+}
+
+static inline uint32_t bytes_of(const struct ibv_send_wr *request)
+{
+    uint32_t bytes = 0;
+
+    for (int i = 0; i < request->num_sge; i++)
+        bytes += request->sg_list[i].length;
+    return bytes;
+}
+
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **refused)
+{
+    const struct context *own = object_find(&contexts, qp->context);
+    unsigned flags = CALL_FIRST;
+
+    /* Once they are posted, another thread may see them complete, and free them or the QP. */
+    for (const struct ibv_send_wr *request = first; request; request = request->next, flags = 0) {
+        flags |= (request->send_flags & IBV_SEND_SIGNALED ? CALL_SIGNALLED : 0) |
+                 (request->send_flags & IBV_SEND_INLINE ? CALL_INLINE : 0);
+        thread_put(thread_record(), (struct record){ .flow = qp->qp_num,
+                                                     .psn = bytes_of(request),
+                                                     .wire_bytes = id_hash(request->wr_id),
+                                                     .kind = CALL_POST,
+                                                     .opcode = (uint8_t)request->opcode,
+                                                     .flags = (uint8_t)flags,
+                                                     .port = own->device });
+    }
+
+    uint64_t began = ticks();
+    int status = own->post_send(qp, first, refused);
+    uint64_t taken = 0;
+
+    for (; status && refused && first && first != *refused; first = first->next)
+        taken++;
+    thread_time_posts(began, first ? taken : 0, status);
+    return status;
+}
+
+static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completions)
+{
+    const struct context *own = object_find(&contexts, cq->context);
+    int count = own->poll_cq(cq, room, completions);
+
+    if (count <= 0) {
+        thread_found_nothing(cq);
+        return count;
+    }
+
+    uint64_t now = ticks(), waited = thread_end_wait(now);
+
+    for (const struct ibv_wc *done = completions; done < completions + count; done++) {
+        /* A failed completion has no valid opcode or length. */
+        uint8_t opcode = done->status ? 0 : (uint8_t)done->opcode;
+
+        thread_put(thread_record(),
+                   (struct record){ .time_ns = now,
+                                    .aux = done == completions ? waited : 0,
+                                    .flow = done->qp_num,
+                                    .psn = opcode & IBV_WC_RECV ? done->byte_len : 0,
+                                    .wire_bytes = id_hash(done->wr_id),
+                                    .kind = CALL_COMPLETION,
+                                    .opcode = opcode,
+                                    .syndrome = (uint8_t)done->status,
+                                    .port = own->device });
+    }
+    thread_publish();
+    return count;
+}
+
+static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context,
+                                      struct ibv_cq_init_attr_ex *wanted)
+{
+    const struct context *own = object_find(&contexts, context);
+    struct ibv_cq_init_attr_ex ours = extended_cq_attributes(wanted);
+
+    return extended_adopt_cq(own->create_cq_ex(context, &ours)
+                                 ?: own->create_cq_ex(context, wanted));
+}
+
+static uint8_t number_device(const struct ibv_device *device)
+{
+    static _Atomic uint8_t count;
+    struct numbered_device *own = object_provide(&devices, device, sizeof(*own));
+
+    if (own && !own->number)
+        own->number = ++count;
+    return own ? own->number : 0;
+}
+
+void verbs_adopt_context(struct ibv_context *context)
+{
+    struct context *own = context ? object_provide(&contexts, context, sizeof(*own)) : NULL;
+
+    if (!own)
+        return;
+
+    /* Each is read once, so that two threads here cannot take our function for the real one. */
+    struct verbs_context *extension = verbs_get_ctx_op(context, create_cq_ex);
+    __auto_type real_post = context->ops.post_send;
+    __auto_type real_poll = context->ops.poll_cq;
+    __auto_type real_create = extension ? extension->create_cq_ex : create_cq_ex;
+
+    if (real_post == post_send || real_poll == poll_cq)
+        return;
+    own->device = number_device(context->device);
+    own->post_send = real_post;
+    own->poll_cq = real_poll;
+    if (real_create != create_cq_ex)
+        own->create_cq_ex = real_create;
+    atomic_thread_fence(memory_order_release);
+    context->ops.post_send = post_send;
+    context->ops.poll_cq = poll_cq;
+    if (extension)
+        extension->create_cq_ex = create_cq_ex;
+}
+
+EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+    struct ibv_context *context = REAL(ibv_open_device)(device);
+
+    verbs_adopt_context(context);
+    return context;
+}
+
+static void describe(struct ibv_qp *qp, const struct ibv_qp_attr *given, int mask)
+{
+    const struct ibv_ah_attr *path = &given->ah_attr;
+    struct record row = { .flow = qp->qp_num,
+                          .psn = mask & IBV_QP_DEST_QPN ? given->dest_qp_num : 0,
+                          .wire_bytes =
+                              (uint16_t)(mask & IBV_QP_PATH_MTU ? 128U << given->path_mtu : 0),
+                          .kind = CALL_QP,
+                          .opcode = (uint8_t)qp->qp_type,
+                          .port = verbs_device(qp->context) };
+    struct call_qp_text text = { 0 };
+    struct ibv_qp_init_attr made = { 0 };
+    union ibv_gid gid;
+
+    if (REAL(ibv_query_qp) &&
+        !REAL(ibv_query_qp)(qp, &(struct ibv_qp_attr){ 0 }, IBV_QP_CAP, &made)) {
+        row.aux = made.cap.max_send_wr;
+        row.flags = made.sq_sig_all ? CALL_SIGNALLED : 0;
+    }
+    if (mask & IBV_QP_AV && path->is_global) {
+        row.tos = path->grh.traffic_class;
+        memcpy(&text.peer, &path->grh.dgid, sizeof(text.peer));
+        if (REAL(ibv_query_gid) &&
+            !REAL(ibv_query_gid)(qp->context, path->port_num, path->grh.sgid_index, &gid))
+            memcpy(&text.own, &gid, sizeof(text.own));
+    }
+    if (qp->context->device)
+        memcpy(text.device, qp->context->device->name, sizeof(text.device));
+    for (uint8_t piece = 0; piece <= CALL_QP_PIECES; piece++) {
+        struct record *place = thread_find_room(true);
+
+        row.time_ns = piece ? row.time_ns : ticks();
+        thread_put(place, row);
+        row = (struct record){ row.time_ns, .flow = row.flow, .kind = CALL_QP_TEXT, .opcode = piece,
+                               .port = row.port };
+        if (piece < CALL_QP_PIECES)
+            memcpy(&row.aux, (char *)&text + piece * sizeof(row.aux), sizeof(row.aux));
+    }
+    thread_publish();
+}
+
+/* librdmacm connects its QPs through this too. Its context may have come from ibv_import_device().
+ */
+EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
+{
+    int status = REAL(ibv_modify_qp)(qp, attr, attr_mask), cause = errno;
+
+    verbs_adopt_context(qp->context);
+    extended_readopt_qp(qp);
+    if (!status && attr_mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RTR)
+        describe(qp, attr, attr_mask);
+    errno = cause;
+    return status;
+}
+
+/* A program whose channel does not block has slept elsewhere, such as in epoll_wait(). */
+EXPORTED int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq,
+                              void **cq_context)
+{
+    struct event_channel *own = object_provide(&channels, channel, sizeof(*own));
+
+    if (own && !own->asked) {
+        own->blocks = !(fcntl(channel->fd, F_GETFL) & O_NONBLOCK);
+        own->asked = true;
+    }
+    if (own && !this_thread.waiting_since)
+        this_thread.waiting_since = own->blocks ? ticks() : this_thread.last_ticks;
+    return REAL(ibv_get_cq_event)(channel, cq, cq_context);
+}

@@ -1,0 +1,94 @@
+#include "primary/orchestrator/cli/workload.h"
+
+#include <errno.h>
+#include <glib.h>
+
+#include "common/plan/workload.h"
+#include "primary/orchestrator/cli/run_command.h"
+#include "primary/orchestrator/run/analysis.h"
+
+#define SAMPLE_ENTRIES 1024U
+#define SAMPLE_BYTES (UINT64_C(1) << 30)
+#define ALL_BYTES UINT64_C(1000000000000000)
+
+const char *const *workload_paths(const char *first, const char *const *rest)
+{
+    g_autoptr(GArray) paths = g_array_new(true, false, sizeof(first));
+
+    g_array_append_vals(paths, &first, first != NULL);
+    g_array_append_vals(paths, rest, g_strv_length((char **)rest));
+    return arena_copy(paths->data, (paths->len + 1) * sizeof(first));
+}
+
+/* A scenario goes by a shipped name, or is text. A trace is a folder, and a capture is binary. */
+static bool is_scenario(const char *path)
+{
+    FILE *file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "rbe") : NULL;
+    char start[64];
+    size_t count = file ? fread(start, 1, sizeof(start), file) : 0;
+    struct config config FREED_ON_RETURN = { 0 };
+
+    if (file)
+        fclose(file);
+    if (file || g_str_has_suffix(path, ".cfg") || text_is(path, "-"))
+        return g_str_has_suffix(path, ".cfg") || !memchr(start, '\0', count);
+    return !g_file_test(path, G_FILE_TEST_EXISTS) &&
+           !config_load(&(struct config_request){ .scenario.file = path }, &config,
+                        &(struct error){ "" });
+}
+
+int workload_choose(const char *const *paths, enum workload_extent extent, struct options *options,
+                    struct error *err)
+{
+    struct config config FREED_ON_RETURN = { 0 };
+    g_autofree char *text = NULL;
+
+    options->operands[0] = *paths;
+    options->operands[1] = NULL;
+    if (!paths[1] && is_scenario(*paths))
+        return 0;
+    if (run_load(options, NULL, NULL, &config, err))
+        return -EINVAL;
+
+    uint32_t nics = workload_room(&config.testbed);
+    uint64_t bytes = config.testbed.kind == TESTBED_MODEL ? WORKLOAD_MODEL_BYTES : ALL_BYTES;
+    bool sample = extent == WORKLOAD_SAMPLE;
+
+    if (nics < 2)
+        return error_set(
+            err, -EINVAL,
+            "testbed %s has too few NICs: a replay needs 2 that Anytest drives, and it "
+            "has %u; add NICs",
+            config.testbed.name, nics);
+    if (analysis_draft(paths, nics, sample ? SAMPLE_ENTRIES : WORKLOAD_REQUESTS_MAX,
+                       sample && bytes != ALL_BYTES ? SAMPLE_BYTES : bytes, &text, err))
+        return -EINVAL;
+    options->scenario_text = textf("%s", text);
+    return 0;
+}
+
+int workload_load(const struct options *options, struct config *config, struct error *err)
+{
+    struct options own = *options;
+
+    if (workload_choose(workload_paths(options->workload, options->all_operands), WORKLOAD_SAMPLE,
+                        &own, err) ||
+        run_load(&own, own.operands[0], NULL, config, err))
+        return -EINVAL;
+    if (!workload_is_set(&config->scenario.workload))
+        return error_set(
+            err, -EINVAL,
+            "scenario %s has no workload; give an application's trace, a capture, or a "
+            "scenario such as e2e/ring-allreduce",
+            config->scenario.name);
+    return run_check(config, options->dry_run, err);
+}
+
+json_t *workload_identity(const struct config *config)
+{
+    g_autofree char *text = config->scenario.flows ? config_text(config, CONFIG_SCENARIO) : NULL;
+    g_autofree char *digest =
+        text ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1) : NULL;
+
+    return digest ? arena_json(json_pack("{ss}", "--workload", digest)) : NULL;
+}
