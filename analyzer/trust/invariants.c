@@ -207,16 +207,23 @@ static unsigned note(struct result *result, unsigned invariant, struct invariant
     return row.held ? 0 : invariant;
 }
 
+/* The measure of the tester's ceiling overloads it on purpose. */
+static bool seeks_ceiling(const struct scenario *scenario)
+{
+    return scenario && scenario->measure_count == 1 && text_is(scenario->measures[0], "ceiling");
+}
+
 unsigned trust_judge_trial(const struct trial_totals *totals, struct result *result)
 {
+    bool overloads = seeks_ceiling(totals->trial->scenario);
     /* A void trial never comes here, so the two invariants that void one have held. */
     const struct {
         enum invariant invariant;
         struct invariant_row row;
     } outcomes[] = {
-        { INVARIANT_STIMULUS_RATE, judge_stimulus_rate(totals) },
-        { INVARIANT_PACKET_SPACING, judge_packet_spacing(totals) },
-        { INVARIANT_NO_DROPS, judge_no_drops(totals) },
+        { INVARIANT_STIMULUS_RATE, overloads ? NOT_JUDGED : judge_stimulus_rate(totals) },
+        { INVARIANT_PACKET_SPACING, overloads ? NOT_JUDGED : judge_packet_spacing(totals) },
+        { INVARIANT_NO_DROPS, overloads ? NOT_JUDGED : judge_no_drops(totals) },
         { INVARIANT_LINK_RATE, judge_link_rate(totals) },
         { INVARIANT_NO_PAUSE, judge_no_pause(totals) },
         { INVARIANT_DEVICE_ANSWERED, judge_device_answered(totals) },

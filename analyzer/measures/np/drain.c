@@ -168,7 +168,7 @@ static int drain_end(void *state, const struct source_trial *trial, struct resul
     size_t end = whole_acks(drain, trial);
 
     if (end < ACKS_MIN) {
-        result_undetermined(result, topic, "too few packets were acknowledged before one was lost");
+        result_undetermined(result, topic, "too few packets were acknowledged in a row");
         return 0;
     }
     struct estimate pace = pace_bps(drain, end / 8, end);

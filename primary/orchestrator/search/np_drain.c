@@ -2,7 +2,7 @@
 #include "primary/orchestrator/search/np.h"
 
 #define QPS 2 /* of np/drain-rate */
-#define BURSTS_MAX 5
+#define BURSTS_MAX 8
 #define FIRST_PACKETS 1024.0
 #define PACKETS_MAX 16384.0
 #define GROWTH 4

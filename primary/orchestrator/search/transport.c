@@ -17,14 +17,12 @@ static const struct check_trial {
     { NP_RNR_CODE_AS_SET, "np/rnr-timer" },
 };
 
-/* Groups and rules of the same name are the same in each of the scenarios. */
 static void add_scenario(struct scenario *all, const struct scenario *one)
 {
     for (size_t i = 0; i < one->rule_count && all->rule_count < SCENARIO_RULES_MAX; i++)
-        if (scenario_find_group(all, one->rules[i].flows) < 0)
-            all->rules[all->rule_count++] = one->rules[i];
+        all->rules[all->rule_count++] = one->rules[i];
     for (size_t i = 0; i < one->flow_count && all->flow_count < SCENARIO_GROUPS_MAX; i++)
-        if (scenario_find_group(all, one->flows[i].name) < 0)
+        if (scenario_find_group(all, one->flows[i].name) < 0) /* --set may give each the same */
             all->flows[all->flow_count++] = one->flows[i];
 }
 
