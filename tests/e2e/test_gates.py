@@ -69,6 +69,36 @@ def test_the_tester_reports_on_itself(tmp_path):
         == [0, 0, 1]
 
 
+def test_a_path_that_sprays_is_quiet_and_gives_its_round_trip_and_noise(tmp_path):
+    done = run(tmp_path / "run", "gate/quiet", {
+        "role": "cp", "model.switch.paths": 2, "model.switch.spray": "true",
+        "model.link_delay": "8us", "model.noise": "1us"})
+    assert done.value("gate.cp.quiet") is True
+    assert 32_000 < done.value("gate.cp.round_trip") < 42_000
+    assert 1000 < done.value("gate.cp.noise") < 2000  # the second path is 1 us longer
+
+
+@pytest.mark.parametrize("role", ["np", "cp"])
+def test_the_testers_ceiling(tmp_path, role):
+    result = run(tmp_path / "run", "gate/ceiling", {"role": role}, testbed="lossless-400g").result
+    assert result["valid"]
+    for way in ("sends", "receives") if role == "np" else ("sends",):
+        assert result["measured"][f"gate.{role}.lane_{way}"]["value"] == pytest.approx(30e6, 0.05)
+
+
+def test_a_search_backs_off_from_a_ceiling_that_the_gate_did_not_reach(tmp_path):
+    """Only marks of 256 bytes pass 12 M/s, and only a short interval calls for those."""
+    result = fingerprint_gates(tmp_path / "run", "np", {
+        "model.tester.max_pps": 12_000_000, "model.np.cnp_interval": "1us",
+        "declared.np.cnp_interval": "1us"}, status=0).result
+    assert any(trial["label"].endswith("with less load") for trial in result["trials"])
+
+
+def test_a_link_that_loses_is_the_paths_fault(tmp_path):
+    done = fingerprint_gates(tmp_path / "run", "cp", {"model.switch.loss": 0.002}, status=1)
+    assert finding_keys(done) == ["path.loss"]
+
+
 @pytest.mark.parametrize("role", ROLES)
 def test_the_first_gate_keeps_within_a_low_limit(role):
     anytest("fingerprint", "--role", role, "--dry-run", "--set", "limits.rate=100Mbps", status=0)

@@ -60,3 +60,19 @@ def test_a_victim_is_spared_its_neighbours_losses(tmp_path):
     done = run(tmp_path / "run", "rp/victim")
     assert done.value("rp.isolates_loss") is True
     assert done.result["packets"]["retransmitted"] > 100
+
+
+@pytest.mark.parametrize("recovery", ["go_back_n", "selective"])
+def test_what_a_nak_makes_the_sender_repeat(tmp_path, recovery):
+    done = run(tmp_path / "run", "rp/repeat", {"model.rp.recovery": recovery})
+    assert done.value("rp.recovery") == recovery
+
+
+@pytest.mark.parametrize("scenario, key, value", [
+    ("np/loss", "np.reorder_window", 2), ("np/disorder", "np.reorder_window", 64),
+    ("np/bad-icrc", "np.reorder_window", 64), ("rp/go-back-n", "rp.recovery", "selective")])
+def test_other_ways_of_recovery_break_no_rule(tmp_path, scenario, key, value):
+    result = run(tmp_path / "run", scenario, {f"model.{key}": value}).result
+    assert not result["warnings"]
+    if scenario.startswith("np"):
+        assert result["undetermined"]["np.naks_gap"]["does_not_apply"]

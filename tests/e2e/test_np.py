@@ -66,3 +66,38 @@ def test_a_rate_limit_costs_the_fingerprint_only_the_limits(tmp_path):
 def test_large_packets_do_not_clear_a_cap_on_cnps(tmp_path):
     run(tmp_path, "np/cnp-capacity", {"mtu": 4096, "model.np.cnp_capacity": "5M/s",
                                       "expect": '({key="np.cnp_capacity";})'}, status=3)
+
+
+@pytest.mark.parametrize("lossless", ["true", "false"])
+def test_a_slow_receiver_is_one_finding_within_the_limit_on_pauses(tmp_path, lossless):
+    sets = {"model.np.drain_rate": "30Gbps", "model.switch.pfc": lossless, "model.noise": "2us",
+            "limits.pause": "300us"}
+    anytest("fingerprint", "--role", "np", *set_flags(sets), "-o", tmp_path / "run", status=1)
+    result = Run(tmp_path / "run").result
+    assert [finding["key"] for finding in result["findings"]] == ["np.drain_rate"]
+    assert not result["coverage"][0]["not_determined"] and not result["warnings"]
+    entry = result["measured"]["np.drain_rate"]
+    assert entry["low"] <= 30e9 <= entry["high"]
+
+
+def test_a_burst_that_the_nic_absorbs_blames_nobody(tmp_path):
+    result = run(tmp_path / "run", "np/drain-rate",
+                 {"model.np.drain_rate": "50Gbps", "flows.stop": "30us"}).result
+    assert "the path may be" in result["undetermined"]["np.drain_rate"]["reason"]
+
+
+@pytest.mark.parametrize("window", [0, 100])
+def test_the_reorder_window(tmp_path, window):
+    done = run(tmp_path / "run", "np/reorder-window", NOISE | {"model.np.reorder_window": window})
+    assert done.value("np.reorder_window") == window
+
+
+def test_a_receiver_that_places_out_of_order_is_measured_through_noise(tmp_path):
+    sets = {"model.np.reorder_window": 4096, "model.noise": "3us", "model.tester.tick": "500ns",
+            "model.np.cnp_on_nak": "true"}
+    anytest("fingerprint", "--role", "np", "--testbed", "lossless-400g", *set_flags(sets),
+            "-o", tmp_path / "run", status=0)
+    done = Run(tmp_path / "run")
+    assert (done.value("np.reorder_window"), done.value("np.cnp_on_nak")) == (4096, True)
+    assert done.value("np.nak_latency") == pytest.approx(2000, rel=0.1)
+    assert done.value("np.cnp_interval") == pytest.approx(4000, rel=0.03)

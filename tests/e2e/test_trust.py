@@ -137,3 +137,13 @@ def test_a_short_jittered_load_is_not_taken_for_a_slow_tester(tmp_path):
     done = run(tmp_path / "run", "np/cnp-line-rate", sets, status=None)
     [rate] = [row for row in done.result["invariants"] if row["name"] == "stimulus_rate"]
     assert done.value("throughput.sent") < 0.92 * 40e9 and rate["held"]
+
+
+@pytest.mark.parametrize("since, aligned", [("start", False), ("first_packet", True)])
+def test_clocks_must_agree_only_for_a_cnp_that_the_testers_clock_times(tmp_path, since, aligned):
+    (tmp_path / "s.cfg").write_text(f"""role = "rp"; duration = "8ms";
+        flows = ({{ rate = "1%"; start = "1ms"; }});
+        rules = ({{ action = "cnp"; at = ["1100us"]; since = "{since}"; }});""")
+    done = run(tmp_path / "run", tmp_path / "s.cfg", {"model.tester.clock_offset": "200us"},
+               status=None)
+    assert ("clocks_aligned" not in done.result["trials"][0]["broken"]) is aligned
