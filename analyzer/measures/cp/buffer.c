@@ -4,9 +4,9 @@
 #include "analyzer/measures/cp/pfc.h"
 
 #define FIRST_DROPS 64U
-#define SPARED_LOSSES_MIN 12.0 /* that a queue's own limit would have cost the light senders */
-#define SPARED_SHARE 0.15
-#define SENDER_SHARE_MIN 0.5 /* of a full queue, that its heaviest sender holds */
+#define DEEPER 1.12
+#define SPREAD_LOAD 0.5      /* of the heavy sender's */
+#define SENDER_SHARE_MIN 0.4 /* of a full queue, that its heaviest sender holds */
 #define CODEPOINTS 4U
 
 struct codepoint {
@@ -102,31 +102,26 @@ static struct estimate find_buffer(const struct transits *transits, const struct
 }
 
 /*
- * A full queue drops whoever comes. A threshold on each sender's share of a common buffer drops
- * only the heavy one's packets. Returns 1 for the latter, 0 for the former, and -1 if it takes a
- * second sender in the queue to tell.
+ * A full queue goes no deeper. Under a threshold on each sender's share of a common buffer, it does
+ * when the load is spread more evenly. Returns 1 for the latter, 0 for the former, and -1 if the
+ * load was never spread so.
  */
 static int limits_each_sender(const struct transits *transits, const struct source_trial *trial,
-                              const struct egress *egress)
+                              const struct marks *marks)
 {
-    double sent[2] = { 0 }, lost[2] = { 0 }; /* of the heavy sender, and of the others */
+    const struct egress *egress = &marks->egress;
+    double sent[2] = { 0 }; /* at the top, by the heavy sender and by the others */
 
+    if (egress->peak_bytes > DEEPER * marks->onset_bytes + 4 * egress->depth_error_bytes)
+        return 1;
     for (size_t i = 0; i < transits->sent.count; i++) {
         struct transit packet = transits_sent(transits, i);
-        bool light = trial->flows[packet.flow].sender != trial->flows[egress->busiest].sender;
 
-        if (egress->flows[packet.flow].queue != QUEUE_SHARED || !transit_markable(&packet) ||
-            packet.found_bytes < MARKS_FULL_SHARE * egress->peak_bytes)
-            continue;
-        sent[light]++;
-        lost[light] += packet.fate == TRANSIT_LOST;
+        if (egress->flows[packet.flow].queue == QUEUE_SHARED &&
+            packet.found_bytes >= MARKS_FULL_SHARE * egress->peak_bytes)
+            sent[trial->flows[packet.flow].sender != trial->flows[egress->busiest].sender]++;
     }
-
-    double expected = sent[1] * lost[0] / fmax(sent[0], 1);
-
-    if (fmax(expected, lost[1]) < SPARED_LOSSES_MIN)
-        return -1;
-    return lost[1] < SPARED_SHARE * expected;
+    return sent[1] > SPREAD_LOAD * sent[0] ? 0 : -1;
 }
 
 static void report_full(struct result *result, const struct transits *transits,
@@ -136,7 +131,7 @@ static void report_full(struct result *result, const struct transits *transits,
     struct estimate total = find_buffer(transits, egress), bytes = egress_per_queue(egress, total);
     struct topic topic = parameter_topic(CP_BUFFER, NULL);
     const char *depth = quantity(egress->queues ? bytes.value : total.value, "bytes");
-    int shared = limits_each_sender(transits, result->trial, egress);
+    int shared = limits_each_sender(transits, result->trial, marks);
     struct finding finding =
         check_finding(CP_MARKING, NULL,
                       textf("None of %s ECN-capable packets was marked while the queue filled.",
@@ -157,7 +152,7 @@ static void report_full(struct result *result, const struct transits *transits,
         result_inapplicable(
             result, topic,
             textf("each sender may hold a share of a common buffer, so the depth of "
-                  "the first drop (here %s) depends on the senders",
+                  "the first drop depends on the senders (here up to %s)",
                   depth));
         return;
     }

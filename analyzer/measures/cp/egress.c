@@ -178,6 +178,19 @@ static void find_overload(struct transits *transits, const struct source_trial *
     }
 }
 
+/* Where this trial's load hides their number, an earlier trial of the run may have shown it. */
+static unsigned count_queues(const struct transits *transits, const struct egress *egress,
+                             const struct result *result)
+{
+    unsigned own = egress_count_queues(transits, egress), earlier = 0;
+    const struct measurement *m;
+
+    EACH (trial, result->trials)
+        if ((m = measurement_known(trial->measurements, EGRESS_PATHS_TOPIC.key)))
+            earlier = (unsigned)m->value.number;
+    return own || !result->trial->searched ? own : earlier;
+}
+
 struct egress egress_trace(struct transits *transits, struct result *result)
 {
     const struct source_trial *trial = result->trial;
@@ -201,7 +214,7 @@ struct egress egress_trace(struct transits *transits, struct result *result)
                     egress_find_rate(transits, standing_ns, &egress);
     byte_ns = egress.formed ? 8e9 / egress.rate_bps.value : byte_ns;
     if (egress.formed && egress.sprayed)
-        egress.queues = egress_count_queues(transits, &egress);
+        egress.queues = count_queues(transits, &egress, result);
     /* A paused sender's packets enter later than they were sent. */
     moved_ns = bound_by_later_packets(transits, &egress, byte_ns,
                                       !(result->current->broken & INVARIANT_NO_PAUSE));

@@ -4,6 +4,7 @@
 /* Of the deeper of a packet's two depths; no overload makes them differ so. */
 #define POINT_APART 0.4
 #define SURPRISE 1e-3 /* the least chance that any one mark, or its absence, is given */
+#define ONSET_LOSSES 10
 #define OVERFLOW_LOSSES_MIN 4.0
 #define OVERFLOW_EXCESS 3.0 /* times the losses that a shallower queue would have had */
 
@@ -44,6 +45,22 @@ static void gather(struct marks *marks, const struct transits *transits)
         curve_add(&marks->samples[0], packet.found_bytes, transit_marked(&packet));
         curve_add(&marks->samples[1], packet.left_bytes, transit_marked(&packet));
     }
+}
+
+static double find_onset(const struct transits *transits, const struct egress *egress)
+{
+    uint64_t lost = 0; /* a bit for each of the queue's last 64 packets */
+
+    for (size_t i = 0; i < transits->sent.count; i++) {
+        struct transit packet = transits_sent(transits, i);
+
+        if (!is_sample(egress, &packet))
+            continue;
+        lost = lost << 1 | (packet.fate == TRANSIT_LOST);
+        if (__builtin_popcountll(lost) >= ONSET_LOSSES)
+            return packet.found_bytes;
+    }
+    return NAN;
 }
 
 /* A bad link loses packets at any depth, and a full queue only at its deepest. */
@@ -156,7 +173,9 @@ struct marks *marks_fit(struct transits *transits, struct result *result)
     struct marks *marks = g_new0(struct marks, 1);
 
     marks->egress = egress_trace(transits, result);
-    marks->overflowed = overflowed(transits, &marks->egress);
+    marks->onset_bytes = find_onset(transits, &marks->egress);
+    marks->overflowed = marks->onset_bytes >= marks->egress.peak_bytes / 2.0 ||
+                        overflowed(transits, &marks->egress);
     if (marks->egress.formed) {
         gather(marks, transits);
         choose(marks, transits);

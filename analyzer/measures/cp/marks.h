@@ -11,6 +11,7 @@
 struct marks {
     struct egress egress;
     bool overflowed;
+    double onset_bytes; /* the depth at which losses first came thick; NAN if they never did */
     bool point_known;   /* one of the two depths explains the marks far better */
     bool at_dequeue;    /* the better of the two */
     struct curve curve; /* by that depth; its intervals include the error of the depths */

@@ -20,6 +20,7 @@
 #define CROWD_BITS_PER_QP (100 * 200 * 8.0) /* its one small message, at 1% of the link */
 #define CLASS_PACKETS 6000.0
 #define CLASS_NS_MAX 3e9
+#define EVEN_FILLS 1.5 /* times the full queue pass through it while two senders load it alike */
 #define SHALLOWER 0.75
 
 double cp_affordable(const struct search *search, const struct cp_known *known, double most_ns)
@@ -267,13 +268,15 @@ static const struct search_result *run_buffer(struct search *search, struct cp_k
                                               double depth_bytes)
 {
     double most_bytes = cp_affordable(search, known, CP_TRIAL_NS_MAX) * known->egress.frame_bytes;
-    struct cp_sweep sweep = { .to_bytes = fmin(depth_bytes, most_bytes / 2),
-                              .side_share = CP_SIDE_SHARE };
+    struct cp_sweep sweep = { .to_bytes = fmin(depth_bytes, most_bytes / 2) };
 
+    if (depth_bytes > known->full_bytes && known->overflowed && known->egress.sharing > 1)
+        sweep.even_packets =
+            fmin(EVEN_FILLS * known->full_bytes, most_bytes / 4) / known->egress.frame_bytes;
     return sweep_once(search, known, sweep, "buffer", "the buffer");
 }
 
-/* A light sender that loses nothing shows that the limit is on each sender, and not on the queue.
+/* A queue that two even senders take deeper shows that the limit is on each of them.
  */
 static void measure_buffer(struct search *search, struct cp_known *known)
 {
@@ -285,7 +288,7 @@ static void measure_buffer(struct search *search, struct cp_known *known)
         measurement_find(result->measurements, parameter_key(CP_BUFFER));
 
     if (fill && buffer && buffer->inapplicable) {
-        known->egress.ingress_bytes = 0.6 * known->queue.peak_bytes;
+        known->egress.ingress_bytes = 0.6 * known->full_bytes;
     } else if (fill && search->rough && !search->only_keys && result->last->shows) {
         /* A diagnosis saves this trial, which should still overflow a buffer that is mended. */
         search->tags.smallest = true;

@@ -19,7 +19,7 @@
 #define FILL_SHARE 0.15 /* of a cycle's packets */
 #define SPRAY_FRAMES 128.0
 #define SPRAY_PACKETS 1000.0
-#define CYCLE_OFFERS 4U
+#define CYCLE_OFFERS 5U
 
 static const char *source_name(unsigned index)
 {
@@ -136,7 +136,12 @@ static void add_cycle(struct cp_script *script, struct cp_sweep sweep)
             cp_load_ns(egress, FILL_SHARE * sweep.packets / sweep.cycles));
     cp_rise(script, team, sweep.to_bytes - sweep.from_bytes,
             cp_load_ns(egress, sweep.packets / sweep.cycles));
-    cp_drain(script, sweep.to_bytes);
+    if (sweep.even_packets > 0) {
+        double each_bps = fmin(greatest_load_bps(egress, team) / 2, egress->port_bps);
+
+        cp_offer(script, team, each_bps, each_bps, cp_load_ns(egress, sweep.even_packets));
+    }
+    cp_drain(script, sweep.to_bytes * (sweep.even_packets > 0 ? 2 : 1));
 }
 
 struct cp_script *cp_script_sweep(const struct cp_egress *egress, struct cp_sweep sweep)

@@ -72,7 +72,8 @@ struct cp_sweep {
     unsigned cycles; /* each starts from an empty queue, so errors do not add up */
     double anchor_bytes, anchor_packets; /* one more cycle, from 0 to there, if not 0 */
     double side_share;
-    bool all_sides; /* every other source is a side, and not only the next */
+    double even_packets; /* that the main source and its side then overload it with, half each */
+    bool all_sides;      /* every other source is a side, and not only the next */
 };
 
 /* Where one sender alone would be paused, all that share its queue fill it evenly. */
