@@ -188,10 +188,11 @@ def test_merged_taps_that_begin_while_a_queue_holds_frames(analyze, offset_ns):
     assert [totals[name] for name in ("lost", "resends", "timeouts", "reordered")] == [0] * 4
 
 
-def test_cnps_that_the_path_drops_blame_neither_nic(analyze):
+@pytest.mark.parametrize("form", ["two files", "merged"])
+def test_cnps_that_the_path_drops_blame_neither_nic(analyze, form):
     a, b = story(queue_ns=30_000, lossy=False)
-    result = analyze([frame for frame in a if frame.data[42] != CNP], b)
-    assert result["taps"][0]["ways"][1]["lost_between"] == marks(b)
+    result = analyze(*FORMS[form]([frame for frame in a if frame.data[42] != CNP], b))
+    assert form == "merged" or result["taps"][0]["ways"][1]["lost_between"] == marks(b)
     assert all(finding["role"] not in ("np", "rp") for finding in result["findings"])
     assert result["status"] != 0
 

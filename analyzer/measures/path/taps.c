@@ -53,12 +53,16 @@ static const char *loss_sentence(const struct tap_report *pair, unsigned from)
 
     if (!n->lost_before && !between && !n->lost_beyond && !n->reordered)
         return NULL;
-    return textf("Of the packets from %s to %s, %" PRIu64 " got lost between the taps, %" PRIu64
-                 " before the first, and %s after the second%s.",
-                 host_of(pair, from), host_of(pair, !from), between, n->lost_before,
-                 textf("%s%" PRIu64, knows_beyond(n) ? "" : "at most ", n->lost_beyond),
-                 n->reordered ? textf("; %" PRIu64 " overtook another between them", n->reordered)
-                              : "");
+    return textf(
+        "Of the packets from %s to %s, %" PRIu64 " got lost between the taps, %" PRIu64
+        " before the first, and %s after the second%s%s.",
+        host_of(pair, from), host_of(pair, !from), between, n->lost_before,
+        textf("%s%" PRIu64, knows_beyond(n) ? "" : "at most ", n->lost_beyond),
+        n->reordered ? textf("; %" PRIu64 " overtook another between them", n->reordered) : "",
+        n->lost_between && n->missed_by_second
+            ? textf("; the second tap also missed %" PRIu64 " that arrived, so some may be no loss",
+                    n->missed_by_second)
+            : "");
 }
 
 static const char *delay_text(double ns)

@@ -124,7 +124,7 @@ static void warn_of_frames(struct capture *capture)
 }
 
 #define TAPS_IN_DOUBT                                                                              \
-    "seems to merge two taps, and many resends cannot be told from the other tap's frames; give "  \
+    "seems to merge two taps, and it is unclear which of them saw many of its frames; give "       \
     "the two files as they were captured"
 #define RAISE_SNAP "capture with a snap length of 256 bytes or more"
 

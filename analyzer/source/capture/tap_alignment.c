@@ -42,19 +42,25 @@ static void set_clocks(struct two_taps *all, struct host_pair *pair, struct cloc
 
 static bool is_shared_time(const struct host_pair *pair, const struct sight *sight)
 {
-    return sight->record.time_ns >= pair->from_ns[sight->side] &&
-           sight->record.time_ns <= pair->until_ns[sight->side];
+    const struct pair_way *way = &pair->ways[sight->from];
+
+    return sight->record.time_ns >= way->from_ns[sight->side] &&
+           sight->record.time_ns <= way->until_ns[sight->side];
 }
 
 static void count_fate(void *context, void *item)
 {
     const struct sight *sight = item;
 
-    if (sight->fate == FATE_UNKNOWN || sight->fate == FATE_PASSED)
+    if (sight->fate == FATE_UNKNOWN)
         return;
     struct host_pair *pair = taps_pair(&((struct two_taps *)context)->taps, sight->pair);
     struct pair_way *way = &pair->ways[sight->from];
 
+    if (sight->position == POSITION_CNP && is_shared_time(pair, sight))
+        *(sight->guessed ? &pair->unplaced_cnps : &pair->placed_cnps) += 1;
+    if (sight->fate == FATE_PASSED)
+        return;
     if (!is_shared_time(pair, sight))
         way->counts.unshared++;
     else if (sight->fate == FATE_APPEARED)
@@ -135,7 +141,7 @@ static void put_on_common_clock(void *context, void *item)
             !all->described[sight->record.flow])
             describe_direction(all, sight);
         if (sight->reply && sight->fate == FATE_VANISHED && is_shared_time(pair, sight)) {
-            bool lost = loses_replies(pair, sight->from);
+            bool lost = !sight->guessed && loses_replies(pair, sight->from);
 
             *(lost ? &counts->replies_lost : &counts->missed_by_second) += 1;
             counts->cnps_lost += lost && sight->record.opcode == ROCE_CNP;

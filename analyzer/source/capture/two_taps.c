@@ -174,6 +174,9 @@ static bool is_in_doubt(const struct taps *taps)
     for (uint32_t i = 0; i < taps->pairs->len; i++) {
         const struct host_pair *pair = taps_pair(taps, i);
 
+        /* CNPs that only one tap saw may never have reached their sender. */
+        if (pair->unplaced_cnps >= MANIFOLD_MIN && pair->unplaced_cnps > pair->placed_cnps)
+            return true;
         if (!pair->doubled && pair->even_answers >= MANIFOLD_MIN &&
             4 * pair->even_answers >= 3 * pair->answers)
             return true;

@@ -160,16 +160,39 @@ static void measure_delays(const struct lag_bins bins[2], struct clock_line ahea
     report->ways[1].between = delays(&bins[1], &behind);
 }
 
+/*
+ * A resend passes for the frame itself where one tap began too late for that, and it then seems to
+ * arrive before it left. So a few of the lowest bins may go, from the way whose floor is rougher.
+ */
+static void drop_acausal(const struct taps *taps, struct lag_bins bins[2], struct clock_line ahead)
+{
+    struct clock_line lines[] = { ahead, negated(ahead) };
+    unsigned rough = looseness_ns(&bins[1], -ahead.slope) > looseness_ns(&bins[0], ahead.slope);
+    double other_ns = above(&bins[!rough], bins[!rough].low, &lines[!rough]).least_ns;
+    struct lag_bins kept = bins[rough];
+    uint32_t dropped = 0;
+
+    for (size_t bin = 0; bin < LAG_BINS; bin++) {
+        kept.used = bins[rough].used & 1U << bin;
+        if (above(&kept, kept.low, &lines[rough]).least_ns + other_ns < -4 * taps->resolution_ns)
+            dropped |= kept.used;
+    }
+    if (4 * __builtin_popcount(dropped) <= __builtin_popcount(bins[rough].used))
+        bins[rough].used &= ~dropped;
+}
+
 struct clock_line clock_fit(const struct taps *taps, const struct host_pair *pair,
                             struct tap_report *report)
 {
-    const struct lag_bins *bins = pair->bins;
+    struct lag_bins *bins = pair->bins;
     bool both = bins[0].count && bins[1].count;
     struct clock_line ahead = { pair->from_ns[0],
                                 bins[0].count ? bins[0].first.lag_ns : -bins[1].first.lag_ns,
                                 fit_drift(taps, bins) };
     struct delay_range *out = &report->ways[0].between, *back = &report->ways[1].between;
 
+    if (both)
+        drop_acausal(taps, bins, ahead);
     measure_delays(bins, ahead, report);
     if (both)
         ahead.offset_ns = time_moved(ahead.offset_ns, (out->least_ns - back->least_ns) / 2);

@@ -40,6 +40,7 @@ static void begin_pair(struct host_pair *pair)
         way->backwards = earlier_side(pair) == !from;
         way->lag_ns = way->backwards ? -way->first_size_ns : way->first_size_ns;
         way->least_turn_ns = INFINITY;
+        way->from_ns[0] = way->from_ns[1] = TIME_NEVER;
     }
 }
 
@@ -88,6 +89,8 @@ static void note_passage(struct matcher *matcher, struct sight *first, struct si
     for (unsigned side = 0; side < 2; side++) {
         pair->from_ns[side] = min_u64(pair->from_ns[side], at[side]->record.time_ns);
         pair->until_ns[side] = max_u64(pair->until_ns[side], at[side]->record.time_ns);
+        way->from_ns[side] = min_u64(way->from_ns[side], at[side]->record.time_ns);
+        way->until_ns[side] = max_u64(way->until_ns[side], at[side]->record.time_ns);
     }
     if (!way->counts.passed || at[0]->record.time_ns < way->earliest.time_ns)
         way->earliest = (struct lag_sample){ at[0]->record.time_ns, lag_ns };

@@ -103,8 +103,9 @@ struct pair_way {
     bool has_lag, backwards; /* the second tap stamps the earlier time */
     uint64_t lag_ns;         /* the latest */
     struct lag_sample earliest;
-    uint64_t replies, lone_replies; /* that passed both taps, and only the first */
-    uint64_t turns;                 /* round trips beyond the second tap */
+    uint64_t from_ns[2], until_ns[2]; /* by each side's clock: frames that both taps saw */
+    uint64_t replies, lone_replies;   /* that passed both taps, and only the first */
+    uint64_t turns;                   /* round trips beyond the second tap */
     double least_turn_ns, most_turn_ns, turn_sum_ns;
     struct way_counts counts;
 };
@@ -113,7 +114,8 @@ struct host_pair {
     struct roce_ip hosts[2];
     struct doubling requests, replies;
     uint64_t answers, even_answers; /* ACKs and NAKs; those seen an even number of times */
-    bool any_odd;                   /* some frame was seen an odd number of times */
+    uint64_t placed_cnps, unplaced_cnps;
+    bool any_odd;                /* some frame was seen an odd number of times */
     uint64_t manifold;           /* replies that came, like their requests, three times or more */
     uint64_t nested, earlier[2]; /* votes on which side's clock stamps first */
     bool doubled;
