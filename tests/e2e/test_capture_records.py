@@ -152,6 +152,13 @@ def test_a_pause_is_a_record_for_each_priority():
     assert [(r.kind, r.opcode, r.aux) for r in records] == [(PAUSE, 3, 500), (PAUSE, 5, 0)]
 
 
+def test_acks_that_resends_draw_again_are_no_copies():
+    frames = [frame for top in range(10, 400, 10) for frame in (
+        *(send(21, psn) for psn in range(top - 9, top + 1)), ack(11, top), cnp(11),
+        send(21, top - 3), ack(11, top), cnp(11))]
+    assert read(frames).about["copied_frames"] == 0
+
+
 def test_times_never_fall():
     seen = read([Frame(EPOCH_NS + ns, data) for ns, data in (
         (0, send(21, 1)), (50, send(21, 2)), (30, ack(11, 1)), (40, send(21, 3)),

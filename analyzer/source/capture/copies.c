@@ -65,8 +65,8 @@ const struct seen_frame *copies_see(struct copies *copies, struct copy_tally *ta
     return NULL;
 }
 
-bool copies_explain(struct copies *copies, const struct copy_tally *tally,
-                    const struct copy_tally *peer)
+static bool repeats_as_copies(const struct copies *copies, const struct copy_tally *tally,
+                              const struct copy_tally *peer)
 {
     uint64_t naks = peer ? peer->naks : 0;
     bool interleaved = tally->runs * INTERLEAVED_RUN >= tally->repeated;
@@ -78,7 +78,17 @@ bool copies_explain(struct copies *copies, const struct copy_tally *tally,
      * runs count as copies.
      */
     if (tally->runs >= RUNS_MIN + naks + naks / 4 && (peer || interleaved))
-        return copies->found = true;
+        return true;
     /* A direction with too few frames to judge has copies if another direction has. */
     return copies->found && tally->fresh < RUNS_MIN && !naks;
+}
+
+bool copies_explain(struct copies *copies, const struct copy_tally *tally,
+                    const struct copy_tally *peer)
+{
+    /* Resends draw the same ACK again. */
+    if (!repeats_as_copies(copies, tally, peer) ||
+        (peer && peer->stale * 2 > tally->repeated && !repeats_as_copies(copies, peer, tally)))
+        return false;
+    return copies->found = true;
 }

@@ -19,6 +19,7 @@ struct copy_tally {
     uint64_t runs;     /* of such repeats, between fresh frames */
     uint64_t awaited;  /* fresh frames after the one last repeated: a queue may hold their copies */
     uint64_t naks;
+    uint64_t stale;     /* requests behind the highest PSN, which a responder may answer again */
     uint64_t probed_ns; /* when enough frames had come for their copies to be awaited */
     uint32_t top_psn;
     bool in_run;

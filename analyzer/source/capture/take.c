@@ -79,6 +79,8 @@ void capture_hold(struct capture *capture)
         struct direction *direction = &capture->pairing.directions[record->flow];
 
         direction->copies.naks += !roce_syndrome_is_ack(record->syndrome);
+        direction->copies.stale +=
+            record->psn != direction->top_psn && roce_is(record->opcode, ROCE_IS_REQUEST);
         if (!copies_ruled_out(&direction->copies, record->time_ns))
             note_if_repeated(capture, direction, record);
     }

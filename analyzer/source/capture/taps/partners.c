@@ -5,7 +5,7 @@
 #define REACH 3U /* sights that are tried on each side of the expected time */
 #define SCAN_MAX 16U
 #define CONTESTED_MAX 64U /* more sights than this, such as a flow's CNPs, go in order of time */
-#define SLACK_NS 5e3
+#define SLACK_NS 3e3
 
 const struct track *tracks_nearest(const struct tracks *tracks, uint64_t second_ns)
 {
@@ -106,9 +106,10 @@ static bool is_usual(const struct taps *taps, const struct sight *first, const s
     if (count == 2)
         slack_ns +=
             fabs(since(pair->ways[0].least_size_ns, pair->ways[1].least_size_ns)) + least_ns / 16;
-    if (first->position == POSITION_CNP)
-        slack_ns = fmax(slack_ns, fmin(least_ns / 2, (double)NS_PER_MS));
-    return size_ns >= least_ns - slack_ns && size_ns <= most_ns + slack_ns;
+    double quicker_ns = first->position == POSITION_CNP ? fmin(least_ns / 2, (double)NS_PER_MS) : 0;
+
+    return size_ns >= least_ns - slack_ns - (way->backwards ? 0 : quicker_ns) &&
+           size_ns <= most_ns + slack_ns + (way->backwards ? quicker_ns : 0);
 }
 
 /* With no lag yet, the first sights of the two taps are taken for one frame. */
