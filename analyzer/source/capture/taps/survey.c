@@ -171,7 +171,7 @@ static void tally(struct doubling *doubling, struct stretch *stretch, const stru
                   size_t count, const struct sight *other, bool twice)
 {
     doubling->frames++;
-    doubling->more += count > 2 && !other;
+    doubling->more += count > 2 && count % 2 && !other;
     if (!twice) {
         stretch->once++;
         return;
@@ -250,7 +250,7 @@ static void survey_group(struct taps *taps, struct stretch stretches[2], const s
         pair->answers += sights->reply;
         pair->even_answers += sights->reply && alike % 2 == 0;
         if (!sights->reply) {
-            tally(&pair->requests, &stretches[0], sights, alike, other, other || alike == 2);
+            tally(&pair->requests, &stretches[0], sights, alike, other, other || alike % 2 == 0);
             request = sights;
             requests = alike;
         } else if (roce_syndrome_is_ack(sights->record.syndrome)) {
@@ -258,7 +258,7 @@ static void survey_group(struct taps *taps, struct stretch stretches[2], const s
             if (!request)
                 continue;
             tally(&pair->replies, &stretches[1], sights, alike, other,
-                  requests >= 2 && (alike == 2 || other));
+                  requests >= 2 && (alike % 2 == 0 || other));
             pair->manifold += alike > 2 && alike == requests && count_files(sights, alike) != 2;
             if (alike == 2 && requests == 2)
                 see_round_trips(taps, request, sights);
