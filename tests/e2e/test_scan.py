@@ -106,6 +106,20 @@ def test_blames_nobody_and_is_not_clean(faults, sets, said, tmp_path):
     assert said in run.result["verdict"] and not named(run)
 
 
+@pytest.mark.parametrize("hosts", [3, 4, 5])
+def test_any_nic_of_a_handful_is_named_without_topology(hosts, tmp_path):
+    for nic in (f"gpu00{number} nic0" for number in range(1, hosts + 1)):
+        sets = {**ONE_RAIL, **NO_LLDP, "hosts.name": f"gpu[001-00{hosts}]"}
+        assert list(named(scan(tmp_path / nic, {nic: "loss = 0.01"}, sets, status=1))) == [nic]
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_very_noisy_fleet_accuses_nobody(seed, tmp_path):
+    sets = {"hosts.name": "gpu[001-128]", "model.fleet.leaf_hosts": 4, "model.fleet.seed": seed,
+            "model.fleet.hiccups": 0.2}
+    assert not named(scan(tmp_path, {}, sets, status=3))
+
+
 def test_its_own_collisions_are_no_fault(tmp_path):
     run = scan(tmp_path, {}, {**NO_LLDP, "model.fleet.spines": 4, "model.fleet.leaf_hosts": 16,
                               "model.fleet.hiccups": 0, "model.fleet.shuffled": "true"}, status=3)

@@ -148,7 +148,7 @@ static void restart_the_innocent(struct fanout *fanout, struct stream *stream)
         lacks_programs |= member->stream == stream && member->status == REMOTE_NO_PROGRAMS;
         names_culprit |= member->stream == stream && member->not_taken;
     }
-    if (lacks_programs)
+    if (lacks_programs || names_culprit)
         stream_hang_up(stream);
     for (size_t i = 0; stream->fd < 0 && i < stream->hosts->len; i++) {
         struct member *member = member_of(fanout, stream, i);

@@ -92,7 +92,9 @@ static bool take_line(struct fanout *fanout, struct stream *stream, char *line)
             g_free(stream->last_words);
             stream->last_words = g_strdup(line);
             dprintf(fanout->log_fd, "%s: %s\n",
-                    fanout->members[g_array_index(stream->hosts, size_t, 0)].node, line);
+                    stream->nodes ? "all"
+                                  : fanout->members[g_array_index(stream->hosts, size_t, 0)].node,
+                    line);
         }
         /* srun gives the whole step up when one node does not take its task. */
         if (stream->nodes && (text = strstr(line, "failed on node "))) {

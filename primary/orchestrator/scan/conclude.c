@@ -55,8 +55,9 @@ static const char *rate_shortfall(const struct scan *scan)
 static const char *loss_shortfall(const struct scan *scan)
 {
     EACH_IN (struct probe, probe, scan->probes)
-        if (probe->kind != KIND_LOAD && probe->answered && probe->flows->packets &&
-            probe->flows->resends == PROBE_UNCOUNTED)
+        if (probe->kind != KIND_LOAD && probe->answered > 1 && probe->flows[1].packets &&
+            probe->flows[0].resends == PROBE_UNCOUNTED &&
+            probe->flows[1].resends == PROBE_UNCOUNTED)
             return textf("%s has no resend counter that Anytest knows",
                          scan_nic_name(scan, probe->ends[PROBE_OUT]));
     if (scan->within.packets * CLEAN_LOSS < CLEAN_RESENDS)

@@ -8,10 +8,12 @@
 #include <stdlib.h>
 
 #define BROAD_ROUNDS 2U
+#define SAMPLE_PROBES 1000
 #define CANDIDATES_MAX 256
 #define UNPLACED_TURNS 8  /* of NICs with no known leaf, one in so many sends at a time */
 #define FALSE_ALARMS 1e-3 /* in a whole scan */
 #define PRIOR_PROBES 20   /* taken as good, so that a handful of probes cannot raise the proof */
+#define MISHAP_MARGIN 1.5 /* the unlucky NICs' mishaps are not among those counted */
 #define PROOF_MIN 4U
 
 static bool is_settled(const struct nic *nic, enum probe_side side, unsigned proof)
@@ -30,14 +32,47 @@ static bool is_suspect(const struct standing *standing)
     return standing->ill && !is_trusted(standing);
 }
 
+static bool is_partly_good(const struct probe *probe)
+{
+    for (size_t i = 0; i < probe->count; i++)
+        if (!probe->flows[i].ill)
+            return true;
+    return false;
+}
+
+static bool does_well(const struct standing *standing)
+{
+    return standing->good && 2 * standing->good >= standing->ill;
+}
+
 /*
- * Counts each NIC's standing anew. Returns the proof that makes a false alarm unlikely, at the
- * rate at which probes are ill between NICs that have otherwise done well.
+ * By how many a NIC's ill probes must outnumber its good ones for a false alarm to be unlikely. The
+ * odds of a mishap come from ill probes that had a good flow, or whose NICs otherwise do well.
  */
+static unsigned proof_needed(const struct scan *scan)
+{
+    double good = PRIOR_PROBES, mishaps = 0;
+
+    EACH_IN (struct probe, probe, scan->probes) {
+        enum outcome outcome =
+            scan_probe_counts(scan, probe) ? probe_outcome(probe) : OUTCOME_UNCLEAR;
+
+        good += outcome == OUTCOME_GOOD;
+        mishaps +=
+            outcome == OUTCOME_ILL && ((!probe->of_suspect && is_partly_good(probe)) ||
+                                       (does_well(&probe->ends[PROBE_OUT]->standing[PROBE_OUT]) &&
+                                        does_well(&probe->ends[PROBE_IN]->standing[PROBE_IN])));
+    }
+
+    double odds = CLAMP(MISHAP_MARGIN * mishaps / good, 0.02, 0.9);
+
+    return MAX(PROOF_MIN,
+               (unsigned)ceil(log(FALSE_ALARMS / (2.0 * scan->nics->len + 1)) / log(odds)));
+}
+
+/* Counts each NIC's standing anew, and returns the proof that is needed. */
 static unsigned take_stock(struct scan *scan)
 {
-    double chances = PRIOR_PROBES, mishaps = 0;
-
     EACH_IN (struct nic, nic, scan->nics)
         for (struct standing *own = nic->standing; own < nic->standing + PROBE_SIDES; own++)
             *own = (struct standing){ .partner = own->partner };
@@ -57,16 +92,10 @@ static unsigned take_stock(struct scan *scan)
         struct standing *in = &probe->ends[PROBE_IN]->standing[PROBE_IN];
         bool ill = scan_probe_counts(scan, probe) && probe_outcome(probe) == OUTCOME_ILL;
 
-        out->against += ill && in->good;
-        in->against += ill && out->good;
-        chances += out->good && in->good;
-        mishaps += ill && out->good && in->good;
+        out->against += ill && in->good && in->good * out->probes >= out->good * in->probes;
+        in->against += ill && out->good && out->good * in->probes >= in->good * out->probes;
     }
-
-    double chance = CLAMP(mishaps / chances, 0.02, 0.45);
-
-    return MAX(PROOF_MIN, (unsigned)ceil(log(FALSE_ALARMS / (2.0 * scan->nics->len + 1)) /
-                                         log(chance / (1 - chance))));
+    return proof_needed(scan);
 }
 
 /* A leaf's uplinks carry one of our probes each way, so that ours do not collide there. */
@@ -141,8 +170,11 @@ static void pair(struct scan *scan, struct nic *nic, enum probe_side side)
             ends[end]->leaf->used[end] = scan->rounds + 1;
     }
     nic->rail->room -= !near && (!nic->leaf || !other->leaf);
-    scan_add_probe(scan, near ? KIND_NEAR : KIND_FAR, ends[PROBE_OUT], ends[PROBE_IN],
-                   near ? SCAN_FEW_PORTS : 2 * SCAN_FEW_PORTS);
+    struct probe *probe =
+        scan_add_probe(scan, near ? KIND_NEAR : KIND_FAR, ends[PROBE_OUT], ends[PROBE_IN],
+                       near ? SCAN_FEW_PORTS : 2 * SCAN_FEW_PORTS);
+
+    probe->of_suspect = is_suspect(&nic->standing[side]);
 }
 
 static int by_sender(const void *a, const void *b)
@@ -194,8 +226,10 @@ int scan_nics(struct scan *scan, struct error *err)
             break;
         qsort(scan->probes->pdata + scan->round_start, scan->probes->len - scan->round_start,
               sizeof(void *), by_sender);
-        rc = scan_run_round(scan, &scan->within,
-                            scan->rounds < BROAD_ROUNDS ? &(size_t){ 0 } : NULL, err);
+        /* In a small fleet, the first few probes may all have met one bad NIC. */
+        bool learns = scan->rounds < BROAD_ROUNDS || scan->probes->len < SAMPLE_PROBES;
+
+        rc = scan_run_round(scan, &scan->within, learns ? &(size_t){ 0 } : NULL, err);
         proof = take_stock(scan);
     }
     nics_blame(scan, proof);

@@ -15,12 +15,18 @@ enum outcome {
  */
 static inline enum outcome probe_outcome(const struct probe *probe)
 {
-    size_t ill = 0;
+    size_t ill = 0, lossy = 0, uncounted = 0;
 
-    for (size_t i = 0; i < probe->count; i++)
-        ill += probe->flows[i].ill != 0;
+    for (size_t i = 0; i < probe->count; i++) {
+        const struct flow *flow = &probe->flows[i];
+
+        ill += flow->ill != 0;
+        lossy += flow->ill >> ILL_LOSS & 1;
+        uncounted +=
+            !flow->ill && flow->resends == PROBE_UNCOUNTED; /* as after a counter's reset */
+    }
     if (probe->kind == KIND_FAR)
-        return ill == probe->count ? OUTCOME_ILL : OUTCOME_GOOD;
+        return ill + (lossy ? uncounted : 0) == probe->count ? OUTCOME_ILL : OUTCOME_GOOD;
     return ill > 1 ? OUTCOME_ILL : ill ? OUTCOME_UNCLEAR : OUTCOME_GOOD;
 }
 

@@ -1,7 +1,4 @@
 /* One round: its probes are opened, connected and sent side by side, and their flows are judged. */
-#include <inttypes.h>
-
-#include "common/util/csv.h"
 #include "primary/orchestrator/scan/scan.h"
 #include "primary/orchestrator/system/progress.h"
 
@@ -44,7 +41,7 @@ struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct nic
     uint64_t first =
         PROBE_FIRST_PORT + random_next(&scan->random) % (UINT16_MAX - PROBE_FIRST_PORT - ports);
 
-    *probe = (struct probe){ { from, to }, kind, .count = ports };
+    *probe = (struct probe){ { from, to }, kind, scan->rounds + 1, .count = ports };
     for (size_t i = 0; i < ports; i++)
         probe->flows[i].port = (uint16_t)(first + i);
     from->probes[PROBE_OUT] = to->probes[PROBE_IN] = probe;
@@ -58,8 +55,7 @@ static uint32_t mtu_of(const struct scan *scan, const struct probe *probe)
                scan->testbed->link.mtu_bytes);
 }
 
-/* On the wire. */
-static double expected_bps(const struct scan *scan, const struct probe *probe)
+double scan_expected_bps(const struct scan *scan, const struct probe *probe)
 {
     uint64_t limit_bps = scan->testbed->limits.rate_bps;
 
@@ -77,8 +73,8 @@ static void take_flow(const struct scan *scan, struct probe *probe, const struct
     flow->packets = (uint32_t)line->flow.packets;
     flow->resends = (uint32_t)min_u64(line->flow.resends, PROBE_UNCOUNTED);
     flow->rtt_ns = (float)line->flow.rtt_ns;
-    flow->share =
-        (float)(1e9 * bits / (double)max_u64(line->flow.elapsed_ns, 1) / expected_bps(scan, probe));
+    flow->share = (float)(1e9 * bits / (double)max_u64(line->flow.elapsed_ns, 1) /
+                          scan_expected_bps(scan, probe));
     flow->hop = line->text ? g_intern_string(textf("%s", line->text)) : NULL;
 }
 
@@ -197,7 +193,8 @@ static void learn_norm(const struct scan *scan, struct norm *norm, size_t first)
                 double value =
                     (double[]){ flow->share, loss_of(flow), flow->rtt_ns, flow->packets }[figure];
 
-                if (flow->packets && (figure != LOSSES || flow->resends != PROBE_UNCOUNTED))
+                if (flow->packets && !probe->of_suspect &&
+                    (figure != LOSSES || flow->resends != PROBE_UNCOUNTED))
                     g_array_append_val(values, value);
             }
         }
@@ -216,41 +213,6 @@ static void judge(const struct norm *norm, struct flow *flow)
                                  : lossy << ILL_LOSS |
                                        peers_is_outlier(&norm->share, flow->share) << ILL_SLOW |
                                        peers_is_outlier(&norm->rtt, flow->rtt_ns) << ILL_LATE);
-}
-
-static void write_probe(struct scan *scan, const struct probe *probe)
-{
-    static const char *const kinds[] = { "near", "far", "sweep", "retry", "load" };
-    static const char *const outcomes[] = { "dead", "lossy", "slow", "late" };
-    g_autofree char *lead = NULL;
-    FILE *out = open_memstream(&lead, &(size_t){ 0 });
-
-    if (!out)
-        return;
-    fprintf(out, "%u,%s", scan->rounds, kinds[probe->kind]);
-    for (enum probe_side side = 0; side < PROBE_SIDES; side++) {
-        const struct nic *nic = probe->ends[side];
-
-        fprintf(out, ",%s,", scan_host_name(scan, nic));
-        csv_text(out, nic->name);
-        fputc(',', out);
-        csv_text(out, nic->leaf ? nic->leaf->name : "");
-    }
-    fclose(out);
-    for (const struct flow *flow = probe->flows; flow < probe->flows + probe->count; flow++) {
-        fprintf(scan->csv, "%s,%u,%" PRIu64 ",%u,", lead, flow->port,
-                (uint64_t)(flow->share * expected_bps(scan, probe)), flow->packets);
-        if (flow->resends != PROBE_UNCOUNTED)
-            fprintf(scan->csv, "%u", flow->resends);
-        fprintf(scan->csv, flow->rtt_ns > 0 ? ",%" PRIu64 "," : ",,", (uint64_t)flow->rtt_ns);
-        if (flow->hop)
-            csv_text(scan->csv, flow->hop);
-        fprintf(scan->csv, ",%s\n",
-                flow->ill                  ? outcomes[__builtin_ctz(flow->ill)]
-                : probe->kind == KIND_LOAD ? ""
-                                           : "good");
-    }
-    scan->flows += probe->count;
 }
 
 /* The last step also shows that each receiver was still there. */
@@ -288,6 +250,12 @@ int scan_run_round(struct scan *scan, struct norm *norm, const size_t *learn, st
 
     if (learn && !rc)
         learn_norm(scan, norm, *learn);
+    for (size_t i = learn ? *learn : scan->round_start; norm && !rc && i < scan->probes->len; i++) {
+        struct probe *probe = scan->probes->pdata[i];
+
+        for (size_t n = 0; n < probe->answered; n++)
+            judge(norm, &probe->flows[n]);
+    }
     for (; scan->round_start < scan->probes->len; scan->round_start++) {
         struct probe *probe = scan->probes->pdata[scan->round_start];
 
@@ -296,10 +264,7 @@ int scan_run_round(struct scan *scan, struct norm *norm, const size_t *learn, st
             g_clear_pointer(&probe->offers[side], g_free);
         }
         probe->answered = rc ? 0 : probe->answered;
-        for (size_t i = 0; norm && i < probe->answered; i++)
-            judge(norm, &probe->flows[i]);
-        if (scan_probe_counts(scan, probe))
-            write_probe(scan, probe);
+        scan->flows += probe->answered;
     }
     return rc;
 }

@@ -51,7 +51,7 @@ int scan_run(const struct scan_request *request, struct error *err)
         return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
     struct scan scan = {
         .testbed = testbed,
-        .csv = csv,
+
         .random = random_stream(0, testbed->host_count),
         .duration_ns = scan_duration_ns(testbed),
         .nics = g_ptr_array_new_with_free_func(g_free),
@@ -63,16 +63,12 @@ int scan_run(const struct scan_request *request, struct error *err)
         .survey = { "scan", testbed->name, started, .simulated = testbed->kind == TESTBED_MODEL },
     };
 
-    fputs("round,kind,from_host,from_nic,from_leaf,to_host,to_nic,to_leaf,source_port,rate_bps,"
-          "packets,"
-          "resends,round_trip_ns,spine,outcome\n",
-          csv);
-
     int rc = probe_fleet(&scan, request, err);
 
+    scan_write_flows(&scan, csv);
     fanout_close(scan.fanout);
     free_scan(&scan);
-    if (fclose(csv) && !rc)
+    if ((ferror(csv) | fclose(csv)) && !rc)
         return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
     return rc;
 }

@@ -69,7 +69,7 @@ struct leaf {
 struct standing {
     unsigned probes, good;
     unsigned ill;              /* probes */
-    unsigned against;          /* those of them whose other end has done well elsewhere */
+    unsigned against;          /* those of them whose other end has done better elsewhere */
     const struct nic *partner; /* the latest */
 };
 
@@ -99,6 +99,8 @@ enum probe_kind {
 struct probe {
     struct nic *ends[PROBE_SIDES];
     enum probe_kind kind;
+    unsigned round;
+    bool of_suspect;                     /* and so no sample of the fleet */
     struct qp_ends *offers[PROBE_SIDES]; /* during its round */
     size_t count, answered;
     struct flow flows[];
@@ -124,7 +126,7 @@ struct accusation {
 struct scan {
     const struct testbed *testbed;
     struct fanout *fanout;
-    FILE *csv;
+
     struct random random;
     uint64_t duration_ns; /* for which a flow sends */
     GPtrArray **reports;  /* each host's NICs, by slot, while they are being found */
@@ -165,9 +167,13 @@ struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct nic
 
 /*
  * Runs the probes that were added, and marks their ill flows. With `learn`, the norm is first
- * taken anew, from the probes from `*learn` on. It fails only with -EINTR.
+ * taken anew from the probes from `*learn` on, and all of those are marked anew. It fails only with
+ * -EINTR.
  */
 int scan_run_round(struct scan *scan, struct norm *norm, const size_t *learn, struct error *err);
+
+/* On the wire: what its ports and the limits allow. */
+double scan_expected_bps(const struct scan *scan, const struct probe *probe);
 
 /* Whether it has an answer for each flow, and both its ends still take part. */
 bool scan_probe_counts(const struct scan *scan, const struct probe *probe);
@@ -179,6 +185,9 @@ int scan_load(struct scan *scan, struct error *err);
 
 /* The NICs of that leaf that can probe its uplinks. Free the array. */
 GPtrArray *scan_sound_nics(const struct scan *scan, const struct leaf *leaf);
+
+/* flows_csv.c */
+void scan_write_flows(const struct scan *scan, FILE *out);
 
 /* wording.c */
 void tally_add(struct tally *tally, const struct flow *flow);

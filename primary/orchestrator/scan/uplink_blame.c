@@ -19,8 +19,10 @@
 struct evidence {
     GPtrArray *sweeps; /* all that were looked at */
 
-    size_t failing, raised; /* with a port that failed every try; with more ill ports than peers */
-    size_t ports, ill_twice, confirmed; /* of those two kinds */
+    size_t failing, raised; /* with ports that failed every try; with more ill ports than peers */
+    /* These leave out the worst sweep, which a host that was busy for a while may explain: */
+    size_t ports; /* of those two kinds of sweep */
+    size_t ill_twice, confirmed;
     bool two_partners;
 };
 
@@ -28,6 +30,7 @@ struct blame {
     struct scan *scan;
     const struct rail *rail;
     struct peers first_tries; /* the share of a sweep's ports that were ill at first */
+    size_t beyond_chance;     /* so many confirmed ports in one sweep are more than noise leaves */
     bool all_fail;            /* nearly every sweep has failing ports, and no spine explains that */
 };
 
@@ -63,21 +66,27 @@ static struct evidence weigh(const struct blame *blame, GPtrArray *sweeps, const
 {
     struct evidence evidence = { .sweeps = sweeps };
     const struct leaf *partner = NULL;
+    const struct sweep *worst = NULL;
 
+    EACH_IN (struct sweep, sweep, sweeps)
+        worst = !worst || count_bad(sweep, SCAN_TRIES - 1) > count_bad(worst, SCAN_TRIES - 1)
+                    ? sweep
+                    : worst;
     EACH_IN (struct sweep, sweep, sweeps) {
-        const struct leaf *other = partner_of(sweep, leaf);
         size_t confirmed = count_bad(sweep, SCAN_TRIES);
         bool raised = is_raised(blame, sweep);
 
+        if (sweep != worst) {
+            evidence.ports += confirmed || raised ? sweep->probe->count : 0;
+            evidence.ill_twice += count_bad(sweep, SCAN_TRIES - 1);
+            evidence.confirmed += confirmed;
+        }
         if (!confirmed && !raised)
             continue;
-        evidence.failing += confirmed > 0;
+        evidence.failing += confirmed >= blame->beyond_chance;
         evidence.raised += raised;
-        evidence.ports += sweep->probe->count;
-        evidence.ill_twice += count_bad(sweep, SCAN_TRIES - 1);
-        evidence.confirmed += confirmed;
-        evidence.two_partners |= partner && other != partner;
-        partner = other;
+        evidence.two_partners |= partner && partner_of(sweep, leaf) != partner;
+        partner = partner_of(sweep, leaf);
     }
     return evidence;
 }
@@ -411,7 +420,8 @@ static void note_the_rest(const struct blame *blame, GPtrArray *sweeps, bool two
 
         ports += sweep->probe->count;
         ill += count_bad(sweep, 1);
-        if (confirmed >= SWEEPS_MIN && 10 * confirmed >= 7 * count_bad(sweep, SCAN_TRIES - 1))
+        if (confirmed >= blame->beyond_chance + 2 &&
+            10 * confirmed >= 7 * count_bad(sweep, SCAN_TRIES - 1))
             scan_note_harm(blame->scan, textf("%s were bad each time, and no one leaf explains it",
                                               ports_text(blame->scan, sweep, NULL)));
     }
@@ -421,6 +431,23 @@ static void note_the_rest(const struct blame *blame, GPtrArray *sweeps, bool two
             textf("%zu of %zu flows between the leaves of rail %s were bad, and no one leaf or "
                   "source port explains it",
                   ill, ports, blame->rail->name));
+}
+
+/* By the share of ports that were ill once and not again. */
+static size_t beyond_chance(GPtrArray *sweeps)
+{
+    g_autofree double *shares = g_new(double, sweeps->len);
+    size_t count = 0, ports = 0;
+
+    EACH_IN (struct sweep, sweep, sweeps) {
+        ports = sweep->probe->count;
+        shares[count++] = (double)(count_bad(sweep, 1) - count_bad(sweep, 2)) / (double)ports;
+    }
+
+    double noise = peers_of(shares, count, (struct peer_rule){ .ill_share = 0.5 }).typical;
+    double expected = (double)ports * pow(1.25 * noise, SCAN_TRIES);
+
+    return (size_t)(expected + 3 * sqrt(expected) + 1.5);
 }
 
 static void compare_sweeps(struct blame *blame, GPtrArray *sweeps)
@@ -435,7 +462,7 @@ static void compare_sweeps(struct blame *blame, GPtrArray *sweeps)
 
 void uplinks_blame(struct scan *scan, const struct rail *rail, GPtrArray *sweeps)
 {
-    struct blame blame = { scan, rail, .first_tries = { 0 } };
+    struct blame blame = { scan, rail, .beyond_chance = beyond_chance(sweeps) };
     size_t leaves = 0;
 
     EACH_IN (struct leaf, leaf, rail->leaves)
