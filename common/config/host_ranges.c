@@ -2,6 +2,11 @@
 
 #include "common/util/hostlist.h"
 
+static void *new_pointers(struct origin origin, size_t count)
+{
+    return loader_keep(origin.loader, g_malloc0_n(count, sizeof(void *)));
+}
+
 static void set_text(struct setting *value, struct origin origin, const char *text)
 {
     struct setting_item item = { origin, text, NULL };
@@ -36,7 +41,7 @@ static void deal(const struct setting *value, struct setting **copies, size_t ho
     size_t count;
     char **texts = expand(value, &count);
 
-    if (!texts)
+    if (!texts || !count)
         return;
     size_t block = (hosts + count - 1) / count;
 
@@ -74,7 +79,7 @@ static void copy_entry(const struct settings *entry, struct settings **copies, s
 
 static void copy_entries(const struct setting *list, struct setting **copies, size_t hosts)
 {
-    g_autofree struct settings **entries = g_malloc_n(hosts, sizeof(struct settings *));
+    struct settings **entries = new_pointers(list->origin, hosts);
 
     for (size_t i = 0; i < hosts; i++)
         copies[i]->items = loader_keep(list->origin.loader,
@@ -89,7 +94,7 @@ static void copy_entries(const struct setting *list, struct setting **copies, si
 /* Of a host, or of one of its ports or NICs. */
 static void copy_entry(const struct settings *entry, struct settings **copies, size_t hosts)
 {
-    g_autofree struct setting **values = g_malloc_n(hosts, sizeof(struct setting *));
+    struct setting **values = new_pointers(entry->origin, hosts);
     bool is_host = settings_find(entry, "login");
 
     for (size_t i = 0; i < hosts; i++)
@@ -143,7 +148,7 @@ void host_ranges_expand(struct settings *testbed, size_t most)
                           : "scan them in parts");
         if (loader->status)
             return;
-        g_autofree struct settings **copies = g_malloc_n(count, sizeof(struct settings *));
+        struct settings **copies = new_pointers(item.origin, count);
 
         copies[0] = item.entry;
         if (is_list(settings_find(item.entry, "name")))

@@ -59,7 +59,7 @@ static size_t *place_hosts(struct fabric *fabric)
 static void cable(struct fabric *fabric, const struct testbed *testbed, GHashTable *leaves)
 {
     const struct fleet_conf *conf = &fabric->model->fleet;
-    g_autofree size_t *places = place_hosts(fabric);
+    size_t *places = place_hosts(fabric);
     bool six = testbed->link.ip_version == 6;
     struct roce_ip spare;
     size_t rails = 0;
@@ -94,6 +94,7 @@ static void cable(struct fabric *fabric, const struct testbed *testbed, GHashTab
             g_hash_table_insert(fabric->addresses, &host->nics[n].address, &host->nics[n]);
         }
     }
+    g_free(places);
 }
 
 static void damage(struct part *part, const struct fleet_fault *fault)

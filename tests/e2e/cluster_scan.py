@@ -15,7 +15,7 @@ LEAVES = {"a": 1, "b": 1, "c": 2, "d": 3}
 # GUEST:LEAF. It ends, and with it every process, when its input closes.
 FABRIC = r"""
 hostname login
-mount --bind hosts /etc/hosts
+for file in passwd hosts; do mount --bind $file /etc/$file; done
 mount -t tmpfs none /run
 ip link set lo up
 ip link add mgmt up type bridge
@@ -39,16 +39,21 @@ for leaf in 1 2 3; do
 done
 sh -e munge.sh
 mkdir state
-slurmctld
+# As root it would call setgroups(), which a user namespace forbids. munged still sees root.
+sed s/SlurmUser=root/SlurmUser=tester/ slurm.conf >controller.conf
+SLURM_CONF=$PWD/controller.conf unshare --user --map-user=1000 --map-group=1000 slurmctld
 number=10
 for guest; do
     name=${guest%:*} leaf=${guest#*:}
     "$LAB" guest $name --share "$BIN" -- sh -e guest.sh $name $leaf $number \
         </dev/null >$name.log 2>&1 &
-    "$LAB" enter $name -- sh -ec "ip link set tap0 name $name netns leaf$leaf
+    # QEMU opens its taps by name and in order, so they move only once it has the last.
+    "$LAB" enter $name -- timeout 60 sh -ec "
+        until ip link show tap4 | grep -q LOWER_UP; do sleep 0.1; done
+        ip link set tap0 name $name netns leaf$leaf
         ip link set tap1 name $name netns 1"
-    ip -n leaf$leaf link set $name mtu 1500 master ports up
-    ip link set $name mtu 1500 master mgmt up
+    ip -n leaf$leaf link set dev $name mtu 1500 master ports up
+    ip link set dev $name mtu 1500 master mgmt up
     number=$((number + 1))
 done
 echo ready
@@ -87,12 +92,14 @@ class Guests(Cluster):
         self.write("hosts", "127.0.0.1 localhost\n198.19.0.1 login\n" + "".join(
             f"198.19.0.{10 + index} {name}\n" for index, name in enumerate(LEAVES)) + "".join(
             f"198.18.{leaf}{spine}.2 spine{spine}\n" for leaf in (1, 2, 3) for spine in (1, 2)))
+        self.write("passwd", "root:*:0:0::/:/bin/sh\ntester:*:1000:1000::/:/bin/sh\n")
         self.write("munge.key", os.urandom(64).hex()).chmod(0o600)
         self.write("munge.sh", MUNGE)
         self.write("guest.sh", GUEST)
         self.write("slurm.conf", SLURM.format(folder=folder, nodes=",".join(LEAVES))
                    .replace("=tester", "=root").replace(f"{folder}/munge", "/run/munge")
-                   + "TopologyPlugin=topology/tree\nMessageTimeout=60\n")
+                   + "TopologyPlugin=topology/tree\nMessageTimeout=30\n"
+                   + "DebugFlags=NO_CONF_HASH\n")
         self.write("cgroup.conf",
                    f"CgroupPlugin={'disabled' if slurm_release() >= 24 else 'cgroup/v1'}\n")
         self.write("topology.conf", "SwitchName=spines Switches=leaf[1-3]\n" + "".join(

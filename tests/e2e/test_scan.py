@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from harness import BIN, TIMEOUT, Run, anytest, set_flags
+from harness import BIN, TIMEOUT, TOOLS, Run, anytest, set_flags
 from mock_fleet import BRIEF, PRELOAD, mock_fleet_host
 from mock_host import PORT, reach_by_mock_ssh
 from scan_faults import draw
@@ -275,3 +275,41 @@ def test_ctrl_c_gives_no_verdict(tmp_path):
     child.send_signal(signal.SIGINT)
     assert child.wait(TIMEOUT) == 3
     assert "was interrupted" in Run(tmp_path / "run").result["verdict"]
+
+
+# A host, a leaf, and a spine that would route on to 198.18.3.0/24 and fd00:3::/64.
+ROUTERS = r"""
+mount -t tmpfs none /run
+mount --bind hosts /etc/hosts
+ip netns add leaf; ip netns add spine
+ip link add eth0 type veth peer name down netns leaf
+ip -n leaf link add up0 type veth peer name down netns spine
+wire() {
+    $1 address add 198.18.$3.$4/24 dev $2; $1 address add fd00:$3::$4/64 dev $2 nodad
+    $1 link set dev $2 up
+}
+for router in leaf spine; do
+    ip netns exec $router sh -c 'cd /proc/sys/net; echo 0 >ipv6/conf/down/accept_dad
+        [ ! -d ipv6/conf/up0 ] || echo 0 >ipv6/conf/up0/accept_dad
+        echo 1 | tee ipv4/ip_forward >ipv6/conf/all/forwarding'
+done
+wire ip eth0 1 2; wire "ip -n leaf" down 1 1; wire "ip -n leaf" up0 2 1
+wire "ip -n spine" down 2 2
+for net in 198.18.%s.%s fd00:%s::%s; do
+    ip route add default via $(printf $net 1 1)
+    ip -n leaf route add default via $(printf $net 2 2)
+    ip -n spine route add default via $(printf $net 2 1)
+done
+"$0" eth0 198.18.1.2 198.18.3.2; echo; "$0" eth0 fd00:1::2 fd00:3::2; echo
+"$0" eth0 198.18.1.2 198.18.1.1
+"""
+
+
+def test_a_trace_names_the_second_router(tmp_path):
+    (tmp_path / "hosts").write_text("198.18.2.2 spine4\nfd00:2::2 spine6\n")
+    done = subprocess.run(["unshare", "--user", "--map-root-user", "--net", "--mount", "sh", "-ec",
+                           ROUTERS, TOOLS / "probe_trace"], cwd=tmp_path, capture_output=True,
+                          text=True, timeout=TIMEOUT)
+    assert done.returncode == 0, done.stderr
+    assert [set(part.split()) - {"-"} for part in done.stdout.split("\n\n")] == [
+        {"spine4"}, {"spine6"}, set()]

@@ -111,21 +111,23 @@ static int perform(const struct options *options, const struct config *config, G
                    struct error *err)
 {
     const struct testbed *testbed = &config->testbed;
-    g_autofree const char **absent = g_new0(const char *, testbed->host_count);
+    g_autoptr(GPtrArray) absent = g_ptr_array_new();
     char folder[PATH_MAX];
 
     for (size_t i = 0; i < testbed->host_count; i++)
-        absent[i] = is_scanned(testbed, &testbed->hosts[i]) ? NULL : "it has no NIC";
+        g_ptr_array_add(absent, is_scanned(testbed, &testbed->hosts[i]) ? NULL : "it has no NIC");
     if (claim_folder(options->folder, "scan", folder, err))
         return EXIT_USAGE;
     if (save_settings(options, config, folder, err))
         return EXIT_NO_VERDICT;
     signals_catch();
 
-    int rc = scan_run(
-        &(struct scan_request){
-            { config, "--probe", folder, .absent = absent }, testbed, places, folder },
-        err);
+    int rc = scan_run(&(struct scan_request){ { config, "--probe", folder,
+                                                .absent = (const char *const *)absent->pdata },
+                                              testbed,
+                                              places,
+                                              folder },
+                      err);
 
     progress_clear();
     if (rc && rc != -EINTR)

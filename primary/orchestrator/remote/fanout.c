@@ -162,8 +162,8 @@ static void restart_the_innocent(struct fanout *fanout, struct stream *stream)
 static int copy_programs(struct fanout *fanout, struct error *err)
 {
     const struct testbed *testbed = testbed_of(fanout);
-    g_autofree struct error *problems = g_new(struct error, TESTBED_HOSTS_MAX);
-    g_autofree struct host_conf *hosts = g_new(struct host_conf, TESTBED_HOSTS_MAX);
+    struct error problems[TESTBED_HOSTS_MAX];
+    struct host_conf hosts[TESTBED_HOSTS_MAX];
     struct member *members[TESTBED_HOSTS_MAX];
     struct testbed few = *testbed;
 
@@ -194,7 +194,7 @@ static int copy_programs(struct fanout *fanout, struct error *err)
 static void enrol(struct fanout *fanout)
 {
     const struct testbed *testbed = testbed_of(fanout);
-    g_autofree const char **reasons = g_new0(const char *, testbed->host_count);
+    const char **reasons = g_new0(const char *, testbed->host_count);
     g_autoptr(GHashTable) nodes = g_hash_table_new(g_str_hash, g_str_equal);
     bool model = testbed->kind == TESTBED_MODEL, slurm = false;
 
@@ -214,6 +214,7 @@ static void enrol(struct fanout *fanout)
         slurm_find_unavailable(testbed, reasons);
     for (size_t i = 0; i < testbed->host_count; i++)
         fanout->members[i].problem = reasons[i];
+    g_free((void *)reasons);
 }
 
 /* Each ssh takes a descriptor. */

@@ -14,7 +14,7 @@
 
 #define TICK_MS 20
 #define LINE_MAX_BYTES 65536
-#define GRACE_NS NS_PER_S  /* to end by itself, and as long again to obey SIGTERM */
+#define GRACE_NS NS_PER_S  /* to obey SIGTERM, after launch.silence to end by itself */
 #define LOGIN_TOLD_APART 4 /* a shorter one may be part of any word */
 
 struct stream *stream_start(struct fanout *fanout, GArray *hosts, const char *const *argv,
@@ -208,7 +208,9 @@ void stream_hang_up(struct stream *stream)
 void streams_reap(struct fanout *fanout)
 {
     for (int pass = 0; pass < 2; pass++) {
-        uint64_t deadline_ns = monotonic_ns() + GRACE_NS;
+        uint64_t deadline_ns =
+            monotonic_ns() +
+            (pass || signals_count() ? GRACE_NS : fanout->job.config->testbed.launch.silence_ns);
 
         for (size_t i = 0; i < fanout->streams->len; i++) {
             struct stream *stream = fanout->streams->pdata[i];

@@ -7,11 +7,12 @@
 #include "primary/orchestrator/remote/start_host.h"
 #include "primary/orchestrator/scan/scan.h"
 
-#define CLEAN_RATE 0.7   /* a clean result excludes a fault that leaves so much */
-#define CLEAN_LOSS 0.005 /* or loses so much */
-#define CLEAN_RESENDS 15 /* which a flow of enough packets shows beyond doubt */
-#define FACTS_ALWAYS 6   /* the later ones are left out where nothing was measured */
-#define HEADER_ROOM 0.9  /* what a healthy host may fall short of its port */
+#define CLEAN_RATE 0.7     /* a clean result excludes a fault that leaves so much */
+#define CLEAN_LOSS 0.005   /* or loses so much */
+#define CLEAN_RESENDS 15   /* which a flow of enough packets shows beyond doubt */
+#define CLEAN_DELAY_NS 1e6 /* or adds so much to the round trip */
+#define FACTS_ALWAYS 6     /* the later ones are left out where nothing was measured */
+#define HEADER_ROOM 0.9    /* what a healthy host may fall short of its port */
 
 /* Peers that are all alike are no outliers, however badly they do. */
 static void judge_the_typical(struct scan *scan)
@@ -42,7 +43,7 @@ static const char *rate_shortfall(const struct scan *scan)
                          rate_text((double)testbed->limits.rate_bps),
                          rate_text((double)rail->speed_bps));
     if (scan->within.share.typical < HEADER_ROOM * testbed->scan.slow)
-        return textf("even the typical flow reached only %.0f%% of its port's rate",
+        return textf("even the typical flow reached only %.2g%% of its port's rate",
                      100 * scan->within.share.typical);
     for (const struct norm *norm = &scan->within; norm;
          norm = norm == &scan->within ? &scan->across : NULL)
@@ -67,11 +68,20 @@ static const char *loss_shortfall(const struct scan *scan)
     return NULL;
 }
 
+static const char *latency_shortfall(const struct scan *scan)
+{
+    const struct peers *rtt = &scan->within.rtt;
+
+    return rtt->limit > rtt->typical + CLEAN_DELAY_NS
+               ? "round trips scatter too widely for a late one to stand out"
+               : NULL;
+}
+
 static void note_keys(struct scan *scan)
 {
-    const char *shortfalls[ILLNESSES] = {
-        [ILL_LOSS] = loss_shortfall(scan), [ILL_SLOW] = rate_shortfall(scan)
-    };
+    const char *shortfalls[ILLNESSES] = { [ILL_LOSS] = loss_shortfall(scan),
+                                          [ILL_SLOW] = rate_shortfall(scan),
+                                          [ILL_LATE] = latency_shortfall(scan) };
 
     for (enum illness illness = 0; illness < ILLNESSES; illness++) {
         const char *why =
@@ -254,6 +264,10 @@ int scan_conclude(struct scan *scan, const char *folder, struct error *err)
     g_autoptr(GPtrArray) accusations = list_findings(scan);
 
     judge_the_typical(scan);
+    if (scan->survey.findings && scan->survey.harm) {
+        text_list_add(&scan->survey.warnings, textf("Also, %s.", scan->survey.harm));
+        scan->survey.harm = NULL;
+    }
     note_keys(scan);
     if (!scan->survey.undecided)
         list_skipped(scan);

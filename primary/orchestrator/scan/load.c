@@ -73,8 +73,10 @@ static void add_up(const struct load *load, struct transfer *transfer)
 static void take_round(struct load *load, size_t first)
 {
     struct transfer *transfers = &g_array_index(load->transfers, struct transfer, first);
+    const struct peers *across =
+        &load->scan->across.share; /* a few leaves do not show the scatter */
     size_t count = load->transfers->len - first, usual = 0;
-    g_autofree double *values = g_new(double, count);
+    double *values = g_new(double, count);
 
     for (size_t i = 0; i < count; i++)
         values[i] = (double)transfers[i].count;
@@ -88,7 +90,8 @@ static void take_round(struct load *load, size_t first)
     }
     if (!first)
         load->norm.share = peers_of(
-            values, usual, (struct peer_rule){ true, 0.7, load->scan->testbed->scan.slow, 0 });
+            values, usual, (struct peer_rule){ true, 0.7, across->limit / across->typical, 0 });
+    g_free(values);
     for (size_t i = 0; i < count; i++) {
         transfers[i].slow =
             transfers[i].counts && peers_is_outlier(&load->norm.share, transfers[i].share);
@@ -153,6 +156,8 @@ static const char *forbidden(const struct scan *scan)
     EACH_IN (struct rail, rail, scan->rails)
         if (limits->rate_bps && limits->rate_bps < rail->speed_bps)
             return "limits.rate keeps the NICs from loading the uplinks";
+    if (scan->across.share.limit <= scan->across.share.typical / 2)
+        return "even single flows scatter too widely in rate";
     return limits->fill_buffer
                ? NULL
                : "loading the uplinks fills their queues; set limits.fill_buffer=true to allow it";

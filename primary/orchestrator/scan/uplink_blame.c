@@ -3,180 +3,12 @@
  * blamed only for what it shows with several others; and an uplink only where the same ports fail
  * each time while others pass, which they do not under spraying.
  */
-#include <math.h>
+#include "primary/orchestrator/scan/uplink_evidence.h"
 
-#include "primary/orchestrator/scan/uplinks.h"
-
-#define PORTS_MIN 4
-#define SWEEPS_MIN 3
 #define SWEEPS_SHARE 0.4 /* of a leaf's; a fault in one direction shows in half */
 #define PORTS_NAMED 4
-#define HOPS_MAX 4U /* a spine that is named has this part of the traced ports */
 #define SPINE "spine"
 #define UNKNOWN_SPINE "unknown"
-
-/* What some sweeps show that is still unexplained. */
-struct evidence {
-    GPtrArray *sweeps; /* all that were looked at */
-
-    size_t failing, raised; /* with ports that failed every try; with more ill ports than peers */
-    /* These leave out the worst sweep, which a host that was busy for a while may explain: */
-    size_t ports; /* of those two kinds of sweep */
-    size_t ill_twice, confirmed;
-    bool two_partners;
-};
-
-struct blame {
-    struct scan *scan;
-    const struct rail *rail;
-    struct peers first_tries; /* the share of a sweep's ports that were ill at first */
-    size_t beyond_chance;     /* so many confirmed ports in one sweep are more than noise leaves */
-    bool all_fail;            /* nearly every sweep has failing ports, and no spine explains that */
-};
-
-static bool is_confirmed(const struct bad_port *port)
-{
-    return port->tries == SCAN_TRIES && !port->explained;
-}
-
-static size_t count_bad(const struct sweep *sweep, unsigned tries)
-{
-    size_t count = 0;
-
-    EACH_BAD (port, sweep)
-        count += !port->explained && port->tries >= tries;
-    return count;
-}
-
-static bool is_raised(const struct blame *blame, const struct sweep *sweep)
-{
-    size_t ill = count_bad(sweep, 1);
-
-    return ill >= SWEEPS_MIN &&
-           peers_is_outlier(&blame->first_tries, (double)ill / (double)sweep->probe->count);
-}
-
-static const struct leaf *partner_of(const struct sweep *sweep, const struct leaf *leaf)
-{
-    return sweep_leaf(sweep, sweep_leaf(sweep, PROBE_OUT) == leaf ? PROBE_IN : PROBE_OUT);
-}
-
-/* Of the leaf's sweeps, or with no leaf of any. */
-static struct evidence weigh(const struct blame *blame, GPtrArray *sweeps, const struct leaf *leaf)
-{
-    struct evidence evidence = { .sweeps = sweeps };
-    const struct leaf *partner = NULL;
-    const struct sweep *worst = NULL;
-
-    EACH_IN (struct sweep, sweep, sweeps)
-        worst = !worst || count_bad(sweep, SCAN_TRIES - 1) > count_bad(worst, SCAN_TRIES - 1)
-                    ? sweep
-                    : worst;
-    EACH_IN (struct sweep, sweep, sweeps) {
-        size_t confirmed = count_bad(sweep, SCAN_TRIES);
-        bool raised = is_raised(blame, sweep);
-
-        if (sweep != worst) {
-            evidence.ports += confirmed || raised ? sweep->probe->count : 0;
-            evidence.ill_twice += count_bad(sweep, SCAN_TRIES - 1);
-            evidence.confirmed += confirmed;
-        }
-        if (!confirmed && !raised)
-            continue;
-        evidence.failing += confirmed >= blame->beyond_chance;
-        evidence.raised += raised;
-        evidence.two_partners |= partner && partner_of(sweep, leaf) != partner;
-        partner = partner_of(sweep, leaf);
-    }
-    return evidence;
-}
-
-/* If each flow failed by a chance p, p * p of the ports would fail twice, and p of those again. */
-static bool is_tied_to_ports(const struct evidence *evidence)
-{
-    double again = (double)evidence->confirmed / (double)MAX(evidence->ill_twice, 1);
-
-    return evidence->confirmed >= PORTS_MIN && again >= 0.7 &&
-           (double)evidence->ill_twice / (double)evidence->ports <= again * again - 0.25;
-}
-
-static bool takes(const struct bad_port *port, const char *hop)
-{
-    return is_confirmed(port) && (!hop || port->flow.hop == hop);
-}
-
-/* Whether the flow may have failed on its way back, which a trace does not follow. */
-static bool may_be_the_return(const struct flow *flow)
-{
-    return flow->ill & (1 << ILL_DEAD | 1 << ILL_LATE);
-}
-
-/* How the confirmed ports of some sweeps take one spine. */
-struct hop_use {
-    const char *hop;
-    size_t ports;
-    const struct leaf *partner;
-    bool two_partners;
-};
-
-static int by_ports(const void *a, const void *b)
-{
-    const struct hop_use *first = *(struct hop_use *const *)a,
-                         *second = *(struct hop_use *const *)b;
-
-    return first->ports != second->ports ? (first->ports < second->ports ? 1 : -1)
-                                         : strcmp(first->hop, second->hop);
-}
-
-/*
- * The spines that a large share of the traced ports take; for a leaf, with several partners. A flow
- * that failed on its way back went out by a good spine, and a dead spine answers no trace. So where
- * that may be, a spine must stand out among many.
- */
-static struct text_list *common_hops(const struct evidence *evidence, const struct leaf *leaf)
-{
-    g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
-    g_autoptr(GPtrArray) uses = g_ptr_array_new_with_free_func(g_free);
-    struct text_list *hops = NULL;
-    size_t traced = 0, returns = 0;
-
-    EACH_IN (struct sweep, sweep, evidence->sweeps) {
-        EACH_BAD (port, sweep) {
-            struct hop_use *use = g_hash_table_lookup(known, port->flow.hop);
-
-            if (!is_confirmed(port) || !port->flow.hop)
-                continue;
-            if (!use) {
-                g_ptr_array_add(uses, use = g_new(struct hop_use, 1));
-                *use = (struct hop_use){ port->flow.hop, .partner = partner_of(sweep, leaf) };
-                g_hash_table_insert(known, (void *)use->hop, use);
-            }
-            use->ports++;
-            use->two_partners |= use->partner != partner_of(sweep, leaf);
-            traced++;
-            returns += may_be_the_return(&port->flow);
-        }
-    }
-    g_ptr_array_sort(uses, by_ports);
-
-    size_t least = 2 * returns <= traced  ? MAX(traced / HOPS_MAX, SWEEPS_MIN)
-                   : uses->len < HOPS_MAX ? SIZE_MAX
-                                          : 3 * ((struct hop_use *)uses->pdata[1])->ports;
-
-    EACH_IN (struct hop_use, use, uses)
-        if (use->ports >= least && (!leaf || use->two_partners))
-            text_list_add(&hops, use->hop);
-    return hops;
-}
-
-/* All that those spines, or with none any spine, may have caused. */
-static void explain(GPtrArray *sweeps, struct text_list *hops)
-{
-    EACH_IN (struct sweep, sweep, sweeps)
-        EACH_BAD (port, sweep)
-            port->explained |= !hops || !port->flow.hop || may_be_the_return(&port->flow) ||
-                               FIND(hop, hops, hop->text == port->flow.hop);
-}
 
 static const char *ports_text(const struct scan *scan, const struct sweep *sweep, const char *hop)
 {
@@ -184,7 +16,7 @@ static const char *ports_text(const struct scan *scan, const struct sweep *sweep
     size_t count = 0;
 
     EACH_BAD (port, sweep)
-        if (takes(port, hop) && count++ < PORTS_NAMED)
+        if (port_takes(port, hop) && count++ < PORTS_NAMED)
             ports = textf("%s%s%u", ports, *ports ? ", " : "", port->flow.port);
     return textf("source port%s %s%s from %s to %s", count > 1 ? "s" : "", ports,
                  count > PORTS_NAMED ? textf(" and %zu more", count - PORTS_NAMED) : "",
@@ -205,7 +37,7 @@ static struct accusation describe(const struct blame *blame, const struct eviden
         size_t before = accusation.tally.flows;
 
         EACH_BAD (port, sweep)
-            if ((tied ? takes(port, hop) : !port->explained))
+            if ((tied ? port_takes(port, hop) : !port->explained))
                 tally_add(&accusation.tally, &port->flow);
         ports += sweep->probe->count;
         sides[sweep_leaf(sweep, PROBE_IN) == leaf] += accusation.tally.flows - before;
@@ -234,27 +66,10 @@ static struct accusation describe(const struct blame *blame, const struct eviden
     return accusation;
 }
 
-/* Nearly every pair of leaves must show it: all but those that the hash would spare by chance. */
-static bool is_everywhere(const struct evidence *evidence, const char *hop)
-{
-    double ports = 0, showing = 0;
-
-    EACH_IN (struct sweep, sweep, evidence->sweeps) {
-        double before = ports;
-
-        EACH_BAD (port, sweep)
-            ports += takes(port, hop);
-        showing += ports > before;
-    }
-    return 2 * showing > evidence->sweeps->len &&
-           1 - showing / evidence->sweeps->len <=
-               0.1 + 1.5 * exp(-ports / showing) * (ports > 1.5 * showing);
-}
-
 static bool accuse_spine(const struct blame *blame, const struct evidence *evidence,
                          const char *hop)
 {
-    if (!is_everywhere(evidence, hop))
+    if (!evidence_is_everywhere(evidence, hop))
         return false;
     struct accusation accusation = describe(blame, evidence, NULL, true, hop);
 
@@ -272,18 +87,18 @@ static bool accuse_spine(const struct blame *blame, const struct evidence *evide
 
 static void accuse_spines(struct blame *blame, GPtrArray *sweeps)
 {
-    struct evidence evidence = weigh(blame, sweeps, NULL);
-    struct text_list *hops = common_hops(&evidence, NULL), *named = NULL;
+    struct evidence evidence = evidence_weigh(blame, sweeps, NULL);
+    struct text_list *hops = evidence_common_hops(&evidence, NULL), *named = NULL;
 
-    if (!is_tied_to_ports(&evidence)) {
-        blame->all_fail = is_everywhere(&evidence, NULL);
+    if (!evidence_is_tied_to_ports(&evidence)) {
+        blame->all_fail = evidence_is_everywhere(&evidence, NULL);
         return;
     }
     EACH (hop, hops)
         if (accuse_spine(blame, &evidence, hop->text))
             text_list_add(&named, hop->text);
     if (named || (!hops && accuse_spine(blame, &evidence, NULL)))
-        explain(sweeps, named);
+        sweeps_explain(sweeps, named);
 }
 
 static void accuse_uplink(const struct blame *blame, const struct evidence *evidence,
@@ -307,19 +122,19 @@ static void accuse_leaf(const struct blame *blame, const struct evidence *eviden
                         struct leaf *leaf)
 {
     leaf->mark = MARK_OUTLIER;
-    if (is_tied_to_ports(evidence)) {
-        struct text_list *hops = common_hops(evidence, leaf);
+    if (evidence_is_tied_to_ports(evidence)) {
+        struct text_list *hops = evidence_common_hops(evidence, leaf);
 
         EACH (hop, hops)
             accuse_uplink(blame, evidence, leaf, hop->text);
         if (!hops)
             accuse_uplink(blame, evidence, leaf, NULL);
-        explain(evidence->sweeps, hops);
+        sweeps_explain(evidence->sweeps, hops);
         return;
     }
     struct accusation accusation = describe(blame, evidence, leaf, false, NULL);
 
-    explain(evidence->sweeps, NULL);
+    sweeps_explain(evidence->sweeps, NULL);
 
     /* Other traffic slows flows now and then, but a fabric that is in order loses none. */
     if (tally_illness(&accusation.tally) >= ILL_SLOW &&
@@ -345,8 +160,8 @@ static void accuse_leaf(const struct blame *blame, const struct evidence *eviden
 
 static size_t weight_of(const struct blame *blame, const struct evidence *evidence)
 {
-    size_t sweeps =
-        is_tied_to_ports(evidence) && !blame->all_fail ? evidence->failing : evidence->raised;
+    size_t sweeps = evidence_is_tied_to_ports(evidence) && !blame->all_fail ? evidence->failing
+                                                                            : evidence->raised;
 
     return evidence->sweeps && evidence->two_partners && sweeps >= SWEEPS_MIN &&
                    (double)sweeps >= SWEEPS_SHARE * (double)evidence->sweeps->len
@@ -370,7 +185,7 @@ static void accuse_leaves(const struct blame *blame, GPtrArray *sweeps)
         struct leaf *culprit = NULL;
 
         EACH_IN (struct leaf, leaf, blame->rail->leaves) {
-            struct evidence evidence = weigh(blame, g_hash_table_lookup(own, leaf), leaf);
+            struct evidence evidence = evidence_weigh(blame, g_hash_table_lookup(own, leaf), leaf);
 
             if (!leaf->mark && weight_of(blame, &evidence) > weight_of(blame, &worst)) {
                 worst = evidence;
@@ -383,14 +198,14 @@ static void accuse_leaves(const struct blame *blame, GPtrArray *sweeps)
     }
     EACH_IN (struct leaf, leaf, blame->rail->leaves)
         if (leaf->mark)
-            explain(g_hash_table_lookup(own, leaf), NULL);
+            sweeps_explain(g_hash_table_lookup(own, leaf), NULL);
 }
 
 /* Where only two leaves show it, it may be either's uplink. */
 static void accuse_pair(const struct blame *blame, const struct evidence *evidence,
                         const struct sweep *sweep)
 {
-    struct text_list *hops = common_hops(evidence, NULL);
+    struct text_list *hops = evidence_common_hops(evidence, NULL);
     const char *hop = hops && !hops->next ? hops->text : NULL;
     struct leaf *from = sweep_leaf(sweep, PROBE_OUT), *to = sweep_leaf(sweep, PROBE_IN);
     struct accusation accusation = describe(blame, evidence, NULL, true, hop);
@@ -408,20 +223,20 @@ static void accuse_pair(const struct blame *blame, const struct evidence *eviden
 
 static void note_the_rest(const struct blame *blame, GPtrArray *sweeps, bool two_leaves)
 {
-    struct evidence evidence = weigh(blame, sweeps, NULL);
+    struct evidence evidence = evidence_weigh(blame, sweeps, NULL);
     size_t ports = 0, ill = 0;
 
-    if (two_leaves && evidence.failing >= SWEEPS_MIN && is_tied_to_ports(&evidence)) {
+    if (two_leaves && evidence.failing >= SWEEPS_MIN && evidence_is_tied_to_ports(&evidence)) {
         accuse_pair(blame, &evidence, sweeps->pdata[0]);
         return;
     }
     EACH_IN (struct sweep, sweep, sweeps) {
-        size_t confirmed = count_bad(sweep, SCAN_TRIES);
+        size_t confirmed = sweep_count_bad(sweep, SCAN_TRIES);
 
         ports += sweep->probe->count;
-        ill += count_bad(sweep, 1);
+        ill += sweep_count_bad(sweep, 1);
         if (confirmed >= blame->beyond_chance + 2 &&
-            10 * confirmed >= 7 * count_bad(sweep, SCAN_TRIES - 1))
+            10 * confirmed >= 7 * sweep_count_bad(sweep, SCAN_TRIES - 1))
             scan_note_harm(blame->scan, textf("%s were bad each time, and no one leaf explains it",
                                               ports_text(blame->scan, sweep, NULL)));
     }
@@ -433,43 +248,16 @@ static void note_the_rest(const struct blame *blame, GPtrArray *sweeps, bool two
                   ill, ports, blame->rail->name));
 }
 
-/* By the share of ports that were ill once and not again. */
-static size_t beyond_chance(GPtrArray *sweeps)
-{
-    g_autofree double *shares = g_new(double, sweeps->len);
-    size_t count = 0, ports = 0;
-
-    EACH_IN (struct sweep, sweep, sweeps) {
-        ports = sweep->probe->count;
-        shares[count++] = (double)(count_bad(sweep, 1) - count_bad(sweep, 2)) / (double)ports;
-    }
-
-    double noise = peers_of(shares, count, (struct peer_rule){ .ill_share = 0.5 }).typical;
-    double expected = (double)ports * pow(1.25 * noise, SCAN_TRIES);
-
-    return (size_t)(expected + 3 * sqrt(expected) + 1.5);
-}
-
-static void compare_sweeps(struct blame *blame, GPtrArray *sweeps)
-{
-    g_autofree double *shares = g_new(double, sweeps->len);
-    size_t count = 0;
-
-    EACH_IN (struct sweep, sweep, sweeps)
-        shares[count++] = (double)count_bad(sweep, 1) / (double)sweep->probe->count;
-    blame->first_tries = peers_of(shares, count, (struct peer_rule){ false, 0.7, 3, 0.045 });
-}
-
 void uplinks_blame(struct scan *scan, const struct rail *rail, GPtrArray *sweeps)
 {
-    struct blame blame = { scan, rail, .beyond_chance = beyond_chance(sweeps) };
+    struct blame blame = { scan, rail, .beyond_chance = sweeps_beyond_chance(sweeps) };
     size_t leaves = 0;
 
     EACH_IN (struct leaf, leaf, rail->leaves)
         leaves += leaf->used[PROBE_OUT] > 0;
     if (leaves > 2)
         accuse_spines(&blame, sweeps);
-    compare_sweeps(&blame, sweeps);
+    sweeps_compare(&blame, sweeps);
     accuse_leaves(&blame, sweeps);
     note_the_rest(&blame, sweeps, leaves == 2);
 }

@@ -30,7 +30,9 @@ static double resends;
 
 static bool is(const char *variable, int number)
 {
-    return getenv(variable) && strtol(getenv(variable), NULL, 10) == number;
+    const char *value = getenv(variable);
+
+    return value && strtol(value, NULL, 10) == number;
 }
 
 static FILE *open_in_port(const char *name, const char *mode)
