@@ -17,6 +17,8 @@ struct blame {
 bool leaf_is_guilty(const struct scan *scan, const struct leaf *leaf, unsigned proof)
 {
     unsigned nics = 0, witnesses = 0, against = 0;
+    const struct nic *first = leaf->nics->len ? leaf->nics->pdata[0] : NULL;
+    bool two_hosts = false;
 
     EACH_IN (struct nic, nic, leaf->nics) {
         unsigned own = nic->standing[PROBE_OUT].against + nic->standing[PROBE_IN].against;
@@ -25,9 +27,10 @@ bool leaf_is_guilty(const struct scan *scan, const struct leaf *leaf, unsigned p
             return false;
         nics += !scan_absence(scan, nic);
         witnesses += own > 0;
+        two_hosts |= first && nic->host != first->host;
         against += own;
     }
-    return nics > 1 && witnesses >= MIN(nics, LEAF_WITNESSES) && against >= 2 * proof;
+    return two_hosts && witnesses >= MIN(nics, LEAF_WITNESSES) && against >= 2 * proof;
 }
 
 /* Where rounds or partners ran out, one good probe with nothing against it is enough. */
@@ -123,15 +126,19 @@ static bool is_worse(const struct blame *blame, const struct nic *nic, enum illn
 
 static void accuse_leaf(struct blame *blame, struct leaf *leaf)
 {
-    size_t guilty = 0, doubtful = 0;
+    size_t guilty = 0, doubtful = 0, hosts = 0, last = SIZE_MAX;
     bool near;
 
     EACH_IN (struct nic, nic, leaf->nics) {
         guilty += nic->mark == MARK_OUTLIER;
         doubtful += nic->mark == MARK_UNSETTLED;
+        if (nic->mark == MARK_OUTLIER && nic->host != last) {
+            hosts++;
+            last = nic->host;
+        }
     }
     leaf->accused = leaf_is_guilty(blame->scan, leaf, blame->proof) ||
-                    (guilty >= LEAF_WITNESSES && 2 * (guilty + doubtful) > leaf->nics->len);
+                    (hosts >= LEAF_WITNESSES && 2 * (guilty + doubtful) > leaf->nics->len);
     if (!leaf->accused)
         return;
     struct accusation accusation = accuse(blame, leaf->nics, "leaf", leaf->name, &near);
