@@ -200,6 +200,24 @@ def test_the_psns_that_a_read_takes(analyze, size, next_psn, late, named):
     assert keys(result) == named and row(result, "timeouts") == (0,)
 
 
+@pytest.mark.parametrize("delay, named", [(2 * US, "path.reordering"), (None, "path.loss")])
+def test_read_responses_that_are_late_or_lost(analyze, delay, named):
+    link = Link()
+
+    def respond(at, psn):
+        link.reply(at, link.first_psn + psn, 0x0e, bytes(1024))
+
+    for at, base in ((n * 100 * US, n * 8) for n in range(5)):
+        link.request(at, base, 0x0c, reth(8192))
+        for n in range(8):
+            if n != 3 or delay:
+                respond(at + 10 * US + n * 100 + (delay if n == 3 else 0), base + n)
+        link.request(at + 11 * US, base + 3, 0x0c, reth(5120))
+        for n in range(3, 8):
+            respond(at + 21 * US + n * 100, base + n)
+    assert keys(analyze(link.frames)) == [named]
+
+
 def test_psns_that_no_packet_ever_had(analyze):
     link = Link()
     messages(link, lambda _: 25, count=1)

@@ -2,7 +2,6 @@
 #include "analyzer/measures/connections/follow.h"
 
 #define PROMPT_NS (4 * NS_PER_US)
-#define DISORDER_NS (50 * NS_PER_US) /* for so long, a latecomer explains NAKs */
 #define PROMPT_ROUND_TRIPS 0.75
 
 static void take_round_trip(struct connection *c, const struct record *reply, int64_t position)
@@ -58,7 +57,7 @@ static void acknowledge(struct connection *c, const struct source_trial *trial,
 {
     if (position <= c->acknowledged)
         return;
-    if (c->nak.open && position >= c->nak.position)
+    if (c->nak.open && !c->nak.implied && position >= c->nak.position)
         settle_nak(c, trial, reply);
     conduct_see_progress(c, trial, position);
     c->acknowledged = position;
@@ -108,6 +107,22 @@ static bool see_nak(struct connection *c, const struct source_trial *trial,
     return c->nak.lost;
 }
 
+static void see_read_response(struct connection *c, const struct source_trial *trial,
+                              const struct record *reply, int64_t position)
+{
+    bool fresh = !psn_set_add(&c->used, reply->psn);
+
+    c->counts.psns += fresh;
+    /* It is late if no request for it can have been answered yet. */
+    if (fresh && position < c->acknowledged &&
+        (!c->nak.resent || precedes_resend(c, trial, reply))) {
+        c->counts.reordered++;
+        note_disorder(c);
+    }
+    if (c->nak.open && c->nak.implied && position == c->nak.position)
+        settle_nak(c, trial, reply);
+}
+
 static bool see_response(struct connection *c, const struct source_trial *trial,
                          const struct record *reply)
 {
@@ -125,7 +140,7 @@ static bool see_response(struct connection *c, const struct source_trial *trial,
     if (!ack && !c->used.answered && position < c->start)
         c->acknowledged = position - 1;
     if (roce_is(reply->opcode, ROCE_IS_READ))
-        c->counts.psns += !psn_set_add(&c->used, reply->psn);
+        see_read_response(c, trial, reply, position);
     psn_set_acknowledge(&c->used, position - !ack);
     if (!ack)
         return !c->fatal_syndrome && see_nak(c, trial, reply, position);

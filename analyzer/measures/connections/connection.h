@@ -130,6 +130,7 @@ struct connection {
         bool open;                      /* not yet acknowledged */
         bool absent;                    /* it had not passed here in its turn */
         bool lost;                      /* it counts as that */
+        bool implied;                   /* by a READ for what is missing */
     } nak;
     int64_t disorder_top; /* `top`, when reordering last showed */
     uint64_t disorder_ns;

@@ -3,6 +3,8 @@
 
 #include "analyzer/measures/connections/connection.h"
 
+#define DISORDER_NS (50 * NS_PER_US) /* for so long, a latecomer explains NAKs */
+
 void follow_request(struct connection *c, const struct source_trial *trial,
                     const struct record *record);
 

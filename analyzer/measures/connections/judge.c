@@ -49,7 +49,7 @@ struct host_conduct {
 
 static void add_up_conduct(struct connection *all, size_t count)
 {
-    g_autofree struct host_conduct *hosts = g_new0(struct host_conduct, 2 * count + 1);
+    struct host_conduct *hosts = TRIAL_ARRAY(struct host_conduct, 2 * count);
 
     for (const struct connection *c = all; c < all + count; c++) {
         struct host_conduct *requester = &hosts[c->flow->sender],
@@ -112,7 +112,7 @@ static size_t sink_of(const struct connection *c, size_t count)
 void connections_settle(struct connections *all, const struct source_trial *trial)
 {
     struct connection *end = all->rows + trial->flow_count;
-    g_autofree struct responder *responders = g_new0(struct responder, 2 * trial->flow_count + 1);
+    struct responder *responders = TRIAL_ARRAY(struct responder, 2 * trial->flow_count);
     bool any_cnp = false;
 
     for (struct connection *c = all->rows; c < end; c++) {

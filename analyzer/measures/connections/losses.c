@@ -230,14 +230,14 @@ static void remark_on_reordering(const struct judgement *judgement)
 void judge_losses(struct judgement *judgement)
 {
     const struct source_trial *trial = judgement->trial;
-    g_autofree struct waste *receivers = NULL;
+    struct waste *receivers;
     struct waste all = { 0 };
     size_t count = 0;
     bool harmed = false;
 
     EACH (c, judgement->list)
         count = MAX(count, c->flow->receiver + 1U);
-    receivers = g_new0(struct waste, count + 1);
+    receivers = TRIAL_ARRAY(struct waste, count);
     EACH (c, judgement->list) {
         if (c->counts.losses || c->counts.overtaken)
             connection_note_harm(c, wasted_share(c),

@@ -88,7 +88,7 @@ static struct reading choose_common(const struct sender_readings *own)
                  (sure || fabs(reading->estimate.value / middle - 1) <= 2 * LONE_STEPS_AGREE);
         confirmed |= confirms(reading, &median);
     }
-    if ((double)alike < MAJORITY * (double)count ||
+    if (!median.c || (double)alike < MAJORITY * (double)count ||
         !(sure || (confirmed && (alike > 2 || !connection_marks_before(median.c)))))
         return (struct reading){ .c = NULL };
     /* Scatter falls with the number of readings. The lag of a lone step is a bias, and stays. */

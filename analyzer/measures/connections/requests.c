@@ -131,6 +131,31 @@ static void start_doubt(struct connection *c, const struct record *record, int64
     c->doubt.due = c->due;
 }
 
+/* A gap in READ responses draws no NAK, only a request for the rest. A late READ is not that. */
+static bool asks_again(const struct connection *c, const struct record *record, int64_t position,
+                       bool repeated)
+{
+    /* Requests that are resent for a NAK may overtake one another. */
+    if (record->opcode != ROCE_READ_REQUEST ||
+        (c->last < c->top && c->conduct.naks && !c->nak.implied &&
+         record->time_ns - c->nak.time_ns < DISORDER_NS))
+        return false;
+    return position > c->top || (repeated ? position != c->last : position <= c->acknowledged);
+}
+
+/* It stands for a NAK, unless a response came out of order just before. */
+static void reread(struct connection *c, const struct record *record, int64_t position)
+{
+    bool lost = !c->counts.reordered || record->time_ns > c->disorder_ns + DISORDER_NS;
+
+    c->nak = (typeof(c->nak)){ position,       0, record->time_ns, .open = true, .lost = lost,
+                               .implied = true };
+    c->counts.overtaken += !lost;
+    if (lost)
+        count_loss(c);
+    go_back(c, record, position, true, false);
+}
+
 static void step_back(struct connection *c, const struct source_trial *trial,
                       const struct record *record, int64_t position, bool repeated)
 {
@@ -141,24 +166,21 @@ static void step_back(struct connection *c, const struct source_trial *trial,
     c->due.withdrawn &= record->time_ns - c->due.time_ns < conduct_patience_ns(c);
     if (c->due.cue == CUE_NAK && awaited && !long_quiet) {
         start_doubt(c, record, position, repeated);
-    } else if (c->due.cue || (repeated && resend_is_stale(&c->due, position))) {
+        return;
+    }
+    if (c->due.cue || (repeated && resend_is_stale(&c->due, position))) {
         obey(c, &c->due, record, position, repeated);
     } else if (quiet_ns >= least_timeout_ns(c, trial) &&
                (long_quiet || (!awaited && position > c->acknowledged))) {
         time_out(c, trial, record, position, repeated);
-    } else if (record->opcode == ROCE_READ_REQUEST &&
-               (position > c->top || (repeated ? position != c->last
-                                               : c->counts.frames[PACKET_READ_RESPONSE] &&
-                                                     position <= c->acknowledged))) {
-        /* A gap in READ responses draws no NAK, only this request for the rest. */
-        count_loss(c);
-        go_back(c, record, position, true, false);
+    } else if (asks_again(c, record, position, repeated)) {
+        reread(c, record, position);
     } else if (!repeated && c->top - position <= STRAY_PACKETS_MAX) {
         count_latecomers(c, 1);
     } else if (c->last < c->top && position != c->last) { /* within a resend */
         c->conduct.jumbles++;
         count_resends(c, repeated);
-        if (awaited)
+        if (awaited || c->reads)
             note_disorder(c);
         else
             c->last = position;

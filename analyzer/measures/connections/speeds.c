@@ -153,7 +153,7 @@ static const char *fellows(const struct bulk *bulk, const struct connection *c,
 static void compare(struct judgement *judgement, const struct bulk *bulk)
 {
     double ratios[COMPARED_MAX];
-    size_t faster[COMPARED_MAX];
+    size_t faster[COMPARED_MAX] = { 0 };
     bool remarked = false;
 
     for (size_t i = 0; i < bulk->count; i++) {

@@ -38,6 +38,13 @@ static void report_silence(const struct cnp_seen *seen, const struct source_tria
         result_headline(result, "it cannot be told whether the receiver sends CNPs");
         return;
     }
+    if (trial->notes && trial->notes->outer_marks) {
+        result_undetermined(
+            result, sends_topic,
+            "the marks were on a tunnel's header, and its end may not pass them on");
+        result_harm(result, "marks on a tunnel's header drew no CNP");
+        return;
+    }
     result_flag(result, sends_topic, false);
     result_finding(
         result,
