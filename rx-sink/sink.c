@@ -192,8 +192,9 @@ static uint8_t take_data(struct sink *sink, struct rx_qp *qp, const struct roce_
     };
 
     if (unlikely(sink->tells_first_packets) && !packet.seq && qp->side == SIDE_RESPONDER)
-        tell_tx(sink, (struct lane_event){ .kind = EVENT_FIRST_PACKET, .flow = qp->flow }, qp->port,
-                time_ns);
+        tell_tx(sink,
+                (struct lane_event){ .kind = EVENT_FIRST_PACKET, .flow = qp->flow, .seq = time_ns },
+                qp->port, time_ns);
     if (qp->side == SIDE_REQUESTER && ahead > 0)
         qp->responder.expected = packet.seq;
     if (sink->tamper)

@@ -56,7 +56,7 @@ static void serve_event(struct engine *engine, struct tx_source *source, struct 
     else if (!engine->timers)
         return; /* the trial has not begun: this is about no packet of its flows */
     else if (event->kind == EVENT_FIRST_PACKET)
-        timed_cnps_begin(engine, event->flow, ns_to_ps(event->time_ns));
+        timed_cnps_begin(engine, event->flow, ns_to_ps(event->seq));
     else if (event->kind == EVENT_CNP)
         emit_cnp(engine, event->flow, departure);
     else if (joins_reads(engine, event))

@@ -13,7 +13,7 @@ enum lane_event_kind {
     EVENT_REPLY, /* send an ACK, NAK or RNR NAK */
     EVENT_CNP,
     EVENT_SERVE_READ,
-    EVENT_FIRST_PACKET, /* of a flow, if a rule counts its times from that */
+    EVENT_FIRST_PACKET, /* of a flow, for a rule that counts from it; `seq` is when it came */
     EVENT_NEIGHBOUR,    /* answer ARP or a neighbour solicitation */
 };
 

@@ -52,6 +52,14 @@ CHOICES = {
     "cp.mark_point": ("enqueue", "dequeue"),
     "cp.scheduler": ("fifo", "voq"),
 }
+# Of DCQCN: what sets each, and the parameters that it lacks.
+VARIANTS = {
+    "connectx": ({}, ()),
+    "clamp": ({}, ()),
+    "no-bytes": ({"model.rp.byte_reset": "off"}, ("rp.byte_reset", "rp.hai_rate")),
+    "ns3": ({"model.dcqcn": "ns3"}, ("rp.byte_reset",)),
+    "sigcomm15": ({"model.dcqcn": "sigcomm15"}, ("rp.decrease_period",)),
+}
 
 
 def draw_figure(dice, key):
@@ -112,7 +120,7 @@ class Score:
         """What keeps it from counting as right, or None."""
         if not self.entry:
             return f"{self.key} is {self.truth} and was not measured: {self.reason}"
-        if self.key in CHOICES:
+        if self.key not in FIGURES:
             wrong = self.entry["value"] != self.truth
         else:
             wrong = self.error > self.allowed or self.width > self.allowed
@@ -123,15 +131,19 @@ class Score:
         return f"{self.key} is {self.truth} and was measured as {shown}"
 
 
-def fingerprint(folder, seed, role=None):
+def fingerprint(folder, seed, role=None, variant="connectx"):
     """Returns the Scores of one drawn device."""
-    truth = draw(seed)
-    sets = model_sets(truth) | {"model.noise": "200ns", "seed": seed}
+    own, lacking = VARIANTS[variant]
+    truth = draw(seed) | {"rp.clamp_target": variant in ("clamp", "sigcomm15")}
+    sets = model_sets(truth) | own | {"model.noise": "200ns", "seed": seed}
     done = anytest("fingerprint", *(["--role", role] if role else []), *set_flags(sets),
                    "-o", folder)
     assert done.returncode in (0, 1), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     result = json.loads((Path(folder) / "result.json").read_text())
     measured = result["measured"]
+    for key in lacking:
+        assert key not in measured, f"{variant} has no {key}"
+        del truth[key]
     if result["undetermined"].get("np.cnp_capacity", {}).get("at_highest_load"):
         measured["np.cnp_capacity"] = {"value": 0, "low": 0, "high": 0}  # no cap, as truth has it
     return [Score(key, value, measured.get(key),
@@ -146,7 +158,7 @@ def print_table(scores):
         rows = [score for score in scores if score.key == key]
         seen = [score for score in rows if score.entry and score.truth]
         right = f"{sum(not score.fault for score in rows)} of {len(rows)}"
-        if key in CHOICES or not seen:
+        if key not in FIGURES or not seen:
             print(f"| `{key}` | | {right} | | | | |")
             continue
         errors = [score.error / score.truth for score in seen]
@@ -163,6 +175,7 @@ def cpu_seconds():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--role", choices=ROLES)
+    parser.add_argument("--variant", choices=VARIANTS, default="connectx")
     parser.add_argument("--seeds", default="1..30", metavar="FROM..TO")
     parser.add_argument("--keep", metavar="DIR", help="keep the run folders here")
     options = parser.parse_args()
@@ -171,7 +184,8 @@ def main():
     for seed in range(int(first), int(last or first) + 1):
         with tempfile.TemporaryDirectory() as scratch:
             began, spent = time.monotonic(), cpu_seconds()
-            device = fingerprint(Path(options.keep or scratch) / str(seed), seed, options.role)
+            device = fingerprint(Path(options.keep or scratch) / str(seed), seed, options.role,
+                                 options.variant)
             seconds.append(time.monotonic() - began)
         print(f"seed {seed}: {seconds[-1]:.1f} s, {cpu_seconds() - spent:.1f} s of CPU", flush=True)
         for score in device:

@@ -4,7 +4,7 @@ import json
 import pytest
 
 import blind
-from harness import Run, anytest, run, set_flags
+from harness import CNP, Run, anytest, run, set_flags
 
 DEFAULTS = {
     "rp.first_cut": 0.5, "rp.decrease_period": 4e3, "rp.alpha_half_life": 142e3,
@@ -19,7 +19,7 @@ def assert_measured(result, truth):
         score = blind.Score(key, value, result["measured"].get(key),
                             result["undetermined"].get(key, {}).get("reason"))
         assert not score.fault
-        assert key in blind.CHOICES or score.covered, score.describe()
+        assert key not in blind.FIGURES or score.covered, score.describe()
 
 
 def fingerprint(folder, sets, status):
@@ -68,7 +68,7 @@ def test_two_classes_share_the_link_and_use_what_is_idle(tmp_path):
 
 def test_a_fair_scheduler_adds_no_delay(tmp_path):
     delay = run(tmp_path, "rp/ets-latency", NOISE).result["measured"]["rp.ets_latency"]
-    assert delay["low"] == 0 and delay["high"] < 2 * blind.PACKET_NS
+    assert delay["low"] == 0 and delay["high"] < blind.PACKET_NS
 
 
 def test_a_short_trial_bounds_a_delay_that_varies(tmp_path):
@@ -145,3 +145,86 @@ def test_a_fingerprint_measures_extreme_senders(tmp_path, values, scope):
     result = fingerprint(tmp_path, blind.model_sets(truth) | NOISE, status=1)
     assert_measured(result, truth)
     assert result["measured"]["rp.ets_latency"]["low"] == 0
+
+
+@pytest.mark.parametrize("sets, variant, lacking", [
+    ({"model.dcqcn": "ns3", "model.rp.decrease_period": "50us",
+      "declared.rp.decrease_period": "50us"}, "ns3", {"rp.byte_reset"}),
+    ({"model.dcqcn": "sigcomm15"}, "sigcomm15", {"rp.decrease_period"}),
+    ({"model.rp.byte_reset": "1TiB", "declared.rp.byte_reset": "1TiB",
+      "model.rp.clamp_target": "true"}, "connectx", {"rp.byte_reset", "rp.hai_rate"}),
+], ids=["ns3", "sigcomm15", "clamped, with a byte counter that never steps"])
+def test_a_variant_is_measured_and_gets_no_figure_for_what_it_lacks(tmp_path, sets, variant,
+                                                                    lacking):
+    result = fingerprint(tmp_path, sets | NOISE, status=0)
+    truth = DEFAULTS | {"rp.controller": "dcqcn", "rp.variant": variant,
+                        "rp.clamp_target": variant != "ns3",
+                        "rp.decrease_period": 50e3 if variant == "ns3" else 4e3}
+    assert_measured(result, {key: value for key, value in truth.items() if key not in lacking})
+    assert all(result["undetermined"][key]["does_not_apply"] for key in lacking)
+
+
+@pytest.mark.parametrize("controller", ["rtt", "window"])
+def test_another_controller_is_named_and_is_no_finding(tmp_path, controller):
+    result = run(tmp_path, "rp/controller", {"model.rp.controller": controller},
+                 testbed="lossless-400g").result
+    assert result["measured"]["rp.controller"]["value"] == controller
+    assert all(result["undetermined"][key]["does_not_apply"] for key in DEFAULTS)
+
+
+@pytest.mark.parametrize("sets, status", [({}, 1), ({"declared.rp.controller": "none"}, 0)])
+def test_no_congestion_control_is_a_finding_unless_it_is_declared(tmp_path, sets, status):
+    done = run(tmp_path, "rp/controller", sets | {"model.rp.controller": "none"}, status=status)
+    assert done.value("rp.controller") == "none"
+
+
+def test_cnps_alone_do_not_accuse_a_sender_that_may_heed_delay(tmp_path):
+    result = run(tmp_path, "rp/limiter-scope", {"model.rp.controller": "none", "duration": "3ms"},
+                 testbed="lossless-400g", status=3).result
+    assert "rp/controller" in result["verdict"]
+
+
+def test_a_delay_based_sender_gives_its_target(tmp_path):
+    target = run(tmp_path, "rp/target-rtt", {"model.rp.controller": "rtt"}).result
+    target = (target["measured"] | target["undetermined"])["rp.target_rtt"]
+    assert 18e3 < target["low"] <= 20e3 <= target["high"] < 23e3
+
+
+def test_a_controller_other_than_the_declared_one_is_one_finding(tmp_path):
+    result = fingerprint(tmp_path, {"model.rp.controller": "none",
+                                    "declared.rp.controller": "dcqcn"}, status=1)
+    assert [finding["key"] for finding in result["findings"]] == ["rp.controller"]
+
+
+def test_a_slow_timer_is_not_taken_for_a_byte_counter(tmp_path):
+    # The QPs end soon after their first step, which could as well have come from bytes.
+    sets = NOISE | {"model.rp.byte_reset": "off", "model.rp.increase_period": "775us",
+                    "declared.rp.increase_period": "775us"}
+    file = tmp_path / "steps.cfg"
+    file.write_text('role = "rp"; duration = "6ms"; measures = ["recovery"]; flows = ('
+                    '{ name = "lone"; stop = "1200us"; }, { name = "deep"; start = "4.8ms"; });'
+                    'rules = ({ action = "cnp"; flows = "lone"; at = ["150us"]; },'
+                    '{ action = "cnp"; flows = "deep"; period = "250ns"; from = "4950us";'
+                    '  until = "4968us"; });')
+    result = run(tmp_path / "run", file, sets).result
+    assert_measured(result, {"rp.increase_period": 775e3})
+    assert "low" not in result["undetermined"]["rp.byte_reset"]
+
+
+def test_a_floor_above_a_slow_link_accuses_nobody(tmp_path):
+    sets = {"link.rate": "500Mbps", "model.rp.min_rate": "1Gbps"}
+    assert "cannot be told" in run(tmp_path, "rp/floor", sets).result["verdict"]
+
+
+def test_cnps_count_from_the_first_packet_and_hold_no_ack_back(tmp_path):
+    sets = {"model.tester.clock_offset": "200us", "model.tester.lead": "20us",
+            "rules.since": "first_packet", "flows.depth": 4}
+    file = tmp_path / "cnps.cfg"
+    file.write_text('role = "rp"; duration = "400us"; flows = ({});'
+                    'rules = ({ action = "cnp"; at = ["60us"]; });')
+    done = run(tmp_path / "run", file, sets)
+    data, sent = done.records("model-rx0")["time_ns"], done.records("model-tx0")
+    cnp_ns, = sent["time_ns"][sent["opcode"] == CNP]
+    assert cnp_ns - data[0] == pytest.approx(60_000, abs=blind.PACKET_NS)
+    before = data[data <= cnp_ns]
+    assert max(before[1:] - before[:-1]) < 2 * blind.PACKET_NS

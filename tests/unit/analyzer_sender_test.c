@@ -288,8 +288,8 @@ static void another_controller_is_named_and_not_fitted(void **state)
         expect_no_figure(rig, "rp.first_cut", "does not behave like DCQCN");
         rig_close(rig);
         rig = analyzed(RECOVERY, &firmware, 0);
-        expect_no_figure(rig, "rp.increase_period", "halve the distance");
-        expect_no_figure(rig, "rp.ai_rate", "halve the distance");
+        expect_no_figure(rig, "rp.increase_period", "steps");
+        expect_no_figure(rig, "rp.ai_rate", "steps");
         rig_close(rig);
     }
 }

@@ -110,9 +110,10 @@ static struct climb_fit fit_staircases(const struct climbs *climbs, bool *ambigu
     late = scan(climbs, bytes, true, climbs->step_ns, extent(climbs, &bytes).time_ns, SCAN_RATIO);
     if (beats(&late, &bytes, DEMANDED_COST))
         bytes = late;
-    *ambiguous = !beats(&timer, &bytes, KNEE_COST) && !beats(&bytes, &timer, KNEE_COST) &&
+    *ambiguous = !beats(&timer, &bytes, KNEE_COST) && !beats(&bytes, &timer, DEMANDED_COST) &&
                  fabs(bytes.period_ns / timer.period_ns - 1) > ALIKE_SHARE;
-    return bytes.cost < timer.cost ? bytes : timer;
+    /* A step by bytes that falls on one by time explains nothing more. */
+    return beats(&bytes, &timer, isinf(timer.reset_bits) ? DEMANDED_COST : 0) ? bytes : timer;
 }
 
 static struct climb_fit best_fast_steps(const struct climbs *climbs, struct climb_fit fit)

@@ -122,7 +122,7 @@ static void report_added_delay(const struct completions *completions,
     double added_ns = loaded->mean - idle->mean - unknown_ns / 2;
     double margin_ns = hypot(running_margin(idle), running_margin(loaded)) + unknown_ns / 2;
     struct estimate delay_ns = { fmax(added_ns, 0), fmax(added_ns - margin_ns, 0),
-                                 fmax(added_ns, 0) + margin_ns };
+                                 fmax(added_ns + margin_ns, margin_ns - bias_ns / 2) };
 
     result_observed(result, "ets",
                     json_pack("{so so so sI}", "bias_ns", number_json(round(bias_ns)), "loaded_ns",

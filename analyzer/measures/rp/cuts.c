@@ -6,6 +6,7 @@
 #define FIRST_CUT_SYSTEMATIC 0.002
 #define FIRST_CUT_WIDEST 0.04
 #define FULL_SHARE 0.98 /* of the link */
+#define SHALLOW_KEPT 0.7
 #define PAIR_SPACINGS 2.5
 #define UNMOVED_QPS_MIN 3U
 #define UNMOVED_PACKETS_MIN 300U
@@ -40,6 +41,17 @@ static bool is_pair(const struct timeline *timeline)
                 PAIR_SPACINGS * (earlier_ns - timeline_cnp_ns(timeline, 0)) / (double)(count - 2));
 }
 
+/* Jitter blurs which packet was the last before a shallow cut, but not where the lines meet. */
+static double end_of_plateau_ns(const struct plateaus *plateaus, const struct plateau *plateau)
+{
+    const struct plateau *next = plateau + 1;
+
+    return next < plateaus->items + plateaus->count && next->first == plateau->end &&
+                   plateau_is_below(next, plateau) && cut_kept(next) > SHALLOW_KEPT
+               ? cut_time_ns(next)
+               : plateau->until_ns;
+}
+
 /* Alpha fades until the cut, which may wait for a period to end. So the wait is as the cuts show
  * it. */
 static void read_later_cut(struct cuts *cuts, const struct timeline *timeline,
@@ -47,7 +59,8 @@ static void read_later_cut(struct cuts *cuts, const struct timeline *timeline,
 {
     double cnp_ns = timeline_last_cnp_ns(timeline),
            earlier_ns = timeline_cnp_ns(timeline, timeline->cnps.count - 2);
-    double shown_ns = earlier_ns + before->until_ns - timeline_cnp_ns(timeline, 0),
+    double shown_ns =
+               earlier_ns + end_of_plateau_ns(plateaus, before) - timeline_cnp_ns(timeline, 0),
            wait_ns = cnp_ns - earlier_ns;
     const struct plateau *last = &plateaus->items[plateaus->count - 1];
     const struct plateau *cut =
@@ -58,7 +71,8 @@ static void read_later_cut(struct cuts *cuts, const struct timeline *timeline,
         cuts->later[cuts->later_count++] = (struct later_cut){ wait_ns, 0, 0 };
     else if (cut && cut - 1 > before)
         cuts->later[cuts->later_count++] =
-            (struct later_cut){ cut->from_ns - shown_ns, 1 - cut_kept(cut), cut_error(cut) };
+            (struct later_cut){ end_of_plateau_ns(plateaus, cut - 1) - shown_ns, 1 - cut_kept(cut),
+                                cut_error(cut) };
 }
 
 static void read_first_cut(struct cuts *cuts, const struct timeline *timeline,
@@ -77,7 +91,8 @@ static void read_first_cut(struct cuts *cuts, const struct timeline *timeline,
     running_add(&cuts->first_kept, cut_kept(first));
     running_add(&cuts->link_kept, first->rate_bps / link_bps);
     cuts->first_error = fmax(cuts->first_error, cut_error(first));
-    while (end > first && end[-1].from_ns > watched_ns)
+    /* One that reaches past the next cut may be two, of which the step and the cut made one. */
+    while (end > first && end[-1].until_ns > watched_ns + 8 * plateaus->jitter_ns)
         end--;
     steps_tally(&cuts->steps, first, end);
     if (watched_ns - cnp_ns > cuts->longest_ns) {

@@ -274,6 +274,8 @@ struct plateau plateau_over(const struct timeline *timeline, size_t first, size_
         .end = end,
         .from_ns = origin.time_ns,
         .until_ns = timeline_packet_ns(timeline, end - 1),
+        .centre = { origin.time_ns + (double)(sums.y / (end - first)),
+                    origin.bits + (double)(sums.x / (end - first)) },
         .rate_bps = rate_bps,
         .error_bps = rate_bps * scatter_ns / sqrt(line.spread) / line.ns_per_bit,
     };

@@ -11,6 +11,7 @@
 struct plateau {
     size_t first, end; /* its departures */
     double from_ns, until_ns;
+    struct sent_packet centre;  /* their mean, which lies on its line */
     double rate_bps, error_bps; /* the standard error */
 };
 
@@ -50,6 +51,16 @@ const struct plateau *plateau_after_first_cut(const struct timeline *timeline,
 static inline double cut_kept(const struct plateau *after)
 {
     return after->rate_bps / after[-1].rate_bps;
+}
+
+/* When its line meets that of the plateau before it, which must have another rate. */
+static inline double cut_time_ns(const struct plateau *after)
+{
+    struct sent_packet from = after[-1].centre, to = after->centre;
+
+    return from.time_ns +
+           ((to.bits - from.bits) * 1e9 - after->rate_bps * (to.time_ns - from.time_ns)) /
+               (after[-1].rate_bps - after->rate_bps);
 }
 
 static inline double cut_error(const struct plateau *after)

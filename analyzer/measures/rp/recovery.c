@@ -11,9 +11,9 @@
 #define TRAIN_SPACING_MAX_NS 20e3
 #define STAIRCASE_PACKETS_MAX (1U << 16)
 #define MISFIT_MAX 16.0
-#define PERIOD_SYSTEMATIC 0.006
+#define PERIOD_SYSTEMATIC 0.012 /* a ramp's hundred steps may be fitted one step out of place */
 #define RESET_SYSTEMATIC 0.004
-#define INCREASE_SYSTEMATIC 0.015
+#define INCREASE_SYSTEMATIC 0.02
 #define STEP_WIDEST 0.049
 #define INCREASE_WIDEST 0.098
 #define PAPER_FAST_STEPS 4U /* or more */

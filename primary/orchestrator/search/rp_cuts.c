@@ -7,7 +7,7 @@
 #define TRAINS_MIN 12U
 #define TRAINS_MAX 24U
 /* A faster QP sends a byte counter's worth too soon for its rate to be read between the steps. */
-#define PAIR_RATE_BPS 70e9
+#define PAIR_RATE_BPS 55e9
 
 #define WINDOW_NS 20e3
 #define WINDOW_PACKETS 30
@@ -50,7 +50,8 @@ static void add_pairs(struct cut_search *cuts, unsigned count)
 {
     const struct rp_known *known = cuts->known;
     const struct search *search = cuts->turns.search;
-    double kept = fmin(PAIR_RATE_BPS / search->link_bps, 1) / (cuts->hidden ? 4 : 1);
+    double kept = (search->link_bps > 2 * PAIR_RATE_BPS ? PAIR_RATE_BPS / search->link_bps : 1) /
+                  (cuts->hidden ? 4 : 1);
     double first_cuts = fmax(round(log(kept) / log(known->first_cut)), 1);
     double packet_ns = known->packet_ns / pow(known->first_cut, first_cuts - 1);
     double window_ns =

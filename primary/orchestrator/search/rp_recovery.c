@@ -23,7 +23,7 @@
 #define FINE_PPS 3e6
 #define FINE_DEPTH 8192U
 #define FINE_LAST_STEPS 7
-#define INCREASE_SYSTEMATIC 0.03 /* of the interval's width, which no repeat removes */
+#define INCREASE_SYSTEMATIC 0.04 /* of the interval's width, which no repeat removes */
 #define REPEATS_MIN 24U
 #define REPEATS_MAX 256U
 
@@ -165,7 +165,7 @@ static void take_guesses(struct recovery_search *recovery, const struct search_r
     const struct measurement *clamp = search_measured(trial, RP_CLAMP_TARGET);
     double low_bps = search_low(trial, RP_AI_RATE), high_bps = search_high(trial, RP_AI_RATE);
     double width = 2 * (high_bps - low_bps) / (high_bps + low_bps) - INCREASE_SYSTEMATIC;
-    double wanted = recovery->turns.search->rough ? 0.13 : 0.05;
+    double wanted = recovery->turns.search->rough ? 0.12 : 0.045;
 
     recovery->clamps = clamp && clamp->value.number != 0;
     recovery->early_steps = fmax(trial->observed.recovery.early_steps, 2);
