@@ -74,6 +74,22 @@ static bool passes(struct search *search, struct search_path *path)
            !run_quiet(search, path, LOSS_GROWTH * packets)->has_finding;
 }
 
+/* Were the device to take no more than the gates' load, all bursts would draw half of limits.pause.
+ */
+static uint64_t burst_messages(const struct search *search, const struct flow_conf *flow,
+                               double rate_bps)
+{
+    double packets = flow->message_bytes / 256.0 * flow->qps;
+    double pause_ns = search_packets_ns(packets, 256, LOAD_SHARE * search->link_bps) -
+                      search_packets_ns(packets, 256, rate_bps);
+    double budget_ns =
+        (double)search->testbed.limits.pause_ns / (search->testbed.tester.lanes > 1 ? 4 : 2);
+
+    if (flow->reverse || budget_ns <= 0 || pause_ns <= 0)
+        return flow->messages;
+    return (uint64_t)fmin(fmax(budget_ns / pause_ns, 1), (double)flow->messages);
+}
+
 /* The bursts take turns. In cp the tester is at both ends, so one direction shows both ceilings. */
 static void find_ceilings(struct search *search)
 {
@@ -96,6 +112,7 @@ static void find_ceilings(struct search *search)
             flow->qps = lanes;
             snprintf(flow->name, sizeof(flow->name), "port-%u", turn);
         }
+        flow->messages = burst_messages(search, flow, rate_bps);
     }
     scenario->role = (int)path->role;
     SCENARIO_SET(scenario, flow, flows, turns);
