@@ -170,11 +170,11 @@ static const struct key tester_keys[] = {
       .help = "What elastic scenarios stretch to." },
     { "max_stall", KEY_TIME, TESTER(max_stall_ns), "auto", .min = 1, .max = KEY_TIME_MAX_NS,
       .word = "auto",
-      .help = "A longer stall breaks no_stall; auto is 20 times the timestamps' resolution, and at "
-              "least 100us." },
+      .help = "A longer stall breaks no_stall; auto is 100us or what the RX queue holds, and at "
+              "least 20 times the timestamps' resolution." },
     { "max_clock_error", KEY_TIME, TESTER(max_clock_error_ns), "auto", .min = 1,
       .max = KEY_TIME_MAX_NS, .word = "auto",
-      .help = "More between hosts, or between a NIC and its host, breaks clocks_aligned. auto is 5% of the duration, and for a NIC at most 100 us." },
+      .help = "More between hosts, or between a NIC and its host, breaks clocks_aligned. auto is what the trial needs, and for a NIC 5% of the duration or at most 100 us." },
     { 0 },
 };
 

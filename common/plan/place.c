@@ -130,7 +130,7 @@ static bool takes_more_lanes(const struct testbed *testbed, const struct plan *p
 static void deal_lanes(const struct testbed *testbed, struct plan *plan, enum side side)
 {
     uint32_t lanes = testbed->tester.lanes;
-    g_autofree uint8_t *steps = g_new0(uint8_t, UINT16_MAX + 1); /* by source port, from 1 */
+    uint8_t *steps = g_new0(uint8_t, UINT16_MAX + 1); /* by source port, from 1 */
 
     for (uint32_t f = 0; f < plan->flow_count; f++)
         if (!takes_more_lanes(testbed, plan, &plan->flows[f], side))
@@ -147,6 +147,7 @@ static void deal_lanes(const struct testbed *testbed, struct plan *plan, enum si
             *step = (uint8_t)(1 + turn * addresses_of(&group->conf, side) % lanes);
         flow->end[side].lane = (uint8_t)((flow->end[side].lane + *step - 1U) % lanes);
     }
+    g_free(steps);
 }
 
 void place_lanes(const struct testbed *testbed, struct plan *plan)

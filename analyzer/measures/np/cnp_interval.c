@@ -202,9 +202,10 @@ static double steady_load(const struct cnp_log *events)
             return 0;
     if (!plan || plan->step_count || plan->phase_count)
         return 0;
-    return fmin((double)plan->groups[plan->flows[events->marks[0].channel / 2].group].rate_bps /
-                    (double)plan->link_bps,
-                1);
+
+    uint64_t marked_bps = plan->groups[plan->flows[events->marks[0].channel / 2].group].rate_bps;
+
+    return fmin((double)marked_bps / (double)plan->link_bps, 1);
 }
 
 /*
@@ -213,9 +214,10 @@ static double steady_load(const struct cnp_log *events)
  */
 static struct gap_fit fit_pooled(struct limiter_gap *gaps, size_t count, double resolution_ns)
 {
+    size_t pools = count / POOL_GAPS;
     struct running all = { 0 };
 
-    for (size_t pool = 0; pool < count / POOL_GAPS; pool++) {
+    for (size_t pool = 0; pool < pools; pool++) {
         struct limiter_gap sum = { 0 };
 
         for (const struct limiter_gap *gap = &gaps[pool * POOL_GAPS];
@@ -227,9 +229,9 @@ static struct gap_fit fit_pooled(struct limiter_gap *gaps, size_t count, double 
         }
         gaps[pool] = sum;
     }
-    struct gap_fit fit = fit_gaps(gaps, count / POOL_GAPS, resolution_ns / POOL_GAPS);
+    struct gap_fit fit = fit_gaps(gaps, pools, resolution_ns / POOL_GAPS);
 
-    fit.regular &= 2 * fit.cluster.count > count / POOL_GAPS &&
+    fit.regular &= 2 * fit.cluster.count > pools &&
                    running_deviation(&fit.cluster) <=
                        POOL_SPREAD_MAX * running_deviation(&all) / POOL_GAPS + 1;
     return fit;
