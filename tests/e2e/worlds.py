@@ -38,7 +38,7 @@ VARIANT_LACKS = {"connectx": set(), "ns3": {"rp.byte_reset"},
 # Each shows a symptom, if the world has it. The cheapest comes first.
 LOADS = {"e2e/full-rate": {},
          "e2e/incast": {"flows.senders": SENDERS, "flows.rate": f"{100 * SENDERS}%"},
-         "e2e/three-senders": {}, "e2e/class-latency": {}}
+         "e2e/three-senders": {}, "e2e/class-latency": {"duration": "10ms"}}
 
 
 def model_text(senders=SENDERS, declared=True):

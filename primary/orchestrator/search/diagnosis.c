@@ -47,19 +47,13 @@ static void retry_with_small_packets(struct search *search, enum role role, size
     search->only_keys = NULL;
 }
 
-/*
- * A fault that shows with few QPs nearly always shows with many too, so every device is tested at
- * full scale, and only the first of each role in the smallest set-up as well.
- */
+/* The QPs that make the scale are idle, so a fault that shows with few shows among them too. */
 static void measure_devices(struct search *search, enum role role, struct device_range devices)
 {
     size_t from = search->step_count;
     bool needs_peers = false;
 
-    search->scale = (struct scale){ .device = devices.first };
-    search->tags = (struct trial_tags){ .size = SIZE_SMALLEST };
-    search_role(search, role);
-    search->tags.size = SIZE_FULL;
+    search->tags = (struct trial_tags){ .size = SIZE_FULL };
     for (uint32_t device = devices.first; device < devices.end; device++) {
         size_t first = search->step_count;
 
@@ -139,7 +133,7 @@ static void measure_the_rest(struct search *search, const struct diagnosis *diag
             if (row->role == role && !parameter_causes(row, diagnosis->symptom))
                 text_list_add(&rest, row->key.name);
         search->scale = (struct scale){ .device = diagnosis->devices[role].first };
-        search->tags = (struct trial_tags){ .size = SIZE_SMALLEST };
+        search->tags = (struct trial_tags){ 0 };
         search->only_keys = rest;
         if (rest && diagnosis->roles[role])
             search_role(search, role);

@@ -5,12 +5,13 @@
 
 #include "common/config/nics.h"
 
+#define WRITTEN_FOR_BPS 100e9
 #define PAYLOAD_SHARE 0.85 /* of the bytes on the wire, and a margin */
 
 static const struct symptom_load {
     unsigned shows; /* a bit for each symptom */
     const char *scenario;
-    const char *flows; /* the group that runs at full rate; NULL: the first */
+    const char *flows; /* the group that joins a probe at full rate; NULL: there is only one */
     bool last_resort;  /* it tells only where PFC holds the senders level, and one is a suspect */
 } loads[] = {
     { 1 << SYMPTOM_COLLAPSE | 1 << SYMPTOM_PAUSE, "e2e/incast", NULL, false },
@@ -126,6 +127,15 @@ static unsigned run_load(struct search *search, const struct symptom_load *load,
         scenario->flows[i].first_receiver = ends.receiver;
     place_senders(search, search_flow(search, load->flows), ends);
     keep_below_xoff(search);
+    if (load->flows && search->link_bps > WRITTEN_FOR_BPS) {
+        uint64_t start_ns = search_flow(search, load->flows)->start_ns;
+
+        /* The small messages come as much more often as the link is faster. */
+        scenario->duration_ns =
+            start_ns +
+            whole_ns((double)(scenario->duration_ns - MIN(start_ns, scenario->duration_ns)) *
+                     WRITTEN_FOR_BPS / search->link_bps);
+    }
 
     const struct search_result *result = search_run(
         search, "end to end: %s", (only ? only : &symptoms[__builtin_ctz(load->shows)])->name);
