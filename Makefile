@@ -197,7 +197,7 @@ SHELL_FILES = $(shell grep -rlE '^.!.*(bash|sh)$$' scripts .ci) $(wildcard scrip
 
 .PHONY: demo test test-sanitized accuracy accuracy-lab faults capture-faults causes scan-faults cluster kills bench check lint test-programs unit-tests
 # The diagnosis must end in a finding, which is exit status 1.
-DEMO_DIAGNOSIS = $(BUILD)/bin/anytest diagnose --testbed cases/voq-switch --symptom unfairness
+DEMO_DIAGNOSIS = $(BUILD)/bin/anytest diagnose --testbed cases/slow-receiver-400g --symptom slow
 demo:
 	@scripts/setup build hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
