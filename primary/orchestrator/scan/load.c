@@ -6,6 +6,8 @@
 #include "primary/orchestrator/scan/scan.h"
 
 #define CAPACITY_KEY "path.capacity"
+#define LEAF_FLOWS 128 /* with fewer, the luck of the hash decides what a leaf carries */
+#define NIC_FLOWS_MAX 64
 
 struct transfer {
     struct leaf *leaves[PROBE_SIDES];
@@ -51,7 +53,8 @@ static void plan_rail(struct load *load, const struct rail *rail, unsigned numbe
                                      .count = MIN(from->len, to->len) };
 
         for (size_t n = 0; n < transfer.count; n++)
-            scan_add_probe(scan, KIND_LOAD, from->pdata[n], to->pdata[n], SCAN_FEW_PORTS);
+            scan_add_probe(scan, KIND_LOAD, from->pdata[n], to->pdata[n],
+                           CLAMP(LEAF_FLOWS / transfer.count, SCAN_FEW_PORTS, NIC_FLOWS_MAX));
         g_array_append_val(load->transfers, transfer);
     }
 }
@@ -70,12 +73,12 @@ static void add_up(const struct load *load, struct transfer *transfer)
     }
 }
 
+/* Judges every transfer so far anew. */
 static void take_round(struct load *load, size_t first)
 {
-    struct transfer *transfers = &g_array_index(load->transfers, struct transfer, first);
-    const struct peers *across =
-        &load->scan->across.share; /* a few leaves do not show the scatter */
-    size_t count = load->transfers->len - first, usual = 0;
+    struct transfer *transfers = (struct transfer *)load->transfers->data;
+    const struct peers *across = &load->scan->across.share; /* few leaves show no scatter */
+    size_t count = load->transfers->len, usual = 0;
     double *values = g_new(double, count);
 
     for (size_t i = 0; i < count; i++)
@@ -84,13 +87,15 @@ static void take_round(struct load *load, size_t first)
         load->usual_count =
             peers_of(values, count, (struct peer_rule){ true, .ill_share = 0.5 }).typical;
     for (size_t i = 0; i < count; i++) {
-        add_up(load, &transfers[i]);
+        if (i >= first)
+            add_up(load, &transfers[i]);
         if (transfers[i].counts && (double)transfers[i].count == load->usual_count)
             values[usual++] = transfers[i].share;
+        transfers[i].leaves[PROBE_OUT]->used[PROBE_OUT] =
+            transfers[i].leaves[PROBE_IN]->used[PROBE_IN] = 0;
     }
-    if (!first)
-        load->norm.share = peers_of(
-            values, usual, (struct peer_rule){ true, 0.7, across->limit / across->typical, 0 });
+    load->norm.share = peers_of(
+        values, usual, (struct peer_rule){ true, 0.7, across->limit / across->typical, 0 });
     g_free(values);
     for (size_t i = 0; i < count; i++) {
         transfers[i].slow =
