@@ -43,6 +43,7 @@ DPDK_CFLAGS += -mtune=generic
 DPDK_LIBS := $(call pkg_libs,libdpdk liburing libibverbs) -lrte_net_ring
 DPDK_LIBS += -Wl,--undefined=pcap_open_live # see rx-sink/pcap_ring.c
 VERBS_LIBS := $(call pkg_libs,libibverbs)
+CURL_LIBS := $(call pkg_libs,libcurl)
 
 sources = $(filter-out %/main.c,$(wildcard $(addsuffix /*.c,$(1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -53,8 +54,9 @@ DIRS_common := $(filter-out common/shm,$(call folders,common))
 DIRS_shm := common/shm
 DIRS_probe := primary/probe
 DIRS_fleet := primary/fleet
-DIRS_primary := $(filter-out primary/model% primary/orchestrator% primary/solo $(DIRS_probe) $(DIRS_fleet),\
-	$(call folders,primary))
+DIRS_query := primary/query
+DIRS_primary := $(filter-out primary/model% primary/orchestrator% primary/solo $(DIRS_probe) \
+	$(DIRS_fleet) $(DIRS_query),$(call folders,primary))
 DIRS_model := $(call folders,primary/model)
 DIRS_tx := $(filter-out tx-engine/verbs%,$(call folders,tx-engine))
 DIRS_verbs := $(call folders,tx-engine/verbs)
@@ -115,6 +117,7 @@ $(eval $(call program,anytest,primary/orchestrator,orchestrator))
 $(eval $(call program,anytest-analyze,analyzer/cli,analyzer))
 $(eval $(call program,anytest-probe,primary/probe,probe,VERBS_LIBS))
 $(eval $(call program,anytest-fleet,primary/fleet,fleet))
+$(eval $(call program,anytest-query,primary/query,,CURL_LIBS))
 $(eval $(call program,anytest-primary,primary,primary model shm,DPDK_LIBS))
 $(eval $(call program,anytest-tx,tx-engine,tx shm,DPDK_LIBS))
 $(eval $(call program,anytest-verbs,tx-engine/verbs,verbs shm,DPDK_LIBS))

@@ -75,9 +75,9 @@ int survey_result(const char *folder, struct result *result, struct error *err)
     result->harm = survey.harm;
     result->undecided = text_join(survey.undecided, "; ", skipped_clause(&survey));
     EACH (f, survey.findings)
-        result_finding(result,
-                       (struct finding){ f->role, f->device, f->key, f->summary, f->evidence,
-                                         f->remedy, .noun = f->noun, .basis = BASIS_PEERS });
+        result_finding(result, (struct finding){ f->role, f->device, f->key, f->summary,
+                                                 f->evidence, f->remedy, .noun = f->noun,
+                                                 .basis = f->by_harm ? BASIS_HARM : BASIS_PEERS });
     cover(&survey, result);
     add_sections(&survey, picture, result);
     verdict_conclude(result, 0);

@@ -6,7 +6,7 @@
 #include "common/result/json.h"
 
 #define FORMAT 1
-#define FINDING "{ss ss ss ss ss ss ss}"
+#define FINDING "{ss ss ss ss ss ss ss sb}"
 
 static const char *const mark_names[] = { "in_order", "unjudged", "unsettled", "outlier" };
 
@@ -48,7 +48,7 @@ int survey_save(const struct survey *s, const char *folder, struct error *err)
         ARRAY_OF(f, s->findings,
                  json_pack(FINDING, "role", role_name(f->role), "noun", f->noun, "device",
                            f->device, "key", f->key, "summary", f->summary, "evidence", f->evidence,
-                           "remedy", f->remedy)),
+                           "remedy", f->remedy, "by_harm", f->by_harm)),
         "keys", ARRAY_OF(key, s->keys, json_pack("[s i s?]", key->key, key->state, key->reason)),
         "skipped",
         ARRAY_OF(
@@ -71,12 +71,14 @@ static bool load_lists(struct survey *s, json_t *findings, json_t *keys, json_t 
     json_array_foreach (findings, i, row) {
         struct survey_finding f = { 0 };
         const char *role;
+        int by_harm;
 
         if (json_unpack(row, FINDING, "role", &role, "noun", &f.noun, "device", &f.device, "key",
-                        &f.key, "summary", &f.summary, "evidence", &f.evidence, "remedy",
-                        &f.remedy))
+                        &f.key, "summary", &f.summary, "evidence", &f.evidence, "remedy", &f.remedy,
+                        "by_harm", &by_harm))
             return false;
         f.role = role_of(role, ROLE_PATH);
+        f.by_harm = by_harm;
         APPEND(s->findings, f);
     }
     json_array_foreach (keys, i, row) {

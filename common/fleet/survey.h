@@ -10,6 +10,7 @@
 #include "common/util/list.h"
 
 #define SURVEY_FILE "survey.json"
+#define FLEET_SETTINGS_FILE "config/settings.cfg" /* beside it: the testbed without its hosts */
 
 struct survey_finding {
     struct survey_finding *next;
@@ -18,6 +19,7 @@ struct survey_finding {
     const char *device, *key; /* "gpu017 eth3", "path.loss" */
     const char *summary;      /* follows the device's name: "loses 1% of its packets" */
     const char *evidence, *remedy;
+    bool by_harm; /* it rests on harm that was counted, and not on peers */
 };
 
 enum survey_state {

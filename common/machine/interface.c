@@ -9,6 +9,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "common/machine/counter_names.h"
+
 static const short flag_bits[] = { [INTERFACE_UP] = IFF_UP,
                                    [INTERFACE_PROMISC] = IFF_PROMISC,
                                    [INTERFACE_ALLMULTICAST] = IFF_ALLMULTI };
@@ -200,16 +202,36 @@ void interface_counts(const char *name, const char *const *rows, size_t count, i
     }
 }
 
-json_t *interface_pause_counters(const char *name)
+static json_t *rows_where(const char *name, bool (*is_wanted)(const char *row))
 {
     g_autofree struct ethtool_row *all = read_rows(name);
     json_t *counters = json_object();
 
     for (const struct ethtool_row *row = all; *row->name; row++)
-        if (strstr(row->name, "pause") || strstr(row->name, "pfc") || strstr(row->name, "xoff") ||
-            g_pattern_match_simple("?x_prio?_*", row->name))
+        if (is_wanted(row->name))
             json_object_set_new(counters, row->name, json_integer(row->count));
     return counters;
+}
+
+static bool is_of_flow_control(const char *row)
+{
+    return strstr(row, "pause") || strstr(row, "pfc") || strstr(row, "xoff") ||
+           g_pattern_match_simple("?x_prio?_*", row);
+}
+
+static bool is_known(const char *row)
+{
+    return counter_named(row);
+}
+
+json_t *interface_pause_counters(const char *name)
+{
+    return rows_where(name, is_of_flow_control);
+}
+
+json_t *interface_known_counters(const char *name)
+{
+    return rows_where(name, is_known);
 }
 
 /* NOLINTEND(clang-analyzer-unix.Malloc) */

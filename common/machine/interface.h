@@ -42,3 +42,6 @@ void interface_counts(const char *name, const char *const *rows, size_t count, i
 
 /* {row: count}, of the rows of `ethtool -S` that concern flow control or one priority. */
 json_t *interface_pause_counters(const char *name);
+
+/* The same, of the rows that counter_named() knows. */
+json_t *interface_known_counters(const char *name);

@@ -1,33 +1,9 @@
 #include "common/machine/pauses.h"
 
-#include "common/roce/pause.h"
+#include "common/machine/counter_names.h"
 #include "common/util/base.h"
 
-#define WHOLE_LINK PAUSE_PRIORITIES
 #define LONGEST_PAUSE_BITS (UINT64_C(65535) * 512)
-
-enum meaning {
-    FRAMES,
-    MICROSECONDS,
-    ANY_FRAMES, /* of every priority together, so they count only where nothing finer does */
-};
-
-/* D stands for "rx" or "tx", and P for a priority. */
-static const struct {
-    const char *pattern;
-    enum meaning meaning;
-} spellings[] = {
-    { "D_prioP_pause", FRAMES }, /* mlx5 */
-    { "D_prioP_pause_duration", MICROSECONDS },
-    { "D_global_pause", FRAMES },
-    { "D_global_pause_duration", MICROSECONDS },
-    { "D_pause_ctrl_phy", ANY_FRAMES },
-    { "D_pfc_ena_frames_priP", FRAMES }, /* bnxt_en */
-    { "pfc_priP_D_duration_us", MICROSECONDS },
-    { "D_pause_frames", FRAMES },
-    { "D_priority_P_xoff.nic", FRAMES }, /* ice */
-    { "link_xoff_D.nic", FRAMES },
-};
 
 struct pause_rise {
     uint64_t frames, ns;
@@ -38,59 +14,47 @@ struct pause_rise {
 struct pause_rises {
     struct pause_rise rises[PAUSE_PRIORITIES + 1];
     uint64_t any_frames;
-    bool detailed; /* some counter is finer than ANY_FRAMES */
+    bool detailed; /* some counter is finer than any_frames, which then does not count */
 };
 
-static bool matches(const char *pattern, const char *name, bool *sent, unsigned *priority)
+static const struct counter *pause_counter(const char *name)
 {
-    *priority = WHOLE_LINK;
-    for (; *pattern; pattern++) {
-        if (*pattern == 'D' && (*name == 'r' || *name == 't') && name[1] == 'x') {
-            *sent = *name == 't';
-            name += 2;
-        } else if (*pattern == 'P' && *name >= '0' && *name <= '7') {
-            *priority = (unsigned)(*name++ - '0');
-        } else if (*pattern != *name++) {
-            return false;
-        }
-    }
-    return !*name;
+    const struct counter *counter = counter_named(name);
+
+    return counter && (counter->kind == COUNT_PAUSES || counter->kind == COUNT_PAUSE_US ||
+                       counter->kind == COUNT_ANY_PAUSES)
+               ? counter
+               : NULL;
 }
 
 bool pauses_understood(json_t *counters)
 {
-    unsigned priority;
     const char *name;
     json_t *count;
-    bool sent;
 
     json_object_foreach (counters, name, count)
-        for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
-            if (matches(spellings[i].pattern, name, &sent, &priority))
-                return true;
+        if (pause_counter(name))
+            return true;
     return false;
 }
 
 static void take(struct pause_rises directions[2], const char *name, uint64_t rise)
 {
-    unsigned priority;
-    bool sent = false;
+    const struct counter *counter = pause_counter(name);
 
-    for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
-        if (!matches(spellings[i].pattern, name, &sent, &priority))
-            continue;
-        struct pause_rises *direction = &directions[sent];
-        struct pause_rise *paused = &direction->rises[priority];
+    if (!counter)
+        return;
+    struct pause_rises *direction = &directions[counter->traits & COUNTER_SENT ? 1 : 0];
+    struct pause_rise *paused = &direction->rises[counter->priority];
 
-        direction->detailed |= spellings[i].meaning != ANY_FRAMES;
-        paused->timed |= spellings[i].meaning == MICROSECONDS;
-        if (spellings[i].meaning == ANY_FRAMES)
-            direction->any_frames = rise;
-        else if (spellings[i].meaning == FRAMES)
-            paused->frames = rise;
-        else
-            paused->ns = min_u64(rise, INT64_MAX / NS_PER_US) * NS_PER_US;
-    }
+    direction->detailed |= counter->kind != COUNT_ANY_PAUSES;
+    paused->timed |= counter->kind == COUNT_PAUSE_US;
+    if (counter->kind == COUNT_ANY_PAUSES)
+        direction->any_frames = rise;
+    else if (counter->kind == COUNT_PAUSES)
+        paused->frames = rise;
+    else
+        paused->ns = min_u64(rise, INT64_MAX / NS_PER_US) * NS_PER_US;
 }
 
 static json_t *row_of(const char *interface, bool sent, unsigned priority, struct pause_rise paused,

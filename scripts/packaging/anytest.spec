@@ -24,6 +24,7 @@ BuildRequires:  ncurses-devel
 BuildRequires:  cminpack-devel
 BuildRequires:  glib2-devel
 BuildRequires:  libmnl-devel
+BuildRequires:  libcurl-devel
 BuildRequires:  zlib-devel
 # DPDK loads its drivers at run time, so no program's header names them.
 Requires:       dpdk%{?_isa} >= 22.11

@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 export PREFIX DESTDIR EXTRA_LIBS
 PACKAGING := scripts/packaging
 package = @VERSION=$(VERSION) BUILD=$(BUILD) DYGRAPHS=$(DYGRAPHS) $(PACKAGING)/$(1)
-ANALYZER_PROGRAMS = $(BIN)/anytest $(BIN)/anytest-analyze
+ANALYZER_PROGRAMS = $(BIN)/anytest $(BIN)/anytest-analyze $(BIN)/anytest-query
 
 # setup's part $(1), unless the libraries $(2) are there already: they may not be the system's.
 provide = @{ pkg-config --exists $(2) && test -f $(DYGRAPHS)/dygraph.min.js; } \
@@ -12,12 +12,12 @@ provide = @{ pkg-config --exists $(2) && test -f $(DYGRAPHS)/dygraph.min.js; } \
 
 .PHONY: analyzer analyzer-programs stocked install install-analyzer uninstall deb dist rpm bundle
 analyzer:
-	$(call provide,analyzer,$(BASE_PKGS))
+	$(call provide,analyzer,$(BASE_PKGS) libcurl)
 	@$(MAKE) $(SUBMAKE_FLAGS) analyzer-programs
 analyzer-programs: $(ANALYZER_PROGRAMS)
 	@:
 stocked:
-	$(call provide,build,$(BASE_PKGS) libdpdk liburing libibverbs)
+	$(call provide,build,$(BASE_PKGS) libcurl libdpdk liburing libibverbs)
 	@$(MAKE) $(SUBMAKE_FLAGS) -s all
 
 install: stocked
@@ -29,7 +29,7 @@ uninstall:
 deb: stocked
 	$(call package,deb) $(PROGRAMS)
 dist:
-	$(call provide,analyzer,$(BASE_PKGS))
+	$(call provide,analyzer,$(BASE_PKGS) libcurl)
 	@$(MAKE) $(SUBMAKE_FLAGS) source-archive
 .PHONY: source-archive
 source-archive:

@@ -57,7 +57,8 @@ static int refuse(const struct capture_file *file, bool alone, struct error *err
         return error_set(
             err, -EINVAL,
             "not a readable pcap, pcapng or ERF capture; take it out of any tar or zip "
-            "archive, or convert another format with `editcap -F pcapng`");
+            "archive, or convert another format with `editcap -F pcapng`. Saved counters go to "
+            "`anytest triage`");
     if (reader->status == READER_UNREADABLE)
         return error_set(err, -EINVAL, "no frame can be read: %s", reader->fault);
     if (reader->foreign_frames && reader->foreign_type == LINK_TYPE_INFINIBAND)

@@ -6,6 +6,7 @@
 #include "common/config/config.h"
 #include "common/config/pci.h"
 #include "common/util/paths.h"
+#include "primary/orchestrator/inspect/snapshot.h"
 
 static const struct roce_ip *nic_address(const struct checked_host *self, size_t index)
 {
@@ -63,6 +64,28 @@ static void check_eswitch(struct check_list *checks, const struct port_conf *por
     }
 }
 
+static void add_snapshot(json_t *snapshots, const struct device *device)
+{
+    g_auto(GStrv) lines = snapshot_lines(device);
+    json_t *array = json_array();
+
+    for (char **line = lines; *line; line++)
+        json_array_append_new(array, json_string(*line));
+    json_object_set_new(snapshots, device->name, array);
+}
+
+/* A port may be the same function as a NIC, which then stands for both. */
+static bool has_own_counters(const struct checked_host *self, size_t index)
+{
+    const struct device *device = &self->devices[index];
+
+    for (const struct device *later = device + 1; later < self->devices + self->count; later++)
+        if (*device->rdma.text && text_is(later->rdma.text, device->rdma.text) &&
+            later->port == device->port)
+            return false;
+    return device->kind != DEVICE_PCAP_PORT;
+}
+
 static json_t *check_testbed_devices(struct check_list *checks, const struct checked_host *self)
 {
     json_t *versions = json_object();
@@ -79,6 +102,8 @@ static json_t *check_testbed_devices(struct check_list *checks, const struct che
             check_eswitch(checks, &self->host->ports[i]);
         }
         json_object_set_new(versions, device->name, device_versions(device));
+        if (has_own_counters(self, i))
+            add_snapshot(self->snapshots, device);
     }
     checks->subject = NULL;
     return versions;
@@ -97,7 +122,8 @@ static void check_lab(struct check_list *checks)
     check_remedy(checks, "`%s lab`", paths_setup(path));
 }
 
-static void check_discovered(struct check_list *checks, const struct link_conf *link)
+static void check_discovered(struct check_list *checks, const struct link_conf *link,
+                             json_t *snapshots)
 {
     g_auto(GStrv) names = sysfs_list("class/infiniband");
     struct link_conf unknown = { .ip_version = link->ip_version };
@@ -112,8 +138,10 @@ static void check_discovered(struct check_list *checks, const struct link_conf *
     for (char **name = names; *name; name++) {
         device_find_rdma(*name, 1, NULL, &device);
         checks->subject = device.name;
-        if (check_driver(checks, &device))
-            check_device(checks, &unknown, &device, NULL);
+        if (!check_driver(checks, &device))
+            continue;
+        check_device(checks, &unknown, &device, NULL);
+        add_snapshot(snapshots, &device);
     }
 }
 
@@ -121,7 +149,7 @@ static json_t *check_host(const struct testbed *testbed, const struct host_conf 
                           bool discover)
 {
     g_autofree struct device *devices = g_new0(struct device, device_count(host));
-    struct checked_host self = { testbed, host, devices, device_count(host) };
+    struct checked_host self = { testbed, host, devices, device_count(host), json_object() };
     struct check_list checks = { 0 };
 
     for (size_t i = 0; i < self.count; i++)
@@ -130,9 +158,9 @@ static json_t *check_host(const struct testbed *testbed, const struct host_conf 
     json_t *versions = check_testbed_devices(&checks, &self);
 
     if (discover)
-        check_discovered(&checks, &testbed->link);
-    return json_pack("{sb so so}", "ok", 1, "checks", check_list_json(&checks), "versions",
-                     versions);
+        check_discovered(&checks, &testbed->link, self.snapshots);
+    return json_pack("{sb so so so}", "ok", 1, "checks", check_list_json(&checks), "versions",
+                     versions, "snapshots", self.snapshots);
 }
 
 int checks_answer(const char *testbed_text, const char *host_name, bool discover, json_t **answer,

@@ -10,11 +10,13 @@ struct checked_host {
     const struct host_conf *host;
     struct device *devices; /* as device_find() numbers them */
     size_t count;
+    json_t *snapshots; /* gets snapshot_lines() of each device, by its name */
 };
 
 /*
- * The answer to `examine`: {checks, versions}, the latter by device. With `discover` the host's
- * RDMA devices and its tools for the lab are checked too, whether or not the testbed names them.
+ * The answer to `examine`: {checks, versions, snapshots}, the last two by device. With `discover`
+ * the host's RDMA devices and its tools for the lab are checked too, whether or not the testbed
+ * names them.
  */
 int checks_answer(const char *testbed_text, const char *host_name, bool discover, json_t **answer,
                   struct error *err);

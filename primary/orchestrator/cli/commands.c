@@ -9,6 +9,7 @@
 #include "primary/orchestrator/agent/agent.h"
 #include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/system/build.h"
+#include "primary/orchestrator/triage/triage.h"
 
 static int print_shipped(const char *heading, enum config_part part, struct error *err)
 {
@@ -44,9 +45,12 @@ static int host(const struct options *options, struct error *err)
         return EXIT_NO_VERDICT;
     if (options->probe && execl(path, path, options->probe, NULL))
         return error_set(err, EXIT_NO_VERDICT, "cannot start %s: %s", path, strerror(errno));
-    if (!options->build)
+    if (options->counters)
+        live_serve(options->counters);
+    else if (options->build)
+        puts(build_identity());
+    else
         return agent_serve();
-    puts(build_identity());
     return EXIT_CLEAN;
 }
 
@@ -81,13 +85,14 @@ static const struct command command_host = {
     (const struct option_row[]){
         { "build", 0, NULL, OPTIONS(build), "print the identity of this build" },
         { "probe", 0, "NODE", OPTIONS(probe), "serve a scan instead, under that name" },
+        { "counters", 0, "NODE", OPTIONS(counters), "serve a triage instead, under that name" },
         { 0 } },
     .run = host
 };
 
 /* clang-format off */
 static const struct command *const commands[] = {
-    &command_run, &command_scan, &command_trace, &command_replay,
+    &command_run, &command_triage, &command_scan, &command_trace, &command_replay,
     &command_diagnose, &command_fingerprint, &command_whatif, &command_suite,
     &command_sweep,
     &(struct command){ "compare", "A B [-o DIR] [--json]", "set two runs side by side",

@@ -15,6 +15,7 @@ struct options {
     struct option_list sets;
     bool dry_run, attach, resume, pcap, json;
     const char *role, *device, *symptom, *budget, *baseline, *hosts, *launcher, *probe;
+    const char *prometheus, *since, *interval, *counters;
     struct option_list varies;
     bool check_recording, write_testbed, no_traffic, zero, markdown, build;
     const char **measures; /* for a command that `loads_scenarios`: the analyzer's, then NULL */
@@ -34,7 +35,7 @@ struct command {
 
 extern const struct command command_run, command_diagnose, command_fingerprint, command_suite,
     command_sweep, command_whatif, command_collect, command_stats, command_stage, command_doctor,
-    command_scan, command_trace, command_replay;
+    command_triage, command_scan, command_trace, command_replay;
 
 /* argv[0] is the command's name. */
 int commands_dispatch(int argc, char **argv, struct error *err);

@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <unistd.h>
 
+#include "common/util/hostlist.h"
 #include "primary/orchestrator/cli/run_command.h"
 #include "primary/orchestrator/doctor/draft.h"
 #include "primary/orchestrator/doctor/probes.h"
@@ -81,11 +82,16 @@ static int outline_host(GString *outline, const char *login, const char *launche
 /* A testbed that says no more than how to reach the hosts. */
 static int load_outline(const struct options *options, struct config *config, struct error *err)
 {
-    g_auto(GStrv) logins = g_strsplit(options->hosts ? options->hosts : HERE, ",", 0);
+    g_auto(GStrv) logins =
+        hostlist_expand(options->hosts ? options->hosts : HERE, FLEET_HOSTS_MAX, err);
     g_autoptr(GString) outline = g_string_new(
         "kind = \"hardware\"; limits = { rate = \"1Gbps\"; duration = \"1s\"; pause = \"1ms\"; };"
         "hosts = (");
 
+    if (options->hosts && strstr(textf(",%s,", options->hosts), ",,"))
+        return outline_host(outline, "", NULL, 0, err); /* as an unset variable leaves it */
+    if (!logins)
+        return error_set(err, -EINVAL, "--hosts is \"%.80s\"; %s", options->hosts, err->text);
     for (size_t i = 0; i < options->sets.count; i++)
         if (!g_str_has_prefix(options->sets.values[i], "launch."))
             return error_set(err, -EINVAL,
@@ -179,8 +185,8 @@ static const struct option_row rows[] = {
     { "json", 0, NULL, OPTIONS(json), "print the checks as JSON" },
     { "write-testbed", 0, NULL, OPTIONS(write_testbed),
       "print a draft testbed instead; sends no RoCE" },
-    { "hosts", 0, "A,B,C", OPTIONS(hosts),
-      "the draft's hosts, the tester first (default: localhost)" },
+    { "hosts", 0, "LIST", OPTIONS(hosts),
+      "the draft's hosts, such as gpu[1-4], the tester first (default: localhost)" },
     { "launcher", 0, "L", OPTIONS(launcher),
       "ssh, slurm or local: how those are reached (default: ssh)" },
     { NULL, 'o', "PATH", OPTIONS(folder),
@@ -194,10 +200,11 @@ const struct command command_doctor = {
     "doctor",
     "[--testbed T]",
     "check the hosts and paths of a testbed, or draft one",
-    "Checks each host's programs, hugepages, locked memory, cores, drivers, IOMMU, links, MTU and\n"
-    "GIDs, then sends a few small packets to see that RoCE passes both ways. It changes no "
-    "setting,\n"
-    "and gives the remedy for each failure. Exit status 1 means that a check failed.\n",
+    "Checks each host's programs, hugepages, locked memory, cores, drivers, IOMMU, links, MTU,\n"
+    "GIDs, PCIe and counters, then sends a few small packets to see that RoCE passes both ways. "
+    "It\n"
+    "changes no setting, and gives the remedy for each failure. Exit status 1 means that a check\n"
+    "failed.\n",
     rows,
     .operands_max = 1,
     .run = doctor

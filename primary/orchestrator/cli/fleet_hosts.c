@@ -1,8 +1,10 @@
 #include "primary/orchestrator/cli/fleet_hosts.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "common/config/key.h"
+#include "common/fleet/survey.h"
 #include "common/util/hostlist.h"
 
 #define HERE "localhost"
@@ -98,4 +100,25 @@ int fleet_hosts_load(const struct options *options, const char *otherwise, struc
     int rc = config_load(&request, config, err);
 
     return rc || !names || !options->testbed ? rc : narrow(&config->testbed, names, err);
+}
+
+/* A diagnosis sends for far longer than a scan, so it inherits no open rate that nobody asked for.
+ */
+int fleet_save_settings(const struct options *options, const struct config *config,
+                        const char *folder, struct error *err)
+{
+    const char *path = textf("%s/" FLEET_SETTINGS_FILE, folder);
+    g_autoptr(GError) failure = NULL;
+    struct config settings = *config;
+
+    settings.testbed.host_count = 0;
+    if (!options->testbed && options->hosts && !settings.testbed.limits.rate_bps)
+        settings.testbed.limits.rate_bps = settings.testbed.link.rate_bps / 10;
+
+    g_autofree char *text = config_text(&settings, CONFIG_TESTBED);
+
+    rmdir(textf("%s/streams", folder));
+    return g_file_set_contents(path, text, -1, &failure)
+               ? 0
+               : error_set(err, -EIO, "cannot write %s: %s", path, failure->message);
 }

@@ -17,3 +17,7 @@
  */
 int fleet_hosts_load(const struct options *options, const char *otherwise, struct config *config,
                      struct error *err);
+
+/* Writes FLEET_SETTINGS_FILE into a folder that has just been claimed, and will hold no stream. */
+int fleet_save_settings(const struct options *options, const struct config *config,
+                        const char *folder, struct error *err);

@@ -1,6 +1,5 @@
 /* anytest scan: which NIC, leaf or uplink of a fleet is unlike its peers. */
 #include <errno.h>
-#include <unistd.h>
 
 #include "common/config/units.h"
 #include "common/util/hostlist.h"
@@ -86,27 +85,6 @@ static int describe(const struct testbed *testbed)
     return EXIT_CLEAN;
 }
 
-/* A diagnosis sends for far longer than a scan, so it inherits no open rate that nobody asked for.
- */
-static int save_settings(const struct options *options, const struct config *config,
-                         const char *folder, struct error *err)
-{
-    const char *path = textf("%s/" SCAN_SETTINGS_FILE, folder);
-    g_autoptr(GError) failure = NULL;
-    struct config settings = *config;
-
-    settings.testbed.host_count = 0;
-    if (!options->testbed && options->hosts && !settings.testbed.limits.rate_bps)
-        settings.testbed.limits.rate_bps = settings.testbed.link.rate_bps / 10;
-
-    g_autofree char *text = config_text(&settings, CONFIG_TESTBED);
-
-    rmdir(textf("%s/streams", folder));
-    return g_file_set_contents(path, text, -1, &failure)
-               ? 0
-               : error_set(err, -EIO, "cannot write %s: %s", path, failure->message);
-}
-
 static int perform(const struct options *options, const struct config *config, GHashTable *places,
                    struct error *err)
 {
@@ -118,7 +96,7 @@ static int perform(const struct options *options, const struct config *config, G
         g_ptr_array_add(absent, is_scanned(testbed, &testbed->hosts[i]) ? NULL : "it has no NIC");
     if (claim_folder(options->folder, "scan", folder, err))
         return EXIT_USAGE;
-    if (save_settings(options, config, folder, err))
+    if (fleet_save_settings(options, config, folder, err))
         return EXIT_NO_VERDICT;
     signals_catch();
 

@@ -42,6 +42,25 @@ struct device_firmware *answer_firmware(const json_t *answer)
     return list;
 }
 
+void answer_snapshots(const json_t *answer, const char *host, struct census *census)
+{
+    struct origin origin = { 0 };
+    json_t *lines, *line;
+    const char *device;
+    size_t i;
+
+    json_object_foreach (json_object_get(answer, "snapshots"), device, lines) {
+        origin.file++; /* two devices on one interface are not two readings of it */
+        json_array_foreach (lines, i, line) {
+            const char *text = json_string_value(line);
+            struct nic *nic = text ? census_take_line(census, host, text, &origin) : NULL;
+
+            if (nic)
+                nic->subject = g_intern_string(device);
+        }
+    }
+}
+
 static const char *safe_text(const json_t *json)
 {
     g_autofree char *text = g_strdup(json_is_string(json) ? json_string_value(json) : "");

@@ -3,6 +3,7 @@
 
 #include "common/roce/address.h"
 #include "primary/orchestrator/checks/check_list.h"
+#include "primary/orchestrator/counters/census.h"
 #include "primary/orchestrator/doctor/probe_result.h"
 
 struct device_firmware {
@@ -13,6 +14,9 @@ struct device_firmware {
 /* Of an answer to `examine`. */
 struct check_list answer_checks(const json_t *answer);
 struct device_firmware *answer_firmware(const json_t *answer);
+
+/* Each NIC's `subject` becomes the testbed's name for its device. */
+void answer_snapshots(const json_t *answer, const char *host, struct census *census);
 
 enum link_setting {
     LINK_SPEED_BPS,

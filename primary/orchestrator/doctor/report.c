@@ -1,5 +1,6 @@
 #include "primary/orchestrator/doctor/report.h"
 
+#include "primary/orchestrator/doctor/counter_checks.h"
 #include "primary/orchestrator/remote/start_host.h"
 
 #define WIDTH 100
@@ -51,6 +52,7 @@ void doctor_report_add_hosts(struct doctor_report *report, const struct host_ans
         if (!answers[h].answer)
             note_absence(&report->hosts[h], &report->testbed->hosts[h], &answers[h].problem);
     }
+    counter_checks_add(report->testbed, answers, report->hosts);
 }
 
 struct subset_choice doctor_report_usable(const struct doctor_report *report)

@@ -6,6 +6,7 @@
 #include "common/machine/interface.h"
 #include "common/machine/pauses.h"
 #include "common/roce/pause.h"
+#include "common/util/arena.h"
 #include "common/util/base.h"
 #include "common/util/member.h"
 
@@ -184,6 +185,93 @@ json_t *snapshot_take(const struct device *device)
     return json_pack("{so so so so}", "versions", device_versions(device), "hw_counters",
                      read_hw_counters(device), "port_counters", read_port_counters(device),
                      "interfaces", read_interfaces(device, true));
+}
+
+struct lines {
+    GStrvBuilder *all;
+    const char *subject; /* the first two fields */
+};
+
+static void put(struct lines *lines, const char *name, const char *value)
+{
+    g_autofree char *line = g_strdup_printf("%s|%s|%s", lines->subject, name, value);
+
+    if (*value)
+        g_strv_builder_add(lines->all, line);
+}
+
+static void put_members(struct lines *lines, json_t *object)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (object, name, value) {
+        g_autofree char *number = g_strdup_printf("%lld", (long long)json_integer_value(value));
+
+        put(lines, name, json_is_string(value) ? json_string_value(value) : number);
+    }
+}
+
+static void put_files(struct lines *lines, const char *folder, const char *const *names)
+{
+    for (; *names; names++)
+        put(lines, *names, sysfs_line("%s/%s", folder, *names).text);
+}
+
+static void put_member(struct lines *lines, const struct device *device, size_t member)
+{
+    const char *name = device->members[member].text, *from;
+    json_auto_t *counters = interface_known_counters(name);
+    json_auto_t *settings = read_settings(device, member, &from);
+    struct sysfs_text bond = sysfs_link("class/net/%s/master", name);
+
+    lines->subject = textf("net|%s", name);
+    put_members(lines, counters);
+    put_members(lines, settings);
+    put_files(lines, textf("class/net/%s", name),
+              (const char *[]){ "carrier_down_count", "carrier_changes", "operstate", "speed",
+                                "mtu", NULL });
+    for (const char **row = (const char *[]){ "rx_crc_errors", "rx_bytes", "tx_bytes", NULL }; *row;
+         row++)
+        if (!json_object_get(counters, *row))
+            put(lines, *row, sysfs_line("class/net/%s/statistics/%s", name, *row).text);
+    if (device->member_count == 1 || !*bond.text)
+        return;
+    put(lines, "master", bond.text);
+    put(lines, "bonded_rdma", device->rdma.text);
+    lines->subject = textf("net|%s", bond.text);
+    put(lines, "bonding/mode", sysfs_line("class/net/%s/bonding/mode", bond.text).text);
+}
+
+GStrv snapshot_lines(const struct device *device)
+{
+    const char *rdma = *device->rdma.text ? device->rdma.text : device->pci.text;
+    g_autoptr(GStrvBuilder) all = g_strv_builder_new();
+    struct lines lines = { all, textf("rdma|%s/%u", rdma, device->port) };
+    json_auto_t *versions = device_versions(device), *counters = read_hw_counters(device);
+    char address[ROCE_IP_TEXT_MAX];
+    struct gid gid = { 0 };
+
+    json_object_update_new(
+        counters, sysfs_numbers("class/infiniband/%s/ports/%u/counters", rdma, device->port));
+    put_members(&lines, versions);
+    put_members(&lines, counters);
+    put(&lines, "bus_info", device->pci.text);
+    put(&lines, "speed", textf("%.0f", (double)device_speed_bps(device) / 1e6));
+    put(&lines, "traffic_class",
+        sysfs_line("class/infiniband/%s/tc/%u/traffic_class", rdma, device->port).text);
+    put_files(&lines, textf("bus/pci/devices/%s", device->pci.text),
+              (const char *[]){ "current_link_width", "current_link_speed", "max_link_width",
+                                "max_link_speed", NULL });
+    while (device_next_gid(device, &gid) && !gid_is_routable(&gid))
+        gid.index++;
+    if (gid_is_routable(&gid))
+        put(&lines, "roce_address", roce_ip_format(&gid.address, address));
+    if (device->member_count == 1)
+        put(&lines, "netdev", device->members[0].text);
+    for (size_t i = 0; i < device->member_count && *device->members[i].text; i++)
+        put_member(&lines, device, i);
+    return g_strv_builder_end(all);
 }
 
 json_t *snapshot_take_pauses(const struct device *device)

@@ -6,6 +6,12 @@
 
 json_t *snapshot_take(const struct device *device);
 
+/*
+ * A snapshot with the link's errors, flaps, speed and PCIe besides, as census_take_line() reads it:
+ * lines of "rdma|DEVICE/PORT|NAME|VALUE" and "net|INTERFACE|NAME|VALUE". Free it.
+ */
+GStrv snapshot_lines(const struct device *device);
+
 /* Only what snapshot_pauses() needs, which is quicker. */
 json_t *snapshot_take_pauses(const struct device *device);
 

@@ -158,7 +158,7 @@ static GPtrArray *list_findings(struct scan *scan)
                        accusation->of_capacity ? "path.capacity" : illness_key(illness),
                        textf("%s%s", tally_summary(&accusation->tally, accusation->norm),
                              accusation->extent),
-                       accusation->evidence, accusation->remedy });
+                       accusation->evidence, .remedy = accusation->remedy });
         }
     }
     return ordered;
@@ -207,7 +207,7 @@ static const char *draft(const struct scan *scan, const GPtrArray *accusations, 
                 hand_over(scan, chosen, nic, textf("A healthy peer on rail %s.", nic->rail->name),
                           false);
     return handover_write(
-        &(struct handover){ "scan", SCAN_SETTINGS_FILE, scan->survey.simulated,
+        &(struct handover){ "scan", FLEET_SETTINGS_FILE, scan->survey.simulated,
                             scan->testbed->link.rate_stated ? 0 : first->expected_bps,
                             tally_illness(&worst->tally) == ILL_LATE ? "latency" : NULL,
                             (struct handover_nic *)chosen->data, chosen->len },

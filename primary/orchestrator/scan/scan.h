@@ -13,8 +13,7 @@
 #include "primary/orchestrator/remote/fanout.h"
 
 #define SCAN_FLOWS_FILE "flows.csv"
-#define SCAN_SETTINGS_FILE "config/settings.cfg" /* the testbed without its hosts */
-#define SCAN_FEW_PORTS 4                         /* of a probe that is no sweep */
+#define SCAN_FEW_PORTS 4 /* of a probe that is no sweep */
 #define SCAN_NIC_ROUNDS 16
 #define SCAN_NIC_ROUNDS_UNPLACED 36 /* where NICs have no known leaf, and take turns */
 #define SCAN_SWEEPS 5

@@ -1,0 +1,254 @@
+/* The rules for counters that should stay low: errors, flaps and pauses. */
+#include <math.h>
+
+#include "common/fleet/peers.h"
+#include "primary/orchestrator/counters/judge.h"
+
+#define PAUSED_SHARE 0.05 /* of the time, which is harm whatever the peers do */
+#define FEW_SHARE 1e-8    /* of the packets, under which a count near its floor is chance */
+#define NEVER INFINITY
+
+struct count_rule {
+    enum rule_id rule;
+    unsigned kinds;
+    enum direction direction;
+    const char *summary, *summary_end; /* around the count */
+    double floor_grown, floor_total;   /* less is never news */
+    double factor;                     /* times the peers' */
+    /*
+     * For each packet. Under `least` it is harmless. From `alone` on, it is suspect where there
+     * are no peers, and from `harm` on whatever they show. All 0: traffic has no bearing.
+     */
+    double least, alone, harm;
+};
+
+#define PAUSES (KIND(COUNT_PAUSES) | KIND(COUNT_ANY_PAUSES))
+
+/* clang-format off */
+static const struct count_rule count_rules[] = {
+    { RULE_FLAPS, KIND(COUNT_LINK_DOWNS), RECEIVED, "flaps: its link went down ", " times",
+      1, 10, 5, 0, 0, 0 },
+    { RULE_LINK_ERRORS, KIND(COUNT_CRC_ERRORS) | KIND(COUNT_SYMBOL_ERRORS), RECEIVED,
+      "counts ", " CRC or symbol errors", 10, 100, 10, 1e-12, 1e-10, 1e-6 },
+    { RULE_ICRC, KIND(COUNT_BAD_ICRCS), RECEIVED, "received ", " packets with a bad ICRC",
+      10, 100, 10, 1e-12, 1e-10, 1e-6 },
+    { RULE_PAUSING, PAUSES, SENT, "pauses its switch, with ", " pause frames",
+      200, 1000, 10, 1e-7, 1e-3, 1e-1 },
+    { RULE_PAUSING, KIND(COUNT_PAUSE_US), SENT, "pauses its switch, for ", " us",
+      1e5, 1e6, 10, 1e-6, NEVER, NEVER },
+    { RULE_PAUSED, PAUSES, RECEIVED, "is paused by its switch, with ", " pause frames",
+      200, 1000, 10, 1e-7, 1e-3, 1e-1 },
+    { RULE_PAUSED, KIND(COUNT_PAUSE_US), RECEIVED, "is paused by its switch, for ", " us",
+      1e5, 1e6, 10, 1e-6, NEVER, NEVER },
+    { RULE_DISCARDS, KIND(COUNT_DISCARDS), RECEIVED, "discarded ", " packets at its own port",
+      100, 1000, 10, 1e-9, 1e-6, 1e-4 },
+    { RULE_SEQUENCE, KIND(COUNT_OUT_OF_SEQUENCE) | KIND(COUNT_NAKS) | KIND(COUNT_IMPLIED_NAKS),
+      RECEIVED, "counts ", " sequence errors", 100, 1000, 10, 1e-9, 1e-6, 1e-4 },
+    { RULE_TIMEOUTS, KIND(COUNT_TIMEOUTS), RECEIVED, "counts ", " ACK timeouts",
+      50, 200, 10, 1e-10, 1e-7, 1e-4 },
+};
+/* clang-format on */
+
+static bool is_of_pauses(const struct count_rule *rule)
+{
+    return rule->rule == RULE_PAUSING || rule->rule == RULE_PAUSED;
+}
+
+/* Counts are heavy-tailed among healthy NICs, so no one measure of their scatter will do. */
+struct limits {
+    struct peers nearly_all; /* finds the few that are far above all others */
+    struct peers ratios;     /* finds up to half, by the logarithms */
+    struct peers best;       /* finds up to three quarters, if the others have next to none */
+    double median, offset;
+};
+
+static struct limits limits_of(const struct count_rule *rule, double floor, double *values,
+                               size_t count)
+{
+    double factor = count < PEERS_MIN ? rule->factor * rule->factor : rule->factor;
+    /* Pauses are part of normal work, and their tail among thousands of NICs is long. */
+    double over_all = is_of_pauses(rule) ? 2 * factor : factor;
+    struct limits limits = {
+        .nearly_all = peers_of(values, count, (struct peer_rule){ false, 0.02, over_all, 0 }),
+        .best = peers_of(values, is_of_pauses(rule) ? 0 : count,
+                         (struct peer_rule){ false, 0.75, 1000, 100 * floor }),
+        .median = count ? values[(count - 1) / 2] : 0,
+        .offset = floor / rule->factor,
+    };
+
+    /* The offset keeps a few stray errors from passing for scatter, but must not hide real scatter.
+     */
+    if (is_of_pauses(rule) && limits.median > 0)
+        limits.offset = fmin(limits.offset, limits.median / rule->factor);
+    for (size_t i = 0; i < count; i++)
+        values[i] = log(values[i] + limits.offset);
+    limits.ratios = peers_of(values, count, (struct peer_rule){ false, 0.5, 1, log(factor) });
+    return limits;
+}
+
+static bool exceeds(const struct limits *limits, double value)
+{
+    return peers_is_outlier(&limits->nearly_all, value) || peers_is_outlier(&limits->best, value) ||
+           peers_is_outlier(&limits->ratios, log(value + limits->offset));
+}
+
+struct comparison {
+    const struct count_rule *rule;
+    double floor;
+    size_t busy; /* peers */
+    double most_packets, usual_packets;
+    struct limits plain, for_traffic;
+};
+
+static bool is_busy(const struct comparison *c, const struct member *member)
+{
+    return !(member->packets < c->most_packets * IDLE_SHARE);
+}
+
+/* What it would have counted with the usual traffic. */
+static double for_traffic(const struct comparison *c, const struct member *member)
+{
+    return member->packets >= 0 && c->usual_packets > 0
+               ? member->value * c->usual_packets / fmax(member->packets, 1)
+               : member->value;
+}
+
+static struct comparison compare(const struct count_rule *rule, const struct peer_group *group)
+{
+    const struct member *end = group->peers + group->peer_count;
+    struct comparison c = { rule,
+                            .floor = group->peers->sort ? rule->floor_grown : rule->floor_total };
+    g_autofree double *values = g_new(double, 2 * group->peer_count);
+    double *scaled = values + group->peer_count;
+    size_t known = 0;
+
+    for (const struct member *peer = group->peers; peer < end; peer++)
+        c.most_packets = fmax(c.most_packets, peer->packets);
+    for (const struct member *peer = group->peers; peer < end; peer++)
+        if (is_busy(&c, peer) && peer->packets >= 0)
+            values[known++] = peer->packets;
+    c.usual_packets = peers_of(values, known, (struct peer_rule){ .ill_share = 0.5 }).typical;
+    for (const struct member *peer = group->peers; peer < end; peer++) {
+        values[c.busy] = peer->value;
+        scaled[c.busy] = for_traffic(&c, peer);
+        c.busy += is_busy(&c, peer);
+    }
+    c.plain = limits_of(rule, c.floor, values, c.busy);
+    c.for_traffic = limits_of(rule, c.floor, scaled, c.busy);
+    return c;
+}
+
+static double paused_share(const struct count_rule *rule, const struct amount *amount)
+{
+    double seconds = track_seconds(amount->largest);
+
+    return rule->kinds == KIND(COUNT_PAUSE_US) && amount->grown && seconds > 0
+               ? fmin(amount->largest->rise / 1e6 / seconds, 1)
+               : 0;
+}
+
+static void accuse(struct suspects *suspects, const struct comparison *c,
+                   const struct member *member, bool stands_out)
+{
+    const struct count_rule *rule = c->rule;
+    struct amount amount = amount_of(member->nic, rule->kinds, rule->direction);
+    const char *evidence = amount_evidence(member->nic, rule->kinds, rule->direction);
+    const char *context = textf(
+        "%s%s", member->packets > 0 ? textf(" It carried %.0f packets.", member->packets) : "",
+        amount.grown ? "" : " One reading cannot tell whether this still goes on.");
+    double share = paused_share(rule, &amount);
+    const char *count = share >= 0.001      ? textf("%.2g%% of the time", fmin(100 * share, 99))
+                        : member->value > 1 ? textf("%.0f%s", member->value, rule->summary_end)
+                                            : "once";
+
+    if (c->busy > 1)
+        evidence =
+            textf("%s The median of %zu like NICs is %.0f.", evidence, c->busy, c->plain.median);
+    note_suspect(suspects,
+                 (struct suspect){ member->nic, rule->rule, textf("%s%s", rule->summary, count),
+                                   evidence, member->value, amount_is_rdma(&amount),
+                                   .stands_out = stands_out, .context = context });
+}
+
+static void judge_one(struct suspects *suspects, const struct comparison *c,
+                      const struct member *member)
+{
+    const struct count_rule *rule = c->rule;
+    struct amount amount = amount_of(member->nic, rule->kinds, rule->direction);
+    double count = member->value, ratio = count / (member->packets + 1); /* or NAN */
+    bool alone = c->busy < PEERS_MIN, errors = !is_of_pauses(rule);
+    bool stands_out = exceeds(&c->plain, count) && exceeds(&c->for_traffic, for_traffic(c, member));
+    bool harms = paused_share(rule, &amount) >= PAUSED_SHARE ||
+                 (ratio >= rule->harm && count >= 10 * c->floor) ||
+                 (rule->rule == RULE_FLAPS && (amount.grown || count >= 10 * c->floor));
+    bool too_many = isnan(ratio) ? errors && (rule->alone < 1e-9 || count >= 10 * c->floor)
+                                 : ratio >= rule->alone;
+
+    if (ratio < (count < 10 * c->floor ? fmax(rule->least, FEW_SHARE) : rule->least))
+        return;
+    if (stands_out || harms || (alone && too_many))
+        accuse(suspects, c, member, stands_out);
+    else if (alone ? !(ratio < rule->alone / 10) && !(paused_share(rule, &amount) > 0)
+                   : errors && isnan(ratio) && c->plain.median >= 1000 * c->floor)
+        note_unsettled(suspects, member->nic, rule->rule,
+                       textf("%s%.0f%s, and %s", rule->summary, count, rule->summary_end,
+                             alone ? "has too few busy peers to tell whether that is many"
+                                   : "so do its peers, with no count of packets to tell how much "
+                                     "that is"));
+}
+
+static void judge_group_counts(struct suspects *suspects, const struct peer_group *group,
+                               const void *rule)
+{
+    struct comparison c = compare(rule, group);
+
+    for (const struct member *member = group->judged; member < group->judged + group->judged_count;
+         member++)
+        if (member->value >= c.floor && !(member->nic->suspected & 1U << c.rule->rule))
+            judge_one(suspects, &c, member);
+}
+
+static void note_ceilings(struct suspects *suspects, struct nic *nic, const struct count_rule *rule)
+{
+    const struct track *stuck = NULL;
+
+    EACH_TRACK (track, nic) {
+        if (!(rule->kinds & KIND(track->counter->kind)) || track->readings < 2)
+            continue;
+        if (!track->counter->ceiling)
+            return;
+        if (track->last == track->counter->ceiling && !(track->rise > 0))
+            stuck = track;
+    }
+    if (stuck)
+        note_unsettled(suspects, nic, rule->rule,
+                       textf("has %s at %u, where it stops counting", stuck->counter->name,
+                             stuck->counter->ceiling));
+}
+
+void judge_counts(struct suspects *suspects)
+{
+    g_autofree double *packets = g_new(double, 2 * (size_t)suspects->nics->len + 1);
+
+    EACH_NIC (nic, suspects->nics)
+        for (size_t grown = 0; grown < 2; grown++)
+            packets[2 * nic->index + grown] = packets_of(nic, grown);
+    for (const struct count_rule *rule = count_rules; rule < count_rules + ARRAY_SIZE(count_rules);
+         rule++) {
+        g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct member));
+
+        EACH_NIC (nic, suspects->nics) {
+            struct amount amount = amount_of(nic, rule->kinds, rule->direction);
+            struct member member = { nic, amount.grown, amount.sum,
+                                     rule->harm > 0 ? packets[2 * nic->index + amount.grown]
+                                                    : NAN };
+
+            if (!amount.largest)
+                continue;
+            note_judged(suspects, nic, rule->rule);
+            note_ceilings(suspects, nic, rule);
+            g_array_append_val(members, member);
+        }
+        judge_among_peers(suspects, members, true, judge_group_counts, rule);
+    }
+}

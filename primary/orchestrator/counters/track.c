@@ -1,0 +1,113 @@
+#include "primary/orchestrator/counters/track.h"
+
+#include "common/util/arena.h"
+
+#define DOWNS_OF_A_BOOT 2
+#define WRAP_GAP_MIN 65536.0
+#define WRAP_GAP_TIMES 16.0
+#define LULL 4.0 /* a step this many times slower than the average is background */
+
+struct step {
+    double from_s, to_s, rise;
+};
+
+/*
+ * What a counter of 32 or 64 bits passed on its way round, or 0 if it was too far from its top for
+ * that to be likely. After a reset, it has risen by its value alone.
+ */
+static double wrap_gap(uint64_t last, uint64_t value)
+{
+    double gap = (double)((last <= UINT32_MAX ? UINT32_MAX : UINT64_MAX) - last) + 1;
+
+    return last > INT32_MAX && value <= last / 2 &&
+                   gap <= MAX(WRAP_GAP_MIN, WRAP_GAP_TIMES * (double)value)
+               ? gap
+               : 0;
+}
+
+static enum change follow(struct track *track, uint64_t value, double *rise)
+{
+    uint64_t last = track->last, before_zero = track->before_zero;
+    uint64_t booting = track->counter->kind == COUNT_LINK_DOWNS ? DOWNS_OF_A_BOOT : 0;
+    double afresh = (double)(value - MIN(value, booting));
+
+    track->before_zero = value ? 0 : last;
+    /* A driver that cannot ask its firmware gives 0 once, and then goes on where it was. */
+    if (before_zero && value >= before_zero) {
+        last = before_zero;
+        track->resets--;
+    }
+    if (value >= last) {
+        *rise = before_zero && !last ? afresh : (double)(value - last);
+        return value > last ? CHANGE_ROSE : CHANGE_NONE;
+    }
+    if (value && wrap_gap(last, value) > 0) {
+        *rise = wrap_gap(last, value) + (double)value;
+        return CHANGE_ROSE;
+    }
+    if (value > last / 2) {
+        track->doubtful += afresh;
+        return CHANGE_SANK;
+    }
+    *rise = afresh;
+    track->resets++;
+    return CHANGE_RESET;
+}
+
+enum change track_add(struct track *track, uint64_t value, const struct origin *origin)
+{
+    struct step step = { track->latest.time_s, origin->time_s, 0 };
+    enum change change = track->readings ? follow(track, value, &step.rise) : CHANGE_NONE;
+
+    if (!track->readings++)
+        track->from_s = origin->time_s;
+    if (step.rise > 0 && step.from_s > 0 && step.to_s > step.from_s) {
+        if (!track->steps)
+            track->steps = g_array_new(FALSE, FALSE, sizeof(step));
+        g_array_append_val(track->steps, step);
+    }
+    track->rise += step.rise;
+    track->last = value;
+    track->latest = *origin;
+    return change;
+}
+
+void track_clear(struct track *track)
+{
+    if (track->steps)
+        g_array_unref(track->steps);
+    *track = (struct track){ .counter = track->counter };
+}
+
+const char *time_text(double time_s)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local((int64_t)CLAMP(time_s, 0, 1e11));
+    g_autofree char *text = g_date_time_format(time, "%F %T %Z");
+
+    return textf("%s", text);
+}
+
+const char *track_history(const struct track *track)
+{
+    const struct step *first = NULL, *last = NULL;
+    double longest_lull_s = 0;
+
+    for (guint i = 0; track->readings > 2 && track->steps && i < track->steps->len; i++) {
+        const struct step *step = &g_array_index(track->steps, struct step, i);
+
+        if (step->rise * LULL * track_seconds(track) < track->rise * (step->to_s - step->from_s))
+            continue;
+        if (last)
+            longest_lull_s = MAX(longest_lull_s, step->to_s - last->to_s);
+        first = first ? first : step;
+        last = step;
+    }
+    if (!first)
+        return NULL;
+    const char *start =
+        textf("%s%s", time_text(first->from_s), first->from_s > track->from_s ? "" : " or earlier");
+
+    return track->latest.time_s - last->to_s > 2 * longest_lull_s
+               ? textf("it grew from %s until %s, and hardly since", start, time_text(last->to_s))
+               : textf("it has grown since %s", start);
+}

@@ -1,0 +1,359 @@
+/* What stands around the counters in a dump: prompts, commands, headings and pdsh's prefixes. */
+#include <time.h>
+
+#include "common/config/encoding.h"
+#include "common/config/files.h"
+#include "common/util/base.h"
+#include "common/util/list.h"
+#include "primary/orchestrator/triage/dump.h"
+
+#define HOST_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-"
+#define DECORATION "=#*<>-~:[]|+ \t"
+#define HEADING_WORDS 6
+#define CONTEXT_BYTES_MAX 2048
+#define ESCAPE '\033'
+
+static void free_speaker(void *speaker)
+{
+    if (((struct speaker *)speaker)->json)
+        g_string_free(((struct speaker *)speaker)->json, TRUE);
+    g_free(speaker);
+}
+
+static void follow_command(const struct dump *dump, struct speaker *speaker)
+{
+    if (speaker->command == dump->command)
+        return;
+    speaker->command = dump->command;
+    speaker->device = dump->device;
+    speaker->link = speaker->bond = speaker->file = NULL;
+}
+
+static struct speaker *speaker_of(struct dump *dump, const char *host)
+{
+    struct speaker *speaker = g_hash_table_lookup(dump->speakers, host ? host : "");
+
+    if (!speaker) {
+        speaker = g_new0(struct speaker, 1);
+        speaker->host = host ? g_string_chunk_insert(dump->texts, host) : NULL;
+        g_hash_table_insert(dump->speakers, (void *)(host ? speaker->host : ""), speaker);
+    }
+    follow_command(dump, speaker);
+    return speaker;
+}
+
+/* What a line without a prefix names holds for every host that answers after it. */
+static void set_device(struct dump *dump, struct speaker *speaker, const char *device)
+{
+    device = device ? g_string_chunk_insert_const(dump->texts, device) : NULL;
+    if (speaker == dump->speaker) {
+        dump->device = device;
+        speaker->command = ++dump->command;
+    }
+    speaker->device = device;
+    speaker->link = speaker->bond = speaker->file = NULL;
+}
+
+static void set_host(struct dump *dump, const char *host)
+{
+    if (!text_is(host, "localhost") && !text_is(host, "127.0.0.1"))
+        dump->speaker = speaker_of(dump, host);
+}
+
+static const char *operand_of(char **words, const char *flags_with_values)
+{
+    for (; *words && **words == '-'; words++)
+        words += words[1] && strlen(*words) == 2 && strchr(flags_with_values, (*words)[1]);
+    return *words && !strpbrk(*words, "$*{|") ? *words : NULL;
+}
+
+static GStrv words_of(const char *text, const char *separators)
+{
+    GStrv words = g_strsplit_set(text, separators, 0);
+    size_t kept = 0;
+
+    for (char **word = words; *word; word++)
+        if (**word)
+            words[kept++] = *word;
+        else
+            g_free(*word);
+    words[kept] = NULL;
+    return words;
+}
+
+static void take_command(struct dump *dump, struct speaker *speaker, const char *command)
+{
+    g_auto(GStrv) words = words_of(command, " \t;'\"");
+    const char *device = NULL, *file = NULL, *host;
+    bool own = speaker == dump->speaker, several = text_is(*words, "for"), rdma;
+
+    for (char **word = words; *word; word++) {
+        if (own && text_is(*word, "ssh") && (host = operand_of(word + 1, "oilpFJ")))
+            set_host(dump, strchr(host, '@') ? strchr(host, '@') + 1 : host);
+        else if (own && (host = strstr(*word, ":9100")))
+            set_host(dump, basename(textf("%.*s", (int)(host - *word), *word)));
+        else if (text_is(basename(*word), "ethtool"))
+            device = operand_of(word + 1, "");
+        else if (strchr(*word, '/') && !device)
+            device = sysfs_device(dump, *word, &rdma);
+        else if (!device && name_is_device(*word))
+            device = *word;
+        if (word > words && text_is(word[-1], "cat") && !word[1] && sysfs_is_known(*word))
+            file = g_string_chunk_insert(dump->texts, *word);
+    }
+    speaker = own ? dump->speaker : speaker;
+    set_device(dump, speaker, several ? NULL : device);
+    speaker->file = file;
+}
+
+/* "[root@gpu017 ~]# ", "user@gpu017:~$ ", "gpu017:~ # ", "$ ", or a command with no prompt. */
+static bool is_command(struct dump *dump, struct speaker *speaker, const char *line)
+{
+    static GRegex *prompt;
+    g_autoptr(GMatchInfo) match = NULL;
+
+    if (!prompt)
+        prompt = g_regex_new(
+            "^(?:\\([^)]*\\) *)?(?|\\[?[\\w.-]+@([\\w.-]+)[^$#%>]*[$#%>]|([\\w.-]+):[~/][^$#]*[$#]|"
+            "()(?:[\\w.-]*[$#%>+] "
+            "+)?(?=(?:sudo|ethtool|rdma|grep|cat|cd|for|ssh|pdsh|clush|srun|curl|"
+            "mlnx_qos|lspci|watch) ))(.*)",
+            G_REGEX_RAW, 0, NULL);
+    if (!g_regex_match(prompt, line, 0, &match))
+        return false;
+    g_autofree char *host = g_match_info_fetch(match, 1), *command = g_match_info_fetch(match, 2);
+    bool own = speaker == dump->speaker;
+
+    if (own && *host)
+        set_host(dump, host);
+    take_command(dump, own ? dump->speaker : speaker, command);
+    return true;
+}
+
+/* What `date` prints. */
+static bool is_date(struct dump *dump, const char *line)
+{
+    struct tm time = { .tm_isdst = -1 };
+    double seconds = date_seconds(line);
+    const char *zone = seconds > 0 ? NULL : strptime(line, "%a %b %d %T ", &time);
+
+    if (zone && strrchr(line, ' ') && strptime(strrchr(line, ' '), " %Y", &time) &&
+        !strstr(zone, "M "))
+        seconds = (double)(g_str_has_prefix(zone, "UTC") ? timegm(&time) : mktime(&time));
+    if (seconds > 0)
+        dump->origin.time_s = seconds;
+    return seconds > 0;
+}
+
+/* "==> gpu017/eth3.txt <==", as head and tail print it. */
+static void take_path(struct dump *dump, struct speaker *speaker, const char *path)
+{
+    struct path_names names = { 0 };
+    bool rdma;
+
+    if (sysfs_is_known(path)) {
+        speaker->file = g_string_chunk_insert(dump->texts, path);
+        return;
+    }
+    if (!(names.device = *path == '/' ? sysfs_device(dump, path, &rdma) : NULL))
+        names = path_names(path, 2);
+    if (names.host && speaker == dump->speaker)
+        speaker = dump->speaker = speaker_of(dump, names.host);
+    set_device(dump, speaker, names.device);
+}
+
+static bool is_label(const char *word)
+{
+    static const char *const labels[] = { "host", "hostname", "node", "interface", "for", "on" };
+
+    for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
+        if (!g_ascii_strcasecmp(word, labels[i]))
+            return true;
+    return false;
+}
+
+/* "eth3", "=== gpu017 eth3 ===", and the hosts' lines of dshbak, clush -b and ansible. */
+static void take_heading(struct dump *dump, struct speaker *speaker, const char *line,
+                         bool after_rule)
+{
+    const char *ansible = strstr(line, " | "), *host = NULL, *device = NULL;
+    g_auto(GStrv) words = words_of(line, "=#*<>~:|+ \t");
+    bool marked = after_rule || strchr(DECORATION, *line) || g_str_has_suffix(line, ":") ||
+                  !g_ascii_strncasecmp(line, "host", 4) || (words[0] && !words[1]);
+
+    if (ansible && strstr(ansible, "rc=") && speaker == dump->speaker) {
+        set_host(dump, *words);
+        return;
+    }
+    for (char **word = words; *word && g_strv_length(words) <= HEADING_WORDS; word++) {
+        if (!(*word)[strspn(*word, DECORATION)] || **word == '(' || is_label(*word))
+            continue;
+        if (**word == '[' && g_str_has_suffix(*word, "]"))
+            g_strstrip(g_strdelimit(*word, "[]", ' '));
+        if (strchr(*word, '/') && strchr(DECORATION "/", *line)) {
+            take_path(dump, speaker, *word);
+            return;
+        }
+        if (name_is_device(*word))
+            device = *word;
+        else if (name_is_filler(*word))
+            continue;
+        else if (!host && g_ascii_isalnum(**word) &&
+                 (after_rule || strpbrk(*word, G_CSET_DIGITS)) &&
+                 !(*word)[strspn(*word, HOST_CHARACTERS "[],")] &&
+                 (*word)[strspn(*word, G_CSET_DIGITS "-")])
+            host = *word;
+        else
+            return;
+    }
+    if (host && speaker == dump->speaker && (marked || device))
+        speaker = dump->speaker = speaker_of(dump, host);
+    if (device)
+        set_device(dump, speaker, device);
+}
+
+/* "gpu017: " of pdsh and clush, "eth3: " of a loop, or "gpu017/eth3.txt:" of grep. */
+static char *take_prefix(struct dump *dump, struct speaker **speaker, char *line)
+{
+    char *colon = line + strspn(line, HOST_CHARACTERS "[],/");
+    char *rest = *colon == ':' ? colon + 1 + strspn(colon + 1, " \t") : NULL;
+
+    if (!rest || colon == line || *line == '[' || !*rest)
+        return NULL;
+    bool is_file = memchr(line, '/', (size_t)(colon - line)) ||
+                   (colon - line > 4 && !memcmp(colon - 4, ".txt", 4));
+
+    if (!is_file && rest == colon + 1)
+        return NULL;
+    *colon = '\0';
+    if (is_file ? *line == '/' || sysfs_is_known(line) || strstr(line, "ports/")
+                : name_is_known(line)) {
+        *colon = ':';
+        return NULL;
+    }
+    struct path_names names = { .host = line };
+
+    if (is_file)
+        names = path_names(line, 2);
+    else if (!g_hash_table_contains(dump->speakers, line) && name_is_device(line))
+        names = (struct path_names){ .device = g_intern_string(line) };
+    if (names.host)
+        *speaker = speaker_of(dump, names.host);
+    if (names.device)
+        (*speaker)->device = names.device;
+    return rest;
+}
+
+static bool is_data(struct dump *dump, struct speaker *speaker, char *line)
+{
+    if (speaker->depth || speaker->file)
+        return line_is_json(dump, speaker, line) || line_is_sysfs(dump, speaker, line);
+    return line_is_row(dump, speaker, line) || line_is_metric(dump, speaker, line) ||
+           line_is_rdma(dump, speaker, line) || line_is_json(dump, speaker, line);
+}
+
+static void take_line(struct dump *dump, char *line)
+{
+    struct speaker *speaker = dump->speaker;
+    bool after_rule = dump->after_rule;
+
+    follow_command(dump, speaker);
+    dump->after_rule = false;
+    for (char *rest = line; rest; rest = take_prefix(dump, &speaker, line))
+        if (is_data(dump, speaker, line = rest))
+            return;
+    if (line_is_sysfs(dump, speaker, line) || line_is_of_tool(dump, speaker, line))
+        return;
+    if (g_str_has_prefix(line, "NIC statistics")) {
+        speaker->device = speaker->bond ? NULL : speaker->device;
+        speaker->link = speaker->bond = NULL;
+    } else if (!line[strspn(line, "-")]) {
+        dump->after_rule = true;
+    } else if (strlen(line) < CONTEXT_BYTES_MAX && !is_command(dump, speaker, line) &&
+               !is_date(dump, line + strspn(line, DECORATION))) {
+        take_heading(dump, speaker, line, after_rule);
+    }
+}
+
+/* A terminal's colours and titles, which `script` and `grep --color` leave in. */
+static const char *after_escape(const char *at)
+{
+    if (at[1] == ']')
+        at += strcspn(at, "\a");
+    else if (at[1] == '[')
+        at += 2 + strspn(at + 2, G_CSET_DIGITS ";?");
+    return at + (*at != '\0');
+}
+
+static void clean(char *line)
+{
+    char *to = line;
+
+    for (const char *at = line; *at;) {
+        size_t blank = (unsigned char)*at < 0x80 ? 0 : encoding_space(at);
+
+        if (*at == ESCAPE) {
+            at = after_escape(at);
+            continue;
+        }
+        *to++ = (char)(blank ? ' ' : *at);
+        at += MAX(blank, 1);
+    }
+    *to = '\0';
+    encoding_clean(g_strchomp(line));
+}
+
+static char *trimmed(char *line, char *end)
+{
+    bool plain = true;
+
+    for (*end = '\0'; end > line && g_ascii_isspace(end[-1]);)
+        *--end = '\0';
+    for (const char *at = line; at < end; at++)
+        plain &= (*at >= ' ' && *at < 0x7f) || *at == '\t';
+    if (!plain)
+        clean(line);
+    return line + strspn(line, " \t");
+}
+
+/* Nine in ten of ethtool's rows are such as "     rx12_packets: 7", and mean nothing here. */
+static bool is_of_queue(const char *line)
+{
+    const char *name = line;
+
+    while (*name == ' ')
+        name++;
+    return name > line &&
+           (((*name == 'r' || *name == 't') && name[1] == 'x') ||
+            (*name == 'c' && name[1] == 'h')) &&
+           g_ascii_isdigit(name[2]);
+}
+
+void dump_read(struct dump *dump, char *text)
+{
+    GHashTableIter speakers;
+    void *speaker;
+
+    dump->speakers = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_speaker);
+    dump->rows = g_array_new(FALSE, FALSE, sizeof(struct row));
+    dump->texts = g_string_chunk_new(4096);
+    dump->speaker = speaker_of(dump, NULL);
+    dump->uname = config_file_unify_lines(text);
+    if (sysfs_is_known(dump->path) && strlen(text) < 256)
+        dump->speaker->file = dump->path;
+    for (char *line = text, *end; *line; line = (char *)dump->rest) {
+        end = strchrnul(line, '\n');
+        dump->rest = end + (*end != '\0');
+        dump->line++;
+        if (!is_of_queue(line) && *(line = trimmed(line, end)))
+            take_line(dump, line);
+    }
+    for (g_hash_table_iter_init(&speakers, dump->speakers);
+         g_hash_table_iter_next(&speakers, NULL, &speaker);)
+        if (((struct speaker *)speaker)->depth)
+            dump_problem(dump, dump->line, "its JSON is cut off");
+    dump_commit(dump);
+    g_hash_table_unref(dump->speakers);
+    g_array_unref(dump->rows);
+    g_string_chunk_free(dump->texts);
+}

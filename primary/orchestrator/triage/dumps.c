@@ -1,0 +1,239 @@
+/* Files and trees of saved counters: which there are, in what order, and whether they belong
+ * together. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "primary/orchestrator/system/process.h"
+#include "primary/orchestrator/triage/dump.h"
+#include "primary/orchestrator/triage/metrics.h"
+#include "primary/orchestrator/triage/triage.h"
+
+#define FILE_BYTES_MAX (UINT64_C(1) << 30)
+#define CHUNK_BYTES 65536
+#define DEPTH_MAX 24
+#define NO_COUNTER                                                                                 \
+    "holds no counter that Anytest knows; save `ethtool -S INTERFACE`, `rdma statistic show` or "  \
+    "`grep -r . /sys/class/infiniband/*/ports/*/hw_counters`"
+
+struct file {
+    const char *path;
+    struct path_names names;
+    uint32_t folder;
+    const char *problem; /* why it gave nothing */
+};
+
+struct reader {
+    struct triage *triage;
+    GArray *files;
+    GString *text;
+    uint32_t folders, reading;
+    uint32_t second_reading; /* the first of the second path; 0 if there is none */
+    bool of_files;           /* no path so far is a tree */
+};
+
+static void add_file(struct reader *reader, const char *path, size_t inside, uint32_t folder,
+                     const char *problem)
+{
+    struct file file = { g_intern_string(path), path_names(path, inside), folder, problem };
+
+    g_array_append_val(reader->files, file);
+}
+
+/* Links to folders are followed only at the top, since those of sysfs lead round in circles. */
+static void add_tree(struct reader *reader, const char *folder, size_t depth)
+{
+    g_autoptr(GDir) dir = g_dir_open(folder, 0, NULL);
+    uint32_t number = ++reader->folders;
+
+    if (!dir || depth > DEPTH_MAX)
+        add_file(reader, folder, depth - 1, number,
+                 textf("cannot be read: %s", dir ? "it lies too deep" : strerror(errno)));
+    for (const char *name; dir && depth <= DEPTH_MAX && (name = g_dir_read_name(dir));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        struct stat status;
+
+        if (*name == '.' || text_is(name, "__MACOSX"))
+            continue;
+        if (stat(path, &status) || S_ISREG(status.st_mode))
+            add_file(reader, path, depth, number, NULL);
+        else if (S_ISDIR(status.st_mode) &&
+                 (depth == 1 || !g_file_test(path, G_FILE_TEST_IS_SYMLINK)) &&
+                 access(textf("%s/" SURVEY_FILE, path), F_OK))
+            add_tree(reader, path, depth + 1);
+    }
+}
+
+static int by_time(const void *a, const void *b)
+{
+    const struct file *one = a, *other = b;
+
+    return one->names.when == other->names.when ? strcmp(one->path, other->path)
+                                                : strverscmp(one->names.when, other->names.when);
+}
+
+/* Returns why not, as a predicate. It may be a pipe. */
+static const char *load(const char *path, GString *text)
+{
+    __attribute__((cleanup(close_fd))) int fd =
+        text_is(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    static char chunk[CHUNK_BYTES];
+    ssize_t got = -1;
+
+    for (g_string_truncate(text, 0); fd >= 0 && (got = read(fd, chunk, sizeof(chunk))) > 0;) {
+        if (memchr(chunk, '\0', (size_t)got))
+            return "is not UTF-8 text; unpack an archive, give a capture to `anytest analyze`, or "
+                   "convert UTF-16 with `iconv -f UTF-16 -t UTF-8`";
+        if (text->len > FILE_BYTES_MAX)
+            return "is over the limit of 1 GiB; split it by host";
+        g_string_append_len(text, chunk, got);
+    }
+    return got ? textf("cannot be read: %s", strerror(errno)) : text->len ? NULL : "is empty";
+}
+
+static int read_file(struct reader *reader, guint index, struct error *err)
+{
+    struct file *file = &g_array_index(reader->files, struct file, index);
+    struct dump dump = { &reader->triage->census,
+                         file->path,
+                         file->names,
+                         { file->names.time_s, reader->reading, index, file->folder, 0 },
+                         .pairs_up = reader->of_files && reader->second_reading };
+
+    if (file->problem || (file->problem = load(file->path, reader->text)))
+        return 0;
+    dump_read(&dump, reader->text->str);
+    if (dump.ambiguous)
+        return error_set(err, -EINVAL, "%s: %s", file->path, dump.problem);
+    if (!dump.taken) {
+        file->problem = dump.problem ? textf("cannot be read: %s", dump.problem) : NO_COUNTER;
+    } else if (dump.problem && !reader->triage->survey.undecided) {
+        reader->triage->survey.undecided =
+            textf("%s was read only in part: %s", file->path, dump.problem);
+        text_list_add(&reader->triage->survey.warnings,
+                      textf("%s.", reader->triage->survey.undecided));
+    }
+    return 0;
+}
+
+static int read_path(struct reader *reader, const char *path, struct error *err)
+{
+    g_autofree char *whole = g_canonicalize_filename(path, NULL);
+    const char *given = text_is(path, ".") || g_str_has_prefix(path, "..") ? whole : path;
+    guint first = reader->files->len, read = 0;
+    bool is_tree = g_file_test(path, G_FILE_TEST_IS_DIR);
+    int rc = 0;
+
+    reader->of_files &= !is_tree;
+    if (is_tree)
+        add_tree(reader, given, 1);
+    else
+        add_file(reader, given, 0, ++reader->folders, NULL);
+    if (first == reader->files->len)
+        return error_set(err, -EINVAL, "%s holds no file", path);
+    struct file *files = (struct file *)reader->files->data;
+
+    qsort(files + first, reader->files->len - first, sizeof(*files), by_time);
+    for (guint i = first; !rc && i < reader->files->len; i++) {
+        reader->reading += i == first || files[i].names.when != files[i - 1].names.when;
+        rc = read_file(reader, i, err);
+        read += !files[i].problem;
+    }
+    if (rc || read)
+        return rc;
+    return error_set(err, -EINVAL, "%s%s %s",
+                     is_tree ? textf("no file in %s is of use: ", path) : "", files[first].path,
+                     files[first].problem);
+}
+
+/* A file that gave nothing counts against a clean result if it stands for a NIC or a host. */
+static void note_unread(struct reader *reader)
+{
+    struct triage *triage = reader->triage;
+    g_autoptr(GHashTable) hosts = g_hash_table_new(NULL, NULL);
+    const struct file *other = NULL;
+    size_t others = 0;
+
+    EACH_NIC (nic, triage->census.list)
+        g_hash_table_add(hosts, (void *)nic->host);
+    for (guint i = 0; i < reader->files->len; i++) {
+        const struct file *file = &g_array_index(reader->files, struct file, i);
+        const char *host = file->names.host ? file->names.host : "", *device = file->names.device;
+        bool is_device = device && name_is_device(device) && !sysfs_is_known(file->path) &&
+                         !strstr(device, "bond") && !census_find(&triage->census, host, device);
+
+        if (!file->problem)
+            continue;
+        if (is_device || (strpbrk(host, G_CSET_DIGITS) && g_hash_table_add(hosts, (void *)host)))
+            triage_skip(triage, host, is_device ? device : NULL,
+                        textf("its file %.*s", (int)strcspn(file->problem, ";"), file->problem));
+        else if (!others++)
+            other = file;
+    }
+    if (other)
+        text_list_add(&triage->survey.warnings,
+                      textf("%s%s was passed over: it %.*s.", other->path,
+                            others > 1 ? textf(", like %zu more,", others - 1) : "",
+                            (int)strcspn(other->problem, ";"), other->problem));
+}
+
+static int pair_readings(struct reader *reader, const char *before, const char *after,
+                         struct error *err)
+{
+    struct triage *triage = reader->triage;
+    const size_t *changes = triage->census.changes;
+    const struct nic *only[2] = { NULL, NULL };
+    guint kept = 0, paired = 0;
+
+    EACH_NIC (nic, triage->census.list) {
+        bool late = nic->first_reading >= reader->second_reading;
+
+        if (!nic->tracks->len || (!late && nic->last_reading >= reader->second_reading)) {
+            paired += nic->tracks->len > 0;
+            nic->index = kept;
+            triage->census.list->pdata[kept++] = nic;
+            continue;
+        }
+        only[late] = only[late] ? only[late] : nic;
+        triage_skip(triage, nic->host, nic->name,
+                    late ? "it is not in the first reading" : "it is not in the second reading");
+    }
+    g_ptr_array_set_size(triage->census.list, (int)kept);
+    if (only[0] && only[1] && !paired)
+        return error_set(err, -EINVAL,
+                         "these are readings of different %s: %s has %s, and %s has %s. Two paths "
+                         "are before and after, and name a NIC where their text does not; to "
+                         "compare NICs, give one folder that holds them all",
+                         only[0]->host == only[1]->host ? "devices" : "hosts", before,
+                         nic_text(only[0], false), after, nic_text(only[1], false));
+    if (changes[CHANGE_SANK] > 10 * changes[CHANGE_ROSE] && changes[CHANGE_SANK] > 1 &&
+        3 * changes[CHANGE_SANK] >= changes[CHANGE_RESET])
+        return error_set(err, -EINVAL,
+                         "the counters in %s are a little lower than in %s, so it seems to be the "
+                         "earlier reading, or another host's; give before, and then after",
+                         after, before);
+    return 0;
+}
+
+int dumps_read(struct triage *triage, const char *before, const char *after, struct error *err)
+{
+    g_autoptr(GArray) files = g_array_new(FALSE, FALSE, sizeof(struct file));
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct reader reader = { triage, files, text, .of_files = true };
+    int rc =
+        text_is(before, after)
+            ? error_set(err, -EINVAL, "%s is given twice; two paths are before and after", after)
+            : read_path(&reader, before, err);
+
+    reader.second_reading = after ? reader.reading + 1 : 0;
+    if (rc || (after && (rc = read_path(&reader, after, err))))
+        return rc;
+    triage->survey.testbed = after ? textf("%s and %s", before, after) : textf("%s", before);
+    metrics_name_hosts(&triage->census);
+    note_unread(&reader);
+    census_join(&triage->census);
+    if (!triage->census.list->len)
+        return error_set(err, -EINVAL, "%s " NO_COUNTER, before);
+    return after ? pair_readings(&reader, before, after, err) : 0;
+}

@@ -1,0 +1,32 @@
+/* A triage: counters from one of three sources, and the survey that is made of them. */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/fleet/survey.h"
+#include "primary/orchestrator/counters/suspects.h"
+
+struct triage {
+    struct census census;
+    struct survey survey;          /* a source gives `testbed`, `skipped` and `warnings` */
+    const struct testbed *testbed; /* of live hosts; else NULL */
+    GPtrArray *skipped;            /* a row of the survey's, and then one of its hosts, in turn */
+};
+
+/* Each source leaves the NICs joined. -EINVAL is for bad input. */
+
+/* Files or trees. `after` may be NULL. */
+int dumps_read(struct triage *triage, const char *before, const char *after, struct error *err);
+
+int prometheus_read(struct triage *triage, const char *url, const char *since, struct error *err);
+
+int live_read(struct triage *triage, const struct config *config, uint64_t interval_ns,
+              const char *folder, struct error *err);
+
+/* A host's end of that: `anytest host --counters NODE`. It ends with its input. */
+void live_serve(const char *node);
+
+/* Writes the survey and the draft. `base` is as in struct handover. */
+int triage_conclude(struct triage *triage, const char *base, const char *folder, struct error *err);
+
+/* Adds a host, or one NIC of it, to those that were skipped for that reason. */
+void triage_skip(struct triage *triage, const char *host, const char *nic, const char *reason);
