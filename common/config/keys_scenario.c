@@ -197,6 +197,8 @@ static const struct key scenario_keys[] = {
       .help = "The width of a bin when record is summary." },
     { "rerun", KEY_FLAG, SCENARIO(rerun), "false",
       .help = "Draws the random numbers of the trial before, as --check-recording does." },
+    { "alone", KEY_FLAG, SCENARIO(alone), "false",
+      .help = "Draws the random numbers of a run's first trial, as a diagnosis's end-to-end loads do." },
     { "measures", KEY_NAME, LIST(struct scenario, measures, measure_count, 256), "",
       .help = "What the analyzer is to measure." },
     { "flows", KEY_ENTRIES, LIST(struct scenario, flows, flow_count, SCENARIO_GROUPS_MAX),

@@ -149,7 +149,7 @@ struct scenario {
     uint32_t cnp_dscp;
     int record; /* enum record_mode */
     uint64_t bin_ns;
-    bool rerun;
+    bool rerun, alone;
     bool loops_back; /* no key: a stored trial paired a NIC with itself, and is placed as it ran */
     uint32_t repeat; /* passes through the sequence; 0 is until the end */
     struct flow_conf *flows;

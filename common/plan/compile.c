@@ -409,7 +409,9 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
     memset(plan, 0, offsetof(struct plan, groups));
     plan->trial = trial;
     plan->role = scenario->role;
-    plan->seed = random_stream(scenario->seed, trial - (scenario->rerun && trial)).state;
+    plan->seed =
+        random_stream(scenario->seed, scenario->alone ? 0 : trial - (scenario->rerun && trial))
+            .state;
     plan->bin_ns = scenario->record == RECORD_MODE_SUMMARY ? scenario->bin_ns : 0;
     plan->duration_ns = scenario->duration_ns;
     plan->linger_ns = testbed->tester.linger_ns;

@@ -137,13 +137,12 @@ static struct optional_index index_from_json(const json_t *json, const char *mem
 json_t *tags_json(const struct trial_tags *tags)
 {
     json_t *json = json_pack(
-        "{so* so* so* so* so* so* so* ss* ss* so* ss* so* so* so* so*}", "test",
-        index_json(tags->test), "point", index_json(tags->point), "host", index_json(tags->host),
-        "peer", tags->size ? json_boolean(tags->size == SIZE_FULL) : NULL, "drawn",
-        true_json(tags->drawn), "smallest", true_json(tags->smallest), "continues",
-        true_json(tags->continues), "probe", tags->probe, "device", tags->device, "peers",
-        value_json(tags->peers), "varies", tags->varies, "searches", true_json(tags->searches),
-        "lean", true_json(tags->lean), "highest", true_json(tags->highest), "capped",
+        "{so* so* so* so* so* so* so* ss* ss* so* ss* so* so* so*}", "test", index_json(tags->test),
+        "point", index_json(tags->point), "host", index_json(tags->host), "peer",
+        tags->size ? json_boolean(tags->size == SIZE_FULL) : NULL, "drawn", true_json(tags->drawn),
+        "smallest", true_json(tags->smallest), "continues", true_json(tags->continues), "probe",
+        tags->probe, "device", tags->device, "peers", value_json(tags->peers), "varies",
+        tags->varies, "lean", true_json(tags->lean), "highest", true_json(tags->highest), "capped",
         tags->capped ? json_integer((json_int_t)tags->capped) : NULL);
 
     if (json_object_size(json))
@@ -172,7 +171,6 @@ struct trial_tags tags_from_json(const json_t *json)
         .device = text_from_json(json, "device"),
         .peers = value_from_json(json_object_get(json, "peers")),
         .varies = text_from_json(json, "varies"),
-        .searches = member_flag(json, "searches"),
         .lean = member_flag(json, "lean"),
     };
 }

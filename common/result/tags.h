@@ -11,8 +11,8 @@ struct optional_index {
 /* Among how much a diagnosis first tests a device. */
 enum tested_size {
     SIZE_UNSTATED,
-    SIZE_SMALLEST,
-    SIZE_FULL, /* the same for every device, so that they can be compared */
+    SIZE_SMALLEST, /* only in stored runs of earlier releases */
+    SIZE_FULL,     /* the same for every device, so that they can be compared */
 };
 
 struct trial_tags {
@@ -29,7 +29,6 @@ struct trial_tags {
     const char *probe, *device; /* the key, and whose it is */
     struct value peers;         /* the value that it is held against, if that is its peers' */
     const char *varies;         /* "senders", "qps" or "mtu"; NULL in a plain repetition */
-    bool searches;              /* it is one of the trials of a whole search for that key */
     bool lean;                  /* it opens the fewest QPs that can show the fault */
 };
 

@@ -66,7 +66,6 @@ static enum probe_outcome probe(struct bisection *b, struct scale scale, const c
                                            .peers = suspect->peers,
                                            .varies = varies,
                                            .drawn = !varies,
-                                           .searches = adaptive,
                                            .lean = b->search->minimal_qps };
     return adaptive ? search_again(b)
                     : outcome_of(b, search_repeat(b->search, suspect->step, purpose)->last);

@@ -12,7 +12,6 @@
 #define UNMARKED_MAX_BYTES 2.5e6 /* above the kmin of common profiles, below most buffers */
 #define UNMARKED_ROUND_TRIPS 2.0
 #define TRIAL_PACKETS_MAX 2e6
-#define SMALLEST_PACKETS_MAX 6e4 /* the full scale follows, and alone can clear the switch */
 #define CEILING_MARGIN 0.97
 #define ROUND_TRIP_FRAMES 40.0 /* resolve a queue, and paths whose lengths differ by a little */
 #define TRIAL_FRAMES 1e5
@@ -27,8 +26,7 @@ double cp_affordable(const struct search *search, const struct cp_known *known, 
 {
     double time_ns = fmin(most_ns, search->longest_ns);
 
-    return fmin(search->tags.size == SIZE_SMALLEST ? SMALLEST_PACKETS_MAX : TRIAL_PACKETS_MAX,
-                0.7 * time_ns / cp_load_ns(&known->egress, 1));
+    return fmin(TRIAL_PACKETS_MAX, 0.7 * time_ns / cp_load_ns(&known->egress, 1));
 }
 
 /* The smallest packets, from `least_bytes` on, of which the tester sends an overload. */
@@ -370,9 +368,9 @@ void search_cp(struct search *search)
         measure_buffer(search, &known);
     if (cp_wants_curve(search) || search_wants(search, CP_XOFF))
         measure_marking(search, &known);
-    if (known.paused && search_wants(search, CP_HEADROOM) && search->tags.size != SIZE_SMALLEST)
+    if (known.paused && search_wants(search, CP_HEADROOM))
         cp_measure_headroom(search, &known);
-    if (known.several_paths && search->tags.size != SIZE_SMALLEST)
+    if (known.several_paths)
         cp_measure_other_paths(search, &known);
     if (!search->rough && !known.paused && !known.several_paths)
         measure_classes(search, &known);

@@ -55,7 +55,7 @@ static void sweep_curve(struct search *search, struct cp_known *known)
  */
 static void aim_at_knee(struct search *search, struct cp_known *known)
 {
-    int rounds = search->tags.size == SIZE_SMALLEST ? 1 : KNEE_TRIALS_MAX;
+    int rounds = KNEE_TRIALS_MAX;
     double spent = 0, frame_bytes = known->egress.frame_bytes;
 
     for (int round = 0; round < rounds && spent < KNEE_PACKETS_MAX; round++) {

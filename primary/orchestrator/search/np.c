@@ -176,10 +176,7 @@ void search_np(struct search *search)
         pace = find_pace(search);
     if (pace.gap_ns > 0 && search_wants(search, NP_LIMITER_SCOPE))
         find_scope(search, &pace);
-    /* Only many QPs can clear a cap, so the smallest set-up of a diagnosis would tell nothing new.
-     */
-    if (pace.gap_ns > 0 && search_wants(search, NP_CNP_CAPACITY) &&
-        search->tags.size != SIZE_SMALLEST)
+    if (pace.gap_ns > 0 && search_wants(search, NP_CNP_CAPACITY))
         find_capacity(search, &pace);
     np_find_gaps(search, pace.gap_ns);
     search_transport(search, ROLE_NP);

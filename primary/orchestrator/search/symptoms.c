@@ -126,6 +126,7 @@ static unsigned run_load(struct search *search, const struct symptom_load *load,
     for (size_t i = 0; i < scenario->flow_count; i++)
         scenario->flows[i].first_receiver = ends.receiver;
     place_senders(search, search_flow(search, load->flows), ends);
+    scenario->alone = true; /* it shows what `anytest run` of that scenario shows */
     keep_below_xoff(search);
     if (load->flows && search->link_bps > WRITTEN_FOR_BPS) {
         uint64_t start_ns = search_flow(search, load->flows)->start_ns;
