@@ -1,4 +1,5 @@
 """anytest triage against a real Prometheus, and against servers that fail. All are on loopback."""
+import calendar
 import http.server
 import json
 import os
@@ -74,14 +75,16 @@ def prometheus(tmp_path_factory):
         server.kill()
 
 
-def test_the_odd_nics_among_4096_are_named_with_since_when(tmp_path, prometheus):
+@pytest.mark.parametrize("since, thinned", [("2h", False), ("12h", True)])
+def test_the_odd_nics_among_4096_are_named_with_since_when(tmp_path, prometheus, since, thinned):
     url, start = prometheus
     run = triage(tmp_path, "--prometheus", url.replace("//", "//me:secret@") + "/graph", "--since",
-                 "2h", status=1, env=ENVIRONMENT)
+                 since, status=1, env=ENVIRONMENT)
     assert named(run) == {("gpu317 eth5", "np.backpressure"), (f"{STRANGE} mlx5_2", "path.loss"),
                           ("gpu009 mlx5_0", "host.firmware")}
-    since = time.strftime("grown since %F %T UTC)", time.gmtime(start + ONSET * STEP))
-    assert run.done.stdout.count(since) == 2
+    onsets = [calendar.timegm(time.strptime(text, "%Y-%m-%d %H:%M:%S")) - start - ONSET * STEP
+              for text in re.findall(r"(?:since|from) ([-\d]+ [:\d]+) UTC", run.done.stdout)]
+    assert len(onsets) == 2 and all(0 <= late <= STEP * thinned for late in onsets)
     assert not any("secret" in file.read_text() for file in run.folder.iterdir())
 
 

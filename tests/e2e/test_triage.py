@@ -166,6 +166,8 @@ LINK_FORMS = {
         f"{'-' * 15}\n{host}\n{'-' * 15}\neth{rail}\n{ethtool(link)}"))},
     "headings": lambda nics: {"all.txt": each(nics, lambda host, rail, link, _: (
         f"=== {host} eth{rail} ===\n{ethtool(link)}"))},
+    "labels": lambda nics: {"all.txt": each(nics, lambda host, rail, link, _: (
+        f"Host: {host}\nInterface: eth{rail}\n{ethtool(link)}"))},
     "tail": lambda nics: {"all.txt": each(nics, lambda host, rail, link, _: (
         f"==> {host}/eth{rail}.txt <==\n{ethtool(link)}\n"))},
     "grep of a tree": lambda nics: {"all.txt": each(nics, lambda host, rail, link, _: "".join(
@@ -248,6 +250,15 @@ def test_wraps_and_resets(tmp_path, readings, rise):
                    for packets, errors in readings)
     run = triage(tmp_path, write(tmp_path / "dump.txt", text), status=int(rise > 0))
     assert not rise or f"packet_seq_err rose by {rise}." in run.done.stdout
+
+
+@pytest.mark.parametrize("prompted", [0, 1])
+def test_only_one_of_before_and_after_needs_its_names(tmp_path, prompted):
+    files = [write(tmp_path / name, "[root@gpu7 ~]# ethtool -S eth1\n" * (n == prompted)
+                   + ethtool({"rx_crc_errors_phy": 9000 + 500 * n})
+                   + grep("mlx5_1", {"packet_seq_err": 0}))
+             for n, name in enumerate(("before.txt", "after.txt"))]
+    assert "rose by 500." in triage(tmp_path, *files, status=1).done.stdout
 
 
 def test_dated_readings_tell_since_when(tmp_path, monkeypatch):

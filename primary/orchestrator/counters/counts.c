@@ -6,6 +6,7 @@
 
 #define PAUSED_SHARE 0.05 /* of the time, which is harm whatever the peers do */
 #define FEW_SHARE 1e-8    /* of the packets, under which a count near its floor is chance */
+#define GROSS 300
 #define NEVER INFINITY
 
 struct count_rule {
@@ -58,7 +59,7 @@ static bool is_of_pauses(const struct count_rule *rule)
 struct limits {
     struct peers nearly_all; /* finds the few that are far above all others */
     struct peers ratios;     /* finds up to half, by the logarithms */
-    struct peers best;       /* finds up to three quarters, if the others have next to none */
+    struct peers gross;      /* finds what no scatter excuses; of errors, in up to three quarters */
     double median, offset;
 };
 
@@ -68,10 +69,10 @@ static struct limits limits_of(const struct count_rule *rule, double floor, doub
     double factor = count < PEERS_MIN ? rule->factor * rule->factor : rule->factor;
     /* Pauses are part of normal work, and their tail among thousands of NICs is long. */
     double over_all = is_of_pauses(rule) ? 2 * factor : factor;
+    struct peer_rule gross = { false, is_of_pauses(rule) ? 0.5 : 0.75, GROSS, 100 * floor };
     struct limits limits = {
         .nearly_all = peers_of(values, count, (struct peer_rule){ false, 0.02, over_all, 0 }),
-        .best = peers_of(values, is_of_pauses(rule) ? 0 : count,
-                         (struct peer_rule){ false, 0.75, 1000, 100 * floor }),
+        .gross = peers_of(values, count, gross),
         .median = count ? values[(count - 1) / 2] : 0,
         .offset = floor / rule->factor,
     };
@@ -88,7 +89,8 @@ static struct limits limits_of(const struct count_rule *rule, double floor, doub
 
 static bool exceeds(const struct limits *limits, double value)
 {
-    return peers_is_outlier(&limits->nearly_all, value) || peers_is_outlier(&limits->best, value) ||
+    return peers_is_outlier(&limits->nearly_all, value) ||
+           peers_is_outlier(&limits->gross, value) ||
            peers_is_outlier(&limits->ratios, log(value + limits->offset));
 }
 

@@ -49,7 +49,8 @@ static bool may_be(const char *name, const char *other)
 }
 
 /* Of before and after, one may have its prompt and the other not. */
-static struct nic *find_earlier(const struct dump *dump, const char *host, const char *name)
+static struct nic *find_earlier(const struct dump *dump, const char *host, const char *name,
+                                const char *rdma)
 {
     struct nic *found = NULL;
 
@@ -58,7 +59,7 @@ static struct nic *find_earlier(const struct dump *dump, const char *host, const
         return NULL;
     EACH_NIC (nic, dump->census->list) {
         if (nic->first_reading >= dump->origin.reading || !may_be(nic->host, host) ||
-            !may_be(nic->name, name))
+            !(may_be(nic->name, name) || (rdma && text_is(nic->rdma, rdma))))
             continue;
         if (found)
             return NULL;
@@ -88,7 +89,7 @@ static struct nic *nic_of(struct dump *dump, const struct row *row, const char *
         name = interface ? interface : rdma;
     name = by_path ? dump->names.device : name ? name : "";
 
-    struct nic *nic = find_earlier(dump, host, name);
+    struct nic *nic = find_earlier(dump, host, name, paired && !by_path ? rdma : NULL);
     bool is_rdma = text_is(name, rdma) || (row->rdma && !paired && !by_path) || name_is_rdma(name);
 
     nic = nic ? nic : census_get(dump->census, host, name, is_rdma);

@@ -164,7 +164,8 @@ static void take_path(struct dump *dump, struct speaker *speaker, const char *pa
 
 static bool is_label(const char *word)
 {
-    static const char *const labels[] = { "host", "hostname", "node", "interface", "for", "on" };
+    static const char *const labels[] = { "host",   "hostname", "node", "interface",
+                                          "device", "nic",      "for",  "on" };
 
     for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
         if (!g_ascii_strcasecmp(word, labels[i]))
@@ -179,7 +180,7 @@ static void take_heading(struct dump *dump, struct speaker *speaker, const char 
     const char *ansible = strstr(line, " | "), *host = NULL, *device = NULL;
     g_auto(GStrv) words = words_of(line, "=#*<>~:|+ \t");
     bool marked = after_rule || strchr(DECORATION, *line) || g_str_has_suffix(line, ":") ||
-                  !g_ascii_strncasecmp(line, "host", 4) || (words[0] && !words[1]);
+                  (words[0] && (is_label(words[0]) || !words[1]));
 
     if (ansible && strstr(ansible, "rc=") && speaker == dump->speaker) {
         set_host(dump, *words);
@@ -227,7 +228,7 @@ static char *take_prefix(struct dump *dump, struct speaker **speaker, char *line
         return NULL;
     *colon = '\0';
     if (is_file ? *line == '/' || sysfs_is_known(line) || strstr(line, "ports/")
-                : name_is_known(line)) {
+                : name_is_known(line) || is_label(line)) {
         *colon = ':';
         return NULL;
     }
