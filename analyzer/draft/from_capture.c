@@ -49,7 +49,9 @@ static void post(struct capture_watch *watch, struct captured_qp *flow)
     struct request_conf request = { .qp = flow->qp,
                                     .verb = now->verb,
                                     .bytes = (uint32_t)min_u64(now->bytes, UINT32_MAX) };
-    uint64_t pause_ns = now->first_ns - before->last_ns;
+    /* Coarse timestamps can make a pause of one step out of none. */
+    uint64_t pause_ns =
+        now->first_ns - min_u64(now->first_ns, before->last_ns + watch->trial->resolution_ns);
     bool answered = flow->answered_ns && flow->answered_ns <= now->first_ns;
 
     if (!flow->messages) {

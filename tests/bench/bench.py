@@ -16,6 +16,7 @@ FILES = [
     "traces",
     "captures",
     "model",
+    "tracing",
 ]
 RESULTS = BUILD / "bench.json"
 

@@ -198,6 +198,14 @@ def test_the_layer_that_dominates_is_named(tmp_path, write_job, times, layer):
     assert ("the network is not where" in result["verdict"]) == (layer != "completion")
 
 
+def test_the_pause_between_set_up_and_work_is_not_time_above_verbs(tmp_path, write_job):
+    process = closed_loop(Process(0), 2, 16)
+    closed_loop(process, 50, 65536, start=10**9)
+    closed_loop(process, 2, 16, start=2 * 10**9)
+    shares = analyze(write_job(tmp_path, [process]))["application"]["time_shares"]
+    assert shares["completion"] == pytest.approx(5000 / 5300, abs=0.01)
+
+
 @pytest.mark.parametrize("puts_per_flush, status", [(1, 1), (32, 0)])
 def test_puts_that_are_flushed_one_by_one(tmp_path, write_job, puts_per_flush, status):
     process = Process(0)

@@ -10,7 +10,7 @@
 struct job_rank {
     const char *name;
     uint32_t node; /* its busiest */
-    uint64_t requests, first_ns, last_ns;
+    uint64_t requests, bytes, first_ns, last_ns;
     /* Its posting threads' time, and the parts of that in post calls and in two kinds of wait. */
     double thread_ns, post_ns, completion_ns, peer_ns;
 };

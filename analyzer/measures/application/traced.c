@@ -5,11 +5,14 @@
 #include "analyzer/measures/application/scaling.h"
 
 #define BURST_PAUSE_NS (20 * NS_PER_US)
+#define FRINGE_PARTS 1000 /* set-up and teardown each move less than one such part of the bytes */
+#define FRINGE_REQUESTS 32U
 #define HOLDS_SHARE 0.5
 
 struct traced_thread {
     uint64_t last_ns; /* when it last came out of verbs */
     uint64_t batch, burst;
+    uint64_t from_ns, until_ns; /* its first post and last call in the main phase */
 };
 
 struct traced_process {
@@ -19,7 +22,9 @@ struct traced_process {
     struct job_rank *rank;
     struct traced_thread *threads;
     struct scaling *scaling;
-    uint64_t waited_ns; /* by all its threads so far */
+    uint64_t all_requests, all_bytes, posted_bytes;
+    uint64_t teardown_ns; /* the main phase lasts from the rank's first_ns until then */
+    uint64_t waited_ns;   /* by all its threads so far */
     uint64_t under_way, lone_writes, received;
     double lone_ns; /* their time, from post to completion */
 };
@@ -50,6 +55,40 @@ static void end_run(struct layer *layer, uint64_t *count)
     *count = 0;
 }
 
+/*
+ * A few small requests at either end set up and tear down. The seconds between them and the work
+ * would pass for time above verbs, so a rank's time is divided up only between the two.
+ */
+static void follow_phase(struct traced_process *process, const struct call_event *post)
+{
+    struct job_rank *rank = process->rank;
+    uint64_t few =
+        min_u64(max_u64(FRINGE_REQUESTS, process->all_requests / 100), process->all_requests / 4);
+    uint64_t little_bytes = process->all_bytes / FRINGE_PARTS;
+
+    if (!rank->first_ns &&
+        (rank->requests >= few || process->posted_bytes + post->bytes >= little_bytes))
+        rank->first_ns = post->posted_ns;
+    else if (rank->first_ns && rank->requests + few >= process->all_requests &&
+             process->posted_bytes + little_bytes > process->all_bytes)
+        process->teardown_ns = min_u64(process->teardown_ns, post->posted_ns);
+    rank->requests++;
+    process->posted_bytes += post->bytes;
+}
+
+/* Whether what began then belongs to the main phase. If so, that lasts until `end_ns` at least. */
+static bool extend_phase(struct traced_process *process, uint32_t thread, uint64_t began_ns,
+                         uint64_t end_ns)
+{
+    struct job_rank *rank = process->rank;
+
+    if (!rank->first_ns || began_ns < rank->first_ns || began_ns >= process->teardown_ns)
+        return false;
+    process->threads[thread].until_ns = end_ns;
+    rank->last_ns = max_u64(rank->last_ns, end_ns);
+    return true;
+}
+
 static void take_call(struct traced_process *process, struct traced_thread *thread,
                       const struct call_event *event)
 {
@@ -64,7 +103,6 @@ static void take_call(struct traced_process *process, struct traced_thread *thre
         scaling_spend(process->scaling, LAYER_QUEUE, above_ns);
     }
     layer_add(&traced->layers[LAYER_POST], event->row->aux);
-    process->rank->post_ns += (double)event->row->aux;
 }
 
 static void take_post(struct traced_process *process, struct traced_thread *thread,
@@ -72,16 +110,19 @@ static void take_post(struct traced_process *process, struct traced_thread *thre
 {
     struct traced *traced = process->traced;
     struct job_pair *pair = pair_of(process, event);
-    struct job_rank *rank = process->rank;
 
+    follow_phase(process, event);
+    if (extend_phase(process, event->thread, event->posted_ns, event->returned_ns)) {
+        thread->from_ns = thread->from_ns ? thread->from_ns : event->posted_ns;
+        process->rank->post_ns += event->row->flags & CALL_FIRST ? (double)event->row->aux : 0;
+    }
     scaling_post(process->scaling, event->row);
     if (event->row->flags & CALL_FIRST)
         take_call(process, thread, event);
     thread->batch++;
     thread->burst++;
     thread->last_ns = event->returned_ns;
-    rank->first_ns = rank->requests++ ? rank->first_ns : event->posted_ns;
-    rank->last_ns = max_u64(rank->last_ns, event->returned_ns);
+    traced->end_ns = max_u64(traced->end_ns, event->returned_ns);
     traced->job.qps += event->qp->posted == 1;
     traced->job.requests++;
     traced->job.bytes += event->bytes;
@@ -100,12 +141,15 @@ static void take_completion(struct traced_process *process, const struct call_ev
     const struct record *row = event->row;
     struct job_pair *pair = pair_of(process, event);
     uint64_t took_ns = since(row->time_ns, event->returned_ns);
+    bool in_phase = extend_phase(process, event->thread, event->posted_ns, row->time_ns);
 
-    process->rank->completion_ns += (double)min_u64(row->aux, took_ns);
+    process->rank->completion_ns += in_phase ? (double)min_u64(row->aux, took_ns) : 0;
+    process->traced->end_ns = max_u64(process->traced->end_ns, row->time_ns);
     scaling_spend(process->scaling, LAYER_COMPLETION, min_u64(row->aux, took_ns));
     layer_add(&process->traced->layers[LAYER_COMPLETION], took_ns);
     process->traced->completed += event->requests;
-    if (process->under_way == 1 && event->verb == REQUEST_WRITE && event->bytes <= SMALL_BYTES) {
+    if (in_phase && process->under_way == 1 && event->verb == REQUEST_WRITE &&
+        event->bytes <= SMALL_BYTES) {
         process->lone_writes++;
         process->lone_ns +=
             (double)(event->returned_ns - event->posted_ns + min_u64(row->aux, took_ns));
@@ -140,11 +184,11 @@ static void take_event(void *context, struct call_event *event)
         process->waited_ns += row->aux;
         end_run(&traced->counts[TRACED_BURST], &thread->burst);
         thread->last_ns = row->time_ns;
-        rank->last_ns = rank->requests ? max_u64(rank->last_ns, row->time_ns) : 0;
     }
     if (event->kind == EVENT_COMPLETED)
         take_completion(process, event);
-    if (event->kind == EVENT_RECEIVED && rank->requests)
+    if (event->kind == EVENT_RECEIVED &&
+        extend_phase(process, event->thread, row->time_ns, row->time_ns))
         rank->peer_ns += (double)min_u64(row->aux, since(row->time_ns, rank->first_ns));
     process->received += event->kind == EVENT_RECEIVED;
     process->under_way -=
@@ -159,14 +203,14 @@ static void settle_threads(struct traced_process *process)
     bool has_poller = false;
 
     for (size_t i = 0; i < part->thread_count; i++)
-        has_poller |= !part->threads[i].posts && process->threads[i].last_ns;
+        has_poller |= !process->threads[i].from_ns && process->threads[i].until_ns;
     for (size_t i = 0; i < part->thread_count; i++) {
         end_run(&process->traced->layers[LAYER_BATCH], &process->threads[i].batch);
         end_run(&process->traced->counts[TRACED_BURST], &process->threads[i].burst);
-        if (part->threads[i].posts)
+        if (process->threads[i].from_ns)
             rank->thread_ns +=
-                (double)since(has_poller ? rank->last_ns : process->threads[i].last_ns,
-                              part->threads[i].first_post_ns);
+                (double)since(has_poller ? rank->last_ns : process->threads[i].until_ns,
+                              process->threads[i].from_ns);
     }
     rank->post_ns = fmin(rank->post_ns, rank->thread_ns);
     rank->completion_ns = fmin(rank->completion_ns, rank->thread_ns - rank->post_ns);
@@ -221,11 +265,20 @@ static int measure_part(struct traced *traced, struct call_part *part, uint32_t 
 {
     g_autofree struct traced_thread *threads =
         g_malloc0_n(part->thread_count + 1, sizeof(*threads));
-    struct traced_process process = { traced,  part,
-                                      index,   job_rank(&traced->job, index),
-                                      threads, .scaling = scaling_open(part) };
+    struct traced_process process = { traced,
+                                      part,
+                                      index,
+                                      job_rank(&traced->job, index),
+                                      threads,
+                                      .scaling = scaling_open(part),
+                                      .teardown_ns = TIME_NEVER };
 
     *process.rank = (struct job_rank){ .name = part->name, .node = busiest_node(part) };
+    for (guint i = 0; i < part->qps->len; i++) {
+        process.all_requests += ((struct call_qp *)part->qps->pdata[i])->requests;
+        process.all_bytes += ((struct call_qp *)part->qps->pdata[i])->bytes;
+    }
+    process.rank->bytes = process.all_bytes;
 
     int rc = calls_read(part, take_event, &process, err);
     const char *stalled_gain = scaling_close(process.scaling, result);
@@ -237,7 +290,6 @@ static int measure_part(struct traced *traced, struct call_part *part, uint32_t 
     ucx_calls_end_process(&traced->ucx);
     traced->stalled_gain = traced->stalled_gain ? traced->stalled_gain : stalled_gain;
     traced->received += process.received;
-    traced->end_ns = max_u64(traced->end_ns, process.rank->last_ns);
     return rc;
 }
 

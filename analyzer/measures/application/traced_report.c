@@ -5,6 +5,7 @@
 #include "analyzer/measures/application/traced.h"
 
 #define RANKS_SHOWN 256U
+#define IDLE_PARTS 8
 #define BINS_MIN 128U
 #define NETWORK_SHARE_MAX 0.25
 
@@ -120,29 +121,54 @@ static void report_ranks(const struct job *job, struct result *result)
     }
 }
 
-/* Why time above verbs may still be the network's, or NULL. */
-static const char *hidden_waits(const struct traced *traced, const struct call_trace *trace)
+/* Why time that was not spent waiting may still be the network's, or NULL. */
+static const char *hidden_waits(const struct traced *traced, const struct call_trace *trace,
+                                enum place most)
 {
-    if (FIND(qp, trace->qps, qp->requests && qp->twin && qp->twin->plain_writes))
+    if (most == PLACE_POST)
+        return FIND(qp, trace->qps,
+                    qp->requests && (!strncmp(qp->text.device, "rxe", 3) ||
+                                     !strncmp(qp->text.device, "siw", 3)))
+                   ? "a software NIC does the network's work there"
+                   : NULL;
+    /* Only writes about as many as its own requests can be what it waits for. */
+    if (FIND(qp, trace->qps,
+             qp->requests && qp->twin && 16 * qp->twin->plain_writes >= qp->requests))
         return "its peers write into its memory, and any wait for that counts there too";
     if (2 * traced->completed < traced->job.requests)
         return "it saw few of its requests complete, so the network's share is not known";
     return NULL;
 }
 
+/* A process that only answers a few, such as the target of WRITEs, is idle and not slow. */
+static double add_working_ranks(const struct job *job, double ns[PLACES])
+{
+    uint64_t most_requests = 0, most_bytes = 0;
+    double total_ns = 0;
+
+    for (guint i = 0; i < job->ranks->len; i++) {
+        most_requests = max_u64(most_requests, job_rank(job, i)->requests);
+        most_bytes = max_u64(most_bytes, job_rank(job, i)->bytes);
+    }
+    for (guint i = 0; i < job->ranks->len; i++) {
+        const struct job_rank *rank = job_rank(job, i);
+
+        if (rank->requests < most_requests / IDLE_PARTS && rank->bytes < most_bytes / IDLE_PARTS)
+            continue;
+        add_places(rank, ns);
+        total_ns += rank->thread_ns;
+    }
+    return fmax(total_ns, 1);
+}
+
 /* Returns a clause. */
 static const char *name_dominant(const struct traced *traced, const struct call_trace *trace,
                                  json_t *application, struct result *result)
 {
-    double ns[PLACES] = { 0 }, total_ns = 0;
+    double ns[PLACES] = { 0 }, total_ns = add_working_ranks(&traced->job, ns);
     enum place most = PLACE_ABOVE;
     json_t *shares = json_object();
 
-    for (guint i = 0; i < traced->job.ranks->len; i++) {
-        add_places(job_rank(&traced->job, i), ns);
-        total_ns += job_rank(&traced->job, i)->thread_ns;
-    }
-    total_ns = fmax(total_ns, 1);
     for (enum place place = 0; place < PLACES; place++) {
         most = ns[place] > ns[most] ? place : most;
         json_object_set_new(shares, places[place].key,
@@ -155,7 +181,7 @@ static const char *name_dominant(const struct traced *traced, const struct call_
 
     const char *clause = textf("the application spends %.0f%% of its time %s",
                                100 * ns[most] / total_ns, places[most].words);
-    const char *doubt = most == PLACE_ABOVE ? hidden_waits(traced, trace) : NULL;
+    const char *doubt = hidden_waits(traced, trace, most);
 
     if (ns[PLACE_COMPLETION] + ns[PLACE_PEER] > NETWORK_SHARE_MAX * total_ns)
         return clause;
@@ -163,13 +189,27 @@ static const char *name_dominant(const struct traced *traced, const struct call_
                  : textf("%s, so the network is not where the time goes", clause);
 }
 
+/* A QP whose queues were given out before it was connected is met again when it is. */
+static bool posts_later(const struct call_qp *early)
+{
+    return FIND(qp, early->next,
+                qp->part == early->part && qp->row.port == early->row.port &&
+                    qp->row.flow == early->row.flow && qp->requests);
+}
+
+static void report_gap(const char *clause, struct result *result)
+{
+    result_undecided(result, clause);
+    result_warning(result, textf("%c%s.", g_ascii_toupper(*clause), clause + 1));
+}
+
 /* What keeps the trace from being all of the job's traffic. */
 static void report_gaps(const struct call_trace *trace, json_t *application, struct result *result)
 {
-    const struct call_qp *direct = FIND(qp, trace->qps, qp->direct && !qp->requests);
+    const struct call_qp *direct =
+        FIND(qp, trace->qps, qp->direct && !qp->requests && !posts_later(qp));
     const struct call_part *bypassing = direct ? direct->part : NULL, *cut = NULL;
     uint64_t dropped = 0;
-    const char *why;
 
     for (guint i = 0; i < trace->parts->len; i++) {
         const struct call_part *part = trace->parts->pdata[i];
@@ -179,23 +219,19 @@ static void report_gaps(const struct call_trace *trace, json_t *application, str
         bypassing = part->devx ? part : bypassing;
     }
     member_set_count(application, "dropped", dropped);
-    for (int i = 0; i < 3; i++) {
-        if (i == 0 && bypassing)
-            why = textf("in %s, %s", bypassing->name, call_bypass_text(bypassing->with_cuda));
-        else if (i == 1 && cut)
-            why = textf("the trace of %s is cut off: its writer was killed, ran out of disk, or is "
-                        "still at work",
-                        cut->name);
-        else if (i == 2 && dropped)
-            why =
-                textf("the trace lacks %" PRIu64 " records, which found their ring full; give the "
-                      "writer a core, and -o a local disk",
-                      dropped);
-        else
-            continue;
-        result_undecided(result, why);
-        result_warning(result, textf("%c%s.", g_ascii_toupper(*why), why + 1));
-    }
+    if (bypassing)
+        report_gap(textf("in %s, %s", bypassing->name, call_bypass_text(bypassing->with_cuda)),
+                   result);
+    if (cut)
+        report_gap(textf("the trace of %s is cut off: its writer was killed, ran out of disk, or "
+                         "is still at work",
+                         cut->name),
+                   result);
+    if (dropped)
+        report_gap(textf("the trace lacks %" PRIu64 " records, which found their ring full; give "
+                                                    "the writer a core, and -o a local disk",
+                         dropped),
+                   result);
 }
 
 static void report_rate(struct traced *traced, struct result *result)

@@ -127,15 +127,17 @@ static int await_command(pid_t command, const sigset_t *blocked)
     return status;
 }
 
-static void relay_report(int fd, const char *folder)
+static void relay_report(int fd, pid_t writer, const char *folder)
 {
     char text[4096], last = '\n';
 
     for (ssize_t count; (count = read(fd, text, sizeof(text))) > 0;) {
         last = text[count - 1];
-        fwrite(text, 1, (size_t)count - !last, stderr);
+        fwrite(text, 1, (size_t)count - (last == WRITER_ENDS || last == WRITER_GOES_ON), stderr);
     }
-    if (last)
+    if (last != WRITER_GOES_ON && writer > 0)
+        waitpid(writer, NULL, 0);
+    if (last != WRITER_ENDS && last != WRITER_GOES_ON)
         fprintf(stderr, "anytest: the trace's writer ended early, so the trace in %s is cut off\n",
                 folder);
 }
@@ -179,14 +181,17 @@ static int run_traced(struct writer_job *job, const char *path, char **argv, str
         _exit(EXIT_CANNOT_RUN);
     }
     job->report = report[1];
-    if (!fork())
+
+    pid_t writer = fork();
+
+    if (!writer)
         become_writer(job);
     close(report[1]);
     close(job->listener);
 
     int status = await_command(job->command, &blocked);
 
-    relay_report(report[0], job->session.folder);
+    relay_report(report[0], writer, job->session.folder);
     close(report[0]);
     return end_likewise(status);
 }

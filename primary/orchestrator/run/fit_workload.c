@@ -10,6 +10,9 @@
 #define SLOWDOWN_MAX 50
 #define WAIT_NS 200e3 /* a generous round trip */
 #define LAB_WAIT_NS 20e6
+/* On the wall clock a host may stall, and more time costs nothing. */
+#define HARDWARE_SPARE_NS 2e9
+#define LAB_SPARE_NS 60e9
 
 void fit_workload_mtu(struct config *config)
 {
@@ -53,7 +56,12 @@ static double needed_ns(const struct plan *plan, const struct testbed *testbed)
                           ? 2 * 8e9 * plan->workload.node_count / (double)plan->workload.limit_bps
                           : 0;
 
-    return most_ns + most_bytes * fmax(SLOWDOWN_MAX * 8e9 / (double)plan->link_bps, limit_ns);
+    double spare_ns = testbed->kind == TESTBED_MODEL ? 0
+                      : testbed->kind == TESTBED_LAB ? LAB_SPARE_NS
+                                                     : HARDWARE_SPARE_NS;
+
+    return spare_ns + most_ns +
+           most_bytes * fmax(SLOWDOWN_MAX * 8e9 / (double)plan->link_bps, limit_ns);
 }
 
 void fit_workload_duration(struct config *config)

@@ -233,7 +233,7 @@ static void report(struct writer *writer)
                 writer->dropped);
     if (*writer->failure.text)
         dprintf(fd, "anytest: the trace is cut off: %s\n", writer->failure.text);
-    (void)!write(fd, "", 1); /* tells this end from a kill */
+    (void)!write(fd, &(char){ writer->parts->len ? WRITER_GOES_ON : WRITER_ENDS }, 1);
     close(fd);
     writer->job->report = -1;
 }

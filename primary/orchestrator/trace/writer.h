@@ -3,6 +3,12 @@
 
 #include "primary/orchestrator/trace/part.h"
 
+/* The last byte of a report. With neither, the writer was killed. */
+enum writer_fate {
+    WRITER_ENDS,
+    WRITER_GOES_ON
+};
+
 struct writer_job {
     struct trace_session session; /* the writer sets its clock */
     int listener;

@@ -3,7 +3,7 @@
  * Each thread WRITEs on a pair of QPs of its own, in calls of `batch` with the last signalled.
  *
  *     application [count=N] [size=N] [batch=N] [threads=N] [extended=1] [refused=1] [direct=1]
- *                 [fork=1] [exec=1] [kill=SIGNAL] [wait=1] [time=1]
+ *                 [fork=1] [exec=1] [kill=SIGNAL] [wait=1] [time=1] [rounds=N]
  */
 #include <dlfcn.h>
 #include <infiniband/mlx5dv.h>
@@ -19,6 +19,7 @@
 #undef ibv_reg_mr
 #define BATCH_MAX 16
 #define THREADS_MAX 64
+#define ROUND_PAUSE_US 20000 /* in which the writer catches up */
 #define GID_INDEX 1
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE)
 #define VERB(name, version) ((__typeof__(&(name)))needed(dlvsym(library, #name, version), #name))
@@ -169,11 +170,12 @@ static void *work(void *context)
         getchar();
     }
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &times[0]);
-    for (long sent = 0; sent < count; sent += batch)
-        if (own.extended_qp)
-            write_extended(&own, requests);
-        else
-            write_classic(&own, requests);
+    for (long round = setting("rounds", 1); round--; usleep(round ? ROUND_PAUSE_US : 0))
+        for (long sent = 0; sent < count; sent += batch)
+            if (own.extended_qp)
+                write_extended(&own, requests);
+            else
+                write_classic(&own, requests);
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &times[1]);
     if (setting("refused", 0)) {
         requests[batch - 1].sg_list = &(struct ibv_sge){ .length = 13 };
