@@ -33,6 +33,7 @@ function showBanner() {
     : result.status !== 0 ? ["warn", "No verdict"]
       : result.departures.length ? ["warn", "To be confirmed"] : ["good", "No finding"];
   const context = result.source === "capture" ? ["packet capture"]
+    : result.source === "application" ? [`trace of ${result.scenario}`, result.about.started]
     : [result.scenario, `testbed ${result.testbed}`, result.about.started];
   document.getElementById("banner").className = tone;
   document.querySelector("h1").textContent =

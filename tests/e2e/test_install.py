@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import BIN, ROOT, TIMEOUT, anytest
+from traced import APPLICATION, ON_STAND_IN
 
 PREFIX = "opt/any test's"
 COMPLETE = """source "$1"; COMP_WORDS=("${@:2}"); COMP_CWORD=$(($# - 2))
@@ -126,3 +127,10 @@ def test_completion_knows_values(installed, tmp_path, words, expected):
 def test_the_rpm_spec_has_the_programs_version():
     spec = (ROOT / "scripts/packaging/anytest.spec").read_text()
     assert re.search(r"^Version: +(.*)", spec, re.M)[1] == anytest("--version").stdout.split()[1]
+
+
+def test_the_installed_tracer_finds_its_library(installed, tmp_path):
+    """The prefix has a space, which LD_PRELOAD cannot hold."""
+    done = subprocess.run([installed / "bin/anytest", "trace", "-o", tmp_path, "--", APPLICATION],
+                          env=ON_STAND_IN, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 0 and "traced 100 work requests" in done.stderr

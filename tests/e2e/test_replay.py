@@ -154,12 +154,13 @@ def test_a_faulty_nic_is_the_straggler_of_a_collective(tmp_path, scenario):
 
 
 def test_a_diagnosis_explains_the_workloads_straggler(tmp_path, slow_ring):
-    sets = {**slow_receiver("receiver0"), "workload.nodes.2.nic": "receiver0"}
-    done = Run(tmp_path / "run", anytest("diagnose", "--role", "np", "--workload", slow_ring,
-                                         *set_flags(sets), "-o", tmp_path / "run", status=1))
+    sets = {**slow_receiver("sender5"), "workload.nodes.2.nic": "sender5"}
+    done = Run(tmp_path / "run", anytest("diagnose", "--role", "np", "--device", "sender5",
+                                         "--workload", slow_ring, *set_flags(sets),
+                                         "-o", tmp_path / "run", status=1))
     [finding] = done.result["findings"]
     assert (finding["key"], finding["device"], finding["explains"]) == (
-        "np.drain_rate", "model receiver0", ["slow"])
+        "np.drain_rate", "model sender5", ["slow"])
     rates = []
     for name, change in ("as-is", []), ("mended", ["--set", "np.drain_rate=unlimited"]):
         anytest("whatif", done.folder, "--workload", slow_ring, *change, "-o", tmp_path / name)

@@ -79,10 +79,9 @@ static int diagnose(const struct options *options, struct error *err)
         return error_set(err, EXIT_USAGE,
                          "--symptom is \"%s\"; choose collapse, unfairness, latency, pause or slow",
                          options->symptom);
-    if (run_load(options, NULL, NULL, &config, err) || search_runner_find_roles(&job.runner, err) ||
-        choose_devices(&job, options->device, err))
-        return EXIT_USAGE;
-    if (options->workload && workload_load(options, &workload, err))
+    if (run_load(options, NULL, NULL, &config, err) ||
+        (options->workload && workload_load(options, &workload, &config.testbed, err)) ||
+        search_runner_find_roles(&job.runner, err) || choose_devices(&job, options->device, err))
         return EXIT_USAGE;
     job.workload = options->workload ? &workload.scenario : NULL;
     if (options->dry_run)

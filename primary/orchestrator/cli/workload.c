@@ -67,7 +67,24 @@ int workload_choose(const char *const *paths, enum workload_extent extent, struc
     return 0;
 }
 
-int workload_load(const struct options *options, struct config *config, struct error *err)
+/* Each node gets its NIC's address, since the new roles could change the choice. */
+static void take_roles(const struct plan *plan, struct workload_conf *workload,
+                       struct testbed *testbed)
+{
+    for (uint32_t i = 0; i < plan->workload.request_count; i++)
+        for (int side = 0; side < 2; side++) {
+            const struct plan_end *end = &plan->flows[plan->requests[i].qp].end[side];
+            struct host_conf *host = &testbed->hosts[end->host];
+            bool sends = (side == SIDE_REQUESTER) != (plan->requests[i].verb == REQUEST_READ);
+
+            host->nics[end->device].roles |= sends ? NIC_SENDER : NIC_RECEIVER;
+            if (end->number < workload->node_count)
+                roce_ip_format(&end->ip, workload->nodes[end->number].address);
+        }
+}
+
+int workload_load(const struct options *options, struct config *config, struct testbed *testbed,
+                  struct error *err)
 {
     struct options own = *options;
 
@@ -81,7 +98,13 @@ int workload_load(const struct options *options, struct config *config, struct e
             "scenario %s has no workload; give an application's trace, a capture, or a "
             "scenario such as e2e/ring-allreduce",
             config->scenario.name);
-    return run_check(config, options->dry_run, err);
+
+    g_autofree struct plan *plan = g_new(struct plan, 1);
+
+    if (plan_compile(&config->scenario, testbed, 0, plan, err))
+        return -EINVAL;
+    take_roles(plan, &config->scenario.workload, testbed);
+    return options->dry_run ? run_check(config, true, err) : 0;
 }
 
 json_t *workload_identity(const struct config *config)

@@ -18,8 +18,12 @@ const char *const *workload_paths(const char *first, const char *const *rest);
 int workload_choose(const char *const *paths, enum workload_extent extent, struct options *options,
                     struct error *err);
 
-/* Loads a sample of --workload and the operands, and checks that the testbed can run it. */
-int workload_load(const struct options *options, struct config *config, struct error *err);
+/*
+ * Loads a sample of --workload and the operands, and fails if the testbed cannot run it. Gives the
+ * NICs of `testbed`, which is the options', the roles that they play in it.
+ */
+int workload_load(const struct options *options, struct config *config, struct testbed *testbed,
+                  struct error *err);
 
 /* What a run that resumes must have in common with the first; NULL without a workload. */
 json_t *workload_identity(const struct config *config);
