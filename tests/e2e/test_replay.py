@@ -153,6 +153,13 @@ def test_a_faulty_nic_is_the_straggler_of_a_collective(tmp_path, scenario):
     assert (finding["key"], finding["device"]) == ("path.straggler", "model sender3")
 
 
+def test_a_nic_that_drops_until_timeouts_is_the_straggler_too(tmp_path):
+    sets = {"workload.ranks": 4, "workload.size": "4MiB", "workload.steps": 1,
+            **slow_receiver("sender3"), "model.switch.pfc": "false"}
+    [finding] = run(tmp_path, "e2e/ring-allreduce", sets, status=1).result["findings"]
+    assert finding["key"] == "path.straggler" and finding["device"].endswith("model sender3")
+
+
 def test_a_diagnosis_explains_the_workloads_straggler(tmp_path, slow_ring):
     sets = {**slow_receiver("sender5"), "workload.nodes.2.nic": "sender5"}
     done = Run(tmp_path / "run", anytest("diagnose", "--role", "np", "--device", "sender5",

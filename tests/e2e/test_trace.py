@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness import BIN, TIMEOUT, anytest
-from traced import (APPLICATION, COMPLETE, EPOCH_NS, ON_STAND_IN, POST, QP, UCX, Process, analyze,
-                    counts, ring, rows_of, trace)
+from traced import (APPLICATION, COMPLETE, EPOCH_NS, ON_STAND_IN, POST, QP, UCX, Process, address,
+                    analyze, counts, ring, rows_of, trace)
 
 
 def blamed(result):
@@ -241,3 +241,11 @@ def test_failed_requests_are_a_finding_and_flushed_ones_are_not(tmp_path, write_
         process.completion(2 * 10**6, 1, opcode=0, status=status)
         result = analyze(write_job(tmp_path / str(status), [process]), status=exit_status)
         assert result["application"]["failed"] == exit_status
+
+
+def test_a_job_that_hung_on_a_request_is_not_cleared(tmp_path, write_job):
+    process = closed_loop(Process(0), 10, 65536)
+    process.post(10**6, 1, 65536)
+    write_job(tmp_path, [process], ended_ns=EPOCH_NS + 600 * 10**9)
+    verdict = analyze(tmp_path, status=3)["verdict"]
+    assert f"had not seen 1 request from gpu0 mlx5_0 to {address(1)} complete" in verdict

@@ -24,7 +24,9 @@ struct job_pair {
     struct running service_ns; /* since a completion's post, or since the one before if later */
     double took_ns;            /* the sum of the times from post to completion */
     double watched_ns;         /* the part of the service in which its rank was waiting */
+    uint64_t longest_ns[2];    /* of those services */
     uint64_t done_mark;
+    uint64_t awaited; /* its requests up to the last signalled one */
 };
 
 struct job {

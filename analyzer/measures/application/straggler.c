@@ -4,8 +4,11 @@
 #include "analyzer/measures/application/job.h"
 #include "analyzer/stats/samples.h"
 
-#define LIKE_MIN 3U        /* pairs or ranks, of which the median is then a healthy one */
-#define SLOW_SHARE 0.6     /* of the median's rate; a link at half speed shows as a little more */
+#define LIKE_MIN 3U /* pairs or ranks, of which the median is then a healthy one */
+#define SLOW_SHARE                                                                                 \
+    (2.0 / 3)              /* of the median's rate; a link at half speed shows as a little more    \
+                            */
+#define STALLED_FACTOR 10  /* times its usual time, without its two longest stalls */
 #define EXCESS_MIN_NS 1e4  /* for each completion; a few more hops cost less */
 #define MATTERS_SHARE 0.25 /* of a rank's time */
 #define LATE_FACTOR 1.5
@@ -48,7 +51,7 @@ static size_t rate_pairs(const struct job *job, struct rated_pair *rated)
 
         fans[2 * (size_t)pair->from] += pair->bytes >= most_bytes / 100;
         fans[2 * (size_t)pair->to + 1] += pair->bytes >= most_bytes / 100;
-        if (pair->service_ns.count >= SAMPLES_MIN && busy_ns > 0 && pair->done_bytes)
+        if (pair->service_ns.count > 1 && busy_ns > 0 && pair->done_bytes)
             rated[count++] = (struct rated_pair){
                 .pair = pair,
                 .size_bytes = (double)pair->done_bytes / (double)pair->done_requests,
@@ -63,7 +66,7 @@ static size_t rate_pairs(const struct job *job, struct rated_pair *rated)
 }
 
 /*
- * The innocent explanations: one long stall, or scatter; a longer path; a rank that polls late, and
+ * The innocent explanations: a stall or two, or scatter; a longer path; a rank that polls late, and
  * so only sees its completions late; and one that keeps less under way.
  */
 static bool is_slow(const struct job *job, const struct rated_pair *own,
@@ -72,8 +75,12 @@ static bool is_slow(const struct job *job, const struct rated_pair *own,
     const struct job_pair *pair = own->pair;
     const struct job_rank *rank = job_rank(job, pair->rank);
     double completions = (double)pair->service_ns.count, busy_ns = job_pair_busy_ns(pair);
-    double least_ns = busy_ns - completions * running_margin(&pair->service_ns);
     double usual_ns = (double)pair->done_bytes * 8e9 / usual->rate_bps;
+    double steady_ns =
+        completions < SAMPLES_MIN ? 0 : busy_ns - completions * running_margin(&pair->service_ns);
+    /* Timeouts are few and long, and so scatter too much for that. */
+    double stalled_ns = busy_ns - (double)(pair->longest_ns[0] + pair->longest_ns[1]);
+    double least_ns = stalled_ns >= STALLED_FACTOR * usual_ns ? stalled_ns : steady_ns;
 
     return SLOW_SHARE * least_ns >= usual_ns &&
            least_ns - usual_ns >= EXCESS_MIN_NS * completions &&

@@ -132,6 +132,8 @@ static void take_post(struct traced_process *process, struct traced_thread *thre
     series_add(&traced->bytes, since(event->posted_ns, traced->start_ns), event->bytes);
     if (pair)
         job_pair_post(pair, event->posted_ns, event->bytes);
+    if (pair && (event->row->flags | event->qp->row.flags) & CALL_SIGNALLED)
+        pair->awaited = pair->requests;
     event->mark = process->waited_ns;
     process->under_way++;
 }

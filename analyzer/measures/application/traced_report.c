@@ -6,6 +6,7 @@
 
 #define RANKS_SHOWN 256U
 #define IDLE_PARTS 8
+#define HUNG_NS (10 * NS_PER_S)
 #define BINS_MIN 128U
 #define NETWORK_SHARE_MAX 0.25
 
@@ -228,10 +229,31 @@ static void report_gaps(const struct call_trace *trace, json_t *application, str
                          cut->name),
                    result);
     if (dropped)
-        report_gap(textf("the trace lacks %" PRIu64 " records, which found their ring full; give "
-                                                    "the writer a core, and -o a local disk",
-                         dropped),
+        report_gap(textf("the trace lacks %" PRIu64 " records, which found their ring full; %s",
+                         dropped, "give the writer a core, and -o a local disk"),
                    result);
+}
+
+/* A job that hangs is killed, and its last wait has no record. A failure is a finding already. */
+static void report_unanswered(const struct job *job, const struct call_trace *trace,
+                              struct result *result)
+{
+    for (guint i = 0; !job->failed && i < job->pairs->len; i++) {
+        const struct job_pair *pair = job->pairs->pdata[i];
+        const struct call_part *part = trace->parts->pdata[pair->rank];
+
+        if (pair->awaited <= pair->done_requests || part->dropped ||
+            part->ended_ns < part->last_ns + HUNG_NS)
+            continue;
+        result_harm(result,
+                    textf("%s ended %s after its last call, and had not seen %" PRIu64
+                          " request%s from %s to %s complete",
+                          part->name, quantity((double)(part->ended_ns - part->last_ns), "ns"),
+                          pair->awaited - pair->done_requests,
+                          plural(pair->awaited - pair->done_requests),
+                          (const char *)job->nodes->pdata[pair->from],
+                          (const char *)job->nodes->pdata[pair->to]));
+    }
 }
 
 static void report_rate(struct traced *traced, struct result *result)
@@ -283,6 +305,7 @@ struct job_symptom traced_report(struct traced *traced, const struct call_trace 
                                      (json_int_t)traced->refused, "layers", layers));
     ucx_calls_report(&traced->ucx, application, result);
     report_gaps(trace, application, result);
+    report_unanswered(&traced->job, trace, result);
     if (traced->refused)
         result_warning(result, textf("%" PRIu64 " more requests were refused by their post calls, "
                                      "as by a full send queue.",

@@ -329,6 +329,19 @@ static void report_slowness(const struct played *played, const struct job_sympto
         result_undetermined(result, topic, "the workload did not finish");
 }
 
+static void report_unfinished(const struct played *played, const struct source_trial *trial,
+                              uint64_t planned, struct result *result)
+{
+    const char *count = textf(
+        "%" PRIu64 " of the workload's %" PRIu64 " requests completed in %s", played->job.requests,
+        planned, quantity((double)min_u64(trial->stop_ns, trial->plan->duration_ns), "ns"));
+
+    result_undecided(result,
+                     textf("only %s; raise duration, and limits.duration if it binds", count));
+    if (result->findings) /* which then make the verdict */
+        result_warning(result, textf("Only %s.", count));
+}
+
 static int played_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct workload_conf *workload = &trial->scenario->workload;
@@ -362,11 +375,7 @@ static int played_end(void *state, const struct source_trial *trial, struct resu
     if (symptom.kind && result_finding(result, symptom.finding) && clause && !trial->searched)
         result->preface = textf("%s; ", clause);
     if (!finished)
-        result_undecided(result, textf("only %" PRIu64 " of the workload's %" PRIu64 " requests "
-                                       "completed in %s; raise duration, and limits.duration if it "
-                                       "binds",
-                                       played->job.requests, planned,
-                                       quantity((double)trial->plan->duration_ns, "ns")));
+        report_unfinished(played, trial, planned, result);
     result_headline(result,
                     clause ? clause
                            : textf("%" PRIu64 " requests took %s", planned,

@@ -10,8 +10,8 @@
 #define SLOWDOWN_MAX 50
 #define WAIT_NS 200e3 /* a generous round trip */
 #define LAB_WAIT_NS 20e6
-/* On the wall clock a host may stall, and more time costs nothing. */
-#define HARDWARE_SPARE_NS 2e9
+/* For ACK timeouts, and hosts that stall. Time that is not needed costs nothing. */
+#define SPARE_NS 10e9
 #define LAB_SPARE_NS 60e9
 
 void fit_workload_mtu(struct config *config)
@@ -56,9 +56,7 @@ static double needed_ns(const struct plan *plan, const struct testbed *testbed)
                           ? 2 * 8e9 * plan->workload.node_count / (double)plan->workload.limit_bps
                           : 0;
 
-    double spare_ns = testbed->kind == TESTBED_MODEL ? 0
-                      : testbed->kind == TESTBED_LAB ? LAB_SPARE_NS
-                                                     : HARDWARE_SPARE_NS;
+    double spare_ns = testbed->kind == TESTBED_LAB ? LAB_SPARE_NS : SPARE_NS;
 
     return spare_ns + most_ns +
            most_bytes * fmax(SLOWDOWN_MAX * 8e9 / (double)plan->link_bps, limit_ns);
