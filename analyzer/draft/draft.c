@@ -217,7 +217,7 @@ static void keep_node(struct draft *draft, struct nearness *near, uint32_t node)
 
 void draft_choose_nodes(struct draft *draft)
 {
-    g_autofree struct nearness *near = g_malloc0_n((size_t)draft->nodes->len + 1, sizeof(*near));
+    struct nearness *near = g_malloc0_n((size_t)draft->nodes->len + 1, sizeof(*near));
     uint32_t used = 0, first = DRAFT_NONE;
 
     for (guint q = 0; q < draft->qps->len; q++) {
@@ -238,6 +238,7 @@ void draft_choose_nodes(struct draft *draft)
         keep_node(draft, near, next);
         first = kept ? first : next;
     }
+    g_free(near);
     if (used > draft->limits.nodes)
         draft_leave_out(
             draft, textf("The job has %u NICs, so it is cut to the %u around its %s, %s.", used,

@@ -179,7 +179,7 @@ int draft_from_calls(struct draft *draft, const struct call_trace *trace, struct
 {
     uint64_t others = add_qps(draft, trace);
     g_autoptr(GHashTable) intakes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autofree struct last_post *last = g_malloc0_n((size_t)draft->qps->len + 1, sizeof(*last));
+    struct last_post *last = g_malloc0_n((size_t)draft->qps->len + 1, sizeof(*last));
     struct drafting drafting = { draft, intakes, last, TIME_NEVER, 0 };
     int rc = 0;
 
@@ -191,6 +191,7 @@ int draft_from_calls(struct draft *draft, const struct call_trace *trace, struct
             rc = calls_read(trace->parts->pdata[i], take_event, &drafting, err);
         g_hash_table_remove_all(intakes);
     }
+    g_free(last);
     if (others)
         draft_leave_out(draft,
                         textf("%" PRIu64 " requests are left out, which were datagrams, stayed "

@@ -213,12 +213,16 @@ int workload_compile(const struct scenario *scenario, const struct testbed *test
         choose_nics(&c, err))
         return -EINVAL;
 
-    g_autofree uint32_t *flows = g_malloc0_n(qps->len, sizeof(*flows));
+    uint32_t *flows = g_new0(uint32_t, qps->len);
+    int rc = 0;
 
-    for (uint32_t dscp = 0; dscp < ARRAY_SIZE(plan->priorities); dscp++)
-        if (compile_class(&c, dscp, flows, err))
-            return -EINVAL;
-    compile_requests(&c, flows);
+    for (uint32_t dscp = 0; !rc && dscp < ARRAY_SIZE(plan->priorities); dscp++)
+        rc = compile_class(&c, dscp, flows, err);
+    if (!rc)
+        compile_requests(&c, flows);
+    g_free(flows);
+    if (rc)
+        return -EINVAL;
     if (testbed->limits.rate_bps < plan->link_bps || testbed->kind == TESTBED_LAB)
         plan->workload.limit_bps = testbed->limits.rate_bps;
     for (uint32_t i = 0; i < plan->group_count; i++)

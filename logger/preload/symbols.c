@@ -121,9 +121,11 @@ __attribute__((noinline)) static void *choose(void *found, void *own, const char
 EXPORTED void *dlsym(void *handle, const char *name)
 {
     static void *(*_Atomic known)(void *, const char *);
-    void *(*real)(void *, const char *) = known ? known : (known = symbol_find("dlsym"));
+    void *(*real)(void *, const char *) = known;
     void *own = replacement(handle, name);
 
+    if (!real)
+        known = real = symbol_find("dlsym");
     if (own)
         return choose(real(handle, name), own, name);
     return real(handle, name);
@@ -132,10 +134,11 @@ EXPORTED void *dlsym(void *handle, const char *name)
 EXPORTED void *dlvsym(void *handle, const char *name, const char *version)
 {
     static void *(*_Atomic known)(void *, const char *, const char *);
-    void *(*real)(void *, const char *, const char *) =
-        known ? known : (known = symbol_find("dlvsym"));
+    void *(*real)(void *, const char *, const char *) = known;
     void *own = replacement(handle, name);
 
+    if (!real)
+        known = real = symbol_find("dlvsym");
     if (own)
         return choose(real(handle, name, version), own, name);
     return real(handle, name, version);

@@ -14,5 +14,7 @@ void *symbol_hold(const char *name);
         static void *_Atomic known_;                                                               \
         void *address_ = known_;                                                                   \
                                                                                                    \
-        (__typeof__(&(function)))(address_ ? address_ : (known_ = symbol_hold(#function)));        \
+        if (!address_)                                                                             \
+            known_ = address_ = symbol_hold(#function);                                            \
+        (__typeof__(&(function)))address_;                                                         \
     })

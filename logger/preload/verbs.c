@@ -186,13 +186,13 @@ static void describe(struct ibv_qp *qp, const struct ibv_qp_attr *given, int mas
     }
     if (qp->context->device)
         memcpy(text.device, qp->context->device->name, sizeof(text.device));
-    for (uint8_t piece = 0; piece <= CALL_QP_PIECES; piece++) {
+    for (size_t piece = 0; piece <= CALL_QP_PIECES; piece++) {
         struct record *place = thread_find_room(true);
 
         row.time_ns = piece ? row.time_ns : ticks();
         thread_put(place, row);
-        row = (struct record){ row.time_ns, .flow = row.flow, .kind = CALL_QP_TEXT, .opcode = piece,
-                               .port = row.port };
+        row = (struct record){ row.time_ns, .flow = row.flow, .kind = CALL_QP_TEXT,
+                               .opcode = (uint8_t)piece, .port = row.port };
         if (piece < CALL_QP_PIECES)
             memcpy(&row.aux, (char *)&text + piece * sizeof(row.aux), sizeof(row.aux));
     }

@@ -63,6 +63,7 @@ rm %{buildroot}%{_datadir}/anytest/installed-files
 %files
 %license LICENSE analyzer/report/dygraphs-licence.txt
 %{_bindir}/anytest*
+%{_prefix}/lib/anytest/
 %{_datadir}/anytest/
 %{_datadir}/bash-completion/completions/anytest
 %doc %{_datadir}/doc/anytest/

@@ -137,7 +137,7 @@ static int played_records(void *state, const struct source_trial *trial,
 /* A node's own time is the pauses of its requests. It waits for the rest. */
 static void settle_ranks(struct played *played, const struct plan *plan)
 {
-    g_autofree struct played_flow *nodes = g_malloc0_n(plan->workload.node_count, sizeof(*nodes));
+    struct played_flow *nodes = g_malloc0_n(plan->workload.node_count, sizeof(*nodes));
 
     for (uint32_t i = 0; i < plan->flow_count; i++) {
         struct played_flow *node = &nodes[plan->flows[i].end[SIDE_REQUESTER].number];
@@ -152,6 +152,7 @@ static void settle_ranks(struct played *played, const struct plan *plan)
         *(nodes[i].awaits_peer ? &rank->peer_ns : &rank->completion_ns) =
             fmax(rank->thread_ns - (double)nodes[i].own_ns, 0);
     }
+    g_free(nodes);
 }
 
 static struct estimate over(double amount, struct estimate time_ns)

@@ -251,7 +251,7 @@ static int take_some(struct reading *reading, struct error *err)
 
 int calls_read(struct call_part *part, call_handler *handler, void *context, struct error *err)
 {
-    g_autofree struct cursor *cursors = g_malloc0_n(part->thread_count + 1, sizeof(*cursors));
+    struct cursor *cursors = g_malloc0_n(part->thread_count + 1, sizeof(*cursors));
     g_autoptr(GHashTable) qps = g_hash_table_new(NULL, NULL);
     struct reading reading = { part, handler, context, cursors, qps, NULL, 0 };
     int rc = 0;
@@ -266,6 +266,7 @@ int calls_read(struct call_part *part, call_handler *handler, void *context, str
         } while (rc > 0);
     for (size_t i = 0; i < part->thread_count; i++)
         stream_reader_close(cursors[i].reader);
+    g_free(cursors);
     for (guint i = 0; i < part->qps->len; i++)
         g_clear_pointer(&((struct call_qp *)part->qps->pdata[i])->under_way, g_array_unref);
     return rc;
