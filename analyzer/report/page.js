@@ -198,6 +198,7 @@ function showPackets() {
     folded(title, table(columns.map(([name]) => name),
       rows.map((cells) => cells.map((cell, index) => quantity(cell, columns[index][1]))))));
   if (tiles.length) section("Packets", element("div", "tiles", tiles), tables);
+  else if (tables.length) section("Tables", tables);
 }
 
 function showMembers() {
@@ -241,8 +242,8 @@ function showSetup() {
   section("Setup",
     card("", facts([...plainFacts(about), ...(about.hosts || []).map(hostFacts),
       ["Analyzed by", `Anytest ${version}`]])),
-    trials.length > 1 && folded(`The ${trials.length} trials`, table(["Trial", "Purpose", "Set-up"],
-      trials.map((trial) => [String(trial.index), trial.label, trial.scale ? scaleText(trial.scale) : ""]))),
+    trials.length > 1 ? folded(`The ${trials.length} trials`, table(["Trial", "Purpose", "Set-up"],
+      trials.map((trial) => [String(trial.index), trial.label, trial.scale ? scaleText(trial.scale) : ""]))) : null,
     setup?.scenario && folded("Scenario", element("pre", "", setup.scenario)),
     setup && folded("Testbed", element("pre", "", setup.testbed)),
     counters.length ? folded("Tester's counters", table(["Trial", "Counter", "Count"], counters)) : null);

@@ -10,6 +10,7 @@ import pytest
 from harness import TIMEOUT, anytest, run
 from pcaps import EPOCH_NS, Frame, pause, pcap, reth, roce, timed
 from test_two_taps import LOSSES, story
+from traced import trace
 
 HOSTILE = "</script><!--<script>alert(1)</script><img src=x onerror=alert(2)> {{data}} &amp; '"
 ZOOM = """<script>
@@ -88,6 +89,15 @@ def test_a_script_error_is_caught(report, tmp_path):
     page = changed(report, tmp_path, "</body>", "<script>noSuchFunction()</script></body>")
     with pytest.raises(AssertionError, match="scripts failed"):
         page.check()
+
+
+def test_an_applications_trace_has_its_tables(tmp_path):
+    trace(tmp_path / "job", "count=100")
+    anytest("analyze", tmp_path / "job")
+    page = Page(tmp_path / "job" / "report.html", tmp_path / "profile")
+    page.check()
+    assert "trace of application" in page.text and "Layers" in page.text
+    assert "false" not in page.text
 
 
 def test_a_capture_has_a_report_too(tmp_path):
