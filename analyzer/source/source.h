@@ -58,6 +58,7 @@ struct capture_notes {
      */
     struct tap_report *taps;
     const struct roce_ip *pauser_taps[PAUSERS_MAX]; /* the host nearer that tap; NULL: unknown */
+    bool taps_blurred;  /* one file merges them, and some times may be the other tap's */
     bool taps_in_doubt; /* one file merges them, and its resends may be the other tap's frames */
 };
 

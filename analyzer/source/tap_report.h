@@ -6,6 +6,7 @@
 /* The frames that one host sent. They passed the first tap, and then the second. */
 struct way_counts {
     uint64_t passed;                    /* both taps */
+    uint64_t requests;                  /* among those */
     uint64_t lost_before, lost_between; /* requests; the first are those that a NAK names */
     uint64_t lost_beyond;               /* requests that passed both, and drew a NAK */
     uint64_t replies_lost, cnps_lost;   /* between the taps; the first counts the second too */

@@ -5,8 +5,12 @@ import capture_faults
 import worlds
 
 
-@pytest.mark.parametrize("seed, faulty, counted", [(3, False, "healthy"), (8, True, "shows"),
-                                                   (9, True, "shows")])
+@pytest.mark.parametrize("seed, faulty, counted", [
+    (3, False, "healthy"),
+    (8, True, "shows"),
+    (1028, False, "figures"),  # a slow ramp from the floor is no series of steps
+    (1058, True, "figures"),  # the receiver's pauses outlast the offset of two merged taps
+])
 def test_spoilt_captures_of_a_random_world(tmp_path, seed, faulty, counted):
     rows = capture_faults.score_world(seed, faulty, tmp_path / "world")
     assert [row for row in rows if row["complaints"]] == []

@@ -139,6 +139,7 @@ def test_a_queue_longer_than_the_offset_turns_the_order_of_the_sights(analyze):
     a, b = story(queue_ns=400_000, lossy=False)
     result = analyze(sorted(a + clocked(b, -150_000)))
     assert essentials(result)[0] == essentials(analyze(a))[0]
+    assert "give their two files" in result["undetermined"]["np.sends_cnp"]["reason"]
     (pair,) = result["taps"]
     assert pair["clock_offset_ns"]["value"] == pytest.approx(-150_000, abs=DELAY_NS)
     assert pair["ways"][0]["delay_between_ns"]["most"] == pytest.approx(406e3, rel=0.02)
@@ -229,7 +230,7 @@ def test_a_second_tap_that_shows_late_is_found_also_in_a_pipe():
         [BIN / "anytest-analyze", "-", "--json"], input=pcap(merged, nano=True, snap=58),
         stdout=subprocess.PIPE, timeout=TIMEOUT).stdout)
     assert (result["packets"]["roce"], result["packets"]["retransmitted"]) == (70_000, 0)
-    assert abs(result["taps"][0]["clock_offset_ns"]["value"]) == 10**9
+    assert result["taps"][0]["clock_offset_ns"]["value"] == 10**9
 
 
 def test_a_switch_runs_own_frames_count_once(tmp_path):

@@ -92,9 +92,10 @@ static uint64_t ladder_timeout_ns(const struct connection *c, const struct sourc
         return waits_ns[1];
     if (ladder->unanswered && trial->notes->from_tester)
         return waits_ns[0];
-    /* A short wait may have been for a NAK that the capture missed. */
+    /* A short wait may have been for a NAK that the capture missed, or that came before it. */
     return ladder->rungs == 1 && ladder->unanswered && ladder->unanswered < UNANSWERED_MANY &&
-                   (waits_ns[0] >= LONE_WAIT_MIN_NS || !(c->counts.gaps || c->counts.naks))
+                   (waits_ns[0] >= LONE_WAIT_MIN_NS ||
+                    (c->young && !c->counts.gaps && !c->counts.naks))
                ? waits_ns[0]
                : 0;
 }

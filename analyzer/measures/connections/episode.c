@@ -206,7 +206,7 @@ static bool read_three_steps(const struct recovery *recovery, struct estimate *p
     return !may_be_by_bytes(recovery, once);
 }
 
-/* The timer shows as a step one period after the last CNP and another at twice that. */
+/* The timer shows as a step one period after the last CNP, and a smaller one at twice that. */
 static bool read_two_steps(const struct recovery *recovery, struct estimate *period)
 {
     const struct rise *rises = recovery->rises, *end = rises + recovery->count;
@@ -221,7 +221,7 @@ static bool read_two_steps(const struct recovery *recovery, struct estimate *per
 
             *period = period_between(once, twice);
             if (may_be_by_bytes(recovery, twice) || !is_on_time(recovery, once, 1, *period) ||
-                (twice == once + 1 && twice->step_bps > HALVING_MAX * once->step_bps))
+                twice->step_bps > HALVING_MAX * once->step_bps)
                 continue;
             /* A byte counter's step may blur the second, so the first counts from the cut. */
             if (twice > once + 1)

@@ -51,7 +51,8 @@ static void end_stairs(struct readings *readings, struct connection *c, double r
     struct stairs *stairs = &c->reaction->stairs;
     double periods = stairs->cuts - 1.0;
 
-    if (stairs->cuts > STAIRS_MIN && stairs->cnps_by_last >= CNPS_PER_CUT_MIN * periods &&
+    /* Jitter may move one CNP into the count. */
+    if (stairs->cuts > STAIRS_MIN && stairs->cnps_by_last >= CNPS_PER_CUT_MIN * periods + 1 &&
         stairs->read++ < STAIRS_READ_MAX)
         readings_add(readings, (struct reading){
                                    RP_DECREASE_PERIOD,

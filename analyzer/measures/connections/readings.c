@@ -162,6 +162,11 @@ static void report(const struct readings *readings, enum parameter_id id, const 
 
     if (!all.c || (!all.sure && all.high - all.low > WIDEST * all.values.mean))
         result_undetermined(result, parameter_topic(id, NULL), lack);
+    /* Blurred steps may stand for several, so a period can be far shorter than they say. */
+    else if ((id == RP_INCREASE_PERIOD || id == RP_DECREASE_PERIOD) &&
+             all.high - all.low > WIDEST * all.values.mean)
+        result_bound(result, parameter_topic(id, NULL), NAN, ceil(all.high),
+                     "it differs from sender to sender, or the gaps between packets blur it");
     else
         result_figure_or_bound(
             result,

@@ -123,10 +123,10 @@ static json_t *way_json(const struct tap_report *pair, unsigned from)
     return row;
 }
 
-/* The host that sent more comes first. */
+/* The host that made more requests comes first. */
 static json_t *pair_json(const struct tap_report *pair)
 {
-    unsigned from = pair->ways[1].counts.passed > pair->ways[0].counts.passed;
+    unsigned from = pair->ways[1].counts.requests > pair->ways[0].counts.requests;
     double sign = from ? -1 : 1, offset_ns = sign * pair->offset_ns;
     double ends_ns[] = { sign * pair->offset_low_ns, sign * pair->offset_high_ns };
     const char *losses = text_join(loss_sentence(pair, from), " ", loss_sentence(pair, !from));
@@ -191,9 +191,21 @@ static void withdraw(struct result *result, enum role role, const char *host, co
         if (*measurement_text(m) && g_str_has_prefix(m->key, textf("%s.", role_name(role))) &&
             (!host || !m->device || text_is(m->device, host))) {
             m->value.kind = VALUE_NONE;
+            result->headline = "the path shows no fault"; /* it may have given the figure */
             m->low = m->high = NAN;
             m->reason = why;
         }
+}
+
+static void withdraw_all(struct result *result)
+{
+    static const char why[] = "the merged taps cannot all be told apart; give their two files";
+    size_t findings = LENGTH(result->findings);
+
+    for (enum role role = 0; role < DEVICE_ROLES; role++)
+        withdraw(result, role, NULL, why);
+    if (LENGTH(result->findings) < findings)
+        result_undecided(result, why);
 }
 
 /* The measures saw only the replies that arrived, so they would blame their sender for the rest. */
@@ -238,8 +250,8 @@ static int taps_end(void *state, const struct source_trial *trial, struct result
     bool marked = false;
 
     (void)state;
-    for (enum role role = 0; trial->notes->taps_in_doubt && role < DEVICE_ROLES; role++)
-        withdraw(result, role, NULL, "the frames of two taps cannot all be told apart");
+    if (trial->notes->taps_in_doubt || trial->notes->taps_blurred)
+        withdraw_all(result);
     if (!trial->notes->taps)
         return 0;
     json_t *rows = json_array();

@@ -78,7 +78,8 @@ static bool loses_replies(const struct host_pair *pair, unsigned from)
     double missed = (double)out->counts.missed_by_first / fmax((double)out->counts.passed, 1);
 
     return !out->counts.missed_by_first ||
-           (double)back->lone_replies > 4 + 4 * missed * (double)back->replies;
+           (double)back->lone_replies >
+               4 + 4 * missed * (double)(back->counts.passed - back->counts.requests);
 }
 
 static const struct tap_id *tap_of_pause(struct two_taps *all, const struct sight *sight,
@@ -147,6 +148,9 @@ static void put_on_common_clock(void *context, void *item)
             counts->cnps_lost += lost && sight->record.opcode == ROCE_CNP;
             sight->fate = lost ? FATE_LEFT_OUT : sight->fate;
         }
+        /* CNPs have no PSN, so one that either tap may have seen has no time. */
+        if (sight->guessed && sight->position == POSITION_CNP && is_shared_time(pair, sight))
+            sight->fate = FATE_LEFT_OUT;
         if (sight->unmoved && pair->ways[sight->from].counts.passed) {
             uint64_t lag_ns = pair->ways[sight->from].earliest.lag_ns;
 
@@ -229,8 +233,8 @@ void two_taps_align(struct two_taps *all)
             continue;
         pair->report = begin_report(all, pair);
         for (uint8_t side = 0; side < 2; side++)
-            if (pair->ways[side].counts.passed > most) {
-                most = pair->ways[side].counts.passed;
+            if (pair->ways[side].counts.requests > most) {
+                most = pair->ways[side].counts.requests;
                 busiest = (struct tap_id){ i, side, TAP_GUESS };
             }
     }

@@ -8,6 +8,7 @@
 #define STREAMS (2 * DIRECTIONS_MAX + 2)
 #define PSNS_BEFORE_FIRST (1U << 23)
 #define MANIFOLD_MIN 16U
+#define QUICK_ANSWER_NS 10e3
 #define MATCHES_PER_DOUBT 200U
 
 struct two_taps *two_taps_new(void)
@@ -184,6 +185,27 @@ static bool is_in_doubt(const struct taps *taps)
     return taps->doubtful > 2 && taps->doubtful * MATCHES_PER_DOUBT > taps->matched;
 }
 
+/* An offset that is shorter than the wait for a reply looks like none. */
+static bool answers_slowly(const struct host_pair *pair)
+{
+    return pair->ways[0].turn_sum_ns + pair->ways[1].turn_sum_ns >
+           QUICK_ANSWER_NS * (double)(pair->ways[0].turns + pair->ways[1].turns);
+}
+
+/* A queue or a pause as long as the clocks' offset leaves it open which sight is whose. */
+static bool is_blurred(const struct taps *taps)
+{
+    for (uint32_t i = 0; i < taps->pairs->len; i++) {
+        const struct host_pair *pair = taps_pair(taps, i);
+
+        if (pair->doubled && !pair->labelled &&
+            ((pair->nested && (pair->earlier[0] + pair->earlier[1] || answers_slowly(pair))) ||
+             pair->unplaced_cnps * 8 > pair->placed_cnps))
+            return true;
+    }
+    return false;
+}
+
 int two_taps_resolve(struct two_taps *all, struct pairing *pairing, uint64_t resolution_ns,
                      struct capture_notes *notes, uint64_t *copies, struct error *err)
 {
@@ -207,6 +229,7 @@ int two_taps_resolve(struct two_taps *all, struct pairing *pairing, uint64_t res
         two_taps_align(all);
     sorter_sort(&taps->kept, doubled ? by_time : by_order);
     *copies += taps->matched + taps->copies;
+    notes->taps_blurred = is_blurred(taps);
     notes->taps_in_doubt = is_in_doubt(taps);
     return check_room(taps, err);
 }

@@ -1,6 +1,7 @@
 #include "analyzer/source/capture/taps/lone.h"
 
 #define MUCH_NEARER 4
+#define OVERTAKING_LAGS 16
 
 /* Near a capture's ends, only one tap may have been running. */
 static uint8_t side_by_span(const struct host_pair *pair, const struct sight *sight)
@@ -49,14 +50,18 @@ void lone_lead_sides(const struct host_pair *pair, struct sight *sights, size_t 
         double early_ns[] = { since(time_at(&track, sight, 0), time_ns),
                               since(time_at(&track, sight, 1), time_ns) };
 
+        unsigned nearer = fabs(early_ns[1]) < fabs(early_ns[0]);
+        bool clearly = MUCH_NEARER * fabs(early_ns[nearer]) < fabs(early_ns[!nearer]);
+        /* It came before the next one, or else by so little that another path explains it. */
+        bool too_late = early_ns[nearer] < 0 && early_ns[!nearer] >= 0 &&
+                        -early_ns[nearer] * OVERTAKING_LAGS > early_ns[!nearer];
+
         if (!next)
             side = side == SIDE_UNKNOWN ? side_by_span(pair, sight) : side;
-        else if (side == SIDE_UNKNOWN) /* it came before the next, unless both say otherwise */
-            side = (early_ns[0] < 0) != (early_ns[1] < 0) ? early_ns[0] < 0
-                                                          : fabs(early_ns[1]) < fabs(early_ns[0]);
-        else if (MUCH_NEARER * fabs(early_ns[!side]) < fabs(early_ns[side]) &&
-                 (early_ns[!side] >= 0 || early_ns[side] < 0))
-            side = !side;
+        else if (side == SIDE_UNKNOWN)
+            side = too_late ? !nearer : nearer;
+        else if (clearly && !too_late)
+            side = nearer;
         sight->side = side & 1U;
         track = side == sight->from ? (struct track){ time_ns, time_ns + lag_ns }
                                     : (struct track){ time_ns - lag_ns, time_ns };

@@ -99,7 +99,7 @@ static void note_passage(struct matcher *matcher, struct sight *first, struct si
                      (struct lag_sample){ at[0]->record.time_ns, lag_ns });
     way->lag_ns = lag_ns;
     way->has_lag = matcher->classes[first->reply].overlaps = true;
-    way->replies += first->reply;
+    way->counts.requests += !first->reply;
     way->counts.passed++;
     if (record_is_ce(&second->record))
         *(record_is_ce(&first->record) ? &way->counts.marked_before

@@ -104,7 +104,7 @@ struct pair_way {
     uint64_t lag_ns;         /* the latest */
     struct lag_sample earliest;
     uint64_t from_ns[2], until_ns[2]; /* by each side's clock: frames that both taps saw */
-    uint64_t replies, lone_replies;   /* that passed both taps, and only the first */
+    uint64_t lone_replies;            /* that passed only the first tap */
     uint64_t turns;                   /* round trips beyond the second tap */
     double least_turn_ns, most_turn_ns, turn_sum_ns;
     struct way_counts counts;
