@@ -179,11 +179,18 @@ static void locate_findings(const struct tap_report *worst, struct result *resul
             finding->evidence = text_join(finding->evidence, " ", where);
 }
 
+/* Whether the NIC's own frames say it, whichever tap saw them and whenever. */
+static bool is_self_evident(const struct finding *finding)
+{
+    return text_is(finding->key, parameter_key(NP_BACKPRESSURE)) ||
+           text_is(finding->key, parameter_key(NP_FATAL_NAK));
+}
+
 /* Takes back what was said of one role's NICs: of that host's, or for NULL of all. */
 static void withdraw(struct result *result, enum role role, const char *host, const char *why)
 {
     for (struct finding **at = &result->findings; *at;)
-        if ((*at)->role == role && (!host || text_is((*at)->device, host)))
+        if ((*at)->role == role && !is_self_evident(*at) && (!host || text_is((*at)->device, host)))
             *at = (*at)->next;
         else
             at = &(*at)->next;

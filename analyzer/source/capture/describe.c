@@ -208,7 +208,6 @@ void capture_describe(struct capture *capture)
     warn_of_frames(capture);
     warn_of_counts(capture);
     if (capture->notes.taps_in_doubt)
-        warn(capture, "The capture " TAPS_IN_DOUBT
-                      ". Its counts may be off, so no NIC or switch is blamed.");
+        warn(capture, "The capture " TAPS_IN_DOUBT ". Its counts may be off.");
     capture->trial.unread = why ? textf("the capture was judged only in part: %s", why) : NULL;
 }
