@@ -66,6 +66,9 @@ def test_blind_draws_on_the_whole_fleet(seed, faulty, tmp_path):
      {"leaf5 spine3": "path.loss", "leaf7 spine3": "path.loss"}),
     ({**LOSSY_LINK, "spine7": "rate = 0.5"}, {},
      {"leaf5 spine3": "path.loss", "spine7": "path.slow_flow"}),
+    ({"leaf2 spine1": "loss = 0.05"},
+     {**ONE_RAIL, "model.fleet.leaf_hosts": 16, "model.fleet.spines": 2,
+      "model.fleet.hiccups": 0.3}, {"leaf2 spine1": "path.loss"}),
     (LOSSY_LINK, {"model.fleet.traceroute": "false"}, {"leaf5": "path.loss"}),
     ({"spine7": "loss = 0.01"}, {"model.fleet.traceroute": "false"}, {"unknown": "path.loss"}),
     # Only the flows whose ACKs it kills can be traced, and they go by good spines.

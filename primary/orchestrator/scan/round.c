@@ -90,6 +90,20 @@ static void take_ends(struct probe *probe, const struct probe_line *line)
     probe->offers[line->ends.side] = ends;
 }
 
+/* On most hosts a NIC's slot is its place among the host's, so the search starts there. */
+static struct nic *nic_in_slot(const struct scan *scan, size_t host, uint64_t slot)
+{
+    size_t first = scan->first_nic[host], count = scan->first_nic[host + 1] - first;
+
+    for (size_t i = 0; i < count; i++) {
+        struct nic *nic = scan->nics->pdata[first + (slot + i) % count];
+
+        if (nic->slot == slot)
+            return nic;
+    }
+    return NULL;
+}
+
 void scan_take_answer(void *context, size_t host, const char *text)
 {
     struct scan *scan = context;
@@ -99,18 +113,16 @@ void scan_take_answer(void *context, size_t host, const char *text)
         return;
     if (line.verb == PROBE_NIC)
         scan_take_nic(scan, host, &line);
-    for (size_t i = scan->first_nic[host]; i < scan->first_nic[host + 1]; i++) {
-        struct nic *nic = scan->nics->pdata[i];
+    struct nic *nic = nic_in_slot(scan, host, line.nic);
 
-        if (nic->slot != line.nic)
-            continue;
-        if (line.verb == PROBE_FLOW)
-            take_flow(scan, nic->probes[PROBE_OUT], &line);
-        else if (line.verb == PROBE_ENDS)
-            take_ends(nic->probes[line.ends.side], &line);
-        else if (line.verb == PROBE_FAILED)
-            nic->skipped = textf("%s", line.text ? line.text : "it failed");
-    }
+    if (!nic)
+        return;
+    if (line.verb == PROBE_FLOW)
+        take_flow(scan, nic->probes[PROBE_OUT], &line);
+    else if (line.verb == PROBE_ENDS)
+        take_ends(nic->probes[line.ends.side], &line);
+    else if (line.verb == PROBE_FAILED)
+        nic->skipped = textf("%s", line.text ? line.text : "it failed");
 }
 
 static void order_connection(const struct scan *scan, const struct probe *probe,

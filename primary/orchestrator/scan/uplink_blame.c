@@ -37,7 +37,7 @@ static struct accusation describe(const struct blame *blame, const struct eviden
         size_t before = accusation.tally.flows;
 
         EACH_BAD (port, sweep)
-            if ((tied ? port_takes(port, hop) : !port->explained))
+            if ((tied ? port_takes(port, hop) : port->counted && !port->explained))
                 tally_add(&accusation.tally, &port->flow);
         ports += sweep->probe->count;
         sides[sweep_leaf(sweep, PROBE_IN) == leaf] += accusation.tally.flows - before;
@@ -91,7 +91,7 @@ static void accuse_spines(struct blame *blame, GPtrArray *sweeps)
     struct text_list *hops = evidence_common_hops(&evidence, NULL), *named = NULL;
 
     if (!evidence_is_tied_to_ports(&evidence)) {
-        blame->all_fail = evidence_is_everywhere(&evidence, NULL);
+        blame->all_fail |= evidence_is_everywhere(&evidence, NULL);
         return;
     }
     EACH (hop, hops)
@@ -121,9 +121,16 @@ static void accuse_uplink(const struct blame *blame, const struct evidence *evid
 static void accuse_leaf(const struct blame *blame, const struct evidence *evidence,
                         struct leaf *leaf)
 {
+    bool tied = evidence_is_tied_to_ports(evidence);
+    struct text_list *hops = tied ? evidence_common_hops(evidence, leaf) : NULL;
+
+    /* Its loss may slow other flows too, so only another link is a second fault. */
+    if (leaf->mark && !hops) {
+        sweeps_explain(evidence->sweeps, NULL);
+        return;
+    }
     leaf->mark = MARK_OUTLIER;
-    if (evidence_is_tied_to_ports(evidence)) {
-        struct text_list *hops = evidence_common_hops(evidence, leaf);
+    if (tied) {
 
         EACH (hop, hops)
             accuse_uplink(blame, evidence, leaf, hop->text);
@@ -172,6 +179,7 @@ static size_t weight_of(const struct blame *blame, const struct evidence *eviden
 /* The leaf that explains the most goes first, and its partners are not blamed for its sweeps. */
 static void accuse_leaves(const struct blame *blame, GPtrArray *sweeps)
 {
+    g_autoptr(GHashTable) examined = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) own =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
 
@@ -187,13 +195,15 @@ static void accuse_leaves(const struct blame *blame, GPtrArray *sweeps)
         EACH_IN (struct leaf, leaf, blame->rail->leaves) {
             struct evidence evidence = evidence_weigh(blame, g_hash_table_lookup(own, leaf), leaf);
 
-            if (!leaf->mark && weight_of(blame, &evidence) > weight_of(blame, &worst)) {
+            if (!g_hash_table_contains(examined, leaf) &&
+                weight_of(blame, &evidence) > weight_of(blame, &worst)) {
                 worst = evidence;
                 culprit = leaf;
             }
         }
         if (!culprit)
             break;
+        g_hash_table_add(examined, culprit);
         accuse_leaf(blame, &worst, culprit);
     }
     EACH_IN (struct leaf, leaf, blame->rail->leaves)
@@ -202,9 +212,9 @@ static void accuse_leaves(const struct blame *blame, GPtrArray *sweeps)
 }
 
 /* Where only two leaves show it, it may be either's uplink. */
-static void accuse_pair(const struct blame *blame, const struct evidence *evidence,
-                        const struct sweep *sweep)
+static void accuse_pair(const struct blame *blame, const struct evidence *evidence)
 {
+    const struct sweep *sweep = evidence->sweeps->pdata[0];
     struct text_list *hops = evidence_common_hops(evidence, NULL);
     const char *hop = hops && !hops->next ? hops->text : NULL;
     struct leaf *from = sweep_leaf(sweep, PROBE_OUT), *to = sweep_leaf(sweep, PROBE_IN);
@@ -219,17 +229,13 @@ static void accuse_pair(const struct blame *blame, const struct evidence *eviden
         "Read the error, FEC and drop counters along that path, or scan hosts of a third leaf too.";
     APPEND(blame->scan->accusations, accusation);
     from->mark = to->mark = MARK_UNSETTLED;
+    sweeps_explain(evidence->sweeps, NULL);
 }
 
-static void note_the_rest(const struct blame *blame, GPtrArray *sweeps, bool two_leaves)
+static void note_the_rest(const struct blame *blame, GPtrArray *sweeps)
 {
-    struct evidence evidence = evidence_weigh(blame, sweeps, NULL);
     size_t ports = 0, ill = 0;
 
-    if (two_leaves && evidence.failing >= SWEEPS_MIN && evidence_is_tied_to_ports(&evidence)) {
-        accuse_pair(blame, &evidence, sweeps->pdata[0]);
-        return;
-    }
     EACH_IN (struct sweep, sweep, sweeps) {
         size_t confirmed = sweep_count_bad(sweep, SCAN_TRIES);
 
@@ -248,18 +254,35 @@ static void note_the_rest(const struct blame *blame, GPtrArray *sweeps, bool two
                   ill, ports, blame->rail->name));
 }
 
+static void accuse_all(struct blame *blame, GPtrArray *sweeps, size_t leaves)
+{
+    blame->beyond_chance = sweeps_beyond_chance(sweeps);
+    if (leaves > 2)
+        accuse_spines(blame, sweeps);
+    sweeps_compare(blame, sweeps);
+    accuse_leaves(blame, sweeps);
+
+    struct evidence rest = evidence_weigh(blame, sweeps, NULL);
+
+    if (leaves == 2 && rest.failing >= SWEEPS_MIN && evidence_is_tied_to_ports(&rest))
+        accuse_pair(blame, &rest);
+}
+
+/* Loss is judged alone first. It is counted and not timed, so busy hosts must not hide it. */
 void uplinks_blame(struct scan *scan, const struct rail *rail, GPtrArray *sweeps)
 {
-    struct blame blame = { scan, rail, .beyond_chance = sweeps_beyond_chance(sweeps) };
+    struct blame blame = { .scan = scan, .rail = rail };
     size_t leaves = 0;
 
     EACH_IN (struct leaf, leaf, rail->leaves)
         leaves += leaf->used[PROBE_OUT] > 0;
-    if (leaves > 2)
-        accuse_spines(&blame, sweeps);
-    sweeps_compare(&blame, sweeps);
-    accuse_leaves(&blame, sweeps);
-    note_the_rest(&blame, sweeps, leaves == 2);
+    for (int pass = 0; pass < 2; pass++) {
+        EACH_IN (struct sweep, sweep, sweeps)
+            EACH_BAD (port, sweep)
+                port->counted = pass ? port->tries : port->lossy_tries;
+        accuse_all(&blame, sweeps, leaves);
+    }
+    note_the_rest(&blame, sweeps);
 }
 
 void uplinks_merge_spines(struct scan *scan)

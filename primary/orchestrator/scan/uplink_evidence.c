@@ -7,7 +7,7 @@
 
 static bool is_confirmed(const struct bad_port *port)
 {
-    return port->tries == SCAN_TRIES && !port->explained;
+    return port->counted == SCAN_TRIES && !port->explained;
 }
 
 size_t sweep_count_bad(const struct sweep *sweep, unsigned tries)
@@ -15,7 +15,7 @@ size_t sweep_count_bad(const struct sweep *sweep, unsigned tries)
     size_t count = 0;
 
     EACH_BAD (port, sweep)
-        count += !port->explained && port->tries >= tries;
+        count += !port->explained && port->counted >= tries;
     return count;
 }
 
@@ -139,8 +139,9 @@ void sweeps_explain(GPtrArray *sweeps, struct text_list *hops)
 {
     EACH_IN (struct sweep, sweep, sweeps)
         EACH_BAD (port, sweep)
-            port->explained |= !hops || !port->flow.hop || may_be_the_return(&port->flow) ||
-                               FIND(hop, hops, hop->text == port->flow.hop);
+            port->explained |=
+                (port->counted && (!hops || !port->flow.hop || may_be_the_return(&port->flow))) ||
+                FIND(hop, hops, hop->text == port->flow.hop);
 }
 
 bool evidence_is_everywhere(const struct evidence *evidence, const char *hop)

@@ -37,10 +37,16 @@ static void plan_rail(struct scan *scan, const struct rail *rail, unsigned numbe
     }
 }
 
+static bool loses(const struct flow *flow)
+{
+    return flow->ill & (1 << ILL_DEAD | 1 << ILL_LOSS);
+}
+
 static void take_first_try(struct sweep *sweep)
 {
     for (size_t i = 0; i < sweep->probe->answered; i++) {
-        struct bad_port port = { sweep->probe->flows[i], .tries = 1 };
+        struct bad_port port = { sweep->probe->flows[i], .tries = 1,
+                                 .lossy_tries = loses(&sweep->probe->flows[i]) };
 
         if (port.flow.ill)
             g_array_append_val(sweep->bad, port);
@@ -74,6 +80,7 @@ static void take_retry(struct sweep *sweep, unsigned tries)
 
         if (!flow->ill)
             continue;
+        port->lossy_tries += port->lossy_tries == port->tries && loses(flow);
         port->tries++;
         port->flow = *flow;
         port->hops_differ |= hop && flow->hop && hop != flow->hop;

@@ -5,8 +5,10 @@
 
 /* A source port whose flow was ill at the first try. */
 struct bad_port {
-    struct flow flow; /* the latest that was ill; it has a hop if no two traces differed */
-    unsigned tries;   /* so many in a row were ill */
+    struct flow flow;     /* the latest that was ill; it has a hop if no two traces differed */
+    unsigned tries;       /* so many in a row were ill */
+    unsigned lossy_tries; /* so many, from the first, lost packets or passed none */
+    unsigned counted;     /* one of those two, for the pass of the blame that is going on */
     bool hops_differ;
     bool explained; /* by an accusation */
 };
