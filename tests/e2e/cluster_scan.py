@@ -67,6 +67,10 @@ MUNGE = """munged --force --key-file="$PWD/munge.key" --socket=/run/munge \\
 # In a guest, whose eth0 has Soft-RoCE: its name, its leaf and its number.
 GUEST = """PATH=$PATH:/usr/sbin
 hostname "$1"
+# On a busy machine a guest misjudges its TSC's rate, and munge then refuses its clock.
+source=/sys/devices/system/clocksource/clocksource0/current_clocksource
+echo hpet >$source || echo acpi_pm >$source
+date -s "@$(cat /sys/class/rtc/rtc0/since_epoch)"
 for folder in /run /var/tmp; do mount -t tmpfs none $folder; done
 ip -batch - <<END
 address flush dev eth0
