@@ -17,6 +17,7 @@ FILES = [
     "captures",
     "model",
     "tracing",
+    "counters",
 ]
 RESULTS = BUILD / "bench.json"
 
