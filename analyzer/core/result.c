@@ -54,6 +54,13 @@ static void describe_plan(struct result *result, const struct source_trial *tria
         own->size = size_of(trial->plan);
     }
     result->declared = testbed->declared;
+    if (result->declared.params.cp.rate_bps > own->link_bps) {
+        result->declared.params.cp.rate_bps = own->link_bps;
+        if (own == FIND(item, result->trials, item->role == ROLE_CP))
+            result_warning(result, textf("declared.%s is more than a link carries, so link.rate "
+                                         "stands in for it",
+                                         parameter_key(CP_RATE)));
+    }
     if (result->devices[ROLE_CP])
         return;
     text_list_add(&result->devices[ROLE_CP], SWITCH_DEVICE);
