@@ -161,3 +161,8 @@ def test_hardware_must_opt_in_to_filling_the_buffer(tmp_path):
     command = ("run", "cp/buffer-depth", "--testbed", testbed, "--dry-run")
     assert "limits.fill_buffer" in anytest(*command, status=2).stderr
     anytest(*command, "--set", "limits.fill_buffer=true", status=0)
+
+
+def test_a_hash_over_two_paths_is_not_taken_for_unfair_shares(tmp_path):
+    ran = run(tmp_path, "cp/sender-shares", {"model.switch.paths": 2})
+    assert ran.value("share.jain_index") > 0.99
