@@ -110,7 +110,9 @@ static void judge_declared_zero(struct expectation *row, const struct expect_con
     struct value timeout = departures_qp_timeout(trial);
 
     row->expected = textf("%s, as declared", parameter->key.word ? parameter->key.word : "0");
-    if (parameter != &parameters[RP_ACK_TIMEOUT]) {
+    if (parameter == &parameters[NP_DRAIN_RATE]) { /* which is held against the link's rate */
+        settle(row, row->seen.side, row->seen.within);
+    } else if (parameter != &parameters[RP_ACK_TIMEOUT]) {
         if (parameter->key.type == KEY_TIME)
             row->tolerance = quantity(row->at_most = REFERENCE_NO_DELAY_NS, "ns");
         settle(row, reference_side(&row->seen, value_of(0), 0),
@@ -123,11 +125,11 @@ static void judge_declared_zero(struct expectation *row, const struct expect_con
 }
 
 static void judge_declared(struct expectation *row, const struct expect_conf *expect,
-                           const struct source_trial *trial)
+                           const struct result *result)
 {
     const struct parameter *parameter = parameter_find(expect->key);
     struct value declared =
-        parameter ? parameter_declared(parameter, &trial->testbed->declared) : (struct value){ 0 };
+        parameter ? parameter_declared(parameter, &result->declared) : (struct value){ 0 };
 
     if (!declared.kind) {
         row->expected = "as declared";
@@ -136,10 +138,12 @@ static void judge_declared(struct expectation *row, const struct expect_conf *ex
         row->expected = textf("%s, as declared", value_text(declared, ""));
         judge_match(row, value_text(declared, ""));
     } else if (declared.number == 0) {
-        judge_declared_zero(row, expect, trial);
+        judge_declared_zero(row, expect, result->trial);
     } else {
         judge_around(row, expect, declared.number, ", as declared");
     }
+    if (row->seen.inapplicable && row->outcome != EXPECTATION_MISSED)
+        decide(row, EXPECTATION_NOT_JUDGED, row->seen.reason);
 }
 
 static void judge_stated(struct expectation *row, const struct expect_conf *expect)
@@ -199,7 +203,7 @@ void expectations_judge_trial(struct result *result)
         if (*expect->at_least || *expect->at_most || *expect->equals)
             judge_stated(&row, expect);
         else
-            judge_declared(&row, expect, result->trial);
+            judge_declared(&row, expect, result);
         APPEND(trial->expectations, row);
     }
 }
@@ -225,7 +229,9 @@ struct finding *expectation_report(struct result *result, const struct expectati
 
 struct covered expectation_covered(const struct expectation *row)
 {
-    enum coverage_state unjudged = row->seen.value.kind ? COVERAGE_NOT_JUDGED : COVERAGE_OPEN;
+    enum coverage_state unjudged = row->seen.inapplicable ? COVERAGE_DOES_NOT_APPLY
+                                   : row->seen.value.kind ? COVERAGE_NOT_JUDGED
+                                                          : COVERAGE_OPEN;
     const enum coverage_state states[] = { [EXPECTATION_OPEN] = COVERAGE_OPEN,
                                            [EXPECTATION_MET] = COVERAGE_IN_ORDER,
                                            [EXPECTATION_MISSED] = COVERAGE_AT_FAULT,

@@ -87,7 +87,9 @@ static const char *find_doubt(const struct trial_result *trial, const struct sui
 
     if (trial->broken & INVARIANT_DEVICE_ANSWERED)
         return "the device did not answer";
-    if (trial->broken && !is_judged(trial, NULL))
+    /* The pause that spoils a trial may be what shows that its keys do not apply. */
+    if (trial->broken && !is_judged(trial, NULL) &&
+        (!trial->expectations || FIND(row, trial->expectations, !row->seen.inapplicable)))
         return textf("invariant %s did not hold", invariant_name(trial->broken));
     if (open)
         return textf("%s: %s", open->seen.key, open->reason);

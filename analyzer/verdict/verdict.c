@@ -16,8 +16,8 @@ void verdict_judge_trial(struct result *result)
 {
     if (!result->trial->scenario)
         return;
-    expectations_judge_trial(result);
     departures_judge_trial(result);
+    expectations_judge_trial(result);
     if (run_is_search(result->run))
         search_run_leave_trial(result);
 }

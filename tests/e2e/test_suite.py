@@ -191,3 +191,25 @@ def test_a_nic_that_only_the_baseline_has_is_missed(tmp_path):
     fewer = suite(tmp_path / "fewer", name, "--testbed", write_testbed(tmp_path / "1.cfg", 1),
                   "--baseline", before.folder, status=3)
     assert "on model sender1 is missing" in fewer.result["verdict"]
+
+
+def test_a_declared_key_that_does_not_apply_leaves_no_test_open(tmp_path):
+    name = suite_file(tmp_path,
+                      '{ scenario = "cp/buffer-depth"; expect = ( { key = "cp.buffer"; } ); }')
+    done = suite(tmp_path / "run", name, sets={"model.switch.pfc": "true"})
+    assert done.result["coverage"][0]["does_not_apply"] == ["cp.buffer"]
+
+
+@pytest.mark.parametrize("rate, status", [("95Gbps", 0), ("40Gbps", 1)])
+def test_an_unlimited_drain_rate_is_held_against_the_link(tmp_path, rate, status):
+    name = suite_file(tmp_path,
+                      '{ scenario = "np/drain-rate"; expect = ( { key = "np.drain_rate"; } ); }')
+    suite(tmp_path / "run", name, status=status,
+          sets={"model.np.drain_rate": rate, "model.switch.pfc": "true"})
+
+
+@pytest.mark.parametrize("rate, status", [("100Gbps", 0), ("15Gbps", 1)])
+def test_a_switch_is_not_blamed_for_a_link_below_its_declared_rate(tmp_path, rate, status):
+    name = suite_file(tmp_path, '{ scenario = "cp/scheduler"; expect = ( { key = "cp.rate"; } ); }')
+    suite(tmp_path / "run", name, status=status,
+          sets={"link.rate": "25Gbps", "model.cp.rate": rate})

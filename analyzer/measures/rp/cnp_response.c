@@ -204,8 +204,8 @@ void sender_report_not_dcqcn(struct result *result, enum parameter_id check, con
     result_flag(result, parameter_topic(check, device), false);
     for (enum parameter_id id = 0; id < PARAMETER_COUNT && !named; id++)
         if (is_of_dcqcn(&parameters[id]))
-            result_undetermined(result, parameter_topic(id, device),
-                                "the sender does not slow down on CNPs");
+            (declared && !expected ? result_inapplicable : result_undetermined)(
+                result, parameter_topic(id, device), "the sender does not slow down on CNPs");
     finding.summary = summary ? summary : finding.summary;
     /* A controller that was named is held against the declared one, as any parameter is. */
     if (declared && (named || !expected))
