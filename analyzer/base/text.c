@@ -75,7 +75,8 @@ const char *setting_text(const char *key, struct value setting, const char *unit
 {
     const struct parameter *parameter = parameter_find(key);
 
-    return parameter && parameter->key.word && value_equals(setting, value_of(0))
+    return parameter && parameter->key.word &&
+                   value_equals(setting, value_of((double)parameter->key.word_value))
                ? parameter->key.word
                : value_text(setting, unit);
 }

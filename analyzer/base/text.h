@@ -18,7 +18,7 @@ const char *measurement_range(const struct measurement *measurement);
 /* Its value, or failing that its bound. */
 const char *measurement_text(const struct measurement *measurement);
 
-/* A setting of that key, in which 0 may stand for a word such as "unlimited". */
+/* A setting of that key, in which one value may stand for a word such as "unlimited". */
 const char *setting_text(const char *key, struct value setting, const char *unit);
 
 /* "first; second", or the one that is not NULL. */

@@ -26,8 +26,8 @@ json_t *chart_add(struct result *result, const char *title, const char *caption,
 
 json_t *chart_curve(json_t *chart, const char *name, enum chart_style style)
 {
-    static const char *const styles[] = { "line",   "points", "fit",    "bars",
-                                          "marked", "pauses", "losses", "marks" };
+    static const char *const styles[] = { "line", "points", "fit",    "bars", "marked",
+                                          "span", "pauses", "losses", "marks" };
     json_t *curve = json_pack("{ss ss s[]}", "name", name, "style", styles[style], "points");
 
     if (json_array_append_new(json_object_get(chart, "curves"), curve))
@@ -68,6 +68,38 @@ void chart_histogram(json_t *chart, const char *name, const struct histogram *hi
     end = min_u64(end + HISTOGRAM_MARGIN, HISTOGRAM_BUCKETS);
     for (size_t i = first; i < end; i++)
         chart_point(points, histogram_edge(i), (double)histogram->buckets[i]);
+}
+
+const char *chart_title(const json_t *chart)
+{
+    return chart ? textf("%s", member_text(chart, "title")) : NULL;
+}
+
+json_t *chart_find(const struct result *result, uint32_t trial, const char *title)
+{
+    json_t *chart;
+    size_t i;
+
+    json_array_foreach (result->charts, i, chart)
+        if (title && member_is(chart, "title", title) && member_number(chart, "trial") == trial)
+            return chart;
+    return NULL;
+}
+
+json_t *chart_dedicate(struct result *result, json_t *chart, const char *key)
+{
+    if (json_object_get(chart, "finding"))
+        json_array_append_new(result->charts, chart = json_copy(chart));
+    json_object_update_new(chart, json_pack("{ss s[]}", "finding", key, "guides"));
+    return json_object_get(chart, "guides");
+}
+
+void chart_guide(json_t *guides, const char *name, bool healthy, const char *axis, double at,
+                 double slope)
+{
+    if (isfinite(at) && isfinite(slope))
+        json_array_append_new(guides, json_pack("{ss sb ss sf sf}", "name", name, "healthy",
+                                                healthy, "axis", axis, "at", at, "slope", slope));
 }
 
 void chart_keep(struct result *result, size_t kept)
@@ -123,6 +155,8 @@ void chart_overlay(struct result *result, const struct result *a, const struct r
         add_curves(curves, chart, "B");
         json_object_del(overlay, "trial");
         json_object_del(overlay, "leads");
+        json_object_del(overlay, "finding");
+        json_object_del(overlay, "guides");
         json_object_set_new(overlay, "curves", curves);
         json_array_append_new(result->charts, overlay);
     }

@@ -17,6 +17,7 @@ enum chart_style {
     CHART_FIT,    /* dashed: a fit, or what was asked for */
     CHART_BARS,   /* each point's value holds until the next */
     CHART_MARKED, /* a line through few points, each with a dot */
+    CHART_SPAN,   /* a thick line, in a chart whose y axis only keeps such lines apart */
     /* Each of these is a strip above the curves, and each point's value holds until the next. */
     CHART_PAUSES, /* a share of the time, which also shades the curves */
     CHART_LOSSES,
@@ -35,6 +36,19 @@ void chart_point(json_t *points, double x, double y);
 void chart_rate(json_t *chart, const char *name, const struct series *series, uint64_t end_ns,
                 double scale);
 void chart_histogram(json_t *chart, const char *name, const struct histogram *histogram);
+
+/* NULL for NULL. It lies in the arena. */
+const char *chart_title(const json_t *chart);
+
+/* That trial's chart of that title; or NULL. */
+json_t *chart_find(const struct result *result, uint32_t trial, const char *title);
+
+/* Makes it the chart of a finding, or a copy if it is another's already. Returns its guides. */
+json_t *chart_dedicate(struct result *result, json_t *chart, const char *key);
+
+/* A straight line across the chart: at that x, at that y, or from that y with a slope. */
+void chart_guide(json_t *guides, const char *name, bool healthy, const char *axis, double at,
+                 double slope);
 
 /* Drops the current trial's charts after the first `kept` of the run. */
 void chart_keep(struct result *result, size_t kept);

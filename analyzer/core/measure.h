@@ -2,7 +2,7 @@
  * analysis/analysis.c. */
 #pragma once
 
-#include "analyzer/core/chart.h"
+#include "analyzer/core/exhibit.h"
 #include "analyzer/source/channel.h"
 
 /* Its state starts zeroed and lives through all its trials. Any function may be NULL. */

@@ -33,6 +33,7 @@ struct trial_result {
     unsigned broken;           /* enum invariant */
     struct measurement *measurements;
     struct suspicion *shows;
+    struct exhibit *exhibits;
     struct expectation *expectations;
     bool repeat; /* a suite's test needs another trial */
     json_t *observed, *counters, *packets;

@@ -2,12 +2,15 @@
 // Draws the analyzer's charts with dygraphs. It writes labels as markup, so it is given only
 // numbers and text that has been escaped.
 
-const COLOURS = ["#2563b8", "#1a9370", "#8a4fbf", "#c2417a", "#5b6675", "#0e94b3", "#7d8a12", "#8c5a3c"];
+const COLOURS = ["#2563b8", "#c2417a", "#1a9370", "#8a4fbf", "#b59a00", "#22b3d6", "#8c5a3c", "#1c2430",
+  "#f08fb6", "#7ac943", "#9db4f0", "#f4694d", "#0b5c5c", "#d8b4f8", "#7a1f3d", "#9aa3af"];
 const FIT_COLOUR = "#d9720f";
+const guideColour = (guide) => guide.healthy ? "#187a47" : "#b9312a";
 const STYLES = {
   line: { strokeWidth: 1.75 },
   points: { strokeWidth: 0, drawPoints: true, pointSize: 1.75 },
   marked: { strokeWidth: 1.75, drawPoints: true, pointSize: 3 },
+  span: { strokeWidth: 22 },
   fit: { strokeWidth: 2, strokePattern: [7, 5] },
   bars: { stepPlot: true, fillGraph: true, fillAlpha: 0.4, strokeWidth: 1 },
 };
@@ -24,8 +27,11 @@ function escaped(text) {
   return element("span", "", text).innerHTML;
 }
 
-function colourOf(curve, index) {
-  return curve.style === "fit" ? FIT_COLOUR : COLOURS[index % COLOURS.length];
+// No two curves of measured data share a colour.
+function coloured(curves) {
+  let next = 0;
+  const take = (index) => COLOURS[index] || `hsl(${index * 137.5}, 60%, ${30 + index % 4 * 10}%)`;
+  return curves.map((curve) => ({ ...curve, colour: curve.style === "fit" ? FIT_COLOUR : take(next++) }));
 }
 
 // One row for each x, with null where a curve has no point.
@@ -44,9 +50,14 @@ function legendOf(chart, hover) {
   const hovering = hover.x !== undefined && hover.x !== null;
   const entries = chart.curves.map((curve, index) => {
     const key = element("span", "", curve.style === "points" ? "\u25cf" : "\u25ac");
-    key.style.color = colourOf(curve, index);
+    key.style.color = curve.colour;
     const value = hovering ? quantity(hover.series[index].y, chart.y.unit) : "";
-    return element("span", "", key, curve.name, value ? `: ${value}` : "");
+    return element("span", "", key, curve.name, value ? `: ${value}` : curve.points.length ? "" : ": none");
+  });
+  const guides = chart.guides.map((guide) => {
+    const key = element("span", "", guide.axis === "x" ? "\u2507" : "\u2505");
+    key.style.color = guideColour(guide);
+    return element("span", "", key, micro(guide.name));
   });
   const strips = chart.strips.map(({ name, style, points }) => {
     const key = element("span", "", "\u25ae");
@@ -54,7 +65,7 @@ function legendOf(chart, hover) {
     const point = hovering && points.filter(([x]) => x <= hover.x).pop();
     return element("span", "", key, name, point ? `: ${STRIPS[style].text(point[1])}` : "");
   });
-  return element("div", "", hovering ? quantity(hover.x, chart.x.unit, 7) : "", entries, strips).innerHTML;
+  return element("div", "", hovering ? quantity(hover.x, chart.x.unit, 7) : "", entries, guides, strips).innerHTML;
 }
 
 function drawStrips(strips, canvas, area, graph) {
@@ -76,6 +87,26 @@ function drawStrips(strips, canvas, area, graph) {
   canvas.restore();
 }
 
+// A finding's measured and healthy values, as lines across its chart.
+function drawGuides(guides, canvas, area, graph) {
+  const [left, right] = graph.xAxisRange();
+  canvas.save();
+  canvas.beginPath();
+  canvas.rect(area.x, area.y, area.w, area.h);
+  canvas.clip();
+  canvas.lineWidth = 2;
+  canvas.setLineDash([3, 3]);
+  for (const { axis, at, slope, ...guide } of guides) {
+    const ends = axis === "x" ? [area.y, area.y + area.h].map((y) => [area.x + area.w * graph.toPercentXCoord(at), y])
+      : [[area.x, left], [area.x + area.w, right]].map(([pixel, x]) => [pixel, graph.toDomYCoord(at + slope * x)]);
+    canvas.strokeStyle = guideColour(guide);
+    canvas.beginPath();
+    for (const end of ends) canvas.lineTo(...end);
+    canvas.stroke();
+  }
+  canvas.restore();
+}
+
 // Leaves room for the strips above the highest point.
 function stripOptions(strips, rows, plot) {
   if (!strips.length) return {};
@@ -87,35 +118,50 @@ function stripOptions(strips, rows, plot) {
   };
 }
 
-function axisOptions(axis, rows, columns) {
-  const values = rows.flatMap(columns).filter((value) => value !== null);
-  const least = values.reduce((a, b) => Math.min(a, b), Infinity);
+// dygraphs pads a logarithmic axis as if it were linear, so the ranges are set here.
+function scaleOf(axis, values, fromZero) {
+  const least = values.reduce((a, b) => Math.min(a, b), fromZero && !axis.log ? 0 : Infinity);
   const most = values.reduce((a, b) => Math.max(a, b), -Infinity);
   // Over less than a decade, a logarithmic axis has only odd ticks to offer.
   const logscale = axis.log && least > 0 && most > 10 * least;
+  const margin = logscale ? (most / least) ** 0.03 : (most - least) * 0.03 || Math.abs(most) * 0.1 || 1;
+  const counts = !axis.unit && most - least >= 1 && values.every(Number.isInteger);
   return {
-    logscale,
-    axisLabelWidth: 72,
-    axisLabelFormatter: (value) => escaped(quantity(value, axis.unit, logscale ? 3 : 7)),
+    range: logscale ? [least / margin, most * margin] : [(fromZero ? Math.min(least, 0) : least) - margin, most + margin],
+    options: {
+      logscale,
+      axisLabelWidth: 72,
+      axisLabelFormatter: (value) =>
+        counts && !Number.isInteger(value) ? "" : escaped(quantity(value, axis.unit, logscale ? 3 : 7)),
+    },
   };
 }
 
 function drawChart(whole, plot, legend) {
-  const chart = { ...whole, curves: whole.curves.filter((curve) => !STRIPS[curve.style]),
+  const guides = whole.guides || [];
+  // A level guide stands in for the measure's own line at that value.
+  const isDrawn = (curve) => !STRIPS[curve.style] && !(curve.name === whole.finding && guides.some((it) => it.axis === "y"));
+  const chart = { ...whole, guides, curves: coloured(whole.curves.filter(isDrawn)),
     strips: whole.curves.filter((curve) => STRIPS[curve.style]) };
   const rows = chartRows(chart.curves);
   const labels = chart.curves.map((curve, index) => `curve ${index}`);
-  const series = Object.fromEntries(chart.curves.map((curve, index) =>
-    [labels[index], { ...STYLES[curve.style], color: colourOf(curve, index) }]));
-  const y = axisOptions(chart.y, rows, (row) => row.slice(1));
-  return new Dygraph(plot, rows, {
+  const series = Object.fromEntries(chart.curves.map((curve, index) => [labels[index], { ...STYLES[curve.style],
+    color: curve.colour, ...(curve.points.length < 40 && curve.style === "points" && { pointSize: 3.5 }) }]));
+  const along = (axis) => guides.filter((guide) => guide.axis === axis).map(({ at }) => at);
+  const spans = chart.curves.some((curve) => curve.style === "span");
+  const x = scaleOf(chart.x, rows.map((row) => row[0]).concat(along("x")), false);
+  const y = scaleOf(chart.y, rows.flatMap((row) => row.slice(1)).filter((value) => value !== null).concat(along("y")),
+    guides.length > 0 || !chart.curves.some((curve) => curve.style === "points"));
+  // Rows with no value keep the whole range in view, also after a zoom.
+  const ends = x.range.map((end) => [end, ...labels.map(() => null)]);
+  return new Dygraph(plot, [ends[0], ...rows, ends[1]], {
     labels: ["x", ...labels],
     series,
-    axes: { x: { ...axisOptions(chart.x, rows, (row) => row[0]), pixelsPerLabel: 90 }, y },
-    logscale: y.logscale,
-    includeZero: !y.logscale && !chart.curves.some((curve) => curve.style === "points"),
+    axes: { x: { ...x.options, pixelsPerLabel: 90 }, y: { ...y.options, drawAxis: !spans, drawGrid: !spans } },
+    logscale: y.options.logscale,
+    valueRange: spans ? [0, chart.curves.length + 1] : y.range,
+    underlayCallback: (...drawing) => drawGuides(guides, ...drawing),
     xlabel: escaped(chart.x.label),
-    xRangePad: 8,
     connectSeparatedPoints: true,
     legend: "always",
     labelsDiv: legend,
@@ -127,12 +173,14 @@ function drawChart(whole, plot, legend) {
   });
 }
 
-// dygraphs needs the size of its element, so a card is drawn once it is in the page.
+// dygraphs needs the size of its element, so a card is drawn once it is in the page and unfolded.
 function appendChart(parent, chart, showTrial) {
   const plot = element("div", "plot");
   const legend = element("div", "legend");
   const trial = showTrial && chart.trial !== undefined ? `, trial ${chart.trial}` : "";
   parent.append(element("div", "card", element("h3", "", chart.title, trial),
     element("span", "note", chart.caption), legend, plot));
-  plot.graph = drawChart(chart, plot, legend);
+  const draw = () => { plot.graph ||= drawChart(chart, plot, legend); };
+  const fold = plot.closest("details:not([open])");
+  if (fold) fold.addEventListener("toggle", draw); else draw();
 }

@@ -27,13 +27,10 @@ function quantity(value, unit, digits = 4) {
   return steps ? `${number}\u00a0${steps[step]}` : number;
 }
 
-// What 0 stands for when one of these parameters is set to it.
-const ZERO_WORDS = {
-  "np.cnp_capacity": "unlimited", "rp.ai_rate": "none", "rp.hai_rate": "none", "rp.ack_timeout": "qp",
-};
-
+// One value of a parameter may stand for a word, such as "unlimited".
 function setting(key, value, unit) {
-  return (value === 0 && ZERO_WORDS[key]) || quantity(value, unit);
+  const special = words.settings[key];
+  return special && special.value === value ? special.word : quantity(value, unit);
 }
 
 function range({ low, high, unit }) {

@@ -19,6 +19,7 @@ EMBED(report_chart_script, "analyzer/report/charts.js");
 EMBED(report_batch_script, "analyzer/report/batch.js");
 EMBED(report_fleet_script, "analyzer/report/fleet.js");
 EMBED(report_capture_script, "analyzer/report/capture.js");
+EMBED(report_findings_script, "analyzer/report/findings.js");
 EMBED(report_nics_script, "analyzer/report/nics.js");
 EMBED(report_dygraphs_licence, "analyzer/report/dygraphs-licence.txt");
 EMBED(report_dygraphs_style, DYGRAPHS_DIR "/dygraph.min.css");
@@ -66,6 +67,7 @@ static void fill_page(const char *verdict, const char *data, FILE *out)
         { "{{batch.js}}", put_asset, report_batch_script },
         { "{{fleet.js}}", put_asset, report_fleet_script },
         { "{{capture.js}}", put_asset, report_capture_script },
+        { "{{findings.js}}", put_asset, report_findings_script },
         { "{{nics.js}}", put_asset, report_nics_script },
         { "{{dygraphs licence}}", put_text, report_dygraphs_licence },
         { "{{dygraphs.css}}", put_asset, report_dygraphs_style },
@@ -86,10 +88,27 @@ static void fill_page(const char *verdict, const char *data, FILE *out)
     }
 }
 
+/* What the page needs of the tables of parameters and symptoms. */
+static json_t *words_json(void)
+{
+    json_t *settings = json_object(), *list = json_array();
+
+    EACH_PARAMETER (row)
+        if (row->key.word)
+            json_object_set_new(settings, row->key.name,
+                                json_pack("{sI ss}", "value", (json_int_t)row->key.word_value,
+                                          "word", row->key.word));
+    for (const struct symptom *row = symptoms; row < symptoms + SYMPTOM_COUNT; row++)
+        json_array_append_new(list, json_pack("{ss ss ss ss ss}", "name", row->name, "key",
+                                              row->key, "noun", row->noun, "figure", row->figure,
+                                              "words", row->figure_words));
+    return json_pack("{so so}", "settings", settings, "symptoms", list);
+}
+
 int report_html(const struct result *result, FILE *out)
 {
-    json_t *both = json_pack("{sO sO ss}", "result", report_as_json(result), "charts",
-                             result->charts, "version", ANYTEST_VERSION);
+    json_t *both = json_pack("{sO sO so ss}", "result", report_as_json(result), "charts",
+                             result->charts, "words", words_json(), "version", ANYTEST_VERSION);
     char *data = json_dumps(both, JSON_COMPACT | JSON_REAL_PRECISION(9));
 
     json_decref(both);

@@ -1,11 +1,16 @@
 "use strict";
 // Lays out the result, section by section.
 
-const { result, charts, version } = JSON.parse(document.getElementById("data").textContent);
+const { result, charts, words, version } = JSON.parse(document.getElementById("data").textContent);
 const ROLES = { np: "Receiver NIC", rp: "Sender NIC", cp: "Switch", host: "Host" };
 
+// Once a diagnosis has told its story, it folds each further section away.
+let folding = false;
+
 function section(title, ...children) {
-  const node = element("section", "", element("h2", "", title), ...children);
+  const heading = element("h2", "", title);
+  const node = folding ? element("details", "part", element("summary", "", heading), ...children)
+    : element("section", "", heading, ...children);
   document.querySelector("main").append(node);
   return node;
 }
@@ -38,7 +43,7 @@ function showBanner() {
   document.getElementById("banner").className = tone;
   document.querySelector("h1").textContent =
     result.verdict.replace(/(\d) us\b/g, "$1\u00a0\u00b5s");
-  document.getElementById("status").append(word);
+  document.getElementById("status").append(result.prediction_of ? `Prediction \u00b7 ${word}` : word);
   document.getElementById("question").append(result.question ? `Asked: ${result.question}` : "");
   document.getElementById("context")
     .append(...context.filter(Boolean).map((text) => element("span", "", text)));
@@ -79,46 +84,10 @@ function showExpectations() {
     section("Expectations", card("rows", expectationTable(result.expectations, result.trials.length > 1)));
 }
 
-const SIZES = { senders: (n) => `${n} or more senders`, qps: (n) => `${n} or more QPs`, mtu: (n) => `an MTU of ${n} or more` };
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const scaleText = ({ qps, senders, mtu }) => `${counted(qps, "QP")}, ${counted(senders, "sender")}, MTU ${mtu}`;
 const keyList = (keys) => keys?.length ? keys.flatMap((key, i) => [i ? ", " : "", element("code", "", key)]) : "";
 const drawable = charts.filter((chart) => chart.curves.some((curve) => curve.points.length));
-const chartsOf = (trial) => drawable.filter((chart) => chart.trial === trial);
-
-// The symptom that it explains, then what the device did when it was tested alone.
-function evidenceOf(finding) {
-  if (!finding.smallest) return [];
-  const symptom = result.trials.find((trial) => trial.measured[`symptom.${finding.explains[0]}`]);
-  return [...chartsOf(symptom ? symptom.index : -1).slice(0, 1), ...chartsOf(finding.trial).slice(0, 2)];
-}
-
-function triggerText({ role, trigger, smallest }) {
-  if (role === "host") return ""; // the host track looks for no trigger
-  const bounds = Object.entries(trigger).map(([name, bound]) =>
-    SIZES[name] ? SIZES[name](bound.at_least) : `${name} ${JSON.stringify(bound)}`);
-  if (bounds.length) return `Only with ${bounds.join(" and ")}.`;
-  return smallest && `No trigger was found: it shows even with ${scaleText(smallest)}.`;
-}
-
-function symptomText({ explains, role }) {
-  if (!explains) return "";
-  if (role === "host" && explains.includes("latency")) return "It can explain the latency that you asked about.";
-  return explains.length ? `It can explain the ${explains.join(" and the ")} that appeared end to end.`
-    : "Incidental: it explains no symptom that appeared end to end.";
-}
-
-function appendFinding(parent, finding) {
-  parent.append(card("bad",
-    element("h3", "", micro(`${capitalised(finding.noun || ROLES[finding.role] || "Path")}${finding.device && finding.device !== "switch" ? ` (${finding.device})` : ""} ${finding.summary}`)),
-    facts([["When", triggerText(finding)], ["Symptom", symptomText(finding)],
-      ["Devices", finding.devices?.length > 1 && finding.devices.join(", ")],
-      ["Evidence", micro(finding.evidence)], ["Next step", finding.next],
-      ["Ruled out", finding.ruled_out?.length && `${counted(finding.ruled_out.length, "other parameter")}, listed under “What was covered”.`],
-      ["To repeat it", finding.scenario && element("code", "", `anytest run ${finding.scenario} --testbed config/testbed.cfg  # in the run's folder`)],
-      ["Key", element("code", "", finding.key)]])));
-  for (const chart of evidenceOf(finding)) appendChart(parent, chart, true);
-}
 
 // Keys that share a reason share a line.
 function explainedKeys(row, keys = []) {
@@ -135,17 +104,15 @@ function showCoverage() {
       ["Tested", row.devices && `${counted(row.devices, "device")}, at up to ${scaleText(row)}`],
       ["At fault", keyList(row.at_fault)], ["In order", keyList(row.in_order)],
       ["Nothing declared", keyList(row.not_judged)], ["Does not apply", explainedKeys(row, row.does_not_apply)],
-      ["Open", explainedKeys(row, row.not_determined)]]))));
+      ["Open", explainedKeys(row, row.not_determined)]])))).open = result.status === 3;
 }
 
-function showFindings() {
+function showDepartures() {
   const departures = result.departures.filter((entry) => !entry.confirmed).map((entry) => card("warn",
     element("h3", "", `${entry.key} ${entry.note}`),
     facts([["Measured", range(entry) || quantity(entry.value, "")], ["Expected", setting(entry.key, entry.reference, entry.unit)],
       ["Next step", "Run the scenario again. If the figure repeats, read the setting back from the device."]])));
-  const parent = result.findings.length && section("Findings");
-  for (const finding of result.findings.slice(0, result.comparison ? 1 : undefined)) appendFinding(parent, finding);
-  if (departures.length) section("To be confirmed", departures);
+  if (departures.length) section("To be confirmed", departures).open = true;
 }
 
 function recordingCard() {
@@ -173,12 +140,11 @@ function showTrust() {
     result.simulated ? element("p", "", "The device was Anytest's model, so nothing here describes real hardware.") : null,
     result.valid ? null : element("p", "", "A broken check withholds the figures that rest on it. The figures that are shown do not."),
     warnings, rows.length ? card("rows", table(["Check", "Outcome", "Detail"], rows)) : null,
-    recordingCard(), stagesCard());
+    recordingCard(), stagesCard()).open = !result.valid || warnings.length > 0;
 }
 
 function showCharts() {
-  const shown = result.findings.flatMap(evidenceOf);
-  const rest = drawable.filter((chart) => !shown.includes(chart) && !chart.leads);
+  const rest = drawable.filter((chart) => !shownCharts.has(chart) && !chart.leads);
   if (!rest.length) return;
   const parent = section("Charts",
     element("p", "note", "Drag to zoom, shift-drag to pan, double-click to zoom out."));
@@ -250,7 +216,10 @@ function showSetup() {
 }
 
 showBanner();
+showPrediction();
 showFindings();
+folding = isDiagnosis();
+showDepartures();
 showCapture();
 showFleet();
 showTests();

@@ -1,5 +1,6 @@
 #include "analyzer/verdict/departures.h"
 
+#include "analyzer/verdict/evidence.h"
 #include "analyzer/verdict/symptoms.h"
 
 #define PEERS_MIN 3U
@@ -133,20 +134,6 @@ static void judge_against_peers(struct trial_result *trials, const char *key)
     }
 }
 
-/* What the device does: "waits 16 us between CNPs". */
-static const char *behaviour(const struct parameter *parameter, const struct measurement *m)
-{
-    size_t choice = m->value.number != 0;
-
-    if (!parameter->choice_wordings)
-        return textf("%s%s%s", parameter->wording, measurement_text(m),
-                     parameter->wording_end ? parameter->wording_end : "");
-    while (m->value.kind == VALUE_CHOICE && parameter->key.choices[choice + 1] &&
-           !text_is(parameter->key.choices[choice], m->value.choice))
-        choice++;
-    return parameter->choice_wordings[choice];
-}
-
 static const char *reference_clause(const struct parameter *parameter, const struct measurement *m)
 {
     const char *value = setting_text(m->key, m->reference, m->unit);
@@ -182,39 +169,21 @@ static const char *remedy(const struct parameter *parameter)
                      : "NIC (the ConnectX name; see mlxconfig or its sysfs ecn folder)");
 }
 
-/* The NIC's own setting, where a snapshot has it, tells a wrong setting from a wrong NIC. */
-static const char *configured_sentence(const struct measurement *m, double tolerance)
-{
-    if (!m->configured.kind)
-        return "";
-    return textf(" The NIC is configured for %s, %s.", setting_text(m->key, m->configured, m->unit),
-                 reference_side(m, m->configured, tolerance) ? "and does not keep to that"
-                                                             : "which explains it");
-}
-
 static void report(struct result *result, const struct departure *departure)
 {
     const struct measurement *m = departure->narrowest;
     const struct parameter *parameter = parameter_find(m->key);
-    bool figure = m->reference.kind == VALUE_NUMBER;
 
-    result_finding(
-        result,
-        (struct finding){
-            .role = parameter->role,
-            .device = m->device,
-            .key = m->key,
-            .summary = textf("%s, %s", behaviour(parameter, m), reference_clause(parameter, m)),
-            .evidence = textf("%s measured %s %s: %s.%s",
-                              departure->trials->next
-                                  ? textf("%zu separate trials each", LENGTH(departure->trials))
-                                  : "One trial",
-                              m->key, figure ? "outside the tolerance" : "this way",
-                              figure ? measurement_range(m) : measurement_text(m),
-                              configured_sentence(m, result->trials->tolerance)),
-            .remedy = remedy(parameter),
-            .basis = m->basis,
-        });
+    result_finding(result, (struct finding){
+                               .role = parameter->role,
+                               .device = m->device,
+                               .key = m->key,
+                               .summary = textf("%s, %s", evidence_behaviour(parameter, m),
+                                                reference_clause(parameter, m)),
+                               .evidence = evidence_text(result, departure),
+                               .remedy = remedy(parameter),
+                               .basis = m->basis,
+                           });
 }
 
 const char *departure_note(const struct departure *departure)

@@ -2,45 +2,12 @@
 #include "analyzer/verdict/coverage.h"
 #include "analyzer/verdict/proof.h"
 #include "analyzer/verdict/remedy.h"
+#include "analyzer/verdict/saved_scenario.h"
 #include "analyzer/verdict/search_run.h"
 #include "analyzer/verdict/symptoms.h"
 #include "analyzer/verdict/trigger.h"
 
-/* The terms of an expectation that the faulty value misses; NULL if the key has none. */
-static const char *expected_terms(const struct measurement *m, double tolerance)
-{
-    double centre = m->reference.number;
-
-    if (!m->side)
-        return m->value.kind == VALUE_FLAG
-                   ? textf("equals = %s;", m->value.number != 0 ? "false" : "true")
-                   : NULL;
-    if (m->reference.kind == VALUE_CHOICE)
-        return textf("equals = \"%s\";", m->reference.choice);
-    if (m->reference.kind == VALUE_FLAG)
-        return textf("equals = %s;", centre != 0 ? "true" : "false");
-    if (centre != 0)
-        return textf("at_least = %.9g; at_most = %.9g;", centre * fmax(1 - tolerance, 0),
-                     centre * (1 + tolerance));
-    return m->side > 0 ? textf("at_most = %.9g;", m->low / 4)
-                       : textf("at_least = %.9g;", m->high * (1 + tolerance));
-}
-
-/* The trial's own scenario, with the expectation that it failed. Any finding fails it anyway. */
-static const char *saved_scenario(const struct trial_result *trial, const char *key)
-{
-    const struct measurement *m = measurement_find(trial->measurements, key);
-    const char *terms = m ? expected_terms(m, trial->tolerance) : NULL;
-    /* Resolved text ends with its own `expect`, and a key may be stated only once. */
-    const char *text = trial->scenario_text, *own = strstr(text, "\nexpect = ");
-
-    if (!terms)
-        return text;
-    return textf("%.*s\nexpect = ( { key = \"%s\"; %s } );\n",
-                 (int)(own ? (size_t)(own - text) : strlen(text)), text, key, terms);
-}
-
-static void complete(struct finding *finding, struct trigger trigger)
+static void complete(const struct result *result, struct finding *finding, struct trigger trigger)
 {
     const char *when = trigger_text(trigger.least);
 
@@ -51,9 +18,10 @@ static void complete(struct finding *finding, struct trigger trigger)
     }
     finding->trigger = trigger.least;
     finding->trial = trigger.drawn;
-    finding->diagnosed = ARENA_NEW(struct diagnosed, .smallest = trigger.smallest->size,
-                                   .scenario_file = textf("findings/%s.cfg", finding->key),
-                                   .scenario_text = saved_scenario(trigger.smallest, finding->key));
+    finding->diagnosed =
+        ARENA_NEW(struct diagnosed, .smallest = trigger.smallest->size,
+                  .scenario_file = textf("findings/%s.cfg", finding->key),
+                  .scenario_text = saved_scenario(result, finding, trigger.smallest));
 }
 
 /* One finding for each key that two trials show, however many devices share it. */
@@ -74,7 +42,7 @@ static struct finding *confirm_findings(struct result *result)
             continue;
         }
         if (!first)
-            complete(first = APPEND(confirmed, *finding), trigger);
+            complete(result, first = APPEND(confirmed, *finding), trigger);
         text_list_add(&first->diagnosed->devices, finding->device);
     }
     return confirmed;

@@ -1,22 +1,44 @@
 #include "analyzer/verdict/search_run.h"
 
 #include "analyzer/core/chart.h"
-#include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/evidence.h"
 
-/* A fingerprint draws every fit; a diagnosis, the first of each key and the evidence. */
+/* The first trial so far with a value like this one. */
+static const struct trial_result *first_alike(const struct result *result,
+                                              const struct measurement *m)
+{
+    EACH (trial, result->trials) {
+        const struct measurement *other = measurement_known(trial->measurements, m->key);
+
+        if (other == m || (other && !reference_side(m, other->value, trial->tolerance / 2) &&
+                           other->side == m->side))
+            return trial;
+    }
+    return NULL;
+}
+
+/* Of the devices that share a fault, a finding shows the first. */
+static bool repeats_evidence(const struct result *result)
+{
+    const struct trial_tags *tags = &result->current->tags;
+
+    return tags->probe && FIND(trial, result->trials,
+                               trial->tags.drawn && !text_is(trial->tags.device, tags->device) &&
+                                   FIND(it, trial->shows, text_is(it->key, tags->probe)));
+}
+
+/* A fingerprint draws every fit; a diagnosis, the evidence and each new value of a key. */
 static bool worth_drawing(const struct result *result)
 {
     struct trial_result *own = result->current;
 
     if (own->tags.drawn)
-        return true;
+        return !repeats_evidence(result);
     if (result->run->command == COMMAND_FINGERPRINT)
         return own->shows || FIND(m, own->measurements, parameter_find(m->key));
-    EACH (m, own->measurements)
-        if (m->value.kind && parameter_find(m->key) &&
-            FIND(trial, result->trials, measurement_known(trial->measurements, m->key)) == own)
-            return true;
-    return false;
+    return !own->tags.probe &&
+           FIND(m, own->measurements,
+                m->value.kind && parameter_find(m->key) && first_alike(result, m) == own);
 }
 
 void search_run_leave_trial(struct result *result)
@@ -119,4 +141,5 @@ void search_run_conclude(struct result *result)
         diagnosis_conclude(result);
     else
         conclude_fingerprint(result);
+    evidence_draw(result);
 }

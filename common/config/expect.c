@@ -57,11 +57,12 @@ static void check_limits(const struct settings *entry, const struct expect_conf 
                          const struct key *parameter)
 {
     const char *wrong = "at_least", *text = expect->at_least;
+    enum key_type type = !parameter || parameter->type == KEY_COUNT ? KEY_RATIO : parameter->type;
 
     for (enum units units = UNITS_TIME; units <= UNITS_RATIO; units++) {
         struct quantity low = { 0 }, high = { 0 };
 
-        if ((parameter && parameter->type != (enum key_type)units) ||
+        if ((parameter && type != (enum key_type)units) ||
             (*expect->at_least && units_parse(units, expect->at_least, &low)))
             continue;
         wrong = "at_most", text = expect->at_most;

@@ -33,7 +33,10 @@ const struct parameter parameters[PARAMETER_ROWS] = {
         { "np.cnp_interval", KEY_TIME, PARAM(np.cnp_interval_ns), "4us", DELAY_RANGE,
           .help = "least gap between the CNPs of one limiter" },
         ROLE_NP, COLLAPSE | UNFAIRNESS | LATENCY | PAUSE, .of_cnps = true, "waits ", " between CNPs",
-        .nic_file = "min_time_between_cnps", 1e3 },
+        .nic_file = "min_time_between_cnps", 1e3,
+        .method = "sent the NIC a steady stream of packets marked CE, and timed the CNPs that "
+                  "came back",
+        .word_wording = "answers every CE mark with a CNP" },
     [NP_LIMITER_SCOPE] = {
         { "np.limiter_scope", KEY_CHOICE, PARAM(np.limiter_scope), "qp",
           CHOICES("qp", "source_ip", "port", "source_qpn"), .help = "who shares a CNP limiter" },
@@ -41,23 +44,32 @@ const struct parameter parameters[PARAMETER_ROWS] = {
         WORDINGS("limits CNPs for each QP apart", "makes all QPs of a sender share one CNP limiter",
                  "makes all QPs share one CNP limiter",
                  "makes senders with equal QP numbers share one CNP limiter"),
-        .setting = "ROCE_CC_CNP_MODERATION" },
+        .setting = "ROCE_CC_CNP_MODERATION",
+        .method = "sent the NIC two CE marks back to back after each silence, on different QPs "
+                  "and from different senders" },
     [NP_CNP_CAPACITY] = {
         { "np.cnp_capacity", KEY_FREQUENCY, PARAM(np.cnp_capacity), "unlimited", .min = 1,
           .max = NS_PER_S, .word = "unlimited", .help = "most CNPs a second, over all limiters" },
         ROLE_NP, COLLAPSE | UNFAIRNESS | PAUSE, HARMLESS_DEFAULT, .of_cnps = true,
         "sends no more CNPs than ",
         .remedy = "Under incast some senders will hear of congestion too late. Enable PFC or spread "
-                  "the QPs over more NICs meanwhile, and take this run to the vendor." },
+                  "the QPs over more NICs meanwhile, and take this run to the vendor.",
+        .method = "marked every packet CE, first on one QP and then on more, and counted the "
+                  "CNPs",
+        .word_wording = "sends as many CNPs as its QPs' limiters allow" },
     [NP_CNP_ON_NAK] = {
         { "np.cnp_on_nak", KEY_FLAG, PARAM(np.cnp_on_nak), "false",
           .help = "whether a CNP accompanies each NAK" },
         ROLE_NP, COLLAPSE, WORDINGS("sends no CNP with a NAK", "sends a CNP with each NAK"),
-        .setting = "roce_slow_restart_en" },
+        .setting = "roce_slow_restart_en",
+        .method = "left gaps in a QP's PSNs, and marked no packet" },
     [NP_NAK_LATENCY] = {
         { "np.nak_latency", KEY_TIME, PARAM(np.nak_latency_ns), "2us", DELAY_RANGE,
           .help = "extra delay of a NAK over an ACK" },
-        ROLE_NP, COLLAPSE | LATENCY, .wording = "takes ", " longer for a NAK than for an ACK" },
+        ROLE_NP, COLLAPSE | LATENCY, .wording = "takes ", " longer for a NAK than for an ACK",
+        .method = "sent single packets, in order and beyond a gap, and timed the ACKs and the "
+                  "NAKs",
+        .word_wording = "sends a NAK as fast as an ACK" },
     [NP_DRAIN_RATE] = {
         { "np.drain_rate", KEY_RATE, PARAM(np.drain_rate_bps), "unlimited", RATE_RANGE,
           .word = "unlimited", .help = "the most that the receiver's host takes" },
@@ -65,12 +77,16 @@ const struct parameter parameters[PARAMETER_ROWS] = {
         .wording = "takes data no faster than ",
         .remedy = "The host does not keep up with its link. Check the NIC's PCIe speed and width "
                   "(lspci -vv), ACS and IOMMU settings, and that the memory or GPU that receives is "
-                  "close to the NIC." },
+                  "close to the NIC.",
+        .method = "sent the NIC a burst of WRITEs, and timed its ACKs",
+        .word_wording = "takes data as fast as its link brings it" },
     [NP_REORDER_WINDOW] = {
         { "np.reorder_window", KEY_COUNT, PARAM(np.reorder_window), "0", .max = 65536,
           .help = "packets placed out of order without a NAK" },
         ROLE_NP, COLLAPSE | SLOW, .wording = "places up to ", " packets out of order",
-        .setting = "out-of-order placement (adaptive routing)" },
+        .setting = "out-of-order placement (adaptive routing)",
+        .method = "held one packet back, and sent packets ever farther beyond it",
+        .word_wording = "NAKs the first packet that comes early" },
     [RP_CONTROLLER] = {
         { "rp.controller", KEY_CHOICE, PARAM(rp.controller), "dcqcn",
           CHOICES("dcqcn", "rtt", "window", "none", "other"),
@@ -78,121 +94,161 @@ const struct parameter parameters[PARAMETER_ROWS] = {
         ROLE_RP, COLLAPSE | UNFAIRNESS | LATENCY | PAUSE,
         WORDINGS("runs DCQCN", "slows down on delay", "keeps a window that marks cut",
                  "slows down on neither marks nor delay", "runs a controller of an unknown kind"),
-        .setting = "USER_PROGRAMMABLE_CC, ROCE_CC_LEGACY_DCQCN and roce_rp/enable" },
+        .setting = "USER_PROGRAMMABLE_CC, ROCE_CC_LEGACY_DCQCN and roce_rp/enable",
+        .method = "delayed the ACKs of one QP, sent CNPs to others, and timed their packets" },
     [RP_TARGET_RTT] = {
         { "rp.target_rtt", KEY_TIME, PARAM(rp.target_rtt_ns), "20us", PERIOD_RANGE,
           .help = "delay above the least round trip at which an `rtt` controller slows" },
         ROLE_RP, COLLAPSE | LATENCY | PAUSE | SLOW, .wording = "slows down from an added delay of ",
-        .setting = "the controller's target delay (register PPCC)" },
+        .setting = "the controller's target delay (register PPCC)",
+        .method = "delayed one QP's ACKs step by step, and sent no CNP" },
     [RP_FIRST_CUT] = {
         { "rp.first_cut", KEY_RATIO, PARAM(rp.first_cut), "0.5",
           .help = "rate after one isolated CNP, over the rate before" },
         ROLE_RP, COLLAPSE | UNFAIRNESS | PAUSE, .of_cnps = true, "keeps ", " of its rate after one CNP",
-        .setting = "rpg_gd and rpg_min_dec_fac" },
+        .setting = "rpg_gd and rpg_min_dec_fac",
+        .method = "sent one CNP to a QP that filled the link, and timed its packets" },
     [RP_DECREASE_PERIOD] = {
         { "rp.decrease_period", KEY_TIME, PARAM(rp.decrease_period_ns), "4us", DELAY_RANGE,
           .help = "least gap between rate cuts" },
         ROLE_RP, COLLAPSE | PAUSE, .of_cnps = true, "waits ", " between rate cuts",
-        .nic_file = "rate_reduce_monitor_period", 1e3 },
+        .nic_file = "rate_reduce_monitor_period", 1e3,
+        .method = "sent dense trains of CNPs of different lengths, and counted the cuts from "
+                  "the rate that each left",
+        .word_wording = "cuts its rate on every CNP" },
     [RP_ALPHA_HALF_LIFE] = {
         { "rp.alpha_half_life", KEY_TIME, PARAM(rp.alpha_half_life_ns), "142us", PERIOD_RANGE,
           .help = "time without a CNP in which the depth of a cut halves" },
         ROLE_RP, COLLAPSE, .of_cnps = true, "forgets congestion with a half-life of ",
-        .setting = "dce_tcp_g and dce_tcp_rtt" },
+        .setting = "dce_tcp_g and dce_tcp_rtt",
+        .method = "sent each QP a second CNP after a different wait, and measured the second "
+                  "cut" },
     [RP_INCREASE_PERIOD] = {
         { "rp.increase_period", KEY_TIME, PARAM(rp.increase_period_ns), "300us", PERIOD_RANGE,
           .help = "time between recovery steps" },
         ROLE_RP, COLLAPSE | UNFAIRNESS, .of_cnps = true, "waits ", " between recovery steps",
-        .nic_file = "rpg_time_reset", 1e3 },
+        .nic_file = "rpg_time_reset", 1e3,
+        .method = "cut a QP's rate deeply with CNPs, and timed its steps back up" },
     [RP_BYTE_RESET] = {
         { "rp.byte_reset", KEY_SIZE, PARAM(rp.byte_reset_bytes), "2MB", .min = 1,
           .max = KEY_SIZE_MAX_BYTES, .word = "off", .help = "bytes sent between recovery steps" },
         ROLE_RP, COLLAPSE, .of_cnps = true, "sends ", " between recovery steps",
-        .nic_file = "rpg_byte_reset", 64 },
+        .nic_file = "rpg_byte_reset", 64,
+        .method = "cut a QP's rate with one CNP, and counted the bytes between its steps back "
+                  "up",
+        .word_wording = "recovers by its timer alone" },
     [RP_AI_RATE] = {
         { "rp.ai_rate", KEY_RATE, PARAM(rp.ai_rate_bps), "5Mbps", RATE_RANGE, .word = "none",
           .help = "additive increase of one step" },
         ROLE_RP, COLLAPSE, .of_cnps = true, "raises its rate by ", " in each additive step",
-        .nic_file = "rpg_ai_rate", 1e6 },
+        .nic_file = "rpg_ai_rate", 1e6,
+        .method = "lowered a QP's target rate with trains of CNPs, and measured its climb",
+        .word_wording = "has no additive increase" },
     [RP_HAI_RATE] = {
         { "rp.hai_rate", KEY_RATE, PARAM(rp.hai_rate_bps), "50Mbps", RATE_RANGE, .word = "none",
           .help = "hyper increase of one step" },
         ROLE_RP, COLLAPSE, .of_cnps = true, "raises its rate by ", " in each hyper step",
-        .nic_file = "rpg_hai_rate", 1e6 },
+        .nic_file = "rpg_hai_rate", 1e6,
+        .method = "lowered a QP's target rate with trains of CNPs, and measured its climb",
+        .word_wording = "has no hyper increase" },
     [RP_MIN_RATE] = {
         { "rp.min_rate", KEY_RATE, PARAM(rp.min_rate_bps), "100Mbps", RATE_RANGE,
           .help = "lowest rate under sustained CNPs" },
         ROLE_RP, COLLAPSE | PAUSE, .of_cnps = true, "slows to a floor of ",
-        .nic_file = "rpg_min_rate", 1e6 },
+        .nic_file = "rpg_min_rate", 1e6,
+        .method = "sent a QP CNPs without a break, until its rate settled" },
     [RP_CLAMP_TARGET] = {
         { "rp.clamp_target", KEY_FLAG, PARAM(rp.clamp_target), "false",
           .help = "whether each cut also lowers DCQCN's target rate" },
         ROLE_RP, COLLAPSE, .of_cnps = true,
         WORDINGS("keeps its target rate through a train of cuts",
                  "lowers its target rate with each cut"),
-        .setting = "clamp_tgt_rate" },
+        .setting = "clamp_tgt_rate",
+        .method = "sent a QP a train of CNPs, and measured how far its first step took it back "
+                  "up" },
     [RP_LIMITER_SCOPE] = {
         { "rp.limiter_scope", KEY_CHOICE, PARAM(rp.limiter_scope), "qp", CHOICES("qp", "dest_ip"),
           .help = "who slows down together" },
         ROLE_RP, UNFAIRNESS, .of_cnps = true,
         WORDINGS("slows each QP apart", "slows all QPs to one address together"),
-        .setting = "ROCE_CC_SHAPER_COALESCE" },
+        .setting = "ROCE_CC_SHAPER_COALESCE",
+        .method = "sent CNPs to one QP, and none to the NIC's other QPs" },
     [RP_NAK_REACTION] = {
         { "rp.nak_reaction", KEY_TIME, PARAM(rp.nak_reaction_ns), "3us", DELAY_RANGE,
           .help = "time from a NAK to the first resend" },
-        ROLE_RP, COLLAPSE | LATENCY, .wording = "takes ", " to resend after a NAK" },
+        ROLE_RP, COLLAPSE | LATENCY, .wording = "takes ", " to resend after a NAK",
+        .method = "NAKed single packets, and timed each resend against the NIC's own ACKs",
+        .word_wording = "resends as fast as it acknowledges" },
     [RP_ACK_TIMEOUT] = {
         { "rp.ack_timeout", KEY_TIME, PARAM(rp.ack_timeout_ns), "qp", PERIOD_RANGE, .word = "qp",
           .help = "silence before the first resend" },
         ROLE_RP, COLLAPSE | LATENCY, .wording = "resends after ", " of silence",
-        .setting = "roce_adp_retrans_en" },
+        .setting = "roce_adp_retrans_en",
+        .method = "left the last packet of each QP unanswered, and timed the resends",
+        .word_wording = "waits for as long as its QP is set to" },
     [RP_RECOVERY] = {
         { "rp.recovery", KEY_CHOICE, PARAM(rp.recovery), "go_back_n",
           CHOICES("go_back_n", "selective"), .help = "what is sent again after a loss" },
         ROLE_RP, COLLAPSE | SLOW,
         WORDINGS("resends all that followed a lost packet", "resends only the lost packet"),
-        .setting = "RDMA_SELECTIVE_REPEAT_EN" },
+        .setting = "RDMA_SELECTIVE_REPEAT_EN",
+        .method = "dropped single packets in mid-stream, and NAKed them" },
     [RP_ETS_LATENCY] = {
         { "rp.ets_latency", KEY_TIME, PARAM(rp.ets_latency_ns), "0", DELAY_RANGE,
           .help = "mean delay that load in one class adds to a light one" },
         ROLE_RP, LATENCY, HARMLESS_DEFAULT, .wording = "delays a light class by ", " while another is busy",
         .remedy = "Give the latency-sensitive class strict priority on this NIC (mlnx_qos) and "
-                  "measure again. If the delay stays, take this run to the vendor." },
+                  "measure again. If the delay stays, take this run to the vendor.",
+        .method = "timed small messages in one class, first alone and then while the same NIC "
+                  "filled the link in another",
+        .word_wording = "holds a light class up for no more than a packet" },
     [RP_HEEDS_PAUSE] = {
         { "rp.heeds_pause", KEY_FLAG, PARAM(rp.heeds_pause), "true",
           .help = "whether the sender stops when its class is paused" },
         ROLE_RP, COLLAPSE | UNFAIRNESS | PAUSE, HARMLESS_DEFAULT,
         WORDINGS("goes on sending in a paused class", "stops when its class is paused"),
         .remedy = "Enable PFC on this NIC for the class's priority (mlnx_qos, or dcb pfc), and check "
-                  "that the NIC and the switch map the DSCP to the same priority." },
+                  "that the NIC and the switch map the DSCP to the same priority.",
+        .method = "let two NICs send to one receiver until the switch paused them" },
     [CP_RATE] = {
         { "cp.rate", KEY_RATE, PARAM(cp.rate_bps), "100Gbps", RATE_RANGE,
           .help = "the switch's egress rate" },
         ROLE_CP, COLLAPSE | LATENCY | PAUSE | SLOW, HARMLESS_LINK_RATE, .wording = "forwards at ",
-        .setting = "the port's speed and any shaper" },
+        .setting = "the port's speed and any shaper",
+        .method = "overloaded one egress, and timed the packets that left it" },
     [CP_BUFFER] = {
         { "cp.buffer", KEY_SIZE, PARAM(cp.buffer_bytes), "4MB", .min = 1, .max = KEY_SIZE_MAX_BYTES,
           .help = "queue depth at the first drop" },
         ROLE_CP, COLLAPSE, .wording = "drops packets from a queue depth of ",
-        .setting = "the buffer profile" },
+        .setting = "the buffer profile",
+        .method = "filled one egress queue, and read its depth from each packet's delay" },
     [CP_KMIN] = {
         { "cp.kmin", KEY_SIZE, PARAM(cp.kmin_bytes), "150KB", .max = KEY_SIZE_MAX_BYTES,
           .help = "queue depth at which marking starts" },
         ROLE_CP, COLLAPSE | LATENCY | PAUSE, .wording = "starts marking at a queue depth of ",
-        .setting = "the ECN minimum threshold" },
+        .setting = "the ECN minimum threshold",
+        .method = "swept one egress queue's depth with ECN-capable packets, and noted which "
+                  "were marked",
+        .word_wording = "marks from the first packet that queues" },
     [CP_KMAX] = {
         { "cp.kmax", KEY_SIZE, PARAM(cp.kmax_bytes), "1500KB", .max = KEY_SIZE_MAX_BYTES,
           .help = "queue depth above which every packet is marked" },
         ROLE_CP, COLLAPSE | LATENCY | PAUSE, .wording = "marks every packet from a queue depth of ",
-        .setting = "the ECN maximum threshold" },
+        .setting = "the ECN maximum threshold",
+        .method = "swept one egress queue's depth with ECN-capable packets, and noted which "
+                  "were marked" },
     [CP_PMAX] = {
         { "cp.pmax", KEY_RATIO, PARAM(cp.pmax), "0.2", .help = "share of packets marked at kmax" },
         ROLE_CP, COLLAPSE | LATENCY | PAUSE, .wording = "marks with a probability of up to ",
-        .setting = "the ECN marking probability" },
+        .setting = "the ECN marking probability",
+        .method = "swept one egress queue's depth with ECN-capable packets, and noted which "
+                  "were marked" },
     [CP_MARK_POINT] = {
         { "cp.mark_point", KEY_CHOICE, PARAM(cp.mark_point), "dequeue", CHOICES("enqueue", "dequeue"),
           .help = "when a packet is marked" },
-        ROLE_CP, LATENCY, .wording = "marks packets on ", .setting = "the ECN marking mode" },
+        ROLE_CP, LATENCY, .wording = "marks packets on ", .setting = "the ECN marking mode",
+        .method = "filled and drained a queue, so that packets found one depth and left another "
+                  "behind" },
     [CP_SCHEDULER] = {
         { "cp.scheduler", KEY_CHOICE, PARAM(cp.scheduler), "fifo", CHOICES("fifo", "voq"),
           .help = "one queue, or equal shares for ingress groups that each mark on their own depth" },
@@ -201,12 +257,16 @@ const struct parameter parameters[PARAMETER_ROWS] = {
                  "shares bandwidth by ingress group (VOQ) and not by sender"),
         .remedy = "With a queue per ingress group, senders that share a group share its bandwidth. "
                   "Ask the vendor for a per-flow or per-port scheduling mode, or spread the senders "
-                  "evenly over the groups." },
+                  "evenly over the groups.",
+        .method = "overloaded one egress from one port, sent lightly from the others, and timed "
+                  "every packet" },
     [CP_XOFF] = {
         { "cp.xoff", KEY_SIZE, PARAM(cp.xoff_bytes), "auto", .min = 1, .max = KEY_SIZE_MAX_BYTES,
           .word = "auto", .help = "bytes queued from one ingress at which the switch pauses it" },
         ROLE_CP, UNFAIRNESS | LATENCY | PAUSE, .wording = "pauses a sender that has queued ",
-        .setting = "the lossless class's XOFF threshold" },
+        .setting = "the lossless class's XOFF threshold",
+        .method = "queued a known depth from each of its ports, and read the ports' pause "
+                  "counters" },
     [CP_HEADROOM] = {
         { "cp.headroom", KEY_SIZE, PARAM(cp.headroom_bytes), "enough", .max = KEY_SIZE_MAX_BYTES,
           .word = "enough", .word_value = HEADROOM_ENOUGH_BYTES,
@@ -214,7 +274,9 @@ const struct parameter parameters[PARAMETER_ROWS] = {
         ROLE_CP, COLLAPSE, HARMLESS_DEFAULT, .wording = "drops in a lossless class, ", " after XOFF",
         .remedy = "Raise the port's headroom for this class above the link's rate times its round "
                   "trip, plus two packets. Most switches derive it from the cable length and MTU "
-                  "that they are given, so check those." },
+                  "that they are given, so check those.",
+        .method = "ran one of its ports into a pause at full speed",
+        .word_wording = "has room for all that a paused sender has on the way" },
 
     /* CHECK(key, role, the rule, what a device does that breaks the rule) */
     [NP_SENDS_CNP] = {

@@ -136,6 +136,9 @@ struct parameter {
     /* The mlx5 file that holds it, and the worth of one step there. */
     const char *nic_file;
     double nic_step;
+    /* For a finding's evidence: what its trial sends, and what a device does whose value is the
+     * key's word, or 0. */
+    const char *method, *word_wording;
 };
 
 extern const struct parameter parameters[PARAMETER_ROWS];

@@ -1,6 +1,7 @@
 """Drives the built programs as a user does."""
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,19 @@ class Run:
     @property
     def result(self):
         return json.loads((self.folder / "result.json").read_text())
+
+    @property
+    def charts(self):
+        page = (self.folder / "report.html").read_text()
+        return json.loads(re.search(r'application/json">(.*?)</script>', page, re.S)[1])["charts"]
+
+    def chart_of(self, key):
+        """The chart of that finding, which must have something to draw."""
+        [chart] = [chart for chart in self.charts if chart.get("finding") == key]
+        points = [point for curve in chart["curves"] if curve["style"] != "fit"
+                  for point in curve["points"] if None not in point]
+        assert len({x for x, _ in points}) > 1, f"nothing is drawn in {chart['title']}"
+        return chart
 
     def value(self, key):
         return self.result["measured"][key]["value"]

@@ -36,19 +36,29 @@ def test_the_ets_scheduler_adds_about_30_us(tmp_path):
     assert 25_000 < done.value("victim.p50_after") - done.value("victim.p50_before") < 35_000
 
 
-@pytest.mark.parametrize("case, symptom, key", [
-    ("cnp-capacity", "collapse", "np.cnp_capacity"),
-    ("shared-qp-numbers", "unfairness", "np.limiter_scope"),
-    ("voq-switch", "unfairness", "cp.scheduler"),
+MENDED = {case: {f"model.{key}": value} for case, _, _, key, value in SHOWN}
+
+
+@pytest.mark.parametrize("case, symptom, key, title, seen", [
+    ("cnp-capacity", "collapse", "np.cnp_capacity", "CNP rate as QPs grow", "drew CNPs at"),
+    ("shared-qp-numbers", "unfairness", "np.limiter_scope", "CNPs for each probe",
+     "in 0 of 8 pairs on senders with equal QP numbers"),
+    ("voq-switch", "unfairness", "cp.scheduler", "Delay by sender", "those of 1 other waited"),
+    ("slow-receiver", "slow", "np.drain_rate", "Pace of the receiver's ACKs", "paused its switch"),
+    ("ets-latency", "latency", "rp.ets_latency", "Completion times", "under load"),
+    ("pause-before-marking", "pause", "cp.xoff", "Queue depth", "A healthy switch marks first"),
+    ("short-headroom", "collapse", "cp.headroom", "Packets of the paused sender", "but lost"),
+    ("slow-recovery", "unfairness", "rp.increase_period", "Steps out of a deep cut",
+     "a NIC waits 300 us between recovery steps"),
 ])
-def test_diagnose_names_the_cause(tmp_path, case, symptom, key):
+def test_diagnose_names_the_cause_and_shows_it(tmp_path, case, symptom, key, title, seen):
+    one_sender = ["--device", "sender0"] if key.startswith("rp.") else []
     anytest("diagnose", "--testbed", f"cases/{case}", "--symptom", symptom, "--role", key[:2],
-            "-o", tmp_path / "run", status=1)
-    [finding] = Run(tmp_path / "run").result["findings"]
-    assert (finding["key"], finding["explains"]) == (key, [symptom])
-
-
-def test_the_unfairness_track_finds_a_slow_recovery(tmp_path):
-    anytest("diagnose", "--testbed", "cases/slow-recovery", "--symptom", "unfairness", "--role",
-            "rp", "--device", "sender0", "-o", tmp_path / "run", status=1)
-    assert [f["key"] for f in Run(tmp_path / "run").result["findings"]] == ["rp.increase_period"]
+            *one_sender, "-o", tmp_path / "run", status=1)
+    done = Run(tmp_path / "run")
+    [finding] = done.result["findings"]
+    assert finding["key"] == key and seen in finding["evidence"]
+    # Only several senders together show the unfairness of a slow recovery.
+    assert finding["explains"] == [symptom] or case == "slow-recovery"
+    assert done.chart_of(key)["title"] == title
+    run(tmp_path / "well", done.folder / finding["scenario"], MENDED[case], f"cases/{case}")

@@ -42,9 +42,28 @@ def test_a_fault_is_named_with_its_trigger_and_saved(tmp_path, key, value, when,
     assert finding["role"] == key[:2] and finding["ruled_out"] and key not in finding["ruled_out"]
     assert done.result["verdict"].startswith("Simulated: the ")
 
+    done.chart_of(key)
+
     saved = done.folder / finding["scenario"]
     run(tmp_path / "faulty", saved, sets, status=1)
     run(tmp_path / "mended", saved, status=0)
+
+
+@pytest.mark.parametrize("key, faulty, healthy, symptom", [
+    ("np.reorder_window", 0, 256, "slow"),
+    ("cp.rate", "25Gbps", "100Gbps", "slow"),
+    ("cp.xoff", "900KB", "300KB", "unfairness"),
+])
+def test_a_saved_scenario_passes_where_it_cannot_measure_the_mended_value(tmp_path, key, faulty,
+                                                                          healthy, symptom):
+    well = {f"declared.{key}": healthy, f"model.{key}": healthy,
+            "model.switch.pfc": str(key == "cp.xoff").lower()}
+    ill = well | {f"model.{key}": faulty}
+    done = diagnose(tmp_path / "run", ill, "--role", key[:2], "--symptom", symptom)
+    assert [guide["healthy"] for guide in done.chart_of(key)["guides"]] == [False, True]
+    saved = done.folder / done.result["findings"][0]["scenario"]
+    run(tmp_path / "faulty", saved, ill, status=1)
+    assert key in run(tmp_path / "mended", saved, well, status=0).result["undetermined"]
 
 
 @pytest.mark.parametrize("seed, role", [(2, "cp"), (3, "np"), (4, "rp")])

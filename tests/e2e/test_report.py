@@ -20,6 +20,21 @@ const mouse = (type, share) => plot.querySelector("canvas:last-of-type").dispatc
 mouse("mousemove", 0.4); mouse("mousedown", 0.4); mouse("mousemove", 0.6); mouse("mouseup", 0.6);
 document.body.dataset.zoomed = plot.graph.isZoomed("x");
 </script></body>"""
+# Unfolds the page, and counts in each chart the pixels of its curves, which alone have a colour.
+INK = """<script>
+const folds = [...document.querySelectorAll("details.part:not([open])")];
+document.body.dataset.folded = folds.length;
+for (const fold of folds) { fold.open = true; fold.dispatchEvent(new Event("toggle")); }
+for (const plot of document.querySelectorAll(".plot")) {
+  plot.graph.updateOptions({ underlayCallback: () => {} });
+  const canvas = plot.querySelector("canvas");
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  let ink = 0;
+  for (let i = 0; i < data.length; i += 4)
+    ink += data[i + 3] > 99 && Math.min(data[i], data[i + 1], data[i + 2]) < 140;
+  plot.dataset.ink = ink;
+}
+</script></body>"""
 
 
 class Page(HTMLParser):
@@ -83,6 +98,23 @@ def test_it_draws_zoomable_charts_and_keeps_text_as_text(report, tmp_path):
     links = [attrs[key] for _, attrs in page.elements for key in ("src", "href") if key in attrs]
     assert links == ["data:,"]
     assert "Permission is hereby granted" in page.text
+
+
+def inks(page):
+    return [int(div.get("data-ink", 0)) for div in page.all("div") if div.get("class") == "plot"]
+
+
+def test_a_diagnosis_tells_its_story_first_and_draws_every_chart(tmp_path):
+    anytest("diagnose", "--testbed", "cases/cnp-capacity", "--symptom", "collapse", "--role", "np",
+            "-o", tmp_path / "run", status=1)
+    page = changed(tmp_path / "run" / "report.html", tmp_path, "</body>", INK)
+    page.check()
+    places = [page.text.index(words) for words in (
+        "SymptomCollapse", "CauseReceiver NIC", "ProofNot shown. There is no twin", "RemedyBring",
+        "Cause: CNP rate as QPs grow", "Figures")]
+    assert places == sorted(places)
+    assert int(page.all("body")[0]["data-folded"]) >= 4
+    assert len(inks(page)) > 4 and min(inks(page)) > 50
 
 
 def test_a_script_error_is_caught(report, tmp_path):

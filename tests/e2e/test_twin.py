@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from harness import Run, anytest, run, set_flags
+from test_report import Page
 from worlds import write_testbed
 
 # A buffer that three senders overflow for good when their cuts are too mild.
@@ -50,6 +51,22 @@ def test_another_cure_is_only_a_work_around(collapsed):
     assert "a work-around, and not the cause: switch.pfc = true" in collapsed.done.stdout
 
 
+def text_of(done, tmp_path):
+    page = Page(done.folder / "report.html", tmp_path / "profile")
+    page.check()
+    return page.text
+
+
+def test_the_report_sets_the_proof_before_the_work_arounds(tmp_path, collapsed):
+    text = text_of(collapsed, tmp_path)
+    places = [text.index(words) for words in (
+        "With the usual value, a NIC keeps 0.5", "The twin, with the remedy", "the symptom ends",
+        "RemedyBring rp.first_cut to 0.5", "Work-arounds", "switch.pfc = true ends the collapse")]
+    assert places == sorted(places)
+    measured, usual = (guide["at"] for guide in collapsed.chart_of("rp.first_cut")["guides"])
+    assert (measured, usual) == pytest.approx((97e9, 50e9), rel=0.02)
+
+
 def test_the_analyzer_alone_repeats_the_proof(tmp_path, collapsed):
     anytest("analyze", collapsed.folder, "-o", tmp_path / "again", status=1)
     assert Run(tmp_path / "again").result["findings"] == collapsed.result["findings"]
@@ -59,6 +76,7 @@ def test_whatif_predicts_and_says_so(tmp_path, collapsed):
     mended = whatif(collapsed, tmp_path / "one", "--set", "rp.first_cut=0.5")
     assert mended.value("symptom.collapse") is False
     assert mended.result["verdict"].startswith("Simulated: a prediction by the twin of run:")
+    assert "This is a prediction" in text_of(mended, tmp_path)
     swept = whatif(collapsed, tmp_path / "two", "--vary", "rp.first_cut=0.5,0.97", status=None)
     well, ill = (it["figures"]["e2e.goodput"]["value"] for it in swept.result["sweep"]["points"])
     assert ill < 0.7 * well
@@ -70,7 +88,9 @@ def test_whatif_predicts_and_says_so(tmp_path, collapsed):
 def test_a_mechanism_that_is_not_measured_is_not_reproduced(tmp_path):
     """The switch starves the light class, and no parameter stands for its weights."""
     sets = {"model.switch.weights": "[1, 1, 1, 1000, 1, 1, 1, 1]", "model.cp.rate": "90Gbps"}
-    result = diagnose(tmp_path, sets, "latency", 3).result
+    done = diagnose(tmp_path, sets, "latency", 3)
+    result = done.result
+    assert "The twin does not reproduce the symptom" in text_of(done, tmp_path)
     assert not result["findings"] and not result["twin"]["reproduced"]
     assert "something is at work that Anytest does not model" in result["verdict"]
 

@@ -190,7 +190,17 @@ static int buffer_end(void *state, const struct source_trial *trial, struct resu
         result_headline(result, reason);
     }
     report_codepoints(state, result);
-    egress_draw(state, result);
+
+    json_t *chart = egress_draw(state, result);
+    const char *seen = textf("The queue reached %s, %s.", quantity(egress->peak_bytes, "bytes"),
+                             marks->overflowed ? "and the switch dropped what came on top of that"
+                                               : "and did not overflow");
+
+    exhibit_chart(result, CP_BUFFER, chart, ON_Y(egress->queues ? (double)egress->queues : NAN));
+    exhibit_chart(result, CP_XOFF, chart, ON_Y(1));
+    exhibit_chart(result, CP_MARKING, chart, NOWHERE);
+    exhibit_seen(result, CP_BUFFER, seen);
+    exhibit_seen(result, CP_XOFF, seen);
     return 0;
 }
 

@@ -231,7 +231,7 @@ struct egress egress_trace(struct transits *transits, struct result *result)
     return egress;
 }
 
-void egress_draw(const struct transits *transits, struct result *result)
+json_t *egress_draw(const struct transits *transits, struct result *result)
 {
     json_t *chart = chart_add(
         result, "Queue depth", "The deepest queue that packets found, and that marked ones found.",
@@ -255,4 +255,5 @@ void egress_draw(const struct transits *transits, struct result *result)
         if (!isnan(deepest_marked))
             chart_point(marked, time_ns, deepest_marked);
     }
+    return chart;
 }

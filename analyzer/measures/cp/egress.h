@@ -60,7 +60,8 @@ struct egress egress_trace(struct transits *transits, struct result *result);
 /* Writes the observed "paths", with which a search steers its flows. */
 void egress_observe_paths(const struct egress *egress, struct result *result);
 
-void egress_draw(const struct transits *transits, struct result *result);
+/* Returns the chart of the queue's depth. */
+json_t *egress_draw(const struct transits *transits, struct result *result);
 
 /* The steps of egress_trace(), in shared_queue.c and egress_rate.c. */
 void shared_queue_find(struct transits *transits, const struct source_trial *trial,

@@ -5,6 +5,7 @@
 #define FINE_ERRORS 4.0
 #define CHART_MARKS_MIN 20.0
 #define CHART_POINTS_MAX 100.0
+#define SCATTER_POINTS_MAX 3000U
 
 static bool is_placed(struct estimate estimate, double fine_width)
 {
@@ -146,6 +147,15 @@ static void draw(struct result *result, const struct marks *marks)
     double end_bytes = curve->saturates ? curve->kmax_bytes.value : curve->deepest_bytes;
     double from_bytes = 0;
     struct curve_bin sum = { 0 };
+    double queues = marks->egress.queues ? (double)marks->egress.queues : NAN;
+
+    exhibit_chart(result, CP_KMIN, chart, ON_X(0, queues));
+    exhibit_chart(result, CP_KMAX, chart, ON_X(0, queues));
+    exhibit_chart(result, CP_PMAX, chart, ON_Y(1));
+    for (enum parameter_id id = CP_KMIN; id <= CP_MARK_POINT; id++)
+        exhibit_seen(result, id,
+                     textf("%.0f of %.0f packets were marked, in a queue of up to %s.",
+                           curve->marks, curve->packets, quantity(curve->deepest_bytes, "bytes")));
 
     for (const struct curve_bin *bin = marks->bins; bin < marks->bins + marks->bin_count; bin++) {
         sum.packets += bin->packets;
@@ -170,6 +180,26 @@ static void draw(struct result *result, const struct marks *marks)
     }
 }
 
+static void draw_point(struct result *result, const struct transits *transits)
+{
+    json_t *chart = chart_add(result, "Marks by both depths",
+                              "Marks at enqueue go by the depth that a packet found, and marks at "
+                              "dequeue by the depth that it left behind, which is drawn upwards.",
+                              (struct axis){ "depth that a packet found", "bytes", false },
+                              (struct axis){ "depth left behind", "bytes", false });
+    json_t *curves[] = { chart_curve(chart, "not marked", CHART_POINTS),
+                         chart_curve(chart, "marked", CHART_POINTS) };
+    size_t count = transits->arrivals.count;
+
+    for (size_t i = 0; i < count; i += 1 + count / SCATTER_POINTS_MAX) {
+        struct transit packet = transits_arrived(transits, i);
+
+        if (transit_markable(&packet))
+            chart_point(curves[transit_marked(&packet)], packet.found_bytes, packet.left_bytes);
+    }
+    exhibit_chart(result, CP_MARK_POINT, chart, NOWHERE);
+}
+
 static int marking_end(void *state, const struct source_trial *trial, struct result *result)
 {
     static const enum parameter_id ids[] = { CP_KMIN, CP_KMAX, CP_PMAX, CP_MARK_POINT };
@@ -182,6 +212,8 @@ static int marking_end(void *state, const struct source_trial *trial, struct res
         result_headline(result, textf("%s%s", clause, report_point(result, marks)));
         report_drained(result, state, &marks->egress);
         draw(result, marks);
+        if (marks->point_known)
+            draw_point(result, state);
     } else {
         for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
             result_undetermined(result, parameter_topic(ids[i], NULL), EGRESS_NO_QUEUE);

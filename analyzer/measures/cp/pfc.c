@@ -4,6 +4,8 @@
  */
 #include "analyzer/measures/cp/pfc.h"
 
+#include "analyzer/measures/cp/egress_charts.h"
+
 #include "analyzer/core/lossless.h"
 #include "common/result/json.h"
 
@@ -13,6 +15,7 @@
 #define PUSHED_PACKETS_MIN 1000U
 #define ALL_MARKED_RUN 64U
 #define OBEYED_FRAMES 8.0
+#define IDLE_BYTES 8192.0 /* a port that held less only kept its QPs open */
 
 #define EACH_PORT(port, ports)                                                                     \
     for (const struct ingress *(port) = (ports); (port) < (ports) + SCENARIO_SENDERS_MAX; (port)++)
@@ -37,6 +40,50 @@ static const char *why_no_pause(const struct result *result)
                : "the switch paused none of the tester's ports";
 }
 
+static void report_ports(const struct ingress *ports, double below, double above,
+                         struct result *result)
+{
+    json_t *chart = chart_add(result, "Which ports were paused",
+                              "Each port in turn queued a depth of its own. XOFF lies between "
+                              "those that were paused and the rest.",
+                              (struct axis){ "the tester's port", "", false },
+                              (struct axis){ "queued", "bytes", false });
+    json_t *curves[] = { chart_curve(chart, "not paused", CHART_POINTS),
+                         chart_curve(chart, "paused", CHART_POINTS) };
+    double shallowest_bytes = NAN, deepest_bytes = 0;
+
+    EACH_PORT(port, ports)
+    {
+        if (!port->counted)
+            continue;
+        chart_point(curves[port->paused], (double)(port - ports), port->held_bytes);
+        if (port->held_bytes > IDLE_BYTES)
+            shallowest_bytes = fmin(shallowest_bytes, port->held_bytes);
+        deepest_bytes = fmax(deepest_bytes, port->held_bytes);
+    }
+    result_observed(result, SHALLOWEST_KEY, number_json(shallowest_bytes));
+    result_observed(result, DEEPEST_KEY, number_json(deepest_bytes));
+    if (!isnan(below))
+        result_figure(result,
+                      (struct topic){ DEEPEST_UNPAUSED_KEY, "bytes",
+                                      "the most that a port queued with no pause", NULL },
+                      estimate_around(below, 0));
+    if (!isnan(above))
+        result_figure(result,
+                      (struct topic){ SHALLOWEST_PAUSED_KEY, "bytes",
+                                      "the least that a paused port queued", NULL },
+                      estimate_around(above, 0));
+    exhibit_chart(result, CP_XOFF, chart, ON_Y(1));
+    exhibit_seen(result, CP_XOFF,
+                 text_join(isnan(above) ? NULL
+                                        : textf("A port that had queued %s was paused.",
+                                                quantity(above, "bytes")),
+                           " ",
+                           isnan(below) ? NULL
+                                        : textf("A port that had queued %s was not paused.",
+                                                quantity(below, "bytes"))));
+}
+
 /* Each port is taken to a depth of its own. XOFF lies between those that were paused and the rest.
  */
 static int xoff_end(void *state, const struct source_trial *trial, struct result *result)
@@ -56,6 +103,7 @@ static int xoff_end(void *state, const struct source_trial *trial, struct result
     result_observed(result, "xoff",
                     json_pack("{so so}", "unpaused_bytes", number_json(below), "paused_bytes",
                               number_json(above)));
+    report_ports(ports, below, above, result);
     if (isnan(above)) {
         result_bound(result, topic, floor(fmax(below - error, 0)), NAN, why_no_pause(result));
         result_headline(result, why_no_pause(result));
@@ -113,8 +161,9 @@ static void report_unmarked(struct result *result, uint32_t senders, uint64_t pa
 {
     struct finding finding = check_finding(
         CP_XOFF, NULL,
-        textf("%u senders filled its queue together until it paused them, and none of %s "
-              "ECN-capable packets was marked.",
+        textf("Anytest filled one queue from %u ports together, until the switch paused them. None "
+              "of %s ECN-capable packets was marked. A healthy switch marks first, so that CNPs "
+              "slow the senders before it has to pause them.",
               senders, quantity((double)packets, "")));
 
     finding.summary = "pauses its senders before it marks a packet";
@@ -160,8 +209,10 @@ static int pause_order_end(void *state, const struct source_trial *trial, struct
 
     result_inapplicable(result, parameter_topic(CP_KMAX, NULL), reason);
     result_inapplicable(result, parameter_topic(CP_PMAX, NULL), reason);
-    if (!marks)
-        report_unmarked(result, senders, packets);
+    if (marks)
+        return 0;
+    exhibit_chart(result, CP_XOFF, egress_draw(transits, result), NOWHERE);
+    report_unmarked(result, senders, packets);
     return 0;
 }
 
@@ -188,9 +239,10 @@ static void report_drops(struct result *result, const struct egress *egress,
                               ceil(fmax(held - xoff.low, 0) + error) };
     struct finding finding =
         check_finding(CP_HEADROOM, NULL,
-                      textf("A port that was paused, and obeyed, lost the packets that it had on "
-                            "the way once the switch held %s of its bytes.",
-                            quantity(held, "bytes")));
+                      textf("Anytest %s. The port stopped, but lost the packets that it had on the "
+                            "way once the switch held %s of its bytes. A healthy switch %s.",
+                            parameters[CP_HEADROOM].method, quantity(held, "bytes"),
+                            parameters[CP_HEADROOM].word_wording));
 
     finding.summary = "drops packets of a lossless class after it has sent a pause";
     if (isnan(xoff.value)) {
@@ -210,6 +262,7 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
     struct egress egress = egress_trace(transits, result);
     const struct ingress *ports = ingress_trace(transits, trial, &egress), *dropped = NULL;
     struct topic topic = parameter_topic(CP_HEADROOM, NULL);
+    struct topic room = { HAS_ROOM_KEY, "", "a paused sender lost nothing", NULL };
     uint64_t limit_bps = trial->testbed->limits.rate_bps;
     double witnessed = NAN;
     bool obeyed = false;
@@ -231,6 +284,9 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
     }
     pfc_report_lossless(result);
     if (obeyed) {
+        result_flag(result, room, false);
+        exhibit_chart(result, CP_HEADROOM,
+                      egress_draw_losses(transits, (uint16_t)(dropped - ports), result), NOWHERE);
         report_drops(result, &egress, dropped);
     } else if (dropped) {
         result_undetermined(result, topic,
@@ -243,6 +299,7 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
         double least = witnessed - egress.depth_error_bytes - earlier_xoff(result).high;
 
         result_bound(result, topic, floor(fmax(least, 0)), NAN, reason)->at_highest_load = true;
+        result_flag(result, room, true);
         result_headline(result, reason);
     }
     return 0;

@@ -6,6 +6,14 @@
 
 #define INVARIANTS_PAUSED (INVARIANTS_TRANSITS & ~(unsigned)INVARIANT_NO_PAUSE)
 
+/* What a trial that cannot give XOFF or the headroom still shows of them. */
+#define DEEPEST_UNPAUSED_KEY "xoff.deepest_unpaused"
+#define SHALLOWEST_PAUSED_KEY "xoff.shallowest_paused"
+#define HAS_ROOM_KEY "headroom.suffices"
+/* Observed: the ends of the depths that a trial for XOFF tried. */
+#define SHALLOWEST_KEY "xoff_shallowest_bytes"
+#define DEEPEST_KEY "xoff_deepest_bytes"
+
 /* For the table row of a measure that pauses do not mislead. */
 #define PAUSED_MEASURE(measure_name, end) TRANSITS_MEASURE_ON(measure_name, end, INVARIANTS_PAUSED)
 

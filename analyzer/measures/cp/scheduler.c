@@ -1,9 +1,11 @@
 /* The egress's rate, and whether all senders wait in one queue for it. */
 #include "analyzer/measures/cp/egress.h"
+#include "analyzer/measures/cp/egress_charts.h"
 
 #define LIGHT_SHARE 0.5   /* of the busiest QP's packets */
 #define MISSED_PATH 0.001 /* the chance that none of a sender's QPs takes the loaded path */
 #define STEADY_WIDTH 0.15
+#define STRETCH_PACKETS 128U
 #define SENDERS_MIN 3U /* two ports may well belong to one ingress group */
 
 struct sender_queues {
@@ -70,7 +72,27 @@ static const char *report_scheduler(struct result *result, struct topic schedule
     return "";
 }
 
-static void report(struct result *result, const struct egress *egress, struct sender_counts counts)
+/* The most that the egress sent over a stretch of packets. It is at least that fast. */
+static double least_rate_bps(const struct transits *transits, const struct egress *egress)
+{
+
+    double most_bps = NAN;
+
+    for (size_t first = 0; first + STRETCH_PACKETS < transits->arrivals.count;
+         first += STRETCH_PACKETS / 2) {
+        double span_ns = (double)(transits_arrival(transits, first + STRETCH_PACKETS).time_ns -
+                                  transits_arrival(transits, first).time_ns);
+        double bytes = 0;
+
+        for (size_t i = first; i < first + STRETCH_PACKETS; i++)
+            bytes += transits_arrived(transits, i).wire_bytes;
+        most_bps = fmax(most_bps, floor(bytes * 8e9 / (span_ns + egress->peak_wait_ns + 1)));
+    }
+    return most_bps;
+}
+
+static void report(struct result *result, const struct transits *transits,
+                   const struct egress *egress, struct sender_counts counts)
 {
     struct topic rate = parameter_topic(CP_RATE, NULL),
                  scheduler = parameter_topic(CP_SCHEDULER, NULL);
@@ -81,7 +103,9 @@ static void report(struct result *result, const struct egress *egress, struct se
                            "for stalls of the tester";
 
     if (!egress->formed) {
-        result_undetermined(result, rate, EGRESS_NO_QUEUE);
+        /* A search's burst may fit into a shaper's bucket, and must not clear the egress. */
+        result_bound(result, rate, result->trial->searched ? NAN : least_rate_bps(transits, egress),
+                     NAN, EGRESS_NO_QUEUE);
         result_undetermined(result, scheduler, EGRESS_NO_QUEUE);
     } else if (egress->rate_bps.high - egress->rate_bps.low >
                STEADY_WIDTH * egress->rate_bps.value) {
@@ -106,11 +130,43 @@ static void report(struct result *result, const struct egress *egress, struct se
     }
 }
 
+static void exhibit(const struct transits *transits, const struct egress *egress,
+                    struct sender_counts counts, struct result *result)
+{
+    double waits_ns[QUEUE_APART + 1] = { 0 }, packets[QUEUE_APART + 1] = { 0 };
+
+    for (const struct queue_use *it = egress->flows; it < egress->flows + transits->flow_count;
+         it++) {
+        waits_ns[it->queue] += it->own_ns;
+        packets[it->queue] += (double)it->compared;
+    }
+
+    const char *shared = textf("The packets of %u sender%s waited %s on average", counts.shared,
+                               plural(counts.shared),
+                               quantity(waits_ns[QUEUE_SHARED] / packets[QUEUE_SHARED], "ns"));
+
+    exhibit_chart(result, CP_SCHEDULER, egress_draw_delays(transits, result), NOWHERE);
+    exhibit_seen(result, CP_SCHEDULER,
+                 counts.apart
+                     ? textf("%s, and at the same time those of %u other%s waited %s.", shared,
+                             counts.apart, plural(counts.apart),
+                             quantity(fmax(waits_ns[QUEUE_APART] / packets[QUEUE_APART], 0), "ns"))
+                     : textf("%s, all alike.", shared));
+    exhibit_chart(result, CP_RATE, egress_draw_rates(transits, result), ON_Y(1));
+    exhibit_seen(
+        result, CP_RATE,
+        textf("A queue of up to %s stood behind it.", quantity(egress->peak_bytes, "bytes")));
+}
+
 static int scheduler_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct egress egress = egress_trace(state, result);
 
-    report(result, &egress, count_senders(trial, &egress));
+    struct sender_counts counts = count_senders(trial, &egress);
+
+    report(result, state, &egress, counts);
+    if (egress.formed)
+        exhibit(state, &egress, counts, result);
     egress_observe_paths(&egress, result);
     egress_draw(state, result);
     return 0;

@@ -1,5 +1,6 @@
 /* The rate of several paths together, from one QP on each. */
 #include "analyzer/measures/cp/egress.h"
+#include "analyzer/measures/cp/egress_charts.h"
 
 #define SKIPPED_SHARE 0.2 /* of a QP's packets, at each end */
 #define PACKETS_MIN 64U
@@ -68,6 +69,9 @@ static int total_rate_end(void *state, const struct source_trial *trial, struct 
         result_figure(result, topic, rate);
     else
         result_bound(result, topic, rate.low, rate.high, "the load did not fill every path");
+    exhibit_chart(result, CP_RATE, egress_draw_rates(transits, result), ON_Y(1));
+    exhibit_seen(result, CP_RATE,
+                 textf("%.0f paths carried %s together.", paths, quantity(bps, "bit/s")));
     result_headline(result, textf("%.0f paths carry %s together", paths, quantity(bps, "bit/s")));
     return 0;
 }

@@ -9,6 +9,7 @@
 #define ROWS_MAX 256U
 #define MESSAGES_PER_BIN 32U
 #define BINS_MIN 16U
+#define BINS_MAX 64U /* many QPs complete in rounds, which finer bins would show as spikes */
 
 /* What a sender, a QP or all of them completed. */
 struct completed {
@@ -168,7 +169,8 @@ static void report_breakdown(const struct goodput *goodput, struct breakdown *br
                                               (json_int_t)member->errors));
         if (i >= CURVES_MAX)
             continue;
-        series_fit(&breakdown->curves[i], goodput->stop_ns, goodput->stop_ns / bins);
+        series_fit(&breakdown->curves[i], goodput->stop_ns,
+                   goodput->stop_ns / min_u64(bins, BINS_MAX));
         chart_rate(chart, textf("%s %zu", noun, i), &breakdown->curves[i], goodput->stop_ns, 8);
     }
 }

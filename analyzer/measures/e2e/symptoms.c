@@ -105,6 +105,11 @@ static int pausing_end(void *state, const struct source_trial *trial, struct res
     double time_ns = (double)min_u64(trial->stop_ns, plan->duration_ns);
     struct pause_total most = { 0 };
     bool counted = time_ns > PAUSED_SHARE * (double)plan->duration_ns;
+    json_t *chart = chart_add(
+        result, "Share of the time paused", "By the counters of each sender, and of its receiver.",
+        (struct axis){ "sender", "", false }, (struct axis){ "share", "", false });
+    json_t *curves[] = { chart_curve(chart, "the sender's link", CHART_POINTS),
+                         chart_curve(chart, "its receiver's link", CHART_POINTS) };
 
     (void)state;
     for (uint32_t g = 0; g < plan->group_count; g++)
@@ -114,6 +119,9 @@ static int pausing_end(void *state, const struct source_trial *trial, struct res
                     flow_control_at(trial, &plan->flows[plan->groups[g].first_flow + n].end[side]);
 
                 counted &= nic.counted;
+                if (nic.counted)
+                    chart_point(curves[side], trial->flows[plan->groups[g].first_flow + n].sender,
+                                fmin((double)longer(nic.received, nic.sent).ns / time_ns, 1));
                 most = longer(most, longer(nic.received, nic.sent));
             }
     double share = fmin((double)most.ns / time_ns, 1);

@@ -70,6 +70,28 @@ static const char *why_unread(const struct work *work, struct flow_control seen)
     return work->last_ns > work->first_ns ? NULL : "none of its messages completed";
 }
 
+static void draw(double busy_ns, double sending_ns, double paused_ns, struct result *result)
+{
+    json_t *chart = chart_add(result, "The sender's time, by its own counters",
+                              "A NIC that heeds pauses never sends while it is paused, so the "
+                              "lower two bars do not overlap.",
+                              (struct axis){ "time", "ns", false }, (struct axis){ "", "", false });
+    const struct {
+        const char *name;
+        double from_ns, until_ns;
+    } spans[] = { { "busy", 0, busy_ns },
+                  { "sending", 0, sending_ns },
+                  { "paused", busy_ns - paused_ns, busy_ns } };
+
+    for (size_t i = 0; i < ARRAY_SIZE(spans); i++) {
+        json_t *points = chart_curve(chart, spans[i].name, CHART_SPAN);
+
+        chart_point(points, spans[i].from_ns, (double)(ARRAY_SIZE(spans) - i));
+        chart_point(points, spans[i].until_ns, (double)(ARRAY_SIZE(spans) - i));
+    }
+    exhibit_chart(result, RP_HEEDS_PAUSE, chart, NOWHERE);
+}
+
 static int heeds_pause_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct work *work = state;
@@ -87,18 +109,24 @@ static int heeds_pause_end(void *state, const struct source_trial *trial, struct
     /* The other NICs are only the means, so this is a trial of that sender. */
     result->current->role = ROLE_RP;
     result->current->device = topic.device;
+    if (!reason) {
+        draw(busy_ns, sending_ns, paused_ns, result);
+        exhibit_seen(result, RP_HEEDS_PAUSE, textf("By its own counters, %s.", times));
+    }
     if (reason) {
         result_undetermined(result, topic, reason);
     } else if (paused_ns > OVERLAP_MAX * busy_ns && work->completed_bytes == work->posted_bytes) {
         result_undetermined(result, topic, textf("%s, so other traffic paused it too", times));
     } else if (sending_ns + paused_ns > OVERLAP_MIN * busy_ns) {
-        struct finding finding = check_finding(
-            RP_HEEDS_PAUSE, topic.device,
-            textf("By its own counters, %s. Those two overlap by at least %s. It sent %s to "
-                  "deliver %s; the switch drops what passes its headroom.",
-                  times, quantity(sending_ns + paused_ns - busy_ns, "ns"),
-                  quantity((double)seen.tx_bytes, "bytes"),
-                  quantity(work->completed_bytes, "bytes")));
+        struct finding finding =
+            check_finding(RP_HEEDS_PAUSE, topic.device,
+                          textf("Anytest %s. By its own counters, %s. Those two overlap by at "
+                                "least %s, and on a healthy NIC not at all. It sent %s to deliver "
+                                "%s; the switch drops what passes its headroom.",
+                                parameters[RP_HEEDS_PAUSE].method, times,
+                                quantity(sending_ns + paused_ns - busy_ns, "ns"),
+                                quantity((double)seen.tx_bytes, "bytes"),
+                                quantity(work->completed_bytes, "bytes")));
 
         finding.summary = parameters[RP_HEEDS_PAUSE].choice_wordings[0];
         result_flag(result, topic, false);

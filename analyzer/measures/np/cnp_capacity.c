@@ -137,8 +137,9 @@ static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
                   "Every packet is marked. The dashed line is the least that a limiter for "
                   "each QP would allow; a shared limiter or a cap keeps the rate below it.",
                   (struct axis){ "QPs", "", true }, (struct axis){ "CNPs", "1/s", true });
-    json_t *seen = chart_curve(chart, "measured", CHART_POINTS);
-    json_t *unbound = chart_curve(chart, "a limiter for each QP", CHART_FIT);
+    json_t *seen = chart_curve(chart, "CNPs", CHART_MARKED);
+    json_t *unbound = chart_curve(chart, "with no cap", CHART_FIT);
+    const char *text = NULL;
 
     for (uint32_t g = 0; g < plan->group_count; g++) {
         const struct load_step *step = &capacity->steps[g];
@@ -148,7 +149,15 @@ static void draw(const struct cnp_capacity *capacity, const struct plan *plan,
             continue;
         chart_point(seen, qps, steady_rate(step));
         chart_point(unbound, qps, unbound_rate(step, qps, 1e9 / steady_rate(one)));
+        text = text_join(
+            text, ", and ",
+            textf("marks at %s on %u QP%s drew CNPs at %s",
+                  quantity((double)step->marks * 1e9 / (double)(step->until_ns - step->from_ns),
+                           "1/s"),
+                  qps, plural(qps), quantity(steady_rate(step), "1/s")));
     }
+    exhibit_chart(result, NP_CNP_CAPACITY, chart, ON_Y(1));
+    exhibit_seen(result, NP_CNP_CAPACITY, textf("M%s.", text + 1));
 }
 
 static void report(const struct load_step *top, const struct plan_group *group, bool capped,

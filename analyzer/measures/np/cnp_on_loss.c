@@ -106,6 +106,9 @@ static int loss_end(void *state, const struct source_trial *trial, struct result
                                   loss->nak_count, loss->cnp_count));
     draw_counts(chart, "NAKs", loss->naks_ns, loss->nak_count, CHART_LINE);
     draw_counts(chart, "CNPs", loss->cnps_ns, loss->cnp_count, CHART_POINTS);
+    exhibit_chart(result, NP_CNP_ON_NAK, chart, NOWHERE);
+    exhibit_seen(result, NP_CNP_ON_NAK,
+                 textf("%zu NAKs came back, and %zu CNPs.", loss->nak_count, loss->cnp_count));
     return 0;
 }
 

@@ -27,6 +27,10 @@ static const char *const pairing_names[PAIRINGS] = {
     "alone",
 };
 
+static const char *const kinships[PAIRINGS] = { "unrelated QPs", "one sender's QPs",
+                                                "senders with equal QP numbers", "one QP",
+                                                "a lone mark" };
+
 struct mark_probe {
     enum probe_pair pairing;
     uint32_t first_cnps, second_cnps; /* to the first mark's QP; to the second's, if another */
@@ -252,24 +256,38 @@ static void tabulate(const struct probe_counts counts[PAIRINGS], struct result *
                                             counts[pairing].prompt, counts[pairing].deferred));
 }
 
-static void draw(const struct cnp_probes *p, struct result *result)
+static void draw(const struct cnp_probes *p, const struct probe_counts counts[PAIRINGS],
+                 struct result *result)
 {
-    json_t *chart =
-        chart_add(result, "CNPs for each probe",
-                  "Each probe is one CE mark after a silence, or two back to back. A pair "
-                  "that draws one CNP shares a limiter.",
-                  (struct axis){ "probe", "", false }, (struct axis){ "CNPs", "", false });
+    json_t *chart = chart_add(result, "CNPs for each probe",
+                              "Each probe is one CE mark after a silence, or two back to back. A "
+                              "pair that draws one CNP shares a limiter.",
+                              (struct axis){ "probe, sorted by kind", "", false },
+                              (struct axis){ "CNPs", "", false });
+    json_t *apart = chart_curve(chart, "with a limiter for each QP", CHART_FIT);
+    const char *seen = NULL;
+    double place = 0;
 
     for (enum probe_pair pairing = SAME_NOTHING; pairing < PAIRINGS; pairing++) {
-        json_t *points = NULL;
+        if (!counts[pairing].probes)
+            continue;
 
-        for (size_t i = 0; i < p->probe_count; i++) {
-            if (p->probes[i].pairing != pairing)
-                continue;
-            points = points ? points : chart_curve(chart, pairing_names[pairing], CHART_POINTS);
-            chart_point(points, (double)i + 1, p->probes[i].first_cnps + p->probes[i].second_cnps);
-        }
+        json_t *points = chart_curve(chart, kinships[pairing], CHART_POINTS);
+
+        chart_point(apart, place + 0.6, pairing < SAME_QP ? 2 : 1);
+        for (const struct mark_probe *it = p->probes; it < p->probes + p->probe_count; it++)
+            if (it->pairing == pairing)
+                chart_point(points, ++place, it->first_cnps + it->second_cnps);
+        chart_point(apart, place + 0.4, pairing < SAME_QP ? 2 : 1);
+        if (pairing < SAME_QP)
+            seen = text_join(seen, pairing == SAME_NUMBER ? ", and " : ", ",
+                             textf("in %u of %u pairs on %s", counts[pairing].prompt,
+                                   counts[pairing].probes, kinships[pairing]));
     }
+    exhibit_chart(result, NP_LIMITER_SCOPE, chart, NOWHERE);
+    if (seen)
+        exhibit_seen(result, NP_LIMITER_SCOPE,
+                     textf("The second mark drew a CNP at once %s.", seen));
 }
 
 static int probes_end(void *state, const struct source_trial *trial, struct result *result)
@@ -292,7 +310,7 @@ static int probes_end(void *state, const struct source_trial *trial, struct resu
     if (counts[LONE_MARK].probes)
         report_lone_marks(&counts[LONE_MARK], scope.device, result);
     tabulate(counts, result);
-    draw(p, result);
+    draw(p, counts, result);
     return 0;
 }
 

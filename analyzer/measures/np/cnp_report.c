@@ -115,6 +115,12 @@ static void allow_for_capture(const struct cnp_log *events, struct limiter_readi
         fmax(floor(reading->interval_ns.low - running_deviation(&reading->cluster)), 0);
     if (!may_be_cap(events, reading))
         return;
+    struct running gaps = { 0 };
+
+    /* Jitter can bunch CNPs closer than any limiter allows, but it cannot lower their mean gap. */
+    for (size_t i = 0; i < reading->gap_count; i++)
+        running_add(&gaps, reading->gaps[i].gap_ns);
+    reading->interval_ns.high = fmax(reading->interval_ns.high, ceil(gaps.mean));
     reading->outcome = LIMITER_CAPACITY;
     reading->interval_ns.low = NAN;
 }
@@ -225,6 +231,8 @@ static void draw_gaps(const struct limiter_reading *reading, struct result *resu
     json_t *points = chart_curve(chart, "gap", CHART_POINTS), *fit;
     size_t count = min_u64(reading->gap_count, CHART_POINTS_MAX);
 
+    exhibit_chart(result, NP_CNP_INTERVAL, chart, ON_Y(1));
+
     for (size_t i = 0; i < count; i++)
         chart_point(points, (double)reading->gaps[i].time_ns, reading->gaps[i].gap_ns);
     if (reading->outcome != LIMITER_MEASURED || !result_rests_on(result, INVARIANTS_TIMING))
@@ -237,14 +245,20 @@ static void draw_gaps(const struct limiter_reading *reading, struct result *resu
 static void draw(struct cnp_seen *seen, const struct limiter_reading *reading,
                  struct result *result)
 {
+    exhibit_seen(result, NP_CNP_INTERVAL,
+                 textf("%" PRIu64 " marks drew %" PRIu64 " CNPs.", seen->marks, seen->cnps));
     if (reading->gap_count)
         draw_gaps(reading, result);
     if (!seen->gaps.count)
         return;
-    chart_histogram(
+
+    json_t *chart =
         chart_add(result, "Gaps between CNPs", "How often each gap occurred within a QP.",
-                  (struct axis){ "gap", "ns", true }, (struct axis){ "CNPs", "", false }),
-        "CNPs", &seen->gaps);
+                  (struct axis){ "gap", "ns", true }, (struct axis){ "CNPs", "", false });
+
+    chart_histogram(chart, "CNPs", &seen->gaps);
+    if (!reading->gap_count)
+        exhibit_chart(result, NP_CNP_INTERVAL, chart, ON_X(0, 1));
     series_fit(&seen->cnp_times, seen->last_cnp_ns,
                seen->last_cnp_ns / max_u64(seen->cnps / 64, 4));
     chart_rate(chart_add(result, "CNP rate", "All CNPs that the receiver sent.",

@@ -11,6 +11,7 @@
 
 #define ACKS_KEPT 16384U
 #define ACKS_MIN 8U
+#define CHART_POINTS_MAX 32U
 #define BEHIND 0.95    /* of the load: a pace that is surely below this has met a limit */
 #define KEPT_UP 0.85   /* and one that is surely above this has not */
 #define WIDTH_MAX 0.25 /* of a figure's interval */
@@ -106,15 +107,21 @@ static struct estimate pace_bps(const struct drain *drain, size_t first, size_t 
                               ceil(bits / fmax(span_ns - margin_ns, 1)) };
 }
 
-static void draw(const struct drain *drain, size_t end, struct result *result)
+static void draw(const struct drain *drain, size_t end, double load_bps, struct result *result)
 {
-    json_t *points = chart_curve(
-        chart_add(result, "Packets acknowledged", "The slope is the pace of the receiver's host.",
-                  (struct axis){ "time", "ns", false }, (struct axis){ "packets", "", false }),
-        "acknowledged", CHART_LINE);
+    json_t *chart =
+        chart_add(result, "Pace of the receiver's ACKs",
+                  "A host that keeps up acknowledges data as fast as it is offered.",
+                  (struct axis){ "time", "ns", false }, (struct axis){ "rate", "bit/s", false });
+    json_t *acked = chart_curve(chart, "acknowledged", CHART_MARKED);
+    json_t *offered = chart_curve(chart, "offered", CHART_LINE);
+    size_t step = max_u64(end / CHART_POINTS_MAX, ACKS_MIN / 2);
 
-    for (size_t i = 0; i < end; i += 1 + end / 256)
-        chart_point(points, drain->times_ns[i], drain->counts[i]);
+    for (size_t i = step; i < end; i += step) {
+        chart_point(acked, drain->times_ns[i], pace_bps(drain, i - step, i + 1).value);
+        chart_point(offered, drain->times_ns[i], load_bps);
+    }
+    exhibit_chart(result, NP_DRAIN_RATE, chart, ON_Y(1));
 }
 
 static void report_limit(struct estimate pace, struct flow_control nic, struct topic topic,
@@ -148,14 +155,17 @@ static void report_no_limit(struct estimate pace, double load_bps, struct topic 
     const char *reason =
         textf("it acknowledged data as fast as it came, at %s", quantity(load_bps, "bit/s"));
 
-    result_rests_on(result, RESTS_ON | INVARIANT_STIMULUS_RATE);
+    /* What it took is a bound even if the tester fell behind, but is then not the highest load. */
+    bool spoilt = result->broken & (result->rests_on | INVARIANT_STIMULUS_RATE);
+
     if (pace.low < KEPT_UP * load_bps)
         result_undetermined(result, topic, "its ACKs came too unevenly to tell their pace");
     else if (trial->tags.highest || load_bps >= KEPT_UP * (double)trial->plan->link_bps)
         result_bound(result, topic, fmin(pace.low, load_bps), NAN, reason)->at_highest_load =
-            !(result->rests_on & result->broken);
+            !spoilt;
     else
-        result_undetermined(result, topic, textf("%s, but the link is faster", reason));
+        result_bound(result, topic, fmin(pace.low, load_bps), NAN,
+                     textf("%s, but the link is faster", reason));
     result_headline(result,
                     textf("the receiver NIC takes at least %s", quantity(pace.low, "bit/s")));
 }
@@ -185,7 +195,14 @@ static int drain_end(void *state, const struct source_trial *trial, struct resul
                     json_pack("{so so sb sb}", "pace_bps", number_json(pace.value), "least_bps",
                               number_json(pace.low), "limited", limited, "discards",
                               nic.discards > 0));
-    draw(drain, end, result);
+    draw(drain, end, load_bps, result);
+    exhibit_seen(
+        result, NP_DRAIN_RATE,
+        textf("Data was offered at %s and acknowledged at %s, and the NIC's own counters show %s.",
+              quantity(load_bps, "bit/s"), quantity(pace.value, "bit/s"),
+              nic.discards           ? textf("%" PRIu64 " discards", nic.discards)
+              : pause_seen(nic.sent) ? "that it paused its switch"
+                                     : "no pause or discard"));
     if (limited)
         report_limit(pace, nic, topic, result);
     else

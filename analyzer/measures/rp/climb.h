@@ -84,6 +84,9 @@ void climb_polish(const struct climbs *climbs, struct climb_fit *fit);
 void climb_draw(const struct climbs *climbs, const struct climb_fit *fit, size_t index,
                 json_t *chart);
 
+/* Draws the last climb of each kind, as the evidence for the parameters that it shows. */
+void climbs_draw(const struct climbs *climbs, const struct climb_fit *fit, struct result *result);
+
 /* How much more the points scatter about the fit than their jitter explains, as a variance. */
 static inline double climb_misfit(const struct climb_fit *fit)
 {

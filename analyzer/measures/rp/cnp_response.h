@@ -4,6 +4,10 @@
 #include "analyzer/core/finding.h"
 #include "analyzer/measures/rp/plateau.h"
 
+/* Flags that tell a controller from DCQCN in a trial that cannot name DCQCN. */
+#define SLOWS_UNPROVOKED_KEY "rp.slows_without_cnp"
+#define KEEPS_WINDOW_KEY "rp.keeps_window"
+
 /* Mean rates need no exact clock, so a jittery testbed still shows that CNPs change nothing. */
 #define INVARIANTS_MEAN_RATE (INVARIANT_NO_DROPS | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED)
 

@@ -5,6 +5,7 @@
 #include "analyzer/stats/durations.h"
 
 #define MESSAGES_MIN 30U
+#define BOUND_MESSAGES_MIN 5U
 #define FULL_LOAD_SHARE 0.85 /* of the link */
 #define JITTER_REACH                                                                               \
     1.5 /* from the mean jitter of one way to its greatest, in deviations of both */
@@ -101,6 +102,11 @@ static void draw(const struct completions *completions, const struct plan *plan,
     if (completions->idle.running.count && completions->loaded.running.count) {
         chart_histogram(chart, "light class, alone", &completions->idle.histogram);
         chart_histogram(chart, "light class, under load", &completions->loaded.histogram);
+        exhibit_chart(result, RP_ETS_LATENCY, chart, ON_X(completions->idle.running.mean, 1));
+        exhibit_seen(result, RP_ETS_LATENCY,
+                     textf("On average they took %s alone, and %s under load.",
+                           quantity(completions->idle.running.mean, "ns"),
+                           quantity(completions->loaded.running.mean, "ns")));
         return;
     }
     for (uint32_t i = 0; i < plan->group_count; i++)
@@ -130,7 +136,12 @@ static void report_added_delay(const struct completions *completions,
                               number_json(round(running_deviation(loaded))), "messages",
                               (json_int_t)loaded->count));
     if (idle->count < MESSAGES_MIN || loaded->count < MESSAGES_MIN) {
-        result_undetermined(result, topic, "too few light messages completed; run for longer");
+        bool bounded = !trial->searched &&
+                       min_u64(idle->count, loaded->count) >= BOUND_MESSAGES_MIN &&
+                       delay_ns.low > 0;
+
+        result_bound(result, topic, bounded ? floor(delay_ns.low) : NAN, NAN,
+                     "too few light messages completed; run for longer");
         return;
     }
     if (delay_ns.low <= 0 &&

@@ -6,12 +6,14 @@
 #include "analyzer/measures/rp/delay.h"
 
 #define TELLING_DELAY_NS 400e3 /* beyond the target of any controller for a data centre */
+#define CHART_BINS 200U
+#define CHART_QPS_MAX 8U
 #define WINDOW_SHARE 0.6
 #define WINDOW_DRIFT 0.12 /* of the change that the delay made */
 
 static void report_slowing(const struct delay_trend *trend, struct result *result)
 {
-    struct topic topic = { "rp.slows_without_cnp", "", "the sender slows with no CNP", NULL };
+    struct topic topic = { SLOWS_UNPROVOKED_KEY, "", "the sender slows with no CNP", NULL };
 
     if (trend->response == DELAY_UNCLEAR) {
         result_undetermined(result, topic, "no QP ran long, evenly and undisturbed enough to tell");
@@ -80,6 +82,11 @@ static void name_by_cnps(const struct timeline *timeline, const struct response 
     if (window || response_is_slower(response)) {
         result_rests_on(result, INVARIANTS_SLOWDOWN);
         result_flag(result, parameter_topic(RP_HEEDS_CNP, device), true);
+        result_flag(result,
+                    (struct topic){ KEEPS_WINDOW_KEY, "",
+                                    "the rate that CNPs leave falls as the round trip grows",
+                                    device },
+                    window);
     }
     if (window) {
         sender_name_controller(result, CONTROLLER_WINDOW, device);
@@ -102,6 +109,37 @@ static void name_by_cnps(const struct timeline *timeline, const struct response 
     }
 }
 
+static void draw(const struct timelines *timelines, const struct delay_trend *trend,
+                 struct result *result)
+{
+    json_t *chart = timeline_chart(
+        result, "Rate under delay, and under CNPs",
+        "DCQCN keeps its rate when ACKs come late, and falls to its floor under CNPs.");
+    const char *seen =
+        trend->response == DELAY_UNCLEAR
+            ? NULL
+            : textf("With its ACKs %s late, a QP went from %s to %s.",
+                    quantity(trend->delay_ns, "ns"), quantity(trend->early_bps, "bit/s"),
+                    quantity(trend->late_bps, "bit/s"));
+    struct response response;
+    unsigned drawn = 0;
+
+    TIMELINES_FOREACH (timeline, timelines) {
+        if (!timeline->departures.count || drawn++ >= CHART_QPS_MAX)
+            continue;
+        timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline), 0,
+                      CHART_BINS);
+        if (sender_response(timeline, timelines, &response))
+            seen = text_join(seen, " ",
+                             textf("Under %zu CNPs, a QP went from %s to %s.", response.cnp_count,
+                                   quantity(response.before_bps, "bit/s"),
+                                   quantity(response.during_bps, "bit/s")));
+    }
+    exhibit_chart(result, RP_CONTROLLER, chart, NOWHERE);
+    exhibit_chart(result, RP_HEEDS_CNP, chart, NOWHERE);
+    exhibit_seen(result, RP_CONTROLLER, seen);
+}
+
 static int controller_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct timelines *timelines = state;
@@ -111,6 +149,7 @@ static int controller_end(void *state, const struct source_trial *trial, struct 
     (void)trial;
 
     timelines_warn_if_cut(timelines, result);
+    draw(timelines, &trend, result);
     if (names_rtt(&trend, timelines, result))
         return 0;
     result_undetermined(result, parameter_topic(RP_CONTROLLER, NULL),

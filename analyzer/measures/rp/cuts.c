@@ -179,8 +179,11 @@ static void read_qp(struct cuts *cuts, const struct timeline *timeline,
         read_first_cut(cuts, timeline, &plateaus, first, link_bps);
 }
 
-static void draw(const struct timeline *timeline, struct result *result)
+static void draw(const struct cuts *cuts, struct result *result)
 {
+    const struct timeline *timeline = cuts->longest;
+    double after_bps = cuts->link_kept.mean * (double)result->trial->plan->link_bps;
+    double before_bps = after_bps / cuts->first_kept.mean;
     json_t *chart = timeline_chart(result, "A cut and the recovery",
                                    "One QP's rate, with its first CNP at time 0.");
     struct plateaus plateaus;
@@ -189,6 +192,16 @@ static void draw(const struct timeline *timeline, struct result *result)
                   timeline_cnp_ns(timeline, 0), CHART_BINS);
     plateaus_find(timeline, timeline->departures.count, result->trial, &plateaus);
     plateaus_draw(&plateaus, chart, timeline_cnp_ns(timeline, 0));
+    exhibit_chart(result, RP_FIRST_CUT, chart, ON_Y(before_bps));
+    exhibit_chart(result, RP_CONTROLLER, chart, NOWHERE);
+    exhibit_chart(result, RP_DCQCN, chart, NOWHERE);
+    exhibit_seen(result, RP_FIRST_CUT,
+                 textf("Its rate fell from %s to %s.", quantity(before_bps, "bit/s"),
+                       quantity(after_bps, "bit/s")));
+    exhibit_seen(result, RP_CONTROLLER,
+                 textf("One CNP cut a QP from %s to %s. DCQCN then returns in steps that each "
+                       "halve the distance.",
+                       quantity(before_bps, "bit/s"), quantity(after_bps, "bit/s")));
 }
 
 static void report_first_cut(const struct cuts *cuts, struct fading fading, struct result *result)
@@ -268,7 +281,7 @@ static int cuts_end(void *state, const struct source_trial *trial, struct result
             cuts->read++ < CUTS_QPS_MAX)
             read_qp(cuts, timeline, trial);
     if (cuts->longest)
-        draw(cuts->longest, result);
+        draw(cuts, result);
     timelines_warn_if_cut(timelines, result);
     report(cuts, result);
     return 0;

@@ -95,13 +95,23 @@ static json_t *draw(const struct faded_cut *points, size_t count, double first_d
                     struct result *result)
 {
     json_t *chart = chart_add(result, "Depth of a second cut",
-                              "The share of its rate that a QP loses to a second CNP.",
+                              "The share of its rate that a QP loses to a second CNP. After one "
+                              "half-life it is half as much.",
                               (struct axis){ "time since the first CNP", "ns", false },
                               (struct axis){ "depth", "", false });
     json_t *curve = chart_curve(chart, "cuts", CHART_POINTS);
 
     for (size_t i = 0; i < count; i++)
         chart_point(curve, points[i].wait_ns, first_depth * exp2(-points[i].halvings));
+    exhibit_chart(result, RP_ALPHA_HALF_LIFE, chart, ON_X(0, 1));
+    if (count)
+        exhibit_seen(result, RP_ALPHA_HALF_LIFE,
+                     textf("A first CNP took %.0f%% of the rate, a second after %s took %.0f%%, "
+                           "and one after %s took %.0f%%.",
+                           100 * first_depth, quantity(points->wait_ns, "ns"),
+                           100 * first_depth * exp2(-points->halvings),
+                           quantity(points[count - 1].wait_ns, "ns"),
+                           100 * first_depth * exp2(-points[count - 1].halvings)));
     return chart;
 }
 

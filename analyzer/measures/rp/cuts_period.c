@@ -156,6 +156,12 @@ static void draw(const struct counting *counting, const struct period_scan *scan
 
     for (size_t i = 0; i < counting->count; i++)
         chart_point(points, counting->trains[i].length_ns, counting->nepers[i] / nepers);
+    exhibit_chart(result, RP_DECREASE_PERIOD, chart,
+                  (struct place){ PLACE_RUN, scan->policy->first_cuts - 0.5, 1 });
+    exhibit_seen(result, RP_DECREASE_PERIOD,
+                 textf("%zu trains of %s to %s could be counted.", counting->count,
+                       quantity(counting->shortest_ns, "ns"),
+                       quantity(counting->longest_ns, "ns")));
     points = fits ? chart_curve(chart, parameter_key(RP_DECREASE_PERIOD), CHART_FIT) : NULL;
     for (int k = 0; k < CUTS_MAX && k * scan->period_ns <= counting->longest_ns; k++) {
         chart_point(points, round(k * scan->period_ns) + 1, k + scan->policy->first_cuts);
@@ -218,6 +224,9 @@ static void report_no_period(const struct cuts *cuts, const struct counting *cou
     struct topic topic = parameter_topic(RP_DECREASE_PERIOD, cuts->device);
 
     result_observed(result, "every_cnp_cuts", json_true());
+    exhibit_seen(result, RP_DECREASE_PERIOD,
+                 textf("Each CNP of a train of only %s cut the rate.",
+                       quantity(counting->shortest_ns, "ns")));
     if (cuts->target == TARGET_CLAMPED)
         result_inapplicable(result, topic, "every CNP cuts, as in DCQCN as it was first published");
     else if (cuts->target != TARGET_KEPT)

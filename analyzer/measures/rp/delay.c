@@ -268,11 +268,13 @@ static void report_response(const struct level *levels, size_t count, size_t ons
 
 static void draw(const struct level *levels, size_t count, struct result *result)
 {
-    json_t *points = chart_curve(chart_add(result, "Response to delay",
-                                           "What one QP keeps under way, as its ACKs come later.",
-                                           (struct axis){ "added delay", "ns", true },
-                                           (struct axis){ "window", "bytes", false }),
-                                 "window", CHART_MARKED);
+    json_t *chart = chart_add(
+        result, "Response to delay",
+        "What one QP keeps under way, as its ACKs come later. It shrinks above the target.",
+        (struct axis){ "added delay", "ns", true }, (struct axis){ "window", "bytes", false });
+    json_t *points = chart_curve(chart, "window", CHART_MARKED);
+
+    exhibit_chart(result, RP_TARGET_RTT, chart, ON_X(0, 1));
 
     for (size_t i = 0; i < count; i++)
         chart_point(points, levels[i].delay_ns, round(levels[i].window_bits / 8));
@@ -296,6 +298,10 @@ void delay_report_target(const struct delay_trend *trend, const struct timelines
         return;
     }
     draw(levels, count, result);
+    exhibit_seen(result, RP_TARGET_RTT,
+                 textf("The QP kept its window at a delay of %s, and shrank it from %s on.",
+                       quantity(levels[onset - 1].delay_ns, "ns"),
+                       quantity(levels[onset].delay_ns, "ns")));
     /*
      * Jitter lifts some round trips above the target before the delay alone would. How much of it
      * counts depends on the controller's filter, and on what share is the host's.

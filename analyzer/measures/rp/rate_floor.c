@@ -19,9 +19,17 @@ static void report_floor(const struct timeline *timeline, const struct response 
     double drift_bps, margin_bps;
     json_t *points;
 
+    exhibit_chart(result, RP_MIN_RATE, chart, ON_Y(1));
+    exhibit_seen(result, RP_MIN_RATE,
+                 textf("%zu CNPs took it from %s to %s.", response->cnp_count,
+                       quantity(response->before_bps, "bit/s"),
+                       quantity(response->during_bps, "bit/s")));
     if (end - first < FLOOR_PACKETS_MIN) {
-        result_undetermined(result, topic,
-                            "too few packets came at the floor; send CNPs for longer");
+        double most_bps = (FLOOR_PACKETS_MIN + 1) * timeline_packet_bits(timeline) * 1e9 /
+                          (response->until_ns - response->from_ns);
+
+        result_bound(result, topic, NAN, result->trial->searched ? NAN : ceil(most_bps),
+                     "too few packets came at the floor; send CNPs for longer");
         return;
     }
     whole = plateau_over(timeline, first, end, 0);
@@ -85,6 +93,10 @@ static bool report_scope(const struct timeline *target, const struct response *r
 
     if (!near.count)
         return false;
+    exhibit_seen(result, RP_LIMITER_SCOPE,
+                 textf("%u of %u QPs to the same address slowed down with it, and %u of %u to "
+                       "other addresses.",
+                       near.slowed, near.count, far.slowed, far.count));
     if (far.unmoved < far.count) {
         result_undetermined(result, topic, "QPs to other addresses slowed down too");
         result_headline(result, "CNPs to one QP also slow QPs to other addresses");
@@ -111,6 +123,8 @@ static json_t *draw(const struct timelines *timelines, struct result *result)
         if (timeline->departures.count && drawn++ < CHART_QPS_MAX)
             timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline),
                           0, CHART_BINS);
+    exhibit_chart(result, RP_LIMITER_SCOPE, chart, NOWHERE);
+    exhibit_chart(result, RP_HEEDS_CNP, chart, NOWHERE);
     return chart;
 }
 

@@ -110,20 +110,6 @@ static void read_qp(struct recovery_state *state, const struct timeline *timelin
     }
 }
 
-static void draw(const struct climbs *climbs, const struct climb_fit *fit, struct result *result)
-{
-    static const char *const titles[CLIMB_KINDS] = { "Steps out of a lone cut",
-                                                     "Steps out of a deep cut",
-                                                     "Climb from a lowered target",
-                                                     "First steps from the floor" };
-
-    for (size_t i = 0; i < fit->count; i++)
-        if (i + 1 == fit->count || climbs->items[i + 1].kind != climbs->items[i].kind)
-            climb_draw(climbs, fit, i,
-                       timeline_chart(result, titles[climbs->items[i].kind],
-                                      "One QP's rate, with its last CNP at time 0."));
-}
-
 static bool give_figure(struct result *result, struct topic topic, struct estimate estimate,
                         double bias, double widest, const char *advice)
 {
@@ -244,7 +230,7 @@ static const char *report(const struct recovery_state *state, struct result *res
     struct recovery recovery = climbs_fit(&state->climbs);
     const struct climb_fit *fit = &recovery.fit;
 
-    draw(&state->climbs, fit, result);
+    climbs_draw(&state->climbs, fit, result);
     result_observed(
         result, "recovery",
         json_pack("{sI so so sb si}", "repeats",

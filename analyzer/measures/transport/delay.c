@@ -69,8 +69,8 @@ static void draw_distribution(json_t *chart, const char *name, const struct samp
         chart_point(points, sorted->values[i], ((double)i + 0.5) / (double)sorted->count);
 }
 
-static void draw(const struct delay *delay, const char *other, double ack_ns, double other_ns,
-                 struct result *result)
+static void draw(const struct delay *delay, struct delay_names names, double ack_ns,
+                 double other_ns, struct result *result)
 {
     json_t *chart =
         chart_add(result, "Round trips", "The figure is the distance between the two medians.",
@@ -79,10 +79,15 @@ static void draw(const struct delay *delay, const char *other, double ack_ns, do
     json_t *fit;
 
     draw_distribution(chart, "ACK", &delay->acks.times);
-    draw_distribution(chart, other, &delay->others.times);
+    draw_distribution(chart, names.other, &delay->others.times);
     fit = chart_curve(chart, "extra delay", CHART_FIT);
     chart_point(fit, fmin(ack_ns, other_ns), 0.5);
     chart_point(fit, fmax(ack_ns, other_ns), 0.5);
+    exhibit_chart(result, names.id, chart, ON_X(ack_ns, 1));
+    exhibit_seen(result, names.id,
+                 textf("At the median, %zu ACKs came after %s, and %zu %ss after %s.",
+                       delay->acks.times.count, quantity(ack_ns, "ns"), delay->others.times.count,
+                       names.other, quantity(other_ns, "ns")));
 }
 
 static double margin_of(struct estimate estimate)
@@ -112,7 +117,7 @@ void delay_report(struct delay *delay, struct delay_names names, const char *dev
     struct estimate extra = estimate_around(round(other.value - ack.value), ceil(margin_ns));
 
     result_observed(result, names.observed, number_json(round(other.value)));
-    draw(delay, names.other, ack.value, other.value, result);
+    draw(delay, names, ack.value, other.value, result);
     if (margin_ns > fmax(MARGIN_SHARE_MAX * fabs(extra.value), MARGIN_SHARE_OF_ACK * ack.value)) {
         result_bound(result, topic, extra.low, extra.high,
                      "the round trips vary too much to give more than a bound");

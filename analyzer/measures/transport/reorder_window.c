@@ -4,6 +4,8 @@
  */
 #include "analyzer/measures/transport/checks.h"
 
+#define PROBES_DRAWN 256U
+
 /* Positions count PSNs from the flow's first, and a depth counts them from the gap. */
 struct probed_qp {
     int32_t expected, highest, early; /* the last: packets that have come beyond the gap */
@@ -15,6 +17,8 @@ struct reorder_window {
     struct probed_qp *qps;
     double silent, refused; /* the deepest probe that drew no NAK; the shallowest that drew one */
     bool placed;            /* a gap closed, and one ACK covered what had come early */
+    size_t probe_count;
+    int32_t depths[PROBES_DRAWN]; /* of each probe */
 };
 
 static int window_begin(void *state, const struct source_trial *trial)
@@ -64,12 +68,33 @@ static int window_records(void *state, const struct source_trial *trial,
 
         int32_t position = psn_diff(r->psn, trial->flows[r->flow].first_psn);
 
+        if (r->kind == RECORD_SENT && position > window->qps[r->flow].expected &&
+            window->probe_count < PROBES_DRAWN)
+            window->depths[window->probe_count++] = position - window->qps[r->flow].expected;
         if (r->kind == RECORD_SENT)
             take_probe(&window->qps[r->flow], position);
         else if (r->opcode == ROCE_ACK)
             take_answer(window, &window->qps[r->flow], r->syndrome, position);
     }
     return 0;
+}
+
+static void draw(const struct reorder_window *window, struct result *result)
+{
+    json_t *chart =
+        chart_add(result, "Packets beyond a gap",
+                  "Each probe lies so many PSNs beyond a packet that was held back.",
+                  (struct axis){ "probe", "", false }, (struct axis){ "PSNs", "", true });
+    json_t *curves[] = { chart_curve(chart, "taken in silence", CHART_POINTS),
+                         chart_curve(chart, "drew a NAK", CHART_POINTS) };
+
+    for (size_t i = 0; i < window->probe_count; i++)
+        chart_point(curves[window->depths[i] >= window->refused], (double)i + 1, window->depths[i]);
+    exhibit_chart(result, NP_REORDER_WINDOW, chart, ON_Y(1));
+    exhibit_seen(result, NP_REORDER_WINDOW,
+                 isinf(window->refused)
+                     ? textf("No NAK came, up to a distance of %.0f.", window->silent)
+                     : textf("The first NAK came at a distance of %.0f.", window->refused));
 }
 
 static int window_end(void *state, const struct source_trial *trial, struct result *result)
@@ -80,6 +105,7 @@ static int window_end(void *state, const struct source_trial *trial, struct resu
     for (const struct probed_qp *qp = window->qps; qp < window->qps + trial->flow_count; qp++)
         if (window->placed && !qp->naked)
             window->silent = fmax(window->silent, qp->depth);
+    draw(window, result);
     if (window->refused == 1 && !window->placed) {
         result_figure(result, topic, estimate_around(0, 0));
         result_headline(result, "the receiver NIC NAKs the first packet that comes early");

@@ -2,6 +2,7 @@
 #include "analyzer/measures/transport/checks.h"
 
 #define VOTES_MIN 3U
+#define PACKETS_DRAWN 160U
 #define AGREEMENT 0.75
 #define SILENCE_TRIPS 2 /* of a NAK's round trip: so long after the resend, no more is coming */
 
@@ -16,6 +17,9 @@ struct repeating_qp {
 struct repeat {
     struct repeating_qp *qps;
     unsigned went_back, selected;
+    uint32_t drawn_flow;
+    size_t drawn;
+    int32_t positions[PACKETS_DRAWN]; /* of that flow's first packets, as they came */
 };
 
 static int repeat_begin(void *state, const struct source_trial *trial)
@@ -69,12 +73,37 @@ static int repeat_records(void *state, const struct source_trial *trial,
 
         int32_t position = psn_diff(r->psn, trial->flows[r->flow].first_psn);
 
-        if (r->kind == RECORD_RECEIVED && record_is_data(r))
+        if (r->kind == RECORD_RECEIVED && record_is_data(r)) {
+            repeat->drawn_flow = repeat->drawn ? repeat->drawn_flow : r->flow;
+            if (r->flow == repeat->drawn_flow && repeat->drawn < PACKETS_DRAWN)
+                repeat->positions[repeat->drawn++] = position;
             take_request(repeat, &repeat->qps[r->flow], position, r->time_ns);
-        else if (r->kind == RECORD_SENT && r->opcode == ROCE_ACK && record_on_wire(r))
+        } else if (r->kind == RECORD_SENT && r->opcode == ROCE_ACK && record_on_wire(r)) {
             take_reply(repeat, &repeat->qps[r->flow], r, position);
+        }
     }
     return 0;
+}
+
+static void draw(const struct repeat *repeat, struct result *result)
+{
+    json_t *chart =
+        chart_add(result, "What is sent again",
+                  "Go-back-N repeats a run of PSNs after each loss, and selective repeat only one.",
+                  (struct axis){ "packet, in order of arrival", "", false },
+                  (struct axis){ "PSN, from the first", "", false });
+    json_t *curves[] = { chart_curve(chart, "new", CHART_POINTS),
+                         chart_curve(chart, "sent again", CHART_POINTS) };
+    int32_t highest = -1;
+
+    for (size_t i = 0; i < repeat->drawn; i++) {
+        chart_point(curves[repeat->positions[i] <= highest], (double)i + 1, repeat->positions[i]);
+        highest = repeat->positions[i] > highest ? repeat->positions[i] : highest;
+    }
+    exhibit_chart(result, RP_RECOVERY, chart, NOWHERE);
+    exhibit_seen(result, RP_RECOVERY,
+                 textf("After %u NAKs the NIC went back, and after %u it resent one packet.",
+                       repeat->went_back, repeat->selected));
 }
 
 static int repeat_end(void *state, const struct source_trial *trial, struct result *result)
@@ -93,6 +122,7 @@ static int repeat_end(void *state, const struct source_trial *trial, struct resu
         return 0;
     }
     result_choice(result, topic, row->key.choices[choice]);
+    draw(repeat, result);
     result_headline(result, textf("after a NAK the sender NIC %s", row->choice_wordings[choice]));
     return 0;
 }

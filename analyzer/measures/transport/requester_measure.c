@@ -135,6 +135,11 @@ static void draw_ladder(struct requesters *all, double setting_ns, struct result
         chart_point(medians, rung + 1, median_ns);
         chart_point(setting, rung + 1, setting_ns);
     }
+    exhibit_chart(result, RP_ACK_TIMEOUT, chart, ON_Y(1));
+    exhibit_seen(result, RP_ACK_TIMEOUT,
+                 textf("%zu first resends came, on QPs whose timeout was set to %s.",
+                       all->ladder[0].count,
+                       setting_ns > 0 ? quantity(setting_ns, "ns") : "never"));
 }
 
 static void report_retries(const struct requesters *all, const char *device, struct result *result)
