@@ -241,7 +241,10 @@ def test_bnxt_and_irdma_are_known_too(tmp_path, text, key):
     ([(10**9, 5 * 10**6), (2 * 10**9, 5 * 10**6)], 0),  # old
     ([(10**9, 2**32 - 4000), (2 * 10**9, 5000)], 9000),  # wrapped
     ([(10**9, 2**32 - 4), (2 * 10**9, 5)], 0),
+    ([(10**9, 2**32 - 5 * 10**6), (2 * 10**9, 40)], 5_000_040),
+    ([(10**9, 2**32 - 9000), (2 * 10**9, 0)], 9000),
     ([(10**9, 4 * 10**9), (10**6, 3)], 0),  # reset
+    ([(10**9, 2**32 - 50000), (10**6, 3)], 0),
     ([(10**9, 10000), (10**6, 9000)], 9000),
     ([(10**9, 10000), (2 * 10**9, 9998)], 0),  # a stale reading
     ([(10**9, 10**6), (0, 0), (2 * 10**9, 10**6)], 0)])  # a failed one
@@ -250,6 +253,50 @@ def test_wraps_and_resets(tmp_path, readings, rise):
                    for packets, errors in readings)
     run = triage(tmp_path, write(tmp_path / "dump.txt", text), status=int(rise > 0))
     assert not rise or f"packet_seq_err rose by {rise}." in run.done.stdout
+
+
+@pytest.mark.parametrize("before, after", [
+    ({"port_rcv_packets": 10**9, "link_downed": 1}, {"port_rcv_packets": 9, "link_downed": 2}),
+    ({"np_cnp_sent": 10**9, "np_ecn_marked_roce_packets": 4 * 10**9},
+     {"np_cnp_sent": 11 * 10**8, "np_ecn_marked_roce_packets": 10**6})])
+def test_a_boot_is_no_flap_and_marks_that_wrap_are_not_missing(tmp_path, before, after):
+    text = rdma("mlx5_0", before) + rdma("mlx5_0", after)
+    triage(tmp_path, write(tmp_path / "dump.txt", text), status=0)
+
+
+@pytest.mark.parametrize("reading, kept", [("before", 1), ("after", 1), ("after", 0)])
+def test_a_count_in_only_one_reading_is_neither_news_nor_clean(tmp_path, reading, kept):
+    old = fleet(4, 2)
+    change(old[ODD], packet_seq_err=5_000_000)
+    write_tree(tmp_path / "tree/before", old)
+    write_tree(tmp_path / "tree/after", added(old, fleet(4, 2, seed=2)))
+    path = tmp_path / "tree" / reading / "gpu003/eth1.txt"
+    path.write_text(path.read_text().partition(SYSFS)[0]) if kept else path.unlink()
+    assert "only one reading" in triage(tmp_path, tmp_path / "tree", status=3).done.stdout
+
+
+def test_a_host_keeps_a_name_that_has_a_word_of_time_in_it(tmp_path):
+    for n in range(4):
+        write(tmp_path / f"tree/new-york-{n}/eth3.txt", f"rx_crc_errors_phy: {9000 * (n == 2)}")
+    assert named(triage(tmp_path, tmp_path / "tree", status=1)) == {
+        ("new-york-2 eth3", "path.loss")}
+
+
+@pytest.mark.parametrize("counted, inside, outside, status", [
+    (True, 0.6, 0.4, 1), (False, 0.05, 0.95, 1), (False, 1, 500, 0), (False, 0.6, 0.4, 0)])
+def test_part_of_the_roce_on_priority_0(tmp_path, counted, inside, outside, status):
+    nics = fleet(6, 2)
+    change(nics[ODD], tx_prio3_packets=int(inside * PACKETS),
+           tx_prio0_packets=int(outside * PACKETS), tx_vport_rdma_unicast_packets=PACKETS)
+    for link, _ in () if counted else nics.values():
+        del link["tx_vport_rdma_unicast_packets"]
+    run = triage(tmp_path, write_tree(tmp_path / "tree", nics), status=status)
+    assert not status or named(run) == {("gpu003 eth1", "path.lossless_class")}
+
+
+def test_a_lone_nic_that_pauses_for_longer_than_it_sends_is_named(tmp_path):
+    text = ethtool({"rx_packets_phy": PACKETS, "tx_prio3_pause_duration": PACKETS})
+    triage(tmp_path, write(tmp_path / "dump.txt", text), status=1)
 
 
 @pytest.mark.parametrize("prompted", [0, 1])
@@ -318,6 +365,7 @@ def test_bad_input_gets_its_cause(tmp_path):
 @pytest.mark.parametrize("name, text, said", [
     ("gpu002/eth1.txt", "ssh: connect to host gpu002: No route to host", "1 NIC was skipped"),
     ("gpu002/eth1.txt", "rx_crc_errors_phy: 1.2K\nrx_discards_phy: 0", '"1.2K", which is no count'),
+    ("gpu002/eth1.txt", "NIC statistics:\n     rx_packets: 5", "1 NIC was skipped"),
     ("copy/gpu002/eth1.txt", "rx_crc_errors_phy: 77", "another file gave")])
 def test_what_was_read_in_part_is_not_clean(tmp_path, name, text, said):
     tree = write_tree(tmp_path / "tree", fleet(4, 2))

@@ -150,14 +150,17 @@ struct nic *census_take_line(struct census *census, const char *host, const char
 bool nic_was_reset(const struct nic *nic)
 {
     unsigned sank = 0, rose = 0;
+    bool from_top = false, went_on = false;
 
     EACH_TRACK (track, nic) {
-        if (track->resets)
+        if (track->resets > (track->if_wrapped > 0))
             return true;
+        from_top |= track->resets > 0;
+        went_on |= !track->resets && track->rise > 0 && (double)track->last > track->rise;
         sank += track->doubtful > 0;
         rose += track->rise > 0;
     }
-    return sank > 1 && sank > rose;
+    return (sank > 1 && sank > rose) || (from_top && !went_on);
 }
 
 const char *nic_text(const struct nic *nic, bool by_rdma)

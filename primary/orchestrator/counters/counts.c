@@ -7,6 +7,7 @@
 #define PAUSED_SHARE 0.05 /* of the time, which is harm whatever the peers do */
 #define FEW_SHARE 1e-8    /* of the packets, under which a count near its floor is chance */
 #define GROSS 300
+#define PACKET_US 0.1 /* about what a full packet takes on the wire */
 #define NEVER INFINITY
 
 struct count_rule {
@@ -36,11 +37,11 @@ static const struct count_rule count_rules[] = {
     { RULE_PAUSING, PAUSES, SENT, "pauses its switch, with ", " pause frames",
       200, 1000, 10, 1e-7, 1e-3, 1e-1 },
     { RULE_PAUSING, KIND(COUNT_PAUSE_US), SENT, "pauses its switch, for ", " us",
-      1e5, 1e6, 10, 1e-6, NEVER, NEVER },
+      1e5, 1e6, 10, 1e-6, PACKET_US, NEVER },
     { RULE_PAUSED, PAUSES, RECEIVED, "is paused by its switch, with ", " pause frames",
       200, 1000, 10, 1e-7, 1e-3, 1e-1 },
     { RULE_PAUSED, KIND(COUNT_PAUSE_US), RECEIVED, "is paused by its switch, for ", " us",
-      1e5, 1e6, 10, 1e-6, NEVER, NEVER },
+      1e5, 1e6, 10, 1e-6, PACKET_US, NEVER },
     { RULE_DISCARDS, KIND(COUNT_DISCARDS), RECEIVED, "discarded ", " packets at its own port",
       100, 1000, 10, 1e-9, 1e-6, 1e-4 },
     { RULE_SEQUENCE, KIND(COUNT_OUT_OF_SEQUENCE) | KIND(COUNT_NAKS) | KIND(COUNT_IMPLIED_NAKS),
@@ -184,7 +185,7 @@ static void judge_one(struct suspects *suspects, const struct comparison *c,
                  (ratio >= rule->harm && count >= 10 * c->floor) ||
                  (rule->rule == RULE_FLAPS && (amount.grown || count >= 10 * c->floor));
     bool too_many = isnan(ratio) ? errors && (rule->alone < 1e-9 || count >= 10 * c->floor)
-                                 : ratio >= rule->alone;
+                                 : ratio >= rule->alone && !(paused_share(rule, &amount) > 0);
 
     if (ratio < (count < 10 * c->floor ? fmax(rule->least, FEW_SHARE) : rule->least))
         return;

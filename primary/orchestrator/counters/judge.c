@@ -13,9 +13,11 @@ static bool is_of(const struct track *track, unsigned kinds, enum direction dire
 
 static double count_of(const struct nic *nic, const struct track *track, bool grown)
 {
-    double rise = track->rise + (track->doubtful > 0 && nic_was_reset(nic) ? track->doubtful : 0);
+    if (!grown)
+        return (double)track->last;
+    double rise = track_rise(track, false), if_reset = track_rise(track, true);
 
-    return grown ? rise : (double)track->last;
+    return rise != if_reset && nic_was_reset(nic) ? if_reset : rise;
 }
 
 struct amount amount_like(const struct nic *nic, unsigned kinds, enum direction direction,

@@ -77,6 +77,9 @@ static void judge_unmarked_cnps(struct suspects *suspects, struct nic *nic)
     if (cnps.sum < CNPS_MIN || 2 * marks.sum > cnps.sum ||
         (marks.sum > 0 && !cnps.grown && cnps.sum > INT32_MAX))
         return;
+    /* Marks that fell while the CNPs went on have wrapped, by an amount that is unknown. */
+    if (marks.largest->resets > cnps.largest->resets)
+        return;
     note_suspect(suspects,
                  (struct suspect){
                      nic, RULE_UNMARKED_CNPS,

@@ -5,24 +5,23 @@
 #define DOWNS_OF_A_BOOT 2
 #define WRAP_GAP_MIN 65536.0
 #define WRAP_GAP_TIMES 16.0
+#define NEAR_TOP 0x1p26
 #define LULL 4.0 /* a step this many times slower than the average is background */
 
 struct step {
     double from_s, to_s, rise;
 };
 
-/*
- * What a counter of 32 or 64 bits passed on its way round, or 0 if it was too far from its top for
- * that to be likely. After a reset, it has risen by its value alone.
- */
-static double wrap_gap(uint64_t last, uint64_t value)
+/* What a counter of 32 or 64 bits would pass on its way round to 0. */
+static double wrap_gap(uint64_t last)
 {
-    double gap = (double)((last <= UINT32_MAX ? UINT32_MAX : UINT64_MAX) - last) + 1;
+    return (double)((last <= UINT32_MAX ? UINT32_MAX : UINT64_MAX) - last) + 1;
+}
 
-    return last > INT32_MAX && value <= last / 2 &&
-                   gap <= MAX(WRAP_GAP_MIN, WRAP_GAP_TIMES * (double)value)
-               ? gap
-               : 0;
+static bool is_likely_wrap(uint64_t last, uint64_t value)
+{
+    return value && last > INT32_MAX && value <= last / 2 &&
+           wrap_gap(last) <= MAX(WRAP_GAP_MIN, WRAP_GAP_TIMES * (double)value);
 }
 
 static enum change follow(struct track *track, uint64_t value, double *rise)
@@ -36,13 +35,15 @@ static enum change follow(struct track *track, uint64_t value, double *rise)
     if (before_zero && value >= before_zero) {
         last = before_zero;
         track->resets--;
+        track->if_wrapped = 0;
     }
     if (value >= last) {
         *rise = before_zero && !last ? afresh : (double)(value - last);
         return value > last ? CHANGE_ROSE : CHANGE_NONE;
     }
-    if (value && wrap_gap(last, value) > 0) {
-        *rise = wrap_gap(last, value) + (double)value;
+    if (is_likely_wrap(last, value)) {
+        track->wrapped += wrap_gap(last);
+        *rise = wrap_gap(last) + (double)value;
         return CHANGE_ROSE;
     }
     if (value > last / 2) {
@@ -51,6 +52,8 @@ static enum change follow(struct track *track, uint64_t value, double *rise)
     }
     *rise = afresh;
     track->resets++;
+    if (wrap_gap(last) <= NEAR_TOP)
+        track->if_wrapped = wrap_gap(last);
     return CHANGE_RESET;
 }
 
@@ -70,6 +73,17 @@ enum change track_add(struct track *track, uint64_t value, const struct origin *
     track->last = value;
     track->latest = *origin;
     return change;
+}
+
+double track_rise(const struct track *track, bool nic_reset)
+{
+    if (!nic_reset)
+        return track->rise + track->if_wrapped;
+    /* A boot takes the link down too, and may do so once more than the boot before it. */
+    if (track->counter->kind == COUNT_LINK_DOWNS && !track->resets && track->last &&
+        track->last <= DOWNS_OF_A_BOOT)
+        return 0;
+    return track->rise + track->doubtful - track->wrapped;
 }
 
 void track_clear(struct track *track)

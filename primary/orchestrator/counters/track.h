@@ -25,13 +25,18 @@ struct track {
     uint32_t readings, resets;
     uint64_t last, before_zero;
     double rise;
-    double doubtful; /* more, if where it sank it was really reset */
+    double doubtful;   /* more, if where it sank it was really reset */
+    double wrapped;    /* the part of `rise` that is void, if it was really reset near its top */
+    double if_wrapped; /* more, if one of its resets was really a wrap */
     double from_s;
     struct origin latest;
     GArray *steps; /* of its growth, where the times are known */
 };
 
 enum change track_add(struct track *track, uint64_t value, const struct origin *origin);
+
+/* What it grew by, given whether the NIC's counters as a whole began again. */
+double track_rise(const struct track *track, bool nic_reset);
 
 /* Forgets every reading. */
 void track_clear(struct track *track);

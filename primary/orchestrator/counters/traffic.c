@@ -8,6 +8,7 @@
 #define EVERY_PRIORITY 0xffU
 #define USUAL_LOSSLESS 0x3eU /* 0 is the default, and 6 and 7 carry CNPs and control */
 #define LOPSIDED 4           /* times the idlest member's traffic */
+#define STRAY_SHARE 0.2      /* of its RoCE */
 #define STANDBY 1e4
 
 #define LOSSES                                                                                     \
@@ -100,7 +101,7 @@ static struct usual_class usual_class(const struct peer_group *group)
 
 /* TCP may rightly fill another priority, so there must be RoCE that the expected ones lack. */
 static bool roce_is_outside(const struct member *member, enum direction direction,
-                            const struct amount *classes, unsigned expected, bool as_busy_as_peers)
+                            const struct amount *classes, unsigned expected, double peers_packets)
 {
     struct amount roce =
         amount_like(member->nic, KIND(COUNT_ROCE_PACKETS), direction, classes->grown);
@@ -112,24 +113,42 @@ static bool roce_is_outside(const struct member *member, enum direction directio
     if (roce.largest && roce.sum < PACKETS_MIN)
         return false;
     if (roce.largest && !in_bytes)
-        return inside < fmin(roce.sum, classes->sum) / 2;
-    return inside < classes->sum / 100 &&
-           (roce.largest || as_busy_as_peers ||
+        return inside < fmin(roce.sum, classes->sum) * (1 - STRAY_SHARE);
+    /* It is as busy as its peers, and has hardly any of that where they have theirs. */
+    if (classes->sum >= peers_packets / 10 && inside < fmin(classes->sum, peers_packets) / 10 &&
+        peers_packets > 0)
+        return true;
+    return inside < classes->sum / 100 && !(inside >= peers_packets / 10 && peers_packets > 0) &&
+           (roce.largest ||
             amount_like(member->nic, SIGNS_OF_ROCE, RECEIVED, classes->grown).sum >= EVENTS_MIN);
+}
+
+/* Its busiest; or 0, where one of several jobs has left the traffic class at its default. */
+static unsigned priority_in_doubt(const struct member *member, enum direction direction,
+                                  const struct amount *classes)
+{
+    struct amount roce =
+        amount_like(member->nic, KIND(COUNT_ROCE_PACKETS), direction, classes->grown);
+    double stray = roce.sum - (classes->sum - classes->by_priority[0]);
+
+    return classes->largest->counter->kind == COUNT_CLASS_PACKETS && roce.largest &&
+                   fmin(stray, classes->by_priority[0]) > STRAY_SHARE * roce.sum
+               ? 0
+               : (unsigned)member->value;
 }
 
 static void judge_class(struct suspects *suspects, const struct member *member,
                         enum direction direction, const struct usual_class *usual)
 {
     struct amount classes = classes_of(member->nic, direction);
-    unsigned priority = (unsigned)member->value, bit = 1U << priority;
+    unsigned priority = priority_in_doubt(member, direction, &classes), bit = 1U << priority;
     unsigned own = lossless_of(member->nic, classes.priorities);
     bool odd = usual->bit && usual->bit != bit && (usual->bit != 1 || usual->lossless);
     unsigned expected = own | (odd ? usual->bit : 0);
 
     if (own & bit || (!own && usual->bit == bit && usual->lossless) || (!expected && priority) ||
         !roce_is_outside(member, direction, &classes, expected ? expected : USUAL_LOSSLESS,
-                         odd && member->packets >= usual->packets / 10))
+                         odd ? usual->packets : 0))
         return;
     if (!expected && !(loses(member) && (usual->bit != bit || usual->loses))) {
         note_remark(suspects, "RoCE runs on priority 0, where no pause is counted",

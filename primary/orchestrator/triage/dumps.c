@@ -235,5 +235,8 @@ int dumps_read(struct triage *triage, const char *before, const char *after, str
     census_join(&triage->census);
     if (!triage->census.list->len)
         return error_set(err, -EINVAL, "%s " NO_COUNTER, before);
-    return after ? pair_readings(&reader, before, after, err) : 0;
+    if (after && (rc = pair_readings(&reader, before, after, err)))
+        return rc;
+    dumps_note_gaps(triage);
+    return 0;
 }

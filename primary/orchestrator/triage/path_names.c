@@ -141,8 +141,10 @@ static struct part read_part(const char *name, bool is_file)
         part.time_s = date_seconds(part.when);
     else if ((word = cut(text, TIME_WORD)))
         part.when = order_of(word);
-    /* A folder such as rack1-t2 is a host's. */
-    if (!is_file && word && has_digit(word) && !matches(ONLY_FILLER, text->str))
+    /* A folder such as rack1-t2 or new-york-3 is a host's, and old-counters a reading's. */
+    if (!is_file && word && !matches(ONLY_FILLER, text->str) &&
+        (has_digit(word) || (has_digit(text->str) && g_ascii_strcasecmp(word, "before") &&
+                             g_ascii_strcasecmp(word, "after"))))
         return (struct part){ .rest = g_intern_string(name) };
     if (is_file || name_is_device(text->str))
         part.device = cut(text, SOME_DEVICE);

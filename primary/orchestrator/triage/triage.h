@@ -30,3 +30,6 @@ int triage_conclude(struct triage *triage, const char *base, const char *folder,
 
 /* Adds a host, or one NIC of it, to those that were skipped for that reason. */
 void triage_skip(struct triage *triage, const char *host, const char *nic, const char *reason);
+
+/* gaps.c: lists as skipped the NICs whose dumps lack what most others have. */
+void dumps_note_gaps(struct triage *triage);
