@@ -10,6 +10,7 @@
 #include "common/util/paths.h"
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/trace/program_check.h"
+#include "primary/orchestrator/trace/signals.h"
 #include "primary/orchestrator/trace/writer.h"
 
 #define LIBRARY "libanytest-trace.so"
@@ -114,19 +115,6 @@ static _Noreturn void become_writer(struct writer_job *job)
     _exit(0);
 }
 
-/* What the terminal sends reaches the command by itself. Returns its wait status. */
-static int await_command(pid_t command, const sigset_t *blocked)
-{
-    int status = 0;
-    siginfo_t signal;
-
-    while (!waitpid(command, &status, WNOHANG))
-        if (sigwaitinfo(blocked, &signal) > 0 && signal.si_signo != SIGCHLD &&
-            signal.si_code <= 0 && signal.si_pid != command)
-            kill(command, signal.si_signo);
-    return status;
-}
-
 static void relay_report(int fd, pid_t writer, const char *folder)
 {
     char text[4096], last = '\n';
@@ -189,7 +177,7 @@ static int run_traced(struct writer_job *job, const char *path, char **argv, str
     close(report[1]);
     close(job->listener);
 
-    int status = await_command(job->command, &blocked);
+    int status = signals_await_command(job->command, &blocked);
 
     relay_report(report[0], writer, job->session.folder);
     close(report[0]);
