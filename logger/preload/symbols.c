@@ -32,29 +32,42 @@ static const void *table_of(const ElfW(Dyn) * entry, ElfW(Sxword) tag, ElfW(Addr
     return entry->d_tag ? (const void *)address : NULL; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* The function's default version, by the library's GNU hash table. */
-static void *look_up(const ElfW(Dyn) * dynamic, ElfW(Addr) base, const char *name)
+/* That symbol's address, if it is the function's default version. */
+static void *match(const ElfW(Dyn) * dynamic, ElfW(Addr) base, uint32_t i, const char *name)
 {
-    const uint32_t *table = table_of(dynamic, DT_GNU_HASH, base);
     const ElfW(Sym) *symbols = table_of(dynamic, DT_SYMTAB, base);
     const ElfW(Half) *versions = table_of(dynamic, DT_VERSYM, base);
     const char *names = table_of(dynamic, DT_STRTAB, base);
-    uint32_t hash = 5381;
 
-    if (!table || !table[0] || !symbols || !names)
+    if (!symbols || !names || symbols[i].st_shndx == SHN_UNDEF ||
+        ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC ||
+        (versions && versions[i] & VERSION_HIDDEN) || strcmp(names + symbols[i].st_name, name) != 0)
         return NULL;
+    return (void *)(base + symbols[i].st_value); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* By the library's GNU hash table. Where it has only the older kind, that counts its symbols. */
+static void *look_up(const ElfW(Dyn) * dynamic, ElfW(Addr) base, const char *name)
+{
+    const uint32_t *table = table_of(dynamic, DT_GNU_HASH, base);
+    const uint32_t *older = table ? NULL : table_of(dynamic, DT_HASH, base);
+    uint32_t hash = 5381;
+    void *found = NULL;
+
+    for (uint32_t i = 0; older && !found && i < older[1]; i++)
+        found = match(dynamic, base, i, name);
+    if (!table || !table[0])
+        return found;
     for (const char *at = name; *at; at++)
         hash = hash * 33 + (uint8_t)*at;
 
     const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof(*table));
     const uint32_t *chain = buckets + table[0];
 
-    for (uint32_t i = buckets[hash % table[0]]; i; i = chain[i - table[1]] & 1 ? 0 : i + 1)
-        if (symbols[i].st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
-            !(versions && versions[i] & VERSION_HIDDEN) &&
-            !strcmp(names + symbols[i].st_name, name))
-            return (void *)(base + symbols[i].st_value); /* NOLINT(performance-no-int-to-ptr) */
-    return NULL;
+    for (uint32_t i = buckets[hash % table[0]]; i && !found;
+         i = chain[i - table[1]] & 1 ? 0 : i + 1)
+        found = match(dynamic, base, i, name);
+    return found;
 }
 
 static int search_library(struct dl_phdr_info *library, size_t size, void *context)

@@ -3,14 +3,20 @@
 
 #include "common/trace/call_ring.h"
 
+#define WAIT_UNSEEN_FACTOR 8
+#define SPIN_POLLS 256U /* a thread that stays away after so many has lost its core */
+
 struct thread {
     struct call_ring *ring;
     uint64_t head, limit; /* there is room up to the latter */
     uint64_t reported;    /* drops that a gap record stands for */
     uint64_t last_ticks;  /* of its latest post or completion */
     uint64_t waiting_since;
-    const void *empty_cq; /* the first that it has found empty since then */
-    bool unheard;         /* no writer took its ring */
+    /* Of the polls that have found nothing since then: */
+    uint64_t empty_polls, first_empty, last_empty;
+    const void *first_cq, *later_cq;
+    bool armed;   /* it has asked for a CQ's event, and so may sleep */
+    bool unheard; /* no writer took its ring */
 };
 
 extern __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
@@ -46,15 +52,21 @@ static inline void thread_put(struct record *place, struct record record)
         *place = record;
 }
 
-/* A post or a completion ends a wait. Returns how long that was. */
+/*
+ * A post or a completion ends a wait. Returns how long that was. A thread that stayed away far
+ * longer than it had been polling went to do something else, and waited only until its last poll.
+ */
 static inline uint64_t thread_end_wait(uint64_t now)
 {
-    uint64_t since = this_thread.waiting_since;
+    struct thread *thread = &this_thread;
+    uint64_t since = thread->waiting_since, last = thread->last_empty;
+    bool left = since && !thread->armed && thread->empty_polls < SPIN_POLLS &&
+                now - last > WAIT_UNSEEN_FACTOR * (last - thread->first_empty);
 
-    this_thread.last_ticks = now;
-    this_thread.waiting_since = 0;
-    this_thread.empty_cq = NULL;
-    return since && since < now ? now - since : 0;
+    thread->last_ticks = now;
+    thread->waiting_since = thread->empty_polls = 0;
+    thread->armed = false;
+    return since && since < now ? (left ? last : now) - since : 0;
 }
 
 /*
@@ -79,17 +91,31 @@ static inline void thread_time_posts(uint64_t began, uint64_t taken, int status)
         if (status && i >= taken)
             post->syndrome = (uint8_t)(status < 0 ? -status : status);
     }
-    thread_end_wait(now);
+    if (!status || taken) /* one that finds its queue full is still waiting */
+        thread_end_wait(now);
     thread_publish();
 }
 
-/* One empty poll only ends the draining of a CQ. A second of the same CQ begins a wait. */
+/*
+ * One empty poll only ends the draining of a CQ. A second of the same CQ begins a wait. The first
+ * CQ may lie outside the round that the thread spins on, so each 2^n-th is remembered too.
+ */
 static inline void thread_found_nothing(const void *cq)
 {
-    if (!this_thread.empty_cq)
-        this_thread.empty_cq = cq;
-    else if (!this_thread.waiting_since && this_thread.empty_cq == cq)
-        this_thread.waiting_since = ticks();
+    struct thread *thread = &this_thread;
+    uint64_t before = thread->empty_polls++;
+
+    thread->last_empty = ticks();
+    if (thread->waiting_since)
+        return;
+    if (!before) {
+        thread->first_empty = thread->last_empty;
+        thread->first_cq = cq;
+    } else if (cq == thread->first_cq || cq == thread->later_cq) {
+        thread->waiting_since = thread->last_empty;
+    }
+    if (!(before & (before - 1)))
+        thread->later_cq = cq;
 }
 
 /* Enough of a work request's id to pair it with its completion. */

@@ -12,6 +12,7 @@ struct context {
     struct object object;
     int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
     int (*poll_cq)(struct ibv_cq *, int, struct ibv_wc *);
+    int (*req_notify_cq)(struct ibv_cq *, int);
     struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *, struct ibv_cq_init_attr_ex *);
     uint8_t device;
 };
@@ -103,6 +104,14 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completions)
     return count;
 }
 
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+    const struct context *own = object_find(&contexts, cq->context);
+
+    this_thread.armed = true;
+    return own->req_notify_cq(cq, solicited_only);
+}
+
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context,
                                       struct ibv_cq_init_attr_ex *wanted)
 {
@@ -134,18 +143,21 @@ void verbs_adopt_context(struct ibv_context *context)
     struct verbs_context *extension = verbs_get_ctx_op(context, create_cq_ex);
     __auto_type real_post = context->ops.post_send;
     __auto_type real_poll = context->ops.poll_cq;
+    __auto_type real_notify = context->ops.req_notify_cq;
     __auto_type real_create = extension ? extension->create_cq_ex : create_cq_ex;
 
-    if (real_post == post_send || real_poll == poll_cq)
+    if (real_post == post_send || real_poll == poll_cq || real_notify == req_notify_cq)
         return;
     own->device = number_device(context->device);
     own->post_send = real_post;
     own->poll_cq = real_poll;
+    own->req_notify_cq = real_notify;
     if (real_create != create_cq_ex)
         own->create_cq_ex = real_create;
     atomic_thread_fence(memory_order_release);
     context->ops.post_send = post_send;
     context->ops.poll_cq = poll_cq;
+    context->ops.req_notify_cq = req_notify_cq;
     if (extension)
         extension->create_cq_ex = create_cq_ex;
 }
@@ -225,5 +237,6 @@ EXPORTED int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **
     }
     if (own && !this_thread.waiting_since)
         this_thread.waiting_since = own->blocks ? ticks() : this_thread.last_ticks;
+    this_thread.armed = true;
     return REAL(ibv_get_cq_event)(channel, cq, cq_context);
 }

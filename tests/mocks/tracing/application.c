@@ -4,6 +4,7 @@
  *
  *     application [count=N] [size=N] [batch=N] [threads=N] [extended=1] [refused=1] [direct=1]
  *                 [fork=1] [exec=1] [kill=SIGNAL] [wait=1] [time=1] [rounds=N]
+ *                 [spin=MICROSECONDS] [compute=MICROSECONDS] [arm=1]
  */
 #include <dlfcn.h>
 #include <infiniband/mlx5dv.h>
@@ -148,6 +149,34 @@ static void write_classic(const struct connection *own, struct ibv_send_wr *requ
     needed(done.status ? NULL : request, "success");
 }
 
+/*
+ * The stand-in completes at once, so this polls the CQ of `idle`. It finds a third CQ empty, spins,
+ * and computes, before it takes the completion. With `refused` it spins on a full send queue.
+ */
+static void write_and_wait(const struct connection *own, struct ibv_send_wr *request)
+{
+    struct connection drained = open_connection(own->qp->context);
+    struct connection idle = open_connection(own->qp->context);
+    struct ibv_send_wr *refused, excess = { .sg_list = &(struct ibv_sge){ .length = 13 } };
+    long spin = setting("spin", 0);
+    struct ibv_wc done;
+
+    ibv_post_send(own->qp, request, &refused);
+    ibv_poll_cq(drained.cq, 1, &done);
+    for (int turn = 0; turn < 4; turn++) {
+        if (spin)
+            usleep((useconds_t)spin / 4);
+        if (setting("refused", 0))
+            ibv_post_send(own->qp, &excess, &refused);
+        ibv_poll_cq(idle.cq, 1, &done);
+    }
+    if (setting("arm", 0))
+        ibv_req_notify_cq(idle.cq, 0);
+    if (!spin)
+        usleep((useconds_t)setting("compute", 0));
+    ibv_poll_cq(own->cq, 1, &done);
+}
+
 static void *work(void *context)
 {
     struct connection own = open_connection(context);
@@ -177,6 +206,8 @@ static void *work(void *context)
             else
                 write_classic(&own, requests);
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &times[1]);
+    if (setting("spin", 0) || setting("compute", 0))
+        write_and_wait(&own, requests);
     if (setting("refused", 0)) {
         requests[batch - 1].sg_list = &(struct ibv_sge){ .length = 13 };
         needed(ibv_post_send(own.qp, requests, &refused) ? refused : NULL, "refusal");

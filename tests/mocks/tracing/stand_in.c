@@ -48,6 +48,13 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *completions)
     return count;
 }
 
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+    (void)cq;
+    (void)solicited_only;
+    return 0;
+}
+
 static int next_poll(struct ibv_cq_ex *cq)
 {
     struct queue *queue = (struct queue *)cq;
@@ -158,7 +165,9 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
         .create_qp_ex = create_qp_ex,
         .sz = sizeof(*whole),
         .context = { .device = device,
-                     .ops = { .post_send = post_send, .poll_cq = poll_cq },
+                     .ops = { .post_send = post_send,
+                              .poll_cq = poll_cq,
+                              .req_notify_cq = req_notify_cq },
                      .abi_compat = __VERBS_ABI_IS_EXTENDED }
     }; /* NOLINT(performance-no-int-to-ptr) */
     return &whole->context;
