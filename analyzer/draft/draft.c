@@ -142,6 +142,7 @@ void draft_post(struct draft *draft, struct request_conf request, uint64_t time_
     draft->last_ns = max_u64(draft->last_ns, time_ns);
     if (time_ns > draft->until_ns)
         return;
+    draft->shortened |= request.bytes > WORKLOAD_BYTES_MAX;
     request.bytes = MIN(request.bytes, WORKLOAD_BYTES_MAX);
     request.count = 1;
     if (last && repeats(&last->request, &request)) {
@@ -307,6 +308,8 @@ bool draft_finish(struct draft *draft)
     while (cut_vain_waits(draft, offers))
         continue;
     g_free(offers);
+    if (draft->shortened)
+        draft_leave_out(draft, "Requests of more than 1 GiB are cut to that.");
     if (draft->entry_count && draft->until_ns < draft->last_ns)
         draft_leave_out(draft, textf("Only the first %s of %s are replayed.",
                                      quantity((double)(draft->until_ns - first_ns), "ns"),

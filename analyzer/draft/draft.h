@@ -42,6 +42,7 @@ struct draft {
     size_t entry_count;
     uint64_t until_ns; /* later posts are left out */
     uint64_t last_ns;  /* of any post, kept or not */
+    bool shortened;    /* a request was */
     /* For the scenario: */
     const char *name;
     uint32_t mtu_bytes, depth;

@@ -177,6 +177,7 @@ static void survey_parts(struct drafting *drafting, const struct call_trace *tra
 
 int draft_from_calls(struct draft *draft, const struct call_trace *trace, struct error *err)
 {
+    const struct call_part *bypassing = calls_bypassing(trace);
     uint64_t others = add_qps(draft, trace);
     g_autoptr(GHashTable) intakes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     struct last_post *last = g_malloc0_n((size_t)draft->qps->len + 1, sizeof(*last));
@@ -197,8 +198,14 @@ int draft_from_calls(struct draft *draft, const struct call_trace *trace, struct
                         textf("%" PRIu64 " requests are left out, which were datagrams, stayed "
                               "within a NIC, or had no known RoCE peer.",
                               others));
+    if (bypassing)
+        draft_leave_out(draft,
+                        "What went through mlx5 direct verbs was not traced, and is missing.");
     if (drafting.atomics)
         draft_leave_out(draft, "Atomics are replayed as READs of 8 bytes.");
+    if (!rc && bypassing && !draft->entry_count)
+        return error_set(err, -EINVAL, "the trace holds no request to replay: %s",
+                         call_bypass_text(bypassing->with_cuda));
     if (!rc && !draft_finish(draft))
         return error_set(err, -EINVAL, "the trace holds no request to replay%s",
                          others ? ": only connected QPs with a RoCE peer can be"

@@ -105,6 +105,34 @@ def test_a_cut_in_time_leaves_no_request_waiting_in_vain(tmp_path, slow_ring):
     assert "Only the first" in done.result["warnings"][0]
 
 
+def test_a_cut_in_time_does_not_rest_on_the_hosts_clocks(tmp_path, write_job):
+    write_job(tmp_path / "trace", ring(4, clocks={1: 20 * 10**6, 3: -5 * 10**6}))
+    anytest("analyze", tmp_path / "trace", "--write-scenario", tmp_path / "cut.cfg", "--bytes",
+            "10MiB")
+    result = run(tmp_path / "run", tmp_path / "cut.cfg").result
+    assert 32 <= result["application"]["requests"] <= 40
+    assert result["measured"]["replay.original_rate"]["value"] > 200e9
+
+
+def test_a_request_that_is_shortened_is_warned_of(tmp_path, write_job):
+    process = Process(0)
+    process.qp(1, 1, 1)
+    process.post(1, 1, 1 << 31)
+    text = anytest("analyze", write_job(tmp_path, [process]), "--write-scenario", "-").stdout
+    assert "more than 1 GiB are cut" in text
+
+
+def test_a_nic_that_writes_and_is_read_stays_within_the_limit(tmp_path, write_job):
+    processes = [Process(0), Process(1)]
+    for process, verb in zip(processes, (WRITE, READ)):
+        process.qp(1, 1 - process.host, 1)
+        for n in range(20):
+            process.post(1 + n * 200, 1, 65536, verb)
+    done = replay(tmp_path / "run", write_job(tmp_path / "trace", processes),
+                  sets={"limits.rate": "5Gbps"})
+    assert 4e9 < done.value("replay.rate") <= 5e9 * 20 / 19
+
+
 def test_limits_bind_a_replay(tmp_path, slow_ring):
     done = replay(tmp_path / "rate", slow_ring, sets={"limits.rate": "5Gbps"}, status=3)
     assert "limits.rate held" in done.result["verdict"]

@@ -4,13 +4,14 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from harness import BIN, TIMEOUT, anytest
-from traced import (APPLICATION, COMPLETE, EPOCH_NS, ON_STAND_IN, POST, QP, UCX, Process, address,
-                    analyze, counts, ring, rows_of, trace)
+from traced import (APPLICATION, COMPLETE, COMPLETION, EPOCH_NS, FIRST, ON_STAND_IN, POST, QP,
+                    SIGNALLED, UCX, Process, address, analyze, counts, ring, rows_of, trace)
 
 
 def blamed(result):
@@ -51,6 +52,36 @@ def test_a_refused_request_is_not_counted_as_sent(tmp_path):
     assert (application["requests"], application["refused"]) == (8 + 3, 1)
 
 
+@pytest.mark.parametrize("refused", [0, 1])
+def test_a_wait_outlasts_a_drained_cq_and_a_full_send_queue(tmp_path, refused):
+    """It polls after each of four sleeps, and the wait begins at the second."""
+    trace(tmp_path, "count=0", "spin=4000", f"refused={refused}")
+    rows = rows_of(tmp_path)
+    assert rows[rows["kind"] == COMPLETION]["aux"][0] > 1_900_000
+
+
+def test_computing_after_a_few_empty_polls_is_no_wait(tmp_path):
+    """The best of three, since losing the core among those polls would make it one."""
+    trace(tmp_path, "count=0", "threads=3", "compute=50000")
+    rows = rows_of(tmp_path)
+    assert rows[rows["kind"] == COMPLETION]["aux"].min() < 25_000_000
+
+
+def test_sleeping_on_an_armed_cq_is_a_wait(tmp_path):
+    trace(tmp_path, "count=0", "compute=20000", "arm=1")
+    rows = rows_of(tmp_path)
+    assert rows[rows["kind"] == COMPLETION]["aux"][0] > 19_000_000
+
+
+def test_a_libibverbs_without_a_gnu_hash_table(tmp_path):
+    mocks = Path(__file__).parents[1] / "mocks/tracing"
+    subprocess.run(["cc", "-shared", "-fPIC", mocks / "stand_in.c", "-Wl,--hash-style=sysv",
+                    f"-Wl,--version-script={mocks}/stand_in.map", "-o",
+                    tmp_path / "libibverbs.so.1"], check=True)
+    done = trace(tmp_path / "trace", env={**os.environ, "LD_LIBRARY_PATH": str(tmp_path)})
+    assert "traced 100 work requests" in done.stderr
+
+
 def test_streams_and_status_pass_through(tmp_path):
     done = anytest("trace", "-o", tmp_path, "--", "sh", "-c", "cat; echo oops >&2; exit 42",
                    input="some input", status=42)
@@ -87,6 +118,22 @@ def test_a_signal_reaches_the_application(tmp_path):
     assert "posted no work request" in analyze(tmp_path)["verdict"]
 
 
+def test_each_signal_arrives_once_however_it_is_addressed(tmp_path):
+    """Real-time signals are queued, and the lowest is taken first, so a copy would show."""
+    script = ("from signal import *; pthread_sigmask(SIG_BLOCK, range(40, 44)); print(flush=True)\n"
+              "while True: print(int(sigwait(range(40, 44))), flush=True)")
+    process = subprocess.Popen([BIN / "anytest", "trace", "-o", tmp_path, "--", sys.executable,
+                                "-c", script], stdout=subprocess.PIPE, start_new_session=True)
+    try:
+        process.stdout.readline()
+        for send, number in (os.kill, 40), (os.killpg, 41), (os.kill, 42), (os.kill, 41):
+            send(process.pid, number)
+            assert int(process.stdout.readline()) == number
+    finally:
+        process.terminate()
+    assert process.wait(TIMEOUT) == -signal.SIGTERM
+
+
 def test_a_killed_writer_leaves_the_application_running(tmp_path):
     process, writer = start_waiting(tmp_path, "count=500000", "time=1")
     os.kill(writer, signal.SIGKILL)
@@ -114,6 +161,9 @@ def test_a_full_ring_drops_and_counts(tmp_path):
 def test_a_path_round_verbs_is_named_with_its_setting(tmp_path):
     assert "UCX_TLS=rc_verbs" in trace(tmp_path, "direct=1", "size=8192").stderr
     assert "mlx5 direct verbs" in analyze(tmp_path, status=3)["verdict"]
+    assert "direct verbs" in anytest("analyze", tmp_path, "--write-scenario", "-").stdout
+    trace(tmp_path / "only", "direct=1", "count=0")
+    assert "UCX_TLS=rc_verbs" in anytest("replay", tmp_path / "only", status=2).stderr
 
 
 def test_static_and_setuid_programs_run_and_are_named(tmp_path):
@@ -148,6 +198,12 @@ def test_ranks_share_a_folder_and_other_jobs_do_not(tmp_path):
     assert analyze(first, tmp_path / "gathered")["application"]["processes"] == 2
     for command in "analyze", "replay":
         assert "different jobs" in anytest(command, first, second, status=2).stderr
+
+
+def test_two_commands_of_one_batch_script_are_different_jobs(tmp_path):
+    for _ in range(2):
+        trace(tmp_path, env={**ON_STAND_IN, "SLURM_JOB_ID": "5", "SLURM_PROCID": "0"})
+    assert "one after the other" in anytest("analyze", tmp_path, status=2).stderr
 
 
 def test_two_runs_with_the_same_qp_numbers_are_different_jobs(tmp_path, write_job):
@@ -196,6 +252,20 @@ def test_the_layer_that_dominates_is_named(tmp_path, write_job, times, layer):
     assert result["measured"]["host.dominant_layer"]["value"] == layer
     assert result["application"]["layers"][layer]["p50"] == pytest.approx(90_000, rel=0.02)
     assert ("the network is not where" in result["verdict"]) == (layer != "completion")
+
+
+def test_threads_that_share_a_qp_may_overtake_each_other(tmp_path, write_job):
+    process = Process(0)
+    process.qp(1, 1, 1)
+    for n in range(50):
+        for thread in 0, 1:
+            own = {"thread": thread, "flow": 1, "wire_bytes": thread}
+            process.add(1 + n * 10**5 + thread * 10, POST, psn=65536, aux=100,
+                        flags=FIRST | SIGNALLED, **own)
+            process.add(n * 10**5 + 99_000 - thread * 10, COMPLETION, opcode=1, aux=98_000, **own)
+    application = analyze(write_job(tmp_path, [process]))["application"]
+    assert application["layers"]["completion"]["count"] == 100
+    assert application["time_shares"]["completion"] > 0.95
 
 
 def test_the_pause_between_set_up_and_work_is_not_time_above_verbs(tmp_path, write_job):

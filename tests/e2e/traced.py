@@ -92,9 +92,9 @@ class Process:
                 file["streams"][f"thread{n}"] = numpy.array(sorted(rows, key=lambda r: r[0]), ROW)
 
 
-def ring(ranks, steps=24, size=1 << 18, slow=None, late=None, polls_late=None):
+def ring(ranks, steps=24, size=1 << 18, slow=None, late=None, polls_late=None, clocks=None):
     """Each rank sends to the next once it has received from the last, at about 90 Gb/s."""
-    processes = [Process(rank) for rank in range(ranks)]
+    processes = [Process(rank, EPOCH_NS + (clocks or {}).get(rank, 0)) for rank in range(ranks)]
     ready = [1000] * ranks
     for rank, process in enumerate(processes):
         process.qp(1, (rank + 1) % ranks, 2)

@@ -32,6 +32,7 @@ struct replay {
     uint64_t under_way, turns;
     uint32_t unfinished, waiting; /* flows */
     bool ended;
+    bool two_ways; /* a NIC may send for its own requests and for others' READs: half for each */
     double paid_ns[HOST_NICS_MAX];
 };
 
@@ -98,6 +99,9 @@ struct replay *replay_open(const struct plan *plan, uint32_t host)
     replay->plan = plan;
     replay->flows = g_new0(struct replay_flow, plan->flow_count);
     replay->due = g_sequence_new(NULL);
+    for (uint32_t i = 1; i < plan->workload.request_count; i++)
+        replay->two_ways |=
+            (plan->requests[i].verb == REQUEST_READ) != (plan->requests->verb == REQUEST_READ);
     workload_rewind(plan, cursors);
     for (uint32_t i = 0; i < plan->flow_count; i++) {
         if (plan->flows[i].end[SIDE_REQUESTER].host != host || !cursors[i].request)
@@ -134,7 +138,8 @@ static bool pay(struct replay *replay, struct replay_flow *flow)
     const struct request_conf *request = flow->cursor.request;
     double *paid_ns = &replay->paid_ns[plan->flows[request->qp].end[SIDE_REQUESTER].device];
     /* A READ's data leaves the peer, which every other node may be reading too. */
-    double share = request->verb == REQUEST_READ ? plan->workload.node_count - 1 : 1;
+    double share = (request->verb == REQUEST_READ ? plan->workload.node_count - 1 : 1) *
+                   (replay->two_ways ? 2 : 1);
 
     if (!plan->workload.limit_bps)
         return true;

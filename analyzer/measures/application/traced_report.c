@@ -190,14 +190,6 @@ static const char *name_dominant(const struct traced *traced, const struct call_
                  : textf("%s, so the network is not where the time goes", clause);
 }
 
-/* A QP whose queues were given out before it was connected is met again when it is. */
-static bool posts_later(const struct call_qp *early)
-{
-    return FIND(qp, early->next,
-                qp->part == early->part && qp->row.port == early->row.port &&
-                    qp->row.flow == early->row.flow && qp->requests);
-}
-
 static void report_gap(const char *clause, struct result *result)
 {
     result_undecided(result, clause);
@@ -207,9 +199,7 @@ static void report_gap(const char *clause, struct result *result)
 /* What keeps the trace from being all of the job's traffic. */
 static void report_gaps(const struct call_trace *trace, json_t *application, struct result *result)
 {
-    const struct call_qp *direct =
-        FIND(qp, trace->qps, qp->direct && !qp->requests && !posts_later(qp));
-    const struct call_part *bypassing = direct ? direct->part : NULL, *cut = NULL;
+    const struct call_part *bypassing = calls_bypassing(trace), *cut = NULL;
     uint64_t dropped = 0;
 
     for (guint i = 0; i < trace->parts->len; i++) {
@@ -217,7 +207,6 @@ static void report_gaps(const struct call_trace *trace, json_t *application, str
 
         dropped += part->dropped;
         cut = part->ended_ns ? cut : part;
-        bypassing = part->devx ? part : bypassing;
     }
     member_set_count(application, "dropped", dropped);
     if (bypassing)

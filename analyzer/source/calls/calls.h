@@ -29,6 +29,7 @@ struct call_part {
     uint64_t last_ns;
     uint64_t first_gap_ns; /* or TIME_NEVER */
     bool devx, with_cuda;
+    uint64_t behind_ns; /* its clock, by which calls_link() has moved all its times */
 };
 
 /* TIME_NEVER if it posted nothing. */
@@ -48,8 +49,9 @@ struct call_qp {
     struct record row; /* its CALL_QP; of kind 0 if the trace lacks that */
     struct call_qp_text text;
     uint64_t requests, bytes, plain_writes;
-    bool direct;          /* its queues were given out */
-    struct call_qp *twin; /* its peer, if that was traced */
+    uint64_t first_notice_ns, first_receive_ns; /* by its own clock, of messages out and in; or 0 */
+    bool direct;                                /* its queues were given out */
+    struct call_qp *twin;                       /* its peer, if that was traced */
     uint32_t node,
         peer_node; /* the latter is NODE_NONE if it has no peer, or that is its own NIC */
     /* While its part is read: */
@@ -79,6 +81,9 @@ bool calls_lie_in(const char *path);
 int calls_open(const char *const *paths, struct call_trace *trace, struct error *err);
 void calls_close(struct call_trace *trace);
 
+/* A process with QPs whose requests went round verbs, or NULL. */
+const struct call_part *calls_bypassing(const struct call_trace *trace);
+
 enum call_event_kind {
     EVENT_POSTED,
     EVENT_COMPLETED, /* with success */
@@ -104,5 +109,5 @@ typedef void call_handler(void *context, struct call_event *event);
 /* Hands over a part's records in order of time. With no handler it lists the part's QPs. */
 int calls_read(struct call_part *part, call_handler *handler, void *context, struct error *err);
 
-/* In links.c: pairs the QPs, names the nodes, and refuses parts that belong to no one job. */
+/* In links.c: pairs the QPs, names the nodes, sets the clocks, and refuses parts of two jobs. */
 int calls_link(struct call_trace *trace, struct error *err);

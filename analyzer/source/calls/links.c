@@ -6,6 +6,7 @@
 #include "common/util/list.h"
 
 #define SKEW_NS (5 * NS_PER_S) /* between hosts' clocks; QP numbers repeat from job to job */
+#define CLOCK_ROUNDS_MAX 256
 
 static struct call_part *part_at(const struct call_trace *trace, guint index)
 {
@@ -88,6 +89,30 @@ static const char *job_text(const struct call_part *part)
                  *part->job ? ", in job " : "", part->job);
 }
 
+static int refuse_two(const struct call_part *a, const struct call_part *b, const char *why,
+                      struct error *err)
+{
+    return error_set(err, -EINVAL,
+                     "these are parts of different jobs, %s: %.200s (%.250s) and %.200s (%.250s); "
+                     "give the parts of one job, and trace each into a folder of its own",
+                     why, a->file, job_text(a), b->file, job_text(b));
+}
+
+/* A batch script's commands all have its job and rank. */
+static int check_one_run(const struct call_trace *trace, struct error *err)
+{
+    g_autoptr(GHashTable) ranks = g_hash_table_new(g_str_hash, g_str_equal);
+
+    for (guint i = 0; i < trace->parts->len; i++) {
+        struct call_part *part = part_at(trace, i), *same = g_hash_table_lookup(ranks, part->name);
+
+        if (same && !text_is(same->session, part->session) && !overlap(same, part, 0))
+            return refuse_two(same, part, "which ran one after the other", err);
+        g_hash_table_insert(ranks, (void *)part->name, part);
+    }
+    return 0;
+}
+
 static int check_one_job(const struct call_trace *trace, struct error *err)
 {
     g_autoptr(GHashTable) reached = g_hash_table_new(NULL, NULL);
@@ -111,14 +136,52 @@ static int check_one_job(const struct call_trace *trace, struct error *err)
     }
     for (guint i = 0; i < trace->parts->len; i++)
         if (!g_hash_table_contains(reached, part_at(trace, i)))
-            return error_set(
-                err, -EINVAL,
-                "these are parts of different jobs, which share no QP: %.200s (%.250s) "
-                "and %.200s (%.250s); give the parts of one job, and trace each into "
-                "a folder of its own",
-                part_at(trace, 0)->file, job_text(part_at(trace, 0)), part_at(trace, i)->file,
-                job_text(part_at(trace, i)));
-    return 0;
+            return refuse_two(part_at(trace, 0), part_at(trace, i), "which share no QP", err);
+    return check_one_run(trace, err);
+}
+
+/* Returns whether a clock had to be moved. */
+static bool order_first_messages(const struct call_trace *trace)
+{
+    bool moved = false;
+
+    EACH (qp, trace->qps) {
+        if (!qp->first_notice_ns || !qp->twin || !qp->twin->first_receive_ns || qp->part->dropped ||
+            qp->twin->part == qp->part)
+            continue;
+
+        uint64_t sent_ns = qp->first_notice_ns + qp->part->behind_ns;
+
+        if (sent_ns > qp->twin->first_receive_ns + qp->twin->part->behind_ns) {
+            qp->twin->part->behind_ns = sent_ns - qp->twin->first_receive_ns;
+            moved = true;
+        }
+    }
+    return moved;
+}
+
+/*
+ * Hosts' clocks may differ by more than the stretch that a replay is cut to. Each is put forward
+ * until no message arrives before it was sent. Clocks that drift may never agree, and are left.
+ */
+static void set_clocks(const struct call_trace *trace)
+{
+    bool unsettled = true;
+
+    for (int round = 0; unsettled && round < CLOCK_ROUNDS_MAX; round++)
+        unsettled = order_first_messages(trace);
+    for (guint i = 0; i < trace->parts->len; i++) {
+        struct call_part *part = part_at(trace, i);
+        uint64_t ns = part->behind_ns = unsettled ? 0 : part->behind_ns;
+
+        part->last_ns += ns;
+        part->ended_ns += part->ended_ns ? ns : 0;
+        part->first_gap_ns = time_add(part->first_gap_ns, ns);
+        for (struct call_thread *t = part->threads; t < part->threads + part->thread_count; t++) {
+            t->first_post_ns += ns;
+            t->last_post_ns += ns;
+        }
+    }
 }
 
 /* Whether its peer is on its own NIC. */
@@ -205,5 +268,8 @@ int calls_link(struct call_trace *trace, struct error *err)
         leaves_nic |=
             roce_ip_is_set(&qp->text.own) && roce_ip_is_set(&qp->text.peer) && !loops_back(qp);
     (leaves_nic ? place_by_nic : place_by_process)(trace, known);
-    return check_one_job(trace, err);
+    if (check_one_job(trace, err))
+        return -EINVAL;
+    set_clocks(trace);
+    return 0;
 }

@@ -185,6 +185,25 @@ int calls_open(const char *const *paths, struct call_trace *trace, struct error 
     return rc ? rc : calls_link(trace, err);
 }
 
+/* A QP whose queues were given out before it was connected is met again when it is. */
+static bool posts_later(const struct call_qp *early)
+{
+    return FIND(qp, early->next,
+                qp->part == early->part && qp->row.port == early->row.port &&
+                    qp->row.flow == early->row.flow && qp->requests);
+}
+
+const struct call_part *calls_bypassing(const struct call_trace *trace)
+{
+    const struct call_qp *direct =
+        FIND(qp, trace->qps, qp->direct && !qp->requests && !posts_later(qp));
+
+    for (guint i = 0; i < trace->parts->len; i++)
+        if (((const struct call_part *)trace->parts->pdata[i])->devx)
+            return trace->parts->pdata[i];
+    return direct ? direct->part : NULL;
+}
+
 void calls_close(struct call_trace *trace)
 {
     g_clear_pointer(&trace->parts, g_ptr_array_unref);

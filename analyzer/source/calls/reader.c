@@ -7,6 +7,7 @@
 
 #define CURSOR_ROWS 2048U
 #define UNDER_WAY_MAX 65536U /* more than a send queue holds: their completions were not seen */
+#define OVERTAKEN_MAX 1024U
 
 /* The numbers of <infiniband/verbs.h>, which the analyzer does without. */
 #define WC_LAST_TRANSFER 4 /* above it, but for receives, a completion is of a local operation */
@@ -93,8 +94,12 @@ static void index_row(struct reading *reading, const struct record *row, struct 
         qp->requests++;
         qp->bytes += row->psn;
         qp->plain_writes += verb_of(row->opcode) == REQUEST_WRITE;
+        if (!qp->first_notice_ns && request_notifies(verb_of(row->opcode)))
+            qp->first_notice_ns = row->time_ns;
         thread->first_post_ns = thread->posts++ ? thread->first_post_ns : row->time_ns;
         thread->last_post_ns = row->time_ns;
+    } else if (row->kind == CALL_COMPLETION && qp && row->opcode & WC_RECEIVE) {
+        qp->first_receive_ns = qp->first_receive_ns ?: row->time_ns;
     } else if (row->kind == CALL_QP_TEXT && qp && row->opcode < CALL_QP_PIECES) {
         memcpy((char *)&qp->text + row->opcode * sizeof(row->aux), &row->aux, sizeof(row->aux));
     } else if (row->kind == CALL_BYPASS) {
@@ -144,10 +149,15 @@ static void take_post(struct reading *reading, struct call_event *event)
         retire(qp, 1);
 }
 
-/* A QP completes in order, and a failed request does so even if it was not signalled. */
+/*
+ * A QP completes in order, and a failed request does so even if it was not signalled. But threads
+ * that share a QP or a CQ may take their times in another order, so an earlier signalled request
+ * stays under way, unless its completion can have been lost.
+ */
 static void match_completion(struct call_event *event)
 {
     struct call_qp *qp = event->qp;
+    size_t first = qp->oldest;
     uint64_t bytes = 0;
 
     for (size_t i = qp->oldest; qp->under_way && i < qp->under_way->len; i++) {
@@ -155,18 +165,28 @@ static void match_completion(struct call_event *event)
 
         bytes += request->bytes;
         if (request->id != event->row->wire_bytes ||
-            !(request->signalled || event->row->syndrome || !qp->row.kind))
+            !(request->signalled || event->row->syndrome || !qp->row.kind)) {
+            if (request->signalled && qp->part->thread_count > 1 && !qp->part->dropped &&
+                i - qp->oldest < OVERTAKEN_MAX) {
+                first = i + 1;
+                bytes = 0;
+            }
             continue;
+        }
         *event = (struct call_event){ event->row->syndrome ? EVENT_FAILED : EVENT_COMPLETED,
                                       event->row,
                                       event->thread,
                                       qp,
                                       request->verb,
-                                      i + 1 - qp->oldest,
+                                      i + 1 - first,
                                       bytes,
                                       request->posted_ns,
                                       request->returned_ns,
                                       request->mark };
+
+        struct request *oldest = &g_array_index(qp->under_way, struct request, qp->oldest);
+
+        memmove(oldest + event->requests, oldest, (first - qp->oldest) * sizeof(*oldest));
         retire(qp, event->requests);
         return;
     }
@@ -214,8 +234,10 @@ static int refill(struct reading *reading, size_t thread, struct error *err)
     cursor->at = 0;
     cursor->count = (size_t)count;
     checksum_add(&cursor->checksum, cursor->rows, cursor->count);
-    for (const struct record *row = cursor->rows; row < cursor->rows + count; row++)
+    for (struct record *row = cursor->rows; row < cursor->rows + count; row++) {
         sound &= (row->kind >= CALL_POST && row->kind < CALL_KINDS) || row->kind == RECORD_GAP;
+        row->time_ns += reading->part->behind_ns;
+    }
     if (!sound)
         return error_set(err, -EBADMSG, "stream %s of %s is damaged; copy the trace again",
                          own->stream, reading->part->file);

@@ -53,6 +53,7 @@ const char *program_untraced_reason(const char *path)
                      "anytest trace -o DIR -- PROGRAM`",
                      name, name);
     return textf("%s made no RDMA call, nor did its children; it may have used TCP or shared "
-                 "memory, or have cleared LD_PRELOAD",
+                 "memory, have libibverbs linked in, have cleared LD_PRELOAD, or have entered "
+                 "a container or another network namespace",
                  name);
 }
