@@ -178,7 +178,7 @@ static void find_overload(struct transits *transits, const struct source_trial *
     }
 }
 
-/* Where this trial's load hides their number, an earlier trial of the run may have shown it. */
+/* A load may hide their number, or show a divisor of it. An earlier trial may have shown it all. */
 static unsigned count_queues(const struct transits *transits, const struct egress *egress,
                              const struct result *result)
 {
@@ -188,7 +188,7 @@ static unsigned count_queues(const struct transits *transits, const struct egres
     EACH (trial, result->trials)
         if ((m = measurement_known(trial->measurements, EGRESS_PATHS_TOPIC.key)))
             earlier = (unsigned)m->value.number;
-    return own || !result->trial->searched ? own : earlier;
+    return result->trial->searched && earlier && (!own || earlier % own == 0) ? earlier : own;
 }
 
 struct egress egress_trace(struct transits *transits, struct result *result)
