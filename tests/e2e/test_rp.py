@@ -228,3 +228,10 @@ def test_cnps_count_from_the_first_packet_and_hold_no_ack_back(tmp_path):
     assert cnp_ns - data[0] == pytest.approx(60_000, abs=blind.PACKET_NS)
     before = data[data <= cnp_ns]
     assert max(before[1:] - before[:-1]) < 2 * blind.PACKET_NS
+
+
+def test_fixed_trains_do_not_accuse_a_sender_that_cuts_at_every_cnp(tmp_path):
+    scenario = tmp_path / "s.cfg"
+    scenario.write_text('base = "rp/cut-gap"; expect = ( { key = "rp.decrease_period"; } );')
+    done = run(tmp_path / "run", scenario, {"model.dcqcn": "sigcomm15"})
+    assert done.result["coverage"][0]["does_not_apply"] == ["rp.decrease_period"]

@@ -289,6 +289,12 @@ void cuts_report_period(const struct cuts *cuts, struct fading fading, struct re
         return;
     }
     scan = scan_periods(&counting, scan.least_cost + COST_INTERVAL);
+    /* Trains that all reach the floor may have cut at every CNP. A search tries shorter ones. */
+    if (scan.low_ns <= JITTER_BIAS * counting.jitter_ns && !result->trial->searched &&
+        cuts->target != TARGET_KEPT) {
+        report_no_period(cuts, &counting, result);
+        return;
+    }
     period_ns = (scan.low_ns + scan.high_ns) / 2;
     scan.low_ns -= JITTER_BIAS * counting.jitter_ns;
     scan.high_ns += JITTER_BIAS * counting.jitter_ns;
