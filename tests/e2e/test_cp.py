@@ -166,3 +166,10 @@ def test_hardware_must_opt_in_to_filling_the_buffer(tmp_path):
 def test_a_hash_over_two_paths_is_not_taken_for_unfair_shares(tmp_path):
     ran = run(tmp_path, "cp/sender-shares", {"model.switch.paths": 2})
     assert ran.value("share.jain_index") > 0.99
+
+
+@pytest.mark.parametrize("fill", [True, False])
+def test_the_plan_promises_pfc_only_where_the_buffer_may_fill(fill):
+    plan = anytest("diagnose", "--dry-run", "--set", f"limits.fill_buffer={str(fill).lower()}",
+                   status=0).stdout.split("Ruled out")[0]
+    assert [key in plan for key in ("cp.xoff", "cp.headroom", "rp.heeds_pause")] == [fill] * 3

@@ -15,6 +15,7 @@ enum need {
     NEEDS_PAIR = 1 << 6,
     NEEDS_INCAST = 1 << 7,
     NEEDS_LONG_PAUSE = 1 << 8,
+    NEEDS_XOFF = 1 << 9, /* a queue as deep as that */
 };
 
 #define KEYS(...) ((const enum parameter_id[]){ __VA_ARGS__, PARAMETER_ROWS })
@@ -39,9 +40,10 @@ static const struct planned_test {
     { "a light class under full load", NEEDS_LINK_RATE, KEYS(RP_ETS_LATENCY), 0 },
     { "NAKs", 0, KEYS(RP_NAK_REACTION, RP_RECOVERY), 0 },
     { "withheld ACKs", NEEDS_ACK_TIMEOUT, KEYS(RP_ACK_TIMEOUT), 0 },
-    { "an incast that draws pauses", NEEDS_INCAST, KEYS(RP_HEEDS_PAUSE), 0 },
+    { "an incast that draws pauses", NEEDS_INCAST | NEEDS_XOFF, KEYS(RP_HEEDS_PAUSE), 0 },
     { "ever deeper queues", NEEDS_QUEUE,
-      KEYS(CP_RATE, CP_KMIN, CP_KMAX, CP_PMAX, CP_MARK_POINT, CP_XOFF, CP_HEADROOM), 0 },
+      KEYS(CP_RATE, CP_KMIN, CP_KMAX, CP_PMAX, CP_MARK_POINT), 0 },
+    { "queues that draw a pause", NEEDS_QUEUE | NEEDS_XOFF, KEYS(CP_XOFF, CP_HEADROOM), 0 },
     { "light senders beside a heavy one", NEEDS_QUEUE | NEEDS_THREE_PORTS, KEYS(CP_SCHEDULER), 0 },
     { "a queue that overflows", NEEDS_QUEUE | NEEDS_FULL_BUFFER, KEYS(CP_BUFFER), 0 },
     { "an incast", NEEDS_PAIR, NULL, SYMPTOM_COLLAPSE },
@@ -89,6 +91,9 @@ static const char *obstacle(const struct testbed *testbed, enum role role, unsig
                                   : "it takes two sender NICs and another NIC to receive";
     if (needs & NEEDS_LONG_PAUSE && limits->pause_ns && limits->pause_ns < SEARCH_PAUSE_TRIAL_NS)
         return "limits.pause is too short";
+    if (needs & NEEDS_XOFF && !limits->fill_buffer)
+        return "limits.fill_buffer is false; it runs only if the switch pauses before it marks "
+               "every packet";
     return NULL;
 }
 
