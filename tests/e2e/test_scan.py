@@ -69,6 +69,8 @@ def test_blind_draws_on_the_whole_fleet(seed, faulty, tmp_path):
     ({"leaf2 spine1": "loss = 0.05"},
      {**ONE_RAIL, "model.fleet.leaf_hosts": 16, "model.fleet.spines": 2,
       "model.fleet.hiccups": 0.3}, {"leaf2 spine1": "path.loss"}),
+    ({"leaf5 spine1": 'loss = 0.01; delay = "30us"'}, {"model.fleet.spines": 3},
+     {"leaf5 spine1": "path.loss"}),
     (LOSSY_LINK, {"model.fleet.traceroute": "false"}, {"leaf5": "path.loss"}),
     ({"spine7": "loss = 0.01"}, {"model.fleet.traceroute": "false"}, {"unknown": "path.loss"}),
     # Only the flows whose ACKs it kills can be traced, and they go by good spines.
@@ -104,6 +106,7 @@ def test_names_all_and_only_what_is_broken(faults, sets, expected, tmp_path):
     ({}, {"model.switch.loss": 0.005}, "even the typical flow resends"),
     ({"spine3": "loss = 0.01"}, SPRAY, "even the typical flow between leaves resends"),
     ({"spine1": "loss = 1"}, {**SPRAY, "model.fleet.spines": 1}, "were bad"),
+    ({"spine3": 'delay = "30us"'}, {"model.fleet.traceroute": "false"}, "a spine or busy hosts"),
     ({}, {"model.fleet.scatter": 0.2}, "path.slow_flow is open"),
     ({}, {"model.fleet.hiccups": 0.2}, "bad"),
     ({"gpu002 nic0": "loss = 1"}, {**ONE_RAIL, "hosts.name": "gpu[001-002]"}, "pin on one end"),

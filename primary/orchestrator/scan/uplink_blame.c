@@ -73,6 +73,13 @@ static bool accuse_spine(const struct blame *blame, const struct evidence *evide
         return false;
     struct accusation accusation = describe(blame, evidence, NULL, true, hop);
 
+    /* With no spine to show for it, busy hosts explain late flows everywhere as well. */
+    if (!hop && tally_illness(&accusation.tally) == ILL_LATE) {
+        scan_note_harm(blame->scan, textf("flows between nearly all leaves of rail %s were often "
+                                          "late, which a spine or busy hosts may explain",
+                                          blame->rail->name));
+        return true;
+    }
     accusation.noun = SPINE;
     accusation.device = hop ? hop : UNKNOWN_SPINE;
     accusation.evidence = textf("%s Nearly every pair of leaves on rail %s shows it%s.",

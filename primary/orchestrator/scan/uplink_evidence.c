@@ -19,6 +19,16 @@ size_t sweep_count_bad(const struct sweep *sweep, unsigned tries)
     return count;
 }
 
+/* A port that another fault explains did not pass, and tells nothing more. */
+static size_t unexplained_ports(const struct sweep *sweep)
+{
+    size_t count = sweep->probe->count;
+
+    EACH_BAD (port, sweep)
+        count -= port->explained;
+    return count;
+}
+
 static bool is_raised(const struct blame *blame, const struct sweep *sweep)
 {
     size_t ill = sweep_count_bad(sweep, 1);
@@ -49,7 +59,7 @@ struct evidence evidence_weigh(const struct blame *blame, GPtrArray *sweeps,
         bool raised = is_raised(blame, sweep);
 
         if (sweep != worst) {
-            evidence.ports += confirmed || raised ? sweep->probe->count : 0;
+            evidence.ports += confirmed || raised ? unexplained_ports(sweep) : 0;
             evidence.ill_twice += sweep_count_bad(sweep, SCAN_TRIES - 1);
             evidence.confirmed += confirmed;
         }
@@ -79,7 +89,7 @@ bool port_takes(const struct bad_port *port, const char *hop)
 /* Whether the flow may have failed on its way back, which a trace does not follow. */
 static bool may_be_the_return(const struct flow *flow)
 {
-    return flow->ill & (1 << ILL_DEAD | 1 << ILL_LATE);
+    return flow->ill & (1 << ILL_DEAD | 1 << ILL_LATE) && !(flow->ill & 1 << ILL_LOSS);
 }
 
 /* How the confirmed ports of some sweeps take one spine. */
