@@ -6,7 +6,7 @@ SLOW = {"model.cp.rate": "60Gbps", "declared.cp.rate": "60Gbps"}
 
 def test_a_declared_slow_egress_explains_the_low_goodput(tmp_path):
     result = survey(tmp_path, "diagnose", sets=SLOW, status=0)
-    assert seen(result) == ["collapse"]
+    assert seen(result) == ["collapse", "slow"]
     assert "the declared cp.rate of 60 Gb/s explains the low goodput" in result["verdict"]
 
 

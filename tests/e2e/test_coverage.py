@@ -7,19 +7,25 @@ import pytest
 
 import blind
 from harness import Run, anytest, run, set_flags
-from worlds import model_text
+from worlds import NIC_DEFAULTS, PFC_KEYS, model_text
 
 STATES = ("in_order", "not_judged", "does_not_apply", "at_fault", "not_determined")
-PARAMETERS = {*blind.FIGURES, *blind.CHOICES}
+PARAMETERS = {*NIC_DEFAULTS, *blind.FIGURES, *blind.CHOICES, *PFC_KEYS}
 TRACKS = {
     None: PARAMETERS,
     "collapse": PARAMETERS - {"rp.limiter_scope", "rp.ets_latency", "cp.mark_point",
-                              "cp.scheduler"},
-    "unfairness": {"np.cnp_interval", "np.limiter_scope", "np.cnp_capacity", "rp.first_cut",
-                   "rp.increase_period", "rp.limiter_scope", "cp.scheduler"},
-    "latency": {"np.cnp_interval", "np.nak_latency", "rp.nak_reaction", "rp.ack_timeout",
-                "rp.ets_latency", "cp.rate", "cp.kmin", "cp.kmax", "cp.pmax", "cp.mark_point"},
+                              "cp.scheduler", "cp.xoff"},
+    "unfairness": {"np.cnp_interval", "np.limiter_scope", "np.cnp_capacity", "rp.controller",
+                   "rp.first_cut", "rp.increase_period", "rp.limiter_scope", "rp.heeds_pause",
+                   "cp.scheduler", "cp.xoff"},
+    "latency": {"np.cnp_interval", "np.nak_latency", "np.drain_rate", "rp.controller",
+                "rp.target_rtt", "rp.nak_reaction", "rp.ack_timeout", "rp.ets_latency", "cp.rate",
+                "cp.kmin", "cp.kmax", "cp.pmax", "cp.mark_point", "cp.xoff"},
 }
+# The model declares neither its controller nor PFC's keys, and has no pauses.
+HEALTHY = (dict.fromkeys(PARAMETERS, "in_order")
+           | dict.fromkeys(("rp.controller", "rp.clamp_target"), "not_judged")
+           | dict.fromkeys(("rp.target_rtt", *PFC_KEYS), "does_not_apply"))
 USUAL_CAUSES = {"collapse": "np.cnp_capacity", "unfairness": "cp.scheduler",
                 "latency": "rp.ets_latency"}
 
@@ -45,8 +51,8 @@ def test_a_slow_timer_is_found_behind_long_noisy_links(tmp_path):
     sets = {"model.link_delay": "5us", "model.noise": "1us", "model.rp.increase_period": "3ms"}
     result = survey(tmp_path, "fingerprint", "--role", "rp", sets=sets, status=1)
     assert [finding["key"] for finding in result["findings"]] == ["rp.increase_period"]
-    assert states(result) == {key: "at_fault" if key == "rp.increase_period" else "in_order"
-                              for key in PARAMETERS if key.startswith("rp.")}
+    assert states(result) == {key: HEALTHY[key] for key in HEALTHY if key.startswith("rp.")} | {
+        "rp.increase_period": "at_fault", "rp.heeds_pause": "not_determined"}  # it takes two NICs
 
 
 def test_an_egress_under_the_link_needs_no_declaration(tmp_path):
@@ -68,7 +74,7 @@ def test_a_declared_choice_is_accepted_until_its_symptom_is_asked_about(tmp_path
     sets = {"model.rp.ets_latency": "30us", "declared.rp.ets_latency": "30us"}
     result = survey(tmp_path / "any", "diagnose", sets=sets, status=0)
     assert seen(result) == ["latency"] and result["verdict"].startswith("Simulated: latency app")
-    assert set(states(result).values()) == {"in_order"}
+    assert states(result) == HEALTHY
 
     result = survey(tmp_path / "asked", "diagnose", "--symptom", "latency", "--role", "rp",
                     sets=sets, status=1)
@@ -82,6 +88,10 @@ def test_what_limits_forbid_is_open(tmp_path):
     for key in ("np.cnp_capacity", "rp.first_cut", "rp.increase_period", "rp.ets_latency"):
         assert states(result)[key] == "not_determined"
     assert "limits.rate" in result["coverage"][1]["reasons"]["rp.first_cut"]
+
+    plan = anytest("diagnose", "--dry-run", "--set", "limits.rate=10Gbps", status=0).stdout
+    ruled_out = {key for key in PARAMETERS if key in plan.partition("Ruled out")[2]}
+    assert {key for key in PARAMETERS if states(result)[key] == "not_determined"} == ruled_out
 
 
 @pytest.mark.parametrize("declared, status", [(True, 3), (False, 0)])
@@ -114,7 +124,7 @@ def test_a_cap_that_large_packets_hide_is_found_on_a_later_nic(tmp_path):
 def test_what_large_packets_leave_open_is_measured_with_small_ones(tmp_path):
     result = survey(tmp_path, "diagnose", status=0,
                     sets={"link.rate": "25Gbps", "declared.cp.rate": "25Gbps"})
-    assert set(states(result).values()) == {"in_order"}
+    assert states(result) == HEALTHY
 
 
 def test_an_interval_across_the_tolerance_is_open(tmp_path):

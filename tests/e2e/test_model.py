@@ -60,7 +60,8 @@ def test_acks_wait_behind_what_is_committed(tmp_path, lead):
 
 
 def test_the_nics_start_late_by_the_clock_offset(tmp_path):
-    done = run_sender(tmp_path, "{}", {"model.tester.clock_offset": "200us"})
+    done = run_sender(tmp_path, "{}", {"model.tester.clock_offset": "200us",
+                                       "tester.max_clock_error": "100us"})
     [host] = done.trials()[0]["hosts"]
     assert 200 * US < frames(done, "rx0", RECEIVED)["time_ns"][0] - host["start_ns"] < 205 * US
     assert done.records("model-verbs")["time_ns"][0] == host["start_ns"]

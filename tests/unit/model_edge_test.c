@@ -75,7 +75,7 @@ static void load(void)
         command(rig_connect_command(lane, SIDE_RESPONDER));
     }
     control.plan = rig.plan;
-    model_load(model, &rig.conf);
+    assert_int_equal(model_load(model, &rig.conf, &(struct error){ "" }), 0);
     model_take_commands(model);
 }
 

@@ -15,7 +15,8 @@ enum need {
     NEEDS_PAIR = 1 << 6,
     NEEDS_INCAST = 1 << 7,
     NEEDS_LONG_PAUSE = 1 << 8,
-    NEEDS_XOFF = 1 << 9, /* a queue as deep as that */
+    NEEDS_XOFF = 1 << 9,       /* a queue as deep as that */
+    NEEDS_HALF_RATE = 1 << 10, /* two senders outrun the link */
 };
 
 #define KEYS(...) ((const enum parameter_id[]){ __VA_ARGS__, PARAMETER_ROWS })
@@ -32,7 +33,8 @@ static const struct planned_test {
     { "marks from several senders", NEEDS_TWO_ADDRESSES, KEYS(NP_LIMITER_SCOPE), 0 },
     { "a full load, marked and unmarked", NEEDS_LINK_RATE, KEYS(NP_CNP_CAPACITY, NP_DRAIN_RATE), 0 },
     { "lost and reordered packets", 0, KEYS(NP_CNP_ON_NAK, NP_NAK_LATENCY, NP_REORDER_WINDOW), 0 },
-    { "sustained CNPs and late ACKs", 0, KEYS(RP_CONTROLLER, RP_TARGET_RTT, RP_MIN_RATE), 0 },
+    { "late ACKs, and then CNPs", NEEDS_LINK_RATE, KEYS(RP_CONTROLLER, RP_TARGET_RTT), 0 },
+    { "sustained CNPs", 0, KEYS(RP_MIN_RATE), 0 },
     { "CNPs for one QP of several", NEEDS_TWO_ADDRESSES, KEYS(RP_LIMITER_SCOPE), 0 },
     { "timed CNPs at full rate", NEEDS_LINK_RATE,
       KEYS(RP_FIRST_CUT, RP_DECREASE_PERIOD, RP_ALPHA_HALF_LIFE, RP_INCREASE_PERIOD, RP_BYTE_RESET,
@@ -40,7 +42,8 @@ static const struct planned_test {
     { "a light class under full load", NEEDS_LINK_RATE, KEYS(RP_ETS_LATENCY), 0 },
     { "NAKs", 0, KEYS(RP_NAK_REACTION, RP_RECOVERY), 0 },
     { "withheld ACKs", NEEDS_ACK_TIMEOUT, KEYS(RP_ACK_TIMEOUT), 0 },
-    { "an incast that draws pauses", NEEDS_INCAST | NEEDS_XOFF, KEYS(RP_HEEDS_PAUSE), 0 },
+    { "an incast that draws pauses", NEEDS_INCAST | NEEDS_HALF_RATE | NEEDS_XOFF,
+      KEYS(RP_HEEDS_PAUSE), 0 },
     { "ever deeper queues", NEEDS_QUEUE,
       KEYS(CP_RATE, CP_KMIN, CP_KMAX, CP_PMAX, CP_MARK_POINT), 0 },
     { "queues that draw a pause", NEEDS_QUEUE | NEEDS_XOFF, KEYS(CP_XOFF, CP_HEADROOM), 0 },
@@ -74,6 +77,8 @@ static const char *obstacle(const struct testbed *testbed, enum role role, unsig
 
     if (needs & NEEDS_LINK_RATE && rate_bps < testbed->link.rate_bps)
         return "limits.rate is under link.rate";
+    if (needs & NEEDS_HALF_RATE && 2 * rate_bps <= testbed->link.rate_bps)
+        return "limits.rate is at most half of link.rate";
     if (needs & NEEDS_QUEUE && ports * rate_bps <= testbed->link.rate_bps)
         return "within limits.rate, the cp_sender ports together cannot outrun the link; it runs "
                "only if the egress is slower";
