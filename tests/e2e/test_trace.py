@@ -11,7 +11,7 @@ import pytest
 
 from harness import BIN, TIMEOUT, anytest
 from traced import (APPLICATION, COMPLETE, COMPLETION, EPOCH_NS, FIRST, ON_STAND_IN, POST, QP,
-                    SIGNALLED, UCX, Process, address, analyze, counts, ring, rows_of, trace)
+                    SEND, SIGNALLED, UCX, Process, address, analyze, counts, ring, rows_of, trace)
 
 
 def blamed(result):
@@ -88,6 +88,7 @@ def test_streams_and_status_pass_through(tmp_path):
     assert done.stdout == "some input" and done.stderr.startswith("oops\n")
     assert "sh made no RDMA call" in done.stderr
     assert "sh made no RDMA call" in anytest("analyze", tmp_path, status=2).stderr
+    assert "not executable" in anytest("trace", "-o", tmp_path, "--", __file__, status=126).stderr
     assert "no such program" in anytest("trace", "-o", tmp_path, "--", "absent", status=127).stderr
 
 
@@ -233,6 +234,22 @@ def test_the_straggler_of_a_ring_is_named(tmp_path, write_job, fault, expected):
     result = analyze(write_job(tmp_path, ring(5, **fault)), status=len(expected))
     assert blamed(result) == expected
     assert expected or result["measured"]["host.dominant_layer"]["value"] == "completion"
+
+
+@pytest.mark.parametrize("size, depth, took, status", [(4096, 4, 1, 0), (8192, 2, 1, 0),
+                                                       (4096, 4, 3, 1)])
+def test_less_under_way_on_a_long_path_is_no_straggler(tmp_path, write_job, size, depth, took,
+                                                       status):
+    """Every request takes a round trip of 200 us, or three on the slow path."""
+    processes = [Process(host) for host in range(4)]
+    shapes = [(size, depth, took * 200_000)] + [(8192, 4, 200_000)] * 3
+    for process, shape in zip(processes, shapes):
+        process.qp(1, process.host + 4, 1)
+        step = shape[2] // shape[1]
+        for n in range(100):
+            process.post(1000 + n * step, 1, shape[0], SEND)
+            process.completion(900 + n * step + shape[2], 1, step - 200)
+    analyze(write_job(tmp_path, processes), status=status)
 
 
 def closed_loop(process, count, size, above=200, post=100, wait=5000, start=0, thread=0):

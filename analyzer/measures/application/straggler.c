@@ -76,7 +76,9 @@ static bool is_slow(const struct job *job, const struct rated_pair *own,
     const struct job_pair *pair = own->pair;
     const struct job_rank *rank = job_rank(job, pair->rank);
     double completions = (double)pair->service_ns.count, busy_ns = job_pair_busy_ns(pair);
-    double usual_ns = (double)pair->done_bytes * 8e9 / usual->rate_bps;
+    /* Where the round trip sets the pace, fewer bytes under way get less from a sound path. */
+    double usual_ns = (double)pair->done_bytes * 8e9 / usual->rate_bps *
+                      fmax(usual->depth * usual->size_bytes / (own->depth * own->size_bytes), 1);
     double steady_ns =
         completions < SAMPLES_MIN ? 0 : busy_ns - completions * running_margin(&pair->service_ns);
     /* Timeouts are few and long, and so scatter too much for that. */
@@ -85,7 +87,7 @@ static bool is_slow(const struct job *job, const struct rated_pair *own,
 
     return SLOW_SHARE * least_ns >= usual_ns &&
            least_ns - usual_ns >= EXCESS_MIN_NS * completions &&
-           SLOW_SHARE * pair->watched_ns >= usual_ns && 2 * own->depth >= usual->depth &&
+           SLOW_SHARE * pair->watched_ns >= usual_ns &&
            busy_ns >= MATTERS_SHARE * (double)(rank->last_ns - rank->first_ns);
 }
 

@@ -202,10 +202,10 @@ static int trace(const struct options *options, struct error *err)
 
     if (!argv[0])
         return error_set(err, EXIT_USAGE, "trace needs a command: anytest trace -- COMMAND...");
+    if (!path && strchr(argv[0], '/') && !access(argv[0], F_OK))
+        return error_set(err, EXIT_CANNOT_RUN, "cannot start %s: it is not executable", argv[0]);
     if (!path)
-        return error_set(
-            err, strchr(argv[0], '/') && !access(argv[0], F_OK) ? EXIT_CANNOT_RUN : EXIT_NOT_FOUND,
-            "cannot start %s: there is no such program", argv[0]);
+        return error_set(err, EXIT_NOT_FOUND, "cannot start %s: there is no such program", argv[0]);
     if (set_environment(&job.session, err))
         return EXIT_NO_VERDICT;
     if (g_mkdir_with_parents(folder, 0777) || access(folder, W_OK | X_OK))
