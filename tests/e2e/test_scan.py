@@ -166,6 +166,15 @@ def test_slurms_topology_places_hosts_with_one_nic(tmp_path):
     assert "places hosts" in scan(tmp_path / "two", {}, sets, status=3).result["warnings"][0]
 
 
+@pytest.mark.parametrize("faults, status", [({}, 3), ({"gpu007 nic0": "rate = 0.7"}, 1)])
+def test_a_topology_that_calls_several_leaves_one_is_not_used(faults, status, tmp_path):
+    (tmp_path / "topology.conf").write_text("SwitchName=all Nodes=gpu[001-048]\n")
+    run = scan(tmp_path / "run", faults, {
+        **NO_LLDP, **ONE_RAIL, "model.fleet.leaf_hosts": 16, "model.fleet.spines": 8,
+        "scan.topology": tmp_path / "topology.conf"}, status=status)
+    assert list(named(run)) == list(faults) and '"all" was not used' in run.done.stdout
+
+
 def test_the_draft_and_the_report(tmp_path):
     run = scan(tmp_path / "a b", {"gpu007 nic1": "rate = 0.5", **LOSSY_LINK},
                {"model.fleet.busy": "gpu002"}, "--hosts", "gpu[001-040]", status=1)

@@ -8,7 +8,6 @@
 
 struct report {
     struct nic nic;
-    const char *leaf;
     bool busy;
 };
 
@@ -32,7 +31,7 @@ void scan_take_nic(struct scan *scan, size_t host, const struct probe_line *line
                           ? g_intern_string(textf("%s:%u", words[0], report.nic.port))
                           : report.nic.device;
     report.nic.pci = known(words[2]);
-    report.leaf = known(words[3]);
+    report.nic.neighbour = known(words[3]);
     if (words[4] && *words[4])
         report.nic.skipped = g_intern_string(words[4]);
     else if (roce_ip_parse(words[1], &report.nic.address) || report.nic.mtu_bytes < 256)
@@ -112,7 +111,7 @@ static void take_described(struct placing *placing, size_t host)
         }
         place(placing, adopt(placing->scan, host, found, device, lack), nic->name,
               *nic->leaf ? nic->leaf
-              : found    ? found->leaf
+              : found    ? found->nic.neighbour
                          : NULL);
     }
 }
@@ -132,7 +131,8 @@ static void take_found(struct placing *placing, size_t host, GPtrArray *usual)
     EACH_IN (struct report, report, scan->reports[host]) {
         if (report->nic.name != previous &&
             (!report->nic.skipped || (!placing->one_rail && is_usual(placing, report->nic.name))))
-            place(placing, adopt(scan, host, report, NULL, NULL), report->nic.name, report->leaf);
+            place(placing, adopt(scan, host, report, NULL, NULL), report->nic.name,
+                  report->nic.neighbour);
         previous = report->nic.name;
     }
     if (scan->nics->len == before) {

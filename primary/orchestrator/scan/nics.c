@@ -218,8 +218,6 @@ int scan_nics(struct scan *scan, struct error *err)
     int rc = 0;
 
     g_ptr_array_extend(order, scan->nics, NULL, NULL);
-    EACH_IN (struct rail, rail, scan->rails)
-        most = rail->unplaced > 2 ? SCAN_NIC_ROUNDS_UNPLACED : most;
     while (!rc && scan->rounds < most) {
         plan_round(scan, order, proof);
         if (scan->round_start == scan->probes->len)
@@ -230,6 +228,10 @@ int scan_nics(struct scan *scan, struct error *err)
         bool learns = scan->rounds < BROAD_ROUNDS || scan->probes->len < SAMPLE_PROBES;
 
         rc = scan_run_round(scan, &scan->within, learns ? &(size_t){ 0 } : NULL, err);
+        if (scan->rounds == 1)
+            leaves_drop_false(scan);
+        EACH_IN (struct rail, rail, scan->rails)
+            most = rail->unplaced > 2 ? SCAN_NIC_ROUNDS_UNPLACED : most;
         proof = take_stock(scan);
     }
     nics_blame(scan, proof);

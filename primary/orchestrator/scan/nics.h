@@ -45,5 +45,8 @@ static inline bool standing_is_guilty(const struct standing *standing, unsigned 
  */
 bool leaf_is_guilty(const struct scan *scan, const struct leaf *leaf, unsigned proof);
 
+/* After the first round: the NICs of a leaf that proves to be several have no known leaf. */
+void leaves_drop_false(struct scan *scan);
+
 /* Marks each NIC, and accuses NICs, hosts and leaves. The scan has only NICs' probes so far. */
 void nics_blame(struct scan *scan, unsigned proof);

@@ -31,7 +31,7 @@ static bool takes_part(const struct scan *scan, const struct probe *probe)
 
 bool scan_probe_counts(const struct scan *scan, const struct probe *probe)
 {
-    return probe->answered == probe->count && takes_part(scan, probe);
+    return probe->answered == probe->count && !probe->set_aside && takes_part(scan, probe);
 }
 
 struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct nic *from,
@@ -205,7 +205,7 @@ static void learn_norm(const struct scan *scan, struct norm *norm, size_t first)
                 double value =
                     (double[]){ flow->share, loss_of(flow), flow->rtt_ns, flow->packets }[figure];
 
-                if (flow->packets && !probe->of_suspect &&
+                if (flow->packets && !probe->of_suspect && !probe->set_aside &&
                     (figure != LOSSES || flow->resends != PROBE_UNCOUNTED))
                     g_array_append_val(values, value);
             }

@@ -80,8 +80,9 @@ struct nic {
     struct roce_ip address;
     uint64_t speed_bps, expected_bps; /* its port's, and that of the NICs that it is like */
     struct rail *rail;
-    struct leaf *leaf;   /* or NULL */
-    const char *skipped; /* why it takes no part, or NULL */
+    struct leaf *leaf;     /* or NULL */
+    const char *neighbour; /* by LLDP, or NULL */
+    const char *skipped;   /* why it takes no part, or NULL */
     enum survey_mark mark;
     struct standing standing[PROBE_SIDES];
     struct probe *probes[PROBE_SIDES]; /* in the round that is going on */
@@ -100,6 +101,7 @@ struct probe {
     enum probe_kind kind;
     unsigned round;
     bool of_suspect;                     /* and so no sample of the fleet */
+    bool set_aside;                      /* it was planned on a false topology */
     struct qp_ends *offers[PROBE_SIDES]; /* during its round */
     size_t count, answered;
     struct flow flows[];
