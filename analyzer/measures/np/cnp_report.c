@@ -105,7 +105,14 @@ static bool may_be_cap(const struct cnp_log *events, const struct limiter_readin
     }
     if (bursts > 1 || deviation_ns > CAPPED_SPREAD * mean_ns + resolution_ns / 2)
         return true;
-    return reading->scope == NP_SCOPE_PORT && !lulls && deviation_ns > 2 && products < -squares / 4;
+    /* Rounded stamps make such a beat too. A cap that one QP alone could reach is far less likely.
+     */
+    double rounding_ns = resolution_ns / 2;
+
+    for (size_t i = 1; i < events->mark_count; i++)
+        rounding_ns = events->marks[i].channel == events->marks[0].channel ? rounding_ns : 0;
+    return reading->scope == NP_SCOPE_PORT && !lulls && deviation_ns > 2 + rounding_ns &&
+           products < -squares / 4;
 }
 
 /* Nobody chose a capture's marks, and nothing measured its timestamps. */
