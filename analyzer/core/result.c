@@ -40,6 +40,27 @@ static const char *device_under_test(const struct source_trial *trial)
     return end->emulated ? SWITCH_DEVICE : channel_name(trial, end == &ends[SIDE_REQUESTER]);
 }
 
+/* What cannot hold beside the rest of the testbed is no ground for a finding. */
+static void take_declared(struct result *result, struct declared declared)
+{
+    const struct trial_result *own = result->current;
+    bool other = parameter_declared(&parameters[RP_CONTROLLER], &declared).kind &&
+                 declared.params.rp.controller != CONTROLLER_DCQCN;
+
+    EACH_PARAMETER (row)
+        if (other && row->role == ROLE_RP && row->of_cnps)
+            declared.stated &= ~(UINT64_C(1) << (row - parameters));
+    if (declared.params.cp.rate_bps > own->link_bps) {
+        declared.params.cp.rate_bps = own->link_bps;
+        if (own == FIND(item, result->trials, item->role == ROLE_CP) &&
+            parameter_declared(&parameters[CP_RATE], &declared).kind)
+            result_warning(result, textf("declared.%s is more than a link carries, so link.rate "
+                                         "stands in for it",
+                                         parameter_key(CP_RATE)));
+    }
+    result->declared = declared;
+}
+
 static void describe_plan(struct result *result, const struct source_trial *trial)
 {
     const struct testbed *testbed = trial->testbed;
@@ -53,14 +74,7 @@ static void describe_plan(struct result *result, const struct source_trial *tria
         own->device = device_under_test(trial);
         own->size = size_of(trial->plan);
     }
-    result->declared = testbed->declared;
-    if (result->declared.params.cp.rate_bps > own->link_bps) {
-        result->declared.params.cp.rate_bps = own->link_bps;
-        if (own == FIND(item, result->trials, item->role == ROLE_CP))
-            result_warning(result, textf("declared.%s is more than a link carries, so link.rate "
-                                         "stands in for it",
-                                         parameter_key(CP_RATE)));
-    }
+    take_declared(result, testbed->declared);
     if (result->devices[ROLE_CP])
         return;
     text_list_add(&result->devices[ROLE_CP], SWITCH_DEVICE);

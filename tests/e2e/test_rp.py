@@ -235,3 +235,11 @@ def test_fixed_trains_do_not_accuse_a_sender_that_cuts_at_every_cnp(tmp_path):
     scenario.write_text('base = "rp/cut-gap"; expect = ( { key = "rp.decrease_period"; } );')
     done = run(tmp_path / "run", scenario, {"model.dcqcn": "sigcomm15"})
     assert done.result["coverage"][0]["does_not_apply"] == ["rp.decrease_period"]
+
+
+@pytest.mark.parametrize("scenario, controller, status", [
+    ("rp/floor", "window", 0), ("rp/recovery", "window", 0), ("rp/floor", "none", 1)])
+def test_a_declared_window_is_not_held_to_dcqcn(tmp_path, scenario, controller, status):
+    done = run(tmp_path / "run", scenario, status=status,
+               sets={"model.rp.controller": controller, "declared.rp.controller": "window"})
+    assert "differs from" not in done.done.stdout

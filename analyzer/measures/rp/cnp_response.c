@@ -9,6 +9,7 @@
 #define ROUGH_WIDEST 0.2
 #define SLOWER_SHARE 0.75
 #define PAUSE_SPACINGS 8.0
+#define WINDOW_TRAIN_NS 1e6 /* a window far above the round trip's needs takes long to cut down */
 
 /* The highest floor that is allowed for. docs/senders.md gives these limits. */
 #define MILD_FLOOR_BPS 500e6
@@ -221,6 +222,8 @@ bool sender_ignores_cnps(const struct timelines *timelines, struct result *resul
 {
     const struct timeline *unmoved = NULL;
     struct response response, kept;
+    bool window = parameter_declared(&parameters[RP_CONTROLLER], &result->declared).kind &&
+                  result->declared.params.rp.controller == CONTROLLER_WINDOW;
 
     TIMELINES_FOREACH (timeline, timelines) {
         if (!sender_response(timeline, timelines, &response))
@@ -230,6 +233,8 @@ bool sender_ignores_cnps(const struct timelines *timelines, struct result *resul
             result_flag(result, timeline_topic(timeline, RP_HEEDS_CNP, result), true);
             return false;
         }
+        if (window && response.until_ns - response.from_ns < WINDOW_TRAIN_NS / 2)
+            continue;
         unmoved = timeline;
         kept = response;
     }
