@@ -44,6 +44,7 @@ static const struct spelling {
       .metric = IB "implied_nak_seq_errors_total" },
     { "local_ack_timeout_err", COUNT_TIMEOUTS, RDMA,
       .metric = IB "local_ack_timeout_errors_total" },
+    { "roce_adp_retrans", COUNT_EARLY_RESENDS, RDMA, .metric = IB "roce_adp_retransmits_total" },
     { "rx_icrc_encapsulated", COUNT_BAD_ICRCS, RDMA,
       .metric = IB "rx_icrc_encapsulated_errors_total" },
     { "np_cnp_sent", COUNT_CNPS_SENT, RDMA, .metric = IB "np_cnp_packets_sent_total" },

@@ -28,6 +28,7 @@ enum counter_kind {
     COUNT_NAKS,
     COUNT_IMPLIED_NAKS,
     COUNT_TIMEOUTS,
+    COUNT_EARLY_RESENDS, /* by a timer that adapts, and so runs out before the ACK timeout */
     COUNT_CNPS_SENT,
     COUNT_MARKS,
     COUNT_CNPS_HANDLED,

@@ -294,6 +294,22 @@ def test_part_of_the_roce_on_priority_0(tmp_path, counted, inside, outside, stat
     assert not status or named(run) == {("gpu003 eth1", "path.lossless_class")}
 
 
+def test_a_whole_rail_that_damages_frames_is_named(tmp_path):
+    nics = fleet(4, 4)
+    for host in range(1, 5):
+        change(nics[f"gpu00{host}", 3], rx_crc_errors_phy=900 + host)
+    run = triage(tmp_path, write_tree(tmp_path / "tree", nics), status=1)
+    assert named(run) == {(f"gpu00{host} eth3", "path.loss") for host in range(1, 5)}
+
+
+@pytest.mark.parametrize("metric", ["symbol_error_total", "roce_adp_retransmits_total"])
+def test_a_sample_that_two_jobs_hold_is_one_reading(tmp_path, metric):
+    text = "".join(f'node_infiniband_{metric}{{device="mlx5_0",instance="n{n}",job="{job}"}} '
+                   f"{60000 * (n == 2)} 1900000000000\n" for n in range(4) for job in "ab")
+    run = triage(tmp_path, write(tmp_path / "metrics", text), status=1)
+    assert named(run) == {("n2 mlx5_0", "path.loss")}
+
+
 def test_a_lone_nic_that_pauses_for_longer_than_it_sends_is_named(tmp_path):
     text = ethtool({"rx_packets_phy": PACKETS, "tx_prio3_pause_duration": PACKETS})
     triage(tmp_path, write(tmp_path / "dump.txt", text), status=1)

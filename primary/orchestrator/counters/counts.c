@@ -48,6 +48,8 @@ static const struct count_rule count_rules[] = {
       RECEIVED, "counts ", " sequence errors", 100, 1000, 10, 1e-9, 1e-6, 1e-4 },
     { RULE_TIMEOUTS, KIND(COUNT_TIMEOUTS), RECEIVED, "counts ", " ACK timeouts",
       50, 200, 10, 1e-10, 1e-7, 1e-4 },
+    { RULE_TIMEOUTS, KIND(COUNT_EARLY_RESENDS), RECEIVED, "counts ", " resends by its adaptive timer",
+      1000, 10000, 10, 1e-9, 1e-4, 1e-3 },
 };
 /* clang-format on */
 
@@ -253,5 +255,8 @@ void judge_counts(struct suspects *suspects)
             g_array_append_val(members, member);
         }
         judge_among_peers(suspects, members, true, judge_group_counts, rule);
+        /* Rails differ in their traffic for good reasons, but none should damage frames. */
+        if (rule->rule == RULE_LINK_ERRORS)
+            judge_among_peers(suspects, members, false, judge_group_counts, rule);
     }
 }

@@ -271,6 +271,13 @@ bool line_is_metric(struct dump *dump, struct speaker *speaker, char *line)
     struct nic *nic =
         series_nic(dump->census, &series, speaker->host && !dump->nodename ? speaker->host : host);
 
+    const struct counter *counter = metric_counter(line);
+
+    /* Two jobs or replicas may hold one sample, which is not a second reading. */
+    if (nic && counter && origin.time_s != dump->origin.time_s &&
+        nic_track(nic, counter)->latest.time_s == origin.time_s &&
+        nic_track(nic, counter)->latest.reading == origin.reading)
+        return true;
     if (nic)
         dump_note(dump, series_take(dump->census, nic, &series, value, &origin), line, value,
                   dump->line);
