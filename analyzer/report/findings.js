@@ -38,7 +38,8 @@ function appendEvidence(parent, labelled) {
     appendChart(pair.children[i], { ...chart, title: label ? `${label}: ${chart.title}` : chart.title }, true));
 }
 
-function triggerText({ role, trigger, smallest }) {
+function triggerText({ role, basis, trigger, smallest }) {
+  if (basis === "twin") return `It was measured with ${scaleText(smallest)}.`; // nothing was bisected
   if (role === "host") return ""; // the host track looks for no trigger
   const bounds = Object.entries(trigger).map(([name, bound]) =>
     SIZES[name] ? SIZES[name](bound.at_least) : `${name} ${JSON.stringify(bound)}`);
@@ -64,7 +65,7 @@ function twinTable(checks, cureOf) {
       [capitalised(words.symptoms.find(({ name }) => name === check.symptom).words), note(`under ${check.load}`)],
       figure(check.measured, state(check.appeared)),
       figure(check.predicted, element("span", "note", check.reproduced ? tag("good", "reproduced") : tag("bad", "not reproduced"),
-        `; it may be off by ${quantity(check.allowed, check.unit, 3)}`)),
+        `; the allowed error is ${quantity(check.allowed, check.unit, 3)}`)),
       ...(cured ? [cure ? figure(cure.after, element("span", "note", tag("good", "the symptom ends"))) : ""] : [])];
   })));
 }
@@ -145,7 +146,9 @@ function showDiagnosis() {
   if (open.length) appendUnexplained(parent, open);
   for (const finding of result.findings.filter(({ incidental }) => incidental)) appendStory(parent, finding);
   if (!result.findings.length && !open.length)
-    parent.append(card("story", facts([["Symptom", "None appeared end to end."], ["Cause", "No fault was found."],
+    parent.append(card("story", facts([
+      ["Symptom", words.symptoms.some(({ key }) => result.measured[key]) ? "None appeared end to end." : "None could be tried end to end."],
+      ["Cause", result.status ? "No fault was found, but the result is not clean, for the reason above." : "No fault was found."],
       ["Twin", noTwinText()]])));
   folding = true;
   if (checks.length)

@@ -64,7 +64,7 @@ function showFigures() {
     keyCell(key, entry), capitalised(entry.reason), range(entry), declaredCell(key, entry)]);
   if (!measured.length && !open.length) return;
   section("Figures",
-    measured.length ? card("rows", table(["Figure", "Measured", "95% interval", "Declared"], measured)) : null,
+    measured.length ? card("rows", table(["Figure", result.prediction_of ? "Predicted" : "Measured", "95% interval", "Declared"], measured)) : null,
     open.length ? card("rows", table(["Not determined", "Why", "Bound", "Declared"], open)) : null);
 }
 

@@ -43,7 +43,7 @@ MENDED = {case: {f"model.{key}": value} for case, _, _, key, value in SHOWN}
     ("cnp-capacity", "collapse", "np.cnp_capacity", "CNP rate as QPs grow", "drew CNPs at"),
     ("shared-qp-numbers", "unfairness", "np.limiter_scope", "CNPs for each probe",
      "in 0 of 8 pairs on senders with equal QP numbers"),
-    ("voq-switch", "unfairness", "cp.scheduler", "Delay by sender", "those of 1 other waited"),
+    ("voq-switch", "unfairness", "cp.scheduler", "Delay by sender", "at the same time those of"),
     ("slow-receiver", "slow", "np.drain_rate", "Pace of the receiver's ACKs", "paused its switch"),
     ("ets-latency", "latency", "rp.ets_latency", "Completion times", "under load"),
     ("pause-before-marking", "pause", "cp.xoff", "Queue depth", "A healthy switch marks first"),

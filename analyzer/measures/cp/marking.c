@@ -183,8 +183,8 @@ static void draw(struct result *result, const struct marks *marks)
 static void draw_point(struct result *result, const struct transits *transits)
 {
     json_t *chart = chart_add(result, "Marks by both depths",
-                              "Marks at enqueue go by the depth that a packet found, and marks at "
-                              "dequeue by the depth that it left behind, which is drawn upwards.",
+                              "As a burst ends, packets find a deep queue and leave a shallow one "
+                              "behind. Only a switch that marks at enqueue goes on marking those.",
                               (struct axis){ "depth that a packet found", "bytes", false },
                               (struct axis){ "depth left behind", "bytes", false });
     json_t *curves[] = { chart_curve(chart, "not marked", CHART_POINTS),

@@ -130,10 +130,14 @@ static void draw(const struct timelines *timelines, const struct delay_trend *tr
         timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline), 0,
                       CHART_BINS);
         if (sender_response(timeline, timelines, &response))
-            seen = text_join(seen, " ",
-                             textf("Under %zu CNPs, a QP went from %s to %s.", response.cnp_count,
-                                   quantity(response.before_bps, "bit/s"),
-                                   quantity(response.during_bps, "bit/s")));
+            seen = text_join(
+                seen, " ",
+                textf(
+                    "Under %zu CNPs, and with its ACKs up to %s late, a QP went from %s to %s.",
+                    response.cnp_count,
+                    quantity(delay_at(timeline, result->trial->plan, response.until_ns - 1), "ns"),
+                    quantity(response.before_bps, "bit/s"),
+                    quantity(response.during_bps, "bit/s")));
     }
     exhibit_chart(result, RP_CONTROLLER, chart, NOWHERE);
     exhibit_chart(result, RP_HEEDS_CNP, chart, NOWHERE);

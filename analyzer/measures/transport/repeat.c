@@ -102,8 +102,8 @@ static void draw(const struct repeat *repeat, struct result *result)
     }
     exhibit_chart(result, RP_RECOVERY, chart, NOWHERE);
     exhibit_seen(result, RP_RECOVERY,
-                 textf("After %u NAKs the NIC went back, and after %u it resent one packet.",
-                       repeat->went_back, repeat->selected));
+                 textf("Of %u NAKs, it answered %u by going back, and %u with one packet.",
+                       repeat->went_back + repeat->selected, repeat->went_back, repeat->selected));
 }
 
 static int repeat_end(void *state, const struct source_trial *trial, struct result *result)
