@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "analyzer/export/export.h"
+#include "common/config/parameters.h"
 #include "common/util/member.h"
 
 struct config_request exported_config(const struct exported *run, size_t trial)
@@ -55,10 +56,10 @@ static int learn_names(struct exported *run, struct error *err)
 /* Puts aliases in a string, or leaves a list or object in `pending`. */
 static void redact_value(struct aliases *aliases, json_t *value, json_t *pending)
 {
-    if (json_is_string(value))
-        json_string_set(value, aliases_text(aliases, json_string_value(value)));
-    else
+    if (!json_is_string(value))
         json_array_append(pending, value);
+    else if (!parameter_find(json_string_value(value))) /* a NIC may well be named "rp" */
+        json_string_set(value, aliases_text(aliases, json_string_value(value)));
 }
 
 /*

@@ -55,8 +55,16 @@ static void settle_findings(struct result *result)
 
     result->findings = NULL;
     proof_blame(result, confirmed);
-    EACH (finding, confirm_findings(result))
-        APPEND(confirmed, *finding);
+    EACH (finding, confirm_findings(result)) {
+        /* Where the peers are the cause, the one that differs from them is the sound one. */
+        struct finding *odd =
+            FIND(it, confirmed, it->basis == BASIS_PEERS && text_is(it->key, finding->key));
+        struct finding *next = odd ? odd->next : NULL;
+
+        odd = odd ? odd : APPEND(confirmed, *finding);
+        *odd = *finding;
+        odd->next = next;
+    }
     result->findings = confirmed;
     EACH (finding, confirmed) {
         finding->diagnosed->explains = symptoms_explained(result, finding);

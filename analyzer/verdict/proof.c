@@ -1,6 +1,7 @@
 #include "analyzer/verdict/proof.h"
 
 #include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/search_run.h"
 #include "analyzer/verdict/symptoms.h"
 
 const struct twin_check *proof_check(const struct result *result, const struct symptom *symptom)
@@ -14,14 +15,26 @@ static bool is_cause(const struct twin_attempt *attempt)
     return attempt->cures && !twin_is_work_around(attempt);
 }
 
-static bool changes_key(const struct twin_attempt *attempt, const char *key)
+/* The odd one among peers may be the sound one, and the change be that of all the others. */
+static bool concerns(const struct twin_change *change, const struct finding *finding)
 {
-    return FIND(change, attempt->changes, text_is(change->key, key));
+    if (!text_is(change->key, finding->key))
+        return false;
+    EACH (device, finding->diagnosed ? finding->diagnosed->devices : NULL)
+        if (FIND(it, change->devices, text_is(it->text, device->text)))
+            return true;
+    return finding->basis != BASIS_PEERS;
+}
+
+const struct twin_change *proof_change(const struct twin_attempt *attempt,
+                                       const struct finding *finding)
+{
+    return FIND(change, attempt->changes, concerns(change, finding));
 }
 
 static bool is_found(struct finding *findings, const struct twin_change *change)
 {
-    return FIND(finding, findings, text_is(finding->key, change->key));
+    return FIND(finding, findings, concerns(change, finding));
 }
 
 static bool mends_findings(const struct twin_attempt *attempt, struct finding *findings)
@@ -59,7 +72,7 @@ const struct twin_attempt *proof_cure(const struct result *result, const struct 
     const struct twin_check *check = proof_check(result, symptom);
 
     return FIND(attempt, check ? check->attempts : NULL,
-                changes_key(attempt, finding->key) && mends_findings(attempt, result->findings));
+                proof_change(attempt, finding) && mends_findings(attempt, result->findings));
 }
 
 bool proof_refutes(const struct result *result, const struct finding *finding,
@@ -67,8 +80,8 @@ bool proof_refutes(const struct result *result, const struct finding *finding,
 {
     const struct twin_check *check = proof_check(result, symptom);
 
-    return check && !FIND(it, check->attempts, is_cause(it) && changes_key(it, finding->key)) &&
-           FIND(it, check->attempts, !twin_is_work_around(it) && changes_key(it, finding->key));
+    return check && !FIND(it, check->attempts, is_cause(it) && proof_change(it, finding)) &&
+           FIND(it, check->attempts, !twin_is_work_around(it) && proof_change(it, finding));
 }
 
 const char *proof_changes_text(struct twin_change *changes)

@@ -22,3 +22,7 @@ const char *proof_obstacle(const struct result *result, const struct symptom *sy
 
 /* "rp.first_cut = 0.5 and np.cnp_interval = 4us" */
 const char *proof_changes_text(struct twin_change *changes);
+
+/* What the attempt changes of this finding's devices, or NULL. */
+const struct twin_change *proof_change(const struct twin_attempt *attempt,
+                                       const struct finding *finding);

@@ -75,7 +75,7 @@ struct remedy *remedy_of(const struct result *result, const struct finding *find
     for (const struct symptom *s = symptoms; !remedy.cure && s < symptoms + SYMPTOM_COUNT; s++)
         if ((remedy.cure = proof_cure(result, finding, s))) {
             remedy.check = proof_check(result, s);
-            remedy.value = FIND(it, remedy.cure->changes, text_is(it->key, finding->key))->value;
+            remedy.value = proof_change(remedy.cure, finding)->value;
         }
     remedy.how =
         how_to_set(remedy.parameter, remedy.value, departure->narrowest, result->trials->tolerance);
@@ -88,10 +88,10 @@ const char *remedy_proof(const struct remedy *remedy)
     const char *unit = check->symptom->unit;
 
     return textf("Under %s, %s was %s. A twin made of the measured values gives %s, and with %s it "
-                 "gives %s, in each of %d runs without the symptom.",
+                 "gives %s, in each of %u runs without the symptom.",
                  check->load, check->symptom->figure_words, quantity(check->measured, unit),
                  quantity(check->predicted, unit), proof_changes_text(remedy->cure->changes),
-                 quantity(remedy->cure->after, unit), TWIN_RUNS);
+                 quantity(remedy->cure->after, unit), check->runs);
 }
 
 const char *remedy_text(const struct remedy *remedy)

@@ -21,12 +21,13 @@ static json_t *attempt_json(const struct twin_attempt *attempt)
 
 static json_t *check_json(const struct twin_check *check)
 {
-    return json_pack("{ss ss ss ss sb sb so so so sb so}", "symptom", check->symptom->name, "load",
-                     check->load, "figure", check->symptom->figure, "unit", check->symptom->unit,
-                     "appeared", check->appeared, "twin_shows", check->twin_shows, "measured",
-                     number_json(check->measured), "predicted", number_json(check->predicted),
-                     "allowed", number_json(check->allowed), "reproduced", check->reproduced,
-                     "attempts", ARRAY_OF(attempt, check->attempts, attempt_json(attempt)));
+    return json_pack("{ss ss ss ss sb sb so so so sb si so}", "symptom", check->symptom->name,
+                     "load", check->load, "figure", check->symptom->figure, "unit",
+                     check->symptom->unit, "appeared", check->appeared, "twin_shows",
+                     check->twin_shows, "measured", number_json(check->measured), "predicted",
+                     number_json(check->predicted), "allowed", number_json(check->allowed),
+                     "reproduced", check->reproduced, "runs", (int)check->runs, "attempts",
+                     ARRAY_OF(attempt, check->attempts, attempt_json(attempt)));
 }
 
 json_t *twin_json(const struct twin_report *twin)
@@ -79,6 +80,7 @@ static struct twin_check check_from_json(const json_t *json)
         .predicted = number_of(json, "predicted"),
         .allowed = number_of(json, "allowed"),
         .reproduced = member_flag(json, "reproduced"),
+        .runs = (unsigned)member_count(json, "runs"),
     };
     json_t *row;
     size_t i;

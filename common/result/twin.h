@@ -29,11 +29,11 @@ struct twin_change {
 struct twin_attempt {
     struct twin_attempt *next;
     struct twin_change *changes;
-    bool cures; /* in every one of TWIN_RUNS runs */
+    bool cures; /* in every one of its check's runs */
     double after;
 };
 
-#define TWIN_RUNS 3 /* each with another seed, and other ends of the measured intervals */
+#define TWIN_RUNS 3 /* at least; each has another seed, and other ends of the intervals */
 
 /* A symptom's figure, as the fabric gave it and as the twin does. */
 struct twin_check {
@@ -44,6 +44,7 @@ struct twin_check {
     double measured, predicted;
     double allowed; /* how far apart the two may lie */
     bool reproduced;
+    unsigned runs; /* that a cure must pass */
     struct twin_attempt *attempts;
 };
 

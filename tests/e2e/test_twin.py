@@ -1,9 +1,10 @@
 """The twin of a diagnosis: the cause that it proves with nothing declared, and `anytest whatif`."""
+import json
 import shutil
 
 import pytest
 
-from harness import Run, anytest, run, set_flags
+from harness import ROOT, Run, anytest, run, set_flags
 from test_report import Page
 from worlds import write_testbed
 
@@ -93,6 +94,40 @@ def test_a_mechanism_that_is_not_measured_is_not_reproduced(tmp_path):
     assert "The twin does not reproduce the symptom" in text_of(done, tmp_path)
     assert not result["findings"] and not result["twin"]["reproduced"]
     assert "something is at work that Anytest does not model" in result["verdict"]
+    predicted = whatif(done, tmp_path / "next", "e2e/pair").result["verdict"]
+    assert "did NOT reproduce the fabric's victim.p50_after" in predicted
+
+
+def test_the_one_sound_nic_is_not_blamed_for_its_peers(tmp_path):
+    sets = {"model.rp.first_cut": 0.99,
+            "model.fault": '{ key = "rp.first_cut"; value = 0.5; device = "sender1"; }'}
+    [finding] = diagnose(tmp_path, sets, "collapse", 1).result["findings"]
+    assert finding["devices"] == ["model sender0", "model sender2"]
+    assert (finding["explains"], finding["remedy"]["value"]) == (["collapse"], 0.5)
+
+
+def test_hardware_hosts_with_long_names_make_a_twin(tmp_path, collapsed):
+    """A stored diagnosis, as if the example's hosts had given it."""
+    host = "a-host-in-the-cluster-of-the-eastern-region.internal.example-"
+    text = (collapsed.folder / "result.json").read_text()
+    for nic, device in (("receiver0", "a mlx5_0"), ("sender0", "b mlx5_0"),
+                        ("sender1", "c mlx5_bond_0"), ("sender2", "d mlx5_0")):
+        text = text.replace(f"model {nic}", host + device)
+    result = json.loads(text)
+    example = (ROOT / "conf/testbeds/connectx.cfg").read_text()
+    result["setup"]["testbed"] = example.replace('name = "host-', f'name = "{host}')
+    folder = tmp_path / "a stored run"
+    folder.mkdir()
+    (folder / "result.json").write_text(json.dumps(result))
+    assert whatif(Run(folder), tmp_path / "next", status=None).value("symptom.collapse") is True
+    assert "declared" not in (folder / "twin.cfg").read_text()
+
+
+def test_one_failed_qp_on_a_full_link_is_a_finding_but_no_collapse(tmp_path):
+    flows = ('({ senders = 2; qps = 4; rate = "200%"; ack_timeout = 9; },'
+             '{ name = "frail"; first_sender = 2; rate = "100%"; ack_timeout = 1; retries = 0; })')
+    done = run(tmp_path / "run", "e2e/incast", {"flows": flows}, status=1)
+    assert done.value("e2e.failed_qps") == 1 and done.value("symptom.collapse") is False
 
 
 def test_nothing_of_the_model_reaches_the_twin(tmp_path):
@@ -109,6 +144,7 @@ def test_nothing_of_the_model_reaches_the_twin(tmp_path):
         shutil.rmtree(folder / "config")
         predicted = whatif(Run(folder), tmp_path / name / "next", "np/cnp-line-rate")
         assert predicted.value("np.cnp_interval") == pytest.approx(9000, rel=0.03)
+        assert "defaults for the sender NIC and the switch" in predicted.result["verdict"]
         twins.append((folder / "twin.cfg").read_text())
     assert twins[0] == twins[1]
 

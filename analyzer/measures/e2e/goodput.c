@@ -194,6 +194,9 @@ static void report_errors(const struct goodput *goodput, struct result *result)
     for (size_t i = 0; i < goodput->qps.count; i++)
         failed += goodput->qps.members[i].errors > 0;
     if (failed)
+        result_figure(result, (struct topic){ "e2e.failed_qps", "", "QPs that failed", NULL },
+                      estimate_around((double)failed, 0));
+    if (failed)
         result_finding(
             result,
             (struct finding){

@@ -29,13 +29,14 @@ bool trial_falls_short(const struct trial_result *trial, enum symptom_id symptom
                        double possible_bps)
 {
     const struct measurement *goodput = measurement_known(trial->measurements, "e2e.goodput");
-    const struct measurement *errors = measurement_known(trial->measurements, "e2e.errors");
+    const struct measurement *failed = measurement_known(trial->measurements, "e2e.failed_qps");
     double mtu_bytes = trial->size.mtu_bytes;
     double share = symptom == SYMPTOM_SLOW ? SLOW_SHARE * mtu_bytes / (mtu_bytes + HEADER_BYTES)
                                            : COLLAPSE_SHARE;
 
+    /* As an incast starts, a healthy fabric too may cost one QP its retries. It is a finding. */
     return (goodput && goodput->value.number < share * possible_bps) ||
-           (errors && errors->value.number > 0);
+           (failed && failed->value.number > (symptom == SYMPTOM_COLLAPSE ? 1 : 0));
 }
 
 static int report_shortfall(const struct source_trial *trial, enum symptom_id id, const char *help,

@@ -63,6 +63,22 @@ static int save(const struct experiment *experiment, const char *name, const cha
                         &(struct iovec){ (char *)text, strlen(text) }, 1, err);
 }
 
+/* Every prediction of a twin that did not reproduce the fabric must say so. */
+static int save_reservation(const struct experiment *experiment, struct twin twin,
+                            const struct twin_report *report, struct error *err)
+{
+    const struct twin_check *missed = FIND(it, report->checks, !it->reproduced);
+
+    if (!missed)
+        return 0;
+    twin.name =
+        textf("%s (which did NOT reproduce the fabric's %s)", twin.name, missed->symptom->figure);
+
+    const char *text = twin_text(&twin, NULL, 0, err);
+
+    return text ? save(experiment, TWIN_TESTBED_FILE, text, err) : -EINVAL;
+}
+
 static int examine(const struct search_runner *runner, const struct search *search,
                    const struct twin *twin, struct twin_report *report, struct error *err)
 {
@@ -83,7 +99,7 @@ static int examine(const struct search_runner *runner, const struct search *sear
         report->absent = textf("%.*s", (int)strcspn(job.err.text, "\n"), job.err.text);
     if (job.rc == -EINTR)
         return error_set(err, -EINTR, "interrupted");
-    if (rc || !shown)
+    if (rc || !shown || (rc = save_reservation(experiment, *twin, report, err)))
         return rc;
 
     g_autofree char *load = config_text(&(struct config){ .scenario = *shown }, CONFIG_SCENARIO);
@@ -106,11 +122,12 @@ int twin_runner_examine(const struct search_runner *runner, const struct search 
             APPEND(trials, (struct twin_trial){ .result = search->steps[step].result->last });
 
     const struct twin *twin = twin_from_trials(&runner->config->testbed, name, trials, suspects);
+    const char *lacking = twin_unmeasured_roles(twin);
 
-    for (enum role role = 0; role < DEVICE_ROLES; role++)
-        if (!FIND(setting, twin->settings, parameters[setting->id].role == role))
-            report.absent = textf("the %s was not measured", role_rows[role].noun);
-    if (!report.absent)
+    if (lacking)
+        report.absent =
+            textf("%s %s not measured", lacking, strstr(lacking, " and ") ? "were" : "was");
+    else
         rc = examine(runner, search, twin, &report, err);
     json_object_set_new(experiment->journal.meta.run, TWIN_MEMBER, twin_json(&report));
     return rc;

@@ -1,6 +1,7 @@
 /* anytest whatif: a run or a sweep on the twin of a stored diagnosis or fingerprint. */
 #include <errno.h>
 #include <glib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/config/nics.h"
@@ -11,8 +12,11 @@
 
 #define INCAST_SENDERS 8U
 
-/* A fingerprint, and a diagnosis of an earlier release, hold none yet. */
-static int make_twin(const char *folder, const char *path, struct error *err)
+/*
+ * A fingerprint, and a diagnosis of an earlier release, hold none yet. If the folder may not be
+ * written, `path` becomes that of a file which lasts as long as this process.
+ */
+static int make_twin(const char *folder, const char **path, struct error *err)
 {
     g_autofree char *absolute = g_canonicalize_filename(folder, NULL);
     g_autofree char *name = g_filename_display_basename(absolute);
@@ -26,16 +30,27 @@ static int make_twin(const char *folder, const char *path, struct error *err)
     EACH (trial, result->trials)
         APPEND(trials, (struct twin_trial){ .result = trial });
 
-    const struct twin *twin = twin_from_trials(&config.testbed, name, trials, NULL);
+    struct twin *twin = twin_from_trials(&config.testbed, name, trials, NULL);
+    const char *lacking = twin_unmeasured_roles(twin);
 
     if (!FIND(setting, twin->settings, setting->measured->value.kind))
         return error_set(err, -EINVAL, "the run in %s measured no parameter, so it has no twin",
                          folder);
+    if (lacking)
+        twin->name = textf("%s (with the model's defaults for %s)", name, lacking);
     if (!(text = twin_text(twin, NULL, 0, err))) {
         error_prefix(err, "the run in %s can have no twin", folder);
         return -EINVAL;
     }
-    return publish_file(path, &(struct iovec){ (char *)text, strlen(text) }, 1, err);
+    if (!access(folder, W_OK))
+        return publish_file(*path, &(struct iovec){ (char *)text, strlen(text) }, 1, err);
+
+    int fd = memfd_create(TWIN_TESTBED_FILE, MFD_CLOEXEC);
+
+    if (fd < 0 || dprintf(fd, "%s", text) < 0)
+        return error_set(err, -EIO, "cannot keep the twin in memory: %s", strerror(errno));
+    *path = textf("/proc/self/fd/%d", fd);
+    return 0;
 }
 
 /* A remedy's key, such as rp.first_cut, means the twin's device. */
@@ -79,7 +94,7 @@ static int whatif(const struct options *options, struct error *err)
         return error_set(err, EXIT_USAGE,
                          "whatif needs the folder of a diagnosis or a fingerprint");
     own.testbed = textf("%s/" TWIN_TESTBED_FILE, folder);
-    if (access(own.testbed, F_OK) && make_twin(folder, own.testbed, err))
+    if (access(own.testbed, F_OK) && make_twin(folder, &own.testbed, err))
         return EXIT_USAGE;
     load = textf("%s/" TWIN_LOAD_FILE, folder);
     own.operands[0] = load;

@@ -2,6 +2,10 @@
 #include "primary/orchestrator/twin/twin.h"
 
 #define PAIRS_MAX 28
+#define UNSTEADY_RUNS 9U
+#define SHOWINGS_MIN 2U
+#define CHANCE_CURE 0.02 /* that a change which does nothing passes for a cure */
+#define RUNS_MAX 16U     /* enough for that, at SHOWINGS_MIN of UNSTEADY_RUNS */
 
 /* One run that has been made. Two symptoms may share a load. */
 struct made_run {
@@ -68,50 +72,81 @@ static struct outcome run_twin(struct examination *e, struct twin_change *change
                              !flag || flag->value.number != 0 };
 }
 
-static double median(const double *three)
+static int by_size(const void *a, const void *b)
 {
-    return fmax(fmin(three[0], three[1]), fmin(fmax(three[0], three[1]), three[2]));
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* A collapse differs from run to run, so it takes several. Where nothing is wrong, one may do. */
+/* The figures of some runs, in rising order. */
+struct figures {
+    double of[RUNS_MAX];
+    unsigned count;
+};
+
+static void add_figure(struct figures *figures, double figure)
+{
+    if (isnan(figure))
+        return;
+    figures->of[figures->count++] = figure;
+    qsort(figures->of, figures->count, sizeof(figure), by_size);
+}
+
+static double median(const struct figures *figures)
+{
+    return figures->count ? figures->of[figures->count / 2] : NAN;
+}
+
+static bool agrees(const struct twin_check *check, const struct figures *figures)
+{
+    return figures->count && check->measured >= figures->of[0] - check->allowed &&
+           check->measured <= figures->of[figures->count - 1] + check->allowed;
+}
+
+/*
+ * A collapse differs from run to run, so it takes several. Where nothing is wrong, one may do.
+ * A symptom that comes with only some seeds takes more, and so does the proof that it has gone.
+ */
 static void compare(struct examination *e)
 {
     struct twin_check *check = e->check;
-    double figures[TWIN_RUNS], least = NAN, most = NAN;
-    unsigned showing = 0;
+    struct figures all = { 0 }, alike = { 0 }; /* the runs that went as the fabric's did */
+    unsigned runs = TWIN_RUNS;
 
-    for (unsigned run = 0; run < TWIN_RUNS; run++) {
+    for (unsigned run = 0; run < runs && (check->appeared || !agrees(check, &alike)); run++) {
         struct outcome outcome = run_twin(e, NULL, run);
 
-        figures[run] = outcome.figure;
-        showing += outcome.shows;
-        least = fmin(least, outcome.figure);
-        most = fmax(most, outcome.figure);
-        if (run && run < TWIN_RUNS - 1)
-            continue;
-        check->predicted = run ? median(figures) : outcome.figure;
-        check->twin_shows = 2 * showing > run + 1;
-        check->reproduced = check->twin_shows == check->appeared &&
-                            check->measured >= least - check->allowed &&
-                            check->measured <= most + check->allowed;
-        if (check->reproduced && !check->appeared)
-            return;
+        add_figure(&all, outcome.figure);
+        if (outcome.shows == check->appeared)
+            add_figure(&alike, outcome.figure);
+        if (run == TWIN_RUNS - 1 && check->appeared && alike.count < TWIN_RUNS &&
+            (alike.count || agrees(check, &all)))
+            runs = UNSTEADY_RUNS;
     }
+
+    bool goes_alike = alike.count >= (check->appeared ? SHOWINGS_MIN : 1);
+
+    check->twin_shows = goes_alike == check->appeared;
+    check->reproduced = goes_alike && agrees(check, &alike);
+    check->predicted = median(goes_alike ? &alike : &all);
+    check->runs = TWIN_RUNS;
+    while (check->reproduced && check->appeared && check->runs < RUNS_MAX &&
+           pow(1 - (double)alike.count / runs, check->runs) > CHANCE_CURE)
+        check->runs++;
 }
 
 static bool attempt(struct examination *e, struct twin_change *changes)
 {
-    double figures[TWIN_RUNS];
+    struct figures figures = { 0 };
     struct outcome outcome = { 0 };
 
-    for (unsigned run = 0; run < TWIN_RUNS && !outcome.shows; run++) {
+    for (unsigned run = 0; run < e->check->runs && !outcome.shows; run++) {
         outcome = run_twin(e, changes, run);
-        figures[run] = outcome.figure;
+        add_figure(&figures, outcome.figure);
     }
     if (!e->failed)
         APPEND(e->check->attempts,
                (struct twin_attempt){ NULL, changes, !outcome.shows,
-                                      outcome.shows ? figures[0] : median(figures) });
+                                      outcome.shows ? outcome.figure : median(&figures) });
     return !outcome.shows;
 }
 
@@ -185,6 +220,16 @@ static bool seek_cause(struct examination *e, bool named)
            attempt_each(e, other) || attempt_pairs(e, all) || attempt_each(e, accepted);
 }
 
+/* Another value of the cause itself is no work-around. */
+static bool touches_cause(const struct twin_check *check, struct twin_change *changes)
+{
+    EACH (cure, check->attempts)
+        EACH (change, cure->cures && !twin_is_work_around(cure) ? cure->changes : NULL)
+            if (FIND(it, changes, text_is(it->key, change->key)))
+                return true;
+    return false;
+}
+
 /* The first load that showed the symptom, or else the first that tried for it; or NULL. */
 static const struct search_step *step_of(const struct search *search, const struct symptom *symptom)
 {
@@ -226,7 +271,8 @@ static void examine_symptom(struct examination *e, const struct search_step *ste
     if (check.reproduced && check.appeared) {
         seek_cause(e, named);
         EACH (work_around, twin_work_arounds(e->twin, symptom))
-            attempt(e, work_around->changes);
+            if (!touches_cause(&check, work_around->changes))
+                attempt(e, work_around->changes);
     }
     /* A search that was cut short may have missed a second cure. */
     if (e->failed)

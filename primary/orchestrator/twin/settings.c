@@ -65,6 +65,22 @@ static void add_device(struct twin *twin, enum parameter_id id, const struct mea
     text_list_add(&setting->devices, m->device ? m->device : "");
 }
 
+static const struct measurement *below_trigger(const struct twin *twin,
+                                               const struct suspect *suspect)
+{
+    const struct measurement *best = NULL;
+
+    EACH (trial, suspect && suspect->trigger ? twin->trials : NULL) {
+        const struct measurement *m = measurement_find(trial->result->measurements, suspect->key);
+
+        if (m && trial->result->tags.varies && text_is(trial->result->tags.probe, m->key) &&
+            !m->side && (m->value.kind || measurement_has_bound(m)) &&
+            (!best || (m->value.kind && (!best->value.kind || measurement_is_narrower(m, best)))))
+            best = m;
+    }
+    return best;
+}
+
 static void add_parameter(struct twin *twin, enum parameter_id id, struct suspect *suspects)
 {
     enum role role = parameters[id].role;
@@ -81,8 +97,10 @@ static void add_parameter(struct twin *twin, enum parameter_id id, struct suspec
     EACH (setting, twin->settings)
         if (setting->id == id && (!common || LENGTH(setting->devices) > LENGTH(common->devices)))
             common = setting;
-    if (common)
-        common->common = true;
+    if (!common)
+        return;
+    common->common = true;
+    common->below = below_trigger(twin, common->suspect);
 }
 
 struct twin *twin_from_trials(const struct testbed *testbed, const char *name,
@@ -93,6 +111,16 @@ struct twin *twin_from_trials(const struct testbed *testbed, const char *name,
     for (enum parameter_id id = 0; id < PARAMETER_COUNT; id++)
         add_parameter(twin, id, suspects);
     return twin;
+}
+
+const char *twin_unmeasured_roles(const struct twin *twin)
+{
+    const char *text = NULL;
+
+    for (enum role role = 0; role < DEVICE_ROLES; role++)
+        if (!FIND(setting, twin->settings, parameters[setting->id].role == role))
+            text = textf("%s%sthe %s", text ? text : "", text ? " and " : "", role_rows[role].noun);
+    return text;
 }
 
 const struct measurement *twin_fact(const struct twin *twin, const char *key)

@@ -17,7 +17,11 @@
 static const char *name_of(const struct testbed *testbed, const struct host_conf *host,
                            const char *name)
 {
-    return testbed->host_count > 1 ? textf("%.30s-%.30s", host->name, name) : name;
+    const char *whole = testbed->host_count > 1 ? textf("%s-%s", host->name, name) : name;
+
+    /* Long names of hosts differ at their ends, and redaction would not know a part of one. */
+    return strlen(whole) < CONFIG_NAME_MAX ? whole
+                                           : textf("host%td-%s", host - testbed->hosts + 1, name);
 }
 
 static int gather_devices(const struct testbed *testbed, struct host_conf *own, struct error *err)
@@ -92,11 +96,11 @@ static struct value value_within(enum parameter_id id, const struct measurement 
     return usual;
 }
 
-/* Runs 1 and 2 take opposite ends of each interval, which a fixed draw picks. */
+/* Runs 1 and 2 take opposite ends of each interval, which a fixed draw picks; so do 3 and 4. */
 static struct value value_in_run(const struct twin_setting *setting, unsigned run)
 {
     const struct measurement *m = setting->measured;
-    struct random dice = random_stream(0, setting->id);
+    struct random dice = random_stream(run ? (run - 1) / 2 : 0, setting->id);
 
     /* Any other timeout is fixed, and does not follow that of the load's QPs. */
     if (setting->id == RP_ACK_TIMEOUT && m->configured.kind &&
@@ -132,11 +136,15 @@ static void place_setting(const struct twin *twin, const struct twin_setting *se
 {
     const struct twin_change *change = change_of(changes, setting);
     const char *when = setting->suspect && !change ? setting->suspect->trigger : NULL;
-    const struct twin_change *below = when ? twin_departure(twin, setting) : NULL;
+    bool below = when && setting->below;
     struct value value = change ? change->value : value_in_run(setting, run);
 
     if (setting->common)
-        values[setting->id] = below ? below->value : value;
+        values[setting->id] =
+            below
+                ? value_in_run(
+                      &(struct twin_setting){ .id = setting->id, .measured = setting->below }, run)
+                : value;
     if (setting->common && below)
         g_ptr_array_add(exceptions, (char *)exception(setting, value, when, ""));
     FOR_EACH_NIC (host, nic, &twin->testbed)

@@ -20,17 +20,21 @@ struct twin_setting {
     struct text_list *devices;          /* as findings name them */
     bool common;                        /* no other value of the parameter has more devices */
     const struct suspect *suspect;      /* if it is a confirmed departure */
+    const struct measurement *below;    /* what was measured below the suspect's trigger, or NULL */
 };
 
 struct twin {
     struct testbed testbed; /* the fabric's */
-    const char *name;       /* of the run that measured it */
+    const char *name;       /* of the run that measured it, with any reservation */
     struct twin_trial *trials;
     struct twin_setting *settings;
 };
 
 struct twin *twin_from_trials(const struct testbed *testbed, const char *name,
                               struct twin_trial *trials, struct suspect *suspects);
+
+/* Those of which it has no parameter: "the sender NIC and the switch"; or NULL. */
+const char *twin_unmeasured_roles(const struct twin *twin);
 
 /* Some trial's value of a key that is no parameter, the narrowest; or NULL. */
 const struct measurement *twin_fact(const struct twin *twin, const char *key);
