@@ -58,7 +58,8 @@ static int collapse_end(void *state, const struct source_trial *trial, struct re
 {
     (void)state;
     return report_shortfall(trial, SYMPTOM_COLLAPSE,
-                            "under incast, QPs fail or the link stays far from full", result);
+                            "under incast, several QPs fail or the link stays far from full",
+                            result);
 }
 
 static int slow_end(void *state, const struct source_trial *trial, struct result *result)

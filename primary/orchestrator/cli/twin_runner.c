@@ -97,8 +97,10 @@ static int examine(const struct search_runner *runner, const struct search *sear
     tree_remove(job.folder);
     if (!text || job.rc)
         report->absent = textf("%.*s", (int)strcspn(job.err.text, "\n"), job.err.text);
-    if (job.rc == -EINTR)
+    if (job.rc == -EINTR) {
+        report->absent = "it was interrupted";
         return error_set(err, -EINTR, "interrupted");
+    }
     if (rc || !shown || (rc = save_reservation(experiment, *twin, report, err)))
         return rc;
 
