@@ -6,6 +6,7 @@
 #include "common/util/publish.h"
 #include "common/util/tree.h"
 #include "primary/orchestrator/system/progress.h"
+#include "primary/orchestrator/twin/fitting.h"
 #include "primary/orchestrator/twin/twin.h"
 
 #define WORK_FOLDER "twin.work"
@@ -13,6 +14,7 @@
 struct twin_job {
     const char *folder;
     uint64_t deadline_ns;
+    const struct testbed *whole, *part; /* the fabric, and what the twin has of it */
     struct experiment experiment;
     bool open;
     int rc;
@@ -50,7 +52,7 @@ static const struct search_result *run(void *context, const char *testbed,
     if (!job->rc) {
         struct config config = loaded; /* borrows its lists */
 
-        config.scenario = *load;
+        config.scenario = twin_fit_load(job->whole, job->part, load);
         job->rc = run_trial(job, &config, purpose, &result);
     }
     return job->rc ? NULL : result;
@@ -84,7 +86,7 @@ static int examine(const struct search_runner *runner, const struct search *sear
 {
     const struct experiment *experiment = runner->experiment;
     struct twin_job job = { textf("%s/" WORK_FOLDER, experiment->folder), runner->deadline_ns,
-                            .open = false };
+                            &runner->config->testbed, &twin->testbed, .open = false };
     const char *text = twin_text(twin, NULL, 0, &job.err);
     const struct scenario *shown = NULL;
     int rc = text ? save(experiment, TWIN_TESTBED_FILE, text, err) : 0;
@@ -104,7 +106,8 @@ static int examine(const struct search_runner *runner, const struct search *sear
     if (rc || !shown || (rc = save_reservation(experiment, *twin, report, err)))
         return rc;
 
-    g_autofree char *load = config_text(&(struct config){ .scenario = *shown }, CONFIG_SCENARIO);
+    struct config own = { .scenario = twin_fit_load(job.whole, job.part, shown) };
+    g_autofree char *load = config_text(&own, CONFIG_SCENARIO);
 
     return save(experiment, TWIN_LOAD_FILE, load, err);
 }
@@ -123,7 +126,9 @@ int twin_runner_examine(const struct search_runner *runner, const struct search 
         if (search->steps[step].request->scenario.flow_count)
             APPEND(trials, (struct twin_trial){ .result = search->steps[step].result->last });
 
-    const struct twin *twin = twin_from_trials(&runner->config->testbed, name, trials, suspects);
+    g_autofree struct subset *part =
+        twin_fit_testbed(runner->config, search->steps, search->step_count);
+    const struct twin *twin = twin_from_trials(&part->config.testbed, name, trials, suspects);
     const char *lacking = twin_unmeasured_roles(twin);
 
     if (lacking)

@@ -8,6 +8,7 @@
 #include "common/util/publish.h"
 #include "primary/orchestrator/cli/run_command.h"
 #include "primary/orchestrator/cli/workload.h"
+#include "primary/orchestrator/twin/fitting.h"
 #include "primary/orchestrator/twin/twin.h"
 
 #define INCAST_SENDERS 8U
@@ -30,7 +31,8 @@ static int make_twin(const char *folder, const char **path, struct error *err)
     EACH (trial, result->trials)
         APPEND(trials, (struct twin_trial){ .result = trial });
 
-    struct twin *twin = twin_from_trials(&config.testbed, name, trials, NULL);
+    g_autofree struct subset *part = twin_fit_testbed(&config, NULL, 0);
+    struct twin *twin = twin_from_trials(&part->config.testbed, name, trials, NULL);
     const char *lacking = twin_unmeasured_roles(twin);
 
     if (!FIND(setting, twin->settings, setting->measured->value.kind))
