@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "analyzer/core/measure.h"
+#include "analyzer/measures/connections/runs.h"
 #include "analyzer/measures/traffic/traffic.h"
 #include "analyzer/spool/spill.h"
 #include "analyzer/trust/trust.h"
@@ -97,11 +98,23 @@ static bool is_judged(const struct analysis *analysis, const struct source_trial
     return trial->plan && !is_live(analysis);
 }
 
-static int begin_measure(struct running_measure *slot, const struct source_trial *trial, bool live)
+/* A search has gates of its own for the path. */
+static bool runs_unnamed(const struct analysis *analysis, const struct measure *measure,
+                         const struct source_trial *trial)
+{
+    if (measure->always || !trial->scenario)
+        return true;
+    return measure == &measure_passive && !run_is_search(analysis->result->run) &&
+           !analysis->result->partial && run_provokes_nothing(trial);
+}
+
+static int begin_measure(const struct analysis *analysis, struct running_measure *slot,
+                         const struct source_trial *trial)
 {
     const struct measure *measure = slot->measure;
     bool named = trial->scenario && scenario_names(trial->scenario, measure->name);
-    bool wanted = live ? measure->live : named || measure->always || !trial->scenario;
+    bool wanted =
+        is_live(analysis) ? measure->live : named || runs_unnamed(analysis, measure, trial);
     enum obstacle obstacle = wanted ? obstacle_to(measure, trial) : OBSTACLE_NONE;
 
     slot->active = wanted && !obstacle;
@@ -123,7 +136,7 @@ static int begin_trial(struct analysis *analysis, const struct source_trial *tri
     if (is_judged(analysis, trial))
         totals_begin(&analysis->totals, trial);
     for (struct running_measure *slot = analysis->slots; !rc && slot->measure; slot++)
-        rc = begin_measure(slot, trial, is_live(analysis));
+        rc = begin_measure(analysis, slot, trial);
     return rc;
 }
 

@@ -207,7 +207,9 @@ const struct connection *connections_judge(struct connections *all, bool injecte
     judge_outages(&judgement);
     judge_losses(&judgement);
     judge_standstills(&judgement);
-    judge_speeds(&judgement);
+    /* A scenario sets its flows' speeds. */
+    if (!result->trial->plan || result->asked)
+        judge_speeds(&judgement);
     write_findings(&judgement);
     return link_in_order(all, result->trial->flow_count);
 }

@@ -1,4 +1,5 @@
-/* The measure `passive`: a run's path is judged as a capture at the tester would show it. */
+#include "analyzer/measures/connections/runs.h"
+
 #include "analyzer/core/judged.h"
 #include "analyzer/measures/connections/connections.h"
 #include "analyzer/source/load.h"
@@ -8,6 +9,42 @@ struct passive {
     struct capture_notes notes;
     struct source_trial view;
 };
+
+/* Whether several senders together offer more than one link carries. */
+static bool overloads(const struct plan *plan)
+{
+    const struct flow_conf *first = &plan->groups[0].conf;
+    uint64_t sum_bps = 0;
+    bool several = false;
+
+    for (const struct plan_group *group = plan->groups; group < plan->groups + plan->group_count;
+         group++) {
+        sum_bps += group->rate_bps;
+        several |= group->conf.senders > 1 || group->conf.receivers > 1 || group->conf.spread ||
+                   group->conf.first_sender != first->first_sender;
+    }
+    return several && (sum_bps > plan->link_bps || plan->phase_count);
+}
+
+bool run_provokes_nothing(const struct source_trial *trial)
+{
+    const struct plan *plan = trial->plan;
+    const struct testbed *testbed = trial->testbed;
+
+    /* The lab's devices are programs, which stall and drop when they lack a CPU. */
+    if (!plan || plan->role == ROLE_E2E || testbed->kind == TESTBED_LAB || plan->rule_count ||
+        plan->step_count || trial->scenario->fills_buffer || overloads(plan) ||
+        (testbed->declared.stated >> NP_DRAIN_RATE & 1 &&
+         testbed->declared.params.np.drain_rate_bps))
+        return false;
+    /* A tester in open loop does not repair a loss, and one short of receives stalls on purpose. */
+    for (const struct plan_group *group = plan->groups; group < plan->groups + plan->group_count;
+         group++)
+        if (group->conf.receives != CONFIG_ANY ||
+            (group->conf.open_loop && plan_group_emulates(plan, group, SIDE_REQUESTER)))
+            return false;
+    return true;
+}
 
 static int passive_begin(void *state, const struct source_trial *trial)
 {
@@ -64,11 +101,17 @@ static int passive_end(void *state, const struct source_trial *trial, struct res
 {
     struct passive *passive = state;
     const char *harm = result->harm;
+    const struct connection *list;
 
+    /* Unasked, it adds nothing to a fault that is named already, and only speaks of a fault. */
+    if (!result->asked && (result->current->shows ||
+                           !result_rests_on(result, INVARIANT_NO_DROPS | INVARIANT_NO_STALL)))
+        return 0;
     result->trial = &passive->view;
     connections_settle(&passive->all, &passive->view);
-    connections_tabulate(connections_judge(&passive->all, trial->scenario->rule_count, result),
-                         result);
+    list = connections_judge(&passive->all, trial->scenario->rule_count, result);
+    if (result->asked || result->current->shows)
+        connections_tabulate(list, result);
     /* A run only shows harm: its scenario may be there to cause it. */
     result->harm = harm;
     result->trial = trial;
