@@ -13,6 +13,7 @@ import pcaps
 from traffic import ACK, CNP, MS, NAK, US
 
 SWITCH_MAC, RECEIVER = bytes.fromhex("0200000000fe"), 100
+READ = 0x0c
 
 
 def mac(host):
@@ -54,6 +55,7 @@ class Incast:
     decrease: int = 4 * US
     floor: float = 1
     seed: int = 1
+    reads: bool = False  # the receiver READs the data
 
     def run(self):
         """Returns {"sender": frames, "receiver": frames}. `lost` then counts the drops."""
@@ -62,7 +64,7 @@ class Incast:
         self.bits = (self.mtu + 82) * 8
         self.queued = 0
         for number in range(1, self.senders + 1):
-            self.after(number * 37, Flow(self, number).send)
+            self.after(number * 37, (ReadFlow if self.reads else Flow)(self, number).send)
         if self.drain < 1:
             self.after(20 * US, self.receiver_pauses)
         while self.events and self.events[0][0] < self.length:
@@ -103,13 +105,17 @@ class Flow:
         return frame(self.number, RECEIVER, 8 if last else 7 if place else 6, self.first + psn,
                      rest, 26 << 2 | 2 | marked, last)
 
+    def next_packet(self):
+        psn = self.repair.pop() if self.repair else self.next
+        self.next += psn == self.next
+        return psn
+
     def send(self):
         fabric = self.fabric
         fabric.after(fabric.bits / self.rate, self.send)
-        if self.held:
+        psn = None if self.held else self.next_packet()
+        if psn is None:
             return
-        psn = self.repair.pop() if self.repair else self.next
-        self.next += psn == self.next
         if self.number == 1:
             fabric.tap("sender", self.packet(psn))
         fabric.after(fabric.delay, self.enqueue, psn)
@@ -170,7 +176,7 @@ class Flow:
         return struct.pack(">I", syndrome << 24 | self.expected // self.fabric.message)
 
     def reply(self, opcode, psn, rest, action):
-        data = frame(RECEIVER, self.number, opcode, (self.first + psn) * (opcode == ACK), rest)
+        data = frame(RECEIVER, self.number, opcode, (self.first + psn) * (opcode != CNP), rest)
         self.fabric.after(300, self.fabric.tap, "receiver", data)
         if self.number == 1:
             self.fabric.after(300 + 2 * self.fabric.delay, self.fabric.tap, "sender", data)
@@ -205,3 +211,50 @@ class Flow:
             self.target = min(self.target + 0.05 * (self.steps > 0), self.fabric.gbps)
             self.rate, self.steps = (self.rate + self.target) / 2, self.steps + 1
             self.fabric.after(self.fabric.increase, self.rise, since)
+
+
+class ReadFlow(Flow):
+    """Its receiver keeps eight READs open, and on a gap asks again for all that it lacks.
+    A packet is its PSN, and whether it is the first to answer a request."""
+
+    def __init__(self, fabric, number):
+        super().__init__(fabric, number)
+        self.owed, self.asked, self.heard = [], 0, 0
+        for _ in range(8):
+            self.read_next()
+
+    def read_next(self):
+        self.read(self.asked)
+        self.asked += self.fabric.message
+
+    def rest(self, psn):
+        return range(psn, psn - psn % self.fabric.message + self.fabric.message)
+
+    def read(self, psn):
+        self.reply(READ, psn, pcaps.reth(len(self.rest(psn)) * self.fabric.mtu), self.hear_read)
+
+    def hear_read(self, psn):
+        self.owed = self.owed * (psn >= self.heard) + [(n, n == psn) for n in self.rest(psn)]
+        self.heard = self.rest(psn).stop
+
+    def packet(self, packet, marked=False):
+        psn, first = packet
+        opcode = ((14, 15), (13, 16))[first][len(self.rest(psn)) == 1]
+        return frame(self.number, RECEIVER, opcode, self.first + psn,
+                     self.aeth(0x1f) * (opcode != 14) + bytes(self.fabric.mtu),
+                     26 << 2 | 2 | marked)
+
+    def next_packet(self):
+        return self.owed.pop(0) if self.owed else None
+
+    def arrive(self, packet, marked):
+        self.fabric.tap("receiver", self.packet(packet, marked))
+        if packet[0] == self.expected:
+            self.expected += 1
+            if self.expected % self.fabric.message == 0:
+                self.read_next()
+        elif packet[0] > self.expected != self.naked:
+            self.naked = psn = self.expected
+            while psn < self.asked:
+                self.read(psn)
+                psn = self.rest(psn).stop

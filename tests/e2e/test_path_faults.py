@@ -10,7 +10,7 @@ from harness import BIN, anytest, run
 from incast import RECEIVER, SWITCH_MAC, Incast, mac
 from passive import assert_figure, blamed, found, keys, row, warned
 from pcaps import Frame, aeth, reth
-from traffic import MS, NAK, RNR, US, WIRE_BITS, Link
+from traffic import ACK, MS, NAK, RNR, US, WIRE_BITS, Link
 
 FAST = {"gbps": 100, "length": 600 * US}
 
@@ -39,6 +39,11 @@ def disturbed(frames):
     ({"senders": 2, "xoff": 63, "kmin": 21, "controller": "none", "length": MS},
      ["rp.heeds_cnp"], []),
     ({"senders": 2, "kmin": 7, "controller": "share", "length": MS}, [], []),
+    ({"senders": 2, "kmin": 7, "controller": "share", "loss": 0.002, "length": 2 * MS},
+     ["path.loss"], ["path.loss"]),
+    ({"reads": True, "loss": 0.006}, ["path.loss"], ["path.loss"]),
+    ({"reads": True, "spray": 800}, ["path.reordering"], ["path.reordering"]),
+    ({"reads": True, "senders": 3, "xoff": 60}, ["path.paused"], []),
 ], ids=lambda value: "-".join(value))
 def test_a_fabric_at_either_end(analyze, fabric, at_sender, at_receiver):
     incast = Incast(**{**FAST, **fabric})
@@ -55,6 +60,70 @@ def test_many_holes_are_the_networks_loss(analyze):
     assert totals["missed_by_capture"] == 0 and 256 < totals["lost"] <= incast.lost
     assert keys(result) == ["path.loss", "cp.marking"]
     assert "overflow" in result["findings"][0]["evidence"] and row(result, "harm")[0] > 0.1
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_an_overflow_that_the_capture_ends_in(analyze, reads):
+    incast = Incast(senders=3, buffer=100, gbps=400, message=32, length=150 * US, reads=reads)
+    result = analyze(incast.run()["receiver"], snap=128)
+    assert keys(result)[0] == "path.loss" and result["connection_totals"]["missed_by_capture"] == 0
+
+
+def test_what_passed_before_a_late_start_is_not_lost(analyze):
+    link = Link()
+    link.burst(0, range(400, 420), acked=False)
+    link.ack(21 * US, 10, NAK)
+    link.burst(30 * US, [10], acked=False)
+    assert analyze(link.frames)["connection_totals"]["lost"] == 1
+
+
+@pytest.mark.parametrize("answered_ms, status", [(1, 3), (3.9, 0)])
+def test_answers_that_stop(analyze, answered_ms, status):
+    link = Link()
+    link.stream(4 * MS, lambda _: 5e9)
+    result = analyze([frame for frame in link.frames if frame.data[42] != ACK
+                      or frame.time_ns < pcaps.EPOCH_NS + answered_ms * MS], snap=128)
+    assert (result["status"], keys(result)) == (status, [])
+
+
+@pytest.mark.parametrize("source, priority, stop_ns", [
+    (SWITCH_MAC, 3, 16384 * 512 / 400), (mac(RECEIVER), 1, 0)], ids=["faster link", "other class"])
+def test_pauses_that_a_full_100g_flow_need_not_wait_out(analyze, source, priority, stop_ns):
+    frames = Incast(**FAST).run()["sender"]
+    pause = pcaps.pause({priority: 16384})
+    period = round(100 * US - stop_ns)
+    frames = [Frame(ns + round(((ns - pcaps.EPOCH_NS) // period + 1) * stop_ns), data)
+              for ns, data in frames]
+    frames += [Frame(pcaps.EPOCH_NS + n * 100 * US, pause[:6] + source + pause[12:])
+               for n in range(7)]
+    result = analyze(frames, snap=128)
+    assert blamed(result) == [] and result["status"] == 3
+
+
+def test_one_slow_qp_among_those_of_a_nic(analyze):
+    frames = []
+    for receiver, gbps in (1, 8), (2, 8), (3, 1):
+        frames += [Frame(ns, data[:33] + bytes([receiver]) + data[34:])
+                   for ns, data in Incast(gbps=gbps, length=4 * MS).run()["sender"]
+                   if data[42] != ACK]
+    assert found(analyze(frames, snap=128)) == [("path.slow_flow", "path", "to 10.0.0.3")]
+
+
+@pytest.mark.parametrize("end, fabric", [
+    ("sender", {"increase": 55 * US, "floor": 0.1, "length": 8 * MS, "kmin": 5}),
+    ("receiver", {"increase": 100 * US, "floor": 2, "length": 1800 * US, "kmin": 20, "gbps": 40,
+                  "mtu": 1024, "message": 256, "seed": 22})])
+def test_steps_that_show_late_give_no_wrong_period(analyze, end, fabric):
+    result = analyze(Incast(senders=2, delay=5 * US, **fabric).run()[end], snap=128)
+    figure = (result["undetermined"] | result["measured"])["rp.increase_period"]
+    assert figure.get("low", 0) <= fabric["increase"] <= figure.get("high", MS)
+    assert "value" in figure or end == "receiver"
+
+
+def test_a_rate_between_two_cuts_is_no_floor(analyze):
+    incast = Incast(senders=8, gbps=200, mtu=1024, message=4, length=370 * US, kmin=60,
+                    decrease=50 * US, floor=2, delay=5 * US, seed=145)
+    assert "rp.min_rate" not in analyze(incast.run()["sender"], snap=128)["measured"]
 
 
 def test_goodput_leaves_out_resends_and_headers(analyze):
@@ -258,11 +327,11 @@ def test_reordering_that_a_scenario_injects_blames_nobody(tmp_path, distance):
 
 
 def test_a_run_is_judged_by_the_same_rules(tmp_path):
-    (tmp_path / "s.cfg").write_text("""role = "cp"; duration = "300us"; measures = ["passive"];
+    (tmp_path / "s.cfg").write_text("""role = "cp"; duration = "300us";
         flows = ({ rate = "50%"; open_loop = false; });""")
-    run(tmp_path / "sound", tmp_path / "s.cfg")
+    assert "connections" not in run(tmp_path / "sound", tmp_path / "s.cfg").result
     done = run(tmp_path / "lossy", tmp_path / "s.cfg", {"model.switch.loss": 0.01}, status=1)
-    assert keys(done.result) == ["path.loss"]
+    assert keys(done.result) == ["path.loss"] and done.result["connection_totals"]["lost"]
 
 
 def test_the_shared_cases(captures):

@@ -3,6 +3,7 @@
 
 #define PROMPT_NS (4 * NS_PER_US)
 #define PROMPT_ROUND_TRIPS 0.75
+#define DIPS_MAX 16U /* with more in a row, the responder began again unseen */
 
 static void take_round_trip(struct connection *c, const struct record *reply, int64_t position)
 {
@@ -39,17 +40,16 @@ static bool precedes_resend(const struct connection *c, const struct source_tria
                PROMPT_ROUND_TRIPS * (double)c->least_round_trip_ns;
 }
 
-static void settle_nak(struct connection *c, const struct source_trial *trial,
-                       const struct record *reply)
+void settle_nak(struct connection *c, bool overtaken)
 {
     c->nak.open = false;
-    if (c->nak.absent || !precedes_resend(c, trial, reply))
+    if (!overtaken)
         return;
-    /* The packet was overtaken beyond the capture point. */
     note_disorder(c);
     c->counts.lost -= c->nak.lost;
     c->counts.losses -= c->nak.lost;
     c->counts.overtaken += c->nak.lost;
+    c->nak.lost &= !c->nak.implied;
 }
 
 static void acknowledge(struct connection *c, const struct source_trial *trial,
@@ -57,8 +57,9 @@ static void acknowledge(struct connection *c, const struct source_trial *trial,
 {
     if (position <= c->acknowledged)
         return;
+    /* The packet may have been overtaken beyond the capture point. */
     if (c->nak.open && !c->nak.implied && position >= c->nak.position)
-        settle_nak(c, trial, reply);
+        settle_nak(c, !c->nak.absent && precedes_resend(c, trial, reply));
     conduct_see_progress(c, trial, position);
     c->acknowledged = position;
     c->open_asks = 0;
@@ -107,20 +108,56 @@ static bool see_nak(struct connection *c, const struct source_trial *trial,
     return c->nak.lost;
 }
 
+/* Returns how many responses turn out to have been overtaken within their pass. */
+static uint32_t follow_pass(struct connection *c, const struct record *reply, int64_t position)
+{
+    uint32_t late = position > c->responses.top ? c->responses.dips : 0;
+
+    if (position < c->responses.top && !roce_is(reply->opcode, ROCE_IS_FIRST) &&
+        ++c->responses.dips <= DIPS_MAX)
+        return 0;
+    c->responses.top = position;
+    c->responses.dips = 0;
+    return late;
+}
+
+/*
+ * Whether a response that fills a hole was sent before it was asked for again. The answer to a new
+ * request begins with a first packet. READs queue at their responder, so their round trips are no
+ * guide, unless the QP's very first is among them.
+ */
+static bool is_late_response(const struct connection *c, const struct source_trial *trial,
+                             const struct record *reply, int64_t position)
+{
+    if (!c->nak.resent ||
+        (c->nak.open && position == c->nak.position && !roce_is(reply->opcode, ROCE_IS_FIRST)))
+        return true;
+    return precedes_resend(c, trial, reply) &&
+           (c->young || reply->time_ns - c->nak.time_ns <= INSTANT_NS);
+}
+
 static void see_read_response(struct connection *c, const struct source_trial *trial,
                               const struct record *reply, int64_t position)
 {
     bool fresh = !psn_set_add(&c->used, reply->psn);
+    bool late = fresh && position >= c->start && position < c->responses.top &&
+                is_late_response(c, trial, reply, position);
+    bool asked = c->nak.open && c->nak.implied && position == c->nak.position;
 
     c->counts.psns += fresh;
-    /* It is late if no request for it can have been answered yet. */
-    if (fresh && position < c->acknowledged &&
-        (!c->nak.resent || precedes_resend(c, trial, reply))) {
-        c->counts.reordered++;
+    /* A READ's first response has its request's PSN. */
+    c->responses.repeats += !fresh && !roce_is(reply->opcode, ROCE_IS_FIRST);
+    late |= asked && !roce_is(reply->opcode, ROCE_IS_FIRST) && position < c->responses.top &&
+            reply->time_ns - c->nak.time_ns <= PROMPT_NS;
+    if (follow_pass(c, reply, position) || late) {
+        c->counts.reordered += late || !c->counts.reordered;
         note_disorder(c);
+        /* A latecomer may also pass just before the request that its gap drew. */
+        if (c->nak.open && c->nak.implied && reply->time_ns - c->nak.time_ns <= PROMPT_NS)
+            settle_nak(c, true);
     }
-    if (c->nak.open && c->nak.implied && position == c->nak.position)
-        settle_nak(c, trial, reply);
+    if (asked)
+        settle_nak(c, late);
 }
 
 static bool see_response(struct connection *c, const struct source_trial *trial,
@@ -169,7 +206,7 @@ static void settle_losses(struct connection *c)
     uint64_t late = min_u64(min_u64(c->lone_fills, counts->losses),
                             counts->resends + counts->duplicates - c->timeout_resends);
     uint64_t holes = c->due.cue == CUE_NAK || c->nak.open
-                         ? psn_set_missing(&c->used, c->nak.position + 1, c->top)
+                         ? psn_set_missing(&c->used, MAX(c->nak.position + 1, c->start), c->top)
                          : 0;
     double miss_share = (double)counts->missed_by_capture / (double)max_u64(counts->psns, 1);
 
@@ -190,6 +227,14 @@ static void settle_losses(struct connection *c)
     }
 }
 
+/* No ACK covers READ responses, but their requester asks again for those that it lacks. */
+static int64_t delivered(const struct connection *c)
+{
+    if (!c->nak.implied)
+        return c->acknowledged;
+    return MIN(c->acknowledged, c->nak.open ? c->nak.position - 1 : c->responses.top);
+}
+
 void connection_end(struct connection *c, const struct source_trial *trial)
 {
     if (c->doubt.open)
@@ -201,6 +246,7 @@ void connection_end(struct connection *c, const struct source_trial *trial)
     c->counts.icrc_not_captured = c->counts.all_frames - c->counts.icrc_good - c->counts.icrc_bad;
     /* The responder acknowledged these, although the capture never showed them. */
     c->counts.missed_by_capture =
-        c->used.forgotten_psns + psn_set_missing(&c->used, c->start, c->acknowledged);
+        c->used.forgotten_psns + psn_set_missing(&c->used, c->start, delivered(c));
+    c->acknowledged = delivered(c);
     settle_losses(c);
 }

@@ -76,6 +76,7 @@ struct connection {
     struct connection_counts counts;
     uint64_t dscps[PACKET_TYPES]; /* bit n: DSCP n was seen */
     uint64_t first_ns, last_data_ns, last_ns;
+    uint64_t last_payload_ns;      /* a READ request is data too, but goes the other way */
     uint16_t full_packet_bytes[2]; /* of requests, and of READ responses */
     uint16_t largest_packet_bytes;
     uint8_t rnr_code, fatal_syndrome;
@@ -132,6 +133,12 @@ struct connection {
         bool lost;                      /* it counts as that */
         bool implied;                   /* by a READ for what is missing */
     } nak;
+    /* Of READ responses. A new pass begins where the responder starts again. */
+    struct {
+        int64_t top;   /* of this pass */
+        uint32_t dips; /* since that one, how many came from below it */
+        uint64_t repeats;
+    } responses;
     int64_t disorder_top; /* `top`, when reordering last showed */
     uint64_t disorder_ns;
     uint64_t lone_fills; /* a NAKed packet came alone: late, or as a selective repeat */

@@ -18,6 +18,8 @@ static void count_data(struct connection *c, const struct record *record)
     if (!c->counts.data_bytes)
         c->first_ns = record->time_ns;
     c->last_data_ns = record->time_ns;
+    if (roce_is(record->opcode, ROCE_HAS_PAYLOAD))
+        c->last_payload_ns = record->time_ns;
     c->counts.data_bytes += record->wire_bytes;
     if (c->damaged && record->psn == c->damaged_psn) {
         c->counts.damaged_resends++;

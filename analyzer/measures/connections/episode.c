@@ -15,6 +15,7 @@
 #define DOUBT_SHARE_MAX 0.2
 /* A cut that does not show came within a decrease period and a round trip of its CNP. */
 #define LAG_MAX_NS 15e3
+#define FAR_LAG_NS 20e3 /* and so much later at the receiver: the round trip of the path */
 #define CLEAR_RISE 1.1
 #define HALVING_MIN 0.3
 #define HALVING_MAX 0.8
@@ -188,6 +189,22 @@ static struct estimate period_between(const struct rise *once, const struct rise
     return estimate_around(period_ns, once->doubt_ns + twice->doubt_ns);
 }
 
+/* The time from the cut to the first step, with an interval that also holds `period`. */
+static struct estimate period_from_cut(const struct recovery *recovery, const struct rise *once,
+                                       struct estimate period)
+{
+    double from_cut_ns = once->time_ns - recovery->cut_ns;
+
+    return estimate_around(from_cut_ns, once->doubt_ns + fabs(from_cut_ns - period.value));
+}
+
+/* Small steps merge with those after them, and then seem late. */
+static bool seems_late(const struct recovery *recovery, const struct rise *once,
+                       struct estimate period)
+{
+    return period.value > once->time_ns - recovery->cut_ns + once->doubt_ns / 2;
+}
+
 /* Three steps in a row that are evenly timed, and each half the one before. */
 static bool read_three_steps(const struct recovery *recovery, struct estimate *period)
 {
@@ -203,6 +220,8 @@ static bool read_three_steps(const struct recovery *recovery, struct estimate *p
     if (!is_on_time(recovery, once, 1, *period))
         return is_on_time(recovery, once, 2, *period) && !rose_first_here(once) &&
                !may_be_by_bytes(recovery, once) && !may_be_by_bytes(recovery, once + 1);
+    if (seems_late(recovery, once, *period))
+        *period = period_from_cut(recovery, once, *period);
     return !may_be_by_bytes(recovery, once);
 }
 
@@ -217,16 +236,13 @@ static bool read_two_steps(const struct recovery *recovery, struct estimate *per
             continue;
         for (const struct rise *twice = once + 1;
              rose_first_here(rises) && twice < MIN(end, once + 4); twice++) {
-            double from_cut_ns = once->time_ns - recovery->cut_ns;
-
             *period = period_between(once, twice);
             if (may_be_by_bytes(recovery, twice) || !is_on_time(recovery, once, 1, *period) ||
                 twice->step_bps > HALVING_MAX * once->step_bps)
                 continue;
             /* A byte counter's step may blur the second, so the first counts from the cut. */
-            if (twice > once + 1)
-                *period = estimate_around(from_cut_ns,
-                                          once->doubt_ns + fabs(from_cut_ns - period->value));
+            if (twice > once + 1 || seems_late(recovery, once, *period))
+                *period = period_from_cut(recovery, once, *period);
             return true;
         }
         break;
@@ -259,8 +275,9 @@ static bool read_recovery(struct readings *readings, const struct connection *c,
         return false;
     /* One step may be anything, so others must agree with it. */
     if (!reading.sure) {
-        reading.estimate = estimate_around(first->time_ns - recovery->lag_ns,
-                                           recovery->lag_doubt_ns + first->doubt_ns);
+        double lag_ns = recovery->lag_ns + (connection_marks_before(c) ? FAR_LAG_NS / 2 : 0);
+
+        reading.estimate = estimate_around(first->time_ns - lag_ns, lag_ns + first->doubt_ns);
         reading.bits = first->bits;
     }
     readings_add(readings, reading);

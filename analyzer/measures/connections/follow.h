@@ -4,12 +4,16 @@
 #include "analyzer/measures/connections/connection.h"
 
 #define DISORDER_NS (50 * NS_PER_US) /* for so long, a latecomer explains NAKs */
+#define INSTANT_NS (2 * NS_PER_US)   /* less than any round trip between two NICs */
 
 void follow_request(struct connection *c, const struct source_trial *trial,
                     const struct record *record);
 
 /* Takes the steps back that are in doubt for latecomers or copies. */
 void settle_strays(struct connection *c);
+
+/* The latest NAK's packet has arrived. If it was only overtaken, it no longer counts as lost. */
+void settle_nak(struct connection *c, bool overtaken);
 
 static inline void note_disorder(struct connection *c)
 {

@@ -13,6 +13,7 @@
 #define WINDOWS_MIN 4U
 #define STEADY_SHARE 0.85
 #define FULL_SHARE 0.9
+#define OVERFLOW_SHARE 0.25 /* of its packets are resends */
 #define LINE_RATE_ERROR 0.03
 #define UNMARKED_NS (500 * NS_PER_US)
 #define FLOOR_MAX_BPS 2e9
@@ -121,7 +122,12 @@ static bool ignores_cnps(const struct connection *c, double unslowed_bps,
 {
     const struct cnp_train *train = &c->train;
     double top_bps = pace_top_bps(&c->pace);
-    bool worsens = c->holds || c->counts.losses, was_free = train->free_bps > 0;
+    bool was_free = train->free_bps > 0;
+    /* A share of a faster link may be an Ethernet's speed too, and meet a bad link or spraying. */
+    bool overflows = c->counts.losses > c->counts.overtaken &&
+                     (was_free || (double)c->counts.resends >=
+                                      OVERFLOW_SHARE * (double)connection_data_packets(c));
+    bool worsens = c->holds || overflows;
 
     if (!train->proved || c->notes->guessed)
         return false;

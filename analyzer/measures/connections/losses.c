@@ -5,7 +5,7 @@
 #define LOSSES_MANY 8U   /* a steady loss is named even where its repair is cheap */
 #define STEADY_LOSS_SHARE 1e-4
 #define BURST_PACKETS 2U
-#define UNMARKED_LOST_MIN 32U
+#define LONG_BURST_PACKETS 32U
 #define REORDERING_SHARE 0.2 /* of the NAKs: a missed resend now and then looks like it */
 
 /* Of the connections to one receiver, or of all. */
@@ -21,10 +21,10 @@ struct waste {
 /* Before the loss a capture shows each repeat. Beyond it, it shows what was thrown away. */
 static uint64_t wasted_packets(const struct connection *c)
 {
-    uint64_t wasted = max_u64(c->counts.resends, c->conduct.naks);
+    uint64_t wasted = max_u64(c->counts.resends + c->responses.repeats, c->conduct.naks);
     uint64_t owed = (uint64_t)MAX(c->top - c->acknowledged, 0);
 
-    if (c->nak.open && c->counts.losses >= LOSSES_MIN)
+    if (c->nak.open && (c->counts.losses >= LOSSES_MIN || c->counts.lost >= LONG_BURST_PACKETS))
         wasted += owed - MIN(owed, psn_set_missing(&c->used, c->acknowledged + 1, c->top));
     return min_u64(wasted, connection_data_packets(c));
 }
@@ -92,7 +92,8 @@ static bool is_reordered(const struct waste *waste)
 {
     if (waste->overtaken >= LOSSES_MIN && waste->overtaken > waste->losses)
         return true;
-    return is_costly(waste) && waste->overtaken &&
+    /* Where a queue drains, one or two resends are answered so soon that they look overtaken. */
+    return is_costly(waste) && waste->overtaken >= MIN(LOSSES_MIN, waste->losses + 1) &&
            (double)waste->overtaken >=
                REORDERING_SHARE * (double)(waste->losses + waste->overtaken);
 }
@@ -152,7 +153,7 @@ static struct finding waste_finding(const struct judgement *judgement, enum para
 /* Bursts of loss show only beyond the queue, and so would its marks. */
 static bool drops_unmarked(const struct waste *waste)
 {
-    return waste->several_senders && comes_in_bursts(waste) && waste->lost >= UNMARKED_LOST_MIN &&
+    return waste->several_senders && comes_in_bursts(waste) && waste->lost >= LONG_BURST_PACKETS &&
            waste->ect && !waste->marks;
 }
 

@@ -3,6 +3,9 @@
 
 #define UNANSWERED_NS (100 * NS_PER_MS)
 #define UNSEEN_OUTAGE_NS (100 * NS_PER_MS) /* longer than the usual ACK timeout */
+#define VAIN_ASKS_MIN 16U
+#define VAIN_NS (2 * NS_PER_MS)
+#define VAIN_ROUND_TRIPS 20U
 #define SILENCES_MAX 4U
 #define BULK_BPS 1e9
 
@@ -52,6 +55,15 @@ static bool is_left_waiting(const struct connection *c, uint64_t last_reply_ns)
 {
     return c->reliable && c->receiver_answers && !c->notes->guessed && c->due.cue != CUE_RNR &&
            c->open_asks >= UNANSWERED_MANY && last_reply_ns >= c->timer_ns + UNANSWERED_NS;
+}
+
+/* It went on asking for far longer than an answer had ever taken, until the capture ended. */
+static bool asks_in_vain(const struct connection *c)
+{
+    return !connection_obstacle(c) && c->round_trip_ns.count && !c->holds &&
+           c->due.cue != CUE_RNR && c->open_asks >= VAIN_ASKS_MIN &&
+           c->request_ns >=
+               c->timer_ns + max_u64(VAIN_NS, VAIN_ROUND_TRIPS * c->most_round_trip_ns);
 }
 
 static bool stood_still(const struct connection *c)
@@ -114,4 +126,10 @@ void judge_standstills(struct judgement *judgement)
                     textf("there was an outage: requests from %s stayed unanswered for %s",
                           connection_name(waiting),
                           quantity((double)(last_reply_ns - waiting->timer_ns), "ns")));
+    else if ((waiting = FIND(c, judgement->list, !c->stall_explained && asks_in_vain(c))))
+        result_harm(judgement->result,
+                    textf("answers stopped, on the path or in the capture: the last %" PRIu64
+                          " requests from %s drew none in %s",
+                          waiting->open_asks, connection_name(waiting),
+                          quantity((double)(waiting->request_ns - waiting->timer_ns), "ns")));
 }

@@ -129,7 +129,7 @@ static void judge_share(struct judgement *judgement, struct pausing *pausing)
     if (pausing->class->global) {
         finding = check_finding(PATH_GLOBAL_PAUSE, pausing->sender, evidence);
         finding.summary = textf("%s for %s of the time", finding.summary, share);
-    } else if (pausing->host) {
+    } else if (pausing->host && !pausing->passed_by) {
         finding = check_finding(NP_BACKPRESSURE, pausing->host, evidence);
         finding.summary = textf("%s for %s of the time", finding.summary, share);
     } else if (pausing->held && !pausing->slowed && !judgement->found[RP_HEEDS_CNP]) {

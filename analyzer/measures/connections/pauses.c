@@ -7,6 +7,7 @@
 /* A pause takes the link's round trip to show at the capture point, and so does its end. */
 #define ECHO_NS (50 * NS_PER_US)
 #define REACTION_NS 2000U
+#define STOP_PACKETS 4.0 /* a shorter gap is no stop */
 /* On a longer link a sender still stops, only later. */
 #define LINK_ROUND_TRIP_MAX_NS (20 * NS_PER_US)
 
@@ -130,15 +131,37 @@ static bool stopped_for(const struct pause_spell *ended, double before_ns, doubl
            now_ns - before_ns >= spell_ns(ended) / 2;
 }
 
-static void follow_host(struct host_pace *host, size_t holder, const struct paused_class *class,
-                        const struct pause_spell *ended, bool deep, const struct record *record)
+/*
+ * A sender that is limited to one Ethernet's speed may be on a faster link, where a pause is
+ * shorter. Returns the pause, at such a rate, for which it has just stopped; or NULL.
+ */
+static const struct pause_spell *briefer_stop(const struct paused_class *class, size_t rate,
+                                              double before_ns, const struct record *record)
 {
+    double now_ns = (double)record->time_ns;
+
+    if (now_ns - before_ns < STOP_PACKETS * record->wire_bytes * 8e9 / ethernet_bps[rate])
+        return NULL;
+    while (++rate < ETHERNET_RATES) {
+        const struct pause_spell *spell = &class->at[rate].current;
+
+        if (now_ns >= spell->until_ns && now_ns < spell->until_ns + LINK_ROUND_TRIP_MAX_NS &&
+            stopped_for(spell, fmax(before_ns, spell->from_ns), now_ns))
+            return spell;
+    }
+    return NULL;
+}
+
+static void follow_host(struct host_pace *host, const struct paused_class *class, size_t rate,
+                        bool deep, const struct record *record)
+{
+    const struct pause_spell *ended = ended_spell(&class->at[rate], (double)record->time_ns);
     bool data = roce_is(record->opcode, ROCE_HAS_PAYLOAD);
     struct host_hold *hold;
 
     if (!host->holds)
         host->holds = g_new0(struct host_hold, HOLDERS_MAX);
-    hold = &host->holds[holder];
+    hold = &host->holds[class->holder - 1];
     if (deep)
         count_spell(data ? &hold->overrun : &hold->answered, (double)class->latest_ns);
     if (!data)
@@ -147,6 +170,8 @@ static void follow_host(struct host_pace *host, size_t holder, const struct paus
     if (stopped_for(ended, fmax(hold->data_ns, ended->from_ns), (double)record->time_ns) &&
         (double)record->time_ns < ended->until_ns + 2 * ECHO_NS)
         count_spell(&hold->stopped, ended->from_ns);
+    if ((ended = briefer_stop(class, rate, hold->data_ns, record)))
+        count_spell(&hold->stopped, ended->from_ns);
     hold->data_ns = (double)record->time_ns;
 }
 
@@ -154,13 +179,13 @@ static void see_data(struct hold *hold, struct connection *c, const struct held_
                      double now_ns)
 {
     const struct pause_spell *ended = ended_spell(held, now_ns);
-    double total_ns = held_until(held, now_ns), before_ns = (double)c->last_data_ns;
+    double total_ns = held_until(held, now_ns), before_ns = (double)c->last_payload_ns;
 
-    if (!c->counts.data_bytes)
+    if (!c->last_payload_ns)
         hold->first_ns = total_ns;
     c->pace.broken |= total_ns > hold->last_ns && now_ns > before_ns;
     hold->last_ns = total_ns;
-    if (c->counts.data_bytes && stopped_for(ended, before_ns, now_ns)) {
+    if (c->last_payload_ns && stopped_for(ended, before_ns, now_ns)) {
         count_spell(&hold->stopped, ended->from_ns);
         c->pace.broken = true;
     }
@@ -190,7 +215,7 @@ void pauses_see_frame(struct pauses *pauses, struct connection *c, const struct 
         const struct pause_spell *certain = &pauses->holders[i]->at[sure].current;
         struct hold *hold = &c->holds[i];
 
-        if (c->counts.data_bytes && (double)c->last_data_ns >= held->current.until_ns + ECHO_NS)
+        if (c->last_payload_ns && (double)c->last_payload_ns >= held->current.until_ns + ECHO_NS)
             continue;
         if (c->counts.data_bytes)
             follow_window(hold, c, &held->current, now_ns);
@@ -198,7 +223,7 @@ void pauses_see_frame(struct pauses *pauses, struct connection *c, const struct 
             see_data(hold, c, held, now_ns);
         if (c->pace.host && record->opcode != ROCE_CNP &&
             pause_class_has(pauses->holders[i], &trial->notes->flows[record->flow]))
-            follow_host(c->pace.host, i, pauses->holders[i], ended_spell(held, now_ns),
+            follow_host(c->pace.host, pauses->holders[i], likely,
                         is_deep(certain, c, trial, now_ns), record);
     }
 }

@@ -73,7 +73,7 @@ void pauses_see_frame(struct pauses *pauses, struct connection *c, const struct 
 
 static inline bool pauses_touch(const struct pauses *pauses, const struct connection *c)
 {
-    return c->last_data_ns < pauses->watch_ns;
+    return c->last_payload_ns < pauses->watch_ns;
 }
 
 void pauses_see_loss(const struct pauses *pauses, struct connection *c, int64_t position);

@@ -167,6 +167,8 @@ static struct pausing study(struct judgement *judgement, const struct paused_cla
     find_held(judgement, &pausing, false);
     if (!pausing.held)
         find_held(judgement, &pausing, true);
+    pausing.passed_by =
+        !pausing.held && FIND(c, judgement->list, goes_to(c, pausing.mac) && hold_of(&pausing, c));
     return pausing;
 }
 
@@ -212,6 +214,9 @@ struct pausing *pausings_list(struct judgement *judgement)
                              "that the traffic allows) to %g Gb/s; give --link-rate "
                              "for the exact time.",
                              ethernet_bps[slowest] / 1e9, ethernet_bps[ETHERNET_RATES - 1] / 1e9));
-    result_section(result, "pauses", rows);
+    if (all || !trial->plan)
+        result_section(result, "pauses", rows);
+    else
+        json_decref(rows);
     return all;
 }

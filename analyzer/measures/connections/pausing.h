@@ -18,6 +18,7 @@ struct pausing {
     const char *host;              /* the receiver whose own address `mac` is, or NULL */
     const struct connection *held; /* the busiest of those that it held */
     size_t held_count;
+    bool passed_by;        /* RoCE to `host` went on, in another class */
     bool slowed;           /* marks slow those */
     double held_ns, share; /* of the capture, or of a long spell in it */
     const struct pause_spell *storm;

@@ -15,6 +15,7 @@
 #define BLOCK_TICKS 50U
 #define HELD_ERROR 0.02
 #define HELD_LONG_BLOCKS 16U
+#define HELD_LONG_NS 200e3 /* between two cuts, any rate holds */
 #define HELD_LONG_ERROR 0.003
 #define HELD_LONG_GAP_NS 50e3 /* with more between CNPs, steps up may balance the cuts */
 #define ROUND_TRIP_SWING 1.25
@@ -150,6 +151,7 @@ static void read_long_hold(struct readings *readings, struct connection *c, doub
     held->least_round_trip_ns = fmin(held->least_round_trip_ns, (double)c->latest_round_trip_ns);
     held->most_round_trip_ns = fmax(held->most_round_trip_ns, (double)c->latest_round_trip_ns);
     if (held->read || held->blocks < HELD_LONG_BLOCKS ||
+        held->from.time_ns - held->first.time_ns < HELD_LONG_NS ||
         fabs(rate_bps / mean_bps - 1) > HELD_LONG_ERROR ||
         held->most_round_trip_ns <= ROUND_TRIP_SWING * held->least_round_trip_ns)
         return;

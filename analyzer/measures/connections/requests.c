@@ -144,10 +144,18 @@ static bool asks_again(const struct connection *c, const struct record *record, 
 }
 
 /* It stands for a NAK, unless a response came out of order just before. */
-static void reread(struct connection *c, const struct record *record, int64_t position)
+static void reread(struct connection *c, const struct source_trial *trial,
+                   const struct record *record, int64_t position)
 {
-    bool lost = !c->counts.reordered || record->time_ns > c->disorder_ns + DISORDER_NS;
+    bool lost;
 
+    /* The requester moved on before the answer to its last such request can have reached it. */
+    if (c->nak.implied && position > c->nak.position &&
+        record->time_ns + trial->resolution_ns <= c->nak.time_ns + INSTANT_NS) {
+        settle_nak(c, true);
+        c->counts.reordered++;
+    }
+    lost = !c->counts.reordered || record->time_ns > c->disorder_ns + DISORDER_NS;
     c->nak = (typeof(c->nak)){ position,       0, record->time_ns, .open = true, .lost = lost,
                                .implied = true };
     c->counts.overtaken += !lost;
@@ -174,7 +182,7 @@ static void step_back(struct connection *c, const struct source_trial *trial,
                (long_quiet || (!awaited && position > c->acknowledged))) {
         time_out(c, trial, record, position, repeated);
     } else if (asks_again(c, record, position, repeated)) {
-        reread(c, record, position);
+        reread(c, trial, record, position);
     } else if (!repeated && c->top - position <= STRAY_PACKETS_MAX) {
         count_latecomers(c, 1);
     } else if (c->last < c->top && position != c->last) { /* within a resend */

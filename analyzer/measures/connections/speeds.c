@@ -72,9 +72,17 @@ static bool is_distant(const struct connection *c, const struct connection *peer
            c->round_trip_ns.mean < 2 * (double)c->least_round_trip_ns;
 }
 
+/* A NIC serves in turn the QPs of one class that always have data. */
+static bool take_turns(const struct connection *c, const struct connection *peer)
+{
+    return is_backlogged(c) && is_backlogged(peer) && overlap(c, peer) >= BACKLOGGED_SHARE &&
+           c->notes->priority == peer->notes->priority &&
+           connection_mtu_bytes(c) == connection_mtu_bytes(peer);
+}
+
 /*
- * The QPs of one NIC share its link, so all that the sender sent meanwhile counts. Two between the
- * same hosts are compared alone, if both always had data and only the slow one met a queue.
+ * The QPs of one NIC share its link, so all that the sender sent meanwhile counts. Two of one NIC
+ * are compared alone if they take turns; to one receiver, only if just the slow one met a queue.
  */
 static double peer_ratio(const struct connection *c, const struct connection *peer)
 {
@@ -83,19 +91,18 @@ static double peer_ratio(const struct connection *c, const struct connection *pe
     if (c == peer || overlap(c, peer) < 0.5 || pace_shared_bps(&peer->pace) < PEER_BPS_MIN ||
         is_distant(c, peer))
         return NAN;
-    if (same_source && same_sink)
-        return is_backlogged(c) && is_backlogged(peer) && !is_marked(peer) &&
-                       overlap(c, peer) >= BACKLOGGED_SHARE && is_delayed(c, peer)
-                   ? stretch_bps(c->pace.messages) / stretch_bps(peer->pace.messages)
-                   : NAN;
     /* Seen from one sender, a receiver's incast is out of sight. */
-    if (same_sink || (same_source && (is_marked(c) || is_delayed(c, peer))))
+    if (same_sink ? !same_source || is_marked(peer) || !is_delayed(c, peer) || !take_turns(c, peer)
+                  : same_source && (is_marked(c) || is_delayed(c, peer)))
         return NAN;
+    if (same_source && take_turns(c, peer))
+        return stretch_bps(c->pace.messages) / stretch_bps(peer->pace.messages);
     return pace_shared_bps(&c->pace) / pace_shared_bps(&peer->pace);
 }
 
 /* Its rate over that of its faster like peers, if enough of them are twice as fast; else NAN. */
-static double shortfall(const struct bulk *bulk, const struct connection *c, size_t *faster)
+static double shortfall(const struct bulk *bulk, const struct connection *c, size_t *faster,
+                        bool *on_own_link)
 {
     size_t peers = 0;
     double sum = 0;
@@ -107,6 +114,7 @@ static double shortfall(const struct bulk *bulk, const struct connection *c, siz
         peers += isnan(ratio) ? 0 : 1;
         if (ratio <= SLOW_SHARE) {
             ++*faster;
+            *on_own_link |= same_ip(c, bulk->all[i], true);
             sum += ratio;
         }
     }
@@ -158,9 +166,10 @@ static void compare(struct judgement *judgement, const struct bulk *bulk)
 
     for (size_t i = 0; i < bulk->count; i++) {
         const struct connection *c = bulk->all[i];
+        bool on_own_link = false; /* a faster peer is */
 
-        ratios[i] = is_explained(c) ? NAN : shortfall(bulk, c, &faster[i]);
-        if (isnan(ratios[i]) || !fills_own_link(c, judgement->trial))
+        ratios[i] = is_explained(c) ? NAN : shortfall(bulk, c, &faster[i], &on_own_link);
+        if (isnan(ratios[i]) || on_own_link || !fills_own_link(c, judgement->trial))
             continue;
         ratios[i] = NAN;
         if (!remarked)
