@@ -95,6 +95,42 @@ def test_a_long_tail_of_pauses_is_healthy_and_a_paused_leaf_is_not(tmp_path):
     assert named(run) == {(f"gpu{host} eth0", "path.paused") for host in range(100, 132)}
 
 
+@pytest.mark.parametrize("rails", [(1,), (0, 1, 2)])
+@pytest.mark.parametrize("counts, alone, all_alike", [
+    ({"rx_prio3_pause_duration": PACKETS}, 1, 1),
+    ({"rx_prio3_pause_duration": PACKETS // 50}, 1, 3),
+    ({"tx_prio3_pause": PACKETS // 50, "tx_prio3_pause_duration": 0}, 1, 3)])
+def test_peers_that_pause_alike_do_not_clear_each_other(tmp_path, rails, counts, alone, all_alike):
+    nics = fleet(4, 3, queues=0)
+    for (_, rail), nic in nics.items():
+        change(nic, **counts if rail in rails else {})
+    run = triage(tmp_path, write_tree(tmp_path / "tree", nics),
+                 status=alone if len(rails) == 1 else all_alike)
+    assert len(rails) > 1 or {device for device, _ in named(run)} == {
+        f"gpu00{host} eth1" for host in range(1, 5)}
+
+
+@pytest.mark.parametrize("pauses, status", [
+    ([1200, 1500, 2900, 45000, 2000, 3900, 2600, 3500], 1),
+    ([700, 1500, 2900, 45000, 9000, 3900, 1100, 6000], 3),
+    ([700, 1500, 2900, 16000, 9000, 3900, 1100, 6000], 0)])
+def test_one_of_eight_that_pauses_more(tmp_path, pauses, status):
+    for n, count in enumerate(pauses):
+        write(tmp_path / f"tree/gpu{n}/eth0.txt", ethtool(
+            {"tx_packets_phy": PACKETS * (1 + n % 4) // 2, "tx_prio3_pause": count}))
+    run = triage(tmp_path, tmp_path / "tree", status=status)
+    assert status != 1 or named(run) == {("gpu3 eth0", "np.backpressure")}
+
+
+@pytest.mark.parametrize("rails", [(1,), (0, 1)])
+def test_a_rail_on_priority_0_with_no_count_of_roce_is_not_clean(tmp_path, rails):
+    for (host, rail), (link, _) in fleet(4, 2).items():
+        link |= on_priority_0("tx") | on_priority_0("rx") if rail in rails else {}
+        write(tmp_path / f"tree/{host}/eth{rail}.txt",
+              ethtool({name: n for name, n in link.items() if "rdma" not in name}))
+    assert "priority 0" in triage(tmp_path, tmp_path / "tree", status=3).result["verdict"]
+
+
 def test_tcp_on_priority_0_is_not_roce_outside_its_class(tmp_path):
     nics = fleet(6, 2)
     change(nics[ODD], tx_prio0_packets=90 * PACKETS, rx_prio0_packets=90 * PACKETS)
@@ -280,6 +316,47 @@ def test_a_host_keeps_a_name_that_has_a_word_of_time_in_it(tmp_path):
         write(tmp_path / f"tree/new-york-{n}/eth3.txt", f"rx_crc_errors_phy: {9000 * (n == 2)}")
     assert named(triage(tmp_path, tmp_path / "tree", status=1)) == {
         ("new-york-2 eth3", "path.loss")}
+
+
+@pytest.mark.parametrize("hosts", [
+    "t1 t2 t3 t4", "run1 run2 run3 run4", "dump1 dump2 dump3 dump4", "gpu1 t1 data gpu4",
+    "gpu1 gpu2 run1 gpu4", "rack1/t1 rack1/t2 rack1/t3 rack1/t4"])
+def test_hosts_whose_names_could_be_readings(tmp_path, hosts):
+    nics = fleet(4, 2)
+    change(nics[ODD], rx_crc_errors_phy=41000)
+    hosts = hosts.split()
+    write_tree(tmp_path / "tree", {(hosts[int(host[3:]) - 1], rail): nic
+                                   for (host, rail), nic in nics.items()})
+    run = triage(tmp_path, tmp_path / "tree", status=1)
+    assert named(run) == {(hosts[2].split("/")[-1] + " eth1", "path.loss")}
+    assert run.result["about"]["host_count"] == 4
+
+
+@pytest.mark.parametrize("name", ["t{}", "dump{}/gpu7", "gpu7/run{}"])
+def test_numbered_readings(tmp_path, name):
+    for n in 1, 2:
+        write(tmp_path / "tree" / name.format(n) / "eth0.txt",
+              ethtool({"rx_packets_phy": n * PACKETS, "rx_crc_errors_phy": 9000}))
+    assert "how the counters grew" in triage(tmp_path, tmp_path / "tree", status=0).done.stdout
+
+
+@pytest.mark.parametrize("names, as_tree, said", [
+    ("t1/eth0.txt t2/eth0.txt", True, "two hosts, or two readings"),
+    ("a/gpu7/eth0.txt b/gpu7/eth0.txt", True, "which is the earlier"),
+    ("gpu7/a.txt gpu7/b.txt", True, "which is the earlier"),
+    ("node-a.txt node-b.txt", False, "different hosts")])
+def test_names_that_leave_it_open_are_refused(tmp_path, names, as_tree, said):
+    files = [write(tmp_path / "tree" / name, rdma("mlx5_0", {"packet_seq_err": 90000 + n}))
+             for n, name in enumerate(names.split())]
+    assert said in refusal(tmp_path, *[tmp_path / "tree"] if as_tree else files)
+
+
+def test_samples_count_in_the_order_of_their_times(tmp_path):
+    text = "".join(f'node_infiniband_symbol_error_total{{device="mlx5_0",instance="n1"}} '
+                   f"{errors} {1900000000000 - 60000 * n}\n"
+                   for n, errors in enumerate([900, 300, 100]))
+    run = triage(tmp_path, write(tmp_path / "metrics", text), status=1)
+    assert "rose by 800 in 120 s" in run.done.stdout and not run.result["warnings"]
 
 
 @pytest.mark.parametrize("counted, inside, outside, status", [

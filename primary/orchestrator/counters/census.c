@@ -125,11 +125,13 @@ enum taken census_take(struct census *census, struct nic *nic, const char *name,
         return TAKEN;
     }
     /* Each interface's file may well list every RDMA device of its host. */
-    return count == track->last || origin->format != track->latest.format ||
-                   (nic->rdma == nic->name && origin->folder == track->latest.folder &&
-                    counter->traits & COUNTER_OF_RDMA)
-               ? TAKEN
-               : TAKEN_CLASH;
+    if (origin->format != track->latest.format ||
+        (nic->rdma == nic->name && origin->folder == track->latest.folder &&
+         (origin->of_device || track->latest.of_device) && counter->traits & COUNTER_OF_RDMA))
+        return TAKEN;
+    nic->repeated = true;
+    nic->clashed |= count != track->last;
+    return count == track->last ? TAKEN : TAKEN_CLASH;
 }
 
 struct nic *census_take_line(struct census *census, const char *host, const char *line,

@@ -48,7 +48,8 @@ struct nic {
     uint16_t places[COUNTERS_MAX]; /* in `tracks`, from 1 */
     uint32_t first_reading, last_reading;
     bool from_metrics, joined;
-    size_t index;                          /* in `list` */
+    bool repeated, clashed; /* two files gave a counter for one reading; with different values */
+    size_t index;           /* in `list` */
     unsigned judged, unsettled, suspected; /* a bit for each rule */
 };
 

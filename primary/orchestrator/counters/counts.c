@@ -8,7 +8,11 @@
 #define FEW_SHARE 1e-8    /* of the packets, under which a count near its floor is chance */
 #define GROSS 300
 #define PACKET_US 0.1 /* about what a full packet takes on the wire */
-#define NEVER INFINITY
+#define FEW_PEERS 50  /* of fewer, the worst 2% are one NIC */
+#define AHEAD 4       /* times the next worst */
+#define ALIKE 3       /* times the usual traffic */
+/* For each packet either way. A NIC that is busy at 800 Gb/s is then paused for PAUSED_SHARE. */
+#define DOUBTFUL_US 1e-3
 
 struct count_rule {
     enum rule_id rule;
@@ -37,11 +41,11 @@ static const struct count_rule count_rules[] = {
     { RULE_PAUSING, PAUSES, SENT, "pauses its switch, with ", " pause frames",
       200, 1000, 10, 1e-7, 1e-3, 1e-1 },
     { RULE_PAUSING, KIND(COUNT_PAUSE_US), SENT, "pauses its switch, for ", " us",
-      1e5, 1e6, 10, 1e-6, PACKET_US, NEVER },
+      1e5, 1e6, 10, 1e-6, PACKET_US, PACKET_US },
     { RULE_PAUSED, PAUSES, RECEIVED, "is paused by its switch, with ", " pause frames",
       200, 1000, 10, 1e-7, 1e-3, 1e-1 },
     { RULE_PAUSED, KIND(COUNT_PAUSE_US), RECEIVED, "is paused by its switch, for ", " us",
-      1e5, 1e6, 10, 1e-6, PACKET_US, NEVER },
+      1e5, 1e6, 10, 1e-6, PACKET_US, PACKET_US },
     { RULE_DISCARDS, KIND(COUNT_DISCARDS), RECEIVED, "discarded ", " packets at its own port",
       100, 1000, 10, 1e-9, 1e-6, 1e-4 },
     { RULE_SEQUENCE, KIND(COUNT_OUT_OF_SEQUENCE) | KIND(COUNT_NAKS) | KIND(COUNT_IMPLIED_NAKS),
@@ -63,11 +67,38 @@ struct limits {
     struct peers nearly_all; /* finds the few that are far above all others */
     struct peers ratios;     /* finds up to half, by the logarithms */
     struct peers gross;      /* finds what no scatter excuses; of errors, in up to three quarters */
+    struct peers apart;      /* of pauses; finds some among few, whose quartiles say little */
     double median, offset;
 };
 
+/*
+ * Those of these sorted logarithms that a gap parts from the better half or more, by the deviation
+ * of the latter. The fewer those are, the less sure it is; and a rail is one of many that are
+ * tried.
+ */
+static struct peers beyond_a_gap(const double *logs, size_t count, double factor, bool is_rail)
+{
+    struct peers peers = { 0 };
+    double mean = 0, squares = 0;
+
+    for (size_t below = 1; below < count && !peers.count; below++) {
+        double step = logs[below - 1] - mean, freedom = (double)below - 1;
+
+        mean += step / (double)below;
+        squares += step * (logs[below - 1] - mean);
+        if (below < PEERS_MIN || 2 * below < count)
+            continue;
+        double deviations = is_rail ? 5 + 24 / freedom : fmax(5, 3 + 15 / freedom);
+
+        peers.typical = mean;
+        peers.limit = mean + fmax(log(factor), deviations * sqrt(squares / freedom));
+        peers.count = logs[below] > peers.limit ? count : 0;
+    }
+    return peers;
+}
+
 static struct limits limits_of(const struct count_rule *rule, double floor, double *values,
-                               size_t count)
+                               size_t count, bool is_rail)
 {
     double factor = count < PEERS_MIN ? rule->factor * rule->factor : rule->factor;
     /* Pauses are part of normal work, and their tail among thousands of NICs is long. */
@@ -86,7 +117,13 @@ static struct limits limits_of(const struct count_rule *rule, double floor, doub
         limits.offset = fmin(limits.offset, limits.median / rule->factor);
     for (size_t i = 0; i < count; i++)
         values[i] = log(values[i] + limits.offset);
-    limits.ratios = peers_of(values, count, (struct peer_rule){ false, 0.5, 1, log(factor) });
+    bool few = is_of_pauses(rule) && count <= FEW_PEERS;
+
+    limits.ratios = peers_of(
+        values, count,
+        (struct peer_rule){ false, 0.5, 1, log(few ? rule->factor * rule->factor : factor) });
+    if (is_of_pauses(rule))
+        limits.apart = beyond_a_gap(values, count, factor, is_rail);
     return limits;
 }
 
@@ -94,7 +131,8 @@ static bool exceeds(const struct limits *limits, double value)
 {
     return peers_is_outlier(&limits->nearly_all, value) ||
            peers_is_outlier(&limits->gross, value) ||
-           peers_is_outlier(&limits->ratios, log(value + limits->offset));
+           peers_is_outlier(&limits->ratios, log(value + limits->offset)) ||
+           peers_is_outlier(&limits->apart, log(value + limits->offset));
 }
 
 struct comparison {
@@ -138,8 +176,8 @@ static struct comparison compare(const struct count_rule *rule, const struct pee
         scaled[c.busy] = for_traffic(&c, peer);
         c.busy += is_busy(&c, peer);
     }
-    c.plain = limits_of(rule, c.floor, values, c.busy);
-    c.for_traffic = limits_of(rule, c.floor, scaled, c.busy);
+    c.plain = limits_of(rule, c.floor, values, c.busy, group->is_rail);
+    c.for_traffic = limits_of(rule, c.floor, scaled, c.busy, group->is_rail);
     return c;
 }
 
@@ -175,6 +213,47 @@ static void accuse(struct suspects *suspects, const struct comparison *c,
                                    .stands_out = stands_out, .context = context });
 }
 
+/* Pauses need not grow with traffic, so a little more of it excuses only so much. */
+static bool is_beyond_its_traffic(const struct comparison *c, const struct member *member)
+{
+    double scaled = for_traffic(c, member);
+
+    return exceeds(&c->for_traffic, scaled) ||
+           (is_of_pauses(c->rule) && member->packets <= ALIKE * c->usual_packets &&
+            scaled > c->rule->factor / 2 * c->for_traffic.median &&
+            peers_is_outlier(&c->plain.apart, log(member->value + c->plain.offset)));
+}
+
+/* Whether so many pauses may fill a real share of the time, which the input does not give. */
+static bool may_harm(const struct comparison *c, const struct member *member, double count,
+                     double packets)
+{
+    const struct count_rule *rule = c->rule;
+    struct amount time = amount_of(member->nic, KIND(COUNT_PAUSE_US), rule->direction);
+
+    if (rule->kinds == PAUSES)
+        return !(time.sum > 0) &&
+               (isnan(packets) ? count >= 1000 * c->floor : count >= rule->alone * packets);
+    return !(paused_share(rule, &time) > 0) &&
+           (isnan(packets) ? count >= (time.grown ? 10 : 1000) * c->floor
+                           : count >= DOUBTFUL_US * packets);
+}
+
+/* It neither stands out nor is known to harm, which does not yet clear it. */
+static void doubt_pauses(struct suspects *suspects, const struct comparison *c,
+                         const struct member *member)
+{
+    const struct count_rule *rule = c->rule;
+    bool has_packets = member->packets >= 0;
+
+    if (may_harm(c, member, member->value, member->packets) &&
+        may_harm(c, member, c->for_traffic.median, has_packets ? c->usual_packets : NAN))
+        note_unsettled(suspects, member->nic, rule->rule,
+                       textf("%s%.0f%s, and so it is with its peers; only dated readings of the "
+                             "pauses' duration tell what share of the time that is",
+                             rule->summary, member->value, rule->summary_end));
+}
+
 static void judge_one(struct suspects *suspects, const struct comparison *c,
                       const struct member *member)
 {
@@ -182,24 +261,27 @@ static void judge_one(struct suspects *suspects, const struct comparison *c,
     struct amount amount = amount_of(member->nic, rule->kinds, rule->direction);
     double count = member->value, ratio = count / (member->packets + 1); /* or NAN */
     bool alone = c->busy < PEERS_MIN, errors = !is_of_pauses(rule);
-    bool stands_out = exceeds(&c->plain, count) && exceeds(&c->for_traffic, for_traffic(c, member));
+    bool stands_out = exceeds(&c->plain, count) && is_beyond_its_traffic(c, member);
+    bool timed = paused_share(rule, &amount) > 0;
     bool harms = paused_share(rule, &amount) >= PAUSED_SHARE ||
-                 (ratio >= rule->harm && count >= 10 * c->floor) ||
+                 (ratio >= rule->harm && !timed && count >= 10 * c->floor) ||
                  (rule->rule == RULE_FLAPS && (amount.grown || count >= 10 * c->floor));
     bool too_many = isnan(ratio) ? errors && (rule->alone < 1e-9 || count >= 10 * c->floor)
-                                 : ratio >= rule->alone && !(paused_share(rule, &amount) > 0);
+                                 : ratio >= rule->alone && !timed;
 
     if (ratio < (count < 10 * c->floor ? fmax(rule->least, FEW_SHARE) : rule->least))
         return;
     if (stands_out || harms || (alone && too_many))
         accuse(suspects, c, member, stands_out);
-    else if (alone ? !(ratio < rule->alone / 10) && !(paused_share(rule, &amount) > 0)
+    else if (alone ? !(ratio < rule->alone / 10) && !timed
                    : errors && isnan(ratio) && c->plain.median >= 1000 * c->floor)
         note_unsettled(suspects, member->nic, rule->rule,
                        textf("%s%.0f%s, and %s", rule->summary, count, rule->summary_end,
                              alone ? "has too few busy peers to tell whether that is many"
                                    : "so do its peers, with no count of packets to tell how much "
                                      "that is"));
+    else if (!errors)
+        doubt_pauses(suspects, c, member);
 }
 
 static void judge_group_counts(struct suspects *suspects, const struct peer_group *group,
@@ -211,6 +293,40 @@ static void judge_group_counts(struct suspects *suspects, const struct peer_grou
          member++)
         if (member->value >= c.floor && !(member->nic->suspected & 1U << c.rule->rule))
             judge_one(suspects, &c, member);
+}
+
+/*
+ * Against all NICs. A rail may pause more than another for good reasons, but not so much that it
+ * may harm. And one among few that is far above the rest is not cleared by their scatter.
+ */
+static void judge_pauses_of_all(struct suspects *suspects, const struct peer_group *group,
+                                const void *rule)
+{
+    struct comparison c = compare(rule, group);
+
+    for (const struct member *member = group->judged; member < group->judged + group->judged_count;
+         member++) {
+        double count = member->value, times = c.rule->factor * c.rule->factor;
+
+        if (count < c.floor || member->nic->suspected & 1U << c.rule->rule ||
+            count < c.rule->least * member->packets)
+            continue;
+        bool gross = c.busy >= PEERS_MIN && count > times * c.plain.median &&
+                     for_traffic(&c, member) > times * c.for_traffic.median;
+        bool alone = count > AHEAD * c.plain.nearly_all.typical;
+
+        if ((gross && may_harm(&c, member, count, member->packets)) ||
+            (alone && exceeds(&c.plain, count) && is_beyond_its_traffic(&c, member)))
+            accuse(suspects, &c, member, true);
+        else if (c.busy > PEERS_MIN && c.busy <= FEW_PEERS &&
+                 count > c.rule->factor * exp(c.plain.apart.typical) &&
+                 count > AHEAD * c.plain.nearly_all.typical &&
+                 for_traffic(&c, member) > c.rule->factor / 2 * c.for_traffic.median)
+            note_unsettled(suspects, member->nic, c.rule->rule,
+                           textf("%s%.0f%s, where the median is %.0f; its peers are too few and "
+                                 "scatter too widely to tell whether that is chance",
+                                 c.rule->summary, count, c.rule->summary_end, c.plain.median));
+    }
 }
 
 static void note_ceilings(struct suspects *suspects, struct nic *nic, const struct count_rule *rule)
@@ -258,5 +374,7 @@ void judge_counts(struct suspects *suspects)
         /* Rails differ in their traffic for good reasons, but none should damage frames. */
         if (rule->rule == RULE_LINK_ERRORS)
             judge_among_peers(suspects, members, false, judge_group_counts, rule);
+        if (is_of_pauses(rule))
+            judge_among_peers(suspects, members, false, judge_pauses_of_all, rule);
     }
 }

@@ -10,6 +10,7 @@ struct origin {
     double time_s;    /* since 1970; 0: unknown */
     uint32_t reading; /* a later one has a greater number */
     uint32_t file, folder, format;
+    bool of_device; /* the file is named after one */
 };
 
 enum change {

@@ -137,6 +137,22 @@ static unsigned priority_in_doubt(const struct member *member, enum direction di
                : (unsigned)member->value;
 }
 
+/* Peers that are all on priority 0 do not clear each other, and it may be RoCE or TCP. */
+static void doubt_default_class(struct suspects *suspects, const struct member *member,
+                                enum direction direction, const struct amount *classes)
+{
+    double elsewhere = 0;
+
+    for (unsigned bits = USUAL_LOSSLESS; bits; bits &= bits - 1)
+        elsewhere += classes->by_priority[__builtin_ctz(bits)];
+    if (elsewhere < classes->by_priority[0] / 1000 &&
+        !amount_like(member->nic, KIND(COUNT_ROCE_PACKETS), direction, classes->grown).largest)
+        note_unsettled(suspects, member->nic, RULE_CLASS,
+                       "has its traffic on priority 0, where no pause is counted, and no count of "
+                       "RoCE packets tells whether it is RoCE; save all of `ethtool -S` and the "
+                       "RDMA counters");
+}
+
 static void judge_class(struct suspects *suspects, const struct member *member,
                         enum direction direction, const struct usual_class *usual)
 {
@@ -146,13 +162,18 @@ static void judge_class(struct suspects *suspects, const struct member *member,
     bool odd = usual->bit && usual->bit != bit && (usual->bit != 1 || usual->lossless);
     unsigned expected = own | (odd ? usual->bit : 0);
 
-    if (own & bit || (!own && usual->bit == bit && usual->lossless) || (!expected && priority) ||
-        !roce_is_outside(member, direction, &classes, expected ? expected : USUAL_LOSSLESS,
-                         odd ? usual->packets : 0))
+    if (own & bit || (!own && usual->bit == bit && usual->lossless) || (!expected && priority))
         return;
+    if (!roce_is_outside(member, direction, &classes, expected ? expected : USUAL_LOSSLESS,
+                         odd ? usual->packets : 0)) {
+        if (!odd)
+            doubt_default_class(suspects, member, direction, &classes);
+        return;
+    }
     if (!expected && !(loses(member) && (usual->bit != bit || usual->loses))) {
-        note_remark(suspects, "RoCE runs on priority 0, where no pause is counted",
-                    ". That is right only if the fabric is meant to be lossy.");
+        note_unsettled(suspects, member->nic, RULE_CLASS,
+                       "has its RoCE on priority 0, where no pause is counted, which is right only "
+                       "if the fabric is meant to be lossy");
         return;
     }
     note_suspect(

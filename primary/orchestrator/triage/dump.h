@@ -38,6 +38,8 @@ struct row {
     enum dump_format format;
     double time_s;
     size_t line;
+    struct nic *nic; /* of a dated sample of a metric; otherwise NULL */
+    bool stamped;    /* the time is that sample's own */
 };
 
 struct dump {
@@ -49,6 +51,7 @@ struct dump {
     /* The outcome: */
     size_t taken;
     const char *problem; /* the first thing that could not be read, as a clause; or NULL */
+    bool clashed;        /* see TAKEN_CLASH */
     bool ambiguous;      /* and that leaves the rest in doubt too */
     /* The reader's own: */
     size_t line;

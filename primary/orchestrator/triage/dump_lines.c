@@ -273,12 +273,20 @@ bool line_is_metric(struct dump *dump, struct speaker *speaker, char *line)
 
     const struct counter *counter = metric_counter(line);
 
-    /* Two jobs or replicas may hold one sample, which is not a second reading. */
-    if (nic && counter && origin.time_s != dump->origin.time_s &&
-        nic_track(nic, counter)->latest.time_s == origin.time_s &&
-        nic_track(nic, counter)->latest.reading == origin.reading)
-        return true;
-    if (nic)
+    struct row sample = { speaker,
+                          "",
+                          counter ? counter->name : NULL,
+                          value,
+                          false,
+                          FORMAT_METRICS,
+                          origin.time_s,
+                          dump->line,
+                          nic,
+                          origin.time_s != dump->origin.time_s };
+
+    if (nic && counter && origin.time_s > 0)
+        g_array_append_val(dump->rows, sample);
+    else if (nic)
         dump_note(dump, series_take(dump->census, nic, &series, value, &origin), line, value,
                   dump->line);
     return true;

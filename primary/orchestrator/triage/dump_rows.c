@@ -16,12 +16,14 @@ void dump_note(struct dump *dump, enum taken taken, const char *name, const char
                size_t line)
 {
     dump->taken += taken == TAKEN;
+    dump->clashed |= taken == TAKEN_CLASH;
     if (taken == TAKEN_NO_NUMBER)
         dump_problem(dump, line, textf("%s is \"%.40s\", which is no count", name, value));
     if (taken == TAKEN_CLASH)
         dump_problem(dump, line,
-                     textf("another file gave %s for the same NIC; lay the files out as "
-                           "HOST/DEVICE.txt, and give before and after as two paths",
+                     textf("another file gave %s for the same NIC, and their names do not say "
+                           "which is the earlier; lay the files out as HOST/DEVICE.txt, and give "
+                           "before and after as two paths",
                            name));
 }
 
@@ -113,7 +115,7 @@ static const char *host_of(const struct dump *dump, const struct speaker *speake
 
 static void commit(struct dump *dump, const struct row *rows, size_t count, const char *host)
 {
-    struct nic *nic = nic_of(dump, rows, host);
+    struct nic *nic = rows->nic ? rows->nic : nic_of(dump, rows, host);
 
     for (const struct row *row = rows; row < rows + count; row++) {
         const struct counter *counter = counter_named(row->name);
@@ -121,6 +123,10 @@ static void commit(struct dump *dump, const struct row *rows, size_t count, cons
         bool repeats = track && track->readings && track->latest.file == dump->origin.file;
         size_t falls = dump->census->changes[CHANGE_SANK] + dump->census->changes[CHANGE_RESET];
 
+        /* Two jobs or replicas may hold one sample, which is not a second reading. */
+        if (track && row->stamped && track->latest.time_s == row->time_s &&
+            track->latest.reading == dump->origin.reading)
+            continue;
         dump->origin.time_s = row->time_s;
         dump->origin.format = row->format;
         dump_note(dump, census_take(dump->census, nic, row->name, row->value, &dump->origin),
@@ -137,10 +143,18 @@ static void commit(struct dump *dump, const struct row *rows, size_t count, cons
     }
 }
 
+static int by_time(const void *a, const void *b)
+{
+    const struct row *one = a, *other = b;
+
+    return (one->time_s > other->time_s) - (one->time_s < other->time_s);
+}
+
 void dump_commit(struct dump *dump)
 {
     const struct row *rows = (struct row *)dump->rows->data;
 
+    g_array_sort(dump->rows, by_time); /* which keeps the order of equals */
     for (size_t first = 0, end; first < dump->rows->len; first = end) {
         const char *host = host_of(dump, rows[first].speaker);
         g_auto(GStrv) hosts = rows[first].speaker->host && strpbrk(host, "[,")
@@ -148,7 +162,7 @@ void dump_commit(struct dump *dump)
                                   : NULL;
 
         for (end = first; end < dump->rows->len && rows[end].speaker == rows[first].speaker &&
-                          rows[end].rdma == rows[first].rdma &&
+                          rows[end].rdma == rows[first].rdma && rows[end].nic == rows[first].nic &&
                           text_is(rows[end].device, rows[first].device);)
             end++;
         if (!hosts)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "primary/orchestrator/counters/judge.h"
 #include "primary/orchestrator/system/process.h"
 #include "primary/orchestrator/triage/dump.h"
 #include "primary/orchestrator/triage/metrics.h"
@@ -31,6 +32,8 @@ struct reader {
     uint32_t folders, reading;
     uint32_t second_reading; /* the first of the second path; 0 if there is none */
     bool of_files;           /* no path so far is a tree */
+    bool spares_are_hosts;
+    const char *clash; /* the first, as a message; or NULL */
 };
 
 static void add_file(struct reader *reader, const char *path, size_t inside, uint32_t folder,
@@ -38,6 +41,8 @@ static void add_file(struct reader *reader, const char *path, size_t inside, uin
 {
     struct file file = { g_intern_string(path), path_names(path, inside), folder, problem };
 
+    if (reader->spares_are_hosts && file.names.spare)
+        file.names = path_names_of_host(path, inside, file.names.spare);
     g_array_append_val(reader->files, file);
 }
 
@@ -98,7 +103,8 @@ static int read_file(struct reader *reader, guint index, struct error *err)
     struct dump dump = { &reader->triage->census,
                          file->path,
                          file->names,
-                         { file->names.time_s, reader->reading, index, file->folder, 0 },
+                         { file->names.time_s, reader->reading, index, file->folder, 0,
+                           file->names.device && name_is_device(file->names.device) },
                          .pairs_up = reader->of_files && reader->second_reading };
 
     if (file->problem || (file->problem = load(file->path, reader->text)))
@@ -106,7 +112,9 @@ static int read_file(struct reader *reader, guint index, struct error *err)
     dump_read(&dump, reader->text->str);
     if (dump.ambiguous)
         return error_set(err, -EINVAL, "%s: %s", file->path, dump.problem);
-    if (!dump.taken) {
+    if (dump.clashed && !reader->clash)
+        reader->clash = textf("%s: %s", file->path, dump.problem);
+    if (!dump.taken && !dump.clashed) {
         file->problem = dump.problem ? textf("cannot be read: %s", dump.problem) : NO_COUNTER;
     } else if (dump.problem && !reader->triage->survey.undecided) {
         reader->triage->survey.undecided =
@@ -178,11 +186,76 @@ static void note_unread(struct reader *reader)
                             (int)strcspn(other->problem, ";"), other->problem));
 }
 
+/* Between two readings of a NIC, counters rise or begin again. Between two NICs, many sink. */
+static bool counts_are_of_others(const struct census *census)
+{
+    const size_t *changes = census->changes;
+
+    return changes[CHANGE_SANK] > 1 && 4 * changes[CHANGE_SANK] > changes[CHANGE_ROSE] &&
+           3 * changes[CHANGE_SANK] >= changes[CHANGE_RESET];
+}
+
+/*
+ * Folders such as t1 or data were read as no hosts'. Returns 1 if the folders beside them, or the
+ * counters, say that they are.
+ */
+static int weigh_spares(const struct reader *reader, struct error *err)
+{
+    const struct census *census = &reader->triage->census;
+    g_autoptr(GHashTable) hosts = g_hash_table_new(g_str_hash, g_str_equal);
+    const struct file *spare = NULL, *later = NULL;
+    bool beside_hosts = false, traffic_grew = false;
+
+    EACH_NIC (nic, census->list) {
+        g_hash_table_add(hosts, (void *)nic->host);
+        traffic_grew |= packets_of(nic, true) > 0;
+    }
+    for (guint i = 0; i < reader->files->len; i++) {
+        const struct file *file = &g_array_index(reader->files, struct file, i);
+
+        if (file->problem ||
+            !g_hash_table_contains(hosts, file->names.host ? file->names.host : ""))
+            continue;
+        beside_hosts |= !file->names.spare && file->names.host_in_tree;
+        if (file->names.spare && !spare)
+            spare = file;
+        else if (file->names.spare && file->names.when != spare->names.when &&
+                 strpbrk(file->names.when, G_CSET_a_2_z G_CSET_A_2_Z))
+            later = file;
+    }
+    if (!spare || spare->names.host_in_tree)
+        return spare && later && counts_are_of_others(census);
+    if (beside_hosts || reader->clash ||
+        (later && census->changes[CHANGE_SANK] + census->changes[CHANGE_RESET]))
+        return 1;
+    if (later && !traffic_grew && !(spare->names.host && strpbrk(spare->names.host, G_CSET_DIGITS)))
+        return error_set(err, -EINVAL,
+                         "%s and %s may be of two hosts, or two readings of one; name each folder "
+                         "after its host, as in gpu017, or give before and after as two paths",
+                         spare->path, later->path);
+    return 0;
+}
+
+/* Neither of two values is judged. If that goes for most NICs, the tree holds several readings. */
+static int drop_clashes(const struct reader *reader, struct error *err)
+{
+    ssize_t lead = 0;
+
+    if (!reader->clash)
+        return 0;
+    EACH_NIC (nic, reader->triage->census.list) {
+        lead += nic->repeated ? 1 : -(nic->tracks->len > 0);
+        EACH_TRACK (track, nic)
+            if (nic->clashed)
+                track_clear(track);
+    }
+    return lead < 0 ? 0 : error_set(err, -EINVAL, "%s", reader->clash);
+}
+
 static int pair_readings(struct reader *reader, const char *before, const char *after,
                          struct error *err)
 {
     struct triage *triage = reader->triage;
-    const size_t *changes = triage->census.changes;
     const struct nic *only[2] = { NULL, NULL };
     guint kept = 0, paired = 0;
 
@@ -207,13 +280,21 @@ static int pair_readings(struct reader *reader, const char *before, const char *
                          "compare NICs, give one folder that holds them all",
                          only[0]->host == only[1]->host ? "devices" : "hosts", before,
                          nic_text(only[0], false), after, nic_text(only[1], false));
-    if (changes[CHANGE_SANK] > 10 * changes[CHANGE_ROSE] && changes[CHANGE_SANK] > 1 &&
-        3 * changes[CHANGE_SANK] >= changes[CHANGE_RESET])
+    if (counts_are_of_others(&triage->census))
         return error_set(err, -EINVAL,
-                         "the counters in %s are a little lower than in %s, so it seems to be the "
+                         "many counters in %s are a little lower than in %s, so it seems to be the "
                          "earlier reading, or another host's; give before, and then after",
                          after, before);
     return 0;
+}
+
+static int read_paths(struct reader *reader, const char *before, const char *after,
+                      struct error *err)
+{
+    int rc = read_path(reader, before, err);
+
+    reader->second_reading = after ? reader->reading + 1 : 0;
+    return rc || !after ? rc : read_path(reader, after, err);
 }
 
 int dumps_read(struct triage *triage, const char *before, const char *after, struct error *err)
@@ -224,10 +305,18 @@ int dumps_read(struct triage *triage, const char *before, const char *after, str
     int rc =
         text_is(before, after)
             ? error_set(err, -EINVAL, "%s is given twice; two paths are before and after", after)
-            : read_path(&reader, before, err);
+            : read_paths(&reader, before, after, err);
 
-    reader.second_reading = after ? reader.reading + 1 : 0;
-    if (rc || (after && (rc = read_path(&reader, after, err))))
+    if (!rc && (rc = weigh_spares(&reader, err)) > 0) {
+        census_close(&triage->census);
+        census_open(&triage->census);
+        triage->survey.undecided = NULL;
+        triage->survey.warnings = NULL;
+        reader =
+            (struct reader){ triage, g_array_set_size(files, 0), text, .spares_are_hosts = true };
+        rc = read_paths(&reader, before, after, err);
+    }
+    if (rc || (rc = drop_clashes(&reader, err)))
         return rc;
     triage->survey.testbed = after ? textf("%s and %s", before, after) : textf("%s", before);
     metrics_name_hosts(&triage->census);

@@ -33,6 +33,7 @@ enum pattern {
     ONLY_RDMA,
     ONLY_FILLER,
     OUTER_FILLER,
+    HOST_WORD,
     PATTERNS,
 };
 
@@ -49,6 +50,7 @@ static GRegex *pattern(enum pattern which)
         [ONLY_RDMA] = "^(?:" RDMA ")$",
         [ONLY_FILLER] = "^(?:" FILLER END ")*$",
         [OUTER_FILLER] = "^[-_. ]*(?:" FILLER END ")*|(?:[-_. ]+" FILLER ")*[-_. ]*$",
+        [HOST_WORD] = "(?i)^(?:node|host|server|srv|gpu|worker|compute|machine)[-_.]?[a-z]",
     };
     static GRegex *patterns[PATTERNS];
 
@@ -113,6 +115,7 @@ static const char *cut(GString *text, enum pattern which)
 struct part {
     const char *device, *when, *rest;
     double time_s;
+    bool spare; /* a host may have this name too */
 };
 
 static bool has_digit(const char *text)
@@ -148,8 +151,13 @@ static struct part read_part(const char *name, bool is_file)
         return (struct part){ .rest = g_intern_string(name) };
     if (is_file || name_is_device(text->str))
         part.device = cut(text, SOME_DEVICE);
-    if (matches(ONLY_FILLER, text->str))
+    if (matches(ONLY_FILLER, text->str)) {
+        part.spare = !is_file && !part.device && g_ascii_isalpha(*name) && !(part.time_s > 0) &&
+                     (!word || has_digit(word));
+        if (part.spare && !word && has_digit(name))
+            part.when = g_intern_string(name);
         return part;
+    }
     g_autofree char *rest =
         is_file ? g_regex_replace_literal(pattern(OUTER_FILLER), text->str, -1, 0, "", 0, NULL)
                 : g_strdup(text->str);
@@ -198,8 +206,8 @@ static void take_time(struct path_names *names, const char *when, double time_s)
 }
 
 /* Returns the nearest folder that may be a host's. `outer` gets the one outside the tree. */
-static const char *read_folders(char **parts, size_t count, size_t inside, struct path_names *names,
-                                const char **outer)
+static const char *read_folders(char **parts, size_t count, size_t inside, size_t of_host,
+                                struct path_names *names, const char **outer)
 {
     const char *host = NULL, *number = NULL;
 
@@ -207,6 +215,14 @@ static const char *read_folders(char **parts, size_t count, size_t inside, struc
         const struct part *part = part_of(parts[count - i], false);
         bool of_port = i < count && text_is(parts[count - i - 1], "ports");
 
+        if (i == of_host) {
+            host = g_intern_string(parts[count - i]);
+            continue;
+        }
+        /* The nearest that is numbered, or else the outermost. */
+        if (part->spare && i <= inside && !host &&
+            !(names->spare && has_digit(parts[count - names->spare])))
+            names->spare = i;
         if (i <= inside)
             take_time(names, is_number(part->rest) && host ? part->rest : part->when, part->time_s);
         if (part->device && !names->device)
@@ -225,10 +241,18 @@ static const char *read_folders(char **parts, size_t count, size_t inside, struc
     }
     if (host && number)
         take_time(names, number, 0);
+    names->host_in_tree = host || number;
+    if (names->host_in_tree && names->spare && !has_digit(parts[count - names->spare]))
+        names->spare = 0;
     return host ? host : number;
 }
 
 struct path_names path_names(const char *path, size_t inside)
+{
+    return path_names_of_host(path, inside, 0);
+}
+
+struct path_names path_names_of_host(const char *path, size_t inside, size_t spare)
 {
     g_auto(GStrv) parts = g_strsplit(path, "/", 0);
     size_t count = g_strv_length(parts);
@@ -238,17 +262,18 @@ struct path_names path_names(const char *path, size_t inside)
 
     take_time(&names, file->when, file->time_s);
 
-    const char *folder = read_folders(parts, count, inside, &names, &outer);
+    const char *folder = read_folders(parts, count, inside, spare, &names, &outer);
 
     if (is_number(own) && (folder || names.device || !inside)) {
         take_time(&names, own, 0);
         own = NULL;
     }
-    if (own && !has_digit(own) && (!inside || (folder && names.device)))
+    if (own && !has_digit(own) && (inside ? folder && names.device : !matches(HOST_WORD, own)))
         own = names.device && !folder ? own : NULL;
     if (outer && (strchr(outer, '_') || !(has_digit(outer) || (names.device && strlen(outer) > 2))))
         outer = NULL;
     names.host = names.host_of_named = own ? own : folder ? folder : outer;
+    names.spare = own && (names.device || has_digit(own)) ? 0 : names.spare;
     if (own && folder && !names.device) {
         names.host = folder;
         names.device = own;

@@ -11,6 +11,8 @@ struct path_names {
         *host_of_named; /* the host if the text names its devices, so that the path need not */
     const char *when;   /* "" if none; they sort by strverscmp() */
     double time_s;      /* 0 if it has no date */
+    bool host_in_tree;  /* a folder inside the tree gave the host */
+    size_t spare; /* which part from the end is a folder such as t1 or data, and may be a host's */
 };
 
 /*
@@ -18,6 +20,9 @@ struct path_names {
  * before those only the nearest counts, and only if it looks like a host's.
  */
 struct path_names path_names(const char *path, size_t inside);
+
+/* The same, with the `spare` that it gave taken for the host. */
+struct path_names path_names_of_host(const char *path, size_t inside, size_t spare);
 
 /* Such as eth3, enp59s0f0np0, bond0 or mlx5_3. */
 bool name_is_device(const char *word);
