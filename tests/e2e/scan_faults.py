@@ -36,15 +36,18 @@ def draw(seed, faulty, hosts=512, rails=8, leaf_hosts=32, spines=16):
 
 
 def scan(sets):
-    """Its result, wall seconds, and the CPU seconds and peak megabytes of its processes."""
+    """Its result, wall seconds, its processes' CPU seconds and peak megabytes, and its own CPU."""
     with tempfile.TemporaryDirectory() as folder:
         begun = time.monotonic()
         child = subprocess.Popen([BIN / "anytest", "scan", "-o", folder, *set_flags(sets)],
                                  stdout=subprocess.DEVNULL)
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        ticks = Path(f"/proc/{child.pid}/stat").read_text().split()[13:15]
         usage = os.wait4(child.pid, 0)[2]
         took = time.monotonic() - begun
         return (json.loads((Path(folder) / "result.json").read_text()), took,
-                usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+                usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024,
+                sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"))
 
 
 def main(first=FIRST_SEED, *words):
@@ -72,8 +75,9 @@ def main(first=FIRST_SEED, *words):
     print(f"{min(rounds)} to {max(rounds)} rounds; at most {max(seconds):.1f} s a scan")
     for hosts in () if words else (512, 5120, 16384):
         sets = {**draw(int(first), True)[0], "hosts.name": f"gpu[001-{hosts}]"}
-        result, took, cpu, megabytes = scan(sets)
+        result, took, cpu, megabytes, own = scan(sets)
         print(f"{hosts} hosts: {result['about']['rounds']} rounds, {took:.1f} s, {cpu:.1f} CPU s, "
+              f"{own:.2f} of them the orchestrator's, "
               f"{megabytes:.0f} MB in the largest process; {len(result['findings'])} named")
     return int(right[True] < FAULTY - MISSES_ALLOWED or right[False] < HEALTHY
                or max(rounds) > ROUNDS_MAX)

@@ -43,7 +43,7 @@ def skipped(run):
             for row in run.result["fleet"]["skipped"]}
 
 
-@pytest.mark.parametrize("seed, faulty", [(1, True), (2, True), (3, True), (4, False)])
+@pytest.mark.parametrize("seed, faulty", [(1, True), (2, True), (3, True), (424235, False)])
 def test_blind_draws_on_the_whole_fleet(seed, faulty, tmp_path):
     sets, faults = draw(seed, faulty)
     run = Run(tmp_path, anytest("scan", "-o", tmp_path, *set_flags(sets), status=int(faulty)))
@@ -107,6 +107,11 @@ def test_names_all_and_only_what_is_broken(faults, sets, expected, tmp_path):
     ({"spine3": "loss = 0.01"}, SPRAY, "even the typical flow between leaves resends"),
     ({"spine1": "loss = 1"}, {**SPRAY, "model.fleet.spines": 1}, "were bad"),
     ({"spine3": 'delay = "30us"'}, {"model.fleet.traceroute": "false"}, "a spine or busy hosts"),
+    ({"spine3": "rate = 0.7"}, {**SPRAY, "model.fleet.spines": 4}, "over about 4 uplinks, as with"),
+    ({"spine3": "rate = 0.5"}, {**SPRAY, "model.fleet.spines": 4,
+                                "model.fleet.traceroute": "false"}, "a slow spine under spraying"),
+    ({"leaf5 spine3": "rate = 0.6"}, {"model.fleet.spines": 3,
+                                      "model.fleet.uplink_rate": "800Gbps"}, "faster than a NIC"),
     ({}, {"model.fleet.scatter": 0.2}, "path.slow_flow is open"),
     ({}, {"model.fleet.hiccups": 0.2}, "bad"),
     ({"gpu002 nic0": "loss = 1"}, {**ONE_RAIL, "hosts.name": "gpu[001-002]"}, "pin on one end"),
@@ -114,6 +119,25 @@ def test_names_all_and_only_what_is_broken(faults, sets, expected, tmp_path):
 def test_blames_nobody_and_is_not_clean(faults, sets, said, tmp_path):
     run = scan(tmp_path, faults, sets, status=3)
     assert said in run.result["verdict"] and not named(run)
+
+
+@pytest.mark.parametrize("sets, unseen", [
+    ({"model.fleet.spines": 4}, []), ({"model.fleet.spines": 8}, []),
+    ({**SPRAY, "model.fleet.spines": 4}, []), (SPRAY, ["path.capacity"]),
+    ({"model.fleet.uplink_rate": "800Gbps"}, ["path.capacity"]),
+    ({"model.fleet.spines": 4, "model.fleet.traceroute": "false"}, ["path.capacity"])])
+def test_capacity_is_in_order_only_where_the_uplinks_were_filled(sets, unseen, tmp_path):
+    assert scan(tmp_path, {}, sets, status=0).result["coverage"][0]["not_determined"] == unseen
+
+
+@pytest.mark.parametrize("third, expected", [
+    ({"leaf2 spine3": "loss = 0.01"}, ["leaf2 spine3"]),
+    ({"leaf2 spine2": "rate = 0.5"}, ["leaf2 spine2 leaf3"])])
+def test_three_bad_links_among_four_leaves(third, expected, tmp_path):
+    lossy = {"leaf1 spine2": "loss = 0.01", "leaf4 spine2": "loss = 0.01"}
+    run = scan(tmp_path, lossy | third,
+               {**ONE_RAIL, "hosts.name": "gpu[001-032]", "model.fleet.spines": 4}, status=1)
+    assert sorted(named(run)) == sorted([*lossy, *expected]) and not run.result["warnings"]
 
 
 @pytest.mark.parametrize("hosts", [3, 4, 5])

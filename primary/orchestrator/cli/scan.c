@@ -76,11 +76,11 @@ static int describe(const struct testbed *testbed)
            "to %d\n",
            "NICs", SCAN_NIC_ROUNDS, SCAN_FEW_PORTS, SCAN_NIC_ROUNDS_UNPLACED);
     printf("%-17s up to %d rounds, with one flow at a time out of each leaf, on %u source ports\n",
-           "Uplinks", SCAN_SWEEPS * SCAN_TRIES, testbed->scan.ports);
+           "Uplinks", SCAN_SWEEPS * SCAN_TRIES + SCAN_DOUBT_ROUNDS, testbed->scan.ports);
     printf("%-17s %s\n", "Under load",
            testbed->limits.fill_buffer ? textf("up to %d rounds in which every NIC sends to "
                                                "another leaf, if limits.rate allows it the port's",
-                                               SCAN_LOAD_ROUNDS)
+                                               SCAN_LOAD_ROUNDS + 1)
                                        : "nothing, without limits.fill_buffer");
     return EXIT_CLEAN;
 }

@@ -155,7 +155,7 @@ static GPtrArray *list_findings(struct scan *scan)
             APPEND(scan->survey.findings,
                    (struct survey_finding){
                        NULL, ROLE_PATH, accusation->noun, accusation->device,
-                       accusation->of_capacity ? "path.capacity" : illness_key(illness),
+                       accusation->of_capacity ? SCAN_CAPACITY_KEY : illness_key(illness),
                        textf("%s%s", tally_summary(&accusation->tally, accusation->norm),
                              accusation->extent),
                        accusation->evidence, .remedy = accusation->remedy });
@@ -235,7 +235,8 @@ static void draw(struct scan *scan, struct survey_nic *cells)
         textf("%zu NICs%s were judged in %u rounds", judged,
               swept ? textf(" and the uplinks of %zu leaves", swept) : "", scan->rounds);
     if (FIND(key, scan->survey.keys, key->state == SURVEY_OPEN))
-        scan->survey.headline = textf("%s, but not the uplinks under load", scan->survey.headline);
+        scan->survey.headline =
+            textf("%s, but not the uplinks' full capacity", scan->survey.headline);
     scan->survey.facts = arena_json(json_object());
 
     const struct {

@@ -6,7 +6,7 @@
 
 static void write_probe(const struct scan *scan, const struct probe *probe, FILE *csv)
 {
-    static const char *const kinds[] = { "near", "far", "sweep", "retry", "load" };
+    static const char *const kinds[] = { "near", "far", "sweep", "retry", "load", "trace" };
     static const char *const outcomes[] = { "dead", "lossy", "slow", "late" };
     g_autofree char *lead = NULL;
     FILE *out = open_memstream(&lead, &(size_t){ 0 });
@@ -33,7 +33,7 @@ static void write_probe(const struct scan *scan, const struct probe *probe, FILE
             csv_text(csv, flow->hop);
         fprintf(csv, ",%s\n",
                 flow->ill                  ? outcomes[__builtin_ctz(flow->ill)]
-                : probe->kind == KIND_LOAD ? ""
+                : probe->kind >= KIND_LOAD ? ""
                                            : "good");
     }
 }
@@ -44,6 +44,6 @@ void scan_write_flows(const struct scan *scan, FILE *out)
           "packets,resends,round_trip_ns,spine,outcome\n",
           out);
     EACH_IN (struct probe, probe, scan->probes)
-        if (scan_probe_counts(scan, probe))
+        if (probe_counts(probe))
             write_probe(scan, probe, out);
 }

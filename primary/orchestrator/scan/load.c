@@ -5,7 +5,7 @@
  */
 #include "primary/orchestrator/scan/scan.h"
 
-#define CAPACITY_KEY "path.capacity"
+#define EVEN 0.9       /* the slowest tenth of sprayed flows, against the fastest tenth */
 #define LEAF_FLOWS 128 /* with fewer, the luck of the hash decides what a leaf carries */
 #define NIC_FLOWS_MAX 64
 
@@ -66,7 +66,7 @@ static void add_up(const struct load *load, struct transfer *transfer)
     for (size_t i = transfer->first; i < transfer->first + transfer->count; i++) {
         const struct probe *probe = load->scan->probes->pdata[i];
 
-        transfer->counts &= scan_probe_counts(load->scan, probe);
+        transfer->counts &= probe_counts(probe);
         for (size_t n = 0; n < probe->answered; n++)
             transfer->share +=
                 probe->flows[n].share / MIN((double)transfer->count, load->usual_count);
@@ -154,6 +154,51 @@ static void judge_leaf(const struct load *load, struct leaf *leaf)
     APPEND(scan->accusations, accusation);
 }
 
+static bool is_even(const struct scan *scan, const struct transfer *transfer)
+{
+    g_autoptr(GArray) shares = g_array_new(FALSE, FALSE, sizeof(double));
+
+    for (size_t i = transfer->first; i < transfer->first + transfer->count; i++) {
+        const struct probe *probe = scan->probes->pdata[i];
+
+        for (size_t n = 0; n < probe->answered; n++)
+            g_array_append_vals(shares, &(double){ probe->flows[n].share }, 1);
+    }
+
+    double *values = (double *)shares->data;
+    double low =
+        peers_of(values, shares->len, (struct peer_rule){ true, .ill_share = 0.1 }).typical;
+
+    return low > EVEN * values[shares->len * 9 / 10];
+}
+
+static int judge_rails(const struct load *load, struct error *err)
+{
+    struct scan *scan = load->scan;
+    g_autofree struct rail_load *loads = g_new0(struct rail_load, scan->rails->len);
+    size_t count = 0;
+
+    EACH_IN (struct rail, rail, scan->rails) {
+        struct rail_load *best = &loads[count];
+
+        EACH_TRANSFER (transfer, load) {
+            const struct probe *probe = scan->probes->pdata[transfer->first];
+            double nics = (double)transfer->count;
+            double carried =
+                transfer->share * MIN(nics, load->usual_count) / scan->within.share.typical;
+
+            if (transfer->counts && transfer->leaves[PROBE_OUT]->rail == rail &&
+                carried > best->carried)
+                *best = (struct rail_load){ { probe->ends[PROBE_OUT], probe->ends[PROBE_IN] },
+                                            nics,
+                                            carried,
+                                            .even = is_even(scan, transfer) };
+        }
+        count += best->carried > 0;
+    }
+    return scan_judge_capacity(scan, loads, count, err);
+}
+
 static const char *forbidden(const struct scan *scan)
 {
     const struct limits_conf *limits = &scan->testbed->limits;
@@ -182,7 +227,7 @@ int scan_load(struct scan *scan, struct error *err)
     if (!swept)
         return 0;
     if (forbidden(scan)) {
-        scan_note_key(scan, CAPACITY_KEY, SURVEY_OPEN, forbidden(scan));
+        scan_note_key(scan, SCAN_CAPACITY_KEY, SURVEY_OPEN, forbidden(scan));
         return 0;
     }
     for (unsigned number = 0; !rc && number < SCAN_LOAD_ROUNDS; number++) {
@@ -196,7 +241,5 @@ int scan_load(struct scan *scan, struct error *err)
     EACH_IN (struct leaf, leaf, scan->leaves)
         judge_leaf(&load, leaf);
     scan->loaded_share = load.norm.share.typical;
-    scan_note_key(scan, CAPACITY_KEY, load.norm.share.count ? SURVEY_IN_ORDER : SURVEY_OPEN,
-                  "no two good leaves were loaded");
-    return rc;
+    return rc ? rc : judge_rails(&load, err);
 }

@@ -55,7 +55,7 @@ static enum survey_mark mark_of(const struct blame *blame, const struct nic *nic
 static void gather(struct blame *blame)
 {
     EACH_IN (struct probe, probe, blame->scan->probes) {
-        if (!scan_probe_counts(blame->scan, probe) || probe_outcome(probe) != OUTCOME_ILL)
+        if (!probe_counts(probe) || probe_outcome(probe) != OUTCOME_ILL)
             continue;
         for (enum probe_side side = 0; side < PROBE_SIDES; side++) {
             struct nic *nic = probe->ends[side];

@@ -54,8 +54,7 @@ static unsigned proof_needed(const struct scan *scan)
     double good = PRIOR_PROBES, mishaps = 0;
 
     EACH_IN (struct probe, probe, scan->probes) {
-        enum outcome outcome =
-            scan_probe_counts(scan, probe) ? probe_outcome(probe) : OUTCOME_UNCLEAR;
+        enum outcome outcome = probe_counts(probe) ? probe_outcome(probe) : OUTCOME_UNCLEAR;
 
         good += outcome == OUTCOME_GOOD;
         mishaps +=
@@ -77,8 +76,7 @@ static unsigned take_stock(struct scan *scan)
         for (struct standing *own = nic->standing; own < nic->standing + PROBE_SIDES; own++)
             *own = (struct standing){ .partner = own->partner };
     EACH_IN (struct probe, probe, scan->probes) {
-        for (enum probe_side side = 0; side < PROBE_SIDES && scan_probe_counts(scan, probe);
-             side++) {
+        for (enum probe_side side = 0; side < PROBE_SIDES && probe_counts(probe); side++) {
             struct standing *own = &probe->ends[side]->standing[side];
             enum outcome outcome = probe_outcome(probe);
 
@@ -90,7 +88,7 @@ static unsigned take_stock(struct scan *scan)
     EACH_IN (struct probe, probe, scan->probes) {
         struct standing *out = &probe->ends[PROBE_OUT]->standing[PROBE_OUT];
         struct standing *in = &probe->ends[PROBE_IN]->standing[PROBE_IN];
-        bool ill = scan_probe_counts(scan, probe) && probe_outcome(probe) == OUTCOME_ILL;
+        bool ill = probe_counts(probe) && probe_outcome(probe) == OUTCOME_ILL;
 
         out->against += ill && in->good && in->good * out->probes >= out->good * in->probes;
         in->against += ill && out->good && out->good * in->probes >= in->good * out->probes;

@@ -29,9 +29,19 @@ static bool takes_part(const struct scan *scan, const struct probe *probe)
            !scan_absence(scan, probe->ends[PROBE_IN]);
 }
 
-bool scan_probe_counts(const struct scan *scan, const struct probe *probe)
+/* Of this round's probes, and of all earlier ones if a NIC has dropped out. */
+static void note_whole(struct scan *scan)
 {
-    return probe->answered == probe->count && !probe->set_aside && takes_part(scan, probe);
+    size_t absent = 0;
+
+    EACH_IN (struct nic, nic, scan->nics)
+        absent += scan_absence(scan, nic) != NULL;
+    for (size_t i = absent == scan->absent ? scan->round_start : 0; i < scan->probes->len; i++) {
+        struct probe *probe = scan->probes->pdata[i];
+
+        probe->whole = probe->answered == probe->count && (!absent || takes_part(scan, probe));
+    }
+    scan->absent = absent;
 }
 
 struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct nic *from,
@@ -166,7 +176,7 @@ static uint64_t order(struct scan *scan, const struct probe *probe, enum probe_v
                                          scan->duration_ns,
                                          scan->testbed->limits.rate_bps,
                                          load,
-                                         probe->kind == KIND_RETRY };
+                                         probe->kind == KIND_RETRY || probe->kind == KIND_TRACE };
         probe_format(&line, fanout_order(scan->fanout, probe->ends[side]->host));
     }
     return verb == PROBE_SEND ? probe->count * (3 * scan->duration_ns + FLOW_EXTRA_NS) : SETUP_NS;
@@ -249,8 +259,9 @@ static int run_steps(struct scan *scan, struct error *err)
 
 int scan_run_round(struct scan *scan, struct norm *norm, const size_t *learn, struct error *err)
 {
-    static const char *const purposes[] = { "NICs", "NICs", "uplinks", "uplinks",
-                                            "uplinks under load" };
+    static const char *const purposes[] = {
+        "NICs", "NICs", "uplinks", "uplinks", "uplinks under load", "uplinks"
+    };
 
     if (scan->round_start == scan->probes->len)
         return 0;
@@ -260,6 +271,7 @@ int scan_run_round(struct scan *scan, struct norm *norm, const size_t *learn, st
 
     int rc = run_steps(scan, err);
 
+    note_whole(scan);
     if (learn && !rc)
         learn_norm(scan, norm, *learn);
     for (size_t i = learn ? *learn : scan->round_start; norm && !rc && i < scan->probes->len; i++) {
@@ -276,6 +288,7 @@ int scan_run_round(struct scan *scan, struct norm *norm, const size_t *learn, st
             g_clear_pointer(&probe->offers[side], g_free);
         }
         probe->answered = rc ? 0 : probe->answered;
+        probe->whole &= !rc;
         scan->flows += probe->answered;
     }
     return rc;

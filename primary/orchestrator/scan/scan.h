@@ -13,12 +13,14 @@
 #include "primary/orchestrator/remote/fanout.h"
 
 #define SCAN_FLOWS_FILE "flows.csv"
+#define SCAN_CAPACITY_KEY "path.capacity"
 #define SCAN_FEW_PORTS 4 /* of a probe that is no sweep */
 #define SCAN_NIC_ROUNDS 16
 #define SCAN_NIC_ROUNDS_UNPLACED 36 /* where NICs have no known leaf, and take turns */
 #define SCAN_SWEEPS 5
 #define SCAN_TRIES 3 /* of a source port that is ill each time */
-#define SCAN_LOAD_ROUNDS 4
+#define SCAN_DOUBT_ROUNDS 2
+#define SCAN_LOAD_ROUNDS 4 /* and one of traces */
 #define SCAN_RESENDS_MIN 5 /* fewer are not told from chance */
 #define SCAN_LOSS_FLOOR 1e-4
 
@@ -94,6 +96,7 @@ enum probe_kind {
     KIND_SWEEP,
     KIND_RETRY,
     KIND_LOAD,
+    KIND_TRACE, /* to count a leaf's uplinks */
 };
 
 struct probe {
@@ -102,6 +105,7 @@ struct probe {
     unsigned round;
     bool of_suspect;                     /* and so no sample of the fleet */
     bool set_aside;                      /* it was planned on a false topology */
+    bool whole;                          /* each flow was answered, and both ends still take part */
     struct qp_ends *offers[PROBE_SIDES]; /* during its round */
     size_t count, answered;
     struct flow flows[];
@@ -137,7 +141,7 @@ struct scan {
     GPtrArray *rails, *leaves, *probes;
     size_t round_start; /* the first of `probes` in this round */
     unsigned rounds;
-    size_t flows;
+    size_t flows, absent;       /* the latter are NICs */
     struct norm within, across; /* a leaf; the former also serves where leaves are unknown */
     double loaded_share; /* of its NICs' rate, what the typical leaf carries under load; or 0 */
     struct accusation *accusations;
@@ -176,13 +180,26 @@ int scan_run_round(struct scan *scan, struct norm *norm, const size_t *learn, st
 /* On the wire: what its ports and the limits allow. */
 double scan_expected_bps(const struct scan *scan, const struct probe *probe);
 
-/* Whether it has an answer for each flow, and both its ends still take part. */
-bool scan_probe_counts(const struct scan *scan, const struct probe *probe);
+static inline bool probe_counts(const struct probe *probe)
+{
+    return probe->whole && !probe->set_aside;
+}
 
 /* The stages. Each leaves its accusations and marks even if it is interrupted. */
 int scan_nics(struct scan *scan, struct error *err);
 int scan_uplinks(struct scan *scan, struct error *err);
 int scan_load(struct scan *scan, struct error *err);
+
+/* capacity.c: what the best transfer of a rail under load says of all its uplinks. */
+struct rail_load {
+    struct nic *ends[PROBE_SIDES]; /* of one of its probes */
+    double nics, carried;          /* the latter in the typical rate of one NIC */
+    bool even;                     /* its flows had one rate, as they do under spraying */
+    const struct probe *traces;
+};
+
+int scan_judge_capacity(struct scan *scan, struct rail_load *loads, size_t count,
+                        struct error *err);
 
 /* The NICs of that leaf that can probe its uplinks. Free the array. */
 GPtrArray *scan_sound_nics(const struct scan *scan, const struct leaf *leaf);

@@ -7,6 +7,7 @@
 
 #define SWEEPS_SHARE 0.4 /* of a leaf's; a fault in one direction shows in half */
 #define PORTS_NAMED 4
+#define PAIRED_LEAVES 5 /* among more, no two share SWEEPS_MIN sweeps */
 #define SPINE "spine"
 #define UNKNOWN_SPINE "unknown"
 
@@ -125,12 +126,39 @@ static void accuse_uplink(const struct blame *blame, const struct evidence *evid
     APPEND(blame->scan->accusations, accusation);
 }
 
-static void accuse_leaf(const struct blame *blame, const struct evidence *evidence,
+/*
+ * Bad links of other leaves to one spine also show with several partners. A leaf's own shows with
+ * all, and at least one of those does well by that spine elsewhere. `own` has each leaf's sweeps.
+ */
+static struct text_list *own_hops(struct text_list *hops, GHashTable *own, const struct leaf *leaf)
+{
+    GPtrArray *sweeps = g_hash_table_lookup(own, leaf);
+    struct text_list *kept = NULL;
+
+    EACH (hop, hops) {
+        bool witnessed = false;
+
+        EACH_IN (struct sweep, sweep, sweeps) {
+            const struct leaf *partner = sweep_partner(sweep, leaf);
+
+            witnessed |=
+                sweep_count_taking(sweep, hop->text) &&
+                sweeps_clear_link(g_hash_table_lookup(own, partner), partner, hop->text, false);
+        }
+        if (witnessed && !sweeps_clear_link(sweeps, leaf, hop->text, true))
+            text_list_add(&kept, hop->text);
+    }
+    return kept;
+}
+
+static void accuse_leaf(const struct blame *blame, const struct evidence *evidence, GHashTable *own,
                         struct leaf *leaf)
 {
     bool tied = evidence_is_tied_to_ports(evidence);
     struct text_list *hops = tied ? evidence_common_hops(evidence, leaf) : NULL;
 
+    if (hops && !(hops = own_hops(hops, own, leaf)))
+        return;
     /* Its loss may slow other flows too, so only another link is a second fault. */
     if (leaf->mark && !hops) {
         sweeps_explain(evidence->sweeps, NULL);
@@ -211,7 +239,7 @@ static void accuse_leaves(const struct blame *blame, GPtrArray *sweeps)
         if (!culprit)
             break;
         g_hash_table_add(examined, culprit);
-        accuse_leaf(blame, &worst, culprit);
+        accuse_leaf(blame, &worst, own, culprit);
     }
     EACH_IN (struct leaf, leaf, blame->rail->leaves)
         if (leaf->mark)
@@ -229,14 +257,32 @@ static void accuse_pair(const struct blame *blame, const struct evidence *eviden
 
     accusation.noun = "path";
     accusation.device = textf("%s %s%s%s", from->name, hop ? hop : "", hop ? " " : "", to->name);
-    accusation.evidence =
-        textf("%s With no third leaf to compare, it may be either leaf's uplink, or the spine.",
-              accusation.evidence);
+    accusation.evidence = textf(
+        "%s No third leaf tells the two apart, so it may be either leaf's uplink, or the spine.",
+        accusation.evidence);
     accusation.remedy =
         "Read the error, FEC and drop counters along that path, or scan hosts of a third leaf too.";
     APPEND(blame->scan->accusations, accusation);
     from->mark = to->mark = MARK_UNSETTLED;
     sweeps_explain(evidence->sweeps, NULL);
+}
+
+static void accuse_pairs(const struct blame *blame, GPtrArray *sweeps)
+{
+    EACH_IN (struct sweep, sweep, sweeps) {
+        g_autoptr(GPtrArray) between = g_ptr_array_new();
+        const struct leaf *from = sweep_leaf(sweep, PROBE_OUT), *to = sweep_leaf(sweep, PROBE_IN);
+
+        EACH_IN (struct sweep, other, sweeps)
+            if ((sweep_leaf(other, PROBE_OUT) == from || sweep_leaf(other, PROBE_IN) == from) &&
+                sweep_partner(other, from) == to)
+                g_ptr_array_add(between, other);
+
+        struct evidence evidence = evidence_weigh(blame, between, NULL);
+
+        if (evidence.failing >= SWEEPS_MIN && evidence_is_tied_to_ports(&evidence))
+            accuse_pair(blame, &evidence);
+    }
 }
 
 static void note_the_rest(const struct blame *blame, GPtrArray *sweeps)
@@ -250,8 +296,8 @@ static void note_the_rest(const struct blame *blame, GPtrArray *sweeps)
         ill += sweep_count_bad(sweep, 1);
         if (confirmed >= blame->beyond_chance + 2 &&
             10 * confirmed >= 7 * sweep_count_bad(sweep, SCAN_TRIES - 1))
-            scan_note_harm(blame->scan, textf("%s were bad each time, and no one leaf explains it",
-                                              ports_text(blame->scan, sweep, NULL)));
+            sweep->doubt = textf("%s were bad each time, and no one leaf explains it",
+                                 ports_text(blame->scan, sweep, NULL));
     }
     if (5 * ill > ports)
         scan_note_harm(
@@ -269,10 +315,8 @@ static void accuse_all(struct blame *blame, GPtrArray *sweeps, size_t leaves)
     sweeps_compare(blame, sweeps);
     accuse_leaves(blame, sweeps);
 
-    struct evidence rest = evidence_weigh(blame, sweeps, NULL);
-
-    if (leaves == 2 && rest.failing >= SWEEPS_MIN && evidence_is_tied_to_ports(&rest))
-        accuse_pair(blame, &rest);
+    if (leaves <= PAIRED_LEAVES && !blame->all_fail)
+        accuse_pairs(blame, sweeps);
 }
 
 /* Loss is judged alone first. It is counted and not timed, so busy hosts must not hide it. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define PORTS_MIN 4
+#define CLEARS 10.0 /* the hash spares a link so many ports in a row once in e^10 times */
 #define HOPS_MAX 4U /* a spine that is named has this part of the traced ports */
 
 static bool is_confirmed(const struct bad_port *port)
@@ -37,7 +38,7 @@ static bool is_raised(const struct blame *blame, const struct sweep *sweep)
            peers_is_outlier(&blame->first_tries, (double)ill / (double)sweep->probe->count);
 }
 
-static const struct leaf *partner_of(const struct sweep *sweep, const struct leaf *leaf)
+const struct leaf *sweep_partner(const struct sweep *sweep, const struct leaf *leaf)
 {
     return sweep_leaf(sweep, sweep_leaf(sweep, PROBE_OUT) == leaf ? PROBE_IN : PROBE_OUT);
 }
@@ -67,8 +68,8 @@ struct evidence evidence_weigh(const struct blame *blame, GPtrArray *sweeps,
             continue;
         evidence.failing += confirmed >= blame->beyond_chance;
         evidence.raised += raised;
-        evidence.two_partners |= partner && partner_of(sweep, leaf) != partner;
-        partner = partner_of(sweep, leaf);
+        evidence.two_partners |= partner && sweep_partner(sweep, leaf) != partner;
+        partner = sweep_partner(sweep, leaf);
     }
     return evidence;
 }
@@ -124,11 +125,11 @@ struct text_list *evidence_common_hops(const struct evidence *evidence, const st
                 continue;
             if (!use) {
                 g_ptr_array_add(uses, use = g_new(struct hop_use, 1));
-                *use = (struct hop_use){ port->flow.hop, .partner = partner_of(sweep, leaf) };
+                *use = (struct hop_use){ port->flow.hop, .partner = sweep_partner(sweep, leaf) };
                 g_hash_table_insert(known, (void *)use->hop, use);
             }
             use->ports++;
-            use->two_partners |= use->partner != partner_of(sweep, leaf);
+            use->two_partners |= use->partner != sweep_partner(sweep, leaf);
             traced++;
             returns += may_be_the_return(&port->flow);
         }
@@ -143,6 +144,39 @@ struct text_list *evidence_common_hops(const struct evidence *evidence, const st
         if (use->ports >= least && (!leaf || use->two_partners))
             text_list_add(&hops, use->hop);
     return hops;
+}
+
+size_t sweep_count_taking(const struct sweep *sweep, const char *hop)
+{
+    size_t count = 0;
+
+    EACH_BAD (port, sweep)
+        count += port->counted == SCAN_TRIES && port->flow.hop == hop;
+    return count;
+}
+
+bool sweeps_clear_link(GPtrArray *sweeps, const struct leaf *leaf, const char *hop, bool surely)
+{
+    double ports[PROBE_SIDES] = { 0 }, showing[PROBE_SIDES] = { 0 }, spared[PROBE_SIDES] = { 0 };
+
+    EACH_IN (struct sweep, sweep, sweeps) {
+        bool side = sweep_leaf(sweep, PROBE_IN) == leaf;
+        size_t taking = sweep_count_taking(sweep, hop);
+
+        ports[side] += (double)taking;
+        showing[side] += taking > 0;
+        /* A dead link answers no trace. */
+        spared[side] += !taking && sweep_count_taking(sweep, NULL) < SWEEPS_MIN;
+    }
+
+    double each = (ports[0] + ports[1]) / fmax(showing[0] + showing[1], 1);
+
+    if (!surely)
+        return (spared[0] + spared[1]) * each > CLEARS / 2;
+    /* A link may be bad one way only. */
+    double sparing = spared[0] * (showing[0] > 0) + spared[1] * (showing[1] > 0);
+
+    return spared[0] > 0 && spared[1] > 0 && sparing * (each - 1) > CLEARS;
 }
 
 void sweeps_explain(GPtrArray *sweeps, struct text_list *hops)

@@ -44,6 +44,14 @@ bool port_takes(const struct bad_port *port, const char *hop);
  */
 struct text_list *evidence_common_hops(const struct evidence *evidence, const struct leaf *leaf);
 
+const struct leaf *sweep_partner(const struct sweep *sweep, const struct leaf *leaf);
+
+/* Its ports, explained or not, that failed every try by that spine; NULL: by an unknown one. */
+size_t sweep_count_taking(const struct sweep *sweep, const char *hop);
+
+/* Whether more of the leaf's sweeps have no bad port by that spine than the hash would spare. */
+bool sweeps_clear_link(GPtrArray *sweeps, const struct leaf *leaf, const char *hop, bool surely);
+
 /* All that those spines, or with none any spine, may have caused. */
 void sweeps_explain(GPtrArray *sweeps, struct text_list *hops);
 

@@ -111,6 +111,34 @@ static int sweep_once(struct scan *scan, unsigned number, GPtrArray *sweeps, str
     return rc;
 }
 
+/*
+ * Among hundreds of sweeps, one may meet a busy host on two tries and bad luck on the third. So the
+ * first few that nothing explains get a round of their own.
+ */
+static int settle_doubts(struct scan *scan, GPtrArray *sweeps, struct error *err)
+{
+    unsigned rounds = 0;
+    int rc = 0;
+
+    EACH_IN (struct sweep, sweep, sweeps) {
+        size_t passed = 0, failed = 0;
+
+        if (sweep->doubt && !rc && rounds++ < SCAN_DOUBT_ROUNDS) {
+            plan_retry(scan, sweep, SCAN_TRIES);
+            rc = scan_run_round(scan, &scan->across, NULL, err);
+            take_retry(sweep, SCAN_TRIES);
+            EACH_BAD (port, sweep) {
+                passed +=
+                    !port->explained && port->tries == SCAN_TRIES && probe_counts(sweep->retry);
+                failed += !port->explained && port->tries > SCAN_TRIES;
+            }
+        }
+        if (sweep->doubt && passed <= 2 * failed)
+            scan_note_harm(scan, sweep->doubt);
+    }
+    return rc;
+}
+
 static void note_coverage(struct scan *scan)
 {
     size_t unplaced = 0, missed = 0, swept = 0;
@@ -136,7 +164,9 @@ static void note_coverage(struct scan *scan)
                       textf("%s%s could not be swept in full, for want of good NICs at both ends",
                             first->name, missed > 1 ? textf(" and %zu more", missed - 1) : ""));
     else if (swept)
-        scan_note_key(scan, UPLINKS_KEY, SURVEY_IN_ORDER, NULL);
+        scan_note_key(
+            scan, UPLINKS_KEY, SURVEY_IN_ORDER,
+            "each carries one NIC's rate; what it carries beyond that is " SCAN_CAPACITY_KEY);
     else if (scan->flows)
         scan_note_key(scan, UPLINKS_KEY, SURVEY_DOES_NOT_APPLY, "no rail has two leaves");
 }
@@ -149,7 +179,7 @@ static void blame_rail(struct scan *scan, const struct rail *rail, GPtrArray *al
     EACH_IN (struct leaf, leaf, rail->leaves)
         leaf->used[PROBE_OUT] = leaf->used[PROBE_IN] = 0;
     EACH_IN (struct sweep, sweep, all) {
-        if (sweep_leaf(sweep, PROBE_OUT)->rail != rail || !scan_probe_counts(scan, sweep->probe))
+        if (sweep_leaf(sweep, PROBE_OUT)->rail != rail || !probe_counts(sweep->probe))
             continue;
         g_ptr_array_add(sweeps, sweep);
         for (enum probe_side side = 0; side < PROBE_SIDES; side++)
@@ -170,6 +200,7 @@ int scan_uplinks(struct scan *scan, struct error *err)
     EACH_IN (struct rail, rail, scan->rails)
         blame_rail(scan, rail, sweeps);
     uplinks_merge_spines(scan);
+    rc = rc ? rc : settle_doubts(scan, sweeps, err);
     note_coverage(scan);
     return rc;
 }

@@ -18,6 +18,7 @@ struct sweep {
     const struct probe *probe;
     struct probe *retry; /* in the round that is going on */
     GArray *bad;         /* struct bad_port */
+    const char *doubt;   /* a clause, if the blame leaves it with bad ports that nothing explains */
 };
 
 #define EACH_BAD(port, sweep)                                                                      \

@@ -101,5 +101,5 @@ void scan_note_harm(struct scan *scan, const char *clause)
 
 void scan_note_key(struct scan *scan, const char *key, enum survey_state state, const char *reason)
 {
-    APPEND(scan->survey.keys, (struct survey_key){ NULL, key, state, state ? reason : NULL });
+    APPEND(scan->survey.keys, (struct survey_key){ NULL, key, state, reason });
 }
