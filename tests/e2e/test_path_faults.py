@@ -10,7 +10,7 @@ from harness import BIN, anytest, run
 from incast import RECEIVER, SWITCH_MAC, Incast, mac
 from passive import assert_figure, blamed, found, keys, row, warned
 from pcaps import Frame, aeth, reth
-from traffic import ACK, MS, NAK, RNR, US, WIRE_BITS, Link
+from traffic import ACK, MS, NAK, RNR, US, WIRE_BITS, Link, capture
 
 FAST = {"gbps": 100, "length": 600 * US}
 
@@ -98,6 +98,25 @@ def test_pauses_that_a_full_100g_flow_need_not_wait_out(analyze, source, priorit
                for n in range(7)]
     result = analyze(frames, snap=128)
     assert blamed(result) == [] and result["status"] == 3
+
+
+def test_frames_that_only_the_far_tap_saw_break_no_pause(tmp_path):
+    """The sender's capture misses the last frames before each pause, which a queue then holds."""
+    near, far = Link(), Link()
+    for at, base in ((n * 100 * US, n * 40) for n in range(8)):
+        for n in range(40):
+            late = max(n - 31, 0) * 6 * US
+            for link, data_ns, ack_ns in (near, 0, 6 * US), (far, 2 * US, 4 * US):
+                if link is far or not late:
+                    link.write(at + n * US + data_ns + late * (link is far), base + n, tos=106)
+                link.ack(at + n * US + ack_ns + late, base + n, tos=106)
+        for after, quanta in (40, 0xffff), (70, 0xffff), (99, 0):
+            pause = pcaps.pause({3: quanta})
+            near.add(at + after * US, pause[:6] + SWITCH_MAC + pause[12:])
+    for name, link in ("near", near), ("far", far):
+        (tmp_path / name).write_bytes(capture(link.frames))
+    done = anytest("analyze", tmp_path / "near", tmp_path / "far", "--json")
+    assert keys(json.loads(done.stdout)) == ["path.paused"]
 
 
 def test_one_slow_qp_among_those_of_a_nic(analyze):

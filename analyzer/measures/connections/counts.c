@@ -1,5 +1,6 @@
 /* Counts what a connection carries. */
 #include "analyzer/measures/connections/connection.h"
+#include "analyzer/source/retimed.h"
 
 #define RNR_CODE_MASK 0x1fU
 #define MTU_MIN_BYTES 256U
@@ -18,7 +19,7 @@ static void count_data(struct connection *c, const struct record *record)
     if (!c->counts.data_bytes)
         c->first_ns = record->time_ns;
     c->last_data_ns = record->time_ns;
-    if (roce_is(record->opcode, ROCE_HAS_PAYLOAD))
+    if (roce_is(record->opcode, ROCE_HAS_PAYLOAD) && !(record->flags & RECORD_RETIMED))
         c->last_payload_ns = record->time_ns;
     c->counts.data_bytes += record->wire_bytes;
     if (c->damaged && record->psn == c->damaged_psn) {

@@ -1,5 +1,7 @@
 #include "analyzer/measures/connections/pauses.h"
 
+#include "analyzer/source/retimed.h"
+
 #define USUAL_BPS 100e9
 #define LINE_RATE_MIN_BPS 20e9
 #define LINE_RATE_ERROR 0.02
@@ -198,7 +200,8 @@ void pauses_see_frame(struct pauses *pauses, struct connection *c, const struct 
     double now_ns = (double)record->time_ns;
     size_t likely, sure;
 
-    if (!c->holds && (!data || pauses->connections_held == CONNECTIONS_HELD_MAX)) {
+    if (record->flags & RECORD_RETIMED ||
+        (!c->holds && (!data || pauses->connections_held == CONNECTIONS_HELD_MAX))) {
         c->pace.broken = true;
         return;
     }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "analyzer/source/capture/taps/lone.h"
+#include "analyzer/source/retimed.h"
 
 #define WAITING_MAX 4096U
 #define LEAD_MAX 262144U
@@ -158,6 +159,8 @@ static void keep(struct matcher *matcher, struct sight sight, struct track track
         keep_in_order(class, &sight, track);
     if (class->overlaps && class->now.count < TRACKS_MAX)
         class->now.rows[class->now.count++] = track;
+    if (!counts_here)
+        sight.record.flags |= RECORD_RETIMED;
     sight.unmoved = !counts_here && !class->overlaps;
     if (!counts_here && class->overlaps) {
         sight.side = !sight.side;
