@@ -134,12 +134,16 @@ static void note_kept(struct engine *engine)
 static void record_drop(struct engine *engine, const struct rc_packet *packet,
                         struct send_time departure)
 {
+    struct tx_wire *wire = engine_wire(engine, packet->flow, origin_of(packet));
     struct record record = record_of(engine, packet);
 
+    /* Records must stay in order of time, so no frame that is committed later may leave sooner. */
+    if (departure.at_ps > wire->free_ps && wire->pacer != PACER_FILLER)
+        wire->free_ps = departure.at_ps - 1;
     record.flags |= RECORD_DROPPED;
     if (packet->opcode != ROCE_READ_REQUEST)
         record.wire_bytes = shape_of(engine, packet)->wire_bytes;
-    emit_record(engine, engine_wire(engine, packet->flow, origin_of(packet)), departure, record);
+    emit_record(engine, wire, departure, record);
     slot_count(engine->stage->slot, COUNTER_TX_RULE_DROPS, 1);
 }
 

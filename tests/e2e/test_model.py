@@ -3,7 +3,7 @@ import pytest
 from scapy.contrib.roce import BTH
 from scapy.utils import rdpcap
 
-from harness import ACK, RECEIVED, SENT, run
+from harness import DROPPED, ACK, RECEIVED, SENT, run
 
 US = 1000
 SLOW_RECEIVER = {"model.switch.pfc": "true", "model.np.drain_rate": "50Gbps", "duration": "3ms",
@@ -83,3 +83,10 @@ def test_a_tap_sees_a_nics_pauses_and_data(tmp_path):
 def test_lossless_400g_is_healthy_under_incast(tmp_path):
     done = run(tmp_path, "e2e/incast", None, "lossless-400g")
     assert done.value("symptom.collapse") is False and done.value("symptom.pause") is False
+
+
+def test_records_keep_their_order_past_a_drop_that_was_committed_early(tmp_path):
+    sets = {"model.tester.lead": "20us", "flows.rate": "4%"}
+    sent = run(tmp_path / "run", "np/loss", sets).records("model-tx0")
+    assert (sent["flags"] & DROPPED).any()
+    assert (sent["time_ns"][1:] + 1 >= sent["time_ns"][:-1]).all()

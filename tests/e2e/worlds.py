@@ -121,15 +121,15 @@ class World:
         path = folder / "result.json"
         return done, json.loads(path.read_text()) if path.exists() else None
 
-    def symptoms(self, folder):
-        """Yields each symptom that its end-to-end loads show, with the load and its result."""
+    def symptoms(self, folder, others=()):
+        """Yields each symptom that its end-to-end loads show, and each of `others` above 0."""
         for load, sets in LOADS.items():
             done, result = self.command("run", load, folder=folder, sets=sets)
             assert result, done.stderr
             shutil.rmtree(folder)
             yield from ((key.removeprefix("symptom."), load, result)
                         for key, figure in result["measured"].items()
-                        if key.startswith("symptom.") and figure["value"])
+                        if (key.startswith("symptom.") or key in others) and figure["value"])
 
 
 def draw_nics(dice, link_bps, round_trip_ns, spray, tuned):
@@ -193,9 +193,9 @@ def draw(seed, attempt=0, tuned=True):
 
 
 def first_healthy(seed, folder, tuned=True):
-    """The first attempt of draw() whose loads show no symptom."""
+    """The first attempt of draw() whose loads show no symptom, and fail no QP."""
     return next(attempt for attempt in range(100)
-                if not next(draw(seed, attempt, tuned).symptoms(folder), None))
+                if not next(draw(seed, attempt, tuned).symptoms(folder, ["e2e.errors"]), None))
 
 
 def faulty_value(dice, world, key):

@@ -298,10 +298,12 @@ void cuts_report_period(const struct cuts *cuts, struct fading fading, struct re
     period_ns = (scan.low_ns + scan.high_ns) / 2;
     scan.low_ns -= JITTER_BIAS * counting.jitter_ns;
     scan.high_ns += JITTER_BIAS * counting.jitter_ns;
-    if (result_figure_or_bound(
-            result, topic, (struct estimate){ period_ns, scan.low_ns, scan.high_ns },
-            fmax(sender_widest(result, WIDEST) * scan.low_ns, 0.95 * cuts->packet_ns),
-            "anytest fingerprint chooses trains that suit the device"))
+    if (scan.low_ns <= 0)
+        result_bound(result, topic, 0, ceil(scan.high_ns), "these trains cannot tell it from none");
+    else if (result_figure_or_bound(
+                 result, topic, (struct estimate){ period_ns, scan.low_ns, scan.high_ns },
+                 fmax(sender_widest(result, WIDEST) * scan.low_ns, 0.95 * cuts->packet_ns),
+                 "anytest fingerprint chooses trains that suit the device"))
         result_headline(result, textf("the sender NIC keeps its cuts at least %s apart",
                                       quantity(period_ns, "ns")));
 }
