@@ -69,8 +69,9 @@ static void play(struct rig *rig, const char *script)
 
 static void tell(const struct story *story, const char *role, const char *measures)
 {
+    /* A story's losses are its own doing, as those of a scenario that fills a buffer are. */
     struct rig *rig = RIG_OPEN(role, measures, "duration=1s", "flows.retries=2", "flows.verb=read",
-                               "flows.message=2048");
+                               "flows.message=2048", "fills_buffer=true");
     bool untested = story->outcome == UNTESTED || story->outcome == ABANDONED;
     const json_t *value, *finding;
 

@@ -112,8 +112,9 @@ static bool loads_past_deaf_ports(bool nics_answer)
     struct search *search =
         search_start(&loaded.testbed, DIAGNOSIS_STEPS_MAX, &ops, &testbed, &err);
 
-    search_diagnosis(search,
-                     &(struct diagnosis){ .roles = { true, true, true }, .end_to_end = true });
+    search_diagnosis(search, &(struct diagnosis){ .roles = { true, true, true },
+                                                  .devices = { { 0, 1 }, { 0, 1 }, { 0, 1 } },
+                                                  .end_to_end = true });
     assert_int_equal(search_finish(search), 0);
     return testbed.loaded;
 }

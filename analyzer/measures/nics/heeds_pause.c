@@ -83,11 +83,11 @@ static void draw(double busy_ns, double sending_ns, double paused_ns, struct res
                   { "sending", 0, sending_ns },
                   { "paused", busy_ns - paused_ns, busy_ns } };
 
-    for (size_t i = 0; i < ARRAY_SIZE(spans); i++) {
+    for (size_t i = 0, row = ARRAY_SIZE(spans); row; i++, row--) {
         json_t *points = chart_curve(chart, spans[i].name, CHART_SPAN);
 
-        chart_point(points, spans[i].from_ns, (double)(ARRAY_SIZE(spans) - i));
-        chart_point(points, spans[i].until_ns, (double)(ARRAY_SIZE(spans) - i));
+        chart_point(points, spans[i].from_ns, (double)row);
+        chart_point(points, spans[i].until_ns, (double)row);
     }
     exhibit_chart(result, RP_HEEDS_PAUSE, chart, NOWHERE);
 }
