@@ -31,7 +31,9 @@ has_library = $(filter /%,$(shell $(CC) -print-file-name=$(1)))
 ARCHIVE_LIBS := $(if $(and $(call has_library,libarchive.a),$(call has_library,libzstd.so)), \
 	-l:libarchive.a -lzstd -llzma -llz4 -lbz2,-larchive)
 # Debian's shared libhdf5 would likewise load libcurl and thirty libraries more.
-HDF5_STATIC := $(wildcard $(patsubst -L%,%/libhdf5.a,$(filter -L%,$(call pkg_libs,$(HDF5_PKG)))))
+# A sanitized build keeps it, since the leak checker knows that library's own leaks by its name.
+HDF5_FOLDERS := $(if $(SANITIZE),,$(filter -L%,$(call pkg_libs,$(HDF5_PKG))))
+HDF5_STATIC := $(wildcard $(patsubst -L%,%/libhdf5.a,$(HDF5_FOLDERS)))
 HDF5_LIBS := $(if $(HDF5_STATIC),$(HDF5_STATIC) \
 	$(shell sed -n 's/.*Extra libraries://p' $(HDF5_STATIC:.a=.settings)),-lhdf5)
 BASE_LIBS := -Wl,--as-needed $(ARCHIVE_LIBS) $(filter-out -lhdf5,$(call pkg_libs,$(BASE_PKGS)))

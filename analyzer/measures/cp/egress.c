@@ -178,16 +178,24 @@ static void find_overload(struct transits *transits, const struct source_trial *
     }
 }
 
+#define PLAIN_SENDERS_MAX 3U
+
 /* A load may hide their number, or show a divisor of it. An earlier trial may have shown it all. */
 static unsigned count_queues(const struct transits *transits, const struct egress *egress,
                              const struct result *result)
 {
+    const struct plan *plan = result->trial->plan;
+    uint32_t senders = 0;
     unsigned own = egress_count_queues(transits, egress), earlier = 0;
     const struct measurement *m;
 
     EACH (trial, result->trials)
         if ((m = measurement_known(trial->measurements, EGRESS_PATHS_TOPIC.key)))
             earlier = (unsigned)m->value.number;
+    /* One queue is only the absence of a period, and many senders' own disorder can hide that. */
+    for (uint32_t g = 0; g < plan->group_count; g++)
+        senders += plan->groups[g].conf.crowd ? 0 : plan->groups[g].conf.senders;
+    own = own == 1 && senders > PLAIN_SENDERS_MAX ? 0 : own;
     return result->trial->searched && earlier && (!own || earlier % own == 0) ? earlier : own;
 }
 
