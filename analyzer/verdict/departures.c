@@ -192,6 +192,8 @@ const char *departure_note(const struct departure *departure)
 
     if (basis == BASIS_TWIN)
         return "differs from its reference, and a twin shows that it causes a symptom";
+    if (departure_needs_one_trial(departure))
+        return "is as declared, and causes the symptom";
     return textf("differs from %s%s", basis == BASIS_HARM ? "what is harmless" : basis_name(basis),
                  departure_is_confirmed(departure) ? " in more than one trial"
                                                    : "; not confirmed by a second trial");

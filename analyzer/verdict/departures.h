@@ -18,9 +18,17 @@ struct departure {
     } * trials;
 };
 
+/* A twin stands for a second trial, and so does the operator's own word for a harmful value. */
+static inline bool departure_needs_one_trial(const struct departure *departure)
+{
+    const struct measurement *m = departure->narrowest;
+
+    return m->basis == BASIS_TWIN || (m->basis == BASIS_HARM && m->declared.kind);
+}
+
 static inline bool departure_is_confirmed(const struct departure *departure)
 {
-    return departure->trials->next || departure->narrowest->basis == BASIS_TWIN;
+    return departure->trials->next || departure_needs_one_trial(departure);
 }
 
 /* Whether a second trial confirmed it, in words. */

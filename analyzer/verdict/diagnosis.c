@@ -1,5 +1,6 @@
 /* From a diagnosis's trials to confirmed findings with triggers, and to its conclusion. */
 #include "analyzer/verdict/coverage.h"
+#include "analyzer/verdict/departures.h"
 #include "analyzer/verdict/proof.h"
 #include "analyzer/verdict/remedy.h"
 #include "analyzer/verdict/saved_scenario.h"
@@ -35,7 +36,10 @@ static struct finding *confirm_findings(struct result *result)
 
         if (finding->trial && finding->trial->role == ROLE_E2E)
             continue; /* what goes wrong end to end blames no one */
-        if (trigger.showing < 2 && finding->basis != BASIS_TWIN) {
+        if (trigger.showing < 2 &&
+            !(trigger.showing &&
+              FIND(it, result->departures,
+                   text_is(it->narrowest->key, finding->key) && departure_needs_one_trial(it)))) {
             result_warning(result,
                            textf("One trial suggested that the %s %s %s, but no second one did.",
                                  role_rows[finding->role].noun, finding->device, finding->summary));

@@ -145,6 +145,8 @@ const char *symptoms_conclude(struct result *result)
         if (!symptom_appeared(result, symptom) ||
             FIND(finding, result->findings, can_explain(result, finding, symptom)))
             continue;
+        if (cause && symptom == &symptoms[SYMPTOM_SLOW] && accepted)
+            continue;
         if (cause)
             accepted = textf("%s appeared end to end, as the declared %s of %s lets it",
                              symptom->noun, cause->key, measurement_text(cause));
