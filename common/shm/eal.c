@@ -1,11 +1,14 @@
 #include "common/shm/eal.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glib.h>
 #include <glob.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -49,6 +52,20 @@ static char **read_devices(const struct runtime *runtime)
     return g_strsplit(devices ? g_strchomp(devices) : "", "\n", HOST_PORTS_MAX);
 }
 
+/* Each start tries the locks of the folder's files, which fails another that is making its own. */
+static int init_alone(const struct runtime *runtime, int argc, const char **argv)
+{
+    g_autofree char *path = g_build_filename(runtime->dir, "start.lock", NULL);
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600), rc;
+
+    if (fd >= 0)
+        flock(fd, LOCK_EX);
+    rc = rte_eal_init(argc, (char **)argv);
+    if (fd >= 0)
+        close(fd);
+    return rc;
+}
+
 int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *extra,
               struct error *err)
 {
@@ -81,7 +98,7 @@ int eal_start(const struct runtime *runtime, uint32_t lcore, const char *const *
     setenv("RUNTIME_DIRECTORY", runtime->base, 1);
     rte_openlog_stream(stderr);
     rte_log_set_global_level(RTE_LOG_WARNING);
-    if (rte_eal_init(argc, (char **)argv) < 0)
+    if (init_alone(runtime, argc, argv) < 0)
         return error_set(err, rte_errno ? -rte_errno : -EIO, "DPDK did not start: %s",
                          rte_errno ? rte_strerror(rte_errno) : "its own message is above");
     sched_setaffinity(0, sizeof(allowed), &allowed);
