@@ -243,3 +243,10 @@ def test_a_declared_window_is_not_held_to_dcqcn(tmp_path, scenario, controller, 
     done = run(tmp_path / "run", scenario, status=status,
                sets={"model.rp.controller": controller, "declared.rp.controller": "window"})
     assert "differs from" not in done.done.stdout
+
+
+def test_a_light_class_is_timed_only_while_the_load_lasts(tmp_path):
+    sets = {"model.rp.ets_latency": "10us", "duration": "30ms", "flows.background.messages": 2000}
+    result = run(tmp_path / "run", "rp/ets-latency", sets, status=None).result
+    delay = (result["measured"] | result["undetermined"])["rp.ets_latency"]
+    assert delay["low"] <= 10_000 <= delay["high"]

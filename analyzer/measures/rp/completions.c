@@ -64,6 +64,12 @@ static int completions_records(void *state, const struct source_trial *trial,
             continue;
         load = &completions->heavy->conf;
         posted_ns = record->time_ns - min_u64(record->aux, record->time_ns);
+        /* A load that has used up its messages is over, however long the trial goes on. */
+        if (load->messages &&
+            completions->groups[completions->heavy - trial->plan->groups].running.count /
+                    completions->heavy->flow_count >=
+                load->messages)
+            continue;
         if (record->time_ns < load->start_ns)
             durations_add(&completions->idle, record->aux);
         else if (posted_ns > load->start_ns && posted_ns < min_u64(load->stop_ns, trial->stop_ns))
