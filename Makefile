@@ -249,9 +249,10 @@ test-sanitized:
 	BUILD=$(BUILD)-asan $(PYTHON) -m pytest -q -ra -n 2 --dist loadfile tests/e2e \
 		--ignore-glob='*/test_lab*' -k 'not on_the_lab'
 	BUILD=$(BUILD)-asan $(PYTHON) -m pytest -q -ra tests/e2e/lab_stop.py
+# Its output is the table alone. What comes before that is shown only if it fails.
 bench:
-	@scripts/setup build tests hugepages
-	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
+	@out=$$({ scripts/setup build tests hugepages && $(MAKE) $(SUBMAKE_FLAGS) test-programs; } 2>&1) \
+		|| { printf '%s\n' "$$out" >&2; exit 1; }
 	@BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py $(ROWS)
 check:
 	@scripts/setup build lint

@@ -4,7 +4,7 @@ import importlib
 import json
 import statistics
 from contextlib import ExitStack
-from typing import Dict
+from typing import Dict, Iterable
 
 from harness import BUILD
 from row import Row
@@ -20,13 +20,44 @@ FILES = [
     "counters",
 ]
 RESULTS = BUILD / "bench.json"
+COLUMNS = {"Row": 26, "Ours": 6, "Baseline": 8, "Unit": 6, "Ratio": 6, "Goal": 17, "Against": 24}
 
 
 def measure(row: Row, samples: int) -> Dict[str, float]:
     """The two take turns, so that a change in the machine's load falls on both."""
-    pairs = [(row.ours(), row.baseline()) for _ in range(samples)]
-    ours, baseline = (statistics.median(rates) for rates in zip(*pairs))
-    return {"ours": round(ours), "baseline": round(baseline), "ratio": round(ours / baseline, 3)}
+    own, other = [], []
+    for turn in range(samples):
+        own.append(row.ours())
+        if turn < (row.baseline_samples or samples):
+            other.append(row.baseline())
+    ours, baseline = statistics.median(own), statistics.median(other)
+    return {"ours": ours, "baseline": baseline, "ratio": ours / baseline}
+
+
+def figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def goal_text(row: Row, ratio: float) -> str:
+    if row.goal is not None:
+        text, met = f"{row.goal:.3g}", ratio >= row.goal
+    elif row.limit is not None:
+        text, met = f"at most {row.limit:.3g}", ratio <= row.limit
+    else:
+        return ""
+    return text if met else f"{text}, **missed**"
+
+
+def print_line(cells: Iterable[str]) -> None:
+    """A line of a Markdown table, which docs/performance.md takes as it is."""
+    print("|", " | ".join(map(str.ljust, cells, COLUMNS.values())), "|", flush=True)
+
+
+def print_row(name: str, row: Row, result: Dict[str, float]) -> None:
+    scale = 1e6 if row.unit.startswith("M") else 1
+    print_line([f"`{name}`", figure(result["ours"] / scale), figure(result["baseline"] / scale),
+                row.unit, figure(result["ratio"]), goal_text(row, result["ratio"]),
+                row.baseline_name])
 
 
 def parse_options(known: list) -> argparse.Namespace:
@@ -46,17 +77,16 @@ def main() -> None:
     tables = [importlib.import_module(file).rows(stack) for file, stack in zip(FILES, stacks)]
     options = parse_options([name for table in tables for name in table])
     results = json.loads(RESULTS.read_text()) if options.names and RESULTS.exists() else {}
-    print(f"{'millions a second':<18}{'ours':>8}{'baseline':>10}{'ratio':>8}")
+    print_line(COLUMNS)
+    print_line("-" * width for width in COLUMNS.values())
     for table, stack in zip(tables, stacks):
         with stack:
             for name, row in table.items():
                 if options.names and name not in options.names:
                     continue
-                result = results[name] = measure(row, options.samples or row.samples)
-                print(f"{name:<18}{result['ours'] / 1e6:8.2f}{result['baseline'] / 1e6:10.3f}"
-                      f"{result['ratio']:8.2f}  against {row.baseline_name}", flush=True)
+                results[name] = measure(row, options.samples or row.samples)
+                print_row(name, row, results[name])
                 RESULTS.write_text(json.dumps(results, indent=2) + "\n")
-    print(f"These are CPU ceilings, not wire rates. Written to {RESULTS}")
 
 
 if __name__ == "__main__":

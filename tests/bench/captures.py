@@ -110,8 +110,9 @@ class Capture:
 def rows(stack: ExitStack) -> Dict[str, Row]:
     cut, whole = Capture(stack, 128), Capture(stack, 65535)
     return {
-        "pcap": Row(cut.ours, cut.tshark, "tshark -T fields", samples=5),
-        "pcap_whole": Row(whole.ours, whole.tshark, "tshark -T fields", samples=5),
+        "pcap": Row(cut.ours, cut.tshark, "tshark -T fields", goal=200, baseline_samples=1),
+        "pcap_whole": Row(whole.ours, whole.tshark, "tshark -T fields", goal=50,
+                          baseline_samples=1),
         "pcap_memory": Row(partial(cut.peak_bytes, 1), partial(cut.peak_bytes, 0.25),
-                           "our peak bytes after a quarter of the file", samples=5),
+                           "our peak bytes after a quarter of the file", samples=3, unit="MB"),
     }

@@ -1,6 +1,5 @@
 """A triage of 4,096 NICs' dumps, before and after, beside awk."""
 import shutil
-import sys
 import tempfile
 from contextlib import ExitStack
 from functools import cached_property
@@ -34,7 +33,6 @@ class Fleet:
         shutil.rmtree(self.folder / "run", ignore_errors=True)
         seconds = program_seconds(["sh", "-c", NAMES_THE_ODD_NIC, BIN / "anytest", self.folder,
                                    self.folder / "run"])
-        print(f"triage: {seconds:.2f} s for {self.lines} lines", file=sys.stderr)
         return self.lines / seconds
 
     def awk(self) -> float:

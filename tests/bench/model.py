@@ -37,7 +37,9 @@ def peak_bytes(stage: str, virtual_ms: int) -> float:
 def rows(_: ExitStack) -> Dict[str, Row]:
     memory = {f"memory_{stage}": Row(partial(peak_bytes, stage, VIRTUAL_MS),
                                      partial(peak_bytes, stage, VIRTUAL_MS // 10),
-                                     "its peak bytes in a tenth of the time", samples=1)
+                                     "its peak bytes in a tenth of the time", samples=1,
+                                     unit="MB")
               for stage in STAGES}
-    return {"model": Row(per_wall_second, per_virtual_second, "the modelled wire", samples=5),
+    return {"model": Row(per_wall_second, per_virtual_second, "the modelled wire", samples=5,
+                         goal=0.75),
             **memory}

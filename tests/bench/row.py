@@ -4,21 +4,25 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Callable, List, NamedTuple
+from typing import Callable, List, NamedTuple, Optional
 
 CORES = sorted(os.sched_getaffinity(0))
 MEASURED_CORE, OTHER_CORE = CORES[-1], CORES[0]
 MEMORY = Path("/dev/shm")
 ZEROS = bytes(1 << 22)
 
-Sample = Callable[[], float]  # measures once, and returns a rate
+Sample = Callable[[], float]  # measures once, and returns a rate, or else what its row's unit says
 
 
 class Row(NamedTuple):
     ours: Sample
     baseline: Sample
     baseline_name: str
-    samples: int = 11
+    samples: int = 7
+    goal: Optional[float] = None  # the least ratio that the project aims for
+    limit: Optional[float] = None  # the most, where less is better
+    unit: str = "M/s"  # one that begins with M is shown in millions
+    baseline_samples: Optional[int] = None  # fewer, of one that takes long
 
 
 def touch_memory(size: int) -> None:

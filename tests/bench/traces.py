@@ -65,9 +65,9 @@ def rows(stack: ExitStack) -> Dict[str, Row]:
     many = Trace(stack, RECORDS // 2, "flows.0.qps=64", "flows.0.ecn=ect0")
     mixed = Trace(stack, RECORDS // 10, "flows.0.qps=64")
     return {
-        "analyze": Row(whole.ours, whole.scan, "an H5Dread scan"),
+        "analyze": Row(whole.ours, whole.scan, "an H5Dread scan", goal=0.35),
         "analyze_memory": Row(whole.peak_bytes, tenth.peak_bytes,
-                              "our peak bytes on a tenth of the records", samples=5),
+                              "our peak bytes on a tenth of the records", samples=3, unit="MB"),
         "analyze_qps": Row(many.ours, many.scan, "an H5Dread scan"),
-        "analyze_mixed": Row(mixed.ours, mixed.scan, "an H5Dread scan"),
+        "analyze_mixed": Row(mixed.ours, mixed.scan, "an H5Dread scan", goal=0.25),
     }

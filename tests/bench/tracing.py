@@ -46,7 +46,8 @@ def peak_bytes(rounds: int) -> float:
 
 def rows(_: ExitStack) -> Dict[str, Row]:
     calls = {name: Row(partial(calls_per_added_second, extended), lambda: 1e9 / ALLOWED_NS,
-                       f"{ALLOWED_NS} ns added to each call", samples=5)
+                       f"{ALLOWED_NS} ns added to each call", samples=5, goal=1)
              for extended, name in enumerate(("trace_call", "trace_extended"))}
     return {**calls, "memory_trace": Row(partial(peak_bytes, 50), partial(peak_bytes, 5),
-                                         "its peak bytes for a tenth of the calls", samples=1)}
+                                         "its peak bytes for a tenth of the calls", samples=1,
+                                         unit="MB")}
