@@ -1,4 +1,4 @@
-/* A result as result.json has it; docs/reports.md describes each member. */
+/* A result as result.json has it; docs/reference/reports.md describes each member. */
 #include "analyzer/report/report.h"
 #include "analyzer/verdict/comparison.h"
 #include "analyzer/verdict/departures.h"

@@ -1,6 +1,6 @@
 /*
- * What the hosts reported of a trial, from the trial object of docs/trace-format.md. It lies in the
- * arena. All zero is a trial of which nothing was reported, such as a capture.
+ * What the hosts reported of a trial, from the trial object of docs/reference/trace-format.md. It
+ * lies in the arena. All zero is a trial of which nothing was reported, such as a capture.
  */
 #pragma once
 

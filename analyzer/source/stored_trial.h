@@ -1,4 +1,4 @@
-/* The one place that reads the run object and the trial objects of docs/trace-format.md. */
+/* The one place that reads the run and trial objects of docs/reference/trace-format.md. */
 #pragma once
 
 #include "analyzer/source/source.h"

@@ -55,7 +55,7 @@ void refuse_unknown_key(const struct key_table *table, const char *path, struct 
     }
     refuse_at(origin, "unknown key %s%s%s; %s", path, table ? " in a " : "",
               table ? table->noun : "",
-              SUGGESTION_OR(&nearest, "docs/configuration.md lists the keys"));
+              SUGGESTION_OR(&nearest, "docs/reference/configuration.md lists the keys"));
 }
 
 /* Returns 0, or the line that the error is about. */

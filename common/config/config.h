@@ -57,7 +57,7 @@ char *config_text(const struct config *config, enum config_part part);
 /* {"flows.0.qps": "4", ...}, of the scenario or of the testbed without `model.` and `lab.`. */
 json_t *config_flatten(const struct config *config, enum config_part part);
 
-/* Every key with its type, default and help: as plain text, or as docs/configuration.md. */
+/* Every key with its type, default and help: as text, or as docs/reference/configuration.md. */
 void config_print_reference(FILE *out, bool markdown);
 
 struct config_summary {

@@ -1,4 +1,4 @@
-/* The reference of keys, for a terminal and as docs/configuration.md. */
+/* The reference of keys, for a terminal and as docs/reference/configuration.md. */
 #include <glib.h>
 
 #include "common/config/key.h"

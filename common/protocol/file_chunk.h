@@ -1,10 +1,10 @@
 /*
  * A piece of a file as the text of a control message: gzipped, in base64. For one thread only.
  *
- * Records come home this way, and not by rsync, because of three limits that docs/cluster.md
- * states: a run takes one ssh connection to each host; it takes one Slurm task on each node, and
- * outside an allocation a second would queue behind the first; and a host that has this build
- * installed needs no rsync.
+ * Records come home this way, and not by rsync, because of three limits that
+ * docs/reference/cluster.md states: a run takes one ssh connection to each host; it takes one Slurm
+ * task on each node, and outside an allocation a second would queue behind the first; and a host
+ * that has this build installed needs no rsync.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* What must hold for a trial to be trusted. docs/reports.md gives each one's rule. */
+/* What must hold for a trial to be trusted. docs/reference/reports.md gives each one's rule. */
 #pragma once
 
 enum invariant {

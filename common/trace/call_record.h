@@ -1,7 +1,7 @@
 /*
  * The rows of an application's trace. They are struct record, in one stream for each thread, with
- * kinds of their own; docs/trace-format.md describes them for users. A QP is named by `port`, its
- * device's number in the process, and `flow`, its QP number.
+ * kinds of their own; docs/reference/trace-format.md describes them for users. A QP is named by
+ * `port`, its device's number in the process, and `flow`, its QP number.
  */
 #pragma once
 

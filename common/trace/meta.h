@@ -22,13 +22,13 @@ struct trace_flow {
 };
 
 struct trace_trial {
-    json_t *info; /* the trial object of docs/trace-format.md */
+    json_t *info; /* the trial object of docs/reference/trace-format.md */
     struct trace_flow *flows;
     size_t flow_count;
 };
 
 struct trace_meta {
-    json_t *run; /* the run object of docs/trace-format.md */
+    json_t *run; /* the run object of docs/reference/trace-format.md */
     struct trace_trial *trials;
     size_t trial_count;
 };

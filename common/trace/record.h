@@ -1,4 +1,4 @@
-/* The 32-byte row of every stream, format 1. docs/trace-format.md describes it for users. */
+/* The 32-byte row of every stream, format 1; see docs/reference/trace-format.md. */
 #pragma once
 
 #include <assert.h>

@@ -1,5 +1,5 @@
-# Installing and packaging: see docs/install.md. The scripts take these from the environment, so
-# that no shell interprets a path.
+# Installing and packaging: see docs/reference/install.md. The scripts take these from the
+# environment, so that no shell interprets a path.
 PREFIX ?= /usr/local
 export PREFIX DESTDIR EXTRA_LIBS
 PACKAGING := scripts/packaging

@@ -1,4 +1,4 @@
-"""`make bench`: the shipped loops beside their baselines. docs/performance.md gives the method."""
+"""`make bench`: the shipped loops beside their baselines; see docs/reference/performance.md."""
 import argparse
 import importlib
 import json

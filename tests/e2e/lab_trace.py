@@ -4,7 +4,7 @@ import pytest
 from guest_programs import in_one_boot, traced
 from traced import counts, replay
 
-NOISE = 0.3  # two runs of perftest differ by up to this share; see docs/host.md
+NOISE = 0.3  # two runs of perftest differ by up to this share; see docs/reference/host.md
 LIBRARIES = """
 pingpong="fi_pingpong -p verbs -e msg -I 10 -S 4096"
 pair fabric 47592 "$pingpong" "$pingpong 198.18.0.2"

@@ -1,5 +1,5 @@
 /*
- * config_tool reference > docs/configuration.md
+ * config_tool reference > docs/reference/configuration.md
  * config_tool scenario|testbed FILE [KEY=VALUE...]    prints the resolved text
  */
 #include <stdlib.h>

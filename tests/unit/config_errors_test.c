@@ -43,7 +43,7 @@ static void bad_scenarios_are_placed(void **state)
         { HEAD "flows = 4;", ":2: flows takes groups" },
         { MINIMAL "sede = 1;", ":3: unknown key sede in a scenario; did you mean seed?" },
         { MINIMAL "qps = 1;", "did you mean flows.qps?" },
-        { MINIMAL "zzzzzz = 1;", "docs/configuration.md" },
+        { MINIMAL "zzzzzz = 1;", "docs/reference/configuration.md" },
         { HEAD "flows = ({\nQPs = 2; });",
           ":3: unknown key QPs in a group of flows; did you mean qps?" },
         { MINIMAL "model.noise = 1;",

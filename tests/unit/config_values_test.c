@@ -247,11 +247,11 @@ static void reference_page_is_current(void **state)
     (void)state;
     config_print_reference(file, true);
     fclose(file);
-    assert_int_equal(paths_shipped("docs/configuration.md", path, &err), 0);
+    assert_int_equal(paths_shipped("docs/reference/configuration.md", path, &err), 0);
     file = fopen(path, "r");
     assert_non_null(file);
     if (getdelim(&page, &room, '\0', file) < 0 || strcmp(page, fresh) != 0)
-        fail_msg("stale; run: build/tests/tools/config_tool reference > docs/configuration.md");
+        fail_msg("docs/reference/configuration.md is stale; see tests/tools/config_tool.c");
     fclose(file);
     free(page);
     free(fresh);

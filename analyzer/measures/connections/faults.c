@@ -1,4 +1,4 @@
-/* What one connection can prove about its ends and its path. docs/captures.md gives each rule. */
+/* What a connection proves about its ends and its path; see docs/reference/captures.md. */
 #include "analyzer/measures/connections/judge.h"
 
 #define ARRIVED_MARKS_MIN 8

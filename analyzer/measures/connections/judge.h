@@ -1,4 +1,4 @@
-/* What the connections and pauses of a capture prove. docs/captures.md gives each rule. */
+/* What the connections and pauses of a capture prove; see docs/reference/captures.md. */
 #pragma once
 
 #include "analyzer/measures/connections/pauses.h"

@@ -11,7 +11,7 @@
 #define PAUSE_SPACINGS 8.0
 #define WINDOW_TRAIN_NS 1e6 /* a window far above the round trip's needs takes long to cut down */
 
-/* The highest floor that is allowed for. docs/senders.md gives these limits. */
+/* The highest floor that is allowed for. docs/reference/senders.md gives these limits. */
 #define MILD_FLOOR_BPS 500e6
 #define MILD_FLOOR_SHARE 0.1 /* of a slow link */
 #define HIDDEN_FLOOR_BPS                                                                           \

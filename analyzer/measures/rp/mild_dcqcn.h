@@ -1,7 +1,7 @@
 /*
  * The mildest DCQCN that is allowed for, run over a QP's CNPs: a sender that outruns it ignores
  * them. Its limit starts at the link's rate and returns there whenever CNPs leave time for a step
- * up. Its alpha falls at once, but rises slowly. docs/senders.md gives these limits.
+ * up. Its alpha falls at once, but rises slowly. docs/reference/senders.md gives these limits.
  */
 #pragma once
 
