@@ -6,7 +6,6 @@
 #include <inttypes.h>
 
 #include "analyzer/export/export.h"
-#include "analyzer/source/source.h"
 #include "common/plan/plan.h"
 #include "common/trace/bin.h"
 
@@ -175,6 +174,23 @@ static void put_row(struct sheet *sheet, const struct record *record)
     fprintf(out, ",%" PRIu64 "\n", record->aux);
 }
 
+int export_refuse_damage(const struct source_trial *trial, struct error *err)
+{
+    if (trial->damage)
+        return error_set(err, -EINVAL, "in trial %" PRIu32 ", %s; copy the run again", trial->index,
+                         trial->damage);
+    return 0;
+}
+
+void export_print_warnings(const struct source *source)
+{
+    json_t *warning;
+    size_t i;
+
+    json_array_foreach (source->warnings, i, warning)
+        fprintf(stderr, "anytest: %s\n", json_string_value(warning));
+}
+
 static int put_trial(struct sheet *sheet, struct source *source, struct error *err)
 {
     const struct record *batch;
@@ -183,10 +199,7 @@ static int put_trial(struct sheet *sheet, struct source *source, struct error *e
     while (!ferror(sheet->out) && (count = source->ops->read(source, &batch, err)) > 0)
         for (ssize_t i = 0; i < count; i++)
             put_row(sheet, &batch[i]);
-    if (sheet->trial->damage)
-        return error_set(err, -EINVAL, "in trial %" PRIu32 ", %s; copy the run again",
-                         sheet->trial->index, sheet->trial->damage);
-    return count < 0 ? (int)count : 0;
+    return count < 0 ? (int)count : export_refuse_damage(sheet->trial, err);
 }
 
 int export_csv(const void *context, FILE *out, struct error *err)
@@ -199,14 +212,11 @@ int export_csv(const void *context, FILE *out, struct error *err)
         return rc;
     g_autoptr(GHashTable) renamed = g_hash_table_new(g_str_hash, g_str_equal);
     struct sheet sheet = { .out = out, .aliases = run->aliases, .renamed = renamed };
-    json_t *warning;
-    size_t i;
 
     fputs(HEADER, out);
     while (!rc && (rc = source->ops->next_trial(source, &sheet.trial, err)) > 0)
         rc = put_trial(&sheet, source, err);
-    json_array_foreach (source->warnings, i, warning)
-        fprintf(stderr, "anytest: %s\n", json_string_value(warning));
+    export_print_warnings(source);
     source->ops->close(source);
     return rc;
 }

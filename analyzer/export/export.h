@@ -4,6 +4,7 @@
 #include "analyzer/export/files.h"
 #include "analyzer/export/redact.h"
 #include "analyzer/source/locate.h"
+#include "analyzer/source/source.h"
 #include "common/trace/pack.h"
 
 #define EXCERPT_FRAMES 5000U /* in a bundle's capture */
@@ -30,6 +31,19 @@ struct config_request exported_config(const struct exported *run, size_t trial);
 
 /* Takes a struct exported. */
 file_writer export_csv;
+
+struct rates_request {
+    const char *const *paths;   /* up to a NULL */
+    const struct exported *run; /* NULL: the paths are captures, or an application's trace */
+    uint64_t bin_ns;            /* or 0 */
+};
+
+/* Takes a struct rates_request. */
+file_writer export_rates;
+
+/* For both kinds of CSV, once a trial and once a source has been read. */
+int export_refuse_damage(const struct source_trial *trial, struct error *err);
+void export_print_warnings(const struct source *source);
 
 /* Makes `folder` and fills it. */
 int export_bundle(const struct exported *run, const char *folder, struct error *err);

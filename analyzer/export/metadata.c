@@ -199,7 +199,9 @@ int exported_open(const char *path, bool redact, struct exported *run, struct er
     if (!rc && !run->location.is_trace)
         return error_set(
             err, -EINVAL,
-            "%s is not a run; give a run folder, its trace.h5, or an exported HDF5 file", path);
+            "%s is not a run; give a run folder, its trace.h5, or an exported HDF5 file. Of a "
+            "capture, --csv FILE --rates writes the rates",
+            path);
     if (rc || (rc = trace_meta_read(run->location.file, &run->meta, err)))
         return rc;
     if (!run->meta.trial_count)

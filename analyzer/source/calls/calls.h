@@ -46,6 +46,7 @@ static inline uint64_t calls_first_post_ns(const struct call_part *part)
 struct call_qp {
     struct call_qp *next; /* in the whole trace */
     struct call_part *part;
+    uint32_t index;    /* among its part's */
     struct record row; /* its CALL_QP; of kind 0 if the trace lacks that */
     struct call_qp_text text;
     uint64_t requests, bytes, plain_writes;

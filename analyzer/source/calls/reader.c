@@ -63,6 +63,7 @@ static struct call_qp *meet_qp(struct reading *reading, const struct record *row
         struct call_qp *fresh = g_new0(struct call_qp, 1);
 
         fresh->part = reading->part;
+        fresh->index = all->len;
         fresh->node = fresh->peer_node = NODE_NONE;
         fresh->row =
             row->kind == CALL_QP ? *row : (struct record){ .flow = row->flow, .port = row->port };
