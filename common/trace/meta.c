@@ -65,19 +65,20 @@ static bool put_run(hid_t file, const json_t *run)
 
 static bool put_trials(hid_t file, const struct trace_meta *meta)
 {
+    g_auto(GStrv) texts = g_new0(char *, meta->trial_count + 1);
     size_t size = 1;
 
-    for (size_t i = 0; i < meta->trial_count; i++)
-        size = max_u64(size, json_dumpb(meta->trials[i].info, NULL, 0, JSON_COMPACT) + 1);
+    for (size_t i = 0; i < meta->trial_count; i++) {
+        if (!(texts[i] = json_dumps(meta->trials[i].info, JSON_COMPACT)))
+            return false;
+        size = max_u64(size, strlen(texts[i]) + 1);
+    }
     HDF_SCOPED type = hdf_text_type(size);
-    char *texts = g_malloc0_n(meta->trial_count, size);
-    bool good = true;
+    g_autofree char *rows = g_malloc0_n(meta->trial_count, size);
 
-    for (size_t i = 0; good && i < meta->trial_count; i++)
-        good = json_dumpb(meta->trials[i].info, texts + i * size, size, JSON_COMPACT) > 0;
-    good = good && put_table(file, "trials", type, texts, meta->trial_count);
-    g_free(texts);
-    return good;
+    for (size_t i = 0; i < meta->trial_count; i++)
+        g_strlcpy(rows + i * size, texts[i], size);
+    return put_table(file, "trials", type, rows, meta->trial_count);
 }
 
 static bool put_flows(hid_t file, const struct trace_meta *meta)

@@ -1,6 +1,7 @@
 #include "common/trace/stream_reader.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,12 +16,15 @@
 struct stream_reader {
     hid_t dataset, type; /* the dataset keeps its file open */
     uint64_t rows, pipeline;
-    int fd;         /* the library's own, if the rows lie in the file as they do in memory; or -1 */
+    int fd;         /* in place of the dataset, if the rows lie as they do in memory; or -1 */
     haddr_t offset; /* of those rows */
     char *path;
 };
 
-/* H5Dread() compares the two types anew in each call, which costs as much as the read itself. */
+/*
+ * H5Dread() compares the two types anew in each call, which costs as much as the read itself. And
+ * each file that stays open takes half a megabyte of fresh memory, which a short trial notices.
+ */
 static void find_plain_rows(struct stream_reader *reader, hid_t file)
 {
     HDF_SCOPED stored = H5Dget_type(reader->dataset);
@@ -31,7 +35,9 @@ static void find_plain_rows(struct stream_reader *reader, hid_t file)
     if (reader->offset <= INT64_MAX && H5Tequal(stored, reader->type) > 0 &&
         H5Dget_storage_size(reader->dataset) / sizeof(struct record) >= reader->rows &&
         H5Pget_driver(access) == H5FD_SEC2 && H5Fget_vfd_handle(file, access, &handle) >= 0)
-        reader->fd = *(int *)handle;
+        reader->fd = fcntl(*(int *)handle, F_DUPFD_CLOEXEC, 0);
+    if (reader->fd >= 0)
+        hdf_release(&reader->dataset);
 }
 
 static int open_records(struct stream_reader *reader, const char *dataset, struct error *err)
@@ -144,6 +150,8 @@ ssize_t stream_reader_read(struct stream_reader *reader, uint64_t first_row, str
 
     if (!rows || (reader->fd >= 0 && pread(reader->fd, records, bytes, offset) == (ssize_t)bytes))
         return (ssize_t)rows;
+    if (reader->fd >= 0)
+        return hdf_damaged(reader->path, "its records", err);
     HDF_SCOPED stored = hdf_select_rows(reader->dataset, first_row, rows);
     HDF_SCOPED wanted = H5Screate_simple(1, &rows, NULL);
 
@@ -156,6 +164,8 @@ void stream_reader_close(struct stream_reader *reader)
 {
     if (!reader)
         return;
+    if (reader->fd >= 0)
+        close(reader->fd);
     hdf_release(&reader->dataset);
     hdf_release(&reader->type);
     g_free(reader->path);

@@ -77,9 +77,9 @@ static double cost_of_jitter(double deviations)
 static bool adds_up(const struct counting *counting, size_t i, struct cut_nepers cut, double cuts,
                     double late_ns)
 {
-    double last = isnan(counting->half_life_ns)
+    double last = isnan(counting->half_life_ns) || !(late_ns > 0)
                       ? cut.full
-                      : -log1p(-cut.depth * exp2(-fmax(late_ns, 0) / counting->half_life_ns));
+                      : -log1p(-cut.depth * exp2(-late_ns / counting->half_life_ns));
 
     return fabs(counting->nepers[i] - (cuts - 1) * cut.full - last) <
            COUNT_SLACK * (fmin(cut.full, 1) + cut.full - last) + DEPTH_SLACK * counting->nepers[i];
@@ -122,15 +122,16 @@ static struct period_scan scan_periods(const struct counting *counting, double c
     double from_ns = fmax(counting->shortest_ns, 1) / (2 * CUTS_MAX), period_ns = from_ns;
     int steps = (int)(log(2 * fmax(counting->longest_ns, 1) / from_ns) / log(SCAN_RATIO));
     struct period_scan scan = { INFINITY, NAN, policies, NAN, NAN };
+    struct cut_nepers prompt = nepers_of(counting, 0, &(struct early_cnp_policy){ .late = false });
 
     for (int step = 0; step <= steps; step++, period_ns *= SCAN_RATIO) {
         for (const struct early_cnp_policy *policy = policies;
              policy < policies + ARRAY_SIZE(policies); policy++) {
-            struct cut_nepers cut = nepers_of(counting, period_ns, policy);
-            double cost = INFINITY, limit = cost_limit > 0 ? cost_limit : scan.least_cost;
-
             if (policy->late && period_ns > counting->reaction_ns + 4 * counting->jitter_ns)
                 continue;
+            struct cut_nepers cut = policy->late ? nepers_of(counting, period_ns, policy) : prompt;
+            double cost = INFINITY, limit = cost_limit > 0 ? cost_limit : scan.least_cost;
+
             for (size_t i = 0; i < ARRAY_SIZE(stretches); i++)
                 cost = fmin(cost, cost_of(counting, period_ns, cut, policy, stretches[i], limit));
             if (cost < scan.least_cost && cost <= limit)

@@ -5,7 +5,7 @@
 #include "common/util/member.h"
 
 #define SHORT_RUN_TRIALS 16
-#define WRITE_SPACING 20
+#define WRITE_SPACING 50
 
 void journal_open(struct journal *journal, const char *folder, const char *command,
                   const char *title, const struct testbed *testbed)
