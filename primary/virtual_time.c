@@ -3,6 +3,7 @@
 #include <rte_ring.h>
 
 #include "common/shm/futex.h"
+#include "common/shm/turn.h"
 
 /* When nothing that we send waits on a reply, a slow reaction is harmless and far cheaper. */
 #define RELAXED_WINDOW_NS (50 * NS_PER_US)
@@ -83,7 +84,8 @@ static void open_round(struct primary *primary)
             (control->slots[i].kind == STAGE_TX && blocked >> control->slots[i].lane & 1))
             continue;
         control->slots[i].granted = primary->round; /* releases the window and the model's frames */
-        futex_bump(&control->slots[i].bell);
+        if (!turns_are_taken_here(control) || !turn_take_here(i))
+            futex_bump(&control->slots[i].bell);
     }
 }
 

@@ -137,7 +137,8 @@ static const struct key tester_keys[] = {
       .max = 10 * NS_PER_S, .word = "none",
       .help = "How long a port listens for other owners of its addresses before it uses them." },
     { "mode", KEY_CHOICE, TESTER(mode), "auto", CHOICES("auto", "processes", "solo"),
-      .help = "Stages as processes, or as threads of one; auto is solo where hugepages lack." },
+      .help = "Stages as processes, or as threads of one; auto is solo where hugepages lack, "
+              "and for searches on the model." },
     { "check_icrc", KEY_FLAG, TESTER(check_icrc), "true",
       .help = "Checks the ICRC of received frames." },
     { "io_uring", KEY_FLAG, TESTER(io_uring), "true",

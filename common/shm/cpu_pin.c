@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sched.h>
 
+#include "common/shm/turn.h"
+
 /* A thread that is woken then waits until its waker sleeps, which halves a round's switches. */
 static void take_turns(bool wanted)
 {
@@ -19,14 +21,15 @@ void cpu_pin_for_phase(const struct control *control, enum phase phase)
     size_t cpu = (size_t)control->trial.cpu;
     cpu_set_t allowed, one;
 
-    if (control->virtual_time && !control->core_count)
-        take_turns(phase == PHASE_RUN);
+    if (!control->virtual_time || control->core_count || turns_are_taken_here(control))
+        return;
+    take_turns(phase == PHASE_RUN);
     if (CPU_COUNT(&own)) {
         sched_setaffinity(0, sizeof(own), &own);
         CPU_ZERO(&own);
     }
-    if (phase != PHASE_RUN || !control->virtual_time || control->core_count ||
-        sched_getaffinity(0, sizeof(allowed), &allowed) || !CPU_ISSET(cpu, &allowed))
+    if (phase != PHASE_RUN || sched_getaffinity(0, sizeof(allowed), &allowed) ||
+        !CPU_ISSET(cpu, &allowed))
         return;
     CPU_ZERO(&one);
     CPU_SET(cpu, &one);

@@ -17,10 +17,15 @@ static inline void futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t ti
     syscall(SYS_futex, word, FUTEX_WAIT, seen, &timeout, NULL, 0);
 }
 
+static inline void futex_wake(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
 static inline void futex_set(_Atomic uint32_t *word, uint32_t value)
 {
     atomic_store(word, value);
-    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    futex_wake(word);
 }
 
 /* For a word with one writer. */

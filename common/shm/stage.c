@@ -2,18 +2,29 @@
 #include "common/shm/stage.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 
 #include "common/shm/cpu_pin.h"
 #include "common/shm/futex.h"
+#include "common/shm/turn.h"
 
 #define NAP_MIN_NS (50 * NS_PER_US)
 #define NAP_MAX_NS NS_PER_MS
 #define NAP_OFF_CLOCK_MAX_NS (4 * NS_PER_MS)
 #define WAKE_EARLY_NS (120 * NS_PER_US) /* a sleeper wakes about this late */
 #define PRIMARY_CHECK_NS (100 * NS_PER_MS)
+
+/* A stage of this process, by its slot. Whoever takes its turn of virtual time holds the lock. */
+static struct served_stage {
+    GMutex lock;
+    const struct stage_ops *ops; /* NULL unless it is being served */
+    struct stage *stage;
+    int status; /* of its latest turn */
+    struct error *err;
+} served[SLOTS_MAX];
 
 static atomic_bool signalled;
 
@@ -127,29 +138,65 @@ static void nap(struct stage *stage, uint32_t bell, uint64_t nap_ns)
     futex_wait(&stage->slot->bell, bell, nap_ns);
 }
 
-static int virtual_turn(const struct stage_ops *ops, struct stage *stage, uint32_t bell,
-                        struct error *err)
+/* Returns whether it had a window to run. */
+static bool run_window(struct served_stage *own)
 {
+    struct stage *stage = own->stage;
     struct slot *slot = stage->slot;
     uint32_t round = slot->granted;
 
-    if (round == slot->finished) {
-        nap(stage, bell, PRIMARY_CHECK_NS);
-        return 0;
-    }
+    if (round == slot->finished || own->status < 0)
+        return false;
     /* The hosts of the model's NICs have a clock of their own. */
     const struct control *control = stage->control;
-    uint64_t behind_ns = ops->kind == STAGE_VERBS ? control->model_host.tester.clock_offset_ns : 0;
+    uint64_t behind_ns = slot->kind == STAGE_VERBS ? control->model_host.tester.clock_offset_ns : 0;
     struct window window = { max_u64(control->window.from_ns, behind_ns) - behind_ns,
                              max_u64(control->window.until_ns, behind_ns) - behind_ns };
-    int rc = poll_once(ops, stage, window, err);
 
-    if (rc < 0)
-        return rc;
+    if ((own->status = poll_once(own->ops, stage, window, own->err)) < 0)
+        return false;
     slot->wake_ns = time_add(stage->wake_ns, behind_ns);
     slot->handed_ns = stage->handed_ns;
-    futex_set(&slot->finished, round); /* releases all that the round wrote to the primary */
-    return 0;
+    slot->finished = round; /* releases all that the round wrote to the primary */
+    return true;
+}
+
+bool turn_take_here(uint32_t index)
+{
+    struct served_stage *own = &served[index];
+
+    g_mutex_lock(&own->lock);
+    bool taken = own->ops && run_window(own);
+
+    g_mutex_unlock(&own->lock);
+    return taken;
+}
+
+static int virtual_turn(struct stage *stage, uint32_t bell)
+{
+    struct served_stage *own = &served[stage->slot - stage->control->slots];
+
+    g_mutex_lock(&own->lock);
+    bool taken = run_window(own);
+    int status = MIN(own->status, 0);
+
+    g_mutex_unlock(&own->lock);
+    if (taken)
+        futex_wake(&stage->slot->finished);
+    else if (!status)
+        nap(stage, bell, PRIMARY_CHECK_NS);
+    return status;
+}
+
+static void offer_turns(const struct stage_ops *ops, struct stage *stage, struct error *err)
+{
+    struct served_stage *own = &served[stage->slot - stage->control->slots];
+
+    g_mutex_lock(&own->lock);
+    own->ops = ops;
+    own->stage = ops ? stage : NULL;
+    own->err = ops ? err : NULL;
+    g_mutex_unlock(&own->lock);
 }
 
 /* Naps lengthen while nothing happens, unless the stage has a core to spin on. */
@@ -191,7 +238,7 @@ static int serve(const struct stage_ops *ops, struct stage *stage, struct error 
         if (order != stage->slot->acknowledged)
             rc = carry_out(ops, stage, order, err);
         else if (control->virtual_time && !ops->off_clock)
-            rc = virtual_turn(ops, stage, bell, err);
+            rc = virtual_turn(stage, bell);
         else
             rc = wall_turn(ops, stage, bell, wall_ns - control->origin_ns, &nap_ns, err);
     }
@@ -248,9 +295,11 @@ int stage_run(const struct stage_ops *ops, const struct runtime *runtime, struct
         rc = ops->attach(&stage, err);
     if (!rc) {
         slot->heartbeat_ns = monotonic_ns();
+        offer_turns(ops, &stage, err);
         slot->state = STATE_READY;
         futex_set(&slot->acknowledged, order);
         rc = serve(ops, &stage, err);
+        offer_turns(NULL, &stage, err);
     }
     ops->detach(&stage);
     recorder_close(&stage.recorder);

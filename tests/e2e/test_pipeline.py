@@ -280,3 +280,16 @@ def test_stages_started_by_hand_serve_and_leave_together(tmp_path):
             process.pid for process in started.processes.values())
         assert_all_acknowledged(started.trial(np_scenario()))
     assert [process.returncode for process in started.processes.values()] == [0] * 5
+
+
+def test_a_search_runs_as_threads_and_records_what_processes_do(tmp_path):
+    def search(mode):
+        anytest("fingerprint", "--role", "np", "--set", f"tester.mode={mode}", "-o",
+                tmp_path / mode, status=0)
+        done = Run(tmp_path / mode)
+        return done.result["about"]["hosts"][0]["mode"], [
+            stream["checksum"] for trial in done.trials()
+            for stream in trial["hosts"][0]["streams"]]
+
+    (chosen, sums), (forced, others) = search("auto"), search("processes")
+    assert (chosen, forced) == ("solo", "processes") and sums == others

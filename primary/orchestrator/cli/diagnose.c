@@ -87,7 +87,7 @@ static int diagnose(const struct options *options, struct error *err)
     if (options->dry_run)
         return search_plan_print(&job.runner, "diagnose", &job.diagnosis);
     return run_command(&(struct run_job){ "diagnose", "diagnose", perform, &job, .resumable = true,
-                                          .input = workload_identity(&workload) },
+                                          .searches = true, .input = workload_identity(&workload) },
                        options, &config, err);
 }
 

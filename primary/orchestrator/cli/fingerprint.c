@@ -22,7 +22,8 @@ static int fingerprint(const struct options *options, struct error *err)
     static const struct diagnosis first_of_each = { .devices = { { 0, 1 }, { 0, 1 }, { 0, 1 } } };
     struct config config FREED_ON_RETURN = { 0 };
     struct search_runner runner = { .options = options, .config = &config };
-    struct run_job job = { "fingerprint", "fingerprint", perform, &runner, .resumable = true };
+    struct run_job job = { "fingerprint", "fingerprint",     perform,
+                           &runner,       .resumable = true, .searches = true };
 
     if (options->operands[0])
         return error_set(

@@ -204,6 +204,7 @@ int run_command(const struct run_job *job, const struct options *options,
         .attach = options->attach,
         .identity = job->resumable ? identity_of(job, options, config) : NULL,
         .resume = options->resume,
+        .many_trials = job->searches,
     };
     struct experiment experiment;
     int status = EXIT_USAGE;

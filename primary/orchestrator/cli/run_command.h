@@ -12,6 +12,7 @@ struct run_job {
     void *context;
     bool resumable;
     json_t *input; /* by name, what else a run that resumes this one must have; or NULL */
+    bool searches;
 };
 
 /* Opens the folder, starts the hosts, performs, stops and reports. Returns an exit status. */

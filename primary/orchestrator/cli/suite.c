@@ -205,7 +205,9 @@ static int plan_and_run(struct suite_job *job, struct error *err)
     err->text[0] = '\0';
 
     json_t *input = json_pack("{sO sO*}", "suite", job->scenarios, "--baseline", job->baseline);
-    struct run_job run = { "suite", job->suite.name, perform, job, true, arena_json(input) };
+    struct run_job run = {
+        "suite", job->suite.name, perform, job, true, .input = arena_json(input)
+    };
 
     return options->dry_run ? EXIT_CLEAN : run_command(&run, options, &config, err);
 }

@@ -24,7 +24,7 @@ struct twin_job {
 static int run_trial(struct twin_job *job, const struct config *config, const char *purpose,
                      const struct search_result **result)
 {
-    struct experiment_spec spec = { "run", "twin", job->folder, .name = NULL };
+    struct experiment_spec spec = { "run", "twin", job->folder, .many_trials = true };
     int rc = 0;
 
     if (monotonic_ns() > job->deadline_ns)

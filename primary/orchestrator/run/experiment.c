@@ -49,7 +49,9 @@ static int open_new(struct experiment *experiment, const struct experiment_spec 
 int experiment_open(struct experiment *experiment, const struct experiment_spec *spec,
                     const struct config *config, struct error *err)
 {
-    *experiment = (struct experiment){ .fleet.attach = spec->attach, .resume_fd = -1 };
+    *experiment = (struct experiment){ .fleet.attach = spec->attach,
+                                       .resume_fd = -1,
+                                       .many_trials = spec->many_trials };
     frozen_set_limit(config->testbed.tester.hang_timeout_ns);
     experiment->name_fd = claim_name(spec->name, experiment->name, err);
     if (experiment->name_fd < 0)
@@ -89,7 +91,11 @@ bool experiment_same_layout(const struct config *config, const struct config *ot
 int experiment_start(struct experiment *experiment, const struct config *config, struct error *err)
 {
     struct fleet *fleet = &experiment->fleet;
+    struct config started = *config;
 
+    if (experiment->many_trials && config->testbed.kind == TESTBED_MODEL &&
+        config->testbed.tester.mode == MODE_AUTO)
+        started.testbed.tester.mode = MODE_SOLO;
     fleet_stop(fleet);
     free(experiment->layout);
     experiment->layout = layout_of(config);
@@ -99,7 +105,7 @@ int experiment_start(struct experiment *experiment, const struct config *config,
     if (rc)
         return rc;
     progress_show(-1, "starting the testbed %s", config->testbed.name);
-    rc = fleet_start(fleet, config, experiment->name, experiment->folder, err);
+    rc = fleet_start(fleet, &started, experiment->name, experiment->folder, err);
     if (rc)
         return rc;
     experiment->virtual_time = fleet->hosts[0].answer.virtual_time;

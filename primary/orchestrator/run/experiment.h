@@ -18,13 +18,14 @@ struct experiment_spec {
     bool attach;         /* to the pipeline of that name, which was started by hand */
     json_t *identity;    /* what it was asked to do; NULL: it cannot be resumed */
     bool resume;
+    bool many_trials; /* on the model, tester.mode = auto then means solo, which is faster */
 };
 
 struct experiment {
     char name[RUNTIME_NAME_MAX];
     char folder[PATH_MAX]; /* absolute */
     int name_fd;
-    bool virtual_time;
+    bool virtual_time, many_trials;
     bool told_of_pwrite;
     unsigned pause_allowance; /* so many more trials may pass limits.pause, and not end the run */
     int resume_fd;
