@@ -172,10 +172,11 @@ static int open_input(struct export_job *job, struct error *err)
 
 int export_command(int argc, char **argv, struct error *err)
 {
-    g_autofree const char **paths = g_new0(const char *, (size_t)argc + OPERANDS_MAX);
+    const char *paths[argc + OPERANDS_MAX];
     struct export_job job = { .rates.paths = paths };
     const struct export_options *options = &job.options;
 
+    memset(paths, 0, sizeof(paths));
     if (command_line_asks_help(argc, argv))
         return print_help(usage, rows, "0 written, 2 bad usage or input, 3 out of disk or memory");
     if (command_line_parse(&(struct command_line){ "anytest export", rows, (size_t)argc }, argc,

@@ -93,7 +93,7 @@ static void name_channels(struct trial_rates *rates, struct aliases *aliases)
     const struct source_trial *trial = rates->trial;
     const char *label = shown_text(aliases, trial->label);
     size_t group_count = trial->scenario ? trial->scenario->flow_count : 0;
-    g_autofree const char **groups = g_new(const char *, group_count);
+    const char *groups[group_count + 1];
 
     for (size_t i = 0; i < group_count; i++)
         groups[i] = shown_text(aliases, trial->scenario->flows[i].name);

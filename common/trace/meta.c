@@ -65,20 +65,24 @@ static bool put_run(hid_t file, const json_t *run)
 
 static bool put_trials(hid_t file, const struct trace_meta *meta)
 {
-    g_auto(GStrv) texts = g_new0(char *, meta->trial_count + 1);
+    g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(free);
     size_t size = 1;
 
     for (size_t i = 0; i < meta->trial_count; i++) {
-        if (!(texts[i] = json_dumps(meta->trials[i].info, JSON_COMPACT)))
+        g_ptr_array_add(texts, json_dumps(meta->trials[i].info, JSON_COMPACT));
+        if (!texts->pdata[i])
             return false;
-        size = max_u64(size, strlen(texts[i]) + 1);
+        size = max_u64(size, strlen(texts->pdata[i]) + 1);
     }
     HDF_SCOPED type = hdf_text_type(size);
-    g_autofree char *rows = g_malloc0_n(meta->trial_count, size);
+    char *rows = g_malloc0_n(meta->trial_count, size);
 
     for (size_t i = 0; i < meta->trial_count; i++)
-        g_strlcpy(rows + i * size, texts[i], size);
-    return put_table(file, "trials", type, rows, meta->trial_count);
+        memcpy(rows + i * size, texts->pdata[i], strlen(texts->pdata[i]));
+    bool good = put_table(file, "trials", type, rows, meta->trial_count);
+
+    g_free(rows);
+    return good;
 }
 
 static bool put_flows(hid_t file, const struct trace_meta *meta)
