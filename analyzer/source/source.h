@@ -38,6 +38,7 @@ struct flow_notes {
     uint8_t framing_bytes;   /* wire bytes of a packet with no payload and no extension header */
     bool two_taps;           /* both saw it */
     bool marked_later;       /* the first of them saw none of its marks */
+    bool echoes_marks;       /* a frame of it that is no CNP has BECN; known once all is read */
     bool guessed;            /* its directions were paired by order alone */
 };
 

@@ -5,7 +5,7 @@ import pcaps
 from harness import anytest, run
 from passive import assert_figure, blamed, found, keys, row, warned
 from pcaps import Frame, aeth, reth
-from traffic import MS, NAK, RNR, US, WIRE_BITS, Link, capture
+from traffic import ACK, MS, NAK, RNR, US, WIRE_BITS, Link, capture
 
 POSTED = 1
 
@@ -263,6 +263,35 @@ def test_marks_that_are_never_answered(analyze, silent):
         if receiver not in silent:
             link.cnp(4 * US)
     assert found(analyze(frames)) == [("np.sends_cnp", "np", "10.0.0.101")] * bool(silent)
+
+
+@pytest.mark.parametrize("other_sends_cnps", [False, True])
+@pytest.mark.parametrize("becn", [0, 0x40])
+def test_marks_that_are_echoed_in_acks(analyze, other_sends_cnps, becn):
+    echoing, other = Link(), Link(receiver=101)
+    echoing.burst(0, range(20), tos=3)
+    frames = [Frame(ns, data[:46] + bytes([becn * (data[42] == ACK)]) + data[47:])
+              for ns, data in echoing.frames]
+    if other_sends_cnps:
+        other.burst(0, range(20), tos=3)
+        other.cnp(4 * US)
+    result = analyze(frames + other.frames)
+    assert found(result) == [("np.sends_cnp", "np", "10.0.0.100")] * (not becn)
+    if becn and not other_sends_cnps:
+        assert "BECN" in result["undetermined"]["np.sends_cnp"]["reason"]
+
+
+def test_a_share_that_is_held_under_cnps_is_no_floor(analyze):
+    link, at = Link(), 0
+    for psn in range(4000):
+        link.write(at, psn, ack_req=psn % 16 == 0)
+        if psn % 16 == 0:
+            link.ack(at + (3 + psn // 500) * US, psn)
+        at += WIRE_BITS / (100 if psn < 1000 else 12.5)
+    for cnp_at in range(80 * US, round(at), 10 * US):
+        link.cnp(cnp_at)
+    result = analyze(link.frames, snap=128)
+    assert found(result) == [] and "rp.min_rate" in result["undetermined"]
 
 
 def test_cnps_that_come_with_naks(analyze):

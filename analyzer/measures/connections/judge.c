@@ -77,7 +77,7 @@ static void add_up_conduct(struct connection *all, size_t count)
 
 /* What all the connections to one responder show of it. */
 struct responder {
-    bool answers, sends_cnp, answers_large;
+    bool answers, sends_cnp, echoes_marks, answers_large;
     uint64_t reply_ns;
     /* The two connections that bring it most, from different senders. */
     const struct connection *busiest[2];
@@ -127,6 +127,7 @@ void connections_settle(struct connections *all, const struct source_trial *tria
         responder->answers |= connection_has_replies(c);
         responder->answers_large |= c->used.started && c->acknowledged >= c->first_large;
         responder->reply_ns = max_u64(responder->reply_ns, c->reply_ns);
+        responder->echoes_marks |= c->notes->echoes_marks;
         any_cnp |= responder->sends_cnp |= c->counts.frames[PACKET_CNP] > 0;
         note_sender(responders[sink_of(c, trial->flow_count)].busiest, c);
         all->pauses.peak_bps = fmax(all->pauses.peak_bps, pace_top_bps(&c->pace));
@@ -135,7 +136,7 @@ void connections_settle(struct connections *all, const struct source_trial *tria
         const struct responder *responder = &responders[c->flow->receiver];
 
         c->receiver_answers = responder->answers;
-        c->receiver_lacks_cnps = any_cnp && !responder->sends_cnp;
+        c->receiver_lacks_cnps = any_cnp && !responder->sends_cnp && !responder->echoes_marks;
         c->small_reply_ns = responder->answers_large ? 0 : responder->reply_ns;
         c->shares_receiver = shares_receiver(c, responders[sink_of(c, trial->flow_count)].busiest);
     }

@@ -12,7 +12,7 @@
 struct waste {
     const struct connection *worst;
     uint64_t packets, wasted, lost, losses, overtaken, acknowledged;
-    uint64_t marks; /* CE, and CNPs that no NAK explains */
+    uint64_t marks; /* CE, its echoes, and CNPs that no NAK explains */
     bool several_senders, queued, paused, ect;
     double goodput_bps, life_ns, stalled_ns;
     bool stood_still, named;
@@ -43,6 +43,7 @@ static void add_waste(struct waste *waste, const struct connection *c,
     waste->packets += connection_data_packets(c);
     waste->life_ns += connection_life_ns(c);
     waste->marks += counts->ce + counts->cnps - min_u64(counts->cnps, counts->naks);
+    waste->marks += c->notes->echoes_marks;
     waste->goodput_bps += isnan(goodput_bps) ? 0 : goodput_bps;
     waste->acknowledged += connection_acknowledged(c);
     if (!counts->losses && !counts->overtaken)

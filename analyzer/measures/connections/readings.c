@@ -125,8 +125,7 @@ static struct reading choose_floor(const struct sender_readings *own)
                : (struct reading){ .c = NULL };
 }
 
-static struct agreement agreement_on(const struct readings *readings, enum parameter_id id,
-                                     bool dcqcn)
+static struct agreement agreement_on(const struct readings *readings, enum parameter_id id)
 {
     const struct reading *end = readings->items + readings->count;
     struct agreement agreement = { 0 };
@@ -147,8 +146,7 @@ static struct agreement agreement_on(const struct readings *readings, enum param
         if (!own.count)
             continue;
         chosen = id == RP_MIN_RATE ? choose_floor(&own) : choose_common(&own);
-        /* Other controllers return to one rate too. */
-        if (chosen.c && (id != RP_MIN_RATE || chosen.sure || dcqcn))
+        if (chosen.c)
             agree_on(&agreement, &chosen);
     }
     return agreement;
@@ -157,8 +155,7 @@ static struct agreement agreement_on(const struct readings *readings, enum param
 static void report(const struct readings *readings, enum parameter_id id, const char *lack,
                    struct result *result)
 {
-    struct agreement all = agreement_on(
-        readings, id, id == RP_MIN_RATE && agreement_on(readings, RP_INCREASE_PERIOD, false).c);
+    struct agreement all = agreement_on(readings, id);
 
     if (!all.c || (!all.sure && all.high - all.low > WIDEST * all.values.mean))
         result_undetermined(result, parameter_topic(id, NULL), lack);
@@ -205,7 +202,14 @@ void readings_report(const struct readings *readings, struct result *result)
     report(readings, RP_DECREASE_PERIOD,
            "no QP took evenly timed cuts under denser CNPs, with exact gaps between its packets",
            result);
-    report(readings, RP_MIN_RATE, "no QP was seen at a rate that CNPs could not lower", result);
+    /* Other controllers hold a rate under CNPs too, or return to one: it is their share. */
+    if (agreement_on(readings, RP_INCREASE_PERIOD).c ||
+        agreement_on(readings, RP_DECREASE_PERIOD).c)
+        report(readings, RP_MIN_RATE, "no QP was seen at a rate that CNPs could not lower", result);
+    else
+        result_undetermined(result, parameter_topic(RP_MIN_RATE, NULL),
+                            "no QP took DCQCN's timed steps, so a low rate may be another "
+                            "controller's share");
     if (readings->sample_count)
         draw(readings, result);
 }

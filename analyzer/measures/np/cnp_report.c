@@ -45,6 +45,14 @@ static void report_silence(const struct cnp_seen *seen, const struct source_tria
         result_harm(result, "marks on a tunnel's header drew no CNP");
         return;
     }
+    for (size_t flow = 0; trial->notes && flow < trial->flow_count; flow++) {
+        if (!trial->notes->flows[flow].echoes_marks)
+            continue;
+        result_undetermined(result, sends_topic,
+                            "marks were echoed by the BECN bit, as some controllers have it in "
+                            "place of CNPs");
+        return;
+    }
     result_flag(result, sends_topic, false);
     result_finding(
         result,

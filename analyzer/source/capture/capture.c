@@ -130,8 +130,10 @@ static ssize_t capture_read(struct source *source, const struct record **batch, 
         capture->released += count;
     } while (count && !kept);
     capture->trial.flow_count = capture->flows.count;
-    if (!count)
+    if (!count) {
+        flow_table_note_echoes(&capture->flows, &capture->pairing);
         capture_describe(capture);
+    }
     *batch = records;
     return (ssize_t)kept;
 }

@@ -73,3 +73,15 @@ uint32_t flow_table_find(struct flow_table *table, struct direction *direction, 
 
     return flow ? (uint32_t)(flow - table->flows) : FLOW_NONE;
 }
+
+void flow_table_note_echoes(struct flow_table *table, const struct pairing *pairing)
+{
+    for (const struct direction *direction = pairing->directions;
+         direction < pairing->directions + pairing->direction_count; direction++)
+        if (direction->sets_becn && direction->peer) {
+            if (direction->request_flow)
+                table->notes[direction->request_flow - table->flows].echoes_marks = true;
+            if (direction->peer->request_flow)
+                table->notes[direction->peer->request_flow - table->flows].echoes_marks = true;
+        }
+}

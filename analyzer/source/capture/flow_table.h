@@ -24,6 +24,9 @@ void flow_table_free(struct flow_table *table);
 /* The flow of a direction's requests, or of its replies. FLOW_NONE when the table is full. */
 uint32_t flow_table_find(struct flow_table *table, struct direction *direction, bool reverse);
 
+/* Sets the flows' `echoes_marks`, once every record has its flow. */
+void flow_table_note_echoes(struct flow_table *table, const struct pairing *pairing);
+
 /* Remembers what a CNP would answer: the last frame marked, or with no marks the last data. */
 static inline void direction_note_data(struct direction *direction, const struct record *record)
 {

@@ -40,6 +40,7 @@ struct direction {
     struct direction_list *waits_in; /* a requester, until it is paired */
     TAILQ_ENTRY(direction) waiting;
     bool requests, marked;
+    bool sets_becn; /* in a frame that is no CNP */
     uint16_t src_port;
     uint32_t first_psn, top_psn;
     uint32_t psn_span;   /* from the lowest PSN requested to top_psn */

@@ -5,6 +5,8 @@
 #include "common/roce/parse.h"
 
 #define SORT_DEPTH 256U
+#define BECN_BYTE 4U /* of the BTH */
+#define BECN_BIT 0x40U
 
 /*
  * Captures from several queues or ports are slightly out of order. A record moves back to its
@@ -124,6 +126,8 @@ static void hold_packet(struct capture *capture, const uint8_t *frame,
         record->flags |= icrc_verdict(frame, packet->layout);
     else
         capture->counts.icrc_unchecked++;
+    if (frame[packet->layout.bth + BECN_BYTE] & BECN_BIT && record->opcode != ROCE_CNP && direction)
+        direction->sets_becn = true;
     if (capture->taps)
         return;
     if (direction)
