@@ -66,7 +66,8 @@ int survey_result(const char *folder, struct result *result, struct error *err)
         return rc;
     result_open(result);
     result->run = ARENA_NEW(struct run_facts, .command_name = survey.command, .name = "",
-                            .started = survey.started, .testbed = survey.testbed);
+                            .started = survey.started, .testbed = survey.testbed,
+                            .survey = arena_copy(&survey, sizeof(survey)));
     result->source = result->scenario = survey.command;
     result->testbed = survey.testbed;
     result->simulated = survey.simulated;

@@ -1,15 +1,17 @@
 /* The terminal's account of a scan or a triage. */
 #include "analyzer/report/terminal.h"
 #include "analyzer/verdict/coverage.h"
+#include "analyzer/verdict/run_facts.h"
+#include "common/fleet/survey.h"
 
 #define SKIPS_SHOWN 12U
 
 bool terminal_print_fleet(const struct result *result, FILE *out)
 {
-    const json_t *fleet = json_object_get(result->sections, "fleet");
-    const json_t *skipped = json_object_get(fleet, "skipped"), *skip;
+    const struct survey *survey = result->run->survey;
+    size_t skips = 0;
 
-    if (!fleet)
+    if (!survey)
         return false;
     fputc('\n', out);
     if (result->headline && result->status != EXIT_CLEAN)
@@ -18,13 +20,13 @@ bool terminal_print_fleet(const struct result *result, FILE *out)
         EACH (key, row->keys)
             if (key->state == COVERAGE_OPEN)
                 terminal_line(out, "Open     %s: %s", key->key, key->reason);
-    for (size_t i = 0; i < SKIPS_SHOWN && (skip = json_array_get(skipped, i)); i++)
-        terminal_line(out, "Skipped  %.300s%s%s: %s", member_text(skip, "hosts"),
-                      *member_text(skip, "nic") ? " " : "", member_text(skip, "nic"),
-                      member_text(skip, "reason"));
-    if (json_array_size(skipped) > SKIPS_SHOWN)
+    EACH (skip, survey->skipped)
+        if (skips++ < SKIPS_SHOWN)
+            terminal_line(out, "Skipped  %s: %s",
+                          text_join(textf("%.300s", skip->hosts), " ", skip->nic), skip->reason);
+    if (skips > SKIPS_SHOWN)
         terminal_line(out, "         and more, which the report lists");
-    if (*member_text(fleet, "next"))
-        terminal_line(out, "Next     %s", member_text(fleet, "next"));
+    if (survey->next_command)
+        terminal_line(out, "Next     %s", survey->next_command);
     return true;
 }

@@ -14,11 +14,6 @@ static const char *optional_text(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-static double optional_number(const json_t *object, const char *key)
-{
-    return json_is_number(json_object_get(object, key)) ? member_number(object, key) : NAN;
-}
-
 static struct fact *read_facts(const json_t *object, const char *key)
 {
     struct fact *facts = NULL, **end = &facts;
@@ -81,8 +76,8 @@ static void add_stage(struct source_trial *trial, const json_t *host, const json
         .counters = read_facts(json, "counters"),
         .cpu_ns = member_number(json, "cpu_ns"),
         .wall_ns = member_number(host, "wall_ns"),
-        .longest_stall_ns = optional_number(json, "longest_stall_ns"),
-        .peak_rss_bytes = optional_number(json, "peak_rss_bytes"),
+        .longest_stall_ns = member_number_or(json, "longest_stall_ns", NAN),
+        .peak_rss_bytes = member_number_or(json, "peak_rss_bytes", NAN),
     };
     json_t *rule;
 
@@ -192,8 +187,8 @@ static struct perftest_report read_perftest(json_t *json)
         .command_line = member_text(json, "command_line"),
         .departures = member_text(json, "departures"),
         .finished = member_flag(json, "finished"),
-        .messages = optional_number(json, "messages"),
-        .payload_bps = optional_number(json, "payload_bps"),
+        .messages = member_number_or(json, "messages", NAN),
+        .payload_bps = member_number_or(json, "payload_bps", NAN),
         .row = json,
     };
 }

@@ -66,12 +66,3 @@ bool regression_solve(const struct regression *regression, struct regression_fit
                              (double)(regression->count - regression->terms));
     return true;
 }
-
-double regression_predict(const struct regression_fit *fit, const double *terms, size_t count)
-{
-    double value = 0;
-
-    for (size_t i = 0; i < count; i++)
-        value += fit->factor[i] * terms[i];
-    return value;
-}

@@ -25,5 +25,3 @@ void regression_add(struct regression *regression, const double *terms, double v
 
 /* False unless there are more values than terms, and no term follows from the others. */
 bool regression_solve(const struct regression *regression, struct regression_fit *fit);
-
-double regression_predict(const struct regression_fit *fit, const double *terms, size_t count);

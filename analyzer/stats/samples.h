@@ -1,7 +1,8 @@
-/* Exact medians: of an array, or of the first values of a series. */
+/* The exact median of the first values of a series. */
 #pragma once
 
 #include "analyzer/stats/running.h"
+#include "common/util/sort.h"
 
 #define SAMPLES_MAX 4096U
 #define SAMPLES_MIN 6U /* with fewer, no two of them hold the median 95 times in 100 */
@@ -20,9 +21,3 @@ static inline void samples_add(struct samples *samples, double value)
 
 /* The median, with an interval from the ranks. Sorts the samples. Not when empty. */
 struct estimate samples_median(struct samples *samples);
-
-/* In rising order. None may be NaN. */
-void sort_doubles(double *values, size_t count);
-
-/* Sorts them, and returns the middle one, or the upper of the two. Not when empty. */
-double sorted_median(double *values, size_t count);

@@ -1,10 +1,5 @@
 #include "analyzer/verdict/run_facts.h"
 
-static const char *text_of(const json_t *object, const char *member)
-{
-    return textf("%s", member_text(object, member));
-}
-
 static struct text_list *texts_of(const json_t *object, const char *member)
 {
     struct text_list *list = NULL;
@@ -41,13 +36,13 @@ static struct suite_test *read_tests(const json_t *rows)
     json_array_foreach (rows, i, row) {
         struct suite_test test = {
             .index = (uint32_t)i,
-            .name = text_of(row, "name"),
-            .title = text_of(row, json_object_get(row, "title") ? "title" : "name"),
-            .question = text_of(row, "question"),
-            .device = json_object_get(row, "device") ? text_of(row, "device") : NULL,
+            .name = member_copy(row, "name"),
+            .title = member_copy(row, json_object_get(row, "title") ? "title" : "name"),
+            .question = member_copy(row, "question"),
+            .device = member_copy_or_null(row, "device"),
             .role = role_of(member_text(row, "role"), ROLE_E2E),
             .expects = texts_of(row, "expects"),
-            .detail = json_object_get(row, "skipped") ? text_of(row, "skipped")
+            .detail = json_object_get(row, "skipped") ? member_copy(row, "skipped")
                                                       : "the run did not reach it",
             .measurements = measurements_from_json(row),
         };
@@ -68,7 +63,8 @@ static struct sweep_axis *read_axes(const json_t *file, size_t points)
     json_t *json, *text;
 
     json_array_foreach (file, i, json) {
-        struct sweep_axis axis = { NULL, text_of(json, "key"), text_of(json, "unit"), NULL, json };
+        struct sweep_axis axis = { NULL, member_copy(json, "key"), member_copy(json, "unit"), NULL,
+                                   json };
 
         json_array_foreach (json_object_get(json, "texts"), n, text)
             APPEND(axis.values,
@@ -88,8 +84,9 @@ struct run_facts *run_facts_read(const struct source *source, const char *folder
     };
     const json_t *about = source->about;
     struct run_facts *run = ARENA_NEW(
-        struct run_facts, .command_name = text_of(about, "command"), .name = text_of(about, "name"),
-        .started = text_of(about, "started"), .testbed = text_of(about, "testbed"),
+        struct run_facts, .command_name = member_copy(about, "command"),
+        .name = member_copy(about, "name"), .started = member_copy(about, "started"),
+        .testbed = member_copy(about, "testbed"),
         .symptom = symptom_named(member_text(about, "symptom")),
         .skipped = texts_of(about, "skipped"), .unfinished = texts_of(about, "unfinished"),
         .twin = twin_from_json(json_object_get(about, TWIN_MEMBER)),

@@ -63,6 +63,7 @@ struct run_facts {
     struct text_list *skipped;    /* each trial that could not run, and why */
     struct text_list *unfinished; /* why a search ended early */
     struct twin_report *twin;     /* of a diagnosis; or NULL */
+    const struct survey *survey;  /* of a scan or a triage; or NULL */
     size_t points;
     struct sweep_axis *axes;
     struct suite_test *tests, *baseline;

@@ -214,8 +214,7 @@ void verdict_conclude(struct result *result, unsigned broken)
     if (result->twin_of)
         clause = textf("a prediction by the twin of %s: %s", result->twin_of, clause);
     result->valid = !broken;
-    result->verdict =
-        result->simulated
-            ? textf("Simulated: %s.", clause)
-            : textf("%c%s.", starts_with_key ? *clause : toupper(*clause), clause + 1);
+    result->verdict = result->simulated ? textf("Simulated: %s.", clause)
+                      : starts_with_key ? textf("%s.", clause)
+                                        : text_sentence(clause);
 }

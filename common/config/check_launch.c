@@ -1,5 +1,6 @@
 /* What a testbed must say of hosts that run stock perftest, or that ssh or srun reaches. */
 #include "common/config/check.h"
+#include "common/util/text.h"
 
 /* Whether each port that can face a NIC sends through a router. */
 static bool has_gateways(const struct testbed *testbed)
@@ -52,8 +53,8 @@ static void check_login(const struct settings *entry, const struct host_conf *ho
                    "host %s has a login, but would run on this machine; add launcher = \"ssh\"; or "
                    "\"slurm\"",
                    host->name);
-    if (login[strspn(login, ssh ? KEY_NAME_CHARACTERS "@:%/" : KEY_NAME_CHARACTERS)] ||
-        *login == '-' || strstr(login, "@-") || strstr(login, "/-"))
+    if (login[strspn(login, ssh ? NAME_CHARACTERS "@:%/" : NAME_CHARACTERS)] || *login == '-' ||
+        strstr(login, "@-") || strstr(login, "/-"))
         refuse_key(
             entry, "login", "login is \"%.80s\"; it must be %s", login,
             ssh ? "[USER@]HOST or ssh://[USER@]HOST[:PORT], and no name in it may start with '-'"

@@ -99,12 +99,10 @@ static void check_mac(const struct settings *entry, const struct testbed *testbe
 static void check_ports_and_nics(const struct settings *host_entry, const struct testbed *testbed,
                                  const struct host_conf *host, bool fleet, GArray *ends)
 {
-    bool v6 = testbed->link.ip_version == 6;
-
     for (size_t i = 0; i < host->port_count; i++) {
         const struct settings *entry = entry_at(host_entry, "ports", i);
         const struct port_conf *port = &host->ports[i];
-        const struct roce_ip *ip = v6 ? &port->address6 : &port->address;
+        const struct roce_ip *ip = port_address(port, &testbed->link);
         const char *why = port_device_refusal(port->device);
 
         if (strstr(port->device, "af_packet") || strstr(port->device, "af_xdp"))
@@ -125,7 +123,7 @@ static void check_ports_and_nics(const struct settings *host_entry, const struct
     }
     for (size_t i = 0; i < host->nic_count; i++) {
         const struct nic_conf *nic = &host->nics[i];
-        struct roce_ip ip = v6 ? nic->address6 : nic->address;
+        struct roce_ip ip = *nic_address(nic, &testbed->link);
 
         check_end(testbed,
                   (struct testbed_end){ entry_at(host_entry, "nics", i), host, nic->name,

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "common/config/encoding.h"
+#include "common/util/text.h"
 
 #define LOAD_SHARE_MAX SCENARIO_SENDERS_MAX /* each of them at the link's rate */
 
@@ -214,7 +215,7 @@ static int parse_text(const struct key *key, const char *text, char *element, st
         return error_set(err, -EINVAL, "shorten it from %zu bytes to %zu", length, key->size - 1);
     if (!encoding_is_clean(text))
         return error_set(err, -EINVAL, "it must be UTF-8 text with no control character");
-    if (key->type == KEY_NAME && strspn(text, KEY_NAME_CHARACTERS) != length)
+    if (key->type == KEY_NAME && strspn(text, NAME_CHARACTERS) != length)
         return refuse(key, err);
     if (key->type == KEY_NAME && (!length || strchr(".-", text[0])))
         return error_set(err, -EINVAL, "it must start with a letter or a digit");

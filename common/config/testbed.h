@@ -221,11 +221,24 @@ static inline bool testbed_boots_perftest(const struct testbed *testbed)
     return tester && tester->launcher == LAUNCHER_LAB;
 }
 
+/* Of a port, this is the first of its addresses. Both take the link's version of IP. */
+static inline const struct roce_ip *port_address(const struct port_conf *port,
+                                                 const struct link_conf *link)
+{
+    return link->ip_version == 6 ? &port->address6 : &port->address;
+}
+
+static inline const struct roce_ip *nic_address(const struct nic_conf *nic,
+                                                const struct link_conf *link)
+{
+    return link->ip_version == 6 ? &nic->address6 : &nic->address;
+}
+
 /* A MAC for the port's emulated hosts: 02:a8, then the last four bytes of their first address. */
 static inline struct roce_mac port_spare_mac(const struct port_conf *port,
                                              const struct link_conf *link)
 {
-    const uint8_t *ip = (link->ip_version == 6 ? &port->address6 : &port->address)->bytes;
+    const uint8_t *ip = port_address(port, link)->bytes;
 
     return (struct roce_mac){ { 0x02, 0xa8, ip[12], ip[13], ip[14], ip[15] } };
 }

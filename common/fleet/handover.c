@@ -5,6 +5,8 @@
 
 #include "common/config/key.h"
 #include "common/util/list.h"
+#include "common/util/publish.h"
+#include "common/util/text.h"
 
 #define PEERS_MAX 4
 #define USUAL_RATE_BPS UINT64_C(100000000000)
@@ -23,20 +25,18 @@ struct draft {
 
 static const char *with_only(const char *text, size_t most, const char *allowed, char other)
 {
-    g_autofree char *plain = g_strcanon(g_strndup(text, most), allowed, other);
-
-    return textf("%s", plain);
+    return text_take(g_strcanon(g_strndup(text, most), allowed, other));
 }
 
 static const char *name_of(const char *text)
 {
     return with_only(textf("%s%s", g_ascii_isalnum(*text) ? "" : "x", text), CONFIG_NAME_MAX - 1,
-                     KEY_NAME_CHARACTERS, '-');
+                     NAME_CHARACTERS, '-');
 }
 
 static const char *comment_of(const char *text)
 {
-    return with_only(text, 200, KEY_NAME_CHARACTERS " ,:;%/()[]'", '?');
+    return with_only(text, 200, NAME_CHARACTERS " ,:;%/()[]'", '?');
 }
 
 static void choose(struct draft *draft)
@@ -112,7 +112,7 @@ static void put_host(struct draft *draft, const struct handover_nic *of)
         of->launcher ? of->launcher : "ssh");
     if (of->login && *of->login)
         put(draft, " login = \"%s\";",
-            with_only(of->login, CONFIG_TEXT_MAX - 1, KEY_NAME_CHARACTERS "@:%/", '-'));
+            with_only(of->login, CONFIG_TEXT_MAX - 1, NAME_CHARACTERS "@:%/", '-'));
     if (of == draft->tester)
         put_port(draft, of);
     for (size_t i = 0; i < draft->count; i++) {
@@ -172,7 +172,6 @@ const char *handover_write(const struct handover *handover, const char *folder, 
     g_autofree char *path = g_build_filename(folder, HANDOVER_FILE, NULL);
     g_autofree char *quoted = g_shell_quote(path);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_autoptr(GError) failure = NULL;
     struct draft draft = { .handover = handover, .text = text };
 
     put(&draft,
@@ -189,9 +188,9 @@ const char *handover_write(const struct handover *handover, const char *folder, 
     } else {
         put_hosts(&draft);
     }
-    if (!g_file_set_contents(path, text->str, -1, &failure))
-        return error_set(err, NULL, "cannot write %s: %s", path, failure->message);
+    if (publish_text(path, text->str, err))
+        return NULL;
     return textf("anytest diagnose --testbed %s%s",
-                 path[strspn(path, KEY_NAME_CHARACTERS "/")] ? quoted : path,
+                 path[strspn(path, NAME_CHARACTERS "/")] ? quoted : path,
                  handover->symptom ? textf(" --symptom %s", handover->symptom) : "");
 }

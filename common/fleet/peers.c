@@ -1,16 +1,12 @@
 #include "common/fleet/peers.h"
 
 #include <math.h>
-#include <stdlib.h>
+
+#include "common/util/sort.h"
 
 #define SPREADS 5.0
 /* In a normal distribution, from the median or a quartile to halfway further out by rank. */
 #define HALFWAY_DEVIATIONS 0.6
-
-static int rising(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 struct peers peers_of(double *values, size_t count, struct peer_rule rule)
 {
@@ -18,7 +14,7 @@ struct peers peers_of(double *values, size_t count, struct peer_rule rule)
 
     if (!count)
         return peers;
-    qsort(values, count, sizeof(*values), rising);
+    sort_doubles(values, count);
 
     size_t rank = (size_t)((double)(count - 1) * (1 - rule.ill_share)); /* from the best */
     double better = values[rule.lower_is_worse ? count - 1 - rank / 2 : rank / 2];

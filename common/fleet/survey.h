@@ -16,7 +16,7 @@ struct survey_finding {
     struct survey_finding *next;
     enum role role;
     const char *noun;         /* what the verdict calls it: "NIC", "leaf", "link" */
-    const char *device, *key; /* "gpu017 eth3", "path.loss" */
+    const char *device, *key; /* the former as in "gpu017 eth3" */
     const char *summary;      /* follows the device's name: "loses 1% of its packets" */
     const char *evidence, *remedy;
     bool by_harm; /* it rests on harm that was counted, and not on peers */

@@ -162,8 +162,7 @@ void device_find(const struct testbed *testbed, const struct host_conf *host, si
     if (testbed->kind == TESTBED_MODEL)
         *device = (struct device){ .kind = DEVICE_EMULATED };
     else
-        device_find_rdma(nic->device, nic->port,
-                         testbed->link.ip_version == 6 ? &nic->address6 : &nic->address, device);
+        device_find_rdma(nic->device, nic->port, nic_address(nic, &testbed->link), device);
     memcpy(device->name, nic->name, sizeof(device->name));
 }
 

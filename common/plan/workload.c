@@ -39,11 +39,6 @@ uint32_t workload_room(const struct testbed *testbed)
                                                  : MIN(count, WORKLOAD_NODES_MAX);
 }
 
-static const struct roce_ip *address_of(const struct testbed *testbed, const struct nic_conf *nic)
-{
-    return testbed->link.ip_version == 6 ? &nic->address6 : &nic->address;
-}
-
 /* The first idle NIC that has that address, if one is given, and all of those roles. */
 static const struct nic_conf *find_idle(const struct workload_compiler *c, const struct roce_ip *ip,
                                         uint32_t roles)
@@ -75,7 +70,7 @@ static int choose_nics(struct workload_compiler *c, struct error *err)
         if (!*workload->nodes[node].nic)
             continue;
         if (nics_find(c->testbed, workload->nodes[node].nic, &nic, err) ||
-            find_idle(c, address_of(c->testbed, nic), 0) != nic)
+            find_idle(c, nic_address(nic, &c->testbed->link), 0) != nic)
             return error_set(err, -EINVAL,
                              "node %u names the NIC %s, which the testbed lacks, has on several "
                              "hosts, or has given to another node",
@@ -102,7 +97,7 @@ static int place_node(const struct workload_compiler *c, uint32_t node, struct p
     FOR_EACH_NIC (host, nic, c->testbed) {
         if (nic != c->nics[node])
             continue;
-        *end = (struct plan_end){ .ip = *address_of(c->testbed, nic),
+        *end = (struct plan_end){ .ip = *nic_address(nic, &c->testbed->link),
                                   .host = (uint8_t)(host - c->testbed->hosts),
                                   .device = (uint8_t)(nic - host->nics),
                                   .number = (uint16_t)node };

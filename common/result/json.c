@@ -26,13 +26,6 @@ json_t *value_json(struct value value)
     return value.kind == VALUE_CHOICE ? json_string(value.choice) : NULL;
 }
 
-static const char *text_from_json(const json_t *object, const char *member)
-{
-    const char *text = json_string_value(json_object_get(object, member));
-
-    return text ? textf("%s", text) : NULL;
-}
-
 struct value value_from_json(const json_t *json)
 {
     if (json_is_boolean(json))
@@ -82,20 +75,15 @@ void measurements_to_json(struct measurement *list, json_t *object)
     json_object_set_new(object, "undetermined", undetermined);
 }
 
-static double end_from_json(const json_t *json, const char *member, double open)
-{
-    return json_is_number(json_object_get(json, member)) ? member_number(json, member) : open;
-}
-
 static struct measurement measurement_from_json(const char *key, const json_t *json)
 {
     struct measurement m = {
         .key = textf("%s", key),
-        .unit = textf("%s", member_text(json, "unit")),
-        .device = text_from_json(json, "device"),
+        .unit = member_copy(json, "unit"),
+        .device = member_copy_or_null(json, "device"),
         .value = value_from_json(json_object_get(json, "value")),
-        .low = end_from_json(json, "low", -INFINITY),
-        .high = end_from_json(json, "high", INFINITY),
+        .low = member_number_or(json, "low", -INFINITY),
+        .high = member_number_or(json, "high", INFINITY),
         .declared = value_from_json(json_object_get(json, "declared")),
         .configured = value_from_json(json_object_get(json, "configured")),
         .reference = value_from_json(json_object_get(json, "reference")),
@@ -167,10 +155,10 @@ struct trial_tags tags_from_json(const json_t *json)
         .continues = member_flag(json, "continues"),
         .highest = member_flag(json, "highest"),
         .capped = (uint64_t)json_integer_value(json_object_get(json, "capped")),
-        .probe = text_from_json(json, "probe"),
-        .device = text_from_json(json, "device"),
+        .probe = member_copy_or_null(json, "probe"),
+        .device = member_copy_or_null(json, "device"),
         .peers = value_from_json(json_object_get(json, "peers")),
-        .varies = text_from_json(json, "varies"),
+        .varies = member_copy_or_null(json, "varies"),
         .lean = member_flag(json, "lean"),
     };
 }

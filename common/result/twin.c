@@ -38,16 +38,6 @@ json_t *twin_json(const struct twin_report *twin)
                      ARRAY_OF(check, twin->checks, check_json(check)));
 }
 
-static const char *text_of(const json_t *object, const char *member)
-{
-    return textf("%s", member_text(object, member));
-}
-
-static double number_of(const json_t *object, const char *member)
-{
-    return json_is_number(json_object_get(object, member)) ? member_number(object, member) : NAN;
-}
-
 static struct twin_change *changes_from_json(const json_t *list)
 {
     struct twin_change *changes = NULL;
@@ -55,8 +45,8 @@ static struct twin_change *changes_from_json(const json_t *list)
     size_t i, j;
 
     json_array_foreach (list, i, json) {
-        struct twin_change change = { .key = text_of(json, "key"),
-                                      .setting = text_of(json, "setting"),
+        struct twin_change change = { .key = member_copy(json, "key"),
+                                      .setting = member_copy(json, "setting"),
                                       .value = value_from_json(json_object_get(json, "value")) };
 
         while (change.origin < ORIGIN_NONE && !member_is(json, "reference", origins[change.origin]))
@@ -73,12 +63,12 @@ static struct twin_check check_from_json(const json_t *json)
 {
     struct twin_check check = {
         .symptom = symptom_named(member_text(json, "symptom")),
-        .load = text_of(json, "load"),
+        .load = member_copy(json, "load"),
         .appeared = member_flag(json, "appeared"),
         .twin_shows = member_flag(json, "twin_shows"),
-        .measured = number_of(json, "measured"),
-        .predicted = number_of(json, "predicted"),
-        .allowed = number_of(json, "allowed"),
+        .measured = member_number_or(json, "measured", NAN),
+        .predicted = member_number_or(json, "predicted", NAN),
+        .allowed = member_number_or(json, "allowed", NAN),
         .reproduced = member_flag(json, "reproduced"),
         .runs = (unsigned)member_count(json, "runs"),
     };
@@ -87,7 +77,8 @@ static struct twin_check check_from_json(const json_t *json)
 
     json_array_foreach (json_object_get(json, "attempts"), i, row) {
         struct twin_attempt attempt = { NULL, changes_from_json(json_object_get(row, "changes")),
-                                        member_flag(row, "cures"), number_of(row, "after") };
+                                        member_flag(row, "cures"),
+                                        member_number_or(row, "after", NAN) };
 
         if (attempt.changes)
             APPEND(check.attempts, attempt);
@@ -97,8 +88,7 @@ static struct twin_check check_from_json(const json_t *json)
 
 struct twin_report *twin_from_json(const json_t *json)
 {
-    struct twin_report twin = { json_object_get(json, "reason") ? text_of(json, "reason") : NULL,
-                                NULL };
+    struct twin_report twin = { member_copy_or_null(json, "reason"), NULL };
     json_t *row;
     size_t i;
 

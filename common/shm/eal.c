@@ -14,6 +14,8 @@
 #include <rte_errno.h>
 #include <rte_log.h>
 
+#include "common/util/publish.h"
+
 #define ARGUMENTS_MAX (32 + 2 * HOST_PORTS_MAX)
 
 uint32_t eal_lcore(enum stage_kind kind, uint32_t lane)
@@ -24,11 +26,8 @@ uint32_t eal_lcore(enum stage_kind kind, uint32_t lane)
 int eal_allow(const struct runtime *runtime, const char *devices, struct error *err)
 {
     g_autofree char *path = g_build_filename(runtime->dir, "devices", NULL);
-    g_autoptr(GError) error = NULL;
 
-    if (!g_file_set_contents(path, devices, -1, &error))
-        return error_set(err, -EIO, "cannot write to %s: %s", runtime->dir, error->message);
-    return 0;
+    return publish_text(path, devices, err);
 }
 
 /* EAL would open every sub-function of a BlueField, whatever it is told of PCI. */

@@ -8,8 +8,8 @@
 #include "common/util/base.h"
 
 #define CLOCK_OFFSET_STRETCHES 64U
-#define CLOCK_OFFSET_DRIFT_MAX                                                                     \
-    1000e-6 /* two clocks, each slewed as fast as the kernel allows NTP */
+/* Of two clocks, each slewed as fast as the kernel allows NTP. */
+#define CLOCK_OFFSET_DRIFT_MAX 1000e-6
 
 struct clock_offset_limit {
     double time_ns, offset_ns; /* the near clock, and the far clock less the near one */

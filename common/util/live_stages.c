@@ -15,11 +15,12 @@ const char *roster_state_name(enum roster_state state)
     return names[state];
 }
 
-json_t *roster_entry_json(const struct roster_entry *entry)
+json_t *roster_entry_json(const struct roster_entry *entry, bool with_pid)
 {
-    return json_pack("{ss ss si si ss*}", "name", entry->name, "state",
-                     roster_state_name(entry->state), "pid", entry->pid, "restarts",
-                     entry->restarts, "error", entry->error);
+    return json_pack("{ss ss so* si ss*}", "name", entry->name, "state",
+                     roster_state_name(entry->state), "pid",
+                     with_pid ? json_integer(entry->pid) : NULL, "restarts", entry->restarts,
+                     "error", entry->error);
 }
 
 json_t *roster_to_json(const struct roster *roster)
@@ -27,7 +28,7 @@ json_t *roster_to_json(const struct roster *roster)
     json_t *list = json_array();
 
     for (size_t i = 0; i < roster->count; i++)
-        json_array_append_new(list, roster_entry_json(&roster->stages[i]));
+        json_array_append_new(list, roster_entry_json(&roster->stages[i], true));
     return list;
 }
 
@@ -61,7 +62,7 @@ int roster_write(const struct runtime *runtime, const struct roster *roster, str
     json_auto_t *list = roster_to_json(roster);
     g_autofree char *text = json_dumps(list, JSON_COMPACT);
 
-    return publish_file(path, &(struct iovec){ text, strlen(text) }, 1, err);
+    return publish_text(path, text, err);
 }
 
 bool roster_read(const struct runtime *runtime, struct roster *roster)

@@ -9,9 +9,8 @@
 
 #include "common/util/runtime.h"
 
-#define ROSTER_SUPERVISOR                                                                          \
-    "supervisor" /* the lock of an `anytest host` that restarts the stages                         \
-                  */
+/* The lock of an `anytest host` that restarts the stages. */
+#define ROSTER_SUPERVISOR "supervisor"
 #define ROSTER_STAGES_MAX 20
 
 enum roster_state {
@@ -53,7 +52,7 @@ static inline bool roster_in_service(const struct roster_entry *entry)
 }
 
 const char *roster_state_name(enum roster_state state);
-json_t *roster_entry_json(const struct roster_entry *entry);
+json_t *roster_entry_json(const struct roster_entry *entry, bool with_pid);
 json_t *roster_to_json(const struct roster *roster);
 struct roster roster_from_json(const json_t *list);
 

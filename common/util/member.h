@@ -2,15 +2,30 @@
 #pragma once
 
 #include <jansson.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+
+#include "common/util/arena.h"
 
 static inline const char *member_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
 
     return text ? text : "";
+}
+
+/* A copy in the arena, which outlives the object. */
+static inline const char *member_copy(const json_t *object, const char *key)
+{
+    return textf("%s", member_text(object, key));
+}
+
+/* The same, but NULL where there is no such text. */
+static inline const char *member_copy_or_null(const json_t *object, const char *key)
+{
+    return json_is_string(json_object_get(object, key)) ? member_copy(object, key) : NULL;
 }
 
 static inline bool member_is(const json_t *object, const char *key, const char *text)
@@ -26,6 +41,11 @@ static inline bool member_flag(const json_t *object, const char *key)
 static inline double member_number(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
+}
+
+static inline double member_number_or(const json_t *object, const char *key, double otherwise)
+{
+    return json_is_number(json_object_get(object, key)) ? member_number(object, key) : otherwise;
 }
 
 static inline uint64_t member_count(const json_t *object, const char *key)

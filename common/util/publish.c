@@ -26,6 +26,11 @@ int publish_file(const char *path, const struct iovec *parts, size_t count, stru
     return error_set(err, status, "cannot write %s: %s", path, strerror(-status));
 }
 
+int publish_text(const char *path, const char *text, struct error *err)
+{
+    return publish_file(path, &(struct iovec){ (char *)text, strlen(text) }, 1, err);
+}
+
 int publish_new_name(const char *partial, const char *path)
 {
     if (renameat2(AT_FDCWD, partial, AT_FDCWD, path, RENAME_NOREPLACE) == 0)

@@ -11,9 +11,9 @@
 
 #include "common/util/hugepages.h"
 #include "common/util/own_folder.h"
+#include "common/util/text.h"
 
 #define PREFIX "anytest-"
-#define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-"
 #define LISTEN_BACKLOG 16
 
 /* Where DPDK would look by itself, unless other users can write there. */

@@ -149,7 +149,7 @@ static void add_stage(struct reading *reading, uint32_t index, const struct rost
     const struct slot *slot = &reading->stats->control->slots[index];
     const struct roster_entry *listed = roster_find(roster, slot->name);
     uint64_t counts[COUNTER_COUNT], beat_ns = slot->heartbeat_ns;
-    json_t *row = listed ? roster_entry_json(listed)
+    json_t *row = listed ? roster_entry_json(listed, true)
                          : json_pack("{ss ss}", "name", slot->name, "state", "absent");
 
     member_set_count(row, "cpu_ns", slot->vitals.cpu_ns);

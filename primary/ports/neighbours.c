@@ -77,8 +77,7 @@ int neighbours_open(const struct port *port, struct neighbours **made, struct er
     struct neighbours *neighbours = *made = g_new0(struct neighbours, 1);
 
     neighbours->port = port;
-    neighbours->first =
-        port->testbed->link.ip_version == 6 ? port->conf->address6 : port->conf->address;
+    neighbours->first = *port_address(port->conf, &port->testbed->link);
     neighbours->last = roce_ip_add(&neighbours->first, port->conf->addresses - 1);
 
     int rc = check_own_host(neighbours, err);

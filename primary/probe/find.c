@@ -3,6 +3,7 @@
 #include "common/config/key.h"
 #include "common/machine/interface.h"
 #include "common/util/arena.h"
+#include "common/util/text.h"
 #include "primary/probe/nic.h"
 
 #define PORT "class/infiniband/%s/ports/%u/"
@@ -83,7 +84,7 @@ static const char *neighbour_of(const char *lldp, const char *interface)
         for (; (at = strstr(at, lead)); at++)
             if (!g_str_has_prefix(at + strlen(lead), textf("%s\n", name)))
                 return NULL;
-        return textf("%.100s", g_strcanon(name, KEY_NAME_CHARACTERS ":", '-'));
+        return textf("%.100s", g_strcanon(name, NAME_CHARACTERS ":", '-'));
     }
     return NULL;
 }
@@ -160,7 +161,7 @@ void nics_discover(const char *host, uint64_t ip_version, GPtrArray *nics)
                            device_roce_mtu(interface_mtu(device->interface.text),
                                            device_header_bytes(device, (uint32_t)ip_version)),
                            packets_of(nic) - packets[i] > BUSY_PACKETS },
-                .text = textf("%s %s %s %s %s", g_strcanon(name.text, KEY_NAME_CHARACTERS, '-'),
+                .text = textf("%s %s %s %s %s", g_strcanon(name.text, NAME_CHARACTERS, '-'),
                               nic->gid.roce_v2 ? roce_ip_format(&nic->gid.address, address) : "-",
                               *device->pci.text ? device->pci.text : "-", leaf_of(lldp, device),
                               trouble_of(nic, ip_version)) });

@@ -12,6 +12,7 @@
 #include <linux/errqueue.h>
 
 #include "common/config/key.h"
+#include "common/util/text.h"
 #include "primary/probe/nic.h"
 
 #define ROCE_PORT 4791
@@ -102,7 +103,7 @@ static void name_router(struct nic *nic, const struct sockaddr *router, char hop
                                          ? number
                                          : name));
     g_strlcpy(hop, g_hash_table_lookup(nic->hop_names, number), CONFIG_NAME_MAX);
-    g_strcanon(hop, KEY_NAME_CHARACTERS ":", '-');
+    g_strcanon(hop, NAME_CHARACTERS ":", '-');
 }
 
 static void read_error(int fd, struct nic *nic, struct flow *flow)

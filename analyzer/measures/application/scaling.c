@@ -166,7 +166,7 @@ static const char *describe(const struct scaling *scaling, const struct level *f
                                  "post call grows from %s to %s with %u",
                                  few->workers, layer_median_text(&few->calls),
                                  layer_median_text(&many->calls), many->workers),
-                .evidence = textf("T%s.", clause + 1),
+                .evidence = text_sentence(clause),
                 .remedy = "Give each thread a QP, a CQ and a core of its own. If the growth "
                           "stays, profile the post call for a lock that QPs share." });
     return clause;

@@ -193,7 +193,7 @@ static const char *name_dominant(const struct traced *traced, const struct call_
 static void report_gap(const char *clause, struct result *result)
 {
     result_undecided(result, clause);
-    result_warning(result, textf("%c%s.", g_ascii_toupper(*clause), clause + 1));
+    result_warning(result, text_sentence(clause));
 }
 
 /* What keeps the trace from being all of the job's traffic. */

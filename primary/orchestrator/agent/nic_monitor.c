@@ -1,7 +1,6 @@
 #include "primary/orchestrator/agent/nic_monitor.h"
 
 #include "common/config/units.h"
-#include "common/util/member.h"
 #include "primary/orchestrator/inspect/snapshot.h"
 #include "primary/orchestrator/system/process.h"
 
@@ -79,13 +78,10 @@ static void check_model(struct nic_monitor *monitor, json_t *snapshots)
     size_t i;
 
     json_array_foreach (snapshots, i, snapshot) {
-        struct device device = { .kind = member_is(snapshot, "kind", "nic") ? DEVICE_NIC
-                                                                            : DEVICE_EMULATED };
+        struct snapshot_pair pair = snapshot_pair_of(snapshot);
 
-        g_strlcpy(device.name, member_text(snapshot, "name"), sizeof(device.name));
         json_object_set_new(snapshot, "paused",
-                            check_device(monitor, &device, json_object_get(snapshot, "before"),
-                                         json_object_get(snapshot, "after")));
+                            check_device(monitor, &pair.device, pair.before, pair.after));
     }
 }
 

@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "common/config/encoding.h"
+#include "common/util/text.h"
 
 /* It may quote a log, whose control characters must not reach a terminal. */
 __attribute__((format(printf, 1, 0))) static const char *clean_text(const char *format,
@@ -36,7 +37,7 @@ void check_remedy(struct check_list *checks, const char *format, ...)
     va_list values;
 
     va_start(values, format);
-    row->remedy = text_append(row->remedy ? row->remedy : "", "\n", clean_text(format, values));
+    row->remedy = text_join(row->remedy, "\n", clean_text(format, values));
     va_end(values);
 }
 

@@ -39,9 +39,3 @@ const char *check_outcome_name(enum check_outcome outcome);
 
 /* [{check, subject, outcome, detail, blocks, remedy}] */
 json_t *check_list_json(const struct check_list *checks);
-
-/* Adds an item to a text that lists them, and starts as "". */
-static inline const char *text_append(const char *list, const char *separator, const char *item)
-{
-    return textf("%s%s%s", list, *list ? separator : "", item);
-}

@@ -4,6 +4,7 @@
 #include "common/config/units.h"
 #include "common/machine/interface.h"
 #include "common/machine/pauses.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/checks/host_checks.h"
 #include "primary/orchestrator/inspect/snapshot.h"
 
@@ -95,9 +96,9 @@ static const char *list_gids(const struct device *device)
 
     for (struct gid gid = { 0 }; device_next_gid(device, &gid); gid.index++)
         if (gid_is_routable(&gid))
-            list = text_append(list, ", ",
-                               textf("%s (index %u, %s)", roce_ip_format(&gid.address, text),
-                                     gid.index, gid.interface.text));
+            list = text_join(list, ", ",
+                             textf("%s (index %u, %s)", roce_ip_format(&gid.address, text),
+                                   gid.index, gid.interface.text));
     return list;
 }
 

@@ -2,7 +2,9 @@
 #include <errno.h>
 
 #include "common/machine/interface.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/checks/host_checks.h"
+#include "primary/orchestrator/inspect/snapshot.h"
 
 #define VENDOR_MELLANOX 0x15b3
 
@@ -15,7 +17,7 @@ static void remedy_with_present_devices(struct check_list *checks, const char *o
 
     for (char **name = names; *name; name++) {
         device_find_rdma(*name, 1, NULL, &device);
-        list = text_append(
+        list = text_join(
             list, ", ",
             textf("%s (%s)", device.rdma.text, *device.pci.text ? device.pci.text : "software"));
     }
@@ -142,17 +144,10 @@ static bool interface_exists(struct check_list *checks, const struct device *dev
 
 static void describe(struct check_list *checks, const struct device *device)
 {
-    json_t *versions = device_versions(device), *value;
-    const char *text = "", *name;
-
-    json_object_del(versions, "kernel");
-    json_object_foreach (versions, name, value)
-        text = textf("%s, %s %s", text, strcmp(name, "driver_version") ? name : "version",
-                     json_string_value(value));
     check_add(checks, CHECK_OK, "driver", "%s%s%s%s",
               *device->rdma.text ? device->rdma.text : device->interface.text,
-              *device->rdma.text && *device->pci.text ? " at " : "", device->pci.text, text);
-    json_decref(versions);
+              *device->rdma.text && *device->pci.text ? " at " : "", device->pci.text,
+              snapshot_versions_text(device));
 }
 
 bool check_driver(struct check_list *checks, const struct device *device)

@@ -8,23 +8,11 @@
 #include "common/util/paths.h"
 #include "primary/orchestrator/inspect/snapshot.h"
 
-static const struct roce_ip *nic_address(const struct checked_host *self, size_t index)
-{
-    const struct host_conf *host = self->host;
-
-    if (index < host->port_count)
-        return NULL;
-    const struct nic_conf *nic = &host->nics[index - host->port_count];
-
-    return self->testbed->link.ip_version == 6 ? &nic->address6 : &nic->address;
-}
-
 static void check_port_addresses(struct check_list *checks, const struct checked_host *self,
                                  size_t index)
 {
     const struct port_conf *port = &self->host->ports[index];
-    const struct roce_ip *first =
-        self->testbed->link.ip_version == 6 ? &port->address6 : &port->address;
+    const struct roce_ip *first = port_address(port, &self->testbed->link);
     struct roce_ip last = roce_ip_add(first, port->addresses - 1);
     char text[ROCE_IP_TEXT_MAX];
 
@@ -88,6 +76,8 @@ static bool has_own_counters(const struct checked_host *self, size_t index)
 
 static json_t *check_testbed_devices(struct check_list *checks, const struct checked_host *self)
 {
+    const struct link_conf *link = &self->testbed->link;
+    size_t ports = self->host->port_count;
     json_t *versions = json_object();
 
     for (size_t i = 0; i < self->count; i++) {
@@ -96,8 +86,9 @@ static json_t *check_testbed_devices(struct check_list *checks, const struct che
         checks->subject = device->name;
         if (device->kind == DEVICE_EMULATED || !check_driver(checks, device))
             continue;
-        check_device(checks, &self->testbed->link, device, nic_address(self, i));
-        if (i < self->host->port_count) {
+        check_device(checks, link, device,
+                     i < ports ? NULL : nic_address(&self->host->nics[i - ports], link));
+        if (i < ports) {
             check_port_addresses(checks, self, i);
             check_eswitch(checks, &self->host->ports[i]);
         }

@@ -15,6 +15,7 @@
 #include "common/util/hugepages.h"
 #include "common/util/paths.h"
 #include "common/util/runtime.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/checks/host_checks.h"
 #include "primary/orchestrator/inspect/cores.h"
 #include "primary/orchestrator/system/build.h"
@@ -211,7 +212,7 @@ static void check_privileges(struct check_list *checks, const struct checked_hos
             if ((needs[i].only_pci && port->kind != DEVICE_PCI_PORT) ||
                 has_capability("anytest-primary", needs[i].capability))
                 continue;
-            lacks = text_append(lacks, "; ", needs[i].need);
+            lacks = text_join(lacks, "; ", needs[i].need);
             outcome = outcome ? outcome : needs[i].outcome;
         }
         if (!outcome)
@@ -271,9 +272,9 @@ static void check_isolation(struct check_list *checks, const struct host_conf *h
     const char *all = "", *disturbed = "";
 
     for (const uint32_t *core = host->cores; core < host->cores + host->core_count; core++) {
-        all = text_append(all, ",", textf("%u", *core));
+        all = text_join(all, ",", textf("%u", *core));
         if (!cores_listed("isolated", *core) || !cores_listed("nohz_full", *core))
-            disturbed = text_append(disturbed, ",", textf("%u", *core));
+            disturbed = text_join(disturbed, ",", textf("%u", *core));
     }
     if (!*disturbed) {
         check_add(checks, CHECK_OK, "isolation", "no other task or timer tick runs on %s", all);

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "common/util/hostlist.h"
+#include "common/util/publish.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/cli/run_command.h"
 #include "primary/orchestrator/doctor/draft.h"
 #include "primary/orchestrator/doctor/probes.h"
@@ -11,7 +13,6 @@
 #include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
 
-#define NAME_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-"
 #define LOGIN_CHARACTERS NAME_CHARACTERS "@:%/"
 #define HERE "localhost"
 
@@ -125,7 +126,6 @@ static int draft_testbed(const struct options *options, struct error *err)
 {
     const char *path = options->folder;
     struct config outline FREED_ON_RETURN = { 0 };
-    g_autoptr(GError) failure = NULL;
     struct draft_host *hosts = NULL;
     struct host_answer answers[TESTBED_HOSTS_MAX];
 
@@ -154,8 +154,8 @@ static int draft_testbed(const struct options *options, struct error *err)
 
     if (!path)
         fputs(text, stdout);
-    else if (!g_file_set_contents(path, text, -1, &failure))
-        return error_set(err, EXIT_NO_VERDICT, "cannot write %s: %s", path, failure->message);
+    else if (publish_text(path, text, err))
+        return EXIT_NO_VERDICT;
     progress_notice("settle the lines marked CHECK, then run: anytest doctor --testbed %s",
                     path ? path : "FILE");
     return FIND(host, hosts, !host->device) ? EXIT_FINDING : EXIT_CLEAN;

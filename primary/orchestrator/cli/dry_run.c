@@ -2,6 +2,7 @@
 #include <glib.h>
 
 #include "common/config/units.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/cli/run_command.h"
 #include "primary/orchestrator/remote/start_host.h"
 #include "primary/orchestrator/run/perftest_steps.h"
@@ -47,7 +48,7 @@ static void print_class(const struct plan *plan)
         const struct plan_group *group = &plan->groups[i];
 
         printf("%-17s DSCP %u: flows \"%s\", %u QP%s\n", i ? "" : "Class", group->conf.dscp,
-               group->conf.name, group->flow_count, group->flow_count == 1 ? "" : "s");
+               group->conf.name, group->flow_count, plural(group->flow_count));
     }
     if (plan->role == ROLE_RP || plan->role == ROLE_CP)
         printf("%17s DSCP %u: any CNPs that we send\n", "", plan->cnp_dscp);

@@ -6,6 +6,8 @@
 #include "common/config/key.h"
 #include "common/fleet/survey.h"
 #include "common/util/hostlist.h"
+#include "common/util/publish.h"
+#include "common/util/text.h"
 
 #define HERE "localhost"
 
@@ -32,7 +34,7 @@ static int outline(char **logins, const char *launcher, GString *text, struct er
                           : getenv("SLURM_JOB_ID") && name == *login ? "slurm"
                                                                      : "ssh";
 
-        if ((*login)[strspn(*login, KEY_NAME_CHARACTERS "@")] || !g_ascii_isalnum(**login) ||
+        if ((*login)[strspn(*login, NAME_CHARACTERS "@")] || !g_ascii_isalnum(**login) ||
             !g_ascii_isalnum(*name) || strlen(name) >= CONFIG_NAME_MAX ||
             (name != *login && !text_is(how, "ssh")))
             return error_set(
@@ -108,7 +110,6 @@ int fleet_save_settings(const struct options *options, const struct config *conf
                         const char *folder, struct error *err)
 {
     const char *path = textf("%s/" FLEET_SETTINGS_FILE, folder);
-    g_autoptr(GError) failure = NULL;
     struct config settings = *config;
 
     settings.testbed.host_count = 0;
@@ -118,7 +119,5 @@ int fleet_save_settings(const struct options *options, const struct config *conf
     g_autofree char *text = config_text(&settings, CONFIG_TESTBED);
 
     rmdir(textf("%s/streams", folder));
-    return g_file_set_contents(path, text, -1, &failure)
-               ? 0
-               : error_set(err, -EIO, "cannot write %s: %s", path, failure->message);
+    return publish_text(path, text, err);
 }

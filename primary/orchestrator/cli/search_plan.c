@@ -1,5 +1,6 @@
 /* --dry-run of a fingerprint or a diagnosis: a plan to show to change control. */
 #include "common/config/nics.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/cli/search_runner.h"
 #include "primary/orchestrator/remote/start_host.h"
 
@@ -113,7 +114,7 @@ static const char *keys_of(const struct planned_test *test, const struct diagnos
     /* A whole diagnosis measures the rest for its twin. */
     for (const enum parameter_id *id = test->keys; *id != PARAMETER_ROWS; id++)
         if (!only || diagnosis->hosts || parameter_causes(&parameters[*id], only))
-            text = textf("%s%s%s", text ? text : "", text ? ", " : "", parameter_key(*id));
+            text = text_join(text, ", ", parameter_key(*id));
     return text;
 }
 
@@ -132,8 +133,7 @@ static void print_tests(const struct search_runner *runner, const struct diagnos
                    runner->lacking[role]);
         else
             printf("%s  %-4s gates under a light load, and then the tests below, on %u %s%s\n",
-                   heading, role_name(role), devices, role_rows[role].noun,
-                   devices == 1 ? "" : "s");
+                   heading, role_name(role), devices, role_rows[role].noun, plural(devices));
         heading = "";
     }
     for (const struct planned_test *test = tests; test < tests + ARRAY_SIZE(tests); test++) {
@@ -155,18 +155,17 @@ static void print_tests(const struct search_runner *runner, const struct diagnos
 
 static void print_host(const struct testbed *testbed, const struct host_conf *host)
 {
-    bool six = testbed->link.ip_version == 6;
     char text[ROCE_IP_TEXT_MAX];
 
     printf(LABEL "%s (launcher %s)\n", "Host", host->name, launcher_of(host)->name);
     for (const struct port_conf *p = host->ports; p < host->ports + host->port_count; p++)
         printf(p->addresses > 1 ? LABEL "port %s (%s): %s and the next %u\n"
                                 : LABEL "port %s (%s): %s\n",
-               "", p->name, p->device, roce_ip_format(six ? &p->address6 : &p->address, text),
+               "", p->name, p->device, roce_ip_format(port_address(p, &testbed->link), text),
                p->addresses - 1);
     for (const struct nic_conf *nic = host->nics; nic < host->nics + host->nic_count; nic++)
         printf(LABEL "NIC %s (%s): %s\n", "", nic->name, nic->device,
-               roce_ip_format(six ? &nic->address6 : &nic->address, text));
+               roce_ip_format(nic_address(nic, &testbed->link), text));
 }
 
 static void print_bounds(const struct search_runner *runner)

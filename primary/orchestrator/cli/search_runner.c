@@ -119,7 +119,7 @@ struct search *search_runner_start(struct search_runner *runner, struct experime
     if (!runner->deadline_ns) {
         runner->deadline_ns = monotonic_ns() + runner->budget_ns;
         experiment->pause_allowance = PAUSE_ALLOWANCE;
-        json_object_del(experiment->journal.meta.run, "unfinished");
+        journal_clear_list(&experiment->journal, "unfinished");
     }
     for (enum role role = 0; role < DEVICE_ROLES; role++) {
         if (runner->roles[role])

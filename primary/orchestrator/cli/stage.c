@@ -93,16 +93,12 @@ static void print_stages(const struct stage_request *request, const struct runti
          entry++) {
         if (request->stage && !is_chosen(request, entry->name))
             continue;
-        json_t *row = roster_entry_json(entry);
-
-        if (!roster_in_service(entry))
-            json_object_del(row, "pid");
         if (!request->json && !json_array_size(shown))
             puts("STAGE    STATE         PID  RESTARTS");
         if (!request->json)
             printf("%-8s %-8s %8s %9u\n", entry->name, roster_state_name(entry->state),
                    roster_in_service(entry) ? textf("%d", entry->pid) : "-", entry->restarts);
-        json_array_append_new(shown, row);
+        json_array_append_new(shown, roster_entry_json(entry, roster_in_service(entry)));
     }
     if (request->json) {
         json_dumpf(shown, stdout, 0);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/util/paths.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/cli/commands.h"
 #include "primary/orchestrator/trace/program_check.h"
 #include "primary/orchestrator/trace/signals.h"
@@ -45,7 +46,7 @@ static const char *default_folder(const char *job, const char *rank)
     g_autofree char *name = *job && *rank ? g_strconcat("trace-", job, NULL)
                                           : g_date_time_format(now, "%Y%m%d-%H%M%S-trace");
 
-    return textf("runs/%s", g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-.", '_'));
+    return textf("runs/%s", g_strcanon(name, NAME_CHARACTERS, '_'));
 }
 
 static void prepend_variable(const char *name, const char *value)

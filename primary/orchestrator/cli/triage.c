@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/config/units.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/cli/fleet_hosts.h"
 #include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/run/claim.h"
@@ -50,14 +51,12 @@ static int load_hosts(const struct options *options, struct config *config, uint
 static int perform(const struct options *options, struct triage *triage, struct config *config,
                    struct error *err)
 {
-    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-    g_autofree char *started = g_date_time_format(now, "%FT%TZ");
     bool live = options->hosts || options->testbed;
     uint64_t interval_ns = 0;
     char folder[PATH_MAX];
     int rc;
 
-    triage->survey = (struct survey){ "triage", .started = textf("%s", started) };
+    triage->survey = (struct survey){ "triage", .started = utc_now_text() };
     if (live)
         rc = load_hosts(options, config, &interval_ns, err);
     else if (options->prometheus)

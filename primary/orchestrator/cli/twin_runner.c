@@ -61,8 +61,7 @@ static const struct search_result *run(void *context, const char *testbed,
 static int save(const struct experiment *experiment, const char *name, const char *text,
                 struct error *err)
 {
-    return publish_file(textf("%s/%s", experiment->folder, name),
-                        &(struct iovec){ (char *)text, strlen(text) }, 1, err);
+    return publish_text(textf("%s/%s", experiment->folder, name), text, err);
 }
 
 /* Every prediction of a twin that did not reproduce the fabric must say so. */

@@ -45,7 +45,7 @@ static int make_twin(const char *folder, const char **path, struct error *err)
         return -EINVAL;
     }
     if (!access(folder, W_OK))
-        return publish_file(*path, &(struct iovec){ (char *)text, strlen(text) }, 1, err);
+        return publish_text(*path, text, err);
 
     int fd = memfd_create(TWIN_TESTBED_FILE, MFD_CLOEXEC);
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/util/list.h"
+#include "common/util/text.h"
 
 static guint hash_nic(const void *nic)
 {
@@ -171,5 +172,5 @@ const char *nic_text(const struct nic *nic, bool by_rdma)
                        : nic->rdma && (by_rdma || !*nic->name) ? nic->rdma
                                                                : nic->name;
 
-    return textf("%s%s%s", nic->host, *nic->host && *name ? " " : "", name);
+    return text_join(nic->host, " ", name);
 }

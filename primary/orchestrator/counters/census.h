@@ -1,6 +1,7 @@
 /* The NICs that counters were read from, whatever the source. Texts are interned. */
 #pragma once
 
+#include "common/util/array.h"
 #include "primary/orchestrator/counters/track.h"
 
 #define DCQCN_SETTINGS 20
@@ -88,13 +89,9 @@ void census_join(struct census *census);
 /* Adds it if it is new, which may move the others. */
 struct track *nic_track(struct nic *nic, const struct counter *counter);
 
-#define EACH_TRACK(track, nic)                                                                     \
-    for (struct track * (track) = (struct track *)(nic)->tracks->data;                             \
-         (track) && (track) < (struct track *)(nic)->tracks->data + (nic)->tracks->len; (track)++)
+#define EACH_TRACK(item, nic) EACH_OF (struct track, item, (nic)->tracks)
 
-#define EACH_NIC(nic_, list)                                                                       \
-    for (struct nic **at_ = (struct nic **)(list)->pdata, *(nic_);                                 \
-         at_ && at_ < (struct nic **)(list)->pdata + (list)->len && ((nic_) = *at_); at_++)
+#define EACH_NIC(item, list) EACH_IN (struct nic, item, list)
 
 /* Whether its counters began again from 0 between two readings. */
 bool nic_was_reset(const struct nic *nic);

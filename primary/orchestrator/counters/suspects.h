@@ -68,10 +68,7 @@ void suspects_find(struct suspects *suspects, const struct census *census,
 
 void suspects_close(struct suspects *suspects);
 
-#define EACH_SUSPECT(item, suspects)                                                               \
-    for (struct suspect * (item) = (struct suspect *)(suspects)->list->data;                       \
-         (item) && (item) < (struct suspect *)(suspects)->list->data + (suspects)->list->len;      \
-         (item)++)
+#define EACH_SUSPECT(item, suspects) EACH_OF (struct suspect, item, (suspects)->list)
 
 /* What its PCIe link can carry, in bit/s; 0 if that is unknown. */
 double nic_pcie_bps(const struct nic *nic);

@@ -1,6 +1,7 @@
 #include "primary/orchestrator/counters/track.h"
 
 #include "common/util/arena.h"
+#include "common/util/text.h"
 
 #define DOWNS_OF_A_BOOT 2
 #define WRAP_GAP_MIN 65536.0
@@ -93,12 +94,11 @@ void track_clear(struct track *track)
     *track = (struct track){ .counter = track->counter };
 }
 
-const char *time_text(double time_s)
+const char *date_text(double time_s)
 {
     g_autoptr(GDateTime) time = g_date_time_new_from_unix_local((int64_t)CLAMP(time_s, 0, 1e11));
-    g_autofree char *text = g_date_time_format(time, "%F %T %Z");
 
-    return textf("%s", text);
+    return text_take(g_date_time_format(time, "%F %T %Z"));
 }
 
 const char *track_history(const struct track *track)
@@ -119,9 +119,9 @@ const char *track_history(const struct track *track)
     if (!first)
         return NULL;
     const char *start =
-        textf("%s%s", time_text(first->from_s), first->from_s > track->from_s ? "" : " or earlier");
+        textf("%s%s", date_text(first->from_s), first->from_s > track->from_s ? "" : " or earlier");
 
     return track->latest.time_s - last->to_s > 2 * longest_lull_s
-               ? textf("it grew from %s until %s, and hardly since", start, time_text(last->to_s))
+               ? textf("it grew from %s until %s, and hardly since", start, date_text(last->to_s))
                : textf("it has grown since %s", start);
 }

@@ -51,4 +51,4 @@ static inline double track_seconds(const struct track *track)
 /* A clause on when it grew: "it has grown since 2031-05-04 10:20:00 UTC". NULL without history. */
 const char *track_history(const struct track *track);
 
-const char *time_text(double time_s);
+const char *date_text(double time_s);

@@ -1,6 +1,7 @@
 /* The rules for where traffic goes: on which priority, and over which member of a bond. */
 #include <math.h>
 
+#include "common/util/text.h"
 #include "primary/orchestrator/counters/judge.h"
 
 #define PACKETS_MIN 1e5
@@ -302,8 +303,7 @@ static void judge_bond(struct suspects *suspects, const struct bond *bond, bool 
                   amount_evidence(way->busiest, KIND(way->most.largest->counter->kind), direction),
                   way->idlest->name,
                   amount_evidence(way->idlest, KIND(way->least.largest->counter->kind), direction)),
-            way->sum, .stands_out = others_balance,
-            .device = textf("%s%s%s", host, *host ? " " : "", name) });
+            way->sum, .stands_out = others_balance, .device = text_join(host, " ", name) });
 }
 
 void judge_bonds(struct suspects *suspects)

@@ -3,11 +3,7 @@
 #include <glib.h>
 
 #include "common/util/member.h"
-
-static const char *text_of(const json_t *object, const char *member)
-{
-    return textf("%s", member_text(object, member));
-}
+#include "common/util/text.h"
 
 struct check_list answer_checks(const json_t *answer)
 {
@@ -21,7 +17,7 @@ struct check_list answer_checks(const json_t *answer)
         while (outcome < CHECK_FAIL && !member_is(row, "outcome", check_outcome_name(outcome)))
             outcome++;
         checks.subject = member_text(row, "subject");
-        check_add(&checks, outcome, text_of(row, "check"), "%s", member_text(row, "detail"));
+        check_add(&checks, outcome, member_copy(row, "check"), "%s", member_text(row, "detail"));
         if (*member_text(row, "remedy"))
             check_remedy(&checks, "%s", member_text(row, "remedy"));
     }
@@ -37,8 +33,8 @@ struct device_firmware *answer_firmware(const json_t *answer)
 
     json_object_foreach (json_object_get(answer, "versions"), device, versions)
         APPEND(list,
-               (struct device_firmware){ NULL, textf("%s", device), text_of(versions, "board"),
-                                         text_of(versions, "firmware") });
+               (struct device_firmware){ NULL, textf("%s", device), member_copy(versions, "board"),
+                                         member_copy(versions, "firmware") });
     return list;
 }
 
@@ -139,7 +135,7 @@ static struct roce_device read_device(const json_t *json)
     json_array_foreach (json_object_get(json, "members"), i, item)
         text_list_add(&device.members, safe_text(item));
     json_array_foreach (json_object_get(json, "cores"), i, item)
-        device.cores = text_append(device.cores, ", ", textf("%d", (int)json_integer_value(item)));
+        device.cores = text_join(device.cores, ", ", textf("%d", (int)json_integer_value(item)));
     read_network(json, &device);
     return device;
 }

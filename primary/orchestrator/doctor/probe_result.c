@@ -1,6 +1,7 @@
 #include "primary/orchestrator/doctor/probe_result.h"
 
 #include "common/config/pci.h"
+#include "common/util/text.h"
 
 #define CHECK "RoCE"
 
@@ -61,14 +62,14 @@ void probe_advise_macs(struct check_list *checks, const struct path *path,
             continue;
         bool own = roce_mac_is_set(&port->mac);
 
-        which = text_append(
+        which = text_join(
             which, " and ",
             textf("%s under %s", port->name,
                   own ? "a MAC of its own, not the NIC's" : "the NIC's MAC, not its `mac`"));
-        keys = text_append(keys, " ",
-                           textf("In port %s of %s, set `mac = \"%s\";`.", port->name,
-                                 ends[i]->host->name,
-                                 own ? roce_mac_format(&port->mac, mac) : "auto"));
+        keys =
+            text_join(keys, " ",
+                      textf("In port %s of %s, set `mac = \"%s\";`.", port->name,
+                            ends[i]->host->name, own ? roce_mac_format(&port->mac, mac) : "auto"));
     }
     check_add(checks, CHECK_FAIL, CHECK, "passes both ways only with %s", which);
     check_remedy(checks, "%s", keys);

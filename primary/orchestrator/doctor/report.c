@@ -1,5 +1,6 @@
 #include "primary/orchestrator/doctor/report.h"
 
+#include "common/util/text.h"
 #include "primary/orchestrator/doctor/counter_checks.h"
 #include "primary/orchestrator/remote/start_host.h"
 
@@ -148,11 +149,11 @@ static void print_text(const struct doctor_report *report, size_t failures, size
     printf("Testbed %s%s: ", testbed->name,
            testbed->kind == TESTBED_MODEL ? ", which is a simulation" : "");
     if (failures)
-        printf("%zu check%s failed", failures, failures == 1 ? "" : "s");
+        printf("%zu check%s failed", failures, plural(failures));
     else
         fputs(report->finished ? "no check failed" : "the checks did not finish", stdout);
     if (warnings)
-        printf("; %zu warning%s", warnings, warnings == 1 ? "" : "s");
+        printf("; %zu warning%s", warnings, plural(warnings));
     puts(".");
 }
 

@@ -187,6 +187,19 @@ json_t *snapshot_take(const struct device *device)
                      "interfaces", read_interfaces(device, true));
 }
 
+const char *snapshot_versions_text(const struct device *device)
+{
+    json_auto_t *versions = device_versions(device);
+    const char *text = "", *name;
+    json_t *value;
+
+    json_object_del(versions, "kernel");
+    json_object_foreach (versions, name, value)
+        text = textf("%s, %s %s", text, strcmp(name, "driver_version") ? name : "version",
+                     json_string_value(value));
+    return text;
+}
+
 struct lines {
     GStrvBuilder *all;
     const char *subject; /* the first two fields */
@@ -286,6 +299,17 @@ void snapshot_set_pauses(json_t *snapshot, const json_t *reading)
 
     json_array_foreach (json_object_get(reading, "interfaces"), i, interface)
         json_object_update(json_array_get(json_object_get(snapshot, "interfaces"), i), interface);
+}
+
+struct snapshot_pair snapshot_pair_of(const json_t *entry)
+{
+    struct snapshot_pair pair = { .device.kind = member_is(entry, "kind", "nic") ? DEVICE_NIC
+                                                                                 : DEVICE_EMULATED,
+                                  .before = json_object_get(entry, "before"),
+                                  .after = json_object_get(entry, "after") };
+
+    g_strlcpy(pair.device.name, member_text(entry, "name"), sizeof(pair.device.name));
+    return pair;
 }
 
 json_t *snapshot_pauses(const json_t *before, const json_t *after, uint64_t link_bps)

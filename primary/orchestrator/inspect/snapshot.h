@@ -6,6 +6,9 @@
 
 json_t *snapshot_take(const struct device *device);
 
+/* The device's own versions, each after a comma: ", firmware 22.39.1002, driver mlx5_core". */
+const char *snapshot_versions_text(const struct device *device);
+
 /*
  * A snapshot with the link's errors, flaps, speed and PCIe besides, as census_take_line() reads it:
  * lines of "rdma|DEVICE/PORT|NAME|VALUE" and "net|INTERFACE|NAME|VALUE". Free it.
@@ -17,6 +20,14 @@ json_t *snapshot_take_pauses(const struct device *device);
 
 /* Gives a whole snapshot the pause counters of such a reading, which may be NULL. */
 void snapshot_set_pauses(json_t *snapshot, const json_t *reading);
+
+/* An entry of a host's `snapshots`. Its device has only a name and a kind. */
+struct snapshot_pair {
+    struct device device;
+    const json_t *before, *after;
+};
+
+struct snapshot_pair snapshot_pair_of(const json_t *entry);
 
 /* The rows of pauses_between(), for every interface. */
 json_t *snapshot_pauses(const json_t *before, const json_t *after, uint64_t link_bps);

@@ -17,7 +17,7 @@ static int store_text(const char *folder, const char *name, char *text, const ch
                     *whole = g_strconcat(text, ending, NULL);
 
     free(text);
-    return publish_file(path, &(struct iovec){ whole, strlen(whole) }, 1, err);
+    return publish_text(path, whole, err);
 }
 
 int experiment_store(const struct experiment *experiment, const char *name, const json_t *content,

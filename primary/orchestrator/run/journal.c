@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/util/member.h"
+#include "common/util/text.h"
 
 #define SHORT_RUN_TRIALS 16
 #define WRITE_SPACING 50
@@ -10,14 +11,11 @@
 void journal_open(struct journal *journal, const char *folder, const char *command,
                   const char *title, const struct testbed *testbed)
 {
-    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-    g_autofree char *started = g_date_time_format(now, "%Y-%m-%dT%H:%M:%SZ");
-
     journal->path = g_build_filename(folder, "trace.h5", NULL);
     journal->meta.run =
         json_pack("{ss ss so ss ss sb s[] s[]}", "version", ANYTEST_VERSION, "command", command,
-                  "name", json_clean_string(title), "started", started, "testbed", testbed->name,
-                  "interrupted", 0, "streams", "hosts");
+                  "name", json_clean_string(title), "started", utc_now_text(), "testbed",
+                  testbed->name, "interrupted", 0, "streams", "hosts");
 }
 
 void journal_close(struct journal *journal)
@@ -243,6 +241,11 @@ void journal_list(struct journal *journal, const char *list, const char *text)
     if (!json_object_get(journal->meta.run, list))
         json_object_set_new(journal->meta.run, list, json_array());
     json_array_append_new(json_object_get(journal->meta.run, list), json_string(text));
+}
+
+void journal_clear_list(struct journal *journal, const char *list)
+{
+    json_object_del(journal->meta.run, list);
 }
 
 void journal_set_failure(struct journal *journal, const struct error *failure)

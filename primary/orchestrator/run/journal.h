@@ -58,6 +58,7 @@ bool journal_used_pwrite(const struct journal *journal, size_t host);
 
 /* Adds text, once, to one of the run object's lists, such as "roles" or "skipped". */
 void journal_list(struct journal *journal, const char *list, const char *text);
+void journal_clear_list(struct journal *journal, const char *list);
 
 /* Why the run ended early; NULL if the user stopped it. */
 void journal_set_failure(struct journal *journal, const struct error *failure);

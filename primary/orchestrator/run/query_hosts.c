@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/util/arena.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/remote/connection.h"
 #include "primary/orchestrator/remote/deploy.h"
 #include "primary/orchestrator/run/claim.h"
@@ -98,7 +99,7 @@ int query_hosts(const struct config *config, struct request request,
     char folder[PATH_MAX];
 
     query->count = config->testbed.host_count;
-    progress_show(-1, "asking %zu host%s", query->count, query->count == 1 ? "" : "s");
+    progress_show(-1, "asking %zu host%s", query->count, plural(query->count));
     int rc = scratch_create(&logs, err);
 
     if (!rc && !(rc = claim_folder(logs.path, "", folder, err)) &&

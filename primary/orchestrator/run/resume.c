@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/util/member.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/system/progress.h"
 
 /* Where a file system has no locks, the user's word that the run is over must do. */
@@ -115,7 +116,7 @@ int resume_open(struct experiment *experiment, const struct experiment_spec *spe
         (rc = reopen_journal(experiment, spec, testbed, err)))
         return rc;
     progress_notice("resuming after %zu finished trial%s", experiment->pending,
-                    experiment->pending == 1 ? "" : "s");
+                    plural(experiment->pending));
     return 0;
 }
 

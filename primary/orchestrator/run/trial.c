@@ -1,6 +1,7 @@
 /* One trial on every host: load, connect, arm, run, drain. */
 #include <errno.h>
 
+#include "common/util/text.h"
 #include "primary/orchestrator/inspect/snapshot.h"
 #include "primary/orchestrator/run/clock.h"
 #include "primary/orchestrator/run/disk_check.h"
@@ -254,7 +255,7 @@ static int await_done(struct running_trial *trial, struct error *err)
 static int run_trial(struct running_trial *trial, struct error *err)
 {
     progress_show(-1, "%s: connecting %u QP%s", trial->label, trial->plan->flow_count,
-                  trial->plan->flow_count == 1 ? "" : "s");
+                  plural(trial->plan->flow_count));
     trial->began = false;
 
     int rc = start(trial, err);

@@ -2,8 +2,10 @@
 #include <errno.h>
 
 #include "common/fleet/handover.h"
+#include "common/util/array.h"
 #include "common/util/hostlist.h"
 #include "common/util/member.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/remote/start_host.h"
 #include "primary/orchestrator/scan/scan.h"
 
@@ -40,8 +42,8 @@ static const char *rate_shortfall(const struct scan *scan)
         if (testbed->limits.rate_bps &&
             (double)testbed->limits.rate_bps < HEADER_ROOM * (double)rail->speed_bps)
             return textf("limits.rate held the flows to %s, of their ports' %s",
-                         rate_text((double)testbed->limits.rate_bps),
-                         rate_text((double)rail->speed_bps));
+                         quantity((double)testbed->limits.rate_bps, "bit/s"),
+                         quantity((double)rail->speed_bps, "bit/s"));
     if (scan->within.share.typical < HEADER_ROOM * testbed->scan.slow)
         return textf("even the typical flow reached only %.2g%% of its port's rate",
                      100 * scan->within.share.typical);

@@ -2,6 +2,7 @@
  * A topology.conf or a testbed may put several leaves under one name. The first round's flows then
  * collide on the uplinks between them, which must not pass for a fault.
  */
+#include "common/util/array.h"
 #include "primary/orchestrator/scan/nics.h"
 
 #define PROBES_MIN 16 /* with fewer, three bad NICs could spoil a third of them */

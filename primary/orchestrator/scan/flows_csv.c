@@ -1,6 +1,7 @@
 /* Every flow of a scan, for a spreadsheet. */
 #include <inttypes.h>
 
+#include "common/util/array.h"
 #include "common/util/csv.h"
 #include "primary/orchestrator/scan/scan.h"
 

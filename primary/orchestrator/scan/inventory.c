@@ -1,6 +1,7 @@
 /* Which NICs take part, on which rails and under which leaves. */
 #include "primary/orchestrator/scan/scan.h"
 
+#include "common/util/array.h"
 #include "primary/orchestrator/system/progress.h"
 
 #define FIND_NS (20 * NS_PER_S)
@@ -95,8 +96,7 @@ static void take_described(struct placing *placing, size_t host)
     const struct host_conf *conf = &testbed->hosts[host];
 
     for (const struct nic_conf *nic = conf->nics; nic < conf->nics + conf->nic_count; nic++) {
-        const struct roce_ip *address =
-            testbed->link.ip_version == 6 ? &nic->address6 : &nic->address;
+        const struct roce_ip *address = nic_address(nic, &testbed->link);
         const char *device = testbed->kind == TESTBED_MODEL ? nic->name : nic->device;
         const char *lack = "the host has no such RoCE device or port";
         const struct report *found = NULL;

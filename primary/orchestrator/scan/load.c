@@ -3,6 +3,7 @@
  * does not need: uplinks that are down, or a slow one under spraying. Our own flows collide here,
  * so no flow is judged, but only what a whole leaf carries.
  */
+#include "common/util/array.h"
 #include "primary/orchestrator/scan/scan.h"
 
 #define EVEN 0.9       /* the slowest tenth of sprayed flows, against the fastest tenth */
@@ -22,11 +23,6 @@ struct load {
     double usual_count;
     struct norm norm;
 };
-
-#define EACH_TRANSFER(item, load)                                                                  \
-    for (struct transfer * (item) = (struct transfer *)(load)->transfers->data;                    \
-         (item) && (item) < (struct transfer *)(load)->transfers->data + (load)->transfers->len;   \
-         (item)++)
 
 /* A leaf's `used` counts its transfers that were not slow. */
 static void plan_rail(struct load *load, const struct rail *rail, unsigned number)
@@ -116,7 +112,7 @@ static void judge_leaf(const struct load *load, struct leaf *leaf)
 
     if (leaf->used[PROBE_OUT] && leaf->used[PROBE_IN])
         return;
-    EACH_TRANSFER (transfer, load) {
+    EACH_OF (struct transfer, transfer, load->transfers) {
         for (enum probe_side side = 0; side < PROBE_SIDES; side++) {
             if (transfer->leaves[side] != leaf || leaf->used[side] || !transfer->slow)
                 continue;
@@ -181,7 +177,7 @@ static int judge_rails(const struct load *load, struct error *err)
     EACH_IN (struct rail, rail, scan->rails) {
         struct rail_load *best = &loads[count];
 
-        EACH_TRANSFER (transfer, load) {
+        EACH_OF (struct transfer, transfer, load->transfers) {
             const struct probe *probe = scan->probes->pdata[transfer->first];
             double nics = (double)transfer->count;
             double carried =

@@ -1,6 +1,8 @@
 /* From the NICs' standing to accusations. NICs that fail together are one fault of what they share.
  */
+#include "common/util/array.h"
 #include "common/util/hostlist.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/scan/nics.h"
 
 #define LEAF_WITNESSES 4
@@ -270,10 +272,10 @@ static void accuse_nic(struct blame *blame, struct nic *nic)
         nic->leaf && nic->leaf->accused ? "The other NICs of its bad leaf did better."
                                         : "Its partners did well otherwise.",
         bond,
-        nic->speed_bps < nic->expected_bps
-            ? textf(" Its port is up at %s, and its rail's at %s.",
-                    rate_text((double)nic->speed_bps), rate_text((double)nic->expected_bps))
-            : "",
+        nic->speed_bps < nic->expected_bps ? textf(" Its port is up at %s, and its rail's at %s.",
+                                                   quantity((double)nic->speed_bps, "bit/s"),
+                                                   quantity((double)nic->expected_bps, "bit/s"))
+                                           : "",
         near ? "" : " It had no partner under its own leaf, so the fault may be that leaf's.");
     accusation.remedy = textf("Check its cable and its port on %s, then its PCIe link and firmware "
                               "with `anytest doctor`.",

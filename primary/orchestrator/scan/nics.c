@@ -7,6 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/util/array.h"
+
 #define BROAD_ROUNDS 2U
 #define SAMPLE_PROBES 1000
 #define CANDIDATES_MAX 256

@@ -1,4 +1,5 @@
 /* One round: its probes are opened, connected and sent side by side, and their flows are judged. */
+#include "common/util/array.h"
 #include "primary/orchestrator/scan/scan.h"
 #include "primary/orchestrator/system/progress.h"
 

@@ -2,6 +2,9 @@
 
 #include <errno.h>
 
+#include "common/util/array.h"
+#include "common/util/text.h"
+
 static void free_scan(struct scan *scan)
 {
     EACH_IN (struct rail, rail, scan->rails) {
@@ -43,8 +46,6 @@ int scan_run(const struct scan_request *request, struct error *err)
 {
     const struct testbed *testbed = request->testbed;
     const char *path = textf("%s/" SCAN_FLOWS_FILE, request->folder);
-    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-    g_autofree char *started = g_date_time_format(now, "%FT%TZ");
     FILE *csv = fopen(path, "wxe");
 
     if (!csv)
@@ -60,7 +61,8 @@ int scan_run(const struct scan_request *request, struct error *err)
         .rails = g_ptr_array_new(),
         .leaves = g_ptr_array_new(),
         .probes = g_ptr_array_new_with_free_func(g_free),
-        .survey = { "scan", testbed->name, started, .simulated = testbed->kind == TESTBED_MODEL },
+        .survey = { "scan", testbed->name, utc_now_text(),
+                    .simulated = testbed->kind == TESTBED_MODEL },
     };
 
     int rc = probe_fleet(&scan, request, err);

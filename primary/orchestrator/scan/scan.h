@@ -148,14 +148,6 @@ struct scan {
     struct survey survey; /* the stages leave its harm, keys and warnings */
 };
 
-/* Of a GPtrArray, which must not grow meanwhile. NOLINTBEGIN(bugprone-macro-parentheses) */
-#define EACH_IN(type, item, array)                                                                 \
-    for (type **at_##item = (type **)(array)->pdata, *item;                                        \
-         at_##item && at_##item < (type **)(array)->pdata + (array)->len &&                        \
-         ((item = *at_##item), true);                                                              \
-         at_##item++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 /* inventory.c. `places` has each node's leaf by Slurm, or is NULL. */
 int scan_find_nics(struct scan *scan, GHashTable *places, struct error *err);
 void scan_take_nic(struct scan *scan, size_t host, const struct probe_line *line);
@@ -217,7 +209,6 @@ const char *tally_summary(const struct tally *tally, const struct norm *norm);
 
 /* "resent 600 times in 60000 packets, where the typical flow..." */
 const char *tally_figures(const struct tally *tally, const struct norm *norm);
-const char *rate_text(double bps);
 
 /* The first counts, as for a result. */
 void scan_note_harm(struct scan *scan, const char *clause);

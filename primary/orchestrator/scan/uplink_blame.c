@@ -3,6 +3,7 @@
  * blamed only for what it shows with several others; and an uplink only where the same ports fail
  * each time while others pass, which they do not under spraying.
  */
+#include "common/util/text.h"
 #include "primary/orchestrator/scan/uplink_evidence.h"
 
 #define SWEEPS_SHARE 0.4 /* of a leaf's; a fault in one direction shows in half */
@@ -18,8 +19,8 @@ static const char *ports_text(const struct scan *scan, const struct sweep *sweep
 
     EACH_BAD (port, sweep)
         if (port_takes(port, hop) && count++ < PORTS_NAMED)
-            ports = textf("%s%s%u", ports, *ports ? ", " : "", port->flow.port);
-    return textf("source port%s %s%s from %s to %s", count > 1 ? "s" : "", ports,
+            ports = text_join(ports, ", ", textf("%u", port->flow.port));
+    return textf("source port%s %s%s from %s to %s", plural(count), ports,
                  count > PORTS_NAMED ? textf(" and %zu more", count - PORTS_NAMED) : "",
                  scan_nic_name(scan, sweep->probe->ends[PROBE_OUT]),
                  scan_nic_name(scan, sweep->probe->ends[PROBE_IN]));
@@ -348,7 +349,7 @@ void uplinks_merge_spines(struct scan *scan)
                 at = &(*at)->next;
         }
         if (more)
-            first->evidence = textf("%s So do those of %zu more rail%s.", first->evidence, more,
-                                    more > 1 ? "s" : "");
+            first->evidence =
+                textf("%s So do those of %zu more rail%s.", first->evidence, more, plural(more));
     }
 }

@@ -1,6 +1,7 @@
 /* What uplinks.c, which sweeps source ports, shares with uplink_blame.c. */
 #pragma once
 
+#include "common/util/array.h"
 #include "primary/orchestrator/scan/scan.h"
 
 /* A source port whose flow was ill at the first try. */
@@ -21,9 +22,7 @@ struct sweep {
     const char *doubt;   /* a clause, if the blame leaves it with bad ports that nothing explains */
 };
 
-#define EACH_BAD(port, sweep)                                                                      \
-    for (struct bad_port * (port) = (struct bad_port *)(sweep)->bad->data;                         \
-         (port) && (port) < (struct bad_port *)(sweep)->bad->data + (sweep)->bad->len; (port)++)
+#define EACH_BAD(port, sweep) EACH_OF (struct bad_port, port, (sweep)->bad)
 
 static inline struct leaf *sweep_leaf(const struct sweep *sweep, enum probe_side side)
 {

@@ -1,4 +1,6 @@
 /* What ill flows have in common, in words. */
+#include "common/config/parameters.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/scan/scan.h"
 
 void tally_add(struct tally *tally, const struct flow *flow)
@@ -32,20 +34,14 @@ enum illness tally_illness(const struct tally *tally)
 
 const char *illness_key(enum illness illness)
 {
-    return (const char *[]){ "path.outage", "path.loss", "path.slow_flow",
-                             "path.latency" }[illness];
-}
+    static const enum parameter_id checks[] = { PATH_OUTAGE, PATH_LOSS, PATH_SLOW_FLOW };
 
-const char *rate_text(double bps)
-{
-    return bps >= 1e12  ? textf("%.3g Tb/s", bps / 1e12)
-           : bps >= 1e9 ? textf("%.3g Gb/s", bps / 1e9)
-                        : textf("%.3g Mb/s", bps / 1e6);
+    return illness == ILL_LATE ? "path.latency" : parameter_key(checks[illness]);
 }
 
 static const char *time_text(double ns)
 {
-    return ns >= 999.5e3 ? textf("%.3g ms", ns / 1e6) : textf("%.3g us", ns / 1e3);
+    return quantity_digits(ns, "ns", 3);
 }
 
 static double mean_of(const struct tally *tally, double sum)

@@ -6,13 +6,6 @@
 #include "common/result/json.h"
 #include "common/util/member.h"
 
-static double number_of(const json_t *object, const char *member)
-{
-    const json_t *number = json_object_get(object, member);
-
-    return json_is_number(number) ? json_number_value(number) : NAN;
-}
-
 static double *numbers_of(const json_t *object, const char *member, size_t *count)
 {
     const json_t *array = json_object_get(object, member);
@@ -54,46 +47,55 @@ static struct observed_facts observed_from_json(const json_t *json)
                  (json_object_get(facts, "nak_round_trip") ? OBSERVED_NAK_ROUND_TRIP : 0U) |
                  (json_object_get(facts, "resend_round_trip") ? OBSERVED_RESEND_ROUND_TRIP : 0U) |
                  (json_object_get(facts, "retries") ? OBSERVED_RETRIES : 0U),
-        .round_trip_ns = number_of(
-            trip ? trip : json_object_get(json_object_get(facts, "by_qp"), "delay"), "median_ns"),
-        .noise_ns = number_of(trip, "noise_ns"),
-        .drain = { number_of(drain, "pace_bps"), number_of(drain, "least_bps"),
-                   member_flag(drain, "limited"), member_flag(drain, "discards") },
-        .lane = { number_of(ceiling, "lane_sends"), number_of(ceiling, "lane_receives") },
-        .port = { number_of(ceiling, "port_sends"), number_of(ceiling, "port_receives") },
-        .alike_senders = number_of(facts, "alike_senders"),
-        .largest_mtu_bytes = number_of(facts, "largest_mtu"),
-        .cnp.count = number_of(json_object_get(measured, "np.cnp_count"), "value"),
-        .cnp.gap_ns = number_of(json_object_get(measured, "np.cnp_gap"), "value"),
-        .cnp.latency_ns = number_of(json_object_get(measured, "np.cnp_latency"), "value"),
-        .rate_floor.during_bps = number_of(floor, "during_bps"),
-        .rate_floor.burst_bps = number_of(floor, "burst_bps"),
-        .cuts.later = number_of(fading, "cuts"),
+        .round_trip_ns = member_number_or(
+            trip ? trip : json_object_get(json_object_get(facts, "by_qp"), "delay"), "median_ns",
+            NAN),
+        .noise_ns = member_number_or(trip, "noise_ns", NAN),
+        .drain = { member_number_or(drain, "pace_bps", NAN),
+                   member_number_or(drain, "least_bps", NAN), member_flag(drain, "limited"),
+                   member_flag(drain, "discards") },
+        .lane = { member_number_or(ceiling, "lane_sends", NAN),
+                  member_number_or(ceiling, "lane_receives", NAN) },
+        .port = { member_number_or(ceiling, "port_sends", NAN),
+                  member_number_or(ceiling, "port_receives", NAN) },
+        .alike_senders = member_number_or(facts, "alike_senders", NAN),
+        .largest_mtu_bytes = member_number_or(facts, "largest_mtu", NAN),
+        .cnp.count = member_number_or(json_object_get(measured, "np.cnp_count"), "value", NAN),
+        .cnp.gap_ns = member_number_or(json_object_get(measured, "np.cnp_gap"), "value", NAN),
+        .cnp.latency_ns =
+            member_number_or(json_object_get(measured, "np.cnp_latency"), "value", NAN),
+        .rate_floor.during_bps = member_number_or(floor, "during_bps", NAN),
+        .rate_floor.burst_bps = member_number_or(floor, "burst_bps", NAN),
+        .cuts.later = member_number_or(fading, "cuts", NAN),
         .cuts.every_cnp = member_flag(facts, "every_cnp_cuts"),
-        .recovery = { number_of(recovery, "first_step_ns"), number_of(recovery, "early_steps"),
-                      number_of(recovery, "repeats"), member_flag(recovery, "timer_only") },
-        .delay_onset = { number_of(onset, "low_ns"), number_of(onset, "high_ns") },
+        .recovery = { member_number_or(recovery, "first_step_ns", NAN),
+                      member_number_or(recovery, "early_steps", NAN),
+                      member_number_or(recovery, "repeats", NAN),
+                      member_flag(recovery, "timer_only") },
+        .delay_onset = { member_number_or(onset, "low_ns", NAN),
+                         member_number_or(onset, "high_ns", NAN) },
         .cuts.faded = member_flag(fading, "faded"),
-        .ets.loaded_ns = number_of(ets, "loaded_ns"),
-        .ets.bias_ns = number_of(ets, "bias_ns"),
-        .ets.deviation_ns = number_of(ets, "deviation_ns"),
-        .queue.drain_bps = number_of(queue, "drain_bps"),
-        .queue.drain_error_bps = number_of(queue, "drain_error_bps"),
-        .queue.frame_bytes = number_of(queue, "frame_bytes"),
-        .queue.error_bytes = number_of(queue, "error_bytes"),
-        .queue.noise_ns = number_of(queue, "noise_ns"),
-        .queue.skew_ns = number_of(queue, "skew_ns"),
+        .ets.loaded_ns = member_number_or(ets, "loaded_ns", NAN),
+        .ets.bias_ns = member_number_or(ets, "bias_ns", NAN),
+        .ets.deviation_ns = member_number_or(ets, "deviation_ns", NAN),
+        .queue.drain_bps = member_number_or(queue, "drain_bps", NAN),
+        .queue.drain_error_bps = member_number_or(queue, "drain_error_bps", NAN),
+        .queue.frame_bytes = member_number_or(queue, "frame_bytes", NAN),
+        .queue.error_bytes = member_number_or(queue, "error_bytes", NAN),
+        .queue.noise_ns = member_number_or(queue, "noise_ns", NAN),
+        .queue.skew_ns = member_number_or(queue, "skew_ns", NAN),
         .queue.sprayed = member_flag(queue, "sprayed"),
         .queue.overflowed = member_flag(queue, "overflowed"),
-        .queue.marks = number_of(queue, "marks"),
-        .queue.peak_bytes = number_of(queue, "peak_bytes"),
-        .queue.all_marked_bytes = number_of(queue, "all_marked_bytes"),
-        .queue.knee_low_bytes = number_of(queue, "knee_low_bytes"),
-        .queue.knee_high_bytes = number_of(queue, "knee_high_bytes"),
-        .queue.marks_per_byte = number_of(queue, "marks_per_byte"),
+        .queue.marks = member_number_or(queue, "marks", NAN),
+        .queue.peak_bytes = member_number_or(queue, "peak_bytes", NAN),
+        .queue.all_marked_bytes = member_number_or(queue, "all_marked_bytes", NAN),
+        .queue.knee_low_bytes = member_number_or(queue, "knee_low_bytes", NAN),
+        .queue.knee_high_bytes = member_number_or(queue, "knee_high_bytes", NAN),
+        .queue.marks_per_byte = member_number_or(queue, "marks_per_byte", NAN),
         .paths = paths_from_json(json_object_get(facts, "paths")),
-        .xoff.unpaused_bytes = number_of(json_object_get(facts, "xoff"), "unpaused_bytes"),
-        .xoff.paused_bytes = number_of(json_object_get(facts, "xoff"), "paused_bytes"),
+        .xoff.unpaused_bytes =
+            member_number_or(json_object_get(facts, "xoff"), "unpaused_bytes", NAN),
+        .xoff.paused_bytes = member_number_or(json_object_get(facts, "xoff"), "paused_bytes", NAN),
     };
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "common/trace/stream_file.h"
+#include "common/util/text.h"
 #include "common/util/write_at.h"
 
 #define TAIL_BYTES 767 /* so that an error has room for more than the quotation */
@@ -16,8 +17,7 @@ char *path_from_home(const char *given)
 
 bool file_name_is_plain(const char *name)
 {
-    return *name && *name != '.' &&
-           !name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-")];
+    return *name && *name != '.' && !name[strspn(name, NAME_CHARACTERS)];
 }
 
 int log_open(const char *folder, const char *host, const char *stage, struct error *err)

@@ -9,6 +9,7 @@
 #include "common/trace/checksum.h"
 #include "common/trace/meta.h"
 #include "common/trace/stream_file.h"
+#include "common/util/text.h"
 #include "common/util/write_at.h"
 
 #define BATCH_RECORDS 8192U
@@ -54,8 +55,7 @@ struct trace_part *part_new(const struct trace_session *session, pid_t pid, uint
 /* After an exec, or in containers, several parts have one host and pid. */
 static int make_folder(struct trace_part *part, struct error *err)
 {
-    g_autofree char *host =
-        g_strcanon(g_strdup(g_get_host_name()), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-.", '_');
+    g_autofree char *host = g_strcanon(g_strdup(g_get_host_name()), NAME_CHARACTERS, '_');
 
     for (unsigned nth = 1; !part->folder; nth++) {
         part->folder = g_strdup_printf(nth > 1 ? "%s/%s-%d.%u" : "%s/%s-%d", part->session->folder,

@@ -3,6 +3,7 @@
 
 #include "common/fleet/handover.h"
 #include "common/util/hostlist.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/triage/triage.h"
 
 #define NAMED_MAX 64 /* findings of one rule; one more covers the rest */
@@ -126,7 +127,7 @@ static void add_keys(struct survey *survey, const struct suspects *suspects)
             key->reason = suspects->unsettled[rule];
         } else if (judged && key->state == SURVEY_OPEN) {
             key->state = SURVEY_IN_ORDER;
-            key->reason = textf("judged on %zu NIC%s", judged, judged == 1 ? "" : "s");
+            key->reason = textf("judged on %zu NIC%s", judged, plural(judged));
         }
     }
     /* What is only another finding's evidence is not in order for that. */

@@ -2,6 +2,7 @@
 #include <jansson.h>
 
 #include "common/util/list.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/triage/dump.h"
 #include "primary/orchestrator/triage/metrics.h"
 
@@ -311,7 +312,7 @@ static void add_pfc_of_mlnx_qos(struct dump *dump, struct speaker *speaker, cons
 
     for (; *(flags += strspn(flags, BLANKS)) == '0' || *flags == '1'; flags++, priority++)
         if (*flags == '1')
-            list = list ? textf("%s,%u", list, priority) : textf("%u", priority);
+            list = text_join(list, ",", textf("%u", priority));
     if (priority == PAUSE_PRIORITIES && !*flags)
         add(dump, speaker, "PFC priorities", list ? list : "none");
 }

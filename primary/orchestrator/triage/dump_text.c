@@ -5,9 +5,9 @@
 #include "common/config/files.h"
 #include "common/util/base.h"
 #include "common/util/list.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/triage/dump.h"
 
-#define HOST_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-"
 #define DECORATION "=#*<>-~:[]|+ \t"
 #define HEADING_WORDS 6
 #define CONTEXT_BYTES_MAX 2048
@@ -201,7 +201,7 @@ static void take_heading(struct dump *dump, struct speaker *speaker, const char 
             continue;
         else if (!host && g_ascii_isalnum(**word) &&
                  (after_rule || strpbrk(*word, G_CSET_DIGITS)) &&
-                 !(*word)[strspn(*word, HOST_CHARACTERS "[],")] &&
+                 !(*word)[strspn(*word, NAME_CHARACTERS "[],")] &&
                  (*word)[strspn(*word, G_CSET_DIGITS "-")])
             host = *word;
         else
@@ -216,7 +216,7 @@ static void take_heading(struct dump *dump, struct speaker *speaker, const char 
 /* "gpu017: " of pdsh and clush, "eth3: " of a loop, or "gpu017/eth3.txt:" of grep. */
 static char *take_prefix(struct dump *dump, struct speaker **speaker, char *line)
 {
-    char *colon = line + strspn(line, HOST_CHARACTERS "[],/");
+    char *colon = line + strspn(line, NAME_CHARACTERS "[],/");
     char *rest = *colon == ':' ? colon + 1 + strspn(colon + 1, " \t") : NULL;
 
     if (!rest || colon == line || *line == '[' || !*rest)

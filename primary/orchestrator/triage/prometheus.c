@@ -352,12 +352,12 @@ int prometheus_read(struct triage *triage, const char *url, const char *since, s
         return rc;
     metrics_name_hosts(&triage->census);
     census_join(&triage->census);
-    triage->survey.testbed = textf("%s since %s", server.shown, time_text(now_s - server.seconds));
+    triage->survey.testbed = textf("%s since %s", server.shown, date_text(now_s - server.seconds));
     EACH_NIC (nic, triage->census.list)
         if (nic->tracks->len)
             return read_histories(&server, err);
     return error_set(err, -EINVAL,
                      "%s has no two samples of any RoCE NIC's counter since %s; give a longer "
                      "--since, and check that node_exporter's infiniband or ethtool collector runs",
-                     server.shown, time_text(now_s - server.seconds));
+                     server.shown, date_text(now_s - server.seconds));
 }

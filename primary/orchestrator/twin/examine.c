@@ -1,4 +1,5 @@
 /* Whether the twin reproduces the end-to-end trials, and which change ends each symptom. */
+#include "common/util/sort.h"
 #include "primary/orchestrator/twin/twin.h"
 
 #define PAIRS_MAX 28
@@ -72,11 +73,6 @@ static struct outcome run_twin(struct examination *e, struct twin_change *change
                              !flag || flag->value.number != 0 };
 }
 
-static int by_size(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* The figures of some runs, in rising order. */
 struct figures {
     double of[RUNS_MAX];
@@ -88,7 +84,7 @@ static void add_figure(struct figures *figures, double figure)
     if (isnan(figure))
         return;
     figures->of[figures->count++] = figure;
-    qsort(figures->of, figures->count, sizeof(figure), by_size);
+    sort_doubles(figures->of, figures->count);
 }
 
 static double median(const struct figures *figures)

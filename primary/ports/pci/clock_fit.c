@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/util/hull.h"
+#include "common/util/sort.h"
 
 #define CLOCK_SAMPLES_MIN 16U
 #define SLOPE_ERROR_MAX 1e-3
@@ -83,11 +84,6 @@ static double lag_ns(const struct clock_fit *fit, const struct clock_sample *sam
     return -clock_fit_since_ns(fit, sample->ticks, sample->seen_ns);
 }
 
-static int compare_doubles(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 bool clock_fit_envelope(const struct clock_sample *samples, size_t count, uint64_t least_delay_ns,
                         struct clock_fit *fit)
 {
@@ -102,7 +98,7 @@ bool clock_fit_envelope(const struct clock_sample *samples, size_t count, uint64
     find_edge(samples, count, fit);
     for (size_t i = 0; i < count; i++)
         lags_ns[i] = lag_ns(fit, &samples[i]);
-    qsort(lags_ns, count, sizeof(*lags_ns), compare_doubles);
+    sort_doubles(lags_ns, count);
     fit->error_ns = (double)least_delay_ns + lags_ns[count / 2] + fit->ns_per_tick;
     /* It rests on the prompter half. */
     fit->from_ns = TIME_NEVER;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "common/roce/psn.h"
+#include "common/util/text.h"
 
 /* From 6.28 on perftest adds a negotiation, but leaves it out for a peer as old as this. */
 #define OUR_VERSION "6.06"
@@ -227,7 +228,7 @@ static int check_next_qp(const struct exchange *exchange, uint32_t nth,
 
     if (key->field[KEY_QPN] == first->qpn)
         return error_set(err, -EPROTO, "it has %u QP%s, and the scenario %u; give it -q %u", nth,
-                         nth == 1 ? "" : "s", qps, qps);
+                         plural(nth), qps, qps);
     if (nth == 1 && key->field[KEY_RKEY] == first->rkey &&
         buffer_bytes != max_u64(bytes, exchange->cycle_bytes))
         return error_set(err, -EPROTO,

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "common/config/units.h"
+#include "common/util/text.h"
 
 #define LAST_WORDS_NS (2 * NS_PER_S)
 #define STARVED_TIMEOUT_NS (2 * NS_PER_S)
@@ -132,7 +133,7 @@ int session_connect(struct perftest_session *session, uint64_t deadline_ns, stru
     error_format(&refusals,
                  "port %u turned away %u connection%s, the last from %s, which is not the NIC's "
                  "control_address",
-                 tcp->port, tcp->refused_count, tcp->refused_count == 1 ? "" : "s",
+                 tcp->port, tcp->refused_count, plural(tcp->refused_count),
                  roce_ip_format(&tcp->refused, refused));
     if (rc)
         error_format(err, "%s; %s", err->text, refusals.text);

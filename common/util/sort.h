@@ -1,0 +1,13 @@
+/* Sorting, and the median. */
+#pragma once
+
+#include <stddef.h>
+
+/* -1, 0 or 1, as qsort() wants it for rising order. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* In rising order. None may be NaN. */
+void sort_doubles(double *values, size_t count);
+
+/* Sorts them, and returns the middle one, or the upper of the two. Not when empty. */
+double sorted_median(double *values, size_t count);
