@@ -11,3 +11,16 @@ static inline struct topic gate_topic(const struct source_trial *trial, const ch
     return (struct topic){ textf("gate.%s.%s", role_name((enum role)trial->plan->role), name), unit,
                            help, NULL };
 }
+
+/* Which of the role's NICs the flow tests, below SCENARIO_SENDERS_MAX. In other roles it is 0. */
+static inline uint32_t gate_nic(const struct source_trial *trial, uint32_t flow)
+{
+    const struct plan_group *group = &trial->plan->groups[trial->plan->flows[flow].group];
+    const struct flow_conf *conf = &group->conf;
+    uint32_t place = flow - group->first_flow;
+
+    if (trial->plan->role == ROLE_RP)
+        return conf->first_sender + place / conf->qps;
+    return trial->plan->role == ROLE_NP ? conf->first_receiver + place % conf->qps % conf->receivers
+                                        : 0;
+}

@@ -147,20 +147,34 @@ static uint32_t payload_bytes(const struct source_trial *trial, uint32_t flow)
     return (uint32_t)min_u64(judged_conf(trial, flow)->message_bytes, trial->plan->mtu_bytes);
 }
 
+/* The largest payload that passed to each NIC that was tried; 0 if to one of them none did. */
+static uint32_t passed_bytes(const struct gate *gate, const struct source_trial *trial)
+{
+    uint32_t largest[SCENARIO_SENDERS_MAX] = { 0 }, least = UINT32_MAX;
+
+    for (uint32_t f = 0; f < trial->flow_count; f++) {
+        uint32_t *own = &largest[gate_nic(trial, f)];
+
+        if (gate->flows[f].tried && gate->flows[f].answered)
+            *own = (uint32_t)max_u64(*own, payload_bytes(trial, f));
+    }
+    for (uint32_t f = 0; f < trial->flow_count; f++)
+        if (gate->flows[f].tried)
+            least = (uint32_t)min_u64(least, largest[gate_nic(trial, f)]);
+    return least == UINT32_MAX ? 0 : least;
+}
+
 static int mtu_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct gate *gate = state;
     struct topic topic = gate_topic(trial, "mtu", "bytes", "the largest payload that passed");
-    uint32_t passed = 0, lost = UINT32_MAX;
+    uint32_t passed = passed_bytes(gate, trial), lost = UINT32_MAX;
 
-    for (uint32_t f = 0; f < trial->flow_count; f++)
-        if (gate->flows[f].tried && gate->flows[f].answered)
-            passed = (uint32_t)max_u64(passed, payload_bytes(trial, f));
     /* Only a size above all that passed can have been lost for being too large. */
     for (uint32_t f = 0; f < trial->flow_count; f++)
         if (gate->flows[f].tried && payload_bytes(trial, f) > passed)
             lost = (uint32_t)min_u64(lost, payload_bytes(trial, f));
-    if (!gate->answers) {
+    if (!passed) {
         result_undetermined(result, topic, "no packet of any size was acknowledged");
         return 0;
     }

@@ -1,4 +1,7 @@
-/* The round trip of a light load, and how much it varies. Each QP has one request under way. */
+/*
+ * The round trip of a light load, and how much it varies. Each QP has one request under way. Of
+ * several NICs, the longest round trip and the most noise count.
+ */
 #include "analyzer/measures/path/gate.h"
 #include "analyzer/stats/samples.h"
 #include "common/roce/psn.h"
@@ -6,15 +9,18 @@
 #define NOISE_SHARE 0.98 /* of the delays lie within the noise */
 #define MESSAGES_KEPT 256U
 
-/* By message: when it left or was posted, and when it or a NIC's ACK of it came. 0: not yet. */
+/*
+ * By message: when it left or was posted, when it or a NIC's ACK of it came, and its round trip.
+ * 0: not yet.
+ */
 struct timed_qp {
-    uint64_t left_ns[MESSAGES_KEPT], came_ns[MESSAGES_KEPT];
+    uint64_t left_ns[MESSAGES_KEPT], came_ns[MESSAGES_KEPT], trip_ns[MESSAGES_KEPT];
 };
 
 struct round_trips {
     struct timed_qp *qps;
     size_t qp_count;
-    struct samples times, delays;
+    struct samples times, delays; /* of one NIC */
 };
 
 static int trips_begin(void *state, const struct source_trial *trial)
@@ -40,14 +46,14 @@ static void take_record(struct round_trips *trips, const struct source_trial *tr
         if (r->opcode == VERBS_POSTED)
             qp->left_ns[message] = r->time_ns;
         else if (r->opcode == VERBS_COMPLETED && !r->syndrome)
-            samples_add(&trips->times, (double)r->aux);
+            qp->trip_ns[message] = r->aux;
     } else if (r->kind == RECORD_SENT) {
         if (record_is_data(r))
             qp->left_ns[message] = judged_time_ns(trial, r);
     } else if (r->opcode != ROCE_CNP) {
         qp->came_ns[message] = qp->came_ns[message] ? qp->came_ns[message] : r->time_ns;
-        if (r->opcode == ROCE_ACK && qp->left_ns[message])
-            samples_add(&trips->times, (double)r->time_ns - (double)qp->left_ns[message]);
+        if (r->opcode == ROCE_ACK && qp->left_ns[message] && r->time_ns > qp->left_ns[message])
+            qp->trip_ns[message] = r->time_ns - qp->left_ns[message];
     }
 }
 
@@ -64,42 +70,54 @@ static int trips_records(void *state, const struct source_trial *trial,
 }
 
 /*
- * It leaves out the tester's own replies, which no measure times. Each QP is held against its own
- * least delay, since neither a longer hashed path nor another host's clock is noise.
+ * The delays leave out the tester's own replies, which no measure times. Each QP is held against
+ * its own least delay, since neither a longer hashed path nor another host's clock is noise.
  */
-static double noise_ns(struct round_trips *trips)
+static void add_samples(struct round_trips *trips, const struct timed_qp *qp)
 {
     struct samples *delays = &trips->delays;
+    size_t first = delays->count;
+    double least_ns = INFINITY;
 
-    for (const struct timed_qp *qp = trips->qps; qp < trips->qps + trips->qp_count; qp++) {
-        size_t first = delays->count;
-        double least_ns = INFINITY;
-
-        for (size_t i = 0; i < MESSAGES_KEPT; i++)
-            if (qp->left_ns[i] && qp->came_ns[i])
-                samples_add(delays, (double)qp->came_ns[i] - (double)qp->left_ns[i]);
-        for (size_t i = first; i < delays->count; i++)
-            least_ns = fmin(least_ns, delays->values[i]);
-        for (size_t i = first; i < delays->count; i++)
-            delays->values[i] -= least_ns;
+    for (size_t i = 0; i < MESSAGES_KEPT; i++) {
+        if (qp->trip_ns[i])
+            samples_add(&trips->times, (double)qp->trip_ns[i]);
+        if (qp->left_ns[i] && qp->came_ns[i])
+            samples_add(delays, (double)qp->came_ns[i] - (double)qp->left_ns[i]);
     }
-    sort_doubles(delays->values, delays->count);
-    return delays->values[(size_t)(NOISE_SHARE * (double)delays->count)];
+    for (size_t i = first; i < delays->count; i++)
+        least_ns = fmin(least_ns, delays->values[i]);
+    for (size_t i = first; i < delays->count; i++)
+        delays->values[i] -= least_ns;
 }
 
 static int trips_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct round_trips *trips = state;
+    struct samples *delays = &trips->delays;
     struct topic topic =
         gate_topic(trial, "round_trip", "ns", "from a request to its ACK, under a light load");
+    struct estimate median = { 0 };
+    double noise = 0, resolution_ns = (double)trial->resolution_ns;
 
-    if (trips->times.count < SAMPLES_MIN) {
+    for (uint32_t nic = 0; nic < SCENARIO_SENDERS_MAX; nic++) {
+        trips->times.count = delays->count = 0;
+        for (uint32_t f = 0; f < trips->qp_count; f++)
+            if (gate_nic(trial, f) == nic)
+                add_samples(trips, &trips->qps[f]);
+        if (trips->times.count < SAMPLES_MIN)
+            continue;
+
+        struct estimate own = samples_median(&trips->times);
+
+        median = own.value > median.value ? own : median;
+        sort_doubles(delays->values, delays->count);
+        noise = fmax(noise, delays->values[(size_t)(NOISE_SHARE * (double)delays->count)]);
+    }
+    if (median.value == 0) {
         result_undetermined(result, topic, "too few requests were acknowledged");
         return 0;
     }
-    double noise = noise_ns(trips), resolution_ns = (double)trial->resolution_ns;
-    struct estimate median = samples_median(&trips->times);
-
     result_figure(result, topic,
                   (struct estimate){ round(median.value), fmax(median.low - resolution_ns, 0),
                                      median.high + resolution_ns });

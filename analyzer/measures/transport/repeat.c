@@ -60,6 +60,12 @@ static void take_reply(struct repeat *repeat, struct repeating_qp *qp, const str
         *qp = (struct repeating_qp){ qp->frontier, position, qp->frontier, reply->time_ns, 0 };
 }
 
+/* The tester keeps no early packet, so a prompt ACK would make even a selective sender go back. */
+static bool tells(const struct flow_conf *conf)
+{
+    return conf->verb != ROCE_VERB_READ && conf->ack_coalesce > 1;
+}
+
 static int repeat_records(void *state, const struct source_trial *trial,
                           const struct record *records, size_t count)
 {
@@ -67,8 +73,7 @@ static int repeat_records(void *state, const struct source_trial *trial,
 
     for (const struct record *r = records; r < records + count; r++) {
         if (r->kind == RECORD_VERBS || !judged_record(trial, r) ||
-            !judged_end(trial, r->flow, SIDE_REQUESTER) ||
-            judged_conf(trial, r->flow)->verb == ROCE_VERB_READ)
+            !judged_end(trial, r->flow, SIDE_REQUESTER) || !tells(judged_conf(trial, r->flow)))
             continue;
 
         int32_t position = psn_diff(r->psn, trial->flows[r->flow].first_psn);

@@ -53,7 +53,6 @@ static void measure_devices(struct search *search, enum role role, struct device
     size_t from = search->step_count;
     bool needs_peers = false;
 
-    search->tags = (struct trial_tags){ .size = SIZE_FULL };
     for (uint32_t device = devices.first; device < devices.end; device++) {
         size_t first = search->step_count;
 
@@ -159,10 +158,14 @@ struct suspect *search_diagnosis(struct search *search, const struct diagnosis *
     search->rough = true;
     search->symptom = symptom;
     for (enum role role = 0; role < DEVICE_ROLES; role++) {
+        if (!diagnosis->roles[role])
+            continue;
+        search->tags = (struct trial_tags){ .size = SIZE_FULL };
+        search_gates_side_by_side(search, role, diagnosis->devices[role]);
+
         size_t from = search->step_count;
 
-        if (diagnosis->roles[role])
-            measure_devices(search, role, diagnosis->devices[role]);
+        measure_devices(search, role, diagnosis->devices[role]);
         confirm_suspects(search, role, from, &suspects);
     }
     if (diagnosis->roles[ROLE_RP]) {

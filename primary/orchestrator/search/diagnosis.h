@@ -8,11 +8,6 @@
     (10 * NS_PER_MS) /* the least limits.pause that can show that symptom */
 #define SEARCH_ACK_TIMEOUT_TRIAL_NS (150 * NS_PER_MS)
 
-/* A role's devices from `first` to before `end`, numbered as in a scale. */
-struct device_range {
-    uint32_t first, end;
-};
-
 struct diagnosis {
     const struct symptom *symptom; /* NULL: all of them */
     bool roles[DEVICE_ROLES];      /* those to test */

@@ -5,6 +5,7 @@
 #define PACKETS 400
 #define SWITCH_PACKETS 8192 /* there is only one switch, so it is searched for rarer losses */
 #define LOSS_GROWTH 8
+#define SIDE_BY_SIDE_MAX 16U
 #define DURATION_MIN_NS 1e6
 #define DURATION_MAX_NS 1e9
 #define CEILING_SHARE 0.31 /* as in gate/ceiling */
@@ -15,14 +16,31 @@ static double gate_ns(const struct search *search, double wanted_ns)
                 search->longest_ns);
 }
 
-static struct scenario *open_gate(struct search *search, enum role role, const char *name,
-                                  double packets, double least_ns)
+/* Every NIC gets the flows that one would. */
+static void spread_over(struct scenario *scenario, uint32_t nics)
+{
+    for (struct flow_conf *flow = scenario->flows; flow < scenario->flows + scenario->flow_count;
+         flow++) {
+        if (scenario->role == ROLE_RP) {
+            flow->senders *= nics;
+        } else {
+            flow->receivers *= nics;
+            flow->qps *= nics;
+        }
+    }
+}
+
+/* Each of the NICs is sent so many packets. Together they take the load that one would. */
+static struct scenario *open_gate(struct search *search, enum role role, uint32_t nics,
+                                  const char *name, double packets, double least_ns)
 {
     double rate_bps = fmin(LOAD_SHARE * search->link_bps, search->limit_bps);
-    double wanted_ns = fmax(search_packets_ns(packets, SEARCH_MTU_BYTES, rate_bps), least_ns);
+    double wanted_ns =
+        fmax(search_packets_ns(nics * packets, SEARCH_MTU_BYTES, rate_bps), least_ns);
     struct scenario *scenario = search_open(search, name, gate_ns(search, wanted_ns));
 
     scenario->role = (int)role;
+    spread_over(scenario, nics);
     scenario_set_rate(scenario, floor(rate_bps / fmax((double)scenario->flow_count, 1)));
     return scenario;
 }
@@ -32,16 +50,22 @@ static bool answered_cleanly(const struct search_result *result)
     return result->held & INVARIANT_DEVICE_ANSWERED && !result->has_finding;
 }
 
-/* Each of the scenario's 16 QPs sends one packet in a round trip. */
-static const struct search_result *run_quiet(struct search *search, struct search_path *path,
-                                             double packets)
+static const struct search_result *run_gate(struct search *search, enum role role, uint32_t nics,
+                                            const char *question)
 {
-    scenario_set_measures(
-        open_gate(search, path->role, "gate/quiet", packets, packets / 16 * path->round_trip_ns),
-        "quiet round_trip tester");
+    return search_run(search, "%s: %s%s", role_name(role), question,
+                      nics > 1 ? textf(", for %u NICs side by side", nics) : "");
+}
 
-    const struct search_result *result =
-        search_run(search, "%s: an uncongested run", role_name(path->role));
+/* Each of a NIC's 16 QPs sends one packet in a round trip. */
+static const struct search_result *run_quiet(struct search *search, struct search_path *path,
+                                             uint32_t nics, double packets)
+{
+    scenario_set_measures(open_gate(search, path->role, nics, "gate/quiet", packets,
+                                    packets / 16 * path->round_trip_ns),
+                          "quiet round_trip tester");
+
+    const struct search_result *result = run_gate(search, path->role, nics, "an uncongested run");
 
     if (result->observed.round_trip_ns > 0) {
         path->round_trip_ns = result->observed.round_trip_ns;
@@ -50,28 +74,33 @@ static const struct search_result *run_quiet(struct search *search, struct searc
     return result;
 }
 
-static bool passes(struct search *search, struct search_path *path)
+/* Several NICs pass only if nothing at all is amiss, since a finding would not say whose it is. */
+static bool passes(struct search *search, struct search_path *path, uint32_t nics)
 {
-    double packets = path->role == ROLE_CP ? SWITCH_PACKETS : PACKETS;
-    const char *name = role_name(path->role);
+    enum role role = path->role;
+    double packets = role == ROLE_CP ? SWITCH_PACKETS : PACKETS;
     const struct search_result *result;
 
-    scenario_set_measures(open_gate(search, path->role, "gate/reach", PACKETS, 0), "reach by_qp");
-    result = search_run(search, "%s: does RoCE pass both ways", name);
+    scenario_set_measures(open_gate(search, role, nics, "gate/reach", PACKETS, 0), "reach by_qp");
+    result = run_gate(search, role, nics, "does RoCE pass both ways");
     path->round_trip_ns = fmax(result->observed.round_trip_ns, 0);
     if (!answered_cleanly(result))
         return false;
 
-    open_gate(search, path->role, "gate/path", PACKETS, 0);
-    result = search_run(search, "%s: MTU, DSCP and ECN of the path", name);
+    open_gate(search, role, nics, "gate/path", PACKETS, 0);
+    result = run_gate(search, role, nics, "MTU, DSCP and ECN of the path");
+    if (nics > 1)
+        return answered_cleanly(result) && result->observed.largest_mtu_bytes == path->mtu_bytes &&
+               path->mtu_bytes >= SEARCH_MTU_BYTES &&
+               answered_cleanly(run_quiet(search, path, nics, packets));
     if (result->observed.largest_mtu_bytes > 0)
         path->mtu_bytes = (uint32_t)result->observed.largest_mtu_bytes;
     if (path->mtu_bytes < SEARCH_MTU_BYTES)
         return false;
 
     /* One loss may be chance. A longer run shows whether the path keeps losing. */
-    return !run_quiet(search, path, packets)->has_finding ||
-           !run_quiet(search, path, LOSS_GROWTH * packets)->has_finding;
+    return !run_quiet(search, path, 1, packets)->has_finding ||
+           !run_quiet(search, path, 1, LOSS_GROWTH * packets)->has_finding;
 }
 
 /* Were the device to take no more than the gates' load, all bursts would draw half of limits.pause.
@@ -128,6 +157,26 @@ static void find_ceilings(struct search *search)
     search->knows_ceilings = true;
 }
 
+static struct search_path new_path(const struct search *search, enum role role, uint32_t device)
+{
+    return (struct search_path){ .role = role,
+                                 .device = device,
+                                 .mtu_bytes = search->testbed.link.mtu_bytes };
+}
+
+void search_gates_side_by_side(struct search *search, enum role role, struct device_range devices)
+{
+    for (uint32_t first = devices.first; first + 1 < devices.end; first += SIDE_BY_SIDE_MAX) {
+        uint32_t nics = (uint32_t)min_u64(devices.end - first, SIDE_BY_SIDE_MAX);
+        struct search_path path = new_path(search, role, first);
+
+        search->scale = (struct scale){ .device = first };
+        path.passed = passes(search, &path, nics);
+        for (; path.passed && path.device < first + nics; path.device++)
+            APPEND(search->paths, path);
+    }
+}
+
 /* No gate judges a crowd, and gate/path tries every MTU, so no scale could change an answer. */
 bool search_gates(struct search *search, enum role role)
 {
@@ -135,19 +184,15 @@ bool search_gates(struct search *search, enum role role)
     struct search_path *path =
         FIND(known, search->paths, known->role == role && known->device == scale.device);
 
+    search->scale = (struct scale){ .device = scale.device };
     if (!path) {
-        path = APPEND(search->paths,
-                      (struct search_path){ .role = role,
-                                            .device = scale.device,
-                                            .mtu_bytes = search->testbed.link.mtu_bytes });
-        search->scale = (struct scale){ .device = scale.device };
-        search->path = path;
-        path->passed = passes(search, path);
-        if (path->passed && !search->knows_ceilings)
-            find_ceilings(search);
-        search->scale = scale;
+        path = APPEND(search->paths, new_path(search, role, scale.device));
+        path->passed = passes(search, path, 1);
     }
     search->path = path;
+    if (path->passed && !search->knows_ceilings)
+        find_ceilings(search);
+    search->scale = scale;
     search->round_trip_ns = path->round_trip_ns;
     search->noise_ns = path->noise_ns;
     return path->passed && scale.mtu_bytes <= path->mtu_bytes;
@@ -155,7 +200,7 @@ bool search_gates(struct search *search, enum role role)
 
 bool search_gate_verbs(struct search *search, uint32_t senders)
 {
-    open_gate(search, ROLE_E2E, "gate/quiet", PACKETS, 0);
+    open_gate(search, ROLE_E2E, 1, "gate/quiet", PACKETS, 0);
     scenario_set_measures(&search->scenario, "quiet");
     search_flow(search, NULL)->senders = senders;
     return answered_cleanly(search_run(search, "e2e: do the NICs reach each other"));

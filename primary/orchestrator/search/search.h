@@ -20,6 +20,11 @@
 #define SEARCH_MTU_BYTES 1024U    /* of the scenarios that measure parameters */
 #define SEARCH_FRAME_BYTES 1106.0 /* such a packet on the wire */
 
+/* A role's devices from `first` to before `end`, numbered as in a scale. */
+struct device_range {
+    uint32_t first, end;
+};
+
 struct trial_request {
     struct scenario scenario;
     struct scale scale; /* yet to be applied to it */
@@ -162,6 +167,9 @@ void search_transport(struct search *search, enum role role);
 
 /* Whether a role's path is fit to be measured at this scale. Each device's gates run only once. */
 bool search_gates(struct search *search, enum role role);
+
+/* Runs the gates of these NICs together. If anything is amiss, each still has its own to come. */
+void search_gates_side_by_side(struct search *search, enum role role, struct device_range devices);
 
 /* Whether so many sender NICs reach the first receiver NIC, with no port involved. */
 bool search_gate_verbs(struct search *search, uint32_t senders);
