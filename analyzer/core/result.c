@@ -11,7 +11,7 @@ void result_open(struct result *result)
                                .charts = arena_json(json_array()) };
 }
 
-/* A sender NIC sees only its own QPs. */
+/* A NIC sees only its own QPs. */
 static struct trial_size size_of(const struct plan *plan)
 {
     struct trial_size size = { .mtu_bytes = plan->mtu_bytes };
@@ -19,8 +19,11 @@ static struct trial_size size_of(const struct plan *plan)
     uint32_t subject = plan->groups[0].conf.first_sender;
 
     for (const struct plan_group *g = plan->groups; g < plan->groups + plan->group_count; g++) {
+        uint32_t receivers = plan->role == ROLE_NP ? g->conf.receivers : 1;
+
         for (uint32_t s = g->conf.first_sender; s < g->conf.first_sender + g->conf.senders; s++) {
-            size.qps += plan->role != ROLE_RP || s == subject ? g->conf.qps : 0;
+            if (plan->role != ROLE_RP || s == subject)
+                size.qps += (g->conf.qps + receivers - 1) / receivers;
             size.senders += !seen[s % SCENARIO_SENDERS_MAX];
             seen[s % SCENARIO_SENDERS_MAX] = true;
         }

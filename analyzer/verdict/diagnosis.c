@@ -88,12 +88,21 @@ static void settle_findings(struct result *result)
     }
 }
 
-static const char *clean_conclusion(struct coverage_row *coverage)
+/* One that both sends and receives counts once. */
+static size_t count_nics(const struct result *result)
 {
-    size_t open = coverage_count(coverage, COVERAGE_OPEN), nics = 0;
+    size_t nics = LENGTH(result->devices[ROLE_RP]);
 
-    EACH (row, coverage)
-        nics += row->role == ROLE_CP ? 0 : row->devices;
+    EACH (receiver, result->devices[ROLE_NP])
+        nics += !FIND(sender, result->devices[ROLE_RP], text_is(sender->text, receiver->text));
+    return nics;
+}
+
+static const char *clean_conclusion(const struct result *result)
+{
+    struct coverage_row *coverage = result->coverage;
+    size_t open = coverage_count(coverage, COVERAGE_OPEN), nics = count_nics(result);
+
     return textf("no transport fault; %zu parameters of %zu NICs and the switch are in order%s%s",
                  coverage_count(coverage, COVERAGE_IN_ORDER), nics,
                  coverage_count(coverage, COVERAGE_NOT_JUDGED)
@@ -116,7 +125,7 @@ void diagnosis_conclude(struct result *result)
 
     const char *accepted = symptoms_conclude(result);
 
-    result->conclusion = text_join(accepted, "; otherwise ", clean_conclusion(result->coverage));
+    result->conclusion = text_join(accepted, "; otherwise ", clean_conclusion(result));
     if (failure && !result->findings)
         result_harm(result, textf("end to end, the path %s", failure->summary));
     result->question = named ? textf("Which device causes the %s, and when?", named->noun)

@@ -22,6 +22,11 @@ def blamed(done):
     return [(finding["key"], finding["trigger"]) for finding in done.result["findings"]]
 
 
+def gates(done, role):
+    return [trial["label"] for trial in done.result["trials"]
+            if trial["label"].startswith(f"{role}: does RoCE pass")]
+
+
 @pytest.fixture
 def four_senders(tmp_path):
     """The model with fewer sender NICs, since each takes a while to survey."""
@@ -136,11 +141,19 @@ def test_a_symptom_that_does_not_appear_gives_no_verdict(tmp_path, four_senders)
     done = diagnose(tmp_path / "run", {}, "--symptom", "unfairness", "--testbed", four_senders,
                     status=3)
     assert "unfairness did not appear" in done.result["verdict"]
+    assert gates(done, "rp") == ["rp: does RoCE pass both ways, for 4 NICs side by side"]
 
 
 def test_a_silent_device_is_not_accused(tmp_path):
     done = diagnose(tmp_path / "run", {"model.silent": "true"}, status=3)
     assert blamed(done) == [] and "device_answered" in done.result["verdict"]
+    assert len(gates(done, "rp")) == 1 + 8, "what fails side by side is tried on each NIC"
+
+
+@pytest.mark.parametrize("key, value", [("rp.recovery", "selective"), ("rp.ack_timeout", "500us")])
+def test_a_fault_of_loss_recovery_gets_a_trial_of_its_own(tmp_path, key, value):
+    done = diagnose(tmp_path / "run", fault(key, value, "qps >= 14"), "--device", "sender0")
+    assert blamed(done) == [(key, {"qps": {"at_least": 14}})]
 
 
 def test_an_unknown_symptom():

@@ -30,6 +30,14 @@ def test_a_path_that_loses_large_packets_is_a_finding(tmp_path):
     assert done.result["findings"][0]["trigger"] == {"mtu": {"at_least": 2048}}
 
 
+def test_of_several_nics_the_least_mtu_counts(tmp_path):
+    flows = ", ".join(f'{{ name = "n{nic}-{size}"; first_sender = {nic}; message = {size}; '
+                      'messages = 1; rate = "1%"; }' for nic in (0, 1) for size in (1024, 4096))
+    done = run(tmp_path / "run", "gate/path", status=1, sets={
+        "role": "rp", "flows": f"({flows})", "rules": '({ flows = "n1-4096"; action = "drop"; })'})
+    assert done.value("gate.rp.mtu") == 1024
+
+
 @pytest.mark.parametrize("role", ROLES)
 def test_a_silent_device_ends_a_fingerprint_at_the_first_gate(tmp_path, role):
     done = fingerprint_gates(tmp_path / "run", role, {"model.silent": "true"}, status=3)
