@@ -18,6 +18,7 @@ FILES = [
     "model",
     "tracing",
     "counters",
+    "diagnoses",
 ]
 RESULTS = BUILD / "bench.json"
 COLUMNS = {"Row": 26, "Ours": 6, "Baseline": 8, "Unit": 6, "Ratio": 6, "Goal": 17, "Against": 24}
