@@ -1,6 +1,4 @@
 /* Loss recovery at each end. Its scenarios clock themselves, so they need only enough time. */
-#include <glib.h>
-
 #include "primary/orchestrator/search/np.h"
 
 #define GROWTH 5
@@ -53,7 +51,7 @@ static void open_gathered(struct search *search, const struct gathered *all)
  */
 static void check_responder(struct search *search)
 {
-    g_autofree struct gathered *all = g_new0(struct gathered, 1);
+    struct gathered *all = &(struct gathered){ 0 };
     double apart_bps = search_packets_ns(1, SEARCH_MTU_BYTES, 1) / fmax(search->noise_ns, 1);
     double each_bps = fmin(np_rate_bps(search, SEARCH_MTU_BYTES, 1) / 24, apart_bps);
     double duration_ns = fmax(search_packets_ns(CHECK_PACKETS, SEARCH_MTU_BYTES, each_bps),
@@ -176,7 +174,7 @@ static void find_timeout(struct search *search)
 static bool check_requester(struct search *search)
 {
     const unsigned groups = 1 + GO_BACK_N_GROUPS + TAIL_LOSS_GROUPS;
-    g_autofree struct gathered *all = g_new0(struct gathered, 1);
+    struct gathered *all = &(struct gathered){ 0 };
 
     gather(all, open_repeat(search, groups));
     /* Its ACKs wait, and must come well within the one timeout that all the QPs are to have. */
