@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/config/key.h"
+#include "common/config/parameters.h"
 #include "common/util/list.h"
 #include "common/util/publish.h"
 #include "common/util/text.h"
@@ -11,6 +12,8 @@
 #define PEERS_MAX 4
 #define USUAL_RATE_BPS UINT64_C(100000000000)
 #define LEFT_OUT_NAMED 20
+#define SIMULATED_BASE "lossless-400g"
+#define SIMULATED_RATE_BPS 400e9 /* that testbed's */
 
 struct draft {
     const struct handover *handover;
@@ -32,6 +35,12 @@ static const char *name_of(const char *text)
 {
     return with_only(textf("%s%s", g_ascii_isalnum(*text) ? "" : "x", text), CONFIG_NAME_MAX - 1,
                      NAME_CHARACTERS, '-');
+}
+
+/* The packet model has all its NICs on one host. */
+static const char *simulated_name(const struct handover_nic *nic)
+{
+    return name_of(textf("%s-%s", nic->host, name_of(nic->device)));
 }
 
 static const char *comment_of(const char *text)
@@ -79,7 +88,7 @@ static void put_nic(struct draft *draft, const struct handover_nic *nic, bool fi
         comment_of(nic->remark    ? nic->remark
                    : nic->suspect ? "A suspect."
                                   : "A healthy peer."),
-        simulated       ? name_of(textf("%s-%s", nic->host, device))
+        simulated       ? simulated_name(nic)
         : nic->port > 1 ? textf("%.50s-%u", device, nic->port)
                         : device,
         simulated ? "model" : device);
@@ -146,22 +155,61 @@ static void put_hosts(struct draft *draft)
     put(draft, "\n);\n");
 }
 
+/* The share of its speed that the faults of a simulated NIC and of its host leave it. */
+static double speed_left(const struct fleet_conf *fleet, const struct handover_nic *nic)
+{
+    double share = 1;
+
+    for (size_t i = 0; i < fleet->fault_count; i++) {
+        char host[sizeof(fleet->faults->at)] = "", device[sizeof(host)] = "";
+
+        sscanf(fleet->faults[i].at, "%127s %127s", host, device);
+        if (text_is(host, nic->host) && (!*device || text_is(device, nic->device)))
+            share *= fleet->faults[i].rate;
+    }
+    return share;
+}
+
+/* The fleet's model knows only flows. A diagnosis needs the one that takes packets. */
+static void put_simulation(struct draft *draft)
+{
+    size_t slow = 0;
+
+    put(draft,
+        "# The fleet was simulated, so these NICs are the packet model's. One that was slow "
+        "there\n# is a slow receiver here. The fleet's other faults are not carried over.\n"
+        "base = \"" SIMULATED_BASE "\";\n%s\nhosts.nics = (",
+        draft->six ? "link.ip = 6;\n" : "");
+    for (size_t i = 0; i < draft->count; i++)
+        put_nic(draft, draft->nics[i], !i);
+    put(draft, ");\n");
+    for (size_t i = 0; i < draft->count; i++) {
+        const struct handover_nic *nic = draft->nics[i];
+        double share = speed_left(draft->handover->simulated, nic);
+
+        if (share > 0 && share < 1)
+            put(draft, "%s\n    { device = \"%s\"; key = \"%s\"; value = \"%s\"; }",
+                slow++ ? "," : "\nmodel.exceptions = (", simulated_name(nic),
+                parameter_key(NP_DRAIN_RATE),
+                UNITS_TEXT(UNITS_RATE,
+                           max_u64((uint64_t)(share * SIMULATED_RATE_BPS), KEY_RATE_MIN_BPS)));
+    }
+    put(draft, "%s", slow ? ");\n" : "");
+}
+
 static void put_settings(struct draft *draft)
 {
     const struct handover *handover = draft->handover;
     uint64_t rate_bps = handover->link_bps ? handover->link_bps : USUAL_RATE_BPS;
 
-    if (handover->simulated)
-        put(draft, "# The fleet was simulated. These NICs are the packet model's, and have none of "
-                   "its faults.\nbase = \"model\";\n");
-    else if (handover->base)
+    if (handover->base)
         put(draft, "base = \"%s\"; # its link, limits and launch\n", handover->base);
     else
         put(draft,
             "kind = \"hardware\";\n# CHECK: what your fabric can bear. Many tests need the whole "
             "link.\nlimits = { rate = \"%s\"; duration = \"1s\"; pause = \"1ms\"; };\n",
             UNITS_TEXT(UNITS_RATE, rate_bps / 10));
-    if (!handover->simulated && (handover->link_bps || !handover->base))
+    if (handover->link_bps || !handover->base)
         put(draft, "link.rate = \"%s\";%s\n", UNITS_TEXT(UNITS_RATE, rate_bps),
             handover->link_bps ? "" : " # CHECK: a guess");
     put(draft, "%s\n", draft->six ? "link.ip = 6;\n" : "");
@@ -179,13 +227,10 @@ const char *handover_write(const struct handover *handover, const char *folder, 
         "# Settle what is marked CHECK, then run `anytest doctor --testbed` on this file.\n",
         handover->command);
     choose(&draft);
-    put_settings(&draft);
     if (handover->simulated) {
-        put(&draft, "hosts.nics = (");
-        for (size_t i = 0; i < draft.count; i++)
-            put_nic(&draft, draft.nics[i], !i);
-        put(&draft, ");\n");
+        put_simulation(&draft);
     } else {
+        put_settings(&draft);
         put_hosts(&draft);
     }
     if (publish_text(path, text->str, err))

@@ -18,13 +18,15 @@ struct handover_nic {
     bool suspect;                 /* or else a healthy peer */
 };
 
+struct fleet_conf;
+
 struct handover {
     const char *command; /* "scan" or "triage" */
     /* The testbed that gives link, limits and launch, from the folder; NULL: they are guessed. */
     const char *base;
-    bool simulated;
-    uint64_t link_bps;   /* 0: the base's, or a guess */
-    const char *symptom; /* for --symptom, or NULL */
+    const struct fleet_conf *simulated; /* the fleet that was scanned; NULL: a real one */
+    uint64_t link_bps;                  /* 0: the base's, or a guess */
+    const char *symptom;                /* for --symptom, or NULL */
     /*
      * The worst suspect first, and some healthy peers. The first peer becomes the tester, whose
      * host should hold no suspect. Suspects past HANDOVER_NICS_MAX are only named in a comment.

@@ -138,9 +138,23 @@ static void a_draft_loads_whatever_the_names(void **state)
     assert_string_equal(testbed->hosts[0].ports->device, "pci:0000:3b:00.0");
     assert_int_equal(testbed->hosts[1].nic_count, 2);
     assert_string_equal(testbed->hosts[2].name, "x-a---b");
-    handover.simulated = true;
+    struct fleet_fault faults[] = { { "gpu017 eth4", .rate = 0.5 },
+                                    { "gpu017", .rate = 0.5 },
+                                    { "gpu018 eth3", .rate = 0.5 },
+                                    { "gpu019", .rate = 1 } };
+
+    handover.simulated = &(struct fleet_conf){ .faults = faults, .fault_count = 4 };
     assert_non_null(handover_write(&handover, folder, &err));
-    assert_string_equal(LOAD(.testbed.file = path)->testbed.hosts->nics->name, "gpu017-eth3");
+
+    const struct config *simulated = LOAD(.testbed.file = path);
+
+    assert_string_equal(simulated->testbed.hosts->nics->name, "gpu017-eth3");
+    assert_int_equal(simulated->model.exception_count, 2);
+    assert_string_equal(simulated->model.exceptions[1].device, "gpu017-eth4");
+    assert_int_equal(simulated->model.exceptions[0].params.np.drain_rate_bps,
+                     simulated->testbed.link.rate_bps / 2);
+    assert_int_equal(simulated->model.exceptions[1].params.np.drain_rate_bps,
+                     simulated->testbed.link.rate_bps / 4);
     assert_int_equal(g_unlink(path) | g_rmdir(folder), 0);
 }
 

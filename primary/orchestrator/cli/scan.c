@@ -100,12 +100,14 @@ static int perform(const struct options *options, const struct config *config, G
         return EXIT_NO_VERDICT;
     signals_catch();
 
-    int rc = scan_run(&(struct scan_request){ { config, "--probe", folder,
-                                                .absent = (const char *const *)absent->pdata },
-                                              testbed,
-                                              places,
-                                              folder },
-                      err);
+    int rc = scan_run(
+        &(struct scan_request){
+            { config, "--probe", folder, .absent = (const char *const *)absent->pdata },
+            testbed,
+            places,
+            folder,
+            testbed->kind == TESTBED_MODEL ? &config->model.fleet : NULL },
+        err);
 
     progress_clear();
     if (rc && rc != -EINTR)

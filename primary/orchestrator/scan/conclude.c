@@ -209,7 +209,7 @@ static const char *draft(const struct scan *scan, const GPtrArray *accusations, 
                 hand_over(scan, chosen, nic, textf("A healthy peer on rail %s.", nic->rail->name),
                           false);
     return handover_write(
-        &(struct handover){ "scan", FLEET_SETTINGS_FILE, scan->survey.simulated,
+        &(struct handover){ "scan", FLEET_SETTINGS_FILE, scan->simulated,
                             scan->testbed->link.rate_stated ? 0 : first->expected_bps,
                             tally_illness(&worst->tally) == ILL_LATE ? "latency" : NULL,
                             (struct handover_nic *)chosen->data, chosen->len },

@@ -52,7 +52,7 @@ int scan_run(const struct scan_request *request, struct error *err)
         return error_set(err, -EIO, "cannot write %s: %s", path, strerror(errno));
     struct scan scan = {
         .testbed = testbed,
-
+        .simulated = request->simulated,
         .random = random_stream(0, testbed->host_count),
         .duration_ns = scan_duration_ns(testbed),
         .nics = g_ptr_array_new_with_free_func(g_free),

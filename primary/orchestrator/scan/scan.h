@@ -130,6 +130,7 @@ struct accusation {
 
 struct scan {
     const struct testbed *testbed;
+    const struct fleet_conf *simulated; /* see struct scan_request */
     struct fanout *fanout;
 
     struct random random;
@@ -223,6 +224,7 @@ struct scan_request {
     const struct testbed *testbed;
     GHashTable *places;
     const char *folder;
+    const struct fleet_conf *simulated; /* or NULL; only the draft of the suspects reads it */
 };
 
 int scan_run(const struct scan_request *request, struct error *err);

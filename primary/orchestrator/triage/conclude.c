@@ -256,7 +256,7 @@ static const char *draft(const struct triage *triage, const struct suspects *sus
                 g_array_append_val(nics, peer);
                 peers++;
             }
-    return handover_write(&(struct handover){ "triage", base, false,
+    return handover_write(&(struct handover){ "triage", base, NULL,
                                               (uint64_t)(1e9 * nic_number(worst->nic, SET_SPEED)),
                                               pauses ? symptoms[SYMPTOM_PAUSE].name : NULL,
                                               (struct handover_nic *)nics->data, nics->len },
