@@ -4,7 +4,7 @@
  * the same in every call.
  *
  * The pager is a cache of fixed size before a temporary file. Mapping that file would not do: its
- * pages would count as the process's memory, which docs/reference/watching.md promises to stay
+ * pages would count as the process's memory, which docs/reference/stages.md promises to stay
  * flat, and a full disk would raise SIGBUS where a write returns an error.
  */
 #pragma once

@@ -267,8 +267,7 @@ const struct key_table testbed_table = { "testbed", (const struct key_section[])
       "For hosts whose launcher is ssh or slurm. Nothing here reaches a trace." },
     { "scan.", AT(testbed.scan), scan_keys, SECTION_PRIVATE, "The probes of `anytest scan`." },
     { "declared.", AT(testbed.declared.params), device_keys, SECTION_DECLARED,
-      "What the operator believes is configured. A parameter that is not declared is measured "
-      "but not judged." },
+      "What you believe is configured. Measurements are held against it." },
     { "model.", AT(model.params), device_keys, SECTION_MODEL,
       "The emulated devices of a testbed of kind model. Nothing here reaches a trace or the "
       "analyzer." },

@@ -1,7 +1,7 @@
 /*
  * The kinds of port that a port's `device` can name. Code asks what a kind can do, and never
  * compares the text. A new kind takes a row here, and a file in primary/ports/ that defines
- * port_ops_NAME; docs/reference/ports.md shows how.
+ * port_ops_NAME; docs/development.md shows how.
  */
 #pragma once
 

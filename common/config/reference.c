@@ -1,7 +1,9 @@
 /* The reference of keys, for a terminal and as docs/reference/configuration.md. */
 #include <glib.h>
+#include <string.h>
 
 #include "common/config/key.h"
+#include "common/util/arena.h"
 
 static const char introduction[] =
     "A run takes a scenario, which says what to do, and a testbed, which says where. Each is a\n"
@@ -21,20 +23,30 @@ static const char introduction[] =
     "- Times take ns, us, ms, s, min or h. Rates take bps to Tbps, or b/s or bit/s with the same\n"
     "  prefixes. Sizes take B, KB (1000), KiB (1024) and so on. A bare number means ns, bit/s or\n"
     "  bytes, as in `result.json`. Fractions and a space are fine: `\"2.5 us\"`.\n"
-    "- A list of one may go without its brackets.\n"
-    "- A file holds at most 1 MiB, nested at most 16 deep, and a scenario at most 65,536 QPs.\n"
+    "- A list of one may go without its brackets. A name has letters, digits, '.', '_' and '-'.\n"
+    "- A file holds at most 16 MiB, nested at most 16 deep, and a scenario at most 65,536 QPs.\n"
     "  Text is UTF-8, outside comments. Convert any other with `iconv -f ENCODING -t UTF-8 "
     "FILE`.\n";
 
-static char *describe(const struct key *key)
+/* Each key's bounds show its kind, so the page gives only those. */
+static const char *element_of(const struct key *key, bool markdown)
+{
+    const char *text = textf("%s", key_describe(key).text), *bounds = strstr(text, " from ");
+
+    if (markdown && key->type == KEY_NAME)
+        return "a name";
+    return markdown && bounds && !key->power_of_two ? bounds + strlen(" from ") : text;
+}
+
+static char *describe(const struct key *key, bool markdown)
 {
     size_t most = key->list_max + key->array_count;
 
     if (key->table)
         return g_strdup_printf("up to %zu groups", most);
     if (most)
-        return g_strdup_printf("a list of up to %zu, each %s", most, key_describe(key).text);
-    return g_strconcat(key_takes_list(key) ? "a list of " : "", key_describe(key).text, NULL);
+        return g_strdup_printf("a list of up to %zu, each %s", most, element_of(key, markdown));
+    return g_strconcat(key_takes_list(key) ? "a list of " : "", element_of(key, markdown), NULL);
 }
 
 static const char *default_of(const struct key_section *section, const struct key *key)
@@ -50,7 +62,7 @@ static void print_key(FILE *out, bool markdown, const char *prefix,
                       const struct key_section *section, const struct key *key)
 {
     bool is_phrase = section->keys == device_keys; /* findings use a parameter's help too */
-    g_autofree char *type = describe(key);
+    g_autofree char *type = describe(key, markdown);
 
     fprintf(
         out, markdown ? "| `%s%s%s` | %s | %s | %c%s%s |\n" : "  %s%s%s: %s (%s)\n      %c%s%s\n",
@@ -61,14 +73,19 @@ static void print_key(FILE *out, bool markdown, const char *prefix,
 static void print_heading(FILE *out, bool markdown, const struct key_table *table,
                           const char *prefix, const struct key_section *section)
 {
-    const char *group = *prefix ? prefix : section->prefix;
+    const char *group = *prefix                       ? prefix
+                        : section->keys == fleet_keys ? "model.fleet."
+                                                      : section->prefix;
 
     if (*group)
         fprintf(out, "\n%s%.*s\n", markdown ? "### " : "", (int)strlen(group) - 1, group);
-    else
+    else if (section == table->sections)
         fprintf(out, "\n%sThe %s\n", markdown ? "## " : "", table->noun);
     fprintf(out, "\n%s\n\n", section->help);
-    if (markdown)
+    if (markdown && section->keys == device_keys)
+        fprintf(out, "`%sKEY` takes each of [the device parameters](findings.md#parameters).\n%s",
+                group, section->use == SECTION_DECLARED ? "" : "\n");
+    if (markdown && section->use != SECTION_DECLARED)
         fputs("| Key | Value | Default | Meaning |\n|---|---|---|---|\n", out);
 }
 
@@ -77,7 +94,8 @@ static void print_table(FILE *out, bool markdown, const struct key_table *table,
     EACH_KEY (section, key, table) {
         if (key == section->keys && section->help)
             print_heading(out, markdown, table, prefix, section);
-        print_key(out, markdown, prefix, section, key);
+        if (!markdown || section->keys != device_keys)
+            print_key(out, markdown, prefix, section, key);
         /* After a section's last key come the tables of its lists. */
         for (const struct key *list = section->keys; !key[1].name && list->name; list++) {
             g_autofree char *inner = g_strconcat(prefix, section->prefix, list->name, ".", NULL);
@@ -91,7 +109,7 @@ static void print_table(FILE *out, bool markdown, const struct key_table *table,
 void config_print_reference(FILE *out, bool markdown)
 {
     if (markdown)
-        fputs("# Configuration\n\n<!-- Written by tests/tools/config_tool from the tables in "
+        fputs("# Configuration\n\n<!-- Written by `make reference` from the tables in "
               "common/config. -->\n\n",
               out);
     fputs(introduction, out);

@@ -1,4 +1,4 @@
-/* The counters by port, peer and stage, as docs/reference/watching.md describes them. */
+/* The counters by port, peer and stage, as docs/reference/stages.md describes them. */
 #pragma once
 
 #include <jansson.h>

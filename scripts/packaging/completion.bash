@@ -81,7 +81,7 @@ _anytest_operand() {
     case ${words[1]}:$name in
     *:SCENARIO) _anytest_shipped Scenarios ;;
     suite:NAME) _anytest_shipped Suites ;;
-    help:COMMAND) _anytest_offer "$cur" < <(_anytest_commands && echo keys) ;;
+    help:COMMAND) _anytest_offer "$cur" < <(_anytest_commands && echo keys && echo findings) ;;
     *:VERB | *:STAGE) _anytest_offer "$cur" < <(_anytest_choices "${text#*"$name is "}") ;;
     *:PATH | *:RUN | *:[AB]) _anytest_files -f ;;
     *) _anytest_offer "$cur" < <(_anytest_options) ;;

@@ -20,6 +20,11 @@ stocked:
 	$(call provide,build,$(BASE_PKGS) libcurl libdpdk liburing libibverbs)
 	@$(MAKE) $(SUBMAKE_FLAGS) -s all
 
+.PHONY: reference
+reference: $(BIN)/anytest $(BIN)/anytest-analyze
+	@for page in commands configuration findings; do \
+		$(PACKAGING)/reference-page $< $$page >docs/reference/$$page.md || exit; done
+
 install: stocked
 	$(call package,install) $(PROGRAMS)
 install-analyzer: analyzer

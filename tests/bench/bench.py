@@ -50,7 +50,7 @@ def goal_text(row: Row, ratio: float) -> str:
 
 
 def print_line(cells: Iterable[str]) -> None:
-    """A line of a Markdown table, which docs/performance.md takes as it is."""
+    """A line of a Markdown table, which docs/reference/performance.md takes as it is."""
     print("|", " | ".join(map(str.ljust, cells, COLUMNS.values())), "|", flush=True)
 
 

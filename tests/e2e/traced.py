@@ -58,6 +58,7 @@ class Process:
 
     def __init__(self, host, start_ns=EPOCH_NS):
         self.host, self.start_ns, self.threads = host, start_ns, {}
+        self.name, self.device, self.address_of = f"gpu{host}", "mlx5_0", address
 
     def add(self, ns, kind, thread=0, **fields):
         fields = {"time_ns": self.start_ns + int(ns), "kind": kind, **fields}
@@ -65,8 +66,8 @@ class Process:
 
     def qp(self, number, peer, peer_number, dscp=26):
         self.add(0, QP, flow=number, psn=peer_number, opcode=2, wire_bytes=4096, tos=dscp << 2)
-        text = b"".join(ipaddress.ip_address(f"::ffff:{address(host)}").packed
-                        for host in (self.host, peer)) + b"mlx5_0".ljust(16, b"\0")
+        text = b"".join(ipaddress.ip_address(f"::ffff:{self.address_of(host)}").packed
+                        for host in (self.host, peer)) + self.device.encode().ljust(16, b"\0")
         for piece, word in enumerate(numpy.frombuffer(text, "<u8")):
             self.add(0, QP_TEXT, flow=number, opcode=piece, aux=word)
 
@@ -78,13 +79,13 @@ class Process:
         self.add(ns, COMPLETION, thread, flow=qp, aux=waited, opcode=opcode, syndrome=status)
 
     def write(self, folder, blank, job="7.0", **facts):
-        part = Path(folder) / f"gpu{self.host}-1"
+        part = Path(folder) / f"{self.name}-1"
         part.mkdir(parents=True)
         shutil.copy(blank, part)
         with h5py.File(part / "trace.h5", "r+") as file:
             del file["run"]
             file["run"] = numpy.bytes_(json.dumps({
-                "command": "trace", "name": "train", "host": f"gpu{self.host}", "pid": 1,
+                "command": "trace", "name": "train", "host": self.name, "pid": 1,
                 "job": job, "rank": str(self.host), "session": f"{job} {self.host} {self.start_ns}",
                 "started_ns": self.start_ns, "ended_ns": self.start_ns + 10**8,
                 "streams": [f"thread{n}" for n in range(len(self.threads))], **facts}))
@@ -92,17 +93,19 @@ class Process:
                 file["streams"][f"thread{n}"] = numpy.array(sorted(rows, key=lambda r: r[0]), ROW)
 
 
-def ring(ranks, steps=24, size=1 << 18, slow=None, late=None, polls_late=None, clocks=None):
-    """Each rank sends to the next once it has received from the last, at about 90 Gb/s."""
-    processes = [Process(rank, EPOCH_NS + (clocks or {}).get(rank, 0)) for rank in range(ranks)]
+def ring(ranks, steps=24, size=1 << 18, slow=None, late=None, polls_late=None, clocks=None,
+         gbps=90, latency_ns=4000, slow_gbps=None, process_of=Process):
+    """Each rank sends to the next once it has received from the last."""
+    processes = [process_of(rank, EPOCH_NS + (clocks or {}).get(rank, 0)) for rank in range(ranks)]
     ready = [1000] * ranks
+    usual_ns = size * 8 // gbps + latency_ns
+    slow_ns = size * 8 // slow_gbps + latency_ns if slow_gbps else 4 * usual_ns
     for rank, process in enumerate(processes):
         process.qp(1, (rank + 1) % ranks, 2)
         process.qp(2, (rank - 1) % ranks, 1)
     for _ in range(steps):
         posts = [ns + (200_000 if rank == late else 1000) for rank, ns in enumerate(ready)]
-        ends = [ns + (size * 8 // 90 + 4000) * (4 if rank == slow else 1)
-                for rank, ns in enumerate(posts)]
+        ends = [ns + (slow_ns if rank == slow else usual_ns) for rank, ns in enumerate(posts)]
         for rank, process in enumerate(processes):
             process.post(posts[rank], 1, size, WRITE_IMM)
             now = posts[rank] + (150_000 if rank == polls_late else 100)

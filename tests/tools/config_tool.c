@@ -1,7 +1,4 @@
-/*
- * config_tool reference > docs/reference/configuration.md
- * config_tool scenario|testbed FILE [KEY=VALUE...]    prints the resolved text
- */
+/* config_tool scenario|testbed FILE [KEY=VALUE...] prints the resolved text. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,12 +12,8 @@ int main(int argc, char **argv)
     bool is_scenario;
     char *text;
 
-    if (argc == 2 && strcmp(argv[1], "reference") == 0) {
-        config_print_reference(stdout, true);
-        return EXIT_CLEAN;
-    }
     if (argc < 3) {
-        fputs("usage: config_tool reference | scenario|testbed FILE [KEY=VALUE...]\n", stderr);
+        fputs("usage: config_tool scenario|testbed FILE [KEY=VALUE...]\n", stderr);
         return EXIT_USAGE;
     }
     is_scenario = strcmp(argv[1], "scenario") == 0;

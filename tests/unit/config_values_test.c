@@ -3,7 +3,6 @@
 #include "tests/unit/config_support.h"
 
 #include "common/roce/wire.h"
-#include "common/util/paths.h"
 
 static void units_convert(void **state)
 {
@@ -237,26 +236,6 @@ static void public_text_keeps_the_secrets(void **state)
     free(changed);
 }
 
-static void reference_page_is_current(void **state)
-{
-    char path[PATH_MAX], *fresh, *page = NULL;
-    size_t size, room = 0;
-    struct error err;
-    FILE *file = open_memstream(&fresh, &size);
-
-    (void)state;
-    config_print_reference(file, true);
-    fclose(file);
-    assert_int_equal(paths_shipped("docs/reference/configuration.md", path, &err), 0);
-    file = fopen(path, "r");
-    assert_non_null(file);
-    if (getdelim(&page, &room, '\0', file) < 0 || strcmp(page, fresh) != 0)
-        fail_msg("docs/reference/configuration.md is stale; see tests/tools/config_tool.c");
-    fclose(file);
-    free(page);
-    free(fresh);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -269,7 +248,6 @@ int main(void)
         cmocka_unit_test(model_declares_its_defaults),
         cmocka_unit_test(text_round_trips),
         cmocka_unit_test(public_text_keeps_the_secrets),
-        cmocka_unit_test(reference_page_is_current),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

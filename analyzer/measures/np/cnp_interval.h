@@ -1,7 +1,8 @@
 /*
  * Fits a receiver's CNP limiter from CE marks and the CNPs that answered them. A limiter lets a
  * CNP out for the first mark that comes at least its interval after the last, so the interval lies
- * within one mark's spacing below the gap between CNPs. docs/reference/reports.md gives the method.
+ * within one mark's spacing below the gap between CNPs. docs/reference/receivers.md gives the
+ * method.
  */
 #pragma once
 

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <unistd.h>
 
+#include "common/config/findings_reference.h"
 #include "common/protocol/probe.h"
 #include "common/util/paths.h"
 #include "primary/orchestrator/agent/agent.h"
@@ -65,13 +66,13 @@ static const struct command command_list = {
 
 static const struct command command_help = {
     "help",
-    "[COMMAND | keys]",
-    "explain a command, or every scenario and testbed key",
+    "[COMMAND | TOPIC]",
+    "explain a command, or the topic keys or findings",
     "Explains a command. `anytest help keys` lists every key of scenarios and testbeds with its\n"
-    "type and default.\n",
-    (const struct option_row[]){
-        { "markdown", 0, NULL, OPTIONS(markdown), "print the keys as the manual's reference page" },
-        { 0 } },
+    "type and default. `anytest help findings` lists the devices' parameters and checks.\n",
+    (const struct option_row[]){ { "markdown", 0, NULL, OPTIONS(markdown),
+                                   "print the topic as the manual's reference page" },
+                                 { 0 } },
     .operands_max = 1,
     .run = help
 };
@@ -175,11 +176,14 @@ static int help(const struct options *options, struct error *err)
 
     if (text_is(subject, "keys"))
         config_print_reference(stdout, options->markdown);
+    else if (text_is(subject, "findings"))
+        findings_print_reference(stdout, options->markdown);
     else if (options->markdown)
-        return error_set(err, EXIT_USAGE, "--markdown goes with `anytest help keys`");
+        return error_set(err, EXIT_USAGE,
+                         "--markdown goes with `anytest help keys` or `anytest help findings`");
     else if (!subject)
         print_overview(stdout);
-    else if ((command = find(subject, (const char *[]){ "keys", NULL }, err)))
+    else if ((command = find(subject, (const char *[]){ "keys", "findings", NULL }, err)))
         return print_help(command, err);
     else
         return EXIT_USAGE;
