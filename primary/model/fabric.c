@@ -157,12 +157,19 @@ static void forward(void *owner, struct packet *packet)
         deliver(fabric, packet);
 }
 
+void fabric_send_pinned(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
+                        uint32_t frame_bytes, uint64_t start_ns, uint8_t *unread_left)
+{
+    tester_port_send(
+        &fabric->ports[port], lane,
+        packet_from_frame(&fabric->world.sim, frame, frame_bytes, fabric->memo, unread_left),
+        ns_to_ps(start_ns));
+}
+
 void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
                  uint32_t frame_bytes, uint64_t start_ns)
 {
-    tester_port_send(&fabric->ports[port], lane,
-                     packet_from_frame(&fabric->world.sim, frame, frame_bytes, fabric->memo),
-                     ns_to_ps(start_ns));
+    fabric_send_pinned(fabric, port, lane, frame, frame_bytes, start_ns, NULL);
 }
 
 struct lane_backlog fabric_backlog(const struct fabric *fabric, uint32_t lane)

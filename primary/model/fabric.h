@@ -20,6 +20,10 @@ void fabric_close(struct fabric *fabric);
 void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
                  uint32_t frame_bytes, uint64_t start_ns);
 
+/* The same from a buffer whose payload stays, with `unread_left` as for packet_from_frame(). */
+void fabric_send_pinned(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
+                        uint32_t frame_bytes, uint64_t start_ns, uint8_t *unread_left);
+
 /* The worst of a lane's queues whose first frame is overdue, as when its port is paused. */
 struct lane_backlog {
     uint64_t frames, overdue_ns;

@@ -9,6 +9,7 @@
 
 #include "primary/model/fabric.h"
 #include "primary/model/tap.h"
+#include "primary/model/world.h"
 
 #define BURST 32U
 #define DEVICES (HOST_PORTS_MAX + HOST_NICS_MAX)
@@ -20,6 +21,7 @@ struct model {
     bool pfc;
     struct link_counts counted[DEVICES]; /* in earlier trials: a NIC never starts again from 0 */
     struct model_taps taps;
+    uint32_t loads; /* of trials */
 };
 
 struct model *model_open(struct control *control)
@@ -44,27 +46,54 @@ static uint64_t *timestamp_of(const struct model *model, struct rte_mbuf *mbuf)
     return RTE_MBUF_DYNFIELD(mbuf, (size_t)model->control->timestamps.offset, uint64_t *);
 }
 
-/* Returns its send timestamp, or 0. */
-static uint64_t take_frame(struct model *model, uint32_t port, uint32_t lane, struct rte_mbuf *mbuf)
+/* It lies where a NIC's driver keeps a received frame's hash. Each trial has new payloads. */
+static uint8_t *unread_left_of(const struct model *model, struct rte_mbuf *template)
+{
+    if (template->hash.fdir.hi != model->loads) {
+        template->hash.fdir.hi = model->loads;
+        template->hash.fdir.lo = 0;
+    }
+    return (uint8_t *)&template->hash.fdir.lo;
+}
+
+/* The latest frame of a ring, as tx planned it. One with no timestamp follows the one before. */
+struct ring_progress {
+    uint64_t start_ps, end_ps;
+    struct wire_time wire_time;
+};
+
+static void take_frame(struct model *model, uint32_t port, uint32_t lane, struct rte_mbuf *mbuf,
+                       struct ring_progress *progress)
 {
     bool timed = mbuf->ol_flags & model->control->timestamps.tx_flag;
+    bool is_template = rte_mbuf_refcnt_read(mbuf) == 2;
     uint64_t start_ns = timed ? *timestamp_of(model, mbuf) : 0;
 
+    progress->start_ps = timed ? ns_to_ps(start_ns) : progress->end_ps;
+    progress->end_ps =
+        progress->start_ps + wire_time_ps(&progress->wire_time,
+                                          ether_wire_bytes(rte_pktmbuf_data_len(mbuf)),
+                                          model->control->plan.link_bps);
     if (model->fabric)
-        fabric_send(model->fabric, port, lane, rte_pktmbuf_mtod(mbuf, const uint8_t *),
-                    rte_pktmbuf_data_len(mbuf), start_ns);
+        fabric_send_pinned(model->fabric, port, lane, rte_pktmbuf_mtod(mbuf, const uint8_t *),
+                           rte_pktmbuf_data_len(mbuf), start_ns,
+                           is_template ? unread_left_of(model, mbuf) : NULL);
     /* A template is only given back, and no stage runs now, so that takes no locked instruction. */
-    if (rte_mbuf_refcnt_read(mbuf) == 2)
+    if (is_template)
         rte_mbuf_refcnt_set(mbuf, 1);
     else
         rte_pktmbuf_free(mbuf);
-    return start_ns;
 }
 
-static inline void prefetch_frame(const struct rte_mbuf *mbuf)
+/* Its time, its headers and its ICRC. */
+static inline void prefetch_frame(const struct model *model, struct rte_mbuf *mbuf)
 {
-    for (uint32_t at = 0; at < rte_pktmbuf_data_len(mbuf); at += RTE_CACHE_LINE_SIZE)
-        rte_prefetch0(rte_pktmbuf_mtod_offset(mbuf, const void *, at));
+    const char *frame = rte_pktmbuf_mtod(mbuf, const char *);
+
+    rte_prefetch0(timestamp_of(model, mbuf));
+    rte_prefetch0(frame);
+    rte_prefetch0(frame + RTE_CACHE_LINE_SIZE - 1);
+    rte_prefetch0(frame + rte_pktmbuf_data_len(mbuf) - 1);
 }
 
 /* After each burst the fabric runs as far as that reaches, but not beyond `until_ns`. */
@@ -72,18 +101,16 @@ static void take_ring(struct model *model, uint32_t port, uint32_t lane, uint64_
 {
     struct rte_ring *ring = model->control->ports[port].to_model[lane];
     void *mbufs[BURST];
+    struct ring_progress progress = { 0 };
     unsigned count;
 
     while ((count = rte_ring_dequeue_burst(ring, mbufs, BURST, NULL))) {
-        uint64_t reached_ns = 0;
-
-        for (unsigned i = 0; i < count; i++) {
-            if (i + 1 < count)
-                prefetch_frame(mbufs[i + 1]);
-            reached_ns = take_frame(model, port, lane, mbufs[i]);
-        }
+        for (unsigned i = 0; i < count; i++)
+            prefetch_frame(model, mbufs[i]);
+        for (unsigned i = 0; i < count; i++)
+            take_frame(model, port, lane, mbufs[i], &progress);
         if (until_ns)
-            fabric_run(model->fabric, min_u64(reached_ns, until_ns));
+            fabric_run(model->fabric, min_u64(progress.start_ps / PS_PER_NS, until_ns));
     }
 }
 
@@ -121,6 +148,7 @@ int model_load(struct model *model, const struct model_conf *conf, struct error 
     fabric_close(model->fabric);
     model->fabric = NULL;
     take_frames(model, 0); /* what the last trial left must not enter this one */
+    model->loads++;
     model->fabric = fabric_open(conf, &control->plan, control->nics, control->nic_count);
     fabric_tap(model->fabric, conf->tap.nic_mask,
                (struct fabric_tap){ model_taps_write, &model->taps });

@@ -5,7 +5,7 @@
 #include "common/roce/bytes.h"
 #include "common/roce/psn.h"
 
-/* A constant length is compared inline. Two of these span any headers, from 54 bytes to 96. */
+/* Three vectors. Two of these span any headers, from 54 bytes to 96. */
 #define HALF_HEAD_BYTES 48U
 
 static_assert(sizeof(struct packet) + ROCE_FRAME_MAX <= SIM_OBJECT_MAX, "a packet must fit");
@@ -67,16 +67,29 @@ static struct packet *parse_packet(struct sim *sim, const uint8_t *frame, uint32
     return packet;
 }
 
-/* All but the PSN's word, which ends the headers, and the ICRC. */
-static bool is_like(const struct frame_memo *memo, const struct memo_head *head,
-                    const uint8_t *frame)
-{
-    uint32_t payload = memo->headers_bytes;
-    uint32_t half = payload - 4 - HALF_HEAD_BYTES;
+typedef uint64_t head_chunk __attribute__((vector_size(16), aligned(1), may_alias));
 
-    return head->known && !memcmp(frame, head->bytes, HALF_HEAD_BYTES) &&
-           !memcmp(frame + half, head->bytes + half, HALF_HEAD_BYTES) &&
-           !memcmp(frame + payload, memo->payload, memo->payload_bytes);
+static inline head_chunk half_differences(const uint8_t *one, const uint8_t *other)
+{
+    const head_chunk *a = (const head_chunk *)one, *b = (const head_chunk *)other;
+
+    return (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]);
+}
+
+/* All but the PSN's word, which ends the headers. */
+static bool has_like_headers(const struct frame_memo *memo, const struct memo_head *head,
+                             const uint8_t *frame)
+{
+    uint32_t half = memo->headers_bytes - 4 - HALF_HEAD_BYTES;
+    head_chunk differences =
+        half_differences(frame, head->bytes) | half_differences(frame + half, head->bytes + half);
+
+    return head->known && !(differences[0] | differences[1]);
+}
+
+static bool has_like_payload(const struct frame_memo *memo, const uint8_t *frame)
+{
+    return !memcmp(frame + memo->headers_bytes, memo->payload, memo->payload_bytes);
 }
 
 static uint32_t stored_icrc(const uint8_t *frame, uint32_t frame_bytes)
@@ -122,8 +135,7 @@ static void remember(struct frame_memo *memo, const uint8_t *frame, uint32_t fra
 
     struct memo_head *head = head_of(memo, frame);
 
-    if (frame_bytes != memo->frame_bytes ||
-        memcmp(frame + at.payload, memo->payload, memo->payload_bytes) != 0)
+    if (frame_bytes != memo->frame_bytes || !has_like_payload(memo, frame))
         return;
     *head = (struct memo_head){
         .path = parsed->path,
@@ -135,18 +147,29 @@ static void remember(struct frame_memo *memo, const uint8_t *frame, uint32_t fra
     memcpy(head->bytes, frame, at.payload);
 }
 
-struct packet *packet_from_frame(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes,
-                                 struct frame_memo *memo)
+__attribute__((noinline)) static struct packet *
+read_whole(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes, struct frame_memo *memo)
 {
     struct roce_packet parsed;
-    struct packet *packet;
+    struct packet *packet = parse_packet(sim, frame, frame_bytes, !memo, &parsed);
 
-    if (memo && frame_bytes == memo->frame_bytes && is_like(memo, head_of(memo, frame), frame))
-        return recall(sim, memo, head_of(memo, frame), frame);
-    packet = parse_packet(sim, frame, frame_bytes, !memo, &parsed);
     if (memo && packet->kind == PACKET_ROCE && !packet->corrupt)
         remember(memo, frame, frame_bytes, &parsed);
     return packet;
+}
+
+struct packet *packet_from_frame(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes,
+                                 struct frame_memo *memo, uint8_t *unread_left)
+{
+    const struct memo_head *head =
+        memo && frame_bytes == memo->frame_bytes ? head_of(memo, frame) : NULL;
+    uint8_t left = unread_left ? *unread_left : 0;
+    bool like =
+        head && has_like_headers(memo, head, frame) && (left || has_like_payload(memo, frame));
+
+    if (unread_left)
+        *unread_left = (uint8_t)(!like ? 0 : left ? left - 1U : PACKET_UNREAD_MAX);
+    return like ? recall(sim, memo, head, frame) : read_whole(sim, frame, frame_bytes, memo);
 }
 
 uint32_t packet_to_frame(const struct packet *packet, uint8_t *frame)
@@ -176,12 +199,4 @@ void packet_pipe_init(struct packet_pipe *pipe, struct sim *sim, struct packet_s
 {
     *pipe = (struct packet_pipe){ .sim = sim, .sink = sink };
     sim_timer_init(sim, &pipe->timer, pipe_fire, pipe);
-}
-
-void packet_pipe_push(struct packet_pipe *pipe, struct packet *packet, uint64_t time_ps)
-{
-    packet->time_ps = time_ps;
-    if (!pipe->packets.head)
-        sim_arm(pipe->sim, &pipe->timer, time_ps);
-    queue_push(&pipe->packets, &packet->link);
 }

@@ -57,7 +57,7 @@ struct packet *packet_from_pause(struct sim *sim, const struct pause_frame *paus
 
 /*
  * Most frames are middle packets that differ from their QP's last only in the PSN. To compare one
- * with that is faster than to parse it and take its CRC, and as strict.
+ * with that is faster than to parse it and take its CRC.
  */
 struct frame_memo {
     alignas(64) uint8_t payload[ROCE_MTU_MAX];
@@ -73,9 +73,18 @@ struct frame_memo {
     } heads[256];
 };
 
-/* With a `memo` it checks the ICRC, and without one it keeps the bytes. */
+/*
+ * A pinned buffer keeps its payload from frame to frame. So once that has been found right, it is
+ * not read for so many further frames, as long as they are all like those of the memo.
+ */
+#define PACKET_UNREAD_MAX 15U
+
+/*
+ * With a `memo` it checks the ICRC, and without one it keeps the bytes. `unread_left` belongs to a
+ * pinned buffer and starts at 0; it is NULL for any other.
+ */
 struct packet *packet_from_frame(struct sim *sim, const uint8_t *frame, uint32_t frame_bytes,
-                                 struct frame_memo *memo);
+                                 struct frame_memo *memo, uint8_t *unread_left);
 
 /* Writes the frame, of at most wire_bytes less ETHER_OVERHEAD_BYTES, and returns its length. */
 uint32_t packet_to_frame(const struct packet *packet, uint8_t *frame);
@@ -86,7 +95,17 @@ static inline void packet_free(struct sim *sim, struct packet *packet)
 }
 
 void packet_pipe_init(struct packet_pipe *pipe, struct sim *sim, struct packet_sink sink);
-void packet_pipe_push(struct packet_pipe *pipe, struct packet *packet, uint64_t time_ps);
+
+static inline void packet_pipe_push(struct packet_pipe *pipe, struct packet *packet,
+                                    uint64_t time_ps)
+{
+    bool was_empty = !pipe->packets.head;
+
+    packet->time_ps = time_ps;
+    queue_push(&pipe->packets, &packet->link);
+    if (was_empty)
+        sim_arm(pipe->sim, &pipe->timer, time_ps);
+}
 
 static inline uint32_t packet_class(const struct roce_path *path)
 {

@@ -88,38 +88,53 @@ void sim_timer_init(struct sim *sim, struct sim_timer *timer, void (*fire)(void 
     *timer = (struct sim_timer){ .fire = fire, .owner = owner, .rank = sim->timers++ };
 }
 
+/* Traffic repeats itself, so these branches are foreseen, and beat a comparison that has none. */
 static inline bool precedes(const struct sim_event *a, const struct sim_event *b)
 {
     return a->time_ps != b->time_ps ? a->time_ps < b->time_ps : a->timer->rank < b->timer->rank;
 }
 
-static void put(struct sim *sim, uint32_t place, struct sim_event event)
+static inline void put(struct sim_event *heap, size_t place, const struct sim_event *event)
 {
-    sim->heap[place] = event;
-    event.timer->place = place;
+    struct sim_timer *timer = event->timer;
+
+    heap[place] = (struct sim_event){ event->time_ps, timer };
+    timer->place = (uint32_t)place;
 }
 
-/* Fills the hole at `place`, moving it up or down until the event fits. */
-static void settle(struct sim *sim, uint32_t place, struct sim_event event)
-{
-    const struct sim_event *heap = sim->heap;
+/* These move a hole until the event fits it, and return where that is. */
 
-    for (; place > 1 && precedes(&event, &heap[place / 2]); place /= 2)
-        put(sim, place, heap[place / 2]);
-    for (uint32_t child = 2 * place; child <= sim->armed; place = child, child *= 2) {
-        if (child < sim->armed && precedes(&heap[child + 1], &heap[child]))
+static inline size_t rise(struct sim_event *heap, size_t place, const struct sim_event *event)
+{
+    for (; place > 1 && precedes(event, &heap[place / 2]); place /= 2)
+        put(heap, place, &heap[place / 2]);
+    return place;
+}
+
+static inline size_t sink(struct sim *sim, size_t place, const struct sim_event *event)
+{
+    struct sim_event *heap = sim->heap;
+    size_t last = sim->armed;
+
+    for (size_t child = 2 * place; child <= last; place = child, child *= 2) {
+        if (child < last && precedes(&heap[child + 1], &heap[child]))
             child++;
-        if (!precedes(&heap[child], &event))
+        if (!precedes(&heap[child], event))
             break;
-        put(sim, place, heap[child]);
+        put(heap, place, &heap[child]);
     }
-    put(sim, place, event);
+    return place;
+}
+
+static void settle(struct sim *sim, size_t place, const struct sim_event *event)
+{
+    put(sim->heap, sink(sim, rise(sim->heap, place, event), event), event);
 }
 
 static void close_hole(struct sim *sim, uint32_t place)
 {
     if (place < sim->armed--)
-        settle(sim, place, sim->heap[sim->armed + 1]);
+        settle(sim, place, &sim->heap[sim->armed + 1]);
 }
 
 static void end_firing(struct sim *sim)
@@ -129,21 +144,33 @@ static void end_firing(struct sim *sim)
     sim->firing = false;
 }
 
-void sim_arm(struct sim *sim, struct sim_timer *timer, uint64_t time_ps)
+__attribute__((noinline)) static void arm_anywhere(struct sim *sim, struct sim_timer *timer,
+                                                   uint64_t time_ps)
 {
+    struct sim_event event = { time_ps, timer };
+
     if (sim_is_armed(timer)) {
         end_firing(sim);
-    } else if (sim->firing) {
-        sim->firing = false;
-        timer->place = 1;
-    } else {
-        if (sim->armed + 1 >= sim->heap_room) {
-            sim->heap_room = 2 * sim->heap_room + 256;
-            sim->heap = g_renew(struct sim_event, sim->heap, sim->heap_room);
-        }
-        timer->place = ++sim->armed;
+        settle(sim, timer->place, &event);
+        return;
     }
-    settle(sim, timer->place, (struct sim_event){ max_u64(time_ps, sim->now_ps), timer });
+    if (sim->armed + 1 >= sim->heap_room) {
+        sim->heap_room = 2 * sim->heap_room + 256;
+        sim->heap = g_renew(struct sim_event, sim->heap, sim->heap_room);
+    }
+    put(sim->heap, rise(sim->heap, ++sim->armed, &event), &event);
+}
+
+void sim_arm(struct sim *sim, struct sim_timer *timer, uint64_t time_ps)
+{
+    struct sim_event event = { max_u64(time_ps, sim->now_ps), timer };
+
+    if (sim_is_armed(timer) || !sim->firing) {
+        arm_anywhere(sim, timer, event.time_ps);
+        return;
+    }
+    sim->firing = false;
+    put(sim->heap, sink(sim, 1, &event), &event);
 }
 
 void sim_cancel(struct sim *sim, struct sim_timer *timer)

@@ -67,7 +67,7 @@ void tester_port_send(struct tester_port *port, uint32_t lane, struct packet *pa
     if (tick_ps && start_ps)
         packet->time_ps = (packet->time_ps + tick_ps - 1) / tick_ps * tick_ps;
     port->due_ps[lane] = max_u64(packet->time_ps, port->due_ps[lane]) +
-                         ether_wire_ps(packet->wire_bytes, port->world->link_bps);
+                         wire_time_ps(&port->wire_time, packet->wire_bytes, port->world->link_bps);
     queue_push(&port->lanes[lane], &packet->link);
     port->busy_lanes |= 1U << lane;
     if (!port->queued[lane]++ && !is_sending(port))

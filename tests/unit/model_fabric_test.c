@@ -353,7 +353,7 @@ static void any_flipped_bit_of_a_familiar_frame_is_noticed(void **state)
             bytes = rig_build(frame, 0, SIDE_REQUESTER, header, ROCE_ECT0, 0);
             frame[at] ^= (uint8_t)(flip << at % 8);
 
-            struct packet *packet = packet_from_frame(&sim, frame, bytes, &memo);
+            struct packet *packet = packet_from_frame(&sim, frame, bytes, &memo, NULL);
             bool is_roce = roce_parse(frame, bytes, bytes, &parsed) == ROCE_PARSED;
 
             assert_int_equal(packet->kind == PACKET_ROCE, is_roce);
@@ -365,6 +365,38 @@ static void any_flipped_bit_of_a_familiar_frame_is_noticed(void **state)
         }
     }
     assert_int_equal(memo.headers_bytes, 54);
+    sim_close(&sim);
+}
+
+static bool arrives_corrupt(struct sim *sim, struct frame_memo *memo, uint8_t opcode, bool damaged,
+                            uint8_t *unread_left)
+{
+    struct roce_header header = { .opcode = opcode, .payload_bytes = RIG_MTU };
+    uint8_t frame[ROCE_FRAME_MAX];
+    uint32_t bytes = rig_build(frame, 0, SIDE_REQUESTER, header, ROCE_ECT0, 0);
+
+    frame[500] ^= damaged;
+    return packet_from_frame(sim, frame, bytes, memo, unread_left)->corrupt;
+}
+
+static void a_pinned_payload_is_read_again_soon_and_after_any_other_frame(void **state)
+{
+    static struct frame_memo memo = { .payload_bytes = RIG_MTU };
+    struct sim sim = { 0 };
+    uint8_t left = 0;
+    unsigned missed = 0;
+
+    (void)state;
+    add_senders(ROLE_NP, 1, false);
+    for (int i = 0; i < 2; i++)
+        assert_false(arrives_corrupt(&sim, &memo, ROCE_WRITE_MIDDLE, false, &left));
+    while (missed < 100 && !arrives_corrupt(&sim, &memo, ROCE_WRITE_MIDDLE, true, &left))
+        missed++;
+    assert_int_equal(missed, PACKET_UNREAD_MAX);
+    assert_true(arrives_corrupt(&sim, &memo, ROCE_WRITE_MIDDLE, true, &left));
+    assert_false(arrives_corrupt(&sim, &memo, ROCE_WRITE_MIDDLE, false, &left));
+    assert_false(arrives_corrupt(&sim, &memo, ROCE_WRITE_FIRST, false, &left));
+    assert_true(arrives_corrupt(&sim, &memo, ROCE_WRITE_MIDDLE, true, &left));
     sim_close(&sim);
 }
 
@@ -389,6 +421,7 @@ int main(void)
         cmocka_unit_test(a_tick_clumps_departures),
         cmocka_unit_test(a_lane_above_its_ceiling_reads_late_and_then_loses),
         cmocka_unit_test(any_flipped_bit_of_a_familiar_frame_is_noticed),
+        cmocka_unit_test(a_pinned_payload_is_read_again_soon_and_after_any_other_frame),
     };
 
     return cmocka_run_group_tests(tests, NULL, rig_teardown);
