@@ -1,4 +1,4 @@
-/* The control messages that only ask; docs/architecture.md lists them. */
+/* The control messages that only ask; see common/protocol/message.h. */
 #pragma once
 
 #include "common/protocol/message.h"

@@ -1,4 +1,4 @@
-/* The control messages that take a trial through its phases; docs/architecture.md lists them. */
+/* The control messages that take a trial through its phases; see common/protocol/message.h. */
 #pragma once
 
 #include "common/protocol/message.h"

@@ -28,5 +28,8 @@ bool terminal_print_fleet(const struct result *result, FILE *out)
         terminal_line(out, "         and more, which the report lists");
     if (survey->next_command)
         terminal_line(out, "Next     %s", survey->next_command);
+    if (survey->next_command && !survey->simulated)
+        terminal_line(out, "         That logs in to the hosts and sends traffic. First settle "
+                           "what the draft marks CHECK.");
     return true;
 }

@@ -5,6 +5,8 @@
 #include "common/config/key.h"
 #include "common/util/arena.h"
 
+#define TABLE_HEAD "| Key | Value | Default | Meaning |\n|---|---|---|---|\n"
+
 static const char introduction[] =
     "A run takes a scenario, which says what to do, and a testbed, which says where. Each is a\n"
     "libconfig file, given by path or by a short name from `anytest list`; `.cfg` is optional,\n"
@@ -23,6 +25,7 @@ static const char introduction[] =
     "- Times take ns, us, ms, s, min or h. Rates take bps to Tbps, or b/s or bit/s with the same\n"
     "  prefixes. Sizes take B, KB (1000), KiB (1024) and so on. A bare number means ns, bit/s or\n"
     "  bytes, as in `result.json`. Fractions and a space are fine: `\"2.5 us\"`.\n"
+    "- A ratio is 0 to 1, or 0% to 100%.\n"
     "- A list of one may go without its brackets. A name has letters, digits, '.', '_' and '-'.\n"
     "- A file holds at most 16 MiB, nested at most 16 deep, and a scenario at most 65,536 QPs.\n"
     "  Text is UTF-8, outside comments. Convert any other with `iconv -f ENCODING -t UTF-8 "
@@ -35,6 +38,8 @@ static const char *element_of(const struct key *key, bool markdown)
 
     if (markdown && key->type == KEY_NAME)
         return "a name";
+    if (markdown && key->type == KEY_RATIO)
+        return "a ratio";
     return markdown && bounds && !key->power_of_two ? bounds + strlen(" from ") : text;
 }
 
@@ -70,6 +75,16 @@ static void print_key(FILE *out, bool markdown, const char *prefix,
         is_phrase ? g_ascii_toupper(*key->help) : *key->help, key->help + 1, is_phrase ? "." : "");
 }
 
+/* The page gives these keys elsewhere. NULL if it does not. */
+static const char *shown_under(const char *prefix, const struct key_section *section)
+{
+    if (section->keys == device_keys)
+        return "[the device parameters](findings.md#parameters)";
+    if (section->keys == fault_keys && !*prefix)
+        return "the keys of [`model.exceptions`](#modelexceptions)";
+    return strcmp(prefix, "tests.expect.") ? NULL : "the keys of [`expect`](#expect)";
+}
+
 static void print_heading(FILE *out, bool markdown, const struct key_table *table,
                           const char *prefix, const struct key_section *section)
 {
@@ -82,11 +97,10 @@ static void print_heading(FILE *out, bool markdown, const struct key_table *tabl
     else if (section == table->sections)
         fprintf(out, "\n%sThe %s\n", markdown ? "## " : "", table->noun);
     fprintf(out, "\n%s\n\n", section->help);
-    if (markdown && section->keys == device_keys)
-        fprintf(out, "`%sKEY` takes each of [the device parameters](findings.md#parameters).\n%s",
-                group, section->use == SECTION_DECLARED ? "" : "\n");
-    if (markdown && section->use != SECTION_DECLARED)
-        fputs("| Key | Value | Default | Meaning |\n|---|---|---|---|\n", out);
+    if (markdown && shown_under(prefix, section))
+        fprintf(out, "`%sKEY` takes each of %s.\n", group, shown_under(prefix, section));
+    else if (markdown)
+        fputs(TABLE_HEAD, out);
 }
 
 static void print_table(FILE *out, bool markdown, const struct key_table *table, const char *prefix)
@@ -94,7 +108,9 @@ static void print_table(FILE *out, bool markdown, const struct key_table *table,
     EACH_KEY (section, key, table) {
         if (key == section->keys && section->help)
             print_heading(out, markdown, table, prefix, section);
-        if (!markdown || section->keys != device_keys)
+        else if (markdown && key == section->keys && shown_under(prefix, section - 1))
+            fputs("\n" TABLE_HEAD, out);
+        if (!markdown || !shown_under(prefix, section))
             print_key(out, markdown, prefix, section, key);
         /* After a section's last key come the tables of its lists. */
         for (const struct key *list = section->keys; !key[1].name && list->name; list++) {

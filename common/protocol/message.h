@@ -1,6 +1,6 @@
 /*
  * The control messages between the orchestrator, `anytest host` and the primary, which
- * docs/architecture.md lists. message.c alone knows their JSON.
+ * docs/architecture.md explains. message.c alone knows their JSON.
  *
  * A message borrows its texts, and owns its arrays and JSON values. One that was received keeps
  * its texts alive until it is freed. All zero is an empty message.

@@ -203,6 +203,11 @@ def test_a_diagnosis_explains_the_workloads_straggler(tmp_path, slow_ring):
     assert rates[1] > 2.5 * rates[0]
 
 
+def test_the_plan_has_the_workload_in_place_of_the_usual_loads(slow_ring):
+    plan = anytest("diagnose", "--workload", slow_ring, "--dry-run", status=0).stdout
+    assert "e2e  the workload" in plan and "symptom." not in plan
+
+
 def test_a_captured_ring_keeps_its_pairs_and_bursts(tmp_path):
     frames = [Frame(burst * 10**6 + n * 350 + host * 10, pcaps.roce(
         f"10.0.0.{host + 1}", f"10.0.0.{(host + 1) % 4 + 1}", [0x00, 0x01, 0x01, 0x02][n % 4], 7,

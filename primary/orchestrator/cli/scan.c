@@ -60,8 +60,7 @@ static int describe(const struct testbed *testbed)
 {
     uint64_t limit_bps = testbed->limits.rate_bps;
 
-    printf("Dry run of a scan on the testbed %s. Nothing was sent, and no host was reached.\n\n",
-           testbed->name);
+    puts("Dry run of a scan. Nothing was sent, and no host was reached.\n");
     print_hosts(testbed, LAUNCHER_SLURM, textf("by one srun step for each %d", FANOUT_STEP_HOSTS));
     print_hosts(testbed, LAUNCHER_SSH,
                 textf("by ssh, %u logins at a time", testbed->launch.fanout));

@@ -141,13 +141,16 @@ static void print_tests(const struct search_runner *runner, const struct diagnos
         const char *keys = keys_of(test, diagnosis);
         const char *why = obstacle(&runner->config->testbed, role, test->needs);
 
-        if (!keys || (test->keys && !runner->roles[role]) || ruled_out != (why != NULL))
+        if (!keys || (test->keys ? !runner->roles[role] : runner->options->workload != NULL) ||
+            ruled_out != (why != NULL))
             continue;
         printf("%s  %-4s %s: %s\n", heading, role_name(role), test->what, keys);
         if (why)
             printf("         %s\n", why);
         heading = "";
     }
+    if (!ruled_out && runner->options->workload)
+        puts("  e2e  the workload, whose own dry run is above");
     if (!ruled_out && diagnosis->hosts && runner->roles[ROLE_RP])
         puts("  host posting and completing on one NIC of each sender host, if nothing else is "
              "found");
