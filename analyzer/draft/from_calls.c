@@ -1,13 +1,15 @@
 /*
  * A trace's requests as a workload. A request waits for the latest completion and the latest
  * message that its thread took in since the QP's previous post. Its gap is the time since that post
- * in which the thread was not waiting for those.
+ * in which the thread was not waiting for those. Time in a software NIC's post calls is the NIC's,
+ * and counts for neither a gap nor a reaction.
  */
 #include <errno.h>
 #include <inttypes.h>
 
 #include "analyzer/base/text.h"
 #include "analyzer/draft/sources.h"
+#include "common/machine/software_nic.h"
 
 #define QP_TYPE_RC 2
 #define QP_TYPE_UC 3
@@ -31,7 +33,24 @@ struct drafting {
     GHashTable *intakes;    /* of the part that is being read, by thread and node */
     struct last_post *last; /* by the draft's QP */
     uint64_t start_ns, atomics;
+    uint64_t held_ns, held_until_ns; /* by a software NIC, of that part */
 };
+
+/* By a clock that stands still while a software NIC holds the process. */
+static uint64_t own_time_ns(const struct drafting *drafting, uint64_t time_ns)
+{
+    return max_u64(time_ns, drafting->held_until_ns) - drafting->held_ns;
+}
+
+static void note_hold(struct drafting *drafting, const struct call_event *post)
+{
+    uint64_t from_ns = max_u64(post->posted_ns, drafting->held_until_ns);
+
+    if (!nic_is_software(post->qp->text.device) || post->returned_ns <= from_ns)
+        return;
+    drafting->held_ns += post->returned_ns - from_ns;
+    drafting->held_until_ns = post->returned_ns;
+}
 
 static struct intake *intake_of(struct drafting *drafting, uint32_t thread, uint32_t node,
                                 bool make)
@@ -60,7 +79,7 @@ static void take_in(struct drafting *drafting, const struct call_event *event, e
         struct intake *intake = intake_of(drafting, owners[i], event->qp->node, true);
 
         intake->waits[kind] = (struct request_wait){ qp, (uint32_t)count };
-        intake->times_ns[kind] = event->row->time_ns;
+        intake->times_ns[kind] = own_time_ns(drafting, event->row->time_ns);
         intake->waited_ns +=
             min_u64(event->row->aux,
                     event->row->time_ns - min_u64(event->row->time_ns, drafting->start_ns));
@@ -75,7 +94,8 @@ static void take_post(struct drafting *drafting, const struct call_event *event)
                                       ?: intake_of(drafting, DRAFT_NONE, qp->node, true);
     struct last_post *last = &drafting->last[qp->draft_qp];
     uint64_t since_ns = max_u64(last->time_ns, drafting->start_ns), woken_ns = 0;
-    uint64_t passed_ns = event->posted_ns - min_u64(event->posted_ns, since_ns);
+    uint64_t now_ns = own_time_ns(drafting, event->posted_ns);
+    uint64_t passed_ns = now_ns - min_u64(now_ns, since_ns);
     uint64_t waited_ns = intake->waited_ns - (last->intake == intake ? last->waited_ns : 0);
     struct request_conf request = {
         .qp = qp->draft_qp,
@@ -84,14 +104,15 @@ static void take_post(struct drafting *drafting, const struct call_event *event)
     };
 
     for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++) {
-        if (intake->times_ns[kind] <= last->time_ns || intake->times_ns[kind] > event->posted_ns)
+        if (intake->times_ns[kind] <= last->time_ns || intake->times_ns[kind] > now_ns)
             continue;
         request.waits[kind] = intake->waits[kind];
         woken_ns = max_u64(woken_ns, intake->times_ns[kind]);
     }
-    request.reaction_ns = woken_ns ? event->posted_ns - woken_ns : 0;
+    request.reaction_ns = woken_ns ? now_ns - woken_ns : 0;
     request.gap_ns = passed_ns - (woken_ns ? min_u64(passed_ns, waited_ns) : 0);
-    *last = (struct last_post){ event->posted_ns, intake, intake->waited_ns };
+    *last = (struct last_post){ now_ns, intake, intake->waited_ns };
+    note_hold(drafting, event);
     drafting->atomics += event->verb == VERB_ATOMIC;
     drafting->draft->depth = (uint32_t)max_u64(drafting->draft->depth, qp->posted - qp->completed);
     draft_post(drafting->draft, request, event->posted_ns);
@@ -181,7 +202,7 @@ int draft_from_calls(struct draft *draft, const struct call_trace *trace, struct
     uint64_t others = add_qps(draft, trace);
     g_autoptr(GHashTable) intakes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     struct last_post *last = g_malloc0_n((size_t)draft->qps->len + 1, sizeof(*last));
-    struct drafting drafting = { draft, intakes, last, TIME_NEVER, 0 };
+    struct drafting drafting = { draft, intakes, last, .start_ns = TIME_NEVER };
     int rc = 0;
 
     draft->mtu_bytes = draft->mtu_bytes ? draft->mtu_bytes : ROCE_MTU_MAX;
@@ -191,6 +212,7 @@ int draft_from_calls(struct draft *draft, const struct call_trace *trace, struct
         if (has_part(draft, trace->parts->pdata[i]))
             rc = calls_read(trace->parts->pdata[i], take_event, &drafting, err);
         g_hash_table_remove_all(intakes);
+        drafting.held_ns = drafting.held_until_ns = 0;
     }
     g_free(last);
     if (others)

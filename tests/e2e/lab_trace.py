@@ -1,10 +1,20 @@
 """libfabric and UCX under `anytest trace`, and a replay's rate, on Soft-RoCE."""
+from statistics import mean
+
 import pytest
 
 from guest_programs import in_one_boot, traced
+from harness import Run
 from traced import counts, replay
 
+ROUNDS = 5
 NOISE = 0.3  # two runs of perftest differ by up to this share; see docs/reference/host.md
+IN_TURNS = f"""
+for n in $(seq {ROUNDS}); do
+    perftest write$n ib_write_bw -n 2000 -s 65536 -t 16 -Q 1 -N
+    "$anytest" replay write$n --testbed ./testbed.cfg -o replay$n || [ $? = 1 ] || exit
+done
+"""
 LIBRARIES = """
 pingpong="fi_pingpong -p verbs -e msg -I 10 -S 4096"
 pair fabric 47592 "$pingpong" "$pingpong 198.18.0.2"
@@ -24,9 +34,15 @@ def test_libfabric_and_ucx(tmp_path):
 
 
 def test_a_replay_runs_at_the_originals_rate(tmp_path):
-    folder = in_one_boot(tmp_path, "perftest write ib_write_bw -n 2000 -s 65536 -t 16 -Q 1 -N")
-    done = replay(tmp_path / "replay", folder / "write", testbed="lab")
-    now, then = done.value("replay.rate"), done.value("replay.original_rate")
-    print(f"replay {now / 1e6:.0f} Mb/s, original {then / 1e6:.0f} Mb/s")
-    assert counts(done.result) == counts(traced(folder / "write"))
-    assert now == pytest.approx(then, rel=NOISE)
+    """On one emulated CPU, the trace's writers would take half of the original's rate."""
+    folder = in_one_boot(tmp_path, IN_TURNS, cpus=2)
+    now, then = [], []
+    for n in range(1, ROUNDS + 1):
+        done = Run(folder / f"replay{n}")
+        assert counts(done.result) == counts(traced(folder / f"write{n}"))
+        now.append(round(done.value("replay.rate") / 1e6))
+        then.append(round(done.value("replay.original_rate") / 1e6))
+    print(f"replays {now} Mb/s, originals {then} Mb/s")
+    assert mean(now) == pytest.approx(mean(then), rel=NOISE)
+    on_the_lab = replay(tmp_path / "replay", folder / "write1", testbed="lab")
+    assert counts(on_the_lab.result) == counts(traced(folder / "write1"))

@@ -50,6 +50,17 @@ def test_bursts_pauses_verbs_and_classes_are_kept(tmp_path, write_job):
     assert "DSCP 10" in said and "DSCP 40" in said
 
 
+@pytest.mark.parametrize("device, gap_ns", [("mlx5_0", 500_000), ("rxe0", 100_000)])
+def test_a_software_nics_time_in_the_post_call_is_no_pause(tmp_path, write_job, device, gap_ns):
+    process = Process(0)
+    process.device = device
+    process.qp(1, 1, 1)
+    for n in range(5):
+        process.post(1000 + n * 500_000, 1, 4096, took=400_000)
+    done = replay(tmp_path / "run", write_job(tmp_path / "trace", [process]), status=None)
+    assert numpy.diff(times(done, POSTED)) == pytest.approx([gap_ns] * 4, rel=0.01)
+
+
 def test_a_request_that_waited_waits_again(tmp_path, write_job):
     """The original waited 1 ms each time. Here the wait is this fabric's, and the 30 us stay."""
     process = Process(0)

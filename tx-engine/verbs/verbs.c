@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "common/machine/software_nic.h"
 #include "common/shm/send_limits.h"
 #include "tx-engine/verbs/replay.h"
 #include "tx-engine/verbs/step_log.h"
@@ -33,6 +34,7 @@ struct verbs {
     struct workload workload; /* of the groups without workers */
     struct worker_pool *pool; /* of those with; or NULL */
     struct replay *replay;    /* in place of both, if the plan has a workload */
+    uint64_t held_ns;         /* in a software NIC's post calls, which stop a replay's clock */
     struct step_log log;
     struct receive_queue receives[SCENARIO_QPS_MAX];
 };
@@ -42,6 +44,11 @@ static bool is_ours(const struct verbs *verbs, uint32_t end)
     const struct plan_end *own = end_own(verbs->plan, end);
 
     return !own->emulated && own->host == verbs->stage->control->host;
+}
+
+static uint64_t workload_origin_ns(const struct verbs *verbs)
+{
+    return verbs->start_ns + verbs->held_ns;
 }
 
 static int wait_for_room(struct verbs *verbs, struct error *err)
@@ -92,10 +99,10 @@ static void log_completion(struct verbs *verbs, struct record *record, uint8_t s
 
 static void complete_send(struct verbs *verbs, uint32_t end, const struct nic_completion *done)
 {
-    uint64_t message = verbs->replay
-                           ? replay_complete(verbs->replay, end_flow(end),
-                                             done->time_ns - verbs->start_ns, done->status)
-                           : workload_complete(&verbs->workload, end_flow(end), done->status);
+    uint64_t message =
+        verbs->replay ? replay_complete(verbs->replay, end_flow(end),
+                                        done->time_ns - workload_origin_ns(verbs), done->status)
+                      : workload_complete(&verbs->workload, end_flow(end), done->status);
     struct record record = step_record(verbs, end, VERBS_COMPLETED, done->time_ns, message);
 
     record.aux = (done->time_ns - verbs->start_ns - (done->id >> END_BITS)) & ID_TIME_MASK;
@@ -116,7 +123,7 @@ static int complete_receive(struct verbs *verbs, uint32_t end, const struct nic_
     record.aux = done->bytes;
     log_completion(verbs, &record, done->status);
     if (verbs->replay && !done->status)
-        replay_receive(verbs->replay, end_flow(end), done->time_ns - verbs->start_ns);
+        replay_receive(verbs->replay, end_flow(end), done->time_ns - workload_origin_ns(verbs));
     return refill_receives(verbs, end, err);
 }
 
@@ -169,6 +176,8 @@ static int post_message(struct verbs *verbs, const struct workload_post *post, s
 
     if (status < 0)
         return status;
+    if (request && !control->virtual_time && nic_is_software(control->nics[record.port].device))
+        verbs->held_ns += control_now_ns(control) - time_ns;
     record.aux = request ? request->bytes : end_group(verbs->plan, end)->conf.message_bytes;
     allowance_spend(
         verbs->stage->control, allowance_of_nic(record.port),
@@ -205,6 +214,7 @@ static int post_due(struct verbs *verbs, struct window window, struct error *err
     uint64_t stop_ns = allowance_stop_ns(stage->control);
     uint64_t from_ns = max_u64(window.now_ns, verbs->start_ns);
     uint64_t until_ns = min_u64(window.until_ns, stop_ns);
+    uint64_t origin_ns = workload_origin_ns(verbs);
     struct workload_post post;
     uint64_t wake_ns;
     int count = 0;
@@ -221,14 +231,14 @@ static int post_due(struct verbs *verbs, struct window window, struct error *err
         if (allowance_is_spent(stage, allowance_of_nic(0), stage->control->nic_count,
                                verbs->queue_bytes, window))
             return count;
-        if (!take_post(verbs, from_ns - verbs->start_ns, until_ns - verbs->start_ns, &post))
+        if (!take_post(verbs, from_ns - origin_ns, until_ns - origin_ns, &post))
             break;
         status = post_message(verbs, &post, err);
         if (status < 0)
             return status;
         count++;
     }
-    wake_ns = time_add(next_post_ns(verbs), verbs->start_ns);
+    wake_ns = time_add(next_post_ns(verbs), workload_origin_ns(verbs));
     stage->wake_ns = wake_ns < stop_ns ? wake_ns : TIME_NEVER;
     return count;
 }
@@ -359,6 +369,7 @@ static int verbs_enter(struct stage *stage, enum phase phase, struct error *err)
         return verbs->pool ? worker_pool_arm(verbs->pool, err) : 0;
     case PHASE_RUN:
         verbs->start_ns = atomic_load(&stage->control->trial.start_ns);
+        verbs->held_ns = 0;
         verbs->running = verbs->loaded;
         if (verbs->pool)
             worker_pool_run(verbs->pool, verbs->start_ns);

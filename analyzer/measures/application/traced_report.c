@@ -3,6 +3,7 @@
 
 #include "analyzer/core/chart.h"
 #include "analyzer/measures/application/traced.h"
+#include "common/machine/software_nic.h"
 
 #define RANKS_SHOWN 256U
 #define IDLE_PARTS 8
@@ -127,9 +128,7 @@ static const char *hidden_waits(const struct traced *traced, const struct call_t
                                 enum place most)
 {
     if (most == PLACE_POST)
-        return FIND(qp, trace->qps,
-                    qp->requests && (!strncmp(qp->text.device, "rxe", 3) ||
-                                     !strncmp(qp->text.device, "siw", 3)))
+        return FIND(qp, trace->qps, qp->requests && nic_is_software(qp->text.device))
                    ? "a software NIC does the network's work there"
                    : NULL;
     /* Only writes about as many as its own requests can be what it waits for. */
