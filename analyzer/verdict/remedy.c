@@ -86,12 +86,15 @@ const char *remedy_proof(const struct remedy *remedy)
 {
     const struct twin_check *check = remedy->check;
     const char *unit = check->symptom->unit;
+    const char *runs = remedy->cure->relapsed
+                           ? textf("%u of %u", 2 * check->runs, 2 * check->runs + 1)
+                           : textf("each of %u", check->runs);
 
     return textf("Under %s, %s was %s. A twin made of the measured values gives %s, and with %s it "
-                 "gives %s, in each of %u runs without the symptom.",
+                 "gives %s, in %s runs without the symptom.",
                  check->load, check->symptom->figure_words, quantity(check->measured, unit),
                  quantity(check->predicted, unit), proof_changes_text(remedy->cure->changes),
-                 quantity(remedy->cure->after, unit), check->runs);
+                 quantity(remedy->cure->after, unit), runs);
 }
 
 const char *remedy_text(const struct remedy *remedy)

@@ -14,9 +14,10 @@ static json_t *change_json(const struct twin_change *change)
 
 static json_t *attempt_json(const struct twin_attempt *attempt)
 {
-    return json_pack("{so sb so}", "changes",
+    return json_pack("{so sb so sb}", "changes",
                      ARRAY_OF(change, attempt->changes, change_json(change)), "cures",
-                     attempt->cures, "after", number_json(attempt->after));
+                     attempt->cures, "after", number_json(attempt->after), "relapsed",
+                     attempt->relapsed);
 }
 
 static json_t *check_json(const struct twin_check *check)
@@ -78,7 +79,8 @@ static struct twin_check check_from_json(const json_t *json)
     json_array_foreach (json_object_get(json, "attempts"), i, row) {
         struct twin_attempt attempt = { NULL, changes_from_json(json_object_get(row, "changes")),
                                         member_flag(row, "cures"),
-                                        member_number_or(row, "after", NAN) };
+                                        member_number_or(row, "after", NAN),
+                                        member_flag(row, "relapsed") };
 
         if (attempt.changes)
             APPEND(check.attempts, attempt);

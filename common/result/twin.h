@@ -31,6 +31,7 @@ struct twin_attempt {
     struct twin_change *changes;
     bool cures; /* in every one of its check's runs */
     double after;
+    bool relapsed; /* but for one mild showing, which doubled the runs that it had to pass */
 };
 
 #define TWIN_RUNS 3 /* at least; each has another seed, and other ends of the intervals */

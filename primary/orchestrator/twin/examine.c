@@ -130,19 +130,36 @@ static void compare(struct examination *e)
         check->runs++;
 }
 
+/*
+ * A healthy fabric too shows a symptom with a rare seed, as when an incast's start costs two QPs.
+ * So a steady symptom may show once more, if its figure has moved by more than the twin's error.
+ */
+static bool is_mild(const struct twin_check *check, struct outcome outcome)
+{
+    return check->runs == TWIN_RUNS && fabs(outcome.figure - check->predicted) > check->allowed;
+}
+
 static bool attempt(struct examination *e, struct twin_change *changes)
 {
     struct figures figures = { 0 };
     struct outcome outcome = { 0 };
+    unsigned runs = e->check->runs;
+    bool relapsed = false;
 
-    for (unsigned run = 0; run < e->check->runs && !outcome.shows; run++) {
+    for (unsigned run = 0; run < runs && !outcome.shows; run++) {
         outcome = run_twin(e, changes, run);
+        if (outcome.shows && !relapsed && is_mild(e->check, outcome)) {
+            relapsed = true;
+            runs = 2 * runs + 1;
+            outcome.shows = false;
+        }
         add_figure(&figures, outcome.figure);
     }
     if (!e->failed)
         APPEND(e->check->attempts,
                (struct twin_attempt){ NULL, changes, !outcome.shows,
-                                      outcome.shows ? outcome.figure : median(&figures) });
+                                      outcome.shows ? outcome.figure : median(&figures),
+                                      relapsed && !outcome.shows });
     return !outcome.shows;
 }
 
