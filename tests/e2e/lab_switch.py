@@ -54,14 +54,18 @@ def delay_and_marking(done):
 def test_a_twin_predicts_another_load_and_other_thresholds(tmp_path):
     lab = LINK | {"lab.rate": RATE, "lab.red_min": RED_MIN, "lab.red_max": RED_MAX}
     anytest("fingerprint", "--role", "cp", "--testbed", "lab", *set_flags(lab),
-            "-o", tmp_path / "measured", status=0)
+            "-o", tmp_path / "measured", status=0, timeout=10 * TIMEOUT)
     load = tmp_path / "load.cfg"
     load.write_text(STANDING_QUEUE % (1.5 * RATE, 600, RATE))
-    for name, real, twin in (("load", {}, {}),
-                             ("thresholds", {"lab.red_min": "20KB", "lab.red_max": "170KB"},
-                              {"cp.kmin": "20KB", "cp.kmax": "170KB"})):
+    marking = {}
+    for name, kmin, kmax in (("load", None, None), ("earlier", "20KB", "170KB"),
+                             ("flatter", "20KB", "380KB")):
+        real = {"lab.red_min": kmin, "lab.red_max": kmax} if kmin else {}
+        twin = {"cp.kmin": kmin, "cp.kmax": kmax} if kmin else {}
         seen = run(tmp_path / name, load, lab | real, "lab", status=None)
         predicted = Run(tmp_path / f"{name}-twin")
         anytest("whatif", tmp_path / "measured", load, *set_flags(twin), "-o", predicted.folder)
         print(name, delay_and_marking(seen), "predicted", delay_and_marking(predicted))
         assert delay_and_marking(predicted) == pytest.approx(delay_and_marking(seen), rel=0.25)
+        marking[name] = delay_and_marking(seen)[1]
+    assert marking["load"] != pytest.approx(marking["flatter"], rel=0.25), "the change must matter"
