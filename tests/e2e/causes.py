@@ -2,44 +2,88 @@
 
 The NICs' other parameters are at their defaults. Each remedy is then set on the hidden device.
 """
+import hashlib
+import itertools
+import json
 import shutil
 import statistics
+from collections import Counter
 from dataclasses import replace
 
 import campaign
 import worlds
 from harness import TIMEOUT
 
-FAULTS_TRIED = 40
 GRAVE = ("accused", "other role", "not mended", "failed")
+INCAST = "e2e/incast"
+REACH = {"qps": 64, "senders": worlds.SENDERS, "mtu": 4096}  # no load meets a higher trigger
 
 
-def harmful_fault(world, folder):
-    """The first attempt of with_fault() that causes a symptom, or None."""
-    return next((attempt for attempt in range(FAULTS_TRIED)
-                 if next(worlds.with_fault(world, attempt).symptoms(folder), None)), None)
-
-
-def try_remedy(world, remedy, folder):
-    """Whether the symptom stays once the remedy is set, and how far off its prediction was."""
-    value = remedy["value"]
-    mended = replace(world, fault=replace(world.fault, value=str(value)))
-    done, result = mended.command("run", folder / "twin-load.cfg", folder=folder / "mended",
-                                  declared=False)
+def run_loads(world, folder, loads=worlds.LOADS):
+    """The figures of each load. One suite saves starting the stages for each."""
+    tests = (f'{{ scenario = "{load}"; set = '
+             + json.dumps([f"{key}={value}" for key, value in (sets | {"alone": "true"}).items()])
+             + "; }" for load, sets in loads.items())
+    suite = folder.with_suffix(".cfg")
+    suite.write_text(f'description = "loads"; tests = ({", ".join(tests)});')
+    done, result = world.command("suite", suite, folder=folder, declared=False,
+                                 sets={"tester.mode": "solo"})
     assert result, done.stderr
-    shows = [key for key, it in result["measured"].items()
-             if key.startswith("symptom.") and it["value"]]
-    figure = result["measured"].get(remedy.get("figure"), {}).get("value")
-    if figure is None:
-        return shows, None
+    shutil.rmtree(folder)
+    suite.unlink()
+    return {test["name"]: {key: figure["value"] for key, figure in test["measured"].items()}
+            for test in result["tests"]}
+
+
+def shown(figures, others=()):
+    return sorted({key.removeprefix("symptom.") for load in figures.values() for key in load
+                   if load[key] and (key.startswith("symptom.") or key in others)})
+
+
+def screened(world, folder, loads):
+    """run_loads(), kept across builds. A world that a new model changes can only lose a score."""
+    name = hashlib.sha256(repr((world.sets(), loads)).encode()).hexdigest()
+    path = folder / f"{name}.json"
+    if not path.exists():
+        path.write_text(json.dumps(run_loads(world, folder / name, loads)))
+    return json.loads(path.read_text())
+
+
+def healthy_world(seed, folder):
+    """The first draw with no symptom and no failed QP. Most that fail do so in the incast."""
+    incast = {INCAST: worlds.LOADS[INCAST]}
+    others = {load: sets for load, sets in worlds.LOADS.items() if load != INCAST}
+    draws = (worlds.draw(seed, attempt, tuned=False) for attempt in itertools.count())
+    return next(world for world in draws if not any(
+        shown(screened(world, folder, loads), ["e2e.errors"]) for loads in (incast, others)))
+
+
+def with_harmful_fault(world, folder):
+    """The first attempt of with_fault() that causes a symptom."""
+    attempts = (worlds.with_fault(world, attempt) for attempt in itertools.count())
+    return next(faulty for faulty in attempts
+                if all(bound["at_least"] <= REACH[what]
+                       for what, bound in faulty.fault.trigger.items())
+                and shown(screened(faulty, folder, worlds.LOADS)))
+
+
+def try_remedy(mended, remedy, checks, folder):
+    """The symptoms that stay once the remedy is set, and how far off its prediction was."""
+    load = next((it["load"] for it in checks if it["symptom"] == remedy.get("symptom")), None)
+    loads = {load: worlds.LOADS[INCAST]} | worlds.LOADS if load else worlds.LOADS
+    figures = run_loads(mended, folder / "mended", loads)
+    if not load:
+        return shown(figures), None
+    figure = figures[load][remedy["figure"]]
     # No share of a pause time that should be about 0 is a fair error, so it is a share of the time.
-    return shows, abs(remedy["after"] - figure) / (1 if remedy["symptom"] == "pause" else figure)
+    scale = 1 if remedy["symptom"] == "pause" else figure
+    return shown(figures), abs(remedy["after"] - figure) / scale
 
 
 def diagnose(world, folder):
     done, result = world.command("diagnose", folder=folder, declared=False, timeout=10 * TIMEOUT)
-    score = {"faulty": bool(world.fault), "status": done.returncode, "complaints": [],
-             "error": None}
+    score = {"faulty": world.fault and world.fault.key, "status": done.returncode,
+             "complaints": [], "error": None}
     if not result:
         return score | {"complaints": [f"failed: {done.stderr[-500:]}"]}
     findings, complaints = result["findings"], score["complaints"]
@@ -52,7 +96,15 @@ def diagnose(world, folder):
     if world.fault and not own:
         complaints.append(f"unnamed: {result['verdict']}")
     elif own:
-        shows, score["error"] = try_remedy(world, own["remedy"], folder)
+        mended = replace(world, fault=replace(world.fault, value=own["remedy"]["value"]))
+        shows, score["error"] = try_remedy(mended, own["remedy"], result["twin"]["checks"], folder)
+        saved, _ = mended.command("run", folder / own["scenario"], folder=folder / "saved",
+                                  declared=False)
+        complaints += [f"saved scenario: exit {saved.returncode}"] * bool(saved.returncode)
+        blamed = {device.split()[-1] for device in own.get("devices", ())}
+        complaints += [f"other NIC: {blamed}"] * bool(world.fault.device
+                                                      and blamed != {world.fault.device})
+        complaints += [f"other key: {said}"] * (len(set(said)) > 1)
         complaints += [f"not mended: {shows} with {own['remedy']['value']}"] * bool(shows)
         complaints += [f"unproved: {result['twin']}"[:600]] * ("after" not in own["remedy"])
     score["basis"] = own and own["basis"]
@@ -75,7 +127,10 @@ def report(rows):
             ("by the twin alone", sum(row.get("basis") == "twin" for row in faulty)),
             ("and the twin proves it", named - having(faulty, "unproved")),
             ("and the remedy ends the symptom", named - having(faulty, "not mended")),
+            ("and the saved scenario then passes", named - having(faulty, "saved scenario")),
             ("Another role is named", having(faulty, "other role")),
+            ("Another key is named too", having(faulty, "other key")),
+            ("Another NIC is named", having(faulty, "other NIC")),
             ("Error of the predicted figure, median and worst",
              f"{statistics.median(errors):.1%}, {max(errors):.1%}"),
             ("Healthy worlds", len(healthy)), ("Accused", having(healthy, "accused")),
@@ -83,6 +138,7 @@ def report(rows):
             ("Worlds whose twin reproduces every load",
              f"{sum(bool(row.get('reproduced')) for row in rows)} of {len(rows)}")):
         print(f"| {title} | {figure} |")
+    print("\nThe faults:", dict(Counter(row["faulty"] for row in faulty).most_common()))
     return (named >= 0.9 * len(faulty) and statistics.median(errors) <= 0.15
             and not any(having(rows, word) for word in GRAVE))
 
@@ -92,6 +148,8 @@ def main():
     parser.add_argument("--only", choices=("healthy", "faulty"))
     options = parser.parse_args()
     run = campaign.Campaign(options)
+    draws = run.folder / "draws"
+    draws.mkdir(exist_ok=True)
 
     def score(world):
         row = run.kept(world.name, lambda: diagnose(world, run.folder / world.name))
@@ -101,14 +159,10 @@ def main():
         return row
 
     def score_both(seed):
-        scratch = run.folder / f"health-{seed}"
-        draw = run.kept(f"health-{seed}", lambda: worlds.first_healthy(seed, scratch, tuned=False))
-        world = worlds.draw(seed, draw, tuned=False)
+        world = healthy_world(seed, draws)
         rows = [score(world)] if options.only != "faulty" else []
-        if options.only != "healthy":
-            attempt = run.kept(f"fault-{seed}", lambda: harmful_fault(world, scratch))
-            rows += [] if attempt is None else [score(worlds.with_fault(world, attempt))]
-        return rows
+        return rows + ([] if options.only == "healthy" else
+                       [score(with_harmful_fault(world, draws))])
 
     return int(not report(run.run(score_both)))
 
