@@ -1,16 +1,14 @@
 /* The rules for counters that should stay low: errors, flaps and pauses. */
 #include <math.h>
 
-#include "common/fleet/peers.h"
 #include "primary/orchestrator/counters/judge.h"
 
 #define PAUSED_SHARE 0.05 /* of the time, which is harm whatever the peers do */
 #define FEW_SHARE 1e-8    /* of the packets, under which a count near its floor is chance */
-#define GROSS 300
-#define PACKET_US 0.1 /* about what a full packet takes on the wire */
-#define FEW_PEERS 50  /* of fewer, the worst 2% are one NIC */
-#define AHEAD 4       /* times the next worst */
-#define ALIKE 3       /* times the usual traffic */
+#define PACKET_US 0.1     /* about what a full packet takes on the wire */
+#define FEW_PEERS 50      /* of fewer, the worst 2% are one NIC */
+#define AHEAD 4           /* times the next worst */
+#define ALIKE 3           /* times the usual traffic */
 /* For each packet either way. A NIC that is busy at 800 Gb/s is then paused for PAUSED_SHARE. */
 #define DOUBTFUL_US 1e-3
 
@@ -62,85 +60,12 @@ static bool is_of_pauses(const struct count_rule *rule)
     return rule->rule == RULE_PAUSING || rule->rule == RULE_PAUSED;
 }
 
-/* Counts are heavy-tailed among healthy NICs, so no one measure of their scatter will do. */
-struct limits {
-    struct peers nearly_all; /* finds the few that are far above all others */
-    struct peers ratios;     /* finds up to half, by the logarithms */
-    struct peers gross;      /* finds what no scatter excuses; of errors, in up to three quarters */
-    struct peers apart;      /* of pauses; finds some among few, whose quartiles say little */
-    double median, offset;
-};
-
-/*
- * Those of these sorted logarithms that a gap parts from the better half or more, by the deviation
- * of the latter. The fewer those are, the less sure it is; and a rail is one of many that are
- * tried.
- */
-static struct peers beyond_a_gap(const double *logs, size_t count, double factor, bool is_rail)
-{
-    struct peers peers = { 0 };
-    double mean = 0, squares = 0;
-
-    for (size_t below = 1; below < count && !peers.count; below++) {
-        double step = logs[below - 1] - mean, freedom = (double)below - 1;
-
-        mean += step / (double)below;
-        squares += step * (logs[below - 1] - mean);
-        if (below < PEERS_MIN || 2 * below < count)
-            continue;
-        double deviations = is_rail ? 5 + 24 / freedom : fmax(5, 3 + 15 / freedom);
-
-        peers.typical = mean;
-        peers.limit = mean + fmax(log(factor), deviations * sqrt(squares / freedom));
-        peers.count = logs[below] > peers.limit ? count : 0;
-    }
-    return peers;
-}
-
-static struct limits limits_of(const struct count_rule *rule, double floor, double *values,
-                               size_t count, bool is_rail)
-{
-    double factor = count < PEERS_MIN ? rule->factor * rule->factor : rule->factor;
-    /* Pauses are part of normal work, and their tail among thousands of NICs is long. */
-    double over_all = is_of_pauses(rule) ? 2 * factor : factor;
-    struct peer_rule gross = { false, is_of_pauses(rule) ? 0.5 : 0.75, GROSS, 100 * floor };
-    struct limits limits = {
-        .nearly_all = peers_of(values, count, (struct peer_rule){ false, 0.02, over_all, 0 }),
-        .gross = peers_of(values, count, gross),
-        .median = count ? values[(count - 1) / 2] : 0,
-        .offset = floor / rule->factor,
-    };
-
-    /* The offset keeps a few stray errors from passing for scatter, but must not hide real scatter.
-     */
-    if (is_of_pauses(rule) && limits.median > 0)
-        limits.offset = fmin(limits.offset, limits.median / rule->factor);
-    for (size_t i = 0; i < count; i++)
-        values[i] = log(values[i] + limits.offset);
-    bool few = is_of_pauses(rule) && count <= FEW_PEERS;
-
-    limits.ratios = peers_of(
-        values, count,
-        (struct peer_rule){ false, 0.5, 1, log(few ? rule->factor * rule->factor : factor) });
-    if (is_of_pauses(rule))
-        limits.apart = beyond_a_gap(values, count, factor, is_rail);
-    return limits;
-}
-
-static bool exceeds(const struct limits *limits, double value)
-{
-    return peers_is_outlier(&limits->nearly_all, value) ||
-           peers_is_outlier(&limits->gross, value) ||
-           peers_is_outlier(&limits->ratios, log(value + limits->offset)) ||
-           peers_is_outlier(&limits->apart, log(value + limits->offset));
-}
-
 struct comparison {
     const struct count_rule *rule;
     double floor;
     size_t busy; /* peers */
     double most_packets, usual_packets;
-    struct limits plain, for_traffic;
+    struct count_limits plain, for_traffic;
 };
 
 static bool is_busy(const struct comparison *c, const struct member *member)
@@ -156,7 +81,8 @@ static double for_traffic(const struct comparison *c, const struct member *membe
                : member->value;
 }
 
-static struct comparison compare(const struct count_rule *rule, const struct peer_group *group)
+static struct comparison compare(const struct suspects *suspects, const struct count_rule *rule,
+                                 const struct peer_group *group)
 {
     const struct member *end = group->peers + group->peer_count;
     struct comparison c = { rule,
@@ -176,8 +102,11 @@ static struct comparison compare(const struct count_rule *rule, const struct pee
         scaled[c.busy] = for_traffic(&c, peer);
         c.busy += is_busy(&c, peer);
     }
-    c.plain = limits_of(rule, c.floor, values, c.busy, group->is_rail);
-    c.for_traffic = limits_of(rule, c.floor, scaled, c.busy, group->is_rail);
+
+    struct count_scale scale = { is_of_pauses(rule), c.floor, rule->factor, suspects->nics->len };
+
+    c.plain = count_limits_of(scale, values, c.busy);
+    c.for_traffic = count_limits_of(scale, scaled, c.busy);
     return c;
 }
 
@@ -218,10 +147,10 @@ static bool is_beyond_its_traffic(const struct comparison *c, const struct membe
 {
     double scaled = for_traffic(c, member);
 
-    return exceeds(&c->for_traffic, scaled) ||
+    return count_stands_out(&c->for_traffic, scaled) ||
            (is_of_pauses(c->rule) && member->packets <= ALIKE * c->usual_packets &&
             scaled > c->rule->factor / 2 * c->for_traffic.median &&
-            peers_is_outlier(&c->plain.apart, log(member->value + c->plain.offset)));
+            count_is_beyond_gap(&c->plain, member->value));
 }
 
 /* Whether so many pauses may fill a real share of the time, which the input does not give. */
@@ -261,7 +190,7 @@ static void judge_one(struct suspects *suspects, const struct comparison *c,
     struct amount amount = amount_of(member->nic, rule->kinds, rule->direction);
     double count = member->value, ratio = count / (member->packets + 1); /* or NAN */
     bool alone = c->busy < PEERS_MIN, errors = !is_of_pauses(rule);
-    bool stands_out = exceeds(&c->plain, count) && is_beyond_its_traffic(c, member);
+    bool stands_out = count_stands_out(&c->plain, count) && is_beyond_its_traffic(c, member);
     bool timed = paused_share(rule, &amount) > 0;
     bool harms = paused_share(rule, &amount) >= PAUSED_SHARE ||
                  (ratio >= rule->harm && !timed && count >= 10 * c->floor) ||
@@ -287,7 +216,7 @@ static void judge_one(struct suspects *suspects, const struct comparison *c,
 static void judge_group_counts(struct suspects *suspects, const struct peer_group *group,
                                const void *rule)
 {
-    struct comparison c = compare(rule, group);
+    struct comparison c = compare(suspects, rule, group);
 
     for (const struct member *member = group->judged; member < group->judged + group->judged_count;
          member++)
@@ -302,7 +231,7 @@ static void judge_group_counts(struct suspects *suspects, const struct peer_grou
 static void judge_pauses_of_all(struct suspects *suspects, const struct peer_group *group,
                                 const void *rule)
 {
-    struct comparison c = compare(rule, group);
+    struct comparison c = compare(suspects, rule, group);
 
     for (const struct member *member = group->judged; member < group->judged + group->judged_count;
          member++) {
@@ -316,10 +245,10 @@ static void judge_pauses_of_all(struct suspects *suspects, const struct peer_gro
         bool alone = count > AHEAD * c.plain.nearly_all.typical;
 
         if ((gross && may_harm(&c, member, count, member->packets)) ||
-            (alone && exceeds(&c.plain, count) && is_beyond_its_traffic(&c, member)))
+            (alone && count_stands_out(&c.plain, count) && is_beyond_its_traffic(&c, member)))
             accuse(suspects, &c, member, true);
         else if (c.busy > PEERS_MIN && c.busy <= FEW_PEERS &&
-                 count > c.rule->factor * exp(c.plain.apart.typical) &&
+                 count > c.rule->factor * exp(c.plain.gap.typical) &&
                  count > AHEAD * c.plain.nearly_all.typical &&
                  for_traffic(&c, member) > c.rule->factor / 2 * c.for_traffic.median)
             note_unsettled(suspects, member->nic, c.rule->rule,

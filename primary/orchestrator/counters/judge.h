@@ -1,11 +1,11 @@
 /* What the rules share. */
 #pragma once
 
+#include "primary/orchestrator/counters/count_limits.h"
 #include "primary/orchestrator/counters/suspects.h"
 
 #define KIND(kind) (1U << (kind))
 #define PACKET_BYTES 4096
-#define PEERS_MIN 3      /* with fewer NICs, there is no telling what is usual */
 #define IDLE_SHARE 0.001 /* of the busiest NIC's packets; one below it is nobody's peer */
 
 enum direction {
