@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyzer/base/text.h"
+#include "common/util/array.h"
 
 #define ALIKE_NS 1000 /* times this close are one pace, and so are those within a quarter */
 
@@ -79,9 +80,7 @@ static bool fits_until(const struct draft *draft, uint64_t until_ns, uint64_t mo
     uint64_t entries = 0;
     double bytes = 0;
 
-    for (guint q = 0; q < draft->qps->len; q++) {
-        const struct draft_qp *qp = draft_qp(draft, q);
-
+    EACH_OF (const struct draft_qp, qp, draft->qps) {
         for (guint i = 0; i < qp->entries->len && draft_entry(qp, i)->first_ns <= until_ns; i++) {
             entries++;
             bytes += (double)posts_until(draft_entry(qp, i), until_ns) *
@@ -104,9 +103,7 @@ static void cut_in_time(struct draft *draft, uint64_t most_bytes)
         }
         draft->until_ns = fits_ns;
     }
-    for (guint q = 0; q < draft->qps->len; q++) {
-        struct draft_qp *qp = draft_qp(draft, q);
-
+    EACH_OF (struct draft_qp, qp, draft->qps) {
         for (guint i = 0; i < qp->entries->len; i++)
             if (draft_entry(qp, i)->last_ns > draft->until_ns)
                 cut_qp(draft, qp, i, posts_until(draft_entry(qp, i), draft->until_ns));
@@ -204,8 +201,7 @@ static void keep_node(struct draft *draft, struct nearness *near, uint32_t node)
     uint32_t hops = near[node].hops == DRAFT_NONE ? 0 : near[node].hops;
 
     draft_node(draft, node)->kept = true;
-    for (guint q = 0; q < draft->qps->len; q++) {
-        const struct draft_qp *qp = draft_qp(draft, q);
+    EACH_OF (const struct draft_qp, qp, draft->qps) {
         uint32_t other = qp->from == node ? qp->to : qp->from;
 
         /* A trickle, such as a barrier's, makes no neighbour. */
@@ -268,9 +264,7 @@ static bool cut_vain_waits(struct draft *draft, uint64_t (*offers)[WAIT_KINDS])
     bool cut = false;
 
     count_offers(draft, offers);
-    for (guint q = 0; q < draft->qps->len; q++) {
-        struct draft_qp *qp = draft_qp(draft, q);
-
+    EACH_OF (struct draft_qp, qp, draft->qps) {
         for (guint i = 0; i < qp->entries->len; i++) {
             const struct request_conf *request = &draft_entry(qp, i)->request;
             uint64_t served = request->count;
@@ -296,9 +290,7 @@ bool draft_finish(struct draft *draft)
     uint64_t(*offers)[WAIT_KINDS] = g_malloc_n((size_t)draft->qps->len + 1, sizeof(*offers));
     uint64_t first_ns = TIME_NEVER;
 
-    for (guint q = 0; q < draft->qps->len; q++) {
-        struct draft_qp *qp = draft_qp(draft, q);
-
+    EACH_OF (struct draft_qp, qp, draft->qps) {
         if (qp->entries->len && !draft_keeps(draft, qp))
             cut_qp(draft, qp, 0, 0);
         if (qp->entries->len)

@@ -10,6 +10,7 @@
 #include "analyzer/base/text.h"
 #include "analyzer/draft/sources.h"
 #include "common/machine/software_nic.h"
+#include "common/util/array.h"
 
 #define QP_TYPE_RC 2
 #define QP_TYPE_UC 3
@@ -142,12 +143,9 @@ static uint64_t add_qps(struct draft *draft, const struct call_trace *trace)
 {
     uint64_t others = 0, most_bytes = 0;
 
-    for (guint i = 0; i < trace->nodes->len; i++) {
-        const struct call_node *node = &g_array_index(trace->nodes, struct call_node, i);
-
+    EACH_OF (const struct call_node, node, trace->nodes)
         g_array_append_vals(draft->nodes, &(struct draft_node){ node->name, node->address, false },
                             1);
-    }
     EACH (qp, trace->qps) {
         qp->draft_qp = DRAFT_NONE;
         if (!qp->requests || qp->peer_node == NODE_NONE ||
@@ -181,9 +179,7 @@ static void survey_parts(struct drafting *drafting, const struct call_trace *tra
     struct draft *draft = drafting->draft;
     bool cut_off = false;
 
-    for (guint p = 0; p < trace->parts->len; p++) {
-        const struct call_part *part = trace->parts->pdata[p];
-
+    EACH_IN (const struct call_part, part, trace->parts) {
         if (!has_part(draft, part))
             continue;
         drafting->start_ns = min_u64(drafting->start_ns, calls_first_post_ns(part));

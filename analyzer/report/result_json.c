@@ -62,7 +62,9 @@ static json_t *remedy_json(const struct remedy *remedy)
     return json;
 }
 
-/* What is not a parameter's departure is harm if it is the path's, a host's or can cause a symptom.
+/*
+ * A finding that is no parameter's departure has the basis `harm` if it is of a path or a host,
+ * or if it can cause a symptom.
  */
 static const char *basis_of(const struct finding *finding)
 {

@@ -1,5 +1,4 @@
-/* Whether each measure can read a trial, all input was judged, and all of the scenario took place.
- */
+/* Whether each measure can read a trial, all input was judged, and the whole scenario ran. */
 #include <inttypes.h>
 
 #include "analyzer/trust/trust.h"

@@ -117,8 +117,7 @@ static void derive_fault(const struct settings *settings, const char *prefix,
         find_nic(settings, &config->testbed, textf("%sdevice", prefix), fault->device);
 }
 
-/* A --set of a parameter holds for every device, so it ends that parameter's exceptions in files.
- */
+/* A --set of a parameter holds for every device, and so overrides the files' exceptions to it. */
 static void derive_exceptions(const struct settings *settings, struct config *config)
 {
     struct model_conf *model = &config->model;

@@ -1,5 +1,4 @@
-/* One description for like hosts: an entry of `hosts` whose name is a list, as in "gpu[001-512]".
- */
+/* An entry of `hosts` whose name is a list, as in "gpu[001-512]", describes many like hosts. */
 #pragma once
 
 #include "common/config/settings.h"

@@ -16,7 +16,7 @@ struct peers peers_of(double *values, size_t count, struct peer_rule rule)
         return peers;
     sort_doubles(values, count);
 
-    size_t rank = (size_t)((double)(count - 1) * (1 - rule.ill_share)); /* from the best */
+    size_t rank = (size_t)((double)(count - 1) * (1 - rule.bad_share)); /* from the best */
     double better = values[rule.lower_is_worse ? count - 1 - rank / 2 : rank / 2];
 
     peers.typical = values[rule.lower_is_worse ? count - 1 - rank : rank];

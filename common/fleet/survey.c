@@ -4,6 +4,9 @@
 #include <glib.h>
 
 #include "common/result/json.h"
+#include "common/util/array.h"
+#include "common/util/hostlist.h"
+#include "common/util/text.h"
 
 #define FORMAT 1
 #define FINDING "{ss ss ss ss ss ss ss sb}"
@@ -37,6 +40,43 @@ static json_t *picture_json(const struct survey *survey)
     return picture;
 }
 
+void survey_leave_out(struct survey *survey, const char *host, const char *nic, const char *reason)
+{
+    survey->left_out = ARENA_NEW(struct survey_left_out, survey->left_out,
+                                 textf("%s", *host ? host : "its host"), nic, reason);
+}
+
+/* A row for each reason and NIC, in the order of first sight. */
+static json_t *skipped_json(const struct survey *survey)
+{
+    g_autoptr(GHashTable) groups =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GPtrArray) firsts = g_ptr_array_new();
+    g_autoptr(GSList) in_order = NULL;
+    json_t *rows = json_array();
+
+    EACH (entry, survey->left_out)
+        in_order = g_slist_prepend(in_order, entry);
+    EACH (link, in_order) {
+        struct survey_left_out *entry = link->data;
+        const char *key = text_join(entry->reason, "\n", entry->nic);
+
+        if (!g_hash_table_contains(groups, key)) {
+            g_hash_table_insert(groups, (void *)key, g_ptr_array_new());
+            g_ptr_array_add(firsts, entry);
+        }
+        g_ptr_array_add(g_hash_table_lookup(groups, key), (void *)entry->host);
+    }
+    EACH_IN (struct survey_left_out, first, firsts) {
+        const GPtrArray *hosts =
+            g_hash_table_lookup(groups, text_join(first->reason, "\n", first->nic));
+
+        json_array_append_new(rows, json_pack("[s s? i s]", hostlist_compress(hosts), first->nic,
+                                              (int)hosts->len, first->reason));
+    }
+    return rows;
+}
+
 int survey_save(const struct survey *s, const char *folder, struct error *err)
 {
     const char *path = textf("%s/" SURVEY_FILE, folder);
@@ -50,11 +90,8 @@ int survey_save(const struct survey *s, const char *folder, struct error *err)
                            f->device, "key", f->key, "summary", f->summary, "evidence", f->evidence,
                            "remedy", f->remedy, "by_harm", f->by_harm)),
         "keys", ARRAY_OF(key, s->keys, json_pack("[s i s?]", key->key, key->state, key->reason)),
-        "skipped",
-        ARRAY_OF(
-            skip, s->skipped,
-            json_pack("[s s? I s]", skip->hosts, skip->nic, (json_int_t)skip->count, skip->reason)),
-        "warnings", ARRAY_OF(warning, s->warnings, json_string(warning->text)), "facts",
+        "skipped", skipped_json(s), "warnings",
+        ARRAY_OF(warning, s->warnings, json_string(warning->text)), "facts",
         s->facts ? json_incref(s->facts) : json_object(), "picture", picture_json(s));
     int rc = json_dump_file(json, path, JSON_COMPACT);
 

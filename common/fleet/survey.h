@@ -53,6 +53,12 @@ struct survey_nic {
     enum survey_mark mark, leaf_mark;
 };
 
+/* A host, or one NIC of it, that was not judged. */
+struct survey_left_out {
+    struct survey_left_out *next; /* the one before */
+    const char *host, *nic, *reason;
+};
+
 /* Hosts or NICs that were left out for one reason. Any such entry forbids a clean result. */
 struct survey_skip {
     struct survey_skip *next;
@@ -69,13 +75,17 @@ struct survey {
     const char *headline, *undecided, *harm;
     struct survey_finding *findings; /* the worst first */
     struct survey_key *keys;
-    struct survey_skip *skipped;
+    struct survey_left_out *left_out; /* survey_save() groups them */
+    struct survey_skip *skipped;      /* those groups, from survey_load() */
     struct text_list *warnings;
     const char *next_command; /* from handover_write(), or NULL */
     json_t *facts;            /* an object of plain values, which becomes `about`; or NULL */
     struct survey_nic *nics;  /* in the order in which they are drawn */
     size_t nic_count;
 };
+
+/* `nic` is NULL for the whole host. */
+void survey_leave_out(struct survey *survey, const char *host, const char *nic, const char *reason);
 
 int survey_save(const struct survey *survey, const char *folder, struct error *err);
 

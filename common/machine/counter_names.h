@@ -1,5 +1,4 @@
-/* What the counters of mlx5, bnxt and irdma NICs mean, by their drivers' and node_exporter's names.
- */
+/* What NICs' counters mean, by their drivers' names for them and by node_exporter's. */
 #pragma once
 
 #include "common/roce/pause.h"

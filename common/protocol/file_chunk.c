@@ -6,9 +6,8 @@
 
 #include "common/trace/record.h"
 
-#define PACKED_MAX                                                                                 \
-    (FILE_CHUNK_BYTES_MAX + 4096) /* what does not shrink is stored, with headers                  \
-                                   */
+/* What does not shrink is stored as it is, with headers. */
+#define PACKED_MAX (FILE_CHUNK_BYTES_MAX + 4096)
 
 static uint8_t transposed[FILE_CHUNK_BYTES_MAX];
 

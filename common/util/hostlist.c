@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/util/text.h"
+
 #define SEPARATORS ", \t\r\n"
 #define DIGITS_MAX 18
 #define NAME_MAX_BYTES 512
@@ -122,8 +124,10 @@ static bool continues(const char *first, size_t steps, const char *digits)
     return !strcmp(expected, digits);
 }
 
-char *hostlist_compress(const char *const *names, size_t count)
+const char *hostlist_compress(const GPtrArray *array)
 {
+    const char *const *names = (const char *const *)array->pdata;
+    size_t count = array->len;
     GString *list = g_string_new(NULL);
 
     for (size_t first = 0, end; first < count; first = end) {
@@ -147,5 +151,5 @@ char *hostlist_compress(const char *const *names, size_t count)
             g_string_append_c(list, next < end ? ',' : ']');
         }
     }
-    return g_string_free(list, FALSE);
+    return text_take(g_string_free(list, FALSE));
 }

@@ -13,5 +13,5 @@
  */
 GStrv hostlist_expand(const char *list, size_t most, struct error *err);
 
-/* A list that expands to these names, in their order. Free it. */
-char *hostlist_compress(const char *const *names, size_t count);
+/* A list that expands to these names, in their order. It lies in the arena. */
+const char *hostlist_compress(const GPtrArray *names);

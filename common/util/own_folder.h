@@ -13,6 +13,5 @@ bool own_folder_is(const char *path);
 /* `parent` itself if it is the user's own, or else the folder that was made in it earlier. */
 bool own_folder_find(const char *parent, char path[PATH_MAX]);
 
-/* Makes it if there is none: anytest-UID or, if another user holds that, anytest-UID_1 and so on.
- */
+/* Makes anytest-UID if it is missing. If another user holds that name: anytest-UID_1, and so on. */
 int own_folder_make(const char *parent, char path[PATH_MAX]);

@@ -262,8 +262,7 @@ static int next_poll(struct ibv_cq_ex *cq)
     return status;
 }
 
-/* A program that was built against an older header has a shorter struct, and says so by its mask.
- */
+/* A program built against an older header has a shorter struct, as its mask shows. */
 struct ibv_cq_init_attr_ex extended_cq_attributes(const struct ibv_cq_init_attr_ex *wanted)
 {
     struct ibv_cq_init_attr_ex ours = { 0 };

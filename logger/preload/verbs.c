@@ -211,8 +211,7 @@ static void describe(struct ibv_qp *qp, const struct ibv_qp_attr *given, int mas
     thread_publish();
 }
 
-/* librdmacm connects its QPs through this too. Its context may have come from ibv_import_device().
- */
+/* librdmacm connects its QPs through this too, perhaps on a context from ibv_import_device(). */
 EXPORTED int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
     int status = REAL(ibv_modify_qp)(qp, attr, attr_mask), cause = errno;

@@ -77,7 +77,7 @@ static void cable(struct fabric *fabric, const struct testbed *testbed, GHashTab
         g_hash_table_insert(fabric->host_names, (void *)host->name, host);
         for (uint32_t n = 0; n < host->nic_count; n++) {
             const struct nic_conf *own = &described->nics[n];
-            const struct roce_ip *stated = six ? &own->address6 : &own->address;
+            const struct roce_ip *stated = nic_address(own, &testbed->link);
             size_t leaf = places[h] / conf->leaf_hosts * rails + n + 1;
 
             spare = roce_ip_add(&spare, 1);

@@ -46,16 +46,19 @@ static int open_device(struct nic *nic, struct error *err)
 
     while (device && *device && strcmp(ibv_get_device_name(*device), nic->device.rdma.text) != 0)
         device++;
-    int rc = !device || !*device                          ? error_set(err, -ENODEV,
-                                                                      "libibverbs does not list it; load ib_uverbs, and "
-                                                                                               "install ibverbs-providers")
-             : !(nic->context = ibv_open_device(*device)) ? cannot("open it", err)
-                                                          : 0;
 
+    bool listed = device && *device;
+
+    nic->context = listed ? ibv_open_device(*device) : NULL;
+    if (listed && !nic->context)
+        cannot("open it", err);
+    else if (!listed)
+        error_format(err,
+                     "libibverbs does not list it; load ib_uverbs, and install ibverbs-providers");
     if (devices)
         ibv_free_device_list(devices);
-    if (rc)
-        return rc;
+    if (!nic->context)
+        return -ENODEV;
     if (!(nic->pd = ibv_alloc_pd(nic->context)))
         return cannot("make a protection domain", err);
     if (!(nic->cq = ibv_create_cq(nic->context, CQ_ENTRIES, NULL, NULL, 0)))

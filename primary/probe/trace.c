@@ -12,10 +12,10 @@
 #include <linux/errqueue.h>
 
 #include "common/config/key.h"
+#include "common/roce/wire.h"
 #include "common/util/text.h"
 #include "primary/probe/nic.h"
 
-#define ROCE_PORT 4791
 #define SPINE_HOP 2
 #define WAIT_MS 250
 #define SILENCES_MAX 6   /* in a row; then the routers are taken not to answer */
@@ -72,7 +72,7 @@ static bool send_datagram(int fd, const struct nic *nic, uint16_t port)
     const struct connection *out = &nic->sides[PROBE_OUT];
     const char *interface = nic->device.interface.text;
     union address from = address_of(&nic->gid.address, port),
-                  to = address_of(&out->peer, ROCE_PORT);
+                  to = address_of(&out->peer, ROCE_UDP_PORT);
     bool four = roce_ip_is_v4(&out->peer);
     int level = four ? IPPROTO_IP : IPPROTO_IPV6;
 

@@ -22,7 +22,7 @@ static void take(struct census *census, struct nic *nic, const char *name, doubl
     char text[32];
 
     g_snprintf(text, sizeof(text), "%.0f", count);
-    census_take(census, nic, name, text, &(struct origin){ 0 });
+    census_take(census, nic, name, text, &(struct sample_origin){ 0 });
 }
 
 /* Of a fleet whose pauses scatter by a factor of e. Its first NIC sends `odd` times the usual. */

@@ -28,7 +28,7 @@ static void lists_expand_and_compress(void **state)
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         g_auto(GStrv) names = hostlist_expand(cases[i][0], 100, &err);
         g_autofree char *joined = g_strjoinv(" ", names);
-        g_autofree char *list = hostlist_compress((const char *const *)names, g_strv_length(names));
+        const char *list = hostlist_compress(&(GPtrArray){ (void **)names, g_strv_length(names) });
 
         assert_string_equal(joined, cases[i][1]);
         assert_string_equal(list, cases[i][2]);

@@ -1,5 +1,7 @@
 #include "analyzer/measures/application/job.h"
 
+#include "common/util/sort.h"
+
 #define STATUS_FLUSHED 5
 #define PAIRS_SHOWN 256U
 
@@ -68,7 +70,7 @@ static int busiest_first(const void *a, const void *b)
 {
     const struct job_pair *x = *(struct job_pair *const *)a, *y = *(struct job_pair *const *)b;
 
-    return x->bytes > y->bytes ? -1 : x->bytes < y->bytes;
+    return COMPARE(y->bytes, x->bytes);
 }
 
 static json_t *report_pairs(const struct job *job, struct result *result)

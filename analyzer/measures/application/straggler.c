@@ -3,11 +3,11 @@
 
 #include "analyzer/measures/application/job.h"
 #include "analyzer/stats/samples.h"
+#include "common/util/array.h"
 
 #define LIKE_MIN 3U /* pairs or ranks, of which the median is then a healthy one */
-#define SLOW_SHARE                                                                                 \
-    (2.0 / 3)              /* of the median's rate; a link at half speed shows as a little more    \
-                            */
+/* Of the median's rate. A link at half speed shows as a little more than half. */
+#define SLOW_SHARE (2.0 / 3)
 #define STALLED_FACTOR 10  /* times its usual time, without its two longest stalls */
 #define EXCESS_MIN_NS 1e4  /* for each completion; a few more hops cost less */
 #define MATTERS_SHARE 0.25 /* of a rank's time */
@@ -24,16 +24,14 @@ static int by_likeness(const void *a, const void *b)
 {
     const struct rated_pair *x = a, *y = b;
 
-    if (x->fan != y->fan)
-        return x->fan < y->fan ? -1 : 1;
-    return x->size_bytes < y->size_bytes ? -1 : x->size_bytes > y->size_bytes;
+    return x->fan != y->fan ? COMPARE(x->fan, y->fan) : COMPARE(x->size_bytes, y->size_bytes);
 }
 
 static int by_rate(const void *a, const void *b)
 {
     const struct rated_pair *x = a, *y = b;
 
-    return x->rate_bps < y->rate_bps ? -1 : x->rate_bps > y->rate_bps;
+    return COMPARE(x->rate_bps, y->rate_bps);
 }
 
 /* Returns how many pairs completed enough to be rated. Traffic that is a trickle shares no link. */
@@ -43,10 +41,9 @@ static size_t rate_pairs(const struct job *job, struct rated_pair *rated)
     uint64_t most_bytes = 0;
     size_t count = 0;
 
-    for (guint i = 0; i < job->pairs->len; i++)
-        most_bytes = max_u64(most_bytes, ((struct job_pair *)job->pairs->pdata[i])->bytes);
-    for (guint i = 0; i < job->pairs->len; i++) {
-        const struct job_pair *pair = job->pairs->pdata[i];
+    EACH_IN (struct job_pair, pair, job->pairs)
+        most_bytes = max_u64(most_bytes, pair->bytes);
+    EACH_IN (const struct job_pair, pair, job->pairs) {
         double busy_ns = job_pair_busy_ns(pair);
 
         fans[2 * (size_t)pair->from] += pair->bytes >= most_bytes / 100;
@@ -197,9 +194,9 @@ static double median_of(const struct job *job, double (*figure)(const struct job
     double *values = g_new(double, (size_t)job->ranks->len + 1), median;
     size_t count = 0;
 
-    for (guint i = 0; i < job->ranks->len; i++)
-        if (job_rank(job, i) != omitted && is_like(job_rank(job, i), requests))
-            values[count++] = figure(job_rank(job, i));
+    EACH_OF (const struct job_rank, rank, job->ranks)
+        if (rank != omitted && is_like(rank, requests))
+            values[count++] = figure(rank);
     median = count >= LIKE_MIN - 1 ? sorted_median(values, count) : NAN;
     g_free(values);
     return median;
@@ -210,10 +207,9 @@ static struct job_symptom late_rank(const struct job *job)
     double requests = median_of(job, request_count, 0, NULL);
     const struct job_rank *latest = NULL;
 
-    for (guint i = 0; i < job->ranks->len; i++)
-        if (is_like(job_rank(job, i), requests) &&
-            (!latest || own_ns(job_rank(job, i)) > own_ns(latest)))
-            latest = job_rank(job, i);
+    EACH_OF (const struct job_rank, rank, job->ranks)
+        if (is_like(rank, requests) && (!latest || own_ns(rank) > own_ns(latest)))
+            latest = rank;
     if (!latest)
         return (struct job_symptom){ WORKLOAD_NO_SYMPTOM };
 

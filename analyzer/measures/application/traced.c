@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analyzer/measures/application/scaling.h"
+#include "common/util/array.h"
 
 #define BURST_PAUSE_NS (20 * NS_PER_US)
 #define FRINGE_PARTS 1000 /* set-up and teardown each move less than one such part of the bytes */
@@ -225,11 +226,8 @@ static void judge_lone_writes(const struct traced_process *process, struct resul
     const struct job_rank *rank = process->rank;
     uint64_t answers = process->received;
 
-    for (guint i = 0; i < process->part->qps->len; i++) {
-        const struct call_qp *qp = process->part->qps->pdata[i];
-
+    EACH_IN (const struct call_qp, qp, process->part->qps)
         answers += qp->twin ? qp->twin->plain_writes : 0;
-    }
     if (process->lone_writes < ONE_BY_ONE_MIN || 2 * process->lone_writes < rank->requests ||
         2 * answers >= process->lone_writes || process->lone_ns < HOLDS_SHARE * rank->thread_ns)
         return;
@@ -254,11 +252,8 @@ static uint32_t busiest_node(const struct call_part *part)
 {
     const struct call_qp *busiest = NULL;
 
-    for (guint i = 0; i < part->qps->len; i++) {
-        const struct call_qp *qp = part->qps->pdata[i];
-
+    EACH_IN (const struct call_qp, qp, part->qps)
         busiest = qp->node != NODE_NONE && (!busiest || qp->bytes > busiest->bytes) ? qp : busiest;
-    }
     return busiest ? busiest->node : NODE_NONE;
 }
 
@@ -276,9 +271,9 @@ static int measure_part(struct traced *traced, struct call_part *part, uint32_t 
                                       .teardown_ns = TIME_NEVER };
 
     *process.rank = (struct job_rank){ .name = part->name, .node = busiest_node(part) };
-    for (guint i = 0; i < part->qps->len; i++) {
-        process.all_requests += ((struct call_qp *)part->qps->pdata[i])->requests;
-        process.all_bytes += ((struct call_qp *)part->qps->pdata[i])->bytes;
+    EACH_IN (const struct call_qp, qp, part->qps) {
+        process.all_requests += qp->requests;
+        process.all_bytes += qp->bytes;
     }
     process.rank->bytes = process.all_bytes;
 

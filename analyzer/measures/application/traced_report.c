@@ -4,6 +4,7 @@
 #include "analyzer/core/chart.h"
 #include "analyzer/measures/application/traced.h"
 #include "common/machine/software_nic.h"
+#include "common/util/array.h"
 
 #define RANKS_SHOWN 256U
 #define IDLE_PARTS 8
@@ -146,13 +147,11 @@ static double add_working_ranks(const struct job *job, double ns[PLACES])
     uint64_t most_requests = 0, most_bytes = 0;
     double total_ns = 0;
 
-    for (guint i = 0; i < job->ranks->len; i++) {
-        most_requests = max_u64(most_requests, job_rank(job, i)->requests);
-        most_bytes = max_u64(most_bytes, job_rank(job, i)->bytes);
+    EACH_OF (const struct job_rank, rank, job->ranks) {
+        most_requests = max_u64(most_requests, rank->requests);
+        most_bytes = max_u64(most_bytes, rank->bytes);
     }
-    for (guint i = 0; i < job->ranks->len; i++) {
-        const struct job_rank *rank = job_rank(job, i);
-
+    EACH_OF (const struct job_rank, rank, job->ranks) {
         if (rank->requests < most_requests / IDLE_PARTS && rank->bytes < most_bytes / IDLE_PARTS)
             continue;
         add_places(rank, ns);
@@ -201,9 +200,7 @@ static void report_gaps(const struct call_trace *trace, json_t *application, str
     const struct call_part *bypassing = calls_bypassing(trace), *cut = NULL;
     uint64_t dropped = 0;
 
-    for (guint i = 0; i < trace->parts->len; i++) {
-        const struct call_part *part = trace->parts->pdata[i];
-
+    EACH_IN (const struct call_part, part, trace->parts) {
         dropped += part->dropped;
         cut = part->ended_ns ? cut : part;
     }

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "common/util/array.h"
+
 #define ROWS_MAX 256U
 #define MATTERS_SHARE 0.25
 
@@ -52,8 +54,7 @@ static void count_call(struct ucx_endpoint *own, enum ucx_operation operation,
     } else if (operation == UCX_FLUSH) {
         uint64_t covered = own == worker ? worker->open_puts : own->unflushed;
 
-        /* With puts to other endpoints under way, a flush of one put is not all that it waits for.
-         */
+        /* A flush is for one put alone only if no other endpoint has puts under way. */
         worker->lone_flushes += covered == 1 && worker->open_puts == 1;
         worker->open_puts -= covered;
         own->unflushed = 0;
@@ -166,9 +167,7 @@ void ucx_calls_report(const struct ucx_calls *calls, json_t *application, struct
                   "endpoint", "", "data", "bytes", "puts", "", "gets", "", "flushes", "",
                   "puts a flush", "", "mean put", "ns", "mean get", "ns", "mean flush", "ns"));
 
-    for (guint i = 0; i < calls->endpoints->len; i++) {
-        const struct ucx_endpoint *own = calls->endpoints->pdata[i];
-
+    EACH_IN (const struct ucx_endpoint, own, calls->endpoints) {
         for (enum ucx_operation operation = 0; operation < UCX_OPERATIONS; operation++)
             totals[operation] += own->calls[operation];
         bytes += own->bytes;

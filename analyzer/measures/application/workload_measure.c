@@ -5,6 +5,7 @@
 #include "analyzer/measures/application/job.h"
 #include "common/plan/collective.h"
 #include "common/plan/workload.h"
+#include "common/util/array.h"
 
 #define CURVES_MAX 16U
 #define BINS_MIN 64U
@@ -220,9 +221,7 @@ static void tabulate_nodes(const struct played *played, const struct workload_co
         const struct job_rank *rank = job_rank(job, i);
         double took_ns = 0, completions = 0;
 
-        for (guint p = 0; p < job->pairs->len; p++) {
-            const struct job_pair *pair = job->pairs->pdata[p];
-
+        EACH_IN (const struct job_pair, pair, job->pairs) {
             took_ns += pair->rank == i ? pair->took_ns : 0;
             completions += pair->rank == i ? (double)pair->service_ns.count : 0;
         }

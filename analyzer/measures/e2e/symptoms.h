@@ -3,7 +3,6 @@
 
 #include "analyzer/core/result.h"
 
-/* Whether QPs failed, or the goodput stayed so far under `possible_bps` as to be collapse or slow.
- */
+/* Whether QPs failed, or the goodput was low enough against `possible_bps` to be a symptom. */
 bool trial_falls_short(const struct trial_result *trial, enum symptom_id symptom,
                        double possible_bps);

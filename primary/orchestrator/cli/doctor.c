@@ -3,9 +3,9 @@
 #include <glib.h>
 #include <unistd.h>
 
-#include "common/util/hostlist.h"
 #include "common/util/publish.h"
 #include "common/util/text.h"
+#include "primary/orchestrator/cli/fleet_hosts.h"
 #include "primary/orchestrator/cli/run_command.h"
 #include "primary/orchestrator/doctor/draft.h"
 #include "primary/orchestrator/doctor/probes.h"
@@ -14,7 +14,6 @@
 #include "primary/orchestrator/system/signals.h"
 
 #define LOGIN_CHARACTERS NAME_CHARACTERS "@:%/"
-#define HERE "localhost"
 
 static int check_testbed(const struct options *options, struct error *err)
 {
@@ -84,7 +83,7 @@ static int outline_host(GString *outline, const char *login, const char *launche
 static int load_outline(const struct options *options, struct config *config, struct error *err)
 {
     g_auto(GStrv) logins =
-        hostlist_expand(options->hosts ? options->hosts : HERE, FLEET_HOSTS_MAX, err);
+        hosts_expand(options->hosts ? options->hosts : HERE, options->launcher, err);
     g_autoptr(GString) outline = g_string_new(
         "kind = \"hardware\"; limits = { rate = \"1Gbps\"; duration = \"1s\"; pause = \"1ms\"; };"
         "hosts = (");
@@ -92,17 +91,13 @@ static int load_outline(const struct options *options, struct config *config, st
     if (options->hosts && strstr(textf(",%s,", options->hosts), ",,"))
         return outline_host(outline, "", NULL, 0, err); /* as an unset variable leaves it */
     if (!logins)
-        return error_set(err, -EINVAL, "--hosts is \"%.80s\"; %s", options->hosts, err->text);
+        return -EINVAL;
     for (size_t i = 0; i < options->sets.count; i++)
         if (!g_str_has_prefix(options->sets.values[i], "launch."))
             return error_set(err, -EINVAL,
                              "with --write-testbed, --set takes only keys of launch.; edit the "
                              "draft for %s",
                              options->sets.values[i]);
-    if (options->launcher &&
-        !g_strv_contains((const char *[]){ "ssh", "slurm", "local", NULL }, options->launcher))
-        return error_set(err, -EINVAL, "--launcher is \"%s\"; choose ssh, slurm or local",
-                         options->launcher);
     for (size_t i = 0; logins[i]; i++)
         if (outline_host(outline, logins[i], options->launcher, i, err))
             return -EINVAL;

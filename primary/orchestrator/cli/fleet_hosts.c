@@ -9,8 +9,6 @@
 #include "common/util/publish.h"
 #include "common/util/text.h"
 
-#define HERE "localhost"
-
 /* The host is named after its login: "root@node7.example.com" gives "node7.example.com". */
 static const char *name_in(const char *login)
 {
@@ -21,9 +19,6 @@ static int outline(char **logins, const char *launcher, GString *text, struct er
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
 
-    if (launcher && !g_strv_contains((const char *[]){ "ssh", "slurm", "local", NULL }, launcher))
-        return error_set(err, -EINVAL, "--launcher is \"%s\"; choose ssh, slurm or local",
-                         launcher);
     g_string_append(text,
                     "name = \"--hosts\"; kind = \"hardware\"; limits = { rate = \"unlimited\"; "
                     "duration = \"1s\"; pause = \"1ms\"; }; hosts = (");
@@ -76,18 +71,28 @@ static int narrow(struct testbed *testbed, char **names, struct error *err)
     return 0;
 }
 
+GStrv hosts_expand(const char *list, const char *launcher, struct error *err)
+{
+    if (launcher && !g_strv_contains((const char *[]){ "ssh", "slurm", "local", NULL }, launcher))
+        return error_set(err, NULL, "--launcher is \"%s\"; choose ssh, slurm or local", launcher);
+
+    GStrv names = hostlist_expand(list, FLEET_HOSTS_MAX, err);
+
+    return names ? names : error_set(err, NULL, "--hosts is \"%.80s\"; %s", list, err->text);
+}
+
 int fleet_hosts_load(const struct options *options, const char *otherwise, struct config *config,
                      struct error *err)
 {
     g_auto(GStrv) names =
-        options->hosts ? hostlist_expand(options->hosts, FLEET_HOSTS_MAX, err) : NULL;
+        options->hosts ? hosts_expand(options->hosts, options->launcher, err) : NULL;
     g_autoptr(GString) text = g_string_new(NULL);
     struct config_request request = { .sets = options->sets.values,
                                       .set_count = options->sets.count,
                                       .fleet = true };
 
     if (options->hosts && !names)
-        return error_set(err, -EINVAL, "--hosts is \"%.80s\"; %s", options->hosts, err->text);
+        return -EINVAL;
     if (options->launcher && (options->testbed || !names))
         return error_set(
             err, -EINVAL,
@@ -104,7 +109,9 @@ int fleet_hosts_load(const struct options *options, const char *otherwise, struc
     return rc || !names || !options->testbed ? rc : narrow(&config->testbed, names, err);
 }
 
-/* A diagnosis sends for far longer than a scan, so it inherits no open rate that nobody asked for.
+/*
+ * A diagnosis sends for far longer than a scan, so it must not inherit the unlimited rate that
+ * --hosts implies. It gets a tenth of the link.
  */
 int fleet_save_settings(const struct options *options, const struct config *config,
                         const char *folder, struct error *err)

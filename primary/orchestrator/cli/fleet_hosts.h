@@ -1,6 +1,8 @@
 /* The hosts of a command that takes a whole fleet. */
 #pragma once
 
+#include <glib.h>
+
 #include "primary/orchestrator/cli/commands.h"
 
 /* clang-format off */
@@ -10,6 +12,11 @@
     { "launcher", 0, "L", OPTIONS(launcher),                                                       \
       "ssh, slurm or local, for --hosts (default: slurm inside a Slurm job, else ssh)" }
 /* clang-format on */
+
+#define HERE "localhost"
+
+/* The names of --hosts; NULL if it or --launcher, which may be NULL, is bad. */
+GStrv hosts_expand(const char *list, const char *launcher, struct error *err);
 
 /*
  * Loads --testbed, or failing that `otherwise`, as a fleet. With --hosts and no --testbed it is a

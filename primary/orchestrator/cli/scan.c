@@ -48,11 +48,8 @@ static void print_hosts(const struct testbed *testbed, enum launcher launcher, c
          host++)
         if (host->launcher == (int)launcher && is_scanned(testbed, host))
             g_ptr_array_add(names, (void *)host->name);
-
-    g_autofree char *list = hostlist_compress((const char *const *)names->pdata, names->len);
-
     if (names->len)
-        printf("%-17s %s (%u, %s)\n", "Hosts", list, names->len,
+        printf("%-17s %s (%u, %s)\n", "Hosts", hostlist_compress(names), names->len,
                testbed->kind == TESTBED_MODEL ? "simulated" : how);
 }
 
@@ -143,8 +140,7 @@ static const struct option_row rows[] = {
       "the fleet: a shipped name or a file (default: fleet, a simulation)" },
     ROWS_OF_A_FLEET,
     ROW_SET,
-    { NULL, 'o', "DIR", OPTIONS(folder),
-      "a new or empty folder for the results (default: one under runs/)" },
+    ROW_FOLDER,
     ROW_DRY_RUN,
     { 0 },
 };

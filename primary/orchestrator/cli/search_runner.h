@@ -22,8 +22,7 @@ int search_runner_find_roles(struct search_runner *runner, struct error *err);
 /* From --budget, or else from how many devices are to be tested, a NIC once for each role. */
 int search_runner_set_budget(struct search_runner *runner, uint32_t devices, struct error *err);
 
-/* Notes the roles in the experiment's trace. A trial that the testbed cannot run is listed there.
- */
+/* Notes the roles in the experiment's trace, which also lists each trial that cannot be run. */
 struct search *search_runner_start(struct search_runner *runner, struct experiment *experiment,
                                    size_t steps_max, struct error *err);
 int search_runner_finish(struct search_runner *runner, struct search *search);

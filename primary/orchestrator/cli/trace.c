@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/util/paths.h"
 #include "common/util/text.h"
 #include "primary/orchestrator/cli/commands.h"
+#include "primary/orchestrator/system/process.h"
 #include "primary/orchestrator/trace/program_check.h"
 #include "primary/orchestrator/trace/signals.h"
 #include "primary/orchestrator/trace/writer.h"
@@ -93,7 +93,6 @@ static int set_environment(const struct trace_session *session, struct error *er
 static _Noreturn void become_writer(struct writer_job *job)
 {
     int null = open("/dev/null", O_RDWR);
-    struct rlimit files = { 0 };
     GDir *open_files = g_dir_open("/proc/self/fd", 0, NULL);
     g_autoptr(GArray) fds = g_array_new(false, false, sizeof(int));
 
@@ -110,8 +109,7 @@ static _Noreturn void become_writer(struct writer_job *job)
         else if (fd != job->listener && fd != job->report && fd != null)
             close(fd);
     }
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    allow_all_descriptors();
     writer_serve(job);
     _exit(0);
 }

@@ -84,8 +84,7 @@ static int perform(const struct options *options, struct triage *triage, struct 
 static int run(const struct options *options, struct error *err)
 {
     struct config config FREED_ON_RETURN = { 0 };
-    g_autoptr(GPtrArray) skipped = g_ptr_array_new();
-    struct triage triage = { .skipped = skipped };
+    struct triage triage = { 0 };
 
     if (check(options, err))
         return EXIT_USAGE;

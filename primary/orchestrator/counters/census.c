@@ -98,7 +98,7 @@ static bool read_count(const char *text, uint64_t *count)
 }
 
 /* One reading may hold a counter twice, as `rdma statistic` and as a grep of sysfs give it. */
-static bool is_later(const struct origin *now, const struct origin *then)
+static bool is_later(const struct sample_origin *now, const struct sample_origin *then)
 {
     return now->reading != then->reading ||
            (now->format == then->format &&
@@ -106,7 +106,7 @@ static bool is_later(const struct origin *now, const struct origin *then)
 }
 
 enum taken census_take(struct census *census, struct nic *nic, const char *name, const char *value,
-                       const struct origin *origin)
+                       const struct sample_origin *origin)
 {
     const struct counter *counter = counter_named(name);
     uint64_t count;
@@ -136,7 +136,7 @@ enum taken census_take(struct census *census, struct nic *nic, const char *name,
 }
 
 struct nic *census_take_line(struct census *census, const char *host, const char *line,
-                             const struct origin *origin)
+                             const struct sample_origin *origin)
 {
     g_auto(GStrv) fields = g_strsplit(line, "|", 4);
 

@@ -77,11 +77,11 @@ enum taken {
 
 /* Takes a counter or a setting, by any of its names. */
 enum taken census_take(struct census *census, struct nic *nic, const char *name, const char *value,
-                       const struct origin *origin);
+                       const struct sample_origin *origin);
 
 /* Takes one of snapshot_lines(). Returns its NIC, or NULL if it is malformed. */
 struct nic *census_take_line(struct census *census, const char *host, const char *line,
-                             const struct origin *origin);
+                             const struct sample_origin *origin);
 
 /* Once all is read: makes one NIC of an interface and its RDMA device, and finds the bonds. */
 void census_join(struct census *census);

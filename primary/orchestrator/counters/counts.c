@@ -68,13 +68,13 @@ struct comparison {
     struct count_limits plain, for_traffic;
 };
 
-static bool is_busy(const struct comparison *c, const struct member *member)
+static bool is_busy(const struct comparison *c, const struct peer *member)
 {
     return !(member->packets < c->most_packets * IDLE_SHARE);
 }
 
 /* What it would have counted with the usual traffic. */
-static double for_traffic(const struct comparison *c, const struct member *member)
+static double for_traffic(const struct comparison *c, const struct peer *member)
 {
     return member->packets >= 0 && c->usual_packets > 0
                ? member->value * c->usual_packets / fmax(member->packets, 1)
@@ -84,20 +84,20 @@ static double for_traffic(const struct comparison *c, const struct member *membe
 static struct comparison compare(const struct suspects *suspects, const struct count_rule *rule,
                                  const struct peer_group *group)
 {
-    const struct member *end = group->peers + group->peer_count;
+    const struct peer *end = group->peers + group->peer_count;
     struct comparison c = { rule,
                             .floor = group->peers->sort ? rule->floor_grown : rule->floor_total };
     g_autofree double *values = g_new(double, 2 * group->peer_count);
     double *scaled = values + group->peer_count;
     size_t known = 0;
 
-    for (const struct member *peer = group->peers; peer < end; peer++)
+    for (const struct peer *peer = group->peers; peer < end; peer++)
         c.most_packets = fmax(c.most_packets, peer->packets);
-    for (const struct member *peer = group->peers; peer < end; peer++)
+    for (const struct peer *peer = group->peers; peer < end; peer++)
         if (is_busy(&c, peer) && peer->packets >= 0)
             values[known++] = peer->packets;
-    c.usual_packets = peers_of(values, known, (struct peer_rule){ .ill_share = 0.5 }).typical;
-    for (const struct member *peer = group->peers; peer < end; peer++) {
+    c.usual_packets = peers_median(values, known, false);
+    for (const struct peer *peer = group->peers; peer < end; peer++) {
         values[c.busy] = peer->value;
         scaled[c.busy] = for_traffic(&c, peer);
         c.busy += is_busy(&c, peer);
@@ -119,8 +119,8 @@ static double paused_share(const struct count_rule *rule, const struct amount *a
                : 0;
 }
 
-static void accuse(struct suspects *suspects, const struct comparison *c,
-                   const struct member *member, bool stands_out)
+static void accuse(struct suspects *suspects, const struct comparison *c, const struct peer *member,
+                   bool stands_out)
 {
     const struct count_rule *rule = c->rule;
     struct amount amount = amount_of(member->nic, rule->kinds, rule->direction);
@@ -137,13 +137,13 @@ static void accuse(struct suspects *suspects, const struct comparison *c,
         evidence =
             textf("%s The median of %zu like NICs is %.0f.", evidence, c->busy, c->plain.median);
     note_suspect(suspects,
-                 (struct suspect){ member->nic, rule->rule, textf("%s%s", rule->summary, count),
-                                   evidence, member->value, amount_is_rdma(&amount),
-                                   .stands_out = stands_out, .context = context });
+                 (struct nic_suspect){ member->nic, rule->rule, textf("%s%s", rule->summary, count),
+                                       evidence, member->value, amount_is_rdma(&amount),
+                                       .stands_out = stands_out, .context = context });
 }
 
-/* Pauses need not grow with traffic, so a little more of it excuses only so much. */
-static bool is_beyond_its_traffic(const struct comparison *c, const struct member *member)
+/* More traffic excuses a higher count, but less so of pauses, which need not grow with it. */
+static bool is_beyond_its_traffic(const struct comparison *c, const struct peer *member)
 {
     double scaled = for_traffic(c, member);
 
@@ -154,7 +154,7 @@ static bool is_beyond_its_traffic(const struct comparison *c, const struct membe
 }
 
 /* Whether so many pauses may fill a real share of the time, which the input does not give. */
-static bool may_harm(const struct comparison *c, const struct member *member, double count,
+static bool may_harm(const struct comparison *c, const struct peer *member, double count,
                      double packets)
 {
     const struct count_rule *rule = c->rule;
@@ -168,9 +168,9 @@ static bool may_harm(const struct comparison *c, const struct member *member, do
                            : count >= DOUBTFUL_US * packets);
 }
 
-/* It neither stands out nor is known to harm, which does not yet clear it. */
+/* Pauses that do not stand out may still do harm, if every peer has as many. */
 static void doubt_pauses(struct suspects *suspects, const struct comparison *c,
-                         const struct member *member)
+                         const struct peer *member)
 {
     const struct count_rule *rule = c->rule;
     bool has_packets = member->packets >= 0;
@@ -184,7 +184,7 @@ static void doubt_pauses(struct suspects *suspects, const struct comparison *c,
 }
 
 static void judge_one(struct suspects *suspects, const struct comparison *c,
-                      const struct member *member)
+                      const struct peer *member)
 {
     const struct count_rule *rule = c->rule;
     struct amount amount = amount_of(member->nic, rule->kinds, rule->direction);
@@ -218,7 +218,7 @@ static void judge_group_counts(struct suspects *suspects, const struct peer_grou
 {
     struct comparison c = compare(suspects, rule, group);
 
-    for (const struct member *member = group->judged; member < group->judged + group->judged_count;
+    for (const struct peer *member = group->judged; member < group->judged + group->judged_count;
          member++)
         if (member->value >= c.floor && !(member->nic->suspected & 1U << c.rule->rule))
             judge_one(suspects, &c, member);
@@ -233,7 +233,7 @@ static void judge_pauses_of_all(struct suspects *suspects, const struct peer_gro
 {
     struct comparison c = compare(suspects, rule, group);
 
-    for (const struct member *member = group->judged; member < group->judged + group->judged_count;
+    for (const struct peer *member = group->judged; member < group->judged + group->judged_count;
          member++) {
         double count = member->value, times = c.rule->factor * c.rule->factor;
 
@@ -285,13 +285,12 @@ void judge_counts(struct suspects *suspects)
             packets[2 * nic->index + grown] = packets_of(nic, grown);
     for (const struct count_rule *rule = count_rules; rule < count_rules + ARRAY_SIZE(count_rules);
          rule++) {
-        g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct member));
+        g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct peer));
 
         EACH_NIC (nic, suspects->nics) {
             struct amount amount = amount_of(nic, rule->kinds, rule->direction);
-            struct member member = { nic, amount.grown, amount.sum,
-                                     rule->harm > 0 ? packets[2 * nic->index + amount.grown]
-                                                    : NAN };
+            struct peer member = { nic, amount.grown, amount.sum,
+                                   rule->harm > 0 ? packets[2 * nic->index + amount.grown] : NAN };
 
             if (!amount.largest)
                 continue;

@@ -108,14 +108,14 @@ const char *amount_evidence(const struct nic *nic, unsigned kinds, enum directio
 
 static int by_sort_and_rail(const void *a, const void *b)
 {
-    const struct member *one = a, *other = b;
+    const struct peer *one = a, *other = b;
 
     if (one->sort != other->sort)
         return one->sort < other->sort ? -1 : 1;
     return one->nic->name == other->nic->name ? 0 : strcmp(one->nic->name, other->nic->name);
 }
 
-static void judge_sort(struct suspects *suspects, const struct member *members, size_t count,
+static void judge_sort(struct suspects *suspects, const struct peer *members, size_t count,
                        bool by_rail, judge_group *judge, const void *context)
 {
     g_autoptr(GArray) others = g_array_new(FALSE, FALSE, sizeof(*members));
@@ -132,16 +132,16 @@ static void judge_sort(struct suspects *suspects, const struct member *members, 
             g_array_append_vals(others, members + first, (guint)(end - first));
     }
     if (others->len)
-        judge(suspects,
-              &(struct peer_group){ (struct member *)others->data, members, others->len, count,
-                                    false },
-              context);
+        judge(
+            suspects,
+            &(struct peer_group){ (struct peer *)others->data, members, others->len, count, false },
+            context);
 }
 
 void judge_among_peers(struct suspects *suspects, GArray *members, bool by_rail, judge_group *judge,
                        const void *context)
 {
-    const struct member *all = (struct member *)members->data;
+    const struct peer *all = (struct peer *)members->data;
 
     g_array_sort(members, by_sort_and_rail);
     for (size_t first = 0, end; first < members->len; first = end) {
@@ -167,7 +167,7 @@ void note_unsettled(struct suspects *suspects, struct nic *nic, enum rule_id rul
     nic->unsettled |= 1U << rule;
 }
 
-void note_suspect(struct suspects *suspects, struct suspect suspect)
+void note_suspect(struct suspects *suspects, struct nic_suspect suspect)
 {
     suspect.nic->suspected |= 1U << suspect.rule;
     g_array_append_val(suspects->list, suspect);

@@ -41,14 +41,14 @@ static inline bool amount_is_rdma(const struct amount *amount)
 }
 
 /* A NIC that a rule can judge. Only those of one `sort` are compared. */
-struct member {
+struct peer {
     struct nic *nic;
     uintptr_t sort;
     double value, packets;
 };
 
 struct peer_group {
-    const struct member *judged, *peers; /* the latter include the former */
+    const struct peer *judged, *peers; /* the latter include the former */
     size_t judged_count, peer_count;
     bool is_rail;
 };
@@ -66,7 +66,7 @@ void judge_among_peers(struct suspects *suspects, GArray *members, bool by_rail,
 void note_judged(struct suspects *suspects, struct nic *nic, enum rule_id rule);
 void note_unsettled(struct suspects *suspects, struct nic *nic, enum rule_id rule,
                     const char *clause);
-void note_suspect(struct suspects *suspects, struct suspect suspect);
+void note_suspect(struct suspects *suspects, struct nic_suspect suspect);
 
 /* Keeps the first of those that have the same `topic`, with which it must begin. */
 void note_remark(struct suspects *suspects, const char *topic, const char *rest);

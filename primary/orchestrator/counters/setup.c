@@ -1,7 +1,7 @@
-/* The rules for how a NIC is set up: its slot, its congestion control, its firmware and settings.
- */
+/* The rules for a NIC's set-up: its slot, congestion control, firmware and settings. */
 #include <math.h>
 
+#include "common/util/counts.h"
 #include "primary/orchestrator/counters/judge.h"
 
 #define CNPS_MIN 100
@@ -52,7 +52,7 @@ void judge_pcie(struct suspects *suspects)
         }
         note_suspect(
             suspects,
-            (struct suspect){
+            (struct nic_suspect){
                 nic, RULE_PCIE,
                 textf("has PCIe at only %s", pcie_text(nic, SET_LANES, SET_TRANSFERS)),
                 textf("%s%s%s",
@@ -81,7 +81,7 @@ static void judge_unmarked_cnps(struct suspects *suspects, struct nic *nic)
     if (marks.largest->resets > cnps.largest->resets)
         return;
     note_suspect(suspects,
-                 (struct suspect){
+                 (struct nic_suspect){
                      nic, RULE_UNMARKED_CNPS,
                      textf("sent %.0f CNPs with %s ECN marks", cnps.sum,
                            marks.sum > 0 ? textf("only %.0f", marks.sum) : "no"),
@@ -101,14 +101,15 @@ static void judge_dcqcn(struct suspects *suspects, struct nic *nic)
     if (ignored.largest || nic->settings[SET_RP_PRIORITIES] || nic->settings[SET_NP_PRIORITIES])
         note_judged(suspects, nic, RULE_DCQCN);
     if (rp_off || np_off)
-        note_suspect(suspects, (struct suspect){ nic, RULE_DCQCN, "has DCQCN off on every priority",
-                                                 textf("Nothing is enabled under %s.",
-                                                       !np_off   ? "ecn/roce_rp"
-                                                       : !rp_off ? "ecn/roce_np"
-                                                                 : "ecn/roce_rp or ecn/roce_np"),
-                                                 .weight = INFINITY });
+        note_suspect(suspects,
+                     (struct nic_suspect){ nic, RULE_DCQCN, "has DCQCN off on every priority",
+                                           textf("Nothing is enabled under %s.",
+                                                 !np_off   ? "ecn/roce_rp"
+                                                 : !rp_off ? "ecn/roce_np"
+                                                           : "ecn/roce_rp or ecn/roce_np"),
+                                           .weight = INFINITY });
     else if (ignored.sum >= CNPS_MIN && ignored.sum > handled.sum)
-        note_suspect(suspects, (struct suspect){
+        note_suspect(suspects, (struct nic_suspect){
                                    nic, RULE_DCQCN,
                                    textf("ignored %.0f CNPs, as if DCQCN were off", ignored.sum),
                                    amount_evidence(nic, KIND(COUNT_CNPS_IGNORED), RECEIVED),
@@ -122,11 +123,6 @@ void judge_congestion_control(struct suspects *suspects, bool dcqcn_expected)
         if (dcqcn_expected)
             judge_dcqcn(suspects, nic);
     }
-}
-
-static size_t holders(GHashTable *counts, const char *value)
-{
-    return GPOINTER_TO_SIZE(g_hash_table_lookup(counts, value));
 }
 
 /* Whether another rule has said so already. */
@@ -149,8 +145,8 @@ static void judge_group_setting(struct suspects *suspects, const struct peer_gro
     for (size_t i = 0; i < group->peer_count; i++) {
         const char *value = group->peers[i].nic->settings[setting];
 
-        g_hash_table_insert(counts, (void *)value, GSIZE_TO_POINTER(holders(counts, value) + 1));
-        usual = holders(counts, value) > holders(counts, usual) ? value : usual;
+        counts_add(counts, value);
+        usual = counts_get(counts, value) > counts_get(counts, usual) ? value : usual;
     }
     for (size_t i = 0; group->peer_count > 1 && i < group->judged_count; i++) {
         struct nic *nic = group->judged[i].nic;
@@ -161,36 +157,36 @@ static void judge_group_setting(struct suspects *suspects, const struct peer_gro
         if (value == usual || is_told(nic, setting) ||
             (setting == SET_STATE && (!group->is_rail || text_is(value, "up"))))
             continue;
-        if (2 * holders(counts, usual) <= group->peer_count ||
-            3 * holders(counts, value) > group->peer_count)
+        if (2 * counts_get(counts, usual) <= group->peer_count ||
+            3 * counts_get(counts, value) > group->peer_count)
             note_remark(
                 suspects, textf("Like NICs differ in %s, ", noun),
                 textf("too evenly to call one odd: %zu with %s, and %zu with %s, such as %s.",
-                      holders(counts, usual), usual, holders(counts, value), value,
+                      counts_get(counts, usual), usual, counts_get(counts, value), value,
                       nic_text(nic, true)));
         else
-            note_suspect(
-                suspects,
-                (struct suspect){ nic, rule,
-                                  textf("has %s %s, unlike its peers' %s", noun, value, usual),
-                                  textf("%zu of %zu like NICs have %s %s.", holders(counts, usual),
-                                        group->peer_count, noun, usual),
-                                  -(double)setting, setting == SET_FIRMWARE, .stands_out = true });
+            note_suspect(suspects,
+                         (struct nic_suspect){
+                             nic, rule,
+                             textf("has %s %s, unlike its peers' %s", noun, value, usual),
+                             textf("%zu of %zu like NICs have %s %s.", counts_get(counts, usual),
+                                   group->peer_count, noun, usual),
+                             -(double)setting, setting == SET_FIRMWARE, .stands_out = true });
     }
 }
 
 void judge_settings(struct suspects *suspects)
 {
     for (enum nic_setting setting = SET_FIRMWARE; setting < NIC_SETTINGS; setting++) {
-        g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct member));
+        g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct peer));
         bool boards_known = true;
 
         EACH_NIC (nic, suspects->nics) {
             const char *const *own = nic->settings;
             const char *model = own[SET_BOARD] ? own[SET_BOARD] : own[SET_MODEL];
             /* An RDMA device and its interface may number one firmware in two ways. */
-            struct member member = { nic, .sort = 2 * (uintptr_t)(model ? model : own[SET_DRIVER]) +
-                                                  (nic->rdma == nic->name) };
+            struct peer member = { nic, .sort = 2 * (uintptr_t)(model ? model : own[SET_DRIVER]) +
+                                                (nic->rdma == nic->name) };
 
             if (!own[setting] || (setting == SET_SPEED && text_is(own[SET_STATE], "down")))
                 continue;

@@ -1,3 +1,4 @@
+#include "common/util/sort.h"
 #include "primary/orchestrator/counters/judge.h"
 
 #define BIT(rule) (1U << RULE_##rule)
@@ -68,7 +69,7 @@ const struct rule rules[RULES] = {
 
 static int worst_first(const void *a, const void *b)
 {
-    const struct suspect *one = a, *other = b;
+    const struct nic_suspect *one = a, *other = b;
 
     if (one->common != other->common)
         return one->common ? 1 : -1;
@@ -76,12 +77,12 @@ static int worst_first(const void *a, const void *b)
         return one->rule < other->rule ? -1 : 1;
     if (one->weight != other->weight)
         return one->weight > other->weight ? -1 : 1;
-    return (one->nic->index > other->nic->index) - (one->nic->index < other->nic->index);
+    return COMPARE(one->nic->index, other->nic->index);
 }
 
 static int by_nic(const void *a, const void *b)
 {
-    const struct suspect *one = a, *other = b;
+    const struct nic_suspect *one = a, *other = b;
 
     if (one->nic != other->nic)
         return one->nic->index < other->nic->index ? -1 : 1;
@@ -99,7 +100,7 @@ static void mark_common(struct suspects *suspects)
                           2 * counts[suspect->rule] > suspects->judged[suspect->rule];
 }
 
-static bool explains(const struct suspect *cause, const struct suspect *effect)
+static bool explains(const struct nic_suspect *cause, const struct nic_suspect *effect)
 {
     return cause->nic == effect->nic && (!cause->common || effect->common) &&
            (rules[cause->rule].explains & 1U << effect->rule ||
@@ -107,7 +108,7 @@ static bool explains(const struct suspect *cause, const struct suspect *effect)
 }
 
 /* An interface and an RDMA device of one host that say the very same are one NIC. */
-static bool repeats(const struct suspect *one, const struct suspect *other)
+static bool repeats(const struct nic_suspect *one, const struct nic_suspect *other)
 {
     return one->rule == other->rule && text_is(one->summary, other->summary) &&
            (one->nic->rdma ? !other->nic->rdma && one->nic->rdma == one->nic->name
@@ -117,13 +118,13 @@ static bool repeats(const struct suspect *one, const struct suspect *other)
 /* One fault is one finding. */
 static void fold(struct suspects *suspects)
 {
-    struct suspect *all = (struct suspect *)suspects->list->data;
+    struct nic_suspect *all = (struct nic_suspect *)suspects->list->data;
     guint kept = 0, of_host = 0;
 
     g_array_sort(suspects->list, by_nic);
     for (guint i = 0; i < suspects->list->len; i++) {
-        struct suspect next = all[i], *cause;
-        const struct suspect *before =
+        struct nic_suspect next = all[i], *cause;
+        const struct nic_suspect *before =
             kept && all[kept - 1].nic == next.nic ? &all[kept - 1] : NULL;
 
         if (kept && all[kept - 1].nic->host != next.nic->host)
@@ -153,7 +154,7 @@ void suspects_find(struct suspects *suspects, const struct census *census,
         declared ? parameter_declared(&parameters[RP_CONTROLLER], declared) : (struct value){ 0 };
 
     *suspects = (struct suspects){ .nics = census->list,
-                                   .list = g_array_new(FALSE, FALSE, sizeof(struct suspect)) };
+                                   .list = g_array_new(FALSE, FALSE, sizeof(struct nic_suspect)) };
     EACH_NIC (nic, census->list)
         nic->judged = nic->unsettled = nic->suspected = 0;
     judge_pcie(suspects);

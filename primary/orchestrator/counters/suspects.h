@@ -42,7 +42,7 @@ static inline const char *rule_key(enum rule_id rule)
     return rules[rule].key ? rules[rule].key : parameter_key(rules[rule].parameter);
 }
 
-struct suspect {
+struct nic_suspect {
     struct nic *nic;
     enum rule_id rule;
     const char *summary, *evidence; /* a predicate, and sentences */
@@ -68,7 +68,7 @@ void suspects_find(struct suspects *suspects, const struct census *census,
 
 void suspects_close(struct suspects *suspects);
 
-#define EACH_SUSPECT(item, suspects) EACH_OF (struct suspect, item, (suspects)->list)
+#define EACH_SUSPECT(item, suspects) EACH_OF (struct nic_suspect, item, (suspects)->list)
 
 /* What its PCIe link can carry, in bit/s; 0 if that is unknown. */
 double nic_pcie_bps(const struct nic *nic);

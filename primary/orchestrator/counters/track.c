@@ -58,7 +58,7 @@ static enum change follow(struct track *track, uint64_t value, double *rise)
     return CHANGE_RESET;
 }
 
-enum change track_add(struct track *track, uint64_t value, const struct origin *origin)
+enum change track_add(struct track *track, uint64_t value, const struct sample_origin *origin)
 {
     struct step step = { track->latest.time_s, origin->time_s, 0 };
     enum change change = track->readings ? follow(track, value, &step.rise) : CHANGE_NONE;

@@ -6,7 +6,7 @@
 #include "common/machine/counter_names.h"
 
 /* Where a value was read. Only the first two members matter outside of dumps. */
-struct origin {
+struct sample_origin {
     double time_s;    /* since 1970; 0: unknown */
     uint32_t reading; /* a later one has a greater number */
     uint32_t file, folder, format;
@@ -30,11 +30,11 @@ struct track {
     double wrapped;    /* the part of `rise` that is void, if it was really reset near its top */
     double if_wrapped; /* more, if one of its resets was really a wrap */
     double from_s;
-    struct origin latest;
+    struct sample_origin latest;
     GArray *steps; /* of its growth, where the times are known */
 };
 
-enum change track_add(struct track *track, uint64_t value, const struct origin *origin);
+enum change track_add(struct track *track, uint64_t value, const struct sample_origin *origin);
 
 /* What it grew by, given whether the NIC's counters as a whole began again. */
 double track_rise(const struct track *track, bool nic_reset);

@@ -41,8 +41,7 @@ static unsigned busiest(const double *by_priority)
     return most;
 }
 
-/* The priorities that this NIC shows to be lossless. `counted` are those that it has traffic for.
- */
+/* The priorities that this NIC shows to be lossless. It has traffic counters for `counted`. */
 static unsigned lossless_of(const struct nic *nic, unsigned counted)
 {
     unsigned paused = 0, shown = 0;
@@ -59,7 +58,7 @@ static unsigned lossless_of(const struct nic *nic, unsigned counted)
                                   : paused | (counted & ~shown ? shown : 0);
 }
 
-static bool loses(const struct member *member)
+static bool loses(const struct peer *member)
 {
     double losses = amount_like(member->nic, LOSSES, RECEIVED, member->sort).sum;
 
@@ -76,14 +75,14 @@ struct usual_class {
 
 static struct usual_class usual_class(const struct peer_group *group)
 {
-    const struct member *end = group->peers + group->peer_count;
+    const struct peer *end = group->peers + group->peer_count;
     double votes[PAUSE_PRIORITIES] = { 0 }, packets[PAUSE_PRIORITIES] = { 0 }, most = 0;
     size_t busy = 0, losing = 0;
     unsigned lossless[PAUSE_PRIORITIES] = { 0 };
 
-    for (const struct member *peer = group->peers; peer < end; peer++)
+    for (const struct peer *peer = group->peers; peer < end; peer++)
         most = fmax(most, peer->packets);
-    for (const struct member *peer = group->peers; peer < end; peer++) {
+    for (const struct peer *peer = group->peers; peer < end; peer++) {
         if (peer->packets < fmax(PACKETS_MIN, most * IDLE_SHARE))
             continue;
         busy++;
@@ -101,7 +100,7 @@ static struct usual_class usual_class(const struct peer_group *group)
 }
 
 /* TCP may rightly fill another priority, so there must be RoCE that the expected ones lack. */
-static bool roce_is_outside(const struct member *member, enum direction direction,
+static bool roce_is_outside(const struct peer *member, enum direction direction,
                             const struct amount *classes, unsigned expected, double peers_packets)
 {
     struct amount roce =
@@ -125,7 +124,7 @@ static bool roce_is_outside(const struct member *member, enum direction directio
 }
 
 /* Its busiest; or 0, where one of several jobs has left the traffic class at its default. */
-static unsigned priority_in_doubt(const struct member *member, enum direction direction,
+static unsigned priority_in_doubt(const struct peer *member, enum direction direction,
                                   const struct amount *classes)
 {
     struct amount roce =
@@ -139,7 +138,7 @@ static unsigned priority_in_doubt(const struct member *member, enum direction di
 }
 
 /* Peers that are all on priority 0 do not clear each other, and it may be RoCE or TCP. */
-static void doubt_default_class(struct suspects *suspects, const struct member *member,
+static void doubt_default_class(struct suspects *suspects, const struct peer *member,
                                 enum direction direction, const struct amount *classes)
 {
     double elsewhere = 0;
@@ -154,7 +153,7 @@ static void doubt_default_class(struct suspects *suspects, const struct member *
                        "RDMA counters");
 }
 
-static void judge_class(struct suspects *suspects, const struct member *member,
+static void judge_class(struct suspects *suspects, const struct peer *member,
                         enum direction direction, const struct usual_class *usual)
 {
     struct amount classes = classes_of(member->nic, direction);
@@ -179,7 +178,7 @@ static void judge_class(struct suspects *suspects, const struct member *member,
     }
     note_suspect(
         suspects,
-        (struct suspect){
+        (struct nic_suspect){
             member->nic, RULE_CLASS,
             textf("%s RoCE on priority %u, outside the lossless class",
                   direction == SENT ? "sends" : "receives", priority),
@@ -199,7 +198,7 @@ static void judge_group_classes(struct suspects *suspects, const struct peer_gro
 {
     struct usual_class usual = usual_class(group);
 
-    for (const struct member *member = group->judged; member < group->judged + group->judged_count;
+    for (const struct peer *member = group->judged; member < group->judged + group->judged_count;
          member++)
         if (member->packets >= PACKETS_MIN && !(member->nic->suspected & 1U << RULE_CLASS))
             judge_class(suspects, member, *(const enum direction *)direction, &usual);
@@ -210,12 +209,11 @@ void judge_classes(struct suspects *suspects)
     static const enum direction directions[] = { SENT, RECEIVED };
 
     for (size_t i = 0; i < DIRECTIONS; i++) {
-        g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct member));
+        g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct peer));
 
         EACH_NIC (nic, suspects->nics) {
             struct amount classes = classes_of(nic, directions[i]);
-            struct member member = { nic, classes.grown, busiest(classes.by_priority),
-                                     classes.sum };
+            struct peer member = { nic, classes.grown, busiest(classes.by_priority), classes.sum };
 
             if (!classes.largest)
                 continue;
@@ -295,7 +293,7 @@ static void judge_bond(struct suspects *suspects, const struct bond *bond, bool 
     }
     note_suspect(
         suspects,
-        (struct suspect){
+        (struct nic_suspect){
             way->busiest, RULE_BOND,
             textf("is a lopsided bond: %s %s %.0f%% of its traffic", way->busiest->name,
                   direction == SENT ? "sends" : "receives", floor(100 * way->most.sum / way->sum)),
@@ -323,8 +321,7 @@ void judge_bonds(struct suspects *suspects)
         g_hash_table_insert(by_name, name, bond);
         add_member(bond, nic);
     }
-    for (guint i = 0; i < bonds->len; i++) {
-        const struct bond *bond = bonds->pdata[i];
+    EACH_IN (const struct bond, bond, bonds) {
         const struct balance *way = &bond->ways[bond->ways[SENT].busiest ? SENT : RECEIVED];
 
         if (way->busiest != way->idlest)

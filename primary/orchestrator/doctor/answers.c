@@ -40,7 +40,7 @@ struct device_firmware *answer_firmware(const json_t *answer)
 
 void answer_snapshots(const json_t *answer, const char *host, struct census *census)
 {
-    struct origin origin = { 0 };
+    struct sample_origin origin = { 0 };
     json_t *lines, *line;
     const char *device;
     size_t i;

@@ -3,7 +3,7 @@
 #include "primary/orchestrator/counters/suspects.h"
 #include "primary/orchestrator/doctor/answers.h"
 
-static void add_suspect(const struct testbed *testbed, const struct suspect *suspect,
+static void add_suspect(const struct testbed *testbed, const struct nic_suspect *suspect,
                         struct check_list *checks)
 {
     const struct nic *nic = suspect->nic;

@@ -45,7 +45,9 @@ static bool add_path(const struct testbed *testbed, enum role role, size_t sende
         return false;
     path.name = textf("%s - %s", end_name(&path.sender), end_name(&path.receiver));
 
-    /* A device that talks to itself shows nothing of the fabric. The model's are all cabled alike.
+    /*
+     * A device that talks to itself shows nothing of the fabric. On the model, one path for each
+     * role stands for all.
      */
     if ((path.sender.port != path.receiver.port || path.sender.nic != path.receiver.nic) &&
         !(testbed->kind == TESTBED_MODEL && FIND(other, *paths, other->role == role)))

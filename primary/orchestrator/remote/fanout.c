@@ -3,9 +3,9 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 
 #include "common/protocol/probe.h"
+#include "common/util/array.h"
 #include "common/util/list.h"
 #include "common/util/paths.h"
 #include "primary/orchestrator/remote/deploy.h"
@@ -24,27 +24,21 @@ static const struct testbed *testbed_of(const struct fanout *fanout)
     return &fanout->job.config->testbed;
 }
 
-static struct member *member_of(const struct fanout *fanout, const struct stream *stream, size_t n)
-{
-    return &fanout->members[g_array_index(stream->hosts, size_t, n)];
-}
-
-static bool is_due(const struct member *member)
+static bool is_due(const struct fanout_member *member)
 {
     return !member->stream && !member->problem;
 }
 
-static int add_command(const struct fanout *fanout, const GArray *hosts, GPtrArray *argv,
-                       struct error *err)
+static int add_command(const struct fanout *fanout, const struct host_conf *first,
+                       const GPtrArray *hosts, GPtrArray *argv, struct error *err)
 {
     const struct testbed *testbed = testbed_of(fanout);
-    const struct host_conf *first = &testbed->hosts[g_array_index(hosts, size_t, 0)];
     g_autoptr(GPtrArray) nodes = g_ptr_array_new();
     bool model = testbed->kind == TESTBED_MODEL;
     char program[PATH_MAX];
 
-    for (size_t i = 0; i < hosts->len; i++)
-        g_ptr_array_add(nodes, (void *)fanout->members[g_array_index(hosts, size_t, i)].node);
+    EACH_IN (struct fanout_member, member, hosts)
+        g_ptr_array_add(nodes, (void *)member->node);
     if (!model && host_is_away(first))
         return remote_command_fanout(&testbed->launch, first, nodes, fanout->job.option, argv, err);
     if (paths_program(model ? FLEET_PROGRAM : "anytest", program, err))
@@ -56,22 +50,23 @@ static int add_command(const struct fanout *fanout, const GArray *hosts, GPtrArr
     return 0;
 }
 
-/* With the later hosts that can share its stream. */
-static struct stream *start_stream(struct fanout *fanout, size_t first, struct error *err)
+/* Starts that host, and the later ones that can share its stream. */
+static struct fanout_stream *start_stream(struct fanout *fanout, size_t first, struct error *err)
 {
     const struct testbed *testbed = testbed_of(fanout);
     const struct host_conf *host = &testbed->hosts[first];
-    g_autoptr(GArray) hosts = g_array_new(FALSE, FALSE, sizeof(size_t));
+    g_autoptr(GPtrArray) hosts = g_ptr_array_new();
     g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
     bool model = testbed->kind == TESTBED_MODEL;
     size_t most = model ? SIZE_MAX : host->launcher == LAUNCHER_SLURM ? FANOUT_STEP_HOSTS : 1;
 
     for (size_t i = first; i < testbed->host_count && hosts->len < most; i++)
         if (is_due(&fanout->members[i]) && (model || testbed->hosts[i].launcher == host->launcher))
-            g_array_append_val(hosts, i);
-    if (add_command(fanout, hosts, argv, err))
+            g_ptr_array_add(hosts, &fanout->members[i]);
+    if (add_command(fanout, host, hosts, argv, err))
         return NULL;
-    struct stream *stream = stream_start(fanout, g_steal_pointer(&hosts), argv_end(argv), err);
+    struct fanout_stream *stream =
+        stream_start(fanout, g_steal_pointer(&hosts), argv_end(argv), err);
 
     if (!stream)
         return NULL;
@@ -87,22 +82,22 @@ static struct stream *start_stream(struct fanout *fanout, size_t first, struct e
 }
 
 /* Whether each of its hosts is ready, or has been given up. */
-static bool has_started(struct fanout *fanout, struct stream *stream)
+static bool has_started(struct fanout *fanout, struct fanout_stream *stream)
 {
     size_t awaited = 0;
 
-    for (size_t i = 0; i < stream->hosts->len; i++)
-        awaited += member_of(fanout, stream, i)->awaited;
-    for (size_t i = 0; i < stream->hosts->len; i++)
-        if (member_of(fanout, stream, i)->ready)
+    EACH_IN (struct fanout_member, member, stream->hosts)
+        awaited += member->awaited;
+    EACH_IN (struct fanout_member, member, stream->hosts)
+        if (member->ready)
             stream->deadline_ns =
                 min_u64(stream->deadline_ns,
                         awake_ns() + STRAGGLER_SILENCES * testbed_of(fanout)->launch.silence_ns);
     if (!awaited || awake_ns() < stream->deadline_ns)
         return !awaited;
-    for (size_t i = 0; i < stream->hosts->len; i++)
-        if (member_of(fanout, stream, i)->awaited)
-            member_give_up(fanout, member_of(fanout, stream, i),
+    EACH_IN (struct fanout_member, member, stream->hosts)
+        if (member->awaited)
+            member_give_up(fanout, member,
                            textf("it did not answer in time (launch.timeout)%s%s",
                                  stream->last_words ? ": " : "",
                                  stream->last_words ? stream->last_words : ""));
@@ -119,7 +114,7 @@ static int start_due(struct fanout *fanout, struct error *err)
         for (; next < testbed->host_count && starting->len < testbed->launch.fanout; next++) {
             if (!is_due(&fanout->members[next]))
                 continue;
-            struct stream *stream = start_stream(fanout, next, err);
+            struct fanout_stream *stream = start_stream(fanout, next, err);
 
             if (!stream)
                 return -ENOEXEC;
@@ -138,24 +133,20 @@ static int start_due(struct fanout *fanout, struct error *err)
 }
 
 /* The hosts of a step that failed for some others' sake are due again. */
-static void restart_the_innocent(struct fanout *fanout, struct stream *stream)
+static void restart_bystanders(struct fanout_stream *stream)
 {
     bool lacks_programs = false, names_culprit = false;
 
-    for (size_t i = 0; i < stream->hosts->len; i++) {
-        const struct member *member = member_of(fanout, stream, i);
-
+    EACH_IN (const struct fanout_member, member, stream->hosts) {
         lacks_programs |= member->stream == stream && member->status == REMOTE_NO_PROGRAMS;
         names_culprit |= member->stream == stream && member->not_taken;
     }
     if (lacks_programs || names_culprit)
         stream_hang_up(stream);
-    for (size_t i = 0; stream->fd < 0 && i < stream->hosts->len; i++) {
-        struct member *member = member_of(fanout, stream, i);
-
-        if (member->stream == stream && !member->status && !member->not_taken &&
+    EACH_IN (struct fanout_member, member, stream->hosts) {
+        if (stream->fd < 0 && member->stream == stream && !member->status && !member->not_taken &&
             (names_culprit || !member->problem))
-            *member = (struct member){ .node = member->node };
+            *member = (struct fanout_member){ .node = member->node };
     }
 }
 
@@ -164,7 +155,7 @@ static int copy_programs(struct fanout *fanout, struct error *err)
     const struct testbed *testbed = testbed_of(fanout);
     struct error problems[TESTBED_HOSTS_MAX];
     struct host_conf hosts[TESTBED_HOSTS_MAX];
-    struct member *members[TESTBED_HOSTS_MAX];
+    struct fanout_member *members[TESTBED_HOSTS_MAX];
     struct testbed few = *testbed;
 
     few.hosts = hosts;
@@ -183,7 +174,7 @@ static int copy_programs(struct fanout *fanout, struct error *err)
         if (rc)
             return rc;
         for (size_t i = 0; i < few.host_count; i++) {
-            *members[i] = (struct member){ .node = members[i]->node };
+            *members[i] = (struct fanout_member){ .node = members[i]->node };
             if (*problems[i].text)
                 member_give_up(fanout, members[i], g_strdelimit(problems[i].text, "\n", ' '));
         }
@@ -191,7 +182,7 @@ static int copy_programs(struct fanout *fanout, struct error *err)
     return 0;
 }
 
-static void enrol(struct fanout *fanout)
+static void list_members(struct fanout *fanout)
 {
     const struct testbed *testbed = testbed_of(fanout);
     const char **reasons = g_new0(const char *, testbed->host_count);
@@ -217,18 +208,9 @@ static void enrol(struct fanout *fanout)
     g_free((void *)reasons);
 }
 
-/* Each ssh takes a descriptor. */
-static void allow_all_descriptors(void)
-{
-    struct rlimit limit;
-
-    if (!getrlimit(RLIMIT_NOFILE, &limit))
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-}
-
 static int check_model(const struct fanout *fanout, struct error *err)
 {
-    const struct stream *stream = fanout->streams->len ? fanout->streams->pdata[0] : NULL;
+    const struct fanout_stream *stream = fanout->streams->len ? fanout->streams->pdata[0] : NULL;
 
     return stream && stream->fd < 0
                ? error_set(err, -EINVAL, "%s",
@@ -244,20 +226,20 @@ int fanout_open(struct fanout **made, const struct fanout_job *job, struct error
 
     *fanout =
         (struct fanout){ *job,
-                         g_new0(struct member, count),
+                         g_new0(struct fanout_member, count),
                          g_ptr_array_new(),
                          .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
                          .log_fd = job->folder ? log_open(job->folder, "hosts", "launch", err) : -1,
                          .nowhere = g_string_new(NULL) };
-    allow_all_descriptors();
-    enrol(fanout);
+    allow_all_descriptors(); /* each ssh takes one */
+    list_members(fanout);
     for (int attempt = 1; !(rc = start_due(fanout, err)); attempt++) {
         if (job->config->testbed.kind == TESTBED_MODEL)
             return check_model(fanout, err);
         if (attempt == ATTEMPTS)
             break;
-        for (size_t i = 0; i < fanout->streams->len; i++)
-            restart_the_innocent(fanout, fanout->streams->pdata[i]);
+        EACH_IN (struct fanout_stream, stream, fanout->streams)
+            restart_bystanders(stream);
         streams_reap(fanout);
         if ((rc = copy_programs(fanout, err)))
             break;
@@ -272,15 +254,13 @@ void fanout_close(struct fanout *fanout)
 {
     if (!fanout)
         return;
-    for (size_t i = 0; i < fanout->streams->len; i++)
-        stream_hang_up(fanout->streams->pdata[i]);
+    EACH_IN (struct fanout_stream, stream, fanout->streams)
+        stream_hang_up(stream);
     streams_reap(fanout);
-    for (size_t i = 0; i < fanout->streams->len; i++) {
-        struct stream *stream = fanout->streams->pdata[i];
-
+    EACH_IN (struct fanout_stream, stream, fanout->streams) {
         g_string_free(stream->in, TRUE);
         g_string_free(stream->out, TRUE);
-        g_array_unref(stream->hosts);
+        g_ptr_array_unref(stream->hosts);
         g_clear_pointer(&stream->nodes, g_hash_table_unref);
         g_free(stream->last_words);
         g_free(stream);

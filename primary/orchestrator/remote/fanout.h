@@ -25,7 +25,7 @@ struct fanout_job {
     void *context;
 };
 
-/* Fails only for a fault here, or with -EINVAL if the model refuses the testbed. Close it even so.
+/* Fails only for a local fault, or with -EINVAL if the model refuses the testbed. Always close it.
  */
 int fanout_open(struct fanout **fanout, const struct fanout_job *job, struct error *err);
 

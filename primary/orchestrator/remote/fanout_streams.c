@@ -8,6 +8,7 @@
 
 #include "common/config/encoding.h"
 #include "common/protocol/probe.h"
+#include "common/util/array.h"
 #include "common/util/list.h"
 #include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
@@ -17,13 +18,13 @@
 #define GRACE_NS NS_PER_S  /* to obey SIGTERM, after launch.silence to end by itself */
 #define LOGIN_TOLD_APART 4 /* a shorter one may be part of any word */
 
-struct stream *stream_start(struct fanout *fanout, GArray *hosts, const char *const *argv,
-                            struct error *err)
+struct fanout_stream *stream_start(struct fanout *fanout, GPtrArray *hosts, const char *const *argv,
+                                   struct error *err)
 {
-    struct stream *stream = g_new(struct stream, 1);
+    struct fanout_stream *stream = g_new(struct fanout_stream, 1);
     int ends[2];
 
-    *stream = (struct stream){
+    *stream = (struct fanout_stream){
         .fd = -1, .in = g_string_new(NULL), .out = g_string_new(NULL), .hosts = hosts
     };
     g_ptr_array_add(fanout->streams, stream);
@@ -42,10 +43,8 @@ struct stream *stream_start(struct fanout *fanout, GArray *hosts, const char *co
     epoll_ctl(fanout->epoll_fd, EPOLL_CTL_ADD, stream->fd,
               &(struct epoll_event){ EPOLLIN, { stream } });
     stream->nodes = hosts->len > 1 ? g_hash_table_new(g_str_hash, g_str_equal) : NULL;
-    for (size_t i = 0; i < hosts->len; i++) {
-        struct member *member = &fanout->members[g_array_index(hosts, size_t, i)];
-
-        *member = (struct member){ stream, member->node, .awaited = true };
+    EACH_IN (struct fanout_member, member, hosts) {
+        *member = (struct fanout_member){ stream, member->node, .awaited = true };
         if (stream->nodes)
             g_hash_table_insert(stream->nodes, (void *)member->node, member);
     }
@@ -53,14 +52,14 @@ struct stream *stream_start(struct fanout *fanout, GArray *hosts, const char *co
     return stream;
 }
 
-static void stop_waiting(struct fanout *fanout, struct member *member)
+static void stop_waiting(struct fanout *fanout, struct fanout_member *member)
 {
     fanout->awaited -= member->awaited;
     member->awaited = false;
 }
 
 /* Without its own name, one reason serves for many hosts. */
-void member_give_up(struct fanout *fanout, struct member *member, const char *problem)
+void member_give_up(struct fanout *fanout, struct fanout_member *member, const char *problem)
 {
     g_autoptr(GString) text = g_string_new(problem);
 
@@ -71,7 +70,7 @@ void member_give_up(struct fanout *fanout, struct member *member, const char *pr
     member->problem = member->problem ? member->problem : textf("%.400s", text->str);
 }
 
-static void take_exit(struct fanout *fanout, struct member *member, char *text)
+static void take_exit(struct fanout *fanout, struct fanout_member *member, char *text)
 {
     char *words;
 
@@ -83,7 +82,7 @@ static void take_exit(struct fanout *fanout, struct member *member, char *text)
 }
 
 /* Anything but an answer comes from a launcher or a login script. */
-static bool take_line(struct fanout *fanout, struct stream *stream, char *line)
+static bool take_line(struct fanout *fanout, struct fanout_stream *stream, char *line)
 {
     char *text = g_str_has_prefix(line, "@ ") ? strchr(line + 2, ' ') : NULL;
 
@@ -92,8 +91,7 @@ static bool take_line(struct fanout *fanout, struct stream *stream, char *line)
             g_free(stream->last_words);
             stream->last_words = g_strdup(line);
             dprintf(fanout->log_fd, "%s: %s\n",
-                    stream->nodes ? "all"
-                                  : fanout->members[g_array_index(stream->hosts, size_t, 0)].node,
+                    stream->nodes ? "all" : ((struct fanout_member *)stream->hosts->pdata[0])->node,
                     line);
         }
         /* srun gives the whole step up when one node does not take its task. */
@@ -101,7 +99,7 @@ static bool take_line(struct fanout *fanout, struct stream *stream, char *line)
             text += strlen("failed on node ");
 
             g_autofree char *node = g_strndup(text, strcspn(text, ":"));
-            struct member *member = g_hash_table_lookup(stream->nodes, node);
+            struct fanout_member *member = g_hash_table_lookup(stream->nodes, node);
 
             if (member) {
                 member_give_up(fanout, member,
@@ -113,9 +111,8 @@ static bool take_line(struct fanout *fanout, struct stream *stream, char *line)
     }
     *text++ = '\0';
 
-    struct member *member = stream->nodes
-                                ? g_hash_table_lookup(stream->nodes, line + 2)
-                                : &fanout->members[g_array_index(stream->hosts, size_t, 0)];
+    struct fanout_member *member =
+        stream->nodes ? g_hash_table_lookup(stream->nodes, line + 2) : stream->hosts->pdata[0];
 
     if (!member || member->problem)
         return false;
@@ -130,19 +127,17 @@ static bool take_line(struct fanout *fanout, struct stream *stream, char *line)
     return true;
 }
 
-static void lose(struct fanout *fanout, struct stream *stream)
+static void lose(struct fanout *fanout, struct fanout_stream *stream)
 {
     stream_hang_up(stream);
-    for (size_t i = 0; i < stream->hosts->len; i++) {
-        struct member *member = &fanout->members[g_array_index(stream->hosts, size_t, i)];
-
+    EACH_IN (struct fanout_member, member, stream->hosts) {
         member_give_up(fanout, member,
                        textf("%s: %s", member->ready ? "it dropped out" : "it cannot be reached",
                              stream->last_words ? stream->last_words : "its connection closed"));
     }
 }
 
-static bool receive(struct fanout *fanout, struct stream *stream)
+static bool receive(struct fanout *fanout, struct fanout_stream *stream)
 {
     char bytes[LINE_MAX_BYTES], *line, *end;
     ssize_t count = recv(stream->fd, bytes, sizeof(bytes), MSG_DONTWAIT);
@@ -164,7 +159,7 @@ static bool receive(struct fanout *fanout, struct stream *stream)
     return answered;
 }
 
-void stream_flush(struct fanout *fanout, struct stream *stream)
+void stream_flush(struct fanout *fanout, struct fanout_stream *stream)
 {
     ssize_t count = stream->fd < 0
                         ? -1
@@ -200,7 +195,7 @@ bool streams_serve(struct fanout *fanout)
     return answered;
 }
 
-void stream_hang_up(struct stream *stream)
+void stream_hang_up(struct fanout_stream *stream)
 {
     close_fd(&stream->fd);
 }
@@ -212,9 +207,7 @@ void streams_reap(struct fanout *fanout)
             monotonic_ns() +
             (pass || signals_count() ? GRACE_NS : fanout->job.config->testbed.launch.silence_ns);
 
-        for (size_t i = 0; i < fanout->streams->len; i++) {
-            struct stream *stream = fanout->streams->pdata[i];
-
+        EACH_IN (struct fanout_stream, stream, fanout->streams) {
             if (stream->fd >= 0)
                 continue;
             process_wait(&stream->process, deadline_ns - min_u64(deadline_ns, monotonic_ns()));
@@ -228,7 +221,7 @@ void streams_reap(struct fanout *fanout)
 
 GString *fanout_order(struct fanout *fanout, size_t host)
 {
-    const struct member *member = &fanout->members[host];
+    const struct fanout_member *member = &fanout->members[host];
 
     if (member->problem)
         return g_string_truncate(fanout->nowhere, 0);
@@ -238,12 +231,11 @@ GString *fanout_order(struct fanout *fanout, size_t host)
 
 void fanout_order_all(struct fanout *fanout, const char *order)
 {
-    for (size_t i = 0; i < fanout->streams->len; i++)
-        g_string_append_printf(((struct stream *)fanout->streams->pdata[i])->out, "* %s\n", order);
+    EACH_IN (struct fanout_stream, stream, fanout->streams)
+        g_string_append_printf(stream->out, "* %s\n", order);
 }
 
-/* The time runs from the last answer of any host, so that a large fleet is not taken for a silent
- * one. */
+/* The time runs from the latest answer of any host, since a large fleet takes long to answer. */
 int fanout_sync(struct fanout *fanout, uint64_t work_ns, struct error *err)
 {
     const struct testbed *testbed = &fanout->job.config->testbed;
@@ -252,8 +244,8 @@ int fanout_sync(struct fanout *fanout, uint64_t work_ns, struct error *err)
     fanout_order_all(fanout, "sync");
     for (size_t i = 0; i < testbed->host_count; i++)
         fanout->awaited += fanout->members[i].awaited = !fanout->members[i].problem;
-    for (size_t i = 0; i < fanout->streams->len; i++)
-        stream_flush(fanout, fanout->streams->pdata[i]);
+    EACH_IN (struct fanout_stream, stream, fanout->streams)
+        stream_flush(fanout, stream);
     while (fanout->awaited && awake_ns() - heard_ns < patience_ns) {
         if (signals_count())
             return error_set(err, -EINTR, "interrupted");
@@ -261,7 +253,7 @@ int fanout_sync(struct fanout *fanout, uint64_t work_ns, struct error *err)
             heard_ns = awake_ns();
     }
     for (size_t i = 0; fanout->awaited && i < testbed->host_count; i++) {
-        struct member *member = &fanout->members[i];
+        struct fanout_member *member = &fanout->members[i];
 
         if (!member->awaited)
             continue;

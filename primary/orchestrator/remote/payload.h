@@ -13,6 +13,5 @@ struct payload {
     unsigned files;  /* by which a host sees that its copy is whole */
 };
 
-/* launch.bundle, or the bundle that we run from, or the programs beside this one; NULL on failure.
- */
+/* launch.bundle, or else the bundle or folder that we run from; NULL on failure. */
 const struct payload *payload_find(const struct launch_conf *conf, struct error *err);

@@ -107,8 +107,6 @@ static int add_srun(const struct launch_conf *conf, const struct host_conf *host
     static const char *const of_many[] = {
         "--ntasks-per-node=1", "--input=all", "--no-kill", "--kill-on-bad-exit=0", "--wait=0",
     };
-    g_autofree char *list =
-        nodes ? hostlist_compress((const char *const *)nodes->pdata, nodes->len) : NULL;
     int rc = add_tool(argv, "srun", "Slurm's client, or run this on a login node", err);
 
     for (size_t i = 0; i < ARRAY_SIZE(ours); i++)
@@ -119,7 +117,7 @@ static int add_srun(const struct launch_conf *conf, const struct host_conf *host
         argv_add(argv, "--unbuffered"); /* without it, tasks' lines stay whole */
     argv_add(argv, "--nodes=%u", nodes ? nodes->len : 1);
     argv_add(argv, "--ntasks=%u", nodes ? nodes->len : 1);
-    argv_add(argv, "--nodelist=%s", nodes ? list : host_login(host));
+    argv_add(argv, "--nodelist=%s", nodes ? hostlist_compress(nodes) : host_login(host));
     if (getenv("SLURM_JOB_ID")) {
         argv_add(argv, "--overlap");
         argv_add(argv, "--whole");

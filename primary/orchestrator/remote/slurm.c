@@ -114,7 +114,7 @@ static int add_switch(GHashTable *leaves, const char *line, struct error *err)
     return 0;
 }
 
-GHashTable *slurm_parse_topology(const char *text, struct error *err)
+static GHashTable *parse_topology(const char *text, struct error *err)
 {
     g_autoptr(GHashTable) leaves = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GString) line = g_string_new(NULL);
@@ -141,10 +141,10 @@ GHashTable *slurm_read_topology(const char *path, struct error *err)
 
     if (!*path) {
         text = ask((const char *[]){ "scontrol", "show", "topology", NULL });
-        return slurm_parse_topology(text ? text : "", err);
+        return parse_topology(text ? text : "", err);
     }
     g_autoptr(GHashTable) leaves =
-        config_file_read(file, &text, err) ? NULL : slurm_parse_topology(text, err);
+        config_file_read(file, &text, err) ? NULL : parse_topology(text, err);
 
     if (leaves && g_hash_table_size(leaves))
         return g_steal_pointer(&leaves);

@@ -13,10 +13,7 @@
 void slurm_find_unavailable(const struct testbed *testbed, const char **reasons);
 
 /*
- * From each node to its leaf, by the text of a topology.conf or of `scontrol show topology`. A node
- * that lies under several leaves has "". The caller frees the table.
+ * From each node to its leaf, by a topology.conf or, with "", by the running Slurm; then the table
+ * is empty if that has none. A node that lies under several leaves has "". The caller frees it.
  */
-GHashTable *slurm_parse_topology(const char *text, struct error *err);
-
-/* Of the file, or with "" of the running Slurm; then the table is empty if that has none. */
 GHashTable *slurm_read_topology(const char *path, struct error *err);

@@ -1,5 +1,4 @@
-/* Fits a workload, which was recorded or written elsewhere, to the testbed. Others are left alone.
- */
+/* Fits a workload that was recorded elsewhere to the testbed. Other scenarios are left alone. */
 #pragma once
 
 #include "common/config/config.h"

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "common/util/array.h"
 #include "common/util/member.h"
 #include "common/util/text.h"
 
@@ -99,9 +100,7 @@ static struct trace_flow *list_flows(const struct plan *plan, const GArray *ends
             .src_port = flow->src_port,
         };
     }
-    for (guint i = 0; i < ends->len; i++) {
-        const struct flow_end *end = &g_array_index(ends, struct flow_end, i);
-
+    EACH_OF (const struct flow_end, end, ends) {
         if (end->flow < plan->flow_count && end->side == SIDE_REQUESTER)
             flows[end->flow].requester_qpn = end->binding.qpn;
         else if (end->flow < plan->flow_count)

@@ -3,7 +3,6 @@
 
 #include "common/fleet/handover.h"
 #include "common/util/array.h"
-#include "common/util/hostlist.h"
 #include "common/util/member.h"
 #include "common/util/text.h"
 #include "primary/orchestrator/remote/start_host.h"
@@ -81,66 +80,33 @@ static const char *latency_shortfall(const struct scan *scan)
 
 static void note_keys(struct scan *scan)
 {
-    const char *shortfalls[ILLNESSES] = { [ILL_LOSS] = loss_shortfall(scan),
-                                          [ILL_SLOW] = rate_shortfall(scan),
-                                          [ILL_LATE] = latency_shortfall(scan) };
+    const char *shortfalls[DEFECTS] = { [DEFECT_LOSS] = loss_shortfall(scan),
+                                        [DEFECT_SLOW] = rate_shortfall(scan),
+                                        [DEFECT_LATE] = latency_shortfall(scan) };
 
-    for (enum illness illness = 0; illness < ILLNESSES; illness++) {
+    for (enum defect defect = 0; defect < DEFECTS; defect++) {
         const char *why =
-            scan->within.share.count ? shortfalls[illness] : "no flow passed between two hosts";
+            scan->within.share.count ? shortfalls[defect] : "no flow passed between two hosts";
 
-        scan_note_key(scan, illness_key(illness), why ? SURVEY_NEEDS_ANSWER : SURVEY_IN_ORDER, why);
+        scan_note_key(scan, defect_key(defect), why ? SURVEY_NEEDS_ANSWER : SURVEY_IN_ORDER, why);
     }
-}
-
-/* The hosts that one reason left out, whole or with one NIC. */
-struct skip {
-    struct survey_skip entry;
-    GPtrArray *hosts;
-};
-
-static void add_skip(GHashTable *known, GPtrArray *skips, const char *host, const char *nic,
-                     const char *reason)
-{
-    char *key = g_strconcat(reason, "\n", nic, NULL);
-    struct skip *skip = g_hash_table_lookup(known, key);
-
-    if (!skip)
-        g_ptr_array_add(skips, skip = ARENA_NEW(struct skip, { .nic = nic, .reason = reason },
-                                                g_ptr_array_new()));
-    g_hash_table_insert(known, key, skip);
-    g_ptr_array_add(skip->hosts, (void *)host);
 }
 
 static void list_skipped(struct scan *scan)
 {
-    g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GPtrArray) skips = g_ptr_array_new();
-    struct survey_skip **end = &scan->survey.skipped;
-
     for (size_t host = 0; host < scan->testbed->host_count; host++) {
         const struct host_conf *conf = &scan->testbed->hosts[host];
         const char *reason = fanout_problem(scan->fanout, host) ? fanout_problem(scan->fanout, host)
                                                                 : scan->skipped[host];
 
         if (reason && (conf->nic_count || !conf->port_count))
-            add_skip(known, skips, conf->name, NULL, reason);
+            survey_leave_out(&scan->survey, conf->name, NULL, reason);
         for (size_t i = scan->first_nic[host]; !reason && i < scan->first_nic[host + 1]; i++) {
-            const struct nic *nic = scan->nics->pdata[i];
+            const struct scan_nic *nic = scan->nics->pdata[i];
 
             if (nic->skipped)
-                add_skip(known, skips, conf->name, nic->name, nic->skipped);
+                survey_leave_out(&scan->survey, conf->name, nic->name, nic->skipped);
         }
-    }
-    EACH_IN (struct skip, skip, skips) {
-        g_autofree char *list =
-            hostlist_compress((const char *const *)skip->hosts->pdata, skip->hosts->len);
-
-        skip->entry.hosts = textf("%s", list);
-        skip->entry.count = skip->hosts->len;
-        g_ptr_array_unref(skip->hosts);
-        *end = &skip->entry;
-        end = &skip->entry.next;
     }
 }
 
@@ -149,15 +115,15 @@ static GPtrArray *list_findings(struct scan *scan)
 {
     GPtrArray *ordered = g_ptr_array_new();
 
-    for (enum illness illness = 0; illness < ILLNESSES; illness++) {
+    for (enum defect defect = 0; defect < DEFECTS; defect++) {
         EACH (accusation, scan->accusations) {
-            if (tally_illness(&accusation->tally) != illness)
+            if (tally_defect(&accusation->tally) != defect)
                 continue;
             g_ptr_array_add(ordered, accusation);
             APPEND(scan->survey.findings,
                    (struct survey_finding){
                        NULL, ROLE_PATH, accusation->noun, accusation->device,
-                       accusation->of_capacity ? SCAN_CAPACITY_KEY : illness_key(illness),
+                       accusation->of_capacity ? SCAN_CAPACITY_KEY : defect_key(defect),
                        textf("%s%s", tally_summary(&accusation->tally, accusation->norm),
                              accusation->extent),
                        accusation->evidence, .remedy = accusation->remedy });
@@ -166,7 +132,7 @@ static GPtrArray *list_findings(struct scan *scan)
     return ordered;
 }
 
-static void hand_over(const struct scan *scan, GArray *chosen, const struct nic *nic,
+static void hand_over(const struct scan *scan, GArray *chosen, const struct scan_nic *nic,
                       const char *remark, bool suspect)
 {
     const struct host_conf *host = &scan->testbed->hosts[nic->host];
@@ -174,13 +140,10 @@ static void hand_over(const struct scan *scan, GArray *chosen, const struct nic 
                                   nic->address, nic->pci,    launcher_of(host)->name,
                                   host->login,  remark,      suspect };
 
-    for (size_t i = 0; i < chosen->len; i++) {
-        const struct handover_nic *other = &g_array_index(chosen, struct handover_nic, i);
-
+    EACH_OF (const struct handover_nic, other, chosen)
         if (other->host == entry.host &&
             (!suspect || (other->device == entry.device && other->port == entry.port)))
             return;
-    }
     g_array_append_val(chosen, entry);
 }
 
@@ -189,21 +152,21 @@ static const char *draft(const struct scan *scan, const GPtrArray *accusations, 
                          struct error *err)
 {
     const struct accusation *worst = accusations->pdata[0];
-    const struct nic *first = worst->witnesses[0];
+    const struct scan_nic *first = worst->examples[0];
     g_autoptr(GArray) chosen = g_array_new(FALSE, FALSE, sizeof(struct handover_nic));
     bool near = worst->norm == &scan->within;
 
     EACH_IN (struct accusation, accusation, accusations)
-        for (size_t i = 0; i < 2 && accusation->witnesses[i] && chosen->len < 100; i++)
-            hand_over(scan, chosen, accusation->witnesses[i],
+        for (size_t i = 0; i < 2 && accusation->examples[i] && chosen->len < 100; i++)
+            hand_over(scan, chosen, accusation->examples[i],
                       textf("For the %s %s, on rail %s.", accusation->noun, accusation->device,
-                            accusation->witnesses[i]->rail->name),
+                            accusation->examples[i]->rail->name),
                       true);
 
     size_t most = chosen->len + 3;
 
     for (int pass = 0; pass < 2; pass++)
-        EACH_IN (struct nic, nic, first->rail->nics)
+        EACH_IN (struct scan_nic, nic, first->rail->nics)
             if (chosen->len < most && nic->mark == MARK_IN_ORDER && !scan_absence(scan, nic) &&
                 (pass || ((nic->leaf == first->leaf) == near && (!nic->leaf || !nic->leaf->mark))))
                 hand_over(scan, chosen, nic, textf("A healthy peer on rail %s.", nic->rail->name),
@@ -211,7 +174,7 @@ static const char *draft(const struct scan *scan, const GPtrArray *accusations, 
     return handover_write(
         &(struct handover){ "scan", FLEET_SETTINGS_FILE, scan->simulated,
                             scan->testbed->link.rate_stated ? 0 : first->expected_bps,
-                            tally_illness(&worst->tally) == ILL_LATE ? "latency" : NULL,
+                            tally_defect(&worst->tally) == DEFECT_LATE ? "latency" : NULL,
                             (struct handover_nic *)chosen->data, chosen->len },
         folder, err);
 }
@@ -220,7 +183,7 @@ static void draw(struct scan *scan, struct survey_nic *cells)
 {
     size_t judged = 0, swept = 0;
 
-    EACH_IN (struct nic, nic, scan->nics) {
+    EACH_IN (struct scan_nic, nic, scan->nics) {
         enum survey_mark mark =
             scan_absence(scan, nic) && nic->mark == MARK_IN_ORDER ? MARK_UNJUDGED : nic->mark;
 

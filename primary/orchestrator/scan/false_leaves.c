@@ -12,8 +12,10 @@ static bool has_collided(const struct probe *probe, float best)
 {
     size_t slow = 0;
 
-    for (const struct flow *flow = probe->flows; flow < probe->flows + probe->answered; flow++)
-        slow += flow->packets && !(flow->ill & 1 << ILL_LOSS) && flow->share < COLLIDED * best;
+    for (const struct probe_flow *flow = probe->flows; flow < probe->flows + probe->answered;
+         flow++)
+        slow +=
+            flow->packets && !(flow->defects & 1 << DEFECT_LOSS) && flow->share < COLLIDED * best;
     return slow > 1;
 }
 
@@ -23,7 +25,7 @@ static bool is_false(const struct leaf *leaf, const GPtrArray *probes)
     size_t collided = 0;
     float best = 0;
 
-    EACH_IN (struct nic, nic, leaf->nics)
+    EACH_IN (struct scan_nic, nic, leaf->nics)
         if (text_is(nic->neighbour, leaf->name))
             return false;
     EACH_IN (struct probe, probe, probes)
@@ -36,9 +38,9 @@ static bool is_false(const struct leaf *leaf, const GPtrArray *probes)
 
 static void drop(struct scan *scan, struct leaf *leaf)
 {
-    EACH_IN (struct nic, nic, leaf->nics)
+    EACH_IN (struct scan_nic, nic, leaf->nics)
         nic->rail->unplaced++;
-    EACH_IN (struct nic, nic, scan->nics)
+    EACH_IN (struct scan_nic, nic, scan->nics)
         nic->leaf = nic->leaf == leaf ? NULL : nic->leaf;
     g_ptr_array_remove(leaf->rail->leaves, leaf);
     g_ptr_array_remove(scan->leaves, leaf);

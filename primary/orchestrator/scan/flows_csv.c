@@ -16,7 +16,7 @@ static void write_probe(const struct scan *scan, const struct probe *probe, FILE
         return;
     fprintf(out, "%u,%s", probe->round, kinds[probe->kind]);
     for (enum probe_side side = 0; side < PROBE_SIDES; side++) {
-        const struct nic *nic = probe->ends[side];
+        const struct scan_nic *nic = probe->ends[side];
 
         fprintf(out, ",%s,", scan_host_name(scan, nic));
         csv_text(out, nic->name);
@@ -24,7 +24,7 @@ static void write_probe(const struct scan *scan, const struct probe *probe, FILE
         csv_text(out, nic->leaf ? nic->leaf->name : "");
     }
     fclose(out);
-    for (const struct flow *flow = probe->flows; flow < probe->flows + probe->count; flow++) {
+    for (const struct probe_flow *flow = probe->flows; flow < probe->flows + probe->count; flow++) {
         fprintf(csv, "%s,%u,%" PRIu64 ",%u,", lead, flow->port,
                 (uint64_t)(flow->share * scan_expected_bps(scan, probe)), flow->packets);
         if (flow->resends != PROBE_UNCOUNTED)
@@ -33,7 +33,7 @@ static void write_probe(const struct scan *scan, const struct probe *probe, FILE
         if (flow->hop)
             csv_text(csv, flow->hop);
         fprintf(csv, ",%s\n",
-                flow->ill                  ? outcomes[__builtin_ctz(flow->ill)]
+                flow->defects              ? outcomes[__builtin_ctz(flow->defects)]
                 : probe->kind >= KIND_LOAD ? ""
                                            : "good");
     }

@@ -2,13 +2,14 @@
 #include "primary/orchestrator/scan/scan.h"
 
 #include "common/util/array.h"
+#include "common/util/counts.h"
 #include "primary/orchestrator/system/progress.h"
 
 #define FIND_NS (20 * NS_PER_S)
 #define ALIKE_SHARE 0.1 /* so many of a rail's NICs with one speed are a kind of their own */
 
 struct report {
-    struct nic nic;
+    struct scan_nic nic;
     bool busy;
 };
 
@@ -49,7 +50,7 @@ struct placing {
     bool one_rail; /* no host has two NICs, so their names do not matter */
 };
 
-static void place(struct placing *placing, struct nic *nic, const char *rail_name,
+static void place(struct placing *placing, struct scan_nic *nic, const char *rail_name,
                   const char *leaf_name)
 {
     struct scan *scan = placing->scan;
@@ -80,10 +81,10 @@ static void place(struct placing *placing, struct nic *nic, const char *rail_nam
         nic->rail->unplaced++;
 }
 
-static struct nic *adopt(struct scan *scan, size_t host, const struct report *report,
-                         const char *name, const char *lack)
+static struct scan_nic *adopt(struct scan *scan, size_t host, const struct report *report,
+                              const char *name, const char *lack)
 {
-    struct nic absent = { host, PROBE_NICS_MAX, name, name, .skipped = lack };
+    struct scan_nic absent = { host, PROBE_NICS_MAX, name, name, .skipped = lack };
 
     if (report && report->busy)
         scan->skipped[host] = "it is busy: its NICs carry other RDMA traffic";
@@ -119,7 +120,7 @@ static void take_described(struct placing *placing, size_t host)
 /* A port that is down or missing matters only if most hosts use theirs. */
 static bool is_usual(const struct placing *placing, const char *name)
 {
-    return 2 * GPOINTER_TO_SIZE(g_hash_table_lookup(placing->usable, name)) > placing->undescribed;
+    return 2 * counts_get(placing->usable, name) > placing->undescribed;
 }
 
 static void take_found(struct placing *placing, size_t host, GPtrArray *usual)
@@ -169,11 +170,8 @@ static GPtrArray *count_devices(struct placing *placing)
             if (scan->testbed->hosts[host].nic_count || report->nic.skipped ||
                 report->nic.name == previous)
                 continue;
-            size_t count =
-                GPOINTER_TO_SIZE(g_hash_table_lookup(placing->usable, previous = report->nic.name));
-
-            g_hash_table_insert(placing->usable, (void *)previous, GSIZE_TO_POINTER(count + 1));
-            if (!count)
+            previous = report->nic.name;
+            if (counts_add(placing->usable, previous) == 1)
                 g_ptr_array_add(names, (void *)previous);
             nics++;
         }
@@ -193,17 +191,14 @@ static void expect_speeds(const struct scan *scan, struct rail *rail)
     g_autoptr(GHashTable) counts = g_hash_table_new(g_int64_hash, g_int64_equal);
     size_t count = 0;
 
-    EACH_IN (struct nic, nic, rail->nics) {
+    EACH_IN (struct scan_nic, nic, rail->nics) {
         nic->speed_bps = nic->speed_bps ? nic->speed_bps : link->rate_bps;
         speeds[count++] = (double)nic->speed_bps;
-        g_hash_table_insert(
-            counts, &nic->speed_bps,
-            GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(counts, &nic->speed_bps)) + 1));
+        counts_add(counts, &nic->speed_bps);
     }
-    rail->speed_bps =
-        (uint64_t)peers_of(speeds, count, (struct peer_rule){ true, .ill_share = 0.5 }).typical;
-    EACH_IN (struct nic, nic, rail->nics) {
-        double alike = (double)GPOINTER_TO_SIZE(g_hash_table_lookup(counts, &nic->speed_bps));
+    rail->speed_bps = (uint64_t)peers_median(speeds, count, true);
+    EACH_IN (struct scan_nic, nic, rail->nics) {
+        double alike = (double)counts_get(counts, &nic->speed_bps);
 
         nic->expected_bps = alike >= MAX(ALIKE_SHARE * (double)count, SCAN_FEW_PORTS)
                                 ? nic->speed_bps

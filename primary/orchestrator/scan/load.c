@@ -28,23 +28,20 @@ struct load {
 static void plan_rail(struct load *load, const struct rail *rail, unsigned number)
 {
     struct scan *scan = load->scan;
-    g_autoptr(GPtrArray) ring = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GPtrArray) ring = ring_new();
     bool doubt = false;
 
     EACH_IN (struct leaf, leaf, rail->leaves) {
-        if (!leaf->swept || leaf->mark != MARK_IN_ORDER)
-            continue;
-        g_ptr_array_add(ring, scan_sound_nics(scan, leaf));
-        if (!((GPtrArray *)ring->pdata[ring->len - 1])->len)
-            g_ptr_array_remove_index(ring, ring->len - 1);
-        else
-            doubt |= !leaf->used[PROBE_OUT] || !leaf->used[PROBE_IN];
+        guint before = ring->len;
+
+        if (leaf->swept && leaf->mark == MARK_IN_ORDER)
+            ring_add_leaf(ring, scan, leaf);
+        doubt |= ring->len > before && (!leaf->used[PROBE_OUT] || !leaf->used[PROBE_IN]);
     }
     for (size_t i = 0; doubt && ring->len > 1 && i < ring->len; i++) {
-        const GPtrArray *from = ring->pdata[i],
-                        *to = ring->pdata[(i + 1 + number % (ring->len - 1)) % ring->len];
-        struct transfer transfer = { { ((struct nic *)from->pdata[0])->leaf,
-                                       ((struct nic *)to->pdata[0])->leaf },
+        const GPtrArray *from = ring->pdata[i], *to = ring_partner(ring, i, number);
+        struct transfer transfer = { { ((struct scan_nic *)from->pdata[0])->leaf,
+                                       ((struct scan_nic *)to->pdata[0])->leaf },
                                      scan->probes->len,
                                      .count = MIN(from->len, to->len) };
 
@@ -80,8 +77,7 @@ static void take_round(struct load *load, size_t first)
     for (size_t i = 0; i < count; i++)
         values[i] = (double)transfers[i].count;
     if (!first)
-        load->usual_count =
-            peers_of(values, count, (struct peer_rule){ true, .ill_share = 0.5 }).typical;
+        load->usual_count = peers_median(values, count, true);
     for (size_t i = 0; i < count; i++) {
         if (i >= first)
             add_up(load, &transfers[i]);
@@ -117,12 +113,12 @@ static void judge_leaf(const struct load *load, struct leaf *leaf)
             if (transfer->leaves[side] != leaf || leaf->used[side] || !transfer->slow)
                 continue;
             slow++;
-            accusation.witnesses[0] =
+            accusation.examples[0] =
                 ((struct probe *)scan->probes->pdata[transfer->first])->ends[side];
             if (transfer->leaves[!side]->used[!side])
-                tally_add(&accusation.tally, &(struct flow){ .share = (float)transfer->share,
-                                                             .packets = 1,
-                                                             .ill = 1 << ILL_SLOW });
+                tally_add(&accusation.tally, &(struct probe_flow){ .share = (float)transfer->share,
+                                                                   .packets = 1,
+                                                                   .defects = 1 << DEFECT_SLOW });
         }
     }
     if (accusation.tally.flows < SCAN_LOAD_ROUNDS - 1) {
@@ -163,7 +159,7 @@ static bool is_even(const struct scan *scan, const struct transfer *transfer)
 
     double *values = (double *)shares->data;
     double low =
-        peers_of(values, shares->len, (struct peer_rule){ true, .ill_share = 0.1 }).typical;
+        peers_of(values, shares->len, (struct peer_rule){ true, .bad_share = 0.1 }).typical;
 
     return low > EVEN * values[shares->len * 9 / 10];
 }

@@ -1,47 +1,46 @@
-/* From the NICs' standing to accusations. NICs that fail together are one fault of what they share.
- */
+/* From the NICs' standing to accusations. Where NICs fail together, what they share is accused. */
 #include "common/util/array.h"
 #include "common/util/hostlist.h"
 #include "common/util/text.h"
 #include "primary/orchestrator/scan/nics.h"
 
-#define LEAF_WITNESSES 4
-#define RAIL_WITNESSES 3
+#define LEAF_NICS_MIN 4
+#define RAIL_NICS_MIN 3
 #define TOGETHER_MIN 4 /* so many guilty NICs of one rail, with no known leaf, may share one */
 
 struct blame {
     struct scan *scan;
     unsigned proof;
-    GHashTable *probes; /* from a NIC that is not in order to its ill probes */
+    GHashTable *probes; /* from a NIC that is not in order to its bad probes */
     GHashTable *named;  /* the NICs that an accusation covers */
 };
 
 bool leaf_is_guilty(const struct scan *scan, const struct leaf *leaf, unsigned proof)
 {
-    unsigned nics = 0, witnesses = 0, against = 0;
-    const struct nic *first = leaf->nics->len ? leaf->nics->pdata[0] : NULL;
+    unsigned nics = 0, failing = 0, against = 0;
+    const struct scan_nic *first = leaf->nics->len ? leaf->nics->pdata[0] : NULL;
     bool two_hosts = false;
 
-    EACH_IN (struct nic, nic, leaf->nics) {
+    EACH_IN (struct scan_nic, nic, leaf->nics) {
         unsigned own = nic->standing[PROBE_OUT].against + nic->standing[PROBE_IN].against;
 
         if (nic->standing[PROBE_OUT].good || nic->standing[PROBE_IN].good)
             return false;
         nics += !scan_absence(scan, nic);
-        witnesses += own > 0;
+        failing += own > 0;
         two_hosts |= first && nic->host != first->host;
         against += own;
     }
-    return two_hosts && witnesses >= MIN(nics, LEAF_WITNESSES) && against >= 2 * proof;
+    return two_hosts && failing >= MIN(nics, LEAF_NICS_MIN) && against >= 2 * proof;
 }
 
 /* Where rounds or partners ran out, one good probe with nothing against it is enough. */
-static bool will_do(const struct standing *standing)
+static bool is_good_enough(const struct standing *standing)
 {
     return standing_is_clear(standing) || (standing->good && !standing->against);
 }
 
-static enum survey_mark mark_of(const struct blame *blame, const struct nic *nic)
+static enum survey_mark mark_of(const struct blame *blame, const struct scan_nic *nic)
 {
     const struct standing *out = &nic->standing[PROBE_OUT], *in = &nic->standing[PROBE_IN];
 
@@ -49,18 +48,18 @@ static enum survey_mark mark_of(const struct blame *blame, const struct nic *nic
         return MARK_UNJUDGED;
     if (standing_is_guilty(out, blame->proof) || standing_is_guilty(in, blame->proof))
         return MARK_OUTLIER;
-    if (will_do(out) && will_do(in))
+    if (is_good_enough(out) && is_good_enough(in))
         return MARK_IN_ORDER;
-    return out->ill || in->ill ? MARK_UNSETTLED : MARK_UNJUDGED;
+    return out->bad || in->bad ? MARK_UNSETTLED : MARK_UNJUDGED;
 }
 
 static void gather(struct blame *blame)
 {
     EACH_IN (struct probe, probe, blame->scan->probes) {
-        if (!probe_counts(probe) || probe_outcome(probe) != OUTCOME_ILL)
+        if (!probe_counts(probe) || probe_outcome(probe) != OUTCOME_BAD)
             continue;
         for (enum probe_side side = 0; side < PROBE_SIDES; side++) {
-            struct nic *nic = probe->ends[side];
+            struct scan_nic *nic = probe->ends[side];
 
             if (nic->mark == MARK_IN_ORDER || standing_is_clear(&nic->standing[side]))
                 continue;
@@ -71,7 +70,7 @@ static void gather(struct blame *blame)
     }
 }
 
-/* Of these NICs together. It has no evidence yet but the figures. */
+/* One accusation of all these NICs. `near` says whether any probe stayed within a leaf. */
 static struct accusation accuse(struct blame *blame, GPtrArray *nics, const char *noun,
                                 const char *device, bool *near)
 {
@@ -82,14 +81,14 @@ static struct accusation accuse(struct blame *blame, GPtrArray *nics, const char
     size_t flows = 0;
 
     *near = false;
-    EACH_IN (struct nic, nic, nics) {
+    EACH_IN (struct scan_nic, nic, nics) {
         const GPtrArray *probes = g_hash_table_lookup(blame->probes, nic);
 
         g_hash_table_add(blame->named, nic);
         if (!probes)
             continue;
-        if (!accusation.witnesses[1])
-            accusation.witnesses[accusation.witnesses[0] != NULL] = nic;
+        if (!accusation.examples[1])
+            accusation.examples[accusation.examples[0] != NULL] = nic;
         EACH_IN (struct probe, probe, probes) {
             if (!g_hash_table_add(seen, probe))
                 continue;
@@ -107,21 +106,20 @@ static struct accusation accuse(struct blame *blame, GPtrArray *nics, const char
     return accusation;
 }
 
-/* Under a bad leaf, a NIC stands out only if it is dead or lossy with each partner and the rest are
- * not. */
-static bool is_worse(const struct blame *blame, const struct nic *nic, enum illness usual)
+/* Under a bad leaf, a NIC is accused too only if each of its probes was worse than the leaf's. */
+static bool is_worse(const struct blame *blame, const struct scan_nic *nic, enum defect usual)
 {
     const GPtrArray *probes = g_hash_table_lookup(blame->probes, nic);
     size_t worse = 0;
 
-    if (!probes || probes->len < LEAF_WITNESSES)
+    if (!probes || probes->len < LEAF_NICS_MIN)
         return false;
     EACH_IN (struct probe, probe, probes) {
         struct tally tally = { 0 };
 
         for (size_t i = 0; i < probe->count; i++)
             tally_add(&tally, &probe->flows[i]);
-        worse += tally_illness(&tally) < MIN(usual, ILL_SLOW);
+        worse += tally_defect(&tally) < MIN(usual, DEFECT_SLOW);
     }
     return worse == probes->len;
 }
@@ -131,7 +129,7 @@ static void accuse_leaf(struct blame *blame, struct leaf *leaf)
     size_t guilty = 0, doubtful = 0, hosts = 0, last = SIZE_MAX;
     bool near;
 
-    EACH_IN (struct nic, nic, leaf->nics) {
+    EACH_IN (struct scan_nic, nic, leaf->nics) {
         guilty += nic->mark == MARK_OUTLIER;
         doubtful += nic->mark == MARK_UNSETTLED;
         if (nic->mark == MARK_OUTLIER && nic->host != last) {
@@ -140,7 +138,7 @@ static void accuse_leaf(struct blame *blame, struct leaf *leaf)
         }
     }
     leaf->accused = leaf_is_guilty(blame->scan, leaf, blame->proof) ||
-                    (hosts >= LEAF_WITNESSES && 2 * (guilty + doubtful) > leaf->nics->len);
+                    (hosts >= LEAF_NICS_MIN && 2 * (guilty + doubtful) > leaf->nics->len);
     if (!leaf->accused)
         return;
     struct accusation accusation = accuse(blame, leaf->nics, "leaf", leaf->name, &near);
@@ -153,9 +151,9 @@ static void accuse_leaf(struct blame *blame, struct leaf *leaf)
         "with another leaf's. Then scan again: its NICs and uplinks could not be judged.";
     APPEND(blame->scan->accusations, accusation);
     leaf->mark = MARK_OUTLIER;
-    EACH_IN (struct nic, nic, leaf->nics) {
+    EACH_IN (struct scan_nic, nic, leaf->nics) {
         nic->mark =
-            is_worse(blame, nic, tally_illness(&accusation.tally)) ? MARK_OUTLIER : MARK_UNJUDGED;
+            is_worse(blame, nic, tally_defect(&accusation.tally)) ? MARK_OUTLIER : MARK_UNJUDGED;
         if (nic->mark == MARK_OUTLIER)
             g_hash_table_remove(blame->named, nic);
     }
@@ -167,7 +165,7 @@ static GPtrArray *guilty_among(const struct blame *blame, void *const *nics, siz
     GPtrArray *guilty = g_ptr_array_new();
 
     for (size_t i = 0; i < count; i++) {
-        const struct nic *nic = nics[i];
+        const struct scan_nic *nic = nics[i];
 
         if (nic->mark == MARK_OUTLIER && !g_hash_table_contains(blame->named, nic) &&
             (!unplaced || !nic->leaf))
@@ -184,7 +182,7 @@ static void accuse_host(struct blame *blame, size_t host)
     bool near;
 
     for (size_t i = first; i < first + count; i++)
-        judged += ((struct nic *)scan->nics->pdata[i])->mark != MARK_UNJUDGED;
+        judged += ((struct scan_nic *)scan->nics->pdata[i])->mark != MARK_UNJUDGED;
     if (guilty->len < 2 || guilty->len < judged)
         return;
     struct accusation accusation =
@@ -202,15 +200,15 @@ static void accuse_host(struct blame *blame, size_t host)
 static void accuse_rail(struct blame *blame, const struct rail *rail)
 {
     struct leaf *only = rail->leaves->len == 1 && !rail->unplaced ? rail->leaves->pdata[0] : NULL;
-    size_t ill = 0;
+    size_t bad = 0;
     bool near;
 
-    EACH_IN (struct nic, nic, rail->nics) {
+    EACH_IN (struct scan_nic, nic, rail->nics) {
         if (nic->standing[PROBE_OUT].good || nic->standing[PROBE_IN].good)
             return;
-        ill += nic->mark == MARK_UNSETTLED;
+        bad += nic->mark == MARK_UNSETTLED;
     }
-    if (ill < RAIL_WITNESSES || blame->scan->rails->len < 2 || !blame->scan->within.share.count)
+    if (bad < RAIL_NICS_MIN || blame->scan->rails->len < 2 || !blame->scan->within.share.count)
         return;
     struct accusation accusation =
         accuse(blame, rail->nics, only ? "leaf" : "rail", only ? only->name : rail->name, &near);
@@ -237,12 +235,12 @@ static void accuse_unplaced(struct blame *blame, const struct rail *rail)
 
     if (guilty->len < TOGETHER_MIN)
         return;
-    EACH_IN (struct nic, nic, guilty)
+    EACH_IN (struct scan_nic, nic, guilty)
         g_ptr_array_add(hosts, (void *)scan_host_name(blame->scan, nic));
 
-    g_autofree char *list = hostlist_compress((const char *const *)hosts->pdata, hosts->len);
     struct accusation accusation =
-        accuse(blame, guilty, "group of NICs", textf("%s %s", list, rail->name), &near);
+        accuse(blame, guilty, "group of NICs", textf("%s %s", hostlist_compress(hosts), rail->name),
+               &near);
 
     accusation.evidence = textf(
         "%s So many NICs of one rail (%u) may share a bad switch, and their leaves are unknown.",
@@ -252,7 +250,7 @@ static void accuse_unplaced(struct blame *blame, const struct rail *rail)
     APPEND(blame->scan->accusations, accusation);
 }
 
-static void accuse_nic(struct blame *blame, struct nic *nic)
+static void accuse_nic(struct blame *blame, struct scan_nic *nic)
 {
     g_autoptr(GPtrArray) alone = guilty_among(blame, (void *[]){ nic }, 1, false);
     bool near;
@@ -286,10 +284,10 @@ static void accuse_nic(struct blame *blame, struct nic *nic)
 static void note_the_rest(const struct blame *blame)
 {
     struct scan *scan = blame->scan;
-    const struct nic *first = NULL;
+    const struct scan_nic *first = NULL;
     size_t unsettled = 0;
 
-    EACH_IN (struct nic, nic, scan->nics) {
+    EACH_IN (struct scan_nic, nic, scan->nics) {
         if (g_hash_table_contains(blame->named, nic))
             continue;
         if (nic->mark == MARK_UNSETTLED && !unsettled++)
@@ -310,7 +308,7 @@ void nics_blame(struct scan *scan, unsigned proof)
     g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
     struct blame blame = { scan, proof, probes, named };
 
-    EACH_IN (struct nic, nic, scan->nics)
+    EACH_IN (struct scan_nic, nic, scan->nics)
         nic->mark = mark_of(&blame, nic);
     gather(&blame);
     EACH_IN (struct leaf, leaf, scan->leaves)
@@ -321,7 +319,7 @@ void nics_blame(struct scan *scan, unsigned proof)
         accuse_rail(&blame, rail);
         accuse_unplaced(&blame, rail);
     }
-    EACH_IN (struct nic, nic, scan->nics)
+    EACH_IN (struct scan_nic, nic, scan->nics)
         accuse_nic(&blame, nic);
     note_the_rest(&blame);
 }

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "common/util/array.h"
+#include "common/util/sort.h"
 
 #define BROAD_ROUNDS 2U
 #define SAMPLE_PROBES 1000
@@ -18,7 +19,7 @@
 #define MISHAP_MARGIN 1.5 /* the unlucky NICs' mishaps are not among those counted */
 #define PROOF_MIN 4U
 
-static bool is_settled(const struct nic *nic, enum probe_side side, unsigned proof)
+static bool is_settled(const struct scan_nic *nic, enum probe_side side, unsigned proof)
 {
     return standing_is_clear(&nic->standing[side]) ||
            standing_is_guilty(&nic->standing[side], proof) || (nic->leaf && nic->leaf->accused);
@@ -31,25 +32,25 @@ static bool is_trusted(const struct standing *standing)
 
 static bool is_suspect(const struct standing *standing)
 {
-    return standing->ill && !is_trusted(standing);
+    return standing->bad && !is_trusted(standing);
 }
 
 static bool is_partly_good(const struct probe *probe)
 {
     for (size_t i = 0; i < probe->count; i++)
-        if (!probe->flows[i].ill)
+        if (!probe->flows[i].defects)
             return true;
     return false;
 }
 
 static bool does_well(const struct standing *standing)
 {
-    return standing->good && 2 * standing->good >= standing->ill;
+    return standing->good && 2 * standing->good >= standing->bad;
 }
 
 /*
- * By how many a NIC's ill probes must outnumber its good ones for a false alarm to be unlikely. The
- * odds of a mishap come from ill probes that had a good flow, or whose NICs otherwise do well.
+ * By how many a NIC's bad probes must outnumber its good ones for a false alarm to be unlikely. The
+ * odds of a mishap come from bad probes that had a good flow, or whose NICs otherwise do well.
  */
 static unsigned proof_needed(const struct scan *scan)
 {
@@ -60,7 +61,7 @@ static unsigned proof_needed(const struct scan *scan)
 
         good += outcome == OUTCOME_GOOD;
         mishaps +=
-            outcome == OUTCOME_ILL && ((!probe->of_suspect && is_partly_good(probe)) ||
+            outcome == OUTCOME_BAD && ((!probe->of_suspect && is_partly_good(probe)) ||
                                        (does_well(&probe->ends[PROBE_OUT]->standing[PROBE_OUT]) &&
                                         does_well(&probe->ends[PROBE_IN]->standing[PROBE_IN])));
     }
@@ -72,9 +73,9 @@ static unsigned proof_needed(const struct scan *scan)
 }
 
 /* Counts each NIC's standing anew, and returns the proof that is needed. */
-static unsigned take_stock(struct scan *scan)
+static unsigned count_standings(struct scan *scan)
 {
-    EACH_IN (struct nic, nic, scan->nics)
+    EACH_IN (struct scan_nic, nic, scan->nics)
         for (struct standing *own = nic->standing; own < nic->standing + PROBE_SIDES; own++)
             *own = (struct standing){ .partner = own->partner };
     EACH_IN (struct probe, probe, scan->probes) {
@@ -84,22 +85,22 @@ static unsigned take_stock(struct scan *scan)
 
             own->probes++;
             own->good += outcome == OUTCOME_GOOD;
-            own->ill += outcome == OUTCOME_ILL;
+            own->bad += outcome == OUTCOME_BAD;
         }
     }
     EACH_IN (struct probe, probe, scan->probes) {
         struct standing *out = &probe->ends[PROBE_OUT]->standing[PROBE_OUT];
         struct standing *in = &probe->ends[PROBE_IN]->standing[PROBE_IN];
-        bool ill = probe_counts(probe) && probe_outcome(probe) == OUTCOME_ILL;
+        bool bad = probe_counts(probe) && probe_outcome(probe) == OUTCOME_BAD;
 
-        out->against += ill && in->good && in->good * out->probes >= out->good * in->probes;
-        in->against += ill && out->good && out->good * in->probes >= in->good * out->probes;
+        out->against += bad && in->good && in->good * out->probes >= out->good * in->probes;
+        in->against += bad && out->good && out->good * in->probes >= in->good * out->probes;
     }
     return proof_needed(scan);
 }
 
 /* A leaf's uplinks carry one of our probes each way, so that ours do not collide there. */
-static bool has_room(const struct scan *scan, const struct nic *nic, enum probe_side side)
+static bool has_room(const struct scan *scan, const struct scan_nic *nic, enum probe_side side)
 {
     return nic->leaf ? nic->leaf->used[side] != scan->rounds + 1 : nic->rail->room > 0;
 }
@@ -107,8 +108,8 @@ static bool has_room(const struct scan *scan, const struct nic *nic, enum probe_
 #define RANK_BEST 5
 
 /* How well `other` would do as the partner of that side of `nic`; 0: not at all. */
-static int rank_of(const struct scan *scan, const struct nic *nic, enum probe_side side,
-                   const struct nic *other, bool near)
+static int rank_of(const struct scan *scan, const struct scan_nic *nic, enum probe_side side,
+                   const struct scan_nic *other, bool near)
 {
     const struct standing *own = &nic->standing[side], *theirs = &other->standing[!side];
 
@@ -125,16 +126,16 @@ static int rank_of(const struct scan *scan, const struct nic *nic, enum probe_si
     return standing_is_clear(theirs) && !is_suspect(own) ? 4 : RANK_BEST;
 }
 
-static struct nic *find_partner(struct scan *scan, const struct nic *nic, enum probe_side side,
-                                bool near)
+static struct scan_nic *find_partner(struct scan *scan, const struct scan_nic *nic,
+                                     enum probe_side side, bool near)
 {
     const GPtrArray *among = near ? nic->leaf->nics : nic->rail->nics;
     size_t start = random_next(&scan->random) % among->len;
-    struct nic *best = NULL;
+    struct scan_nic *best = NULL;
     int best_rank = 0;
 
     for (size_t i = 0; i < MIN(among->len, CANDIDATES_MAX) && best_rank < RANK_BEST; i++) {
-        struct nic *other = among->pdata[(start + i) % among->len];
+        struct scan_nic *other = among->pdata[(start + i) % among->len];
         int rank = rank_of(scan, nic, side, other, near);
 
         best = rank > best_rank ? other : best;
@@ -144,19 +145,19 @@ static struct nic *find_partner(struct scan *scan, const struct nic *nic, enum p
 }
 
 /* Whether a partner in its own leaf could tell anything, even if none is free in this round. */
-static bool has_neighbour(const struct scan *scan, const struct nic *nic, enum probe_side side)
+static bool has_neighbour(const struct scan *scan, const struct scan_nic *nic, enum probe_side side)
 {
-    EACH_IN (struct nic, other, nic->leaf->nics)
+    EACH_IN (struct scan_nic, other, nic->leaf->nics)
         if (other->host != nic->host && other->rail == nic->rail && !scan_absence(scan, other) &&
             (nic->standing[side].probes < BROAD_ROUNDS || is_trusted(&other->standing[!side])))
             return true;
     return false;
 }
 
-static void pair(struct scan *scan, struct nic *nic, enum probe_side side)
+static void pair(struct scan *scan, struct scan_nic *nic, enum probe_side side)
 {
-    struct nic *ends[PROBE_SIDES];
-    struct nic *other = nic->leaf ? find_partner(scan, nic, side, true) : NULL;
+    struct scan_nic *ends[PROBE_SIDES];
+    struct scan_nic *other = nic->leaf ? find_partner(scan, nic, side, true) : NULL;
     bool near = other;
 
     if (!near && (!has_room(scan, nic, side) || (nic->leaf && has_neighbour(scan, nic, side)) ||
@@ -179,12 +180,11 @@ static void pair(struct scan *scan, struct nic *nic, enum probe_side side)
 
 static int by_sender(const void *a, const void *b)
 {
-    const struct nic *first = (*(struct probe *const *)a)->ends[PROBE_OUT];
-    const struct nic *second = (*(struct probe *const *)b)->ends[PROBE_OUT];
+    const struct scan_nic *first = (*(struct probe *const *)a)->ends[PROBE_OUT];
+    const struct scan_nic *second = (*(struct probe *const *)b)->ends[PROBE_OUT];
 
-    return first->host == second->host  ? (int)first->slot - (int)second->slot
-           : first->host < second->host ? -1
-                                        : 1;
+    return first->host == second->host ? COMPARE(first->slot, second->slot)
+                                       : COMPARE(first->host, second->host);
 }
 
 /* Suspects choose first. The order is random, so that those who send at once lie far apart. */
@@ -204,7 +204,7 @@ static void plan_round(struct scan *scan, GPtrArray *order, unsigned proof)
     for (int pass = 0; pass < 2 * PROBE_SIDES; pass++) {
         enum probe_side side = (enum probe_side)(pass % PROBE_SIDES);
 
-        EACH_IN (struct nic, nic, order)
+        EACH_IN (struct scan_nic, nic, order)
             if (is_suspect(&nic->standing[side]) == (pass < PROBE_SIDES) && !nic->probes[side] &&
                 !is_settled(nic, side, proof) && !scan_absence(scan, nic))
                 pair(scan, nic, side);
@@ -214,7 +214,7 @@ static void plan_round(struct scan *scan, GPtrArray *order, unsigned proof)
 int scan_nics(struct scan *scan, struct error *err)
 {
     g_autoptr(GPtrArray) order = g_ptr_array_new();
-    unsigned most = SCAN_NIC_ROUNDS, proof = take_stock(scan);
+    unsigned most = SCAN_NIC_ROUNDS, proof = count_standings(scan);
     int rc = 0;
 
     g_ptr_array_extend(order, scan->nics, NULL, NULL);
@@ -232,19 +232,20 @@ int scan_nics(struct scan *scan, struct error *err)
             leaves_drop_false(scan);
         EACH_IN (struct rail, rail, scan->rails)
             most = rail->unplaced > 2 ? SCAN_NIC_ROUNDS_UNPLACED : most;
-        proof = take_stock(scan);
+        proof = count_standings(scan);
     }
     nics_blame(scan, proof);
     return rc;
 }
 
-GPtrArray *scan_sound_nics(const struct scan *scan, const struct leaf *leaf)
+void ring_add_leaf(GPtrArray *ring, const struct scan *scan, const struct leaf *leaf)
 {
-    GPtrArray *nics = g_ptr_array_new();
+    g_autoptr(GPtrArray) nics = g_ptr_array_new();
 
-    EACH_IN (struct nic, nic, leaf->nics)
+    EACH_IN (struct scan_nic, nic, leaf->nics)
         if (nic->rail == leaf->rail && nic->mark == MARK_IN_ORDER && !leaf->accused &&
             !scan_absence(scan, nic))
             g_ptr_array_add(nics, nic);
-    return nics;
+    if (nics->len)
+        g_ptr_array_add(ring, g_steal_pointer(&nics));
 }

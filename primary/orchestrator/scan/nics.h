@@ -6,28 +6,28 @@
 enum outcome {
     OUTCOME_GOOD,
     OUTCOME_UNCLEAR,
-    OUTCOME_ILL
+    OUTCOME_BAD
 };
 
 /*
- * Within a leaf, one ill flow of a few is chance and two are not. Across leaves, flows collide with
+ * Within a leaf, one bad flow of a few is chance and two are not. Across leaves, flows collide with
  * our own and meet bad uplinks, so one good flow shows that both NICs are good.
  */
 static inline enum outcome probe_outcome(const struct probe *probe)
 {
-    size_t ill = 0, lossy = 0, uncounted = 0;
+    size_t bad = 0, lossy = 0, uncounted = 0;
 
     for (size_t i = 0; i < probe->count; i++) {
-        const struct flow *flow = &probe->flows[i];
+        const struct probe_flow *flow = &probe->flows[i];
 
-        ill += flow->ill != 0;
-        lossy += flow->ill >> ILL_LOSS & 1;
+        bad += flow->defects != 0;
+        lossy += flow->defects >> DEFECT_LOSS & 1;
         uncounted +=
-            !flow->ill && flow->resends == PROBE_UNCOUNTED; /* as after a counter's reset */
+            !flow->defects && flow->resends == PROBE_UNCOUNTED; /* as after a counter's reset */
     }
     if (probe->kind == KIND_FAR)
-        return ill + (lossy ? uncounted : 0) == probe->count ? OUTCOME_ILL : OUTCOME_GOOD;
-    return ill > 1 ? OUTCOME_ILL : ill ? OUTCOME_UNCLEAR : OUTCOME_GOOD;
+        return bad + (lossy ? uncounted : 0) == probe->count ? OUTCOME_BAD : OUTCOME_GOOD;
+    return bad > 1 ? OUTCOME_BAD : bad ? OUTCOME_UNCLEAR : OUTCOME_GOOD;
 }
 
 static inline bool standing_is_clear(const struct standing *standing)
@@ -35,14 +35,13 @@ static inline bool standing_is_clear(const struct standing *standing)
     return standing->good >= standing->against + 2;
 }
 
-/* `proof` is by how many its ill probes must outnumber its good ones. */
+/* `proof` is by how many its bad probes must outnumber its good ones. */
 static inline bool standing_is_guilty(const struct standing *standing, unsigned proof)
 {
     return standing->against >= standing->good + proof;
 }
 
-/* No NIC under it has done well, and enough of them have done badly with good partners elsewhere.
- */
+/* No NIC under it has done well, and enough have done badly with good partners elsewhere. */
 bool leaf_is_guilty(const struct scan *scan, const struct leaf *leaf, unsigned proof);
 
 /* After the first round: the NICs of a leaf that proves to be several have no known leaf. */

@@ -7,7 +7,7 @@
 #define FLOW_EXTRA_NS (700 * NS_PER_MS) /* a flow's small writes, counters and traceroute */
 #define ECT_0 2
 /* A few bad NICs spoil most flows of a small fleet, and no fault makes a flow better. */
-#define ILL_SHARE 0.75
+#define BAD_SHARE 0.75
 #define LOSS_FACTOR 5
 #define RTT_FACTOR 3
 #define RTT_MARGIN_NS 10e3
@@ -17,7 +17,7 @@ struct qp_ends {
     uint32_t qpns[];
 };
 
-const char *scan_absence(const struct scan *scan, const struct nic *nic)
+const char *scan_absence(const struct scan *scan, const struct scan_nic *nic)
 {
     const char *problem = fanout_problem(scan->fanout, nic->host);
 
@@ -35,7 +35,7 @@ static void note_whole(struct scan *scan)
 {
     size_t absent = 0;
 
-    EACH_IN (struct nic, nic, scan->nics)
+    EACH_IN (struct scan_nic, nic, scan->nics)
         absent += scan_absence(scan, nic) != NULL;
     for (size_t i = absent == scan->absent ? scan->round_start : 0; i < scan->probes->len; i++) {
         struct probe *probe = scan->probes->pdata[i];
@@ -45,8 +45,8 @@ static void note_whole(struct scan *scan)
     scan->absent = absent;
 }
 
-struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct nic *from,
-                             struct nic *to, size_t ports)
+struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct scan_nic *from,
+                             struct scan_nic *to, size_t ports)
 {
     struct probe *probe = g_malloc0(sizeof(*probe) + ports * sizeof(*probe->flows));
     uint64_t first =
@@ -78,7 +78,7 @@ static void take_flow(const struct scan *scan, struct probe *probe, const struct
 {
     if (!probe || line->flow.index != probe->answered || probe->answered == probe->count)
         return;
-    struct flow *flow = &probe->flows[probe->answered++];
+    struct probe_flow *flow = &probe->flows[probe->answered++];
     double bits = 8 * (double)line->flow.packets * (mtu_of(scan, probe) + PROBE_WIRE_BYTES);
 
     flow->packets = (uint32_t)line->flow.packets;
@@ -102,12 +102,12 @@ static void take_ends(struct probe *probe, const struct probe_line *line)
 }
 
 /* On most hosts a NIC's slot is its place among the host's, so the search starts there. */
-static struct nic *nic_in_slot(const struct scan *scan, size_t host, uint64_t slot)
+static struct scan_nic *nic_in_slot(const struct scan *scan, size_t host, uint64_t slot)
 {
     size_t first = scan->first_nic[host], count = scan->first_nic[host + 1] - first;
 
     for (size_t i = 0; i < count; i++) {
-        struct nic *nic = scan->nics->pdata[first + (slot + i) % count];
+        struct scan_nic *nic = scan->nics->pdata[first + (slot + i) % count];
 
         if (nic->slot == slot)
             return nic;
@@ -124,7 +124,7 @@ void scan_take_answer(void *context, size_t host, const char *text)
         return;
     if (line.verb == PROBE_NIC)
         scan_take_nic(scan, host, &line);
-    struct nic *nic = nic_in_slot(scan, host, line.nic);
+    struct scan_nic *nic = nic_in_slot(scan, host, line.nic);
 
     if (!nic)
         return;
@@ -183,7 +183,7 @@ static uint64_t order(struct scan *scan, const struct probe *probe, enum probe_v
     return verb == PROBE_SEND ? probe->count * (3 * scan->duration_ns + FLOW_EXTRA_NS) : SETUP_NS;
 }
 
-static double loss_of(const struct flow *flow)
+static double loss_of(const struct probe_flow *flow)
 {
     return flow->resends ? (double)flow->resends / ((double)flow->packets + flow->resends) : 0;
 }
@@ -198,10 +198,10 @@ static void learn_norm(const struct scan *scan, struct norm *norm, size_t first)
         FIGURES
     };
     const struct peer_rule rules[FIGURES] = {
-        [SHARES] = { true, ILL_SHARE, scan->testbed->scan.slow, 0 },
-        [LOSSES] = { false, ILL_SHARE, LOSS_FACTOR, SCAN_LOSS_FLOOR },
-        [RTTS] = { false, ILL_SHARE, RTT_FACTOR, RTT_MARGIN_NS },
-        [PACKETS] = { true, ILL_SHARE, 0, 0 },
+        [SHARES] = { true, BAD_SHARE, scan->testbed->scan.slow, 0 },
+        [LOSSES] = { false, BAD_SHARE, LOSS_FACTOR, SCAN_LOSS_FLOOR },
+        [RTTS] = { false, BAD_SHARE, RTT_FACTOR, RTT_MARGIN_NS },
+        [PACKETS] = { true, BAD_SHARE, 0, 0 },
     };
     struct peers peers[FIGURES];
 
@@ -211,8 +211,8 @@ static void learn_norm(const struct scan *scan, struct norm *norm, size_t first)
         for (size_t i = first; i < scan->probes->len; i++) {
             const struct probe *probe = scan->probes->pdata[i];
 
-            for (const struct flow *flow = probe->flows; flow < probe->flows + probe->answered;
-                 flow++) {
+            for (const struct probe_flow *flow = probe->flows;
+                 flow < probe->flows + probe->answered; flow++) {
                 double value =
                     (double[]){ flow->share, loss_of(flow), flow->rtt_ns, flow->packets }[figure];
 
@@ -226,16 +226,16 @@ static void learn_norm(const struct scan *scan, struct norm *norm, size_t first)
     *norm = (struct norm){ peers[SHARES], peers[LOSSES], peers[RTTS], peers[PACKETS].typical };
 }
 
-static void judge(const struct norm *norm, struct flow *flow)
+static void judge(const struct norm *norm, struct probe_flow *flow)
 {
     bool lossy = flow->resends != PROBE_UNCOUNTED && flow->resends >= SCAN_RESENDS_MIN &&
                  peers_is_outlier(&norm->loss, loss_of(flow));
 
-    flow->ill =
-        (uint8_t)(!flow->packets ? 1 << ILL_DEAD
-                                 : lossy << ILL_LOSS |
-                                       peers_is_outlier(&norm->share, flow->share) << ILL_SLOW |
-                                       peers_is_outlier(&norm->rtt, flow->rtt_ns) << ILL_LATE);
+    flow->defects =
+        (uint8_t)(!flow->packets ? 1 << DEFECT_DEAD
+                                 : lossy << DEFECT_LOSS |
+                                       peers_is_outlier(&norm->share, flow->share) << DEFECT_SLOW |
+                                       peers_is_outlier(&norm->rtt, flow->rtt_ns) << DEFECT_LATE);
 }
 
 /* The last step also shows that each receiver was still there. */

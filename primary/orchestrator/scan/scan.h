@@ -18,33 +18,33 @@
 #define SCAN_NIC_ROUNDS 16
 #define SCAN_NIC_ROUNDS_UNPLACED 36 /* where NICs have no known leaf, and take turns */
 #define SCAN_SWEEPS 5
-#define SCAN_TRIES 3 /* of a source port that is ill each time */
+#define SCAN_TRIES 3 /* of a source port that is bad each time */
 #define SCAN_DOUBT_ROUNDS 2
 #define SCAN_LOAD_ROUNDS 4 /* and one of traces */
 #define SCAN_RESENDS_MIN 5 /* fewer are not told from chance */
 #define SCAN_LOSS_FLOOR 1e-4
 
 /* From the worst. */
-enum illness {
-    ILL_DEAD,
-    ILL_LOSS,
-    ILL_SLOW,
-    ILL_LATE,
-    ILLNESSES
+enum defect {
+    DEFECT_DEAD,
+    DEFECT_LOSS,
+    DEFECT_SLOW,
+    DEFECT_LATE,
+    DEFECTS
 };
 
-struct flow {
+struct probe_flow {
     const char *hop; /* the spine, if it was traced; interned */
     float share;     /* of the rate that its ends allow */
     float rtt_ns;
     uint32_t packets, resends; /* the latter may be PROBE_UNCOUNTED */
     uint16_t port;
-    uint8_t ill; /* a bit for each illness */
+    uint8_t defects; /* a bit for each */
 };
 
-/* What some ill flows had in common. */
+/* What some bad flows had in common. */
 struct tally {
-    size_t flows, ill[ILLNESSES];
+    size_t flows, bad[DEFECTS];
     size_t only_small; /* dead, though small writes passed */
     double packets, resends, share, rtt_ns;
 };
@@ -69,12 +69,12 @@ struct leaf {
 /* How a NIC has done as a sender, or as a receiver. */
 struct standing {
     unsigned probes, good;
-    unsigned ill;              /* probes */
-    unsigned against;          /* those of them whose other end has done better elsewhere */
-    const struct nic *partner; /* the latest */
+    unsigned bad;                   /* probes */
+    unsigned against;               /* those of them whose other end has done better elsewhere */
+    const struct scan_nic *partner; /* the latest */
 };
 
-struct nic {
+struct scan_nic {
     size_t host;
     uint32_t slot;                   /* its number on that host */
     const char *name, *device, *pci; /* the first is as findings give it, after the host's */
@@ -100,7 +100,7 @@ enum probe_kind {
 };
 
 struct probe {
-    struct nic *ends[PROBE_SIDES];
+    struct scan_nic *ends[PROBE_SIDES];
     enum probe_kind kind;
     unsigned round;
     bool of_suspect;                     /* and so no sample of the fleet */
@@ -108,7 +108,7 @@ struct probe {
     bool whole;                          /* each flow was answered, and both ends still take part */
     struct qp_ends *offers[PROBE_SIDES]; /* during its round */
     size_t count, answered;
-    struct flow flows[];
+    struct probe_flow flows[];
 };
 
 /* What the typical flow of one kind does. */
@@ -125,7 +125,8 @@ struct accusation {
     struct tally tally;
     const struct norm *norm;
     bool of_capacity;
-    struct nic *witnesses[2]; /* through which a diagnosis can reach it; the second may be NULL */
+    struct scan_nic
+        *examples[2]; /* through which a diagnosis can reach it; the second may be NULL */
 };
 
 struct scan {
@@ -157,14 +158,14 @@ void scan_take_nic(struct scan *scan, size_t host, const struct probe_line *line
 void scan_take_answer(void *scan, size_t host, const char *text);
 
 /* Why the NIC or its host takes no part, or NULL. */
-const char *scan_absence(const struct scan *scan, const struct nic *nic);
+const char *scan_absence(const struct scan *scan, const struct scan_nic *nic);
 
 /* For the coming round, with consecutive source ports. Each end must be free on that side. */
-struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct nic *from,
-                             struct nic *to, size_t ports);
+struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct scan_nic *from,
+                             struct scan_nic *to, size_t ports);
 
 /*
- * Runs the probes that were added, and marks their ill flows. With `learn`, the norm is first
+ * Runs the probes that were added, and marks their bad flows. With `learn`, the norm is first
  * taken anew from the probes from `*learn` on, and all of those are marked anew. It fails only with
  * -EINTR.
  */
@@ -185,25 +186,36 @@ int scan_load(struct scan *scan, struct error *err);
 
 /* capacity.c: what the best transfer of a rail under load says of all its uplinks. */
 struct rail_load {
-    struct nic *ends[PROBE_SIDES]; /* of one of its probes */
-    double nics, carried;          /* the latter in the typical rate of one NIC */
-    bool even;                     /* its flows had one rate, as they do under spraying */
+    struct scan_nic *ends[PROBE_SIDES]; /* of one of its probes */
+    double nics, carried;               /* the latter in the typical rate of one NIC */
+    bool even;                          /* its flows had one rate, as they do under spraying */
     const struct probe *traces;
 };
 
 int scan_judge_capacity(struct scan *scan, struct rail_load *loads, size_t count,
                         struct error *err);
 
-/* The NICs of that leaf that can probe its uplinks. Free the array. */
-GPtrArray *scan_sound_nics(const struct scan *scan, const struct leaf *leaf);
+/* A ring has an array for each leaf, of the NICs that can probe its uplinks. None is empty. */
+static inline GPtrArray *ring_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+}
+
+void ring_add_leaf(GPtrArray *ring, const struct scan *scan, const struct leaf *leaf);
+
+/* Where the leaf at `index` sends in that round. The ring has two leaves or more. */
+static inline const GPtrArray *ring_partner(const GPtrArray *ring, size_t index, unsigned round)
+{
+    return ring->pdata[(index + 1 + round % (ring->len - 1)) % ring->len];
+}
 
 /* flows_csv.c */
 void scan_write_flows(const struct scan *scan, FILE *out);
 
 /* wording.c */
-void tally_add(struct tally *tally, const struct flow *flow);
-enum illness tally_illness(const struct tally *tally);
-const char *illness_key(enum illness illness);
+void tally_add(struct tally *tally, const struct probe_flow *flow);
+enum defect tally_defect(const struct tally *tally);
+const char *defect_key(enum defect defect);
 
 /* "loses about 1% of its packets" */
 const char *tally_summary(const struct tally *tally, const struct norm *norm);
@@ -237,12 +249,12 @@ static inline uint64_t scan_duration_ns(const struct testbed *testbed)
     return limit_ns ? min_u64(testbed->scan.duration_ns, limit_ns / 2) : testbed->scan.duration_ns;
 }
 
-static inline const char *scan_host_name(const struct scan *scan, const struct nic *nic)
+static inline const char *scan_host_name(const struct scan *scan, const struct scan_nic *nic)
 {
     return scan->testbed->hosts[nic->host].name;
 }
 
-static inline const char *scan_nic_name(const struct scan *scan, const struct nic *nic)
+static inline const char *scan_nic_name(const struct scan *scan, const struct scan_nic *nic)
 {
     return textf("%s %s", scan_host_name(scan, nic), nic->name);
 }

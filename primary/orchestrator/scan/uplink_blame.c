@@ -1,5 +1,5 @@
 /*
- * From ill source ports to a spine, an uplink or a leaf. A sweep passes two leaves, so a leaf is
+ * From bad source ports to a spine, an uplink or a leaf. A sweep passes two leaves, so a leaf is
  * blamed only for what it shows with several others; and an uplink only where the same ports fail
  * each time while others pass, which they do not under spraying.
  */
@@ -26,7 +26,9 @@ static const char *ports_text(const struct scan *scan, const struct sweep *sweep
                  scan_nic_name(scan, sweep->probe->ends[PROBE_IN]));
 }
 
-/* With `tied`, of the confirmed ports that take that hop, or any; otherwise of all that were ill.
+/*
+ * With `tied`, it counts the ports that failed every try by way of `hop` (NULL: of any spine).
+ * Without, it counts every bad port that is still unexplained.
  */
 static struct accusation describe(const struct blame *blame, const struct evidence *evidence,
                                   const struct leaf *leaf, bool tied, const char *hop)
@@ -47,10 +49,10 @@ static struct accusation describe(const struct blame *blame, const struct eviden
         most = MAX(most, accusation.tally.flows - before);
     }
     g_assert(example);
-    accusation.witnesses[0] = example->probe->ends[sweep_leaf(example, PROBE_IN) == leaf];
-    accusation.witnesses[1] = leaf ? NULL : example->probe->ends[PROBE_IN];
+    accusation.examples[0] = example->probe->ends[sweep_leaf(example, PROBE_IN) == leaf];
+    accusation.examples[1] = leaf ? NULL : example->probe->ends[PROBE_IN];
     if (leaf && 10 * MIN(sides[0], sides[1]) < accusation.tally.flows &&
-        tally_illness(&accusation.tally) != ILL_DEAD)
+        tally_defect(&accusation.tally) != DEFECT_DEAD)
         accusation.extent =
             sides[PROBE_OUT] > sides[PROBE_IN] ? " towards the spines" : " from the spines";
     accusation.evidence = textf("%zu of %zu flows between leaves%s %s.", accusation.tally.flows,
@@ -62,7 +64,7 @@ static struct accusation describe(const struct blame *blame, const struct eviden
                   accusation.evidence, SCAN_TRIES, ports_text(blame->scan, example, hop),
                   hop ? textf("Traceroute shows %s on their way.", hop)
                       : "Traceroute shows no spine that they share.");
-    if (tally_illness(&accusation.tally) >= ILL_SLOW)
+    if (tally_defect(&accusation.tally) >= DEFECT_SLOW)
         accusation.evidence = textf(
             "%s Other traffic that filled it throughout would look the same.", accusation.evidence);
     return accusation;
@@ -76,7 +78,7 @@ static bool accuse_spine(const struct blame *blame, const struct evidence *evide
     struct accusation accusation = describe(blame, evidence, NULL, true, hop);
 
     /* With no spine to show for it, busy hosts explain late flows everywhere as well. */
-    if (!hop && tally_illness(&accusation.tally) == ILL_LATE) {
+    if (!hop && tally_defect(&accusation.tally) == DEFECT_LATE) {
         scan_note_harm(blame->scan, textf("flows between nearly all leaves of rail %s were often "
                                           "late, which a spine or busy hosts may explain",
                                           blame->rail->name));
@@ -180,7 +182,7 @@ static void accuse_leaf(const struct blame *blame, const struct evidence *eviden
     sweeps_explain(evidence->sweeps, NULL);
 
     /* Other traffic slows flows now and then, but a fabric that is in order loses none. */
-    if (tally_illness(&accusation.tally) >= ILL_SLOW &&
+    if (tally_defect(&accusation.tally) >= DEFECT_SLOW &&
         10 * evidence->confirmed < 7 * evidence->ports) {
         leaf->mark = MARK_UNSETTLED;
         scan_note_harm(
@@ -288,24 +290,24 @@ static void accuse_pairs(const struct blame *blame, GPtrArray *sweeps)
 
 static void note_the_rest(const struct blame *blame, GPtrArray *sweeps)
 {
-    size_t ports = 0, ill = 0;
+    size_t ports = 0, bad = 0;
 
     EACH_IN (struct sweep, sweep, sweeps) {
         size_t confirmed = sweep_count_bad(sweep, SCAN_TRIES);
 
         ports += sweep->probe->count;
-        ill += sweep_count_bad(sweep, 1);
+        bad += sweep_count_bad(sweep, 1);
         if (confirmed >= blame->beyond_chance + 2 &&
             10 * confirmed >= 7 * sweep_count_bad(sweep, SCAN_TRIES - 1))
             sweep->doubt = textf("%s were bad each time, and no one leaf explains it",
                                  ports_text(blame->scan, sweep, NULL));
     }
-    if (5 * ill > ports)
+    if (5 * bad > ports)
         scan_note_harm(
             blame->scan,
             textf("%zu of %zu flows between the leaves of rail %s were bad, and no one leaf or "
                   "source port explains it",
-                  ill, ports, blame->rail->name));
+                  bad, ports, blame->rail->name));
 }
 
 static void accuse_all(struct blame *blame, GPtrArray *sweeps, size_t leaves)

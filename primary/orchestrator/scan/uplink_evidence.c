@@ -32,10 +32,10 @@ static size_t unexplained_ports(const struct sweep *sweep)
 
 static bool is_raised(const struct blame *blame, const struct sweep *sweep)
 {
-    size_t ill = sweep_count_bad(sweep, 1);
+    size_t bad = sweep_count_bad(sweep, 1);
 
-    return ill >= SWEEPS_MIN &&
-           peers_is_outlier(&blame->first_tries, (double)ill / (double)sweep->probe->count);
+    return bad >= SWEEPS_MIN &&
+           peers_is_outlier(&blame->first_tries, (double)bad / (double)sweep->probe->count);
 }
 
 const struct leaf *sweep_partner(const struct sweep *sweep, const struct leaf *leaf)
@@ -61,7 +61,7 @@ struct evidence evidence_weigh(const struct blame *blame, GPtrArray *sweeps,
 
         if (sweep != worst) {
             evidence.ports += confirmed || raised ? unexplained_ports(sweep) : 0;
-            evidence.ill_twice += sweep_count_bad(sweep, SCAN_TRIES - 1);
+            evidence.bad_twice += sweep_count_bad(sweep, SCAN_TRIES - 1);
             evidence.confirmed += confirmed;
         }
         if (!confirmed && !raised)
@@ -76,10 +76,10 @@ struct evidence evidence_weigh(const struct blame *blame, GPtrArray *sweeps,
 
 bool evidence_is_tied_to_ports(const struct evidence *evidence)
 {
-    double again = (double)evidence->confirmed / (double)MAX(evidence->ill_twice, 1);
+    double again = (double)evidence->confirmed / (double)MAX(evidence->bad_twice, 1);
 
     return evidence->confirmed >= PORTS_MIN && again >= 0.7 &&
-           (double)evidence->ill_twice / (double)evidence->ports <= again * again - 0.25;
+           (double)evidence->bad_twice / (double)evidence->ports <= again * again - 0.25;
 }
 
 bool port_takes(const struct bad_port *port, const char *hop)
@@ -88,9 +88,10 @@ bool port_takes(const struct bad_port *port, const char *hop)
 }
 
 /* Whether the flow may have failed on its way back, which a trace does not follow. */
-static bool may_be_the_return(const struct flow *flow)
+static bool may_be_the_return(const struct probe_flow *flow)
 {
-    return flow->ill & (1 << ILL_DEAD | 1 << ILL_LATE) && !(flow->ill & 1 << ILL_LOSS);
+    return flow->defects & (1 << DEFECT_DEAD | 1 << DEFECT_LATE) &&
+           !(flow->defects & 1 << DEFECT_LOSS);
 }
 
 /* How the confirmed ports of some sweeps take one spine. */
@@ -215,7 +216,7 @@ size_t sweeps_beyond_chance(GPtrArray *sweeps)
             (double)(sweep_count_bad(sweep, 1) - sweep_count_bad(sweep, 2)) / (double)ports;
     }
 
-    double noise = peers_of(shares, count, (struct peer_rule){ .ill_share = 0.5 }).typical;
+    double noise = peers_median(shares, count, false);
     double expected = (double)ports * pow(1.25 * noise, SCAN_TRIES);
 
     return (size_t)(expected + 3 * sqrt(expected) + 1.5);

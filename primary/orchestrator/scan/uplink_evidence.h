@@ -9,22 +9,22 @@
 struct evidence {
     GPtrArray *sweeps; /* all that were looked at */
 
-    size_t failing, raised; /* with ports that failed every try; with more ill ports than peers */
+    size_t failing, raised; /* with ports that failed every try; with more bad ports than peers */
     /* These leave out the worst sweep, which a host that was busy for a while may explain: */
     size_t ports; /* of those two kinds of sweep */
-    size_t ill_twice, confirmed;
+    size_t bad_twice, confirmed;
     bool two_partners;
 };
 
 struct blame {
     struct scan *scan;
     const struct rail *rail;
-    struct peers first_tries; /* the share of a sweep's ports that were ill at first */
+    struct peers first_tries; /* the share of a sweep's ports that were bad at first */
     size_t beyond_chance;     /* so many confirmed ports in one sweep are more than noise leaves */
     bool all_fail;            /* nearly every sweep has failing ports, and no spine explains that */
 };
 
-/* Its unexplained ports that were ill so many times in a row. */
+/* Its unexplained ports that were bad so many times in a row. */
 size_t sweep_count_bad(const struct sweep *sweep, unsigned tries);
 
 /* Of the leaf's sweeps, or with no leaf of any. */
@@ -58,7 +58,7 @@ void sweeps_explain(GPtrArray *sweeps, struct text_list *hops);
 /* Nearly every pair of leaves must show it: all but those that the hash would spare by chance. */
 bool evidence_is_everywhere(const struct evidence *evidence, const char *hop);
 
-/* By the share of ports that were ill once and not again. */
+/* By the share of ports that were bad once and not again. */
 size_t sweeps_beyond_chance(GPtrArray *sweeps);
 
 /* Sets `first_tries`. */

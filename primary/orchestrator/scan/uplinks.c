@@ -1,7 +1,7 @@
 /*
  * Each leaf sends to another of its rail from one source port after another, so that the hash
  * takes each uplink many times. One of our flows leaves a leaf at a time, and one enters it, so
- * they cannot collide on an uplink. A port that is ill is tried again, traced, among far fewer
+ * they cannot collide on an uplink. A port that is bad is tried again, traced, among far fewer
  * flows.
  */
 #include "primary/orchestrator/scan/uplinks.h"
@@ -18,16 +18,12 @@ static void free_sweep(void *sweep)
 static void plan_rail(struct scan *scan, const struct rail *rail, unsigned number,
                       GPtrArray *sweeps)
 {
-    g_autoptr(GPtrArray) ring = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+    g_autoptr(GPtrArray) ring = ring_new();
 
-    EACH_IN (struct leaf, leaf, rail->leaves) {
-        g_ptr_array_add(ring, scan_sound_nics(scan, leaf));
-        if (!((GPtrArray *)ring->pdata[ring->len - 1])->len)
-            g_ptr_array_remove_index(ring, ring->len - 1);
-    }
+    EACH_IN (struct leaf, leaf, rail->leaves)
+        ring_add_leaf(ring, scan, leaf);
     for (size_t i = 0; ring->len > 1 && i < ring->len; i++) {
-        const GPtrArray *from = ring->pdata[i],
-                        *to = ring->pdata[(i + 1 + number % (ring->len - 1)) % ring->len];
+        const GPtrArray *from = ring->pdata[i], *to = ring_partner(ring, i, number);
         struct sweep sweep = { scan_add_probe(scan, KIND_SWEEP, from->pdata[number % from->len],
                                               to->pdata[(number + SCAN_SWEEPS) % to->len],
                                               scan->testbed->scan.ports / SCAN_SWEEPS),
@@ -37,9 +33,9 @@ static void plan_rail(struct scan *scan, const struct rail *rail, unsigned numbe
     }
 }
 
-static bool loses(const struct flow *flow)
+static bool loses(const struct probe_flow *flow)
 {
-    return flow->ill & (1 << ILL_DEAD | 1 << ILL_LOSS);
+    return flow->defects & (1 << DEFECT_DEAD | 1 << DEFECT_LOSS);
 }
 
 static void take_first_try(struct sweep *sweep)
@@ -48,7 +44,7 @@ static void take_first_try(struct sweep *sweep)
         struct bad_port port = { sweep->probe->flows[i], .tries = 1,
                                  .lossy_tries = loses(&sweep->probe->flows[i]) };
 
-        if (port.flow.ill)
+        if (port.flow.defects)
             g_array_append_val(sweep->bad, port);
     }
 }
@@ -75,10 +71,10 @@ static void take_retry(struct sweep *sweep, unsigned tries)
     EACH_BAD (port, sweep) {
         if (port->tries != tries || next == sweep->retry->answered)
             continue;
-        const struct flow *flow = &sweep->retry->flows[next++];
+        const struct probe_flow *flow = &sweep->retry->flows[next++];
         const char *hop = port->flow.hop;
 
-        if (!flow->ill)
+        if (!flow->defects)
             continue;
         port->lossy_tries += port->lossy_tries == port->tries && loses(flow);
         port->tries++;

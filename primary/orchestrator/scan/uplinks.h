@@ -4,12 +4,12 @@
 #include "common/util/array.h"
 #include "primary/orchestrator/scan/scan.h"
 
-/* A source port whose flow was ill at the first try. */
+/* A source port whose flow was bad at the first try. */
 struct bad_port {
-    struct flow flow;     /* the latest that was ill; it has a hop if no two traces differed */
-    unsigned tries;       /* so many in a row were ill */
-    unsigned lossy_tries; /* so many, from the first, lost packets or passed none */
-    unsigned counted;     /* one of those two, for the pass of the blame that is going on */
+    struct probe_flow flow; /* the latest that was bad; it has a hop if no two traces differed */
+    unsigned tries;         /* so many in a row were bad */
+    unsigned lossy_tries;   /* so many, from the first, lost packets or passed none */
+    unsigned counted;       /* one of those two, for the pass of the blame that is going on */
     bool hops_differ;
     bool explained; /* by an accusation */
 };

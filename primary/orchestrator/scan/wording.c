@@ -1,15 +1,15 @@
-/* What ill flows have in common, in words. */
+/* What bad flows have in common, in words. */
 #include "common/config/parameters.h"
 #include "common/util/text.h"
 #include "primary/orchestrator/scan/scan.h"
 
-void tally_add(struct tally *tally, const struct flow *flow)
+void tally_add(struct tally *tally, const struct probe_flow *flow)
 {
-    if (!flow->ill)
+    if (!flow->defects)
         return;
     tally->flows++;
-    for (enum illness illness = 0; illness < ILLNESSES; illness++)
-        tally->ill[illness] += flow->ill >> illness & 1;
+    for (enum defect defect = 0; defect < DEFECTS; defect++)
+        tally->bad[defect] += flow->defects >> defect & 1;
     tally->only_small += !flow->packets && flow->rtt_ns > 0;
     if (!flow->packets)
         return;
@@ -21,22 +21,21 @@ void tally_add(struct tally *tally, const struct flow *flow)
     }
 }
 
-/* Loss also slows a flow, and so does a long round trip; each counts only where most flows show it.
- */
-enum illness tally_illness(const struct tally *tally)
+/* Loss and a long round trip also slow a flow, so the defect is the one that most flows show. */
+enum defect tally_defect(const struct tally *tally)
 {
-    if (4 * tally->ill[ILL_DEAD] >= 3 * tally->flows)
-        return ILL_DEAD;
-    if (2 * (tally->ill[ILL_LOSS] + tally->ill[ILL_DEAD]) > tally->flows)
-        return tally->ill[ILL_LOSS] ? ILL_LOSS : ILL_DEAD;
-    return tally->ill[ILL_SLOW] >= tally->ill[ILL_LATE] ? ILL_SLOW : ILL_LATE;
+    if (4 * tally->bad[DEFECT_DEAD] >= 3 * tally->flows)
+        return DEFECT_DEAD;
+    if (2 * (tally->bad[DEFECT_LOSS] + tally->bad[DEFECT_DEAD]) > tally->flows)
+        return tally->bad[DEFECT_LOSS] ? DEFECT_LOSS : DEFECT_DEAD;
+    return tally->bad[DEFECT_SLOW] >= tally->bad[DEFECT_LATE] ? DEFECT_SLOW : DEFECT_LATE;
 }
 
-const char *illness_key(enum illness illness)
+const char *defect_key(enum defect defect)
 {
     static const enum parameter_id checks[] = { PATH_OUTAGE, PATH_LOSS, PATH_SLOW_FLOW };
 
-    return illness == ILL_LATE ? "path.latency" : parameter_key(checks[illness]);
+    return defect == DEFECT_LATE ? "path.latency" : parameter_key(checks[defect]);
 }
 
 static const char *time_text(double ns)
@@ -46,19 +45,19 @@ static const char *time_text(double ns)
 
 static double mean_of(const struct tally *tally, double sum)
 {
-    return sum / (double)MAX(tally->flows - tally->ill[ILL_DEAD], 1);
+    return sum / (double)MAX(tally->flows - tally->bad[DEFECT_DEAD], 1);
 }
 
 const char *tally_summary(const struct tally *tally, const struct norm *norm)
 {
-    switch (tally_illness(tally)) {
-    case ILL_DEAD:
+    switch (tally_defect(tally)) {
+    case DEFECT_DEAD:
         return 2 * tally->only_small > tally->flows ? "passes no full-size packet"
                                                     : "passes nothing";
-    case ILL_LOSS:
+    case DEFECT_LOSS:
         return textf("loses about %.2g%% of its packets",
                      100 * tally->resends / (tally->packets + tally->resends));
-    case ILL_SLOW:
+    case DEFECT_SLOW:
         return textf("keeps %.0f%% of its peers' rate",
                      100 * mean_of(tally, tally->share) / norm->share.typical);
     default:
@@ -69,16 +68,16 @@ const char *tally_summary(const struct tally *tally, const struct norm *norm)
 
 const char *tally_figures(const struct tally *tally, const struct norm *norm)
 {
-    switch (tally_illness(tally)) {
-    case ILL_DEAD:
+    switch (tally_defect(tally)) {
+    case DEFECT_DEAD:
         return 2 * tally->only_small > tally->flows
                    ? "completed small writes and no large one, as under too low an MTU"
                    : "completed no write";
-    case ILL_LOSS:
+    case DEFECT_LOSS:
         return textf("resent %.0f times in %.0f packets (for loss, or for reordering that is "
                      "refused), against %.2g%% in a typical flow",
                      tally->resends, tally->packets, 100 * norm->loss.typical);
-    case ILL_SLOW:
+    case DEFECT_SLOW:
         return textf("ran at %.0f%% of the rate that their ports and limits allow, against %.0f%% "
                      "in a typical flow",
                      100 * mean_of(tally, tally->share), 100 * norm->share.typical);

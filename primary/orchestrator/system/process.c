@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -132,6 +133,14 @@ const char *process_fate(const struct process *process, char text[PROCESS_FATE_M
     else
         snprintf(text, PROCESS_FATE_MAX, "exited with status %d", process->status);
     return text;
+}
+
+void allow_all_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (!getrlimit(RLIMIT_NOFILE, &limit))
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
 void close_fd(int *fd)

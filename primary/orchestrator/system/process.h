@@ -43,6 +43,9 @@ void process_finish(struct process *process);
 /* "exited with status 3" or "was killed by SIGKILL". Returns `text`. */
 const char *process_fate(const struct process *process, char text[PROCESS_FATE_MAX]);
 
+/* Raises our limit on open files as far as we may. */
+void allow_all_descriptors(void);
+
 /* Closes the descriptor unless it is -1, which it becomes. */
 void close_fd(int *fd);
 

@@ -9,6 +9,7 @@
 #include "common/trace/checksum.h"
 #include "common/trace/meta.h"
 #include "common/trace/stream_file.h"
+#include "common/util/array.h"
 #include "common/util/text.h"
 #include "common/util/write_at.h"
 
@@ -168,8 +169,7 @@ int64_t part_drain(struct trace_part *part, struct error *err)
     int64_t total = 0;
 
     part->dropped = 0;
-    for (guint i = 0; i < part->streams->len; i++) {
-        struct part_stream *stream = part->streams->pdata[i];
+    EACH_IN (struct part_stream, stream, part->streams) {
         int64_t count = drain_stream(part, stream, err);
 
         if (count < 0)
@@ -182,8 +182,7 @@ int64_t part_drain(struct trace_part *part, struct error *err)
 
 int part_commit(struct trace_part *part, struct error *err)
 {
-    for (guint i = 0; i < part->streams->len; i++) {
-        struct part_stream *stream = part->streams->pdata[i];
+    EACH_IN (struct part_stream, stream, part->streams) {
         struct stream_header header = { .rows = stream->checksum.rows };
         uint8_t page[STREAM_PAGE_BYTES];
 
@@ -203,8 +202,7 @@ int part_finish(struct trace_part *part, struct error *err)
     if (make_folder(part, err) || part_drain(part, err) < 0 || part_commit(part, err))
         return -EIO;
     /* Other hosts may read a shared folder at once, and NFS reports a full disk only now. */
-    for (guint i = 0; i < part->streams->len; i++) {
-        struct part_stream *stream = part->streams->pdata[i];
+    EACH_IN (struct part_stream, stream, part->streams) {
         int fd = stream->fd;
 
         stream->fd = -1;

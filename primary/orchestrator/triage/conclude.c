@@ -4,42 +4,12 @@
 #include "common/fleet/handover.h"
 #include "common/util/hostlist.h"
 #include "common/util/text.h"
+#include "primary/orchestrator/remote/start_host.h"
 #include "primary/orchestrator/triage/triage.h"
 
 #define NAMED_MAX 64 /* findings of one rule; one more covers the rest */
 #define LIST_BYTES 80
 #define PEERS_DRAFTED 5
-
-void triage_skip(struct triage *triage, const char *host, const char *nic, const char *reason)
-{
-    struct survey_skip *row = FIND(skip, triage->survey.skipped,
-                                   text_is(skip->reason, reason) && text_is(skip->nic, nic));
-
-    if (!row)
-        row = APPEND(triage->survey.skipped, (struct survey_skip){ .nic = nic, .reason = reason });
-    g_ptr_array_add(triage->skipped, row);
-    g_ptr_array_add(triage->skipped, (void *)textf("%s", *host ? host : "its host"));
-    row->count++;
-}
-
-static const char *list_of(const GPtrArray *names)
-{
-    g_autofree char *list = hostlist_compress((const char *const *)names->pdata, names->len);
-
-    return textf("%s", list);
-}
-
-static void list_skipped(struct triage *triage)
-{
-    EACH (skip, triage->survey.skipped) {
-        g_autoptr(GPtrArray) hosts = g_ptr_array_new();
-
-        for (guint i = 0; i < triage->skipped->len; i += 2)
-            if (triage->skipped->pdata[i] == skip)
-                g_ptr_array_add(hosts, triage->skipped->pdata[i + 1]);
-        skip->hosts = list_of(hosts);
-    }
-}
 
 static void add_host(GPtrArray *hosts, const struct nic *nic)
 {
@@ -47,7 +17,7 @@ static void add_host(GPtrArray *hosts, const struct nic *nic)
         g_ptr_array_add(hosts, (void *)nic->host);
 }
 
-static void add_finding(struct survey *survey, const struct suspect *suspect, const char *noun)
+static void add_finding(struct survey *survey, const struct nic_suspect *suspect, const char *noun)
 {
     const char *key = rule_key(suspect->rule);
 
@@ -59,18 +29,18 @@ static void add_finding(struct survey *survey, const struct suspect *suspect, co
 
 /* One finding for all of these, which have one rule and come the worst first. */
 static void add_many(struct survey *survey, const struct suspects *suspects,
-                     const struct suspect *first, size_t count)
+                     const struct nic_suspect *first, size_t count)
 {
     g_autoptr(GHashTable) among = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) hosts = g_ptr_array_new();
-    struct suspect many = *first;
+    struct nic_suspect many = *first;
 
     for (size_t i = 0; i < count; i++)
         g_hash_table_add(among, first[i].nic);
     EACH_NIC (nic, suspects->nics)
         if (g_hash_table_contains(among, nic))
             add_host(hosts, nic);
-    many.device = list_of(hosts);
+    many.device = hostlist_compress(hosts);
     many.summary =
         textf("has %zu %s that %s", count,
               first->common ? textf("of %zu NICs", suspects->judged[first->rule]) : "more NICs",
@@ -92,7 +62,7 @@ static void add_many(struct survey *survey, const struct suspects *suspects,
 
 static void add_findings(struct survey *survey, const struct suspects *suspects)
 {
-    const struct suspect *all = (struct suspect *)suspects->list->data;
+    const struct nic_suspect *all = (struct nic_suspect *)suspects->list->data;
 
     for (size_t first = 0, end; first < suspects->list->len; first = end) {
         for (end = first; end < suspects->list->len && all[end].rule == all[first].rule &&
@@ -197,7 +167,7 @@ static void describe(struct triage *triage, struct survey_nic *cells)
 }
 
 static struct handover_nic handed_over(const struct triage *triage, const struct nic *nic,
-                                       const struct suspect *suspect)
+                                       const struct nic_suspect *suspect)
 {
     const char *rdma = nic->rdma ? nic->rdma : nic->settings[SET_BONDED_RDMA];
     const char *name = rdma ? rdma : *nic->name ? nic->name : "CHECK-its-device";
@@ -217,9 +187,7 @@ static struct handover_nic handed_over(const struct triage *triage, const struct
         const struct host_conf *host = &triage->testbed->hosts[i];
 
         if (text_is(host->name, nic->host)) {
-            draft.launcher = host->launcher == LAUNCHER_SLURM   ? "slurm"
-                             : host->launcher == LAUNCHER_LOCAL ? "local"
-                                                                : "ssh";
+            draft.launcher = launcher_of(host)->name;
             draft.login = host->login;
         }
     }
@@ -231,7 +199,7 @@ static const char *draft(const struct triage *triage, const struct suspects *sus
 {
     g_autoptr(GArray) nics = g_array_new(FALSE, FALSE, sizeof(struct handover_nic));
     g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
-    const struct suspect *worst = (struct suspect *)suspects->list->data;
+    const struct nic_suspect *worst = (struct nic_suspect *)suspects->list->data;
     bool pauses = true;
     size_t peers = 0;
 
@@ -272,7 +240,6 @@ int triage_conclude(struct triage *triage, const char *base, const char *folder,
     suspects_find(&suspects, &triage->census, triage->testbed ? &triage->testbed->declared : NULL);
     add_findings(survey, &suspects);
     add_keys(survey, &suspects);
-    list_skipped(triage);
     describe(triage, cells);
     EACH (remark, suspects.remarks)
         text_list_add(&survey->warnings, remark->text);

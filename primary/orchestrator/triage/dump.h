@@ -12,8 +12,8 @@ enum dump_format {
     FORMAT_METRICS,
 };
 
-/* The lines of one host. pdsh mixes those of many. */
-struct speaker {
+/* What is known of one host's lines so far. pdsh mixes the lines of many hosts. */
+struct host_context {
     const char *host;   /* or Slurm's list of hosts; NULL: the path's */
     unsigned command;   /* the number of the one that the next five members belong to */
     const char *device; /* what its rows are of; NULL: the path's */
@@ -31,7 +31,7 @@ struct speaker {
 
 /* It waits for the end of the file, which tells whose it is. */
 struct row {
-    struct speaker *speaker;
+    struct host_context *context;
     const char *device; /* NULL: the path's */
     const char *name, *value;
     bool rdma;
@@ -46,7 +46,7 @@ struct dump {
     struct census *census;
     const char *path;
     struct path_names names;
-    struct origin origin;
+    struct sample_origin origin;
     bool pairs_up; /* it is the later of two files, either of which may leave names out */
     /* The outcome: */
     size_t taken;
@@ -57,8 +57,8 @@ struct dump {
     size_t line;
     const char *rest;             /* of the text, after this line */
     const char *uname, *nodename; /* where the next node_uname_info is, and what it says */
-    GHashTable *speakers;
-    struct speaker *speaker; /* of lines with no prefix */
+    GHashTable *contexts;
+    struct host_context *context; /* of lines with no prefix */
     unsigned command;
     const char *device; /* that the last command named */
     bool after_rule;    /* the last line was dashes */
@@ -66,17 +66,16 @@ struct dump {
     GStringChunk *texts;
 };
 
-/* Takes all that the text holds into `census`, and cuts it up. The first five members must be set.
- */
+/* Reads the text into `census`, and cuts it up in place. The first five members must be set. */
 void dump_read(struct dump *dump, char *text);
 
 /* dump_lines.c: each returns whether the line was of its format. It may then have cut it up. */
-bool line_is_row(struct dump *dump, struct speaker *speaker, char *line);
-bool line_is_sysfs(struct dump *dump, struct speaker *speaker, char *line);
-bool line_is_rdma(struct dump *dump, struct speaker *speaker, char *line);
-bool line_is_json(struct dump *dump, struct speaker *speaker, char *line);
-bool line_is_metric(struct dump *dump, struct speaker *speaker, char *line);
-bool line_is_of_tool(struct dump *dump, struct speaker *speaker, char *line);
+bool line_is_row(struct dump *dump, struct host_context *context, char *line);
+bool line_is_sysfs(struct dump *dump, struct host_context *context, char *line);
+bool line_is_rdma(struct dump *dump, struct host_context *context, char *line);
+bool line_is_json(struct dump *dump, struct host_context *context, char *line);
+bool line_is_metric(struct dump *dump, struct host_context *context, char *line);
+bool line_is_of_tool(struct dump *dump, struct host_context *context, char *line);
 
 /* The device in a path of sysfs, or NULL. */
 const char *sysfs_device(struct dump *dump, const char *path, bool *rdma);

@@ -21,19 +21,20 @@ static const char *port_name(struct dump *dump, const char *device, size_t lengt
     return port > 1 ? textf("%.*s/%ld", (int)length, device, port) : keep(dump, device, length);
 }
 
-static void add(struct dump *dump, struct speaker *speaker, const char *name, const char *value)
+static void add(struct dump *dump, struct host_context *context, const char *name,
+                const char *value)
 {
     const struct counter *counter = counter_named(name);
-    bool of_link = speaker->link && counter && counter->traits & COUNTER_OF_RDMA;
+    bool of_link = context->link && counter && counter->traits & COUNTER_OF_RDMA;
 
-    if (!of_link || *speaker->link)
+    if (!of_link || *context->link)
         dump_add(dump,
-                 (struct row){ speaker, of_link ? speaker->link : speaker->device, name, value,
+                 (struct row){ context, of_link ? context->link : context->device, name, value,
                                of_link, .format = of_link ? FORMAT_RDMA : FORMAT_ROWS });
 }
 
 /* "NAME: VALUE", with "=", a comma or only blanks in place of the colon for a counter. */
-bool line_is_row(struct dump *dump, struct speaker *speaker, char *line)
+bool line_is_row(struct dump *dump, struct host_context *context, char *line)
 {
     size_t length = strcspn(line, ":=,;\t");
     char *blank = line[length] ? NULL : strrchr(line, ' '), name[NAME_BYTES];
@@ -52,7 +53,7 @@ bool line_is_row(struct dump *dump, struct speaker *speaker, char *line)
     const struct counter *counter = counter_named(name);
 
     if (counter || (colon && setting_is_known(name))) {
-        add(dump, speaker, counter ? counter->name : keep(dump, name, length), value);
+        add(dump, context, counter ? counter->name : keep(dump, name, length), value);
         return true;
     }
     /* Most rows are of counters that mean nothing here. */
@@ -60,7 +61,7 @@ bool line_is_row(struct dump *dump, struct speaker *speaker, char *line)
         return colon && g_ascii_isdigit(name[1]) && !name[1 + strspn(name + 1, G_CSET_DIGITS "]")];
     return !strpbrk(name, "/ {") &&
            (colon ? is_number
-                  : blank && g_ascii_isdigit(*value) && (speaker->link || strchr(name, '_')));
+                  : blank && g_ascii_isdigit(*value) && (context->link || strchr(name, '_')));
 }
 
 /* From its last part, or from as many as make a name, such as "bonding/mode". */
@@ -106,28 +107,27 @@ const char *sysfs_device(struct dump *dump, const char *path, bool *rdma)
                      ports ? strtol(ports + strlen("/ports/"), NULL, 10) : 1);
 }
 
-static void add_file(struct dump *dump, struct speaker *speaker, const char *path,
+static void add_file(struct dump *dump, struct host_context *context, const char *path,
                      const char *value)
 {
     const char *name = known_end(path), *ndevs = strstr(path, "/gid_attrs/ndevs/");
-    struct row row = { speaker, .name = name ? name : "netdev", value, .format = FORMAT_SYSFS };
+    struct row row = { context, .name = name ? name : "netdev", value, .format = FORMAT_SYSFS };
 
     if (name || ndevs) {
         row.device = sysfs_device(dump, path, &row.rdma);
-        row.device = row.device ? row.device : speaker->device;
+        row.device = row.device ? row.device : context->device;
         dump_add(dump, row);
     }
 }
 
-/* "PATH:VALUE", where a PCI address in the path has colons too; or the value of a file just named.
- */
-bool line_is_sysfs(struct dump *dump, struct speaker *speaker, char *line)
+/* "PATH:VALUE", where the path may have colons too; or the value of a file that was just named. */
+bool line_is_sysfs(struct dump *dump, struct host_context *context, char *line)
 {
-    const char *file = g_steal_pointer(&speaker->file);
+    const char *file = g_steal_pointer(&context->file);
     size_t word = strcspn(line, BLANKS);
 
     if (file && !strpbrk(line, "$#@") && !g_str_has_prefix(line, "cat: ") && *line != '/') {
-        add_file(dump, speaker, file, line);
+        add_file(dump, context, file, line);
         return true;
     }
     char *slash = memrchr(line, '/', word);
@@ -142,12 +142,12 @@ bool line_is_sysfs(struct dump *dump, struct speaker *speaker, char *line)
         *colon = separator;
         return false;
     }
-    add_file(dump, speaker, line, colon + 1 + strspn(colon + 1, ":= \t"));
+    add_file(dump, context, line, colon + 1 + strspn(colon + 1, ":= \t"));
     return true;
 }
 
 /* "link mlx5_0/1 NAME VALUE NAME VALUE ...". Some of irdma's names have spaces. */
-bool line_is_rdma(struct dump *dump, struct speaker *speaker, char *line)
+bool line_is_rdma(struct dump *dump, struct host_context *context, char *line)
 {
     if (!g_str_has_prefix(line, "link ") || line[5 + strcspn(line + 5, "/ ")] != '/')
         return false;
@@ -155,12 +155,12 @@ bool line_is_rdma(struct dump *dump, struct speaker *speaker, char *line)
     long port = strtol(slash + 1, &rest, 10);
 
     /* The counters of some QPs are not the port's. */
-    speaker->link =
+    context->link =
         strstr(rest, " cntn ") ? "" : port_name(dump, line + 5, (size_t)(slash - line - 5), port);
-    for (char *word, *end = NULL; *speaker->link && (word = strtok_r(NULL, BLANKS, &rest));) {
+    for (char *word, *end = NULL; *context->link && (word = strtok_r(NULL, BLANKS, &rest));) {
         if (name && (g_ascii_isdigit(*word) || setting_is_known(name) ||
                      text_is(name, "physical_state") || text_is(name, "subnet_prefix"))) {
-            dump_add(dump, (struct row){ speaker, speaker->link, name, word, true,
+            dump_add(dump, (struct row){ context, context->link, name, word, true,
                                          .format = FORMAT_RDMA });
             name = NULL;
         } else if (name) {
@@ -204,32 +204,32 @@ static void add_json(struct dump *dump, struct row row, json_t *json)
 }
 
 /* `rdma -j`, `ethtool --json` or `ip -j`, on one line or many. */
-bool line_is_json(struct dump *dump, struct speaker *speaker, char *line)
+bool line_is_json(struct dump *dump, struct host_context *context, char *line)
 {
     const char *next = line + 1 + strspn(line + 1, BLANKS);
     json_error_t problem;
     bool quoted = false;
 
-    if (!speaker->depth && !((*line == '[' || *line == '{') && strchr("{\"", *next)))
+    if (!context->depth && !((*line == '[' || *line == '{') && strchr("{\"", *next)))
         return false;
-    if (!speaker->json)
-        speaker->json = g_string_new(NULL);
-    g_string_append(speaker->json, line);
+    if (!context->json)
+        context->json = g_string_new(NULL);
+    g_string_append(context->json, line);
     for (const char *at = line; *at; at += 1 + (*at == '\\' && at[1])) {
         quoted ^= *at == '"';
-        speaker->depth += quoted ? 0 : (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
+        context->depth += quoted ? 0 : (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
     }
-    if (speaker->depth > 0)
+    if (context->depth > 0)
         return true;
     /* A count may be past what a signed integer holds. */
     json_auto_t *json =
-        json_loads(speaker->json->str, JSON_DECODE_INT_AS_REAL | JSON_DISABLE_EOF_CHECK, &problem);
+        json_loads(context->json->str, JSON_DECODE_INT_AS_REAL | JSON_DISABLE_EOF_CHECK, &problem);
 
     if (!json)
         dump_problem(dump, dump->line, textf("its JSON is damaged: %s", problem.text));
-    add_json(dump, (struct row){ speaker, speaker->device, .format = FORMAT_JSON }, json);
-    g_string_truncate(speaker->json, 0);
-    speaker->depth = 0;
+    add_json(dump, (struct row){ context, context->device, .format = FORMAT_JSON }, json);
+    g_string_truncate(context->json, 0);
+    context->depth = 0;
     return true;
 }
 
@@ -249,11 +249,11 @@ static const char *host_of_scrape(struct dump *dump)
                                        : "";
 }
 
-bool line_is_metric(struct dump *dump, struct speaker *speaker, char *line)
+bool line_is_metric(struct dump *dump, struct host_context *context, char *line)
 {
     char *brace = line + strcspn(line, "{ :/");
-    struct origin origin = dump->origin;
-    struct series series;
+    struct sample_origin origin = dump->origin;
+    struct metric_series series;
     const char *value;
 
     if (*brace != '{' || !g_ascii_isalpha(*line))
@@ -267,14 +267,14 @@ bool line_is_metric(struct dump *dump, struct speaker *speaker, char *line)
         dump_problem(dump, dump->line, textf("the labels of %s are cut off or malformed", line));
         return true;
     }
-    bool prefixed = speaker != dump->speaker;
-    const char *host = prefixed ? speaker->host : host_of_scrape(dump);
+    bool prefixed = context != dump->context;
+    const char *host = prefixed ? context->host : host_of_scrape(dump);
     struct nic *nic =
-        series_nic(dump->census, &series, speaker->host && !dump->nodename ? speaker->host : host);
+        series_nic(dump->census, &series, context->host && !dump->nodename ? context->host : host);
 
     const struct counter *counter = metric_counter(line);
 
-    struct row sample = { speaker,
+    struct row sample = { context,
                           "",
                           counter ? counter->name : NULL,
                           value,
@@ -293,19 +293,19 @@ bool line_is_metric(struct dump *dump, struct speaker *speaker, char *line)
     return true;
 }
 
-static void add_link_of_lspci(struct dump *dump, struct speaker *speaker, const char *line)
+static void add_link_of_lspci(struct dump *dump, struct host_context *context, const char *line)
 {
     const char *speed = strstr(line, "Speed "), *width = strstr(line, "Width x");
     bool now = g_str_has_prefix(line, "LnkSta");
 
     if (speed && width) {
-        add(dump, speaker, now ? "current_link_speed" : "max_link_speed", speed + strlen("Speed "));
-        add(dump, speaker, now ? "current_link_width" : "max_link_width",
+        add(dump, context, now ? "current_link_speed" : "max_link_speed", speed + strlen("Speed "));
+        add(dump, context, now ? "current_link_width" : "max_link_width",
             width + strlen("Width x"));
     }
 }
 
-static void add_pfc_of_mlnx_qos(struct dump *dump, struct speaker *speaker, const char *flags)
+static void add_pfc_of_mlnx_qos(struct dump *dump, struct host_context *context, const char *flags)
 {
     const char *list = NULL;
     unsigned priority = 0;
@@ -314,32 +314,32 @@ static void add_pfc_of_mlnx_qos(struct dump *dump, struct speaker *speaker, cons
         if (*flags == '1')
             list = text_join(list, ",", textf("%u", priority));
     if (priority == PAUSE_PRIORITIES && !*flags)
-        add(dump, speaker, "PFC priorities", list ? list : "none");
+        add(dump, context, "PFC priorities", list ? list : "none");
 }
 
 /* /proc/net/bonding, ibdev2netdev, lspci and mlnx_qos. */
-bool line_is_of_tool(struct dump *dump, struct speaker *speaker, char *line)
+bool line_is_of_tool(struct dump *dump, struct host_context *context, char *line)
 {
     char *arrow = strstr(line, " ==> "), *port = arrow ? strstr(line, " port ") : NULL;
 
     if (g_str_has_prefix(line, "Bonding Mode: ")) {
-        const char *name = speaker->device ? speaker->device : dump->names.device;
+        const char *name = context->device ? context->device : dump->names.device;
 
-        speaker->device = speaker->bond = name && strstr(name, "bond") ? name : "bond";
-        add(dump, speaker, "bonding/mode", strchr(line, ':') + 2);
-    } else if (speaker->bond && g_str_has_prefix(line, "Slave Interface: ")) {
-        speaker->device = strchr(line, ':') + 2;
-        add(dump, speaker, "master", speaker->bond);
+        context->device = context->bond = name && strstr(name, "bond") ? name : "bond";
+        add(dump, context, "bonding/mode", strchr(line, ':') + 2);
+    } else if (context->bond && g_str_has_prefix(line, "Slave Interface: ")) {
+        context->device = strchr(line, ':') + 2;
+        add(dump, context, "master", context->bond);
     } else if (port && port < arrow) {
-        dump_add(dump, (struct row){ speaker,
+        dump_add(dump, (struct row){ context,
                                      port_name(dump, line, (size_t)(port - line),
                                                strtol(port + strlen(" port "), NULL, 10)),
                                      "netdev", keep(dump, arrow + 5, strcspn(arrow + 5, " ")),
                                      .rdma = true });
     } else if (g_str_has_prefix(line, "LnkSta:") || g_str_has_prefix(line, "LnkCap:")) {
-        add_link_of_lspci(dump, speaker, line);
+        add_link_of_lspci(dump, context, line);
     } else if (g_str_has_prefix(line, "enabled ")) {
-        add_pfc_of_mlnx_qos(dump, speaker, line + strlen("enabled "));
+        add_pfc_of_mlnx_qos(dump, context, line + strlen("enabled "));
     } else {
         return false;
     }

@@ -2,6 +2,7 @@
 #include "common/config/testbed.h"
 #include "common/util/hostlist.h"
 #include "common/util/list.h"
+#include "common/util/sort.h"
 #include "primary/orchestrator/triage/dump.h"
 
 #define FEW_NICS 64
@@ -38,7 +39,7 @@ void dump_add(struct dump *dump, struct row row)
     g_array_append_val(dump->rows, row);
     if (!counter)
         return;
-    __auto_type seen = &row.speaker->devices[row.rdma || counter->traits & COUNTER_OF_RDMA];
+    __auto_type seen = &row.context->devices[row.rdma || counter->traits & COUNTER_OF_RDMA];
 
     seen->several |= seen->any && !text_is(seen->first, row.device);
     seen->first = seen->any ? seen->first : row.device;
@@ -71,20 +72,20 @@ static struct nic *find_earlier(const struct dump *dump, const char *host, const
 }
 
 /* One interface and one RDMA device in a file are taken for one NIC. */
-static bool is_pair(const struct speaker *speaker)
+static bool is_pair(const struct host_context *context)
 {
-    const char *rdma = speaker->devices[1].first;
+    const char *rdma = context->devices[1].first;
 
-    return speaker->devices[0].any && speaker->devices[1].any && !speaker->devices[0].several &&
-           !speaker->devices[1].several && !(rdma && strstr(rdma, "bond"));
+    return context->devices[0].any && context->devices[1].any && !context->devices[0].several &&
+           !context->devices[1].several && !(rdma && strstr(rdma, "bond"));
 }
 
 static struct nic *nic_of(struct dump *dump, const struct row *row, const char *host)
 {
-    const struct speaker *speaker = row->speaker;
-    const char *interface = speaker->devices[0].first, *rdma = speaker->devices[1].first;
+    const struct host_context *context = row->context;
+    const char *interface = context->devices[0].first, *rdma = context->devices[1].first;
     const char *name = row->device;
-    bool paired = is_pair(speaker) && (!name || text_is(name, interface) || text_is(name, rdma));
+    bool paired = is_pair(context) && (!name || text_is(name, interface) || text_is(name, rdma));
     bool by_path = dump->names.device && (paired ? !interface : !name);
 
     if (paired)
@@ -104,13 +105,13 @@ static struct nic *nic_of(struct dump *dump, const struct row *row, const char *
     return nic;
 }
 
-static const char *host_of(const struct dump *dump, const struct speaker *speaker)
+static const char *host_of(const struct dump *dump, const struct host_context *context)
 {
-    bool named = speaker->devices[0].first || speaker->devices[1].first;
-    bool unnamed = speaker->devices[0].any && !speaker->devices[0].first;
+    bool named = context->devices[0].first || context->devices[1].first;
+    bool unnamed = context->devices[0].any && !context->devices[0].first;
     const char *host = named && !unnamed ? dump->names.host_of_named : dump->names.host;
 
-    return speaker->host ? speaker->host : host ? host : "";
+    return context->host ? context->host : host ? host : "";
 }
 
 static void commit(struct dump *dump, const struct row *rows, size_t count, const char *host)
@@ -147,7 +148,7 @@ static int by_time(const void *a, const void *b)
 {
     const struct row *one = a, *other = b;
 
-    return (one->time_s > other->time_s) - (one->time_s < other->time_s);
+    return COMPARE(one->time_s, other->time_s);
 }
 
 void dump_commit(struct dump *dump)
@@ -156,12 +157,12 @@ void dump_commit(struct dump *dump)
 
     g_array_sort(dump->rows, by_time); /* which keeps the order of equals */
     for (size_t first = 0, end; first < dump->rows->len; first = end) {
-        const char *host = host_of(dump, rows[first].speaker);
-        g_auto(GStrv) hosts = rows[first].speaker->host && strpbrk(host, "[,")
+        const char *host = host_of(dump, rows[first].context);
+        g_auto(GStrv) hosts = rows[first].context->host && strpbrk(host, "[,")
                                   ? hostlist_expand(host, FLEET_HOSTS_MAX, &(struct error){ "" })
                                   : NULL;
 
-        for (end = first; end < dump->rows->len && rows[end].speaker == rows[first].speaker &&
+        for (end = first; end < dump->rows->len && rows[end].context == rows[first].context &&
                           rows[end].rdma == rows[first].rdma && rows[end].nic == rows[first].nic &&
                           text_is(rows[end].device, rows[first].device);)
             end++;

@@ -13,51 +13,51 @@
 #define CONTEXT_BYTES_MAX 2048
 #define ESCAPE '\033'
 
-static void free_speaker(void *speaker)
+static void free_context(void *context)
 {
-    if (((struct speaker *)speaker)->json)
-        g_string_free(((struct speaker *)speaker)->json, TRUE);
-    g_free(speaker);
+    if (((struct host_context *)context)->json)
+        g_string_free(((struct host_context *)context)->json, TRUE);
+    g_free(context);
 }
 
-static void follow_command(const struct dump *dump, struct speaker *speaker)
+static void follow_command(const struct dump *dump, struct host_context *context)
 {
-    if (speaker->command == dump->command)
+    if (context->command == dump->command)
         return;
-    speaker->command = dump->command;
-    speaker->device = dump->device;
-    speaker->link = speaker->bond = speaker->file = NULL;
+    context->command = dump->command;
+    context->device = dump->device;
+    context->link = context->bond = context->file = NULL;
 }
 
-static struct speaker *speaker_of(struct dump *dump, const char *host)
+static struct host_context *context_of(struct dump *dump, const char *host)
 {
-    struct speaker *speaker = g_hash_table_lookup(dump->speakers, host ? host : "");
+    struct host_context *context = g_hash_table_lookup(dump->contexts, host ? host : "");
 
-    if (!speaker) {
-        speaker = g_new0(struct speaker, 1);
-        speaker->host = host ? g_string_chunk_insert(dump->texts, host) : NULL;
-        g_hash_table_insert(dump->speakers, (void *)(host ? speaker->host : ""), speaker);
+    if (!context) {
+        context = g_new0(struct host_context, 1);
+        context->host = host ? g_string_chunk_insert(dump->texts, host) : NULL;
+        g_hash_table_insert(dump->contexts, (void *)(host ? context->host : ""), context);
     }
-    follow_command(dump, speaker);
-    return speaker;
+    follow_command(dump, context);
+    return context;
 }
 
 /* What a line without a prefix names holds for every host that answers after it. */
-static void set_device(struct dump *dump, struct speaker *speaker, const char *device)
+static void set_device(struct dump *dump, struct host_context *context, const char *device)
 {
     device = device ? g_string_chunk_insert_const(dump->texts, device) : NULL;
-    if (speaker == dump->speaker) {
+    if (context == dump->context) {
         dump->device = device;
-        speaker->command = ++dump->command;
+        context->command = ++dump->command;
     }
-    speaker->device = device;
-    speaker->link = speaker->bond = speaker->file = NULL;
+    context->device = device;
+    context->link = context->bond = context->file = NULL;
 }
 
 static void set_host(struct dump *dump, const char *host)
 {
     if (!text_is(host, "localhost") && !text_is(host, "127.0.0.1"))
-        dump->speaker = speaker_of(dump, host);
+        dump->context = context_of(dump, host);
 }
 
 static const char *operand_of(char **words, const char *flags_with_values)
@@ -81,11 +81,11 @@ static GStrv words_of(const char *text, const char *separators)
     return words;
 }
 
-static void take_command(struct dump *dump, struct speaker *speaker, const char *command)
+static void take_command(struct dump *dump, struct host_context *context, const char *command)
 {
     g_auto(GStrv) words = words_of(command, " \t;'\"");
     const char *device = NULL, *file = NULL, *host;
-    bool own = speaker == dump->speaker, several = text_is(*words, "for"), rdma;
+    bool own = context == dump->context, several = text_is(*words, "for"), rdma;
 
     for (char **word = words; *word; word++) {
         if (own && text_is(*word, "ssh") && (host = operand_of(word + 1, "oilpFJ")))
@@ -101,13 +101,13 @@ static void take_command(struct dump *dump, struct speaker *speaker, const char 
         if (word > words && text_is(word[-1], "cat") && !word[1] && sysfs_is_known(*word))
             file = g_string_chunk_insert(dump->texts, *word);
     }
-    speaker = own ? dump->speaker : speaker;
-    set_device(dump, speaker, several ? NULL : device);
-    speaker->file = file;
+    context = own ? dump->context : context;
+    set_device(dump, context, several ? NULL : device);
+    context->file = file;
 }
 
 /* "[root@gpu017 ~]# ", "user@gpu017:~$ ", "gpu017:~ # ", "$ ", or a command with no prompt. */
-static bool is_command(struct dump *dump, struct speaker *speaker, const char *line)
+static bool is_command(struct dump *dump, struct host_context *context, const char *line)
 {
     static GRegex *prompt;
     g_autoptr(GMatchInfo) match = NULL;
@@ -122,11 +122,11 @@ static bool is_command(struct dump *dump, struct speaker *speaker, const char *l
     if (!g_regex_match(prompt, line, 0, &match))
         return false;
     g_autofree char *host = g_match_info_fetch(match, 1), *command = g_match_info_fetch(match, 2);
-    bool own = speaker == dump->speaker;
+    bool own = context == dump->context;
 
     if (own && *host)
         set_host(dump, host);
-    take_command(dump, own ? dump->speaker : speaker, command);
+    take_command(dump, own ? dump->context : context, command);
     return true;
 }
 
@@ -146,20 +146,20 @@ static bool is_date(struct dump *dump, const char *line)
 }
 
 /* "==> gpu017/eth3.txt <==", as head and tail print it. */
-static void take_path(struct dump *dump, struct speaker *speaker, const char *path)
+static void take_path(struct dump *dump, struct host_context *context, const char *path)
 {
     struct path_names names = { 0 };
     bool rdma;
 
     if (sysfs_is_known(path)) {
-        speaker->file = g_string_chunk_insert(dump->texts, path);
+        context->file = g_string_chunk_insert(dump->texts, path);
         return;
     }
     if (!(names.device = *path == '/' ? sysfs_device(dump, path, &rdma) : NULL))
         names = path_names(path, 2);
-    if (names.host && speaker == dump->speaker)
-        speaker = dump->speaker = speaker_of(dump, names.host);
-    set_device(dump, speaker, names.device);
+    if (names.host && context == dump->context)
+        context = dump->context = context_of(dump, names.host);
+    set_device(dump, context, names.device);
 }
 
 static bool is_label(const char *word)
@@ -174,7 +174,7 @@ static bool is_label(const char *word)
 }
 
 /* "eth3", "=== gpu017 eth3 ===", and the hosts' lines of dshbak, clush -b and ansible. */
-static void take_heading(struct dump *dump, struct speaker *speaker, const char *line,
+static void take_heading(struct dump *dump, struct host_context *context, const char *line,
                          bool after_rule)
 {
     const char *ansible = strstr(line, " | "), *host = NULL, *device = NULL;
@@ -182,7 +182,7 @@ static void take_heading(struct dump *dump, struct speaker *speaker, const char 
     bool marked = after_rule || strchr(DECORATION, *line) || g_str_has_suffix(line, ":") ||
                   (words[0] && (is_label(words[0]) || !words[1]));
 
-    if (ansible && strstr(ansible, "rc=") && speaker == dump->speaker) {
+    if (ansible && strstr(ansible, "rc=") && context == dump->context) {
         set_host(dump, *words);
         return;
     }
@@ -192,7 +192,7 @@ static void take_heading(struct dump *dump, struct speaker *speaker, const char 
         if (**word == '[' && g_str_has_suffix(*word, "]"))
             g_strstrip(g_strdelimit(*word, "[]", ' '));
         if (strchr(*word, '/') && strchr(DECORATION "/", *line)) {
-            take_path(dump, speaker, *word);
+            take_path(dump, context, *word);
             return;
         }
         if (name_is_device(*word))
@@ -207,14 +207,14 @@ static void take_heading(struct dump *dump, struct speaker *speaker, const char 
         else
             return;
     }
-    if (host && speaker == dump->speaker && (marked || device))
-        speaker = dump->speaker = speaker_of(dump, host);
+    if (host && context == dump->context && (marked || device))
+        context = dump->context = context_of(dump, host);
     if (device)
-        set_device(dump, speaker, device);
+        set_device(dump, context, device);
 }
 
 /* "gpu017: " of pdsh and clush, "eth3: " of a loop, or "gpu017/eth3.txt:" of grep. */
-static char *take_prefix(struct dump *dump, struct speaker **speaker, char *line)
+static char *take_prefix(struct dump *dump, struct host_context **context, char *line)
 {
     char *colon = line + strspn(line, NAME_CHARACTERS "[],/");
     char *rest = *colon == ':' ? colon + 1 + strspn(colon + 1, " \t") : NULL;
@@ -236,43 +236,43 @@ static char *take_prefix(struct dump *dump, struct speaker **speaker, char *line
 
     if (is_file)
         names = path_names(line, 2);
-    else if (!g_hash_table_contains(dump->speakers, line) && name_is_device(line))
+    else if (!g_hash_table_contains(dump->contexts, line) && name_is_device(line))
         names = (struct path_names){ .device = g_intern_string(line) };
     if (names.host)
-        *speaker = speaker_of(dump, names.host);
+        *context = context_of(dump, names.host);
     if (names.device)
-        (*speaker)->device = names.device;
+        (*context)->device = names.device;
     return rest;
 }
 
-static bool is_data(struct dump *dump, struct speaker *speaker, char *line)
+static bool is_data(struct dump *dump, struct host_context *context, char *line)
 {
-    if (speaker->depth || speaker->file)
-        return line_is_json(dump, speaker, line) || line_is_sysfs(dump, speaker, line);
-    return line_is_row(dump, speaker, line) || line_is_metric(dump, speaker, line) ||
-           line_is_rdma(dump, speaker, line) || line_is_json(dump, speaker, line);
+    if (context->depth || context->file)
+        return line_is_json(dump, context, line) || line_is_sysfs(dump, context, line);
+    return line_is_row(dump, context, line) || line_is_metric(dump, context, line) ||
+           line_is_rdma(dump, context, line) || line_is_json(dump, context, line);
 }
 
 static void take_line(struct dump *dump, char *line)
 {
-    struct speaker *speaker = dump->speaker;
+    struct host_context *context = dump->context;
     bool after_rule = dump->after_rule;
 
-    follow_command(dump, speaker);
+    follow_command(dump, context);
     dump->after_rule = false;
-    for (char *rest = line; rest; rest = take_prefix(dump, &speaker, line))
-        if (is_data(dump, speaker, line = rest))
+    for (char *rest = line; rest; rest = take_prefix(dump, &context, line))
+        if (is_data(dump, context, line = rest))
             return;
-    if (line_is_sysfs(dump, speaker, line) || line_is_of_tool(dump, speaker, line))
+    if (line_is_sysfs(dump, context, line) || line_is_of_tool(dump, context, line))
         return;
     if (g_str_has_prefix(line, "NIC statistics")) {
-        speaker->device = speaker->bond ? NULL : speaker->device;
-        speaker->link = speaker->bond = NULL;
+        context->device = context->bond ? NULL : context->device;
+        context->link = context->bond = NULL;
     } else if (!line[strspn(line, "-")]) {
         dump->after_rule = true;
-    } else if (strlen(line) < CONTEXT_BYTES_MAX && !is_command(dump, speaker, line) &&
+    } else if (strlen(line) < CONTEXT_BYTES_MAX && !is_command(dump, context, line) &&
                !is_date(dump, line + strspn(line, DECORATION))) {
-        take_heading(dump, speaker, line, after_rule);
+        take_heading(dump, context, line, after_rule);
     }
 }
 
@@ -332,16 +332,16 @@ static bool is_of_queue(const char *line)
 
 void dump_read(struct dump *dump, char *text)
 {
-    GHashTableIter speakers;
-    void *speaker;
+    GHashTableIter contexts;
+    void *context;
 
-    dump->speakers = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_speaker);
+    dump->contexts = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_context);
     dump->rows = g_array_new(FALSE, FALSE, sizeof(struct row));
     dump->texts = g_string_chunk_new(4096);
-    dump->speaker = speaker_of(dump, NULL);
+    dump->context = context_of(dump, NULL);
     dump->uname = config_file_unify_lines(text);
     if (sysfs_is_known(dump->path) && strlen(text) < 256)
-        dump->speaker->file = dump->path;
+        dump->context->file = dump->path;
     for (char *line = text, *end; *line; line = (char *)dump->rest) {
         end = strchrnul(line, '\n');
         dump->rest = end + (*end != '\0');
@@ -349,12 +349,12 @@ void dump_read(struct dump *dump, char *text)
         if (!is_of_queue(line) && *(line = trimmed(line, end)))
             take_line(dump, line);
     }
-    for (g_hash_table_iter_init(&speakers, dump->speakers);
-         g_hash_table_iter_next(&speakers, NULL, &speaker);)
-        if (((struct speaker *)speaker)->depth)
+    for (g_hash_table_iter_init(&contexts, dump->contexts);
+         g_hash_table_iter_next(&contexts, NULL, &context);)
+        if (((struct host_context *)context)->depth)
             dump_problem(dump, dump->line, "its JSON is cut off");
     dump_commit(dump);
-    g_hash_table_unref(dump->speakers);
+    g_hash_table_unref(dump->contexts);
     g_array_unref(dump->rows);
     g_string_chunk_free(dump->texts);
 }

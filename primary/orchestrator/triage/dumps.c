@@ -1,5 +1,4 @@
-/* Files and trees of saved counters: which there are, in what order, and whether they belong
- * together. */
+/* Files and trees of saved counters: which there are, their order, and which belong together. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -32,7 +31,7 @@ struct reader {
     uint32_t folders, reading;
     uint32_t second_reading; /* the first of the second path; 0 if there is none */
     bool of_files;           /* no path so far is a tree */
-    bool spares_are_hosts;
+    bool maybes_are_hosts;
     const char *clash; /* the first, as a message; or NULL */
 };
 
@@ -41,8 +40,8 @@ static void add_file(struct reader *reader, const char *path, size_t inside, uin
 {
     struct file file = { g_intern_string(path), path_names(path, inside), folder, problem };
 
-    if (reader->spares_are_hosts && file.names.spare)
-        file.names = path_names_of_host(path, inside, file.names.spare);
+    if (reader->maybes_are_hosts && file.names.maybe_host)
+        file.names = path_names_of_host(path, inside, file.names.maybe_host);
     g_array_append_val(reader->files, file);
 }
 
@@ -78,7 +77,7 @@ static int by_time(const void *a, const void *b)
                                                 : strverscmp(one->names.when, other->names.when);
 }
 
-/* Returns why not, as a predicate. It may be a pipe. */
+/* Returns NULL, or what is wrong with the file: "is empty". It may be a pipe. */
 static const char *load(const char *path, GString *text)
 {
     __attribute__((cleanup(close_fd))) int fd =
@@ -165,8 +164,7 @@ static void note_unread(struct reader *reader)
 
     EACH_NIC (nic, triage->census.list)
         g_hash_table_add(hosts, (void *)nic->host);
-    for (guint i = 0; i < reader->files->len; i++) {
-        const struct file *file = &g_array_index(reader->files, struct file, i);
+    EACH_OF (const struct file, file, reader->files) {
         const char *host = file->names.host ? file->names.host : "", *device = file->names.device;
         bool is_device = device && name_is_device(device) && !sysfs_is_known(file->path) &&
                          !strstr(device, "bond") && !census_find(&triage->census, host, device);
@@ -174,8 +172,9 @@ static void note_unread(struct reader *reader)
         if (!file->problem)
             continue;
         if (is_device || (strpbrk(host, G_CSET_DIGITS) && g_hash_table_add(hosts, (void *)host)))
-            triage_skip(triage, host, is_device ? device : NULL,
-                        textf("its file %.*s", (int)strcspn(file->problem, ";"), file->problem));
+            survey_leave_out(
+                &triage->survey, host, is_device ? device : NULL,
+                textf("its file %.*s", (int)strcspn(file->problem, ";"), file->problem));
         else if (!others++)
             other = file;
     }
@@ -199,44 +198,46 @@ static bool counts_are_of_others(const struct census *census)
  * Folders such as t1 or data were read as no hosts'. Returns 1 if the folders beside them, or the
  * counters, say that they are.
  */
-static int weigh_spares(const struct reader *reader, struct error *err)
+static int weigh_maybe_hosts(const struct reader *reader, struct error *err)
 {
     const struct census *census = &reader->triage->census;
     g_autoptr(GHashTable) hosts = g_hash_table_new(g_str_hash, g_str_equal);
-    const struct file *spare = NULL, *later = NULL;
+    const struct file *maybe_host = NULL, *later = NULL;
     bool beside_hosts = false, traffic_grew = false;
 
     EACH_NIC (nic, census->list) {
         g_hash_table_add(hosts, (void *)nic->host);
         traffic_grew |= packets_of(nic, true) > 0;
     }
-    for (guint i = 0; i < reader->files->len; i++) {
-        const struct file *file = &g_array_index(reader->files, struct file, i);
-
+    EACH_OF (const struct file, file, reader->files) {
         if (file->problem ||
             !g_hash_table_contains(hosts, file->names.host ? file->names.host : ""))
             continue;
-        beside_hosts |= !file->names.spare && file->names.host_in_tree;
-        if (file->names.spare && !spare)
-            spare = file;
-        else if (file->names.spare && file->names.when != spare->names.when &&
+        beside_hosts |= !file->names.maybe_host && file->names.host_in_tree;
+        if (file->names.maybe_host && !maybe_host)
+            maybe_host = file;
+        else if (file->names.maybe_host && file->names.when != maybe_host->names.when &&
                  strpbrk(file->names.when, G_CSET_a_2_z G_CSET_A_2_Z))
             later = file;
     }
-    if (!spare || spare->names.host_in_tree)
-        return spare && later && counts_are_of_others(census);
+    if (!maybe_host || maybe_host->names.host_in_tree)
+        return maybe_host && later && counts_are_of_others(census);
     if (beside_hosts || reader->clash ||
         (later && census->changes[CHANGE_SANK] + census->changes[CHANGE_RESET]))
         return 1;
-    if (later && !traffic_grew && !(spare->names.host && strpbrk(spare->names.host, G_CSET_DIGITS)))
+    if (later && !traffic_grew &&
+        !(maybe_host->names.host && strpbrk(maybe_host->names.host, G_CSET_DIGITS)))
         return error_set(err, -EINVAL,
                          "%s and %s may be of two hosts, or two readings of one; name each folder "
                          "after its host, as in gpu017, or give before and after as two paths",
-                         spare->path, later->path);
+                         maybe_host->path, later->path);
     return 0;
 }
 
-/* Neither of two values is judged. If that goes for most NICs, the tree holds several readings. */
+/*
+ * Where two files give a NIC different values for one reading, neither is judged. If most NICs
+ * are given twice, the tree holds several readings in no known order, and is refused.
+ */
 static int drop_clashes(const struct reader *reader, struct error *err)
 {
     ssize_t lead = 0;
@@ -269,8 +270,9 @@ static int pair_readings(struct reader *reader, const char *before, const char *
             continue;
         }
         only[late] = only[late] ? only[late] : nic;
-        triage_skip(triage, nic->host, nic->name,
-                    late ? "it is not in the first reading" : "it is not in the second reading");
+        survey_leave_out(&triage->survey, nic->host, nic->name,
+                         late ? "it is not in the first reading"
+                              : "it is not in the second reading");
     }
     g_ptr_array_set_size(triage->census.list, (int)kept);
     if (only[0] && only[1] && !paired)
@@ -307,13 +309,13 @@ int dumps_read(struct triage *triage, const char *before, const char *after, str
             ? error_set(err, -EINVAL, "%s is given twice; two paths are before and after", after)
             : read_paths(&reader, before, after, err);
 
-    if (!rc && (rc = weigh_spares(&reader, err)) > 0) {
+    if (!rc && (rc = weigh_maybe_hosts(&reader, err)) > 0) {
         census_close(&triage->census);
         census_open(&triage->census);
         triage->survey.undecided = NULL;
         triage->survey.warnings = NULL;
         reader =
-            (struct reader){ triage, g_array_set_size(files, 0), text, .spares_are_hosts = true };
+            (struct reader){ triage, g_array_set_size(files, 0), text, .maybes_are_hosts = true };
         rc = read_paths(&reader, before, after, err);
     }
     if (rc || (rc = drop_clashes(&reader, err)))

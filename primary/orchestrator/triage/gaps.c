@@ -22,8 +22,8 @@ static void drop_lone_readings(struct triage *triage)
             dropped = true;
         }
         if (dropped)
-            triage_skip(triage, nic->host, nic->name,
-                        "some of its counters are in only one reading, and were not judged");
+            survey_leave_out(&triage->survey, nic->host, nic->name,
+                             "some of its counters are in only one reading, and were not judged");
     }
 }
 
@@ -49,8 +49,8 @@ static void note_cut_off(struct triage *triage)
     EACH_NIC (nic, triage->census.list)
         if (GPOINTER_TO_INT(g_hash_table_lookup(leads, nic->name)) > 0 &&
             has_link_counter(nic, ~0U) && !has_link_counter(nic, LINK_ERRORS))
-            triage_skip(
-                triage, nic->host, nic->name,
+            survey_leave_out(
+                &triage->survey, nic->host, nic->name,
                 "its counters seem cut off, with no CRC errors among them as its peers have");
 }
 

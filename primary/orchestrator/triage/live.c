@@ -60,9 +60,9 @@ static void take(void *context, size_t host, const char *text)
     if (g_str_has_prefix(text, TIME))
         listener->times_s[host] = g_ascii_strtod(text + strlen(TIME), NULL) / 1e6;
     else
-        census_take_line(&listener->triage->census, listener->triage->testbed->hosts[host].name,
-                         text,
-                         &(struct origin){ listener->times_s[host], .reading = listener->reading });
+        census_take_line(
+            &listener->triage->census, listener->triage->testbed->hosts[host].name, text,
+            &(struct sample_origin){ listener->times_s[host], .reading = listener->reading });
 }
 
 static int read_twice(struct fanout *fanout, struct listener *listener, uint64_t interval_ns,
@@ -96,9 +96,9 @@ int live_read(struct triage *triage, const struct config *config, uint64_t inter
         rc = read_twice(fanout, &listener, interval_ns, err);
     for (size_t i = 0; !rc && i < testbed->host_count; i++)
         if (fanout_problem(fanout, i) || !(times_s[i] > 0))
-            triage_skip(triage, testbed->hosts[i].name, NULL,
-                        fanout_problem(fanout, i) ? fanout_problem(fanout, i)
-                                                  : "it has no RoCE NIC");
+            survey_leave_out(&triage->survey, testbed->hosts[i].name, NULL,
+                             fanout_problem(fanout, i) ? fanout_problem(fanout, i)
+                                                       : "it has no RoCE NIC");
     fanout_close(fanout);
     progress_clear();
     triage->survey.testbed = testbed->name;

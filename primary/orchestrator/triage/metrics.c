@@ -41,7 +41,7 @@ bool metric_is_setting(const char *metric)
     return is_info(metric) || (g_str_has_prefix(metric, "node_") && setting_is_known(metric));
 }
 
-struct nic *series_nic(struct census *census, const struct series *series, const char *host)
+struct nic *series_nic(struct census *census, const struct metric_series *series, const char *host)
 {
     const char *const *labels = series->labels;
     const struct counter *counter = metric_counter(series->metric);
@@ -64,8 +64,8 @@ struct nic *series_nic(struct census *census, const struct series *series, const
     return nic;
 }
 
-enum taken series_take(struct census *census, struct nic *nic, const struct series *series,
-                       const char *value, const struct origin *origin)
+enum taken series_take(struct census *census, struct nic *nic, const struct metric_series *series,
+                       const char *value, const struct sample_origin *origin)
 {
     const struct counter *counter = metric_counter(series->metric);
 
@@ -94,11 +94,11 @@ static char *unquote(char *text)
     return text + 1;
 }
 
-bool series_parse(char *line, struct series *series, const char **value, double *time_s)
+bool series_parse(char *line, struct metric_series *series, const char **value, double *time_s)
 {
     char *at = strchr(line, '{');
 
-    *series = (struct series){ .metric = line };
+    *series = (struct metric_series){ .metric = line };
     for (*at++ = '\0'; *(at += strspn(at, ", ")) != '}';) {
         char *name = at, *equals = strchr(at, '=');
 

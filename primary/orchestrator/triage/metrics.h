@@ -26,7 +26,7 @@ enum label {
 
 extern const char *const label_names[LABELS];
 
-struct series {
+struct metric_series {
     const char *metric;
     const char *labels[LABELS]; /* NULL where it has none */
 };
@@ -38,13 +38,13 @@ const struct counter *metric_counter(const char *metric);
 bool metric_is_setting(const char *metric);
 
 /* `host` serves if no label names one. NULL if it names no device. */
-struct nic *series_nic(struct census *census, const struct series *series, const char *host);
+struct nic *series_nic(struct census *census, const struct metric_series *series, const char *host);
 
-enum taken series_take(struct census *census, struct nic *nic, const struct series *series,
-                       const char *value, const struct origin *origin);
+enum taken series_take(struct census *census, struct nic *nic, const struct metric_series *series,
+                       const char *value, const struct sample_origin *origin);
 
 /* Cuts up a line of the text format that has a "{". False if it is malformed. */
-bool series_parse(char *line, struct series *series, const char **value, double *time_s);
+bool series_parse(char *line, struct metric_series *series, const char **value, double *time_s);
 
 /* Before census_join(): "gpu017:9100" becomes "gpu017", unless only ports tell hosts apart. */
 void metrics_name_hosts(struct census *census);

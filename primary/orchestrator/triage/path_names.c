@@ -115,7 +115,7 @@ static const char *cut(GString *text, enum pattern which)
 struct part {
     const char *device, *when, *rest;
     double time_s;
-    bool spare; /* a host may have this name too */
+    bool maybe_host; /* a host may have this name too */
 };
 
 static bool has_digit(const char *text)
@@ -152,9 +152,9 @@ static struct part read_part(const char *name, bool is_file)
     if (is_file || name_is_device(text->str))
         part.device = cut(text, SOME_DEVICE);
     if (matches(ONLY_FILLER, text->str)) {
-        part.spare = !is_file && !part.device && g_ascii_isalpha(*name) && !(part.time_s > 0) &&
-                     (!word || has_digit(word));
-        if (part.spare && !word && has_digit(name))
+        part.maybe_host = !is_file && !part.device && g_ascii_isalpha(*name) &&
+                          !(part.time_s > 0) && (!word || has_digit(word));
+        if (part.maybe_host && !word && has_digit(name))
             part.when = g_intern_string(name);
         return part;
     }
@@ -220,9 +220,9 @@ static const char *read_folders(char **parts, size_t count, size_t inside, size_
             continue;
         }
         /* The nearest that is numbered, or else the outermost. */
-        if (part->spare && i <= inside && !host &&
-            !(names->spare && has_digit(parts[count - names->spare])))
-            names->spare = i;
+        if (part->maybe_host && i <= inside && !host &&
+            !(names->maybe_host && has_digit(parts[count - names->maybe_host])))
+            names->maybe_host = i;
         if (i <= inside)
             take_time(names, is_number(part->rest) && host ? part->rest : part->when, part->time_s);
         if (part->device && !names->device)
@@ -242,8 +242,8 @@ static const char *read_folders(char **parts, size_t count, size_t inside, size_
     if (host && number)
         take_time(names, number, 0);
     names->host_in_tree = host || number;
-    if (names->host_in_tree && names->spare && !has_digit(parts[count - names->spare]))
-        names->spare = 0;
+    if (names->host_in_tree && names->maybe_host && !has_digit(parts[count - names->maybe_host]))
+        names->maybe_host = 0;
     return host ? host : number;
 }
 
@@ -252,7 +252,7 @@ struct path_names path_names(const char *path, size_t inside)
     return path_names_of_host(path, inside, 0);
 }
 
-struct path_names path_names_of_host(const char *path, size_t inside, size_t spare)
+struct path_names path_names_of_host(const char *path, size_t inside, size_t maybe_host)
 {
     g_auto(GStrv) parts = g_strsplit(path, "/", 0);
     size_t count = g_strv_length(parts);
@@ -262,7 +262,7 @@ struct path_names path_names_of_host(const char *path, size_t inside, size_t spa
 
     take_time(&names, file->when, file->time_s);
 
-    const char *folder = read_folders(parts, count, inside, spare, &names, &outer);
+    const char *folder = read_folders(parts, count, inside, maybe_host, &names, &outer);
 
     if (is_number(own) && (folder || names.device || !inside)) {
         take_time(&names, own, 0);
@@ -273,7 +273,7 @@ struct path_names path_names_of_host(const char *path, size_t inside, size_t spa
     if (outer && (strchr(outer, '_') || !(has_digit(outer) || (names.device && strlen(outer) > 2))))
         outer = NULL;
     names.host = names.host_of_named = own ? own : folder ? folder : outer;
-    names.spare = own && (names.device || has_digit(own)) ? 0 : names.spare;
+    names.maybe_host = own && (names.device || has_digit(own)) ? 0 : names.maybe_host;
     if (own && folder && !names.device) {
         names.host = folder;
         names.device = own;

@@ -7,12 +7,12 @@
 /* Interned texts; NULL where the path says nothing. */
 struct path_names {
     const char *host, *device, *bond;
-    const char
-        *host_of_named; /* the host if the text names its devices, so that the path need not */
-    const char *when;   /* "" if none; they sort by strverscmp() */
-    double time_s;      /* 0 if it has no date */
-    bool host_in_tree;  /* a folder inside the tree gave the host */
-    size_t spare; /* which part from the end is a folder such as t1 or data, and may be a host's */
+    const char *host_of_named; /* the host, where the text names its devices itself */
+    const char *when;          /* "" if none; they sort by strverscmp() */
+    double time_s;             /* 0 if it has no date */
+    bool host_in_tree;         /* a folder inside the tree gave the host */
+    size_t maybe_host; /* which part from the end is a folder such as t1 or data, and may be a
+                          host's */
 };
 
 /*
@@ -21,8 +21,8 @@ struct path_names {
  */
 struct path_names path_names(const char *path, size_t inside);
 
-/* The same, with the `spare` that it gave taken for the host. */
-struct path_names path_names_of_host(const char *path, size_t inside, size_t spare);
+/* The same, but the folder that `maybe_host` numbered is taken for the host. */
+struct path_names path_names_of_host(const char *path, size_t inside, size_t maybe_host);
 
 /* Such as eth3, enp59s0f0np0, bond0 or mlx5_3. */
 bool name_is_device(const char *word);

@@ -131,10 +131,10 @@ static int send_all(struct server *server, struct error *err)
     return rc;
 }
 
-static struct series series_of(const json_t *item, const char *metric)
+static struct metric_series series_of(const json_t *item, const char *metric)
 {
     const json_t *labels = json_object_get(item, "metric");
-    struct series series = { .metric = metric ? metric : member_text(labels, "__name__") };
+    struct metric_series series = { .metric = metric ? metric : member_text(labels, "__name__") };
 
     for (enum label label = 0; label < LABELS; label++)
         series.labels[label] = json_string_value(json_object_get(labels, label_names[label]));
@@ -161,7 +161,7 @@ static void take_name(struct server *server, const struct use *use, json_t *item
 
 static void take_growth(struct server *server, const struct use *use, json_t *item)
 {
-    struct series series = series_of(item, use->metric);
+    struct metric_series series = series_of(item, use->metric);
     struct nic *nic = series_nic(&server->triage->census, &series, "");
     double rise = round(g_ascii_strtod(sample_text(json_object_get(item, "value")), NULL));
 
@@ -177,26 +177,26 @@ static void take_growth(struct server *server, const struct use *use, json_t *it
 
 static void take_setting(struct server *server, const struct use *use, json_t *item)
 {
-    struct series series = series_of(item, use->metric);
+    struct metric_series series = series_of(item, use->metric);
     struct nic *nic = series_nic(&server->triage->census, &series, "");
 
     if (nic)
         series_take(&server->triage->census, nic, &series,
-                    sample_text(json_object_get(item, "value")), &(struct origin){ 0 });
+                    sample_text(json_object_get(item, "value")), &(struct sample_origin){ 0 });
 }
 
 static void take_silent(struct server *server, const struct use *use, json_t *item)
 {
-    struct series series = series_of(item, use->metric);
+    struct metric_series series = series_of(item, use->metric);
 
     if (series.labels[LABEL_INSTANCE])
-        triage_skip(server->triage, textf("%s", series.labels[LABEL_INSTANCE]), NULL,
-                    "its exporter no longer answers, so only its past was judged");
+        survey_leave_out(&server->triage->survey, textf("%s", series.labels[LABEL_INSTANCE]), NULL,
+                         "its exporter no longer answers, so only its past was judged");
 }
 
 static void take_history(struct server *server, const struct use *use, json_t *item)
 {
-    struct series series = series_of(item, NULL);
+    struct metric_series series = series_of(item, NULL);
     struct track fresh = { .counter = metric_counter(series.metric) };
     json_t *samples = json_object_get(item, "values"), *sample;
     size_t i;
@@ -208,8 +208,9 @@ static void take_history(struct server *server, const struct use *use, json_t *i
         double value = g_ascii_strtod(sample_text(sample), NULL);
 
         if (value >= 0 && value < 0x1p64)
-            track_add(&fresh, (uint64_t)value,
-                      &(struct origin){ .time_s = json_number_value(json_array_get(sample, 0)) });
+            track_add(
+                &fresh, (uint64_t)value,
+                &(struct sample_origin){ .time_s = json_number_value(json_array_get(sample, 0)) });
     }
     struct track *track = nic_track(use->nic, fresh.counter), old = *track;
     /* Its labels may have changed, or two servers may have scraped it. */
@@ -280,8 +281,7 @@ static void ask_fleet(struct server *server)
 
     for (enum label label = 1; label <= LABEL_PORT; label++)
         labels = textf("%s,%s", labels, label_names[label]);
-    for (guint i = 0; i < server->metrics->len; i++) {
-        const char *metric = server->metrics->pdata[i];
+    EACH_IN (const char, metric, server->metrics) {
         const struct counter *counter = metric_counter(metric);
 
         if (counter) {

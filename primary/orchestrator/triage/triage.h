@@ -7,9 +7,8 @@
 
 struct triage {
     struct census census;
-    struct survey survey;          /* a source gives `testbed`, `skipped` and `warnings` */
+    struct survey survey;          /* a source gives `testbed`, `left_out` and `warnings` */
     const struct testbed *testbed; /* of live hosts; else NULL */
-    GPtrArray *skipped;            /* a row of the survey's, and then one of its hosts, in turn */
 };
 
 /* Each source leaves the NICs joined. -EINVAL is for bad input. */
@@ -27,9 +26,6 @@ void live_serve(const char *node);
 
 /* Writes the survey and the draft. `base` is as in struct handover. */
 int triage_conclude(struct triage *triage, const char *base, const char *folder, struct error *err);
-
-/* Adds a host, or one NIC of it, to those that were skipped for that reason. */
-void triage_skip(struct triage *triage, const char *host, const char *nic, const char *reason);
 
 /* gaps.c: lists as skipped the NICs whose dumps lack what most others have. */
 void dumps_note_gaps(struct triage *triage);

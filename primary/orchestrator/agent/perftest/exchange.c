@@ -301,8 +301,7 @@ int exchange_open(struct exchange *exchange, struct error *err)
     return trade_qps(exchange, err);
 }
 
-/* Each is eight bytes, big-endian, the doubles too. A server answers with whatever its stack held.
- */
+/* Each is eight bytes, big-endian, the doubles too. A server answers with uninitialized ones. */
 static int trade_reports(struct exchange *exchange, struct bandwidth_report *report,
                          struct error *err)
 {
