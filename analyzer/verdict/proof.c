@@ -75,12 +75,26 @@ const struct twin_attempt *proof_cure(const struct result *result, const struct 
                 proof_change(attempt, finding) && mends_findings(attempt, result->findings));
 }
 
+/* Whether the figure gets better by more than the twin's error, though the symptom may stay. */
+static bool eases(const struct twin_check *check, const struct twin_attempt *attempt)
+{
+    bool less_is_better =
+        check->symptom == &symptoms[SYMPTOM_PAUSE] || check->symptom == &symptoms[SYMPTOM_LATENCY];
+
+    return (less_is_better ? -1 : 1) * (attempt->after - check->predicted) > check->allowed;
+}
+
+/* Where nothing ends the symptom, what eases it is not ruled out. */
 bool proof_refutes(const struct result *result, const struct finding *finding,
                    const struct symptom *symptom)
 {
     const struct twin_check *check = proof_check(result, symptom);
+    bool has_cause = check && FIND(it, check->attempts, is_cause(it));
 
-    return check && !FIND(it, check->attempts, is_cause(it) && proof_change(it, finding)) &&
+    return check &&
+           !FIND(it, check->attempts,
+                 !twin_is_work_around(it) && proof_change(it, finding) &&
+                     (has_cause ? it->cures : eases(check, it))) &&
            FIND(it, check->attempts, !twin_is_work_around(it) && proof_change(it, finding));
 }
 

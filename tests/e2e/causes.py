@@ -144,7 +144,7 @@ def report(rows):
 
 
 def main():
-    parser = campaign.parser(__doc__, "causes", "2001..2060")
+    parser = campaign.parser(__doc__, "causes", "3001..3060")
     parser.add_argument("--only", choices=("healthy", "faulty"))
     options = parser.parse_args()
     run = campaign.Campaign(options)

@@ -98,6 +98,18 @@ def test_a_mechanism_that_is_not_measured_is_not_reproduced(tmp_path):
     assert "did NOT reproduce the fabric's victim.p50_after" in predicted
 
 
+@pytest.mark.parametrize("case, symptom, key, proved", [
+    ("short-headroom", "collapse", "cp.headroom", True),
+    ("pause-before-marking", "pause", "cp.xoff", False)])  # the usual XOFF only eases it
+def test_a_lossless_switchs_fault_is_not_incidental(tmp_path, case, symptom, key, proved):
+    anytest("diagnose", "--testbed", f"cases/{case}", "--symptom", symptom,
+            "-o", tmp_path / "run", status=1)
+    result = Run(tmp_path / "run").result
+    [finding] = result["findings"]
+    assert result["twin"]["reproduced"] and finding["key"] == key
+    assert symptom in finding["explains"] and ("proof" in finding.get("remedy", ())) == proved
+
+
 def test_the_one_sound_nic_is_not_blamed_for_its_peers(tmp_path):
     sets = {"model.rp.first_cut": 0.99,
             "model.fault": '{ key = "rp.first_cut"; value = 0.5; device = "sender1"; }'}

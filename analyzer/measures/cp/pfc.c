@@ -245,6 +245,10 @@ static void report_drops(struct result *result, const struct egress *egress,
                             parameters[CP_HEADROOM].word_wording));
 
     finding.summary = "drops packets of a lossless class after it has sent a pause";
+    result_figure(result,
+                  (struct topic){ "cp.held_at_loss", "bytes",
+                                  "what a paused port had queued when it lost packets", NULL },
+                  estimate_around(held, error));
     if (isnan(xoff.value)) {
         result_bound(result, topic, NAN, bytes.high, "this includes XOFF, which was not measured");
     } else {

@@ -81,6 +81,21 @@ static const struct measurement *below_trigger(const struct twin *twin,
     return best;
 }
 
+/* A trial that is read alone cannot tell the headroom from the XOFF below it, but the twin can. */
+static const struct measurement *headroom_of(const struct twin *twin, const struct measurement *m)
+{
+    const struct measurement *held = twin_fact(twin, "cp.held_at_loss");
+    struct value xoff = twin_value(twin, CP_XOFF);
+    struct measurement own = *m;
+
+    if (m->value.kind || !isfinite(m->high) || !held || !xoff.kind)
+        return m;
+    own.value = value_of(fmax(held->value.number - xoff.number, 0));
+    own.low = fmax(held->low - xoff.number, 0);
+    own.high = fmax(held->high - xoff.number, 0);
+    return arena_copy(&own, sizeof(own));
+}
+
 static void add_parameter(struct twin *twin, enum parameter_id id, struct suspect *suspects)
 {
     enum role role = parameters[id].role;
@@ -92,7 +107,7 @@ static void add_parameter(struct twin *twin, enum parameter_id id, struct suspec
                     suspects);
 
         if (m)
-            add_device(twin, id, m, suspects);
+            add_device(twin, id, id == CP_HEADROOM ? headroom_of(twin, m) : m, suspects);
     }
     EACH (setting, twin->settings)
         if (setting->id == id && (!common || LENGTH(setting->devices) > LENGTH(common->devices)))
