@@ -8,6 +8,7 @@ import json
 import random
 import shutil
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -104,18 +105,23 @@ def draw_load(dice, world, kind):
             "duration": f"{max(round(PACKETS * mtu * 8e6 / world.link_bps), 2000)}us"}
 
 
+@cache
+def model_identity():
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(harness.BIN.iterdir())
+                                   if path.name != "anytest-analyze")).hexdigest()
+
+
 def record(world, load, folder, any_build):
     """The frames at sender0 and at the receiver. They are kept while the model stays the same."""
-    programs = [] if any_build else [path.read_bytes() for path in sorted(harness.BIN.iterdir())
-                                     if path.name != "anytest-analyze"]
     paths = [folder / f"{name}.pcap" for name in ("sender0", "receiver0")]
     sets, note = repr((world.sets(), load)), folder / "made-by"
-    build = hashlib.sha256(b"".join(programs)).hexdigest()
+    build = model_identity()
     if not note.exists() or not note.read_text().startswith(sets + ("" if any_build else build)):
         shutil.rmtree(folder, ignore_errors=True)
         done, _ = world.command("run", "e2e/incast", folder=folder / "run", declared=False,
                                 sets=load | {"model.tap.nics": "sender0,receiver0",
-                                             "model.tap.folder": folder, "model.tap.snap": 128})
+                                             "model.tap.folder": folder, "model.tap.snap": 128,
+                                             "tester.mode": "solo"})
         assert all(path.exists() for path in paths), f"{world}: {done.stderr}"
         shutil.rmtree(folder / "run")
         note.write_text(sets + build)

@@ -22,7 +22,8 @@ class Tap:
         """Of a little-endian pcap with nanoseconds."""
         data, at, starts = path.read_bytes() + bytes(SNAP), 24, []
         length = struct.Struct("<8xI").unpack_from
-        while at < len(data) - SNAP:
+        end = len(data) - SNAP
+        while at < end:
             starts.append(at)
             at += 16 + length(data, at)[0]
         rows = np.lib.stride_tricks.sliding_window_view(np.frombuffer(data, np.uint8),

@@ -17,6 +17,16 @@ def test_spoilt_captures_of_a_random_world(tmp_path, seed, faulty, counted):
     assert any(row[counted] for row in rows)
 
 
+@pytest.mark.parametrize("seed, faulty", [
+    (3005, False),  # QPs that fill their link speed up as the others are cut
+    (3015, False),  # and one slows as another joins it
+    (3009, True),  # the second tap's clock is later by more than the capture lasts
+])
+def test_steps_and_waits_that_are_no_settings(tmp_path, seed, faulty):
+    rows = capture_faults.score_world(seed, faulty, tmp_path / "world")
+    assert [row for row in rows if row["complaints"]] == []
+
+
 def test_a_wrong_or_invented_figure_is_a_complaint():
     world = next(world for world in map(worlds.draw, range(99)) if "rp.min_rate" in world.lacks)
     true = world.truth["np.cnp_interval"]

@@ -110,10 +110,13 @@ static void close_ladder(struct connection *c, const struct source_trial *trial)
     }
 }
 
-static void start_ladder(struct connection *c, const struct record *record, bool repeated)
+static void start_ladder(struct connection *c, const struct record *record, int64_t position,
+                         bool repeated)
 {
     uint64_t busy_ns = c->request_ns - min_u64(c->request_ns, c->timer_ns);
-    bool whole = repeated && !psn_set_missing(&c->used, c->acknowledged + 1, c->top);
+    /* What was acknowledged may come again from a second tap, whose clock is later by the wait. */
+    bool whole = repeated && position > c->acknowledged &&
+                 !psn_set_missing(&c->used, c->acknowledged + 1, c->top);
 
     c->ladder = (struct ladder){
         .from_ns = c->timer_ns,
@@ -139,7 +142,7 @@ void conduct_see_timeout(struct connection *c, const struct source_trial *trial,
     if (ladder->rungs && ladder->psn != record->psn)
         close_ladder(c, trial);
     if (!ladder->rungs || ladder->psn != record->psn)
-        start_ladder(c, record, repeated);
+        start_ladder(c, record, position, repeated);
     if (ladder->rungs < LADDER_RUNGS)
         ladder->waits_ns[ladder->rungs] = wait_ns;
     ladder->until_ns = record->time_ns;

@@ -21,6 +21,7 @@
 #define HALVING_MAX 0.8
 #define FLOOR_ERROR 0.02
 #define COVERED_SHARE 0.52
+#define CROWD_DOUBT_NS 10e3 /* the step that fills the link is still its own */
 
 /* A step up, counted from the CNP. */
 struct rise {
@@ -56,13 +57,14 @@ static bool may_recover(const struct episode *episode, double resolution_ns)
  * Only a QP's very first CNP finds alpha at 1, and only a QP that fills its link shows the cut of
  * its limit. Nobody chose these CNPs: the fall must be prompt, and show before a second one comes.
  */
-static bool read_cut(struct readings *readings, const struct connection *c,
+static bool read_cut(struct readings *readings, const struct connection *c, double crowded_ns,
                      const struct timeline *timeline, const struct plateaus *plateaus)
 {
     const struct plateau *after = plateau_after_first_cut(timeline, plateaus);
     double cnp_ns = timeline_cnp_ns(timeline, 0);
 
-    if (!after || after[-1].end - after[-1].first < BASELINE_PACKETS_MIN ||
+    if (!after || (crowded_ns && crowded_ns < after->until_ns) ||
+        after[-1].end - after[-1].first < BASELINE_PACKETS_MIN ||
         after->first > after[-1].end + 2 ||
         timeline_packet_ns(timeline, after->first - 1) > cnp_ns + REACTION_MAX_NS ||
         !is_ethernet_rate(after[-1].rate_bps, LINE_RATE_ERROR) ||
@@ -301,8 +303,11 @@ void episode_read(struct readings *readings, const struct connection *c,
         return;
     readings->departures_read += episode->count;
     plateaus_find(&timeline, episode->count, trial, &plateaus);
-    first = first && read_cut(readings, c, &timeline, &plateaus);
+    first = first && read_cut(readings, c, episode->crowded_ns, &timeline, &plateaus);
     recovery = list_rises(&timeline, &plateaus, cnp_ns, connection_marks_before(c));
+    while (recovery.count && episode->crowded_ns &&
+           recovery.rises[recovery.count - 1].low->until_ns > episode->crowded_ns + CROWD_DOUBT_NS)
+        recovery.count--;
     recovers = read_recovery(readings, c, episode, &recovery);
     if (recovers ? !readings->sample_recovers : first && !readings->sample_count) {
         memcpy(readings->sample, episode->departures, episode->count * sizeof(*readings->sample));

@@ -20,6 +20,8 @@
 #define HELD_LONG_GAP_NS 50e3 /* with more between CNPs, steps up may balance the cuts */
 #define ROUND_TRIP_SWING 1.25
 #define BUSY_SHARE 0.8
+#define CROWD_PACKETS 16U   /* of a NIC, in which its link is seen to be full */
+#define CROWD_OWN_SHARE 0.9 /* a QP that sends more of them has the link to itself */
 
 /* Cuts in a row, each of which shows as a longer gap between packets. */
 struct stairs {
@@ -37,6 +39,12 @@ struct held_rate {
     bool read;
 };
 
+/* The counts at the start of a stretch of a NIC's packets. */
+struct crowd {
+    struct sent_packet from;
+    uint64_t host_bytes, host_packets;
+};
+
 struct reaction {
     struct episode episode;
     double next_ns; /* no departure is kept before this */
@@ -44,6 +52,7 @@ struct reaction {
     struct sent_packet latest;
     struct stairs stairs;
     struct held_rate held;
+    struct crowd crowd;
     struct sent_packet departures[DEPARTURES_MAX];
 };
 
@@ -114,6 +123,26 @@ static void keep(struct reaction *reaction, struct sent_packet departure)
             departure.time_ns + (departure.time_ns - episode->cnp_ns) * (1 / THINNING);
 }
 
+/* QPs that fill their link between them each go faster as another is cut, with no step of their
+ * own. */
+static void watch_crowd(struct connection *c, struct sent_packet departure, double resolution_ns)
+{
+    struct episode *episode = &c->reaction->episode;
+    struct crowd *crowd = &c->reaction->crowd;
+    const struct host_pace *host = c->pace.host;
+    double span_ns = departure.time_ns - crowd->from.time_ns;
+    double bits = 8 * (double)(host->bytes - crowd->host_bytes);
+
+    if (crowd->from.time_ns > episode->cnp_ns) {
+        if (host->packets - crowd->host_packets < CROWD_PACKETS || span_ns < 8 * resolution_ns)
+            return;
+        if (departure.bits - crowd->from.bits < CROWD_OWN_SHARE * bits &&
+            1e9 * bits / span_ns > BUSY_SHARE * pace_top_bps(&c->pace))
+            episode->crowded_ns = crowd->from.time_ns;
+    }
+    *crowd = (struct crowd){ departure, host->bytes, host->packets };
+}
+
 void reaction_see_data(struct readings *readings, struct connection *c,
                        const struct source_trial *trial, bool broken)
 {
@@ -137,8 +166,11 @@ void reaction_see_data(struct readings *readings, struct connection *c,
         climb_stairs(readings, c, reaction->latest.time_ns,
                      departure.time_ns - reaction->latest.time_ns, (double)trial->resolution_ns);
     }
-    if (reaction->open && departure.time_ns >= reaction->next_ns)
+    if (reaction->open && departure.time_ns >= reaction->next_ns) {
         keep(reaction, departure);
+        if (reaction->notified && !reaction->episode.crowded_ns)
+            watch_crowd(c, departure, (double)trial->resolution_ns);
+    }
     reaction->latest = departure;
 }
 
@@ -209,6 +241,7 @@ void reaction_see_cnp(struct readings *readings, struct connection *c,
     reaction->stairs.cnps++;
     episode->first = !reaction->notified;
     episode->cnp_ns = (double)time_ns;
+    episode->crowded_ns = 0;
     episode->held_bps = reaction->held.blocks > 1 ? reaction->held.rate_bps : 0;
     reaction->notified = true;
     reaction->open = readings->departures_read <= DEPARTURES_READ_MAX;

@@ -38,8 +38,9 @@ struct episode {
     struct sent_packet *departures; /* from the last one before that CNP */
     size_t count;
     double cnp_ns, end_ns;
-    bool first;      /* it follows the connection's first CNP, and holds what went before too */
-    double held_bps; /* a rate that CNPs did not lower, up to this one; or 0 */
+    bool first;        /* it follows the connection's first CNP, and holds what went before too */
+    double held_bps;   /* a rate that CNPs did not lower, up to this one; or 0 */
+    double crowded_ns; /* from when it first filled the link with its NIC's other QPs; or 0 */
 };
 
 /* reaction.c takes each new packet of a connection's data, and each CNP to its sender. */

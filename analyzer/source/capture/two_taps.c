@@ -8,6 +8,7 @@
 #define STREAMS (2 * DIRECTIONS_MAX + 2)
 #define PSNS_BEFORE_FIRST (1U << 23)
 #define MANIFOLD_MIN 16U
+#define ALL_EVEN_MIN 8U
 #define QUICK_ANSWER_NS 10e3
 #define MATCHES_PER_DOUBT 200U
 
@@ -178,8 +179,9 @@ static bool is_in_doubt(const struct taps *taps)
         /* CNPs that only one tap saw may never have reached their sender. */
         if (pair->unplaced_cnps >= MANIFOLD_MIN && pair->unplaced_cnps > pair->placed_cnps)
             return true;
-        if (!pair->doubled && pair->even_answers >= MANIFOLD_MIN &&
-            4 * pair->even_answers >= 3 * pair->answers)
+        if (!pair->doubled && 4 * pair->even_answers >= 3 * pair->answers &&
+            pair->even_answers >=
+                (pair->even_answers == pair->answers ? ALL_EVEN_MIN : MANIFOLD_MIN))
             return true;
     }
     return taps->doubtful > 2 && taps->doubtful * MATCHES_PER_DOUBT > taps->matched;
