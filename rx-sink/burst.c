@@ -4,7 +4,6 @@
  */
 #include <rte_mbuf.h>
 
-#include "common/roce/icrc.h"
 #include "common/util/hot_loop.h"
 #include "rx-sink/sink.h"
 
@@ -19,10 +18,12 @@ static __rte_always_inline uint32_t take_alike(struct sink *sink,
     const uint64_t timer_ns = sink->timer_ns;
     struct record *blank = &sink->blank;
     struct record *record = &sink->records[sink->record_count];
+    struct checker *checker = &sink->checker;
+    const struct icrc_pattern *known = checker_pattern(checker, &pattern->layout);
     size_t i = 0;
 
     *blank = record_from_packet(pattern, 0, 0, port);
-    blank->flags = check_icrc ? RECORD_ICRC_GOOD : 0;
+    blank->flags = 0;
     for (; i < count; i++, record++) {
         const uint8_t *frame = rte_pktmbuf_mtod(frames[i], const uint8_t *);
         uint64_t time_ns = times_ns[i];
@@ -33,16 +34,20 @@ static __rte_always_inline uint32_t take_alike(struct sink *sink,
 
         struct prediction_fields seen = prediction_read(prediction, frame);
         struct rx_qp *qp = qp_table_probe_words(&table, seen.dst_ip, seen.dest_qp);
-        uint8_t flags = qp->flags;
+        uint8_t flags = qp->flags, icrc = 0;
 
-        if (unlikely(!qp->qpn || qp->port != port || qp->side != SIDE_RESPONDER || seen.ack_req ||
-                     (check_icrc && !icrc_check(frame, pattern))))
+        if (unlikely(!qp->qpn || qp->port != port || qp->side != SIDE_RESPONDER || seen.ack_req))
             break;
-        if (!(flags & QP_ONLY_RECORDS)) {
-            if (unlikely(seen.psn != psn_add(qp->first_psn, qp->responder.expected)))
-                break;
+        if (unlikely(!(flags & QP_ONLY_RECORDS) &&
+                     seen.psn != psn_add(qp->first_psn, qp->responder.expected)))
+            break;
+        if (check_icrc)
+            icrc = checker_take_like(checker, known, frame, pattern, prediction->packet.layout);
+        if (unlikely(icrc == RECORD_ICRC_BAD))
+            break;
+        if (!(flags & QP_ONLY_RECORDS))
             responder_take_plain(&qp->responder);
-        }
+
         uint32_t flow = qp->flow;
 
         *record = *blank;
@@ -50,9 +55,12 @@ static __rte_always_inline uint32_t take_alike(struct sink *sink,
         record->flow = flow;
         record->psn = seen.psn;
         record->tos = seen.tos;
+        record->flags = icrc;
         if (unlikely(flags & QP_READS_STAMPS))
             sink_read_stamp(frame, pattern, record);
     }
+    if (!check_icrc)
+        checker->unread += (uint32_t)i;
     return (uint32_t)i;
 }
 
@@ -60,11 +68,13 @@ static HOT_LOOP uint32_t take_run(struct sink *sink, uint8_t port, struct rte_mb
                                   const uint64_t *times_ns, uint32_t count)
 {
     const struct prediction prediction = sink->prediction;
-    bool check_icrc = sink->stage->control->tester.check_icrc;
+    bool check_icrc = sink->checker.policy != ICRC_NONE;
 
-    /* The first call is compiled without the tests and offsets that its condition settles. */
+    /* The first calls are compiled without the tests and offsets that their conditions settle. */
     if (!check_icrc && prediction_is_bare_v4(&prediction))
         return take_alike(sink, &prediction, port, frames, times_ns, count, false);
+    if (prediction_is_bare_v4(&prediction))
+        return take_alike(sink, &prediction, port, frames, times_ns, count, true);
     return take_alike(sink, &prediction, port, frames, times_ns, count, check_icrc);
 }
 
@@ -78,6 +88,7 @@ uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *fra
     count = take_run(sink, port, frames, times_ns, RTE_MIN(count, SINK_BATCH - sink->record_count));
     sink->record_count += count;
     sink->frames += count;
+    sink->payloads += count;
     sink->bytes += (uint64_t)count * sink->blank.wire_bytes;
     if (sink->record_count == SINK_BATCH)
         sink_flush(sink);

@@ -54,6 +54,7 @@ static void refill(struct stage *stage, struct rx_queue *queue)
 
 static void sink_frames(struct sink *sink, uint8_t port, const struct rx_queue *queue, uint32_t end)
 {
+    checker_note_poll(&sink->checker, queue->count);
     for (uint32_t i = queue->next; i < end;) {
         const struct rte_mbuf *frame = queue->frames[i];
         uint32_t taken = sink_burst(sink, port, &queue->frames[i], &queue->times_ns[i], end - i);

@@ -5,7 +5,6 @@
 
 #include <rte_ring_elem.h>
 
-#include "common/roce/icrc.h"
 #include "common/roce/layers.h"
 #include "common/roce/pause.h"
 #include "common/roce/psn.h"
@@ -19,6 +18,8 @@ void sink_open(struct sink *sink, struct stage *stage)
                            .plan = &control->plan,
                            .timer_ns = TIME_NEVER,
                            .ack_timer_ns = TIME_NEVER };
+    checker_init(&sink->checker, (enum icrc_policy)control->tester.check_icrc,
+                 control->virtual_time);
     plan_list_addresses(sink->plan, control->host, stage->lane, &sink->addresses);
     qp_table_open(&sink->table, sink->plan, control->host, stage->lane);
     sink->guard = perftest_guard_open(stage);
@@ -56,12 +57,15 @@ void sink_flush(struct sink *sink)
     slot_count(stage->slot, COUNTER_RX_EVENT_DROPS, sink->event_count - handed);
     slot_count(stage->slot, COUNTER_RX_FRAMES, sink->frames);
     slot_count(stage->slot, COUNTER_RX_BYTES, sink->bytes);
-    sink->frames = sink->bytes = sink->record_count = sink->event_count = 0;
+    slot_count(stage->slot, COUNTER_RX_PAYLOADS, sink->payloads);
+    slot_count(stage->slot, COUNTER_RX_PAYLOADS_UNREAD, sink->checker.unread);
+    sink->frames = sink->bytes = sink->payloads = 0;
+    sink->checker.unread = sink->record_count = sink->event_count = 0;
 }
 
 static void put_record(struct sink *sink, const struct record *record)
 {
-    sink->mixed = true;
+    sink->mixed |= record->flow == FLOW_NONE || record->flags & (RECORD_DROPPED | RECORD_ICRC_BAD);
     sink->records[sink->record_count++] = *record;
     if (sink->record_count == SINK_BATCH)
         sink_flush(sink);
@@ -239,8 +243,8 @@ static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
 
     if (known && qp->side == SIDE_REQUESTER)
         record.flags |= RECORD_REVERSE;
-    if (sink->stage->control->tester.check_icrc)
-        record.flags |= icrc_check(frame, parsed) ? RECORD_ICRC_GOOD : RECORD_ICRC_BAD;
+    sink->payloads += checker_is_payload(&parsed->header);
+    record.flags |= checker_take(&sink->checker, frame, parsed);
     if (record.flags & RECORD_ICRC_BAD)
         count(sink, COUNTER_RX_ICRC_BAD);
     else if (!known)

@@ -3,6 +3,7 @@
 
 #include "common/roce/header_predict.h"
 #include "common/shm/stage.h"
+#include "rx-sink/checker.h"
 #include "rx-sink/pause_timer.h"
 #include "rx-sink/perftest_guard.h"
 #include "rx-sink/qp_table.h"
@@ -22,15 +23,16 @@ struct sink {
      */
     struct record blank;
     bool tells_first_packets;
-    bool mixed; /* some of the records are not sink_burst()'s */
+    bool mixed; /* some of the records are not of sound frames of the plan's flows */
     uint64_t start_ns;
-    uint64_t timer_ns;      /* when the first kept packet or coalesced ACK is due */
-    uint64_t ack_timer_ns;  /* the latter alone */
-    uint64_t event_ns;      /* no event may act before this */
-    uint64_t bytes, frames; /* not yet counted */
+    uint64_t timer_ns;                /* when the first kept packet or coalesced ACK is due */
+    uint64_t ack_timer_ns;            /* the latter alone */
+    uint64_t event_ns;                /* no event may act before this */
+    uint64_t bytes, frames, payloads; /* not yet counted */
     uint32_t record_count, event_count;
     struct record records[SINK_BATCH];
     struct lane_event events[SINK_BATCH];
+    struct checker checker;
 };
 
 /* For the trial in the stage's plan. */

@@ -152,10 +152,12 @@ function showCharts() {
 }
 
 function showPackets() {
-  const { packets, memory } = result;
+  const { packets, memory } = result, share = result.observed.icrc_payload_share;
   const tiles = [["RoCE frames", packets.roce], ["packets acknowledged", result.acknowledged],
     ["marked CE", packets.ce], ["CNPs", packets.cnp], ["resent", packets.retransmitted],
     ["NAKs", packets.nak], ["RNR NAKs", packets.rnr_nak], ["bad ICRC", packets.icrc_bad],
+    ["of payloads read for their ICRC",
+      share === undefined ? share : `${Math.floor(1000 * share) / 10}%`],
     ["bytes verified in NIC memory", memory?.good_bytes],
     ["wrong bytes in NIC memory", memory?.bad_bytes]]
     .filter(([, count]) => count !== undefined)

@@ -1,5 +1,6 @@
 /* The terminal's account of the facts that measures leave as sections of result.json. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "analyzer/measures/host/layer.h"
 #include "analyzer/measures/traffic/traffic.h"
@@ -126,6 +127,12 @@ static void print_frames(const struct frame_counts *n, FILE *out)
         "\nFrames   %" PRIu64 " RoCE: %" PRIu64 " CE, %" PRIu64 " CNP, %" PRIu64 " NAK, %" PRIu64
         " RNR NAK, %" PRIu64 " resent, %" PRIu64 " bad ICRC; %" PRIu64 " packets acknowledged\n",
         n->roce, n->ce, n->cnp, n->nak, n->rnr_nak, n->retransmitted, n->icrc_bad, n->acknowledged);
+    if (n->payloads_unread && !n->icrc_checked)
+        fputs("ICRC     not checked\n", out);
+    else if (n->payloads_unread) /* rounded down, so that it claims no more than was done */
+        fprintf(out, "ICRC     checked for all headers and %.1f%% of %" PRIu64 " payloads\n",
+                floor(1000 * (double)(n->payloads - n->payloads_unread) / (double)n->payloads) / 10,
+                n->payloads);
     if (memory)
         fprintf(out,
                 "Memory   %" PRIu64 " bytes found in the NIC's memory as sent, %" PRIu64 " wrong\n",

@@ -198,7 +198,9 @@ static int parse_choice(const struct key *key, const char *text, void *element, 
         index++;
     if (!words[index])
         return refuse(key, err);
-    if (key->type == KEY_FLAG)
+    if (key->type == KEY_FLAG && key->word)
+        *(int *)element = index % 2;
+    else if (key->type == KEY_FLAG)
         *(bool *)element = index % 2;
     else if (key->type == KEY_CHOICES)
         *(uint32_t *)element |= 1U << index;
@@ -292,7 +294,7 @@ const char *key_format(const struct key *key, const void *element, char text[KEY
         return load->kind == RATE_SHARE ? units_format_ratio(load->value, true, text)
                                         : units_format(UNITS_RATE, (uint64_t)load->value, text);
     case KEY_FLAG:
-        return *(const bool *)element ? "true" : "false";
+        return (key->word ? *(const int *)element : *(const bool *)element) ? "true" : "false";
     case KEY_CHOICE:
         return key->choices[*(const int *)element];
     case KEY_CHOICES:

@@ -22,9 +22,9 @@ enum key_type {
     KEY_FREQUENCY = UNITS_FREQUENCY,
     KEY_RATIO = UNITS_RATIO, /* a double, 0 to 1 */
     KEY_LOAD,                /* struct rate */
-    KEY_FLAG,
-    KEY_CHOICE,  /* an int: the index in `choices` */
-    KEY_CHOICES, /* a bit for each of `choices` */
+    KEY_FLAG,                /* a bool; with a `word`, an int */
+    KEY_CHOICE,              /* an int: the index in `choices` */
+    KEY_CHOICES,             /* a bit for each of `choices` */
     KEY_TEXT,
     KEY_NAME, /* text that is safe in a file's name */
     KEY_IP4,

@@ -139,8 +139,9 @@ static const struct key tester_keys[] = {
     { "mode", KEY_CHOICE, TESTER(mode), "auto", CHOICES("auto", "processes", "solo"),
       .help = "Stages as processes, or as threads of one; auto is solo where hugepages lack, "
               "and for searches on the model." },
-    { "check_icrc", KEY_FLAG, TESTER(check_icrc), "true",
-      .help = "Checks the ICRC of received frames." },
+    { "check_icrc", KEY_FLAG, TESTER(check_icrc), "auto", .word = "auto", .word_value = ICRC_AUTO,
+      .help = "Checks the ICRC of received frames. auto checks all headers, and reads at least "
+              "one payload in 16 while a lane is behind and all otherwise; true always reads all." },
     { "io_uring", KEY_FLAG, TESTER(io_uring), "true",
       .help = "False makes the logger use pwrite." },
     { "pcap", KEY_FLAG, TESTER(pcap), "false",

@@ -44,6 +44,11 @@ enum launcher {
     LAUNCHER_LAB,
     LAUNCHER_LAB_GUEST, /* "lab-guest" */
 };
+enum icrc_policy {
+    ICRC_NONE, /* false */
+    ICRC_ALL,  /* true */
+    ICRC_AUTO
+};
 enum process_mode {
     MODE_AUTO,
     MODE_PROCESSES,
@@ -124,7 +129,7 @@ struct tester_conf {
     uint32_t numa_range;
     uint64_t address_probe_ns; /* 0: no probe */
     int mode;                  /* enum process_mode */
-    bool check_icrc;
+    int check_icrc;            /* enum icrc_policy */
     bool io_uring;
     bool pcap;
     uint32_t pcap_snap_bytes; /* 0: whole frames */

@@ -12,7 +12,7 @@ static void write_element(GString *out, const struct key *key, const char *text,
     size_t digits = strspn(text, "0123456789");
 
     /* Longer numbers go in quotes, for readers whose libconfig would wrap them. */
-    if (!quotes || key->type == KEY_FLAG ||
+    if (!quotes || (key->type == KEY_FLAG && g_strcmp0(text, key->word)) ||
         (key->type <= KEY_RATIO && digits < 10 && !text[digits])) {
         g_string_append(out, text);
         return;

@@ -13,13 +13,12 @@
  */
 #define HEAD_BYTES 128U
 
-/* Sets to ones the fields that the network may change (IBTA annex A17.3.3). */
-static void mask_variant_fields(uint8_t *ip, uint32_t bth)
+void icrc_mask_variant_fields(uint8_t *ip, uint8_t first_byte, uint32_t bth)
 {
     uint32_t ip_bytes = IPV6_HEADER_BYTES;
 
-    if (ip[0] >> 4 == 4) {
-        ip_bytes = ipv4_header_bytes(ip);
+    if (first_byte >> 4 == 4) {
+        ip_bytes = ipv4_header_bytes(&first_byte);
         ip[1] = ip[8] = ip[10] = ip[11] = 0xff;
     } else {
         ip[0] |= 0x0f;
@@ -68,7 +67,7 @@ static uint32_t compute_any(const uint8_t *frame, const struct roce_layout *layo
         memcpy(head + LRH_BYTES, ip, HEAD_BYTES - LRH_BYTES);
     else
         memmove(head + LRH_BYTES, ip, covered);
-    mask_variant_fields(head + LRH_BYTES, (uint32_t)(layout->bth - layout->ip));
+    icrc_mask_variant_fields(head + LRH_BYTES, ip[0], (uint32_t)(layout->bth - layout->ip));
     crc = crc32_gzip_refl(0, head, LRH_BYTES + copied);
     return copied < covered ? crc32_gzip_refl(crc, ip + copied, covered - copied) : crc;
 }
@@ -89,17 +88,16 @@ bool icrc_check(const uint8_t *frame, const struct roce_packet *packet)
     return le32toh(stored) == icrc_compute(frame, &packet->layout);
 }
 
-/* The CRC's linear part: without the inversions at its start and end. */
-static uint32_t linear_crc(const uint8_t field[4], uint32_t zeros_after)
+uint32_t icrc_carry(uint32_t state, uint32_t zero_bytes)
 {
     static const uint8_t zeros[1024];
-    uint32_t crc = crc32_gzip_refl(UINT32_MAX, field, 4);
+    uint32_t crc = ~state; /* ISA-L inverts it at the start and at the end */
 
-    while (zeros_after) {
-        uint32_t step = (uint32_t)min_u64(zeros_after, sizeof(zeros));
+    while (zero_bytes) {
+        uint32_t step = (uint32_t)min_u64(zero_bytes, sizeof(zeros));
 
         crc = crc32_gzip_refl(crc, zeros, step);
-        zeros_after -= step;
+        zero_bytes -= step;
     }
     return ~crc;
 }
@@ -108,12 +106,10 @@ void icrc_patch_init(struct icrc_patch *patch, uint32_t bytes_after)
 {
     for (unsigned byte = 0; byte < 4; byte++) {
         uint32_t *table = patch->table[byte];
-        uint8_t field[4] = { 0 };
 
         table[0] = 0;
         for (unsigned bit = 1; bit < 256; bit <<= 1) {
-            field[byte] = (uint8_t)bit;
-            table[bit] = linear_crc(field, bytes_after);
+            table[bit] = icrc_carry(bit << 8 * byte, 4 + bytes_after);
             for (unsigned lower = 1; lower < bit; lower++)
                 table[bit | lower] = table[bit] ^ table[lower];
         }

@@ -11,6 +11,15 @@ uint32_t icrc_compute(const uint8_t *frame, const struct roce_layout *layout);
 /* Whether a parsed, whole frame carries the right ICRC. */
 bool icrc_check(const uint8_t *frame, const struct roce_packet *packet);
 
+/*
+ * Sets to ones the fields that the network may change (IBTA annex A17.3.3), in headers whose IP
+ * header begins with `first_byte` and lies `bth` bytes before the BTH.
+ */
+void icrc_mask_variant_fields(uint8_t *ip, uint8_t first_byte, uint32_t bth);
+
+/* What a CRC's register becomes over so many bytes of zeros. */
+uint32_t icrc_carry(uint32_t state, uint32_t zero_bytes);
+
 /* Stored little-endian, unlike the rest of the frame. */
 static inline void icrc_store(uint8_t *at, uint32_t icrc)
 {

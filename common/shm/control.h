@@ -17,7 +17,7 @@
 #include "common/trace/counters.h"
 
 #define SHM_NAME "anytest_control"
-#define SHM_VERSION 5 /* bump with any change to a shared layout */
+#define SHM_VERSION 6 /* bump with any change to a shared layout */
 #define SHM_PATH_MAX 4096
 
 struct rte_mbuf;

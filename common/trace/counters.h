@@ -28,6 +28,9 @@
     X(RX_MALFORMED, "rx_malformed", "RoCE frames whose lengths do not add up")                     \
     X(RX_UNKNOWN_QP, "rx_unknown_qp", "RoCE frames for no QP of this trial")                       \
     X(RX_ICRC_BAD, "rx_icrc_bad", "frames with a wrong ICRC")                                      \
+    X(RX_PAYLOADS, "rx_payloads", "frames received that carry data")                               \
+    X(RX_PAYLOADS_UNREAD, "rx_payloads_unread",                                                    \
+      "those whose data was not checked against the ICRC")                                         \
     X(RX_RULE_DROPS, "rx_rule_drops", "frames that a rule dropped")                                \
     X(RX_EVENT_DROPS, "rx_event_drops", "events for tx that found their ring full")                \
     X(RX_PAUSES, "rx_pauses", "pause frames")                                                      \

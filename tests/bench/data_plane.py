@@ -94,14 +94,16 @@ def tx_floor() -> float:
         stderr=subprocess.DEVNULL, timeout=TIMEOUT))
 
 
-def rx(check_icrc: bool) -> float:
+def rx(check_icrc: str, role: str = "rp", rules: str = "", payloads: str = "alike") -> float:
     """Frames for each CPU second of the rx stage's polls."""
+    scenario = (f'role = "{role}"; duration = "1s"; mtu = 1024; rules = ({rules});'
+                'flows = ({ qps = 64; message = "64KiB"; });')
     done = json.loads(subprocess.check_output(
-        ["taskset", "-c", str(MEASURED_CORE), TOOLS / "rx_preloaded", str(RX_FRAMES),
-         f"tester.check_icrc={str(check_icrc).lower()}"], cwd=ROOT, stderr=subprocess.DEVNULL,
+        ["taskset", "-c", str(MEASURED_CORE), TOOLS / "rx_preloaded", str(RX_FRAMES), payloads,
+         scenario, f"tester.check_icrc={check_icrc}"], cwd=ROOT, stderr=subprocess.DEVNULL,
         timeout=TIMEOUT))
-    if (done["records"], done["acks"] * RX_MESSAGE_FRAMES, done["icrc_bad"]) != (
-            RX_FRAMES, RX_FRAMES, 0):
+    acks = RX_FRAMES // RX_MESSAGE_FRAMES if role == "rp" else 0  # a switch test is in open loop
+    if (done["records"], done["acks"], done["icrc_bad"]) != (RX_FRAMES, acks, 0):
         sys.exit(f"bench: rx did not record and acknowledge {RX_FRAMES} frames: {done}")
     return RX_FRAMES / done["cpu_ns"] * 1e9
 
@@ -143,6 +145,7 @@ def rows(stack: ExitStack) -> Dict[str, Row]:
                            "ours at 64 QPs"),
         "tx_floor": Row(tx_floor, partial(testpmd, 1024), "testpmd txonly"),
         "pipeline": Row(pipeline, partial(testpmd, 1024), "testpmd txonly", samples=5),
-        "rx": Row(partial(rx, False), partial(testpmd, 1024), "testpmd txonly"),
-        "rx_icrc": Row(partial(rx, True), partial(testpmd, 1024), "testpmd txonly"),
+        "rx": Row(partial(rx, "false"), partial(testpmd, 1024), "testpmd txonly", goal=1.5),
+        "rx_icrc": Row(partial(rx, "true"), partial(testpmd, 1024), "testpmd txonly", goal=0.4),
+        "rx_default": Row(partial(rx, "auto"), partial(testpmd, 1024), "testpmd txonly", goal=1),
     }

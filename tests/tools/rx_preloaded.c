@@ -1,6 +1,7 @@
 /*
- * rx_preloaded FRAMES [KEY=VALUE]...: the rx stage as the responder of 64 QPs, on a ring port that
- * is filled with timestamped WRITEs before each poll. Prints what it did, and the polls' CPU time.
+ * rx_preloaded FRAMES alike|unlike SCENARIO [KEY=VALUE]...: the rx stage as the responder of the
+ * scenario's one group, on a ring port that is filled with timestamped frames before each poll.
+ * Their payloads are alike, or all differ. Prints what it did, and the polls' CPU time.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -11,6 +12,7 @@
 #include <rte_mbuf_dyn.h>
 
 #include "common/config/config.h"
+#include "common/roce/bytes.h"
 #include "common/roce/psn.h"
 #include "common/shm/eal.h"
 #include "common/shm/lane_event.h"
@@ -20,9 +22,7 @@
 #define RING_ENTRIES 1024U
 #define GAP_NS 20U
 
-static const char scenario[] = "role = \"rp\"; duration = \"1s\"; mtu = 1024;"
-                               "flows = ({ qps = 64; message = \"64KiB\"; });";
-
+static bool unlike;
 static struct control control;
 static struct peer_counts by_peer;
 static struct stage stage = { .control = &control,
@@ -59,7 +59,7 @@ static int open_port(struct error *err)
     return 0;
 }
 
-static int load_plan(int set_count, char **sets, struct error *err)
+static int load_plan(const char *scenario, int set_count, char **sets, struct error *err)
 {
     struct config_request request = { .scenario.text = scenario,
                                       .testbed.file = "conf/testbeds/model.cfg",
@@ -73,6 +73,8 @@ static int load_plan(int set_count, char **sets, struct error *err)
     control.tester = config.testbed.tester;
     rc = plan_compile(&config.scenario, &config.testbed, 0, &control.plan, err);
     config_free(&config);
+    for (uint32_t flow = 0; flow < control.plan.flow_count; flow++)
+        control.plan.flows[flow].end[SIDE_RESPONDER].device = 0;
     peers_place(&control.peers, &control.plan, 0);
     return rc;
 }
@@ -86,7 +88,7 @@ static void build_frame(struct rte_mbuf *frame, uint64_t nth)
     bool first = seq % packets == 0, last = (seq + 1) % packets == 0;
     struct roce_path path = plan_path(plan, flow, SIDE_REQUESTER);
     struct roce_header header = {
-        .opcode = roce_data_opcode(ROCE_VERB_WRITE, first, last),
+        .opcode = roce_data_opcode((enum roce_verb)plan->groups[0].conf.verb, first, last),
         .ack_req = last,
         .dest_qp = plan->flows[flow].end[SIDE_RESPONDER].binding.qpn,
         .psn = psn_add(plan->flows[flow].first_psn, seq),
@@ -94,10 +96,15 @@ static void build_frame(struct rte_mbuf *frame, uint64_t nth)
         .dma_bytes = plan->groups[0].conf.message_bytes,
     };
     uint8_t *bytes = rte_pktmbuf_mtod(frame, uint8_t *);
+    static uint8_t payload[ROCE_MTU_MAX];
 
+    if (unlike)
+        store_be64(payload, nth);
+    if (plan->groups[0].stamped)
+        store_be64(payload + plan->mtu_bytes - PLAN_STAMP_BYTES, nth * GAP_NS);
     /* Without the check nothing reads a payload, so the buffer's old one will do. */
-    if (control.tester.check_icrc)
-        frame->pkt_len = roce_build(bytes, &path, &header, NULL);
+    if (control.tester.check_icrc != ICRC_NONE)
+        frame->pkt_len = roce_build(bytes, &path, &header, payload);
     else
         frame->pkt_len = roce_build_headers(bytes, &path, &header).icrc + ROCE_ICRC_BYTES;
     frame->data_len = (uint16_t)frame->pkt_len;
@@ -149,9 +156,14 @@ static int measure(uint64_t frames, struct error *err)
         rte_ring_sc_dequeue_burst_elem(stage.slot->records, records, sizeof(records[0]), LOT_FRAMES,
                                        NULL);
     }
+    /* What a rule still holds back, which is a small part, is let go untimed. */
+    if (rx_stage.poll(&stage, (struct window){ NS_PER_S, NS_PER_S + 1 }, err) < 0)
+        return -EIO;
+    acks += take_acks();
     printf("{\"cpu_ns\": %" PRIu64 ", \"records\": %" PRIu64 ", \"acks\": %" PRIu64
-           ", \"icrc_bad\": %" PRIu64 "}\n",
-           cpu_ns, counters[COUNTER_RECORDS], acks, counters[COUNTER_RX_ICRC_BAD]);
+           ", \"icrc_bad\": %" PRIu64 ", \"unread\": %" PRIu64 "}\n",
+           cpu_ns, counters[COUNTER_RECORDS], acks, counters[COUNTER_RX_ICRC_BAD],
+           counters[COUNTER_RX_PAYLOADS_UNREAD]);
     return 0;
 }
 
@@ -159,14 +171,18 @@ int main(int argc, char **argv)
 {
     static const char *const alone[] = { "--in-memory", "--no-telemetry", "--iova-mode=va", NULL };
     struct runtime runtime;
-    struct error err = { "usage: rx_preloaded FRAMES [KEY=VALUE]..." };
-    bool failed = argc < 2 || load_plan(argc - 2, argv + 2, &err) ||
+    struct error err = { "usage: rx_preloaded FRAMES alike|unlike SCENARIO [KEY=VALUE]..." };
+
+    unlike = argc > 2 && !strcmp(argv[2], "unlike");
+
+    bool failed = argc < 4 || load_plan(argv[3], argc - 4, argv + 4, &err) ||
                   runtime_locate("rx-preloaded", &runtime, &err) ||
                   eal_start(&runtime, 0, alone, &err) || open_port(&err) ||
                   rx_stage.attach(&stage, &err) || rx_stage.enter(&stage, PHASE_LOAD, &err) ||
                   measure(strtoull(argv[1], NULL, 10), &err);
 
-    rx_stage.detach(&stage);
+    if (stage.self)
+        rx_stage.detach(&stage);
     if (failed)
         fprintf(stderr, "%s\n", err.text);
     return failed;

@@ -185,6 +185,8 @@ static int packets_end(void *state, const struct source_trial *trial, struct res
         packets->totals.roce += packets->totals.by_opcode[i];
     for (size_t i = 0; i < packets->requesters.count; i++)
         packets->totals.acknowledged += requesters[i].acknowledged;
+    packets->totals.payloads += trial->counts[COUNTER_RX_PAYLOADS];
+    packets->totals.payloads_unread += trial->counts[COUNTER_RX_PAYLOADS_UNREAD];
     packets->totals.memory_good_bytes += trial->counts[COUNTER_MEMORY_GOOD_BYTES];
     packets->totals.memory_bad_bytes += trial->counts[COUNTER_MEMORY_BAD_BYTES];
     result->current->packets = arena_json(counts_json(&packets->totals, packets->earlier));
@@ -236,6 +238,10 @@ static void packets_finish(void *state, struct result *result)
     result_section(result, "packets", counts);
     result_section(result, "acknowledged", json_integer((json_int_t)packets->totals.acknowledged));
     result_observed(result, "icrc_checked", json_integer((json_int_t)packets->totals.icrc_checked));
+    if (packets->totals.payloads)
+        result_observed(result, "icrc_payload_share",
+                        json_real(1 - (double)packets->totals.payloads_unread /
+                                          (double)packets->totals.payloads));
     report_memory(&packets->totals, result);
     if (frames)
         result_headline(result, textf("%" PRIu64 " RoCE frame%s seen", frames,

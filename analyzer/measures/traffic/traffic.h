@@ -6,6 +6,7 @@
 /* RoCE frames on the wire, in all trials. */
 struct frame_counts {
     uint64_t roce, ce, cnp, nak, rnr_nak, retransmitted, icrc_bad, icrc_checked;
+    uint64_t payloads, payloads_unread; /* that the tester received */
     uint64_t by_opcode[256];
     uint64_t acknowledged;                        /* request packets */
     uint64_t memory_good_bytes, memory_bad_bytes; /* of ours, as found in the NIC's memory */
