@@ -33,7 +33,10 @@ static struct measurement find_measurement(struct trial_result *trial, const cha
 
     if (known)
         return *known;
-    if (!fact.kind)
+    if (trial->broken && !fact.kind)
+        m.reason = textf("the trial did not report this key, and %s did not hold",
+                         invariant_name(trial->broken));
+    else if (!fact.kind)
         m.reason = why_absent(trial, key);
     else if (trial->broken)
         m.reason = "withheld, because an invariant did not hold";

@@ -1,6 +1,7 @@
 #include "analyzer/verdict/search_run.h"
 
 #include "analyzer/core/chart.h"
+#include "analyzer/core/lossless.h"
 #include "analyzer/verdict/evidence.h"
 
 /* The first trial so far with a value like this one. */
@@ -93,17 +94,19 @@ static void keep_parameters(struct result *result)
         const char *key = parameter->key.name;
         const struct measurement *m = diagnosing ? best_of_diagnosis(result, key)
                                                  : measurement_find(result->measurements, key);
+        bool idle = parameter == &parameters[RP_HEEDS_PAUSE] && result_is_lossy(result);
 
         if (m)
             APPEND(kept, *m);
         else if (!diagnosing && result->run->tested[parameter->role])
-            APPEND(kept,
-                   (struct measurement){ .key = key,
-                                         .unit = "",
-                                         .help = parameter->key.help,
-                                         .low = -INFINITY,
-                                         .high = INFINITY,
-                                         .reason = "no trial that could show it was reached" });
+            APPEND(kept, (struct measurement){
+                             .key = key,
+                             .unit = "",
+                             .help = parameter->key.help,
+                             .low = -INFINITY,
+                             .high = INFINITY,
+                             .reason = idle ? LOSSY_NO_PAUSE
+                                            : "no trial that could show it was reached" });
     }
     EACH (m, result->measurements)
         if (m->value.kind && !parameter_find(m->key) && is_kept(result->run, m->key))
