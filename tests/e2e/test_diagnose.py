@@ -77,6 +77,12 @@ def test_a_device_of_a_random_world_is_not_accused(tmp_path, seed, role):
     assert (score["complaints"], score["status"]) == ([], 3)
 
 
+def test_a_low_xoff_on_two_paths_is_no_slow_egress_and_no_voq(tmp_path):
+    world = worlds.with_fault(worlds.draw(1246))
+    assert (world.fault.key, world.fabric["model.switch.paths"]) == ("cp.xoff", 2)
+    assert faults.diagnose(world, tmp_path / "run", "cp")["complaints"] == []
+
+
 def test_a_campaign_resumes_only_within_one_build(tmp_path, monkeypatch):
     monkeypatch.setattr(harness, "BIN", tmp_path / "bin")
     harness.BIN.mkdir()

@@ -1,4 +1,5 @@
 /* The egress's rate, and whether all senders wait in one queue for it. */
+#include "analyzer/core/judged.h"
 #include "analyzer/measures/cp/egress.h"
 #include "analyzer/measures/cp/egress_charts.h"
 
@@ -18,6 +19,18 @@ struct sender_counts {
     unsigned shared, apart;
     unsigned heavy; /* it shares; but with as much load, a queue of its own would look the same */
 };
+
+/* Whether the busiest sender has QPs on other source ports, of which most told nothing. */
+static bool paths_in_doubt(const struct source_trial *trial, const struct egress *egress)
+{
+    int unknown_over_known = 0;
+
+    for (uint32_t i = 0; i < trial->flow_count; i++)
+        if (i != egress->busiest && egress->flows[i].sent && !judged_conf(trial, i)->crowd &&
+            trial->flows[i].sender == trial->flows[egress->busiest].sender)
+            unknown_over_known += egress->flows[i].queue == QUEUE_UNKNOWN ? 1 : -1;
+    return !egress->several_paths && unknown_over_known > 0;
+}
 
 static struct sender_counts count_senders(const struct source_trial *trial,
                                           const struct egress *egress)
@@ -99,6 +112,7 @@ static void report(struct result *result, const struct transits *transits,
     struct topic sprays = { "cp.sprays", "", "whether one QP's packets take several paths", NULL };
     const char *several = "this is one of several paths; `anytest fingerprint --role cp` loads "
                           "them all";
+    const char *doubt = "too few QPs met the queue to tell whether this is one of several paths";
     const char *unsteady = "the egress kept no steady pace; check for other traffic on it, and "
                            "for stalls of the tester";
 
@@ -111,6 +125,9 @@ static void report(struct result *result, const struct transits *transits,
                STEADY_WIDTH * egress->rate_bps.value) {
         result_undetermined(result, rate, unsteady);
         result_undetermined(result, scheduler, unsteady);
+    } else if (paths_in_doubt(result->trial, egress)) {
+        result_bound(result, rate, egress->rate_bps.low, NAN, doubt);
+        result_undetermined(result, scheduler, doubt);
     } else if (egress->several_paths) {
         const char *how = report_scheduler(result, scheduler, counts);
 

@@ -18,6 +18,16 @@ struct bisection {
     bool adaptive; /* no one trial shows it, so each probe is the role's search for that key */
 };
 
+/* A trial that was aimed at a faulty limit may go only a little past it, which clears nothing. */
+static bool exceeds_fault(const struct bisection *b, double low)
+{
+    const struct measurement *fault = measurement_find(
+        b->search->steps[b->suspect->step].result->last->measurements, b->suspect->key);
+
+    return isfinite(low) && !(fault && isfinite(fault->high) &&
+                              low <= fault->high * (1 + b->search->testbed.tolerance / 2));
+}
+
 static enum probe_outcome outcome_of(struct bisection *b, const struct search_result *trial)
 {
     const struct measurement *m = measurement_find(trial->measurements, b->suspect->key);
@@ -27,7 +37,7 @@ static enum probe_outcome outcome_of(struct bisection *b, const struct search_re
         outcome = SHOWS;
     else if (m && m->value.kind)
         outcome = m->high - m->low > CLEAR_WIDTH * m->value.number && m->low > 0 ? UNCLEAR : CLEARS;
-    else if (m && isfinite(m->low) && isinf(m->high) && !b->search->minimal_qps)
+    else if (m && isinf(m->high) && exceeds_fault(b, m->low) && !b->search->minimal_qps)
         outcome = CLEARS;
     if (outcome != UNCLEAR || !b->adaptive)
         b->seen = trial->size;

@@ -47,8 +47,11 @@ static const struct search_result *run_probed(struct search *search, const struc
 
     egress.source_count = egress.sharing = 1;
     egress.calm_ns = fmax(egress.calm_ns, load_ns);
-    if (known->paused)
+    /* The probes take room below XOFF. What is left must still be a slow rise, or few meet it. */
+    if (known->paused) {
         sweep.to_bytes = fmax(sweep.to_bytes - 1.5 * probe_bytes / paths, sweep.from_bytes);
+        sweep.from_bytes = fmin(sweep.from_bytes, sweep.to_bytes / 2);
+    }
 
     struct scenario *scenario =
         cp_open(search, "cp/scheduler", measure, cp_script_sweep(&egress, sweep));
