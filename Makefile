@@ -38,6 +38,8 @@ HDF5_LIBS := $(if $(HDF5_STATIC),$(HDF5_STATIC) \
 	$(shell sed -n 's/.*Extra libraries://p' $(HDF5_STATIC:.a=.settings)),-lhdf5)
 BASE_LIBS := -Wl,--as-needed $(ARCHIVE_LIBS) $(filter-out -lhdf5,$(call pkg_libs,$(BASE_PKGS)))
 BASE_LIBS += $(HDF5_LIBS) -lm -pthread
+# A package must carry the licences of these.
+STATIC_LIBRARIES := $(notdir $(HDF5_STATIC)) $(patsubst -l:%,%,$(filter -l:%,$(ARCHIVE_LIBS)))
 # rte_cycles.h comes first so that its NS_PER_S, an int, never replaces ours.
 DPDK_CFLAGS := -DALLOW_EXPERIMENTAL_API $(call pkg_cflags,libdpdk) -include rte_cycles.h
 # DPDK's -march would also tune for its oldest CPU, and move each 32-byte vector in halves.

@@ -1,7 +1,7 @@
 # Installing and packaging: see docs/reference/install.md. The scripts take these from the
 # environment, so that no shell interprets a path.
 PREFIX ?= /usr/local
-export PREFIX DESTDIR EXTRA_LIBS
+export PREFIX DESTDIR EXTRA_LIBS STATIC_LIBRARIES
 PACKAGING := scripts/packaging
 package = @VERSION=$(VERSION) BUILD=$(BUILD) DYGRAPHS=$(DYGRAPHS) $(PACKAGING)/$(1)
 ANALYZER_PROGRAMS = $(BIN)/anytest $(BIN)/anytest-analyze $(BIN)/anytest-query
