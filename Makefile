@@ -224,18 +224,10 @@ accuracy-lab:
 	@scripts/setup build lab tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	BUILD=$(BUILD) $(PYTHON) -m pytest -q -ra tests/e2e/lab_*.py
-accuracy faults causes:
+accuracy faults causes scan-faults capture-faults:
 	@scripts/setup build tests hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all
-	BUILD=$(BUILD) $(PYTHON) tests/e2e/$(subst accuracy,blind,$@).py
-scan-faults:
-	@scripts/setup build tests
-	@$(MAKE) $(SUBMAKE_FLAGS) all
-	BUILD=$(BUILD) $(PYTHON) tests/e2e/scan_faults.py
-capture-faults:
-	@scripts/setup build tests hugepages
-	@$(MAKE) $(SUBMAKE_FLAGS) all
-	BUILD=$(BUILD) $(PYTHON) tests/e2e/capture_faults.py
+	BUILD=$(BUILD) $(PYTHON) tests/e2e/$(subst -,_,$(subst accuracy,blind,$@)).py
 cluster:
 	@scripts/setup build lab tests slurm hugepages
 	@$(MAKE) $(SUBMAKE_FLAGS) all

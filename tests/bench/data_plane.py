@@ -11,8 +11,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Dict, Optional, Tuple
 
-from by_hand import Pipeline, wait_for
-from harness import ROOT, TIMEOUT, TOOLS
+from by_hand import Pipeline
+from harness import ROOT, TIMEOUT, TOOLS, wait_for
 from row import MEASURED_CORE, MEMORY, OTHER_CORE, Row, task_seconds, touch_memory
 
 SAMPLE_SECONDS = 0.3

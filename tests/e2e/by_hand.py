@@ -5,23 +5,15 @@ import os
 import socket
 import subprocess
 import tempfile
-import time
 from pathlib import Path
-from typing import Any, Callable, Dict, Optional, Sequence
+from typing import Any, Dict, Optional, Sequence
 
 import h5py
 
-from harness import BUILD, ROOT, TIMEOUT, Run, set_flags
+from harness import BUILD, ROOT, TIMEOUT, Run, set_flags, wait_for
 
 Message = Dict[str, Any]
 NUMBERS = itertools.count()
-
-
-def wait_for(condition: Callable[[], Any], pause: float = 0.005) -> None:
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(pause)
 
 
 class Pipeline:
@@ -79,7 +71,7 @@ class Pipeline:
 
     def run(self, pause: float = 0.005) -> "Trial":
         self.ask("run")
-        wait_for(lambda: self.ask("status")["done"], pause)
+        wait_for(lambda: self.ask("status")["done"], pause=pause)
         return Trial(self.folder, self.ask("drain"))
 
     def trial(self, scenario: str, testbed_extra: str = "") -> "Trial":

@@ -7,10 +7,9 @@ import contextlib
 import os
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
-from harness import BIN, ROOT, TIMEOUT, Run, set_flags
+from harness import BIN, ROOT, TIMEOUT, Run, set_flags, wait_for
 
 SENDERS = ["a", "b", "c"]
 HOSTS = SENDERS + ["sink"]
@@ -77,13 +76,6 @@ SlurmdParameters=config_overrides
 NodeName={nodes} CPUs=1
 PartitionName=all Nodes=ALL Default=YES
 """
-
-
-def wait_until(condition, what):
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline, f"{what} did not happen"
-        time.sleep(0.02)
 
 
 def sshd_command():
@@ -218,7 +210,7 @@ class Cluster:
 
     def await_traffic(self, process, frames=100):
         before = self.frames()
-        wait_until(lambda: process.poll() is not None or all(
+        wait_for(lambda: process.poll() is not None or all(
             self.frames()[host] > before[host] + frames for host in SENDERS), "traffic")
         assert process.poll() is None, self.finish(process).stderr
 
@@ -249,7 +241,7 @@ class Cluster:
 def cluster(folder, launcher):
     made = Cluster(folder, launcher)
     try:
-        wait_until(made.is_up, f"the start of {launcher}")
+        wait_for(made.is_up, f"the start of {launcher}")
         yield made
     finally:
         made.close()

@@ -4,9 +4,8 @@ import csv
 import os
 import subprocess
 
-from cluster import (ENVIRONMENT, SLURM, Cluster, cluster as start_cluster, slurm_release,
-                     wait_until)
-from harness import BIN, ROOT, Run, set_flags
+from cluster import ENVIRONMENT, SLURM, Cluster, cluster as start_cluster, slurm_release
+from harness import BIN, ROOT, Run, set_flags, wait_for
 from mock_fleet import BRIEF, PRELOAD, mock_fleet_host
 
 LEAVES = {"a": 1, "b": 1, "c": 2, "d": 3}
@@ -158,22 +157,22 @@ def test_one_step_passes_over_nodes_that_are_busy_or_dead(tmp_path):
         assert devices(run) == ["b mlx5_0"] and "host c: copying" in run.done.stderr
         assert reasons(run) == {"stray": "Slurm has no such node"}
 
-        wait_until(cluster.is_up, "the release of every node")
+        wait_for(cluster.is_up, "the release of every node")
         run = scan(cluster, tmp_path / "inside", "a,b,c,sink", BRIEF,
                    "salloc", "--nodelist=a,b,c", "--nodes=3", *mock)
         assert devices(run) == ["b mlx5_0"]
         assert reasons(run) == {"sink": "it is not in this Slurm allocation"}
 
-        wait_until(cluster.is_up, "the release of every node")
+        wait_for(cluster.is_up, "the release of every node")
         job = cluster.user("sbatch", "--parsable", "-w", "c", "-o", "/dev/null", "--wrap",
                            "sleep 300").stdout.strip()
-        wait_until(lambda: "RUNNING" in cluster.user("squeue", "-o", "%T").stdout, "the job")
+        wait_for(lambda: "RUNNING" in cluster.user("squeue", "-o", "%T").stdout, "the job")
         run = scan(cluster, tmp_path / "busy", "a,b,c,sink", BRIEF, *mock)
         assert devices(run) == ["b mlx5_0"]
         assert reasons(run) == {"c": "it is busy (Slurm: allocated)"}
 
         cluster.user("scancel", job)
-        wait_until(cluster.is_up, "the release of every node")
+        wait_for(cluster.is_up, "the release of every node")
         cluster.admin("kill", "-KILL", *cluster.processes("slurmd", "c"))
         run = scan(cluster, tmp_path / "dead", "a,b,c,sink", BRIEF, *mock)
         assert devices(run) == ["b mlx5_0"] and list(reasons(run)) == ["c"]
@@ -195,5 +194,5 @@ def check_lossy_link(guests, folder):
 def test_soft_roce_guests_name_the_lossy_link(tmp_path):
     with contextlib.closing(Guests(tmp_path)) as guests:
         guests.spoil("leaf2", "spine1", 0.05)
-        wait_until(guests.is_up, "the start of the guests' slurmd")
+        wait_for(guests.is_up, "the start of the guests' slurmd")
         check_lossy_link(guests, tmp_path / "run")

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from cluster import cluster as start_cluster, wait_until
+from cluster import cluster as start_cluster
 from cluster_checks import check_dropout, check_whole, scenario
-from harness import BIN, Run
+from harness import BIN, Run, wait_for
 
 STOP_S = 2
 LONG = {"duration": "5min"}
@@ -20,8 +20,8 @@ def cluster(request, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def nothing_is_left(cluster):
     yield
-    wait_until(lambda: not cluster.programs(), "the end of every program")
-    wait_until(cluster.is_up, "the release of every node")
+    wait_for(lambda: not cluster.programs(), "the end of every program")
+    wait_for(cluster.is_up, "the release of every node")
 
 
 def seconds_until_quiet(cluster, act):

@@ -11,19 +11,13 @@ from pathlib import Path
 
 import h5py
 
-from harness import BIN, TIMEOUT, Run, set_flags
+from harness import BIN, TIMEOUT, Run, set_flags, wait_for
 
 SCENARIO = "np/cnp-line-rate"
 ENDLESS = {"duration": "1h", "flows.rate": "100Mbps"}
 STOP_S = 5
+CLEAR_UP_S = TIMEOUT / 5
 MARK = "ANYTEST_TEST_RUN"
-
-
-def wait_for(condition, what, timeout=TIMEOUT / 5, pause=0.01):
-    deadline = time.monotonic() + timeout
-    while not condition():
-        assert time.monotonic() < deadline, what()
-        time.sleep(pause)
 
 
 class Going:
@@ -74,7 +68,7 @@ class Going:
             return self.run.trials() and any(len(self.run.records(path.stem)) for path in streams)
 
     def await_traffic(self):
-        wait_for(self.is_sending, lambda: "no traffic")
+        wait_for(self.is_sending, "no traffic")
         assert self.files()
         return self
 
@@ -95,7 +89,7 @@ class Going:
         return errors
 
     def await_tidy(self):
-        wait_for(lambda: not self.leftovers(), self.leftovers)
+        wait_for(lambda: not self.leftovers(), self.leftovers, CLEAR_UP_S)
 
     def about(self):
         with h5py.File(self.run.folder / "trace.h5", "r") as file:

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,14 @@ def set_flags(sets):
     return [word for key, value in (sets or {}).items() for word in ("--set", f"{key}={value}")]
 
 
+def wait_for(condition, what="the condition", timeout=TIMEOUT, pause=0.01):
+    """`what` names it in a failure, and may be a function that gives the text."""
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, f"timed out: {what() if callable(what) else what}"
+        time.sleep(pause)
+
+
 @dataclass
 class Run:
     """A run folder, and the command that made it."""
@@ -41,6 +50,10 @@ class Run:
     @property
     def result(self):
         return json.loads((self.folder / "result.json").read_text())
+
+    @property
+    def finding_keys(self):
+        return [finding["key"] for finding in self.result["findings"]]
 
     @property
     def charts(self):
@@ -71,8 +84,12 @@ class Run:
                    for host in self.trials()[trial]["hosts"] for stage in host["stages"])
 
 
+def run_into(folder, *words, sets=None, **options):
+    """Any command that takes -o, into `folder`."""
+    return Run(Path(folder), anytest(*words, *set_flags(sets), "-o", folder, **options))
+
+
 def run(folder, scenario, sets=None, testbed=None, status=0):
     """`anytest run SCENARIO` into `folder`."""
     where = ["--testbed", testbed] if testbed else []
-    return Run(Path(folder),
-               anytest("run", scenario, *where, *set_flags(sets), "-o", folder, status=status))
+    return run_into(folder, "run", scenario, *where, sets=sets, status=status)

@@ -1,7 +1,7 @@
 """A switch that we did not write, fingerprinted and diagnosed: Linux's tbf, ETS and RED."""
 import pytest
 
-from harness import TIMEOUT, Run, anytest, run, set_flags
+from harness import TIMEOUT, Run, anytest, run, run_into, set_flags
 
 RATE, RED_MIN, RED_MAX, PROBABILITY = 4_000_000, 50_000, 200_000, 0.2
 # On a faster link, a tester that the host has kept waiting catches up sooner.
@@ -11,8 +11,8 @@ LINK = {"link.rate": "60Mbps", "limits.rate": "10Mbps"}
 def test_the_guest_switch(tmp_path):
     sets = {"lab.rate": RATE, "lab.red_min": RED_MIN, "lab.red_max": RED_MAX,
             "lab.red_probability": PROBABILITY, "lab.quanta": "[3000, 1000]"}
-    ran = Run(tmp_path, anytest("fingerprint", "--role", "cp", "--testbed", "lab",
-                                *set_flags(LINK | sets), "-o", tmp_path, status=0))
+    ran = run_into(tmp_path, "fingerprint", "--role", "cp", "--testbed", "lab", sets=LINK | sets,
+                   status=0)
     assert ran.value("cp.rate") == pytest.approx(RATE, rel=0.05)
     assert ran.value("cp.kmin") == pytest.approx(RED_MIN, rel=0.2)
     assert ran.value("cp.kmax") == pytest.approx(RED_MAX, rel=0.2)

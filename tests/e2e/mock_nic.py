@@ -5,8 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from by_hand import wait_for
-from harness import BIN, BUILD, TIMEOUT, Run, set_flags
+from harness import BIN, BUILD, TIMEOUT, Run, set_flags, wait_for
 
 ADDRESSES = ["0000:3b:00.0", "0000:5e:00.0"]
 AS_ROOT = os.geteuid() == 0

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from going import ENDLESS, SCENARIO, starter, wait_for
-from harness import anytest
+from going import CLEAR_UP_S, ENDLESS, SCENARIO, starter
+from harness import anytest, wait_for
 from tree import Tree
 
 
@@ -42,7 +42,7 @@ def test_a_request_to_stop_keeps_the_trace_and_analyzes_it(start, sent, testbed)
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
 def test_an_end_during_start_up_leaves_nothing(start, sent):
     going = start(ENDLESS)
-    wait_for(going.files, lambda: "no primary")
+    wait_for(going.files, "no primary")
     os.killpg(going.process.pid, sent)
     going.await_tidy()
     going.finish(-sent if sent == signal.SIGKILL else 3, 0)
@@ -124,13 +124,13 @@ def test_the_next_run_sweeps_up_when_nobody_was_left_to(start, tmp_path):
     os.kill(host, signal.SIGSTOP)
     going.process.kill()
     os.kill(host, signal.SIGKILL)
-    wait_for(lambda: not going.processes(), going.processes)
+    wait_for(lambda: not going.processes(), going.processes, CLEAR_UP_S)
 
     def swept():
         anytest("run", SCENARIO, "--set", "duration=1ms", status=0, cwd=tmp_path)
         return not going.files()
 
-    wait_for(swept, going.files)
+    wait_for(swept, going.files, CLEAR_UP_S)
 
 
 def test_a_hugepage_file_that_outlives_its_runtime_folder_is_removed(start, tmp_path):

@@ -1,12 +1,13 @@
 """A clean result is earned: what each command must have shown before it exits 0."""
 import os
 import random
+import re
 from xml.etree import ElementTree
 
 import pytest
 
 import blind
-from harness import Run, anytest, run, set_flags
+from harness import anytest, run, run_into
 from worlds import NIC_DEFAULTS, PFC_KEYS, model_text
 
 STATES = ("in_order", "not_judged", "does_not_apply", "at_fault", "not_determined")
@@ -32,8 +33,8 @@ USUAL_CAUSES = {"collapse": "np.cnp_capacity", "unfairness": "cp.scheduler",
 
 def survey(folder, *words, sets=None, senders=1, declared=True, status=None):
     """Gives the testbed on standard input, which a search must not read a second time."""
-    return Run(folder, anytest(*words, "--testbed", "-", *set_flags(sets), "-o", folder,
-                               input=model_text(senders, declared), status=status)).result
+    return run_into(folder, *words, "--testbed", "-", sets=sets,
+                    input=model_text(senders, declared), status=status).result
 
 
 def states(result):
@@ -251,3 +252,10 @@ def test_every_parameter_of_a_random_world_has_one_state(tmp_path):
     """WORLDS=100 makes it a campaign."""
     seeds = range(int(os.environ.get("WORLDS", 0))) or (0, 2, 4, 9, 11)
     assert {check_world(tmp_path / str(seed), seed) for seed in seeds} == {0, 1, 3}
+
+
+def test_the_plan_of_a_diagnosis_names_every_parameter():
+    keys = re.findall(r"^  declared\.((?:np|rp|cp)\.\w+):", anytest("help", "keys").stdout, re.M)
+    plan = anytest("diagnose", "--dry-run", status=0).stdout
+    assert set(keys) >= PARAMETERS
+    assert set(keys) <= set(re.findall(r"\w+\.\w+", plan))

@@ -1,7 +1,7 @@
 """The switch's scenarios and fingerprint, on the model."""
 import pytest
 
-from harness import Run, anytest, run, set_flags
+from harness import Run, anytest, run, run_into, set_flags
 
 NOISE = {"model.noise": "200ns"}
 
@@ -142,8 +142,7 @@ def test_filling_the_buffer_can_be_forbidden(tmp_path):
 
 
 def test_a_rate_limit_below_the_egress_leaves_the_switch_undetermined(tmp_path):
-    ran = Run(tmp_path, anytest("fingerprint", "--role", "cp", "--set", "limits.rate=10Gbps",
-                                "-o", tmp_path, status=3))
+    ran = run_into(tmp_path, "fingerprint", "--role", "cp", "--set", "limits.rate=10Gbps", status=3)
     for key in ("cp.rate", "cp.buffer", "cp.kmin", "cp.scheduler"):
         assert "no queue formed" in ran.result["undetermined"][key]["reason"]
 

@@ -5,12 +5,12 @@ import campaign
 import faults
 import harness
 import worlds
-from harness import Run, anytest, run, set_flags
+from harness import anytest, run, run_into
 from worlds import write_testbed
 
 
 def diagnose(folder, sets, *options, status=1):
-    return Run(folder, anytest("diagnose", *options, *set_flags(sets), "-o", folder, status=status))
+    return run_into(folder, "diagnose", *options, sets=sets, status=status)
 
 
 def fault(key, value, when=None):

@@ -12,7 +12,7 @@ import h5py
 import pytest
 
 from by_hand import Pipeline
-from harness import CNP, DROPPED, ROOT, Run, anytest, run, set_flags
+from harness import CNP, DROPPED, ROOT, Run, anytest, run, run_into, set_flags
 from kills import Victim, kill
 from test_stages import attach
 
@@ -35,8 +35,7 @@ hosts = ({ name = "gpu-17.corp";
 
 
 def captured(folder, scenario=SCENARIO, sets=BRIEF, *words, status=0):
-    return Run(folder, anytest("run", scenario, "--pcap", *set_flags(sets), *words, "-o", folder,
-                               status=status))
+    return run_into(folder, "run", scenario, "--pcap", *set_flags(sets), *words, status=status)
 
 
 def analyzed(path):

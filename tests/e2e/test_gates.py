@@ -1,18 +1,13 @@
 """The gates, on the model: they pass on a sound path, and name what is wrong with another."""
 import pytest
 
-from harness import Run, anytest, run, set_flags
+from harness import anytest, run, run_into
 
 ROLES = ("np", "rp", "cp")
 
 
 def fingerprint_gates(folder, role, sets, status):
-    return Run(folder, anytest("fingerprint", "--role", role, *set_flags(sets), "-o", folder,
-                               status=status))
-
-
-def finding_keys(done):
-    return [finding["key"] for finding in done.result["findings"]]
+    return run_into(folder, "fingerprint", "--role", role, sets=sets, status=status)
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -54,7 +49,7 @@ def test_a_silent_device_gives_a_run_no_verdict(tmp_path):
 def test_requests_that_arrive_but_never_succeed_are_a_finding(tmp_path):
     done = run(tmp_path / "run", "gate/reach",
                {"role": "rp", "rules": '({ action = "withhold_ack"; })'}, status=1)
-    assert finding_keys(done) == ["gate.rp.both_ways"]
+    assert done.finding_keys == ["gate.rp.both_ways"]
 
 
 def test_a_slow_switch_is_still_quiet(tmp_path):
@@ -68,7 +63,7 @@ def test_a_slow_switch_is_still_quiet(tmp_path):
 def test_loss_or_marks_under_a_light_load_are_a_finding(tmp_path, role, action, key):
     rules = f'({{ action = "{action}"; psn = 9; round = 1; }})'
     done = run(tmp_path / "run", "gate/quiet", {"role": role, "rules": rules}, status=1)
-    assert finding_keys(done) == [key]
+    assert done.finding_keys == [key]
 
 
 def test_the_tester_reports_on_itself(tmp_path):
@@ -104,7 +99,7 @@ def test_a_search_backs_off_from_a_ceiling_that_the_gate_did_not_reach(tmp_path)
 
 def test_a_link_that_loses_is_the_paths_fault(tmp_path):
     done = fingerprint_gates(tmp_path / "run", "cp", {"model.switch.loss": 0.002}, status=1)
-    assert finding_keys(done) == ["path.loss"]
+    assert done.finding_keys == ["path.loss"]
 
 
 @pytest.mark.parametrize("role", ROLES)

@@ -3,7 +3,7 @@ import h5py
 import numpy
 import pytest
 
-from harness import VERBS, Run, anytest, run, set_flags
+from harness import VERBS, anytest, run, run_into, set_flags
 
 SUBMIT = 8
 POSTED, COMPLETED = 1, 2
@@ -122,9 +122,8 @@ def test_a_slow_completion_is_quoted_without_the_stalls_beside_it(tmp_path):
 
 def sweep(folder, axes, sets, status):
     varied = [word for axis in axes for word in ("--vary", axis)]
-    return Run(folder, anytest("sweep", "host/layers", "--testbed", "model", *varied,
-                               *set_flags({"duration": "300us", **sets}), "-o", folder,
-                               status=status))
+    return run_into(folder, "sweep", "host/layers", "--testbed", "model", *varied,
+                    sets={"duration": "300us", **sets}, status=status)
 
 
 @pytest.mark.parametrize("axis, sets, key", [
@@ -188,8 +187,7 @@ def test_a_workload_that_cannot_run_is_refused(tmp_path, scenario, sets, words):
 
 
 def diagnose(folder, sets, *options, status):
-    return Run(folder, anytest("diagnose", "--device", "sender1", *options, *set_flags(sets),
-                               "-o", folder, status=status))
+    return run_into(folder, "diagnose", "--device", "sender1", *options, sets=sets, status=status)
 
 
 def test_a_diagnosis_of_latency_finds_the_host(tmp_path):

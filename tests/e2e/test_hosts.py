@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from cluster import HOSTS, cluster as start_cluster, wait_until
+from cluster import HOSTS, cluster as start_cluster
 from cluster_checks import check_dropout, check_whole, packets, scenario
 from going import STOP_S
-from harness import BIN, RECEIVED, Run, anytest, run as run_here
+from harness import BIN, RECEIVED, Run, anytest, run as run_here, wait_for
 from scapy.utils import RawPcapNgReader
 
 PATIENT = {"tester.lease": "60s", "launch.silence": "60s", "launch.timeout": "120s"}
@@ -101,7 +101,7 @@ def test_a_host_that_cannot_start_is_named_and_its_logs_come_back(cluster, first
                       {**sets, "hosts.c.ports.p.device": "pcap:absent"})
     assert run.done.returncode == 3 and "host c: " in run.done.stderr
     assert "absent" in "".join(log.read_text() for log in run.folder.glob("logs/c-*"))
-    wait_until(lambda: not cluster.programs(), "the end of every program")
+    wait_for(lambda: not cluster.programs(), "the end of every program")
     assert cluster.left_folders() == [] and not list(run.folder.glob("uncollected/*"))
 
 
@@ -112,7 +112,7 @@ def test_a_host_that_drops_out_stops_the_others_and_loses_nothing(cluster, first
     assert early.returncode == 3 and "still going" in early.stderr
     cluster.admin("kill", "-KILL", *cluster.processes("ssh", "b"))
     check_dropout(cluster, Run(tmp_path / "run", cluster.finish(process)), "b")
-    wait_until(lambda: not cluster.programs(), "the end of every program")
+    wait_for(lambda: not cluster.programs(), "the end of every program")
 
 
 def test_a_stop_does_not_wait_for_slow_shipping_and_collect_fetches_the_rest(cluster, sets,
@@ -125,7 +125,7 @@ def test_a_stop_does_not_wait_for_slow_shipping_and_collect_fetches_the_rest(clu
     far = {**sets, "launch.ssh_config": cluster.folder / "ssh_config", "hosts.launcher": "ssh",
            "hosts.login": "tester@a", "duration": "20ms", "launch.program": slow}
     process = cluster.start(tmp_path / "far", "np/cnp-line-rate", far, testbed="model")
-    wait_until(lambda: (tmp_path / "shipping").exists() or process.poll() is not None, "shipping")
+    wait_for(lambda: (tmp_path / "shipping").exists() or process.poll() is not None, "shipping")
     [orchestrator] = cluster.processes("anytest", "run")
     cluster.admin("kill", "-TERM", orchestrator)
     begun = time.monotonic()
@@ -139,7 +139,7 @@ def test_a_stop_does_not_wait_for_slow_shipping_and_collect_fetches_the_rest(clu
     near = run_here(tmp_path / "near", "np/cnp-line-rate", {"duration": "20ms"})
     assert Run(tmp_path / "far").records("model-tx0").tobytes() == near.records(
         "model-tx0").tobytes()
-    wait_until(lambda: not cluster.programs(), "the end of every program")
+    wait_for(lambda: not cluster.programs(), "the end of every program")
 
 
 @pytest.mark.parametrize("name, word", [("anytest", "host"), ("anytest-primary", "--name")])
@@ -152,7 +152,7 @@ def test_a_stop_leaves_nothing_running_on_a_host_that_is_frozen(cluster, first, 
     cluster.admin("kill", "-TERM", orchestrator)
     begun = time.monotonic()
     assert cluster.finish(process).returncode == 3 and time.monotonic() - begun < STOP_S
-    wait_until(lambda: not cluster.programs(), "the end of every program")
+    wait_for(lambda: not cluster.programs(), "the end of every program")
     assert cluster.user(BIN / "anytest", "collect", tmp_path / "run").returncode == 0
     assert len(packets(Run(tmp_path / "run"), "sink", RECEIVED)) >= 300
     assert not cluster.left_folders()

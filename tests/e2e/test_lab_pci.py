@@ -5,8 +5,8 @@ import signal
 import pytest
 
 from go_back_n import assert_held
-from going import starter, wait_for
-from harness import BIN, GAP, ROOT, TIMEOUT, Run, anytest, set_flags
+from going import starter
+from harness import BIN, GAP, ROOT, TIMEOUT, Run, anytest, set_flags, wait_for
 from tree import Tree
 
 # These run in the guest. Soft-RoCE receives only while a tx sends, so each kill falls in a trial.
@@ -61,7 +61,7 @@ def test_soft_roce_goes_back_n_over_ipv6_and_a_vlan_after_kills_of_tx_and_rx(tmp
 def test_a_stop_thaws_a_frozen_guest_and_keeps_its_records(tmp_path):
     with starter(tmp_path) as start:
         going = start({"duration": "1h", "flows.rate": "1Mbps"}, testbed="lab-pci")
-        wait_for(going.is_sending, lambda: "no traffic", TIMEOUT, pause=0.2)
+        wait_for(going.is_sending, "no traffic", TIMEOUT, pause=0.2)
         rows = len(going.run.records("guest-tx0"))
         os.kill(going.pid("qemu-system"), signal.SIGSTOP)
         going.stop(signal.SIGTERM, 3)

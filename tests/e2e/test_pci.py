@@ -9,8 +9,7 @@ import numpy
 import pytest
 from scapy.layers.l2 import ARP, Dot1Q, Ether
 
-from by_hand import wait_for
-from harness import SENT, anytest, set_flags
+from harness import SENT, anytest, set_flags, wait_for
 from mock_nic import ADDRESSES, DPDK, SCENARIO, TESTBED, Fabric, family
 
 BY_QP = DPDK >= (23, 7)
@@ -66,7 +65,8 @@ def hex_of(family, *addresses):
 def resolve(fabric, *addresses):
     """Linux sends to RoCE's port at each address, and so asks for it. Awaits the last's MAC."""
     fabric.switch.run(sys.executable, "-S", "-c", SEND, *addresses)
-    wait_for(lambda: "lladdr" in fabric.switch.run("ip", "neighbour", "show", addresses[-1]), 0.02)
+    wait_for(lambda: "lladdr" in fabric.switch.run("ip", "neighbour", "show", addresses[-1]),
+             pause=0.02)
     return fabric.switch.run("ip", "neighbour")
 
 
@@ -275,7 +275,7 @@ def test_an_overflowing_rx_queue_breaks_no_drops(fabric):
         wait_for(lambda: fabric.calls("received"))
         os.kill(rx, signal.SIGSTOP)
         before = arrived()
-        wait_for(lambda: arrived() > before + 100, 0.02)
+        wait_for(lambda: arrived() > before + 100, pause=0.02)
         os.kill(rx, signal.SIGCONT)
         wait_for(lambda: fabric.calls("missed"))
         process.send_signal(signal.SIGINT)

@@ -6,10 +6,6 @@ from harness import Run, anytest, run, set_flags
 PFC = {"model.switch.pfc": "true", "model.tester.pause_frames": "false", "model.noise": "500ns"}
 
 
-def keys_found(ran):
-    return [finding["key"] for finding in ran.result["findings"]]
-
-
 def test_xoff_lies_between_the_ports_that_were_paused_and_the_rest(tmp_path):
     ran = run(tmp_path, "cp/xoff", PFC | {"model.cp.xoff": "600KB"})
     bound = ran.result["undetermined"]["cp.xoff"]
@@ -23,7 +19,7 @@ def test_xoff_lies_between_the_ports_that_were_paused_and_the_rest(tmp_path):
 def test_pause_before_marking_takes_all_senders(tmp_path, xoff, senders, found, kmax_applies):
     sets = {"model.cp.xoff": xoff, "model.cp.kmin": "500KB", "flows.senders": senders}
     ran = run(tmp_path, "cp/pause-order", PFC | sets, status=len(found))
-    assert keys_found(ran) == found
+    assert ran.finding_keys == found
     assert ("cp.kmax" not in ran.result["undetermined"]) == kmax_applies
 
 
@@ -31,7 +27,7 @@ def test_pause_before_marking_takes_all_senders(tmp_path, xoff, senders, found, 
     ({"model.cp.headroom": "5KB"}, ["cp.headroom"]), ({}, []), ({"model.switch.loss": 0.01}, [])])
 def test_only_drops_that_follow_a_pause_blame_the_headroom(tmp_path, sets, found):
     ran = run(tmp_path, "cp/headroom", PFC | sets, status=len(found))
-    assert keys_found(ran) == found and "cp.headroom" not in ran.result["measured"]
+    assert ran.finding_keys == found and "cp.headroom" not in ran.result["measured"]
 
 
 @pytest.mark.parametrize("deaf, headroom, heeds", [
@@ -42,7 +38,7 @@ def test_a_sender_that_ignores_pauses(tmp_path, deaf, headroom, heeds):
             "flows.messages": 8, "flows.depth": 8}
     ran = run(tmp_path, "e2e/heeds-pause", PFC | sets, status=int(not heeds))
     assert ran.value("rp.heeds_pause") == heeds
-    assert keys_found(ran) == ["rp.heeds_pause"] * (not heeds)
+    assert ran.finding_keys == ["rp.heeds_pause"] * (not heeds)
 
 
 def test_the_fingerprint_of_three_lossless_paths_keeps_to_its_pause_budget(tmp_path):
@@ -52,7 +48,7 @@ def test_the_fingerprint_of_three_lossless_paths_keeps_to_its_pause_budget(tmp_p
         "model.switch.paths": 3, "limits.pause": "300us", "declared": "{}"}
     done = anytest("fingerprint", "--role", "cp", *set_flags(PFC | sets), "-o", tmp_path, status=1)
     ran = Run(tmp_path, done)
-    assert keys_found(ran) == ["cp.headroom"] and "limits.pause" not in done.stderr
+    assert ran.finding_keys == ["cp.headroom"] and "limits.pause" not in done.stderr
     for key, truth in truths.items():
         assert ran.result["measured"][key]["low"] <= truth <= ran.result["measured"][key]["high"]
     assert ran.value("cp.xoff") == pytest.approx(300e3, rel=0.05)

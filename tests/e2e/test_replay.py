@@ -5,7 +5,7 @@ import numpy
 import pytest
 
 import pcaps
-from harness import VERBS, Run, anytest, run, set_flags
+from harness import VERBS, Run, anytest, run, run_into
 from pcaps import Frame
 from traced import READ, SEND, WRITE, Process, analyze, counts, replay, ring, trace
 
@@ -201,9 +201,8 @@ def test_a_nic_that_drops_until_timeouts_is_the_straggler_too(tmp_path):
 
 def test_a_diagnosis_explains_the_workloads_straggler(tmp_path, slow_ring):
     sets = {**slow_receiver("sender5"), "workload.nodes.2.nic": "sender5"}
-    done = Run(tmp_path / "run", anytest("diagnose", "--role", "np", "--device", "sender5",
-                                         "--workload", slow_ring, *set_flags(sets),
-                                         "-o", tmp_path / "run", status=1))
+    done = run_into(tmp_path / "run", "diagnose", "--role", "np", "--device", "sender5",
+                    "--workload", slow_ring, sets=sets, status=1)
     [finding] = done.result["findings"]
     assert (finding["key"], finding["device"], finding["explains"]) == (
         "np.drain_rate", "model sender5", ["slow"])

@@ -4,8 +4,7 @@ import signal
 
 import pytest
 
-from by_hand import wait_for
-from harness import anytest
+from harness import anytest, wait_for
 from mock_nic import Fabric, family
 
 SOLO = {"tester.mode": "solo"}

@@ -4,7 +4,7 @@ import json
 import pytest
 
 import blind
-from harness import CNP, Run, anytest, run, set_flags
+from harness import CNP, run, run_into
 
 DEFAULTS = {
     "rp.first_cut": 0.5, "rp.decrease_period": 4e3, "rp.alpha_half_life": 142e3,
@@ -23,8 +23,7 @@ def assert_measured(result, truth):
 
 
 def fingerprint(folder, sets, status):
-    return Run(folder, anytest("fingerprint", "--role", "rp", *set_flags(sets), "-o", folder,
-                               status=status)).result
+    return run_into(folder, "fingerprint", "--role", "rp", sets=sets, status=status).result
 
 
 @pytest.mark.parametrize("scenario, keys, chart", [

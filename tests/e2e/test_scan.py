@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from harness import BIN, TIMEOUT, TOOLS, Run, anytest, set_flags
+from harness import BIN, TIMEOUT, TOOLS, Run, anytest, run_into, set_flags
 from mock_fleet import BRIEF, PRELOAD, mock_fleet_host
 from mock_host import PORT, reach_by_mock_ssh
 from scan_faults import draw
@@ -25,8 +25,7 @@ LOSSY_LINK = {"leaf5 spine3": "loss = 0.005"}
 def scan(folder, faults=None, sets=None, *flags, status=None):
     entries = ", ".join(f'{{ at = "{at}"; {what}; }}' for at, what in (faults or {}).items())
     keys = {**SMALL, "model.faults": f"({entries})", **(sets or {})}
-    return Run(folder, anytest("scan", "--testbed", "fleet", "-o", folder, *set_flags(keys), *flags,
-                               status=status))
+    return run_into(folder, "scan", "--testbed", "fleet", *set_flags(keys), *flags, status=status)
 
 
 def named(run):
@@ -46,7 +45,7 @@ def skipped(run):
 @pytest.mark.parametrize("seed, faulty", [(1, True), (2, True), (3, True), (424235, False)])
 def test_blind_draws_on_the_whole_fleet(seed, faulty, tmp_path):
     sets, faults = draw(seed, faulty)
-    run = Run(tmp_path, anytest("scan", "-o", tmp_path, *set_flags(sets), status=int(faulty)))
+    run = run_into(tmp_path, "scan", sets=sets, status=int(faulty))
     assert sorted(named(run)) == sorted(faults)
     assert run.result["verdict"].startswith("Simulated: ") and run.result["about"]["rounds"] <= 40
     assert run.result["about"]["nics"] == 4096 and len(run.result["fleet"]["leaves"]) == 128

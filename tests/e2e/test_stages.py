@@ -9,8 +9,8 @@ import time
 import numpy as np
 import pytest
 
-from by_hand import Pipeline, Trial, wait_for
-from harness import BIN, SENT, TIMEOUT, TOOLS, VERBS, Run, anytest, run, set_flags
+from by_hand import Pipeline, Trial
+from harness import BIN, SENT, TIMEOUT, TOOLS, VERBS, Run, anytest, run, run_into, wait_for
 
 SCENARIO = "np/cnp-line-rate"
 BRIEF = {"duration": "1ms"}
@@ -32,8 +32,8 @@ def states(pipeline):
 
 
 def attach(pipeline, folder, sets, status=0):
-    return Run(folder, anytest("run", SCENARIO, "--attach", "--name", pipeline.name, "-o", folder,
-                               *set_flags(sets), status=status, env=environment(pipeline)))
+    return run_into(folder, "run", SCENARIO, "--attach", "--name", pipeline.name, sets=sets,
+                    status=status, env=environment(pipeline))
 
 
 class Bare(Pipeline):

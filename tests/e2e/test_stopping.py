@@ -13,8 +13,8 @@ import pytest
 from scapy.utils import RawPcapNgReader
 
 from by_hand import Pipeline
-from going import ENDLESS, SCENARIO, STOP_S, starter, wait_for
-from harness import BIN, TIMEOUT, anytest, run, set_flags
+from going import ENDLESS, SCENARIO, STOP_S, starter
+from harness import BIN, TIMEOUT, anytest, run, set_flags, wait_for
 from tree import Tree
 
 BRIEF = {"duration": "1ms"}
@@ -53,7 +53,7 @@ def held(pid):
 
     debugger = threading.Thread(target=hold, daemon=True)
     debugger.start()
-    wait_for(lambda: attached.is_set() or not debugger.is_alive(), lambda: "it did not stop")
+    wait_for(lambda: attached.is_set() or not debugger.is_alive(), "it did not stop")
     assert attached.is_set(), "this machine forbids ptrace"
     yield
     debugger.join(TIMEOUT)
@@ -100,7 +100,7 @@ def test_a_second_ctrl_c_does_not_wait_for_a_hung_stage(start):
         return going.process.poll() is not None
 
     with held(going.pid("anytest-primary")):
-        wait_for(press_again, lambda: "it did not hurry")
+        wait_for(press_again, "it did not hurry")
     assert "anytest analyze" in going.finish(3)
     assert going.about()["interrupted"]
 
@@ -172,7 +172,7 @@ def test_a_stopped_export_leaves_nothing(tmp_path):
     done = run(tmp_path / "run", SCENARIO, {"duration": "50ms"})
     export = subprocess.Popen([BIN / "anytest", "export", done.folder, "--bundle",
                                tmp_path / "case.tar.gz"])
-    wait_for(lambda: list(tmp_path.glob("case*/*/*")) or export.poll() is not None, lambda: "none")
+    wait_for(lambda: list(tmp_path.glob("case*/*/*")) or export.poll() is not None, "none")
     export.terminate()
     assert export.wait(STOP_S) == -signal.SIGTERM
     assert list(tmp_path.iterdir()) == [done.folder]
@@ -216,7 +216,7 @@ def test_an_attached_run_names_a_frozen_primary_and_leaves_it_be(tmp_path):
             [BIN / "anytest", "run", SCENARIO, "--attach", "--name", pipeline.name,
              *set_flags(GENTLE), "-o", tmp_path / "run"], stderr=subprocess.PIPE, text=True,
             env={**os.environ, "RUNTIME_DIRECTORY": pipeline.runtime.name})
-        wait_for(lambda: pipeline.ask("status")["phase"] == "run", lambda: "no trial")
+        wait_for(lambda: pipeline.ask("status")["phase"] == "run", "no trial")
         pipeline.processes["primary"].send_signal(signal.SIGSTOP)
         errors = attached.communicate(timeout=TIMEOUT)[1]
         pipeline.processes["primary"].send_signal(signal.SIGCONT)

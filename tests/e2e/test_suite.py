@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import ROOT, Run, anytest, run, set_flags
+from harness import ROOT, anytest, run, run_into, set_flags
 from worlds import write_testbed
 
 SCENARIO = """role = "np"; duration = "300us"; measures = [ "cnp" ];
@@ -26,8 +26,8 @@ def suite_file(tmp_path, *tests, name="mine"):
 
 
 def suite(folder, name, *flags, sets=None, status=0):
-    return Run(folder, anytest("suite", name, "--testbed", "model", *set_flags(sets), *flags,
-                               "-o", folder, status=status))
+    return run_into(folder, "suite", name, "--testbed", "model", *set_flags(sets), *flags,
+                    status=status)
 
 
 def outcomes(rows):

@@ -9,13 +9,13 @@ import time
 import h5py
 import pytest
 
-from harness import BIN, TIMEOUT, Run, anytest
+from harness import BIN, TIMEOUT, Run, anytest, run_into
 
 QUICK = ("sweep", "np/cnp-line-rate", "--set", "duration=300us")
 
 
 def sweep(folder, *flags, status=0):
-    return Run(folder, anytest(*QUICK, *flags, "-o", folder, status=status))
+    return run_into(folder, *QUICK, *flags, status=status)
 
 
 def rows_of(done):

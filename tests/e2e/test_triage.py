@@ -6,7 +6,7 @@ import pytest
 
 from dumps import (PACKETS, SYSFS, added, change, ethtool, fleet, grep, healthy, rdma, rdma_json,
                    series, write, write_tree)
-from harness import Run, anytest, set_flags
+from harness import anytest, run_into, set_flags
 from mock_host import FUNCTION, PORT, MockHost, reach_by_mock_ssh
 from test_doctor import examine, row_of
 
@@ -19,8 +19,7 @@ done | sh -c "$*"
 
 
 def triage(folder, *words, status, **options):
-    return Run(folder / "run",
-               anytest("triage", *words, "-o", folder / "run", status=status, **options))
+    return run_into(folder / "run", "triage", *words, status=status, **options)
 
 
 def named(run):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from harness import ROOT, Run, anytest, run, set_flags
+from harness import ROOT, Run, anytest, run, run_into, set_flags
 from test_report import Page
 from worlds import write_testbed
 
@@ -14,12 +14,12 @@ MILD_CUTS = {"model.rp.first_cut": 0.97}
 
 def diagnose(folder, sets, symptom, status):
     testbed = write_testbed(folder / "fabric.cfg", declared=False)
-    return Run(folder / "run", anytest("diagnose", "--testbed", testbed, "--symptom", symptom,
-                                       *set_flags(sets), "-o", folder / "run", status=status))
+    return run_into(folder / "run", "diagnose", "--testbed", testbed, "--symptom", symptom,
+                    sets=sets, status=status)
 
 
 def whatif(diagnosis, folder, *words, status=0):
-    return Run(folder, anytest("whatif", diagnosis.folder, *words, "-o", folder, status=status))
+    return run_into(folder, "whatif", diagnosis.folder, *words, status=status)
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ import tempfile
 import numpy as np
 import pytest
 
-from by_hand import Pipeline, wait_for
-from harness import BIN, CNP, TIMEOUT, anytest
+from by_hand import Pipeline
+from harness import BIN, CNP, TIMEOUT, anytest, wait_for
 
 MARKED = ('role = "np"; duration = "{}"; flows = ({{ qps = 2; rate = "30%"; ecn = "ce"; }},'
           '{{ first_sender = 1; rate = "10%"; }});')
@@ -41,7 +41,7 @@ class Watcher:
             self.views += map(json.loads, lines[len(self.views):])
             return condition()
 
-        wait_for(holds, 0.05)
+        wait_for(holds, pause=0.05)
 
     def total(self, key):
         return sum(view[key] for view in self.views)

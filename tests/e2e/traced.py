@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy
 
-from harness import BUILD, Run, anytest, set_flags
+from harness import BUILD, anytest, run_into
 
 STAND_IN = BUILD / "tests" / "tracing"
 APPLICATION = STAND_IN / "application"
@@ -33,8 +33,7 @@ def analyze(*paths, status=0):
 
 
 def replay(folder, *paths, sets=None, testbed="model", status=0):
-    return Run(folder, anytest("replay", *paths, "--testbed", testbed, *set_flags(sets), "-o",
-                               folder, status=status))
+    return run_into(folder, "replay", *paths, "--testbed", testbed, sets=sets, status=status)
 
 
 def counts(result):

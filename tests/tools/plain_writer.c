@@ -69,14 +69,6 @@ static bool write_hdf(const char *path, const struct record *ring)
     return good;
 }
 
-static uint64_t cpu_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
 int main(int argc, char **argv)
 {
     struct record *ring = argc == 3 ? aligned_alloc(RING_BYTES, RING_BYTES) : NULL;
@@ -88,12 +80,12 @@ int main(int argc, char **argv)
     madvise(ring, RING_BYTES, MADV_HUGEPAGE);
     for (uint32_t i = 0; i < RING_ROWS; i++)
         ring[i] = numbered_record(i);
-    uint64_t start_ns = monotonic_ns(), start_cpu_ns = cpu_ns();
+    uint64_t start_ns = monotonic_ns(), start_cpu_ns = system_time_ns(CLOCK_PROCESS_CPUTIME_ID);
     bool good = strcmp(argv[1], "raw") == 0 ? write_raw(argv[2], ring) : write_hdf(argv[2], ring);
 
     if (good)
         printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", ROWS, monotonic_ns() - start_ns,
-               cpu_ns() - start_cpu_ns);
+               system_time_ns(CLOCK_PROCESS_CPUTIME_ID) - start_cpu_ns);
     else
         fprintf(stderr, "plain_writer: cannot write %s\n", argv[2]);
     free(ring);

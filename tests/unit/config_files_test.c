@@ -1,7 +1,7 @@
 /* Finding and reading files: short names, bases, encodings and limits. */
+#include "common/util/tree.h"
 #include "tests/unit/config_support.h"
 
-#include <ftw.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,16 +15,11 @@ static int enter_folder(void **state)
     return mkdtemp(folder) ? chdir(folder) : -1;
 }
 
-static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
 static int remove_folder(void **state)
 {
     (void)state;
-    return nftw(folder, remove_one, 4, FTW_DEPTH | FTW_PHYS);
+    tree_remove(folder);
+    return 0;
 }
 
 static const char *put_bytes(const char *path, const void *bytes, size_t size)

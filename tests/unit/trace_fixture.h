@@ -1,7 +1,6 @@
 /* What the tests of streams share: a folder of their own, and records that name their row. */
 #pragma once
 
-#include <ftw.h>
 #include <limits.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/trace/stream_reader.h"
+#include "common/util/tree.h"
 #include "tests/tools/numbered_record.h"
 
 #include <cmocka.h>
@@ -23,21 +23,11 @@ static inline int enter_folder(void **state)
     return folder && mkdtemp(folder) ? chdir(folder) : -1;
 }
 
-static inline int remove_entry(const char *path, const struct stat *status, int type,
-                               struct FTW *walk)
-{
-    (void)status;
-    (void)type;
-    (void)walk;
-    return remove(path);
-}
-
 static inline int leave_folder(void **state)
 {
-    int status = chdir("/") | nftw(*state, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-
+    tree_remove(*state);
     free(*state);
-    return status;
+    return chdir("/");
 }
 
 #define folder_test(test) cmocka_unit_test_setup_teardown(test, enter_folder, leave_folder)
