@@ -157,7 +157,7 @@ function drawChart(whole, plot, legend) {
   return new Dygraph(plot, [ends[0], ...rows, ends[1]], {
     labels: ["x", ...labels],
     series,
-    axes: { x: { ...x.options, pixelsPerLabel: 90 }, y: { ...y.options, drawAxis: !spans, drawGrid: !spans } },
+    axes: { x: { ...x.options, pixelsPerLabel: 70 }, y: { ...y.options, drawAxis: !spans, drawGrid: !spans } },
     logscale: y.options.logscale,
     valueRange: spans ? [0, chart.curves.length + 1] : y.range,
     underlayCallback: (...drawing) => drawGuides(guides, ...drawing),

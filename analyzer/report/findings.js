@@ -86,11 +86,12 @@ function proofOf(finding, symptoms) {
   if (!symptoms.length && !checks.some((check) => check.attempts.some(tries))) return "";
   return element("div", "", checks.length ? twinTable(checks, cureOf) : null,
     shown ? paragraph("The twin is a model made of the measured values alone. With ", changesOf(cureOf(shown)),
-      " the symptom ends in each of its runs.") : null,
+      ` the symptom ends in ${cureOf(shown).relapsed ? "all but one" : "each"} of its runs.`) : null,
     symptoms.length ? null : paragraph("Mending this in the twin leaves the symptom as it is."),
     presumed.length ? paragraph(tag("warn", "Not shown. "),
       checks.some((check) => !check.reproduced) ? NOT_REPRODUCED : noTwinText(),
-      ` That this fault causes the ${presumed.map(({ noun }) => noun).join(" and the ")} is presumed.`) : null);
+      ` That this fault causes the ${presumed.map(({ noun }) => noun).join(" and the ")} is presumed.`) : null,
+    attemptsOf(presumed, tries) || null);
 }
 
 function attemptsOf(symptoms, wanted) {
@@ -132,7 +133,8 @@ function appendUnexplained(parent, symptoms) {
     ["Symptom", element("div", "", symptoms.map(symptomLine))],
     ["Cause", result.status === 0 ? "It follows from what the testbed declares." : "No finding explains it."],
     ["Twin", element("div", "", checks.length ? twinTable(checks, () => null) : null,
-      paragraph(checks.some((check) => !check.reproduced) ? NOT_REPRODUCED : noTwinText()))],
+      paragraph(checks.some((check) => !check.reproduced) ? NOT_REPRODUCED :
+        noTwinText() || (checks.length ? "" : "It was tried only for the symptom that you asked about.")))],
     ["Tried in it", attemptsOf(symptoms, (attempt) => !isWorkAround(attempt))],
     ["Work-arounds", workAroundsOf(symptoms)]])));
   appendEvidence(parent, [["Symptom", symptomChart(symptoms[0])]]);

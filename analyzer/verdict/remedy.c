@@ -67,18 +67,22 @@ struct remedy *remedy_of(const struct result *result, const struct finding *find
                                                  text_is(it->narrowest->device, finding->device));
     struct remedy remedy = { parameter_find(finding->key), .cure = NULL };
 
-    if (!departure || !remedy.parameter)
+    /* A harm such as pausing before marking has no reference, and so no value but the twin's. */
+    const struct measurement *m = departure ? departure->narrowest : &(struct measurement){ 0 };
+
+    if (!remedy.parameter)
         return NULL;
-    remedy.value = departure->narrowest->reference;
-    if (remedy.parameter == &parameters[RP_ACK_TIMEOUT] && !departure->narrowest->declared.number)
+    remedy.value = m->reference;
+    if (departure && remedy.parameter == &parameters[RP_ACK_TIMEOUT] && !m->declared.number)
         remedy.value = parameter_default(remedy.parameter);
     for (const struct symptom *s = symptoms; !remedy.cure && s < symptoms + SYMPTOM_COUNT; s++)
         if ((remedy.cure = proof_cure(result, finding, s))) {
             remedy.check = proof_check(result, s);
             remedy.value = proof_change(remedy.cure, finding)->value;
         }
-    remedy.how =
-        how_to_set(remedy.parameter, remedy.value, departure->narrowest, result->trials->tolerance);
+    if (!departure && !remedy.cure)
+        return NULL;
+    remedy.how = how_to_set(remedy.parameter, remedy.value, m, result->trials->tolerance);
     return arena_copy(&remedy, sizeof(remedy));
 }
 

@@ -202,8 +202,11 @@ void verdict_conclude(struct result *result, unsigned broken)
     const char *why = obstacles(result, broken), *clause;
 
     if (result->findings) {
+        bool is_cause = result->findings->diagnosed && result->findings->diagnosed->explains;
+
         result->status = EXIT_FINDING;
-        clause = text_join(result->harm, "; ", finding_clause(result));
+        clause = is_cause ? text_join(finding_clause(result), "; besides, ", result->harm)
+                          : text_join(result->harm, "; ", finding_clause(result));
     } else {
         result->status = why ? EXIT_NO_VERDICT : EXIT_CLEAN;
         clause = why ? textf("no verdict, because %s", why) : clean_clause(result);

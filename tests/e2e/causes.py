@@ -95,6 +95,8 @@ def diagnose(world, folder):
         complaints.append(f"other role: {said}")
     if world.fault and not own:
         complaints.append(f"unnamed: {result['verdict']}")
+    elif own and "remedy" not in own:
+        complaints += ["not mended: no remedy", "unproved", "saved scenario: not tried"]
     elif own:
         mended = replace(world, fault=replace(world.fault, value=own["remedy"]["value"]))
         shows, score["error"] = try_remedy(mended, own["remedy"], result["twin"]["checks"], folder)

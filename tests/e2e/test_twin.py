@@ -108,6 +108,16 @@ def test_a_lossless_switchs_fault_is_not_incidental(tmp_path, case, symptom, key
     [finding] = result["findings"]
     assert result["twin"]["reproduced"] and finding["key"] == key
     assert symptom in finding["explains"] and ("proof" in finding.get("remedy", ())) == proved
+    assert result["verdict"].startswith("Simulated: the switch")
+
+
+def test_a_harm_without_a_reference_takes_its_remedy_from_the_twin(tmp_path):
+    sets = {"model.switch.pfc": "true", "model.cp.xoff": "40KB", "model.cp.kmin": "1MB"}
+    [finding] = diagnose(tmp_path, sets, "pause", 1).result["findings"]
+    assert "before it marks" in finding["summary"] and finding["remedy"]["after"] < 0.1
+    mended = run(tmp_path / "mended", tmp_path / "run" / "twin-load.cfg",
+                 sets | {"model.cp.xoff": finding["remedy"]["value"]}, tmp_path / "fabric.cfg")
+    assert mended.value("symptom.pause") is False
 
 
 def test_the_one_sound_nic_is_not_blamed_for_its_peers(tmp_path):
@@ -133,6 +143,20 @@ def test_hardware_hosts_with_long_names_make_a_twin(tmp_path, collapsed):
     (folder / "result.json").write_text(json.dumps(result))
     assert whatif(Run(folder), tmp_path / "next", status=None).value("symptom.collapse") is True
     assert "declared" not in (folder / "twin.cfg").read_text()
+
+
+def test_a_fabric_of_more_nics_than_the_model_has_makes_a_twin(tmp_path, collapsed):
+    more = "".join(f', {{ name = "spare{host}"; nics = (' + ", ".join(
+        f'{{ name = "n{n}"; device = "mlx5_{n}"; roles = ["sender"]; '
+        f'address = "198.18.{100 + host}.{n + 1}"; }}' for n in range(8)) + "); }"
+        for host in range(3))
+    result = collapsed.result
+    example = (ROOT / "conf/testbeds/connectx.cfg").read_text()
+    head, _, tail = example.rpartition(");")
+    result["setup"]["testbed"] = f"{head}{more});{tail}"
+    (tmp_path / "result.json").write_text(json.dumps(result))
+    assert whatif(Run(tmp_path), tmp_path / "next", status=None).value("e2e.goodput") > 0
+    assert (tmp_path / "twin.cfg").read_text().count('"sender"') > 8
 
 
 def test_one_failed_qp_on_a_full_link_is_a_finding_but_no_collapse(tmp_path):
