@@ -35,6 +35,7 @@ struct running_measure {
     void *state; /* NULL until its first trial */
     bool active; /* in this trial */
     bool asked;
+    bool deferred;          /* it reads the trial after the others, and only if they met trouble */
     enum obstacle obstacle; /* in this trial, if the scenario names the measure */
     unsigned broken;        /* in any of its trials */
 };
@@ -118,6 +119,8 @@ static int begin_measure(const struct analysis *analysis, struct running_measure
     enum obstacle obstacle = wanted ? obstacle_to(measure, trial) : OBSTACLE_NONE;
 
     slot->active = wanted && !obstacle;
+    slot->deferred = slot->active && measure == &measure_passive && !named &&
+                     analysis->source->ops->rewind && totals_would_show_trouble(trial);
     slot->obstacle = named ? obstacle : OBSTACLE_NONE;
     if (!slot->active)
         return 0;
@@ -140,6 +143,11 @@ static int begin_trial(struct analysis *analysis, const struct source_trial *tri
     return rc;
 }
 
+static bool reads_now(const struct running_measure *slot)
+{
+    return slot->active && !slot->deferred && slot->measure->records;
+}
+
 static int feed(struct analysis *analysis, const struct source_trial *trial,
                 const struct record *records, size_t count)
 {
@@ -148,9 +156,47 @@ static int feed(struct analysis *analysis, const struct source_trial *trial,
     if (is_judged(analysis, trial))
         totals_add(&analysis->totals, records, count);
     for (struct running_measure *slot = analysis->slots; !rc && slot->measure; slot++)
-        if (slot->active && slot->measure->records)
+        if (reads_now(slot))
             rc = slot->measure->records(slot->state, trial, records, count);
     return rc;
+}
+
+static bool cnps_may_lag(const struct analysis *analysis)
+{
+    for (const struct running_measure *slot = analysis->slots; slot->measure; slot++) {
+        const struct measure *measure = slot->measure;
+
+        if (reads_now(slot) &&
+            (measure->needs_cnps_in_order ? measure->needs_cnps_in_order(slot->state)
+                                          : !measure->always))
+            return false;
+    }
+    return true;
+}
+
+/* Returns as source_ops.read does. A measure's failure is left in `rc`. */
+static ssize_t read_trial(struct analysis *analysis, const struct source_trial *trial, int *rc,
+                          struct error *err)
+{
+    struct source *source = analysis->source;
+    const struct record *batch;
+    ssize_t count = 0;
+
+    source->cnps_may_lag = false;
+    while (!*rc && (count = source->ops->read(source, &batch, err)) > 0) {
+        *rc = feed(analysis, trial, batch, (size_t)count);
+        source->cnps_may_lag = cnps_may_lag(analysis);
+    }
+    source->cnps_may_lag = false;
+    for (struct running_measure *slot = analysis->slots; slot->measure; slot++) {
+        if (!slot->deferred || *rc || count || trial->damage ||
+            !(slot->active = totals_show_trouble(&analysis->totals)))
+            continue;
+        source->ops->rewind(source);
+        while (!*rc && (count = source->ops->read(source, &batch, err)) > 0)
+            *rc = slot->measure->records(slot->state, trial, batch, (size_t)count);
+    }
+    return count;
 }
 
 static void hand_result_to(const struct running_measure *slot, struct result *result,
@@ -235,10 +281,6 @@ static int explain_failure(int rc, struct error *err)
 
 static int run_trial(struct analysis *analysis, const struct source_trial *trial, struct error *err)
 {
-    struct source *source = analysis->source;
-    const struct record *batch;
-    ssize_t count = 0;
-
     if (!analysis->result->trials && trial->scenario)
         describe_setup(analysis->result, trial);
     hosts_add_trial(&analysis->hosts, trial, analysis->result);
@@ -247,9 +289,8 @@ static int run_trial(struct analysis *analysis, const struct source_trial *trial
         return 0;
     }
     int rc = begin_trial(analysis, trial);
+    ssize_t count = read_trial(analysis, trial, &rc, err);
 
-    while (!rc && (count = source->ops->read(source, &batch, err)) > 0)
-        rc = feed(analysis, trial, batch, (size_t)count);
     if (count < 0)
         return (int)count;
     if (!rc && trial->damage)

@@ -22,6 +22,11 @@ struct measure {
                    size_t count);
     int (*end_trial)(void *state, const struct source_trial *trial, struct result *result);
     int (*leave_trial)(void *state); /* frees a trial's state; may be repeated, or cut one short */
+    /*
+     * Whether it still needs CNPs in order of time with other streams' records. Without this
+     * function, a measure that runs `always` never does, and any other always does.
+     */
+    bool (*needs_cnps_in_order)(const void *state);
     void (*finish)(void *state, struct result *result);
     void (*close)(void *state); /* frees what the state points to, even in mid-trial */
 };

@@ -18,11 +18,14 @@
 struct cursor {
     struct cursor *next;
     struct stream_part rest; /* not yet read */
+    uint64_t first_row;
     struct stream_reader *reader;
     uint8_t first_port;
+    /* From here on, all is zero at the part's start. */
     uint64_t next_ns; /* of rows[at], on the host's clock; it never falls */
     size_t at, count;
     size_t single_until; /* the rows before this one are known to form no record run */
+    size_t cnps_until;   /* those from `at` up to this one are known to be CNPs */
     struct checksum checksum;
     uint64_t latest_ns[RECORD_KINDS][UINT8_MAX + 1]; /* by kind and port */
     alignas(CACHE_LINE_BYTES) struct record rows[CURSOR_ROWS];
@@ -66,9 +69,20 @@ void merge_add(struct merge *merge, struct stream_part part, struct stream_reade
         last = &(*last)->next;
     *last = new_aligned(sizeof(**last), offsetof(struct cursor, rows));
     (*last)->rest = part;
+    (*last)->first_row = part.first_row;
     (*last)->reader = reader;
     (*last)->first_port = first_port;
     (*last)->next_ns = part.start_ns;
+}
+
+void merge_rewind(struct merge *merge)
+{
+    for (struct cursor *cursor = merge->cursors; cursor; cursor = cursor->next) {
+        memset(&cursor->next_ns, 0,
+               offsetof(struct cursor, rows) - offsetof(struct cursor, next_ns));
+        cursor->rest.first_row = cursor->first_row;
+        cursor->next_ns = cursor->rest.start_ns;
+    }
 }
 
 void merge_close(struct merge *merge)
@@ -135,7 +149,7 @@ static int refill(struct merge *merge, struct cursor *cursor, struct error *err)
     if ((size_t)count < wanted)
         return error_set(err, -EIO, "a stream shrank while it was being read");
     rest->first_row += wanted;
-    cursor->at = cursor->single_until = 0;
+    cursor->at = cursor->single_until = cursor->cnps_until = 0;
     cursor->count = wanted;
     cursor->next_ns = max_u64(cursor->next_ns, cursor->rows->time_ns);
     if (rest->has_checksum)
@@ -172,6 +186,25 @@ static int find_earliest(struct merge *merge, struct cursor **earliest, uint64_t
         }
     }
     return 0;
+}
+
+/* When the next record of any other cursor comes, CNPs apart. Those would cut record runs short. */
+static uint64_t others_past_cnps_ns(const struct merge *merge, const struct cursor *own)
+{
+    uint64_t others_ns = TIME_NEVER;
+
+    for (struct cursor *cursor = merge->cursors; cursor; cursor = cursor->next) {
+        size_t at = max_u64(cursor->at, cursor->cnps_until);
+
+        if (cursor == own || cursor->at == cursor->count)
+            continue;
+        while (at + 1 < cursor->count && cursor->rows[at].opcode == ROCE_CNP)
+            at++;
+        cursor->cnps_until = at;
+        others_ns = min_u64(others_ns, max_u64(cursor->next_ns, cursor->rows[at].time_ns) -
+                                           cursor->rest.start_ns);
+    }
+    return others_ns;
 }
 
 /* Takes the cursor's next row, and any record run that it begins. Returns the count of rows. */
@@ -222,7 +255,8 @@ static void take_until(struct merge *merge, struct cursor *cursor, uint64_t othe
     merge->count = (size_t)(out - merge->batch);
 }
 
-ssize_t merge_read(struct merge *merge, const struct record **batch, struct error *err)
+ssize_t merge_read(struct merge *merge, bool cnps_may_lag, const struct record **batch,
+                   struct error *err)
 {
     *batch = merge->batch;
     merge->count = merge->record_run_count = 0;
@@ -235,7 +269,7 @@ ssize_t merge_read(struct merge *merge, const struct record **batch, struct erro
             return rc;
         if (!cursor)
             break;
-        take_until(merge, cursor, others_ns);
+        take_until(merge, cursor, cnps_may_lag ? others_past_cnps_ns(merge, cursor) : others_ns);
     }
     merge->trial->record_run_count = merge->record_run_count;
     return merge->trial->damage ? 0 : (ssize_t)merge->count;

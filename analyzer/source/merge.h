@@ -15,4 +15,6 @@ void merge_add(struct merge *merge, struct stream_part part, struct stream_reade
                uint8_t first_port);
 
 /* As source_ops.read. It sets the trial's record runs, and its `damage`, which ends it early. */
-ssize_t merge_read(struct merge *merge, const struct record **batch, struct error *err);
+ssize_t merge_read(struct merge *merge, bool cnps_may_lag, const struct record **batch,
+                   struct error *err);
+void merge_rewind(struct merge *merge);

@@ -103,6 +103,8 @@ struct source_ops {
     ssize_t (*read)(struct source *source, const struct record **batch, struct error *err);
     /* Frees all of the source, `about` and `warnings` included. */
     void (*close)(struct source *source);
+    /* Only of a trace: the trial's records come once more. */
+    void (*rewind)(struct source *source);
 };
 
 /* The first member of each kind of source. */
@@ -119,6 +121,7 @@ struct source {
     json_t *files;       /* of an exported run: what lay beside its trace, by name; or NULL */
     const char *failure; /* why a trace's run failed, or NULL */
     bool interrupted;
+    bool cnps_may_lag; /* set by the reader: a CNP may follow later records of other streams */
 };
 
 /* Trials `first_trial` to `last_trial` of the trace.h5 at `path`. */

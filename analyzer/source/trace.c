@@ -165,7 +165,12 @@ static int trace_next_trial(struct source *source, const struct source_trial **t
 
 static ssize_t trace_read(struct source *source, const struct record **batch, struct error *err)
 {
-    return merge_read(((struct trace_source *)source)->merge, batch, err);
+    return merge_read(((struct trace_source *)source)->merge, source->cnps_may_lag, batch, err);
+}
+
+static void trace_rewind(struct source *source)
+{
+    merge_rewind(((struct trace_source *)source)->merge);
 }
 
 static void trace_close(struct source *source)
@@ -183,7 +188,8 @@ static void trace_close(struct source *source)
 int trace_source_open(const char *path, uint32_t first_trial, uint32_t last_trial,
                       struct source **source, struct error *err)
 {
-    static const struct source_ops ops = { trace_next_trial, trace_read, trace_close };
+    static const struct source_ops ops = { trace_next_trial, trace_read, trace_close,
+                                           trace_rewind };
     struct trace_source *trace = g_new0(struct trace_source, 1);
     int rc = trace_meta_read(path, &trace->meta, err);
     size_t count = trace->meta.trial_count;

@@ -230,3 +230,27 @@ const char *totals_held_back_by(const struct trial_totals *totals, uint32_t grou
         return "loss";
     return seen->window_filled ? "its window" : NULL;
 }
+
+bool totals_would_show_trouble(const struct source_trial *trial)
+{
+    const struct plan *plan = trial->plan;
+
+    for (const struct plan_group *group = plan->groups; group < plan->groups + plan->group_count;
+         group++)
+        if (!plan_group_emulates(plan, group, SIDE_REQUESTER) ||
+            plan_group_emulates(plan, group, SIDE_RESPONDER) || group->conf.spread ||
+            group->conf.verb == ROCE_VERB_READ)
+            return false;
+    return trial->evidence & EVIDENCE_COUNTERS;
+}
+
+bool totals_show_trouble(const struct trial_totals *totals)
+{
+    const uint64_t *counts = totals->trial->counts;
+
+    for (uint32_t i = 0; i < totals->trial->plan->group_count; i++)
+        if (totals->groups[i].window_filled)
+            return true;
+    return totals->frames.counts[TOTAL_NAKS] || totals->pauses || counts[COUNTER_RX_PAUSES] ||
+           counts[COUNTER_TX_TIMEOUTS] || counts[COUNTER_RX_ICRC_BAD];
+}

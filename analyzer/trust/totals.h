@@ -61,6 +61,13 @@ void totals_add(struct trial_totals *totals, const struct record *records, size_
 /* When the stimulus stopped: in a trial that was cut short, with its last record. */
 uint64_t totals_stop_ns(const struct trial_totals *totals);
 
+/* Whether the tester was only a requester that sent data to NICs, so that it met any trouble
+ * itself. */
+bool totals_would_show_trouble(const struct source_trial *trial);
+
+/* A NAK, a pause, a timeout, a damaged frame, or a window that ran out. */
+bool totals_show_trouble(const struct trial_totals *totals);
+
 /* What, other than the tester, kept a group from sending more; NULL if nothing did. */
 const char *totals_held_back_by(const struct trial_totals *totals, uint32_t group);
 

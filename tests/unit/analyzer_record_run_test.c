@@ -67,7 +67,7 @@ static void add_burst(struct rig *rig, bool marks)
 
 static json_t *analyze_bursts(unsigned number, bool with_record_runs)
 {
-    static const struct source_ops ops = { rig_next_trial, read_with_record_runs, NULL };
+    static const struct source_ops ops = { rig_next_trial, .read = read_with_record_runs };
     struct rig *rig = RIG_OPEN("flows.0.qps=8", "duration=5ms",
                                number % 2 ? "flows.0.window=300" : "flows.0.window=30000");
     json_t *root;

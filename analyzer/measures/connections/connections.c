@@ -4,6 +4,7 @@
 #define TIMEOUT_WIDEST 0.25
 #define QUEUED_WAIT_MIN_NS (20 * NS_PER_MS)
 
+/* A run's own measures read its senders' reactions, so only a capture's are followed here. */
 static void see_payload(struct connections *all, struct connection *c,
                         const struct source_trial *trial, const struct record *record)
 {
@@ -13,7 +14,7 @@ static void see_payload(struct connections *all, struct connection *c,
     all->pauses.data_frames++;
     if (pace_see(&c->pace, &all->hosts[reverse][reverse ? flow->receiver : flow->sender], record,
                  trial->resolution_ns) &&
-        record->flow < REACTIONS_MAX)
+        record->flow < REACTIONS_MAX && !trial->plan)
         reaction_see_data(&all->readings, c, trial, broken);
 }
 
@@ -36,7 +37,7 @@ static void see_frame(struct connections *all, const struct source_trial *trial,
         rate_chart_see_data(&all->chart, record);
         if (roce_is(record->opcode, ROCE_HAS_PAYLOAD))
             see_payload(all, c, trial, record);
-    } else if (record->opcode == ROCE_CNP && !(record->flags & RECORD_ICRC_BAD) &&
+    } else if (record->opcode == ROCE_CNP && !(record->flags & RECORD_ICRC_BAD) && !trial->plan &&
                c->pace.reverse != (record->flags & RECORD_REVERSE)) {
         series_add(&all->chart.cnps, record->time_ns, 1);
         cnp_train_see(c, trial, record->time_ns);

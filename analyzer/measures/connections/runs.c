@@ -88,11 +88,13 @@ static int passive_records(void *state, const struct source_trial *trial,
     struct passive *passive = state;
 
     (void)trial;
-    for (const struct record *record = records; record < records + count; record++) {
-        if (!is_at_tap(&passive->view, record))
+    for (size_t first = 0, end; first < count; first = end + 1) {
+        for (end = first; end < count && is_at_tap(&passive->view, &records[end]);)
+            end++;
+        if (end == first)
             continue;
-        connections_records(&passive->all, &passive->view, record, 1);
-        passive->view.stop_ns = record->time_ns;
+        connections_records(&passive->all, &passive->view, &records[first], end - first);
+        passive->view.stop_ns = records[end - 1].time_ns;
     }
     return 0;
 }

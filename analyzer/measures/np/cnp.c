@@ -158,6 +158,12 @@ static int cnp_records(void *state, const struct source_trial *trial, const stru
     return record_runs_walk(state, trial, records, count, take_record, take_record_run);
 }
 
+/* Marks and CNPs are kept up to one instant. */
+static bool cnp_keeps_events(const void *state)
+{
+    return !((const struct cnp *)state)->seen.full;
+}
+
 static int cnp_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct cnp *cnp = state;
@@ -194,6 +200,7 @@ const struct measure measure_cnp = {
     .begin_trial = cnp_begin,
     .records = cnp_records,
     .end_trial = cnp_end,
+    .needs_cnps_in_order = cnp_keeps_events,
     .finish = cnp_finish,
     .close = cnp_close,
 };

@@ -163,6 +163,11 @@ static int spread_end(void *state, const struct source_trial *trial, struct resu
     return 0;
 }
 
+static bool spread_is_active(const void *state)
+{
+    return ((const struct spread_use *)state)->active;
+}
+
 const struct measure measure_spread = {
     .name = "spread",
     .always = true,
@@ -173,5 +178,6 @@ const struct measure measure_spread = {
     .state_bytes = sizeof(struct spread_use),
     .begin_trial = spread_begin,
     .records = spread_records,
+    .needs_cnps_in_order = spread_is_active,
     .end_trial = spread_end,
 };

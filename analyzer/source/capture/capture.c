@@ -170,7 +170,8 @@ static void capture_close(struct source *source)
 /* Takes the input. */
 static struct capture *capture_new(const struct capture_input *input, uint64_t link_rate_bps)
 {
-    static const struct source_ops ops = { capture_next_trial, capture_read, capture_close };
+    static const struct source_ops ops = { capture_next_trial, capture_read,
+                                           .close = capture_close };
     struct capture *capture = g_new0(struct capture, 1);
 
     capture->source = (struct source){

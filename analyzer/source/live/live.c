@@ -212,7 +212,7 @@ static void live_close(struct source *source)
 int live_source_open(const struct runtime *runtime, const struct live_conf *conf,
                      struct source **source, struct error *err)
 {
-    static const struct source_ops ops = { live_next_trial, live_read, live_close };
+    static const struct source_ops ops = { live_next_trial, live_read, .close = live_close };
     struct live_ring *ring;
     int rc = live_ring_attach(runtime, &ring, err);
 
