@@ -76,7 +76,8 @@ DPDK_DIRS := $(foreach part,$(DPDK_PARTS),$(DIRS_$(part))) primary/solo tests/un
 flags_for = $(BASE_CFLAGS) $(if $(filter $(patsubst %/,%,$(dir $(1))),$(DPDK_DIRS)),$(DPDK_CFLAGS))
 
 # The loops that every packet passes through. Packing their scalars into vectors only slows them.
-$(call objects,tx-engine/burst.c tx-engine/send.c rx-sink/burst.c): \
+$(call objects,$(addprefix tx-engine/,burst.c interleave.c send.c streams.c replies.c emit.c timed_cnps.c) \
+	$(addprefix rx-sink/,arrival.c burst.c rx.c sink.c) common/plan/tamper.c common/trace/checksum.c): \
 	override CFLAGS += -O3 -fno-tree-slp-vectorize
 
 .DEFAULT_GOAL := all

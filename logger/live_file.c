@@ -148,23 +148,19 @@ int live_file_open(struct live_file *file, const char *path, uint64_t pipeline,
     return status;
 }
 
-static int write_header(struct live_file *file, uint64_t rows, uint64_t spare_bytes,
+static int write_header(struct live_file *file, const uint8_t *page, uint64_t rows,
                         struct error *err)
 {
-    const struct stream_header header = { rows, spare_bytes, file->pipeline };
-    alignas(WRITE_BLOCK_BYTES) uint8_t page[STREAM_PAGE_BYTES];
-    int status = stream_header_render(&header, page, err);
+    int status = write_block_now(file->fd, page, 0);
 
-    if (status < 0)
-        return status;
-    status = write_block_now(file->fd, page, 0);
     if (status < 0)
         return live_file_failure(file, status, err);
     file->rows = rows;
     return 0;
 }
 
-int live_file_commit(struct live_file *file, uint64_t rows, struct error *err)
+int live_file_render(struct live_file *file, uint64_t rows, uint8_t page[STREAM_PAGE_BYTES],
+                     struct error *err)
 {
     uint64_t end = stream_row_offset(rows);
 
@@ -175,7 +171,17 @@ int live_file_commit(struct live_file *file, uint64_t rows, struct error *err)
         if (file->sparse)
             file->length_bytes = length_bytes;
     }
-    return write_header(file, rows, file->sparse ? MARGIN_BYTES : 0, err);
+    return stream_header_render(
+        &(struct stream_header){ rows, file->sparse ? MARGIN_BYTES : 0, file->pipeline }, page,
+        err);
+}
+
+int live_file_commit(struct live_file *file, uint64_t rows, struct error *err)
+{
+    alignas(WRITE_BLOCK_BYTES) uint8_t page[STREAM_PAGE_BYTES];
+    int status = live_file_render(file, rows, page, err);
+
+    return status < 0 ? status : write_header(file, page, rows, err);
 }
 
 int live_file_sync(struct live_file *file, struct error *err)
@@ -187,9 +193,11 @@ int live_file_sync(struct live_file *file, struct error *err)
 
 int live_file_finish(struct live_file *file, uint64_t rows, struct error *err)
 {
-    int status = write_header(file, rows, 0, err);
+    alignas(WRITE_BLOCK_BYTES) uint8_t page[STREAM_PAGE_BYTES];
+    int status =
+        stream_header_render(&(struct stream_header){ rows, 0, file->pipeline }, page, err);
 
-    if (status < 0)
+    if (status < 0 || (status = write_header(file, page, rows, err)) < 0)
         return status;
     if (ftruncate(file->fd, (off_t)stream_row_offset(rows)) < 0)
         return live_file_failure(file, -errno, err);

@@ -28,6 +28,10 @@ int live_file_open(struct live_file *file, const char *path, uint64_t pipeline,
 /* Shows readers that many rows, which must be in the file. */
 int live_file_commit(struct live_file *file, uint64_t rows, struct error *err);
 
+/* The header for such a commit. Whoever writes it to the file's first page then sets `rows`. */
+int live_file_render(struct live_file *file, uint64_t rows, uint8_t page[STREAM_PAGE_BYTES],
+                     struct error *err);
+
 /* Makes what is committed visible to other hosts, and brings delayed errors to light. */
 int live_file_sync(struct live_file *file, struct error *err);
 

@@ -199,12 +199,22 @@ static int logger_enter(struct stage *stage, enum phase phase, struct error *err
     return phase == PHASE_FLUSH ? write_out_all(stage, stream_writer_flush, err) : 0;
 }
 
+/* A producer on the wall clock cannot wait, so no nap may let it fill much of its ring. */
+static uint64_t longest_nap_ns(const struct control *control)
+{
+    uint64_t frame_ps = ether_wire_ps(ether_wire_bytes(0), control->plan.link_bps);
+
+    return max_u64(ps_to_ns(frame_ps * control->tester.ring_records / 4), NS_PER_MS / 2);
+}
+
 static int logger_poll(struct stage *stage, struct window window, struct error *err)
 {
     struct logger *logger = stage->self;
     int done = 0;
 
     feed_watchers(stage);
+    if (!stage->control->virtual_time && (stage->phase == PHASE_ARM || stage->phase == PHASE_RUN))
+        stage->wake_ns = window.now_ns + longest_nap_ns(stage->control);
     for (uint32_t i = 0; i < logger->stream_count; i++) {
         struct logged_stream *stream = &logger->streams[i];
         int status = stream_writer_poll(stream->writer, produced_rows(stream), window.now_ns, err);

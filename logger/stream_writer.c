@@ -19,6 +19,9 @@
 struct stream_writer {
     /* The producer still writes to an unfilled block, which would spoil a disk's checksum. */
     alignas(WRITE_BLOCK_BYTES) struct record last_block[BLOCK_ROWS];
+    uint8_t header[STREAM_PAGE_BYTES]; /* of a commit that waits in the queue */
+    uint64_t header_rows;              /* 0: there is none */
+    uint32_t header_place;
 
     const struct record *slots;
     uint32_t slot_count;
@@ -117,10 +120,19 @@ static uint64_t batch_rows(const struct stream_writer *writer)
     return min_u64(writer->quarter_rows, min_u64(rows, BATCH_ROWS_MAX));
 }
 
+/*
+ * A header waits behind the writes in flight, and only then frees slots. With no more than this in
+ * flight, the ring has other rows to keep the disk busy meanwhile.
+ */
+static bool disk_is_busy(const struct stream_writer *writer)
+{
+    return writer->queued_rows - written_rows(writer) >= writer->slot_count / 8 * 3;
+}
+
 /* Batches end on multiples of their size, so none crosses the end of the ring. */
 static void queue_until(struct stream_writer *writer, uint64_t end_row)
 {
-    while (writer->queued_rows < end_row && may_queue(writer)) {
+    while (writer->queued_rows < end_row && may_queue(writer) && !disk_is_busy(writer)) {
         uint64_t first = whole_blocks(writer->queued_rows), batch = batch_rows(writer);
         uint64_t rows = min_u64(end_row - first, batch - first % batch);
 
@@ -132,7 +144,13 @@ static int retire(struct stream_writer *writer, uint32_t keep, struct error *err
 {
     int status = write_queue_retire(&writer->queue, keep);
 
-    return status < 0 ? live_file_failure(&writer->file, status, err) : 0;
+    if (status < 0)
+        return live_file_failure(&writer->file, status, err);
+    if (writer->header_rows && (int32_t)(writer->queue.oldest - writer->header_place) > 0) {
+        writer->file.rows = writer->header_rows;
+        writer->header_rows = 0;
+    }
+    return 0;
 }
 
 /* Saves what can be saved. The first failure stays the answer to every later call. */
@@ -171,10 +189,26 @@ static uint64_t interval_ns(const struct stream_writer *writer)
     return max_u64(writer->interval_ns, min_u64(affordable_ns, COMMIT_INTERVAL_UNHURRIED_NS));
 }
 
+static int queue_header(struct stream_writer *writer, struct error *err)
+{
+    int status = live_file_render(&writer->file, written_rows(writer), writer->header, err);
+
+    if (status < 0)
+        return status;
+    writer->header_rows = written_rows(writer);
+    writer->header_place = writer->queue.next;
+    write_queue_add(&writer->queue,
+                    (struct block_write){ writer->header, 0, WRITE_BLOCK_BYTES, 0 });
+    return 0;
+}
+
+/* Behind writes in flight it takes effect later, so that more can be queued meanwhile. */
 static int commit(struct stream_writer *writer, struct error *err)
 {
     uint64_t began_ns = writer->cpu_ns ? writer->cpu_ns() : 0;
-    int status = live_file_commit(&writer->file, written_rows(writer), err);
+    int status = write_queue_length(&writer->queue)
+                     ? queue_header(writer, err)
+                     : live_file_commit(&writer->file, written_rows(writer), err);
 
     if (writer->cpu_ns)
         writer->cost_ns = min_u64(writer->cost_ns, writer->cpu_ns() - began_ns);
@@ -202,6 +236,8 @@ static int advance(struct stream_writer *writer, uint64_t produced_rows, uint64_
     status = retire(writer, urgent && length > 0 ? length - 1 : length, err);
     if (status < 0)
         return status;
+    if (writer->header_rows || write_queue_length(&writer->queue) == WRITE_QUEUE_DEPTH)
+        return 0;
     if ((writer->due_rows > writer->file.rows && written_rows(writer) >= writer->due_rows) ||
         written_rows(writer) - released_rows(writer) >= writer->quarter_rows)
         return commit(writer, err);
@@ -234,6 +270,8 @@ static int write_out(struct stream_writer *writer, uint64_t produced_rows, bool 
         queue_until(writer, produced_rows);
         status = retire(writer, write_queue_length(&writer->queue) - 1, err);
     }
+    if (status == 0) /* a header may still be on its way */
+        status = retire(writer, 0, err);
     if (status == 0 && last)
         status = live_file_finish(&writer->file, produced_rows, err);
     if (status == 0 && writer->file.rows < produced_rows)

@@ -45,7 +45,7 @@ static inline uint32_t write_queue_length(const struct write_queue *queue)
     return queue->next - queue->oldest;
 }
 
-/* There must be room. Writes follow on from each other, and no two in the queue share a block. */
+/* There must be room. No two in the queue share a block, and none leaves a hole before it. */
 void write_queue_add(struct write_queue *queue, struct block_write write);
 
 /* Retires what has finished, waiting until at most `keep` are left. An error empties the queue. */

@@ -7,6 +7,16 @@
 #include "common/util/hot_loop.h"
 #include "rx-sink/sink.h"
 
+#define FETCH_AHEAD_FRAMES 2
+
+static inline void fetch_payload(const struct rte_mbuf *frame)
+{
+    const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *);
+
+    for (uint32_t at = RTE_CACHE_LINE_SIZE; at < frame->data_len; at += RTE_CACHE_LINE_SIZE)
+        __builtin_prefetch(bytes + at);
+}
+
 static __rte_always_inline uint32_t take_alike(struct sink *sink,
                                                const struct prediction *prediction, uint8_t port,
                                                struct rte_mbuf *const *frames,
@@ -15,47 +25,42 @@ static __rte_always_inline uint32_t take_alike(struct sink *sink,
 {
     const struct roce_packet *pattern = &sink->prediction.packet;
     const struct qp_table table = sink->table;
-    const uint64_t timer_ns = sink->timer_ns;
-    struct record *blank = &sink->blank;
     struct record *record = &sink->records[sink->record_count];
     struct checker *checker = &sink->checker;
     const struct icrc_pattern *known = checker_pattern(checker, &pattern->layout);
+    const bool reads_all = checker->policy == ICRC_ALL || !checker->behind;
+    const bytes32 blank = *(const bytes32 *)&sink->blank;
     size_t i = 0;
 
-    *blank = record_from_packet(pattern, 0, 0, port);
-    blank->flags = 0;
     for (; i < count; i++, record++) {
         const uint8_t *frame = rte_pktmbuf_mtod(frames[i], const uint8_t *);
-        uint64_t time_ns = times_ns[i];
 
-        if (unlikely(time_ns >= timer_ns ||
-                     !prediction_matches(prediction, frame, frames[i]->data_len)))
+        if (unlikely(!prediction_matches(prediction, frame, frames[i]->data_len)))
             break;
 
         struct prediction_fields seen = prediction_read(prediction, frame);
         struct rx_qp *qp = qp_table_probe_words(&table, seen.dst_ip, seen.dest_qp);
         uint8_t flags = qp->flags, icrc = 0;
 
-        if (unlikely(!qp->qpn || qp->port != port || qp->side != SIDE_RESPONDER || seen.ack_req))
+        if (unlikely(qp->side != SIDE_RESPONDER || qp->port != port || seen.ack_req))
             break;
-        if (unlikely(!(flags & QP_ONLY_RECORDS) &&
-                     seen.psn != psn_add(qp->first_psn, qp->responder.expected)))
+        if (unlikely(seen.psn != psn_add(qp->first_psn, qp->responder.expected)) &&
+            !(flags & QP_ONLY_RECORDS))
             break;
+        if (check_icrc && reads_all && i + FETCH_AHEAD_FRAMES < count)
+            fetch_payload(frames[i + FETCH_AHEAD_FRAMES]);
         if (check_icrc)
             icrc = checker_take_like(checker, known, frame, pattern, prediction->packet.layout);
         if (unlikely(icrc == RECORD_ICRC_BAD))
             break;
-        if (!(flags & QP_ONLY_RECORDS))
-            responder_take_plain(&qp->responder);
-
-        uint32_t flow = qp->flow;
-
-        *record = *blank;
-        record->time_ns = time_ns;
-        record->flow = flow;
+        responder_take_plain(&qp->responder); /* nothing reads that of one that only records */
+        *(bytes32 *)record = blank;
+        record->time_ns = times_ns[i];
+        record->flow = qp->flow;
         record->psn = seen.psn;
         record->tos = seen.tos;
-        record->flags = icrc;
+        if (check_icrc)
+            record->flags = icrc;
         if (unlikely(flags & QP_READS_STAMPS))
             sink_read_stamp(frame, pattern, record);
     }
@@ -81,11 +86,16 @@ static HOT_LOOP uint32_t take_run(struct sink *sink, uint8_t port, struct rte_mb
 uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
                     const uint64_t *times_ns, uint32_t count)
 {
-    if (sink->tamper || sink->guard ||
-        !prediction_matches(&sink->prediction, rte_pktmbuf_mtod(frames[0], const uint8_t *),
+    if (!prediction_matches(&sink->prediction, rte_pktmbuf_mtod(frames[0], const uint8_t *),
                             frames[0]->data_len))
         return 0;
-    count = take_run(sink, port, frames, times_ns, RTE_MIN(count, SINK_BATCH - sink->record_count));
+    count = RTE_MIN(count, SINK_BATCH - sink->record_count);
+    for (uint32_t i = 0; sink->timer_ns != TIME_NEVER && i < count; i++)
+        if (times_ns[i] >= sink->timer_ns)
+            count = i;
+    sink->blank = record_from_packet(&sink->prediction.packet, 0, 0, port);
+    sink->blank.flags = 0;
+    count = take_run(sink, port, frames, times_ns, count);
     sink->record_count += count;
     sink->frames += count;
     sink->payloads += count;

@@ -16,7 +16,8 @@ void qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t hos
 
     while (places < 4 * plan->flow_count)
         places *= 2;
-    *table = (struct qp_table){ aligned_new_lines(places * sizeof(struct rx_qp)), places - 1 };
+    *table = (struct qp_table){ aligned_new_lines(places * sizeof(struct rx_qp)), places - 1,
+                                (uint32_t)__builtin_clz(places) + 1 };
     for (uint32_t f = 0; f < plan->flow_count; f++) {
         const struct plan_flow *flow = &plan->flows[f];
 

@@ -21,7 +21,7 @@ struct rx_qp {
     uint32_t first_psn;
     uint8_t group;
     uint8_t flags;
-    uint8_t side;
+    uint8_t side; /* an empty place's is SIDE_REQUESTER */
     uint8_t port;
     /* A requester's state is in tx. Here it uses only `expected`, to unwrap READ responses. */
     struct responder responder;
@@ -32,6 +32,7 @@ static_assert(sizeof(struct rx_qp) == 64 && SCENARIO_GROUPS_MAX <= UINT8_MAX, "m
 struct qp_table {
     struct rx_qp *qps;
     uint32_t mask;
+    uint32_t shift; /* from a hash to its place */
 };
 
 /* free(table->qps) closes it. */
@@ -47,11 +48,11 @@ static inline struct rx_qp *qp_table_probe_words(const struct qp_table *table,
     /* Fibonacci hashing, under which consecutive numbers never collide. */
     uint32_t hash = (qpn + be32toh((uint32_t)(ip.low >> 32)) * 0x85ebca6bU) * 0x9e3779b9U;
 
-    for (uint32_t at = (uint32_t)((uint64_t)hash * (table->mask + 1) >> 32);; at++) {
-        struct rx_qp *qp = &table->qps[at & table->mask];
+    for (uint32_t at = hash >> table->shift;; at = (at + 1) & table->mask) {
+        struct rx_qp *qp = &table->qps[at];
         struct roce_ip_words own = roce_ip_load_words(qp->ip.bytes);
 
-        if (likely(qp->qpn == qpn && own.low == ip.low && own.high == ip.high) || !qp->qpn)
+        if (likely(!((qp->qpn ^ qpn) | (own.low ^ ip.low) | (own.high ^ ip.high))) || !qp->qpn)
             return qp;
     }
 }

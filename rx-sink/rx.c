@@ -41,11 +41,16 @@ static void refill(struct stage *stage, struct rx_queue *queue)
     if (!queue->count)
         return;
 
+    bool checks = stage->control->tester.check_icrc != ICRC_NONE;
     uint32_t segments = 0;
 
-    for (uint32_t i = 0; i < queue->count; i++) {
-        rte_prefetch0(rte_pktmbuf_mtod(queue->frames[i], void *));
-        segments += queue->frames[i]->nb_segs;
+    for (size_t i = 0, count = queue->count; i < count; i++) {
+        const struct rte_mbuf *frame = queue->frames[i];
+
+        __builtin_prefetch(rte_pktmbuf_mtod(frame, void *));
+        if (checks) /* the ICRC, and any stamp */
+            __builtin_prefetch(rte_pktmbuf_mtod(frame, const uint8_t *) + frame->data_len - 1);
+        segments += frame->nb_segs;
     }
     queue->chained = segments != queue->count;
     arrival_time(&queue->arrival, stage, queue->frames, queue->times_ns, queue->count);
@@ -57,7 +62,9 @@ static void sink_frames(struct sink *sink, uint8_t port, const struct rx_queue *
     checker_note_poll(&sink->checker, queue->count);
     for (uint32_t i = queue->next; i < end;) {
         const struct rte_mbuf *frame = queue->frames[i];
-        uint32_t taken = sink_burst(sink, port, &queue->frames[i], &queue->times_ns[i], end - i);
+        uint32_t taken = sink->tamper || sink->guard ? 0
+                                                     : sink_burst(sink, port, &queue->frames[i],
+                                                                  &queue->times_ns[i], end - i);
 
         if (!taken)
             sink_frame(sink, port, rte_pktmbuf_mtod(frame, const uint8_t *), frame->data_len,

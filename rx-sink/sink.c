@@ -261,14 +261,18 @@ void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t 
                 uint64_t time_ns)
 {
     struct roce_packet parsed;
-    enum roce_parsed result = roce_parse(frame, bytes, bytes, &parsed);
 
     if (sink->timer_ns <= time_ns)
         sink_advance(sink, time_ns);
+    if (prediction_matches(&sink->prediction, frame, bytes)) {
+        take_roce(sink, port, frame, prediction_complete(&sink->prediction, frame), time_ns);
+        return;
+    }
+    enum roce_parsed result = roce_parse(frame, bytes, bytes, &parsed);
+
     if (result == ROCE_PARSED) {
         take_roce(sink, port, frame, &parsed, time_ns);
-        if (!sink->tamper)
-            prediction_learn(&sink->prediction, frame, bytes, &parsed);
+        prediction_learn(&sink->prediction, frame, bytes, &parsed);
     } else if (result == ROCE_FOREIGN) {
         take_foreign(sink, port, frame, bytes, time_ns);
     } else {

@@ -43,7 +43,8 @@ void sink_close(struct sink *sink);
 void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
                 uint64_t time_ns);
 
-/* sink_frame() for as many of the first frames as the fast path can take, which it returns. */
+/* sink_frame() for as many of the first frames as the fast path can take, which it returns. Not
+ * with rules or a guard. */
 uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
                     const uint64_t *times_ns, uint32_t count);
 

@@ -6,6 +6,9 @@
 #include "common/util/hot_loop.h"
 #include "tx-engine/stream.h"
 
+#define FRACTION_BITS 20
+#define STEP_MAX_PS (NS_PER_S * PS_PER_NS) /* so that fixed point holds it */
+
 struct spacing {
     uint64_t first_ps, step_ps;
     uint32_t count;
@@ -28,138 +31,112 @@ static struct spacing space_out(const struct stream *stream, enum packet_place p
         return spacing;
     else if (gap_ps > wire_ps) /* back to back, until it has caught up */
         count = min_u64(count, (wire->free_ps - stream->next_ps) / (gap_ps - wire_ps) + 1);
+    if (spacing.step_ps > STEP_MAX_PS)
+        return spacing;
     spacing.count =
         (uint32_t)min_u64(count, (bound_ps - spacing.first_ps - 1) / spacing.step_ps + 1);
     return spacing;
 }
 
-/* Counts the templates that follow in one piece and are free, and fits them to the shape. */
-static uint32_t claim_templates(struct templates *templates, const struct shape *shape,
-                                uint32_t wanted)
+static uint64_t fixed_point_ns(uint64_t ps)
 {
-    struct rte_mbuf *const *frames = templates->frames;
-    uint32_t first = templates->next, end = RTE_MIN(first + wanted, templates->count),
-             taken = first;
-    uint16_t tail = shape->tail, unlike = 0;
-
-#pragma GCC unroll 8
-    for (; taken < end; taken++)
-        if (rte_mbuf_refcnt_read(frames[taken]) != 1)
-            break;
-    for (uint32_t i = first; i < taken; i++)
-        unlike |= templates->tails[i] ^ tail;
-    for (uint32_t i = first; unlike && i < taken; i++)
-        if (templates->tails[i] != tail)
-            templates_move_tail(templates, i, tail);
-    return taken - first;
+    return ((ps << FRACTION_BITS) + PS_PER_NS - 1) / PS_PER_NS;
 }
 
-static __rte_always_inline bool joins_run(const struct requester *qp, enum packet_place place,
-                                          uint32_t packets, uint32_t ack_every)
+/* For a packet that is not plain. The QP must have more to send, since it stays in its stream. */
+static bool joins_run(const struct requester *qp, enum packet_place place, uint32_t packets)
 {
-    if (place == PLACE_MIDDLE)
-        return requester_is_plain(qp, packets, ack_every);
-    return qp->next + 1 < qp->limit && qp->position == (place == PLACE_FIRST ? 0 : packets - 1);
+    return qp->next + 1 < qp->limit && requester_place(qp, packets) == place;
 }
 
-/* Gives QPs their turns for as long as their packets fit the run, and writes those as records. */
-static __rte_always_inline uint32_t take_turns_at(struct stream *stream, struct requester *qps,
-                                                  enum packet_place place, struct spacing spacing,
-                                                  struct record *records)
+/* Writes all of the run's records but their flows, PSNs and AckReqs. */
+static __rte_always_inline void write_times(const struct stream *stream, const struct shape *shape,
+                                            struct spacing spacing, struct record *records)
 {
-    const struct shape *shape = &stream->shapes[place];
-    const struct record blank = { .wire_bytes = shape->wire_bytes,
-                                  .kind = RECORD_SENT,
-                                  .opcode = shape->opcode,
-                                  .tos = stream->tos,
-                                  .port = stream->source.wire->index };
+    const struct record blank = stream_record(stream, shape);
     const bytes32 blank_bytes = *(const bytes32 *)&blank;
-    const struct plan_group *group = stream->group;
-    uint32_t packets = group->message_packets, ack_every = group->conf.ack_every;
-    uint32_t first_flow = group->first_flow;
-    uint32_t waiting = stream->tail - stream->head, mask = stream->mask, head = stream->head;
-    uint32_t *ready = stream->ready;
-    uint64_t at_ps = spacing.first_ps;
-    struct record *record = records, *end = records + spacing.count;
+    uint64_t first_ns = spacing.first_ps / PS_PER_NS;
+    /* In fixed point and rounded up, which a batch's sums cannot tell from a division. */
+    uint64_t since = fixed_point_ns(spacing.first_ps % PS_PER_NS);
+    uint64_t step = fixed_point_ns(spacing.step_ps);
+
+#pragma GCC unroll 4
+    for (size_t i = 0; i < spacing.count; i++, since += step) {
+        *(bytes32 *)&records[i] = blank_bytes;
+        records[i].time_ns = first_ns + (since >> FRACTION_BITS);
+    }
+}
+
+/*
+ * Gives QPs their turns for as long as their packets fit the run and templates are free. The shape
+ * is a copy, so that the compiler need not read it again after each store.
+ */
+static __rte_always_inline uint32_t write_packets(struct stream *stream, struct requester *qps,
+                                                  enum packet_place place, bool only_plain,
+                                                  struct shape shape, uint8_t tos,
+                                                  struct record *records, uint32_t count)
+{
+    const struct seal seal = shape.seal;
+    const struct templates *templates = &stream->source.wire->templates;
+    struct rte_mbuf *const *frames = &templates->frames[templates->next];
+    const uint32_t first_flow = stream->group->first_flow, mask = stream->mask;
+    uint32_t head = stream->head, tail = stream->tail;
+    struct record *record = records, *end = records + count;
 
 #pragma GCC unroll 2
-    for (; record < end; record++, head++, at_ps += spacing.step_ps) {
-        uint32_t nth = ready[head & mask];
+    for (; record < end; record++, frames++, head++, tail++) {
+        uint32_t nth = stream->ready[head & mask];
         struct requester *qp = &qps[nth];
+        struct rte_mbuf *frame = *frames;
         uint32_t psn = psn_add(qp->first_psn, qp->next);
-        uint64_t time_ns = at_ps / PS_PER_NS;
         bool ack_req = false;
 
-        if (unlikely(!joins_run(qp, place, packets, ack_every)))
+        if (unlikely(rte_mbuf_refcnt_read(frame) != 1))
             break;
-        if (place == PLACE_MIDDLE)
-            requester_take_plain(qp);
+        if (likely(place == PLACE_MIDDLE && requester_is_plain(qp)))
+            qp->next++;
+        else if (!only_plain && joins_run(qp, place, stream->group->message_packets))
+            ack_req = requester_take_any(qp, stream->group, record->time_ns);
         else
-            ack_req = requester_take(qp, group, time_ns).ack_req;
-        ready[(head + waiting) & mask] = nth;
-        *(bytes32 *)record = blank_bytes;
-        record->time_ns = time_ns;
+            break;
+        stream->ready[tail & mask] = nth;
         record->flow = first_flow + nth;
         record->psn = psn;
         if (ack_req)
             record->flags = RECORD_ACK_REQ;
-    }
-    stream->head = head;
-    stream->tail = head + waiting;
-    return (uint32_t)(record - records);
-}
-
-/* The commonest place gets a loop of its own. */
-static HOT_LOOP uint32_t take_turns(struct stream *stream, struct requester *qps,
-                                    enum packet_place place, struct spacing spacing,
-                                    struct record *records)
-{
-    if (place == PLACE_MIDDLE)
-        return take_turns_at(stream, qps, PLACE_MIDDLE, spacing, records);
-    return take_turns_at(stream, qps, place, spacing, records);
-}
-
-/* The shape is a copy, so that the compiler need not read it again after each store. */
-static __rte_always_inline void write_frames(struct shape shape, uint32_t first_flow, uint8_t tos,
-                                             bool may_ask, const struct record *record,
-                                             struct rte_mbuf *const *frames, uint32_t count)
-{
-    struct seal seal = seal_of(TEMPLATE_PAYLOAD_OFFSET - shape.header_bytes, shape.frame_bytes);
-
-#pragma GCC unroll 2
-    for (struct rte_mbuf *const *end = frames + count; frames < end; frames++, record++) {
-        struct rte_mbuf *frame = *frames;
-
-        shape_write(
-            &shape, template_buffer(frame) + TEMPLATE_PAYLOAD_OFFSET, record->flow - first_flow,
-            shape_psn_word(record->psn & PSN_MASK, may_ask && record->flags), tos, record->time_ns);
+        shape_write(&shape, template_buffer(frame) + TEMPLATE_PAYLOAD_OFFSET, nth,
+                    shape_psn_word(psn, ack_req), tos, record->time_ns);
         template_seal(frame, seal);
     }
+    count = (uint32_t)(record - records);
+    stream->head += count;
+    stream->tail += count;
+    return count;
 }
 
-static HOT_LOOP void write_run(const struct stream *stream, enum packet_place place,
-                               const struct record *records, struct rte_mbuf *const *frames,
-                               uint32_t count)
+static HOT_LOOP uint32_t write_run(struct stream *stream, struct requester *qps,
+                                   enum packet_place place, bool plain, struct spacing spacing,
+                                   struct record *records)
 {
     struct shape shape = stream->shapes[place];
-    uint32_t first_flow = stream->group->first_flow;
 
+    templates_fit_tails(&stream->source.wire->templates, spacing.count, shape.tail);
+    write_times(stream, &shape, spacing, records);
     /* The first call is compiled without the tests that its condition settles. */
-    if (place == PLACE_MIDDLE && !shape.stamped && shape.tos == stream->tos &&
+    if (plain && !shape.stamped && shape.tos == stream->tos &&
         shape.image_bytes == SHAPE_LINE_BYTES && shape.psn_back == sizeof(uint32_t))
-        write_frames(shape, first_flow, shape.tos, false, records, frames, count);
-    else
-        write_frames(shape, first_flow, stream->tos, true, records, frames, count);
+        return write_packets(stream, qps, PLACE_MIDDLE, true, shape, shape.tos, records,
+                             spacing.count);
+    return write_packets(stream, qps, place, false, shape, stream->tos, records, spacing.count);
 }
 
 void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_ps)
 {
-    struct requester *qps = &engine->requesters[stream->group->first_flow];
-    const struct requester *head = &qps[stream->ready[stream->head & stream->mask]];
+    const struct requester *head = stream_head(stream);
     uint32_t packets = stream->group->message_packets;
     enum packet_place place = requester_place(head, packets);
 
-    if (!joins_run(head, place, packets, stream->group->conf.ack_every))
+    if (!joins_run(head, place, packets))
         return;
 
     const struct shape *shape = &stream->shapes[place];
@@ -169,15 +146,15 @@ void stream_burst(struct engine *engine, struct stream *stream, uint64_t bound_p
     struct record *records = &batch->records[batch->record_count];
     struct spacing spacing =
         space_out(stream, place, min_u64(bound_ps, engine->turn.until_ps),
-                  BATCH_MAX - RTE_MAX(batch->frame_count, batch->record_count));
+                  RTE_MIN(BATCH_MAX - RTE_MAX(batch->frame_count, batch->record_count),
+                          wire->templates.count - wire->templates.next));
 
-    spacing.count = claim_templates(&wire->templates, shape, spacing.count);
-    if (!spacing.count)
+    uint32_t count = spacing.count ? write_run(stream, stream->requesters, place,
+                                               requester_is_plain(head), spacing, records)
+                                   : 0;
+
+    if (!count)
         return;
-
-    uint32_t count = take_turns(stream, qps, place, spacing, records);
-
-    write_run(stream, place, records, frames, count);
     for (uint32_t i = 0; wire->pacer == PACER_TIMESTAMP && i < count; i++) {
         uint64_t gap_ps = i ? spacing.step_ps - shape->wire_ps : spacing.first_ps - wire->free_ps;
 

@@ -28,7 +28,7 @@ static void emit_built(struct engine *engine, struct tx_wire *wire, const struct
     uint8_t *start = templates_head(&wire->templates)->buf_addr;
     uint32_t offset = 0, frame_bytes;
 
-    if (roce_is(header->opcode, ROCE_IS_READ | ROCE_IS_RESPONSE)) {
+    if (header->opcode != ROCE_READ_REQUEST) {
         struct roce_layout layout = roce_layout_of(path, header);
 
         templates_payload(&wire->templates, templates_tail(header->payload_bytes, false));
@@ -44,25 +44,6 @@ static void emit_built(struct engine *engine, struct tx_wire *wire, const struct
     pacer_commit(&engine->turn, wire, offset, frame_bytes, departure.at_ps,
                  ether_wire_ps(record.wire_bytes, engine->turn.link_bps));
     emit_record(engine, wire, departure, record);
-}
-
-void emit_reply(struct engine *engine, uint32_t flow, struct roce_header header, bool injected,
-                struct send_time departure)
-{
-    const struct plan *plan = engine->plan;
-    struct roce_path path = shapes_path(engine->stage->control, flow, SIDE_RESPONDER);
-    uint32_t dscp = header.opcode == ROCE_CNP ? plan->cnp_dscp : path.tos >> 2U;
-
-    path.tos = roce_tos(dscp, ROCE_ECT0);
-    path.vlan_tci = plan_vlan_tci(plan, dscp);
-    header.dest_qp = plan->flows[flow].end[SIDE_REQUESTER].binding.qpn;
-    emit_built(engine, engine_wire(engine, flow, SIDE_RESPONDER), &path, &header,
-               (struct record){ .flow = flow,
-                                .psn = header.psn,
-                                .opcode = header.opcode,
-                                .tos = path.tos,
-                                .flags = RECORD_REVERSE | (injected ? RECORD_INJECTED : 0) },
-               departure);
 }
 
 /* A READ request, or a response that carries an AETH. */
@@ -147,22 +128,26 @@ static void record_drop(struct engine *engine, const struct rc_packet *packet,
     slot_count(engine->stage->slot, COUNTER_TX_RULE_DROPS, 1);
 }
 
+void emit_ruled(struct engine *engine, const struct rc_packet *packet, enum tamper_fate fate,
+                struct send_time departure)
+{
+    if (engine->kept)
+        note_kept(engine);
+    if (fate == FATE_PASSED)
+        transmit(engine, packet, departure);
+    else if (fate == FATE_DROPPED)
+        record_drop(engine, packet, departure);
+    else if (fate == FATE_NO_ROOM)
+        slot_count(engine->stage->slot, COUNTER_TX_REPLY_DROPS, 1);
+}
+
 void emit_packet(struct engine *engine, struct rc_packet packet, struct send_time departure)
 {
     enum tamper_fate fate = FATE_PASSED;
 
-    if (engine->tamper) {
-        uint64_t since_ps = departure.at_ps - min_u64(departure.at_ps, engine->start_ps);
-
-        fate = tamper_apply(engine->tamper, &packet, since_ps / PS_PER_NS);
-        note_kept(engine);
-    }
-    if (fate == FATE_PASSED)
-        transmit(engine, &packet, departure);
-    else if (fate == FATE_DROPPED)
-        record_drop(engine, &packet, departure);
-    else if (fate == FATE_NO_ROOM)
-        slot_count(engine->stage->slot, COUNTER_TX_REPLY_DROPS, 1);
+    if (engine->tamper)
+        fate = tamper_apply(engine->tamper, &packet, emit_rule_time_ns(engine, departure));
+    emit_ruled(engine, &packet, fate, departure);
 }
 
 enum packet_place emit_request(struct engine *engine, uint32_t flow, uint8_t tos,
@@ -203,7 +188,7 @@ static void serve_kept(struct engine *engine, struct tx_source *source, struct s
 
 void kept_open(struct engine *engine)
 {
-    if (engine->tamper)
+    if (engine->tamper && tamper_holds_packets(engine->plan))
         engine->kept = engine_add_source(engine, sizeof(struct tx_source),
                                          &(struct tx_source){ .serve = serve_kept });
 }

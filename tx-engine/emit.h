@@ -35,6 +35,41 @@ static __rte_always_inline void emit_shaped(struct engine *engine, struct tx_wir
     emit_record(engine, wire, departure, record);
 }
 
+/* Sends or records a packet that has been through the rules, as its fate says. */
+void emit_ruled(struct engine *engine, const struct rc_packet *packet, enum tamper_fate fate,
+                struct send_time departure);
+
+static inline uint64_t emit_rule_time_ns(const struct engine *engine, struct send_time departure)
+{
+    return (departure.at_ps - min_u64(departure.at_ps, engine->start_ps)) / PS_PER_NS;
+}
+
+/*
+ * Applies the rules to a data packet. True if they did no more than mark it, so that the caller is
+ * to send it as `record` now says.
+ */
+static __rte_always_inline bool emit_passes_rules(struct engine *engine, const struct shape *shape,
+                                                  uint64_t seq, struct record *record,
+                                                  struct send_time departure)
+{
+    struct rc_packet packet = { .seq = seq,
+                                .flow = record->flow,
+                                .bytes = shape->payload_bytes,
+                                .opcode = shape->opcode,
+                                .tos = record->tos,
+                                .ack_req = record->flags & RECORD_ACK_REQ };
+    enum tamper_fate fate =
+        tamper_apply(engine->tamper, &packet, emit_rule_time_ns(engine, departure));
+
+    if (unlikely(fate != FATE_PASSED || engine->kept || rc_packet_has(&packet, ACTION_CORRUPT))) {
+        emit_ruled(engine, &packet, fate, departure);
+        return false;
+    }
+    record->tos = packet.tos;
+    record->flags |= packet.actions ? RECORD_INJECTED : 0;
+    return true;
+}
+
 /* Any request or READ response, by way of the rules. */
 void emit_packet(struct engine *engine, struct rc_packet packet, struct send_time departure);
 
@@ -42,24 +77,7 @@ void emit_packet(struct engine *engine, struct rc_packet packet, struct send_tim
 enum packet_place emit_request(struct engine *engine, uint32_t flow, uint8_t tos,
                                struct send_time departure);
 
-/* An ACK, NAK or CNP from a flow's responder. */
-void emit_reply(struct engine *engine, uint32_t flow, struct roce_header header, bool injected,
-                struct send_time departure);
-
-static inline void emit_ack(struct engine *engine, uint32_t flow, uint64_t seq, uint8_t syndrome,
-                            uint32_t msn, bool injected, struct send_time departure)
-{
-    struct roce_header header = { .opcode = ROCE_ACK,
-                                  .syndrome = syndrome,
-                                  .msn = msn,
-                                  .psn = psn_add(engine->plan->flows[flow].first_psn, seq) };
-
-    emit_reply(engine, flow, header, injected, departure);
-}
-
-static inline void emit_cnp(struct engine *engine, uint32_t flow, struct send_time departure)
-{
-    struct roce_header header = { .opcode = ROCE_CNP, .payload_bytes = ROCE_CNP_PAYLOAD_BYTES };
-
-    emit_reply(engine, flow, header, true, departure);
-}
+/* replies.c: an ACK or NAK, and a CNP, from a flow's responder. */
+void emit_ack(struct engine *engine, uint32_t flow, uint64_t seq, uint8_t syndrome, uint32_t msn,
+              bool injected, struct send_time departure);
+void emit_cnp(struct engine *engine, uint32_t flow, struct send_time departure);

@@ -75,6 +75,7 @@ void engine_connect(struct engine *engine)
         if (connect_flows(engine, &plan->groups[g]))
             engine->shapes[g] =
                 shapes_open(stage->control, stage->lane, &plan->groups[g], engine->pattern);
+    replies_open(engine);
     kept_open(engine);
     fillers_open(engine);
     reads_open(engine);
@@ -102,7 +103,9 @@ void engine_close(struct engine *engine)
         shapes_close(engine->shapes[g]);
     tamper_close(engine->tamper);
     g_free(engine->spread);
+    free(engine->replies);
     free(engine->requesters);
+    g_free(engine->stream_list);
     g_free(engine->sources);
     g_free(engine);
 }
@@ -111,6 +114,7 @@ struct choice {
     struct tx_source *source;
     uint64_t at_ps;
     uint64_t bound_ps; /* the earliest that another is due */
+    uint64_t streams_bound_ps;
 };
 
 /* At one instant, changes of state come first, then replies, then whatever has waited longest. */
@@ -125,7 +129,7 @@ static bool goes_before(const struct tx_source *a, const struct tx_source *b)
 
 static struct choice choose(struct engine *engine)
 {
-    struct choice best = { NULL, TIME_NEVER, TIME_NEVER };
+    struct choice best = { NULL, TIME_NEVER, TIME_NEVER, TIME_NEVER };
 
     for (uint32_t i = 0; i < engine->wire_count; i++)
         engine->wires[i].next_ps = TIME_NEVER;
@@ -141,6 +145,8 @@ static struct choice choose(struct engine *engine)
             continue;
         if (source->wire)
             source->wire->next_ps = min_u64(source->wire->next_ps, at_ps);
+        if (!source->is_stream)
+            best.streams_bound_ps = min_u64(best.streams_bound_ps, min_u64(at_ps, source->due_ps));
         if (best.source &&
             (at_ps > best.at_ps || (at_ps == best.at_ps && !goes_before(source, best.source)))) {
             best.bound_ps = min_u64(best.bound_ps, min_u64(at_ps, source->due_ps));
@@ -168,8 +174,7 @@ static uint64_t top_up(struct engine *engine)
     return wake_ps;
 }
 
-/* How much later than others the source's frames are committed. */
-static uint64_t yielded_ps(const struct engine *engine, const struct tx_source *source)
+uint64_t engine_yielded_ps(const struct engine *engine, const struct tx_source *source)
 {
     const struct control *control = engine->stage->control;
     uint64_t lead_ns = control->virtual_time ? engine->virtual_lead_ns : control->tester.lead_ns;
@@ -200,11 +205,12 @@ uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now
         struct tx_source *source = choice.source;
         struct send_time departure = { .at_ps = choice.at_ps };
 
-        choice.at_ps = time_add(choice.at_ps, yielded_ps(engine, source));
+        choice.at_ps = time_add(choice.at_ps, engine_yielded_ps(engine, source));
         if (choice.at_ps >= turn->until_ps || batch_is_full(batch) ||
             (source->wire && !pacer_admit(turn, source->wire, source->due_ps, &departure)))
             break;
         engine->bound_ps = min_u64(choice.bound_ps, engine->stop_ps);
+        engine->streams_bound_ps = min_u64(choice.streams_bound_ps, engine->stop_ps);
         source->serve(engine, source, departure);
     }
     uint64_t wake_ns = ps_to_ns(min_u64(choice.at_ps, top_up(engine)));

@@ -16,6 +16,7 @@ struct tx_source {
     struct tx_wire *wire; /* where it will send; NULL if it only changes state */
     bool stimulus;        /* it ends with the trial's duration, and yields to replies */
     bool finishes;        /* a stimulus that goes on after that, to finish what it has begun */
+    bool is_stream;       /* streams take turns among themselves, without the engine */
     bool yields_lead;     /* it is committed late, so that replies need not wait behind it */
     /*
      * Acts once, at the departure that the pacer has admitted. It may go on for as long as its
@@ -29,8 +30,9 @@ struct engine {
     struct stage *stage;
     const struct plan *plan;
     uint64_t start_ps, stop_ps;
-    uint64_t bound_ps;        /* while a source is served: when another is due */
-    uint64_t virtual_lead_ns; /* how far a turn reaches beyond its window of virtual time */
+    uint64_t bound_ps;         /* while a source is served: when another is due */
+    uint64_t streams_bound_ps; /* the same, of those that are no stream */
+    uint64_t virtual_lead_ns;  /* how far a turn reaches beyond its window of virtual time */
     struct tx_wire wires[HOST_PORTS_MAX];
     uint32_t wire_count;
     struct tx_source **sources; /* each is one allocation, which the engine frees */
@@ -39,11 +41,14 @@ struct engine {
     struct inbox *inbox;
     struct tx_source *kept, *timers;
     struct reads *reads[HOST_PORTS_MAX];
+    struct replies *replies;
     struct tamper *tamper;
     struct spread *spread;        /* NULL unless the trial spreads flows */
     uint32_t links_down;          /* as those flows last saw them */
     struct requester *requesters; /* by flow */
     struct stream *streams[SCENARIO_GROUPS_MAX][HOST_PORTS_MAX];
+    struct stream **stream_list;
+    uint32_t stream_count;
     struct shape *shapes[SCENARIO_GROUPS_MAX]; /* by place */
     uint8_t pattern[TEMPLATE_PATTERN_BYTES];
 };
@@ -62,6 +67,9 @@ void engine_close(struct engine *engine);
 /* Fills the batch with what may leave before `until_ns`. Returns when there is next work. */
 uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now_ns,
                         uint64_t until_ns);
+
+/* How much later than others the source's frames are committed. */
+uint64_t engine_yielded_ps(const struct engine *engine, const struct tx_source *source);
 
 /* A zeroed source of `bytes` that begins with a struct tx_source and is never due. */
 void *engine_add_source(struct engine *engine, size_t bytes, const struct tx_source *source);

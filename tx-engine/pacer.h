@@ -98,6 +98,28 @@ static inline bool pacer_admit(struct turn *turn, struct tx_wire *wire, uint64_t
     return likely(!batch_is_full(turn->batch) && templates_ready(&wire->templates));
 }
 
+/* Whether a frame can join the batch to leave at `at_ps`, with nothing for the pacer to do. */
+static inline bool pacer_is_free_at(const struct tx_wire *wire, uint64_t at_ps)
+{
+    return wire->pacer == PACER_TIMESTAMP ||
+           (at_ps == wire->free_ps && wire->pacer == PACER_CLOCK && !wire->port->outruns_link);
+}
+
+/* pacer_admit() for a frame that must also leave before `bound_ps`, which is within the turn. */
+static __rte_always_inline bool pacer_admit_before(struct turn *turn, struct tx_wire *wire,
+                                                   uint64_t due_ps, uint64_t bound_ps,
+                                                   struct send_time *departure)
+{
+    uint64_t planned_ps = max_u64(due_ps, wire->free_ps), at_ps = max_u64(planned_ps, turn->now_ps);
+
+    if (at_ps >= bound_ps)
+        return false;
+    if (unlikely(!pacer_is_free_at(wire, at_ps)))
+        return pacer_admit(turn, wire, due_ps, departure);
+    *departure = (struct send_time){ at_ps, at_ps - planned_ps };
+    return !batch_is_full(turn->batch) && templates_ready(&wire->templates);
+}
+
 static inline uint64_t pacer_ticks(const struct port_clock *clock, uint64_t time_ns)
 {
     int64_t since = (int64_t)(time_ns - clock->base_ns);

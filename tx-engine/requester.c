@@ -2,6 +2,20 @@
 
 #include "common/roce/psn.h"
 
+/* After any change but the taking of a plain packet. */
+static void count_plain(struct requester *qp, const struct plan_group *group)
+{
+    uint32_t position = requester_position(qp), unasked = (uint32_t)qp->next - qp->unasked_from;
+    uint64_t count = 0;
+
+    if (position && qp->next < qp->limit && unasked < group->conf.ack_every &&
+        group->conf.verb != ROCE_VERB_READ)
+        count = min_u64(min_u64(group->message_packets - position, group->conf.ack_every - unasked),
+                        min_u64(qp->limit - qp->next, UINT16_MAX)) -
+                1;
+    qp->plain_end = (uint16_t)(qp->next + count);
+}
+
 static void update_limit(struct requester *qp, const struct plan_group *group)
 {
     const struct flow_conf *conf = &group->conf;
@@ -14,6 +28,7 @@ static void update_limit(struct requester *qp, const struct plan_group *group)
     else if (!conf->open_loop)
         limit = min_u64(limit, qp->acked + conf->window);
     qp->limit = qp->state == REQUESTER_ACTIVE ? limit : 0;
+    count_plain(qp, group);
 }
 
 struct requester requester_new(const struct plan_group *group, uint32_t first_psn)
@@ -31,29 +46,49 @@ static void start_timer(struct requester *qp, const struct plan_group *group, ui
     qp->deadline_ns = timeout_ns && qp->acked < qp->asked ? now_ns + timeout_ns : TIME_NEVER;
 }
 
-void requester_await_answer(struct requester *qp, const struct plan_group *group, uint64_t now_ns)
+/* Starts the ACK timer if it is not running. */
+static void await_answer(struct requester *qp, const struct plan_group *group, uint64_t now_ns)
 {
     qp->asked = qp->next;
     if (qp->deadline_ns == TIME_NEVER && !group->conf.open_loop)
         start_timer(qp, group, now_ns);
 }
 
+bool requester_take_any(struct requester *qp, const struct plan_group *group, uint64_t now_ns)
+{
+    uint32_t next = (uint32_t)++qp->next;
+    bool last = requester_position(qp) == group->message_packets;
+    bool asks = last || next - qp->unasked_from >= group->conf.ack_every || qp->next == qp->limit;
+
+    if (last)
+        qp->message_start = next;
+    if (asks) {
+        qp->unasked_from = next;
+        await_answer(qp, group, now_ns);
+    }
+    count_plain(qp, group);
+    return asks;
+}
+
 struct request_packet requester_take_read(struct requester *qp, const struct plan_group *group,
                                           uint64_t now_ns)
 {
-    struct request_packet request = { qp->next, qp->position, PLACE_FIRST, true };
+    struct request_packet request = { qp->next, requester_position(qp), PLACE_FIRST, true };
 
-    qp->next += group->message_packets - qp->position;
-    qp->position = 0;
-    requester_await_answer(qp, group, now_ns);
+    qp->next += group->message_packets - request.position;
+    qp->message_start = (uint32_t)qp->next;
+    await_answer(qp, group, now_ns);
+    count_plain(qp, group);
     return request;
 }
 
 static void seek(struct requester *qp, const struct plan_group *group, uint64_t seq)
 {
     qp->sent = max_u64(qp->sent, qp->next);
+    qp->unasked_from += (uint32_t)(seq - qp->next);
     qp->next = seq;
-    qp->position = (uint32_t)(seq % group->message_packets);
+    qp->message_start = (uint32_t)(seq - seq % group->message_packets);
+    count_plain(qp, group);
 }
 
 static void progress(struct requester *qp, const struct plan_group *group, uint64_t acked,
@@ -157,4 +192,5 @@ void requester_cap(struct requester *qp, const struct plan_group *group, uint64_
 {
     update_limit(qp, group);
     qp->limit = min_u64(qp->limit, limit);
+    count_plain(qp, group);
 }

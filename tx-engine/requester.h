@@ -26,12 +26,14 @@ struct requester {
     uint64_t sent;        /* the highest `next` before a rewind */
     uint64_t deadline_ns; /* of the ACK timeout or the RNR wait, or TIME_NEVER */
     uint32_t first_psn;
-    uint32_t position; /* of `next` in its message */
-    uint32_t unasked;  /* packets since the last AckReq */
-    uint8_t state;
-    uint8_t retries; /* used since the last progress */
-    bool rewound;    /* for a missing READ response, which is not asked for twice */
-    bool queued;     /* by its stream */
+    /* The low bits of values of `next`, so that a plain packet changes nothing else: */
+    uint32_t message_start;
+    uint32_t unasked_from; /* after the last AckReq */
+    uint16_t plain_end;    /* see requester_is_plain() */
+    uint8_t retries;       /* used since the last progress */
+    uint8_t state : 2;
+    bool rewound : 1; /* for a missing READ response, which is not asked for twice */
+    bool queued : 1;  /* by its stream */
 };
 
 struct request_packet {
@@ -48,52 +50,44 @@ static inline bool requester_can_send(const struct requester *qp)
     return qp->next < qp->limit;
 }
 
-/* Starts the ACK timer if it is not running. */
-void requester_await_answer(struct requester *qp, const struct plan_group *group, uint64_t now_ns);
-
-/* The next packet of a WRITE or SEND. */
-static inline struct request_packet requester_take(struct requester *qp,
-                                                   const struct plan_group *group, uint64_t now_ns)
+/* Of `next` in its message. */
+static inline uint32_t requester_position(const struct requester *qp)
 {
-    struct request_packet request = { qp->next++, qp->position++, PLACE_MIDDLE, false };
-    bool last = qp->position == group->message_packets;
-
-    if (last) {
-        qp->position = 0;
-        request.place = PLACE_LAST;
-    }
-    if (!request.position)
-        request.place = PLACE_FIRST;
-    if (++qp->unasked >= group->conf.ack_every || last || qp->next == qp->limit) {
-        request.ack_req = true;
-        qp->unasked = 0;
-        requester_await_answer(qp, group, now_ns);
-    }
-    return request;
-}
-
-/* Whether the next packet is in the middle of its message, needs no AckReq and has a successor. */
-static inline bool requester_is_plain(const struct requester *qp, uint32_t message_packets,
-                                      uint32_t ack_every)
-{
-    return qp->position && qp->position + 1 < message_packets && qp->unasked + 1 < ack_every &&
-           qp->next + 1 < qp->limit;
-}
-
-/* requester_take() for such a packet. */
-static inline void requester_take_plain(struct requester *qp)
-{
-    qp->position++;
-    qp->unasked++;
-    qp->next++;
+    return (uint32_t)qp->next - qp->message_start;
 }
 
 static inline enum packet_place requester_place(const struct requester *qp,
                                                 uint32_t message_packets)
 {
-    if (!qp->position)
+    if (!requester_position(qp))
         return PLACE_FIRST;
-    return qp->position + 1 == message_packets ? PLACE_LAST : PLACE_MIDDLE;
+    return requester_position(qp) + 1 == message_packets ? PLACE_LAST : PLACE_MIDDLE;
+}
+
+/*
+ * True only if the next packet is in the middle of its message, needs no AckReq and has a
+ * successor. To take such a packet is to add 1 to `next`.
+ */
+static inline bool requester_is_plain(const struct requester *qp)
+{
+    return (uint16_t)qp->next != qp->plain_end;
+}
+
+/* The next packet of a WRITE or SEND, plain or not. Returns whether it has AckReq. */
+bool requester_take_any(struct requester *qp, const struct plan_group *group, uint64_t now_ns);
+
+static inline struct request_packet requester_take(struct requester *qp,
+                                                   const struct plan_group *group, uint64_t now_ns)
+{
+    struct request_packet request = { qp->next, requester_position(qp), PLACE_MIDDLE, false };
+
+    if (requester_is_plain(qp)) {
+        qp->next++;
+        return request;
+    }
+    request.place = requester_place(qp, group->message_packets);
+    request.ack_req = requester_take_any(qp, group, now_ns);
+    return request;
 }
 
 /* The next READ request, for the rest of its message. */

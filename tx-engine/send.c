@@ -60,15 +60,13 @@ static void send_frames(struct stage *stage, struct batch *batch)
         send_burst(stage, batch->ports[0], batch->frames, batch->frame_count);
         return;
     }
-    for (uint32_t mask = batch->port_mask; mask; mask &= mask - 1) {
-        uint32_t port = rte_bsf32(mask), count = 0;
-        struct rte_mbuf *frames[BATCH_MAX];
+    struct rte_mbuf *frames[HOST_PORTS_MAX][BATCH_MAX];
+    uint32_t counts[HOST_PORTS_MAX] = { 0 };
 
-        for (uint32_t i = 0; i < batch->frame_count; i++)
-            if (batch->ports[i] == port)
-                frames[count++] = batch->frames[i];
-        send_burst(stage, port, frames, count);
-    }
+    for (size_t i = 0; i < batch->frame_count; i++)
+        frames[batch->ports[i]][counts[batch->ports[i]]++] = batch->frames[i];
+    for (uint32_t mask = batch->port_mask; mask; mask &= mask - 1)
+        send_burst(stage, rte_bsf32(mask), frames[rte_bsf32(mask)], counts[rte_bsf32(mask)]);
 }
 
 /* Waits for the batch's release, and returns by how much its first packet is late. */
@@ -111,6 +109,13 @@ static void send_tapped(struct stage *stage, struct batch *batch, uint64_t late_
     tap_spill(&stage->tap);
 }
 
+static void add_lateness(struct record *records, size_t count, uint64_t late_ns)
+{
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        records[i].aux += late_ns;
+}
+
 static void send_batch(struct sender *sender, struct batch *batch)
 {
     struct stage *stage = sender->stage;
@@ -123,8 +128,8 @@ static void send_batch(struct sender *sender, struct batch *batch)
     else
         send_frames(stage, batch);
     late_ns = max_u64(late_ns, queued_ns);
-    for (uint32_t i = 0; late_ns && i < count; i++)
-        batch->records[i].aux += late_ns;
+    if (late_ns)
+        add_lateness(batch->records, count, late_ns);
     if (batch->drops)
         recorder_put(&stage->recorder, batch->records, count);
     else

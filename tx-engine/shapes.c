@@ -43,6 +43,7 @@ static void measure(struct shape *shape, const struct plan *plan, const struct p
     shape->frame_bytes = (uint16_t)(layout.icrc + ROCE_ICRC_BYTES);
     shape->wire_bytes = (uint16_t)ether_wire_bytes(shape->frame_bytes);
     shape->wire_ps = ether_wire_ps(shape->wire_bytes, plan->link_bps);
+    shape->seal = seal_of(TEMPLATE_PAYLOAD_OFFSET - shape->header_bytes, shape->frame_bytes);
     shape->stamped = group->stamped;
     shape->tail = templates_tail(header->payload_bytes, group->stamped);
     shape->opcode = header->opcode;

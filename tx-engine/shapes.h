@@ -6,6 +6,7 @@
 
 #include "common/roce/bytes.h"
 #include "common/roce/icrc.h"
+#include "common/util/hot_loop.h"
 #include "tx-engine/requester.h"
 #include "tx-engine/templates.h"
 
@@ -28,6 +29,7 @@ struct shape {
     uint8_t opcode, tos;
     bool stamped;
     uint64_t wire_ps;
+    struct seal seal;
     struct shape_patches *patches;
 };
 
@@ -38,9 +40,6 @@ struct roce_path shapes_path(const struct control *control, uint32_t flow, enum 
 struct shape *shapes_open(const struct control *control, uint32_t lane,
                           const struct plan_group *group, const uint8_t *pattern);
 void shapes_close(struct shape *shapes);
-
-/* Moved as one register where the function is compiled for AVX2. */
-typedef uint8_t bytes32 __attribute__((vector_size(32), aligned(1), may_alias));
 
 static __rte_always_inline void copy_line(uint8_t *to, const uint8_t *from)
 {

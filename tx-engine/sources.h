@@ -39,6 +39,9 @@ void reads_accept(struct engine *engine, const struct lane_event *event);
 void timers_open(struct engine *engine);
 void timers_note(struct engine *engine, uint32_t flow, bool had_failed, uint64_t time_ps);
 
+/* replies.c: no source, but what all send ACKs and CNPs from. */
+void replies_open(struct engine *engine);
+
 /* emit.c: packets that a rule has kept back. */
 void kept_open(struct engine *engine);
 

@@ -1,19 +1,13 @@
 /* Continuous load: a group's QPs on one port take turns at the group's rate. */
 
+#include <glib.h>
+
 #include "common/plan/message.h"
 #include "tx-engine/emit.h"
 #include "tx-engine/sources.h"
 #include "tx-engine/stream.h"
 
 #define RANDOM_JITTER UINT64_C(0x300000000)
-
-static void note_due(struct stream *stream)
-{
-    bool active = stream->head != stream->tail && stream->gap_ps[PLACE_FIRST] &&
-                  stream->next_ps < stream->stop_ps;
-
-    stream->source.due_ps = active ? stream->next_ps : TIME_NEVER;
-}
 
 /* A READ request stands for all the responses that it asks for. */
 static uint64_t load_bytes(const struct stream *stream, enum packet_place place)
@@ -47,33 +41,23 @@ static void set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps
         stream->next_ps = max_u64(from_ps, stream->start_ps) + gap_ps;
     else
         stream->next_ps = max_u64(stream->next_ps, from_ps);
-    note_due(stream);
+    stream_note_due(stream);
 }
 
-static void advance(struct stream *stream, enum packet_place place, uint64_t at_ps)
-{
-    uint64_t gap_ps = stream->gap_ps[place];
-
-    if (unlikely(at_ps > stream->next_ps + CATCH_UP_PACKETS * stream->gap_ps[PLACE_MIDDLE]))
-        stream->next_ps = at_ps - CATCH_UP_PACKETS * stream->gap_ps[PLACE_MIDDLE];
-    if (unlikely(stream->group->conf.jitter > 0))
-        gap_ps = (uint64_t)((double)gap_ps * (1 + stream->group->conf.jitter *
-                                                      (2 * random_unit(&stream->random) - 1)));
-    stream->next_ps += gap_ps;
-}
-
-/* emit_request() for a WRITE or SEND when there are no rules. */
-static enum packet_place emit_unruled(struct engine *engine, struct stream *stream, uint32_t nth,
-                                      struct requester *qp, struct send_time departure)
+/* emit_request() for a WRITE or SEND, which is quick unless a rule does more than mark it. */
+static __rte_always_inline enum packet_place emit_data(struct engine *engine, struct stream *stream,
+                                                       uint32_t nth, struct requester *qp,
+                                                       struct send_time departure)
 {
     struct request_packet request = requester_take(qp, stream->group, departure.at_ps / PS_PER_NS);
+    const struct shape *shape = &stream->shapes[request.place];
+    struct record record = { .flow = stream->group->first_flow + nth,
+                             .psn = psn_add(qp->first_psn, request.seq),
+                             .tos = stream->tos,
+                             .flags = request.ack_req ? RECORD_ACK_REQ : 0 };
 
-    emit_shaped(engine, stream->source.wire, &stream->shapes[request.place], nth,
-                (struct record){ .flow = stream->group->first_flow + nth,
-                                 .psn = psn_add(qp->first_psn, request.seq),
-                                 .tos = stream->tos,
-                                 .flags = request.ack_req ? RECORD_ACK_REQ : 0 },
-                departure);
+    if (!engine->tamper || emit_passes_rules(engine, shape, request.seq, &record, departure))
+        emit_shaped(engine, stream->source.wire, shape, nth, record, departure);
     return request.place;
 }
 
@@ -86,11 +70,11 @@ static bool take_turn(struct engine *engine, struct stream *stream, struct send_
     bool sends = requester_can_send(qp);
 
     if (sends)
-        advance(stream,
-                engine->tamper || stream->group->conf.verb == ROCE_VERB_READ
-                    ? emit_request(engine, flow, stream->tos, departure)
-                    : emit_unruled(engine, stream, nth, qp, departure),
-                departure.at_ps);
+        stream_advance(stream,
+                       unlikely(stream->group->conf.verb == ROCE_VERB_READ)
+                           ? emit_request(engine, flow, stream->tos, departure)
+                           : emit_data(engine, stream, nth, qp, departure),
+                       departure.at_ps);
     if (requester_can_send(qp))
         stream->ready[stream->tail++ & stream->mask] = nth;
     else
@@ -102,18 +86,21 @@ static void serve_stream(struct engine *engine, struct tx_source *source,
                          struct send_time departure)
 {
     struct stream *stream = (struct stream *)source;
-    const struct flow_conf *conf = &stream->group->conf;
-    bool even = !engine->tamper && conf->verb != ROCE_VERB_READ && conf->jitter <= 0;
     /* Rules may give another source work at once, so they allow one packet a turn. */
     uint64_t bound_ps = engine->tamper ? 0 : min_u64(engine->bound_ps, stream->stop_ps);
+    uint32_t first = engine->turn.batch->record_count;
 
     do {
-        if (take_turn(engine, stream, departure) && even && stream->head != stream->tail)
+        if (take_turn(engine, stream, departure) && stream->even && stream->head != stream->tail)
             stream_burst(engine, stream, bound_ps);
+        else if (requester_is_plain(stream_head(stream)) && source->wire->pacer != PACER_FILLER)
+            break;
     } while (stream->head != stream->tail &&
              max_u64(stream->next_ps, source->wire->free_ps) < bound_ps &&
              pacer_admit(&engine->turn, source->wire, stream->next_ps, &departure));
-    note_due(stream);
+    stream_note_due(stream);
+    if (!stream->even || engine->turn.batch->record_count - first < STREAM_SHORT_RUN)
+        streams_interleave(engine, engine->streams_bound_ps);
 }
 
 static void enqueue(struct engine *engine, struct stream *stream, uint32_t flow)
@@ -139,7 +126,7 @@ void streams_wake(struct engine *engine, uint32_t flow, uint64_t time_ps)
     if (stream->head == stream->tail)
         stream->next_ps = max_u64(stream->next_ps, time_ps);
     enqueue(engine, stream, flow);
-    note_due(stream);
+    stream_note_due(stream);
 }
 
 static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t turn)
@@ -151,8 +138,14 @@ static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t 
                           &(struct tx_source){ .wire = engine_wire(engine, flow, SIDE_REQUESTER),
                                                .stimulus = true,
                                                .finishes = group->conf.spread,
+                                               .is_stream = true,
                                                .serve = serve_stream });
 
+    engine->stream_list = g_renew(struct stream *, engine->stream_list, engine->stream_count + 1);
+    engine->stream_list[engine->stream_count++] = stream;
+    stream->jitter = group->conf.jitter;
+    stream->requesters = &engine->requesters[group->first_flow];
+    stream->even = !engine->tamper && group->conf.verb != ROCE_VERB_READ && group->conf.jitter <= 0;
     stream->group = group;
     stream->message_wire_bytes = plan_message_wire_bytes(engine->plan, group);
     stream->shapes = engine->shapes[engine->plan->flows[flow].group];

@@ -42,6 +42,20 @@ void templates_fill(struct templates *templates, const uint8_t *pattern, uint32_
 /* Puts the payload back where the old tail lay, and zeroes the new one's pad. */
 void templates_move_tail(struct templates *templates, uint32_t index, uint16_t tail);
 
+/* Lays the next `count`, which lie in one piece, out for that tail, as far as they are free. */
+static __rte_always_inline void templates_fit_tails(struct templates *templates, uint32_t count,
+                                                    uint16_t tail)
+{
+    const uint16_t *tails = &templates->tails[templates->next];
+    uint16_t unlike = 0;
+
+    for (size_t i = 0; i < count; i++)
+        unlike |= tails[i] ^ tail;
+    for (uint32_t i = templates->next; unlike && i < templates->next + count; i++)
+        if (templates->tails[i] != tail && rte_mbuf_refcnt_read(templates->frames[i]) == 1)
+            templates_move_tail(templates, i, tail);
+}
+
 static inline struct rte_mbuf *templates_head(const struct templates *templates)
 {
     return templates->frames[templates->next];
@@ -75,7 +89,7 @@ static inline uint8_t *templates_payload(struct templates *templates, uint16_t t
 {
     if (unlikely(templates->tails[templates->next] != tail))
         templates_move_tail(templates, templates->next, tail);
-    return (uint8_t *)templates_head(templates)->buf_addr + TEMPLATE_PAYLOAD_OFFSET;
+    return template_buffer(templates_head(templates)) + TEMPLATE_PAYLOAD_OFFSET;
 }
 
 /* The fields of an mbuf that make it a frame. Neighbours go in one store each. */

@@ -39,13 +39,22 @@ static void serve_cnp(struct engine *engine, struct tx_source *source, struct se
 {
     struct timed_cnps *cnps = (struct timed_cnps *)source;
 
-    if (random_unit(&cnps->random) < cnps->rule->probability)
-        emit_cnp(engine, cnps->flows[cnps->next], departure);
-    if (++cnps->next == cnps->flow_count) {
+    uint64_t bound_ps = min_u64(
+        engine->bound_ps,
+        engine->turn.until_ps - min_u64(engine->turn.until_ps, engine_yielded_ps(engine, source)));
+
+    do {
+        if (cnps->rule->probability >= 1 || random_unit(&cnps->random) < cnps->rule->probability)
+            emit_cnp(engine, cnps->flows[cnps->next], departure);
+        if (++cnps->next < cnps->flow_count) {
+            source->wire = engine_wire(engine, cnps->flows[cnps->next], SIDE_RESPONDER);
+            continue;
+        }
         cnps->next = 0;
         cnps->tick++;
-    }
-    note_due(engine, cnps);
+        note_due(engine, cnps);
+    } while (source->due_ps < bound_ps &&
+             pacer_admit_before(&engine->turn, source->wire, source->due_ps, bound_ps, &departure));
 }
 
 static bool selects(const struct engine *engine, const struct plan_rule *rule, uint32_t flow)

@@ -10,10 +10,19 @@
 #define RANDOM_RULES UINT64_C(0x100000000)
 
 struct rule_tally {
-    uint64_t selected, taken;
+    uint64_t taken;
+    uint32_t selected; /* since it last came to `every` */
+    bool selects;      /* the latest packet that it was asked about */
+};
+
+/* New packets in order that no rule can act on, so that the rules need not be asked. */
+struct quiet {
+    uint64_t from_seq, end_seq; /* the tallies count those before the first */
+    uint64_t until_ns;
 };
 
 struct flow_state {
+    struct quiet quiet;
     uint64_t passed[ROUNDS_MAX]; /* PSNs below passed[n] have gone by more than n times */
     struct random random;
     struct rc_packet overtaken;
@@ -72,7 +81,7 @@ static bool gather(struct tamper *tamper, bool sending)
     return any;
 }
 
-static bool holds_packets(const struct plan *plan)
+bool tamper_holds_packets(const struct plan *plan)
 {
     for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count; rule++)
         if (rule->action == ACTION_DELAY || rule->action == ACTION_DUPLICATE ||
@@ -88,7 +97,7 @@ static void make_state(struct tamper *tamper, bool sending)
     tamper->flows = g_malloc0_n(plan->flow_count, sizeof(*tamper->flows));
     tamper->held = aligned_new(CACHE_LINE_BYTES, HELD_MAX * sizeof(*tamper->held));
     /* Touched now, so that no page fault adds to a packet's delay. */
-    if (holds_packets(plan))
+    if (tamper_holds_packets(plan))
         memset(tamper->held, 0, HELD_MAX * sizeof(*tamper->held));
     for (uint32_t f = 0; f < plan->flow_count; f++)
         for (uint32_t target = 0; target < 2; target++)
@@ -141,8 +150,8 @@ static int target_of(const struct rc_packet *packet)
 static bool selects(const struct plan_rule *rule, const struct rc_packet *packet, uint32_t nth,
                     uint32_t round, uint64_t time_ns)
 {
-    return rule->target == target_of(packet) && time_ns >= rule->from_ns &&
-           time_ns < rule->until_ns && (rule->flow == CONFIG_ANY || rule->flow == nth) &&
+    return time_ns >= rule->from_ns && time_ns < rule->until_ns &&
+           (rule->flow == CONFIG_ANY || rule->flow == nth) &&
            (rule->psn == CONFIG_ANY || packet->seq - rule->psn < rule->psns) &&
            (rule->round == CONFIG_ANY || rule->round == round);
 }
@@ -150,7 +159,10 @@ static bool selects(const struct plan_rule *rule, const struct rc_packet *packet
 static bool fires(struct tamper *tamper, const struct plan_rule *rule, struct rule_tally *tally,
                   struct random *random)
 {
-    if (++tally->selected % rule->every || (rule->limit && tally->taken >= rule->limit))
+    if (++tally->selected < rule->every)
+        return false;
+    tally->selected = 0;
+    if (rule->limit && tally->taken >= rule->limit)
         return false;
     tamper->reached[rule - tamper->plan->rules] = true;
     if (rule->probability < 1 && random_unit(random) >= rule->probability)
@@ -172,10 +184,10 @@ static bool hold(struct tamper *tamper, const struct rc_packet *packet, uint64_t
     return true;
 }
 
-static enum tamper_fate act(struct tamper *tamper, struct rc_packet *packet, uint64_t time_ns,
-                            uint64_t delay_ns, uint32_t distance)
+static enum tamper_fate act(struct tamper *tamper, struct flow_state *flow,
+                            struct rc_packet *packet, uint64_t time_ns, uint64_t delay_ns,
+                            uint32_t distance)
 {
-    struct flow_state *flow = &tamper->flows[packet->flow][target_of(packet)];
     bool room = true;
 
     if (rc_packet_has(packet, ACTION_MARK))
@@ -198,26 +210,57 @@ static enum tamper_fate act(struct tamper *tamper, struct rc_packet *packet, uin
     return delay_ns ? FATE_HELD : FATE_PASSED;
 }
 
-enum tamper_fate tamper_apply(struct tamper *tamper, struct rc_packet *packet, uint64_t time_ns)
+/*
+ * After a new packet: the rules will select its successors as they did this one, until one's time
+ * or PSNs begin or end. They are quiet until then, or until a rule's count comes round.
+ */
+static void find_quiet(struct flow_state *flow, const struct group_rules *group,
+                       const struct rule_tally *tallies, uint64_t time_ns)
 {
-    uint32_t g = tamper->plan->flows[packet->flow].group;
+    uint64_t seq = flow->passed[0], count = UINT32_MAX, until_ns = TIME_NEVER;
+
+    for (uint32_t r = 0; r < group->count && count; r++) {
+        const struct plan_rule *rule = group->rules[r];
+
+        if (time_ns < rule->until_ns)
+            until_ns = min_u64(until_ns, time_ns < rule->from_ns ? rule->from_ns : rule->until_ns);
+        if (rule->psn != CONFIG_ANY && seq <= (uint64_t)rule->psn + rule->psns)
+            count = min_u64(count, rule->psn - min_u64(seq, rule->psn));
+        if (tallies[r].selects)
+            count = min_u64(count, rule->every - tallies[r].selected - 1);
+    }
+    flow->quiet = (struct quiet){ seq, seq + count, until_ns };
+}
+
+static __attribute__((noinline)) enum tamper_fate ask_rules(struct tamper *tamper,
+                                                            struct flow_state *flow,
+                                                            struct rc_packet *packet,
+                                                            uint64_t time_ns)
+{
+    uint32_t g = tamper->plan->flows[packet->flow].group, mtu_bytes = tamper->plan->mtu_bytes;
     const struct group_rules *group = &tamper->groups[g];
 
     if (!group->count)
         return FATE_PASSED;
 
-    struct flow_state *flow = &tamper->flows[packet->flow][target_of(packet)];
     uint32_t nth = packet->flow - tamper->plan->groups[g].first_flow;
     struct rule_tally *tallies = &group->tallies[(size_t)nth * group->count];
-    uint32_t psns = roce_message_packets(packet->bytes, tamper->plan->mtu_bytes);
+    uint32_t skipped = flow->quiet.end_seq ? (uint32_t)(flow->passed[0] - flow->quiet.from_seq) : 0;
+    uint32_t psns = packet->bytes > mtu_bytes ? roce_message_packets(packet->bytes, mtu_bytes) : 1;
     uint32_t round = count_round(flow, packet->seq, psns), distance = 0;
     uint64_t delay_ns = 0;
+    bool soon = false; /* a rule may act on the next packet */
 
     for (uint32_t r = 0; r < group->count; r++) {
         const struct plan_rule *rule = group->rules[r];
+        struct rule_tally *tally = &tallies[r];
 
-        if (!selects(rule, packet, nth, round, time_ns) ||
-            !fires(tamper, rule, &tallies[r], &flow->random))
+        if (rule->target != target_of(packet))
+            continue;
+        tally->selected += tally->selects ? skipped : 0;
+        tally->selects = selects(rule, packet, nth, round, time_ns);
+        soon |= tally->selects && rule->every == 1;
+        if (!tally->selects || !fires(tamper, rule, tally, &flow->random))
             continue;
         packet->actions |= (uint16_t)(1U << rule->action);
         if (rule->action == ACTION_DELAY)
@@ -225,7 +268,23 @@ enum tamper_fate tamper_apply(struct tamper *tamper, struct rc_packet *packet, u
         if (rule->action == ACTION_REORDER)
             distance = rule->distance;
     }
-    return act(tamper, packet, time_ns, delay_ns, distance);
+    enum tamper_fate fate = act(tamper, flow, packet, time_ns, delay_ns, distance);
+
+    flow->quiet.end_seq = 0;
+    if (!soon && round == 1 && !flow->overtakers && target_of(packet) == TARGET_DATA)
+        find_quiet(flow, group, tallies, time_ns);
+    return fate;
+}
+
+enum tamper_fate tamper_apply(struct tamper *tamper, struct rc_packet *packet, uint64_t time_ns)
+{
+    struct flow_state *flow = &tamper->flows[packet->flow][target_of(packet)];
+
+    if (packet->seq != flow->passed[0] || packet->seq >= flow->quiet.end_seq ||
+        time_ns >= flow->quiet.until_ns || packet->bytes > tamper->plan->mtu_bytes)
+        return ask_rules(tamper, flow, packet, time_ns);
+    flow->passed[0]++;
+    return FATE_PASSED;
 }
 
 const struct rc_packet *tamper_peek(const struct tamper *tamper, uint64_t *due_ns)

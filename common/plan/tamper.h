@@ -36,6 +36,9 @@ struct tamper;
 struct tamper *tamper_open(const struct plan *plan, bool sending, bool reached[SCENARIO_RULES_MAX]);
 void tamper_close(struct tamper *tamper);
 
+/* Whether any rule can keep a packet for later. */
+bool tamper_holds_packets(const struct plan *plan);
+
 /* May mark the packet, and keep it or a copy for later. Times count from the trial's start. */
 enum tamper_fate tamper_apply(struct tamper *tamper, struct rc_packet *packet, uint64_t time_ns);
 

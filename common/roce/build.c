@@ -138,8 +138,12 @@ uint32_t roce_build(uint8_t *frame, const struct roce_path *path, const struct r
 void roce_set_tos(uint8_t *ip_header, uint8_t tos)
 {
     if (ip_header[0] >> 4 == 4) {
+        /* RFC 1624: the checksum follows the one word that changes. */
+        uint32_t sum =
+            (uint16_t)~load_be16(ip_header + 10) + (uint32_t)(uint16_t)~ip_header[1] + tos;
+
         ip_header[1] = tos;
-        seal_ipv4(ip_header);
+        store_be16(ip_header + 10, ip_checksum(ip_header, 0, sum));
     } else {
         store_be16(ip_header, (load_be16(ip_header) & 0xf00fU) | (uint32_t)tos << 4);
     }

@@ -8,9 +8,9 @@
 #include "common/roce/layers.h"
 #include "common/roce/psn.h"
 
-#define PREDICTION_CHUNKS 6U
+#define PREDICTION_CHUNKS 3U
 
-typedef uint64_t prediction_chunk __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint64_t prediction_chunk __attribute__((vector_size(32), aligned(1), may_alias));
 
 struct prediction {
     prediction_chunk wanted[PREDICTION_CHUNKS], mask[PREDICTION_CHUNKS];
@@ -45,12 +45,12 @@ static inline bool prediction_matches(const struct prediction *prediction, const
         return false;
 
     prediction_chunk differs =
-        ((seen[0] ^ wanted[0]) & mask[0]) | ((seen[1] ^ wanted[1]) & mask[1]) |
-        ((seen[2] ^ wanted[2]) & mask[2]) | ((seen[3] ^ wanted[3]) & mask[3]);
+        ((seen[0] ^ wanted[0]) & mask[0]) | ((seen[1] ^ wanted[1]) & mask[1]);
 
     /* Over IPv4 the second cache line need not be fetched. */
-    if (prediction->packet.layout.payload > 4 * sizeof(differs))
-        differs |= ((seen[4] ^ wanted[4]) & mask[4]) | ((seen[5] ^ wanted[5]) & mask[5]);
+    if (prediction->packet.layout.payload > 2 * sizeof(differs))
+        differs |= (seen[2] ^ wanted[2]) & mask[2];
+    differs |= (prediction_chunk){ differs[2], differs[3], differs[0], differs[1] };
     return !(differs[0] | differs[1]);
 }
 
@@ -75,4 +75,20 @@ static inline struct prediction_fields prediction_read(const struct prediction *
         .tos = prediction->v4 ? ip[1] : (uint8_t)(load_be16(ip) >> 4),
         .ack_req = bth[8] >> 7,
     };
+}
+
+/* The pattern's packet, with those fields of a matching frame. */
+static inline const struct roce_packet *prediction_complete(struct prediction *prediction,
+                                                            const uint8_t *frame)
+{
+    struct prediction_fields seen = prediction_read(prediction, frame);
+    struct roce_packet *packet = &prediction->packet;
+    const uint64_t dst_ip[] = { htole64(seen.dst_ip.high), htole64(seen.dst_ip.low) };
+
+    memcpy(&packet->path.dst_ip, dst_ip, sizeof(dst_ip));
+    packet->path.tos = seen.tos;
+    packet->header.dest_qp = seen.dest_qp;
+    packet->header.psn = seen.psn;
+    packet->header.ack_req = seen.ack_req;
+    return packet;
 }

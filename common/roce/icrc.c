@@ -82,10 +82,7 @@ uint32_t icrc_compute(const uint8_t *frame, const struct roce_layout *layout)
 
 bool icrc_check(const uint8_t *frame, const struct roce_packet *packet)
 {
-    uint32_t stored;
-
-    memcpy(&stored, frame + packet->layout.icrc, sizeof(stored));
-    return le32toh(stored) == icrc_compute(frame, &packet->layout);
+    return icrc_load(frame + packet->layout.icrc) == icrc_compute(frame, &packet->layout);
 }
 
 uint32_t icrc_carry(uint32_t state, uint32_t zero_bytes)

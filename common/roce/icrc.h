@@ -28,6 +28,14 @@ static inline void icrc_store(uint8_t *at, uint32_t icrc)
     memcpy(at, &stored, sizeof(stored));
 }
 
+static inline uint32_t icrc_load(const uint8_t *at)
+{
+    uint32_t stored;
+
+    memcpy(&stored, at, sizeof(stored));
+    return le32toh(stored);
+}
+
 /*
  * A CRC is linear: flipping bits of one 32-bit field flips the CRC by an amount that depends only
  * on those bits and on the field's distance from the end.
@@ -42,6 +50,9 @@ void icrc_patch_init(struct icrc_patch *patch, uint32_t bytes_after);
 /* What to XOR into the ICRC when the big-endian field is XORed with `change`. */
 static inline uint32_t icrc_patch_delta(const struct icrc_patch *patch, uint32_t change)
 {
-    return patch->table[0][change >> 24] ^ patch->table[1][(change >> 16) & 0xff] ^
-           patch->table[2][(change >> 8) & 0xff] ^ patch->table[3][change & 0xff];
+    uint32_t top =
+        __builtin_constant_p(change >> 24) && !(change >> 24) ? 0 : patch->table[0][change >> 24];
+
+    return top ^ patch->table[1][(change >> 16) & 0xff] ^ patch->table[2][(change >> 8) & 0xff] ^
+           patch->table[3][change & 0xff];
 }

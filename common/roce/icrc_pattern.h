@@ -68,10 +68,8 @@ icrc_pattern_residue(const struct icrc_pattern *pattern, const uint8_t *frame,
     const icrc_chunk polynomial = { 0x1db710641 }, inverse = { 0xb4e5b025f7011641 };
     const uint8_t *payload = frame + layout.payload;
     uint64_t tail;
-    uint32_t stored;
 
     memcpy(&tail, frame + layout.icrc - sizeof(tail), sizeof(tail));
-    memcpy(&stored, frame + layout.icrc, sizeof(stored));
 
     icrc_chunk sum = (icrc_chunk){ tail } ^ icrc_pattern_weigh(pattern, payload, 0) ^
                      icrc_pattern_weigh(pattern, payload, 1) ^
@@ -83,7 +81,7 @@ icrc_pattern_residue(const struct icrc_pattern *pattern, const uint8_t *frame,
     icrc_chunk quotient = ICRC_MULTIPLY(sum, inverse, ICRC_LOW_WORDS);
 
     sum ^= ICRC_MULTIPLY(quotient, polynomial, ICRC_LOW_WORDS);
-    return (uint32_t)sum[1] ^ stored;
+    return (uint32_t)sum[1] ^ icrc_load(frame + layout.icrc);
 }
 
 /* For a frame of the pattern's layout: whether its ICRC is right, if its payload is the pattern's.

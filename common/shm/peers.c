@@ -83,6 +83,18 @@ static void count_rare(const struct peers *peers, struct peer_counts *counts,
         peers_count_frames(counts, row, received, 1, record->wire_bytes);
 }
 
+/* With no branch, since jitter mixes the peers at random. */
+void peers_count_plain(const struct peers *peers, struct peer_counts *counts,
+                       const struct record *records, uint32_t count)
+{
+    bool received = records->kind == RECORD_RECEIVED;
+
+    for (const struct record *record = records; record < records + count; record++)
+        peers_count_frames(counts,
+                           peers->row_of[record->flow][(record->flags & RECORD_REVERSE) ^ received],
+                           received, 1, record->wire_bytes);
+}
+
 /* A run of frames for one peer is summed in registers, and costs two stores. */
 void peers_count(const struct peers *peers, struct peer_counts *counts,
                  const struct record *records, uint32_t count)

@@ -16,14 +16,10 @@ static uint32_t enqueue(struct slot *slot, const struct record *records, uint32_
 
     if (!taken)
         return 0;
-    memcpy(places.ptr1, records, places.n1 * sizeof(*records));
+    checksum_copy(&slot->checksum, places.ptr1, records, places.n1);
     if (places.n1 < taken)
-        memcpy(places.ptr2, records + places.n1, (taken - places.n1) * sizeof(*records));
+        checksum_copy(&slot->checksum, places.ptr2, records + places.n1, taken - places.n1);
     rte_ring_enqueue_zc_elem_finish(slot->records, taken);
-    checksum_add(&slot->checksum, records, taken);
-    /* The next batch's places are cold: fetch them while that batch is being prepared. */
-    for (uint32_t i = 0; i < places.n1; i += RTE_CACHE_LINE_SIZE / sizeof(*records))
-        __builtin_prefetch((struct record *)places.ptr1 + places.n1 + i, 1);
     slot_count(slot, COUNTER_RECORDS, taken);
     return taken;
 }
@@ -87,11 +83,10 @@ void recorder_put_plain(struct recorder *recorder, const struct record *records,
     struct peer_counts *by_peer = recorder->stage->slot->by_peer;
     uint16_t row = recorder->stage->control->peers.sole_row;
 
-    if (!by_peer || !row || !count) {
-        recorder_put(recorder, records, count);
-        return;
-    }
-    peers_count_frames(by_peer, row, records->kind == RECORD_RECEIVED, count, bytes);
+    if (by_peer && row && count)
+        peers_count_frames(by_peer, row, records->kind == RECORD_RECEIVED, count, bytes);
+    else if (by_peer && count)
+        peers_count_plain(&recorder->stage->control->peers, by_peer, records, count);
     fold_or_keep(recorder, records, count);
 }
 

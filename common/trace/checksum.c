@@ -7,7 +7,10 @@
 
 typedef uint64_t row_words __attribute__((vector_size(sizeof(struct record))));
 
-HOT_LOOP static void add_rows(struct checksum *checksum, const struct record *rows, size_t count)
+#define FETCH_AHEAD_ROWS 128 /* the next batch's places are cold */
+
+static inline __attribute__((always_inline)) void
+sum_rows(struct checksum *checksum, struct record *to, const struct record *rows, size_t count)
 {
     row_words first, second, row;
 
@@ -18,14 +21,34 @@ HOT_LOOP static void add_rows(struct checksum *checksum, const struct record *ro
         memcpy(&row, &rows[i], sizeof(row));
         first += row;
         second += first;
+        if (!to)
+            continue;
+        memcpy(&to[i], &row, sizeof(row));
+        __builtin_prefetch(&to[i] + FETCH_AHEAD_ROWS, 1);
     }
     memcpy(checksum->sums[0], &first, sizeof(first));
     memcpy(checksum->sums[1], &second, sizeof(second));
 }
 
+/* Compiled once without the copy and once with it. */
+HOT_LOOP static void add_rows(struct checksum *checksum, struct record *to,
+                              const struct record *rows, size_t count)
+{
+    if (to)
+        sum_rows(checksum, to, rows, count);
+    else
+        sum_rows(checksum, NULL, rows, count);
+}
+
 void checksum_add(struct checksum *checksum, const struct record *rows, size_t count)
 {
-    add_rows(checksum, rows, count);
+    checksum_copy(checksum, NULL, rows, count);
+}
+
+void checksum_copy(struct checksum *checksum, struct record *to, const struct record *rows,
+                   size_t count)
+{
+    add_rows(checksum, to, rows, count);
     checksum->rows += count;
 }
 

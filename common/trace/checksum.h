@@ -18,5 +18,9 @@ struct checksum {
 
 void checksum_add(struct checksum *checksum, const struct record *rows, size_t count);
 
+/* The same, while it copies them to a ring. */
+void checksum_copy(struct checksum *checksum, struct record *to, const struct record *rows,
+                   size_t count);
+
 /* What a trace stores: the CRC-32 of the sums. */
 uint32_t checksum_value(const struct checksum *checksum);

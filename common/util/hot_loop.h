@@ -6,3 +6,6 @@
 #else
 #define HOT_LOOP __attribute__((noinline))
 #endif
+
+/* Moved as one register where the function is compiled for AVX2. */
+typedef unsigned char bytes32 __attribute__((vector_size(32), aligned(1), may_alias));

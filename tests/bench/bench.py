@@ -2,9 +2,12 @@
 import argparse
 import importlib
 import json
+import os
 import statistics
-from contextlib import ExitStack
-from typing import Dict, Iterable
+import sys
+import tempfile
+from contextlib import ExitStack, contextmanager
+from typing import Dict, Iterable, Iterator
 
 from harness import BUILD
 from row import Row
@@ -33,6 +36,21 @@ def measure(row: Row, samples: int) -> Dict[str, float]:
             other.append(row.baseline())
     ours, baseline = statistics.median(own), statistics.median(other)
     return {"ours": ours, "baseline": baseline, "ratio": ours / baseline}
+
+
+@contextmanager
+def errors_held_back() -> Iterator[None]:
+    """What programs write to standard error, as DPDK does at each start, shows only on failure."""
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as real:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except BaseException:
+            held.seek(0)
+            real.write(held.read())
+            raise
+        finally:
+            os.dup2(real.fileno(), 2)
 
 
 def figure(value: float) -> str:
@@ -78,6 +96,7 @@ def main() -> None:
     tables = [importlib.import_module(file).rows(stack) for file, stack in zip(FILES, stacks)]
     options = parse_options([name for table in tables for name in table])
     results = json.loads(RESULTS.read_text()) if options.names and RESULTS.exists() else {}
+    failures = []
     print_line(COLUMNS)
     print_line("-" * width for width in COLUMNS.values())
     for table, stack in zip(tables, stacks):
@@ -85,9 +104,17 @@ def main() -> None:
             for name, row in table.items():
                 if options.names and name not in options.names:
                     continue
-                results[name] = measure(row, options.samples or row.samples)
+                try:
+                    with errors_held_back():
+                        results[name] = measure(row, options.samples or row.samples)
+                except (Exception, SystemExit) as failure:  # the other rows are still worth having
+                    print_line([f"`{name}`", "", "", "", "", "**failed**", row.baseline_name])
+                    failures.append(f"{name}: {failure!r}")
+                    continue
                 print_row(name, row, results[name])
                 RESULTS.write_text(json.dumps(results, indent=2) + "\n")
+    if failures:
+        sys.exit("\n".join(failures))
 
 
 if __name__ == "__main__":

@@ -59,11 +59,11 @@ def rows(_: ExitStack) -> Dict[str, Row]:
     """The build folder is on a disk, which /tmp may not be."""
     return {
         "logger": Row(lambda: logger(BUILD, LARGE_RING).wall, lambda: plain("raw", BUILD).wall,
-                      "raw writes"),
+                      "raw writes", samples=5, goal=0.9),
         "logger_cpu": Row(lambda: logger(BUILD, LARGE_RING).cpu, lambda: plain("hdf", BUILD).cpu,
-                          "H5Dwrite appends", samples=7),
+                          "H5Dwrite appends", samples=3, goal=10),
         "logger_small_ring": Row(lambda: logger(BUILD, {}).wall, lambda: plain("raw", BUILD).wall,
-                                 "raw writes", samples=7),
+                                 "raw writes", samples=5, goal=0.85),
         "logger_tmpfs": Row(lambda: logger(MEMORY, LARGE_RING).wall,
-                            lambda: plain("raw", MEMORY).wall, "raw writes", samples=7),
+                            lambda: plain("raw", MEMORY).wall, "raw writes", samples=3),
     }

@@ -1,5 +1,5 @@
 /*
- * rx_preloaded FRAMES alike|unlike SCENARIO [KEY=VALUE]...: the rx stage as the responder of the
+ * rx_preloaded FRAMES alike|unlike SCENARIO KEY=VALUE: the rx stage as the responder of the
  * scenario's one group, on a ring port that is filled with timestamped frames before each poll.
  * Their payloads are alike, or all differ. Prints what it did, and the polls' CPU time.
  */
@@ -11,42 +11,28 @@
 #include <rte_ethdev.h>
 #include <rte_mbuf_dyn.h>
 
-#include "common/config/config.h"
 #include "common/roce/bytes.h"
 #include "common/roce/psn.h"
-#include "common/shm/eal.h"
-#include "common/shm/lane_event.h"
 #include "rx-sink/rx.h"
+#include "tests/tools/lone_stage.h"
 
 #define LOT_FRAMES 512U
 #define RING_ENTRIES 1024U
 #define GAP_NS 20U
 
 static bool unlike;
-static struct control control;
-static struct peer_counts by_peer;
-static struct stage stage = { .control = &control,
-                              .slot = control.slots,
-                              .recorder.stage = &stage };
 static struct rte_ring *wire;
-
-static struct rte_ring *make_ring(const char *name, unsigned element_bytes)
-{
-    return rte_ring_create_elem(name, element_bytes, RING_ENTRIES, SOCKET_ID_ANY,
-                                RING_F_SP_ENQ | RING_F_SC_DEQ);
-}
 
 static int open_port(struct error *err)
 {
     struct shm_port *port = &control.ports[control.port_count++];
 
-    wire = make_ring("wire", sizeof(void *));
-    control.events[0] = make_ring("events", sizeof(struct lane_event));
-    stage.slot->records = make_ring("records", sizeof(struct record));
-    stage.slot->by_peer = &by_peer;
+    for (uint32_t flow = 0; flow < control.plan.flow_count; flow++)
+        control.plan.flows[flow].end[SIDE_RESPONDER].device = 0;
+    wire = lone_stage_ring("wire", sizeof(void *), RING_ENTRIES);
     port->rx_pools[0] = rte_pktmbuf_pool_create_by_ops(
         "rx", RING_ENTRIES - 1, 0, 0, RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX, 0, "ring_sp_sc");
-    if (!wire || !control.events[0] || !stage.slot->records || !port->rx_pools[0] ||
+    if (!wire || !port->rx_pools[0] ||
         rte_mbuf_dyn_rx_timestamp_register(&control.timestamps.offset, &control.timestamps.rx_flag))
         return error_set(err, -ENOMEM, "out of memory");
     port->id = (uint16_t)rte_eth_from_ring(wire);
@@ -57,26 +43,6 @@ static int open_port(struct error *err)
         rte_eth_tx_queue_setup(port->id, 0, LOT_FRAMES, 0, NULL) || rte_eth_dev_start(port->id))
         return error_set(err, -ENODEV, "the ring port did not start");
     return 0;
-}
-
-static int load_plan(const char *scenario, int set_count, char **sets, struct error *err)
-{
-    struct config_request request = { .scenario.text = scenario,
-                                      .testbed.file = "conf/testbeds/model.cfg",
-                                      .sets = (const char **)sets,
-                                      .set_count = (size_t)set_count };
-    struct config config;
-    int rc = config_load(&request, &config, err);
-
-    if (rc)
-        return rc;
-    control.tester = config.testbed.tester;
-    rc = plan_compile(&config.scenario, &config.testbed, 0, &control.plan, err);
-    config_free(&config);
-    for (uint32_t flow = 0; flow < control.plan.flow_count; flow++)
-        control.plan.flows[flow].end[SIDE_RESPONDER].device = 0;
-    peers_place(&control.peers, &control.plan, 0);
-    return rc;
 }
 
 /* The QPs take turns, so that no frame follows another of its own QP. */
@@ -140,7 +106,6 @@ static int measure(uint64_t frames, struct error *err)
     uint64_t cpu_ns = 0, acks = 0;
 
     for (uint64_t done = 0; done < frames; done += LOT_FRAMES) {
-        struct record records[LOT_FRAMES];
         int rc = preload(done, err);
         uint64_t began_cpu_ns = system_time_ns(CLOCK_THREAD_CPUTIME_ID), began_ns = monotonic_ns();
 
@@ -153,8 +118,7 @@ static int measure(uint64_t frames, struct error *err)
 
         cpu_ns += min_u64(wall_ns, system_time_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
         acks += take_acks();
-        rte_ring_sc_dequeue_burst_elem(stage.slot->records, records, sizeof(records[0]), LOT_FRAMES,
-                                       NULL);
+        lone_stage_discard_records();
     }
     /* What a rule still holds back, which is a small part, is let go untimed. */
     if (rx_stage.poll(&stage, (struct window){ NS_PER_S, NS_PER_S + 1 }, err) < 0)
@@ -169,15 +133,11 @@ static int measure(uint64_t frames, struct error *err)
 
 int main(int argc, char **argv)
 {
-    static const char *const alone[] = { "--in-memory", "--no-telemetry", "--iova-mode=va", NULL };
-    struct runtime runtime;
-    struct error err = { "usage: rx_preloaded FRAMES alike|unlike SCENARIO [KEY=VALUE]..." };
+    struct error err = { "usage: rx_preloaded FRAMES alike|unlike SCENARIO KEY=VALUE" };
 
     unlike = argc > 2 && !strcmp(argv[2], "unlike");
 
-    bool failed = argc < 4 || load_plan(argv[3], argc - 4, argv + 4, &err) ||
-                  runtime_locate("rx-preloaded", &runtime, &err) ||
-                  eal_start(&runtime, 0, alone, &err) || open_port(&err) ||
+    bool failed = argc != 5 || lone_stage_open(argv[3], argv[4], &err) || open_port(&err) ||
                   rx_stage.attach(&stage, &err) || rx_stage.enter(&stage, PHASE_LOAD, &err) ||
                   measure(strtoull(argv[1], NULL, 10), &err);
 

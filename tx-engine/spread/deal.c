@@ -210,7 +210,7 @@ static void open_flow(struct engine *engine, uint32_t flow)
     engine->spread->flows[flow].path.room = group->conf.depth;
     engine->spread->flows[flow].bundle.fresh =
         group->spread.messages ? group->spread.messages : UINT64_MAX;
-    engine->requesters[flow].limit = 0;
+    requester_cap(&engine->requesters[flow], group, 0);
 }
 
 void spread_open(struct engine *engine)
