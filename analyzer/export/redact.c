@@ -137,15 +137,15 @@ static void rename_ips(uint8_t *frame, const struct roce_packet *packet, bool ic
     const struct roce_layout *layout = &packet->layout;
     bool v4 = roce_ip_is_v4(&packet->path.src_ip);
     uint8_t *ip = frame + layout->ip, *addresses = ip + (v4 ? 12 : 8);
-    uint32_t bytes = v4 ? 4 : 16, before = icrc_seen ? icrc_compute(frame, layout) : 0, stored;
+    uint32_t bytes = v4 ? 4 : 16, before = icrc_seen ? icrc_compute(frame, layout) : 0;
 
     memcpy(addresses, packet->path.src_ip.bytes + 16 - bytes, bytes);
     memcpy(addresses + bytes, packet->path.dst_ip.bytes + 16 - bytes, bytes);
-    roce_set_tos(ip, packet->path.tos);
-    if (icrc_seen) {
-        memcpy(&stored, frame + layout->icrc, sizeof(stored));
-        icrc_store(frame + layout->icrc, le32toh(stored) ^ before ^ icrc_compute(frame, layout));
-    }
+    if (v4)
+        roce_seal_ipv4(ip);
+    if (icrc_seen)
+        icrc_store(frame + layout->icrc,
+                   icrc_load(frame + layout->icrc) ^ before ^ icrc_compute(frame, layout));
     seal_udp(frame, packet, addresses, bytes);
 }
 

@@ -29,7 +29,7 @@ struct roce_layout roce_layout_of(const struct roce_path *path, const struct roc
     };
 }
 
-static void seal_ipv4(uint8_t *ip)
+void roce_seal_ipv4(uint8_t *ip)
 {
     store_be16(ip + 10, 0);
     store_be16(ip + 10, ip_checksum(ip, ipv4_header_bytes(ip), 0));
@@ -45,7 +45,7 @@ static void build_ipv4(uint8_t *ip, const struct roce_path *path, uint32_t udp_b
     ip[9] = IPPROTO_UDP;
     memcpy(ip + 12, path->src_ip.bytes + 12, 4);
     memcpy(ip + 16, path->dst_ip.bytes + 12, 4);
-    seal_ipv4(ip);
+    roce_seal_ipv4(ip);
 }
 
 static void build_ipv6(uint8_t *ip, const struct roce_path *path, uint32_t udp_bytes)

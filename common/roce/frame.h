@@ -58,7 +58,10 @@ struct roce_layout roce_build_headers(uint8_t *frame, const struct roce_path *pa
 uint32_t roce_build(uint8_t *frame, const struct roce_path *path, const struct roce_header *header,
                     const uint8_t *payload);
 
-/* Rewrites the TOS or traffic class (and the IPv4 checksum). The ICRC does not cover it. */
+/* Computes an IPv4 header's checksum anew. */
+void roce_seal_ipv4(uint8_t *ip);
+
+/* Rewrites the TOS or traffic class, and adjusts the IPv4 checksum. The ICRC does not cover it. */
 void roce_set_tos(uint8_t *ip_header, uint8_t tos);
 
 enum roce_parsed {

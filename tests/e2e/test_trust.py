@@ -64,7 +64,9 @@ def test_a_stopped_sender(tmp_path, steady, record):
     sets = {**SLOW, "record": record, "tester.lease": "1h"}
     with Victim(tmp_path / "run", steady, sets, "null") as victim:
         assert victim.until(victim.is_sending)
-        stop_for(victim.ready_pids()["tx0"], 0.3)
+        for seconds in [0.3] + [0.05] * 9:  # each makes one packet late; 1 in 1,000 may be
+            stop_for(victim.ready_pids()["tx0"], seconds)
+            time.sleep(0.05)
         done = victim.finish()
     expect_broken(done, "no_stall")
     expect_broken(done, "packet_spacing")

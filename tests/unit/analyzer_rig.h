@@ -59,7 +59,7 @@ static inline ssize_t rig_read(struct source *source, const struct record **batc
 /* `sets` ends with NULL. */
 static inline struct rig *rig_open(const char *const *sets)
 {
-    static const struct source_ops ops = { rig_next_trial, rig_read, NULL };
+    static const struct source_ops ops = { rig_next_trial, rig_read, .close = NULL };
     struct rig *rig = calloc(1, sizeof(*rig));
     struct config_request request = {
         .scenario.text = "role = \"np\"; duration = \"2ms\"; measures = [\"cnp\"];"

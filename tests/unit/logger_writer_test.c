@@ -106,7 +106,8 @@ static void rings_of_any_size_wrap_without_the_clock(void **state)
 
         assert_int_equal(push(&rig, 3 * sizes[i] + 77), 0);
         progress = stream_writer_progress(rig.writer);
-        assert_int_equal(rows_in_file(), progress.committed_rows);
+        /* A header can land before the writer learns of it. */
+        assert_in_range(rows_in_file(), progress.committed_rows, rig.produced);
         assert_true(progress.released_rows <= progress.committed_rows);
         assert_true(use_uring || (progress.writes.plain > 0 && progress.writes.uring == 0));
         finish(&rig);

@@ -126,15 +126,14 @@ static void the_plain_way_agrees_with_the_full_one(void **state)
     start(SCENARIO("np", "flows = ({ message = 11000; ack_every = 4; window = 95; });"), 0);
     while (requester_can_send(&qp)) {
         struct requester twin = qp;
-        struct request_packet request = requester_take(&qp, group, 0);
-        bool is_plain = requester_is_plain(&twin, group->message_packets, group->conf.ack_every);
+        enum packet_place place = requester_place(&qp, group->message_packets);
+        bool ack_req = requester_take_any(&qp, group, 0), is_plain = requester_is_plain(&twin);
 
-        assert_int_equal(is_plain, request.place == PLACE_MIDDLE && !request.ack_req);
+        assert_int_equal(is_plain, place == PLACE_MIDDLE && !ack_req);
         if (!is_plain)
             continue;
         plain++;
-        assert_int_equal(twin.next, request.seq);
-        requester_take_plain(&twin);
+        twin.next++;
         assert_memory_equal(&twin, &qp, sizeof(qp));
     }
     assert_true(plain > 50);
