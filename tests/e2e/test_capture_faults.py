@@ -27,6 +27,17 @@ def test_steps_and_waits_that_are_no_settings(tmp_path, seed, faulty):
     assert [row for row in rows if row["complaints"]] == []
 
 
+@pytest.mark.parametrize("seed, faulty", [
+    (3032, True),  # marks beyond the tap draw one burst of CNPs, and a few NAKs fall into it
+    (3037, True),  # a sender runs through a pause, and stops only for its losses
+    (3040, False),  # queues outlast the ACK timeout, and nothing is lost
+])
+def test_nothing_is_blamed_or_read_on_a_likeness(tmp_path, seed, faulty):
+    rows = capture_faults.score_world(seed, faulty, tmp_path / "world")
+    assert not capture_faults.count(rows, "accused") + capture_faults.count(rows, "figure")
+    assert not capture_faults.count(rows, "not clean: The path")
+
+
 def test_a_wrong_or_invented_figure_is_a_complaint():
     world = next(world for world in map(worlds.draw, range(99)) if "rp.min_rate" in world.lacks)
     true = world.truth["np.cnp_interval"]

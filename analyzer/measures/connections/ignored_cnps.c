@@ -144,7 +144,9 @@ static bool ignores_cnps(const struct connection *c, double unslowed_bps,
                train->least_bps >= FLOOR_MAX_BPS &&
                fmin(train->least_bps, train->free_bps) >=
                    MARKED_STEADY_SHARE * fmax(train->most_bps, train->free_bps);
-    if (is_ethernet_rate(top_bps, LINE_RATE_ERROR))
+    /* A short peak may read a little high, where the held rate does not. */
+    if (is_ethernet_rate(top_bps, LINE_RATE_ERROR) ||
+        is_ethernet_rate(unslowed_bps, LINE_RATE_ERROR))
         return top_bps >= FLOOR_MAX_BPS ? was_free || worsens : was_free;
     return was_free && worsens;
 }

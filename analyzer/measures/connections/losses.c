@@ -11,7 +11,7 @@
 /* Of the connections to one receiver, or of all. */
 struct waste {
     const struct connection *worst;
-    uint64_t packets, wasted, lost, losses, overtaken, acknowledged;
+    uint64_t packets, wasted, lost, losses, overtaken, acknowledged, naks, timeouts;
     uint64_t marks; /* CE, its echoes, and CNPs that no NAK explains */
     bool several_senders, queued, paused, ect;
     double goodput_bps, life_ns, stalled_ns;
@@ -46,6 +46,8 @@ static void add_waste(struct waste *waste, const struct connection *c,
     waste->marks += c->notes->echoes_marks;
     waste->goodput_bps += isnan(goodput_bps) ? 0 : goodput_bps;
     waste->acknowledged += connection_acknowledged(c);
+    waste->naks += counts->naks;
+    waste->timeouts += counts->timeouts;
     if (!counts->losses && !counts->overtaken)
         return;
     waste->several_senders |= waste->worst && waste->worst->flow->sender != c->flow->sender;
@@ -79,8 +81,16 @@ static bool is_costly(const struct waste *waste)
            share_of(waste) >= HARM_SHARE;
 }
 
+/* Under congestion, some timeouts resent what had been acknowledged, and no NAK showed a gap. */
+static bool times_out_early(const struct waste *waste)
+{
+    return waste->marks && !waste->naks && waste->timeouts >= waste->losses + LOSSES_MIN;
+}
+
 static bool is_lossy(const struct waste *waste)
 {
+    if (times_out_early(waste))
+        return false;
     if (waste->stood_still && waste->losses >= LOSSES_MIN && waste->losses > waste->overtaken / 2)
         return true;
     return waste->losses && (is_costly(waste) ? waste->losses >= LOSSES_MIN || !waste->overtaken
@@ -195,8 +205,11 @@ static bool judge_waste(struct judgement *judgement, struct waste *waste, bool a
     if (!lossy && !reordered && is_costly(waste))
         result_harm(judgement->result,
                     textf("goodput was lost: %" PRIu64 " of %" PRIu64
-                          " packets were sent again, most of them from %s",
-                          waste->wasted, waste->packets, connection_name(waste->worst)));
+                          " packets were sent again, most of them from %s%s",
+                          waste->wasted, waste->packets, connection_name(waste->worst),
+                          times_out_early(waste) ? "; no NAK shows a loss, so the ACK timeout may "
+                                                   "be shorter than the wait in the queues"
+                                                 : ""));
     return lossy || reordered || is_costly(waste);
 }
 

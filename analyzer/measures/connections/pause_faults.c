@@ -2,6 +2,7 @@
 #include "analyzer/measures/connections/pausing.h"
 
 #define CHANCE_MAX 0.01
+#define MISSED_RESUMES_SHARE 0.25 /* of the pauses; each looks like one that was not obeyed */
 #define HEADROOM_SHARE 0.75 /* of the losses */
 
 static const char *pauser_name(const struct pausing *pausing)
@@ -194,6 +195,14 @@ static bool beats_chance(uint64_t hits, uint64_t tries, double chance)
                -log(CHANCE_MAX);
 }
 
+/* A sender that runs through a pause loses packets, and then stops as if it had obeyed. */
+static bool ran_through(const struct pausing *pausing, const struct connection *c)
+{
+    const struct host_hold *hold = host_hold_of(pausing, c);
+
+    return hold && hold->overrun.count > MISSED_RESUMES_SHARE * hold->stopped.count;
+}
+
 static const char *headroom_evidence(const struct judgement *judgement, struct pausing *pausing)
 {
     uint64_t losses = 0, after = 0, sent = 0, psns = 0, overtaken = 0;
@@ -201,7 +210,8 @@ static const char *headroom_evidence(const struct judgement *judgement, struct p
     EACH (c, judgement->list) {
         const struct hold *hold = hold_of(pausing, c);
 
-        if (!obeyed(hold) || !c->paused_ns || connection_obstacle(c) || c->pace.reverse)
+        if (!obeyed(hold) || !c->paused_ns || connection_obstacle(c) || c->pace.reverse ||
+            ran_through(pausing, c))
             continue;
         losses += c->counts.losses;
         overtaken += c->counts.overtaken;

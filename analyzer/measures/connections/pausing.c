@@ -101,13 +101,18 @@ const struct hold *hold_of(const struct pausing *pausing, const struct connectio
                : NULL;
 }
 
+const struct host_hold *host_hold_of(const struct pausing *pausing, const struct connection *c)
+{
+    return hold_of(pausing, c) && c->pace.host && c->pace.host->holds &&
+                   pause_class_has(pausing->class, c->notes)
+               ? &c->pace.host->holds[pausing->class->holder - 1]
+               : NULL;
+}
+
 /* What its sender did in that class, if it went on under several pauses and seldom stopped. */
 const struct host_hold *overrun_of(const struct pausing *pausing, const struct connection *c)
 {
-    const struct host_hold *hold = hold_of(pausing, c) && c->pace.host && c->pace.host->holds &&
-                                           pause_class_has(pausing->class, c->notes)
-                                       ? &c->pace.host->holds[pausing->class->holder - 1]
-                                       : NULL;
+    const struct host_hold *hold = host_hold_of(pausing, c);
 
     /* A resume that the capture missed looks the same, once. */
     return hold && hold->overrun.count >= (c->counts.gaps ? SPELLS_MIN : 2) &&

@@ -30,5 +30,6 @@ struct pausing {
 struct pausing *pausings_list(struct judgement *judgement);
 
 const struct hold *hold_of(const struct pausing *pausing, const struct connection *c);
+const struct host_hold *host_hold_of(const struct pausing *pausing, const struct connection *c);
 const struct host_hold *overrun_of(const struct pausing *pausing, const struct connection *c);
 bool obeyed(const struct hold *hold);

@@ -40,9 +40,11 @@ static int loss_records(void *state, const struct source_trial *trial, const str
     return 0;
 }
 
+/* One burst of CNPs lies near any NAK within it, however far away the other NAKs are. */
 static size_t cnps_near_naks(const struct cnp_on_loss *loss)
 {
-    uint64_t span_ns = loss->naks_ns[loss->nak_count - 1] - loss->naks_ns[0];
+    uint64_t span_ns = min_u64(loss->naks_ns[loss->nak_count - 1] - loss->naks_ns[0],
+                               loss->cnps_ns[loss->cnp_count - 1] - loss->cnps_ns[0]);
     uint64_t near_ns = (uint64_t)(NEAR_SHARE * (double)span_ns / (double)(loss->nak_count - 1));
     size_t near = 0;
 
