@@ -7,7 +7,6 @@
 
 #include "analyzer/source/channel.h"
 #include "analyzer/source/record_run.h"
-#include "common/trace/bin.h"
 #include "common/trace/checksum.h"
 
 #define MERGE_BATCH 4096U
@@ -220,7 +219,7 @@ static size_t take_rows(struct merge *merge, struct cursor *cursor, const struct
         out->port = (uint8_t)(row->port + cursor->first_port);
     if (most < RECORD_RUN_RECORDS_MIN || record_shape(row + 1) != record_shape(row) ||
         row[RECORD_RUN_RECORDS_MIN - 1].time_ns > until_ns || row->time_ns != cursor->next_ns ||
-        cursor->at < cursor->single_until || !bin_takes(out) || !record_on_wire(row))
+        cursor->at < cursor->single_until || !record_may_run(out))
         return 1;
     struct record_run *record_run = &merge->record_runs[merge->record_run_count];
 

@@ -1,17 +1,27 @@
 /*
- * A record run is a row of data packets that differ only in time, flow, PSN and aux. Most of a long
- * trace consists of them, and the `analyze` row of `make bench` depends on taking each at once.
+ * A record run is a row of data packets, or of received CNPs, that differ only in time, flow, PSN
+ * and aux. Most of a long trace consists of them, and the `analyze` rows of `make bench` depend on
+ * taking each at once.
  */
 #pragma once
 
 #include <stddef.h>
 
+#include "analyzer/source/channel.h"
 #include "analyzer/source/source.h"
+#include "common/trace/bin.h"
 
 #define RECORD_RUN_RECORDS_MIN 3U
 #define RECORD_RUN_RECORDS_MAX 256U /* so that little is lost when one is declined */
 
-/* Its records were on the wire, and pass bin_takes(). */
+static inline bool record_may_run(const struct record *record)
+{
+    if (record->opcode == ROCE_CNP)
+        return record->kind == RECORD_RECEIVED && record->flow != FLOW_NONE &&
+               record_on_wire(record);
+    return bin_takes(record) && record_on_wire(record);
+}
+
 struct record_run {
     const struct record *first;
     uint32_t count;

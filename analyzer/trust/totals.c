@@ -103,7 +103,7 @@ static inline void add_to_port(struct trial_totals *totals, const struct record 
         counts[received ? TOTAL_RECEIVED : TOTAL_SENT] += packets;
         counts[TOTAL_MARKS] += received && record_is_ce(record) ? packets : 0;
     } else if (record->opcode == ROCE_CNP) {
-        counts[TOTAL_CNPS]++;
+        counts[TOTAL_CNPS] += times;
     } else {
         counts[roce_syndrome_is_ack(record->syndrome) ? TOTAL_ACKS : TOTAL_NAKS]++;
     }

@@ -1,7 +1,6 @@
 /* The short cuts of a long analysis give what the long way gives. */
 #include "analyzer/source/record_run.h"
 #include "analyzer/stats/samples.h"
-#include "common/trace/bin.h"
 #include "tests/unit/analyzer_rig.h"
 
 #define RECORDS 60000U
@@ -28,7 +27,7 @@ static ssize_t read_with_record_runs(struct source *source, const struct record 
     for (struct record *record = end - count; record < end; record++) {
         struct record_run *record_run = &record_runs[rig->trial.record_run_count];
 
-        if (!bin_takes(record) || record->flags & RECORD_DROPPED)
+        if (!record_may_run(record))
             continue;
         assert_true(
             record_run_copy(record_run, record, record, (size_t)(end - record), TIME_NEVER, QPS));
@@ -62,7 +61,9 @@ static void add_burst(struct rig *rig, bool marks)
         record->tos = like.tos;
         record->flags = like.flags;
     }
-    rig_reply(rig, (double)rig->count * RIG_FRAME_NS, pick(QPS), pick(3) ? ROCE_ACK : ROCE_CNP);
+    for (unsigned left = pick(3) ? 0 : 1 + pick(8); left; left--)
+        rig_reply(rig, (double)rig->count * RIG_FRAME_NS, pick(QPS), ROCE_CNP);
+    rig_reply(rig, (double)rig->count * RIG_FRAME_NS, pick(QPS), ROCE_ACK);
 }
 
 static json_t *analyze_bursts(unsigned number, bool with_record_runs)

@@ -55,7 +55,7 @@ static void wire_add(struct wire_counts *wire, const struct record *record, uint
         return;
     }
     counts[WIRE_MARKS] += record_is_data(record) && record_is_ce(record) ? packets : 0;
-    counts[WIRE_CNPS] += record->opcode == ROCE_CNP;
+    counts[WIRE_CNPS] += record->opcode == ROCE_CNP ? packets : 0;
     counts[WIRE_NAKS] += reply && record->syndrome == ROCE_SYNDROME_NAK_SEQUENCE;
     counts[WIRE_RNR_NAKS] += reply && roce_syndrome_is_rnr(record->syndrome);
 }

@@ -80,8 +80,17 @@ static void see_ack(struct cnp_seen *seen, const struct record *record, struct c
     channel->unacknowledged_marks = still_open;
 }
 
+static inline void see_gap(struct histogram *gaps, struct cnp_channel *channel, uint64_t time_ns)
+{
+    if (channel->has_cnp)
+        histogram_add(gaps, time_ns - channel->last_cnp_ns);
+    channel->has_cnp = true;
+    channel->last_cnp_ns = time_ns;
+}
+
 /* `channel` is NULL for a CNP to an unknown QP, which still shows that the device sends them. */
-static void see_cnp(struct cnp *cnp, const struct record *record, struct cnp_channel *channel)
+static inline void see_cnp(struct cnp *cnp, const struct record *record,
+                           struct cnp_channel *channel)
 {
     struct cnp_seen *seen = &cnp->seen;
 
@@ -93,10 +102,7 @@ static void see_cnp(struct cnp *cnp, const struct record *record, struct cnp_cha
     series_add(&seen->cnp_times, record->time_ns, 1);
     if (!channel)
         return;
-    if (channel->has_cnp)
-        histogram_add(&seen->gaps, record->time_ns - channel->last_cnp_ns);
-    channel->has_cnp = true;
-    channel->last_cnp_ns = record->time_ns;
+    see_gap(&seen->gaps, channel, record->time_ns);
     seen->full |= seen->cnps_kept == CNPS_KEPT;
     if (!seen->full)
         cnp->cnps[seen->cnps_kept++] =
@@ -124,6 +130,30 @@ static inline int take_record(void *state, const struct source_trial *trial,
     return 0;
 }
 
+/* Once no more events are kept, CNPs in one bin of time need only be counted and spaced. */
+static inline int take_cnp_run(struct cnp *cnp, const struct record_run *record_run)
+{
+    struct cnp_seen *seen = &cnp->seen;
+    const struct record *record = record_run->first, *last = record_run_last(record_run);
+    struct cnp_channel *side =
+        (struct cnp_channel *)cnp->channels.rows + (record_channel(record) ^ 1) % 2;
+    uint64_t count = 0;
+
+    if (!seen->full || !seen->cnps || (record->time_ns ^ last->time_ns) >> seen->cnp_times.shift)
+        return RECORD_RUN_DECLINED;
+    for (; record <= last; record++) {
+        struct cnp_channel *channel = &side[2 * (size_t)record->flow];
+
+        if (channel->ends_with_us)
+            continue;
+        see_gap(&seen->gaps, channel, seen->last_cnp_ns = record->time_ns);
+        count++;
+    }
+    seen->cnps += count;
+    series_add(&seen->cnp_times, seen->last_cnp_ns, count);
+    return 0;
+}
+
 static inline int take_record_run(void *state, const struct source_trial *trial,
                                   const struct record_run *record_run)
 {
@@ -133,6 +163,8 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
     uint64_t marks = 0;
 
     (void)trial;
+    if (like.opcode == ROCE_CNP)
+        return take_cnp_run(cnp, record_run);
     if (like.flags & RECORD_ICRC_BAD || (record_is_ce(&like) && !cnp->seen.full))
         return RECORD_RUN_DECLINED;
     if (!record_is_ce(&like) && !cnp->seen.marks)

@@ -66,6 +66,8 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
     unsigned shift = direction_of(state, first)->bytes.shift;
     uint64_t latest_ns = record_run_last(record_run)->time_ns;
 
+    if (!record_is_data(first))
+        return 0;
     if (first->time_ns >> shift != latest_ns >> shift || latest_ns > trial->stop_ns)
         return RECORD_RUN_DECLINED;
     add_frames(state, trial, first, latest_ns, record_run->count);
