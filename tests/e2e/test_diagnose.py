@@ -83,6 +83,18 @@ def test_a_low_xoff_on_two_paths_is_no_slow_egress_and_no_voq(tmp_path):
     assert faults.diagnose(world, tmp_path / "run", "cp")["complaints"] == []
 
 
+def test_noisy_stamps_on_a_fast_link_keep_no_sender_from_its_ets_trial(tmp_path):
+    world = worlds.draw(1423, 1)
+    assert faults.diagnose(world, tmp_path / "run", "rp")["complaints"] == []
+
+
+def test_a_sender_that_heeds_cnps_has_no_target_delay_left_open(tmp_path):
+    done = run_into(tmp_path / "run", "diagnose", "--testbed", "lossless-400g", "--role", "rp",
+                    "--symptom", "slow", status=3)
+    [row] = (row for row in done.result["coverage"] if row["role"] == "rp")
+    assert "rp.target_rtt" in row["does_not_apply"]
+
+
 def test_a_campaign_resumes_only_within_one_build(tmp_path, monkeypatch):
     monkeypatch.setattr(harness, "BIN", tmp_path / "bin")
     harness.BIN.mkdir()

@@ -95,6 +95,9 @@ static void name_by_cnps(const struct timeline *timeline, const struct response 
         result_undetermined(result, parameter_topic(RP_CONTROLLER, device),
                             "CNPs cut its rate; rp/cut shows whether it recovers as DCQCN does");
         floor_report(timeline, response, timelines, result);
+        if (trend->response != DELAY_UNCLEAR && trend->delay_ns >= TELLING_DELAY_NS)
+            result_inapplicable(result, parameter_topic(RP_TARGET_RTT, device),
+                                "the sender slows down on CNPs, and keeps to no target delay");
     } else if (trend->response == DELAY_SLOWS) {
         sender_name_controller(result, CONTROLLER_OTHER, device);
         result_headline(result,

@@ -310,8 +310,14 @@ void search_rp(struct search *search)
             ? find_congestion_control(search)
             : NAN;
 
-    /* A NIC that outruns link.rate, as software does, cannot be given a full load. */
-    if (search_wants(search, RP_ETS_LATENCY) && !(burst_bps > 1.5 * search->link_bps))
+    /*
+     * A NIC that outruns link.rate, as software does, cannot be given a full load. Noise that is
+     * longer than a message only makes it seem to.
+     */
+    bool outruns = burst_bps > 1.5 * search->link_bps &&
+                   8e9 * MESSAGE_BYTES / search->link_bps > 2 * search->noise_ns;
+
+    if (search_wants(search, RP_ETS_LATENCY) && !outruns)
         find_ets_latency(search);
     search_transport(search, ROLE_RP);
 }
