@@ -174,6 +174,12 @@ def test_a_fault_of_loss_recovery_gets_a_trial_of_its_own(tmp_path, key, value):
     assert blamed(done) == [(key, {"qps": {"at_least": 14}})]
 
 
+def test_one_qp_is_enough_to_clear_the_ack_timeout(tmp_path):
+    done = diagnose(tmp_path / "run", fault("rp.ack_timeout", "17ms", "qps >= 2"),
+                    "--role", "rp", "--device", "sender0")
+    assert blamed(done) == [("rp.ack_timeout", {"qps": {"at_least": 2}})]
+
+
 def test_an_unknown_symptom():
     done = anytest("diagnose", "--symptom", "x", status=2)
     assert "collapse, unfairness, latency, pause or slow" in done.stderr

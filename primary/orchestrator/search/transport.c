@@ -9,6 +9,7 @@
 #define TIMEOUTS_NS 400e6 /* for a QP's usual timeout to pass five times */
 #define GO_BACK_N_GROUPS 8
 #define TAIL_LOSS_GROUPS 3
+#define LONE_QP_MESSAGES 7
 
 static const struct check_trial {
     enum parameter_id id; /* the chief one that it yields */
@@ -132,18 +133,22 @@ static struct scenario *open_go_back_n(struct search *search, unsigned groups)
     return &search->scenario;
 }
 
-/* One QP is enough to time the retries of one message that is always dropped. */
-static void drop_one_message(struct search *search, struct scenario *scenario)
+/* One QP is enough, if each of its messages is dropped once, and the last one every time. */
+static void drop_each_message(struct search *search, struct scenario *scenario)
 {
     struct flow_conf flow = scenario_new_flow("0", search->testbed.link.dscp);
-    struct rule_conf rule = scenario_new_rule(ACTION_DROP, "");
+    struct rule_conf rules[] = { scenario_new_rule(ACTION_DROP, ""),
+                                 scenario_new_rule(ACTION_DROP, "") };
 
     flow.message_bytes = 64;
-    flow.messages = 1;
-    flow.retries = 6;
+    flow.messages = LONE_QP_MESSAGES;
+    flow.depth = 1;
+    flow.retries = 2;
     flow.rate = (struct rate){ RATE_SHARE, 0.01 };
+    rules[0].round = 1;
+    rules[1].psn = LONE_QP_MESSAGES - 1;
     SCENARIO_SET(scenario, flow, &flow, 1);
-    SCENARIO_SET(scenario, rule, &rule, 1);
+    SCENARIO_SET(scenario, rule, rules, ARRAY_SIZE(rules));
 }
 
 static struct scenario *open_tail_loss(struct search *search, double duration_ns, unsigned groups)
@@ -152,7 +157,7 @@ static struct scenario *open_tail_loss(struct search *search, double duration_ns
         search_open(search, "rp/tail-loss", fmin(duration_ns, search->longest_ns));
 
     if (search->minimal_qps)
-        drop_one_message(search, scenario);
+        drop_each_message(search, scenario);
     search_limit_load(search, 0.01, groups);
     return scenario;
 }
