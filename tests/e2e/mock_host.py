@@ -73,7 +73,7 @@ class MockHost:
         address, interface = ipaddress.ip_interface(text), interface or self.interface
         gid = ipaddress.ip_address(f"::ffff:{address.ip}" if address.version == 4 else address.ip)
         for kind in "IB/RoCE v1", "RoCE v2":
-            self.write(f"{PORT}/gids", **{str(self.gids): gid.exploded})
+            self.write(f"{PORT}/gids", **{str(self.gids): gid.packed.hex(":", 2)})
             self.write(f"{PORT}/gid_attrs/types", **{str(self.gids): kind})
             self.write(f"{PORT}/gid_attrs/ndevs", **{str(self.gids): interface})
             self.gids += 1

@@ -58,7 +58,7 @@ def test_what_the_testbed_lacks_is_named(tmp_path):
 def test_a_dry_run_gives_the_bounds(tmp_path):
     done = anytest("fingerprint", "--dry-run", "--set", "limits.duration=2s", status=0,
                    cwd=tmp_path)
-    lines = dict(re.split("  +", line, 1) for line in done.stdout.splitlines()[-5:])
+    lines = dict(re.split("  +", line, maxsplit=1) for line in done.stdout.splitlines()[-5:])
     assert lines["Peak rate"].startswith("100Gbps from any one port or NIC")
     assert lines["Longest trial"] == "2s" and lines["Longest total time"].startswith("8min ")
     assert not list(tmp_path.iterdir())

@@ -35,7 +35,7 @@ def test_every_request_of_every_thread_is_recorded(tmp_path, extended):
     qps = rows[rows["kind"] == QP]
     assert len(qps) == 8 and set(qps["wire_bytes"]) == {2048} and set(qps["tos"]) == {26 << 2}
     assert sorted(qps["flow"]) == sorted(qps["psn"])
-    assert sum(rows[rows["kind"] == POST]["flags"] & 1) == 500
+    assert (rows[rows["kind"] == POST]["flags"] & 1).sum() == 500
     for secret in (b"PPPPPPPP", bytes.fromhex("01e7c25e"), bytes.fromhex("02e7c25e")):
         assert secret not in rows[["aux", "flow", "psn"]].tobytes()
 
