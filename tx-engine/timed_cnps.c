@@ -29,7 +29,8 @@ static void note_due(struct engine *engine, struct timed_cnps *cnps)
         at_ns = times_ns[cnps->skipped + cnps->tick];
     else if (!rule->time_count)
         at_ns = rule->from_ns + cnps->tick * rule->period_ns;
-    if (at_ns >= rule->until_ns || (rule->limit && cnps->tick >= rule->limit))
+    if (at_ns >= rule->until_ns ||
+        (rule->limit && cnps->tick >= (uint64_t)rule->limit * rule->every))
         at_ns = TIME_NEVER;
     cnps->source.due_ps = time_add(cnps->zero_ps, ns_to_ps(at_ns));
     cnps->source.wire = engine_wire(engine, cnps->flows[cnps->next], SIDE_RESPONDER);
@@ -38,13 +39,14 @@ static void note_due(struct engine *engine, struct timed_cnps *cnps)
 static void serve_cnp(struct engine *engine, struct tx_source *source, struct send_time departure)
 {
     struct timed_cnps *cnps = (struct timed_cnps *)source;
-
+    const struct plan_rule *rule = cnps->rule;
     uint64_t bound_ps = min_u64(
         engine->bound_ps,
         engine->turn.until_ps - min_u64(engine->turn.until_ps, engine_yielded_ps(engine, source)));
 
     do {
-        if (cnps->rule->probability >= 1 || random_unit(&cnps->random) < cnps->rule->probability)
+        if ((rule->every == 1 || !((cnps->tick + 1) % rule->every)) &&
+            (rule->probability >= 1 || random_unit(&cnps->random) < rule->probability))
             emit_cnp(engine, cnps->flows[cnps->next], departure);
         if (++cnps->next < cnps->flow_count) {
             source->wire = engine_wire(engine, cnps->flows[cnps->next], SIDE_RESPONDER);

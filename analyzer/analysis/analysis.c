@@ -225,6 +225,8 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
 
     if (judged)
         hosts_add_stages(&analysis->hosts, trial, result);
+    if (judged && !result->trouble && !trial->searched)
+        result->trouble = run_trouble_text(&analysis->totals);
     analysis->broken |= broken;
     result_enter_trial(result, trial, broken);
     for (struct running_measure *slot = analysis->slots; slot->measure; slot++) {

@@ -95,6 +95,7 @@ struct result {
     /* Gathered for the verdict. The texts are clauses. */
     unsigned unanswered; /* invariants that withheld what was asked */
     const char *headline, *undecided, *harm;
+    const char *trouble;    /* a run shows it, and does not judge it */
     const char *conclusion; /* replaces the whole clause of a verdict with no finding */
     const char *preface;    /* goes before the clause of a finding */
     struct run_facts *run;

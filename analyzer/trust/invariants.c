@@ -138,8 +138,7 @@ static struct invariant_row judge_link_rate(const struct trial_totals *totals)
                 quantity((double)plan->link_bps, "bit/s"));
 }
 
-/* A clause on the first sign of flow control on the trial's own priorities, or NULL. */
-static const char *sign_of_pauses(const struct trial_totals *totals)
+const char *sign_of_pauses(const struct trial_totals *totals)
 {
     const struct source_trial *trial = totals->trial;
 
@@ -174,9 +173,18 @@ static struct invariant_row judge_no_pause(const struct trial_totals *totals)
 
 static struct invariant_row judge_device_answered(const struct trial_totals *totals)
 {
+    const struct host_conf *hosts = totals->trial->testbed->hosts;
+    uint64_t requests;
+    const struct plan_end *unheard = totals_unheard_port(totals, &requests);
+
     if (totals->trial->testbed->kind == TESTBED_NULL)
         return HELD("this testbed has no device");
-    if (totals->answers)
+    if (totals->answered && unheard)
+        return BROKEN(
+            "none of the %" PRIu64 " packets from port %s of host %s arrived, while "
+            "other ports' did; check its cable, its switch port, its address and its VLAN",
+            requests, hosts[unheard->host].ports[unheard->device].name, hosts[unheard->host].name);
+    if (totals->answered)
         return HELD("RoCE came back from the device");
     return BROKEN("the device never answered; check the cable and link, the addresses, VLAN and "
                   "gateway_mac of the testbed, the MTU, and that UDP port 4791 passes both ways");

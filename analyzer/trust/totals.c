@@ -6,6 +6,8 @@
 #include "common/roce/psn.h"
 #include "common/trace/bin.h"
 
+#define UNHEARD_REQUESTS_MIN 8U /* fewer may all meet a full queue */
+
 /* A packet may slip by one gap of the busiest port, so a lighter load asks less of the pacer. */
 static uint64_t late_limit_ns(const struct source_trial *trial)
 {
@@ -22,6 +24,8 @@ void totals_begin(struct trial_totals *totals, const struct source_trial *trial)
         .trial = trial,
         .acked_psns = TRIAL_ARRAY(uint32_t, trial->flow_count),
         .next_psns = TRIAL_ARRAY(uint32_t, trial->flow_count),
+        .heard = TRIAL_ARRAY(bool, trial->flow_count),
+        .unheard = trial->flow_count,
         .frames = { .of_packets = trial->evidence & EVIDENCE_FRAMES,
                     .lost_records = trial->counts[COUNTER_RECORD_DROPS] },
         .before = totals->frames,
@@ -57,6 +61,10 @@ static inline struct group_totals *add_paced(struct trial_totals *totals,
 
     totals->paced += packets;
     totals->last_paced_ns = record->time_ns;
+    if (!(record->flags & (RECORD_REVERSE | RECORD_DROPPED))) {
+        totals->ports[2 * (size_t)record->port].requests += packets;
+        totals->ports[2 * (size_t)record->port].flow = record->flow;
+    }
     group->bytes += before_stop ? times * record_bytes(record) : 0;
     group->messages += roce_is(record->opcode, ROCE_IS_LAST) ? packets : 0;
     return group;
@@ -79,9 +87,18 @@ static inline void add_stimulus(struct trial_totals *totals, const struct record
     group->window_filled |= fills_window(totals, record->flow, record->psn);
 }
 
+static inline void hear(struct trial_totals *totals, uint32_t flow)
+{
+    totals->answered = true;
+    if (!totals->heard[flow]) {
+        totals->heard[flow] = true;
+        totals->unheard--;
+    }
+}
+
 static void add_answer(struct trial_totals *totals, const struct record *record)
 {
-    totals->answers++;
+    hear(totals, record->flow);
     if (!roce_is(record->opcode, ROCE_HAS_AETH))
         return;
     if (roce_syndrome_is_ack(record->syndrome))
@@ -131,7 +148,7 @@ static void add_bin(struct trial_totals *totals, const struct record *bin)
     if (bin->flow != FLOW_NONE && bin_is(bin, BIN_SENT))
         add_sent_bin(totals, bin);
     else if (bin->flow != FLOW_NONE)
-        totals->answers++;
+        hear(totals, bin->flow);
 }
 
 static inline int take_record(void *state, const struct source_trial *trial,
@@ -151,7 +168,7 @@ static inline int take_record(void *state, const struct source_trial *trial,
     } else if (record->kind == RECORD_BIN) {
         add_bin(totals, record);
     } else if (record->kind == RECORD_VERBS) {
-        totals->answers += record->opcode != VERBS_POSTED && record->syndrome == 0;
+        totals->answered |= record->opcode != VERBS_POSTED && record->syndrome == 0;
         if (record->opcode == VERBS_POSTED && record->flow < trial->flow_count)
             totals->groups[trial->plan->flows[record->flow].group].messages++;
         totals_add_work(totals, record);
@@ -191,7 +208,9 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
 
     if (last->kind == RECORD_RECEIVED) {
         add_to_port(totals, last, true, record_run->count);
-        totals->answers += record_run->count;
+        for (const struct record *record = record_run->first; totals->unheard && record <= last;
+             record += record_run->in_sequence ? record_run->count : 1)
+            hear(totals, record->flow);
         return 0;
     }
     if (last->time_ns > trial->stop_ns || !stays_within(totals, record_run, index))
@@ -211,6 +230,35 @@ void totals_add(struct trial_totals *totals, const struct record *records, size_
 uint64_t totals_stop_ns(const struct trial_totals *totals)
 {
     return totals->trial->stop_ns == TIME_NEVER ? totals->last_paced_ns : totals->trial->stop_ns;
+}
+
+/* A spread flow is meant to outlive a dead port. */
+static bool is_excused(const struct trial_totals *totals, const struct plan_end *port)
+{
+    const struct plan *plan = totals->trial->plan;
+
+    for (uint32_t flow = 0; flow < totals->trial->flow_count; flow++) {
+        const struct plan_end *end = &plan->flows[flow].end[SIDE_REQUESTER];
+
+        if (end->emulated && end->host == port->host && end->device == port->device &&
+            (totals->heard[flow] || judged_conf(totals->trial, flow)->spread))
+            return true;
+    }
+    return false;
+}
+
+const struct plan_end *totals_unheard_port(const struct trial_totals *totals, uint64_t *requests)
+{
+    for (size_t i = 0; totals->unheard && i < ARRAY_SIZE(totals->ports); i += 2) {
+        const struct plan_flow *flow = &totals->trial->plan->flows[totals->ports[i].flow];
+
+        *requests = totals->ports[i].requests;
+        /* A NIC need not answer what asks for no answer, but our own receiver records it all. */
+        if (*requests >= UNHEARD_REQUESTS_MIN && flow->end[SIDE_RESPONDER].emulated &&
+            !is_excused(totals, &flow->end[SIDE_REQUESTER]))
+            return &flow->end[SIDE_REQUESTER];
+    }
+    return NULL;
 }
 
 const char *totals_held_back_by(const struct trial_totals *totals, uint32_t group)

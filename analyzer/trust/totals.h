@@ -23,6 +23,8 @@ struct group_totals {
 struct port_totals {
     uint64_t bytes;
     uint64_t last_ns;
+    uint64_t requests;
+    uint32_t flow; /* of the latest of those */
 };
 
 enum total {
@@ -46,11 +48,14 @@ struct trial_totals {
     const struct source_trial *trial;
     uint32_t *acked_psns;               /* for each flow */
     uint32_t *next_psns;                /* likewise, as far as its bins have come */
+    bool *heard;                        /* likewise: a frame of it was received */
+    size_t unheard;                     /* how many are not */
     struct frame_totals frames, before; /* the latter of the trial before */
     uint64_t late_limit_ns, worst_late_ns;
     uint64_t paced, late;
     uint64_t last_paced_ns;
-    uint64_t answers, pauses, gaps;
+    uint64_t pauses, gaps;
+    bool answered;
     struct group_totals groups[SCENARIO_GROUPS_MAX];
     struct port_totals ports[2 * (UINT8_MAX + 1)]; /* sent, then received, for each */
 };
@@ -67,6 +72,9 @@ bool totals_would_show_trouble(const struct source_trial *trial);
 
 /* A NAK, a pause, a timeout, a damaged frame, or a window that ran out. */
 bool totals_show_trouble(const struct trial_totals *totals);
+
+/* Our end at a port that sent many requests, of whose flows nothing was received; or NULL. */
+const struct plan_end *totals_unheard_port(const struct trial_totals *totals, uint64_t *requests);
 
 /* What, other than the tester, kept a group from sending more; NULL if nothing did. */
 const char *totals_held_back_by(const struct trial_totals *totals, uint32_t group);

@@ -15,6 +15,9 @@ unsigned trust_judge_trial(const struct trial_totals *totals, struct result *res
 unsigned trust_judge_void(const struct source_trial *trial, struct result *result); /* or damaged */
 unsigned trust_judge_run(const struct source *source, struct result *result);
 
+/* A clause on the first sign of flow control on the trial's own priorities, or NULL. */
+const char *sign_of_pauses(const struct trial_totals *totals);
+
 /* How many frames, events and records the tester itself lost. */
 uint64_t tester_drops(const struct source_trial *trial);
 

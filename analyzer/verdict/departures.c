@@ -62,6 +62,9 @@ void departures_judge_trial(struct result *result)
             continue;
         if (parameter == &parameters[RP_ACK_TIMEOUT])
             m->configured = departures_qp_timeout(result->trial);
+        /* A probe's size suits its own key, and may be one at which others cannot be measured. */
+        if (trial->tags.varies && !text_is(trial->tags.probe, m->key))
+            continue;
         if (parameter == &parameters[RP_ACK_TIMEOUT] && value_equals(m->declared, value_of(0)))
             judge(trial, m, m->configured, BASIS_DECLARED);
         else if (m->declared.kind)
@@ -254,9 +257,10 @@ void departures_find(struct result *result)
 void departures_blame(struct result *result, const struct twin_change *change)
 {
     EACH (trial, result->trials) {
-        struct measurement *m = measurement_known(trial->measurements, change->key);
+        struct measurement *m = measurement_find(trial->measurements, change->key);
 
-        if (!m || m->side || !FIND(device, change->devices, text_is(device->text, m->device)))
+        if (!m || !(m->value.kind || measurement_is_bracketed(m)) || m->side ||
+            !FIND(device, change->devices, text_is(device->text, m->device)))
             continue;
 
         struct measurement judged = *m;

@@ -125,6 +125,8 @@ const char *proof_obstacle(const struct result *result, const struct symptom *sy
     EACH (attempt, check->attempts)
         if (is_cause(attempt))
             cures = text_join(cures, ", or with ", proof_changes_text(attempt->changes));
+    if (!FIND(it, check->attempts, !twin_is_work_around(it)))
+        return "a twin reproduces it, and no parameter departs from its reference";
     if (!cures)
         return "a twin reproduces it, and it stays when what departs from its reference is put "
                "back";

@@ -145,7 +145,7 @@ static const char *clean_clause(const struct result *result)
             "%s is %s, which differs from the declared %s but is not confirmed by a second trial",
             departed->key, measurement_text(departed),
             setting_text(departed->key, departed->reference, departed->unit));
-    return text_join("no finding", "; ", result->headline);
+    return text_join(text_join("no finding", ", but ", result->trouble), "; ", result->headline);
 }
 
 /* All that stands between this result and a clean one, the worst first; NULL if nothing does. */

@@ -136,7 +136,7 @@ static const struct key rule_keys[] = {
     { "until", KEY_TIME, RULE(until_ns), "never", .max = KEY_TIME_MAX_NS, NEVER,
       .help = "When it stops." },
     { "every", KEY_COUNT, RULE(every), "1", .min = 1, .max = INT32_MAX,
-      .help = "Every nth packet of a QP that the keys above select." },
+      .help = "Every nth packet of a QP that the keys above select, or time of a clocked cnp." },
     { "probability", KEY_RATIO, RULE(probability), "1",
       .help = "The chance that a selected packet is acted on." },
     { "limit", KEY_COUNT, RULE(limit), "unlimited", .min = 1, .max = INT32_MAX,

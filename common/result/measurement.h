@@ -52,6 +52,12 @@ static inline bool measurement_has_bound(const struct measurement *measurement)
     return isfinite(measurement->low) || isfinite(measurement->high);
 }
 
+/* It has no value, but its bounds lie within a factor of two. */
+static inline bool measurement_is_bracketed(const struct measurement *m)
+{
+    return !m->value.kind && !m->inapplicable && m->low > 0 && m->high <= 2 * m->low;
+}
+
 /* `other` may be NULL. Of two lower bounds, the higher is the narrower. */
 static inline bool measurement_is_narrower(const struct measurement *own,
                                            const struct measurement *other)

@@ -92,7 +92,9 @@ def test_what_limits_forbid_is_open(tmp_path):
 
     plan = anytest("diagnose", "--dry-run", "--set", "limits.rate=10Gbps", status=0).stdout
     ruled_out = {key for key in PARAMETERS if key in plan.partition("Ruled out")[2]}
-    assert {key for key in PARAMETERS if states(result)[key] == "not_determined"} == ruled_out
+    assert states(result)["rp.target_rtt"] == "does_not_apply"  # a light load shows that much
+    assert {key for key in PARAMETERS
+            if states(result)[key] == "not_determined"} == ruled_out - {"rp.target_rtt"}
 
 
 @pytest.mark.parametrize("declared, status", [(True, 3), (False, 0)])

@@ -83,6 +83,12 @@ def test_a_low_xoff_on_two_paths_is_no_slow_egress_and_no_voq(tmp_path):
     assert faults.diagnose(world, tmp_path / "run", "cp")["complaints"] == []
 
 
+def test_packets_too_small_to_load_one_of_two_paths_add_no_finding(tmp_path):
+    world = worlds.with_fault(worlds.draw(1463, 0))
+    assert (world.fault.key, world.fabric["model.switch.paths"]) == ("cp.headroom", 2)
+    assert faults.diagnose(world, tmp_path / "run", "cp")["complaints"] == []
+
+
 def test_noisy_stamps_on_a_fast_link_keep_no_sender_from_its_ets_trial(tmp_path):
     world = worlds.draw(1423, 1)
     assert faults.diagnose(world, tmp_path / "run", "rp")["complaints"] == []
@@ -178,6 +184,13 @@ def test_one_qp_is_enough_to_clear_the_ack_timeout(tmp_path):
     done = diagnose(tmp_path / "run", fault("rp.ack_timeout", "17ms", "qps >= 2"),
                     "--role", "rp", "--device", "sender0")
     assert blamed(done) == [("rp.ack_timeout", {"qps": {"at_least": 2}})]
+
+
+@pytest.mark.parametrize("port", ["p1", "p3"])
+def test_a_switch_is_not_cleared_while_one_port_reaches_nothing(tmp_path, port):
+    done = diagnose(tmp_path / "run", {"model.outage.ports": port, "model.outage.silent": "true"},
+                    "--role", "cp", status=3)
+    assert blamed(done) == [] and f"from port {port} of host model" in done.result["verdict"]
 
 
 def test_an_unknown_symptom():

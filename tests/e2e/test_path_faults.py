@@ -357,3 +357,23 @@ def test_the_shared_cases(captures):
     done = subprocess.run([captures.parent / "cases" / "check", BIN / "anytest"],
                           capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("sets, said", [
+    ({"model.switch.loss": 0.05}, "packets did not arrive"),
+    ({"model.switch.loss": 0.05, "flows.open_loop": "false", "record": "summary"},
+     "packets did not arrive"),
+    ({"role": "np", "flows.rate": "100%", "mtu": 4096, "model.np.drain_rate": "40Gbps",
+      "model.switch.pfc": "true", "record": "summary"}, "pause"),
+])
+def test_trouble_that_a_run_cannot_judge_is_still_named(tmp_path, sets, said):
+    (tmp_path / "s.cfg").write_text('role = "cp"; duration = "2ms"; flows = ({ rate = "20%"; });')
+    verdict = run(tmp_path / "run", tmp_path / "s.cfg", sets).result["verdict"]
+    assert verdict.startswith("Simulated: no finding, but ") and said in verdict
+
+
+def test_scattered_losses_under_one_nak_are_no_burst(tmp_path):
+    (tmp_path / "s.cfg").write_text("""role = "cp"; duration = "5ms";
+        flows = ({ qps = 4; rate = "20%"; open_loop = false; });""")
+    done = run(tmp_path / "run", tmp_path / "s.cfg", {"model.switch.loss": 0.05}, status=1)
+    assert "It looks like a bad link" in done.result["findings"][0]["evidence"]

@@ -249,3 +249,11 @@ def test_a_light_class_is_timed_only_while_the_load_lasts(tmp_path):
     result = run(tmp_path / "run", "rp/ets-latency", sets, status=None).result
     delay = (result["measured"] | result["undetermined"])["rp.ets_latency"]
     assert delay["low"] <= 10_000 <= delay["high"]
+
+
+@pytest.mark.parametrize("more, count", [("", 8), ("every = 2;", 4), ("every = 2; limit = 3;", 3)])
+def test_a_clocked_cnp_rule_takes_every_nth_of_its_times(tmp_path, more, count):
+    (tmp_path / "s.cfg").write_text(f"""role = "rp"; duration = "1ms"; flows = ({{ rate = "1%"; }});
+        rules = ({{ action = "cnp"; period = "50us"; from = "200us"; until = "600us";
+                    {more} }});""")
+    assert run(tmp_path / "run", tmp_path / "s.cfg").result["packets"]["cnp"] == count

@@ -12,6 +12,7 @@
 struct waste {
     const struct connection *worst;
     uint64_t packets, wasted, lost, losses, overtaken, acknowledged, naks, timeouts;
+    uint64_t holes; /* rows of lost packets; one NAK may stand for many */
     uint64_t marks; /* CE, its echoes, and CNPs that no NAK explains */
     bool several_senders, queued, paused, ect;
     double goodput_bps, life_ns, stalled_ns;
@@ -58,6 +59,8 @@ static void add_waste(struct waste *waste, const struct connection *c,
     waste->stood_still |= (double)c->stalled_ns >= HARM_SHARE * connection_life_ns(c);
     waste->lost += counts->lost;
     waste->losses += counts->losses;
+    waste->holes +=
+        max_u64(counts->losses, counts->gaps - min_u64(counts->gaps, counts->missed_by_capture));
     waste->overtaken += counts->overtaken;
     waste->queued |= c->most_round_trip_ns > 2 * (c->least_round_trip_ns + trial->resolution_ns);
     waste->paused |= c->paused_ns > 0;
@@ -111,7 +114,7 @@ static bool is_reordered(const struct waste *waste)
 
 static bool comes_in_bursts(const struct waste *waste)
 {
-    return waste->lost >= BURST_PACKETS * waste->losses;
+    return waste->lost >= BURST_PACKETS * waste->holes;
 }
 
 static const char *loss_kind(const struct waste *waste)

@@ -26,16 +26,39 @@ static bool overloads(const struct plan *plan)
     return several && (sum_bps > plan->link_bps || plan->phase_count);
 }
 
-bool run_provokes_nothing(const struct source_trial *trial)
+static bool spares_the_path(const struct source_trial *trial)
 {
     const struct plan *plan = trial->plan;
     const struct testbed *testbed = trial->testbed;
 
     /* The lab's devices are programs, which stall and drop when they lack a CPU. */
-    if (!plan || plan->role == ROLE_E2E || testbed->kind == TESTBED_LAB || plan->rule_count ||
-        plan->step_count || trial->scenario->fills_buffer || overloads(plan) ||
-        (testbed->declared.stated >> NP_DRAIN_RATE & 1 &&
-         testbed->declared.params.np.drain_rate_bps))
+    return plan && plan->role != ROLE_E2E && testbed->kind != TESTBED_LAB && !plan->rule_count &&
+           !plan->step_count && !trial->scenario->fills_buffer && !overloads(plan) &&
+           !(testbed->declared.stated >> NP_DRAIN_RATE & 1 &&
+             testbed->declared.params.np.drain_rate_bps);
+}
+
+const char *run_trouble_text(const struct trial_totals *totals)
+{
+    const struct source_trial *trial = totals->trial;
+    const uint64_t *counts = totals->frames.counts;
+    uint64_t repairs = counts[TOTAL_NAKS] + trial->counts[COUNTER_TX_TIMEOUTS];
+    uint64_t lost = counts[TOTAL_SENT] - min_u64(counts[TOTAL_SENT], counts[TOTAL_RECEIVED]);
+
+    if (!trial->scenario || !spares_the_path(trial) || !totals->answered || tester_drops(trial))
+        return NULL;
+    if (trial->plan->role == ROLE_CP && (double)lost > HARM_SHARE * (double)counts[TOTAL_SENT])
+        return textf("%" PRIu64 " of %" PRIu64 " packets did not arrive", lost, counts[TOTAL_SENT]);
+    if (repairs >= LOSSES_MIN)
+        return textf("there were %" PRIu64 " NAKs and timeouts", repairs);
+    return sign_of_pauses(totals);
+}
+
+bool run_provokes_nothing(const struct source_trial *trial)
+{
+    const struct plan *plan = trial->plan;
+
+    if (!spares_the_path(trial))
         return false;
     /* A tester in open loop does not repair a loss, and one short of receives stalls on purpose. */
     for (const struct plan_group *group = plan->groups; group < plan->groups + plan->group_count;

@@ -253,8 +253,8 @@ static void report_drops(struct result *result, const struct egress *egress,
         result_bound(result, topic, NAN, bytes.high, "this includes XOFF, which was not measured");
     } else {
         result_figure(result, topic, bytes);
-        finding.summary = textf("%s, with a headroom of about %s", finding.summary,
-                                quantity(bytes.value, "bytes"));
+        finding.summary = textf("%s, with a headroom of %s to %s", finding.summary,
+                                quantity(bytes.low, "bytes"), quantity(bytes.high, "bytes"));
     }
     result_finding(result, finding);
 }

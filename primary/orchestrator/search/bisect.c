@@ -115,6 +115,9 @@ static void lower_mtu(struct bisection *b, uint32_t showing_bytes)
     struct scale scale = b->scale;
 
     for (uint32_t mtu = showing_bytes / 2; outcome == SHOWS && mtu >= MTU_MIN_BYTES; mtu /= 2) {
+        if (text_is(b->suspect->key, parameter_key(RP_ETS_LATENCY)) &&
+            !search_receives_link(b->search, mtu))
+            return;
         scale.mtu_bytes = mtu;
         outcome = probe(b, scale, "mtu", mtu, b->adaptive);
         /* Another MTU may not suit the trial as it was aimed; then the search aims anew. */

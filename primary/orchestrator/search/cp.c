@@ -347,6 +347,10 @@ void search_cp(struct search *search)
 
     if (!find_rate(search, &known))
         return;
+    /* Of small packets, one port may send too few to load a path, and two may take different ones.
+     */
+    if (search->several_paths && !cp_needs_no_side(egress))
+        return;
     if (egress->sprayed)
         choose_packets(search, egress, fine_payload_bytes(search, PAYLOAD_MIN_BYTES));
     /* Until it is known which path a second sender takes, one is used only if it is needed. */

@@ -79,6 +79,7 @@ void cp_survey_paths(struct search *search, struct cp_known *known)
                    CP_FIRST_PORT + 1, "source_ports", "does the source port choose a path")
             ->observed.paths;
     known->several_paths = known->paths.other_count > 0;
+    search->several_paths |= known->several_paths;
 }
 
 static const struct search_result *run_scheduler(struct search *search,

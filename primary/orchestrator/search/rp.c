@@ -317,7 +317,8 @@ void search_rp(struct search *search)
     bool outruns = burst_bps > 1.5 * search->link_bps &&
                    8e9 * MESSAGE_BYTES / search->link_bps > 2 * search->noise_ns;
 
-    if (search_wants(search, RP_ETS_LATENCY) && !outruns)
+    if (search_wants(search, RP_ETS_LATENCY) && !outruns &&
+        search_receives_link(search, choose_mtu(search)))
         find_ets_latency(search);
     search_transport(search, ROLE_RP);
 }

@@ -87,6 +87,7 @@ struct search {
     double round_trip_ns, noise_ns;   /* of that path, under a light load; 0 if not seen */
     struct packet_rates lane, port;   /* the tester's ceilings; infinite where none showed */
     bool knows_ceilings;
+    bool several_paths; /* through the switch, as an earlier search of it found */
 
     /* The one that is open. After search_run() it is as it ran, eased or not. */
     struct scenario scenario;

@@ -19,6 +19,11 @@ double search_rate_bps(const struct search *search, uint32_t mtu_bytes, uint32_t
                       CEILING_MARGIN * pps * (mtu_bytes + SEARCH_HEADER_BYTES) * 8));
 }
 
+bool search_receives_link(const struct search *search, uint32_t mtu_bytes)
+{
+    return search->lane.receive_pps * (mtu_bytes + SEARCH_HEADER_BYTES) * 8 >= search->link_bps;
+}
+
 uint32_t search_mtu_bytes(const struct search *search, uint32_t least_bytes, double bps,
                           uint32_t qps)
 {

@@ -27,6 +27,12 @@ double search_rate_bps(const struct search *search, uint32_t mtu_bytes, uint32_t
 uint32_t search_mtu_bytes(const struct search *search, uint32_t least_bytes, double bps,
                           uint32_t qps);
 
+/*
+ * Whether one lane takes in a full link of such packets. Where it does not, a sender's depth may
+ * keep it from dropping any, and its backlog then passes for the sender's own delay.
+ */
+bool search_receives_link(const struct search *search, uint32_t mtu_bytes);
+
 /* Time enough for any answer under load: twice the round trip, the noise and the tester's lead. */
 double search_answer_ns(const struct search *search);
 

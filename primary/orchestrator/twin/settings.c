@@ -96,6 +96,14 @@ static const struct measurement *headroom_of(const struct twin *twin, const stru
     return arena_copy(&own, sizeof(own));
 }
 
+static const struct measurement *middle_of(const struct measurement *m)
+{
+    struct measurement own = *m;
+
+    own.value = value_of((m->low + m->high) / 2);
+    return arena_copy(&own, sizeof(own));
+}
+
 static void add_parameter(struct twin *twin, enum parameter_id id, struct suspect *suspects)
 {
     enum role role = parameters[id].role;
@@ -106,8 +114,10 @@ static void add_parameter(struct twin *twin, enum parameter_id id, struct suspec
             best_of(twin, id, role == ROLE_CP ? NULL : nics_name_of(&twin->testbed, role, n).text,
                     suspects);
 
+        if (m && id == CP_HEADROOM)
+            m = headroom_of(twin, m);
         if (m)
-            add_device(twin, id, id == CP_HEADROOM ? headroom_of(twin, m) : m, suspects);
+            add_device(twin, id, measurement_is_bracketed(m) ? middle_of(m) : m, suspects);
     }
     EACH (setting, twin->settings)
         if (setting->id == id && (!common || LENGTH(setting->devices) > LENGTH(common->devices)))
