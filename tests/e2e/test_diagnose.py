@@ -193,6 +193,15 @@ def test_a_switch_is_not_cleared_while_one_port_reaches_nothing(tmp_path, port):
     assert blamed(done) == [] and f"from port {port} of host model" in done.result["verdict"]
 
 
+def test_the_testers_backlog_is_no_ets_delay(tmp_path):
+    sets = {"model.tester.max_pps": "5M/s", "model.rp.ets_latency": "19us"}
+    done = diagnose(tmp_path / "run", sets, "--role", "rp", "--device", "sender0",
+                    "--symptom", "latency")
+    seen = [trial[kind]["rp.ets_latency"] for trial in done.result["trials"]
+            for kind in ("measured", "undetermined") if "rp.ets_latency" in trial.get(kind, ())]
+    assert seen and all(figure.get("low", 0) < 21e3 for figure in seen)
+
+
 def test_an_unknown_symptom():
     done = anytest("diagnose", "--symptom", "x", status=2)
     assert "collapse, unfairness, latency, pause or slow" in done.stderr
