@@ -132,8 +132,6 @@ const char *saved_scenario(const struct result *result, const struct finding *fi
 {
     const struct parameter *row = parameter_find(finding->key);
     const struct trial_result *first = FIND(it, result->trials, shows_alone(it, finding));
-    /* The tester may have been too slow for the smallest packets to give more than a rough bound.
-     */
     bool serves = !smallest->tags.continues && !(row && narrows[row - parameters]) &&
                   (measurement_known(smallest->measurements, finding->key) || !first ||
                    !measurement_known(first->measurements, finding->key));

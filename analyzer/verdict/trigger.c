@@ -94,6 +94,8 @@ struct trigger trigger_find(struct trial_result *trials, const char *key, const 
             trigger.drawn = trial;
         if (!probed || (probes(trial, key, device) && is_smaller(trial, trigger.smallest)))
             trigger.smallest = trial;
+        if (trigger.smallest == trial && (!trigger.saved || !text_is(trial->tags.varies, "mtu")))
+            trigger.saved = trial;
         probed |= probes(trial, key, device);
     }
     EACH_DIMENSION (d)

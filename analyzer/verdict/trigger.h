@@ -7,6 +7,8 @@ struct trigger {
     struct trial_size least; /* each size below which it was shown to be absent, or 0 */
     size_t showing;          /* trials that show the fault */
     const struct trial_result *smallest, *drawn; /* of those */
+    /* The same before the MTU is lowered, at which the tester may fall behind a mended device. */
+    const struct trial_result *saved;
 };
 
 struct trigger trigger_find(struct trial_result *trials, const char *key, const char *device);
