@@ -70,8 +70,10 @@ static struct measurement merge(struct trial_result *trials, const struct measur
 /* A search repeats with less load what the tester spoilt, and widens a bound trial by trial. */
 static bool tells_more(const struct measurement *m, const struct measurement *known)
 {
-    return !known || (!known->value.kind && !known->inapplicable && !m->withheld_by &&
-                      (m->inapplicable || known->withheld_by || (m->within && !known->within)));
+    return !known ||
+           (!known->value.kind && !known->inapplicable && !m->withheld_by &&
+            (m->inapplicable || known->withheld_by || (m->within && !known->within) ||
+             (measurement_is_bracketed(m) && !measurement_is_bracketed(known) && !known->within)));
 }
 
 void verdict_merge_trials(struct result *result)

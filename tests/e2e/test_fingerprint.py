@@ -62,3 +62,13 @@ def test_a_dry_run_gives_the_bounds(tmp_path):
     assert lines["Peak rate"].startswith("100Gbps from any one port or NIC")
     assert lines["Longest trial"] == "2s" and lines["Longest total time"].startswith("8min ")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("seed", [
+    15,  # half the byte counter fits too
+    25,  # a slow fading of mild cuts takes many pairs of CNPs
+    26,  # a long ETS delay takes a long load
+])
+def test_senders_that_are_hard_to_fit(tmp_path, seed):
+    scores = blind.fingerprint(tmp_path / "run", seed, "rp")
+    assert [score.fault for score in scores if score.fault] == []

@@ -243,6 +243,19 @@ static void fit_long_reset(const struct climbs *climbs, struct climb_fit start,
     }
 }
 
+/* A counter of half the length has a step wherever the true one has, and so a valley of its own. */
+static void try_double_reset(const struct climbs *climbs, struct recovery *recovery)
+{
+    struct climb_fit doubled = recovery->fit;
+
+    doubled.reset_bits *= 2;
+    doubled = fit_rule(climbs, doubled);
+    if (beats(&doubled, &recovery->fit, DEMANDED_COST)) {
+        recovery->fit = doubled;
+        recovery->reset_bits = (struct estimate){ NAN, NAN, NAN };
+    }
+}
+
 static double least_reset_bits(const struct climbs *climbs, const struct climb_fit *best)
 {
     struct climb_fit fit = *best;
@@ -311,6 +324,8 @@ struct recovery climbs_fit(const struct climbs *climbs)
         if (fit->cost > GOOD_MISFIT * fit->points ||
             (isfinite(start.reset_bits) && start.reset_error_bits > SURE_SHARE * start.reset_bits))
             fit_long_reset(climbs, start, &recovery);
+        if (fit->cost > GOOD_MISFIT * fit->points && isfinite(fit->reset_bits))
+            try_double_reset(climbs, &recovery);
         bound_increases(climbs, &recovery);
         recovery.stays_additive =
             !fit->rule.hyper_steps && (isfinite(fit->reset_bits) || stays_additive(climbs, *fit));

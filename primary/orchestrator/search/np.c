@@ -88,7 +88,9 @@ static struct cnp_pace find_pace(struct search *search)
     struct cnp_pace pace = { fmax(duration_ns / cnps, result->observed.cnp.gap_ns),
                              fmax(result->observed.cnp.latency_ns, search->round_trip_ns) };
     double width = search->rough ? ROUGH_WIDTH : WIDTH_WANTED;
-    uint32_t finer_bytes = choose_payload(search, width / 2 * pace.gap_ns);
+    /* Under a cap on all CNPs, their gaps are longer than the interval. */
+    uint32_t finer_bytes =
+        choose_payload(search, width / 2 * fmin(pace.gap_ns, search_high(result, NP_CNP_INTERVAL)));
 
     if (!(search_width(result, parameter_key(NP_CNP_INTERVAL)) <= width) &&
         finer_bytes < payload_bytes && search_wants(search, NP_CNP_INTERVAL))

@@ -3,7 +3,7 @@
 
 #define ROUNDS_MAX 5U
 #define PAIRS_MIN 10U
-#define PAIRS_MAX 20U
+#define PAIRS_MAX 40U
 #define TRAINS_MIN 12U
 #define TRAINS_MAX 24U
 /* A faster QP sends a byte counter's worth too soon for its rate to be read between the steps. */

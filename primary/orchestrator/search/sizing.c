@@ -137,7 +137,7 @@ bool search_back_off(const struct search *search, struct search_step *step, bool
            (!step->keeps_rate && halve_rates(&step->scenario));
 }
 
-/* The packets that a group would send if nothing held it back. */
+/* The packets that a group would send if nothing but its depth held it back. */
 static double offered_packets(const struct search *search, const struct scenario *scenario,
                               const struct flow_conf *flow)
 {
@@ -146,6 +146,11 @@ static double offered_packets(const struct search *search, const struct scenario
     double most_bps = search->link_bps * flow->receivers, bits = 0;
     double bps = (double)rate_bps(flow->rate, link_bps);
 
+    /* Twice one message a round trip, which may be shorter than the gates saw it. */
+    if (scenario->role == ROLE_RP && flow->depth == 1 && search->round_trip_ns > 0)
+        most_bps =
+            fmin(most_bps, (double)flow->senders * flow->qps * 16e9 *
+                               (flow->message_bytes + SEARCH_HEADER_BYTES) / search->round_trip_ns);
     for (size_t i = 0; i <= scenario->phase_count && at_ns < stop_ns; i++) {
         const struct phase_conf *phase = i < scenario->phase_count ? &scenario->phases[i] : NULL;
         uint64_t until_ns = max_u64(phase ? min_u64(phase->at_ns, stop_ns) : stop_ns, at_ns);
