@@ -9,7 +9,7 @@
 #include "analyzer/source/record_run.h"
 #include "common/trace/checksum.h"
 
-#define MERGE_BATCH 4096U
+#define MERGE_BATCH 1024U
 /* Large enough to hide HDF5's cost for each read, small enough to stay in the cache. */
 #define CURSOR_ROWS 8192U
 #define CACHE_LINE_BYTES 64U /* a record that lies across two is slow to copy */

@@ -146,7 +146,7 @@ def report(rows):
 
 
 def main():
-    parser = campaign.parser(__doc__, "causes", "3001..3060")
+    parser = campaign.parser(__doc__, "causes", "3101..3160")
     parser.add_argument("--only", choices=("healthy", "faulty"))
     options = parser.parse_args()
     run = campaign.Campaign(options)

@@ -3,7 +3,7 @@
 
 #define CHANCE_MAX 0.01
 #define MISSED_RESUMES_SHARE 0.25 /* of the pauses; each looks like one that was not obeyed */
-#define HEADROOM_SHARE 0.75 /* of the losses */
+#define HEADROOM_SHARE 0.75       /* of the losses */
 
 static const char *pauser_name(const struct pausing *pausing)
 {
@@ -135,8 +135,10 @@ static void judge_share(struct judgement *judgement, struct pausing *pausing)
         finding.summary = textf("%s for %s of the time", finding.summary, share);
     } else if (pausing->held && !pausing->slowed && !judgement->found[RP_HEEDS_CNP]) {
         finding = check_finding(PATH_PAUSED, pausing->sender, evidence);
-        finding.summary = textf("holds %s with pauses for %s of the time, and no mark slows it",
-                                data_source(judgement, pausing->held), share);
+        finding.summary = textf("holds %s with pauses for %s of the time%s",
+                                data_source(judgement, pausing->held), share,
+                                /* The tester does not slow down on purpose. */
+                                judgement->trial->plan ? "" : ", and no mark slows it");
     } else {
         return;
     }
