@@ -1,8 +1,11 @@
 """A few worlds of `make capture-faults`, and the checks by which that scores a capture."""
+import re
+
 import pytest
 
 import capture_faults
 import worlds
+from harness import anytest
 
 
 @pytest.mark.parametrize("seed, faulty, counted", [
@@ -30,12 +33,19 @@ def test_steps_and_waits_that_are_no_settings(tmp_path, seed, faulty):
 @pytest.mark.parametrize("seed, faulty", [
     (3032, True),  # marks beyond the tap draw one burst of CNPs, and a few NAKs fall into it
     (3037, True),  # a sender runs through a pause, and stops only for its losses
+    (4020, True),  # in a merged file, frames of the far tap seem to leave during a pause
     (3040, False),  # queues outlast the ACK timeout, and nothing is lost
 ])
 def test_nothing_is_blamed_or_read_on_a_likeness(tmp_path, seed, faulty):
     rows = capture_faults.score_world(seed, faulty, tmp_path / "world")
     assert not capture_faults.count(rows, "accused") + capture_faults.count(rows, "figure")
     assert not capture_faults.count(rows, "not clean: The path")
+
+
+def test_the_goodput_of_connections_that_take_turns_is_no_sum_of_their_rates(tmp_path):
+    capture_faults.score_world(4001, False, tmp_path / "world")
+    said = anytest("analyze", tmp_path / "world" / "receiver0.pcap", status=1).stdout
+    assert 30 < float(re.search(r"for a goodput of ([\d.]+) Gb/s", said)[1]) < 41  # as offered
 
 
 def test_a_wrong_or_invented_figure_is_a_complaint():

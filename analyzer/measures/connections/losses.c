@@ -15,7 +15,8 @@ struct waste {
     uint64_t holes; /* rows of lost packets; one NAK may stand for many */
     uint64_t marks; /* CE, its echoes, and CNPs that no NAK explains */
     bool several_senders, queued, paused, ect;
-    double goodput_bps, life_ns, stalled_ns;
+    uint64_t first_ns, last_ns;
+    double good_bits, life_ns, stalled_ns;
     bool stood_still, named;
 };
 
@@ -41,11 +42,13 @@ static void add_waste(struct waste *waste, const struct connection *c,
     const struct connection_counts *counts = &c->counts;
     double goodput_bps = connection_goodput_bps(c, trial);
 
+    waste->first_ns = waste->last_ns ? MIN(waste->first_ns, c->first_ns) : c->first_ns;
+    waste->last_ns = MAX(waste->last_ns, c->last_ns);
     waste->packets += connection_data_packets(c);
     waste->life_ns += connection_life_ns(c);
     waste->marks += counts->ce + counts->cnps - min_u64(counts->cnps, counts->naks);
     waste->marks += c->notes->echoes_marks;
-    waste->goodput_bps += isnan(goodput_bps) ? 0 : goodput_bps;
+    waste->good_bits += isnan(goodput_bps) ? 0 : goodput_bps * connection_life_ns(c) / 1e9;
     waste->acknowledged += connection_acknowledged(c);
     waste->naks += counts->naks;
     waste->timeouts += counts->timeouts;
@@ -146,7 +149,9 @@ static const char *cost_evidence(const struct waste *waste)
     return textf(
         "Of %" PRIu64 " data packets, %" PRIu64 " were sent again or thrown away, and %" PRIu64
         " acknowledged, for a goodput of %s. %sThe connection from %s suffered most.",
-        waste->packets, waste->wasted, waste->acknowledged, quantity(waste->goodput_bps, "bit/s"),
+        waste->packets, waste->wasted, waste->acknowledged,
+        quantity(waste->good_bits * 1e9 / (double)max_u64(waste->last_ns - waste->first_ns, 1),
+                 "bit/s"),
         waste->stalled_ns > 0 ? textf("Connections waited %s in all for timeouts. ",
                                       quantity(waste->stalled_ns, "ns"))
                               : "",

@@ -3,6 +3,7 @@
 
 #define CHANCE_MAX 0.01
 #define MISSED_RESUMES_SHARE 0.25 /* of the pauses; each looks like one that was not obeyed */
+#define OVERRUN_SHARE 0.1         /* of what a sender sends in as long a time otherwise */
 #define HEADROOM_SHARE 0.75       /* of the losses */
 
 static const char *pauser_name(const struct pausing *pausing)
@@ -92,6 +93,11 @@ static void judge_overrun(struct judgement *judgement, struct pausing *pausing)
                  !is_inbound(c, sender)))
         return;
     hold = overrun_of(pausing, sender);
+    /* Amid resends, a few frames of the far tap are taken for the near one's. */
+    if (judgement->trial->notes->taps &&
+        (double)hold->deep_frames <
+            OVERRUN_SHARE * pausing->share * (double)sender->pace.host->packets)
+        return;
 
     struct finding finding =
         check_finding(RP_HEEDS_PAUSE, data_source(judgement, sender),

@@ -168,6 +168,7 @@ static void follow_host(struct host_pace *host, const struct paused_class *class
         count_spell(data ? &hold->overrun : &hold->answered, (double)class->latest_ns);
     if (!data)
         return;
+    hold->deep_frames += deep;
     /* A sender that obeys goes on once it may. One that waits for a timeout does not. */
     if (stopped_for(ended, fmax(hold->data_ns, ended->from_ns), (double)record->time_ns) &&
         (double)record->time_ns < ended->until_ns + 2 * ECHO_NS)

@@ -44,6 +44,7 @@ struct host_hold {
     double data_ns; /* the latest */
     struct spell_count stopped;
     struct spell_count overrun, answered; /* of pause frames: data, or a reply, came deep in one */
+    uint64_t deep_frames;                 /* of that data */
 };
 
 /* One connection under one paused class. */
