@@ -34,6 +34,10 @@ def test_steps_and_waits_that_are_no_settings(tmp_path, seed, faulty):
     (3032, True),  # marks beyond the tap draw one burst of CNPs, and a few NAKs fall into it
     (3037, True),  # a sender runs through a pause, and stops only for its losses
     (4020, True),  # in a merged file, frames of the far tap seem to leave during a pause
+    (5008, True),  # a bad link, on which most packets are in flight at a pause
+    (5012, True),  # resends that lose their first packets
+    (5025, True),  # copies of CNPs amid endless resends
+    (5028, False),  # timeouts that cross NAKs
     (3040, False),  # queues outlast the ACK timeout, and nothing is lost
 ])
 def test_nothing_is_blamed_or_read_on_a_likeness(tmp_path, seed, faulty):

@@ -89,6 +89,11 @@ def test_packets_too_small_to_load_one_of_two_paths_add_no_finding(tmp_path):
     assert faults.diagnose(world, tmp_path / "run", "cp")["complaints"] == []
 
 
+def test_steps_by_bytes_on_a_fast_link_shorten_no_half_life(tmp_path):
+    score = faults.diagnose(worlds.draw(1613, 0), tmp_path / "run", "rp")
+    assert score["complaints"] == [] and "half_life" not in str(score["outside"])
+
+
 def test_noisy_stamps_on_a_fast_link_keep_no_sender_from_its_ets_trial(tmp_path):
     world = worlds.draw(1423, 1)
     assert faults.diagnose(world, tmp_path / "run", "rp")["complaints"] == []

@@ -30,6 +30,15 @@ static void confirm_skip(struct connection *c, int64_t position)
     c->conduct.skip_open = false;
 }
 
+/* Behind a long queue, a timeout goes back to an earlier NAK's packet before the latest arrives. */
+static bool was_named(const struct conduct *conduct, int64_t position)
+{
+    for (uint32_t i = 0; i < MIN(conduct->naks, NAKS_KEPT); i++)
+        if (conduct->named[i] == position)
+            return true;
+    return false;
+}
+
 void conduct_see_resend(struct connection *c, const struct resend_due *due,
                         const struct record *record, int64_t position)
 {
@@ -54,7 +63,8 @@ void conduct_see_resend(struct connection *c, const struct resend_due *due,
         conduct->skipped_position = due->position;
         conduct->skip_open = true;
         conduct->skips_message = roce_is(record->opcode, ROCE_IS_FIRST);
-    } else if (resend.rewound && !c->reads && position >= c->start) {
+    } else if (resend.rewound && !c->reads && position >= c->start &&
+               !was_named(conduct, position)) {
         /* Before the start, it may obey a NAK that passed before the capture began. */
         breach(c, &conduct->rewound, due->position);
     }
@@ -63,7 +73,7 @@ void conduct_see_resend(struct connection *c, const struct resend_due *due,
 void conduct_see_nak(struct connection *c, int64_t position)
 {
     confirm_skip(c, position);
-    c->conduct.naks++;
+    c->conduct.named[c->conduct.naks++ % NAKS_KEPT] = position;
 }
 
 void conduct_see_nak_again(struct connection *c, const struct record *reply)

@@ -12,6 +12,7 @@
 
 #define LADDER_RUNGS 8U
 #define LADDERS_TIMED 8U
+#define NAKS_KEPT 4U
 #define OUTAGE_NS (10 * NS_PER_MS)
 /* A tail loss leaves a last request or two unanswered; more, and all was lost. */
 #define UNANSWERED_MANY 3U
@@ -48,6 +49,7 @@ struct conduct {
     uint32_t psn;             /* of the latest breach */
     int64_t skipped_position; /* while `skip_open`: still owed after a late start */
     int64_t silent_top;       /* while `silent_open`: the highest PSN beyond such a gap */
+    int64_t named[NAKS_KEPT]; /* by the latest NAKs */
     bool skip_open, silent_open;
     bool skips_message; /* the latest skip went to the start of a message */
 };
@@ -178,7 +180,7 @@ struct connection {
     bool loss_explained, stall_explained; /* by a finding */
     uint64_t paused_ns;
     /* On all its connections together: among many losses, chance gives one a bad record. */
-    bool requester_errs, responder_errs, requester_times_out;
+    bool requester_errs, requester_rewinds, responder_errs, requester_times_out;
     bool amid_losses; /* its responder recovers from others while this one keeps timing out */
     uint64_t small_reply_ns; /* its responder's latest, if it answered no large frame */
     double harm;             /* the share of its goodput or time that its worst harm took */

@@ -55,7 +55,7 @@ static const char *skips(const struct connection *c)
 static const char *rewinds(const struct connection *c)
 {
     /* A timeout that crosses a NAK goes back further, and rightly. */
-    if (!c->requester_errs ||
+    if (!c->requester_rewinds ||
         (c->conduct.rewound < REPEATS_MIN && (c->requester_times_out || !c->young)))
         return NULL;
     return breach_evidence(c, c->conduct.rewound,

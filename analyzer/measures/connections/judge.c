@@ -43,7 +43,7 @@ static struct connection *link_in_order(struct connections *all, size_t count)
 
 /* How all the connections of one address kept go-back-N. */
 struct host_conduct {
-    uint64_t naks, breaches, timeouts;
+    uint64_t naks, breaches, rewinds, timeouts;
     uint64_t losses, reply_ns;
 };
 
@@ -57,6 +57,7 @@ static void add_up_conduct(struct connection *all, size_t count)
 
         requester->naks += c->conduct.naks;
         requester->breaches += c->conduct.skipped + c->conduct.rewound + c->conduct.ignored;
+        requester->rewinds += c->conduct.rewound;
         requester->timeouts += c->counts.timeouts;
         responder->naks += c->conduct.naks;
         responder->losses += c->counts.losses - min_u64(c->counts.losses, c->ladder.rungs);
@@ -68,6 +69,8 @@ static void add_up_conduct(struct connection *all, size_t count)
                                   *responder = &hosts[count + c->flow->receiver];
 
         c->requester_errs = requester->breaches * 2 >= requester->naks;
+        c->requester_rewinds =
+            requester->rewinds * 2 >= requester->naks && requester->rewinds > requester->timeouts;
         c->responder_errs = responder->breaches * 2 >= responder->naks;
         c->requester_times_out = requester->timeouts;
         c->amid_losses = responder->losses >= LOSSES_MIN &&

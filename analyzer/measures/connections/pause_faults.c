@@ -3,8 +3,8 @@
 
 #define CHANCE_MAX 0.01
 #define MISSED_RESUMES_SHARE 0.25 /* of the pauses; each looks like one that was not obeyed */
-#define OVERRUN_SHARE 0.1         /* of what a sender sends in as long a time otherwise */
-#define HEADROOM_SHARE 0.75       /* of the losses */
+#define OVERRUN_SHARE 0.25        /* of what a sender sends in as long a time otherwise */
+#define OTHER_LOSS_SHARE 0.25     /* of the losses that a bad link would cause away from pauses */
 
 static const char *pauser_name(const struct pausing *pausing)
 {
@@ -227,14 +227,16 @@ static const char *headroom_evidence(const struct judgement *judgement, struct p
         sent += hold->sent_psns;
         psns += c->counts.psns + c->counts.resends;
     }
+    double chance = (double)sent / (double)psns;
+
     if (pausing->host || after < SPELLS_MIN || overtaken * 4 > losses ||
-        (double)after < HEADROOM_SHARE * (double)losses ||
-        !beats_chance(after, losses, (double)sent / (double)psns))
+        (double)(losses - after) > OTHER_LOSS_SHARE * (1 - chance) * (double)losses ||
+        !beats_chance(after, losses, chance))
         return NULL;
     return textf("%s stopped for the pauses of %s, yet %" PRIu64 " of %" PRIu64 " losses were of "
                  "packets in flight just then, which are %s of all.",
                  data_source(judgement, pausing->held), pausing->sender, after, losses,
-                 percent((double)sent / (double)psns));
+                 percent(chance));
 }
 
 void judge_headroom(struct judgement *judgement)

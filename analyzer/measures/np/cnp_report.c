@@ -150,6 +150,9 @@ static void report_interval(const struct limiter_reading *reading, const struct 
         result_headline(result, textf("the receiver NIC limits its CNPs to one every %s",
                                       quantity(interval.value, "ns")));
     } else {
+        /* The copy of a CNP would pass for a second one. */
+        if (result->trial->notes && result->trial->notes->has_copies)
+            interval.high = NAN;
         result_bound(result, topic, interval.low, interval.high,
                      why_undetermined(reading, seen, result->trial));
         result_headline(result, "the receiver NIC sends CNPs, but the least gap between "

@@ -7,6 +7,7 @@
 #define FIRST_CUT_WIDEST 0.04
 #define FULL_SHARE 0.98 /* of the link */
 #define SHALLOW_KEPT 0.7
+#define STEPPING_BPS 110e9
 #define PAIR_SPACINGS 2.5
 #define UNMOVED_QPS_MIN 3U
 #define UNMOVED_PACKETS_MIN 300U
@@ -52,6 +53,15 @@ static double end_of_plateau_ns(const struct plateaus *plateaus, const struct pl
                : plateau->until_ns;
 }
 
+/* A fast QP's steps by bytes come so close that one may lie beside the cut, and hide part of it. */
+static bool lies_among_steps(const struct plateau *before, const struct plateau *cut)
+{
+    for (const struct plateau *step = before + 2; step < cut; step++)
+        if (step[-1].rate_bps > STEPPING_BPS && plateau_is_below(step - 1, step))
+            return true;
+    return false;
+}
+
 /* Alpha fades until the cut, which may wait for a period to end. So the wait is as the cuts show
  * it. */
 static void read_later_cut(struct cuts *cuts, const struct timeline *timeline,
@@ -69,7 +79,7 @@ static void read_later_cut(struct cuts *cuts, const struct timeline *timeline,
     if (!cut && last->from_ns < shown_ns + wait_ns - plateaus->jitter_ns &&
         last->until_ns > shown_ns + wait_ns)
         cuts->later[cuts->later_count++] = (struct later_cut){ wait_ns, 0, 0 };
-    else if (cut && cut - 1 > before)
+    else if (cut && cut - 1 > before && !lies_among_steps(before, cut))
         cuts->later[cuts->later_count++] =
             (struct later_cut){ end_of_plateau_ns(plateaus, cut - 1) - shown_ns, 1 - cut_kept(cut),
                                 cut_error(cut) };

@@ -90,6 +90,7 @@ static bool is_copy(struct capture *capture, const struct direction *direction,
     if (sight == SIGHT_MARKED_LATER)
         record->tos |= ROCE_CE;
     capture->counts.copies += sight == SIGHT_SECOND;
+    capture->notes.has_copies = true;
     return sight == SIGHT_SECOND;
 }
 
