@@ -33,6 +33,7 @@ class Kind:
     shows: object
     senders: tuple = (1, 2, 3)
     qps: tuple = (1, 1, 2, 4, 16)  # of each sender; with many, marks are slow to end a queue
+    lookalike: object = None  # makes a healthy world; what shows there too does not show the fault
 
 
 def changed(world, **fabric):
@@ -57,6 +58,13 @@ def unmarked(world):
 def in_order_only(world, dice):
     return replace(changed(world, paths=dice.choice((2, 4, 8)), spray=True),
                    truth=world.truth | {"np.reorder_window": 0, "rp.recovery": "go_back_n"})
+
+
+def with_mild_dcqcn(world):
+    return replace(world, fault=None, fabric=world.fabric | {"model.dcqcn": "connectx"},
+                   truth=world.truth | {"rp.controller": "dcqcn", "rp.first_cut": 0.9,
+                                        "rp.decrease_period": 16e3, "rp.alpha_half_life": 600e3,
+                                        "rp.increase_period": 55e3, "rp.clamp_target": False})
 
 
 def loses(truth):
@@ -88,7 +96,7 @@ KINDS = {
     "sender ignores CNPs": Kind(
         "rp", lambda world, _: having(world, "rp.controller", "none"),
         lambda truth, at_sender: (at_sender and truth.cnps >= 50 and truth.unpaused_share >= 0.9
-                                  and {"rp.heeds_cnp"}), (2, 3)),
+                                  and {"rp.heeds_cnp"}), (2, 3), lookalike=with_mild_dcqcn),
     "another setting": Kind(None, lambda world, _: worlds.with_fault(world, hidden=0),
                             lambda truth, _: None),
 }
@@ -220,6 +228,10 @@ def score_world(seed, faulty, folder, any_build=False):
     world = kind.make(world, dice) if kind else world
     load = draw_load(dice, world, kind or Kind(None, None, None))
     taps, rows = record(world, load, folder, any_build), []
+    if kind and kind.lookalike:
+        healthy = record(kind.lookalike(world), load, folder / "lookalike", any_build)[0]
+        if kind.shows(Truth.of(healthy, world.link_bps, True), True):
+            kind = replace(kind, shows=lambda *_: None)
     for number, view in enumerate(VIEWS):
         paths, disturbances, true = spoil(dice, view, taps, folder / str(number))
         row = score_capture(world, kind, paths, true)
@@ -267,7 +279,7 @@ def meets_goals(rows):
 
 
 def main():
-    parser = campaign.parser(__doc__, "capture-faults", "6001..6088")
+    parser = campaign.parser(__doc__, "capture-faults", "7001..7088")
     parser.add_argument("--any-build", action="store_true",
                         help="to debug the analyzer: keep the frames of an earlier model too")
     options = parser.parse_args()

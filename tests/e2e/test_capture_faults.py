@@ -37,6 +37,7 @@ def test_steps_and_waits_that_are_no_settings(tmp_path, seed, faulty):
     (5008, True),  # a bad link, on which most packets are in flight at a pause
     (5012, True),  # resends that lose their first packets
     (5025, True),  # copies of CNPs amid endless resends
+    (6006, True),  # a sender with no controller slows in steps
     (5028, False),  # timeouts that cross NAKs
     (3040, False),  # queues outlast the ACK timeout, and nothing is lost
 ])

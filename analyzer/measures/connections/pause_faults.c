@@ -76,6 +76,17 @@ static bool is_at_same_tap(const struct pausing *pausing, const struct connectio
            roce_ip_equal(pausing->tap_host, &c->flow->requester_ip);
 }
 
+/* Amid resends, a few frames of a far tap are taken for the near one's, and seem to overrun. */
+static bool is_trickle(const struct pausing *pausing, const struct connection *sender,
+                       const struct source_trial *trial)
+{
+    double stop_ns = (double)trial->stop_ns;
+    double sure_share = held_until(&pausing->class->at[ETHERNET_RATES - 1], stop_ns) / stop_ns;
+
+    return (double)overrun_of(pausing, sender)->deep_frames <
+           OVERRUN_SHARE * sure_share * (double)sender->pace.host->packets;
+}
+
 static void judge_overrun(struct judgement *judgement, struct pausing *pausing)
 {
     const struct connection *sender = NULL;
@@ -93,10 +104,7 @@ static void judge_overrun(struct judgement *judgement, struct pausing *pausing)
                  !is_inbound(c, sender)))
         return;
     hold = overrun_of(pausing, sender);
-    /* Amid resends, a few frames of the far tap are taken for the near one's. */
-    if (judgement->trial->notes->taps &&
-        (double)hold->deep_frames <
-            OVERRUN_SHARE * pausing->share * (double)sender->pace.host->packets)
+    if (judgement->trial->notes->taps && is_trickle(pausing, sender, judgement->trial))
         return;
 
     struct finding finding =

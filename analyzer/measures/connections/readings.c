@@ -157,11 +157,12 @@ static void report(const struct readings *readings, enum parameter_id id, const 
 {
     struct agreement all = agreement_on(readings, id);
 
-    if (!all.c || (!all.sure && all.high - all.low > WIDEST * all.values.mean))
+    /* A sender that a growing queue holds back falls in blurred steps too. */
+    if (!all.c ||
+        ((!all.sure || id == RP_DECREASE_PERIOD) && all.high - all.low > WIDEST * all.values.mean))
         result_undetermined(result, parameter_topic(id, NULL), lack);
     /* Blurred steps may stand for several, so a period can be far shorter than they say. */
-    else if ((id == RP_INCREASE_PERIOD || id == RP_DECREASE_PERIOD) &&
-             all.high - all.low > WIDEST * all.values.mean)
+    else if (id == RP_INCREASE_PERIOD && all.high - all.low > WIDEST * all.values.mean)
         result_bound(result, parameter_topic(id, NULL), NAN, ceil(all.high),
                      "it differs from sender to sender, or the gaps between packets blur it");
     else
