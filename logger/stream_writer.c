@@ -120,19 +120,10 @@ static uint64_t batch_rows(const struct stream_writer *writer)
     return min_u64(writer->quarter_rows, min_u64(rows, BATCH_ROWS_MAX));
 }
 
-/*
- * A header waits behind the writes in flight, and only then frees slots. With no more than this in
- * flight, the ring has other rows to keep the disk busy meanwhile.
- */
-static bool disk_is_busy(const struct stream_writer *writer)
-{
-    return writer->queued_rows - written_rows(writer) >= writer->slot_count / 8 * 3;
-}
-
 /* Batches end on multiples of their size, so none crosses the end of the ring. */
 static void queue_until(struct stream_writer *writer, uint64_t end_row)
 {
-    while (writer->queued_rows < end_row && may_queue(writer) && !disk_is_busy(writer)) {
+    while (writer->queued_rows < end_row && may_queue(writer)) {
         uint64_t first = whole_blocks(writer->queued_rows), batch = batch_rows(writer);
         uint64_t rows = min_u64(end_row - first, batch - first % batch);
 

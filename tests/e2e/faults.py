@@ -100,7 +100,7 @@ def meets_goals(rows):
 
 
 def main():
-    parser = campaign.parser(__doc__, "faults", "1601..1700")
+    parser = campaign.parser(__doc__, "faults", "1801..1900")
     parser.add_argument("--role", help="to debug: test this role alone, in worlds of any health")
     parser.add_argument("--only", choices=("healthy", "faulty"))
     options = parser.parse_args()
