@@ -16,16 +16,17 @@ FRAME_NS = 88.48  # of the model's link, at MTU 1024
 
 
 class Trace:
-    """A run of np/cnp-line-rate on the model that sends so many packets, made on first use."""
+    """A run on the model that has time for so many packets, made on first use."""
 
-    def __init__(self, stack: ExitStack, packets: int, *sets: str) -> None:
-        self.stack = stack
+    def __init__(self, stack: ExitStack, packets: int, *sets: str,
+                 scenario: str = "np/cnp-line-rate") -> None:
+        self.stack, self.scenario = stack, scenario
         self.sets = [f"duration={round(packets * FRAME_NS / 1e6)}ms", *sets]
 
     @cached_property
     def folder(self) -> Path:
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(dir=BUILD))) / "run"
-        subprocess.run([BIN / "anytest", "run", "np/cnp-line-rate", "-o", folder,
+        subprocess.run([BIN / "anytest", "run", self.scenario, "-o", folder,
                         *(f"--set={each}" for each in self.sets)],
                        stdout=subprocess.DEVNULL, check=True)
         return folder
@@ -64,10 +65,14 @@ def rows(stack: ExitStack) -> Dict[str, Row]:
     whole, tenth = Trace(stack, RECORDS), Trace(stack, RECORDS // 10)
     many = Trace(stack, RECORDS // 2, "flows.0.qps=64", "flows.0.ecn=ect0")
     mixed = Trace(stack, RECORDS // 10, "flows.0.qps=64")
+    fits = {"fit_switch": Trace(stack, RECORDS // 100, scenario="cp/marking-curve"),
+            "fit_sender": Trace(stack, RECORDS // 20, scenario="rp/cut")}
     return {
         "analyze": Row(whole.ours, whole.scan, "an H5Dread scan", goal=0.35),
         "analyze_memory": Row(whole.peak_bytes, tenth.peak_bytes,
                               "our peak bytes on a tenth of the records", samples=3, unit="MB"),
         "analyze_qps": Row(many.ours, many.scan, "an H5Dread scan"),
         "analyze_mixed": Row(mixed.ours, mixed.scan, "an H5Dread scan", goal=0.25),
+        **{name: Row(trace.ours, tenth.ours, "`analyze` on a tenth", samples=3, goal=1 / 3)
+           for name, trace in fits.items()},
     }
