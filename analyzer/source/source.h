@@ -52,7 +52,7 @@ struct capture_notes {
     struct roce_mac pausers[PAUSERS_MAX];
     size_t pauser_count;
     bool from_tester;     /* `anytest run --pcap` wrote it */
-    bool has_copies;      /* of frames, and so perhaps some that were not recognized */
+    bool has_copies;      /* it shows frames twice, and not all may have been recognized */
     uint64_t outer_marks; /* records whose CE was only on a tunnel's header */
     /*
      * Where two taps saw a connection, its records are those of its requester's tap, with the marks

@@ -12,7 +12,7 @@ from harness import anytest
     (3, False, "healthy"),
     (8, True, "shows"),
     (1028, False, "figures"),  # a slow ramp from the floor is no series of steps
-    (1058, True, "figures"),  # the receiver's pauses outlast the offset of two merged taps
+    (1058, True, "shows"),  # the receiver's pauses outlast the offset of two merged taps
 ])
 def test_spoilt_captures_of_a_random_world(tmp_path, seed, faulty, counted):
     rows = capture_faults.score_world(seed, faulty, tmp_path / "world")
@@ -38,6 +38,9 @@ def test_steps_and_waits_that_are_no_settings(tmp_path, seed, faulty):
     (5012, True),  # resends that lose their first packets
     (5025, True),  # copies of CNPs amid endless resends
     (6006, True),  # a sender with no controller slows in steps
+    (7009, True),  # CNPs come twice, and no copy is recognized
+    (7080, True),  # a bad link, whose resends put most PSNs in flight at some pause
+    (7059, False),  # a controller that goes by delay slows briefly, and the capture began late
     (5028, False),  # timeouts that cross NAKs
     (3040, False),  # queues outlast the ACK timeout, and nothing is lost
 ])

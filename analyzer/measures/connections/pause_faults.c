@@ -221,7 +221,7 @@ static bool ran_through(const struct pausing *pausing, const struct connection *
 
 static const char *headroom_evidence(const struct judgement *judgement, struct pausing *pausing)
 {
-    uint64_t losses = 0, after = 0, sent = 0, psns = 0, overtaken = 0;
+    uint64_t losses = 0, after = 0, sent = 0, psns = 0, overtaken = 0, met = 0, distinct = 0;
 
     EACH (c, judgement->list) {
         const struct hold *hold = hold_of(pausing, c);
@@ -234,8 +234,11 @@ static const char *headroom_evidence(const struct judgement *judgement, struct p
         after += MIN(hold->losses, c->counts.losses);
         sent += hold->sent_psns;
         psns += c->counts.psns + c->counts.resends;
+        met += hold->distinct_psns;
+        distinct += c->counts.psns;
     }
-    double chance = (double)sent / (double)psns;
+    /* A PSN that is sent many times has many chances to be in flight at a pause. */
+    double chance = fmax((double)sent / (double)psns, (double)met / (double)distinct);
 
     if (pausing->host || after < SPELLS_MIN || overtaken * 4 > losses ||
         (double)(losses - after) > OTHER_LOSS_SHARE * (1 - chance) * (double)losses ||

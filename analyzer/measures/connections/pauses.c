@@ -110,6 +110,8 @@ static void follow_window(struct hold *hold, const struct connection *c,
         hold->sent_psns += (uint64_t)(c->last - window->last);
         window->last = c->last;
     }
+    hold->distinct_psns += (uint64_t)MAX(window->last - MAX(window->first, hold->top), 0);
+    hold->top = MAX(hold->top, window->last);
 }
 
 /* Whether the pause surely holds, and began longer ago than a sender can take to learn of it. */

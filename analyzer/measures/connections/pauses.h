@@ -53,7 +53,9 @@ struct hold {
     struct spell_count met, stopped;
     struct psn_hole sent[HOLD_WINDOWS]; /* in flight at the latest pauses, or sent during them */
     uint64_t sent_psns;                 /* in all such windows */
-    uint32_t losses;                    /* in them */
+    uint64_t distinct_psns;             /* the same, of those above all earlier windows */
+    int64_t top;
+    uint32_t losses; /* in them */
 };
 
 struct pauses {

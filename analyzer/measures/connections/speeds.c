@@ -216,6 +216,9 @@ static bool has_sunk(const struct connection *c)
         return false;
     if (c->least_round_trip_ns < NEAR_SENDER_NS)
         return stretch_bps(slump->stretch) * FAN_OUT_MAX < slump->before_bps;
+    /* A capture that began late may never have seen the round trip without a queue. */
+    if (!lasting && !c->young)
+        return false;
     return 2 * (lasting ? c->latest_round_trip_ns : c->most_round_trip_ns) <
            3 * c->least_round_trip_ns;
 }

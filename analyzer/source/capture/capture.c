@@ -23,12 +23,17 @@ static uint64_t resolution_ns(const struct capture *capture)
     return step_ns;
 }
 
+static bool repeats_many_acks(const struct copies *copies)
+{
+    return copies->repeats && copies->repeats * 8 >= copies->replies;
+}
+
 /* Returns -EAGAIN if the input may hold two taps, and has been rewound. */
 static int look_for_two_taps(struct capture *capture, struct error *err)
 {
     const struct copies *copies = &capture->copies;
-    bool likely = copies->late >= 2 && copies->late * 2 > copies->repeats &&
-                  copies->repeats * 8 >= copies->replies,
+    bool likely =
+             copies->late >= 2 && copies->late * 2 > copies->repeats && repeats_many_acks(copies),
          sure = false;
 
     capture->next_look = 2 * capture->stamps.count;
@@ -90,7 +95,6 @@ static bool is_copy(struct capture *capture, const struct direction *direction,
     if (sight == SIGHT_MARKED_LATER)
         record->tos |= ROCE_CE;
     capture->counts.copies += sight == SIGHT_SECOND;
-    capture->notes.has_copies = true;
     return sight == SIGHT_SECOND;
 }
 
@@ -132,6 +136,7 @@ static ssize_t capture_read(struct source *source, const struct record **batch, 
     } while (count && !kept);
     capture->trial.flow_count = capture->flows.count;
     if (!count) {
+        capture->notes.has_copies = capture->copies.found || repeats_many_acks(&capture->copies);
         flow_table_note_echoes(&capture->flows, &capture->pairing);
         capture_describe(capture);
     }
