@@ -279,7 +279,7 @@ def meets_goals(rows):
 
 
 def main():
-    parser = campaign.parser(__doc__, "capture-faults", "8001..8088")
+    parser = campaign.parser(__doc__, "capture-faults", "9001..9088")
     parser.add_argument("--any-build", action="store_true",
                         help="to debug the analyzer: keep the frames of an earlier model too")
     options = parser.parse_args()

@@ -41,6 +41,8 @@ def test_steps_and_waits_that_are_no_settings(tmp_path, seed, faulty):
     (7009, True),  # CNPs come twice, and no copy is recognized
     (7080, True),  # a bad link, whose resends put most PSNs in flight at some pause
     (7059, False),  # a controller that goes by delay slows briefly, and the capture began late
+    (8051, False),  # CNPs slow the resends more and more
+    (8051, True),  # the only timeout crosses the only NAK
     (5028, False),  # timeouts that cross NAKs
     (3040, False),  # queues outlast the ACK timeout, and nothing is lost
 ])

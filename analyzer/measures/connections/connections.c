@@ -63,11 +63,13 @@ int connections_records(void *state, const struct source_trial *trial, const str
     return 0;
 }
 
-/* A pause holds a resend back, and a queue before the capture point delays packets unequally. */
+/* Pauses and CNPs hold a resend back, and a queue before the capture point delays packets
+ * unequally. */
 static bool is_blurred(const struct connection *c)
 {
     return c->paused_ns * 20 > c->first_waits_ns[0] ||
-           ((c->counts.ce || c->shares_receiver) && c->first_waits_ns[0] < QUEUED_WAIT_MIN_NS);
+           ((c->counts.ce || c->shares_receiver || connection_cnps(c)) &&
+            c->first_waits_ns[0] < QUEUED_WAIT_MIN_NS);
 }
 
 static void report_ack_timeout(const struct connection *list, struct result *result)

@@ -55,8 +55,8 @@ static const char *skips(const struct connection *c)
 static const char *rewinds(const struct connection *c)
 {
     /* A timeout that crosses a NAK goes back further, and rightly. */
-    if (!c->requester_rewinds ||
-        (c->conduct.rewound < REPEATS_MIN && (c->requester_times_out || !c->young)))
+    if (!c->requester_rewinds || (c->conduct.rewound < REPEATS_MIN &&
+                                  (c->requester_times_out || !c->young || c->shares_receiver)))
         return NULL;
     return breach_evidence(c, c->conduct.rewound,
                            "the resend began with packets already acknowledged");
@@ -225,8 +225,10 @@ static const char *backs_off(const struct connection *c)
 {
     const struct ladder *ladder = &c->tallest;
 
-    /* Resends that were lost before the capture point, or held by a pause, lengthen the waits. */
-    if (!ladder_backs_off(ladder) || !replies_would_show(c) || !ladder->unanswered || c->holds)
+    /* Resends that were lost before the capture point, or held by a pause or by CNPs, lengthen the
+     * waits. */
+    if (!ladder_backs_off(ladder) || !replies_would_show(c) || !ladder->unanswered || c->holds ||
+        connection_cnps(c))
         return NULL;
     return textf("PSN %u was resent after %s, where a QP's timeout gives equal waits", ladder->psn,
                  ladder_text(ladder));
