@@ -43,6 +43,7 @@ def test_steps_and_waits_that_are_no_settings(tmp_path, seed, faulty):
     (7059, False),  # a controller that goes by delay slows briefly, and the capture began late
     (8051, False),  # CNPs slow the resends more and more
     (8051, True),  # the only timeout crosses the only NAK
+    (9082, False),  # a cut and the first step up both fall between two messages
     (5028, False),  # timeouts that cross NAKs
     (3040, False),  # queues outlast the ACK timeout, and nothing is lost
 ])

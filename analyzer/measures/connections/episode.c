@@ -66,7 +66,7 @@ static bool read_cut(struct readings *readings, const struct connection *c, doub
     if (!after || (crowded_ns && crowded_ns < after->until_ns) ||
         after[-1].end - after[-1].first < BASELINE_PACKETS_MIN ||
         after->first > after[-1].end + 2 ||
-        timeline_packet_ns(timeline, after->first - 1) > cnp_ns + REACTION_MAX_NS ||
+        timeline_packet_ns(timeline, after->first + 1) > cnp_ns + REACTION_MAX_NS ||
         !is_ethernet_rate(after[-1].rate_bps, LINE_RATE_ERROR) ||
         after[-1].rate_bps < (1 - 3 * LINE_RATE_ERROR) * pace_top_bps(&c->pace))
         return false;
