@@ -19,10 +19,9 @@ static void complete(const struct result *result, struct finding *finding, struc
     }
     finding->trigger = trigger.least;
     finding->trial = trigger.drawn;
-    finding->diagnosed =
-        ARENA_NEW(struct diagnosed, .smallest = trigger.smallest->size,
-                  .scenario_file = textf("findings/%s.cfg", finding->key),
-                  .scenario_text = saved_scenario(result, finding, trigger.saved));
+    finding->diagnosed = ARENA_NEW(struct diagnosed, .smallest = trigger.smallest->size,
+                                   .scenario_file = textf("findings/%s.cfg", finding->key),
+                                   .scenario_text = saved_scenario(result, finding, trigger.saved));
 }
 
 /* One finding for each key that two trials show, however many devices share it. */
