@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "analyzer/core/judged.h"
 #include "analyzer/export/export.h"
 #include "analyzer/export/rate_table.h"
 #include "analyzer/source/calls/calls.h"
@@ -35,17 +36,12 @@ static enum counted counted_on(const struct source_trial *trial, size_t channel)
     return channel_end(trial, channel ^ 1)->emulated ? COUNTED_SENT : COUNTED_COMPLETED;
 }
 
-static const struct flow_conf *conf_of(const struct plan *plan, size_t flow)
-{
-    return &plan->groups[plan->flows[flow].group].conf;
-}
-
 static void take_completion(struct trial_rates *rates, const struct record *step)
 {
     const struct plan *plan = rates->trial->plan;
     struct request_cursor *cursor = rates->requests ? &rates->requests[step->flow] : NULL;
-    uint64_t bytes = conf_of(plan, step->flow)->message_bytes;
-    bool reads = conf_of(plan, step->flow)->verb == ROCE_VERB_READ;
+    uint64_t bytes = judged_conf(rates->trial, step->flow)->message_bytes;
+    bool reads = judged_conf(rates->trial, step->flow)->verb == ROCE_VERB_READ;
 
     if (cursor && cursor->request) {
         bytes = cursor->request->bytes;
@@ -80,7 +76,8 @@ static bool is_shown(const struct trial_rates *rates, size_t channel)
 
     return rate_table_has_bytes(&rates->table, channel) ||
            (plan && !rate_table_has_bytes(&rates->table, channel ^ 1) &&
-            channel % 2 == (conf_of(plan, channel / 2)->verb == ROCE_VERB_READ));
+            channel % 2 ==
+                (judged_conf(rates->trial, (uint32_t)(channel / 2))->verb == ROCE_VERB_READ));
 }
 
 static const char *shown_text(struct aliases *aliases, const char *text)

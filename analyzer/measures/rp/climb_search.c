@@ -3,6 +3,7 @@
  * finds the valley and the solver its floor. Nothing is added that the climbs do not demand.
  */
 #include "analyzer/measures/rp/climb.h"
+#include "common/util/sort.h"
 
 #define SCAN_RATIO 1.03
 #define COMB_TEETH 24
@@ -45,7 +46,7 @@ static int by_cost(const void *a, const void *b)
 {
     const struct climb_fit *left = a, *right = b;
 
-    return (left->cost > right->cost) - (left->cost < right->cost);
+    return COMPARE(left->cost, right->cost);
 }
 
 static bool beats(const struct climb_fit *own, const struct climb_fit *other, double cost)

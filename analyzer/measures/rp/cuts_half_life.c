@@ -1,6 +1,7 @@
 /* The time in which the depth of a cut halves, from second cuts after waits of different length. */
 #include "analyzer/measures/rp/cuts.h"
 #include "analyzer/stats/regression.h"
+#include "common/util/sort.h"
 
 /* Below this share of the first cut, firmware's rounding of alpha bends the decay. */
 #define DEPTH_SHARE_MIN 0.3
@@ -24,7 +25,7 @@ static int by_wait(const void *a, const void *b)
 {
     const struct faded_cut *left = a, *right = b;
 
-    return (left->wait_ns > right->wait_ns) - (left->wait_ns < right->wait_ns);
+    return COMPARE(left->wait_ns, right->wait_ns);
 }
 
 /* Those near the repeated-median line, which outliers do not move. Returns how many remain. */

@@ -68,7 +68,7 @@ note_if_repeated(struct capture *capture, struct direction *direction, struct re
 /* The layout comes by value, so that the rest of the packet can stay in registers. */
 static uint8_t icrc_verdict(const uint8_t *frame, struct roce_layout layout)
 {
-    uint32_t stored = __builtin_bswap32(load_be32(frame + layout.icrc));
+    uint32_t stored = icrc_load(frame + layout.icrc);
 
     return stored == icrc_compute(frame, &layout) ? RECORD_ICRC_GOOD : RECORD_ICRC_BAD;
 }

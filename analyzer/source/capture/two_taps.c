@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "analyzer/source/capture/tap_alignment.h"
+#include "common/util/sort.h"
 
 #define ADDRESSES_MAX 65536U
 #define STREAMS (2 * DIRECTIONS_MAX + 2)
@@ -136,7 +137,7 @@ static int by_order(const void *first, const void *second)
 
     if (a->order != b->order)
         return a->order < b->order ? -1 : 1;
-    return (a->position > b->position) - (a->position < b->position);
+    return COMPARE(a->position, b->position);
 }
 
 static int by_time(const void *first, const void *second)

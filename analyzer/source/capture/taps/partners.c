@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "common/util/sort.h"
+
 #define REACH 3U /* sights that are tried on each side of the expected time */
 #define SCAN_MAX 16U
 #define CONTESTED_MAX 64U /* more sights than this, such as a flow's CNPs, go in order of time */
@@ -89,7 +91,7 @@ static int likeliest_first(const void *first, const void *second)
         return a->turn < b->turn ? -1 : 1;
     if (a->error_ns != b->error_ns)
         return a->error_ns < b->error_ns ? -1 : 1;
-    return (a->first > b->first) - (a->first < b->first);
+    return COMPARE(a->first, b->first);
 }
 
 /* Whether the lag is like those of requests and replies. A CNP may have a shorter queue. */
