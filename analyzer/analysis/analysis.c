@@ -32,8 +32,9 @@ static const struct measure *const measures[] = { MEASURE_TABLE(ADDRESS) };
 
 struct running_measure {
     const struct measure *measure;
-    void *state; /* NULL until its first trial */
-    bool active; /* in this trial */
+    void *state;                         /* NULL until its first trial */
+    bool active;                         /* in this trial */
+    const struct running_measure *owner; /* of the state that it reads in this trial */
     bool asked;
     bool deferred;          /* it reads the trial after the others, and only if they met trouble */
     enum obstacle obstacle; /* in this trial, if the scenario names the measure */
@@ -43,7 +44,8 @@ struct running_measure {
 struct analysis {
     struct source *source;
     struct result *result;
-    struct running_measure slots[ARRAY_SIZE(measures) + 1]; /* the last has no measure */
+    struct running_measure slots[ARRAY_SIZE(measures) + 1];    /* the last has no measure */
+    struct running_measure *readers[ARRAY_SIZE(measures) + 1]; /* that are fed now; then NULL */
     struct trial_totals totals;
     struct hosts_summary hosts;
     unsigned broken;
@@ -109,6 +111,16 @@ static bool runs_unnamed(const struct analysis *analysis, const struct measure *
            !analysis->result->partial && run_provokes_nothing(trial);
 }
 
+static const struct running_measure *find_owner(const struct analysis *analysis,
+                                                const struct running_measure *slot)
+{
+    for (const struct running_measure *other = analysis->slots; other < slot; other++)
+        if (other->active && other->measure->shared && slot->measure->shared &&
+            other->measure->records == slot->measure->records)
+            return other;
+    return slot;
+}
+
 static int begin_measure(const struct analysis *analysis, struct running_measure *slot,
                          const struct source_trial *trial)
 {
@@ -125,6 +137,8 @@ static int begin_measure(const struct analysis *analysis, struct running_measure
     if (!slot->active)
         return 0;
     slot->asked |= named;
+    if ((slot->owner = find_owner(analysis, slot)) != slot)
+        return 0;
     if (measure->per_trial)
         g_clear_pointer(&slot->state, g_free);
     if (!slot->state)
@@ -134,18 +148,18 @@ static int begin_measure(const struct analysis *analysis, struct running_measure
 
 static int begin_trial(struct analysis *analysis, const struct source_trial *trial)
 {
+    struct running_measure **reader = analysis->readers;
     int rc = 0;
 
     if (is_judged(analysis, trial))
         totals_begin(&analysis->totals, trial);
-    for (struct running_measure *slot = analysis->slots; !rc && slot->measure; slot++)
+    for (struct running_measure *slot = analysis->slots; !rc && slot->measure; slot++) {
         rc = begin_measure(analysis, slot, trial);
+        if (slot->active && slot->owner == slot && !slot->deferred && slot->measure->records)
+            *reader++ = slot;
+    }
+    *reader = NULL;
     return rc;
-}
-
-static bool reads_now(const struct running_measure *slot)
-{
-    return slot->active && !slot->deferred && slot->measure->records;
 }
 
 static int feed(struct analysis *analysis, const struct source_trial *trial,
@@ -155,20 +169,18 @@ static int feed(struct analysis *analysis, const struct source_trial *trial,
 
     if (is_judged(analysis, trial))
         totals_add(&analysis->totals, records, count);
-    for (struct running_measure *slot = analysis->slots; !rc && slot->measure; slot++)
-        if (reads_now(slot))
-            rc = slot->measure->records(slot->state, trial, records, count);
+    for (struct running_measure *const *reader = analysis->readers; !rc && *reader; reader++)
+        rc = (*reader)->measure->records((*reader)->state, trial, records, count);
     return rc;
 }
 
 static bool cnps_may_lag(const struct analysis *analysis)
 {
-    for (const struct running_measure *slot = analysis->slots; slot->measure; slot++) {
-        const struct measure *measure = slot->measure;
+    for (struct running_measure *const *reader = analysis->readers; *reader; reader++) {
+        const struct measure *measure = (*reader)->measure;
 
-        if (reads_now(slot) &&
-            (measure->needs_cnps_in_order ? measure->needs_cnps_in_order(slot->state)
-                                          : !measure->always))
+        if (measure->needs_cnps_in_order ? measure->needs_cnps_in_order((*reader)->state)
+                                         : !measure->always)
             return false;
     }
     return true;
@@ -208,13 +220,17 @@ static void hand_result_to(const struct running_measure *slot, struct result *re
     result_rests_on(result, slot->measure->invariants);
 }
 
-static int end_measure(const struct running_measure *slot, const struct source_trial *trial,
-                       struct result *result)
+static int leave_trial(struct analysis *analysis)
 {
-    const struct measure *measure = slot->measure;
-    int rc = measure->end_trial ? measure->end_trial(slot->state, trial, result) : 0;
+    int rc = 0;
 
-    return rc || !measure->leave_trial ? rc : measure->leave_trial(slot->state);
+    for (struct running_measure *slot = analysis->slots; slot->measure; slot++) {
+        int own =
+            slot->state && slot->measure->leave_trial ? slot->measure->leave_trial(slot->state) : 0;
+
+        rc = rc ? rc : own;
+    }
+    return rc;
 }
 
 static int end_trial(struct analysis *analysis, const struct source_trial *trial)
@@ -237,7 +253,9 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
         slot->broken |= broken;
         hand_result_to(slot, result, broken);
         size_t charts = json_array_size(result->charts);
-        int rc = end_measure(slot, trial, result);
+        int rc = slot->measure->end_trial
+                     ? slot->measure->end_trial(slot->owner->state, trial, result)
+                     : 0;
 
         if (rc)
             return rc;
@@ -247,7 +265,7 @@ static int end_trial(struct analysis *analysis, const struct source_trial *trial
     }
     verdict_judge_trial(result);
     result_leave_trial(result);
-    return 0;
+    return leave_trial(analysis);
 }
 
 static void pass_over(struct analysis *analysis, const struct source_trial *trial)
@@ -263,11 +281,9 @@ static void pass_over(struct analysis *analysis, const struct source_trial *tria
 /* Damage shows only as the records are read, so the measures must forget what they have seen. */
 static void abandon(struct analysis *analysis, const struct source_trial *trial)
 {
-    for (struct running_measure *slot = analysis->slots; slot->measure; slot++) {
+    for (struct running_measure *slot = analysis->slots; slot->measure; slot++)
         slot->broken |= slot->active ? INVARIANT_RECORDS_INTACT : 0;
-        if (slot->active && slot->measure->leave_trial)
-            slot->measure->leave_trial(slot->state);
-    }
+    leave_trial(analysis);
     pass_over(analysis, trial);
 }
 
@@ -346,9 +362,8 @@ int analysis_run(struct source *source, struct result *result, struct error *err
     }
     if (!rc)
         finish(&analysis);
+    leave_trial(&analysis);
     for (struct running_measure *slot = analysis.slots; slot->measure; slot++) {
-        if (slot->state && slot->measure->leave_trial)
-            slot->measure->leave_trial(slot->state);
         if (slot->state && slot->measure->close)
             slot->measure->close(slot->state);
         g_free(slot->state);

@@ -13,6 +13,7 @@ struct measure {
     bool live;           /* `anytest watch` runs it */
     bool any_path;       /* a change of path cannot mislead it; nor can it one that is `live` */
     bool per_trial;      /* its state starts zeroed in every trial, so it can have no `finish` */
+    bool shared;         /* those with the same `records` have one state, which is fed once */
     unsigned evidence;   /* enum evidence: it sees only trials that have all of these */
     unsigned invariants; /* enum invariant: what its results rest on, unless it says otherwise */
     size_t state_bytes;

@@ -3,45 +3,79 @@
 #include "common/util/hot_loop.h"
 
 /* A record as one vector. In words: time, aux, flow and PSN, shape. */
-typedef uint64_t record_words __attribute__((vector_size(sizeof(struct record))));
+typedef uint64_t record_words
+    __attribute__((vector_size(sizeof(struct record)), aligned(1), may_alias));
 typedef uint32_t record_halves __attribute__((vector_size(sizeof(struct record))));
 
 #define WORD_OF(field) (offsetof(struct record, field) / sizeof(uint64_t))
 #define HALF_OF(field) (offsetof(struct record, field) / sizeof(uint32_t))
+#define BLOCK_ROWS 4U
 
 /* The checks do not branch: each ORs up differences, and a negative one leaves its top bit set. */
-HOT_LOOP static bool copy_rows(struct record_run *record_run, const struct record *row,
-                               struct record *out, size_t most, uint64_t until_ns,
+struct checks {
+    record_words steps; /* from row to row */
+    record_halves bits; /* of the rows */
+    record_halves room; /* below the last flow */
+};
+
+struct copier {
+    record_words change, previous;
+    record_halves last_flow;
+    struct checks checks;
+};
+
+/* Each block's checks are gathered apart, so that its rows need not wait for one another. */
+static inline __attribute__((always_inline)) void
+copy_block(struct copier *copier, const struct record *row, struct record *out, size_t count)
+{
+    struct checks own = { 0 };
+
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        record_words words = *(const record_words *)&row[i];
+
+        own.steps |= words - copier->previous;
+        own.bits |= (record_halves)words;
+        own.room |= copier->last_flow - (record_halves)words;
+        copier->previous = words;
+        *(record_words *)&out[i] = words + copier->change;
+    }
+    copier->checks.steps |= own.steps;
+    copier->checks.bits |= own.bits;
+    copier->checks.room |= own.room;
+}
+
+HOT_LOOP static bool copy_rows(struct record_run *record_run, const struct record *first,
+                               struct record *first_out, size_t most, uint64_t until_ns,
                                uint32_t flow_count)
 {
-    record_halves next_psn = { 0 }, last_flow = { 0 };
-    const uint64_t shape = record_shape(row);
-    record_words previous, change, steps = { 0 };
-    record_halves bits, room = { 0 };
-    size_t count = 1;
+    const uint64_t shape = record_shape(first);
+    const struct record *row = first + 1, *end = first + most;
+    struct record *out = first_out + 1;
+    struct copier copier = { .change = { first_out->time_ns - first->time_ns, 0, 0,
+                                         record_shape(first_out) - shape },
+                             .previous = *(const record_words *)first };
+    const struct checks *checks = &copier.checks;
 
-    next_psn[HALF_OF(psn)] = 1;
-    last_flow[HALF_OF(flow)] = flow_count - 1;
-    memcpy(&previous, row, sizeof(previous));
-    memcpy(&change, out, sizeof(change));
-    change -= previous;
-    bits = (record_halves)previous;
-    for (; count < most && record_shape(&row[count]) == shape && row[count].time_ns <= until_ns;
-         count++) {
-        record_words words;
+    copier.last_flow[HALF_OF(flow)] = flow_count - 1;
+    copier.checks.bits = (record_halves)copier.previous;
+    for (; end - row >= BLOCK_ROWS && row[3].time_ns <= until_ns &&
+           record_shape(&row[0]) == shape && record_shape(&row[1]) == shape &&
+           record_shape(&row[2]) == shape && record_shape(&row[3]) == shape;
+         row += BLOCK_ROWS, out += BLOCK_ROWS)
+        copy_block(&copier, row, out, BLOCK_ROWS);
+    for (; row < end && row->time_ns <= until_ns && record_shape(row) == shape; row++, out++)
+        copy_block(&copier, row, out, 1);
 
-        memcpy(&words, &row[count], sizeof(words));
-        steps |= (words - previous) ^ (record_words)next_psn;
-        bits |= (record_halves)words;
-        room |= last_flow - (record_halves)words;
-        previous = words;
-        words += change;
-        memcpy(&out[count], &words, sizeof(words));
-    }
-    *record_run = (struct record_run){ out, (uint32_t)count, !steps[WORD_OF(flow)],
-                                       ((record_words)bits)[WORD_OF(aux)] };
-    return !((steps | (record_words)bits)[WORD_OF(time_ns)] >> 63) &&
-           !((room | bits)[HALF_OF(flow)] >> 31);
+    uint32_t count = (uint32_t)(row - first);
+    record_halves steps = (record_halves)checks->steps;
+    bool in_sequence =
+        !steps[HALF_OF(flow)] && steps[HALF_OF(psn)] <= 1 && row[-1].psn - first->psn == count - 1;
+
+    *record_run = (struct record_run){ first_out, count, in_sequence,
+                                       ((record_words)checks->bits)[WORD_OF(aux)] };
+    return !((checks->steps | (record_words)checks->bits)[WORD_OF(time_ns)] >> 63) &&
+           !((checks->room | checks->bits)[HALF_OF(flow)] >> 31);
 }
 
 bool record_run_copy(struct record_run *record_run, const struct record *row, struct record *out,

@@ -7,6 +7,9 @@
 #define PAGE_SHIFT_MAX 14U
 #define PAGE_SHIFT_MIN 8U
 #define SPARE_PAGES 16U /* the path of a binary search */
+#define BUCKETS_PER_PAGE 8U
+/* No list has so many pages, and its low bits spread the lists over the buckets. */
+#define KEY_STEP ((UINT64_C(1) << 40) + 0x9e3779b9U)
 
 void pager_open(struct pager *pager, size_t cursors)
 {
@@ -15,11 +18,11 @@ void pager_open(struct pager *pager, size_t cursors)
 
     while (page_shift > PAGE_SHIFT_MIN && count << page_shift > CACHE_BYTES)
         page_shift--;
-    while ((size_t)1 << bucket_bits < 2 * count)
+    while ((size_t)1 << bucket_bits < BUCKETS_PER_PAGE * count)
         bucket_bits++;
     *pager = (struct pager){
         .buckets = g_new0(struct cached_page *, (size_t)1 << bucket_bits),
-        .bucket_shift = 64 - bucket_bits,
+        .bucket_mask = (UINT64_C(1) << bucket_bits) - 1,
         .page_shift = page_shift,
         .cache = g_new0(struct cached_page, count),
         .memory = g_malloc(count << page_shift),
@@ -40,11 +43,11 @@ int pager_close(struct pager *pager)
 }
 
 /* Takes a page out of its bucket; NULL if the cache does not hold it. */
-static struct cached_page *unlist(struct pager *pager, uint64_t number)
+static struct cached_page *unlist(struct pager *pager, uint64_t key)
 {
-    struct cached_page **link = pager_bucket(pager, number), *page;
+    struct cached_page **link = &pager->buckets[key & pager->bucket_mask], *page;
 
-    while (*link && (*link)->number != number)
+    while (*link && (*link)->key != key)
         link = &(*link)->next;
     if ((page = *link))
         *link = page->next;
@@ -64,34 +67,64 @@ static struct cached_page *choose_victim(struct pager *pager)
     }
 }
 
-static int replace(struct pager *pager, struct cached_page *page, uint64_t number)
+static int replace(struct pager *pager, struct cached_page *page, uint64_t key, uint64_t number)
 {
     size_t bytes = (size_t)1 << pager->page_shift;
     int rc = page->dirty ? spill_write(&pager->spill, page->bytes, bytes, page->number * bytes) : 0;
 
     if (page->bytes)
-        unlist(pager, page->number);
-    *page = (struct cached_page){ .number = number,
+        unlist(pager, page->key);
+    *page = (struct cached_page){ .key = key,
+                                  .number = number,
                                   .bytes = pager->memory + (size_t)(page - pager->cache) * bytes };
     return rc ? rc : spill_read(&pager->spill, page->bytes, bytes, number * bytes);
 }
 
-struct cached_page *pager_fetch(struct pager *pager, uint64_t number)
+static struct cached_page *blank_page(struct pager *pager)
 {
-    struct cached_page **bucket = pager_bucket(pager, number), *page;
+    pager->cache->bytes = memset(pager->memory, 0, (size_t)1 << pager->page_shift);
+    return pager->cache;
+}
+
+static uint64_t page_number(const struct spool *spool, uint64_t nth)
+{
+    unsigned extent = (g_bit_storage(nth + 1) - 1) / 2;
+
+    return spool->extents[extent] + nth + 1 - (UINT64_C(1) << 2 * extent);
+}
+
+struct cached_page *spool_fetch(const struct spool *spool, uint64_t nth)
+{
+    struct pager *pager = spool->pager;
+    uint64_t key = spool->key + nth;
+    struct cached_page **bucket = &pager->buckets[key & pager->bucket_mask], *page;
 
     if (pager->error)
-        return NULL;
-    if (!(page = unlist(pager, number))) {
+        return blank_page(pager);
+    if (!(page = unlist(pager, key))) {
         page = choose_victim(pager);
-        pager->error = replace(pager, page, number);
+        pager->error = replace(pager, page, key, page_number(spool, nth));
     }
     if (pager->error) {
-        memset(pager->buckets, 0, sizeof(struct cached_page *) << (64 - pager->bucket_shift));
-        return NULL;
+        memset(pager->buckets, 0, sizeof(struct cached_page *) * (pager->bucket_mask + 1));
+        return blank_page(pager);
     }
     page->next = *bucket;
-    page->used = true;
     *bucket = page;
     return page;
+}
+
+void spool_make_room(struct spool *spool, size_t count, size_t bytes)
+{
+    struct pager *pager = spool->pager;
+
+    if (!spool->room)
+        spool->key = pager->last_key += KEY_STEP;
+    while (spool->room < count) {
+        uint64_t pages = UINT64_C(3) << 2 * spool->extent_count;
+
+        spool->extents[spool->extent_count++] = pager->page_count;
+        pager->page_count += pages;
+        spool->room += (pages << pager->page_shift) / bytes;
+    }
 }

@@ -19,7 +19,8 @@
 
 /* A place in the cache. */
 struct cached_page {
-    uint64_t number;
+    uint64_t key;    /* its spool's, plus its place in that */
+    uint64_t number; /* in the file */
     unsigned char *bytes;
     struct cached_page *next; /* in its bucket */
     bool used;                /* since the clock algorithm's hand last passed */
@@ -29,7 +30,8 @@ struct cached_page {
 /* All zero is closed. */
 struct pager {
     struct cached_page **buckets;
-    unsigned bucket_shift, page_shift;
+    uint64_t bucket_mask, last_key;
+    unsigned page_shift;
     struct cached_page *cache;
     unsigned char *memory;
     size_t cache_count, hand;
@@ -48,92 +50,62 @@ void pager_open(struct pager *pager, size_t cursors);
 /* Returns the error. */
 int pager_close(struct pager *pager);
 
-/* The rare case of pager_find(). */
-struct cached_page *pager_fetch(struct pager *pager, uint64_t number);
-
-static inline struct cached_page **pager_bucket(const struct pager *pager, uint64_t number)
-{
-    return &pager->buckets[number * UINT64_C(0x9e3779b97f4a7c15) >> pager->bucket_shift];
-}
-
-/* Valid until the next call. NULL after an error. */
-static inline struct cached_page *pager_find(struct pager *pager, uint64_t number)
-{
-    struct cached_page *page = *pager_bucket(pager, number);
-
-    if (!page || page->number != number)
-        return pager_fetch(pager, number);
-    page->used = true;
-    return page;
-}
-
 /* Set `pager` to begin an empty one. It needs no closing. */
 struct spool {
     struct pager *pager;
     const void *items; /* in place of a pager, for a short list that is only read */
     size_t count;
+    size_t room;  /* items that its extents hold */
+    uint64_t key; /* of its first page */
     unsigned extent_count;
     /* Counting the list's pages from 1, those from 4^k up to 4^(k+1) lie in a row from here. */
     uint64_t extents[SPOOL_EXTENTS];
 };
 
-static inline uint64_t spool_page(const struct spool *spool, size_t offset)
-{
-    return (offset >> spool->pager->page_shift) + 1;
-}
+/* The rare cases of spool_find() and spool_put(). After an error, the page is blank. */
+struct cached_page *spool_fetch(const struct spool *spool, uint64_t nth);
+void spool_make_room(struct spool *spool, size_t count, size_t bytes);
 
-static inline unsigned spool_extent(uint64_t page)
-{
-    return (63U - (unsigned)__builtin_clzll(page)) / 2;
-}
-
-/* Valid until the pager is next used. NULL after its error. */
+/* Valid until the pager is next used. */
 static inline unsigned char *spool_find(const struct spool *spool, size_t offset, bool to_write)
 {
-    uint64_t nth = spool_page(spool, offset);
-    unsigned extent = spool_extent(nth);
-    struct cached_page *page =
-        pager_find(spool->pager, spool->extents[extent] + nth - (UINT64_C(1) << 2 * extent));
+    const struct pager *pager = spool->pager;
+    uint64_t nth = offset >> pager->page_shift, key = spool->key + nth;
+    struct cached_page *page = pager->buckets[key & pager->bucket_mask];
 
-    if (!page)
-        return NULL;
+    if (__builtin_expect(!page || page->key != key, 0))
+        page = spool_fetch(spool, nth);
+    page->used = true;
     if (to_write)
         page->dirty = true;
-    return page->bytes + (offset & (((size_t)1 << spool->pager->page_shift) - 1));
+    return page->bytes + (offset - (nth << pager->page_shift));
 }
 
 /* An item that was never put is all zero, beyond the end too. */
 static inline void spool_get(const struct spool *spool, size_t index, void *item, size_t bytes)
 {
-    const unsigned char *place = NULL;
+    static const unsigned char zeros[SPOOL_ITEM_MAX];
+    const unsigned char *place = zeros;
 
-    if (index < spool->count)
+    if (__builtin_expect(index < spool->count, 1))
         place = spool->pager ? spool_find(spool, index * bytes, false)
                              : (const unsigned char *)spool->items + index * bytes;
-    if (place)
-        memcpy(item, place, bytes);
-    else
-        memset(item, 0, bytes);
+    memcpy(item, place, bytes);
 }
 
-static inline void spool_grow(struct spool *spool, size_t count, size_t bytes)
+/* The item, to be changed in place until the pager is next used. The list grows to hold it. */
+static inline void *spool_edit(struct spool *spool, size_t index, size_t bytes)
 {
-    while (spool->extent_count <= spool_extent(spool_page(spool, (count - 1) * bytes))) {
-        spool->extents[spool->extent_count] = spool->pager->page_count;
-        spool->pager->page_count += UINT64_C(3) << 2 * spool->extent_count++;
-    }
-    spool->count = count;
+    if (index >= spool->room)
+        spool_make_room(spool, index + 1, bytes);
+    if (index >= spool->count)
+        spool->count = index + 1;
+    return spool_find(spool, index * bytes, true);
 }
 
-/* The list grows to hold it. */
 static inline void spool_put(struct spool *spool, size_t index, const void *item, size_t bytes)
 {
-    unsigned char *place;
-
-    if (index >= spool->count)
-        spool_grow(spool, index + 1, bytes);
-    if ((place = spool_find(spool, index * bytes, true)))
-        memcpy(place, item, bytes);
+    memcpy(spool_edit(spool, index, bytes), item, bytes);
 }
 
 static inline void spool_append(struct spool *spool, const void *item, size_t bytes)

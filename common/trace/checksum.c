@@ -1,33 +1,43 @@
 #include "common/trace/checksum.h"
 
 #include <isa-l/crc.h>
-#include <string.h>
 
 #include "common/util/hot_loop.h"
 
-typedef uint64_t row_words __attribute__((vector_size(sizeof(struct record))));
+typedef uint64_t row_words
+    __attribute__((vector_size(sizeof(struct record)), aligned(1), may_alias));
 
 #define FETCH_AHEAD_ROWS 128 /* the next batch's places are cold */
 
 static inline __attribute__((always_inline)) void
 sum_rows(struct checksum *checksum, struct record *to, const struct record *rows, size_t count)
 {
-    row_words first, second, row;
+    row_words *sums = (row_words *)checksum->sums, *out = (row_words *)to;
+    row_words first = sums[0], second = sums[1];
+    const row_words *in = (const row_words *)rows;
+    size_t i = 0;
 
-    memcpy(&first, checksum->sums[0], sizeof(first));
-    memcpy(&second, checksum->sums[1], sizeof(second));
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        memcpy(&row, &rows[i], sizeof(row));
-        first += row;
-        second += first;
+    /* Four at a time, since an addition that waits for the last one may take two cycles. */
+    for (; i + 4 <= count; i += 4) {
+        row_words a = in[i], b = in[i + 1], c = in[i + 2], d = in[i + 3];
+        row_words three = a + b + c, four = three + d;
+
+        second += 4 * first + a + (a + b) + three + four;
+        first += four;
         if (!to)
             continue;
-        memcpy(&to[i], &row, sizeof(row));
+        out[i] = a, out[i + 1] = b, out[i + 2] = c, out[i + 3] = d;
         __builtin_prefetch(&to[i] + FETCH_AHEAD_ROWS, 1);
+        __builtin_prefetch(&to[i + 2] + FETCH_AHEAD_ROWS, 1);
     }
-    memcpy(checksum->sums[0], &first, sizeof(first));
-    memcpy(checksum->sums[1], &second, sizeof(second));
+    for (; i < count; i++) {
+        first += in[i];
+        second += first;
+        if (to)
+            out[i] = in[i];
+    }
+    sums[0] = first;
+    sums[1] = second;
 }
 
 /* Compiled once without the copy and once with it. */

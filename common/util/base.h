@@ -25,6 +25,22 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+/* For loops over packets, where fmin(), fmax() and llround() would each be a call. Not for NAN. */
+static inline double min_double(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+static inline double max_double(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t round_to_i64(double value)
+{
+    return (int64_t)(value + __builtin_copysign(0x1.fffffffffffffp-2, value));
+}
+
 /* a + b, where TIME_NEVER stays TIME_NEVER. */
 static inline uint64_t time_add(uint64_t a, uint64_t b)
 {

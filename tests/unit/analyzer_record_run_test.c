@@ -113,6 +113,13 @@ static void a_record_run_ends_or_fails_at_a_stray_row(void **state)
         &out[4], (&(struct record){ .time_ns = 14, .aux = 4, .flow = 1, .psn = 4, .port = 3 }),
         sizeof(*out));
 
+    rows[1].psn = 2; /* the ends still lie as far apart as in a sequence */
+    assert_true(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));
+    assert_true(record_run.count == 6 && !record_run.in_sequence);
+    rows[1].psn = 0;
+    assert_true(record_run_copy(&record_run, rows, out, 2, TIME_NEVER, 2));
+    assert_true(record_run.count == 2 && !record_run.in_sequence);
+
     rows[3].tos = ROCE_CE;
     rows[1].flow = 0;
     assert_true(record_run_copy(&record_run, rows, out, 6, TIME_NEVER, 2));

@@ -121,6 +121,37 @@ static void the_curve_is_found_whatever_the_receivers_clock(void **state)
     }
 }
 
+static json_t *measured_by(struct rig *rig)
+{
+    simulate(rig, &plain);
+    rig_analyze(rig);
+
+    json_t *measured = json_deep_copy(rig_get(rig, "measured", NULL));
+
+    rig_close(rig);
+    return measured;
+}
+
+/* Some share their packets, and tracing the egress changes those. */
+static void a_measure_gives_the_same_beside_others(void **state)
+{
+    json_t *all = measured_by(OPEN("[\"marking\", \"buffer\", \"transit\", \"one_way\"]"));
+    json_t *alone[] = { measured_by(OPEN("[\"buffer\"]")), measured_by(OPEN("[\"transit\"]")),
+                        measured_by(OPEN("[\"one_way\"]")) };
+    const char *key;
+    json_t *figure;
+
+    (void)state;
+    assert_non_null(json_object_get(alone[1], "transit.dscp_26.delay_p99"));
+    assert_non_null(json_object_get(alone[2], "one_way.sender_0.delay_p99"));
+    for (size_t i = 0; i < ARRAY_SIZE(alone); i++) {
+        json_object_foreach (alone[i], key, figure)
+            assert_true(json_equal(figure, json_object_get(all, key)));
+        json_decref(alone[i]);
+    }
+    json_decref(all);
+}
+
 static void noise_and_drift_are_no_queue(void **state)
 {
     struct rig *rig = OPEN("[\"marking\", \"buffer\", \"scheduler\", \"transit\"]");
@@ -396,6 +427,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_curve_is_found_whatever_the_receivers_clock),
+        cmocka_unit_test(a_measure_gives_the_same_beside_others),
         cmocka_unit_test(noise_and_drift_are_no_queue),
         cmocka_unit_test(drops_with_no_marks_are_a_finding),
         cmocka_unit_test(only_ect_may_become_ce),

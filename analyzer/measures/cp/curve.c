@@ -36,9 +36,16 @@ struct ramp_line {
 
 void curve_add(struct curve_samples *samples, double depth_bytes, bool marked)
 {
-    double place = BINS_PER_E_FOLD * log(1 + depth_bytes / (EVEN_FRAMES * samples->frame_bytes));
-    struct curve_bin *bin = &samples->bins[min_u64((uint64_t)place, CURVE_BINS - 1)];
+    struct curve_bin *bin = &samples->bins[samples->latest];
 
+    /* A depth is mostly near the last one, which spares the logarithm. */
+    if (depth_bytes < bin->least_bytes || depth_bytes > bin->most_bytes) {
+        double even_bytes = EVEN_FRAMES * samples->frame_bytes;
+
+        samples->latest = min_u64((uint64_t)(BINS_PER_E_FOLD * log(1 + depth_bytes / even_bytes)),
+                                  CURVE_BINS - 1);
+        bin = &samples->bins[samples->latest];
+    }
     if (bin->packets == 0 || depth_bytes < bin->least_bytes)
         bin->least_bytes = depth_bytes;
     if (depth_bytes > bin->most_bytes)
@@ -50,22 +57,20 @@ void curve_add(struct curve_samples *samples, double depth_bytes, bool marked)
 
 static double bernoulli(double packets, double marks, double chance)
 {
-    chance = fmin(fmax(chance, NEVER), 1 - NEVER);
+    chance = min_double(max_double(chance, NEVER), 1 - NEVER);
     return (marks > 0 ? marks * log(chance) : 0) + (packets - marks) * log1p(-chance);
 }
 
 static double above_knee_bytes(const struct curve_bin *bin, double kmin_bytes)
 {
-    double bytes = bin->sum_bytes / bin->packets - kmin_bytes;
-
-    return bytes > 0 ? bytes : 0;
+    return max_double(bin->mean_bytes - kmin_bytes, 0);
 }
 
 static double bin_likelihood(const struct curve_bin *bin, double stray, struct ramp_line line)
 {
     double chance = stray + line.slope * above_knee_bytes(bin, line.kmin_bytes);
 
-    return bernoulli(bin->packets, bin->marks, fmin(chance, 1 - stray));
+    return bernoulli(bin->packets, bin->marks, min_double(chance, 1 - stray));
 }
 
 static double likelihood(const struct ramp_bins *ramp, struct ramp_line line)
@@ -97,10 +102,13 @@ static struct ramp_line best_through(const struct ramp_bins *ramp, double kmin_b
 {
     double low = 1e-14, high = 1;
     struct ramp_line line = { .kmin_bytes = kmin_bytes };
+    struct ramp_bins above = *ramp; /* the knee: no other bin favours a slope */
 
+    for (; above.count && above.bins->mean_bytes <= kmin_bytes; above.count--)
+        above.bins++;
     for (int i = 0; i < HALVINGS; i++) {
         line.slope = sqrt(low * high);
-        *(steeper_is_likelier(ramp, kmin_bytes, line.slope) ? &low : &high) = line.slope;
+        *(steeper_is_likelier(&above, kmin_bytes, line.slope) ? &low : &high) = line.slope;
     }
     line.slope = low;
     line.log_likelihood = likelihood(ramp, line);
@@ -241,9 +249,12 @@ static size_t pack(struct curve_samples *samples)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < CURVE_BINS; i++)
-        if (samples->bins[i].packets > 0)
-            samples->bins[count++] = samples->bins[i];
+    for (struct curve_bin *bin = samples->bins; bin < samples->bins + CURVE_BINS; bin++) {
+        if (bin->packets == 0)
+            continue;
+        bin->mean_bytes = bin->sum_bytes / bin->packets;
+        samples->bins[count++] = *bin;
+    }
     return count;
 }
 

@@ -10,12 +10,14 @@
 struct curve_bin {
     double packets, marks;
     double sum_bytes, least_bytes, most_bytes;
+    double mean_bytes; /* set by curve_fit() */
 };
 
 /* Packets by the depth that they met, in bins that are finer than a frame or than 1%. */
 struct curve_samples {
     double frame_bytes;
     double blur_bytes; /* how far a depth may be off */
+    size_t latest;     /* the bin of the last packet */
     struct curve_bin bins[CURVE_BINS];
 };
 

@@ -21,12 +21,12 @@
 #define CHART_POINTS_MAX 500U
 
 /* Moves a packet's departure and its entry. */
-static void retime(struct transits *transits, size_t nth, struct transit_arrival arrival,
-                   struct transit packet, int64_t entry_ns)
+static inline void retime(struct transits *transits, size_t nth, int64_t left_ns, int64_t entry_ns)
 {
-    packet.wait_ns = arrival.time_ns - entry_ns;
-    transits_update(transits, arrival.packet, &packet);
-    spool_put(&transits->arrivals, nth, &arrival, sizeof(arrival));
+    struct transit_arrival *arrival = transits_edit_arrival(transits, nth);
+
+    arrival->time_ns = left_ns;
+    transits_edit(transits, arrival->packet)->wait_ns = left_ns - entry_ns;
 }
 
 /*
@@ -56,10 +56,9 @@ static double bound_by_later_packets(struct transits *transits, const struct egr
         *entry_ns = own_ns < *entry_ns ? own_ns : *entry_ns;
         if (packet.flow == egress->busiest && (double)packet.wait_ns >= egress->peak_wait_ns / 4)
             running_add(&moves, (double)(own_ns - *entry_ns));
-        latest_ns = fmax(fmin(latest_ns, (double)arrival.time_ns),
-                         fmax((double)arrival.time_ns - most_ns, (double)*entry_ns));
-        arrival.time_ns = (int64_t)ceil(latest_ns);
-        retime(transits, i, arrival, packet, *entry_ns);
+        latest_ns = max_double(min_double(latest_ns, (double)arrival.time_ns),
+                               max_double((double)arrival.time_ns - most_ns, (double)*entry_ns));
+        retime(transits, i, (int64_t)ceil(latest_ns), *entry_ns);
         latest_ns -= packet.wire_bytes * byte_ns / FASTER;
     }
     return moves.mean;
@@ -95,8 +94,8 @@ static double serve(struct transits *transits, const struct egress *egress, doub
         /* Its order has not corrected the entry of a packet from another queue. */
         double doubt_ns =
             egress_queues(egress, packet.flow) ? 0 : egress->noise_ns / (double)(flow->calm + 1);
-        double start_ns =
-            fmin(fmax(fmax(free_ns, entry_ns - doubt_ns), seen_ns - late_ns), seen_ns);
+        double start_ns = min_double(
+            max_double(max_double(free_ns, entry_ns - doubt_ns), seen_ns - late_ns), seen_ns);
 
         if (flow->elsewhere)
             continue;
@@ -106,8 +105,8 @@ static double serve(struct transits *transits, const struct egress *egress, doub
                 &stages[min_u64((uint64_t)ilogb((start_ns - busy_from_ns) / late_ns), STAGES - 1)],
                 seen_ns - start_ns);
         free_ns = start_ns + packet.wire_bytes * byte_ns;
-        arrival.time_ns = llround(start_ns);
-        retime(transits, i, arrival, packet, llround(fmin(entry_ns + entry_bias_ns, start_ns)));
+        retime(transits, i, round_to_i64(start_ns),
+               round_to_i64(min_double(entry_ns + entry_bias_ns, start_ns)));
     }
     return lateness_range_ns(stages);
 }
@@ -142,11 +141,13 @@ static void count_depths(struct transits *transits, struct egress *egress)
                 break;
             come_bytes += queued_bytes(egress, &other);
         }
-        packet.found_bytes = (uint32_t)min_u64(own_bytes - gone_bytes, UINT32_MAX);
-        own_bytes += packet.wire_bytes;
-        packet.left_bytes = (uint32_t)min_u64(come_bytes - own_bytes, UINT32_MAX);
-        egress->peak_bytes = (uint32_t)max_u64(egress->peak_bytes, packet.found_bytes);
-        transits_update(transits, arrival.packet, &packet);
+
+        struct transit *own = transits_edit(transits, arrival.packet);
+
+        own->found_bytes = (uint32_t)min_u64(own_bytes - gone_bytes, UINT32_MAX);
+        own_bytes += own->wire_bytes;
+        own->left_bytes = (uint32_t)min_u64(come_bytes - own_bytes, UINT32_MAX);
+        egress->peak_bytes = (uint32_t)max_u64(egress->peak_bytes, own->found_bytes);
     }
 }
 
@@ -165,12 +166,10 @@ static void find_overload(struct transits *transits, const struct source_trial *
 
         if (!egress_queues(egress, packet.flow))
             continue;
-        if (packet.fate == TRANSIT_ARRIVED) {
+        if (packet.fate == TRANSIT_ARRIVED)
             *made = packet.found_bytes + packet.wire_bytes;
-        } else {
-            packet.found_bytes = *made;
-            transits_update(transits, i, &packet);
-        }
+        else
+            transits_edit(transits, i)->found_bytes = packet.found_bytes = *made;
         if (packet.found_bytes >= standing_bytes && packet.sent_ns < egress->from_ns)
             egress->from_ns = packet.sent_ns;
         if (packet.found_bytes >= NEAR_PEAK * egress->peak_bytes)
@@ -199,13 +198,12 @@ static unsigned count_queues(const struct transits *transits, const struct egres
     return result->trial->searched && earlier && (!own || earlier % own == 0) ? earlier : own;
 }
 
-struct egress egress_trace(struct transits *transits, struct result *result)
+static struct egress trace(struct transits *transits, struct result *result)
 {
     const struct source_trial *trial = result->trial;
     struct egress egress = { .queues = 1 };
     double byte_ns = 8e9 / (double)trial->plan->link_bps, moved_ns, error_ns;
 
-    transits_settle(transits, trial, result);
     shared_queue_find(transits, trial, &egress);
     if (!transits->arrivals.count)
         return egress;
@@ -239,6 +237,16 @@ struct egress egress_trace(struct transits *transits, struct result *result)
     return egress;
 }
 
+struct egress egress_trace(struct transits *transits, struct result *result)
+{
+    transits_settle(transits, result->trial, result);
+    if (!transits->egress) {
+        transits->egress = TRIAL_ARRAY(struct egress, 1);
+        *transits->egress = trace(transits, result);
+    }
+    return *transits->egress;
+}
+
 json_t *egress_draw(const struct transits *transits, struct result *result)
 {
     json_t *chart = chart_add(
@@ -250,17 +258,17 @@ json_t *egress_draw(const struct transits *transits, struct result *result)
 
     for (size_t first = 0; first < transits->sent.count; first += step) {
         double time_ns = (double)transits_sent(transits, first).sent_ns;
-        double deepest = 0, deepest_marked = NAN;
+        double deepest = 0, deepest_marked = -1;
 
         for (size_t i = first; i < min_u64(first + step, transits->sent.count); i++) {
             struct transit packet = transits_sent(transits, i);
 
-            deepest = fmax(deepest, packet.found_bytes);
+            deepest = max_double(deepest, packet.found_bytes);
             if (transit_marked(&packet))
-                deepest_marked = fmax(deepest_marked, packet.found_bytes);
+                deepest_marked = max_double(deepest_marked, packet.found_bytes);
         }
         chart_point(all, time_ns, deepest);
-        if (!isnan(deepest_marked))
+        if (deepest_marked >= 0)
             chart_point(marked, time_ns, deepest_marked);
     }
     return chart;

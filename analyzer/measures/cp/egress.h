@@ -17,6 +17,7 @@ struct queue_use {
     double calm_ns;         /* by how much the former waited longer than the busiest QP's, in sum */
     double own_ns, main_ns; /* the waits of the latter, and the busiest QP's at the same times */
     int64_t floor_ns;       /* by which its path is longer than the shortest */
+    int64_t peak_ns;        /* its longest wait, that floor included */
     enum queue_sharing queue;
     bool elsewhere; /* on another path, so that it takes nothing from this egress */
 };

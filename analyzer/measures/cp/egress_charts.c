@@ -20,18 +20,18 @@ static struct bins bins_of(const struct transits *transits, size_t count)
     for (size_t i = 0; i < transits->sent.count; i++) {
         struct transit packet = transits_sent(transits, i);
 
-        from_ns = fmin(from_ns, (double)packet.sent_ns);
-        until_ns =
-            fmax(until_ns, (double)(packet.fate == TRANSIT_ARRIVED ? transit_served_ns(&packet)
-                                                                   : packet.sent_ns));
+        from_ns = min_double(from_ns, (double)packet.sent_ns);
+        until_ns = max_double(
+            until_ns,
+            (double)(packet.fate == TRANSIT_ARRIVED ? transit_served_ns(&packet) : packet.sent_ns));
     }
     return (struct bins){ from_ns, fmax(until_ns - from_ns, 1) / (double)count, count };
 }
 
 static size_t bin_at(struct bins bins, int64_t time_ns)
 {
-    return (size_t)fmin(fmax(((double)time_ns - bins.from_ns) / bins.width_ns, 0),
-                        (double)bins.count - 1);
+    return (size_t)min_double(max_double(((double)time_ns - bins.from_ns) / bins.width_ns, 0),
+                              (double)bins.count - 1);
 }
 
 static double bin_ns(struct bins bins, size_t bin)

@@ -27,7 +27,7 @@ struct standing_walk {
     int64_t time_ns, gap_ns;
 };
 
-static bool step(struct standing_walk *walk)
+static inline __attribute__((always_inline)) bool step(struct standing_walk *walk)
 {
     for (walk->follows = walk->stands; walk->next < walk->transits->arrivals.count;) {
         struct transit_arrival arrival = transits_arrival(walk->transits, walk->next++);

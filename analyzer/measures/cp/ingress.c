@@ -49,7 +49,7 @@ static double most_found(const struct transits *transits, const struct source_tr
         if (!looks || arrival.packet >= before)
             continue;
         slide(transits, trial, sender, i, arrival.time_ns - packet.wait_ns, &window);
-        most = fmax(most, window.bytes);
+        most = max_double(most, window.bytes);
     }
     return most;
 }

@@ -47,6 +47,15 @@ static void gather(struct marks *marks, const struct transits *transits)
     }
 }
 
+static uint64_t count_lost(const struct transits *transits)
+{
+    uint64_t lost = 0;
+
+    for (unsigned dscp = 0; dscp < DSCP_COUNT; dscp++)
+        lost += transits->classes[dscp].lost;
+    return lost;
+}
+
 static double find_onset(const struct transits *transits, const struct egress *egress)
 {
     uint64_t lost = 0; /* a bit for each of the queue's last 64 packets */
@@ -57,7 +66,7 @@ static double find_onset(const struct transits *transits, const struct egress *e
         if (!is_sample(egress, &packet))
             continue;
         lost = lost << 1 | (packet.fate == TRANSIT_LOST);
-        if (__builtin_popcountll(lost) >= ONSET_LOSSES)
+        if (packet.fate == TRANSIT_LOST && __builtin_popcountll(lost) >= ONSET_LOSSES)
             return packet.found_bytes;
     }
     return NAN;
@@ -66,7 +75,7 @@ static double find_onset(const struct transits *transits, const struct egress *e
 /* A bad link loses packets at any depth, and a full queue only at its deepest. */
 static bool overflowed(const struct transits *transits, const struct egress *egress)
 {
-    double sent[2] = { 0 }, lost[2] = { 0 }; /* below the top, and at it */
+    uint64_t sent[2] = { 0 }, lost[2] = { 0 }; /* below the top, and at it */
 
     for (size_t i = 0; i < transits->sent.count; i++) {
         struct transit packet = transits_sent(transits, i);
@@ -77,7 +86,9 @@ static bool overflowed(const struct transits *transits, const struct egress *egr
         sent[full]++;
         lost[full] += packet.fate == TRANSIT_LOST;
     }
-    return lost[1] >= OVERFLOW_LOSSES_MIN + OVERFLOW_EXCESS * sent[1] * lost[0] / fmax(sent[0], 1);
+    return (double)lost[1] >= OVERFLOW_LOSSES_MIN + OVERFLOW_EXCESS * (double)sent[1] *
+                                                        (double)lost[0] /
+                                                        (double)max_u64(sent[0], 1);
 }
 
 static double log_chance(const struct curve *curve, double depth_bytes, bool marked)
@@ -101,7 +112,7 @@ static double dequeue_gain(const struct marks *marks, const struct transits *tra
         double found = packet.found_bytes, left = packet.left_bytes;
 
         if (is_sample(&marks->egress, &packet) &&
-            fabs(found - left) > fmax(margin, POINT_APART * fmax(found, left)))
+            fabs(found - left) > max_double(margin, POINT_APART * max_double(found, left)))
             gain += log_chance(&curves[1], left, transit_marked(&packet)) -
                     log_chance(&curves[0], found, transit_marked(&packet));
     }
@@ -142,11 +153,8 @@ static json_t *describe(const struct marks *marks, const struct transits *transi
     const struct curve *curve = &marks->curve;
     json_t *queue = json_pack("{sb sb sb}", "formed", marks->egress.formed, "sprayed",
                               marks->egress.sprayed, "overflowed", marks->overflowed);
-    size_t lost = 0;
 
-    for (size_t i = 0; i < transits->sent.count; i++)
-        lost += transits_sent(transits, i).fate == TRANSIT_LOST;
-    put_number(queue, "lost", (double)lost);
+    put_number(queue, "lost", (double)count_lost(transits));
     put_number(queue, "frame_bytes", transits->frame_bytes);
     put_number(queue, "peak_bytes", marks->egress.peak_bytes);
     put_number(queue, "noise_ns", round(marks->egress.noise_ns));
@@ -173,9 +181,12 @@ struct marks *marks_fit(struct transits *transits, struct result *result)
     struct marks *marks = g_new0(struct marks, 1);
 
     marks->egress = egress_trace(transits, result);
-    marks->onset_bytes = find_onset(transits, &marks->egress);
-    marks->overflowed = marks->onset_bytes >= marks->egress.peak_bytes / 2.0 ||
-                        overflowed(transits, &marks->egress);
+    marks->onset_bytes = NAN;
+    if (count_lost(transits)) {
+        marks->onset_bytes = find_onset(transits, &marks->egress);
+        marks->overflowed = marks->onset_bytes >= marks->egress.peak_bytes / 2.0 ||
+                            overflowed(transits, &marks->egress);
+    }
     if (marks->egress.formed) {
         gather(marks, transits);
         choose(marks, transits);

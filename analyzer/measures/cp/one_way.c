@@ -144,4 +144,4 @@ static int one_way_end(void *state, const struct source_trial *trial, struct res
     return 0;
 }
 
-const struct measure measure_one_way = TRANSITS_MEASURE("one_way", one_way_end);
+const struct measure measure_one_way = TRANSITS_MEASURE_AS_TIMED("one_way", one_way_end);

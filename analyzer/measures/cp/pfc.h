@@ -15,7 +15,8 @@
 #define DEEPEST_KEY "xoff_deepest_bytes"
 
 /* For the table row of a measure that pauses do not mislead. */
-#define PAUSED_MEASURE(measure_name, end) TRANSITS_MEASURE_ON(measure_name, end, INVARIANTS_PAUSED)
+#define PAUSED_MEASURE(measure_name, end)                                                          \
+    TRANSITS_MEASURE_ON(measure_name, end, INVARIANTS_PAUSED, true)
 
 /* One of the tester's ports, by the number that it has as a sender. */
 struct ingress {

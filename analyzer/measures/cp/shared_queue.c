@@ -28,6 +28,8 @@ static void count_packets(const struct transits *transits, struct egress *egress
         flow->overtaken += packet.overtaken;
         if (packet.fate == TRANSIT_ARRIVED && packet.wait_ns < flow->floor_ns)
             flow->floor_ns = packet.wait_ns;
+        if (packet.fate == TRANSIT_ARRIVED && packet.wait_ns > flow->peak_ns)
+            flow->peak_ns = packet.wait_ns;
         if (flow->bytes > egress->flows[egress->busiest].bytes)
             egress->busiest = packet.flow;
     }
@@ -36,21 +38,17 @@ static void count_packets(const struct transits *transits, struct egress *egress
 /* A tenth of the first packets may have met a stall; the rest are taken to spread evenly. */
 static void find_noise(const struct transits *transits, struct egress *egress)
 {
+    const struct queue_use *busiest = &egress->flows[egress->busiest];
     double waits[CALM_PACKETS];
     size_t count = 0;
 
-    for (size_t i = 0; i < transits->sent.count; i++) {
+    for (size_t i = 0; i < transits->sent.count && count < CALM_PACKETS; i++) {
         struct transit packet = transits_sent(transits, i);
 
-        if (packet.flow != egress->busiest || packet.fate != TRANSIT_ARRIVED)
-            continue;
-
-        double wait_ns = (double)(packet.wait_ns - egress->flows[packet.flow].floor_ns);
-
-        egress->peak_wait_ns = fmax(egress->peak_wait_ns, wait_ns);
-        if (count < CALM_PACKETS)
-            waits[count++] = wait_ns;
+        if (packet.flow == egress->busiest && packet.fate == TRANSIT_ARRIVED)
+            waits[count++] = (double)(packet.wait_ns - busiest->floor_ns);
     }
+    egress->peak_wait_ns = count ? (double)(busiest->peak_ns - busiest->floor_ns) : 0;
     sort_doubles(waits, count);
     egress->noise_ns = count ? waits[count * 9 / 10] / 0.9 : 0;
 }
@@ -129,9 +127,7 @@ void shared_queue_find(struct transits *transits, const struct source_trial *tri
     for (size_t i = 0; i < transits->sent.count; i++) {
         struct transit packet = transits_sent(transits, i);
 
-        if (packet.fate != TRANSIT_ARRIVED || !flows[packet.flow].floor_ns)
-            continue;
-        packet.wait_ns -= flows[packet.flow].floor_ns;
-        transits_update(transits, i, &packet);
+        if (packet.fate == TRANSIT_ARRIVED && flows[packet.flow].floor_ns)
+            transits_edit(transits, i)->wait_ns -= flows[packet.flow].floor_ns;
     }
 }

@@ -76,4 +76,4 @@ static int total_rate_end(void *state, const struct source_trial *trial, struct 
     return 0;
 }
 
-const struct measure measure_total_rate = TRANSITS_MEASURE("total_rate", total_rate_end);
+const struct measure measure_total_rate = TRANSITS_MEASURE_AS_TIMED("total_rate", total_rate_end);

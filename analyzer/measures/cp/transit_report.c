@@ -1,11 +1,6 @@
 /* What crossing the switch did to each class: delay above the unloaded path, loss, marks, order. */
 #include "analyzer/measures/cp/transits.h"
 
-struct class_transit {
-    struct histogram waits;
-    uint64_t lost, marked, overtaken;
-};
-
 static void report_figure(struct result *result, unsigned dscp, const char *name, const char *unit,
                           const char *help, struct estimate estimate)
 {
@@ -34,10 +29,9 @@ static void report_class(struct result *result, unsigned dscp, const struct clas
     chart_histogram(chart, textf("DSCP %u", dscp), &class->waits);
 }
 
-static void report(const struct transits *transits, const struct class_transit *classes,
-                   struct result *result)
+static void report(const struct transits *transits, struct result *result)
 {
-    const struct class_transit *most = classes;
+    const struct class_transit *classes = transits->classes, *most = classes;
     json_t *chart =
         chart_add(result, "Queueing delay", "One-way delay above that of the unloaded path.",
                   (struct axis){ "delay", "ns", true }, (struct axis){ "packets", "", false });
@@ -63,21 +57,10 @@ static void report(const struct transits *transits, const struct class_transit *
 static int transit_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct transits *transits = state;
-    struct class_transit *classes = TRIAL_ARRAY(struct class_transit, DSCP_COUNT);
 
     transits_settle(transits, trial, result);
-    for (size_t i = 0; i < transits->sent.count; i++) {
-        struct transit packet = transits_sent(transits, i);
-        struct class_transit *class = &classes[transit_dscp(&packet)];
-
-        if (packet.fate == TRANSIT_ARRIVED)
-            histogram_add(&class->waits, (uint64_t)packet.wait_ns);
-        class->lost += packet.fate == TRANSIT_LOST;
-        class->marked += transit_marked(&packet);
-        class->overtaken += packet.overtaken;
-    }
     if (transits->sent.count)
-        report(transits, classes, result);
+        report(transits, result);
     return 0;
 }
 

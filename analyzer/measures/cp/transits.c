@@ -1,5 +1,6 @@
 #include "analyzer/measures/cp/transits.h"
 
+#include "analyzer/measures/cp/baseline.h"
 #include "common/roce/psn.h"
 
 #define PACKETS_MAX UINT32_MAX /* what a slot can name */
@@ -76,10 +77,6 @@ static void add_sent(struct transits *transits, const struct record *record, uin
 {
     struct flow_index *flow = &transits->flows[record->flow];
     uint32_t slot = (uint32_t)transits->sent.count + 1;
-    struct transit packet = { .sent_ns = (int64_t)record->time_ns,
-                              .flow = (uint16_t)record->flow,
-                              .wire_bytes = record->wire_bytes,
-                              .sent_tos = record->tos };
 
     if (number > flow->next_number + REORDER_MAX)
         return;
@@ -87,7 +84,10 @@ static void add_sent(struct transits *transits, const struct record *record, uin
     transits->cut |= is_full(transits);
     if (transits->cut || slot_of(flow, number))
         return;
-    spool_append(&transits->sent, &packet, sizeof(packet));
+    *transits_edit(transits, slot - 1) = (struct transit){ .sent_ns = (int64_t)record->time_ns,
+                                                           .flow = (uint16_t)record->flow,
+                                                           .wire_bytes = record->wire_bytes,
+                                                           .sent_tos = record->tos };
     spool_put(&flow->slots, number, &slot, sizeof(slot));
     transits->frame_bytes = (uint32_t)max_u64(transits->frame_bytes, record->wire_bytes);
 }
@@ -95,11 +95,10 @@ static void add_sent(struct transits *transits, const struct record *record, uin
 /* Pairing waits for the end, because on another host's clock an arrival can precede its start. */
 static void add_arrival(struct transits *transits, const struct record *record, uint64_t number)
 {
-    struct transit_arrival arrival = { (int64_t)record->time_ns, (uint32_t)number,
-                                       (uint16_t)record->flow, record->tos };
-
     if (!is_full(transits) || number < transits->flows[record->flow].slots.count)
-        spool_append(&transits->arrivals, &arrival, sizeof(arrival));
+        *transits_edit_arrival(transits, transits->arrivals.count) =
+            (struct transit_arrival){ (int64_t)record->time_ns, (uint32_t)number,
+                                      (uint16_t)record->flow, record->tos };
 }
 
 int transits_records(void *state, const struct source_trial *trial, const struct record *records,
@@ -123,7 +122,7 @@ int transits_records(void *state, const struct source_trial *trial, const struct
     return transits->lists.error ? transits->lists.error : transits->indexes.error;
 }
 
-static void pair(struct transits *transits)
+static void pair(struct transits *transits, const struct baseline *baseline)
 {
     size_t kept = 0;
 
@@ -131,41 +130,63 @@ static void pair(struct transits *transits)
         struct transit_arrival arrival = transits_arrival(transits, i);
         struct flow_index *flow = &transits->flows[arrival.flow];
         uint32_t slot = slot_of(flow, arrival.packet);
-        struct transit packet;
+        struct transit *packet;
 
-        if (!slot || (packet = transits_sent(transits, slot - 1)).fate == TRANSIT_ARRIVED)
+        if (!slot || (packet = transits_edit(transits, slot - 1))->fate == TRANSIT_ARRIVED)
             continue;
-        packet.fate = TRANSIT_ARRIVED;
-        packet.wait_ns = arrival.time_ns - packet.sent_ns;
-        packet.arrived_tos = arrival.tos;
-        packet.overtaken = slot < flow->arrived_end;
+        packet->fate = TRANSIT_ARRIVED;
+        packet->wait_ns = arrival.time_ns - packet->sent_ns;
+        packet->arrived_tos = arrival.tos;
+        packet->overtaken = slot < flow->arrived_end;
+        baseline_add_to_drift(baseline, packet);
         flow->arrived_end = (uint32_t)max_u64(flow->arrived_end, slot);
-        arrival.packet = slot - 1;
-        transits_update(transits, arrival.packet, &packet);
-        spool_put(&transits->arrivals, kept++, &arrival, sizeof(arrival));
+        *transits_edit_arrival(transits, kept++) =
+            (struct transit_arrival){ arrival.time_ns, slot - 1, arrival.flow, arrival.tos };
     }
     transits->arrivals.count = kept;
 }
 
 /* A missing packet is lost if a later one of its QP came, or if the path had fallen silent. */
-static void find_losses(struct transits *transits, const struct source_trial *trial)
+static void find_waits_and_losses(struct transits *transits, const struct source_trial *trial,
+                                  const struct baseline *baseline)
 {
     size_t count = transits->arrivals.count;
     uint64_t last_ns = count ? (uint64_t)transits_arrival(transits, count - 1).time_ns : 0;
     bool drained = trial->complete && !transits->cut &&
                    last_ns < time_add(trial->stop_ns, trial->plan->linger_ns / 2);
 
-    if (count == transits->sent.count)
-        return;
+    for (size_t i = 0; i < transits->sent.count; i++) {
+        struct transit *packet = transits_edit(transits, i);
+        struct class_transit *class = &transits->classes[transit_dscp(packet)];
+
+        if (packet->fate == TRANSIT_ARRIVED) {
+            packet->wait_ns = baseline_wait_ns(baseline, packet);
+            histogram_add(&class->waits, (uint64_t)packet->wait_ns);
+            class->marked += transit_marked(packet);
+            class->overtaken += packet->overtaken;
+        } else if (drained || i < transits->flows[packet->flow].arrived_end) {
+            packet->fate = TRANSIT_LOST;
+            class->lost++;
+        }
+    }
+}
+
+static void settle(struct transits *transits, const struct source_trial *trial)
+{
+    struct baseline baseline = baseline_open(transits, trial);
+
+    transits->classes = TRIAL_ARRAY(struct class_transit, DSCP_COUNT);
+    pair(transits, &baseline);
+    baseline_fit_drifts(&baseline);
     for (size_t i = 0; i < transits->sent.count; i++) {
         struct transit packet = transits_sent(transits, i);
 
-        if (packet.fate == TRANSIT_ARRIVED ||
-            (!drained && i >= transits->flows[packet.flow].arrived_end))
-            continue;
-        packet.fate = TRANSIT_LOST;
-        transits_update(transits, i, &packet);
+        if (packet.fate == TRANSIT_ARRIVED)
+            baseline_add_to_offset(&baseline, &packet);
     }
+    find_waits_and_losses(transits, trial, &baseline);
+    if (transits->arrivals.count)
+        baseline_describe(&baseline, transits);
 }
 
 void transits_settle(struct transits *transits, const struct source_trial *trial,
@@ -180,7 +201,6 @@ void transits_settle(struct transits *transits, const struct source_trial *trial
         result_undecided(result, textf("only the first %zu packets of trial %u were judged%s",
                                        transits->sent.count, trial->index, remedy));
     }
-    pair(transits);
-    find_losses(transits, trial);
-    baseline_remove(transits, trial);
+    if (!transits->classes)
+        settle(transits, trial);
 }

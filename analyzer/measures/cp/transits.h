@@ -5,6 +5,7 @@
 
 #include "analyzer/core/measure.h"
 #include "analyzer/spool/spool.h"
+#include "analyzer/stats/histogram.h"
 #include "analyzer/stats/samples.h"
 #include "common/plan/plan.h"
 
@@ -43,6 +44,12 @@ struct transit_arrival {
 
 static_assert(SPOOL_HOLDS(struct transit) && SPOOL_HOLDS(struct transit_arrival), "pad them");
 
+/* What became of the packets of one DSCP. */
+struct class_transit {
+    struct histogram waits; /* above the unloaded path's delay, as the timestamps gave them */
+    uint64_t lost, marked, overtaken;
+};
+
 /* All zero is empty. */
 struct transits {
     struct spool sent;     /* struct transit, in order of departure */
@@ -56,6 +63,8 @@ struct transits {
     double unloaded_ns;   /* the least one-way delay, clock offset included */
     double skew_ns;       /* how far apart the senders' hosts started, or their clocks are */
     double drift;         /* of the receiver's clock against the first sender's, as a ratio */
+    struct class_transit *classes; /* by DSCP; NULL until they are settled */
+    struct egress *egress;         /* NULL until egress_trace() has changed their times */
 };
 
 /* For the table row of a measure whose state is a struct transits. */
@@ -64,22 +73,22 @@ int transits_records(void *state, const struct source_trial *trial, const struct
                      size_t count);
 int transits_leave(void *state);
 
+/* Such measures share their transits, unless one needs the times that egress_trace() changes. */
 #define TRANSITS_MEASURE(measure_name, end)                                                        \
-    TRANSITS_MEASURE_ON(measure_name, end, INVARIANTS_TRANSITS)
-#define TRANSITS_MEASURE_ON(measure_name, end, rests_on)                                           \
+    TRANSITS_MEASURE_ON(measure_name, end, INVARIANTS_TRANSITS, true)
+#define TRANSITS_MEASURE_AS_TIMED(measure_name, end)                                               \
+    TRANSITS_MEASURE_ON(measure_name, end, INVARIANTS_TRANSITS, false)
+#define TRANSITS_MEASURE_ON(measure_name, end, rests_on, shares)                                   \
     {                                                                                              \
-        .name = (measure_name), .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,                   \
-        .invariants = (rests_on), .state_bytes = sizeof(struct transits),                          \
-        .begin_trial = transits_begin, .records = transits_records, .end_trial = (end),            \
-        .leave_trial = transits_leave,                                                             \
+        .name = (measure_name), .shared = (shares),                                                \
+        .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS, .invariants = (rests_on),                 \
+        .state_bytes = sizeof(struct transits), .begin_trial = transits_begin,                     \
+        .records = transits_records, .end_trial = (end), .leave_trial = transits_leave,            \
     }
 
 /* At the trial's end: pairs the two sides, and gives each packet its fate and wait. */
 void transits_settle(struct transits *transits, const struct source_trial *trial,
                      struct result *result);
-
-/* Its last step, in baseline.c: turns the one-way delay in each `wait_ns` into the wait. */
-void baseline_remove(struct transits *transits, const struct source_trial *trial);
 
 static inline struct transit transits_sent(const struct transits *transits, size_t index)
 {
@@ -89,10 +98,15 @@ static inline struct transit transits_sent(const struct transits *transits, size
     return packet;
 }
 
-static inline void transits_update(struct transits *transits, size_t index,
-                                   const struct transit *packet)
+/* Valid until the transits are next used. */
+static inline struct transit *transits_edit(struct transits *transits, size_t index)
 {
-    spool_put(&transits->sent, index, packet, sizeof(*packet));
+    return spool_edit(&transits->sent, index, sizeof(struct transit));
+}
+
+static inline struct transit_arrival *transits_edit_arrival(struct transits *transits, size_t nth)
+{
+    return spool_edit(&transits->arrivals, nth, sizeof(struct transit_arrival));
 }
 
 static inline struct transit_arrival transits_arrival(const struct transits *transits, size_t nth)

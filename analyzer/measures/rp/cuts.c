@@ -108,6 +108,7 @@ static void read_first_cut(struct cuts *cuts, const struct timeline *timeline,
     if (watched_ns - cnp_ns > cuts->longest_ns) {
         cuts->longest_ns = watched_ns - cnp_ns;
         cuts->longest = timeline;
+        cuts->longest_plateaus = *plateaus;
     }
 }
 
@@ -196,12 +197,10 @@ static void draw(const struct cuts *cuts, struct result *result)
     double before_bps = after_bps / cuts->first_kept.mean;
     json_t *chart = timeline_chart(result, "A cut and the recovery",
                                    "One QP's rate, with its first CNP at time 0.");
-    struct plateaus plateaus;
 
     timeline_draw(timeline, chart, timeline_first_ns(timeline), timeline_last_ns(timeline),
                   timeline_cnp_ns(timeline, 0), CHART_BINS);
-    plateaus_find(timeline, timeline->departures.count, result->trial, &plateaus);
-    plateaus_draw(&plateaus, chart, timeline_cnp_ns(timeline, 0));
+    plateaus_draw(&cuts->longest_plateaus, chart, timeline_cnp_ns(timeline, 0));
     exhibit_chart(result, RP_FIRST_CUT, chart, ON_Y(before_bps));
     exhibit_chart(result, RP_CONTROLLER, chart, NOWHERE);
     exhibit_chart(result, RP_DCQCN, chart, NOWHERE);

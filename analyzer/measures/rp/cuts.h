@@ -39,6 +39,7 @@ struct cuts {
     size_t too_slow;                /* kept their rate, which a cut may have stayed above */
     const struct timeline *longest; /* the lone first cut that was watched for longest */
     double longest_ns;
+    struct plateaus longest_plateaus;
 };
 
 /* What the later cuts showed. NAN: they did not. */

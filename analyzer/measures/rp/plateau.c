@@ -78,7 +78,7 @@ static struct line_fit line_between(const struct sums *from, const struct sums *
     if (count < 2 || xx <= 0)
         return (struct line_fit){ 0 };
     slope = xy / xx;
-    return (struct line_fit){ (double)slope, (double)xx, fmax((double)(yy - slope * xy), 0) };
+    return (struct line_fit){ (double)slope, (double)xx, max_double((double)(yy - slope * xy), 0) };
 }
 
 static double residue(const struct segments *segments, size_t first, size_t end)
@@ -136,7 +136,7 @@ static double best_boundary(const struct segments *segments, size_t first, size_
         struct edge_span span = spans[--count];
         size_t i = (span.low.at + span.high.at) / 2;
 
-        if (i == span.low.at || span_floor(&span) > fmin(least, whole - needed) + rounding)
+        if (i == span.low.at || span_floor(&span) > min_double(least, whole - needed) + rounding)
             continue;
         struct tried_edge edge = try_edge(segments, &all.low, &all.high, &span.low, i);
         struct edge_span lower = { span.low, edge }, upper = { edge, span.high };

@@ -34,6 +34,7 @@ int timelines_begin(void *state, const struct source_trial *trial)
         const struct plan_group *group = &plan->groups[flow->group];
 
         timelines->flows[i] = (struct timeline){ .flow = i,
+                                                 .latest_ns = -INFINITY,
                                                  .departures.pager = &timelines->pager,
                                                  .cnps.pager = &timelines->pager,
                                                  .acks.pager = &timelines->pager };
@@ -46,15 +47,15 @@ int timelines_begin(void *state, const struct source_trial *trial)
 static void add_departure(struct timeline *timeline, const struct record *record, double link_bps)
 {
     double bits = 8.0 * record->wire_bytes;
-    struct sent_packet departure = { (double)record->time_ns - bits * 1e9 / link_bps,
-                                     timeline->bits };
+    double start_ns = (double)record->time_ns - bits * 1e9 / link_bps;
 
     /* Jitter may put a long packet's start before that of the short one ahead of it. */
-    if (timeline->departures.count)
-        departure.time_ns = fmax(departure.time_ns, timeline_last_ns(timeline));
+    timeline->latest_ns = max_double(start_ns, timeline->latest_ns);
     timeline->refused |= timeline->departures.count && psn_diff(record->psn, timeline->psn) <= 0;
     timeline->psn = record->psn;
-    spool_append(&timeline->departures, &departure, sizeof(departure));
+    *(struct sent_packet *)spool_edit(&timeline->departures, timeline->departures.count,
+                                      sizeof(struct sent_packet)) =
+        (struct sent_packet){ timeline->latest_ns, timeline->bits };
     timeline->bits += bits;
 }
 

@@ -33,7 +33,8 @@ struct timeline {
     struct spool cnps; /* their times in ns, as doubles */
     struct spool acks; /* only in a trial that delays them */
     double bits;
-    uint32_t psn; /* of the last departure */
+    double latest_ns; /* of the last departure */
+    uint32_t psn;
     bool refused; /* it drew a NAK or resent, and had other reasons than congestion to slow down */
 };
 
