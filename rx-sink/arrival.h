@@ -1,7 +1,12 @@
-/* When a queue's frames arrived, on the host's clock: by their timestamps, or else when polled. */
+/*
+ * What a poll's mbufs hold, and when those frames arrived on the host's clock: by their timestamps,
+ * or else when polled.
+ */
 #pragma once
 
 #include "common/shm/stage.h"
+
+#define ARRIVALS_MAX 128U
 
 struct rte_mbuf;
 
@@ -10,6 +15,13 @@ struct arrival_clock {
     uint64_t sampled_ns, latest_ns;
 };
 
+struct arrivals {
+    const uint8_t *frames[ARRIVALS_MAX];
+    uint64_t times_ns[ARRIVALS_MAX];
+    uint32_t bytes[ARRIVALS_MAX];
+    bool chained; /* a frame has several segments, of which this has the first */
+};
+
 /* For a burst that has just been polled, and is not empty. */
-void arrival_time(struct arrival_clock *arrival, const struct stage *stage,
-                  struct rte_mbuf *const *frames, uint64_t *times_ns, uint32_t count);
+void arrivals_read(struct arrivals *arrivals, struct arrival_clock *arrival,
+                   const struct stage *stage, struct rte_mbuf *const *mbufs, uint32_t count);

@@ -1,101 +1,148 @@
 /*
- * The fast path: a run of frames from the middle of their messages, in order, that need no reply.
- * It stops at the first that is anything else, which is sink_frame()'s.
+ * The fast path: a run of frames from the middle of their messages, with no AckReq. Each QP keeps
+ * the headers of the last such frame, and one comparison with those stands for the parser's checks,
+ * for finding the QP, and for most of the ICRC. It stops at any other frame, which is
+ * sink_frame()'s.
  */
-#include <rte_mbuf.h>
-
 #include "common/util/hot_loop.h"
 #include "rx-sink/sink.h"
 
-#define FETCH_AHEAD_FRAMES 2
+#define FETCH_AHEAD_FRAMES 2U
 
-static inline void fetch_payload(const struct rte_mbuf *frame)
+static inline void fetch_payload(const uint8_t *frame, uint32_t bytes)
 {
-    const uint8_t *bytes = rte_pktmbuf_mtod(frame, const uint8_t *);
-
-    for (uint32_t at = RTE_CACHE_LINE_SIZE; at < frame->data_len; at += RTE_CACHE_LINE_SIZE)
-        __builtin_prefetch(bytes + at);
+#pragma GCC unroll 4
+    for (size_t at = RTE_CACHE_LINE_SIZE; at < bytes; at += RTE_CACHE_LINE_SIZE)
+        __builtin_prefetch(frame + at);
 }
 
-static __rte_always_inline uint32_t take_alike(struct sink *sink,
-                                               const struct prediction *prediction, uint8_t port,
-                                               struct rte_mbuf *const *frames,
-                                               const uint64_t *times_ns, uint32_t count,
-                                               bool check_icrc)
+/* All else that kept headers must share with a frame to stand for its checks. Never 0. */
+static inline uint64_t form_of(const struct prediction *prediction, uint8_t port, bool has_pattern)
+{
+    const struct roce_packet *packet = &prediction->packet;
+    const uint8_t parts[] = { (uint8_t)packet->layout.ip, (uint8_t)packet->layout.bth,
+                              packet->header.opcode, port };
+
+    return load_be32(parts) | (uint64_t)packet->layout.icrc << 32 |
+           (uint64_t)(packet->header.payload_bytes % 4) << 48 | (uint64_t)prediction->v4 << 50 |
+           (uint64_t)has_pattern << 51;
+}
+
+static inline bool has_kept(const struct rx_qp *qp, uint64_t form,
+                            const struct prediction *prediction, const uint8_t *frame)
+{
+    return likely(qp->kept.form == form) &&
+           likely(prediction_agrees(prediction, frame, qp->kept.chunks, prediction->qp_mask));
+}
+
+/* The responder of a frame that suits the fast path, now keeping its headers; or NULL. */
+static __rte_noinline struct rx_qp *find_and_keep(struct sink *sink, uint8_t port, uint64_t form,
+                                                  const struct icrc_pattern *known,
+                                                  const uint8_t *frame)
+{
+    const struct prediction *prediction = &sink->prediction;
+    struct prediction_fields seen = prediction_read(prediction, frame);
+
+    if (seen.ack_req || !prediction_matches(prediction, frame, prediction->frame_bytes))
+        return NULL;
+
+    struct rx_qp *qp = qp_table_probe_words(&sink->table, seen.dst_ip, seen.dest_qp);
+
+    if (qp->side != SIDE_RESPONDER || qp->port != port)
+        return NULL;
+    if (!has_kept(qp, form, prediction, frame)) {
+        memcpy(qp->kept.chunks, frame, sizeof(qp->kept.chunks));
+        qp->kept.form = form;
+        qp->kept.icrc_part = known ? icrc_pattern_fixed_part(known, frame) : 0;
+    }
+    return qp;
+}
+
+static __rte_always_inline size_t take_alike(struct sink *sink, const struct prediction *prediction,
+                                             uint8_t port, const struct arrivals *arrivals,
+                                             size_t first, size_t end, bool check_icrc, bool ruled)
 {
     const struct roce_packet *pattern = &sink->prediction.packet;
     const struct qp_table table = sink->table;
     struct record *record = &sink->records[sink->record_count];
     struct checker *checker = &sink->checker;
     const struct icrc_pattern *known = checker_pattern(checker, &pattern->layout);
-    const bool reads_all = checker->policy == ICRC_ALL || !checker->behind;
     const bytes32 blank = *(const bytes32 *)&sink->blank;
-    size_t i = 0;
+    const uint64_t form = form_of(prediction, port, known);
+    size_t i = first;
 
-    for (; i < count; i++, record++) {
-        const uint8_t *frame = rte_pktmbuf_mtod(frames[i], const uint8_t *);
-
-        if (unlikely(!prediction_matches(prediction, frame, frames[i]->data_len)))
-            break;
-
+    for (; i < end && likely(arrivals->bytes[i] == prediction->frame_bytes); i++, record++) {
+        const uint8_t *frame = arrivals->frames[i];
         struct prediction_fields seen = prediction_read(prediction, frame);
-        struct rx_qp *qp = qp_table_probe_words(&table, seen.dst_ip, seen.dest_qp);
-        uint8_t flags = qp->flags, icrc = 0;
+        struct rx_qp *qp = &table.qps[qp_table_first_place(&table, seen.dst_ip, seen.dest_qp)];
 
-        if (unlikely(qp->side != SIDE_RESPONDER || qp->port != port || seen.ack_req))
+        if (unlikely(!has_kept(qp, form, prediction, frame)) &&
+            !(qp = find_and_keep(sink, port, form, known, frame)))
             break;
-        if (unlikely(seen.psn != psn_add(qp->first_psn, qp->responder.expected)) &&
-            !(flags & QP_ONLY_RECORDS))
-            break;
-        if (check_icrc && reads_all && i + FETCH_AHEAD_FRAMES < count)
-            fetch_payload(frames[i + FETCH_AHEAD_FRAMES]);
-        if (check_icrc)
-            icrc = checker_take_like(checker, known, frame, pattern, prediction->packet.layout);
-        if (unlikely(icrc == RECORD_ICRC_BAD))
-            break;
-        responder_take_plain(&qp->responder); /* nothing reads that of one that only records */
         *(bytes32 *)record = blank;
-        record->time_ns = times_ns[i];
+        if (check_icrc) {
+            bool fits = likely(known) &&
+                        icrc_pattern_residue_from(known, qp->kept.icrc_part, frame,
+                                                  prediction->packet.layout) == known->residue;
+
+            if (unlikely(!fits) || unlikely(!checker_skip(checker))) {
+                record->flags = checker_read(checker, fits ? known : NULL, frame, pattern);
+
+                size_t ahead = i + RTE_MAX(checker->may_skip + 1, FETCH_AHEAD_FRAMES);
+
+                if (ahead < end)
+                    fetch_payload(arrivals->frames[ahead], prediction->frame_bytes);
+                if (record->flags == RECORD_ICRC_BAD)
+                    break;
+            }
+        }
+        seen = prediction_read(prediction, frame);
+        record->time_ns = arrivals->times_ns[i];
         record->flow = qp->flow;
         record->psn = seen.psn;
         record->tos = seen.tos;
-        if (check_icrc)
-            record->flags = icrc;
-        if (unlikely(flags & QP_READS_STAMPS))
+        if (unlikely(qp->flags & QP_READS_STAMPS))
             sink_read_stamp(frame, pattern, record);
+        if (likely(!ruled && !psn_diff(seen.psn, qp->first_psn + (uint32_t)qp->responder.expected)))
+            responder_take_plain(&qp->responder);
+        else if (ruled || !(qp->flags & QP_ONLY_RECORDS))
+            sink_take_middle(sink, qp, record);
     }
     if (!check_icrc)
-        checker->unread += (uint32_t)i;
-    return (uint32_t)i;
+        checker->unread += (uint32_t)(i - first);
+    return i;
 }
 
-static HOT_LOOP uint32_t take_run(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
-                                  const uint64_t *times_ns, uint32_t count)
+static HOT_LOOP size_t take_run(struct sink *sink, uint8_t port, const struct arrivals *arrivals,
+                                size_t first, size_t end)
 {
     const struct prediction prediction = sink->prediction;
     bool check_icrc = sink->checker.policy != ICRC_NONE;
 
     /* The first calls are compiled without the tests and offsets that their conditions settle. */
-    if (!check_icrc && prediction_is_bare_v4(&prediction))
-        return take_alike(sink, &prediction, port, frames, times_ns, count, false);
-    if (prediction_is_bare_v4(&prediction))
-        return take_alike(sink, &prediction, port, frames, times_ns, count, true);
-    return take_alike(sink, &prediction, port, frames, times_ns, count, check_icrc);
+    if (!check_icrc && !sink->tamper && prediction_is_bare_v4(&prediction))
+        return take_alike(sink, &prediction, port, arrivals, first, end, false, false);
+    if (check_icrc && !sink->tamper && prediction_is_bare_v4(&prediction))
+        return take_alike(sink, &prediction, port, arrivals, first, end, true, false);
+    if (check_icrc && prediction_is_bare_v4(&prediction))
+        return take_alike(sink, &prediction, port, arrivals, first, end, true, true);
+    return take_alike(sink, &prediction, port, arrivals, first, end, check_icrc, sink->tamper);
 }
 
-uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
-                    const uint64_t *times_ns, uint32_t count)
+/* Returns how many frames it took. */
+static uint32_t take_burst(struct sink *sink, uint8_t port, const struct arrivals *arrivals,
+                           uint32_t first, uint32_t end)
 {
-    if (!prediction_matches(&sink->prediction, rte_pktmbuf_mtod(frames[0], const uint8_t *),
-                            frames[0]->data_len))
-        return 0;
-    count = RTE_MIN(count, SINK_BATCH - sink->record_count);
-    for (uint32_t i = 0; sink->timer_ns != TIME_NEVER && i < count; i++)
-        if (times_ns[i] >= sink->timer_ns)
-            count = i;
+    end = RTE_MIN(end, first + SINK_BATCH - sink->record_count);
+    /* With rules, each packet sees to the timers itself. */
+    for (uint32_t i = first; sink->timer_ns != TIME_NEVER && !sink->tamper && i < end; i++)
+        if (arrivals->times_ns[i] >= sink->timer_ns)
+            end = i;
     sink->blank = record_from_packet(&sink->prediction.packet, 0, 0, port);
     sink->blank.flags = 0;
-    count = take_run(sink, port, frames, times_ns, count);
+
+    uint32_t count = (uint32_t)take_run(sink, port, arrivals, first, end) - first;
+
     sink->record_count += count;
     sink->frames += count;
     sink->payloads += count;
@@ -103,4 +150,24 @@ uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *fra
     if (sink->record_count == SINK_BATCH)
         sink_flush(sink);
     return count;
+}
+
+uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arrivals, uint32_t first,
+                   uint32_t end)
+{
+    const struct roce_packet *predicted = &sink->prediction.packet;
+    uint32_t fast = 0;
+
+    for (uint32_t i = first; i < end;) {
+        bool likely_middle = arrivals->bytes[i] == sink->prediction.frame_bytes &&
+                             arrivals->frames[i][predicted->layout.bth] == predicted->header.opcode;
+        uint32_t taken =
+            likely_middle && !sink->guard ? take_burst(sink, port, arrivals, i, end) : 0;
+
+        if (!taken)
+            sink_frame(sink, port, arrivals->frames[i], arrivals->bytes[i], arrivals->times_ns[i]);
+        i += taken ? taken : 1;
+        fast += taken;
+    }
+    return fast;
 }

@@ -51,6 +51,11 @@ uint8_t checker_take(struct checker *checker, const uint8_t *frame,
         checker->unread += payload;
         return 0;
     }
-    return checker_take_like(checker, payload ? checker_pattern(checker, &packet->layout) : NULL,
-                             frame, packet, packet->layout);
+
+    const struct icrc_pattern *pattern = payload ? checker_pattern(checker, &packet->layout) : NULL;
+    bool fits = pattern && icrc_pattern_residue(pattern, frame) == pattern->residue;
+
+    if (fits && checker_skip(checker))
+        return 0;
+    return checker_read(checker, fits ? pattern : NULL, frame, packet);
 }

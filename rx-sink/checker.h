@@ -49,18 +49,14 @@ static inline struct icrc_pattern *checker_pattern(struct checker *checker,
 uint8_t checker_read(struct checker *checker, const struct icrc_pattern *fitted,
                      const uint8_t *frame, const struct roce_packet *packet);
 
-/* checker_take() once the pattern is found, where the policy is not ICRC_NONE. */
-static inline __attribute__((always_inline)) uint8_t
-checker_take_like(struct checker *checker, const struct icrc_pattern *pattern, const uint8_t *frame,
-                  const struct roce_packet *packet, struct roce_layout layout)
+/* Whether a frame whose headers fit a pattern stays unread. If not, checker_read() comes next. */
+static inline bool checker_skip(struct checker *checker)
 {
-    if (!pattern || !icrc_pattern_fits_headers(pattern, frame, layout))
-        return checker_read(checker, NULL, frame, packet);
     if (!checker->may_skip)
-        return checker_read(checker, pattern, frame, packet);
+        return false;
     checker->may_skip--;
     checker->unread++;
-    return 0;
+    return true;
 }
 
 /* Returns RECORD_ICRC_GOOD or RECORD_ICRC_BAD, or 0 if it did not read the whole frame. */

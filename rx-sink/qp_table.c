@@ -1,5 +1,8 @@
 #include "rx-sink/qp_table.h"
 
+#include <glib.h>
+#include <stdlib.h>
+
 #include "common/util/aligned.h"
 
 static uint8_t flags_of(const struct plan *plan, const struct plan_group *group, uint8_t side)
@@ -17,7 +20,8 @@ void qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t hos
     while (places < 4 * plan->flow_count)
         places *= 2;
     *table = (struct qp_table){ aligned_new_lines(places * sizeof(struct rx_qp)), places - 1,
-                                (uint32_t)__builtin_clz(places) + 1 };
+                                (uint32_t)__builtin_clz(places) + 1,
+                                g_malloc0_n(plan->flow_count, sizeof(*table->of_flow)) };
     for (uint32_t f = 0; f < plan->flow_count; f++) {
         const struct plan_flow *flow = &plan->flows[f];
 
@@ -26,7 +30,8 @@ void qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t hos
 
             if (!plan_end_on_lane(end, host, lane))
                 continue;
-            *qp_table_probe(table, &end->ip, end->binding.qpn) = (struct rx_qp){
+            table->of_flow[f][side] = qp_table_probe(table, &end->ip, end->binding.qpn);
+            *table->of_flow[f][side] = (struct rx_qp){
                 .ip = end->ip,
                 .qpn = end->binding.qpn,
                 .flow = f,
@@ -39,6 +44,12 @@ void qp_table_open(struct qp_table *table, const struct plan *plan, uint32_t hos
             };
         }
     }
+}
+
+void qp_table_close(struct qp_table *table)
+{
+    g_clear_pointer(&table->qps, free);
+    g_clear_pointer(&table->of_flow, g_free);
 }
 
 void qp_table_connect(struct qp_table *table, const struct plan *plan)

@@ -1,23 +1,22 @@
 /* Polls a lane's RX queues, timestamps their frames and merges them in order of time. */
 #include "rx-sink/rx.h"
 
-#include <glib.h>
+#include <stdlib.h>
 
 #include <rte_ethdev.h>
 
+#include "common/util/aligned.h"
 #include "rx-sink/arrival.h"
 #include "rx-sink/sink.h"
 
-#define BURST 128U
 #define WALL_FRAMES_PER_POLL 512 /* then orders and the heartbeat get their turn */
 
 struct rx_queue {
     struct arrival_clock arrival;
     uint16_t next, count;
-    bool chained;     /* a frame has several segments */
     uint64_t head_ns; /* the time of frames[next], or TIME_NEVER */
-    struct rte_mbuf *frames[BURST];
-    uint64_t times_ns[BURST];
+    struct rte_mbuf *frames[ARRIVALS_MAX];
+    struct arrivals arrivals;
 };
 
 struct rx {
@@ -30,47 +29,18 @@ struct rx {
 static void refill(struct stage *stage, struct rx_queue *queue)
 {
     /* Nobody else holds a received frame, so one that is whole needs no look before it goes. */
-    if (unlikely(queue->chained))
+    if (unlikely(queue->arrivals.chained))
         rte_pktmbuf_free_bulk(queue->frames, queue->count);
     else if (queue->count)
         rte_mempool_generic_put(queue->frames[0]->pool, (void **)queue->frames, queue->count, NULL);
     queue->next = 0;
-    queue->count =
-        rte_eth_rx_burst(queue->arrival.port->id, (uint16_t)stage->lane, queue->frames, BURST);
+    queue->count = rte_eth_rx_burst(queue->arrival.port->id, (uint16_t)stage->lane, queue->frames,
+                                    ARRIVALS_MAX);
     queue->head_ns = TIME_NEVER;
     if (!queue->count)
         return;
-
-    bool checks = stage->control->tester.check_icrc != ICRC_NONE;
-    uint32_t segments = 0;
-
-    for (size_t i = 0, count = queue->count; i < count; i++) {
-        const struct rte_mbuf *frame = queue->frames[i];
-
-        __builtin_prefetch(rte_pktmbuf_mtod(frame, void *));
-        if (checks) /* the ICRC, and any stamp */
-            __builtin_prefetch(rte_pktmbuf_mtod(frame, const uint8_t *) + frame->data_len - 1);
-        segments += frame->nb_segs;
-    }
-    queue->chained = segments != queue->count;
-    arrival_time(&queue->arrival, stage, queue->frames, queue->times_ns, queue->count);
-    queue->head_ns = queue->times_ns[0];
-}
-
-static void sink_frames(struct sink *sink, uint8_t port, const struct rx_queue *queue, uint32_t end)
-{
-    checker_note_poll(&sink->checker, queue->count);
-    for (uint32_t i = queue->next; i < end;) {
-        const struct rte_mbuf *frame = queue->frames[i];
-        uint32_t taken = sink->tamper || sink->guard ? 0
-                                                     : sink_burst(sink, port, &queue->frames[i],
-                                                                  &queue->times_ns[i], end - i);
-
-        if (!taken)
-            sink_frame(sink, port, rte_pktmbuf_mtod(frame, const uint8_t *), frame->data_len,
-                       queue->times_ns[i]);
-        i += taken ? taken : 1;
-    }
+    arrivals_read(&queue->arrivals, &queue->arrival, stage, queue->frames, queue->count);
+    queue->head_ns = queue->arrivals.times_ns[0];
 }
 
 /* Takes frames from one queue for as long as it is the earliest. */
@@ -80,19 +50,21 @@ static int take_run(struct stage *stage, struct rx_queue *queue, uint64_t others
     uint8_t port = (uint8_t)(queue - rx->queues);
     uint16_t first = queue->next, end = others_ns == TIME_NEVER ? queue->count : first + 1;
 
-    while (end < queue->count && queue->times_ns[end] < others_ns)
+    while (end < queue->count && queue->arrivals.times_ns[end] < others_ns)
         end++;
-    if (rx->in_trial)
-        sink_frames(&rx->sink, port, queue, end);
+    if (rx->in_trial) {
+        checker_note_poll(&rx->sink.checker, queue->count);
+        sink_take(&rx->sink, port, &queue->arrivals, first, end);
+    }
     for (uint32_t i = first; unlikely(stage->tap.spool) && i < end; i++) {
-        tap_frame(&stage->tap, port, queue->frames[i], queue->times_ns[i]);
+        tap_frame(&stage->tap, port, queue->frames[i], queue->arrivals.times_ns[i]);
         tap_spill(&stage->tap);
     }
     queue->next = end;
     if (end == queue->count)
         refill(stage, queue);
     else
-        queue->head_ns = queue->times_ns[end];
+        queue->head_ns = queue->arrivals.times_ns[end];
     return end - first;
 }
 
@@ -182,7 +154,7 @@ static int rx_enter(struct stage *stage, enum phase phase, struct error *err)
 
 static int rx_attach(struct stage *stage, struct error *err)
 {
-    struct rx *rx = stage->self = g_new0(struct rx, 1);
+    struct rx *rx = stage->self = aligned_new_lines(sizeof(struct rx));
 
     (void)err;
     for (uint32_t port = 0; port < stage->control->port_count; port++)
@@ -198,7 +170,7 @@ static void rx_detach(struct stage *stage)
     for (uint32_t port = 0; port < stage->control->port_count; port++)
         rte_pktmbuf_free_bulk(rx->queues[port].frames, rx->queues[port].count);
     sink_close(&rx->sink);
-    g_free(rx);
+    free(rx);
 }
 
 const struct stage_ops rx_stage = {

@@ -1,7 +1,6 @@
 #include "rx-sink/sink.h"
 
 #include <glib.h>
-#include <stdlib.h>
 
 #include <rte_ring_elem.h>
 
@@ -30,7 +29,7 @@ void sink_open(struct sink *sink, struct stage *stage)
 
 void sink_close(struct sink *sink)
 {
-    g_clear_pointer(&sink->table.qps, free);
+    qp_table_close(&sink->table);
     g_clear_pointer(&sink->tamper, tamper_close);
     g_clear_pointer(&sink->guard, g_free);
 }
@@ -40,7 +39,7 @@ static void count(struct sink *sink, enum counter counter)
     slot_count(sink->stage->slot, counter, 1);
 }
 
-void sink_flush(struct sink *sink)
+static void flush_events(struct sink *sink)
 {
     struct stage *stage = sink->stage;
     uint32_t handed =
@@ -49,36 +48,53 @@ void sink_flush(struct sink *sink)
 
     if (handed)
         stage->handed_ns = min_u64(stage->handed_ns, sink->events[0].time_ns);
+    slot_count(stage->slot, COUNTER_RX_EVENT_DROPS, sink->event_count - handed);
+    sink->event_count = 0;
+}
+
+void sink_flush(struct sink *sink)
+{
+    struct stage *stage = sink->stage;
+
+    if (sink->event_count)
+        flush_events(sink);
     if (sink->mixed)
         recorder_put(&stage->recorder, sink->records, sink->record_count);
     else if (sink->record_count)
         recorder_put_plain(&stage->recorder, sink->records, sink->record_count, sink->bytes);
     sink->mixed = false;
-    slot_count(stage->slot, COUNTER_RX_EVENT_DROPS, sink->event_count - handed);
     slot_count(stage->slot, COUNTER_RX_FRAMES, sink->frames);
     slot_count(stage->slot, COUNTER_RX_BYTES, sink->bytes);
     slot_count(stage->slot, COUNTER_RX_PAYLOADS, sink->payloads);
     slot_count(stage->slot, COUNTER_RX_PAYLOADS_UNREAD, sink->checker.unread);
     sink->frames = sink->bytes = sink->payloads = 0;
-    sink->checker.unread = sink->record_count = sink->event_count = 0;
+    sink->checker.unread = sink->record_count = 0;
 }
 
-static void put_record(struct sink *sink, const struct record *record)
+/* A record is written in its place, since a copy would wait for each of its narrow stores. */
+static struct record *next_record(struct sink *sink)
 {
+    return &sink->records[sink->record_count];
+}
+
+static void put_record(struct sink *sink)
+{
+    const struct record *record = &sink->records[sink->record_count++];
+
     sink->mixed |= record->flow == FLOW_NONE || record->flags & (RECORD_DROPPED | RECORD_ICRC_BAD);
-    sink->records[sink->record_count++] = *record;
     if (sink->record_count == SINK_BATCH)
         sink_flush(sink);
 }
 
 static void tell_tx(struct sink *sink, struct lane_event event, uint8_t port, uint64_t time_ns)
 {
-    sink->event_ns = max_u64(sink->event_ns, time_ns);
-    event.time_ns = sink->event_ns;
-    event.port = port;
-    sink->events[sink->event_count++] = event;
+    struct lane_event *told = &sink->events[sink->event_count++];
+
+    *told = event;
+    told->time_ns = sink->event_ns = max_u64(sink->event_ns, time_ns);
+    told->port = port;
     if (sink->event_count == SINK_BATCH)
-        sink_flush(sink);
+        flush_events(sink);
 }
 
 static bool owns(const struct sink *sink, uint8_t port, const struct roce_ip *ip)
@@ -96,15 +112,18 @@ static void take_pause(struct sink *sink, uint8_t port, const struct pause_frame
     stage_count(sink->stage, port, COUNTER_RX_PAUSES, 1);
     slot_count(sink->stage->slot, COUNTER_RX_PAUSED_NS,
                pause_timer_take(&sink->pauses, port, pause, sink->plan->link_bps, time_ns));
-    for (uint8_t priority = 0; priority < PAUSE_PRIORITIES; priority++)
-        if (pause->enabled >> priority & 1)
-            put_record(sink, &(struct record){ .time_ns = time_ns,
-                                               .aux = pause->quanta[priority],
-                                               .flow = FLOW_NONE,
-                                               .wire_bytes = (uint16_t)ether_wire_bytes(0),
-                                               .kind = RECORD_PAUSE,
-                                               .opcode = priority,
-                                               .port = port });
+    for (uint8_t priority = 0; priority < PAUSE_PRIORITIES; priority++) {
+        if (!(pause->enabled >> priority & 1))
+            continue;
+        *next_record(sink) = (struct record){ .time_ns = time_ns,
+                                              .aux = pause->quanta[priority],
+                                              .flow = FLOW_NONE,
+                                              .wire_bytes = (uint16_t)ether_wire_bytes(0),
+                                              .kind = RECORD_PAUSE,
+                                              .opcode = priority,
+                                              .port = port };
+        put_record(sink);
+    }
 }
 
 static void take_foreign(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
@@ -139,8 +158,8 @@ static void respond(struct sink *sink, struct rx_qp *qp, const struct rc_packet 
 }
 
 /* A packet that the emulated switch has let through reaches its emulated QP. */
-static void deliver(struct sink *sink, struct rx_qp *qp, const struct rc_packet *packet,
-                    uint64_t time_ns)
+static inline void deliver(struct sink *sink, struct rx_qp *qp, const struct rc_packet *packet,
+                           uint64_t time_ns)
 {
     if (qp->side == SIDE_RESPONDER)
         respond(sink, qp, packet, time_ns);
@@ -161,8 +180,8 @@ static void note_timers(struct sink *sink)
 }
 
 /* Returns the record flags that tell what the rules did. */
-static uint8_t pass_rules(struct sink *sink, struct rx_qp *qp, struct rc_packet *packet,
-                          uint64_t time_ns)
+static inline uint8_t pass_rules(struct sink *sink, struct rx_qp *qp, struct rc_packet *packet,
+                                 uint64_t time_ns)
 {
     enum tamper_fate fate =
         tamper_apply(sink->tamper, packet, time_ns - min_u64(time_ns, sink->start_ns));
@@ -180,19 +199,18 @@ static uint8_t pass_rules(struct sink *sink, struct rx_qp *qp, struct rc_packet 
 }
 
 /* A request at the responder, or a READ response at the requester. Returns record flags. */
-static uint8_t take_data(struct sink *sink, struct rx_qp *qp, const struct roce_packet *parsed,
-                         uint64_t time_ns)
+static inline uint8_t take_data(struct sink *sink, struct rx_qp *qp, const struct record *record,
+                                uint32_t bytes)
 {
-    const struct roce_header *header = &parsed->header;
-    uint64_t expected = qp->responder.expected;
-    int32_t ahead = psn_diff(header->psn, psn_add(qp->first_psn, expected));
+    uint64_t expected = qp->responder.expected, time_ns = record->time_ns;
+    int32_t ahead = psn_diff(record->psn, psn_add(qp->first_psn, expected));
     struct rc_packet packet = {
         .seq = expected + (uint64_t)(int64_t)ahead,
         .flow = qp->flow,
-        .bytes = header->opcode == ROCE_READ_REQUEST ? header->dma_bytes : header->payload_bytes,
-        .opcode = header->opcode,
-        .tos = parsed->path.tos,
-        .ack_req = header->ack_req,
+        .bytes = bytes,
+        .opcode = record->opcode,
+        .tos = record->tos,
+        .ack_req = record->flags & RECORD_ACK_REQ,
     };
 
     if (unlikely(sink->tells_first_packets) && !packet.seq && qp->side == SIDE_RESPONDER)
@@ -226,7 +244,19 @@ static void take_for_qp(struct sink *sink, struct rx_qp *qp, const uint8_t *fram
                 qp->port, record->time_ns);
     else if (roce_is(header->opcode,
                      ROCE_IS_RC | (requester ? ROCE_IS_RESPONSE | ROCE_IS_READ : ROCE_IS_REQUEST)))
-        record->flags |= take_data(sink, qp, parsed, record->time_ns);
+        record->flags |= take_data(sink, qp, record,
+                                   header->opcode == ROCE_READ_REQUEST ? header->dma_bytes
+                                                                       : header->payload_bytes);
+}
+
+void sink_take_middle(struct sink *sink, struct rx_qp *qp, struct record *record)
+{
+    if (sink->timer_ns <= record->time_ns)
+        sink_advance(sink, record->time_ns);
+    if (qp->flags & QP_ONLY_RECORDS)
+        return;
+    record->flags |= take_data(sink, qp, record, sink->prediction.packet.header.payload_bytes);
+    sink->mixed |= record->flags & RECORD_DROPPED;
 }
 
 static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
@@ -239,22 +269,23 @@ static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
         stage_count(sink->stage, port, COUNTER_RX_FOREIGN, 1);
         return;
     }
-    struct record record = record_from_packet(parsed, time_ns, known ? qp->flow : FLOW_NONE, port);
+    struct record *record = next_record(sink);
 
+    *record = record_from_packet(parsed, time_ns, known ? qp->flow : FLOW_NONE, port);
     if (known && qp->side == SIDE_REQUESTER)
-        record.flags |= RECORD_REVERSE;
+        record->flags |= RECORD_REVERSE;
     sink->payloads += checker_is_payload(&parsed->header);
-    record.flags |= checker_take(&sink->checker, frame, parsed);
-    if (record.flags & RECORD_ICRC_BAD)
+    record->flags |= checker_take(&sink->checker, frame, parsed);
+    if (record->flags & RECORD_ICRC_BAD)
         count(sink, COUNTER_RX_ICRC_BAD);
     else if (!known)
         stage_count(sink->stage, port, COUNTER_RX_UNKNOWN_QP, 1);
     else if (likely(!sink->guard) ||
              perftest_guard_packet(sink->guard, qp, &parsed->header, time_ns))
-        take_for_qp(sink, qp, frame, parsed, &record);
+        take_for_qp(sink, qp, frame, parsed, record);
     sink->frames++;
-    sink->bytes += record.wire_bytes;
-    put_record(sink, &record);
+    sink->bytes += record->wire_bytes;
+    put_record(sink);
 }
 
 void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
@@ -282,14 +313,11 @@ void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t 
 
 static void release_kept(struct sink *sink, const struct rc_packet *kept, uint64_t time_ns)
 {
-    struct rc_packet packet = *kept;
-    bool response = roce_is(packet.opcode, ROCE_IS_RESPONSE);
-    const struct plan_end *end =
-        &sink->plan->flows[packet.flow].end[response ? SIDE_REQUESTER : SIDE_RESPONDER];
+    enum side side = roce_is(kept->opcode, ROCE_IS_RESPONSE) ? SIDE_REQUESTER : SIDE_RESPONDER;
 
+    if (!rc_packet_has(kept, ACTION_CORRUPT))
+        deliver(sink, sink->table.of_flow[kept->flow][side], kept, time_ns);
     tamper_pop(sink->tamper);
-    if (!rc_packet_has(&packet, ACTION_CORRUPT))
-        deliver(sink, qp_table_probe(&sink->table, &end->ip, end->binding.qpn), &packet, time_ns);
 }
 
 static void send_coalesced_acks(struct sink *sink, uint64_t time_ns)

@@ -3,6 +3,7 @@
 
 #include "common/roce/header_predict.h"
 #include "common/shm/stage.h"
+#include "rx-sink/arrival.h"
 #include "rx-sink/checker.h"
 #include "rx-sink/pause_timer.h"
 #include "rx-sink/perftest_guard.h"
@@ -43,10 +44,12 @@ void sink_close(struct sink *sink);
 void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
                 uint64_t time_ns);
 
-/* sink_frame() for as many of the first frames as the fast path can take, which it returns. Not
- * with rules or a guard. */
-uint32_t sink_burst(struct sink *sink, uint8_t port, struct rte_mbuf *const *frames,
-                    const uint64_t *times_ns, uint32_t count);
+/* sink_frame() for the frames from `first` up to `end`. Returns how many took the fast path. */
+uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arrivals, uint32_t first,
+                   uint32_t end);
+
+/* For the fast path: a responder's predicted packet that rules must see, or that is out of turn. */
+void sink_take_middle(struct sink *sink, struct rx_qp *qp, struct record *record);
 
 /* The departure time that ends a payload. */
 static inline void sink_read_stamp(const uint8_t *frame, const struct roce_packet *parsed,

@@ -7,6 +7,7 @@
 
 #define ROUNDS_MAX 8
 #define HELD_MAX 262144U /* a power of two */
+#define FETCH_AHEAD 16U
 #define RANDOM_RULES UINT64_C(0x100000000)
 
 struct rule_tally {
@@ -171,7 +172,7 @@ static bool fires(struct tamper *tamper, const struct plan_rule *rule, struct ru
     return true;
 }
 
-static bool hold(struct tamper *tamper, const struct rc_packet *packet, uint64_t due_ns)
+static inline bool hold(struct tamper *tamper, const struct rc_packet *packet, uint64_t due_ns)
 {
     uint32_t at = tamper->tail;
 
@@ -181,6 +182,7 @@ static bool hold(struct tamper *tamper, const struct rc_packet *packet, uint64_t
         tamper->held[at % HELD_MAX] = tamper->held[(at - 1) % HELD_MAX];
     tamper->held[at % HELD_MAX] = (struct held){ due_ns, *packet };
     tamper->tail++;
+    __builtin_prefetch(&tamper->held[(tamper->tail + FETCH_AHEAD) % HELD_MAX], 1);
     return true;
 }
 

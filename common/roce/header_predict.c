@@ -1,5 +1,22 @@
 #include "common/roce/header_predict.h"
 
+#include "common/roce/icrc_pattern.h"
+
+static void widen_mask(struct prediction *prediction, const uint8_t *frame)
+{
+    const struct roce_layout layout = prediction->packet.layout;
+    uint8_t *free_bits = (uint8_t *)prediction->qp_mask;
+
+    memset(free_bits, 0xff, sizeof(prediction->qp_mask));
+    memset(free_bits + layout.ip, 0, (size_t)(layout.payload - layout.ip));
+    icrc_mask_variant_fields(free_bits + layout.ip, frame[layout.ip],
+                             (uint32_t)(layout.bth - layout.ip));
+    for (uint32_t nth = 0; nth < ICRC_MOVING_BYTES; nth++)
+        free_bits[icrc_moving_offset(layout, nth)] = 0xff;
+    for (uint32_t nth = 0; nth < PREDICTION_CHUNKS; nth++)
+        prediction->qp_mask[nth] = ~prediction->qp_mask[nth] | prediction->mask[nth];
+}
+
 void prediction_learn(struct prediction *prediction, const uint8_t *frame, uint32_t frame_bytes,
                       const struct roce_packet *packet)
 {
@@ -30,4 +47,5 @@ void prediction_learn(struct prediction *prediction, const uint8_t *frame, uint3
     memset(bth - 6, 0xff, 4); /* UDP's destination port and length */
     bth[0] = 0xff;
     bth[1] = 0x30; /* the pad count */
+    widen_mask(prediction, frame);
 }

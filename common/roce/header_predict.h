@@ -4,6 +4,10 @@
  */
 #pragma once
 
+#ifdef __SSE4_1__
+#include <smmintrin.h>
+#endif
+
 #include "common/roce/frame.h"
 #include "common/roce/layers.h"
 #include "common/roce/psn.h"
@@ -12,8 +16,12 @@
 
 typedef uint64_t prediction_chunk __attribute__((vector_size(32), aligned(1), may_alias));
 
+typedef uint64_t prediction_half __attribute__((vector_size(16)));
+
 struct prediction {
     prediction_chunk wanted[PREDICTION_CHUNKS], mask[PREDICTION_CHUNKS];
+    /* Also the bits that the ICRC covers and that stay the same in one QP's middle packets. */
+    prediction_chunk qp_mask[PREDICTION_CHUNKS];
     struct roce_packet packet;
     uint32_t frame_bytes; /* as received; UINT32_MAX until one is learnt */
     bool v4;
@@ -35,23 +43,35 @@ static inline bool prediction_is_bare_v4(const struct prediction *prediction)
            layout->payload == bth + ROCE_BTH_BYTES;
 }
 
-static inline bool prediction_matches(const struct prediction *prediction, const uint8_t *frame,
-                                      uint32_t frame_bytes)
+static inline bool prediction_is_zero(prediction_half bits)
+{
+#ifdef __SSE4_1__
+    return _mm_testz_si128((__m128i)bits, (__m128i)bits);
+#else
+    return !(bits[0] | bits[1]);
+#endif
+}
+
+/* Whether a frame of the prediction's length has the `wanted` headers, under one of its masks. */
+static inline bool prediction_agrees(const struct prediction *prediction, const uint8_t *frame,
+                                     const prediction_chunk *wanted, const prediction_chunk *mask)
 {
     const prediction_chunk *seen = (const prediction_chunk *)frame;
-    const prediction_chunk *wanted = prediction->wanted, *mask = prediction->mask;
-
-    if (frame_bytes != prediction->frame_bytes)
-        return false;
-
     prediction_chunk differs =
         ((seen[0] ^ wanted[0]) & mask[0]) | ((seen[1] ^ wanted[1]) & mask[1]);
 
     /* Over IPv4 the second cache line need not be fetched. */
     if (prediction->packet.layout.payload > 2 * sizeof(differs))
         differs |= (seen[2] ^ wanted[2]) & mask[2];
-    differs |= (prediction_chunk){ differs[2], differs[3], differs[0], differs[1] };
-    return !(differs[0] | differs[1]);
+    return prediction_is_zero((prediction_half){ differs[0], differs[1] } |
+                              (prediction_half){ differs[2], differs[3] });
+}
+
+static inline bool prediction_matches(const struct prediction *prediction, const uint8_t *frame,
+                                      uint32_t frame_bytes)
+{
+    return frame_bytes == prediction->frame_bytes &&
+           prediction_agrees(prediction, frame, prediction->wanted, prediction->mask);
 }
 
 /* What a matching frame does not share with the pattern, of what a receiver reads. */
