@@ -91,7 +91,7 @@ static __rte_always_inline uint32_t write_packets(struct stream *stream, struct 
         uint32_t psn = psn_add(qp->first_psn, qp->next);
         bool ack_req = false;
 
-        if (unlikely(rte_mbuf_refcnt_read(frame) != 1))
+        if (unlikely(!template_is_free(frame)))
             break;
         if (likely(place == PLACE_MIDDLE && requester_is_plain(qp)))
             qp->next++;

@@ -6,7 +6,7 @@
 
 #include "common/shm/cpu_pin.h"
 #include "common/shm/futex.h"
-#include "common/shm/template_mark.h"
+#include "common/shm/template_state.h"
 #include "common/util/aligned.h"
 #include "tx-engine/backlog.h"
 
@@ -28,14 +28,16 @@ struct sender {
 static void send_burst(struct stage *stage, uint32_t port, struct rte_mbuf **frames, uint32_t count)
 {
     uint16_t id = stage->control->ports[port].id, queue = (uint16_t)stage->lane;
+    struct rte_mempool *pool = stage->control->ports[port].template_pools[queue];
     uint64_t deadline_ns = 0;
 
     if (stage->control->ports[port].has_descriptors)
         for (uint32_t i = 0; i < count; i++)
-            template_mark_offered(frames[i]);
+            template_set(frames[i], TEMPLATE_OFFERED);
     for (;;) {
         uint16_t taken = rte_eth_tx_burst(id, queue, frames, (uint16_t)count);
 
+        template_pool_collect(pool, rte_lcore_id());
         slot_count(stage->slot, COUNTER_TX_CALLS, 1);
         frames += taken;
         count -= taken;
@@ -51,7 +53,7 @@ static void send_burst(struct stage *stage, uint32_t port, struct rte_mbuf **fra
                                                          : COUNTER_TX_REFUSED,
                 count);
     while (count--)
-        rte_mbuf_refcnt_set(frames[count], 1);
+        template_set(frames[count], TEMPLATE_FREE);
 }
 
 static void send_frames(struct stage *stage, struct batch *batch)

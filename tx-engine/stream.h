@@ -19,6 +19,7 @@ struct stream {
     uint8_t tos;
     bool even; /* a WRITE or SEND with no jitter, in a trial with no rules for tx */
     double jitter;
+    double gap_factor; /* for the next gap; drawn ahead, so that no departure waits for it */
     struct random random;
     uint32_t head, tail, mask;
     uint32_t ready[]; /* a ring of QPs, counted within the group */
@@ -38,6 +39,11 @@ static inline void stream_note_due(struct stream *stream)
     stream->source.due_ps = active ? stream->next_ps : TIME_NEVER;
 }
 
+static inline void stream_draw_gap(struct stream *stream)
+{
+    stream->gap_factor = 1 + stream->jitter * (2 * random_unit(&stream->random) - 1);
+}
+
 /* Plans the packet after one that leaves at `at_ps`. */
 static inline void stream_advance(struct stream *stream, enum packet_place place, uint64_t at_ps)
 {
@@ -45,9 +51,10 @@ static inline void stream_advance(struct stream *stream, enum packet_place place
 
     if (unlikely(at_ps > stream->next_ps + CATCH_UP_PACKETS * stream->gap_ps[PLACE_MIDDLE]))
         stream->next_ps = at_ps - CATCH_UP_PACKETS * stream->gap_ps[PLACE_MIDDLE];
-    if (stream->jitter > 0)
-        gap_ps = (uint64_t)(int64_t)((double)(int64_t)gap_ps *
-                                     (1 + stream->jitter * (2 * random_unit(&stream->random) - 1)));
+    if (stream->jitter > 0) {
+        gap_ps = (uint64_t)(int64_t)((double)(int64_t)gap_ps * stream->gap_factor);
+        stream_draw_gap(stream);
+    }
     stream->next_ps += gap_ps;
 }
 

@@ -155,6 +155,7 @@ static struct stream *add_stream(struct engine *engine, uint32_t flow, uint32_t 
     stream->next_ps = stream->start_ps = engine_time_ps(engine, group->conf.start_ns);
     stream->stop_ps = group->conf.spread ? TIME_NEVER : engine_time_ps(engine, group->conf.stop_ns);
     stream->random = random_stream(engine->plan->seed, RANDOM_JITTER + flow);
+    stream_draw_gap(stream);
     return stream;
 }
 

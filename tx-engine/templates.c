@@ -15,7 +15,7 @@ static uint32_t find_oldest(const struct templates *templates)
     uint32_t oldest = 0, longest = 0;
 
     for (uint32_t i = 0, run = 0; i < 2 * templates->count; i++) {
-        run = rte_mbuf_refcnt_read(templates->frames[i % templates->count]) == 1 ? run + 1 : 0;
+        run = template_is_free(templates->frames[i % templates->count]) ? run + 1 : 0;
         if (run <= longest)
             continue;
         longest = run;

@@ -1,6 +1,6 @@
 /*
  * A TX queue's pinned frames. Each keeps the trial's payload at a fixed offset; headers are written
- * backwards from there. One is sent at refcount 2, and is free again once the port has made that 1.
+ * backwards from there. One is free again once the port has released it.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 
 #include "common/config/pipeline_memory.h"
 #include "common/shm/control.h"
+#include "common/shm/template_state.h"
 
 #define TEMPLATE_PAYLOAD_OFFSET ROCE_HEADERS_MAX
 
@@ -52,7 +53,7 @@ static __rte_always_inline void templates_fit_tails(struct templates *templates,
     for (size_t i = 0; i < count; i++)
         unlike |= tails[i] ^ tail;
     for (uint32_t i = templates->next; unlike && i < templates->next + count; i++)
-        if (templates->tails[i] != tail && rte_mbuf_refcnt_read(templates->frames[i]) == 1)
+        if (templates->tails[i] != tail && template_is_free(templates->frames[i]))
             templates_move_tail(templates, i, tail);
 }
 
@@ -63,15 +64,15 @@ static inline struct rte_mbuf *templates_head(const struct templates *templates)
 
 static inline bool templates_ready(const struct templates *templates)
 {
-    return rte_mbuf_refcnt_read(templates_head(templates)) == 1;
+    return template_is_free(templates_head(templates));
 }
 
 /* Once the port has released the latest, starts again with the first ones, which are cached. */
 static inline void templates_rewind(struct templates *templates)
 {
     if (!templates->in_turn && templates->next &&
-        rte_mbuf_refcnt_read(templates->frames[templates->next - 1]) == 1 &&
-        rte_mbuf_refcnt_read(templates->frames[0]) == 1)
+        template_is_free(templates->frames[templates->next - 1]) &&
+        template_is_free(templates->frames[0]))
         templates->next = 0;
 }
 
@@ -95,7 +96,7 @@ static inline uint8_t *templates_payload(struct templates *templates, uint16_t t
 /* The fields of an mbuf that make it a frame. Neighbours go in one store each. */
 struct seal {
     uint32_t head;    /* data_off, refcnt */
-    uint64_t lengths; /* pkt_len, data_len, vlan_tci */
+    uint64_t lengths; /* pkt_len, data_len, and the template's state */
 };
 
 static inline struct seal seal_of(uint32_t offset, uint32_t frame_bytes)
@@ -103,7 +104,7 @@ static inline struct seal seal_of(uint32_t offset, uint32_t frame_bytes)
     RTE_BUILD_BUG_ON(RTE_BYTE_ORDER != RTE_LITTLE_ENDIAN);
     RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, refcnt) != offsetof(struct rte_mbuf, data_off) + 2);
     RTE_BUILD_BUG_ON(offsetof(struct rte_mbuf, vlan_tci) != offsetof(struct rte_mbuf, pkt_len) + 6);
-    return (struct seal){ offset | 2U << 16, frame_bytes | (uint64_t)frame_bytes << 32 };
+    return (struct seal){ offset | 1U << 16, frame_bytes | (uint64_t)frame_bytes << 32 };
 }
 
 /* Makes a template busy until a port releases it. None holds it now, so no store need be atomic. */

@@ -6,7 +6,9 @@
 
 uint64_t pipeline_memory_port_bytes(const struct testbed *testbed, const struct port_conf *port)
 {
-    uint64_t lanes = testbed->tester.lanes, bytes = lanes * 10 * MIB;
+    /* A driver frees templates through caches, which DPDK lays out for every possible core. */
+    uint64_t lane_mib = port_kind_of(port->device)->simulated ? 10 : 12;
+    uint64_t lanes = testbed->tester.lanes, bytes = lanes * lane_mib * MIB;
     /* A deep RX queue of jumbo frames, further templates, and the driver's own. */
     uint64_t nic_mib = (56U << nic_rx_shift(testbed->link.rate_bps)) +
                        (5U << nic_tx_shift(testbed->link.rate_bps)) - 5;

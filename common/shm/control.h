@@ -17,7 +17,7 @@
 #include "common/trace/counters.h"
 
 #define SHM_NAME "anytest_control"
-#define SHM_VERSION 6 /* bump with any change to a shared layout */
+#define SHM_VERSION 7 /* bump with any change to a shared layout */
 #define SHM_PATH_MAX 4096
 
 struct rte_mbuf;
@@ -125,6 +125,8 @@ struct shm_port {
     struct port_clock clock;
     struct rte_mempool *rx_pools[LANES_MAX];
     struct rte_mbuf **templates[LANES_MAX];
+    struct rte_mempool
+        *template_pools[LANES_MAX]; /* that its driver frees into; the model has none */
     struct rte_ring *to_model[LANES_MAX],
         *from_model[LANES_MAX]; /* of mbufs; a model port's wire */
     alignas(64) struct clock_samples samples;

@@ -7,6 +7,7 @@
 #include <rte_mbuf_dyn.h>
 #include <rte_ring.h>
 
+#include "common/shm/template_state.h"
 #include "primary/model/fabric.h"
 #include "primary/model/tap.h"
 #include "primary/model/world.h"
@@ -66,7 +67,6 @@ static void take_frame(struct model *model, uint32_t port, uint32_t lane, struct
                        struct ring_progress *progress)
 {
     bool timed = mbuf->ol_flags & model->control->timestamps.tx_flag;
-    bool is_template = rte_mbuf_refcnt_read(mbuf) == 2;
     uint64_t start_ns = timed ? *timestamp_of(model, mbuf) : 0;
 
     progress->start_ps = timed ? ns_to_ps(start_ns) : progress->end_ps;
@@ -76,13 +76,8 @@ static void take_frame(struct model *model, uint32_t port, uint32_t lane, struct
                                           model->control->plan.link_bps);
     if (model->fabric)
         fabric_send_pinned(model->fabric, port, lane, rte_pktmbuf_mtod(mbuf, const uint8_t *),
-                           rte_pktmbuf_data_len(mbuf), start_ns,
-                           is_template ? unread_left_of(model, mbuf) : NULL);
-    /* A template is only given back, and no stage runs now, so that takes no locked instruction. */
-    if (is_template)
-        rte_mbuf_refcnt_set(mbuf, 1);
-    else
-        rte_pktmbuf_free(mbuf);
+                           rte_pktmbuf_data_len(mbuf), start_ns, unread_left_of(model, mbuf));
+    template_set(mbuf, TEMPLATE_FREE);
 }
 
 /* Its time, its headers and its ICRC. */

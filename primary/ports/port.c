@@ -6,6 +6,8 @@
 #include <rte_malloc.h>
 
 #include "common/config/pipeline_memory.h"
+#include "common/config/port_kind.h"
+#include "common/shm/template_state.h"
 
 #define MBUF_ROOM_BYTES (RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX)
 #define RX_MBUFS 1023U
@@ -26,20 +28,41 @@ int port_create_virtual(const struct port *port, const char *driver, const char 
     return id;
 }
 
-/* No cache, one allocator and one freer: the state of such a pool can be repaired after a kill. */
-static int make_pool(struct port *port, const char *name, uint32_t count, uint32_t room_bytes,
-                     struct rte_mempool **pool, struct error *err)
+/* After a pool has not fitted: whether another NUMA node is left to try. */
+static bool try_any_node(struct port *port)
 {
-    while (!(*pool = rte_pktmbuf_pool_create_by_ops(name, count, 0, 0, (uint16_t)room_bytes,
-                                                    port->socket, "ring_sp_sc"))) {
-        if (port->socket == SOCKET_ID_ANY)
-            return error_set(err, -ENOMEM, "no pool for its frames: %s", rte_strerror(rte_errno));
-        port_note(port,
-                  "its NUMA node, %d, has too few free hugepages, so its frames lie on "
-                  "another, which is slower",
-                  port->socket);
-        port->socket = SOCKET_ID_ANY;
-    }
+    if (port->socket == SOCKET_ID_ANY)
+        return false;
+    port_note(port,
+              "its NUMA node, %d, has too few free hugepages, so its frames lie on "
+              "another, which is slower",
+              port->socket);
+    port->socket = SOCKET_ID_ANY;
+    return true;
+}
+
+static int no_pool(struct error *err)
+{
+    return error_set(err, -ENOMEM, "no pool for its frames: %s", rte_strerror(rte_errno));
+}
+
+static int make_templates(struct port *port, uint16_t lane, struct error *err)
+{
+    struct shm_port *shared = port->shared;
+    bool has_driver = !port_kind_of(port->conf->device)->simulated;
+    char name[RTE_MEMPOOL_NAMESIZE];
+    struct rte_mempool *pool;
+
+    snprintf(name, sizeof(name), "tx%u_%u", shared->id, lane);
+    shared->templates[lane] =
+        rte_calloc(NULL, port_templates(shared), sizeof(struct rte_mbuf *), 0);
+    if (!shared->templates[lane])
+        return error_set(err, -ENOMEM, "no memory for its templates");
+    while (!(pool = template_pool_create(name, shared->templates[lane], port_templates(shared),
+                                         has_driver, port->socket)))
+        if (!try_any_node(port))
+            return no_pool(err);
+    shared->template_pools[lane] = has_driver ? pool : NULL;
     return 0;
 }
 
@@ -47,7 +70,6 @@ static int make_pools(struct port *port, uint16_t lane, struct error *err)
 {
     struct shm_port *shared = port->shared;
     char name[RTE_MEMPOOL_NAMESIZE];
-    struct rte_mempool *templates;
 
     snprintf(name, sizeof(name), "rx%u_%u", shared->id, lane);
 
@@ -58,18 +80,13 @@ static int make_pools(struct port *port, uint16_t lane, struct error *err)
     uint32_t nic_count =
         RTE_MIN((2 * NIC_RX_DESCRIPTORS << shift) - 1, (NIC_RX_POOL_BYTES << shift) / room_bytes);
     uint32_t count = shared->has_descriptors ? nic_count : RX_MBUFS;
-    int rc = make_pool(port, name, count, room_bytes, &shared->rx_pools[lane], err);
 
-    name[0] = 't';
-    if (rc ||
-        (rc = make_pool(port, name, port_templates(shared), MBUF_ROOM_BYTES, &templates, err)))
-        return rc;
-    shared->templates[lane] =
-        rte_calloc(NULL, port_templates(shared), sizeof(struct rte_mbuf *), 0);
-    if (!shared->templates[lane] ||
-        rte_pktmbuf_alloc_bulk(templates, shared->templates[lane], port_templates(shared)))
-        return error_set(err, -ENOMEM, "no memory for its templates");
-    return 0;
+    /* No cache, one allocator and one freer: such a pool's state can be repaired after a kill. */
+    while (!(shared->rx_pools[lane] = rte_pktmbuf_pool_create_by_ops(
+                 name, count, 0, 0, (uint16_t)room_bytes, port->socket, "ring_sp_sc")))
+        if (!try_any_node(port))
+            return no_pool(err);
+    return make_templates(port, lane, err);
 }
 
 static int make_queues(struct port *port, uint16_t lane, struct error *err)

@@ -9,6 +9,8 @@
 
 #include <rte_ethdev.h>
 
+#include "common/shm/template_state.h"
+
 #define NEIGHBOURLY "(arp or (icmp6 and (ip6[40] == 135 or ip6[40] == 136)))"
 #define FILTER NEIGHBOURLY " or (vlan and " NEIGHBOURLY ")"
 #define BUFFER_BYTES (512 * 1024)
@@ -99,13 +101,17 @@ bool side_channel_send(struct side_channel *channel, const uint8_t *frame, uint3
     /* By tx's rules for its templates, since the port may hold on to one until tx has begun. */
     struct rte_mbuf *mbuf = channel->port->templates[0][channel->next_template];
 
-    if (rte_mbuf_refcnt_read(mbuf) != 1)
+    if (!template_is_free(mbuf))
         return false;
     memcpy(rte_pktmbuf_mtod(mbuf, void *), frame, bytes);
     mbuf->pkt_len = mbuf->data_len = (uint16_t)bytes;
-    rte_mbuf_refcnt_set(mbuf, 2);
-    if (!rte_eth_tx_burst(channel->port->id, 0, &mbuf, 1)) {
-        rte_mbuf_refcnt_set(mbuf, 1);
+    template_set(mbuf, TEMPLATE_OFFERED);
+
+    bool sent = rte_eth_tx_burst(channel->port->id, 0, &mbuf, 1);
+
+    template_pool_collect(channel->port->template_pools[0], rte_lcore_id());
+    if (!sent) {
+        template_set(mbuf, TEMPLATE_FREE);
         return false;
     }
     channel->next_template = (channel->next_template + 1) % port_templates(channel->port);

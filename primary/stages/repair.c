@@ -3,7 +3,7 @@
 #include <rte_ethdev.h>
 #include <rte_ring_elem.h>
 
-#include "common/shm/template_mark.h"
+#include "common/shm/template_state.h"
 
 /* An operation that moved an end's head but not its tail has not happened. NULL is no ring. */
 static void mend_producer(struct rte_ring *ring)
@@ -18,6 +18,12 @@ static void mend_consumer(struct rte_ring *ring)
         ring->cons.head = ring->cons.tail;
 }
 
+static void mend_pool(struct rte_mempool *pool)
+{
+    mend_producer(pool ? pool->pool_data : NULL);
+    mend_consumer(pool ? pool->pool_data : NULL);
+}
+
 static uint32_t ring_length(const struct rte_ring *ring)
 {
     return ring ? rte_ring_count(ring) : 0;
@@ -28,7 +34,7 @@ static uint32_t templates_out(const struct shm_port *port, uint32_t lane)
     uint32_t count = 0;
 
     for (uint32_t i = 0; i < port_templates(port); i++)
-        count += rte_mbuf_refcnt_read(port->templates[lane][i]) != 1;
+        count += !template_is_free(port->templates[lane][i]);
     return count;
 }
 
@@ -41,17 +47,23 @@ static uint32_t reclaim_templates(const struct control *control, uint32_t index,
 {
     const struct shm_port *port = &control->ports[index];
     struct rte_ring *wire = port->to_model[lane];
-    bool stopped = !rte_eth_dev_tx_queue_stop(port->id, lane);
+    struct rte_mempool *pool = port->template_pools[lane];
     uint32_t reclaimed = 0;
 
+    mend_pool(pool);
+
+    bool stopped = !rte_eth_dev_tx_queue_stop(port->id, lane);
+
+    for (unsigned lcore = 0; lcore < RTE_MAX_LCORE; lcore++)
+        template_pool_collect(pool, lcore);
     if (wire)
         rte_ring_reset(wire);
     for (uint32_t i = 0; i < port_templates(port); i++) {
         struct rte_mbuf *frame = port->templates[lane][i];
 
-        if (rte_mbuf_refcnt_read(frame) == 1 || (!stopped && template_was_offered(frame)))
+        if (template_is_free(frame) || (!stopped && template_state(frame) == TEMPLATE_OFFERED))
             continue;
-        rte_mbuf_refcnt_set(frame, 1);
+        template_set(frame, TEMPLATE_FREE);
         reclaimed++;
     }
     if (stopped && rte_eth_dev_tx_queue_start(port->id, lane))
@@ -77,8 +89,7 @@ static uint32_t refill_pool(const struct control *control, uint32_t index, uint1
 
     /* mlx5 refuses the stop on its vector path. The burst that rx held is then lost to the pool. */
     if (!stopped && port->has_descriptors) {
-        mend_producer(pool->pool_data);
-        mend_consumer(pool->pool_data);
+        mend_pool(pool);
         return 0;
     }
     uint32_t reclaimed = rte_mempool_in_use_count(pool);

@@ -58,17 +58,6 @@ static inline int lone_stage_open(const char *scenario, const char *set, struct 
     return stage.slot->records && control.events[0] ? 0 : error_set(err, -ENOMEM, "out of memory");
 }
 
-static inline int lone_stage_templates(const char *name, struct rte_mbuf **frames, unsigned count,
-                                       struct error *err)
-{
-    struct rte_mempool *pool =
-        rte_pktmbuf_pool_create(name, count, 0, 0, RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX, 0);
-
-    if (!pool || rte_pktmbuf_alloc_bulk(pool, frames, count))
-        return error_set(err, -ENOMEM, "out of memory");
-    return 0;
-}
-
 static inline void lone_stage_discard_records(void)
 {
     struct rte_ring *ring = stage.slot->records;

@@ -1,6 +1,6 @@
 /*
  * tx_floor FRAMES: does only what no sender of recorded templates can leave out. It stores a word
- * where the PSN and the ICRC would be, sends the mbufs to net_null at refcount 2, and puts
+ * where the PSN and the ICRC would be, sends the mbufs to net_null and takes them back, and puts
  * ready-made records on the default ring. Prints the CPU time in ns.
  */
 #include <inttypes.h>
@@ -13,7 +13,7 @@
 #define PAYLOAD_BYTES 1024U
 #define FRAME_BYTES 1082U
 
-static void measure(struct batch *batch, uint64_t count)
+static void measure(struct rte_mempool *pool, struct batch *batch, uint64_t count)
 {
     uint64_t began_ns = system_time_ns(CLOCK_THREAD_CPUTIME_ID);
 
@@ -26,6 +26,7 @@ static void measure(struct batch *batch, uint64_t count)
             template_seal(batch->frames[i], seal_of(0, FRAME_BYTES));
         }
         rte_eth_tx_burst(0, 0, batch->frames, BATCH_MAX);
+        template_pool_collect(pool, rte_lcore_id());
         recorder_put_plain(&stage.recorder, batch->records, BATCH_MAX, 0);
         lone_stage_discard_records();
     }
@@ -35,14 +36,20 @@ static void measure(struct batch *batch, uint64_t count)
 int main(int argc, char **argv)
 {
     static struct batch batch;
+    static struct rte_mbuf *templates[TX_TEMPLATES];
     struct error err = { "usage: tx_floor FRAMES" };
 
     if (argc != 2 ||
-        lone_stage_open("role = \"np\"; duration = \"1s\"; flows = ({});", "mtu=1024", &err) ||
-        lone_stage_templates("templates", batch.frames, BATCH_MAX, &err)) {
+        lone_stage_open("role = \"np\"; duration = \"1s\"; flows = ({});", "mtu=1024", &err)) {
         fprintf(stderr, "%s\n", err.text);
         return 1;
     }
-    measure(&batch, strtoull(argv[1], NULL, 10));
+
+    struct rte_mempool *pool = template_pool_create("templates", templates, TX_TEMPLATES, true, 0);
+
+    if (!pool)
+        return 1;
+    memcpy(batch.frames, templates, sizeof(batch.frames));
+    measure(pool, &batch, strtoull(argv[1], NULL, 10));
     return 0;
 }

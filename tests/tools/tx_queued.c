@@ -10,6 +10,7 @@
 #include <rte_ethdev.h>
 
 #include "common/shm/lane_event.h"
+#include "common/shm/template_state.h"
 #include "tests/tools/lone_stage.h"
 #include "tx-engine/batch.h"
 #include "tx-engine/tx.h"
@@ -44,8 +45,12 @@ static int open_port(uint32_t index, struct error *err)
 
     if (port->templates[0])
         return 0;
-    if (lone_stage_templates(name, queues[index].templates, TX_TEMPLATES, err))
-        return -ENOMEM;
+
+    struct rte_mempool *pool =
+        template_pool_create(name, queues[index].templates, TX_TEMPLATES, true, 0);
+
+    if (!pool)
+        return error_set(err, -ENOMEM, "out of memory");
     contexts[index] = &queues[index];
     ops->tx_pkt_burst = transmit;
     ops->txq.data = &contexts[index];
@@ -53,7 +58,8 @@ static int open_port(uint32_t index, struct error *err)
     *port = (struct shm_port){ .id = (uint16_t)(held ? 1 + index : 0),
                                .pacer = PACER_CLOCK,
                                .has_descriptors = held,
-                               .templates[0] = queues[index].templates };
+                               .templates[0] = queues[index].templates,
+                               .template_pools[0] = pool };
     control.port_count++;
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <rte_mbuf_dyn.h>
 #include <rte_ring.h>
 
+#include "common/shm/template_state.h"
 #include "primary/model/model.h"
 #include "tests/unit/model_rig.h"
 
@@ -13,7 +14,7 @@
 
 static struct control control;
 static struct model *model;
-static struct rte_mempool *templates;
+static struct rte_mbuf *templates[63];
 static struct error err;
 
 static struct rte_ring *make_ring(const char *name, unsigned element_bytes, unsigned count)
@@ -42,7 +43,7 @@ static int set_up(void **state)
     control.tester.lanes = LANES;
     control.nic_commands = make_ring("commands", sizeof(struct nic_command), 8);
     control.nic_completions = make_ring("completions", sizeof(struct nic_completion), 1);
-    templates = make_pool("templates", 63);
+    template_pool_create("templates", templates, ARRAY_SIZE(templates), false, SOCKET_ID_ANY);
     for (uint32_t lane = 0; lane < LANES; lane++) {
         control.ports[0].to_model[lane] = make_ring(lane ? "to1" : "to0", sizeof(void *), 64);
         control.ports[0].from_model[lane] =
@@ -86,9 +87,11 @@ static uint64_t *timestamp_of(struct rte_mbuf *mbuf)
 
 static struct rte_mbuf *hand_over(uint32_t lane, struct roce_header header, uint64_t time_ns)
 {
-    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(templates);
+    static size_t next;
+    struct rte_mbuf *mbuf = templates[next++ % ARRAY_SIZE(templates)];
 
-    assert_non_null(mbuf);
+    assert_true(template_is_free(mbuf));
+    template_set(mbuf, TEMPLATE_PREPARED);
     mbuf->pkt_len =
         rig_build(rte_pktmbuf_mtod(mbuf, uint8_t *), lane, SIDE_REQUESTER, header, ROCE_ECT0, 0);
     mbuf->data_len = (uint16_t)mbuf->pkt_len;
@@ -126,11 +129,9 @@ static void releases_a_template_and_answers_on_its_lane(void **state)
     (void)state;
     load();
     template = hand_over(1, rig_write(0, true), 30 * US);
-    rte_mbuf_refcnt_set(template, 2);
     hand_over(0, rig_write(0, true), TIME_NEVER);
     run(10 * US, 9 * US + ROUND_TRIP_NS);
-    assert_int_equal(rte_mbuf_refcnt_read(template), 1);
-    rte_pktmbuf_free(template);
+    assert_true(template_is_free(template));
     assert_int_equal(receive_ns(0), TIME_NEVER);
     run(9 * US + ROUND_TRIP_NS, 9 * US + ROUND_TRIP_NS + 1);
     assert_int_equal(receive_ns(0), 10 * US + ROUND_TRIP_NS);
@@ -187,7 +188,8 @@ static void a_new_trial_forgets_the_last_ones_frames(void **state)
     load();
     run(0, 50 * US);
     assert_int_equal(receive_ns(0), TIME_NEVER);
-    assert_true(rte_mempool_full(templates));
+    for (size_t i = 0; i < ARRAY_SIZE(templates); i++)
+        assert_true(template_is_free(templates[i]));
 }
 
 int main(void)

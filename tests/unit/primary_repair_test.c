@@ -1,5 +1,5 @@
 /* The templates after tx's death, on a port whose queue cannot be stopped. */
-#include "common/shm/template_mark.h"
+#include "common/shm/template_state.h"
 #include "primary/stages/repair.h"
 #include "tests/unit/config_support.h"
 
@@ -13,16 +13,16 @@ static void the_driver_keeps_what_it_was_offered(void **state)
     (void)state;
     for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
         templates[i] = &pool[i];
-        rte_mbuf_refcnt_set(templates[i], i < held + prepared ? 2 : 1);
-        if (i < held || i >= held + prepared) /* the free ones were sent long ago */
-            template_mark_offered(templates[i]);
+        template_set(templates[i], i < held              ? TEMPLATE_OFFERED
+                                   : i < held + prepared ? TEMPLATE_PREPARED
+                                                         : TEMPLATE_FREE);
     }
     control.port_count = 1;
     control.ports[0] = (struct shm_port){ .has_descriptors = true, .templates[0] = templates };
     control.slots[1].kind = STAGE_TX;
     assert_int_equal(repair_after(&control, &control.slots[1]), prepared);
     for (uint32_t i = 0; i < TX_TEMPLATES; i++)
-        assert_int_equal(rte_mbuf_refcnt_read(templates[i]), i < held ? 2 : 1);
+        assert_int_equal(template_state(templates[i]), i < held ? TEMPLATE_OFFERED : TEMPLATE_FREE);
 }
 
 int main(void)

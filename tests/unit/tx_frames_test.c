@@ -103,8 +103,9 @@ static void check_batch(const struct batch *batch)
         assert_int_equal(frame->pkt_len, bytes);
         assert_int_equal(batch->records[i].wire_bytes, ether_wire_bytes(bytes));
         assert_memory_equal(rte_pktmbuf_mtod(frame, uint8_t *), expected, bytes);
-        assert_int_equal(rte_mbuf_refcnt_read(frame), 2);
-        rte_mbuf_refcnt_set(frame, 1);
+        assert_int_equal(rte_mbuf_refcnt_read(frame), 1);
+        assert_int_equal(template_state(frame), TEMPLATE_PREPARED);
+        template_set(frame, TEMPLATE_FREE);
         wire_bytes += ether_wire_bytes(bytes);
     }
     assert_int_equal(batch->recorded_bytes, wire_bytes);
@@ -121,7 +122,7 @@ static void check_trial(void)
     do { /* the announcements; here all ports share one set of templates */
         engine_prepare(engine, &batch, 0, START_NS);
         for (uint32_t i = 0; i < batch.frame_count; i++)
-            rte_mbuf_refcnt_set(batch.frames[i], 1);
+            template_set(batch.frames[i], TEMPLATE_FREE);
     } while (batch.frame_count);
     engine_start(engine);
     for (uint32_t frames = 0; frames < FRAMES; frames += batch.frame_count) {
@@ -138,7 +139,7 @@ static int make_ports(void **state)
     for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
         templates[i] = &pool[i].mbuf;
         templates[i]->buf_addr = pool[i].buffer;
-        rte_mbuf_refcnt_set(templates[i], 1);
+        template_set(templates[i], TEMPLATE_FREE);
     }
     assert_int_equal(rte_ring_init(&inbox.ring, "events", EVENTS, RING_F_SC_DEQ), 0);
     control.events[0] = &inbox.ring;
@@ -196,7 +197,7 @@ static uint64_t earliest_release_ns(bool outruns_link)
             worst_ns = max_u64(worst_ns, batch.records[i].time_ns -
                                              min_u64(batch.records[i].time_ns, now_ns));
         for (uint32_t i = 0; i < batch.frame_count; i++)
-            rte_mbuf_refcnt_set(batch.frames[i], 1);
+            template_set(batch.frames[i], TEMPLATE_FREE);
         frames += batch.record_count;
     }
     engine_close(engine);

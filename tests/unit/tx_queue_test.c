@@ -3,7 +3,7 @@
 #include <rte_ring.h>
 
 #include "common/shm/lane_event.h"
-#include "common/shm/template_mark.h"
+#include "common/shm/template_state.h"
 #include "tests/unit/plan_support.h"
 #include "tx-engine/batch.h"
 #include "tx-engine/tx.h"
@@ -43,8 +43,8 @@ static uint16_t transmit(void *unused, struct rte_mbuf **frames, uint16_t count)
         struct rte_mbuf **place = &queue.held[queue.taken++ % DESCRIPTORS];
 
         if (*place) { /* a template that was written anew has lost its mark */
-            queue.spoilt += rte_mbuf_refcnt_read(*place) != 2 || !template_was_offered(*place);
-            rte_mbuf_refcnt_set(*place, 1);
+            queue.spoilt += template_state(*place) != TEMPLATE_OFFERED;
+            template_set(*place, TEMPLATE_FREE);
         }
         *place = frames[i];
     }
@@ -78,7 +78,7 @@ static void set_up(uint32_t threads)
     for (uint32_t i = 0; i < TX_TEMPLATES; i++) {
         templates[i] = &pool[i].mbuf;
         templates[i]->buf_addr = pool[i].buffer;
-        rte_mbuf_refcnt_set(templates[i], 1);
+        template_set(templates[i], TEMPLATE_FREE);
     }
     rte_eth_fp_ops[0].tx_pkt_burst = transmit;
     rte_eth_fp_ops[0].txq.data = queues;
