@@ -3,6 +3,22 @@
 #include "common/config/port_kind.h"
 
 #define MIB (UINT64_C(1) << 20)
+#define RING_RECORDS (1U << 18)
+#define RING_LINK_BPS UINT64_C(100000000000)
+#define RING_SHIFT_MAX 3U
+
+/* At line rate in 1 KiB packets, a ring outlasts a stall of 23 ms. Virtual time waits for it. */
+uint32_t pipeline_ring_records(const struct testbed *testbed)
+{
+    unsigned shift = 0;
+
+    if (testbed->tester.ring_records)
+        return testbed->tester.ring_records;
+    while (testbed->kind != TESTBED_MODEL && shift < RING_SHIFT_MAX &&
+           testbed->link.rate_bps > RING_LINK_BPS << shift)
+        shift++;
+    return RING_RECORDS << shift;
+}
 
 uint64_t pipeline_memory_port_bytes(const struct testbed *testbed, const struct port_conf *port)
 {
@@ -23,7 +39,7 @@ uint64_t pipeline_memory_bytes(const struct testbed *testbed, const struct host_
     uint64_t lanes = host->port_count ? testbed->tester.lanes : 0;
     uint64_t producers = 2 * lanes + (host->nic_count ? 1 : 0);
     uint64_t bytes = control_bytes + lanes * events_bytes +
-                     producers * (testbed->tester.ring_records * UINT64_C(32) + MIB / 2);
+                     producers * (pipeline_ring_records(testbed) * UINT64_C(32) + MIB / 2);
 
     for (size_t i = 0; i < host->port_count; i++)
         bytes += pipeline_memory_port_bytes(testbed, &host->ports[i]);

@@ -8,6 +8,9 @@ uint64_t pipeline_memory_bytes(const struct testbed *testbed, const struct host_
 /* The part of that which holds one port's frames and queues. */
 uint64_t pipeline_memory_port_bytes(const struct testbed *testbed, const struct port_conf *port);
 
+/* tester.ring_records, with auto resolved. */
+uint32_t pipeline_ring_records(const struct testbed *testbed);
+
 /* A NIC's queues double with the link, so that they hold as long a time of 1 KiB packets. */
 #define NIC_RX_DESCRIPTORS 4096U
 #define NIC_RING_SHIFT_MAX 2U

@@ -134,7 +134,7 @@ struct tester_conf {
     bool pcap;
     uint32_t pcap_snap_bytes; /* 0: whole frames */
     uint64_t pcap_limit_bytes;
-    uint32_t ring_records; /* a power of two */
+    uint32_t ring_records; /* a power of two; 0: see pipeline_ring_records() */
     uint64_t lead_ns;
     uint64_t linger_ns;
     uint64_t lease_ns;

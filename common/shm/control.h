@@ -166,7 +166,7 @@ struct control {
     bool dedicated;            /* each stage has a core to spin on */
     uint64_t origin_ns;        /* monotonic_ns() at this host's time 0 */
     uint32_t host;             /* our index in the testbed */
-    struct tester_conf tester; /* tx_threads is resolved; the pcap keys follow each load */
+    struct tester_conf tester; /* with no auto count; the pcap keys follow each load */
     struct limits_conf limits;
     char stream_dir[SHM_PATH_MAX];
     uint32_t core_count, cores[HOST_CORES_MAX];

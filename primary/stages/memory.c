@@ -6,6 +6,7 @@
 #include <rte_memzone.h>
 #include <rte_ring.h>
 
+#include "common/config/pipeline_memory.h"
 #include "common/config/port_kind.h"
 #include "common/shm/lane_event.h"
 #include "common/shm/model_nic.h"
@@ -155,6 +156,7 @@ static void describe_host(struct control *control, const struct testbed *testbed
     control->origin_ns = monotonic_ns();
     control->host = (uint32_t)(host - testbed->hosts);
     control->tester = testbed->tester;
+    control->tester.ring_records = pipeline_ring_records(testbed);
     control->limits = testbed->limits;
     control->port_count = (uint32_t)host->port_count;
     for (size_t i = 0; i < host->core_count; i++)

@@ -74,7 +74,7 @@ def logged_rate(link_bps: float) -> Tuple[float, bool]:
     with tempfile.TemporaryDirectory(dir=MEMORY) as folder, Pipeline(
             Path(folder), "null", {"tester.tx_threads": 1},
             stages=("tx", "rx", "logger"), cores=cores) as pipeline:
-        touch_memory(1 << 30)
+        touch_memory()
         pipeline.arm(f'role = "np"; duration = "{PIPELINE_SECONDS}s"; mtu = 1024;'
                      'flows = ({ qps = 64; });', testbed=testbed)
         began = time.monotonic()

@@ -9,6 +9,7 @@ from typing import Callable, List, NamedTuple, Optional
 CORES = sorted(os.sched_getaffinity(0))
 MEASURED_CORE, OTHER_CORE = CORES[-1], CORES[0]
 MEMORY = Path("/dev/shm")
+TOUCHED_BYTES = 3 << 30  # far more than a sample writes, since it does not get the same pages
 ZEROS = bytes(1 << 22)
 
 Sample = Callable[[], float]  # measures once, and returns a rate, or else what its row's unit says
@@ -25,11 +26,11 @@ class Row(NamedTuple):
     baseline_samples: Optional[int] = None  # fewer, of one that takes long
 
 
-def touch_memory(size: int) -> None:
+def touch_memory() -> None:
     """A virtual machine hands idle pages back, and would time its host's faults in their place."""
     with tempfile.TemporaryFile(dir=MEMORY) as file:
-        os.posix_fallocate(file.fileno(), 0, size)
-        for offset in range(0, size, len(ZEROS)):
+        os.posix_fallocate(file.fileno(), 0, TOUCHED_BYTES)
+        for offset in range(0, TOUCHED_BYTES, len(ZEROS)):
             os.pwrite(file.fileno(), ZEROS, offset)
 
 

@@ -12,6 +12,7 @@ from harness import BUILD, TOOLS
 from row import MEASURED_CORE, MEMORY, OTHER_CORE, Row, touch_memory
 
 LARGE_RING = {"tester.ring_records": 1 << 21}
+SMALL_RING = {"tester.ring_records": 1 << 18}  # the default up to 100 Gb/s
 
 
 class Rates(NamedTuple):
@@ -37,7 +38,7 @@ def logger(parent: Path, sets: Dict[str, int]) -> Rates:
             Path(folder), "null", sets, stages=("tx", "rx", "logger"), cores=cores) as pipeline:
         flood, pid = pipeline.processes["tx"], pipeline.processes["logger"].pid
         if parent == MEMORY:
-            touch_memory(1 << 30)
+            touch_memory()
         before = process_seconds(pid)
         flood.send_signal(signal.SIGUSR1)
         assert flood.stdout
@@ -47,7 +48,7 @@ def logger(parent: Path, sets: Dict[str, int]) -> Rates:
 
 def plain(way: str, parent: Path) -> Rates:
     if parent == MEMORY:
-        touch_memory(1 << 30)
+        touch_memory()
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         records, wall_ns, cpu_ns = map(int, subprocess.check_output(
             ["taskset", "-c", str(MEASURED_CORE), TOOLS / "plain_writer", way,
@@ -62,8 +63,9 @@ def rows(_: ExitStack) -> Dict[str, Row]:
                       "raw writes", samples=5, goal=0.9),
         "logger_cpu": Row(lambda: logger(BUILD, LARGE_RING).cpu, lambda: plain("hdf", BUILD).cpu,
                           "H5Dwrite appends", samples=3, goal=10),
-        "logger_small_ring": Row(lambda: logger(BUILD, {}).wall, lambda: plain("raw", BUILD).wall,
-                                 "raw writes", samples=5, goal=0.85),
+        "logger_small_ring": Row(lambda: logger(BUILD, SMALL_RING).wall,
+                                 lambda: plain("raw", BUILD).wall, "raw writes", samples=5,
+                                 goal=0.85),
         "logger_tmpfs": Row(lambda: logger(MEMORY, LARGE_RING).wall,
                             lambda: plain("raw", MEMORY).wall, "raw writes", samples=3),
     }

@@ -7,6 +7,7 @@
 #include <rte_ring.h>
 
 #include "common/config/config.h"
+#include "common/config/pipeline_memory.h"
 #include "common/shm/eal.h"
 #include "common/shm/lane_event.h"
 #include "common/shm/stage.h"
@@ -42,6 +43,7 @@ static inline int lone_stage_open(const char *scenario, const char *set, struct 
     if (rc)
         return rc;
     control.tester = config.testbed.tester;
+    control.tester.ring_records = pipeline_ring_records(&config.testbed);
     rc = plan_compile(&config.scenario, &config.testbed, 0, &control.plan, err);
     config_free(&config);
     if (rc || (rc = runtime_locate("lone-stage", &runtime, err)) ||

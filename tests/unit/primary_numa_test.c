@@ -84,10 +84,25 @@ static void ports_get_their_nodes_and_the_sum_is_the_doctors(void **state)
     expect(testbed, (struct machine){ { 1, 1 }, { 0, port }, 0 }, "-m%d", all);
 }
 
+#define RING_RECORDS(...) pipeline_ring_records(&LOAD(__VA_ARGS__)->testbed)
+
+static void the_rings_grow_with_a_real_link(void **state)
+{
+    (void)state;
+    assert_int_equal(RING_RECORDS(.testbed.text = two_ports), 262144);
+    assert_int_equal(RING_RECORDS(.testbed.text = two_ports, SETS("link.rate=400Gbps")), 1048576);
+    assert_int_equal(RING_RECORDS(.testbed.file = "null"), 2097152);
+    assert_int_equal(RING_RECORDS(.testbed.file = "null", SETS("tester.ring_records=256")), 256);
+    assert_int_equal(RING_RECORDS(.testbed.file = "lossless-400g"), 262144);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = { cmocka_unit_test_setup_teardown(
-        ports_get_their_nodes_and_the_sum_is_the_doctors, enter_folder, leave_folder) };
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_rings_grow_with_a_real_link),
+        cmocka_unit_test_setup_teardown(ports_get_their_nodes_and_the_sum_is_the_doctors,
+                                        enter_folder, leave_folder),
+    };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
