@@ -73,6 +73,18 @@ struct connection_counts {
     uint64_t all_frames, cnps, icrc_not_captured, missed_by_capture; /* set by connection_end() */
 };
 
+/* What all the connections of one requester, or of one responder, show of it together. */
+struct end_totals {
+    uint64_t naks, breaches; /* of go-back-N, after those NAKs */
+    /* The two connections that bring it most data, from different senders. */
+    const struct connection *busiest[2];
+    /* Of a requester: */
+    uint64_t rewinds, timeouts;
+    /* Of a responder: */
+    uint64_t losses, reply_ns;
+    bool answers, answers_large, sends_cnp, echoes_marks;
+};
+
 /* Starts zeroed. */
 struct connection {
     struct connection_counts counts;
@@ -174,16 +186,12 @@ struct connection {
     size_t index; /* in the trial's flows */
     const struct trace_flow *flow;
     const struct flow_notes *notes;
-    bool receiver_answers;                /* on this connection or another */
+    struct end_totals *requester, *responder;
     bool receiver_lacks_cnps;             /* the capture holds only other receivers' CNPs */
     bool shares_receiver;                 /* with another sender's bulk data, at the same time */
     bool loss_explained, stall_explained; /* by a finding */
     uint64_t paused_ns;
-    /* On all its connections together: among many losses, chance gives one a bad record. */
-    bool requester_errs, requester_rewinds, responder_errs, requester_times_out;
-    bool amid_losses; /* its responder recovers from others while this one keeps timing out */
-    uint64_t small_reply_ns; /* its responder's latest, if it answered no large frame */
-    double harm;             /* the share of its goodput or time that its worst harm took */
+    double harm; /* the share of its goodput or time that its worst harm took */
     const char *harm_text;
 };
 

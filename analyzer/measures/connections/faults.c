@@ -27,6 +27,12 @@ static bool resends_would_show(const struct connection *c)
     return c->counts.gaps <= c->conduct.naks && !c->refills;
 }
 
+/* On all its connections together: among many losses, chance gives one a bad record. */
+static bool errs(const struct end_totals *end)
+{
+    return end->breaches * 2 >= end->naks;
+}
+
 /* NULL unless the breach followed at least half of the NAKs. */
 static const char *breach_evidence(const struct connection *c, uint32_t breaches, const char *what)
 {
@@ -46,7 +52,7 @@ static const char *skips(const struct connection *c)
                 (c->conduct.same_skips >= REPEATS_MIN && c->conduct.same_skips == c->conduct.naks &&
                  c->counts.gaps == c->conduct.naks && !c->refills);
 
-    if (!sure || !c->requester_errs)
+    if (!sure || !errs(c->requester))
         return NULL;
     return breach_evidence(c, c->conduct.skipped,
                            "the resend began beyond the packet asked for, which stayed owed");
@@ -54,9 +60,13 @@ static const char *skips(const struct connection *c)
 
 static const char *rewinds(const struct connection *c)
 {
+    const struct end_totals *requester = c->requester;
+    bool habit =
+        requester->rewinds * 2 >= requester->naks && requester->rewinds > requester->timeouts;
+
     /* A timeout that crosses a NAK goes back further, and rightly. */
-    if (!c->requester_rewinds || (c->conduct.rewound < REPEATS_MIN &&
-                                  (c->requester_times_out || !c->young || c->shares_receiver)))
+    if (!habit || (c->conduct.rewound < REPEATS_MIN &&
+                   (requester->timeouts || !c->young || c->shares_receiver)))
         return NULL;
     return breach_evidence(c, c->conduct.rewound,
                            "the resend began with packets already acknowledged");
@@ -67,7 +77,7 @@ static const char *ignores(const struct connection *c)
     /* One NAK may be lost beyond the capture point, and resends may be before it. */
     uint32_t needed = c->counts.gaps ? REPEATS_MIN : 2;
 
-    if (c->conduct.ignored < needed || !c->requester_errs || !resends_would_show(c) ||
+    if (c->conduct.ignored < needed || !errs(c->requester) || !resends_would_show(c) ||
         (c->counts.gaps && c->conduct.ignored < c->conduct.naks))
         return NULL;
     return breach_evidence(c, c->conduct.ignored, "it carried on, or resent only after a timeout");
@@ -76,7 +86,7 @@ static const char *ignores(const struct connection *c)
 static const char *repeats_naks(const struct connection *c)
 {
     /* A responder that asks for selective repeats may answer every packet beyond a gap. */
-    if (!c->responder_errs || c->counts.resends < 2 * (uint64_t)c->conduct.naks ||
+    if (!errs(c->responder) || c->counts.resends < 2 * (uint64_t)c->conduct.naks ||
         !resends_would_show(c))
         return NULL;
     return breach_evidence(c, c->conduct.repeated_naks, "three or more followed before any resend");
@@ -128,7 +138,7 @@ static bool is_stuck(const struct connection *c)
 /* Resends with no reply may follow RNR NAKs, unless the capture would have shown those. */
 static bool replies_would_show(const struct connection *c)
 {
-    return !c->notes->guessed && c->receiver_answers;
+    return !c->notes->guessed && c->responder->answers;
 }
 
 /* "2 ms, 4 ms, 8 ms" */
@@ -154,7 +164,7 @@ static const char *expires(const struct connection *c)
     return stuck_evidence(c, "; no router forwards a packet with its hop limit");
 }
 
-static bool connection_is_stuck(const struct connection *c)
+static bool is_surely_stuck(const struct connection *c)
 {
     return is_stuck(c) && replies_would_show(c);
 }
@@ -165,17 +175,23 @@ static bool owes_first_large(const struct connection *c)
     return c->used.started && c->first_large != INT64_MAX && c->acknowledged < c->first_large;
 }
 
+/* Whether its responder still answered, on any connection, after this one first timed out. */
+static bool responder_went_on(const struct connection *c)
+{
+    return c->responder->reply_ns > c->ladder.from_ns + c->ladder.waits_ns[0];
+}
+
 /* A link that dies stops small packets too, so some must have passed after the large ones left. */
 static bool small_still_pass(const struct connection *c)
 {
     if (c->nak.open && c->nak.position == c->first_large && !c->nak.absent)
         return true;
-    return c->small_reply_ns > c->ladder.from_ns + c->ladder.waits_ns[0];
+    return !c->responder->answers_large && responder_went_on(c);
 }
 
 static const char *too_large(const struct connection *c)
 {
-    if (!connection_is_stuck(c) || !owes_first_large(c) || !small_still_pass(c))
+    if (!is_surely_stuck(c) || !owes_first_large(c) || !small_still_pass(c))
         return NULL;
     return stuck_evidence(c, textf("; frames of %u bytes never passed, while small ones still did",
                                    c->largest_packet_bytes - ETHER_OVERHEAD_BYTES));
@@ -197,8 +213,10 @@ static const char *skips_psns(const struct connection *c)
 static const char *unanswered(const struct connection *c)
 {
     /* Where a queue overflows, it may drop one packet time after time. */
-    if (!connection_is_stuck(c) || too_large(c) || skips_psns(c) || c->stall_explained ||
-        c->amid_losses || (!connection_has_replies(c) && c->notes->hop_limit <= 1))
+    bool amid_losses = c->responder->losses >= LOSSES_MIN && responder_went_on(c);
+
+    if (!is_surely_stuck(c) || too_large(c) || skips_psns(c) || c->stall_explained || amid_losses ||
+        (!connection_has_replies(c) && c->notes->hop_limit <= 1))
         return NULL;
     return stuck_evidence(c, owes_first_large(c) && connection_has_replies(c)
                                  ? ". Only small frames were ever answered, so either the path "

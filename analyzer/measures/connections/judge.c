@@ -41,51 +41,6 @@ static struct connection *link_in_order(struct connections *all, size_t count)
     return order[0];
 }
 
-/* How all the connections of one address kept go-back-N. */
-struct host_conduct {
-    uint64_t naks, breaches, rewinds, timeouts;
-    uint64_t losses, reply_ns;
-};
-
-static void add_up_conduct(struct connection *all, size_t count)
-{
-    struct host_conduct *hosts = TRIAL_ARRAY(struct host_conduct, 2 * count);
-
-    for (const struct connection *c = all; c < all + count; c++) {
-        struct host_conduct *requester = &hosts[c->flow->sender],
-                            *responder = &hosts[count + c->flow->receiver];
-
-        requester->naks += c->conduct.naks;
-        requester->breaches += c->conduct.skipped + c->conduct.rewound + c->conduct.ignored;
-        requester->rewinds += c->conduct.rewound;
-        requester->timeouts += c->counts.timeouts;
-        responder->naks += c->conduct.naks;
-        responder->losses += c->counts.losses - min_u64(c->counts.losses, c->ladder.rungs);
-        responder->reply_ns = max_u64(responder->reply_ns, c->reply_ns);
-        responder->breaches += c->conduct.repeated_naks;
-    }
-    for (struct connection *c = all; c < all + count; c++) {
-        const struct host_conduct *requester = &hosts[c->flow->sender],
-                                  *responder = &hosts[count + c->flow->receiver];
-
-        c->requester_errs = requester->breaches * 2 >= requester->naks;
-        c->requester_rewinds =
-            requester->rewinds * 2 >= requester->naks && requester->rewinds > requester->timeouts;
-        c->responder_errs = responder->breaches * 2 >= responder->naks;
-        c->requester_times_out = requester->timeouts;
-        c->amid_losses = responder->losses >= LOSSES_MIN &&
-                         responder->reply_ns > c->ladder.from_ns + c->ladder.waits_ns[0];
-    }
-}
-
-/* What all the connections to one responder show of it. */
-struct responder {
-    bool answers, sends_cnp, echoes_marks, answers_large;
-    uint64_t reply_ns;
-    /* The two connections that bring it most, from different senders. */
-    const struct connection *busiest[2];
-};
-
 static void note_sender(const struct connection *busiest[2], const struct connection *c)
 {
     bool rival = busiest[0] && busiest[0]->pace.host != c->pace.host;
@@ -98,52 +53,73 @@ static void note_sender(const struct connection *busiest[2], const struct connec
     }
 }
 
-static bool shares_receiver(const struct connection *c, const struct connection *busiest[2])
+/* Of the end that takes its data. READ responses go to the requester. */
+static struct end_totals *sink_of(const struct connection *c)
 {
+    return c->pace.reverse ? c->requester : c->responder;
+}
+
+static bool shares_receiver(const struct connection *c)
+{
+    const struct connection **busiest = sink_of(c)->busiest;
     const struct connection *rival = busiest[busiest[0]->pace.host == c->pace.host];
 
     return rival && (double)rival->pace.bytes >= INCAST_SHARE * (double)c->pace.bytes &&
            rival->first_ns < c->last_data_ns && c->first_ns < rival->last_data_ns;
 }
 
-/* READ responses go to the requester, so those rows follow the responders'. */
-static size_t sink_of(const struct connection *c, size_t count)
+static void add_to_ends(const struct connection *c)
 {
-    return c->pace.reverse ? count + c->flow->sender : c->flow->receiver;
+    struct end_totals *requester = c->requester, *responder = c->responder;
+
+    requester->naks += c->conduct.naks;
+    requester->breaches += c->conduct.skipped + c->conduct.rewound + c->conduct.ignored;
+    requester->rewinds += c->conduct.rewound;
+    requester->timeouts += c->counts.timeouts;
+    responder->naks += c->conduct.naks;
+    responder->breaches += c->conduct.repeated_naks;
+    responder->losses += c->counts.losses - min_u64(c->counts.losses, c->ladder.rungs);
+    responder->reply_ns = max_u64(responder->reply_ns, c->reply_ns);
+    responder->answers |= connection_has_replies(c);
+    responder->answers_large |= c->used.started && c->acknowledged >= c->first_large;
+    responder->sends_cnp |= c->counts.frames[PACKET_CNP] > 0;
+    responder->echoes_marks |= c->notes->echoes_marks;
+    note_sender(sink_of(c)->busiest, c);
+}
+
+/* A scenario numbers its senders and receivers, and need not begin at 0. */
+static size_t count_ends(const struct source_trial *trial)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < trial->flow_count; i++)
+        count = max_u64(count, max_u64(trial->flows[i].sender, trial->flows[i].receiver) + 1);
+    return count;
 }
 
 void connections_settle(struct connections *all, const struct source_trial *trial)
 {
     struct connection *end = all->rows + trial->flow_count;
-    struct responder *responders = TRIAL_ARRAY(struct responder, 2 * trial->flow_count);
+    struct end_totals *requesters = TRIAL_ARRAY(struct end_totals, count_ends(trial));
+    struct end_totals *responders = TRIAL_ARRAY(struct end_totals, count_ends(trial));
     bool any_cnp = false;
 
     for (struct connection *c = all->rows; c < end; c++) {
         c->index = (size_t)(c - all->rows);
         c->flow = &trial->flows[c->index];
         c->notes = &trial->notes->flows[c->index];
+        c->requester = &requesters[c->flow->sender];
+        c->responder = &responders[c->flow->receiver];
         connection_end(c, trial);
         reaction_end(&all->readings, c, trial);
-
-        struct responder *responder = &responders[c->flow->receiver];
-
-        responder->answers |= connection_has_replies(c);
-        responder->answers_large |= c->used.started && c->acknowledged >= c->first_large;
-        responder->reply_ns = max_u64(responder->reply_ns, c->reply_ns);
-        responder->echoes_marks |= c->notes->echoes_marks;
-        any_cnp |= responder->sends_cnp |= c->counts.frames[PACKET_CNP] > 0;
-        note_sender(responders[sink_of(c, trial->flow_count)].busiest, c);
+        add_to_ends(c);
+        any_cnp |= c->responder->sends_cnp;
         all->pauses.peak_bps = fmax(all->pauses.peak_bps, pace_top_bps(&c->pace));
     }
     for (struct connection *c = all->rows; c < end; c++) {
-        const struct responder *responder = &responders[c->flow->receiver];
-
-        c->receiver_answers = responder->answers;
-        c->receiver_lacks_cnps = any_cnp && !responder->sends_cnp && !responder->echoes_marks;
-        c->small_reply_ns = responder->answers_large ? 0 : responder->reply_ns;
-        c->shares_receiver = shares_receiver(c, responders[sink_of(c, trial->flow_count)].busiest);
+        c->receiver_lacks_cnps = any_cnp && !c->responder->sends_cnp && !c->responder->echoes_marks;
+        c->shares_receiver = shares_receiver(c);
     }
-    add_up_conduct(all->rows, trial->flow_count);
 }
 
 struct finding path_finding(const struct judgement *judgement, enum parameter_id id,

@@ -53,7 +53,7 @@ static struct outage outage_of(const struct connection *c, const struct connecti
 /* Its requests stayed unanswered for long, while the capture still showed replies to others. */
 static bool is_left_waiting(const struct connection *c, uint64_t last_reply_ns)
 {
-    return c->reliable && c->receiver_answers && !c->notes->guessed && c->due.cue != CUE_RNR &&
+    return c->reliable && c->responder->answers && !c->notes->guessed && c->due.cue != CUE_RNR &&
            c->open_asks >= UNANSWERED_MANY && last_reply_ns >= c->timer_ns + UNANSWERED_NS;
 }
 
