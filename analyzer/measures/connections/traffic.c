@@ -1,5 +1,4 @@
 /* Sums a capture's connections into groups that a scenario could offer again. */
-#include "analyzer/measures/traffic/traffic.h"
 #include "analyzer/measures/connections/connection.h"
 
 #define GROUPS_MAX 64U
@@ -87,36 +86,17 @@ static size_t merge_groups(struct traffic_group *groups, size_t count)
     return kept;
 }
 
-static struct captured_group describe(const struct traffic_group *group)
+static json_t *group_json(const struct traffic_group *group)
 {
     static const char *const verbs[] = { "write", "send", "read" };
     char sender[ROCE_IP_TEXT_MAX];
 
-    return (struct captured_group){
-        .sender = textf("%s", roce_ip_format(&group->flow->requester_ip, sender)),
-        .verb = verbs[group->kind.verb],
-        .qps = group->qps,
-        .message_bytes = group->message_bytes / group->sized_messages,
-        .messages = group->messages,
-        .data_bytes = group->data_bytes,
-        .dscp = group->kind.dscp,
-        .ect = group->kind.ect,
-    };
-}
-
-static json_t *traffic_json(const struct captured_traffic *traffic)
-{
-    json_t *rows =
-        ARRAY_OF(group, traffic->groups,
-                 json_pack("{ss sI ss sI sI sI si sb}", "sender", group->sender, "qps",
-                           (json_int_t)group->qps, "verb", group->verb, "message",
-                           (json_int_t)group->message_bytes, "messages",
-                           (json_int_t)group->messages, "data_bytes", (json_int_t)group->data_bytes,
-                           "dscp", group->dscp, "ect", group->ect));
-
-    return json_pack("{si si sI sI so}", "mtu", traffic->mtu_bytes, "receivers", traffic->receivers,
-                     "span_ns", (json_int_t)traffic->span_ns, "groups_left_out",
-                     (json_int_t)traffic->groups_left_out, "groups", rows);
+    return json_pack("{ss sI ss sI sI sI si sb}", "sender",
+                     roce_ip_format(&group->flow->requester_ip, sender), "qps",
+                     (json_int_t)group->qps, "verb", verbs[group->kind.verb], "message",
+                     (json_int_t)(group->message_bytes / group->sized_messages), "messages",
+                     (json_int_t)group->messages, "data_bytes", (json_int_t)group->data_bytes,
+                     "dscp", group->kind.dscp, "ect", group->kind.ect);
 }
 
 /* Where no packet was full, any MTU that holds the largest will do. */
@@ -134,8 +114,8 @@ void connections_describe_traffic(const struct connection *list, struct result *
 {
     g_autofree struct traffic_group *groups =
         g_new(struct traffic_group, result->trial->flow_count + 1);
-    struct captured_traffic *traffic =
-        ARENA_NEW(struct captured_traffic, .mtu_bytes = MTU_USUAL_BYTES);
+    json_t *rows = json_array();
+    uint32_t mtu_bytes = MTU_USUAL_BYTES, receivers = 0;
     uint64_t busiest_bytes = 0, first_ns = TIME_NEVER, last_ns = 0;
     size_t count = 0;
 
@@ -143,19 +123,20 @@ void connections_describe_traffic(const struct connection *list, struct result *
         if (!c->used.started)
             continue;
         groups[count++] = group_of(c);
-        traffic->receivers = (uint32_t)max_u64(traffic->receivers, c->flow->receiver + 1U);
+        receivers = MAX(receivers, c->flow->receiver + 1U);
         first_ns = min_u64(first_ns, c->first_ns);
         last_ns = max_u64(last_ns, c->last_data_ns);
         if (c->counts.data_bytes > busiest_bytes) {
             busiest_bytes = c->counts.data_bytes;
-            traffic->mtu_bytes = mtu_of(c);
+            mtu_bytes = mtu_of(c);
         }
     }
     count = merge_groups(groups, count);
     for (size_t i = 0; i < min_u64(count, GROUPS_MAX); i++)
-        APPEND(traffic->groups, describe(&groups[i]));
-    traffic->groups_left_out = count - min_u64(count, GROUPS_MAX);
-    traffic->span_ns = count ? last_ns - first_ns : 0;
-    result->traffic = traffic;
-    result_section(result, "traffic", traffic_json(traffic));
+        json_array_append_new(rows, group_json(&groups[i]));
+    result_section(result, "traffic",
+                   json_pack("{si si sI sI so}", "mtu", mtu_bytes, "receivers", receivers,
+                             "span_ns", (json_int_t)(count ? last_ns - first_ns : 0),
+                             "groups_left_out", (json_int_t)(count - json_array_size(rows)),
+                             "groups", rows));
 }

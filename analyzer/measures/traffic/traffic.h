@@ -28,20 +28,3 @@ struct qp_overview {
     double median_ns, p99_ns;
     json_t *rows_json, *delay_json; /* as result.json has them; the latter may be NULL */
 };
-
-/* Like connections of one sender in a capture. */
-struct captured_group {
-    struct captured_group *next;
-    const char *sender, *verb;
-    uint64_t qps, message_bytes, messages, data_bytes;
-    unsigned dscp;
-    bool ect;
-};
-
-/* A capture's load, as a scenario could offer it again. */
-struct captured_traffic {
-    struct captured_group *groups; /* the busiest first */
-    size_t groups_left_out;
-    uint32_t mtu_bytes, receivers;
-    uint64_t span_ns;
-};
