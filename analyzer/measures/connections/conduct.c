@@ -112,7 +112,7 @@ static uint64_t ladder_timeout_ns(const struct connection *c, const struct sourc
 
 static void close_ladder(struct connection *c, const struct source_trial *trial)
 {
-    uint64_t wait_ns = ladder_timeout_ns(c, trial);
+    uint64_t wait_ns = c->ladder.rungs ? ladder_timeout_ns(c, trial) : 0;
 
     if (wait_ns && c->timed_ladders < LADDERS_TIMED) {
         c->first_waits_ns[c->timed_ladders++] = wait_ns;
@@ -135,7 +135,6 @@ static void start_ladder(struct connection *c, const struct record *record, int6
             c->least_round_trip_ns + (busy_ns < (record->time_ns - c->timer_ns) / 2 ? busy_ns : 0),
         .psn = record->psn,
         .unanswered = whole && c->asked > c->acknowledged ? (uint32_t)MAX(c->open_asks, 1) : 0,
-        .wire_bytes = record->wire_bytes,
     };
 }
 
@@ -149,10 +148,10 @@ void conduct_see_timeout(struct connection *c, const struct source_trial *trial,
     c->conduct.silent_open = !repeated && !psn_set_missing(&c->used, position, c->top);
     c->conduct.silent_top = c->top;
     c->stalled_ns += wait_ns;
-    if (ladder->rungs && ladder->psn != record->psn)
+    if (!ladder->rungs || ladder->psn != record->psn) {
         close_ladder(c, trial);
-    if (!ladder->rungs || ladder->psn != record->psn)
         start_ladder(c, record, position, repeated);
+    }
     if (ladder->rungs < LADDER_RUNGS)
         ladder->waits_ns[ladder->rungs] = wait_ns;
     ladder->until_ns = record->time_ns;
@@ -170,7 +169,7 @@ void conduct_see_progress(struct connection *c, const struct source_trial *trial
         return;
     /* A responder that places packets out of order owes no NAK, and now acknowledges them all. */
     conduct->silent_gaps += conduct->silent_open && position < conduct->silent_top;
-    if (c->ladder.until_ns - c->ladder.from_ns > c->longest.until_ns - c->longest.from_ns)
+    if (ladder_ns(&c->ladder) > ladder_ns(&c->longest))
         c->longest = c->ladder;
     close_ladder(c, trial);
     c->ladder.rungs = 0;
@@ -203,8 +202,7 @@ void conduct_see_request_after_read(struct connection *c, const struct record *r
 void conduct_end(struct connection *c, const struct source_trial *trial)
 {
     check_span(c);
-    if (c->ladder.rungs)
-        close_ladder(c, trial);
+    close_ladder(c, trial);
     if (c->due.cue == CUE_NAK && c->nak.late_packets >= LATE_PACKETS_MIN)
         breach(c, &c->conduct.ignored, c->due.position);
 }

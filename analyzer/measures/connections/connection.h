@@ -13,6 +13,7 @@
 #define LADDER_RUNGS 8U
 #define LADDERS_TIMED 8U
 #define NAKS_KEPT 4U
+#define MTU_MIN_BYTES 256U
 #define OUTAGE_NS (10 * NS_PER_MS)
 /* A tail loss leaves a last request or two unanswered; more, and all was lost. */
 #define UNANSWERED_MANY 3U
@@ -34,8 +35,12 @@ struct ladder {
     uint64_t error_ns; /* of the first wait */
     uint32_t rungs, psn;
     uint32_t unanswered; /* requests that asked for an answer, and passed here with none missing */
-    uint16_t wire_bytes;
 };
+
+static inline uint64_t ladder_ns(const struct ladder *ladder)
+{
+    return ladder->until_ns - ladder->from_ns;
+}
 
 /* How the ends kept the rules of go-back-N, before any innocent explanation is weighed. */
 struct conduct {
@@ -241,6 +246,12 @@ static inline double connection_life_ns(const struct connection *c)
 static inline uint64_t connection_marks_before(const struct connection *c)
 {
     return c->marked_later ? 0 : c->counts.ce;
+}
+
+/* The address that sends its data, or else the one that takes it. */
+static inline const struct roce_ip *connection_data_ip(const struct connection *c, bool source)
+{
+    return source == c->pace.reverse ? &c->flow->responder_ip : &c->flow->requester_ip;
 }
 
 /* The CNPs that went to the end that sends its data. */

@@ -154,11 +154,9 @@ void connections_close(void *state)
 
     for (size_t i = 0; i < all->flow_count; i++) {
         psn_set_free(&all->rows[i].used);
-        g_free(all->rows[i].holds);
-        if (all->rows[i].pace.host)
-            g_clear_pointer(&all->rows[i].pace.host->holds, g_free);
         g_free(all->rows[i].reaction);
     }
+    all->flow_count = 0;
 }
 
 const struct measure measure_connections = {

@@ -3,7 +3,6 @@
 #include "analyzer/source/retimed.h"
 
 #define RNR_CODE_MASK 0x1fU
-#define MTU_MIN_BYTES 256U
 
 static enum packet_type type_of(const struct record *record)
 {

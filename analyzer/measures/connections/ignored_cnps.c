@@ -116,12 +116,11 @@ void cnp_train_see(struct connection *c, const struct source_trial *trial, uint6
     train->cnp_ns = time_ns;
 }
 
-/* `unslowed_bps` is what all of its sender's QPs sent that held their rate. */
-static bool ignores_cnps(const struct connection *c, double unslowed_bps,
-                         const struct source_trial *trial)
+/* Of a connection whose train is `proved`. */
+static bool ignores_cnps(const struct connection *c, const struct source_trial *trial)
 {
     const struct cnp_train *train = &c->train;
-    double top_bps = pace_top_bps(&c->pace);
+    double top_bps = pace_top_bps(&c->pace), unslowed_bps = c->pace.host->unslowed_bps;
     bool was_free = train->free_bps > 0;
     /* A share of a faster link may be an Ethernet's speed too, and meet a bad link or spraying. */
     bool overflows = c->counts.losses > c->counts.overtaken &&
@@ -129,7 +128,7 @@ static bool ignores_cnps(const struct connection *c, double unslowed_bps,
                                       OVERFLOW_SHARE * (double)connection_data_packets(c));
     bool worsens = c->holds || overflows;
 
-    if (!train->proved || c->notes->guessed)
+    if (c->notes->guessed)
         return false;
     /* The tester's own CNPs come with no queue that another controller could go by. */
     if (trial->notes->from_tester && !train->marked && was_free &&
@@ -153,21 +152,13 @@ static bool ignores_cnps(const struct connection *c, double unslowed_bps,
 
 void judge_ignored_cnps(struct judgement *judgement)
 {
-    g_autoptr(GHashTable) unslowed = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-
-    EACH (c, judgement->list) {
-        double *sum_bps = g_hash_table_lookup(unslowed, c->pace.host);
-
-        if (c->train.proved && !sum_bps)
-            g_hash_table_insert(unslowed, c->pace.host, sum_bps = g_new0(double, 1));
+    EACH (c, judgement->list)
         if (c->train.proved)
-            *sum_bps += (c->train.least_bps + c->train.most_bps) / 2;
-    }
+            c->pace.host->unslowed_bps += (c->train.least_bps + c->train.most_bps) / 2;
     EACH (c, judgement->list) {
         const struct cnp_train *train = &c->train;
-        const double *sum_bps = g_hash_table_lookup(unslowed, c->pace.host);
 
-        if (!sum_bps || !ignores_cnps(c, *sum_bps, judgement->trial) ||
+        if (!train->proved || !ignores_cnps(c, judgement->trial) ||
             judgement->found[RP_HEEDS_CNP]++ >= FINDINGS_PER_KEY_MAX)
             continue;
         sender_report_not_dcqcn(

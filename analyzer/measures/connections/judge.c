@@ -1,5 +1,6 @@
 /* Sets the connections beside each other, applies the rules, and ranks what they find. */
 #include "analyzer/measures/connections/connections.h"
+#include "common/util/array.h"
 
 /* Of a connection's bytes, that another sender must send its receiver. */
 #define INCAST_SHARE 0.05
@@ -143,7 +144,7 @@ static int heaviest_first(const void *first, const void *second)
 {
     const struct weighed_finding *a = first, *b = second;
 
-    return (a->weight < b->weight) - (a->weight > b->weight);
+    return COMPARE(b->weight, a->weight);
 }
 
 static void write_findings(struct judgement *judgement)
@@ -151,13 +152,9 @@ static void write_findings(struct judgement *judgement)
     size_t named[PARAMETER_ROWS] = { 0 };
 
     g_array_sort(judgement->findings, heaviest_first); /* a stable sort */
-    for (guint i = 0; i < judgement->findings->len; i++) {
-        const struct weighed_finding *next =
-            &g_array_index(judgement->findings, struct weighed_finding, i);
-
+    EACH_OF (const struct weighed_finding, next, judgement->findings)
         if (named[next->id] < FINDINGS_PER_KEY_MAX)
             named[next->id] += result_finding(judgement->result, next->finding) != NULL;
-    }
     for (enum parameter_id id = 0; id < PARAMETER_ROWS; id++)
         if (named[id] && judgement->found[id] > named[id])
             result_warning(judgement->result,

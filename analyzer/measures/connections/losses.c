@@ -179,15 +179,15 @@ static bool drops_unmarked(const struct waste *waste)
 /* Returns whether it was harm. */
 static bool judge_waste(struct judgement *judgement, struct waste *waste, bool all)
 {
-    bool reordered = is_reordered(waste), lossy = is_lossy(waste);
+    bool reordered = is_reordered(waste), lossy = is_lossy(waste), costly = is_costly(waste);
 
-    if (judgement->injected && is_costly(waste))
+    if (judgement->injected && costly)
         result_harm(judgement->result,
                     textf("goodput was lost, perhaps by the tester's own scenario: %" PRIu64
                           " of %" PRIu64 " packets were sent again",
                           waste->wasted, waste->packets));
     if (judgement->injected)
-        return is_costly(waste);
+        return costly;
     waste->named = reordered || lossy;
     if (reordered)
         judge_finding(judgement,
@@ -210,7 +210,7 @@ static bool judge_waste(struct judgement *judgement, struct waste *waste, bool a
                                 "and none of the %" PRIu64 " that passed was marked.",
                                 data_sink(judgement, waste->worst), waste->lost, waste->packets)),
             cost_of(waste) / 2);
-    if (!lossy && !reordered && is_costly(waste))
+    if (!waste->named && costly)
         result_harm(judgement->result,
                     textf("goodput was lost: %" PRIu64 " of %" PRIu64
                           " packets were sent again, most of them from %s%s",
@@ -218,7 +218,7 @@ static bool judge_waste(struct judgement *judgement, struct waste *waste, bool a
                           times_out_early(waste) ? "; no NAK shows a loss, so the ACK timeout may "
                                                    "be shorter than the wait in the queues"
                                                  : ""));
-    return lossy || reordered || is_costly(waste);
+    return waste->named || costly;
 }
 
 /* Without the other direction, NAKs and resends still show harm, but not its cause. */

@@ -14,11 +14,6 @@ struct outage {
     const char *sign;
 };
 
-static uint64_t ladder_ns(const struct ladder *ladder)
-{
-    return ladder->until_ns - ladder->from_ns;
-}
-
 static bool stalled_together(const struct connection *a, const struct connection *b)
 {
     return a != b && b->longest.rungs && a->longest.from_ns < b->longest.until_ns &&
@@ -92,8 +87,8 @@ static void report_outage(struct judgement *judgement, struct connection *c, str
 
 void judge_outages(struct judgement *judgement)
 {
-
     const struct connection *first = FIND(c, judgement->list, ladder_ns(&c->longest) >= OUTAGE_NS);
+
     EACH (c, judgement->list) {
         struct outage outage = outage_of(
             c, c != first ? first : FIND(other, c->next, ladder_ns(&other->longest) >= OUTAGE_NS));

@@ -37,6 +37,7 @@ struct host_pace {
     uint64_t bytes, packets;
     uint64_t window_ns, window_bytes;
     double peak_bps;
+    double unslowed_bps;     /* by ignored_cnps.c: of its QPs that held their rate under CNPs */
     struct host_hold *holds; /* by pauses.h */
 };
 

@@ -65,7 +65,7 @@ static bool overruns(const struct pausing *pausing, const struct connection *c)
 /* Whether `c` comes back from the far end: its replies start much closer than those of `near`. */
 static bool is_inbound(const struct connection *c, const struct connection *near)
 {
-    return !memcmp(&c->flow->responder_ip, &near->flow->requester_ip, sizeof(struct roce_ip)) &&
+    return roce_ip_equal(&c->flow->responder_ip, &near->flow->requester_ip) &&
            c->least_round_trip_ns * 2 < near->least_round_trip_ns;
 }
 

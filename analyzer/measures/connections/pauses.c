@@ -2,7 +2,6 @@
 
 #include "analyzer/source/retimed.h"
 
-#define USUAL_BPS 100e9
 #define LINE_RATE_MIN_BPS 20e9
 #define LINE_RATE_ERROR 0.02
 #define CONNECTIONS_HELD_MAX 2048U
@@ -164,7 +163,7 @@ static void follow_host(struct host_pace *host, const struct paused_class *class
     struct host_hold *hold;
 
     if (!host->holds)
-        host->holds = g_new0(struct host_hold, HOLDERS_MAX);
+        host->holds = TRIAL_ARRAY(struct host_hold, HOLDERS_MAX);
     hold = &host->holds[class->holder - 1];
     if (deep)
         count_spell(data ? &hold->overrun : &hold->answered, (double)class->latest_ns);
@@ -209,7 +208,7 @@ void pauses_see_frame(struct pauses *pauses, struct connection *c, const struct 
         return;
     }
     if (!c->holds) {
-        c->holds = g_new0(struct hold, HOLDERS_MAX);
+        c->holds = TRIAL_ARRAY(struct hold, HOLDERS_MAX);
         pauses->connections_held++;
     }
     if (pace_top_bps(&c->pace) > pauses->peak_bps)

@@ -10,6 +10,7 @@
 
 #define HOLDERS_MAX 32U
 #define HOLD_WINDOWS 4U
+#define USUAL_BPS 100e9 /* of a link */
 
 /* A time in which the pause never lapsed. */
 struct pause_spell {

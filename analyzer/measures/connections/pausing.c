@@ -1,7 +1,6 @@
 #include "analyzer/measures/connections/pausing.h"
 
 #define STORM_FRAMES_MIN 8U
-#define USUAL_BPS 100e9
 #define SLOWEST_STORM_BPS 10e9
 #define RATE_PACKETS_MIN 100U
 #define UNSLOWED_SHARE 0.85
@@ -79,10 +78,7 @@ static const char *host_of(const struct judgement *judgement, const struct roce_
             continue;
         if (hops != 64 && hops != 128 && hops != 255)
             return NULL;
-        if (host &&
-            memcmp(c->pace.reverse ? &c->flow->requester_ip : &c->flow->responder_ip,
-                   host->pace.reverse ? &host->flow->requester_ip : &host->flow->responder_ip,
-                   sizeof(struct roce_ip)) != 0)
+        if (host && !roce_ip_equal(connection_data_ip(c, false), connection_data_ip(host, false)))
             return NULL;
         host = host ? host : c;
     }

@@ -13,7 +13,7 @@ static uint32_t counted_mtu_bytes(const struct connection *c)
     /* Requests that were lost, or that the capture missed, leave too many PSNs as well. */
     if (span->psns > psns && (c->odd_spans < c->spans || (c->spans < REPEATS_MIN && !c->nak.open)))
         return 0;
-    for (uint32_t mtu = ROCE_MTU_MAX; mtu >= ROCE_MTU_MAX / 16; mtu /= 2)
+    for (uint32_t mtu = ROCE_MTU_MAX; mtu >= MTU_MIN_BYTES; mtu /= 2)
         if (roce_message_packets(span->bytes, mtu) == span->psns)
             return mtu;
     return 0;

@@ -98,11 +98,10 @@ static void climb_stairs(struct readings *readings, struct connection *c, double
 }
 
 static void end_episode(struct readings *readings, struct connection *c,
-                        const struct source_trial *trial, double end_ns)
+                        const struct source_trial *trial)
 {
     struct reaction *reaction = c->reaction;
 
-    reaction->episode.end_ns = end_ns;
     if (reaction->open && reaction->notified)
         episode_read(readings, c, trial, &reaction->episode);
     reaction->open = false;
@@ -156,7 +155,7 @@ void reaction_see_data(struct readings *readings, struct connection *c,
     }
     /* A pause or a loss slows a sender too. */
     if (broken) {
-        end_episode(readings, c, trial, reaction->latest.time_ns);
+        end_episode(readings, c, trial);
         reaction->episode.count = 0;
         reaction->open = !reaction->notified;
         reaction->stairs.cuts = reaction->held.blocks = reaction->held.cnps = 0;
@@ -236,7 +235,7 @@ void reaction_see_cnp(struct readings *readings, struct connection *c,
     if (!reaction)
         return;
     episode = &reaction->episode;
-    end_episode(readings, c, trial, (double)time_ns);
+    end_episode(readings, c, trial);
     follow_hold(readings, c, trial);
     reaction->stairs.cnps++;
     episode->first = !reaction->notified;
@@ -256,6 +255,6 @@ void reaction_end(struct readings *readings, struct connection *c, const struct 
 {
     if (!c->reaction)
         return;
-    end_episode(readings, c, trial, INFINITY);
+    end_episode(readings, c, trial);
     end_stairs(readings, c, (double)trial->resolution_ns);
 }

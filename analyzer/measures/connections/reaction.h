@@ -37,7 +37,7 @@ struct readings {
 struct episode {
     struct sent_packet *departures; /* from the last one before that CNP */
     size_t count;
-    double cnp_ns, end_ns;
+    double cnp_ns;
     bool first;        /* it follows the connection's first CNP, and holds what went before too */
     double held_bps;   /* a rate that CNPs did not lower, up to this one; or 0 */
     double crowded_ns; /* from when it first filled the link with its NIC's other QPs; or 0 */

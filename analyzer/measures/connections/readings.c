@@ -155,23 +155,24 @@ static struct agreement agreement_on(const struct readings *readings, enum param
 static void report(const struct readings *readings, enum parameter_id id, const char *lack,
                    struct result *result)
 {
+    static const char blur[] =
+        "it differs from sender to sender, or the gaps between packets blur it";
     struct agreement all = agreement_on(readings, id);
+    bool wide = all.high - all.low > WIDEST * all.values.mean;
 
     /* A sender that a growing queue holds back falls in blurred steps too. */
-    if (!all.c ||
-        ((!all.sure || id == RP_DECREASE_PERIOD) && all.high - all.low > WIDEST * all.values.mean))
+    if (!all.c || (wide && (!all.sure || id == RP_DECREASE_PERIOD)))
         result_undetermined(result, parameter_topic(id, NULL), lack);
     /* Blurred steps may stand for several, so a period can be far shorter than they say. */
-    else if (id == RP_INCREASE_PERIOD && all.high - all.low > WIDEST * all.values.mean)
-        result_bound(result, parameter_topic(id, NULL), NAN, ceil(all.high),
-                     "it differs from sender to sender, or the gaps between packets blur it");
+    else if (wide && id == RP_INCREASE_PERIOD)
+        result_bound(result, parameter_topic(id, NULL), NAN, ceil(all.high), blur);
     else
         result_figure_or_bound(
             result,
             parameter_topic(id,
                             channel_name(result->trial, all.c->index * 2 + !all.c->pace.reverse)),
             (struct estimate){ all.values.mean, all.low, all.high }, WIDEST * all.values.mean,
-            "it differs from sender to sender, or the gaps between packets blur it");
+            blur);
 }
 
 static void draw(const struct readings *readings, struct result *result)

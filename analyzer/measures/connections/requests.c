@@ -4,7 +4,6 @@
  */
 #include "analyzer/measures/connections/follow.h"
 
-#define MTU_MIN_BYTES 256U
 #define STRAY_DELAY_MAX_NS NS_PER_MS /* a packet later than this was not merely overtaken */
 #define STRAY_PACKETS_MAX 1024
 #define RESEND_PACKETS_MIN 4U /* in a row, where none of them has been seen before */

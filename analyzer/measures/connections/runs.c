@@ -145,10 +145,7 @@ static int passive_end(void *state, const struct source_trial *trial, struct res
 
 static int passive_leave(void *state)
 {
-    struct connections *all = &((struct passive *)state)->all;
-
-    connections_close(all);
-    all->flow_count = 0;
+    connections_close(&((struct passive *)state)->all);
     return 0;
 }
 

@@ -32,9 +32,7 @@ static bool is_bulk(const struct connection *c, const struct source_trial *trial
 
 static bool same_ip(const struct connection *a, const struct connection *b, bool source)
 {
-    return !memcmp(a->pace.reverse == source ? &a->flow->responder_ip : &a->flow->requester_ip,
-                   b->pace.reverse == source ? &b->flow->responder_ip : &b->flow->requester_ip,
-                   sizeof(struct roce_ip));
+    return roce_ip_equal(connection_data_ip(a, source), connection_data_ip(b, source));
 }
 
 /* The share of the shorter life in which both sent. */
@@ -272,10 +270,12 @@ void judge_speeds(struct judgement *judgement)
     size_t left_out = 0;
 
     EACH (c, judgement->list) {
-        if (is_bulk(c, judgement->trial) && bulk.count < COMPARED_MAX)
+        if (!is_bulk(c, judgement->trial))
+            continue;
+        if (bulk.count < COMPARED_MAX)
             bulk.all[bulk.count++] = c;
         else
-            left_out += is_bulk(c, judgement->trial);
+            left_out++;
     }
     if (left_out)
         result_warning(judgement->result,
