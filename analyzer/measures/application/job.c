@@ -11,7 +11,7 @@ void job_open(struct job *job)
         .nodes = g_ptr_array_new(),
         .ranks = g_array_new(false, true, sizeof(struct job_rank)),
         .pairs = g_ptr_array_new_with_free_func(g_free),
-        .pair_index = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
+        .pair_index = g_hash_table_new(g_int64_hash, g_int64_equal),
     };
 }
 
@@ -30,14 +30,10 @@ struct job_pair *job_pair(struct job *job, uint32_t rank, uint32_t from, uint32_
 
     if (pair)
         return pair;
-
-    uint64_t *kept = g_new(uint64_t, 1);
-
-    *kept = key;
     pair = g_new(struct job_pair, 1);
-    *pair = (struct job_pair){ .rank = rank, .from = from, .to = to };
+    *pair = (struct job_pair){ .key = key, .rank = rank, .from = from, .to = to };
     g_ptr_array_add(job->pairs, pair);
-    g_hash_table_insert(job->pair_index, kept, pair);
+    g_hash_table_insert(job->pair_index, &pair->key, pair);
     return pair;
 }
 

@@ -17,6 +17,7 @@ struct job_rank {
 
 /* The data that one rank's requests moved from one node to another. */
 struct job_pair {
+    uint64_t key; /* of the next three, in `pair_index` */
     uint32_t rank, from, to;
     uint64_t requests, bytes, first_ns, last_ns;
     /* Of what was seen to complete: */

@@ -176,17 +176,17 @@ const char *scaling_close(struct scaling *scaling, struct result *result)
 {
     const char *clause = NULL;
 
-    for (size_t workers = 1; scaling && !clause && workers <= scaling->part->thread_count;
-         workers++) {
+    if (!scaling)
+        return NULL;
+    for (size_t workers = 1; !clause && workers <= scaling->part->thread_count; workers++) {
         const struct level *few = level_at(scaling, workers);
         const struct level *many = few ? gains_nothing(scaling, few) : NULL;
 
         clause = many ? describe(scaling, few, many, result) : NULL;
     }
-    for (size_t workers = 0; scaling && workers <= scaling->part->thread_count; workers++)
+    for (size_t workers = 0; workers <= scaling->part->thread_count; workers++)
         g_free(scaling->levels[workers]);
-    if (scaling)
-        g_free((void *)scaling->levels);
+    g_free((void *)scaling->levels);
     g_free(scaling);
     return clause;
 }

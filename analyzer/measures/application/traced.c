@@ -233,19 +233,14 @@ static void judge_lone_writes(const struct traced_process *process, struct resul
         return;
     result_finding(
         result,
-        (struct finding){
-            .role = ROLE_HOST,
-            .device = rank->name,
-            .key = "host.one_by_one",
-            .layer = layer_names[LAYER_COMPLETION].key,
-            .summary = "flushes small messages one by one, so that each costs a round trip",
-            .evidence =
-                textf("%" PRIu64 " of its %" PRIu64 " requests were WRITEs of at most %s that it "
-                      "waited for alone, which took %.0f%% of its time. The trace shows no "
-                      "answer to them.",
-                      process->lone_writes, rank->requests, quantity(SMALL_BYTES, "bytes"),
-                      100 * fmin(process->lone_ns / rank->thread_ns, 1)),
-            .remedy = "Keep several under way, and ask for a completion only on the last." });
+        one_by_one_finding(
+            rank->name,
+            textf("%" PRIu64 " of its %" PRIu64 " requests were WRITEs of at most %s that it "
+                  "waited for alone, which took %.0f%% of its time. The trace shows no "
+                  "answer to them.",
+                  process->lone_writes, rank->requests, quantity(SMALL_BYTES, "bytes"),
+                  100 * fmin(process->lone_ns / rank->thread_ns, 1)),
+            "Keep several under way, and ask for a completion only on the last."));
 }
 
 static uint32_t busiest_node(const struct call_part *part)

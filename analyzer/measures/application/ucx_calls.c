@@ -117,19 +117,14 @@ static void judge_worker(const struct ucx_endpoint *worker, struct result *resul
         return;
     result_finding(
         result,
-        (struct finding){
-            .role = ROLE_HOST,
-            .device = worker->rank,
-            .key = "host.one_by_one",
-            .layer = "completion",
-            .summary = "flushes small messages one by one, so that each costs a round trip",
-            .evidence =
-                textf("On UCX worker %u, %" PRIu64 " of %" PRIu64 " puts, of %s on average, "
-                      "had a flush to themselves. Puts and flushes took %.0f%% of the time.",
-                      worker->worker, worker->lone_flushes, worker->puts,
-                      quantity(round((double)worker->put_bytes / (double)worker->puts), "bytes"),
-                      100 * share),
-            .remedy = "Flush once after many puts; where only their order matters, use a fence." });
+        one_by_one_finding(
+            worker->rank,
+            textf("On UCX worker %u, %" PRIu64 " of %" PRIu64 " puts, of %s on average, "
+                  "had a flush to themselves. Puts and flushes took %.0f%% of the time.",
+                  worker->worker, worker->lone_flushes, worker->puts,
+                  quantity(round((double)worker->put_bytes / (double)worker->puts), "bytes"),
+                  100 * share),
+            "Flush once after many puts; where only their order matters, use a fence."));
 }
 
 static void tabulate(const struct ucx_endpoint *own, json_t *rows, json_t *list)

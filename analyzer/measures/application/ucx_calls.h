@@ -8,6 +8,21 @@
 #define SMALL_BYTES 4096U /* a message whose round trip, and not its size, sets its time */
 #define ONE_BY_ONE_MIN 16U
 
+/* Either UCX's calls or the verbs below them can show it. */
+static inline struct finding one_by_one_finding(const char *rank, const char *evidence,
+                                                const char *remedy)
+{
+    return (struct finding){
+        .role = ROLE_HOST,
+        .device = rank,
+        .key = "host.one_by_one",
+        .layer = layer_names[LAYER_COMPLETION].key,
+        .summary = "flushes small messages one by one, so that each costs a round trip",
+        .evidence = evidence,
+        .remedy = remedy
+    };
+}
+
 enum ucx_operation {
     UCX_PUT,
     UCX_GET,

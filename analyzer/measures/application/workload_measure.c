@@ -70,22 +70,21 @@ static void take_completion(struct played *played, const struct record *step,
 {
     struct played_flow *flow = &played->flows[step->flow];
     struct job *job = &played->job;
+    uint64_t posted_ns = step->time_ns - min_u64(step->time_ns, step->aux);
 
     if (step->syndrome) {
         job_fail(job, job_rank(job, pair->rank)->name, pair->rank, step->syndrome);
         return;
     }
-    pair->watched_ns += (double)job_pair_complete(
-        pair, step->time_ns - min_u64(step->time_ns, step->aux), step->time_ns, 1, request->bytes);
+    pair->watched_ns +=
+        (double)job_pair_complete(pair, posted_ns, step->time_ns, 1, request->bytes);
     job->qps += !flow->completed++;
     job->requests++;
     job->bytes += request->bytes;
     job->by_verb[request->verb]++;
     played->last_ns = job_rank(job, pair->rank)->last_ns = step->time_ns;
     if (pair->from < CURVES_MAX)
-        series_spread(&played->curves[pair->from],
-                      step->time_ns - min_u64(step->time_ns, step->aux), step->time_ns,
-                      request->bytes);
+        series_spread(&played->curves[pair->from], posted_ns, step->time_ns, request->bytes);
     if (played->step_requests && flow->completed % played->step_requests == 0) {
         struct played_step *ended = &played->steps[flow->completed / played->step_requests - 1];
 
@@ -138,7 +137,7 @@ static int played_records(void *state, const struct source_trial *trial,
 /* A node's own time is the pauses of its requests. It waits for the rest. */
 static void settle_ranks(struct played *played, const struct plan *plan)
 {
-    struct played_flow *nodes = g_malloc0_n(plan->workload.node_count, sizeof(*nodes));
+    struct played_flow *nodes = TRIAL_ARRAY(struct played_flow, plan->workload.node_count);
 
     for (uint32_t i = 0; i < plan->flow_count; i++) {
         struct played_flow *node = &nodes[plan->flows[i].end[SIDE_REQUESTER].number];
@@ -153,7 +152,6 @@ static void settle_ranks(struct played *played, const struct plan *plan)
         *(nodes[i].awaits_peer ? &rank->peer_ns : &rank->completion_ns) =
             fmax(rank->thread_ns - (double)nodes[i].own_ns, 0);
     }
-    g_free(nodes);
 }
 
 static struct estimate over(double amount, struct estimate time_ns)

@@ -193,23 +193,23 @@ static void report_errors(const struct goodput *goodput, struct result *result)
     result_figure(result, topic, estimate_around((double)goodput->all.errors, 0));
     for (size_t i = 0; i < goodput->qps.count; i++)
         failed += goodput->qps.members[i].errors > 0;
-    if (failed)
-        result_figure(result, (struct topic){ "e2e.failed_qps", "", "QPs that failed", NULL },
-                      estimate_around((double)failed, 0));
-    if (failed)
-        result_finding(
-            result,
-            (struct finding){
-                .role = ROLE_PATH,
-                .key = topic.key,
-                .summary = textf("lets %zu of %zu QPs fail", failed, goodput->qps.count),
-                .evidence = textf("%" PRIu64 " messages failed. The first was flow %u's, at "
-                                  "%s, with ibv_wc_status %u (12: out of retries).",
-                                  goodput->all.errors, first->flow,
-                                  quantity((double)first->time_ns, "ns"), first->syndrome),
-                .remedy = "This is the symptom, and any role can cause it. Run anytest diagnose "
-                          "to test each alone.",
-            });
+    if (!failed)
+        return;
+    result_figure(result, (struct topic){ "e2e.failed_qps", "", "QPs that failed", NULL },
+                  estimate_around((double)failed, 0));
+    result_finding(result,
+                   (struct finding){
+                       .role = ROLE_PATH,
+                       .key = topic.key,
+                       .summary = textf("lets %zu of %zu QPs fail", failed, goodput->qps.count),
+                       .evidence = textf("%" PRIu64 " messages failed. The first was flow %u's, at "
+                                         "%s, with ibv_wc_status %u (12: out of retries).",
+                                         goodput->all.errors, first->flow,
+                                         quantity((double)first->time_ns, "ns"), first->syndrome),
+                       .remedy =
+                           "This is the symptom, and any role can cause it. Run anytest diagnose "
+                           "to test each alone.",
+                   });
 }
 
 /* How many senders begin at the first one's QP number. A receiver may take theirs for one QP. */

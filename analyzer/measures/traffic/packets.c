@@ -5,7 +5,6 @@
 #include "analyzer/measures/traffic/traffic.h"
 #include "analyzer/measures/transport/psn_set.h"
 #include "analyzer/source/record_run.h"
-#include "common/roce/psn.h"
 #include "common/trace/bin.h"
 
 struct request_stream {

@@ -1,4 +1,4 @@
-/* Each NIC that sends to our responders: its go-back-N checks, and how soon it resends . */
+/* Each NIC that sends to our responders: its go-back-N checks, and how soon it resends. */
 #include "analyzer/measures/transport/delay.h"
 #include "analyzer/measures/transport/requester.h"
 

@@ -1,4 +1,4 @@
-/* The go-back-N checks of each NIC that responds to our requesters . */
+/* The go-back-N checks of each NIC that responds to our requesters. */
 #include "analyzer/measures/transport/responder.h"
 
 #define RNR_CODES 32U
