@@ -33,8 +33,8 @@ static int look_for_two_taps(struct capture *capture, struct error *err)
 {
     const struct copies *copies = &capture->copies;
     bool likely =
-             copies->late >= 2 && copies->late * 2 > copies->repeats && repeats_many_acks(copies),
-         sure = false;
+        copies->late >= 2 && copies->late * 2 > copies->repeats && repeats_many_acks(copies);
+    bool sure = false;
 
     capture->next_look = 2 * capture->stamps.count;
     for (uint32_t i = 0; i < capture->pairing.direction_count; i++)
@@ -49,6 +49,17 @@ static int look_for_two_taps(struct capture *capture, struct error *err)
                          "the capture holds two taps, which takes a second reading, and that shows "
                          "too late in a pipe; save it to a file, and give that");
     return 0;
+}
+
+static int fill_from_input(struct capture *capture, struct error *err)
+{
+    if (capture->ended)
+        return 0;
+    while (!capture->ended && room_in_frames(capture))
+        capture_take_frames(capture, room_in_frames(capture));
+    return capture->ended || capture->stamps.count >= capture->next_look
+               ? look_for_two_taps(capture, err)
+               : 0;
 }
 
 static int fill_from_taps(struct capture *capture, struct error *err)
@@ -68,14 +79,8 @@ static int fill_from_taps(struct capture *capture, struct error *err)
 
 static int fill(struct capture *capture, struct error *err)
 {
-    int rc = capture->taps ? fill_from_taps(capture, err) : 0;
+    int rc = capture->taps ? fill_from_taps(capture, err) : fill_from_input(capture, err);
 
-    if (!capture->taps && !capture->ended) {
-        while (!capture->ended && room_in_frames(capture))
-            capture_take_frames(capture, room_in_frames(capture));
-        if (capture->ended || capture->stamps.count >= capture->next_look)
-            rc = look_for_two_taps(capture, err);
-    }
     capture->trial.resolution_ns = resolution_ns(capture);
     if (capture->ended)
         capture->trial.stop_ns = capture->stamps.latest_ns;

@@ -75,11 +75,10 @@ static void state_facts(struct capture *capture)
         { "resolution_ns", capture->trial.resolution_ns },
         { "duration_ns", capture->stamps.latest_ns },
     };
-    json_t *about = capture->source.about;
 
     state_files(capture);
     for (size_t i = 0; i < ARRAY_SIZE(facts); i++)
-        json_object_set_new(about, facts[i].name, json_integer((json_int_t)facts[i].value));
+        member_set_count(capture->source.about, facts[i].name, facts[i].value);
 }
 
 static void warn_of_file(struct capture *capture, const struct capture_file *file)

@@ -210,9 +210,10 @@ static bool begin_pcap(struct reader *reader, struct unpacker *in)
 {
     const uint8_t *head = unpack_peek(in, PCAP_FILE_BYTES);
 
-    if (!head || reader->interfaces->len == INTERFACES_MAX)
-        return head ? reader_give_up(reader, "it joins too many files")
-                    : reader_run_out(reader, in, 0);
+    if (!head)
+        return reader_run_out(reader, in, 0);
+    if (reader->interfaces->len == INTERFACES_MAX)
+        return reader_give_up(reader, "it joins too many files");
     in->at += PCAP_FILE_BYTES;
     reader->big_endian = is_pcap_magic(load_be32(head));
     uint32_t magic = word(reader, head), link_type = word(reader, head + 20) & 0xffff;

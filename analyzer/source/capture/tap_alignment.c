@@ -10,11 +10,6 @@ static struct clock_line chained(struct clock_line first, const struct clock_lin
     return first;
 }
 
-static struct clock_line inverse(struct clock_line line)
-{
-    return (struct clock_line){ line.origin_ns + line.offset_ns, -line.offset_ns, -line.slope };
-}
-
 static struct clock_line *host_clock(struct two_taps *all, const struct roce_ip *host, bool add)
 {
     struct direction_key key = { .src = *host };
@@ -32,7 +27,7 @@ static void set_clocks(struct two_taps *all, struct host_pair *pair, struct cloc
     unsigned base = known[0] ? 0 : known[1] ? 1 : since(to_side_0.offset_ns, 0) > 0;
 
     pair->clocks[base] = known[base] ? *known[base] : (struct clock_line){ 0 };
-    pair->clocks[!base] = chained(base ? inverse(to_side_0) : to_side_0, &pair->clocks[base]);
+    pair->clocks[!base] = chained(base ? clock_inverse(to_side_0) : to_side_0, &pair->clocks[base]);
     if (all->taps.one_clock)
         pair->clocks[0] = pair->clocks[1] = (struct clock_line){ 0 };
     for (unsigned side = 0; side < 2; side++)
@@ -116,7 +111,8 @@ static void describe_direction(struct two_taps *all, const struct sight *sight)
     struct direction *direction = &all->pairing->directions[sight->record.flow];
     const uint8_t *addresses = all->addresses.keys[sight->addresses].src.bytes;
 
-    all->described[sight->record.flow] = true;
+    if (direction->notes.two_taps)
+        return;
     memcpy(&direction->notes.dst_mac, addresses, sizeof(struct roce_mac));
     memcpy(&direction->notes.src_mac, addresses + sizeof(struct roce_mac), sizeof(struct roce_mac));
     direction->notes.hop_limit = sight->hop_limit;
@@ -138,8 +134,7 @@ static void put_on_common_clock(void *context, void *item)
         struct host_pair *pair = taps_pair(&all->taps, sight->pair);
         struct way_counts *counts = &pair->ways[sight->from].counts;
 
-        if (sight->fate == FATE_PASSED && sight->record.flow != FLOW_NONE &&
-            !all->described[sight->record.flow])
+        if (sight->fate == FATE_PASSED && sight->record.flow != FLOW_NONE)
             describe_direction(all, sight);
         if (sight->reply && sight->fate == FATE_VANISHED && is_shared_time(pair, sight)) {
             bool lost = !sight->guessed && loses_replies(pair, sight->from);

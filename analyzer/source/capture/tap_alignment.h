@@ -12,7 +12,6 @@ struct two_taps {
     struct capture_notes *notes;
     struct clock_line *host_clocks;
     struct tap_id pausers[PAUSERS_MAX];
-    bool *described; /* by direction: its notes are those of its requester's tap */
 };
 
 /* Puts the kept sights on one clock, counts what became of them, and sets notes->taps. */

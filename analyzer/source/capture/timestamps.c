@@ -18,7 +18,7 @@ uint64_t timestamps_add_any(struct timestamps *stamps, uint64_t epoch_ns)
     int64_t time_ns;
 
     if (!stamps->count++) {
-        stamps->first_ns = stamps->origin_ns = epoch_ns;
+        stamps->origin_ns = epoch_ns;
         stamps->unit_ns = NS_PER_S;
         stamps->least_step_ns = stamps->previous_ns = TIME_NEVER;
     }

@@ -5,8 +5,7 @@
 
 /* Starts zeroed. */
 struct timestamps {
-    uint64_t first_ns;  /* since the epoch */
-    uint64_t origin_ns; /* moves when the capture's clock is set back */
+    uint64_t origin_ns; /* since the epoch; it moves when the capture's clock is set back */
     uint64_t latest_ns; /* from the origin */
     uint64_t previous_ns, unit_ns, least_step_ns;
     uint64_t count, repeats, clock_steps;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "analyzer/source/capture/tap_alignment.h"
+#include "common/util/array.h"
 #include "common/util/sort.h"
 
 #define ADDRESSES_MAX 65536U
@@ -29,7 +30,6 @@ struct two_taps *two_taps_new(void)
         .group = g_array_new(FALSE, FALSE, sizeof(struct sight)),
     };
     all->host_clocks = g_new0(struct clock_line, 2 * (size_t)CAPTURE_FLOWS_MAX);
-    all->described = g_new0(bool, DIRECTIONS_MAX);
     direction_table_init(&all->pairs, CAPTURE_FLOWS_MAX);
     direction_table_init(&all->hosts, 2 * CAPTURE_FLOWS_MAX);
     direction_table_init(&all->addresses, ADDRESSES_MAX);
@@ -42,8 +42,8 @@ void two_taps_free(struct two_taps *all)
         return;
     struct taps *taps = &all->taps;
 
-    for (uint32_t i = 0; i < taps->pairs->len; i++)
-        g_free(taps_pair(taps, i)->bins);
+    EACH_OF (struct host_pair, pair, taps->pairs)
+        g_free(pair->bins);
     sorter_free(&taps->sights);
     sorter_free(&taps->kept);
     g_array_unref(taps->pairs);
@@ -54,7 +54,6 @@ void two_taps_free(struct two_taps *all)
     g_free(taps->by_addresses);
     g_free(taps->answered);
     g_free(all->host_clocks);
-    g_free(all->described);
     direction_table_free(&all->pairs);
     direction_table_free(&all->hosts);
     direction_table_free(&all->addresses);
@@ -162,9 +161,7 @@ static int check_room(const struct taps *taps, struct error *err)
 
 static bool has_more_taps(const struct taps *taps)
 {
-    for (uint32_t i = 0; i < taps->pairs->len; i++) {
-        const struct host_pair *pair = taps_pair(taps, i);
-
+    EACH_OF (const struct host_pair, pair, taps->pairs) {
         if (pair->manifold >= MANIFOLD_MIN && 2 * pair->manifold > pair->replies.frames)
             return true;
     }
@@ -174,9 +171,7 @@ static bool has_more_taps(const struct taps *taps)
 /* Amid endless resends, a second tap may show only in that all comes an even number of times. */
 static bool is_in_doubt(const struct taps *taps)
 {
-    for (uint32_t i = 0; i < taps->pairs->len; i++) {
-        const struct host_pair *pair = taps_pair(taps, i);
-
+    EACH_OF (const struct host_pair, pair, taps->pairs) {
         /* CNPs that only one tap saw may never have reached their sender. */
         if (pair->unplaced_cnps >= MANIFOLD_MIN && pair->unplaced_cnps > pair->placed_cnps)
             return true;
@@ -198,9 +193,7 @@ static bool answers_slowly(const struct host_pair *pair)
 /* A queue or a pause as long as the clocks' offset leaves it open which sight is whose. */
 static bool is_blurred(const struct taps *taps)
 {
-    for (uint32_t i = 0; i < taps->pairs->len; i++) {
-        const struct host_pair *pair = taps_pair(taps, i);
-
+    EACH_OF (const struct host_pair, pair, taps->pairs) {
         if (pair->doubled && !pair->labelled &&
             ((pair->nested && (pair->earlier[0] + pair->earlier[1] || answers_slowly(pair))) ||
              pair->unplaced_cnps * 8 > pair->placed_cnps))

@@ -212,6 +212,5 @@ struct clock_line clock_fit(const struct taps *taps, const struct host_pair *pai
     report->clock_wanders = both && out->least_ns < -2 * taps->resolution_ns;
     if (report->clock_wanders)
         *out = *back = (struct delay_range){ NAN, NAN, NAN };
-    ahead.origin_ns += ahead.offset_ns;
-    return negated(ahead);
+    return clock_inverse(ahead);
 }

@@ -19,6 +19,14 @@ static uint64_t time_at(const struct track *track, const struct sight *sight, un
     return side == sight->from ? track->first_ns : track->second_ns;
 }
 
+static struct track track_of(const struct sight *sight, uint64_t lag_ns)
+{
+    uint64_t time_ns = sight->record.time_ns;
+
+    return sight->side == sight->from ? (struct track){ time_ns, time_ns + lag_ns }
+                                      : (struct track){ time_ns - lag_ns, time_ns };
+}
+
 /* It is taken for lost on the way, or to be as the one before, unless the other side fits far
  * better. */
 uint8_t lone_side(const struct host_pair *pair, const struct stream_class *class,
@@ -63,23 +71,20 @@ void lone_lead_sides(const struct host_pair *pair, struct sight *sights, size_t 
         else if (clearly && !too_late)
             side = nearer;
         sight->side = side & 1U;
-        track = side == sight->from ? (struct track){ time_ns, time_ns + lag_ns }
-                                    : (struct track){ time_ns - lag_ns, time_ns };
+        track = track_of(sight, lag_ns);
     }
 }
 
 struct track lone_track(const struct host_pair *pair, const struct tracks *before,
                         const struct sight *sight)
 {
-    uint64_t time_ns = sight->record.time_ns, lag_ns = pair->ways[sight->from].lag_ns;
-    bool first = sight->side == sight->from;
-    uint64_t other_ns = first ? time_ns + lag_ns : time_ns - lag_ns;
-    const struct track *track = tracks_nearest(before, first ? other_ns : time_ns);
+    uint64_t lag_ns = pair->ways[sight->from].lag_ns;
+    struct track guess = track_of(sight, lag_ns);
+    const struct track *track = tracks_nearest(before, guess.second_ns);
 
     if (track)
         lag_ns = track->second_ns - track->first_ns;
     else if (sight->position == POSITION_CNP && pair->bins[sight->from].count)
-        lag_ns = lag_bins_floor(&pair->bins[sight->from], sight->side ? other_ns : time_ns);
-    return first ? (struct track){ time_ns, time_ns + lag_ns }
-                 : (struct track){ time_ns - lag_ns, time_ns };
+        lag_ns = lag_bins_floor(&pair->bins[sight->from], time_at(&guess, sight, 0));
+    return track_of(sight, lag_ns);
 }

@@ -7,6 +7,7 @@
 
 #include "analyzer/source/capture/taps/lone.h"
 #include "analyzer/source/retimed.h"
+#include "common/util/array.h"
 
 #define WAITING_MAX 4096U
 #define LEAD_MAX 262144U
@@ -77,7 +78,7 @@ static void note_tap(struct taps *taps, const struct sight *sight)
     if (known && (!known->weight || (known->pair == id.pair && known->side != id.side)))
         id.weight = TAP_UNKNOWN;
     if (!known || !id.weight)
-        g_hash_table_insert(taps->places, place, memcpy(g_new(struct tap_id, 1), &id, sizeof(id)));
+        g_hash_table_insert(taps->places, place, g_memdup2(&id, sizeof(id)));
 }
 
 static void note_passage(struct matcher *matcher, struct sight *first, struct sight *second)
@@ -85,7 +86,8 @@ static void note_passage(struct matcher *matcher, struct sight *first, struct si
     struct host_pair *pair = matcher->pair;
     struct pair_way *way = &pair->ways[first->from];
     const struct sight *at[2] = { first->from ? second : first, first->from ? first : second };
-    uint64_t lag_ns = second->record.time_ns - first->record.time_ns;
+    struct lag_sample sample = { at[0]->record.time_ns,
+                                 second->record.time_ns - first->record.time_ns };
 
     for (unsigned side = 0; side < 2; side++) {
         pair->from_ns[side] = min_u64(pair->from_ns[side], at[side]->record.time_ns);
@@ -93,12 +95,11 @@ static void note_passage(struct matcher *matcher, struct sight *first, struct si
         way->from_ns[side] = min_u64(way->from_ns[side], at[side]->record.time_ns);
         way->until_ns[side] = max_u64(way->until_ns[side], at[side]->record.time_ns);
     }
-    if (!way->counts.passed || at[0]->record.time_ns < way->earliest.time_ns)
-        way->earliest = (struct lag_sample){ at[0]->record.time_ns, lag_ns };
+    if (!way->counts.passed || sample.time_ns < way->earliest.time_ns)
+        way->earliest = sample;
     if (first->sure || !way->counts.passed)
-        lag_bins_add(&pair->bins[first->from],
-                     (struct lag_sample){ at[0]->record.time_ns, lag_ns });
-    way->lag_ns = lag_ns;
+        lag_bins_add(&pair->bins[first->from], sample);
+    way->lag_ns = sample.lag_ns;
     way->has_lag = matcher->classes[first->reply].overlaps = true;
     way->counts.requests += !first->reply;
     way->counts.passed++;
@@ -117,9 +118,7 @@ static void note_passage(struct matcher *matcher, struct sight *first, struct si
  */
 static void release_waiting(struct matcher *matcher, const struct sight *next)
 {
-    for (guint i = 0; i < matcher->waiting->len; i++) {
-        struct sight *sight = &g_array_index(matcher->waiting, struct sight, i);
-
+    EACH_OF (struct sight, sight, matcher->waiting) {
         if (next && next->fate == FATE_PASSED && sight->unmoved) {
             sight->record.time_ns -= matcher->pair->ways[sight->from].lag_ns;
             sight->side = sight->from;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/util/array.h"
 #include "common/util/sort.h"
 
 #define REACH 3U /* sights that are tried on each side of the expected time */
@@ -142,8 +143,7 @@ void partners_find(struct taps *taps, struct sight *sights, size_t count,
     }
     if (candidates->len > 1)
         qsort(candidates->data, candidates->len, sizeof(struct candidate), likeliest_first);
-    for (guint i = 0; i < candidates->len; i++) {
-        const struct candidate *next = &g_array_index(candidates, struct candidate, i);
+    EACH_OF (const struct candidate, next, candidates) {
         struct sight *first = &sights[next->first], *second = &sights[next->second];
         bool labelled = first->side != SIDE_UNKNOWN && second->side != SIDE_UNKNOWN;
 

@@ -73,6 +73,11 @@ static inline uint64_t clock_convert(const struct clock_line *line, uint64_t tim
     return time_moved(time_ns + line->offset_ns, line->slope * since(time_ns, line->origin_ns));
 }
 
+static inline struct clock_line clock_inverse(struct clock_line line)
+{
+    return (struct clock_line){ line.origin_ns + line.offset_ns, -line.offset_ns, -line.slope };
+}
+
 /* A lag is the time at the second tap less that at the first, each by its own clock. */
 struct lag_sample {
     uint64_t time_ns, lag_ns; /* the time is by the clock of side 0 */

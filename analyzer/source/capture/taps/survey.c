@@ -3,6 +3,7 @@
  * repeats a frame too, but it seldom repeats the ACK, and it never goes on for longer than its lag.
  */
 #include "analyzer/source/capture/taps/sight.h"
+#include "common/util/array.h"
 
 #define TWICE_MIN 8U       /* fewer frames may be a timeout's, unless their labels differ */
 #define BEYOND_WINDOW 256U /* more replies in a row than a responder would repeat */
@@ -81,7 +82,6 @@ static bool drop_copy(struct taps *taps, const struct sight *sight)
 
 size_t taps_next_group(struct taps *taps)
 {
-
     g_array_set_size(taps->group, 0);
     while (taps->ahead) {
         if (!drop_copy(taps, taps->ahead))
@@ -115,8 +115,7 @@ static void vote(struct taps *taps, const struct sight *sight, unsigned side, in
     struct vote fresh = { vote_key(sight), 0 }, *found = g_hash_table_lookup(taps->votes, &fresh);
 
     if (!found) {
-        found = g_new(struct vote, 1);
-        *found = fresh;
+        found = g_memdup2(&fresh, sizeof(fresh));
         g_hash_table_add(taps->votes, found);
     }
     found->for_side_0 += side ? -weight : weight;
@@ -286,13 +285,9 @@ static bool is_doubled(const struct taps *taps, const struct host_pair *pair, bo
     bool sure = labelled || beside || (doubled_requests && requests->outlasts_lag);
     bool likely = (doubled_requests && requests->twice >= BEYOND_WINDOW) ||
                   (!pair->any_odd && requests->frames >= TWICE_MIN);
+    uint64_t least_replies = sure ? 1 : likely ? 2 : TWICE_MIN;
 
-    if (is_convincing(replies,
-                      sure     ? 1
-                      : likely ? 2
-                               : TWICE_MIN,
-                      true) &&
-        (labelled || pair->ways[0].has_lag))
+    if (is_convincing(replies, least_replies, true) && (labelled || pair->ways[0].has_lag))
         return true;
     /* The members of a bond share a flow's resends, but they do not repeat its replies. */
     return doubled_requests && 4 * requests->labelled > 3 * requests->twice &&
@@ -316,15 +311,15 @@ bool taps_survey(struct taps *taps)
         if (sights->pair != PAIR_NONE && sights->position != POSITION_CNP)
             survey_group(taps, stretches, sights, count);
     }
-    for (uint32_t i = 0; i < taps->pairs->len; i++)
-        any |= is_doubled(taps, taps_pair(taps, i), false);
-    for (uint32_t i = 0; any && i < taps->pairs->len; i++) {
-        struct host_pair *pair = taps_pair(taps, i);
-
+    EACH_OF (const struct host_pair, pair, taps->pairs)
+        any |= is_doubled(taps, pair, false);
+    if (!any)
+        return false;
+    EACH_OF (struct host_pair, pair, taps->pairs) {
         pair->doubled = is_doubled(taps, pair, true);
         pair->labelled = 2 * pair->requests.labelled > pair->requests.twice;
         if (!pair->labelled)
             pair->ways[0].top_height = pair->ways[1].top_height = 0;
     }
-    return any;
+    return true;
 }
