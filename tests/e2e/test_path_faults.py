@@ -353,6 +353,12 @@ def test_a_run_is_judged_by_the_same_rules(tmp_path):
     assert keys(done.result) == ["path.loss"] and done.result["connection_totals"]["lost"]
 
 
+def test_a_run_whose_senders_do_not_begin_at_the_first(tmp_path):
+    (tmp_path / "s.cfg").write_text("""role = "np"; duration = "100us"; measures = ["passive"];
+        flows = ({ rate = "10%"; first_sender = 255; });""")
+    assert row(run(tmp_path / "run", tmp_path / "s.cfg").result, "lost") == (0,)
+
+
 def test_the_shared_cases(captures):
     done = subprocess.run([captures.parent / "cases" / "check", BIN / "anytest"],
                           capture_output=True, text=True)
