@@ -53,6 +53,20 @@ def test_a_fabric_at_either_end(analyze, fabric, at_sender, at_receiver):
             assert result["connection_totals"]["lost"] <= incast.lost
 
 
+def test_losses_at_a_pause_that_also_names_an_idle_priority(analyze):
+    frames = []
+    for at, quanta in (200 * US, 0xffff), (250 * US, 0):
+        data = pcaps.pause({0: quanta, 4: quanta})
+        frames.append(Frame(pcaps.EPOCH_NS + at, data[:6] + SWITCH_MAC + data[12:]))
+    for qp in range(3):
+        link = Link(frames, qp=qp, first_psn=qp << 20)
+        link.burst(qp * 100, range(200))
+        link.burst(200 * US + 100 + qp * 100, [200, 201], acked=False)
+        link.ack(210 * US, 200, NAK)
+        link.burst(251 * US + qp * 100, range(200, 400))
+    assert keys(analyze(frames)) == ["cp.headroom", "path.paused"]
+
+
 def test_many_holes_are_the_networks_loss(analyze):
     incast = Incast(senders=3, buffer=100, mtu=1024, length=1200 * US)
     result = analyze(incast.run()["receiver"], snap=128)

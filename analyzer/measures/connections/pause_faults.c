@@ -240,7 +240,7 @@ static const char *headroom_evidence(const struct judgement *judgement, struct p
     /* A PSN that is sent many times has many chances to be in flight at a pause. */
     double chance = fmax((double)sent / (double)psns, (double)met / (double)distinct);
 
-    if (pausing->host || after < SPELLS_MIN || overtaken * 4 > losses ||
+    if (!pausing->held || pausing->host || after < SPELLS_MIN || overtaken * 4 > losses ||
         (double)(losses - after) > OTHER_LOSS_SHARE * (1 - chance) * (double)losses ||
         !beats_chance(after, losses, chance))
         return NULL;
