@@ -37,7 +37,7 @@ static int by_rate(const void *a, const void *b)
 /* Returns how many pairs completed enough to be rated. Traffic that is a trickle shares no link. */
 static size_t rate_pairs(const struct job *job, struct rated_pair *rated)
 {
-    g_autofree uint32_t *fans = g_malloc0_n(2 * (size_t)job->nodes->len + 1, sizeof(*fans));
+    uint32_t *fans = g_malloc0_n(2 * (size_t)job->nodes->len + 1, sizeof(*fans));
     uint64_t most_bytes = 0;
     size_t count = 0;
 
@@ -59,6 +59,7 @@ static size_t rate_pairs(const struct job *job, struct rated_pair *rated)
     }
     for (struct rated_pair *r = rated; r < rated + count; r++)
         r->fan = MAX(fans[2 * (size_t)r->pair->from], fans[2 * (size_t)r->pair->to + 1]);
+    g_free(fans);
     return count;
 }
 
@@ -190,13 +191,15 @@ static bool is_like(const struct job_rank *rank, double requests)
 static double median_of(const struct job *job, double (*figure)(const struct job_rank *),
                         double requests, const struct job_rank *omitted)
 {
-    g_autofree double *values = g_new(double, (size_t)job->ranks->len + 1);
+    double *values = g_new(double, (size_t)job->ranks->len + 1), median;
     size_t count = 0;
 
     EACH_OF (const struct job_rank, rank, job->ranks)
         if (rank != omitted && is_like(rank, requests))
             values[count++] = figure(rank);
-    return count >= LIKE_MIN - 1 ? sorted_median(values, count) : NAN;
+    median = count >= LIKE_MIN - 1 ? sorted_median(values, count) : NAN;
+    g_free(values);
+    return median;
 }
 
 static struct job_symptom late_rank(const struct job *job)
@@ -263,7 +266,7 @@ static struct job_symptom errors(const struct job *job)
 
 struct job_symptom job_find_symptom(const struct job *job, bool judge_hosts)
 {
-    g_autofree struct rated_pair *rated = g_new(struct rated_pair, (size_t)job->pairs->len + 1);
+    struct rated_pair *rated = g_new(struct rated_pair, (size_t)job->pairs->len + 1);
     size_t count = rate_pairs(job, rated), slow = mark_slow(job, rated, count);
     struct job_symptom symptom = { WORKLOAD_NO_SYMPTOM };
     double longest_ns = -1;
@@ -274,6 +277,7 @@ struct job_symptom job_find_symptom(const struct job *job, bool judge_hosts)
         symptom = slow_path(job, rated, count, slow);
     else if (judge_hosts)
         symptom = late_rank(job);
+    g_free(rated);
     for (guint i = 0; !symptom.kind && i < job->pairs->len; i++) {
         const struct job_pair *pair = job->pairs->pdata[i];
 
