@@ -1,68 +1,38 @@
 #include "analyzer/stats/regression.h"
 
 #include <math.h>
-#include <string.h>
 
-#define PIVOT_SHARE_MIN 1e-14L
+#define SPREAD_SHARE_MIN 1e-14L /* less may be only rounding */
 
-void regression_add(struct regression *regression, const double *terms, double value, double weight)
+void regression_add(struct regression *sums, double x, double y, double weight)
 {
-    for (size_t i = 0; i < regression->terms; i++) {
-        long double weighted = (long double)weight * terms[i];
+    long double weighted_x = (long double)weight * x, weighted_y = (long double)weight * y;
 
-        for (size_t j = 0; j < regression->terms; j++)
-            regression->products[i][j] += weighted * terms[j];
-        regression->moments[i] += weighted * value;
-    }
-    regression->squares += (long double)weight * value * value;
-    regression->count++;
+    sums->count++;
+    sums->weight += weight;
+    sums->x += weighted_x;
+    sums->y += weighted_y;
+    sums->xx += weighted_x * x;
+    sums->xy += weighted_x * y;
+    sums->yy += weighted_y * y;
 }
 
-/* Gauss-Jordan in place. The matrix is positive definite, so it needs no pivoting. */
-static bool invert(const struct regression *regression,
-                   long double (*inverse)[REGRESSION_TERMS_MAX])
+bool regression_solve(const struct regression *sums, struct regression_fit *fit)
 {
-    memcpy(inverse, regression->products, sizeof(regression->products));
-    for (size_t k = 0; k < regression->terms; k++) {
-        long double pivot = inverse[k][k];
+    long double spread = sums->xx - sums->x * sums->x / sums->weight;
 
-        if (!(pivot > PIVOT_SHARE_MIN * regression->products[k][k]))
-            return false;
-        inverse[k][k] = 1;
-        for (size_t j = 0; j < regression->terms; j++)
-            inverse[k][j] /= pivot;
-        for (size_t i = 0; i < regression->terms; i++) {
-            long double share = inverse[i][k];
-
-            if (i == k)
-                continue;
-            inverse[i][k] = 0;
-            for (size_t j = 0; j < regression->terms; j++)
-                inverse[i][j] -= share * inverse[k][j];
-        }
-    }
-    return true;
-}
-
-bool regression_solve(const struct regression *regression, struct regression_fit *fit)
-{
-    long double inverse[REGRESSION_TERMS_MAX][REGRESSION_TERMS_MAX];
-    long double residue = regression->squares;
-
-    *fit = (struct regression_fit){ .residue = INFINITY };
-    if (regression->count <= regression->terms || !invert(regression, inverse))
+    *fit = (struct regression_fit){ 0 };
+    if (sums->count < 3 || !(spread > SPREAD_SHARE_MIN * sums->xx))
         return false;
-    for (size_t i = 0; i < regression->terms; i++) {
-        long double factor = 0;
 
-        for (size_t j = 0; j < regression->terms; j++)
-            factor += inverse[i][j] * regression->moments[j];
-        fit->factor[i] = (double)factor;
-        residue -= factor * regression->moments[i];
-    }
-    fit->residue = fmax((double)residue, 0);
-    for (size_t i = 0; i < regression->terms; i++)
-        fit->error[i] = sqrt((double)inverse[i][i] * fit->residue /
-                             (double)(regression->count - regression->terms));
+    long double slope = (sums->xy - sums->x * sums->y / sums->weight) / spread;
+    long double offset = (sums->y - slope * sums->x) / sums->weight;
+    long double residue = fmaxl(sums->yy - offset * sums->y - slope * sums->xy, 0);
+    long double slope_variance = residue / (sums->count - 2) / spread;
+
+    fit->offset = (double)offset;
+    fit->slope = (double)slope;
+    fit->offset_error = sqrt((double)(slope_variance * sums->xx / sums->weight));
+    fit->slope_error = sqrt((double)slope_variance);
     return true;
 }

@@ -1,27 +1,22 @@
-/* Weighted least squares of a value on up to three terms. */
+/* Fits a straight line by weighted least squares. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#define REGRESSION_TERMS_MAX 3U
-
-/* Set `terms` and leave the rest zero. */
+/* Weighted sums. All zero is empty. */
 struct regression {
-    size_t terms, count;
-    long double products[REGRESSION_TERMS_MAX][REGRESSION_TERMS_MAX];
-    long double moments[REGRESSION_TERMS_MAX];
-    long double squares;
+    size_t count;
+    long double weight, x, y, xx, xy, yy;
 };
 
+/* y = offset + slope * x */
 struct regression_fit {
-    double factor[REGRESSION_TERMS_MAX];
-    double error[REGRESSION_TERMS_MAX]; /* standard, from the residuals */
-    double residue;                     /* the weighted sum of their squares */
+    double offset, slope;
+    double offset_error, slope_error; /* standard, from the residuals */
 };
 
-void regression_add(struct regression *regression, const double *terms, double value,
-                    double weight);
+void regression_add(struct regression *sums, double x, double y, double weight);
 
-/* False unless there are more values than terms, and no term follows from the others. */
-bool regression_solve(const struct regression *regression, struct regression_fit *fit);
+/* False, with a fit of all zeros, unless there are three or more points and their x differ. */
+bool regression_solve(const struct regression *sums, struct regression_fit *fit);

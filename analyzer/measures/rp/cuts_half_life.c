@@ -57,7 +57,7 @@ static size_t drop_outliers(struct faded_cut *points, size_t count)
 static bool fit_line(struct faded_cut *points, size_t count, struct regression_fit *fit,
                      struct estimate *half_life_ns)
 {
-    struct regression line = { .terms = 2 }, errors = line;
+    struct regression line = { 0 }, errors = { 0 };
     struct regression_fit tilt;
     double share;
 
@@ -65,18 +65,16 @@ static bool fit_line(struct faded_cut *points, size_t count, struct regression_f
         points[count - 1].halvings - points->halvings < HALVINGS_SPANNED_MIN)
         return false;
     for (const struct faded_cut *point = points; point < points + count; point++) {
-        regression_add(&line, (double[]){ 1, point->wait_ns }, point->halvings,
-                       pow(point->error, -2));
-        regression_add(&errors, (double[]){ 1, point->wait_ns }, point->error,
-                       pow(point->error, -2));
+        regression_add(&line, point->wait_ns, point->halvings, pow(point->error, -2));
+        regression_add(&errors, point->wait_ns, point->error, pow(point->error, -2));
     }
-    if (!regression_solve(&line, fit) || fit->factor[1] <= 0)
+    if (!regression_solve(&line, fit) || fit->slope <= 0)
         return false;
     /* Jitter makes a short plateau after a cut look fast, so the errors may all lie to one side. */
     regression_solve(&errors, &tilt);
-    share = hypot((student_t95(count - 2) * fit->error[1] + fabs(tilt.factor[1])) / fit->factor[1],
+    share = hypot((student_t95(count - 2) * fit->slope_error + fabs(tilt.slope)) / fit->slope,
                   SYSTEMATIC);
-    *half_life_ns = estimate_around(1 / fit->factor[1], share / fit->factor[1]);
+    *half_life_ns = estimate_around(1 / fit->slope, share / fit->slope);
     return true;
 }
 
@@ -121,8 +119,8 @@ static void draw_fit(json_t *chart, const struct regression_fit *fit, double fir
     json_t *curve = chart_curve(chart, parameter_key(RP_ALPHA_HALF_LIFE), CHART_FIT);
 
     for (int step = 0; step <= 40; step++)
-        chart_point(curve, round(step / 20.0 / fit->factor[1]),
-                    first_depth * exp2(-fit->factor[0] - step / 20.0));
+        chart_point(curve, round(step / 20.0 / fit->slope),
+                    first_depth * exp2(-fit->offset - step / 20.0));
 }
 
 struct fading cuts_report_half_life(const struct cuts *cuts, struct result *result)
@@ -161,11 +159,11 @@ struct fading cuts_report_half_life(const struct cuts *cuts, struct result *resu
         return fading;
     }
     draw_fit(chart, &fit, first_depth);
-    first_depth *= exp2(-fit.factor[0]);
-    fading =
-        (struct fading){ half_life_ns.value,
-                         estimate_around(1 - first_depth, first_depth * (3 * M_LN2 * fit.error[0] +
-                                                                         DEPTH_SYSTEMATIC)) };
+    first_depth *= exp2(-fit.offset);
+    fading = (struct fading){ half_life_ns.value,
+                              estimate_around(1 - first_depth,
+                                              first_depth * (3 * M_LN2 * fit.offset_error +
+                                                             DEPTH_SYSTEMATIC)) };
     if (result_figure_or_bound(result, topic, half_life_ns,
                                sender_widest(result, WIDEST) * half_life_ns.value,
                                "the depths scatter, so send more pairs of CNPs"))
