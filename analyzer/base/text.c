@@ -46,3 +46,10 @@ const char *setting_text(const char *key, struct value setting, const char *unit
                ? parameter->key.word
                : value_text(setting, unit);
 }
+
+const char *ecn_text(unsigned ecn)
+{
+    static const char *const names[] = { "not-ect", "ect1", "ect0", "ce" };
+
+    return names[ecn];
+}

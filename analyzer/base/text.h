@@ -19,5 +19,8 @@ const char *measurement_text(const struct measurement *measurement);
 /* A setting of that key, in which one value may stand for a word such as "unlimited". */
 const char *setting_text(const char *key, struct value setting, const char *unit);
 
+/* An ECN codepoint as a scenario spells it: "ect0". */
+const char *ecn_text(unsigned ecn);
+
 /* A cell of a table, or a member of an observed fact. */
 #define text_json(...) json_string(textf(__VA_ARGS__))

@@ -9,6 +9,12 @@ static inline const struct flow_conf *judged_conf(const struct source_trial *tri
     return &trial->plan->groups[trial->plan->flows[flow].group].conf;
 }
 
+/* Of the flow's largest packets. */
+static inline uint32_t judged_payload_bytes(const struct source_trial *trial, uint32_t flow)
+{
+    return (uint32_t)min_u64(judged_conf(trial, flow)->message_bytes, trial->plan->mtu_bytes);
+}
+
 /* A frame or verbs step of a flow that is more than one of a crowd. */
 static inline bool judged_record(const struct source_trial *trial, const struct record *record)
 {

@@ -134,6 +134,16 @@ static const char *device_name(const char *key, const char *device)
     return device ? textf("%s", device) : NULL;
 }
 
+const struct measurement *result_latest_known(const struct result *result, const char *key)
+{
+    const struct measurement *latest = NULL, *own;
+
+    EACH (trial, result->trials)
+        if ((own = measurement_known(trial->measurements, key)))
+            latest = own;
+    return latest;
+}
+
 struct measurement *result_store(struct measurement **list, struct measurement measurement)
 {
     for (struct measurement **at = list; *at; at = &(*at)->next) {

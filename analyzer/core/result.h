@@ -155,6 +155,9 @@ static inline struct measurement **result_measurements(struct result *result)
     return result->current ? &result->current->measurements : &result->measurements;
 }
 
+/* From the latest trial that gave the key a value; or NULL. */
+const struct measurement *result_latest_known(const struct result *result, const char *key);
+
 /* Puts a copy at the list's end, in place of any of that key. */
 struct measurement *result_store(struct measurement **list, struct measurement measurement);
 

@@ -7,11 +7,9 @@ static size_t find_kinds(const struct source_trial *trial, struct packet_kind *k
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < trial->flow_count; i++) {
-        const struct plan_flow *flow = &trial->plan->flows[i];
-        uint8_t host = flow->end[SIDE_REQUESTER].host;
-        uint32_t bytes = (uint32_t)min_u64(trial->plan->groups[flow->group].conf.message_bytes,
-                                           trial->plan->mtu_bytes);
+    for (uint32_t i = 0; i < trial->flow_count; i++) {
+        uint8_t host = trial->plan->flows[i].end[SIDE_REQUESTER].host;
+        uint32_t bytes = judged_payload_bytes(trial, i);
         size_t k = 0;
 
         while (k < count && (kinds[k].host != host || kinds[k].payload_bytes != bytes))

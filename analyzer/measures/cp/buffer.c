@@ -42,7 +42,6 @@ static uint64_t wrongly_rewritten(const struct codepoint *codepoint, unsigned ec
 
 static void report_codepoints(const struct transits *transits, struct result *result)
 {
-    static const char *const names[CODEPOINTS] = { "not-ect", "ect1", "ect0", "ce" };
     struct codepoint codepoints[CODEPOINTS] = { 0 };
     json_t *rows = result_table(result, "By ECN codepoint",
                                 json_pack("[[ss][ss][ss][ss][ss][ss]]", "sent as", "", "packets",
@@ -57,7 +56,7 @@ static void report_codepoints(const struct transits *transits, struct result *re
         if (!seen->sent)
             continue;
         json_array_append_new(rows,
-                              json_pack("[sIIIIo]", names[ecn], (json_int_t)seen->sent,
+                              json_pack("[sIIIIo]", ecn_text(ecn), (json_int_t)seen->sent,
                                         (json_int_t)seen->arrived_as[ROCE_CE], (json_int_t)wrong,
                                         (json_int_t)seen->lost,
                                         number_json(seen->lost ? seen->first_loss_bytes : NAN)));
@@ -68,7 +67,7 @@ static void report_codepoints(const struct transits *transits, struct result *re
                           textf("%s of %s arrived with a codepoint that no switch may give them.",
                                 quantity((double)wrong, ""), quantity((double)seen->sent, "")));
 
-        finding.summary = textf("%s of %s packets", finding.summary, names[ecn]);
+        finding.summary = textf("%s of %s packets", finding.summary, ecn_text(ecn));
         result_finding(result, finding);
     }
 }

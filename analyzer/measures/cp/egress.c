@@ -162,7 +162,7 @@ static void find_overload(struct transits *transits, const struct source_trial *
     egress->from_ns = INT64_MAX;
     for (size_t i = 0; i < transits->sent.count; i++) {
         struct transit packet = transits_sent(transits, i);
-        uint32_t *made = &made_bytes[trial->flows[packet.flow].sender % SCENARIO_SENDERS_MAX];
+        uint32_t *made = &made_bytes[sender_of(trial, packet.flow)];
 
         if (!egress_queues(egress, packet.flow))
             continue;
@@ -185,12 +185,10 @@ static unsigned count_queues(const struct transits *transits, const struct egres
 {
     const struct plan *plan = result->trial->plan;
     uint32_t senders = 0;
-    unsigned own = egress_count_queues(transits, egress), earlier = 0;
-    const struct measurement *m;
+    const struct measurement *paths = result_latest_known(result, EGRESS_PATHS_TOPIC.key);
+    unsigned own = egress_count_queues(transits, egress);
+    unsigned earlier = paths ? (unsigned)paths->value.number : 0;
 
-    EACH (trial, result->trials)
-        if ((m = measurement_known(trial->measurements, EGRESS_PATHS_TOPIC.key)))
-            earlier = (unsigned)m->value.number;
     /* One queue is only the absence of a period, and many senders' own disorder can hide that. */
     for (uint32_t g = 0; g < plan->group_count; g++)
         senders += plan->groups[g].conf.crowd ? 0 : plan->groups[g].conf.senders;

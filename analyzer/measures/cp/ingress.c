@@ -10,11 +10,6 @@ struct window {
     double bytes;
 };
 
-static uint16_t sender_of(const struct source_trial *trial, uint32_t flow)
-{
-    return trial->flows[flow].sender % SCENARIO_SENDERS_MAX;
-}
-
 static void slide(const struct transits *transits, const struct source_trial *trial,
                   uint16_t sender, size_t end, int64_t until_ns, struct window *window)
 {

@@ -11,17 +11,6 @@ struct sender_path {
     struct histogram delays;
 };
 
-static bool goes_back(const struct source_trial *trial, uint16_t flow)
-{
-    return trial->plan->groups[trial->plan->flows[flow].group].conf.reverse;
-}
-
-static struct sender_path *path_of(struct sender_path *paths, const struct source_trial *trial,
-                                   uint16_t flow)
-{
-    return &paths[trial->flows[flow].sender % SCENARIO_SENDERS_MAX];
-}
-
 /* A timestamp may be wrong by its resolution, which must not pass for a tighter limit. */
 static void add_probes(const struct transits *transits, const struct source_trial *trial,
                        struct sender_path *paths)
@@ -29,12 +18,12 @@ static void add_probes(const struct transits *transits, const struct source_tria
     for (size_t i = 0; i < transits->arrivals.count; i++) {
         struct transit packet = transits_arrived(transits, i);
         const struct plan_end *ends = trial->plan->flows[packet.flow].end;
-        struct sender_path *path = path_of(paths, trial, packet.flow);
+        struct sender_path *path = &paths[sender_of(trial, packet.flow)];
         double arrived_ns =
             (double)transits_arrival(transits, i).time_ns + (double)trial->resolution_ns;
 
         path->probes.span_ns = (double)trial->plan->duration_ns;
-        if (goes_back(trial, packet.flow)) {
+        if (judged_conf(trial, packet.flow)->reverse) {
             clock_offset_add_back(&path->probes, (double)packet.sent_ns, arrived_ns);
             continue;
         }
@@ -79,7 +68,7 @@ static void count_delays(const struct transits *transits, const struct source_tr
         double delay_ns = (double)(transits_arrival(transits, i).time_ns - packet.sent_ns) -
                           offset_ns - drift * (double)packet.sent_ns;
 
-        if (trial->flows[packet.flow].sender == sender && !goes_back(trial, packet.flow))
+        if (trial->flows[packet.flow].sender == sender && !judged_conf(trial, packet.flow)->reverse)
             histogram_add(&path->delays, (uint64_t)llround(fmax(delay_ns, 0)));
     }
 }

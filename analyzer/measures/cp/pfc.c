@@ -219,13 +219,11 @@ static int pause_order_end(void *state, const struct source_trial *trial, struct
 /* The latest figure of the run's earlier trials, or all that XOFF could be. */
 static struct estimate earlier_xoff(const struct result *result)
 {
-    struct estimate bytes = { NAN, 0, INFINITY };
-    const struct measurement *m;
+    const struct measurement *xoff = result_latest_known(result, parameter_key(CP_XOFF));
 
-    EACH (trial, result->trials)
-        if ((m = measurement_known(trial->measurements, parameter_key(CP_XOFF))))
-            bytes = (struct estimate){ m->value.number, m->low, m->high };
-    return bytes;
+    if (!xoff)
+        return (struct estimate){ NAN, 0, INFINITY };
+    return (struct estimate){ xoff->value.number, xoff->low, xoff->high };
 }
 
 static void report_drops(struct result *result, const struct egress *egress,

@@ -1,5 +1,4 @@
 /* The egress's rate, and whether all senders wait in one queue for it. */
-#include "analyzer/core/judged.h"
 #include "analyzer/measures/cp/egress.h"
 #include "analyzer/measures/cp/egress_charts.h"
 
@@ -41,7 +40,7 @@ static struct sender_counts count_senders(const struct source_trial *trial,
     double on_path = 0, known = 0; /* QPs of the senders that share */
 
     for (size_t i = 0; i < trial->flow_count; i++) {
-        struct sender_queues *own = &senders[trial->flows[i].sender % SCENARIO_SENDERS_MAX];
+        struct sender_queues *own = &senders[sender_of(trial, i)];
 
         own->bytes += egress->flows[i].bytes;
         own->shared += egress->flows[i].queue == QUEUE_SHARED;

@@ -95,11 +95,6 @@ static void classify(struct queue_use *flow, int64_t busiest_floor_ns)
         flow->queue = QUEUE_APART;
 }
 
-static uint32_t dscp_of(const struct source_trial *trial, size_t flow)
-{
-    return trial->plan->groups[trial->plan->flows[flow].group].conf.dscp;
-}
-
 void shared_queue_find(struct transits *transits, const struct source_trial *trial,
                        struct egress *egress)
 {
@@ -112,11 +107,11 @@ void shared_queue_find(struct transits *transits, const struct source_trial *tri
         return;
     find_noise(transits, egress);
     compare(transits, transits->frame_bytes * 8e9 / (double)trial->plan->link_bps, egress);
-    for (size_t i = 0; i < transits->flow_count; i++) {
-        unsigned *seen = &queues[trial->flows[i].sender % SCENARIO_SENDERS_MAX];
+    for (uint32_t i = 0; i < transits->flow_count; i++) {
+        unsigned *seen = &queues[sender_of(trial, i)];
 
         classify(&flows[i], flows[egress->busiest].floor_ns);
-        if (dscp_of(trial, i) != dscp_of(trial, egress->busiest))
+        if (judged_conf(trial, i)->dscp != judged_conf(trial, egress->busiest)->dscp)
             flows[i].queue = QUEUE_APART;
         else
             *seen |= 1U << flows[i].queue;

@@ -75,10 +75,10 @@ void egress_observe_paths(const struct egress *egress, struct result *result)
 
     for (size_t i = 0; i < trial->flow_count; i++) {
         const struct trace_flow *flow = &trial->flows[i];
-        json_int_t *port = &ports[flow->sender % SCENARIO_SENDERS_MAX];
+        json_int_t *port = &ports[sender_of(trial, i)];
         enum queue_sharing queue = egress->flows[i].queue;
 
-        count = max_u64(count, flow->sender % SCENARIO_SENDERS_MAX + 1U);
+        count = max_u64(count, sender_of(trial, i) + 1U);
         if (queue != QUEUE_UNKNOWN && *port <= 0)
             *port = queue == QUEUE_SHARED ? flow->src_port : -1;
         if (queue == QUEUE_APART && flow->sender == trial->flows[egress->busiest].sender &&

@@ -33,9 +33,9 @@ int transits_begin(void *state, const struct source_trial *trial)
     transits->flows = g_new0(struct flow_index, trial->flow_count);
     transits->sent.pager = transits->arrivals.pager = &transits->lists;
     transits->flow_count = trial->flow_count;
-    for (size_t i = 0; i < trial->flow_count; i++) {
+    for (uint32_t i = 0; i < trial->flow_count; i++) {
         const struct plan_flow *flow = &trial->plan->flows[i];
-        const struct flow_conf *conf = &trial->plan->groups[flow->group].conf;
+        const struct flow_conf *conf = judged_conf(trial, i);
 
         transits->flows[i].slots.pager = &transits->indexes;
         /* Only in open loop does a PSN name one transmission. */

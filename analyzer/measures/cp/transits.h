@@ -3,11 +3,11 @@
 
 #include <glib.h>
 
+#include "analyzer/core/judged.h"
 #include "analyzer/core/measure.h"
 #include "analyzer/spool/spool.h"
 #include "analyzer/stats/histogram.h"
-#include "analyzer/stats/samples.h"
-#include "common/plan/plan.h"
+#include "common/util/sort.h"
 
 #define DSCP_COUNT 64U
 
@@ -89,6 +89,12 @@ int transits_leave(void *state);
 /* At the trial's end: pairs the two sides, and gives each packet its fate and wait. */
 void transits_settle(struct transits *transits, const struct source_trial *trial,
                      struct result *result);
+
+/* The tester's port that sends the flow, as an index below SCENARIO_SENDERS_MAX. */
+static inline uint16_t sender_of(const struct source_trial *trial, size_t flow)
+{
+    return trial->flows[flow].sender % SCENARIO_SENDERS_MAX;
+}
 
 static inline struct transit transits_sent(const struct transits *transits, size_t index)
 {

@@ -83,7 +83,6 @@ static int classes_records(void *state, const struct source_trial *trial,
 
 static void list_classes(const struct classes *classes, struct result *result)
 {
-    static const char *const ecn_names[] = { "not-ect", "ect1", "ect0", "ce" };
     json_t *rows = result_table(result, "Traffic classes on arrival",
                                 json_pack("[[ss][ss][ss][ss][ss]]", "type", "", "direction", "",
                                           "DSCP", "", "ECN", "", "packets", ""));
@@ -91,9 +90,10 @@ static void list_classes(const struct classes *classes, struct result *result)
     for (enum frame_type type = 0; type < TYPES; type++)
         for (int tos = 0; tos <= UINT8_MAX; tos++)
             if (classes->counts[type][tos])
-                json_array_append_new(
-                    rows, json_pack("[ssisI]", types[type].name, types[type].direction, tos / 4,
-                                    ecn_names[tos % 4], (json_int_t)classes->counts[type][tos]));
+                json_array_append_new(rows,
+                                      json_pack("[ssisI]", types[type].name, types[type].direction,
+                                                tos / 4, ecn_text(tos & ROCE_CE),
+                                                (json_int_t)classes->counts[type][tos]));
 }
 
 static void report_field(struct result *result, const struct field_check *check, const char *name,

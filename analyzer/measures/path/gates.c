@@ -142,11 +142,6 @@ static void report_mtu_short(struct result *result, const char *key, uint32_t pa
         });
 }
 
-static uint32_t payload_bytes(const struct source_trial *trial, uint32_t flow)
-{
-    return (uint32_t)min_u64(judged_conf(trial, flow)->message_bytes, trial->plan->mtu_bytes);
-}
-
 /* The largest payload that passed to each NIC that was tried; 0 if to one of them none did. */
 static uint32_t passed_bytes(const struct gate *gate, const struct source_trial *trial)
 {
@@ -156,7 +151,7 @@ static uint32_t passed_bytes(const struct gate *gate, const struct source_trial 
         uint32_t *own = &largest[gate_nic(trial, f)];
 
         if (gate->flows[f].tried && gate->flows[f].answered)
-            *own = (uint32_t)max_u64(*own, payload_bytes(trial, f));
+            *own = (uint32_t)max_u64(*own, judged_payload_bytes(trial, f));
     }
     for (uint32_t f = 0; f < trial->flow_count; f++)
         if (gate->flows[f].tried)
@@ -172,8 +167,8 @@ static int mtu_end(void *state, const struct source_trial *trial, struct result 
 
     /* Only a size above all that passed can have been lost for being too large. */
     for (uint32_t f = 0; f < trial->flow_count; f++)
-        if (gate->flows[f].tried && payload_bytes(trial, f) > passed)
-            lost = (uint32_t)min_u64(lost, payload_bytes(trial, f));
+        if (gate->flows[f].tried && judged_payload_bytes(trial, f) > passed)
+            lost = (uint32_t)min_u64(lost, judged_payload_bytes(trial, f));
     if (!passed) {
         result_undetermined(result, topic, "no packet of any size was acknowledged");
         return 0;
