@@ -190,7 +190,7 @@ static int buffer_end(void *state, const struct source_trial *trial, struct resu
     }
     report_codepoints(state, result);
 
-    json_t *chart = egress_draw(state, result);
+    json_t *chart = egress_draw_depths(state, result);
     const char *seen = textf("The queue reached %s, %s.", quantity(egress->peak_bytes, "bytes"),
                              marks->overflowed ? "and the switch dropped what came on top of that"
                                                : "and did not overflow");

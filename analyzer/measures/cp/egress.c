@@ -18,7 +18,7 @@
 #define NEAR_PEAK 0.9
 #define STAGES 24U /* of a busy period, each twice as far into it as the last */
 #define STAGE_PACKETS_MIN 64U
-#define CHART_POINTS_MAX 500U
+#define PLAIN_SENDERS_MAX 3U
 
 /* Moves a packet's departure and its entry. */
 static inline void retime(struct transits *transits, size_t nth, int64_t left_ns, int64_t entry_ns)
@@ -177,8 +177,6 @@ static void find_overload(struct transits *transits, const struct source_trial *
     }
 }
 
-#define PLAIN_SENDERS_MAX 3U
-
 /* A load may hide their number, or show a divisor of it. An earlier trial may have shown it all. */
 static unsigned count_queues(const struct transits *transits, const struct egress *egress,
                              const struct result *result)
@@ -243,31 +241,4 @@ struct egress egress_trace(struct transits *transits, struct result *result)
         *transits->egress = trace(transits, result);
     }
     return *transits->egress;
-}
-
-json_t *egress_draw(const struct transits *transits, struct result *result)
-{
-    json_t *chart = chart_add(
-        result, "Queue depth", "The deepest queue that packets found, and that marked ones found.",
-        (struct axis){ "time", "ns", false }, (struct axis){ "depth", "bytes", false });
-    json_t *all = chart_curve(chart, "all packets", CHART_LINE);
-    json_t *marked = chart_curve(chart, "marked", CHART_POINTS);
-    size_t step = transits->sent.count / CHART_POINTS_MAX + 1;
-
-    for (size_t first = 0; first < transits->sent.count; first += step) {
-        double time_ns = (double)transits_sent(transits, first).sent_ns;
-        double deepest = 0, deepest_marked = -1;
-
-        for (size_t i = first; i < min_u64(first + step, transits->sent.count); i++) {
-            struct transit packet = transits_sent(transits, i);
-
-            deepest = max_double(deepest, packet.found_bytes);
-            if (transit_marked(&packet))
-                deepest_marked = max_double(deepest_marked, packet.found_bytes);
-        }
-        chart_point(all, time_ns, deepest);
-        if (deepest_marked >= 0)
-            chart_point(marked, time_ns, deepest_marked);
-    }
-    return chart;
 }

@@ -61,8 +61,11 @@ struct egress egress_trace(struct transits *transits, struct result *result);
 /* Writes the observed "paths", with which a search steers its flows. */
 void egress_observe_paths(const struct egress *egress, struct result *result);
 
-/* Returns the chart of the queue's depth. */
-json_t *egress_draw(const struct transits *transits, struct result *result);
+/* In egress_charts.c. Each returns its chart. */
+json_t *egress_draw_depths(const struct transits *transits, struct result *result);
+json_t *egress_draw_delays(const struct transits *transits, struct result *result);
+json_t *egress_draw_rates(const struct transits *transits, struct result *result);
+json_t *egress_draw_losses(const struct transits *transits, uint16_t sender, struct result *result);
 
 /* The steps of egress_trace(), in shared_queue.c and egress_rate.c. */
 void shared_queue_find(struct transits *transits, const struct source_trial *trial,

@@ -1,10 +1,10 @@
-#include "analyzer/measures/cp/egress_charts.h"
-
-#include "analyzer/core/judged.h"
+/* Charts of packets that egress_trace() has timed. */
+#include "analyzer/measures/cp/egress.h"
 
 #define DELAY_BINS 120U
 #define RATE_BINS 60U
-#define POINTS_MAX 400U
+#define DEPTH_POINTS_MAX 500U
+#define LOSS_POINTS_MAX 400U
 #define SENDERS_DRAWN 16U
 
 /* Equal parts of the time from the first packet's sending to the last one's arrival. */
@@ -37,6 +37,33 @@ static size_t bin_at(struct bins bins, int64_t time_ns)
 static double bin_ns(struct bins bins, size_t bin)
 {
     return round(bins.from_ns + ((double)bin + 0.5) * bins.width_ns);
+}
+
+json_t *egress_draw_depths(const struct transits *transits, struct result *result)
+{
+    json_t *chart = chart_add(
+        result, "Queue depth", "The deepest queue that packets found, and that marked ones found.",
+        (struct axis){ "time", "ns", false }, (struct axis){ "depth", "bytes", false });
+    json_t *all = chart_curve(chart, "all packets", CHART_LINE);
+    json_t *marked = chart_curve(chart, "marked", CHART_POINTS);
+    size_t step = transits->sent.count / DEPTH_POINTS_MAX + 1;
+
+    for (size_t first = 0; first < transits->sent.count; first += step) {
+        double time_ns = (double)transits_sent(transits, first).sent_ns;
+        double deepest = 0, deepest_marked = -1;
+
+        for (size_t i = first; i < min_u64(first + step, transits->sent.count); i++) {
+            struct transit packet = transits_sent(transits, i);
+
+            deepest = max_double(deepest, packet.found_bytes);
+            if (transit_marked(&packet))
+                deepest_marked = max_double(deepest_marked, packet.found_bytes);
+        }
+        chart_point(all, time_ns, deepest);
+        if (deepest_marked >= 0)
+            chart_point(marked, time_ns, deepest_marked);
+    }
+    return chart;
 }
 
 json_t *egress_draw_delays(const struct transits *transits, struct result *result)
@@ -110,7 +137,7 @@ json_t *egress_draw_losses(const struct transits *transits, uint16_t sender, str
     json_t *curves[] = { chart_curve(chart, "arrived", CHART_LINE),
                          chart_curve(chart, "lost", CHART_LINE) };
     double bytes[2] = { 0 };
-    size_t count = 0, step = 1 + transits->sent.count / POINTS_MAX;
+    size_t count = 0, step = 1 + transits->sent.count / LOSS_POINTS_MAX;
 
     for (size_t i = 0; i < transits->sent.count; i++) {
         struct transit packet = transits_sent(transits, i);

@@ -221,7 +221,7 @@ static int marking_end(void *state, const struct source_trial *trial, struct res
     }
     if (marks->egress.several_paths)
         egress_observe_paths(&marks->egress, result);
-    egress_draw(state, result);
+    egress_draw_depths(state, result);
     return 0;
 }
 

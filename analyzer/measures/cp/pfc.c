@@ -4,8 +4,6 @@
  */
 #include "analyzer/measures/cp/pfc.h"
 
-#include "analyzer/measures/cp/egress_charts.h"
-
 #include "analyzer/core/lossless.h"
 #include "common/result/json.h"
 
@@ -211,7 +209,7 @@ static int pause_order_end(void *state, const struct source_trial *trial, struct
     result_inapplicable(result, parameter_topic(CP_PMAX, NULL), reason);
     if (marks)
         return 0;
-    exhibit_chart(result, CP_XOFF, egress_draw(transits, result), NOWHERE);
+    exhibit_chart(result, CP_XOFF, egress_draw_depths(transits, result), NOWHERE);
     report_unmarked(result, senders, packets);
     return 0;
 }

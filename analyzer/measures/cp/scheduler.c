@@ -1,6 +1,5 @@
 /* The egress's rate, and whether all senders wait in one queue for it. */
 #include "analyzer/measures/cp/egress.h"
-#include "analyzer/measures/cp/egress_charts.h"
 
 #define LIGHT_SHARE 0.5   /* of the busiest QP's packets */
 #define MISSED_PATH 0.001 /* the chance that none of a sender's QPs takes the loaded path */
@@ -184,7 +183,7 @@ static int scheduler_end(void *state, const struct source_trial *trial, struct r
     if (egress.formed)
         exhibit(state, &egress, counts, result);
     egress_observe_paths(&egress, result);
-    egress_draw(state, result);
+    egress_draw_depths(state, result);
     return 0;
 }
 

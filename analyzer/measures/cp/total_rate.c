@@ -1,6 +1,5 @@
 /* The rate of several paths together, from one QP on each. */
 #include "analyzer/measures/cp/egress.h"
-#include "analyzer/measures/cp/egress_charts.h"
 
 #define SKIPPED_SHARE 0.2 /* of a QP's packets, at each end */
 #define PACKETS_MIN 64U
