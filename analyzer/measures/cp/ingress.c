@@ -73,6 +73,7 @@ struct ingress *ingress_trace(const struct transits *transits, const struct sour
                               const struct egress *egress)
 {
     struct ingress *ports = TRIAL_ARRAY(struct ingress, SCENARIO_SENDERS_MAX);
+    struct ingress *list = NULL, **end = &list;
     bool *lost = TRIAL_ARRAY(bool, SCENARIO_SENDERS_MAX);
 
     for (uint32_t i = 0; i < transits->flow_count; i++) {
@@ -82,7 +83,10 @@ struct ingress *ingress_trace(const struct transits *transits, const struct sour
             struct flow_control seen =
                 flow_control_at(trial, &trial->plan->flows[i].end[SIDE_REQUESTER]);
 
-            *port = (struct ingress){ true, seen.counted, .paused = pause_seen(seen.received) };
+            *port = (struct ingress){ .sender = sender_of(trial, i),
+                                      .sent = true,
+                                      .counted = seen.counted,
+                                      .paused = pause_seen(seen.received) };
         }
         port->bytes += egress->flows[i].bytes;
         lost[sender_of(trial, i)] |= egress->flows[i].lost > 0;
@@ -90,12 +94,15 @@ struct ingress *ingress_trace(const struct transits *transits, const struct sour
     for (uint16_t i = 0; i < SCENARIO_SENDERS_MAX; i++) {
         size_t overflow = lost[i] ? first_overflow(transits, trial, i) : 0;
 
-        if (ports[i].sent)
-            ports[i].held_bytes = most_found(transits, trial, ports, i, true, SIZE_MAX);
+        if (!ports[i].sent)
+            continue;
+        ports[i].held_bytes = most_found(transits, trial, ports, i, true, SIZE_MAX);
         if (ports[i].paused)
             ports[i].witnessed_bytes = most_found(transits, trial, ports, i, false, SIZE_MAX);
         if (overflow)
             ports[i].overflow_bytes = most_found(transits, trial, ports, i, true, overflow);
+        *end = &ports[i];
+        end = &ports[i].next;
     }
-    return ports;
+    return list;
 }

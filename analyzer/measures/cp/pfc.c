@@ -15,9 +15,6 @@
 #define OBEYED_FRAMES 8.0
 #define IDLE_BYTES 8192.0 /* a port that held less only kept its QPs open */
 
-#define EACH_PORT(port, ports)                                                                     \
-    for (const struct ingress *(port) = (ports); (port) < (ports) + SCENARIO_SENDERS_MAX; (port)++)
-
 void pfc_report_lossless(struct result *result)
 {
     result_flag(result, LOSSLESS_TOPIC, true);
@@ -50,11 +47,10 @@ static void report_ports(const struct ingress *ports, double below, double above
                          chart_curve(chart, "paused", CHART_POINTS) };
     double shallowest_bytes = NAN, deepest_bytes = 0;
 
-    EACH_PORT(port, ports)
-    {
+    EACH (port, ports) {
         if (!port->counted)
             continue;
-        chart_point(curves[port->paused], (double)(port - ports), port->held_bytes);
+        chart_point(curves[port->paused], port->sender, port->held_bytes);
         if (port->held_bytes > IDLE_BYTES)
             shallowest_bytes = fmin(shallowest_bytes, port->held_bytes);
         deepest_bytes = fmax(deepest_bytes, port->held_bytes);
@@ -82,8 +78,7 @@ static void report_ports(const struct ingress *ports, double below, double above
                                                 quantity(below, "bytes"))));
 }
 
-/* Each port is taken to a depth of its own. XOFF lies between those that were paused and the rest.
- */
+/* Each port queues a depth of its own. XOFF lies between those that were paused and the rest. */
 static int xoff_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct egress egress = egress_trace(state, result);
@@ -91,8 +86,7 @@ static int xoff_end(void *state, const struct source_trial *trial, struct result
     struct topic topic = parameter_topic(CP_XOFF, NULL);
     double below = NAN, above = NAN, error = egress.depth_error_bytes;
 
-    EACH_PORT(port, ports)
-    {
+    EACH (port, ports) {
         if (port->paused)
             above = fmin(above, port->held_bytes);
         else if (port->counted)
@@ -142,17 +136,12 @@ static uint32_t sending_ports(const struct testbed *testbed)
 static uint32_t pushing_ports(const struct ingress *ports)
 {
     uint64_t most = 0;
-    uint32_t count = 0;
-    bool paused = false;
 
-    EACH_PORT(port, ports)
-    {
+    if (!FIND(port, ports, port->paused))
+        return 0;
+    EACH (port, ports)
         most = max_u64(most, port->bytes);
-        paused |= port->paused;
-    }
-    EACH_PORT(port, ports)
-    count += port->sent && (double)port->bytes >= EVEN_LOAD * (double)most;
-    return paused ? count : 0;
+    return (uint32_t)COUNT(port, ports, (double)port->bytes >= EVEN_LOAD * (double)most);
 }
 
 static void report_unmarked(struct result *result, uint32_t senders, uint64_t packets)
@@ -267,14 +256,12 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
     double witnessed = NAN;
     bool obeyed = false;
 
-    EACH_PORT(port, ports)
-    {
+    EACH (port, ports) {
         witnessed = port->paused ? fmax(witnessed, port->witnessed_bytes) : witnessed;
         if (!port->paused || port->overflow_bytes == 0 || obeyed)
             continue;
         dropped = port;
-        /* Had the port not kept its later packets back, the switch would have had no room for them.
-         */
+        /* The switch had no room for so much more, so the port must have kept it back. */
         obeyed = port->held_bytes > port->overflow_bytes + OBEYED_FRAMES * transits->frame_bytes;
     }
     if (isnan(witnessed)) {
@@ -285,8 +272,8 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
     pfc_report_lossless(result);
     if (obeyed) {
         result_flag(result, room, false);
-        exhibit_chart(result, CP_HEADROOM,
-                      egress_draw_losses(transits, (uint16_t)(dropped - ports), result), NOWHERE);
+        exhibit_chart(result, CP_HEADROOM, egress_draw_losses(transits, dropped->sender, result),
+                      NOWHERE);
         report_drops(result, &egress, dropped);
     } else if (dropped) {
         result_undetermined(result, topic,

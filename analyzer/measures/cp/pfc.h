@@ -18,18 +18,19 @@
 #define PAUSED_MEASURE(measure_name, end)                                                          \
     TRANSITS_MEASURE_ON(measure_name, end, INVARIANTS_PAUSED, true)
 
-/* One of the tester's ports, by the number that it has as a sender. */
+/* One of the tester's ports. */
 struct ingress {
+    struct ingress *next;
+    uint16_t sender;
     bool sent, counted, paused; /* counted: it has pause counters */
     uint64_t bytes;
-    /* The most of its bytes in the switch at once. If it was paused, some were still in the port.
-     */
+    /* The most of its bytes in the switch at once. A paused port still had some of them. */
     double held_bytes;
     double witnessed_bytes; /* the most that a packet of a port that was never paused found there */
     double overflow_bytes;  /* `held_bytes` when it first lost packets in a run; 0 if it did not */
 };
 
-/* SCENARIO_SENDERS_MAX of them, until the trial is over. */
+/* Lists those that sent, in order. They last until the trial is over. */
 struct ingress *ingress_trace(const struct transits *transits, const struct source_trial *trial,
                               const struct egress *egress);
 
