@@ -326,13 +326,12 @@ size_t curve_fit(struct curve_samples *samples, struct curve *curve)
                              .ramps = below.marks >= RAMP_MARKS_MIN };
     if (below.marks > 0)
         line = best_with_strays(&ramp);
-    if (curve->saturates)
+    if (curve->saturates) {
         fit_step(bins, count, ramp.stray, line, share_above(samples, top), &curve->kmax_bytes);
-    if (curve->saturates)
         find_bare_step(&ramp, curve);
-    if (curve->saturates && !curve->steps &&
-        line.kmin_bytes > SMEARED_KMIN * curve->kmax_bytes.value)
-        curve->ramps = false;
+        if (line.kmin_bytes > SMEARED_KMIN * curve->kmax_bytes.value)
+            curve->ramps = false;
+    }
     if (curve->ramps) {
         double least = line.log_likelihood - INTERVAL_DROP, kmin = line.kmin_bytes;
 

@@ -12,8 +12,8 @@ enum queue_sharing {
 
 struct queue_use {
     uint64_t sent, bytes, lost, marked, overtaken;
-    uint64_t calm,
-        compared;           /* its packets that came before the busiest QP was held up, and while */
+    uint64_t calm;          /* its packets that came before the busiest QP was held up */
+    uint64_t compared;      /* those that came while it was */
     double calm_ns;         /* by how much the former waited longer than the busiest QP's, in sum */
     double own_ns, main_ns; /* the waits of the latter, and the busiest QP's at the same times */
     int64_t floor_ns;       /* by which its path is longer than the shortest */

@@ -16,14 +16,16 @@ static bool is_placed(struct estimate estimate, double fine_width)
 static const char *report(struct result *result, struct topic topic, struct estimate estimate,
                           double fine_width)
 {
-    if (is_placed(estimate, fine_width))
+    const char *text = quantity(estimate.value, topic.unit);
+
+    if (is_placed(estimate, fine_width)) {
         result_figure(result, topic, estimate);
-    else
-        result_bound(
-            result, topic, estimate.low, estimate.high,
-            "too few marked packets place it; `anytest fingerprint --role cp` aims more at it");
-    return textf("%s%s", is_placed(estimate, fine_width) ? "" : "roughly ",
-                 quantity(estimate.value, topic.unit));
+        return text;
+    }
+    result_bound(
+        result, topic, estimate.low, estimate.high,
+        "too few marked packets place it; `anytest fingerprint --role cp` aims more at it");
+    return textf("roughly %s", text);
 }
 
 static const char *report_depth(struct result *result, const struct egress *egress,
@@ -202,7 +204,6 @@ static void draw_point(struct result *result, const struct transits *transits)
 
 static int marking_end(void *state, const struct source_trial *trial, struct result *result)
 {
-    static const enum parameter_id ids[] = { CP_KMIN, CP_KMAX, CP_PMAX, CP_MARK_POINT };
     g_autofree struct marks *marks = marks_fit(state, result);
 
     (void)trial;
@@ -215,8 +216,8 @@ static int marking_end(void *state, const struct source_trial *trial, struct res
         if (marks->point_known)
             draw_point(result, state);
     } else {
-        for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
-            result_undetermined(result, parameter_topic(ids[i], NULL), EGRESS_NO_QUEUE);
+        for (enum parameter_id id = CP_KMIN; id <= CP_MARK_POINT; id++)
+            result_undetermined(result, parameter_topic(id, NULL), EGRESS_NO_QUEUE);
         result_headline(result, "no queue formed, so marking was not tested");
     }
     if (marks->egress.several_paths)

@@ -86,7 +86,6 @@ static const char *report_scheduler(struct result *result, struct topic schedule
 /* The most that the egress sent over a stretch of packets. It is at least that fast. */
 static double least_rate_bps(const struct transits *transits, const struct egress *egress)
 {
-
     double most_bps = NAN;
 
     for (size_t first = 0; first + STRETCH_PACKETS < transits->arrivals.count;
@@ -176,7 +175,6 @@ static void exhibit(const struct transits *transits, const struct egress *egress
 static int scheduler_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct egress egress = egress_trace(state, result);
-
     struct sender_counts counts = count_senders(trial, &egress);
 
     report(result, state, &egress, counts);

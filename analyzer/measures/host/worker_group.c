@@ -69,12 +69,6 @@ void worker_groups_open(struct worker_groups *groups, const struct source_trial 
     }
 }
 
-/* Times that run backwards break an invariant, so here they need only be kept from wrapping. */
-static uint64_t since(uint64_t later_ns, uint64_t earlier_ns)
-{
-    return later_ns - min_u64(later_ns, earlier_ns);
-}
-
 static void count_request(struct worker_group *group, const struct pending_message *request)
 {
     uint64_t post_ns = since(request->returned_ns, request->called_ns);

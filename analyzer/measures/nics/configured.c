@@ -65,9 +65,13 @@ static void add_parameter(struct nic_summary *nic, const struct snapshot *snapsh
 
     if (!row)
         row = APPEND(nic->parameters,
-                     (struct configured_parameter){
-                         NULL, parameter, files, value, declared,
-                         declared.kind && fabs(declared.number - value) > slack, NULL, 0 });
+                     (struct configured_parameter){ .parameter = parameter,
+                                                    .setting = files,
+                                                    .configured = value,
+                                                    .declared = declared,
+                                                    .declared_differs =
+                                                        declared.kind &&
+                                                        fabs(declared.number - value) > slack });
     if (!measured || snapshot->channel == SIZE_MAX ||
         !text_is(measured->device, channel_name(result->trial, snapshot->channel)))
         return;

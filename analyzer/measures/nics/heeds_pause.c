@@ -109,13 +109,14 @@ static int heeds_pause_end(void *state, const struct source_trial *trial, struct
     /* The other NICs are only the means, so this is a trial of that sender. */
     result->current->role = ROLE_RP;
     result->current->device = topic.device;
-    if (!reason) {
-        draw(busy_ns, sending_ns, paused_ns, result);
-        exhibit_seen(result, RP_HEEDS_PAUSE, textf("By its own counters, %s.", times));
-    }
     if (reason) {
         result_undetermined(result, topic, reason);
-    } else if (paused_ns > OVERLAP_MAX * busy_ns && work->completed_bytes == work->posted_bytes) {
+        result_headline(result, textf("%s was not tested, since %s", topic.device, reason));
+        return 0;
+    }
+    draw(busy_ns, sending_ns, paused_ns, result);
+    exhibit_seen(result, RP_HEEDS_PAUSE, textf("By its own counters, %s.", times));
+    if (paused_ns > OVERLAP_MAX * busy_ns && work->completed_bytes == work->posted_bytes) {
         result_undetermined(result, topic, textf("%s, so other traffic paused it too", times));
     } else if (sending_ns + paused_ns > OVERLAP_MIN * busy_ns) {
         struct finding finding =
@@ -140,8 +141,7 @@ static int heeds_pause_end(void *state, const struct source_trial *trial, struct
     } else {
         result_undetermined(result, topic, textf("%s, which does not tell", times));
     }
-    result_headline(result,
-                    reason ? textf("%s was not tested, since %s", topic.device, reason) : times);
+    result_headline(result, times);
     return 0;
 }
 

@@ -1,6 +1,6 @@
 /*
- * G5: the most packets a second that the tester sends, and receives. Each group of flows is one
- * burst. One with a single QP tries a lane, and one with more tries the port.
+ * The most packets a second that the tester sends, and receives. Each group of flows is one burst.
+ * One with a single QP tries a lane, and one with more tries the port.
  */
 #include "analyzer/measures/path/gate.h"
 #include "analyzer/source/load.h"

@@ -1,4 +1,4 @@
-/* DSCP and ECN of what reached the tester, by direction and packet type (G2, N7). */
+/* DSCP and ECN of what reached the tester, by direction and packet type. */
 #include <inttypes.h>
 
 #include "analyzer/measures/path/gate.h"

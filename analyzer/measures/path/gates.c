@@ -1,4 +1,4 @@
-/* The gates that ask what got through: reach (G1), mtu (G2) and quiet (G4). */
+/* The gates that ask what got through: reach, mtu and quiet. */
 #include <inttypes.h>
 
 #include "analyzer/core/finding.h"
@@ -32,9 +32,11 @@ static void take_answer(struct gate *gate, struct gate_flow *flow)
 
 static void take_step(struct gate *gate, struct gate_flow *flow, const struct record *step)
 {
-    flow->tried |= step->opcode == VERBS_POSTED;
-    flow->posted += step->opcode == VERBS_POSTED;
-    gate->requests += step->opcode == VERBS_POSTED;
+    if (step->opcode == VERBS_POSTED) {
+        flow->tried = true;
+        flow->posted++;
+        gate->requests++;
+    }
     if (step->opcode != VERBS_COMPLETED)
         return;
     flow->completed++;

@@ -1,10 +1,10 @@
-/* Says how the clocks of two taps differ, and on which side of each a packet was lost or delayed.
- */
+/* How the clocks of two taps differ, and on which side of each a packet was lost or delayed. */
 #include <glib.h>
 #include <inttypes.h>
 
 #include "analyzer/core/measure.h"
 #include "analyzer/source/tap_report.h"
+#include "common/util/sort.h"
 
 #define PAIRS_MAX 64U
 #define REPLIES_LOST_MIN 3U
@@ -163,8 +163,8 @@ static int worst_first(const void *first, const void *second)
     uint64_t passed_b = b->ways[0].counts.passed + b->ways[1].counts.passed;
 
     if (losses_of(a) != losses_of(b))
-        return losses_of(a) > losses_of(b) ? -1 : 1;
-    return (passed_a < passed_b) - (passed_a > passed_b);
+        return COMPARE(losses_of(b), losses_of(a));
+    return COMPARE(passed_b, passed_a);
 }
 
 /* A finding of loss or reordering gets to say where. */

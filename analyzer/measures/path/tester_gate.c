@@ -1,4 +1,4 @@
-/* G3: the tester's own pacing error, drops and timestamp resolution. */
+/* The tester's own pacing error, drops and timestamp resolution. */
 #include <inttypes.h>
 
 #include "analyzer/measures/path/gate.h"
