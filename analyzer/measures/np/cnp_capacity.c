@@ -2,6 +2,7 @@
  * The receiver's total CNP rate as QPs grow. Each flow group is one step: it marks every packet for
  * a while, after a silence in which any token bucket refills.
  */
+#include "analyzer/core/judged.h"
 #include "analyzer/measures/np/cnp_interval.h"
 #include "analyzer/source/flow_control.h"
 
@@ -204,11 +205,9 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
         return 0;
     }
     const struct load_step *top = &capacity->steps[widest - plan->groups];
-
-    topic.device = channel_name(trial, (size_t)widest->first_flow * 2);
-
     bool capped = is_capped(top, widest->flow_count, one);
 
+    topic.device = channel_name(trial, (size_t)widest->first_flow * 2);
     if (capped && !opens_with_burst(one) && fell_behind(top, trial)) {
         result_undetermined(result, topic,
                             "the receiver did not take all the marked packets in time");
@@ -217,7 +216,7 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
     report(top, widest, capped, topic, result);
     /* Fewer marks, as under limits.rate or in larger packets, do not show that there is no cap. */
     if (widest->flow_count >= HIGHEST_LOAD_QPS && !(result->rests_on & result->broken) &&
-        min_u64(plan->mtu_bytes, widest->conf.message_bytes) <= HIGHEST_LOAD_MTU_BYTES &&
+        judged_payload_bytes(trial, widest->first_flow) <= HIGHEST_LOAD_MTU_BYTES &&
         (trial->tags.highest || (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps))
         measurement_find(*result_measurements(result), topic.key)->at_highest_load = true;
     draw(capacity, plan, one, result);

@@ -40,8 +40,7 @@ static size_t dense_gaps(const struct limiter_gap *gaps, size_t count, double wi
     return kept;
 }
 
-/* The median step from one gap to the next, which a change of pace hardly moves. Overwrites them.
- */
+/* The median step from gap to gap, which a change of pace hardly moves. Overwrites the gaps. */
 static double jitter_ns(double *gaps_ns, size_t count)
 {
     for (size_t i = 0; i + 1 < count; i++)
@@ -169,16 +168,23 @@ static enum limiter_outcome outcome_of(const struct gap_fit *fit, const struct s
     return LIMITER_MEASURED;
 }
 
+struct running limiter_all_gaps(const struct limiter_reading *reading)
+{
+    struct running gaps = { 0 };
+
+    for (size_t i = 0; i < reading->gap_count; i++)
+        running_add(&gaps, reading->gaps[i].gap_ns);
+    return gaps;
+}
+
 /* Whoever shares a limiter, the CNPs of one QP are no closer than its interval. */
 static double upper_bound_ns(const struct limiter_reading *reading, const struct gap_fit *by_qp,
                              double resolution_ns)
 {
-    struct running gaps = { 0 };
+    struct running gaps = limiter_all_gaps(reading);
 
     if (by_qp->regular)
         return interval_of(by_qp, resolution_ns).high;
-    for (size_t i = 0; i < reading->gap_count; i++)
-        running_add(&gaps, reading->gaps[i].gap_ns);
     return gaps.count < 2 ? NAN : ceil(gaps.mean + running_margin(&gaps) + resolution_ns);
 }
 
@@ -192,15 +198,20 @@ static enum limiter_outcome why_no_fit(const struct gap_fit *fits, double resolu
     return LIMITER_IRREGULAR;
 }
 
+bool cnp_log_marks_one_qp(const struct cnp_log *events)
+{
+    for (size_t i = 1; i < events->mark_count; i++)
+        if (events->marks[i].channel != events->marks[0].channel)
+            return false;
+    return true;
+}
+
 /* Whether one QP was marked, and at a steady rate. Returns the share of the link, or else 0. */
 static double steady_load(const struct cnp_log *events)
 {
     const struct plan *plan = events->trial->plan;
 
-    for (size_t i = 1; i < events->mark_count; i++)
-        if (events->marks[i].channel != events->marks[0].channel)
-            return 0;
-    if (!plan || plan->step_count || plan->phase_count)
+    if (!plan || plan->step_count || plan->phase_count || !cnp_log_marks_one_qp(events))
         return 0;
 
     uint64_t marked_bps = plan->groups[plan->flows[events->marks[0].channel / 2].group].rate_bps;

@@ -57,6 +57,11 @@ struct limiter_reading {
 
 struct limiter_reading cnp_interval_fit(const struct cnp_log *events);
 
+/* Of all its gaps, in the cluster or not. */
+struct running limiter_all_gaps(const struct limiter_reading *reading);
+
+bool cnp_log_marks_one_qp(const struct cnp_log *events);
+
 /* cnp_gaps.c: what follows from one guess at who shares a limiter. */
 
 /* Fills `gaps`, which has room for one for each CNP. Returns how many. */

@@ -113,12 +113,9 @@ static bool may_be_cap(const struct cnp_log *events, const struct limiter_readin
     }
     if (bursts > 1 || deviation_ns > CAPPED_SPREAD * mean_ns + resolution_ns / 2)
         return true;
-    /* Rounded stamps make such a beat too. A cap that one QP alone could reach is far less likely.
-     */
-    double rounding_ns = resolution_ns / 2;
+    /* Rounded stamps make such a beat too. A cap that one QP alone reaches is far less likely. */
+    double rounding_ns = cnp_log_marks_one_qp(events) ? resolution_ns / 2 : 0;
 
-    for (size_t i = 1; i < events->mark_count; i++)
-        rounding_ns = events->marks[i].channel == events->marks[0].channel ? rounding_ns : 0;
     return reading->scope == NP_SCOPE_PORT && !lulls && deviation_ns > 2 + rounding_ns &&
            products < -squares / 4;
 }
@@ -130,12 +127,9 @@ static void allow_for_capture(const struct cnp_log *events, struct limiter_readi
         fmax(floor(reading->interval_ns.low - running_deviation(&reading->cluster)), 0);
     if (!may_be_cap(events, reading))
         return;
-    struct running gaps = { 0 };
-
     /* Jitter can bunch CNPs closer than any limiter allows, but it cannot lower their mean gap. */
-    for (size_t i = 0; i < reading->gap_count; i++)
-        running_add(&gaps, reading->gaps[i].gap_ns);
-    reading->interval_ns.high = fmax(reading->interval_ns.high, ceil(gaps.mean));
+    reading->interval_ns.high =
+        fmax(reading->interval_ns.high, ceil(limiter_all_gaps(reading).mean));
     reading->outcome = LIMITER_CAPACITY;
     reading->interval_ns.low = NAN;
 }

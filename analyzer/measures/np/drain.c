@@ -15,7 +15,6 @@
 #define BEHIND 0.95    /* of the load: a pace that is surely below this has met a limit */
 #define KEPT_UP 0.85   /* and one that is surely above this has not */
 #define WIDTH_MAX 0.25 /* of a figure's interval */
-#define RESTS_ON (INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED)
 
 struct drained_qp {
     int64_t acked;
@@ -27,8 +26,8 @@ struct drain {
     uint64_t packets, bytes, first_ns, last_ns; /* that were sent */
     double acked;
     size_t count;
-    double times_ns[ACKS_KEPT],
-        counts[ACKS_KEPT]; /* each ACK, and all packets acknowledged by then */
+    /* Of each ACK: its time, and all packets acknowledged by then. */
+    double times_ns[ACKS_KEPT], counts[ACKS_KEPT];
 };
 
 static int drain_begin(void *state, const struct source_trial *trial)
@@ -85,8 +84,7 @@ static size_t whole_acks(const struct drain *drain, const struct source_trial *t
     return count;
 }
 
-/* From the first ACK to the last. Either may be off by as much as the others stray from that line.
- */
+/* From the first ACK to the last. Either may be off by as much as others stray from that line. */
 static struct estimate pace_bps(const struct drain *drain, size_t first, size_t end)
 {
     double span_ns = drain->times_ns[end - 1] - drain->times_ns[first];
@@ -213,7 +211,7 @@ static int drain_end(void *state, const struct source_trial *trial, struct resul
 const struct measure measure_drain = {
     .name = "drain",
     .evidence = EVIDENCE_FRAMES | EVIDENCE_STIMULUS,
-    .invariants = RESTS_ON,
+    .invariants = INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED,
     .per_trial = true,
     .state_bytes = sizeof(struct drain),
     .begin_trial = drain_begin,
