@@ -24,21 +24,6 @@ struct window {
     double packets, span_ns;
 };
 
-static size_t index_of_bits(const struct timeline *timeline, double bits)
-{
-    size_t low = 0, high = timeline->departures.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (timeline_departure(timeline, middle).bits < bits)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /* The first departure that lies that far after one, in time or in bits. */
 static size_t index_after(const struct timeline *timeline, size_t first, double time_ns,
                           double bits)
@@ -46,7 +31,7 @@ static size_t index_after(const struct timeline *timeline, size_t first, double 
     struct sent_packet from = timeline_departure(timeline, first);
 
     return max_u64(first + 1, min_u64(timeline_index(timeline, from.time_ns + time_ns),
-                                      index_of_bits(timeline, from.bits + bits)));
+                                      timeline_bits_index(timeline, from.bits + bits)));
 }
 
 static struct climb_point mean_of(const struct timeline *timeline, size_t first, size_t end)

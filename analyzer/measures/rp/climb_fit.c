@@ -235,32 +235,26 @@ static void factors_of(row *normal, const struct climb_fit *fit, double *factors
 struct problem {
     const struct climbs *climbs;
     struct climb_fit start, fit;
-    size_t offsets[FREE_MAX]; /* of the members that it varies */
+    double *members[FREE_MAX]; /* of `fit`, that it varies */
     double scales[FREE_MAX];
     int columns;
     row rows[CLIMB_POINTS_MAX];
     row normals[CLIMBS_MAX][TERMS + 1];
 };
 
-static void set_free(struct problem *problem, const double *member, double scale)
+static void set_free(struct problem *problem, double *member, double scale)
 {
     if (isinf(*member))
         return;
-    problem->offsets[problem->columns] = (size_t)((const char *)member - (char *)&problem->start);
+    problem->members[problem->columns] = member;
     problem->scales[problem->columns++] = scale;
-}
-
-static double *member_of(struct climb_fit *fit, size_t offset)
-{
-    return (double *)((char *)fit + offset);
 }
 
 static void vary(struct problem *problem, const double *factors)
 {
     problem->fit = problem->start;
     for (int i = 0; i < problem->columns; i++)
-        *member_of(&problem->fit, problem->offsets[i]) +=
-            fmax(factors[i] - 1, -0.5) * problem->scales[i];
+        *problem->members[i] += fmax(factors[i] - 1, -0.5) * problem->scales[i];
     evaluate(problem->climbs, &problem->fit, problem->rows, problem->normals);
 }
 
@@ -296,9 +290,9 @@ static void spread_errors(struct problem *problem, double *factors, const double
     for (int i = 0; i < problem->columns; i++) {
         double error = problem->scales[i] * sqrt(covariance[i * rows + i]);
 
-        if (problem->offsets[i] == offsetof(struct climb_fit, period_ns))
+        if (problem->members[i] == &problem->fit.period_ns)
             fit->period_error_ns = error > 0 ? error : INFINITY;
-        if (problem->offsets[i] == offsetof(struct climb_fit, reset_bits))
+        if (problem->members[i] == &problem->fit.reset_bits)
             fit->reset_error_bits = error > 0 ? error : INFINITY;
         factors[i] += NUDGE;
         vary(problem, factors);
@@ -320,21 +314,22 @@ void climb_polish(const struct climbs *climbs, struct climb_fit *fit)
 {
     const struct climb *last = &climbs->items[fit->count - 1];
     int rows = CLIMB_KINDS + (int)(last->first + last->count), pivots[FREE_MAX], evaluations;
-    struct problem *problem = g_new(struct problem, 1);
-    double *residuals = g_new(double, (2 + FREE_MAX) * (size_t)rows), *spare = residuals + rows;
-    double *jacobian = spare + rows, factors[FREE_MAX], scales[FREE_MAX], work[4][FREE_MAX];
+    g_autofree struct problem *problem = g_new(struct problem, 1);
+    g_autofree double *residuals = g_new(double, (2 + FREE_MAX) * (size_t)rows);
+    double *spare = residuals + rows, *jacobian = spare + rows;
+    double factors[FREE_MAX], scales[FREE_MAX], work[4][FREE_MAX];
     unsigned kinds = 0;
 
     problem->climbs = climbs;
-    problem->start = *fit;
+    problem->start = problem->fit = *fit;
     problem->columns = 0;
-    set_free(problem, &problem->start.period_ns, fit->period_ns);
-    set_free(problem, &problem->start.reset_bits, fit->reset_bits);
+    set_free(problem, &problem->fit.period_ns, fit->period_ns);
+    set_free(problem, &problem->fit.reset_bits, fit->reset_bits);
     for (size_t i = 0; i < fit->count; i++)
         kinds |= 1U << climbs->items[i].kind;
     for (int kind = 0; kind < CLIMB_KINDS; kind++)
         if (kinds >> kind & 1)
-            set_free(problem, &problem->start.lag_ns[kind], climbs->step_ns);
+            set_free(problem, &problem->fit.lag_ns[kind], climbs->step_ns);
     for (int i = 0; i < FREE_MAX; i++)
         factors[i] = scales[i] = 1;
     lmdif(residuals_of, problem, rows, problem->columns, factors, residuals, 1e-3, 1e-6, 0, 100,
@@ -344,8 +339,6 @@ void climb_polish(const struct climbs *climbs, struct climb_fit *fit)
     vary(problem, factors);
     *fit = problem->fit;
     spread_errors(problem, factors, jacobian, rows, fit);
-    g_free(residuals);
-    g_free(problem);
 }
 
 void climb_draw(const struct climbs *climbs, const struct climb_fit *fit, size_t index,

@@ -177,8 +177,7 @@ static struct climb_fit comb(const struct climbs *climbs, struct climb_fit start
     return best;
 }
 
-/* A ramp has hundreds of steps, so the cost has a valley wherever they are one step out of place.
- */
+/* A ramp has hundreds of steps, so the cost has a valley wherever they are one out of place. */
 static struct climb_fit in_phase(const struct climbs *climbs, struct climb_fit fit)
 {
     for (int round = 0; round < COMB_ROUNDS; round++) {

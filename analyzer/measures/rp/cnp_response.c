@@ -14,9 +14,8 @@
 /* The highest floor that is allowed for. docs/reference/senders.md gives these limits. */
 #define MILD_FLOOR_BPS 500e6
 #define MILD_FLOOR_SHARE 0.1 /* of a slow link */
-#define HIDDEN_FLOOR_BPS                                                                           \
-    1e9 /* where no message went back to back, or the link is little faster                        \
-         */
+/* Where no message went back to back, or the link is little faster. */
+#define HIDDEN_FLOOR_BPS 1e9
 #define SOFTWARE_LINK_BPS 100e6 /* below it, a floor that high would be no congestion control */
 
 #define FULL_BURST_SHARE 0.9 /* of the link */

@@ -1,4 +1,4 @@
-/* Whether CNPs slow a sender as DCQCN would. Nothing that a testbed declares has a say in it. */
+/* Whether CNPs slow a sender as DCQCN would, and what is reported of one that they do not. */
 #pragma once
 
 #include "analyzer/core/finding.h"
@@ -41,8 +41,7 @@ const char *response_text(const struct response *response);
 void response_observe(const struct timeline *timeline, const struct response *response,
                       struct result *result);
 
-/* Reports rp.min_rate, from a QP that sustained CNPs slowed and that shared its limiter with none.
- */
+/* Reports rp.min_rate, from a QP that sustained CNPs slowed and that has its own limiter. */
 void floor_report(const struct timeline *timeline, const struct response *response,
                   const struct timelines *timelines, struct result *result);
 

@@ -7,8 +7,8 @@
 #define MESSAGES_MIN 30U
 #define BOUND_MESSAGES_MIN 5U
 #define FULL_LOAD_SHARE 0.85 /* of the link */
-#define JITTER_REACH                                                                               \
-    1.5 /* from the mean jitter of one way to its greatest, in deviations of both */
+/* From the mean jitter of one way to its greatest, in deviations of both. */
+#define JITTER_REACH 1.5
 #define WIDEST 0.049
 
 struct completions {
@@ -127,8 +127,9 @@ static void report_added_delay(const struct completions *completions,
     struct topic topic = parameter_topic(
         RP_ETS_LATENCY, channel_name(trial, (size_t)completions->light->first_flow * 2 + 1));
     double frame_ns = load_frame_bytes(trial->plan) * 8e9 / (double)trial->plan->link_bps;
-    /* Any scheduler lets the frame on the wire finish, which takes between nothing and a frame. */
-    /* Under load, too, a packet is as late as the latest of those before it, and not as the mean.
+    /*
+     * Any scheduler lets the frame on the wire finish, which takes between nothing and a frame.
+     * Under load, too, a packet is as late as the latest of those before it, and not as the mean.
      */
     double bias_ns = JITTER_REACH * running_deviation(idle), unknown_ns = frame_ns + bias_ns;
     double added_ns = loaded->mean - idle->mean - unknown_ns / 2;

@@ -77,6 +77,7 @@ static void name_by_cnps(const struct timeline *timeline, const struct response 
 {
     const char *device = timeline_device(timeline, result->trial);
     bool window = is_held_by_window(timeline, timelines);
+    bool delay_tells = trend->response != DELAY_UNCLEAR && trend->delay_ns >= TELLING_DELAY_NS;
 
     response_observe(timeline, response, result);
     if (window || response_is_slower(response)) {
@@ -95,14 +96,14 @@ static void name_by_cnps(const struct timeline *timeline, const struct response 
         result_undetermined(result, parameter_topic(RP_CONTROLLER, device),
                             "CNPs cut its rate; rp/cut shows whether it recovers as DCQCN does");
         floor_report(timeline, response, timelines, result);
-        if (trend->response != DELAY_UNCLEAR && trend->delay_ns >= TELLING_DELAY_NS)
+        if (delay_tells)
             result_inapplicable(result, parameter_topic(RP_TARGET_RTT, device),
                                 "the sender slows down on CNPs, and keeps to no target delay");
     } else if (trend->response == DELAY_SLOWS) {
         sender_name_controller(result, CONTROLLER_OTHER, device);
         result_headline(result,
                         "the sender NIC ignores CNPs, and slows down on delay in an unknown way");
-    } else if (trend->response != DELAY_UNCLEAR && trend->delay_ns >= TELLING_DELAY_NS) {
+    } else if (delay_tells) {
         result_rests_on(result, INVARIANTS_MEAN_RATE);
         sender_name_controller(result, CONTROLLER_NONE, device);
         sender_report_not_dcqcn(result, RP_HEEDS_CNP, device, NULL,
@@ -154,7 +155,6 @@ static int controller_end(void *state, const struct source_trial *trial, struct 
     struct response response = { 0 };
 
     (void)trial;
-
     timelines_warn_if_cut(timelines, result);
     draw(timelines, &trend, result);
     if (names_rtt(&trend, timelines, result))
@@ -163,7 +163,7 @@ static int controller_end(void *state, const struct source_trial *trial, struct 
                         "it takes one QP whose ACKs come ever later, and one with sustained CNPs, "
                         "that each send steadily and well above the least rate");
     TIMELINES_FOREACH (timeline, timelines)
-        if (timeline->departures.count && sender_response(timeline, timelines, &response))
+        if (sender_response(timeline, timelines, &response))
             name_by_cnps(timeline, &response, &trend, timelines, result);
     result_headline(result, "it cannot be told which controller the sender runs");
     return 0;

@@ -62,8 +62,7 @@ static bool lies_among_steps(const struct plateau *before, const struct plateau 
     return false;
 }
 
-/* Alpha fades until the cut, which may wait for a period to end. So the wait is as the cuts show
- * it. */
+/* Alpha fades until the cut, which may await a period's end. So the wait is timed by the cuts. */
 static void read_later_cut(struct cuts *cuts, const struct timeline *timeline,
                            const struct plateaus *plateaus, const struct plateau *before)
 {

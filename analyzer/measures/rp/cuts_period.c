@@ -27,10 +27,11 @@ static const struct early_cnp_policy {
     double wait;       /* for the next CNP after each period, as a share of their spacing */
     bool late;         /* even a lone CNP cuts a period late, when alpha has faded */
 } policies[] = {
-    { 2, 0, false }, /* it cuts when the period ends */
-    { 1, 0, true },  /* each period that held a CNP ends in one cut */
-    { 1, 0, false }, /* it is dropped */
-    { 1, 0.5, false }, { 1, 1, false },
+    { 2, 0, false },   /* it cuts when the period ends */
+    { 1, 0, true },    /* each period that held a CNP ends in one cut */
+    { 1, 0, false },   /* it is dropped */
+    { 1, 0.5, false }, /* dropped, and the next comes half a spacing after the period */
+    { 1, 1, false },   /* or a whole spacing after it */
 };
 
 /* A late CNP holds up those behind it, so a dense train ends later than it begins. In jitters: */
@@ -122,7 +123,7 @@ static struct period_scan scan_periods(const struct counting *counting, double c
     double from_ns = fmax(counting->shortest_ns, 1) / (2 * CUTS_MAX), period_ns = from_ns;
     int steps = (int)(log(2 * fmax(counting->longest_ns, 1) / from_ns) / log(SCAN_RATIO));
     struct period_scan scan = { INFINITY, NAN, policies, NAN, NAN };
-    struct cut_nepers prompt = nepers_of(counting, 0, &(struct early_cnp_policy){ .late = false });
+    struct cut_nepers prompt = nepers_of(counting, 0, &policies[0]);
 
     for (int step = 0; step <= steps; step++, period_ns *= SCAN_RATIO) {
         for (const struct early_cnp_policy *policy = policies;

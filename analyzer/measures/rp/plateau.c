@@ -281,15 +281,14 @@ struct plateau plateau_over(const struct timeline *timeline, size_t first, size_
     };
 }
 
-static void keep_exact(const struct segments *segments, const struct timeline *timeline,
-                       struct plateaus *plateaus)
+static void keep_exact(const struct segments *segments, struct plateaus *plateaus)
 {
     for (const size_t *edge = segments->edges; edge < segments->edges + segments->count; edge++) {
         struct plateau plateau;
 
         if (edge[1] - edge[0] < PACKETS_MIN)
             continue;
-        plateau = plateau_over(timeline, edge[0], edge[1], plateaus->jitter_ns);
+        plateau = plateau_over(segments->timeline, edge[0], edge[1], plateaus->jitter_ns);
         if (plateau.error_bps < ERROR_SHARE_MAX * plateau.rate_bps)
             plateaus->items[plateaus->count++] = plateau;
     }
@@ -321,7 +320,7 @@ void plateaus_find(const struct timeline *timeline, size_t end, const struct sou
     for (int i = 0; i < POLISHES; i++)
         polish(&segments);
     g_free(segments.milestones);
-    keep_exact(&segments, timeline, plateaus);
+    keep_exact(&segments, plateaus);
 }
 
 bool plateau_is_below(const struct plateau *lower, const struct plateau *higher)

@@ -46,8 +46,7 @@ const struct plateau *plateau_at(const struct plateaus *plateaus, double time_ns
 const struct plateau *plateau_after_first_cut(const struct timeline *timeline,
                                               const struct plateaus *plateaus);
 
-/* The share of its rate that a QP kept in the cut that led to this plateau, and its standard error.
- */
+/* The share of its rate that a QP kept in the cut that led to this plateau. */
 static inline double cut_kept(const struct plateau *after)
 {
     return after->rate_bps / after[-1].rate_bps;
@@ -63,6 +62,7 @@ static inline double cut_time_ns(const struct plateau *after)
                (after[-1].rate_bps - after->rate_bps);
 }
 
+/* The standard error of cut_kept(). */
 static inline double cut_error(const struct plateau *after)
 {
     return hypot(after->error_bps, after[-1].error_bps) / after[-1].rate_bps;

@@ -9,8 +9,8 @@
 #define CHART_QPS_MAX 8U
 
 /* The floor is the rate of the later half, if both its quarters agree. */
-static void report_floor(const struct timeline *timeline, const struct response *response,
-                         json_t *chart, struct result *result)
+static void report_min_rate(const struct timeline *timeline, const struct response *response,
+                            json_t *chart, struct result *result)
 {
     struct topic topic = timeline_topic(timeline, RP_MIN_RATE, result);
     size_t first = timeline_index(timeline, response->from_ns);
@@ -57,9 +57,9 @@ struct other_qps {
 
 static struct other_qps watch_other_qps(const struct timeline *target,
                                         const struct response *response,
-                                        const struct timelines *timelines,
-                                        const struct source_trial *trial, bool same_address)
+                                        const struct timelines *timelines, bool same_address)
 {
+    const struct source_trial *trial = timelines->trial;
     const struct trace_flow *own = &trial->flows[target->flow];
     struct other_qps seen = { 0 };
 
@@ -87,8 +87,8 @@ static struct other_qps watch_other_qps(const struct timeline *target,
 static bool report_scope(const struct timeline *target, const struct response *response,
                          const struct timelines *timelines, struct result *result)
 {
-    struct other_qps near = watch_other_qps(target, response, timelines, result->trial, true);
-    struct other_qps far = watch_other_qps(target, response, timelines, result->trial, false);
+    struct other_qps near = watch_other_qps(target, response, timelines, true);
+    struct other_qps far = watch_other_qps(target, response, timelines, false);
     struct topic topic = timeline_topic(target, RP_LIMITER_SCOPE, result);
 
     if (!near.count)
@@ -142,7 +142,7 @@ void floor_report(const struct timeline *timeline, const struct response *respon
                   const struct timelines *timelines, struct result *result)
 {
     result_rests_on(result, INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE);
-    report_floor(timeline, response, draw(timelines, result), result);
+    report_min_rate(timeline, response, draw(timelines, result), result);
     result_headline(result, "the sender NIC slows down on CNPs");
 }
 

@@ -118,16 +118,17 @@ void timelines_warn_if_cut(const struct timelines *timelines, struct result *res
                                        timelines->trial->index, remedy));
 }
 
+/* The first index whose value is at least `least`. The values only rise. */
 static size_t search(const struct timeline *timeline,
-                     double (*time_of)(const struct timeline *timeline, size_t index), size_t count,
-                     double time_ns)
+                     double (*value_at)(const struct timeline *timeline, size_t index),
+                     size_t count, double least)
 {
     size_t low = 0, high = count;
 
     while (low < high) {
         size_t middle = low + (high - low) / 2;
 
-        if (time_of(timeline, middle) < time_ns)
+        if (value_at(timeline, middle) < least)
             low = middle + 1;
         else
             high = middle;
@@ -143,6 +144,16 @@ size_t timeline_index(const struct timeline *timeline, double time_ns)
 size_t timeline_cnp_index(const struct timeline *timeline, double time_ns)
 {
     return search(timeline, timeline_cnp_ns, timeline->cnps.count, time_ns);
+}
+
+static double bits_before(const struct timeline *timeline, size_t index)
+{
+    return timeline_departure(timeline, index).bits;
+}
+
+size_t timeline_bits_index(const struct timeline *timeline, double bits)
+{
+    return search(timeline, bits_before, timeline->departures.count, bits);
 }
 
 static double bits_by(const struct timeline *timeline, double time_ns)

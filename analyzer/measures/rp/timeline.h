@@ -111,6 +111,9 @@ static inline double timeline_last_cnp_ns(const struct timeline *timeline)
 size_t timeline_index(const struct timeline *timeline, double time_ns);
 size_t timeline_cnp_index(const struct timeline *timeline, double time_ns);
 
+/* The first packet that follows at least so many bits; likewise. */
+size_t timeline_bits_index(const struct timeline *timeline, double bits);
+
 /* The mean rate, with each packet spread over the gap that follows it. */
 double timeline_rate_bps(const struct timeline *timeline, double from_ns, double until_ns);
 
