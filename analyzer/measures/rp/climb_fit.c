@@ -314,8 +314,8 @@ void climb_polish(const struct climbs *climbs, struct climb_fit *fit)
 {
     const struct climb *last = &climbs->items[fit->count - 1];
     int rows = CLIMB_KINDS + (int)(last->first + last->count), pivots[FREE_MAX], evaluations;
-    g_autofree struct problem *problem = g_new(struct problem, 1);
-    g_autofree double *residuals = g_new(double, (2 + FREE_MAX) * (size_t)rows);
+    struct problem *problem = g_new(struct problem, 1);
+    double *residuals = g_new(double, (2 + FREE_MAX) * (size_t)rows);
     double *spare = residuals + rows, *jacobian = spare + rows;
     double factors[FREE_MAX], scales[FREE_MAX], work[4][FREE_MAX];
     unsigned kinds = 0;
@@ -339,6 +339,8 @@ void climb_polish(const struct climbs *climbs, struct climb_fit *fit)
     vary(problem, factors);
     *fit = problem->fit;
     spread_errors(problem, factors, jacobian, rows, fit);
+    g_free(residuals);
+    g_free(problem);
 }
 
 void climb_draw(const struct climbs *climbs, const struct climb_fit *fit, size_t index,

@@ -17,7 +17,7 @@ struct round_trips {
 
 static struct round_trips time_round_trips(const struct timelines *timelines)
 {
-    g_autofree struct samples *trips = g_new0(struct samples, 1);
+    struct samples *trips = g_new0(struct samples, 1);
     struct round_trips seen = { NAN, NAN };
 
     TIMELINES_FOREACH (probe, timelines) {
@@ -34,6 +34,7 @@ static struct round_trips time_round_trips(const struct timelines *timelines)
         seen.least_ns = trips->values[0];
         seen.spread_ns = trips->values[trips->count - 1 - trips->count / 50] - seen.least_ns;
     }
+    g_free(trips);
     return seen;
 }
 
