@@ -1,6 +1,7 @@
 #include "analyzer/verdict/departures.h"
 
 #include "analyzer/verdict/evidence.h"
+#include "analyzer/verdict/remedy.h"
 #include "analyzer/verdict/symptoms.h"
 
 #define PEERS_MIN 3U
@@ -21,8 +22,7 @@ static void judge(struct trial_result *trial, struct measurement *m, struct valu
     m->reference = reference;
     m->side = ample ? 0 : reference_side(m, reference, trial->tolerance);
     m->within = ample || reference_within(m, reference, trial->tolerance) || (has_room && !m->side);
-    /* No receiver can be offered more than its link carries, so that is all that "unlimited" asks.
-     */
+    /* No receiver can be offered more than its link carries, so "unlimited" asks only that. */
     if (text_is(m->key, parameter_key(NP_DRAIN_RATE)) &&
         (reference.number == 0 || reference.number >= (double)trial->link_bps)) {
         double least_bps = (double)trial->link_bps * (1 - trial->tolerance);
@@ -137,41 +137,6 @@ static void judge_against_peers(struct trial_result *trials, const char *key)
     }
 }
 
-static const char *reference_clause(const struct parameter *parameter, const struct measurement *m)
-{
-    const char *value = setting_text(m->key, m->reference, m->unit);
-
-    if (text_is(value, parameter->key.word))
-        value = textf("\"%s\"", value);
-    if (m->basis == BASIS_TWIN)
-        return textf("where %s is %s", value,
-                     value_equals(m->reference, m->configured) ? "configured" : "usual");
-    if (m->basis != BASIS_HARM)
-        return textf(m->basis == BASIS_PEERS ? "where its peers show %s" : "where %s is declared",
-                     value);
-    if (m->declared.kind)
-        return "which is declared, but can cause the symptom";
-    return parameter->harmless == HARMLESS_LINK_RATE ? textf("on a link of %s", value)
-                                                     : "which nothing declared explains";
-}
-
-static const char *remedy(const struct parameter *parameter)
-{
-    const char *setting = parameter->setting ? parameter->setting : parameter->nic_file;
-
-    if (parameter->remedy)
-        return parameter->remedy;
-    if (!setting)
-        return "No setting is known to govern this. Compare firmware versions with `anytest "
-               "compare`, and take this run to the vendor.";
-    return textf("Read %s back from the %s. If it is as intended, correct the testbed's declared "
-                 "value; if it reads as declared, take this run to the vendor.",
-                 setting,
-                 parameter->role == ROLE_CP
-                     ? "switch, for this class and egress port"
-                     : "NIC (the ConnectX name; see mlxconfig or its sysfs ecn folder)");
-}
-
 static void report(struct result *result, const struct departure *departure)
 {
     const struct measurement *m = departure->narrowest;
@@ -181,10 +146,9 @@ static void report(struct result *result, const struct departure *departure)
                                .role = parameter->role,
                                .device = m->device,
                                .key = m->key,
-                               .summary = textf("%s, %s", evidence_behaviour(parameter, m),
-                                                reference_clause(parameter, m)),
+                               .summary = evidence_summary(m),
                                .evidence = evidence_text(result, departure),
-                               .remedy = remedy(parameter),
+                               .remedy = remedy_next_step(parameter),
                                .basis = m->basis,
                            });
 }

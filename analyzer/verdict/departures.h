@@ -31,6 +31,15 @@ static inline bool departure_is_confirmed(const struct departure *departure)
     return departure->trials->next || departure_needs_one_trial(departure);
 }
 
+/* That of a finding's key and device, or NULL. */
+static inline const struct departure *departure_of(const struct result *result,
+                                                   const struct finding *finding)
+{
+    return FIND(it, result->departures,
+                text_is(it->narrowest->key, finding->key) &&
+                    text_is(it->narrowest->device, finding->device));
+}
+
 /* Whether a second trial confirmed it, in words. */
 const char *departure_note(const struct departure *departure);
 

@@ -1,4 +1,6 @@
 /* The state in which a fingerprint or a diagnosis leaves each parameter, device by device. */
+#include <glib.h>
+
 #include "analyzer/core/lossless.h"
 #include "analyzer/measures/host/patterns.h"
 #include "analyzer/verdict/coverage.h"
@@ -78,9 +80,9 @@ static const char *why_open(const struct result *result, enum role role, struct 
 {
     const struct measurement *m = seen.unsettled;
     /* The orchestrator's note reads "ROLE: trial: reason; advice". */
-    const struct text_list *skipped = FIND(
-        note, result->run->skipped,
-        !strncmp(note->text, role_name(role), strlen(role_name(role))) && strchr(note->text, ':'));
+    const struct text_list *skipped =
+        FIND(note, result->run->skipped,
+             g_str_has_prefix(note->text, role_name(role)) && strchr(note->text, ':'));
     const char *why = skipped ? strrchr(skipped->text, ':') + 1 : NULL;
 
     if (seen.departing)

@@ -62,11 +62,15 @@ static void settle_findings(struct result *result)
         /* Where the peers are the cause, the one that differs from them is the sound one. */
         struct finding *odd =
             FIND(it, confirmed, it->basis == BASIS_PEERS && text_is(it->key, finding->key));
-        struct finding *next = odd ? odd->next : NULL;
 
-        odd = odd ? odd : APPEND(confirmed, *finding);
-        *odd = *finding;
-        odd->next = next;
+        if (odd) {
+            struct finding *next = odd->next;
+
+            *odd = *finding;
+            odd->next = next;
+        } else {
+            APPEND(confirmed, *finding);
+        }
     }
     result->findings = confirmed;
     EACH (finding, confirmed) {

@@ -3,19 +3,13 @@
 #define SHARE_FLOOR 0.01   /* near 0, no part of a share is a floor */
 #define COUNT_DEVIATIONS 3 /* chance alone moves a count by about its square root */
 
-static bool is_count(const struct measurement *m)
-{
-    return m->value.kind == VALUE_NUMBER && m->value.number == floor(m->value.number) &&
-           m->low == m->high;
-}
-
 /* Whether all of `lower` lies below all of `upper`, by more than the floor. */
 static bool lies_below(const struct measurement *lower, const struct measurement *upper)
 {
     double larger = fmax(fabs(upper->low), fabs(lower->high)), least = DIFFERENCE_FLOOR * larger;
 
     if (!*upper->unit && !parameter_find(upper->key))
-        least = fmax(least, is_count(lower) && is_count(upper) && larger > 1
+        least = fmax(least, measurement_is_count(lower) && measurement_is_count(upper) && larger > 1
                                 ? COUNT_DEVIATIONS * sqrt(larger)
                                 : SHARE_FLOOR);
     return upper->low - lower->high > least;

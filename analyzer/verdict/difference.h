@@ -11,6 +11,13 @@ enum difference {
     DIFFERENCE_REAL,
 };
 
+/* Whether it is a whole number with no interval. */
+static inline bool measurement_is_count(const struct measurement *m)
+{
+    return m->value.kind == VALUE_NUMBER && m->value.number == floor(m->value.number) &&
+           m->low == m->high;
+}
+
 enum difference difference_between(const struct measurement *before,
                                    const struct measurement *after);
 

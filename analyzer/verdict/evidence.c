@@ -20,7 +20,8 @@ static const char *doing(const struct parameter *parameter, struct value value, 
     return parameter->choice_wordings[choice];
 }
 
-const char *evidence_behaviour(const struct parameter *parameter, const struct measurement *m)
+/* What the device does: "waits 16 us between CNPs". */
+static const char *behaviour(const struct parameter *parameter, const struct measurement *m)
 {
     /* A limit that did not show is bounded only from below. */
     bool absent =
@@ -36,6 +37,29 @@ static const char *standard_of(const struct measurement *m)
     if (m->basis == BASIS_TWIN)
         return value_equals(m->reference, m->configured) ? "configured" : "usual";
     return m->basis == BASIS_DECLARED ? "declared" : m->basis == BASIS_PEERS ? "peers'" : "healthy";
+}
+
+static const char *reference_clause(const struct parameter *parameter, const struct measurement *m)
+{
+    const char *value = setting_text(m->key, m->reference, m->unit);
+
+    if (text_is(value, parameter->key.word))
+        value = textf("\"%s\"", value);
+    if (m->basis == BASIS_PEERS)
+        return textf("where its peers show %s", value);
+    if (m->basis != BASIS_HARM)
+        return textf("where %s is %s", value, standard_of(m));
+    if (m->declared.kind)
+        return "which is declared, but can cause the symptom";
+    return parameter->harmless == HARMLESS_LINK_RATE ? textf("on a link of %s", value)
+                                                     : "which nothing declared explains";
+}
+
+const char *evidence_summary(const struct measurement *m)
+{
+    const struct parameter *parameter = parameter_find(m->key);
+
+    return textf("%s, %s", behaviour(parameter, m), reference_clause(parameter, m));
 }
 
 static const char *healthy_sentence(const struct parameter *parameter, const struct measurement *m)
@@ -100,7 +124,7 @@ const char *evidence_text(const struct result *result, const struct departure *d
                  text_join(textf("Anytest %s.", parameter->method), " ",
                            trial ? exhibit_find(trial, m->key)->seen : NULL),
                  trials > 1 ? textf("%zu separate trials each showed", trials) : "One trial showed",
-                 evidence_behaviour(parameter, m),
+                 behaviour(parameter, m),
                  has_interval ? textf(" (95%% interval: %s)", measurement_range(m)) : "",
                  healthy_sentence(parameter, m), configured_sentence(m, result->trials->tolerance));
 }
@@ -132,10 +156,7 @@ void evidence_draw(struct result *result)
         const struct exhibit *exhibit = trial ? exhibit_find(trial, finding->key) : NULL;
         json_t *chart = exhibit ? chart_find(result, trial->index, exhibit->title) : NULL;
         json_t *guides = chart ? chart_dedicate(result, chart, finding->key) : NULL;
-        const struct departure *departure =
-            FIND(it, result->departures,
-                 text_is(it->narrowest->key, finding->key) &&
-                     text_is(it->narrowest->device, finding->device));
+        const struct departure *departure = departure_of(result, finding);
 
         for (int healthy = 0; guides && departure && healthy < 2; healthy++)
             draw_value(guides, exhibit->place, departure->narrowest, healthy);

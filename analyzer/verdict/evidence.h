@@ -3,8 +3,8 @@
 
 #include "analyzer/verdict/departures.h"
 
-/* What the device does: "waits 16 us between CNPs". */
-const char *evidence_behaviour(const struct parameter *parameter, const struct measurement *m);
+/* What the device does, and its reference: "waits 16 us between CNPs, where 4 us is declared". */
+const char *evidence_summary(const struct measurement *m);
 
 /* What was sent, what came back, and what a healthy device does. */
 const char *evidence_text(const struct result *result, const struct departure *departure);

@@ -1,6 +1,7 @@
 #include "analyzer/verdict/expectation.h"
 
 #include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/difference.h"
 #include "common/config/expect.h"
 #include "common/config/suggestion.h"
 
@@ -74,9 +75,8 @@ static void judge_around(struct expectation *row, const struct expect_conf *expe
                          const char *origin)
 {
     const struct measurement *m = &row->seen;
-    bool is_count = !*m->unit && !parameter_find(m->key) && m->value.kind == VALUE_NUMBER &&
-                    m->value.number == floor(m->value.number) && centre == floor(centre) &&
-                    m->low == m->high;
+    bool is_count =
+        !*m->unit && !parameter_find(m->key) && measurement_is_count(m) && centre == floor(centre);
     double share = is_count ? 0 : row->trial->tolerance;
 
     if (*expect->tolerance)

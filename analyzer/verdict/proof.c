@@ -90,12 +90,16 @@ bool proof_refutes(const struct result *result, const struct finding *finding,
 {
     const struct twin_check *check = proof_check(result, symptom);
     bool has_cause = check && FIND(it, check->attempts, is_cause(it));
+    bool tried = false;
 
-    return check &&
-           !FIND(it, check->attempts,
-                 !twin_is_work_around(it) && proof_change(it, finding) &&
-                     (has_cause ? it->cures : eases(check, it))) &&
-           FIND(it, check->attempts, !twin_is_work_around(it) && proof_change(it, finding));
+    EACH (attempt, check ? check->attempts : NULL) {
+        if (twin_is_work_around(attempt) || !proof_change(attempt, finding))
+            continue;
+        if (has_cause ? attempt->cures : eases(check, attempt))
+            return false;
+        tried = true;
+    }
+    return tried;
 }
 
 const char *proof_changes_text(struct twin_change *changes)

@@ -7,6 +7,25 @@
 
 #define ALPHA_ONE 1024.0
 
+static const char no_setting[] = "No setting is known to govern this. Compare firmware versions "
+                                 "with `anytest compare`, and take this run to the vendor.";
+
+const char *remedy_next_step(const struct parameter *parameter)
+{
+    const char *setting = parameter->setting ? parameter->setting : parameter->nic_file;
+
+    if (parameter->remedy)
+        return parameter->remedy;
+    if (!setting)
+        return no_setting;
+    return textf("Read %s back from the %s. If it is as intended, correct the testbed's declared "
+                 "value; if it reads as declared, take this run to the vendor.",
+                 setting,
+                 parameter->role == ROLE_CP
+                     ? "switch, for this class and egress port"
+                     : "NIC (the ConnectX name; see mlxconfig or its sysfs ecn folder)");
+}
+
 /* The files of the mlx5 driver, and mlxconfig's names for them. */
 static const char *nic_setting(const struct parameter *row, const char *file, double number)
 {
@@ -53,8 +72,7 @@ static const char *how_to_set(const struct parameter *row, struct value value,
     if (row->remedy)
         return row->remedy;
     if (!row->setting)
-        return "No setting is known to govern this. Compare firmware versions with `anytest "
-               "compare`, and take this run to the vendor.";
+        return no_setting;
     return row->role == ROLE_CP
                ? textf("On the switch, for this class and port, set %s to %s.", row->setting, spelt)
                : textf("On a ConnectX NIC, %s governs this (see mlxconfig).", row->setting);
@@ -62,10 +80,8 @@ static const char *how_to_set(const struct parameter *row, struct value value,
 
 struct remedy *remedy_of(const struct result *result, const struct finding *finding)
 {
-    const struct departure *departure = FIND(it, result->departures,
-                                             text_is(it->narrowest->key, finding->key) &&
-                                                 text_is(it->narrowest->device, finding->device));
-    struct remedy remedy = { parameter_find(finding->key), .cure = NULL };
+    const struct departure *departure = departure_of(result, finding);
+    struct remedy remedy = { .parameter = parameter_find(finding->key) };
 
     /* A harm such as pausing before marking has no reference, and so no value but the twin's. */
     const struct measurement *m = departure ? departure->narrowest : &(struct measurement){ 0 };

@@ -12,6 +12,9 @@ struct remedy {
     const struct twin_attempt *cure;
 };
 
+/* What to do about a departure, outside a diagnosis. */
+const char *remedy_next_step(const struct parameter *parameter);
+
 /* NULL unless the finding is a parameter's departure. The findings must be settled. */
 struct remedy *remedy_of(const struct result *result, const struct finding *finding);
 

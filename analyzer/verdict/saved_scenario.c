@@ -7,6 +7,7 @@
 #include "analyzer/core/lossless.h"
 #include "analyzer/measures/cp/pfc.h"
 #include "analyzer/measures/rp/cnp_response.h"
+#include "analyzer/verdict/trigger.h"
 
 /* A limit shows only as far as a load goes. Its trial surely goes this many times past it. */
 static const double reaches[PARAMETER_COUNT] = {
@@ -123,8 +124,7 @@ static const char *terms_of(const struct result *result, const char *key,
 static bool shows_alone(const struct trial_result *trial, const struct finding *finding)
 {
     return !trial->tags.continues && !trial->tags.lean &&
-           FIND(it, trial->shows,
-                text_is(it->key, finding->key) && text_is(it->device, finding->device));
+           trial_shows(trial, finding->key, finding->device);
 }
 
 const char *saved_scenario(const struct result *result, const struct finding *finding,

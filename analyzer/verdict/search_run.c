@@ -1,5 +1,7 @@
 #include "analyzer/verdict/search_run.h"
 
+#include <glib.h>
+
 #include "analyzer/core/chart.h"
 #include "analyzer/core/lossless.h"
 #include "analyzer/verdict/evidence.h"
@@ -79,9 +81,9 @@ static bool is_kept(const struct run_facts *run, const char *key)
     enum role role = role_of(key, ROLE_PATH);
 
     if (run->command == COMMAND_DIAGNOSE)
-        return !strncmp(key, "symptom.", 8);
-    return (role < DEVICE_ROLES && run->tested[role]) || !strncmp(key, "gate.", 5) ||
-           !strncmp(key, "share.dscp", 10);
+        return g_str_has_prefix(key, "symptom.");
+    return (role < DEVICE_ROLES && run->tested[role]) || g_str_has_prefix(key, "gate.") ||
+           g_str_has_prefix(key, "share.dscp");
 }
 
 /* The parameters in their table's order, then what else all trials agree on. */

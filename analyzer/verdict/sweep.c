@@ -1,5 +1,7 @@
 #include "analyzer/verdict/sweep.h"
 
+#include <glib.h>
+
 #include "analyzer/core/chart.h"
 #include "analyzer/verdict/expectation.h"
 
@@ -51,7 +53,7 @@ static void list_columns(struct sweep *sweep, struct trial_result *trials)
     for (int last = 0; last < 2; last++)
         EACH (trial, trials)
             EACH (m, trial->measurements)
-                if (m->value.kind && (last || strncmp(m->key, "throughput.", 11) != 0))
+                if (m->value.kind && (last || !g_str_has_prefix(m->key, "throughput.")))
                     add_column(sweep, m);
 }
 

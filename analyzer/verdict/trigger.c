@@ -19,11 +19,6 @@ static uint32_t *size_in(const struct trial_size *size, const struct dimension *
     return (uint32_t *)((char *)size + dimension->offset);
 }
 
-static bool shows(const struct trial_result *trial, const char *key, const char *device)
-{
-    return FIND(item, trial->shows, text_is(item->key, key) && text_is(item->device, device));
-}
-
 static bool probes(const struct trial_result *trial, const char *key, const char *device)
 {
     return text_is(trial->tags.probe, key) && text_is(trial->tags.device, device);
@@ -66,14 +61,14 @@ static uint32_t threshold(struct trial_result *trials, const struct dimension *d
     const struct trial_result *faulty = NULL;
 
     EACH (trial, trials)
-        if (probes(trial, key, device) && shows(trial, key, device) &&
+        if (probes(trial, key, device) && trial_shows(trial, key, device) &&
             (!faulty || *size_in(&trial->size, d) < *size_in(&faulty->size, d)))
             faulty = trial;
 
     uint32_t least = faulty ? *size_in(&faulty->size, d) : 0;
 
     EACH (trial, faulty ? trials : NULL)
-        if (probes(trial, key, device) && !shows(trial, key, device) &&
+        if (probes(trial, key, device) && !trial_shows(trial, key, device) &&
             text_is(trial->tags.varies, d->name) &&
             *size_in(&trial->size, d) == (d->halves ? least / 2 : least - 1) &&
             clears(trial, faulty, key))
@@ -87,7 +82,7 @@ struct trigger trigger_find(struct trial_result *trials, const char *key, const 
     bool probed = false;
 
     EACH (trial, trials) {
-        if (!shows(trial, key, device) || trial->tags.lean)
+        if (!trial_shows(trial, key, device) || trial->tags.lean)
             continue;
         trigger.showing++;
         if (!trigger.drawn || trial->tags.drawn)

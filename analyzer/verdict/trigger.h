@@ -11,6 +11,12 @@ struct trigger {
     const struct trial_result *saved;
 };
 
+static inline bool trial_shows(const struct trial_result *trial, const char *key,
+                               const char *device)
+{
+    return FIND(item, trial->shows, text_is(item->key, key) && text_is(item->device, device));
+}
+
 struct trigger trigger_find(struct trial_result *trials, const char *key, const char *device);
 
 /* "with 48 or more QPs"; NULL if it always shows. */

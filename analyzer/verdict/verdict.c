@@ -1,6 +1,6 @@
 #include "analyzer/verdict/verdict.h"
 
-#include <ctype.h>
+#include <glib.h>
 
 #include "analyzer/verdict/coverage.h"
 #include "analyzer/verdict/departures.h"
@@ -41,7 +41,7 @@ static struct measurement merge(struct trial_result *trials, const struct measur
     bool agreed = true;
 
     /* A symptom has appeared if any load showed it. */
-    EACH (trial, strncmp(first->key, "symptom.", 8) ? NULL : trials)
+    EACH (trial, g_str_has_prefix(first->key, "symptom.") ? trials : NULL)
         if ((own = measurement_known(trial->measurements, first->key)) && own->value.number != 0)
             return *own;
     EACH (trial, trials)
