@@ -32,8 +32,9 @@ static bool add_rise(const struct interface_state *before, const struct interfac
     return true;
 }
 
-static bool add_bytes(const struct plan *plan, const struct snapshot *snapshot, const char *way,
-                      uint64_t *bytes)
+/* Adds the rise of "WAY_prioN_WHAT" on each interface and each priority of the trial's data. */
+static bool add_rises(const struct plan *plan, const struct snapshot *snapshot, const char *way,
+                      const char *what, uint64_t factor, uint64_t *sum)
 {
     const struct interface_state *before = snapshot->before.interfaces;
     bool whole = before != NULL;
@@ -42,24 +43,16 @@ static bool add_bytes(const struct plan *plan, const struct snapshot *snapshot, 
          before = before->next, after = after->next)
         for (int priority = 0; priority < (int)PAUSE_PRIORITIES; priority++)
             if (carries_data(plan, priority))
-                whole &=
-                    add_rise(before, after, textf("%s_prio%d_bytes", way, priority), 1, bytes) &&
-                    add_rise(before, after, textf("%s_prio%d_packets", way, priority),
-                             PREAMBLE_AND_GAP_BYTES, bytes);
+                whole &= add_rise(before, after, textf("%s_prio%d_%s", way, priority, what), factor,
+                                  sum);
     return whole;
 }
 
-static uint64_t count_discards(const struct plan *plan, const struct snapshot *snapshot)
+static bool add_bytes(const struct plan *plan, const struct snapshot *snapshot, const char *way,
+                      uint64_t *bytes)
 {
-    const struct interface_state *before = snapshot->before.interfaces;
-    uint64_t discards = 0;
-
-    for (const struct interface_state *after = snapshot->after.interfaces; before && after;
-         before = before->next, after = after->next)
-        for (int priority = 0; priority < (int)PAUSE_PRIORITIES; priority++)
-            if (carries_data(plan, priority))
-                add_rise(before, after, textf("rx_prio%d_discards", priority), 1, &discards);
-    return discards;
+    return add_rises(plan, snapshot, way, "bytes", 1, bytes) &&
+           add_rises(plan, snapshot, way, "packets", PREAMBLE_AND_GAP_BYTES, bytes);
 }
 
 struct flow_control flow_control_of(const struct source_trial *trial,
@@ -67,7 +60,6 @@ struct flow_control flow_control_of(const struct source_trial *trial,
 {
     struct flow_control seen = {
         .counted = snapshot->paused || FIND(item, snapshot->after.interfaces, item->pause_counters),
-        .discards = count_discards(trial->plan, snapshot),
     };
 
     EACH (pause, snapshot->paused) {
@@ -77,6 +69,7 @@ struct flow_control flow_control_of(const struct source_trial *trial,
             *total =
                 (struct pause_total){ pause->frames, pause->ns, pause->at_most, pause->priority };
     }
+    add_rises(trial->plan, snapshot, "rx", "discards", 1, &seen.discards);
     seen.counts_bytes = add_bytes(trial->plan, snapshot, "tx", &seen.tx_bytes) &&
                         add_bytes(trial->plan, snapshot, "rx", &seen.rx_bytes);
     return seen;

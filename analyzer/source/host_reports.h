@@ -109,7 +109,7 @@ struct host_reports {
     uint64_t start_ns[TESTBED_HOSTS_MAX], clock_error_ns[TESTBED_HOSTS_MAX];
     struct stream_part *streams;
     struct stage_report *stages;
-    bool lists_rules; /* older traces do not say which rules were reached */
+    bool lists_rules; /* some stage said which rules were reached */
     bool rule_reached[SCENARIO_RULES_MAX];
     bool stopped; /* by the user */
     /* Either of these two makes the trial void. They are NULL otherwise. */

@@ -3,15 +3,11 @@
 #include <inttypes.h>
 
 #include "analyzer/source/calls/calls.h"
+#include "common/util/array.h"
 #include "common/util/list.h"
 
 #define SKEW_NS (5 * NS_PER_S) /* between hosts' clocks; QP numbers repeat from job to job */
 #define CLOCK_ROUNDS_MAX 256
-
-static struct call_part *part_at(const struct call_trace *trace, guint index)
-{
-    return trace->parts->pdata[index];
-}
 
 static char *end_key(const struct roce_ip *ip, uint32_t qpn)
 {
@@ -103,8 +99,8 @@ static int check_one_run(const struct call_trace *trace, struct error *err)
 {
     g_autoptr(GHashTable) ranks = g_hash_table_new(g_str_hash, g_str_equal);
 
-    for (guint i = 0; i < trace->parts->len; i++) {
-        struct call_part *part = part_at(trace, i), *same = g_hash_table_lookup(ranks, part->name);
+    EACH_IN (struct call_part, part, trace->parts) {
+        const struct call_part *same = g_hash_table_lookup(ranks, part->name);
 
         if (same && !text_is(same->session, part->session) && !overlap(same, part, 0))
             return refuse_two(same, part, "which ran one after the other", err);
@@ -117,26 +113,23 @@ static int check_one_job(const struct call_trace *trace, struct error *err)
 {
     g_autoptr(GHashTable) reached = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) queue = g_ptr_array_new();
+    struct call_part *first = trace->parts->pdata[0];
 
-    g_hash_table_add(reached, part_at(trace, 0));
-    g_ptr_array_add(queue, part_at(trace, 0));
+    g_hash_table_add(reached, first);
+    g_ptr_array_add(queue, first);
     for (guint at = 0; at < queue->len && queue->len < trace->parts->len; at++) {
         const struct call_part *part = queue->pdata[at];
 
-        for (guint i = 0; i < trace->parts->len; i++)
-            if (are_of_one_job(part, part_at(trace, i)) &&
-                g_hash_table_add(reached, part_at(trace, i)))
-                g_ptr_array_add(queue, part_at(trace, i));
-        for (guint i = 0; i < part->qps->len; i++) {
-            const struct call_qp *twin = ((struct call_qp *)part->qps->pdata[i])->twin;
-
-            if (twin && g_hash_table_add(reached, twin->part))
-                g_ptr_array_add(queue, twin->part);
-        }
+        EACH_IN (struct call_part, other, trace->parts)
+            if (are_of_one_job(part, other) && g_hash_table_add(reached, other))
+                g_ptr_array_add(queue, other);
+        EACH_IN (const struct call_qp, qp, part->qps)
+            if (qp->twin && g_hash_table_add(reached, qp->twin->part))
+                g_ptr_array_add(queue, qp->twin->part);
     }
-    for (guint i = 0; i < trace->parts->len; i++)
-        if (!g_hash_table_contains(reached, part_at(trace, i)))
-            return refuse_two(part_at(trace, 0), part_at(trace, i), "which share no QP", err);
+    EACH_IN (const struct call_part, part, trace->parts)
+        if (!g_hash_table_contains(reached, part))
+            return refuse_two(first, part, "which share no QP", err);
     return check_one_run(trace, err);
 }
 
@@ -170,8 +163,7 @@ static void set_clocks(const struct call_trace *trace)
 
     for (int round = 0; unsettled && round < CLOCK_ROUNDS_MAX; round++)
         unsettled = order_first_messages(trace);
-    for (guint i = 0; i < trace->parts->len; i++) {
-        struct call_part *part = part_at(trace, i);
+    EACH_IN (struct call_part, part, trace->parts) {
         uint64_t ns = part->behind_ns = unsettled ? 0 : part->behind_ns;
 
         part->last_ns += ns;
@@ -209,18 +201,12 @@ static void place_by_nic(struct call_trace *trace, GHashTable *known)
 {
     char text[ROCE_IP_TEXT_MAX];
 
-    EACH (qp, trace->qps) {
-        if (!roce_ip_is_set(&qp->text.own))
-            continue;
-
-        g_autofree char *key = end_key(&qp->text.own, 0);
-        bool is_new = !g_hash_table_contains(known, key);
-
-        qp->node = node_for(
-            trace, known, g_steal_pointer(&key),
-            (struct call_node){ is_new ? textf("%s %.16s", qp->part->host, qp->text.device) : NULL,
-                                qp->text.own });
-    }
+    EACH (qp, trace->qps)
+        if (roce_ip_is_set(&qp->text.own))
+            qp->node =
+                node_for(trace, known, end_key(&qp->text.own, 0),
+                         (struct call_node){ textf("%s %.16s", qp->part->host, qp->text.device),
+                                             qp->text.own });
     EACH (qp, trace->qps)
         if (qp->node != NODE_NONE && roce_ip_is_set(&qp->text.peer) && !loops_back(qp))
             qp->peer_node =
@@ -254,20 +240,19 @@ static void place_by_process(struct call_trace *trace, GHashTable *known)
 int calls_link(struct call_trace *trace, struct error *err)
 {
     g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    bool leaves_nic = false;
+    struct call_qp **end = &trace->qps;
 
-    for (guint p = trace->parts->len; p--;)
-        for (guint i = part_at(trace, p)->qps->len; i--;) {
-            struct call_qp *qp = part_at(trace, p)->qps->pdata[i];
-
-            qp->next = trace->qps;
-            trace->qps = qp;
+    EACH_IN (const struct call_part, part, trace->parts)
+        EACH_IN (struct call_qp, qp, part->qps) {
+            *end = qp;
+            end = &qp->next;
         }
     find_twins(trace);
-    EACH (qp, trace->qps)
-        leaves_nic |=
-            roce_ip_is_set(&qp->text.own) && roce_ip_is_set(&qp->text.peer) && !loops_back(qp);
-    (leaves_nic ? place_by_nic : place_by_process)(trace, known);
+    if (FIND(qp, trace->qps,
+             roce_ip_is_set(&qp->text.own) && roce_ip_is_set(&qp->text.peer) && !loops_back(qp)))
+        place_by_nic(trace, known);
+    else
+        place_by_process(trace, known);
     if (check_one_job(trace, err))
         return -EINVAL;
     set_clocks(trace);

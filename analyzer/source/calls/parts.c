@@ -4,6 +4,7 @@
 
 #include "analyzer/source/calls/calls.h"
 #include "common/trace/meta.h"
+#include "common/util/array.h"
 #include "common/util/list.h"
 #include "common/util/member.h"
 
@@ -61,19 +62,10 @@ bool calls_lie_in(const char *path)
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
 
     find_files(path, 0, files);
-    for (guint i = 0; i < files->len; i++)
-        if (is_part(files->pdata[i]))
+    EACH_IN (const char, file, files)
+        if (is_part(file))
             return true;
     return false;
-}
-
-static void free_qp(void *item)
-{
-    struct call_qp *qp = item;
-
-    if (qp->under_way)
-        g_array_unref(qp->under_way);
-    g_free(qp);
 }
 
 static void free_part(void *item)
@@ -93,19 +85,19 @@ static struct call_part *describe_part(const char *file, const json_t *run)
 
     *part = (struct call_part){
         .file = arena_copy(file, strlen(file) + 1),
-        .host = textf("%s", member_text(run, "host")),
-        .program = textf("%s", member_text(run, "name")),
-        .job = textf("%s", member_text(run, "job")),
-        .session = textf("%s", member_text(run, "session")),
-        .started = textf("%s", member_text(run, "started")),
-        .untraced = textf("%s", member_text(run, "untraced")),
+        .host = member_copy(run, "host"),
+        .program = member_copy(run, "name"),
+        .job = member_copy(run, "job"),
+        .session = member_copy(run, "session"),
+        .started = member_copy(run, "started"),
+        .untraced = member_copy(run, "untraced"),
         .pid = member_count(run, "pid"),
         .started_ns = member_count(run, "started_ns"),
         .ended_ns = member_count(run, "ended_ns"),
         .dropped = member_count(run, "dropped"),
         .thread_count = json_array_size(streams),
         .threads = g_new0(struct call_thread, json_array_size(streams) + 1),
-        .qps = g_ptr_array_new_with_free_func(free_qp),
+        .qps = g_ptr_array_new_with_free_func(g_free),
         .first_gap_ns = TIME_NEVER,
     };
     part->name = *rank ? textf("%s rank %s", part->host, rank)
@@ -144,21 +136,24 @@ static int add_path(struct call_trace *trace, GHashTable *seen, const char *path
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
     bool any = false;
-    int rc = 0;
 
     find_files(path, 0, files);
     g_ptr_array_sort(files, by_text);
-    for (guint i = 0; !rc && i < files->len; i++) {
-        if (!is_part(files->pdata[i]))
+    EACH_IN (const char, file, files) {
+        if (!is_part(file))
             continue;
+
+        int rc = add_part(trace, seen, file, err);
+
+        if (rc)
+            return rc;
         any = true;
-        rc = add_part(trace, seen, files->pdata[i], err);
     }
     if (!any)
         return error_set(err, -ENOENT, "%s %s; give the folder that `anytest trace` wrote", path,
                          g_file_test(path, G_FILE_TEST_EXISTS) ? "holds no application's trace"
                                                                : "does not exist");
-    return rc;
+    return 0;
 }
 
 int calls_open(const char *const *paths, struct call_trace *trace, struct error *err)
@@ -198,9 +193,9 @@ const struct call_part *calls_bypassing(const struct call_trace *trace)
     const struct call_qp *direct =
         FIND(qp, trace->qps, qp->direct && !qp->requests && !posts_later(qp));
 
-    for (guint i = 0; i < trace->parts->len; i++)
-        if (((const struct call_part *)trace->parts->pdata[i])->devx)
-            return trace->parts->pdata[i];
+    EACH_IN (const struct call_part, part, trace->parts)
+        if (part->devx)
+            return part;
     return direct ? direct->part : NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "analyzer/source/calls/calls.h"
 #include "common/trace/checksum.h"
 #include "common/trace/stream_reader.h"
+#include "common/util/array.h"
 
 #define CURSOR_ROWS 2048U
 #define UNDER_WAY_MAX 65536U /* more than a send queue holds: their completions were not seen */
@@ -49,6 +50,12 @@ static int verb_of(uint8_t opcode)
     return opcode < ARRAY_SIZE(verbs) ? verbs[opcode] : -1;
 }
 
+/* A post that was accepted, and sends something. */
+static bool is_request(const struct record *row)
+{
+    return row->kind == CALL_POST && !row->syndrome && verb_of(row->opcode) >= 0;
+}
+
 static void *key_of(const struct record *row)
 {
     return GUINT_TO_POINTER((uint32_t)row->port << 24 | (row->flow & ROCE_QP_MASK));
@@ -91,7 +98,7 @@ static void index_row(struct reading *reading, const struct record *row, struct 
     struct call_part *part = reading->part;
 
     part->last_ns = max_u64(part->last_ns, row->time_ns);
-    if (row->kind == CALL_POST && qp && !row->syndrome && verb_of(row->opcode) >= 0) {
+    if (qp && is_request(row)) {
         qp->requests++;
         qp->bytes += row->psn;
         qp->plain_writes += verb_of(row->opcode) == REQUEST_WRITE;
@@ -128,10 +135,12 @@ static void take_post(struct reading *reading, struct call_event *event)
     const struct record *row = event->row;
     struct call_qp *qp = event->qp;
 
-    *event = (struct call_event){
-        EVENT_POSTED, row,          event->thread,           qp, verb_of(row->opcode), 1,
-        row->psn,     row->time_ns, row->time_ns + row->aux, 0
-    };
+    event->kind = EVENT_POSTED;
+    event->verb = verb_of(row->opcode);
+    event->requests = 1;
+    event->bytes = row->psn;
+    event->posted_ns = row->time_ns;
+    event->returned_ns = row->time_ns + row->aux;
     qp->posted++;
     reading->handler(reading->context, event);
 
@@ -174,16 +183,13 @@ static void match_completion(struct call_event *event)
             }
             continue;
         }
-        *event = (struct call_event){ event->row->syndrome ? EVENT_FAILED : EVENT_COMPLETED,
-                                      event->row,
-                                      event->thread,
-                                      qp,
-                                      request->verb,
-                                      i + 1 - first,
-                                      bytes,
-                                      request->posted_ns,
-                                      request->returned_ns,
-                                      request->mark };
+        event->kind = event->row->syndrome ? EVENT_FAILED : EVENT_COMPLETED;
+        event->verb = request->verb;
+        event->requests = i + 1 - first;
+        event->bytes = bytes;
+        event->posted_ns = request->posted_ns;
+        event->returned_ns = request->returned_ns;
+        event->mark = request->mark;
 
         struct request *oldest = &g_array_index(qp->under_way, struct request, qp->oldest);
 
@@ -207,7 +213,7 @@ static inline void take_row(struct reading *reading, const struct record *row, u
         index_row(reading, row, &reading->part->threads[thread], qp);
         return;
     }
-    if (qp && row->kind == CALL_POST && !row->syndrome && verb_of(row->opcode) >= 0) {
+    if (qp && is_request(row)) {
         take_post(reading, &event);
         return;
     }
@@ -290,7 +296,7 @@ int calls_read(struct call_part *part, call_handler *handler, void *context, str
     for (size_t i = 0; i < part->thread_count; i++)
         stream_reader_close(cursors[i].reader);
     g_free(cursors);
-    for (guint i = 0; i < part->qps->len; i++)
-        g_clear_pointer(&((struct call_qp *)part->qps->pdata[i])->under_way, g_array_unref);
+    EACH_IN (struct call_qp, qp, part->qps)
+        g_clear_pointer(&qp->under_way, g_array_unref);
     return rc;
 }
