@@ -186,6 +186,8 @@ static size_t put_path(const char *at, GString *out)
 
 const char *aliases_text(struct aliases *aliases, const char *text)
 {
+    if (!aliases)
+        return text;
     g_autoptr(GString) out = g_string_new("");
 
     for (const char *at = text; *at;) {

@@ -24,5 +24,5 @@ bool aliases_ip(const struct aliases *aliases, struct roce_ip *ip);
 /* Replaces the address, unless it is unset or one of IEEE's reserved group addresses. */
 void aliases_mac(struct aliases *aliases, struct roce_mac *mac);
 
-/* Free text with aliases for the names and addresses in it, and without paths. */
+/* Free text with aliases for its names and addresses, and without paths. With NULL, as it is. */
 const char *aliases_text(struct aliases *aliases, const char *text);

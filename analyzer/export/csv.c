@@ -202,9 +202,8 @@ static int put_trial(struct sheet *sheet, struct source *source, struct error *e
     return count < 0 ? (int)count : export_refuse_damage(sheet->trial, err);
 }
 
-int export_csv(const void *context, FILE *out, struct error *err)
+int export_csv(const struct exported *run, FILE *out, struct error *err)
 {
-    const struct exported *run = context;
     struct source *source;
     int rc = trace_source_open(run->location.file, 0, UINT32_MAX, &source, err);
 

@@ -29,8 +29,7 @@ int exported_open(const char *path, bool redact, struct exported *run, struct er
 /* The texts of a trial's scenario and testbed. */
 struct config_request exported_config(const struct exported *run, size_t trial);
 
-/* Takes a struct exported. */
-file_writer export_csv;
+int export_csv(const struct exported *run, FILE *out, struct error *err);
 
 struct rates_request {
     const char *const *paths;   /* up to a NULL */
@@ -38,8 +37,7 @@ struct rates_request {
     uint64_t bin_ns;            /* or 0 */
 };
 
-/* Takes a struct rates_request. */
-file_writer export_rates;
+int export_rates(const struct rates_request *request, FILE *out, struct error *err);
 
 /* For both kinds of CSV, once a trial and once a source has been read. */
 int export_refuse_damage(const struct source_trial *trial, struct error *err);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdalign.h>
 
+#include "common/util/array.h"
 #include "common/util/base.h"
 #include "common/util/csv.h"
 
@@ -58,10 +59,9 @@ static struct series_state *series_at(struct rate_table *table, size_t number)
 
 static void close_bin(struct rate_table *table)
 {
-    for (guint i = 0; i < table->open->len; i++) {
-        size_t number = g_array_index(table->open, size_t, i);
-        struct series_state *series = series_at(table, number);
-        struct bin_sum sum = { table->from_ns, number, series->bytes };
+    EACH_OF (const size_t, number, table->open) {
+        struct series_state *series = series_at(table, *number);
+        struct bin_sum sum = { table->from_ns, *number, series->bytes };
 
         spool_append(&table->sums, &sum, sizeof(sum));
         series->bytes = 0;
@@ -125,9 +125,7 @@ void rate_table_name(struct rate_table *table, size_t number, const struct rate_
 
 static void write_bin(struct rate_table *table, uint64_t from_ns, FILE *out)
 {
-    for (size_t number = 0; number < table->series->len; number++) {
-        struct series_state *series = series_at(table, number);
-
+    EACH_OF (struct series_state, series, table->series) {
         if (series->cells)
             fprintf(out, "%s,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%.0f\n", series->cells, from_ns,
                     table->bin_ns, series->bytes,

@@ -1,5 +1,4 @@
-/* Bytes by series and by step of time, written as CSV. They wait on disk until their end is known.
- */
+/* Bytes by series and step of time, as CSV. They wait on disk until their end is known. */
 #pragma once
 
 #include <glib.h>

@@ -9,6 +9,7 @@
 #include "analyzer/source/channel.h"
 #include "common/plan/workload.h"
 #include "common/trace/bin.h"
+#include "common/util/array.h"
 
 /* Where a channel's data is counted: as near to its arrival as the trial shows it. */
 enum counted {
@@ -80,20 +81,15 @@ static bool is_shown(const struct trial_rates *rates, size_t channel)
                 (judged_conf(rates->trial, (uint32_t)(channel / 2))->verb == ROCE_VERB_READ));
 }
 
-static const char *shown_text(struct aliases *aliases, const char *text)
-{
-    return aliases ? aliases_text(aliases, text) : text;
-}
-
 static void name_channels(struct trial_rates *rates, struct aliases *aliases)
 {
     const struct source_trial *trial = rates->trial;
-    const char *label = shown_text(aliases, trial->label);
+    const char *label = aliases_text(aliases, trial->label);
     size_t group_count = trial->scenario ? trial->scenario->flow_count : 0;
     const char *groups[group_count + 1];
 
     for (size_t i = 0; i < group_count; i++)
-        groups[i] = shown_text(aliases, trial->scenario->flows[i].name);
+        groups[i] = aliases_text(aliases, trial->scenario->flows[i].name);
     for (size_t channel = 0; channel < 2 * trial->flow_count; channel++) {
         const struct trace_flow *flow = &trial->flows[channel / 2];
         struct rate_series series = {
@@ -218,36 +214,38 @@ static void name_qps(struct rate_table *table, const struct call_part *part, uin
 static int put_parts(const struct rates_request *request, const struct call_trace *trace, FILE *out,
                      struct error *err)
 {
-    struct call_part **parts = (struct call_part **)trace->parts->pdata;
     uint64_t origin_ns = TIME_NEVER, last_ns = 0;
     uint32_t flows = 0;
-    int rc = 0;
 
-    for (guint i = 0; i < trace->parts->len; i++) {
-        origin_ns = min_u64(origin_ns, calls_first_post_ns(parts[i]));
-        last_ns = max_u64(last_ns, parts[i]->last_ns);
+    EACH_IN (const struct call_part, part, trace->parts) {
+        origin_ns = min_u64(origin_ns, calls_first_post_ns(part));
+        last_ns = max_u64(last_ns, part->last_ns);
     }
     fputs(RATE_TABLE_HEADER, out);
-    for (guint i = 0; !rc && i < trace->parts->len; flows += parts[i++]->qps->len) {
+    EACH_IN (struct call_part, part, trace->parts) {
         struct part_rates rates = { .origin_ns = origin_ns };
 
         rate_table_open(&rates.table, grain_ns(request, NULL), request->bin_ns);
-        if (!(rc = calls_read(parts[i], take_call, &rates, err))) {
+        int rc = calls_read(part, take_call, &rates, err);
+
+        if (!rc) {
             rate_table_reach(&rates.table, last_ns - min_u64(last_ns, origin_ns));
-            name_qps(&rates.table, parts[i], flows);
+            name_qps(&rates.table, part, flows);
             rc = rate_table_write(&rates.table, out, err);
         }
-        if (parts[i]->dropped)
+        if (part->dropped)
             fprintf(stderr, "anytest: The trace of %s lacks records, so its rates are too low.\n",
-                    parts[i]->name);
+                    part->name);
         rate_table_close(&rates.table);
+        if (rc)
+            return rc;
+        flows += part->qps->len;
     }
-    return rc;
+    return 0;
 }
 
-int export_rates(const void *context, FILE *out, struct error *err)
+int export_rates(const struct rates_request *request, FILE *out, struct error *err)
 {
-    const struct rates_request *request = context;
     struct call_trace trace;
 
     if (!calls_lie_in(*request->paths))
