@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "analyzer/core/measure.h"
+#include "analyzer/draft/sources.h"
 #include "analyzer/measures/connections/runs.h"
 #include "analyzer/measures/traffic/traffic.h"
 #include "analyzer/spool/spill.h"
@@ -44,6 +45,7 @@ struct running_measure {
 struct analysis {
     struct source *source;
     struct result *result;
+    struct capture_watch *watch;                               /* of a draft, or NULL */
     struct running_measure slots[ARRAY_SIZE(measures) + 1];    /* the last has no measure */
     struct running_measure *readers[ARRAY_SIZE(measures) + 1]; /* that are fed now; then NULL */
     struct trial_totals totals;
@@ -169,6 +171,8 @@ static int feed(struct analysis *analysis, const struct source_trial *trial,
 
     if (is_judged(analysis, trial))
         totals_add(&analysis->totals, records, count);
+    if (analysis->watch)
+        draft_take_records(analysis->watch, trial, records, count);
     for (struct running_measure *const *reader = analysis->readers; !rc && *reader; reader++)
         rc = (*reader)->measure->records((*reader)->state, trial, records, count);
     return rc;
@@ -345,9 +349,12 @@ static void finish(struct analysis *analysis)
     verdict_conclude(result, analysis->broken);
 }
 
-int analysis_run(struct source *source, struct result *result, struct error *err)
+int analysis_run_drafting(struct source *source, struct draft *draft, struct result *result,
+                          struct error *err)
 {
-    struct analysis analysis = { .source = source, .result = result };
+    struct analysis analysis = { .source = source,
+                                 .result = result,
+                                 .watch = draft ? draft_watch_capture(draft) : NULL };
     const struct source_trial *trial;
     int rc;
 
@@ -362,6 +369,9 @@ int analysis_run(struct source *source, struct result *result, struct error *err
     }
     if (!rc)
         finish(&analysis);
+    if (!rc && analysis.watch)
+        draft_finish_capture(analysis.watch);
+    g_clear_pointer(&analysis.watch, draft_unwatch_capture);
     leave_trial(&analysis);
     for (struct running_measure *slot = analysis.slots; slot->measure; slot++) {
         if (slot->state && slot->measure->close)
@@ -369,4 +379,9 @@ int analysis_run(struct source *source, struct result *result, struct error *err
         g_free(slot->state);
     }
     return rc;
+}
+
+int analysis_run(struct source *source, struct result *result, struct error *err)
+{
+    return analysis_run_drafting(source, NULL, result, err);
 }

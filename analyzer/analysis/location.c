@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "analyzer/analysis/analysis.h"
-#include "analyzer/draft/sources.h"
 
 static int open_source(const struct location *location, const struct analysis_request *request,
                        struct source **source, struct error *err)
@@ -33,11 +32,9 @@ int analyze_location(const struct location *location, struct analysis_request re
         result->partial = request.some_trials;
         if (request.draft) {
             draft_close(*request.draft);
-            draft_watch_capture(*request.draft = draft_open(request.draft_limits), source);
+            *request.draft = draft_open(request.draft_limits);
         }
-        rc = analysis_run(source, result, err);
-        if (request.draft)
-            draft_end_capture(source, !rc);
+        rc = analysis_run_drafting(source, request.draft ? *request.draft : NULL, result, err);
     } while (rc == -EAGAIN && !location->is_trace && !(rc = capture_source_again(&source, err)));
     source->ops->close(source);
     return rc;

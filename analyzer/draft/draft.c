@@ -75,31 +75,35 @@ static void cut_qp(struct draft *draft, struct draft_qp *qp, guint index, uint32
     g_array_set_size(qp->entries, index + (count > 0));
 }
 
-static bool fits_until(const struct draft *draft, uint64_t until_ns, uint64_t most_bytes)
+static bool fits_until(const struct draft *draft, uint64_t until_ns, struct draft_limits limits)
 {
     uint64_t entries = 0;
     double bytes = 0;
 
     EACH_OF (const struct draft_qp, qp, draft->qps) {
-        for (guint i = 0; i < qp->entries->len && draft_entry(qp, i)->first_ns <= until_ns; i++) {
+        EACH_OF (const struct draft_entry, entry, qp->entries) {
+            if (entry->first_ns > until_ns)
+                break;
             entries++;
-            bytes += (double)posts_until(draft_entry(qp, i), until_ns) *
-                     draft_entry(qp, i)->request.bytes;
+            bytes += (double)posts_until(entry, until_ns) * entry->request.bytes;
         }
     }
-    return entries <= draft->limits.entries && bytes <= (double)most_bytes;
+    return entries <= limits.entries && bytes <= (double)limits.bytes;
 }
 
 /* All QPs end at one time, the latest at which the limits hold. */
-static void cut_in_time(struct draft *draft, uint64_t most_bytes)
+static void cut_in_time(struct draft *draft, struct draft_limits limits)
 {
     uint64_t fits_ns = 0, fails_ns = min_u64(draft->until_ns, draft->last_ns);
 
-    if (!fits_until(draft, fails_ns, most_bytes)) {
+    if (!fits_until(draft, fails_ns, limits)) {
         while (fails_ns - fits_ns > 1) {
             uint64_t middle_ns = fits_ns + (fails_ns - fits_ns) / 2;
 
-            *(fits_until(draft, middle_ns, most_bytes) ? &fits_ns : &fails_ns) = middle_ns;
+            if (fits_until(draft, middle_ns, limits))
+                fits_ns = middle_ns;
+            else
+                fails_ns = middle_ns;
         }
         draft->until_ns = fits_ns;
     }
@@ -156,13 +160,9 @@ void draft_post(struct draft *draft, struct request_conf request, uint64_t time_
                                                time_ns, .last_ns = time_ns },
                         1);
     /* The nodes that are cut away later may leave room, so only memory is bounded here. */
-    if (++draft->entry_count > 4 * (size_t)WORKLOAD_REQUESTS_MAX) {
-        uint32_t limit = draft->limits.entries;
-
-        draft->limits.entries = 2 * WORKLOAD_REQUESTS_MAX;
-        cut_in_time(draft, UINT64_MAX);
-        draft->limits.entries = limit;
-    }
+    if (++draft->entry_count > 4 * (size_t)WORKLOAD_REQUESTS_MAX)
+        cut_in_time(draft, (struct draft_limits){ .entries = 2 * WORKLOAD_REQUESTS_MAX,
+                                                  .bytes = UINT64_MAX });
 }
 
 void draft_complete(struct draft *draft, uint32_t index, uint64_t number, uint64_t posted_ns,
@@ -217,9 +217,9 @@ void draft_choose_nodes(struct draft *draft)
     struct nearness *near = g_malloc0_n((size_t)draft->nodes->len + 1, sizeof(*near));
     uint32_t used = 0, first = DRAFT_NONE;
 
-    for (guint q = 0; q < draft->qps->len; q++) {
-        near[draft_qp(draft, q)->from].all_bytes += draft_qp(draft, q)->bytes + 1;
-        near[draft_qp(draft, q)->to].all_bytes += draft_qp(draft, q)->bytes + 1;
+    EACH_OF (const struct draft_qp, qp, draft->qps) {
+        near[qp->from].all_bytes += qp->bytes + 1;
+        near[qp->to].all_bytes += qp->bytes + 1;
     }
     for (uint32_t node = 0; node < draft->nodes->len; node++) {
         near[node].hops = node == draft->centre ? 0 : DRAFT_NONE;
@@ -243,27 +243,24 @@ void draft_choose_nodes(struct draft *draft)
                          draft_node(draft, first)->name));
 }
 
-static void count_offers(const struct draft *draft, uint64_t (*offers)[WAIT_KINDS])
+/* How many of its requests another can wait for, in each way. */
+static void count_offers(struct draft_qp *qp)
 {
-    for (guint q = 0; q < draft->qps->len; q++) {
-        const struct draft_qp *qp = draft_qp(draft, q);
-
-        offers[q][WAIT_COMPLETED] = offers[q][WAIT_RECEIVED] = 0;
-        for (guint i = 0; i < qp->entries->len; i++) {
-            const struct request_conf *request = &draft_entry(qp, i)->request;
-
-            offers[q][WAIT_COMPLETED] += request->count;
-            offers[q][WAIT_RECEIVED] += request_notifies(request->verb) ? request->count : 0;
-        }
+    qp->offers[WAIT_COMPLETED] = qp->offers[WAIT_RECEIVED] = 0;
+    EACH_OF (const struct draft_entry, entry, qp->entries) {
+        qp->offers[WAIT_COMPLETED] += entry->request.count;
+        if (request_notifies(entry->request.verb))
+            qp->offers[WAIT_RECEIVED] += entry->request.count;
     }
 }
 
 /* Hosts' clocks differ, so a cut may keep a request and lose what it waits for. Returns if so. */
-static bool cut_vain_waits(struct draft *draft, uint64_t (*offers)[WAIT_KINDS])
+static bool cut_vain_waits(struct draft *draft)
 {
     bool cut = false;
 
-    count_offers(draft, offers);
+    EACH_OF (struct draft_qp, qp, draft->qps)
+        count_offers(qp);
     EACH_OF (struct draft_qp, qp, draft->qps) {
         for (guint i = 0; i < qp->entries->len; i++) {
             const struct request_conf *request = &draft_entry(qp, i)->request;
@@ -271,7 +268,7 @@ static bool cut_vain_waits(struct draft *draft, uint64_t (*offers)[WAIT_KINDS])
 
             for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++) {
                 struct request_wait wait = request->waits[kind];
-                uint64_t offered = offers[wait.qp][kind];
+                uint64_t offered = draft_qp(draft, wait.qp)->offers[kind];
 
                 if (wait.count)
                     served = min_u64(served, offered + 1 - min_u64(offered + 1, wait.count));
@@ -287,7 +284,6 @@ static bool cut_vain_waits(struct draft *draft, uint64_t (*offers)[WAIT_KINDS])
 
 bool draft_finish(struct draft *draft)
 {
-    uint64_t(*offers)[WAIT_KINDS] = g_malloc_n((size_t)draft->qps->len + 1, sizeof(*offers));
     uint64_t first_ns = TIME_NEVER;
 
     EACH_OF (struct draft_qp, qp, draft->qps) {
@@ -296,10 +292,9 @@ bool draft_finish(struct draft *draft)
         if (qp->entries->len)
             first_ns = min_u64(first_ns, draft_entry(qp, 0)->first_ns);
     }
-    cut_in_time(draft, draft->limits.bytes);
-    while (cut_vain_waits(draft, offers))
+    cut_in_time(draft, draft->limits);
+    while (cut_vain_waits(draft))
         continue;
-    g_free(offers);
     if (draft->shortened)
         draft_leave_out(draft, "Requests of more than 1 GiB are cut to that.");
     if (draft->entry_count && draft->until_ns < draft->last_ns)

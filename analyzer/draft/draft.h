@@ -33,7 +33,8 @@ struct draft_qp {
     uint32_t from, to, dscp;
     uint64_t bytes; /* in the whole recording, by which the cut chooses nodes */
     GArray *entries;
-    guint completing;
+    guint completing;            /* the entry of its latest completion */
+    uint64_t offers[WAIT_KINDS]; /* while the draft is finished */
 };
 
 struct draft {
@@ -42,7 +43,7 @@ struct draft {
     size_t entry_count;
     uint64_t until_ns; /* later posts are left out */
     uint64_t last_ns;  /* of any post, kept or not */
-    bool shortened;    /* a request was */
+    bool shortened;    /* a request was cut to WORKLOAD_BYTES_MAX */
     /* For the scenario: */
     const char *name;
     uint32_t mtu_bytes, depth;

@@ -14,7 +14,6 @@
 
 #define QP_TYPE_RC 2
 #define QP_TYPE_UC 3
-#define ATOMIC_BYTES 8U
 
 /* What one thread, or a whole process, has taken in at one node. */
 struct intake {
@@ -167,8 +166,8 @@ static uint64_t add_qps(struct draft *draft, const struct call_trace *trace)
 
 static bool has_part(const struct draft *draft, const struct call_part *part)
 {
-    for (guint i = 0; i < part->qps->len; i++)
-        if (is_replayed(draft, part->qps->pdata[i]))
+    EACH_IN (const struct call_qp, qp, part->qps)
+        if (is_replayed(draft, qp))
             return true;
     return false;
 }
@@ -204,9 +203,9 @@ int draft_from_calls(struct draft *draft, const struct call_trace *trace, struct
     draft->mtu_bytes = draft->mtu_bytes ? draft->mtu_bytes : ROCE_MTU_MAX;
     draft_choose_nodes(draft);
     survey_parts(&drafting, trace);
-    for (guint i = 0; !rc && i < trace->parts->len; i++) {
-        if (has_part(draft, trace->parts->pdata[i]))
-            rc = calls_read(trace->parts->pdata[i], take_event, &drafting, err);
+    EACH_IN (struct call_part, part, trace->parts) {
+        if (has_part(draft, part) && (rc = calls_read(part, take_event, &drafting, err)))
+            break;
         g_hash_table_remove_all(intakes);
         drafting.held_ns = drafting.held_until_ns = 0;
     }

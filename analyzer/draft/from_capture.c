@@ -8,7 +8,6 @@
 #include "common/roce/psn.h"
 
 #define MTU_USUAL_BYTES 1024U
-#define ATOMIC_BYTES 8U
 #define CAPTURE_DEPTH 128U
 
 struct message {
@@ -29,8 +28,6 @@ struct captured_qp {
 };
 
 struct capture_watch {
-    struct source_ops ops; /* the source's, but for `read` and `next_trial` */
-    const struct source_ops *own;
     const struct source_trial *trial;
     struct draft *draft;
     GArray *flows;
@@ -38,9 +35,10 @@ struct capture_watch {
     bool full_packet; /* one has shown the MTU */
 };
 
-static struct capture_watch *watch_of(struct source *source)
+static uint32_t header_bytes(const struct capture_watch *watch, const struct record *frame)
 {
-    return (struct capture_watch *)source->ops;
+    return watch->trial->notes->flows[frame->flow].framing_bytes +
+           roce_opcodes[frame->opcode].extension_bytes;
 }
 
 static void post(struct capture_watch *watch, struct captured_qp *flow)
@@ -86,9 +84,7 @@ static int verb_of(uint8_t opcode)
 static void take_request(struct capture_watch *watch, struct captured_qp *flow,
                          const struct record *frame)
 {
-    uint32_t headers = watch->trial->notes->flows[frame->flow].framing_bytes +
-                       roce_opcodes[frame->opcode].extension_bytes;
-    uint32_t payload_bytes = frame->wire_bytes - MIN(frame->wire_bytes, headers);
+    uint32_t payload_bytes = frame->wire_bytes - MIN(frame->wire_bytes, header_bytes(watch, frame));
     int32_t skipped = flow->begun ? psn_diff(frame->psn, flow->next_psn) : 0;
     struct message *now = &flow->current;
 
@@ -124,14 +120,12 @@ static void take_request(struct capture_watch *watch, struct captured_qp *flow,
 /* The least MTU that holds the payload; a packet that is not a message's last shows it exactly. */
 static void take_mtu(struct capture_watch *watch, const struct record *frame)
 {
-    uint32_t headers = watch->trial->notes->flows[frame->flow].framing_bytes +
-                       roce_opcodes[frame->opcode].extension_bytes;
     bool full = !roce_is(frame->opcode, ROCE_IS_LAST);
     uint32_t mtu_bytes = full ? 256 : MTU_USUAL_BYTES;
 
     if (watch->full_packet || !roce_is(frame->opcode, ROCE_HAS_PAYLOAD))
         return;
-    while (mtu_bytes < ROCE_MTU_MAX && mtu_bytes + headers < frame->wire_bytes)
+    while (mtu_bytes < ROCE_MTU_MAX && mtu_bytes + header_bytes(watch, frame) < frame->wire_bytes)
         mtu_bytes *= 2;
     watch->draft->mtu_bytes = full ? mtu_bytes : MAX(watch->draft->mtu_bytes, mtu_bytes);
     watch->full_packet = full;
@@ -158,43 +152,27 @@ static void take_frame(struct capture_watch *watch, const struct record *frame)
     }
 }
 
-static ssize_t read_and_watch(struct source *source, const struct record **batch, struct error *err)
+void draft_take_records(struct capture_watch *watch, const struct source_trial *trial,
+                        const struct record *records, size_t count)
 {
-    struct capture_watch *watch = watch_of(source);
-    ssize_t count = watch->own->read(source, batch, err);
-
-    for (ssize_t i = 0; i < count; i++)
-        if ((*batch)[i].kind == RECORD_RECEIVED && (*batch)[i].flow != FLOW_NONE)
-            take_frame(watch, &(*batch)[i]);
-    return count;
+    watch->trial = trial;
+    for (size_t i = 0; i < count; i++)
+        if (records[i].kind == RECORD_RECEIVED && records[i].flow != FLOW_NONE)
+            take_frame(watch, &records[i]);
 }
 
-static int next_and_watch(struct source *source, const struct source_trial **trial,
-                          struct error *err)
-{
-    int rc = watch_of(source)->own->next_trial(source, trial, err);
-
-    if (rc > 0)
-        watch_of(source)->trial = *trial;
-    return rc;
-}
-
-void draft_watch_capture(struct draft *draft, struct source *source)
+struct capture_watch *draft_watch_capture(struct draft *draft)
 {
     struct capture_watch *watch = g_new(struct capture_watch, 1);
 
-    *watch = (struct capture_watch){ .ops = *source->ops,
-                                     .own = source->ops,
-                                     .draft = draft,
+    *watch = (struct capture_watch){ .draft = draft,
                                      .flows = g_array_new(false, true, sizeof(struct captured_qp)),
                                      .start_ns = TIME_NEVER };
-    watch->ops.next_trial = next_and_watch;
-    watch->ops.read = read_and_watch;
-    source->ops = &watch->ops;
     draft->name = "a capture";
     draft->mtu_bytes = MTU_USUAL_BYTES;
     draft->depth = CAPTURE_DEPTH;
     draft->not_ect = true;
+    return watch;
 }
 
 /* Traffic within one NIC gets a node for each end. */
@@ -211,18 +189,13 @@ static uint32_t node_of(struct draft *draft, GHashTable *known, const struct roc
     return GPOINTER_TO_UINT(g_hash_table_lookup(known, name));
 }
 
-void draft_end_capture(struct source *source, bool whole)
+void draft_finish_capture(struct capture_watch *watch)
 {
-    g_autofree struct capture_watch *watch = watch_of(source);
-    g_autoptr(GArray) flows = watch->flows;
     g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
     struct draft *draft = watch->draft;
 
-    source->ops = watch->own;
-    if (!whole)
-        return;
-    for (guint i = 0; i < flows->len; i++) {
-        struct captured_qp *flow = &g_array_index(flows, struct captured_qp, i);
+    for (guint i = 0; i < watch->flows->len; i++) {
+        struct captured_qp *flow = &g_array_index(watch->flows, struct captured_qp, i);
         const struct trace_flow *ends = &watch->trial->flows[i];
 
         if (!flow->begun)
@@ -239,4 +212,10 @@ void draft_end_capture(struct source *source, bool whole)
     }
     draft_choose_nodes(draft);
     draft_finish(draft);
+}
+
+void draft_unwatch_capture(struct capture_watch *watch)
+{
+    g_array_unref(watch->flows);
+    g_free(watch);
 }

@@ -6,6 +6,7 @@
 
 #include "analyzer/draft/draft.h"
 #include "common/util/arena.h"
+#include "common/util/array.h"
 
 #define EXISTS "%s exists; give --write-scenario a new file's name"
 #define DEPTH_MIN 16U
@@ -54,9 +55,7 @@ static void gather(struct draft_text *text)
         struct node_facts *node = &text->nodes[qp->from];
 
         text->qps[q] = qp->entries->len ? qps++ : DRAFT_NONE;
-        for (guint i = 0; i < qp->entries->len; i++) {
-            const struct draft_entry *entry = draft_entry(qp, i);
-
+        EACH_OF (const struct draft_entry, entry, qp->entries) {
             node->number = text->nodes[qp->to].number = 0;
             node->first_ns = min_u64(node->first_ns, entry->first_ns);
             node->last_ns = max_u64(node->last_ns, max_u64(entry->last_ns, entry->done_ns));
@@ -157,8 +156,8 @@ static void write_head(const struct draft_text *text)
 
 static void write_text(const struct draft *draft, FILE *out)
 {
-    struct node_facts *nodes = g_malloc0_n(draft->nodes->len, sizeof(*nodes));
-    uint32_t *qps = g_malloc0_n(draft->qps->len, sizeof(*qps));
+    g_autofree struct node_facts *nodes = g_malloc0_n(draft->nodes->len, sizeof(*nodes));
+    g_autofree uint32_t *qps = g_malloc0_n(draft->qps->len, sizeof(*qps));
     struct draft_text text = { draft, out, nodes, qps, TIME_NEVER, 0 };
     const char *comma = "";
 
@@ -166,14 +165,13 @@ static void write_text(const struct draft *draft, FILE *out)
     write_head(&text);
     write_nodes(&text);
     fputs("    requests = (", out);
-    for (guint q = 0; q < draft->qps->len; q++)
-        for (guint i = 0; i < draft_qp(draft, q)->entries->len; i++, comma = ",") {
+    EACH_OF (const struct draft_qp, qp, draft->qps)
+        EACH_OF (const struct draft_entry, entry, qp->entries) {
             fputs(comma, out);
-            write_request(&text, &draft_entry(draft_qp(draft, q), i)->request);
+            write_request(&text, &entry->request);
+            comma = ",";
         }
     fputs("\n    );\n};\n", out);
-    g_free(nodes);
-    g_free(qps);
 }
 
 int draft_write(const struct draft *draft, const char *path, struct error *err)

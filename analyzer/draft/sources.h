@@ -5,11 +5,16 @@
 #include "analyzer/source/calls/calls.h"
 #include "analyzer/source/source.h"
 
+#define ATOMIC_BYTES 8U /* of the READ that stands for an atomic */
+
 /* The draft's `symptom` and `centre` must be set, the latter as a node of the trace. */
 int draft_from_calls(struct draft *draft, const struct call_trace *trace, struct error *err);
 
-/* Has the draft see each batch that the capture yields. draft_end_capture() must follow. */
-void draft_watch_capture(struct draft *draft, struct source *source);
+/* Follows a capture's flows from batch to batch. */
+struct capture_watch *draft_watch_capture(struct draft *draft);
+void draft_take_records(struct capture_watch *watch, const struct source_trial *trial,
+                        const struct record *records, size_t count);
+void draft_unwatch_capture(struct capture_watch *watch);
 
-/* While the source is still open. `whole`: it was read to its end. */
-void draft_end_capture(struct source *source, bool whole);
+/* Once the capture is read to its end, and while its source is still open. */
+void draft_finish_capture(struct capture_watch *watch);
