@@ -115,30 +115,31 @@ static int read_options(const struct analyze_options *options, struct analysis_r
 }
 
 /* NULL when no file is to be written. Some trials' result never replaces the whole run's. */
-static const char *output_folder(const struct analyze_options *options,
-                                 const struct location *location)
+static const char *output_folder(const struct analyze_options *options, const char *own_folder)
 {
     if (options->output)
         return options->output;
-    if (options->no_files || options->trials || access(location->folder, W_OK))
-        return NULL;
-    return location->folder;
+    return options->no_files || options->trials || access(own_folder, W_OK) ? NULL : own_folder;
 }
 
-static int print(const struct analyze_options *options, const struct result *result,
-                 const char *folder)
+/* What was measured is printed even if it cannot be saved. `own_folder` is the input's, or "". */
+static int save_and_print(const struct analyze_options *options, const struct result *result,
+                          const char *own_folder, struct error *err)
 {
+    const char *folder = output_folder(options, own_folder);
+    int rc = folder ? report_save(result, folder, !options->output, err) : 0;
+
     if (options->json)
-        return report_json(result, stdout);
+        return report_json(result, stdout) ? error_set(err, -ENOMEM, "out of memory") : rc;
     if (options->quiet)
-        return 0;
+        return rc;
     report_terminal(result, stdout);
-    if (folder)
+    if (folder && !rc)
         printf("\nReport: %s%s" REPORT_HTML_NAME "\n", folder,
                g_str_has_suffix(folder, "/") ? "" : "/");
     else if (!options->no_files)
         puts("\nNo report was written; add -o DIR for one with charts.");
-    return 0;
+    return rc;
 }
 
 /* Where the scenario is to be written, or NULL. Free it. */
@@ -154,7 +155,6 @@ static char *draft_path(const struct analyze_options *options)
 static int analyze_survey(const char *path, const struct analyze_options *options,
                           struct error *err)
 {
-    struct location location = { 0 };
     struct result result;
     int rc = options->output ? report_check_unused(options->output, err) : 0;
 
@@ -165,14 +165,7 @@ static int analyze_survey(const char *path, const struct analyze_options *option
                          path);
     if (rc || (rc = survey_result(path, &result, err)))
         return rc;
-    g_strlcpy(location.folder, path, sizeof(location.folder));
-
-    const char *folder = output_folder(options, &location);
-
-    if (folder)
-        rc = report_save(&result, folder, !options->output, err);
-    if (print(options, &result, rc ? NULL : folder))
-        rc = error_set(err, -ENOMEM, "out of memory");
+    rc = save_and_print(options, &result, path, err);
     return rc ? rc : result.status;
 }
 
@@ -242,17 +235,10 @@ static int analyze(const char *const *paths, const struct analyze_options *optio
         (rc = of_application ? analyze_application(paths, &request, &result, err)
                              : analyze_location(&location, request, &result, err)))
         return rc;
-    const char *folder = output_folder(options, &location);
-    bool prints_draft = text_is(draft, "-");
-
-    /* What was measured is printed even if it cannot be saved. */
-    if (folder)
-        rc = report_save(&result, folder, !options->output, err);
-    if (!prints_draft && print(options, &result, rc ? NULL : folder))
-        rc = error_set(err, -ENOMEM, "out of memory");
-    if (rc || (draft && (rc = draft_write(drafted, draft, err))))
+    if ((rc = save_and_print(options, &result, location.folder, err)) ||
+        (draft && (rc = draft_write(drafted, draft, err))))
         return rc;
-    if (draft && !prints_draft && !options->json && !options->quiet)
+    if (draft && !options->json && !options->quiet)
         printf("Scenario: %s\n", draft);
     return result.status;
 }
@@ -282,6 +268,7 @@ int analyze_command(int argc, char **argv, struct error *err)
             memmove(&paths[i], &paths[i + 1], ((size_t)argc - i) * sizeof(*paths));
             break;
         }
+    options.quiet |= text_is(options.draft.value, "-"); /* the scenario takes standard output */
     if (!paths[0])
         return error_set(err, -EINVAL,
                          "give one run folder, trace.h5 or capture; see `anytest analyze --help`");
