@@ -1,5 +1,5 @@
 "use strict";
-// The sections of a suite, a sweep and a comparison. page.js calls them, and lends its helpers.
+// The sections of a suite, a sweep and a comparison.
 
 function figureCell(entry) {
   if (entry?.value !== undefined)
@@ -15,7 +15,7 @@ function showTests() {
       test.baseline_outcome === "failed" ? note("failed in the baseline") : null],
     micro(test.detail)]);
   const expectations = result.tests.filter((test) => test.expectations).flatMap((test) =>
-    [element("p", "", element("b", "", test.title)), expectationTable(test.expectations, false)]);
+    [paragraph(element("b", "", test.title)), expectationTable(test.expectations, false)]);
   section("Tests", card("rows halves", table(["Test", "Outcome", "Detail"], rows)),
     expectations.length ? folded("Every expectation", element("div", "even", expectations)) : null);
 }
@@ -43,14 +43,14 @@ function comparisonTable(figures) {
 function showComparison() {
   if (!result.comparison) return;
   const { a, b, floor, changes, figures } = result.comparison;
-  const described = (run) => [element("code", "", run.path),
+  const described = (run) => [code(run.path),
     note([run.command, run.name === run.command ? "" : run.name, run.testbed, run.started, run.status]
       .filter(Boolean).join(" \u00b7 "))];
   const setting = (value) => value === null ? note("absent") : String(value);
   const changed = table(["Version or setting", "A", "B"],
-    changes.map((change) => [element("code", "", change.name), setting(change.a), setting(change.b)]));
+    changes.map((change) => [code(change.name), setting(change.a), setting(change.b)]));
   section("What changed", card("", facts([["A", described(a)], ["B", described(b)]])),
-    !changes.length ? element("p", "", "No recorded version or setting changed.")
+    !changes.length ? paragraph("No recorded version or setting changed.")
       : changes.length > 20 ? folded(`${changes.length} versions and settings`, changed) : card("rows", changed));
   const differing = figures.filter((row) => row.outcome === "differs");
   const rest = figures.filter((row) => row.outcome !== "differs");

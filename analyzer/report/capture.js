@@ -9,8 +9,6 @@ const CONNECTIONS_SHOWN = 10;
 const HARM_SHOWN = 0.005;
 const HARM_BAD = 0.1;
 
-const percent = (share) => `${Math.round(100 * share)}%`;
-
 function harmCell({ harm, harm_text: text }) {
   if (!(harm >= HARM_SHOWN)) return null;
   return [tag(harm >= HARM_BAD ? "bad" : "warn", percent(harm)), note(text)];
@@ -77,7 +75,7 @@ function wayCells(way) {
 
 function showTaps() {
   if (!result.taps) return;
-  const cards = result.taps.map((pair) => card("", element("p", "", micro(pair.summary)),
+  const cards = result.taps.map((pair) => card("", paragraph(micro(pair.summary)),
     table(["Packets from", "Before the first tap", "Between the taps", "After the second", "Seen at both"],
       pair.ways.map(wayCells))));
   section("Two taps", cards.slice(0, 3), cards.length > 3 ? folded(`${cards.length - 3} more`, cards.slice(3)) : null);

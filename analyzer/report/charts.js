@@ -17,7 +17,7 @@ const STYLES = {
 
 // These are drawn above the curves, and are the darker the more there was.
 const STRIPS = {
-  pauses: { colour: "#6b5fb5", text: (share) => `${Math.round(100 * share)}%` },
+  pauses: { colour: "#6b5fb5", text: percent },
   losses: { colour: "#d02b20", text: (count) => quantity(count, "") },
   marks: { colour: "#e09a12", text: (count) => quantity(count, "") },
 };

@@ -1,5 +1,5 @@
 "use strict";
-// The findings, and a diagnosis's story of symptom, cause, proof and remedy. page.js lends its helpers.
+// The findings, and a diagnosis's story of symptom, cause, proof and remedy.
 
 const SIZES = { senders: (n) => `${n} or more senders`, qps: (n) => `${n} or more QPs`, mtu: (n) => `an MTU of ${n} or more` };
 const shownCharts = new Set();
@@ -8,7 +8,6 @@ const isDiagnosis = () => result.scenario === "diagnose" && Boolean(result.cover
 const appeared = () => words.symptoms.filter(({ key }) => result.measured[key]?.value);
 const trialOf = ({ key }) => result.trials.find((trial) => trial.measured[key]?.value);
 const checkOf = ({ name }) => result.twin?.checks.find((check) => check.symptom === name);
-const paragraph = (...children) => element("p", "", ...children);
 const chartsOf = (trial) => drawable.filter((chart) => chart.trial === trial);
 const changesOf = ({ changes }) => keyList(changes.map((change) => `${change.key} = ${change.setting}`));
 const isWorkAround = (attempt) => attempt.changes[0].reference === "none";
@@ -41,8 +40,7 @@ function appendEvidence(parent, labelled) {
 function triggerText({ role, basis, trigger, smallest }) {
   if (basis === "twin") return `It was measured with ${scaleText(smallest)}.`; // nothing was bisected
   if (role === "host") return ""; // the host track looks for no trigger
-  const bounds = Object.entries(trigger).map(([name, bound]) =>
-    SIZES[name] ? SIZES[name](bound.at_least) : `${name} ${JSON.stringify(bound)}`);
+  const bounds = Object.entries(trigger).map(([name, bound]) => SIZES[name](bound.at_least));
   if (bounds.length) return `Only with ${bounds.join(" and ")}.`;
   return smallest ? `No trigger was found: it shows with ${scaleText(smallest)}.` : "";
 }
@@ -108,7 +106,7 @@ function workAroundsOf(symptoms) {
 
 function remedyOf({ remedy, next }) {
   if (!remedy) return next;
-  return element("div", "", paragraph(element("b", "", "Bring ", element("code", "", remedy.key), ` to ${remedy.value}. `),
+  return element("div", "", paragraph(element("b", "", "Bring ", code(remedy.key), ` to ${remedy.value}. `),
     micro(remedy.how)));
 }
 
@@ -121,7 +119,7 @@ function appendStory(parent, finding) {
       note([triggerText(finding), finding.devices.length > 1 ? `It was seen on ${finding.devices.join(", ")}.` : "",
         finding.ruled_out.length ? `${counted(finding.ruled_out.length, "other parameter")} ruled out.` : ""].join(" ")))],
     ["Proof", proofOf(finding, symptoms)], ["Remedy", remedyOf(finding)], ["Work-arounds", workAroundsOf(symptoms)],
-    ["To test it", element("div", "", element("code", "", `anytest run ${finding.scenario} --testbed config/testbed.cfg`),
+    ["To test it", element("div", "", code(`anytest run ${finding.scenario} --testbed config/testbed.cfg`),
       note("In the run's folder. It fails while the fault is there, and passes once it is mended."))]])));
   appendEvidence(parent, [["Symptom", symptoms.length && symptomChart(symptoms[0])],
     ...evidenceOf(finding).map((chart) => [finding.incidental ? "Fault" : "Cause", chart])]);
@@ -163,7 +161,7 @@ function showFindings() {
   const parent = result.findings.length && section("Findings");
   for (const finding of result.findings.slice(0, result.comparison ? 1 : undefined)) {
     parent.append(card("bad", headlineOf(finding), facts([["When", triggerText(finding)],
-      ["Evidence", micro(finding.evidence)], ["Next step", finding.next], ["Key", element("code", "", finding.key)]])));
+      ["Evidence", micro(finding.evidence)], ["Next step", finding.next], ["Key", code(finding.key)]])));
     appendEvidence(parent, evidenceOf(finding).map((chart) => ["", chart]));
   }
 }

@@ -27,7 +27,7 @@ function showFleet() {
   const rails = new Map(leaves.map((leaf) => [leaf.rail, []]));
   const allCells = leaves.reduce((sum, leaf) => sum + leaf.hosts.length, 0) <= CELLS_MAX;
   for (const leaf of [...leaves].sort((a, b) => !a.leaf - !b.leaf)) rails.get(leaf.rail).push(leafTile(leaf, allCells));
-  if (next) section("Next", card("", element("code", "", next), note("Settle what the draft marks CHECK first.")));
+  if (next) section("Next", card("", code(next), note("Settle what the draft marks CHECK first.")));
   if (leaves.length) {
     section("The fleet",
       element("p", "note", "A column for each rail, a tile for each leaf, a cell for each NIC. A frame marks a leaf or its uplinks."),
@@ -36,6 +36,6 @@ function showFleet() {
   }
   if (skipped.length) {
     section("Skipped", card("rows", table(["Hosts", "NIC", "Why"],
-      skipped.map((row) => [element("code", "", row.hosts), row.nic || "all", capitalised(row.reason)]))));
+      skipped.map((row) => [code(row.hosts), row.nic || "all", capitalised(row.reason)]))));
   }
 }

@@ -1,4 +1,5 @@
 "use strict";
+// The pieces that every section is made of.
 // Text enters the page only through element(), which never parses it as markup.
 
 function element(name, className, ...children) {
@@ -7,6 +8,29 @@ function element(name, className, ...children) {
   node.append(...children.flat().filter((child) => child !== undefined && child !== null));
   return node;
 }
+
+function table(titles, rows) {
+  const row = (name, cells) => element("tr", "", cells.map((cell) => element(name, "", cell)));
+  return element("table", "", element("thead", "", row("th", titles)),
+    element("tbody", "", rows.map((cells) => row("td", cells))));
+}
+
+function facts(pairs) {
+  return element("dl", "", pairs.filter(([, value]) => value)
+    .flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
+}
+
+const paragraph = (...children) => element("p", "", ...children);
+const code = (text) => element("code", "", text);
+const card = (className, ...children) => element("div", `card ${className}`, ...children);
+const tag = (tone, text) => element("span", `tag ${tone}`, text);
+const note = (text) => element("span", "note", text);
+const folded = (title, content) => element("details", "card", element("summary", "", title), content);
+const keyCell = (key, entry) => [code(key), note(entry.help || "")];
+
+const micro = (text) => text.replace(/(\d) us\b/g, "$1\u00a0\u00b5s");
+const percent = (share) => `${Math.round(100 * share)}%`;
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 const SCALES = {
   "ns": ["ns", "\u00b5s", "ms", "s"],

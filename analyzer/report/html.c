@@ -6,24 +6,22 @@
 #include "analyzer/report/report.h"
 
 /* The Makefile makes this object depend on each of these files. */
-#define EMBED(name, path)                                                                          \
-    __asm__(".pushsection .rodata\n.global " #name "\n" #name ":\n.incbin \"" path                 \
-            "\"\n.byte 0\n.popsection");                                                           \
+#define EMBED(name, files)                                                                         \
+    __asm__(".pushsection .rodata\n.global " #name "\n" #name ":\n" files ".byte 0\n.popsection"); \
     extern const char(name)[]
+#define OURS(file) ".incbin \"analyzer/report/" file "\"\n"
+#define DYGRAPHS(file) ".incbin \"" DYGRAPHS_DIR "/" file "\"\n"
 
-EMBED(report_page, "analyzer/report/page.html");
-EMBED(report_style, "analyzer/report/page.css");
-EMBED(report_script, "analyzer/report/page.js");
-EMBED(report_format_script, "analyzer/report/format.js");
-EMBED(report_chart_script, "analyzer/report/charts.js");
-EMBED(report_batch_script, "analyzer/report/batch.js");
-EMBED(report_fleet_script, "analyzer/report/fleet.js");
-EMBED(report_capture_script, "analyzer/report/capture.js");
-EMBED(report_findings_script, "analyzer/report/findings.js");
-EMBED(report_nics_script, "analyzer/report/nics.js");
-EMBED(report_dygraphs_licence, "analyzer/report/dygraphs-licence.txt");
-EMBED(report_dygraphs_style, DYGRAPHS_DIR "/dygraph.min.css");
-EMBED(report_dygraphs_script, DYGRAPHS_DIR "/dygraph.min.js");
+EMBED(report_page, OURS("page.html"));
+EMBED(report_style, OURS("page.css"));
+/* page.js comes last, since it calls the others. */
+/* clang-format off */
+EMBED(report_script, OURS("format.js") OURS("charts.js") OURS("batch.js") OURS("fleet.js")
+                     OURS("nics.js") OURS("capture.js") OURS("findings.js") OURS("page.js"));
+/* clang-format on */
+EMBED(report_dygraphs_licence, OURS("dygraphs-licence.txt"));
+EMBED(report_dygraphs_style, DYGRAPHS("dygraph.min.css"));
+EMBED(report_dygraphs_script, DYGRAPHS("dygraph.min.js"));
 
 static void put_text(const char *text, FILE *out)
 {
@@ -61,14 +59,7 @@ static void fill_page(const char *verdict, const char *data, FILE *out)
         { "{{verdict}}", put_text, verdict },
         { "{{data}}", put_json, data },
         { "{{page.css}}", put_asset, report_style },
-        { "{{page.js}}", put_asset, report_script },
-        { "{{format.js}}", put_asset, report_format_script },
-        { "{{charts.js}}", put_asset, report_chart_script },
-        { "{{batch.js}}", put_asset, report_batch_script },
-        { "{{fleet.js}}", put_asset, report_fleet_script },
-        { "{{capture.js}}", put_asset, report_capture_script },
-        { "{{findings.js}}", put_asset, report_findings_script },
-        { "{{nics.js}}", put_asset, report_nics_script },
+        { "{{scripts}}", put_asset, report_script },
         { "{{dygraphs licence}}", put_text, report_dygraphs_licence },
         { "{{dygraphs.css}}", put_asset, report_dygraphs_style },
         { "{{dygraphs.js}}", put_asset, report_dygraphs_script },

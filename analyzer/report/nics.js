@@ -1,8 +1,7 @@
 "use strict";
-// The snapshots of ports and NICs. page.js calls these, and lends its helpers.
+// The snapshots of ports and NICs.
 
 const differsNote = (differs, text) => differs ? element("span", "note", tag("bad", text)) : null;
-const nameCell = (name) => element("code", "", name);
 const nicTitle = (nic) => `${nic.host} ${nic.name}${nic.device === nic.name ? "" : ` (${nic.device})`}`;
 const isFlagged = (nic) => Object.keys(nic.remarks).length > 0 || nic.paused.length > 0
   || Object.values(nic.parameters).some((row) => row.declared_differs || row.measured_differs)
@@ -10,7 +9,7 @@ const isFlagged = (nic) => Object.keys(nic.remarks).length > 0 || nic.paused.len
 
 function parameterTable(nic) {
   const rows = Object.entries(nic.parameters).map(([key, row]) => [
-    [nameCell(key), note(row.setting)],
+    [code(key), note(row.setting)],
     [setting(key, row.declared, row.unit), differsNote(row.declared_differs, "not as configured")],
     setting(key, row.configured, row.unit),
     [row.measured ? figureCell(row.measured) : note("not measured"),
@@ -21,7 +20,7 @@ function parameterTable(nic) {
 function checkTable(nic) {
   const tones = { agrees: "good", disagrees: "bad" };
   const rows = Object.entries(nic.checks).map(([name, row]) => [
-    [nameCell(name), result.trials.length > 1 ? note(`trial ${row.trial}`) : null],
+    [code(name), result.trials.length > 1 ? note(`trial ${row.trial}`) : null],
     quantity(row.counted, ""), [quantity(row.wire, ""), note(row.what)],
     [tag(tones[row.outcome] || "warn", row.outcome), note(capitalised(row.detail || ""))]]);
   return rows.length ? table(["Counter", "It rose by", "On the wire", "Outcome"], rows) : null;
@@ -36,7 +35,7 @@ function pauseTable(nic) {
 }
 
 function listing(title, column, object) {
-  const rows = Object.entries(object || {}).map(([name, value]) => [nameCell(name), String(value)]);
+  const rows = Object.entries(object || {}).map(([name, value]) => [code(name), String(value)]);
   return rows.length ? element("details", "", element("summary", "", title), table(["Name", column], rows)) : null;
 }
 
@@ -46,7 +45,7 @@ function nicCard(nic, open) {
   const node = element("details", "card nic",
     element("summary", "", nicTitle(nic), " ", isFlagged(nic) ? tag("warn", "flagged") : null),
     element("p", "note", versions.join(" \u00b7 ")),
-    Object.values(nic.remarks).map((text) => element("p", "", `It ${text}.`)),
+    Object.values(nic.remarks).map((text) => paragraph(`It ${text}.`)),
     unread ? element("p", "note", `Nothing is shown as configured: ${unread}.`) : null,
     parameterTable(nic), checkTable(nic), pauseTable(nic),
     listing(`DCQCN settings, from ${nic.settings_from}`, "Value", nic.settings),
@@ -70,7 +69,7 @@ function showComparedNics() {
     .map(([group, title]) => [title, rows.filter((row) => row.group === group)])
     .filter(([, some]) => some.length)
     .map(([title, some]) => folded(title, table(["Name", "A", "B", ""], some.map((row) => [
-      nameCell(row.name), cell(row.a, row.group), cell(row.b, row.group),
+      code(row.name), cell(row.a, row.group), cell(row.b, row.group),
       row.group !== "counters" && row.a !== row.b ? tag("warn", "changed") : ""]))));
   if (cards.length) section("NICs and ports", cards);
 }

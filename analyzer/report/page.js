@@ -15,24 +15,6 @@ function section(title, ...children) {
   return node;
 }
 
-function table(titles, rows) {
-  const row = (name, cells) => element("tr", "", cells.map((cell) => element(name, "", cell)));
-  return element("table", "", element("thead", "", row("th", titles)),
-    element("tbody", "", rows.map((cells) => row("td", cells))));
-}
-
-function facts(pairs) {
-  return element("dl", "", pairs.filter(([, value]) => value)
-    .flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
-}
-
-const card = (className, ...children) => element("div", `card ${className}`, ...children);
-const tag = (tone, text) => element("span", `tag ${tone}`, text);
-const note = (text) => element("span", "note", text);
-const folded = (title, content) =>
-  element("details", "card", element("summary", "", title), content);
-const keyCell = (key, entry) => [element("code", "", key), note(entry.help || "")];
-
 function showBanner() {
   const [tone, word] = result.status === 1 ? ["bad", "Finding"]
     : result.status !== 0 ? ["warn", "No verdict"]
@@ -41,8 +23,7 @@ function showBanner() {
     : result.source === "application" ? [`trace of ${result.scenario}`, result.about.started]
     : [result.scenario, `testbed ${result.testbed}`, result.about.started];
   document.getElementById("banner").className = tone;
-  document.querySelector("h1").textContent =
-    result.verdict.replace(/(\d) us\b/g, "$1\u00a0\u00b5s");
+  document.querySelector("h1").textContent = micro(result.verdict);
   document.getElementById("status").append(result.prediction_of ? `Prediction \u00b7 ${word}` : word);
   document.getElementById("question").append(result.question ? `Asked: ${result.question}` : "");
   document.getElementById("context")
@@ -70,11 +51,10 @@ function showFigures() {
 
 const OUTCOME_TONES = { met: "good", passed: "good", missed: "bad", failed: "bad", open: "warn", skipped: "warn" };
 const outcomeTag = (outcome) => tag(OUTCOME_TONES[outcome] || "", outcome);
-const micro = (text) => text.replace(/(\d) us\b/g, "$1\u00a0\u00b5s");
 
 function expectationTable(rows, showTrial) {
   return table(["Key", "Outcome", "Expected", "Observed", "Tolerance"], rows.map((row) => [
-    [element("code", "", row.key), showTrial ? note(`trial ${row.trial}`) : null],
+    [code(row.key), showTrial ? note(`trial ${row.trial}`) : null],
     outcomeTag(row.outcome), micro(row.expected),
     [micro(row.observed), note(capitalised(row.reason || ""))], micro(row.tolerance)]));
 }
@@ -84,9 +64,8 @@ function showExpectations() {
     section("Expectations", card("rows", expectationTable(result.expectations, result.trials.length > 1)));
 }
 
-const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const scaleText = ({ qps, senders, mtu }) => `${counted(qps, "QP")}, ${counted(senders, "sender")}, MTU ${mtu}`;
-const keyList = (keys) => keys?.length ? keys.flatMap((key, i) => [i ? ", " : "", element("code", "", key)]) : "";
+const keyList = (keys) => keys?.length ? keys.flatMap((key, i) => [i ? ", " : "", code(key)]) : "";
 const drawable = charts.filter((chart) => chart.curves.some((curve) => curve.points.length));
 
 // Keys that share a reason share a line.
@@ -126,19 +105,19 @@ function stagesCard() {
   if (!result.stages) return null;
   return folded("The tester's stages, on the wall clock",
     table(["Host", "Stage", "Share of a core", "Longest stall", "Peak memory"],
-      result.stages.map((stage) => [stage.host, element("code", "", stage.name),
-        `${Math.round(100 * stage.cpu_share)}%`, quantity(stage.longest_stall_ns, "ns"),
+      result.stages.map((stage) => [stage.host, code(stage.name),
+        percent(stage.cpu_share), quantity(stage.longest_stall_ns, "ns"),
         quantity(stage.peak_rss_bytes, "bytes")])));
 }
 
 function showTrust() {
-  const rows = result.invariants.map((row) => [element("code", "", row.name),
+  const rows = result.invariants.map((row) => [code(row.name),
     row.held ? tag("good", "\u2713 held") : tag("bad", "\u2717 broken"), capitalised(row.detail)]);
   const warnings = result.warnings.map((text) => card("warn", text));
   if (!rows.length && !warnings.length) return;
   section("Can this be trusted?",
-    result.simulated ? element("p", "", "The device was Anytest's model, so nothing here describes real hardware.") : null,
-    result.valid ? null : element("p", "", "A broken check withholds the figures that rest on it. The figures that are shown do not."),
+    result.simulated ? paragraph("The device was Anytest's model, so nothing here describes real hardware.") : null,
+    result.valid ? null : paragraph("A broken check withholds the figures that rest on it. The figures that are shown do not."),
     warnings, rows.length ? card("rows", table(["Check", "Outcome", "Detail"], rows)) : null,
     recordingCard(), stagesCard()).open = !result.valid || warnings.length > 0;
 }
@@ -206,7 +185,7 @@ function hostFacts(host) {
 function showSetup() {
   const { about = {}, setup, trials } = result;
   const counters = trials.flatMap((trial) => Object.entries(trial.counters || {}).map(
-    ([name, count]) => [String(trial.index), element("code", "", name), quantity(count, "")]));
+    ([name, count]) => [String(trial.index), code(name), quantity(count, "")]));
   section("Setup",
     card("", facts([...plainFacts(about), ...(about.hosts || []).map(hostFacts),
       ["Analyzed by", `Anytest ${version}`]])),

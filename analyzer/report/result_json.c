@@ -68,10 +68,12 @@ static json_t *remedy_json(const struct remedy *remedy)
  */
 static const char *basis_of(const struct finding *finding)
 {
+    if (finding->basis)
+        return basis_name(finding->basis);
     for (const struct parameter *row = parameters; row < parameters + PARAMETER_ROWS; row++)
-        if (!finding->basis && text_is(row->key.name, finding->key) && row->role < DEVICE_ROLES)
+        if (text_is(row->key.name, finding->key) && row->role < DEVICE_ROLES)
             return row->causes && row != &parameters[RP_HEEDS_PAUSE] ? "harm" : "breach";
-    return finding->basis ? basis_name(finding->basis) : "harm";
+    return "harm";
 }
 
 static json_t *diagnosed_json(const struct result *result, const struct diagnosed *diagnosed)
@@ -94,13 +96,13 @@ static json_t *diagnosed_json(const struct result *result, const struct diagnose
 static json_t *finding_json(const struct result *result, const struct finding *f)
 {
     json_t *json = json_pack(
-        "{ss ss ss ss ss s{so* so* so*} ss ss so* ss* ss*}", "role", role_name(f->role), "basis",
-        basis_of(f), "device", f->device, "key", f->key, "summary", f->summary, "trigger",
+        "{ss ss ss ss ss s{so* so* so*} ss ss so* ss* ss* ss*}", "role", role_name(f->role),
+        "basis", basis_of(f), "device", f->device, "key", f->key, "summary", f->summary, "trigger",
         "senders", threshold_json(f->trigger.senders), "qps", threshold_json(f->trigger.qps), "mtu",
         threshold_json(f->trigger.mtu_bytes), "evidence", f->evidence, "next", f->remedy, "trial",
-        f->trial ? json_integer(f->trial->index) : NULL, "layer", f->layer, "test", f->test);
+        f->trial ? json_integer(f->trial->index) : NULL, "layer", f->layer, "test", f->test, "noun",
+        f->noun);
 
-    json_object_set_new(json, "noun", json_string(f->noun));
     if (f->diagnosed)
         json_object_update_new(json, diagnosed_json(result, f->diagnosed));
     return json;
@@ -265,19 +267,18 @@ json_t *report_as_json(const struct result *r)
 
     measurements_to_json(r->measurements, json);
     json_object_update_new(
-        json, json_pack("{so* so* so* so* so* so* sO sO}", "coverage",
-                        r->coverage ? ARRAY_OF(row, r->coverage, coverage_json(row)) : NULL,
-                        "host_coverage", r->host_coverage ? coverage_json(r->host_coverage) : NULL,
-                        "tests", r->tests ? ARRAY_OF(test, r->tests, test_json(r, test)) : NULL,
-                        "sweep", r->sweep ? sweep_json(r, r->sweep) : NULL, "comparison",
-                        r->comparison ? comparison_json(r->comparison) : NULL, "setup",
-                        r->testbed_text ? json_pack("{ss* ss}", "scenario", r->scenario_text,
-                                                    "testbed", r->testbed_text)
-                                        : NULL,
-                        "observed", r->observed, "tables", r->tables));
-    json_object_update_new(json, json_pack("{so* ss*}", "twin",
-                                           r->run->twin ? twin_json(r->run->twin) : NULL,
-                                           "prediction_of", r->twin_of));
+        json,
+        json_pack("{so* so* so* so* so* so* sO sO so* ss*}", "coverage",
+                  r->coverage ? ARRAY_OF(row, r->coverage, coverage_json(row)) : NULL,
+                  "host_coverage", r->host_coverage ? coverage_json(r->host_coverage) : NULL,
+                  "tests", r->tests ? ARRAY_OF(test, r->tests, test_json(r, test)) : NULL, "sweep",
+                  r->sweep ? sweep_json(r, r->sweep) : NULL, "comparison",
+                  r->comparison ? comparison_json(r->comparison) : NULL, "setup",
+                  r->testbed_text ? json_pack("{ss* ss}", "scenario", r->scenario_text, "testbed",
+                                              r->testbed_text)
+                                  : NULL,
+                  "observed", r->observed, "tables", r->tables, "twin",
+                  r->run->twin ? twin_json(r->run->twin) : NULL, "prediction_of", r->twin_of));
     json_object_update(json, r->sections);
     json_object_set_new(json, "trials", ARRAY_OF(trial, r->trials, trial_json(r, trial)));
     return arena_json(json);

@@ -153,8 +153,7 @@ static void print_connections(const json_t *root, FILE *out)
     terminal_line(out, layout, "harm", "goodput", "rate", "round trip", "lost", "resent",
                   "timeouts", "RNR", "CE", "CNPs", "");
     for (i = 0; i < CONNECTIONS_SHOWN && (row = json_array_get(rows, i)); i++)
-        terminal_line(out, layout,
-                      textf("%.0f%%", 100 * json_number_value(json_object_get(row, "harm"))),
+        terminal_line(out, layout, textf("%.0f%%", 100 * member_number(row, "harm")),
                       cell(row, "goodput", "bit/s"), cell(row, "rate", "bit/s"),
                       cell(json_object_get(row, "round_trip_ns"), "mean", "ns"),
                       cell(row, "lost", ""), cell(row, "resends", ""), cell(row, "timeouts", ""),
