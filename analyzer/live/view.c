@@ -124,7 +124,7 @@ json_t *view_json(const struct view *view)
                                                view->scenario, "link_bps", view->link_bps,
                                                "duration_ns", view->duration_ns));
     for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
-        json_object_set_new(line, counts[i].name, json_integer((json_int_t)counts[i].value));
+        member_set_count(line, counts[i].name, counts[i].value);
     for (size_t i = 0; i < view->stage_count; i++)
         json_array_append_new(stages, stage_json(&view->stages[i]));
     json_object_update_new(line, json_pack("{so sO* so}", "qps", qps ? qps : json_array(), "delay",

@@ -116,7 +116,8 @@ static struct invariant_row judge_no_drops(const struct trial_totals *totals)
 static struct invariant_row judge_link_rate(const struct trial_totals *totals)
 {
     const struct plan *plan = totals->trial->plan;
-    double peak_bps = 0;
+    const char *link = quantity((double)plan->link_bps, "bit/s");
+    double peak_bps = 0, most_bps = (double)plan->link_bps * (1 + LINK_EXCESS_MAX);
 
     for (size_t i = 0; i < ARRAY_SIZE(totals->ports); i++) {
         const struct port_totals *port = &totals->ports[i];
@@ -126,16 +127,14 @@ static struct invariant_row judge_link_rate(const struct trial_totals *totals)
         peak_bps =
             fmax(peak_bps, bytes * 8e9 / ((double)span_ns + (double)totals->trial->resolution_ns));
     }
-    if (peak_bps > (double)plan->link_bps * (1 + LINK_EXCESS_MAX))
+    if (peak_bps > most_bps)
         return BROKEN("a port carried %s on a link of %s; check link.rate and the port's clock",
-                      quantity(peak_bps, "bit/s"), quantity((double)plan->link_bps, "bit/s"));
-    if ((peak_bps = totals_workers_peak_bps(totals)) >
-        (double)plan->link_bps * (1 + LINK_EXCESS_MAX))
+                      quantity(peak_bps, "bit/s"), link);
+    if ((peak_bps = totals_workers_peak_bps(totals)) > most_bps)
         return BROKEN("workers completed %s on a link of %s; check link.rate and the host's clock, "
                       "and that the traffic leaves the NIC",
-                      quantity(peak_bps, "bit/s"), quantity((double)plan->link_bps, "bit/s"));
-    return HELD("no port carried more than the link's %s",
-                quantity((double)plan->link_bps, "bit/s"));
+                      quantity(peak_bps, "bit/s"), link);
+    return HELD("no port carried more than the link's %s", link);
 }
 
 const char *sign_of_pauses(const struct trial_totals *totals)

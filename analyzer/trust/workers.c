@@ -1,6 +1,7 @@
 /* Checks that workers report no more than the link carries, and time requests to their end. */
 #include <inttypes.h>
 
+#include "analyzer/core/judged.h"
 #include "analyzer/trust/invariants.h"
 #include "common/plan/message.h"
 #include "common/plan/workers.h"
@@ -12,7 +13,7 @@ void totals_add_work(struct trial_totals *totals, const struct record *record)
     if (record->flow >= plan->flow_count)
         return;
 
-    const struct flow_conf *conf = &plan->groups[plan->flows[record->flow].group].conf;
+    const struct flow_conf *conf = judged_conf(totals->trial, record->flow);
     struct worker_totals *work = &totals->groups[plan->flows[record->flow].group].work;
 
     if (!conf->workers)
