@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "analyzer/export/export.h"
+#include "analyzer/source/stored_trial.h"
 #include "common/config/parameters.h"
 #include "common/util/member.h"
 
@@ -133,9 +134,9 @@ static int redact_run(struct exported *run, struct error *err)
 /* What the analysis needs from beside the trace goes into the run object. */
 static void embed_files(const char *folder, json_t *object)
 {
-    json_auto_t *files = json_pack(
-        "{so* so*}", "sweep.json", json_load_file(textf("%s/sweep.json", folder), 0, NULL),
-        "baseline.json", json_load_file(textf("%s/baseline.json", folder), 0, NULL));
+    json_auto_t *files =
+        json_pack("{so* so*}", "sweep.json", stored_file_read(folder, "sweep.json"),
+                  "baseline.json", stored_file_read(folder, "baseline.json"));
 
     if (json_object_size(files))
         json_object_set(object, "files", files);

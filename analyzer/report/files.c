@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <glib.h>
-#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -31,10 +30,9 @@ int report_json(const struct result *result, FILE *out)
 int report_check_unused(const char *folder, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
-        char path[PATH_MAX];
+        g_autofree char *path = g_strconcat(folder, "/", files[i].name, NULL);
         struct stat status;
 
-        snprintf(path, sizeof(path), "%s/%s", folder, files[i].name);
         if (!lstat(path, &status))
             return error_set(err, -EEXIST, "%s already holds a %s; give -o a new folder", folder,
                              files[i].name);
@@ -74,14 +72,10 @@ static int publish(const char *draft, const char *path, bool replace)
 
 static int save_file(const struct result *result, size_t file, const char *folder, bool replace)
 {
-    char path[PATH_MAX], draft[PATH_MAX];
-    int rc;
+    g_autofree char *path = g_strconcat(folder, "/", files[file].name, NULL);
+    g_autofree char *draft = g_strdup_printf("%s/.%s.%d", folder, files[file].name, (int)getpid());
+    int rc = write_draft(result, file, draft);
 
-    snprintf(path, sizeof(path), "%s/%s", folder, files[file].name);
-    if (snprintf(draft, sizeof(draft), "%s/.%s.%d", folder, files[file].name, (int)getpid()) >=
-        (int)sizeof(draft))
-        return -ENAMETOOLONG;
-    rc = write_draft(result, file, draft);
     if (!rc)
         rc = publish(draft, path, replace);
     if (rc)
@@ -92,7 +86,7 @@ static int save_file(const struct result *result, size_t file, const char *folde
 /* One that is there already stays: the user may have edited it. */
 static int save_scenario(const struct diagnosed *diagnosed, const char *folder)
 {
-    const char *path = textf("%s/%s", folder, diagnosed->scenario_file);
+    g_autofree char *path = g_build_filename(folder, diagnosed->scenario_file, NULL);
     g_autofree char *parent = g_path_get_dirname(path);
     int rc = make_folders(parent);
     FILE *out = rc ? NULL : fopen(path, "wxe");

@@ -1,5 +1,7 @@
 #include "analyzer/source/stored_trial.h"
 
+#include <glib.h>
+
 #include "analyzer/base/text.h"
 
 /* Each element of the array that an object has under `key`. */
@@ -277,6 +279,13 @@ struct source_trial stored_trial_read(const struct trace_meta *meta, size_t row)
 #undef X
     trial.resolution_ns = coarsest_resolution_ns(meta->run, trial.reports.port_resolution_ns.count);
     return trial;
+}
+
+json_t *stored_file_read(const char *folder, const char *name)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+
+    return json_load_file(path, 0, NULL);
 }
 
 void stored_run_read(const struct trace_meta *meta, struct source *source)

@@ -1,5 +1,7 @@
 #include "analyzer/verdict/run_facts.h"
 
+#include "analyzer/source/stored_trial.h"
+
 static struct text_list *texts_of(const json_t *object, const char *member)
 {
     struct text_list *list = NULL;
@@ -23,8 +25,7 @@ static json_t *load_beside(const struct source *source, const char *folder, cons
 {
     if (source->files)
         return arena_json(json_deep_copy(json_object_get(source->files, name)));
-    return folder && *folder ? arena_json(json_load_file(textf("%s/%s", folder, name), 0, NULL))
-                             : NULL;
+    return folder && *folder ? arena_json(stored_file_read(folder, name)) : NULL;
 }
 
 static struct suite_test *read_tests(const json_t *rows)

@@ -1,6 +1,7 @@
 """Sweeps, and resuming whatever was interrupted."""
 import csv
 import json
+import os
 import re
 import signal
 import subprocess
@@ -50,6 +51,13 @@ def test_two_keys_give_a_table_a_csv_and_charts_but_no_model_setting_in_the_trac
 def test_text_cannot_become_a_formula(tmp_path):
     done = sweep(tmp_path / "run", "--vary", 'question==1+1,@a,-b,c"d"e')
     assert [row["question"] for row in rows_of(done)] == ["'=1+1", "'@a", "'-b", 'c"d"e']
+
+
+def test_the_axes_are_found_in_a_folder_whose_name_is_not_utf8(tmp_path):
+    done = sweep(tmp_path / "run", "--vary", "mtu=1024,4096")
+    folder = done.folder.rename(tmp_path / os.fsdecode(b"caf\xe9"))
+    result = json.loads(anytest("analyze", folder, "--json", status=0).stdout)
+    assert [axis["key"] for axis in result["sweep"]["axes"]] == ["mtu"]
 
 
 def test_a_key_of_the_layout_restarts_the_pipeline(tmp_path):
