@@ -156,8 +156,8 @@ static void write_head(const struct draft_text *text)
 
 static void write_text(const struct draft *draft, FILE *out)
 {
-    g_autofree struct node_facts *nodes = g_malloc0_n(draft->nodes->len, sizeof(*nodes));
-    g_autofree uint32_t *qps = g_malloc0_n(draft->qps->len, sizeof(*qps));
+    struct node_facts *nodes = g_malloc0_n(draft->nodes->len, sizeof(*nodes));
+    uint32_t *qps = g_malloc0_n(draft->qps->len, sizeof(*qps));
     struct draft_text text = { draft, out, nodes, qps, TIME_NEVER, 0 };
     const char *comma = "";
 
@@ -172,6 +172,8 @@ static void write_text(const struct draft *draft, FILE *out)
             comma = ",";
         }
     fputs("\n    );\n};\n", out);
+    g_free(nodes);
+    g_free(qps);
 }
 
 int draft_write(const struct draft *draft, const char *path, struct error *err)
