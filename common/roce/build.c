@@ -73,26 +73,18 @@ static void build_extensions(uint8_t *at, const struct roce_header *header)
 {
     const struct roce_opcode_info *info = &roce_opcodes[header->opcode];
 
-    if (info->traits & ROCE_HAS_DETH) {
-        store_be32(at, header->qkey);
+    if (info->traits & (ROCE_HAS_IMM | ROCE_HAS_DETH | ROCE_HAS_ATOMIC | ROCE_HAS_ATOMIC_ACK))
+        memset(at, 0, info->extension_bytes);
+    if (info->traits & ROCE_HAS_DETH)
         store_be32(at + 4, header->src_qp & ROCE_QP_MASK);
-    }
     if (info->traits & (ROCE_HAS_RETH | ROCE_HAS_ATOMIC)) {
         store_be64(at, header->vaddr);
         store_be32(at + 8, header->rkey);
     }
     if (info->traits & ROCE_HAS_RETH)
         store_be32(at + 12, header->dma_bytes);
-    if (info->traits & ROCE_HAS_ATOMIC) {
-        store_be64(at + 12, header->swap_add);
-        store_be64(at + 20, header->compare);
-    }
     if (info->traits & ROCE_HAS_AETH)
         store_be32(at, (uint32_t)header->syndrome << 24 | (header->msn & PSN_MASK));
-    if (info->traits & ROCE_HAS_ATOMIC_ACK)
-        store_be64(at + ROCE_AETH_BYTES, header->swap_add);
-    if (info->traits & ROCE_HAS_IMM)
-        store_be32(at + info->extension_bytes - ROCE_IMM_BYTES, header->immediate);
 }
 
 struct roce_layout roce_build_headers(uint8_t *frame, const struct roce_path *path,

@@ -16,7 +16,10 @@ struct roce_path {
     uint8_t hop_limit;
 };
 
-/* The BTH and the extension headers; only those that the opcode has are written or filled. */
+/*
+ * The BTH and the extension headers; only those that the opcode has are written or filled.
+ * Immediate data, a Q_Key and an atomic's operands are written as zeros, and never read.
+ */
 struct roce_header {
     uint8_t opcode;
     uint8_t syndrome;
@@ -27,10 +30,8 @@ struct roce_header {
     uint32_t msn;
     uint32_t rkey;
     uint32_t dma_bytes;
-    uint32_t immediate; /* or the key to invalidate */
-    uint32_t qkey, src_qp;
+    uint32_t src_qp;
     uint64_t vaddr;
-    uint64_t swap_add, compare; /* an atomic ACK's original value is swap_add */
 };
 
 /* Where the layers of a frame begin. */

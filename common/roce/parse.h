@@ -83,22 +83,12 @@ static inline void parse_extensions(const uint8_t *at, uint32_t at_hand, struct 
         header->rkey = load_be32(at + 8);
         header->dma_bytes = load_be32(at + 12);
     }
-    if ((info->traits & ROCE_HAS_DETH) && at_hand >= ROCE_DETH_BYTES) {
-        header->qkey = load_be32(at);
+    if ((info->traits & ROCE_HAS_DETH) && at_hand >= ROCE_DETH_BYTES)
         header->src_qp = load_be32(at + 4) & ROCE_QP_MASK;
-    }
-    if (at_hand < info->extension_bytes)
-        return;
-    if (info->traits & ROCE_HAS_ATOMIC) {
+    if ((info->traits & ROCE_HAS_ATOMIC) && at_hand >= ROCE_ATOMIC_BYTES) {
         header->vaddr = load_be64(at);
         header->rkey = load_be32(at + 8);
-        header->swap_add = load_be64(at + 12);
-        header->compare = load_be64(at + 20);
     }
-    if (info->traits & ROCE_HAS_ATOMIC_ACK)
-        header->swap_add = load_be64(at + ROCE_AETH_BYTES);
-    if (info->traits & ROCE_HAS_IMM)
-        header->immediate = load_be32(at + info->extension_bytes - ROCE_IMM_BYTES);
 }
 
 static inline enum roce_parsed

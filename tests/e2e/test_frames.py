@@ -28,13 +28,13 @@ EXTENSIONS = {
     "reth.dmalen": (WITH_RETH, 70000),
     "aeth.syndrome": (WITH_AETH, 0x61),
     "aeth.msn": (WITH_AETH, 0x654321),
-    "atomiceth.swapdt": (ATOMIC, 0x1112131415161718),
-    "atomiceth.cmpdt": (ATOMIC, 0x2122232425262728),
-    "atomicacketh.origremdt": ({0x12}, 0x1112131415161718),
-    "deth.q_key": ({0x64, 0x65}, 0x1badd00d),
+    "atomiceth.swapdt": (ATOMIC, 0),
+    "atomiceth.cmpdt": (ATOMIC, 0),
+    "atomicacketh.origremdt": ({0x12}, 0),
+    "deth.q_key": ({0x64, 0x65}, 0),
     "deth.srcqp": ({0x64, 0x65}, 0xabcdef),
-    "immdt": ({0x03, 0x05, 0x09, 0x0b, 0x23, 0x25, 0x29, 0x2b, 0x65}, 0xcafef00d),
-    "ieth": ({0x16, 0x17}, 0xcafef00d),
+    "immdt": ({0x03, 0x05, 0x09, 0x0b, 0x23, 0x25, 0x29, 0x2b, 0x65}, 0),
+    "ieth": ({0x16, 0x17}, 0),
 }
 
 

@@ -37,12 +37,8 @@ static int print_opcodes(char **args)
                                   .msn = 0x654321,
                                   .rkey = 0x11223344,
                                   .dma_bytes = 70000,
-                                  .immediate = 0xcafef00d,
-                                  .qkey = 0x1badd00d,
                                   .src_qp = 0xabcdef,
-                                  .vaddr = 0x0102030405060708,
-                                  .swap_add = 0x1112131415161718,
-                                  .compare = 0x2122232425262728 };
+                                  .vaddr = 0x0102030405060708 };
     uint8_t payload[256 + 64];
 
     if (roce_ip_parse(args[0], &path.src_ip) || roce_ip_parse(args[1], &path.dst_ip))

@@ -82,8 +82,8 @@ static struct roce_path random_path(struct random *random)
 static struct roce_header random_header(struct random *random)
 {
     struct roce_header header = { .opcode = 0 };
-    uint32_t *words[] = { &header.dest_qp, &header.psn,  &header.msn,       &header.src_qp,
-                          &header.rkey,    &header.qkey, &header.dma_bytes, &header.immediate };
+    uint32_t *words[] = { &header.dest_qp, &header.psn,  &header.msn,
+                          &header.src_qp,  &header.rkey, &header.dma_bytes };
 
     do
         header.opcode = (uint8_t)random_u32(random);
@@ -93,8 +93,6 @@ static struct roce_header random_header(struct random *random)
     header.syndrome = (uint8_t)random_u32(random);
     header.ack_req = random_u32(random) & 1;
     header.vaddr = random_next(random);
-    header.swap_add = random_next(random);
-    header.compare = random_next(random);
     if (roce_is(header.opcode, ROCE_HAS_PAYLOAD))
         header.payload_bytes = random_u32(random) % (header.psn & 1 ? ROCE_MTU_MAX + 1 : 128);
     return header;
