@@ -157,20 +157,27 @@ static uint8_t *build_advertisement(uint8_t *ip, const struct neighbour_query *q
     return icmp + icmp_bytes;
 }
 
+/* Clears the least frame, and returns the end of its Ethernet header. */
+static uint8_t *begin_frame(uint8_t *frame, const struct neighbour_query *query,
+                            const struct roce_mac *to, const struct roce_mac *from)
+{
+    struct link_header link = { .type = roce_ip_is_v4(&query->target) ? LINK_ARP : LINK_IPV6,
+                                .vlan_tci = query->vlan_tci,
+                                .tagged = query->tagged };
+
+    memset(frame, 0, ETHER_FRAME_MIN);
+    return link_build(frame, to, from, &link);
+}
+
 uint32_t neighbour_build_answer(uint8_t *frame, const struct neighbour_query *query,
                                 const struct roce_mac *mac)
 {
     static const struct roce_mac all_nodes = { { 0x33, 0x33, 0, 0, 0, 1 } };
     bool v4 = roce_ip_is_v4(&query->target);
     const struct roce_mac *everyone = v4 ? &broadcast : &all_nodes;
-    struct link_header link = { .type = v4 ? LINK_ARP : LINK_IPV6,
-                                .vlan_tci = query->vlan_tci,
-                                .tagged = query->tagged };
-    uint8_t *at;
+    uint8_t *at = begin_frame(frame, query,
+                              roce_ip_is_set(&query->asker) ? &query->asker_mac : everyone, mac);
 
-    memset(frame, 0, ETHER_FRAME_MIN);
-    at =
-        link_build(frame, roce_ip_is_set(&query->asker) ? &query->asker_mac : everyone, mac, &link);
     at = v4 ? build_arp(at, query, mac) : build_advertisement(at, query, mac);
     return at - frame < ETHER_FRAME_MIN ? ETHER_FRAME_MIN : (uint32_t)(at - frame);
 }
@@ -180,15 +187,10 @@ uint32_t neighbour_build_probe(uint8_t *frame, const struct neighbour_query *que
     struct roce_ip group = { { 0xff, 0x02, [11] = 1, 0xff } };
     struct roce_mac group_mac = { { 0x33, 0x33, 0xff } };
     bool v4 = roce_ip_is_v4(&query->target);
-    struct link_header link = { .type = v4 ? LINK_ARP : LINK_IPV6,
-                                .vlan_tci = query->vlan_tci,
-                                .tagged = query->tagged };
 
     memcpy(group.bytes + 13, query->target.bytes + 13, 3);
     memcpy(group_mac.bytes + 3, query->target.bytes + 13, 3);
-    memset(frame, 0, ETHER_FRAME_MIN);
-
-    uint8_t *at = link_build(frame, v4 ? &broadcast : &group_mac, &query->asker_mac, &link);
+    uint8_t *at = begin_frame(frame, query, v4 ? &broadcast : &group_mac, &query->asker_mac);
 
     if (v4) {
         build_arp(at, &(struct neighbour_query){ .target = query->target }, &query->asker_mac);
