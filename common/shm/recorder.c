@@ -1,6 +1,6 @@
 #include "common/shm/recorder.h"
 
-#include <errno.h>
+#include <glib.h>
 
 #include <rte_ring.h>
 
@@ -90,7 +90,7 @@ void recorder_put_plain(struct recorder *recorder, const struct record *records,
     fold_or_keep(recorder, records, count);
 }
 
-int recorder_begin(struct recorder *recorder, struct error *err)
+void recorder_begin(struct recorder *recorder)
 {
     const struct control *control = recorder->stage->control;
     const struct plan *plan = &control->plan;
@@ -100,7 +100,7 @@ int recorder_begin(struct recorder *recorder, struct error *err)
     recorder_close(recorder);
     recorder->stage->slot->checksum = (struct checksum){ 0 };
     if (!plan->bin_ns || (kind != STAGE_TX && kind != STAGE_RX))
-        return 0;
+        return;
     for (uint32_t port = 0; port < control->port_count; port++)
         resolution_ns = max_u64(resolution_ns, control_resolution_ns(control, port));
     recorder->binner = binner_open(&(struct binner_conf){
@@ -110,13 +110,11 @@ int recorder_begin(struct recorder *recorder, struct error *err)
         .put = keep,
         .context = recorder,
     });
-    return recorder->binner ? 0 : error_set(err, -ENOMEM, "out of memory");
 }
 
 void recorder_close(struct recorder *recorder)
 {
-    binner_close(recorder->binner);
-    recorder->binner = NULL;
+    g_clear_pointer(&recorder->binner, binner_close);
 }
 
 void recorder_flush(struct recorder *recorder)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/trace/record.h"
-#include "common/util/error.h"
 
 struct stage;
 
@@ -14,7 +13,7 @@ struct recorder {
 };
 
 /* Before each trial, once its plan is there. */
-int recorder_begin(struct recorder *recorder, struct error *err);
+void recorder_begin(struct recorder *recorder);
 void recorder_close(struct recorder *recorder);
 
 /* Records must come in order of time. A full ring stalls virtual time; the wall clock drops. */

@@ -98,11 +98,14 @@ static int carry_out(const struct stage_ops *ops, struct stage *stage, uint32_t 
                      struct error *err)
 {
     enum phase phase = order_phase(order);
-    int rc = phase == PHASE_LOAD ? recorder_begin(&stage->recorder, err) : 0;
+    int rc = 0;
 
+    if (phase == PHASE_LOAD) {
+        recorder_begin(&stage->recorder);
+        stage->in_trial = true;
+    }
     /* A stage that was started in mid-trial takes no part until the next load. */
-    stage->in_trial |= phase == PHASE_LOAD;
-    if (!rc && (stage->in_trial || ops->off_clock))
+    if (stage->in_trial || ops->off_clock)
         rc = ops->enter(stage, phase, err);
     if (rc >= 0 && phase == PHASE_LOAD)
         rc = tap_begin(&stage->tap, stage->control, stage->slot, err);
@@ -113,12 +116,12 @@ static int carry_out(const struct stage_ops *ops, struct stage *stage, uint32_t 
     stage->phase = phase;
     if (!ops->off_clock)
         cpu_pin_for_phase(stage->control, phase);
-    if (phase == PHASE_LOAD)
+    if (phase == PHASE_LOAD) {
         stage->lapsed = false;
+        stage->slot->vitals.longest_stall_ns = 0;
+    }
     if (phase == PHASE_DRAIN && stage->slot->records)
         recorder_flush(&stage->recorder);
-    if (phase == PHASE_LOAD)
-        stage->slot->vitals.longest_stall_ns = 0;
     vitals_sample(stage);
     futex_set(&stage->slot->acknowledged, order);
     return 0;

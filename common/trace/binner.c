@@ -52,8 +52,6 @@ struct binner *binner_open(const struct binner_conf *conf)
 
 void binner_close(struct binner *binner)
 {
-    if (!binner)
-        return;
     g_free(binner->highest_psns);
     g_free(binner->slots);
     g_free(binner->bins);
