@@ -36,8 +36,10 @@ static void find_plain_rows(struct stream_reader *reader, hid_t file)
         H5Dget_storage_size(reader->dataset) / sizeof(struct record) >= reader->rows &&
         H5Pget_driver(access) == H5FD_SEC2 && H5Fget_vfd_handle(file, access, &handle) >= 0)
         reader->fd = fcntl(*(int *)handle, F_DUPFD_CLOEXEC, 0);
-    if (reader->fd >= 0)
+    if (reader->fd >= 0) {
         hdf_release(&reader->dataset);
+        reader->dataset = H5I_INVALID_HID;
+    }
 }
 
 static int open_records(struct stream_reader *reader, const char *dataset, struct error *err)
@@ -51,8 +53,7 @@ static int open_records(struct stream_reader *reader, const char *dataset, struc
     if (H5Lexists(file, dataset, H5P_DEFAULT) == 0)
         return error_set(err, -EINVAL, "%s is not an Anytest stream: it has no dataset \"%s\"",
                          reader->path, dataset);
-    if (hdf_get_number(file, "pipeline", &reader->pipeline) < 0)
-        reader->pipeline = 0;
+    hdf_get_number(file, "pipeline", &reader->pipeline); /* a packed trace has none */
     reader->type = hdf_record_type();
     reader->dataset = H5Dopen2(file, dataset, H5P_DEFAULT);
     rows = hdf_rows(reader->dataset);
