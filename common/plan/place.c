@@ -3,21 +3,8 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "common/config/nics.h"
 #include "common/config/port_kind.h"
-
-static int set_address(const struct testbed *testbed, const char *owner, const struct roce_ip *v4,
-                       const struct roce_ip *v6, uint32_t index, struct plan_end *end,
-                       struct error *err)
-{
-    bool six = testbed->link.ip_version == 6;
-    const struct roce_ip *first = six ? v6 : v4;
-
-    if (!roce_ip_is_set(first))
-        return error_set(err, -EINVAL, "link.ip is %u, but %s has no `%s`; give it one",
-                         testbed->link.ip_version, owner, six ? "address6" : "address");
-    end->ip = roce_ip_add(first, index);
-    return 0;
-}
 
 static int place_on_nic(const struct testbed *testbed, enum nic_role role, struct plan_end *end,
                         struct error *err)
@@ -25,17 +12,14 @@ static int place_on_nic(const struct testbed *testbed, enum nic_role role, struc
     const char *word = role == NIC_SENDER ? "sender" : "receiver";
     uint32_t found = 0;
 
-    for (size_t h = 0; h < testbed->host_count; h++) {
-        for (size_t n = 0; n < testbed->hosts[h].nic_count; n++) {
-            const struct nic_conf *nic = &testbed->hosts[h].nics[n];
-
-            if (!(nic->roles & role) || found++ != end->number)
-                continue;
-            end->host = (uint8_t)h;
-            end->device = (uint8_t)n;
-            end->perftest = testbed->hosts[h].launcher == LAUNCHER_PERFTEST;
-            return set_address(testbed, nic->name, &nic->address, &nic->address6, 0, end, err);
-        }
+    FOR_EACH_NIC (host, nic, testbed) {
+        if (!(nic->roles & role) || found++ != end->number)
+            continue;
+        end->ip = *nic_address(nic, &testbed->link);
+        end->host = (uint8_t)(host - testbed->hosts);
+        end->device = (uint8_t)(nic - host->nics);
+        end->perftest = host->launcher == LAUNCHER_PERFTEST;
+        return 0;
     }
     return error_set(err, -EINVAL,
                      "it needs %u NIC(s) with the role \"%s\", and the testbed has %u; lower "
@@ -68,8 +52,8 @@ int place_on_port(const struct testbed *testbed, enum port_role role, uint32_t n
             end->host = (uint8_t)h;
             end->device = (uint8_t)p;
             end->lane = (uint8_t)(end->number % testbed->tester.lanes);
-            return set_address(testbed, port->name, &port->address, &port->address6, index, end,
-                               err);
+            end->ip = roce_ip_add(port_address(port, &testbed->link), index);
+            return 0;
         }
     }
     return error_set(

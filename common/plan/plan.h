@@ -120,7 +120,10 @@ struct plan {
     struct request_conf requests[WORKLOAD_REQUESTS_MAX]; /* by flow; each of their QPs is one */
 };
 
-/* Fails, naming it, when the scenario asks for what the testbed lacks or its limits forbid. */
+/*
+ * Fails, naming it, when the scenario asks for what the testbed lacks or its limits forbid. The
+ * testbed was not loaded as a fleet, so each of its ports and NICs has an address.
+ */
 int plan_compile(const struct scenario *scenario, const struct testbed *testbed, uint32_t trial,
                  struct plan *plan, struct error *err);
 

@@ -91,26 +91,18 @@ static int choose_nics(struct workload_compiler *c, struct error *err)
     return 0;
 }
 
-static int place_node(const struct workload_compiler *c, uint32_t node, struct plan_end *end,
-                      struct error *err)
+static void place_node(const struct workload_compiler *c, uint32_t node, struct plan_end *end)
 {
-    FOR_EACH_NIC (host, nic, c->testbed) {
-        if (nic != c->nics[node])
-            continue;
-        *end = (struct plan_end){ .ip = *nic_address(nic, &c->testbed->link),
-                                  .host = (uint8_t)(host - c->testbed->hosts),
-                                  .device = (uint8_t)(nic - host->nics),
-                                  .number = (uint16_t)node };
-        if (roce_ip_is_set(&end->ip))
-            return 0;
-    }
-    return error_set(err, -EINVAL, "link.ip is %u, but the NIC of node %u has no such address",
-                     c->testbed->link.ip_version, node);
+    FOR_EACH_NIC (host, nic, c->testbed)
+        if (nic == c->nics[node])
+            *end = (struct plan_end){ .ip = *nic_address(nic, &c->testbed->link),
+                                      .host = (uint8_t)(host - c->testbed->hosts),
+                                      .device = (uint8_t)(nic - host->nics),
+                                      .number = (uint16_t)node };
 }
 
 /* One group for each class. `flows` gets each QP's place in the plan. */
-static int compile_class(struct workload_compiler *c, uint32_t dscp, uint32_t *flows,
-                         struct error *err)
+static void compile_class(struct workload_compiler *c, uint32_t dscp, uint32_t *flows)
 {
     struct plan *plan = c->plan;
     struct plan_group group = { .conf = c->scenario->flows[0], .first_flow = plan->flow_count };
@@ -121,9 +113,8 @@ static int compile_class(struct workload_compiler *c, uint32_t dscp, uint32_t *f
 
         if ((qp->dscp == CONFIG_ANY ? group.conf.dscp : qp->dscp) != dscp)
             continue;
-        if (place_node(c, qp->from, &flow.end[SIDE_REQUESTER], err) ||
-            place_node(c, qp->to, &flow.end[SIDE_RESPONDER], err))
-            return -EINVAL;
+        place_node(c, qp->from, &flow.end[SIDE_REQUESTER]);
+        place_node(c, qp->to, &flow.end[SIDE_RESPONDER]);
         flows[i] = plan->flow_count;
         plan->flows[plan->flow_count++] = flow;
     }
@@ -134,7 +125,6 @@ static int compile_class(struct workload_compiler *c, uint32_t dscp, uint32_t *f
     group.conf.receives = CONFIG_ANY;
     if (group.flow_count)
         plan->groups[plan->group_count++] = group;
-    return 0;
 }
 
 static int by_flow(const void *a, const void *b)
@@ -209,15 +199,11 @@ int workload_compile(const struct scenario *scenario, const struct testbed *test
         return -EINVAL;
 
     uint32_t *flows = g_new0(uint32_t, qps->len);
-    int rc = 0;
 
-    for (uint32_t dscp = 0; !rc && dscp < ARRAY_SIZE(plan->priorities); dscp++)
-        rc = compile_class(&c, dscp, flows, err);
-    if (!rc)
-        compile_requests(&c, flows);
+    for (uint32_t dscp = 0; dscp < ARRAY_SIZE(plan->priorities); dscp++)
+        compile_class(&c, dscp, flows);
+    compile_requests(&c, flows);
     g_free(flows);
-    if (rc)
-        return -EINVAL;
     if (testbed->limits.rate_bps < plan->link_bps || testbed->kind == TESTBED_LAB)
         plan->workload.limit_bps = testbed->limits.rate_bps;
     for (uint32_t i = 0; i < plan->group_count; i++)
