@@ -9,6 +9,7 @@
 #include "common/plan/spread.h"
 #include "common/plan/workers.h"
 #include "common/plan/workload.h"
+#include "common/roce/psn.h"
 #include "common/util/random.h"
 
 #define SRC_PORT_BASE 0xc000U
@@ -38,7 +39,7 @@ static void draw_identity(const struct plan *plan, const struct flow_conf *conf,
                           struct plan_flow *flow)
 {
     struct random random = random_stream(plan->seed, (uint64_t)(flow - plan->flows));
-    uint32_t psn = (uint32_t)random_next(&random) & 0xffffff;
+    uint32_t psn = (uint32_t)random_next(&random) & PSN_MASK;
     uint32_t entropy = (uint32_t)random_next(&random);
 
     if (conf->src_port)
@@ -355,25 +356,14 @@ static int compile_workload(struct compiler *c, struct error *err)
 
     for (uint32_t i = 0; !rc && i < plan->flow_count; i++)
         draw_identity(plan, c->scenario->flows, i, &plan->flows[i]);
-    return rc ? rc : check_limits(plan, c->testbed, err);
+    return rc;
 }
 
-static int compile(struct compiler *c, struct error *err)
+static int compile_flows(struct compiler *c, struct error *err)
 {
     const struct scenario *scenario = c->scenario;
-    int rc = place_check_ports(c->testbed, err);
+    int rc = 0;
 
-    if (!rc && scenario->role == ROLE_CP && c->testbed->tester.pacer == PACER_FILLER &&
-        c->testbed->tester.filler == FILLER_PEER)
-        rc = error_set(err, -EINVAL,
-                       "fillers to the peer would load the queue under test; choose "
-                       "another tester.filler or tester.pacer");
-    if (!rc && scenario->fills_buffer && !c->testbed->limits.fill_buffer)
-        rc = error_set(err, -EINVAL,
-                       "it may fill the switch's buffer, at the cost of other traffic; set "
-                       "limits.fill_buffer = true to allow that");
-    if (!rc && workload_is_set(&scenario->workload))
-        return compile_workload(c, err);
     partners_choose(scenario, c->testbed, &c->partners);
     for (size_t i = 0; !rc && i < scenario->flow_count; i++)
         rc = compile_group(c, &scenario->flows[i], err);
@@ -389,7 +379,28 @@ static int compile(struct compiler *c, struct error *err)
     place_lanes(c->testbed, c->plan);
     for (uint32_t i = 0; !rc && i < c->plan->flow_count; i++)
         rc = refuse_loop(c, &c->plan->flows[i], err);
-    return rc ? rc : check_limits(c->plan, c->testbed, err);
+    return rc;
+}
+
+static int compile(struct compiler *c, struct error *err)
+{
+    const struct scenario *scenario = c->scenario;
+    const struct testbed *testbed = c->testbed;
+    int rc = place_check_ports(testbed, err);
+
+    if (rc)
+        return rc;
+    if (scenario->role == ROLE_CP && testbed->tester.pacer == PACER_FILLER &&
+        testbed->tester.filler == FILLER_PEER)
+        return error_set(err, -EINVAL,
+                         "fillers to the peer would load the queue under test; choose "
+                         "another tester.filler or tester.pacer");
+    if (scenario->fills_buffer && !testbed->limits.fill_buffer)
+        return error_set(err, -EINVAL,
+                         "it may fill the switch's buffer, at the cost of other traffic; set "
+                         "limits.fill_buffer = true to allow that");
+    rc = workload_is_set(&scenario->workload) ? compile_workload(c, err) : compile_flows(c, err);
+    return rc ? rc : check_limits(c->plan, testbed, err);
 }
 
 /* Unless it is stated, the priority follows the DSCP, as NICs and switches map it by default. */

@@ -2,10 +2,9 @@
 #include "common/plan/perftest.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "common/plan/message.h"
 
@@ -212,26 +211,16 @@ int perftest_fit(struct plan *plan, const struct testbed *testbed, struct error 
     return 0;
 }
 
-__attribute__((format(printf, 2, 3))) static void add(char text[PERFTEST_COMMAND_MAX],
-                                                      const char *format, ...)
-{
-    size_t used = strlen(text);
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(text + used, PERFTEST_COMMAND_MAX - used, format, args);
-    va_end(args);
-}
-
-static void add_load(char *text, struct perftest_load load, uint32_t qps)
+static void add_load(GString *command, struct perftest_load load, uint32_t qps)
 {
     if (load.iterations)
-        add(text, " -n %" PRIu64 "%s", load.iterations,
-            load.iterations * qps > PEAK_ITERATIONS_MAX ? " -N" : "");
+        g_string_append_printf(command, " -n %" PRIu64 "%s", load.iterations,
+                               load.iterations * qps > PEAK_ITERATIONS_MAX ? " -N" : "");
     if (load.seconds)
-        add(text, " -D %" PRIu64 " -f 0", load.seconds);
+        g_string_append_printf(command, " -D %" PRIu64 " -f 0", load.seconds);
     if (load.per_second)
-        add(text, " --rate_limit_type=SW --rate_units=p --rate_limit=%" PRIu64 " --burst_size=1",
+        g_string_append_printf(
+            command, " --rate_limit_type=SW --rate_units=p --rate_limit=%" PRIu64 " --burst_size=1",
             min_u64(load.per_second, INT32_MAX));
 }
 
@@ -245,24 +234,27 @@ const char *perftest_command(const struct plan *plan, const struct testbed *test
     struct roce_path path = plan_path(plan, perftest->first_flow, perftest->side);
     bool client = perftest->side == SIDE_REQUESTER;
     char address[ROCE_IP_TEXT_MAX];
+    g_autoptr(GString) command = g_string_new(NULL);
 
-    text[0] = '\0';
-    add(text, "%s -d %s -i %u", perftest_program(conf), nic->device, nic->port);
+    g_string_append_printf(command, "%s -d %s -i %u", perftest_program(conf), nic->device,
+                           nic->port);
     if (nic->gid_index != CONFIG_ANY)
-        add(text, " -x %u", nic->gid_index);
+        g_string_append_printf(command, " -x %u", nic->gid_index);
     else if (testbed->link.ip_version == 6)
-        add(text, " --ipv6");
-    add(text, " -p %u -F -m %u -s %u -q %u --tclass=%u", testbed->perftest.port + index,
-        plan->mtu_bytes, conf->message_bytes, perftest->qps, path.tos);
+        g_string_append(command, " --ipv6");
+    g_string_append_printf(command, " -p %u -F -m %u -s %u -q %u --tclass=%u",
+                           testbed->perftest.port + index, plan->mtu_bytes, conf->message_bytes,
+                           perftest->qps, path.tos);
     if (path.tagged)
-        add(text, " -S %u", path.vlan_tci >> 13U);
+        g_string_append_printf(command, " -S %u", path.vlan_tci >> 13U);
     if (conf->verb == ROCE_VERB_READ)
-        add(text, " -o %u", conf->depth);
+        g_string_append_printf(command, " -o %u", conf->depth);
     if (client)
-        add(text, " -t %u -Q 1 -u %u", conf->depth, conf->ack_timeout);
-    add_load(text, perftest_load(plan, testbed, perftest), perftest->qps);
+        g_string_append_printf(command, " -t %u -Q 1 -u %u", conf->depth, conf->ack_timeout);
+    add_load(command, perftest_load(plan, testbed, perftest), perftest->qps);
     if (client)
-        add(text, " %s", roce_ip_format(&testbed->perftest.address, address));
+        g_string_append_printf(command, " %s", roce_ip_format(&testbed->perftest.address, address));
+    g_strlcpy(text, command->str, PERFTEST_COMMAND_MAX);
     return text;
 }
 
