@@ -1,7 +1,7 @@
 #include "common/config/findings_reference.h"
 
 #include "common/config/parameters.h"
-#include "common/util/arena.h"
+#include "common/util/text.h"
 
 static const char page_start[] =
     "# Parameters and findings\n\n"
@@ -32,7 +32,7 @@ static const char *symptoms_of(const struct parameter *row)
 
     for (size_t i = 0; i < SYMPTOM_COUNT; i++)
         if (parameter_causes(row, &symptoms[i]))
-            names = names ? textf("%s, %s", names, symptoms[i].name) : symptoms[i].name;
+            names = text_join(names, ", ", symptoms[i].name);
     return names ? names : "none";
 }
 

@@ -11,6 +11,10 @@
 #define KEY_RATE_MAX_BPS UINT64_C(100000000000000)
 #define KEY_SIZE_MAX_BYTES (UINT64_C(1) << 40)
 
+/* Parts of rows that many keys share. */
+#define KEY_RATE_RANGE .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS
+#define KEY_OR_NEVER .word = "never", .word_value = TIME_NEVER
+
 /* The parameter that help texts and messages give as an example. */
 #define EXAMPLE_PARAMETER "np.cnp_interval"
 

@@ -57,7 +57,7 @@ const struct key model_keys[] = {
     { "outage.from", KEY_TIME, MODEL(outage.from_ns), "0", .max = KEY_TIME_MAX_NS,
       .help = "When it does." },
     { "outage.until", KEY_TIME, MODEL(outage.until_ns), "never", .max = KEY_TIME_MAX_NS,
-      .word = "never", .word_value = TIME_NEVER, .help = "When it comes back." },
+      KEY_OR_NEVER, .help = "When it comes back." },
     { "outage.silent", KEY_FLAG, MODEL(outage.silent), "false",
       .help = "The links stay up, and pass nothing." },
     { "host.post", KEY_TIME, MODEL(host.post_ns), "150ns", .min = 1, .max = NS_PER_S,
@@ -112,8 +112,8 @@ const struct key fleet_keys[] = {
               "rail, leaf2 on the second, and so on." },
     { "fleet.spines", KEY_COUNT, FLEET(spines), "16", .min = 1, .max = 256,
       .help = "Each leaf has one link to each spine." },
-    { "fleet.uplink_rate", KEY_RATE, FLEET(uplink_bps), "link", .min = KEY_RATE_MIN_BPS,
-      .max = KEY_RATE_MAX_BPS, .word = "link", .help = "The rate of those links." },
+    { "fleet.uplink_rate", KEY_RATE, FLEET(uplink_bps), "link", KEY_RATE_RANGE, .word = "link",
+      .help = "The rate of those links." },
     { "fleet.shuffled", KEY_FLAG, FLEET(shuffled), "false",
       .help = "Hosts are cabled in no relation to their names." },
     { "fleet.lldp", KEY_FLAG, FLEET(lldp), "true", .help = "The hosts know their leaves." },
@@ -133,8 +133,7 @@ const struct key fleet_keys[] = {
 
 #define LAB(member) FIELD(struct lab_conf, member)
 const struct key lab_keys[] = {
-    { "rate", KEY_RATE, LAB(rate_bps), "5Mbps", .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS,
-      .help = "The egress rate." },
+    { "rate", KEY_RATE, LAB(rate_bps), "5Mbps", KEY_RATE_RANGE, .help = "The egress rate." },
     { "buffer", KEY_SIZE, LAB(buffer_bytes), "400KB", .min = 1, .max = 1 << 30,
       .help = "The queue's limit." },
     { "red_min", KEY_SIZE, LAB(red_min_bytes), "30KB", .min = 1, .max = 1 << 30,

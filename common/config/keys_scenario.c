@@ -1,9 +1,8 @@
 /* The keys of a scenario. */
 #include "common/config/expect.h"
+#include "common/roce/psn.h"
 
-#define PSN_MAX 0xffffff
 #define ANY .word = "any", .word_value = CONFIG_ANY
-#define NEVER .word = "never", .word_value = TIME_NEVER
 #define ECN_CHOICES CHOICES("not-ect", "ect1", "ect0", "ce")
 
 /* clang-format off */
@@ -50,7 +49,7 @@ static const struct key flow_keys[] = {
       .help = "Each gap of an emulated sender or a worker varies by up to this share of itself." },
     { "start", KEY_TIME, FLOW(start_ns), "0", .max = KEY_TIME_MAX_NS,
       .help = "When the group starts to send." },
-    { "stop", KEY_TIME, FLOW(stop_ns), "never", .max = KEY_TIME_MAX_NS, NEVER,
+    { "stop", KEY_TIME, FLOW(stop_ns), "never", .max = KEY_TIME_MAX_NS, KEY_OR_NEVER,
       .help = "When it stops, if before the end." },
     { "dscp", KEY_COUNT, FLOW(dscp), "26", .max = 63,
       .help = "The traffic class. Left out, it is the testbed's link.dscp." },
@@ -59,7 +58,7 @@ static const struct key flow_keys[] = {
       .help = "The UDP source port; any draws one from the seed for each QP." },
     { "src_port_step", KEY_COUNT, FLOW(src_port_step), "0", .max = 16383,
       .help = "Added to src_port for each further QP of the group." },
-    { "first_psn", KEY_COUNT, FLOW(first_psn), "any", .max = PSN_MAX, ANY,
+    { "first_psn", KEY_COUNT, FLOW(first_psn), "any", .max = PSN_MASK, ANY,
       .help = "Each QP's first PSN; any draws it from the seed." },
     { "depth", KEY_COUNT, FLOW(depth), "16", .min = 1, .max = SCENARIO_DEPTH_MAX,
       .help = "Messages that a NIC keeps posted; READs, or a spread flow's messages on one path, "
@@ -133,7 +132,7 @@ static const struct key rule_keys[] = {
       .help = "Which transmission of a PSN; 1 is the first." },
     { "from", KEY_TIME, RULE(from_ns), "0", .max = KEY_TIME_MAX_NS,
       .help = "When the rule starts to apply." },
-    { "until", KEY_TIME, RULE(until_ns), "never", .max = KEY_TIME_MAX_NS, NEVER,
+    { "until", KEY_TIME, RULE(until_ns), "never", .max = KEY_TIME_MAX_NS, KEY_OR_NEVER,
       .help = "When it stops." },
     { "every", KEY_COUNT, RULE(every), "1", .min = 1, .max = INT32_MAX,
       .help = "Every nth packet of a QP that the keys above select, or time of a clocked cnp." },

@@ -1,8 +1,6 @@
 /* The keys of a testbed. */
 #include "common/config/key.h"
 
-#define RATE_RANGE .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS
-
 /* clang-format off */
 #define PORT(member) FIELD(struct port_conf, member)
 static const struct key port_keys[] = {
@@ -94,7 +92,7 @@ static const struct key testbed_keys[] = {
       .help = "Emulated devices in virtual time, the QEMU guest, real equipment, or no device." },
     { "tolerance", KEY_RATIO, TESTBED(tolerance), "0.25",
       .help = "How far a figure must lie from the declared one to depart from it." },
-    { "link.rate", KEY_RATE, TESTBED(link.rate_bps), "100Gbps", RATE_RANGE,
+    { "link.rate", KEY_RATE, TESTBED(link.rate_bps), "100Gbps", KEY_RATE_RANGE,
       .help = "The line rate, which a scenario's 100% means. Left out, it is that of the slowest "
               "PCI port of a local host, if there is one." },
     { "link.mtu", KEY_SIZE, TESTBED(link.mtu_bytes), "4096", .min = 256, .max = 4096,
@@ -150,8 +148,10 @@ static const struct key tester_keys[] = {
       .word = "whole", .help = "How much of each frame that file keeps." },
     { "pcap_limit", KEY_SIZE, TESTER(pcap_limit_bytes), "1GB", .min = 100000,
       .max = KEY_SIZE_MAX_BYTES, .help = "That file ends at this size." },
-    { "ring_records", KEY_COUNT, TESTER(ring_records), "auto", .word = "auto", .min = 256, .max = 1 << 26,
-      .power_of_two = true, .help = "Records that each ring to the logger holds. auto is 262144 on the model and up to 100 Gb/s, and doubles with the link up to 2097152." },
+    { "ring_records", KEY_COUNT, TESTER(ring_records), "auto", .min = 256, .max = 1 << 26,
+      .power_of_two = true, .word = "auto",
+      .help = "Records that each ring to the logger holds. auto is 262144 on the model and up to "
+              "100 Gb/s, and doubles with the link up to 2097152." },
     { "lead", KEY_TIME, TESTER(lead_ns), "20us", .max = NS_PER_S,
       .help = "How early a frame may go to its port." },
     { "linger", KEY_TIME, TESTER(linger_ns), "20ms", .max = 3600 * NS_PER_S,
@@ -159,7 +159,7 @@ static const struct key tester_keys[] = {
     { "lease", KEY_TIME, TESTER(lease_ns), "800ms", .min = NS_PER_MS, .max = 3600 * NS_PER_S,
       .help = "Senders stop this long after they last heard from the orchestrator." },
     { "hang_timeout", KEY_TIME, TESTER(hang_timeout_ns), "10s", .min = 500 * NS_PER_MS,
-      .max = 3600 * NS_PER_S, 
+      .max = 3600 * NS_PER_S,
       .help = "A stage that shows no sign of life this long has hung. Any other process of the "
               "run that stays stopped this long ends the run." },
     { "stop_timeout", KEY_TIME, TESTER(stop_timeout_ns), "30s", .max = 3600 * NS_PER_S,
@@ -176,13 +176,14 @@ static const struct key tester_keys[] = {
               "least 20 times the timestamps' resolution." },
     { "max_clock_error", KEY_TIME, TESTER(max_clock_error_ns), "auto", .min = 1,
       .max = KEY_TIME_MAX_NS, .word = "auto",
-      .help = "More between hosts, or between a NIC and its host, breaks clocks_aligned. auto is what the trial needs, and for a NIC 5% of the duration or at most 100 us." },
+      .help = "More between hosts, or between a NIC and its host, breaks clocks_aligned. auto is "
+              "what the trial needs, and for a NIC 5% of the duration or at most 100 us." },
     { 0 },
 };
 
 #define LIMIT(member) FIELD(struct limits_conf, member), "unlimited", .word = "unlimited"
 static const struct key limits_keys[] = {
-    { "rate", KEY_RATE, LIMIT(rate_bps), RATE_RANGE,
+    { "rate", KEY_RATE, LIMIT(rate_bps), KEY_RATE_RANGE,
       .help = "The most that one port or NIC may be asked to send." },
     { "duration", KEY_TIME, LIMIT(duration_ns), .min = NS_PER_US, .max = KEY_TIME_MAX_NS,
       .help = "The longest trial." },

@@ -4,7 +4,6 @@
 
 #define DELAY_RANGE .max = (3600 * NS_PER_S)
 #define PERIOD_RANGE .min = 1, .max = (3600 * NS_PER_S)
-#define RATE_RANGE .min = KEY_RATE_MIN_BPS, .max = KEY_RATE_MAX_BPS
 #define PARAM(member) FIELD(struct device_params, member)
 #define WORDINGS(...) .choice_wordings = ((const char *const[]){ __VA_ARGS__ })
 
@@ -71,7 +70,7 @@ const struct parameter parameters[PARAMETER_ROWS] = {
                   "NAKs",
         .word_wording = "sends a NAK as fast as an ACK" },
     [NP_DRAIN_RATE] = {
-        { "np.drain_rate", KEY_RATE, PARAM(np.drain_rate_bps), "unlimited", RATE_RANGE,
+        { "np.drain_rate", KEY_RATE, PARAM(np.drain_rate_bps), "unlimited", KEY_RATE_RANGE,
           .word = "unlimited", .help = "the most that the receiver's host takes" },
         ROLE_NP, COLLAPSE | LATENCY | PAUSE | SLOW, HARMLESS_LINK_RATE,
         .wording = "takes data no faster than ",
@@ -138,21 +137,21 @@ const struct parameter parameters[PARAMETER_ROWS] = {
                   "up",
         .word_wording = "recovers by its timer alone" },
     [RP_AI_RATE] = {
-        { "rp.ai_rate", KEY_RATE, PARAM(rp.ai_rate_bps), "5Mbps", RATE_RANGE, .word = "none",
+        { "rp.ai_rate", KEY_RATE, PARAM(rp.ai_rate_bps), "5Mbps", KEY_RATE_RANGE, .word = "none",
           .help = "additive increase of one step" },
         ROLE_RP, COLLAPSE, .of_cnps = true, "raises its rate by ", " in each additive step",
         .nic_file = "rpg_ai_rate", 1e6,
         .method = "lowered a QP's target rate with trains of CNPs, and measured its climb",
         .word_wording = "has no additive increase" },
     [RP_HAI_RATE] = {
-        { "rp.hai_rate", KEY_RATE, PARAM(rp.hai_rate_bps), "50Mbps", RATE_RANGE, .word = "none",
+        { "rp.hai_rate", KEY_RATE, PARAM(rp.hai_rate_bps), "50Mbps", KEY_RATE_RANGE, .word = "none",
           .help = "hyper increase of one step" },
         ROLE_RP, COLLAPSE, .of_cnps = true, "raises its rate by ", " in each hyper step",
         .nic_file = "rpg_hai_rate", 1e6,
         .method = "lowered a QP's target rate with trains of CNPs, and measured its climb",
         .word_wording = "has no hyper increase" },
     [RP_MIN_RATE] = {
-        { "rp.min_rate", KEY_RATE, PARAM(rp.min_rate_bps), "100Mbps", RATE_RANGE,
+        { "rp.min_rate", KEY_RATE, PARAM(rp.min_rate_bps), "100Mbps", KEY_RATE_RANGE,
           .help = "lowest rate under sustained CNPs" },
         ROLE_RP, COLLAPSE | PAUSE, .of_cnps = true, "slows to a floor of ",
         .nic_file = "rpg_min_rate", 1e6,
@@ -211,7 +210,7 @@ const struct parameter parameters[PARAMETER_ROWS] = {
                   "that the NIC and the switch map the DSCP to the same priority.",
         .method = "let two NICs send to one receiver until the switch paused them" },
     [CP_RATE] = {
-        { "cp.rate", KEY_RATE, PARAM(cp.rate_bps), "100Gbps", RATE_RANGE,
+        { "cp.rate", KEY_RATE, PARAM(cp.rate_bps), "100Gbps", KEY_RATE_RANGE,
           .help = "the switch's egress rate" },
         ROLE_CP, COLLAPSE | LATENCY | PAUSE | SLOW, HARMLESS_LINK_RATE, .wording = "forwards at ",
         .setting = "the port's speed and any shaper",

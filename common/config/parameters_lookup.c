@@ -3,9 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/util/arena.h"
-
 #include "common/config/parameters.h"
+#include "common/util/arena.h"
 
 /* The loader wants the keys alone, side by side and up to an empty one. */
 struct key device_keys[PARAMETER_COUNT + 1];
@@ -34,13 +33,7 @@ const struct parameter *parameter_find(const char *key)
 
 const char *parameter_unit(const struct parameter *row)
 {
-    static const char *const units[] = { [KEY_COUNT] = "",
-                                         [KEY_TIME] = "ns",
-                                         [KEY_RATE] = "bit/s",
-                                         [KEY_SIZE] = "bytes",
-                                         [KEY_FREQUENCY] = "1/s" };
-
-    return row->key.type < ARRAY_SIZE(units) ? units[row->key.type] : "";
+    return row->key.type <= KEY_RATIO ? units_rows[row->key.type].name : "";
 }
 
 bool value_equals(struct value a, struct value b)

@@ -144,7 +144,7 @@ struct tester_conf {
     uint64_t max_stall_ns, max_clock_error_ns; /* 0: the analyzer derives them */
 };
 
-/* `limits.`: 0 ("unlimited") is none; a hardware testbed must state all three. */
+/* `limits.`: 0 ("unlimited") is none; a hardware testbed must state the first three. */
 struct limits_conf {
     uint64_t rate_bps;    /* for each port or NIC */
     uint64_t duration_ns; /* of one trial */
