@@ -261,10 +261,10 @@ static void answer_from_json(json_t *json, struct answer *answer)
         .notices = json_incref(json_object_get(json, "notices")),
         .facts = json,
         .disturbed = json_incref(json_object_get(json, "disturbed")),
-        .link_fault = json_string_value(json_object_get(json, "link_fault")),
-        .overpaused = json_string_value(json_object_get(json, "overpaused")),
-        .mode = json_string_value(json_object_get(json, "mode")),
-        .phase = json_string_value(json_object_get(json, "phase")),
+        .link_fault = member_text_or_null(json, "link_fault"),
+        .overpaused = member_text_or_null(json, "overpaused"),
+        .mode = member_text_or_null(json, "mode"),
+        .phase = member_text_or_null(json, "phase"),
         .now_ns = member_count(json, "now_ns"),
         .paused_ns = member_count(json, "paused_ns"),
         .done = member_flag(json, "done"),
@@ -278,10 +278,10 @@ static void answer_from_json(json_t *json, struct answer *answer)
         .start_ns = member_count(json, "start_ns"),
         .clock_error_ns = member_count(json, "clock_error_ns"),
         .snapshots = json_incref(json_object_get(json, "snapshots")),
-        .testbed = g_strdup(json_string_value(json_object_get(json, "testbed"))),
-        .path = json_string_value(json_object_get(json, "path")),
+        .testbed = g_strdup(member_text_or_null(json, "testbed")),
+        .path = member_text_or_null(json, "path"),
         .offset = member_count(json, "offset"),
-        .chunk = json_string_value(json_object_get(json, "chunk")),
+        .chunk = member_text_or_null(json, "chunk"),
     };
     for (size_t i = 0; i < answer->stream_count; i++)
         answer->streams[i] = stream_from_json(json_array_get(streams, i));

@@ -46,7 +46,7 @@ struct roster roster_from_json(const json_t *list)
             entry->state--;
         entry->pid = (pid_t)member_count(json, "pid");
         entry->restarts = (uint32_t)member_count(json, "restarts");
-        entry->error = json_string_value(json_object_get(json, "error"));
+        entry->error = member_text_or_null(json, "error");
     }
     return roster;
 }

@@ -9,11 +9,14 @@
 
 #include "common/util/arena.h"
 
+static inline const char *member_text_or_null(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
 static inline const char *member_text(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
+    return member_text_or_null(object, key) ?: "";
 }
 
 /* A copy in the arena, which outlives the object. */
@@ -25,7 +28,7 @@ static inline const char *member_copy(const json_t *object, const char *key)
 /* The same, but NULL where there is no such text. */
 static inline const char *member_copy_or_null(const json_t *object, const char *key)
 {
-    return json_is_string(json_object_get(object, key)) ? member_copy(object, key) : NULL;
+    return member_text_or_null(object, key) ? member_copy(object, key) : NULL;
 }
 
 static inline bool member_is(const json_t *object, const char *key, const char *text)
