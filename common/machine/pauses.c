@@ -3,7 +3,7 @@
 #include "common/machine/counter_names.h"
 #include "common/util/base.h"
 
-#define LONGEST_PAUSE_BITS (UINT64_C(65535) * 512)
+#define LONGEST_PAUSE_BITS (UINT64_C(65535) * PAUSE_QUANTUM_BITS)
 
 struct pause_rise {
     uint64_t frames, ns;

@@ -19,6 +19,5 @@ int place_check_ports(const struct testbed *testbed, struct error *err);
 /* The most flow rules that a trial may need on a port. More would take seconds to make. */
 #define PLACE_RULES_MAX 4096U
 
-/* An address has a lane. Where a group has fewer addresses than lanes, its QPs take them in turn.
- */
+/* An address has a lane. If a group has fewer addresses than lanes, its QPs take them in turn. */
 void place_lanes(const struct testbed *testbed, struct plan *plan);

@@ -52,8 +52,7 @@ struct flow_end {
     int64_t first_psn; /* -1 unless perftest chose it */
 };
 
-/* For each perftest: how many of its messages the wire has shown, and when in the trial the last.
- */
+/* For each perftest: how many of its messages the wire has shown, and when the last. */
 struct perftest_progress {
     uint64_t messages[PLAN_PERFTESTS_MAX], last_ns[PLAN_PERFTESTS_MAX];
     size_t count;
@@ -107,8 +106,7 @@ struct answer {
     bool workload_ended; /* the host has no request of a workload left */
     struct roster roster;
     struct perftest_progress progress;
-    struct port_status
-        ports[HOST_PORTS_MAX]; /* only as received; the primary puts them in `facts` */
+    struct port_status ports[HOST_PORTS_MAX]; /* as received; the primary puts them in `facts` */
     size_t port_count;
 
     struct stream_rows streams[ROSTER_STAGES_MAX]; /* start, status, drain */

@@ -1,5 +1,4 @@
-/* The parts of a result as JSON, for files and for the other program. What is read lies in the
- * arena. */
+/* The parts of a result as JSON, for files and the other program. What is read is in the arena. */
 #pragma once
 
 #include "common/result/measurement.h"

@@ -1,5 +1,4 @@
-/* What a diagnosis's twin showed: the orchestrator stores it in the trace, and the verdict reads
- * it. */
+/* What a diagnosis's twin showed. The orchestrator stores it in the trace, for the verdict. */
 #pragma once
 
 #include "common/result/measurement.h"

@@ -125,10 +125,8 @@ struct shm_port {
     struct port_clock clock;
     struct rte_mempool *rx_pools[LANES_MAX];
     struct rte_mbuf **templates[LANES_MAX];
-    struct rte_mempool
-        *template_pools[LANES_MAX]; /* that its driver frees into; the model has none */
-    struct rte_ring *to_model[LANES_MAX],
-        *from_model[LANES_MAX]; /* of mbufs; a model port's wire */
+    struct rte_mempool *template_pools[LANES_MAX]; /* its driver frees into them; not the model */
+    struct rte_ring *to_model[LANES_MAX], *from_model[LANES_MAX]; /* a model port's wire: mbufs */
     alignas(64) struct clock_samples samples;
 };
 
@@ -189,7 +187,7 @@ struct control {
         _Atomic uint64_t from_ns, until_ns;
     } window; /* of virtual time */
 
-    /* Writers: the senders; see allowance.h. Ports, then NICs, then NICs under perftest. */
+    /* Writers: the senders; see send_limits.h. Ports, then NICs, then NICs under perftest. */
     alignas(64) _Atomic uint64_t paid_ps[HOST_PORTS_MAX + HOST_NICS_MAX + PLAN_PERFTESTS_MAX];
 
     struct slot slots[SLOTS_MAX]; /* the primary's is the first */

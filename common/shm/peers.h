@@ -51,10 +51,10 @@ static inline void peers_count_frames(struct peer_counts *counts, uint32_t row, 
 /* Gives a row to each peer of the plan's ends on `host`; when none is left, its port's. */
 void peers_place(struct peers *peers, const struct plan *plan, uint32_t host);
 
-/* The same as below, for sound frames of the plan's flows that were all sent or all received. */
-void peers_count_plain(const struct peers *peers, struct peer_counts *counts,
-                       const struct record *records, uint32_t count);
-
 /* Counts frames and verbs steps from their records. */
 void peers_count(const struct peers *peers, struct peer_counts *counts,
                  const struct record *records, uint32_t count);
+
+/* The same, for sound frames of the plan's flows that were all sent or all received. */
+void peers_count_plain(const struct peers *peers, struct peer_counts *counts,
+                       const struct record *records, uint32_t count);

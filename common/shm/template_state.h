@@ -38,6 +38,5 @@ static inline void template_set(struct rte_mbuf *frame, enum template_state stat
 struct rte_mempool *template_pool_create(const char *name, struct rte_mbuf **frames, uint32_t count,
                                          bool has_driver, int socket);
 
-/* Marks those that the driver has freed on that core, or on a thread that is none. NULL is no pool.
- */
+/* Marks those that the driver has freed on that core, or on a plain thread. Takes a NULL pool. */
 void template_pool_collect(struct rte_mempool *pool, unsigned lcore);

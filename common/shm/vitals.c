@@ -1,4 +1,4 @@
-
+/* What a stage costs the machine, and its stalls; stage.h has the interface. */
 #include <sys/resource.h>
 
 #include "common/shm/stage.h"

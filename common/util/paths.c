@@ -33,11 +33,11 @@ int paths_program(const char *name, char path[PATH_MAX], struct error *err)
 int paths_library(const char *name, char path[PATH_MAX], struct error *err)
 {
     g_autofree char *folder = program_folder(err);
-    g_autofree char *wanted =
-        folder ? g_build_filename(folder, "../lib/anytest", name, NULL) : NULL;
 
     if (!folder)
         return -ENOENT;
+    g_autofree char *wanted = g_build_filename(folder, "../lib/anytest", name, NULL);
+
     if (!realpath(wanted, path))
         return error_set(err, -ENOENT,
                          "there is no library %s; build it with `make`, or install Anytest whole",
