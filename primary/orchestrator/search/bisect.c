@@ -115,8 +115,7 @@ static void lower_mtu(struct bisection *b, uint32_t showing_bytes)
     struct scale scale = b->scale;
 
     for (uint32_t mtu = showing_bytes / 2; outcome == SHOWS && mtu >= MTU_MIN_BYTES; mtu /= 2) {
-        if (text_is(b->suspect->key, parameter_key(RP_ETS_LATENCY)) &&
-            !search_receives_link(b->search, mtu))
+        if (!search_can_measure(b->search, b->suspect->key, mtu))
             return;
         scale.mtu_bytes = mtu;
         outcome = probe(b, scale, "mtu", mtu, b->adaptive);
@@ -164,8 +163,7 @@ void search_trigger(struct search *search, struct suspect *suspect)
     if (b->scale.qps || !has_minimal_form(b->suspect->key))
         return;
 
-    /* The fault showed with no idle QP at all, so a trigger could lie below the trial's own size.
-     */
+    /* The fault showed with no idle QP at all, so a trigger may lie below the trial's size. */
     b->scale.qps = own.qps;
     b->adaptive = b->search->minimal_qps = true;
     if (b->suspect->role == ROLE_CP && !b->scale.senders) {

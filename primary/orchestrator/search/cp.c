@@ -22,7 +22,7 @@
 #define EVEN_FILLS 1.5 /* times the full queue pass through it while two senders load it alike */
 #define SHALLOWER 0.75
 
-double cp_affordable(const struct search *search, const struct cp_known *known, double most_ns)
+double cp_affordable_in(const struct search *search, const struct cp_known *known, double most_ns)
 {
     double time_ns = fmin(most_ns, search->longest_ns);
 
@@ -33,20 +33,18 @@ double cp_affordable(const struct search *search, const struct cp_known *known, 
 static void choose_packets(const struct search *search, struct cp_egress *egress,
                            uint32_t least_bytes)
 {
-    uint32_t most_bytes =
-        search->scale.mtu_bytes ? search->scale.mtu_bytes : search->path->mtu_bytes;
-    double link_bps = fmin(search->link_bps, search->limit_bps);
+    uint32_t most_bytes = search_largest_mtu_bytes(search);
     /* Each host has lanes of its own. */
     double all_pps = CEILING_MARGIN * search->port.send_pps * (egress->skew_ns > 0 ? 2 : 1);
     double one_pps = CEILING_MARGIN * fmin(search->lane.send_pps, search->lane.receive_pps);
 
     for (egress->payload_bytes = MIN(least_bytes, most_bytes);; egress->payload_bytes *= 2) {
         egress->frame_bytes = egress->payload_bytes + SEARCH_HEADER_BYTES;
-        egress->port_bps = floor(fmin(link_bps, one_pps * egress->frame_bytes * 8));
+        egress->port_bps = floor(fmin(search->top_bps, one_pps * egress->frame_bytes * 8));
         egress->total_bps = all_pps * egress->frame_bytes * 8;
         if (egress->payload_bytes >= most_bytes ||
-            (egress->port_bps >= link_bps &&
-             egress->total_bps >= (1 + BURST_SIDE_SHARE) * link_bps))
+            (egress->port_bps >= search->top_bps &&
+             egress->total_bps >= (1 + BURST_SIDE_SHARE) * search->top_bps))
             return;
     }
 }
@@ -56,7 +54,7 @@ static uint32_t fine_payload_bytes(const struct search *search, uint32_t least_b
 {
     double frame_ns = fmin(search->round_trip_ns / ROUND_TRIP_FRAMES,
                            fmin(CP_TRIAL_NS_MAX, search->longest_ns) / TRIAL_FRAMES);
-    double bytes = fmin(search->link_bps, search->limit_bps) * frame_ns / 8e9;
+    double bytes = search->top_bps * frame_ns / 8e9;
 
     while (2.0 * least_bytes + SEARCH_HEADER_BYTES <= bytes &&
            least_bytes < search->path->mtu_bytes)
@@ -137,8 +135,7 @@ static bool find_rate(struct search *search, struct cp_known *known)
 
     for (int burst = 0; burst <= BURSTS_MAX; burst++) {
         double packets = FIRST_BURST_PACKETS * pow(3, fmax(burst - 1, 0));
-        bool last =
-            burst == BURSTS_MAX || 3 * packets > cp_affordable(search, known, CP_TRIAL_NS_MAX) / 4;
+        bool last = burst == BURSTS_MAX || 3 * packets > cp_affordable(search, known) / 4;
 
         egress->source_count = burst && known->senders > 1 ? 2 : 1;
         egress->drain_bps = isinf(known->drain_error) ? egress->port_bps / 2 : egress->drain_bps;
@@ -167,6 +164,12 @@ static bool find_rate(struct search *search, struct cp_known *known)
     return false;
 }
 
+/* Whether it must be found where the queue ends: in a loss, or in a pause. */
+static bool wants_limit(const struct search *search)
+{
+    return search_wants(search, CP_BUFFER, CP_XOFF, CP_HEADROOM);
+}
+
 /* Whether a queue that has neither overflowed nor been paused need go no deeper. */
 static bool is_deep_enough(const struct search *search, const struct cp_known *known)
 {
@@ -175,11 +178,10 @@ static bool is_deep_enough(const struct search *search, const struct cp_known *k
                                                          search->round_trip_ns / 8e9);
     bool may_fill = search->testbed.limits.fill_buffer;
 
-    if (may_fill && isinf(egress->ingress_bytes) &&
-        search_wants(search, CP_BUFFER, CP_XOFF, CP_HEADROOM))
+    if (may_fill && isinf(egress->ingress_bytes) && wants_limit(search))
         return false;
-    if (!cp_wants_curve(search) && !search_wants(search, CP_BUFFER, CP_XOFF, CP_HEADROOM))
-        return known->clean_bytes > CLEAR_NOISES * egress->noise_ns * egress->drain_bps / 8e9;
+    if (!cp_wants_curve(search) && !wants_limit(search))
+        return known->clean_bytes > cp_drained_bytes(egress, CLEAR_NOISES * egress->noise_ns);
     return known->all_marked_bytes > 0 ||
            (!may_fill && isinf(egress->ingress_bytes) && !(known->queue.marks > 0) &&
             known->clean_bytes > unmarked_bytes);
@@ -192,12 +194,11 @@ static void set_top(struct cp_known *known, double safe_bytes)
                             safe_bytes);
 }
 
-/* The depth after this one. What passes XOFF waits in the tester's port for as long as it drains.
- */
+/* What passes XOFF waits in the tester's port for as long as it drains. */
 static double next_depth(const struct search *search, const struct cp_known *known, double bytes)
 {
     double growth = search->testbed.limits.fill_buffer ? 3 : known->queue.marks > 0 ? 1.2 : 1.5;
-    double pausable_bytes = cp_pause_budget_ns(search) / 2 * known->egress.drain_bps / 8e9;
+    double pausable_bytes = cp_drained_bytes(&known->egress, cp_pause_budget_ns(search) / 2);
 
     if (isfinite(known->egress.ingress_bytes))
         return 2 * bytes;
@@ -211,8 +212,7 @@ static const struct search_result *explore(struct search *search, struct cp_know
     const struct cp_egress *egress = &known->egress;
     const struct search_result *result;
 
-    most_bytes =
-        fmin(most_bytes, cp_affordable(search, known, CP_TRIAL_NS_MAX) * egress->frame_bytes / 3);
+    most_bytes = fmin(most_bytes, cp_affordable(search, known) * egress->frame_bytes / 3);
     for (;; depth_bytes = next_depth(search, known, depth_bytes)) {
         depth_bytes = fmin(depth_bytes, most_bytes);
         result = sweep_once(search, known, (struct cp_sweep){ .to_bytes = depth_bytes }, "queue",
@@ -240,10 +240,10 @@ static void find_limit(struct search *search, struct cp_known *known)
 {
     const struct cp_egress *egress = &known->egress;
     double depth_bytes = fmax(FIRST_DEPTH_FRAMES * egress->frame_bytes,
-                              BURST_NOISES * egress->noise_ns * egress->drain_bps / 8e9);
+                              cp_drained_bytes(egress, BURST_NOISES * egress->noise_ns));
 
     if (search->testbed.limits.fill_buffer)
-        depth_bytes = fmax(depth_bytes, search->round_trip_ns * egress->drain_bps / 8e9);
+        depth_bytes = fmax(depth_bytes, cp_drained_bytes(egress, search->round_trip_ns));
 
     const struct search_result *result = explore(search, known, depth_bytes, INFINITY);
 
@@ -265,7 +265,7 @@ static void deepen(struct search *search, struct cp_known *known)
 static const struct search_result *run_buffer(struct search *search, struct cp_known *known,
                                               double depth_bytes)
 {
-    double most_bytes = cp_affordable(search, known, CP_TRIAL_NS_MAX) * known->egress.frame_bytes;
+    double most_bytes = cp_affordable(search, known) * known->egress.frame_bytes;
     struct cp_sweep sweep = { .to_bytes = fmin(depth_bytes, most_bytes / 2) };
 
     if (depth_bytes > known->full_bytes && known->overflowed && known->egress.sharing > 1)
@@ -274,16 +274,14 @@ static const struct search_result *run_buffer(struct search *search, struct cp_k
     return sweep_once(search, known, sweep, "buffer", "the buffer");
 }
 
-/* A queue that two even senders take deeper shows that the limit is on each of them.
- */
+/* A queue that two even senders take deeper shows that the limit is on each of them. */
 static void measure_buffer(struct search *search, struct cp_known *known)
 {
     bool fill = known->overflowed && search->testbed.limits.fill_buffer;
     double excess_bytes = fmax(0.3 * known->full_bytes, 256 * known->egress.frame_bytes);
     const struct search_result *result =
         run_buffer(search, known, fill ? known->full_bytes + excess_bytes : known->top_bytes);
-    const struct measurement *buffer =
-        measurement_find(result->measurements, parameter_key(CP_BUFFER));
+    const struct measurement *buffer = search_entry(result, CP_BUFFER);
 
     if (fill && buffer && buffer->inapplicable) {
         known->egress.ingress_bytes = 0.6 * known->full_bytes;
@@ -334,8 +332,7 @@ static struct cp_known first_known(const struct search *search)
     };
 
     choose_packets(search, &known.egress,
-                   search->scale.mtu_bytes ? search->scale.mtu_bytes
-                                           : fine_payload_bytes(search, SEARCH_MTU_BYTES));
+                   search->scale.mtu_bytes ?: fine_payload_bytes(search, SEARCH_MTU_BYTES));
     known.egress.drain_bps = known.egress.port_bps;
     return known;
 }
@@ -347,8 +344,7 @@ void search_cp(struct search *search)
 
     if (!find_rate(search, &known))
         return;
-    /* Of small packets, one port may send too few to load a path, and two may take different ones.
-     */
+    /* Of small packets, one port may send too few to load a path, and two may take two paths. */
     if (search->several_paths && !cp_needs_no_side(egress))
         return;
     if (egress->sprayed)
@@ -367,8 +363,7 @@ void search_cp(struct search *search)
         return;
     cp_survey_paths(search, &known);
     cp_measure_scheduler(search, &known);
-    if (!known.paused &&
-        (known.overflowed || search_wants(search, CP_BUFFER, CP_XOFF, CP_HEADROOM)))
+    if (!known.paused && (known.overflowed || wants_limit(search)))
         measure_buffer(search, &known);
     if (cp_wants_curve(search) || search_wants(search, CP_XOFF))
         measure_marking(search, &known);

@@ -22,9 +22,13 @@ struct cp_known {
     bool several_paths;
 };
 
-/* In cp.c. The packets that fit a trial of at most `most_ns`, with room for filling and draining.
- */
-double cp_affordable(const struct search *search, const struct cp_known *known, double most_ns);
+/* In cp.c. The packets that fit a trial of at most `most_ns`, with room to fill and to drain. */
+double cp_affordable_in(const struct search *search, const struct cp_known *known, double most_ns);
+
+static inline double cp_affordable(const struct search *search, const struct cp_known *known)
+{
+    return cp_affordable_in(search, known, CP_TRIAL_NS_MAX);
+}
 
 /* Runs a sweep, and learns from it. One that a pause spoils is run once more, less deep. */
 const struct search_result *cp_run_sweep(struct search *search, struct cp_known *known,

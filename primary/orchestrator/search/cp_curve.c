@@ -26,7 +26,7 @@ static double width_goal(const struct search *search, double width)
 /* Sweeps the whole curve, again with more packets if pmax needs them, or the kmin of a step. */
 static void sweep_curve(struct search *search, struct cp_known *known)
 {
-    double most = cp_affordable(search, known, CP_TRIAL_NS_MAX);
+    double most = cp_affordable(search, known);
     double packets = fmin(search->rough ? ROUGH_CURVE_PACKETS : CURVE_PACKETS, most);
 
     for (int round = 0; round < CURVE_TRIALS_MAX; round++) {
@@ -36,10 +36,9 @@ static void sweep_curve(struct search *search, struct cp_known *known)
                                   .cycles = (unsigned)fmin(cycles_for(packets), packets / least) };
         const struct search_result *result =
             cp_run_sweep(search, known, sweep, "marking", "the marking curve");
-        const struct measurement *pmax =
-            measurement_find(result->measurements, parameter_key(CP_PMAX));
+        const struct measurement *pmax = search_entry(result, CP_PMAX);
         bool steps = pmax && pmax->inapplicable;
-        double width = search_width(result, parameter_key(steps ? CP_KMIN : CP_PMAX));
+        double width = search_width(result, steps ? CP_KMIN : CP_PMAX);
         double excess = width / width_goal(search, WIDTH_AIMED);
 
         if (width <= width_goal(search, WIDTH_WANTED) || !(known->queue.all_marked_bytes > 0) ||
@@ -55,30 +54,28 @@ static void sweep_curve(struct search *search, struct cp_known *known)
  */
 static void aim_at_knee(struct search *search, struct cp_known *known)
 {
-    int rounds = KNEE_TRIALS_MAX;
+    const struct observed_queue *queue = &known->queue; /* each sweep renews it */
     double spent = 0, frame_bytes = known->egress.frame_bytes;
 
-    for (int round = 0; round < rounds && spent < KNEE_PACKETS_MAX; round++) {
-        double width = known->queue.knee_high_bytes - known->queue.knee_low_bytes;
-        double least_bytes = fmax(3 * frame_bytes, 2.5 * known->queue.error_bytes);
-        double knee = known->queue.knee_low_bytes + width / 2;
+    for (int round = 0; round < KNEE_TRIALS_MAX && spent < KNEE_PACKETS_MAX; round++) {
+        double width = queue->knee_high_bytes - queue->knee_low_bytes;
+        double least_bytes = fmax(3 * frame_bytes, 2.5 * queue->error_bytes);
+        double knee = queue->knee_low_bytes + width / 2;
         double rise = fmax(0.3 * width, 2 * (known->slack_bytes - 2 * frame_bytes));
         double aim = fmax(fmax(width_goal(search, WIDTH_AIMED) * knee, 2 * frame_bytes), width / 5);
-        double needed = 15.4 * (width + rise) / 2 / (known->queue.marks_per_byte * aim * aim);
-        double packets = fmin(fmax(1.5 * needed, CYCLE_PACKETS),
-                              0.75 * cp_affordable(search, known, CP_TRIAL_NS_MAX));
+        double needed = 15.4 * (width + rise) / 2 / (queue->marks_per_byte * aim * aim);
+        double packets =
+            fmin(fmax(1.5 * needed, CYCLE_PACKETS), 0.75 * cp_affordable(search, known));
         double anchor_bytes = ANCHOR_SHARE * known->top_bytes;
-        double anchor = ANCHOR_MARKS * 2 * anchor_bytes /
-                        (known->queue.marks_per_byte * pow(anchor_bytes - knee, 2));
-        struct cp_sweep sweep = {
-            .from_bytes = known->queue.knee_high_bytes,
-            .to_bytes = fmin(known->queue.knee_high_bytes + rise, known->top_bytes),
-            .packets = packets,
-            .cycles = cycles_for(packets),
-            .anchor_bytes = anchor_bytes,
-            .anchor_packets =
-                fmin(anchor, fmin(packets, cp_affordable(search, known, CP_TRIAL_NS_MAX) / 4))
-        };
+        double anchor =
+            ANCHOR_MARKS * 2 * anchor_bytes / (queue->marks_per_byte * pow(anchor_bytes - knee, 2));
+        struct cp_sweep sweep = { .from_bytes = queue->knee_high_bytes,
+                                  .to_bytes = fmin(queue->knee_high_bytes + rise, known->top_bytes),
+                                  .packets = packets,
+                                  .cycles = cycles_for(packets),
+                                  .anchor_bytes = anchor_bytes,
+                                  .anchor_packets = fmin(
+                                      anchor, fmin(packets, cp_affordable(search, known) / 4)) };
 
         if (!(width > fmax(width_goal(search, WIDTH_WANTED) * knee, least_bytes)) ||
             sweep.to_bytes <= sweep.from_bytes || aim * sqrt(needed / packets) > 0.9 * width)

@@ -31,6 +31,14 @@ double cp_load_ns(const struct cp_egress *egress, double packets)
     return packets * egress->frame_bytes * 8e9 / egress->drain_bps;
 }
 
+struct cp_egress cp_with_senders(struct cp_egress egress, unsigned senders)
+{
+    egress.source_count = senders;
+    for (unsigned i = 1; i < senders; i++)
+        egress.sources[i] = (struct cp_source){ i, 0 };
+    return egress;
+}
+
 bool cp_needs_no_side(const struct cp_egress *egress)
 {
     return egress->port_bps >= (1 + SIDE_SHARE_MAX) * egress->drain_bps;
@@ -130,8 +138,7 @@ static void add_cycle(struct cp_script *script, struct cp_sweep sweep)
 
     if (sweep.to_bytes > egress->ingress_bytes && egress->sharing > 1)
         team = (struct cp_team){ .sides = egress->sharing - 1, .even = true };
-    /* In a steep fill a packet's two depths differ, which blurs a fit that cannot tell them apart.
-     */
+    /* In a steep fill a packet's two depths differ, which blurs a fit that confuses them. */
     cp_rise(script, team, sweep.from_bytes,
             cp_load_ns(egress, FILL_SHARE * sweep.packets / sweep.cycles));
     cp_rise(script, team, sweep.to_bytes - sweep.from_bytes,
@@ -178,9 +185,8 @@ struct scenario *cp_open(struct search *search, const char *name, const char *me
     const struct cp_egress *egress = script->egress;
     struct scenario *scenario = search_open(search, name, script->at_ns);
     struct flow_conf flows[CP_SOURCES_MAX];
-    uint32_t mtu_bytes = search->scale.mtu_bytes;
 
-    scenario->mtu_bytes = mtu_bytes ? mtu_bytes : egress->payload_bytes;
+    scenario->mtu_bytes = search->scale.mtu_bytes ?: egress->payload_bytes;
     for (unsigned i = 0; i < egress->source_count; i++) {
         struct flow_conf *flow = &flows[i];
 

@@ -45,6 +45,15 @@ struct cp_script {
 /* The time that the egress takes for so many packets. */
 double cp_load_ns(const struct cp_egress *egress, double packets);
 
+/* What it sends in that time. */
+static inline double cp_drained_bytes(const struct cp_egress *egress, double time_ns)
+{
+    return time_ns * egress->drain_bps / 8e9;
+}
+
+/* With a source on each of the first so many ports. */
+struct cp_egress cp_with_senders(struct cp_egress egress, unsigned senders);
+
 /* Whether one sender can overload the egress well enough. */
 bool cp_needs_no_side(const struct cp_egress *egress);
 

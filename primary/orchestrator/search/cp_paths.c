@@ -22,13 +22,13 @@ static struct cp_sweep standing_sweep(const struct search *search, const struct 
 {
     const struct cp_egress *egress = &known->egress;
     double bytes = fmin(fmax(DEPTH_FRAMES * egress->frame_bytes,
-                             DEPTH_NOISES * egress->noise_ns * egress->drain_bps / 8e9),
+                             cp_drained_bytes(egress, DEPTH_NOISES * egress->noise_ns)),
                         safe_bytes);
 
     return (struct cp_sweep){ .from_bytes = bytes / 2,
                               .to_bytes = bytes,
-                              .packets =
-                                  fmin(PACKETS, cp_affordable(search, known, TRIAL_NS_MAX) / 2) };
+                              .packets = fmin(PACKETS,
+                                              cp_affordable_in(search, known, TRIAL_NS_MAX) / 2) };
 }
 
 /*
@@ -87,14 +87,11 @@ static const struct search_result *run_scheduler(struct search *search,
                                                  struct cp_sweep sweep)
 {
     const char *purpose = "the rate, and whether light senders overtake";
-    struct cp_egress egress = known->egress;
+    struct cp_egress egress = cp_with_senders(known->egress, senders);
 
     if (known->several_paths)
-        return run_probed(search, known, egress, sweep, senders, 0, "scheduler", purpose);
-    egress.source_count = senders;
+        return run_probed(search, known, known->egress, sweep, senders, 0, "scheduler", purpose);
     egress.sharing = MIN(egress.sharing, senders);
-    for (unsigned i = 1; i < senders; i++)
-        egress.sources[i] = (struct cp_source){ i, 0 };
     sweep.all_sides = true;
     sweep.side_share = CP_SIDE_SHARE;
     cp_open(search, "cp/scheduler", "scheduler", cp_script_sweep(&egress, sweep));
@@ -130,17 +127,16 @@ void cp_measure_scheduler(struct search *search, struct cp_known *known)
 
     choose_sources(known, &result->observed.paths);
     /* On a slow, jittery egress a short trial may not do; nor may one sender below XOFF. */
-    if (!known->several_paths &&
-        !(search_width(result, parameter_key(CP_RATE)) <= RATE_WIDTH_WANTED)) {
+    if (!known->several_paths && !(search_width(result, CP_RATE) <= RATE_WIDTH_WANTED)) {
         struct cp_sweep longer = standing_sweep(
             search, known, known->top_bytes * (known->paused ? 0.9 * known->egress.sharing : 1));
 
-        longer.packets = fmin(4 * sweep.packets, cp_affordable(search, known, CP_TRIAL_NS_MAX));
+        longer.packets = fmin(4 * sweep.packets, cp_affordable(search, known));
         result = run_scheduler(search, known, senders, longer);
     }
-    if (search_width(result, parameter_key(CP_RATE)) / 2 < known->drain_error) {
+    if (search_width(result, CP_RATE) / 2 < known->drain_error) {
         known->egress.drain_bps = search_measured(result, CP_RATE)->value.number;
-        known->drain_error = search_width(result, parameter_key(CP_RATE)) / 2;
+        known->drain_error = search_width(result, CP_RATE) / 2;
     }
     if (search->rough && senders > SENDERS_MIN && result->last->shows) {
         search->tags.smallest = true;
@@ -163,7 +159,7 @@ static void measure_total_rate(struct search *search, const struct cp_known *kno
     const struct cp_egress *egress = &known->egress;
     double each_bps = floor(fmin(PATH_OVERLOAD * egress->drain_bps, egress->port_bps / count));
     double for_ns = fmin(fmax(cp_load_ns(egress, PACKETS / count), 100 * egress->noise_ns),
-                         cp_load_ns(egress, cp_affordable(search, known, TRIAL_NS_MAX)));
+                         cp_load_ns(egress, cp_affordable_in(search, known, TRIAL_NS_MAX)));
     double safe_bytes = fmin(known->top_bytes, egress->ingress_bytes / count);
     struct cp_egress alone = *egress;
     struct flow_conf flows[PATHS_MAX];

@@ -21,16 +21,6 @@ static double drain_ns(const struct cp_egress *egress, double bytes)
     return cp_load_ns(egress, bytes / egress->frame_bytes);
 }
 
-static struct cp_egress with_all_senders(const struct cp_known *known)
-{
-    struct cp_egress egress = known->egress;
-
-    egress.source_count = known->senders;
-    for (unsigned i = 1; i < known->senders; i++)
-        egress.sources[i] = (struct cp_source){ i, 0 };
-    return egress;
-}
-
 /*
  * Each of `turns` ports in turn holds a depth of its own, from `low` to `high`, so that each pause
  * counter answers one question. After its rise a port goes on alone until the queue is all its own.
@@ -38,7 +28,7 @@ static struct cp_egress with_all_senders(const struct cp_known *known)
 static struct observed_xoff run_ladder(struct search *search, const struct cp_known *known,
                                        unsigned turns, double low_bytes, double high_bytes)
 {
-    struct cp_egress egress = with_all_senders(known);
+    struct cp_egress egress = cp_with_senders(known->egress, known->senders);
     struct cp_script *script = cp_script_begin(&egress);
     bool alone = known->senders < 2 || cp_needs_no_side(&egress);
 
@@ -49,7 +39,7 @@ static struct observed_xoff run_ladder(struct search *search, const struct cp_kn
         cp_rise(script, team, bytes, 0);
         cp_offer(script, team, fmin(egress.drain_bps, egress.port_bps), 0,
                  alone ? 0 : drain_ns(&egress, bytes));
-        cp_drain(script, bytes + search->round_trip_ns * egress.drain_bps / 8e9);
+        cp_drain(script, bytes + cp_drained_bytes(&egress, search->round_trip_ns));
     }
     cp_open(search, "cp/xoff", "xoff", script);
     return search_run(search, "cp: which of %u ports are paused, at %.0f to %.0f KB", turns,
@@ -75,8 +65,7 @@ void cp_find_xoff(struct search *search, struct cp_known *known)
 
         if (isnan(seen.unpaused_bytes) && isnan(seen.paused_bytes))
             break;
-        /* A threshold may move with the number of senders, so the latest trial has the last word.
-         */
+        /* A threshold may move with the number of senders, so the latest trial decides. */
         high =
             isnan(seen.paused_bytes) ? fmax(high, seen.unpaused_bytes + close) : seen.paused_bytes;
         low = fmax(fmax(low < high ? low : high / 3, seen.unpaused_bytes), frame_bytes);
@@ -93,7 +82,8 @@ void cp_find_xoff(struct search *search, struct cp_known *known)
 /* With one path, senders that have queues of their own fill those, as they would in an incast. */
 bool cp_push_to_pause(struct search *search, const struct cp_known *known)
 {
-    struct cp_egress egress = known->several_paths ? known->egress : with_all_senders(known);
+    struct cp_egress egress =
+        known->several_paths ? known->egress : cp_with_senders(known->egress, known->senders);
     unsigned count = egress.source_count;
     struct cp_team team = { .sides = count - 1, .even = true };
     double bytes = count * (PUSH_SHARE * known->full_bytes + 2 * egress.frame_bytes);
@@ -103,11 +93,11 @@ bool cp_push_to_pause(struct search *search, const struct cp_known *known)
                                cp_pause_budget_ns(search) / pause_ns));
     struct cp_script *script = cp_script_begin(&egress);
 
-    if (cycles < 1 || packets > cp_affordable(search, known, CP_TRIAL_NS_MAX))
+    if (cycles < 1 || packets > cp_affordable(search, known))
         return true;
     for (int cycle = 0; cycle < cycles; cycle++) {
         cp_rise(script, team, bytes, cp_load_ns(&egress, fmax(packets, PUSH_PACKETS / cycles)));
-        cp_drain(script, bytes + search->round_trip_ns * egress.drain_bps / 8e9);
+        cp_drain(script, bytes + cp_drained_bytes(&egress, search->round_trip_ns));
     }
     cp_open(search, "cp/pause-order", "pause_order", script);
     return !search_run(search, "cp: do %u senders draw marks before they are paused", count)
@@ -150,7 +140,7 @@ void cp_measure_headroom(struct search *search, const struct cp_known *known)
     double xoff_bytes = known->full_bytes + 32 * egress->frame_bytes;
     double beyond_ns = 1.2 * search->round_trip_ns;
     double burst_ns = xoff_bytes * 8e9 / egress->port_bps + beyond_ns;
-    double front_bytes = 0.9 * burst_ns * egress->drain_bps / 8e9;
+    double front_bytes = cp_drained_bytes(egress, 0.9 * burst_ns);
     double fillers =
         fmax(ceil(front_bytes / egress->ingress_bytes), cp_needs_no_side(egress) ? 1 : 2);
     bool blocks = egress->skew_ns == 0 && fillers < egress->sharing;
@@ -166,7 +156,7 @@ void cp_measure_headroom(struct search *search, const struct cp_known *known)
                              : drain_ns(egress, bytes);
 
     if (pause_ns > cp_pause_budget_ns(search) ||
-        script->at_ns > cp_load_ns(egress, cp_affordable(search, known, CP_TRIAL_NS_MAX)))
+        script->at_ns > cp_load_ns(egress, cp_affordable(search, known)))
         return;
     cp_drain(script, 1.5 * bytes);
     cp_open(search, "cp/headroom", "headroom", script);

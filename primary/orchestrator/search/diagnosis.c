@@ -4,7 +4,6 @@
 
 #define FULL_QPS 256U
 #define FULL_SENDERS 8U
-#define PEERS_MIN 3U
 
 uint32_t search_full_senders(const struct search *search, enum role role)
 {
@@ -13,7 +12,7 @@ uint32_t search_full_senders(const struct search *search, enum role role)
 
 static bool is_answered(const struct search_result *trial, enum parameter_id id)
 {
-    const struct measurement *m = measurement_find(trial->measurements, parameter_key(id));
+    const struct measurement *m = search_entry(trial, id);
 
     return m &&
            (m->value.kind || m->inapplicable || m->at_highest_load || search_shows(trial, m->key));
@@ -65,7 +64,7 @@ static void measure_devices(struct search *search, enum role role, struct device
     /* Devices are compared with each other only when all their trials are read as one run. */
     for (size_t step = from; step < search->step_count; step++)
         needs_peers |= search->steps[step].result->needs_peers;
-    if (needs_peers && search_devices(&search->testbed, role) >= PEERS_MIN)
+    if (needs_peers && search_devices(&search->testbed, role) >= SEARCH_PEERS_MIN)
         search_review(search, from);
 }
 
@@ -85,10 +84,10 @@ static size_t step_of(const struct search *search, size_t from, const struct sea
 static bool is_sharper(const struct search_step *step, const struct search_step *known,
                        const char *key)
 {
-    double width = search_width(step->result, key);
+    double width = search_key_width(step->result, key);
 
     return step->request->scale.qps == known->request->scale.qps && !isnan(width) &&
-           !(search_width(known->result, key) <= width);
+           !(search_key_width(known->result, key) <= width);
 }
 
 static void add_suspects(const struct search *search, const struct search_result *trial,

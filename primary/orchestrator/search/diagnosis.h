@@ -4,8 +4,9 @@
 #include "primary/orchestrator/search/search.h"
 
 #define DIAGNOSIS_STEPS_MAX 4096
-#define SEARCH_PAUSE_TRIAL_NS                                                                      \
-    (10 * NS_PER_MS) /* the least limits.pause that can show that symptom */
+#define SEARCH_PEERS_MIN 3U         /* with fewer devices, there is no telling what is usual */
+#define SEARCH_USUAL_LINK_BPS 100e9 /* the link that the shipped scenarios are written for */
+#define SEARCH_PAUSE_TRIAL_NS (10 * NS_PER_MS) /* the least limits.pause for that symptom */
 #define SEARCH_ACK_TIMEOUT_TRIAL_NS (150 * NS_PER_MS)
 
 struct diagnosis {

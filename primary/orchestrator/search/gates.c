@@ -1,7 +1,6 @@
 /* The gates: light loads that show whether a path is fit to be measured, and how to size trials. */
 #include "primary/orchestrator/search/search.h"
 
-#define LOAD_SHARE 0.05 /* of the link, for all of a gate's flows together */
 #define PACKETS 400
 #define SWITCH_PACKETS 8192 /* there is only one switch, so it is searched for rarer losses */
 #define LOSS_GROWTH 8
@@ -34,7 +33,7 @@ static void spread_over(struct scenario *scenario, uint32_t nics)
 static struct scenario *open_gate(struct search *search, enum role role, uint32_t nics,
                                   const char *name, double packets, double least_ns)
 {
-    double rate_bps = fmin(LOAD_SHARE * search->link_bps, search->limit_bps);
+    double rate_bps = fmin(SEARCH_GATE_SHARE * search->link_bps, search->limit_bps);
     double wanted_ns =
         fmax(search_packets_ns(nics * packets, SEARCH_MTU_BYTES, rate_bps), least_ns);
     struct scenario *scenario = search_open(search, name, gate_ns(search, wanted_ns));
@@ -103,13 +102,12 @@ static bool passes(struct search *search, struct search_path *path, uint32_t nic
            !run_quiet(search, path, 1, LOSS_GROWTH * packets)->has_finding;
 }
 
-/* Were the device to take no more than the gates' load, all bursts would draw half of limits.pause.
- */
+/* If the device took only the gates' load, all bursts would draw half of limits.pause. */
 static uint64_t burst_messages(const struct search *search, const struct flow_conf *flow,
                                double rate_bps)
 {
     double packets = flow->message_bytes / 256.0 * flow->qps;
-    double pause_ns = search_packets_ns(packets, 256, LOAD_SHARE * search->link_bps) -
+    double pause_ns = search_packets_ns(packets, 256, SEARCH_GATE_SHARE * search->link_bps) -
                       search_packets_ns(packets, 256, rate_bps);
     double budget_ns =
         (double)search->testbed.limits.pause_ns / (search->testbed.tester.lanes > 1 ? 4 : 2);

@@ -1,8 +1,7 @@
 /* The host track: the scenarios of conf/host, on one sender NIC of each host. */
 #include "primary/orchestrator/search/diagnosis.h"
 
-#define WRITTEN_FOR_BPS 100e9   /* the link on which the scenarios' own durations suffice */
-#define STRETCHED_NS 7e6        /* the longest of those durations */
+#define STRETCHED_NS 7e6        /* the longest of the scenarios' own durations */
 #define WALL_CLOCK_MIN_NS 100e6 /* long against a scheduler's tick */
 #define LONGEST_NS 2e9
 
@@ -18,14 +17,14 @@ static const struct host_trial {
 
 static void open_trial(struct search *search, const struct host_trial *trial)
 {
-    double link_bps = fmin(search->link_bps, search->limit_bps);
+    double link_bps = search->top_bps;
 
     /* A faster link makes no thread faster, so a light load stays what it is on the usual one. */
     if (trial->share < 0.5)
-        link_bps = fmin(link_bps, WRITTEN_FOR_BPS);
+        link_bps = fmin(link_bps, SEARCH_USUAL_LINK_BPS);
 
     double duration_ns =
-        floor(fmin(STRETCHED_NS * fmax(WRITTEN_FOR_BPS / link_bps, 1), LONGEST_NS));
+        floor(fmin(STRETCHED_NS * fmax(SEARCH_USUAL_LINK_BPS / link_bps, 1), LONGEST_NS));
 
     duration_ns = fmax(duration_ns, search->shortest_ns);
     if (search->testbed.kind != TESTBED_MODEL)

@@ -26,11 +26,6 @@ static void set_payload(const struct search *search, struct scenario *scenario, 
         scenario->flows[i].message_bytes = bytes;
 }
 
-static uint32_t largest_payload(const struct search *search)
-{
-    return search->scale.mtu_bytes ? search->scale.mtu_bytes : search->path->mtu_bytes;
-}
-
 /* Each such message draws an ACK, which the tester must read besides the CNPs. */
 static double mark_rate_bps(const struct search *search, uint32_t payload_bytes, uint32_t qps)
 {
@@ -49,7 +44,7 @@ static double mark_spacing_ns(const struct search *search, uint32_t payload_byte
 /* The largest packets that come so densely. Back to back, a scheduler's tick cannot move them. */
 static uint32_t choose_payload(const struct search *search, double spacing_ns)
 {
-    uint32_t bytes = largest_payload(search);
+    uint32_t bytes = search_largest_mtu_bytes(search);
 
     while (bytes > 256 && mark_spacing_ns(search, bytes) > spacing_ns &&
            mark_spacing_ns(search, bytes / 2) < 0.7 * mark_spacing_ns(search, bytes))
@@ -92,8 +87,8 @@ static struct cnp_pace find_pace(struct search *search)
     uint32_t finer_bytes =
         choose_payload(search, width / 2 * fmin(pace.gap_ns, search_high(result, NP_CNP_INTERVAL)));
 
-    if (!(search_width(result, parameter_key(NP_CNP_INTERVAL)) <= width) &&
-        finer_bytes < payload_bytes && search_wants(search, NP_CNP_INTERVAL))
+    if (!(search_width(result, NP_CNP_INTERVAL) <= width) && finer_bytes < payload_bytes &&
+        search_wants(search, NP_CNP_INTERVAL))
         mark_steadily(search, finer_bytes, duration_ns);
     return pace;
 }
@@ -116,7 +111,7 @@ static const struct search_result *run_capacity(struct search *search, double wa
                                                 unsigned total)
 {
     unsigned steps = !total ? CAPACITY_STEPS : total > 1 ? 2 : 1;
-    uint32_t payload_bytes = (uint32_t)min_u64(largest_payload(search), SEARCH_MTU_BYTES);
+    uint32_t payload_bytes = (uint32_t)min_u64(search_largest_mtu_bytes(search), SEARCH_MTU_BYTES);
     double step_ns = floor(fmin(wanted_ns, search->longest_ns / steps));
     struct scenario *scenario = search_open(search, "np/cnp-capacity", steps * step_ns);
     uint32_t dscp = search->testbed.link.dscp;
@@ -151,7 +146,7 @@ static void find_capacity(struct search *search, const struct cnp_pace *pace)
     double step_ns = fmax((search->rough ? 80 : 200) * pace->gap_ns,
                           fmax(search_length_ns(search, 0.02), 4 * search_answer_ns(search)));
     const struct search_result *result = run_capacity(search, step_ns, all);
-    double width = search_width(result, parameter_key(NP_CNP_CAPACITY));
+    double width = search_width(result, NP_CNP_CAPACITY);
 
     if (width > (search->rough ? ROUGH_WIDTH : WIDTH_WANTED) ||
         (result->ran && !(search_low(result, NP_CNP_CAPACITY) > 0)))
@@ -181,5 +176,5 @@ void search_np(struct search *search)
     if (pace.gap_ns > 0 && search_wants(search, NP_CNP_CAPACITY))
         find_capacity(search, &pace);
     np_find_gaps(search, pace.gap_ns);
-    search_transport(search, ROLE_NP);
+    search_responder(search);
 }

@@ -7,7 +7,6 @@
 #define PACKETS_MAX 16384.0
 #define GROWTH 4
 #define BURST_MAX_NS 1e9
-#define GATE_SHARE 0.05 /* of the link: the gates have shown that it takes this much */
 #define PAUSE_SHARE 0.5 /* of limits.pause */
 #define OVERLOAD 1.3
 #define WIDTH_WANTED 0.1
@@ -53,7 +52,7 @@ void np_find_drain(struct search *search)
     double top_bps = search_rate_bps(search, mtu_bytes, QPS), last_ns = 0;
     double steady = search_length_ns(search, 0.03) / search_packets_ns(1, mtu_bytes, top_bps);
     struct burst burst = { mtu_bytes, top_bps, fmin(fmax(FIRST_PACKETS, steady), PACKETS_MAX),
-                           GATE_SHARE * search->link_bps, 0 };
+                           SEARCH_GATE_SHARE * search->link_bps, 0 };
 
     if (path->drain_bps > 0 && !search_wants(search, NP_DRAIN_RATE))
         return;
@@ -71,14 +70,13 @@ void np_find_drain(struct search *search)
         if (seen.limited)
             path->drain_bps = seen.pace_bps;
         if (!result->ran || (!seen.limited && seen.least_bps >= 0.85 * top_bps) ||
-            search_width(result, parameter_key(NP_DRAIN_RATE)) <= WIDTH_WANTED)
+            search_width(result, NP_DRAIN_RATE) <= WIDTH_WANTED)
             return;
         burst.least_bps = fmax(burst.least_bps, seen.least_bps);
         burst.packets = fmin(GROWTH * burst.packets, PACKETS_MAX);
         if (result->held & INVARIANT_NO_PAUSE)
             burst.unpaused_ns = for_ns;
-        /* A receiver that drops shows its pace only until its buffer is full, so fill that slowly.
-         */
+        /* A receiver that drops shows its pace only until its buffer is full, so go slowly. */
         if (seen.discards || burst.bps < top_bps)
             burst.bps = floor(fmin(top_bps, OVERLOAD * seen.pace_bps));
     }

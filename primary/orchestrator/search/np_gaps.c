@@ -5,10 +5,8 @@
 #define RUNG 1.125         /* from one probe's distance to the next */
 #define PROBE_MIN_NS 200e3 /* longer than any NIC takes for a NAK */
 #define SWAP_MIN_NS 5e3
-#define SKIP_MIN_NS                                                                                \
-    200              /* between packets that are dropped unsent: a pace that any tester keeps      \
-                      */
-#define SWAP_STEPS 2 /* of np/reorder-window's sequence, and of its rules */
+#define SKIP_MIN_NS 200 /* between packets that are dropped unsent; any tester keeps that pace */
+#define SWAP_STEPS 2    /* of np/reorder-window's sequence, and of its rules */
 #define CNP_GAPS 48
 #define CNP_SPACING 8
 

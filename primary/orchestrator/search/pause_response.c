@@ -20,12 +20,6 @@ struct incast {
     uint32_t sender, partner, receiver;
 };
 
-static bool is_receiver(const struct testbed *testbed, uint32_t sender, uint32_t receiver)
-{
-    return text_is(nics_name_of(testbed, ROLE_RP, sender).text,
-                   nics_name_of(testbed, ROLE_NP, receiver).text);
-}
-
 /* The partner is a neighbour if it can be, so that a crowd lies around both. */
 static bool choose_incast(const struct testbed *testbed, struct incast *incast)
 {
@@ -36,7 +30,8 @@ static bool choose_incast(const struct testbed *testbed, struct incast *incast)
             uint32_t partner = own + step < senders ? own + step : senders - 1 - step;
 
             *incast = (struct incast){ own, partner, receiver };
-            if (!is_receiver(testbed, own, receiver) && !is_receiver(testbed, partner, receiver))
+            if (!search_same_nic(testbed, own, receiver) &&
+                !search_same_nic(testbed, partner, receiver))
                 return true;
         }
     }
@@ -47,7 +42,7 @@ static bool choose_incast(const struct testbed *testbed, struct incast *incast)
 static const struct search_result *run_incast(struct search *search, struct incast incast,
                                               double bytes, bool judged)
 {
-    double bps = fmin(search->link_bps, search->limit_bps);
+    double bps = search->top_bps;
     double packet_bytes = search->testbed.link.mtu_bytes;
     double for_ns = fmax(2 * bytes * 8e9 / (SLOWEST_SHARE * bps), fmax(search->shortest_ns, 2e6));
     struct scenario *scenario =
@@ -120,7 +115,7 @@ void search_pause_response(struct search *search, struct device_range senders)
         if (!choose_incast(testbed, &incast))
             continue;
         for (uint32_t i = 0; i < nics_count(testbed, ROLE_RP); i++)
-            receives |= is_receiver(testbed, i, incast.receiver);
+            receives |= search_same_nic(testbed, i, incast.receiver);
         search->scale = (struct scale){ .senders = search->rough && !receives
                                                        ? search_full_senders(search, ROLE_E2E)
                                                        : 0 };

@@ -9,15 +9,11 @@
 static double *numbers_of(const json_t *object, const char *member, size_t *count)
 {
     const json_t *array = json_object_get(object, member);
-    double *numbers = g_new0(double, json_array_size(array) + 1);
+    g_autofree double *numbers = g_new0(double, json_array_size(array) + 1);
 
     for (*count = 0; *count < json_array_size(array); ++*count)
         numbers[*count] = json_number_value(json_array_get(array, *count));
-
-    double *kept = arena_copy(numbers, *count * sizeof(*numbers));
-
-    g_free(numbers);
-    return kept;
+    return arena_copy(numbers, *count * sizeof(*numbers));
 }
 
 static struct observed_paths paths_from_json(const json_t *json)
@@ -29,6 +25,31 @@ static struct observed_paths paths_from_json(const json_t *json)
     return paths;
 }
 
+static double number(const json_t *object, const char *member)
+{
+    return member_number_or(object, member, NAN);
+}
+
+static struct observed_queue queue_from_json(const json_t *json)
+{
+    return (struct observed_queue){
+        .drain_bps = number(json, "drain_bps"),
+        .drain_error_bps = number(json, "drain_error_bps"),
+        .frame_bytes = number(json, "frame_bytes"),
+        .marks = number(json, "marks"),
+        .peak_bytes = number(json, "peak_bytes"),
+        .all_marked_bytes = number(json, "all_marked_bytes"),
+        .knee_low_bytes = number(json, "knee_low_bytes"),
+        .knee_high_bytes = number(json, "knee_high_bytes"),
+        .marks_per_byte = number(json, "marks_per_byte"),
+        .error_bytes = number(json, "error_bytes"),
+        .noise_ns = number(json, "noise_ns"),
+        .skew_ns = number(json, "skew_ns"),
+        .sprayed = member_flag(json, "sprayed"),
+        .overflowed = member_flag(json, "overflowed"),
+    };
+}
+
 static struct observed_facts observed_from_json(const json_t *json)
 {
     const json_t *facts = json_object_get(json, "observed");
@@ -37,7 +58,7 @@ static struct observed_facts observed_from_json(const json_t *json)
     const json_t *fading = json_object_get(facts, "cut_fading");
     const json_t *recovery = json_object_get(facts, "recovery");
     const json_t *onset = json_object_get(facts, "delay_onset");
-    const json_t *ets = json_object_get(facts, "ets"), *queue = json_object_get(facts, "queue");
+    const json_t *ets = json_object_get(facts, "ets"), *xoff = json_object_get(facts, "xoff");
     const json_t *trip = json_object_get(facts, "round_trip");
     const json_t *ceiling = json_object_get(facts, "ceiling");
     const json_t *drain = json_object_get(facts, "drain");
@@ -47,55 +68,28 @@ static struct observed_facts observed_from_json(const json_t *json)
                  (json_object_get(facts, "nak_round_trip") ? OBSERVED_NAK_ROUND_TRIP : 0U) |
                  (json_object_get(facts, "resend_round_trip") ? OBSERVED_RESEND_ROUND_TRIP : 0U) |
                  (json_object_get(facts, "retries") ? OBSERVED_RETRIES : 0U),
-        .round_trip_ns = member_number_or(
-            trip ? trip : json_object_get(json_object_get(facts, "by_qp"), "delay"), "median_ns",
-            NAN),
-        .noise_ns = member_number_or(trip, "noise_ns", NAN),
-        .drain = { member_number_or(drain, "pace_bps", NAN),
-                   member_number_or(drain, "least_bps", NAN), member_flag(drain, "limited"),
-                   member_flag(drain, "discards") },
-        .lane = { member_number_or(ceiling, "lane_sends", NAN),
-                  member_number_or(ceiling, "lane_receives", NAN) },
-        .port = { member_number_or(ceiling, "port_sends", NAN),
-                  member_number_or(ceiling, "port_receives", NAN) },
-        .alike_senders = member_number_or(facts, "alike_senders", NAN),
-        .largest_mtu_bytes = member_number_or(facts, "largest_mtu", NAN),
-        .cnp.count = member_number_or(json_object_get(measured, "np.cnp_count"), "value", NAN),
-        .cnp.gap_ns = member_number_or(json_object_get(measured, "np.cnp_gap"), "value", NAN),
-        .cnp.latency_ns =
-            member_number_or(json_object_get(measured, "np.cnp_latency"), "value", NAN),
-        .rate_floor.during_bps = member_number_or(floor, "during_bps", NAN),
-        .rate_floor.burst_bps = member_number_or(floor, "burst_bps", NAN),
-        .cuts.later = member_number_or(fading, "cuts", NAN),
-        .cuts.every_cnp = member_flag(facts, "every_cnp_cuts"),
-        .recovery = { member_number_or(recovery, "first_step_ns", NAN),
-                      member_number_or(recovery, "early_steps", NAN),
-                      member_number_or(recovery, "repeats", NAN),
-                      member_flag(recovery, "timer_only") },
-        .delay_onset = { member_number_or(onset, "low_ns", NAN),
-                         member_number_or(onset, "high_ns", NAN) },
-        .cuts.faded = member_flag(fading, "faded"),
-        .ets.loaded_ns = member_number_or(ets, "loaded_ns", NAN),
-        .ets.bias_ns = member_number_or(ets, "bias_ns", NAN),
-        .ets.deviation_ns = member_number_or(ets, "deviation_ns", NAN),
-        .queue.drain_bps = member_number_or(queue, "drain_bps", NAN),
-        .queue.drain_error_bps = member_number_or(queue, "drain_error_bps", NAN),
-        .queue.frame_bytes = member_number_or(queue, "frame_bytes", NAN),
-        .queue.error_bytes = member_number_or(queue, "error_bytes", NAN),
-        .queue.noise_ns = member_number_or(queue, "noise_ns", NAN),
-        .queue.skew_ns = member_number_or(queue, "skew_ns", NAN),
-        .queue.sprayed = member_flag(queue, "sprayed"),
-        .queue.overflowed = member_flag(queue, "overflowed"),
-        .queue.marks = member_number_or(queue, "marks", NAN),
-        .queue.peak_bytes = member_number_or(queue, "peak_bytes", NAN),
-        .queue.all_marked_bytes = member_number_or(queue, "all_marked_bytes", NAN),
-        .queue.knee_low_bytes = member_number_or(queue, "knee_low_bytes", NAN),
-        .queue.knee_high_bytes = member_number_or(queue, "knee_high_bytes", NAN),
-        .queue.marks_per_byte = member_number_or(queue, "marks_per_byte", NAN),
+        .round_trip_ns =
+            number(trip ?: json_object_get(json_object_get(facts, "by_qp"), "delay"), "median_ns"),
+        .noise_ns = number(trip, "noise_ns"),
+        .largest_mtu_bytes = number(facts, "largest_mtu"),
+        .alike_senders = number(facts, "alike_senders"),
+        .drain = { number(drain, "pace_bps"), number(drain, "least_bps"),
+                   member_flag(drain, "limited"), member_flag(drain, "discards") },
+        .lane = { number(ceiling, "lane_sends"), number(ceiling, "lane_receives") },
+        .port = { number(ceiling, "port_sends"), number(ceiling, "port_receives") },
+        .cnp.count = number(json_object_get(measured, "np.cnp_count"), "value"),
+        .cnp.gap_ns = number(json_object_get(measured, "np.cnp_gap"), "value"),
+        .cnp.latency_ns = number(json_object_get(measured, "np.cnp_latency"), "value"),
+        .rate_floor = { number(floor, "during_bps"), number(floor, "burst_bps") },
+        .cuts = { number(fading, "cuts"), member_flag(fading, "faded"),
+                  member_flag(facts, "every_cnp_cuts") },
+        .recovery = { number(recovery, "first_step_ns"), number(recovery, "early_steps"),
+                      number(recovery, "repeats"), member_flag(recovery, "timer_only") },
+        .delay_onset = { number(onset, "low_ns"), number(onset, "high_ns") },
+        .ets = { number(ets, "loaded_ns"), number(ets, "deviation_ns"), number(ets, "bias_ns") },
+        .queue = queue_from_json(json_object_get(facts, "queue")),
         .paths = paths_from_json(json_object_get(facts, "paths")),
-        .xoff.unpaused_bytes =
-            member_number_or(json_object_get(facts, "xoff"), "unpaused_bytes", NAN),
-        .xoff.paused_bytes = member_number_or(json_object_get(facts, "xoff"), "paused_bytes", NAN),
+        .xoff = { number(xoff, "unpaused_bytes"), number(xoff, "paused_bytes") },
     };
 }
 
@@ -148,19 +142,19 @@ const struct search_result *search_result_from_json(const json_t *json)
 
 double search_low(const struct search_result *result, enum parameter_id id)
 {
-    const struct measurement *m = measurement_find(result->measurements, parameter_key(id));
+    const struct measurement *m = search_entry(result, id);
 
     return m && isfinite(m->low) ? m->low : NAN;
 }
 
 double search_high(const struct search_result *result, enum parameter_id id)
 {
-    const struct measurement *m = measurement_find(result->measurements, parameter_key(id));
+    const struct measurement *m = search_entry(result, id);
 
     return m && isfinite(m->high) ? m->high : NAN;
 }
 
-double search_width(const struct search_result *result, const char *key)
+double search_key_width(const struct search_result *result, const char *key)
 {
     const struct measurement *m = measurement_known(result->measurements, key);
 

@@ -106,6 +106,13 @@ struct search_result {
 /* NULL gives the result of a trial that did not run. */
 const struct search_result *search_result_from_json(const json_t *json);
 
+/* Measured, bounded or explained; NULL if the result says nothing of the parameter. */
+static inline const struct measurement *search_entry(const struct search_result *result,
+                                                     enum parameter_id id)
+{
+    return measurement_find(result->measurements, parameter_key(id));
+}
+
 /* NULL unless the parameter has a value. */
 static inline const struct measurement *search_measured(const struct search_result *result,
                                                         enum parameter_id id)
@@ -122,8 +129,18 @@ static inline bool search_shows(const struct search_result *trial, const char *k
 double search_low(const struct search_result *result, enum parameter_id id);
 double search_high(const struct search_result *result, enum parameter_id id);
 
+static inline double search_middle(const struct search_result *result, enum parameter_id id)
+{
+    return (search_low(result, id) + search_high(result, id)) / 2;
+}
+
 /* The width of a figure's interval, as a share of its value; NAN if it was not measured. */
-double search_width(const struct search_result *result, const char *key);
+double search_key_width(const struct search_result *result, const char *key);
+
+static inline double search_width(const struct search_result *result, enum parameter_id id)
+{
+    return search_key_width(result, parameter_key(id));
+}
 
 /* Reads an earlier suite's result.json, and returns the part that the analyzer compares with. */
 int baseline_read(const char *folder, const struct testbed *testbed, json_t **baseline,

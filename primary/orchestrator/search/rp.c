@@ -19,8 +19,7 @@
 #define ETS_ROUGH_RATIO 1.5 /* of its bounds: enough to tell a departure */
 #define ETS_PACKETS_MAX 4e6
 
-#define OF_RECOVERY RP_INCREASE_PERIOD, RP_BYTE_RESET, RP_AI_RATE, RP_HAI_RATE, RP_CLAMP_TARGET
-#define OF_STEPS OF_RECOVERY, RP_DECREASE_PERIOD, RP_FIRST_CUT, RP_ALPHA_HALF_LIFE
+#define OF_STEPS RP_OF_RECOVERY, RP_DECREASE_PERIOD, RP_FIRST_CUT, RP_ALPHA_HALF_LIFE
 #define OF_NAMING RP_CONTROLLER, RP_HEEDS_CNP, RP_DCQCN
 
 static bool fails(const struct search_result *result, enum parameter_id check)
@@ -42,9 +41,7 @@ bool rp_may_be_dcqcn(const struct search_result *result)
     return result->ran && !fails(result, RP_HEEDS_CNP) && !fails(result, RP_DCQCN);
 }
 
-static const struct search_result *latest(const struct search *search,
-                                          bool (*tells)(const struct search_result *trial,
-                                                        enum parameter_id id),
+static const struct search_result *latest(const struct search *search, rp_tells *tells,
                                           enum parameter_id id, bool own)
 {
     for (const struct search_step *step = search->steps + search->step_count;
@@ -56,9 +53,7 @@ static const struct search_result *latest(const struct search *search,
     return search_result_from_json(NULL);
 }
 
-const struct search_result *rp_recall(const struct search *search,
-                                      bool (*tells)(const struct search_result *trial,
-                                                    enum parameter_id id),
+const struct search_result *rp_recall(const struct search *search, rp_tells *tells,
                                       enum parameter_id id)
 {
     const struct search_result *own = latest(search, tells, id, true);
@@ -73,7 +68,7 @@ static bool bounds(const struct search_result *trial, enum parameter_id id)
 
 static bool answers(const struct search_result *trial, enum parameter_id id)
 {
-    const struct measurement *m = measurement_find(trial->measurements, parameter_key(id));
+    const struct measurement *m = search_entry(trial, id);
 
     return m && (m->value.kind || m->inapplicable);
 }
@@ -87,7 +82,7 @@ double rp_guess(const struct search *search, enum parameter_id id, double fallba
 {
     const struct search_result *trial = rp_recall(search, bounds, id);
 
-    return trial->ran ? (search_low(trial, id) + search_high(trial, id)) / 2 : fallback;
+    return trial->ran ? search_middle(trial, id) : fallback;
 }
 
 bool rp_lacks(const struct search *search, size_t since, enum parameter_id id)
@@ -105,8 +100,7 @@ bool rp_lacks(const struct search *search, size_t since, enum parameter_id id)
 
 static double packet_time_ns(const struct search *search, uint32_t mtu_bytes)
 {
-    return search_packets_ns(1, search->scale.mtu_bytes ? search->scale.mtu_bytes : mtu_bytes,
-                             search->link_bps);
+    return search_packets_ns(1, search->scale.mtu_bytes ?: mtu_bytes, search->link_bps);
 }
 
 static uint32_t choose_mtu(const struct search *search)
@@ -229,10 +223,9 @@ static double find_congestion_control(struct search *search)
 
     struct rp_known known = first_guesses(search, result->observed.rate_floor.during_bps);
 
-    if (!search_wants(search, OF_STEPS, RP_CONTROLLER) || search_rp_cuts(search, &known)) {
-        if (search_wants(search, OF_RECOVERY) || rp_lacks(search, since, RP_CONTROLLER))
-            search_rp_recovery(search, &known);
-    }
+    if ((!search_wants(search, OF_STEPS, RP_CONTROLLER) || search_rp_cuts(search, &known)) &&
+        (search_wants(search, RP_OF_RECOVERY) || rp_lacks(search, since, RP_CONTROLLER)))
+        search_rp_recovery(search, &known);
     if (rp_lacks(search, since, RP_LIMITER_SCOPE))
         find_scope(search, known.min_rate_bps);
     return result->observed.rate_floor.burst_bps;
@@ -242,8 +235,7 @@ static double find_congestion_control(struct search *search)
 static double ets_load_ns(const struct search_result *result, double share, double packet_ns)
 {
     double loaded_ns = result->observed.ets.loaded_ns;
-    double delay_ns =
-        (search_low(result, RP_ETS_LATENCY) + search_high(result, RP_ETS_LATENCY)) / 2;
+    double delay_ns = search_middle(result, RP_ETS_LATENCY);
     double margin_ns = share * (isnan(delay_ns) ? loaded_ns : delay_ns) -
                        (packet_ns + result->observed.ets.bias_ns) / 2;
     double deviations =
@@ -318,7 +310,7 @@ void search_rp(struct search *search)
                    8e9 * MESSAGE_BYTES / search->link_bps > 2 * search->noise_ns;
 
     if (search_wants(search, RP_ETS_LATENCY) && !outruns &&
-        search_receives_link(search, choose_mtu(search)))
+        search_can_measure(search, parameter_key(RP_ETS_LATENCY), choose_mtu(search)))
         find_ets_latency(search);
-    search_transport(search, ROLE_RP);
+    search_requester(search);
 }

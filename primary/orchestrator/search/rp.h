@@ -4,11 +4,15 @@
  */
 #pragma once
 
+#include <glib.h>
+
 #include "primary/orchestrator/search/search.h"
 
 /* Before the first QP and after the last: the NIC's host starts them by a clock of its own. */
 #define RP_MARGIN_NS 1e6
 #define RP_TURNS_MAX 56U
+
+#define RP_OF_RECOVERY RP_INCREASE_PERIOD, RP_BYTE_RESET, RP_AI_RATE, RP_HAI_RATE, RP_CLAMP_TARGET
 
 struct rp_known {
     uint32_t mtu_bytes, message_bytes;
@@ -30,11 +34,10 @@ void search_rp_target(struct search *search);
 /* Whether the trial ran, and did not show a sender that ignores CNPs or runs another controller. */
 bool rp_may_be_dcqcn(const struct search_result *result);
 
-/* The latest trial that satisfies `tells`, of this NIC or else of any; failing that, an empty one.
- */
-const struct search_result *rp_recall(const struct search *search,
-                                      bool (*tells)(const struct search_result *trial,
-                                                    enum parameter_id id),
+typedef bool rp_tells(const struct search_result *trial, enum parameter_id id);
+
+/* The latest trial that `tells`, of this NIC or else of any; failing that, an empty one. */
+const struct search_result *rp_recall(const struct search *search, rp_tells *tells,
                                       enum parameter_id id);
 
 /* The middle of the parameter's latest interval, or `fallback`. */

@@ -84,8 +84,7 @@ static void add_train(struct cut_search *cuts, double length_ns)
                  1 + (unsigned)fmax(round(length_ns / spacing_ns), 2));
 }
 
-/* It tells what becomes of CNPs that come too soon; and if each cuts, then what becomes of the
- * target. */
+/* It tells what becomes of CNPs that come too soon; and if each cuts, of the target. */
 static void add_burst(struct cut_search *cuts)
 {
     const struct rp_known *known = cuts->known;
@@ -139,7 +138,7 @@ static void learn_period(struct cut_search *cuts, const struct search_result *re
 
     cuts->known->every_cnp_cuts = result->observed.cuts.every_cnp;
     if (bounded && !cuts->guessed && high_ns - low_ns > (cuts->high_ns - cuts->low_ns) / 2)
-        cuts->trains = (unsigned)min_u64(2 * (uint64_t)cuts->trains, TRAINS_MAX);
+        cuts->trains = MIN(2 * cuts->trains, TRAINS_MAX);
     /* Without the depth of a cut, the trains could not be counted however well they were aimed. */
     if (isnan(search_low(result, RP_FIRST_CUT)))
         return;
@@ -153,11 +152,10 @@ static void learn_period(struct cut_search *cuts, const struct search_result *re
 static void learn_fading(struct cut_search *cuts, const struct search_result *result)
 {
     struct rp_known *known = cuts->known;
-    double half_life_ns =
-        (search_low(result, RP_ALPHA_HALF_LIFE) + search_high(result, RP_ALPHA_HALF_LIFE)) / 2;
+    double half_life_ns = search_middle(result, RP_ALPHA_HALF_LIFE);
 
     if (fabs(half_life_ns / known->half_life_ns - 1) < 0.25)
-        cuts->pairs = (unsigned)min_u64(2 * (uint64_t)cuts->pairs, PAIRS_MAX);
+        cuts->pairs = MIN(2 * cuts->pairs, PAIRS_MAX);
     if (half_life_ns > 0)
         known->half_life_ns = half_life_ns;
     else if (result->observed.cuts.later > 2)
@@ -178,9 +176,8 @@ bool search_rp_cuts(struct search *search, struct rp_known *known)
         bool depth =
             rp_lacks(search, since, RP_FIRST_CUT) || isnan(rp_guess(search, RP_FIRST_CUT, NAN));
         bool period = rp_lacks(search, since, RP_DECREASE_PERIOD) ||
-                      (search_wants(search, RP_INCREASE_PERIOD, RP_BYTE_RESET, RP_AI_RATE,
-                                    RP_HAI_RATE, RP_CLAMP_TARGET) &&
-                       !known->every_cnp_cuts && isnan(rp_guess(search, RP_DECREASE_PERIOD, NAN)));
+                      (search_wants(search, RP_OF_RECOVERY) && !known->every_cnp_cuts &&
+                       isnan(rp_guess(search, RP_DECREASE_PERIOD, NAN)));
         bool fading = rp_lacks(search, since, RP_ALPHA_HALF_LIFE);
         bool name = rp_lacks(search, since, RP_CONTROLLER);
         const struct search_result *result;
@@ -198,17 +195,19 @@ bool search_rp_cuts(struct search *search, struct rp_known *known)
             add_trains(cuts);
         if (!rp_may_be_dcqcn(result = rp_turns_run(&cuts->turns)))
             return false;
+
+        bool hidden = isnan(search_low(result, RP_FIRST_CUT));
+
         if (result->broken & (INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED) ||
-            (round >= 2 && isnan(search_low(result, RP_FIRST_CUT))))
+            (round >= 2 && hidden))
             return false;
         if (period)
             learn_period(cuts, result);
         learn_fading(cuts, result);
         /* A cut that does not show may be a mild one, which the pairs then take deeper first. */
-        cuts->hidden |= isnan(search_low(result, RP_FIRST_CUT));
-        known->first_cut = isnan(search_low(result, RP_FIRST_CUT)) && round < 2
-                               ? (known->first_cut + 3) / 4
-                               : rp_guess(search, RP_FIRST_CUT, known->first_cut);
+        cuts->hidden |= hidden;
+        known->first_cut =
+            hidden ? (known->first_cut + 3) / 4 : rp_guess(search, RP_FIRST_CUT, known->first_cut);
     }
     return true;
 }

@@ -209,8 +209,7 @@ static bool learn(struct recovery_search *recovery, const struct search_result *
         known->reset_bytes > 1.2 * before.reset_bytes || recovery->early_steps != early_steps)
         return true;
     if (finely && repeats < REPEATS_MAX) {
-        recovery->repeats =
-            (unsigned)min_u64(max_u64(recovery->repeats, 2 * (uint64_t)repeats), REPEATS_MAX);
+        recovery->repeats = MIN(MAX(recovery->repeats, 2 * repeats), REPEATS_MAX);
         return true;
     }
     return (recovery->longer *= 2) <= (finely ? 1 : 4);

@@ -92,11 +92,11 @@ double rp_turn_cuts(struct rp_turns *turns, double from_ns, double cuts)
     const struct rp_known *known = turns->known;
     double spacing_ns =
         fmin(TRAIN_SPACING_NS, fmax(known->decrease_period_ns / 4, DENSE_SPACING_NS));
-    double length_ns = cuts < 2 || known->every_cnp_cuts ? (cuts - 1) * DENSE_SPACING_NS
-                                                         : (cuts - 1.5) * known->decrease_period_ns;
+    bool one_each = cuts < 2 || known->every_cnp_cuts; /* one CNP for each cut */
+    double length_ns =
+        one_each ? (cuts - 1) * DENSE_SPACING_NS : (cuts - 1.5) * known->decrease_period_ns;
 
-    rp_turn_cnps(
-        turns, from_ns, length_ns,
-        (unsigned)(cuts < 2 || known->every_cnp_cuts ? cuts : 2 + ceil(length_ns / spacing_ns)));
+    rp_turn_cnps(turns, from_ns, length_ns,
+                 (unsigned)(one_each ? cuts : 2 + ceil(length_ns / spacing_ns)));
     return length_ns;
 }

@@ -22,6 +22,7 @@ struct search *search_start(const struct testbed *testbed, size_t steps_max,
         .path =
             ARENA_NEW(struct search_path, .role = ROLE_E2E, .mtu_bytes = testbed->link.mtu_bytes));
 
+    search->top_bps = fmin(search->link_bps, search->limit_bps);
     search->testbed.declared = (struct declared){ 0 };
     return search;
 }
@@ -209,6 +210,12 @@ uint64_t search_longest_ns(const struct testbed *testbed)
 uint32_t search_devices(const struct testbed *testbed, enum role role)
 {
     return role == ROLE_CP ? 1 : nics_count(testbed, role);
+}
+
+bool search_same_nic(const struct testbed *testbed, uint32_t sender, uint32_t receiver)
+{
+    return text_is(nics_name_of(testbed, ROLE_RP, sender).text,
+                   nics_name_of(testbed, ROLE_NP, receiver).text);
 }
 
 uint32_t search_addresses(const struct testbed *testbed, uint32_t port_role)

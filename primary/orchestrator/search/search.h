@@ -17,6 +17,7 @@
 
 #define SEARCH_TRIALS_MAX 128 /* for one role */
 #define SEARCH_DURATION_MAX_NS (20 * NS_PER_S)
+#define SEARCH_GATE_SHARE 0.05    /* of the link, for all of a gate's flows together */
 #define SEARCH_MTU_BYTES 1024U    /* of the scenarios that measure parameters */
 #define SEARCH_FRAME_BYTES 1106.0 /* such a packet on the wire */
 
@@ -71,11 +72,12 @@ struct search {
     struct testbed testbed; /* with nothing declared */
     /* From the testbed: */
     double link_bps, limit_bps; /* the latter may be infinite */
+    double top_bps;             /* the lesser of the two */
     double shortest_ns, longest_ns;
 
     /* These hold for every trial until the search changes them: */
     struct scale scale;
-    struct trial_tags tags;            /* but `smallest` and `continues` hold for one */
+    struct trial_tags tags;            /* `smallest`, `continues` and `highest` hold for one */
     const struct symptom *symptom;     /* only what can cause it is wanted; NULL: all is */
     const struct text_list *only_keys; /* in place of that, only these are wanted */
     bool rough;                        /* figures need only be good enough to tell a departure */
@@ -108,8 +110,7 @@ struct search *search_start(const struct testbed *testbed, size_t steps_max,
                             const struct search_ops *ops, void *context, struct error *err);
 int search_finish(struct search *search);
 
-/* Loads the next trial's scenario. An elastic one is stretched to `duration_ns`, unless that is 0.
- */
+/* Loads the next trial's scenario. An elastic one is stretched to any `duration_ns` but 0. */
 struct scenario *search_open(struct search *search, const char *name, double duration_ns);
 
 /* A group of the open scenario, or for NULL its first. If --set has removed it, the search ends. */
@@ -151,6 +152,9 @@ uint32_t search_devices(const struct testbed *testbed, enum role role);
 /* How many senders the testbed can set against one of them. */
 uint32_t search_senders(const struct testbed *testbed, enum role role);
 
+/* Whether those two, each numbered within its role, are one NIC. */
+bool search_same_nic(const struct testbed *testbed, uint32_t sender, uint32_t receiver);
+
 /* The addresses of the first port that has this role, or 0. */
 uint32_t search_addresses(const struct testbed *testbed, uint32_t port_role);
 
@@ -163,8 +167,9 @@ void search_np(struct search *search);
 void search_rp(struct search *search);
 void search_cp(struct search *search);
 
-/* The go-back-N checks of one end. They come last in its role's search. */
-void search_transport(struct search *search, enum role role);
+/* The go-back-N checks of each end (transport.c). They come last in its role's search. */
+void search_responder(struct search *search);
+void search_requester(struct search *search);
 
 /* Whether a role's path is fit to be measured at this scale. Each device's gates run only once. */
 bool search_gates(struct search *search, enum role role);

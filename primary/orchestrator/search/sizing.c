@@ -15,25 +15,32 @@ double search_rate_bps(const struct search *search, uint32_t mtu_bytes, uint32_t
     double pps =
         fmin(role == ROLE_RP ? INFINITY : send_pps, role == ROLE_NP ? INFINITY : receive_pps);
 
-    return floor(fmin(fmin(search->link_bps, search->limit_bps),
-                      CEILING_MARGIN * pps * (mtu_bytes + SEARCH_HEADER_BYTES) * 8));
+    return floor(
+        fmin(search->top_bps, CEILING_MARGIN * pps * (mtu_bytes + SEARCH_HEADER_BYTES) * 8));
 }
 
-bool search_receives_link(const struct search *search, uint32_t mtu_bytes)
+/* A sender's depth may keep a slow lane from dropping, and its backlog then passes for a delay. */
+bool search_can_measure(const struct search *search, const char *key, uint32_t mtu_bytes)
 {
-    return search->lane.receive_pps * (mtu_bytes + SEARCH_HEADER_BYTES) * 8 >= search->link_bps;
+    return !text_is(key, parameter_key(RP_ETS_LATENCY)) ||
+           search->lane.receive_pps * (mtu_bytes + SEARCH_HEADER_BYTES) * 8 >= search->link_bps;
+}
+
+uint32_t search_largest_mtu_bytes(const struct search *search)
+{
+    return search->scale.mtu_bytes ?: search->path->mtu_bytes;
 }
 
 uint32_t search_mtu_bytes(const struct search *search, uint32_t least_bytes, double bps,
                           uint32_t qps)
 {
-    double wanted_bps = floor(fmin(bps, fmin(search->link_bps, search->limit_bps)));
+    double wanted_bps = floor(fmin(bps, search->top_bps));
     uint32_t mtu_bytes = least_bytes;
 
     while (mtu_bytes < search->path->mtu_bytes &&
            search_rate_bps(search, mtu_bytes, qps) < wanted_bps)
         mtu_bytes *= 2;
-    return search->scale.mtu_bytes ? search->scale.mtu_bytes : mtu_bytes;
+    return search->scale.mtu_bytes ?: mtu_bytes;
 }
 
 double search_answer_ns(const struct search *search)
@@ -76,9 +83,7 @@ uint32_t search_samples(const struct search *search, double wanted, double each_
 
 static uint32_t mtu_of(const struct search *search, const struct scenario *scenario)
 {
-    if (search->scale.mtu_bytes)
-        return search->scale.mtu_bytes;
-    return scenario->mtu_bytes ? scenario->mtu_bytes : search->testbed.link.mtu_bytes;
+    return search->scale.mtu_bytes ?: scenario->mtu_bytes ?: search->testbed.link.mtu_bytes;
 }
 
 /* Rules and sequences count packets, so they would mean something else with larger ones. */

@@ -20,6 +20,9 @@ static inline double search_packets_ns(double packets, uint32_t mtu_bytes, doubl
 /* The most that limits.rate allows and the tester carries, in full packets on so many QPs. */
 double search_rate_bps(const struct search *search, uint32_t mtu_bytes, uint32_t qps);
 
+/* The path's largest, unless the scale fixes one. */
+uint32_t search_largest_mtu_bytes(const struct search *search);
+
 /*
  * The smallest MTU, from `least_bytes` on, at which the tester carries that rate on so many QPs; or
  * else the path's largest. A scale that fixes the MTU has the last word.
@@ -27,11 +30,8 @@ double search_rate_bps(const struct search *search, uint32_t mtu_bytes, uint32_t
 uint32_t search_mtu_bytes(const struct search *search, uint32_t least_bytes, double bps,
                           uint32_t qps);
 
-/*
- * Whether one lane takes in a full link of such packets. Where it does not, a sender's depth may
- * keep it from dropping any, and its backlog then passes for the sender's own delay.
- */
-bool search_receives_link(const struct search *search, uint32_t mtu_bytes);
+/* False if the key takes a full link of such packets, and one lane cannot receive so many. */
+bool search_can_measure(const struct search *search, const char *key, uint32_t mtu_bytes);
 
 /* Time enough for any answer under load: twice the round trip, the noise and the tester's lead. */
 double search_answer_ns(const struct search *search);
@@ -65,6 +65,5 @@ uint32_t search_samples(const struct search *search, double wanted, double each_
 /* If the tester spoilt the step's trial, eases its scenario. Returns whether to run it again. */
 bool search_back_off(const struct search *search, struct search_step *step, bool again);
 
-/* Gives a count of messages to the groups that could pass SEARCH_PACKETS_MAX. Returns their bits.
- */
+/* Limits the messages of the groups that could pass SEARCH_PACKETS_MAX. Returns their bits. */
 uint64_t search_cap_packets(const struct search *search, struct scenario *scenario);

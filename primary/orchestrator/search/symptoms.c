@@ -3,9 +3,6 @@
 
 #include <glib.h>
 
-#include "common/config/nics.h"
-
-#define WRITTEN_FOR_BPS 100e9
 #define PAYLOAD_SHARE 0.85 /* of the bytes on the wire, and a margin */
 
 static const struct symptom_load {
@@ -26,12 +23,6 @@ struct ends {
     uint32_t sender, receiver;
 };
 
-static bool are_one_nic(const struct testbed *testbed, uint32_t sender, uint32_t receiver)
-{
-    return text_is(nics_name_of(testbed, ROLE_RP, sender).text,
-                   nics_name_of(testbed, ROLE_NP, receiver).text);
-}
-
 static struct ends choose_ends(const struct search *search, const struct device_range *devices,
                                struct suspect *suspects)
 {
@@ -43,7 +34,7 @@ static struct ends choose_ends(const struct search *search, const struct device_
     };
 
     for (uint32_t other = search_devices(&search->testbed, ROLE_NP);
-         !np && other && are_one_nic(&search->testbed, ends.sender, ends.receiver);)
+         !np && other && search_same_nic(&search->testbed, ends.sender, ends.receiver);)
         ends.receiver = --other;
     return ends;
 }
@@ -57,7 +48,7 @@ static void place_senders(struct search *search, struct flow_conf *flow, struct 
         floor(fmin(search->link_bps, 0.99 * search->limit_bps)); /* room for a probe */
     struct flow_conf sides[2] = { *flow, *flow }; /* before the receiver's own NIC, and after it */
 
-    while (own < available && !are_one_nic(&search->testbed, own, ends.receiver))
+    while (own < available && !search_same_nic(&search->testbed, own, ends.receiver))
         own++;
     left = (uint32_t)min_u64(left, max_u64(available - (own < available), 1));
 
@@ -118,28 +109,9 @@ static void keep_below_xoff(struct search *search)
 }
 
 /* Returns a bit for each symptom that appeared. */
-static unsigned run_load(struct search *search, const struct symptom_load *load, struct ends ends,
-                         const struct symptom *only)
+static unsigned run_open_load(struct search *search, const char *name)
 {
-    struct scenario *scenario = search_open(search, load->scenario, 0);
-
-    for (size_t i = 0; i < scenario->flow_count; i++)
-        scenario->flows[i].first_receiver = ends.receiver;
-    place_senders(search, search_flow(search, load->flows), ends);
-    scenario->alone = true; /* it shows what `anytest run` of that scenario shows */
-    keep_below_xoff(search);
-    if (load->flows && search->link_bps > WRITTEN_FOR_BPS) {
-        uint64_t start_ns = search_flow(search, load->flows)->start_ns;
-
-        /* The small messages come as much more often as the link is faster. */
-        scenario->duration_ns =
-            start_ns +
-            whole_ns((double)(scenario->duration_ns - MIN(start_ns, scenario->duration_ns)) *
-                     WRITTEN_FOR_BPS / search->link_bps);
-    }
-
-    const struct search_result *result = search_run(
-        search, "end to end: %s", (only ? only : &symptoms[__builtin_ctz(load->shows)])->name);
+    const struct search_result *result = search_run(search, "end to end: %s", name);
     unsigned appeared = 0;
 
     for (enum symptom_id id = 0; id < SYMPTOM_COUNT; id++) {
@@ -150,6 +122,29 @@ static unsigned run_load(struct search *search, const struct symptom_load *load,
     return appeared;
 }
 
+static unsigned run_load(struct search *search, const struct symptom_load *load, struct ends ends,
+                         const struct symptom *only)
+{
+    struct scenario *scenario = search_open(search, load->scenario, 0);
+
+    for (size_t i = 0; i < scenario->flow_count; i++)
+        scenario->flows[i].first_receiver = ends.receiver;
+    place_senders(search, search_flow(search, load->flows), ends);
+    scenario->alone = true; /* it shows what `anytest run` of that scenario shows */
+    keep_below_xoff(search);
+    if (load->flows && search->link_bps > SEARCH_USUAL_LINK_BPS) {
+        uint64_t start_ns = search_flow(search, load->flows)->start_ns;
+
+        /* The small messages come as much more often as the link is faster. */
+        scenario->duration_ns =
+            start_ns +
+            whole_ns((double)(scenario->duration_ns - MIN(start_ns, scenario->duration_ns)) *
+                     SEARCH_USUAL_LINK_BPS / search->link_bps);
+    }
+
+    return run_open_load(search, (only ?: &symptoms[__builtin_ctz(load->shows)])->name);
+}
+
 /* It shows the symptom `slow`. Returns that bit if so. */
 static unsigned run_workload(struct search *search)
 {
@@ -157,11 +152,7 @@ static unsigned run_workload(struct search *search)
     search->scenario.duration_ns =
         min_u64(search->scenario.duration_ns, (uint64_t)search->longest_ns);
     search->scenario.flows->messages = 1; /* its requests bound it, so it needs no cap */
-
-    const struct measurement *m = measurement_known(
-        search_run(search, "end to end: the workload")->measurements, symptoms[SYMPTOM_SLOW].key);
-
-    return (unsigned)(m && m->value.number != 0) << SYMPTOM_SLOW;
+    return run_open_load(search, "the workload") & 1U << SYMPTOM_SLOW;
 }
 
 /*
@@ -182,8 +173,8 @@ bool search_symptoms(struct search *search, const struct symptom *only,
     search->tags.drawn = true;
     if (search->workload) {
         appeared = run_workload(search);
-        wanted &=
-            only ? ~(1U << SYMPTOM_SLOW) : 0; /* any other that was named needs its own load */
+        /* Any other that was named needs its own load. */
+        wanted &= only ? ~(1U << SYMPTOM_SLOW) : 0;
     }
     for (const struct symptom_load *load = loads; load < loads + ARRAY_SIZE(loads); load++) {
         bool held = only ? measured_xoff(search) != NULL : appeared >> SYMPTOM_PAUSE & 1;

@@ -48,9 +48,8 @@ static void open_gathered(struct search *search, const struct gathered *all)
     search->scenario.duration_ns = all->duration_ns;
 }
 
-/* Packets go further apart than the path's noise, so that a path that sprays keeps them in order.
- */
-static void check_responder(struct search *search)
+/* Packets go further apart than the path's noise, so that spraying keeps them in order. */
+void search_responder(struct search *search)
 {
     struct gathered *all = &(struct gathered){ 0 };
     double apart_bps = search_packets_ns(1, SEARCH_MTU_BYTES, 1) / fmax(search->noise_ns, 1);
@@ -197,12 +196,8 @@ static bool check_requester(struct search *search)
            search_measured(result, RP_RECOVERY) && search_measured(result, RP_ACK_TIMEOUT);
 }
 
-void search_transport(struct search *search, enum role role)
+void search_requester(struct search *search)
 {
-    if (role == ROLE_NP) {
-        check_responder(search);
-        return;
-    }
     bool repeat = search_wants(search, RP_RECOVERY), timeout = search_wants(search, RP_ACK_TIMEOUT);
     bool go_back_n = search_wants(search, RP_RESUMES_AT_NAK);
 

@@ -1,7 +1,6 @@
 /* What each of the twin's settings is held against, and what else might be changed. */
 #include "primary/orchestrator/twin/twin.h"
 
-#define PEERS_MIN 3U
 #define NO_DELAY_NS 2000 /* as long as a few packets take */
 #define SPRAY_WINDOW 4096
 
@@ -10,6 +9,11 @@ struct usual {
     double least, most;
     struct value value;
 };
+
+static struct usual exactly(struct value value)
+{
+    return (struct usual){ value.number, value.number, value };
+}
 
 /*
  * A NIC's are those of ConnectX firmware, old and new. A switch's are the range of the Cumulus and
@@ -58,7 +62,7 @@ static struct usual usual_of(const struct twin *twin, enum parameter_id id)
     case CP_MARK_POINT: /* devices ship either way */
         return (struct usual){ 0 };
     default:
-        return (struct usual){ value.number, value.number, value };
+        return exactly(value);
     }
 }
 
@@ -69,11 +73,6 @@ static bool lies_outside(const struct twin *twin, const struct measurement *m, s
     if (usual.value.kind != VALUE_NUMBER)
         return usual.value.kind && !value_equals(m->value, usual.value);
     return m->low > usual.most * (1 + tolerance) || m->high < usual.least * (1 - tolerance);
-}
-
-static struct usual exactly(struct value value)
-{
-    return (struct usual){ value.number, value.number, value };
 }
 
 static struct twin_change *change_to(const struct twin_setting *setting, struct value value,
@@ -96,7 +95,7 @@ static const struct twin_setting *peers_of(const struct twin *twin, enum paramet
     EACH (setting, twin->settings)
         devices += setting->id == id ? LENGTH(setting->devices) : 0;
     return FIND(setting, twin->settings,
-                setting->id == id && devices >= PEERS_MIN &&
+                setting->id == id && devices >= SEARCH_PEERS_MIN &&
                     2 * LENGTH(setting->devices) > devices);
 }
 

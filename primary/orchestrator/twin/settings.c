@@ -1,5 +1,6 @@
 /* From the trials' measurements to the values of the twin's devices. */
 #include "common/config/nics.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/twin/twin.h"
 
 #define ALIKE 0.05 /* of several devices' 95% intervals, a few miss each other */
@@ -26,8 +27,7 @@ static const struct measurement *best_of(const struct twin *twin, enum parameter
     int best_rank = 0;
 
     EACH (trial, twin->trials) {
-        const struct measurement *m =
-            measurement_find(trial->result->measurements, parameter_key(id));
+        const struct measurement *m = search_entry(trial->result, id);
 
         if (!m || trial->result->tags.varies || (device && !text_is(m->device, device)))
             continue;
@@ -144,7 +144,7 @@ const char *twin_unmeasured_roles(const struct twin *twin)
 
     for (enum role role = 0; role < DEVICE_ROLES; role++)
         if (!FIND(setting, twin->settings, parameters[setting->id].role == role))
-            text = textf("%s%sthe %s", text ? text : "", text ? " and " : "", role_rows[role].noun);
+            text = text_join(text, " and ", textf("the %s", role_rows[role].noun));
     return text;
 }
 

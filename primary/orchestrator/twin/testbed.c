@@ -1,10 +1,10 @@
-/* The twin as a testbed: one host with the fabric's ports and NICs, and `model.` keys for the rest.
- */
+/* The twin as a testbed: one host with the fabric's ports and NICs, and `model.` keys. */
 #include <errno.h>
 #include <glib.h>
 
 #include "common/config/nics.h"
 #include "common/util/random.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/twin/twin.h"
 
 #define LINKS 4        /* of a round trip through the switch */
@@ -12,6 +12,9 @@
 #define LEAST_DELAY_NS 100.
 #define MODEL_NICS_NS 1600  /* what the model adds to that, between two NICs */
 #define MODEL_TESTER_NS 400 /* and between two of the tester's ports */
+
+/* Adds a KEY=VALUE of the model, as printf makes it. */
+#define add_set(sets, ...) g_ptr_array_add(sets, (char *)textf("model." __VA_ARGS__))
 
 /* The NIC's name in the twin, where all NICs share one host. */
 static const char *name_of(const struct testbed *testbed, const struct host_conf *host,
@@ -97,17 +100,16 @@ static struct value value_within(enum parameter_id id, const struct measurement 
 }
 
 /* Runs 1 and 2 take opposite ends of each interval, which a fixed draw picks; so do 3 and 4. */
-static struct value value_in_run(const struct twin_setting *setting, unsigned run)
+static struct value value_in_run(enum parameter_id id, const struct measurement *m, unsigned run)
 {
-    const struct measurement *m = setting->measured;
-    struct random dice = random_stream(run ? (run - 1) / 2 : 0, setting->id);
+    struct random dice = random_stream(run ? (run - 1) / 2 : 0, id);
 
     /* Any other timeout is fixed, and does not follow that of the load's QPs. */
-    if (setting->id == RP_ACK_TIMEOUT && m->configured.kind &&
-        m->low <= 1.1 * m->configured.number && m->high >= 0.9 * m->configured.number)
+    if (id == RP_ACK_TIMEOUT && m->configured.kind && m->low <= 1.1 * m->configured.number &&
+        m->high >= 0.9 * m->configured.number)
         return value_of(0);
     if (!m->value.kind)
-        return value_within(setting->id, m);
+        return value_within(id, m);
     if (m->value.kind != VALUE_NUMBER || !run || m->low <= 0)
         return m->value;
     return value_of((random_next(&dice) + run) % 2 ? m->low : m->high);
@@ -121,39 +123,37 @@ static const struct twin_change *change_of(struct twin_change *changes,
                     (!change->devices || change->devices == setting->devices));
 }
 
-static const char *exception(const struct twin_setting *setting, struct value value,
-                             const char *when, const char *nic)
+static void add_exception(GString *list, enum parameter_id id, struct value value, const char *when,
+                          const char *nic)
 {
-    return textf("{ key = \"%s\"; value = \"%s\"; when = \"%s\"; device = \"%s\"; }",
-                 parameter_key(setting->id), parameter_spelt(&parameters[setting->id], value),
-                 when ? when : "", nic);
+    g_string_append_printf(list,
+                           "%s{ key = \"%s\"; value = \"%s\"; when = \"%s\"; device = \"%s\"; }",
+                           list->len ? ", " : "", parameter_key(id),
+                           parameter_spelt(&parameters[id], value), when ?: "", nic);
 }
 
 /* A common value that holds always goes into `values`; any other becomes exceptions. */
 static void place_setting(const struct twin *twin, const struct twin_setting *setting,
                           struct twin_change *changes, unsigned run, struct value *values,
-                          GPtrArray *exceptions)
+                          GString *exceptions)
 {
     const struct twin_change *change = change_of(changes, setting);
     const char *when = setting->suspect && !change ? setting->suspect->trigger : NULL;
-    bool below = when && setting->below;
-    struct value value = change ? change->value : value_in_run(setting, run);
+    enum parameter_id id = setting->id;
+    struct value value = change ? change->value : value_in_run(id, setting->measured, run);
 
-    if (setting->common)
-        values[setting->id] =
-            below
-                ? value_in_run(
-                      &(struct twin_setting){ .id = setting->id, .measured = setting->below }, run)
-                : value;
-    if (setting->common && below)
-        g_ptr_array_add(exceptions, (char *)exception(setting, value, when, ""));
-    FOR_EACH_NIC (host, nic, &twin->testbed)
-        if (!setting->common &&
-            FIND(name, setting->devices,
-                 text_is(name->text, nics_name(&twin->testbed, host, nic).text)))
-            g_ptr_array_add(
-                exceptions,
-                (char *)exception(setting, value, when, name_of(&twin->testbed, host, nic->name)));
+    if (setting->common && when && setting->below) {
+        values[id] = value_in_run(id, setting->below, run);
+        add_exception(exceptions, id, value, when, "");
+    } else if (setting->common) {
+        values[id] = value;
+    } else {
+        FOR_EACH_NIC (host, nic, &twin->testbed)
+            if (FIND(name, setting->devices,
+                     text_is(name->text, nics_name(&twin->testbed, host, nic).text)))
+                add_exception(exceptions, id, value, when,
+                              name_of(&twin->testbed, host, nic->name));
+    }
 }
 
 static void add_fact(const struct twin *twin, const char *fact, const char *key, GPtrArray *sets)
@@ -161,9 +161,7 @@ static void add_fact(const struct twin *twin, const char *fact, const char *key,
     const struct measurement *m = twin_fact(twin, fact);
 
     if (m)
-        g_ptr_array_add(sets,
-                        (char *)(m->value.choice ? textf("model.%s=%s", key, m->value.choice)
-                                                 : textf("model.%s=%.9g", key, m->value.number)));
+        add_set(sets, "%s=%s", key, m->value.choice ?: textf("%.9g", m->value.number));
 }
 
 static void add_fabric(const struct twin *twin, GPtrArray *sets)
@@ -178,18 +176,15 @@ static void add_fabric(const struct twin *twin, GPtrArray *sets)
                           : path.round_trip_ns - MODEL_TESTER_NS - frames_ns;
     double delay_ns = (trip_ns - noise_ns) / LINKS;
 
-    g_ptr_array_add(sets, (char *)textf("model.noise=%.0fns", noise_ns));
+    add_set(sets, "noise=%.0fns", noise_ns);
     if (!isnan(delay_ns))
-        g_ptr_array_add(sets, (char *)textf("model.link_delay=%.0fns",
-                                            fmin(fmax(delay_ns, LEAST_DELAY_NS), NS_PER_S)));
-    g_ptr_array_add(sets,
-                    twin_is_lossless(twin) ? "model.switch.pfc=true" : "model.switch.pfc=false");
-    g_ptr_array_add(sets,
-                    twin_sprays(twin) ? "model.switch.spray=true" : "model.switch.spray=false");
+        add_set(sets, "link_delay=%.0fns", fmin(fmax(delay_ns, LEAST_DELAY_NS), NS_PER_S));
+    add_set(sets, "switch.pfc=%s", twin_is_lossless(twin) ? "true" : "false");
+    add_set(sets, "switch.spray=%s", twin_sprays(twin) ? "true" : "false");
     EACH (trial, twin->trials)
         alike = fmax(alike, trial->result->observed.alike_senders);
     if (alike > 0)
-        g_ptr_array_add(sets, (char *)textf("model.alike_nics=%.0f", fmin(alike, HOST_NICS_MAX)));
+        add_set(sets, "alike_nics=%.0f", fmin(alike, HOST_NICS_MAX));
     add_fact(twin, "cp.paths", "switch.paths", sets);
     add_fact(twin, "cp.voq_group", "switch.group_ports", sets);
     add_fact(twin, "rp.variant", "dcqcn", sets);
@@ -209,7 +204,7 @@ static void settle_switch(const struct twin *twin, struct value *values)
 static GPtrArray *model_sets(const struct twin *twin, struct twin_change *changes, unsigned run)
 {
     GPtrArray *sets = g_ptr_array_new();
-    g_autoptr(GPtrArray) exceptions = g_ptr_array_new();
+    g_autoptr(GString) exceptions = g_string_new(NULL);
     struct value values[PARAMETER_COUNT];
 
     for (enum parameter_id id = 0; id < PARAMETER_COUNT; id++)
@@ -218,17 +213,12 @@ static GPtrArray *model_sets(const struct twin *twin, struct twin_change *change
         place_setting(twin, setting, changes, run, values, exceptions);
     settle_switch(twin, values);
     EACH_PARAMETER (row)
-        g_ptr_array_add(sets, (char *)textf("model.%s=%s", row->key.name,
-                                            parameter_spelt(row, values[row - parameters])));
+        add_set(sets, "%s=%s", row->key.name, parameter_spelt(row, values[row - parameters]));
     add_fabric(twin, sets);
     EACH (change, changes)
         if (!change->devices)
-            g_ptr_array_add(sets, (char *)textf("model.%s=%s", change->key, change->setting));
-    g_ptr_array_add(exceptions, NULL);
-
-    g_autofree char *list = g_strjoinv(", ", (char **)exceptions->pdata);
-
-    g_ptr_array_add(sets, (char *)textf("model.exceptions=(%s)", list));
+            add_set(sets, "%s=%s", change->key, change->setting);
+    add_set(sets, "exceptions=(%s)", exceptions->str);
     return sets;
 }
 
@@ -245,8 +235,8 @@ const char *twin_text(const struct twin *twin, struct twin_change *changes, unsi
     if (!frame || config_load(&request, &config, err))
         return NULL;
 
-    g_autofree char *text = config_text(&config, CONFIG_TESTBED);
+    const char *text = text_take(config_text(&config, CONFIG_TESTBED));
 
     config_free(&config);
-    return textf("%s", text);
+    return text;
 }
