@@ -182,8 +182,7 @@ static int take_answers(struct host_connection *host, struct error *err)
 
 int connection_poll(struct host_connection *host, bool in_traffic, struct error *err)
 {
-    uint64_t now_ns =
-        monotonic_ns(); /* read first, so that our own suspension is not its silence */
+    uint64_t now_ns = monotonic_ns(); /* first, so that our own suspension is not its silence */
     int rc = take_answers(host, err);
 
     return rc ? rc : check_alive(host, now_ns, in_traffic, err);

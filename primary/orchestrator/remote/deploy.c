@@ -40,8 +40,9 @@ struct deploy_job {
 static int begin_step(struct deploy_job *job, enum deploy_step step, struct error *err)
 {
     g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
-    int rc = step == STEP_COPY ? remote_command_copy(job->conf, job->host, argv, err)
-                               : remote_command_host(job->conf, job->host, "--build", argv, err);
+    int rc = step == STEP_COPY
+                 ? remote_command_copy(job->conf, job->host, argv, err)
+                 : remote_command_host(job->conf, job->host, NULL, "--build", argv, err);
     struct process_spec spec = { argv_end(argv), .own_session = true, .cleans_up = true };
 
     program_close(&job->program);
@@ -177,7 +178,7 @@ static void end_jobs(struct deploy_job *jobs, size_t count)
             frozen_thaw(jobs[i].program.process.pid);
         }
     for (size_t i = 0; i < count; i++) {
-        process_wait(&jobs[i].program.process, deadline_ns - min_u64(deadline_ns, monotonic_ns()));
+        process_wait_until(&jobs[i].program.process, deadline_ns);
         program_close(&jobs[i].program);
     }
 }

@@ -8,6 +8,7 @@
 #include "common/util/array.h"
 #include "common/util/list.h"
 #include "common/util/paths.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/remote/deploy.h"
 #include "primary/orchestrator/remote/remote_command.h"
 #include "primary/orchestrator/remote/slurm.h"
@@ -40,13 +41,12 @@ static int add_command(const struct fanout *fanout, const struct host_conf *firs
     EACH_IN (struct fanout_member, member, hosts)
         g_ptr_array_add(nodes, (void *)member->node);
     if (!model && host_is_away(first))
-        return remote_command_fanout(&testbed->launch, first, nodes, fanout->job.option, argv, err);
+        return remote_command_host(&testbed->launch, first, nodes, fanout->job.option, argv, err);
     if (paths_program(model ? FLEET_PROGRAM : "anytest", program, err))
         return -ENOENT;
-    argv_add(argv, "%s", program);
-    for (const char **word = (const char *[]){ "host", fanout->job.option, "here", NULL };
-         !model && *word; word++)
-        argv_add(argv, "%s", *word);
+    argv_add_words(argv, program);
+    if (!model)
+        argv_add_words(argv, "host", fanout->job.option, "here");
     return 0;
 }
 
@@ -84,23 +84,21 @@ static struct fanout_stream *start_stream(struct fanout *fanout, size_t first, s
 /* Whether each of its hosts is ready, or has been given up. */
 static bool has_started(struct fanout *fanout, struct fanout_stream *stream)
 {
+    uint64_t straggler_ns = STRAGGLER_SILENCES * testbed_of(fanout)->launch.silence_ns;
     size_t awaited = 0;
 
-    EACH_IN (struct fanout_member, member, stream->hosts)
+    EACH_IN (struct fanout_member, member, stream->hosts) {
         awaited += member->awaited;
-    EACH_IN (struct fanout_member, member, stream->hosts)
         if (member->ready)
-            stream->deadline_ns =
-                min_u64(stream->deadline_ns,
-                        awake_ns() + STRAGGLER_SILENCES * testbed_of(fanout)->launch.silence_ns);
+            stream->deadline_ns = min_u64(stream->deadline_ns, awake_ns() + straggler_ns);
+    }
     if (!awaited || awake_ns() < stream->deadline_ns)
         return !awaited;
     EACH_IN (struct fanout_member, member, stream->hosts)
         if (member->awaited)
-            member_give_up(fanout, member,
-                           textf("it did not answer in time (launch.timeout)%s%s",
-                                 stream->last_words ? ": " : "",
-                                 stream->last_words ? stream->last_words : ""));
+            member_give_up(
+                fanout, member,
+                text_join("it did not answer in time (launch.timeout)", ": ", stream->last_words));
     stream_hang_up(stream); /* srun takes no input until all its nodes have answered */
     return true;
 }
@@ -185,7 +183,7 @@ static int copy_programs(struct fanout *fanout, struct error *err)
 static void list_members(struct fanout *fanout)
 {
     const struct testbed *testbed = testbed_of(fanout);
-    const char **reasons = g_new0(const char *, testbed->host_count);
+    g_autofree const char **reasons = g_new0(const char *, testbed->host_count);
     g_autoptr(GHashTable) nodes = g_hash_table_new(g_str_hash, g_str_equal);
     bool model = testbed->kind == TESTBED_MODEL, slurm = false;
 
@@ -205,7 +203,6 @@ static void list_members(struct fanout *fanout)
         slurm_find_unavailable(testbed, reasons);
     for (size_t i = 0; i < testbed->host_count; i++)
         fanout->members[i].problem = reasons[i];
-    g_free((void *)reasons);
 }
 
 static int check_model(const struct fanout *fanout, struct error *err)
@@ -213,8 +210,7 @@ static int check_model(const struct fanout *fanout, struct error *err)
     const struct fanout_stream *stream = fanout->streams->len ? fanout->streams->pdata[0] : NULL;
 
     return stream && stream->fd < 0
-               ? error_set(err, -EINVAL, "%s",
-                           stream->last_words ? stream->last_words : FLEET_PROGRAM " ended")
+               ? error_set(err, -EINVAL, "%s", stream->last_words ?: FLEET_PROGRAM " ended")
                : 0;
 }
 
@@ -224,13 +220,12 @@ int fanout_open(struct fanout **made, const struct fanout_job *job, struct error
     size_t count = job->config->testbed.host_count;
     int rc;
 
-    *fanout =
-        (struct fanout){ *job,
-                         g_new0(struct fanout_member, count),
-                         g_ptr_array_new(),
-                         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
-                         .log_fd = job->folder ? log_open(job->folder, "hosts", "launch", err) : -1,
-                         .nowhere = g_string_new(NULL) };
+    *fanout = (struct fanout){ *job,
+                               g_new0(struct fanout_member, count),
+                               g_ptr_array_new(),
+                               .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+                               .log_fd = log_open(job->folder, "hosts", "launch", err),
+                               .nowhere = g_string_new(NULL) };
     allow_all_descriptors(); /* each ssh takes one */
     list_members(fanout);
     for (int attempt = 1; !(rc = start_due(fanout, err)); attempt++) {

@@ -18,15 +18,14 @@ struct fanout_job {
     const struct config *config;
     /* `anytest host OPTION NODE` is the program. It answers as NODE. The model has its own. */
     const char *option;
-    const char *folder;        /* its logs/ gets whatever else the launchers print; or NULL */
+    const char *folder;        /* its logs/ gets whatever else the launchers print */
     const char *const *absent; /* NULL, or for each host NULL or why it is not to be started */
     /* For each answer but those that every such program gives. The text lacks "@ HOST ". */
     void (*on_answer)(void *context, size_t host, const char *text);
     void *context;
 };
 
-/* Fails only for a local fault, or with -EINVAL if the model refuses the testbed. Always close it.
- */
+/* Fails only for a local fault, or with -EINVAL for a testbed that the model refuses. Close it. */
 int fanout_open(struct fanout **fanout, const struct fanout_job *job, struct error *err);
 
 /* Where to append one order for that host, and its line's end. */

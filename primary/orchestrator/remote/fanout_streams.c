@@ -17,6 +17,7 @@
 #define LINE_MAX_BYTES 65536
 #define GRACE_NS NS_PER_S  /* to obey SIGTERM, after launch.silence to end by itself */
 #define LOGIN_TOLD_APART 4 /* a shorter one may be part of any word */
+#define SRUN_FAILED "failed on node "
 
 struct fanout_stream *stream_start(struct fanout *fanout, GPtrArray *hosts, const char *const *argv,
                                    struct error *err)
@@ -82,31 +83,37 @@ static void take_exit(struct fanout *fanout, struct fanout_member *member, char 
 }
 
 /* Anything but an answer comes from a launcher or a login script. */
+static void take_remark(struct fanout *fanout, struct fanout_stream *stream, const char *line)
+{
+    const struct fanout_member *first = stream->hosts->pdata[0];
+    const char *failed = strstr(line, SRUN_FAILED);
+
+    if (!*line)
+        return;
+    g_free(stream->last_words);
+    stream->last_words = g_strdup(line);
+    dprintf(fanout->log_fd, "%s: %s\n", stream->nodes ? "all" : first->node, line);
+    if (!stream->nodes || !failed)
+        return;
+
+    /* srun gives the whole step up when one node does not take its task. */
+    const char *name = failed + strlen(SRUN_FAILED), *reason = strchrnul(name, ':');
+    g_autofree char *node = g_strndup(name, (size_t)(reason - name));
+    struct fanout_member *member = g_hash_table_lookup(stream->nodes, node);
+
+    if (member) {
+        member_give_up(fanout, member, textf("srun cannot start a task on it%s", reason));
+        member->not_taken = true;
+    }
+}
+
+/* Returns whether it was a host's answer. */
 static bool take_line(struct fanout *fanout, struct fanout_stream *stream, char *line)
 {
     char *text = g_str_has_prefix(line, "@ ") ? strchr(line + 2, ' ') : NULL;
 
     if (!text) {
-        if (*g_strchomp(line)) {
-            g_free(stream->last_words);
-            stream->last_words = g_strdup(line);
-            dprintf(fanout->log_fd, "%s: %s\n",
-                    stream->nodes ? "all" : ((struct fanout_member *)stream->hosts->pdata[0])->node,
-                    line);
-        }
-        /* srun gives the whole step up when one node does not take its task. */
-        if (stream->nodes && (text = strstr(line, "failed on node "))) {
-            text += strlen("failed on node ");
-
-            g_autofree char *node = g_strndup(text, strcspn(text, ":"));
-            struct fanout_member *member = g_hash_table_lookup(stream->nodes, node);
-
-            if (member) {
-                member_give_up(fanout, member,
-                               textf("srun cannot start a task on it%s", text + strlen(node)));
-                member->not_taken = true;
-            }
-        }
+        take_remark(fanout, stream, g_strchomp(line));
         return false;
     }
     *text++ = '\0';
@@ -210,7 +217,7 @@ void streams_reap(struct fanout *fanout)
         EACH_IN (struct fanout_stream, stream, fanout->streams) {
             if (stream->fd >= 0)
                 continue;
-            process_wait(&stream->process, deadline_ns - min_u64(deadline_ns, monotonic_ns()));
+            process_wait_until(&stream->process, deadline_ns);
             if (pass)
                 process_finish(&stream->process);
             else

@@ -77,10 +77,6 @@ static int add_tool(GPtrArray *argv, const char *name, const char *package, stru
 static int add_ssh(const struct launch_conf *conf, const struct host_conf *host, GPtrArray *argv,
                    struct error *err)
 {
-    static const char *const ours[] = {
-        "BatchMode=yes",         "RemoteCommand=none",    "ClearAllForwardings=yes",
-        "ServerAliveInterval=5", "ServerAliveCountMax=6",
-    };
     g_autofree char *config = path_from_home(conf->ssh_config);
     int rc = add_tool(argv, "ssh", "the OpenSSH client", err);
 
@@ -89,10 +85,8 @@ static int add_ssh(const struct launch_conf *conf, const struct host_conf *host,
         argv_add(argv, "-F%s", config);
     for (size_t i = 0; i < conf->ssh_option_count; i++)
         argv_add(argv, "-o%s", conf->ssh_options[i]);
-    for (size_t i = 0; i < ARRAY_SIZE(ours); i++)
-        argv_add(argv, "-o%s", ours[i]);
-    argv_add(argv, "--");
-    argv_add(argv, "%s", host_login(host));
+    argv_add_words(argv, "-oBatchMode=yes", "-oRemoteCommand=none", "-oClearAllForwardings=yes",
+                   "-oServerAliveInterval=5", "-oServerAliveCountMax=6", "--", host_login(host));
     return rc;
 }
 
@@ -100,30 +94,22 @@ static int add_ssh(const struct launch_conf *conf, const struct host_conf *host,
 static int add_srun(const struct launch_conf *conf, const struct host_conf *host,
                     const GPtrArray *nodes, GPtrArray *argv, struct error *err)
 {
-    static const char *const ours[] = {
-        "--job-name=anytest", "--mpi=none", "--propagate=NONE", "--chdir=/", "--cpu-bind=none",
-    };
-    /* A node that fails must not end the others' tasks. */
-    static const char *const of_many[] = {
-        "--ntasks-per-node=1", "--input=all", "--no-kill", "--kill-on-bad-exit=0", "--wait=0",
-    };
     int rc = add_tool(argv, "srun", "Slurm's client, or run this on a login node", err);
 
-    for (size_t i = 0; i < ARRAY_SIZE(ours); i++)
-        argv_add(argv, "%s", ours[i]);
-    for (size_t i = 0; nodes && i < ARRAY_SIZE(of_many); i++)
-        argv_add(argv, "%s", of_many[i]);
-    if (!nodes)
+    argv_add_words(argv, "--job-name=anytest", "--mpi=none", "--propagate=NONE", "--chdir=/",
+                   "--cpu-bind=none");
+    if (nodes) /* one that fails must not end the others' tasks */
+        argv_add_words(argv, "--ntasks-per-node=1", "--input=all", "--no-kill",
+                       "--kill-on-bad-exit=0", "--wait=0");
+    else
         argv_add(argv, "--unbuffered"); /* without it, tasks' lines stay whole */
     argv_add(argv, "--nodes=%u", nodes ? nodes->len : 1);
     argv_add(argv, "--ntasks=%u", nodes ? nodes->len : 1);
     argv_add(argv, "--nodelist=%s", nodes ? hostlist_compress(nodes) : host_login(host));
-    if (getenv("SLURM_JOB_ID")) {
-        argv_add(argv, "--overlap");
-        argv_add(argv, "--whole");
-    } else if (host->core_count || nodes) {
+    if (getenv("SLURM_JOB_ID"))
+        argv_add_words(argv, "--overlap", "--whole");
+    else if (host->core_count || nodes)
         argv_add(argv, "--exclusive"); /* we need the cores that the testbed names, or idle NICs */
-    }
     for (size_t i = 0; i < conf->srun_option_count; i++)
         argv_add(argv, "%s", conf->srun_options[i]);
     return rc;
@@ -148,18 +134,14 @@ static int add_script(const struct launch_conf *conf, const struct host_conf *ho
     int rc = ssh ? add_ssh(conf, host, argv, err) : add_srun(conf, host, nodes, argv, err);
     guint first_remote = argv->len;
 
-    argv_add(argv, "/bin/sh");
-    argv_add(argv, "-c");
-    argv_add(argv, "%s", script);
-    argv_add(argv, "anytest");
+    argv_add_words(argv, "/bin/sh", "-c", script, "anytest");
     if (conf->dir[0])
         argv_add(argv, "%s%s", conf->dir[0] == '/' ? "" : "./",
                  conf->dir + (g_str_has_prefix(conf->dir, "~/") ? 2 : 0));
     else
         argv_add(argv, "auto");
     argv_add(argv, "%016" PRIx64 ".anytest-copy", payload->digest);
-    for (; *arguments; arguments++)
-        argv_add(argv, "%s", *arguments);
+    argv_add_list(argv, arguments);
     /* ssh hands its words to the login shell as one line; srun passes them as they are. */
     for (guint i = first_remote; ssh && i < argv->len; i++) {
         g_autofree char *word = argv->pdata[i];
@@ -169,9 +151,9 @@ static int add_script(const struct launch_conf *conf, const struct host_conf *ho
     return rc;
 }
 
-int remote_command_fanout(const struct launch_conf *conf, const struct host_conf *host,
-                          const GPtrArray *nodes, const char *option, GPtrArray *argv,
-                          struct error *err)
+int remote_command_host(const struct launch_conf *conf, const struct host_conf *host,
+                        const GPtrArray *nodes, const char *option, GPtrArray *argv,
+                        struct error *err)
 {
     const struct payload *payload = payload_find(conf, err);
 
@@ -188,12 +170,6 @@ int remote_command_fanout(const struct launch_conf *conf, const struct host_conf
 
     return add_script(conf, host, nodes, payload, nodes ? fanout_script : run_script, arguments,
                       argv, err);
-}
-
-int remote_command_host(const struct launch_conf *conf, const struct host_conf *host,
-                        const char *option, GPtrArray *argv, struct error *err)
-{
-    return remote_command_fanout(conf, host, NULL, option, argv, err);
 }
 
 /* The words as one, in the form that `rsync -e` splits again. */
@@ -221,14 +197,9 @@ int remote_command_copy(const struct launch_conf *conf, const struct host_conf *
                    (const char *[]){ payload->bundle ? "." : "bin", NULL }, transport, err) ||
         add_tool(argv, "rsync", "it, or this build of Anytest on every host", err))
         return -ENOENT;
-    argv_add(argv, "-rLptO");
-    argv_add(argv, "--chmod=go-w");
-    argv_add(argv, "--exclude=.*");
-    if (!payload->bundle) {
-        argv_add(argv, "--exclude=*/");
-        argv_add(argv, "--include=anytest*");
-        argv_add(argv, "--exclude=*");
-    }
+    argv_add_words(argv, "-rLptO", "--chmod=go-w", "--exclude=.*");
+    if (!payload->bundle)
+        argv_add_words(argv, "--exclude=*/", "--include=anytest*", "--exclude=*");
     argv_add(argv, "-e");
     g_ptr_array_add(argv, join_for_rsync(transport));
     argv_add(argv, "%s/", payload->root);

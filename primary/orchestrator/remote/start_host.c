@@ -51,9 +51,8 @@ static int add_lab_script(const struct launch_site *site, const struct host_conf
 
     if (rc || (!site->lab->path[0] && (rc = scratch_create(site->lab, err))))
         return rc;
-    argv_add(argv, "%s", script);
-    argv_add(argv, "%s", perftest ? "beside" : launcher_of(host)->lab_verb);
-    argv_add(argv, "%s", site->lab->path);
+    argv_add_words(argv, script, perftest ? "beside" : launcher_of(host)->lab_verb,
+                   site->lab->path);
     if (perftest) {
         argv_add(argv, "%s", roce_ip_format(&site->config->testbed.perftest.address, address));
         argv_add(argv, "%s", roce_ip_format(nic_control_address(host->nics), address));
@@ -83,13 +82,12 @@ static int add_command(const struct launch_site *site, const struct host_conf *h
                              host->name);
     }
     if (host_is_away(host))
-        return remote_command_host(&testbed->launch, host, NULL, argv, err);
+        return remote_command_host(&testbed->launch, host, NULL, NULL, argv, err);
     int rc = paths_program("anytest", program, err);
 
     if (rc || (host->launcher != LAUNCHER_LOCAL && (rc = add_lab_script(site, host, argv, err))))
         return rc;
-    argv_add(argv, "%s", program);
-    argv_add(argv, "host");
+    argv_add_words(argv, program, "host");
     return 0;
 }
 

@@ -106,11 +106,11 @@ int analysis_draft(const char *const *paths, uint32_t nics, uint32_t entries, ui
     int rc = run_analyzer((const char **)(void *)argv->data, &program, err);
 
     if (rc == EXIT_USAGE) {
-        const char *said = textf("%s", log_tail(program.err_fd, 1).text),
-                   *cause = strstr(said, ": ");
+        struct error said = log_tail(program.err_fd, 1);
+        const char *cause = strstr(said.text, ": ");
 
         return error_set(err, -EINVAL, "%s",
-                         cause && g_str_has_prefix(said, "anytest") ? cause + 2 : said);
+                         cause && g_str_has_prefix(said.text, "anytest") ? cause + 2 : said.text);
     }
     *text = rc < 0 ? NULL : program_text(&program);
     return MIN(rc, 0);

@@ -7,6 +7,7 @@
 
 #include "common/plan/plan.h"
 #include "common/trace/record.h"
+#include "common/util/arena.h"
 
 #define LANE_PACKETS_PER_NS 0.1 /* more than a core sends, however fast the link */
 #define BINS_PER_FLOW 3         /* first, middle and last packets */
@@ -100,7 +101,7 @@ static int refuse(struct plan *plan, const struct config *config, double availab
     double needed_bytes = needed_disk_bytes(plan, &config->testbed);
     double unit = needed_bytes < 1e10 ? 1e6 : 1e9;
     const char *name = needed_bytes < 1e10 ? "MB" : "GB";
-    char remedy[256] = "widen `bin`, use longer messages, which draw fewer ACKs";
+    const char *remedy = "widen `bin`, use longer messages, which draw fewer ACKs";
 
     if (!plan->bin_ns) {
         plan->bin_ns = config->scenario.bin_ns;
@@ -108,11 +109,11 @@ static int refuse(struct plan *plan, const struct config *config, double availab
         double summary_bytes = needed_disk_bytes(plan, &config->testbed);
 
         if (summary_bytes < needed_bytes)
-            snprintf(remedy, sizeof(remedy),
-                     "use summary mode (--set record=summary), which would take about %.0f %s",
-                     ceil(summary_bytes / unit), name);
+            remedy =
+                textf("use summary mode (--set record=summary), which would take about %.0f %s",
+                      ceil(summary_bytes / unit), name);
         else /* it folds packets, and not the steps of verbs */
-            snprintf(remedy, sizeof(remedy), "use longer messages or a lower rate");
+            remedy = "use longer messages or a lower rate";
     }
     return error_set(err, -ENOSPC,
                      "%s would record about %.0f %s, and the disk has %.0f %s free; %s, or shorten "
@@ -123,12 +124,11 @@ static int refuse(struct plan *plan, const struct config *config, double availab
 
 int disk_check(const struct config *config, const char *folder, struct error *err)
 {
-    struct plan *plan = g_new(struct plan, 1);
+    g_autofree struct plan *plan = g_new(struct plan, 1);
     double available_bytes = free_bytes(folder ? folder : "runs");
     int rc = plan_compile(&config->scenario, &config->testbed, 0, plan, err);
 
     if (!rc && needed_disk_bytes(plan, &config->testbed) > fmax(available_bytes, SMALL_BYTES))
         rc = refuse(plan, config, available_bytes, err);
-    g_free(plan);
     return rc;
 }

@@ -143,20 +143,26 @@ static json_t *list_open_hosts(const struct journal *journal)
     return hosts;
 }
 
-/* A trial that is run again takes the place and number of its disturbed attempt, and lists it. */
-static void void_last_trial(struct trace_meta *meta, json_t *successor)
+void journal_drop_trial(struct journal *journal)
 {
-    struct trace_trial *last = &meta->trials[--meta->trial_count];
-    json_t *voided = json_array();
-
-    json_array_extend(voided, json_object_get(last->info, "voided"));
-    json_array_append_new(voided,
-                          json_pack("{sOsO}", "disturbed", json_object_get(last->info, "disturbed"),
-                                    "hosts", json_object_get(last->info, "hosts")));
-    json_object_set_new(successor, "voided", voided);
+    struct trace_trial *last = &journal->meta.trials[--journal->meta.trial_count];
 
     json_decref(last->info);
     free(last->flows);
+}
+
+/* A trial that is run again takes the place and number of its disturbed attempt, and lists it. */
+static void void_last_trial(struct journal *journal, json_t *successor)
+{
+    const json_t *last = latest_trial(journal);
+    json_t *voided = json_array();
+
+    json_array_extend(voided, json_object_get(last, "voided"));
+    json_array_append_new(voided,
+                          json_pack("{sOsO}", "disturbed", json_object_get(last, "disturbed"),
+                                    "hosts", json_object_get(last, "hosts")));
+    json_object_set_new(successor, "voided", voided);
+    journal_drop_trial(journal);
 }
 
 void journal_add_trial(struct journal *journal, const struct config *config, const char *label,
@@ -171,7 +177,7 @@ void journal_add_trial(struct journal *journal, const struct config *config, con
                   "hosts", list_open_hosts(journal), "tags", journal->tags);
 
     if (plan->trial < meta->trial_count)
-        void_last_trial(meta, info);
+        void_last_trial(journal, info);
     meta->trials = g_renew(struct trace_trial, meta->trials, meta->trial_count + 1);
     meta->trials[meta->trial_count++] =
         (struct trace_trial){ info, list_flows(plan, ends), plan->flow_count };
@@ -195,29 +201,28 @@ void journal_set_stopped(struct journal *journal)
     json_object_set_new(latest_trial(journal), "stopped", json_true());
 }
 
-void journal_complete_trial(struct journal *journal, const struct fleet *fleet,
-                            struct error *disturbed)
+const char *journal_complete_trial(struct journal *journal, const struct fleet *fleet)
 {
     json_auto_t *names = json_array();
+    const char *disturbed = NULL;
     json_t *stage;
     size_t i;
 
-    disturbed->text[0] = '\0';
     for (size_t h = 0; h < fleet->count; h++) {
         const struct host_connection *host = &fleet->hosts[h];
 
         json_object_update_new(latest_host(journal, h), answer_for_trace(&host->answer));
         json_array_foreach (host->answer.disturbed, i, stage) {
-            json_t *name = json_sprintf("%s-%s", host->name, json_string_value(stage));
+            const char *name = textf("%s-%s", host->name, json_string_value(stage));
 
-            error_format(disturbed, "%s%s%s", disturbed->text, disturbed->text[0] ? ", " : "",
-                         json_string_value(name));
-            json_array_append_new(names, name);
+            disturbed = text_join(disturbed, ", ", name);
+            json_array_append_new(names, json_string(name));
         }
     }
     if (json_array_size(names))
         json_object_set(latest_trial(journal), "disturbed", names);
     json_object_set_new(latest_trial(journal), "complete", json_true());
+    return disturbed;
 }
 
 bool journal_used_pwrite(const struct journal *journal, size_t host)

@@ -30,8 +30,7 @@ unsigned journal_count_start(struct journal *journal);
  */
 int journal_checkpoint(struct journal *journal, bool trial_ended, struct error *err);
 
-/* Writes a trace at `path`, beside trace.h5, that holds only the trials from `first` to before
- * `end`. */
+/* Writes a trace at `path`, beside trace.h5, of only the trials from `first` to before `end`. */
 int journal_write_excerpt(const struct journal *journal, size_t first, size_t end, const char *path,
                           struct error *err);
 
@@ -46,12 +45,13 @@ void journal_add_trial(struct journal *journal, const struct config *config, con
 void journal_set_start(struct journal *journal, size_t host, uint64_t start_ns,
                        uint64_t clock_error_ns, const struct clock_offset_range *drift);
 
+void journal_drop_trial(struct journal *journal);
+
 /* Marks it as cut short by the user, so that resuming runs it again. */
 void journal_set_stopped(struct journal *journal);
 
-/* Takes the hosts' answers to `drain`. `disturbed` gets the stages that made it void, or "". */
-void journal_complete_trial(struct journal *journal, const struct fleet *fleet,
-                            struct error *disturbed);
+/* Takes the hosts' answers to `drain`. Returns the stages that made it void, or NULL. */
+const char *journal_complete_trial(struct journal *journal, const struct fleet *fleet);
 
 /* Whether that host's logger could use no io_uring in it. */
 bool journal_used_pwrite(const struct journal *journal, size_t host);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/trace/pcapng.h"
+#include "common/util/array.h"
 #include "common/util/member.h"
 #include "primary/orchestrator/system/progress.h"
 #include "primary/orchestrator/system/signals.h"
@@ -144,7 +145,7 @@ static int copy_frames(struct merger *merger, struct frame_spool *spools, size_t
 static int merge_trial(struct merger *merger, struct frame_spool *spools, size_t count,
                        struct error *err)
 {
-    uint8_t *bytes = g_malloc(count * PCAPNG_FRAME_MAX);
+    g_autofree uint8_t *bytes = g_malloc(count * PCAPNG_FRAME_MAX);
     size_t opened = 0;
 
     for (; opened < count && (spools[opened].file = fopen(spools[opened].path, "re")); opened++) {
@@ -157,7 +158,6 @@ static int merge_trial(struct merger *merger, struct frame_spool *spools, size_t
 
     while (opened)
         fclose(spools[--opened].file);
-    g_free(bytes);
     return rc;
 }
 
@@ -198,8 +198,8 @@ static int merge(const struct trace_meta *meta, GArray *spools, const char *fold
         unlink(path);
         return rc;
     }
-    for (guint i = 0; i < spools->len; i++)
-        unlink(g_array_index(spools, struct frame_spool, i).path);
+    EACH_OF (struct frame_spool, spool, spools)
+        unlink(spool->path);
     if (merger.full)
         progress_notice("%s holds only the first %" PRIu64 " frames; for more, raise "
                         "tester.pcap_limit, or cut frames with --set tester.pcap_snap=128",

@@ -7,7 +7,7 @@
 static void print_host(FILE *out, const struct testbed *testbed, const struct plan *plan,
                        const struct perftests *list, size_t host)
 {
-    char text[PERFTEST_COMMAND_MAX], wait[UNITS_TEXT_MAX];
+    char text[PERFTEST_COMMAND_MAX];
     bool introduced = false;
 
     for (uint32_t i = 0; i < list->count; i++) {
@@ -17,8 +17,7 @@ static void print_host(FILE *out, const struct testbed *testbed, const struct pl
             fprintf(out, "On host %s, the lab runs:\n", testbed->hosts[host].name);
         else if (!introduced)
             fprintf(out, "On host %s, run this within %s of the trial's asking for it:\n",
-                    testbed->hosts[host].name,
-                    units_format(UNITS_TIME, testbed->perftest.wait_ns, wait));
+                    testbed->hosts[host].name, UNITS_TEXT(UNITS_TIME, testbed->perftest.wait_ns));
         introduced = true;
         fprintf(out, "  %s%s\n", perftest_command(plan, testbed, list, i, text),
                 list->count > 1 ? " &" : "");

@@ -85,7 +85,7 @@ static void leave(struct host_query *query, struct host_answer *answers)
         connection_quit(&query->hosts[i]);
     }
     for (struct host_connection *host = query->hosts; host < query->hosts + query->count; host++) {
-        process_wait(&host->process, deadline_ns - min_u64(deadline_ns, monotonic_ns()));
+        process_wait_until(&host->process, deadline_ns);
         if (host->launcher)
             connection_close(host);
     }
@@ -94,7 +94,7 @@ static void leave(struct host_query *query, struct host_answer *answers)
 int query_hosts(const struct config *config, struct request request,
                 struct host_answer answers[TESTBED_HOSTS_MAX], struct error *err)
 {
-    struct host_query *query = g_new0(struct host_query, 1);
+    g_autofree struct host_query *query = g_new0(struct host_query, 1);
     struct scratch logs, lab = { 0 };
     char folder[PATH_MAX];
 
@@ -111,6 +111,5 @@ int query_hosts(const struct config *config, struct request request,
     scratch_remove(&lab);
     scratch_remove(&logs);
     progress_clear();
-    g_free(query);
     return rc;
 }

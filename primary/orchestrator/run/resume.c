@@ -93,10 +93,8 @@ static int reopen_journal(struct experiment *experiment, const struct experiment
     if (rc)
         return rc;
     experiment->run_before = json_deep_copy(meta->run);
-    if (meta->trial_count && !is_whole(meta->trials[meta->trial_count - 1].info)) {
-        json_decref(meta->trials[--meta->trial_count].info);
-        free(meta->trials[meta->trial_count].flows);
-    }
+    if (meta->trial_count && !is_whole(meta->trials[meta->trial_count - 1].info))
+        journal_drop_trial(journal);
     experiment->pending = meta->trial_count;
     json_object_set_new(meta->run, "interrupted", json_false());
     json_object_del(meta->run, "error");

@@ -25,9 +25,9 @@ struct running_trial {
     const char *label;
     struct plan *plan;
     bool virtual_time;
-    bool began;             /* this attempt was ordered to run */
-    struct error disturbed; /* the stages that made it void, or "" */
-    uint64_t start_ns;      /* on the first host's clock */
+    bool began;            /* this attempt was ordered to run */
+    const char *disturbed; /* the stages that made it void, or NULL */
+    uint64_t start_ns;     /* on the first host's clock */
     struct host_clock clocks[TESTBED_HOSTS_MAX];
 };
 
@@ -213,6 +213,17 @@ static uint64_t elapsed_ns(const struct running_trial *trial)
                    time_add(trial->plan->duration_ns, trial->plan->linger_ns));
 }
 
+/* Whether the user or a fault ends it early. The trace then says so. */
+static bool cut_short(struct running_trial *trial)
+{
+    if (signals_count())
+        progress_notice("stopping, and keeping the trace; a second Ctrl-C hurries");
+    else if (!is_disturbed(trial->fleet) && !check_faults(trial->fleet, &(struct error){ "" }))
+        return false;
+    journal_set_stopped(trial->journal);
+    return true;
+}
+
 static int await_done(struct running_trial *trial, struct error *err)
 {
     uint64_t begun_ns = monotonic_ns(), advanced_ns = awake_ns(), reached_ns = 0;
@@ -230,18 +241,11 @@ static int await_done(struct running_trial *trial, struct error *err)
             return error_set(err, -ETIMEDOUT, "host %s: the trial has made no progress for %d s",
                              running->name, STUCK_S);
         }
-        if (!stopped && (signals_count() || is_disturbed(trial->fleet) ||
-                         check_faults(trial->fleet, &(struct error){ "" }))) {
-            if (signals_count())
-                progress_notice("stopping, and keeping the trace; a second Ctrl-C hurries");
+        if (!stopped && (cut_short(trial) || workload_has_ended(trial))) {
             stopped = true;
-            journal_set_stopped(trial->journal);
-            rc = ask(trial, OP_STOP, err);
-            if (rc)
+            if ((rc = ask(trial, OP_STOP, err)))
                 break;
         }
-        if (!stopped && (stopped = workload_has_ended(trial)) && (rc = ask(trial, OP_STOP, err)))
-            break;
         progress_show((double)reached_ns / (double)trial->plan->duration_ns, "%s", trial->label);
         /* A short trial is noticed soon, and a long one is not pestered. */
         sleep_ns(min_u64(POLL_MIN_NS + (now_ns - begun_ns) / 16,
@@ -267,7 +271,7 @@ static int run_trial(struct running_trial *trial, struct error *err)
     for (size_t i = 0; i < trial->fleet->count; i++)
         snapshots_prune(trial->fleet->hosts[i].answer.snapshots, trial->plan,
                         &trial->config->testbed, i);
-    journal_complete_trial(trial->journal, trial->fleet, &trial->disturbed);
+    trial->disturbed = journal_complete_trial(trial->journal, trial->fleet);
     if ((rc = journal_checkpoint(trial->journal, true, err)) ||
         (rc = check_faults(trial->fleet, err)))
         return rc;
@@ -279,14 +283,14 @@ static int run_until_undisturbed(struct running_trial *trial, struct error *err)
     uint32_t reruns = trial->config->testbed.tester.reruns;
     int rc;
 
-    for (uint32_t rerun = 0; !(rc = run_trial(trial, err)) && trial->disturbed.text[0]; rerun++) {
+    for (uint32_t rerun = 0; !(rc = run_trial(trial, err)) && trial->disturbed; rerun++) {
         if (rerun == reruns)
             return error_set(err, -ECHILD,
                              "the end of %s disturbed the trial, which has had the %u reruns that "
                              "tester.reruns allows (invariant no_restart)",
-                             trial->disturbed.text, reruns);
+                             trial->disturbed, reruns);
         progress_notice("the end of %s disturbed the trial; it is void, and will be run again",
-                        trial->disturbed.text);
+                        trial->disturbed);
         trial->fleet->signals_heeded = 0;
     }
     return rc;
@@ -307,7 +311,7 @@ static void tell_of_pwrite(struct experiment *experiment)
 int experiment_trial(struct experiment *experiment, const struct config *config, const char *label,
                      struct error *err)
 {
-    struct plan *plan = g_new(struct plan, 1);
+    g_autofree struct plan *plan = g_new(struct plan, 1);
     struct running_trial trial = {
         .fleet = &experiment->fleet,
         .journal = &experiment->journal,
@@ -330,6 +334,5 @@ int experiment_trial(struct experiment *experiment, const struct config *config,
     if (!rc && config->testbed.tester.io_uring && !experiment->told_of_pwrite)
         tell_of_pwrite(experiment);
     experiment->fleet.signals_heeded = 0;
-    g_free(plan);
     return rc;
 }

@@ -34,6 +34,12 @@ bool process_ended(struct process *process);
 /* Whether it ended in time. After a request to stop, no wait goes beyond STOP_QUIT. */
 bool process_wait(struct process *process, uint64_t timeout_ns);
 
+/* The same, up to that time of monotonic_ns(), so that several processes can share one limit. */
+static inline void process_wait_until(struct process *process, uint64_t deadline_ns)
+{
+    process_wait(process, deadline_ns - min_u64(deadline_ns, monotonic_ns()));
+}
+
 /* A frozen process is thawed, so that it can obey. */
 void process_signal(struct process *process, int signal);
 
