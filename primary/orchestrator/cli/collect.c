@@ -96,7 +96,7 @@ static int collect(const struct options *options, struct error *err)
         return error_set(err, EXIT_USAGE, "give a run's folder: anytest collect RUN");
 
     g_autofree char *stored = g_build_filename(folder, "config/testbed.cfg", NULL);
-    struct config_request request = { .testbed.file = options->testbed ? options->testbed : stored,
+    struct config_request request = { .testbed.file = options->testbed ?: stored,
                                       .sets = options->sets.values,
                                       .set_count = options->sets.count };
     struct config config FREED_ON_RETURN = { 0 };

@@ -38,14 +38,24 @@ static int list(const struct options *options, struct error *err)
     return EXIT_CLEAN;
 }
 
-static int host(const struct options *options, struct error *err)
+/* Hands over to another of our programs. `first` is NULL or a word; `rest` ends with NULL. */
+static int become(const char *program, const char *first, char **rest, struct error *err)
 {
+    g_autoptr(GArray) words = g_array_new(true, false, sizeof(char *));
     char path[PATH_MAX];
 
-    if (options->probe && paths_program(PROBE_PROGRAM, path, err))
+    if (paths_program(program, path, err))
         return EXIT_NO_VERDICT;
-    if (options->probe && execl(path, path, options->probe, NULL))
-        return error_set(err, EXIT_NO_VERDICT, "cannot start %s: %s", path, strerror(errno));
+    g_array_append_vals(words, (const char *[]){ path, first }, first ? 2 : 1);
+    g_array_append_vals(words, rest, g_strv_length(rest));
+    execv(path, (char **)(void *)words->data);
+    return error_set(err, EXIT_NO_VERDICT, "cannot start %s: %s", path, strerror(errno));
+}
+
+static int host(const struct options *options, struct error *err)
+{
+    if (options->probe)
+        return become(PROBE_PROGRAM, options->probe, (char *[]){ NULL }, err);
     if (options->counters)
         live_serve(options->counters);
     else if (options->build)
@@ -110,20 +120,11 @@ static const struct command *const commands[] = {
 };
 /* clang-format on */
 
-static int exec_analyzer(const struct command *command, int argc, char **argv, struct error *err)
+static int exec_analyzer(const struct command *command, char **arguments, struct error *err)
 {
-    g_autoptr(GPtrArray) words = g_ptr_array_new();
-    char path[PATH_MAX];
+    const char *flag = command->analyzer_flag;
 
-    if (paths_program(ANALYZER_PROGRAM, path, err))
-        return EXIT_NO_VERDICT;
-    g_ptr_array_add(words, path);
-    if (*command->analyzer_flag)
-        g_ptr_array_add(words, command->analyzer_flag);
-    for (int i = 1; i <= argc; i++) /* the last is NULL */
-        g_ptr_array_add(words, argv[i]);
-    execv(path, (char **)words->pdata);
-    return error_set(err, EXIT_NO_VERDICT, "cannot start %s: %s", path, strerror(errno));
+    return become(ANALYZER_PROGRAM, *flag ? flag : NULL, arguments, err);
 }
 
 static void print_overview(FILE *out)
@@ -145,7 +146,7 @@ static void print_overview(FILE *out)
 static int print_help(const struct command *command, struct error *err)
 {
     if (command->analyzer_flag)
-        return exec_analyzer(command, 2, (char *[]){ "", "--help", NULL }, err);
+        return exec_analyzer(command, (char *[]){ "--help", NULL }, err);
     printf("Usage: anytest %s%s%s\n\n%s%s", command->name, *command->usage ? " " : "",
            command->usage, command->help, command->options ? "\n" : "");
     command_line_print_options(stdout, command->options);
@@ -235,6 +236,6 @@ int commands_dispatch(int argc, char **argv, struct error *err)
         return EXIT_USAGE;
     if (command_line_asks_help(argc, argv))
         return print_help(command, err);
-    return command->analyzer_flag ? exec_analyzer(command, argc, argv, err)
+    return command->analyzer_flag ? exec_analyzer(command, argv + 1, err)
                                   : parse_and_run(command, argc, argv, err);
 }

@@ -30,7 +30,7 @@ struct command {
     bool loads_scenarios; /* the user's own, which are checked more strictly than a search's */
     /* Returns an exit status. What it leaves in `err` is printed. */
     int (*run)(const struct options *options, struct error *err);
-    char *analyzer_flag; /* in place of `run`: anytest-analyze does it, given this flag or "" */
+    const char *analyzer_flag; /* in place of `run`: anytest-analyze does it, with this or "" */
 };
 
 extern const struct command command_run, command_diagnose, command_fingerprint, command_suite,
@@ -50,6 +50,8 @@ int commands_dispatch(int argc, char **argv, struct error *err);
     "where to run: a shipped name or a file (default: model, a simulation)" }
 #define ROW_SET { "set", 0, "KEY=VALUE", OPTIONS(sets),                                            \
     "change a scenario or testbed key (see `anytest help keys`); repeatable" }
+#define ROW_VARY { "vary", 0, "KEY=VALUES", OPTIONS(varies),                                       \
+    "A,B,C or FROM..TO[:STEP], for any key that --set takes; repeatable" }
 #define ROW_ROLE { "role", 0, "ROLE", OPTIONS(role),                                               \
     "only the receiver NIC (np), the sender NIC (rp) or the switch (cp)" }
 #define ROW_DEVICE { "device", 0, "NIC", OPTIONS(device),                                          \

@@ -82,8 +82,7 @@ static int outline_host(GString *outline, const char *login, const char *launche
 /* A testbed that says no more than how to reach the hosts. */
 static int load_outline(const struct options *options, struct config *config, struct error *err)
 {
-    g_auto(GStrv) logins =
-        hosts_expand(options->hosts ? options->hosts : HERE, options->launcher, err);
+    g_auto(GStrv) logins = hosts_expand(options->hosts ?: HERE, options->launcher, err);
     g_autoptr(GString) outline = g_string_new(
         "kind = \"hardware\"; limits = { rate = \"1Gbps\"; duration = \"1s\"; pause = \"1ms\"; };"
         "hosts = (");

@@ -8,6 +8,7 @@
 #include "common/util/hostlist.h"
 #include "common/util/publish.h"
 #include "common/util/text.h"
+#include "primary/orchestrator/run/analysis.h"
 
 /* The host is named after its login: "root@node7.example.com" gives "node7.example.com". */
 static const char *name_in(const char *login)
@@ -99,7 +100,7 @@ int fleet_hosts_load(const struct options *options, const char *otherwise, struc
             "--launcher goes with --hosts alone; for a testbed, give --set hosts.launcher=%.20s",
             options->launcher);
     if (options->testbed || !names)
-        request.testbed.file = options->testbed ? options->testbed : otherwise;
+        request.testbed.file = options->testbed ?: otherwise;
     else if (outline(names, options->launcher, text, err))
         return -EINVAL;
     else
@@ -127,4 +128,13 @@ int fleet_save_settings(const struct options *options, const struct config *conf
 
     rmdir(textf("%s/streams", folder));
     return publish_text(path, text, err);
+}
+
+int fleet_report(const char *folder, struct error *err)
+{
+    err->text[0] = '\0';
+
+    int status = analysis_report(folder, err);
+
+    return status < 0 ? EXIT_NO_VERDICT : status;
 }

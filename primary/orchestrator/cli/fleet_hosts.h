@@ -28,3 +28,6 @@ int fleet_hosts_load(const struct options *options, const char *otherwise, struc
 /* Writes FLEET_SETTINGS_FILE into a folder that has just been claimed, and will hold no stream. */
 int fleet_save_settings(const struct options *options, const struct config *config,
                         const char *folder, struct error *err);
+
+/* Has the analyzer judge the survey in that folder. Returns an exit status. */
+int fleet_report(const char *folder, struct error *err);

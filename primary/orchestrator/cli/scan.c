@@ -5,7 +5,6 @@
 #include "common/util/hostlist.h"
 #include "primary/orchestrator/cli/fleet_hosts.h"
 #include "primary/orchestrator/remote/slurm.h"
-#include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/run/claim.h"
 #include "primary/orchestrator/scan/scan.h"
 #include "primary/orchestrator/system/progress.h"
@@ -108,9 +107,7 @@ static int perform(const struct options *options, const struct config *config, G
     progress_clear();
     if (rc && rc != -EINTR)
         return rc == -EINVAL ? EXIT_USAGE : EXIT_NO_VERDICT;
-    err->text[0] = '\0';
-    rc = analysis_report(folder, err);
-    return rc < 0 ? EXIT_NO_VERDICT : rc;
+    return fleet_report(folder, err);
 }
 
 static int scan(const struct options *options, struct error *err)

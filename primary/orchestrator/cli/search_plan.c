@@ -73,7 +73,7 @@ static uint32_t most_senders(const struct testbed *testbed)
 static const char *obstacle(const struct testbed *testbed, enum role role, unsigned needs)
 {
     const struct limits_conf *limits = &testbed->limits;
-    uint64_t rate_bps = limits->rate_bps ? limits->rate_bps : testbed->link.rate_bps;
+    uint64_t rate_bps = limits->rate_bps ?: testbed->link.rate_bps;
     uint32_t ports = search_senders(testbed, ROLE_CP);
 
     if (needs & NEEDS_LINK_RATE && rate_bps < testbed->link.rate_bps)
@@ -175,8 +175,7 @@ static void print_bounds(const struct search_runner *runner)
 {
     const struct testbed *testbed = &runner->config->testbed;
     const struct link_conf *link = &testbed->link;
-    uint64_t rate_bps =
-        min_u64(testbed->limits.rate_bps ? testbed->limits.rate_bps : UINT64_MAX, link->rate_bps);
+    uint64_t rate_bps = min_u64(testbed->limits.rate_bps ?: UINT64_MAX, link->rate_bps);
     uint64_t senders = max_u64(max_u64(search_senders(testbed, ROLE_CP), most_senders(testbed)), 1);
 
     printf("\n" LABEL "DSCP %u for data, %u for CNPs, and 10 and 34 as other classes\n", "Classes",

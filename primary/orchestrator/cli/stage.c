@@ -1,9 +1,9 @@
 /* anytest stage: lists, stops and starts the stages of a running pipeline. */
 #include <errno.h>
 
-#include "common/util/arena.h"
 #include "common/util/live_stages.h"
 #include "common/util/paths.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/agent/stage_control.h"
 #include "primary/orchestrator/cli/commands.h"
 
@@ -49,15 +49,15 @@ static bool is_chosen(const struct stage_request *request, const char *name)
 static int check_stage(const struct stage_request *request, const struct roster *roster,
                        struct error *err)
 {
-    error_format(err, "pipeline %s has no stage \"%s\"; it has", request->name, request->stage);
+    const char *names = "";
+
     for (size_t i = 0; i < roster->count; i++) {
-        if (is_chosen(request, roster->stages[i].name)) {
-            err->text[0] = '\0';
+        if (is_chosen(request, roster->stages[i].name))
             return 0;
-        }
-        error_format(err, "%s%s %s", err->text, i ? "," : "", roster->stages[i].name);
+        names = text_join(names, ", ", roster->stages[i].name);
     }
-    return -ENOENT;
+    return error_set(err, -ENOENT, "pipeline %s has no stage \"%s\"; it has %s", request->name,
+                     request->stage, names);
 }
 
 static int check_action(const struct stage_request *request, const struct runtime *runtime,

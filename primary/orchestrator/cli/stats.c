@@ -91,18 +91,16 @@ static void print_stats(const json_t *stats, const char *filter)
 
 static int show(const struct options *options, struct error *err)
 {
-    json_t *request = json_pack("{ss ss* sb}", "op", "stats", "filter", options->operands[0],
-                                "zero", options->zero);
+    json_auto_t *request = json_pack("{ss ss* sb}", "op", "stats", "filter", options->operands[0],
+                                     "zero", options->zero);
     struct runtime runtime;
     json_t *stats;
 
     if (!request)
         return error_set(err, EXIT_USAGE, "the filter is not UTF-8 text");
-    if (runtime_find_running(options->name, &runtime, err)) {
-        json_decref(request);
+    if (runtime_find_running(options->name, &runtime, err))
         return EXIT_USAGE;
-    }
-    if (monitor_ask(&runtime, request, &stats, err))
+    if (monitor_ask(&runtime, json_incref(request), &stats, err))
         return EXIT_NO_VERDICT;
     err->text[0] = '\0';
     if (options->json) {

@@ -148,12 +148,7 @@ static int run_sweep(const struct options *options, struct error *err)
 }
 
 static const struct option_row rows[] = {
-    { "vary", 0, "KEY=VALUES", OPTIONS(varies),
-      "A,B,C or FROM..TO[:STEP], for any key that --set takes; repeatable" },
-    ROW_TESTBED,
-    ROWS_OF_A_RUN,
-    ROW_RESUME,
-    { 0 },
+    ROW_VARY, ROW_TESTBED, ROWS_OF_A_RUN, ROW_RESUME, { 0 },
 };
 
 const struct command command_sweep = {

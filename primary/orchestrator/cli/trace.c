@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/util/array.h"
 #include "common/util/paths.h"
 #include "common/util/text.h"
 #include "primary/orchestrator/cli/commands.h"
@@ -35,8 +36,7 @@ static const char *job_name(void)
 
     if (*job || !getenv("SLURM_JOB_ID"))
         return job;
-    return textf("%s%s%s", getenv("SLURM_JOB_ID"), getenv("SLURM_STEP_ID") ? "." : "",
-                 first_variable((const char *[]){ "SLURM_STEP_ID", NULL }));
+    return text_join(getenv("SLURM_JOB_ID"), ".", getenv("SLURM_STEP_ID") ?: "");
 }
 
 /* The ranks of a job agree on it without a word. */
@@ -101,13 +101,11 @@ static _Noreturn void become_writer(struct writer_job *job)
     for (const char *name; open_files && (name = g_dir_read_name(open_files));)
         g_array_append_vals(fds, &(int){ (int)strtol(name, NULL, 10) }, 1);
     g_clear_pointer(&open_files, g_dir_close);
-    for (guint i = 0; i < fds->len; i++) {
-        int fd = g_array_index(fds, int, i);
-
-        if (fd <= STDERR_FILENO)
-            dup2(null, fd);
-        else if (fd != job->listener && fd != job->report && fd != null)
-            close(fd);
+    EACH_OF (const int, fd, fds) {
+        if (*fd <= STDERR_FILENO)
+            dup2(null, *fd);
+        else if (*fd != job->listener && *fd != job->report && *fd != null)
+            close(*fd);
     }
     allow_all_descriptors();
     writer_serve(job);
@@ -196,7 +194,7 @@ static int trace(const struct options *options, struct error *err)
                      .tsc = can_use_tsc() },
     };
     const char *folder = job.session.folder =
-        options->folder ? options->folder : default_folder(job.session.job, job.session.rank);
+        options->folder ?: default_folder(job.session.job, job.session.rank);
     g_autofree char *run = g_build_filename(folder, "trace.h5", NULL);
 
     if (!argv[0])

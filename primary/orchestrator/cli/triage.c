@@ -5,7 +5,6 @@
 #include "common/config/units.h"
 #include "common/util/text.h"
 #include "primary/orchestrator/cli/fleet_hosts.h"
-#include "primary/orchestrator/run/analysis.h"
 #include "primary/orchestrator/run/claim.h"
 #include "primary/orchestrator/system/signals.h"
 #include "primary/orchestrator/triage/triage.h"
@@ -32,7 +31,7 @@ static int check(const struct options *options, struct error *err)
 static int load_hosts(const struct options *options, struct config *config, uint64_t *interval_ns,
                       struct error *err)
 {
-    const char *text = options->interval ? options->interval : INTERVAL;
+    const char *text = options->interval ?: INTERVAL;
     struct quantity interval;
 
     if (units_parse(UNITS_TIME, text, &interval) || interval.bare ||
@@ -60,8 +59,7 @@ static int perform(const struct options *options, struct triage *triage, struct 
     if (live)
         rc = load_hosts(options, config, &interval_ns, err);
     else if (options->prometheus)
-        rc = prometheus_read(triage, options->prometheus, options->since ? options->since : SINCE,
-                             err);
+        rc = prometheus_read(triage, options->prometheus, options->since ?: SINCE, err);
     else
         rc = dumps_read(triage, options->operands[0], options->operands[1], err);
     if (rc)
@@ -76,9 +74,7 @@ static int perform(const struct options *options, struct triage *triage, struct 
                   live_read(triage, config, interval_ns, folder, err))) ||
         triage_conclude(triage, live ? FLEET_SETTINGS_FILE : NULL, folder, err))
         return EXIT_NO_VERDICT;
-    err->text[0] = '\0';
-    rc = analysis_report(folder, err);
-    return rc < 0 ? EXIT_NO_VERDICT : rc;
+    return fleet_report(folder, err);
 }
 
 static int run(const struct options *options, struct error *err)

@@ -56,20 +56,22 @@ static int make_twin(const char *folder, const char **path, struct error *err)
 }
 
 /* A remedy's key, such as rp.first_cut, means the twin's device. */
-static void qualify(const struct option_list *given, struct text_list *first,
-                    struct option_list *own)
+static struct option_list qualify(const struct option_list *given, struct text_list *first)
 {
-    own->values = g_new(const char *, LENGTH(first) + given->count + 1);
-    own->count = 0;
+    g_autofree const char **values = g_new0(const char *, LENGTH(first) + given->count + 1);
+    size_t count = 0;
+
     EACH (set, first)
-        own->values[own->count++] = set->text;
+        values[count++] = set->text;
     for (size_t i = 0; i < given->count; i++) {
         const char *text = given->values[i];
         bool of_device =
             role_of(text, ROLE_E2E) < DEVICE_ROLES || g_str_has_prefix(text, "switch.");
 
-        own->values[own->count++] = of_device ? textf("model.%s", text) : text;
+        values[count++] = of_device ? textf("model.%s", text) : text;
     }
+    return (struct option_list){ .values = arena_copy(values, (count + 1) * sizeof(*values)),
+                                 .count = count };
 }
 
 /* An incast of as many senders as the twin has. */
@@ -109,23 +111,17 @@ static int whatif(const struct options *options, struct error *err)
         if (size_incast(own.testbed, &sets, err))
             return EXIT_USAGE;
     }
-    qualify(&options->sets, sets, &own.sets);
-    qualify(&options->varies, NULL, &own.varies);
-
-    int status = *paths && workload_choose(paths, WORKLOAD_WHOLE, &own, err)
-                     ? EXIT_USAGE
-                     : (own.varies.count ? &command_sweep : &command_run)->run(&own, err);
-
-    g_free(own.sets.values);
-    g_free(own.varies.values);
-    return status;
+    own.sets = qualify(&options->sets, sets);
+    own.varies = qualify(&options->varies, NULL);
+    if (*paths && workload_choose(paths, WORKLOAD_WHOLE, &own, err))
+        return EXIT_USAGE;
+    return (own.varies.count ? &command_sweep : &command_run)->run(&own, err);
 }
 
 static const struct option_row rows[] = {
     { "set", 0, "KEY=VALUE", OPTIONS(sets),
       "change a device's parameter, as in rp.first_cut=0.5, or any other key; repeatable" },
-    { "vary", 0, "KEY=VALUES", OPTIONS(varies),
-      "A,B,C or FROM..TO[:STEP], for any key that --set takes; repeatable" },
+    ROW_VARY,
     ROW_WORKLOAD,
     ROW_FOLDER,
     ROW_DRY_RUN,

@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "common/plan/workload.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/cli/run_command.h"
 #include "primary/orchestrator/run/analysis.h"
 
@@ -41,7 +42,7 @@ int workload_choose(const char *const *paths, enum workload_extent extent, struc
                     struct error *err)
 {
     struct config config FREED_ON_RETURN = { 0 };
-    g_autofree char *text = NULL;
+    char *text;
 
     options->operands[0] = *paths;
     options->operands[1] = NULL;
@@ -63,7 +64,7 @@ int workload_choose(const char *const *paths, enum workload_extent extent, struc
     if (analysis_draft(paths, nics, sample ? SAMPLE_ENTRIES : WORKLOAD_REQUESTS_MAX,
                        sample && bytes != ALL_BYTES ? SAMPLE_BYTES : bytes, &text, err))
         return -EINVAL;
-    options->scenario_text = textf("%s", text);
+    options->scenario_text = text_take(text);
     return 0;
 }
 
@@ -109,9 +110,11 @@ int workload_load(const struct options *options, struct config *config, struct t
 
 json_t *workload_identity(const struct config *config)
 {
-    g_autofree char *text = config->scenario.flows ? config_text(config, CONFIG_SCENARIO) : NULL;
-    g_autofree char *digest =
-        text ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1) : NULL;
+    if (!config->scenario.flows)
+        return NULL;
 
-    return digest ? arena_json(json_pack("{ss}", "--workload", digest)) : NULL;
+    g_autofree char *text = config_text(config, CONFIG_SCENARIO);
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+
+    return arena_json(json_pack("{ss}", "--workload", digest));
 }
