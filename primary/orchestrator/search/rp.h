@@ -10,7 +10,7 @@
 
 /* Before the first QP and after the last: the NIC's host starts them by a clock of its own. */
 #define RP_MARGIN_NS 1e6
-#define RP_TURNS_MAX 56U
+#define RP_TURNS_MAX 56U /* of one trial, which leaves room for its crowds */
 
 #define RP_OF_RECOVERY RP_INCREASE_PERIOD, RP_BYTE_RESET, RP_AI_RATE, RP_HAI_RATE, RP_CLAMP_TARGET
 

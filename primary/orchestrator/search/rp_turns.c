@@ -34,7 +34,7 @@ struct flow_conf *rp_turn(struct rp_turns *turns, double busy_ns)
 
     if (!turns->count) {
         turns->first_step = search->step_count;
-    } else if (search->minimal_qps ||
+    } else if (search->minimal_qps || turns->flow_count == RP_TURNS_MAX ||
                turns->now_ns + rest_ns + busy_ns + RP_MARGIN_NS > search->longest_ns) {
         open_turns(turns);
         search_run(search, "%s", turns->purpose);
