@@ -66,7 +66,7 @@ static bool is_set(const struct config_request *request, const char *start)
 int run_load(const struct options *options, const char *scenario, const struct text_list *sets,
              struct config *config, struct error *err)
 {
-    g_autofree const char **all = g_new(const char *, options->sets.count + 2 + LENGTH(sets));
+    const char **all = g_new(const char *, options->sets.count + 2 + LENGTH(sets));
     bool as_text = options->scenario_text && scenario && scenario == options->operands[0];
     struct config_request request = {
         .scenario = { as_text ? NULL : scenario, as_text ? options->scenario_text : NULL },
@@ -85,23 +85,24 @@ int run_load(const struct options *options, const char *scenario, const struct t
             all[request.set_count++] = options->sets.values[i];
     if (options->pcap)
         all[request.set_count++] = "tester.pcap=true";
-    EACH (set, sets)
-        all[request.set_count++] = set->text;
+    for (; sets; sets = sets->next)
+        all[request.set_count++] = sets->text;
 
     int rc = load(options, request, config, err);
     uint64_t needed_ns = rc ? 0 : fit_workers_duration_ns(config);
 
     if (!rc && !is_set(&request, "mtu="))
         fit_workload_mtu(config);
-    if (rc || is_set(&request, "duration="))
-        return rc;
-    fit_workload_duration(config);
-    if (!needed_ns)
-        return 0;
-    /* Only loading knows which times the file states, so only it can stretch them. */
-    all[request.set_count++] = textf("duration=%" PRIu64 "ns", needed_ns);
-    config_free(config);
-    return load(options, request, config, err);
+    if (!rc && !is_set(&request, "duration="))
+        fit_workload_duration(config);
+    if (needed_ns && !is_set(&request, "duration=")) {
+        /* Only loading knows which times the file states, so only it can stretch them. */
+        all[request.set_count++] = textf("duration=%" PRIu64 "ns", needed_ns);
+        config_free(config);
+        rc = load(options, request, config, err);
+    }
+    g_free(all);
+    return rc;
 }
 
 int run_next_trial(struct experiment *experiment, const struct config *config, const char *purpose,

@@ -58,20 +58,18 @@ static int make_twin(const char *folder, const char **path, struct error *err)
 /* A remedy's key, such as rp.first_cut, means the twin's device. */
 static struct option_list qualify(const struct option_list *given, struct text_list *first)
 {
-    g_autofree const char **values = g_new0(const char *, LENGTH(first) + given->count + 1);
-    size_t count = 0;
+    g_autoptr(GPtrArray) all = g_ptr_array_new();
 
     EACH (set, first)
-        values[count++] = set->text;
+        g_ptr_array_add(all, (char *)set->text);
     for (size_t i = 0; i < given->count; i++) {
         const char *text = given->values[i];
         bool of_device =
             role_of(text, ROLE_E2E) < DEVICE_ROLES || g_str_has_prefix(text, "switch.");
 
-        values[count++] = of_device ? textf("model.%s", text) : text;
+        g_ptr_array_add(all, (char *)(of_device ? textf("model.%s", text) : text));
     }
-    return (struct option_list){ .values = arena_copy(values, (count + 1) * sizeof(*values)),
-                                 .count = count };
+    return (struct option_list){ arena_copy(all->pdata, all->len * sizeof(char *)), all->len };
 }
 
 /* An incast of as many senders as the twin has. */

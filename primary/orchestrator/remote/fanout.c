@@ -183,7 +183,7 @@ static int copy_programs(struct fanout *fanout, struct error *err)
 static void list_members(struct fanout *fanout)
 {
     const struct testbed *testbed = testbed_of(fanout);
-    g_autofree const char **reasons = g_new0(const char *, testbed->host_count);
+    const char **reasons = g_new0(const char *, testbed->host_count);
     g_autoptr(GHashTable) nodes = g_hash_table_new(g_str_hash, g_str_equal);
     bool model = testbed->kind == TESTBED_MODEL, slurm = false;
 
@@ -203,6 +203,7 @@ static void list_members(struct fanout *fanout)
         slurm_find_unavailable(testbed, reasons);
     for (size_t i = 0; i < testbed->host_count; i++)
         fanout->members[i].problem = reasons[i];
+    g_free((void *)reasons);
 }
 
 static int check_model(const struct fanout *fanout, struct error *err)

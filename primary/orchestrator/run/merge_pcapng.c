@@ -145,7 +145,7 @@ static int copy_frames(struct merger *merger, struct frame_spool *spools, size_t
 static int merge_trial(struct merger *merger, struct frame_spool *spools, size_t count,
                        struct error *err)
 {
-    g_autofree uint8_t *bytes = g_malloc(count * PCAPNG_FRAME_MAX);
+    uint8_t *bytes = g_malloc(count * PCAPNG_FRAME_MAX);
     size_t opened = 0;
 
     for (; opened < count && (spools[opened].file = fopen(spools[opened].path, "re")); opened++) {
@@ -158,6 +158,7 @@ static int merge_trial(struct merger *merger, struct frame_spool *spools, size_t
 
     while (opened)
         fclose(spools[--opened].file);
+    g_free(bytes);
     return rc;
 }
 

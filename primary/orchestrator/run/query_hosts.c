@@ -94,7 +94,7 @@ static void leave(struct host_query *query, struct host_answer *answers)
 int query_hosts(const struct config *config, struct request request,
                 struct host_answer answers[TESTBED_HOSTS_MAX], struct error *err)
 {
-    g_autofree struct host_query *query = g_new0(struct host_query, 1);
+    struct host_query *query = g_new0(struct host_query, 1);
     struct scratch logs, lab = { 0 };
     char folder[PATH_MAX];
 
@@ -111,5 +111,6 @@ int query_hosts(const struct config *config, struct request request,
     scratch_remove(&lab);
     scratch_remove(&logs);
     progress_clear();
+    g_free(query);
     return rc;
 }

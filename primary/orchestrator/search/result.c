@@ -9,11 +9,15 @@
 static double *numbers_of(const json_t *object, const char *member, size_t *count)
 {
     const json_t *array = json_object_get(object, member);
-    g_autofree double *numbers = g_new0(double, json_array_size(array) + 1);
+    double *numbers = g_new0(double, json_array_size(array) + 1);
 
     for (*count = 0; *count < json_array_size(array); ++*count)
         numbers[*count] = json_number_value(json_array_get(array, *count));
-    return arena_copy(numbers, *count * sizeof(*numbers));
+
+    double *kept = arena_copy(numbers, *count * sizeof(*numbers));
+
+    g_free(numbers);
+    return kept;
 }
 
 static struct observed_paths paths_from_json(const json_t *json)
