@@ -72,42 +72,60 @@ static int await_request(struct agent *agent, struct error *err)
 }
 
 static int start_pipeline(struct agent *agent, const struct request *request,
-                          const struct testbed *testbed, struct answer *answer, struct error *err)
+                          const struct testbed *testbed, const struct host_conf *host,
+                          struct answer *answer, struct error *err)
 {
-    struct pipeline_spec spec = { request, request->folder, testbed, NULL };
+    struct pipeline_spec spec = { request, request->folder, testbed, host };
     int rc = 0;
 
-    for (size_t i = 0; i < testbed->host_count; i++)
-        if (!strcmp(request->host, testbed->hosts[i].name))
-            spec.host = &testbed->hosts[i];
-    if (!spec.host)
-        return error_set(err, -EINVAL, "the testbed has no host \"%s\"", request->host);
-    if (spec.host->launcher == LAUNCHER_PERFTEST) {
+    if (host->launcher == LAUNCHER_PERFTEST) {
         agent->perftest =
             perftest_agent_open(request, testbed, keep_waiting, agent, agent->notices, answer);
         return 0;
     }
-    nic_monitor_open(&agent->nics, testbed, spec.host);
-    if (host_is_away(spec.host)) {
-        rc = upload_open(&agent->upload, &agent->orchestrator, testbed, spec.host, err);
+    nic_monitor_open(&agent->nics, testbed, host);
+    if (host_is_away(host)) {
+        rc = upload_open(&agent->upload, &agent->orchestrator, testbed, host, err);
         spec.folder = agent->upload.folder;
     }
     return rc ? rc : pipeline_start(&agent->pipeline, &spec, answer, err);
 }
 
+/* `examine` or `start`, which bring a testbed and name this host in it. */
+static int answer_as_host(struct agent *agent, const struct request *request, struct answer *answer,
+                          struct error *err)
+{
+    struct config config;
+    const struct testbed *testbed = &config.testbed;
+    const struct host_conf *host = NULL;
+    int rc =
+        config_load(&(struct config_request){ .testbed.text = request->testbed }, &config, err);
+
+    if (rc)
+        return rc;
+    for (size_t i = 0; i < testbed->host_count; i++)
+        if (text_is(request->host, testbed->hosts[i].name))
+            host = &testbed->hosts[i];
+    if (!host)
+        rc = error_set(err, -EINVAL, "the testbed has no host \"%s\"", request->host);
+    else if (request->op == OP_EXAMINE)
+        answer->facts = checks_answer(testbed, host, request->discover);
+    else
+        rc = start_pipeline(agent, request, testbed, host, answer, err);
+    config_free(&config);
+    return rc;
+}
+
 static int answer_first(struct agent *agent, const struct request *request, struct answer *answer,
                         struct error *err)
 {
-    struct config config;
-    int rc;
-
     if (request->op == OP_EXAMINE)
-        return checks_answer(request->testbed, request->host, request->discover, &answer->facts,
-                             err);
+        return answer_as_host(agent, request, answer, err);
     if (request->op == OP_SURVEY)
         return inventory_answer(&answer->facts, err);
     if (request->op == OP_COLLECT) {
-        rc = upload_reopen(&agent->upload, &agent->orchestrator, request->folder, err);
+        int rc = upload_reopen(&agent->upload, &agent->orchestrator, request->folder, err);
+
         upload_close(&agent->upload);
         return rc;
     }
@@ -118,12 +136,7 @@ static int answer_first(struct agent *agent, const struct request *request, stru
                          "it has Anytest " ANYTEST_VERSION ", and the orchestrator \"%s\"; "
                          "install the same version on both",
                          request->version);
-    if ((rc = config_load(&(struct config_request){ .testbed.text = request->testbed }, &config,
-                          err)))
-        return rc;
-    rc = start_pipeline(agent, request, &config.testbed, answer, err);
-    config_free(&config);
-    return rc;
+    return answer_as_host(agent, request, answer, err);
 }
 
 static int answer_next(struct agent *agent, const struct request *request, struct answer *answer,

@@ -51,7 +51,7 @@ static void check_limit(struct nic_monitor *monitor, const char *what, uint64_t 
 }
 
 /* Checks and returns the rows of snapshot_pauses(), from the trial's start until `now`. */
-static json_t *check_device(struct nic_monitor *monitor, const struct device *device,
+static json_t *check_pauses(struct nic_monitor *monitor, const struct device *device,
                             const json_t *before, const json_t *now)
 {
     json_t *rows = snapshot_pauses(before, now, monitor->link_bps);
@@ -65,12 +65,6 @@ static json_t *check_device(struct nic_monitor *monitor, const struct device *de
     return rows;
 }
 
-static json_t *check_pauses(struct nic_monitor *monitor, size_t index, const json_t *now)
-{
-    return check_device(monitor, &monitor->devices[index], json_array_get(monitor->before, index),
-                        now);
-}
-
 /* The kernel knows nothing of the model's devices, so the primary has read their counters. */
 static void check_model(struct nic_monitor *monitor, json_t *snapshots)
 {
@@ -81,7 +75,7 @@ static void check_model(struct nic_monitor *monitor, json_t *snapshots)
         struct snapshot_pair pair = snapshot_pair_of(snapshot);
 
         json_object_set_new(snapshot, "paused",
-                            check_device(monitor, &pair.device, pair.before, pair.after));
+                            check_pauses(monitor, &pair.device, pair.before, pair.after));
     }
 }
 
@@ -105,9 +99,11 @@ static void poll_pauses(struct nic_monitor *monitor, const struct answer *status
     bool early = monotonic_ns() - asked_ns + START_MARGIN_NS < until_start_ns;
 
     for (size_t i = 0; i < monitor->count; i++) {
+        json_t *before = json_array_get(monitor->before, i), *now = json_array_get(readings, i);
+
         if (early)
-            snapshot_set_pauses(json_array_get(monitor->before, i), json_array_get(readings, i));
-        json_decref(check_pauses(monitor, i, json_array_get(readings, i)));
+            snapshot_set_pauses(before, now);
+        json_decref(check_pauses(monitor, &monitor->devices[i], before, now));
     }
     monitor->closing = status->done ? json_incref(readings) : NULL;
     monitor->next_poll_ns = monotonic_ns() + POLL_GAP_NS;
@@ -137,15 +133,14 @@ static json_t *finish_snapshots(struct nic_monitor *monitor)
     wait_for_caches(monitor);
     for (size_t i = 0; i < monitor->count; i++) {
         const struct device *device = &monitor->devices[i];
-        json_t *after = snapshot_take(device);
+        json_t *before = json_array_get(monitor->before, i), *after = snapshot_take(device);
 
         snapshot_set_pauses(after, json_array_get(monitor->closing, i));
         json_array_append_new(
             snapshots,
             json_pack("{ss ss sO so so so*}", "name", device->name, "kind",
-                      device->kind == DEVICE_NIC ? "nic" : "port", "before",
-                      json_array_get(monitor->before, i), "after", after, "paused",
-                      check_pauses(monitor, i, after), "stale",
+                      device->kind == DEVICE_NIC ? "nic" : "port", "before", before, "after", after,
+                      "paused", check_pauses(monitor, device, before, after), "stale",
                       snapshot_cache_ns(device) > CACHE_WAIT_MAX_NS ? json_true() : NULL));
     }
     return snapshots;

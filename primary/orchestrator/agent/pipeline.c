@@ -30,33 +30,33 @@ struct pipeline pipeline_new(int (*keep_waiting)(void *, struct error *), void *
     };
 }
 
-/* Copies a line of the primary's output to its log; false when there is none yet. */
-static bool take_output(struct pipeline *pipeline, char *line, size_t size)
+/* Copies what the primary has printed to its log. Returns whether "ready" was in it. */
+static bool take_output(struct pipeline *pipeline)
 {
-    size_t length = 0;
+    for (bool ready = false;;) {
+        char line[256];
+        size_t length = 0;
 
-    while (length < size - 1 && read(pipeline->output_fd, &line[length], 1) == 1) {
-        if (line[length++] == '\n')
-            break;
-    }
-    line[length] = '\0';
-    if (length)
+        while (length < sizeof(line) - 1 && read(pipeline->output_fd, &line[length], 1) == 1) {
+            if (line[length++] == '\n')
+                break;
+        }
+        if (!length)
+            return ready;
+        line[length] = '\0';
         dprintf(pipeline->child_count ? pipeline->children[0].log_fd : STDERR_FILENO, "%s", line);
-    if (!strncmp(line, RESTORE_NOTICE, strlen(RESTORE_NOTICE)))
-        json_array_append_new(pipeline->notices,
-                              json_stringn(line + strlen(RESTORE_NOTICE),
-                                           strcspn(line, "\n") - strlen(RESTORE_NOTICE)));
-    return length > 0;
+        ready |= !strcmp(line, "ready\n");
+        if (g_str_has_prefix(line, RESTORE_NOTICE))
+            json_array_append_new(pipeline->notices,
+                                  json_stringn(line + strlen(RESTORE_NOTICE),
+                                               strcspn(line, "\n") - strlen(RESTORE_NOTICE)));
+    }
 }
 
 int pipeline_check(struct pipeline *pipeline, struct error *err)
 {
-    char line[256];
-
-    if (pipeline->control.in_fd >= 0 && pipeline->child_count) {
-        while (take_output(pipeline, line, sizeof(line)))
-            continue;
-    }
+    if (pipeline->control.in_fd >= 0 && pipeline->child_count)
+        take_output(pipeline);
     int rc = frozen_check(&pipeline->primary_watch, pipeline->primary_pid,
                           pipeline->solo ? "anytest-solo" : "the primary", err);
 
@@ -114,15 +114,12 @@ static int ask_primary(struct pipeline *pipeline, const struct request *request,
 static int await_primary(struct pipeline *pipeline, struct error *err)
 {
     uint64_t deadline_ns = awake_ns() + START_S * NS_PER_S;
-    char line[256];
     int rc;
 
     while (!(rc = keep_waiting(pipeline, err))) {
         poll(&(struct pollfd){ .fd = pipeline->output_fd, .events = POLLIN }, 1, TICK_MS);
-        while (take_output(pipeline, line, sizeof(line))) {
-            if (strcmp(line, "ready\n") == 0)
-                return 0;
-        }
+        if (take_output(pipeline))
+            return 0;
         if (awake_ns() > deadline_ns)
             return error_set(err, -ETIMEDOUT, "the primary was not ready after %d s", START_S);
     }
@@ -291,8 +288,8 @@ void pipeline_stop(struct pipeline *pipeline)
         request_send(&pipeline->control, &(struct request){ .op = OP_QUIT }, &ignored))
         process_signal(&pipeline->children[0].process, SIGTERM);
     children_end(pipeline);
-    for (char line[256]; pipeline->output_fd >= 0 && take_output(pipeline, line, sizeof(line));)
-        continue;
+    if (pipeline->output_fd >= 0)
+        take_output(pipeline);
     restore_after_crashes(&pipeline->runtime, true, pipeline->notices);
     jsonl_close(&pipeline->control);
     close_fd(&fd);

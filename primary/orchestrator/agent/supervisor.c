@@ -126,9 +126,7 @@ int supervisor_check(struct pipeline *pipeline, struct error *err)
     if (rc || pipeline->control.in_fd < 0 || awake_ns() - pipeline->supervised_ns < TEND_NS)
         return rc;
     pipeline->supervised_ns = awake_ns();
-
     roster_read(&pipeline->runtime, &roster);
-
     if (pipeline->child_count < 2)
         rc = check_unowned_stages(pipeline, &roster, err);
     /* The children were made in the roster's order. */

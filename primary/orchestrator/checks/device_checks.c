@@ -162,7 +162,7 @@ static void check_class(struct check_list *checks, const struct link_conf *link,
 static void check_counters(struct check_list *checks, const struct device *device)
 {
     struct dcqcn_summary dcqcn = snapshot_dcqcn(device);
-    json_t *pauses = interface_pause_counters(device->members[0].text);
+    json_auto_t *pauses = interface_pause_counters(device->members[0].text);
 
     if (device->kind == DEVICE_NIC && dcqcn.from)
         check_add(checks, CHECK_OK, "DCQCN", "its settings are read from %s", dcqcn.from);
@@ -176,7 +176,6 @@ static void check_counters(struct check_list *checks, const struct device *devic
         check_remedy(checks, "Watch PFC on its switch port during runs. A virtual function "
                              "never sees it; the physical one does.");
     }
-    json_decref(pauses);
 }
 
 void check_device(struct check_list *checks, const struct link_conf *link,

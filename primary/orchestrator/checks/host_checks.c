@@ -1,9 +1,7 @@
 #include "primary/orchestrator/checks/host_checks.h"
 
-#include <errno.h>
 #include <glib.h>
 
-#include "common/config/config.h"
 #include "common/config/pci.h"
 #include "common/util/paths.h"
 #include "primary/orchestrator/inspect/snapshot.h"
@@ -136,8 +134,7 @@ static void check_discovered(struct check_list *checks, const struct link_conf *
     }
 }
 
-static json_t *check_host(const struct testbed *testbed, const struct host_conf *host,
-                          bool discover)
+json_t *checks_answer(const struct testbed *testbed, const struct host_conf *host, bool discover)
 {
     g_autofree struct device *devices = g_new0(struct device, device_count(host));
     struct checked_host self = { testbed, host, devices, device_count(host), json_object() };
@@ -152,19 +149,4 @@ static json_t *check_host(const struct testbed *testbed, const struct host_conf 
         check_discovered(&checks, &testbed->link, self.snapshots);
     return json_pack("{sb so so so}", "ok", 1, "checks", check_list_json(&checks), "versions",
                      versions, "snapshots", self.snapshots);
-}
-
-int checks_answer(const char *testbed_text, const char *host_name, bool discover, json_t **answer,
-                  struct error *err)
-{
-    struct config config;
-    int rc = config_load(&(struct config_request){ .testbed.text = testbed_text }, &config, err);
-
-    *answer = NULL;
-    for (size_t i = 0; !rc && i < config.testbed.host_count; i++)
-        if (text_is(host_name, config.testbed.hosts[i].name))
-            *answer = check_host(&config.testbed, &config.testbed.hosts[i], discover);
-    config_free(&config);
-    return rc || *answer ? rc
-                         : error_set(err, -EINVAL, "the testbed has no host \"%s\"", host_name);
 }

@@ -18,8 +18,7 @@ struct checked_host {
  * the host's RDMA devices and its tools for the lab are checked too, whether or not the testbed
  * names them.
  */
-int checks_answer(const char *testbed_text, const char *host_name, bool discover, json_t **answer,
-                  struct error *err);
+json_t *checks_answer(const struct testbed *testbed, const struct host_conf *host, bool discover);
 
 /*
  * The answer to `survey`: {devices}, one for each RoCE v2 address of each RDMA device's port. An

@@ -20,16 +20,16 @@ static int ask_ip(const char *const *argv, json_t *rows, struct error *err)
 
     if (rc)
         return rc;
-    json_t *table = *output ? json_loads(output, 0, NULL) : json_array();
+    json_auto_t *table = *output ? json_loads(output, 0, NULL) : json_array();
 
     if (json_array_extend(rows, table))
-        rc = error_set(err, -EPROTO, "%s prints no JSON; install iproute2 4.17 or later", argv[0]);
-    json_decref(table);
-    return rc;
+        return error_set(err, -EPROTO, "%s prints no JSON; install iproute2 4.17 or later",
+                         argv[0]);
+    return 0;
 }
 
-/* {addresses, routes, neighbours}: what `ip -j` prints of every interface and routing table. */
-static int read_tables(json_t **tables, struct error *err)
+/* Fills its three arrays with what `ip -j` prints of every interface and routing table. */
+static int read_tables(const json_t *tables, struct error *err)
 {
     g_autofree char *found = g_find_program_in_path("ip");
     const char *ip = found ? found : "/sbin/ip"; /* an ordinary user's PATH may lack that folder */
@@ -43,9 +43,8 @@ static int read_tables(json_t **tables, struct error *err)
     };
     int rc = 0;
 
-    *tables = json_pack("{s[] s[] s[]}", "addresses", "neighbours", "routes");
     for (size_t i = 0; !rc && i < ARRAY_SIZE(questions); i++)
-        rc = ask_ip(questions[i].argv, json_object_get(*tables, questions[i].table), err);
+        rc = ask_ip(questions[i].argv, json_object_get(tables, questions[i].table), err);
     return rc;
 }
 
@@ -172,8 +171,12 @@ static void add_if_roce_is_off(const json_t *interface, const json_t *tables, js
 int inventory_answer(json_t **answer, struct error *err)
 {
     g_auto(GStrv) names = sysfs_list("class/infiniband");
-    json_t *devices = json_array(), *tables = NULL, *interface;
-    int rc = *names ? read_tables(&tables, err) : 0;
+    json_auto_t *tables = json_pack("{s[] s[] s[]}", "addresses", "neighbours", "routes");
+    int rc = *names ? read_tables(tables, err) : 0;
+
+    if (rc)
+        return rc;
+    json_t *devices = json_array(), *interface;
     size_t i;
 
     for (char **name = names; *name; name++)
@@ -181,9 +184,6 @@ int inventory_answer(json_t **answer, struct error *err)
             add_port(*name, port, tables, devices);
     json_array_foreach (json_object_get(tables, "addresses"), i, interface)
         add_if_roce_is_off(interface, tables, devices);
-    if (!rc)
-        *answer = json_pack("{sb sO}", "ok", 1, "devices", devices);
-    json_decref(devices);
-    json_decref(tables);
-    return rc;
+    *answer = json_pack("{sb so}", "ok", 1, "devices", devices);
+    return 0;
 }

@@ -104,21 +104,20 @@ static void check_hugepages(struct check_list *checks, const struct checked_host
 /* The checks below should see the interfaces as their owner set them. */
 static void undo_crashed_runs(struct check_list *checks, const struct runtime *runtime)
 {
-    json_t *said = json_array(), *sentence;
+    json_auto_t *said = json_array();
+    json_t *sentence;
     size_t i;
 
     restore_after_crashes(runtime, false, said);
     json_array_foreach (said, i, sentence)
         check_add(checks, CHECK_NOTE, "settings", "after a run that was killed: %s",
                   json_string_value(sentence));
-    json_decref(said);
 }
 
 static void check_runtime_folder(struct check_list *checks)
 {
     struct runtime runtime;
     struct error err;
-
     int fd = runtime_locate(textf("doctor-%d", (int)getpid()), &runtime, &err);
 
     if (!fd)

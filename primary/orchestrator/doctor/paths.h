@@ -6,7 +6,7 @@
 
 struct path_end {
     const struct host_conf *host;
-    const struct port_conf *port; /* one of these two */
+    struct port_conf *port; /* one of these two */
     const struct nic_conf *nic;
 };
 

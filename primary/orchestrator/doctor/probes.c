@@ -87,13 +87,9 @@ static int probe(struct prober *prober, const struct path *path, struct check_li
     return 0;
 }
 
-/* The configuration's own port at that end, if it is a PCI port. */
-static struct port_conf *pci_port_of(struct config *config, const struct path_end *end)
+static struct port_conf *pci_port_of(const struct path_end *end)
 {
-    if (!end->port || !port_is_pci(end->port))
-        return NULL;
-    return &config->testbed.hosts[end->host - config->testbed.hosts]
-                .ports[end->port - end->host->ports];
+    return end->port && port_is_pci(end->port) ? end->port : NULL;
 }
 
 /* A port takes its MAC when it is opened, so the hosts start anew. */
@@ -119,9 +115,7 @@ static int probe_anew(struct prober *prober, const struct path *path, bool *pass
 static int try_other_macs(struct prober *prober, const struct path *path, struct check_list *checks,
                           struct error *err)
 {
-    struct config *config = prober->config;
-    struct port_conf *ports[] = { pci_port_of(config, &path->sender),
-                                  pci_port_of(config, &path->receiver) };
+    struct port_conf *ports[] = { pci_port_of(&path->sender), pci_port_of(&path->receiver) };
     unsigned possible = (ports[0] ? 1U : 0) | (ports[1] ? 2U : 0);
     struct roce_mac configured[2] = { 0 };
     bool passed = false;
@@ -137,7 +131,7 @@ static int try_other_macs(struct prober *prober, const struct path *path, struct
             if (changed >> i & 1)
                 ports[i]->mac = roce_mac_is_set(&configured[i])
                                     ? (struct roce_mac){ 0 }
-                                    : port_spare_mac(ports[i], &config->testbed.link);
+                                    : port_spare_mac(ports[i], &prober->config->testbed.link);
         }
         rc = probe_anew(prober, path, &passed, err);
         if (passed) {

@@ -1,5 +1,6 @@
 #include "primary/orchestrator/doctor/report.h"
 
+#include "common/machine/device.h"
 #include "common/util/text.h"
 #include "primary/orchestrator/doctor/counter_checks.h"
 #include "primary/orchestrator/remote/start_host.h"
@@ -63,7 +64,7 @@ struct subset_choice doctor_report_usable(const struct doctor_report *report)
     for (size_t h = 0; h < report->testbed->host_count; h++) {
         const struct host_conf *host = &report->testbed->hosts[h];
 
-        for (size_t i = 0; i < host->port_count + host->nic_count; i++) {
+        for (size_t i = 0; i < device_count(host); i++) {
             const char *name =
                 i < host->port_count ? host->ports[i].name : host->nics[i - host->port_count].name;
 

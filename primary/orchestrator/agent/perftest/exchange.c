@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <errno.h>
+#include <glib.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,11 +66,6 @@ static bool key_parse(const char text[EXCHANGE_KEY_BYTES], struct key_record *ke
     return true;
 }
 
-static const struct flow_conf *conf_of(const struct exchange *exchange)
-{
-    return &exchange->plan->groups[exchange->perftest->group].conf;
-}
-
 static bool we_serve(const struct exchange *exchange)
 {
     return exchange->perftest->side == SIDE_REQUESTER;
@@ -115,13 +111,13 @@ static int trade(struct exchange *exchange, const char *what, const void *ours, 
     return rc;
 }
 
-/* "6.06" is 606; anything but a digit, a point and two more digits is 0. */
+/* "6.06" is 606, and "6.1" is 610. 0 unless it begins with a digit, a point and a digit. */
 static unsigned version_number(const char *text)
 {
-    if (strspn(text, "0123456789") != 1 || text[1] != '.' || strspn(text + 2, "0123456789") < 1)
+    if (!g_ascii_isdigit(text[0]) || text[1] != '.' || !g_ascii_isdigit(text[2]))
         return 0;
     return 100 * (unsigned)(text[0] - '0') + 10 * (unsigned)(text[2] - '0') +
-           (text[3] >= '0' && text[3] <= '9' ? (unsigned)(text[3] - '0') : 0);
+           (g_ascii_isdigit(text[3]) ? (unsigned)(text[3] - '0') : 0);
 }
 
 static int trade_versions(struct exchange *exchange, struct error *err)
@@ -133,7 +129,7 @@ static int trade_versions(struct exchange *exchange, struct error *err)
     if (rc)
         return rc;
     for (char *at = exchange->version; *at; at++)
-        if (*at < ' ' || *at > '~')
+        if (!g_ascii_isprint(*at))
             *at = '?';
     if (!number)
         return error_set(err, -EPROTO,
@@ -183,7 +179,7 @@ static int trade_keys(struct exchange *exchange, const char *what, uint32_t inde
     const struct plan_flow *flow = &exchange->plan->flows[index];
     const struct plan_end *end = &flow->end[side_other(exchange->perftest->side)];
     struct key_record ours = { {
-        [KEY_READS] = conf_of(exchange)->verb == ROCE_VERB_READ ? conf_of(exchange)->depth : 1,
+        [KEY_READS] = exchange->conf->verb == ROCE_VERB_READ ? exchange->conf->depth : 1,
         [KEY_QPN] = end->binding.qpn,
         [KEY_PSN] = we_serve(exchange) ? 0 : flow->first_psn,
         [KEY_RKEY] = end->binding.rkey,
@@ -198,7 +194,7 @@ static int trade_keys(struct exchange *exchange, const char *what, uint32_t inde
 
     if (!rc && !key_parse(received, theirs))
         return error_set(err, -EPROTO, "it sent something else when %s was due; it must be %s",
-                         what, perftest_program(conf_of(exchange)));
+                         what, perftest_program(exchange->conf));
     return rc;
 }
 
@@ -223,7 +219,7 @@ static int check_next_qp(const struct exchange *exchange, uint32_t nth,
 {
     const struct plan_binding *first =
         &their_end(exchange, exchange->perftest->first_flow)->binding;
-    uint32_t qps = exchange->perftest->qps, bytes = conf_of(exchange)->message_bytes;
+    uint32_t qps = exchange->perftest->qps, bytes = exchange->conf->message_bytes;
     uint64_t buffer_bytes = key->field[KEY_VADDR] - first->vaddr;
 
     if (key->field[KEY_QPN] == first->qpn)
@@ -240,7 +236,7 @@ static int check_next_qp(const struct exchange *exchange, uint32_t nth,
 
 static int learn_qp(struct exchange *exchange, uint32_t nth, uint32_t flow, struct error *err)
 {
-    const struct flow_conf *conf = conf_of(exchange);
+    const struct flow_conf *conf = exchange->conf;
     struct plan_end *end = their_end(exchange, flow);
     struct key_record key;
     int rc = trade_keys(exchange, "a QP's address", flow, &key, err);
@@ -269,7 +265,7 @@ static int repeat_qp(struct exchange *exchange, const char *what, uint32_t flow,
 
     if (!rc && key.field[KEY_QPN] != their_end(exchange, flow)->binding.qpn)
         return error_set(err, -ESRCH, "it names its QPs in another order than %s, which it must be",
-                         perftest_program(conf_of(exchange)));
+                         perftest_program(exchange->conf));
     return rc;
 }
 
@@ -277,7 +273,7 @@ static int trade_qps(struct exchange *exchange, struct error *err)
 {
     uint32_t first = exchange->perftest->first_flow, end = exchange->plan->flow_count, nth = 0;
     uint32_t qps = exchange->perftest->qps;
-    bool sends = conf_of(exchange)->verb == ROCE_VERB_SEND;
+    bool sends = exchange->conf->verb == ROCE_VERB_SEND;
     int rc = 0;
 
     for (uint32_t flow = first; !rc && flow < end; flow = next_flow(exchange, flow))
@@ -319,11 +315,10 @@ static int trade_reports(struct exchange *exchange, struct bandwidth_report *rep
     if (!we_serve(exchange))
         return 0;
     memcpy(report, words, sizeof(words));
-    if (report->message_bytes != conf_of(exchange)->message_bytes)
-        return error_set(err, -EPROTO,
-                         "it reports messages of %" PRIu64 " bytes; it must be %s with -s %u",
-                         report->message_bytes, perftest_program(conf_of(exchange)),
-                         conf_of(exchange)->message_bytes);
+    if (report->message_bytes != exchange->conf->message_bytes)
+        return error_set(
+            err, -EPROTO, "it reports messages of %" PRIu64 " bytes; it must be %s with -s %u",
+            report->message_bytes, perftest_program(exchange->conf), exchange->conf->message_bytes);
     return 0;
 }
 
@@ -337,7 +332,7 @@ int exchange_close(struct exchange *exchange, uint64_t busy_ns, struct bandwidth
     int rc = repeat_qp(exchange, "word that it has finished", first, err);
 
     exchange->timeout_ns -= busy_ns;
-    if (!rc && conf_of(exchange)->verb != ROCE_VERB_SEND &&
+    if (!rc && exchange->conf->verb != ROCE_VERB_SEND &&
         !(rc = trade_reports(exchange, report, err)))
         rc = repeat_qp(exchange, "its farewell", first, err);
     return rc ? rc : exchange_release(exchange, err);

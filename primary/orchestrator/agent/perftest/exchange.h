@@ -21,6 +21,7 @@ struct exchange {
     struct tcp_link tcp;
     struct plan *plan; /* gets perftest's bindings and first PSNs */
     const struct perftest *perftest;
+    const struct flow_conf *conf; /* of the flows that it plays */
     uint64_t timeout_ns;
     char version[EXCHANGE_VERSION_BYTES + 1]; /* the peer's */
     uint32_t cycle_bytes;

@@ -81,7 +81,6 @@ void guest_quote(const struct guest *guest, uint32_t index, struct error *err)
 {
     const char *name = guest->jobs[index].name;
     struct error ignored;
-
     int fd = *name ? log_open(guest->folder, guest->host, name, &ignored) : -1;
 
     if (fd < 0)

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "common/config/units.h"
+#include "common/util/member.h"
 #include "common/util/text.h"
 
 #define LAST_WORDS_NS (2 * NS_PER_S)
@@ -13,19 +14,9 @@
 #define CLOCK_DRIFT_MAX 0.001
 #define MIB 1048576.0
 
-static const struct perftest *perftest_of(const struct perftest_session *session)
-{
-    return session->exchange.perftest;
-}
-
-static const struct flow_conf *conf_of(const struct perftest_session *session)
-{
-    return &session->shared->plan->groups[perftest_of(session)->group].conf;
-}
-
 static bool is_client(const struct perftest_session *session)
 {
-    return perftest_of(session)->side == SIDE_REQUESTER;
+    return session->exchange.perftest->side == SIDE_REQUESTER;
 }
 
 static int keep_waiting(void *context, struct error *err)
@@ -49,7 +40,7 @@ static int blame(struct perftest_session *session, int rc, struct error *err)
     if (!rc || rc == -ESHUTDOWN || rc == -EINTR)
         return rc;
     tcp_close(&session->exchange.tcp);
-    error_prefix(err, "perftest for flows \"%s\"", conf_of(session)->name);
+    error_prefix(err, "perftest for flows \"%s\"", session->exchange.conf->name);
     error_format(err, "%s\nThe command for it is: %s", err->text, session->command);
     if (guest && !guest_finish(guest, session->index, LAST_WORDS_NS, &ignored))
         guest_quote(guest, session->index, err);
@@ -69,6 +60,7 @@ int session_begin(struct perftest_session *session, struct perftest_context *sha
         .load = perftest_load(shared->plan, testbed, perftest),
         .exchange = { .plan = shared->plan,
                       .perftest = perftest,
+                      .conf = &shared->plan->groups[perftest->group].conf,
                       .timeout_ns = testbed->perftest.timeout_ns },
     };
     session->exchange.tcp = (struct tcp_link){
@@ -105,18 +97,17 @@ int session_launch(struct perftest_session *session, struct error *err)
 static void explain_absence(const struct perftest_session *session, struct error *err)
 {
     const struct tcp_link *tcp = &session->exchange.tcp;
-    char ours[ROCE_IP_TEXT_MAX], peer[ROCE_IP_TEXT_MAX], wait[UNITS_TEXT_MAX];
+    char ours[ROCE_IP_TEXT_MAX], peer[ROCE_IP_TEXT_MAX];
 
     roce_ip_format(&tcp->ours, ours);
     roce_ip_format(&tcp->peer, peer);
-    units_format(UNITS_TIME, session->shared->config->testbed.perftest.wait_ns, wait);
     if (is_client(session))
         error_format(err, "it did not connect from %s to %s, port %u,", peer, ours, tcp->port);
     else
         error_format(err, "it could not be reached at %s, port %u (%s),", peer, tcp->port,
                      err->text);
     error_format(err, "%s within the %s of perftest.wait; start it without -R or -z", err->text,
-                 wait);
+                 UNITS_TEXT(UNITS_TIME, session->shared->config->testbed.perftest.wait_ns));
 }
 
 int session_connect(struct perftest_session *session, uint64_t deadline_ns, struct error *err)
@@ -152,7 +143,7 @@ int session_greet(struct perftest_session *session, struct error *err)
 
 uint64_t session_release_ns(const struct perftest_session *session, uint64_t start_ns)
 {
-    uint64_t due_ns = start_ns + max_u64(conf_of(session)->start_ns, START_MARGIN_NS);
+    uint64_t due_ns = start_ns + max_u64(session->exchange.conf->start_ns, START_MARGIN_NS);
 
     if (!session->held)
         return TIME_NEVER;
@@ -169,7 +160,7 @@ int session_release(struct perftest_session *session, struct error *err)
 bool session_is_over(struct perftest_session *session, uint64_t start_ns)
 {
     uint64_t end_ns = max_u64(session->shared->plan->duration_ns,
-                              conf_of(session)->start_ns + session->load.seconds * NS_PER_S);
+                              session->exchange.conf->start_ns + session->load.seconds * NS_PER_S);
 
     if (!is_client(session))
         return true;
@@ -183,17 +174,16 @@ static json_t *give_account(const struct perftest_session *session,
                             const struct bandwidth_report *report)
 {
     const struct perftest_context *shared = session->shared;
-    const struct perftest *perftest = perftest_of(session);
+    const struct perftest *perftest = session->exchange.perftest;
     json_t *account = json_pack(
-        "{ss ss ss ss sb so}", "flows", conf_of(session)->name, "role",
+        "{ss ss ss ss sb so}", "flows", session->exchange.conf->name, "role",
         is_client(session) ? "client" : "server", "command_line", session->command, "version",
         session->exchange.version, "finished", report != NULL, "departures",
         json_clean_string(perftest_departures(shared->plan, shared->config, perftest).text));
 
-    if (!report || conf_of(session)->verb == ROCE_VERB_SEND)
+    if (!report || session->exchange.conf->verb == ROCE_VERB_SEND)
         return account;
-    json_object_set_new(account, "messages",
-                        json_integer((json_int_t)min_u64(report->messages, INT64_MAX)));
+    member_set_count(account, "messages", min_u64(report->messages, INT64_MAX));
     json_object_set_new(account, "payload_bps", json_real(round(report->average_mib_s * MIB * 8)));
     return account;
 }
@@ -202,7 +192,7 @@ static json_t *give_account(const struct perftest_session *session,
 static int check_load(const struct perftest_session *session, uint64_t messages, struct error *err)
 {
     struct perftest_load load = session->load;
-    uint64_t due = load.iterations * perftest_of(session)->qps;
+    uint64_t due = load.iterations * session->exchange.perftest->qps;
     double seconds = (double)(session->finished_ns - session->released_ns) / 1e9;
 
     if (messages < due)
@@ -221,12 +211,12 @@ int session_part(struct perftest_session *session, const struct perftest_progres
 {
     uint64_t messages = progress->messages[session->index],
              last_ns = progress->last_ns[session->index];
-    uint64_t span_ns = last_ns - min_u64(last_ns, conf_of(session)->start_ns);
+    uint64_t span_ns = last_ns - min_u64(last_ns, session->exchange.conf->start_ns);
     struct exchange *exchange = &session->exchange;
     struct guest *guest = session->shared->guest;
-    bool may_starve = perftest_may_starve(session->shared->plan, perftest_of(session));
+    bool may_starve = perftest_may_starve(session->shared->plan, session->exchange.perftest);
     double per_second = span_ns ? (double)messages * 1e9 / (double)span_ns : 0;
-    uint32_t bytes = conf_of(session)->message_bytes;
+    uint32_t bytes = session->exchange.conf->message_bytes;
     struct bandwidth_report report = { bytes, messages, 0, per_second * bytes / MIB,
                                        per_second / 1e6 };
     int rc;
