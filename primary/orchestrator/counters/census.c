@@ -87,7 +87,7 @@ static bool read_count(const char *text, uint64_t *count)
     *count = strtoull(text, &end, 10);
     if (!g_ascii_isdigit(*text) || errno)
         return false;
-    for (; *end == ',' && strspn(end + 1, G_CSET_DIGITS) == 3 && *count < UINT64_MAX / 1000;)
+    while (*end == ',' && strspn(end + 1, G_CSET_DIGITS) == 3 && *count < UINT64_MAX / 1000)
         *count = *count * 1000 + strtoull(end + 1, &end, 10);
     if (!*end)
         return true;

@@ -60,6 +60,12 @@ struct census {
     size_t changes[CHANGES];
 };
 
+/* How often a counter was lower than at the reading before. */
+static inline size_t census_falls(const struct census *census)
+{
+    return census->changes[CHANGE_SANK] + census->changes[CHANGE_RESET];
+}
+
 void census_open(struct census *census);
 void census_close(struct census *census);
 
@@ -103,6 +109,11 @@ const char *nic_text(const struct nic *nic, bool by_rdma);
 bool setting_is_known(const char *name);
 bool setting_take(struct census *census, struct nic *nic, const char *name, const char *value);
 const char *setting_noun(enum nic_setting setting);
+
+static inline bool name_is_known(const char *name)
+{
+    return counter_named(name) || setting_is_known(name);
+}
 
 /* 0 if it is unknown. */
 double nic_number(const struct nic *nic, enum nic_setting setting);

@@ -53,8 +53,7 @@ struct count_limits count_limits_of(struct count_scale scale, double *values, si
     };
 
     limits.median = count ? values[(count - 1) / 2] : 0;
-    /* The offset keeps a few stray errors from passing for scatter. It must not hide real scatter.
-     */
+    /* The offset keeps stray errors from passing for scatter. It must not hide real scatter. */
     if (scale.of_pauses && limits.median > 0)
         limits.offset = fmin(limits.offset, limits.median / scale.factor);
     for (size_t i = 0; i < count; i++)

@@ -32,8 +32,8 @@ struct count_rule {
 static const struct count_rule count_rules[] = {
     { RULE_FLAPS, KIND(COUNT_LINK_DOWNS), RECEIVED, "flaps: its link went down ", " times",
       1, 10, 5, 0, 0, 0 },
-    { RULE_LINK_ERRORS, KIND(COUNT_CRC_ERRORS) | KIND(COUNT_SYMBOL_ERRORS), RECEIVED,
-      "counts ", " CRC or symbol errors", 10, 100, 10, 1e-12, 1e-10, 1e-6 },
+    { RULE_LINK_ERRORS, LINK_ERRORS, RECEIVED, "counts ", " CRC or symbol errors",
+      10, 100, 10, 1e-12, 1e-10, 1e-6 },
     { RULE_ICRC, KIND(COUNT_BAD_ICRCS), RECEIVED, "received ", " packets with a bad ICRC",
       10, 100, 10, 1e-12, 1e-10, 1e-6 },
     { RULE_PAUSING, PAUSES, SENT, "pauses its switch, with ", " pause frames",
@@ -191,8 +191,9 @@ static void judge_one(struct suspects *suspects, const struct comparison *c,
     double count = member->value, ratio = count / (member->packets + 1); /* or NAN */
     bool alone = c->busy < PEERS_MIN, errors = !is_of_pauses(rule);
     bool stands_out = count_stands_out(&c->plain, count) && is_beyond_its_traffic(c, member);
-    bool timed = paused_share(rule, &amount) > 0;
-    bool harms = paused_share(rule, &amount) >= PAUSED_SHARE ||
+    double share = paused_share(rule, &amount);
+    bool timed = share > 0;
+    bool harms = share >= PAUSED_SHARE ||
                  (ratio >= rule->harm && !timed && count >= 10 * c->floor) ||
                  (rule->rule == RULE_FLAPS && (amount.grown || count >= 10 * c->floor));
     bool too_many = isnan(ratio) ? errors && (rule->alone < 1e-9 || count >= 10 * c->floor)
@@ -220,7 +221,7 @@ static void judge_group_counts(struct suspects *suspects, const struct peer_grou
 
     for (const struct peer *member = group->judged; member < group->judged + group->judged_count;
          member++)
-        if (member->value >= c.floor && !(member->nic->suspected & 1U << c.rule->rule))
+        if (member->value >= c.floor && !is_suspected(member->nic, c.rule->rule))
             judge_one(suspects, &c, member);
 }
 
@@ -237,19 +238,18 @@ static void judge_pauses_of_all(struct suspects *suspects, const struct peer_gro
          member++) {
         double count = member->value, times = c.rule->factor * c.rule->factor;
 
-        if (count < c.floor || member->nic->suspected & 1U << c.rule->rule ||
+        if (count < c.floor || is_suspected(member->nic, c.rule->rule) ||
             count < c.rule->least * member->packets)
             continue;
         bool gross = c.busy >= PEERS_MIN && count > times * c.plain.median &&
                      for_traffic(&c, member) > times * c.for_traffic.median;
-        bool alone = count > AHEAD * c.plain.nearly_all.typical;
+        bool ahead = count > AHEAD * c.plain.nearly_all.typical;
 
         if ((gross && may_harm(&c, member, count, member->packets)) ||
-            (alone && count_stands_out(&c.plain, count) && is_beyond_its_traffic(&c, member)))
+            (ahead && count_stands_out(&c.plain, count) && is_beyond_its_traffic(&c, member)))
             accuse(suspects, &c, member, true);
         else if (c.busy > PEERS_MIN && c.busy <= FEW_PEERS &&
-                 count > c.rule->factor * exp(c.plain.gap.typical) &&
-                 count > AHEAD * c.plain.nearly_all.typical &&
+                 count > c.rule->factor * exp(c.plain.gap.typical) && ahead &&
                  for_traffic(&c, member) > c.rule->factor / 2 * c.for_traffic.median)
             note_unsettled(suspects, member->nic, c.rule->rule,
                            textf("%s%.0f%s, where the median is %.0f; its peers are too few and "

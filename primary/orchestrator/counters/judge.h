@@ -5,6 +5,7 @@
 #include "primary/orchestrator/counters/suspects.h"
 
 #define KIND(kind) (1U << (kind))
+#define LINK_ERRORS (KIND(COUNT_CRC_ERRORS) | KIND(COUNT_SYMBOL_ERRORS))
 #define PACKET_BYTES 4096
 #define IDLE_SHARE 0.001 /* of the busiest NIC's packets; one below it is nobody's peer */
 
@@ -62,6 +63,11 @@ typedef void judge_group(struct suspects *suspects, const struct peer_group *gro
  */
 void judge_among_peers(struct suspects *suspects, GArray *members, bool by_rail, judge_group *judge,
                        const void *context);
+
+static inline bool is_suspected(const struct nic *nic, enum rule_id rule)
+{
+    return nic->suspected & 1U << rule;
+}
 
 void note_judged(struct suspects *suspects, struct nic *nic, enum rule_id rule);
 void note_unsettled(struct suspects *suspects, struct nic *nic, enum rule_id rule,

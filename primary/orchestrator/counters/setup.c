@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "common/util/counts.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/counters/judge.h"
 
 #define CNPS_MIN 100
@@ -20,8 +21,9 @@ static const char *pcie_text(const struct nic *nic, enum nic_setting lanes, enum
 
     if (!nic->settings[speed])
         return width;
-    return textf("%s%sGen%.0f (%g GT/s)", width, *width ? " " : "",
-                 transfers < 8 ? ceil(transfers / 2.5) : log2(transfers), transfers);
+    return text_join(width, " ",
+                     textf("Gen%.0f (%g GT/s)",
+                           transfers < 8 ? ceil(transfers / 2.5) : log2(transfers), transfers));
 }
 
 static bool is_under(const struct nic *nic, enum nic_setting now, enum nic_setting most)
@@ -55,12 +57,11 @@ void judge_pcie(struct suspects *suspects)
             (struct nic_suspect){
                 nic, RULE_PCIE,
                 textf("has PCIe at only %s", pcie_text(nic, SET_LANES, SET_TRANSFERS)),
-                textf("%s%s%s",
-                      comparable ? textf("That carries %.0f Gb/s, and its port runs at %g Gb/s.",
-                                         gbps, port_gbps)
-                                 : "",
-                      comparable && *best ? " " : "",
-                      *best ? textf("The card can do %s.", best) : ""),
+                text_join(comparable
+                              ? textf("That carries %.0f Gb/s, and its port runs at %g Gb/s.", gbps,
+                                      port_gbps)
+                              : "",
+                          " ", *best ? textf("The card can do %s.", best) : ""),
                 -gbps, .by_rdma = true });
     }
 }
@@ -129,8 +130,8 @@ void judge_congestion_control(struct suspects *suspects, bool dcqcn_expected)
 static bool is_told(const struct nic *nic, enum nic_setting setting)
 {
     if (setting == SET_LANES || setting == SET_TRANSFERS)
-        return nic->suspected & 1U << RULE_PCIE;
-    return nic->suspected & 1U << RULE_DCQCN && text_is(nic->settings[setting], "none") &&
+        return is_suspected(nic, RULE_PCIE);
+    return is_suspected(nic, RULE_DCQCN) && text_is(nic->settings[setting], "none") &&
            setting != SET_PFC;
 }
 

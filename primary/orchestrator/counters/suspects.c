@@ -85,7 +85,7 @@ static int by_nic(const void *a, const void *b)
     const struct nic_suspect *one = a, *other = b;
 
     if (one->nic != other->nic)
-        return one->nic->index < other->nic->index ? -1 : 1;
+        return COMPARE(one->nic->index, other->nic->index);
     return one->rule != other->rule ? (int)one->rule - (int)other->rule : worst_first(a, b);
 }
 

@@ -18,6 +18,8 @@
     ((LOSSES & ~KIND(COUNT_DISCARDS)) | KIND(COUNT_CNPS_SENT) | KIND(COUNT_CNPS_HANDLED) |         \
      KIND(COUNT_REQUESTS))
 
+static const char *const verbs[DIRECTIONS] = { [RECEIVED] = "receives", [SENT] = "sends" };
+
 /* In packets, which bytes stand in for where those are not counted. */
 static struct amount classes_of(const struct nic *nic, enum direction direction)
 {
@@ -30,6 +32,16 @@ static struct amount classes_of(const struct nic *nic, enum direction direction)
     for (unsigned priority = 0; priority <= WHOLE_LINK; priority++)
         amount.by_priority[priority] /= PACKET_BYTES;
     return amount;
+}
+
+/* `priorities` has a bit for each. */
+static double sum_of(const struct amount *classes, unsigned priorities)
+{
+    double sum = 0;
+
+    for (; priorities; priorities &= priorities - 1)
+        sum += classes->by_priority[__builtin_ctz(priorities)];
+    return sum;
 }
 
 static unsigned busiest(const double *by_priority)
@@ -100,74 +112,59 @@ static struct usual_class usual_class(const struct peer_group *group)
 }
 
 /* TCP may rightly fill another priority, so there must be RoCE that the expected ones lack. */
-static bool roce_is_outside(const struct peer *member, enum direction direction,
-                            const struct amount *classes, unsigned expected, double peers_packets)
+static bool roce_is_outside(const struct nic *nic, const struct amount *classes,
+                            const struct amount *roce, unsigned expected, double peers_packets)
 {
-    struct amount roce =
-        amount_like(member->nic, KIND(COUNT_ROCE_PACKETS), direction, classes->grown);
     bool in_bytes = classes->largest->counter->kind == COUNT_CLASS_BYTES;
-    double inside = 0;
+    double inside = sum_of(classes, expected);
 
-    for (; expected; expected &= expected - 1)
-        inside += classes->by_priority[__builtin_ctz(expected)];
-    if (roce.largest && roce.sum < PACKETS_MIN)
+    if (roce->largest && roce->sum < PACKETS_MIN)
         return false;
-    if (roce.largest && !in_bytes)
-        return inside < fmin(roce.sum, classes->sum) * (1 - STRAY_SHARE);
+    if (roce->largest && !in_bytes)
+        return inside < fmin(roce->sum, classes->sum) * (1 - STRAY_SHARE);
     /* It is as busy as its peers, and has hardly any of that where they have theirs. */
     if (classes->sum >= peers_packets / 10 && inside < fmin(classes->sum, peers_packets) / 10 &&
         peers_packets > 0)
         return true;
     return inside < classes->sum / 100 && !(inside >= peers_packets / 10 && peers_packets > 0) &&
-           (roce.largest ||
-            amount_like(member->nic, SIGNS_OF_ROCE, RECEIVED, classes->grown).sum >= EVENTS_MIN);
+           (roce->largest ||
+            amount_like(nic, SIGNS_OF_ROCE, RECEIVED, classes->grown).sum >= EVENTS_MIN);
 }
 
 /* Its busiest; or 0, where one of several jobs has left the traffic class at its default. */
-static unsigned priority_in_doubt(const struct peer *member, enum direction direction,
-                                  const struct amount *classes)
+static unsigned priority_in_doubt(const struct peer *member, const struct amount *classes,
+                                  const struct amount *roce)
 {
-    struct amount roce =
-        amount_like(member->nic, KIND(COUNT_ROCE_PACKETS), direction, classes->grown);
-    double stray = roce.sum - (classes->sum - classes->by_priority[0]);
+    double stray = roce->sum - (classes->sum - classes->by_priority[0]);
 
-    return classes->largest->counter->kind == COUNT_CLASS_PACKETS && roce.largest &&
-                   fmin(stray, classes->by_priority[0]) > STRAY_SHARE * roce.sum
+    return classes->largest->counter->kind == COUNT_CLASS_PACKETS && roce->largest &&
+                   fmin(stray, classes->by_priority[0]) > STRAY_SHARE * roce->sum
                ? 0
                : (unsigned)member->value;
-}
-
-/* Peers that are all on priority 0 do not clear each other, and it may be RoCE or TCP. */
-static void doubt_default_class(struct suspects *suspects, const struct peer *member,
-                                enum direction direction, const struct amount *classes)
-{
-    double elsewhere = 0;
-
-    for (unsigned bits = USUAL_LOSSLESS; bits; bits &= bits - 1)
-        elsewhere += classes->by_priority[__builtin_ctz(bits)];
-    if (elsewhere < classes->by_priority[0] / 1000 &&
-        !amount_like(member->nic, KIND(COUNT_ROCE_PACKETS), direction, classes->grown).largest)
-        note_unsettled(suspects, member->nic, RULE_CLASS,
-                       "has its traffic on priority 0, where no pause is counted, and no count of "
-                       "RoCE packets tells whether it is RoCE; save all of `ethtool -S` and the "
-                       "RDMA counters");
 }
 
 static void judge_class(struct suspects *suspects, const struct peer *member,
                         enum direction direction, const struct usual_class *usual)
 {
     struct amount classes = classes_of(member->nic, direction);
-    unsigned priority = priority_in_doubt(member, direction, &classes), bit = 1U << priority;
+    struct amount roce =
+        amount_like(member->nic, KIND(COUNT_ROCE_PACKETS), direction, classes.grown);
+    unsigned priority = priority_in_doubt(member, &classes, &roce), bit = 1U << priority;
     unsigned own = lossless_of(member->nic, classes.priorities);
     bool odd = usual->bit && usual->bit != bit && (usual->bit != 1 || usual->lossless);
     unsigned expected = own | (odd ? usual->bit : 0);
 
     if (own & bit || (!own && usual->bit == bit && usual->lossless) || (!expected && priority))
         return;
-    if (!roce_is_outside(member, direction, &classes, expected ? expected : USUAL_LOSSLESS,
+    if (!roce_is_outside(member->nic, &classes, &roce, expected ? expected : USUAL_LOSSLESS,
                          odd ? usual->packets : 0)) {
-        if (!odd)
-            doubt_default_class(suspects, member, direction, &classes);
+        /* Peers that are all on priority 0 do not clear each other, and it may be RoCE or TCP. */
+        if (!odd && !roce.largest &&
+            sum_of(&classes, USUAL_LOSSLESS) < classes.by_priority[0] / 1000)
+            note_unsettled(suspects, member->nic, RULE_CLASS,
+                           "has its traffic on priority 0, where no pause is counted, and no count "
+                           "of RoCE packets tells whether it is RoCE; save all of `ethtool -S` and "
+                           "the RDMA counters");
         return;
     }
     if (!expected && !(loses(member) && (usual->bit != bit || usual->loses))) {
@@ -180,11 +177,10 @@ static void judge_class(struct suspects *suspects, const struct peer *member,
         suspects,
         (struct nic_suspect){
             member->nic, RULE_CLASS,
-            textf("%s RoCE on priority %u, outside the lossless class",
-                  direction == SENT ? "sends" : "receives", priority),
+            textf("%s RoCE on priority %u, outside the lossless class", verbs[direction], priority),
             textf("%.0f%% of what it %s is on priority %u, %s: %s",
-                  floor(100 * classes.by_priority[priority] / classes.sum),
-                  direction == SENT ? "sends" : "receives", priority,
+                  floor(100 * classes.by_priority[priority] / classes.sum), verbs[direction],
+                  priority,
                   odd   ? textf("where %zu like NICs use priority %d", usual->count,
                                 __builtin_ctz(usual->bit))
                   : own ? textf("while PFC acts on priority %d", __builtin_ctz(own))
@@ -200,7 +196,7 @@ static void judge_group_classes(struct suspects *suspects, const struct peer_gro
 
     for (const struct peer *member = group->judged; member < group->judged + group->judged_count;
          member++)
-        if (member->packets >= PACKETS_MIN && !(member->nic->suspected & 1U << RULE_CLASS))
+        if (member->packets >= PACKETS_MIN && !is_suspected(member->nic, RULE_CLASS))
             judge_class(suspects, member, *(const enum direction *)direction, &usual);
 }
 
@@ -296,7 +292,7 @@ static void judge_bond(struct suspects *suspects, const struct bond *bond, bool 
         (struct nic_suspect){
             way->busiest, RULE_BOND,
             textf("is a lopsided bond: %s %s %.0f%% of its traffic", way->busiest->name,
-                  direction == SENT ? "sends" : "receives", floor(100 * way->most.sum / way->sum)),
+                  verbs[direction], floor(100 * way->most.sum / way->sum)),
             textf("On %s, %s On %s, %s", way->busiest->name,
                   amount_evidence(way->busiest, KIND(way->most.largest->counter->kind), direction),
                   way->idlest->name,
@@ -328,7 +324,7 @@ void judge_bonds(struct suspects *suspects)
             note_judged(suspects, way->busiest, RULE_BOND);
         balanced += way->busiest != way->idlest && way->sum >= PACKETS_MIN && !is_lopsided(bond);
     }
-    for (guint i = 0; i < bonds->len; i++)
-        if (is_lopsided(bonds->pdata[i]))
-            judge_bond(suspects, bonds->pdata[i], 2 * balanced >= bonds->len);
+    EACH_IN (const struct bond, bond, bonds)
+        if (is_lopsided(bond))
+            judge_bond(suspects, bond, 2 * balanced >= bonds->len);
 }

@@ -89,8 +89,3 @@ void dump_commit(struct dump *dump);
 void dump_note(struct dump *dump, enum taken taken, const char *name, const char *value,
                size_t line);
 void dump_problem(struct dump *dump, size_t line, const char *clause);
-
-static inline bool name_is_known(const char *name)
-{
-    return counter_named(name) || setting_is_known(name);
-}

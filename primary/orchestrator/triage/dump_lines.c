@@ -259,7 +259,9 @@ bool line_is_metric(struct dump *dump, struct host_context *context, char *line)
     if (*brace != '{' || !g_ascii_isalpha(*line))
         return g_str_has_prefix(line, "# HELP ") || g_str_has_prefix(line, "# TYPE ");
     *brace = '\0';
-    if (!metric_counter(line) && !metric_is_setting(line))
+    const struct counter *counter = metric_counter(line);
+
+    if (!counter && !metric_is_setting(line))
         return true;
     *brace = '{';
     origin.format = FORMAT_METRICS;
@@ -272,21 +274,13 @@ bool line_is_metric(struct dump *dump, struct host_context *context, char *line)
     struct nic *nic =
         series_nic(dump->census, &series, context->host && !dump->nodename ? context->host : host);
 
-    const struct counter *counter = metric_counter(line);
-
-    struct row sample = { context,
-                          "",
-                          counter ? counter->name : NULL,
-                          value,
-                          false,
-                          FORMAT_METRICS,
-                          origin.time_s,
-                          dump->line,
-                          nic,
-                          origin.time_s != dump->origin.time_s };
-
     if (nic && counter && origin.time_s > 0)
-        g_array_append_val(dump->rows, sample);
+        g_array_append_vals(dump->rows,
+                            &(struct row){ context, "", counter->name, value,
+                                           .format = FORMAT_METRICS, .time_s = origin.time_s,
+                                           .line = dump->line, .nic = nic,
+                                           .stamped = origin.time_s != dump->origin.time_s },
+                            1);
     else if (nic)
         dump_note(dump, series_take(dump->census, nic, &series, value, &origin), line, value,
                   dump->line);

@@ -122,7 +122,7 @@ static void commit(struct dump *dump, const struct row *rows, size_t count, cons
         const struct counter *counter = counter_named(row->name);
         const struct track *track = counter ? nic_track(nic, counter) : NULL;
         bool repeats = track && track->readings && track->latest.file == dump->origin.file;
-        size_t falls = dump->census->changes[CHANGE_SANK] + dump->census->changes[CHANGE_RESET];
+        size_t falls = census_falls(dump->census);
 
         /* Two jobs or replicas may hold one sample, which is not a second reading. */
         if (track && row->stamped && track->latest.time_s == row->time_s &&
@@ -133,7 +133,7 @@ static void commit(struct dump *dump, const struct row *rows, size_t count, cons
         dump_note(dump, census_take(dump->census, nic, row->name, row->value, &dump->origin),
                   row->name, row->value, row->line);
         if (repeats && !row->device && !dump->names.device && !dump->ambiguous &&
-            dump->census->changes[CHANGE_SANK] + dump->census->changes[CHANGE_RESET] > falls) {
+            census_falls(dump->census) > falls) {
             dump->problem = NULL;
             dump->ambiguous = true;
             dump_problem(dump, row->line,

@@ -222,8 +222,7 @@ static int weigh_maybe_hosts(const struct reader *reader, struct error *err)
     }
     if (!maybe_host || maybe_host->names.host_in_tree)
         return maybe_host && later && counts_are_of_others(census);
-    if (beside_hosts || reader->clash ||
-        (later && census->changes[CHANGE_SANK] + census->changes[CHANGE_RESET]))
+    if (beside_hosts || reader->clash || (later && census_falls(census)))
         return 1;
     if (later && !traffic_grew &&
         !(maybe_host->names.host && strpbrk(maybe_host->names.host, G_CSET_DIGITS)))

@@ -2,8 +2,6 @@
 #include "primary/orchestrator/counters/judge.h"
 #include "primary/orchestrator/triage/triage.h"
 
-#define LINK_ERRORS (KIND(COUNT_CRC_ERRORS) | KIND(COUNT_SYMBOL_ERRORS))
-
 /* Where most NICs have a counter's growth, one's total would pass an old count for news. */
 static void drop_lone_readings(struct triage *triage)
 {

@@ -138,7 +138,7 @@ static struct part read_part(const char *name, bool is_file)
 
     if (is_file)
         cut(text, ENDING);
-    if (counter_named(text->str) || setting_is_known(text->str))
+    if (name_is_known(text->str))
         return part;
     if ((part.when = cut(text, ANY_DATE)))
         part.time_s = date_seconds(part.when);

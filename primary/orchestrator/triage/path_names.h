@@ -11,8 +11,8 @@ struct path_names {
     const char *when;          /* "" if none; they sort by strverscmp() */
     double time_s;             /* 0 if it has no date */
     bool host_in_tree;         /* a folder inside the tree gave the host */
-    size_t maybe_host; /* which part from the end is a folder such as t1 or data, and may be a
-                          host's */
+    /* Which part, counted from the end, is a folder such as t1 or data that may be a host's. */
+    size_t maybe_host;
 };
 
 /*

@@ -7,6 +7,7 @@
 
 #include "common/util/member.h"
 #include "common/util/paths.h"
+#include "common/util/text.h"
 #include "primary/orchestrator/system/files.h"
 #include "primary/orchestrator/system/program.h"
 #include "primary/orchestrator/system/progress.h"
@@ -25,16 +26,17 @@ struct server {
     struct triage *triage;
     const char *url, *shown;
     double now_s, seconds;
-    GPtrArray *metrics; /* the counters that it has */
-    /* The questions to ask next: */
-    GPtrArray *forms;
-    GArray *uses;
+    GPtrArray *metrics;         /* the counters that it has */
+    struct question *questions; /* to ask next */
 };
 
-struct use {
-    void (*take)(struct server *server, const struct use *use, json_t *item);
+struct question {
+    struct question *next;
+    /* Is called for each item of the answer. */
+    void (*take)(struct server *server, const struct question *question, json_t *item);
     const char *metric;
     struct nic *nic;
+    const char *form; /* what follows /api/v1/ */
 };
 
 /* "90s", "30m", "1h30m", "2d", or a date. */
@@ -63,16 +65,15 @@ static double seconds_since(const char *since, double now_s)
     return sum;
 }
 
-static void ask(struct server *server, struct use use, const char *query)
+static void ask(struct server *server, struct question question, const char *query)
 {
     g_autofree char *escaped = g_uri_escape_string(query, NULL, FALSE);
 
-    g_ptr_array_add(server->forms,
-                    g_strdup_printf("query?time=%.0f&query=%s", server->now_s, escaped));
-    g_array_append_val(server->uses, use);
+    question.form = textf("query?time=%.0f&query=%s", server->now_s, escaped);
+    APPEND(server->questions, question);
 }
 
-static int take_answer(struct server *server, const struct use *use, const char *text,
+static int take_answer(struct server *server, const struct question *question, const char *text,
                        struct error *err)
 {
     json_auto_t *json = json_loads(text, 0, NULL);
@@ -94,7 +95,7 @@ static int take_answer(struct server *server, const struct use *use, const char 
             server->triage->survey.undecided =
                 textf("the server's answer may lack some hosts: %.200s", json_string_value(item));
     json_array_foreach (json_is_array(data) ? data : json_object_get(data, "result"), i, item)
-        use->take(server, use, item);
+        question->take(server, question, item);
     return 0;
 }
 
@@ -108,7 +109,8 @@ static int send_all(struct server *server, struct error *err)
 
     g_ptr_array_add(argv, path);
     g_ptr_array_add(argv, (void *)server->url);
-    g_ptr_array_extend(argv, server->forms, NULL, NULL);
+    EACH (question, server->questions)
+        g_ptr_array_add(argv, (void *)question->form);
     g_ptr_array_add(argv, NULL);
     if (rc || (rc = program_start(
                    &program,
@@ -124,11 +126,12 @@ static int send_all(struct server *server, struct error *err)
     g_autofree char *answers = program_text(&program);
     const char *answer = answers;
 
-    for (guint i = 0; !rc && i < server->uses->len; i++, answer += strlen(answer) + 1)
-        rc = take_answer(server, &g_array_index(server->uses, struct use, i), answer, err);
-    g_ptr_array_set_size(server->forms, 0);
-    g_array_set_size(server->uses, 0);
-    return rc;
+    EACH (question, g_steal_pointer(&server->questions)) {
+        if ((rc = take_answer(server, question, answer, err)))
+            return rc;
+        answer += strlen(answer) + 1;
+    }
+    return 0;
 }
 
 static struct metric_series series_of(const json_t *item, const char *metric)
@@ -148,26 +151,26 @@ static const char *sample_text(const json_t *sample)
     return text ? text : "";
 }
 
-static void take_name(struct server *server, const struct use *use, json_t *item)
+static void take_name(struct server *server, const struct question *question, json_t *item)
 {
     const char *name = json_string_value(item);
 
-    (void)use;
+    (void)question;
     if (name && strchr(name, '_') &&
         !name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_")] &&
         (metric_counter(name) || metric_is_setting(name)))
         g_ptr_array_add(server->metrics, (void *)textf("%s", name));
 }
 
-static void take_growth(struct server *server, const struct use *use, json_t *item)
+static void take_growth(struct server *server, const struct question *question, json_t *item)
 {
-    struct metric_series series = series_of(item, use->metric);
+    struct metric_series series = series_of(item, question->metric);
     struct nic *nic = series_nic(&server->triage->census, &series, "");
     double rise = round(g_ascii_strtod(sample_text(json_object_get(item, "value")), NULL));
 
     if (!nic || !isfinite(rise))
         return;
-    struct track *track = nic_track(nic, metric_counter(use->metric));
+    struct track *track = nic_track(nic, metric_counter(question->metric));
 
     track->readings = 2;
     track->rise = fmax(track->rise, rise);
@@ -175,9 +178,9 @@ static void take_growth(struct server *server, const struct use *use, json_t *it
     track->latest.time_s = server->now_s;
 }
 
-static void take_setting(struct server *server, const struct use *use, json_t *item)
+static void take_setting(struct server *server, const struct question *question, json_t *item)
 {
-    struct metric_series series = series_of(item, use->metric);
+    struct metric_series series = series_of(item, question->metric);
     struct nic *nic = series_nic(&server->triage->census, &series, "");
 
     if (nic)
@@ -185,16 +188,16 @@ static void take_setting(struct server *server, const struct use *use, json_t *i
                     sample_text(json_object_get(item, "value")), &(struct sample_origin){ 0 });
 }
 
-static void take_silent(struct server *server, const struct use *use, json_t *item)
+static void take_silent(struct server *server, const struct question *question, json_t *item)
 {
-    struct metric_series series = series_of(item, use->metric);
+    struct metric_series series = series_of(item, question->metric);
 
     if (series.labels[LABEL_INSTANCE])
         survey_leave_out(&server->triage->survey, textf("%s", series.labels[LABEL_INSTANCE]), NULL,
                          "its exporter no longer answers, so only its past was judged");
 }
 
-static void take_history(struct server *server, const struct use *use, json_t *item)
+static void take_history(struct server *server, const struct question *question, json_t *item)
 {
     struct metric_series series = series_of(item, NULL);
     struct track fresh = { .counter = metric_counter(series.metric) };
@@ -212,7 +215,7 @@ static void take_history(struct server *server, const struct use *use, json_t *i
                 &fresh, (uint64_t)value,
                 &(struct sample_origin){ .time_s = json_number_value(json_array_get(sample, 0)) });
     }
-    struct track *track = nic_track(use->nic, fresh.counter), old = *track;
+    struct track *track = nic_track(question->nic, fresh.counter), old = *track;
     /* Its labels may have changed, or two servers may have scraped it. */
     bool better = fresh.readings > 1 && (!old.latest.reading || fresh.rise > old.rise);
 
@@ -222,9 +225,9 @@ static void take_history(struct server *server, const struct use *use, json_t *i
 }
 
 /* In PromQL's quotes, where only these have a meaning. */
-static const char *quoted(const char *text, size_t length)
+static const char *quoted(const char *text)
 {
-    g_autoptr(GString) escaped = g_string_new_len(text, (gssize)length);
+    g_autoptr(GString) escaped = g_string_new(text);
 
     g_string_replace(escaped, "\\", "\\\\", 0);
     g_string_replace(escaped, "\"", "\\\"", 0);
@@ -237,19 +240,19 @@ static void ask_history(struct server *server, struct nic *nic, bool rdma)
     const char *name = rdma ? nic->rdma : nic->name, *slash = rdma ? strrchr(name, '/') : NULL;
     g_autoptr(GString) metrics = g_string_new(NULL);
 
-    for (guint i = 0; i < server->metrics->len; i++) {
-        const struct counter *counter = metric_counter(server->metrics->pdata[i]);
+    EACH_IN (const char, metric, server->metrics) {
+        const struct counter *counter = metric_counter(metric);
 
         if (counter && !(counter->traits & COUNTER_OF_RDMA) == !rdma && nic->places[counter->id] &&
             nic_track(nic, counter)->rise > 0)
-            g_string_append_printf(metrics, "|%s", (char *)server->metrics->pdata[i]);
+            g_string_append_printf(metrics, "|%s", metric);
     }
     if (metrics->len)
-        ask(server, (struct use){ take_history, .nic = nic },
+        ask(server, (struct question){ .take = take_history, .nic = nic },
             textf("{__name__=~\"%s\",instance=%s,device=%s%s}[%.0fs%s]", metrics->str + 1,
-                  quoted(nic->instance, strlen(nic->instance)),
-                  quoted(name, slash ? (size_t)(slash - name) : strlen(name)),
-                  slash  ? textf(",port=%s", quoted(slash + 1, strlen(slash + 1)))
+                  quoted(nic->instance),
+                  quoted(slash ? textf("%.*s", (int)(slash - name), name) : name),
+                  slash  ? textf(",port=%s", quoted(slash + 1))
                   : rdma ? ",port=~\"1|\""
                          : "",
                   server->seconds,
@@ -272,7 +275,7 @@ static int read_histories(struct server *server, struct error *err)
             ask_history(server, suspect->nic, true);
     }
     suspects_close(&suspects);
-    return server->uses->len ? send_all(server, err) : 0;
+    return server->questions ? send_all(server, err) : 0;
 }
 
 static void ask_fleet(struct server *server)
@@ -285,19 +288,25 @@ static void ask_fleet(struct server *server)
         const struct counter *counter = metric_counter(metric);
 
         if (counter) {
-            ask(server, (struct use){ take_growth, .metric = metric },
+            ask(server, (struct question){ .take = take_growth, .metric = metric },
                 textf("max by (%s) (increase(%s%s))", labels, metric, range));
             any = counter->traits & COUNTER_OF_ANY_NIC ? any : metric;
         } else {
             /* The present value, or else one from before the host fell silent. */
-            ask(server, (struct use){ take_setting, .metric = metric },
+            ask(server, (struct question){ .take = take_setting, .metric = metric },
                 textf("%s or on (instance, device) max_over_time(%s%s)", metric, metric, range));
         }
     }
     if (any)
-        ask(server, (struct use){ take_silent, .metric = "up" },
+        ask(server, (struct question){ .take = take_silent, .metric = "up" },
             textf("max by (instance) (up == 0 and on (instance, job) count_over_time(%s%s))", any,
                   range));
+}
+
+static const char *url_text(GUri *uri, const char *login, const char *path)
+{
+    return text_take(g_uri_join(G_URI_FLAGS_ENCODED, g_uri_get_scheme(uri), login,
+                                g_uri_get_host(uri), g_uri_get_port(uri), path, NULL, NULL));
 }
 
 /* Without its password, or a path's end that belongs to the API or the web page. */
@@ -312,24 +321,18 @@ static int take_url(struct server *server, const char *given, struct error *err)
         return error_set(err, -EINVAL, "--prometheus takes an address such as http://HOST:9090");
     g_autofree char *path = g_regex_replace_literal(end, g_uri_get_path(uri), -1, 0, "", 0, NULL);
 
-    for (int secret = 0; secret < 2; secret++) {
-        g_autofree char *url = g_uri_join(
-            G_URI_FLAGS_ENCODED, g_uri_get_scheme(uri), secret ? g_uri_get_userinfo(uri) : NULL,
-            g_uri_get_host(uri), g_uri_get_port(uri), path, NULL, NULL);
-
-        *(secret ? &server->url : &server->shown) = textf("%s", url);
-    }
+    server->url = url_text(uri, g_uri_get_userinfo(uri), path);
+    server->shown = url_text(uri, NULL, path);
     return 0;
 }
 
 int prometheus_read(struct triage *triage, const char *url, const char *since, struct error *err)
 {
     g_autoptr(GPtrArray) metrics = g_ptr_array_new();
-    g_autoptr(GPtrArray) forms = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GArray) uses = g_array_new(FALSE, FALSE, sizeof(struct use));
     double now_s = ceil((double)g_get_real_time() / 1e6);
-    struct server server = { triage,  .now_s = now_s, round(seconds_since(since, now_s)),
-                             metrics, forms,          uses };
+    struct question names = { .take = take_name, .form = "label/__name__/values" };
+    struct server server = { triage, .now_s = now_s, round(seconds_since(since, now_s)), metrics,
+                             &names };
     int rc = take_url(&server, url, err);
 
     if (!rc && !(server.seconds >= 1 && server.seconds <= YEAR_SECONDS))
@@ -338,8 +341,6 @@ int prometheus_read(struct triage *triage, const char *url, const char *since, s
             "--since is \"%.40s\"; give up to a year, as in 30m, 6h or 2d, or a past time "
             "in the form 2031-05-04T10:00",
             since);
-    g_ptr_array_add(forms, g_strdup("label/__name__/values"));
-    g_array_append_vals(uses, &(struct use){ .take = take_name }, 1);
     if (rc || (rc = send_all(&server, err)))
         return rc;
     if (!metrics->len)
