@@ -3,6 +3,7 @@
  * So what a rail's best leaf carried is held against the number of its uplinks, which traces show.
  * Single flows prove only that an uplink is as fast as a NIC.
  */
+#include "common/util/counts.h"
 #include "primary/orchestrator/scan/scan.h"
 
 #define FULL 0.95      /* of its NICs' rate, at which a leaf's uplinks have room to spare */
@@ -18,20 +19,16 @@ struct capacity {
 /* Uplinks that only one trace took tell how many none did (Good and Turing). 0: unknown. */
 static double count_uplinks(const struct probe *traces)
 {
-    double answered = 0, distinct = 0, single = 0;
+    g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+    double answered = 0, single = 0;
 
     for (size_t i = 0; i < traces->answered; i++) {
-        size_t earlier = 0, all = 0;
+        size_t nth = traces->flows[i].hop ? counts_add(counts, traces->flows[i].hop) : 0;
 
-        for (size_t n = 0; traces->flows[i].hop && n < traces->answered; n++) {
-            all += traces->flows[n].hop == traces->flows[i].hop;
-            earlier += traces->flows[n].hop == traces->flows[i].hop && n < i;
-        }
-        answered += all > 0;
-        distinct += all && !earlier;
-        single += all == 1;
+        answered += nth > 0;
+        single += (nth == 1) - (nth == 2);
     }
-    return 2 * single < answered ? distinct / (1 - single / answered) : 0;
+    return 2 * single < answered ? g_hash_table_size(counts) / (1 - single / answered) : 0;
 }
 
 static struct capacity judge(const struct rail_load *load)

@@ -46,11 +46,11 @@ static const char *rate_shortfall(const struct scan *scan)
     if (scan->within.share.typical < HEADER_ROOM * testbed->scan.slow)
         return textf("even the typical flow reached only %.2g%% of its port's rate",
                      100 * scan->within.share.typical);
-    for (const struct norm *norm = &scan->within; norm;
-         norm = norm == &scan->within ? &scan->across : NULL)
-        if (norm->share.limit <
-            MIN(CLEAN_RATE, HEADER_ROOM * testbed->scan.slow) * norm->share.typical)
-            return "good flows scatter too widely in rate for a slow one to stand out";
+    double least = MIN(CLEAN_RATE, HEADER_ROOM * testbed->scan.slow);
+
+    if (scan->within.share.limit < least * scan->within.share.typical ||
+        scan->across.share.limit < least * scan->across.share.typical)
+        return "good flows scatter too widely in rate for a slow one to stand out";
     return NULL;
 }
 

@@ -8,11 +8,6 @@
 #define FIND_NS (20 * NS_PER_S)
 #define ALIKE_SHARE 0.1 /* so many of a rail's NICs with one speed are a kind of their own */
 
-struct report {
-    struct scan_nic nic;
-    bool busy;
-};
-
 static const char *known(const char *word)
 {
     return strcmp(word, "-") ? g_intern_string(word) : NULL;
@@ -21,23 +16,24 @@ static const char *known(const char *word)
 void scan_take_nic(struct scan *scan, size_t host, const struct probe_line *line)
 {
     g_auto(GStrv) words = g_strsplit(textf("%s", line->text ? line->text : ""), " ", 5);
-    struct report report = { .nic = { host, (uint32_t)line->nic, .port = (uint32_t)line->found.port,
-                                      .mtu_bytes = (uint32_t)line->found.mtu_bytes,
-                                      .speed_bps = line->found.speed_bps },
-                             .busy = line->found.busy };
+    struct scan_nic report = { host,
+                               (uint32_t)line->nic,
+                               .port = (uint32_t)line->found.port,
+                               .mtu_bytes = (uint32_t)line->found.mtu_bytes,
+                               .speed_bps = line->found.speed_bps,
+                               .busy = line->found.busy };
 
     if (!scan->reports || g_strv_length(words) < 4)
         return;
-    report.nic.device = g_intern_string(words[0]);
-    report.nic.name = report.nic.port > 1
-                          ? g_intern_string(textf("%s:%u", words[0], report.nic.port))
-                          : report.nic.device;
-    report.nic.pci = known(words[2]);
-    report.nic.neighbour = known(words[3]);
+    report.device = g_intern_string(words[0]);
+    report.name =
+        report.port > 1 ? g_intern_string(textf("%s:%u", words[0], report.port)) : report.device;
+    report.pci = known(words[2]);
+    report.neighbour = known(words[3]);
     if (words[4] && *words[4])
-        report.nic.skipped = g_intern_string(words[4]);
-    else if (roce_ip_parse(words[1], &report.nic.address) || report.nic.mtu_bytes < 256)
-        report.nic.skipped = "its interface has no usable address or MTU";
+        report.skipped = g_intern_string(words[4]);
+    else if (roce_ip_parse(words[1], &report.address) || report.mtu_bytes < 256)
+        report.skipped = "its interface has no usable address or MTU";
     g_ptr_array_add(scan->reports[host], g_memdup2(&report, sizeof(report)));
 }
 
@@ -54,12 +50,12 @@ static void place(struct placing *placing, struct scan_nic *nic, const char *rai
                   const char *leaf_name)
 {
     struct scan *scan = placing->scan;
+    const char *rail_key = placing->one_rail ? "" : rail_name;
 
-    if (!(nic->rail = g_hash_table_lookup(placing->rails, placing->one_rail ? "" : rail_name))) {
+    if (!(nic->rail = g_hash_table_lookup(placing->rails, rail_key))) {
         nic->rail =
             ARENA_NEW(struct rail, rail_name, g_ptr_array_new(), .leaves = g_ptr_array_new());
-        g_hash_table_insert(placing->rails, (void *)(placing->one_rail ? "" : rail_name),
-                            nic->rail);
+        g_hash_table_insert(placing->rails, (void *)rail_key, nic->rail);
         g_ptr_array_add(scan->rails, nic->rail);
     }
     if (!leaf_name && placing->one_rail && placing->places)
@@ -81,14 +77,14 @@ static void place(struct placing *placing, struct scan_nic *nic, const char *rai
         nic->rail->unplaced++;
 }
 
-static struct scan_nic *adopt(struct scan *scan, size_t host, const struct report *report,
+static struct scan_nic *adopt(struct scan *scan, size_t host, const struct scan_nic *report,
                               const char *name, const char *lack)
 {
     struct scan_nic absent = { host, PROBE_NICS_MAX, name, name, .skipped = lack };
 
     if (report && report->busy)
         scan->skipped[host] = "it is busy: its NICs carry other RDMA traffic";
-    return g_memdup2(report ? &report->nic : &absent, sizeof(absent));
+    return g_memdup2(report ? report : &absent, sizeof(absent));
 }
 
 static void take_described(struct placing *placing, size_t host)
@@ -100,19 +96,19 @@ static void take_described(struct placing *placing, size_t host)
         const struct roce_ip *address = nic_address(nic, &testbed->link);
         const char *device = testbed->kind == TESTBED_MODEL ? nic->name : nic->device;
         const char *lack = "the host has no such RoCE device or port";
-        const struct report *found = NULL;
+        const struct scan_nic *found = NULL;
 
-        EACH_IN (struct report, report, placing->scan->reports[host]) {
-            if (found || strcmp(report->nic.device, device) != 0 || report->nic.port != nic->port)
+        EACH_IN (struct scan_nic, report, placing->scan->reports[host]) {
+            if (found || strcmp(report->device, device) != 0 || report->port != nic->port)
                 continue;
             lack = "it lacks the address that the testbed gives it";
-            if (report->nic.skipped || !roce_ip_is_set(address) ||
-                roce_ip_equal(address, &report->nic.address))
+            if (report->skipped || !roce_ip_is_set(address) ||
+                roce_ip_equal(address, &report->address))
                 found = report;
         }
         place(placing, adopt(placing->scan, host, found, device, lack), nic->name,
               *nic->leaf ? nic->leaf
-              : found    ? found->nic.neighbour
+              : found    ? found->neighbour
                          : NULL);
     }
 }
@@ -129,25 +125,25 @@ static void take_found(struct placing *placing, size_t host, GPtrArray *usual)
     size_t before = scan->nics->len;
     const char *previous = NULL;
 
-    EACH_IN (struct report, report, scan->reports[host]) {
-        if (report->nic.name != previous &&
-            (!report->nic.skipped || (!placing->one_rail && is_usual(placing, report->nic.name))))
-            place(placing, adopt(scan, host, report, NULL, NULL), report->nic.name,
-                  report->nic.neighbour);
-        previous = report->nic.name;
+    EACH_IN (struct scan_nic, report, scan->reports[host]) {
+        if (report->name != previous &&
+            (!report->skipped || (!placing->one_rail && is_usual(placing, report->name))))
+            place(placing, adopt(scan, host, report, NULL, NULL), report->name, report->neighbour);
+        previous = report->name;
     }
     if (scan->nics->len == before) {
-        const struct report *any = scan->reports[host]->len ? scan->reports[host]->pdata[0] : NULL;
+        const struct scan_nic *any =
+            scan->reports[host]->len ? scan->reports[host]->pdata[0] : NULL;
 
-        scan->skipped[host] = any ? textf("its RoCE device cannot be used: %s", any->nic.skipped)
+        scan->skipped[host] = any ? textf("its RoCE device cannot be used: %s", any->skipped)
                                   : "it has no RoCE device";
         return;
     }
     EACH_IN (const char, name, usual) {
         bool has_it = placing->one_rail;
 
-        EACH_IN (struct report, report, scan->reports[host])
-            has_it |= report->nic.name == name;
+        EACH_IN (struct scan_nic, report, scan->reports[host])
+            has_it |= report->name == name;
         if (!has_it)
             place(placing,
                   adopt(scan, host, NULL, name, "the host lacks this device, which most have"),
@@ -166,11 +162,10 @@ static GPtrArray *count_devices(struct placing *placing)
         const char *previous = NULL;
 
         placing->undescribed += !nics && scan->reports[host]->len;
-        EACH_IN (struct report, report, scan->reports[host]) {
-            if (scan->testbed->hosts[host].nic_count || report->nic.skipped ||
-                report->nic.name == previous)
+        EACH_IN (struct scan_nic, report, scan->reports[host]) {
+            if (scan->testbed->hosts[host].nic_count || report->skipped || report->name == previous)
                 continue;
-            previous = report->nic.name;
+            previous = report->name;
             if (counts_add(placing->usable, previous) == 1)
                 g_ptr_array_add(names, (void *)previous);
             nics++;

@@ -3,8 +3,7 @@
  * does not need: uplinks that are down, or a slow one under spraying. Our own flows collide here,
  * so no flow is judged, but only what a whole leaf carries.
  */
-#include "common/util/array.h"
-#include "primary/orchestrator/scan/scan.h"
+#include "primary/orchestrator/scan/uplinks.h"
 
 #define EVEN 0.9       /* the slowest tenth of sprayed flows, against the fastest tenth */
 #define LEAF_FLOWS 128 /* with fewer, the luck of the hash decides what a leaf carries */
@@ -72,7 +71,7 @@ static void take_round(struct load *load, size_t first)
     struct transfer *transfers = (struct transfer *)load->transfers->data;
     const struct peers *across = &load->scan->across.share; /* few leaves show no scatter */
     size_t count = load->transfers->len, usual = 0;
-    double *values = g_new(double, count);
+    g_autofree double *values = g_new(double, count);
 
     for (size_t i = 0; i < count; i++)
         values[i] = (double)transfers[i].count;
@@ -88,7 +87,6 @@ static void take_round(struct load *load, size_t first)
     }
     load->norm.share = peers_of(
         values, usual, (struct peer_rule){ true, 0.7, across->limit / across->typical, 0 });
-    g_free(values);
     for (size_t i = 0; i < count; i++) {
         transfers[i].slow =
             transfers[i].counts && peers_is_outlier(&load->norm.share, transfers[i].share);
@@ -135,10 +133,8 @@ static void judge_leaf(const struct load *load, struct leaf *leaf)
                                                 : " under load";
     accusation.evidence =
         textf("With all its NICs at once, %zu transfers with good leaves reached %.0f%% of the "
-              "NICs' rate, and the "
-              "typical leaf's %.0f%%. Single flows showed nothing, so no one uplink can be named. "
-              "Other traffic "
-              "on its uplinks would look the same.",
+              "NICs' rate, and the typical leaf's %.0f%%. Single flows showed nothing, so no one "
+              "uplink can be named. Other traffic on its uplinks would look the same.",
               accusation.tally.flows, 100 * accusation.tally.share / (double)accusation.tally.flows,
               100 * load->norm.share.typical);
     accusation.remedy =

@@ -8,13 +8,6 @@
 #define RAIL_NICS_MIN 3
 #define TOGETHER_MIN 4 /* so many guilty NICs of one rail, with no known leaf, may share one */
 
-struct blame {
-    struct scan *scan;
-    unsigned proof;
-    GHashTable *probes; /* from a NIC that is not in order to its bad probes */
-    GHashTable *named;  /* the NICs that an accusation covers */
-};
-
 bool leaf_is_guilty(const struct scan *scan, const struct leaf *leaf, unsigned proof)
 {
     unsigned nics = 0, failing = 0, against = 0;
@@ -40,59 +33,54 @@ static bool is_good_enough(const struct standing *standing)
     return standing_is_clear(standing) || (standing->good && !standing->against);
 }
 
-static enum survey_mark mark_of(const struct blame *blame, const struct scan_nic *nic)
+static enum survey_mark mark_of(const struct scan *scan, const struct scan_nic *nic, unsigned proof)
 {
     const struct standing *out = &nic->standing[PROBE_OUT], *in = &nic->standing[PROBE_IN];
 
-    if (scan_absence(blame->scan, nic))
+    if (scan_absence(scan, nic))
         return MARK_UNJUDGED;
-    if (standing_is_guilty(out, blame->proof) || standing_is_guilty(in, blame->proof))
+    if (standing_is_guilty(out, proof) || standing_is_guilty(in, proof))
         return MARK_OUTLIER;
     if (is_good_enough(out) && is_good_enough(in))
         return MARK_IN_ORDER;
     return out->bad || in->bad ? MARK_UNSETTLED : MARK_UNJUDGED;
 }
 
-static void gather(struct blame *blame)
+static void gather_bad_probes(struct scan *scan)
 {
-    EACH_IN (struct probe, probe, blame->scan->probes) {
+    EACH_IN (struct scan_nic, nic, scan->nics)
+        nic->bad_probes = g_ptr_array_new();
+    EACH_IN (struct probe, probe, scan->probes) {
         if (!probe_counts(probe) || probe_outcome(probe) != OUTCOME_BAD)
             continue;
         for (enum probe_side side = 0; side < PROBE_SIDES; side++) {
             struct scan_nic *nic = probe->ends[side];
 
-            if (nic->mark == MARK_IN_ORDER || standing_is_clear(&nic->standing[side]))
-                continue;
-            if (!g_hash_table_contains(blame->probes, nic))
-                g_hash_table_insert(blame->probes, nic, g_ptr_array_new());
-            g_ptr_array_add(g_hash_table_lookup(blame->probes, nic), probe);
+            if (nic->mark != MARK_IN_ORDER && !standing_is_clear(&nic->standing[side]))
+                g_ptr_array_add(nic->bad_probes, probe);
         }
     }
 }
 
-/* One accusation of all these NICs. `near` says whether any probe stayed within a leaf. */
-static struct accusation accuse(struct blame *blame, GPtrArray *nics, const char *noun,
-                                const char *device, bool *near)
+/* One accusation of all these NICs. */
+static struct accusation accuse(struct scan *scan, GPtrArray *nics, const char *noun,
+                                const char *device)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     struct accusation accusation = {
-        .noun = noun, .device = device, .extent = "", .norm = &blame->scan->within
+        .noun = noun, .device = device, .extent = "", .norm = &scan->within
     };
     size_t flows = 0;
 
-    *near = false;
     EACH_IN (struct scan_nic, nic, nics) {
-        const GPtrArray *probes = g_hash_table_lookup(blame->probes, nic);
-
-        g_hash_table_add(blame->named, nic);
-        if (!probes)
+        nic->named = true;
+        if (!nic->bad_probes->len)
             continue;
         if (!accusation.examples[1])
             accusation.examples[accusation.examples[0] != NULL] = nic;
-        EACH_IN (struct probe, probe, probes) {
+        EACH_IN (struct probe, probe, nic->bad_probes) {
             if (!g_hash_table_add(seen, probe))
                 continue;
-            *near |= probe->kind == KIND_NEAR;
             flows += probe->count;
             for (size_t i = 0; i < probe->count; i++)
                 tally_add(&accusation.tally, &probe->flows[i]);
@@ -107,27 +95,23 @@ static struct accusation accuse(struct blame *blame, GPtrArray *nics, const char
 }
 
 /* Under a bad leaf, a NIC is accused too only if each of its probes was worse than the leaf's. */
-static bool is_worse(const struct blame *blame, const struct scan_nic *nic, enum defect usual)
+static bool is_worse(const struct scan_nic *nic, enum defect usual)
 {
-    const GPtrArray *probes = g_hash_table_lookup(blame->probes, nic);
     size_t worse = 0;
 
-    if (!probes || probes->len < LEAF_NICS_MIN)
-        return false;
-    EACH_IN (struct probe, probe, probes) {
+    EACH_IN (struct probe, probe, nic->bad_probes) {
         struct tally tally = { 0 };
 
         for (size_t i = 0; i < probe->count; i++)
             tally_add(&tally, &probe->flows[i]);
         worse += tally_defect(&tally) < MIN(usual, DEFECT_SLOW);
     }
-    return worse == probes->len;
+    return worse >= LEAF_NICS_MIN && worse == nic->bad_probes->len;
 }
 
-static void accuse_leaf(struct blame *blame, struct leaf *leaf)
+static void accuse_leaf(struct scan *scan, struct leaf *leaf, unsigned proof)
 {
     size_t guilty = 0, doubtful = 0, hosts = 0, last = SIZE_MAX;
-    bool near;
 
     EACH_IN (struct scan_nic, nic, leaf->nics) {
         guilty += nic->mark == MARK_OUTLIER;
@@ -137,11 +121,11 @@ static void accuse_leaf(struct blame *blame, struct leaf *leaf)
             last = nic->host;
         }
     }
-    leaf->accused = leaf_is_guilty(blame->scan, leaf, blame->proof) ||
+    leaf->accused = leaf_is_guilty(scan, leaf, proof) ||
                     (hosts >= LEAF_NICS_MIN && 2 * (guilty + doubtful) > leaf->nics->len);
     if (!leaf->accused)
         return;
-    struct accusation accusation = accuse(blame, leaf->nics, "leaf", leaf->name, &near);
+    struct accusation accusation = accuse(scan, leaf->nics, "leaf", leaf->name);
 
     accusation.evidence = textf(
         "%s They were among %zu of its %u NICs, and between those and good NICs of other leaves.",
@@ -149,44 +133,37 @@ static void accuse_leaf(struct blame *blame, struct leaf *leaf)
     accusation.remedy =
         "Read the switch's drop and error counters, and compare its port speeds, buffers and QoS "
         "with another leaf's. Then scan again: its NICs and uplinks could not be judged.";
-    APPEND(blame->scan->accusations, accusation);
+    APPEND(scan->accusations, accusation);
     leaf->mark = MARK_OUTLIER;
     EACH_IN (struct scan_nic, nic, leaf->nics) {
-        nic->mark =
-            is_worse(blame, nic, tally_defect(&accusation.tally)) ? MARK_OUTLIER : MARK_UNJUDGED;
-        if (nic->mark == MARK_OUTLIER)
-            g_hash_table_remove(blame->named, nic);
+        nic->mark = is_worse(nic, tally_defect(&accusation.tally)) ? MARK_OUTLIER : MARK_UNJUDGED;
+        nic->named = nic->mark != MARK_OUTLIER;
     }
 }
 
-static GPtrArray *guilty_among(const struct blame *blame, void *const *nics, size_t count,
-                               bool unplaced)
+static GPtrArray *guilty_among(void *const *nics, size_t count, bool unplaced)
 {
     GPtrArray *guilty = g_ptr_array_new();
 
     for (size_t i = 0; i < count; i++) {
         const struct scan_nic *nic = nics[i];
 
-        if (nic->mark == MARK_OUTLIER && !g_hash_table_contains(blame->named, nic) &&
-            (!unplaced || !nic->leaf))
+        if (nic->mark == MARK_OUTLIER && !nic->named && (!unplaced || !nic->leaf))
             g_ptr_array_add(guilty, nics[i]);
     }
     return guilty;
 }
 
-static void accuse_host(struct blame *blame, size_t host)
+static void accuse_host(struct scan *scan, size_t host)
 {
-    struct scan *scan = blame->scan;
     size_t first = scan->first_nic[host], count = scan->first_nic[host + 1] - first, judged = 0;
-    g_autoptr(GPtrArray) guilty = guilty_among(blame, scan->nics->pdata + first, count, false);
-    bool near;
+    g_autoptr(GPtrArray) guilty = guilty_among(scan->nics->pdata + first, count, false);
 
     for (size_t i = first; i < first + count; i++)
         judged += ((struct scan_nic *)scan->nics->pdata[i])->mark != MARK_UNJUDGED;
     if (guilty->len < 2 || guilty->len < judged)
         return;
-    struct accusation accusation =
-        accuse(blame, guilty, "host", scan->testbed->hosts[host].name, &near);
+    struct accusation accusation = accuse(scan, guilty, "host", scan->testbed->hosts[host].name);
 
     accusation.evidence = textf("%s All its %u NICs did so, with partners that did well otherwise.",
                                 accusation.evidence, guilty->len);
@@ -197,21 +174,20 @@ static void accuse_host(struct blame *blame, size_t host)
 }
 
 /* No NIC of it has done well, so none had a good partner; but other rails have. */
-static void accuse_rail(struct blame *blame, const struct rail *rail)
+static void accuse_rail(struct scan *scan, const struct rail *rail)
 {
     struct leaf *only = rail->leaves->len == 1 && !rail->unplaced ? rail->leaves->pdata[0] : NULL;
     size_t bad = 0;
-    bool near;
 
     EACH_IN (struct scan_nic, nic, rail->nics) {
         if (nic->standing[PROBE_OUT].good || nic->standing[PROBE_IN].good)
             return;
         bad += nic->mark == MARK_UNSETTLED;
     }
-    if (bad < RAIL_NICS_MIN || blame->scan->rails->len < 2 || !blame->scan->within.share.count)
+    if (bad < RAIL_NICS_MIN || scan->rails->len < 2 || !scan->within.share.count)
         return;
     struct accusation accusation =
-        accuse(blame, rail->nics, only ? "leaf" : "rail", only ? only->name : rail->name, &near);
+        accuse(scan, rail->nics, only ? "leaf" : "rail", only ? only->name : rail->name);
 
     accusation.evidence = textf(
         "%s No two NICs of rail %s did well together, while other rails did. So it may also be "
@@ -220,45 +196,49 @@ static void accuse_rail(struct blame *blame, const struct rail *rail)
     accusation.remedy =
         "Compare its switches' settings with another rail's, and its NICs' PCIe links and firmware "
         "with `anytest doctor`.";
-    APPEND(blame->scan->accusations, accusation);
+    APPEND(scan->accusations, accusation);
     EACH_IN (struct leaf, leaf, rail->leaves) {
         leaf->mark = MARK_OUTLIER;
         leaf->accused = true;
     }
 }
 
-static void accuse_unplaced(struct blame *blame, const struct rail *rail)
+static void accuse_unplaced(struct scan *scan, const struct rail *rail)
 {
-    g_autoptr(GPtrArray) guilty = guilty_among(blame, rail->nics->pdata, rail->nics->len, true);
+    g_autoptr(GPtrArray) guilty = guilty_among(rail->nics->pdata, rail->nics->len, true);
     g_autoptr(GPtrArray) hosts = g_ptr_array_new();
-    bool near;
 
     if (guilty->len < TOGETHER_MIN)
         return;
     EACH_IN (struct scan_nic, nic, guilty)
-        g_ptr_array_add(hosts, (void *)scan_host_name(blame->scan, nic));
+        g_ptr_array_add(hosts, (void *)scan_host_name(scan, nic));
 
     struct accusation accusation =
-        accuse(blame, guilty, "group of NICs", textf("%s %s", hostlist_compress(hosts), rail->name),
-               &near);
+        accuse(scan, guilty, "group of NICs", textf("%s %s", hostlist_compress(hosts), rail->name));
 
     accusation.evidence = textf(
         "%s So many NICs of one rail (%u) may share a bad switch, and their leaves are unknown.",
         accusation.evidence, guilty->len);
     accusation.remedy = "Find what these NICs share. With lldpd on the hosts, or `leaf` in the "
                         "testbed, a scan can tell.";
-    APPEND(blame->scan->accusations, accusation);
+    APPEND(scan->accusations, accusation);
 }
 
-static void accuse_nic(struct blame *blame, struct scan_nic *nic)
+static bool failed_within_leaf(const struct scan_nic *nic)
 {
-    g_autoptr(GPtrArray) alone = guilty_among(blame, (void *[]){ nic }, 1, false);
-    bool near;
+    EACH_IN (struct probe, probe, nic->bad_probes)
+        if (probe->kind == KIND_NEAR)
+            return true;
+    return false;
+}
+
+static void accuse_nic(struct scan *scan, struct scan_nic *nic)
+{
+    g_autoptr(GPtrArray) alone = guilty_among((void *[]){ nic }, 1, false);
 
     if (!alone->len)
         return;
-    struct accusation accusation =
-        accuse(blame, alone, "NIC", scan_nic_name(blame->scan, nic), &near);
+    struct accusation accusation = accuse(scan, alone, "NIC", scan_nic_name(scan, nic));
     const char *bond = *accusation.extent ? " If it is a bond, one member may be bad." : "";
 
     for (enum probe_side side = 0; side < PROBE_SIDES; side++)
@@ -274,21 +254,22 @@ static void accuse_nic(struct blame *blame, struct scan_nic *nic)
                                                    quantity((double)nic->speed_bps, "bit/s"),
                                                    quantity((double)nic->expected_bps, "bit/s"))
                                            : "",
-        near ? "" : " It had no partner under its own leaf, so the fault may be that leaf's.");
+        failed_within_leaf(nic)
+            ? ""
+            : " It had no partner under its own leaf, so the fault may be that leaf's.");
     accusation.remedy = textf("Check its cable and its port on %s, then its PCIe link and firmware "
                               "with `anytest doctor`.",
                               nic->leaf ? nic->leaf->name : "the switch");
-    APPEND(blame->scan->accusations, accusation);
+    APPEND(scan->accusations, accusation);
 }
 
-static void note_the_rest(const struct blame *blame)
+static void note_the_rest(struct scan *scan)
 {
-    struct scan *scan = blame->scan;
     const struct scan_nic *first = NULL;
     size_t unsettled = 0;
 
     EACH_IN (struct scan_nic, nic, scan->nics) {
-        if (g_hash_table_contains(blame->named, nic))
+        if (nic->named)
             continue;
         if (nic->mark == MARK_UNSETTLED && !unsettled++)
             first = nic;
@@ -303,23 +284,20 @@ static void note_the_rest(const struct blame *blame)
 
 void nics_blame(struct scan *scan, unsigned proof)
 {
-    g_autoptr(GHashTable) probes =
-        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-    g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
-    struct blame blame = { scan, proof, probes, named };
-
     EACH_IN (struct scan_nic, nic, scan->nics)
-        nic->mark = mark_of(&blame, nic);
-    gather(&blame);
+        nic->mark = mark_of(scan, nic, proof);
+    gather_bad_probes(scan);
     EACH_IN (struct leaf, leaf, scan->leaves)
-        accuse_leaf(&blame, leaf);
+        accuse_leaf(scan, leaf, proof);
     for (size_t host = 0; host < scan->testbed->host_count; host++)
-        accuse_host(&blame, host);
+        accuse_host(scan, host);
     EACH_IN (struct rail, rail, scan->rails) {
-        accuse_rail(&blame, rail);
-        accuse_unplaced(&blame, rail);
+        accuse_rail(scan, rail);
+        accuse_unplaced(scan, rail);
     }
     EACH_IN (struct scan_nic, nic, scan->nics)
-        accuse_nic(&blame, nic);
-    note_the_rest(&blame);
+        accuse_nic(scan, nic);
+    note_the_rest(scan);
+    EACH_IN (struct scan_nic, nic, scan->nics)
+        g_clear_pointer(&nic->bad_probes, g_ptr_array_unref);
 }

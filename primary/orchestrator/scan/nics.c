@@ -237,15 +237,3 @@ int scan_nics(struct scan *scan, struct error *err)
     nics_blame(scan, proof);
     return rc;
 }
-
-void ring_add_leaf(GPtrArray *ring, const struct scan *scan, const struct leaf *leaf)
-{
-    g_autoptr(GPtrArray) nics = g_ptr_array_new();
-
-    EACH_IN (struct scan_nic, nic, leaf->nics)
-        if (nic->rail == leaf->rail && nic->mark == MARK_IN_ORDER && !leaf->accused &&
-            !scan_absence(scan, nic))
-            g_ptr_array_add(nics, nic);
-    if (nics->len)
-        g_ptr_array_add(ring, g_steal_pointer(&nics));
-}

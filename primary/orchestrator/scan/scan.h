@@ -85,7 +85,10 @@ struct scan_nic {
     struct leaf *leaf;     /* or NULL */
     const char *neighbour; /* by LLDP, or NULL */
     const char *skipped;   /* why it takes no part, or NULL */
+    bool busy;             /* with other RDMA traffic, when it was found */
     enum survey_mark mark;
+    bool named;            /* an accusation covers it */
+    GPtrArray *bad_probes; /* during nics_blame(): those of a side that is in doubt */
     struct standing standing[PROBE_SIDES];
     struct probe *probes[PROBE_SIDES]; /* in the round that is going on */
 };
@@ -125,8 +128,8 @@ struct accusation {
     struct tally tally;
     const struct norm *norm;
     bool of_capacity;
-    struct scan_nic
-        *examples[2]; /* through which a diagnosis can reach it; the second may be NULL */
+    /* Through which a diagnosis can reach it; the second may be NULL. */
+    struct scan_nic *examples[2];
 };
 
 struct scan {
@@ -194,20 +197,6 @@ struct rail_load {
 
 int scan_judge_capacity(struct scan *scan, struct rail_load *loads, size_t count,
                         struct error *err);
-
-/* A ring has an array for each leaf, of the NICs that can probe its uplinks. None is empty. */
-static inline GPtrArray *ring_new(void)
-{
-    return g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
-}
-
-void ring_add_leaf(GPtrArray *ring, const struct scan *scan, const struct leaf *leaf);
-
-/* Where the leaf at `index` sends in that round. The ring has two leaves or more. */
-static inline const GPtrArray *ring_partner(const GPtrArray *ring, size_t index, unsigned round)
-{
-    return ring->pdata[(index + 1 + round % (ring->len - 1)) % ring->len];
-}
 
 /* flows_csv.c */
 void scan_write_flows(const struct scan *scan, FILE *out);

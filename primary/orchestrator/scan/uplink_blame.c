@@ -124,8 +124,8 @@ static void accuse_uplink(const struct blame *blame, const struct evidence *evid
     accusation.remedy = hop ? "Read the error, FEC and drop counters and the speed at both ends of "
                               "the link. Shut it and scan again."
                             : "Compare the error, FEC and drop counters and the speeds of its "
-                              "uplinks, or ask its ECMP "
-                              "hash tool which uplink those source ports take.";
+                              "uplinks, or ask its ECMP hash tool which uplink those source ports "
+                              "take.";
     APPEND(blame->scan->accusations, accusation);
 }
 
@@ -169,7 +169,6 @@ static void accuse_leaf(const struct blame *blame, const struct evidence *eviden
     }
     leaf->mark = MARK_OUTLIER;
     if (tied) {
-
         EACH (hop, hops)
             accuse_uplink(blame, evidence, leaf, hop->text);
         if (!hops)
@@ -315,9 +314,8 @@ static void accuse_all(struct blame *blame, GPtrArray *sweeps, size_t leaves)
     blame->beyond_chance = sweeps_beyond_chance(sweeps);
     if (leaves > 2)
         accuse_spines(blame, sweeps);
-    sweeps_compare(blame, sweeps);
+    blame->first_tries = sweeps_first_tries(sweeps);
     accuse_leaves(blame, sweeps);
-
     if (leaves <= PAIRED_LEAVES && !blame->all_fail)
         accuse_pairs(blame, sweeps);
 }

@@ -222,12 +222,12 @@ size_t sweeps_beyond_chance(GPtrArray *sweeps)
     return (size_t)(expected + 3 * sqrt(expected) + 1.5);
 }
 
-void sweeps_compare(struct blame *blame, GPtrArray *sweeps)
+struct peers sweeps_first_tries(GPtrArray *sweeps)
 {
     g_autofree double *shares = g_new(double, sweeps->len);
     size_t count = 0;
 
     EACH_IN (struct sweep, sweep, sweeps)
         shares[count++] = (double)sweep_count_bad(sweep, 1) / (double)sweep->probe->count;
-    blame->first_tries = peers_of(shares, count, (struct peer_rule){ false, 0.7, 3, 0.045 });
+    return peers_of(shares, count, (struct peer_rule){ false, 0.7, 3, 0.045 });
 }

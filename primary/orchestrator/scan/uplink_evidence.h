@@ -61,5 +61,5 @@ bool evidence_is_everywhere(const struct evidence *evidence, const char *hop);
 /* By the share of ports that were bad once and not again. */
 size_t sweeps_beyond_chance(GPtrArray *sweeps);
 
-/* Sets `first_tries`. */
-void sweeps_compare(struct blame *blame, GPtrArray *sweeps);
+/* Of the share of each sweep's ports that were bad at first, and are unexplained. */
+struct peers sweeps_first_tries(GPtrArray *sweeps);

@@ -14,6 +14,18 @@ static void free_sweep(void *sweep)
     g_free(sweep);
 }
 
+void ring_add_leaf(GPtrArray *ring, const struct scan *scan, const struct leaf *leaf)
+{
+    g_autoptr(GPtrArray) nics = g_ptr_array_new();
+
+    EACH_IN (struct scan_nic, nic, leaf->nics)
+        if (nic->rail == leaf->rail && nic->mark == MARK_IN_ORDER && !leaf->accused &&
+            !scan_absence(scan, nic))
+            g_ptr_array_add(nics, nic);
+    if (nics->len)
+        g_ptr_array_add(ring, g_steal_pointer(&nics));
+}
+
 /* Each sweep has other NICs and, where there are enough, other leaves. */
 static void plan_rail(struct scan *scan, const struct rail *rail, unsigned number,
                       GPtrArray *sweeps)

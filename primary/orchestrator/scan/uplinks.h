@@ -1,8 +1,22 @@
-/* What uplinks.c, which sweeps source ports, shares with uplink_blame.c. */
+/* What uplinks.c, which sweeps source ports, shares with uplink_blame.c and load.c. */
 #pragma once
 
 #include "common/util/array.h"
 #include "primary/orchestrator/scan/scan.h"
+
+/* A ring has an array for each leaf, of the NICs that can probe its uplinks. None is empty. */
+static inline GPtrArray *ring_new(void)
+{
+    return g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+}
+
+void ring_add_leaf(GPtrArray *ring, const struct scan *scan, const struct leaf *leaf);
+
+/* Where the leaf at `index` sends in that round. The ring has two leaves or more. */
+static inline const GPtrArray *ring_partner(const GPtrArray *ring, size_t index, unsigned round)
+{
+    return ring->pdata[(index + 1 + round % (ring->len - 1)) % ring->len];
+}
 
 /* A source port whose flow was bad at the first try. */
 struct bad_port {
