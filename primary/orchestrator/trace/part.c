@@ -140,7 +140,7 @@ static void convert(struct trace_part *part, struct record *to, const struct rec
         to->aux = (uint64_t)(int64_t)((double)MAX((int64_t)to->aux, 0) * session->ns_per_tick);
     part->requests += to->kind == CALL_POST && !to->syndrome;
     if (to->kind == CALL_BYPASS)
-        part->bypass = to->flags & CALL_WITH_CUDA ? 2 : 1;
+        part->bypass = to->flags & CALL_WITH_CUDA ? BYPASS_WITH_CUDA : BYPASS_SEEN;
 }
 
 static int64_t drain_stream(struct trace_part *part, struct part_stream *stream, struct error *err)

@@ -18,6 +18,13 @@ struct trace_session {
     double ns_per_tick;
 };
 
+/* Whether a process has posted without libibverbs. The later ones outweigh the earlier. */
+enum bypass {
+    BYPASS_NONE,
+    BYPASS_SEEN,
+    BYPASS_WITH_CUDA,
+};
+
 struct trace_part {
     const struct trace_session *session;
     char *folder;
@@ -29,7 +36,7 @@ struct trace_part {
     uint64_t started_ns;
     /* So far: */
     uint64_t requests, dropped;
-    int bypass; /* 0, or 1 plus whether CUDA was loaded */
+    enum bypass bypass;
 };
 
 /* It is on disk after the first part_add_ring() or part_finish(). */

@@ -23,7 +23,7 @@ struct writer {
     GPtrArray *parts;
     GArray *callers; /* sockets whose ring has yet to come */
     uint64_t processes, requests, dropped;
-    int bypass;
+    enum bypass bypass;
     struct error failure; /* the first */
 };
 
@@ -91,6 +91,8 @@ static void take_ring(struct writer *writer, pid_t pid, int memory)
     if (ring == MAP_FAILED || ring->version != CALL_RING_VERSION) {
         note_failure(writer, &(struct error){ "cannot read the ring of a process; its preloaded "
                                               "library may be of another version" });
+        if (ring != MAP_FAILED)
+            munmap(ring, sizeof(*ring));
         return;
     }
     for (guint i = 0; !part && i < writer->parts->len; i++) {
@@ -225,7 +227,7 @@ static void report(struct writer *writer)
                 writer->requests, session->folder);
     }
     if (writer->bypass)
-        dprintf(fd, "anytest: %s\n", call_bypass_text(writer->bypass > 1));
+        dprintf(fd, "anytest: %s\n", call_bypass_text(writer->bypass == BYPASS_WITH_CUDA));
     if (writer->dropped)
         dprintf(fd,
                 "anytest: %" PRIu64 " records were dropped, because the writer fell behind; "
