@@ -147,7 +147,7 @@ static void run_flow(struct fabric *fabric, const struct sender *sender, size_t 
     struct random *random = &fabric->random;
     struct path out = route(fabric, nic, nic->peer, nic->ports[index]);
     struct path back = route(fabric, nic->peer, nic, nic->ports[index]);
-    double loss = 1 - out.passes, stall_ns = 0;
+    double loss = 1 - out.passes;
     double rtt_ns = out.delay_ns + back.delay_ns + QUEUE_NS * (out.sharers - 1) +
                     (double)model->noise_ns * fabs(normal(random));
     double rate_bps =
@@ -169,8 +169,8 @@ static void run_flow(struct fabric *fabric, const struct sender *sender, size_t 
     bool passes = out.passes > 0.5 && back.passes > 0.5;
 
     resends += poisson(random, packets * loss / fmax(out.passes, 0.5));
-    stall_ns += TIMEOUT_NS * (double)poisson(random, packets * loss * loss + 1 - back.passes);
 
+    double stall_ns = TIMEOUT_NS * (double)poisson(random, packets * loss * loss + 1 - back.passes);
     struct probe_line answer = { .verb = PROBE_FLOW,
                                  .flow = { nic->slot, index, passes ? (uint64_t)packets : 0,
                                            (uint64_t)(packets * each_ns + rtt_ns + stall_ns),

@@ -46,15 +46,12 @@ static int open_device(struct nic *nic, struct error *err)
 
     while (device && *device && strcmp(ibv_get_device_name(*device), nic->device.rdma.text) != 0)
         device++;
-
-    bool listed = device && *device;
-
-    nic->context = listed ? ibv_open_device(*device) : NULL;
-    if (listed && !nic->context)
-        cannot("open it", err);
-    else if (!listed)
+    nic->context = NULL;
+    if (!device || !*device)
         error_format(err,
                      "libibverbs does not list it; load ib_uverbs, and install ibverbs-providers");
+    else if (!(nic->context = ibv_open_device(*device)))
+        cannot("open it", err);
     if (devices)
         ibv_free_device_list(devices);
     if (!nic->context)

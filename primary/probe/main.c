@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/util/array.h"
 #include "primary/probe/nic.h"
 
 static void *send_in_thread(void *nic)
@@ -14,11 +15,11 @@ static void send_and_answer(const char *host, GPtrArray *nics)
 {
     g_autoptr(GPtrArray) threads = g_ptr_array_new();
 
-    for (size_t i = 0; i < nics->len; i++)
-        if (((struct nic *)nics->pdata[i])->sends)
-            g_ptr_array_add(threads, g_thread_new("send", send_in_thread, nics->pdata[i]));
-    for (size_t i = 0; i < threads->len; i++)
-        g_thread_join(threads->pdata[i]);
+    EACH_IN (struct nic, nic, nics)
+        if (nic->sends)
+            g_ptr_array_add(threads, g_thread_new("send", send_in_thread, nic));
+    EACH_IN (GThread, thread, threads)
+        g_thread_join(thread);
     for (size_t i = 0; i < nics->len; i++) {
         struct nic *nic = nics->pdata[i];
 
@@ -78,8 +79,8 @@ int main(int argc, char **argv)
         if (order.verb == PROBE_FIND) {
             nics_discover(host, order.find.ip_version, nics);
         } else if (order.verb == PROBE_CLOSE) {
-            for (size_t i = 0; i < nics->len; i++)
-                nic_close_flows(nics->pdata[i]);
+            EACH_IN (struct nic, nic, nics)
+                nic_close_flows(nic);
         } else if (order.verb == PROBE_SYNC) {
             send_and_answer(host, nics);
             printf("@ %s " FANOUT_DONE "\n", host);

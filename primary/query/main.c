@@ -1,5 +1,4 @@
-/* anytest-query: asks a Prometheus server. It is a program of its own to keep libcurl out of the
- * rest. */
+/* anytest-query: asks a Prometheus server. As a program of its own, it alone links libcurl. */
 #include <curl/curl.h>
 #include <glib.h>
 #include <stdio.h>
