@@ -153,6 +153,17 @@ static void phases_silence_pace_and_close_the_loop(void **state)
     assert_int_equal(count_posts(13000, 13001), 3);
 }
 
+static void a_phase_changes_a_crowd_only_by_name(void **state)
+{
+    (void)state;
+    add_group(1, 1, 16, ONE_PER_US_BPS)->crowd = true;
+    add_phase(1500, 0);
+    add_phase(4500, 0);
+    plan.phases[1].group = 0;
+    workload_start(&workload, &plan, 0);
+    assert_int_equal(count_posts(0, 10000), 5);
+}
+
 static void stop_messages_and_failure_end_a_flow(void **state)
 {
     (void)state;
@@ -201,6 +212,7 @@ int main(void)
         cmocka_unit_test_setup(a_full_qp_loses_its_turns, reset),
         cmocka_unit_test_setup(a_long_stall_is_not_replayed, reset),
         cmocka_unit_test_setup(phases_silence_pace_and_close_the_loop, reset),
+        cmocka_unit_test_setup(a_phase_changes_a_crowd_only_by_name, reset),
         cmocka_unit_test_setup(stop_messages_and_failure_end_a_flow, reset),
         cmocka_unit_test_setup(only_our_nics_post, reset),
         cmocka_unit_test_setup(the_audit_tells_ours_from_foreign_and_untouched, reset),

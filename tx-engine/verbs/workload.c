@@ -30,7 +30,7 @@ static void set_rate(struct workload *workload, uint32_t index, uint64_t rate_bp
 static void apply_phase(struct workload *workload, const struct plan_phase *phase)
 {
     for (uint32_t index = 0; phase->has_rate && index < workload->plan->group_count; index++)
-        if (phase->group == PLAN_ALL_GROUPS || phase->group == index)
+        if (plan_selects_group(workload->plan, phase->group, index))
             set_rate(workload, index, phase->rate_bps, phase->at_ns);
 }
 
