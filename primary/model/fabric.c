@@ -7,10 +7,9 @@
 #include "primary/model/switch.h"
 #include "primary/model/tester_port.h"
 
-#define NODES (HOST_PORTS_MAX + HOST_NICS_MAX)
-static_assert(NODES <= SWITCH_PORTS_MAX, "every node needs a port of the switch");
+static_assert(FABRIC_NODES <= SWITCH_PORTS_MAX, "every node needs a port of the switch");
 
-/* What a cable ends at: the tester's ports, then the NICs. */
+/* What a cable ends at. */
 struct node {
     struct fabric *fabric;
     uint8_t index;
@@ -39,7 +38,7 @@ struct fabric {
     GHashTable *lanes;     /* a uint8_t for each QP that is not on its address's lane */
     GHashTable *addresses; /* of struct address */
     struct fabric_tap tap;
-    struct node nodes[NODES];
+    struct node nodes[FABRIC_NODES];
     struct tester_port ports[HOST_PORTS_MAX];
     uint64_t reading_ps[LANES_MAX];
 };
@@ -86,7 +85,7 @@ static void pass_tap(void *owner, struct packet *packet)
 /* With no switch between them, the tester's pause reaches every NIC. */
 static void pause_nics(struct fabric *fabric, const struct pause_frame *pause)
 {
-    for (uint8_t i = HOST_PORTS_MAX; i < NODES; i++) {
+    for (uint8_t i = HOST_PORTS_MAX; i < FABRIC_NODES; i++) {
         if (!fabric->nodes[i].cabled)
             continue;
 
@@ -157,19 +156,13 @@ static void forward(void *owner, struct packet *packet)
         deliver(fabric, packet);
 }
 
-void fabric_send_pinned(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
-                        uint32_t frame_bytes, uint64_t start_ns, uint8_t *unread_left)
+void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
+                 uint32_t frame_bytes, uint64_t start_ns, uint8_t *unread_left)
 {
     tester_port_send(
         &fabric->ports[port], lane,
         packet_from_frame(&fabric->world.sim, frame, frame_bytes, fabric->memo, unread_left),
         ns_to_ps(start_ns));
-}
-
-void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
-                 uint32_t frame_bytes, uint64_t start_ns)
-{
-    fabric_send_pinned(fabric, port, lane, frame, frame_bytes, start_ns, NULL);
 }
 
 struct lane_backlog fabric_backlog(const struct fabric *fabric, uint32_t lane)
@@ -196,10 +189,10 @@ uint64_t fabric_take_missed(struct fabric *fabric, uint32_t port)
     return missed;
 }
 
-bool fabric_count(const struct fabric *fabric, uint32_t device, struct link_counts *sum)
+bool fabric_count(const struct fabric *fabric, uint32_t node, struct link_counts *sum)
 {
-    counts_sum(sum, &fabric->nodes[device].counts, fabric->world.sim.now_ps);
-    return fabric->nodes[device].cabled;
+    counts_sum(sum, &fabric->nodes[node].counts, fabric->world.sim.now_ps);
+    return fabric->nodes[node].cabled;
 }
 
 void fabric_tap(struct fabric *fabric, uint32_t nics, struct fabric_tap tap)
@@ -312,7 +305,7 @@ static void cable_flows(struct fabric *fabric, const struct plan *plan)
 
 static void init_nodes(struct fabric *fabric)
 {
-    for (uint8_t i = 0; i < NODES; i++) {
+    for (uint8_t i = 0; i < FABRIC_NODES; i++) {
         struct node *node = &fabric->nodes[i];
 
         node->fabric = fabric;
@@ -341,7 +334,7 @@ static void open_nics(struct fabric *fabric, const struct nic_conf *nics, uint32
 static void open_switch(struct fabric *fabric, enum switch_side receivers)
 {
     fabric->sw = switch_open(&fabric->world, (struct packet_sink){ deliver, fabric });
-    for (uint8_t i = 0; i < NODES; i++)
+    for (uint8_t i = 0; i < FABRIC_NODES; i++)
         if (fabric->nodes[i].cabled)
             switch_attach(fabric->sw, i, fabric->nodes[i].is_sender ? SWITCH_SENDER : receivers,
                           fabric->nodes[i].number);

@@ -8,6 +8,8 @@
 #include "common/shm/model_nic.h"
 #include "primary/model/counters.h"
 
+#define FABRIC_NODES (HOST_PORTS_MAX + HOST_NICS_MAX) /* the tester's ports, then the NICs */
+
 struct fabric;
 struct model_conf;
 
@@ -16,13 +18,12 @@ struct fabric *fabric_open(const struct model_conf *conf, const struct plan *pla
                            const struct nic_conf *nics, uint32_t nic_count);
 void fabric_close(struct fabric *fabric);
 
-/* Queues a frame on a lane of a tester's port, to start no sooner than `start_ns`, nor than now. */
+/*
+ * Queues a frame on a lane of a tester's port, to start no sooner than `start_ns`, nor than now.
+ * `unread_left` is as for packet_from_frame().
+ */
 void fabric_send(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
-                 uint32_t frame_bytes, uint64_t start_ns);
-
-/* The same from a buffer whose payload stays, with `unread_left` as for packet_from_frame(). */
-void fabric_send_pinned(struct fabric *fabric, uint32_t port, uint32_t lane, const uint8_t *frame,
-                        uint32_t frame_bytes, uint64_t start_ns, uint8_t *unread_left);
+                 uint32_t frame_bytes, uint64_t start_ns, uint8_t *unread_left);
 
 /* The worst of a lane's queues whose first frame is overdue, as when its port is paused. */
 struct lane_backlog {
@@ -34,8 +35,8 @@ struct lane_backlog fabric_backlog(const struct fabric *fabric, uint32_t lane);
 /* The frames that the port has lost since the last call, because rx was too slow. */
 uint64_t fabric_take_missed(struct fabric *fabric, uint32_t port);
 
-/* Adds the counts of a port, or of NIC `device` - HOST_PORTS_MAX. False if it has no flow. */
-bool fabric_count(const struct fabric *fabric, uint32_t device, struct link_counts *sum);
+/* Adds the counts of one node. False if it has no flow. */
+bool fabric_count(const struct fabric *fabric, uint32_t node, struct link_counts *sum);
 
 /* Sees each frame of a NIC's link as its last bit passes the NIC's end. */
 struct fabric_tap {

@@ -13,14 +13,13 @@
 #include "primary/model/world.h"
 
 #define BURST 32U
-#define DEVICES (HOST_PORTS_MAX + HOST_NICS_MAX)
 #define TX_QUEUE_FRAMES 512U
 
 struct model {
     struct control *control;
     struct fabric *fabric; /* NULL until the first trial */
     bool pfc;
-    struct link_counts counted[DEVICES]; /* in earlier trials: a NIC never starts again from 0 */
+    struct link_counts counted[FABRIC_NODES]; /* in earlier trials: no count starts again from 0 */
     struct model_taps taps;
     uint32_t loads; /* of trials */
 };
@@ -75,8 +74,8 @@ static void take_frame(struct model *model, uint32_t port, uint32_t lane, struct
                                           ether_wire_bytes(rte_pktmbuf_data_len(mbuf)),
                                           model->control->plan.link_bps);
     if (model->fabric)
-        fabric_send_pinned(model->fabric, port, lane, rte_pktmbuf_mtod(mbuf, const uint8_t *),
-                           rte_pktmbuf_data_len(mbuf), start_ns, unread_left_of(model, mbuf));
+        fabric_send(model->fabric, port, lane, rte_pktmbuf_mtod(mbuf, const uint8_t *),
+                    rte_pktmbuf_data_len(mbuf), start_ns, unread_left_of(model, mbuf));
     template_set(mbuf, TEMPLATE_FREE);
 }
 
@@ -138,7 +137,7 @@ int model_load(struct model *model, const struct model_conf *conf, struct error 
 
     if (rc)
         return rc;
-    for (uint32_t i = 0; model->fabric && i < DEVICES; i++)
+    for (uint32_t i = 0; model->fabric && i < FABRIC_NODES; i++)
         fabric_count(model->fabric, i, &model->counted[i]);
     fabric_close(model->fabric);
     model->fabric = NULL;
@@ -168,7 +167,7 @@ json_t *model_snapshots(const struct model *model, const struct host_conf *host)
 {
     json_t *snapshots = NULL;
 
-    for (uint32_t i = 0; model->fabric && i < DEVICES; i++) {
+    for (uint32_t i = 0; model->fabric && i < FABRIC_NODES; i++) {
         struct link_counts after = model->counted[i];
         bool is_nic = i >= HOST_PORTS_MAX;
 

@@ -123,7 +123,7 @@ static void a_testers_pause_ends_at_the_switch(void **state)
         rig_start();
         rig_post(0, ROCE_VERB_WRITE, 1 << 30, 0);
         fabric_send(rig.fabric, RIG_RECEIVER, 0, frame,
-                    pause_build(frame, &(struct roce_mac){ { 2 } }, &pause), 50 * US);
+                    pause_build(frame, &(struct roce_mac){ { 2 } }, &pause), 50 * US, NULL);
         rig_run(150 * US);
         assert_near(rig_gbps(0, 60 * US, TIME_NEVER), sent ? 0 : 100, 0.1);
         assert_near(sent_by_nic(0), 150.0 * US / 88.48, 10);

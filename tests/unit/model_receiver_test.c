@@ -62,7 +62,7 @@ static void ignores_a_bad_icrc_and_its_mark(void **state)
     start_one_flow();
     bytes = rig_build(frame, 0, SIDE_REQUESTER, rig_write(0, true), ROCE_CE, 0);
     frame[200] ^= 1;
-    fabric_send(rig.fabric, 0, 0, frame, bytes, 0);
+    fabric_send(rig.fabric, 0, 0, frame, bytes, 0, NULL);
     rig_run(50 * US);
     assert_int_equal(rig.count, 0);
 }

@@ -167,7 +167,7 @@ static inline void rig_send(uint32_t flow, enum side side, struct roce_header he
     uint8_t frame[ROCE_FRAME_MAX];
 
     fabric_send(rig.fabric, end->device, end->lane, frame,
-                rig_build(frame, flow, side, header, ecn, time_ns), time_ns);
+                rig_build(frame, flow, side, header, ecn, time_ns), time_ns, NULL);
 }
 
 static inline struct roce_header rig_write(uint32_t packet, bool ack_req)

@@ -247,7 +247,7 @@ static void classes_share_equally_and_obey_a_pause(void **state)
     for (uint32_t flow = 0; flow < 3; flow++)
         rig_post(flow, ROCE_VERB_WRITE, ENDLESS_BYTES, 0);
     fabric_send(rig.fabric, RIG_RECEIVER, 0, frame,
-                pause_build(frame, &(struct roce_mac){ { 2 } }, &pause), 200 * US);
+                pause_build(frame, &(struct roce_mac){ { 2 } }, &pause), 200 * US, NULL);
     rig_run(500 * US);
     assert_near(rig_gbps(0, 0, 200 * US), 50, 0.5);
     assert_near(rig_gbps(1, 0, 200 * US), 25, 0.5);

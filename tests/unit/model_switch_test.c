@@ -50,7 +50,7 @@ static void a_filler_takes_time_on_the_first_link_only(void **state)
     (void)state;
     add_senders(ROLE_CP, 1, 1);
     rig_start();
-    fabric_send(rig.fabric, 0, 0, filler, sizeof(filler), 5 * US);
+    fabric_send(rig.fabric, 0, 0, filler, sizeof(filler), 5 * US, NULL);
     rig_send(0, SIDE_REQUESTER, rig_write(0, false), ROCE_ECT0, 5 * US);
     rig_run(50 * US);
     assert_int_equal(rig.count, 1);
