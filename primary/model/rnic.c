@@ -61,11 +61,11 @@ static void take_arrival(void *owner, struct packet *packet)
 {
     struct rnic *nic = owner;
 
-    if (packet->kind == PACKET_PAUSE && nic->params->rp.heeds_pause)
+    if (packet->kind == PACKET_PAUSE && nic->params.rp.heeds_pause)
         pause_gate_take(&nic->transmitter.gate, packet);
     else if (packet->kind == PACKET_PAUSE)
         packet_free(nic->sim, packet);
-    else if (nic->params->np.drain_rate_bps && packet->header.opcode != ROCE_CNP)
+    else if (nic->params.np.drain_rate_bps && packet->header.opcode != ROCE_CNP)
         rnic_intake_take(nic, packet);
     else
         rnic_sort(nic, packet);
@@ -123,8 +123,8 @@ static void choose_params(struct rnic *nic)
         .mtu_bytes = nic->mtu_bytes,
     };
 
-    nic->params = world_params(nic->world, nic->setup.name, &census, &nic->own_params);
-    nic->controller_ops = controller_choose(&nic->world->conf, &nic->params->rp);
+    nic->params = world_params(nic->world, nic->setup.name, &census);
+    nic->controller_ops = controller_choose(&nic->world->conf, &nic->params.rp);
 }
 
 static void open_qp(struct rnic *nic, const struct nic_command *command)

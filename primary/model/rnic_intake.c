@@ -35,7 +35,7 @@ void rnic_intake_take(struct rnic *nic, struct packet *packet)
         pauser_set(&intake->pauser, intake->pauser.paused | 1U << class);
     }
     intake->held_bytes += packet->wire_bytes;
-    intake->free_ps = turn_ps + ether_wire_ps(packet->wire_bytes, nic->params->np.drain_rate_bps);
+    intake->free_ps = turn_ps + ether_wire_ps(packet->wire_bytes, nic->params.np.drain_rate_bps);
     packet_pipe_push(&intake->packets, packet, turn_ps);
 }
 

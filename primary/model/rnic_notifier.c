@@ -14,7 +14,7 @@ void rnic_notifier_init(struct rnic *nic)
 static uint64_t *find_limiter(struct rnic_qp *qp)
 {
     struct rnic *nic = qp->nic;
-    int scope = nic->params->np.limiter_scope;
+    int scope = nic->params.np.limiter_scope;
     const struct roce_ip *ip = scope == NP_SCOPE_SOURCE_IP ? &qp->conf.path.dst_ip : NULL;
     uint32_t number = 0;
 
@@ -33,13 +33,13 @@ static bool pass_limiter(struct rnic_qp *qp)
         qp->cnp_quiet_ps = find_limiter(qp);
     if (now_ps < *qp->cnp_quiet_ps)
         return false;
-    *qp->cnp_quiet_ps = time_add(now_ps, ns_to_ps(qp->nic->params->np.cnp_interval_ns));
+    *qp->cnp_quiet_ps = time_add(now_ps, ns_to_ps(qp->nic->params.np.cnp_interval_ns));
     return true;
 }
 
 static bool take_token(struct rnic *nic)
 {
-    uint64_t capacity = nic->params->np.cnp_capacity;
+    uint64_t capacity = nic->params.np.cnp_capacity;
     uint64_t token_ps = capacity ? NS_PER_S * PS_PER_NS / capacity : 0;
     uint64_t full_ps = max_u64(nic->notifier.bucket_full_ps, nic->sim->now_ps) + token_ps;
 

@@ -62,7 +62,7 @@ static void restart_timeout(struct rnic_qp *qp)
 {
     struct rnic_requester *requester = &qp->requester;
     struct sim *sim = qp->nic->sim;
-    uint64_t timeout_ns = qp->nic->params->rp.ack_timeout_ns;
+    uint64_t timeout_ns = qp->nic->params.rp.ack_timeout_ns;
 
     if (!timeout_ns)
         timeout_ns = roce_ack_timeout_ns(qp->conf.ack_timeout);
@@ -185,7 +185,7 @@ static struct packet *build(struct rnic_qp *qp, const struct rnic_work *work, ui
         header.payload_bytes = rnic_payload_bytes(qp, work->bytes, index);
     }
     packet = packet_from_header(qp->nic->sim, &qp->conf.path, &header);
-    packet->selective = qp->nic->params->rp.recovery == RECOVERY_SELECTIVE;
+    packet->selective = qp->nic->params.rp.recovery == RECOVERY_SELECTIVE;
     return packet;
 }
 
@@ -275,12 +275,12 @@ static void take_sequence_nak(struct rnic_qp *qp)
     struct rnic_requester *requester = &qp->requester;
     const struct rnic_work *oldest = queue_peek(&requester->works);
 
-    if (qp->nic->params->rp.recovery == RECOVERY_SELECTIVE && oldest->verb != ROCE_VERB_READ &&
+    if (qp->nic->params.rp.recovery == RECOVERY_SELECTIVE && oldest->verb != ROCE_VERB_READ &&
         !repair_fell_short(requester) && (requester->lost || !sim_is_armed(&requester->rewind)))
         requester->lost = requester->acked + 1;
     else
         requester->lost = 0;
-    retry_after(qp, qp->nic->params->rp.nak_reaction_ns);
+    retry_after(qp, qp->nic->params.rp.nak_reaction_ns);
 }
 
 static void take_nak(struct rnic_qp *qp, uint8_t syndrome)
@@ -329,7 +329,7 @@ void rnic_requester_take(struct rnic_qp *qp, const struct roce_header *response)
         return;
     if (!acknowledge(qp, is_ack ? packet + 1 : packet)) {
         if (!requester->read_gap)
-            retry_after(qp, qp->nic->params->rp.nak_reaction_ns);
+            retry_after(qp, qp->nic->params.rp.nak_reaction_ns);
         requester->read_gap = true;
     } else if (is_read) {
         advance(qp, packet + 1);

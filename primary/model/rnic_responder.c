@@ -49,7 +49,7 @@ static void refuse(struct rnic_qp *qp, uint8_t syndrome)
 
     qp->responder.nak_sent = true;
     reply(qp, (struct roce_header){ .opcode = ROCE_ACK, .syndrome = syndrome, .psn = psn },
-          qp->nic->params->np.nak_latency_ns);
+          qp->nic->params.np.nak_latency_ns);
 }
 
 static uint16_t verb_of(uint8_t opcode)
@@ -144,10 +144,10 @@ static void nak_gap(struct rnic_qp *qp, uint32_t psn)
     struct rnic_responder *responder = &qp->responder;
 
     if (responder->nak_sent ||
-        psn_diff(psn, responder->expected_psn) <= (int32_t)qp->nic->params->np.reorder_window)
+        psn_diff(psn, responder->expected_psn) <= (int32_t)qp->nic->params.np.reorder_window)
         return;
     refuse(qp, ROCE_SYNDROME_NAK_SEQUENCE);
-    if (qp->nic->params->np.cnp_on_nak)
+    if (qp->nic->params.np.cnp_on_nak)
         rnic_notify(qp);
 }
 
@@ -162,7 +162,7 @@ static bool keep_early(struct rnic_qp *qp, struct packet *request, uint32_t ahea
     struct rnic_responder *responder = &qp->responder;
     uint32_t psn = request->header.psn;
 
-    if (ahead > qp->nic->params->np.reorder_window && !request->selective)
+    if (ahead > qp->nic->params.np.reorder_window && !request->selective)
         return false;
     if (!responder->early)
         responder->early = sim_table_new(qp->nic->sim);

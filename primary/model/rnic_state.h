@@ -119,9 +119,8 @@ struct rnic {
     struct world *world;
     struct sim *sim;
     struct rnic_setup setup;
-    const struct device_params *params;
-    struct device_params own_params; /* where that points */
-    uint32_t mtu_bytes;              /* the largest of its QPs' */
+    struct device_params params;
+    uint32_t mtu_bytes; /* the largest of its QPs' */
     GHashTable *qps, *peers;
     struct rnic_qp *recent[RNIC_RECENT_QPS]; /* by the low bits of their numbers */
     const struct controller_ops *controller_ops;

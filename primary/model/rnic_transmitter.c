@@ -169,7 +169,7 @@ static struct rnic_limiter *limiter_of(struct rnic_qp *qp)
 {
     struct rnic *nic = qp->nic;
     bool shared =
-        nic->controller_ops->has_scope && nic->params->rp.limiter_scope == RP_SCOPE_DEST_IP;
+        nic->controller_ops->has_scope && nic->params.rp.limiter_scope == RP_SCOPE_DEST_IP;
     uint32_t class = packet_class(&qp->conf.path);
     struct rnic_limiter *limiter;
 
@@ -184,7 +184,7 @@ static struct rnic_limiter *limiter_of(struct rnic_qp *qp)
         sim_timer_init(nic->sim, &limiter->timer, join_round, limiter);
         limiter->controller = controller_init(nic->controller_ops,
                                               sim_alloc(nic->sim, nic->controller_ops->state_bytes),
-                                              &nic->params->rp, nic->world->link_bps);
+                                              &nic->params.rp, nic->world->link_bps);
     }
     qp->limiter = limiter;
     return limiter;
@@ -202,7 +202,7 @@ static bool is_any_class_backlogged(const struct rnic_transmitter *transmitter)
 static void hold_new_class(struct rnic_class *class)
 {
     struct rnic *nic = class->nic;
-    double mean_ps = (double)ns_to_ps(nic->params->rp.ets_latency_ns);
+    double mean_ps = (double)ns_to_ps(nic->params.rp.ets_latency_ns);
     double product = 1;
 
     if (mean_ps == 0 || !is_any_class_backlogged(&nic->transmitter))

@@ -49,7 +49,7 @@ struct switch_port {
 struct model_switch {
     struct world *world;
     struct sim *sim;
-    const struct cp_params *params;
+    struct cp_params params;
     struct packet_sink wire;
     struct packet_pipe arrivals;
     uint32_t senders;
@@ -64,7 +64,7 @@ static_assert(sizeof(struct switch_egress) <= SIM_OBJECT_MAX, "an egress must fi
 static bool is_full(const struct model_switch *sw, const struct switch_queue *queue,
                     const struct packet *packet)
 {
-    uint64_t buffer_bytes = sw->params->buffer_bytes;
+    uint64_t buffer_bytes = sw->params.buffer_bytes;
 
     if (!sw->world->conf.shared_buffer)
         return queue->depth_bytes + packet->wire_bytes > buffer_bytes;
@@ -108,7 +108,7 @@ static void release(struct model_switch *sw, const struct packet *packet)
 
 static void mark(struct switch_egress *egress, struct packet *packet, uint64_t depth_bytes)
 {
-    const struct cp_params *params = egress->sw->params;
+    const struct cp_params *params = &egress->sw->params;
 
     if (packet_ecn(packet) == ROCE_NOT_ECT || depth_bytes <= params->kmin_bytes)
         return;
@@ -138,7 +138,7 @@ static struct packet *dequeue(struct switch_egress *egress, uint32_t classes)
         class->waiting &= ~(1U << group);
     if (!class->waiting)
         egress->waiting &= ~(1U << index);
-    if (egress->sw->params->mark_point == MARK_DEQUEUE)
+    if (egress->sw->params.mark_point == MARK_DEQUEUE)
         mark(egress, packet, queue->depth_bytes);
     release(egress->sw, packet);
     return packet;
@@ -226,14 +226,14 @@ static void enqueue(struct model_switch *sw, struct packet *packet)
 {
     struct switch_egress *egress = route(sw, packet);
     uint32_t index = packet_class(&packet->path);
-    uint32_t group = sw->params->scheduler == SCHEDULER_VOQ ? sw->ports[packet->from]->group : 0;
+    uint32_t group = sw->params.scheduler == SCHEDULER_VOQ ? sw->ports[packet->from]->group : 0;
     struct switch_queue *queue = &egress->classes[index].groups[group];
 
     if (!admit(sw, egress, queue, packet)) {
         packet_free(sw->sim, packet);
         return;
     }
-    if (sw->params->mark_point == MARK_ENQUEUE)
+    if (sw->params.mark_point == MARK_ENQUEUE)
         mark(egress, packet, queue->depth_bytes);
     queue_push(&queue->packets, &packet->link);
     queue->depth_bytes += packet->wire_bytes;
@@ -263,7 +263,7 @@ void switch_attach(struct model_switch *sw, uint8_t index, enum switch_side side
     struct world *world = sw->world;
     struct switch_port *port = sw->ports[index] = sim_alloc(sw->sim, sizeof(*port));
     bool is_far = side == SWITCH_FAR_RECEIVER;
-    uint64_t rate_bps = is_far ? min_u64(sw->params->rate_bps, world->link_bps) : world->link_bps;
+    uint64_t rate_bps = is_far ? min_u64(sw->params.rate_bps, world->link_bps) : world->link_bps;
 
     *port = (struct switch_port){
         .group = (uint32_t)(number / max_u64(world->conf.group_ports, 1) % ARBITER_QUEUES),
@@ -289,25 +289,24 @@ void switch_attach(struct model_switch *sw, uint8_t index, enum switch_side side
         packet_pipe_init(&egress->detour, sw->sim, sw->wire);
     }
     sw->senders += side == SWITCH_SENDER;
-    if (!sw->params->xoff_bytes)
-        sw->xoff_bytes = sw->params->buffer_bytes / max_u64(sw->senders, 1);
+    if (!sw->params.xoff_bytes)
+        sw->xoff_bytes = sw->params.buffer_bytes / max_u64(sw->senders, 1);
 }
 
 struct model_switch *switch_open(struct world *world, struct packet_sink wire)
 {
     struct model_switch *sw = sim_alloc(&world->sim, sizeof(*sw));
-    struct device_params *own = sim_alloc(&world->sim, sizeof(*own));
-    const struct cp_params *params = &world_params(world, "", &world->trial, own)->cp;
+    struct cp_params params = world_params(world, "", &world->trial).cp;
 
     *sw = (struct model_switch){
         .world = world,
         .sim = &world->sim,
         .params = params,
         .wire = wire,
-        .xoff_bytes = params->xoff_bytes,
-        .headroom_bytes = params->headroom_bytes == HEADROOM_ENOUGH_BYTES
+        .xoff_bytes = params.xoff_bytes,
+        .headroom_bytes = params.headroom_bytes == HEADROOM_ENOUGH_BYTES
                               ? pfc_in_flight_bytes(world)
-                              : params->headroom_bytes,
+                              : params.headroom_bytes,
     };
     packet_pipe_init(&sw->arrivals, sw->sim, (struct packet_sink){ take_arrival, sw });
     return sw;

@@ -31,13 +31,14 @@ static void apply(const struct fault_conf *fault, const char *device, const stru
     memcpy((char *)params + key->offset, (const char *)&fault->params + key->offset, key->size);
 }
 
-const struct device_params *world_params(const struct world *world, const char *device,
-                                         const struct census *census, struct device_params *params)
+struct device_params world_params(const struct world *world, const char *device,
+                                  const struct census *census)
 {
-    *params = world->conf.params;
+    struct device_params params = world->conf.params;
+
     for (size_t i = 0; i < world->conf.exception_count; i++)
-        apply(&world->conf.exceptions[i], device, census, params);
-    apply(&world->conf.fault, device, census, params);
+        apply(&world->conf.exceptions[i], device, census, &params);
+    apply(&world->conf.fault, device, census, &params);
     return params;
 }
 

@@ -56,9 +56,9 @@ static inline struct random world_random(const struct world *world, enum world_c
     return random_stream(world->seed, UINT64_C(1) << 63 | (uint64_t)chance << 32 | index);
 }
 
-/* Fills in and returns the parameters of a device that sees `census`. The switch's name is "". */
-const struct device_params *world_params(const struct world *world, const char *device,
-                                         const struct census *census, struct device_params *params);
+/* The parameters of a device that sees `census`. The switch's name is "". */
+struct device_params world_params(const struct world *world, const char *device,
+                                  const struct census *census);
 
 /* Queues a completion, dated now. */
 void world_complete(struct world *world, struct nic_completion completion);
