@@ -47,26 +47,23 @@ void counts_sum(struct link_counts *sum, const struct link_counts *counts, uint6
 }
 
 /* The names and units of the mlx5 driver's `ethtool -S`. */
+static void put_count(json_t *json, const char *direction, uint32_t priority, const char *what,
+                      uint64_t count)
+{
+    char name[32];
+
+    snprintf(name, sizeof(name), "%s_prio%u_%s", direction, priority, what);
+    member_set_count(json, name, count);
+}
+
 static void put_priority(json_t *json, const char *direction, uint32_t priority,
                          const struct priority_counts *counts)
 {
-    const struct {
-        const char *name;
-        uint64_t count;
-    } rows[] = {
-        { "bytes", counts->wire_bytes - UNCOUNTED_BYTES * counts->packets },
-        { "packets", counts->packets },
-        { "pause", counts->pauses },
-        { "pause_duration", ps_to_ns(counts->paused_ps) / NS_PER_US },
-        { "discards", counts->discards },
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(rows) - (*direction == 't'); i++) {
-        char name[32];
-
-        snprintf(name, sizeof(name), "%s_prio%u_%s", direction, priority, rows[i].name);
-        member_set_count(json, name, rows[i].count);
-    }
+    put_count(json, direction, priority, "bytes",
+              counts->wire_bytes - UNCOUNTED_BYTES * counts->packets);
+    put_count(json, direction, priority, "packets", counts->packets);
+    put_count(json, direction, priority, "pause", counts->pauses);
+    put_count(json, direction, priority, "pause_duration", ps_to_ns(counts->paused_ps) / NS_PER_US);
 }
 
 /* Priorities that have carried nothing by `latest` are left out. */
@@ -79,6 +76,7 @@ static json_t *reading(const char *name, const struct link_counts *counts,
         if (!latest->rx[i].packets && !latest->tx[i].packets && !latest->rx[i].pauses)
             continue;
         put_priority(json, "rx", i, &counts->rx[i]);
+        put_count(json, "rx", i, "discards", counts->rx[i].discards);
         put_priority(json, "tx", i, &counts->tx[i]);
     }
     return json_pack("{s[{ss so}]}", "interfaces", "device", name, "pause_counters", json);

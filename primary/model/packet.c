@@ -92,11 +92,6 @@ static bool has_like_payload(const struct frame_memo *memo, const uint8_t *frame
     return !memcmp(frame + memo->headers_bytes, memo->payload, memo->payload_bytes);
 }
 
-static uint32_t stored_icrc(const uint8_t *frame, uint32_t frame_bytes)
-{
-    return __builtin_bswap32(load_be32(frame + frame_bytes - ROCE_ICRC_BYTES));
-}
-
 static struct packet *recall(struct sim *sim, const struct frame_memo *memo,
                              const struct memo_head *head, const uint8_t *frame)
 {
@@ -107,7 +102,7 @@ static struct packet *recall(struct sim *sim, const struct frame_memo *memo,
     packet->header = head->header;
     packet->header.psn = word & PSN_MASK;
     packet->header.ack_req = word >> 31;
-    packet->corrupt = stored_icrc(frame, memo->frame_bytes) !=
+    packet->corrupt = icrc_load(frame + memo->frame_bytes - ROCE_ICRC_BYTES) !=
                       (head->icrc ^ icrc_patch_delta(&memo->patch, word));
     return packet;
 }
@@ -140,7 +135,7 @@ static void remember(struct frame_memo *memo, const uint8_t *frame, uint32_t fra
     *head = (struct memo_head){
         .path = parsed->path,
         .header = parsed->header,
-        .icrc = stored_icrc(frame, frame_bytes) ^
+        .icrc = icrc_load(frame + at.icrc) ^
                 icrc_patch_delta(&memo->patch, load_be32(frame + at.payload - 4)),
         .known = true,
     };

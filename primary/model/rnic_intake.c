@@ -3,12 +3,6 @@
 
 #define BUFFER_MIN_BYTES 262144U
 
-/* It is deep enough to feed the host until a resumed peer's packets come. */
-static uint64_t buffer_bytes(const struct rnic *nic)
-{
-    return max_u64(BUFFER_MIN_BYTES, 2 * pfc_in_flight_bytes(nic->world));
-}
-
 static void drain(void *owner, struct packet *packet)
 {
     struct rnic *nic = owner;
@@ -41,7 +35,8 @@ void rnic_intake_take(struct rnic *nic, struct packet *packet)
 
 void rnic_intake_init(struct rnic *nic)
 {
-    nic->intake.buffer_bytes = buffer_bytes(nic);
+    /* Deep enough to feed the host until a resumed peer's packets come. */
+    nic->intake.buffer_bytes = max_u64(BUFFER_MIN_BYTES, 2 * pfc_in_flight_bytes(nic->world));
     packet_pipe_init(&nic->intake.packets, nic->sim, (struct packet_sink){ drain, nic });
     pauser_init(&nic->intake.pauser, nic->world, nic->setup.wire, 0);
 }

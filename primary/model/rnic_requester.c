@@ -263,8 +263,7 @@ static bool acknowledge(struct rnic_qp *qp, uint64_t end)
     return true;
 }
 
-/* Whether the peer has answered a repair with no more than that packet, and so kept none after it.
- */
+/* Whether the peer acknowledged a repair and nothing more, and so kept no packet after it. */
 static bool repair_fell_short(const struct rnic_requester *requester)
 {
     return requester->repaired && requester->acked == requester->repaired;
