@@ -41,7 +41,7 @@ struct engine {
     struct inbox *inbox;
     struct tx_source *kept, *timers;
     struct reads *reads[HOST_PORTS_MAX];
-    struct replies *replies;
+    struct replies *replies; /* NULL unless the lane has a responder */
     struct tamper *tamper;
     struct spread *spread;        /* NULL unless the trial spreads flows */
     uint32_t links_down;          /* as those flows last saw them */

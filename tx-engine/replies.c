@@ -44,21 +44,29 @@ static void make_reply(struct reply *reply, const struct control *control, uint3
     reply->wire_ps = ether_wire_ps(ether_wire_bytes(reply->frame_bytes), plan->link_bps);
 }
 
-void replies_open(struct engine *engine)
+static struct replies *new_replies(uint32_t flow_count)
 {
-    const struct control *control = engine->stage->control;
-    struct replies *replies = engine->replies = aligned_new(
-        SHAPE_LINE_BYTES, sizeof(*replies) + engine->plan->flow_count * sizeof(replies->flows[0]));
+    struct replies *replies =
+        aligned_new(SHAPE_LINE_BYTES, sizeof(*replies) + flow_count * sizeof(replies->flows[0]));
 
     icrc_patch_init(&replies->psn, ROCE_AETH_BYTES);
     icrc_patch_init(&replies->aeth, 0);
+    return replies;
+}
+
+void replies_open(struct engine *engine)
+{
+    const struct control *control = engine->stage->control;
+
     for (uint32_t flow = 0; flow < engine->plan->flow_count; flow++) {
         if (!engine_owns(engine, flow, SIDE_RESPONDER))
             continue;
-        make_reply(&replies->flows[flow][REPLY_ACK], control, flow,
+        if (!engine->replies)
+            engine->replies = new_replies(engine->plan->flow_count);
+        make_reply(&engine->replies->flows[flow][REPLY_ACK], control, flow,
                    (struct roce_header){ .opcode = ROCE_ACK });
         make_reply(
-            &replies->flows[flow][REPLY_CNP], control, flow,
+            &engine->replies->flows[flow][REPLY_CNP], control, flow,
             (struct roce_header){ .opcode = ROCE_CNP, .payload_bytes = ROCE_CNP_PAYLOAD_BYTES });
     }
 }
