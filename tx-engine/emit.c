@@ -25,7 +25,7 @@ static void emit_built(struct engine *engine, struct tx_wire *wire, const struct
                        const struct roce_header *header, struct record record,
                        struct send_time departure)
 {
-    uint8_t *start = templates_head(&wire->templates)->buf_addr;
+    uint8_t *start = template_buffer(templates_head(&wire->templates));
     uint32_t offset = 0, frame_bytes;
 
     if (header->opcode != ROCE_READ_REQUEST) {
@@ -41,8 +41,7 @@ static void emit_built(struct engine *engine, struct tx_wire *wire, const struct
     }
     record.wire_bytes = (uint16_t)ether_wire_bytes(frame_bytes);
     record.syndrome = header->syndrome;
-    pacer_commit(&engine->turn, wire, offset, frame_bytes, departure.at_ps,
-                 ether_wire_ps(record.wire_bytes, engine->turn.link_bps));
+    pacer_commit_any(&engine->turn, wire, offset, frame_bytes, departure.at_ps);
     emit_record(engine, wire, departure, record);
 }
 

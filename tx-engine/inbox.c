@@ -17,10 +17,10 @@ struct inbox {
 static void answer_neighbour(struct engine *engine, struct tx_wire *wire,
                              const struct neighbour_query *query, struct send_time departure)
 {
-    uint8_t *frame = templates_head(&wire->templates)->buf_addr;
+    uint8_t *frame = template_buffer(templates_head(&wire->templates));
 
-    pacer_commit_short(&engine->turn, wire, neighbour_build_answer(frame, query, &wire->port->mac),
-                       departure.at_ps);
+    pacer_commit_any(&engine->turn, wire, 0, neighbour_build_answer(frame, query, &wire->port->mac),
+                     departure.at_ps);
     if (roce_ip_is_set(&query->asker))
         slot_count(engine->stage->slot, COUNTER_NEIGHBOUR_ANSWERS, 1);
 }

@@ -4,10 +4,9 @@ void pacer_send_filler(struct turn *turn, struct tx_wire *wire, uint32_t wire_by
 {
     uint32_t offset = TEMPLATE_PAYLOAD_OFFSET - wire->filler_bytes;
 
-    memcpy((uint8_t *)templates_head(&wire->templates)->buf_addr + offset, wire->filler,
+    memcpy(template_buffer(templates_head(&wire->templates)) + offset, wire->filler,
            wire->filler_bytes);
-    pacer_commit(turn, wire, offset, wire_bytes - ETHER_OVERHEAD_BYTES, wire->free_ps,
-                 ether_wire_ps(wire_bytes, turn->link_bps));
+    pacer_commit_any(turn, wire, offset, wire_bytes - ETHER_OVERHEAD_BYTES, wire->free_ps);
     turn->batch->fillers++;
 }
 

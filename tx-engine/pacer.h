@@ -165,10 +165,10 @@ static inline void pacer_commit(struct turn *turn, struct tx_wire *wire, uint32_
     batch->frames[batch->frame_count++] = frame;
 }
 
-/* The same for a frame of any length that lies at the template's very start. */
-static inline void pacer_commit_short(struct turn *turn, struct tx_wire *wire, uint32_t frame_bytes,
-                                      uint64_t at_ps)
+/* The same for a frame whose time on the wire is not at hand. */
+static inline void pacer_commit_any(struct turn *turn, struct tx_wire *wire, uint32_t offset,
+                                    uint32_t frame_bytes, uint64_t at_ps)
 {
-    pacer_commit(turn, wire, 0, frame_bytes, at_ps,
+    pacer_commit(turn, wire, offset, frame_bytes, at_ps,
                  ether_wire_ps(ether_wire_bytes(frame_bytes), turn->link_bps));
 }
