@@ -90,6 +90,18 @@ static inline const struct plan_group *engine_group(const struct engine *engine,
     return &engine->plan->groups[engine->plan->flows[flow].group];
 }
 
+/* The row of struct peers for a flow's requester. */
+static inline uint16_t engine_peer_row(const struct engine *engine, uint32_t flow)
+{
+    return engine->stage->control->peers.row_of[flow][SIDE_REQUESTER];
+}
+
+static inline void engine_count(struct engine *engine, uint32_t flow, enum counter counter,
+                                uint64_t amount)
+{
+    stage_count(engine->stage, engine_peer_row(engine, flow), counter, amount);
+}
+
 static inline bool engine_spreads(const struct engine *engine, uint32_t flow)
 {
     return unlikely(engine->spread) && engine_group(engine, flow)->conf.spread;

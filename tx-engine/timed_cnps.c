@@ -1,5 +1,7 @@
 /* CNPs by the clock: at each of a rule's times, one to every QP that it selects. */
 
+#include <glib.h>
+
 #include "common/util/random.h"
 #include "tx-engine/emit.h"
 #include "tx-engine/sources.h"
@@ -80,40 +82,35 @@ void timed_cnps_begin(struct engine *engine, uint32_t flow, uint64_t time_ps)
     }
 }
 
-/* Counts the rule's flows on this lane, and lists them if `flows` is given. */
-static uint32_t select_flows(const struct engine *engine, const struct plan_rule *rule,
-                             uint32_t *flows)
+static void open_rule(struct engine *engine, uint32_t index)
 {
+    const struct plan *plan = engine->plan;
+    const struct plan_rule *rule = &plan->rules[index];
+    g_autofree uint32_t *flows = g_new(uint32_t, plan->flow_count);
     uint32_t count = 0;
 
-    for (uint32_t f = 0; f < engine->plan->flow_count; f++) {
-        if (!selects(engine, rule, f))
-            continue;
-        if (flows)
-            flows[count] = f;
-        count++;
-    }
-    return count;
+    for (uint32_t f = 0; f < plan->flow_count; f++)
+        if (selects(engine, rule, f))
+            flows[count++] = f;
+    if (!count)
+        return;
+
+    struct timed_cnps *cnps = engine_add_source(
+        engine, sizeof(*cnps) + count * sizeof(*flows),
+        &(struct tx_source){ .stimulus = true, .yields_lead = true, .serve = serve_cnp });
+
+    cnps->rule = rule;
+    cnps->zero_ps = rule->since == SINCE_START ? engine->start_ps : TIME_NEVER;
+    cnps->flow_count = count;
+    memcpy(cnps->flows, flows, count * sizeof(*flows));
+    cnps->random =
+        random_stream(plan->seed, RANDOM_TIMED + (uint64_t)index * SCENARIO_QPS_MAX + flows[0]);
+    note_due(engine, cnps);
 }
 
 void timed_cnps_open(struct engine *engine)
 {
-    for (uint32_t r = 0; r < engine->plan->rule_count; r++) {
-        const struct plan_rule *rule = &engine->plan->rules[r];
-        uint32_t count = plan_rule_is_timed(rule) ? select_flows(engine, rule, NULL) : 0;
-
-        if (!count)
-            continue;
-
-        struct timed_cnps *cnps = engine_add_source(
-            engine, sizeof(*cnps) + count * sizeof(cnps->flows[0]),
-            &(struct tx_source){ .stimulus = true, .yields_lead = true, .serve = serve_cnp });
-
-        cnps->rule = rule;
-        cnps->zero_ps = rule->since == SINCE_START ? engine->start_ps : TIME_NEVER;
-        cnps->flow_count = select_flows(engine, rule, cnps->flows);
-        cnps->random = random_stream(
-            engine->plan->seed, RANDOM_TIMED + (uint64_t)r * SCENARIO_QPS_MAX + cnps->flows[0]);
-        note_due(engine, cnps);
-    }
+    for (uint32_t r = 0; r < engine->plan->rule_count; r++)
+        if (plan_rule_is_timed(&engine->plan->rules[r]))
+            open_rule(engine, r);
 }

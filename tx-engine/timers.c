@@ -11,19 +11,12 @@ struct timers {
     uint32_t flows[];
 };
 
-static void count_for(struct engine *engine, uint32_t flow, enum counter counter)
-{
-    struct stage *stage = engine->stage;
-
-    stage_count(stage, stage->control->peers.row_of[flow][SIDE_REQUESTER], counter, 1);
-}
-
 void timers_note(struct engine *engine, uint32_t flow, bool had_failed, uint64_t time_ps)
 {
     const struct requester *qp = &engine->requesters[flow];
 
     if (!had_failed && qp->state == REQUESTER_FAILED)
-        count_for(engine, flow, COUNTER_TX_QP_FAILURES);
+        engine_count(engine, flow, COUNTER_TX_QP_FAILURES, 1);
     if (qp->state == REQUESTER_RNR_WAIT)
         engine->timers->due_ps = min_u64(engine->timers->due_ps, ns_to_ps(qp->deadline_ns));
     if (engine_spreads(engine, flow))
@@ -34,7 +27,7 @@ void timers_note(struct engine *engine, uint32_t flow, bool had_failed, uint64_t
 
 static void time_out(struct engine *engine, uint32_t flow, uint64_t time_ps)
 {
-    count_for(engine, flow, COUNTER_TX_TIMEOUTS);
+    engine_count(engine, flow, COUNTER_TX_TIMEOUTS, 1);
     if (engine_spreads(engine, flow))
         spread_time_out(engine, flow, time_ps);
 }

@@ -109,12 +109,12 @@ static void deal(struct engine *engine, struct dealer *dealer, struct spread_bun
     port_loads_add(&engine->spread->ports, ends[SIDE_REQUESTER].device, bytes);
     port_loads_add(&engine->spread->peers, ends[SIDE_RESPONDER].device, bytes);
     if (!path_deal(engine, flow, dealer->next_ps)) {
-        spread_count(engine, flow, COUNTER_SPREAD_REPEATED, 1);
+        engine_count(engine, flow, COUNTER_SPREAD_REPEATED, 1);
     } else if (bundle->moved) {
         bundle->moved--;
     } else {
         bundle->fresh--;
-        spread_count(engine, flow, COUNTER_SPREAD_SENT, 1);
+        engine_count(engine, flow, COUNTER_SPREAD_SENT, 1);
     }
     dealer->next_ps = time_add(dealer->next_ps, message_gap_ps(dealer->stream));
 }

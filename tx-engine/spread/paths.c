@@ -55,7 +55,7 @@ bool path_is_open(const struct engine *engine, uint32_t flow)
     const struct spread_path *path = path_of(engine, flow);
 
     return !path->unplugged && !path->failed && path->dealt - path->done < path->room &&
-           !engine->spread->silent[spread_peer_row(engine, flow)];
+           !engine->spread->silent[engine_peer_row(engine, flow)];
 }
 
 bool path_deal(struct engine *engine, uint32_t flow, uint64_t time_ps)
@@ -84,7 +84,7 @@ static void move_messages_off(struct engine *engine, uint32_t flow)
     path->dealt = path->done;
     path->room = 1;
     engine->spread->flows[spread_first_flow(engine, flow)].bundle.moved += moved;
-    spread_count(engine, flow, COUNTER_SPREAD_MOVED, moved);
+    engine_count(engine, flow, COUNTER_SPREAD_MOVED, moved);
 }
 
 static void join(struct engine *engine, uint32_t flow)
@@ -99,7 +99,7 @@ static void forget_timeouts(struct engine *engine, uint32_t flow, uint64_t time_
 {
     struct spread *spread = engine->spread;
     struct spread_path *path = path_of(engine, flow);
-    uint16_t row = spread_peer_row(engine, flow);
+    uint16_t row = engine_peer_row(engine, flow);
     bool was_silent = is_silent(path);
 
     spread->exhausted[row] -= path->timeouts >= timeouts_allowed(engine, flow);
@@ -120,9 +120,9 @@ static void take_acks(struct engine *engine, uint32_t flow, uint64_t time_ps)
 
     uint64_t done = path->heard / group->message_packets;
 
-    spread_count(engine, flow, COUNTER_SPREAD_DELIVERED, owned_between(path, path->done, done));
+    engine_count(engine, flow, COUNTER_SPREAD_DELIVERED, owned_between(path, path->done, done));
     /* An ACK that was on its way when they moved can cover messages that are no longer dealt. */
-    spread_count(engine, flow, COUNTER_SPREAD_REPEATED, done - min_u64(done, path->dealt));
+    engine_count(engine, flow, COUNTER_SPREAD_REPEATED, done - min_u64(done, path->dealt));
     path->room = (uint32_t)min_u64(path->room + done - path->done, group->conf.depth);
     path->done = done;
     path->dealt = max_u64(path->dealt, done);
@@ -150,13 +150,13 @@ void spread_time_out(struct engine *engine, uint32_t flow, uint64_t time_ps)
 {
     struct spread *spread = engine->spread;
     struct spread_path *path = path_of(engine, flow);
-    uint16_t row = spread_peer_row(engine, flow);
+    uint16_t row = engine_peer_row(engine, flow);
 
     if (++path->timeouts == SILENT_TIMEOUTS) {
         move_messages_off(engine, flow);
         if (!spread->silent[row]++) {
             log_change(engine, flow, CHANGE_PEER_DOWN, time_ps);
-            spread_count(engine, flow, COUNTER_PEER_DOWNS, 1);
+            engine_count(engine, flow, COUNTER_PEER_DOWNS, 1);
         }
     }
     if (path->timeouts == timeouts_allowed(engine, flow) && !spread->exhausted[row]++)
@@ -170,7 +170,7 @@ void paths_check_any_left(struct engine *engine, uint32_t first_flow, uint64_t t
 
     for (uint32_t f = first_flow; f < end; f++)
         if (!path_of(engine, f)->unplugged && !path_of(engine, f)->failed &&
-            !spread->exhausted[spread_peer_row(engine, f)])
+            !spread->exhausted[engine_peer_row(engine, f)])
             return;
     if (!spread->gave_up)
         log_change(engine, first_flow, CHANGE_NONE_LEFT, time_ps);

@@ -63,17 +63,6 @@ static inline bool spread_is_ours(const struct engine *engine, uint32_t flow)
     return engine_group(engine, flow)->conf.spread && engine_owns(engine, flow, SIDE_REQUESTER);
 }
 
-static inline uint16_t spread_peer_row(const struct engine *engine, uint32_t flow)
-{
-    return engine->stage->control->peers.row_of[flow][SIDE_REQUESTER];
-}
-
-static inline void spread_count(struct engine *engine, uint32_t flow, enum counter counter,
-                                uint64_t amount)
-{
-    stage_count(engine->stage, spread_peer_row(engine, flow), counter, amount);
-}
-
 /* deal.c: the flow's bundle may be able to send again. */
 void spread_wake(struct engine *engine, uint32_t flow, uint64_t time_ps);
 void spread_wake_all(struct engine *engine, uint64_t time_ps);
