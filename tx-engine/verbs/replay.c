@@ -2,6 +2,8 @@
 
 #include <glib.h>
 
+#include "common/util/sort.h"
+
 #define RECENT 16U /* a wait for anything older is long over, and has no reaction left */
 
 struct replay_flow;
@@ -41,9 +43,7 @@ static int sooner(const void *a, const void *b, void *unused)
     const struct replay_flow *x = a, *y = b;
 
     (void)unused;
-    if (x->due_ns != y->due_ns)
-        return x->due_ns < y->due_ns ? -1 : 1;
-    return x->turn < y->turn ? -1 : x->turn > y->turn;
+    return x->due_ns != y->due_ns ? COMPARE(x->due_ns, y->due_ns) : COMPARE(x->turn, y->turn);
 }
 
 /* Returns false, and joins the waiters, if there have been too few. Else raises `*time_ns`. */

@@ -133,7 +133,7 @@ static int reap_burst(struct verbs *verbs, struct error *err)
     int count = verbs->ops->reap(verbs->driver, done, REAP_BURST, err);
 
     for (int i = 0; i < count; i++) {
-        uint32_t end = (uint32_t)(done[i].id % ENDS_MAX);
+        uint32_t end = work_end(done[i].id);
         int status = 0;
 
         if (done[i].receive)

@@ -68,10 +68,8 @@ int adapter_open(struct adapter *adapter, const struct nic_conf *conf, struct er
 void adapter_close(struct adapter *adapter)
 {
     adapter_release(adapter);
-    if (adapter->pd)
-        ibv_dealloc_pd(adapter->pd);
-    if (adapter->context)
-        ibv_close_device(adapter->context);
+    g_clear_pointer(&adapter->pd, ibv_dealloc_pd);
+    g_clear_pointer(&adapter->context, ibv_close_device);
 }
 
 static int check_port(const struct ibv_port_attr *port, uint32_t mtu_bytes, struct error *err)

@@ -71,6 +71,12 @@ static inline uint64_t work_id(uint64_t message, bool signalled, uint32_t end)
     return (message << 1 | signalled) << END_BITS | end;
 }
 
+/* Of any request's id, a worker's or not. */
+static inline uint32_t work_end(uint64_t id)
+{
+    return (uint32_t)(id % ENDS_MAX);
+}
+
 static inline bool work_is_signalled(uint64_t id)
 {
     return id >> END_BITS & 1;

@@ -69,11 +69,8 @@ static void destroy_qps(struct ibverbs_driver *driver)
         driver->qps[end] = NULL;
         driver_keep_working(driver->stage);
     }
-    for (size_t i = 0; i < ARRAY_SIZE(driver->workers); i++) {
-        if (driver->workers[i].cq)
-            ibv_destroy_cq(driver->workers[i].cq);
-        driver->workers[i].cq = NULL;
-    }
+    for (size_t i = 0; i < ARRAY_SIZE(driver->workers); i++)
+        g_clear_pointer(&driver->workers[i].cq, ibv_destroy_cq);
 }
 
 static void close_adapters(void *self)
@@ -351,7 +348,7 @@ static int reap_cq(struct ibverbs_driver *driver, uint32_t nic, struct ibv_cq *c
             .bytes = done[i].status == IBV_WC_SUCCESS ? done[i].byte_len : 0,
             .nic = (uint8_t)nic,
             .status = (uint8_t)done[i].status,
-            .receive = end_side((uint32_t)(done[i].wr_id % ENDS_MAX)) == SIDE_RESPONDER,
+            .receive = end_side(work_end(done[i].wr_id)) == SIDE_RESPONDER,
         };
     }
     return count;

@@ -133,24 +133,16 @@ static int post_request(void *self, uint32_t end, uint64_t id, const struct requ
 
 static int post_receives(void *self, uint32_t end, uint32_t count, struct error *err)
 {
-    struct model_driver *driver = self;
-    struct nic_command command = {
-        .kind = NIC_POST_RECEIVE,
-        .id = end,
-        .count = count,
-    };
+    struct nic_command command = { .kind = NIC_POST_RECEIVE, .id = end, .count = count };
 
-    return submit_for_end(driver, end, &command, err);
+    return submit_for_end(self, end, &command, err);
 }
 
 static void destroy_all(void *self)
 {
     struct model_driver *driver = self;
-    struct nic_command command = {
-        .kind = NIC_CLOSE_ALL,
-    };
 
-    submit(driver, &command);
+    submit(driver, &(struct nic_command){ .kind = NIC_CLOSE_ALL });
     memset(driver->qp_counts, 0, sizeof(driver->qp_counts));
 }
 

@@ -45,6 +45,9 @@ void worker_pool_close(struct worker_pool *pool);
 int worker_pool_arm(struct worker_pool *pool, struct error *err);
 void worker_pool_run(struct worker_pool *pool, uint64_t start_ns);
 
+/* Rings every bell. */
+void worker_pool_wake(struct worker_pool *pool);
+
 /* The stage has logged all of its own before the window. Positive if it should not nap. */
 int worker_pool_poll(struct worker_pool *pool, struct window window, struct error *err);
 

@@ -212,10 +212,7 @@ static void stop_threads(struct worker_pool *pool)
     if (!threads)
         return;
     threads->quit = true;
-    for (uint32_t i = 0; i < pool->count; i++) {
-        bell_ring(&pool->workers[i]->business_bell);
-        bell_ring(&pool->workers[i]->submit_bell);
-    }
+    worker_pool_wake(pool);
     for (uint32_t i = 0; i < threads->count; i++)
         pthread_join(threads->list[i].id, NULL);
     g_clear_pointer(&pool->runner_state, g_free);

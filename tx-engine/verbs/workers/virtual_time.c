@@ -174,7 +174,7 @@ static int run_window(struct worker_pool *pool, struct window window, struct err
 void worker_pool_deliver(struct worker_pool *pool, const struct nic_completion *done)
 {
     struct simulated_host *host = pool->runner_state;
-    uint32_t flow = end_flow((uint32_t)(done->id % ENDS_MAX));
+    uint32_t flow = end_flow(work_end(done->id));
 
     if (!host || (!work_is_signalled(done->id) && !done->status))
         return;

@@ -12,7 +12,7 @@ void bell_ring(struct bell *bell)
 {
     bell->rings++;
     if (bell->asleep)
-        syscall(SYS_futex, &bell->rings, FUTEX_WAKE, 1, NULL, NULL, 0);
+        futex_wake(&bell->rings);
 }
 
 uint64_t worker_start_ns(const struct worker *worker)
@@ -273,7 +273,7 @@ static void retire_oldest(struct worker *worker, uint32_t flow, uint8_t status, 
 /* A QP completes in order, so the unsignalled requests before this one have ended too. */
 void worker_complete(struct worker *worker, const struct nic_completion *done)
 {
-    uint32_t flow = end_flow((uint32_t)(done->id % ENDS_MAX));
+    uint32_t flow = end_flow(work_end(done->id));
     uint64_t message = work_message(done->id);
     struct worker_qp *qp = qp_of(worker, flow);
 
