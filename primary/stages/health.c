@@ -1,7 +1,6 @@
 #include <errno.h>
 
 #include "common/shm/futex.h"
-#include "common/util/live_stages.h"
 #include "primary/stages/repair.h"
 #include "primary/stages/stages.h"
 
@@ -98,37 +97,31 @@ static enum roster_state listed_state(const struct stages *stages, uint32_t inde
 static struct roster_entry list_stage(const struct stages *stages, uint32_t index)
 {
     const struct slot *slot = &stages->control->slots[index];
-    uint64_t listed = stages->health[index].listed;
-    uint32_t lives = (uint32_t)(listed >> 8);
-    struct roster_entry entry = { .state = listed & 0xff,
-                                  .pid = slot->pid,
-                                  .restarts = lives - (lives > 0) };
+    struct roster_entry entry = { .state = listed_state(stages, index) };
+    uint32_t lives = slot->lives;
 
+    entry.pid = slot->pid; /* after the state, so that a ready stage has its own */
+    entry.restarts = lives - (lives > 0);
     snprintf(entry.name, sizeof(entry.name), "%s", slot->name);
     return entry;
 }
 
+/* A write that fails is tried again at the next check. */
 static void keep_roster(struct stages *stages)
 {
-    const struct control *control = stages->control;
+    struct roster roster = { .count = stages->control->slot_count };
     struct error ignored;
     bool changed = false;
 
-    for (uint32_t i = 0; i < control->slot_count; i++) {
-        uint64_t listed = listed_state(stages, i) | (uint64_t)control->slots[i].lives << 8;
+    for (uint32_t i = 0; i < roster.count; i++) {
+        const struct roster_entry *was = &stages->roster.stages[i];
 
-        changed |= listed != stages->health[i].listed;
-        stages->health[i].listed = listed;
-    }
-    if (!changed || !control->open)
-        return;
-
-    struct roster roster = { .count = control->slot_count };
-
-    for (uint32_t i = 0; i < control->slot_count; i++)
         roster.stages[i] = list_stage(stages, i);
-    if (roster_write(stages->runtime, &roster, &ignored))
-        stages->health[0].listed = 0; /* try again */
+        changed |=
+            roster.stages[i].state != was->state || roster.stages[i].restarts != was->restarts;
+    }
+    if (changed && stages->control->open && !roster_write(stages->runtime, &roster, &ignored))
+        stages->roster = roster;
 }
 
 void stages_check_health(struct stages *stages)

@@ -4,7 +4,6 @@
 
 #include "common/shm/cpu_pin.h"
 #include "common/shm/futex.h"
-#include "common/util/live_stages.h"
 #include "primary/stages/stages.h"
 
 #define ORDER_TIMEOUT_S 120 /* tens of thousands of real QPs take a while */

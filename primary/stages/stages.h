@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "common/util/live_stages.h"
 #include "primary/model/model.h"
 #include "primary/stages/timeline.h"
 
@@ -11,7 +12,6 @@ struct stage_health {
     bool died;      /* the slot's last process ended without saying so */
     bool disturbed; /* it was missing from some of this trial */
     uint32_t lives_at_load;
-    uint64_t listed; /* a digest of its entry in the roster */
 };
 
 struct stages {
@@ -21,6 +21,7 @@ struct stages {
     struct trial_timeline *timeline;
     struct model *model; /* NULL on the wall clock */
     struct stage_health health[SLOTS_MAX];
+    struct roster roster; /* as last written */
     uint64_t checked_ns;
 
     /* The trial. */
