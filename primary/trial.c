@@ -49,32 +49,25 @@ static void take_pcap_keys(struct tester_conf *ours, const struct tester_conf *w
     ours->pcap_limit_bytes = wanted->pcap_limit_bytes;
 }
 
-static int compile(struct primary *primary, const struct request *request, struct error *err)
+static int compile(struct primary *primary, const struct config *config, uint32_t trial,
+                   struct error *err)
 {
-    struct config_request wanted = { .scenario.text = request->scenario,
-                                     .testbed.text = request->testbed };
-    struct config config = { 0 };
-    int rc = config_load(&wanted, &config, err);
+    int rc = check_same_layout(primary, &config->testbed, err);
 
-    if (!rc)
-        rc = check_same_layout(primary, &config.testbed, err);
-    if (!rc)
-        monitor_expect_trial(primary->monitor, &config);
-    if (!rc)
-        rc = plan_compile(&config.scenario, &config.testbed, request->trial,
-                          &primary->control->plan, err);
-    if (!rc)
-        take_pcap_keys(&primary->control->tester, &config.testbed.tester);
-    if (!rc)
-        link_watch_load(primary->link_watch, &config);
-    if (!rc && primary->model) {
-        primary->link_delay_ns = config.model.link_delay_ns;
-        primary->times_replies =
-            config.scenario.role == ROLE_RP && model_has_controller(&config.model, CONTROLLER_RTT);
-        rc = model_load(primary->model, &config.model, err);
-    }
-    config_free(&config);
-    return rc;
+    if (rc)
+        return rc;
+    monitor_expect_trial(primary->monitor, config);
+    rc = plan_compile(&config->scenario, &config->testbed, trial, &primary->control->plan, err);
+    if (rc)
+        return rc;
+    take_pcap_keys(&primary->control->tester, &config->testbed.tester);
+    link_watch_load(primary->link_watch, config);
+    if (!primary->model)
+        return 0;
+    primary->link_delay_ns = config->model.link_delay_ns;
+    primary->times_replies =
+        config->scenario.role == ROLE_RP && model_has_controller(&config->model, CONTROLLER_RTT);
+    return model_load(primary->model, &config->model, err);
 }
 
 json_t *trial_disturbers(const struct primary *primary)
@@ -139,10 +132,16 @@ static int load(struct primary *primary, const struct request *request, struct a
                 struct error *err)
 {
     struct control *control = primary->control;
+    struct config_request wanted = { .scenario.text = request->scenario,
+                                     .testbed.text = request->testbed };
+    struct config config = { 0 };
     int rc = control->order ? expect(primary, PHASE_FLUSH, "drain", err) : 0;
 
     if (!rc)
-        rc = compile(primary, request, err);
+        rc = config_load(&wanted, &config, err);
+    if (!rc)
+        rc = compile(primary, &config, request->trial, err);
+    config_free(&config);
     if (!rc)
         rc = ports_load(&primary->ports, err);
     if (rc)
@@ -218,7 +217,7 @@ static json_t *counted_in_trial(const struct primary *primary, uint32_t index)
         if (count)
             member_set_count(counters, counter_names[c], count);
     }
-    return json_pack("{ss si so}", "name", slot->name, "pid", (int)slot->pid, "counters", counters);
+    return counters;
 }
 
 static json_t *rules_reached(const struct plan *plan, const struct slot *slot)
@@ -229,6 +228,18 @@ static json_t *rules_reached(const struct plan *plan, const struct slot *slot)
         if (slot->rules_reached[i])
             json_array_append_new(rules, json_integer(i));
     return rules;
+}
+
+static json_t *describe_stage(const struct primary *primary, uint32_t index)
+{
+    const struct slot *slot = &primary->control->slots[index];
+    uint32_t restarts = slot->lives - primary->stages.health[index].lives_at_load;
+    bool has_rules = slot->kind == STAGE_TX || slot->kind == STAGE_RX;
+
+    return json_pack("{ss si so so* so*}", "name", slot->name, "pid", (int)slot->pid, "counters",
+                     counted_in_trial(primary, index), "restarts",
+                     restarts ? json_integer(restarts) : NULL, "rules_reached",
+                     has_rules ? rules_reached(&primary->control->plan, slot) : NULL);
 }
 
 /* No checksum covers the gap record that is added after a stage's death. */
@@ -271,16 +282,8 @@ static int drain(struct primary *primary, struct answer *answer, struct error *e
     json_t *stages = json_array();
 
     for (uint32_t i = 0; i < control->slot_count; i++) {
-        const struct slot *slot = &control->slots[i];
-        uint32_t restarts = slot->lives - primary->stages.health[i].lives_at_load;
-
-        json_array_append_new(stages, counted_in_trial(primary, i));
-        if (restarts)
-            json_object_set_new(json_array_get(stages, i), "restarts", json_integer(restarts));
-        if (slot->kind == STAGE_TX || slot->kind == STAGE_RX)
-            json_object_set_new(json_array_get(stages, i), "rules_reached",
-                                rules_reached(&control->plan, slot));
-        if (slot->records)
+        json_array_append_new(stages, describe_stage(primary, i));
+        if (control->slots[i].records)
             answer->streams[answer->stream_count++] = rows_in_trial(primary, i);
     }
     costs_report(&primary->stages, facts, stages);

@@ -23,33 +23,32 @@ struct memory_layout {
     const char *stream_suffix;
 };
 
-static int reserve(const char *name, size_t bytes, void **memory, struct error *err)
+static void *reserve(const char *name, size_t bytes, struct error *err)
 {
     const struct rte_memzone *zone =
         rte_memzone_reserve_aligned(name, bytes, SOCKET_ID_ANY, 0, PAGE_BYTES);
 
-    if (!zone)
-        return error_set(err, -ENOMEM,
-                         "no shared memory left for %zu more bytes; lower tester.ring_records or "
-                         "tester.lanes",
-                         bytes);
-    *memory = zone->addr;
-    return 0;
+    if (zone)
+        return zone->addr;
+    error_format(err,
+                 "no shared memory left for %zu more bytes; lower tester.ring_records or "
+                 "tester.lanes",
+                 bytes);
+    return NULL;
 }
 
 int memory_ring(struct rte_ring **ring, size_t element_bytes, uint32_t count, struct error *err)
 {
     static unsigned made;
     char name[RTE_RING_NAMESIZE];
-    void *memory;
 
     snprintf(name, sizeof(name), "anytest_ring%u", made++);
-    int rc = reserve(name, PAGE_BYTES + element_bytes * count, &memory, err);
+    char *memory = reserve(name, PAGE_BYTES + element_bytes * count, err);
 
-    if (rc)
-        return rc;
+    if (!memory)
+        return -ENOMEM;
     /* The storage follows the header, so the header ends the first page. */
-    *ring = (struct rte_ring *)((char *)memory + PAGE_BYTES) - 1;
+    *ring = (struct rte_ring *)(memory + PAGE_BYTES) - 1;
     if (rte_ring_init(*ring, name, count, RING_F_SP_ENQ | RING_F_SC_DEQ))
         return error_set(err, -EINVAL, "a ring cannot have %u entries", count);
     return 0;
@@ -58,14 +57,13 @@ int memory_ring(struct rte_ring **ring, size_t element_bytes, uint32_t count, st
 static int add_peer_counts(struct slot *slot, struct error *err)
 {
     char name[RTE_MEMZONE_NAMESIZE];
-    void *memory;
 
     snprintf(name, sizeof(name), "anytest_peers_%s", slot->name);
-    int rc = reserve(name, sizeof(*slot->by_peer), &memory, err);
-
-    if (!rc)
-        slot->by_peer = memset(memory, 0, sizeof(*slot->by_peer));
-    return rc;
+    slot->by_peer = reserve(name, sizeof(*slot->by_peer), err);
+    if (!slot->by_peer)
+        return -ENOMEM;
+    memset(slot->by_peer, 0, sizeof(*slot->by_peer));
+    return 0;
 }
 
 static bool has_nic_port(const struct host_conf *host)
@@ -168,17 +166,15 @@ static void describe_host(struct control *control, const struct testbed *testbed
 int memory_open(const struct testbed *testbed, const struct host_conf *host,
                 const char *stream_suffix, struct control **made, struct error *err)
 {
-    void *memory;
-    int rc = reserve(SHM_NAME, sizeof(struct control), &memory, err);
-
-    if (rc)
-        return rc;
-
-    struct control *control = *made = memory;
+    struct control *control = *made = reserve(SHM_NAME, sizeof(*control), err);
     const struct memory_layout *layout = &(struct memory_layout){ control, host, stream_suffix };
 
+    if (!control)
+        return -ENOMEM;
     describe_host(control, testbed, host);
-    rc = add_slot(layout, STAGE_PRIMARY, 0, err);
+
+    int rc = add_slot(layout, STAGE_PRIMARY, 0, err);
+
     for (uint32_t lane = 0; !rc && control->port_count && lane < control->tester.lanes; lane++)
         rc = add_lane(layout, lane, err);
     if (!rc && control->nic_count)
