@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <libmnl/libmnl.h>
 
+#include "common/util/member.h"
 #include "primary/links/carrier.h"
 #include "primary/links/changes.h"
 
@@ -167,8 +168,7 @@ void link_watch_load(struct link_watch *watch, const struct config *config)
     g_clear_pointer(&watch->changes, json_decref);
     watch->fault.text[0] = '\0';
     watch->outage = config->model.outage;
-    watch->outage.ports =
-        NULL; /* the names are freed with the config, and the mask says the same */
+    watch->outage.ports = NULL; /* freed with the config; the mask says the same */
     find_used_ports(watch, control);
     if (plan_spreads(&control->plan))
         links_measure_distances(control, &config->testbed.hosts[control->host]);
@@ -230,8 +230,7 @@ static json_t *describe_port(const struct link_watch *watch, uint32_t port)
     control_count_device(control, port, counts);
     for (int c = 0; c < COUNTER_COUNT; c++)
         if (counts[c] != before[c])
-            json_object_set_new(counters, counter_names[c],
-                                json_integer((json_int_t)(counts[c] - before[c])));
+            member_set_count(counters, counter_names[c], counts[c] - before[c]);
     return json_pack("{ss so* so}", "name", watch->host->ports[port].name, "numa_distance",
                      plan_spreads(&control->plan) ? json_integer(control->links.distance[0][port])
                                                   : NULL,

@@ -36,5 +36,5 @@ void link_watch_tell(struct link_watch *watch, json_t *answer);
 /* Once the stages have drained: adds `links`, if the trial spread a flow or met a change. */
 void link_watch_report(struct link_watch *watch, json_t *answer);
 
-/* distance.c: fills links.distance, by the trial's own description of this host. */
+/* numa_distance.c: fills links.distance, by the trial's own description of this host. */
 void links_measure_distances(struct control *control, const struct host_conf *host);

@@ -194,5 +194,5 @@ void monitor_close(struct monitor *monitor)
     json_decref(monitor->first_rows);
     free(monitor->scenario);
     free(monitor->testbed);
-    free(monitor);
+    g_free(monitor);
 }

@@ -107,41 +107,46 @@ static void add_device(struct reading *reading, uint32_t device, const char *sta
             reading->stats->row_zeroes[device]);
 }
 
-static bool is_active(const struct reading *reading, uint32_t row)
+static bool is_active(const struct stats *stats, uint32_t row)
 {
-    return reading->stats->has_trial && reading->stats->in_trial[row] &&
-           order_phase(reading->stats->control->order) == PHASE_RUN;
+    return stats->has_trial && stats->in_trial[row] &&
+           order_phase(stats->control->order) == PHASE_RUN;
 }
 
-static const char *nic_state(const struct reading *reading, uint32_t device)
+static const char *nic_state(const struct stats *stats, uint32_t device)
 {
-    const struct peers *peers = &reading->stats->control->peers;
+    const struct peers *peers = &stats->control->peers;
 
     for (uint32_t row = PEER_FIRST; row < PEER_FIRST + peers->count; row++)
-        if (peers->list[row].device == device && is_active(reading, row))
+        if (peers->list[row].device == device && is_active(stats, row))
             return "active";
     return "idle";
 }
 
+static const char *peer_state(const struct stats *stats, uint32_t row,
+                              const uint64_t counts[COUNTER_COUNT])
+{
+    if (stats->has_trial && failures(counts) > stats->failures_before[row])
+        return "failed";
+    if (!is_active(stats, row))
+        return "idle";
+    return changes_peer_is_down(stats->control, row) ? "down" : "active";
+}
+
 static void add_peer_row(struct reading *reading, uint32_t row)
 {
-    const struct stats *stats = reading->stats;
-    const struct peer *peer = &reading->stats->control->peers.list[row];
-    const char *device = device_name(reading->stats->host, peer->device);
-    const char *state = is_active(reading, row) ? "active" : "idle";
+    struct stats *stats = reading->stats;
+    const struct peer *peer = &stats->control->peers.list[row];
+    const char *device = device_name(stats->host, peer->device);
     char address[ROCE_IP_TEXT_MAX], name[ROW_NAME_MAX];
     uint64_t counts[COUNTER_COUNT] = { 0 };
 
-    control_count_row(reading->stats->control, row, counts);
-    if (is_active(reading, row) && changes_peer_is_down(reading->stats->control, row))
-        state = "down";
-    if (stats->has_trial && failures(counts) > stats->failures_before[row])
-        state = "failed";
+    control_count_row(stats->control, row, counts);
     snprintf(name, sizeof(name), "%s@%s", roce_ip_format(&peer->ip, address), device);
-    add_row(
-        reading, PEERS, name,
-        json_pack("{ss ss ss ss}", "name", name, "address", address, "via", device, "state", state),
-        counts, reading->stats->row_zeroes[row]);
+    add_row(reading, PEERS, name,
+            json_pack("{ss ss ss ss}", "name", name, "address", address, "via", device, "state",
+                      peer_state(stats, row, counts)),
+            counts, stats->row_zeroes[row]);
 }
 
 static void add_stage(struct reading *reading, uint32_t index, const struct roster *roster)
@@ -182,7 +187,7 @@ json_t *stats_read(struct stats *stats, const char *filter, bool zero)
     for (uint32_t i = 0; i < control->port_count; i++)
         add_device(&reading, i, control->links.down >> i & 1 ? "down" : "up");
     for (uint32_t i = PEER_FIRST_NIC; i < PEER_FIRST_NIC + control->nic_count; i++)
-        add_device(&reading, i, nic_state(&reading, i));
+        add_device(&reading, i, nic_state(stats, i));
     for (uint32_t row = PEER_FIRST; row < PEER_FIRST + control->peers.count; row++)
         add_peer_row(&reading, row);
     for (uint32_t i = 0; i < control->slot_count; i++)

@@ -1,6 +1,7 @@
 #include "primary/ports/side_channel.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <linux/if_packet.h>
 #include <net/if.h>
 #include <pcap/pcap.h>
@@ -86,9 +87,7 @@ int side_channel_open(struct side_channel *channel, const struct port *port, str
 
 void side_channel_close(struct side_channel *channel)
 {
-    if (channel->pcap)
-        pcap_close(channel->pcap);
-    channel->pcap = NULL;
+    g_clear_pointer(&channel->pcap, pcap_close);
     while (channel->next < channel->count)
         rte_pktmbuf_free(channel->burst[channel->next++]);
 }

@@ -10,6 +10,7 @@
 #include "common/config/pci.h"
 #include "common/config/units.h"
 #include "common/machine/interface.h"
+#include "common/roce/layers.h"
 #include "primary/ports/pci/pci_port.h"
 
 #define LINK_WAIT_NS (10 * NS_PER_S) /* a port that DPDK has reset negotiates again */
@@ -66,9 +67,8 @@ static int isolate(struct pci_port *port, uint16_t id, struct error *err)
 /* The IP packet of a full RoCE payload, with the longest headers that come with one. */
 static uint32_t packet_bytes(const struct link_conf *link, uint32_t mtu_bytes)
 {
-    const uint32_t udp_to_icrc_bytes = 8 + 12 + 16 + 4; /* UDP, BTH, RETH, ICRC */
-
-    return (link->ip_version == 6 ? 40 : 20) + udp_to_icrc_bytes + mtu_bytes;
+    return (link->ip_version == 6 ? IPV6_HEADER_BYTES : IPV4_HEADER_BYTES) + UDP_HEADER_BYTES +
+           ROCE_BTH_BYTES + ROCE_RETH_BYTES + mtu_bytes + ROCE_ICRC_BYTES;
 }
 
 /* mlx5 gives rxmode.mtu to the kernel's interface, so a shared port must ask for what that has. */
