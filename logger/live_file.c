@@ -148,17 +148,6 @@ int live_file_open(struct live_file *file, const char *path, uint64_t pipeline,
     return status;
 }
 
-static int write_header(struct live_file *file, const uint8_t *page, uint64_t rows,
-                        struct error *err)
-{
-    int status = write_block_now(file->fd, page, 0);
-
-    if (status < 0)
-        return live_file_failure(file, status, err);
-    file->rows = rows;
-    return 0;
-}
-
 int live_file_render(struct live_file *file, uint64_t rows, uint8_t page[STREAM_PAGE_BYTES],
                      struct error *err)
 {
@@ -181,7 +170,13 @@ int live_file_commit(struct live_file *file, uint64_t rows, struct error *err)
     alignas(WRITE_BLOCK_BYTES) uint8_t page[STREAM_PAGE_BYTES];
     int status = live_file_render(file, rows, page, err);
 
-    return status < 0 ? status : write_header(file, page, rows, err);
+    if (status < 0)
+        return status;
+    status = write_first_block(file->fd, page);
+    if (status < 0)
+        return live_file_failure(file, status, err);
+    file->rows = rows;
+    return 0;
 }
 
 int live_file_sync(struct live_file *file, struct error *err)
@@ -193,11 +188,11 @@ int live_file_sync(struct live_file *file, struct error *err)
 
 int live_file_finish(struct live_file *file, uint64_t rows, struct error *err)
 {
-    alignas(WRITE_BLOCK_BYTES) uint8_t page[STREAM_PAGE_BYTES];
-    int status =
-        stream_header_render(&(struct stream_header){ rows, 0, file->pipeline }, page, err);
+    file->sparse = false; /* so that the header claims no margin */
 
-    if (status < 0 || (status = write_header(file, page, rows, err)) < 0)
+    int status = live_file_commit(file, rows, err);
+
+    if (status < 0)
         return status;
     if (ftruncate(file->fd, (off_t)stream_row_offset(rows)) < 0)
         return live_file_failure(file, -errno, err);

@@ -100,9 +100,9 @@ static int write_rest(int fd, struct queued_write *entry)
     return 0;
 }
 
-int write_block_now(int fd, const void *block, uint64_t offset)
+int write_first_block(int fd, const void *block)
 {
-    struct queued_write entry = { .write = { block, offset, WRITE_BLOCK_BYTES, 0 } };
+    struct queued_write entry = { .write = { block, 0, WRITE_BLOCK_BYTES, 0 } };
 
     return write_rest(fd, &entry);
 }

@@ -51,8 +51,8 @@ void write_queue_add(struct write_queue *queue, struct block_write write);
 /* Retires what has finished, waiting until at most `keep` are left. An error empties the queue. */
 int write_queue_retire(struct write_queue *queue, uint32_t keep);
 
-/* Writes one block at once, out of order and uncounted. */
-int write_block_now(int fd, const void *block, uint64_t offset);
+/* Writes the file's first block at once, out of order and uncounted. */
+int write_first_block(int fd, const void *block);
 
 /* Waits for what is in flight, and drops the rest. */
 void write_queue_close(struct write_queue *queue);
