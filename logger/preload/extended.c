@@ -173,17 +173,29 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *qp, size_t count,
 
 /* A provider leaves NULL what the QP was not made for. */
 #define REPLACE(member)                                                                            \
-    if (qp->member && qp->member != (member)) {                                                    \
-        own->real.member = qp->member;                                                             \
-        qp->member = (member);                                                                     \
-    }
+    do {                                                                                           \
+        if (qp->member && qp->member != (member)) {                                                \
+            own->real.member = qp->member;                                                         \
+            qp->member = (member);                                                                 \
+        }                                                                                          \
+    } while (0)
 
-static void adopt_qp(struct extended_qp *own, struct ibv_qp_ex *qp){
-    REPLACE(wr_start) REPLACE(wr_complete) REPLACE(wr_rdma_write) REPLACE(wr_rdma_write_imm)
-        REPLACE(wr_rdma_read) REPLACE(wr_send) REPLACE(wr_send_imm) REPLACE(wr_send_inv)
-            REPLACE(wr_atomic_cmp_swp) REPLACE(wr_atomic_fetch_add) REPLACE(wr_set_sge)
-                REPLACE(wr_set_sge_list) REPLACE(wr_set_inline_data)
-                    REPLACE(wr_set_inline_data_list)
+static void adopt_qp(struct extended_qp *own, struct ibv_qp_ex *qp)
+{
+    REPLACE(wr_start);
+    REPLACE(wr_complete);
+    REPLACE(wr_rdma_write);
+    REPLACE(wr_rdma_write_imm);
+    REPLACE(wr_rdma_read);
+    REPLACE(wr_send);
+    REPLACE(wr_send_imm);
+    REPLACE(wr_send_inv);
+    REPLACE(wr_atomic_cmp_swp);
+    REPLACE(wr_atomic_fetch_add);
+    REPLACE(wr_set_sge);
+    REPLACE(wr_set_sge_list);
+    REPLACE(wr_set_inline_data);
+    REPLACE(wr_set_inline_data_list);
 }
 
 EXPORTED struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)

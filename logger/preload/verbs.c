@@ -170,6 +170,26 @@ EXPORTED struct ibv_context *ibv_open_device(struct ibv_device *device)
     return context;
 }
 
+/* The QP's row, and then its text in pieces. */
+static void put_description(struct record row, const struct call_qp_text *text)
+{
+    struct record *place = thread_find_room(true); /* first, since it may choose the clock */
+
+    row.time_ns = ticks();
+    thread_put(place, row);
+    for (size_t i = 0; i < CALL_QP_PIECES; i++) {
+        struct record piece = { .time_ns = row.time_ns,
+                                .flow = row.flow,
+                                .kind = CALL_QP_TEXT,
+                                .opcode = (uint8_t)i,
+                                .port = row.port };
+
+        memcpy(&piece.aux, (const char *)text + i * sizeof(piece.aux), sizeof(piece.aux));
+        thread_put(thread_find_room(true), piece);
+    }
+    thread_publish();
+}
+
 static void describe(struct ibv_qp *qp, const struct ibv_qp_attr *given, int mask)
 {
     const struct ibv_ah_attr *path = &given->ah_attr;
@@ -198,17 +218,7 @@ static void describe(struct ibv_qp *qp, const struct ibv_qp_attr *given, int mas
     }
     if (qp->context->device)
         memcpy(text.device, qp->context->device->name, sizeof(text.device));
-    for (size_t piece = 0; piece <= CALL_QP_PIECES; piece++) {
-        struct record *place = thread_find_room(true);
-
-        row.time_ns = piece ? row.time_ns : ticks();
-        thread_put(place, row);
-        row = (struct record){ row.time_ns, .flow = row.flow, .kind = CALL_QP_TEXT,
-                               .opcode = (uint8_t)piece, .port = row.port };
-        if (piece < CALL_QP_PIECES)
-            memcpy(&row.aux, (char *)&text + piece * sizeof(row.aux), sizeof(row.aux));
-    }
-    thread_publish();
+    put_description(row, &text);
 }
 
 /* librdmacm connects its QPs through this too, perhaps on a context from ibv_import_device(). */
