@@ -86,25 +86,24 @@ static void open_rule(struct engine *engine, uint32_t index)
 {
     const struct plan *plan = engine->plan;
     const struct plan_rule *rule = &plan->rules[index];
-    g_autofree uint32_t *flows = g_new(uint32_t, plan->flow_count);
-    uint32_t count = 0;
+    g_autoptr(GArray) flows = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 
     for (uint32_t f = 0; f < plan->flow_count; f++)
         if (selects(engine, rule, f))
-            flows[count++] = f;
-    if (!count)
+            g_array_append_val(flows, f);
+    if (!flows->len)
         return;
 
     struct timed_cnps *cnps = engine_add_source(
-        engine, sizeof(*cnps) + count * sizeof(*flows),
+        engine, sizeof(*cnps) + flows->len * sizeof(uint32_t),
         &(struct tx_source){ .stimulus = true, .yields_lead = true, .serve = serve_cnp });
 
     cnps->rule = rule;
     cnps->zero_ps = rule->since == SINCE_START ? engine->start_ps : TIME_NEVER;
-    cnps->flow_count = count;
-    memcpy(cnps->flows, flows, count * sizeof(*flows));
-    cnps->random =
-        random_stream(plan->seed, RANDOM_TIMED + (uint64_t)index * SCENARIO_QPS_MAX + flows[0]);
+    cnps->flow_count = flows->len;
+    memcpy(cnps->flows, flows->data, flows->len * sizeof(uint32_t));
+    cnps->random = random_stream(plan->seed, RANDOM_TIMED + (uint64_t)index * SCENARIO_QPS_MAX +
+                                                 cnps->flows[0]);
     note_due(engine, cnps);
 }
 
