@@ -17,9 +17,12 @@ static void set_free(void *const *frames, size_t count)
 struct rte_mempool *template_pool_create(const char *name, struct rte_mbuf **frames, uint32_t count,
                                          bool has_driver, int socket)
 {
-    struct rte_mempool *pool =
-        rte_pktmbuf_pool_create_by_ops(name, count, has_driver ? TEMPLATE_CACHE_FRAMES : 0, 0,
-                                       RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX, socket, "ring_sp_sc");
+    /* Only these flags give the ring a single consumer, without which it cannot be peeked at. */
+    struct rte_mempool *pool = rte_mempool_create(
+        name, count, sizeof(struct rte_mbuf) + RTE_PKTMBUF_HEADROOM + ROCE_FRAME_MAX,
+        has_driver ? TEMPLATE_CACHE_FRAMES : 0, sizeof(struct rte_pktmbuf_pool_private),
+        rte_pktmbuf_pool_init, NULL, rte_pktmbuf_init, NULL, socket,
+        RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET);
 
     if (!pool || rte_pktmbuf_alloc_bulk(pool, frames, count))
         return NULL;

@@ -38,6 +38,19 @@ static uint32_t templates_out(const struct shm_port *port, uint32_t lane)
     return count;
 }
 
+/* DPDK lengthens a cache before it fills the new places, which may never have been used. */
+static void collect_after_death(struct rte_mempool *pool)
+{
+    for (unsigned lcore = 0; pool && lcore < RTE_MAX_LCORE; lcore++) {
+        struct rte_mempool_cache *cache = rte_mempool_default_cache(pool, lcore);
+
+        for (uint32_t i = 0; i < cache->len; i++)
+            if (!cache->objs[i])
+                cache->len = i;
+        template_pool_collect(pool, lcore);
+    }
+}
+
 /*
  * The model is this thread, and a stopped queue has given back its descriptors' frames, so nothing
  * else holds an mbuf. Virtual drivers have no descriptors, and may refuse the stop. A NIC's driver
@@ -54,8 +67,7 @@ static uint32_t reclaim_templates(const struct control *control, uint32_t index,
 
     bool stopped = !rte_eth_dev_tx_queue_stop(port->id, lane);
 
-    for (unsigned lcore = 0; lcore < RTE_MAX_LCORE; lcore++)
-        template_pool_collect(pool, lcore);
+    collect_after_death(pool);
     if (wire)
         rte_ring_reset(wire);
     for (uint32_t i = 0; i < port_templates(port); i++) {

@@ -293,3 +293,15 @@ def test_a_search_runs_as_threads_and_records_what_processes_do(tmp_path):
 
     (chosen, sums), (forced, others) = search("auto"), search("processes")
     assert (chosen, forced) == ("solo", "processes") and sums == others
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("mode", ["processes", "solo"])
+def test_a_driver_gives_templates_back_on_any_thread(tmp_path, mode, threads):
+    """A lane has 1,024 of them, and only a process's main thread has one of DPDK's caches."""
+    scenario = tmp_path / "many.cfg"
+    scenario.write_text('role = "np"; duration = "1s"; record = "summary";'
+                        'flows = ({ message = 1024; messages = 5000; open_loop = true; });')
+    done = run(tmp_path / "run", scenario, {"tester.mode": mode, "tester.tx_threads": threads,
+                                            "link.rate": "100Gbps"}, "null", status=None)
+    assert done.counter("tx_frames") == 5000
