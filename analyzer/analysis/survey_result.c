@@ -8,7 +8,7 @@
 
 bool survey_lies_in(const char *folder)
 {
-    return !access(textf("%s/" SURVEY_FILE, folder), F_OK);
+    return !access(arena_path(folder, SURVEY_FILE), F_OK);
 }
 
 static void cover(const struct survey *survey, struct result *result)

@@ -79,7 +79,7 @@ static json_t *skipped_json(const struct survey *survey)
 
 int survey_save(const struct survey *s, const char *folder, struct error *err)
 {
-    const char *path = textf("%s/" SURVEY_FILE, folder);
+    const char *path = arena_path(folder, SURVEY_FILE);
     json_t *json = json_pack(
         "{si ss ss ss sb ss? ss? ss? ss? so so so so so so}", "format", FORMAT, "command",
         s->command, "testbed", s->testbed, "started", s->started, "simulated", s->simulated,
@@ -145,7 +145,7 @@ static bool load_lists(struct survey *s, json_t *findings, json_t *keys, json_t 
 
 int survey_load(const char *folder, struct survey *s, json_t **picture, struct error *err)
 {
-    const char *path = textf("%s/" SURVEY_FILE, folder);
+    const char *path = arena_path(folder, SURVEY_FILE);
     json_error_t problem;
     json_t *json = arena_json(json_load_file(path, 0, &problem));
     json_t *headline, *undecided, *harm, *next, *findings, *keys, *skipped, *warnings;

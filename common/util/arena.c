@@ -1,6 +1,7 @@
 #include "common/util/arena.h"
 
 #include <glib.h>
+#include <string.h>
 
 static GPtrArray *blocks;
 static GStringChunk *texts;
@@ -35,6 +36,13 @@ const char *textf(const char *format, ...)
 
     va_end(arguments);
     return text;
+}
+
+const char *arena_path(const char *folder, const char *name)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+
+    return arena_copy(path, strlen(path) + 1);
 }
 
 json_t *arena_json(json_t *value)

@@ -17,6 +17,9 @@ void *arena_copy(const void *bytes, size_t size);
 const char *textf(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 const char *vtextf(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 
+/* FOLDER/NAME, byte for byte: textf() would spoil a name that is not UTF-8. */
+const char *arena_path(const char *folder, const char *name);
+
 /* Takes the reference, and returns the value. */
 json_t *arena_json(json_t *value);
 

@@ -117,7 +117,7 @@ int fleet_hosts_load(const struct options *options, const char *otherwise, struc
 int fleet_save_settings(const struct options *options, const struct config *config,
                         const char *folder, struct error *err)
 {
-    const char *path = textf("%s/" FLEET_SETTINGS_FILE, folder);
+    const char *path = arena_path(folder, FLEET_SETTINGS_FILE);
     struct config settings = *config;
 
     settings.testbed.host_count = 0;
@@ -126,7 +126,7 @@ int fleet_save_settings(const struct options *options, const struct config *conf
 
     g_autofree char *text = config_text(&settings, CONFIG_TESTBED);
 
-    rmdir(textf("%s/streams", folder));
+    rmdir(arena_path(folder, "streams"));
     return publish_text(path, text, err);
 }
 

@@ -68,7 +68,7 @@ static int perform(const struct options *options, struct triage *triage, struct 
         return EXIT_USAGE;
     for (const char **name = (const char *[]){ "streams", "logs", "config", NULL }; !live && *name;
          name++)
-        rmdir(textf("%s/%s", folder, *name));
+        rmdir(arena_path(folder, *name));
     signals_catch();
     if ((live && (fleet_save_settings(options, config, folder, err) ||
                   live_read(triage, config, interval_ns, folder, err))) ||

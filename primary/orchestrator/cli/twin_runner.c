@@ -61,7 +61,7 @@ static const struct search_result *run(void *context, const char *testbed,
 static int save(const struct experiment *experiment, const char *name, const char *text,
                 struct error *err)
 {
-    return publish_text(textf("%s/%s", experiment->folder, name), text, err);
+    return publish_text(arena_path(experiment->folder, name), text, err);
 }
 
 /* Every prediction of a twin that did not reproduce the fabric must say so. */
@@ -84,7 +84,7 @@ static int examine(const struct search_runner *runner, const struct search *sear
                    const struct twin *twin, struct twin_report *report, struct error *err)
 {
     const struct experiment *experiment = runner->experiment;
-    struct twin_job job = { textf("%s/" WORK_FOLDER, experiment->folder), runner->deadline_ns,
+    struct twin_job job = { arena_path(experiment->folder, WORK_FOLDER), runner->deadline_ns,
                             &runner->config->testbed, &twin->testbed, .open = false };
     const char *text = twin_text(twin, NULL, 0, &job.err);
     const struct scenario *shown = NULL;

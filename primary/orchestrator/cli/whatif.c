@@ -95,10 +95,10 @@ static int whatif(const struct options *options, struct error *err)
     if (!folder)
         return error_set(err, EXIT_USAGE,
                          "whatif needs the folder of a diagnosis or a fingerprint");
-    own.testbed = textf("%s/" TWIN_TESTBED_FILE, folder);
+    own.testbed = arena_path(folder, TWIN_TESTBED_FILE);
     if (access(own.testbed, F_OK) && make_twin(folder, &own.testbed, err))
         return EXIT_USAGE;
-    load = textf("%s/" TWIN_LOAD_FILE, folder);
+    load = arena_path(folder, TWIN_LOAD_FILE);
     own.operands[0] = load;
     own.operands[1] = NULL;
 

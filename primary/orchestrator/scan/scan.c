@@ -45,7 +45,7 @@ static int probe_fleet(struct scan *scan, const struct scan_request *request, st
 int scan_run(const struct scan_request *request, struct error *err)
 {
     const struct testbed *testbed = request->testbed;
-    const char *path = textf("%s/" SCAN_FLOWS_FILE, request->folder);
+    const char *path = arena_path(request->folder, SCAN_FLOWS_FILE);
     FILE *csv = fopen(path, "wxe");
 
     if (!csv)

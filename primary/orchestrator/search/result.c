@@ -203,7 +203,7 @@ int stored_search_read(const char *folder, const struct search_result **result,
                        struct config *config, struct error *err)
 {
     json_error_t problem;
-    json_t *json = arena_json(json_load_file(textf("%s/result.json", folder), 0, &problem));
+    json_t *json = arena_json(json_load_file(arena_path(folder, "result.json"), 0, &problem));
     struct config_request request = { .testbed.text =
                                           member_text(json_object_get(json, "setup"), "testbed") };
 

@@ -64,7 +64,7 @@ static void add_tree(struct reader *reader, const char *folder, size_t depth)
             add_file(reader, path, depth, number, NULL);
         else if (S_ISDIR(status.st_mode) &&
                  (depth == 1 || !g_file_test(path, G_FILE_TEST_IS_SYMLINK)) &&
-                 access(textf("%s/" SURVEY_FILE, path), F_OK))
+                 access(arena_path(path, SURVEY_FILE), F_OK))
             add_tree(reader, path, depth + 1);
     }
 }
