@@ -91,7 +91,7 @@ static const struct key flow_keys[] = {
 #define PHASE(member) FIELD(struct phase_conf, member)
 static const struct key phase_keys[] = {
     { "at", KEY_TIME, PHASE(at_ns), .max = KEY_TIME_MAX_NS, .help = "When the phase starts." },
-    { "flows", KEY_TEXT, PHASE(flows), "", .help = "The group that changes; empty means all." },
+    { "flows", KEY_TEXT, PHASE(flows), "", .help = "The group that changes; empty means all but crowds." },
     { "rate", KEY_LOAD, PHASE(rate), "unchanged", .word = "unchanged",
       .help = "The new load; 0 is silence." },
     { "ecn", KEY_CHOICE, PHASE(ecn), "unchanged", ECN_CHOICES, .word = "unchanged",
@@ -121,7 +121,7 @@ static const struct key rule_keys[] = {
       .help = "What happens to a selected packet. The last four are an emulated responder's." },
     { "on", KEY_CHOICE, RULE(target), "data", CHOICES("data", "read_request"),
       .help = "The packets to select from; data includes READ responses." },
-    { "flows", KEY_TEXT, RULE(flows), "", .help = "The group; empty means all." },
+    { "flows", KEY_TEXT, RULE(flows), "", .help = "The group; empty means all but crowds." },
     { "flow", KEY_COUNT, RULE(flow), "any", .max = SCENARIO_QPS_MAX - 1, ANY,
       .help = "The QP, counted from 0 through each chosen group." },
     { "psn", KEY_COUNT, RULE(psn), "any", .max = INT32_MAX, ANY,

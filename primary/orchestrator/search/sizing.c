@@ -162,7 +162,8 @@ static double offered_packets(const struct search *search, const struct scenario
 
         bits += fmin(bps, most_bps) * (double)(until_ns - at_ns) / 1e9;
         at_ns = until_ns;
-        if (phase && phase->rate.kind && (!*phase->flows || text_is(phase->flows, flow->name)))
+        if (phase && phase->rate.kind &&
+            (*phase->flows ? text_is(phase->flows, flow->name) : !flow->crowd))
             bps = (double)rate_bps(phase->rate, link_bps);
     }
     return bits / 8 / (fmin(flow->message_bytes, mtu_of(search, scenario)) + SEARCH_HEADER_BYTES);
