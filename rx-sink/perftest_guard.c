@@ -140,7 +140,7 @@ static void watch_server(struct perftest_guard *guard, struct guard_flow *flow,
     if (flow->reached / packets == before)
         return;
     confirmed->messages += flow->reached / packets - before;
-    confirmed->last_ns = time_ns - min_u64(time_ns, guard->control->trial.start_ns);
+    confirmed->last_ns = excess_u64(time_ns, guard->control->trial.start_ns);
 }
 
 bool perftest_guard_packet(struct perftest_guard *guard, const struct rx_qp *qp,

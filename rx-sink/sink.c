@@ -183,8 +183,7 @@ static void note_timers(struct sink *sink)
 static inline uint8_t pass_rules(struct sink *sink, struct rx_qp *qp, struct rc_packet *packet,
                                  uint64_t time_ns)
 {
-    enum tamper_fate fate =
-        tamper_apply(sink->tamper, packet, time_ns - min_u64(time_ns, sink->start_ns));
+    enum tamper_fate fate = tamper_apply(sink->tamper, packet, excess_u64(time_ns, sink->start_ns));
 
     note_timers(sink);
     if (fate == FATE_NO_ROOM)

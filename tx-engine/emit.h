@@ -41,7 +41,7 @@ void emit_ruled(struct engine *engine, const struct rc_packet *packet, enum tamp
 
 static inline uint64_t emit_rule_time_ns(const struct engine *engine, struct send_time departure)
 {
-    return (departure.at_ps - min_u64(departure.at_ps, engine->start_ps)) / PS_PER_NS;
+    return excess_u64(departure.at_ps, engine->start_ps) / PS_PER_NS;
 }
 
 /*

@@ -179,7 +179,7 @@ uint64_t engine_yielded_ps(const struct engine *engine, const struct tx_source *
     const struct control *control = engine->stage->control;
     uint64_t lead_ns = control->virtual_time ? engine->virtual_lead_ns : control->tester.lead_ns;
 
-    return source && source->yields_lead ? ns_to_ps(lead_ns - min_u64(lead_ns, LEAST_LEAD_NS)) : 0;
+    return source && source->yields_lead ? ns_to_ps(excess_u64(lead_ns, LEAST_LEAD_NS)) : 0;
 }
 
 uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now_ns,

@@ -81,7 +81,7 @@ static uint64_t await_release(const struct control *control, const struct batch 
     do
         now_ns = control_now_ns(control);
     while (now_ns < batch->release_ns);
-    return batch->record_count ? now_ns - min_u64(now_ns, batch->records[0].time_ns) : 0;
+    return batch->record_count ? excess_u64(now_ns, batch->records[0].time_ns) : 0;
 }
 
 /* The frames that have a record come in the records' order. An ARP answer has none. */

@@ -96,8 +96,7 @@ static void run_window(struct stage *stage, struct window window)
     }
     sender_settle(tx->sender);
     if (stage->wake_ns != TIME_NEVER)
-        stage->wake_ns = max_u64(stage->wake_ns - min_u64(stage->wake_ns, flaws->lead_ns),
-                                 ps_to_ns(tx->busy_ps));
+        stage->wake_ns = max_u64(excess_u64(stage->wake_ns, flaws->lead_ns), ps_to_ns(tx->busy_ps));
 }
 
 static int tx_poll(struct stage *stage, struct window window, struct error *err)

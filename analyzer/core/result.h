@@ -82,7 +82,6 @@ struct result {
     /* Left by single measures, for the report and for other commands. Each may be NULL. */
     struct frame_counts *frame_counts;
     struct qp_overview *qps;
-    struct captured_traffic *traffic;
     struct nic_summary *nics;
     struct port_rows *ports;
     /* Set by the analysis before it calls a measure: */

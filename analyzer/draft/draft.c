@@ -180,7 +180,7 @@ void draft_complete(struct draft *draft, uint32_t index, uint64_t number, uint64
     if (!entry || number > entry->before + entry->request.count)
         return;
     entry->done_ns = time_ns;
-    entry->took_ns += time_ns - min_u64(time_ns, posted_ns);
+    entry->took_ns += excess_u64(time_ns, posted_ns);
     entry->timed++;
 }
 

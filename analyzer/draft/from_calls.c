@@ -81,8 +81,7 @@ static void take_in(struct drafting *drafting, const struct call_event *event, e
         intake->waits[kind] = (struct request_wait){ qp, (uint32_t)count };
         intake->times_ns[kind] = own_time_ns(drafting, event->row->time_ns);
         intake->waited_ns +=
-            min_u64(event->row->aux,
-                    event->row->time_ns - min_u64(event->row->time_ns, drafting->start_ns));
+            min_u64(event->row->aux, excess_u64(event->row->time_ns, drafting->start_ns));
     }
 }
 
@@ -95,7 +94,7 @@ static void take_post(struct drafting *drafting, const struct call_event *event)
     struct last_post *last = &drafting->last[qp->draft_qp];
     uint64_t since_ns = max_u64(last->time_ns, drafting->start_ns), woken_ns = 0;
     uint64_t now_ns = own_time_ns(drafting, event->posted_ns);
-    uint64_t passed_ns = now_ns - min_u64(now_ns, since_ns);
+    uint64_t passed_ns = excess_u64(now_ns, since_ns);
     uint64_t waited_ns = intake->waited_ns - (last->intake == intake ? last->waited_ns : 0);
     struct request_conf request = {
         .qp = qp->draft_qp,

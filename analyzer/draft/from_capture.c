@@ -48,8 +48,7 @@ static void post(struct capture_watch *watch, struct captured_qp *flow)
                                     .verb = now->verb,
                                     .bytes = (uint32_t)min_u64(now->bytes, UINT32_MAX) };
     /* Coarse timestamps can make a pause of one step out of none. */
-    uint64_t pause_ns =
-        now->first_ns - min_u64(now->first_ns, before->last_ns + watch->trial->resolution_ns);
+    uint64_t pause_ns = excess_u64(now->first_ns, before->last_ns + watch->trial->resolution_ns);
     bool answered = flow->answered_ns && flow->answered_ns <= now->first_ns;
 
     if (!flow->messages) {

@@ -229,7 +229,7 @@ static int put_parts(const struct rates_request *request, const struct call_trac
         int rc = calls_read(part, take_call, &rates, err);
 
         if (!rc) {
-            rate_table_reach(&rates.table, last_ns - min_u64(last_ns, origin_ns));
+            rate_table_reach(&rates.table, excess_u64(last_ns, origin_ns));
             name_qps(&rates.table, part, flows);
             rc = rate_table_write(&rates.table, out, err);
         }

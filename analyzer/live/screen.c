@@ -162,7 +162,7 @@ static void draw_qps(struct screen *screen, const struct view *view, int end_lin
     if (!screen->by_rate)
         qsort(qps, count, sizeof(*qps), by_flow);
     screen->page = (size_t)(end_line - FIRST_QP_LINE);
-    screen->first_qp = min_u64(screen->first_qp, count - min_u64(count, screen->page));
+    screen->first_qp = min_u64(screen->first_qp, excess_u64(count, screen->page));
     size_t shown = min_u64(count - screen->first_qp, screen->page);
 
     fill_line(FIRST_QP_LINE - 1, A_UNDERLINE);

@@ -11,11 +11,6 @@
          at_##item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static const char *optional_text(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 static struct fact *read_facts(const json_t *object, const char *key)
 {
     struct fact *facts = NULL, **end = &facts;
@@ -144,13 +139,14 @@ static struct device_state read_device_state(const json_t *json)
     json_t *item;
 
     EACH_ELEMENT (item, json, "interfaces")
-        APPEND(state.interfaces, (struct interface_state){
-                                     .name = member_text(item, "device"),
-                                     .settings = read_facts(item, "settings"),
-                                     .pause_counters = read_facts(item, "pause_counters"),
-                                     .settings_from = optional_text(item, "settings_from"),
-                                     .settings_unread = optional_text(item, "settings_unread"),
-                                 });
+        APPEND(state.interfaces,
+               (struct interface_state){
+                   .name = member_text(item, "device"),
+                   .settings = read_facts(item, "settings"),
+                   .pause_counters = read_facts(item, "pause_counters"),
+                   .settings_from = member_text_or_null(item, "settings_from"),
+                   .settings_unread = member_text_or_null(item, "settings_unread"),
+               });
     return state;
 }
 

@@ -101,7 +101,7 @@ static void judge_match(struct expectation *row, const char *wanted)
     else if (is_flag || value.kind == VALUE_CHOICE)
         settle(row,
                is_flag ? !expect_is_flag(wanted, value.number != 0)
-                       : !expect_is_choice(wanted, value.choice),
+                       : !key_same_word(wanted, value.choice),
                true);
 }
 

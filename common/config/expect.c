@@ -38,11 +38,6 @@ int expect_number(const char *text, const char *unit, double *number)
     return rc;
 }
 
-bool expect_is_choice(const char *text, const char *choice)
-{
-    return key_same_word(text, choice);
-}
-
 bool expect_is_flag(const char *text, bool flag)
 {
     struct error ignored;

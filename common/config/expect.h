@@ -11,6 +11,5 @@ void expect_check(const struct settings *owner, const struct expect_conf *list, 
 /* A limit, given the unit of the figure: "ns", "bit/s", "bytes", "1/s" or "". */
 int expect_number(const char *text, const char *unit, double *number);
 
-/* Whether `text` spells this choice, or this flag's value. */
-bool expect_is_choice(const char *text, const char *choice);
+/* Whether `text` spells this flag's value. */
 bool expect_is_flag(const char *text, bool flag);

@@ -2,7 +2,6 @@
 
 #include "common/config/port_kind.h"
 
-#define MIB (UINT64_C(1) << 20)
 #define RING_RECORDS (1U << 18)
 #define RING_LINK_BPS UINT64_C(100000000000)
 #define RING_SHIFT_MAX 3U

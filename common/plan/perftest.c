@@ -74,7 +74,7 @@ static uint64_t span_ns(const struct plan *plan, const struct flow_conf *conf)
 {
     uint64_t stop_ns = min_u64(conf->stop_ns, plan->duration_ns);
 
-    return stop_ns - min_u64(stop_ns, conf->start_ns);
+    return excess_u64(stop_ns, conf->start_ns);
 }
 
 static uint64_t whole_seconds(uint64_t ns)

@@ -227,7 +227,7 @@ static void find_quiet(struct flow_state *flow, const struct group_rules *group,
         if (time_ns < rule->until_ns)
             until_ns = min_u64(until_ns, time_ns < rule->from_ns ? rule->from_ns : rule->until_ns);
         if (rule->psn != CONFIG_ANY && seq <= (uint64_t)rule->psn + rule->psns)
-            count = min_u64(count, rule->psn - min_u64(seq, rule->psn));
+            count = min_u64(count, excess_u64(rule->psn, seq));
         if (tallies[r].selects)
             count = min_u64(count, rule->every - tallies[r].selected - 1);
     }

@@ -55,7 +55,7 @@ void live_ring_detach(struct live_ring *ring)
 void live_stream_feed(struct live_stream *stream, const struct record *places, uint32_t place_count,
                       uint64_t first_row, uint64_t end_row)
 {
-    uint64_t row = max_u64(first_row, end_row - min_u64(end_row, LIVE_ROWS));
+    uint64_t row = max_u64(first_row, excess_u64(end_row, LIVE_ROWS));
 
     if (end_row <= stream->end_row)
         return;

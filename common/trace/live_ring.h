@@ -49,5 +49,5 @@ static inline uint64_t live_stream_oldest_row(const struct live_stream *stream)
     atomic_thread_fence(memory_order_acquire); /* pairs with the fence in live_stream_feed() */
     uint64_t claimed_row = stream->claimed_row;
 
-    return max_u64(stream->first_row, claimed_row - min_u64(claimed_row, LIVE_ROWS));
+    return max_u64(stream->first_row, excess_u64(claimed_row, LIVE_ROWS));
 }

@@ -13,6 +13,8 @@
 #define NS_PER_S UINT64_C(1000000000)
 #define TIME_NEVER UINT64_MAX
 
+#define MIB (UINT64_C(1) << 20)
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b)
@@ -23,6 +25,12 @@ static inline uint64_t min_u64(uint64_t a, uint64_t b)
 static inline uint64_t max_u64(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
+}
+
+/* By how much `a` exceeds `b`, or 0. */
+static inline uint64_t excess_u64(uint64_t a, uint64_t b)
+{
+    return a - min_u64(a, b);
 }
 
 /* For loops over packets, where fmin(), fmax() and llround() would each be a call. Not for NAN. */

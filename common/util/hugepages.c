@@ -9,8 +9,6 @@
 #include "common/util/own_folder.h"
 #include "common/util/paths.h"
 
-#define MIB (UINT64_C(1) << 20)
-
 static GStrv list_mounts(void)
 {
     g_autoptr(GStrvBuilder) found = g_strv_builder_new();

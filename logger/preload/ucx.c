@@ -73,7 +73,7 @@ static inline void put_row(struct record row, enum call_kind kind, ucx_status st
 {
     uint64_t now = ticks();
 
-    row.aux = now - min_u64(now, row.time_ns);
+    row.aux = excess_u64(now, row.time_ns);
     row.time_ns = now;
     row.kind = (uint8_t)kind;
     row.syndrome = (uint8_t)(status < 0 ? -status : 0);

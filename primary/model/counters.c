@@ -8,9 +8,9 @@
 
 static uint64_t paused_by_ps(const struct priority_counts *counts, uint64_t time_ps)
 {
-    uint64_t left_ps = counts->until_ps - min_u64(counts->until_ps, time_ps);
+    uint64_t left_ps = excess_u64(counts->until_ps, time_ps);
 
-    return counts->paused_ps - min_u64(counts->paused_ps, left_ps);
+    return excess_u64(counts->paused_ps, left_ps);
 }
 
 void counts_add_pause(struct priority_counts direction[], const struct pause_frame *pause,

@@ -201,8 +201,7 @@ uint64_t model_hold_lanes(struct model *model, uint32_t *blocked)
         struct lane_backlog backlog = fabric_backlog(model->fabric, lane);
         uint64_t unseen_ns = PORT_COMPLETION_NS + ps_to_ns(frame_ps);
 
-        control->model_host.overdue_ns[lane] =
-            backlog.overdue_ns - min_u64(backlog.overdue_ns, unseen_ns);
+        control->model_host.overdue_ns[lane] = excess_u64(backlog.overdue_ns, unseen_ns);
         if (!control->model_host.overdue_ns[lane])
             continue;
         *blocked |= (uint32_t)(backlog.frames >= TX_QUEUE_FRAMES) << lane;

@@ -69,7 +69,7 @@ static bool is_full(const struct model_switch *sw, const struct switch_queue *qu
     if (!sw->world->conf.shared_buffer)
         return queue->depth_bytes + packet->wire_bytes > buffer_bytes;
     return sw->ports[packet->from]->held_bytes[packet_class(&packet->path)] + packet->wire_bytes >
-           (buffer_bytes - min_u64(buffer_bytes, sw->held_bytes)) / SHARED_FRACTION;
+           excess_u64(buffer_bytes, sw->held_bytes) / SHARED_FRACTION;
 }
 
 /* A lossless class pauses where another would drop, and drops only beyond its headroom. */

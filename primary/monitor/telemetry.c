@@ -33,7 +33,7 @@ static int answer(const char *command, const char *wanted, struct rte_tel_data *
     size_t i;
 
     json_array_foreach (json_object_get(stats, strrchr(command, '/') + 1), i, row) {
-        const char *name = json_string_value(json_object_get(row, "name"));
+        const char *name = member_text_or_null(row, "name");
 
         if (listing) {
             rte_tel_data_add_array_string(data, name);

@@ -15,7 +15,6 @@
 #include "common/util/random.h"
 
 #define ITEMS (1U << 19)
-#define MIB (1U << 20)
 
 static uint64_t get(const struct spool *spool, size_t index)
 {

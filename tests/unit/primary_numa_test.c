@@ -7,7 +7,6 @@
 #include "tests/unit/config_support.h"
 #include "tests/unit/trace_fixture.h"
 
-#define MIB (UINT64_C(1) << 20)
 #define PLENTY 1000
 
 static const char two_ports[] =

@@ -140,7 +140,7 @@ static void serve_dealer(struct engine *engine, struct tx_source *source,
         } else {
             uint64_t behind_ps = CATCH_UP_PACKETS * dealer->stream->gap_ps[PLACE_MIDDLE];
 
-            dealer->next_ps = max_u64(dealer->next_ps, at_ps - min_u64(at_ps, behind_ps));
+            dealer->next_ps = max_u64(dealer->next_ps, excess_u64(at_ps, behind_ps));
             deal(engine, dealer, bundle, flow);
             enqueue(dealer, bundle, first);
         }

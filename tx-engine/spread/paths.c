@@ -122,7 +122,7 @@ static void take_acks(struct engine *engine, uint32_t flow, uint64_t time_ps)
 
     engine_count(engine, flow, COUNTER_SPREAD_DELIVERED, owned_between(path, path->done, done));
     /* An ACK that was on its way when they moved can cover messages that are no longer dealt. */
-    engine_count(engine, flow, COUNTER_SPREAD_REPEATED, done - min_u64(done, path->dealt));
+    engine_count(engine, flow, COUNTER_SPREAD_REPEATED, excess_u64(done, path->dealt));
     path->room = (uint32_t)min_u64(path->room + done - path->done, group->conf.depth);
     path->done = done;
     path->dealt = max_u64(path->dealt, done);

@@ -74,7 +74,7 @@ void scaling_post(struct scaling *scaling, const struct record *post)
     scaling->requests++;
     level->requests++;
     level->bytes += post->psn;
-    level->ns += min_u64(post->time_ns - min_u64(post->time_ns, scaling->last_ns), IDLE_NS);
+    level->ns += min_u64(excess_u64(post->time_ns, scaling->last_ns), IDLE_NS);
     scaling->last_ns = post->time_ns;
     if (!(post->flags & CALL_FIRST))
         return;

@@ -32,7 +32,7 @@ struct traced_process {
 
 static uint64_t since(uint64_t later_ns, uint64_t earlier_ns)
 {
-    return later_ns - min_u64(later_ns, earlier_ns);
+    return excess_u64(later_ns, earlier_ns);
 }
 
 /* NULL for a QP that has no one peer. */

@@ -70,7 +70,7 @@ static void take_completion(struct played *played, const struct record *step,
 {
     struct played_flow *flow = &played->flows[step->flow];
     struct job *job = &played->job;
-    uint64_t posted_ns = step->time_ns - min_u64(step->time_ns, step->aux);
+    uint64_t posted_ns = excess_u64(step->time_ns, step->aux);
 
     if (step->syndrome) {
         job_fail(job, job_rank(job, pair->rank)->name, pair->rank, step->syndrome);

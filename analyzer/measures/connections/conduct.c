@@ -123,7 +123,7 @@ static void close_ladder(struct connection *c, const struct source_trial *trial)
 static void start_ladder(struct connection *c, const struct record *record, int64_t position,
                          bool repeated)
 {
-    uint64_t busy_ns = c->request_ns - min_u64(c->request_ns, c->timer_ns);
+    uint64_t busy_ns = excess_u64(c->request_ns, c->timer_ns);
     /* What was acknowledged may come again from a second tap, whose clock is later by the wait. */
     bool whole = repeated && position > c->acknowledged &&
                  !psn_set_missing(&c->used, c->acknowledged + 1, c->top);

@@ -217,7 +217,7 @@ static void settle_losses(struct connection *c)
     count_refills(c, c->reads ? 0 : holes);
     if (counts->overtaken && counts->overtaken >= 2 * counts->losses) {
         /* Among so many, the other NAKs cannot be told from reordering either. */
-        counts->overtaken += counts->losses - min_u64(counts->losses, counts->timeouts);
+        counts->overtaken += excess_u64(counts->losses, counts->timeouts);
         counts->lost = counts->losses = min_u64(counts->losses, counts->timeouts);
     } else if (counts->reordered * 4 > counts->gaps) {
         counts->lost -= min_u64(c->refills, counts->lost);

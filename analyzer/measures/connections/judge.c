@@ -79,7 +79,7 @@ static void add_to_ends(const struct connection *c)
     requester->timeouts += c->counts.timeouts;
     responder->naks += c->conduct.naks;
     responder->breaches += c->conduct.repeated_naks;
-    responder->losses += c->counts.losses - min_u64(c->counts.losses, c->ladder.rungs);
+    responder->losses += excess_u64(c->counts.losses, c->ladder.rungs);
     responder->reply_ns = max_u64(responder->reply_ns, c->reply_ns);
     responder->answers |= connection_has_replies(c);
     responder->answers_large |= c->used.started && c->acknowledged >= c->first_large;

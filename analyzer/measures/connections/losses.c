@@ -62,8 +62,7 @@ static void add_waste(struct waste *waste, const struct connection *c,
     waste->stood_still |= (double)c->stalled_ns >= HARM_SHARE * connection_life_ns(c);
     waste->lost += counts->lost;
     waste->losses += counts->losses;
-    waste->holes +=
-        max_u64(counts->losses, counts->gaps - min_u64(counts->gaps, counts->missed_by_capture));
+    waste->holes += max_u64(counts->losses, excess_u64(counts->gaps, counts->missed_by_capture));
     waste->overtaken += counts->overtaken;
     waste->queued |= c->most_round_trip_ns > 2 * (c->least_round_trip_ns + trial->resolution_ns);
     waste->paused |= c->paused_ns > 0;

@@ -126,7 +126,7 @@ static void report_messages(const struct source_trial *trial, struct result *res
     uint64_t sent = trial->counts[COUNTER_SPREAD_SENT];
     uint64_t delivered = trial->counts[COUNTER_SPREAD_DELIVERED];
     uint64_t moved = trial->counts[COUNTER_SPREAD_MOVED];
-    uint64_t lost = sent - min_u64(sent, delivered);
+    uint64_t lost = excess_u64(sent, delivered);
 
     report_count(result, "spread.sent", "messages that spread flows began", sent);
     report_count(result, "spread.delivered", "those that their receiver acknowledged", delivered);

@@ -63,7 +63,7 @@ static int completions_records(void *state, const struct source_trial *trial,
         if (&trial->plan->groups[group] != completions->light)
             continue;
         load = &completions->heavy->conf;
-        posted_ns = record->time_ns - min_u64(record->aux, record->time_ns);
+        posted_ns = excess_u64(record->time_ns, record->aux);
         /* A load that has used up its messages is over, however long the trial goes on. */
         if (load->messages &&
             completions->groups[completions->heavy - trial->plan->groups].running.count /

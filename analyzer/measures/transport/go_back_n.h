@@ -62,7 +62,7 @@ static inline void resend_settle(struct resend_due *due)
 static inline struct resend resend_judge(const struct resend_due *due, int64_t position,
                                          uint64_t time_ns, uint64_t patience_ns)
 {
-    uint64_t wait_ns = time_ns - min_u64(time_ns, due->time_ns);
+    uint64_t wait_ns = excess_u64(time_ns, due->time_ns);
 
     return (struct resend){ .wait_ns = wait_ns,
                             .overdue = wait_ns >= patience_ns,

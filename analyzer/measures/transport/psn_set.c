@@ -21,7 +21,7 @@ static bool oldest_is_owed(const struct psn_set *set)
 
 static size_t extra_holes(const struct psn_set *set)
 {
-    return set->hole_room - min_u64(set->hole_room, PSN_SET_HOLES_USUAL);
+    return excess_u64(set->hole_room, PSN_SET_HOLES_USUAL);
 }
 
 /* One place is always free between calls. */

@@ -89,7 +89,7 @@ static struct requester_reaction go_back_unasked(struct requester_judge *judge, 
         position <= missing, event_at(judge, time_ns, position, missing));
     return (struct requester_reaction){
         .cue = judge->asked > judge->acked ? CUE_SILENCE : CUE_NONE,
-        .wait_ns = time_ns - min_u64(time_ns, judge->silent_since_ns),
+        .wait_ns = excess_u64(time_ns, judge->silent_since_ns),
         .rung = ++judge->rung,
     };
 }

@@ -155,7 +155,7 @@ static void rebase_times(struct live *live, size_t count)
             record->aux = 0;
         if (record->flow >= live->trial.flow_count)
             record->flow = FLOW_NONE;
-        last_ns = max_u64(last_ns, record->time_ns - min_u64(record->time_ns, origin_ns));
+        last_ns = max_u64(last_ns, excess_u64(record->time_ns, origin_ns));
         record->time_ns = last_ns;
     }
     slice->until_ns = max_u64(slice->until_ns, slice->from_ns + last_ns);
@@ -169,8 +169,7 @@ static void end_slice(struct live *live)
 
     /* Bins that are still open belong to the next slice, and so does their time. */
     if (!live->plan.bin_ns)
-        slice->until_ns =
-            max_u64(slice->until_ns, reader->now_ns - min_u64(reader->now_ns, reader->start_ns));
+        slice->until_ns = max_u64(slice->until_ns, excess_u64(reader->now_ns, reader->start_ns));
     slice->dropped_records = reader->dropped;
     reader->dropped = 0;
     live->trial.stop_ns = slice->until_ns - slice->from_ns;

@@ -23,7 +23,7 @@ bool ring_reader_look(struct ring_reader *reader)
 
 void ring_reader_skip(struct ring_reader *reader, uint32_t stream, uint64_t row)
 {
-    reader->dropped += row - min_u64(row, reader->next_rows[stream]);
+    reader->dropped += excess_u64(row, reader->next_rows[stream]);
     reader->next_rows[stream] = max_u64(row, reader->next_rows[stream]);
 }
 

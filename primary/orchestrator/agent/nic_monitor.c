@@ -86,7 +86,7 @@ static void check_model(struct nic_monitor *monitor, json_t *snapshots)
 static void poll_pauses(struct nic_monitor *monitor, const struct answer *status)
 {
     uint64_t asked_ns = monotonic_ns();
-    uint64_t until_start_ns = monitor->start_ns - min_u64(monitor->start_ns, status->now_ns);
+    uint64_t until_start_ns = excess_u64(monitor->start_ns, status->now_ns);
     bool at_an_end = status->done || (until_start_ns && until_start_ns < POLL_GAP_NS);
     json_auto_t *readings = json_array();
 

@@ -22,7 +22,6 @@
 #include "primary/orchestrator/system/process.h"
 #include "primary/orchestrator/system/program.h"
 
-#define MIB (UINT64_C(1) << 20)
 #define NIC_LOCKED_BYTES (16 * MIB)     /* the shipped scenarios' buffers and queues, at least */
 #define AMPLE_LOCKED_BYTES (1024 * MIB) /* thousands of QPs */
 

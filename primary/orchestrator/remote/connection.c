@@ -43,7 +43,7 @@ static uint64_t silent_for_ns(const struct host_connection *host, uint64_t now_n
 {
     uint64_t since_ns = max_u64(host->heard_ns, host->renewed_ns);
 
-    return host->away && host->unanswered ? now_ns - min_u64(now_ns, since_ns) : 0;
+    return host->away && host->unanswered ? excess_u64(now_ns, since_ns) : 0;
 }
 
 /* `anytest host` watches its own stages, but nobody else watches QEMU or a relay. */

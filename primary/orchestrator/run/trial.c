@@ -209,7 +209,7 @@ static uint64_t elapsed_ns(const struct running_trial *trial)
 {
     uint64_t now_ns = trial->fleet->hosts[0].answer.now_ns;
 
-    return min_u64(now_ns - min_u64(now_ns, trial->start_ns),
+    return min_u64(excess_u64(now_ns, trial->start_ns),
                    time_add(trial->plan->duration_ns, trial->plan->linger_ns));
 }
 

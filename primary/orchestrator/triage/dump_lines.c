@@ -175,7 +175,7 @@ bool line_is_rdma(struct dump *dump, struct host_context *context, char *line)
 
 static void add_json(struct dump *dump, struct row row, json_t *json)
 {
-    const char *device = json_string_value(json_object_get(json, "ifname")), *name;
+    const char *device = member_text_or_null(json, "ifname"), *name;
     const json_t *port = json_object_get(json, "port");
     json_t *value;
     size_t i;

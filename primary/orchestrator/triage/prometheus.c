@@ -140,7 +140,7 @@ static struct metric_series series_of(const json_t *item, const char *metric)
     struct metric_series series = { .metric = metric ? metric : member_text(labels, "__name__") };
 
     for (enum label label = 0; label < LABELS; label++)
-        series.labels[label] = json_string_value(json_object_get(labels, label_names[label]));
+        series.labels[label] = member_text_or_null(labels, label_names[label]);
     return series;
 }
 

@@ -114,7 +114,7 @@ bool clock_fit_envelope(const struct clock_sample *samples, size_t count, uint64
 double clock_fit_error_ns(const struct clock_fit *fit, uint64_t time_ns)
 {
     uint64_t outside_ns =
-        time_ns < fit->from_ns ? fit->from_ns - time_ns : time_ns - min_u64(time_ns, fit->until_ns);
+        time_ns < fit->from_ns ? fit->from_ns - time_ns : excess_u64(time_ns, fit->until_ns);
 
     return fit->error_ns * (1 + 2 * (double)outside_ns / (double)(fit->until_ns - fit->from_ns));
 }

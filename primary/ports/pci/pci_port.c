@@ -152,7 +152,7 @@ static void arm(struct port *base)
 
 static uint64_t rise(uint64_t before, uint64_t after)
 {
-    return after - min_u64(before, after); /* a driver's reload resets its counters */
+    return excess_u64(after, before); /* a driver's reload resets its counters */
 }
 
 /* For how long a frame can wait in the NIC before tx can tell. */

@@ -35,7 +35,7 @@ static void rest(const struct thread *thread, struct bell *bell, uint32_t rings,
     uint64_t now_ns = worker_context_now_ns(worker->context), start_ns = worker_start_ns(worker);
 
     if (thread->spins && now_ns < worker_stop_ns(worker))
-        due_ns = start_ns - min_u64(start_ns, WARM_UP_NS);
+        due_ns = excess_u64(start_ns, WARM_UP_NS);
     if (due_ns <= now_ns) {
         rte_pause();
         return;

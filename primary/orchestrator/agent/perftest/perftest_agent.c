@@ -135,7 +135,7 @@ int perftest_agent_release(struct perftest_agent *agent, uint64_t horizon_ns, st
         }
         if (!next)
             break;
-        sleep_ns(due_ns - min_u64(due_ns, now_ns));
+        sleep_ns(excess_u64(due_ns, now_ns));
         rc = session_release(next, err);
     }
     return rc;

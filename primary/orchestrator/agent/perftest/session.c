@@ -12,7 +12,6 @@
 #define STARVED_TIMEOUT_NS (2 * NS_PER_S)
 #define START_MARGIN_NS (5 * NS_PER_MS) /* the hosts' clocks differ, and nothing may come early */
 #define CLOCK_DRIFT_MAX 0.001
-#define MIB 1048576.0
 
 static bool is_client(const struct perftest_session *session)
 {
@@ -184,7 +183,8 @@ static json_t *give_account(const struct perftest_session *session,
     if (!report || session->exchange.conf->verb == ROCE_VERB_SEND)
         return account;
     member_set_count(account, "messages", min_u64(report->messages, INT64_MAX));
-    json_object_set_new(account, "payload_bps", json_real(round(report->average_mib_s * MIB * 8)));
+    json_object_set_new(account, "payload_bps",
+                        json_real(round(report->average_mib_s * (double)MIB * 8)));
     return account;
 }
 
@@ -211,13 +211,13 @@ int session_part(struct perftest_session *session, const struct perftest_progres
 {
     uint64_t messages = progress->messages[session->index],
              last_ns = progress->last_ns[session->index];
-    uint64_t span_ns = last_ns - min_u64(last_ns, session->exchange.conf->start_ns);
+    uint64_t span_ns = excess_u64(last_ns, session->exchange.conf->start_ns);
     struct exchange *exchange = &session->exchange;
     struct guest *guest = session->shared->guest;
     bool may_starve = perftest_may_starve(session->shared->plan, session->exchange.perftest);
     double per_second = span_ns ? (double)messages * 1e9 / (double)span_ns : 0;
     uint32_t bytes = session->exchange.conf->message_bytes;
-    struct bandwidth_report report = { bytes, messages, 0, per_second * bytes / MIB,
+    struct bandwidth_report report = { bytes, messages, 0, per_second * bytes / (double)MIB,
                                        per_second / 1e6 };
     int rc;
 
