@@ -5,9 +5,9 @@
 #pragma once
 
 #include "common/config/testbed.h"
-#include "common/roce/icrc_pattern.h"
 #include "common/trace/record.h"
 #include "common/util/random.h"
+#include "rx-sink/icrc_pattern.h"
 
 #define CHECKER_PATTERNS 4U
 #define CHECKER_UNREAD_MAX 15U    /* payloads in a row */

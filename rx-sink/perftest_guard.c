@@ -4,9 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/plan/message.h"
 #include "common/roce/psn.h"
-#include "common/shm/send_limits.h"
+#include "common/shm/allowance.h"
 
 #define GRACE_NS (10 * NS_PER_MS) /* frames without timestamps seem to come in bursts */
 

@@ -6,7 +6,7 @@
 #include <rte_branch_prediction.h>
 
 #include "common/plan/plan.h"
-#include "common/roce/header_predict.h"
+#include "rx-sink/prediction.h"
 #include "rx-sink/responder.h"
 
 enum rx_qp_flag {

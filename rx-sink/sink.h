@@ -1,12 +1,12 @@
 /* What a lane does with each frame that it receives: parse, record, keep QP state, tell tx. */
 #pragma once
 
-#include "common/roce/header_predict.h"
 #include "common/shm/stage.h"
 #include "rx-sink/arrival.h"
 #include "rx-sink/checker.h"
 #include "rx-sink/pause_timer.h"
 #include "rx-sink/perftest_guard.h"
+#include "rx-sink/prediction.h"
 #include "rx-sink/qp_table.h"
 
 #define SINK_BATCH 128U

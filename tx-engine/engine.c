@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/shm/send_limits.h"
+#include "common/shm/allowance.h"
 #include "common/util/aligned.h"
 #include "tx-engine/sources.h"
 

@@ -90,7 +90,7 @@ static inline const struct plan_group *engine_group(const struct engine *engine,
     return &engine->plan->groups[engine->plan->flows[flow].group];
 }
 
-/* The row of struct peers for a flow's requester. */
+/* The row of struct peer_table for a flow's requester. */
 static inline uint16_t engine_peer_row(const struct engine *engine, uint32_t flow)
 {
     return engine->stage->control->peers.row_of[flow][SIDE_REQUESTER];

@@ -2,7 +2,6 @@
 
 #include <glib.h>
 
-#include "common/plan/message.h"
 #include "tx-engine/emit.h"
 #include "tx-engine/sources.h"
 #include "tx-engine/stream.h"

@@ -5,8 +5,8 @@
 
 #include <rte_ring_elem.h>
 
+#include "common/shm/allowance.h"
 #include "common/shm/lane_event.h"
-#include "common/shm/send_limits.h"
 #include "tx-engine/engine.h"
 #include "tx-engine/send.h"
 

@@ -3,7 +3,6 @@
 
 #include "analyzer/core/judged.h"
 #include "analyzer/trust/invariants.h"
-#include "common/plan/message.h"
 #include "common/plan/workers.h"
 
 void totals_add_work(struct trial_totals *totals, const struct record *record)

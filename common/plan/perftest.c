@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "common/plan/message.h"
-
 #define ITERATIONS_MIN 5U
 #define ITERATIONS_MAX 100000000U
 #define PEAK_ITERATIONS_MAX 2000U /* its search for the peak takes quadratic time */

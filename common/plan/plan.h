@@ -169,6 +169,9 @@ static inline bool plan_spreads(const struct plan *plan)
     return false;
 }
 
+/* The room that one message's data takes on the wire; for READ, its responses. */
+uint64_t plan_message_wire_bytes(const struct plan *plan, const struct plan_group *group);
+
 /* `selector` is a phase's or a rule's `group`. A crowd is chosen only by name. */
 static inline bool plan_selects_group(const struct plan *plan, uint32_t selector, uint32_t group)
 {

@@ -11,7 +11,7 @@
 
 #include "common/plan/plan.h"
 #include "common/util/jsonl.h"
-#include "common/util/live_stages.h"
+#include "common/util/roster.h"
 
 enum op {
     OP_UNKNOWN,

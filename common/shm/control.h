@@ -187,12 +187,12 @@ struct control {
         _Atomic uint64_t from_ns, until_ns;
     } window; /* of virtual time */
 
-    /* Writers: the senders; see send_limits.h. Ports, then NICs, then NICs under perftest. */
+    /* Writers: the senders; see allowance.h. Ports, then NICs, then NICs under perftest. */
     alignas(64) _Atomic uint64_t paid_ps[HOST_PORTS_MAX + HOST_NICS_MAX + PLAN_PERFTESTS_MAX];
 
     struct slot slots[SLOTS_MAX]; /* the primary's is the first */
 
-    struct peers peers;
+    struct peer_table peers;
     struct links links;
 
     /* Writer: each lane's rx. */
@@ -215,7 +215,8 @@ static inline uint64_t control_resolution_ns(const struct control *control, uint
     return max_u64(step_ns, control->ports[port].send_step_ns);
 }
 
-/* Add to `counts` what all stages have counted: for one row of struct peers; for a port or NIC. */
+/* Add to `counts` what all stages have counted: for one row of struct peer_table; for a port or
+ * NIC. */
 void control_count_row(const struct control *control, uint32_t row, uint64_t counts[COUNTER_COUNT]);
 void control_count_device(const struct control *control, uint32_t device,
                           uint64_t counts[COUNTER_COUNT]);

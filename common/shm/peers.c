@@ -5,7 +5,7 @@ static bool is_peer(const struct peer *peer, uint16_t device, const struct roce_
     return peer->device == device && roce_ip_equal(&peer->ip, ip);
 }
 
-static uint16_t find_row(struct peers *peers, uint16_t device, const struct roce_ip *ip)
+static uint16_t find_row(struct peer_table *peers, uint16_t device, const struct roce_ip *ip)
 {
     uint32_t end = PEER_FIRST + peers->count;
 
@@ -19,7 +19,7 @@ static uint16_t find_row(struct peers *peers, uint16_t device, const struct roce
     return (uint16_t)end;
 }
 
-void peers_place(struct peers *peers, const struct plan *plan, uint32_t host)
+void peers_place(struct peer_table *peers, const struct plan *plan, uint32_t host)
 {
     bool several = false;
 
@@ -46,14 +46,15 @@ void peers_place(struct peers *peers, const struct plan *plan, uint32_t host)
         peers->sole_row = 0;
 }
 
-static uint32_t frame_row(const struct peers *peers, const struct record *record, bool received)
+static uint32_t frame_row(const struct peer_table *peers, const struct record *record,
+                          bool received)
 {
     if (record->flow == FLOW_NONE)
         return record->port;
     return peers->row_of[record->flow][(record->flags & RECORD_REVERSE) ^ received];
 }
 
-static void count_step(const struct peers *peers, struct peer_counts *counts,
+static void count_step(const struct peer_table *peers, struct peer_counts *counts,
                        const struct record *step)
 {
     enum counter outcome = step->syndrome ? COUNTER_VERBS_ERRORS : COUNTER_VERBS_COMPLETIONS;
@@ -63,7 +64,7 @@ static void count_step(const struct peers *peers, struct peer_counts *counts,
                    step->opcode == VERBS_POSTED ? COUNTER_VERBS_POSTS : outcome, 1);
 }
 
-static void count_rare(const struct peers *peers, struct peer_counts *counts,
+static void count_rare(const struct peer_table *peers, struct peer_counts *counts,
                        const struct record *record)
 {
     bool received = record->kind == RECORD_RECEIVED;
@@ -84,7 +85,7 @@ static void count_rare(const struct peers *peers, struct peer_counts *counts,
 }
 
 /* With no branch, since jitter mixes the peers at random. */
-void peers_count_plain(const struct peers *peers, struct peer_counts *counts,
+void peers_count_plain(const struct peer_table *peers, struct peer_counts *counts,
                        const struct record *records, uint32_t count)
 {
     bool received = records->kind == RECORD_RECEIVED;
@@ -96,7 +97,7 @@ void peers_count_plain(const struct peers *peers, struct peer_counts *counts,
 }
 
 /* A run of frames for one peer is summed in registers, and costs two stores. */
-void peers_count(const struct peers *peers, struct peer_counts *counts,
+void peers_count(const struct peer_table *peers, struct peer_counts *counts,
                  const struct record *records, uint32_t count)
 {
     const struct record *end = records + count;

@@ -20,7 +20,7 @@ struct peer {
 };
 
 /* Writer: the primary, before PHASE_LOAD. A peer keeps its row for the pipeline's life. */
-struct peers {
+struct peer_table {
     _Atomic uint32_t count; /* from PEER_FIRST on */
     uint16_t sole_row;      /* of all the trial's emulated ends, if they have one peer; else 0 */
     struct peer list[PEERS_MAX];
@@ -49,12 +49,12 @@ static inline void peers_count_frames(struct peer_counts *counts, uint32_t row, 
 }
 
 /* Gives a row to each peer of the plan's ends on `host`; when none is left, its port's. */
-void peers_place(struct peers *peers, const struct plan *plan, uint32_t host);
+void peers_place(struct peer_table *peers, const struct plan *plan, uint32_t host);
 
 /* Counts frames and verbs steps from their records. */
-void peers_count(const struct peers *peers, struct peer_counts *counts,
+void peers_count(const struct peer_table *peers, struct peer_counts *counts,
                  const struct record *records, uint32_t count);
 
 /* The same, for sound frames of the plan's flows that were all sent or all received. */
-void peers_count_plain(const struct peers *peers, struct peer_counts *counts,
+void peers_count_plain(const struct peer_table *peers, struct peer_counts *counts,
                        const struct record *records, uint32_t count);

@@ -2,8 +2,8 @@
 
 #include <rte_ring.h>
 
-#include "common/util/live_stages.h"
 #include "common/util/member.h"
+#include "common/util/roster.h"
 #include "primary/links/changes.h"
 
 #define ROW_NAME_MAX (CONFIG_NAME_MAX + ROCE_IP_TEXT_MAX + 1)
@@ -115,7 +115,7 @@ static bool is_active(const struct stats *stats, uint32_t row)
 
 static const char *nic_state(const struct stats *stats, uint32_t device)
 {
-    const struct peers *peers = &stats->control->peers;
+    const struct peer_table *peers = &stats->control->peers;
 
     for (uint32_t row = PEER_FIRST; row < PEER_FIRST + peers->count; row++)
         if (peers->list[row].device == device && is_active(stats, row))

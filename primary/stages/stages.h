@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/util/live_stages.h"
+#include "common/util/roster.h"
 #include "primary/model/model.h"
 #include "primary/stages/timeline.h"
 

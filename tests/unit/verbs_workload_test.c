@@ -6,7 +6,6 @@
 
 #include <cmocka.h>
 
-#include "common/plan/message.h"
 #include "tx-engine/verbs/drivers/memory_audit.h"
 #include "tx-engine/verbs/workload.h"
 

@@ -41,7 +41,7 @@ struct dealer {
 struct spread {
     struct port_loads ports, peers; /* the latter by the peer's port */
     struct dealer *dealers[SCENARIO_GROUPS_MAX];
-    /* By row of struct peers: how many QPs from that port to that address are silent, and how
+    /* By row of struct peer_table: how many QPs from that port to that address are silent, and how
      * many of those have also used up their retries. */
     uint32_t silent[PEERS_MAX], exhausted[PEERS_MAX];
     bool gave_up;

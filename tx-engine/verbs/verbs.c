@@ -4,7 +4,7 @@
 #include <glib.h>
 
 #include "common/machine/software_nic.h"
-#include "common/shm/send_limits.h"
+#include "common/shm/allowance.h"
 #include "tx-engine/verbs/replay.h"
 #include "tx-engine/verbs/step_log.h"
 #include "tx-engine/verbs/workers/pool.h"

@@ -1,7 +1,5 @@
 #include "tx-engine/verbs/workload.h"
 
-#include "common/plan/message.h"
-
 #define GAP_MAX_PS 1e18 /* longer than any trial, and far from overflow */
 
 static bool is_closed_loop(const struct workload *workload, uint32_t index)

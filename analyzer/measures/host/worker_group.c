@@ -1,7 +1,5 @@
 #include "analyzer/measures/host/worker_group.h"
 
-#include "common/plan/message.h"
-
 enum seen {
     SEEN_CALL = 1 << 0,
     SEEN_RETURN = 1 << 1,

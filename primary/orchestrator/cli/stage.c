@@ -1,8 +1,8 @@
 /* anytest stage: lists, stops and starts the stages of a running pipeline. */
 #include <errno.h>
 
-#include "common/util/live_stages.h"
 #include "common/util/paths.h"
+#include "common/util/roster.h"
 #include "common/util/text.h"
 #include "primary/orchestrator/agent/stage_control.h"
 #include "primary/orchestrator/cli/commands.h"

@@ -1,7 +1,7 @@
 /* Merges the workers' logs and the stage's own into the one stream, in order of time. */
 #include <rte_ring.h>
 
-#include "common/shm/send_limits.h"
+#include "common/shm/allowance.h"
 #include "tx-engine/verbs/workers/pool.h"
 
 static const struct record *peek(struct log_reader *reader)

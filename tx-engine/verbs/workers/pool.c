@@ -4,9 +4,8 @@
 
 #include <rte_ring.h>
 
-#include "common/plan/message.h"
 #include "common/plan/workers.h"
-#include "common/shm/send_limits.h"
+#include "common/shm/allowance.h"
 #include "common/util/aligned.h"
 
 #define OPEN_QUEUE_REQUESTS 4096U /* what is due beyond these waits in the schedule */

@@ -3,8 +3,8 @@
 #include <rte_ring.h>
 
 #include "common/plan/workers.h"
+#include "common/shm/allowance.h"
 #include "common/shm/futex.h"
-#include "common/shm/send_limits.h"
 
 #define FULL_QUEUE_NAP_NS (50 * NS_PER_US)
 

@@ -1,4 +1,4 @@
-#include "common/util/live_stages.h"
+#include "common/util/roster.h"
 
 #include <errno.h>
 #include <glib.h>

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "common/roce/header_predict.h"
 #include "common/util/base.h"
+#include "rx-sink/prediction.h"
 
 static uint32_t build(uint8_t *frame, bool v4, bool tagged, uint8_t opcode)
 {

@@ -1,4 +1,4 @@
-#include "common/shm/send_limits.h"
+#include "common/shm/allowance.h"
 
 #define GRACE_NS NS_PER_MS /* for a sender that catches up after an interrupt */
 

@@ -1,4 +1,4 @@
-#include "common/roce/icrc_pattern.h"
+#include "rx-sink/icrc_pattern.h"
 
 #define PAYLOAD_MIN_BYTES 64 /* a shorter frame's whole CRC costs no more */
 

@@ -1,6 +1,6 @@
-#include "common/roce/header_predict.h"
+#include "rx-sink/prediction.h"
 
-#include "common/roce/icrc_pattern.h"
+#include "rx-sink/icrc_pattern.h"
 
 static void widen_mask(struct prediction *prediction, const uint8_t *frame)
 {
