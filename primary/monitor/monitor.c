@@ -79,7 +79,7 @@ static json_t *describe_trial(const struct monitor *monitor)
                               json_integer(control->plan.flows[i / 2].end[i % 2].binding.qpn));
     return json_pack("{sI sI sI ss ss so so so}", "trial", (json_int_t)control->plan.trial,
                      "start_ns", (json_int_t)control->trial.start_ns, "elapsed_ns",
-                     (json_int_t)(excess_u64(now_ns, control->trial.start_ns)), "scenario",
+                     (json_int_t)excess_u64(now_ns, control->trial.start_ns), "scenario",
                      monitor->scenario, "testbed", monitor->testbed, "first_rows",
                      json_deep_copy(monitor->first_rows), "rows", list_rows(control, NULL), "qpns",
                      qpns);

@@ -5,6 +5,7 @@
 #include <rte_telemetry.h>
 #include <rte_version.h>
 
+#include "common/util/member.h"
 #include "primary/monitor/monitor.h"
 
 #if RTE_VERSION < RTE_VERSION_NUM(23, 3, 0, 0)

@@ -45,7 +45,7 @@ uint64_t job_pair_complete(struct job_pair *pair, uint64_t posted_ns, uint64_t t
     running_add(&pair->service_ns, (double)service_ns);
     pair->longest_ns[1] = max_u64(pair->longest_ns[1], min_u64(pair->longest_ns[0], service_ns));
     pair->longest_ns[0] = max_u64(pair->longest_ns[0], service_ns);
-    pair->took_ns += (double)(excess_u64(time_ns, posted_ns));
+    pair->took_ns += (double)excess_u64(time_ns, posted_ns);
     pair->done_requests += requests;
     pair->done_bytes += bytes;
     pair->done_ns = max_u64(pair->done_ns, time_ns);

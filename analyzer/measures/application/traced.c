@@ -30,11 +30,6 @@ struct traced_process {
     double lone_ns; /* their time, from post to completion */
 };
 
-static uint64_t since(uint64_t later_ns, uint64_t earlier_ns)
-{
-    return excess_u64(later_ns, earlier_ns);
-}
-
 /* NULL for a QP that has no one peer. */
 static struct job_pair *pair_of(const struct traced_process *process,
                                 const struct call_event *event)
@@ -94,7 +89,7 @@ static void take_call(struct traced_process *process, struct traced_thread *thre
                       const struct call_event *event)
 {
     struct traced *traced = process->traced;
-    uint64_t above_ns = since(event->posted_ns, thread->last_ns);
+    uint64_t above_ns = excess_u64(event->posted_ns, thread->last_ns);
 
     end_run(&traced->layers[LAYER_BATCH], &thread->batch);
     if (above_ns > BURST_PAUSE_NS)
@@ -130,7 +125,7 @@ static void take_post(struct traced_process *process, struct traced_thread *thre
     traced->job.by_verb[event->verb]++;
     layer_add(&traced->counts[TRACED_SIZE], event->bytes);
     layer_add(&traced->counts[TRACED_DEPTH], event->qp->posted - event->qp->completed);
-    series_add(&traced->bytes, since(event->posted_ns, traced->start_ns), event->bytes);
+    series_add(&traced->bytes, excess_u64(event->posted_ns, traced->start_ns), event->bytes);
     if (pair)
         job_pair_post(pair, event->posted_ns, event->bytes);
     if (pair && (event->row->flags | event->qp->row.flags) & CALL_SIGNALLED)
@@ -143,7 +138,7 @@ static void take_completion(struct traced_process *process, const struct call_ev
 {
     const struct record *row = event->row;
     struct job_pair *pair = pair_of(process, event);
-    uint64_t took_ns = since(row->time_ns, event->returned_ns);
+    uint64_t took_ns = excess_u64(row->time_ns, event->returned_ns);
     bool in_phase = extend_phase(process, event->thread, event->posted_ns, row->time_ns);
 
     process->rank->completion_ns += in_phase ? (double)min_u64(row->aux, took_ns) : 0;
@@ -192,7 +187,7 @@ static void take_event(void *context, struct call_event *event)
         take_completion(process, event);
     if (event->kind == EVENT_RECEIVED &&
         extend_phase(process, event->thread, row->time_ns, row->time_ns))
-        rank->peer_ns += (double)min_u64(row->aux, since(row->time_ns, rank->first_ns));
+        rank->peer_ns += (double)min_u64(row->aux, excess_u64(row->time_ns, rank->first_ns));
     process->received += event->kind == EVENT_RECEIVED;
     process->under_way -=
         event->kind == EVENT_POSTED ? 0 : min_u64(event->requests, process->under_way);
@@ -212,8 +207,8 @@ static void settle_threads(struct traced_process *process)
         end_run(&process->traced->counts[TRACED_BURST], &process->threads[i].burst);
         if (process->threads[i].from_ns)
             rank->thread_ns +=
-                (double)since(has_poller ? rank->last_ns : process->threads[i].until_ns,
-                              process->threads[i].from_ns);
+                (double)excess_u64(has_poller ? rank->last_ns : process->threads[i].until_ns,
+                                   process->threads[i].from_ns);
     }
     rank->post_ns = fmin(rank->post_ns, rank->thread_ns);
     rank->completion_ns = fmin(rank->completion_ns, rank->thread_ns - rank->post_ns);

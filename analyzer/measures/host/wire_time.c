@@ -49,7 +49,7 @@ static void take_request(const struct source_trial *trial, struct worker_flow *f
     }
     if (flow->packets % message_packets == 0)
         pending_message(flow, flow->packets / message_packets)->arrived_ns =
-            since(frame->time_ns, on_wire_ns(trial, frame));
+            excess_u64(frame->time_ns, on_wire_ns(trial, frame));
     flow->packets += frame->opcode == ROCE_READ_REQUEST ? message_packets : 1;
 }
 
@@ -62,7 +62,7 @@ static void take_answer(const struct source_trial *trial, struct worker_flow *fl
 
     for (; flow->answered < whole; flow->answered++)
         layer_add(&flow->group->layers[LAYER_WIRE],
-                  since(left_ns, pending_message(flow, flow->answered)->arrived_ns));
+                  excess_u64(left_ns, pending_message(flow, flow->answered)->arrived_ns));
 }
 
 static const char *trouble_in(const struct record *frame)

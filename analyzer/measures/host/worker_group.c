@@ -69,12 +69,12 @@ void worker_groups_open(struct worker_groups *groups, const struct source_trial 
 
 static void count_request(struct worker_group *group, const struct pending_message *request)
 {
-    uint64_t post_ns = since(request->returned_ns, request->called_ns);
-    uint64_t completion_ns = since(request->completed_ns, request->returned_ns);
-    uint64_t slice = since(request->completed_ns, group->start_ns) /
+    uint64_t post_ns = excess_u64(request->returned_ns, request->called_ns);
+    uint64_t completion_ns = excess_u64(request->completed_ns, request->returned_ns);
+    uint64_t slice = excess_u64(request->completed_ns, group->start_ns) /
                      max_u64((group->stop_ns - group->start_ns) / RATE_SLICES, 1);
 
-    layer_add(&group->layers[LAYER_QUEUE], since(request->waited_ns, post_ns));
+    layer_add(&group->layers[LAYER_QUEUE], excess_u64(request->waited_ns, post_ns));
     layer_add(&group->layers[LAYER_POST], post_ns);
     layer_add(&group->layers[LAYER_COMPLETION], completion_ns);
     layer_add(&group->layers[LAYER_TOTAL], request->waited_ns + completion_ns);
@@ -99,7 +99,8 @@ static void take_return(struct worker_group *group, struct pending_message *requ
     group->posted++;
     group->in_calls_of[batch]++;
     if (request->seen & SEEN_CALL)
-        group->posting_ns += (double)since(record->time_ns, request->called_ns) / (double)batch;
+        group->posting_ns +=
+            (double)excess_u64(record->time_ns, request->called_ns) / (double)batch;
 }
 
 static void take_step(struct worker_flow *flow, const struct record *record)
@@ -165,7 +166,7 @@ void worker_groups_settle(struct worker_groups *groups)
         bool ran_out = limit && group->posted >= limit;
         /* It ran until its stop, or until its last completion if that is later. */
         uint64_t end_ns = max_u64(group->last_completion_ns, ran_out ? 0 : group->stop_ns);
-        double span_ns = (double)max_u64(since(end_ns, group->start_ns), 1);
+        double span_ns = (double)max_u64(excess_u64(end_ns, group->start_ns), 1);
         double offered = group->offered_rate * (double)(group->stop_ns - group->start_ns) / 1e9;
 
         group->rate = completion_rate(group, span_ns);

@@ -68,12 +68,6 @@ void wire_take(const struct source_trial *trial, struct worker_flow *flow,
                const struct record *record);
 void wire_settle(const struct worker_groups *groups, struct worker_group *group);
 
-/* Times that run backwards break an invariant, so here they need only be kept from wrapping. */
-static inline uint64_t since(uint64_t later_ns, uint64_t earlier_ns)
-{
-    return excess_u64(later_ns, earlier_ns);
-}
-
 /* A QP has at most `depth` messages under way, but the records of two may tie in time. */
 static inline struct pending_message *pending_message(const struct worker_flow *flow,
                                                       uint64_t message)

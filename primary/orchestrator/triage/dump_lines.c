@@ -2,6 +2,7 @@
 #include <jansson.h>
 
 #include "common/util/list.h"
+#include "common/util/member.h"
 #include "common/util/text.h"
 #include "primary/orchestrator/triage/dump.h"
 #include "primary/orchestrator/triage/metrics.h"
