@@ -397,3 +397,20 @@ def test_scattered_losses_under_one_nak_are_no_burst(tmp_path):
         flows = ({ qps = 4; rate = "20%"; open_loop = false; });""")
     done = run(tmp_path / "run", tmp_path / "s.cfg", {"model.switch.loss": 0.05}, status=1)
     assert "It looks like a bad link" in done.result["findings"][0]["evidence"]
+
+
+def respond(link, at, psn, count, size=1024):
+    """The responses to one READ."""
+    for n in range(count):
+        opcode = 0x10 if count == 1 else 0x0d if n == 0 else 0x0f if n == count - 1 else 0x0e
+        link.reply(at + n * 100, link.first_psn + psn + n, opcode,
+                   aeth() * (opcode != 0x0e) + bytes(size))
+
+
+def test_a_short_packet_inside_a_message_leaves_the_mtu_as_it_was(analyze):
+    link = Link()
+    link.request(0, 0, 0x0c, reth(3072))
+    respond(link, 7 * US, 0, 3)
+    link.request(MS, 2, 0x0c, reth(3072))
+    respond(link, MS + 7 * US, 3, 3, size=64)
+    assert keys(analyze(link.frames)) == ["rp.psn_misuse"]

@@ -15,6 +15,8 @@ static enum packet_type type_of(const struct record *record)
 
 static void count_data(struct connection *c, const struct record *record)
 {
+    uint16_t *full_bytes = &c->full_packet_bytes[record->flags & RECORD_REVERSE];
+
     if (!c->counts.data_bytes)
         c->first_ns = record->time_ns;
     c->last_data_ns = record->time_ns;
@@ -33,8 +35,9 @@ static void count_data(struct connection *c, const struct record *record)
     if (record->wire_bytes > c->largest_packet_bytes)
         c->largest_packet_bytes = record->wire_bytes;
     if ((roce_opcodes[record->opcode].traits & (ROCE_HAS_PAYLOAD | ROCE_IS_LAST)) ==
-        ROCE_HAS_PAYLOAD)
-        c->full_packet_bytes[record->flags & RECORD_REVERSE] = record->wire_bytes;
+            ROCE_HAS_PAYLOAD &&
+        record->wire_bytes > *full_bytes)
+        *full_bytes = record->wire_bytes;
 }
 
 void connection_count_frame(struct connection *c, const struct record *record)
