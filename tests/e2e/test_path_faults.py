@@ -414,3 +414,16 @@ def test_a_short_packet_inside_a_message_leaves_the_mtu_as_it_was(analyze):
     link.request(MS, 2, 0x0c, reth(3072))
     respond(link, MS + 7 * US, 3, 3, size=64)
     assert keys(analyze(link.frames)) == ["rp.psn_misuse"]
+
+
+@pytest.mark.parametrize("on_acks, status", [(True, 0), (False, 3)])
+def test_marks_on_acks_or_on_a_tunnel_blame_no_receiver(analyze, on_acks, status):
+    silent, other = Link(), Link(receiver=101)
+    for psn in range(20):
+        silent.write(psn * US, psn)
+        silent.ack(psn * US + 5001, psn, tos=2 + on_acks)
+    other.burst(0, range(20), tos=3)
+    other.cnp(4 * US)
+    frames = silent.frames if on_acks else [
+        Frame(ns, pcaps.vxlan(data, tos=2 + (data[42] != ACK))) for ns, data in silent.frames]
+    assert analyze(frames + other.frames)["status"] == status

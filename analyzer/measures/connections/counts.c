@@ -31,6 +31,7 @@ static void count_data(struct connection *c, const struct record *record)
         c->damaged_psn = record->psn;
         c->damaged = true;
     }
+    c->counts.marked_data += record_is_ce(record);
     c->ect |= record->tos & ROCE_CE;
     if (record->wire_bytes > c->largest_packet_bytes)
         c->largest_packet_bytes = record->wire_bytes;

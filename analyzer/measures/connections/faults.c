@@ -255,7 +255,7 @@ static const char *backs_off(const struct connection *c)
 /* Where no receiver at all sends CNPs, the cnp measure says so. */
 static const char *stays_silent(const struct connection *c)
 {
-    int64_t arrived = (int64_t)(c->counts.ce - c->counts.resends - c->counts.duplicates) -
+    int64_t arrived = (int64_t)(c->counts.marked_data - c->counts.resends - c->counts.duplicates) -
                       (c->top - c->acknowledged);
 
     if (!c->receiver_lacks_cnps || c->reads || connection_obstacle(c) ||
@@ -333,6 +333,11 @@ static size_t apply_rule(const struct capture_rule *rule, struct judgement *judg
 
         if (!evidence)
             continue;
+        if (rule->check == NP_SENDS_CNP && judgement->trial->notes->outer_marks) {
+            /* The tunnel's end may not pass them on. */
+            result_harm(judgement->result, "marks on a tunnel's header drew no CNP");
+            continue;
+        }
         found++;
         c->stall_explained |= rule->check != RP_RESEND_LADDER && rule->check != NP_SENDS_CNP;
         c->loss_explained |= is_stuck(c) || rule->check == PATH_ICRC || rule->check == PATH_MTU ||
