@@ -427,3 +427,11 @@ def test_marks_on_acks_or_on_a_tunnel_blame_no_receiver(analyze, on_acks, status
     frames = silent.frames if on_acks else [
         Frame(ns, pcaps.vxlan(data, tos=2 + (data[42] != ACK))) for ns, data in silent.frames]
     assert analyze(frames + other.frames)["status"] == status
+
+
+@pytest.mark.parametrize("quiet, said", [(2 * US, "No finding"), (20 * MS, "waited 20 ms")])
+def test_without_replies_only_a_silence_is_a_standstill(analyze, quiet, said):
+    link = Link()
+    link.burst(0, range(300), acked=False, gap=100 * US)
+    link.burst(299 * 100 * US + quiet, range(297, 600), acked=False, gap=100 * US)
+    assert said in analyze(link.frames)["verdict"]

@@ -148,6 +148,7 @@ void conduct_see_timeout(struct connection *c, const struct source_trial *trial,
     c->conduct.silent_open = !repeated && !psn_set_missing(&c->used, position, c->top);
     c->conduct.silent_top = c->top;
     c->stalled_ns += wait_ns;
+    c->quiet_ns += min_u64(wait_ns, excess_u64(record->time_ns, c->request_ns));
     if (!ladder->rungs || ladder->psn != record->psn) {
         close_ladder(c, trial);
         start_ladder(c, record, position, repeated);
@@ -203,6 +204,9 @@ void conduct_end(struct connection *c, const struct source_trial *trial)
 {
     check_span(c);
     close_ladder(c, trial);
+    /* Replies that the capture lacks may have restarted the timer until the last request. */
+    if (!connection_has_replies(c))
+        c->stalled_ns = c->quiet_ns;
     if (c->due.cue == CUE_NAK && c->nak.late_packets >= LATE_PACKETS_MIN)
         breach(c, &c->conduct.ignored, c->due.position);
 }

@@ -172,6 +172,7 @@ struct connection {
 
     struct ladder ladder, tallest, longest;
     uint64_t stalled_ns; /* all the waits that ended in a timeout */
+    uint64_t quiet_ns;   /* the part of them after the last request */
     /* The waits that show the ACK timeout, and by how much they may be off. */
     uint64_t first_waits_ns[LADDERS_TIMED], wait_error_ns;
     uint32_t timed_ladders;
