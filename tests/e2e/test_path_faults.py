@@ -435,3 +435,14 @@ def test_without_replies_only_a_silence_is_a_standstill(analyze, quiet, said):
     link.burst(0, range(300), acked=False, gap=100 * US)
     link.burst(299 * 100 * US + quiet, range(297, 600), acked=False, gap=100 * US)
     assert said in analyze(link.frames)["verdict"]
+
+
+def test_a_loss_that_is_named_for_all_receivers_explains_their_timeouts(analyze):
+    frames = []
+    for n in range(4):
+        link, start = Link(frames, n + 1, 100 + n), n * 30 * MS
+        link.burst(start, range(20))
+        link.write(start + 100 * US, 20)
+        link.burst(start + 20 * MS, range(20, 40))
+    result = analyze(frames)
+    assert keys(result) == ["path.loss"] and "stood still" not in result["verdict"]

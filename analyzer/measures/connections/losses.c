@@ -281,11 +281,13 @@ void judge_losses(struct judgement *judgement)
             continue;
         add_waste(&own, c, trial);
         harmed |= judge_waste(judgement, &own, false);
+        c->stall_explained |= own.named;
     }
     if (!harmed)
         judge_waste(judgement, &all, true);
     EACH (c, judgement->list) {
-        c->stall_explained |= receivers[c->flow->receiver].named;
+        c->stall_explained |=
+            receivers[c->flow->receiver].named || (all.named && !connection_obstacle(c));
         if (connection_obstacle(c) && !receivers[c->flow->receiver].named)
             judge_one_way(c, judgement->result);
     }
