@@ -446,3 +446,11 @@ def test_a_loss_that_is_named_for_all_receivers_explains_their_timeouts(analyze)
         link.burst(start + 20 * MS, range(20, 40))
     result = analyze(frames)
     assert keys(result) == ["path.loss"] and "stood still" not in result["verdict"]
+
+
+def test_a_nak_with_a_code_that_has_no_name(analyze):
+    link = Link()
+    link.burst(0, range(20))
+    link.write(100 * US, 20)
+    link.ack(105 * US, 20, NAK + 4)
+    assert keys(analyze(link.frames)) == ["np.fatal_nak"]

@@ -125,8 +125,10 @@ static const char *refuses(const struct connection *c)
                                          "remote operational error" };
     unsigned code = c->fatal_syndrome - (unsigned)ROCE_SYNDROME_NAK_SEQUENCE;
 
-    if (code >= ARRAY_SIZE(names))
+    if (!c->fatal_syndrome)
         return NULL;
+    if (code >= ARRAY_SIZE(names))
+        return textf("a NAK had code %u, which puts the QP into error", code);
     return textf("a NAK said \"%s\", which puts the QP into error", names[code]);
 }
 
