@@ -454,3 +454,16 @@ def test_a_nak_with_a_code_that_has_no_name(analyze):
     link.write(100 * US, 20)
     link.ack(105 * US, 20, NAK + 4)
     assert keys(analyze(link.frames)) == ["np.fatal_nak"]
+
+
+@pytest.mark.parametrize("write, read", [(8, 0), (0, 64), (1024, 1024)])
+def test_goodput_is_the_payload_of_any_verb(analyze, write, read):
+    link, psn = Link(), 0
+    for at in range(0, 2 * MS, 10 * US):
+        if write:
+            link.burst(at, [psn], size=write)
+        if read:
+            link.request(at + 6 * US, psn + bool(write), 0x0c, reth(read))
+            respond(link, at + 9 * US, psn + bool(write), 1, read)
+        psn += bool(write) + bool(read)
+    assert row(analyze(link.frames), "goodput")[0] == pytest.approx((write + read) * 8e5, rel=0.01)

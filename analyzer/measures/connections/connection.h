@@ -67,7 +67,8 @@ struct read_span {
 
 struct connection_counts {
     uint64_t frames[PACKET_TYPES];
-    uint64_t data_bytes;  /* on the wire, resends included */
+    uint64_t data_bytes;                  /* on the wire, resends included */
+    uint64_t header_bytes, read_requests; /* among those: extension headers, and READs */
     uint64_t marked_data; /* `ce` counts ACKs and CNPs too, which another queue marks */
     uint64_t ce, icrc_good, icrc_bad, damaged_resends;
     uint64_t psns;                              /* distinct ones seen */

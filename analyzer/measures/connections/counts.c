@@ -23,6 +23,8 @@ static void count_data(struct connection *c, const struct record *record)
     if (roce_is(record->opcode, ROCE_HAS_PAYLOAD) && !(record->flags & RECORD_RETIMED))
         c->last_payload_ns = record->time_ns;
     c->counts.data_bytes += record->wire_bytes;
+    c->counts.header_bytes += roce_opcodes[record->opcode].extension_bytes;
+    c->counts.read_requests += record->opcode == ROCE_READ_REQUEST;
     if (c->damaged && record->psn == c->damaged_psn) {
         c->counts.damaged_resends++;
         c->damaged = false;

@@ -74,15 +74,17 @@ static json_t *rate_json(const struct connection *c, const struct source_trial *
 
 double connection_goodput_bps(const struct connection *c, const struct source_trial *trial)
 {
-    double packet_bytes =
-        (double)c->counts.data_bytes /
-        (double)c->counts.frames[c->pace.reverse ? PACKET_READ_RESPONSE : PACKET_REQUEST];
+    uint64_t packets = connection_data_packets(c);
+    uint64_t payload_bytes = excess_u64(c->counts.data_bytes,
+                                        c->counts.header_bytes + packets * c->notes->framing_bytes);
+    /* A READ request shares its PSN with the first response. */
+    double psn_bytes =
+        (double)payload_bytes / (double)max_u64(packets - c->counts.read_requests, 1);
 
     if (connection_obstacle(c) ||
         connection_life_ns(c) < 2 * ROUND_TRIP_TICKS_MIN * (double)trial->resolution_ns)
         return NAN;
-    return round((double)connection_acknowledged(c) *
-                 fmax(packet_bytes - c->notes->framing_bytes, 0) * 8e9 / connection_life_ns(c));
+    return round((double)connection_acknowledged(c) * psn_bytes * 8e9 / connection_life_ns(c));
 }
 
 static json_t *share_json(double share)
