@@ -467,3 +467,12 @@ def test_goodput_is_the_payload_of_any_verb(analyze, write, read):
             respond(link, at + 9 * US, psn + bool(write), 1, read)
         psn += bool(write) + bool(read)
     assert row(analyze(link.frames), "goodput")[0] == pytest.approx((write + read) * 8e5, rel=0.01)
+
+
+@pytest.mark.parametrize("opcode, size, status", [(0xaa, 1024, 3), (0xc0, 16, 0)])
+def test_another_transport_is_not_judged_but_a_probe_is_no_matter(analyze, opcode, size, status):
+    link = Link()
+    link.burst(0, range(100))
+    for psn in range(4):
+        Link(link.frames, 2, 101).request(psn * US, psn, opcode, bytes(size))
+    assert analyze(link.frames)["status"] == status

@@ -69,6 +69,7 @@ struct connection_counts {
     uint64_t frames[PACKET_TYPES];
     uint64_t data_bytes;                  /* on the wire, resends included */
     uint64_t header_bytes, read_requests; /* among those: extension headers, and READs */
+    uint64_t unknown_bytes;               /* of frames whose opcode is not known */
     uint64_t marked_data; /* `ce` counts ACKs and CNPs too, which another queue marks */
     uint64_t ce, icrc_good, icrc_bad, damaged_resends;
     uint64_t psns;                              /* distinct ones seen */

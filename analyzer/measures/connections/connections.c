@@ -117,6 +117,22 @@ static void report_ack_timeout(const struct connection *list, struct result *res
             "the waits before resends differ, or long messages or coarse timestamps blur them");
 }
 
+/* A vendor's probes are few and small. Another transport's data is neither. */
+static void report_unknown(const struct connection *list, struct result *result)
+{
+    double unknown_bytes = 0, all_bytes = 0;
+
+    EACH (c, list) {
+        unknown_bytes += (double)c->counts.unknown_bytes;
+        all_bytes += (double)(c->counts.unknown_bytes + c->counts.data_bytes);
+    }
+    if (unknown_bytes > HARM_SHARE * all_bytes)
+        result_undecided(result,
+                         textf("the capture was judged only in part: %s of its RoCE bytes are of "
+                               "a transport that Anytest does not read, such as XRC or DC",
+                               percent(unknown_bytes / all_bytes)));
+}
+
 static const char *headline(const struct connection *list, const struct connection_counts *totals)
 {
     size_t judged = COUNT(c, list, !connection_obstacle(c));
@@ -142,6 +158,7 @@ static int connections_end(void *state, const struct source_trial *trial, struct
     list = connections_judge(all, trial->notes->from_tester, result);
     totals = connections_tabulate(list, result);
     report_ack_timeout(list, result);
+    report_unknown(list, result);
     result_headline(result, headline(list, &totals));
     rate_chart_draw(&all->chart, &all->pauses, list, result);
     connections_describe_traffic(list, result);

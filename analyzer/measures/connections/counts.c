@@ -55,6 +55,8 @@ void connection_count_frame(struct connection *c, const struct record *record)
     c->last_ns = record->time_ns;
     if (record_is_data(record))
         count_data(c, record);
+    else if (type == PACKET_REQUEST)
+        c->counts.unknown_bytes += record->wire_bytes;
 }
 
 void connection_count_message(struct connection *c, const struct source_trial *trial,
