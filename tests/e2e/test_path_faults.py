@@ -476,3 +476,10 @@ def test_another_transport_is_not_judged_but_a_probe_is_no_matter(analyze, opcod
     for psn in range(4):
         Link(link.frames, 2, 101).request(psn * US, psn, opcode, bytes(size))
     assert analyze(link.frames)["status"] == status
+
+
+def test_a_rate_that_sinks_where_no_cnp_could_show(analyze):
+    link = Link()
+    messages(link, lambda message: 100 if message < 6 else 0.05)
+    result = analyze([frame for frame in link.frames if frame.data[42] != ACK], snap=128)
+    assert result["status"] == 3 and "sank" in result["verdict"]

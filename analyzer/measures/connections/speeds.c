@@ -233,6 +233,13 @@ static void report_slump(struct judgement *judgement, struct connection *c)
               connection_name(c), before, after, quantity((double)slump->from_ns, "ns"),
               quantity((double)slump->stretch.time_ns, "ns")));
 
+    if (connection_obstacle(c)) {
+        result_harm(judgement->result,
+                    textf("the rate from %s sank from %s to %s, and the capture may lack the CNPs "
+                          "that would explain it",
+                          connection_name(c), before, after));
+        return;
+    }
     finding.summary = textf("carries data from %s that sinks from %s to %s",
                             data_source(judgement, c), before, after);
     finding.remedy = "See which congestion control the sender runs. One that times probes slows "
