@@ -483,3 +483,14 @@ def test_a_rate_that_sinks_where_no_cnp_could_show(analyze):
     messages(link, lambda message: 100 if message < 6 else 0.05)
     result = analyze([frame for frame in link.frames if frame.data[42] != ACK], snap=128)
     assert result["status"] == 3 and "sank" in result["verdict"]
+
+
+def test_a_slow_connection_among_very_many(analyze):
+    fast, slow = Link(), Link(sender=2, receiver=101)
+    messages(fast, lambda _: 100, count=4)
+    messages(slow, lambda _: 13, count=3)
+    frames = [Frame(ns, data[:27] + n + data[29:31] + n + data[33:])
+              for n in ((n + 1).to_bytes(2, "big") for n in range(1024))
+              for ns, data in fast.frames]
+    assert found(analyze(frames + slow.frames, snap=96)) == [
+        ("path.slow_flow", "path", "to 10.0.0.101")]

@@ -19,8 +19,18 @@
 #define NAMED_MAX 4U
 #define SAME_PORT_QPS_MIN 4U
 
+/* The first of the connections with much data, beside which all are set. */
 struct bulk {
     struct connection *all[COMPARED_MAX];
+    size_t count;
+};
+
+struct slow {
+    struct slow_connection {
+        struct connection *c;
+        double ratio;
+        size_t faster;
+    } all[COMPARED_MAX];
     size_t count;
 };
 
@@ -135,17 +145,16 @@ static bool fills_own_link(const struct connection *c, const struct source_trial
                rate_bps;
 }
 
-static const char *fellows(const struct bulk *bulk, const struct connection *c,
-                           const double *ratios)
+static const char *fellows(const struct slow *slow, const struct connection *c)
 {
     const char *names = NULL;
     size_t count = 0;
 
-    for (size_t i = 0; i < bulk->count; i++) {
-        const struct connection *other = bulk->all[i];
+    for (size_t i = 0; i < slow->count; i++) {
+        const struct connection *other = slow->all[i].c;
 
-        if (other != c && !isnan(ratios[i]) && is_marked(other) == is_marked(c) &&
-            overlap(c, other) >= 0.5 && count++ < NAMED_MAX)
+        if (other != c && is_marked(other) == is_marked(c) && overlap(c, other) >= 0.5 &&
+            count++ < NAMED_MAX)
             names = text_join(names, "; ", connection_name(other));
     }
     if (!names)
@@ -158,18 +167,22 @@ static const char *fellows(const struct bulk *bulk, const struct connection *c,
 
 static void compare(struct judgement *judgement, const struct bulk *bulk)
 {
-    double ratios[COMPARED_MAX];
-    size_t faster[COMPARED_MAX] = { 0 };
+    struct slow slow = { .count = 0 };
     bool remarked = false;
 
-    for (size_t i = 0; i < bulk->count; i++) {
-        const struct connection *c = bulk->all[i];
+    EACH (c, judgement->list) {
         bool on_own_link = false; /* a faster peer is */
+        size_t faster = 0;
+        double ratio = !is_bulk(c, judgement->trial) || is_explained(c)
+                           ? NAN
+                           : shortfall(bulk, c, &faster, &on_own_link);
 
-        ratios[i] = is_explained(c) ? NAN : shortfall(bulk, c, &faster[i], &on_own_link);
-        if (isnan(ratios[i]) || on_own_link || !fills_own_link(c, judgement->trial))
+        if (isnan(ratio) || slow.count == COMPARED_MAX)
             continue;
-        ratios[i] = NAN;
+        if (on_own_link || !fills_own_link(c, judgement->trial)) {
+            slow.all[slow.count++] = (struct slow_connection){ c, ratio, faster };
+            continue;
+        }
         if (!remarked)
             result_warning(
                 judgement->result,
@@ -179,24 +192,23 @@ static void compare(struct judgement *judgement, const struct bulk *bulk)
                       connection_name(c), quantity(pace_shared_bps(&c->pace), "bit/s")));
         remarked = true;
     }
-    for (size_t i = 0; i < bulk->count; i++) {
-        struct connection *c = bulk->all[i];
+    for (size_t i = 0; i < slow.count; i++) {
+        struct connection *c = slow.all[i].c;
+        double ratio = slow.all[i].ratio;
         struct finding finding;
 
-        if (isnan(ratios[i]))
-            continue;
         finding = path_finding(
             judgement, PATH_SLOW_FLOW, c,
             textf(
                 "From %s, with UDP source port %u, data runs at %s inside its messages: %s of the "
                 "rate of %zu like connection%s. %s",
                 connection_name(c), c->flow->src_port,
-                quantity(stretch_bps(c->pace.messages), "bit/s"), percent(ratios[i]), faster[i],
-                plural(faster[i]), fellows(bulk, c, ratios)));
+                quantity(stretch_bps(c->pace.messages), "bit/s"), percent(ratio),
+                slow.all[i].faster, plural(slow.all[i].faster), fellows(&slow, c)));
         finding.summary = textf("carries data from %s at %s of the rate of its like",
-                                data_source(judgement, c), percent(ratios[i]));
-        judge_finding(judgement, finding, 1 - ratios[i]);
-        connection_note_harm(c, 1 - ratios[i], "slow");
+                                data_source(judgement, c), percent(ratio));
+        judge_finding(judgement, finding, 1 - ratio);
+        connection_note_harm(c, 1 - ratio, "slow");
     }
 }
 
@@ -286,12 +298,11 @@ void judge_speeds(struct judgement *judgement)
     }
     if (left_out)
         result_warning(judgement->result,
-                       textf("Only the %u busiest connections were compared for speed, and %zu "
-                             "were not.",
-                             COMPARED_MAX, left_out));
+                       textf("For speed, %zu busy connections were compared with only %u of them.",
+                             COMPARED_MAX + left_out, COMPARED_MAX));
     compare(judgement, &bulk);
-    for (size_t i = 0; i < bulk.count; i++)
-        if (has_sunk(bulk.all[i]))
-            report_slump(judgement, bulk.all[i]);
+    EACH (c, judgement->list)
+        if (is_bulk(c, judgement->trial) && has_sunk(c))
+            report_slump(judgement, c);
     remark_on_ports(&bulk, judgement->result);
 }
