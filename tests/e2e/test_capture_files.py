@@ -4,6 +4,7 @@ import gzip
 import json
 import lzma
 import random
+import struct
 import subprocess
 from functools import partial
 
@@ -152,3 +153,16 @@ def test_native_infiniband_is_named(analyze):
 def test_a_mark_on_a_tunnel_counts_unless_that_is_a_mirrors(analyze, wrap, marks):
     result = analyze(pcap(timed([wrap(FRAMES[0].data)]))).result
     assert (result["packets"]["ce"], result["packets"]["icrc_bad"]) == (marks, 0)
+
+
+@pytest.mark.parametrize("option, status", [(1, 1), (4, 3)], ids=["comment", "application"])
+def test_only_its_writer_makes_a_file_the_testers_own(analyze, option, status):
+    frames = []
+    for psn in range(40):
+        write = roce(A, B, 0x0a, 21, psn, reth(0), ack_req=True)
+        frames += [write, roce(B, A, ACK, 11, psn, aeth(0x60)), write] if psn % 8 == 4 else [write]
+        frames.append(roce(B, A, ACK, 11, psn, aeth()))
+    data, size = pcapng(timed(frames, 5001), links=[pcaps.ETHERNET]), struct.pack("<I", 48)
+    options = struct.pack("<HH12sI", option, 12, b"Anytest case", 0)
+    done = analyze(data[:4] + size + data[8:24] + options + size + data[28:])
+    assert done.returncode == status, done.text

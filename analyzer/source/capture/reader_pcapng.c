@@ -5,6 +5,7 @@
 #define PCAPNG_BLOCK_MIN 12U
 #define PCAPNG_BLOCK_MAX (16U << 20)
 #define PCAPNG_FRAME_AT 28U
+#define PCAPNG_SECTION_OPTIONS_AT 24U
 #define PCAPNG_OUTBOUND 2U
 
 enum pcapng_block {
@@ -16,17 +17,18 @@ enum pcapng_block {
 
 enum pcapng_option {
     OPTION_FRAME_FLAGS = 2,
+    OPTION_APPLICATION = 4,
     OPTION_RESOLUTION = 9,
     OPTION_OFFSET = 14,
 };
 
-/* The value of the option of that code and size, or NULL. `end` is the block's closing length. */
+/* The value of an option of at least that size, or NULL. `end` is the block's closing length. */
 static const uint8_t *find_option(const struct reader *reader, const uint8_t *at,
                                   const uint8_t *end, enum pcapng_option code, size_t bytes)
 {
     for (size_t size; end - at >= 4 && (size = half_word(reader, at + 2)) <= (size_t)(end - at - 4);
          at += 4 + size + (-size & 3))
-        if (half_word(reader, at) == code && size == bytes)
+        if (half_word(reader, at) == code && size >= bytes)
             return at + 4;
     return NULL;
 }
@@ -100,9 +102,17 @@ static bool take_frame(struct reader *reader, const uint8_t *block, const uint8_
     return reader_deliver(reader, interface, stamped);
 }
 
+static bool is_from_tester(const struct reader *reader, const uint8_t *section, const uint8_t *end)
+{
+    static const char name[] = "Anytest ";
+    const uint8_t *application = find_option(reader, section + PCAPNG_SECTION_OPTIONS_AT, end,
+                                             OPTION_APPLICATION, strlen(name));
+
+    return application && !memcmp(application, name, strlen(name));
+}
+
 bool reader_next_pcapng(struct reader *reader, struct unpacker *in, struct stamped_frame *stamped)
 {
-    static const char application[] = "Anytest ";
     const uint8_t *block = unpack_peek(in, PCAPNG_BLOCK_MIN);
 
     if (!block)
@@ -124,7 +134,7 @@ bool reader_next_pcapng(struct reader *reader, struct unpacker *in, struct stamp
         return take_frame(reader, block, end, stamped);
     if (type == PCAPNG_SECTION) {
         reader->first_interface = reader->interfaces->len;
-        reader->from_tester = memmem(block, bytes, application, strlen(application));
+        reader->from_tester = is_from_tester(reader, block, end);
     }
     return type == BLOCK_INTERFACE && take_interface(reader, block, end);
 }
