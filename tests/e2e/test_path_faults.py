@@ -494,3 +494,8 @@ def test_a_slow_connection_among_very_many(analyze):
               for ns, data in fast.frames]
     assert found(analyze(frames + slow.frames, snap=96)) == [
         ("path.slow_flow", "path", "to 10.0.0.101")]
+
+
+def test_naks_that_a_scenario_asks_for_are_no_trouble(tmp_path):
+    assert run(tmp_path / "run", "np/rnr-timer").result["verdict"].startswith(
+        "Simulated: no finding; ")

@@ -31,6 +31,10 @@ static bool spares_the_path(const struct source_trial *trial)
     const struct plan *plan = trial->plan;
     const struct testbed *testbed = trial->testbed;
 
+    /* A responder that is short of receives stalls on purpose. */
+    for (uint32_t g = 0; plan && g < plan->group_count; g++)
+        if (plan->groups[g].conf.receives != CONFIG_ANY)
+            return false;
     /* The lab's devices are programs, which stall and drop when they lack a CPU. */
     return plan && plan->role != ROLE_E2E && testbed->kind != TESTBED_LAB && !plan->rule_count &&
            !plan->step_count && !trial->scenario->fills_buffer && !overloads(plan) &&
@@ -60,11 +64,10 @@ bool run_provokes_nothing(const struct source_trial *trial)
 
     if (!spares_the_path(trial))
         return false;
-    /* A tester in open loop does not repair a loss, and one short of receives stalls on purpose. */
+    /* A tester in open loop does not repair a loss. */
     for (const struct plan_group *group = plan->groups; group < plan->groups + plan->group_count;
          group++)
-        if (group->conf.receives != CONFIG_ANY ||
-            (group->conf.open_loop && plan_group_emulates(plan, group, SIDE_REQUESTER)))
+        if (group->conf.open_loop && plan_group_emulates(plan, group, SIDE_REQUESTER))
             return false;
     return true;
 }
