@@ -52,3 +52,11 @@ def test_nics_with_both_roles_are_paired_with_each_other(tmp_path):
         assert (flow["requester_ip"], flow["responder_ip"]) == (b"198.18.0.10", b"198.18.0.11")
     done = anytest("run", "e2e/pair", "--testbed", "lab", "--dry-run", status=2)
     assert "from NIC rxe0 of host guest to itself" in done.stderr
+
+
+@pytest.mark.parametrize("sets, where", [
+    ({"flows.messages": 2}, "undetermined"),
+    ({"flows.message": 64, "flows.rate": "1%"}, "measured")])
+def test_a_load_that_ends_early_or_is_mostly_headers_is_not_slow(tmp_path, sets, where):
+    result = run(tmp_path / "run", "e2e/full-rate", {"duration": "1ms", **sets}).result
+    assert "slowness" not in result["verdict"] and "symptom.slow" in result[where]

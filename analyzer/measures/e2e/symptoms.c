@@ -25,14 +25,18 @@ static int report(struct result *result, enum symptom_id id, const char *help, b
     return 0;
 }
 
+static double payload_share(double packet_bytes)
+{
+    return packet_bytes / (packet_bytes + HEADER_BYTES);
+}
+
 bool trial_falls_short(const struct trial_result *trial, enum symptom_id symptom,
                        double possible_bps)
 {
     const struct measurement *goodput = measurement_known(trial->measurements, "e2e.goodput");
     const struct measurement *failed = measurement_known(trial->measurements, "e2e.failed_qps");
     double mtu_bytes = trial->size.mtu_bytes;
-    double share = symptom == SYMPTOM_SLOW ? SLOW_SHARE * mtu_bytes / (mtu_bytes + HEADER_BYTES)
-                                           : COLLAPSE_SHARE;
+    double share = symptom == SYMPTOM_SLOW ? SLOW_SHARE * payload_share(mtu_bytes) : COLLAPSE_SHARE;
 
     /* As an incast starts, a healthy fabric too may cost one QP its retries. It is a finding. */
     return (goodput && goodput->value.number < share * possible_bps) ||
@@ -44,14 +48,33 @@ static int report_shortfall(const struct source_trial *trial, enum symptom_id id
 {
     const struct plan *plan = trial->plan;
     double offered_bps = 0;
+    bool runs_dry = false;
 
     /* Senders that are held to a light load, as by limits.rate, cannot fill the link. */
-    for (uint32_t g = 0; g < plan->group_count; g++)
+    for (uint32_t g = 0; g < plan->group_count; g++) {
+        const struct flow_conf *conf = &plan->groups[g].conf;
+        double bytes = plan_requested_bytes(plan, g, plan->duration_ns);
+        double share = payload_share(fmin(conf->message_bytes, plan->mtu_bytes));
+
+        /* Of short messages, less is payload than the shares above allow for. */
         offered_bps +=
-            plan_requested_bytes(plan, g, plan->duration_ns) * 8e9 / (double)plan->duration_ns;
+            bytes * 8e9 / (double)plan->duration_ns * share / payload_share(plan->mtu_bytes);
+        runs_dry |= conf->messages && !conf->crowd &&
+                    (double)conf->messages * conf->message_bytes * plan->groups[g].flow_count <
+                        bytes * share;
+    }
+
+    bool falls_short = trial_falls_short(result->current, id,
+                                         fmin((double)trial->testbed->link.rate_bps, offered_bps));
+
+    /* Against 0, only failed QPs fall short. A search sets its own cap, and watches that. */
+    if (falls_short && runs_dry && !trial->searched && !trial_falls_short(result->current, id, 0)) {
+        result_undetermined(result, (struct topic){ symptoms[id].key, "", help, NULL },
+                            "the senders may have run out of messages; raise flows.messages");
+        return 0;
+    }
     return report(result, id, help, measurement_known(result->current->measurements, "e2e.goodput"),
-                  trial_falls_short(result->current, id,
-                                    fmin((double)trial->testbed->link.rate_bps, offered_bps)));
+                  falls_short);
 }
 
 static int collapse_end(void *state, const struct source_trial *trial, struct result *result)
