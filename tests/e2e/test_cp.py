@@ -172,3 +172,13 @@ def test_the_plan_promises_pfc_only_where_the_buffer_may_fill(fill):
     plan = anytest("diagnose", "--dry-run", "--set", f"limits.fill_buffer={str(fill).lower()}",
                    status=0).stdout.split("Ruled out")[0]
     assert [key in plan for key in ("cp.xoff", "cp.headroom", "rp.heeds_pause")] == [fill] * 3
+
+
+def test_senders_in_another_class_are_no_sign_of_a_voq(tmp_path):
+    result = run(tmp_path, "cp/scheduler", {"flows.side.dscp": 34}).result
+    assert "cp.scheduler" in result["undetermined"] and not result["departures"]
+
+
+def test_packets_to_another_port_do_not_count_for_the_egress(tmp_path):
+    result = run(tmp_path, "cp/scheduler", {"flows.side.reverse": "true"}).result
+    assert 80e9 < result["undetermined"]["cp.rate"]["low"] < 100e9

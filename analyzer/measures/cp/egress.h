@@ -20,6 +20,7 @@ struct queue_use {
     int64_t peak_ns;        /* its longest wait, that floor included */
     enum queue_sharing queue;
     bool elsewhere; /* on another path, so that it takes nothing from this egress */
+    bool unrelated; /* of another class or to another port, so that it is apart on any switch */
 };
 
 /* Depths are sums over `queues`. */

@@ -24,7 +24,7 @@ static bool paths_in_doubt(const struct source_trial *trial, const struct egress
     int unknown_over_known = 0;
 
     for (uint32_t i = 0; i < trial->flow_count; i++)
-        if (i != egress->busiest && egress->flows[i].sent && !judged_conf(trial, i)->crowd &&
+        if (i != egress->busiest && egress->flows[i].sent && !egress->flows[i].unrelated &&
             trial->flows[i].sender == trial->flows[egress->busiest].sender)
             unknown_over_known += egress->flows[i].queue == QUEUE_UNKNOWN ? 1 : -1;
     return !egress->several_paths && unknown_over_known > 0;
@@ -41,6 +41,8 @@ static struct sender_counts count_senders(const struct source_trial *trial,
     for (size_t i = 0; i < trial->flow_count; i++) {
         struct sender_queues *own = &senders[sender_of(trial, i)];
 
+        if (egress->flows[i].unrelated)
+            continue;
         own->bytes += egress->flows[i].bytes;
         own->shared += egress->flows[i].queue == QUEUE_SHARED;
         own->apart += egress->flows[i].queue == QUEUE_APART;
@@ -94,8 +96,11 @@ static double least_rate_bps(const struct transits *transits, const struct egres
                                   transits_arrival(transits, first).time_ns);
         double bytes = 0;
 
-        for (size_t i = first; i < first + STRETCH_PACKETS; i++)
-            bytes += transits_arrived(transits, i).wire_bytes;
+        for (size_t i = first; i < first + STRETCH_PACKETS; i++) {
+            struct transit packet = transits_arrived(transits, i);
+
+            bytes += egress->flows[packet.flow].elsewhere ? 0 : packet.wire_bytes;
+        }
         most_bps = fmax(most_bps, floor(bytes * 8e9 / (span_ns + egress->peak_wait_ns + 1)));
     }
     return most_bps;

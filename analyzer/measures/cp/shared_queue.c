@@ -95,6 +95,12 @@ static void classify(struct queue_use *flow, int64_t busiest_floor_ns)
         flow->queue = QUEUE_APART;
 }
 
+static bool end_at_one_port(const struct plan_flow *a, const struct plan_flow *b)
+{
+    return a->end[SIDE_RESPONDER].host == b->end[SIDE_RESPONDER].host &&
+           a->end[SIDE_RESPONDER].device == b->end[SIDE_RESPONDER].device;
+}
+
 void shared_queue_find(struct transits *transits, const struct source_trial *trial,
                        struct egress *egress)
 {
@@ -111,7 +117,11 @@ void shared_queue_find(struct transits *transits, const struct source_trial *tri
         unsigned *seen = &queues[sender_of(trial, i)];
 
         classify(&flows[i], flows[egress->busiest].floor_ns);
-        if (judged_conf(trial, i)->dscp != judged_conf(trial, egress->busiest)->dscp)
+        flows[i].elsewhere =
+            !end_at_one_port(&trial->plan->flows[i], &trial->plan->flows[egress->busiest]);
+        flows[i].unrelated = flows[i].elsewhere || judged_conf(trial, i)->dscp !=
+                                                       judged_conf(trial, egress->busiest)->dscp;
+        if (flows[i].unrelated)
             flows[i].queue = QUEUE_APART;
         else
             *seen |= 1U << flows[i].queue;

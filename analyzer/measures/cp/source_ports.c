@@ -46,7 +46,8 @@ static void judge(const struct source_trial *trial, const struct queue_use *flow
 
     for (size_t i = 0; i < trial->flow_count; i++) {
         overtaken += flows[i].overtaken;
-        if (i == busiest || trial->flows[i].sender != trial->flows[busiest].sender)
+        if (i == busiest || flows[i].unrelated ||
+            trial->flows[i].sender != trial->flows[busiest].sender)
             continue;
         shared += flows[i].queue == QUEUE_SHARED;
         apart += flows[i].queue == QUEUE_APART;
