@@ -182,3 +182,8 @@ def test_senders_in_another_class_are_no_sign_of_a_voq(tmp_path):
 def test_packets_to_another_port_do_not_count_for_the_egress(tmp_path):
     result = run(tmp_path, "cp/scheduler", {"flows.side.reverse": "true"}).result
     assert 80e9 < result["undetermined"]["cp.rate"]["low"] < 100e9
+
+
+def test_qps_on_random_source_ports_are_not_counted_as_paths(tmp_path):
+    result = run(tmp_path, "cp/scheduler", {"measures": '["total_rate"]'}).result
+    assert "cp.paths" not in result["measured"] and "cp.rate" in result["undetermined"]

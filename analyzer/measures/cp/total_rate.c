@@ -34,6 +34,15 @@ static void find_stretches(const struct transits *transits, const struct egress 
     }
 }
 
+/* Only its source port holds a QP to the path that it stands for. */
+static bool pins_each_qp(const struct plan *plan)
+{
+    for (const struct plan_group *g = plan->groups; g < plan->groups + plan->group_count; g++)
+        if (!g->conf.crowd && (!g->conf.src_port || (g->flow_count > 1 && !g->conf.src_port_step)))
+            return false;
+    return true;
+}
+
 static int total_rate_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct transits *transits = state;
@@ -43,6 +52,11 @@ static int total_rate_end(void *state, const struct source_trial *trial, struct 
     struct egress egress = { 0 };
     struct running error = { 0 };
 
+    if (!pins_each_qp(trial->plan)) {
+        result_undetermined(result, topic,
+                            "it takes one QP on each path, chosen by flows.src_port");
+        return 0;
+    }
     transits_settle(transits, trial, result);
     shared_queue_find(transits, trial, &egress);
     find_stretches(transits, &egress, stretches);
