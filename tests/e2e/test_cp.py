@@ -187,3 +187,9 @@ def test_packets_to_another_port_do_not_count_for_the_egress(tmp_path):
 def test_qps_on_random_source_ports_are_not_counted_as_paths(tmp_path):
     result = run(tmp_path, "cp/scheduler", {"measures": '["total_rate"]'}).result
     assert "cp.paths" not in result["measured"] and "cp.rate" in result["undetermined"]
+
+
+def test_a_queue_that_dropped_is_not_said_to_have_had_room(tmp_path):
+    result = run(tmp_path, "cp/buffer-depth", {"flows.ecn": "ce"}).result
+    assert result["measured"]["transit.dscp_26.lost"]["value"] > 0
+    assert "did not overflow" not in result["verdict"]

@@ -169,6 +169,9 @@ static int buffer_end(void *state, const struct source_trial *trial, struct resu
     g_autofree struct marks *marks = marks_fit(state, result);
     const struct egress *egress = &marks->egress;
     struct topic topic = parameter_topic(CP_BUFFER, NULL);
+    const char *short_of_full = egress->formed && marks->curve.packets == 0
+                                    ? "but only packets sent as ECT can show an overflow"
+                                    : "and did not overflow";
 
     (void)trial;
     if (result->current->broken & INVARIANT_NO_PAUSE) {
@@ -181,8 +184,8 @@ static int buffer_end(void *state, const struct source_trial *trial, struct resu
         report_full(result, state, marks);
     } else {
         double least = egress->peak_bytes - egress->depth_error_bytes;
-        const char *reason = textf("the queue reached %s and did not overflow",
-                                   quantity(egress->peak_bytes, "bytes"));
+        const char *reason =
+            textf("the queue reached %s %s", quantity(egress->peak_bytes, "bytes"), short_of_full);
 
         result_bound(result, topic, egress_per_queue(egress, estimate_around(least, 0)).low, NAN,
                      reason);
@@ -193,7 +196,7 @@ static int buffer_end(void *state, const struct source_trial *trial, struct resu
     json_t *chart = egress_draw_depths(state, result);
     const char *seen = textf("The queue reached %s, %s.", quantity(egress->peak_bytes, "bytes"),
                              marks->overflowed ? "and the switch dropped what came on top of that"
-                                               : "and did not overflow");
+                                               : short_of_full);
 
     exhibit_chart(result, CP_BUFFER, chart, ON_Y(egress->queues ? (double)egress->queues : NAN));
     exhibit_chart(result, CP_XOFF, chart, ON_Y(1));
