@@ -257,3 +257,11 @@ def test_a_clocked_cnp_rule_takes_every_nth_of_its_times(tmp_path, more, count):
         rules = ({{ action = "cnp"; period = "50us"; from = "200us"; until = "600us";
                     {more} }});""")
     assert run(tmp_path / "run", tmp_path / "s.cfg").result["packets"]["cnp"] == count
+
+
+@pytest.mark.parametrize("sets", [{"model.link_delay": "50us", "duration": "6ms"},
+                                  {"flows.first.depth": 1, "flows.first.message": "16KiB"},
+                                  {"flows.first.depth": 1, "flows.first.message": 1024,
+                                   "flows.second.start": "3ms", "duration": "6ms"}])
+def test_a_class_that_waits_for_its_acks_does_not_accuse_its_nic(tmp_path, sets):
+    assert "rp.uses_idle_bandwidth" in run(tmp_path, "rp/ets-shares", sets).result["undetermined"]

@@ -4,6 +4,8 @@
 #define PACKETS_MIN 256.0
 #define QUARTERS 4U
 #define HELD_BACK_SHARE 0.8
+#define BURST_MESSAGE_PACKETS 16U /* in shorter messages, the gaps between them hide their pace */
+#define ROUND_TRIP_MAX_NS 1e6     /* beyond that of any data centre */
 
 static double group_bps(const struct timelines *timelines, const struct plan_group *group,
                         double from_ns, double until_ns)
@@ -31,12 +33,35 @@ static const struct timeline *find_rival(const struct timeline *first,
     return NULL;
 }
 
+/* A QP that waits for its ACKs still sends each message at full speed, and soon runs dry. */
+static bool may_hold_itself_back(const struct timeline *first, const struct plan *plan,
+                                 double alone_bps, double together_bps, double joined_ns)
+{
+    const struct plan_group *group = first->group;
+    double posted_bits = 8.0 * group->conf.depth * group->conf.message_bytes * group->flow_count;
+    double burst_bps =
+        timeline_burst_bps(first, (timeline_first_ns(first) + joined_ns) / 2, joined_ns);
+    bool paced = group->message_packets >= BURST_MESSAGE_PACKETS &&
+                 burst_bps * group->flow_count < HELD_BACK_SHARE * together_bps;
+
+    if (plan->rule_count || plan->phase_count || first->refused)
+        return true;
+    return !paced && posted_bits * 1e9 / alone_bps < ROUND_TRIP_MAX_NS;
+}
+
 static void report_idle_use(double alone_bps, double together_bps, const struct timeline *first,
-                            struct result *result)
+                            double joined_ns, struct result *result)
 {
     struct topic topic = timeline_topic(first, RP_USES_IDLE_BANDWIDTH, result);
     bool uses = alone_bps >= HELD_BACK_SHARE * together_bps;
 
+    if (!uses &&
+        may_hold_itself_back(first, result->trial->plan, alone_bps, together_bps, joined_ns)) {
+        result_undetermined(result, topic,
+                            "the class left the link idle, but its own load may be why; raise "
+                            "flows.depth, and use no rules or phases");
+        return;
+    }
     result_flag(result, topic, uses);
     if (!uses)
         result_finding(
@@ -73,7 +98,7 @@ static bool report(const struct timelines *timelines, const struct timeline *fir
                   (struct topic){ "rp.class_share", "", "the first class's share when two compete",
                                   timeline_device(first, result->trial) },
                   estimate_around(share.mean, running_margin(&share) + 1 / packets));
-    report_idle_use(alone_bps, together_bps, first, result);
+    report_idle_use(alone_bps, together_bps, first, joined_ns, result);
     result_headline(result, textf("DSCP %u gets %.1f%% of the sender NIC beside DSCP %u, and %s "
                                   "alone",
                                   first->group->conf.dscp, 100 * share.mean,
