@@ -265,3 +265,9 @@ def test_a_clocked_cnp_rule_takes_every_nth_of_its_times(tmp_path, more, count):
                                    "flows.second.start": "3ms", "duration": "6ms"}])
 def test_a_class_that_waits_for_its_acks_does_not_accuse_its_nic(tmp_path, sets):
     assert "rp.uses_idle_bandwidth" in run(tmp_path, "rp/ets-shares", sets).result["undetermined"]
+
+
+@pytest.mark.parametrize("sets", [{"flows.light.message": "64KiB"},
+                                  {"flows.light.message": 1024, "flows.light.qps": 64}])
+def test_a_fair_share_of_the_link_is_no_ets_latency(tmp_path, sets):
+    assert not run(tmp_path, "rp/ets-latency", sets).result["departures"]

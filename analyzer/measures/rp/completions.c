@@ -18,11 +18,12 @@ struct completions {
     struct durations idle, loaded;
 };
 
-/* The light class has one message under way at a time, so it never waits for itself. */
+/* The light class has one packet under way at a time, so it never waits for itself. */
 static bool is_loaded_by(const struct plan_group *light, const struct plan_group *heavy,
                          const struct plan *plan)
 {
     return !light->conf.crowd && !heavy->conf.crowd && light->conf.depth == 1 &&
+           light->conf.qps == 1 && light->message_packets == 1 &&
            !plan_group_emulates(plan, light, SIDE_REQUESTER) &&
            !plan_group_emulates(plan, heavy, SIDE_REQUESTER) &&
            light->conf.first_sender == heavy->conf.first_sender &&
