@@ -101,3 +101,14 @@ def test_a_receiver_that_places_out_of_order_is_measured_through_noise(tmp_path)
     assert (done.value("np.reorder_window"), done.value("np.cnp_on_nak")) == (4096, True)
     assert done.value("np.nak_latency") == pytest.approx(2000, rel=0.1)
     assert done.value("np.cnp_interval") == pytest.approx(4000, rel=0.03)
+
+
+def test_a_step_whose_messages_run_out_shows_no_cap(tmp_path):
+    result = run(tmp_path, "np/cnp-capacity", {"flows.4.messages": 2}).result
+    assert "np.cnp_capacity" in result["undetermined"] and not result["departures"]
+
+
+def test_sparse_marks_do_not_clear_the_cnp_capacity(tmp_path):
+    run(tmp_path, "np/cnp-capacity", status=3, sets={
+        "flows.ecn": "ect0", "rules": '({ action = "mark"; probability = 0.002; })',
+        "model.np.cnp_capacity": 1000000, "expect": '({ key = "np.cnp_capacity"; })'})

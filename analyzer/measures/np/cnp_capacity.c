@@ -14,7 +14,7 @@
 
 struct load_step {
     uint64_t from_ns, half_ns, until_ns;
-    uint64_t marks, cnps, steady_cnps;
+    uint64_t marks, steady_marks, cnps, steady_cnps;
     uint64_t last_ack_ns;
     bool refused; /* by a NAK */
     struct cnp_event first[CNPS_KEPT];
@@ -38,6 +38,12 @@ static int capacity_begin(void *state, const struct source_trial *trial)
                                                  .until_ns = until_ns };
     }
     return 0;
+}
+
+static void see_mark(struct load_step *step, uint64_t time_ns)
+{
+    step->marks++;
+    step->steady_marks += time_ns >= step->half_ns;
 }
 
 static void see_cnp(struct load_step *step, uint64_t time_ns)
@@ -71,17 +77,18 @@ static int capacity_records(void *state, const struct source_trial *trial,
         if (r->kind == RECORD_RECEIVED && r->opcode == ROCE_CNP)
             see_cnp(step, r->time_ns);
         else if (r->kind == RECORD_SENT && record_is_ce(r))
-            step->marks++;
+            see_mark(step, r->time_ns);
         else if (r->kind == RECORD_RECEIVED && r->opcode == ROCE_ACK)
             see_ack(step, r);
     }
     return 0;
 }
 
+/* Marks that thin out, as when the messages run out, would look like a cap. */
 static bool is_steady(const struct load_step *step)
 {
-    return step->marks && step->steady_cnps >= STEADY_CNPS_MIN &&
-           step->steady_last_ns > step->steady_first_ns;
+    return (double)step->steady_marks > SHORTFALL * (double)(step->marks - step->steady_marks) &&
+           step->steady_cnps >= STEADY_CNPS_MIN && step->steady_last_ns > step->steady_first_ns;
 }
 
 /* Counted over the whole half, since limiters that fire together send CNPs in rounds. */
@@ -183,6 +190,16 @@ static void report(const struct load_step *top, const struct plan_group *group, 
                       quantity(rate, "1/s"), qps));
 }
 
+/* Whether as many marks left as the group's rate has room for. */
+static bool marks_all(const struct load_step *step, const struct plan *plan,
+                      const struct plan_group *group)
+{
+    double packet_bits = 8 * (double)plan_message_wire_bytes(plan, group) / group->message_packets;
+
+    return (double)step->marks * packet_bits * 1e9 >=
+           SHORTFALL * (double)group->rate_bps * (double)(step->until_ns - step->from_ns);
+}
+
 static int capacity_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct cnp_capacity *capacity = state;
@@ -217,6 +234,7 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
     /* Fewer marks, as under limits.rate or in larger packets, do not show that there is no cap. */
     if (widest->flow_count >= HIGHEST_LOAD_QPS && !(result->rests_on & result->broken) &&
         judged_payload_bytes(trial, widest->first_flow) <= HIGHEST_LOAD_MTU_BYTES &&
+        marks_all(top, plan, widest) &&
         (trial->tags.highest || (double)widest->rate_bps >= SHORTFALL * (double)plan->link_bps))
         measurement_find(*result_measurements(result), topic.key)->at_highest_load = true;
     draw(capacity, plan, one, result);
