@@ -112,3 +112,8 @@ def test_sparse_marks_do_not_clear_the_cnp_capacity(tmp_path):
     run(tmp_path, "np/cnp-capacity", status=3, sets={
         "flows.ecn": "ect0", "rules": '({ action = "mark"; probability = 0.002; })',
         "model.np.cnp_capacity": 1000000, "expect": '({ key = "np.cnp_capacity"; })'})
+
+
+def test_marks_in_a_row_are_not_lone_ones(tmp_path):
+    result = run(tmp_path, "np/cnp-line-rate", {"measures": '["cnp_probes"]'}).result
+    assert "np.cnps_per_mark" not in result["measured"]

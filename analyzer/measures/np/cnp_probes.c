@@ -7,7 +7,8 @@
 
 #define EVENTS_KEPT 16384U
 #define PROBES_MIN 4U
-#define AGREEMENT 0.9 /* of the probes of one kind, before anything is concluded from them */
+#define LATENCY_MAX_NS 10e3 /* a first CNP that comes later may answer another mark */
+#define AGREEMENT 0.9       /* of the probes of one kind, before anything is concluded from them */
 
 /* What the second mark's QP has in common with the first's. */
 enum probe_pair {
@@ -79,19 +80,20 @@ static enum probe_pair pairing_of(const struct source_trial *trial, const struct
     return a->requester_qpn == b->requester_qpn ? SAME_NUMBER : SAME_NOTHING;
 }
 
-/* Probes are parted by silences of at least a quarter of the longest one. */
-static uint64_t silence_ns(const struct cnp_probes *p)
+/* Probes are parted by a quarter of the longest silence, and by the time that a CNP takes. */
+static uint64_t silence_ns(const struct cnp_probes *p, const struct source_trial *trial)
 {
+    struct cnp_log events = { trial, p->marks, p->cnps, p->mark_count, p->cnp_count };
     uint64_t longest_ns = 0;
 
     for (size_t i = 1; i < p->mark_count; i++)
         longest_ns = max_u64(longest_ns, p->marks[i].time_ns - p->marks[i - 1].time_ns);
-    return longest_ns / 4;
+    return max_u64(longest_ns / 4, (uint64_t)fmin(cnp_first_latency_ns(&events), LATENCY_MAX_NS));
 }
 
 static void cut_into_probes(struct cnp_probes *p, const struct source_trial *trial)
 {
-    uint64_t quiet_ns = silence_ns(p);
+    uint64_t quiet_ns = silence_ns(p, trial);
 
     for (size_t first = 0, end, c = 0; first < p->mark_count; first = end) {
         for (end = first + 1; end < p->mark_count; end++)
