@@ -117,3 +117,10 @@ def test_sparse_marks_do_not_clear_the_cnp_capacity(tmp_path):
 def test_marks_in_a_row_are_not_lone_ones(tmp_path):
     result = run(tmp_path, "np/cnp-line-rate", {"measures": '["cnp_probes"]'}).result
     assert "np.cnps_per_mark" not in result["measured"]
+
+
+def test_a_load_that_rises_after_the_acks_that_are_kept_shows_no_limit(tmp_path):
+    done = run(tmp_path, "np/drain-rate", {"duration": "30ms", "flows.ack_every": 1,
+                                           "flows.rate": "20%",
+                                           "phases": '({ at = "28ms"; rate = "100%"; })'})
+    assert done.result["undetermined"]["np.drain_rate"]["low"] == pytest.approx(20e9, rel=0.02)

@@ -43,7 +43,7 @@ static void take_ack(struct drain *drain, const struct source_trial *trial,
     int32_t more =
         psn_diff(ack->psn, psn_add(trial->flows[ack->flow].first_psn, (uint64_t)qp->acked)) + 1;
 
-    if (more <= 0 || drain->count == ACKS_KEPT)
+    if (more <= 0)
         return;
     *qp = (struct drained_qp){ qp->acked + more, ack->time_ns };
     drain->times_ns[drain->count] = (double)ack->time_ns;
@@ -55,7 +55,8 @@ static int drain_records(void *state, const struct source_trial *trial,
 {
     struct drain *drain = state;
 
-    for (const struct record *r = records; r < records + count; r++) {
+    /* The load must be of the same time as the ACKs that are kept. */
+    for (const struct record *r = records; r < records + count && drain->count < ACKS_KEPT; r++) {
         if (!judged_record(trial, r) || !record_on_wire(r) ||
             !judged_end(trial, r->flow, SIDE_RESPONDER))
             continue;
