@@ -105,3 +105,9 @@ def test_a_link_that_loses_is_the_paths_fault(tmp_path):
 @pytest.mark.parametrize("role", ROLES)
 def test_the_first_gate_keeps_within_a_low_limit(role):
     anytest("fingerprint", "--role", role, "--dry-run", "--set", "limits.rate=100Mbps", status=0)
+
+
+@pytest.mark.parametrize("gate", ["gate/reach", "gate/quiet"])
+def test_requests_that_nobody_is_to_answer_do_not_accuse_the_path(tmp_path, gate):
+    done = run(tmp_path / "run", gate, {"role": "cp", "flows.open_loop": "true"}, status=3)
+    assert "open loop" in done.result["verdict"]

@@ -80,13 +80,36 @@ static void take_received(struct gate *gate, struct gate_flow *flow, const struc
     flow->waiting &= psn_diff(record->psn, flow->asked_psn) < 0;
 }
 
+/* In open loop our own receiver only records, and the null testbed has none. */
+static bool draws_answers(const struct source_trial *trial, uint32_t flow)
+{
+    const struct flow_conf *conf = judged_conf(trial, flow);
+
+    return !conf->crowd && trial->plan->flows[flow].end[SIDE_RESPONDER].host != PLAN_NO_HOST &&
+           !(conf->open_loop && trial->plan->role == ROLE_CP);
+}
+
+/* Leaves the gate without a verdict if no flow can test it, and returns whether so. */
+static bool is_untested(const struct source_trial *trial, struct topic topic, struct result *result)
+{
+    static const char why[] = "no flow's requests are to be answered; the gates need a receiver, "
+                              "and flows that are neither a crowd nor in open loop";
+
+    for (uint32_t f = 0; f < trial->flow_count; f++)
+        if (draws_answers(trial, f))
+            return false;
+    result_undetermined(result, topic, why);
+    result_undecided(result, why);
+    return true;
+}
+
 static int gate_records(void *state, const struct source_trial *trial, const struct record *records,
                         size_t count)
 {
     struct gate *gate = state;
 
     for (const struct record *record = records; record < records + count; record++) {
-        if (!judged_record(trial, record))
+        if (!judged_record(trial, record) || !draws_answers(trial, record->flow))
             continue;
 
         struct gate_flow *flow = &gate->flows[record->flow];
@@ -106,6 +129,8 @@ static int reach_end(void *state, const struct source_trial *trial, struct resul
     const struct gate *gate = state;
     struct topic topic = gate_topic(trial, "both_ways", "", "requests were acknowledged");
 
+    if (is_untested(trial, topic, result))
+        return 0;
     result_flag(result, topic, gate->answers > 0);
     if (gate->answers) {
         result_headline(result, "RoCE passes both ways");
@@ -204,6 +229,8 @@ static int quiet_end(void *state, const struct source_trial *trial, struct resul
     struct topic topic = gate_topic(trial, "quiet", "", "a light load met no congestion");
     uint64_t stuck = 0;
 
+    if (is_untested(trial, topic, result))
+        return 0;
     for (const struct gate_flow *f = gate->flows; f < gate->flows + trial->flow_count; f++)
         stuck += f->waiting || f->completed < f->posted;
 
