@@ -111,3 +111,10 @@ def test_the_first_gate_keeps_within_a_low_limit(role):
 def test_requests_that_nobody_is_to_answer_do_not_accuse_the_path(tmp_path, gate):
     done = run(tmp_path / "run", gate, {"role": "cp", "flows.open_loop": "true"}, status=3)
     assert "open loop" in done.result["verdict"]
+
+
+@pytest.mark.parametrize("sets", [{"phases": '({ at = "0.5ms"; ecn = "not-ect"; })'},
+                                  {"sequence": '({ ecn = "not-ect"; count = 8; })'}])
+def test_an_ecn_field_that_the_scenario_clears_is_no_finding(tmp_path, sets):
+    done = run(tmp_path / "run", "gate/tester", {"role": "cp", "measures": '["classes"]'} | sets)
+    assert "gate.cp.ecn_kept" in done.result["undetermined"]

@@ -34,6 +34,7 @@ struct field_check {
 struct classes {
     uint64_t counts[TYPES][UINT8_MAX + 1]; /* by the traffic class byte */
     struct field_check dscp, ecn;
+    bool sends_not_ect[SCENARIO_GROUPS_MAX]; /* at some time, so that its arrival shows nothing */
 };
 
 static enum frame_type type_of(const struct record *record)
@@ -58,6 +59,22 @@ static void check_field(struct field_check *check, enum frame_type type, unsigne
     check->seen = seen;
 }
 
+static int classes_begin(void *state, const struct source_trial *trial)
+{
+    bool *not_ect = ((struct classes *)state)->sends_not_ect;
+    const struct plan *plan = trial->plan;
+
+    for (uint32_t g = 0; g < plan->group_count; g++) {
+        not_ect[g] = plan->groups[g].conf.ecn == ROCE_NOT_ECT;
+        for (uint32_t i = 0; i < plan->phase_count; i++)
+            not_ect[g] |= plan->phases[i].ecn == ROCE_NOT_ECT &&
+                          plan_selects_group(plan, plan->phases[i].group, g);
+    }
+    for (uint32_t i = 0; i < plan->step_count; i++)
+        not_ect[plan->flows[plan->steps[i].flow].group] |= plan->steps[i].ecn == ROCE_NOT_ECT;
+    return 0;
+}
+
 static int classes_records(void *state, const struct source_trial *trial,
                            const struct record *records, size_t count)
 {
@@ -75,7 +92,7 @@ static int classes_records(void *state, const struct source_trial *trial,
         if (type != TYPE_DATA && type != TYPE_READ_RESPONSE)
             continue;
         check_field(&classes->dscp, type, conf->dscp, dscp, dscp == conf->dscp);
-        if (conf->ecn != ROCE_NOT_ECT)
+        if (!classes->sends_not_ect[trial->plan->flows[record->flow].group])
             check_field(&classes->ecn, type, (unsigned)conf->ecn, ecn, ecn != ROCE_NOT_ECT);
     }
     return 0;
@@ -167,6 +184,7 @@ const struct measure measure_classes = {
     .invariants = INVARIANT_DEVICE_ANSWERED,
     .per_trial = true,
     .state_bytes = sizeof(struct classes),
+    .begin_trial = classes_begin,
     .records = classes_records,
     .end_trial = classes_end,
 };
