@@ -118,3 +118,8 @@ def test_requests_that_nobody_is_to_answer_do_not_accuse_the_path(tmp_path, gate
 def test_an_ecn_field_that_the_scenario_clears_is_no_finding(tmp_path, sets):
     done = run(tmp_path / "run", "gate/tester", {"role": "cp", "measures": '["classes"]'} | sets)
     assert "gate.cp.ecn_kept" in done.result["undetermined"]
+
+
+def test_coalesced_acks_are_no_ceiling(tmp_path):
+    done = run(tmp_path / "run", "gate/ceiling", {"flows.ack_coalesce": 2})
+    assert "gate.np.lane_receives" not in done.result["measured"]

@@ -98,11 +98,12 @@ static size_t promptest(const struct burst *burst, size_t first, size_t end)
 }
 
 /* Once rx is behind, its ACKs are further apart than the packets that they answer. */
-static struct pace receiving_pace(const struct burst *burst)
+static struct pace receiving_pace(const struct burst *burst, const struct plan_group *group)
 {
     size_t count = min_u64(burst->asks, burst->acks);
 
-    if (burst->arrived.packets < PACKETS_MIN || count < ACKS_MIN || burst->refused)
+    if (burst->arrived.packets < PACKETS_MIN || count < ACKS_MIN || burst->refused ||
+        group->conf.ack_coalesce > 1)
         return (struct pace){ 0 };
 
     size_t early = promptest(burst, 0, count / 4), late = promptest(burst, count * 3 / 4, count);
@@ -145,7 +146,7 @@ static int ceiling_end(void *state, const struct source_trial *trial, struct res
         const char *part = group->flow_count > 1 ? "port" : "lane";
 
         report(sending_pace(&ceiling->bursts[g], group, result), part, "sends", facts, result);
-        report(receiving_pace(&ceiling->bursts[g]), part, "receives", facts, result);
+        report(receiving_pace(&ceiling->bursts[g], group), part, "receives", facts, result);
     }
     result_observed(result, "ceiling", facts);
     result_headline(result, "no ceiling of the tester showed");
