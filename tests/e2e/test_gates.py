@@ -123,3 +123,8 @@ def test_an_ecn_field_that_the_scenario_clears_is_no_finding(tmp_path, sets):
 def test_coalesced_acks_are_no_ceiling(tmp_path):
     done = run(tmp_path / "run", "gate/ceiling", {"flows.ack_coalesce": 2})
     assert "gate.np.lane_receives" not in done.result["measured"]
+
+
+def test_noise_that_was_not_seen_is_not_given_as_none(tmp_path):
+    done = run(tmp_path / "run", "gate/quiet", {"role": "e2e", "model.noise": "2us"})
+    assert done.value("gate.e2e.round_trip") > 0 and "gate.e2e.noise" in done.result["undetermined"]

@@ -97,8 +97,10 @@ static int trips_end(void *state, const struct source_trial *trial, struct resul
     struct samples *delays = &trips->delays;
     struct topic topic =
         gate_topic(trial, "round_trip", "ns", "from a request to its ACK, under a light load");
+    struct topic varies =
+        gate_topic(trial, "noise", "ns", "by how much the delay of a QP's packets varies");
     struct estimate median = { 0 };
-    double noise = 0, resolution_ns = (double)trial->resolution_ns;
+    double noise = NAN, resolution_ns = (double)trial->resolution_ns;
 
     for (uint32_t nic = 0; nic < SCENARIO_SENDERS_MAX; nic++) {
         trips->times.count = delays->count = 0;
@@ -112,7 +114,8 @@ static int trips_end(void *state, const struct source_trial *trial, struct resul
 
         median = own.value > median.value ? own : median;
         sort_doubles(delays->values, delays->count);
-        noise = fmax(noise, delays->values[(size_t)(NOISE_SHARE * (double)delays->count)]);
+        if (delays->count)
+            noise = fmax(noise, delays->values[(size_t)(NOISE_SHARE * (double)delays->count)]);
     }
     if (median.value == 0) {
         result_undetermined(result, topic, "too few requests were acknowledged");
@@ -121,12 +124,17 @@ static int trips_end(void *state, const struct source_trial *trial, struct resul
     result_figure(result, topic,
                   (struct estimate){ round(median.value), fmax(median.low - resolution_ns, 0),
                                      median.high + resolution_ns });
-    result_figure(
-        result, gate_topic(trial, "noise", "ns", "by how much the delay of a QP's packets varies"),
-        (struct estimate){ noise, fmax(noise - resolution_ns, 0), noise + resolution_ns });
     result_observed(result, "round_trip",
                     json_pack("{so so}", "median_ns", number_json(round(median.value)), "noise_ns",
                               number_json(noise)));
+    if (isnan(noise)) {
+        result_undetermined(result, varies, "no packet was timed at the tester");
+        result_headline(result, textf("a round trip takes %s", quantity(median.value, "ns")));
+        return 0;
+    }
+    result_figure(
+        result, varies,
+        (struct estimate){ noise, fmax(noise - resolution_ns, 0), noise + resolution_ns });
     result_headline(result, textf("a round trip takes %s, and delays vary by %s",
                                   quantity(median.value, "ns"), quantity(noise, "ns")));
     return 0;
