@@ -271,3 +271,10 @@ def test_a_class_that_waits_for_its_acks_does_not_accuse_its_nic(tmp_path, sets)
                                   {"flows.light.message": 1024, "flows.light.qps": 64}])
 def test_a_fair_share_of_the_link_is_no_ets_latency(tmp_path, sets):
     assert not run(tmp_path, "rp/ets-latency", sets).result["departures"]
+
+
+def test_qps_that_may_share_a_limiter_give_no_floor(tmp_path):
+    sets = {"flows.qps": 4, "model.rp.limiter_scope": "dest_ip"}
+    assert "rp.min_rate" in run(tmp_path / "one", "rp/floor", sets).result["undetermined"]
+    apart = run(tmp_path / "apart", "rp/floor", sets | {"flows.receivers": 4})
+    assert apart.value("rp.min_rate") == pytest.approx(100e6, rel=0.02)

@@ -138,11 +138,33 @@ void response_observe(const struct timeline *timeline, const struct response *re
                                   timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0))))));
 }
 
+/* Whether another QP of its NIC sent to the same address meanwhile, and may share its limiter. */
+static bool may_share_floor(const struct timeline *timeline, const struct response *response,
+                            const struct timelines *timelines)
+{
+    const struct trace_flow *flows = timelines->trial->flows, *own = &flows[timeline->flow];
+
+    TIMELINES_FOREACH (other, timelines)
+        if (other != timeline && flows[other->flow].sender == own->sender &&
+            flows[other->flow].receiver == own->receiver &&
+            timeline_index(other, response->from_ns) < timeline_index(other, response->until_ns))
+            return true;
+    return false;
+}
+
 void floor_report(const struct timeline *timeline, const struct response *response,
                   const struct timelines *timelines, struct result *result)
 {
     result_rests_on(result, INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE);
-    report_min_rate(timeline, response, draw(timelines, result), result);
+
+    json_t *chart = draw(timelines, result);
+
+    if (may_share_floor(timeline, response, timelines))
+        result_undetermined(result, timeline_topic(timeline, RP_MIN_RATE, result),
+                            "QPs to one address may share a limiter, and so its floor; give each "
+                            "its own with flows.receivers");
+    else
+        report_min_rate(timeline, response, chart, result);
     result_headline(result, "the sender NIC slows down on CNPs");
 }
 
