@@ -278,3 +278,9 @@ def test_qps_that_may_share_a_limiter_give_no_floor(tmp_path):
     assert "rp.min_rate" in run(tmp_path / "one", "rp/floor", sets).result["undetermined"]
     apart = run(tmp_path / "apart", "rp/floor", sets | {"flows.receivers": 4})
     assert apart.value("rp.min_rate") == pytest.approx(100e6, rel=0.02)
+
+
+def test_a_load_that_a_phase_lowers_is_no_answer_to_cnps(tmp_path):
+    result = run(tmp_path, "rp/floor", {"model.rp.controller": "none",
+                                        "phases": '({ at = "5ms"; rate = "5%"; })'}).result
+    assert not {"rp.heeds_cnp", "rp.min_rate"} & set(result["measured"])

@@ -114,6 +114,20 @@ static bool bursts_slowed(const struct timeline *timeline, const struct response
                SLOWER_SHARE * link_bps;
 }
 
+static bool load_falls(const struct timeline *timeline, const struct plan *plan, double until_ns)
+{
+    uint64_t rate_bps = timeline->group->rate_bps;
+
+    for (const struct plan_phase *p = plan->phases; p < plan->phases + plan->phase_count; p++) {
+        if (!p->has_rate || !plan_selects_group(plan, p->group, plan->flows[timeline->flow].group))
+            continue;
+        if (p->rate_bps < rate_bps && (double)p->at_ns < until_ns)
+            return true;
+        rate_bps = p->rate_bps;
+    }
+    return false;
+}
+
 bool sender_response(const struct timeline *timeline, const struct timelines *timelines,
                      struct response *response)
 {
@@ -129,7 +143,7 @@ bool sender_response(const struct timeline *timeline, const struct timelines *ti
     if (!slowed && !response_to_longest_train(timeline, trial, stop_ns, response))
         return false;
     if (response_is_slower(response))
-        return !timeline->refused;
+        return !timeline->refused && !load_falls(timeline, trial->plan, response->until_ns);
     return exceeds_any_dcqcn(timeline, trial, response->during_bps, response->from_ns,
                              response->until_ns) &&
            !bursts_slowed(timeline, response, (double)trial->plan->link_bps);
