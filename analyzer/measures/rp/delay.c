@@ -41,8 +41,7 @@ static bool is_unprovoked(const struct timeline *timeline, const struct timeline
     uint32_t group = plan->flows[timeline->flow].group;
     double stop_ns;
 
-    if (!timeline->departures.count || timeline->cnps.count || timeline->refused ||
-        timeline->group->conf.depth == 1)
+    if (timeline->cnps.count || timeline->refused || timeline->group->conf.depth == 1)
         return false;
     stop_ns = timeline_stop_ns(timeline, timelines);
     for (const struct plan_rule *rule = plan->rules; rule < plan->rules + plan->rule_count; rule++)
@@ -134,11 +133,14 @@ struct delay_trend delay_trend(const struct timelines *timelines)
     struct delay_trend best = { 0 };
 
     TIMELINES_FOREACH (timeline, timelines) {
-        struct delay_trend trend = { 0 };
+        if (!timeline->departures.count)
+            continue;
 
-        if (is_unprovoked(timeline, timelines))
-            trend = trend_of(timeline, timelines);
-        best = trend.response > best.response ? trend : best;
+        struct delay_trend trend = trend_of(timeline, timelines);
+
+        /* In this order, since the second test goes through all QPs. */
+        if (trend.response > best.response && is_unprovoked(timeline, timelines))
+            best = trend;
     }
     return best;
 }
