@@ -128,3 +128,8 @@ def test_coalesced_acks_are_no_ceiling(tmp_path):
 def test_noise_that_was_not_seen_is_not_given_as_none(tmp_path):
     done = run(tmp_path / "run", "gate/quiet", {"role": "e2e", "model.noise": "2us"})
     assert done.value("gate.e2e.round_trip") > 0 and "gate.e2e.noise" in done.result["undetermined"]
+
+
+def test_unsignalled_requests_are_not_lost(tmp_path):
+    done = run(tmp_path / "run", "host/signalling", {"measures": '["quiet"]'})
+    assert done.value("gate.rp.quiet") is True

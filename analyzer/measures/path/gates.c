@@ -231,8 +231,11 @@ static int quiet_end(void *state, const struct source_trial *trial, struct resul
 
     if (is_untested(trial, topic, result))
         return 0;
-    for (const struct gate_flow *f = gate->flows; f < gate->flows + trial->flow_count; f++)
-        stuck += f->waiting || f->completed < f->posted;
+    /* The last few requests never complete unless a signalled one follows them. */
+    for (uint32_t f = 0; f < trial->flow_count; f++)
+        stuck +=
+            gate->flows[f].waiting ||
+            gate->flows[f].completed + judged_conf(trial, f)->signal_every <= gate->flows[f].posted;
 
     bool quiet = !(stuck | gate->naks | gate->errors | gate->marks | gate->cnps);
 
