@@ -170,9 +170,26 @@ static void percentiles_hold_the_true_value(void **state)
     assert_float_equal(student_t95(10), 2.228, 0.001);
 }
 
+static void a_gate_times_a_nic_of_any_number(void **state)
+{
+    struct rig *rig = RIG_OPEN("measures=[\"round_trip\"]", "flows.qps=2", "flows.message=1024");
+
+    (void)state;
+    rig->plan.groups[0].conf.first_receiver = 255;
+    rig->plan.groups[0].conf.receivers = 2;
+    for (int i = 1; i <= 8; i++) {
+        rig_send(rig, i * 10e3, 1);
+        rig_reply(rig, i * 10e3 + 3e3, 1, ROCE_ACK);
+    }
+    rig_analyze(rig);
+    assert_non_null(rig_get(rig, "measured", "gate.np.round_trip"));
+    rig_close(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_gate_times_a_nic_of_any_number),
         cmocka_unit_test(a_shortfall_is_ours_unless_the_requester_was_held_back),
         cmocka_unit_test(lateness_is_judged_at_the_resolution),
         cmocka_unit_test(lateness_does_not_move_a_frame_again),

@@ -3,6 +3,7 @@
 
 #include "analyzer/core/judged.h"
 #include "analyzer/core/measure.h"
+#include "common/plan/partners.h"
 
 /* Its key is "gate.np.mtu" for the name "mtu". */
 static inline struct topic gate_topic(const struct source_trial *trial, const char *name,
@@ -12,7 +13,7 @@ static inline struct topic gate_topic(const struct source_trial *trial, const ch
                            help, NULL };
 }
 
-/* Which of the role's NICs the flow tests, below SCENARIO_SENDERS_MAX. In other roles it is 0. */
+/* Which of the role's NICs the flow tests, below PARTNER_NUMBERS. In other roles it is 0. */
 static inline uint32_t gate_nic(const struct source_trial *trial, uint32_t flow)
 {
     const struct plan_group *group = &trial->plan->groups[trial->plan->flows[flow].group];

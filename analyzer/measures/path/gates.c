@@ -172,7 +172,7 @@ static void report_mtu_short(struct result *result, const char *key, uint32_t pa
 /* The largest payload that passed to each NIC that was tried; 0 if to one of them none did. */
 static uint32_t passed_bytes(const struct gate *gate, const struct source_trial *trial)
 {
-    uint32_t largest[SCENARIO_SENDERS_MAX] = { 0 }, least = UINT32_MAX;
+    uint32_t largest[PARTNER_NUMBERS] = { 0 }, least = UINT32_MAX;
 
     for (uint32_t f = 0; f < trial->flow_count; f++) {
         uint32_t *own = &largest[gate_nic(trial, f)];

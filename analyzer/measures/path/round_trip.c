@@ -102,7 +102,7 @@ static int trips_end(void *state, const struct source_trial *trial, struct resul
     struct estimate median = { 0 };
     double noise = NAN, resolution_ns = (double)trial->resolution_ns;
 
-    for (uint32_t nic = 0; nic < SCENARIO_SENDERS_MAX; nic++) {
+    for (uint32_t nic = 0; nic < PARTNER_NUMBERS; nic++) {
         trips->times.count = delays->count = 0;
         for (uint32_t f = 0; f < trips->qp_count; f++)
             if (gate_nic(trial, f) == nic)
