@@ -29,7 +29,7 @@ int analyze_location(const struct location *location, struct analysis_request re
     do {
         result_open(result);
         result->folder = location->folder;
-        result->partial = request.some_trials;
+        result->partial = source->partial;
         if (request.draft) {
             draft_close(*request.draft);
             *request.draft = draft_open(request.draft_limits);

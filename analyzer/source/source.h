@@ -122,6 +122,7 @@ struct source {
     json_t *files;       /* of an exported run: what lay beside its trace, by name; or NULL */
     const char *failure; /* why a trace's run failed, or NULL */
     bool interrupted;
+    bool partial;      /* it has only some of a run's trials */
     bool cnps_may_lag; /* set by the reader: a CNP may follow later records of other streams */
 };
 

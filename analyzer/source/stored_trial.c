@@ -291,4 +291,5 @@ void stored_run_read(const struct trace_meta *meta, struct source *source)
     source->about = meta->run;
     source->failure = *member_text(meta->run, "error") ? member_text(meta->run, "error") : NULL;
     source->interrupted = member_flag(meta->run, "interrupted");
+    source->partial = json_object_get(meta->run, TRACE_EXCERPT_FIRST);
 }

@@ -211,6 +211,7 @@ int trace_source_open(const char *path, uint32_t first_trial, uint32_t last_tria
     if (trace->end_row - first_trial < count)
         trace->unread = textf("--trials left out %zu of the run's %zu trials",
                               count - (trace->end_row - first_trial), count);
+    trace->source.partial |= trace->unread != NULL;
     *source = &trace->source;
     return 0;
 }

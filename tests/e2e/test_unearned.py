@@ -126,6 +126,14 @@ def test_some_trials_are_not_the_run(tmp_path):
     assert "--trials left out 1 of the run's 2 trials" in result["verdict"]
 
 
+def test_a_range_of_all_trials_is_judged_as_the_run(tmp_path):
+    (tmp_path / "s.cfg").write_text(
+        'role = "cp"; duration = "3ms"; flows = ({ rate = "50%"; open_loop = false; });')
+    done = run(tmp_path / "r", tmp_path / "s.cfg", {"model.switch.loss": 0.01}, status=1)
+    again = anytest("analyze", done.folder, "--trials", "0..9", "--json", status=1)
+    assert json.loads(again.stdout) == done.result
+
+
 def test_records_that_a_full_ring_lost(tmp_path):
     done = run(tmp_path / "r", "np/cnp-line-rate", {"duration": "100us", "measures": "[]"})
     (trial,) = done.trials()
