@@ -25,12 +25,13 @@ static struct place *shared_places(const struct result *a, const struct result *
     struct place *places = NULL;
     const struct suite_test *twin;
     const struct trial_result *point;
+    bool like_sweeps = a->sweep && b->sweep && text_is(a->scenario, b->scenario);
 
     EACH (test, b->tests)
         if ((twin = suite_counterpart(a->tests, test)))
             APPEND(places, (struct place){ NULL, test->title, twin->measurements,
                                            test->measurements, test->role });
-    EACH (trial, a->sweep && b->sweep ? b->trials : NULL)
+    EACH (trial, like_sweeps ? b->trials : NULL)
         if ((point = FIND(other, a->trials, text_is(other->label, trial->label))))
             APPEND(places, (struct place){ NULL, trial->label, point->measurements,
                                            trial->measurements, trial->role });

@@ -64,6 +64,13 @@ def test_nothing_to_compare_is_no_verdict(before, tmp_path):
     assert not compare(before.folder, silent.folder, 3)["valid"]
 
 
+def test_sweeps_of_two_scenarios_have_no_point_in_common(tmp_path):
+    for name, scenario, sets in ("a", "np/cnp-line-rate", QUICK), ("b", "np/one-mark", {}):
+        anytest("sweep", scenario, "--vary", "seed=1,2", *set_flags(sets), "-o", tmp_path / name,
+                status=0)
+    assert "different traffic" in compare(tmp_path / "a", tmp_path / "b", 0)["warnings"][0]
+
+
 def test_bad_input(before, tmp_path):
     null = run(tmp_path / "null", "np/cnp-line-rate", {"duration": "1ms"}, "null", status=None)
     for words, error in (([before.folder, null.folder], "of kind null"),
