@@ -6,6 +6,13 @@
 
 #define PEERS_MIN 3U
 
+bool departures_asks_link_rate(const struct trial_result *trial, const char *key,
+                               struct value reference)
+{
+    return text_is(key, parameter_key(NP_DRAIN_RATE)) &&
+           (reference.number == 0 || reference.number >= (double)trial->link_bps);
+}
+
 static void judge(struct trial_result *trial, struct measurement *m, struct value reference,
                   enum basis basis)
 {
@@ -22,9 +29,7 @@ static void judge(struct trial_result *trial, struct measurement *m, struct valu
     m->reference = reference;
     m->side = ample ? 0 : reference_side(m, reference, trial->tolerance);
     m->within = ample || reference_within(m, reference, trial->tolerance) || (has_room && !m->side);
-    /* No receiver can be offered more than its link carries, so "unlimited" asks only that. */
-    if (text_is(m->key, parameter_key(NP_DRAIN_RATE)) &&
-        (reference.number == 0 || reference.number >= (double)trial->link_bps)) {
+    if (departures_asks_link_rate(trial, m->key, reference)) {
         double least_bps = (double)trial->link_bps * (1 - trial->tolerance);
 
         m->side = m->high < least_bps ? -1 : 0;

@@ -43,6 +43,10 @@ static inline const struct departure *departure_of(const struct result *result,
 /* Whether a second trial confirmed it, in words. */
 const char *departure_note(const struct departure *departure);
 
+/* No receiver can be offered more than its link carries, so a higher drain rate asks only that. */
+bool departures_asks_link_rate(const struct trial_result *trial, const char *key,
+                               struct value reference);
+
 /* The timeout of the trial's QPs, if they agree on one. */
 struct value departures_qp_timeout(const struct source_trial *trial);
 

@@ -113,9 +113,7 @@ static void judge_declared_zero(struct expectation *row, const struct expect_con
     struct value timeout = departures_qp_timeout(trial);
 
     row->expected = textf("%s, as declared", parameter->key.word ? parameter->key.word : "0");
-    if (parameter == &parameters[NP_DRAIN_RATE]) { /* which is held against the link's rate */
-        settle(row, row->seen.side, row->seen.within);
-    } else if (parameter != &parameters[RP_ACK_TIMEOUT]) {
+    if (parameter != &parameters[RP_ACK_TIMEOUT]) {
         if (parameter->key.type == KEY_TIME)
             row->tolerance = quantity(row->at_most = REFERENCE_NO_DELAY_NS, "ns");
         settle(row, reference_side(&row->seen, value_of(0), 0),
@@ -140,6 +138,10 @@ static void judge_declared(struct expectation *row, const struct expect_conf *ex
     } else if (declared.kind != VALUE_NUMBER) {
         row->expected = textf("%s, as declared", value_text(declared, ""));
         judge_match(row, value_text(declared, ""));
+    } else if (departures_asks_link_rate(row->trial, expect->key, declared)) {
+        row->expected =
+            textf("%s, as declared", setting_text(expect->key, declared, row->seen.unit));
+        settle(row, row->seen.side, row->seen.within);
     } else if (declared.number == 0) {
         judge_declared_zero(row, expect, result->trial);
     } else {

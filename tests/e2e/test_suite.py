@@ -200,12 +200,14 @@ def test_a_declared_key_that_does_not_apply_leaves_no_test_open(tmp_path):
     assert done.result["coverage"][0]["does_not_apply"] == ["cp.buffer"]
 
 
+@pytest.mark.parametrize("declared", ["unlimited", "100Gbps", "200Gbps"])
 @pytest.mark.parametrize("rate, status", [("95Gbps", 0), ("40Gbps", 1)])
-def test_an_unlimited_drain_rate_is_held_against_the_link(tmp_path, rate, status):
+def test_an_ample_drain_rate_is_held_against_the_link(tmp_path, declared, rate, status):
     name = suite_file(tmp_path,
                       '{ scenario = "np/drain-rate"; expect = ( { key = "np.drain_rate"; } ); }')
     suite(tmp_path / "run", name, status=status,
-          sets={"model.np.drain_rate": rate, "model.switch.pfc": "true"})
+          sets={"model.np.drain_rate": rate, "model.switch.pfc": "true",
+                "declared.np.drain_rate": declared})
 
 
 @pytest.mark.parametrize("rate, status", [("100Gbps", 0), ("15Gbps", 1)])
