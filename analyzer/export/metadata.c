@@ -69,9 +69,10 @@ static void redact_value(struct aliases *aliases, json_t *value, json_t *pending
  */
 static void redact_tree(struct aliases *aliases, json_t *root)
 {
-    static const char *const kept[] = { "version", "command", "started",  "mode",  "pacer",
-                                        "stages",  "roles",   "role",     "probe", "symptom",
-                                        "outcome", "unit",    "scenario", NULL };
+    static const char *const kept[] = { "version",  "command", "started",   "mode",
+                                        "pacer",    "stages",  "roles",     "role",
+                                        "probe",    "symptom", "outcome",   "unit",
+                                        "scenario", "varies",  "direction", NULL };
     json_auto_t *pending = json_pack("[O]", root);
     json_t *parent, *value;
     const char *member;

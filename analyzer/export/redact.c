@@ -65,11 +65,26 @@ static void redact_workload(struct aliases *aliases, struct scenario *scenario)
         strcpy(workload->original.left_out, "Part of the original is left out.");
 }
 
+/* Only "host.GROUP.FIGURE" holds a name. Any other word of a key stays, even if a NIC has it. */
+static void redact_key(struct aliases *aliases, struct expect_conf *expect)
+{
+    const char *first = strchr(expect->key, '.'), *last = strrchr(expect->key, '.');
+
+    if (role_of(expect->key, ROLE_PATH) != ROLE_HOST || first == last)
+        return;
+
+    const char *group = aliases_text(aliases, textf("%.*s", (int)(last - first), first));
+
+    snprintf(expect->key, sizeof(expect->key), "%s", textf("host%s%s", group, last));
+}
+
 static void redact_scenario(struct aliases *aliases, struct scenario *scenario)
 {
     redact_workload(aliases, scenario);
     RENAME(aliases, scenario->name);
     RENAME(aliases, scenario->question);
+    for (size_t i = 0; i < scenario->expect_count; i++)
+        redact_key(aliases, &scenario->expect[i]);
     for (size_t i = 0; i < scenario->flow_count; i++)
         RENAME(aliases, scenario->flows[i].name);
     for (size_t i = 0; i < scenario->phase_count; i++)
@@ -78,12 +93,6 @@ static void redact_scenario(struct aliases *aliases, struct scenario *scenario)
         RENAME(aliases, scenario->steps[i].flows);
     for (size_t i = 0; i < scenario->rule_count; i++)
         RENAME(aliases, scenario->rules[i].flows);
-    for (size_t i = 0; i < scenario->expect_count; i++) {
-        char *key = scenario->expect[i].key;
-
-        /* What follows the key's section may name a group. */
-        rename_from(aliases, key, sizeof(scenario->expect[i].key), strchrnul(key, '.'));
-    }
 }
 
 void redact_config(struct aliases *aliases, struct config *config)

@@ -238,6 +238,33 @@ def test_a_redacted_bundle_hides_the_site_and_repeats_the_finding(private, tmp_p
     assert Run(tmp_path / "again").result["verdict"] == bundle.result["verdict"]
 
 
+def test_redaction_spares_the_words_that_a_nic_or_a_port_shares(tmp_path):
+    (tmp_path / "site.cfg").write_text(TESTBED.replace("uplinkA", "rx").replace(
+        "nics = (", """nics = ({ name = "sender"; device = "model"; roles = ["sender"];
+                                 address = "10.77.9.4"; },"""))
+    (tmp_path / "e2e.cfg").write_text("""role = "e2e"; duration = "1ms"; measures = ["goodput"];
+        flows = ({ senders = 2; }); expect = ({ key = "e2e.jain_senders"; at_least = 0.5; });""")
+    run(tmp_path / "e2e", tmp_path / "e2e.cfg", testbed=tmp_path / "site.cfg")
+    run(tmp_path / "paused", SCENARIO, {"duration": "1ms", "model.switch.pfc": "true",
+                                        "model.np.drain_rate": "10Gbps"},
+        tmp_path / "site.cfg", status=None)
+    for name in "e2e", "paused":
+        anytest("export", tmp_path / name, "--hdf5", tmp_path / f"{name}.h5", "--redact", status=0)
+    anytest("analyze", tmp_path / "e2e.h5", status=0)
+    nics = json.loads(anytest("analyze", tmp_path / "paused.h5", "--json").stdout)["nics"]
+    assert sorted(row["direction"] for nic in nics for row in nic["paused"]) == ["rx", "tx"]
+
+
+def test_redaction_renames_a_group_in_an_expected_key_too(tmp_path):
+    (tmp_path / "site.cfg").write_text(TESTBED)
+    (tmp_path / "s.cfg").write_text("""role = "e2e"; duration = "1ms"; measures = ["layers"];
+        flows = ({ name = "cx7tx"; workers = 1; }, { name = "other"; workers = 1; });
+        expect = ({ key = "host.cx7tx.total_p50"; at_least = "1ns"; });""")
+    done = run(tmp_path / "run", tmp_path / "s.cfg", testbed=tmp_path / "site.cfg")
+    anytest("export", done.folder, "--hdf5", tmp_path / "run.h5", "--redact", status=0)
+    assert "host.nic_2.total_p50" in anytest("analyze", tmp_path / "run.h5", status=0).stdout
+
+
 def test_the_bundle_of_a_diagnosis_repeats_its_finding(tmp_path):
     anytest("diagnose", "--role", "np", "--set", "model.np.cnp_interval=16us", "-o",
             tmp_path / "run", status=1)
