@@ -136,18 +136,27 @@ static const char *broken_clause(const struct result *result, unsigned broken)
     return textf("%s (invariant %s)", row ? row->detail : "", invariant_name(cause));
 }
 
-static const char *clean_clause(const struct result *result)
+/* What went wrong, though nothing that was asked rests on it; or NULL. Pauses slow any tester. */
+static const char *trouble_clause(const struct result *result, unsigned broken)
+{
+    if (result->trouble || !(broken & INVARIANT_STIMULUS_RATE) || broken & INVARIANT_NO_PAUSE)
+        return result->trouble;
+    return broken_clause(result, INVARIANT_STIMULUS_RATE);
+}
+
+static const char *clean_clause(const struct result *result, unsigned broken)
 {
     const struct measurement *departed = result->departures ? result->departures->narrowest : NULL;
+    const char *trouble = trouble_clause(result, broken);
 
     if (result->conclusion)
-        return result->conclusion;
+        return text_join(result->conclusion, ", but ", result->sweep ? trouble : NULL);
     if (departed)
         return textf(
             "%s is %s, which differs from the declared %s but is not confirmed by a second trial",
             departed->key, measurement_text(departed),
             setting_text(departed->key, departed->reference, departed->unit));
-    return text_join(text_join("no finding", ", but ", result->trouble), "; ", result->headline);
+    return text_join(text_join("no finding", ", but ", trouble), "; ", result->headline);
 }
 
 /* All that stands between this result and a clean one, the worst first; NULL if nothing does. */
@@ -211,7 +220,7 @@ void verdict_conclude(struct result *result, unsigned broken)
                           : text_join(result->harm, "; ", finding_clause(result));
     } else {
         result->status = why ? EXIT_NO_VERDICT : EXIT_CLEAN;
-        clause = why ? textf("no verdict, because %s", why) : clean_clause(result);
+        clause = why ? textf("no verdict, because %s", why) : clean_clause(result, broken);
     }
 
     bool starts_with_key = clause[strcspn(clause, ". ")] == '.';

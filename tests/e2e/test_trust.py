@@ -55,6 +55,19 @@ def test_a_rate_that_cannot_be_reached(tmp_path, steady, record):
     assert "throughput.sent" in done.result["undetermined"]
 
 
+def test_a_load_that_was_not_sent_is_named_though_nothing_was_asked(tmp_path):
+    bare = write(tmp_path, "bare.cfg", 'role = "np"; duration = "1ms"; flows = ({ qps = 1; });')
+    verdict = run(tmp_path / "run", bare, {"model.tester.max_pps": 1000000}).result["verdict"]
+    assert 'no finding, but flows "0" sent' in verdict and "stimulus_rate" in verdict
+
+
+def test_a_sweep_names_the_trouble_that_a_run_would(tmp_path):
+    done = anytest("sweep", write(tmp_path, "incast.cfg", INCAST), "--vary", "seed=1,2", "--set",
+                   "flows.rate=50%", "--set", "model.switch.loss=0.2", "-o", tmp_path / "run",
+                   status=0)
+    assert "no finding at 2 points, but" in done.stdout and "did not arrive" in done.stdout
+
+
 def test_a_question_left_open_by_a_spoilt_stimulus_has_no_verdict(tmp_path):
     expect_broken(run(tmp_path, "np/cnp-line-rate", CALM, "null", 3), "stimulus_rate")
 
