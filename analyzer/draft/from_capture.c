@@ -3,6 +3,8 @@
  * posted. So one that follows on the heels of the last belongs to its burst, and is posted with it;
  * one that follows promptly on the last one's answer waits for that; any other keeps its distance.
  */
+#include <math.h>
+
 #include "analyzer/draft/sources.h"
 #include "analyzer/source/channel.h"
 #include "common/roce/psn.h"
@@ -12,6 +14,7 @@
 
 struct message {
     int verb;
+    uint32_t first_psn;
     bool sized; /* by a RETH */
     uint64_t bytes, packets;
     uint64_t first_ns, last_ns; /* of its packets */
@@ -99,7 +102,7 @@ static void take_request(struct capture_watch *watch, struct captured_qp *flow,
     if (flow->open && roce_is(frame->opcode, ROCE_IS_FIRST))
         post(watch, flow);
     if (!flow->open)
-        *now = (struct message){ .first_ns = frame->time_ns };
+        *now = (struct message){ .first_psn = frame->psn, .first_ns = frame->time_ns };
     else if (!now->sized) /* packets that were lost before the tap, or by it */
         now->bytes += (uint64_t)skipped * flow->largest_bytes;
     flow->open = true;
@@ -130,6 +133,20 @@ static void take_mtu(struct capture_watch *watch, const struct record *frame)
     watch->full_packet = full;
 }
 
+/* A READ takes a PSN for each response, so one that is resumed in its middle is no new request. */
+static void take_full_response(const struct capture_watch *watch, struct captured_qp *flow,
+                               const struct record *frame)
+{
+    const struct message *read = &flow->previous;
+    /* The two directions' framing may differ by a tag. */
+    double payload_bytes = fmax((double)frame->wire_bytes - header_bytes(watch, frame), 256);
+    double packets = ceil((double)read->bytes / exp2(round(log2(payload_bytes))));
+    uint32_t end_psn = psn_add(read->first_psn, (uint32_t)packets);
+
+    if (flow->messages && read->verb == REQUEST_READ && psn_diff(end_psn, flow->next_psn) > 0)
+        flow->next_psn = end_psn;
+}
+
 static void take_frame(struct capture_watch *watch, const struct record *frame)
 {
     if (frame->flow >= watch->flows->len)
@@ -141,9 +158,11 @@ static void take_frame(struct capture_watch *watch, const struct record *frame)
     if (!(frame->flags & RECORD_REVERSE) && roce_is(frame->opcode, ROCE_IS_REQUEST) &&
         !roce_is(frame->opcode, ROCE_HAS_DETH)) {
         take_request(watch, flow, frame);
+    } else if (frame->opcode == ROCE_READ_FIRST || frame->opcode == ROCE_READ_MIDDLE) {
+        take_full_response(watch, flow, frame);
     } else if (frame->flags & RECORD_REVERSE && flow->messages && !flow->open &&
                !flow->answered_ns && roce_is(frame->opcode, ROCE_HAS_AETH) &&
-               roce_syndrome_is_ack(frame->syndrome) && frame->opcode != ROCE_READ_FIRST &&
+               roce_syndrome_is_ack(frame->syndrome) &&
                psn_diff(frame->psn, flow->next_psn) >= -1) {
         flow->answered_ns = frame->time_ns;
         draft_complete(watch->draft, flow->qp, flow->messages, flow->previous.first_ns,

@@ -8,6 +8,7 @@ import pcaps
 from harness import VERBS, Run, anytest, run, run_into
 from pcaps import Frame
 from traced import READ, SEND, WRITE, Process, analyze, counts, replay, ring, trace
+from traffic import US, Link, capture
 
 POSTED, COMPLETED, RECEIVED = 1, 2, 3
 
@@ -216,6 +217,19 @@ def test_a_diagnosis_explains_the_workloads_straggler(tmp_path, slow_ring):
 def test_the_plan_has_the_workload_in_place_of_the_usual_loads(slow_ring):
     plan = anytest("diagnose", "--workload", slow_ring, "--dry-run", status=0).stdout
     assert "e2e  the workload" in plan and "symptom." not in plan
+
+
+def test_a_read_that_is_resumed_in_a_capture_is_replayed_once(tmp_path):
+    link = Link()
+    for at, psn, packets, seen in (0, 0, 8, 3), (100 * US, 3, 5, 5), (200 * US, 8, 8, 8):
+        link.request(at, psn, 0x0c, pcaps.reth(packets * 1024))
+        for n in range(seen):
+            opcode = 0x0d if n == 0 else 0x0f if n == packets - 1 else 0x0e
+            link.reply(at + (3 + n) * US, link.first_psn + psn + n, opcode,
+                       (b"" if opcode == 0x0e else pcaps.aeth()) + bytes(1024))
+    (tmp_path / "c.pcap").write_bytes(capture(link.frames))
+    text = anytest("analyze", tmp_path / "c.pcap", "--write-scenario", "-").stdout
+    assert text.count('verb = "read"') == text.count("bytes = 8192;") == 2
 
 
 def test_a_captured_ring_keeps_its_pairs_and_bursts(tmp_path):
