@@ -42,7 +42,7 @@ struct key {
     enum key_type type;
     size_t offset, size;  /* the size of one element, in a list */
     const char *fallback; /* as a user would write it; a list's goes by commas */
-    const char *derived;  /* no fallback, but a rule supplies one: how, in words */
+    const char *derived;  /* a rule supplies the value, in place of any fallback: how, in words */
     uint64_t min, max;
     bool power_of_two;
     const char *word; /* stands for word_value; for all zeros in a field that is no number */

@@ -52,7 +52,8 @@ static bool holds_default(const struct key *key, const void *object)
 
     if (key_takes_list(key))
         return count == 0;
-    return key->fallback && strcmp(key_format(key, elements, text), key->fallback) == 0;
+    return key->fallback && !key->derived &&
+           strcmp(key_format(key, elements, text), key->fallback) == 0;
 }
 
 static void write_value(GString *out, const struct key *list, const void *object, int indent)

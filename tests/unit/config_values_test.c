@@ -221,6 +221,20 @@ static void text_round_trips(void **state)
     free(testbed);
 }
 
+static void text_keeps_a_class_that_is_not_the_links(void **state)
+{
+    const char *testbed = ON_MODEL "link.dscp = 24;";
+    char *text = config_text(
+        LOAD(.scenario.text = HEAD "flows = ({ dscp = 26; }, {});", .testbed.text = testbed),
+        CONFIG_SCENARIO);
+
+    (void)state;
+    LOAD(.scenario.text = text, .testbed.text = testbed);
+    assert_int_equal(loaded.scenario.flows[0].dscp, 26);
+    assert_int_equal(loaded.scenario.flows[1].dscp, 24);
+    free(text);
+}
+
 static void public_text_keeps_the_secrets(void **state)
 {
     char *plain = config_text(LOAD(.testbed.file = "model"), CONFIG_TESTBED_PUBLIC);
@@ -247,6 +261,7 @@ int main(void)
         cmocka_unit_test(faults_are_derived),
         cmocka_unit_test(model_declares_its_defaults),
         cmocka_unit_test(text_round_trips),
+        cmocka_unit_test(text_keeps_a_class_that_is_not_the_links),
         cmocka_unit_test(public_text_keeps_the_secrets),
     };
 
