@@ -1,6 +1,8 @@
 /* Questions that stages and the orchestrator ask of a compiled plan. */
 #include "common/plan/plan.h"
 
+#include "common/plan/workers.h"
+
 #define HOP_LIMIT 64
 
 /* The end that sends a flow's data. */
@@ -12,12 +14,19 @@ static const struct plan_end *data_source(const struct plan *plan, const struct 
     return &flow->end[group->conf.verb == ROCE_VERB_READ ? SIDE_RESPONDER : SIDE_REQUESTER];
 }
 
+/* The crowds that searches and workers add send a few packets on each QP, which are no load. */
+static bool is_idle_crowd(const struct plan_group *group)
+{
+    return group->conf.crowd && group->message_packets == 1 && group->conf.messages &&
+           group->conf.messages <= 2 * PLAN_PROBES;
+}
+
 static uint64_t rate_at_bps(const struct plan *plan, uint32_t g, uint64_t at_ns)
 {
     const struct plan_group *group = &plan->groups[g];
     uint64_t rate = group->rate_bps;
 
-    if (group->sequenced || group->conf.crowd || at_ns < group->conf.start_ns ||
+    if (group->sequenced || is_idle_crowd(group) || at_ns < group->conf.start_ns ||
         at_ns >= group->conf.stop_ns)
         return 0;
     for (const struct plan_phase *p = plan->phases;

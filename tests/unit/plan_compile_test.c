@@ -148,6 +148,10 @@ static void the_peak_is_that_of_the_busiest_port_and_phase(void **state)
 
     (void)state;
     assert_int_equal(plan_peak_bps(plan), UINT64_C(35000000000));
+    plan = plan_of(SCENARIO("np", "flows = ({ crowd = true; rate = \"1Gbps\"; },"
+                                  "{ crowd = true; message = 64; messages = 1; });"),
+                   "");
+    assert_int_equal(plan_peak_bps(plan), UINT64_C(1000000000));
 }
 
 static uint64_t slack_of(const char *scenario)
