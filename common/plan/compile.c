@@ -273,7 +273,7 @@ static const char *obstacle(const struct plan *plan, const struct plan_rule *rul
 
 static int place_rule(struct plan *plan, const struct plan_rule *rule, struct error *err)
 {
-    const char *why = "";
+    const char *why = "all flows are crowds; name one in its `flows`";
     bool acts = false;
 
     for (uint32_t g = 0; g < plan->group_count; g++) {

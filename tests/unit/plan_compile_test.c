@@ -188,6 +188,8 @@ static void what_cannot_run_is_refused_by_name(void **state)
           "emulated responder" },
         { SCENARIO("e2e", "flows = ({}); rules = ({ action = \"drop\"; });"), "", "emulated end" },
         { SCENARIO("cp", "flows = ({}); rules = ({ action = \"nak\"; });"), "", "open loop" },
+        { SCENARIO("np", "flows = ({ crowd = true; }); rules = ({ action = \"drop\"; });"), "",
+          "all flows are crowds" },
         { SCENARIO("rp", "flows = ({ verb = \"read\"; }); rules = ({ action = \"rnr\"; });"), "",
           "read_request" },
         { SCENARIO("np", "flows = ({}); rules = ({ action = \"drop\"; on = \"read_request\"; });"),
