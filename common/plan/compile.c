@@ -382,6 +382,22 @@ static int compile_flows(struct compiler *c, struct error *err)
     return rc;
 }
 
+/* Each host runs a model of its own, and nothing joins them. */
+static int check_model_hosts(const struct plan *plan, const struct testbed *testbed,
+                             struct error *err)
+{
+    for (uint32_t i = 0; testbed->kind == TESTBED_MODEL && i < plan->flow_count; i++) {
+        const struct plan_end *ends = plan->flows[i].end;
+
+        if (ends[0].host != ends[1].host)
+            return error_set(err, -EINVAL,
+                             "the model carries no frames from host %s to host %s; give one host "
+                             "all the ports and NICs",
+                             testbed->hosts[ends[0].host].name, testbed->hosts[ends[1].host].name);
+    }
+    return 0;
+}
+
 static int compile(struct compiler *c, struct error *err)
 {
     const struct scenario *scenario = c->scenario;
@@ -400,6 +416,8 @@ static int compile(struct compiler *c, struct error *err)
                          "it may fill the switch's buffer, at the cost of other traffic; set "
                          "limits.fill_buffer = true to allow that");
     rc = workload_is_set(&scenario->workload) ? compile_workload(c, err) : compile_flows(c, err);
+    if (!rc)
+        rc = check_model_hosts(c->plan, testbed, err);
     return rc ? rc : check_limits(c->plan, testbed, err);
 }
 

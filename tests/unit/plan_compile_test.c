@@ -183,6 +183,10 @@ static void what_cannot_run_is_refused_by_name(void **state)
           "limits.rate = \"50Gbps\"; tester.pacer = \"filler\";", "fillers included" },
         { SCENARIO("np", "flows = ({});"), "tester = { lanes = 2; pacer = \"filler\"; };",
           "a port to themselves" },
+        { SCENARIO("e2e", "flows = ({});"),
+          "hosts = { name = \"a,b\"; nics = { name = n; device = model; address = 198.18.0.1;"
+          "roles = [sender, receiver]; }; };",
+          "no frames from host a to host b" },
         { SCENARIO("rp", "flows = ({}); sequence = ({});"), "", "a NIC sends" },
         { SCENARIO("np", "flows = ({}); rules = ({ action = \"nak\"; });"), "",
           "emulated responder" },
