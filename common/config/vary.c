@@ -125,7 +125,8 @@ static int read_step(const char *step, struct range *range, struct error *err)
 
     if (units_parse(multiplies ? UNITS_COUNT : range->units, step + multiplies, &quantity) ||
         quantity.value <= (multiplies ? 1 : 0) ||
-        (!multiplies && range->units != UNITS_RATIO && quantity.value < 1))
+        (!multiplies && range->units != UNITS_RATIO && quantity.value < 1) ||
+        (!multiplies && range->percent && quantity.bare && quantity.value >= 1))
         return error_set(err, -EINVAL,
                          "the step is \"%s\"; give an amount in the key's units, or a factor such "
                          "as x2",

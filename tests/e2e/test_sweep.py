@@ -99,7 +99,7 @@ def test_ranges(key, values, points):
     (["model.noise=1..8us"], "give both ends"), (["seed=1..9:0"], "the step"),
     (["seed=0..9:x2"], "from 0"), (["seed=1..1000000000000:1"], "limit of 500"),
     (["seed=1..30:1", "flows.qps=1..30:1"], "limit of 500"), (["seed=1", "seed=2"], "twice"),
-    (["limits.duration=1s,10us"], "point 2"),
+    (["limits.duration=1s,10us"], "point 2"), (["flows.rate=10%..100%:10"], "the step"),
 ])
 def test_bad_values_are_refused_before_anything_is_sent(tmp_path, varied, words):
     flags = [word for text in varied for word in ("--vary", text)]
