@@ -24,12 +24,14 @@ static const char *plain_number(double value, int digits, const char *suffix)
 
 const char *quantity_digits(double value, const char *unit, int digits)
 {
+    double rounds_to_1000 = digits < 4 ? 999.5 : 999.95;
+
     for (size_t i = 0; i < ARRAY_SIZE(scales); i++) {
         size_t step = 0;
 
         if (strcmp(unit, scales[i].unit) != 0)
             continue;
-        for (; fabs(value) >= 999.95 && step + 1 < ARRAY_SIZE(scales[i].steps); step++)
+        for (; fabs(value) >= rounds_to_1000 && step + 1 < ARRAY_SIZE(scales[i].steps); step++)
             value /= 1000;
         return plain_number(value, digits, scales[i].steps[step]);
     }

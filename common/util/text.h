@@ -8,6 +8,7 @@
 
 /* Four digits and a fitting prefix for "ns", "bit/s", "bytes" and "1/s"; whole counts in full. */
 const char *quantity(double value, const char *unit);
+/* The same with three or more digits. */
 const char *quantity_digits(double value, const char *unit, int digits);
 
 /* "first; second", or the one that is neither NULL nor empty. */

@@ -3,6 +3,7 @@
 #include "tests/unit/config_support.h"
 
 #include "common/roce/wire.h"
+#include "common/util/text.h"
 
 static void units_convert(void **state)
 {
@@ -56,6 +57,14 @@ static void units_convert(void **state)
         assert_int_equal(*(uint64_t *)((char *)&loaded + cases[i].offset), cases[i].expected);
     }
     assert_true(LOAD(.testbed.file = "model", SETS("tolerance=20%"))->testbed.tolerance == 0.2);
+}
+
+static void a_figure_that_rounds_up_takes_the_next_unit(void **state)
+{
+    (void)state;
+    assert_string_equal(quantity_digits(999400, "ns", 3), "999 us");
+    assert_string_equal(quantity_digits(999600, "ns", 3), "1 ms");
+    assert_string_equal(quantity(999600, "ns"), "999.6 us");
 }
 
 static void sloppy_text_loads(void **state)
@@ -254,6 +263,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(units_convert),
+        cmocka_unit_test(a_figure_that_rounds_up_takes_the_next_unit),
         cmocka_unit_test(sloppy_text_loads),
         cmocka_unit_test(defaults_apply),
         cmocka_unit_test(sets_select_entries),
