@@ -7,9 +7,9 @@
 
 /* The end that sends a flow's data. */
 static const struct plan_end *data_source(const struct plan *plan, const struct plan_group *group,
-                                          uint32_t sender)
+                                          uint32_t nth)
 {
-    const struct plan_flow *flow = &plan->flows[group->first_flow + sender * group->conf.qps];
+    const struct plan_flow *flow = &plan->flows[group->first_flow + nth];
 
     return &flow->end[group->conf.verb == ROCE_VERB_READ ? SIDE_RESPONDER : SIDE_REQUESTER];
 }
@@ -44,15 +44,17 @@ static uint64_t busiest_bps(const struct plan *plan, uint64_t at_ns)
     for (uint32_t g = 0; g < plan->group_count; g++) {
         const struct plan_group *group = &plan->groups[g];
         uint64_t each_bps = rate_at_bps(plan, g, at_ns) / group->conf.senders;
+        /* With several receivers, each QP's data may have another source, as in a READ. */
+        uint32_t parts = group->conf.receivers > 1 && !group->conf.spread ? group->conf.qps : 1;
 
-        for (uint32_t s = 0; s < group->conf.senders; s++) {
-            const struct plan_end *end = data_source(plan, group, s);
+        for (uint32_t nth = 0; nth < group->flow_count; nth += group->conf.qps / parts) {
+            const struct plan_end *end = data_source(plan, group, nth);
 
             if (end->host == PLAN_NO_HOST)
                 continue;
             uint64_t *sum = &load[end->host][end->device + (end->emulated ? 0 : HOST_PORTS_MAX)];
 
-            *sum += each_bps;
+            *sum += each_bps / parts + (nth % parts < each_bps % parts);
             peak_bps = max_u64(peak_bps, *sum);
         }
     }

@@ -152,6 +152,14 @@ static void the_peak_is_that_of_the_busiest_port_and_phase(void **state)
                                   "{ crowd = true; message = 64; messages = 1; });"),
                    "");
     assert_int_equal(plan_peak_bps(plan), UINT64_C(1000000000));
+    plan =
+        plan_of(SCENARIO("e2e", "flows = ({ verb = read; qps = 2; receivers = 2; rate = 10Gbps; },"
+                                "{ verb = read; first_receiver = 1; rate = 10Gbps; });"),
+                "hosts.nics = ({ name = s; address = 198.18.0.1; roles = sender; },"
+                "{ name = a; address = 198.18.0.2; roles = receiver; },"
+                "{ name = b; address = 198.18.0.3; roles = receiver; });"
+                "hosts.nics.device = model;");
+    assert_int_equal(plan_peak_bps(plan), UINT64_C(15000000000));
 }
 
 static uint64_t slack_of(const char *scenario)
