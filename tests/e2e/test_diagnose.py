@@ -154,6 +154,15 @@ def test_one_nic_can_be_tested_alone(tmp_path):
     assert "no such NIC" in anytest("diagnose", "--device", "mlx5_9", status=2).stderr
 
 
+def test_a_sender_that_is_listed_after_the_receiver_is_loaded_end_to_end(tmp_path):
+    testbed = tmp_path / "receiver-first.cfg"
+    testbed.write_text(worlds.model_text().replace('["receiver"]', '["sender"]')
+                       .replace('["sender"]', '["receiver"]', 1))
+    done = diagnose(tmp_path / "run", {}, "--testbed", testbed, "--device", "sender1",
+                    "--symptom", "slow", status=3)
+    assert done.value("symptom.slow") is False
+
+
 def test_a_hash_collision_is_no_scheduler_fault(tmp_path):
     done = diagnose(tmp_path / "run", {"model.switch.paths": 2}, "--role", "cp", status=3)
     assert blamed(done) == []

@@ -26,7 +26,11 @@ static int choose_devices(struct diagnose_job *job, const char *only, struct err
 
         devices->end = search_devices(testbed, role);
         if (only && role != ROLE_CP) {
-            roles[role] &= nics_number(testbed, nic, role, &devices->first);
+            uint32_t number;
+            bool has_role = nics_number(testbed, nic, role, &number);
+
+            roles[role] &= has_role;
+            devices->first = has_role ? number : 0; /* the end-to-end loads need both ends */
             devices->end = devices->first + 1;
         }
         job->diagnosis.roles[role] = roles[role];
