@@ -1,4 +1,6 @@
 """`anytest diagnose` on the model, with faults that it is not told of."""
+import re
+
 import pytest
 
 import campaign
@@ -31,6 +33,15 @@ def gates(done, role):
 def four_senders(tmp_path):
     """The model with fewer sender NICs, since each takes a while to survey."""
     return write_testbed(tmp_path / "four.cfg", senders=4)
+
+
+@pytest.fixture
+def both_roles(tmp_path):
+    """Three NICs that each send and receive."""
+    path = tmp_path / "both.cfg"
+    path.write_text(re.sub(r'\["(sender|receiver)"\]', '["sender", "receiver"]',
+                           worlds.model_text(2, declared=False)))
+    return path
 
 
 @pytest.mark.parametrize("key, value, when, trigger", [
@@ -161,6 +172,16 @@ def test_a_sender_that_is_listed_after_the_receiver_is_loaded_end_to_end(tmp_pat
     done = diagnose(tmp_path / "run", {}, "--testbed", testbed, "--device", "sender1",
                     "--symptom", "slow", status=3)
     assert done.value("symptom.slow") is False
+
+
+def test_a_nic_that_ignores_pauses_is_a_sender_of_the_loads(tmp_path, both_roles):
+    sets = fault("rp.heeds_pause", "false") | {
+        "model.fault.device": "receiver0", "model.switch.pfc": "true", "model.cp.xoff": "200KB"}
+    done = diagnose(tmp_path / "run", sets, "--testbed", both_roles, "--role", "rp",
+                    "--symptom", "pause")
+    assert done.finding_keys == ["rp.heeds_pause"]
+    [load] = (trial for trial in done.trials() if trial["label"].startswith("end to end"))
+    assert "first_sender = 1;" in load["scenario"], "the last two send to the first"
 
 
 def test_a_hash_collision_is_no_scheduler_fault(tmp_path):

@@ -3,6 +3,8 @@
 
 #include <glib.h>
 
+#include "common/config/nics.h"
+
 #define PAYLOAD_SHARE 0.85 /* of the bytes on the wire, and a margin */
 
 static const struct symptom_load {
@@ -23,14 +25,23 @@ struct ends {
     uint32_t sender, receiver;
 };
 
+/* By its name, since a trial of two NICs is not moved onto the suspect by its scale. */
+static uint32_t number_of(const struct search *search, const struct suspect *suspect)
+{
+    for (uint32_t n = 0; n < search_devices(&search->testbed, suspect->role); n++)
+        if (text_is(nics_name_of(&search->testbed, suspect->role, n).text, suspect->device))
+            return n;
+    return search->steps[suspect->step].request->scale.device;
+}
+
 static struct ends choose_ends(const struct search *search, const struct device_range *devices,
                                struct suspect *suspects)
 {
     const struct suspect *np = FIND(s, suspects, s->confirmed && s->role == ROLE_NP);
     const struct suspect *rp = FIND(s, suspects, s->confirmed && s->role == ROLE_RP);
     struct ends ends = {
-        rp ? search->steps[rp->step].request->scale.device : devices[ROLE_RP].first,
-        np ? search->steps[np->step].request->scale.device : devices[ROLE_NP].first,
+        rp ? number_of(search, rp) : devices[ROLE_RP].first,
+        np ? number_of(search, np) : devices[ROLE_NP].first,
     };
 
     for (uint32_t other = search_devices(&search->testbed, ROLE_NP);
