@@ -209,6 +209,11 @@ def test_a_silent_device_is_not_accused(tmp_path):
     assert len(gates(done, "rp")) == 1 + 8, "what fails side by side is tried on each NIC"
 
 
+def test_nics_with_both_roles_may_show_that_they_reach_each_other(tmp_path, both_roles):
+    done = diagnose(tmp_path / "run", {"model.silent": "true"}, "--testbed", both_roles, status=3)
+    assert "e2e: do the NICs reach each other" in [trial["label"] for trial in done.trials()]
+
+
 @pytest.mark.parametrize("key, value", [("rp.recovery", "selective"), ("rp.ack_timeout", "500us")])
 def test_a_fault_of_loss_recovery_gets_a_trial_of_its_own(tmp_path, key, value):
     done = diagnose(tmp_path / "run", fault(key, value, "qps >= 14"), "--device", "sender0")

@@ -166,6 +166,16 @@ static unsigned run_workload(struct search *search)
     return run_open_load(search, "the workload") & 1U << SYMPTOM_SLOW;
 }
 
+/* The most that can send to the first receiver, which may be a sender too. */
+static uint32_t gate_senders(const struct search *search)
+{
+    uint32_t others = 0;
+
+    for (uint32_t n = 0; n < search_senders(&search->testbed, ROLE_E2E); n++)
+        others += !search_same_nic(&search->testbed, n, 0);
+    return MIN(others, search_full_senders(search, ROLE_E2E));
+}
+
 /*
  * A path that fails its gates must not be loaded end to end. But silence may only mean that the
  * tester's NIC keeps RoCE from DPDK, and then the NICs can still show that they reach each other.
@@ -173,7 +183,7 @@ static unsigned run_workload(struct search *search)
 bool search_symptoms(struct search *search, const struct symptom *only,
                      const struct device_range *devices, struct suspect *suspects)
 {
-    uint32_t senders = search_full_senders(search, ROLE_E2E);
+    uint32_t senders = gate_senders(search);
     unsigned wanted = only ? 1U << (only - symptoms) : ~0U, appeared = 0;
     bool has_suspect = FIND(s, suspects, s->confirmed && s->role == ROLE_RP);
 
