@@ -242,6 +242,12 @@ def test_the_testers_backlog_is_no_ets_delay(tmp_path):
     assert seen and all(figure.get("low", 0) < 21e3 for figure in seen)
 
 
+@pytest.mark.parametrize("key, value", [("limits.pause", "1ns"), ("limits.rate", "100kbps")])
+def test_a_trial_that_the_limits_shrink_to_nothing_is_only_skipped(tmp_path, key, value):
+    done = diagnose(tmp_path / "run", {key: value}, "--role", "np", status=3)
+    assert "Skipped np: " in done.done.stdout and "the run failed" not in done.result["verdict"]
+
+
 def test_an_unknown_symptom():
     done = anytest("diagnose", "--symptom", "x", status=2)
     assert "collapse, unfairness, latency, pause or slow" in done.stderr

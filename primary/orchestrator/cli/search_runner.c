@@ -48,20 +48,19 @@ static int run(void *context, const struct trial_request *request, struct error 
     const struct search_runner *runner = context;
     struct config config;
     struct error refusal;
-    int rc = scenario_recheck(&request->scenario, err);
 
-    if (rc) {
-        error_prefix(err, "%s", request->purpose);
-        return rc;
-    }
-    if (configure(runner, request, &config, &refusal)) {
+    /* Tight limits may shrink a trial to what no scenario can state. */
+    if (scenario_recheck(&request->scenario, &refusal) ||
+        configure(runner, request, &config, &refusal)) {
         journal_list(&runner->experiment->journal, "skipped",
                      textf("%s: %s", request->purpose, refusal.text));
         return 0;
     }
     if (!runner->experiment->pending && monotonic_ns() + trial_ns(&config) > runner->deadline_ns)
         return -ETIME;
-    rc = run_next_trial(runner->experiment, &config, request->purpose, &request->tags, err);
+
+    int rc = run_next_trial(runner->experiment, &config, request->purpose, &request->tags, err);
+
     return rc ? rc : 1;
 }
 
