@@ -1,4 +1,5 @@
 """anytest replay, the collectives, and a workload as the load of a diagnosis, on the model."""
+import bz2
 import json
 
 import numpy
@@ -244,3 +245,12 @@ def test_a_captured_ring_keeps_its_pairs_and_bursts(tmp_path):
                   done.result["application"]["peers"]) == list(zip("0123", "1230"))
     posts = times(done, POSTED)
     assert list(posts - posts[0]) == [burst * 10**6 for burst in range(3) for _ in range(8)]
+
+
+def test_a_compressed_capture_is_not_taken_for_a_scenario(tmp_path):
+    frames = [Frame(n * 350, pcaps.roce("10.0.0.1", "10.0.0.2", 0x04, 7, n, bytes(64)))
+              for n in range(3000)]
+    packed = bz2.compress(pcaps.pcap(frames))
+    assert 0 not in packed[:64]
+    (tmp_path / "job.pcap.bz2").write_bytes(packed)
+    assert counts(replay(tmp_path / "run", tmp_path / "job.pcap.bz2").result)["requests"] == 3000

@@ -21,18 +21,27 @@ const char *const *workload_paths(const char *first, const char *const *rest)
     return arena_copy(paths->data, (paths->len + 1) * sizeof(first));
 }
 
+/* A compressed capture may well have no NUL among its first bytes. */
+static bool is_text(const char *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (g_ascii_iscntrl(bytes[i]) && !g_ascii_isspace(bytes[i]))
+            return false;
+    return true;
+}
+
 /* A scenario goes by a shipped name, or is text. A trace is a folder, and a capture is binary. */
 static bool is_scenario(const char *path)
 {
     FILE *file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "rbe") : NULL;
-    char start[64];
+    char start[512];
     size_t count = file ? fread(start, 1, sizeof(start), file) : 0;
     struct config config FREED_ON_RETURN = { 0 };
 
     if (file)
         fclose(file);
     if (file || g_str_has_suffix(path, ".cfg") || text_is(path, "-"))
-        return g_str_has_suffix(path, ".cfg") || !memchr(start, '\0', count);
+        return g_str_has_suffix(path, ".cfg") || is_text(start, count);
     return !g_file_test(path, G_FILE_TEST_EXISTS) &&
            !config_load(&(struct config_request){ .scenario.file = path }, &config,
                         &(struct error){ "" });
