@@ -9,7 +9,8 @@ import tempfile
 import h5py
 import pytest
 
-from harness import BIN, TIMEOUT, Run, anytest, run
+from dumps import fleet, write_tree
+from harness import BIN, TIMEOUT, Run, anytest, run, run_into
 from tree import Tree
 
 SCENARIO = "np/cnp-line-rate"
@@ -225,3 +226,18 @@ def test_two_hosts_on_one_machine_start_together(tmp_path):
     assert trial["complete"] and [host["name"] for host in trial["hosts"]] == ["a", "b"]
     assert trial["hosts"][0]["clock_error_ns"] == trial["hosts"][1]["clock_error_ns"] > 0
     assert both.records("a-tx0")["time_ns"].max() > trial["hosts"][0]["start_ns"]
+
+
+def test_a_folder_whose_name_is_not_utf8(tmp_path):
+    odd = tmp_path / os.fsdecode(b"caf\xe9")
+    clean = {"status": 0, "errors": "replace"}
+    for words in (("scan", "--testbed", "fleet", "--hosts", "gpu[001-004]"),
+                  ("triage", write_tree(odd / "counters", fleet(6, 2)))):
+        assert run_into(odd / words[0], *words, **clean).result["findings"] == []
+
+    # A host on this machine is told the folder in JSON, so no trial can be recorded there.
+    refused = run_into(odd / "refused", "diagnose", status=3, errors="replace")
+    assert "not UTF-8; choose another" in refused.done.stderr
+    run_into(tmp_path / "run", "diagnose", "--role", "np", status=3).folder.rename(odd / "run")
+    predicted = run_into(tmp_path / "next", "whatif", odd / "run", "np/cnp-line-rate", **clean)
+    assert predicted.result["prediction_of"] and (odd / "run" / "twin.cfg").exists()
