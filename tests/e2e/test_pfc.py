@@ -60,3 +60,10 @@ def test_a_search_outlives_two_trials_above_the_pause_limit(tmp_path):
     done = anytest("diagnose", "--role", "cp", *set_flags(PFC | sets), "-o", tmp_path, status=3)
     assert done.stderr.count("above limits.pause") >= 2
     assert "3 trials had paused the fabric for too long" in Run(tmp_path).result["verdict"]
+
+
+def test_the_third_such_trial_ends_a_fingerprint_for_every_role(tmp_path):
+    sets = {"model.switch.pfc": "true", "model.cp.xoff": "30KB", "model.np.drain_rate": "60Gbps",
+            "limits.pause": "1us"}
+    anytest("fingerprint", *set_flags(sets), "-o", tmp_path, status=3)
+    assert Run(tmp_path).trials()[-1]["label"].startswith("np: ")

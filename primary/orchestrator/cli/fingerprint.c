@@ -1,17 +1,21 @@
 /* anytest fingerprint: each role's search in turn, on one pipeline. */
+#include <errno.h>
+
 #include "primary/orchestrator/cli/search_runner.h"
 
 static int perform(struct experiment *experiment, void *context, struct error *err)
 {
     struct search_runner *runner = context;
+    bool overpaused = false; /* the allowance is for all the roles together */
     int rc = 0;
 
-    for (enum role role = 0; !rc && role < DEVICE_ROLES; role++) {
+    for (enum role role = 0; !rc && !overpaused && role < DEVICE_ROLES; role++) {
         if (!runner->roles[role])
             continue;
         struct search *search = search_runner_start(runner, experiment, SEARCH_TRIALS_MAX, err);
 
         search_fingerprint(search, role);
+        overpaused = search->rc == -ECANCELED;
         rc = search_runner_finish(runner, search);
     }
     return rc;
