@@ -80,6 +80,12 @@ def test_a_slow_receiver_is_one_finding_within_the_limit_on_pauses(tmp_path, los
     assert entry["low"] <= 30e9 <= entry["high"]
 
 
+@pytest.mark.parametrize("limit", ["1us", "50us"])
+def test_a_short_limit_on_pauses_makes_no_receiver_seem_dead(tmp_path, limit):
+    done = anytest("fingerprint", "--role", "np", "--set", f"limits.pause={limit}", "-o", tmp_path)
+    assert "never answered" not in done.stdout and Run(tmp_path).value("np.cnp_interval")
+
+
 def test_a_burst_that_the_nic_absorbs_blames_nobody(tmp_path):
     result = run(tmp_path / "run", "np/drain-rate",
                  {"model.np.drain_rate": "50Gbps", "flows.stop": "30us"}).result

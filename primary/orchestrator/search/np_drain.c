@@ -37,11 +37,15 @@ static const struct search_result *run_burst(struct search *search, const struct
     double crowd_ns = search_packets_ns(search->scale.qps, 256, search->link_bps); /* goes first */
     struct scenario *scenario = search_open(
         search, "np/drain-rate", fmin(crowd_ns + fmax(for_ns, NS_PER_US), search->longest_ns));
+    struct flow_conf *flow = search_flow(search, NULL);
 
     scenario->mtu_bytes = burst->mtu_bytes;
     scenario_set_rate(scenario, burst->bps);
-    search_flow(search, NULL)->start_ns = whole_ns(crowd_ns);
-    search_flow(search, NULL)->stop_ns = whole_ns(crowd_ns + for_ns);
+    flow->start_ns = whole_ns(crowd_ns);
+    flow->stop_ns = whole_ns(crowd_ns + for_ns);
+    /* limits.pause may end it before any packet asks for an ACK, and the NIC would seem dead. */
+    if (for_ns < search_packets_ns(QPS * (flow->ack_every + 1.0), burst->mtu_bytes, burst->bps))
+        flow->ack_every = 1;
     return search_run(search, "np: how fast its host takes data");
 }
 
