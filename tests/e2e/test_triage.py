@@ -511,3 +511,17 @@ def test_the_doctor_applies_the_same_rules(tmp_path):
         assert row_of(rows, check, "nic")[0] == outcome and said in row_of(rows, check, "nic")[1]
     rows = examine(host, {"declared.rp.controller": "rtt"})
     assert "congestion" not in {row["check"] for row in rows}
+
+
+def lspci(lanes):
+    return ("3b:00.0 Ethernet controller: Mellanox Technologies MT2892 Family [ConnectX-6 Dx]\n"
+            "\tCapabilities: [60] Express (v2) Endpoint, MSI 00\n"
+            "\t\tLnkCap:\tPort #0, Speed 16GT/s, Width x16, ASPM not supported\n"
+            f"\t\tLnkSta:\tSpeed 16GT/s, Width x{lanes}\n")
+
+
+def test_lspci_of_one_card_is_read_and_that_of_many_is_not(tmp_path):
+    for (host, rail), nic in fleet(6, 2).items():
+        cards = {ODD: lspci(4), ("gpu005", 0): lspci(16) + lspci(1)}.get((host, rail), lspci(16))
+        write(tmp_path / f"tree/{host}/eth{rail}.txt", ethtool(nic[0]) + cards)
+    assert named(triage(tmp_path, tmp_path / "tree", status=1)) == {("gpu003 eth1", "host.pcie")}

@@ -10,6 +10,7 @@ enum dump_format {
     FORMAT_RDMA,
     FORMAT_JSON,
     FORMAT_METRICS,
+    FORMAT_LSPCI,
 };
 
 /* What is known of one host's lines so far. pdsh mixes the lines of many hosts. */
@@ -22,6 +23,8 @@ struct host_context {
     const char *file;   /* of sysfs, whose value comes next */
     GString *json;      /* while its brackets are open */
     int depth;
+    const char *pcie, *pcie_device; /* lspci's last LnkSta, and whose it was taken for */
+    bool several_cards;             /* lspci gave unlike ones for one device */
     /* The devices that it gave counters of: interfaces first, and then RDMA devices. */
     struct {
         const char *first;
@@ -76,6 +79,9 @@ bool line_is_rdma(struct dump *dump, struct host_context *context, char *line);
 bool line_is_json(struct dump *dump, struct host_context *context, char *line);
 bool line_is_metric(struct dump *dump, struct host_context *context, char *line);
 bool line_is_of_tool(struct dump *dump, struct host_context *context, char *line);
+
+/* Such as LnkSta, which is not a host's prefix. */
+bool name_is_of_lspci(const char *name);
 
 /* The device in a path of sysfs, or NULL. */
 const char *sysfs_device(struct dump *dump, const char *path, bool *rdma);

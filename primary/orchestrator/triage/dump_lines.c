@@ -288,16 +288,30 @@ bool line_is_metric(struct dump *dump, struct host_context *context, char *line)
     return true;
 }
 
+bool name_is_of_lspci(const char *name)
+{
+    return text_is(name, "LnkSta") || text_is(name, "LnkCap");
+}
+
 static void add_link_of_lspci(struct dump *dump, struct host_context *context, const char *line)
 {
     const char *speed = strstr(line, "Speed "), *width = strstr(line, "Width x");
     bool now = g_str_has_prefix(line, "LnkSta");
 
-    if (speed && width) {
-        add(dump, context, now ? "current_link_speed" : "max_link_speed", speed + strlen("Speed "));
-        add(dump, context, now ? "current_link_width" : "max_link_width",
-            width + strlen("Width x"));
-    }
+    if (!speed || !width)
+        return;
+    dump_add(dump,
+             (struct row){ context, context->device, now ? "current_link_speed" : "max_link_speed",
+                           speed + strlen("Speed "), .format = FORMAT_LSPCI });
+    dump_add(dump,
+             (struct row){ context, context->device, now ? "current_link_width" : "max_link_width",
+                           width + strlen("Width x"), .format = FORMAT_LSPCI });
+    if (!now)
+        return;
+    context->several_cards |= context->pcie && !text_is(context->pcie, line) &&
+                              text_is(context->pcie_device, context->device);
+    context->pcie = line;
+    context->pcie_device = context->device;
 }
 
 static void add_pfc_of_mlnx_qos(struct dump *dump, struct host_context *context, const char *flags)

@@ -151,10 +151,24 @@ static int by_time(const void *a, const void *b)
     return COMPARE(one->time_s, other->time_s);
 }
 
+/* What only the whole file tells of its settings. */
+static void settle_settings(struct dump *dump)
+{
+    guint kept = 0;
+
+    EACH_OF (struct row, row, dump->rows) {
+        /* A list of a whole machine's cards does not say which one is this NIC. */
+        if (row->format != FORMAT_LSPCI || !row->context->several_cards)
+            g_array_index(dump->rows, struct row, kept++) = *row;
+    }
+    g_array_set_size(dump->rows, kept);
+}
+
 void dump_commit(struct dump *dump)
 {
     const struct row *rows = (struct row *)dump->rows->data;
 
+    settle_settings(dump);
     g_array_sort(dump->rows, by_time); /* which keeps the order of equals */
     for (size_t first = 0, end; first < dump->rows->len; first = end) {
         const char *host = host_of(dump, rows[first].context);

@@ -228,7 +228,7 @@ static char *take_prefix(struct dump *dump, struct host_context **context, char 
         return NULL;
     *colon = '\0';
     if (is_file ? *line == '/' || sysfs_is_known(line) || strstr(line, "ports/")
-                : name_is_known(line) || is_label(line)) {
+                : name_is_known(line) || is_label(line) || name_is_of_lspci(line)) {
         *colon = ':';
         return NULL;
     }
