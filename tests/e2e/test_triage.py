@@ -525,3 +525,18 @@ def test_lspci_of_one_card_is_read_and_that_of_many_is_not(tmp_path):
         cards = {ODD: lspci(4), ("gpu005", 0): lspci(16) + lspci(1)}.get((host, rail), lspci(16))
         write(tmp_path / f"tree/{host}/eth{rail}.txt", ethtool(nic[0]) + cards)
     assert named(triage(tmp_path, tmp_path / "tree", status=1)) == {("gpu003 eth1", "host.pcie")}
+
+
+@pytest.mark.parametrize("own_file", [False, True])
+def test_a_speed_belongs_to_the_interface_that_ethtool_names(tmp_path, own_file):
+    texts = {}
+    for (host, rail), nic in fleet(6, 2).items():
+        speed = 25000 if (host, rail) == ("gpu003", 0) else 100000
+        counters = f"{host}/eth{rail}.txt" if own_file else f"{host}.txt"
+        texts[counters] = f"eth{rail}\n{ethtool(nic[0])}" + texts.get(counters, "")
+        links = f"{host}/links.txt" if own_file else counters
+        texts[links] = texts.get(links, "") + f"Settings for eth{rail}:\n\tSpeed: {speed}Mb/s\n"
+    for name, text in texts.items():
+        write(tmp_path / "tree" / name, text)
+    run = triage(tmp_path, tmp_path / "tree", status=1)
+    assert named(run) == {("gpu003 eth0", "host.settings")}

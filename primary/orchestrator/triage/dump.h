@@ -11,15 +11,17 @@ enum dump_format {
     FORMAT_JSON,
     FORMAT_METRICS,
     FORMAT_LSPCI,
+    FORMAT_SETTINGS, /* under ethtool's "Settings for eth3:" */
 };
 
 /* What is known of one host's lines so far. pdsh mixes the lines of many hosts. */
 struct host_context {
     const char *host;   /* or Slurm's list of hosts; NULL: the path's */
-    unsigned command;   /* the number of the one that the next five members belong to */
+    unsigned command;   /* the number of the one that the next six members belong to */
     const char *device; /* what its rows are of; NULL: the path's */
     const char *link;   /* the RDMA port of the last `rdma statistic` line; "": rows to ignore */
     const char *bond;   /* inside /proc/net/bonding */
+    const char *shown;  /* inside ethtool's "Settings for" that interface */
     const char *file;   /* of sysfs, whose value comes next */
     GString *json;      /* while its brackets are open */
     int depth;

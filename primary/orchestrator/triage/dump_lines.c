@@ -28,7 +28,10 @@ static void add(struct dump *dump, struct host_context *context, const char *nam
     const struct counter *counter = counter_named(name);
     bool of_link = context->link && counter && counter->traits & COUNTER_OF_RDMA;
 
-    if (!of_link || *context->link)
+    if (context->shown && (text_is(name, "Speed") || text_is(name, "Link detected")))
+        dump_add(dump,
+                 (struct row){ context, context->shown, name, value, .format = FORMAT_SETTINGS });
+    else if (!of_link || *context->link)
         dump_add(dump,
                  (struct row){ context, of_link ? context->link : context->device, name, value,
                                of_link, .format = of_link ? FORMAT_RDMA : FORMAT_ROWS });
@@ -326,7 +329,7 @@ static void add_pfc_of_mlnx_qos(struct dump *dump, struct host_context *context,
         add(dump, context, "PFC priorities", list ? list : "none");
 }
 
-/* /proc/net/bonding, ibdev2netdev, lspci and mlnx_qos. */
+/* /proc/net/bonding, ethtool, ibdev2netdev, lspci and mlnx_qos. */
 bool line_is_of_tool(struct dump *dump, struct host_context *context, char *line)
 {
     char *arrow = strstr(line, " ==> "), *port = arrow ? strstr(line, " port ") : NULL;
@@ -335,10 +338,15 @@ bool line_is_of_tool(struct dump *dump, struct host_context *context, char *line
         const char *name = context->device ? context->device : dump->names.device;
 
         context->device = context->bond = name && strstr(name, "bond") ? name : "bond";
+        context->shown = NULL;
         add(dump, context, "bonding/mode", strchr(line, ':') + 2);
     } else if (context->bond && g_str_has_prefix(line, "Slave Interface: ")) {
         context->device = strchr(line, ':') + 2;
         add(dump, context, "master", context->bond);
+    } else if (g_str_has_prefix(line, "Settings for ")) {
+        const char *name = line + strlen("Settings for ");
+
+        context->shown = keep(dump, name, strcspn(name, ":"));
     } else if (port && port < arrow) {
         dump_add(dump, (struct row){ context,
                                      port_name(dump, line, (size_t)(port - line),

@@ -154,9 +154,15 @@ static int by_time(const void *a, const void *b)
 /* What only the whole file tells of its settings. */
 static void settle_settings(struct dump *dump)
 {
+    bool by_path = dump->names.device && name_is_device(dump->names.device);
     guint kept = 0;
 
     EACH_OF (struct row, row, dump->rows) {
+        const __auto_type counted = &row->context->devices[0];
+
+        /* Where the path names the NIC of the counters, it may call it otherwise than ethtool. */
+        if (row->format == FORMAT_SETTINGS && (counted->any ? !counted->first : by_path))
+            row->device = NULL;
         /* A list of a whole machine's cards does not say which one is this NIC. */
         if (row->format != FORMAT_LSPCI || !row->context->several_cards)
             g_array_index(dump->rows, struct row, kept++) = *row;

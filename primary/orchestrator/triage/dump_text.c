@@ -26,7 +26,7 @@ static void follow_command(const struct dump *dump, struct host_context *context
         return;
     context->command = dump->command;
     context->device = dump->device;
-    context->link = context->bond = context->file = NULL;
+    context->link = context->bond = context->shown = context->file = NULL;
 }
 
 static struct host_context *context_of(struct dump *dump, const char *host)
@@ -51,7 +51,7 @@ static void set_device(struct dump *dump, struct host_context *context, const ch
         context->command = ++dump->command;
     }
     context->device = device;
-    context->link = context->bond = context->file = NULL;
+    context->link = context->bond = context->shown = context->file = NULL;
 }
 
 static void set_host(struct dump *dump, const char *host)
