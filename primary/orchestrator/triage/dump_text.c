@@ -130,16 +130,20 @@ static bool is_command(struct dump *dump, struct host_context *context, const ch
     return true;
 }
 
-/* What `date` prints. */
+/* What `date` prints in the C and the English locales. */
 static bool is_date(struct dump *dump, const char *line)
 {
-    struct tm time = { .tm_isdst = -1 };
+    static const char *const formats[] = { "%a %b %d %r %Z %Y", "%a %d %b %Y %r",
+                                           "%a %b %d %T %Z %Y", "%a %d %b %T %Z %Y",
+                                           "%a %d %b %Y %T",    "%a %b %d %T %Y" };
     double seconds = date_seconds(line);
-    const char *zone = seconds > 0 ? NULL : strptime(line, "%a %b %d %T ", &time);
 
-    if (zone && strrchr(line, ' ') && strptime(strrchr(line, ' '), " %Y", &time) &&
-        !strstr(zone, "M "))
-        seconds = (double)(g_str_has_prefix(zone, "UTC") ? timegm(&time) : mktime(&time));
+    for (size_t i = 0; !(seconds > 0) && i < ARRAY_SIZE(formats); i++) {
+        struct tm time = { .tm_isdst = -1 };
+
+        if (strptime(line, formats[i], &time))
+            seconds = (double)(strstr(line, " UTC") ? timegm(&time) : mktime(&time));
+    }
     if (seconds > 0)
         dump->origin.time_s = seconds;
     return seconds > 0;
