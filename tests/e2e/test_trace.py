@@ -1,6 +1,7 @@
 """anytest trace, on a stand-in provider; and the analysis, on traces whose times are known."""
 import json
 import os
+import pty
 import shutil
 import signal
 import subprocess
@@ -117,6 +118,16 @@ def test_a_signal_reaches_the_application(tmp_path):
     process.terminate()
     assert process.wait(TIMEOUT) == -signal.SIGTERM
     assert "posted no work request" in analyze(tmp_path)["verdict"]
+
+
+def test_the_hangup_of_its_terminal_reaches_the_application(tmp_path):
+    ours, its = pty.openpty()
+    with subprocess.Popen(["setsid", "--ctty", BIN / "anytest", "trace", "-o", tmp_path, "--", "sh",
+                           "-c", "echo; exec sleep 20"], stdin=its, stdout=subprocess.PIPE) as ran:
+        os.close(its)
+        ran.stdout.readline()
+        os.close(ours)
+        assert ran.wait(TIMEOUT) == -signal.SIGHUP
 
 
 def test_each_signal_arrives_once_however_it_is_addressed(tmp_path):

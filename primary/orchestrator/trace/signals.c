@@ -69,8 +69,12 @@ int signals_await_command(pid_t command, const sigset_t *blocked)
 
         bool has_it = to_group & bit && getpgid(command) == getpgrp();
 
+        /* A terminal that hangs up tells only its session's leader, as we are under `ssh -t`. */
+        bool hung_up =
+            getsid(0) == getpid() && (signal.si_signo == SIGHUP || signal.si_signo == SIGCONT);
+
         to_group &= ~bit;
-        if (!has_it && signal.si_code <= 0 && signal.si_pid != command)
+        if (!has_it && (signal.si_code <= 0 || hung_up) && signal.si_pid != command)
             kill(command, signal.si_signo);
     }
     end_witness(witness);
