@@ -355,3 +355,17 @@ def test_a_trace_names_the_second_router(tmp_path):
     assert done.returncode == 0, done.stderr
     assert [set(part.split()) - {"-"} for part in done.stdout.split("\n\n")] == [
         {"spine4"}, {"spine6"}, set()]
+
+
+def test_a_leaf_of_several_rails_is_swept_on_one_that_reaches_another(tmp_path):
+    def hosts(leaf, *rails):
+        return f'{{ name = "{leaf}[1-4]"; nics = (' + ", ".join(
+            f'{{ name = "nic{rail}"; device = "model"; roles = ["sender"]; leaf = "{leaf}"; }}'
+            for rail in rails) + "); }"
+
+    testbed = tmp_path / "mixed.cfg"
+    testbed.write_text(f"""kind = "model"; link = {{ rate = "400Gbps"; }};
+        hosts = ({hosts("a", 0, 1)}, {hosts("b", 1)}, {hosts("c", 1)});
+        model = {{ faults = ({{ at = "a spine3"; loss = 0.05; }}); }};""")
+    run = run_into(tmp_path / "run", "scan", "--testbed", testbed, status=1)
+    assert named(run) == {"a spine3": "path.loss"}

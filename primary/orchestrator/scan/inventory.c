@@ -203,6 +203,31 @@ static void expect_speeds(const struct scan *scan, struct rail *rail)
     }
 }
 
+static void note_crossing(struct rail *rail)
+{
+    const struct leaf *seen = NULL;
+
+    EACH_IN (struct scan_nic, nic, rail->nics) {
+        rail->crosses |= seen && nic->leaf && nic->leaf != seen;
+        seen = nic->leaf ? nic->leaf : seen;
+    }
+}
+
+/* A leaf may have NICs of several rails, and can be swept only on one that reaches another leaf. */
+static void find_company(struct leaf *leaf)
+{
+    struct rail *best = leaf->rail;
+
+    if (leaf->rail->leaves->len > 1)
+        return;
+    g_ptr_array_remove(leaf->rail->leaves, leaf);
+    EACH_IN (struct scan_nic, nic, leaf->nics)
+        if (nic->rail->crosses && (!best->crosses || nic->rail->leaves->len > best->leaves->len))
+            best = nic->rail;
+    leaf->rail = best;
+    g_ptr_array_add(best->leaves, leaf);
+}
+
 static void place_all(struct scan *scan, GHashTable *places)
 {
     g_autoptr(GHashTable) rails = g_hash_table_new(g_str_hash, g_str_equal);
@@ -218,8 +243,12 @@ static void place_all(struct scan *scan, GHashTable *places)
             take_found(&placing, host, usual);
         scan->first_nic[host + 1] = scan->nics->len;
     }
-    EACH_IN (struct rail, rail, scan->rails)
+    EACH_IN (struct rail, rail, scan->rails) {
         expect_speeds(scan, rail);
+        note_crossing(rail);
+    }
+    EACH_IN (struct leaf, leaf, scan->leaves)
+        find_company(leaf);
     if (places && g_hash_table_size(places) && !placing.one_rail && !scan->leaves->len)
         text_list_add(
             &scan->survey.warnings,

@@ -54,6 +54,7 @@ struct rail {
     GPtrArray *nics, *leaves;
     size_t unplaced, room; /* NICs with no known leaf; and how many more may send in this round */
     uint64_t speed_bps;    /* its typical NIC's */
+    bool crosses;          /* its NICs lie under several leaves, which other rails may sweep */
 };
 
 struct leaf {

@@ -156,7 +156,8 @@ static void note_coverage(struct scan *scan)
         unplaced += rail->nics->len > 1 ? rail->unplaced : 0;
         EACH_IN (struct leaf, leaf, rail->leaves) {
             swept += leaf->swept;
-            if (!leaf->swept && !leaf->accused && rail->leaves->len > 1 && !missed++)
+            if (!leaf->swept && !leaf->accused && (rail->leaves->len > 1 || rail->crosses) &&
+                !missed++)
                 first = leaf;
         }
     }
