@@ -369,3 +369,10 @@ def test_a_leaf_of_several_rails_is_swept_on_one_that_reaches_another(tmp_path):
         model = {{ faults = ({{ at = "a spine3"; loss = 0.05; }}); }};""")
     run = run_into(tmp_path / "run", "scan", "--testbed", testbed, status=1)
     assert named(run) == {"a spine3": "path.loss"}
+
+
+def test_a_longer_round_trip_is_not_taken_for_a_lower_rate(tmp_path):
+    alone_in_its_leaf = {"hosts.name": "gpu[001-017]", "scan.packets": 64}
+    assert not named(scan(tmp_path / "short", {}, alone_in_its_leaf, status=3))
+    late = scan(tmp_path / "late", {"gpu007 nic1": 'delay = "2ms"'}, status=1)
+    assert named(late) == {"gpu007 nic1": "path.latency"}

@@ -84,6 +84,7 @@ static void take_flow(const struct scan *scan, struct probe *probe, const struct
     flow->packets = (uint32_t)line->flow.packets;
     flow->resends = (uint32_t)min_u64(line->flow.resends, PROBE_UNCOUNTED);
     flow->rtt_ns = (float)line->flow.rtt_ns;
+    flow->elapsed_ns = (float)line->flow.elapsed_ns;
     flow->share = (float)(1e9 * bits / (double)max_u64(line->flow.elapsed_ns, 1) /
                           scan_expected_bps(scan, probe));
     flow->hop = line->text ? g_intern_string(textf("%s", line->text)) : NULL;
@@ -226,6 +227,14 @@ static void learn_norm(const struct scan *scan, struct norm *norm, size_t first)
     *norm = (struct norm){ peers[SHARES], peers[LOSSES], peers[RTTS], peers[PACKETS].typical };
 }
 
+/* A flow's time includes one round trip, so a short one on a longer path only seems slow. */
+static bool is_slow(const struct norm *norm, const struct probe_flow *flow)
+{
+    double own_ns = flow->elapsed_ns - MAX(flow->rtt_ns - norm->rtt.typical, 0);
+
+    return own_ns > 0 && peers_is_outlier(&norm->share, flow->share * flow->elapsed_ns / own_ns);
+}
+
 static void judge(const struct norm *norm, struct probe_flow *flow)
 {
     bool lossy = flow->resends != PROBE_UNCOUNTED && flow->resends >= SCAN_RESENDS_MIN &&
@@ -233,8 +242,7 @@ static void judge(const struct norm *norm, struct probe_flow *flow)
 
     flow->defects =
         (uint8_t)(!flow->packets ? 1 << DEFECT_DEAD
-                                 : lossy << DEFECT_LOSS |
-                                       peers_is_outlier(&norm->share, flow->share) << DEFECT_SLOW |
+                                 : lossy << DEFECT_LOSS | is_slow(norm, flow) << DEFECT_SLOW |
                                        peers_is_outlier(&norm->rtt, flow->rtt_ns) << DEFECT_LATE);
 }
 

@@ -36,7 +36,7 @@ enum defect {
 struct probe_flow {
     const char *hop; /* the spine, if it was traced; interned */
     float share;     /* of the rate that its ends allow */
-    float rtt_ns;
+    float rtt_ns, elapsed_ns;
     uint32_t packets, resends; /* the latter may be PROBE_UNCOUNTED */
     uint16_t port;
     uint8_t defects; /* a bit for each */
