@@ -376,3 +376,9 @@ def test_a_longer_round_trip_is_not_taken_for_a_lower_rate(tmp_path):
     assert not named(scan(tmp_path / "short", {}, alone_in_its_leaf, status=3))
     late = scan(tmp_path / "late", {"gpu007 nic1": 'delay = "2ms"'}, status=1)
     assert named(late) == {"gpu007 nic1": "path.latency"}
+
+
+def test_a_host_that_is_alone_under_its_leaves_may_be_innocent(tmp_path):
+    run = scan(tmp_path, {"leaf5": "loss = 0.02", "leaf6": "loss = 0.02"},
+               {"hosts.name": "gpu[001-017]"}, status=1)
+    assert "None had a partner under its own leaf" in str(run.result["findings"])

@@ -154,6 +154,14 @@ static GPtrArray *guilty_among(void *const *nics, size_t count, bool unplaced)
     return guilty;
 }
 
+static bool failed_within_leaf(const struct scan_nic *nic)
+{
+    EACH_IN (struct probe, probe, nic->bad_probes)
+        if (probe->kind == KIND_NEAR)
+            return true;
+    return false;
+}
+
 static void accuse_host(struct scan *scan, size_t host)
 {
     size_t first = scan->first_nic[host], count = scan->first_nic[host + 1] - first, judged = 0;
@@ -164,9 +172,16 @@ static void accuse_host(struct scan *scan, size_t host)
     if (guilty->len < 2 || guilty->len < judged)
         return;
     struct accusation accusation = accuse(scan, guilty, "host", scan->testbed->hosts[host].name);
+    bool near = false;
 
-    accusation.evidence = textf("%s All its %u NICs did so, with partners that did well otherwise.",
-                                accusation.evidence, guilty->len);
+    EACH_IN (struct scan_nic, nic, guilty)
+        near |= failed_within_leaf(nic);
+    accusation.evidence =
+        textf("%s All its %u NICs did so, with partners that did well otherwise.%s",
+              accusation.evidence, guilty->len,
+              near ? ""
+                   : " None had a partner under its own leaf, so the fault may lie in the leaves "
+                     "or between them.");
     accusation.remedy =
         "Run `anytest doctor` there, and compare its PCIe links, IOMMU, BIOS, firmware and "
         "load with another host's.";
@@ -222,14 +237,6 @@ static void accuse_unplaced(struct scan *scan, const struct rail *rail)
     accusation.remedy = "Find what these NICs share. With lldpd on the hosts, or `leaf` in the "
                         "testbed, a scan can tell.";
     APPEND(scan->accusations, accusation);
-}
-
-static bool failed_within_leaf(const struct scan_nic *nic)
-{
-    EACH_IN (struct probe, probe, nic->bad_probes)
-        if (probe->kind == KIND_NEAR)
-            return true;
-    return false;
 }
 
 static void accuse_nic(struct scan *scan, struct scan_nic *nic)
