@@ -2,6 +2,7 @@
 import json
 import os
 import resource
+import shutil
 import subprocess
 
 import pytest
@@ -238,3 +239,19 @@ def test_the_examples_pass_a_dry_run_and_verbs_alone_open_no_port(testbed):
 def test_bad_usage_is_named(words, said):
     done = anytest("doctor", *words, status=2, env={**os.environ, "PATH": "/nonexistent"})
     assert said in done.stderr and not done.stdout
+
+
+def test_firmware_is_compared_within_the_first_host_too(tmp_path):
+    host = MockHost(tmp_path)
+    devices = host.root / "class/infiniband"
+    shutil.copytree(devices / "mlx5_0", devices / "mlx5_1", symlinks=True)
+    host.write("class/infiniband/mlx5_1", fw_ver="22.31.1014")
+    host.write("class/infiniband_verbs/uverbs1", ibdev="mlx5_1")
+    host.write("../dev/infiniband", uverbs1="")
+    other = '}, { name = "odd"; device = "mlx5_1"; roles = ["sender"]; address = "198.18.0.3"; })'
+    testbed = tmp_path / "testbed.cfg"
+    testbed.write_text(HARDWARE + f'hosts = ({{ name = "host"; {NIC.replace("})", other)} }});')
+    rows = rows_of(anytest("doctor", "--testbed", testbed, "--json", "--no-traffic",
+                           env=host.environment))
+    outcome, said = row_of(rows, "versions", "odd")
+    assert outcome == "warn" and "22.31.1014" in said

@@ -23,7 +23,7 @@ static void note_absence(struct check_list *checks, const struct host_conf *host
                                     : "Mend what it names, and try again.");
 }
 
-/* Compares one of the host's devices with the first of an earlier host that has the same board. */
+/* Compares one of the host's devices with the first of the testbed that has the same board. */
 static void compare_firmware(struct doctor_report *report, struct device_firmware *const *firmware,
                              size_t host, const struct device_firmware *ours)
 {
@@ -31,13 +31,14 @@ static void compare_firmware(struct doctor_report *report, struct device_firmwar
     struct check_list *checks = &report->hosts[host];
     size_t other = 0;
 
-    while (other < host && !(theirs = FIND(f, firmware[other], text_is(f->board, ours->board))))
+    while (other <= host && !(theirs = FIND(f, firmware[other], text_is(f->board, ours->board))))
         other++;
     if (!theirs || !*ours->board || text_is(theirs->version, ours->version))
         return;
     checks->subject = ours->device;
     check_add(checks, CHECK_WARN, "versions", "its firmware is %s, and the same board in %s has %s",
-              ours->version, report->testbed->hosts[other].name, theirs->version);
+              ours->version, other < host ? report->testbed->hosts[other].name : "this host",
+              theirs->version);
     check_remedy(checks, "Unless that is the test, level them: congestion control differs "
                          "between versions.");
 }
