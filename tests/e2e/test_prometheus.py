@@ -47,6 +47,10 @@ def history(start):
             count += 10**8 * ("gpu002" in name)  # old counts
             count *= n != 4 or "gpu003" not in name  # a reading that failed
             yield f"{name} {count} {start + n * STEP}\n"
+    for host in range(100, 170):  # more than one batch of histories, all of them rebooted
+        for n, downs in (0, 5), (1, 5), (2, 1), (SAMPLES - 1, 1):
+            yield (f'node_ethtool_link_down_events_phy{{device="eth0",instance="gpu{host}:9100"}} '
+                   f'{downs} {start + n * STEP}\n')
     for n in range(1, 10):
         yield (f'node_infiniband_info{{instance="gpu00{n}:9100",device="mlx5_0",board_id="MT_1",'
                f'firmware_version="{"28.36.1010" if n == 9 else "28.39.1002"}"}} 1 {start}\n')

@@ -260,22 +260,36 @@ static void ask_history(struct server *server, struct nic *nic, bool rdma)
                                                 : ""));
 }
 
-static int read_histories(struct server *server, struct error *err)
+/* Of the worst suspects that are not among `asked`. */
+static void ask_histories(struct server *server, GHashTable *asked)
 {
-    g_autoptr(GHashTable) asked = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) worst = g_hash_table_new(NULL, NULL);
     struct suspects suspects;
 
     suspects_find(&suspects, &server->triage->census, NULL);
     EACH_SUSPECT (suspect, &suspects) {
-        if (!suspect->nic->instance || g_hash_table_size(asked) == HISTORIES_MAX ||
-            !g_hash_table_add(asked, suspect->nic))
+        if (!suspect->nic->instance || g_hash_table_size(worst) == HISTORIES_MAX)
+            continue;
+        g_hash_table_add(worst, suspect->nic);
+        if (!g_hash_table_add(asked, suspect->nic))
             continue;
         ask_history(server, suspect->nic, false);
         if (suspect->nic->rdma)
             ask_history(server, suspect->nic, true);
     }
     suspects_close(&suspects);
-    return server->questions ? send_all(server, err) : 0;
+}
+
+/* Samples may clear a suspect, as after a reboot, and then the next takes its place. */
+static int read_histories(struct server *server, struct error *err)
+{
+    g_autoptr(GHashTable) asked = g_hash_table_new(NULL, NULL);
+    int rc = 0;
+
+    do
+        ask_histories(server, asked);
+    while (server->questions && !(rc = send_all(server, err)));
+    return rc;
 }
 
 static void ask_fleet(struct server *server)
