@@ -19,6 +19,7 @@ struct model {
     struct control *control;
     struct fabric *fabric; /* NULL until the first trial */
     bool pfc;
+    bool awaits_rx;                           /* frames are due that found no room */
     struct link_counts counted[FABRIC_NODES]; /* in earlier trials: no count starts again from 0 */
     struct model_taps taps;
     uint32_t loads; /* of trials */
@@ -143,6 +144,7 @@ int model_load(struct model *model, const struct model_conf *conf, struct error 
     model->fabric = NULL;
     take_frames(model, 0); /* what the last trial left must not enter this one */
     model->loads++;
+    model->awaits_rx = false;
     model->fabric = fabric_open(conf, &control->plan, control->nics, control->nic_count);
     fabric_tap(model->fabric, conf->tap.nic_mask,
                (struct fabric_tap){ model_taps_write, &model->taps });
@@ -207,7 +209,8 @@ uint64_t model_hold_lanes(struct model *model, uint32_t *blocked)
         *blocked |= (uint32_t)(backlog.frames >= TX_QUEUE_FRAMES) << lane;
         span_ns = max_u64(ps_to_ns(TX_QUEUE_FRAMES / 2 * frame_ps), 1);
     }
-    return span_ns;
+    /* Not 0, since the trial must end even if rx has gone. */
+    return model->awaits_rx ? 1 : span_ns;
 }
 
 void model_cut_ports(struct model *model, uint32_t ports)
@@ -249,20 +252,48 @@ static int deliver_frame(struct model *model, uint32_t port, const struct packet
     return 0;
 }
 
-static int deliver_frames(struct model *model, uint32_t port, struct error *err)
+/* The port whose frame is next, or HOST_PORTS_MAX; and when the next of any other port comes. */
+static uint32_t earliest_port(const struct model *model, uint64_t *others_ps)
+{
+    uint32_t earliest = HOST_PORTS_MAX;
+    uint64_t earliest_ps = TIME_NEVER;
+
+    *others_ps = TIME_NEVER;
+    for (uint32_t port = 0; port < model->control->port_count; port++) {
+        const struct packet *packet = fabric_peek_frame(model->fabric, port);
+        uint64_t time_ps = packet ? packet->time_ps : TIME_NEVER;
+
+        *others_ps = min_u64(*others_ps, max_u64(time_ps, earliest_ps));
+        if (time_ps < earliest_ps) {
+            earliest = port;
+            earliest_ps = time_ps;
+        }
+    }
+    return earliest;
+}
+
+/* All ports stop at the first frame that finds no room, or rx would record later ones before it. */
+static int deliver_frames(struct model *model, struct error *err)
 {
     const struct packet *packet;
+    uint64_t others_ps;
 
-    while ((packet = fabric_peek_frame(model->fabric, port))) {
-        int status = deliver_frame(model, port, packet);
+    model->awaits_rx = false;
+    for (uint32_t port; (port = earliest_port(model, &others_ps)) < HOST_PORTS_MAX;) {
+        while ((packet = fabric_peek_frame(model->fabric, port)) && packet->time_ps <= others_ps) {
+            int status = deliver_frame(model, port, packet);
 
-        if (status == -ENOBUFS)
-            break;
-        if (status)
-            return error_set(err, status,
-                             "a frame of %u bytes does not fit the port's buffers; raise link.mtu",
-                             packet->wire_bytes - ETHER_OVERHEAD_BYTES);
-        fabric_drop_frame(model->fabric, port);
+            if (status == -ENOBUFS) {
+                model->awaits_rx = true;
+                return 0;
+            }
+            if (status)
+                return error_set(
+                    err, status,
+                    "a frame of %u bytes does not fit the port's buffers; raise link.mtu",
+                    packet->wire_bytes - ETHER_OVERHEAD_BYTES);
+            fabric_drop_frame(model->fabric, port);
+        }
     }
     return 0;
 }
@@ -284,18 +315,14 @@ static void deliver_completions(struct model *model)
 
 int model_run(struct model *model, uint64_t from_ns, uint64_t until_ns, struct error *err)
 {
-    int status = 0;
-
     if (!model->fabric)
         return error_set(err, -EINVAL, "the model has no trial; load one first");
     fabric_run(model->fabric, from_ns);
     model_take_commands(model);
     take_frames(model, until_ns);
     fabric_run(model->fabric, until_ns);
-    for (uint32_t port = 0; !status && port < model->control->port_count; port++)
-        status = deliver_frames(model, port, err);
     deliver_completions(model);
-    return status;
+    return deliver_frames(model, err);
 }
 
 uint64_t model_wake_ns(const struct model *model)

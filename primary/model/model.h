@@ -27,7 +27,8 @@ int model_drain(struct model *model, struct stage *stage, struct error *err);
 
 /*
  * Before a window: tells each lane how late its paused ports are. `blocked` gets a bit for each
- * whose tx would wait for room in a queue. Returns the longest window that keeps such a queue fed.
+ * whose tx would wait for room in a queue. Returns the longest window that keeps such a queue fed,
+ * or 1 ns while rx has yet to be given all that the last window brought.
  */
 uint64_t model_hold_lanes(struct model *model, uint32_t *blocked);
 

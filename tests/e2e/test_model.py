@@ -90,3 +90,21 @@ def test_records_keep_their_order_past_a_drop_that_was_committed_early(tmp_path)
     sent = run(tmp_path / "run", "np/loss", sets).records("model-tx0")
     assert (sent["flags"] & DROPPED).any()
     assert (sent["time_ns"][1:] + 1 >= sent["time_ns"][:-1]).all()
+
+
+def test_time_waits_while_a_window_brings_more_frames_than_a_port_has_buffers(tmp_path):
+    scenario = tmp_path / "deep.cfg"
+    scenario.write_text('role = "rp"; duration = "2ms"; flows = ({ depth = 256; });'
+                        'measures = ["qp_rates"];')
+    done = run(tmp_path / "run", scenario, {"link.rate": "400Gbps"})
+    assert done.value("throughput.received") > 370e9
+
+
+def test_frames_that_wait_for_buffers_are_not_overtaken_on_other_ports(tmp_path):
+    scenario = tmp_path / "small.cfg"
+    scenario.write_text('role = "cp"; duration = "200us";'
+                        'flows = ({ senders = 8; message = 64; rate = "70%"; receivers = 3; });')
+    sets = {"link.rate": "800Gbps", "model.switch.pfc": "true", "tester.linger": "200us"}
+    came = run(tmp_path / "run", scenario, sets).records("model-rx0")
+    assert len(set(came["port"])) > 1
+    assert (came["time_ns"][1:] >= came["time_ns"][:-1]).all()
