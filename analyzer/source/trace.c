@@ -76,7 +76,7 @@ static int load_plan(struct trace_source *trace, struct error *err)
     for (size_t i = 0; i < trial->flow_count; i++)
         config->scenario.loops_back |=
             roce_ip_equal(&trial->flows[i].requester_ip, &trial->flows[i].responder_ip);
-    rc = plan_compile(&config->scenario, &config->testbed, trial->index, &trace->plan, err);
+    rc = plan_compile_stored(&config->scenario, &config->testbed, trial->index, &trace->plan, err);
     if (!rc && trial->flow_count > trace->plan.flow_count)
         return error_set(err, -EINVAL, "the trace is damaged: it has more flows than its scenario");
     return rc;

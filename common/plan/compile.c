@@ -415,10 +415,7 @@ static int compile(struct compiler *c, struct error *err)
         return error_set(err, -EINVAL,
                          "it may fill the switch's buffer, at the cost of other traffic; set "
                          "limits.fill_buffer = true to allow that");
-    rc = workload_is_set(&scenario->workload) ? compile_workload(c, err) : compile_flows(c, err);
-    if (!rc)
-        rc = check_model_hosts(c->plan, testbed, err);
-    return rc ? rc : check_limits(c->plan, testbed, err);
+    return workload_is_set(&scenario->workload) ? compile_workload(c, err) : compile_flows(c, err);
 }
 
 /* Unless it is stated, the priority follows the DSCP, as NICs and switches map it by default. */
@@ -432,8 +429,8 @@ static void map_priorities(const struct link_conf *link, struct plan *plan)
         plan->priorities[link->dscp] = (uint8_t)link->priority;
 }
 
-int plan_compile(const struct scenario *scenario, const struct testbed *testbed, uint32_t trial,
-                 struct plan *plan, struct error *err)
+static int compile_plan(const struct scenario *scenario, const struct testbed *testbed,
+                        uint32_t trial, struct plan *plan, struct error *err)
 {
     memset(plan, 0, offsetof(struct plan, groups));
     plan->trial = trial;
@@ -452,11 +449,30 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
     plan->numa_range = testbed->tester.numa_range;
     plan->slack_ns = TIME_NEVER;
     map_priorities(&testbed->link, plan);
+    return compile(&(struct compiler){ .scenario = scenario, .testbed = testbed, .plan = plan },
+                   err);
+}
 
-    int rc =
-        compile(&(struct compiler){ .scenario = scenario, .testbed = testbed, .plan = plan }, err);
-
+static int name_refusal(int rc, const struct scenario *scenario, const struct testbed *testbed,
+                        struct error *err)
+{
     if (rc)
         error_prefix(err, "%s cannot run on testbed %s", scenario->name, testbed->name);
     return rc;
+}
+
+int plan_compile(const struct scenario *scenario, const struct testbed *testbed, uint32_t trial,
+                 struct plan *plan, struct error *err)
+{
+    int rc = compile_plan(scenario, testbed, trial, plan, err);
+
+    if (!rc)
+        rc = check_model_hosts(plan, testbed, err);
+    return name_refusal(rc ? rc : check_limits(plan, testbed, err), scenario, testbed, err);
+}
+
+int plan_compile_stored(const struct scenario *scenario, const struct testbed *testbed,
+                        uint32_t trial, struct plan *plan, struct error *err)
+{
+    return name_refusal(compile_plan(scenario, testbed, trial, plan, err), scenario, testbed, err);
 }

@@ -127,6 +127,10 @@ struct plan {
 int plan_compile(const struct scenario *scenario, const struct testbed *testbed, uint32_t trial,
                  struct plan *plan, struct error *err);
 
+/* The same for a trial that has run, and so without asking whether the testbed allows it. */
+int plan_compile_stored(const struct scenario *scenario, const struct testbed *testbed,
+                        uint32_t trial, struct plan *plan, struct error *err);
+
 /* The most that any one port or NIC is asked to send. */
 uint64_t plan_peak_bps(const struct plan *plan);
 

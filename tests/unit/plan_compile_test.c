@@ -218,6 +218,19 @@ static void what_cannot_run_is_refused_by_name(void **state)
     }
 }
 
+/* An earlier release may have judged the limits otherwise. */
+static void a_stored_trial_is_not_held_to_the_limits(void **state)
+{
+    const struct config *config = LOAD(.scenario.text = SCENARIO("np", "flows = ({});"),
+                                       .testbed.text = ON_MODEL "limits = { rate = \"1Gbps\"; };");
+    static struct plan plan;
+    struct error err;
+
+    (void)state;
+    assert_true(plan_compile(&config->scenario, &config->testbed, 0, &plan, &err) < 0);
+    assert_int_equal(plan_compile_stored(&config->scenario, &config->testbed, 0, &plan, &err), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -230,6 +243,7 @@ int main(void)
         cmocka_unit_test(the_peak_is_that_of_the_busiest_port_and_phase),
         cmocka_unit_test(slack_follows_what_a_requester_keeps_in_flight),
         cmocka_unit_test(what_cannot_run_is_refused_by_name),
+        cmocka_unit_test(a_stored_trial_is_not_held_to_the_limits),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
