@@ -185,6 +185,11 @@ static struct invariant_row judge_device_answered(const struct trial_totals *tot
             requests, hosts[unheard->host].ports[unheard->device].name, hosts[unheard->host].name);
     if (totals->answered)
         return HELD("RoCE came back from the device");
+    if (totals->trial->plan->role == ROLE_NP && !totals->asked)
+        return BROKEN(
+            "none of the %" PRIu64 " packets sent asked for an answer, so the device may "
+            "not have been reached; raise the rate or the duration, or lower flows.ack_every",
+            totals->paced);
     return BROKEN("the device never answered; check the cable and link, the addresses, VLAN and "
                   "gateway_mac of the testbed, the MTU, and that UDP port 4791 passes both ways");
 }

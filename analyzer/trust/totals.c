@@ -60,6 +60,7 @@ static inline struct group_totals *add_paced(struct trial_totals *totals,
     uint64_t packets = times * record_packets(record);
 
     totals->paced += packets;
+    totals->asked |= record->flags & RECORD_ACK_REQ || record->opcode == ROCE_READ_REQUEST;
     totals->last_paced_ns = record->time_ns;
     if (!(record->flags & (RECORD_REVERSE | RECORD_DROPPED))) {
         totals->ports[2 * (size_t)record->port].requests += packets;

@@ -55,6 +55,7 @@ struct trial_totals {
     uint64_t paced, late;
     uint64_t last_paced_ns;
     uint64_t pauses, gaps;
+    bool asked; /* one of our own packets wanted an answer */
     bool answered;
     struct group_totals groups[SCENARIO_GROUPS_MAX];
     struct port_totals ports[2 * (UINT8_MAX + 1)]; /* sent, then received, for each */

@@ -130,6 +130,12 @@ def test_a_silent_device(tmp_path, steady):
     expect_broken(done, "device_answered")
 
 
+def test_a_device_that_was_asked_for_nothing_is_not_called_silent(tmp_path):
+    done = run(tmp_path / "run", "np/cnp-line-rate", {"duration": "2us", "flows.ecn": "ect0"},
+               status=3)
+    assert "asked for an answer" in done.result["verdict"]
+
+
 def test_clocks_that_are_not_known_to_agree(tmp_path):
     sets = {"duration": "50ms", "flows.senders": 1, "flows.rate": "10%",
             "tester.max_clock_error": "1ns", **CALM}
