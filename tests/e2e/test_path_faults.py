@@ -499,3 +499,20 @@ def test_a_slow_connection_among_very_many(analyze):
 def test_naks_that_a_scenario_asks_for_are_no_trouble(tmp_path):
     assert run(tmp_path / "run", "np/rnr-timer").result["verdict"].startswith(
         "Simulated: no finding; ")
+
+
+def marked_acks(frames):
+    return [Frame(ns, data[:15] + bytes([data[15] | 3 * (data[42] == ACK)]) + data[16:])
+            for ns, data in frames]
+
+
+def test_marks_on_acks_explain_no_slow_sender(analyze):
+    link = Link()
+    messages(link, lambda message: 100 if message < 6 else 0.05)
+    assert keys(analyze(marked_acks(link.frames), snap=58)) == ["path.slow_flow"]
+
+
+def test_marks_on_acks_hide_no_sender_that_ignores_cnps(analyze):
+    frames = Incast(**FAST | {"senders": 2, "xoff": 63, "kmin": 21, "controller": "none",
+                              "length": MS}).run()["sender"]
+    assert keys(analyze(marked_acks(frames), snap=58)) == ["rp.heeds_cnp"]

@@ -249,7 +249,7 @@ static inline double connection_life_ns(const struct connection *c)
 /* The marks that show a queue between its sender and the capture point. */
 static inline uint64_t connection_marks_before(const struct connection *c)
 {
-    return c->marked_later ? 0 : c->counts.ce;
+    return c->marked_later ? 0 : c->counts.marked_data;
 }
 
 /* The address that sends its data, or else the one that takes it. */

@@ -57,7 +57,7 @@ static double overlap(const struct connection *a, const struct connection *b)
 
 static bool is_marked(const struct connection *c)
 {
-    return c->counts.ce || connection_cnps(c) || c->notes->echoes_marks;
+    return c->counts.marked_data || connection_cnps(c) || c->notes->echoes_marks;
 }
 
 static bool is_backlogged(const struct connection *c)
