@@ -516,3 +516,30 @@ def test_marks_on_acks_hide_no_sender_that_ignores_cnps(analyze):
     frames = Incast(**FAST | {"senders": 2, "xoff": 63, "kmin": 21, "controller": "none",
                               "length": MS}).run()["sender"]
     assert keys(analyze(marked_acks(frames), snap=58)) == ["rp.heeds_cnp"]
+
+
+@pytest.mark.parametrize("connections, classes, silent", [(2048, 0, True), (0, 32, False)])
+def test_pauses_beyond_those_that_are_followed_accuse_nobody(analyze, connections, classes, silent):
+    def pause(at, source, quanta):
+        frame = pcaps.pause({0: quanta})
+        held.add(at, frame[:6] + source + frame[12:])
+
+    held, other = Link(), Link(sender=2, receiver=101)
+    for n in range(classes):
+        pause(0, bytes([2, 9, 0, 0, 0, n]), 1)
+    for n in range(connections):
+        held.add(MS + 1, pcaps.roce("10.0.1.1", "10.0.1.2", 0x04, 9 + n, 0, bytes(4)))
+    pause(MS, SWITCH_MAC, bool(connections))
+    messages(held, lambda _: 100, count=20, start=2 * MS)
+    # It stops inside each message, or inside one for long.
+    stops = [(2 * MS + 700 + n * 1400, 12 * MS if silent else 20 * US)
+             for n in range(1 if silent else 19)]
+    held.frames = [Frame(ns + sum(stop for at, stop in stops if at < ns - pcaps.EPOCH_NS), data)
+                   for ns, data in held.frames]
+    for n, (at, stop) in enumerate(stops):
+        for since in range(0, stop, 200 * US):
+            pause(at + n * stop + since, SWITCH_MAC, 0xffff)
+        pause(at + (n + 1) * stop, SWITCH_MAC, 0)
+    messages(other, lambda _: 100, count=1 if silent else 300, start=2 * MS)
+    result = analyze(held.frames + other.frames, snap=96)
+    assert result["status"] and not {"path.slow_flow", "path.outage"} & set(keys(result))

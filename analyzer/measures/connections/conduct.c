@@ -44,7 +44,7 @@ void conduct_see_resend(struct connection *c, const struct resend_due *due,
 {
     struct conduct *conduct = &c->conduct;
     /* A requester that CNPs or pauses have slowed may be silent for long. */
-    bool slowed = c->counts.frames[PACKET_CNP] || c->holds;
+    bool slowed = c->counts.frames[PACKET_CNP] || connection_met_pause(c);
     struct resend resend =
         resend_judge(due, position, record->time_ns, slowed ? TIME_NEVER : conduct_patience_ns(c));
 

@@ -103,6 +103,7 @@ struct connection {
     uint16_t largest_packet_bytes;
     uint8_t rnr_code, fatal_syndrome;
     bool reliable, ect, reads, damaged;
+    bool hold_unknown; /* it met a pause that pauses.h had no room to follow */
     bool marked_later; /* its marks are those that a second tap saw */
     bool asks;         /* some request asked for an answer */
     bool young;        /* its first message is in the capture, as its responder's count shows */
@@ -244,6 +245,11 @@ static inline uint64_t connection_acknowledged(const struct connection *c)
 static inline double connection_life_ns(const struct connection *c)
 {
     return (double)max_u64(c->last_ns - c->first_ns, 1);
+}
+
+static inline bool connection_met_pause(const struct connection *c)
+{
+    return c->holds || c->hold_unknown;
 }
 
 /* The marks that show a queue between its sender and the capture point. */

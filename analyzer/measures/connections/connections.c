@@ -67,7 +67,7 @@ int connections_records(void *state, const struct source_trial *trial, const str
  * unequally. */
 static bool is_blurred(const struct connection *c)
 {
-    return c->paused_ns * 20 > c->first_waits_ns[0] ||
+    return c->hold_unknown || c->paused_ns * 20 > c->first_waits_ns[0] ||
            ((c->counts.ce || c->shares_receiver || connection_cnps(c)) &&
             c->first_waits_ns[0] < QUEUED_WAIT_MIN_NS);
 }

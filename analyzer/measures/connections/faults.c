@@ -247,8 +247,8 @@ static const char *backs_off(const struct connection *c)
 
     /* Resends that were lost before the capture point, or held by a pause or by CNPs, lengthen the
      * waits. */
-    if (!ladder_backs_off(ladder) || !replies_would_show(c) || !ladder->unanswered || c->holds ||
-        connection_cnps(c))
+    if (!ladder_backs_off(ladder) || !replies_would_show(c) || !ladder->unanswered ||
+        connection_met_pause(c) || connection_cnps(c))
         return NULL;
     return textf("PSN %u was resent after %s, where a QP's timeout gives equal waits", ladder->psn,
                  ladder_text(ladder));

@@ -139,7 +139,7 @@ static bool ignores_cnps(const struct connection *c, const struct source_trial *
         return false;
     /* The tester marks its own packets, and holds its rate on purpose. */
     if (train->marked)
-        return !trial->notes->from_tester && !c->shares_receiver && !c->holds &&
+        return !trial->notes->from_tester && !c->shares_receiver && !connection_met_pause(c) &&
                train->least_bps >= FLOOR_MAX_BPS &&
                fmin(train->least_bps, train->free_bps) >=
                    MARKED_STEADY_SHARE * fmax(train->most_bps, train->free_bps);

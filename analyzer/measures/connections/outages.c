@@ -27,7 +27,7 @@ static struct outage outage_of(const struct connection *c, const struct connecti
     const struct ladder *ladder = &c->longest;
     struct outage outage = { ladder->from_ns, ladder_ns(ladder), NULL };
 
-    if (ladder_ns(ladder) < OUTAGE_NS || c->paused_ns * 2 >= ladder_ns(ladder))
+    if (ladder_ns(ladder) < OUTAGE_NS || c->paused_ns * 2 >= ladder_ns(ladder) || c->hold_unknown)
         outage.length_ns = 0;
     else if (ladder->rungs > 1 && c->counts.losses < c->counts.timeouts + LOSSES_MIN)
         outage.sign = textf("it resent %u times before an answer came", ladder->rungs);
@@ -38,8 +38,9 @@ static struct outage outage_of(const struct connection *c, const struct connecti
     else if (stalled && stalled_together(c, stalled))
         outage.sign = "other connections stopped with it";
     /* Marks can slow a sender to less than a packet in that time, and pauses stop it. */
-    if (!outage.sign && c->silence.sure && c->silence.count <= SILENCES_MAX && !c->holds &&
-        !connection_cnps(c) && stretch_bps(c->pace.messages) >= BULK_BPS)
+    if (!outage.sign && c->silence.sure && c->silence.count <= SILENCES_MAX &&
+        !connection_met_pause(c) && !connection_cnps(c) &&
+        stretch_bps(c->pace.messages) >= BULK_BPS)
         return (struct outage){ c->silence.from_ns, c->silence.until_ns - c->silence.from_ns,
                                 "it stopped in the middle of a message" };
     return outage;
@@ -55,7 +56,7 @@ static bool is_left_waiting(const struct connection *c, uint64_t last_reply_ns)
 /* It went on asking for far longer than an answer had ever taken, until the capture ended. */
 static bool asks_in_vain(const struct connection *c)
 {
-    return !connection_obstacle(c) && c->round_trip_ns.count && !c->holds &&
+    return !connection_obstacle(c) && c->round_trip_ns.count && !connection_met_pause(c) &&
            c->due.cue != CUE_RNR && c->open_asks >= VAIN_ASKS_MIN &&
            c->request_ns >=
                c->timer_ns + max_u64(VAIN_NS, VAIN_ROUND_TRIPS * c->most_round_trip_ns);

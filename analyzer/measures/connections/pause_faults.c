@@ -98,6 +98,7 @@ static void judge_overrun(struct judgement *judgement, struct pausing *pausing)
             sender = c;
     /* Of two taps, or of a tester's ports, the pause may be another link's. */
     if (!sender || pausing->held || pausing->host || judgement->trial->plan ||
+        FIND(c, judgement->list, c->hold_unknown && !c->holds) ||
         (judgement->trial->notes->taps && !is_at_same_tap(pausing, sender)) ||
         FIND(c, judgement->list,
              overruns(pausing, c) && c->flow->sender != sender->flow->sender &&

@@ -53,10 +53,16 @@ static void renew(struct held_time *held, double now_ns, double pause_ns, uint64
         current->frames = 0;
 }
 
+static uint64_t felt_until_ns(const struct paused_class *class, size_t rate)
+{
+    return (uint64_t) class->at[rate].current.until_ns + ECHO_NS;
+}
+
 void pauses_see(struct pauses *pauses, const struct source_trial *trial,
                 const struct record *record)
 {
     struct paused_class *class = &pauses->of[record->port][record->opcode];
+    size_t likely = pauses_likely_rate(pauses);
 
     if (!class->frames && record->aux) {
         class->first_ns = record->time_ns;
@@ -74,10 +80,11 @@ void pauses_see(struct pauses *pauses, const struct source_trial *trial,
         renew(&class->at[rate], (double)record->time_ns,
               (double)record->aux * PAUSE_QUANTUM_BITS * 1e9 / pause_link_bps(trial, rate),
               pauses->data_frames);
-    pauses->watch_ns = 0;
-    for (size_t i = 0, rate = pauses_likely_rate(pauses); i < pauses->holder_count; i++)
-        pauses->watch_ns = max_u64(
-            pauses->watch_ns, (uint64_t)pauses->holders[i]->at[rate].current.until_ns + ECHO_NS);
+    if (class->frames && !class->holder && !(class->global && class->priority))
+        pauses->unfollowed_ns = max_u64(pauses->unfollowed_ns, felt_until_ns(class, likely));
+    pauses->watch_ns = pauses->unfollowed_ns;
+    for (size_t i = 0; i < pauses->holder_count; i++)
+        pauses->watch_ns = max_u64(pauses->watch_ns, felt_until_ns(pauses->holders[i], likely));
 }
 
 /* Returns whether the spell is new to the count. */
@@ -202,11 +209,15 @@ void pauses_see_frame(struct pauses *pauses, struct connection *c, const struct 
     double now_ns = (double)record->time_ns;
     size_t likely, sure;
 
-    if (record->flags & RECORD_RETIMED ||
-        (!c->holds && (!data || pauses->connections_held == CONNECTIONS_HELD_MAX))) {
+    if (record->flags & RECORD_RETIMED || (!c->holds && !data)) {
         c->pace.broken = true;
         return;
     }
+    if (!c->holds && pauses->connections_held == CONNECTIONS_HELD_MAX) {
+        c->pace.broken = c->hold_unknown = true;
+        return;
+    }
+    c->hold_unknown |= data && c->last_payload_ns < pauses->unfollowed_ns;
     if (!c->holds) {
         c->holds = TRIAL_ARRAY(struct hold, HOLDERS_MAX);
         pauses->connections_held++;

@@ -61,6 +61,7 @@ struct hold {
 
 struct pauses {
     uint64_t watch_ns; /* a connection whose latest data came before this has met a pause since */
+    uint64_t unfollowed_ns; /* the same, for the classes that `holders` has no room for */
     uint64_t data_frames;
     double peak_bps; /* of any one sender, as far as is known */
     size_t holder_count, connections_held;

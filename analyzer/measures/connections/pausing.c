@@ -142,6 +142,13 @@ static void find_held(struct judgement *judgement, struct pausing *pausing, bool
     }
 }
 
+/* Whether its frames went to the sender of the pauses, and need not have stopped for them. */
+static bool passes_by(const struct pausing *pausing, const struct connection *c)
+{
+    return goes_to(c, pausing->mac) &&
+           (hold_of(pausing, c) || (c->hold_unknown && !pause_class_has(pausing->class, c->notes)));
+}
+
 static struct pausing study(struct judgement *judgement, const struct paused_class *class,
                             size_t slowest)
 {
@@ -168,8 +175,7 @@ static struct pausing study(struct judgement *judgement, const struct paused_cla
     find_held(judgement, &pausing, false);
     if (!pausing.held)
         find_held(judgement, &pausing, true);
-    pausing.passed_by =
-        !pausing.held && FIND(c, judgement->list, goes_to(c, pausing.mac) && hold_of(&pausing, c));
+    pausing.passed_by = !pausing.held && FIND(c, judgement->list, passes_by(&pausing, c));
     return pausing;
 }
 

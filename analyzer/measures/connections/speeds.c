@@ -179,6 +179,13 @@ static void compare(struct judgement *judgement, const struct bulk *bulk)
 
         if (isnan(ratio) || slow.count == COMPARED_MAX)
             continue;
+        if (c->hold_unknown) {
+            result_harm(judgement->result,
+                        textf("data from %s ran at %s of the rate of its like, among too many "
+                              "paused connections or classes to tell whether pauses held it",
+                              connection_name(c), percent(ratio)));
+            continue;
+        }
         if (on_own_link || !fills_own_link(c, judgement->trial)) {
             slow.all[slow.count++] = (struct slow_connection){ c, ratio, faster };
             continue;
@@ -222,7 +229,7 @@ static bool has_sunk(const struct connection *c)
     bool lasting = slump->stretch.time_ns >= SLUMP_LASTING_NS;
 
     if (slump->windows < SLUMP_WINDOWS_MIN || slump->before_bps < SLUMP_PEAK_MIN_BPS ||
-        is_marked(c) || c->holds || c->counts.losses || is_explained(c))
+        is_marked(c) || connection_met_pause(c) || c->counts.losses || is_explained(c))
         return false;
     if (c->least_round_trip_ns < NEAR_SENDER_NS)
         return stretch_bps(slump->stretch) * FAN_OUT_MAX < slump->before_bps;
