@@ -532,7 +532,7 @@ def test_pauses_beyond_those_that_are_followed_accuse_nobody(analyze, connection
     pause(MS, SWITCH_MAC, bool(connections))
     messages(held, lambda _: 100, count=20, start=2 * MS)
     # It stops inside each message, or inside one for long.
-    stops = [(2 * MS + 700 + n * 1400, 12 * MS if silent else 20 * US)
+    stops = [(2 * MS + 700 + n * 1400, 12 * MS if silent else 5 * US)
              for n in range(1 if silent else 19)]
     held.frames = [Frame(ns + sum(stop for at, stop in stops if at < ns - pcaps.EPOCH_NS), data)
                    for ns, data in held.frames]
@@ -543,3 +543,17 @@ def test_pauses_beyond_those_that_are_followed_accuse_nobody(analyze, connection
     messages(other, lambda _: 100, count=1 if silent else 300, start=2 * MS)
     result = analyze(held.frames + other.frames, snap=96)
     assert result["status"] and not {"path.slow_flow", "path.outage"} & set(keys(result))
+
+
+@pytest.mark.parametrize("new_qp", [True, False])
+def test_a_qp_number_that_is_used_again_with_its_first_psn(analyze, new_qp):
+    """If it is the old QP, its ACKs were lost beyond the capture point."""
+    link = Link(first_psn=0)
+    for start in 0, 500 * MS:
+        for psn in range(1000 if start else 100):
+            link.write(start + psn * US, psn, size=512 if new_qp and start else 1024)
+            msn = psn + 1 if new_qp or not start else max(psn + 1, 100)
+            link.reply(start + psn * US + 5001, psn, ACK, (0x1f << 24 | msn).to_bytes(4, "big"))
+    result = analyze(link.frames, snap=96)
+    assert ("path.outage" in keys(result)) != new_qp
+    assert not new_qp or result["verdict"].startswith("No verdict, because the capture was judged")

@@ -3,7 +3,8 @@
 
 #define PROMPT_NS (4 * NS_PER_US)
 #define PROMPT_ROUND_TRIPS 0.75
-#define DIPS_MAX 16U /* with more in a row, the responder began again unseen */
+#define RESTART_NS NS_PER_MS /* no ACK is overtaken by so much */
+#define DIPS_MAX 16U         /* with more in a row, the responder began again unseen */
 
 static void take_round_trip(struct connection *c, const struct record *reply, int64_t position)
 {
@@ -160,6 +161,14 @@ static void see_read_response(struct connection *c, const struct source_trial *t
         settle_nak(c, late);
 }
 
+/* A responder's count of messages never falls, whatever is resent. A new QP's begins again. */
+static void follow_msn(struct connection *c, const struct record *ack)
+{
+    c->restarted |= c->ack_msn && psn_diff((uint32_t)ack->aux, (uint32_t)c->ack_msn) < 0 &&
+                    c->timed_out && ack->time_ns >= c->reply_ns + RESTART_NS;
+    c->ack_msn = ack->aux;
+}
+
 static bool see_response(struct connection *c, const struct source_trial *trial,
                          const struct record *reply)
 {
@@ -168,6 +177,8 @@ static bool see_response(struct connection *c, const struct source_trial *trial,
 
     if (!ack)
         connection_count_refusal(c, reply);
+    else if (reply->opcode == ROCE_ACK && !trial->plan)
+        follow_msn(c, reply);
     if (!c->reply_ns)
         c->young &= reply->aux <= c->counts.messages && position >= c->start;
     c->reply_ns = reply->time_ns;

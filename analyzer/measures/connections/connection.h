@@ -103,6 +103,7 @@ struct connection {
     uint16_t largest_packet_bytes;
     uint8_t rnr_code, fatal_syndrome;
     bool reliable, ect, reads, damaged;
+    bool restarted;    /* a new QP took its number, and PSNs near its own */
     bool hold_unknown; /* it met a pause that pauses.h had no room to follow */
     bool marked_later; /* its marks are those that a second tap saw */
     bool asks;         /* some request asked for an answer */
@@ -120,6 +121,7 @@ struct connection {
     int64_t first_large; /* the first request beyond a standard Ethernet frame, or INT64_MAX */
     uint64_t open_asks;  /* new requests that wanted an answer, since the latest progress */
     uint64_t reply_ns;   /* of the latest response */
+    uint64_t ack_msn;    /* the responder's count of messages in the latest ACK; or 0 */
     uint64_t request_ns; /* of the latest request */
     uint64_t timer_ns;   /* the requester's timer cannot have started before this */
     uint64_t send_bytes; /* of the SEND under way */

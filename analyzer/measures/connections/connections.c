@@ -133,6 +133,17 @@ static void report_unknown(const struct connection *list, struct result *result)
                                percent(unknown_bytes / all_bytes)));
 }
 
+static void report_restart(const struct connection *list, struct result *result)
+{
+    const struct connection *restarted = FIND(c, list, c->restarted);
+
+    if (restarted)
+        result_undecided(result,
+                         textf("the capture was judged only in part: from %s, a new QP took the "
+                               "number and the PSNs of an old one; capture one job at a time",
+                               connection_name(restarted)));
+}
+
 static const char *headline(const struct connection *list, const struct connection_counts *totals)
 {
     size_t judged = COUNT(c, list, !connection_obstacle(c));
@@ -159,6 +170,7 @@ static int connections_end(void *state, const struct source_trial *trial, struct
     totals = connections_tabulate(list, result);
     report_ack_timeout(list, result);
     report_unknown(list, result);
+    report_restart(list, result);
     result_headline(result, headline(list, &totals));
     rate_chart_draw(&all->chart, &all->pauses, list, result);
     connections_describe_traffic(list, result);

@@ -140,7 +140,7 @@ static bool is_stuck(const struct connection *c)
 /* Resends with no reply may follow RNR NAKs, unless the capture would have shown those. */
 static bool replies_would_show(const struct connection *c)
 {
-    return !c->notes->guessed && c->responder->answers;
+    return !c->notes->guessed && !c->restarted && c->responder->answers;
 }
 
 /* "2 ms, 4 ms, 8 ms" */

@@ -288,7 +288,7 @@ void judge_losses(struct judgement *judgement)
     EACH (c, judgement->list) {
         c->stall_explained |=
             receivers[c->flow->receiver].named || (all.named && !connection_obstacle(c));
-        if (connection_obstacle(c) && !receivers[c->flow->receiver].named)
+        if (connection_obstacle(c) && !c->restarted && !receivers[c->flow->receiver].named)
             judge_one_way(c, judgement->result);
     }
     remark_on_reordering(judgement);

@@ -16,8 +16,8 @@ struct outage {
 
 static bool stalled_together(const struct connection *a, const struct connection *b)
 {
-    return a != b && b->longest.rungs && a->longest.from_ns < b->longest.until_ns &&
-           b->longest.from_ns < a->longest.until_ns &&
+    return a != b && !b->restarted && b->longest.rungs &&
+           a->longest.from_ns < b->longest.until_ns && b->longest.from_ns < a->longest.until_ns &&
            a->counts.losses + b->counts.losses <= a->counts.timeouts + b->counts.timeouts;
 }
 
@@ -108,7 +108,8 @@ void judge_standstills(struct judgement *judgement)
 
     EACH (c, judgement->list) {
         last_reply_ns = max_u64(last_reply_ns, c->reply_ns);
-        if (stood_still(c) && !c->stall_explained && (!worst || c->stalled_ns > worst->stalled_ns))
+        if (stood_still(c) && !c->stall_explained && !c->restarted &&
+            (!worst || c->stalled_ns > worst->stalled_ns))
             worst = c;
     }
     if (worst)

@@ -10,6 +10,8 @@ static const char unreliable[] = "UC and UD have no acknowledgements";
 static const char guessed[] = "their directions were paired by order alone";
 static const char coarse[] = "the timestamps are too coarse for their round trip";
 
+static const char restarted[] = "a new QP took its number and its PSNs";
+
 const char *connection_obstacle(const struct connection *c)
 {
     if (!c->used.started)
@@ -18,6 +20,8 @@ const char *connection_obstacle(const struct connection *c)
         return unreliable;
     if (!connection_has_replies(c))
         return no_replies;
+    if (c->restarted)
+        return restarted;
     return c->notes->guessed ? guessed : NULL;
 }
 
