@@ -60,3 +60,19 @@ def test_nics_with_both_roles_are_paired_with_each_other(tmp_path):
 def test_a_load_that_ends_early_or_is_mostly_headers_is_not_slow(tmp_path, sets, where):
     result = run(tmp_path / "run", "e2e/full-rate", {"duration": "1ms", **sets}).result
     assert "slowness" not in result["verdict"] and "symptom.slow" in result[where]
+
+
+def test_a_workloads_goodput_is_that_of_its_requests(tmp_path):
+    (tmp_path / "s.cfg").write_text(
+        'role = "e2e"; duration = "1ms"; flows = ({}); measures = ["goodput"]; workload = {'
+        "nodes = ({}, {}); qps = ({ from = 0; to = 1; });"
+        "requests = ({ bytes = 64; count = 200; }, { bytes = 65536; count = 100; }); };")
+    done = run(tmp_path / "run", tmp_path / "s.cfg", {"duration": "660us"})
+    assert done.value("e2e.goodput") == pytest.approx(100e9 * PAYLOAD_SHARE, rel=0.1)
+
+
+@pytest.mark.parametrize("qps, duration", [(1, "10us"), (1, "96us"), (5, "100us"), (20, "100us")])
+def test_the_interval_of_a_short_runs_goodput_holds_the_truth(tmp_path, qps, duration):
+    done = run(tmp_path / "run", "e2e/pair", {"flows.qps": qps, "duration": duration})
+    goodput = done.result["measured"]["e2e.goodput"]
+    assert goodput["low"] <= 100e9 * PAYLOAD_SHARE <= goodput["high"]

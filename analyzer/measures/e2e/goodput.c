@@ -3,6 +3,7 @@
 
 #include "analyzer/core/judged.h"
 #include "analyzer/core/measure.h"
+#include "common/plan/workload.h"
 
 #define SLICES 8U /* of the trial's second half; their spread gives the intervals */
 #define CURVES_MAX 16U
@@ -28,6 +29,7 @@ struct breakdown {
 struct goodput {
     struct breakdown senders, qps;
     struct completed all;
+    struct request_cursor *requests; /* by flow, in a workload: the next to complete */
     struct histogram completions_ns;
     uint64_t stop_ns, messages;
     struct record first_error;
@@ -43,7 +45,20 @@ static int goodput_begin(void *state, const struct source_trial *trial)
     goodput->qps.count = trial->flow_count;
     goodput->senders.members = TRIAL_ARRAY(struct completed, goodput->senders.count);
     goodput->qps.members = TRIAL_ARRAY(struct completed, goodput->qps.count);
+    if (trial->plan->workload.request_count) {
+        goodput->requests = TRIAL_ARRAY(struct request_cursor, trial->plan->flow_count);
+        workload_rewind(trial->plan, goodput->requests);
+    }
     return 0;
+}
+
+/* Of the flow's next message to complete. */
+static uint64_t next_bytes(const struct goodput *goodput, const struct source_trial *trial,
+                           uint32_t flow)
+{
+    const struct request_conf *request = goodput->requests ? goodput->requests[flow].request : NULL;
+
+    return request ? request->bytes : judged_conf(trial, flow)->message_bytes;
 }
 
 /* The slice of the second half in which a time lies, or SLICES. */
@@ -84,9 +99,12 @@ static int goodput_records(void *state, const struct source_trial *trial,
             continue;
 
         bool done = step->opcode == VERBS_COMPLETED && !step->syndrome;
-        uint64_t bytes = done ? judged_conf(trial, step->flow)->message_bytes : 0;
+        uint64_t bytes = done ? next_bytes(goodput, trial, step->flow) : 0;
         size_t slice = slice_of(goodput, step->time_ns);
 
+        if (step->opcode == VERBS_COMPLETED && goodput->requests &&
+            goodput->requests[step->flow].request)
+            workload_advance(trial->plan, &goodput->requests[step->flow]);
         if (step->syndrome && !goodput->all.errors)
             goodput->first_error = *step;
         credit(&goodput->all, step, slice, bytes);
