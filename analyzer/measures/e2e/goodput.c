@@ -17,6 +17,7 @@ struct completed {
     bool posted;
     uint64_t bytes[SLICES];
     uint64_t errors;
+    int64_t under_way; /* messages, when the trial stopped */
 };
 
 /* By sender, or by QP. */
@@ -105,6 +106,8 @@ static int goodput_records(void *state, const struct source_trial *trial,
         if (step->opcode == VERBS_COMPLETED && goodput->requests &&
             goodput->requests[step->flow].request)
             workload_advance(trial->plan, &goodput->requests[step->flow]);
+        if (step->time_ns < goodput->stop_ns)
+            goodput->qps.members[step->flow].under_way += step->opcode == VERBS_POSTED ? 1 : -1;
         if (step->syndrome && !goodput->all.errors)
             goodput->first_error = *step;
         credit(&goodput->all, step, slice, bytes);
@@ -128,6 +131,30 @@ static struct estimate rate_of(const struct goodput *goodput, const struct compl
     double rate_bps = round(rates.mean), margin_bps = ceil(running_margin(&rates));
 
     return (struct estimate){ rate_bps, fmax(rate_bps - margin_bps, 0), rate_bps + margin_bps };
+}
+
+/*
+ * Messages count only once they are whole. Slices that agree may still be a message off, and where
+ * none completed, each QP may have sent nearly one.
+ */
+static struct estimate total_rate(const struct goodput *goodput, const struct source_trial *trial)
+{
+    struct estimate rate = rate_of(goodput, &goodput->all);
+    uint64_t largest_bytes = 0, all_bytes = 0;
+
+    for (uint32_t flow = 0; flow < goodput->qps.count; flow++) {
+        if (goodput->qps.members[flow].under_way <= 0)
+            continue;
+        largest_bytes = max_u64(largest_bytes, next_bytes(goodput, trial, flow));
+        all_bytes += next_bytes(goodput, trial, flow);
+    }
+
+    double margin_bps = ceil((double)(rate.value > 0 ? largest_bytes : all_bytes) * 8e9 * 2 /
+                             (double)goodput->stop_ns);
+
+    rate.low = fmax(fmin(rate.low, rate.value - margin_bps), 0);
+    rate.high = fmax(rate.high, rate.value + margin_bps);
+    return rate;
 }
 
 /* Jain's index with one slice left out, or none for SLICES. NAN with fewer than two members. */
@@ -250,7 +277,7 @@ static int goodput_end(void *state, const struct source_trial *trial, struct res
         result_undetermined(result, topic, "no NIC posted a message");
         return 0;
     }
-    struct estimate rate = rate_of(goodput, &goodput->all);
+    struct estimate rate = total_rate(goodput, trial);
     double fairness = report_fairness(
         &goodput->senders,
         (struct topic){ "e2e.jain_senders", "", "Jain's index of the senders' goodput", NULL },
