@@ -93,10 +93,10 @@ FORMS = {
 
 @pytest.fixture
 def analyze(tmp_path):
-    def run(*files, nano=True, status=(0, 1, 3)):
+    def run(*files, nano=True, status=(0, 1, 3), **options):
         paths = [tmp_path / f"tap{n}.pcap" for n in range(len(files))]
         for path, frames in zip(paths, files):
-            path.write_bytes(pcap(frames, nano=nano))
+            path.write_bytes(pcap(frames, nano=nano, **options))
         done = subprocess.run([BIN / "anytest-analyze", *paths, "--json"], capture_output=True,
                               text=True, timeout=TIMEOUT)
         assert done.returncode in status, done.stderr
@@ -245,3 +245,25 @@ def test_a_switch_runs_own_frames_count_once(tmp_path):
         "roce": ran["roce"], "ce": ran["ce"], "retransmitted": 0}
     assert result["taps"][0]["ways"][0]["delay_between_ns"]["most"] > 3e6
     assert result["findings"] == []
+
+
+def strides(frames, count):
+    """The story again and again, as a capture that misses half a million packets each time."""
+    def moved(data, psns):
+        psn = (int.from_bytes(data[51:54], "big") + psns) % 2**24
+        return data[:51] + psn.to_bytes(3, "big") + data[54:]
+
+    return [Frame(ns + n * 10**6, moved(data, n << 19)) for n in range(count) for ns, data in frames]
+
+
+def assert_each_stride_counts(analyze, count, form, offset_ns):
+    a, b = (strides(tap, count) for tap in story(packets=216))
+    result = analyze(*FORMS[form](a, clocked(b, offset_ns)), snap=58)
+    assert essentials(result)[0] == essentials(analyze(a, snap=58))[0]
+    out = result["taps"][0]["ways"][0]
+    assert (out["lost_before"], out["lost_between"]) == (count, 0)
+
+
+@pytest.mark.parametrize("form", ["two files", "merged", "two rotated sets"])
+def test_psns_that_come_round_again(analyze, form):
+    assert_each_stride_counts(analyze, 70, form, 40_000)

@@ -9,10 +9,32 @@
 #define ADDRESSES_MAX 65536U
 #define STREAMS (2 * DIRECTIONS_MAX + 2)
 #define PSNS_BEFORE_FIRST (1U << 23)
+#define POSITION_FIRST (1U << 30) /* in a stream that laps */
+#define FOLLOWED_PLACES 4U
 #define MANIFOLD_MIN 16U
 #define ALL_EVEN_MIN 8U
 #define QUICK_ANSWER_NS 10e3
 #define MATCHES_PER_DOUBT 200U
+
+/* How far one place has seen a stream go. */
+struct progress {
+    uint32_t place, psn;
+    uint32_t position;
+    int32_t travelled; /* in steps that no new QP explains, up to a lap */
+};
+
+/* A stream laps if it takes a PSN for the second time. Starts zeroed. */
+struct stream_laps {
+    struct progress first, places[FOLLOWED_PLACES]; /* the latest place comes first */
+    uint8_t count;
+    bool lapped;
+};
+
+struct numbering {
+    struct pairing *pairing;
+    struct stream_laps *streams;
+    bool lapped;
+};
 
 struct two_taps *two_taps_new(void)
 {
@@ -105,10 +127,53 @@ void two_taps_add(struct two_taps *all, const struct record *record,
     sorter_add(&all->taps.sights, &sight);
 }
 
+static uint32_t psns_apart(const struct progress *progress, uint32_t psn)
+{
+    return (uint32_t)abs(psn_diff(psn, progress->psn));
+}
+
+/* A new place goes on from one that is near, as in a rotated set. Else its clock is far off. */
+static struct progress progress_of_new_place(const struct stream_laps *laps, uint32_t psn)
+{
+    const struct progress *best = &laps->first;
+
+    for (const struct progress *other = laps->places; other < laps->places + laps->count; other++)
+        if (psns_apart(other, psn) < MIN(psns_apart(best, psn), PSN_SPAN_MAX))
+            best = other;
+    return *best;
+}
+
+/* Returns the sight's position, with the laps before it. Takes sights in the input's order. */
+static uint32_t follow_laps(struct stream_laps *laps, const struct sight *sight)
+{
+    uint32_t psn = sight->record.psn;
+    size_t at = 0;
+
+    if (!laps->count)
+        laps->first = (struct progress){ .psn = psn, .position = POSITION_FIRST };
+    while (at < laps->count && laps->places[at].place != sight->place)
+        at++;
+
+    struct progress now = at < laps->count ? laps->places[at] : progress_of_new_place(laps, psn);
+    int32_t step = psn_diff(psn, now.psn);
+
+    if (!laps->lapped && psns_apart(&now, psn) <= PSN_SPAN_MAX)
+        now.travelled = MAX(now.travelled + step, 0);
+    laps->lapped |= now.travelled > (int32_t)PSN_MASK;
+    if (at == laps->count && at < FOLLOWED_PLACES)
+        laps->count++;
+    memmove(laps->places + 1, laps->places, MIN(at, FOLLOWED_PLACES - 1) * sizeof(now));
+    laps->places[0] =
+        (struct progress){ sight->place, psn, (now.position + (uint32_t)step) % POSITION_CNP,
+                           now.travelled };
+    return laps->places[0].position;
+}
+
 /* Streams go by key, since a QP that one tap saw long after the other may have two directions. */
 static void place_in_stream(void *context, void *item)
 {
-    struct pairing *pairing = ((struct two_taps *)context)->pairing;
+    struct numbering *numbering = context;
+    struct pairing *pairing = numbering->pairing;
     struct sight *sight = item;
     const struct record *record = &sight->record;
 
@@ -128,6 +193,33 @@ static void place_in_stream(void *context, void *item)
     sight->stream = 2 * key + (sight->reply && !peer);
     sight->position =
         cnp ? POSITION_CNP : (record->psn - latest->first_psn + PSNS_BEFORE_FIRST) & PSN_MASK;
+    if (cnp)
+        return;
+    follow_laps(&numbering->streams[sight->stream], sight);
+    numbering->lapped |= numbering->streams[sight->stream].lapped;
+}
+
+static void count_laps(void *context, void *item)
+{
+    struct sight *sight = item;
+    struct stream_laps *laps = &((struct numbering *)context)->streams[sight->stream];
+
+    if (laps->lapped && sight->position != POSITION_CNP)
+        sight->position = follow_laps(laps, sight);
+}
+
+/* Which lap a tap began in is a guess, so laps count only where the PSNs alone will not do. */
+static void number_sights(struct two_taps *all)
+{
+    g_autofree struct stream_laps *streams = g_new0(struct stream_laps, STREAMS);
+    struct numbering numbering = { all->pairing, streams, false };
+
+    sorter_visit(&all->taps.sights, place_in_stream, &numbering);
+    if (!numbering.lapped)
+        return;
+    for (size_t i = 0; i < 2 * (size_t)all->pairing->keys.count; i++)
+        streams[i].count = 0;
+    sorter_visit(&all->taps.sights, count_laps, &numbering);
 }
 
 static int by_order(const void *first, const void *second)
@@ -211,7 +303,7 @@ int two_taps_resolve(struct two_taps *all, struct pairing *pairing, uint64_t res
     all->notes = notes;
     taps->resolution_ns = (double)resolution_ns;
     taps->one_clock = notes->from_tester;
-    sorter_visit(&taps->sights, place_in_stream, all);
+    number_sights(all);
     sorter_sort(&taps->sights, sights_by_psn);
     bool doubled = taps_survey(taps);
 

@@ -17,7 +17,7 @@
 #include "common/util/base.h"
 
 #define PAIR_NONE UINT32_MAX
-#define POSITION_CNP (PSN_MASK + 1) /* after all PSNs */
+#define POSITION_CNP (1U << 31) /* after all PSNs */
 #define SIDE_UNKNOWN 2
 #define LAG_BINS 32U
 
