@@ -267,3 +267,9 @@ def assert_each_stride_counts(analyze, count, form, offset_ns):
 @pytest.mark.parametrize("form", ["two files", "merged", "two rotated sets"])
 def test_psns_that_come_round_again(analyze, form):
     assert_each_stride_counts(analyze, 70, form, 40_000)
+
+
+@pytest.mark.parametrize("offset_ns", [37 * 10**9, -37 * 10**9])
+@pytest.mark.parametrize("count", [4, 24, 70])
+def test_a_long_capture_by_clocks_that_are_far_apart(analyze, count, offset_ns):
+    assert_each_stride_counts(analyze, count, "two files", offset_ns)

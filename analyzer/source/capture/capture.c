@@ -36,6 +36,8 @@ static int look_for_two_taps(struct capture *capture, struct error *err)
         copies->late >= 2 && copies->late * 2 > copies->repeats && repeats_many_acks(copies);
     bool sure = false;
 
+    /* A tap whose clock is far ahead begins again after the other's end, as a new QP would. */
+    likely |= capture->several_places && capture->pairing.psns_jumped;
     capture->next_look = 2 * capture->stamps.count;
     for (uint32_t i = 0; i < capture->pairing.direction_count; i++)
         for (size_t reply = 0; reply < 2; reply++) {

@@ -267,8 +267,10 @@ struct direction *pairing_learn(struct pairing *pairing, const struct decapsulat
         return NULL;
     }
     direction = direction_of(pairing, &key);
-    if (direction && direction_was_reused(direction, header, time_ns))
+    if (direction && direction_was_reused(direction, header, time_ns)) {
         direction = fresh_direction(pairing, &key);
+        pairing->psns_jumped = true;
+    }
     if (!direction)
         return NULL;
     direction->notes.hop_limit = packet->path.hop_limit;

@@ -67,6 +67,7 @@ struct pairing {
     struct direction *current[DIRECTIONS_MAX];     /* by key: a QP number can be used again */
     struct direction_list waiting[DIRECTIONS_MAX]; /* by host pair, oldest first */
     struct cm_watch cm;
+    bool psns_jumped;           /* some direction_was_reused() */
     uint64_t connections, tied; /* pairs made, and those among them that had an equal rival */
 };
 
