@@ -63,10 +63,12 @@ def test_a_load_that_ends_early_or_is_mostly_headers_is_not_slow(tmp_path, sets,
 
 
 def test_a_workloads_goodput_is_that_of_its_requests(tmp_path):
-    done = run(tmp_path / "run", "e2e/ring-allreduce",
-               {"measures": '["goodput"]', "workload.ranks": 2, "workload.size": "16KiB",
-                "workload.steps": 1000, "duration": "500us"}, status=3)
-    assert 0 < done.value("e2e.goodput") < 2 * 100e9
+    (tmp_path / "s.cfg").write_text(
+        'role = "e2e"; duration = "1ms"; flows = ({}); measures = ["goodput"]; workload = {'
+        "nodes = ({}, {}); qps = ({ from = 0; to = 1; });"
+        "requests = ({ bytes = 64; count = 200; }, { bytes = 65536; count = 100; }); };")
+    done = run(tmp_path / "run", tmp_path / "s.cfg", {"duration": "660us"})
+    assert done.value("e2e.goodput") == pytest.approx(100e9 * PAYLOAD_SHARE, rel=0.1)
 
 
 @pytest.mark.parametrize("qps, duration", [(1, "10us"), (1, "96us"), (5, "100us"), (20, "100us")])
