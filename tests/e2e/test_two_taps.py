@@ -253,7 +253,8 @@ def strides(frames, count):
         psn = (int.from_bytes(data[51:54], "big") + psns) % 2**24
         return data[:51] + psn.to_bytes(3, "big") + data[54:]
 
-    return [Frame(ns + n * 10**6, moved(data, n << 19)) for n in range(count) for ns, data in frames]
+    return [Frame(ns + n * 10**6, moved(data, n << 19))
+            for n in range(count) for ns, data in frames]
 
 
 def assert_each_stride_counts(analyze, count, form, offset_ns):
