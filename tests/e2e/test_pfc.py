@@ -1,7 +1,8 @@
 """A lossless class, measured from pause counters and packet timing, on the model."""
 import pytest
 
-from harness import Run, anytest, run, set_flags
+import worlds
+from harness import Run, anytest, run, run_into, set_flags
 
 PFC = {"model.switch.pfc": "true", "model.tester.pause_frames": "false", "model.noise": "500ns"}
 
@@ -67,3 +68,24 @@ def test_the_third_such_trial_ends_a_fingerprint_for_every_role(tmp_path):
             "limits.pause": "1us"}
     anytest("fingerprint", *set_flags(sets), "-o", tmp_path, status=3)
     assert Run(tmp_path).trials()[-1]["label"].startswith("np: ")
+
+
+def test_a_headroom_that_only_a_draining_sender_fits_is_found(tmp_path):
+    ran = run(tmp_path, "cp/headroom", {"model.switch.pfc": "true", "model.cp.headroom": "25KB"},
+              status=1)
+    assert ran.finding_keys == ["cp.headroom"]
+
+
+@pytest.mark.parametrize("scenario, cleared", [("cp/headroom", True), ("cp/pause-order", False)])
+def test_only_a_pause_at_full_speed_clears_the_headroom(tmp_path, scenario, cleared):
+    ran = run(tmp_path, scenario, PFC | {"model.cp.xoff": "300KB", "measures": "headroom"})
+    assert ("headroom.suffices" in ran.result["measured"]) == cleared
+
+
+def test_the_fingerprint_blocks_a_sender_until_beyond_a_deep_xoff(tmp_path):
+    testbed = tmp_path / "three.cfg"
+    testbed.write_text(worlds.model_text(declared=False))
+    sets = {"model.switch.pfc": "true", "model.cp.xoff": "1MB", "model.cp.headroom": "20KB"}
+    ran = run_into(tmp_path / "run", "fingerprint", "--role", "cp", "--testbed", testbed,
+                   sets=sets, status=1)
+    assert ran.finding_keys == ["cp.headroom"]

@@ -3,6 +3,9 @@
 #include "analyzer/source/flow_control.h"
 
 #define OVERFLOW_LOSSES 4 /* among a port's last 8 packets; a bad link loses them far apart */
+/* Of the most that a port held, which includes what waited in the tester once it was paused. */
+#define RISE_FROM 0.25
+#define RISE_TO 0.5
 
 /* A port's packets that have not left by some time, in order of arrival. */
 struct window {
@@ -47,6 +50,35 @@ static double most_found(const struct transits *transits, const struct source_tr
         most = max_double(most, window.bytes);
     }
     return most;
+}
+
+/* What the port sent less what left of it, in the steepest of its climbs. */
+static double rise_bps(const struct transits *transits, const struct source_trial *trial,
+                       const struct ingress *port)
+{
+    struct window window = { 0 };
+    double from_ns = NAN, from_bytes = 0, steepest = 0;
+
+    for (size_t i = 0; i < transits->arrivals.count; i++) {
+        struct transit_arrival arrival = transits_arrival(transits, i);
+
+        if (sender_of(trial, arrival.flow) != port->sender)
+            continue;
+
+        struct transit packet = transits_sent(transits, arrival.packet);
+
+        window.bytes += packet.wire_bytes;
+        slide(transits, trial, port->sender, i, arrival.time_ns - packet.wait_ns, &window);
+        if (window.bytes <= fmax(RISE_FROM * port->held_bytes, packet.wire_bytes)) {
+            from_ns = (double)packet.sent_ns;
+            from_bytes = window.bytes;
+        } else if (window.bytes >= RISE_TO * port->held_bytes) {
+            steepest = fmax(steepest,
+                            (window.bytes - from_bytes) * 8e9 / ((double)packet.sent_ns - from_ns));
+            from_ns = NAN;
+        }
+    }
+    return steepest;
 }
 
 /* The index in `sent` at which the sender began to lose packets in a run, or 0. */
@@ -97,8 +129,10 @@ struct ingress *ingress_trace(const struct transits *transits, const struct sour
         if (!ports[i].sent)
             continue;
         ports[i].held_bytes = most_found(transits, trial, ports, i, true, SIZE_MAX);
-        if (ports[i].paused)
+        if (ports[i].paused) {
             ports[i].witnessed_bytes = most_found(transits, trial, ports, i, false, SIZE_MAX);
+            ports[i].rise_bps = rise_bps(transits, trial, &ports[i]);
+        }
         if (overflow)
             ports[i].overflow_bytes = most_found(transits, trial, ports, i, true, overflow);
         *end = &ports[i];

@@ -13,6 +13,7 @@
 #define PUSHED_PACKETS_MIN 1000U
 #define ALL_MARKED_RUN 64U
 #define OBEYED_FRAMES 8.0
+#define FULL_RISE 0.8     /* of the link's rate; eight senders at full speed reach 7/8 */
 #define IDLE_BYTES 8192.0 /* a port that held less only kept its QPs open */
 
 void pfc_report_lossless(struct result *result)
@@ -253,11 +254,12 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
     struct topic topic = parameter_topic(CP_HEADROOM, NULL);
     struct topic room = { HAS_ROOM_KEY, "", "a paused sender lost nothing", NULL };
     uint64_t limit_bps = trial->testbed->limits.rate_bps;
-    double witnessed = NAN;
+    double witnessed = NAN, rise = 0;
     bool obeyed = false;
 
     EACH (port, ports) {
         witnessed = port->paused ? fmax(witnessed, port->witnessed_bytes) : witnessed;
+        rise = fmax(rise, port->rise_bps / (double)trial->plan->link_bps);
         if (!port->paused || port->overflow_bytes == 0 || obeyed)
             continue;
         dropped = port;
@@ -281,6 +283,15 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
                             "enable PFC on it for this priority");
     } else if (limit_bps && limit_bps < trial->plan->link_bps) {
         result_undetermined(result, topic, "limits.rate keeps a sender below the link's rate");
+    } else if (rise < FULL_RISE) {
+        /* What leaves meanwhile needs no room, but in a large incast next to nothing does. */
+        const char *reason =
+            textf("nothing was lost, but a paused sender's bytes piled up at only %.0f%% of the "
+                  "link's rate; it takes more sending ports, each at full speed",
+                  100 * rise);
+
+        result_undetermined(result, topic, reason);
+        result_headline(result, reason);
     } else {
         const char *reason = "a sender ran into its pause at full speed, and lost nothing";
         double least = witnessed - egress.depth_error_bytes - earlier_xoff(result).high;

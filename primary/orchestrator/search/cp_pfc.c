@@ -13,7 +13,6 @@
 #define PUSH_SHARE 1.05
 #define PUSH_PACKETS 6000.0
 #define PUSH_CYCLES_MAX 20.0
-#define INCAST_SOURCES 4U
 #define WITNESS_SHARE 0.05
 
 static double drain_ns(const struct cp_egress *egress, double bytes)
@@ -119,11 +118,11 @@ static double add_blocked_burst(struct cp_script *script, double front_bytes, do
     return front_bytes + burst_ns * egress->port_bps / 8e9;
 }
 
-/* Failing that, several senders start at once, and each gets only its share of the egress. */
+/* Failing that, all senders start at once, and each gets only its share of the egress. */
 static double add_incast(struct cp_script *script, double xoff_bytes, double beyond_ns)
 {
     const struct cp_egress *egress = script->egress;
-    unsigned count = MIN(egress->source_count, INCAST_SOURCES);
+    unsigned count = egress->source_count;
     double all_bps = fmin(count * egress->port_bps, egress->total_bps);
     double for_ns = xoff_bytes * 8e9 * count / fmax(all_bps - egress->drain_bps, 1) + beyond_ns +
                     2 * egress->skew_ns;
@@ -139,8 +138,8 @@ void cp_measure_headroom(struct search *search, const struct cp_known *known)
     struct cp_egress *egress = arena_copy(&known->egress, sizeof(known->egress));
     double xoff_bytes = known->full_bytes + 32 * egress->frame_bytes;
     double beyond_ns = 1.2 * search->round_trip_ns;
-    double burst_ns = xoff_bytes * 8e9 / egress->port_bps + beyond_ns;
-    double front_bytes = cp_drained_bytes(egress, 0.9 * burst_ns);
+    double xoff_ns = xoff_bytes * 8e9 / egress->port_bps, burst_ns = xoff_ns + beyond_ns;
+    double front_bytes = cp_drained_bytes(egress, xoff_ns + search->round_trip_ns);
     double fillers =
         fmax(ceil(front_bytes / egress->ingress_bytes), cp_needs_no_side(egress) ? 1 : 2);
     bool blocks = egress->skew_ns == 0 && fillers < egress->sharing;
