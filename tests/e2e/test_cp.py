@@ -193,3 +193,16 @@ def test_a_queue_that_dropped_is_not_said_to_have_had_room(tmp_path):
     result = run(tmp_path, "cp/buffer-depth", {"flows.ecn": "ce"}).result
     assert result["measured"]["transit.dscp_26.lost"]["value"] > 0
     assert "did not overflow" not in result["verdict"]
+
+
+def test_packets_to_another_port_get_no_share_of_the_egress(tmp_path):
+    sets = {"flows.notices.reverse": "true", "flows.notices.rate": "5%"}
+    assert abs(run(tmp_path, "cp/class-shares", sets).value("share.dscp_26") - 0.5) < 0.01
+
+
+@pytest.mark.parametrize("scenario, flows", [
+    ("cp/one-way-delay", "flows"), ("cp/sender-shares", "flows"),
+    ("cp/marking-curve", "flows.side")])
+def test_a_closed_loop_is_named_as_the_obstacle(tmp_path, scenario, flows):
+    result = run(tmp_path, scenario, {f"{flows}.open_loop": "false"}, status=3).result
+    assert "flows.open_loop" in result["verdict"] and "offer more" not in str(result)

@@ -178,7 +178,7 @@ static int buffer_end(void *state, const struct source_trial *trial, struct resu
         pfc_report_lossless(result);
         result_headline(result, LOSSLESS_NO_BUFFER);
     } else if (!egress->formed) {
-        result_undetermined(result, topic, EGRESS_NO_QUEUE);
+        result_undetermined(result, topic, egress_why_no_queue(egress));
         result_headline(result, "no queue formed, so the buffer was not tested");
     } else if (marks->overflowed) {
         report_full(result, state, marks);

@@ -197,7 +197,7 @@ static unsigned count_queues(const struct transits *transits, const struct egres
 static struct egress trace(struct transits *transits, struct result *result)
 {
     const struct source_trial *trial = result->trial;
-    struct egress egress = { .queues = 1 };
+    struct egress egress = { .queues = 1, .closed_loop = transits->closed_loop };
     double byte_ns = 8e9 / (double)trial->plan->link_bps, moved_ns, error_ns;
 
     shared_queue_find(transits, trial, &egress);
@@ -212,7 +212,8 @@ static struct egress trace(struct transits *transits, struct result *result)
     egress.sprayed = (double)busiest->overtaken >=
                      fmax(SPRAYED_PACKETS_MIN,
                           fmin(SPRAYED_SHARE * (double)busiest->sent, SPRAYED_PACKETS_SURE));
-    egress.formed = egress.peak_wait_ns > FORMED_NOISES * egress.noise_ns + frames_ns &&
+    egress.formed = !egress.closed_loop &&
+                    egress.peak_wait_ns > FORMED_NOISES * egress.noise_ns + frames_ns &&
                     egress_find_rate(transits, standing_ns, &egress);
     byte_ns = egress.formed ? 8e9 / egress.rate_bps.value : byte_ns;
     if (egress.formed && egress.sprayed)
@@ -240,5 +241,7 @@ struct egress egress_trace(struct transits *transits, struct result *result)
         transits->egress = TRIAL_ARRAY(struct egress, 1);
         *transits->egress = trace(transits, result);
     }
+    if (transits->closed_loop)
+        result_undecided(result, TRANSITS_CLOSED_LOOP);
     return *transits->egress;
 }

@@ -19,13 +19,15 @@ struct queue_use {
     int64_t floor_ns;       /* by which its path is longer than the shortest */
     int64_t peak_ns;        /* its longest wait, that floor included */
     enum queue_sharing queue;
-    bool elsewhere; /* on another path, so that it takes nothing from this egress */
-    bool unrelated; /* of another class or to another port, so that it is apart on any switch */
+    bool other_port; /* bound for another egress than the busiest QP */
+    bool elsewhere;  /* on another path, so that it takes nothing from this egress */
+    bool unrelated;  /* of another class or to another port, so that it is apart on any switch */
 };
 
 /* Depths are sums over `queues`. */
 struct egress {
-    bool formed; /* a queue stood for long enough to show its rate */
+    bool formed;      /* a queue stood for long enough to show its rate */
+    bool closed_loop; /* flows that are left out may fill it too, so it counts as not formed */
     struct estimate rate_bps;
     uint32_t peak_bytes;
     double depth_error_bytes; /* by which every depth may be off */
@@ -49,8 +51,12 @@ struct egress {
 struct egress egress_trace(struct transits *transits, struct result *result);
 
 /* Why nothing can be said of a switch whose queue never formed. */
-#define EGRESS_NO_QUEUE                                                                            \
-    "no queue formed; offer more than the egress carries, for longer or from more senders"
+static inline const char *egress_why_no_queue(const struct egress *egress)
+{
+    return egress->closed_loop ? TRANSITS_CLOSED_LOOP
+                               : "no queue formed; offer more than the egress carries, for longer "
+                                 "or from more senders";
+}
 
 /* Why a depth is only a bound where `queues` is 0. */
 #define EGRESS_UNCOUNTED                                                                           \

@@ -217,7 +217,8 @@ static int marking_end(void *state, const struct source_trial *trial, struct res
             draw_point(result, state);
     } else {
         for (enum parameter_id id = CP_KMIN; id <= CP_MARK_POINT; id++)
-            result_undetermined(result, parameter_topic(id, NULL), EGRESS_NO_QUEUE);
+            result_undetermined(result, parameter_topic(id, NULL),
+                                egress_why_no_queue(&marks->egress));
         result_headline(result, "no queue formed, so marking was not tested");
     }
     if (marks->egress.several_paths)

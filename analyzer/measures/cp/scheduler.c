@@ -121,8 +121,8 @@ static void report(struct result *result, const struct transits *transits,
     if (!egress->formed) {
         /* A search's burst may fit into a shaper's bucket, and must not clear the egress. */
         result_bound(result, rate, result->trial->searched ? NAN : least_rate_bps(transits, egress),
-                     NAN, EGRESS_NO_QUEUE);
-        result_undetermined(result, scheduler, EGRESS_NO_QUEUE);
+                     NAN, egress_why_no_queue(egress));
+        result_undetermined(result, scheduler, egress_why_no_queue(egress));
     } else if (egress->rate_bps.high - egress->rate_bps.low >
                STEADY_WIDTH * egress->rate_bps.value) {
         result_undetermined(result, rate, unsteady);

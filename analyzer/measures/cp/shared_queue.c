@@ -117,7 +117,7 @@ void shared_queue_find(struct transits *transits, const struct source_trial *tri
         unsigned *seen = &queues[sender_of(trial, i)];
 
         classify(&flows[i], flows[egress->busiest].floor_ns);
-        flows[i].elsewhere =
+        flows[i].elsewhere = flows[i].other_port =
             !end_at_one_port(&trial->plan->flows[i], &trial->plan->flows[egress->busiest]);
         flows[i].unrelated = flows[i].elsewhere || judged_conf(trial, i)->dscp !=
                                                        judged_conf(trial, egress->busiest)->dscp;

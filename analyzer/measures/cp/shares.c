@@ -143,6 +143,8 @@ static int divide(struct transits *transits, const struct source_trial *trial,
         struct transit packet = transits_sent(transits, i);
         unsigned number = by_class ? transit_dscp(&packet) : trial->flows[packet.flow].sender;
 
+        if (division.egress.flows[packet.flow].other_port)
+            continue;
         credit(&division.parties[number % PARTIES], &packet, &division.egress);
         credit(&division.all, &packet, &division.egress);
     }
@@ -150,7 +152,7 @@ static int divide(struct transits *transits, const struct source_trial *trial,
         report(result, &division);
     } else {
         result_undetermined(result, (struct topic){ "share", "", "shares of the egress", NULL },
-                            EGRESS_NO_QUEUE);
+                            egress_why_no_queue(&division.egress));
         result_headline(result, "no queue formed, so shares were not tested");
     }
     return 0;

@@ -38,9 +38,11 @@ static void tabulate(const struct source_trial *trial, const struct queue_use *f
 }
 
 /* Only QPs of the heavy one's own sender count: another's may have a queue of their own. */
-static void judge(const struct source_trial *trial, const struct queue_use *flows, uint32_t busiest,
+static void judge(const struct source_trial *trial, const struct egress *egress,
                   struct result *result)
 {
+    const struct queue_use *flows = egress->flows;
+    uint32_t busiest = egress->busiest;
     unsigned shared = 0, apart = 0;
     uint64_t overtaken = 0;
 
@@ -53,7 +55,7 @@ static void judge(const struct source_trial *trial, const struct queue_use *flow
         apart += flows[i].queue == QUEUE_APART;
     }
     if (!shared && !apart) {
-        result_undetermined(result, several, EGRESS_NO_QUEUE);
+        result_undetermined(result, several, egress_why_no_queue(egress));
         result_headline(result, "no queue formed, so paths were not told apart");
         return;
     }
@@ -96,7 +98,7 @@ static int source_ports_end(void *state, const struct source_trial *trial, struc
 {
     struct egress egress = egress_trace(state, result);
 
-    judge(trial, egress.flows, egress.busiest, result);
+    judge(trial, &egress, result);
     tabulate(trial, egress.flows, egress.busiest, result);
     egress_observe_paths(&egress, result);
     return 0;

@@ -36,12 +36,13 @@ int transits_begin(void *state, const struct source_trial *trial)
     for (uint32_t i = 0; i < trial->flow_count; i++) {
         const struct plan_flow *flow = &trial->plan->flows[i];
         const struct flow_conf *conf = judged_conf(trial, i);
+        bool ours = !conf->crowd && flow->end[SIDE_REQUESTER].emulated &&
+                    flow->end[SIDE_RESPONDER].emulated;
 
         transits->flows[i].slots.pager = &transits->indexes;
         /* Only in open loop does a PSN name one transmission. */
-        transits->flows[i].followed = conf->open_loop && !conf->crowd &&
-                                      flow->end[SIDE_REQUESTER].emulated &&
-                                      flow->end[SIDE_RESPONDER].emulated;
+        transits->flows[i].followed = ours && conf->open_loop;
+        transits->closed_loop |= ours && !conf->open_loop;
     }
     return 0;
 }
@@ -201,6 +202,10 @@ void transits_settle(struct transits *transits, const struct source_trial *trial
         result_undecided(result, textf("only the first %zu packets of trial %u were judged%s",
                                        transits->sent.count, trial->index, remedy));
     }
+    if (transits->closed_loop && transits->sent.count)
+        result_warning(result, "Delay, loss and marks cover only the flows in open loop.");
+    else if (transits->closed_loop)
+        result_undecided(result, TRANSITS_CLOSED_LOOP);
     if (!transits->classes)
         settle(transits, trial);
 }

@@ -15,6 +15,9 @@
 #define INVARIANTS_TRANSITS                                                                        \
     (INVARIANT_NO_DROPS | INVARIANT_LINK_RATE | INVARIANT_NO_PAUSE | INVARIANT_DEVICE_ANSWERED)
 
+#define TRANSITS_CLOSED_LOOP                                                                       \
+    "the switch's measures cannot follow packets in closed loop; set flows.open_loop to true"
+
 enum transit_fate {
     TRANSIT_UNKNOWN, /* it may still have been queued when the trial ended */
     TRANSIT_ARRIVED,
@@ -58,6 +61,7 @@ struct transits {
     struct pager indexes;  /* holds a list for each flow, and so may have smaller pages */
     struct flow_index *flows;
     size_t flow_count;
+    bool closed_loop;     /* some flows are, and so are left out */
     bool cut;             /* there was no room for the trial's later packets */
     uint32_t frame_bytes; /* the largest */
     double unloaded_ns;   /* the least one-way delay, clock offset included */
