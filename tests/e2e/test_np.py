@@ -130,3 +130,11 @@ def test_a_load_that_rises_after_the_acks_that_are_kept_shows_no_limit(tmp_path)
                                            "flows.rate": "20%",
                                            "phases": '({ at = "28ms"; rate = "100%"; })'})
     assert done.result["undetermined"]["np.drain_rate"]["low"] == pytest.approx(20e9, rel=0.02)
+
+
+@pytest.mark.parametrize("scenario, key, value", [
+    ("np/drain-rate", "np.drain_rate", "30Gbps"), ("np/cnp-capacity", "np.cnp_capacity", 1000000)])
+def test_the_sum_of_two_receivers_is_not_given_as_one_nic(tmp_path, scenario, key, value):
+    sets = {"flows.receivers": 2, f"model.{key}": value, "link.rate": "100Gbps"}
+    result = run(tmp_path, scenario, sets, testbed="lossless-400g").result
+    assert key not in result["measured"] and "several receivers" in result["verdict"]

@@ -4,6 +4,7 @@
  */
 #include "analyzer/core/judged.h"
 #include "analyzer/measures/np/cnp_interval.h"
+#include "analyzer/measures/np/one_receiver.h"
 #include "analyzer/source/flow_control.h"
 
 #define CNPS_KEPT 256U /* of a step: enough to empty a bucket, and then to show its pace */
@@ -208,6 +209,8 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
     struct topic topic = parameter_topic(NP_CNP_CAPACITY, NULL);
     const struct plan_group *widest = NULL;
 
+    if (!require_one_receiver(trial, NP_CNP_CAPACITY, result))
+        return 0;
     for (uint32_t g = 0; g < plan->group_count; g++) {
         if (!is_steady(&capacity->steps[g]))
             continue;

@@ -6,6 +6,7 @@
 
 #include "analyzer/core/judged.h"
 #include "analyzer/core/measure.h"
+#include "analyzer/measures/np/one_receiver.h"
 #include "analyzer/source/flow_control.h"
 #include "common/roce/psn.h"
 
@@ -176,6 +177,8 @@ static int drain_end(void *state, const struct source_trial *trial, struct resul
     struct topic topic = parameter_topic(NP_DRAIN_RATE, channel_name(trial, 0));
     size_t end = whole_acks(drain, trial);
 
+    if (!require_one_receiver(trial, NP_DRAIN_RATE, result))
+        return 0;
     if (end < ACKS_MIN) {
         result_undetermined(result, topic, "too few packets were acknowledged in a row");
         return 0;
