@@ -284,3 +284,9 @@ def test_a_load_that_a_phase_lowers_is_no_answer_to_cnps(tmp_path):
     result = run(tmp_path, "rp/floor", {"model.rp.controller": "none",
                                         "phases": '({ at = "5ms"; rate = "5%"; })'}).result
     assert not {"rp.heeds_cnp", "rp.min_rate"} & set(result["measured"])
+
+
+def test_a_rate_limit_is_not_taken_for_the_floor(tmp_path):
+    ran = run_into(tmp_path, "fingerprint", "--role", "rp", sets={"limits.rate": "30Mbps"},
+                   status=3)
+    assert "rp.min_rate" not in ran.result["measured"] and not ran.result["departures"]

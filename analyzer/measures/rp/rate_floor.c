@@ -152,6 +152,20 @@ static bool may_share_floor(const struct timeline *timeline, const struct respon
     return false;
 }
 
+/* A light load, as under limits.rate, comes in bursts, and the first passes for a higher rate. */
+static bool is_held_by_load(const struct timeline *timeline, const struct response *response,
+                            const struct plan *plan)
+{
+    uint32_t group = plan->flows[timeline->flow].group;
+    double bytes = plan_requested_bytes(plan, group, (uint64_t)response->until_ns) -
+                   plan_requested_bytes(plan, group, (uint64_t)response->from_ns);
+    struct response from_load = *response;
+
+    from_load.before_bps =
+        bytes * 8e9 / (response->until_ns - response->from_ns) / plan->groups[group].flow_count;
+    return bytes > 0 && !response_is_slower(&from_load);
+}
+
 void floor_report(const struct timeline *timeline, const struct response *response,
                   const struct timelines *timelines, struct result *result)
 {
@@ -163,6 +177,10 @@ void floor_report(const struct timeline *timeline, const struct response *respon
         result_undetermined(result, timeline_topic(timeline, RP_MIN_RATE, result),
                             "QPs to one address may share a limiter, and so its floor; give each "
                             "its own with flows.receivers");
+    else if (is_held_by_load(timeline, response, timelines->trial->plan))
+        result_undetermined(result, timeline_topic(timeline, RP_MIN_RATE, result),
+                            "the QP sent as fast as its load allowed; raise the load's rate, or "
+                            "limits.rate");
     else
         report_min_rate(timeline, response, chart, result);
     result_headline(result, "the sender NIC slows down on CNPs");
