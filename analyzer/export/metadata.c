@@ -63,6 +63,21 @@ static void redact_value(struct aliases *aliases, json_t *value, json_t *pending
         json_string_set(value, aliases_text(aliases, json_string_value(value)));
 }
 
+/* The members of a baseline's `measured` are named by their keys. */
+static void redact_measured(struct aliases *aliases, json_t *parent)
+{
+    json_t *measured = json_object_get(parent, "measured"), *value;
+    const char *key;
+
+    if (!json_is_object(measured))
+        return;
+    json_t *renamed = json_object();
+
+    json_object_foreach (measured, key, value)
+        json_object_set(renamed, redact_key(aliases, key), value);
+    json_object_set_new(parent, "measured", renamed);
+}
+
 /*
  * Every string is searched, but for the members listed here, so that a member which is added later
  * cannot leak. A host may share its name with one of their words, on which the analysis depends.
@@ -82,6 +97,7 @@ static void redact_tree(struct aliases *aliases, json_t *root)
         /* A baseline may name the devices of another testbed. */
         if (!member_is(parent, "device", "switch"))
             aliases_add(aliases, "device", member_text(parent, "device"));
+        redact_measured(aliases, parent);
         json_array_foreach (parent, i, value)
             redact_value(aliases, value, pending);
         json_object_foreach (parent, member, value)

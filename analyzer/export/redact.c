@@ -65,17 +65,16 @@ static void redact_workload(struct aliases *aliases, struct scenario *scenario)
         strcpy(workload->original.left_out, "Part of the original is left out.");
 }
 
-/* Only "host.GROUP.FIGURE" holds a name. Any other word of a key stays, even if a NIC has it. */
-static void redact_key(struct aliases *aliases, struct expect_conf *expect)
+const char *redact_key(struct aliases *aliases, const char *key)
 {
-    const char *first = strchr(expect->key, '.'), *last = strrchr(expect->key, '.');
+    const char *first = strchr(key, '.'), *last = strrchr(key, '.');
 
-    if (role_of(expect->key, ROLE_PATH) != ROLE_HOST || first == last)
-        return;
+    if (first == last || role_of(key, ROLE_PATH) != ROLE_HOST)
+        return textf("%s", key);
 
     const char *group = aliases_text(aliases, textf("%.*s", (int)(last - first), first));
 
-    snprintf(expect->key, sizeof(expect->key), "%s", textf("host%s%s", group, last));
+    return textf("host%s%s", group, last);
 }
 
 static void redact_scenario(struct aliases *aliases, struct scenario *scenario)
@@ -84,7 +83,8 @@ static void redact_scenario(struct aliases *aliases, struct scenario *scenario)
     RENAME(aliases, scenario->name);
     RENAME(aliases, scenario->question);
     for (size_t i = 0; i < scenario->expect_count; i++)
-        redact_key(aliases, &scenario->expect[i]);
+        snprintf(scenario->expect[i].key, sizeof(scenario->expect[i].key), "%s",
+                 redact_key(aliases, scenario->expect[i].key));
     for (size_t i = 0; i < scenario->flow_count; i++)
         RENAME(aliases, scenario->flows[i].name);
     for (size_t i = 0; i < scenario->phase_count; i++)

@@ -8,6 +8,9 @@
 
 void redact_config(struct aliases *aliases, struct config *config);
 
+/* Only "host.GROUP.FIGURE" holds a name. Any other word of a key stays, even if a NIC has it. */
+const char *redact_key(struct aliases *aliases, const char *key);
+
 /*
  * `frame` has room for PCAPNG_FRAME_MAX bytes. False for one that cannot be made safe: all but
  * pauses, and RoCE between known addresses.

@@ -265,6 +265,20 @@ def test_redaction_renames_a_group_in_an_expected_key_too(tmp_path):
     assert "host.nic_2.total_p50" in anytest("analyze", tmp_path / "run.h5", status=0).stdout
 
 
+def test_redaction_renames_a_group_in_a_baseline_too(tmp_path):
+    (tmp_path / "site.cfg").write_text(TESTBED)
+    (tmp_path / "s.cfg").write_text("""role = "e2e"; duration = "1ms"; measures = ["layers"];
+        flows = ({ name = "cx7tx"; workers = 1; }, { name = "other"; workers = 1; });
+        expect = ({ key = "host.cx7tx.total_p50"; at_least = "1ns"; });""")
+    (tmp_path / "mine.cfg").write_text('tests = ({ scenario = "s.cfg"; });')
+    suite = "suite", tmp_path / "mine.cfg", "--testbed", tmp_path / "site.cfg"
+    run_into(tmp_path / "old", *suite, status=0)
+    run_into(tmp_path / "new", *suite, "--baseline", tmp_path / "old", status=0)
+    anytest("export", tmp_path / "new", "--hdf5", tmp_path / "run.h5", "--redact", status=0)
+    assert b"cx7tx" not in (tmp_path / "run.h5").read_bytes()
+    anytest("analyze", tmp_path / "run.h5", status=0)
+
+
 def test_the_bundle_of_a_diagnosis_repeats_its_finding(tmp_path):
     anytest("diagnose", "--role", "np", "--set", "model.np.cnp_interval=16us", "-o",
             tmp_path / "run", status=1)
