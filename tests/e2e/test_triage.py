@@ -553,15 +553,16 @@ def test_dates_of_the_english_locales_tell_the_paused_share(tmp_path, dates):
     assert "20% of the time" in run.result["verdict"]
 
 
-def test_a_host_that_is_lost_after_one_reading_is_not_judged_by_its_totals(tmp_path):
+@pytest.mark.parametrize("lost", ["2", "[1-2]", "[1-3]"])
+def test_a_host_that_is_lost_after_one_reading_is_not_judged_by_its_totals(tmp_path, lost):
     for n in range(1, 4):
         MockHost(tmp_path, f"n{n}", f"198.18.0.{n}/24").write(f"{PORT}/counters", link_downed=212)
     environment, sets = reach_by_mock_ssh(tmp_path)
     environment.pop("SLURM_JOB_ID", None)
     ssh = tmp_path / "bin/ssh"
-    ssh.write_text(ssh.read_text().replace('exec sh -c "$*"', """case "$ANYTEST_SYSFS $*" in
-*/n2/sys*--counters*) exec bash -c 'exec sh -c "$0" < <(sed -u /sync/q)' "$*";; esac
+    ssh.write_text(ssh.read_text().replace('exec sh -c "$*"', f"""case "$ANYTEST_SYSFS $*" in
+*/n{lost}/sys*--counters*) exec bash -c 'exec sh -c "$0" < <(sed -u /sync/q)' "$*";; esac
 exec sh -c "$*" """))
     run = triage(tmp_path, "--hosts", "n[1-3]", "--interval", "100ms", *set_flags(sets), status=3,
                  env=environment)
-    assert {row["hosts"] for row in run.result["fleet"]["skipped"]} == {"n2"}
+    assert {row["hosts"] for row in run.result["fleet"]["skipped"]} == {f"n{lost}"}

@@ -3,7 +3,7 @@
 #include "primary/orchestrator/triage/triage.h"
 
 /* Where most NICs have a counter's growth, one's total would pass an old count for news. */
-void gaps_drop_lone_readings(struct triage *triage)
+void gaps_drop_lone_readings(struct triage *triage, bool always)
 {
     ssize_t lead[COUNTERS_MAX] = { 0 }; /* of NICs with several readings over those with one */
 
@@ -14,7 +14,7 @@ void gaps_drop_lone_readings(struct triage *triage)
         bool dropped = false;
 
         EACH_TRACK (track, nic) {
-            if (track->readings != 1 || lead[track->counter->id] < 0)
+            if (track->readings != 1 || (!always && lead[track->counter->id] < 0))
                 continue;
             track_clear(track);
             dropped = true;
@@ -55,5 +55,5 @@ static void note_cut_off(struct triage *triage)
 void dumps_note_gaps(struct triage *triage)
 {
     note_cut_off(triage);
-    gaps_drop_lone_readings(triage);
+    gaps_drop_lone_readings(triage, false);
 }

@@ -103,6 +103,6 @@ int live_read(struct triage *triage, const struct config *config, uint64_t inter
     progress_clear();
     triage->survey.testbed = testbed->name;
     census_join(&triage->census);
-    gaps_drop_lone_readings(triage);
+    gaps_drop_lone_readings(triage, true);
     return rc;
 }

@@ -30,5 +30,8 @@ int triage_conclude(struct triage *triage, const char *base, const char *folder,
 /* gaps.c: lists as skipped the NICs whose dumps lack what most others have. */
 void dumps_note_gaps(struct triage *triage);
 
-/* Of those, only the counters that lack a second reading. It forgets their first. */
-void gaps_drop_lone_readings(struct triage *triage);
+/*
+ * Of those, only the counters that lack a second reading. It forgets their first. `always` does so
+ * even if most NICs lack it.
+ */
+void gaps_drop_lone_readings(struct triage *triage, bool always);
