@@ -545,6 +545,7 @@ def test_a_speed_belongs_to_the_interface_that_ethtool_names(tmp_path, own_file)
 @pytest.mark.parametrize("dates", [
     ("Sun May  4 12:59:30 PM UTC 2031", "Sun May  4 01:00:30 PM UTC 2031"),
     ("Sun 04 May 2031 11:59:30 AM CEST", "Sun 04 May 2031 12:00:30 PM CEST"),
+    ("Sun, 04 May 2031 12:59:30 +0200", "Sun, 04 May 2031 04:00:30 -0700"),
     ("Sun  4 May 12:59:30 BST 2031", "Sun  4 May 13:00:30 BST 2031")])
 def test_dates_of_the_english_locales_tell_the_paused_share(tmp_path, dates):
     text = "".join(f"{date}\n" + ethtool({"rx_prio3_pause_duration": 12_000_000 * n})

@@ -130,6 +130,18 @@ static bool is_command(struct dump *dump, struct host_context *context, const ch
     return true;
 }
 
+/* What `date -R` prints, or else 0. */
+static double mail_date_seconds(const char *line)
+{
+    struct tm time = { 0 };
+
+    if (!strptime(line, "%a, %d %b %Y %T %z", &time))
+        return 0;
+    long offset_s = time.tm_gmtoff; /* timegm() clears it */
+
+    return (double)(timegm(&time) - offset_s);
+}
+
 /* What `date` prints in the C and the English locales. */
 static bool is_date(struct dump *dump, const char *line)
 {
@@ -138,6 +150,8 @@ static bool is_date(struct dump *dump, const char *line)
                                            "%a %d %b %Y %T",    "%a %b %d %T %Y" };
     double seconds = date_seconds(line);
 
+    if (!(seconds > 0))
+        seconds = mail_date_seconds(line);
     for (size_t i = 0; !(seconds > 0) && i < ARRAY_SIZE(formats); i++) {
         struct tm time = { .tm_isdst = -1 };
 
