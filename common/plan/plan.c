@@ -152,8 +152,7 @@ void plan_list_addresses(const struct plan *plan, uint32_t host, uint32_t lane,
         for (int side = 0; side < 2; side++) {
             const struct plan_end *end = &plan->flows[f].end[side];
 
-            if (plan_end_on_lane(end, host, lane) && !listed(addresses, end) &&
-                addresses->count < ARRAY_SIZE(addresses->ends))
+            if (plan_end_on_lane(end, host, lane) && !listed(addresses, end))
                 addresses->ends[addresses->count++] = end;
         }
     }

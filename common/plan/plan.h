@@ -140,9 +140,9 @@ double plan_requested_bytes(const struct plan *plan, uint32_t group, uint64_t un
 /* The headers below the BTH of what one end of a flow sends, straight to its peer's MAC. */
 struct roce_path plan_path(const struct plan *plan, uint32_t flow, enum side from);
 
-/* One end for each address that a lane emulates. */
+/* One end for each address that a lane emulates. A port has at most one for each end's number. */
 struct plan_addresses {
-    const struct plan_end *ends[4 * SCENARIO_SENDERS_MAX];
+    const struct plan_end *ends[HOST_PORTS_MAX * 2 * SCENARIO_SENDERS_MAX];
     uint32_t count;
 };
 

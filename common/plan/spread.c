@@ -7,7 +7,7 @@
 
 #define RETRIES_MAX 7
 #define LINGER_TIMEOUTS 4 /* to find a path silent, and send its last messages by another */
-#define ADDRESSES_MAX (2 * SCENARIO_SENDERS_MAX) /* half of struct plan_addresses */
+#define ADDRESSES_MAX (2 * SCENARIO_SENDERS_MAX)
 
 /* One host's ports with a role, among all the testbed's with that role. */
 struct port_run {

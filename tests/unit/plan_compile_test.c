@@ -1,3 +1,5 @@
+#include <glib.h>
+
 #include "tests/unit/plan_support.h"
 
 static void senders_take_addresses_and_lanes_in_turn(void **state)
@@ -231,6 +233,46 @@ static void a_stored_trial_is_not_held_to_the_limits(void **state)
     assert_int_equal(plan_compile_stored(&config->scenario, &config->testbed, 0, &plan, &err), 0);
 }
 
+/* A model's testbed of `hosts` hosts, each with a NIC and all the ports that it can have. */
+static char *wide_testbed(unsigned hosts)
+{
+    GString *text = g_string_new("kind = \"model\"; hosts = (");
+
+    for (unsigned h = 0; h < hosts; h++) {
+        g_string_append_printf(text, "%s{ name = \"h%u\"; ports = (", h ? "," : "", h);
+        for (unsigned p = 0; p < HOST_PORTS_MAX; p++)
+            g_string_append_printf(text,
+                                   "%s{ name = \"p%u\"; device = \"model\"; roles = [\"np\"];"
+                                   "  address = \"10.%u.%u.0\"; addresses = 512; }",
+                                   p ? "," : "", p, h, 2 * p);
+        g_string_append_printf(text,
+                               "); nics = ({ name = \"n\"; device = \"model\";"
+                               "  roles = [\"receiver\"]; address = \"10.99.0.%u\"; }); }",
+                               h + 1);
+    }
+    return g_string_free(g_string_append(text, ");"), FALSE);
+}
+
+static void every_address_of_a_lane_is_listed(void **state)
+{
+    g_autoptr(GString) scenario = g_string_new(SCENARIO("np", "flows = ("));
+    g_autofree char *testbed = wide_testbed(1);
+    static struct plan_addresses addresses;
+    static struct plan plan;
+    struct error err;
+
+    (void)state;
+    for (unsigned g = 0; g < 2 * HOST_PORTS_MAX; g++)
+        g_string_append_printf(scenario, "%s{ senders = 256; first_sender = %u; port = %u; }",
+                               g ? "," : "", g % 2 * 255, g / 2);
+    g_string_append(scenario, ");");
+    const struct config *config = LOAD(.scenario.text = scenario->str, .testbed.text = testbed);
+
+    assert_int_equal(plan_compile(&config->scenario, &config->testbed, 0, &plan, &err), 0);
+    plan_list_addresses(&plan, 0, 0, &addresses);
+    assert_int_equal(addresses.count, HOST_PORTS_MAX * 511);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -244,6 +286,7 @@ int main(void)
         cmocka_unit_test(slack_follows_what_a_requester_keeps_in_flight),
         cmocka_unit_test(what_cannot_run_is_refused_by_name),
         cmocka_unit_test(a_stored_trial_is_not_held_to_the_limits),
+        cmocka_unit_test(every_address_of_a_lane_is_listed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
