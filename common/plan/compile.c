@@ -398,6 +398,27 @@ static int check_model_hosts(const struct plan *plan, const struct testbed *test
     return 0;
 }
 
+/* The analyzer numbers the ports of all hosts in turn, in the one byte that a record has. */
+static int check_port_numbers(const struct plan *plan, const struct testbed *testbed,
+                              struct error *err)
+{
+    size_t ports_before[TESTBED_HOSTS_MAX] = { 0 };
+
+    for (size_t h = 1; h < testbed->host_count; h++)
+        ports_before[h] = ports_before[h - 1] + testbed->hosts[h - 1].port_count;
+    for (uint32_t i = 0; i < 2 * plan->flow_count; i++) {
+        const struct plan_end *end = &plan->flows[i / 2].end[i % 2];
+
+        if (end->emulated && ports_before[end->host] + end->device > UINT8_MAX)
+            return error_set(err, -EINVAL,
+                             "it needs port %s of host %s, and a run can use only the testbed's "
+                             "first %d ports; leave out the ports that it does not need",
+                             testbed->hosts[end->host].ports[end->device].name,
+                             testbed->hosts[end->host].name, UINT8_MAX + 1);
+    }
+    return 0;
+}
+
 static int compile(struct compiler *c, struct error *err)
 {
     const struct scenario *scenario = c->scenario;
@@ -468,6 +489,8 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
 
     if (!rc)
         rc = check_model_hosts(plan, testbed, err);
+    if (!rc)
+        rc = check_port_numbers(plan, testbed, err);
     return name_refusal(rc ? rc : check_limits(plan, testbed, err), scenario, testbed, err);
 }
 

@@ -273,6 +273,38 @@ static void every_address_of_a_lane_is_listed(void **state)
     assert_int_equal(addresses.count, HOST_PORTS_MAX * 511);
 }
 
+/* The trial is refused, but would open if an earlier release had stored it. */
+static void refused_unless_stored(const struct config *config, const char *expected)
+{
+    static struct plan plan;
+    struct error err;
+
+    assert_true(plan_compile(&config->scenario, &config->testbed, 0, &plan, &err) < 0);
+    if (!strstr(err.text, expected))
+        fail_msg("expected: %s\nobserved: %s", expected, err.text);
+    assert_int_equal(plan_compile_stored(&config->scenario, &config->testbed, 0, &plan, &err), 0);
+}
+
+static void accepted(const struct config *config)
+{
+    static struct plan plan;
+    struct error err;
+
+    if (plan_compile(&config->scenario, &config->testbed, 0, &plan, &err))
+        fail_msg("refused: %s", err.text);
+}
+
+static void only_the_first_256_ports_can_be_used(void **state)
+{
+    const char *last = SCENARIO("np", "flows = ({ port = 255; first_receiver = 15; });");
+    const char *next = SCENARIO("np", "flows = ({ port = 256; first_receiver = 16; });");
+    g_autofree char *testbed = wide_testbed(17);
+
+    (void)state;
+    accepted(LOAD(.scenario.text = last, .testbed.text = testbed));
+    refused_unless_stored(LOAD(.scenario.text = next, .testbed.text = testbed), "p0 of host h16");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -287,6 +319,7 @@ int main(void)
         cmocka_unit_test(what_cannot_run_is_refused_by_name),
         cmocka_unit_test(a_stored_trial_is_not_held_to_the_limits),
         cmocka_unit_test(every_address_of_a_lane_is_listed),
+        cmocka_unit_test(only_the_first_256_ports_can_be_used),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
