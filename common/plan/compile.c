@@ -491,6 +491,8 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
         rc = check_model_hosts(plan, testbed, err);
     if (!rc)
         rc = check_port_numbers(plan, testbed, err);
+    if (!rc)
+        rc = perftest_check_macs(plan, testbed, err);
     return name_refusal(rc ? rc : check_limits(plan, testbed, err), scenario, testbed, err);
 }
 

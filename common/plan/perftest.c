@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "common/config/nics.h"
+
 #define ITERATIONS_MIN 5U
 #define ITERATIONS_MAX 100000000U
 #define PEAK_ITERATIONS_MAX 2000U /* its search for the peak takes quadratic time */
@@ -53,6 +55,37 @@ bool perftest_has_client(const struct plan *plan)
         if (plan->flows[f].end[SIDE_REQUESTER].perftest)
             return true;
     return false;
+}
+
+static bool is_behind_gateway(const struct plan *plan, const struct testbed *testbed,
+                              const struct perftest *perftest)
+{
+    const struct plan_end *peer = &plan->flows[perftest->first_flow].end[side_other(perftest->side)];
+
+    return peer->emulated &&
+           roce_mac_is_set(&testbed->hosts[peer->host].ports[peer->device].gateway_mac);
+}
+
+int perftest_check_macs(const struct plan *plan, const struct testbed *testbed, struct error *err)
+{
+    struct perftests list;
+
+    perftest_list(plan, &list);
+    for (const struct perftest *p = list.all; p < list.all + list.count; p++) {
+        const struct host_conf *own = &testbed->hosts[p->host];
+        const struct nic_conf *used = &own->nics[p->device];
+
+        if (is_behind_gateway(plan, testbed, p))
+            continue;
+        FOR_EACH_NIC (host, nic, testbed)
+            if (host != own && !memcmp(&nic->mac, &used->mac, sizeof(nic->mac)))
+                return error_set(err, -EINVAL,
+                                 "NIC %s of host %s has the same mac as NIC %s of host %s; give "
+                                 "each host an entry and a mac of its own, or the tester's port a "
+                                 "gateway_mac",
+                                 used->name, own->name, nic->name, host->name);
+    }
+    return 0;
 }
 
 static uint64_t share_bps(const struct plan *plan, const struct perftest *perftest)

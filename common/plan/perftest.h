@@ -56,6 +56,9 @@ static inline const char *perftest_program(const struct flow_conf *conf)
  */
 int perftest_fit(struct plan *plan, const struct testbed *testbed, struct error *err);
 
+/* Refuses a NIC that is addressed by a MAC which a NIC of another host has too. */
+int perftest_check_macs(const struct plan *plan, const struct testbed *testbed, struct error *err);
+
 struct perftest_load perftest_load(const struct plan *plan, const struct testbed *testbed,
                                    const struct perftest *perftest);
 

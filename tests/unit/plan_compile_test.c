@@ -305,6 +305,26 @@ static void only_the_first_256_ports_can_be_used(void **state)
     refused_unless_stored(LOAD(.scenario.text = next, .testbed.text = testbed), "p0 of host h16");
 }
 
+#define PERFTEST_HOSTS(names, port_keys) \
+    "kind = \"hardware\"; perftest = { address = \"198.18.9.1\"; };" \
+    "limits = { rate = \"100Gbps\"; duration = \"10s\"; pause = \"1ms\"; };" \
+    "hosts = ({ name = \"t\"; ports = ({ name = \"p\"; device = \"0000:3b:00.0\";" \
+    "  roles = [\"np\"]; address = \"198.18.0.1\";" port_keys " }); }," \
+    "{ name = \"" names "\"; launcher = \"perftest\"; nics = ({ name = \"n\";" \
+    "  device = \"mlx5_0\"; roles = [\"receiver\"]; address = \"198.18.1.1\";" \
+    "  mac = \"02:00:00:00:00:01\"; }); });"
+
+static void perftest_hosts_cannot_share_a_mac(void **state)
+{
+    const char *routed = PERFTEST_HOSTS("g[1-2]", "gateway_mac = \"02:00:00:00:00:09\";");
+    const char *shared = PERFTEST_HOSTS("g[1-2]", "");
+
+    (void)state;
+    accepted(LOAD(.scenario.text = MINIMAL, .testbed.text = PERFTEST_HOSTS("g1", "")));
+    accepted(LOAD(.scenario.text = MINIMAL, .testbed.text = routed));
+    refused_unless_stored(LOAD(.scenario.text = MINIMAL, .testbed.text = shared), "the same mac");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -320,6 +340,7 @@ int main(void)
         cmocka_unit_test(a_stored_trial_is_not_held_to_the_limits),
         cmocka_unit_test(every_address_of_a_lane_is_listed),
         cmocka_unit_test(only_the_first_256_ports_can_be_used),
+        cmocka_unit_test(perftest_hosts_cannot_share_a_mac),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
