@@ -59,9 +59,6 @@ static void derive_fault_params(const struct settings *settings, const char *pre
     } else if (key_parse(&row->key, fault->value, (char *)&fault->params + row->key.offset, &why)) {
         refuse_key(settings, value, "%s is \"%s\"; for %s, %s", value, fault->value, fault->key,
                    why.text);
-    } else if (fault->params.cp.kmin_bytes > fault->params.cp.kmax_bytes) {
-        refuse_key(settings, value, "the fault must leave %s below %s; change its value",
-                   parameter_key(CP_KMIN), parameter_key(CP_KMAX));
     }
 }
 
@@ -135,6 +132,65 @@ static void derive_exceptions(const struct settings *settings, struct config *co
     }
 }
 
+static bool moves_marking(const struct fault_conf *fault)
+{
+    const struct parameter *row = parameter_find(fault->key);
+
+    return !*fault->device && (row == &parameters[CP_KMIN] || row == &parameters[CP_KMAX]);
+}
+
+/* Whether `moves` leave kmin above kmax in the smallest trial that meets both conditions. */
+static bool marking_crosses(const struct model_conf *model, const GPtrArray *moves,
+                            const struct fault_conf *one, const struct fault_conf *other)
+{
+    struct cp_params cp = model->params.cp;
+    uint32_t trial[FAULT_MTU + 1] = { 0 };
+
+    trial[one->condition] = one->threshold;
+    trial[other->condition] = MAX(trial[other->condition], other->threshold);
+    for (size_t i = 0; i < moves->len; i++) {
+        const struct fault_conf *move = moves->pdata[i];
+
+        if (move->threshold > trial[move->condition])
+            continue;
+        if (parameter_find(move->key) == &parameters[CP_KMIN])
+            cp.kmin_bytes = move->params.cp.kmin_bytes;
+        else
+            cp.kmax_bytes = move->params.cp.kmax_bytes;
+    }
+    return cp.kmin_bytes > cp.kmax_bytes;
+}
+
+/*
+ * The exceptions and the fault are judged together. Values that cross only each other must still
+ * load, since stored runs may have them: plan_compile() refuses those.
+ */
+static void derive_marking(const struct settings *settings, struct config *config)
+{
+    struct model_conf *model = &config->model;
+    g_autoptr(GPtrArray) moves = g_ptr_array_new();
+    bool crosses = false;
+
+    for (size_t i = 0; i <= model->exception_count; i++) {
+        struct fault_conf *fault = i < model->exception_count ? &model->exceptions[i] : &model->fault;
+
+        if (moves_marking(fault))
+            g_ptr_array_add(moves, fault);
+    }
+    for (size_t i = 0; !crosses && i < moves->len; i++)
+        for (size_t j = 0; !crosses && j <= i; j++)
+            crosses = marking_crosses(model, moves, moves->pdata[i], moves->pdata[j]);
+    config->testbed.marking_crosses = crosses;
+    for (size_t i = 0; crosses && i < moves->len; i++) {
+        const struct fault_conf *move = moves->pdata[i];
+        const char *key = move == &model->fault ? "model.fault.value" : "model.exceptions";
+
+        if (move->params.cp.kmin_bytes > move->params.cp.kmax_bytes)
+            refuse_key(settings, key, "%s must leave %s below %s; change one of them", key,
+                       parameter_key(CP_KMIN), parameter_key(CP_KMAX));
+    }
+}
+
 static void derive_tap(const struct settings *settings, const struct testbed *testbed,
                        struct tap_conf *tap)
 {
@@ -187,6 +243,7 @@ void check_devices(const struct settings *settings, struct config *config)
                  config->lab.red_max_bytes);
     derive_fault(settings, "model.fault.", config, &model->fault);
     derive_exceptions(settings, config);
+    derive_marking(settings, config);
     derive_tap(settings, &config->testbed, &model->tap);
     derive_outage(settings, testbed_tester(&config->testbed), &model->outage);
 }

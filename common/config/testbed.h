@@ -207,6 +207,7 @@ struct testbed {
     struct declared declared;
     struct host_conf *hosts;
     size_t host_count;
+    bool marking_crosses; /* derived on loading: the model's cp.kmin can lie above its cp.kmax */
 };
 
 /* The first host with ports, or NULL. */

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "common/config/parameters.h"
 #include "common/plan/partners.h"
 #include "common/plan/perftest.h"
 #include "common/plan/place.h"
@@ -493,6 +494,11 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
         rc = check_port_numbers(plan, testbed, err);
     if (!rc)
         rc = perftest_check_macs(plan, testbed, err);
+    if (!rc && testbed->marking_crosses)
+        rc = error_set(err, -EINVAL,
+                       "model.exceptions and model.fault together must leave %s below %s; change "
+                       "one of them",
+                       parameter_key(CP_KMIN), parameter_key(CP_KMAX));
     return name_refusal(rc ? rc : check_limits(plan, testbed, err), scenario, testbed, err);
 }
 

@@ -325,6 +325,23 @@ static void perftest_hosts_cannot_share_a_mac(void **state)
     refused_unless_stored(LOAD(.scenario.text = MINIMAL, .testbed.text = shared), "the same mac");
 }
 
+#define EXCEPTIONS(list) \
+    LOAD(.scenario.text = MINIMAL, .testbed.file = "model", SETS("model.exceptions=(" list ")"))
+
+static void exceptions_to_the_marking_are_judged_together(void **state)
+{
+    (void)state;
+    accepted(EXCEPTIONS("{key=cp.kmax; value=8MB}, {key=cp.kmin; value=4MB}"));
+    accepted(EXCEPTIONS("{key=cp.kmin; value=4MB; when=\"qps >= 8\"},"
+                        "{key=cp.kmax; value=8MB; when=\"qps >= 4\"}"));
+    refused_unless_stored(EXCEPTIONS("{key=cp.kmax; value=200KB; when=\"senders >= 2\"},"
+                                     "{key=cp.kmin; value=1MB; when=\"qps >= 8\"}"),
+                          "must leave cp.kmin below");
+    REFUSED("must leave cp.kmin below", .testbed.file = "model",
+            SETS("model.exceptions=({key=cp.kmin; value=4MB},"
+                 "{key=cp.kmax; value=8MB; when=\"qps >= 4\"})"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -341,6 +358,7 @@ int main(void)
         cmocka_unit_test(every_address_of_a_lane_is_listed),
         cmocka_unit_test(only_the_first_256_ports_can_be_used),
         cmocka_unit_test(perftest_hosts_cannot_share_a_mac),
+        cmocka_unit_test(exceptions_to_the_marking_are_judged_together),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
