@@ -172,7 +172,8 @@ static void derive_marking(const struct settings *settings, struct config *confi
     bool crosses = false;
 
     for (size_t i = 0; i <= model->exception_count; i++) {
-        struct fault_conf *fault = i < model->exception_count ? &model->exceptions[i] : &model->fault;
+        struct fault_conf *fault =
+            i < model->exception_count ? &model->exceptions[i] : &model->fault;
 
         if (moves_marking(fault))
             g_ptr_array_add(moves, fault);

@@ -60,7 +60,8 @@ bool perftest_has_client(const struct plan *plan)
 static bool is_behind_gateway(const struct plan *plan, const struct testbed *testbed,
                               const struct perftest *perftest)
 {
-    const struct plan_end *peer = &plan->flows[perftest->first_flow].end[side_other(perftest->side)];
+    const struct plan_end *peer =
+        &plan->flows[perftest->first_flow].end[side_other(perftest->side)];
 
     return peer->emulated &&
            roce_mac_is_set(&testbed->hosts[peer->host].ports[peer->device].gateway_mac);

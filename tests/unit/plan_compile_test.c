@@ -305,13 +305,13 @@ static void only_the_first_256_ports_can_be_used(void **state)
     refused_unless_stored(LOAD(.scenario.text = next, .testbed.text = testbed), "p0 of host h16");
 }
 
-#define PERFTEST_HOSTS(names, port_keys) \
-    "kind = \"hardware\"; perftest = { address = \"198.18.9.1\"; };" \
-    "limits = { rate = \"100Gbps\"; duration = \"10s\"; pause = \"1ms\"; };" \
-    "hosts = ({ name = \"t\"; ports = ({ name = \"p\"; device = \"0000:3b:00.0\";" \
-    "  roles = [\"np\"]; address = \"198.18.0.1\";" port_keys " }); }," \
-    "{ name = \"" names "\"; launcher = \"perftest\"; nics = ({ name = \"n\";" \
-    "  device = \"mlx5_0\"; roles = [\"receiver\"]; address = \"198.18.1.1\";" \
+#define PERFTEST_HOSTS(names, port_keys)                                                           \
+    "kind = \"hardware\"; perftest = { address = \"198.18.9.1\"; };"                               \
+    "limits = { rate = \"100Gbps\"; duration = \"10s\"; pause = \"1ms\"; };"                       \
+    "hosts = ({ name = \"t\"; ports = ({ name = \"p\"; device = \"0000:3b:00.0\";"                 \
+    "  roles = [\"np\"]; address = \"198.18.0.1\";" port_keys " }); },"                            \
+    "{ name = \"" names "\"; launcher = \"perftest\"; nics = ({ name = \"n\";"                     \
+    "  device = \"mlx5_0\"; roles = [\"receiver\"]; address = \"198.18.1.1\";"                     \
     "  mac = \"02:00:00:00:00:01\"; }); });"
 
 static void perftest_hosts_cannot_share_a_mac(void **state)
@@ -325,7 +325,7 @@ static void perftest_hosts_cannot_share_a_mac(void **state)
     refused_unless_stored(LOAD(.scenario.text = MINIMAL, .testbed.text = shared), "the same mac");
 }
 
-#define EXCEPTIONS(list) \
+#define EXCEPTIONS(list)                                                                           \
     LOAD(.scenario.text = MINIMAL, .testbed.file = "model", SETS("model.exceptions=(" list ")"))
 
 static void exceptions_to_the_marking_are_judged_together(void **state)
