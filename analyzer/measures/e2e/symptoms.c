@@ -7,6 +7,7 @@
 #define FAIR_INDEX 0.95    /* Jain's; 25/25/50 gives 0.89 */
 #define INFLATION 2
 #define PAUSED_SHARE 0.1
+#define MESSAGES_MIN 8  /* of each QP; goodput counts only whole ones, in the second half */
 #define HEADER_BYTES 82 /* of a packet on the wire */
 #define SLOW_SHARE 0.75 /* of the rate on the wire */
 
@@ -48,7 +49,7 @@ static int report_shortfall(const struct source_trial *trial, enum symptom_id id
 {
     const struct plan *plan = trial->plan;
     double offered_bps = 0;
-    bool runs_dry = false;
+    bool runs_dry = false, too_few = false;
 
     /* Senders that are held to a light load, as by limits.rate, cannot fill the link. */
     for (uint32_t g = 0; g < plan->group_count; g++) {
@@ -62,11 +63,19 @@ static int report_shortfall(const struct source_trial *trial, enum symptom_id id
         runs_dry |= conf->messages && !conf->crowd &&
                     (double)conf->messages * conf->message_bytes * plan->groups[g].flow_count <
                         bytes * share;
+        too_few |=
+            !conf->crowd && bytes > 0 &&
+            bytes * share < MESSAGES_MIN * (double)conf->message_bytes * plan->groups[g].flow_count;
     }
 
     bool falls_short = trial_falls_short(result->current, id,
                                          fmin((double)trial->testbed->link.rate_bps, offered_bps));
 
+    if (falls_short && too_few && !trial_falls_short(result->current, id, 0)) {
+        result_undetermined(result, (struct topic){ symptoms[id].key, "", help, NULL },
+                            "the load is too light for its QPs to complete enough messages");
+        return 0;
+    }
     /* Against 0, only failed QPs fall short. A search sets its own cap, and watches that. */
     if (falls_short && runs_dry && !trial->searched && !trial_falls_short(result->current, id, 0)) {
         result_undetermined(result, (struct topic){ symptoms[id].key, "", help, NULL },

@@ -46,7 +46,8 @@ static int load_trial(struct live *live, const json_t *answer, struct error *err
     live->slice.trial = NULL;
     config_free(&live->config);
     if ((rc = config_load(&request, &live->config, err)) ||
-        (rc = plan_compile(&live->config.scenario, &live->config.testbed, index, &live->plan, err)))
+        (rc = plan_compile_stored(&live->config.scenario, &live->config.testbed, index, &live->plan,
+                                  err)))
         return rc;
     for (size_t i = 0; i < live->plan.flow_count; i++)
         live->flows[i] = (struct trace_flow){
