@@ -248,6 +248,12 @@ def test_a_trial_that_the_limits_shrink_to_nothing_is_only_skipped(tmp_path, key
     assert "Skipped np: " in done.done.stdout and "the run failed" not in done.result["verdict"]
 
 
+def test_a_load_too_light_to_complete_messages_is_no_collapse(tmp_path):
+    done = run(tmp_path / "run", "e2e/incast", {"flows.rate": "10Mbps"}, status=None)
+    assert "too light" in done.result["undetermined"]["symptom.collapse"]["reason"]
+    assert "appeared" not in done.result["verdict"]
+
+
 def test_an_unknown_symptom():
     done = anytest("diagnose", "--symptom", "x", status=2)
     assert "collapse, unfairness, latency, pause or slow" in done.stderr
