@@ -1,8 +1,8 @@
 /* A result as result.json has it; docs/reference/reports.md describes each member. */
 #include "analyzer/report/report.h"
 #include "analyzer/verdict/comparison.h"
-#include "analyzer/verdict/departures.h"
 #include "analyzer/verdict/expectation.h"
+#include "analyzer/verdict/findings.h"
 #include "analyzer/verdict/remedy.h"
 #include "analyzer/verdict/search_run.h"
 #include "analyzer/verdict/suite.h"

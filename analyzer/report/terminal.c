@@ -3,8 +3,8 @@
 
 #include <glib.h>
 
-#include "analyzer/verdict/departures.h"
 #include "analyzer/verdict/expectation.h"
+#include "analyzer/verdict/findings.h"
 #include "analyzer/verdict/proof.h"
 #include "analyzer/verdict/remedy.h"
 #include "analyzer/verdict/search_run.h"

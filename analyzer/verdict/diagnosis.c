@@ -1,6 +1,6 @@
 /* From a diagnosis's trials to confirmed findings with triggers, and to its conclusion. */
 #include "analyzer/verdict/coverage.h"
-#include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/findings.h"
 #include "analyzer/verdict/proof.h"
 #include "analyzer/verdict/remedy.h"
 #include "analyzer/verdict/saved_scenario.h"

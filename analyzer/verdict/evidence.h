@@ -1,7 +1,7 @@
 /* What convinces a vendor of a finding: the account of its trial, and that trial's chart. */
 #pragma once
 
-#include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/findings.h"
 
 /* What the device does, and its reference: "waits 16 us between CNPs, where 4 us is declared". */
 const char *evidence_summary(const struct measurement *m);

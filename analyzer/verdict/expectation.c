@@ -1,7 +1,7 @@
 #include "analyzer/verdict/expectation.h"
 
-#include "analyzer/verdict/departures.h"
 #include "analyzer/verdict/difference.h"
+#include "analyzer/verdict/findings.h"
 #include "common/config/expect.h"
 #include "common/config/suggestion.h"
 
@@ -110,7 +110,7 @@ static void judge_declared_zero(struct expectation *row, const struct expect_con
                                 const struct source_trial *trial)
 {
     const struct parameter *parameter = parameter_find(expect->key);
-    struct value timeout = departures_qp_timeout(trial);
+    struct value timeout = findings_qp_timeout(trial);
 
     row->expected = textf("%s, as declared", parameter->key.word ? parameter->key.word : "0");
     if (parameter != &parameters[RP_ACK_TIMEOUT]) {
@@ -138,7 +138,7 @@ static void judge_declared(struct expectation *row, const struct expect_conf *ex
     } else if (declared.kind != VALUE_NUMBER) {
         row->expected = textf("%s, as declared", value_text(declared, ""));
         judge_match(row, value_text(declared, ""));
-    } else if (departures_asks_link_rate(row->trial, expect->key, declared)) {
+    } else if (findings_asks_link_rate(row->trial, expect->key, declared)) {
         row->expected =
             textf("%s, as declared", setting_text(expect->key, declared, row->seen.unit));
         settle(row, row->seen.side, row->seen.within);

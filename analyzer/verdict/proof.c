@@ -1,6 +1,6 @@
 #include "analyzer/verdict/proof.h"
 
-#include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/findings.h"
 #include "analyzer/verdict/search_run.h"
 #include "analyzer/verdict/symptoms.h"
 
@@ -62,7 +62,7 @@ void proof_blame(struct result *result, struct finding *known)
             continue;
         EACH (change, cause->changes)
             if (!is_found(known, change) && !is_found(result->findings, change))
-                departures_blame(result, change);
+                findings_blame(result, change);
     }
 }
 

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/findings.h"
 #include "analyzer/verdict/proof.h"
 
 #define ALPHA_ONE 1024.0

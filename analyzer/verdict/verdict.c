@@ -3,8 +3,8 @@
 #include <glib.h>
 
 #include "analyzer/verdict/coverage.h"
-#include "analyzer/verdict/departures.h"
 #include "analyzer/verdict/expectation.h"
+#include "analyzer/verdict/findings.h"
 #include "analyzer/verdict/search_run.h"
 #include "analyzer/verdict/suite.h"
 #include "analyzer/verdict/sweep.h"
@@ -16,7 +16,7 @@ void verdict_judge_trial(struct result *result)
 {
     if (!result->trial->scenario)
         return;
-    departures_judge_trial(result);
+    findings_judge_trial(result);
     expectations_judge_trial(result);
     if (run_is_search(result->run))
         search_run_leave_trial(result);
@@ -96,7 +96,7 @@ void verdict_judge_run(struct result *result)
     result_rests_on(result, 0);
     /* No two points of a sweep are alike, so none can confirm another's departure. */
     if (command != COMMAND_SWEEP)
-        departures_find(result);
+        findings_decide(result);
     if (command == COMMAND_RUN || command == COMMAND_SWEEP)
         expectations_conclude(result);
     if (command == COMMAND_SWEEP)

@@ -4,8 +4,8 @@
 #include <glib.h>
 #include <inttypes.h>
 
-#include "analyzer/core/finding.h"
 #include "analyzer/core/measure.h"
+#include "analyzer/core/parameter_output.h"
 #include "analyzer/measures/connections/pace.h"
 #include "analyzer/measures/transport/go_back_n.h"
 #include "analyzer/measures/transport/psn_set.h"

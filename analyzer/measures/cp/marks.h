@@ -1,7 +1,7 @@
 /* Marks against queue depth, taken both at enqueue and at dequeue. */
 #pragma once
 
-#include "analyzer/core/finding.h"
+#include "analyzer/core/parameter_output.h"
 #include "analyzer/measures/cp/curve.h"
 #include "analyzer/measures/cp/egress.h"
 

@@ -1,7 +1,7 @@
 /* What the measures of a lossless class share. */
 #pragma once
 
-#include "analyzer/core/finding.h"
+#include "analyzer/core/parameter_output.h"
 #include "analyzer/measures/cp/egress.h"
 
 #define INVARIANTS_PAUSED (INVARIANTS_TRANSITS & ~(unsigned)INVARIANT_NO_PAUSE)

@@ -1,9 +1,9 @@
 /* Completion times of flows that are left alone, before and after others lose packets or join. */
 #include <inttypes.h>
 
-#include "analyzer/core/finding.h"
 #include "analyzer/core/judged.h"
 #include "analyzer/core/measure.h"
+#include "analyzer/core/parameter_output.h"
 #include "analyzer/stats/durations.h"
 
 #define MESSAGES_MIN 8U

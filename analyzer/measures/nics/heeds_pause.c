@@ -2,10 +2,10 @@
  * Whether a sender NIC stops when its switch pauses it, in an incast of real NICs. One that does is
  * never sending and paused at once, so its two times add up to no more than it was busy.
  */
-#include "analyzer/core/finding.h"
 #include "analyzer/core/judged.h"
 #include "analyzer/core/lossless.h"
 #include "analyzer/core/measure.h"
+#include "analyzer/core/parameter_output.h"
 #include "analyzer/source/flow_control.h"
 #include "analyzer/source/load.h"
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analyzer/core/finding.h"
+#include "analyzer/core/parameter_output.h"
 
 #define CHART_POINTS_MAX 4000U
 /* A capture may end, or lose a frame, between a mark and its CNP; a trial waits for it. */

@@ -1,7 +1,7 @@
 /* The gates that ask what got through: reach, mtu and quiet. */
 #include <inttypes.h>
 
-#include "analyzer/core/finding.h"
+#include "analyzer/core/parameter_output.h"
 #include "analyzer/measures/path/gate.h"
 #include "common/roce/psn.h"
 

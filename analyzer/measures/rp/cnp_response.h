@@ -1,7 +1,7 @@
 /* Whether CNPs slow a sender as DCQCN would, and what is reported of one that they do not. */
 #pragma once
 
-#include "analyzer/core/finding.h"
+#include "analyzer/core/parameter_output.h"
 #include "analyzer/measures/rp/plateau.h"
 
 /* Flags that tell a controller from DCQCN in a trial that cannot name DCQCN. */

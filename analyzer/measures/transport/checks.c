@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analyzer/core/finding.h"
+#include "analyzer/core/parameter_output.h"
 
 #define DOUBTS_MIN 3U
 #define HELD_MIN 4U /* events, among which a lone breach is more likely the path's */

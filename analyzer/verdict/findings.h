@@ -44,16 +44,16 @@ static inline const struct departure *departure_of(const struct result *result,
 const char *departure_note(const struct departure *departure);
 
 /* No receiver can be offered more than its link carries, so a higher drain rate asks only that. */
-bool departures_asks_link_rate(const struct trial_result *trial, const char *key,
-                               struct value reference);
+bool findings_asks_link_rate(const struct trial_result *trial, const char *key,
+                             struct value reference);
 
 /* The timeout of the trial's QPs, if they agree on one. */
-struct value departures_qp_timeout(const struct source_trial *trial);
+struct value findings_qp_timeout(const struct source_trial *trial);
 
 /* Holds the current trial's parameters against their references. */
-void departures_judge_trial(struct result *result);
+void findings_judge_trial(struct result *result);
 
-void departures_find(struct result *result);
+void findings_decide(struct result *result);
 
 /* Makes a finding of what a twin has shown to cause a symptom. That stands for a second trial. */
-void departures_blame(struct result *result, const struct twin_change *change);
+void findings_blame(struct result *result, const struct twin_change *change);

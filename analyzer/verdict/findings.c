@@ -1,4 +1,4 @@
-#include "analyzer/verdict/departures.h"
+#include "analyzer/verdict/findings.h"
 
 #include "analyzer/verdict/evidence.h"
 #include "analyzer/verdict/remedy.h"
@@ -6,8 +6,8 @@
 
 #define PEERS_MIN 3U
 
-bool departures_asks_link_rate(const struct trial_result *trial, const char *key,
-                               struct value reference)
+bool findings_asks_link_rate(const struct trial_result *trial, const char *key,
+                             struct value reference)
 {
     return text_is(key, parameter_key(NP_DRAIN_RATE)) &&
            (reference.number == 0 || reference.number >= (double)trial->link_bps);
@@ -29,7 +29,7 @@ static void judge(struct trial_result *trial, struct measurement *m, struct valu
     m->reference = reference;
     m->side = ample ? 0 : reference_side(m, reference, trial->tolerance);
     m->within = ample || reference_within(m, reference, trial->tolerance) || (has_room && !m->side);
-    if (departures_asks_link_rate(trial, m->key, reference)) {
+    if (findings_asks_link_rate(trial, m->key, reference)) {
         double least_bps = (double)trial->link_bps * (1 - trial->tolerance);
 
         m->side = m->high < least_bps ? -1 : 0;
@@ -39,7 +39,7 @@ static void judge(struct trial_result *trial, struct measurement *m, struct valu
         result_trial_shows(trial, m->key, m->device);
 }
 
-struct value departures_qp_timeout(const struct source_trial *trial)
+struct value findings_qp_timeout(const struct source_trial *trial)
 {
     uint32_t code = CONFIG_ANY;
 
@@ -56,7 +56,7 @@ struct value departures_qp_timeout(const struct source_trial *trial)
                                       : (struct value){ 0 };
 }
 
-void departures_judge_trial(struct result *result)
+void findings_judge_trial(struct result *result)
 {
     struct trial_result *trial = result->current;
 
@@ -66,7 +66,7 @@ void departures_judge_trial(struct result *result)
         if (!m)
             continue;
         if (parameter == &parameters[RP_ACK_TIMEOUT])
-            m->configured = departures_qp_timeout(result->trial);
+            m->configured = findings_qp_timeout(result->trial);
         /* A probe's size suits its own key, and may be one at which others cannot be measured. */
         if (trial->tags.varies && !text_is(trial->tags.probe, m->key))
             continue;
@@ -206,7 +206,7 @@ static void drop_consequences(struct result *result)
     }
 }
 
-void departures_find(struct result *result)
+void findings_decide(struct result *result)
 {
     const struct symptom *named = result->run->symptom;
 
@@ -223,7 +223,7 @@ void departures_find(struct result *result)
     drop_consequences(result);
 }
 
-void departures_blame(struct result *result, const struct twin_change *change)
+void findings_blame(struct result *result, const struct twin_change *change)
 {
     EACH (trial, result->trials) {
         struct measurement *m = measurement_find(trial->measurements, change->key);
