@@ -67,7 +67,8 @@ static struct cached_page *choose_victim(struct pager *pager)
     }
 }
 
-static int replace(struct pager *pager, struct cached_page *page, uint64_t key, uint64_t number)
+static int replace(struct pager *pager, struct cached_page *page, uint64_t key, uint64_t number,
+                   bool fresh)
 {
     size_t bytes = (size_t)1 << pager->page_shift;
     int rc = page->dirty ? spill_write(&pager->spill, page->bytes, bytes, page->number * bytes) : 0;
@@ -77,7 +78,9 @@ static int replace(struct pager *pager, struct cached_page *page, uint64_t key, 
     *page = (struct cached_page){ .key = key,
                                   .number = number,
                                   .bytes = pager->memory + (size_t)(page - pager->cache) * bytes };
-    return rc ? rc : spill_read(&pager->spill, page->bytes, bytes, number * bytes);
+    if (fresh)
+        memset(page->bytes, 0, bytes);
+    return rc || fresh ? rc : spill_read(&pager->spill, page->bytes, bytes, number * bytes);
 }
 
 static struct cached_page *blank_page(struct pager *pager)
@@ -93,7 +96,7 @@ static uint64_t page_number(const struct spool *spool, uint64_t nth)
     return spool->extents[extent] + nth + 1 - (UINT64_C(1) << 2 * extent);
 }
 
-struct cached_page *spool_fetch(const struct spool *spool, uint64_t nth)
+struct cached_page *spool_fetch(const struct spool *spool, uint64_t nth, size_t item_bytes)
 {
     struct pager *pager = spool->pager;
     uint64_t key = spool->key + nth;
@@ -103,7 +106,8 @@ struct cached_page *spool_fetch(const struct spool *spool, uint64_t nth)
         return blank_page(pager);
     if (!(page = unlist(pager, key))) {
         page = choose_victim(pager);
-        pager->error = replace(pager, page, key, page_number(spool, nth));
+        pager->error = replace(pager, page, key, page_number(spool, nth),
+                               nth << pager->page_shift >= spool->count * item_bytes);
     }
     if (pager->error) {
         memset(pager->buckets, 0, sizeof(struct cached_page *) * (pager->bucket_mask + 1));

@@ -12,6 +12,7 @@
 #include <string.h>
 
 #include "analyzer/spool/spill.h"
+#include "common/util/base.h"
 
 #define SPOOL_ITEM_MAX 64U
 #define SPOOL_HOLDS(type) (sizeof(type) <= SPOOL_ITEM_MAX && SPOOL_ITEM_MAX % sizeof(type) == 0)
@@ -63,22 +64,33 @@ struct spool {
 };
 
 /* The rare cases of spool_find() and spool_put(). After an error, the page is blank. */
-struct cached_page *spool_fetch(const struct spool *spool, uint64_t nth);
+struct cached_page *spool_fetch(const struct spool *spool, uint64_t nth, size_t item_bytes);
 void spool_make_room(struct spool *spool, size_t count, size_t bytes);
 
 /* Valid until the pager is next used. */
-static inline unsigned char *spool_find(const struct spool *spool, size_t offset, bool to_write)
+static inline unsigned char *spool_find(const struct spool *spool, size_t index, size_t bytes,
+                                        bool to_write)
 {
     const struct pager *pager = spool->pager;
+    size_t offset = index * bytes;
     uint64_t nth = offset >> pager->page_shift, key = spool->key + nth;
     struct cached_page *page = pager->buckets[key & pager->bucket_mask];
 
     if (__builtin_expect(!page || page->key != key, 0))
-        page = spool_fetch(spool, nth);
+        page = spool_fetch(spool, nth, bytes);
     page->used = true;
     if (to_write)
         page->dirty = true;
     return page->bytes + (offset - (nth << pager->page_shift));
+}
+
+/* How many of `count` items from `index` on lie in its page. */
+static inline size_t spool_row_count(const struct spool *spool, size_t index, size_t count,
+                                     size_t bytes)
+{
+    size_t page_items = ((size_t)1 << spool->pager->page_shift) / bytes;
+
+    return min_u64(count, page_items - (index & (page_items - 1)));
 }
 
 /* An item that was never put is all zero, beyond the end too. */
@@ -88,9 +100,22 @@ static inline void spool_get(const struct spool *spool, size_t index, void *item
     const unsigned char *place = zeros;
 
     if (__builtin_expect(index < spool->count, 1))
-        place = spool->pager ? spool_find(spool, index * bytes, false)
+        place = spool->pager ? spool_find(spool, index, bytes, false)
                              : (const unsigned char *)spool->items + index * bytes;
     memcpy(item, place, bytes);
+}
+
+/*
+ * The items from `index` on that lie side by side, until the pager is next used. Lowers `count`,
+ * which must not pass the list's end, to their number.
+ */
+static inline const void *spool_read_row(const struct spool *spool, size_t index, size_t *count,
+                                         size_t bytes)
+{
+    if (!spool->pager)
+        return (const unsigned char *)spool->items + index * bytes;
+    *count = spool_row_count(spool, index, *count, bytes);
+    return spool_find(spool, index, bytes, false);
 }
 
 /* The item, to be changed in place until the pager is next used. The list grows to hold it. */
@@ -98,9 +123,23 @@ static inline void *spool_edit(struct spool *spool, size_t index, size_t bytes)
 {
     if (index >= spool->room)
         spool_make_room(spool, index + 1, bytes);
+
+    void *item = spool_find(spool, index, bytes, true);
+
     if (index >= spool->count)
         spool->count = index + 1;
-    return spool_find(spool, index * bytes, true);
+    return item;
+}
+
+/* Adds up to `count` items that lie side by side, to be filled in likewise. Lowers it to them. */
+static inline void *spool_append_row(struct spool *spool, size_t *count, size_t bytes)
+{
+    size_t first = spool->count;
+    void *items = spool_edit(spool, first, bytes);
+
+    *count = spool_row_count(spool, first, *count, bytes);
+    spool->count = first + *count;
+    return items;
 }
 
 static inline void spool_put(struct spool *spool, size_t index, const void *item, size_t bytes)

@@ -67,7 +67,11 @@ def rows(stack: ExitStack) -> Dict[str, Row]:
     mixed = Trace(stack, RECORDS // 10, "flows.0.qps=64")
     fits = {"fit_switch": Trace(stack, RECORDS // 100, scenario="cp/marking-curve"),
             "fit_sender": Trace(stack, RECORDS // 20, scenario="rp/cut")}
-    unfitted = Trace(stack, RECORDS // 100, "measures=[]", scenario="cp/marking-curve")
+    floors = {
+        "fit_switch_floor": Trace(stack, RECORDS // 100, "measures=[]",
+                                  scenario="cp/marking-curve"),
+        "fit_sender_floor": Trace(stack, RECORDS // 20, 'measures=["qp_rates"]', scenario="rp/cut"),
+    }
     return {
         "analyze": Row(whole.ours, whole.scan, "an H5Dread scan", goal=0.35),
         "analyze_memory": Row(whole.peak_bytes, tenth.peak_bytes,
@@ -76,5 +80,6 @@ def rows(stack: ExitStack) -> Dict[str, Row]:
         "analyze_mixed": Row(mixed.ours, mixed.scan, "an H5Dread scan", goal=0.25),
         **{name: Row(trace.ours, tenth.ours, "`analyze` on a tenth", samples=3, goal=1 / 3)
            for name, trace in fits.items()},
-        "fit_floor": Row(unfitted.ours, tenth.ours, "`analyze` on a tenth", samples=3),
+        **{name: Row(trace.ours, tenth.ours, "`analyze` on a tenth", samples=3)
+           for name, trace in floors.items()},
     }

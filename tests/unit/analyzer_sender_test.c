@@ -1,5 +1,5 @@
 /* The sender's measures, on firmware that is not the model and on senders that are not DCQCN. */
-#include "analyzer/measures/rp/timeline.h"
+#include "analyzer/measures/rp/plateau.h"
 #include "tests/unit/analyzer_made_sender.h"
 
 #define CUT "conf/rp/cut.cfg"
@@ -275,6 +275,29 @@ static void timelines_end_where_room_runs_out(void **state)
     rig_close(rig);
 }
 
+/* Doubles could not hold the squares of a row of departures that spans the silence. */
+static void a_long_silence_does_not_split_a_steady_rate(void **state)
+{
+    enum {
+        BEFORE = 1000100,
+        PACKETS = 2 * BEFORE
+    };
+    struct sent_packet *sent = g_new(struct sent_packet, PACKETS);
+    struct timeline timeline = { .departures = { .items = sent, .count = PACKETS } };
+    struct plateaus plateaus;
+
+    (void)state;
+    for (size_t i = 0; i < PACKETS; i++)
+        sent[i] =
+            (struct sent_packet){ 800.0 * (double)i + (i < BEFORE ? 0 : 2e9), 8000.0 * (double)i };
+    plateaus_find(&timeline, PACKETS, &(struct source_trial){ .resolution_ns = 1000 }, &plateaus);
+    assert_int_equal(plateaus.count, 2);
+    assert_int_equal(plateaus.items[1].first, BEFORE);
+    for (size_t i = 0; i < plateaus.count; i++)
+        assert_int_equal(llround(plateaus.items[i].rate_bps / 1e3), 10000000);
+    g_free(sent);
+}
+
 static void another_controller_is_named_and_not_fitted(void **state)
 {
     (void)state;
@@ -343,6 +366,7 @@ int main(void)
         cmocka_unit_test(a_mild_sender_is_not_said_to_ignore_cnps),
         cmocka_unit_test(a_cut_that_stays_above_the_load_is_no_finding),
         cmocka_unit_test(timelines_end_where_room_runs_out),
+        cmocka_unit_test(a_long_silence_does_not_split_a_steady_rate),
         cmocka_unit_test(another_controller_is_named_and_not_fitted),
         cmocka_unit_test(slowing_with_no_cnp_is_no_finding),
         cmocka_unit_test(a_class_that_is_held_to_its_share_is_a_finding),

@@ -62,6 +62,35 @@ static void spools_hold_what_an_array_holds(void **state)
     check_against_an_array(4096, 4096);
 }
 
+static void rows_hold_the_same_items(void **state)
+{
+    struct random random = random_stream(1, 2);
+    struct pager pager;
+    struct spool spool = { .pager = &pager };
+
+    (void)state;
+    pager_open(&pager, 1);
+    while (spool.count < ITEMS) {
+        size_t first = spool.count, count = 1 + random_next(&random) % 20000;
+        uint64_t *row = spool_append_row(&spool, &count, sizeof(*row));
+
+        assert_int_equal(spool.count, first + count);
+        for (size_t i = 0; i < count; i++)
+            row[i] = first + i;
+    }
+    for (size_t first = 0, count; first < spool.count; first += count) {
+        count = min_u64(1 + random_next(&random) % 20000, spool.count - first);
+
+        const uint64_t *row = spool_read_row(&spool, first, &count, sizeof(*row));
+
+        for (size_t i = 0; i < count; i++)
+            assert_int_equal(row[i], first + i);
+        assert_int_equal(get(&spool, first / 2), first / 2);
+    }
+    assert_true(pager.spill.open);
+    assert_int_equal(pager_close(&pager), 0);
+}
+
 static void a_short_spool_needs_no_file(void **state)
 {
     struct pager pager;
@@ -158,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(spools_hold_what_an_array_holds),
+        TEST(rows_hold_the_same_items),
         TEST(a_short_spool_needs_no_file),
         TEST(the_file_leaves_nothing_in_its_folder),
         TEST(without_a_disk_the_file_takes_a_bounded_part_of_memory),

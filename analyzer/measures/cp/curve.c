@@ -92,8 +92,7 @@ static bool steeper_is_likelier(const struct ramp_bins *ramp, double kmin_bytes,
         if (chance >= 1 && bin->marks < bin->packets)
             return false;
         if (bytes > 0 && chance < 1)
-            derivative +=
-                bytes * (bin->marks / chance - (bin->packets - bin->marks) / (1 - chance));
+            derivative += bytes * (bin->marks - bin->packets * chance) / (chance * (1 - chance));
     }
     return derivative > 0;
 }

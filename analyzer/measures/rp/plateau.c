@@ -11,6 +11,10 @@
 #define ROUNDING_SHARE 0.01 /* of that cost: more than rounding moves a residue */
 #define SPANS_MAX 65U       /* halves put aside in a search: one for each bit of an index */
 #define MILESTONES_MAX 4096U
+#define LONG_STRIDES 64U
+/* In a row within both, doubles round a residue by far less than 1 ns squared. */
+#define ROW_PACKETS_MAX 256U
+#define ROW_NS_MAX 1e6
 #define POLISHES 3
 #define JITTER_LAG 4U
 #define JITTER_SAMPLES 256U
@@ -39,16 +43,41 @@ struct line_fit {
     double ns_per_bit, spread, residue;
 };
 
+/* Adds a row of departures, which are first summed up in doubles about the first of them. */
+static struct sums sums_plus_row(struct sums sums, const struct sent_packet *row, size_t count,
+                                 struct sent_packet origin)
+{
+    long double x = row->bits - origin.bits, y = row->time_ns - origin.time_ns, n = count;
+    double u = 0, v = 0, uu = 0, uv = 0, vv = 0;
+
+    for (size_t i = 1; i < count; i++) {
+        double bits = row[i].bits - row->bits, time_ns = row[i].time_ns - row->time_ns;
+
+        u += bits;
+        v += time_ns;
+        uu += bits * bits;
+        uv += bits * time_ns;
+        vv += time_ns * time_ns;
+    }
+    return (struct sums){ sums.x + (n * x + u), sums.y + (n * y + v),
+                          sums.xx + (x * (n * x + 2 * u) + uu),
+                          sums.xy + (x * (n * y + v) + y * u + uv),
+                          sums.yy + (y * (n * y + 2 * v) + vv) };
+}
+
 /* Adds the departures from `first` up to `end`. */
 static struct sums sums_plus(struct sums sums, const struct timeline *timeline, size_t first,
                              size_t end, struct sent_packet origin)
 {
-    for (size_t i = first; i < end; i++) {
-        struct sent_packet departure = timeline_departure(timeline, i);
-        long double x = departure.bits - origin.bits, y = departure.time_ns - origin.time_ns;
+    for (size_t count; first < end; first += count) {
+        count = min_u64(end - first, ROW_PACKETS_MAX);
 
-        sums = (struct sums){ sums.x + x, sums.y + y, sums.xx + x * x, sums.xy + x * y,
-                              sums.yy + y * y };
+        const struct sent_packet *row =
+            spool_read_row(&timeline->departures, first, &count, sizeof(*row));
+
+        while (row[count - 1].time_ns - row->time_ns > ROW_NS_MAX)
+            count /= 2;
+        sums = sums_plus_row(sums, row, count, origin);
     }
     return sums;
 }
@@ -136,6 +165,9 @@ static double best_boundary(const struct segments *segments, size_t first, size_
         struct edge_span span = spans[--count];
         size_t i = (span.low.at + span.high.at) / 2;
 
+        /* At a milestone, no departure need be read. */
+        if (span.high.at - span.low.at > 2 * segments->stride)
+            i -= i % segments->stride;
         if (i == span.low.at || span_floor(&span) > min_double(least, whole - needed) + rounding)
             continue;
         struct tried_edge edge = try_edge(segments, &all.low, &all.high, &span.low, i);
@@ -194,17 +226,24 @@ static bool one_edge_will_do(struct segments *segments, size_t i)
     return true;
 }
 
-static void polish(struct segments *segments)
+/* Returns whether it changed anything. */
+static bool polish(struct segments *segments)
 {
     size_t *edges = segments->edges;
+    bool changed = false;
 
     for (size_t i = 1; i < segments->count;) {
+        size_t was = edges[i];
+
         if (!boundary_pays(segments, edges[i - 1], edges[i + 1], &edges[i]) ||
-            (i + 1 < segments->count && one_edge_will_do(segments, i)))
+            (i + 1 < segments->count && one_edge_will_do(segments, i))) {
             remove_edge(segments, i);
-        else
-            i++;
+            changed = true;
+        } else {
+            changed |= edges[i++] != was;
+        }
     }
+    return changed;
 }
 
 static struct sent_packet mean_departure(const struct timeline *timeline, size_t first,
@@ -260,25 +299,44 @@ static double shared_jitter_ns(const struct timeline *timeline, size_t end, doub
     return most_ns;
 }
 
-struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end,
-                            double least_jitter_ns)
+/* `from` and `to` are the sums about `origin` before its first departure and before its end. */
+static struct plateau plateau_between(const struct timeline *timeline, size_t first, size_t end,
+                                      struct sums from, struct sums to, struct sent_packet origin,
+                                      double least_jitter_ns)
 {
-    struct sent_packet origin = timeline_departure(timeline, first);
-    struct sums none = { 0 }, sums = sums_plus(none, timeline, first, end, origin);
-    struct line_fit line = line_between(&none, &sums, end - first);
+    struct line_fit line = line_between(&from, &to, end - first);
     double scatter_ns = fmax(sqrt(line.residue / (double)(end - first - 2)), least_jitter_ns);
     double rate_bps = 1e9 / line.ns_per_bit;
 
     return (struct plateau){
         .first = first,
         .end = end,
-        .from_ns = origin.time_ns,
+        .from_ns = timeline_packet_ns(timeline, first),
         .until_ns = timeline_packet_ns(timeline, end - 1),
-        .centre = { origin.time_ns + (double)(sums.y / (end - first)),
-                    origin.bits + (double)(sums.x / (end - first)) },
+        .centre = { origin.time_ns + (double)((to.y - from.y) / (end - first)),
+                    origin.bits + (double)((to.x - from.x) / (end - first)) },
         .rate_bps = rate_bps,
         .error_bps = rate_bps * scatter_ns / sqrt(line.spread) / line.ns_per_bit,
     };
+}
+
+struct plateau plateau_over(const struct timeline *timeline, size_t first, size_t end,
+                            double least_jitter_ns)
+{
+    struct sent_packet origin = timeline_departure(timeline, first);
+    struct sums none = { 0 }, sums = sums_plus(none, timeline, first, end, origin);
+
+    return plateau_between(timeline, first, end, none, sums, origin, least_jitter_ns);
+}
+
+/* A short one is added up anew, since it would vanish in the rounding of the milestones' sums. */
+static struct plateau segment_plateau(const struct segments *segments, size_t first, size_t end,
+                                      double jitter_ns)
+{
+    if (end - first < LONG_STRIDES * segments->stride)
+        return plateau_over(segments->timeline, first, end, jitter_ns);
+    return plateau_between(segments->timeline, first, end, sums_before(segments, first),
+                           sums_before(segments, end), segments->origin, jitter_ns);
 }
 
 static void keep_exact(const struct segments *segments, struct plateaus *plateaus)
@@ -288,7 +346,7 @@ static void keep_exact(const struct segments *segments, struct plateaus *plateau
 
         if (edge[1] - edge[0] < PACKETS_MIN)
             continue;
-        plateau = plateau_over(segments->timeline, edge[0], edge[1], plateaus->jitter_ns);
+        plateau = segment_plateau(segments, edge[0], edge[1], plateaus->jitter_ns);
         if (plateau.error_bps < ERROR_SHARE_MAX * plateau.rate_bps)
             plateaus->items[plateaus->count++] = plateau;
     }
@@ -317,10 +375,10 @@ void plateaus_find(const struct timeline *timeline, size_t end, const struct sou
     segments.boundary_cost = BOUNDARY_COST * plateaus->jitter_ns * plateaus->jitter_ns;
     set_milestones(&segments, end);
     split(&segments);
-    for (int i = 0; i < POLISHES; i++)
-        polish(&segments);
-    g_free(segments.milestones);
+    for (int i = 0; i < POLISHES && polish(&segments); i++)
+        continue;
     keep_exact(&segments, plateaus);
+    g_free(segments.milestones);
 }
 
 bool plateau_is_below(const struct plateau *lower, const struct plateau *higher)

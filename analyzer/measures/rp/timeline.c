@@ -1,5 +1,6 @@
 #include "analyzer/measures/rp/timeline.h"
 
+#include "analyzer/source/record_run.h"
 #include "common/roce/psn.h"
 
 #define BIN_MIN_NS 1000.0
@@ -44,19 +45,29 @@ int timelines_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
-static void add_departure(struct timeline *timeline, const struct record *record, double link_bps)
+/* Packets of one length, whose PSNs follow one another. */
+static inline void add_departures(struct timeline *timeline, const struct record *record,
+                                  size_t count, double link_bps)
 {
-    double bits = 8.0 * record->wire_bytes;
-    double start_ns = (double)record->time_ns - bits * 1e9 / link_bps;
+    double packet_bits = 8.0 * record->wire_bytes, packet_ns = packet_bits * 1e9 / link_bps;
+    struct sent_packet latest = { timeline->latest_ns, timeline->bits };
 
-    /* Jitter may put a long packet's start before that of the short one ahead of it. */
-    timeline->latest_ns = max_double(start_ns, timeline->latest_ns);
     timeline->refused |= timeline->departures.count && psn_diff(record->psn, timeline->psn) <= 0;
-    timeline->psn = record->psn;
-    *(struct sent_packet *)spool_edit(&timeline->departures, timeline->departures.count,
-                                      sizeof(struct sent_packet)) =
-        (struct sent_packet){ timeline->latest_ns, timeline->bits };
-    timeline->bits += bits;
+    timeline->psn = record[count - 1].psn;
+    for (size_t taken; count; count -= taken, record += taken) {
+        taken = count;
+
+        struct sent_packet *row = spool_append_row(&timeline->departures, &taken, sizeof(*row));
+
+        for (size_t i = 0; i < taken; i++) {
+            /* Jitter may put a long packet's start before that of the short one ahead of it. */
+            latest.time_ns = max_double((double)record[i].time_ns - packet_ns, latest.time_ns);
+            row[i] = latest;
+            latest.bits += packet_bits;
+        }
+    }
+    timeline->latest_ns = latest.time_ns;
+    timeline->bits = latest.bits;
 }
 
 static void add_ack(struct timeline *timeline, const struct record *record, bool keeps)
@@ -72,34 +83,54 @@ static void add_ack(struct timeline *timeline, const struct record *record, bool
     spool_append(&timeline->acks, &ack, sizeof(ack));
 }
 
+static inline int take_record(void *state, const struct source_trial *trial,
+                              const struct record *record)
+{
+    struct timelines *timelines = state;
+    double time_ns = (double)record->time_ns;
+
+    if (!record_on_wire(record) || record->flow >= timelines->count || time_ns > timelines->end_ns)
+        return 0;
+
+    struct timeline *timeline = &timelines->flows[record->flow];
+
+    if (!timeline->group)
+        return 0;
+    if (record->kind == RECORD_RECEIVED && record_is_data(record))
+        add_departures(timeline, record, 1, (double)trial->plan->link_bps);
+    else if (record->kind == RECORD_SENT && record->opcode == ROCE_CNP)
+        spool_append(&timeline->cnps, &time_ns, sizeof(time_ns));
+    else if (record->opcode == ROCE_ACK)
+        add_ack(timeline, record, timelines->keeps_acks);
+    if (timelines->pager.spill.full || timeline->departures.count >= timelines->qp_packets_max) {
+        timelines->cut = true;
+        timelines->end_ns = time_ns;
+    }
+    return 0;
+}
+
+/* One in which the timelines may end is left to take_record(). */
+static inline int take_record_run(void *state, const struct source_trial *trial,
+                                  const struct record_run *record_run)
+{
+    struct timelines *timelines = state;
+    const struct record *first = record_run->first;
+    struct timeline *timeline = &timelines->flows[first->flow];
+
+    if (!record_run->in_sequence || first->kind != RECORD_RECEIVED || !record_is_data(first) ||
+        !timeline->group || (double)record_run_last(record_run)->time_ns > timelines->end_ns ||
+        timelines->pager.spill.full ||
+        timeline->departures.count + record_run->count >= timelines->qp_packets_max)
+        return RECORD_RUN_DECLINED;
+    add_departures(timeline, first, record_run->count, (double)trial->plan->link_bps);
+    return 0;
+}
+
 int timelines_records(void *state, const struct source_trial *trial, const struct record *records,
                       size_t count)
 {
-    struct timelines *timelines = state;
-
-    for (const struct record *record = records; record < records + count; record++) {
-        double time_ns = (double)record->time_ns;
-        struct timeline *timeline;
-
-        if (!record_on_wire(record) || record->flow >= timelines->count ||
-            time_ns > timelines->end_ns)
-            continue;
-        timeline = &timelines->flows[record->flow];
-        if (!timeline->group)
-            continue;
-        if (record->kind == RECORD_RECEIVED && record_is_data(record))
-            add_departure(timeline, record, (double)trial->plan->link_bps);
-        else if (record->kind == RECORD_SENT && record->opcode == ROCE_CNP)
-            spool_append(&timeline->cnps, &time_ns, sizeof(time_ns));
-        else if (record->opcode == ROCE_ACK)
-            add_ack(timeline, record, timelines->keeps_acks);
-        if (timelines->pager.spill.full ||
-            timeline->departures.count >= timelines->qp_packets_max) {
-            timelines->cut = true;
-            timelines->end_ns = time_ns;
-        }
-    }
-    return timelines->pager.error;
+    record_runs_walk(state, trial, records, count, take_record, take_record_run);
+    return ((struct timelines *)state)->pager.error;
 }
 
 void timelines_warn_if_cut(const struct timelines *timelines, struct result *result)
