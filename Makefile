@@ -79,6 +79,9 @@ flags_for = $(BASE_CFLAGS) $(if $(filter $(patsubst %/,%,$(dir $(1))),$(DPDK_DIR
 $(call objects,$(addprefix tx-engine/,burst.c interleave.c send.c streams.c replies.c emit.c timed_cnps.c) \
 	$(addprefix rx-sink/,arrival.c burst.c rx.c sink.c) common/plan/tamper.c common/trace/checksum.c): \
 	override CFLAGS += -O3 -fno-tree-slp-vectorize
+# rx calls its fast path only where the CPU has these.
+$(call objects,rx-sink/burst.c): \
+	override CFLAGS += $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),-mavx2 -mbmi2 -mmovbe)
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:

@@ -2,7 +2,7 @@
  * The fast path: a run of frames from the middle of their messages, with no AckReq. Each QP keeps
  * the headers of the last such frame, and one comparison with those stands for the parser's checks,
  * for finding the QP, and for most of the ICRC. It stops at any other frame, which is
- * sink_frame()'s.
+ * left to sink.c.
  */
 #include "common/util/hot_loop.h"
 #include "rx-sink/sink.h"
@@ -36,11 +36,11 @@ static inline bool has_kept(const struct rx_qp *qp, uint64_t form,
 }
 
 /* The responder of a frame that suits the fast path, now keeping its headers; or NULL. */
-static __rte_noinline struct rx_qp *find_and_keep(struct sink *sink, uint8_t port, uint64_t form,
-                                                  const struct icrc_pattern *known,
+static __rte_noinline struct rx_qp *find_and_keep(struct sink *sink,
+                                                  const struct prediction *prediction, uint8_t port,
+                                                  uint64_t form, const struct icrc_pattern *known,
                                                   const uint8_t *frame)
 {
-    const struct prediction *prediction = &sink->prediction;
     struct prediction_fields seen = prediction_read(prediction, frame);
 
     if (seen.ack_req || !prediction_matches(prediction, frame, prediction->frame_bytes))
@@ -62,7 +62,9 @@ static __rte_always_inline size_t take_alike(struct sink *sink, const struct pre
                                              uint8_t port, const struct arrivals *arrivals,
                                              size_t first, size_t end, bool check_icrc, bool ruled)
 {
-    const struct roce_packet *pattern = &sink->prediction.packet;
+    /* `prediction` is a copy that can stay in registers, so no call is given its address. */
+    const struct prediction *shared = &sink->predictions[prediction->packet.header.opcode];
+    const struct roce_packet *pattern = &shared->packet;
     const struct qp_table table = sink->table;
     struct record *record = &sink->records[sink->record_count];
     struct checker *checker = &sink->checker;
@@ -77,7 +79,7 @@ static __rte_always_inline size_t take_alike(struct sink *sink, const struct pre
         struct rx_qp *qp = &table.qps[qp_table_first_place(&table, seen.dst_ip, seen.dest_qp)];
 
         if (unlikely(!has_kept(qp, form, prediction, frame)) &&
-            !(qp = find_and_keep(sink, port, form, known, frame)))
+            !(qp = find_and_keep(sink, shared, port, form, known, frame)))
             break;
         *(bytes32 *)record = blank;
         if (check_icrc) {
@@ -103,20 +105,23 @@ static __rte_always_inline size_t take_alike(struct sink *sink, const struct pre
         record->tos = seen.tos;
         if (unlikely(qp->flags & QP_READS_STAMPS))
             sink_read_stamp(frame, pattern, record);
-        if (likely(!ruled && !psn_diff(seen.psn, qp->first_psn + (uint32_t)qp->responder.expected)))
+        if (ruled)
+            continue;
+        if (likely(!psn_diff(seen.psn, qp->first_psn + (uint32_t)qp->responder.expected)))
             responder_take_plain(&qp->responder);
-        else if (ruled || !(qp->flags & QP_ONLY_RECORDS))
-            sink_take_middle(sink, qp, record);
+        else if (!(qp->flags & QP_ONLY_RECORDS))
+            sink_take_middles(sink, record, 1);
     }
     if (!check_icrc)
         checker->unread += (uint32_t)(i - first);
     return i;
 }
 
-static HOT_LOOP size_t take_run(struct sink *sink, uint8_t port, const struct arrivals *arrivals,
-                                size_t first, size_t end)
+static __rte_noinline size_t take_run(struct sink *sink, const struct prediction *middle,
+                                      uint8_t port, const struct arrivals *arrivals, size_t first,
+                                      size_t end)
 {
-    const struct prediction prediction = sink->prediction;
+    const struct prediction prediction = *middle;
     bool check_icrc = sink->checker.policy != ICRC_NONE;
 
     /* The first calls are compiled without the tests and offsets that their conditions settle. */
@@ -129,20 +134,21 @@ static HOT_LOOP size_t take_run(struct sink *sink, uint8_t port, const struct ar
     return take_alike(sink, &prediction, port, arrivals, first, end, check_icrc, sink->tamper);
 }
 
-/* Returns how many frames it took. */
-static uint32_t take_burst(struct sink *sink, uint8_t port, const struct arrivals *arrivals,
-                           uint32_t first, uint32_t end)
+uint32_t sink_take_burst(struct sink *sink, const struct prediction *middle, uint8_t port,
+                         const struct arrivals *arrivals, uint32_t first, uint32_t end)
 {
     end = RTE_MIN(end, first + SINK_BATCH - sink->record_count);
     /* With rules, each packet sees to the timers itself. */
     for (uint32_t i = first; sink->timer_ns != TIME_NEVER && !sink->tamper && i < end; i++)
         if (arrivals->times_ns[i] >= sink->timer_ns)
             end = i;
-    sink->blank = record_from_packet(&sink->prediction.packet, 0, 0, port);
+    sink->blank = record_from_packet(&middle->packet, 0, 0, port);
     sink->blank.flags = 0;
 
-    uint32_t count = (uint32_t)take_run(sink, port, arrivals, first, end) - first;
+    uint32_t count = (uint32_t)take_run(sink, middle, port, arrivals, first, end) - first;
 
+    if (sink->tamper)
+        sink_take_middles(sink, &sink->records[sink->record_count], count);
     sink->record_count += count;
     sink->frames += count;
     sink->payloads += count;
@@ -150,24 +156,4 @@ static uint32_t take_burst(struct sink *sink, uint8_t port, const struct arrival
     if (sink->record_count == SINK_BATCH)
         sink_flush(sink);
     return count;
-}
-
-uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arrivals, uint32_t first,
-                   uint32_t end)
-{
-    const struct roce_packet *predicted = &sink->prediction.packet;
-    uint32_t fast = 0;
-
-    for (uint32_t i = first; i < end;) {
-        bool likely_middle = arrivals->bytes[i] == sink->prediction.frame_bytes &&
-                             arrivals->frames[i][predicted->layout.bth] == predicted->header.opcode;
-        uint32_t taken =
-            likely_middle && !sink->guard ? take_burst(sink, port, arrivals, i, end) : 0;
-
-        if (!taken)
-            sink_frame(sink, port, arrivals->frames[i], arrivals->bytes[i], arrivals->times_ns[i]);
-        i += taken ? taken : 1;
-        fast += taken;
-    }
-    return fast;
 }

@@ -15,7 +15,7 @@
 
 #define ICRC_PATTERN_CHUNKS 5U /* IPv6, UDP, the BTH and a RETH fit */
 #define ICRC_PATTERN_TAIL_BYTES 8U
-#define ICRC_MOVING_BYTES 7U
+#define ICRC_MOVING_BYTES 4U
 
 typedef uint64_t icrc_chunk __attribute__((vector_size(16), aligned(1), may_alias));
 
@@ -107,12 +107,13 @@ static inline uint32_t icrc_pattern_residue(const struct icrc_pattern *pattern,
            icrc_load(frame + pattern->layout.icrc);
 }
 
-/* The covered bytes in which one QP's middle packets differ: IP ID, source port and PSN. */
+/*
+ * The covered bytes in which one QP's middle packets keep differing: the IP ID, and the low half of
+ * the PSN.
+ */
 static inline uint32_t icrc_moving_offset(struct roce_layout layout, uint32_t nth)
 {
-    if (nth < 2)
-        return layout.ip + 4U + nth;
-    return nth < 4 ? layout.bth - UDP_HEADER_BYTES + nth - 2 : layout.bth + 5U + nth;
+    return nth < 2 ? layout.ip + 4U + nth : layout.bth + 8U + nth;
 }
 
 static inline __attribute__((always_inline)) uint32_t
@@ -121,7 +122,7 @@ icrc_pattern_moving_part(const struct icrc_pattern *pattern, const uint8_t *fram
 {
     uint32_t part = 0;
 
-#pragma GCC unroll 7
+#pragma GCC unroll 4
     for (uint32_t nth = 0; nth < ICRC_MOVING_BYTES; nth++)
         part ^= pattern->moving_parts[nth][frame[icrc_moving_offset(layout, nth)]];
     return part;

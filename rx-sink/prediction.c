@@ -21,12 +21,10 @@ void prediction_learn(struct prediction *prediction, const uint8_t *frame, uint3
                       const struct roce_packet *packet)
 {
     const struct roce_layout *layout = &packet->layout;
-    uint8_t opcode = packet->header.opcode;
     uint8_t *mask = (uint8_t *)prediction->mask;
 
-    if (!roce_is(opcode, ROCE_IS_RC | ROCE_IS_REQUEST | ROCE_HAS_PAYLOAD) ||
-        roce_is(opcode, ROCE_IS_FIRST) || roce_is(opcode, ROCE_IS_LAST) || packet->v1 ||
-        frame_bytes < sizeof(prediction->mask) || layout->payload > sizeof(prediction->mask))
+    if (packet->v1 || frame_bytes < sizeof(prediction->mask) ||
+        layout->payload > sizeof(prediction->mask))
         return;
 
     uint8_t *ip = mask + layout->ip, *bth = mask + layout->bth;
@@ -47,5 +45,6 @@ void prediction_learn(struct prediction *prediction, const uint8_t *frame, uint3
     memset(bth - 6, 0xff, 4); /* UDP's destination port and length */
     bth[0] = 0xff;
     bth[1] = 0x30; /* the pad count */
-    widen_mask(prediction, frame);
+    if (prediction_is_middle(packet->header.opcode))
+        widen_mask(prediction, frame);
 }

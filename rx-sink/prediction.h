@@ -1,22 +1,19 @@
 /*
- * Header prediction. Most frames are from the middle of a message, and agree with the last such one
- * in every byte that steers the parser. One comparison then stands for its checks.
+ * Header prediction. Most frames carry a WRITE or a SEND, and agree with the last one of their
+ * opcode in every byte that steers the parser. One comparison then stands for its checks.
  */
 #pragma once
 
-#ifdef __SSE4_1__
-#include <smmintrin.h>
+#ifdef __AVX__
+#include <immintrin.h>
 #endif
 
-#include "common/roce/frame.h"
-#include "common/roce/layers.h"
-#include "common/roce/psn.h"
+#include "common/roce/parse.h"
 
 #define PREDICTION_CHUNKS 3U
+#define PREDICTION_OPCODES ROCE_READ_REQUEST /* all below it are RC WRITEs and SENDs */
 
 typedef uint64_t prediction_chunk __attribute__((vector_size(32), aligned(1), may_alias));
-
-typedef uint64_t prediction_half __attribute__((vector_size(16)));
 
 struct prediction {
     prediction_chunk wanted[PREDICTION_CHUNKS], mask[PREDICTION_CHUNKS];
@@ -29,9 +26,14 @@ struct prediction {
 
 #define PREDICTION_NONE ((struct prediction){ .frame_bytes = UINT32_MAX })
 
-/* Takes a parsed, whole frame as the pattern if it is the middle of an RC WRITE or SEND. */
+/* Takes a parsed, whole frame as the pattern, unless it is too short or its headers too long. */
 void prediction_learn(struct prediction *prediction, const uint8_t *frame, uint32_t frame_bytes,
                       const struct roce_packet *packet);
+
+static inline bool prediction_is_middle(uint8_t opcode)
+{
+    return !roce_is(opcode, ROCE_IS_FIRST) && !roce_is(opcode, ROCE_IS_LAST);
+}
 
 /* IPv4 with no tag and no options. */
 static inline bool prediction_is_bare_v4(const struct prediction *prediction)
@@ -41,15 +43,6 @@ static inline bool prediction_is_bare_v4(const struct prediction *prediction)
 
     return prediction->v4 && layout->ip == LINK_HEADER_BYTES && layout->bth == bth &&
            layout->payload == bth + ROCE_BTH_BYTES;
-}
-
-static inline bool prediction_is_zero(prediction_half bits)
-{
-#ifdef __SSE4_1__
-    return _mm_testz_si128((__m128i)bits, (__m128i)bits);
-#else
-    return !(bits[0] | bits[1]);
-#endif
 }
 
 /* Whether a frame of the prediction's length has the `wanted` headers, under one of its masks. */
@@ -63,8 +56,11 @@ static inline bool prediction_agrees(const struct prediction *prediction, const 
     /* Over IPv4 the second cache line need not be fetched. */
     if (prediction->packet.layout.payload > 2 * sizeof(differs))
         differs |= (seen[2] ^ wanted[2]) & mask[2];
-    return prediction_is_zero((prediction_half){ differs[0], differs[1] } |
-                              (prediction_half){ differs[2], differs[3] });
+#ifdef __AVX__
+    return _mm256_testz_si256((__m256i)differs, (__m256i)differs);
+#else
+    return !(differs[0] | differs[1] | differs[2] | differs[3]);
+#endif
 }
 
 static inline bool prediction_matches(const struct prediction *prediction, const uint8_t *frame,
@@ -103,6 +99,7 @@ static inline const struct roce_packet *prediction_complete(struct prediction *p
 {
     struct prediction_fields seen = prediction_read(prediction, frame);
     struct roce_packet *packet = &prediction->packet;
+    uint32_t extensions = packet->layout.bth + ROCE_BTH_BYTES;
     const uint64_t dst_ip[] = { htole64(seen.dst_ip.high), htole64(seen.dst_ip.low) };
 
     memcpy(&packet->path.dst_ip, dst_ip, sizeof(dst_ip));
@@ -110,5 +107,7 @@ static inline const struct roce_packet *prediction_complete(struct prediction *p
     packet->header.dest_qp = seen.dest_qp;
     packet->header.psn = seen.psn;
     packet->header.ack_req = seen.ack_req;
+    if (packet->layout.payload > extensions)
+        parse_extensions(frame + extensions, packet->layout.payload - extensions, &packet->header);
     return packet;
 }

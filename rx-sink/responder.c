@@ -8,26 +8,31 @@ struct responder responder_new(const struct flow_conf *conf)
 }
 
 /* Every reply acknowledges what came before the PSN that it names, so no ACK stays owed. */
-static struct lane_event reply(struct responder *responder, uint32_t flow, uint64_t seq,
-                               uint8_t syndrome)
+static uint32_t reply(struct responder *responder, uint32_t flow, uint64_t seq, uint8_t syndrome,
+                      struct lane_event *out)
 {
     responder->owed = 0;
     responder->ack_due_ns = TIME_NEVER;
-    return (struct lane_event){
-        .kind = EVENT_REPLY, .flow = flow, .seq = seq, .syndrome = syndrome, .msn = responder->msn
-    };
+    /* Written in its place, since a copy would wait for each of its narrow stores. */
+    memset(out, 0, sizeof(*out));
+    out->kind = EVENT_REPLY;
+    out->flow = flow;
+    out->seq = seq;
+    out->syndrome = syndrome;
+    out->msn = responder->msn;
+    return 1;
 }
 
-struct lane_event responder_ack(struct responder *responder, uint32_t flow)
+uint32_t responder_ack(struct responder *responder, uint32_t flow, struct lane_event *out)
 {
-    return reply(responder, flow, responder->expected - 1, ROCE_SYNDROME_ACK);
+    return reply(responder, flow, responder->expected - 1, ROCE_SYNDROME_ACK, out);
 }
 
 static uint32_t refuse(struct responder *responder, const struct rc_packet *packet,
                        uint32_t syndrome, bool injected, struct lane_event *out)
 {
     responder->silent = true;
-    *out = reply(responder, packet->flow, responder->expected, (uint8_t)syndrome);
+    reply(responder, packet->flow, responder->expected, (uint8_t)syndrome, out);
     out->injected = injected;
     return 1;
 }
@@ -78,8 +83,7 @@ static uint32_t accept(struct responder *responder, const struct flow_conf *conf
         responder->ack_due_ns = min_u64(responder->ack_due_ns, time_ns + conf->ack_delay_ns);
         return 0;
     }
-    *out = responder_ack(responder, packet->flow);
-    return 1;
+    return responder_ack(responder, packet->flow, out);
 }
 
 static uint32_t answer(struct responder *responder, const struct flow_conf *conf,
@@ -98,8 +102,7 @@ static uint32_t answer(struct responder *responder, const struct flow_conf *conf
         return 0;
     if (packet->opcode == ROCE_READ_REQUEST)
         return serve_read(responder, packet, true, out);
-    *out = responder_ack(responder, packet->flow);
-    return 1;
+    return responder_ack(responder, packet->flow, out);
 }
 
 uint32_t responder_take(struct responder *responder, const struct flow_conf *conf,

@@ -8,20 +8,31 @@
 #include "common/roce/pause.h"
 #include "common/roce/psn.h"
 
+/* The Makefile compiles burst.c for these instructions. */
+static bool cpu_runs_bursts(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+#else
+    return true;
+#endif
+}
+
 void sink_open(struct sink *sink, struct stage *stage)
 {
     const struct control *control = stage->control;
 
-    *sink = (struct sink){ .stage = stage,
-                           .prediction = PREDICTION_NONE,
-                           .plan = &control->plan,
-                           .timer_ns = TIME_NEVER,
-                           .ack_timer_ns = TIME_NEVER };
+    *sink = (struct sink){
+        .stage = stage, .plan = &control->plan, .timer_ns = TIME_NEVER, .ack_timer_ns = TIME_NEVER
+    };
+    for (size_t opcode = 0; opcode < PREDICTION_OPCODES; opcode++)
+        sink->predictions[opcode] = PREDICTION_NONE;
     checker_init(&sink->checker, (enum icrc_policy)control->tester.check_icrc,
                  control->virtual_time);
     plan_list_addresses(sink->plan, control->host, stage->lane, &sink->addresses);
     qp_table_open(&sink->table, sink->plan, control->host, stage->lane);
     sink->guard = perftest_guard_open(stage);
+    sink->takes_bursts = !sink->guard && cpu_runs_bursts();
     sink->tamper = tamper_open(sink->plan, false, stage->slot->rules_reached);
     for (uint32_t i = 0; i < sink->plan->rule_count; i++)
         sink->tells_first_packets |= sink->plan->rules[i].since == SINCE_FIRST_PACKET;
@@ -86,15 +97,28 @@ static void put_record(struct sink *sink)
         sink_flush(sink);
 }
 
+/* It has room for a responder's replies. */
+static struct lane_event *next_event(struct sink *sink)
+{
+    return &sink->events[sink->event_count];
+}
+
+static void put_events(struct sink *sink, uint32_t count, uint8_t port, uint64_t time_ns)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        struct lane_event *event = &sink->events[sink->event_count++];
+
+        event->time_ns = sink->event_ns = max_u64(sink->event_ns, time_ns);
+        event->port = port;
+    }
+    if (sink->event_count > SINK_BATCH - RESPONDER_REPLIES_MAX)
+        flush_events(sink);
+}
+
 static void tell_tx(struct sink *sink, struct lane_event event, uint8_t port, uint64_t time_ns)
 {
-    struct lane_event *told = &sink->events[sink->event_count++];
-
-    *told = event;
-    told->time_ns = sink->event_ns = max_u64(sink->event_ns, time_ns);
-    told->port = port;
-    if (sink->event_count == SINK_BATCH)
-        flush_events(sink);
+    *next_event(sink) = event;
+    put_events(sink, 1, port, time_ns);
 }
 
 static bool owns(const struct sink *sink, uint8_t port, const struct roce_ip *ip)
@@ -143,16 +167,14 @@ static void take_foreign(struct sink *sink, uint8_t port, const uint8_t *frame, 
         stage_count(sink->stage, port, COUNTER_RX_FOREIGN, 1);
 }
 
-static void respond(struct sink *sink, struct rx_qp *qp, const struct rc_packet *packet,
-                    uint64_t time_ns)
+static inline void respond(struct sink *sink, struct rx_qp *qp, const struct rc_packet *packet,
+                           uint64_t time_ns)
 {
     const struct flow_conf *conf = &sink->plan->groups[qp->group].conf;
-    struct lane_event replies[RESPONDER_REPLIES_MAX];
-    uint32_t made =
-        responder_take(&qp->responder, conf, sink->plan->mtu_bytes, packet, time_ns, replies);
+    uint32_t made = responder_take(&qp->responder, conf, sink->plan->mtu_bytes, packet, time_ns,
+                                   next_event(sink));
 
-    for (uint32_t i = 0; i < made; i++)
-        tell_tx(sink, replies[i], qp->port, time_ns);
+    put_events(sink, made, qp->port, time_ns);
     sink->ack_timer_ns = min_u64(sink->ack_timer_ns, qp->responder.ack_due_ns);
     sink->timer_ns = min_u64(sink->timer_ns, sink->ack_timer_ns);
 }
@@ -198,8 +220,8 @@ static inline uint8_t pass_rules(struct sink *sink, struct rx_qp *qp, struct rc_
 }
 
 /* A request at the responder, or a READ response at the requester. Returns record flags. */
-static inline uint8_t take_data(struct sink *sink, struct rx_qp *qp, const struct record *record,
-                                uint32_t bytes)
+static __rte_always_inline uint8_t take_data(struct sink *sink, struct rx_qp *qp,
+                                             const struct record *record, uint32_t bytes)
 {
     uint64_t expected = qp->responder.expected, time_ns = record->time_ns;
     int32_t ahead = psn_diff(record->psn, psn_add(qp->first_psn, expected));
@@ -224,8 +246,9 @@ static inline uint8_t take_data(struct sink *sink, struct rx_qp *qp, const struc
     return 0;
 }
 
-static void take_for_qp(struct sink *sink, struct rx_qp *qp, const uint8_t *frame,
-                        const struct roce_packet *parsed, struct record *record)
+static __rte_always_inline void take_for_qp(struct sink *sink, struct rx_qp *qp,
+                                            const uint8_t *frame, const struct roce_packet *parsed,
+                                            struct record *record)
 {
     const struct roce_header *header = &parsed->header;
     bool requester = qp->side == SIDE_REQUESTER;
@@ -248,18 +271,23 @@ static void take_for_qp(struct sink *sink, struct rx_qp *qp, const uint8_t *fram
                                                                        : header->payload_bytes);
 }
 
-void sink_take_middle(struct sink *sink, struct rx_qp *qp, struct record *record)
+void sink_take_middles(struct sink *sink, struct record *records, uint32_t count)
 {
-    if (sink->timer_ns <= record->time_ns)
-        sink_advance(sink, record->time_ns);
-    if (qp->flags & QP_ONLY_RECORDS)
-        return;
-    record->flags |= take_data(sink, qp, record, sink->prediction.packet.header.payload_bytes);
-    sink->mixed |= record->flags & RECORD_DROPPED;
+    for (struct record *record = records; record < records + count; record++) {
+        struct rx_qp *qp = sink->table.of_flow[record->flow][SIDE_RESPONDER];
+        uint32_t bytes = sink->predictions[record->opcode].packet.header.payload_bytes;
+
+        if (sink->timer_ns <= record->time_ns)
+            sink_advance(sink, record->time_ns);
+        if (qp->flags & QP_ONLY_RECORDS)
+            continue;
+        record->flags |= take_data(sink, qp, record, bytes);
+        sink->mixed |= record->flags & RECORD_DROPPED;
+    }
 }
 
-static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
-                      const struct roce_packet *parsed, uint64_t time_ns)
+static __rte_always_inline void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
+                                          const struct roce_packet *parsed, uint64_t time_ns)
 {
     struct rx_qp *qp = qp_table_probe(&sink->table, &parsed->path.dst_ip, parsed->header.dest_qp);
     bool known = qp->qpn && qp->port == port;
@@ -287,27 +315,72 @@ static void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
     put_record(sink);
 }
 
-void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
-                uint64_t time_ns)
+static __rte_noinline void parse_and_take(struct sink *sink, uint8_t port, const uint8_t *frame,
+                                          uint32_t bytes, uint64_t time_ns)
 {
     struct roce_packet parsed;
-
-    if (sink->timer_ns <= time_ns)
-        sink_advance(sink, time_ns);
-    if (prediction_matches(&sink->prediction, frame, bytes)) {
-        take_roce(sink, port, frame, prediction_complete(&sink->prediction, frame), time_ns);
-        return;
-    }
     enum roce_parsed result = roce_parse(frame, bytes, bytes, &parsed);
 
     if (result == ROCE_PARSED) {
         take_roce(sink, port, frame, &parsed, time_ns);
-        prediction_learn(&sink->prediction, frame, bytes, &parsed);
+        if (parsed.header.opcode >= PREDICTION_OPCODES)
+            return;
+        prediction_learn(&sink->predictions[parsed.header.opcode], frame, bytes, &parsed);
+        sink->likely_bth = parsed.layout.bth;
     } else if (result == ROCE_FOREIGN) {
         take_foreign(sink, port, frame, bytes, time_ns);
     } else {
         stage_count(sink->stage, port, COUNTER_RX_MALFORMED, 1);
     }
+}
+
+/* The only prediction that the frame may match, or NULL. */
+static inline struct prediction *likely_prediction(struct sink *sink, const uint8_t *frame,
+                                                   uint32_t bytes)
+{
+    uint8_t opcode = bytes > sink->likely_bth ? frame[sink->likely_bth] : PREDICTION_OPCODES;
+
+    return opcode < PREDICTION_OPCODES && bytes == sink->predictions[opcode].frame_bytes
+               ? &sink->predictions[opcode]
+               : NULL;
+}
+
+static inline void take_one(struct sink *sink, struct prediction *prediction, uint8_t port,
+                            const uint8_t *frame, uint32_t bytes, uint64_t time_ns)
+{
+    if (sink->timer_ns <= time_ns)
+        sink_advance(sink, time_ns);
+    if (prediction && prediction_matches(prediction, frame, bytes))
+        take_roce(sink, port, frame, prediction_complete(prediction, frame), time_ns);
+    else
+        parse_and_take(sink, port, frame, bytes, time_ns);
+}
+
+void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
+                uint64_t time_ns)
+{
+    take_one(sink, NULL, port, frame, bytes, time_ns);
+}
+
+uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arrivals, uint32_t first,
+                   uint32_t end)
+{
+    uint32_t fast = 0;
+
+    for (uint32_t i = first; i < end;) {
+        const uint8_t *frame = arrivals->frames[i];
+        struct prediction *prediction = likely_prediction(sink, frame, arrivals->bytes[i]);
+        uint32_t taken = 0;
+
+        if (prediction && prediction_is_middle(prediction->packet.header.opcode) &&
+            sink->takes_bursts)
+            taken = sink_take_burst(sink, prediction, port, arrivals, i, end);
+        if (!taken)
+            take_one(sink, prediction, port, frame, arrivals->bytes[i], arrivals->times_ns[i]);
+        i += taken ? taken : 1;
+        fast += taken;
+    }
+    return fast;
 }
 
 static void release_kept(struct sink *sink, const struct rc_packet *kept, uint64_t time_ns)
@@ -328,7 +401,8 @@ static void send_coalesced_acks(struct sink *sink, uint64_t time_ns)
         if (!qp->qpn)
             continue;
         if (qp->responder.ack_due_ns <= time_ns)
-            tell_tx(sink, responder_ack(&qp->responder, qp->flow), qp->port, time_ns);
+            put_events(sink, responder_ack(&qp->responder, qp->flow, next_event(sink)), qp->port,
+                       time_ns);
         sink->ack_timer_ns = min_u64(sink->ack_timer_ns, qp->responder.ack_due_ns);
     }
     /* A scan costs time for each QP, so many QPs get a coarser timer. */

@@ -19,10 +19,12 @@ struct sink {
     struct tamper *tamper;
     struct perftest_guard *guard; /* only under perftest */
     struct pause_timer pauses;
-    struct prediction prediction;
+    struct prediction predictions[PREDICTION_OPCODES];
+    uint32_t likely_bth; /* where the last frame that was parsed for them had it */
     /* A predicted frame's record. It is copied whole, which the compiler would not do to a local.
      */
     struct record blank;
+    bool takes_bursts;
     bool tells_first_packets;
     bool mixed; /* some of the records are not of sound frames of the plan's flows */
     uint64_t start_ns;
@@ -40,7 +42,7 @@ struct sink {
 void sink_open(struct sink *sink, struct stage *stage);
 void sink_close(struct sink *sink);
 
-/* Frames must come in order of time. */
+/* Parses it anew. Frames must come in order of time. */
 void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
                 uint64_t time_ns);
 
@@ -48,8 +50,12 @@ void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t 
 uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arrivals, uint32_t first,
                    uint32_t end);
 
-/* For the fast path: a responder's predicted packet that rules must see, or that is out of turn. */
-void sink_take_middle(struct sink *sink, struct rx_qp *qp, struct record *record);
+/* The fast path, in burst.c. Returns how many frames it took from `first` on. */
+uint32_t sink_take_burst(struct sink *sink, const struct prediction *middle, uint8_t port,
+                         const struct arrivals *arrivals, uint32_t first, uint32_t end);
+
+/* For the fast path: responders' middle packets that rules must see, or that are out of turn. */
+void sink_take_middles(struct sink *sink, struct record *records, uint32_t count);
 
 /* The departure time that ends a payload. */
 static inline void sink_read_stamp(const uint8_t *frame, const struct roce_packet *parsed,

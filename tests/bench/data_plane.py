@@ -24,7 +24,6 @@ FLOOR_FRAMES = 1 << 24
 TX_FRAMES = 1 << 23
 HELD_FRAMES = 512  # by a TX queue, which then needs 1,024 templates
 RX_FRAMES = 1 << 20
-RX_MESSAGE_FRAMES = 64
 FRAME_OVERHEAD_BYTES = 58  # Ethernet, IPv4, UDP, BTH and ICRC
 WIRE_OVERHEAD_BYTES = 24  # FCS, preamble and gap
 
@@ -123,13 +122,15 @@ def tx_alone(scenario: str, mtu: int = 1024, held: int = 0) -> float:
     return frames / cpu_ns * 1e9
 
 
-def rx(check_icrc: str, role: str = "rp", rules: str = "", payloads: str = "alike") -> float:
+def rx(check_icrc: str, role: str = "rp", rules: str = "", mode: str = "alike",
+       message_frames: int = 64) -> float:
     """Frames for each CPU second of the rx stage's polls."""
     scenario = (f'role = "{role}"; duration = "1s"; mtu = 1024; rules = ({rules});'
-                'flows = ({ qps = 64; message = "64KiB"; });')
-    done = json.loads(tool("rx_preloaded", RX_FRAMES, payloads, scenario,
+                f'flows = ({{ qps = 64; message = "{message_frames}KiB"; }});')
+    done = json.loads(tool("rx_preloaded", RX_FRAMES, mode, scenario,
                            f"tester.check_icrc={check_icrc}"))
-    acks = RX_FRAMES // RX_MESSAGE_FRAMES if role == "rp" else 0  # a switch test is in open loop
+    answers = role == "rp" and mode != "floor"  # a switch test is in open loop
+    acks = RX_FRAMES // message_frames if answers else 0
     if (done["records"], done["acks"], done["icrc_bad"]) != (RX_FRAMES, acks, 0):
         sys.exit(f"bench: rx did not record and acknowledge {RX_FRAMES} frames: {done}")
     return RX_FRAMES / done["cpu_ns"] * 1e9
@@ -186,7 +187,10 @@ def rows(stack: ExitStack) -> Dict[str, Row]:
         "rx": beside_testpmd(partial(rx, "false"), 1.5),
         "rx_icrc": beside_testpmd(partial(rx, "true"), 0.4),
         "rx_default": beside_testpmd(partial(rx, "auto"), 1),
-        "rx_unknown": beside_testpmd(partial(rx, "auto", payloads="unlike"), None, samples=3),
+        "rx_floor": beside_testpmd(partial(rx, "false", mode="floor"), None),
+        "rx_default_floor": beside_testpmd(partial(rx, "auto", mode="floor"), None),
+        "rx_unknown": beside_testpmd(partial(rx, "auto", mode="unlike"), None, samples=3),
+        "rx_short": beside_testpmd(partial(rx, "auto", message_frames=2), None, samples=3),
         **{name: Row(ours, partial(rx, "auto"), "`rx_default`", samples=3, goal=1 / 3)
            for name, ours in rx_loops.items()},
     }

@@ -1,7 +1,8 @@
 /*
- * rx_preloaded FRAMES alike|unlike SCENARIO KEY=VALUE: the rx stage as the responder of the
+ * rx_preloaded FRAMES alike|unlike|floor SCENARIO KEY=VALUE: the rx stage as the responder of the
  * scenario's one group, on a ring port that is filled with timestamped frames before each poll.
- * Their payloads are alike, or all differ. Prints what it did, and the polls' CPU time.
+ * Their payloads are alike, or all differ; `floor` gives the former to rx_floor.h in place of the
+ * stage. Prints what it did, and the polls' CPU time.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -14,13 +15,14 @@
 #include "common/roce/bytes.h"
 #include "common/roce/psn.h"
 #include "rx-sink/rx.h"
-#include "tests/tools/lone_stage.h"
+#include "tests/tools/rx_floor.h"
 
 #define LOT_FRAMES 512U
 #define RING_ENTRIES 1024U
 #define GAP_NS 20U
 
 static bool unlike;
+static int (*poll_frames)(struct stage *stage, struct window window, struct error *err);
 static struct rte_ring *wire;
 
 static int open_port(struct error *err)
@@ -109,7 +111,7 @@ static int measure(uint64_t frames, struct error *err)
         int rc = preload(done, err);
         uint64_t began_cpu_ns = system_time_ns(CLOCK_THREAD_CPUTIME_ID), began_ns = monotonic_ns();
 
-        if (rc || (rc = rx_stage.poll(&stage, (struct window){ 0, 1 }, err)) < 0)
+        if (rc || (rc = poll_frames(&stage, (struct window){ 0, 1 }, err)) < 0)
             return rc;
 
         /* Both overstate the poll: one if it was preempted, the other by the clock's system call.
@@ -121,7 +123,7 @@ static int measure(uint64_t frames, struct error *err)
         lone_stage_discard_records();
     }
     /* What a rule still holds back, which is a small part, is let go untimed. */
-    if (rx_stage.poll(&stage, (struct window){ NS_PER_S, NS_PER_S + 1 }, err) < 0)
+    if (poll_frames(&stage, (struct window){ NS_PER_S, NS_PER_S + 1 }, err) < 0)
         return -EIO;
     acks += take_acks();
     printf("{\"cpu_ns\": %" PRIu64 ", \"records\": %" PRIu64 ", \"acks\": %" PRIu64
@@ -133,9 +135,10 @@ static int measure(uint64_t frames, struct error *err)
 
 int main(int argc, char **argv)
 {
-    struct error err = { "usage: rx_preloaded FRAMES alike|unlike SCENARIO KEY=VALUE" };
+    struct error err = { "usage: rx_preloaded FRAMES alike|unlike|floor SCENARIO KEY=VALUE" };
 
     unlike = argc > 2 && !strcmp(argv[2], "unlike");
+    poll_frames = argc > 2 && !strcmp(argv[2], "floor") ? floor_poll : rx_stage.poll;
 
     bool failed = argc != 5 || lone_stage_open(argv[3], argv[4], &err) || open_port(&err) ||
                   rx_stage.attach(&stage, &err) || rx_stage.enter(&stage, PHASE_LOAD, &err) ||

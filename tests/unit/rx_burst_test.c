@@ -52,6 +52,8 @@ static void open_lane(struct lane *lane, const char *scenario, bool v6, enum icr
     assert_int_equal(plan->flow_count, QPS);
     for (uint32_t end = 0; v6 && end < 2 * QPS; end++)
         plan->flows[end / 2].end[end % 2].ip.bytes[0] = 0xfd;
+    for (uint32_t flow = 0; flow < QPS; flow++) /* so that each byte of the PSN changes */
+        plan->flows[flow].first_psn = psn_add(flow << 16, PSN_MASK - 1000);
     lane->control.tester.check_icrc = policy;
     lane->control.slots->records = new_ring(sizeof(struct record));
     lane->control.slots->by_peer = &lane->by_peer;
@@ -82,14 +84,15 @@ static uint32_t build(uint8_t *frame, uint32_t flow, bool tagged, bool damages)
         .ack_req = last || one_in(50),
         .dest_qp = plan->flows[flow].end[SIDE_RESPONDER].binding.qpn,
         .psn = psn_add(plan->flows[flow].first_psn, seq),
-        .payload_bytes = plan->mtu_bytes,
+        .payload_bytes = last && one_in(2) ? random_next(&dice) % 256 : plan->mtu_bytes,
+        .dma_bytes = (uint32_t)random_next(&dice),
     };
     uint8_t payload[ROCE_MTU_MAX] = { 1, 2, 3 };
     struct roce_packet packet;
 
     path.tagged = tagged != one_in(100);
     path.tos = (uint8_t)random_next(&dice);
-    path.src_port = (uint16_t)random_next(&dice);
+    path.src_port = one_in(8) ? (uint16_t)random_next(&dice) : path.src_port;
     store_be64(payload + plan->mtu_bytes - PLAN_STAMP_BYTES, one_in(3) ? random_next(&dice) : 7);
 
     uint32_t bytes = roce_build(frame, &path, &header, payload);

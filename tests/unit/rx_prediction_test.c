@@ -73,21 +73,27 @@ static void no_flipped_bit_fools_it(void **state)
     }
 }
 
-static void only_the_middle_of_a_write_or_send_is_learnt(void **state)
+static void it_reads_the_extensions_of_every_opcode(void **state)
 {
     (void)state;
-    for (unsigned opcode = 0; opcode <= UINT8_MAX; opcode++) {
+    for (uint8_t opcode = 0; opcode < (uint8_t)PREDICTION_OPCODES; opcode++) {
         uint8_t frame[ROCE_FRAME_MAX];
-
-        if (!roce_is((uint8_t)opcode, ROCE_HAS_PAYLOAD))
-            continue;
-
-        uint32_t bytes = build(frame, true, false, (uint8_t)opcode);
+        uint32_t bytes = build(frame, false, false, opcode);
         struct prediction prediction = learnt_from(frame, bytes);
+        struct roce_layout layout = prediction.packet.layout;
+        struct roce_packet packet;
 
-        assert_int_equal(prediction_matches(&prediction, frame, bytes),
-                         opcode == roce_data_opcode(ROCE_VERB_WRITE, false, false) ||
-                             opcode == roce_data_opcode(ROCE_VERB_SEND, false, false));
+        assert_true(roce_is(opcode, ROCE_IS_RC | ROCE_IS_REQUEST | ROCE_HAS_PAYLOAD));
+        for (uint32_t at = layout.bth + ROCE_BTH_BYTES; at < layout.payload; at++)
+            frame[at] = (uint8_t)at;
+        assert_true(prediction_matches(&prediction, frame, bytes));
+        assert_int_equal(roce_parse(frame, bytes, bytes, &packet), ROCE_PARSED);
+
+        const struct roce_header *header = &prediction_complete(&prediction, frame)->header;
+
+        assert_int_equal(header->vaddr, packet.header.vaddr);
+        assert_int_equal(header->rkey, packet.header.rkey);
+        assert_int_equal(header->dma_bytes, packet.header.dma_bytes);
     }
 }
 
@@ -95,7 +101,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_flipped_bit_fools_it),
-        cmocka_unit_test(only_the_middle_of_a_write_or_send_is_learnt),
+        cmocka_unit_test(it_reads_the_extensions_of_every_opcode),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
