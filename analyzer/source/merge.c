@@ -15,7 +15,7 @@
 #define CACHE_LINE_BYTES 64U /* a record that lies across two is slow to copy */
 
 struct cursor {
-    struct cursor *next;
+    struct cursor *next, *next_unfinished;
     struct stream_part rest; /* not yet read */
     uint64_t first_row;
     struct stream_reader *reader;
@@ -31,7 +31,7 @@ struct cursor {
 };
 
 struct merge {
-    struct cursor *cursors;
+    struct cursor *cursors, *unfinished;
     size_t flow_count;
     size_t count, record_run_count;
     struct source_trial *trial;
@@ -59,6 +59,13 @@ struct merge *merge_open(struct source_trial *trial)
     return merge;
 }
 
+static void list_unfinished(struct merge *merge)
+{
+    merge->unfinished = merge->cursors;
+    for (struct cursor *cursor = merge->cursors; cursor; cursor = cursor->next)
+        cursor->next_unfinished = cursor->next;
+}
+
 void merge_add(struct merge *merge, struct stream_part part, struct stream_reader *reader,
                uint8_t first_port)
 {
@@ -72,10 +79,12 @@ void merge_add(struct merge *merge, struct stream_part part, struct stream_reade
     (*last)->reader = reader;
     (*last)->first_port = first_port;
     (*last)->next_ns = part.start_ns;
+    list_unfinished(merge);
 }
 
 void merge_rewind(struct merge *merge)
 {
+    list_unfinished(merge);
     for (struct cursor *cursor = merge->cursors; cursor; cursor = cursor->next) {
         memset(&cursor->next_ns, 0,
                offsetof(struct cursor, rows) - offsetof(struct cursor, next_ns));
@@ -164,17 +173,20 @@ static int find_earliest(struct merge *merge, struct cursor **earliest, uint64_t
 
     *earliest = NULL;
     *others_ns = TIME_NEVER;
-    for (struct cursor *cursor = merge->cursors; cursor; cursor = cursor->next) {
+    for (struct cursor **link = &merge->unfinished, *cursor; (cursor = *link);) {
         uint64_t time_ns;
 
         if (cursor->at == cursor->count) {
             int rc;
 
-            if (cursor->rest.first_row >= cursor->rest.end_row)
+            if (cursor->rest.first_row >= cursor->rest.end_row) {
+                *link = cursor->next_unfinished;
                 continue;
+            }
             if ((rc = refill(merge, cursor, err)))
                 return rc;
         }
+        link = &cursor->next_unfinished;
         time_ns = cursor->next_ns - cursor->rest.start_ns;
         if (!*earliest || time_ns < earliest_ns) {
             *others_ns = earliest_ns;
@@ -192,10 +204,10 @@ static uint64_t others_past_cnps_ns(const struct merge *merge, const struct curs
 {
     uint64_t others_ns = TIME_NEVER;
 
-    for (struct cursor *cursor = merge->cursors; cursor; cursor = cursor->next) {
+    for (struct cursor *cursor = merge->unfinished; cursor; cursor = cursor->next_unfinished) {
         size_t at = max_u64(cursor->at, cursor->cnps_until);
 
-        if (cursor == own || cursor->at == cursor->count)
+        if (cursor == own)
             continue;
         while (at + 1 < cursor->count && cursor->rows[at].opcode == ROCE_CNP)
             at++;
