@@ -1,8 +1,8 @@
 """`anytest fingerprint` as a whole, and that it is blind."""
+import json
+import re
 import shutil
 import subprocess
-
-import re
 
 import pytest
 
@@ -18,6 +18,22 @@ def test_a_drawn_device_is_measured_blind(tmp_path, seed):
     assert [score.fault for score in scores if score.fault] == []
     figures = [score for score in scores if score.key in blind.FIGURES]
     assert sum(score.covered for score in figures) >= 0.85 * len(figures)
+
+
+@pytest.mark.parametrize("seed", [7, 21])
+def test_a_cap_on_all_cnps_does_not_blur_their_interval(tmp_path, seed):
+    assert blind.draw(seed)["np.cnp_capacity"]
+    assert not [score.fault for score in blind.fingerprint(tmp_path / "run", seed, "np")
+                if score.fault]
+
+
+def test_cnps_that_come_after_their_train_give_the_right_interval(tmp_path):
+    sets = {"model.np.cnp_capacity": 60000, "model.np.cnp_interval": "2us"}
+    anytest("fingerprint", "--role", "np", "--testbed", "lossless-400g", *set_flags(sets),
+            "-o", tmp_path / "run")
+    result = json.loads((tmp_path / "run" / "result.json").read_text())
+    interval = result["measured"]["np.cnp_interval"]
+    assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
 
 
 def test_no_trace_holds_anything_of_the_model(tmp_path):

@@ -2,6 +2,7 @@
 #include "analyzer/measures/np/cnp_interval.h"
 
 #define WALK_MAX 4096U   /* marks examined for one CNP */
+#define SILENCE_GAPS 8.0 /* a spacing of so many times a gap did not lie within that gap */
 #define CAP_LEAD_MIN 6.0 /* CNPs by which the start must have outrun the final pace */
 #define CAP_SWAY_MAX 5.0 /* CNPs by which a capped stream may stray from that pace */
 
@@ -67,14 +68,18 @@ static bool find_spacing(const struct cnp_log *events, const uint32_t *previous,
     double sum = 0, squares = 0, widest = 0;
     unsigned count = 0;
 
-    for (; previous[mark] && count < WALK_MAX &&
-           (!count || (double)marks[mark - 1].time_ns >= since_ns);
-         mark = previous[mark], count++) {
+    for (unsigned walked = 0; previous[mark] && walked < WALK_MAX &&
+                              (!count || (double)marks[mark - 1].time_ns >= since_ns);
+         mark = previous[mark], walked++) {
         double spacing = (double)(marks[mark - 1].time_ns - marks[previous[mark] - 1].time_ns);
 
+        /* Else only the late CNPs after a silence would count, and their gaps are long. */
+        if (count && spacing > SILENCE_GAPS * gap->gap_ns)
+            continue;
         widest = spacing > widest ? spacing : widest;
         sum += spacing;
         squares += spacing * spacing;
+        count++;
     }
     if (!count)
         return false;

@@ -248,11 +248,9 @@ static struct gap_fit fit_pooled(struct limiter_gap *gaps, size_t count, double 
     return fit;
 }
 
-/* Below the link's rate a scheduler's tick gathers the marks in clumps, which no record shows. */
-static void read_steady(const struct cnp_log *events, double load, struct limiter_reading *reading)
+static void read_steady(const struct cnp_log *events, struct limiter_reading *reading)
 {
     double resolution_ns = (double)events->trial->resolution_ns;
-    double clump_ns = (resolution_ns - 1) * (1 - load);
     bool calm = reading->outcome == LIMITER_MEASURED && resolution_ns <= 1 &&
                 running_deviation(&reading->cluster) < CALM_SPREAD * reading->cluster.mean;
     g_autofree struct limiter_gap *gaps = g_new(struct limiter_gap, events->cnp_count);
@@ -264,6 +262,14 @@ static void read_steady(const struct cnp_log *events, double load, struct limite
         reading->spacing_ns = fit.widest_ns;
         reading->cluster = reading->cluster.count ? reading->cluster : fit.cluster;
     }
+}
+
+/* Below the link's rate a scheduler's tick gathers the marks in clumps, which no record shows. */
+static void allow_for_clumps(const struct cnp_log *events, double load,
+                             struct limiter_reading *reading)
+{
+    double clump_ns = ((double)events->trial->resolution_ns - 1) * (1 - load);
+
     if (reading->outcome == LIMITER_MEASURED)
         reading->interval_ns.low = fmax(floor(reading->interval_ns.low - clump_ns), 0);
 }
@@ -312,6 +318,8 @@ struct limiter_reading cnp_interval_fit(const struct cnp_log *events)
                            (double)events->trial->resolution_ns);
     read_fits(events, fits, &reading);
     if (load > 0)
-        read_steady(&uncapped, load, &reading);
+        read_steady(&uncapped, &reading);
+    if (load > 0 || (events->trial->plan && events->trial->plan->step_count))
+        allow_for_clumps(events, load, &reading);
     return reading;
 }

@@ -11,6 +11,9 @@
 #define ENOUGH_CNPS 100
 #define WIDTH_WANTED 0.025 /* a CNP interval that is less sure is measured with smaller packets */
 #define ROUGH_WIDTH 0.15
+#define CAPPED_GAP 1.1 /* times the interval: a longer mean gap is a cap's */
+#define TRAIN_GAPS 6   /* a cap that shows at all lets so many through first */
+#define TRAINS 64
 
 /* How slow the receiver's CNPs are. */
 struct cnp_pace {
@@ -62,6 +65,30 @@ static const struct search_result *mark_steadily(struct search *search, uint32_t
     return search_run(search, "np: the gap between CNPs, with packets of %u bytes", payload_bytes);
 }
 
+/* A cap on all CNPs hides the interval after the first few, so it gets time to refill. */
+static void mark_in_trains(struct search *search, uint32_t payload_bytes, double interval_ns,
+                           double capped_gap_ns)
+{
+    double spacing_ns = ceil(mark_spacing_ns(search, payload_bytes));
+    double pause_ns = (TRAIN_GAPS + 2) * capped_gap_ns;
+    double marks = ceil(TRAIN_GAPS * interval_ns / spacing_ns);
+    double train_ns = pause_ns + marks * spacing_ns;
+    double trains = fmin(floor(search->longest_ns / train_ns) - 1, TRAINS);
+    struct step_conf steps[] = { { "", 0, -1, whole_ns(pause_ns), 1 },
+                                 { "", 0, -1, whole_ns(spacing_ns), (uint32_t)marks } };
+
+    if (trains < 2)
+        return;
+
+    struct scenario *scenario =
+        search_open(search, "np/cnp-line-rate", ceil((trains + 1) * train_ns));
+
+    set_payload(search, scenario, payload_bytes);
+    SCENARIO_SET(scenario, step, steps, ARRAY_SIZE(steps));
+    scenario->repeat = (uint32_t)trains;
+    search_run(search, "np: the gap between CNPs, in trains too short for their cap");
+}
+
 /* Marks for ever longer until enough CNPs have come. */
 static struct cnp_pace find_pace(struct search *search)
 {
@@ -83,12 +110,14 @@ static struct cnp_pace find_pace(struct search *search)
     struct cnp_pace pace = { fmax(duration_ns / cnps, result->observed.cnp.gap_ns),
                              fmax(result->observed.cnp.latency_ns, search->round_trip_ns) };
     double width = search->rough ? ROUGH_WIDTH : WIDTH_WANTED;
-    /* Under a cap on all CNPs, their gaps are longer than the interval. */
-    uint32_t finer_bytes =
-        choose_payload(search, width / 2 * fmin(pace.gap_ns, search_high(result, NP_CNP_INTERVAL)));
+    double interval_ns = fmin(pace.gap_ns, search_high(result, NP_CNP_INTERVAL));
+    uint32_t finer_bytes = choose_payload(search, width / 2 * interval_ns);
 
-    if (!(search_width(result, NP_CNP_INTERVAL) <= width) && finer_bytes < payload_bytes &&
-        search_wants(search, NP_CNP_INTERVAL))
+    if (search_width(result, NP_CNP_INTERVAL) <= width || !search_wants(search, NP_CNP_INTERVAL))
+        return pace;
+    if (search_measured(result, NP_CNP_INTERVAL) && pace.gap_ns > CAPPED_GAP * interval_ns)
+        mark_in_trains(search, finer_bytes, interval_ns, pace.gap_ns);
+    else if (finer_bytes < payload_bytes)
         mark_steadily(search, finer_bytes, duration_ns);
     return pace;
 }
