@@ -77,7 +77,7 @@ flags_for = $(BASE_CFLAGS) $(if $(filter $(patsubst %/,%,$(dir $(1))),$(DPDK_DIR
 
 # The loops that every packet passes through. Packing their scalars into vectors only slows them.
 $(call objects,$(addprefix tx-engine/,burst.c interleave.c send.c streams.c replies.c emit.c timed_cnps.c) \
-	$(addprefix rx-sink/,arrival.c burst.c rx.c sink.c) common/plan/tamper.c common/trace/checksum.c \
+	$(addprefix rx-sink/,arrival.c burst.c delivery.c rx.c sink.c) common/plan/tamper.c common/trace/checksum.c \
 	$(addprefix analyzer/,source/merge.c trust/totals.c measures/np/cnp.c measures/traffic/packets.c \
 	measures/traffic/throughput.c)): \
 	override CFLAGS += -O3 -fno-tree-slp-vectorize

@@ -110,7 +110,7 @@ static __rte_always_inline size_t take_alike(struct sink *sink, const struct pre
         if (likely(!psn_diff(seen.psn, qp->first_psn + (uint32_t)qp->responder.expected)))
             responder_take_plain(&qp->responder);
         else if (!(qp->flags & QP_ONLY_RECORDS))
-            sink_take_middles(sink, record, 1);
+            sink_deliver_middles(sink, record, 1);
     }
     if (!check_icrc)
         checker->unread += (uint32_t)(i - first);
@@ -148,7 +148,7 @@ uint32_t sink_take_burst(struct sink *sink, const struct prediction *middle, uin
     uint32_t count = (uint32_t)take_run(sink, middle, port, arrivals, first, end) - first;
 
     if (sink->tamper)
-        sink_take_middles(sink, &sink->records[sink->record_count], count);
+        sink_deliver_middles(sink, &sink->records[sink->record_count], count);
     sink->record_count += count;
     sink->frames += count;
     sink->payloads += count;

@@ -6,7 +6,6 @@
 
 #include "common/roce/layers.h"
 #include "common/roce/pause.h"
-#include "common/roce/psn.h"
 
 /* The Makefile compiles burst.c for these instructions. */
 static bool cpu_runs_bursts(void)
@@ -45,12 +44,7 @@ void sink_close(struct sink *sink)
     g_clear_pointer(&sink->guard, g_free);
 }
 
-static void count(struct sink *sink, enum counter counter)
-{
-    slot_count(sink->stage->slot, counter, 1);
-}
-
-static void flush_events(struct sink *sink)
+void sink_flush_events(struct sink *sink)
 {
     struct stage *stage = sink->stage;
     uint32_t handed =
@@ -68,7 +62,7 @@ void sink_flush(struct sink *sink)
     struct stage *stage = sink->stage;
 
     if (sink->event_count)
-        flush_events(sink);
+        sink_flush_events(sink);
     if (sink->mixed)
         recorder_put(&stage->recorder, sink->records, sink->record_count);
     else if (sink->record_count)
@@ -95,30 +89,6 @@ static void put_record(struct sink *sink)
     sink->mixed |= record->flow == FLOW_NONE || record->flags & (RECORD_DROPPED | RECORD_ICRC_BAD);
     if (sink->record_count == SINK_BATCH)
         sink_flush(sink);
-}
-
-/* It has room for a responder's replies. */
-static struct lane_event *next_event(struct sink *sink)
-{
-    return &sink->events[sink->event_count];
-}
-
-static void put_events(struct sink *sink, uint32_t count, uint8_t port, uint64_t time_ns)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        struct lane_event *event = &sink->events[sink->event_count++];
-
-        event->time_ns = sink->event_ns = max_u64(sink->event_ns, time_ns);
-        event->port = port;
-    }
-    if (sink->event_count > SINK_BATCH - RESPONDER_REPLIES_MAX)
-        flush_events(sink);
-}
-
-static void tell_tx(struct sink *sink, struct lane_event event, uint8_t port, uint64_t time_ns)
-{
-    *next_event(sink) = event;
-    put_events(sink, 1, port, time_ns);
 }
 
 static bool owns(const struct sink *sink, uint8_t port, const struct roce_ip *ip)
@@ -158,132 +128,13 @@ static void take_foreign(struct sink *sink, uint8_t port, const uint8_t *frame, 
     struct link_header link;
 
     if (neighbour_parse(frame, bytes, &event.query) && owns(sink, port, &event.query.target))
-        tell_tx(sink, event, port, time_ns);
+        sink_tell_tx(sink, event, port, time_ns);
     else if (pause_parse(frame, bytes, &pause))
         take_pause(sink, port, &pause, time_ns);
     else if (link_parse(frame, bytes, &link) && link.type == LINK_EXPERIMENT)
         stage_count(sink->stage, port, COUNTER_RX_FILLERS, 1);
     else
         stage_count(sink->stage, port, COUNTER_RX_FOREIGN, 1);
-}
-
-static inline void respond(struct sink *sink, struct rx_qp *qp, const struct rc_packet *packet,
-                           uint64_t time_ns)
-{
-    const struct flow_conf *conf = &sink->plan->groups[qp->group].conf;
-    uint32_t made = responder_take(&qp->responder, conf, sink->plan->mtu_bytes, packet, time_ns,
-                                   next_event(sink));
-
-    put_events(sink, made, qp->port, time_ns);
-    sink->ack_timer_ns = min_u64(sink->ack_timer_ns, qp->responder.ack_due_ns);
-    sink->timer_ns = min_u64(sink->timer_ns, sink->ack_timer_ns);
-}
-
-/* A packet that the emulated switch has let through reaches its emulated QP. */
-static inline void deliver(struct sink *sink, struct rx_qp *qp, const struct rc_packet *packet,
-                           uint64_t time_ns)
-{
-    if (qp->side == SIDE_RESPONDER)
-        respond(sink, qp, packet, time_ns);
-    else
-        tell_tx(sink,
-                (struct lane_event){ .kind = EVENT_READ_DATA,
-                                     .flow = qp->flow,
-                                     .psn = psn_add(qp->first_psn, packet->seq) },
-                qp->port, time_ns);
-}
-
-static void note_timers(struct sink *sink)
-{
-    uint64_t due_ns;
-
-    tamper_peek(sink->tamper, &due_ns);
-    sink->timer_ns = min_u64(time_add(due_ns, sink->start_ns), sink->ack_timer_ns);
-}
-
-/* Returns the record flags that tell what the rules did. */
-static inline uint8_t pass_rules(struct sink *sink, struct rx_qp *qp, struct rc_packet *packet,
-                                 uint64_t time_ns)
-{
-    enum tamper_fate fate = tamper_apply(sink->tamper, packet, excess_u64(time_ns, sink->start_ns));
-
-    note_timers(sink);
-    if (fate == FATE_NO_ROOM)
-        count(sink, COUNTER_RX_EVENT_DROPS);
-    if (fate == FATE_DROPPED || rc_packet_has(packet, ACTION_CORRUPT)) {
-        count(sink, COUNTER_RX_RULE_DROPS);
-        return RECORD_INJECTED | RECORD_DROPPED;
-    }
-    if (fate == FATE_PASSED)
-        deliver(sink, qp, packet, time_ns);
-    return packet->actions ? RECORD_INJECTED : 0;
-}
-
-/* A request at the responder, or a READ response at the requester. Returns record flags. */
-static __rte_always_inline uint8_t take_data(struct sink *sink, struct rx_qp *qp,
-                                             const struct record *record, uint32_t bytes)
-{
-    uint64_t expected = qp->responder.expected, time_ns = record->time_ns;
-    int32_t ahead = psn_diff(record->psn, psn_add(qp->first_psn, expected));
-    struct rc_packet packet = {
-        .seq = expected + (uint64_t)(int64_t)ahead,
-        .flow = qp->flow,
-        .bytes = bytes,
-        .opcode = record->opcode,
-        .tos = record->tos,
-        .ack_req = record->flags & RECORD_ACK_REQ,
-    };
-
-    if (unlikely(sink->tells_first_packets) && !packet.seq && qp->side == SIDE_RESPONDER)
-        tell_tx(sink,
-                (struct lane_event){ .kind = EVENT_FIRST_PACKET, .flow = qp->flow, .seq = time_ns },
-                qp->port, time_ns);
-    if (qp->side == SIDE_REQUESTER && ahead > 0)
-        qp->responder.expected = packet.seq;
-    if (sink->tamper)
-        return pass_rules(sink, qp, &packet, time_ns);
-    deliver(sink, qp, &packet, time_ns);
-    return 0;
-}
-
-static __rte_always_inline void take_for_qp(struct sink *sink, struct rx_qp *qp,
-                                            const uint8_t *frame, const struct roce_packet *parsed,
-                                            struct record *record)
-{
-    const struct roce_header *header = &parsed->header;
-    bool requester = qp->side == SIDE_REQUESTER;
-
-    if (qp->flags & QP_READS_STAMPS)
-        sink_read_stamp(frame, parsed, record);
-    if (qp->flags & QP_ONLY_RECORDS)
-        return;
-    if (requester && header->opcode == ROCE_ACK)
-        tell_tx(sink,
-                (struct lane_event){ .kind = EVENT_ACKED,
-                                     .flow = qp->flow,
-                                     .psn = header->psn,
-                                     .syndrome = header->syndrome },
-                qp->port, record->time_ns);
-    else if (roce_is(header->opcode,
-                     ROCE_IS_RC | (requester ? ROCE_IS_RESPONSE | ROCE_IS_READ : ROCE_IS_REQUEST)))
-        record->flags |= take_data(sink, qp, record,
-                                   header->opcode == ROCE_READ_REQUEST ? header->dma_bytes
-                                                                       : header->payload_bytes);
-}
-
-void sink_take_middles(struct sink *sink, struct record *records, uint32_t count)
-{
-    for (struct record *record = records; record < records + count; record++) {
-        struct rx_qp *qp = sink->table.of_flow[record->flow][SIDE_RESPONDER];
-        uint32_t bytes = sink->predictions[record->opcode].packet.header.payload_bytes;
-
-        if (sink->timer_ns <= record->time_ns)
-            sink_advance(sink, record->time_ns);
-        if (qp->flags & QP_ONLY_RECORDS)
-            continue;
-        record->flags |= take_data(sink, qp, record, bytes);
-        sink->mixed |= record->flags & RECORD_DROPPED;
-    }
 }
 
 static __rte_always_inline void take_roce(struct sink *sink, uint8_t port, const uint8_t *frame,
@@ -304,12 +155,12 @@ static __rte_always_inline void take_roce(struct sink *sink, uint8_t port, const
     sink->payloads += checker_is_payload(&parsed->header);
     record->flags |= checker_take(&sink->checker, frame, parsed);
     if (record->flags & RECORD_ICRC_BAD)
-        count(sink, COUNTER_RX_ICRC_BAD);
+        slot_count(sink->stage->slot, COUNTER_RX_ICRC_BAD, 1);
     else if (!known)
         stage_count(sink->stage, port, COUNTER_RX_UNKNOWN_QP, 1);
     else if (likely(!sink->guard) ||
              perftest_guard_packet(sink->guard, qp, &parsed->header, time_ns))
-        take_for_qp(sink, qp, frame, parsed, record);
+        sink_deliver(sink, qp, frame, parsed, record);
     sink->frames++;
     sink->bytes += record->wire_bytes;
     put_record(sink);
@@ -381,46 +232,4 @@ uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arriv
         fast += taken;
     }
     return fast;
-}
-
-static void release_kept(struct sink *sink, const struct rc_packet *kept, uint64_t time_ns)
-{
-    enum side side = roce_is(kept->opcode, ROCE_IS_RESPONSE) ? SIDE_REQUESTER : SIDE_RESPONDER;
-
-    if (!rc_packet_has(kept, ACTION_CORRUPT))
-        deliver(sink, sink->table.of_flow[kept->flow][side], kept, time_ns);
-    tamper_pop(sink->tamper);
-}
-
-static void send_coalesced_acks(struct sink *sink, uint64_t time_ns)
-{
-    sink->ack_timer_ns = TIME_NEVER;
-    for (uint32_t i = 0; i <= sink->table.mask; i++) {
-        struct rx_qp *qp = &sink->table.qps[i];
-
-        if (!qp->qpn)
-            continue;
-        if (qp->responder.ack_due_ns <= time_ns)
-            put_events(sink, responder_ack(&qp->responder, qp->flow, next_event(sink)), qp->port,
-                       time_ns);
-        sink->ack_timer_ns = min_u64(sink->ack_timer_ns, qp->responder.ack_due_ns);
-    }
-    /* A scan costs time for each QP, so many QPs get a coarser timer. */
-    sink->ack_timer_ns = max_u64(sink->ack_timer_ns, time_ns + sink->table.mask);
-}
-
-void sink_advance(struct sink *sink, uint64_t time_ns)
-{
-    if (sink->pauses.timed_ns < sink->pauses.latest_ns)
-        slot_count(sink->stage->slot, COUNTER_RX_PAUSED_NS,
-                   pause_timer_advance(&sink->pauses, time_ns));
-    while (sink->timer_ns <= time_ns) {
-        uint64_t due_ns;
-
-        if (sink->timer_ns == sink->ack_timer_ns)
-            send_coalesced_acks(sink, time_ns);
-        else
-            release_kept(sink, tamper_peek(sink->tamper, &due_ns), sink->timer_ns);
-        note_timers(sink);
-    }
 }

@@ -54,9 +54,6 @@ uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arriv
 uint32_t sink_take_burst(struct sink *sink, const struct prediction *middle, uint8_t port,
                          const struct arrivals *arrivals, uint32_t first, uint32_t end);
 
-/* For the fast path: responders' middle packets that rules must see, or that are out of turn. */
-void sink_take_middles(struct sink *sink, struct record *records, uint32_t count);
-
 /* The departure time that ends a payload. */
 static inline void sink_read_stamp(const uint8_t *frame, const struct roce_packet *parsed,
                                    struct record *record)
@@ -69,8 +66,18 @@ static inline void sink_read_stamp(const uint8_t *frame, const struct roce_packe
     record->flags |= RECORD_STAMPED;
 }
 
+/* Puts the records and events so far on their rings; or the events alone. */
+void sink_flush(struct sink *sink);
+void sink_flush_events(struct sink *sink);
+
+/* The rest is in delivery.c. A sound packet of that QP, whose record it completes. */
+void sink_deliver(struct sink *sink, struct rx_qp *qp, const uint8_t *frame,
+                  const struct roce_packet *parsed, struct record *record);
+
+/* The same for responders' middle packets that rules must see, or that are out of turn. */
+void sink_deliver_middles(struct sink *sink, struct record *records, uint32_t count);
+
+void sink_tell_tx(struct sink *sink, struct lane_event event, uint8_t port, uint64_t time_ns);
+
 /* Acts on the timers that are due by then. */
 void sink_advance(struct sink *sink, uint64_t time_ns);
-
-/* Puts the records and events so far on their rings. */
-void sink_flush(struct sink *sink);
