@@ -15,6 +15,13 @@
 
 typedef uint64_t prediction_chunk __attribute__((vector_size(32), aligned(1), may_alias));
 
+/* One register. The compiler would take a wider vector apart in memory. */
+#ifdef __AVX__
+typedef prediction_chunk prediction_part;
+#else
+typedef uint64_t prediction_part __attribute__((vector_size(16), aligned(1), may_alias));
+#endif
+
 struct prediction {
     prediction_chunk wanted[PREDICTION_CHUNKS], mask[PREDICTION_CHUNKS];
     /* Also the bits that the ICRC covers and that stay the same in one QP's middle packets. */
@@ -49,17 +56,22 @@ static inline bool prediction_is_bare_v4(const struct prediction *prediction)
 static inline bool prediction_agrees(const struct prediction *prediction, const uint8_t *frame,
                                      const prediction_chunk *wanted, const prediction_chunk *mask)
 {
-    const prediction_chunk *seen = (const prediction_chunk *)frame;
-    prediction_chunk differs =
-        ((seen[0] ^ wanted[0]) & mask[0]) | ((seen[1] ^ wanted[1]) & mask[1]);
+    const prediction_part *seen = (const prediction_part *)frame;
+    const prediction_part *same = (const prediction_part *)wanted;
+    const prediction_part *bits = (const prediction_part *)mask;
+    const size_t parts = sizeof(*mask) / sizeof(*bits); /* of a chunk */
+    prediction_part differs = { 0 };
 
+    for (size_t i = 0; i < 2 * parts; i++)
+        differs |= (seen[i] ^ same[i]) & bits[i];
     /* Over IPv4 the second cache line need not be fetched. */
-    if (prediction->packet.layout.payload > 2 * sizeof(differs))
-        differs |= (seen[2] ^ wanted[2]) & mask[2];
+    if (prediction->packet.layout.payload > 2 * sizeof(*mask))
+        for (size_t i = 2 * parts; i < PREDICTION_CHUNKS * parts; i++)
+            differs |= (seen[i] ^ same[i]) & bits[i];
 #ifdef __AVX__
     return _mm256_testz_si256((__m256i)differs, (__m256i)differs);
 #else
-    return !(differs[0] | differs[1] | differs[2] | differs[3]);
+    return !(differs[0] | differs[1]);
 #endif
 }
 
