@@ -6,6 +6,7 @@
 
 #define DIGIT_BITS 8U
 #define DIGITS (1U << DIGIT_BITS)
+#define SELECT_ROUNDS_MAX 48U
 
 /* An integer that orders as the value does. */
 static uint64_t key_of(double value)
@@ -42,8 +43,41 @@ void sort_doubles(double *values, size_t count)
     }
 }
 
+/* Moves the values below `key` to the front, and returns their count. It has no branch on them. */
+static size_t partition(double *values, size_t count, uint64_t key)
+{
+    size_t below = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        double value = values[i];
+
+        values[i] = values[below];
+        values[below] = value;
+        below += key_of(value) < key;
+    }
+    return below;
+}
+
+/* Quickselect. If its pivots have been unlucky for too long, it sorts what is left. */
 double sorted_median(double *values, size_t count)
 {
+    size_t rank = count / 2;
+
+    for (unsigned round = 0; round < SELECT_ROUNDS_MAX; round++) {
+        double pivot = values[count / 2];
+        size_t below = partition(values, count, key_of(pivot));
+
+        if (rank < below) {
+            count = below;
+            continue;
+        }
+        /* The pivot is the least of the rest. Its equals go first, so that the search moves on. */
+        if (!below && rank < (below = partition(values, count, key_of(pivot) + 1)))
+            return pivot;
+        values += below;
+        count -= below;
+        rank -= below;
+    }
     sort_doubles(values, count);
-    return values[count / 2];
+    return values[rank];
 }

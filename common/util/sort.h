@@ -9,5 +9,5 @@
 /* In rising order. None may be NaN. */
 void sort_doubles(double *values, size_t count);
 
-/* Sorts them, and returns the middle one, or the upper of the two. Not when empty. */
+/* The middle one if they were sorted, or the upper of the two. It reorders them. Not when empty. */
 double sorted_median(double *values, size_t count);

@@ -147,12 +147,30 @@ static void doubles_sort_across_signs_and_sizes(void **state)
         assert_true(values[i + 500] == (double)i * i * i / 7);
 }
 
+static void the_median_is_that_of_the_sorted_values(void **state)
+{
+    double values[300], sorted[300];
+
+    (void)state;
+    for (unsigned round = 0; round < 3000; round++) {
+        size_t count = 1 + round % ARRAY_SIZE(values);
+
+        /* Few values or many, at random; or a ridge, whose middle is the worst pivot. */
+        for (size_t i = 0; i < count; i++)
+            sorted[i] = values[i] =
+                round % 7 ? pick(1U << round % 11) - 3.0 : (double)min_u64(i, count - i);
+        sort_doubles(sorted, count);
+        assert_true(sorted_median(values, count) == sorted[count / 2]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(record_runs_change_no_result),
         cmocka_unit_test(a_record_run_ends_or_fails_at_a_stray_row),
         cmocka_unit_test(doubles_sort_across_signs_and_sizes),
+        cmocka_unit_test(the_median_is_that_of_the_sorted_values),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
