@@ -5,7 +5,8 @@
 #include "common/roce/layers.h"
 #include "common/util/base.h"
 
-#define LRH_BYTES 8U /* ones stand in for InfiniBand's local route header */
+#define LRH_BYTES 8U             /* ones stand in for InfiniBand's local route header */
+#define HALF_LRH_CRC 0xffffffffU /* of four bytes of ones */
 
 /*
  * Each call of ISA-L ends with a reduction, and a ragged length costs more. So a short frame is
@@ -38,7 +39,7 @@ void icrc_mask_variant_fields(uint8_t *ip, uint8_t first_byte, uint32_t bth)
 static uint32_t compute_plain(const uint8_t *ip, uint32_t covered)
 {
     typedef uint8_t chunk __attribute__((vector_size(16), aligned(1), may_alias));
-    static const uint8_t variant[LRH_BYTES + PLAIN_HEADER_BYTES] = {
+    static const uint8_t variant[LRH_BYTES + PLAIN_HEADER_BYTES + ROCE_AETH_BYTES] = {
         [0] = 0xff,  0xff, 0xff, 0xff, /* the LRH, */
         [4] = 0xff,  0xff, 0xff, 0xff, /* both halves */
         [9] = 0xff,                    /* TOS */
@@ -47,9 +48,14 @@ static uint32_t compute_plain(const uint8_t *ip, uint32_t covered)
         [34] = 0xff, 0xff,             /* UDP's */
         [40] = 0xff,                   /* FECN and BECN */
     };
-    const chunk *seen = (const chunk *)(ip - LRH_BYTES), *mask = (const chunk *)variant;
+    /* An ACK fills them with half of the LRH, and so takes one call. */
+    uint32_t shift = covered == PLAIN_HEADER_BYTES + ROCE_AETH_BYTES ? ROCE_AETH_BYTES : 0;
+    const chunk *seen = (const chunk *)(ip - LRH_BYTES + shift);
+    const chunk *mask = (const chunk *)(variant + shift);
     const chunk head[] = { seen[0] | mask[0], seen[1] | mask[1], seen[2] | mask[2] };
 
+    if (shift)
+        return crc32_gzip_refl(HALF_LRH_CRC, (const uint8_t *)head, sizeof(head));
     return crc32_gzip_refl(crc32_gzip_refl(0, (const uint8_t *)head, sizeof(head)),
                            ip + PLAIN_HEADER_BYTES, covered - PLAIN_HEADER_BYTES);
 }
