@@ -81,6 +81,9 @@ $(call objects,$(addprefix tx-engine/,burst.c interleave.c send.c streams.c repl
 	$(addprefix analyzer/,source/merge.c trust/totals.c measures/np/cnp.c measures/traffic/packets.c \
 	measures/traffic/throughput.c)): \
 	override CFLAGS += -O3 -fno-tree-slp-vectorize
+$(call objects,$(addprefix analyzer/source/capture/,reader_usual.c lookalikes.c take.c) \
+	analyzer/measures/connections/frames.c): \
+	override CFLAGS += -fno-tree-slp-vectorize
 # rx calls its fast path only where the CPU has these.
 $(call objects,rx-sink/burst.c): \
 	override CFLAGS += $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),-mavx2 -mbmi2 -mmovbe)

@@ -69,6 +69,14 @@ static inline enum roce_parsed parse_udp(const uint8_t *frame, struct frame_exte
     return ROCE_PARSED;
 }
 
+static inline void parse_sequence(const uint8_t *bth, struct roce_header *header)
+{
+    uint32_t word = load_be32(bth + 8);
+
+    header->ack_req = word >> 31;
+    header->psn = word & PSN_MASK;
+}
+
 /* Reads the extension headers that lie wholly within `at_hand` bytes. */
 static inline void parse_extensions(const uint8_t *at, uint32_t at_hand, struct roce_header *header)
 {
@@ -111,8 +119,7 @@ parse_transport(const uint8_t *frame, const struct frame_extent *extent, struct 
     bth = frame + extent->transport;
     header->opcode = bth[0];
     header->dest_qp = load_be32(bth + 4) & ROCE_QP_MASK;
-    header->ack_req = bth[8] >> 7;
-    header->psn = load_be32(bth + 8) & PSN_MASK;
+    parse_sequence(bth, header);
     payload = extensions + roce_opcodes[header->opcode].extension_bytes;
     trailer_bytes = (bth[1] >> 4 & 3U) + ROCE_ICRC_BYTES;
     if (payload + trailer_bytes > extent->end)

@@ -1,8 +1,8 @@
 #include "analyzer/source/capture/capture.h"
 
 #include <errno.h>
-#include <glib.h>
 
+#include "analyzer/base/huge_pages.h"
 #include "analyzer/source/channel.h"
 
 #define BATCH_RECORDS 2048U
@@ -90,8 +90,8 @@ static int fill(struct capture *capture, struct error *err)
 }
 
 /* Whether the record is the capture's own copy. A mark that only the copy carried is kept. */
-static bool is_copy(struct capture *capture, const struct direction *direction,
-                    struct record *record)
+__attribute__((noinline)) static bool
+is_copy(struct capture *capture, const struct direction *direction, struct record *record)
 {
     const struct direction *peer = direction->peer ? direction->peer : direction->guessed_by;
     enum frame_sight sight = record->port;
@@ -112,20 +112,36 @@ static bool release(struct capture *capture, struct record *record)
 
     if (record->flow == FLOW_NONE)
         return true;
-    direction = &capture->pairing.directions[record->flow];
+    direction = opaque(&capture->pairing.directions[record->flow]);
     if (!direction->peer && !roce_is(record->opcode, ROCE_IS_REQUEST))
         pairing_settle(&capture->pairing, direction);
     if (record->port && is_copy(capture, direction, record))
         return false;
-    capture->counts.over_limit += !flow_table_assign(&capture->flows, direction, record);
+    if (!flow_table_assign(&capture->flows, direction, record))
+        capture->counts.over_limit++;
     return true;
+}
+
+/* Returns how many are to be passed on, which it moves to the front. */
+__attribute__((flatten, noinline)) static size_t release_all(struct capture *capture,
+                                                             struct record *records, size_t count)
+{
+    size_t dropped = 0;
+
+    for (struct record *record = records; record < records + count; record++) {
+        if (!release(capture, record))
+            dropped++;
+        else if (dropped)
+            *(record - dropped) = *record;
+    }
+    return count - dropped;
 }
 
 static ssize_t capture_read(struct source *source, const struct record **batch, struct error *err)
 {
     struct capture *capture = (struct capture *)source;
     struct record *records;
-    size_t count, kept = 0;
+    size_t count, kept;
 
     /* What was read before any damage is analyzed; capture_describe() tells of the rest. */
     do {
@@ -136,9 +152,7 @@ static ssize_t capture_read(struct source *source, const struct record **batch, 
         /* Only the last batch is short, so none wraps around the ring. */
         records = record_at(capture, capture->released);
         count = min_u64(capture->held - capture->released, BATCH_RECORDS);
-        for (size_t i = 0; i < count; i++)
-            if (release(capture, &records[i]) && kept++ != i)
-                records[kept - 1] = records[i];
+        kept = release_all(capture, records, count);
         capture->released += count;
     } while (count && !kept);
     capture->trial.flow_count = capture->flows.count;
@@ -171,7 +185,7 @@ static void free_state(struct capture *capture)
     flow_table_free(&capture->flows);
     json_decref(capture->source.about);
     json_decref(capture->source.warnings);
-    g_free(capture);
+    huge_pages_free(capture, sizeof(*capture));
 }
 
 static void capture_close(struct source *source)
@@ -185,13 +199,13 @@ static struct capture *capture_new(const struct capture_input *input, uint64_t l
 {
     static const struct source_ops ops = { capture_next_trial, capture_read,
                                            .close = capture_close };
-    struct capture *capture = g_new0(struct capture, 1);
+    struct capture *capture = huge_pages_alloc(sizeof(*capture), offsetof(struct capture, pairing));
 
     capture->source = (struct source){
         .ops = &ops, .kind = "capture", .about = json_object(), .warnings = json_array()
     };
     capture->input = *input;
-    capture->first_place = capture_file_place(input->files[0]);
+    capture->first_place = place_of(input->files[0]->number, input->files[0]->stamped.interface);
     capture->several_places = input->count > 1;
     pairing_init(&capture->pairing);
     flow_table_init(&capture->flows);

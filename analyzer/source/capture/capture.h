@@ -1,8 +1,10 @@
 /* The state of a capture source, shared by the code that reads it and the code that sums it up. */
 #pragma once
 
+#include "analyzer/base/opaque.h"
 #include "analyzer/source/capture/flow_table.h"
 #include "analyzer/source/capture/input.h"
+#include "analyzer/source/capture/lookalikes.h"
 #include "analyzer/source/capture/repeats.h"
 #include "analyzer/source/capture/timestamps.h"
 #include "analyzer/source/capture/two_taps.h"
@@ -30,7 +32,8 @@ struct capture {
     struct source_trial trial;
     bool trial_given;
     struct capture_input input;
-    const struct capture_file *file; /* of the frame at hand */
+    const struct stamped_frame *frame; /* at hand, while frames are taken */
+    const struct capture_file *file;   /* that gave it */
     bool ended;
     uint64_t resolution_ns; /* as two taps' frames showed it, before they were put on one clock */
     struct two_taps *taps;  /* on the second reading, of what may be two taps */
@@ -38,24 +41,28 @@ struct capture {
     uint32_t first_place;
     bool several_places;
     uint64_t next_look; /* at `repeats`, after this many frames */
-    struct repeats repeats[DIRECTIONS_MAX][2];
+    /* On both: */
     struct timestamps stamps;
-    struct pairing pairing;
-    struct flow_table flows;
     struct capture_notes notes;
-    struct copies copies;
     struct capture_counts counts;
     /*
      * A ring. Until a record is released, its `flow` is the number of its direction, and a
      * frame's `port` holds enum frame_sight.
      */
     uint64_t held, released;
-    struct record records[HELD_RECORDS];
+    uint64_t held_ns; /* the time of the last one held, which is the latest */
+    _Alignas(64) struct record records[HELD_RECORDS];
+    struct lookalikes lookalikes;
+    struct copies copies;
+    /* A long capture uses all that comes before here. The rest is touched only as flows come. */
+    struct pairing pairing;
+    struct flow_table flows;
+    struct repeats repeats[DIRECTIONS_MAX][2]; /* on the first reading */
 };
 
 static inline struct record *record_at(struct capture *capture, uint64_t position)
 {
-    return &capture->records[position % HELD_RECORDS];
+    return opaque(&capture->records[position % HELD_RECORDS]);
 }
 
 /* Turns frames into records, in the ring or else in `taps`. Sets `ended` after the last. */

@@ -30,7 +30,7 @@ static struct seen_frame *slot_for(struct copies *copies, const struct record *r
     return a->open && (!b->open || b->time_ns < a->time_ns) ? b : a;
 }
 
-const struct seen_frame *copies_see(struct copies *copies, struct copy_tally *tally,
+static const struct seen_frame *see(struct copies *copies, struct copy_tally *tally,
                                     const struct record *record, uint64_t position)
 {
     struct seen_frame *slot = slot_for(copies, record);
@@ -63,6 +63,16 @@ const struct seen_frame *copies_see(struct copies *copies, struct copy_tally *ta
         record->opcode,  record->syndrome, true,         fresh
     };
     return NULL;
+}
+
+const struct seen_frame *copies_see(struct copies *copies, struct copy_tally *tally,
+                                    const struct record *record, uint64_t position)
+{
+    const struct seen_frame *first = see(copies, tally, record, position);
+    bool few = tally->fresh >= COPIES_PROBE_FRAMES && tally->repeated < COPIES_PROBE_FRAMES / 4;
+
+    tally->ruled_out_ns = few ? tally->probed_ns + COPY_DELAY_MAX_NS + 1 : 0;
+    return first;
 }
 
 static bool repeats_as_copies(const struct copies *copies, const struct copy_tally *tally,

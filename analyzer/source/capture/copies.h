@@ -19,8 +19,9 @@ struct copy_tally {
     uint64_t runs;     /* of such repeats, between fresh frames */
     uint64_t awaited;  /* fresh frames after the one last repeated: a queue may hold their copies */
     uint64_t naks;
-    uint64_t stale;     /* requests behind the highest PSN, which a responder may answer again */
-    uint64_t probed_ns; /* when enough frames had come for their copies to be awaited */
+    uint64_t stale;        /* requests behind the highest PSN, which a responder may answer again */
+    uint64_t probed_ns;    /* when enough frames had come for their copies to be awaited */
+    uint64_t ruled_out_ns; /* from when copies_ruled_out() holds, or 0 */
     uint32_t top_psn;
     bool in_run;
 };
@@ -44,8 +45,7 @@ struct copies {
 /* Whether a direction's first frames have had time to come again, and did not. */
 static inline bool copies_ruled_out(const struct copy_tally *tally, uint64_t time_ns)
 {
-    return tally->fresh >= COPIES_PROBE_FRAMES && tally->repeated < COPIES_PROBE_FRAMES / 4 &&
-           time_ns > tally->probed_ns + COPY_DELAY_MAX_NS;
+    return time_ns > tally->ruled_out_ns - 1; /* 0 wraps to never */
 }
 
 /*

@@ -1,6 +1,6 @@
 /*
  * Numbers keys in the order in which they first come, up to a fixed count. It is written by hand
- * and inline, because each frame of a capture is looked up in it (the benchmark's row `pcap`).
+ * and inline, because each frame of a capture that has no lookalike is looked up in it.
  */
 #pragma once
 

@@ -30,12 +30,13 @@ void flow_table_note_echoes(struct flow_table *table, const struct pairing *pair
 /* Remembers what a CNP would answer: the last frame marked, or with no marks the last data. */
 static inline void direction_note_data(struct direction *direction, const struct record *record)
 {
-    bool marked = (record->tos & ROCE_CE) == ROCE_CE;
+    bool marked = record_is_ce(record), response = roce_is(record->opcode, ROCE_IS_RESPONSE);
 
     if (record->opcode == ROCE_CNP || record->opcode == ROCE_ACK)
         return;
-    if (marked || (!direction->marks_seen && roce_is(record->opcode, ROCE_HAS_PAYLOAD)))
-        direction->data_is_response = roce_is(record->opcode, ROCE_IS_RESPONSE);
+    if (response != direction->data_is_response &&
+        (marked || (!direction->marks_seen && roce_is(record->opcode, ROCE_HAS_PAYLOAD))))
+        direction->data_is_response = response;
     direction->marks_seen |= marked;
 }
 

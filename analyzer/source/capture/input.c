@@ -175,7 +175,7 @@ static struct capture_file *earliest(struct capture_input *input)
     return best;
 }
 
-struct capture_file *capture_input_switch(struct capture_input *input)
+static struct capture_file *switch_file(struct capture_input *input)
 {
     struct capture_file *file = input->current;
 
@@ -197,4 +197,20 @@ struct capture_file *capture_input_switch(struct capture_input *input)
             g_ptr_array_add(input->open, coming);
     }
     return input->current = file;
+}
+
+size_t capture_input_next(struct capture_input *input, const struct capture_file **from,
+                          struct stamped_frame *frames, size_t most)
+{
+    struct capture_file *file = input->current;
+
+    if (!file || !reader_next(&file->reader, &file->unpacker, &file->stamped) ||
+        file->stamped.epoch_ns >= input->horizon_ns)
+        file = switch_file(input);
+    if (!file)
+        return 0;
+    *from = file;
+    frames[0] = file->stamped;
+    return 1 + reader_next_usual(&file->reader, &file->unpacker, input->horizon_ns, frames + 1,
+                                 most - 1);
 }

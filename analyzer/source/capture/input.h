@@ -10,7 +10,7 @@ struct capture_file {
     const char *path;
     uint32_t number; /* its place among the paths given, from 0 */
     struct reader reader;
-    struct stamped_frame stamped;
+    struct stamped_frame stamped; /* its first frame, until that is given */
     /* Private: */
     struct unpacker unpacker;
     bool reopens; /* so it is closed while it waits for its turn */
@@ -36,23 +36,12 @@ void capture_input_close(struct capture_input *input);
 /* False, with nothing changed, if a pipe has given too much to be read again. */
 bool capture_input_rewind(struct capture_input *input);
 
-struct capture_file *capture_input_switch(struct capture_input *input);
-
-/* The file whose `stamped` is the next frame, or NULL at the end of all. */
-static inline struct capture_file *capture_input_next(struct capture_input *input)
-{
-    struct capture_file *file = input->current;
-
-    if (file && reader_next(&file->reader, &file->unpacker, &file->stamped) &&
-        file->stamped.epoch_ns < input->horizon_ns)
-        return file;
-    return capture_input_switch(input);
-}
-
-static inline uint32_t capture_file_place(const struct capture_file *file)
-{
-    return place_of(file->number, file->stamped.interface);
-}
+/*
+ * Gives the next frames, which are all of the file `*from` and valid until the next call. Returns
+ * how many: at least one, or 0 at the end of all. Only the first can be of a new interface.
+ */
+size_t capture_input_next(struct capture_input *input, const struct capture_file **from,
+                          struct stamped_frame *frames, size_t most);
 
 /* "native InfiniBand", or "link type N". */
 const char *capture_foreign_link(const struct reader *reader);

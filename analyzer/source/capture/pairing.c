@@ -148,7 +148,7 @@ static void learn_from_cm(struct pairing *pairing, const struct cm_connection *m
 }
 
 static void note_request(struct pairing *pairing, struct direction *direction,
-                         const struct decapsulated *found, uint64_t time_ns)
+                         const struct decapsulated *found, const struct record *record)
 {
     const struct roce_packet *packet = &found->packet;
     const struct roce_header *header = &packet->header;
@@ -171,7 +171,7 @@ static void note_request(struct pairing *pairing, struct direction *direction,
         if (!direction->peer)
             start_waiting(pairing, direction);
     }
-    direction_advance(direction, packet, time_ns);
+    direction_advance(direction, record);
 }
 
 /* 0 when `reply` cannot be an answer to `requester`. */
@@ -252,7 +252,7 @@ static void seek_requester(struct pairing *pairing, struct direction *direction,
 }
 
 struct direction *pairing_learn(struct pairing *pairing, const struct decapsulated *found,
-                                uint64_t time_ns)
+                                const struct record *record)
 {
     const struct roce_packet *packet = &found->packet;
     const struct roce_header *header = &packet->header;
@@ -267,7 +267,7 @@ struct direction *pairing_learn(struct pairing *pairing, const struct decapsulat
         return NULL;
     }
     direction = direction_of(pairing, &key);
-    if (direction && direction_was_reused(direction, header, time_ns)) {
+    if (direction && direction_was_reused(direction, record)) {
         direction = fresh_direction(pairing, &key);
         pairing->psns_jumped = true;
     }
@@ -275,7 +275,7 @@ struct direction *pairing_learn(struct pairing *pairing, const struct decapsulat
         return NULL;
     direction->notes.hop_limit = packet->path.hop_limit;
     if (roce_is(header->opcode, ROCE_IS_REQUEST))
-        note_request(pairing, direction, found, time_ns);
+        note_request(pairing, direction, found, record);
     else if (direction->search_pause)
         direction->search_pause--;
     else if (!direction->peer &&

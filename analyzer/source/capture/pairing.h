@@ -10,7 +10,7 @@
 #include "analyzer/source/capture/cm.h"
 #include "analyzer/source/capture/copies.h"
 #include "analyzer/source/capture/direction_table.h"
-#include "analyzer/source/source.h"
+#include "analyzer/source/channel.h"
 #include "common/roce/psn.h"
 
 #define CAPTURE_FLOWS_MAX 65536U
@@ -87,57 +87,62 @@ static inline struct direction_key pairing_key(const struct roce_packet *packet)
                                    packet->header.src_qp };
 }
 
-/* A message that starts far from all earlier PSNs, after a silence, is a new QP's. */
-static inline bool direction_was_reused(const struct direction *direction,
-                                        const struct roce_header *header, uint64_t time_ns)
+/* KEY_NONE if the key is new, or the frame is for the management QPs. */
+static inline uint32_t pairing_key_number(const struct pairing *pairing,
+                                          const struct roce_packet *packet)
 {
-    int32_t ahead = psn_diff(header->psn, direction->top_psn);
+    struct direction_key key = pairing_key(packet);
 
-    return direction->requests && time_ns > direction->request_ns + REUSE_QUIET_NS &&
-           roce_is(header->opcode, ROCE_IS_REQUEST | ROCE_IS_FIRST) &&
-           (uint32_t)abs(ahead) > PSN_SPAN_MAX + direction->read_reach;
+    return pairing_is_management(&packet->header) ? KEY_NONE
+                                                  : direction_table_find(&pairing->keys, &key);
 }
 
-static inline void direction_advance(struct direction *direction, const struct roce_packet *request,
-                                     uint64_t time_ns)
+/* A message that starts far from all earlier PSNs, after a silence, is a new QP's. */
+static inline bool direction_was_reused(const struct direction *direction,
+                                        const struct record *record)
 {
-    const struct roce_header *header = &request->header;
-    int32_t ahead = psn_diff(header->psn, direction->top_psn);
+    return direction->requests && record->time_ns > direction->request_ns + REUSE_QUIET_NS &&
+           roce_is(record->opcode, ROCE_IS_REQUEST | ROCE_IS_FIRST) &&
+           (uint32_t)abs(psn_diff(record->psn, direction->top_psn)) >
+               PSN_SPAN_MAX + direction->read_reach;
+}
+
+static inline void direction_advance(struct direction *direction, const struct record *request)
+{
+    int32_t ahead = psn_diff(request->psn, direction->top_psn);
 
     if (ahead >= 0) {
-        direction->top_psn = header->psn;
+        direction->top_psn = request->psn;
         direction->psn_span =
             (uint32_t)min_u64(direction->psn_span + (uint32_t)ahead, PSN_SPAN_MAX);
         direction->read_reach =
-            header->opcode == ROCE_READ_REQUEST ? header->dma_bytes / READ_MTU_MIN_BYTES : 0;
+            request->opcode == ROCE_READ_REQUEST ? (uint32_t)request->aux / READ_MTU_MIN_BYTES : 0;
     } else if ((uint32_t)-ahead > direction->psn_span) { /* a resend from before the capture */
         direction->psn_span = (uint32_t)min_u64((uint32_t)-ahead, PSN_SPAN_MAX);
     }
-    direction->marked |= (request->path.tos & ROCE_CE) == ROCE_CE;
-    direction->request_ns = time_ns;
+    direction->marked |= record_is_ce(request);
+    direction->request_ns = request->time_ns;
 }
 
 /* The fast way for a frame that teaches nothing new about pairs. For any other it returns NULL. */
-static inline struct direction *pairing_follow(struct pairing *pairing,
-                                               const struct roce_packet *packet, uint64_t time_ns)
+static inline struct direction *pairing_follow(struct pairing *pairing, uint32_t key_number,
+                                               const struct record *record)
 {
-    struct direction_key key = pairing_key(packet);
-    uint32_t number = direction_table_find(&pairing->keys, &key);
-    struct direction *direction = number == KEY_NONE ? NULL : pairing->current[number];
+    struct direction *direction = pairing->current[key_number];
 
-    if (!direction || pairing_is_management(&packet->header))
+    if (!direction)
         return NULL;
-    if (!roce_is(packet->header.opcode, ROCE_IS_REQUEST))
+    if (!roce_is(record->opcode, ROCE_IS_REQUEST))
         return direction->peer && !direction->search_pause ? direction : NULL;
-    if (!direction->requests || direction_was_reused(direction, &packet->header, time_ns))
+    if (!direction->requests || direction_was_reused(direction, record))
         return NULL;
-    direction_advance(direction, packet, time_ns);
+    direction_advance(direction, record);
     return direction;
 }
 
 /* Learns from any RoCE frame. Returns its direction; NULL for management or with no room. */
 struct direction *pairing_learn(struct pairing *pairing, const struct decapsulated *found,
-                                uint64_t time_ns);
+                                const struct record *record);
 
 /* For when a reply can wait no longer: pairs its direction with the likeliest peer, if any. */
 void pairing_settle(struct pairing *pairing, struct direction *direction);

@@ -4,13 +4,11 @@
 #include "common/util/base.h"
 
 #define FRAME_BYTES_MAX (66U * 1024) /* the largest IP packet, with any headers around it */
-#define CAPTURED_BYTES_MAX (256U * 1024)
 
 #define PCAP_MICROSECONDS 0xa1b2c3d4U
 #define PCAP_NANOSECONDS 0xa1b23c4dU
 #define PCAP_MODIFIED 0xa1b2cd34U /* old Linux builds add 8 bytes to each frame's head */
 #define PCAP_FILE_BYTES 24U
-#define PCAP_HEAD_BYTES 16U
 
 #define ERF_HEAD_BYTES 16U
 #define ERF_LIKELY_MAX 16384U
@@ -67,13 +65,23 @@ bool reader_run_out(struct reader *reader, const struct unpacker *in, uint32_t w
 struct reader_interface *reader_add_interface(struct reader *reader, uint32_t link_type,
                                               uint32_t snap_bytes, uint64_t ticks_per_s)
 {
-    struct reader_interface added = { NULL, link_type, snap_bytes, ticks_per_s, 0 };
+    struct reader_interface added = {
+        .number = reader->interfaces->len,
+        .link_type = link_type,
+        .snap_bytes = snap_bytes,
+        .ticks_per_s = ticks_per_s,
+        .tick_ns = NS_PER_S % ticks_per_s ? 0 : NS_PER_S / ticks_per_s,
+    };
 
     for (size_t i = 0; i < ARRAY_SIZE(known_links); i++)
-        if (known_links[i].number == link_type)
+        if (known_links[i].number == link_type) {
             added.link = &known_links[i];
+            added.frame_link = known_links[i].link;
+        }
     g_array_append_val(reader->interfaces, added);
-    return &g_array_index(reader->interfaces, struct reader_interface, reader->interfaces->len - 1);
+    reader->section = &g_array_index(reader->interfaces, struct reader_interface,
+                                     added.number - reader->section_interfaces);
+    return &reader->section[reader->section_interfaces++];
 }
 
 static bool skip_foreign(struct reader *reader, uint32_t link_type)
@@ -117,30 +125,26 @@ static bool unwrap_erf(struct reader *reader, struct stamped_frame *stamped)
     return true;
 }
 
-__attribute__((noinline)) static void note_link(struct reader *reader,
-                                                const struct known_link *link)
+static void note_link(struct reader *reader, const struct known_link *link)
 {
     reader->links_seen |= 1U << (link - known_links);
     reader->link_names = text_join(reader->link_names, ", ", link->name);
 }
 
-bool reader_deliver(struct reader *reader, const struct reader_interface *interface,
-                    struct stamped_frame *stamped)
+bool reader_deliver(struct reader *reader, struct reader_interface *interface,
+                    struct stamped_frame *stamped, enum reader_usual usual)
 {
-    struct captured_frame *frame = &stamped->frame;
     const struct known_link *link = interface->link;
 
     if (!link)
         return skip_foreign(reader, interface->link_type);
     if (!(reader->links_seen & 1U << (link - known_links)))
         note_link(reader, link);
-    frame->link = link->link;
-    /* Some tools that cut frames record the cut length as the original one. */
-    if (frame->frame_bytes == frame->captured_bytes && frame->frame_bytes == interface->snap_bytes)
-        frame->frame_bytes = FRAME_BYTES_UNKNOWN;
-    else if (frame->frame_bytes < frame->captured_bytes)
-        frame->frame_bytes = frame->captured_bytes;
-    return link->number != LINK_TYPE_ERF || unwrap_erf(reader, stamped);
+    if (link->number == LINK_TYPE_ERF)
+        return unwrap_erf(reader, stamped);
+    interface->usual = true;
+    reader->usual = reader->big_endian ? USUAL_NONE : usual;
+    return true;
 }
 
 static bool next_erf(struct reader *reader, struct unpacker *in, struct stamped_frame *stamped)
@@ -153,9 +157,9 @@ static bool next_erf(struct reader *reader, struct unpacker *in, struct stamped_
     if (!head || !(head = unpack_peek(in, bytes)))
         return reader_run_out(reader, in, bytes);
     in->at += bytes;
-    *stamped = (struct stamped_frame){ .frame = { head, bytes, bytes, CAPTURE_ETHERNET } };
-    return reader_deliver(reader, &g_array_index(reader->interfaces, struct reader_interface, 0),
-                          stamped);
+    interface_set_frame(reader->section, head, bytes, bytes, stamped);
+    stamped->epoch_ns = 0;
+    return reader_deliver(reader, reader->section, stamped, USUAL_NONE);
 }
 
 /* ERF has no magic number, so the first record has to make sense. */
@@ -182,13 +186,11 @@ static bool next_start(struct reader *reader, struct unpacker *in, struct stampe
 
 static bool next_pcap(struct reader *reader, struct unpacker *in, struct stamped_frame *stamped)
 {
-    const struct reader_interface *interface =
-        &g_array_index(reader->interfaces, struct reader_interface, reader->first_interface);
     const uint8_t *head = unpack_peek(in, reader->head_bytes);
 
     if (!head)
         return reader_run_out(reader, in, 0);
-    uint32_t bytes = word(reader, head + 8);
+    uint32_t bytes = pcap_captured_bytes(head, reader->big_endian);
 
     if (!bytes && is_pcap(head)) /* `cat` has joined two files */
         return next_start(reader, in, stamped);
@@ -197,13 +199,9 @@ static bool next_pcap(struct reader *reader, struct unpacker *in, struct stamped
     if (!(head = unpack_peek(in, reader->head_bytes + bytes)))
         return reader_run_out(reader, in, bytes);
     in->at += reader->head_bytes + bytes;
-    *stamped = (struct stamped_frame){
-        .frame = { head + reader->head_bytes, bytes, word(reader, head + 12), CAPTURE_ETHERNET },
-        .epoch_ns = word(reader, head) * NS_PER_S +
-                    word(reader, head + 4) * (interface->ticks_per_s == NS_PER_S ? 1 : NS_PER_US),
-        .interface = reader->first_interface,
-    };
-    return reader_deliver(reader, interface, stamped);
+    pcap_read_frame(reader->section, head, reader->head_bytes, reader->big_endian, stamped);
+    return reader_deliver(reader, reader->section, stamped,
+                          reader->head_bytes == PCAP_HEAD_BYTES ? USUAL_PCAP : USUAL_NONE);
 }
 
 static bool begin_pcap(struct reader *reader, struct unpacker *in)
@@ -221,7 +219,7 @@ static bool begin_pcap(struct reader *reader, struct unpacker *in)
 
     reader->next = next_pcap;
     reader->head_bytes = PCAP_HEAD_BYTES + (magic == PCAP_MODIFIED ? 8 : 0);
-    reader->first_interface = reader->interfaces->len;
+    reader->section_interfaces = 0;
     if (link_type != LINK_TYPE_ERF)
         reader->unit_ns = max_u64(reader->unit_ns, unit_ns);
     reader_add_interface(reader, link_type, word(reader, head + 16), NS_PER_S / unit_ns);
@@ -231,7 +229,7 @@ static bool begin_pcap(struct reader *reader, struct unpacker *in)
 static bool next_start(struct reader *reader, struct unpacker *in, struct stamped_frame *stamped)
 {
     const uint8_t *head = unpack_peek(in, ERF_HEAD_BYTES);
-    size_t bytes = (size_t)(in->end - in->at);
+    size_t bytes = unpack_at_hand(in);
 
     (void)stamped;
     if (bytes >= 4 && is_pcap(in->at))
@@ -252,6 +250,7 @@ static bool next_start(struct reader *reader, struct unpacker *in, struct stampe
 
 bool reader_next(struct reader *reader, struct unpacker *in, struct stamped_frame *stamped)
 {
+    reader->usual = USUAL_NONE;
     if (!reader->next) {
         reader->next = next_start;
         reader->interfaces = g_array_new(FALSE, FALSE, sizeof(struct reader_interface));

@@ -24,10 +24,21 @@ enum reader_status {
     READER_NO_CAPTURE,
 };
 
+/* The format in which reader_next_usual() may read the next frame, if any. */
+enum reader_usual {
+    USUAL_NONE,
+    USUAL_PCAP,
+    USUAL_PCAPNG,
+};
+
 struct reader_interface {
     const struct known_link *link; /* NULL: it is not one that we read */
+    enum capture_link frame_link;
+    uint32_t number; /* in the file */
     uint32_t link_type, snap_bytes;
     uint64_t ticks_per_s, offset_ns;
+    uint64_t tick_ns; /* 0 if that is no whole number */
+    bool usual;       /* further frames of it tell the reader nothing new */
 };
 
 /* Starts zeroed. */
@@ -42,16 +53,25 @@ struct reader {
     uint32_t foreign_type;
     /* Private: */
     bool (*next)(struct reader *reader, struct unpacker *in, struct stamped_frame *stamped);
+    enum reader_usual usual;
     bool big_endian, mixes_links;
     uint32_t head_bytes;
     unsigned links_seen;
     GArray *interfaces;
-    uint32_t first_interface; /* of the section */
+    struct reader_interface *section; /* the last of them, which the frames now come from */
+    uint32_t section_interfaces;
     uint64_t latest_ns;
 };
 
 /* The frame is valid until the next call. When it returns false, `status` says why. */
 bool reader_next(struct reader *reader, struct unpacker *in, struct stamped_frame *stamped);
+
+/*
+ * Reads on while the frames need no refill and came before `until_ns`; see reader_usual.c. Returns
+ * how many it read. They are valid for as long as the frame before them.
+ */
+size_t reader_next_usual(struct reader *reader, struct unpacker *in, uint64_t until_ns,
+                         struct stamped_frame *frames, size_t most);
 
 /* Leaves it zeroed. */
 void reader_clear(struct reader *reader);

@@ -3,17 +3,8 @@
 
 #define PCAPNG_BYTE_ORDER 0x1a2b3c4dU
 #define PCAPNG_BLOCK_MIN 12U
-#define PCAPNG_BLOCK_MAX (16U << 20)
-#define PCAPNG_FRAME_AT 28U
 #define PCAPNG_SECTION_OPTIONS_AT 24U
 #define PCAPNG_OUTBOUND 2U
-
-enum pcapng_block {
-    BLOCK_INTERFACE = 1,
-    BLOCK_OLD_FRAME = 2,
-    BLOCK_SIMPLE_FRAME = 3,
-    BLOCK_FRAME = 6,
-};
 
 enum pcapng_option {
     OPTION_FRAME_FLAGS = 2,
@@ -54,13 +45,11 @@ static bool take_interface(struct reader *reader, const uint8_t *block, const ui
     return false;
 }
 
-static uint64_t ticks_to_ns(const struct reader_interface *interface, uint64_t ticks)
+bool pcapng_is_outbound(const struct reader *reader, const uint8_t *options, const uint8_t *end)
 {
-    if (interface->ticks_per_s == NS_PER_S)
-        return ticks;
-    if (interface->ticks_per_s == NS_PER_S / NS_PER_US)
-        return ticks * NS_PER_US;
-    return (uint64_t)((__uint128_t)ticks * NS_PER_S / interface->ticks_per_s);
+    const uint8_t *flags = find_option(reader, options, end, OPTION_FRAME_FLAGS, 4);
+
+    return flags && (word(reader, flags) & 3) == PCAPNG_OUTBOUND;
 }
 
 static bool take_frame(struct reader *reader, const uint8_t *block, const uint8_t *end,
@@ -79,27 +68,17 @@ static bool take_frame(struct reader *reader, const uint8_t *block, const uint8_
     uint32_t frame_bytes = word(reader, bytes - 4), room = (uint32_t)(end - bytes);
     uint32_t captured = simple ? (uint32_t)min_u64(frame_bytes, room) : word(reader, bytes - 8);
 
-    if (number >= reader->interfaces->len - reader->first_interface || captured > room)
+    if (number >= reader->section_interfaces || captured > room)
         return reader_give_up(reader, "a frame's interface or length is wrong");
-    number += reader->first_interface;
-    const struct reader_interface *interface =
-        &g_array_index(reader->interfaces, struct reader_interface, number);
-    const uint8_t *flags =
-        reader->from_tester
-            ? find_option(reader, bytes + captured + (-captured & 3), end, OPTION_FRAME_FLAGS, 4)
-            : NULL;
+    struct reader_interface *interface = &reader->section[number];
 
     if (!simple)
-        reader->latest_ns =
-            interface->offset_ns + ticks_to_ns(interface, (uint64_t)word(reader, block + 12) << 32 |
-                                                              word(reader, block + 16));
+        reader->latest_ns = pcapng_time_ns(interface, block, reader->big_endian);
     if (interface->ticks_per_s < NS_PER_S && interface->link_type != LINK_TYPE_ERF)
         reader->unit_ns = max_u64(reader->unit_ns, ticks_to_ns(interface, 1));
-    *stamped = (struct stamped_frame){ { bytes, captured, frame_bytes, CAPTURE_ETHERNET },
-                                       reader->latest_ns,
-                                       number,
-                                       flags && (word(reader, flags) & 3) == PCAPNG_OUTBOUND };
-    return reader_deliver(reader, interface, stamped);
+    pcapng_read_frame(reader, interface, bytes, captured, end, reader->big_endian, stamped);
+    stamped->epoch_ns = reader->latest_ns;
+    return reader_deliver(reader, interface, stamped, USUAL_PCAPNG);
 }
 
 static bool is_from_tester(const struct reader *reader, const uint8_t *section, const uint8_t *end)
@@ -133,7 +112,7 @@ bool reader_next_pcapng(struct reader *reader, struct unpacker *in, struct stamp
     if (type == BLOCK_FRAME || type == BLOCK_OLD_FRAME || type == BLOCK_SIMPLE_FRAME)
         return take_frame(reader, block, end, stamped);
     if (type == PCAPNG_SECTION) {
-        reader->first_interface = reader->interfaces->len;
+        reader->section_interfaces = 0;
         reader->from_tester = is_from_tester(reader, block, end);
     }
     return type == BLOCK_INTERFACE && take_interface(reader, block, end);

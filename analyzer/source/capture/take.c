@@ -1,12 +1,14 @@
 /* From a captured frame to a record in the ring. */
 #include "analyzer/source/capture/capture.h"
+#include "analyzer/source/capture/inspect.h"
 #include "analyzer/source/channel.h"
-#include "common/roce/icrc.h"
-#include "common/roce/parse.h"
 
 #define SORT_DEPTH 256U
-#define BECN_BYTE 4U /* of the BTH */
-#define BECN_BIT 0x40U
+
+static uint32_t frame_place(const struct capture *capture)
+{
+    return place_of(capture->file->number, capture->frame->interface);
+}
 
 /*
  * Captures from several queues or ports are slightly out of order. A record moves back to its
@@ -34,12 +36,14 @@ __attribute__((noinline)) static void sort_in(struct capture *capture, uint64_t 
 }
 
 /* Holds the record that was written at the ring's head. */
-static void hold(struct capture *capture)
+static void hold(struct capture *capture, const struct record *record)
 {
     uint64_t at = capture->held++;
 
-    if (at > 0 && record_at(capture, at - 1)->time_ns > record_at(capture, at)->time_ns)
+    if (record->time_ns < capture->held_ns)
         sort_in(capture, at);
+    else
+        capture->held_ns = record->time_ns;
 }
 
 __attribute__((noinline)) static void
@@ -65,28 +69,24 @@ note_if_repeated(struct capture *capture, struct direction *direction, struct re
     }
 }
 
-/* The layout comes by value, so that the rest of the packet can stay in registers. */
-static uint8_t icrc_verdict(const uint8_t *frame, struct roce_layout layout)
+static void look_for_copies(struct capture *capture, struct direction *direction,
+                            struct record *record)
 {
-    uint32_t stored = icrc_load(frame + layout.icrc);
-
-    return stored == icrc_compute(frame, &layout) ? RECORD_ICRC_GOOD : RECORD_ICRC_BAD;
+    if (!roce_is(record->opcode, ROCE_IS_REQUEST))
+        direction->copies.naks += !roce_syndrome_is_ack(record->syndrome);
+    else if (record->psn != direction->top_psn)
+        direction->copies.stale++;
+    if (!copies_ruled_out(&direction->copies, record->time_ns))
+        note_if_repeated(capture, direction, record);
 }
 
 void capture_hold(struct capture *capture)
 {
     struct record *record = record_at(capture, capture->held);
 
-    if (record->flow != FLOW_NONE) {
-        struct direction *direction = &capture->pairing.directions[record->flow];
-
-        direction->copies.naks += !roce_syndrome_is_ack(record->syndrome);
-        direction->copies.stale +=
-            record->psn != direction->top_psn && roce_is(record->opcode, ROCE_IS_REQUEST);
-        if (!copies_ruled_out(&direction->copies, record->time_ns))
-            note_if_repeated(capture, direction, record);
-    }
-    hold(capture);
+    if (record->flow != FLOW_NONE)
+        look_for_copies(capture, &capture->pairing.directions[record->flow], record);
+    hold(capture, record);
 }
 
 static void look_for_repeats(struct capture *capture, const struct direction *direction,
@@ -104,48 +104,54 @@ static void look_for_repeats(struct capture *capture, const struct direction *di
                                          .top = direction->top_psn,
                                          .place = capture->first_place,
                                          .latest_again = direction->top_psn };
-        repeats_see(repeats, record, capture_file_place(capture->file), reply);
+        repeats_see(repeats, record, frame_place(capture), reply);
     }
 }
 
 static void gather(struct capture *capture, const struct captured_frame *frame,
                    const struct roce_packet *packet)
 {
-    two_taps_add(capture->taps, record_at(capture, capture->held), &capture->file->stamped,
-                 capture_file_place(capture->file), frame, packet);
+    two_taps_add(capture->taps, record_at(capture, capture->held), capture->frame,
+                 frame_place(capture), frame, packet);
 }
 
-static void hold_packet(struct capture *capture, const uint8_t *frame,
-                        const struct roce_packet *packet, struct direction *direction,
-                        uint64_t time_ns)
+static void count_packet(struct capture *capture, const struct record *record,
+                         struct direction *direction, bool becn)
 {
-    struct record *record = record_at(capture, capture->held);
-
-    *record = record_from_packet(packet, time_ns, direction ? direction->number : FLOW_NONE, 0);
-    if (packet->whole)
-        record->flags |= icrc_verdict(frame, packet->layout);
-    else
-        capture->counts.icrc_unchecked++;
-    if (frame[packet->layout.bth + BECN_BYTE] & BECN_BIT && record->opcode != ROCE_CNP && direction)
+    capture->counts.icrc_unchecked += !(record->flags & (RECORD_ICRC_GOOD | RECORD_ICRC_BAD));
+    if (becn && direction && record->opcode != ROCE_CNP)
         direction->sets_becn = true;
-    if (capture->taps)
-        return;
-    if (direction)
+}
+
+static void hold_packet(struct capture *capture, struct record *record, struct direction *direction)
+{
+    if (direction) {
         look_for_repeats(capture, direction, record);
-    capture_hold(capture);
+        look_for_copies(capture, direction, record);
+    }
+    hold(capture, record);
 }
 
 static void hold_roce(struct capture *capture, const struct decapsulated *found, uint64_t time_ns)
 {
     const struct roce_packet *packet = &found->packet;
-    struct direction *direction = pairing_learn(&capture->pairing, found, time_ns);
+    const struct roce_layout *layout = &packet->layout;
+    struct record *record = record_at(capture, capture->held);
+    struct direction *direction;
 
+    *record = record_from_packet(packet, time_ns, FLOW_NONE, 0);
+    if ((direction = pairing_learn(&capture->pairing, found, record)))
+        record->flow = direction->number;
+    if (packet->whole)
+        record->flags |= icrc_verdict(found->frame.bytes, layout->ip, layout->bth, layout->icrc);
     capture->counts.over_limit += !direction && !pairing_is_management(&packet->header);
     capture->counts.tunnelled += found->tunnels > 0;
     capture->notes.outer_marks += found->outer_mark;
-    hold_packet(capture, found->frame.bytes, packet, direction, time_ns);
+    count_packet(capture, record, direction, has_becn(found->frame.bytes + layout->bth));
     if (capture->taps)
         gather(capture, &found->frame, packet);
+    else
+        hold_packet(capture, record, direction);
 }
 
 static uint8_t pauser_of(struct capture *capture, const struct captured_frame *frame)
@@ -182,12 +188,12 @@ static void hold_pause(struct capture *capture, const struct decapsulated *found
         if (capture->taps)
             gather(capture, NULL, NULL);
         else
-            hold(capture);
+            hold(capture, record_at(capture, capture->held));
     }
 }
 
-__attribute__((noinline)) static void hold_any(struct capture *capture,
-                                               const struct captured_frame *frame, uint64_t time_ns)
+__attribute__((flatten, noinline)) static void
+hold_any(struct capture *capture, const struct captured_frame *frame, uint64_t time_ns)
 {
     struct decapsulated found;
 
@@ -202,57 +208,73 @@ __attribute__((noinline)) static void hold_any(struct capture *capture,
         hold_pause(capture, &found, time_ns);
 }
 
-static bool hold_after_link(struct capture *capture, const struct captured_frame *frame,
-                            const struct link_header *link, uint64_t time_ns)
+/*
+ * What hold_any() does, but faster, with the record that lookalikes_read() left at the ring's head.
+ * Returns false if the frame teaches something new about pairs. The benchmark's row `pcap` needs
+ * this second path.
+ */
+static bool hold_usual(struct capture *capture, struct record *record, uint64_t time_ns)
 {
     struct direction *direction;
-    struct roce_packet packet;
 
-    if (parse_frame(frame->bytes, frame->captured_bytes, frame->frame_bytes, link, &packet) !=
-            ROCE_PARSED ||
-        !(direction = pairing_follow(&capture->pairing, &packet, time_ns)))
+    record->time_ns = time_ns;
+    if (!(direction = pairing_follow(&capture->pairing, record->flow, record)))
         return false;
-    decap_count_as_ethernet(frame, &packet);
+    record->flow = direction->number;
     capture->counts.by_class[FRAME_ROCE]++;
-    hold_packet(capture, frame->bytes, &packet, direction, time_ns);
+    count_packet(capture, record, direction, record->port);
+    record->port = 0;
+    hold_packet(capture, record, direction);
     return true;
 }
 
-/*
- * What hold_any() does, but faster, for a sound frame of a known direction that is in no tunnel.
- * Returns false for any other frame. The benchmark's row `pcap` needs this second path.
- */
-static bool hold_usual(struct capture *capture, const struct captured_frame *frame,
-                       uint64_t time_ns)
+/* Takes the frames whose records lie at the ring's head. */
+__attribute__((flatten, noinline)) static void
+take_usual(struct capture *capture, const struct stamped_frame *frames, size_t count)
 {
-    struct link_header link;
+    struct record *record = record_at(capture, capture->held);
 
-    if (!decap_link(frame, &link))
-        return false;
-    /* IPv4 gets a copy of the code, in which most of an address is a constant. */
-    if (link.type == LINK_IPV4)
-        return hold_after_link(capture, frame,
-                               &(struct link_header){ .bytes = link.bytes, .type = LINK_IPV4 },
-                               time_ns);
-    return hold_after_link(capture, frame, &link, time_ns);
+    /* Either way holds one record, so the next is at the head in its turn. */
+    for (const struct stamped_frame *end = frames + count; frames < end; frames++, record++) {
+        uint64_t time_ns = timestamps_add(&capture->stamps, frames->epoch_ns);
+
+        capture->frame = frames;
+        if (!hold_usual(capture, record, time_ns))
+            hold_any(capture, &frames->frame, time_ns);
+    }
 }
 
-static void take_frame(struct capture *capture, const struct capture_file *file)
+/* Takes at least one frame, and returns how many. */
+static size_t take_some(struct capture *capture, const struct stamped_frame *frames, size_t count)
 {
-    uint64_t time_ns = timestamps_add(&capture->stamps, file->stamped.epoch_ns);
+    size_t most = min_u64(count, HELD_RECORDS - capture->held % HELD_RECORDS);
+    size_t usual = capture->taps ? 0
+                                 : lookalikes_read(&capture->lookalikes, &capture->pairing, frames,
+                                                   most, record_at(capture, capture->held));
 
-    capture->file = file;
-    capture->several_places |= capture_file_place(file) != capture->first_place;
-    if (capture->taps || !hold_usual(capture, &file->stamped.frame, time_ns))
-        hold_any(capture, &file->stamped.frame, time_ns);
+    if (usual)
+        take_usual(capture, frames, usual);
+    if (usual == most)
+        return usual;
+    capture->frame = &frames[usual];
+    hold_any(capture, &frames[usual].frame,
+             timestamps_add(&capture->stamps, frames[usual].epoch_ns));
+    return usual + 1;
 }
 
-/* Compiled as one function, but for the rare ways, which are marked noinline. */
-__attribute__((flatten)) void capture_take_frames(struct capture *capture, size_t most)
+void capture_take_frames(struct capture *capture, size_t most)
 {
-    const struct capture_file *file = NULL;
+    struct stamped_frame frames[LOOKALIKES_BATCH];
+    size_t count = 0;
 
-    while (most-- && (file = capture_input_next(&capture->input)))
-        take_frame(capture, file);
-    capture->ended = !file;
+    while (most && (count = capture_input_next(&capture->input, &capture->file, frames,
+                                               min_u64(most, LOOKALIKES_BATCH)))) {
+        capture->frame = frames;
+        capture->several_places |= frame_place(capture) != capture->first_place;
+        for (size_t taken = 0; taken < count;)
+            taken += take_some(capture, frames + taken, count - taken);
+        most -= count;
+    }
+    capture->frame = NULL;
+    capture->ended = !count;
 }

@@ -13,7 +13,7 @@ static void note_fineness(struct timestamps *stamps, uint64_t epoch_ns)
     stamps->previous_ns = epoch_ns;
 }
 
-uint64_t timestamps_add_any(struct timestamps *stamps, uint64_t epoch_ns)
+static uint64_t add(struct timestamps *stamps, uint64_t epoch_ns)
 {
     int64_t time_ns;
 
@@ -33,6 +33,14 @@ uint64_t timestamps_add_any(struct timestamps *stamps, uint64_t epoch_ns)
         return 0;
     stamps->latest_ns = max_u64(stamps->latest_ns, (uint64_t)time_ns);
     return (uint64_t)time_ns;
+}
+
+uint64_t timestamps_add_any(struct timestamps *stamps, uint64_t epoch_ns)
+{
+    uint64_t time_ns = add(stamps, epoch_ns);
+
+    stamps->usual_below_ns = epoch_ns == stamps->origin_ns + stamps->latest_ns ? NS_PER_S : 0;
+    return time_ns;
 }
 
 /*

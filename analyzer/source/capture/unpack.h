@@ -16,7 +16,7 @@ struct unpacker {
     /* Private: */
     gzFile gz;
     struct archive *archive;
-    uint8_t *buffer;
+    uint8_t *memory, *buffer;       /* the latter lies in the former */
     GByteArray *joint;              /* a piece that straddles two blocks */
     const uint8_t *rest, *rest_end; /* of the block that `joint` reaches into */
     bool is_pipe, input_ended, ended;
@@ -33,9 +33,13 @@ void unpack_rewind(struct unpacker *unpacker);
 
 const uint8_t *unpack_join(struct unpacker *unpacker, size_t bytes);
 
+static inline size_t unpack_at_hand(const struct unpacker *unpacker)
+{
+    return (size_t)(unpacker->end - unpacker->at);
+}
+
 /* The next bytes in one piece, valid until the next call. NULL if fewer are left. */
 static inline const uint8_t *unpack_peek(struct unpacker *unpacker, size_t bytes)
 {
-    return (size_t)(unpacker->end - unpacker->at) >= bytes ? unpacker->at
-                                                           : unpack_join(unpacker, bytes);
+    return unpack_at_hand(unpacker) >= bytes ? unpacker->at : unpack_join(unpacker, bytes);
 }
