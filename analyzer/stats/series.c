@@ -4,10 +4,12 @@
 
 void series_coarsen(struct series *series)
 {
+    series->shift++;
+    if (!series->total)
+        return;
     for (size_t i = 0; i < SERIES_BINS / 2; i++)
         series->bins[i] = series->bins[2 * i] + series->bins[2 * i + 1];
     memset(&series->bins[SERIES_BINS / 2], 0, sizeof(series->bins) / 2);
-    series->shift++;
 }
 
 void series_spread(struct series *series, uint64_t from_ns, uint64_t last_ns, uint64_t amount)

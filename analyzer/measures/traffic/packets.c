@@ -72,7 +72,8 @@ static inline void count_condition(struct packets *packets, const struct record 
 static inline void count_request(struct packets *packets, struct request_stream *requester,
                                  uint32_t psn)
 {
-    packets->totals.retransmitted += psn_set_add(&requester->used, psn) > 0;
+    if (psn_set_add(&requester->used, psn))
+        packets->totals.retransmitted++;
 }
 
 /* Where both ends are ours, each frame has a sent record, and perhaps a received one too. */
@@ -92,29 +93,55 @@ static int packets_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
+/* Takes a frame's own record. */
+static inline void count_frame(struct packets *packets, const struct source_trial *trial,
+                               const struct record *record)
+{
+    struct request_stream *requesters = packets->requesters.rows;
+
+    packets->totals.by_opcode[record->opcode]++;
+    if (record->flow != FLOW_NONE && roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST))
+        count_request(packets, &requesters[record_channel(record)], record->psn);
+    else if (roce_is(record->opcode, ROCE_HAS_AETH))
+        count_reply(packets, trial, record);
+}
+
+static void count_bin(struct packets *packets, const struct record *bin)
+{
+    packets->totals.by_opcode[bin->opcode] += record_packets(bin);
+    if (roce_is(bin->opcode, ROCE_IS_RC | ROCE_IS_REQUEST) && bin_is(bin, BIN_REPEATED))
+        packets->totals.retransmitted += record_packets(bin);
+}
+
+static void take_any_record(struct packets *packets, const struct source_trial *trial,
+                            const struct record *record)
+{
+    bool twice =
+        packets->any_seen_twice && record->flow != FLOW_NONE && is_seen_twice(trial, record->flow);
+
+    if (!record_holds_frames(record))
+        return;
+    if (!twice || record_was_received(record))
+        count_condition(packets, record, record_packets(record));
+    if (twice && record_was_received(record))
+        return;
+    if (record->kind == RECORD_BIN)
+        count_bin(packets, record);
+    else
+        count_frame(packets, trial, record);
+}
+
 static inline int take_record(void *state, const struct source_trial *trial,
                               const struct record *record)
 {
     struct packets *packets = state;
-    struct request_stream *requesters = packets->requesters.rows;
-    bool known = record->flow != FLOW_NONE;
-    bool request = roce_is(record->opcode, ROCE_IS_RC | ROCE_IS_REQUEST);
-    bool twice = packets->any_seen_twice && known && is_seen_twice(trial, record->flow);
-    uint64_t frames = record_packets(record);
 
-    if (!record_holds_frames(record))
-        return 0;
-    if (!twice || record_was_received(record))
-        count_condition(packets, record, frames);
-    if (twice && record_was_received(record))
-        return 0;
-    packets->totals.by_opcode[record->opcode] += frames;
-    if (record->kind == RECORD_BIN)
-        packets->totals.retransmitted += request && bin_is(record, BIN_REPEATED) ? frames : 0;
-    else if (known && request)
-        count_request(packets, &requesters[record_channel(record)], record->psn);
-    else if (roce_is(record->opcode, ROCE_HAS_AETH))
-        count_reply(packets, trial, record);
+    if (record_on_wire(record) && !packets->any_seen_twice) {
+        count_condition(packets, record, 1);
+        count_frame(packets, trial, record);
+    } else {
+        take_any_record(packets, trial, record);
+    }
     return 0;
 }
 
@@ -140,8 +167,8 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
     return 0;
 }
 
-static int packets_records(void *state, const struct source_trial *trial,
-                           const struct record *records, size_t count)
+__attribute__((flatten)) static int packets_records(void *state, const struct source_trial *trial,
+                                                    const struct record *records, size_t count)
 {
     struct packets *packets = state;
 

@@ -38,11 +38,9 @@ static void add_bin(struct throughput *throughput, const struct source_trial *tr
 }
 
 static inline void add_frames(struct throughput *throughput, const struct source_trial *trial,
-                              const struct record *frame, uint64_t time_ns, uint64_t frames)
+                              struct direction_totals *direction, uint64_t time_ns, uint64_t frames,
+                              uint64_t bytes)
 {
-    struct direction_totals *direction = direction_of(throughput, frame);
-    uint64_t bytes = frames * frame->wire_bytes;
-
     series_add(&direction->bytes, time_ns, bytes);
     direction->frames += frames;
     direction->bytes_by_stop += time_ns <= trial->stop_ns ? bytes : 0;
@@ -53,7 +51,8 @@ static inline int take_record(void *state, const struct source_trial *trial,
                               const struct record *record)
 {
     if (record_on_wire(record) && record_is_data(record))
-        add_frames(state, trial, record, record->time_ns, 1);
+        add_frames(state, trial, direction_of(state, record), record->time_ns, 1,
+                   record->wire_bytes);
     else if (record->kind == RECORD_BIN && record_holds_frames(record))
         add_bin(state, trial, record);
     return 0;
@@ -70,14 +69,43 @@ static inline int take_record_run(void *state, const struct source_trial *trial,
         return 0;
     if (first->time_ns >> shift != latest_ns >> shift || latest_ns > trial->stop_ns)
         return RECORD_RUN_DECLINED;
-    add_frames(state, trial, first, latest_ns, record_run->count);
+    add_frames(state, trial, direction_of(state, first), latest_ns, record_run->count,
+               (uint64_t)record_run->count * first->wire_bytes);
     return 0;
+}
+
+/*
+ * Takes a capture's records as far as they share the first one's bin, and returns their end. They
+ * have no record runs, but their times never fall, and none is later than the stop.
+ */
+static const struct record *take_captured(struct throughput *throughput,
+                                          const struct source_trial *trial,
+                                          const struct record *record, const struct record *end)
+{
+    uint64_t until_ns = record->time_ns | ((UINT64_C(1) << throughput->received.bytes.shift) - 1);
+    uint64_t frames = 0, bytes = 0, latest_ns = 0;
+
+    /* ACKs come at random among the data, so there is no branch on them. */
+    for (; record < end && record->time_ns <= until_ns; record++) {
+        uint64_t data = record->kind == RECORD_RECEIVED && record_is_data(record);
+
+        frames += data;
+        bytes += data * record->wire_bytes;
+        latest_ns = max_u64(latest_ns, data * record->time_ns);
+    }
+    if (frames)
+        add_frames(throughput, trial, &throughput->received, latest_ns, frames, bytes);
+    return record;
 }
 
 static int throughput_records(void *state, const struct source_trial *trial,
                               const struct record *records, size_t count)
 {
-    return record_runs_walk(state, trial, records, count, take_record, take_record_run);
+    if (!(trial->evidence & EVIDENCE_CAPTURE))
+        return record_runs_walk(state, trial, records, count, take_record, take_record_run);
+    for (const struct record *end = records + count; records < end;)
+        records = take_captured(state, trial, records, end);
+    return 0;
 }
 
 static double requested_bytes(const struct plan *plan, uint64_t until_ns)
