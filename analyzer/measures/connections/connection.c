@@ -169,8 +169,8 @@ static void follow_msn(struct connection *c, const struct record *ack)
     c->ack_msn = ack->aux;
 }
 
-static bool see_response(struct connection *c, const struct source_trial *trial,
-                         const struct record *reply)
+bool follow_response(struct connection *c, const struct source_trial *trial,
+                     const struct record *reply)
 {
     int64_t position = psn_set_position(&c->used, reply->psn);
     bool ack = roce_syndrome_is_ack(reply->syndrome);
@@ -194,18 +194,6 @@ static bool see_response(struct connection *c, const struct source_trial *trial,
         return !c->fatal_syndrome && see_nak(c, trial, reply, position);
     take_round_trip(c, reply, position);
     acknowledge(c, trial, reply, position);
-    return false;
-}
-
-bool connection_see(struct connection *c, const struct source_trial *trial,
-                    const struct record *record)
-{
-    connection_count_frame(c, record);
-    if (roce_is(record->opcode, ROCE_IS_REQUEST))
-        follow_request(c, trial, record);
-    /* The requester drops a damaged response, whatever it seems to say. */
-    else if (roce_is(record->opcode, ROCE_IS_RESPONSE) && !(record->flags & RECORD_ICRC_BAD))
-        return see_response(c, trial, record);
     return false;
 }
 

@@ -103,15 +103,22 @@ struct connection {
     uint16_t largest_packet_bytes;
     uint8_t rnr_code, fatal_syndrome;
     bool reliable, ect, reads, damaged;
-    bool restarted;    /* a new QP took its number, and PSNs near its own */
-    bool hold_unknown; /* it met a pause that pauses.h had no room to follow */
-    bool marked_later; /* its marks are those that a second tap saw */
-    bool asks;         /* some request asked for an answer */
-    bool young;        /* its first message is in the capture, as its responder's count shows */
-    bool mid_message;  /* after the request at `top` */
+    bool restarted;     /* a new QP took its number, and PSNs near its own */
+    bool hold_unknown;  /* it met a pause that pauses.h had no room to follow */
+    bool marked_later;  /* its marks are those that a second tap saw */
+    bool asks;          /* some request asked for an answer */
+    bool young;         /* its first message is in the capture, as its responder's count shows */
+    bool reaction_idle; /* until a CNP or a break, reaction.h needs none of its packets */
+    bool mid_message;   /* after the request at `top` */
     uint8_t top_opcode;
     uint32_t damaged_psn; /* of the latest data with a wrong ICRC, while `damaged` */
 
+    /* By steady.h. A shape of 0 is none. */
+    struct {
+        uint64_t middle;     /* the shape of the latest plain middle packet */
+        uint64_t expected;   /* the same, while the next such packet may take the short cut */
+        int64_t first_large; /* such packets leave `first_large` alone if it is at most this */
+    } steady;
     struct psn_set used; /* by requests and READ responses */
     int64_t start;
     int64_t top, last;   /* of the requests: the highest, and the latest in sequence */
@@ -207,12 +214,7 @@ struct connection {
     const char *harm_text;
 };
 
-/* connection.c follows the PSNs. It takes each of the flow's records, and returns whether that one
- * told of a loss, at `nak.position`. */
-bool connection_see(struct connection *c, const struct source_trial *trial,
-                    const struct record *record);
-
-/* Settles what was left open at the capture's end. */
+/* connection.c settles what was left open at the capture's end. */
 void connection_end(struct connection *c, const struct source_trial *trial);
 
 /* conduct.c notes what the ends did, for connection.c. */
@@ -279,12 +281,6 @@ static inline void connection_note_harm(struct connection *c, double share, cons
     c->harm = fmin(share, 1);
     c->harm_text = text;
 }
-
-/* counts.c counts every frame, each request with a new PSN, and each response's syndrome. */
-void connection_count_frame(struct connection *c, const struct record *record);
-void connection_count_message(struct connection *c, const struct source_trial *trial,
-                              const struct record *record);
-void connection_count_refusal(struct connection *c, const struct record *reply);
 
 /* The MTU, from a packet that did not end its message; 0 if there was none. */
 uint32_t packet_mtu_bytes(uint16_t full_packet_bytes);

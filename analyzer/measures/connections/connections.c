@@ -4,65 +4,6 @@
 #define TIMEOUT_WIDEST 0.25
 #define QUEUED_WAIT_MIN_NS (20 * NS_PER_MS)
 
-/* A run's own measures read its senders' reactions, so only a capture's are followed here. */
-static void see_payload(struct connections *all, struct connection *c,
-                        const struct source_trial *trial, const struct record *record)
-{
-    bool reverse = record->flags & RECORD_REVERSE, broken = c->pace.broken || !c->pace.host;
-    const struct trace_flow *flow = &trial->flows[record->flow];
-
-    all->pauses.data_frames++;
-    if (pace_see(&c->pace, &all->hosts[reverse][reverse ? flow->receiver : flow->sender], record,
-                 trial->resolution_ns) &&
-        record->flow < REACTIONS_MAX && !trial->plan)
-        reaction_see_data(&all->readings, c, trial, broken);
-}
-
-static void see_frame(struct connections *all, const struct source_trial *trial,
-                      const struct record *record)
-{
-    struct connection *c = &all->rows[record->flow];
-
-    if (pauses_touch(&all->pauses, c))
-        pauses_see_frame(&all->pauses, c, trial, record);
-    if (connection_see(c, trial, record)) {
-        pauses_see_loss(&all->pauses, c, c->nak.position);
-        series_add(&all->chart.losses, record->time_ns, 1);
-    }
-    if (record_is_ce(record)) {
-        c->marked_later = trial->notes->flows[record->flow].marked_later;
-        series_add(&all->chart.marks, record->time_ns, 1);
-    }
-    if (record_is_data(record)) {
-        rate_chart_see_data(&all->chart, record);
-        if (roce_is(record->opcode, ROCE_HAS_PAYLOAD))
-            see_payload(all, c, trial, record);
-    } else if (record->opcode == ROCE_CNP && !(record->flags & RECORD_ICRC_BAD) && !trial->plan &&
-               c->pace.reverse != (record->flags & RECORD_REVERSE)) {
-        series_add(&all->chart.cnps, record->time_ns, 1);
-        cnp_train_see(c, trial, record->time_ns);
-        reaction_see_cnp(&all->readings, c, trial, record->time_ns);
-    }
-}
-
-int connections_records(void *state, const struct source_trial *trial, const struct record *records,
-                        size_t count)
-{
-    struct connections *all = state;
-
-    all->flow_count = trial->flow_count;
-    for (const struct record *record = records; record < records + count; record++) {
-        if (record->flow != FLOW_NONE) {
-            see_frame(all, trial, record);
-        } else if (record->kind == RECORD_PAUSE) {
-            rate_chart_see_hold(&all->chart, &all->pauses.of[record->port][record->opcode],
-                                record->time_ns);
-            pauses_see(&all->pauses, trial, record);
-        }
-    }
-    return 0;
-}
-
 /* Pauses and CNPs hold a resend back, and a queue before the capture point delays packets
  * unequally. */
 static bool is_blurred(const struct connection *c)

@@ -17,9 +17,11 @@ struct connections {
     struct readings readings;
 };
 
-/* connections.c. The trial needs `notes`, and all its records are frames and pauses. */
+/* frames.c. The trial needs `notes`, and all its records are frames and pauses. */
 int connections_records(void *state, const struct source_trial *trial, const struct record *records,
                         size_t count);
+
+/* connections.c */
 void connections_close(void *state);
 
 /* judge.c ends each connection, and then writes the findings. The most harmed heads the list. */

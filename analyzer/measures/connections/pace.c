@@ -1,14 +1,8 @@
-#include "analyzer/measures/connections/pace.h"
-
-#include "common/roce/psn.h"
+#include "analyzer/measures/connections/pace_see.h"
 
 #define RATE_ERROR 0.03
-#define HOST_WINDOW_PACKETS 64U
-#define WINDOW_GAPS 16U
 #define WINDOW_TICKS 64U
-#define STEP_PSNS_MAX 64
 #define SLUMP_SHARE 0.25
-#define SILENCE_MIN_NS (10 * NS_PER_MS)
 
 const double ethernet_bps[ETHERNET_RATES] = { 1e9,   10e9,  25e9,  40e9, 50e9,
                                               100e9, 200e9, 400e9, 800e9 };
@@ -22,7 +16,7 @@ size_t ethernet_carrying(double rate_bps)
     return rate;
 }
 
-static void close_host_window(struct host_pace *host, uint64_t time_ns, uint64_t resolution_ns)
+void pace_close_host_window(struct host_pace *host, uint64_t time_ns, uint64_t resolution_ns)
 {
     struct stretch window = { 0, time_ns - host->window_ns, host->bytes - host->window_bytes };
 
@@ -34,8 +28,7 @@ static void close_host_window(struct host_pace *host, uint64_t time_ns, uint64_t
     host->window_bytes = host->bytes;
 }
 
-__attribute__((noinline)) static void close_window(struct pace *pace, uint64_t time_ns,
-                                                   uint64_t resolution_ns)
+void pace_close_window(struct pace *pace, uint64_t time_ns, uint64_t resolution_ns)
 {
     struct stretch now = { pace->messages.gaps, pace->messages.time_ns, pace->shared_bytes };
     struct stretch window = stretch_since(now, pace->window);
@@ -61,63 +54,4 @@ __attribute__((noinline)) static void close_window(struct pace *pace, uint64_t t
     pace->window = now;
     pace->window_ns = time_ns;
     pace->window_bps = rate_bps;
-}
-
-static void add_gap(struct stretch *stretch, uint64_t time_ns, uint64_t bytes)
-{
-    stretch->gaps++;
-    stretch->time_ns += time_ns;
-    stretch->bytes += bytes;
-}
-
-static void take_gap(struct pace *pace, const struct record *record, uint64_t bytes,
-                     uint64_t resolution_ns)
-{
-    uint64_t gap_ns = record->time_ns - pace->time_ns;
-
-    add_gap(&pace->flowing, gap_ns, bytes);
-    if (!pace->inside || roce_is(record->opcode, ROCE_IS_FIRST))
-        return;
-    /* One long silence is an event. Two in a row are a rate. */
-    pace->silences = gap_ns < SILENCE_MIN_NS ? 0 : pace->silences + 1;
-    if (pace->silences == 1)
-        return;
-    add_gap(&pace->messages, gap_ns, bytes);
-    pace->shared_bytes += pace->host->bytes - pace->host_bytes + bytes - record->wire_bytes;
-    if (pace->messages.gaps - pace->window.gaps >= WINDOW_GAPS)
-        close_window(pace, record->time_ns, resolution_ns);
-}
-
-bool pace_see(struct pace *pace, struct host_pace *host, const struct record *record,
-              uint64_t resolution_ns)
-{
-    int32_t step = psn_diff(record->psn, pace->psn);
-
-    host->bytes += record->wire_bytes;
-    if (++host->packets % HOST_WINDOW_PACKETS == 1)
-        close_host_window(host, record->time_ns, resolution_ns);
-    if (host != pace->host) {
-        if ((pace->other_bytes += record->wire_bytes) <= 2 * pace->bytes)
-            return false;
-        *pace = (struct pace){ .host = host,
-                               .reverse = record->flags & RECORD_REVERSE,
-                               .broken = true,
-                               .window_ns = record->time_ns };
-        step = 1;
-    }
-    if (step <= 0)
-        return false;
-    if (step > STEP_PSNS_MAX) {
-        pace->broken = true;
-        step = 1;
-    }
-    if (!pace->broken)
-        take_gap(pace, record, (uint64_t)step * record->wire_bytes, resolution_ns);
-    pace->bytes += (uint64_t)step * record->wire_bytes;
-    pace->psn = record->psn;
-    pace->time_ns = record->time_ns;
-    pace->host_bytes = host->bytes;
-    pace->inside = !roce_is(record->opcode, ROCE_IS_LAST);
-    pace->broken = false;
-    return true;
 }

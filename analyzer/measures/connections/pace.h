@@ -78,10 +78,6 @@ struct cnp_train {
     bool notified, interrupted, marked, proved;
 };
 
-/* Takes a packet with payload. Returns whether it was a new one of the measured direction. */
-bool pace_see(struct pace *pace, struct host_pace *host, const struct record *record,
-              uint64_t resolution_ns);
-
 /* The rate of its sender's link while the connection was inside a message. */
 static inline double pace_shared_bps(const struct pace *pace)
 {

@@ -1,6 +1,7 @@
 /* The rate of the most harmed connections over time, with the pauses, losses and marks of all. */
 #pragma once
 
+#include "analyzer/base/opaque.h"
 #include "analyzer/measures/connections/pauses.h"
 
 #define FLOWS_WITH_SERIES 1024U
@@ -16,7 +17,13 @@ struct rate_chart {
 static inline void rate_chart_see_data(struct rate_chart *chart, const struct record *record)
 {
     if (record->flow < FLOWS_WITH_SERIES)
-        series_add(&chart->bytes[record->flow], record->time_ns, record->wire_bytes);
+        series_add(opaque(&chart->bytes[record->flow]), record->time_ns, record->wire_bytes);
+}
+
+/* Takes any frame. Marks come at random, so a branch on them would cost more than adding zeros. */
+static inline void rate_chart_see_mark(struct rate_chart *chart, const struct record *record)
+{
+    series_add(&chart->marks, record->time_ns, record_is_ce(record));
 }
 
 /* Takes the time for which a class was held since its latest pause frame, before the next one. */

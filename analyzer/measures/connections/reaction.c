@@ -49,12 +49,16 @@ struct reaction {
     struct episode episode;
     double next_ns; /* no departure is kept before this */
     bool notified, open;
-    struct sent_packet latest;
     struct stairs stairs;
     struct held_rate held;
     struct crowd crowd;
     struct sent_packet departures[DEPARTURES_MAX];
 };
+
+static struct sent_packet latest_departure(const struct connection *c)
+{
+    return (struct sent_packet){ (double)c->pace.time_ns, 8 * (double)c->pace.bytes };
+}
 
 static void end_stairs(struct readings *readings, struct connection *c, double resolution_ns)
 {
@@ -143,9 +147,9 @@ static void watch_crowd(struct connection *c, struct sent_packet departure, doub
 }
 
 void reaction_see_data(struct readings *readings, struct connection *c,
-                       const struct source_trial *trial, bool broken)
+                       const struct source_trial *trial, uint64_t before_ns, bool broken)
 {
-    struct sent_packet departure = { (double)c->pace.time_ns, 8 * (double)c->pace.bytes };
+    struct sent_packet departure = latest_departure(c);
     struct reaction *reaction = c->reaction;
 
     if (!reaction) {
@@ -162,15 +166,16 @@ void reaction_see_data(struct readings *readings, struct connection *c,
         reaction->held.from = departure;
     } else if (reaction->notified &&
                departure.time_ns < reaction->episode.cnp_ns + STAIRS_WATCH_NS) {
-        climb_stairs(readings, c, reaction->latest.time_ns,
-                     departure.time_ns - reaction->latest.time_ns, (double)trial->resolution_ns);
+        climb_stairs(readings, c, (double)before_ns, departure.time_ns - (double)before_ns,
+                     (double)trial->resolution_ns);
+    } else {
+        c->reaction_idle = !reaction->open;
     }
     if (reaction->open && departure.time_ns >= reaction->next_ns) {
         keep(reaction, departure);
         if (reaction->notified && !reaction->episode.crowded_ns)
             watch_crowd(c, departure, (double)trial->resolution_ns);
     }
-    reaction->latest = departure;
 }
 
 /* A window keeps a rate only while the round trip stays as it is. A floor keeps it regardless. */
@@ -197,12 +202,13 @@ static void follow_hold(struct readings *readings, struct connection *c,
 {
     struct reaction *reaction = c->reaction;
     struct held_rate *held = &reaction->held;
-    double span_ns = reaction->latest.time_ns - held->from.time_ns, rate_bps;
+    struct sent_packet latest = latest_departure(c);
+    double span_ns = latest.time_ns - held->from.time_ns, rate_bps;
 
     if (++held->cnps < BLOCK_CNPS || c->pace.flowing.gaps - held->from_gaps < BLOCK_PACKETS ||
         span_ns < BLOCK_TICKS * (double)trial->resolution_ns)
         return;
-    rate_bps = departures_bps(held->from, reaction->latest);
+    rate_bps = departures_bps(held->from, latest);
     /* QPs that fill their link between them keep their shares of it. */
     if (8e9 * (double)(c->pace.host_bytes - held->host_bytes) / span_ns >
         BUSY_SHARE * pace_top_bps(&c->pace))
@@ -218,7 +224,7 @@ static void follow_hold(struct readings *readings, struct connection *c,
         held->most_round_trip_ns = 0;
     }
     held->blocks++;
-    held->from = reaction->latest;
+    held->from = latest;
     held->from_gaps = c->pace.flowing.gaps;
     if (span_ns < HELD_LONG_GAP_NS * held->cnps)
         read_long_hold(readings, c, rate_bps);
@@ -243,10 +249,11 @@ void reaction_see_cnp(struct readings *readings, struct connection *c,
     episode->crowded_ns = 0;
     episode->held_bps = reaction->held.blocks > 1 ? reaction->held.rate_bps : 0;
     reaction->notified = true;
+    c->reaction_idle = false;
     reaction->open = readings->departures_read <= DEPARTURES_READ_MAX;
     reaction->next_ns = 0;
     if (!episode->first) {
-        reaction->departures[0] = reaction->latest;
+        reaction->departures[0] = latest_departure(c);
         episode->count = 1;
     }
 }

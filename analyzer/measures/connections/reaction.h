@@ -43,9 +43,12 @@ struct episode {
     double crowded_ns; /* from when it first filled the link with its NIC's other QPs; or 0 */
 };
 
-/* reaction.c takes each new packet of a connection's data, and each CNP to its sender. */
+/*
+ * reaction.c takes each CNP to a connection's sender, and each new packet of its data once its pace
+ * has. `before_ns` is the time of the packet before.
+ */
 void reaction_see_data(struct readings *readings, struct connection *c,
-                       const struct source_trial *trial, bool broken);
+                       const struct source_trial *trial, uint64_t before_ns, bool broken);
 void reaction_see_cnp(struct readings *readings, struct connection *c,
                       const struct source_trial *trial, uint64_t time_ns);
 void reaction_end(struct readings *readings, struct connection *c,

@@ -206,7 +206,7 @@ static int64_t reach(const struct connection *c, uint32_t guess_bytes)
                                 connection_mtu_bytes(c) ? connection_mtu_bytes(c) : guess_bytes);
 }
 
-static void note_silence(struct connection *c, const struct record *record, int64_t position)
+void note_silence(struct connection *c, const struct record *record, int64_t position)
 {
     c->silence.count++;
     if (record->time_ns - c->request_ns <= c->silence.until_ns - c->silence.from_ns)
@@ -220,38 +220,11 @@ static void note_silence(struct connection *c, const struct record *record, int6
 static void step_on(struct connection *c, const struct source_trial *trial,
                     const struct record *record, int64_t position)
 {
-    bool read = record->opcode == ROCE_READ_REQUEST;
-    bool asks = read || record->flags & RECORD_ACK_REQ;
-
     if (position > c->top + 1 && position > reach(c, MTU_MIN_BYTES) + 1) {
         c->counts.gaps++;
         c->jump = (struct psn_hole){ c->top + 1, position - 1 };
     }
-    if (record->time_ns - c->request_ns >= OUTAGE_NS && c->mid_message)
-        note_silence(c, record, position);
-    if (c->acknowledged >= (asks ? c->asked : c->top))
-        c->timer_ns = record->time_ns;
-    if (asks) {
-        c->asked = position;
-        c->asks = true;
-        c->open_asks++;
-    }
-    if (record->wire_bytes > ETHERNET_WIRE_BYTES_MAX && position < c->first_large)
-        c->first_large = position;
-    c->top = c->last = position;
-    c->top_opcode = record->opcode;
-    c->mid_message = !read && !roce_is(record->opcode, ROCE_IS_LAST);
-    c->read_bytes = read ? record->aux : 0;
-    c->reads |= read;
-    if (c->due.cue)
-        c->nak.late_packets += record->time_ns - c->due.time_ns > conduct_patience_ns(c);
-    /* Some responders answer without being asked. */
-    if (!c->timed.open && (asks || !c->asks)) {
-        c->timed.position = position;
-        c->timed.time_ns = record->time_ns;
-        c->timed.open = true;
-    }
-    connection_count_message(c, trial, record);
+    step_to(c, trial, record, position);
 }
 
 static void follow_resend(struct connection *c, int64_t position, bool repeated)
@@ -290,8 +263,8 @@ static bool rereads(const struct connection *c, const struct record *record, int
                c->read_bytes;
 }
 
-void follow_request(struct connection *c, const struct source_trial *trial,
-                    const struct record *record)
+void follow_any_request(struct connection *c, const struct source_trial *trial,
+                        const struct record *record)
 {
     bool first = !c->used.started;
     bool repeated = psn_set_add(&c->used, record->psn);

@@ -1,0 +1,248 @@
+/* The short cuts through a capture's records leave what the plain way leaves. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "analyzer/base/huge_pages.h"
+#include "analyzer/measures/connections/connections.h"
+#include "analyzer/measures/connections/steady.h"
+
+#define RECORDS 8000U
+#define FLOWS 4U
+#define ROUNDS 200U
+
+extern const struct measure measure_throughput;
+
+static struct record records[RECORDS];
+static struct flow_notes flow_notes[FLOWS];
+static const struct trace_flow flows[FLOWS] = { [2].sender = 1, [3].sender = 1 };
+static const struct capture_notes notes = { .flows = flow_notes };
+static const struct source_trial trial = { .evidence = EVIDENCE_FRAMES | EVIDENCE_CAPTURE,
+                                           .flows = flows,
+                                           .flow_count = FLOWS,
+                                           .resolution_ns = 1,
+                                           .stop_ns = TIME_NEVER,
+                                           .notes = &notes };
+static unsigned seed;
+
+struct made_sender {
+    uint32_t psn, left; /* of the message */
+    uint16_t wire_bytes;
+    enum roce_verb verb;
+    unsigned reads; /* in ten messages */
+    bool asks;
+};
+
+static unsigned pick(unsigned choices)
+{
+    return (unsigned)rand_r(&seed) % choices;
+}
+
+static void make_data(struct made_sender *sender, struct record *record)
+{
+    bool first = !sender->left;
+
+    if (first) {
+        sender->left = 1 + pick(40);
+        sender->verb = pick(10) >= sender->reads ? pick(2) : ROCE_VERB_READ;
+    }
+    record->psn = sender->psn = psn_add(sender->psn, 1);
+    record->opcode = roce_data_opcode(sender->verb, first, !--sender->left);
+    record->wire_bytes = sender->wire_bytes;
+    if (sender->verb != ROCE_VERB_READ)
+        record->flags |= !sender->left && sender->asks ? RECORD_ACK_REQ : 0;
+    else if (first)
+        *record = (struct record){
+            record->time_ns, sender->left * 1024ULL + 1024, record->flow, record->psn, 98,
+            RECORD_RECEIVED, .opcode = ROCE_READ_REQUEST
+        };
+    else
+        record->flags |= RECORD_REVERSE;
+}
+
+static void make_reply(const struct made_sender *sender, struct record *record, uint8_t opcode,
+                       uint8_t syndrome)
+{
+    record->psn = psn_add(sender->psn, -(uint64_t)pick(4));
+    record->opcode = opcode;
+    record->syndrome = syndrome;
+    record->wire_bytes = 86;
+    record->flags |= RECORD_REVERSE;
+}
+
+static void make_trouble(struct made_sender *sender, struct record *record)
+{
+    static const uint8_t odd_flags[] = { RECORD_ICRC_BAD, RECORD_RETIMED, RECORD_ACK_REQ };
+    unsigned kind = pick(12);
+
+    if (kind == 0) {
+        *record = (struct record){ record->time_ns, pick(200), FLOW_NONE, .kind = RECORD_PAUSE };
+        return;
+    }
+    if (kind == 1) {
+        make_reply(sender, record, ROCE_ACK,
+                   pick(4) ? ROCE_SYNDROME_NAK_SEQUENCE : ROCE_SYNDROME_RNR);
+        return;
+    }
+    sender->psn += kind == 2 ? pick(100) : kind == 3 ? -pick(10) : 0;
+    if (kind == 4)
+        sender->wire_bytes = (uint16_t)(82 + (512U << pick(4)));
+    make_data(sender, record);
+    record->time_ns += kind == 5 ? pick(30) * NS_PER_MS : 0;
+    record->flags |= kind == 6 ? odd_flags[pick(ARRAY_SIZE(odd_flags))] : 0;
+    record->tos = kind == 7 ? (uint8_t)pick(256) : record->tos;
+    record->opcode = kind == 8 && !(record->flags & RECORD_REVERSE) ? (uint8_t)pick(ROCE_READ_FIRST)
+                                                                    : record->opcode;
+    /* A stray from before or ahead, in place of its packet or beside it. */
+    record->psn = kind > 8 ? psn_add(record->psn, pick(8) - UINT64_C(4)) : record->psn;
+    record->flags |= kind == 9 ? RECORD_ICRC_BAD : 0;
+    sender->psn -= kind == 10;
+}
+
+static void make_records(unsigned round)
+{
+    struct made_sender senders[FLOWS];
+    uint64_t time_ns = 0;
+
+    seed = round;
+    for (unsigned i = 0; i < FLOWS; i++) {
+        senders[i] = (struct made_sender){ PSN_MASK - 500, .wire_bytes = 1106, .reads = pick(3) * i,
+                                           .asks = i };
+        flow_notes[i] = (struct flow_notes){ .framing_bytes = 82, .marked_later = i == 1 };
+    }
+    for (struct record *record = records; record < records + RECORDS; time_ns = record++->time_ns) {
+        *record =
+            (struct record){ time_ns + 80 + pick(20), .flow = pick(FLOWS), .kind = RECORD_RECEIVED,
+                             .tos = pick(500) ? (uint8_t)(round % 3) : ROCE_CE,
+                             .flags = round % 2 ? RECORD_ICRC_GOOD : 0 };
+        if (!pick(8U << round % 8))
+            make_trouble(&senders[record->flow], record);
+        else if (!pick(20))
+            make_reply(&senders[record->flow], record, pick(200) ? ROCE_ACK : ROCE_CNP, 0);
+        else
+            make_data(&senders[record->flow], record);
+    }
+}
+
+/* Without what only steers the short cuts, and without addresses. */
+static struct connection comparable(const struct connection *c)
+{
+    struct connection copy;
+
+    memcpy(&copy, c, sizeof(copy));
+    memset(&copy.steady, 0, sizeof(copy.steady));
+    copy.reaction_idle = false;
+    copy.used.holes = NULL;
+    copy.holds = NULL;
+    copy.reaction = NULL;
+    copy.pace.host = NULL;
+    return copy;
+}
+
+static void assert_same_connection(const struct connection *a, const struct connection *b)
+{
+    struct connection first = comparable(a), second = comparable(b);
+
+    assert_memory_equal(&first, &second, sizeof(first));
+}
+
+/* Returns how many records took the short cut. */
+static size_t follow_both_ways(struct connections *plain, struct connections *quick)
+{
+    size_t steady = 0;
+
+    for (const struct record *record = records; record < records + RECORDS; record++) {
+        size_t flow = record->flow % FLOWS;
+
+        steady += steady_expects(&quick->rows[flow], record);
+        plain->rows[flow].steady.expected = 0;
+        plain->rows[flow].reaction_idle = false;
+        connections_records(plain, &trial, record, 1);
+        connections_records(quick, &trial, record, 1);
+        assert_same_connection(&plain->rows[flow], &quick->rows[flow]);
+    }
+    return steady;
+}
+
+static void steady_packets_change_nothing_else(void **state)
+{
+    size_t steady = 0;
+
+    (void)state;
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        /* A sanitizer would take seconds to mark this much on the heap. */
+        struct connections *plain = huge_pages_alloc(sizeof(*plain), 0);
+        struct connections *quick = huge_pages_alloc(sizeof(*quick), 0);
+
+        make_records(round);
+        steady += follow_both_ways(plain, quick);
+        assert_memory_equal(plain->chart.bytes, quick->chart.bytes, FLOWS * sizeof(struct series));
+        assert_memory_equal(&plain->chart.marks, &quick->chart.marks, sizeof(struct series));
+        for (size_t i = 0; i < 2; i++)
+            assert_memory_equal(&plain->hosts[0][i], &quick->hosts[0][i],
+                                offsetof(struct host_pace, holds));
+        assert_int_equal(plain->pauses.data_frames, quick->pauses.data_frames);
+        assert_int_equal(plain->readings.departures_read, quick->readings.departures_read);
+        assert_int_equal(plain->readings.count, quick->readings.count);
+        connections_close(plain);
+        connections_close(quick);
+        huge_pages_free(plain, sizeof(*plain));
+        huge_pages_free(quick, sizeof(*quick));
+        trial_memory_release();
+    }
+    assert_true(steady > ROUNDS * RECORDS / 4);
+}
+
+static void the_next_request_is_followed_as_any(void **state)
+{
+    (void)state;
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        struct connection plain = { 0 }, quick = { 0 };
+
+        make_records(round);
+        for (const struct record *record = records; record < records + RECORDS; record++) {
+            if (record->flow != round % FLOWS)
+                continue;
+            connection_see(&quick, &trial, record);
+            if (roce_is(record->opcode, ROCE_IS_REQUEST)) {
+                connection_count_frame(&plain, record);
+                follow_any_request(&plain, &trial, record);
+            } else {
+                connection_see(&plain, &trial, record);
+            }
+            assert_same_connection(&plain, &quick);
+        }
+        psn_set_free(&plain.used);
+        psn_set_free(&quick.used);
+    }
+}
+
+static void throughput_takes_a_bin_as_its_records(void **state)
+{
+    const struct measure *measure = &measure_throughput;
+    g_autofree void *plain = g_malloc0(measure->state_bytes);
+    g_autofree void *quick = g_malloc0(measure->state_bytes);
+    struct source_trial of_trace = trial;
+
+    (void)state;
+    of_trace.evidence = EVIDENCE_FRAMES;
+    make_records(ROUNDS);
+    for (const struct record *batch = records; batch < records + RECORDS; batch += 100) {
+        measure->records(plain, &of_trace, batch, 100);
+        measure->records(quick, &trial, batch, 100);
+        assert_memory_equal(plain, quick, measure->state_bytes);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(steady_packets_change_nothing_else),
+        cmocka_unit_test(the_next_request_is_followed_as_any),
+        cmocka_unit_test(throughput_takes_a_bin_as_its_records),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
