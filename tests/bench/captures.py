@@ -5,12 +5,12 @@ import struct
 import subprocess
 import tempfile
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Dict, Iterator
 
 import pcaps
-from harness import BIN
+from harness import BIN, TOOLS
 from row import Row, program_seconds
 
 FRAMES = 1_000_000
@@ -91,6 +91,10 @@ class Capture:
         """Frames for each CPU second of the whole analysis."""
         return FRAMES / program_seconds([BIN / "anytest", "analyze", self.path, "--json"])
 
+    def floor(self, work: str) -> float:
+        """The same of a program that only reads its `frames`, or only makes their `records`."""
+        return FRAMES / program_seconds([TOOLS / "analyzer_floor", work, self.path])
+
     def tshark(self) -> float:
         """The same of tshark."""
         fields = (word for field in FIELDS for word in ("-e", field))
@@ -109,8 +113,11 @@ class Capture:
 
 def rows(stack: ExitStack) -> Dict[str, Row]:
     cut, whole = Capture(stack, 128), Capture(stack, 65535)
+    tshark = lru_cache(maxsize=1)(cut.tshark)  # three rows share its one long run
     return {
-        "pcap": Row(cut.ours, cut.tshark, "tshark -T fields", goal=200, baseline_samples=1),
+        "pcap": Row(cut.ours, tshark, "tshark -T fields", goal=200, baseline_samples=1),
+        "pcap_floor": Row(partial(cut.floor, "frames"), tshark, "tshark -T fields"),
+        "pcap_records": Row(partial(cut.floor, "records"), tshark, "tshark -T fields"),
         "pcap_whole": Row(whole.ours, whole.tshark, "tshark -T fields", goal=50,
                           baseline_samples=1),
         "pcap_memory": Row(partial(cut.peak_bytes, 1), partial(cut.peak_bytes, 0.25),
