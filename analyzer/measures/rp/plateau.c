@@ -11,6 +11,7 @@
 #define ROUNDING_SHARE 0.01 /* of that cost: more than rounding moves a residue */
 #define SPANS_MAX 65U       /* halves put aside in a search: one for each bit of an index */
 #define MILESTONES_MAX 4096U
+#define STRIDE_MIN 8U
 #define LONG_STRIDES 64U
 /* In a row within both, doubles round a residue by far less than 1 ns squared. */
 #define ROW_PACKETS_MAX 256U
@@ -84,7 +85,7 @@ static struct sums sums_plus(struct sums sums, const struct timeline *timeline, 
 
 static void set_milestones(struct segments *segments, size_t end)
 {
-    size_t stride = segments->stride = end / MILESTONES_MAX + 1;
+    size_t stride = segments->stride = max_u64(end / MILESTONES_MAX + 1, STRIDE_MIN);
     struct sums *milestones = segments->milestones = g_new0(struct sums, end / stride + 1);
 
     for (size_t i = 0; i < end / stride; i++)
