@@ -27,13 +27,31 @@ def test_a_cap_on_all_cnps_does_not_blur_their_interval(tmp_path, seed):
                 if score.fault]
 
 
+def fingerprint_capped(folder, cap, sets, testbed="model"):
+    """The result for a receiver with an interval of 2 us and that cap on all CNPs."""
+    sets = sets | {"model.np.cnp_capacity": cap, "model.np.cnp_interval": "2us"}
+    anytest("fingerprint", "--role", "np", "--testbed", testbed, *set_flags(sets), "-o", folder)
+    return json.loads((folder / "result.json").read_text())
+
+
 def test_cnps_that_come_after_their_train_give_the_right_interval(tmp_path):
-    sets = {"model.np.cnp_capacity": 60000, "model.np.cnp_interval": "2us"}
-    anytest("fingerprint", "--role", "np", "--testbed", "lossless-400g", *set_flags(sets),
-            "-o", tmp_path / "run")
-    result = json.loads((tmp_path / "run" / "result.json").read_text())
+    result = fingerprint_capped(tmp_path / "run", 60000, {}, "lossless-400g")
     interval = result["measured"]["np.cnp_interval"]
     assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
+
+
+def test_trains_of_marks_keep_within_the_limit_on_rate(tmp_path):
+    result = fingerprint_capped(tmp_path / "run", 60000,
+                                {"limits.rate": "25Gbps", "model.noise": "1us"})
+    interval = result["measured"]["np.cnp_interval"]
+    assert "cannot run" not in json.dumps(result)
+    assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
+
+
+def test_with_no_time_for_trains_of_marks_smaller_packets_narrow_the_interval(tmp_path):
+    result = fingerprint_capped(tmp_path / "run", 20000, {"limits.duration": "1ms"})
+    interval = result["measured"]["np.cnp_interval"]
+    assert 1960 < interval["low"] <= 2000 <= interval["high"] < 2040
 
 
 def test_no_trace_holds_anything_of_the_model(tmp_path):

@@ -14,6 +14,7 @@
 #define CAPPED_GAP 1.1 /* times the interval: a longer mean gap is a cap's */
 #define TRAIN_GAPS 6   /* a cap that shows at all lets so many through first */
 #define TRAINS 64
+#define TRAIN_THINNING_MAX 1.25 /* times the spacing of steady marks */
 
 /* How slow the receiver's CNPs are. */
 struct cnp_pace {
@@ -65,11 +66,24 @@ static const struct search_result *mark_steadily(struct search *search, uint32_t
     return search_run(search, "np: the gap between CNPs, with packets of %u bytes", payload_bytes);
 }
 
-/* A cap on all CNPs hides the interval after the first few, so it gets time to refill. */
-static void mark_in_trains(struct search *search, uint32_t payload_bytes, double interval_ns,
+/* limits.rate takes each packet of a sequence for a full one with the longest headers. */
+static double least_step_ns(const struct search *search, uint32_t payload_bytes)
+{
+    uint32_t bytes = (search->scale.mtu_bytes ?: payload_bytes) + ROCE_HEADERS_MAX;
+
+    return search->limit_bps < search->link_bps ? bytes * 8e9 / search->limit_bps : 0;
+}
+
+/*
+ * A cap on all CNPs hides the interval after the first few, so it gets time to refill. Returns
+ * false if the testbed's limits leave no room for that.
+ */
+static bool mark_in_trains(struct search *search, uint32_t payload_bytes, double interval_ns,
                            double capped_gap_ns)
 {
-    double spacing_ns = ceil(mark_spacing_ns(search, payload_bytes));
+    double steady_ns = mark_spacing_ns(search, payload_bytes);
+    double least_ns = least_step_ns(search, payload_bytes);
+    double spacing_ns = ceil(fmax(steady_ns, least_ns));
     double pause_ns = (TRAIN_GAPS + 2) * capped_gap_ns;
     double marks = ceil(TRAIN_GAPS * interval_ns / spacing_ns);
     double train_ns = pause_ns + marks * spacing_ns;
@@ -77,8 +91,8 @@ static void mark_in_trains(struct search *search, uint32_t payload_bytes, double
     struct step_conf steps[] = { { "", 0, -1, whole_ns(pause_ns), 1 },
                                  { "", 0, -1, whole_ns(spacing_ns), (uint32_t)marks } };
 
-    if (trains < 2)
-        return;
+    if (trains < 2 || least_ns > TRAIN_THINNING_MAX * steady_ns)
+        return false;
 
     struct scenario *scenario =
         search_open(search, "np/cnp-line-rate", ceil((trains + 1) * train_ns));
@@ -87,6 +101,7 @@ static void mark_in_trains(struct search *search, uint32_t payload_bytes, double
     SCENARIO_SET(scenario, step, steps, ARRAY_SIZE(steps));
     scenario->repeat = (uint32_t)trains;
     search_run(search, "np: the gap between CNPs, in trains too short for their cap");
+    return true;
 }
 
 /* Marks for ever longer until enough CNPs have come. */
@@ -115,9 +130,10 @@ static struct cnp_pace find_pace(struct search *search)
 
     if (search_width(result, NP_CNP_INTERVAL) <= width || !search_wants(search, NP_CNP_INTERVAL))
         return pace;
-    if (search_measured(result, NP_CNP_INTERVAL) && pace.gap_ns > CAPPED_GAP * interval_ns)
-        mark_in_trains(search, finer_bytes, interval_ns, pace.gap_ns);
-    else if (finer_bytes < payload_bytes)
+    if (search_measured(result, NP_CNP_INTERVAL) && pace.gap_ns > CAPPED_GAP * interval_ns &&
+        mark_in_trains(search, finer_bytes, interval_ns, pace.gap_ns))
+        return pace;
+    if (finer_bytes < payload_bytes)
         mark_steadily(search, finer_bytes, duration_ns);
     return pace;
 }
