@@ -148,12 +148,11 @@ static void assert_same_connection(const struct connection *a, const struct conn
     assert_memory_equal(&first, &second, sizeof(first));
 }
 
-/* Returns how many records took the short cut. */
-static size_t follow_both_ways(struct connections *plain, struct connections *quick)
+static size_t follow_both_ways(struct connections *plain, struct connections *quick, size_t count)
 {
     size_t steady = 0;
 
-    for (const struct record *record = records; record < records + RECORDS; record++) {
+    for (const struct record *record = records; record < records + count; record++) {
         size_t flow = record->flow % FLOWS;
 
         steady += steady_expects(&quick->rows[flow], record);
@@ -166,33 +165,86 @@ static size_t follow_both_ways(struct connections *plain, struct connections *qu
     return steady;
 }
 
+/* Returns how many of the first `count` records took the short cut. */
+static size_t compare_both_ways(size_t count)
+{
+    /* A sanitizer would take seconds to mark this much on the heap. */
+    struct connections *plain = huge_pages_alloc(sizeof(*plain), 0);
+    struct connections *quick = huge_pages_alloc(sizeof(*quick), 0);
+    size_t steady = follow_both_ways(plain, quick, count);
+
+    assert_memory_equal(plain->chart.bytes, quick->chart.bytes, FLOWS * sizeof(struct series));
+    assert_memory_equal(&plain->chart.marks, &quick->chart.marks, sizeof(struct series));
+    for (size_t i = 0; i < 2; i++)
+        assert_memory_equal(&plain->hosts[0][i], &quick->hosts[0][i],
+                            offsetof(struct host_pace, holds));
+    assert_int_equal(plain->pauses.data_frames, quick->pauses.data_frames);
+    assert_int_equal(plain->readings.departures_read, quick->readings.departures_read);
+    assert_int_equal(plain->readings.count, quick->readings.count);
+    connections_close(plain);
+    connections_close(quick);
+    huge_pages_free(plain, sizeof(*plain));
+    huge_pages_free(quick, sizeof(*quick));
+    trial_memory_release();
+    return steady;
+}
+
 static void steady_packets_change_nothing_else(void **state)
 {
     size_t steady = 0;
 
     (void)state;
     for (unsigned round = 0; round < ROUNDS; round++) {
-        /* A sanitizer would take seconds to mark this much on the heap. */
-        struct connections *plain = huge_pages_alloc(sizeof(*plain), 0);
-        struct connections *quick = huge_pages_alloc(sizeof(*quick), 0);
-
         make_records(round);
-        steady += follow_both_ways(plain, quick);
-        assert_memory_equal(plain->chart.bytes, quick->chart.bytes, FLOWS * sizeof(struct series));
-        assert_memory_equal(&plain->chart.marks, &quick->chart.marks, sizeof(struct series));
-        for (size_t i = 0; i < 2; i++)
-            assert_memory_equal(&plain->hosts[0][i], &quick->hosts[0][i],
-                                offsetof(struct host_pace, holds));
-        assert_int_equal(plain->pauses.data_frames, quick->pauses.data_frames);
-        assert_int_equal(plain->readings.departures_read, quick->readings.departures_read);
-        assert_int_equal(plain->readings.count, quick->readings.count);
-        connections_close(plain);
-        connections_close(quick);
-        huge_pages_free(plain, sizeof(*plain));
-        huge_pages_free(quick, sizeof(*quick));
-        trial_memory_release();
+        steady += compare_both_ways(RECORDS);
     }
     assert_true(steady > ROUNDS * RECORDS / 4);
+}
+
+#define AT(us, opcode_, psn_, ...)                                                                 \
+    {                                                                                              \
+        .time_ns = (us)*NS_PER_US, .opcode = ROCE_##opcode_, .psn = (psn_), __VA_ARGS__            \
+    }
+
+/* Each leaves just one condition of the short cut unmet, and ends with a middle packet. */
+static const struct record rare_turns[][7] = {
+    /* A PSN is used again within one tick, by a message that ends; and by one that begins. */
+    { AT(1, WRITE_FIRST, 0), AT(2, WRITE_MIDDLE, 1), AT(2, SEND_ONLY, 1), AT(3, WRITE_MIDDLE, 2) },
+    { AT(1, WRITE_FIRST, 0), AT(2, WRITE_MIDDLE, 1), AT(3, WRITE_LAST, 2), AT(3, SEND_FIRST, 2),
+      AT(4, WRITE_MIDDLE, 3) },
+    /* The first large packet is a latecomer. */
+    { AT(1, WRITE_FIRST, 0), AT(2, WRITE_MIDDLE, 2), AT(2, WRITE_MIDDLE, 1, .wire_bytes = 4178),
+      AT(3, WRITE_MIDDLE, 3, .wire_bytes = 4178) },
+    /* A packet, its NAK and its resend share a tick. */
+    { AT(1, WRITE_FIRST, 0, .flags = RECORD_ACK_REQ), AT(2, WRITE_MIDDLE, 1),
+      AT(2, ACK, 1, .flags = RECORD_REVERSE, .syndrome = ROCE_SYNDROME_NAK_SEQUENCE),
+      AT(2, WRITE_MIDDLE, 1), AT(3, WRITE_MIDDLE, 2) },
+    /* The pace is that of READ responses, and a damaged one has the PSN of a request. */
+    { AT(1, READ_REQUEST, 0, .aux = 1024), AT(2, READ_ONLY, 0, .flags = RECORD_REVERSE),
+      AT(3, WRITE_FIRST, 1), AT(4, READ_MIDDLE, 2, .flags = RECORD_REVERSE | RECORD_ICRC_BAD),
+      AT(4, WRITE_MIDDLE, 2), AT(5, WRITE_MIDDLE, 3) },
+    /* The pace turns from READ responses to requests at a latecomer. */
+    { AT(1, READ_REQUEST, 0, .aux = 1024), AT(2, READ_ONLY, 0, .flags = RECORD_REVERSE),
+      AT(3, WRITE_FIRST, 1), AT(4, WRITE_MIDDLE, 3), AT(5, WRITE_MIDDLE, 2),
+      AT(6, WRITE_MIDDLE, 4) },
+    /* A latecomer shortens a silence among the requests, but not among the new packets. */
+    { AT(1, WRITE_FIRST, 0), AT(2, WRITE_MIDDLE, 2), AT(900, WRITE_MIDDLE, 1),
+      AT(10500, WRITE_MIDDLE, 3) },
+};
+
+static void rare_turns_go_the_plain_way(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(rare_turns); i++) {
+        size_t count = 0;
+
+        for (; rare_turns[i][count].time_ns; count++) {
+            records[count] = rare_turns[i][count];
+            records[count].kind = RECORD_RECEIVED;
+            records[count].wire_bytes = records[count].wire_bytes ?: 1106;
+        }
+        compare_both_ways(count);
+    }
 }
 
 static void the_next_request_is_followed_as_any(void **state)
@@ -240,6 +292,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steady_packets_change_nothing_else),
+        cmocka_unit_test(rare_turns_go_the_plain_way),
         cmocka_unit_test(the_next_request_is_followed_as_any),
         cmocka_unit_test(throughput_takes_a_bin_as_its_records),
     };
