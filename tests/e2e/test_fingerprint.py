@@ -48,6 +48,13 @@ def test_trains_of_marks_keep_within_the_limit_on_rate(tmp_path):
     assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
 
 
+def test_trains_of_marks_follow_although_the_longest_trial_gave_no_interval(tmp_path):
+    result = fingerprint_capped(tmp_path / "run", 20000,
+                                {"limits.rate": "25Gbps", "model.noise": "1us"})
+    interval = result["measured"]["np.cnp_interval"]
+    assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
+
+
 def test_with_no_time_for_trains_of_marks_smaller_packets_narrow_the_interval(tmp_path):
     result = fingerprint_capped(tmp_path / "run", 20000, {"limits.duration": "1ms"})
     interval = result["measured"]["np.cnp_interval"]

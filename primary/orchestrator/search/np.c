@@ -111,10 +111,14 @@ static struct cnp_pace find_pace(struct search *search)
     double spacing_ns = mark_spacing_ns(search, payload_bytes);
     double longest_ns = fmin(search->longest_ns, SEARCH_PACKETS_MAX / 4 * spacing_ns);
     double duration_ns = fmin(FIRST_MARKS * spacing_ns, fmin(longest_ns, 1e9)), cnps;
-    const struct search_result *result;
+    const struct search_result *result, *fitted = NULL;
 
     for (;;) {
         result = mark_steadily(search, payload_bytes, duration_ns);
+        /* Under a cap only the first few gaps count, so a longer trial may well fit none. */
+        if (!fitted || !search_measured(fitted, NP_CNP_INTERVAL) ||
+            search_measured(result, NP_CNP_INTERVAL))
+            fitted = result;
         cnps = result->observed.cnp.count;
         if (!(cnps > 0))
             return (struct cnp_pace){ 0 };
@@ -125,12 +129,12 @@ static struct cnp_pace find_pace(struct search *search)
     struct cnp_pace pace = { fmax(duration_ns / cnps, result->observed.cnp.gap_ns),
                              fmax(result->observed.cnp.latency_ns, search->round_trip_ns) };
     double width = search->rough ? ROUGH_WIDTH : WIDTH_WANTED;
-    double interval_ns = fmin(pace.gap_ns, search_high(result, NP_CNP_INTERVAL));
+    double interval_ns = fmin(pace.gap_ns, search_high(fitted, NP_CNP_INTERVAL));
     uint32_t finer_bytes = choose_payload(search, width / 2 * interval_ns);
 
-    if (search_width(result, NP_CNP_INTERVAL) <= width || !search_wants(search, NP_CNP_INTERVAL))
+    if (search_width(fitted, NP_CNP_INTERVAL) <= width || !search_wants(search, NP_CNP_INTERVAL))
         return pace;
-    if (search_measured(result, NP_CNP_INTERVAL) && pace.gap_ns > CAPPED_GAP * interval_ns &&
+    if (search_measured(fitted, NP_CNP_INTERVAL) && pace.gap_ns > CAPPED_GAP * interval_ns &&
         mark_in_trains(search, finer_bytes, interval_ns, pace.gap_ns))
         return pace;
     if (finer_bytes < payload_bytes)
