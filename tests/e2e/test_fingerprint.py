@@ -40,6 +40,12 @@ def test_cnps_that_come_after_their_train_give_the_right_interval(tmp_path):
     assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
 
 
+def test_long_gaps_in_a_train_count_as_short_ones_do(tmp_path):
+    result = fingerprint_capped(tmp_path / "run", 380000, {"model.noise": "1us"}, "lossless-400g")
+    interval = result["measured"]["np.cnp_interval"]
+    assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
+
+
 def test_trains_of_marks_keep_within_the_limit_on_rate(tmp_path):
     result = fingerprint_capped(tmp_path / "run", 60000,
                                 {"limits.rate": "25Gbps", "model.noise": "1us"})

@@ -1,8 +1,10 @@
 /* The gaps between CNPs under one guess at who shares a limiter. */
 #include "analyzer/measures/np/cnp_interval.h"
 
+#include "common/util/sort.h"
+
 #define WALK_MAX 4096U   /* marks examined for one CNP */
-#define SILENCE_GAPS 8.0 /* a spacing of so many times a gap did not lie within that gap */
+#define SILENCE_GAPS 5.0 /* a spacing of so many times the median gap is a silence */
 #define CAP_LEAD_MIN 6.0 /* CNPs by which the start must have outrun the final pace */
 #define CAP_SWAY_MAX 5.0 /* CNPs by which a capped stream may stray from that pace */
 
@@ -57,12 +59,33 @@ static uint32_t *assign_limiters(const struct source_trial *trial, enum np_scope
     return limiter_of;
 }
 
+/* Between the CNPs of one limiter; 0 if there is none. */
+static double median_gap_ns(const struct cnp_log *events, const uint32_t *limiter_of)
+{
+    struct limiter *limiters = g_new0(struct limiter, events->trial->flow_count * 2);
+    double *gaps_ns = g_new(double, events->cnp_count), median_ns;
+    size_t count = 0;
+
+    for (const struct cnp_event *cnp = events->cnps; cnp < events->cnps + events->cnp_count;
+         cnp++) {
+        struct limiter *limiter = &limiters[limiter_of[cnp->channel]];
+
+        if (limiter->has_cnp)
+            gaps_ns[count++] = (double)(cnp->time_ns - limiter->last_cnp_ns);
+        *limiter = (struct limiter){ cnp->time_ns, .has_cnp = true };
+    }
+    median_ns = count ? sorted_median(gaps_ns, count) : 0;
+    g_free(limiters);
+    g_free(gaps_ns);
+    return median_ns;
+}
+
 /*
  * Sets how densely a limiter's marks came since `since_ns`, from at least one spacing. `mark` is
  * its latest, and `previous` leads from each mark to the one before it; both count from 1.
  */
 static bool find_spacing(const struct cnp_log *events, const uint32_t *previous, uint32_t mark,
-                         double since_ns, struct limiter_gap *gap)
+                         double since_ns, double silence_ns, struct limiter_gap *gap)
 {
     const struct cnp_event *marks = events->marks;
     double sum = 0, squares = 0, widest = 0;
@@ -73,8 +96,11 @@ static bool find_spacing(const struct cnp_log *events, const uint32_t *previous,
          mark = previous[mark], walked++) {
         double spacing = (double)(marks[mark - 1].time_ns - marks[previous[mark] - 1].time_ns);
 
-        /* Else only the late CNPs after a silence would count, and their gaps are long. */
-        if (count && spacing > SILENCE_GAPS * gap->gap_ns)
+        /*
+         * A silence that cannot lie within the gap is passed over. Else only the late CNPs after it
+         * would count, and their gaps are long. Judged by the gap alone, only short ones would.
+         */
+        if (count && spacing > silence_ns && spacing > 2 * gap->gap_ns)
             continue;
         widest = spacing > widest ? spacing : widest;
         sum += spacing;
@@ -97,6 +123,8 @@ size_t limiter_gaps(const struct cnp_log *events, enum np_scope scope, struct li
     uint32_t *previous = g_new0(uint32_t, events->mark_count + 1);
     /* The mark that drew a CNP lies one latency back; half as much again allows for jitter. */
     double reach_ns = 1.5 * cnp_first_latency_ns(events);
+    double silence_ns = SILENCE_GAPS * fmax(median_gap_ns(events, limiter_of),
+                                            (double)events->trial->resolution_ns);
     uint32_t mark = 0;
     size_t count = 0;
 
@@ -113,7 +141,8 @@ size_t limiter_gaps(const struct cnp_log *events, enum np_scope scope, struct li
             previous[mark] = marked->last_mark;
             marked->last_mark = mark;
         }
-        if (limiter->has_cnp && find_spacing(events, previous, limiter->last_mark, since_ns, &gap))
+        if (limiter->has_cnp &&
+            find_spacing(events, previous, limiter->last_mark, since_ns, silence_ns, &gap))
             gaps[count++] = gap;
         limiter->has_cnp = true;
         limiter->last_cnp_ns = cnp->time_ns;
