@@ -46,6 +46,13 @@ def test_long_gaps_in_a_train_count_as_short_ones_do(tmp_path):
     assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
 
 
+def test_a_schedulers_tick_does_not_move_the_marks_of_a_train(tmp_path):
+    result = fingerprint_capped(tmp_path / "run", 30000,
+                                {"model.noise": "200ns", "model.tester.tick": "3us"})
+    interval = result["measured"]["np.cnp_interval"]
+    assert 1950 < interval["low"] <= 2000 <= interval["high"] < 2050
+
+
 def test_trains_of_marks_keep_within_the_limit_on_rate(tmp_path):
     result = fingerprint_capped(tmp_path / "run", 60000,
                                 {"limits.rate": "25Gbps", "model.noise": "1us"})

@@ -83,10 +83,12 @@ static bool mark_in_trains(struct search *search, uint32_t payload_bytes, double
 {
     double steady_ns = mark_spacing_ns(search, payload_bytes);
     double least_ns = least_step_ns(search, payload_bytes);
-    double spacing_ns = ceil(fmax(steady_ns, least_ns));
+    /* Rounded down, a step is back to back, and a scheduler's tick cannot move it. */
+    bool fills_link = mark_rate_bps(search, payload_bytes, 1) >= search->link_bps;
+    double spacing_ns = fills_link ? floor(steady_ns) : ceil(fmax(steady_ns, least_ns));
     double pause_ns = (TRAIN_GAPS + 2) * capped_gap_ns;
     double marks = ceil(TRAIN_GAPS * interval_ns / spacing_ns);
-    double train_ns = pause_ns + marks * spacing_ns;
+    double train_ns = pause_ns + marks * fmax(spacing_ns, steady_ns);
     double trains = fmin(floor(search->longest_ns / train_ns) - 1, TRAINS);
     struct step_conf steps[] = { { "", 0, -1, whole_ns(pause_ns), 1 },
                                  { "", 0, -1, whole_ns(spacing_ns), (uint32_t)marks } };
