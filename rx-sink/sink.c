@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include <rte_cpuflags.h>
 #include <rte_ring_elem.h>
 
 #include "common/roce/layers.h"
@@ -11,7 +12,8 @@
 static bool cpu_runs_bursts(void)
 {
 #ifdef __x86_64__
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+           rte_cpu_get_flag_enabled(RTE_CPUFLAG_MOVBE) > 0;
 #else
     return true;
 #endif
