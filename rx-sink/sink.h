@@ -42,7 +42,7 @@ struct sink {
 void sink_open(struct sink *sink, struct stage *stage);
 void sink_close(struct sink *sink);
 
-/* Parses it anew. Frames must come in order of time. */
+/* With no prediction: the tests hold sink_take() to this. Frames must come in order of time. */
 void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
                 uint64_t time_ns);
 

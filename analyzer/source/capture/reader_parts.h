@@ -108,8 +108,7 @@ bool reader_run_out(struct reader *reader, const struct unpacker *in, uint32_t w
 struct reader_interface *reader_add_interface(struct reader *reader, uint32_t link_type,
                                               uint32_t snap_bytes, uint64_t ticks_per_s);
 
-/* Takes a frame of that interface. `usual` is how reader_next_usual() may read those that follow.
- */
+/* Takes a frame of that interface. `usual` is how reader_next_usual() may read the next ones. */
 bool reader_deliver(struct reader *reader, struct reader_interface *interface,
                     struct stamped_frame *stamped, enum reader_usual usual);
 
