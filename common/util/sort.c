@@ -59,7 +59,7 @@ static size_t partition(double *values, size_t count, uint64_t key)
 }
 
 /* Quickselect. If its pivots have been unlucky for too long, it sorts what is left. */
-double sorted_median(double *values, size_t count)
+double select_median(double *values, size_t count)
 {
     size_t rank = count / 2;
 

@@ -10,4 +10,4 @@
 void sort_doubles(double *values, size_t count);
 
 /* The middle one if they were sorted, or the upper of the two. It reorders them. Not when empty. */
-double sorted_median(double *values, size_t count);
+double select_median(double *values, size_t count);

@@ -160,7 +160,7 @@ static void the_median_is_that_of_the_sorted_values(void **state)
             sorted[i] = values[i] =
                 round % 7 ? pick(1U << round % 11) - 3.0 : (double)min_u64(i, count - i);
         sort_doubles(sorted, count);
-        assert_true(sorted_median(values, count) == sorted[count / 2]);
+        assert_true(select_median(values, count) == sorted[count / 2]);
     }
 }
 

@@ -197,7 +197,7 @@ static double median_of(const struct job *job, double (*figure)(const struct job
     EACH_OF (const struct job_rank, rank, job->ranks)
         if (rank != omitted && is_like(rank, requests))
             values[count++] = figure(rank);
-    median = count >= LIKE_MIN - 1 ? sorted_median(values, count) : NAN;
+    median = count >= LIKE_MIN - 1 ? select_median(values, count) : NAN;
     g_free(values);
     return median;
 }

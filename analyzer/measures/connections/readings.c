@@ -77,7 +77,7 @@ static struct reading choose_common(const struct sender_readings *own)
     for (size_t i = 0; i < own->count; i++)
         if (own->items[i]->sure == sure)
             values[count++] = own->items[i]->estimate.value;
-    middle = sorted_median(values, count);
+    middle = select_median(values, count);
     for (size_t i = 0; i < own->count; i++)
         if (own->items[i]->sure == sure && own->items[i]->estimate.value == middle)
             median = *own->items[i];

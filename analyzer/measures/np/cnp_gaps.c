@@ -74,7 +74,7 @@ static double median_gap_ns(const struct cnp_log *events, const uint32_t *limite
             gaps_ns[count++] = (double)(cnp->time_ns - limiter->last_cnp_ns);
         *limiter = (struct limiter){ cnp->time_ns, .has_cnp = true };
     }
-    median_ns = count ? sorted_median(gaps_ns, count) : 0;
+    median_ns = count ? select_median(gaps_ns, count) : 0;
     g_free(limiters);
     g_free(gaps_ns);
     return median_ns;

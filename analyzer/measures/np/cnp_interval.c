@@ -45,7 +45,7 @@ static double jitter_ns(double *gaps_ns, size_t count)
 {
     for (size_t i = 0; i + 1 < count; i++)
         gaps_ns[i] = fabs(gaps_ns[i + 1] - gaps_ns[i]);
-    return sorted_median(gaps_ns, count - 1);
+    return select_median(gaps_ns, count - 1);
 }
 
 /* The lowest run of at least LIMITER_GAPS_MIN sorted gaps with no step above `step_ns`. */

@@ -41,12 +41,12 @@ static size_t drop_outliers(struct faded_cut *points, size_t count)
             if (points[j].wait_ns != points[i].wait_ns)
                 inner[slopes++] = (points[j].halvings - points[i].halvings) /
                                   (points[j].wait_ns - points[i].wait_ns);
-        outer[i] = slopes ? sorted_median(inner, slopes) : 0;
+        outer[i] = slopes ? select_median(inner, slopes) : 0;
     }
-    slope = sorted_median(outer, count);
+    slope = select_median(outer, count);
     for (size_t i = 0; i < count; i++)
         outer[i] = points[i].halvings - slope * points[i].wait_ns;
-    offset = sorted_median(outer, count);
+    offset = select_median(outer, count);
     for (size_t i = 0; i < count; i++)
         if (fabs(points[i].halvings - offset - slope * points[i].wait_ns) <=
             OUTLIER_HALVINGS + 2 * points[i].error)
@@ -87,7 +87,7 @@ static double rough_ns(const struct faded_cut *points, size_t count)
     for (size_t i = 0; i < count; i++)
         if (points[i].halvings > 0.25 && points[i].halvings < 3.5)
             guesses_ns[guesses++] = points[i].wait_ns / points[i].halvings;
-    return guesses >= ROUGH_CUTS_MIN ? sorted_median(guesses_ns, guesses) : NAN;
+    return guesses >= ROUGH_CUTS_MIN ? select_median(guesses_ns, guesses) : NAN;
 }
 
 static json_t *draw(const struct faded_cut *points, size_t count, double first_depth,

@@ -182,7 +182,7 @@ static struct counting begin_counting(const struct cuts *cuts, struct fading fad
         .half_life_ns = fading.half_life_ns,
         .jitter_ns =
             cuts->cut
-                ? sorted_median(memcpy(jitters_ns, cuts->jitters_ns, sizeof(jitters_ns)), cuts->cut)
+                ? select_median(memcpy(jitters_ns, cuts->jitters_ns, sizeof(jitters_ns)), cuts->cut)
                 : 0,
         .shortest_ns = INFINITY
     };

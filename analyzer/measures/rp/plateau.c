@@ -285,7 +285,7 @@ static double jitter_ns(const struct timeline *timeline, size_t end, size_t bloc
                 fabs(middle.time_ns - before.time_ns - share * (after.time_ns - before.time_ns));
     }
     return count >= (block > 1 ? JITTER_BLOCKS_MIN : 1)
-               ? sorted_median(offsets_ns, count) * sqrt((double)block) / median_deviations
+               ? select_median(offsets_ns, count) * sqrt((double)block) / median_deviations
                : 0;
 }
 
