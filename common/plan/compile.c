@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stddef.h>
 
-#include "common/config/parameters.h"
 #include "common/plan/partners.h"
 #include "common/plan/perftest.h"
 #include "common/plan/place.h"
+#include "common/plan/refusals.h"
 #include "common/plan/spread.h"
 #include "common/plan/workers.h"
 #include "common/plan/workload.h"
@@ -79,25 +79,6 @@ static int place_pair(const struct compiler *c, const struct flow_conf *conf, ui
     turn += 1 + turn / conf->receivers % (conf->receivers - 1);
     return place_partner(c, conf, false, conf->first_receiver + turn % conf->receivers, receiver,
                          err);
-}
-
-static int refuse_loop(const struct compiler *c, const struct plan_flow *flow, struct error *err)
-{
-    const struct plan_end *end = &flow->end[SIDE_REQUESTER];
-
-    if (!partners_are_one(end, &flow->end[SIDE_RESPONDER]) ||
-        partners_may_loop(c->scenario, c->testbed))
-        return 0;
-
-    const struct host_conf *host = &c->testbed->hosts[end->host];
-    const char *noun = end->emulated ? "port" : "NIC";
-
-    return error_set(err, -EINVAL,
-                     "flows \"%s\" would lead from %s %s of host %s to itself, and no other %s is "
-                     "free to take one end; add a %s, or use fewer senders",
-                     c->plan->groups[flow->group].conf.name, noun,
-                     end->emulated ? host->ports[end->device].name : host->nics[end->device].name,
-                     host->name, noun, noun);
 }
 
 static int compile_flow(struct compiler *c, uint32_t group, uint32_t nth, struct error *err)
@@ -326,30 +307,6 @@ static int compile_rule(const struct scenario *scenario, const struct rule_conf 
     return place_rule(plan, rule, err);
 }
 
-static int check_limits(const struct plan *plan, const struct testbed *testbed, struct error *err)
-{
-    const struct limits_conf *limits = &testbed->limits;
-
-    if (plan->mtu_bytes > testbed->link.mtu_bytes)
-        return error_set(err, -EINVAL, "mtu is %u, above link.mtu of %u; lower it", plan->mtu_bytes,
-                         testbed->link.mtu_bytes);
-    if (limits->duration_ns && plan->duration_ns > limits->duration_ns)
-        return error_set(err, -EINVAL,
-                         "duration is %g s, above limits.duration of %g s; shorten it",
-                         (double)plan->duration_ns / 1e9, (double)limits->duration_ns / 1e9);
-
-    uint64_t peak_bps = plan_peak_bps(plan);
-
-    if (testbed->tester.pacer == PACER_FILLER && plan->role != ROLE_E2E)
-        peak_bps = plan->link_bps;
-    if (limits->rate_bps && peak_bps > limits->rate_bps)
-        return error_set(err, -EINVAL,
-                         "it peaks at %g Gb/s, fillers included, above limits.rate of %g Gb/s; "
-                         "lower the flows' rate",
-                         (double)peak_bps / 1e9, (double)limits->rate_bps / 1e9);
-    return 0;
-}
-
 static int compile_workload(struct compiler *c, struct error *err)
 {
     struct plan *plan = c->plan;
@@ -378,66 +335,17 @@ static int compile_flows(struct compiler *c, struct error *err)
         (rc = perftest_fit(c->plan, c->testbed, err)) || (rc = compile_probes(c, err)))
         return rc;
     place_lanes(c->testbed, c->plan);
-    for (uint32_t i = 0; !rc && i < c->plan->flow_count; i++)
-        rc = refuse_loop(c, &c->plan->flows[i], err);
-    return rc;
-}
-
-/* Each host runs a model of its own, and nothing joins them. */
-static int check_model_hosts(const struct plan *plan, const struct testbed *testbed,
-                             struct error *err)
-{
-    for (uint32_t i = 0; testbed->kind == TESTBED_MODEL && i < plan->flow_count; i++) {
-        const struct plan_end *ends = plan->flows[i].end;
-
-        if (ends[0].host != ends[1].host)
-            return error_set(err, -EINVAL,
-                             "the model carries no frames from host %s to host %s; give one host "
-                             "all the ports and NICs",
-                             testbed->hosts[ends[0].host].name, testbed->hosts[ends[1].host].name);
-    }
-    return 0;
-}
-
-/* The analyzer numbers the ports of all hosts in turn, in the one byte that a record has. */
-static int check_port_numbers(const struct plan *plan, const struct testbed *testbed,
-                              struct error *err)
-{
-    size_t ports_before[TESTBED_HOSTS_MAX] = { 0 };
-
-    for (size_t h = 1; h < testbed->host_count; h++)
-        ports_before[h] = ports_before[h - 1] + testbed->hosts[h - 1].port_count;
-    for (uint32_t i = 0; i < 2 * plan->flow_count; i++) {
-        const struct plan_end *end = &plan->flows[i / 2].end[i % 2];
-
-        if (end->emulated && ports_before[end->host] + end->device > UINT8_MAX)
-            return error_set(err, -EINVAL,
-                             "it needs port %s of host %s, and a run can use only the testbed's "
-                             "first %d ports; leave out the ports that it does not need",
-                             testbed->hosts[end->host].ports[end->device].name,
-                             testbed->hosts[end->host].name, UINT8_MAX + 1);
-    }
-    return 0;
+    return refuse_loops(scenario, c->testbed, c->plan, err);
 }
 
 static int compile(struct compiler *c, struct error *err)
 {
-    const struct scenario *scenario = c->scenario;
-    const struct testbed *testbed = c->testbed;
-    int rc = place_check_ports(testbed, err);
+    int rc = refuse_settings(c->scenario, c->testbed, err);
 
     if (rc)
         return rc;
-    if (scenario->role == ROLE_CP && testbed->tester.pacer == PACER_FILLER &&
-        testbed->tester.filler == FILLER_PEER)
-        return error_set(err, -EINVAL,
-                         "fillers to the peer would load the queue under test; choose "
-                         "another tester.filler or tester.pacer");
-    if (scenario->fills_buffer && !testbed->limits.fill_buffer)
-        return error_set(err, -EINVAL,
-                         "it may fill the switch's buffer, at the cost of other traffic; set "
-                         "limits.fill_buffer = true to allow that");
-    return workload_is_set(&scenario->workload) ? compile_workload(c, err) : compile_flows(c, err);
+    return workload_is_set(&c->scenario->workload) ? compile_workload(c, err)
+                                                   : compile_flows(c, err);
 }
 
 /* Unless it is stated, the priority follows the DSCP, as NICs and switches map it by default. */
@@ -475,35 +383,16 @@ static int compile_plan(const struct scenario *scenario, const struct testbed *t
                    err);
 }
 
-static int name_refusal(int rc, const struct scenario *scenario, const struct testbed *testbed,
-                        struct error *err)
-{
-    if (rc)
-        error_prefix(err, "%s cannot run on testbed %s", scenario->name, testbed->name);
-    return rc;
-}
-
 int plan_compile(const struct scenario *scenario, const struct testbed *testbed, uint32_t trial,
                  struct plan *plan, struct error *err)
 {
     int rc = compile_plan(scenario, testbed, trial, plan, err);
 
-    if (!rc)
-        rc = check_model_hosts(plan, testbed, err);
-    if (!rc)
-        rc = check_port_numbers(plan, testbed, err);
-    if (!rc)
-        rc = perftest_check_macs(plan, testbed, err);
-    if (!rc && testbed->marking_crosses)
-        rc = error_set(err, -EINVAL,
-                       "model.exceptions and model.fault together must leave %s below %s; change "
-                       "one of them",
-                       parameter_key(CP_KMIN), parameter_key(CP_KMAX));
-    return name_refusal(rc ? rc : check_limits(plan, testbed, err), scenario, testbed, err);
+    return refusal_named(rc ? rc : refuse_plan(plan, testbed, err), scenario, testbed, err);
 }
 
 int plan_compile_stored(const struct scenario *scenario, const struct testbed *testbed,
                         uint32_t trial, struct plan *plan, struct error *err)
 {
-    return name_refusal(compile_plan(scenario, testbed, trial, plan, err), scenario, testbed, err);
+    return refusal_named(compile_plan(scenario, testbed, trial, plan, err), scenario, testbed, err);
 }
