@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/machine/verbs_device.h"
 #include "primary/probe/nic.h"
 
 #define CQ_ENTRIES 2048
@@ -42,19 +43,7 @@ static int provide_buffer(struct nic *nic, struct error *err)
 /* What it opens lasts as long as the process. */
 static int open_device(struct nic *nic, struct error *err)
 {
-    struct ibv_device **devices = ibv_get_device_list(NULL), **device = devices;
-
-    while (device && *device && strcmp(ibv_get_device_name(*device), nic->device.rdma.text) != 0)
-        device++;
-    nic->context = NULL;
-    if (!device || !*device)
-        error_format(err,
-                     "libibverbs does not list it; load ib_uverbs, and install ibverbs-providers");
-    else if (!(nic->context = ibv_open_device(*device)))
-        cannot("open it", err);
-    if (devices)
-        ibv_free_device_list(devices);
-    if (!nic->context)
+    if (!(nic->context = verbs_device_open(nic->device.rdma.text, err)))
         return -ENODEV;
     if (!(nic->pd = ibv_alloc_pd(nic->context)))
         return cannot("make a protection domain", err);

@@ -1,8 +1,8 @@
 /* A PCI port's times: what stamps its frames, and what paces them. */
 #include <errno.h>
 #include <glib.h>
-#include <infiniband/verbs.h>
 
+#include "common/machine/verbs_device.h"
 #include "primary/ports/pci/pci_port.h"
 
 #define READ_GAP_NS (15 * NS_PER_MS)
@@ -26,30 +26,17 @@ static bool read_ticks(const struct pci_port *port, uint64_t *ticks)
     return true;
 }
 
-static struct ibv_context *open_verbs(const char *rdma)
-{
-    struct ibv_device **devices = *rdma ? ibv_get_device_list(NULL) : NULL;
-    struct ibv_context *context = NULL;
-
-    if (!devices)
-        return NULL;
-    for (struct ibv_device **device = devices; *device && !context; device++)
-        if (!strcmp(ibv_get_device_name(*device), rdma))
-            context = ibv_open_device(*device);
-    ibv_free_device_list(devices);
-    return context;
-}
-
 /* Takes the first source that answers. */
 static void choose_clock_source(struct pci_port *port)
 {
+    const char *rdma = port->base.kernel.rdma.text;
     uint64_t ticks;
 
     port->clock_source = CLOCK_BY_DPDK;
     if (read_ticks(port, &ticks))
         return;
     port->clock_source = CLOCK_BY_VERBS;
-    port->verbs = open_verbs(port->base.kernel.rdma.text);
+    port->verbs = *rdma ? verbs_device_open(rdma, &(struct error){ 0 }) : NULL;
     if (!read_ticks(port, &ticks))
         timing_stop_reading(port);
 }

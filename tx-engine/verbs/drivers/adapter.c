@@ -8,51 +8,20 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/machine/device.h"
+#include "common/machine/verbs_device.h"
+
 #define CQ_ENTRIES 16384U
 #define GID_INDEX_MAX 255 /* an address vector holds one byte */
 
-static int report_missing(struct ibv_device **devices, const char *name, struct error *err)
-{
-    g_autoptr(GString) names = g_string_new(NULL);
-
-    for (size_t i = 0; devices && devices[i]; i++)
-        g_string_append_printf(names, "%s%s", i ? ", " : "", ibv_get_device_name(devices[i]));
-    if (!names->len)
-        return error_set(err, -ENODEV,
-                         "no RDMA device \"%s\", nor any other; load the NIC's driver and "
-                         "ib_uverbs, and install ibverbs-providers",
-                         name);
-    return error_set(err, -ENODEV, "no RDMA device \"%s\"; this host has %s", name, names->str);
-}
-
-static int open_context(struct adapter *adapter, struct ibv_device **devices, struct error *err)
-{
-    const char *name = adapter->conf->device;
-
-    for (size_t i = 0; devices && devices[i]; i++) {
-        if (strcmp(ibv_get_device_name(devices[i]), name) != 0)
-            continue;
-        adapter->context = ibv_open_device(devices[i]);
-        if (adapter->context)
-            return 0;
-        return error_set(err, -EIO, "cannot open %s: %s; check access to /dev/infiniband", name,
-                         strerror(errno));
-    }
-    return report_missing(devices, name, err);
-}
-
 int adapter_open(struct adapter *adapter, const struct nic_conf *conf, struct error *err)
 {
-    struct ibv_device **devices = ibv_get_device_list(NULL);
-    int status;
+    *adapter = (struct adapter){ .conf = conf, .context = verbs_device_open(conf->device, err) };
+    if (!adapter->context)
+        return -ENODEV;
 
-    *adapter = (struct adapter){ .conf = conf };
-    status = open_context(adapter, devices, err);
-    if (devices)
-        ibv_free_device_list(devices);
-    if (status < 0)
-        return status;
-    status = ibv_query_device(adapter->context, &adapter->limits);
+    int status = ibv_query_device(adapter->context, &adapter->limits);
+
     if (status)
         return error_set(err, -EIO, "cannot query %s: %s", conf->device, strerror(status));
     if (conf->port < 1 || conf->port > adapter->limits.phys_port_cnt)
@@ -89,42 +58,38 @@ static int check_port(const struct ibv_port_attr *port, uint32_t mtu_bytes, stru
     return 0;
 }
 
-static int read_mac(uint32_t ifindex, struct roce_mac *mac, struct error *err)
+static int read_mac(const char *interface, struct roce_mac *mac, struct error *err)
 {
     struct ifreq request = { 0 };
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     int status = 0;
 
-    if (fd < 0 || !if_indextoname(ifindex, request.ifr_name) ||
-        ioctl(fd, SIOCGIFHWADDR, &request) < 0)
+    g_strlcpy(request.ifr_name, interface, sizeof(request.ifr_name));
+    if (fd < 0 || ioctl(fd, SIOCGIFHWADDR, &request) < 0)
         status = error_set(err, -ENODEV,
-                           "cannot read the MAC of interface %u: %s; run in its network namespace",
-                           ifindex, strerror(errno));
+                           "cannot read the MAC of interface %s: %s; run in its network namespace",
+                           interface, strerror(errno));
     memcpy(mac->bytes, request.ifr_hwaddr.sa_data, sizeof(mac->bytes));
     if (fd >= 0)
         close(fd);
     return status;
 }
 
-static int find_gid(struct adapter *adapter, const struct roce_ip *ip, int table_length,
-                    struct error *err)
+static int find_gid(struct adapter *adapter, const struct roce_ip *ip, struct error *err)
 {
+    struct device device = { .rdma = sysfs_text_of(adapter->conf->device),
+                             .port = adapter->conf->port };
+    struct gid gid;
     char text[ROCE_IP_TEXT_MAX];
 
-    for (int index = 0; index < table_length && index <= GID_INDEX_MAX; index++) {
-        struct ibv_gid_entry entry;
-
-        if (ibv_query_gid_ex(adapter->context, adapter->conf->port, (uint32_t)index, &entry, 0) ||
-            entry.gid_type != IBV_GID_TYPE_ROCE_V2 ||
-            memcmp(entry.gid.raw, ip->bytes, sizeof(ip->bytes)) != 0)
-            continue;
-        adapter->gid_index = (uint8_t)index;
-        return read_mac(entry.ndev_ifindex, &adapter->mac, err);
-    }
-    return error_set(err, -EADDRNOTAVAIL,
-                     "it has no RoCEv2 GID for %s; give the testbed an address of its interface "
-                     "(`ibv_devinfo -v` lists them)",
-                     roce_ip_format(ip, text));
+    if (!device_gid_of(&device, ip, &gid) || !gid.roce_v2 || gid.index > GID_INDEX_MAX)
+        return error_set(
+            err, -EADDRNOTAVAIL,
+            "it has no RoCEv2 GID for %s; give the testbed an address of its interface "
+            "(`ibv_devinfo -v` lists them)",
+            roce_ip_format(ip, text));
+    adapter->gid_index = (uint8_t)gid.index;
+    return read_mac(gid.interface.text, &adapter->mac, err);
 }
 
 int adapter_bind(struct adapter *adapter, const struct roce_ip *ip, uint32_t mtu_bytes,
@@ -140,7 +105,7 @@ int adapter_bind(struct adapter *adapter, const struct roce_ip *ip, uint32_t mtu
         return error_set(err, -EIO, "cannot query its port: %s", strerror(status));
     status = check_port(&port, mtu_bytes, err);
     if (status == 0)
-        status = find_gid(adapter, ip, port.gid_tbl_len, err);
+        status = find_gid(adapter, ip, err);
     if (status == 0)
         adapter->ip = *ip;
     return status;
