@@ -146,6 +146,38 @@ def test_any_nic_of_a_handful_is_named_without_topology(hosts, tmp_path):
         assert list(named(scan(tmp_path / nic, {nic: "loss = 0.01"}, sets, status=1))) == [nic]
 
 
+def one_spine(hosts, leaf_hosts, **more):
+    return {"hosts.name": f"gpu[001-{hosts:03}]", "model.fleet.leaf_hosts": leaf_hosts,
+            "model.fleet.spines": 1, **{f"model.fleet.{key}": more[key] for key in more}}
+
+
+@pytest.mark.parametrize("fault", ["loss = 0.01", "rate = 0.5"])
+@pytest.mark.parametrize("sets", [
+    one_spine(5, 2), one_spine(5, 4), one_spine(5, 4, lldp="false"),
+    *(one_spine(*size, lldp="false", traceroute="false") for size in ((4, 2), (6, 3), (12, 4)))])
+def test_no_nic_is_accused_of_what_the_only_spine_does(sets, fault, tmp_path):
+    assert not named(scan(tmp_path, {"spine1": fault}, sets, status=3))
+
+
+@pytest.mark.parametrize("faults", [{}, {"gpu002 nic0": "rate = 0.6"}])
+def test_collisions_that_recur_on_the_only_spine_accuse_nobody(faults, tmp_path):
+    run = scan(tmp_path, faults, {**ONE_RAIL, **one_spine(6, 2, lldp="false")})
+    assert list(named(run)) == list(faults)
+
+
+def test_a_nic_alone_under_its_leaf_is_named_where_others_cross_well(tmp_path):
+    run = scan(tmp_path, {"gpu005 nic0": "loss = 0.01"}, one_spine(5, 2), status=1)
+    assert named(run) == {"gpu005 nic0": "path.loss"}
+
+
+@pytest.mark.parametrize("faults, status", [
+    ({}, 0), ({"leaf5 spine3": "rate = 0.25"}, 1), ({"spine3": "rate = 0.25"}, 3)])
+def test_a_low_threshold_still_loads_the_uplinks(faults, status, tmp_path):
+    run = scan(tmp_path, faults, {**SPRAY, "model.fleet.spines": 4, "scan.slow": 0.5},
+               status=status)
+    assert status or "lets any flow pass that keeps 50%" in run.result["verdict"]
+
+
 @pytest.mark.parametrize("seed", range(1, 7))
 def test_a_very_noisy_fleet_accuses_nobody(seed, tmp_path):
     sets = {"hosts.name": "gpu[001-128]", "model.fleet.leaf_hosts": 4, "model.fleet.seed": seed,

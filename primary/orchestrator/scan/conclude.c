@@ -33,6 +33,17 @@ static void judge_the_typical(struct scan *scan)
     }
 }
 
+/* The share of its peers' rate at which a fault is sure to show. */
+static double clean_rate(const struct scan *scan)
+{
+    return MIN(CLEAN_RATE, HEADER_ROOM * scan->testbed->scan.slow);
+}
+
+bool scan_rates_scatter(const struct scan *scan, const struct norm *norm)
+{
+    return norm->share.limit < clean_rate(scan) * norm->share.typical;
+}
+
 static const char *rate_shortfall(const struct scan *scan)
 {
     const struct testbed *testbed = scan->testbed;
@@ -46,10 +57,7 @@ static const char *rate_shortfall(const struct scan *scan)
     if (scan->within.share.typical < HEADER_ROOM * testbed->scan.slow)
         return textf("even the typical flow reached only %.2g%% of its port's rate",
                      100 * scan->within.share.typical);
-    double least = MIN(CLEAN_RATE, HEADER_ROOM * testbed->scan.slow);
-
-    if (scan->within.share.limit < least * scan->within.share.typical ||
-        scan->across.share.limit < least * scan->across.share.typical)
+    if (scan_rates_scatter(scan, &scan->within) || scan_rates_scatter(scan, &scan->across))
         return "good flows scatter too widely in rate for a slow one to stand out";
     return NULL;
 }
@@ -202,6 +210,10 @@ static void draw(struct scan *scan, struct survey_nic *cells)
     if (FIND(key, scan->survey.keys, key->state == SURVEY_OPEN))
         scan->survey.headline =
             textf("%s, but not the uplinks' full capacity", scan->survey.headline);
+    if (clean_rate(scan) < CLEAN_RATE)
+        scan->survey.headline =
+            textf("%s; scan.slow lets any flow pass that keeps %.2g%% of its peers' rate",
+                  scan->survey.headline, 100 * scan->testbed->scan.slow);
     scan->survey.facts = arena_json(json_object());
 
     const struct {

@@ -45,6 +45,6 @@ void scan_write_flows(const struct scan *scan, FILE *out)
           "packets,resends,round_trip_ns,spine,outcome\n",
           out);
     EACH_IN (struct probe, probe, scan->probes)
-        if (probe_counts(probe))
+        if (probe->whole)
             write_probe(scan, probe, out);
 }

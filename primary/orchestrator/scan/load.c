@@ -194,7 +194,8 @@ static const char *forbidden(const struct scan *scan)
     EACH_IN (struct rail, rail, scan->rails)
         if (limits->rate_bps && limits->rate_bps < rail->speed_bps)
             return "limits.rate keeps the NICs from loading the uplinks";
-    if (scan->across.share.limit <= scan->across.share.typical / 2)
+    if (scan->across.share.limit <= scan->across.share.typical / 2 &&
+        scan_rates_scatter(scan, &scan->across))
         return "even single flows scatter too widely in rate";
     return limits->fill_buffer
                ? NULL

@@ -6,7 +6,6 @@
 
 #define LEAF_NICS_MIN 4
 #define RAIL_NICS_MIN 3
-#define TOGETHER_MIN 4 /* so many guilty NICs of one rail, with no known leaf, may share one */
 
 bool leaf_is_guilty(const struct scan *scan, const struct leaf *leaf, unsigned proof)
 {
@@ -40,7 +39,7 @@ static enum survey_mark mark_of(const struct scan *scan, const struct scan_nic *
     if (scan_absence(scan, nic))
         return MARK_UNJUDGED;
     if (standing_is_guilty(out, proof) || standing_is_guilty(in, proof))
-        return MARK_OUTLIER;
+        return nic->unproven ? MARK_UNSETTLED : MARK_OUTLIER;
     if (is_good_enough(out) && is_good_enough(in))
         return MARK_IN_ORDER;
     return out->bad || in->bad ? MARK_UNSETTLED : MARK_UNJUDGED;
@@ -154,14 +153,6 @@ static GPtrArray *guilty_among(void *const *nics, size_t count, bool unplaced)
     return guilty;
 }
 
-static bool failed_within_leaf(const struct scan_nic *nic)
-{
-    EACH_IN (struct probe, probe, nic->bad_probes)
-        if (probe->kind == KIND_NEAR)
-            return true;
-    return false;
-}
-
 static void accuse_host(struct scan *scan, size_t host)
 {
     size_t first = scan->first_nic[host], count = scan->first_nic[host + 1] - first, judged = 0;
@@ -175,7 +166,7 @@ static void accuse_host(struct scan *scan, size_t host)
     bool near = false;
 
     EACH_IN (struct scan_nic, nic, guilty)
-        near |= failed_within_leaf(nic);
+        near |= nic->failed_near;
     accusation.evidence =
         textf("%s All its %u NICs did so, with partners that did well otherwise.%s",
               accusation.evidence, guilty->len,
@@ -261,9 +252,9 @@ static void accuse_nic(struct scan *scan, struct scan_nic *nic)
                                                    quantity((double)nic->speed_bps, "bit/s"),
                                                    quantity((double)nic->expected_bps, "bit/s"))
                                            : "",
-        failed_within_leaf(nic)
-            ? ""
-            : " It had no partner under its own leaf, so the fault may be that leaf's.");
+        nic->failed_near ? ""
+                         : " It had no partner known to be under its own leaf, so the fault may "
+                           "lie in that leaf or on the way to it.");
     accusation.remedy = textf("Check its cable and its port on %s, then its PCIe link and firmware "
                               "with `anytest doctor`.",
                               nic->leaf ? nic->leaf->name : "the switch");

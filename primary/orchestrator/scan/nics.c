@@ -13,7 +13,6 @@
 #define BROAD_ROUNDS 2U
 #define SAMPLE_PROBES 1000
 #define CANDIDATES_MAX 256
-#define UNPLACED_TURNS 8  /* of NICs with no known leaf, one in so many sends at a time */
 #define FALSE_ALARMS 1e-3 /* in a whole scan */
 #define PRIOR_PROBES 20   /* taken as good, so that a handful of probes cannot raise the proof */
 #define MISHAP_MARGIN 1.5 /* the unlucky NICs' mishaps are not among those counted */
@@ -75,9 +74,11 @@ static unsigned proof_needed(const struct scan *scan)
 /* Counts each NIC's standing anew, and returns the proof that is needed. */
 static unsigned count_standings(struct scan *scan)
 {
-    EACH_IN (struct scan_nic, nic, scan->nics)
+    EACH_IN (struct scan_nic, nic, scan->nics) {
+        nic->failed_near = false;
         for (struct standing *own = nic->standing; own < nic->standing + PROBE_SIDES; own++)
             *own = (struct standing){ .partner = own->partner };
+    }
     EACH_IN (struct probe, probe, scan->probes) {
         for (enum probe_side side = 0; side < PROBE_SIDES && probe_counts(probe); side++) {
             struct standing *own = &probe->ends[side]->standing[side];
@@ -89,12 +90,18 @@ static unsigned count_standings(struct scan *scan)
         }
     }
     EACH_IN (struct probe, probe, scan->probes) {
-        struct standing *out = &probe->ends[PROBE_OUT]->standing[PROBE_OUT];
-        struct standing *in = &probe->ends[PROBE_IN]->standing[PROBE_IN];
-        bool bad = probe_counts(probe) && probe_outcome(probe) == OUTCOME_BAD;
+        if (!probe_counts(probe) || probe_outcome(probe) != OUTCOME_BAD)
+            continue;
+        for (enum probe_side side = 0; side < PROBE_SIDES; side++) {
+            struct standing *own = &probe->ends[side]->standing[side];
+            const struct standing *other = &probe->ends[!side]->standing[!side];
 
-        out->against += bad && in->good && in->good * out->probes >= out->good * in->probes;
-        in->against += bad && out->good && out->good * in->probes >= in->good * out->probes;
+            if (other->good && other->good * own->probes >= own->good * other->probes) {
+                own->against++;
+                own->witness = probe;
+            }
+            probe->ends[side]->failed_near |= probe->kind == KIND_NEAR && !standing_is_clear(own);
+        }
     }
     return proof_needed(scan);
 }
@@ -191,7 +198,7 @@ static int by_sender(const void *a, const void *b)
 static void plan_round(struct scan *scan, GPtrArray *order, unsigned proof)
 {
     EACH_IN (struct rail, rail, scan->rails)
-        rail->room = rail->unplaced / UNPLACED_TURNS + 2;
+        rail->room = rail_room(rail);
     EACH_IN (struct leaf, leaf, scan->leaves)
         leaf->accused = leaf_is_guilty(scan, leaf, proof);
     for (size_t i = order->len; i > 1; i--) {
@@ -234,6 +241,7 @@ int scan_nics(struct scan *scan, struct error *err)
             most = rail->unplaced > 2 ? SCAN_NIC_ROUNDS_UNPLACED : most;
         proof = count_standings(scan);
     }
+    rc = nics_hear_alibis(scan, proof, rc, err);
     nics_blame(scan, proof);
     return rc;
 }

@@ -1,7 +1,10 @@
-/* What nics.c, which probes the NICs, shares with nic_blame.c. */
+/* What nics.c, which probes the NICs, shares with nic_alibi.c and nic_blame.c. */
 #pragma once
 
 #include "primary/orchestrator/scan/scan.h"
+
+#define TOGETHER_MIN 4   /* so many guilty NICs of one rail, with no known leaf, may share one */
+#define UNPLACED_TURNS 8 /* of NICs with no known leaf, one in so many sends at a time */
 
 enum outcome {
     OUTCOME_GOOD,
@@ -41,11 +44,20 @@ static inline bool standing_is_guilty(const struct standing *standing, unsigned 
     return standing->against >= standing->good + proof;
 }
 
+/* How many of its NICs with no known leaf may send in one round. */
+static inline size_t rail_room(const struct rail *rail)
+{
+    return rail->unplaced / UNPLACED_TURNS + 2;
+}
+
 /* No NIC under it has done well, and enough have done badly with good partners elsewhere. */
 bool leaf_is_guilty(const struct scan *scan, const struct leaf *leaf, unsigned proof);
 
 /* After the first round: the NICs of a leaf that proves to be several have no known leaf. */
 void leaves_drop_false(struct scan *scan);
+
+/* Sets each NIC's `unproven`. It sends nothing if `rc`, the scan's status so far, is a failure. */
+int nics_hear_alibis(struct scan *scan, unsigned proof, int rc, struct error *err);
 
 /* Marks each NIC, and accuses NICs, hosts and leaves. The scan has only NICs' probes so far. */
 void nics_blame(struct scan *scan, unsigned proof);

@@ -52,7 +52,11 @@ struct probe *scan_add_probe(struct scan *scan, enum probe_kind kind, struct sca
     uint64_t first =
         PROBE_FIRST_PORT + random_next(&scan->random) % (UINT16_MAX - PROBE_FIRST_PORT - ports);
 
-    *probe = (struct probe){ { from, to }, kind, scan->rounds + 1, .count = ports };
+    *probe = (struct probe){ { from, to },
+                             kind,
+                             scan->rounds + 1,
+                             .traced = kind == KIND_RETRY || kind == KIND_TRACE,
+                             .count = ports };
     for (size_t i = 0; i < ports; i++)
         probe->flows[i].port = (uint16_t)(first + i);
     from->probes[PROBE_OUT] = to->probes[PROBE_IN] = probe;
@@ -178,7 +182,7 @@ static uint64_t order(struct scan *scan, const struct probe *probe, enum probe_v
                                          scan->duration_ns,
                                          scan->testbed->limits.rate_bps,
                                          load,
-                                         probe->kind == KIND_RETRY || probe->kind == KIND_TRACE };
+                                         probe->traced };
         probe_format(&line, fanout_order(scan->fanout, probe->ends[side]->host));
     }
     return verb == PROBE_SEND ? probe->count * (3 * scan->duration_ns + FLOW_EXTRA_NS) : SETUP_NS;

@@ -73,6 +73,7 @@ struct standing {
     unsigned bad;                   /* probes */
     unsigned against;               /* those of them whose other end has done better elsewhere */
     const struct scan_nic *partner; /* the latest */
+    const struct probe *witness;    /* the latest that counted against it */
 };
 
 struct scan_nic {
@@ -88,6 +89,8 @@ struct scan_nic {
     const char *skipped;   /* why it takes no part, or NULL */
     bool busy;             /* with other RDMA traffic, when it was found */
     enum survey_mark mark;
+    bool failed_near;      /* with a partner under its own leaf */
+    bool unproven;         /* it seems guilty, but an innocent explanation stands */
     bool named;            /* an accusation covers it */
     GPtrArray *bad_probes; /* during nics_blame(): those of a side that is in doubt */
     struct standing standing[PROBE_SIDES];
@@ -107,8 +110,9 @@ struct probe {
     struct scan_nic *ends[PROBE_SIDES];
     enum probe_kind kind;
     unsigned round;
-    bool of_suspect;                     /* and so no sample of the fleet */
-    bool set_aside;                      /* it was planned on a false topology */
+    bool of_suspect; /* and so no sample of the fleet */
+    bool set_aside;  /* it tests an alibi, or was planned on a false topology */
+    bool traced;
     bool whole;                          /* each flow was answered, and both ends still take part */
     struct qp_ends *offers[PROBE_SIDES]; /* during its round */
     size_t count, answered;
@@ -216,6 +220,9 @@ const char *tally_figures(const struct tally *tally, const struct norm *norm);
 /* The first counts, as for a result. */
 void scan_note_harm(struct scan *scan, const char *clause);
 void scan_note_key(struct scan *scan, const char *key, enum survey_state state, const char *reason);
+
+/* conclude.c: whether good flows scatter so widely that a slow one would not stand out. */
+bool scan_rates_scatter(const struct scan *scan, const struct norm *norm);
 
 /* conclude.c: writes the survey, and a draft testbed if there are suspects. */
 int scan_conclude(struct scan *scan, const char *folder, struct error *err);
