@@ -160,7 +160,7 @@ static const char *clean_clause(const struct result *result, unsigned broken)
 }
 
 /* All that stands between this result and a clean one, the worst first; NULL if nothing does. */
-static const char *obstacles(const struct result *result, unsigned broken)
+static const char *obstacles(const struct result *result, unsigned broken, unsigned excused)
 {
     unsigned blocking =
         broken & (INVARIANT_LINKS_HELD | INVARIANT_NO_RESTART | INVARIANT_DEVICE_ANSWERED |
@@ -169,7 +169,7 @@ static const char *obstacles(const struct result *result, unsigned broken)
 
     /* Any other leaves the question open only if no other trial made up for what it withheld. */
     if (FIND(m, result->measurements, m->withheld_by))
-        blocking |= result->unanswered;
+        blocking |= result->unanswered & ~excused;
     return text_join(result->harm, "; ",
                      blocking ? broken_clause(result, blocking)
                               : text_join(result->undecided, "; ", coverage_shortfall(result)));
@@ -208,9 +208,11 @@ static unsigned excuse_probing(struct result *result, unsigned broken)
 
 void verdict_conclude(struct result *result, unsigned broken)
 {
-    broken = excuse_probing(result, broken);
+    unsigned excused = broken & ~excuse_probing(result, broken);
 
-    const char *why = obstacles(result, broken), *clause;
+    broken &= ~excused;
+
+    const char *why = obstacles(result, broken, excused), *clause;
 
     if (result->findings) {
         bool is_cause = result->findings->diagnosed && result->findings->diagnosed->explains;

@@ -13,6 +13,8 @@ const struct key model_keys[] = {
       .help = "The delay of a link, one way." },
     { "alike_nics", KEY_COUNT, MODEL(alike_nics), "16", .max = 16,
       .help = "So many NICs, from the first, number their QPs alike; each other one differs." },
+    { "path_mtu", KEY_SIZE, MODEL(path_mtu_bytes), "unlimited", .min = 1, .max = 4096, .word = "unlimited",
+      .help = "The path drops packets with more payload than this." },
     { "silent", KEY_FLAG, MODEL(silent), "false",
       .help = "The device takes frames and never sends one." },
     { "congestion_control", KEY_FLAG, MODEL(congestion_control), "true",

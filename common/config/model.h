@@ -96,6 +96,7 @@ struct model_conf {
     uint64_t noise_ns;
     uint64_t link_delay_ns;
     uint32_t alike_nics;
+    uint32_t path_mtu_bytes; /* 0: none */
     bool silent;
     bool congestion_control;
     int dcqcn; /* enum dcqcn_variant */

@@ -43,6 +43,13 @@ struct fabric {
     uint64_t reading_ps[LANES_MAX];
 };
 
+static bool exceeds_path_mtu(const struct world *world, const struct packet *packet)
+{
+    uint32_t mtu_bytes = world->conf.path_mtu_bytes;
+
+    return mtu_bytes && packet->kind == PACKET_ROCE && packet->header.payload_bytes > mtu_bytes;
+}
+
 /* The last link. Frames from several sources merge onto it in order, with no loss. */
 static void deliver(void *owner, struct packet *packet)
 {
@@ -50,7 +57,7 @@ static void deliver(void *owner, struct packet *packet)
     const struct world *world = &fabric->world;
     struct node *node = &fabric->nodes[packet->to];
 
-    if (fabric->cut >> packet->to & 1) {
+    if (fabric->cut >> packet->to & 1 || exceeds_path_mtu(world, packet)) {
         packet_free(&fabric->world.sim, packet);
         return;
     }

@@ -18,19 +18,36 @@ def test_a_sound_path_keeps_its_mtu_and_class(tmp_path, role):
     assert done.value(f"gate.{role}.ecn_kept") is True
 
 
-def test_a_path_that_loses_large_packets_is_a_finding(tmp_path):
-    rules = '({ flows = "3"; action = "drop"; }, { flows = "4"; action = "drop"; })'
-    done = run(tmp_path / "run", "gate/path", {"rules": rules}, status=1)
-    assert done.value("gate.np.mtu") == 1024
-    assert done.result["findings"][0]["trigger"] == {"mtu": {"at_least": 2048}}
+@pytest.mark.parametrize("testbed", ["model", "lossless-400g"])
+@pytest.mark.parametrize("role", [*ROLES, "e2e"])
+@pytest.mark.parametrize("mtu", [256, 2048])
+def test_a_path_that_loses_large_packets_is_a_finding(tmp_path, testbed, role, mtu):
+    done = run(tmp_path / "run", "gate/path", {"role": role, "model.path_mtu": mtu}, testbed, 1)
+    assert done.value(f"gate.{role}.mtu") == mtu
+    assert done.result["findings"][0]["trigger"] == {"mtu": {"at_least": 2 * mtu}}
+
+
+@pytest.mark.parametrize("gate", ["gate/path", "gate/quiet"])
+@pytest.mark.parametrize("rate", ["100kbps", "1Mbps"])
+def test_a_receiver_that_is_still_draining_has_lost_nothing(tmp_path, gate, rate):
+    done = run(tmp_path / "run", gate, {"model.np.drain_rate": rate}, status=3)
+    assert "slow receiver" in done.result["verdict"]
+
+
+@pytest.mark.parametrize("rate, found", [
+    ("1Mbps", []), ("10Mbps", ["np.drain_rate"]), ("100Mbps", ["np.drain_rate"])])
+def test_a_very_slow_receiver_is_accused_of_nothing_else(tmp_path, rate, found):
+    done = fingerprint_gates(tmp_path / "run", "np", {"model.np.drain_rate": rate},
+                             status=1 if found else 3)
+    assert done.finding_keys == found and (found or "slow receiver" in done.result["verdict"])
 
 
 def test_of_several_nics_the_least_mtu_counts(tmp_path):
     flows = ", ".join(f'{{ name = "n{nic}-{size}"; first_sender = {nic}; message = {size}; '
                       'messages = 1; rate = "1%"; }' for nic in (0, 1) for size in (1024, 4096))
-    done = run(tmp_path / "run", "gate/path", status=1, sets={
+    done = run(tmp_path / "run", "gate/path", status=3, sets={
         "role": "rp", "flows": f"({flows})", "rules": '({ flows = "n1-4096"; action = "drop"; })'})
-    assert done.value("gate.rp.mtu") == 1024
+    assert done.result["undetermined"]["gate.rp.mtu"]["low"] == 1024
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -48,7 +65,7 @@ def test_a_silent_device_gives_a_run_no_verdict(tmp_path):
 
 def test_requests_that_arrive_but_never_succeed_are_a_finding(tmp_path):
     done = run(tmp_path / "run", "gate/reach",
-               {"role": "rp", "rules": '({ action = "withhold_ack"; })'}, status=1)
+               {"role": "rp", "flows.verb": "read", "model.path_mtu": 32}, status=1)
     assert done.finding_keys == ["gate.rp.both_ways"]
 
 
@@ -58,12 +75,30 @@ def test_a_slow_switch_is_still_quiet(tmp_path):
     assert done.value("gate.cp.quiet") is True
 
 
-@pytest.mark.parametrize("role, action, key", [("np", "mark", "gate.np.quiet"),
-                                               ("rp", "drop", "path.loss")])
-def test_loss_or_marks_under_a_light_load_are_a_finding(tmp_path, role, action, key):
-    rules = f'({{ action = "{action}"; psn = 9; round = 1; }})'
-    done = run(tmp_path / "run", "gate/quiet", {"role": role, "rules": rules}, status=1)
+@pytest.mark.parametrize("sets, key", [
+    ({"model.cp.kmin": 1, "model.cp.kmax": 2, "model.cp.rate": "1Gbps"}, "gate.cp.quiet"),
+    ({"model.switch.loss": 0.02}, "path.loss"),
+    ({"model.switch.loss": 0.02, "rules": '({ action = "drop"; flow = 0; })'}, "path.loss"),
+    ({"model.outage.ports": "p0", "model.outage.silent": "true", "model.outage.from": "300us"},
+     "path.loss")])
+def test_loss_or_marks_under_a_light_load_are_a_finding(tmp_path, sets, key):
+    done = run(tmp_path / "run", "gate/quiet", {"role": "cp", **sets}, status=1)
     assert done.finding_keys == [key]
+
+
+@pytest.mark.parametrize("gate, role, rule", [
+    *(("quiet", "np", f"action = {action}; psn = 9") for action in ("drop", "mark", "corrupt")),
+    *(("quiet", "rp", f"action = {action}; psn = 9") for action in ("drop", "nak", "withhold_ack")),
+    ("quiet", "cp", "action = drop; flow = 3"), ("reach", "rp", "action = withhold_ack"),
+    ("path", "np", 'action = drop; flows = "4"')])
+def test_the_path_is_not_blamed_for_the_scenarios_own_rules(tmp_path, gate, role, rule):
+    done = run(tmp_path / "run", f"gate/{gate}", {"role": role, "rules": f"({{ {rule}; }})"},
+               status=3)
+    assert "the scenario's own rules" in done.result["verdict"]
+
+
+def test_the_path_is_not_blamed_for_the_scenarios_own_marks(tmp_path):
+    run(tmp_path / "run", "gate/quiet", {"flows.ecn": "ce"}, status=3)
 
 
 def test_the_tester_reports_on_itself(tmp_path):

@@ -7,27 +7,53 @@
 
 #define RESTS_ON (INVARIANT_NO_DROPS | INVARIANT_DEVICE_ANSWERED | INVARIANT_RUN_COMPLETED)
 
+#define WAITS_MAX 4 /* a silence of so many of the longest wait for an answer is no backlog */
+
+struct gate_counts {
+    uint64_t requests, answers, naks, marks, cnps, errors;
+};
+
 struct gate_flow {
+    struct gate_counts counts;
     uint64_t posted, completed; /* of a NIC's requester */
+    uint64_t asked_ns;          /* when its latest request was first sent, or posted */
     uint32_t asked_psn;         /* the last for which our requester wanted an answer */
-    bool tried, waiting, answered;
+    uint32_t nic;
+    bool tried, waiting;
+    bool tampered; /* the scenario itself dropped, marked or otherwise touched its packets */
 };
 
 struct gate {
     struct gate_flow *flows;
-    uint64_t requests, answers, naks, marks, cnps, errors;
+    uint64_t *served_ns; /* by NIC: when the latest request that it answered was made */
+    uint64_t answers, last_answer_ns, longest_wait_ns;
 };
 
 static int gate_begin(void *state, const struct source_trial *trial)
 {
-    ((struct gate *)state)->flows = TRIAL_ARRAY(struct gate_flow, trial->flow_count);
+    struct gate *gate = state;
+
+    gate->flows = TRIAL_ARRAY(struct gate_flow, trial->flow_count);
+    gate->served_ns = TRIAL_ARRAY(uint64_t, PARTNER_NUMBERS);
+    for (uint32_t f = 0; f < trial->flow_count; f++) {
+        gate->flows[f].nic = gate_nic(trial, f);
+        gate->flows[f].tampered = judged_conf(trial, f)->ecn == ROCE_CE;
+    }
     return 0;
 }
 
 static void take_answer(struct gate *gate, struct gate_flow *flow)
 {
     gate->answers++;
-    flow->answered = true;
+    flow->counts.answers++;
+}
+
+static void take_wait(struct gate *gate, const struct gate_flow *flow, uint64_t asked_ns,
+                      uint64_t answered_ns)
+{
+    gate->served_ns[flow->nic] = max_u64(gate->served_ns[flow->nic], asked_ns);
+    gate->longest_wait_ns = max_u64(gate->longest_wait_ns, excess_u64(answered_ns, asked_ns));
+    gate->last_answer_ns = answered_ns;
 }
 
 static void take_step(struct gate *gate, struct gate_flow *flow, const struct record *step)
@@ -35,15 +61,18 @@ static void take_step(struct gate *gate, struct gate_flow *flow, const struct re
     if (step->opcode == VERBS_POSTED) {
         flow->tried = true;
         flow->posted++;
-        gate->requests++;
+        flow->asked_ns = step->time_ns;
+        flow->counts.requests++;
     }
     if (step->opcode != VERBS_COMPLETED)
         return;
     flow->completed++;
-    if (step->syndrome)
-        gate->errors++;
-    else
-        take_answer(gate, flow);
+    if (step->syndrome) {
+        flow->counts.errors++;
+        return;
+    }
+    take_answer(gate, flow);
+    take_wait(gate, flow, excess_u64(step->time_ns, step->aux), step->time_ns);
 }
 
 static void take_sent(struct gate *gate, struct gate_flow *flow, const struct source_trial *trial,
@@ -58,26 +87,87 @@ static void take_sent(struct gate *gate, struct gate_flow *flow, const struct so
         take_answer(gate, flow);
     }
     if (roce_is(record->opcode, ROCE_IS_REQUEST) && record->flags & RECORD_ACK_REQ) {
-        gate->requests++;
+        if (!flow->waiting || record->psn != flow->asked_psn)
+            flow->asked_ns = record->time_ns;
+        flow->counts.requests++;
         flow->tried = flow->waiting = true;
         flow->asked_psn = record->psn;
     }
-    gate->naks +=
+    flow->tampered |= record_is_ce(record);
+    flow->counts.naks +=
         requester_is_nic && record->opcode == ROCE_ACK && !roce_syndrome_is_ack(record->syndrome);
 }
 
 static void take_received(struct gate *gate, struct gate_flow *flow, const struct record *record)
 {
-    gate->marks += record_is_ce(record);
-    gate->cnps += record->opcode == ROCE_CNP;
+    flow->counts.marks += record_is_ce(record);
+    flow->counts.cnps += record->opcode == ROCE_CNP;
     if (!roce_is(record->opcode, ROCE_IS_RESPONSE))
         return;
     if (!roce_syndrome_is_ack(record->syndrome)) {
-        gate->naks++;
+        flow->counts.naks++;
         return;
     }
     take_answer(gate, flow);
-    flow->waiting &= psn_diff(record->psn, flow->asked_psn) < 0;
+    if (flow->waiting && psn_diff(record->psn, flow->asked_psn) >= 0) {
+        flow->waiting = false;
+        take_wait(gate, flow, flow->asked_ns, record->time_ns);
+    }
+}
+
+/* The last few requests never complete unless a signalled one follows them. */
+static bool is_stuck(const struct gate *gate, const struct source_trial *trial, uint32_t f)
+{
+    const struct gate_flow *flow = &gate->flows[f];
+
+    return flow->waiting || flow->completed + judged_conf(trial, f)->signal_every <= flow->posted;
+}
+
+/* A slow device answers in order, so a request that a later one has overtaken waits in no queue. */
+static bool was_passed_over(const struct gate *gate, const struct gate_flow *flow)
+{
+    return flow->counts.errors || flow->asked_ns < gate->served_ns[flow->nic];
+}
+
+/* The first answer may have met an empty queue, so it takes two to show the device's pace. */
+static bool is_overdue(const struct gate *gate, const struct source_trial *trial,
+                       const struct gate_flow *flow)
+{
+    uint64_t end_ns = min_u64(trial->stop_ns, trial->plan->duration_ns) + trial->plan->linger_ns;
+
+    return was_passed_over(gate, flow) ||
+           (gate->answers > 1 && excess_u64(end_ns, max_u64(gate->last_answer_ns, flow->asked_ns)) >
+                                     WAITS_MAX * gate->longest_wait_ns);
+}
+
+/* Of the flows that the scenario left alone, or of the others. */
+static struct gate_counts add_up(const struct gate *gate, const struct source_trial *trial,
+                                 bool tampered)
+{
+    struct gate_counts sum = { 0 };
+
+    for (const struct gate_flow *f = gate->flows; f < gate->flows + trial->flow_count; f++) {
+        if (f->tampered != tampered)
+            continue;
+        sum.requests += f->counts.requests;
+        sum.naks += f->counts.naks;
+        sum.marks += f->counts.marks;
+        sum.cnps += f->counts.cnps;
+        sum.errors += f->counts.errors;
+    }
+    return sum;
+}
+
+static const char own_doing[] = "only QPs that the scenario's own rules or marks touched did "
+                                "badly; leave those out to judge the path";
+static const char backlog[] =
+    "requests were still unanswered at the end, and may only have been waiting for a slow "
+    "receiver or link; raise tester.linger";
+
+static void leave_open(struct result *result, struct topic topic, const char *why)
+{
+    result_undetermined(result, topic, why);
+    result_undecided(result, why);
 }
 
 /* In open loop our own receiver only records, and the null testbed has none. */
@@ -98,8 +188,7 @@ static bool is_untested(const struct source_trial *trial, struct topic topic, st
     for (uint32_t f = 0; f < trial->flow_count; f++)
         if (draws_answers(trial, f))
             return false;
-    result_undetermined(result, topic, why);
-    result_undecided(result, why);
+    leave_open(result, topic, why);
     return true;
 }
 
@@ -114,6 +203,7 @@ static int gate_records(void *state, const struct source_trial *trial, const str
 
         struct gate_flow *flow = &gate->flows[record->flow];
 
+        flow->tampered |= (record->flags & RECORD_INJECTED) != 0;
         if (record->kind == RECORD_VERBS)
             take_step(gate, flow, record);
         else if (record->kind == RECORD_SENT)
@@ -128,9 +218,14 @@ static int reach_end(void *state, const struct source_trial *trial, struct resul
 {
     const struct gate *gate = state;
     struct topic topic = gate_topic(trial, "both_ways", "", "requests were acknowledged");
+    struct gate_counts seen = add_up(gate, trial, false);
 
     if (is_untested(trial, topic, result))
         return 0;
+    if (!gate->answers && !seen.requests && add_up(gate, trial, true).requests) {
+        leave_open(result, topic, own_doing);
+        return 0;
+    }
     result_flag(result, topic, gate->answers > 0);
     if (gate->answers) {
         result_headline(result, "RoCE passes both ways");
@@ -145,7 +240,7 @@ static int reach_end(void *state, const struct source_trial *trial, struct resul
             .evidence =
                 textf("Frames reached the tester, yet no request was acknowledged to "
                       "its sender. There were %" PRIu64 " NAKs and %" PRIu64 " failed completions.",
-                      gate->naks, gate->errors),
+                      seen.naks, seen.errors),
             .remedy = "Check the way back: routes, gateway_mac, the VLAN, and filters on UDP port "
                       "4791.",
         });
@@ -175,14 +270,14 @@ static uint32_t passed_bytes(const struct gate *gate, const struct source_trial 
     uint32_t largest[PARTNER_NUMBERS] = { 0 }, least = UINT32_MAX;
 
     for (uint32_t f = 0; f < trial->flow_count; f++) {
-        uint32_t *own = &largest[gate_nic(trial, f)];
+        uint32_t *own = &largest[gate->flows[f].nic];
 
-        if (gate->flows[f].tried && gate->flows[f].answered)
+        if (gate->flows[f].tried && gate->flows[f].counts.answers)
             *own = (uint32_t)max_u64(*own, judged_payload_bytes(trial, f));
     }
     for (uint32_t f = 0; f < trial->flow_count; f++)
         if (gate->flows[f].tried)
-            least = (uint32_t)min_u64(least, largest[gate_nic(trial, f)]);
+            least = (uint32_t)min_u64(least, largest[gate->flows[f].nic]);
     return least == UINT32_MAX ? 0 : least;
 }
 
@@ -191,13 +286,26 @@ static int mtu_end(void *state, const struct source_trial *trial, struct result 
     const struct gate *gate = state;
     struct topic topic = gate_topic(trial, "mtu", "bytes", "the largest payload that passed");
     uint32_t passed = passed_bytes(gate, trial), lost = UINT32_MAX;
+    const char *doubt = NULL;
 
     /* Only a size above all that passed can have been lost for being too large. */
-    for (uint32_t f = 0; f < trial->flow_count; f++)
-        if (gate->flows[f].tried && judged_payload_bytes(trial, f) > passed)
+    for (uint32_t f = 0; f < trial->flow_count; f++) {
+        const struct gate_flow *flow = &gate->flows[f];
+
+        if (!flow->tried || flow->counts.answers || judged_payload_bytes(trial, f) <= passed)
+            continue;
+        if (flow->tampered || !was_passed_over(gate, flow))
+            doubt = flow->tampered ? own_doing : backlog;
+        else
             lost = (uint32_t)min_u64(lost, judged_payload_bytes(trial, f));
+    }
     if (!passed) {
         result_undetermined(result, topic, "no packet of any size was acknowledged");
+        return 0;
+    }
+    if (doubt && lost == UINT32_MAX) {
+        result_bound(result, topic, passed, NAN, doubt);
+        result_undecided(result, doubt);
         return 0;
     }
     result_figure(result, topic, estimate_around(passed, 0));
@@ -209,57 +317,79 @@ static int mtu_end(void *state, const struct source_trial *trial, struct result 
 }
 
 /* With no queue to overflow, loss without a mark points to a link. */
-static void report_loss(const struct gate *gate, uint64_t losses, struct result *result)
+static void report_loss(uint64_t requests, uint64_t losses, struct result *result)
 {
-    struct estimate share = estimate_share((double)losses, (double)max_u64(gate->requests, losses));
+    struct estimate share = estimate_share((double)losses, (double)max_u64(requests, losses));
     struct finding finding = check_finding(
         PATH_LOSS, NULL,
         textf("Of %" PRIu64 " requests under a light load, %" PRIu64 " were lost or left without "
               "an answer (%.2g%% to %.2g%%). No packet was marked CE, so this looks like a bad "
               "link and not like an overflow.",
-              gate->requests, losses, 100 * share.low, 100 * share.high));
+              requests, losses, 100 * share.low, 100 * share.high));
 
     finding.summary = "loses packets under a light load";
     result_finding(result, finding);
+}
+
+static bool is_troubled(struct gate_counts seen)
+{
+    return seen.naks | seen.errors | seen.marks | seen.cnps;
+}
+
+static void report_trouble(struct gate_counts seen, uint64_t lost, const char *key,
+                           struct result *result)
+{
+    result_finding(
+        result,
+        (struct finding){
+            .role = ROLE_PATH,
+            .key = key,
+            .summary = "shows loss or congestion under a light load",
+            .evidence = textf("There were %" PRIu64 " NAKs, %" PRIu64 " CE marks, %" PRIu64
+                              " CNPs, %" PRIu64 " failed completions, and %" PRIu64
+                              " QPs left without an answer.",
+                              seen.naks, seen.marks, seen.cnps, seen.errors, lost),
+            .remedy = "Look for other traffic on the path, for link errors, and for a marking "
+                      "threshold near zero. Other tests mean little until this one passes.",
+        });
 }
 
 static int quiet_end(void *state, const struct source_trial *trial, struct result *result)
 {
     const struct gate *gate = state;
     struct topic topic = gate_topic(trial, "quiet", "", "a light load met no congestion");
-    uint64_t stuck = 0;
+    struct gate_counts seen = add_up(gate, trial, false);
+    const char *doubt = is_troubled(add_up(gate, trial, true)) ? own_doing : NULL;
+    uint64_t lost = 0;
 
     if (is_untested(trial, topic, result))
         return 0;
-    /* The last few requests never complete unless a signalled one follows them. */
-    for (uint32_t f = 0; f < trial->flow_count; f++)
-        stuck +=
-            gate->flows[f].waiting ||
-            gate->flows[f].completed + judged_conf(trial, f)->signal_every <= gate->flows[f].posted;
+    for (uint32_t f = 0; f < trial->flow_count; f++) {
+        const struct gate_flow *flow = &gate->flows[f];
 
-    bool quiet = !(stuck | gate->naks | gate->errors | gate->marks | gate->cnps);
+        if (!is_stuck(gate, trial, f))
+            continue;
+        if (flow->tampered || !is_overdue(gate, trial, flow))
+            doubt = flow->tampered ? own_doing : backlog;
+        else
+            lost++;
+    }
 
+    bool quiet = !lost && !is_troubled(seen);
+
+    if (quiet && doubt) {
+        leave_open(result, topic, doubt);
+        return 0;
+    }
     result_flag(result, topic, quiet);
     if (quiet && trial->plan->role == ROLE_E2E)
         result_headline(result, "every message completed; no frame was seen to judge");
     else if (quiet)
         result_headline(result, "there was no loss, NAK, CE mark or CNP");
-    else if (!(gate->marks | gate->cnps | gate->errors))
-        report_loss(gate, max_u64(stuck, gate->naks), result);
+    else if (!(seen.marks | seen.cnps | seen.errors))
+        report_loss(seen.requests, max_u64(lost, seen.naks), result);
     else
-        result_finding(
-            result,
-            (struct finding){
-                .role = ROLE_PATH,
-                .key = topic.key,
-                .summary = "shows loss or congestion under a light load",
-                .evidence = textf("There were %" PRIu64 " NAKs, %" PRIu64 " CE marks, %" PRIu64
-                                  " CNPs, %" PRIu64 " failed completions, and %" PRIu64
-                                  " QPs left without an answer.",
-                                  gate->naks, gate->marks, gate->cnps, gate->errors, stuck),
-                .remedy = "Look for other traffic on the path, for link errors, and for a marking "
-                          "threshold near zero. Other tests mean little until this one passes.",
-            });
+        report_trouble(seen, lost, topic.key, result);
     return 0;
 }
 

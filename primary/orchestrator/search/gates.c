@@ -44,6 +44,15 @@ static struct scenario *open_gate(struct search *search, enum role role, uint32_
     return scenario;
 }
 
+/* The gate could not tell loss from a backlog, and no later trial could either. */
+static bool left_open(const struct search_result *result, enum role role, const char *name)
+{
+    const struct measurement *m =
+        measurement_find(result->measurements, textf("gate.%s.%s", role_name(role), name));
+
+    return m && !m->value.kind && !m->withheld_by;
+}
+
 static bool answered_cleanly(const struct search_result *result)
 {
     return result->held & INVARIANT_DEVICE_ANSWERED && !result->has_finding;
@@ -88,18 +97,20 @@ static bool passes(struct search *search, struct search_path *path, uint32_t nic
 
     open_gate(search, role, nics, "gate/path", PACKETS, 0);
     result = run_gate(search, role, nics, "MTU, DSCP and ECN of the path");
-    if (nics > 1)
-        return answered_cleanly(result) && result->observed.largest_mtu_bytes == path->mtu_bytes &&
-               path->mtu_bytes >= SEARCH_MTU_BYTES &&
-               answered_cleanly(run_quiet(search, path, nics, packets));
+    if (nics > 1 &&
+        !(answered_cleanly(result) && result->observed.largest_mtu_bytes == path->mtu_bytes))
+        return false;
     if (result->observed.largest_mtu_bytes > 0)
         path->mtu_bytes = (uint32_t)result->observed.largest_mtu_bytes;
-    if (path->mtu_bytes < SEARCH_MTU_BYTES)
+    if (path->mtu_bytes < SEARCH_MTU_BYTES || left_open(result, role, "mtu"))
         return false;
 
+    result = run_quiet(search, path, nics, packets);
     /* One loss may be chance. A longer run shows whether the path keeps losing. */
-    return !run_quiet(search, path, 1, packets)->has_finding ||
-           !run_quiet(search, path, 1, LOSS_GROWTH * packets)->has_finding;
+    if (nics == 1 && result->has_finding)
+        result = run_quiet(search, path, 1, LOSS_GROWTH * packets);
+    return (nics > 1 ? answered_cleanly(result) : !result->has_finding) &&
+           !left_open(result, role, "quiet");
 }
 
 /* If the device took only the gates' load, all bursts would draw half of limits.pause. */

@@ -222,7 +222,9 @@ void search_np(struct search *search)
     np_find_drain(search);
     if (search_wants(search, NP_CNP_INTERVAL, NP_LIMITER_SCOPE, NP_CNP_CAPACITY, NP_SENDS_CNP))
         pace = find_pace(search);
-    if (pace.gap_ns > 0 && search_wants(search, NP_LIMITER_SCOPE))
+    /* A host that takes a pair's marks a gap apart would seem to hold back the second CNP. */
+    if (pace.gap_ns > 2 * search_packets_ns(1, 256, search->path->drain_bps) &&
+        search_wants(search, NP_LIMITER_SCOPE))
         find_scope(search, &pace);
     if (pace.gap_ns > 0 && search_wants(search, NP_CNP_CAPACITY))
         find_capacity(search, &pace);

@@ -5,6 +5,7 @@
 #define BURSTS_MAX 8
 #define FIRST_PACKETS 1024.0
 #define PACKETS_MAX 16384.0
+#define SMALLEST_BYTES 256U
 #define GROWTH 4
 #define BURST_MAX_NS 1e9
 #define PAUSE_SHARE 0.5 /* of limits.pause */
@@ -16,6 +17,7 @@ struct burst {
     double bps, packets;
     double least_bps;   /* that the receiver is known to take */
     double unpaused_ns; /* the longest burst that has drawn no pause */
+    bool eased;         /* to small packets that each ask for an ACK */
 };
 
 /* A burst is paused for as long as the receiver needs beyond the burst's own length. */
@@ -44,7 +46,8 @@ static const struct search_result *run_burst(struct search *search, const struct
     flow->start_ns = whole_ns(crowd_ns);
     flow->stop_ns = whole_ns(crowd_ns + for_ns);
     /* limits.pause may end it before any packet asks for an ACK, and the NIC would seem dead. */
-    if (for_ns < search_packets_ns(QPS * (flow->ack_every + 1.0), burst->mtu_bytes, burst->bps))
+    if (burst->eased ||
+        for_ns < search_packets_ns(QPS * (flow->ack_every + 1.0), burst->mtu_bytes, burst->bps))
         flow->ack_every = 1;
     return search_run(search, "np: how fast its host takes data");
 }
@@ -56,7 +59,7 @@ void np_find_drain(struct search *search)
     double top_bps = search_rate_bps(search, mtu_bytes, QPS), last_ns = 0;
     double steady = search_length_ns(search, 0.03) / search_packets_ns(1, mtu_bytes, top_bps);
     struct burst burst = { mtu_bytes, top_bps, fmin(fmax(FIRST_PACKETS, steady), PACKETS_MAX),
-                           SEARCH_GATE_SHARE * search->link_bps, 0 };
+                           .least_bps = SEARCH_GATE_SHARE * search->link_bps };
 
     if (path->drain_bps > 0 && !search_wants(search, NP_DRAIN_RATE))
         return;
@@ -71,6 +74,14 @@ void np_find_drain(struct search *search)
         const struct search_result *result = run_burst(search, &burst, last_ns = for_ns);
         struct observed_drain seen = result->observed.drain;
 
+        if (result->ran && isnan(seen.pace_bps) && !burst.eased &&
+            for_ns >= search_packets_ns(FIRST_PACKETS / 2, burst.mtu_bytes, burst.bps)) {
+            /* So slow a host answers few large packets before the trial ends. */
+            burst.eased = true;
+            burst.mtu_bytes = SMALLEST_BYTES;
+            burst.bps = floor(fmin(top_bps, SEARCH_GATE_SHARE * search->link_bps) / 2);
+            continue;
+        }
         if (seen.limited)
             path->drain_bps = seen.pace_bps;
         if (!result->ran || (!seen.limited && seen.least_bps >= 0.85 * top_bps) ||
