@@ -19,6 +19,10 @@ static void derive_group(const struct settings *entry, const struct config *conf
         snprintf(group->name, sizeof(group->name), "%td", group - config->scenario.flows);
     if (config->testbed.host_count && !is_stated(entry, "dscp"))
         group->dscp = config->testbed.link.dscp;
+    if (group->dscp == DSCP_OTHER)
+        group->dscp = link_other_dscp(&config->testbed.link);
+    else if (group->dscp == DSCP_CNP)
+        group->dscp = config->scenario.cnp_dscp;
     if (!is_stated(entry, "open_loop"))
         group->open_loop = config->scenario.role == ROLE_CP && !group->spread;
     if (!group->workers && (group->batch > 1 || group->signal_every > 1))

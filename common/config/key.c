@@ -91,7 +91,7 @@ struct key_text key_describe(const struct key *key)
 {
     struct key_text about = { "" };
 
-    if (key->choices) {
+    if (key->choices && key->type != KEY_COUNT) {
         for (size_t i = 0; key->choices[i]; i++)
             append(&about, i == 0 ? "" : key->choices[i + 1] ? ", " : " or ", key->choices[i]);
     } else if (key->power_of_two && key->max / key->min <= 16) {
@@ -105,6 +105,8 @@ struct key_text key_describe(const struct key *key)
     } else {
         append(&about, nouns[key->type], "");
     }
+    for (size_t i = 0; key->type == KEY_COUNT && key->choices && key->choices[i]; i++)
+        append(&about, key->choices[i + 1] ? ", " : " or ", key->choices[i]);
     if (key->word)
         append(&about, ", or ", key->word);
     return about;
@@ -233,6 +235,12 @@ int key_parse(const struct key *key, const char *text, void *element, struct err
         else
             memset(element, 0, key->size);
         return 0;
+    }
+    for (size_t i = 0; key->type == KEY_COUNT && key->choices && key->choices[i]; i++) {
+        if (key_same_word(key->choices[i], text)) {
+            store_number(key, element, key->max + 1 + i);
+            return 0;
+        }
     }
     switch (key->type) {
     case KEY_LOAD:

@@ -51,8 +51,9 @@ static const struct key flow_keys[] = {
       .help = "When the group starts to send." },
     { "stop", KEY_TIME, FLOW(stop_ns), "never", .max = KEY_TIME_MAX_NS, KEY_OR_NEVER,
       .help = "When it stops, if before the end." },
-    { "dscp", KEY_COUNT, FLOW(dscp), "26", .derived = "link.dscp", .max = 63,
-      .help = "The traffic class. Left out, it is the testbed's link.dscp." },
+    { "dscp", KEY_COUNT, FLOW(dscp), "26", .derived = "link.dscp", .max = 63, CHOICES("other", "cnp"),
+      .help = "The traffic class. Left out, it is the testbed's link.dscp. cnp is the scenario's cnp_dscp. "
+              "other is the first of 10, 34, 18, 42 and 2 whose priority neither the link's data nor its CNPs have." },
     { "ecn", KEY_CHOICE, FLOW(ecn), "ect0", ECN_CHOICES, .help = "The ECN field of its packets." },
     { "src_port", KEY_COUNT, FLOW(src_port), "any", .min = 49152, .max = 65535, .word = "any",
       .help = "The UDP source port; any draws one from the seed for each QP." },

@@ -23,6 +23,12 @@
  * `flows`: senders x qps RC connections that behave alike. The requester is the sender: emulated
  * in np and cp, a NIC in rp and e2e. The responder is a NIC in np and e2e, emulated in rp and cp.
  */
+/* What the words of flows.dscp are until the scenario has loaded. */
+enum dscp_word {
+    DSCP_OTHER = 64,
+    DSCP_CNP
+};
+
 struct flow_conf {
     char name[CONFIG_NAME_MAX]; /* never empty */
     uint32_t senders;

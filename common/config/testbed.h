@@ -119,6 +119,18 @@ struct link_conf {
     uint32_t priority, cnp_priority; /* CONFIG_ANY: DSCP / 8 */
 };
 
+/* A class that shares a queue with neither data nor CNPs, whether devices go by DSCP or by tag. */
+static inline uint32_t link_other_dscp(const struct link_conf *link)
+{
+    static const uint8_t choices[] = { 10, 34, 18, 42, 2 };
+    const uint8_t *dscp = choices;
+
+    while (*dscp / 8U == link->dscp / 8 || *dscp / 8U == link->cnp_dscp / 8 ||
+           *dscp / 8U == link->priority || *dscp / 8U == link->cnp_priority)
+        dscp++;
+    return *dscp;
+}
+
 /* `tester.` */
 struct tester_conf {
     uint32_t lanes;

@@ -178,8 +178,8 @@ static void print_bounds(const struct search_runner *runner)
     uint64_t rate_bps = min_u64(testbed->limits.rate_bps ?: UINT64_MAX, link->rate_bps);
     uint64_t senders = max_u64(max_u64(search_senders(testbed, ROLE_CP), most_senders(testbed)), 1);
 
-    printf("\n" LABEL "DSCP %u for data, %u for CNPs, and 10 and 34 as other classes\n", "Classes",
-           link->dscp, link->cnp_dscp);
+    printf("\n" LABEL "DSCP %u for data, %u for CNPs, and %u as another class\n", "Classes",
+           link->dscp, link->cnp_dscp, link_other_dscp(link));
     printf(LABEL "%s from any one port or NIC, on a link of %s; %s toward one switch port\n",
            "Peak rate", UNITS_TEXT(UNITS_RATE, rate_bps), UNITS_TEXT(UNITS_RATE, link->rate_bps),
            UNITS_TEXT(UNITS_RATE, senders * rate_bps));
