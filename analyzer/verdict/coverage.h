@@ -21,7 +21,7 @@ struct covered {
     const char *device; /* or NULL */
     enum coverage_state state;
     const char *reason; /* why it is open, or does not apply */
-    bool needs_answer;  /* it is declared or expected, or can cause a symptom named or seen */
+    bool needs_answer; /* it is declared or expected, or can cause a symptom that is not excluded */
     struct covered *next;
 };
 

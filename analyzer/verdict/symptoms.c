@@ -1,5 +1,7 @@
 #include "analyzer/verdict/symptoms.h"
 
+#include <glib.h>
+
 #include "analyzer/core/reference.h"
 #include "analyzer/measures/e2e/symptoms.h"
 #include "analyzer/verdict/proof.h"
@@ -83,10 +85,22 @@ struct value symptom_cure(const struct symptom *symptom, const struct measuremen
                : (struct value){ 0 };
 }
 
+/* A light load shows no symptom, and nor does one that the limits refused. */
+static bool limits_may_hide(const struct result *result, const struct symptom *symptom)
+{
+    if (result->run->command != COMMAND_DIAGNOSE)
+        return false;
+    return result->rate_limited || (!measurement_known(result->measurements, symptom->key) &&
+                                    FIND(note, result->run->skipped,
+                                         g_str_has_prefix(note->text, END_TO_END_PURPOSE) &&
+                                             strstr(note->text, " limits.")));
+}
+
 bool symptoms_may_follow_from(const struct result *result, const struct parameter *parameter)
 {
     EACH_SYMPTOM (symptom)
-        if ((symptom == result->run->symptom || symptom_appeared(result, symptom)) &&
+        if ((symptom == result->run->symptom || symptom_appeared(result, symptom) ||
+             limits_may_hide(result, symptom)) &&
             parameter_causes(parameter, symptom))
             return true;
     return false;

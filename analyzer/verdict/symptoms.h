@@ -13,7 +13,7 @@ bool symptom_appeared(const struct result *result, const struct symptom *symptom
 /* It appeared, and no declared choice is sure to cause it. */
 bool symptom_needs_cause(const struct result *result, const struct symptom *symptom);
 
-/* Whether the parameter can cause a symptom that was named or seen. */
+/* Whether the parameter can cause a symptom that was named or seen, or that the limits may hide. */
 bool symptoms_may_follow_from(const struct result *result, const struct parameter *parameter);
 
 /* A bit for each symptom that the finding can explain. */

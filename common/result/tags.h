@@ -15,6 +15,9 @@ enum tested_size {
     SIZE_FULL,     /* the same for every device, so that they can be compared */
 };
 
+/* The purpose of each of a diagnosis's loads starts so, also in the list of those skipped. */
+#define END_TO_END_PURPOSE "end to end: "
+
 struct trial_tags {
     struct optional_index test;  /* of a suite */
     struct optional_index point; /* of a sweep */

@@ -105,6 +105,12 @@ def test_an_open_parameter_needs_an_answer_if_it_is_declared(tmp_path, declared,
     assert ("rp.first_cut and" in result["verdict"]) == declared
 
 
+@pytest.mark.parametrize("limit", [{"limits.duration": "3ms"}, {"limits.rate": "90Gbps"}])
+def test_limits_that_hide_the_symptoms_too_leave_no_clean_diagnosis(tmp_path, limit):
+    result = survey(tmp_path, "diagnose", sets=limit, senders=2, declared=False, status=3)
+    assert "are open" in result["verdict"] and "untested" not in result["verdict"]
+
+
 def test_one_open_nic_is_not_covered_by_its_peers(tmp_path):
     sets = {"model.fault.key": "rp.nak_reaction", "model.fault.value": "3.75us",
             "model.fault.device": "sender1", "model.noise": "200ns"}

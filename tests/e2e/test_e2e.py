@@ -76,3 +76,14 @@ def test_the_interval_of_a_short_runs_goodput_holds_the_truth(tmp_path, qps, dur
     done = run(tmp_path / "run", "e2e/pair", {"flows.qps": qps, "duration": duration})
     goodput = done.result["measured"]["e2e.goodput"]
     assert goodput["low"] <= 100e9 * PAYLOAD_SHARE <= goodput["high"]
+
+
+@pytest.mark.parametrize("scenario, duration", [("e2e/full-rate", "100us"), ("e2e/pair", "10us")])
+def test_a_very_short_run_gives_its_goodput_as_a_range(tmp_path, scenario, duration):
+    assert "known only to lie between" in run(tmp_path, scenario,
+                                              {"duration": duration}).result["verdict"]
+
+
+def test_an_incast_too_short_for_its_messages_is_no_collapse(tmp_path):
+    ran = run(tmp_path, "e2e/incast", {"duration": "100us"}, "lossless-400g")
+    assert "symptom.collapse" in ran.result["undetermined"]

@@ -6,6 +6,7 @@
 #include "common/plan/workload.h"
 
 #define SLICES 8U /* of the trial's second half; their spread gives the intervals */
+#define HEADLINE_MARGIN 0.05
 #define CURVES_MAX 16U
 #define ROWS_MAX 256U
 #define MESSAGES_PER_BIN 32U
@@ -267,6 +268,15 @@ static json_int_t alike_senders(const struct source_trial *trial)
     return alike;
 }
 
+/* Few messages, or an uneven pace, leave no one figure that could stand for the run. */
+static const char *rate_text(struct estimate rate)
+{
+    if (rate.high - rate.value <= HEADLINE_MARGIN * rate.value)
+        return quantity(rate.value, "bit/s");
+    return textf("known only to lie between %s and %s", quantity(rate.low, "bit/s"),
+                 quantity(rate.high, "bit/s"));
+}
+
 static int goodput_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct goodput *goodput = state;
@@ -299,7 +309,7 @@ static int goodput_end(void *state, const struct source_trial *trial, struct res
     report_breakdown(goodput, &goodput->senders, "sender", result);
     report_breakdown(goodput, &goodput->qps, "QP", result);
     result_headline(result,
-                    textf("goodput is %s%s", quantity(rate.value, "bit/s"),
+                    textf("goodput is %s%s", rate_text(rate),
                           isnan(fairness)
                               ? ""
                               : textf(", with a Jain's index of %.3f over the senders", fairness)));

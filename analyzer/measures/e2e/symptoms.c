@@ -48,7 +48,7 @@ static int report_shortfall(const struct source_trial *trial, enum symptom_id id
                             struct result *result)
 {
     const struct plan *plan = trial->plan;
-    double offered_bps = 0;
+    double offered_bps = 0, link_bytes = (double)plan->link_bps * (double)plan->duration_ns / 8e9;
     bool runs_dry = false, too_few = false;
 
     /* Senders that are held to a light load, as by limits.rate, cannot fill the link. */
@@ -63,17 +63,18 @@ static int report_shortfall(const struct source_trial *trial, enum symptom_id id
         runs_dry |= conf->messages && !conf->crowd &&
                     (double)conf->messages * conf->message_bytes * plan->groups[g].flow_count <
                         bytes * share;
-        too_few |=
-            !conf->crowd && bytes > 0 &&
-            bytes * share < MESSAGES_MIN * (double)conf->message_bytes * plan->groups[g].flow_count;
+        too_few |= !conf->crowd && bytes > 0 &&
+                   fmin(bytes, link_bytes * conf->receivers) * share <
+                       MESSAGES_MIN * (double)conf->message_bytes * plan->groups[g].flow_count;
     }
 
     bool falls_short = trial_falls_short(result->current, id,
                                          fmin((double)trial->testbed->link.rate_bps, offered_bps));
 
     if (falls_short && too_few && !trial_falls_short(result->current, id, 0)) {
-        result_undetermined(result, (struct topic){ symptoms[id].key, "", help, NULL },
-                            "the load is too light for its QPs to complete enough messages");
+        result_undetermined(
+            result, (struct topic){ symptoms[id].key, "", help, NULL },
+            "the load is too light, or too short, for its QPs to complete enough messages");
         return 0;
     }
     /* Against 0, only failed QPs fall short. A search sets its own cap, and watches that. */

@@ -122,7 +122,7 @@ static void keep_below_xoff(struct search *search)
 /* Returns a bit for each symptom that appeared. */
 static unsigned run_open_load(struct search *search, const char *name)
 {
-    const struct search_result *result = search_run(search, "end to end: %s", name);
+    const struct search_result *result = search_run(search, END_TO_END_PURPOSE "%s", name);
     unsigned appeared = 0;
 
     for (enum symptom_id id = 0; id < SYMPTOM_COUNT; id++) {
