@@ -127,6 +127,22 @@ def test_a_floor_near_the_load_accuses_nobody(tmp_path, floor):
     assert "well above the least rate" in result["undetermined"]["rp.min_rate"]["reason"]
 
 
+@pytest.mark.parametrize("scenario, testbed, floor", [
+    ("rp/limiter-scope", "model", "25Gbps"), ("rp/limiter-scope", "model", "60Gbps"),
+    ("rp/floor", "model", "80Gbps"), ("rp/controller", "lossless-400g", "150Gbps")])
+def test_a_floor_above_the_load_is_not_taken_for_deafness(tmp_path, scenario, testbed, floor):
+    sets = {"model.rp.min_rate": floor, "flows.rate": "10Gbps" if "400" in testbed else "25%"}
+    assert "cannot be told" in run(tmp_path, scenario, sets, testbed).result["verdict"]
+
+
+@pytest.mark.parametrize("gbps", [25, 70])
+def test_a_high_floor_is_one_finding(tmp_path, gbps):
+    ran = run_into(tmp_path, "fingerprint", "--role", "rp", status=1,
+                   sets={"model.rp.min_rate": f"{gbps}Gbps"})
+    assert ran.finding_keys == ["rp.min_rate"]
+    assert ran.value("rp.min_rate") == pytest.approx(gbps * 1e9, rel=0.02)
+
+
 def test_a_fingerprint_fits_nothing_to_a_sender_that_ignores_cnps(tmp_path):
     result = fingerprint(tmp_path, {"model.congestion_control": "false"}, status=1)
     assert "does not slow down on CNPs" in json.dumps(result["findings"])
@@ -273,8 +289,15 @@ def test_a_fair_share_of_the_link_is_no_ets_latency(tmp_path, sets):
     assert not run(tmp_path, "rp/ets-latency", sets).result["departures"]
 
 
+@pytest.mark.parametrize("scope", ["qp", "dest_ip"])
+def test_qps_to_one_address_give_the_floor_if_only_one_gets_cnps(tmp_path, scope):
+    ran = run(tmp_path, "rp/floor", {"flows.qps": 4, "model.rp.limiter_scope": scope})
+    assert ran.value("rp.min_rate") == pytest.approx(100e6, rel=0.02)
+    assert ran.value("rp.limiter_scope") == scope
+
+
 def test_qps_that_may_share_a_limiter_give_no_floor(tmp_path):
-    sets = {"flows.qps": 4, "model.rp.limiter_scope": "dest_ip"}
+    sets = {"flows.qps": 4, "model.rp.limiter_scope": "dest_ip", "rules.flow": "any"}
     assert "rp.min_rate" in run(tmp_path / "one", "rp/floor", sets).result["undetermined"]
     apart = run(tmp_path / "apart", "rp/floor", sets | {"flows.receivers": 4})
     assert apart.value("rp.min_rate") == pytest.approx(100e6, rel=0.02)
@@ -290,3 +313,16 @@ def test_a_rate_limit_is_not_taken_for_the_floor(tmp_path):
     ran = run_into(tmp_path, "fingerprint", "--role", "rp", sets={"limits.rate": "30Mbps"},
                    status=3)
     assert "rp.min_rate" not in ran.result["measured"] and not ran.result["departures"]
+
+
+@pytest.mark.parametrize("sets, other", [
+    ({"link.dscp": 34}, 10), ({"link.dscp": 10}, 34), ({"link.dscp": 12, "link.cnp_dscp": 32}, 18),
+    ({"link.dscp": 26, "link.priority": 1}, 34)])
+def test_the_other_class_is_never_the_fabrics_own(tmp_path, sets, other):
+    slow = sets | {"model.rp.ets_latency": "30us"}
+    assert run(tmp_path / "rp", "rp/ets-latency", slow).result["departures"]
+    latency = run(tmp_path / "e2e", "e2e/class-latency", slow | {"duration": "10ms"})
+    assert latency.value("symptom.latency")
+    shares = run(tmp_path / "cp", "cp/class-shares", sets).result["measured"]
+    assert {key.split(".")[1] for key in shares if key.startswith("transit.dscp")} == {
+        f"dscp_{dscp}" for dscp in (sets["link.dscp"], other, sets.get("link.cnp_dscp", 48))}

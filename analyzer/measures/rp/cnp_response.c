@@ -6,6 +6,7 @@
 #define SUSTAINED_PACKETS_MIN 300.0 /* that the earlier rate would send while the CNPs last */
 #define PACKETS_PER_CNP_MAX 1000.0
 #define BASELINE_PACKETS_MIN 30U
+#define SPANS_MAX 4096U
 #define ROUGH_WIDEST 0.2
 #define SLOWER_SHARE 0.75
 #define PAUSE_SPACINGS 8.0
@@ -105,13 +106,39 @@ bool exceeds_any_dcqcn(const struct timeline *timeline, const struct source_tria
     return rate_bps * (until_ns - from_ns) > MILD_EXCESS_FACTOR * allowed;
 }
 
+/* From the first packet to the last, of the first messages that lie between two times. */
+static struct running message_spans(const struct timeline *timeline, double from_ns,
+                                    double until_ns)
+{
+    size_t packets = timeline->group->message_packets, end = timeline_index(timeline, until_ns);
+    struct running spans = { 0 };
+
+    for (size_t i = (timeline_index(timeline, from_ns) + packets - 1) / packets * packets;
+         i + packets <= end && spans.count < SPANS_MAX; i += packets)
+        running_add(&spans, timeline_packet_ns(timeline, i + packets - 1) -
+                                timeline_packet_ns(timeline, i));
+    return spans;
+}
+
+/* Noise can hide the spacing of a few packets, but not that of many messages taken together. */
+static bool messages_lengthened(const struct timeline *timeline, const struct response *response)
+{
+    struct running before = message_spans(timeline, 0, timeline_cnp_ns(timeline, 0));
+    struct running during = message_spans(timeline, response->from_ns, response->until_ns);
+
+    return before.count > 1 && during.count > 1 && !timeline->refused &&
+           FULL_BURST_SHARE * (during.mean - running_margin(&during)) >
+               before.mean + running_margin(&before);
+}
+
 /* A floor above the load leaves the mean rate alone, but still spaces the packets of a message. */
 static bool bursts_slowed(const struct timeline *timeline, const struct response *response,
                           double link_bps)
 {
-    return sent_full_bursts(timeline, link_bps) &&
-           timeline_burst_bps(timeline, response->from_ns, response->until_ns) <
-               SLOWER_SHARE * link_bps;
+    return messages_lengthened(timeline, response) ||
+           (sent_full_bursts(timeline, link_bps) &&
+            timeline_burst_bps(timeline, response->from_ns, response->until_ns) <
+                SLOWER_SHARE * link_bps);
 }
 
 static bool load_falls(const struct timeline *timeline, const struct plan *plan, double until_ns)

@@ -8,46 +8,64 @@
 #define CHART_BINS 500U
 #define CHART_QPS_MAX 8U
 
+/* What some QPs sent together in the later half of the CNPs. */
+struct floor {
+    size_t qps, fewest_packets;
+    double mean_bps, most_bps; /* the latter is a bound where packets were few */
+    double rate_bps, margin_bps;
+};
+
 /* The floor is the rate of the later half, if both its quarters agree. */
-static void report_min_rate(const struct timeline *timeline, const struct response *response,
-                            json_t *chart, struct result *result)
+static void floor_add(struct floor *floor, const struct timeline *timeline,
+                      const struct response *response)
 {
-    struct topic topic = timeline_topic(timeline, RP_MIN_RATE, result);
     size_t first = timeline_index(timeline, response->from_ns);
     size_t end = timeline_index(timeline, response->until_ns), middle = (first + end) / 2;
-    struct plateau whole;
-    double drift_bps, margin_bps;
-    json_t *points;
 
-    exhibit_chart(result, RP_MIN_RATE, chart, ON_Y(1));
-    exhibit_seen(result, RP_MIN_RATE,
-                 textf("%zu CNPs took it from %s to %s.", response->cnp_count,
-                       quantity(response->before_bps, "bit/s"),
-                       quantity(response->during_bps, "bit/s")));
-    if (end - first < FLOOR_PACKETS_MIN) {
-        double most_bps = (FLOOR_PACKETS_MIN + 1) * timeline_packet_bits(timeline) * 1e9 /
-                          (response->until_ns - response->from_ns);
+    floor->fewest_packets = floor->qps++ ? MIN(floor->fewest_packets, end - first) : end - first;
+    floor->mean_bps += timeline_rate_bps(timeline, response->from_ns, response->until_ns);
+    floor->most_bps += (double)(MAX(end - first, FLOOR_PACKETS_MIN) + 1) *
+                       timeline_packet_bits(timeline) * 1e9 /
+                       (response->until_ns - response->from_ns);
+    if (end - first < FLOOR_PACKETS_MIN)
+        return;
 
-        result_bound(result, topic, NAN, result->trial->searched ? NAN : ceil(most_bps),
+    struct plateau whole = plateau_over(timeline, first, end, 0);
+    double drift_bps = fabs(plateau_over(timeline, first, middle, 0).rate_bps -
+                            plateau_over(timeline, middle, end, 0).rate_bps);
+
+    floor->rate_bps += whole.rate_bps;
+    floor->margin_bps += student_t95(end - first - 2) * whole.error_bps + 2 * drift_bps +
+                         FLOOR_SYSTEMATIC * whole.rate_bps;
+}
+
+static bool floor_has_settled(const struct floor *floor, const struct result *result)
+{
+    return floor->fewest_packets >= FLOOR_PACKETS_MIN &&
+           2 * floor->margin_bps <= sender_widest(result, FLOOR_WIDEST) * floor->rate_bps;
+}
+
+static void report_min_rate(const struct floor *floor, const struct response *response,
+                            struct topic topic, json_t *chart, struct result *result)
+{
+    if (floor->fewest_packets < FLOOR_PACKETS_MIN) {
+        result_bound(result, topic, NAN, result->trial->searched ? NAN : ceil(floor->most_bps),
                      "too few packets came at the floor; send CNPs for longer");
         return;
     }
-    whole = plateau_over(timeline, first, end, 0);
-    drift_bps = fabs(plateau_over(timeline, first, middle, 0).rate_bps -
-                     plateau_over(timeline, middle, end, 0).rate_bps);
-    margin_bps = student_t95(end - first - 2) * whole.error_bps + 2 * drift_bps +
-                 FLOOR_SYSTEMATIC * whole.rate_bps;
-    if (!(2 * margin_bps <= sender_widest(result, FLOOR_WIDEST) * whole.rate_bps)) {
-        result_bound(result, topic, NAN, ceil(response->during_bps * (1 + FLOOR_WIDEST)),
+    if (!floor_has_settled(floor, result)) {
+        result_bound(result, topic, NAN, ceil(floor->mean_bps * (1 + FLOOR_WIDEST)),
                      "the rate had not settled; send CNPs for longer, or more often");
         return;
     }
-    result_figure(result, topic, estimate_around(round(whole.rate_bps), ceil(margin_bps)));
+    result_figure(result, topic, estimate_around(round(floor->rate_bps), ceil(floor->margin_bps)));
     result_headline(result, textf("sustained CNPs hold the sender NIC at %s",
-                                  quantity(whole.rate_bps, "bit/s")));
-    points = chart_curve(chart, topic.key, CHART_FIT);
-    chart_point(points, whole.from_ns, round(whole.rate_bps));
-    chart_point(points, whole.until_ns, round(whole.rate_bps));
+                                  quantity(floor->rate_bps, "bit/s")));
+
+    json_t *points = chart_curve(chart, topic.key, CHART_FIT);
+
+    chart_point(points, response->from_ns, round(floor->rate_bps));
+    chart_point(points, response->until_ns, round(floor->rate_bps));
 }
 
 /* How QPs of the same NIC and class fared that got no CNP. */
@@ -83,33 +101,34 @@ static struct other_qps watch_other_qps(const struct timeline *target,
     return seen;
 }
 
-/* False if no other QP went to the same address, so that the trial does not ask. */
-static bool report_scope(const struct timeline *target, const struct response *response,
-                         const struct timelines *timelines, struct result *result)
+/* Returns a clause on it, or NULL. With no other QP to the same address, the trial does not ask. */
+static const char *report_scope(const struct timeline *target, const struct response *response,
+                                const struct timelines *timelines, struct result *result)
 {
     struct other_qps near = watch_other_qps(target, response, timelines, true);
     struct other_qps far = watch_other_qps(target, response, timelines, false);
     struct topic topic = timeline_topic(target, RP_LIMITER_SCOPE, result);
 
     if (!near.count)
-        return false;
+        return NULL;
     exhibit_seen(result, RP_LIMITER_SCOPE,
                  textf("%u of %u QPs to the same address slowed down with it, and %u of %u to "
                        "other addresses.",
                        near.slowed, near.count, far.slowed, far.count));
     if (far.unmoved < far.count) {
         result_undetermined(result, topic, "QPs to other addresses slowed down too");
-        result_headline(result, "CNPs to one QP also slow QPs to other addresses");
-    } else if (near.unmoved == near.count) {
-        result_choice(result, topic, "qp");
-        result_headline(result, "CNPs to one QP leave the others alone");
-    } else if (near.slowed == near.count) {
-        result_choice(result, topic, "dest_ip");
-        result_headline(result, "CNPs to one QP slow all QPs to the same address");
-    } else {
-        result_undetermined(result, topic, "only some of the QPs to the same address slowed down");
+        return "CNPs to one QP also slow QPs to other addresses";
     }
-    return true;
+    if (near.unmoved == near.count) {
+        result_choice(result, topic, "qp");
+        return "CNPs to one QP leave the others alone";
+    }
+    if (near.slowed == near.count) {
+        result_choice(result, topic, "dest_ip");
+        return "CNPs to one QP slow all QPs to the same address";
+    }
+    result_undetermined(result, topic, "only some of the QPs to the same address slowed down");
+    return NULL;
 }
 
 static json_t *draw(const struct timelines *timelines, struct result *result)
@@ -138,18 +157,22 @@ void response_observe(const struct timeline *timeline, const struct response *re
                                   timeline_burst_bps(timeline, 0, timeline_cnp_ns(timeline, 0))))));
 }
 
-/* Whether another QP of its NIC sent to the same address meanwhile, and may share its limiter. */
-static bool may_share_floor(const struct timeline *timeline, const struct response *response,
-                            const struct timelines *timelines)
+/* The QP, and those of its NIC that sent to the same address meanwhile and may share its limiter.
+ */
+static struct floor floor_of_address(const struct timeline *timeline,
+                                     const struct response *response,
+                                     const struct timelines *timelines)
 {
     const struct trace_flow *flows = timelines->trial->flows, *own = &flows[timeline->flow];
+    struct floor floor = { 0 };
 
     TIMELINES_FOREACH (other, timelines)
-        if (other != timeline && flows[other->flow].sender == own->sender &&
-            flows[other->flow].receiver == own->receiver &&
-            timeline_index(other, response->from_ns) < timeline_index(other, response->until_ns))
-            return true;
-    return false;
+        if (other == timeline ||
+            (flows[other->flow].sender == own->sender &&
+             flows[other->flow].receiver == own->receiver &&
+             timeline_index(other, response->from_ns) < timeline_index(other, response->until_ns)))
+            floor_add(&floor, other, response);
+    return floor;
 }
 
 /* A light load, as under limits.rate, comes in bursts, and the first passes for a higher rate. */
@@ -172,17 +195,29 @@ void floor_report(const struct timeline *timeline, const struct response *respon
     result_rests_on(result, INVARIANTS_SLOWDOWN | INVARIANT_LINK_RATE);
 
     json_t *chart = draw(timelines, result);
+    struct topic topic = timeline_topic(timeline, RP_MIN_RATE, result);
+    const struct measurement *scope =
+        measurement_known(*result_measurements(result), parameter_key(RP_LIMITER_SCOPE));
+    struct floor own = { 0 }, all = floor_of_address(timeline, response, timelines);
 
-    if (may_share_floor(timeline, response, timelines))
-        result_undetermined(result, timeline_topic(timeline, RP_MIN_RATE, result),
-                            "QPs to one address may share a limiter, and so its floor; give each "
-                            "its own with flows.receivers");
-    else if (is_held_by_load(timeline, response, timelines->trial->plan))
-        result_undetermined(result, timeline_topic(timeline, RP_MIN_RATE, result),
+    floor_add(&own, timeline, response);
+    exhibit_chart(result, RP_MIN_RATE, chart, ON_Y(1));
+    exhibit_seen(result, RP_MIN_RATE,
+                 textf("%zu CNPs took it from %s to %s.", response->cnp_count,
+                       quantity(response->before_bps, "bit/s"),
+                       quantity(response->during_bps, "bit/s")));
+    if (is_held_by_load(timeline, response, timelines->trial->plan))
+        result_undetermined(result, topic,
                             "the QP sent as fast as its load allowed; raise the load's rate, or "
                             "limits.rate");
+    else if (all.qps > 1 && !scope)
+        result_undetermined(result, topic,
+                            "QPs to one address may share a limiter, and so its floor; send CNPs "
+                            "to only one of them, or give "
+                            "each its own address with flows.receivers");
     else
-        report_min_rate(timeline, response, chart, result);
+        report_min_rate(scope && text_is(scope->value.choice, "qp") ? &own : &all, response, topic,
+                        chart, result);
     result_headline(result, "the sender NIC slows down on CNPs");
 }
 
@@ -199,11 +234,17 @@ static int rate_floor_end(void *state, const struct source_trial *trial, struct 
             (!ignores && !response_is_slower(&response)))
             continue;
         response_observe(timeline, &response, result);
-        /* QPs that share a limiter share its floor too. */
-        if (ignores || report_scope(timeline, &response, timelines, result))
+        if (ignores) {
             draw(timelines, result);
-        else
-            floor_report(timeline, &response, timelines, result);
+            return 0;
+        }
+
+        const char *scope = report_scope(timeline, &response, timelines, result);
+        const char *earlier = result->headline;
+
+        floor_report(timeline, &response, timelines, result);
+        if (result->headline != earlier)
+            result->headline = text_join(scope, "; ", result->headline);
         return 0;
     }
     draw(timelines, result);

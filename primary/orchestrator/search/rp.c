@@ -7,7 +7,9 @@
 #define LEAD_NS 30e3
 #define LEAD_PACKETS 100
 #define LEAD_NOISES 20
-#define LIGHT_BPS 10e9 /* well above any usual floor */
+#define LIGHT_BPS 10e9        /* well above any usual floor */
+#define FULL_SHARE 0.98       /* of the link */
+#define HIGH_FLOOR_SHARE 0.25 /* what two usual cuts leave */
 #define FLOOR_NS 20e6
 #define FLOOR_CNPS 4000
 #define GROWTH 8
@@ -159,16 +161,16 @@ static const struct search_result *name_controller(struct search *search)
 {
     const struct search_result *result = NULL;
 
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 3; round++) {
         struct scenario *scenario = search_open(search, "rp/controller", 0);
         struct scenario unstretched = *scenario;
 
-        if (round)
+        if (round == 1)
             scenario = search_open(search, "rp/controller",
                                    fmin(4 * (double)scenario->duration_ns, search->longest_ns));
         for (size_t i = 0; i < scenario->rule_count; i++)
             scenario->rules[i].period_ns = unstretched.rules[i].period_ns;
-        set_load(search, round ? INFINITY : LIGHT_BPS, 0.5, 1);
+        set_load(search, round ? INFINITY : LIGHT_BPS, round < 2 ? 0.5 : FULL_SHARE, 1);
         for (size_t i = 0; i < scenario->flow_count; i++)
             scenario->flows[i].depth *= round ? 32 : 1;
         result = search_run(search, "rp: a longer round trip, and then sustained CNPs");
@@ -189,8 +191,10 @@ static void find_floor(struct search *search, size_t since)
          round++) {
         struct scenario *scenario =
             search_open(search, "rp/floor", fmin(duration_ns *= GROWTH, search->longest_ns));
+        double wanted_bps = 4 * rp_guess(search, RP_MIN_RATE, 0);
 
-        set_load(search, fmax(LIGHT_BPS, 4 * rp_guess(search, RP_MIN_RATE, 0)), 0.5, 1);
+        set_load(search, fmax(LIGHT_BPS, wanted_bps),
+                 wanted_bps > search->link_bps ? FULL_SHARE : 0.5, 1);
         if (scenario->rule_count)
             scenario->rules[0].period_ns =
                 whole_ns(fmax(duration_ns / GROWTH, FLOOR_NS) / FLOOR_CNPS);
@@ -223,6 +227,9 @@ static double find_congestion_control(struct search *search)
 
     struct rp_known known = first_guesses(search, result->observed.rate_floor.during_bps);
 
+    /* Cuts that end on the floor would seem shallow, and no light load could be slowed. */
+    if (known.min_rate_bps > HIGH_FLOOR_SHARE * search->link_bps)
+        return result->observed.rate_floor.burst_bps;
     if ((!search_wants(search, OF_STEPS, RP_CONTROLLER) || search_rp_cuts(search, &known)) &&
         (search_wants(search, RP_OF_RECOVERY) || rp_lacks(search, since, RP_CONTROLLER)))
         search_rp_recovery(search, &known);
