@@ -82,6 +82,22 @@ def test_only_a_pause_at_full_speed_clears_the_headroom(tmp_path, scenario, clea
     assert ("headroom.suffices" in ran.result["measured"]) == cleared
 
 
+@pytest.mark.parametrize("kilobytes, status", [(123, 1), (130, 1), (134, 0)])
+def test_a_headroom_that_is_one_packet_short_is_found(tmp_path, kilobytes, status):
+    """32 frames of 4,178 bytes are on the way."""
+    sets = {"model.switch.pfc": "true", "model.link_delay": "5us", "model.cp.xoff": "200KB",
+            "model.cp.headroom": f"{kilobytes}KB", "declared": "{}"}
+    result = run_into(tmp_path, "fingerprint", "--role", "cp", sets=sets, status=status).result
+    assert ("cp.headroom" in result["coverage"][0]["at_fault"] if status
+            else "lost nothing" in result["undetermined"]["cp.headroom"]["reason"])
+
+
+def test_a_sender_whose_bytes_leave_before_it_stops_clears_nothing(tmp_path):
+    ran = run(tmp_path, "cp/headroom", {"model.switch.pfc": "true", "model.link_delay": "5us",
+                                        "model.cp.headroom": "123KB"})
+    assert "headroom.suffices" not in ran.result["measured"]
+
+
 def test_the_fingerprint_blocks_a_sender_until_beyond_a_deep_xoff(tmp_path):
     testbed = tmp_path / "three.cfg"
     testbed.write_text(worlds.model_text(declared=False))

@@ -3,9 +3,8 @@
 #include "analyzer/source/flow_control.h"
 
 #define OVERFLOW_LOSSES 4 /* among a port's last 8 packets; a bad link loses them far apart */
-/* Of the most that a port held, which includes what waited in the tester once it was paused. */
-#define RISE_FROM 0.25
-#define RISE_TO 0.5
+#define EMPTY_FRAMES 2.0
+#define OVERTAKEN_FRAMES 8.0 /* by which ports that take turns may pass each other */
 
 /* A port's packets that have not left by some time, in order of arrival. */
 struct window {
@@ -52,33 +51,87 @@ static double most_found(const struct transits *transits, const struct source_tr
     return most;
 }
 
-/* What the port sent less what left of it, in the steepest of its climbs. */
-static double rise_bps(const struct transits *transits, const struct source_trial *trial,
-                       const struct ingress *port)
+/* How many of the sender's packets were lost just before `*index`, which becomes the first's. */
+static size_t lost_before(const struct transits *transits, const struct source_trial *trial,
+                          uint16_t sender, size_t *index)
 {
+    size_t count = 0;
+
+    for (size_t i = *index; i--;) {
+        struct transit packet = transits_sent(transits, i);
+
+        if (sender_of(trial, packet.flow) != sender)
+            continue;
+        if (packet.fate != TRANSIT_LOST)
+            break;
+        *index = i;
+        count++;
+    }
+    return count;
+}
+
+/* What a paused port shows where it stopped. */
+struct stops {
+    double rise_bps;
+    size_t lost, first_lost; /* just before them; the latter is an index in `sent` */
+};
+
+/*
+ * A packet was held back in the tester if another port's, which set out later, arrived before it.
+ * It also was if more arrived since the last one than all other ports could have sent meanwhile.
+ */
+static struct stops find_stops(const struct transits *transits, const struct source_trial *trial,
+                               const struct egress *egress, uint16_t sender, unsigned ports)
+{
+    double frame_ns = transits->frame_bytes * 8e9 / (double)trial->plan->link_bps;
+    double slack_ns = 2 * egress->noise_ns + OVERTAKEN_FRAMES * frame_ns;
+    double from_ns = NAN, from_bytes = 0, others_ns = -INFINITY; /* NAN: some bytes have left */
+    double last_ns = -INFINITY, between_ns = 0; /* the latter is the wire time of others' packets */
     struct window window = { 0 };
-    double from_ns = NAN, from_bytes = 0, steepest = 0;
+    struct stops stops = { 0 };
+    bool held = false;
 
     for (size_t i = 0; i < transits->arrivals.count; i++) {
         struct transit_arrival arrival = transits_arrival(transits, i);
-
-        if (sender_of(trial, arrival.flow) != port->sender)
-            continue;
-
         struct transit packet = transits_sent(transits, arrival.packet);
+        int64_t entered_ns = arrival.time_ns - packet.wait_ns;
 
-        window.bytes += packet.wire_bytes;
-        slide(transits, trial, port->sender, i, arrival.time_ns - packet.wait_ns, &window);
-        if (window.bytes <= fmax(RISE_FROM * port->held_bytes, packet.wire_bytes)) {
+        if (sender_of(trial, arrival.flow) != sender) {
+            if (egress->flows[arrival.flow].unrelated || egress->flows[arrival.flow].elsewhere)
+                continue;
+            others_ns = fmax(others_ns, (double)entered_ns);
+            between_ns += packet.wire_bytes * 8e9 / (double)trial->plan->link_bps;
+            continue;
+        }
+
+        double undrained = window.bytes += packet.wire_bytes;
+
+        slide(transits, trial, sender, i, entered_ns, &window);
+        if (window.bytes <= EMPTY_FRAMES * transits->frame_bytes) {
             from_ns = (double)packet.sent_ns;
             from_bytes = window.bytes;
-        } else if (window.bytes >= RISE_TO * port->held_bytes) {
-            steepest = fmax(steepest,
-                            (window.bytes - from_bytes) * 8e9 / ((double)packet.sent_ns - from_ns));
+        } else if (window.bytes < undrained) {
             from_ns = NAN;
         }
+
+        bool was_held = held;
+
+        held = others_ns > (double)entered_ns + slack_ns ||
+               between_ns > (ports - 1) * ((double)packet.sent_ns - last_ns + slack_ns);
+        between_ns = 0;
+        last_ns = (double)packet.sent_ns;
+        if (!held || was_held)
+            continue;
+
+        size_t first = arrival.packet, lost = lost_before(transits, trial, sender, &first);
+
+        stops.first_lost = lost && !stops.lost ? first : stops.first_lost;
+        stops.lost += lost;
+        stops.rise_bps = fmax(stops.rise_bps, (window.bytes - from_bytes) * 8e9 /
+                                                  ((double)packet.sent_ns - from_ns));
+        from_ns = NAN;
     }
-    return steepest;
+    return stops;
 }
 
 /* The index in `sent` at which the sender began to lose packets in a run, or 0. */
@@ -107,6 +160,8 @@ struct ingress *ingress_trace(const struct transits *transits, const struct sour
     struct ingress *ports = TRIAL_ARRAY(struct ingress, SCENARIO_SENDERS_MAX);
     struct ingress *list = NULL, **end = &list;
     bool *lost = TRIAL_ARRAY(bool, SCENARIO_SENDERS_MAX);
+    size_t all_lost = 0;
+    unsigned count = 0;
 
     for (uint32_t i = 0; i < transits->flow_count; i++) {
         struct ingress *port = &ports[sender_of(trial, i)];
@@ -115,11 +170,13 @@ struct ingress *ingress_trace(const struct transits *transits, const struct sour
             struct flow_control seen =
                 flow_control_at(trial, &trial->plan->flows[i].end[SIDE_REQUESTER]);
 
+            count++;
             *port = (struct ingress){ .sender = sender_of(trial, i),
                                       .sent = true,
                                       .counted = seen.counted,
                                       .paused = pause_seen(seen.received) };
         }
+        all_lost += egress->flows[i].lost;
         port->bytes += egress->flows[i].bytes;
         lost[sender_of(trial, i)] |= egress->flows[i].lost > 0;
     }
@@ -130,8 +187,13 @@ struct ingress *ingress_trace(const struct transits *transits, const struct sour
             continue;
         ports[i].held_bytes = most_found(transits, trial, ports, i, true, SIZE_MAX);
         if (ports[i].paused) {
+            struct stops stops = find_stops(transits, trial, egress, i, count);
+
             ports[i].witnessed_bytes = most_found(transits, trial, ports, i, false, SIZE_MAX);
-            ports[i].rise_bps = rise_bps(transits, trial, &ports[i]);
+            ports[i].rise_bps = stops.lost ? 0 : stops.rise_bps;
+            /* However few, losses that lie nowhere else are no bad link's. */
+            if (!overflow && stops.lost == all_lost)
+                overflow = stops.first_lost;
         }
         if (overflow)
             ports[i].overflow_bytes = most_found(transits, trial, ports, i, true, overflow);

@@ -13,7 +13,7 @@
 #define PUSHED_PACKETS_MIN 1000U
 #define ALL_MARKED_RUN 64U
 #define OBEYED_FRAMES 8.0
-#define FULL_RISE 0.8     /* of the link's rate; eight senders at full speed reach 7/8 */
+#define FULL_RISE 0.99    /* of the link's rate */
 #define IDLE_BYTES 8192.0 /* a port that held less only kept its QPs open */
 
 void pfc_report_lossless(struct result *result)
@@ -286,9 +286,8 @@ static int headroom_end(void *state, const struct source_trial *trial, struct re
     } else if (rise < FULL_RISE) {
         /* What leaves meanwhile needs no room, but in a large incast next to nothing does. */
         const char *reason =
-            textf("nothing was lost, but a paused sender's bytes piled up at only %.0f%% of the "
-                  "link's rate; it takes more sending ports, each at full speed",
-                  100 * rise);
+            "no overflow showed, but no sender ran into its pause at full speed with all its bytes "
+            "still queued; it takes more sending ports on one host, each at full speed";
 
         result_undetermined(result, topic, reason);
         result_headline(result, reason);

@@ -27,7 +27,8 @@ struct ingress {
     /* The most of its bytes in the switch at once. A paused port still had some of them. */
     double held_bytes;
     double witnessed_bytes; /* the most that a packet of a port that was never paused found there */
-    double rise_bps;        /* at which a paused port's bytes piled up */
+    double rise_bps;        /* at which its bytes piled up until a pause stopped it; 0 if any left
+                               meanwhile, or the last was lost */
     double overflow_bytes;  /* `held_bytes` when it first lost packets in a run; 0 if it did not */
 };
 

@@ -105,12 +105,13 @@ bool cp_push_to_pause(struct search *search, const struct cp_known *known)
 
 /*
  * The others first fill the queue, so that none of the main sender's bytes leave while it runs into
- * its pause. They then go on lightly, and their packets show how many of those bytes are there.
+ * its pause. One then goes on lightly. Its packets show how many of those bytes are there, and
+ * where the main sender stopped.
  */
 static double add_blocked_burst(struct cp_script *script, double front_bytes, double burst_ns)
 {
     const struct cp_egress *egress = script->egress;
-    struct cp_team team = { .sides = egress->sharing - 1 };
+    struct cp_team team = { .sides = 1 };
 
     cp_rise(script, (struct cp_team){ .main = 1, .sides = egress->sharing - 2, .even = true },
             front_bytes, 0);
