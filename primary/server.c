@@ -51,8 +51,10 @@ static int dispatch(struct server *server, const struct request *request, struct
 {
     if (request->op == OP_STATUS)
         return status_report(server->primary, answer, err);
-    if (request->op == OP_DESCRIBE)
-        return status_describe(server->primary, answer, err);
+    if (request->op == OP_DESCRIBE) {
+        status_describe(server->primary, answer);
+        return 0;
+    }
     if (request->op != OP_QUIT)
         return trial_obey(server->primary, request, answer, err);
     server->quit = true;

@@ -86,11 +86,8 @@ int status_report(struct primary *primary, struct answer *answer, struct error *
     return phase == PHASE_RUN ? sum_perftests(control, &answer->progress, err) : 0;
 }
 
-int status_describe(struct primary *primary, struct answer *answer, struct error *err)
+void status_describe(struct primary *primary, struct answer *answer)
 {
-    if (!g_utf8_validate(primary->control->stream_dir, -1, NULL))
-        return error_set(err, -EILSEQ, "the path of the pipeline's streams is not UTF-8");
     answer->testbed = config_text(&primary->config, CONFIG_TESTBED);
     answer->path = primary->control->stream_dir;
-    return 0;
 }

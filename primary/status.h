@@ -5,4 +5,4 @@
 #include "primary/primary.h"
 
 int status_report(struct primary *primary, struct answer *answer, struct error *err);
-int status_describe(struct primary *primary, struct answer *answer, struct error *err);
+void status_describe(struct primary *primary, struct answer *answer);

@@ -122,17 +122,36 @@ static struct perftest_progress progress_from_json(const json_t *list)
     return progress;
 }
 
+/* A path is any bytes and JSON only UTF-8, so other bytes and "%" travel as in a URL. */
+static json_t *path_to_json(const char *path)
+{
+    g_autofree char *escaped =
+        path ? g_uri_escape_string(path, G_URI_RESERVED_CHARS_ALLOWED_IN_PATH, true) : NULL;
+
+    return escaped ? json_string(escaped) : NULL;
+}
+
+/* Puts the path's own bytes in its member, if there is one. */
+static void unescape_path(json_t *json, const char *key)
+{
+    g_autofree char *path = g_uri_unescape_string(member_text_or_null(json, key), NULL);
+
+    if (path)
+        json_object_set_new(json, key, json_string_nocheck(path));
+}
+
 int request_send(struct jsonl *channel, const struct request *r, struct error *err)
 {
-    return jsonl_send(
-        channel,
-        json_pack("{ss ss* ss* ss* ss* ss* si sb sb ss* si so* sI so* ss* sb}", "op",
-                  op_name(r->op), "host", r->host, "testbed", r->testbed, "name", r->name,
-                  "version", r->version, "folder", r->folder, "generation", r->generation, "attach",
-                  r->attach, "discover", r->discover, "scenario", r->scenario, "trial", r->trial,
-                  "ends", ends_to_json(r->ends), "start_ns", (json_int_t)r->start_ns, "confirmed",
-                  progress_to_json(&r->progress), "filter", r->filter, "zero", r->zero),
-        err);
+    return jsonl_send(channel,
+                      json_pack("{ss ss* ss* ss* ss* so* si sb sb ss* si so* sI so* ss* sb}", "op",
+                                op_name(r->op), "host", r->host, "testbed", r->testbed, "name",
+                                r->name, "version", r->version, "folder", path_to_json(r->folder),
+                                "generation", r->generation, "attach", r->attach, "discover",
+                                r->discover, "scenario", r->scenario, "trial", r->trial, "ends",
+                                ends_to_json(r->ends), "start_ns", (json_int_t)r->start_ns,
+                                "confirmed", progress_to_json(&r->progress), "filter", r->filter,
+                                "zero", r->zero),
+                      err);
 }
 
 int request_receive(struct jsonl *channel, int timeout_ms, struct request *request,
@@ -144,6 +163,7 @@ int request_receive(struct jsonl *channel, int timeout_ms, struct request *reque
     request_free(request);
     if (rc)
         return rc;
+    unescape_path(json, "folder");
     *request = (struct request){
         .op = op_from_json(json),
         .host = member_text(json, "host"),
@@ -209,11 +229,12 @@ static json_t *answer_to_json(const struct answer *a)
     bool is_status = a->op == OP_START || a->op == OP_STATUS;
 
     json_object_update_new(
-        json, json_pack("{ss sb so* sO* sO* ss* ss* so* sO* ss* ss* ss*}", "op", op_name(a->op),
-                        "ok", !a->error, "error", json_clean_string(a->error), "notices",
-                        a->notices, "disturbed", a->disturbed, "link_fault", a->link_fault,
-                        "overpaused", a->overpaused, "ends", ends_to_json(a->ends), "snapshots",
-                        a->snapshots, "testbed", a->testbed, "path", a->path, "chunk", a->chunk));
+        json,
+        json_pack("{ss sb so* sO* sO* ss* ss* so* sO* ss* so* ss*}", "op", op_name(a->op), "ok",
+                  !a->error, "error", json_clean_string(a->error), "notices", a->notices,
+                  "disturbed", a->disturbed, "link_fault", a->link_fault, "overpaused",
+                  a->overpaused, "ends", ends_to_json(a->ends), "snapshots", a->snapshots,
+                  "testbed", a->testbed, "path", path_to_json(a->path), "chunk", a->chunk));
     if (is_status)
         json_object_update_new(json,
                                json_pack("{ss* ss* sI sI sb sb so so*}", "mode", a->mode, "phase",
@@ -255,6 +276,7 @@ static void answer_from_json(json_t *json, struct answer *answer)
     const json_t *streams = json_object_get(json, "streams"),
                  *ports = json_object_get(json, "ports");
 
+    unescape_path(json, "path");
     *answer = (struct answer){
         .op = op_from_json(json),
         .error = member_flag(json, "ok") ? NULL : member_text(json, "error"),

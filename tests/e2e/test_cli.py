@@ -229,15 +229,12 @@ def test_two_hosts_on_one_machine_start_together(tmp_path):
 
 
 def test_a_folder_whose_name_is_not_utf8(tmp_path):
-    odd = tmp_path / os.fsdecode(b"caf\xe9")
+    odd = tmp_path / os.fsdecode(b"caf\xe9 100%41")
     clean = {"status": 0, "errors": "replace"}
     for words in (("scan", "--testbed", "fleet", "--hosts", "gpu[001-004]"),
                   ("triage", write_tree(odd / "counters", fleet(6, 2)))):
         assert run_into(odd / words[0], *words, **clean).result["findings"] == []
 
-    # A host on this machine is told the folder in JSON, so no trial can be recorded there.
-    refused = run_into(odd / "refused", "diagnose", status=3, errors="replace")
-    assert "not UTF-8; choose another" in refused.done.stderr
-    run_into(tmp_path / "run", "diagnose", "--role", "np", status=3).folder.rename(odd / "run")
+    run_into(odd / "run", "diagnose", "--role", "np", status=3, errors="replace")
     predicted = run_into(tmp_path / "next", "whatif", odd / "run", "np/cnp-line-rate", **clean)
     assert predicted.result["prediction_of"] and (odd / "run" / "twin.cfg").exists()

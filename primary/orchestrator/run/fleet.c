@@ -48,8 +48,6 @@ static int start_next_host(struct fleet *fleet, const struct launch_site *site,
         .attach = fleet->attach,
     };
 
-    if (!g_utf8_validate(request.folder, -1, NULL))
-        return error_set(err, -EILSEQ, "the path of the run's folder is not UTF-8; choose another");
     struct host_connection *host = &fleet->hosts[fleet->count++];
     int rc = connection_open(host, site, conf, name, err);
 
