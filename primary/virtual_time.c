@@ -57,8 +57,8 @@ static void open_round(struct primary *primary)
 
     uint64_t span_ns =
         primary->times_replies
-            ? min_u64(primary->link_delay_ns, PROMPT_WINDOW_NS)
-            : max_u64(primary->link_delay_ns,
+            ? min_u64(primary->lookahead_ns, PROMPT_WINDOW_NS)
+            : max_u64(primary->lookahead_ns,
                       min_u64(control->plan.slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
     uint32_t blocked;
     uint64_t fed_ns = model_hold_lanes(primary->model, &blocked);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/config/device_params.h"
+#include "common/roce/wire.h"
 
 #define MODEL_CLASSES 8
 #define MODEL_PATHS_MAX 8
@@ -107,6 +108,17 @@ struct model_conf {
     double loss;
     bool pfc, spray, shared_buffer;
 };
+
+/* The most frames that a port gets ahead of their time. What rx makes of them waits in a ring. */
+#define MODEL_FRAMES_AHEAD 8192U
+
+/* How far the model runs ahead of the tester: one link delay, unless that holds too many frames. */
+static inline uint64_t model_lookahead_ns(const struct model_conf *model, uint64_t link_bps)
+{
+    uint64_t least_ps = ether_wire_ps(ether_wire_bytes(ETHER_FRAME_MIN), link_bps);
+
+    return min_u64(model->link_delay_ns, max_u64(MODEL_FRAMES_AHEAD * least_ps / PS_PER_NS, 1));
+}
 
 static inline bool model_has_controller(const struct model_conf *model, enum rp_controller kind)
 {

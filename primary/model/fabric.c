@@ -234,7 +234,7 @@ const struct packet *fabric_peek_frame(const struct fabric *fabric, uint32_t por
     const struct tester_port *own = &fabric->ports[port];
     const struct world *world = &fabric->world;
 
-    return tester_port_ready_ps(own) - world->link_delay_ps < world->sim.now_ps
+    return tester_port_ready_ps(own) - world->lookahead_ps < world->sim.now_ps
                ? queue_peek(&own->received)
                : NULL;
 }
@@ -266,7 +266,7 @@ uint64_t fabric_wake_ns(const struct fabric *fabric)
         uint64_t ready_ps = tester_port_ready_ps(&fabric->ports[port]);
 
         if (ready_ps != TIME_NEVER)
-            wake_ps = min_u64(wake_ps, ready_ps - world->link_delay_ps);
+            wake_ps = min_u64(wake_ps, ready_ps - world->lookahead_ps);
     }
     return ps_to_ns(max_u64(wake_ps, world->sim.now_ps));
 }
@@ -360,6 +360,7 @@ struct fabric *fabric_open(const struct model_conf *conf, const struct plan *pla
     fabric->world.seed = plan->seed;
     fabric->world.link_bps = plan->link_bps;
     fabric->world.link_delay_ps = ns_to_ps(conf->link_delay_ns);
+    fabric->world.lookahead_ps = ns_to_ps(model_lookahead_ns(conf, plan->link_bps));
     fabric->world.noise_ps = ns_to_ps(conf->noise_ns);
     if (plan->role != ROLE_CP) {
         fabric->memo = aligned_new_lines(sizeof(*fabric->memo));

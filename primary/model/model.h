@@ -38,7 +38,7 @@ void model_take_commands(struct model *model);
 /*
  * Takes every frame and command, and runs until just before `until_ns`. A frame with no send
  * timestamp was handed over at `from_ns`. Delivers, in order of time and as far as rings and pools
- * have room, the frames that arrive before until_ns plus one link delay, and the completions.
+ * have room, the frames that arrive before until_ns plus model_lookahead_ns(), and the completions.
  */
 int model_run(struct model *model, uint64_t from_ns, uint64_t until_ns, struct error *err);
 

@@ -20,7 +20,7 @@ struct world {
     struct model_conf conf;
     struct census trial;
     uint64_t seed;
-    uint64_t link_bps, link_delay_ps, noise_ps;
+    uint64_t link_bps, link_delay_ps, lookahead_ps, noise_ps;
     struct queue completions; /* of struct world_completion, in order of time */
 };
 

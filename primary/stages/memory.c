@@ -12,7 +12,8 @@
 #include "common/shm/model_nic.h"
 
 #define PAGE_BYTES 4096U
-#define EVENTS_PER_LANE 32768U
+/* Two for each frame of a window of the model, and of the one after it. */
+#define EVENTS_PER_LANE (4 * MODEL_FRAMES_AHEAD)
 #define NIC_RING_ENTRIES 16384U
 #define PRIMARY_RECORDS 4096U
 

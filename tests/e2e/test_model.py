@@ -108,3 +108,12 @@ def test_frames_that_wait_for_buffers_are_not_overtaken_on_other_ports(tmp_path)
     came = run(tmp_path / "run", scenario, sets).records("model-rx0")
     assert len(set(came["port"])) > 1
     assert (came["time_ns"][1:] >= came["time_ns"][:-1]).all()
+
+
+def test_reads_over_a_long_fast_path_do_not_overfill_the_event_ring(tmp_path):
+    file = tmp_path / "reads.cfg"
+    file.write_text('role = "np"; duration = "4ms"; measures = ["throughput"]; '
+                    'flows = ({ verb = "read"; message = "1MiB"; depth = 256; '
+                    'window = 1000000; open_loop = false; });')
+    ran = run(tmp_path / "run", file, {"link.rate": "400Gbps", "model.link_delay": "1ms"})
+    assert ran.result["valid"] and ran.counter("rx_frames") > 65536
