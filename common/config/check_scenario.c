@@ -128,6 +128,17 @@ static void check_measure(const struct settings *settings, const char *measure,
                SUGGESTION_OR(&nearest, choice));
 }
 
+/* A full link then has at most 24 million packets a second. */
+static uint32_t auto_mtu_bytes(const struct link_conf *link)
+{
+    uint32_t bytes = 1024;
+
+    for (uint64_t bps = UINT64_C(200000000000); bps < link->rate_bps && bytes < link->mtu_bytes;
+         bps *= 2)
+        bytes *= 2;
+    return bytes;
+}
+
 void check_scenario(const struct settings *settings, struct config *config,
                     const char *const *known_measures)
 {
@@ -138,6 +149,8 @@ void check_scenario(const struct settings *settings, struct config *config,
     /* A scenario that names no class runs in the fabric's own. */
     if (config->testbed.host_count && !is_stated(settings, "cnp_dscp"))
         scenario->cnp_dscp = config->testbed.link.cnp_dscp;
+    if (scenario->mtu_bytes == SCENARIO_MTU_AUTO)
+        scenario->mtu_bytes = auto_mtu_bytes(&config->testbed.link);
     check_groups(settings, config);
     check_workload(settings, scenario);
     for (size_t i = 0; i < scenario->phase_count; i++) {

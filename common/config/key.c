@@ -87,11 +87,17 @@ static void append(struct key_text *to, const char *first, const char *second)
     g_strlcat(to->text, second, sizeof(to->text));
 }
 
+/* The nth word that a number may be given as; NULL after the last. */
+static const char *number_word(const struct key *key, size_t n)
+{
+    return key->type < KEY_RATIO && key->choices ? key->choices[n] : NULL;
+}
+
 struct key_text key_describe(const struct key *key)
 {
     struct key_text about = { "" };
 
-    if (key->choices && key->type != KEY_COUNT) {
+    if (key->choices && !number_word(key, 0)) {
         for (size_t i = 0; key->choices[i]; i++)
             append(&about, i == 0 ? "" : key->choices[i + 1] ? ", " : " or ", key->choices[i]);
     } else if (key->power_of_two && key->max / key->min <= 16) {
@@ -105,8 +111,8 @@ struct key_text key_describe(const struct key *key)
     } else {
         append(&about, nouns[key->type], "");
     }
-    for (size_t i = 0; key->type == KEY_COUNT && key->choices && key->choices[i]; i++)
-        append(&about, key->choices[i + 1] ? ", " : " or ", key->choices[i]);
+    for (size_t i = 0; number_word(key, i); i++)
+        append(&about, number_word(key, i + 1) || key->word ? ", " : " or ", number_word(key, i));
     if (key->word)
         append(&about, ", or ", key->word);
     return about;
@@ -236,8 +242,8 @@ int key_parse(const struct key *key, const char *text, void *element, struct err
             memset(element, 0, key->size);
         return 0;
     }
-    for (size_t i = 0; key->type == KEY_COUNT && key->choices && key->choices[i]; i++) {
-        if (key_same_word(key->choices[i], text)) {
+    for (size_t i = 0; number_word(key, i); i++) {
+        if (key_same_word(number_word(key, i), text)) {
             store_number(key, element, key->max + 1 + i);
             return 0;
         }

@@ -47,7 +47,7 @@ struct key {
     bool power_of_two;
     const char *word; /* stands for word_value; for all zeros in a field that is no number */
     uint64_t word_value;
-    /* A count's stand for the numbers after `max`, which a rule must replace on loading. */
+    /* Those of a number stand for `max` + 1 and on, which a rule must replace on loading. */
     const char *const *choices;
     size_t list_max;     /* not 0: the field points to up to this many elements... */
     size_t count_offset; /* ...and this size_t counts them */

@@ -186,7 +186,9 @@ static const struct key scenario_keys[] = {
       .help = "Says that the load may fill a switch's buffer, which limits.fill_buffer must allow." },
     { "seed", KEY_COUNT, SCENARIO(seed), "1", .max = UINT64_MAX, .help = "Fixes all randomness." },
     { "mtu", KEY_SIZE, SCENARIO(mtu_bytes), "1024", .min = 256, .max = 4096, .power_of_two = true,
-      .word = "max", .help = "Payload bytes in a full packet; max is the testbed's link.mtu." },
+      .word = "max", CHOICES("auto"),
+      .help = "Payload bytes in a full packet; max is the testbed's link.mtu. auto is 1024 up to 200 Gb/s, "
+              "and doubles with the link as far as link.mtu, so that one lane can fill it." },
     { "cnp_dscp", KEY_COUNT, SCENARIO(cnp_dscp), "48", .max = 63,
       .help = "The class of the CNPs that the tester sends. Left out, it is link.cnp_dscp." },
     { "repeat", KEY_COUNT, SCENARIO(repeat), "1", .min = 1, .max = INT32_MAX, .word = "unlimited",

@@ -23,6 +23,8 @@
  * `flows`: senders x qps RC connections that behave alike. The requester is the sender: emulated
  * in np and cp, a NIC in rp and e2e. The responder is a NIC in np and e2e, emulated in rp and cp.
  */
+#define SCENARIO_MTU_AUTO 4097U /* until it has loaded */
+
 /* What the words of flows.dscp are until the scenario has loaded. */
 enum dscp_word {
     DSCP_OTHER = 64,

@@ -215,3 +215,8 @@ def test_a_switch_is_not_blamed_for_a_link_below_its_declared_rate(tmp_path, rat
     name = suite_file(tmp_path, '{ scenario = "cp/scheduler"; expect = ( { key = "cp.rate"; } ); }')
     suite(tmp_path / "run", name, status=status,
           sets={"link.rate": "25Gbps", "model.cp.rate": rate})
+
+
+def test_the_receivers_suite_fits_a_tester_at_400_gbps(tmp_path):
+    anytest("suite", "np", "--testbed", "lossless-400g", "--device", "receiver0", "-o", tmp_path,
+            status=0)

@@ -52,7 +52,7 @@ static void bad_scenarios_are_placed(void **state)
         { MINIMAL "seed = { a = 1; };", ":3: seed is a group" },
         { MINIMAL "seed = true;", ":3: seed is \"true\"; it must be a whole number" },
         { MINIMAL "mtu = 1500;",
-          ":3: mtu is \"1500\"; it must be 256, 512, 1024, 2048 or 4096, or max" },
+          ":3: mtu is \"1500\"; it must be 256, 512, 1024, 2048 or 4096, auto, or max" },
         { MINIMAL "question = \"\\xff\";", "must be UTF-8" },
         { MINIMAL "question = \"\\x1b[2J\";", "no control character" },
         { HEAD "flows = ({ qps = 65536; },\n{ qps = 1; });", ":3: this makes 65537 QPs" },
