@@ -111,13 +111,16 @@ struct model_conf {
 
 /* The most frames that a port gets ahead of their time. What rx makes of them waits in a ring. */
 #define MODEL_FRAMES_AHEAD 8192U
+/* So long a time is always allowed: the ring holds two such windows of full packets at 800 Gb/s. */
+#define MODEL_LOOKAHEAD_MIN_NS (50 * NS_PER_US)
 
 /* How far the model runs ahead of the tester: one link delay, unless that holds too many frames. */
 static inline uint64_t model_lookahead_ns(const struct model_conf *model, uint64_t link_bps)
 {
     uint64_t least_ps = ether_wire_ps(ether_wire_bytes(ETHER_FRAME_MIN), link_bps);
 
-    return min_u64(model->link_delay_ns, max_u64(MODEL_FRAMES_AHEAD * least_ps / PS_PER_NS, 1));
+    return min_u64(model->link_delay_ns,
+                   max_u64(MODEL_FRAMES_AHEAD * least_ps / PS_PER_NS, MODEL_LOOKAHEAD_MIN_NS));
 }
 
 static inline bool model_has_controller(const struct model_conf *model, enum rp_controller kind)
