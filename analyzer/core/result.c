@@ -78,8 +78,6 @@ static void describe_plan(struct result *result, const struct source_trial *tria
         own->size = size_of(trial->plan);
     }
     take_declared(result, testbed->declared);
-    result->rate_limited =
-        testbed->limits.rate_bps && testbed->limits.rate_bps < testbed->link.rate_bps;
     if (result->devices[ROLE_CP])
         return;
     text_list_add(&result->devices[ROLE_CP], SWITCH_DEVICE);

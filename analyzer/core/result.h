@@ -72,7 +72,6 @@ struct result {
     const char *folder;  /* the run's, where a sweep's axes and a suite's baseline lie; or NULL */
     bool partial;        /* of some trials alone, as a search reads them */
     struct declared declared;                /* by the latest trial's testbed */
-    bool rate_limited;                       /* its limits.rate is under the link's */
     struct text_list *devices[DEVICE_ROLES]; /* the testbed's, in each role */
     struct trial_result *trials;
     struct measurement *measurements;

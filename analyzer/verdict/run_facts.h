@@ -60,6 +60,7 @@ struct run_facts {
     const struct symptom *symptom; /* the one that was named, or NULL */
     bool tested[DEVICE_ROLES];
     bool narrowed[DEVICE_ROLES];  /* to one device */
+    bool rate_limited;            /* a search's limits.rate is under the link's */
     struct text_list *skipped;    /* each trial that could not run, and why */
     struct text_list *unfinished; /* why a search ended early */
     struct twin_report *twin;     /* of a diagnosis; or NULL */

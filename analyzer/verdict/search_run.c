@@ -46,6 +46,10 @@ static bool worth_drawing(const struct result *result)
 
 void search_run_leave_trial(struct result *result)
 {
+    const struct testbed *testbed = result->trial->testbed;
+
+    result->run->rate_limited =
+        testbed->limits.rate_bps && testbed->limits.rate_bps < testbed->link.rate_bps;
     if (!worth_drawing(result))
         chart_drop_trial(result);
     result->current->scenario_text = textf("%s", result->trial->scenario_text);

@@ -90,10 +90,10 @@ static bool limits_may_hide(const struct result *result, const struct symptom *s
 {
     if (result->run->command != COMMAND_DIAGNOSE)
         return false;
-    return result->rate_limited || (!measurement_known(result->measurements, symptom->key) &&
-                                    FIND(note, result->run->skipped,
-                                         g_str_has_prefix(note->text, END_TO_END_PURPOSE) &&
-                                             strstr(note->text, " limits.")));
+    return result->run->rate_limited || (!measurement_known(result->measurements, symptom->key) &&
+                                         FIND(note, result->run->skipped,
+                                              g_str_has_prefix(note->text, END_TO_END_PURPOSE) &&
+                                                  strstr(note->text, " limits.")));
 }
 
 bool symptoms_may_follow_from(const struct result *result, const struct parameter *parameter)
