@@ -10,8 +10,8 @@
 #define ROW_BYTES ((uint32_t)sizeof(struct record))
 #define BLOCK_ROWS (WRITE_BLOCK_BYTES / ROW_BYTES)
 #define BATCH_ROWS ((1U << 20) / ROW_BYTES)
-#define BATCH_ROWS_MAX (4 * BATCH_ROWS)
-#define BATCHES_PER_RING 16U
+#define WRITE_ROWS_MAX (8 * BATCH_ROWS)
+#define QUARTERS_IN_FLIGHT 3U
 #define COMMIT_INTERVAL_NS (10 * NS_PER_MS)
 #define COMMIT_INTERVAL_UNHURRIED_NS (250 * NS_PER_MS)
 #define INTERVAL_OVER_COST 40 /* so that a slow CPU is left to the workload being measured */
@@ -108,24 +108,31 @@ static bool may_queue(const struct stream_writer *writer)
 {
     uint32_t length = write_queue_length(&writer->queue);
 
+    /* A header waits behind them, and the rest of the ring must keep the disk busy meanwhile. */
+    if (writer->queued_rows - written_rows(writer) >= QUARTERS_IN_FLIGHT * writer->quarter_rows)
+        return false;
     /* Two writes in flight over one block could land in either order. */
     return length < (writer->queued_rows % BLOCK_ROWS ? 1 : WRITE_QUEUE_DEPTH);
 }
 
-/* Each write wakes one of io_uring's workers, so a large ring is written in larger ones. */
+/* So many are worth a write before its time. */
 static uint64_t batch_rows(const struct stream_writer *writer)
 {
-    uint64_t rows = max_u64(writer->slot_count / BATCHES_PER_RING, BATCH_ROWS);
-
-    return min_u64(writer->quarter_rows, min_u64(rows, BATCH_ROWS_MAX));
+    return min_u64(writer->quarter_rows,
+                   max_u64(min_u64(writer->quarter_rows / 4, WRITE_ROWS_MAX / 2), BATCH_ROWS));
 }
 
-/* Batches end on multiples of their size, so none crosses the end of the ring. */
+/*
+ * Each write wakes one of io_uring's workers, so a backlog goes in large ones. None crosses a
+ * multiple of the largest, and so none the end of the ring.
+ */
 static void queue_until(struct stream_writer *writer, uint64_t end_row)
 {
+    uint64_t most = min_u64(writer->quarter_rows, WRITE_ROWS_MAX);
+
     while (writer->queued_rows < end_row && may_queue(writer)) {
-        uint64_t first = whole_blocks(writer->queued_rows), batch = batch_rows(writer);
-        uint64_t rows = min_u64(end_row - first, batch - first % batch);
+        uint64_t first = whole_blocks(writer->queued_rows);
+        uint64_t rows = min_u64(end_row - first, most - first % most);
 
         queue_rows(writer, first, (uint32_t)(rows < BLOCK_ROWS ? rows : whole_blocks(rows)));
     }
