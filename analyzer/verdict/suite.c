@@ -92,8 +92,7 @@ static const char *find_doubt(const struct trial_result *trial, const struct sui
         (!trial->expectations || FIND(row, trial->expectations, !row->seen.inapplicable)))
         return trial->broken & INVARIANT_NO_PAUSE
                    ? "invariant no_pause did not hold: its fixed load draws pauses here, so "
-                     "compare two "
-                     "fingerprints, whose loads fit the fabric"
+                     "compare two fingerprints, whose loads fit the fabric"
                    : textf("invariant %s did not hold", invariant_name(trial->broken));
     if (open)
         return textf("%s: %s", open->seen.key, open->reason);

@@ -1,5 +1,4 @@
-/* Opens an RDMA device by name. It is inline because the common library builds without rdma-core.
- */
+/* Opens an RDMA device by name. Inline, since the common library builds without rdma-core. */
 #pragma once
 
 #include <errno.h>
