@@ -30,6 +30,7 @@ int analyze_location(const struct location *location, struct analysis_request re
         result_open(result);
         result->folder = location->folder;
         result->partial = source->partial;
+        result->undrawn = request.undrawn;
         if (request.draft) {
             draft_close(*request.draft);
             *request.draft = draft_open(request.draft_limits);

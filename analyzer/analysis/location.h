@@ -8,6 +8,7 @@
 /* All zero asks for the whole of it. */
 struct analysis_request {
     bool some_trials;
+    bool undrawn; /* as in struct result */
     uint32_t first_trial, last_trial;
     uint64_t link_rate_bps;      /* of a capture, or 0 */
     const char *const *captures; /* all its files, in place of the location's one */

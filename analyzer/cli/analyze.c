@@ -226,6 +226,7 @@ static int analyze(const char *const *paths, const struct analyze_options *optio
                                    : locate(paths, &request, &location, err)))
         return rc;
     request.draft = draft ? &drafted : NULL;
+    request.undrawn = !output_folder(options, location.folder);
     if (location.is_trace && (draft || options->link_rate))
         return error_set(
             err, -EINVAL, "%s is for a capture%s; a run's folder has its scenario and testbed",

@@ -17,8 +17,8 @@ json_t *chart_add(struct result *result, const char *title, const char *caption,
     /* The charts of the whole run come last, and are never crowded out. */
     if (result->trial && json_array_size(result->charts) >= CHARTS_MAX)
         return NULL;
-    chart = json_pack("{ss ss so so s[]}", "title", title, "caption", caption, "x", axis_json(x),
-                      "y", axis_json(y), "curves");
+    chart = json_pack("{ss ss so so so*}", "title", title, "caption", caption, "x", axis_json(x),
+                      "y", axis_json(y), "curves", result->undrawn ? NULL : json_array());
     if (result->trial)
         json_object_set_new(chart, "trial", json_integer(result->trial->index));
     return json_array_append_new(result->charts, chart) ? NULL : chart;

@@ -28,7 +28,7 @@ enum chart_style {
 json_t *chart_add(struct result *result, const char *title, const char *caption, struct axis x,
                   struct axis y);
 
-/* Returns the points of a new curve, to be added in order of x. */
+/* Returns the points of a new curve, to be added in order of x; NULL if nobody will see it. */
 json_t *chart_curve(json_t *chart, const char *name, enum chart_style style);
 void chart_point(json_t *points, double x, double y);
 

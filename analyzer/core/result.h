@@ -71,6 +71,7 @@ struct result {
     const char *twin_of; /* the run of which this is a prediction, or NULL */
     const char *folder;  /* the run's, where a sweep's axes and a suite's baseline lie; or NULL */
     bool partial;        /* of some trials alone, as a search reads them */
+    bool undrawn;        /* no report is written of it, so its charts need no curves */
     struct declared declared;                /* by the latest trial's testbed */
     struct text_list *devices[DEVICE_ROLES]; /* the testbed's, in each role */
     struct trial_result *trials;
