@@ -113,6 +113,8 @@ static bool release(struct capture *capture, struct record *record)
     if (record->flow == FLOW_NONE)
         return true;
     direction = opaque(&capture->pairing.directions[record->flow]);
+    if (!record->port && flow_table_assign_usual(direction, record))
+        return true;
     if (!direction->peer && !roce_is(record->opcode, ROCE_IS_REQUEST))
         pairing_settle(&capture->pairing, direction);
     if (record->port && is_copy(capture, direction, record))

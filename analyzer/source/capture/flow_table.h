@@ -52,6 +52,17 @@ static inline bool direction_is_responders(const struct direction *direction, ui
     return !direction->requests || (peer->requests && !peer->data_is_response);
 }
 
+/* Does the work of flow_table_assign() for most requests, and returns whether this was one. */
+static inline bool flow_table_assign_usual(struct direction *direction, struct record *record)
+{
+    if (!roce_is(record->opcode, ROCE_IS_REQUEST) || !direction->described ||
+        direction->data_is_response)
+        return false;
+    direction->marks_seen |= record_is_ce(record);
+    record->flow = direction->request_flow_number;
+    return true;
+}
+
 /* Sets the record's flow and RECORD_REVERSE. False when the table is full. */
 static inline bool flow_table_assign(struct flow_table *table, struct direction *direction,
                                      struct record *record)

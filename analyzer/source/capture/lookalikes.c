@@ -81,7 +81,8 @@ static void remember(struct lookalike *like, const struct captured_frame *frame,
     like->outline = frame_outline(frame, link);
     like->key_number = record->flow;
     like->wire_bytes = record->wire_bytes;
-    like->icrc_at = packet->whole ? packet->layout.icrc : 0;
+    like->rest_at =
+        packet->whole ? packet->layout.icrc : roce_opcodes[record->opcode].extension_bytes != 0;
     for (uint32_t i = 0; i < form->chunks; i++)
         like->headers[i] = ((const header_chunk *)(frame->bytes + link->bytes))[i];
 }
@@ -131,7 +132,7 @@ __attribute__((noinline, flatten)) static bool parse(struct lookalike *like,
 struct unfinished {
     const uint8_t *frame;
     struct record *record;
-    uint16_t ip, bth, icrc; /* the last is 0 unless the frame is whole */
+    uint16_t ip, bth, icrc; /* the last is 1 unless the frame is whole */
 };
 
 static void finish(const struct unfinished *rest)
@@ -143,7 +144,7 @@ static void finish(const struct unfinished *rest)
     extended = record_from_packet(&packet, 0, FLOW_NONE, 0);
     rest->record->aux = extended.aux;
     rest->record->syndrome = extended.syndrome;
-    if (rest->icrc)
+    if (rest->icrc > 1)
         rest->record->flags |= icrc_verdict(rest->frame, rest->ip, rest->bth, rest->icrc);
 }
 
@@ -160,20 +161,23 @@ static bool read_in_form(struct batch *batch, const struct captured_frame *frame
     if (frame->captured_bytes < link->bytes + form->chunks * sizeof(header_chunk) ||
         frame->captured_bytes > UINT16_MAX)
         return parse(NULL, batch->pairing, frame, record);
-    const uint8_t *ip = frame->bytes + link->bytes, *bth = ip + form->bth;
+    const uint8_t *bytes = frame->bytes, *ip = bytes + link->bytes, *bth = ip + form->bth;
     struct lookalike *like = slot_for(batch->lookalikes, ip, form);
     struct roce_packet packet = { .path.tos = (uint8_t)(load_be16(ip) >> form->tos_shift) };
 
     if (!fits(like, frame, link, form))
         return parse(like, batch->pairing, frame, record);
     parse_sequence(bth, &packet.header);
-    *record = record_from_packet(&packet, 0, like->key_number, has_becn(bth));
-    record->aux = record->syndrome = 0; /* until finish() */
-    record->opcode = bth[0];
-    record->wire_bytes = like->wire_bytes;
-    *batch->unfinished = (struct unfinished){ frame->bytes, record, (uint16_t)link->bytes,
-                                              (uint16_t)(link->bytes + form->bth), like->icrc_at };
-    batch->unfinished += (roce_opcodes[bth[0]].extension_bytes | like->icrc_at) != 0;
+    struct record made = record_from_packet(&packet, 0, like->key_number, has_becn(bth));
+    uint16_t rest_at = like->rest_at;
+
+    made.aux = made.syndrome = 0; /* until finish() */
+    made.opcode = bth[0];
+    made.wire_bytes = like->wire_bytes;
+    *record = made;
+    *batch->unfinished = (struct unfinished){ bytes, record, (uint16_t)link->bytes,
+                                              (uint16_t)(link->bytes + form->bth), rest_at };
+    batch->unfinished += rest_at != 0;
     return true;
 }
 

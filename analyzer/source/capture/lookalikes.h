@@ -18,7 +18,7 @@ struct lookalike {
     _Alignas(64) uint64_t outline; /* its lengths and its link header */
     uint32_t key_number;           /* in pairing.keys */
     uint16_t wire_bytes;
-    uint16_t icrc_at;                                        /* 0 unless the frame is whole */
+    uint16_t rest_at; /* its ICRC, if it is whole; else 1 if it has extension headers; else 0 */
     _Alignas(16) header_chunk headers[LOOKALIKE_CHUNKS_MAX]; /* from the IP header on */
 };
 

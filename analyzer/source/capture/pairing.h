@@ -107,20 +107,29 @@ static inline bool direction_was_reused(const struct direction *direction,
                PSN_SPAN_MAX + direction->read_reach;
 }
 
+/* What tells whether a reply is for a requester that has no peer yet. */
+static inline void direction_widen(struct direction *direction, const struct record *request,
+                                   int32_t ahead)
+{
+    if (ahead >= 0)
+        direction->psn_span =
+            (uint32_t)min_u64(direction->psn_span + (uint32_t)ahead, PSN_SPAN_MAX);
+    else if ((uint32_t)-ahead > direction->psn_span) /* a resend from before the capture */
+        direction->psn_span = (uint32_t)min_u64((uint32_t)-ahead, PSN_SPAN_MAX);
+    direction->marked |= record_is_ce(request);
+}
+
 static inline void direction_advance(struct direction *direction, const struct record *request)
 {
     int32_t ahead = psn_diff(request->psn, direction->top_psn);
 
+    if (direction->waits_in)
+        direction_widen(direction, request, ahead);
     if (ahead >= 0) {
         direction->top_psn = request->psn;
-        direction->psn_span =
-            (uint32_t)min_u64(direction->psn_span + (uint32_t)ahead, PSN_SPAN_MAX);
         direction->read_reach =
             request->opcode == ROCE_READ_REQUEST ? (uint32_t)request->aux / READ_MTU_MIN_BYTES : 0;
-    } else if ((uint32_t)-ahead > direction->psn_span) { /* a resend from before the capture */
-        direction->psn_span = (uint32_t)min_u64((uint32_t)-ahead, PSN_SPAN_MAX);
     }
-    direction->marked |= record_is_ce(request);
     direction->request_ns = request->time_ns;
 }
 
