@@ -1,7 +1,7 @@
 #include "analyzer/measures/np/cnp_interval.h"
 
 #include "analyzer/source/load.h"
-#include "analyzer/stats/samples.h"
+#include "common/util/sort.h"
 
 #define SPREAD_MAX 0.35          /* of a regular cluster, over its mean */
 #define UNEXPLAINED_MAX 0.1      /* of a grouping that is believed */
@@ -19,14 +19,15 @@ struct gap_fit {
     double widest_ns, typical_ns; /* the means of those in the cluster */
     double unexplained;           /* the share of the gaps that its limiter would not have left */
     bool regular;
+    const struct limiter_gap *gaps;
     size_t gap_count;
 };
 
-#define GROUPINGS 4
-#define BY_QP (GROUPINGS - 1)
+#define BY_PORT 0
+#define BY_QP (LIMITER_SCOPES - 1)
 
-static const enum np_scope coarsest_first[GROUPINGS] = { NP_SCOPE_PORT, NP_SCOPE_SOURCE_IP,
-                                                         NP_SCOPE_SOURCE_QPN, NP_SCOPE_QP };
+static const enum np_scope coarsest_first[LIMITER_SCOPES] = { NP_SCOPE_PORT, NP_SCOPE_SOURCE_IP,
+                                                              NP_SCOPE_SOURCE_QPN, NP_SCOPE_QP };
 
 /* The gaps whose marks came at most `widest_ns` apart. Returns how many. */
 static size_t dense_gaps(const struct limiter_gap *gaps, size_t count, double widest_ns,
@@ -83,7 +84,7 @@ static double unexplained_share(const struct limiter_gap *gaps, size_t count, do
 
 static struct gap_fit fit_gaps(const struct limiter_gap *gaps, size_t count, double resolution_ns)
 {
-    struct gap_fit fit = { .gap_count = count, .unexplained = 1 };
+    struct gap_fit fit = { .gaps = gaps, .gap_count = count, .unexplained = 1 };
     g_autofree double *values = g_new(double, count);
     double dense_ns, step_ns, from_ns, until_ns;
     struct running widest = { 0 }, typical = { 0 };
@@ -115,6 +116,35 @@ static struct gap_fit fit_gaps(const struct limiter_gap *gaps, size_t count, dou
     return fit;
 }
 
+static struct gap_fit fit_scope(const struct cnp_log *events, enum np_scope scope)
+{
+    struct limiter_gap *gaps = TRIAL_ARRAY(struct limiter_gap, events->cnp_count);
+
+    return fit_gaps(gaps, limiter_gaps(events, scope, gaps), (double)events->trial->resolution_ns);
+}
+
+/*
+ * Each scope joins QPs and divides ports. So one that has as many limiters as either of those
+ * groups alike, and is not fitted again.
+ */
+static void fit_groupings(const struct cnp_log *events, struct gap_fit *fits)
+{
+    size_t limiters[LIMITER_SCOPES];
+
+    limiter_counts(events, limiters);
+    fits[BY_QP] = fit_scope(events, NP_SCOPE_QP);
+    for (int i = 0; i < BY_QP; i++) {
+        enum np_scope scope = coarsest_first[i];
+
+        if (limiters[scope] == limiters[NP_SCOPE_QP])
+            fits[i] = fits[BY_QP];
+        else if (i > BY_PORT && limiters[scope] == limiters[NP_SCOPE_PORT])
+            fits[i] = fits[BY_PORT];
+        else
+            fits[i] = fit_scope(events, scope);
+    }
+}
+
 /* Whether `other` explains the gaps clearly better than `fit` does. */
 static bool beats(const struct gap_fit *other, const struct gap_fit *fit, double resolution_ns)
 {
@@ -129,12 +159,12 @@ static bool beats(const struct gap_fit *other, const struct gap_fit *fit, double
 static int choose(const struct gap_fit *fits, double resolution_ns)
 {
     /* With one QP to a receiver, longer gaps cannot come from a wrong grouping. */
-    bool one_grouping = fits[0].gap_count == fits[BY_QP].gap_count;
+    bool one_grouping = fits[BY_PORT].gap_count == fits[BY_QP].gap_count;
 
-    for (int i = 0; i < GROUPINGS; i++) {
+    for (int i = 0; i < LIMITER_SCOPES; i++) {
         bool good = fits[i].regular && (one_grouping || fits[i].unexplained <= UNEXPLAINED_MAX);
 
-        for (int finer = i + 1; good && finer < GROUPINGS; finer++)
+        for (int finer = i + 1; good && finer < LIMITER_SCOPES; finer++)
             good = !beats(&fits[finer], &fits[i], resolution_ns);
         if (good)
             return i;
@@ -192,8 +222,8 @@ static enum limiter_outcome why_no_fit(const struct gap_fit *fits, double resolu
 {
     if (fits[BY_QP].gap_count < LIMITER_GAPS_MIN)
         return LIMITER_TOO_FEW;
-    if (fits[0].cluster.count && resolution_ns > 1 &&
-        fits[0].cluster.mean < TICKS_PER_GAP_MIN * resolution_ns)
+    if (fits[BY_PORT].cluster.count && resolution_ns > 1 &&
+        fits[BY_PORT].cluster.mean < TICKS_PER_GAP_MIN * resolution_ns)
         return LIMITER_COARSE_CLOCK;
     return LIMITER_IRREGULAR;
 }
@@ -221,26 +251,23 @@ static double steady_load(const struct cnp_log *events)
 
 /*
  * Noise moves a CNP but not the next, so it nearly cancels over a run of gaps. Gaps that are random
- * themselves do not cancel, and give no fit. Overwrites the gaps.
+ * themselves do not cancel, and give no fit.
  */
-static struct gap_fit fit_pooled(struct limiter_gap *gaps, size_t count, double resolution_ns)
+static struct gap_fit fit_pooled(const struct limiter_gap *gaps, size_t count, double resolution_ns)
 {
     size_t pools = count / POOL_GAPS;
+    struct limiter_gap *means = TRIAL_ARRAY(struct limiter_gap, pools);
     struct running all = { 0 };
 
-    for (size_t pool = 0; pool < pools; pool++) {
-        struct limiter_gap sum = { 0 };
+    for (size_t i = 0; i < pools * POOL_GAPS; i++) {
+        struct limiter_gap *mean = &means[i / POOL_GAPS];
 
-        for (const struct limiter_gap *gap = &gaps[pool * POOL_GAPS];
-             gap < &gaps[(pool + 1) * POOL_GAPS]; gap++) {
-            running_add(&all, gap->gap_ns);
-            sum.gap_ns += gap->gap_ns / POOL_GAPS;
-            sum.widest_ns += gap->widest_ns / POOL_GAPS;
-            sum.typical_ns += gap->typical_ns / POOL_GAPS;
-        }
-        gaps[pool] = sum;
+        running_add(&all, gaps[i].gap_ns);
+        mean->gap_ns += gaps[i].gap_ns / POOL_GAPS;
+        mean->widest_ns += gaps[i].widest_ns / POOL_GAPS;
+        mean->typical_ns += gaps[i].typical_ns / POOL_GAPS;
     }
-    struct gap_fit fit = fit_gaps(gaps, pools, resolution_ns / POOL_GAPS);
+    struct gap_fit fit = fit_gaps(means, pools, resolution_ns / POOL_GAPS);
 
     fit.regular &= 2 * fit.cluster.count > pools &&
                    running_deviation(&fit.cluster) <=
@@ -248,13 +275,13 @@ static struct gap_fit fit_pooled(struct limiter_gap *gaps, size_t count, double 
     return fit;
 }
 
-static void read_steady(const struct cnp_log *events, struct limiter_reading *reading)
+static void read_steady(const struct cnp_log *events, const struct gap_fit *by_qp,
+                        struct limiter_reading *reading)
 {
     double resolution_ns = (double)events->trial->resolution_ns;
     bool calm = reading->outcome == LIMITER_MEASURED && resolution_ns <= 1 &&
                 running_deviation(&reading->cluster) < CALM_SPREAD * reading->cluster.mean;
-    g_autofree struct limiter_gap *gaps = g_new(struct limiter_gap, events->cnp_count);
-    struct gap_fit fit = fit_pooled(gaps, limiter_gaps(events, NP_SCOPE_QP, gaps), resolution_ns);
+    struct gap_fit fit = fit_pooled(by_qp->gaps, by_qp->gap_count, resolution_ns);
 
     if (!calm && fit.regular && fit.cluster.mean >= SPACINGS_PER_GAP_MIN * fit.typical_ns) {
         reading->outcome = LIMITER_MEASURED;
@@ -279,6 +306,7 @@ static void read_fits(const struct cnp_log *events, const struct gap_fit *fits,
 {
     double resolution_ns = (double)events->trial->resolution_ns;
     int chosen = choose(fits, resolution_ns);
+    struct gap_fit shown = fits[BY_QP];
 
     if ((double)events->cnp_count >= ANSWERED_SHARE * (double)events->mark_count)
         reading->outcome = LIMITER_ALL_ANSWERED;
@@ -293,8 +321,13 @@ static void read_fits(const struct cnp_log *events, const struct gap_fit *fits,
         reading->interval_ns = interval_of(&fits[chosen], resolution_ns);
         reading->cluster = fits[chosen].cluster;
         reading->spacing_ns = fits[chosen].widest_ns;
+        shown = fits[chosen];
     }
-    reading->gap_count = limiter_gaps(events, reading->scope, reading->gaps);
+    /* The fits left out the gaps that a cap set. */
+    if (reading->capacity_bound)
+        shown = fit_scope(events, reading->scope);
+    reading->gaps = shown.gaps;
+    reading->gap_count = shown.gap_count;
     if (!reading->cluster.count)
         reading->interval_ns.high = upper_bound_ns(reading, &fits[BY_QP], resolution_ns);
 }
@@ -303,7 +336,7 @@ struct limiter_reading cnp_interval_fit(const struct cnp_log *events)
 {
     struct limiter_reading reading = { LIMITER_TOO_FEW, { NAN, NAN, NAN }, .scope = NP_SCOPE_QP };
     struct cnp_log uncapped = *events;
-    struct gap_fit fits[GROUPINGS];
+    struct gap_fit fits[LIMITER_SCOPES];
 
     if (!events->mark_count || events->cnp_count < 2)
         return reading;
@@ -312,13 +345,10 @@ struct limiter_reading cnp_interval_fit(const struct cnp_log *events)
 
     uncapped.cnp_count = limiter_cnps_before_cap(events);
     reading.capacity_bound = uncapped.cnp_count < events->cnp_count;
-    reading.gaps = g_new(struct limiter_gap, events->cnp_count);
-    for (size_t i = 0; i < GROUPINGS; i++)
-        fits[i] = fit_gaps(reading.gaps, limiter_gaps(&uncapped, coarsest_first[i], reading.gaps),
-                           (double)events->trial->resolution_ns);
+    fit_groupings(&uncapped, fits);
     read_fits(events, fits, &reading);
     if (load > 0)
-        read_steady(&uncapped, &reading);
+        read_steady(events, &fits[BY_QP], &reading);
     if (load > 0 || (events->trial->plan && events->trial->plan->step_count))
         allow_for_clumps(events, load, &reading);
     return reading;

@@ -11,6 +11,7 @@
 #include "analyzer/core/measure.h"
 
 #define LIMITER_GAPS_MIN 5U
+#define LIMITER_SCOPES 4 /* of enum np_scope */
 
 struct cnp_event {
     uint64_t time_ns;
@@ -44,12 +45,12 @@ struct limiter_gap {
 
 struct limiter_reading {
     enum limiter_outcome outcome;
-    struct estimate interval_ns; /* NAN where there is no bound */
-    enum np_scope scope;         /* the coarsest grouping that explains the gaps */
-    bool capacity_bound;         /* after a first burst, something slower paced all CNPs */
-    struct running cluster;      /* the gaps that the estimate rests on */
-    double spacing_ns;           /* of the marks of one limiter */
-    struct limiter_gap *gaps;    /* all under that grouping; the caller frees them */
+    struct estimate interval_ns;    /* NAN where there is no bound */
+    enum np_scope scope;            /* the coarsest grouping that explains the gaps */
+    bool capacity_bound;            /* after a first burst, something slower paced all CNPs */
+    struct running cluster;         /* the gaps that the estimate rests on */
+    double spacing_ns;              /* of the marks of one limiter */
+    const struct limiter_gap *gaps; /* all under that grouping; they last as long as the trial */
     size_t gap_count;
 };
 
@@ -63,6 +64,9 @@ struct running limiter_all_gaps(const struct limiter_reading *reading);
 bool cnp_log_marks_one_qp(const struct cnp_log *events);
 
 /* cnp_gaps.c: what follows from one guess at who shares a limiter. */
+
+/* How many limiters the log's marks and CNPs belong to, under each scope. */
+void limiter_counts(const struct cnp_log *events, size_t counts[LIMITER_SCOPES]);
 
 /* Fills `gaps`, which has room for one for each CNP. Returns how many. */
 size_t limiter_gaps(const struct cnp_log *events, enum np_scope scope, struct limiter_gap *gaps);

@@ -313,7 +313,6 @@ void cnp_report_trial(struct cnp_seen *seen, const struct cnp_log *events, struc
     draw(seen, &reading, result);
     if (trial->notes && seen->marks)
         report_scope(events, &reading, parameter_topic(NP_LIMITER_SCOPE, device), result);
-    g_free(reading.gaps);
     result_rests_on(result, 0);
     if (seen->marks)
         result_flag(result, parameter_topic(NP_SENDS_CNP, NULL), true);
