@@ -145,6 +145,8 @@ static int begin_measure(const struct analysis *analysis, struct running_measure
         g_clear_pointer(&slot->state, g_free);
     if (!slot->state)
         slot->state = g_malloc0(measure->state_bytes);
+    if (measure->will_be_drawn && !analysis->result->undrawn)
+        measure->will_be_drawn(slot->state);
     return measure->begin_trial ? measure->begin_trial(slot->state, trial) : 0;
 }
 

@@ -17,6 +17,7 @@ struct measure {
     unsigned evidence;   /* enum evidence: it sees only trials that have all of these */
     unsigned invariants; /* enum invariant: what its results rest on, unless it says otherwise */
     size_t state_bytes;
+    void (*will_be_drawn)(void *state); /* before each trial, unless the result is `undrawn` */
     /* These four return 0, -ENOMEM, or the error of a pager. */
     int (*begin_trial)(void *state, const struct source_trial *trial);
     int (*records)(void *state, const struct source_trial *trial, const struct record *records,

@@ -171,6 +171,8 @@ static size_t compare_both_ways(size_t count)
     /* A sanitizer would take seconds to mark this much on the heap. */
     struct connections *plain = huge_pages_alloc(sizeof(*plain), 0);
     struct connections *quick = huge_pages_alloc(sizeof(*quick), 0);
+
+    plain->chart.drawn = quick->chart.drawn = true;
     size_t steady = follow_both_ways(plain, quick, count);
 
     assert_memory_equal(plain->chart.bytes, quick->chart.bytes, FLOWS * sizeof(struct series));

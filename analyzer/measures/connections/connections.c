@@ -99,6 +99,11 @@ static const char *headline(const struct connection *list, const struct connecti
                  plural(judged));
 }
 
+static void connections_draw(void *state)
+{
+    ((struct connections *)state)->chart.drawn = true;
+}
+
 static int connections_end(void *state, const struct source_trial *trial, struct result *result)
 {
     struct connections *all = state;
@@ -133,6 +138,7 @@ const struct measure measure_connections = {
     .name = "connections",
     .evidence = EVIDENCE_CAPTURE,
     .state_bytes = sizeof(struct connections),
+    .will_be_drawn = connections_draw,
     .records = connections_records,
     .end_trial = connections_end,
     .close = connections_close,

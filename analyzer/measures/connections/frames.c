@@ -37,9 +37,8 @@ static void see_frame(struct connections *all, struct connection *c,
         series_add(&all->chart.losses, record->time_ns, 1);
     }
     c->marked_later = record_is_ce(record) ? marked_later : c->marked_later;
-    rate_chart_see_mark(&all->chart, record);
+    rate_chart_see_frame(&all->chart, record, record_is_data(record));
     if (record_is_data(record)) {
-        rate_chart_see_data(&all->chart, record);
         if (roce_is(record->opcode, ROCE_HAS_PAYLOAD))
             see_payload(all, c, trial, record);
     } else if (record->opcode == ROCE_CNP && !(record->flags & RECORD_ICRC_BAD) && !trial->plan &&
@@ -58,8 +57,7 @@ static void see_steady_frame(struct connections *all, struct connection *c,
     uint64_t before_ns = c->pace.time_ns;
 
     steady_see(c, trial, record);
-    rate_chart_see_mark(&all->chart, record);
-    rate_chart_see_data(&all->chart, record);
+    rate_chart_see_frame(&all->chart, record, true);
     all->pauses.data_frames++;
     see_departure(all, c, trial, record, before_ns, false);
 }
