@@ -67,15 +67,16 @@ record_runs_walk(void *state, const struct source_trial *trial, const struct rec
     const struct record_run *record_run = trial->record_runs;
 
     for (size_t left = trial->record_run_count;; left--, record_run++) {
+        const struct record *stop = left ? record_run->first : end;
         int rc;
 
-        for (const struct record *stop = left ? record_run->first : end; record < stop; record++)
+        for (; record < stop; record++)
             if ((rc = take_record(state, trial, record)))
                 return rc;
         if (!left)
             return 0;
         if ((rc = take_record_run(state, trial, record_run)) < 0)
             return rc;
-        record += rc == RECORD_RUN_DECLINED ? 0 : record_run->count;
+        record = stop + (rc == RECORD_RUN_DECLINED ? 0 : record_run->count);
     }
 }
