@@ -38,11 +38,10 @@ const struct port_kind *port_kind_of(const char *device)
 const char *port_target_of(const char *device)
 {
     const struct port_kind *kind = port_kind_of(device);
-    const char *colon = strchr(device, ':');
 
-    if (kind && kind->target == TARGET_NONE)
-        return device + strlen(device);
-    return colon ? colon + 1 : device;
+    if (!kind)
+        return device;
+    return kind->target == TARGET_INTERFACE ? strchr(device, ':') + 1 : device + strlen(device);
 }
 
 const char *port_device_refusal(const char *device)

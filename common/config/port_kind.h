@@ -36,7 +36,7 @@ const struct port_kind *port_kind_of(const char *device);
 
 /*
  * The part of a port's or a NIC's `device` that is the operator's own name for it, within `device`:
- * "eth0" of "pcap:eth0", all of "mlx5_0", and "" of "model".
+ * "eth0" of "pcap:eth0", all of "mlx5_0", and "" of "model" or of a PCI address.
  */
 const char *port_target_of(const char *device);
 

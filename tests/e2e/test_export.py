@@ -255,6 +255,22 @@ def test_redaction_spares_the_words_that_a_nic_or_a_port_shares(tmp_path):
     assert sorted(row["direction"] for nic in nics for row in nic["paused"]) == ["rx", "tx"]
 
 
+@pytest.mark.parametrize("device", ["pci:0000:3b:00.0", "3b:00.0,tx_pp=500", "pcap:uplink7"])
+def test_a_redacted_run_of_real_ports_still_opens(tmp_path, device):
+    """The trace is made to say that it ran on hardware."""
+    done = run(tmp_path / "run", SCENARIO, BRIEF)
+    trial = done.trials()[0]
+    trial["testbed"] = f"""kind = hardware; limits = {{ rate = 1Tbps; duration = 1s; pause = 1s; }};
+        hosts = {{ name = model;
+            ports = {{ name = p0; device = "{device}"; roles = np; address = 10.77.3.1; }};
+            nics = {{ name = n0; device = mlx5_0; roles = receiver; address = 10.77.9.2; }}; }};"""
+    with h5py.File(done.folder / "trace.h5", "r+") as file:
+        file["trials"][0] = json.dumps(trial)
+    anytest("export", done.folder, "--hdf5", tmp_path / "run.h5", "--redact", status=0)
+    assert b"uplink7" not in h5py.File(tmp_path / "run.h5")["trials"][0]
+    assert "np.cnp_count" in anytest("analyze", tmp_path / "run.h5").stdout
+
+
 def test_redaction_renames_a_group_in_an_expected_key_too(tmp_path):
     (tmp_path / "site.cfg").write_text(TESTBED)
     (tmp_path / "s.cfg").write_text("""role = "e2e"; duration = "1ms"; measures = ["layers"];
