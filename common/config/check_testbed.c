@@ -105,10 +105,6 @@ static void check_ports_and_nics(const struct settings *host_entry, const struct
         const struct roce_ip *ip = port_address(port, &testbed->link);
         const char *why = port_device_refusal(port->device);
 
-        if (strstr(port->device, "af_packet") || strstr(port->device, "af_xdp"))
-            refuse_key(entry, "device",
-                       "af_packet and af_xdp do not work from a DPDK secondary process; use "
-                       "pcap:INTERFACE");
         if (why)
             refuse_key(entry, "device", "device is \"%.80s\"; %s", port->device, why);
         bool simulated = !why && port_kind_of(port->device)->simulated;

@@ -50,8 +50,9 @@ const char *port_device_refusal(const char *device)
 
     if (pci_parse(device, &pci))
         return pci_refuse_arguments(pci.arguments);
-    if (!port_kind_of(device))
-        return "it must be model, null or pcap:INTERFACE, or a PCI address such as "
-               "pci:0000:3b:00.0";
-    return NULL;
+    if (port_kind_of(device))
+        return NULL;
+    if (strstr(device, "af_packet") || strstr(device, "af_xdp"))
+        return "af_packet and af_xdp do not work from a DPDK secondary process; use pcap:INTERFACE";
+    return "it must be model, null or pcap:INTERFACE, or a PCI address such as pci:0000:3b:00.0";
 }

@@ -109,6 +109,7 @@ static void bad_testbeds_are_placed(void **state)
         { PORT("device = null; address = \"fd00::1\";"), "must be an IPv4 address" },
         { PORT("device = null; address = 255.255.255.255; addresses = 2;"), "run past the last" },
         { PORT("device = net_af_packet0;"), "use pcap:INTERFACE" },
+        { PORT("device = \"pcap:af_xdp0\";"), ":2: p has no address" },
         { PORT("device = \"pcap:a,tx_pcap=b\";"), "it must be model, null or pcap:INTERFACE" },
     };
 
