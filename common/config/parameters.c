@@ -9,6 +9,10 @@
 
 #define CHECK(key, whose, rule, breach) { key, .help = (rule) }, whose, .wording = (breach)
 
+#define SWEPT_THE_QUEUE                                                                            \
+    "swept one egress queue's depth with ECN-capable packets, and noted which were marked"
+#define MEASURED_THE_CLIMB "lowered a QP's target rate with trains of CNPs, and measured its climb"
+
 #define ASK_VENDOR "Repeat the run, and take its trace to the NIC's vendor."
 #define RULE_OUT_LOSS "Run gate/quiet to rule out loss on the way back. " ASK_VENDOR
 #define LOOK_FOR_SELECTIVE_REPEAT                                                                  \
@@ -141,14 +145,14 @@ const struct parameter parameters[PARAMETER_ROWS] = {
           .help = "additive increase of one step" },
         ROLE_RP, COLLAPSE, .of_cnps = true, "raises its rate by ", " in each additive step",
         .nic_file = "rpg_ai_rate", 1e6,
-        .method = "lowered a QP's target rate with trains of CNPs, and measured its climb",
+        .method = MEASURED_THE_CLIMB,
         .word_wording = "has no additive increase" },
     [RP_HAI_RATE] = {
         { "rp.hai_rate", KEY_RATE, PARAM(rp.hai_rate_bps), "50Mbps", KEY_RATE_RANGE, .word = "none",
           .help = "hyper increase of one step" },
         ROLE_RP, COLLAPSE, .of_cnps = true, "raises its rate by ", " in each hyper step",
         .nic_file = "rpg_hai_rate", 1e6,
-        .method = "lowered a QP's target rate with trains of CNPs, and measured its climb",
+        .method = MEASURED_THE_CLIMB,
         .word_wording = "has no hyper increase" },
     [RP_MIN_RATE] = {
         { "rp.min_rate", KEY_RATE, PARAM(rp.min_rate_bps), "100Mbps", KEY_RATE_RANGE,
@@ -226,22 +230,19 @@ const struct parameter parameters[PARAMETER_ROWS] = {
           .help = "queue depth at which marking starts" },
         ROLE_CP, COLLAPSE | LATENCY | PAUSE, .wording = "starts marking at a queue depth of ",
         .setting = "the ECN minimum threshold",
-        .method = "swept one egress queue's depth with ECN-capable packets, and noted which "
-                  "were marked",
+        .method = SWEPT_THE_QUEUE,
         .word_wording = "marks from the first packet that queues" },
     [CP_KMAX] = {
         { "cp.kmax", KEY_SIZE, PARAM(cp.kmax_bytes), "1500KB", .max = KEY_SIZE_MAX_BYTES,
           .help = "queue depth above which every packet is marked" },
         ROLE_CP, COLLAPSE | LATENCY | PAUSE, .wording = "marks every packet from a queue depth of ",
         .setting = "the ECN maximum threshold",
-        .method = "swept one egress queue's depth with ECN-capable packets, and noted which "
-                  "were marked" },
+        .method = SWEPT_THE_QUEUE },
     [CP_PMAX] = {
         { "cp.pmax", KEY_RATIO, PARAM(cp.pmax), "0.2", .help = "share of packets marked at kmax" },
         ROLE_CP, COLLAPSE | LATENCY | PAUSE, .wording = "marks with a probability of up to ",
         .setting = "the ECN marking probability",
-        .method = "swept one egress queue's depth with ECN-capable packets, and noted which "
-                  "were marked" },
+        .method = SWEPT_THE_QUEUE },
     [CP_MARK_POINT] = {
         { "cp.mark_point", KEY_CHOICE, PARAM(cp.mark_point), "dequeue", CHOICES("enqueue", "dequeue"),
           .help = "when a packet is marked" },
@@ -497,16 +498,3 @@ const struct parameter parameters[PARAMETER_ROWS] = {
 };
 /* clang-format on */
 static_assert(PARAMETER_COUNT <= 64, "declared.stated has a bit for each parameter");
-
-const struct symptom symptoms[SYMPTOM_COUNT] = {
-    [SYMPTOM_COLLAPSE] = { "collapse", "symptom.collapse", "collapse", "e2e.goodput", "bit/s",
-                           "the goodput", 0.15 },
-    [SYMPTOM_UNFAIRNESS] = { "unfairness", "symptom.unfairness", "unfairness", "e2e.jain_senders",
-                             "", "Jain's index of the senders", 0.08 },
-    [SYMPTOM_LATENCY] = { "latency", "symptom.latency", "latency", "victim.p50_after", "ns",
-                          "a small message's median time", 0.25 },
-    [SYMPTOM_PAUSE] = { "pause", "symptom.pause", "pausing", "e2e.paused_share", "",
-                        "the share of the time that the senders were paused", 0.15 },
-    [SYMPTOM_SLOW] = { "slow", "symptom.slow", "slowness", "e2e.goodput", "bit/s", "the goodput",
-                       0.15 },
-};

@@ -6,6 +6,7 @@
 
 #include "common/config/key.h"
 #include "common/config/roles.h"
+#include "common/config/symptoms.h"
 
 enum parameter_id {
     NP_CNP_INTERVAL,
@@ -92,27 +93,6 @@ enum parameter_id {
     RP_PSN_MISUSE,
     PARAMETER_ROWS,
 };
-
-enum symptom_id {
-    SYMPTOM_COLLAPSE,
-    SYMPTOM_UNFAIRNESS,
-    SYMPTOM_LATENCY,
-    SYMPTOM_PAUSE,
-    SYMPTOM_SLOW,
-    SYMPTOM_COUNT,
-};
-
-struct symptom {
-    const char *name, *key, *noun;
-    const char *figure, *unit, *figure_words; /* the figure that says how bad it is */
-    /* How far a twin's figure may be off: as a share of the link's rate, of a time, or of 1. */
-    double twin_error;
-};
-
-extern const struct symptom symptoms[SYMPTOM_COUNT];
-
-/* NULL for an unknown name. */
-const struct symptom *symptom_named(const char *name);
 
 /* What a diagnosis holds a parameter against when nothing is declared. */
 enum harmless {

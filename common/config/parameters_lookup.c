@@ -15,14 +15,6 @@ static __attribute__((constructor)) void list_device_keys(void)
         device_keys[i] = parameters[i].key;
 }
 
-const struct symptom *symptom_named(const char *name)
-{
-    for (const struct symptom *symptom = symptoms; symptom < symptoms + SYMPTOM_COUNT; symptom++)
-        if (!strcmp(name, symptom->name))
-            return symptom;
-    return NULL;
-}
-
 const struct parameter *parameter_find(const char *key)
 {
     EACH_PARAMETER (row)
