@@ -1,6 +1,8 @@
 /* The keys of a testbed. */
 #include "common/config/key.h"
 
+const char *const port_role_names[] = { "np", "rp", "cp_sender", "cp_receiver", NULL };
+
 /* clang-format off */
 #define PORT(member) FIELD(struct port_conf, member)
 static const struct key port_keys[] = {
@@ -8,7 +10,7 @@ static const struct key port_keys[] = {
     { "device", KEY_TEXT, PORT(device),
       .help = "model, null, pcap:INTERFACE, or a PCI address such as pci:0000:3b:00.0, which the "
               "driver's arguments may follow after a comma." },
-    { "roles", KEY_CHOICES, PORT(roles), CHOICES("np", "rp", "cp_sender", "cp_receiver"),
+    { "roles", KEY_CHOICES, PORT(roles), .choices = port_role_names,
       .help = "The tests that it can serve." },
     { "address", KEY_IP4, PORT(address), "none", .word = "none",
       .help = "The first address of the emulated hosts." },

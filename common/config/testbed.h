@@ -55,13 +55,20 @@ enum process_mode {
     MODE_SOLO
 };
 
-/* Bits, from a list of names: ["np", "rp", "cp_sender", "cp_receiver"]. */
+/* Bits, from a list of port_role_names. */
 enum port_role {
     PORT_NP = 1,
     PORT_RP = 2,
     PORT_CP_SENDER = 4,
     PORT_CP_RECEIVER = 8
 };
+
+extern const char *const port_role_names[];
+
+static inline const char *port_role_name(enum port_role role)
+{
+    return port_role_names[__builtin_ctz(role)];
+}
 
 /* Bits, from a list of names: ["sender", "receiver"]. */
 enum nic_role {

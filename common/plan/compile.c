@@ -338,16 +338,6 @@ static int compile_flows(struct compiler *c, struct error *err)
     return refuse_loops(scenario, c->testbed, c->plan, err);
 }
 
-static int compile(struct compiler *c, struct error *err)
-{
-    int rc = refuse_settings(c->scenario, c->testbed, err);
-
-    if (rc)
-        return rc;
-    return workload_is_set(&c->scenario->workload) ? compile_workload(c, err)
-                                                   : compile_flows(c, err);
-}
-
 /* Unless it is stated, the priority follows the DSCP, as NICs and switches map it by default. */
 static void map_priorities(const struct link_conf *link, struct plan *plan)
 {
@@ -362,6 +352,8 @@ static void map_priorities(const struct link_conf *link, struct plan *plan)
 static int compile_plan(const struct scenario *scenario, const struct testbed *testbed,
                         uint32_t trial, struct plan *plan, struct error *err)
 {
+    struct compiler c = { .scenario = scenario, .testbed = testbed, .plan = plan };
+
     memset(plan, 0, offsetof(struct plan, groups));
     plan->trial = trial;
     plan->role = scenario->role;
@@ -379,8 +371,19 @@ static int compile_plan(const struct scenario *scenario, const struct testbed *t
     plan->numa_range = testbed->tester.numa_range;
     plan->slack_ns = TIME_NEVER;
     map_priorities(&testbed->link, plan);
-    return compile(&(struct compiler){ .scenario = scenario, .testbed = testbed, .plan = plan },
-                   err);
+    if (refuse_settings(scenario, testbed, err))
+        return -EINVAL;
+    return workload_is_set(&scenario->workload) ? compile_workload(&c, err)
+                                                : compile_flows(&c, err);
+}
+
+/* Returns `rc`. If that is a refusal, its message now names the scenario and the testbed. */
+static int name_refusal(int rc, const struct scenario *scenario, const struct testbed *testbed,
+                        struct error *err)
+{
+    if (rc)
+        error_prefix(err, "%s cannot run on testbed %s", scenario->name, testbed->name);
+    return rc;
 }
 
 int plan_compile(const struct scenario *scenario, const struct testbed *testbed, uint32_t trial,
@@ -388,11 +391,11 @@ int plan_compile(const struct scenario *scenario, const struct testbed *testbed,
 {
     int rc = compile_plan(scenario, testbed, trial, plan, err);
 
-    return refusal_named(rc ? rc : refuse_plan(plan, testbed, err), scenario, testbed, err);
+    return name_refusal(rc ? rc : refuse_plan(plan, testbed, err), scenario, testbed, err);
 }
 
 int plan_compile_stored(const struct scenario *scenario, const struct testbed *testbed,
                         uint32_t trial, struct plan *plan, struct error *err)
 {
-    return refusal_named(compile_plan(scenario, testbed, trial, plan, err), scenario, testbed, err);
+    return name_refusal(compile_plan(scenario, testbed, trial, plan, err), scenario, testbed, err);
 }

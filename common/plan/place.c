@@ -27,11 +27,6 @@ static int place_on_nic(const struct testbed *testbed, enum nic_role role, struc
                      end->number + 1U, word, found, word);
 }
 
-const char *place_role_name(enum port_role role)
-{
-    return (const char *[]){ "np", "rp", "cp_sender", "cp_receiver" }[__builtin_ctz(role)];
-}
-
 int place_on_port(const struct testbed *testbed, enum port_role role, uint32_t nth, uint32_t index,
                   struct plan_end *end, struct error *err)
 {
@@ -59,7 +54,7 @@ int place_on_port(const struct testbed *testbed, enum port_role role, uint32_t n
     return error_set(
         err, -EINVAL,
         "it needs %u port(s) with the role \"%s\", and the testbed has %u; %s or add ports",
-        nth + 1, place_role_name(role), found,
+        nth + 1, port_role_name(role), found,
         role == PORT_CP_SENDER || !nth ? "use fewer senders" : "lower flows.port");
 }
 
@@ -140,32 +135,4 @@ void place_lanes(const struct testbed *testbed, struct plan *plan)
         return;
     deal_lanes(testbed, plan, SIDE_REQUESTER);
     deal_lanes(testbed, plan, SIDE_RESPONDER);
-}
-
-static bool all_ports_can_schedule(const struct testbed *testbed)
-{
-    for (const struct host_conf *host = testbed->hosts; host < testbed->hosts + testbed->host_count;
-         host++)
-        for (size_t i = 0; i < host->port_count; i++)
-            if (!port_kind_of(host->ports[i].device)->can_schedule)
-                return false;
-    return true;
-}
-
-int place_check_ports(const struct testbed *testbed, struct error *err)
-{
-    const struct tester_conf *tester = &testbed->tester;
-
-    if (tester->pacer == PACER_FILLER && tester->lanes > 1)
-        return error_set(err, -EINVAL,
-                         "filler frames need a port to themselves; set tester.lanes=1 or choose "
-                         "another tester.pacer");
-    if (tester->pacer == PACER_TIMESTAMP && !all_ports_can_schedule(testbed))
-        return error_set(err, -EINVAL,
-                         "its ports cannot send by timestamp; set tester.pacer to \"clock\"");
-    if (tester->pacer == PACER_FILLER && testbed->kind == TESTBED_LAB)
-        return error_set(err, -EINVAL,
-                         "its ports have no wire for filler frames to fill; set tester.pacer to "
-                         "\"clock\"");
-    return 0;
 }

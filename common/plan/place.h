@@ -11,11 +11,6 @@ int place_end(const struct testbed *testbed, enum role role, bool sender, uint32
 int place_on_port(const struct testbed *testbed, enum port_role role, uint32_t nth, uint32_t index,
                   struct plan_end *end, struct error *err);
 
-const char *place_role_name(enum port_role role);
-
-/* Refuses tester settings that the testbed's ports cannot honour. */
-int place_check_ports(const struct testbed *testbed, struct error *err);
-
 /* The most flow rules that a trial may need on a port. More would take seconds to make. */
 #define PLACE_RULES_MAX 4096U
 

@@ -3,19 +3,37 @@
 #include <errno.h>
 
 #include "common/config/parameters.h"
+#include "common/config/port_kind.h"
 #include "common/plan/partners.h"
 #include "common/plan/perftest.h"
-#include "common/plan/place.h"
+
+static bool all_ports_can_schedule(const struct testbed *testbed)
+{
+    for (const struct host_conf *host = testbed->hosts; host < testbed->hosts + testbed->host_count;
+         host++)
+        for (size_t i = 0; i < host->port_count; i++)
+            if (!port_kind_of(host->ports[i].device)->can_schedule)
+                return false;
+    return true;
+}
 
 int refuse_settings(const struct scenario *scenario, const struct testbed *testbed,
                     struct error *err)
 {
-    int rc = place_check_ports(testbed, err);
+    const struct tester_conf *tester = &testbed->tester;
 
-    if (rc)
-        return rc;
-    if (scenario->role == ROLE_CP && testbed->tester.pacer == PACER_FILLER &&
-        testbed->tester.filler == FILLER_PEER)
+    if (tester->pacer == PACER_FILLER && tester->lanes > 1)
+        return error_set(err, -EINVAL,
+                         "filler frames need a port to themselves; set tester.lanes=1 or choose "
+                         "another tester.pacer");
+    if (tester->pacer == PACER_TIMESTAMP && !all_ports_can_schedule(testbed))
+        return error_set(err, -EINVAL,
+                         "its ports cannot send by timestamp; set tester.pacer to \"clock\"");
+    if (tester->pacer == PACER_FILLER && testbed->kind == TESTBED_LAB)
+        return error_set(err, -EINVAL,
+                         "its ports have no wire for filler frames to fill; set tester.pacer to "
+                         "\"clock\"");
+    if (scenario->role == ROLE_CP && tester->pacer == PACER_FILLER && tester->filler == FILLER_PEER)
         return error_set(err, -EINVAL,
                          "fillers to the peer would load the queue under test; choose "
                          "another tester.filler or tester.pacer");
@@ -125,12 +143,4 @@ int refuse_plan(const struct plan *plan, const struct testbed *testbed, struct e
                          "one of them",
                          parameter_key(CP_KMIN), parameter_key(CP_KMAX));
     return check_limits(plan, testbed, err);
-}
-
-int refusal_named(int rc, const struct scenario *scenario, const struct testbed *testbed,
-                  struct error *err)
-{
-    if (rc)
-        error_prefix(err, "%s cannot run on testbed %s", scenario->name, testbed->name);
-    return rc;
 }

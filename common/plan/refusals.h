@@ -13,7 +13,3 @@ int refuse_loops(const struct scenario *scenario, const struct testbed *testbed,
 
 /* What only matters to a plan that is about to run, such as the testbed's limits. */
 int refuse_plan(const struct plan *plan, const struct testbed *testbed, struct error *err);
-
-/* Returns `rc`. If that is a refusal, its message now names the scenario and the testbed. */
-int refusal_named(int rc, const struct scenario *scenario, const struct testbed *testbed,
-                  struct error *err);

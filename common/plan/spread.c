@@ -73,7 +73,7 @@ static int count_paths(const struct testbed *testbed, const struct plan *plan,
                          "flows \"%s\" need %u port(s) with the role \"%s\" on one host, and a "
                          "sender's host has %u; lower flows.ports or add ports",
                          conf->name, conf->ports ? conf->ports : 1,
-                         place_role_name(sender_role(plan)), ports);
+                         port_role_name(sender_role(plan)), ports);
     group->spread.ports = conf->ports ? conf->ports : ports;
     group->spread.peers = 1;
     if (plan->role == ROLE_CP)
