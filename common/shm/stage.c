@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <glib.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 
@@ -11,11 +10,9 @@
 #include "common/shm/futex.h"
 #include "common/shm/turn.h"
 
-#define NAP_MIN_NS (50 * NS_PER_US)
 #define NAP_MAX_NS NS_PER_MS
 #define NAP_OFF_CLOCK_MAX_NS (4 * NS_PER_MS)
 #define WAKE_EARLY_NS (120 * NS_PER_US) /* a sleeper wakes about this late */
-#define PRIMARY_CHECK_NS (100 * NS_PER_MS)
 
 /* A stage of this process, by its slot. Whoever takes its turn of virtual time holds the lock. */
 static struct served_stage {
@@ -25,30 +22,6 @@ static struct served_stage {
     int status; /* of its latest turn */
     struct error *err;
 } served[SLOTS_MAX];
-
-static atomic_bool signalled;
-
-static void on_signal(int number)
-{
-    (void)number;
-    signalled = true;
-}
-
-void stage_catch_signals(void)
-{
-    struct sigaction action = { .sa_handler = on_signal };
-
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGHUP, &action, NULL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-}
-
-bool stage_signalled(void)
-{
-    return signalled;
-}
 
 void stage_name(enum stage_kind kind, uint32_t lane, char name[SLOT_NAME_MAX])
 {
@@ -72,26 +45,6 @@ bool stage_may_send(struct stage *stage, uint64_t now_ns)
         slot_count(stage->slot, COUNTER_LEASE_LAPSES, 1);
     }
     return !stage->lapsed;
-}
-
-/* Renews the heartbeat, and is false once the primary is gone. */
-static bool renew_heartbeat(struct stage *stage, uint64_t wall_ns)
-{
-    vitals_note_turn(stage, wall_ns);
-    atomic_store_explicit(&stage->slot->heartbeat_ns, wall_ns, memory_order_relaxed);
-    if (wall_ns < stage->checked_ns + PRIMARY_CHECK_NS)
-        return true;
-    if (!runtime_is_locked(stage->runtime, "primary"))
-        return false;
-    stage->checked_ns = wall_ns;
-    return true;
-}
-
-bool stage_keep_waiting(struct stage *stage)
-{
-    usleep(NAP_MIN_NS / NS_PER_US);
-    return renew_heartbeat(stage, monotonic_ns()) && !signalled &&
-           order_phase(stage->control->order) != PHASE_QUIT;
 }
 
 static int carry_out(const struct stage_ops *ops, struct stage *stage, uint32_t order,
@@ -187,7 +140,7 @@ static int virtual_turn(struct stage *stage, uint32_t bell)
     if (taken)
         futex_wake(&stage->slot->finished);
     else if (!status)
-        nap(stage, bell, PRIMARY_CHECK_NS);
+        nap(stage, bell, STAGE_CHECK_NS);
     return status;
 }
 
@@ -210,7 +163,7 @@ static int wall_turn(const struct stage_ops *ops, struct stage *stage, uint32_t 
     bool busy = stage->phase == PHASE_ARM || stage->phase == PHASE_RUN;
 
     if (rc) {
-        *nap_ns = NAP_MIN_NS;
+        *nap_ns = STAGE_NAP_MIN_NS;
         return rc < 0 ? rc : 0;
     }
     if ((busy && stage->control->dedicated && !ops->off_clock) ||
@@ -224,19 +177,19 @@ static int wall_turn(const struct stage_ops *ops, struct stage *stage, uint32_t 
 static int serve(const struct stage_ops *ops, struct stage *stage, struct error *err)
 {
     struct control *control = stage->control;
-    uint64_t nap_ns = NAP_MIN_NS;
+    uint64_t nap_ns = STAGE_NAP_MIN_NS;
     int rc = 0;
 
-    while (!rc && !signalled) {
+    while (!rc && !stage_signalled()) {
         uint32_t bell = stage->slot->bell; /* before the words that it announces */
         uint32_t order = control->order;
         uint64_t wall_ns = monotonic_ns();
 
         if (order_phase(order) == PHASE_QUIT)
             break;
-        if (!renew_heartbeat(stage, wall_ns))
+        if (!vitals_renew_heartbeat(stage, wall_ns))
             return error_set(err, -EPIPE, "the primary is gone");
-        if (wall_ns >= stage->sampled_ns + PRIMARY_CHECK_NS)
+        if (wall_ns >= stage->sampled_ns + STAGE_CHECK_NS)
             vitals_sample(stage);
         if (order != stage->slot->acknowledged)
             rc = carry_out(ops, stage, order, err);
@@ -264,8 +217,8 @@ static int take_slot(struct stage *stage, struct error *err)
 
     slot->outlived = lives;
     for (uint32_t mended; (mended = slot->mended) != lives;) {
-        futex_wait(&slot->mended, mended, PRIMARY_CHECK_NS);
-        if (!renew_heartbeat(stage, monotonic_ns()) ||
+        futex_wait(&slot->mended, mended, STAGE_CHECK_NS);
+        if (!vitals_renew_heartbeat(stage, monotonic_ns()) ||
             order_phase(stage->control->order) == PHASE_QUIT)
             return error_set(err, -EPIPE, "the primary is gone");
     }

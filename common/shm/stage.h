@@ -6,6 +6,9 @@
 #include "common/shm/tap.h"
 #include "common/util/runtime.h"
 
+#define STAGE_NAP_MIN_NS (50 * NS_PER_US)
+#define STAGE_CHECK_NS (100 * NS_PER_MS) /* between looks at the primary, and at its own costs */
+
 /* The stretch of time that one poll may act on. */
 struct window {
     uint64_t now_ns;
@@ -70,11 +73,11 @@ bool stage_may_send(struct stage *stage, uint64_t now_ns);
 /* For a stage that waits within a call: naps, and is false when it should give up. */
 bool stage_keep_waiting(struct stage *stage);
 
-/* vitals.c: brings CPU time and memory up to date, by two system calls. From the stage's thread. */
+/* Brings CPU time and memory up to date, by two system calls. From the stage's thread. */
 void vitals_sample(struct stage *stage);
 
-/* Before each heartbeat: the time since the last, less any nap that it asked for, is a stall. */
-void vitals_note_turn(struct stage *stage, uint64_t wall_ns);
+/* False once the primary is gone. */
+bool vitals_renew_heartbeat(struct stage *stage, uint64_t wall_ns);
 
 /* Only the slot's owner counts, so no locked instruction is needed. */
 static inline void slot_count(struct slot *slot, enum counter counter, uint64_t amount)
