@@ -19,18 +19,17 @@
 #define SCENARIO_STEPS_MAX 32768
 #define SCENARIO_TIMES_MAX 32768 /* in all rules together */
 
-/*
- * `flows`: senders x qps RC connections that behave alike. The requester is the sender: emulated
- * in np and cp, a NIC in rp and e2e. The responder is a NIC in np and e2e, emulated in rp and cp.
- */
-#define SCENARIO_MTU_AUTO 4097U /* until it has loaded */
-
-/* What the words of flows.dscp are until the scenario has loaded. */
+/* What the words of mtu and flows.dscp are until the scenario has loaded. */
+#define SCENARIO_MTU_AUTO 4097U
 enum dscp_word {
     DSCP_OTHER = 64,
     DSCP_CNP
 };
 
+/*
+ * `flows`: senders x qps RC connections that behave alike. The requester is the sender: emulated
+ * in np and cp, a NIC in rp and e2e. The responder is a NIC in np and e2e, emulated in rp and cp.
+ */
 struct flow_conf {
     char name[CONFIG_NAME_MAX]; /* never empty */
     uint32_t senders;

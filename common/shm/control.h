@@ -215,8 +215,7 @@ static inline uint64_t control_resolution_ns(const struct control *control, uint
     return max_u64(step_ns, control->ports[port].send_step_ns);
 }
 
-/* Add to `counts` what all stages have counted: for one row of struct peer_table; for a port or
- * NIC. */
+/* Add to `counts` what all stages have counted: for a row of struct peer_table; for a device. */
 void control_count_row(const struct control *control, uint32_t row, uint64_t counts[COUNTER_COUNT]);
 void control_count_device(const struct control *control, uint32_t device,
                           uint64_t counts[COUNTER_COUNT]);
