@@ -10,11 +10,12 @@
  *   busy                                         others send RDMA whenever its clock is read
  *   node=1, lag                                  its NUMA node; it is a bond of two
  *   vf, switchdev                                it is a virtual function, or an e-switch's uplink
- *   shallow, discards                            its RX queue has 16 places; its own buffer
- * overflows slow                                         it holds each frame for 300 ms keeps_roce
- * RoCE for the NIC's MAC goes to its RDMA engine one_mac nothing comes for another MAC than the
- * NIC's meddles, dies                                unlike mlx5, it sets an MTU of 1400; and is
- * killed
+ *   shallow              its RX queue has 16 places
+ *   discards             its own buffer overflows
+ *   slow                 it holds each frame for 300 ms
+ *   keeps_roce           RoCE for the NIC's MAC goes to its RDMA engine
+ *   one_mac              nothing comes for another MAC than the NIC's
+ *   meddles, dies        unlike mlx5, it sets an MTU of 1400; and is killed
  *
  * A comment that names a function says where the driver does the same, in DPDK 22.11 and 24.11.
  * Calls are appended to the file $MOCK_NIC_LOG, a line each.
@@ -30,38 +31,15 @@
 #include <unistd.h>
 
 #include <rte_dev.h>
-#include <rte_mbuf_dyn.h>
 #include <rte_memzone.h>
 #include <rte_version.h>
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 #define VDEV "net_pcap9"
-#define HELD_FRAMES 512U
-#define COMPLETION_FRAMES 32U /* MLX5_TX_COMP_THRESH */
-#define SLOW_NS (300 * NS_PER_MS)
 #define SHALLOW_DESCRIPTORS 16
-#define RX_DESCRIPTORS_MAX 4096
-#define INLINE_BYTES 128 /* a shorter one is copied, and free at once */
-
-struct tx_queue {
-    struct {
-        struct rte_mbuf *frame;
-        uint64_t completes_ns; /* with all before it; 0 if no completion was asked for */
-    } held[HELD_FRAMES];
-    uint32_t tail, asked, head;
-    bool stamped, sent;
-};
-
-struct rx_queue {
-    uint64_t emptied_ns[RX_DESCRIPTORS_MAX]; /* when each descriptor was last polled */
-    uint32_t next;
-};
 
 static struct {
     char address[20], interface[IFNAMSIZ], arguments[256];
-    struct tx_queue queues[2];
-    struct rx_queue rx_queues[2];
-    bool received[2], left;
 } ports[MOCK_PORTS];
 static uint16_t port_count;
 struct mock_port *mock_ports;
@@ -86,8 +64,7 @@ const char *mock_interface(uint16_t port_id)
     return ports[port_id].interface;
 }
 
-/* The scheduler's tick, or 0. */
-static uint64_t tx_pp_ns(uint16_t id)
+uint64_t mock_tx_pp_ns(uint16_t id)
 {
     const char *argument = strstr(ports[id].arguments, "tx_pp=");
 
@@ -119,185 +96,9 @@ uint64_t mock_read_ticks(void)
     return mock_ticks(system_time_ns(CLOCK_REALTIME) + (mock_has("elsewhere") ? 9 * NS_PER_S : 0));
 }
 
-static uint16_t lane_count(void)
+uint16_t mock_lane_count(void)
 {
     return mock_has("lanes=2") ? 2 : 1;
-}
-
-static uint64_t *stamp_of(struct rte_mbuf *frame)
-{
-    static int offset;
-
-    if (!offset)
-        offset = rte_mbuf_dynfield_lookup(RTE_MBUF_DYNFIELD_TIMESTAMP_NAME, NULL);
-    return RTE_MBUF_DYNFIELD(frame, (size_t)offset, uint64_t *);
-}
-
-static bool is_roce(const struct rte_mbuf *frame)
-{
-    return memmem(rte_pktmbuf_mtod(frame, const void *), min_u64(frame->data_len, 64), "\x12\xb7",
-                  2);
-}
-
-static bool first_time(bool *seen)
-{
-    bool first = !*seen;
-
-    *seen = true;
-    return first;
-}
-
-/* Up to the traffic class of a tagged IPv6 packet. */
-static void log_sent(uint16_t id, const uint8_t *frame)
-{
-    char text[41];
-
-    for (size_t i = 0; i < 20; i++)
-        snprintf(text + 2 * i, 3, "%02x", frame[i]);
-    mock_ports[id].has_sent = true;
-    mock_log("sent %u %.39s\n", id, text);
-}
-
-static bool passes_mac_filter(uint16_t id, const struct rte_mbuf *frame)
-{
-    const struct rte_ether_addr *to = rte_pktmbuf_mtod(frame, const struct rte_ether_addr *);
-    struct rte_ether_addr own;
-
-    rte_eth_macaddr_get(id, &own);
-    if (!is_roce(frame))
-        return true;
-    if (rte_is_same_ether_addr(to, &own))
-        return !mock_has("keeps_roce");
-    return rte_is_same_ether_addr(to, &mock_ports[id].second_mac) && !mock_has("one_mac");
-}
-
-/* A frame is lost if the next descriptor was still full when it came. */
-static bool takes_descriptor(uint16_t id, struct rx_queue *queue, uint64_t came_ns)
-{
-    uint64_t *emptied_ns = &queue->emptied_ns[queue->next % mock_ports[id].rx_descriptors];
-
-    if (*emptied_ns > came_ns) {
-        if (!mock_ports[id].missed++)
-            mock_log("missed %u\n", id);
-        return false;
-    }
-    *emptied_ns = system_time_ns(CLOCK_REALTIME);
-    queue->next++;
-    return true;
-}
-
-static uint16_t receive(uint16_t id, uint16_t queue, struct rte_mbuf **frames, uint16_t count,
-                        uint16_t most, void *unused)
-{
-    uint16_t kept = 0;
-
-    (void)most;
-    (void)unused;
-    for (uint16_t i = 0; i < count; i++) {
-        if (mock_ports[id].isolated && mock_steer(&mock_ports[id], frames[i]) != queue) {
-            if (is_roce(frames[i]) && mock_steer(&mock_ports[id], frames[i]) < 0 &&
-                first_time(&ports[id].left))
-                mock_log("left %u\n", id);
-            rte_pktmbuf_free(frames[i]);
-            continue;
-        }
-        if (!passes_mac_filter(id, frames[i]) ||
-            !takes_descriptor(id, &ports[id].rx_queues[queue], *stamp_of(frames[i]) * NS_PER_US)) {
-            rte_pktmbuf_free(frames[i]);
-            continue;
-        }
-        *stamp_of(frames[i]) = mock_ticks(*stamp_of(frames[i]) * NS_PER_US);
-        if (is_roce(frames[i]) && first_time(&ports[id].received[queue]))
-            mock_log("received %u lane %u\n", id, queue);
-        frames[kept++] = frames[i];
-    }
-    return kept;
-}
-
-/* It schedules by the timestamps' clock. Only mlx5_txpp_convert_tx_ts(), with tx_pp, counts faults.
- */
-static void check_stamp(uint16_t id, struct tx_queue *queue, struct rte_mbuf *frame)
-{
-    bool absurd =
-        llabs((long long)(*stamp_of(frame) - mock_ticks(system_time_ns(CLOCK_REALTIME)))) >
-        (long long)mock_ticks(5 * NS_PER_S);
-
-    if (first_time(&queue->stamped))
-        mock_log("%s %u\n", absurd ? "misscheduled" : "scheduled", id);
-    if (tx_pp_ns(id) && (absurd || mock_has("unsteady")))
-        mock_ports[id].schedule_errors++;
-}
-
-static void free_until(struct tx_queue *queue, uint32_t end)
-{
-    while (queue->tail != end)
-        rte_pktmbuf_free(queue->held[queue->tail++ % HELD_FRAMES].frame);
-}
-
-/* mlx5_tx_handle_completion(), which takes two at most. */
-static void take_completions(struct tx_queue *queue)
-{
-    for (uint32_t at = queue->tail, taken = 0; at != queue->head && taken < 2; at++) {
-        uint64_t completes_ns = queue->held[at % HELD_FRAMES].completes_ns;
-
-        if (completes_ns && completes_ns <= monotonic_ns()) {
-            free_until(queue, at + 1);
-            taken++;
-        }
-    }
-}
-
-/* mlx5_tx_descriptor_status() */
-static int descriptor_status(void *theirs, uint16_t offset)
-{
-    for (uint16_t id = 0; id < port_count; id++) {
-        for (uint16_t lane = 0; lane < lane_count(); lane++) {
-            struct tx_queue *queue = &ports[id].queues[lane];
-
-            if (rte_eth_fp_ops[id].txq.data[lane] != theirs)
-                continue;
-            take_completions(queue);
-            return offset < queue->head - queue->tail ? RTE_ETH_TX_DESC_FULL : RTE_ETH_TX_DESC_DONE;
-        }
-    }
-    abort();
-}
-
-static uint16_t transmit(uint16_t id, uint16_t lane, struct rte_mbuf **frames, uint16_t count,
-                         void *unused)
-{
-    struct tx_queue *queue = &ports[id].queues[lane];
-
-    (void)unused;
-    take_completions(queue);
-    for (uint16_t i = 0; i < count; i++) {
-        if (is_roce(frames[i]) && first_time(&queue->sent))
-            log_sent(id, rte_pktmbuf_mtod(frames[i], const uint8_t *));
-        if (frames[i]->ol_flags)
-            check_stamp(id, queue, frames[i]);
-        if (frames[i]->pkt_len <= INLINE_BYTES)
-            continue;
-        if (queue->head - queue->tail == HELD_FRAMES)
-            free_until(queue, queue->tail + 1);
-        rte_mbuf_refcnt_update(frames[i], 1);
-        queue->held[queue->head % HELD_FRAMES].frame = frames[i];
-        queue->held[queue->head++ % HELD_FRAMES].completes_ns = 0;
-    }
-    if (queue->head - queue->asked >= COMPLETION_FRAMES) { /* mlx5_tx_request_completion() */
-        queue->asked = queue->head;
-        queue->held[(queue->head - 1) % HELD_FRAMES].completes_ns =
-            monotonic_ns() + (mock_has("slow") ? SLOW_NS : 0);
-    }
-    return count;
-}
-
-static void intercept(uint16_t id)
-{
-    for (uint16_t lane = 0; lane < lane_count(); lane++)
-        if (!rte_eth_add_rx_callback(id, lane, receive, NULL) ||
-            !rte_eth_add_tx_callback(id, lane, transmit, NULL))
-            abort();
-    rte_eth_fp_ops[id].tx_descriptor_status = descriptor_status;
 }
 
 /* Returns EAL's argument for the pcap port that stands for it, or NULL if there is no such NIC. */
@@ -320,7 +121,7 @@ static char *add_port(const char *allowed, bool primary)
         mock_set_flag(interface, IFF_UP, true);
     snprintf(lane, sizeof(lane), ",rx_iface_in=%s,tx_iface=%s", interface, interface);
     if (asprintf(&argument, "--vdev=" VDEV "%u%s%s", port_count++, lane,
-                 lane_count() > 1 ? lane : "") < 0)
+                 mock_lane_count() > 1 ? lane : "") < 0)
         abort();
     return argument;
 }
@@ -350,7 +151,7 @@ int rte_eal_init(int argc, char **argv)
                           : rte_memzone_lookup("mock"))
                      ->addr;
     for (uint16_t id = 0; !primary && id < port_count; id++)
-        intercept(id);
+        mock_intercept(id);
     return rc;
 }
 
@@ -447,7 +248,7 @@ int rte_eth_rx_queue_setup(uint16_t port_id, uint16_t rx_queue_id, uint16_t nb_r
     if (mb_pool->size < nb_rx_desc) /* rxq_alloc_elts() */
         return -ENOMEM;
     mock_ports[port_id].rx_descriptors = (uint16_t)min_u64(
-        nb_rx_desc, mock_has("shallow") ? SHALLOW_DESCRIPTORS : RX_DESCRIPTORS_MAX);
+        nb_rx_desc, mock_has("shallow") ? SHALLOW_DESCRIPTORS : MOCK_RX_DESCRIPTORS);
     return REAL(rte_eth_rx_queue_setup)(port_id, rx_queue_id, nb_rx_desc, socket_id, rx_conf,
                                         mb_pool);
 }
@@ -469,7 +270,7 @@ int rte_eth_dev_start(uint16_t port_id)
     if (rc || port_id >= port_count)
         return rc;
     mock_ports[port_id].started = true;
-    intercept(port_id);
+    mock_intercept(port_id);
     if (mock_has("switchdev"))
         make_eswitch_rules(port_id);
     /* In 22.11, eth_dev_config_restore() calls mlx5_promiscuous_disable() and its like. */
@@ -501,7 +302,7 @@ static void count_rdma_packet(void)
 
 int rte_eth_read_clock(uint16_t port_id, uint64_t *clock)
 {
-    uint64_t tick = mock_ticks(tx_pp_ns(port_id));
+    uint64_t tick = mock_ticks(mock_tx_pp_ns(port_id));
 
     if (mock_has("busy"))
         count_rdma_packet();

@@ -10,6 +10,7 @@
 #define MOCK_PORTS 4
 #define MOCK_RULES 64
 #define MOCK_RULE_BYTES 80
+#define MOCK_RX_DESCRIPTORS 4096
 
 /* A flow rule as the bytes that a frame must begin with. */
 struct mock_rule {
@@ -38,6 +39,13 @@ bool mock_has(const char *trait);
 void mock_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 uint64_t mock_ticks(uint64_t calendar_ns);
 uint64_t mock_read_ticks(void);
+uint16_t mock_lane_count(void);
+
+/* The scheduler's tick, or 0. */
+uint64_t mock_tx_pp_ns(uint16_t id);
+
+/* Puts the mock's queues between this process and the pcap port. */
+void mock_intercept(uint16_t id);
 
 /* The interface under a port. */
 const char *mock_interface(uint16_t port_id);
