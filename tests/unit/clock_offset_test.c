@@ -1,13 +1,8 @@
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 
 #include "common/util/clock_offset.h"
 #include "common/util/random.h"
+#include "tests/unit/support.h"
 
 #define SPAN_NS 1e9
 

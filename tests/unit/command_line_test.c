@@ -1,11 +1,5 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <string.h>
-
-#include <cmocka.h>
-
 #include "common/config/command_line.h"
+#include "tests/unit/support.h"
 
 struct request {
     const char *folder;

@@ -1,26 +1,9 @@
 /* Finding and reading files: short names, bases, encodings and limits. */
-#include "common/util/tree.h"
 #include "tests/unit/config_support.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define LIMIT (16 << 20)
-
-static char folder[] = "/tmp/anytest-config-XXXXXX";
-
-static int enter_folder(void **state)
-{
-    (void)state;
-    return mkdtemp(folder) ? chdir(folder) : -1;
-}
-
-static int remove_folder(void **state)
-{
-    (void)state;
-    tree_remove(folder);
-    return 0;
-}
 
 static const char *put_bytes(const char *path, const void *bytes, size_t size)
 {
@@ -145,5 +128,5 @@ int main(void)
         cmocka_unit_test(only_files_are_limited),
     };
 
-    return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+    return cmocka_run_group_tests(tests, enter_folder, leave_folder);
 }

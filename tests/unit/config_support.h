@@ -1,16 +1,8 @@
 /* What the configuration tests share. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include <cmocka.h>
-
 #include "common/config/config.h"
+#include "tests/unit/support.h"
 
 #define HEAD "role = \"np\"; duration = \"1ms\";\n"
 #define MINIMAL HEAD "flows = ({ name = \"a\"; });\n"
@@ -41,6 +33,5 @@ static inline void refused(const char *expected, const struct config_request *re
     config_free(&loaded);
     if (config_load(request, &loaded, &err) == 0)
         fail_msg("accepted, but expected: %s", expected);
-    else if (!strstr(err.text, expected))
-        fail_msg("expected: %s\nobserved: %s", expected, err.text);
+    assert_says(&err, expected);
 }

@@ -1,9 +1,8 @@
 /* A control message that is larger than its pipe. */
 #include <errno.h>
-#include <unistd.h>
 
 #include "common/util/jsonl.h"
-#include "tests/unit/config_support.h"
+#include "tests/unit/support.h"
 
 #define TEXT_BYTES 200000
 

@@ -215,22 +215,8 @@ static void what_cannot_run_is_refused_by_name(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         assert_true(compile_text(&plan, cases[i][0], cases[i][1], 0, &err) < 0);
-        if (!strstr(err.text, cases[i][2]))
-            fail_msg("expected: %s\nobserved: %s", cases[i][2], err.text);
+        assert_says(&err, cases[i][2]);
     }
-}
-
-/* An earlier release may have judged the limits otherwise. */
-static void a_stored_trial_is_not_held_to_the_limits(void **state)
-{
-    const struct config *config = LOAD(.scenario.text = SCENARIO("np", "flows = ({});"),
-                                       .testbed.text = ON_MODEL "limits = { rate = \"1Gbps\"; };");
-    static struct plan plan;
-    struct error err;
-
-    (void)state;
-    assert_true(plan_compile(&config->scenario, &config->testbed, 0, &plan, &err) < 0);
-    assert_int_equal(plan_compile_stored(&config->scenario, &config->testbed, 0, &plan, &err), 0);
 }
 
 /* A model's testbed of `hosts` hosts, each with a NIC and all the ports that it can have. */
@@ -280,8 +266,7 @@ static void refused_unless_stored(const struct config *config, const char *expec
     struct error err;
 
     assert_true(plan_compile(&config->scenario, &config->testbed, 0, &plan, &err) < 0);
-    if (!strstr(err.text, expected))
-        fail_msg("expected: %s\nobserved: %s", expected, err.text);
+    assert_says(&err, expected);
     assert_int_equal(plan_compile_stored(&config->scenario, &config->testbed, 0, &plan, &err), 0);
 }
 
@@ -292,6 +277,15 @@ static void accepted(const struct config *config)
 
     if (plan_compile(&config->scenario, &config->testbed, 0, &plan, &err))
         fail_msg("refused: %s", err.text);
+}
+
+/* An earlier release may have judged the limits otherwise. */
+static void a_stored_trial_is_not_held_to_the_limits(void **state)
+{
+    (void)state;
+    refused_unless_stored(
+        LOAD(.scenario.text = MINIMAL, .testbed.file = "model", SETS("limits.rate=1Gbps")),
+        "limits.rate");
 }
 
 static void only_the_first_256_ports_can_be_used(void **state)

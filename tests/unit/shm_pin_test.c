@@ -2,7 +2,7 @@
 #include <sched.h>
 
 #include "common/shm/cpu_pin.h"
-#include "tests/unit/plan_support.h"
+#include "tests/unit/support.h"
 
 static struct control control;
 static cpu_set_t asked;

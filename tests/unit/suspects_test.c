@@ -49,8 +49,7 @@ static void bad_lists_are_explained(void **state)
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         assert_null(hostlist_expand(cases[i][0], 100, &err));
-        if (!strstr(err.text, cases[i][1]))
-            fail_msg("%s: %s", cases[i][0], err.text);
+        assert_says(&err, cases[i][1]);
     }
 }
 

@@ -1,13 +1,7 @@
 /* The folder of summary mode, and the live ring, where a run seldom takes them. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-#include <stdlib.h>
-
-#include <cmocka.h>
-
 #include "common/trace/binner.h"
 #include "common/trace/live_ring.h"
+#include "tests/unit/support.h"
 
 struct sums {
     uint64_t bins, packets, late, repeated, after_stop, worst_ns, last_ns;
