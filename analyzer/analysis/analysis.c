@@ -351,8 +351,8 @@ static void finish(struct analysis *analysis)
     verdict_conclude(result, analysis->broken);
 }
 
-int analysis_run_drafting(struct source *source, struct draft *draft, struct result *result,
-                          struct error *err)
+int analysis_run(struct source *source, struct draft *draft, struct result *result,
+                 struct error *err)
 {
     struct analysis analysis = { .source = source,
                                  .result = result,
@@ -381,9 +381,4 @@ int analysis_run_drafting(struct source *source, struct draft *draft, struct res
         g_free(slot->state);
     }
     return rc;
-}
-
-int analysis_run(struct source *source, struct result *result, struct error *err)
-{
-    return analysis_run_drafting(source, NULL, result, err);
 }

@@ -35,7 +35,7 @@ int analyze_location(const struct location *location, struct analysis_request re
             draft_close(*request.draft);
             *request.draft = draft_open(request.draft_limits);
         }
-        rc = analysis_run_drafting(source, request.draft ? *request.draft : NULL, result, err);
+        rc = analysis_run(source, request.draft ? *request.draft : NULL, result, err);
     } while (rc == -EAGAIN && !location->is_trace && !(rc = capture_source_again(&source, err)));
     source->ops->close(source);
     return rc;

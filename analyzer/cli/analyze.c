@@ -122,24 +122,14 @@ static const char *output_folder(const struct analyze_options *options, const ch
     return options->no_files || options->trials || access(own_folder, W_OK) ? NULL : own_folder;
 }
 
-/* What was measured is printed even if it cannot be saved. `own_folder` is the input's, or "". */
+/* `own_folder` is the input's, or "". */
 static int save_and_print(const struct analyze_options *options, const struct result *result,
                           const char *own_folder, struct error *err)
 {
-    const char *folder = output_folder(options, own_folder);
-    int rc = folder ? report_save(result, folder, !options->output, err) : 0;
+    struct presentation how = { output_folder(options, own_folder), !options->output, options->json,
+                                options->quiet, options->no_files };
 
-    if (options->json)
-        return report_json(result, stdout) ? error_set(err, -ENOMEM, "out of memory") : rc;
-    if (options->quiet)
-        return rc;
-    report_terminal(result, stdout);
-    if (folder && !rc)
-        printf("\nReport: %s%s" REPORT_HTML_NAME "\n", folder,
-               g_str_has_suffix(folder, "/") ? "" : "/");
-    else if (!options->no_files)
-        puts("\nNo report was written; add -o DIR for one with charts.");
-    return rc;
+    return present(result, how, err);
 }
 
 /* Where the scenario is to be written, or NULL. Free it. */

@@ -26,21 +26,6 @@ static const struct option_row rows[] = {
     "It lists the versions and settings that changed. A figure differs when its two 95%%\n"        \
     "intervals lie more than %g%% apart. Both runs must be on one kind of testbed."
 
-static int present(const struct compare_options *options, const struct result *result,
-                   struct error *err)
-{
-    int rc = options->output ? report_save(result, options->output, false, err) : 0;
-
-    if (options->json)
-        return report_json(result, stdout) ? error_set(err, -ENOMEM, "out of memory") : rc;
-    report_terminal(result, stdout);
-    if (!options->output)
-        puts("\nNo report was written; add -o DIR for one with charts.");
-    else if (!rc)
-        printf("\nReport: %s/" REPORT_HTML_NAME "\n", options->output);
-    return rc;
-}
-
 static int compare(const char **paths, const struct compare_options *options, struct error *err)
 {
     struct compared runs[2] = { { .path = paths[0] }, { .path = paths[1] } };
@@ -70,7 +55,7 @@ static int compare(const char **paths, const struct compare_options *options, st
     /* The sections that every result has, such as the counts of packets, are the later run's. */
     json_object_update_existing(result.sections, runs[1].result.sections);
     comparison_conclude((struct comparison){ &runs[0], &runs[1], changes, nics, NULL }, &result);
-    rc = present(options, &result, err);
+    rc = present(&result, (struct presentation){ options->output, .json = options->json }, err);
     return rc ? rc : result.status;
 }
 

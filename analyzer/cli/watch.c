@@ -87,7 +87,7 @@ static int watch_slices(struct watch_state *watch, struct error *err)
         struct result result;
 
         result_open(&result);
-        rc = analysis_run(watch->source, &result, err);
+        rc = analysis_run(watch->source, NULL, &result, err);
         if (!rc) {
             view_take_slice(&watch->view, live_source_slice(watch->source), &result);
             view_ask_primary(&watch->view, &watch->runtime, err); /* the view shows a failure */

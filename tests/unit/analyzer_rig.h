@@ -150,7 +150,7 @@ static inline int rig_analyze(struct rig *rig)
 
     qsort(rig->records, rig->count, sizeof(*rig->records), rig_compare);
     result_open(&rig->result);
-    assert_int_equal(analysis_run(&rig->source, &rig->result, &err), 0);
+    assert_int_equal(analysis_run(&rig->source, NULL, &rig->result, &err), 0);
     return rig->result.status;
 }
 
