@@ -41,18 +41,6 @@ static bool precedes_resend(const struct connection *c, const struct source_tria
                PROMPT_ROUND_TRIPS * (double)c->least_round_trip_ns;
 }
 
-void settle_nak(struct connection *c, bool overtaken)
-{
-    c->nak.open = false;
-    if (!overtaken)
-        return;
-    note_disorder(c);
-    c->counts.lost -= c->nak.lost;
-    c->counts.losses -= c->nak.lost;
-    c->counts.overtaken += c->nak.lost;
-    c->nak.lost &= !c->nak.implied;
-}
-
 static void acknowledge(struct connection *c, const struct source_trial *trial,
                         const struct record *reply, int64_t position)
 {

@@ -14,7 +14,6 @@
 #define STEADY_SHARE 0.85
 #define FULL_SHARE 0.9
 #define OVERFLOW_SHARE 0.25 /* of its packets are resends */
-#define LINE_RATE_ERROR 0.03
 #define UNMARKED_NS (500 * NS_PER_US)
 #define FLOOR_MAX_BPS 2e9
 #define TESTED_FLOOR_BPS 1e9

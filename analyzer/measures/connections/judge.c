@@ -1,15 +1,8 @@
-/* Sets the connections beside each other, applies the rules, and ranks what they find. */
+/* Sets the connections beside each other, and applies the rules. */
 #include "analyzer/measures/connections/connections.h"
-#include "common/util/array.h"
 
 /* Of a connection's bytes, that another sender must send its receiver. */
 #define INCAST_SHARE 0.05
-
-struct weighed_finding {
-    struct finding finding;
-    enum parameter_id id;
-    double weight;
-};
 
 static uint64_t troubles(const struct connection *c)
 {
@@ -123,56 +116,14 @@ void connections_settle(struct connections *all, const struct source_trial *tria
     }
 }
 
-struct finding path_finding(const struct judgement *judgement, enum parameter_id id,
-                            const struct connection *c, const char *evidence)
-{
-    return check_finding(id, textf("to %s", data_sink(judgement, c)), evidence);
-}
-
-void judge_finding(struct judgement *judgement, struct finding finding, double weight)
-{
-    struct weighed_finding weighed = { finding, .weight = weight };
-
-    while (finding.key != parameter_key(weighed.id))
-        weighed.id++;
-
-    judgement->found[weighed.id]++;
-    g_array_append_val(judgement->findings, weighed);
-}
-
-static int heaviest_first(const void *first, const void *second)
-{
-    const struct weighed_finding *a = first, *b = second;
-
-    return COMPARE(b->weight, a->weight);
-}
-
-static void write_findings(struct judgement *judgement)
-{
-    size_t named[PARAMETER_ROWS] = { 0 };
-
-    g_array_sort(judgement->findings, heaviest_first); /* a stable sort */
-    EACH_OF (const struct weighed_finding, next, judgement->findings)
-        if (named[next->id] < FINDINGS_PER_KEY_MAX)
-            named[next->id] += result_finding(judgement->result, next->finding) != NULL;
-    for (enum parameter_id id = 0; id < PARAMETER_ROWS; id++)
-        if (named[id] && judgement->found[id] > named[id])
-            result_warning(judgement->result,
-                           textf("Connections that show %s: %zu. Each device is named once, and at "
-                                 "most %u are.",
-                                 parameter_key(id), judgement->found[id], FINDINGS_PER_KEY_MAX));
-}
-
 const struct connection *connections_judge(struct connections *all, bool injected,
                                            struct result *result)
 {
-    g_autoptr(GArray) findings = g_array_new(false, false, sizeof(struct weighed_finding));
     struct judgement judgement = { .result = result,
                                    .trial = result->trial,
                                    .list = link_in_order(all, result->trial->flow_count),
                                    .pauses = &all->pauses,
-                                   .injected = injected,
-                                   .findings = findings };
+                                   .injected = injected };
 
     /* A run's own measures judge its NICs: they know the stimulus and the QPs' settings. */
     if (!result->trial->plan)
@@ -187,6 +138,6 @@ const struct connection *connections_judge(struct connections *all, bool injecte
     /* A scenario sets its flows' speeds. */
     if (!result->trial->plan || result->asked)
         judge_speeds(&judgement);
-    write_findings(&judgement);
+    judgement_write(&judgement);
     return link_in_order(all, result->trial->flow_count);
 }

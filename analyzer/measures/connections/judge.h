@@ -17,12 +17,13 @@ struct judgement {
     struct pauses *pauses;
     bool injected; /* the tester may have caused loss and reordering on purpose */
     struct pausing *pausings;
-    GArray *findings;
+    GArray *findings; /* NULL until the first */
     size_t found[PARAMETER_ROWS];
 };
 
 /* Findings are written by falling weight: the share of the goodput or time that was lost. */
 void judge_finding(struct judgement *judgement, struct finding finding, double weight);
+void judgement_write(struct judgement *judgement);
 
 /* Of the path to a connection's responder. */
 struct finding path_finding(const struct judgement *judgement, enum parameter_id id,

@@ -1,6 +1,5 @@
 #include "analyzer/measures/connections/pace_see.h"
 
-#define RATE_ERROR 0.03
 #define WINDOW_TICKS 64U
 #define SLUMP_SHARE 0.25
 
@@ -11,7 +10,7 @@ size_t ethernet_carrying(double rate_bps)
 {
     size_t rate = 0;
 
-    while (rate + 1 < ETHERNET_RATES && rate_bps > ethernet_bps[rate] * (1 + RATE_ERROR))
+    while (rate + 1 < ETHERNET_RATES && rate_bps > ethernet_bps[rate] * (1 + LINE_RATE_ERROR))
         rate++;
     return rate;
 }

@@ -5,6 +5,7 @@
 #include "analyzer/measures/rp/mild_dcqcn.h"
 #include "analyzer/source/channel.h"
 
+#define LINE_RATE_ERROR 0.03 /* of a rate that a capture shows */
 #define ETHERNET_RATES 9U
 extern const double ethernet_bps[ETHERNET_RATES];
 

@@ -3,7 +3,7 @@
 #include "analyzer/source/retimed.h"
 
 #define LINE_RATE_MIN_BPS 20e9
-#define LINE_RATE_ERROR 0.02
+#define FULL_LINK_ERROR 0.02
 #define CONNECTIONS_HELD_MAX 2048U
 /* A pause takes the link's round trip to show at the capture point, and so does its end. */
 #define ECHO_NS (50 * NS_PER_US)
@@ -22,7 +22,7 @@ static uint64_t link_round_trip_ns(const struct connection *c)
 static bool fills_a_link(const struct pauses *pauses)
 {
     return pauses->peak_bps >= LINE_RATE_MIN_BPS &&
-           is_ethernet_rate(pauses->peak_bps, LINE_RATE_ERROR);
+           is_ethernet_rate(pauses->peak_bps, FULL_LINK_ERROR);
 }
 
 size_t pauses_likely_rate(const struct pauses *pauses)

@@ -142,6 +142,18 @@ static bool asks_again(const struct connection *c, const struct record *record, 
     return position > c->top || (repeated ? position != c->last : position <= c->acknowledged);
 }
 
+void settle_nak(struct connection *c, bool overtaken)
+{
+    c->nak.open = false;
+    if (!overtaken)
+        return;
+    note_disorder(c);
+    c->counts.lost -= c->nak.lost;
+    c->counts.losses -= c->nak.lost;
+    c->counts.overtaken += c->nak.lost;
+    c->nak.lost &= !c->nak.implied;
+}
+
 /* It stands for a NAK, unless a response came out of order just before. */
 static void reread(struct connection *c, const struct source_trial *trial,
                    const struct record *record, int64_t position)
