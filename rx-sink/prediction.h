@@ -95,13 +95,15 @@ static inline struct prediction_fields prediction_read(const struct prediction *
 {
     const uint8_t *ip = frame + prediction->packet.layout.ip;
     const uint8_t *bth = frame + prediction->packet.layout.bth;
+    struct roce_header header;
 
+    parse_sequence(bth, &header);
     return (struct prediction_fields){
         .dst_ip = prediction->v4 ? roce_ip_load_v4_words(ip + 16) : roce_ip_load_words(ip + 24),
         .dest_qp = load_be32(bth + 4) & ROCE_QP_MASK,
-        .psn = load_be32(bth + 8) & PSN_MASK,
+        .psn = header.psn,
         .tos = prediction->v4 ? ip[1] : (uint8_t)(load_be16(ip) >> 4),
-        .ack_req = bth[8] >> 7,
+        .ack_req = header.ack_req,
     };
 }
 
