@@ -153,7 +153,5 @@ uint32_t sink_take_burst(struct sink *sink, const struct prediction *middle, uin
     sink->frames += count;
     sink->payloads += count;
     sink->bytes += (uint64_t)count * sink->blank.wire_bytes;
-    if (sink->record_count == SINK_BATCH)
-        sink_flush(sink);
     return count;
 }

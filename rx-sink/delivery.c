@@ -1,4 +1,6 @@
 /* What a recorded packet meets next: the scenario's rules, its emulated QP, and their timers. */
+#include <rte_ring_elem.h>
+
 #include "common/roce/psn.h"
 #include "rx-sink/sink.h"
 
@@ -11,6 +13,19 @@ static void count(struct sink *sink, enum counter counter)
 static struct lane_event *next_event(struct sink *sink)
 {
     return &sink->events[sink->event_count];
+}
+
+void sink_flush_events(struct sink *sink)
+{
+    struct stage *stage = sink->stage;
+    uint32_t handed =
+        rte_ring_sp_enqueue_burst_elem(stage->control->events[stage->lane], sink->events,
+                                       sizeof(struct lane_event), sink->event_count, NULL);
+
+    if (handed)
+        stage->handed_ns = min_u64(stage->handed_ns, sink->events[0].time_ns);
+    slot_count(stage->slot, COUNTER_RX_EVENT_DROPS, sink->event_count - handed);
+    sink->event_count = 0;
 }
 
 static void put_events(struct sink *sink, uint32_t count, uint8_t port, uint64_t time_ns)
@@ -167,9 +182,10 @@ static void send_coalesced_acks(struct sink *sink, uint64_t time_ns)
 
         if (!qp->qpn)
             continue;
-        if (qp->responder.ack_due_ns <= time_ns)
-            put_events(sink, responder_ack(&qp->responder, qp->flow, next_event(sink)), qp->port,
-                       time_ns);
+        if (qp->responder.ack_due_ns <= time_ns) {
+            responder_ack(&qp->responder, qp->flow, next_event(sink));
+            put_events(sink, 1, qp->port, time_ns);
+        }
         sink->ack_timer_ns = min_u64(sink->ack_timer_ns, qp->responder.ack_due_ns);
     }
     /* A scan costs time for each QP, so many QPs get a coarser timer. */

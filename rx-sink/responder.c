@@ -8,8 +8,8 @@ struct responder responder_new(const struct flow_conf *conf)
 }
 
 /* Every reply acknowledges what came before the PSN that it names, so no ACK stays owed. */
-static uint32_t reply(struct responder *responder, uint32_t flow, uint64_t seq, uint8_t syndrome,
-                      struct lane_event *out)
+static void reply(struct responder *responder, uint32_t flow, uint64_t seq, uint8_t syndrome,
+                  struct lane_event *out)
 {
     responder->owed = 0;
     responder->ack_due_ns = TIME_NEVER;
@@ -20,12 +20,11 @@ static uint32_t reply(struct responder *responder, uint32_t flow, uint64_t seq, 
     out->seq = seq;
     out->syndrome = syndrome;
     out->msn = responder->msn;
-    return 1;
 }
 
-uint32_t responder_ack(struct responder *responder, uint32_t flow, struct lane_event *out)
+void responder_ack(struct responder *responder, uint32_t flow, struct lane_event *out)
 {
-    return reply(responder, flow, responder->expected - 1, ROCE_SYNDROME_ACK, out);
+    reply(responder, flow, responder->expected - 1, ROCE_SYNDROME_ACK, out);
 }
 
 static uint32_t refuse(struct responder *responder, const struct rc_packet *packet,
@@ -83,7 +82,8 @@ static uint32_t accept(struct responder *responder, const struct flow_conf *conf
         responder->ack_due_ns = min_u64(responder->ack_due_ns, time_ns + conf->ack_delay_ns);
         return 0;
     }
-    return responder_ack(responder, packet->flow, out);
+    responder_ack(responder, packet->flow, out);
+    return 1;
 }
 
 static uint32_t answer(struct responder *responder, const struct flow_conf *conf,
@@ -102,7 +102,8 @@ static uint32_t answer(struct responder *responder, const struct flow_conf *conf
         return 0;
     if (packet->opcode == ROCE_READ_REQUEST)
         return serve_read(responder, packet, true, out);
-    return responder_ack(responder, packet->flow, out);
+    responder_ack(responder, packet->flow, out);
+    return 1;
 }
 
 uint32_t responder_take(struct responder *responder, const struct flow_conf *conf,

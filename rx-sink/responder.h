@@ -29,5 +29,5 @@ static inline void responder_take_plain(struct responder *responder)
     responder->expected++;
 }
 
-/* Acknowledges all that has arrived in order. Returns 1. */
-uint32_t responder_ack(struct responder *responder, uint32_t flow, struct lane_event *out);
+/* Acknowledges all that has arrived in order. */
+void responder_ack(struct responder *responder, uint32_t flow, struct lane_event *out);

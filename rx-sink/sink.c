@@ -3,7 +3,6 @@
 #include <glib.h>
 
 #include <rte_cpuflags.h>
-#include <rte_ring_elem.h>
 
 #include "common/roce/layers.h"
 #include "common/roce/pause.h"
@@ -44,19 +43,6 @@ void sink_close(struct sink *sink)
     qp_table_close(&sink->table);
     g_clear_pointer(&sink->tamper, tamper_close);
     g_clear_pointer(&sink->guard, g_free);
-}
-
-void sink_flush_events(struct sink *sink)
-{
-    struct stage *stage = sink->stage;
-    uint32_t handed =
-        rte_ring_sp_enqueue_burst_elem(stage->control->events[stage->lane], sink->events,
-                                       sizeof(struct lane_event), sink->event_count, NULL);
-
-    if (handed)
-        stage->handed_ns = min_u64(stage->handed_ns, sink->events[0].time_ns);
-    slot_count(stage->slot, COUNTER_RX_EVENT_DROPS, sink->event_count - handed);
-    sink->event_count = 0;
 }
 
 void sink_flush(struct sink *sink)
@@ -209,12 +195,6 @@ static inline void take_one(struct sink *sink, struct prediction *prediction, ui
         parse_and_take(sink, port, frame, bytes, time_ns);
 }
 
-void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
-                uint64_t time_ns)
-{
-    take_one(sink, NULL, port, frame, bytes, time_ns);
-}
-
 uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arrivals, uint32_t first,
                    uint32_t end)
 {
@@ -230,6 +210,8 @@ uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arriv
             taken = sink_take_burst(sink, prediction, port, arrivals, i, end);
         if (!taken)
             take_one(sink, prediction, port, frame, arrivals->bytes[i], arrivals->times_ns[i]);
+        else if (sink->record_count == SINK_BATCH)
+            sink_flush(sink);
         i += taken ? taken : 1;
         fast += taken;
     }

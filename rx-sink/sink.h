@@ -21,8 +21,7 @@ struct sink {
     struct pause_timer pauses;
     struct prediction predictions[PREDICTION_OPCODES];
     uint32_t likely_bth; /* where the last frame that was parsed for them had it */
-    /* A predicted frame's record. It is copied whole, which the compiler would not do to a local.
-     */
+    /* A predicted frame's record. Unlike a local, the compiler copies it whole. */
     struct record blank;
     bool takes_bursts;
     bool tells_first_packets;
@@ -42,11 +41,7 @@ struct sink {
 void sink_open(struct sink *sink, struct stage *stage);
 void sink_close(struct sink *sink);
 
-/* With no prediction: the tests hold sink_take() to this. Frames must come in order of time. */
-void sink_frame(struct sink *sink, uint8_t port, const uint8_t *frame, uint32_t bytes,
-                uint64_t time_ns);
-
-/* sink_frame() for the frames from `first` up to `end`. Returns how many took the fast path. */
+/* The frames from `first` up to `end`, in order of time. Returns how many took the fast path. */
 uint32_t sink_take(struct sink *sink, uint8_t port, const struct arrivals *arrivals, uint32_t first,
                    uint32_t end);
 
@@ -66,9 +61,8 @@ static inline void sink_read_stamp(const uint8_t *frame, const struct roce_packe
     record->flags |= RECORD_STAMPED;
 }
 
-/* Puts the records and events so far on their rings; or the events alone. */
+/* Puts the records and events so far on their rings. */
 void sink_flush(struct sink *sink);
-void sink_flush_events(struct sink *sink);
 
 /* The rest is in delivery.c. A sound packet of that QP, whose record it completes. */
 void sink_deliver(struct sink *sink, struct rx_qp *qp, const uint8_t *frame,
@@ -78,6 +72,7 @@ void sink_deliver(struct sink *sink, struct rx_qp *qp, const uint8_t *frame,
 void sink_deliver_middles(struct sink *sink, struct record *records, uint32_t count);
 
 void sink_tell_tx(struct sink *sink, struct lane_event event, uint8_t port, uint64_t time_ns);
+void sink_flush_events(struct sink *sink);
 
 /* Acts on the timers that are due by then. */
 void sink_advance(struct sink *sink, uint64_t time_ns);

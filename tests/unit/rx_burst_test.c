@@ -113,9 +113,10 @@ static void take_both_ways(const struct arrivals *arrivals, uint8_t port)
 {
     checker_note_poll(&slow.sink.checker, ARRIVALS_MAX);
     checker_note_poll(&fast.sink.checker, ARRIVALS_MAX);
-    for (uint32_t i = 0; i < ARRIVALS_MAX; i++)
-        sink_frame(&slow.sink, port, arrivals->frames[i], arrivals->bytes[i],
-                   arrivals->times_ns[i]);
+    for (uint32_t i = 0; i < ARRIVALS_MAX; i++) {
+        slow.sink.likely_bth = UINT32_MAX; /* so that it predicts nothing, and parses each frame */
+        assert_int_equal(sink_take(&slow.sink, port, arrivals, i, i + 1), 0);
+    }
     fast_frames += sink_take(&fast.sink, port, arrivals, 0, ARRIVALS_MAX);
     sink_flush(&slow.sink);
     sink_flush(&fast.sink);
