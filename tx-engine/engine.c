@@ -6,18 +6,6 @@
 #include "common/util/aligned.h"
 #include "tx-engine/sources.h"
 
-#define LEAST_LEAD_NS (4 * NS_PER_US) /* that a NIC needs to fetch a frame */
-
-void *engine_add_source(struct engine *engine, size_t bytes, const struct tx_source *source)
-{
-    struct tx_source *added = g_malloc0(bytes);
-
-    engine->sources = g_renew(struct tx_source *, engine->sources, engine->source_count + 1);
-    *added = *source;
-    added->due_ps = TIME_NEVER;
-    return engine->sources[engine->source_count++] = added;
-}
-
 struct engine *engine_open(struct stage *stage)
 {
     const struct control *control = stage->control;
@@ -88,6 +76,7 @@ void engine_start(struct engine *engine)
     engine->stop_ps = ns_to_ps(allowance_stop_ns(engine->stage->control));
     timers_open(engine);
     timed_cnps_open(engine);
+    phases_open(engine);
     streams_open(engine);
     sequence_open(engine);
     spread_open(engine);
@@ -172,14 +161,6 @@ static uint64_t top_up(struct engine *engine)
         wake_ps = min_u64(wake_ps, wire->free_ps);
     }
     return wake_ps;
-}
-
-uint64_t engine_yielded_ps(const struct engine *engine, const struct tx_source *source)
-{
-    const struct control *control = engine->stage->control;
-    uint64_t lead_ns = control->virtual_time ? engine->virtual_lead_ns : control->tester.lead_ns;
-
-    return source && source->yields_lead ? ns_to_ps(excess_u64(lead_ns, LEAST_LEAD_NS)) : 0;
 }
 
 uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now_ns,

@@ -4,10 +4,14 @@
  */
 #pragma once
 
+#include <glib.h>
+
 #include "common/plan/tamper.h"
 #include "common/shm/stage.h"
 #include "tx-engine/pacer.h"
 #include "tx-engine/shapes.h"
+
+#define LEAST_LEAD_NS (4 * NS_PER_US) /* that a NIC needs to fetch a frame */
 
 struct engine;
 
@@ -69,10 +73,26 @@ uint64_t engine_prepare(struct engine *engine, struct batch *batch, uint64_t now
                         uint64_t until_ns);
 
 /* How much later than others the source's frames are committed. */
-uint64_t engine_yielded_ps(const struct engine *engine, const struct tx_source *source);
+static inline uint64_t engine_yielded_ps(const struct engine *engine,
+                                         const struct tx_source *source)
+{
+    const struct control *control = engine->stage->control;
+    uint64_t lead_ns = control->virtual_time ? engine->virtual_lead_ns : control->tester.lead_ns;
+
+    return source && source->yields_lead ? ns_to_ps(excess_u64(lead_ns, LEAST_LEAD_NS)) : 0;
+}
 
 /* A zeroed source of `bytes` that begins with a struct tx_source and is never due. */
-void *engine_add_source(struct engine *engine, size_t bytes, const struct tx_source *source);
+static inline void *engine_add_source(struct engine *engine, size_t bytes,
+                                      const struct tx_source *source)
+{
+    struct tx_source *added = g_malloc0(bytes);
+
+    engine->sources = g_renew(struct tx_source *, engine->sources, engine->source_count + 1);
+    *added = *source;
+    added->due_ps = TIME_NEVER;
+    return engine->sources[engine->source_count++] = added;
+}
 
 static inline bool engine_owns(const struct engine *engine, uint32_t flow, enum side side)
 {

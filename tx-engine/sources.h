@@ -10,7 +10,10 @@ void inbox_announce(struct engine *engine);
 /* Looks for events that act before turn.until_ps; returns the time of the first, even if later. */
 uint64_t inbox_refresh(struct engine *engine);
 
-/* streams.c: continuous load, and the phases that change it. */
+/* phases.c: changes of the load. */
+void phases_open(struct engine *engine);
+
+/* streams.c: continuous load. */
 void streams_open(struct engine *engine);
 /* A flow's requester may be able to send again. */
 void streams_wake(struct engine *engine, uint32_t flow, uint64_t time_ps);

@@ -1,4 +1,4 @@
-/* One group's continuous load on one port, shared by streams.c and its fast path. */
+/* One group's continuous load on one port, shared by streams.c, its fast paths and phases.c. */
 #pragma once
 
 #include "common/util/random.h"
@@ -67,6 +67,9 @@ static inline struct record stream_record(const struct stream *stream, const str
                             .tos = stream->tos,
                             .port = stream->source.wire->index };
 }
+
+/* The stream takes its share of the group's rate from then on. */
+void stream_set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps);
 
 /*
  * Sends the plain packets of all the streams in order of time, up to the first that is anything

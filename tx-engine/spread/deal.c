@@ -67,39 +67,6 @@ static uint32_t choose_path(struct engine *engine, uint32_t first, uint64_t time
     return peer < 0 ? FLOW_NONE : flows[peer];
 }
 
-static void note_due(struct dealer *dealer)
-{
-    dealer->source.due_ps = dealer->head != dealer->tail ? dealer->next_ps : TIME_NEVER;
-}
-
-/* What has moved is sent even after the group has stopped. */
-static bool has_work(const struct engine *engine, const struct dealer *dealer,
-                     const struct spread_bundle *bundle, uint64_t time_ps)
-{
-    return bundle->moved || (bundle->fresh && !dealer->paused &&
-                             time_ps < min_u64(dealer->stop_ps, engine->stop_ps));
-}
-
-static void enqueue(struct dealer *dealer, struct spread_bundle *bundle, uint32_t first)
-{
-    bundle->queued = true;
-    dealer->ready[dealer->tail++ & dealer->mask] = first;
-}
-
-void spread_wake(struct engine *engine, uint32_t flow, uint64_t time_ps)
-{
-    uint32_t first = spread_first_flow(engine, flow);
-    struct dealer *dealer = engine->spread->dealers[engine->plan->flows[flow].group];
-    struct spread_bundle *bundle = &engine->spread->flows[first].bundle;
-
-    if (bundle->queued || !has_work(engine, dealer, bundle, time_ps))
-        return;
-    if (dealer->head == dealer->tail)
-        dealer->next_ps = max_u64(dealer->next_ps, time_ps);
-    enqueue(dealer, bundle, first);
-    note_due(dealer);
-}
-
 static void deal(struct engine *engine, struct dealer *dealer, struct spread_bundle *bundle,
                  uint32_t flow)
 {
@@ -128,7 +95,7 @@ static void serve_dealer(struct engine *engine, struct tx_source *source,
     uint64_t at_ps = departure.at_ps;
 
     bundle->queued = false;
-    if (has_work(engine, dealer, bundle, at_ps)) {
+    if (dealer_has_work(engine, dealer, bundle, at_ps)) {
         port_loads_age(&engine->spread->ports, at_ps);
         port_loads_age(&engine->spread->peers, at_ps);
 
@@ -142,30 +109,10 @@ static void serve_dealer(struct engine *engine, struct tx_source *source,
 
             dealer->next_ps = max_u64(dealer->next_ps, excess_u64(at_ps, behind_ps));
             deal(engine, dealer, bundle, flow);
-            enqueue(dealer, bundle, first);
+            dealer_enqueue(dealer, bundle, first);
         }
     }
-    note_due(dealer);
-}
-
-/* Senders alternate message by message, and so do each one's flows. */
-static void wake_group(struct engine *engine, const struct plan_group *group, uint64_t time_ps)
-{
-    uint32_t senders = group->conf.senders, paths = plan_group_paths(group);
-
-    for (uint32_t i = 0; i < group->flow_count / paths; i++) {
-        uint32_t flow = group->first_flow + i % senders * group->conf.qps + i / senders * paths;
-
-        if (engine_owns(engine, flow, SIDE_REQUESTER))
-            spread_wake(engine, flow, time_ps);
-    }
-}
-
-void spread_wake_all(struct engine *engine, uint64_t time_ps)
-{
-    for (uint32_t g = 0; g < engine->plan->group_count; g++)
-        if (engine->spread->dealers[g])
-            wake_group(engine, &engine->plan->groups[g], time_ps);
+    dealer_note_due(dealer);
 }
 
 void spread_set_rate(struct engine *engine, uint32_t g, uint64_t rate_bps, uint64_t time_ps)
@@ -177,8 +124,8 @@ void spread_set_rate(struct engine *engine, uint32_t g, uint64_t rate_bps, uint6
     dealer->paused = !rate_bps;
     dealer->next_ps = min_u64(dealer->next_ps, time_add(max_u64(time_ps, dealer->stream->start_ps),
                                                         message_gap_ps(dealer->stream)));
-    wake_group(engine, dealer->group, time_ps);
-    note_due(dealer);
+    spread_wake_group(engine, dealer->group, time_ps);
+    dealer_note_due(dealer);
 }
 
 static struct dealer *add_dealer(struct engine *engine, const struct stream *stream)

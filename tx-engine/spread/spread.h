@@ -63,8 +63,29 @@ static inline bool spread_is_ours(const struct engine *engine, uint32_t flow)
     return engine_group(engine, flow)->conf.spread && engine_owns(engine, flow, SIDE_REQUESTER);
 }
 
-/* deal.c: the flow's bundle may be able to send again. */
+static inline void dealer_note_due(struct dealer *dealer)
+{
+    dealer->source.due_ps = dealer->head != dealer->tail ? dealer->next_ps : TIME_NEVER;
+}
+
+/* What has moved is sent even after the group has stopped. */
+static inline bool dealer_has_work(const struct engine *engine, const struct dealer *dealer,
+                                   const struct spread_bundle *bundle, uint64_t time_ps)
+{
+    return bundle->moved || (bundle->fresh && !dealer->paused &&
+                             time_ps < min_u64(dealer->stop_ps, engine->stop_ps));
+}
+
+static inline void dealer_enqueue(struct dealer *dealer, struct spread_bundle *bundle,
+                                  uint32_t first)
+{
+    bundle->queued = true;
+    dealer->ready[dealer->tail++ & dealer->mask] = first;
+}
+
+/* wake.c: the flow's bundle may be able to send again. */
 void spread_wake(struct engine *engine, uint32_t flow, uint64_t time_ps);
+void spread_wake_group(struct engine *engine, const struct plan_group *group, uint64_t time_ps);
 void spread_wake_all(struct engine *engine, uint64_t time_ps);
 
 /* paths.c */

@@ -185,14 +185,6 @@ int worker_pool_arm(struct worker_pool *pool, struct error *err)
     return pool->runner_state ? 0 : pool->runner->start(pool, err);
 }
 
-void worker_pool_wake(struct worker_pool *pool)
-{
-    for (uint32_t i = 0; i < pool->count; i++) {
-        bell_ring(&pool->workers[i]->business_bell);
-        bell_ring(&pool->workers[i]->submit_bell);
-    }
-}
-
 void worker_pool_run(struct worker_pool *pool, uint64_t start_ns)
 {
     pool->context.start_ns = start_ns;

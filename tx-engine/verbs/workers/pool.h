@@ -46,7 +46,13 @@ int worker_pool_arm(struct worker_pool *pool, struct error *err);
 void worker_pool_run(struct worker_pool *pool, uint64_t start_ns);
 
 /* Rings every bell. */
-void worker_pool_wake(struct worker_pool *pool);
+static inline void worker_pool_wake(struct worker_pool *pool)
+{
+    for (uint32_t i = 0; i < pool->count; i++) {
+        bell_ring(&pool->workers[i]->business_bell);
+        bell_ring(&pool->workers[i]->submit_bell);
+    }
+}
 
 /* The stage has logged all of its own before the window. Positive if it should not nap. */
 int worker_pool_poll(struct worker_pool *pool, struct window window, struct error *err);
