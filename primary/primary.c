@@ -13,6 +13,7 @@
 #include "common/shm/eal.h"
 #include "common/util/hugepages.h"
 #include "primary/monitor/monitor.h"
+#include "primary/monitor/telemetry.h"
 #include "primary/numa.h"
 #include "primary/server.h"
 #include "primary/stages/memory.h"
@@ -144,9 +145,10 @@ static int build(struct primary *primary, const struct primary_options *options,
         rc = ports_open(&primary->ports, &primary->stage, err);
     if (!rc)
         rc = link_watch_open(&primary->timeline, primary->host, &primary->link_watch, err);
-    return rc ? rc
-              : monitor_open(primary->control, primary->host, &primary->runtime, &primary->monitor,
-                             err);
+    if (rc)
+        return rc;
+    telemetry_register();
+    return monitor_open(primary->control, primary->host, &primary->runtime, &primary->monitor, err);
 }
 
 static int operate(struct primary *primary, const struct solo_threads *solo, struct error *err)

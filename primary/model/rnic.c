@@ -43,8 +43,10 @@ static void take_request(struct rnic *nic, struct packet *packet)
         packet_free(nic->sim, packet);
 }
 
-void rnic_sort(struct rnic *nic, struct packet *packet)
+/* Hands a RoCE packet to the part that it is for. */
+static void sort_packet(void *owner, struct packet *packet)
 {
+    struct rnic *nic = owner;
     uint8_t opcode = packet->header.opcode;
     struct rnic_qp *marked;
 
@@ -68,7 +70,7 @@ static void take_arrival(void *owner, struct packet *packet)
     else if (nic->params.np.drain_rate_bps && packet->header.opcode != ROCE_CNP)
         rnic_intake_take(nic, packet);
     else
-        rnic_sort(nic, packet);
+        sort_packet(nic, packet);
 }
 
 void rnic_arrive(struct rnic *nic, struct packet *packet, uint64_t arrival_ps)
@@ -191,7 +193,7 @@ struct rnic *rnic_open(struct world *world, const struct rnic_setup *setup)
     packet_pipe_init(&nic->arrivals, nic->sim, (struct packet_sink){ take_arrival, nic });
     packet_pipe_init(&nic->feedback, nic->sim, (struct packet_sink){ take_feedback, nic });
     sim_timer_init(nic->sim, &nic->doorbell, ring_doorbell, nic);
-    rnic_intake_init(nic);
+    rnic_intake_init(nic, (struct packet_sink){ sort_packet, nic });
     rnic_notifier_init(nic);
     rnic_transmitter_init(nic);
     choose_params(nic);

@@ -11,7 +11,7 @@ static void drain(void *owner, struct packet *packet)
     intake->held_bytes -= packet->wire_bytes;
     if (intake->held_bytes <= pfc_xon_bytes(intake->buffer_bytes))
         pauser_set(&intake->pauser, 0);
-    rnic_sort(nic, packet);
+    intake->host.take(intake->host.owner, packet);
 }
 
 void rnic_intake_take(struct rnic *nic, struct packet *packet)
@@ -33,8 +33,9 @@ void rnic_intake_take(struct rnic *nic, struct packet *packet)
     packet_pipe_push(&intake->packets, packet, turn_ps);
 }
 
-void rnic_intake_init(struct rnic *nic)
+void rnic_intake_init(struct rnic *nic, struct packet_sink host)
 {
+    nic->intake.host = host;
     /* Deep enough to feed the host until a resumed peer's packets come. */
     nic->intake.buffer_bytes = max_u64(BUFFER_MIN_BYTES, 2 * pfc_in_flight_bytes(nic->world));
     packet_pipe_init(&nic->intake.packets, nic->sim, (struct packet_sink){ drain, nic });

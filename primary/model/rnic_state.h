@@ -105,6 +105,7 @@ struct rnic_intake {
     uint64_t held_bytes, buffer_bytes;
     uint64_t free_ps; /* when the host has taken all that is held */
     struct pauser pauser;
+    struct packet_sink host; /* takes each packet in its turn */
 };
 
 struct rnic_notifier {
@@ -146,10 +147,7 @@ static inline uint32_t rnic_payload_bytes(const struct rnic_qp *qp, uint32_t mes
     return (uint32_t)min_u64(qp->conf.mtu_bytes, message_bytes - index * qp->conf.mtu_bytes);
 }
 
-/* Hands a RoCE packet to the part that it is for. */
-void rnic_sort(struct rnic *nic, struct packet *packet);
-
-void rnic_intake_init(struct rnic *nic);
+void rnic_intake_init(struct rnic *nic, struct packet_sink host);
 void rnic_intake_take(struct rnic *nic, struct packet *packet);
 
 void rnic_requester_init(struct rnic_qp *qp);

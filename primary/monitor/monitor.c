@@ -9,7 +9,6 @@
 #include "common/protocol/message.h"
 #include "common/trace/live_ring.h"
 #include "primary/monitor/stats.h"
-#include "primary/monitor/telemetry.h"
 
 #define CLIENT_PATIENCE_MS 500
 
@@ -171,7 +170,6 @@ int monitor_open(const struct control *control, const struct host_conf *host,
     pthread_mutex_lock(&lock);
     current = monitor;
     pthread_mutex_unlock(&lock);
-    telemetry_register();
     return listen_on_socket(monitor, err);
 }
 

@@ -17,5 +17,5 @@ void monitor_close(struct monitor *monitor);
 void monitor_expect_trial(struct monitor *monitor, const struct config *config);
 void monitor_show_trial(struct monitor *monitor, uint64_t counted_at_load[][COUNTER_COUNT]);
 
-/* From any thread: the answer to `stats`, or NULL once the monitor has closed. */
+/* From any thread: the answer to `stats`, or NULL unless a monitor is open. */
 json_t *monitor_read_stats(void);
