@@ -18,15 +18,6 @@ static const struct {
     { REPORT_JSON_NAME, report_json },
 };
 
-int report_json(const struct result *result, FILE *out)
-{
-    if (json_dumpf(report_as_json(result), out, JSON_INDENT(2) | JSON_REAL_PRECISION(12)) &&
-        !ferror(out))
-        return -ENOMEM;
-    fputc('\n', out);
-    return 0;
-}
-
 int report_check_unused(const char *folder, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {

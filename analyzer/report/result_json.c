@@ -1,4 +1,6 @@
 /* A result as result.json has it; docs/reference/reports.md describes each member. */
+#include <errno.h>
+
 #include "analyzer/report/report.h"
 #include "analyzer/verdict/comparison.h"
 #include "analyzer/verdict/expectation.h"
@@ -282,4 +284,13 @@ json_t *report_as_json(const struct result *r)
     json_object_update(json, r->sections);
     json_object_set_new(json, "trials", ARRAY_OF(trial, r->trials, trial_json(r, trial)));
     return arena_json(json);
+}
+
+int report_json(const struct result *result, FILE *out)
+{
+    if (json_dumpf(report_as_json(result), out, JSON_INDENT(2) | JSON_REAL_PRECISION(12)) &&
+        !ferror(out))
+        return -ENOMEM;
+    fputc('\n', out);
+    return 0;
 }

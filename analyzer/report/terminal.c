@@ -1,30 +1,11 @@
 /* The summary for a terminal. */
 #include "analyzer/report/terminal.h"
 
-#include <glib.h>
-
 #include "analyzer/verdict/expectation.h"
 #include "analyzer/verdict/findings.h"
 #include "analyzer/verdict/proof.h"
 #include "analyzer/verdict/remedy.h"
 #include "analyzer/verdict/search_run.h"
-
-void terminal_line(FILE *out, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    g_autofree char *text = g_strchomp(g_strdup(vtextf(format, arguments)));
-
-    va_end(arguments);
-    for (const char *at = text; *at; at = g_utf8_next_char(at)) {
-        if (g_unichar_iscntrl(g_utf8_get_char(at)))
-            fputc(' ', out);
-        else
-            fwrite(at, 1, (size_t)(g_utf8_next_char(at) - at), out);
-    }
-    fputc('\n', out);
-}
 
 static const char *settings_text(const struct measurement *m)
 {

@@ -3,42 +3,7 @@
 #include "analyzer/verdict/comparison.h"
 #include "analyzer/verdict/sweep.h"
 
-#define COLUMNS_MAX 16U
 #define FIGURES_SHOWN 4U
-#define WIDTH_MAX 48U
-
-struct text_list **terminal_row(struct terminal_row **rows, ...)
-{
-    struct terminal_row *row = APPEND(*rows, (struct terminal_row){ 0 });
-    va_list cells;
-
-    va_start(cells, rows);
-    for (const char *cell; (cell = va_arg(cells, const char *));)
-        text_list_add(&row->cells, cell);
-    va_end(cells);
-    return &row->cells;
-}
-
-void terminal_table(FILE *out, struct terminal_row *rows)
-{
-    size_t widths[COLUMNS_MAX] = { 0 }, column;
-
-    EACH (row, rows) {
-        column = 0;
-        for (struct text_list *cell = row->cells; cell && column < COLUMNS_MAX;
-             cell = cell->next, column++)
-            widths[column] = min_u64(max_u64(widths[column], strlen(cell->text)), WIDTH_MAX);
-    }
-    EACH (row, rows) {
-        const char *line = "";
-
-        column = 0;
-        EACH (cell, row->cells)
-            line = textf("%s  %-*s", line, column < COLUMNS_MAX ? (int)widths[column++] : 0,
-                         cell->text);
-        terminal_line(out, "%s", line);
-    }
-}
 
 static const char *shown(const struct measurement *m)
 {
