@@ -78,7 +78,7 @@ static inline bool pacer_admit(struct turn *turn, struct tx_wire *wire, uint64_t
 {
     uint64_t at_ps = pacer_departure_ps(turn, wire, due_ps);
 
-    departure->late_ps = at_ps - min_u64(at_ps, max_u64(due_ps, wire->free_ps));
+    departure->late_ps = excess_u64(at_ps, max_u64(due_ps, wire->free_ps));
     if (unlikely(at_ps >= turn->until_ps))
         return false;
     if (wire->pacer == PACER_FILLER) {

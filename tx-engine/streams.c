@@ -27,7 +27,7 @@ void stream_set_rate(struct stream *stream, uint64_t group_bps, uint64_t from_ps
         double gap_ps = (double)load_bytes(stream, place) * 8e12 / ((double)group_bps * share);
 
         stream->gap_ps[place] =
-            group_bps ? max_u64((uint64_t)((gap_ps < 1e17 ? gap_ps : 1e17) + 0.5), 1) : 0;
+            group_bps ? max_u64((uint64_t)(min_double(gap_ps, 1e17) + 0.5), 1) : 0;
     }
     uint64_t gap_ps = stream->gap_ps[PLACE_MIDDLE];
 

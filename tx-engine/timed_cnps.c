@@ -43,8 +43,7 @@ static void serve_cnp(struct engine *engine, struct tx_source *source, struct se
     struct timed_cnps *cnps = (struct timed_cnps *)source;
     const struct plan_rule *rule = cnps->rule;
     uint64_t bound_ps = min_u64(
-        engine->bound_ps,
-        engine->turn.until_ps - min_u64(engine->turn.until_ps, engine_yielded_ps(engine, source)));
+        engine->bound_ps, excess_u64(engine->turn.until_ps, engine_yielded_ps(engine, source)));
 
     do {
         if ((rule->every == 1 || !((cnps->tick + 1) % rule->every)) &&

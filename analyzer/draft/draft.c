@@ -271,7 +271,7 @@ static bool cut_vain_waits(struct draft *draft)
                 uint64_t offered = draft_qp(draft, wait.qp)->offers[kind];
 
                 if (wait.count)
-                    served = min_u64(served, offered + 1 - min_u64(offered + 1, wait.count));
+                    served = min_u64(served, excess_u64(offered + 1, wait.count));
             }
             if (served < request->count) {
                 cut_qp(draft, qp, i, (uint32_t)served);

@@ -185,7 +185,7 @@ struct part_rates {
 static void take_call(void *context, struct call_event *event)
 {
     struct part_rates *rates = context;
-    uint64_t time_ns = max_u64(event->row->time_ns, rates->origin_ns) - rates->origin_ns;
+    uint64_t time_ns = excess_u64(event->row->time_ns, rates->origin_ns);
 
     if (event->kind != EVENT_COMPLETED)
         return;

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "common/roce/bytes.h"
-#include "common/roce/psn.h"
+#include "common/roce/parse.h"
 
 /* Three vectors. Two of these span any headers, from 54 bytes to 96. */
 #define HALF_HEAD_BYTES 48U
@@ -100,8 +100,7 @@ static struct packet *recall(struct sim *sim, const struct frame_memo *memo,
 
     packet->path = head->path;
     packet->header = head->header;
-    packet->header.psn = word & PSN_MASK;
-    packet->header.ack_req = word >> 31;
+    parse_sequence(frame + memo->headers_bytes - ROCE_BTH_BYTES, &packet->header);
     packet->corrupt = icrc_load(frame + memo->frame_bytes - ROCE_ICRC_BYTES) !=
                       (head->icrc ^ icrc_patch_delta(&memo->patch, word));
     return packet;

@@ -79,7 +79,7 @@ static bool wait_for_lane(struct tester_port *port, struct packet *packet)
 {
     uint64_t frame_ps = NS_PER_S * PS_PER_NS / port->world->conf.tester.max_pps;
     uint64_t *reading_ps = &port->reading_ps[packet->lane];
-    uint64_t wait_ps = *reading_ps - min_u64(*reading_ps, packet->time_ps);
+    uint64_t wait_ps = excess_u64(*reading_ps, packet->time_ps);
 
     if (wait_ps >= RX_QUEUE_FRAMES * frame_ps)
         return false;

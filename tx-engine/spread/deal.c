@@ -19,7 +19,7 @@ static uint64_t message_gap_ps(const struct stream *stream)
                     (double)(packets - 2) * (double)gap_ps[PLACE_MIDDLE] +
                     (double)gap_ps[PLACE_LAST];
 
-    return (uint64_t)(sum_ps < 1e18 ? sum_ps : 1e18);
+    return (uint64_t)min_double(sum_ps, 1e18);
 }
 
 static double pinned_bps(const struct engine *engine, uint32_t port, uint64_t time_ps)

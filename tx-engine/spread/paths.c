@@ -69,7 +69,7 @@ bool path_deal(struct engine *engine, uint32_t flow, uint64_t time_ps)
 
 static uint64_t owned_between(const struct spread_path *path, uint64_t from, uint64_t until)
 {
-    return until - min_u64(until, max_u64(from, path->moved_below));
+    return excess_u64(until, max_u64(from, path->moved_below));
 }
 
 static void move_messages_off(struct engine *engine, uint32_t flow)

@@ -135,9 +135,8 @@ static uint32_t closed_loop_turn(struct workload *workload, struct workload_grou
 static void forget_old_slots(struct workload_group *group, const struct flow_conf *conf,
                              uint64_t now_ns)
 {
-    uint64_t now_ps = ns_to_ps(now_ns);
     uint64_t useful = (uint64_t)conf->depth * conf->qps;
-    uint64_t overdue = now_ps > group->slot_ps ? (now_ps - group->slot_ps) / group->gap_ps : 0;
+    uint64_t overdue = excess_u64(ns_to_ps(now_ns), group->slot_ps) / group->gap_ps;
 
     if (overdue > useful)
         group->slot_ps += (overdue - useful) * group->gap_ps;

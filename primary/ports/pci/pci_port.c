@@ -150,11 +150,6 @@ static void arm(struct port *base)
     alignment_arm(&port->alignment, control_now_ns(base->control));
 }
 
-static uint64_t rise(uint64_t before, uint64_t after)
-{
-    return excess_u64(after, before); /* a driver's reload resets its counters */
-}
-
 /* For how long a frame can wait in the NIC before tx can tell. */
 static uint64_t unseen_wait_ns(const struct shm_port *port, const struct plan *plan)
 {
@@ -172,8 +167,9 @@ static json_t *drain(struct port *base, struct error *fault)
     const char *source = timing_source(port);
     uint64_t error_ns = timing_end(port);
     struct port_drops before = port->drops, now = port->drops = read_drops(port);
-    uint64_t missed = rise(before.missed, now.missed);
-    uint64_t discarded = rise(before.discarded, now.discarded);
+    /* A driver's reload resets its counters. */
+    uint64_t missed = excess_u64(now.missed, before.missed);
+    uint64_t discarded = excess_u64(now.discarded, before.discarded);
     bool used = port_is_used(base);
     const char *member = used ? bond_changed_member(&port->bond) : NULL;
     json_t *row = json_pack(
