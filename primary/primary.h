@@ -23,8 +23,7 @@ struct primary {
     uint32_t round;
     bool round_open;            /* stages are running a window */
     uint64_t due_ns[SLOTS_MAX]; /* when each stage next has work */
-    uint64_t lookahead_ns;
-    bool times_replies; /* a NIC of the model steers by its round trip, so no reply may be late */
+    uint64_t span_ns;           /* of the trial's windows, at most */
 
     uint64_t counted[SLOTS_MAX][COUNTER_COUNT]; /* at the trial's load */
 };

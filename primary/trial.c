@@ -64,9 +64,7 @@ static int compile(struct primary *primary, const struct config *config, uint32_
     link_watch_load(primary->link_watch, config);
     if (!primary->model)
         return 0;
-    primary->lookahead_ns = model_lookahead_ns(&config->model, config->testbed.link.rate_bps);
-    primary->times_replies =
-        config->scenario.role == ROLE_RP && model_has_controller(&config->model, CONTROLLER_RTT);
+    virtual_time_load(primary, &config->model);
     return model_load(primary->model, &config->model, err);
 }
 

@@ -18,6 +18,19 @@ static bool on_clock(const struct slot *slot)
     return slot->kind != STAGE_PRIMARY && slot->kind != STAGE_LOGGER;
 }
 
+void virtual_time_load(struct primary *primary, const struct model_conf *model)
+{
+    const struct plan *plan = &primary->control->plan;
+    uint64_t lookahead_ns = model_lookahead_ns(model, plan->link_bps);
+
+    /* Such a NIC steers by its round trip, which a late reply would lengthen. */
+    if (plan->role == ROLE_RP && model_has_controller(model, CONTROLLER_RTT))
+        primary->span_ns = min_u64(lookahead_ns, PROMPT_WINDOW_NS);
+    else
+        primary->span_ns =
+            max_u64(lookahead_ns, min_u64(plan->slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
+}
+
 void virtual_time_begin(struct primary *primary)
 {
     for (uint32_t i = 0; i < primary->control->slot_count; i++)
@@ -54,12 +67,6 @@ static uint64_t step_links(struct primary *primary)
 static void open_round(struct primary *primary)
 {
     struct control *control = primary->control;
-
-    uint64_t span_ns =
-        primary->times_replies
-            ? min_u64(primary->lookahead_ns, PROMPT_WINDOW_NS)
-            : max_u64(primary->lookahead_ns,
-                      min_u64(control->plan.slack_ns / SLACK_WINDOWS, RELAXED_WINDOW_NS));
     uint32_t blocked;
     uint64_t fed_ns = model_hold_lanes(primary->model, &blocked);
     uint64_t change_ns = step_links(primary); /* which may bring the end forward */
@@ -73,7 +80,8 @@ static void open_round(struct primary *primary)
     }
     from_ns = max_u64(from_ns, primary->timeline.reached_ns);
 
-    uint64_t until_ns = min_u64(from_ns + min_u64(span_ns, fed_ns), max_u64(from_ns, last_ns));
+    uint64_t until_ns =
+        min_u64(from_ns + min_u64(primary->span_ns, fed_ns), max_u64(from_ns, last_ns));
 
     control->window.from_ns = from_ns;
     control->window.until_ns = until_ns;

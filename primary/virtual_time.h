@@ -7,6 +7,9 @@
 
 #include "primary/primary.h"
 
+/* Chooses the length of the windows, once the trial's plan is compiled. */
+void virtual_time_load(struct primary *primary, const struct model_conf *model);
+
 /* Makes every stage due now. */
 void virtual_time_begin(struct primary *primary);
 
