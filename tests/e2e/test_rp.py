@@ -70,6 +70,17 @@ def test_a_fair_scheduler_adds_no_delay(tmp_path):
     assert delay["low"] == 0 and delay["high"] < blind.PACKET_NS
 
 
+@pytest.mark.parametrize("testbed, sets, delay_ns", [
+    ("model", {}, 200), ("model", {"model.link_delay": "5us"}, 3000),
+    ("lossless-400g", {}, 0), ("lossless-400g", {}, 10_000)])
+def test_neither_the_tester_nor_a_weak_load_hides_a_delay(tmp_path, testbed, sets, delay_ns):
+    sets = sets | {"model.rp.ets_latency": f"{delay_ns}ns"}
+    result = run_into(tmp_path, "run", "rp/ets-latency", "--testbed", testbed, sets=sets,
+                      status=None).result
+    delay = (result["measured"] | result["undetermined"])["rp.ets_latency"]
+    assert delay.get("low", 0) <= delay_ns <= delay.get("high", delay_ns)
+
+
 def test_a_short_trial_bounds_a_delay_that_varies(tmp_path):
     result = run(tmp_path, "rp/ets-latency", {"model.rp.ets_latency": "30us"}).result
     delay = result["undetermined"]["rp.ets_latency"]

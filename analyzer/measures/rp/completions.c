@@ -3,6 +3,7 @@
 #include "analyzer/measures/rp/cnp_response.h"
 #include "analyzer/source/load.h"
 #include "analyzer/stats/durations.h"
+#include "common/roce/psn.h"
 
 #define MESSAGES_MIN 30U
 #define BOUND_MESSAGES_MIN 5U
@@ -10,12 +11,25 @@
 /* From the mean jitter of one way to its greatest, in deviations of both. */
 #define JITTER_REACH 1.5
 #define WIDEST 0.049
+#define LIGHT_MESSAGES_KEPT 4096U
+
+/* Hosts' clocks differ, so its completion may be read before the tester's answer to it. */
+struct light_message {
+    uint32_t number;
+    bool answered;
+    uint64_t arrived_ns, held_ns; /* at the tester, which took that long to answer */
+    uint64_t took_ns;
+    struct running *counts_in; /* from its completion until it has been counted */
+};
 
 struct completions {
     struct durations groups[SCENARIO_GROUPS_MAX];
     /* The light class, before and while another class loads its NIC. */
     const struct plan_group *light, *heavy;
     struct durations idle, loaded;
+    struct running idle_net, loaded_net; /* without the tester's time to answer */
+    struct light_message recent[LIGHT_MESSAGES_KEPT];
+    uint64_t load_end_ns; /* the other class's latest completion */
 };
 
 /* The light class has one packet under way at a time, so it never waits for itself. */
@@ -46,6 +60,51 @@ static int completions_begin(void *state, const struct source_trial *trial)
     return 0;
 }
 
+static struct light_message *light_message(struct completions *completions, uint32_t number)
+{
+    struct light_message *message = &completions->recent[number % LIGHT_MESSAGES_KEPT];
+
+    if (message->number != (number & PSN_MASK))
+        *message = (struct light_message){ .number = number & PSN_MASK };
+    return message;
+}
+
+static void count_if_answered(struct light_message *message)
+{
+    if (!message->answered || !message->counts_in)
+        return;
+    running_add(message->counts_in, (double)message->took_ns - (double)message->held_ns);
+    message->counts_in = NULL;
+}
+
+/* The tester answers later under load, and that is no delay of the sender's. */
+static void take_light_frame(struct completions *completions, const struct plan *plan,
+                             const struct record *frame)
+{
+    struct light_message *message =
+        light_message(completions, frame->psn - plan->flows[frame->flow].first_psn);
+
+    if (frame->kind == RECORD_RECEIVED && !message->arrived_ns)
+        message->arrived_ns = frame->time_ns;
+    if (frame->kind != RECORD_SENT || message->answered)
+        return;
+    message->answered = true;
+    message->held_ns = message->arrived_ns ? excess_u64(frame->time_ns, message->arrived_ns) : 0;
+    count_if_answered(message);
+}
+
+static void take_light_completion(struct completions *completions, const struct plan *plan,
+                                  const struct record *step, bool loaded)
+{
+    struct light_message *message = light_message(completions, step->psn);
+
+    durations_add(loaded ? &completions->loaded : &completions->idle, step->aux);
+    message->took_ns = step->aux;
+    message->counts_in = loaded ? &completions->loaded_net : &completions->idle_net;
+    message->answered |= !plan_group_emulates(plan, completions->light, SIDE_RESPONDER);
+    count_if_answered(message);
+}
+
 static int completions_records(void *state, const struct source_trial *trial,
                                const struct record *records, size_t count)
 {
@@ -56,11 +115,16 @@ static int completions_records(void *state, const struct source_trial *trial,
         uint64_t posted_ns;
         uint16_t group;
 
+        if (completions->light && record->flow == completions->light->first_flow &&
+            record_on_wire(record) && record->opcode != ROCE_CNP)
+            take_light_frame(completions, trial->plan, record);
         if (record->kind != RECORD_VERBS || record->opcode != VERBS_COMPLETED || record->syndrome ||
             !judged_record(trial, record))
             continue;
         group = trial->plan->flows[record->flow].group;
         durations_add(&completions->groups[group], record->aux);
+        if (&trial->plan->groups[group] == completions->heavy)
+            completions->load_end_ns = record->time_ns;
         if (&trial->plan->groups[group] != completions->light)
             continue;
         load = &completions->heavy->conf;
@@ -72,9 +136,9 @@ static int completions_records(void *state, const struct source_trial *trial,
                 load->messages)
             continue;
         if (record->time_ns < load->start_ns)
-            durations_add(&completions->idle, record->aux);
+            take_light_completion(completions, trial->plan, record, false);
         else if (posted_ns > load->start_ns && posted_ns < min_u64(load->stop_ns, trial->stop_ns))
-            durations_add(&completions->loaded, record->aux);
+            take_light_completion(completions, trial->plan, record, true);
     }
     return 0;
 }
@@ -121,10 +185,21 @@ static void draw(const struct completions *completions, const struct plan *plan,
             chart_histogram(chart, plan->groups[i].conf.name, &completions->groups[i].histogram);
 }
 
+/* By what it completed: its depth or the tester may hold it below its rate. */
+static bool load_filled_link(const struct completions *completions, const struct plan *plan)
+{
+    const struct plan_group *heavy = completions->heavy;
+    double bits = 8.0 * (double)plan_message_wire_bytes(plan, heavy) *
+                  (double)completions->groups[heavy - plan->groups].running.count;
+    double span_ns = (double)excess_u64(completions->load_end_ns, heavy->conf.start_ns);
+
+    return bits * 1e9 > FULL_LOAD_SHARE * (double)plan->link_bps * span_ns;
+}
+
 static void report_added_delay(const struct completions *completions,
                                const struct source_trial *trial, struct result *result)
 {
-    const struct running *idle = &completions->idle.running, *loaded = &completions->loaded.running;
+    const struct running *idle = &completions->idle_net, *loaded = &completions->loaded_net;
     struct topic topic = parameter_topic(
         RP_ETS_LATENCY, channel_name(trial, (size_t)completions->light->first_flow * 2 + 1));
     double frame_ns = load_frame_bytes(trial->plan) * 8e9 / (double)trial->plan->link_bps;
@@ -135,12 +210,13 @@ static void report_added_delay(const struct completions *completions,
     double bias_ns = JITTER_REACH * running_deviation(idle), unknown_ns = frame_ns + bias_ns;
     double added_ns = loaded->mean - idle->mean - unknown_ns / 2;
     double margin_ns = hypot(running_margin(idle), running_margin(loaded)) + unknown_ns / 2;
-    struct estimate delay_ns = { fmax(added_ns, 0), fmax(added_ns - margin_ns, 0),
+    /* One that may be none is 0, or its peers would be held to what is only noise. */
+    struct estimate delay_ns = { added_ns > margin_ns ? added_ns : 0, fmax(added_ns - margin_ns, 0),
                                  fmax(added_ns + margin_ns, margin_ns - bias_ns / 2) };
 
     result_observed(result, "ets",
                     json_pack("{so so so sI}", "bias_ns", number_json(round(bias_ns)), "loaded_ns",
-                              number_json(round(loaded->mean)), "deviation_ns",
+                              number_json(round(completions->loaded.running.mean)), "deviation_ns",
                               number_json(round(running_deviation(loaded))), "messages",
                               (json_int_t)loaded->count));
     if (idle->count < MESSAGES_MIN || loaded->count < MESSAGES_MIN) {
@@ -152,10 +228,11 @@ static void report_added_delay(const struct completions *completions,
                      "too few light messages completed; run for longer");
         return;
     }
-    if (delay_ns.low <= 0 &&
-        (double)completions->heavy->rate_bps < FULL_LOAD_SHARE * (double)trial->plan->link_bps) {
-        result_undetermined(result, topic,
-                            "no delay showed, but the other class did not fill the link");
+    if (!load_filled_link(completions, trial->plan)) {
+        result_bound(result, topic, delay_ns.low > 0 ? floor(delay_ns.low) : NAN, NAN,
+                     delay_ns.low > 0
+                         ? "the other class did not fill the link"
+                         : "no delay showed, but the other class did not fill the link");
         return;
     }
     if (result_figure_or_bound(result, topic, delay_ns,
