@@ -70,6 +70,7 @@ static void learn_host(struct aliases *aliases, const struct host_conf *host)
     }
     for (const struct nic_conf *nic = host->nics; nic < host->nics + host->nic_count; nic++) {
         aliases_add(aliases, "nic", nic->name);
+        aliases_add(aliases, "leaf", nic->leaf);
         aliases_add(aliases, "device", port_target_of(nic->device));
         add_range(aliases, &nic->address, 1);
         add_range(aliases, &nic->address6, 1);

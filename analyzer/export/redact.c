@@ -31,6 +31,7 @@ static void redact_host(struct aliases *aliases, struct host_conf *host)
     }
     for (struct nic_conf *nic = host->nics; nic < host->nics + host->nic_count; nic++) {
         RENAME(aliases, nic->name);
+        RENAME(aliases, nic->leaf);
         rename_from(aliases, nic->device, sizeof(nic->device), port_target_of(nic->device));
         aliases_ip(aliases, &nic->address);
         aliases_ip(aliases, &nic->address6);
@@ -43,6 +44,18 @@ static void redact_launch(struct launch_conf *launch)
 {
     launch->ssh_config[0] = launch->dir[0] = launch->program[0] = launch->bundle[0] = '\0';
     launch->ssh_option_count = launch->srun_option_count = 0;
+}
+
+/* Its taps and its fleet change nothing in a run. */
+static void redact_model(struct aliases *aliases, struct model_conf *model)
+{
+    RENAME(aliases, model->fault.device);
+    for (size_t i = 0; i < model->exception_count; i++)
+        RENAME(aliases, model->exceptions[i].device);
+    for (size_t i = 0; i < model->outage.port_count; i++)
+        RENAME(aliases, model->outage.ports[i]);
+    model->tap.folder[0] = model->fleet.down[0] = model->fleet.busy[0] = '\0';
+    model->tap.nic_count = model->fleet.fault_count = 0;
 }
 
 /* A node's address chose its NIC, and must go on doing so. Its name may be of any host. */
@@ -101,14 +114,12 @@ void redact_config(struct aliases *aliases, struct config *config)
 
     redact_scenario(aliases, &config->scenario);
     strcpy(testbed->name, TESTBED_ALIAS);
-    testbed->description[0] = '\0';
+    testbed->description[0] = testbed->scan.topology[0] = '\0';
     redact_launch(&testbed->launch);
     aliases_ip(aliases, &testbed->perftest.address);
     for (size_t i = 0; i < testbed->host_count; i++)
         redact_host(aliases, &testbed->hosts[i]);
-    RENAME(aliases, config->model.fault.device);
-    for (size_t i = 0; i < config->model.exception_count; i++)
-        RENAME(aliases, config->model.exceptions[i].device);
+    redact_model(aliases, &config->model);
     if (*testbed->twin_of)
         strcpy(testbed->twin_of, "a run");
 }

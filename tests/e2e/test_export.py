@@ -238,6 +238,22 @@ def test_a_redacted_bundle_hides_the_site_and_repeats_the_finding(private, tmp_p
     assert Run(tmp_path / "again").result["verdict"] == bundle.result["verdict"]
 
 
+def test_a_redacted_testbed_names_nothing_of_the_site_and_still_loads(tmp_path):
+    (tmp_path / "site.cfg").write_text(
+        TESTBED.replace('"cx7rx";', '"cx7rx"; leaf = "tor-a7";').replace("model = {", """
+        scan = { topology = "acme-topology.conf"; };
+        model = { outage = { ports = ["uplinkA"]; from = "1s"; };
+            tap = { nics = ["cx7rx"]; folder = "alice-taps"; };
+            fleet = { down = "gpu[40-41]"; busy = "gpu[50-51]"; };
+            faults = ({ at = "tor-b9"; loss = 0.5; });"""))
+    (tmp_path / "alice-taps").mkdir()
+    anytest("run", SCENARIO, "--testbed", "site.cfg", *set_flags(BRIEF), "-o", "run", cwd=tmp_path)
+    anytest("export", "run", "--bundle", "b", "--redact", cwd=tmp_path, status=0)
+    for path in (tmp_path / "b").iterdir():
+        assert_hidden(path, ["tor-a7", "tor-b9", "acme-topology", "alice-taps", "gpu["])
+    anytest("run", "scenario.cfg", "--testbed", "testbed.cfg", cwd=tmp_path / "b", status=0)
+
+
 def test_redaction_spares_the_words_that_a_nic_or_a_port_shares(tmp_path):
     (tmp_path / "site.cfg").write_text(TESTBED.replace("uplinkA", "rx").replace(
         "nics = (", """nics = ({ name = "sender"; device = "model"; roles = ["sender"];
