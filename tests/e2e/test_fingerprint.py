@@ -27,51 +27,58 @@ def test_a_cap_on_all_cnps_does_not_blur_their_interval(tmp_path, seed):
                 if score.fault]
 
 
-def fingerprint_capped(folder, cap, sets, testbed="model"):
-    """The result for a receiver with an interval of 2 us and that cap on all CNPs."""
-    sets = sets | {"model.np.cnp_capacity": cap, "model.np.cnp_interval": "2us"}
+def fingerprint_np(folder, sets, testbed="model"):
     anytest("fingerprint", "--role", "np", "--testbed", testbed, *set_flags(sets), "-o", folder)
     return json.loads((folder / "result.json").read_text())
 
 
-def test_cnps_that_come_after_their_train_give_the_right_interval(tmp_path):
-    result = fingerprint_capped(tmp_path / "run", 60000, {}, "lossless-400g")
+SLOW_AND_NOISY = {"limits.rate": "25Gbps", "model.noise": "1us"}
+
+
+@pytest.mark.parametrize("testbed, cap, sets, error_ns", [
+    pytest.param("lossless-400g", 60000, {}, 150, id="CNPs come after their train"),
+    pytest.param("lossless-400g", 380000, {"model.noise": "1us"}, 150,
+                 id="long gaps count as short ones do"),
+    pytest.param("model", 30000, {"model.noise": "200ns", "model.tester.tick": "3us"}, 50,
+                 id="a tick does not move the marks"),
+    pytest.param("model", 60000, SLOW_AND_NOISY, 150, id="within the limit on rate"),
+    pytest.param("model", 20000, SLOW_AND_NOISY, 150, id="the longest trial gave no interval"),
+    pytest.param("model", 20000, {"limits.duration": "1ms"}, 40,
+                 id="with no time for trains, smaller packets"),
+])
+def test_trains_of_marks_show_the_interval_under_a_cap(tmp_path, testbed, cap, sets, error_ns):
+    sets = sets | {"model.np.cnp_capacity": cap, "model.np.cnp_interval": "2us"}
+    result = fingerprint_np(tmp_path / "run", sets, testbed)
     interval = result["measured"]["np.cnp_interval"]
-    assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
+    assert 2000 - error_ns < interval["low"] <= 2000 <= interval["high"] < 2000 + error_ns
+    if "limits.rate" in sets:
+        assert "cannot run" not in json.dumps(result)
 
 
-def test_long_gaps_in_a_train_count_as_short_ones_do(tmp_path):
-    result = fingerprint_capped(tmp_path / "run", 380000, {"model.noise": "1us"}, "lossless-400g")
-    interval = result["measured"]["np.cnp_interval"]
-    assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
+def test_a_cap_that_noise_blurs_is_not_taken_for_the_interval(tmp_path):
+    result = fingerprint_np(tmp_path / "run", {
+        "link.rate": "200Gbps", "model.noise": "3us", "model.np.cnp_capacity": 457038,
+        "model.np.cnp_interval": "1094ns", "declared.np.cnp_interval": "1094ns", "seed": 107})
+    assert [finding["key"] for finding in result["findings"]] == ["np.cnp_capacity"]
+    assert "cap on all CNPs" in result["undetermined"]["np.cnp_interval"]["reason"]
 
 
-def test_a_schedulers_tick_does_not_move_the_marks_of_a_train(tmp_path):
-    result = fingerprint_capped(tmp_path / "run", 30000,
-                                {"model.noise": "200ns", "model.tester.tick": "3us"})
-    interval = result["measured"]["np.cnp_interval"]
-    assert 1950 < interval["low"] <= 2000 <= interval["high"] < 2050
+def test_a_cap_that_noise_hides_is_not_cleared(tmp_path):
+    result = fingerprint_np(tmp_path / "run", {
+        "link.rate": "200Gbps", "model.noise": "18826ns", "model.np.cnp_capacity": 163996,
+        "model.np.cnp_interval": "3102ns", "declared.np.cnp_interval": "3102ns", "seed": 29})
+    assert result["status"] == 3
+    assert "np.cnp_capacity" in result["coverage"][0]["not_determined"]
 
 
-def test_trains_of_marks_keep_within_the_limit_on_rate(tmp_path):
-    result = fingerprint_capped(tmp_path / "run", 60000,
-                                {"limits.rate": "25Gbps", "model.noise": "1us"})
-    interval = result["measured"]["np.cnp_interval"]
-    assert "cannot run" not in json.dumps(result)
-    assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
-
-
-def test_trains_of_marks_follow_although_the_longest_trial_gave_no_interval(tmp_path):
-    result = fingerprint_capped(tmp_path / "run", 20000,
-                                {"limits.rate": "25Gbps", "model.noise": "1us"})
-    interval = result["measured"]["np.cnp_interval"]
-    assert 1850 < interval["low"] <= 2000 <= interval["high"] < 2150
-
-
-def test_with_no_time_for_trains_of_marks_smaller_packets_narrow_the_interval(tmp_path):
-    result = fingerprint_capped(tmp_path / "run", 20000, {"limits.duration": "1ms"})
-    interval = result["measured"]["np.cnp_interval"]
-    assert 1960 < interval["low"] <= 2000 <= interval["high"] < 2040
+@pytest.mark.parametrize("tick, noise", [("500ns", 0), ("1us", "1us"), ("3us", 0)])
+def test_a_tick_that_gathers_slow_marks_does_not_lengthen_the_interval(tmp_path, tick, noise):
+    result = fingerprint_np(tmp_path / "run", {
+        "limits.rate": "10Gbps", "model.tester.tick": tick, "model.noise": noise,
+        "model.np.cnp_interval": "2200ns", "declared.np.cnp_interval": "2200ns"})
+    interval = result["undetermined"]["np.cnp_interval"]
+    assert interval["low"] <= 2200 <= interval["high"] and "clumps" in interval["reason"]
+    assert not result["findings"]
 
 
 def test_no_trace_holds_anything_of_the_model(tmp_path):

@@ -98,10 +98,15 @@ static double steady_rate(const struct load_step *step)
     return (double)step->steady_cnps * 1e9 / (double)(step->until_ns - step->half_ns);
 }
 
+static struct cnp_log first_cnps(const struct load_step *step)
+{
+    return (struct cnp_log){ .cnps = step->first, .cnp_count = min_u64(step->cnps, CNPS_KEPT) };
+}
+
 /* Whether the first CNPs ran ahead of the later pace, by more than noise could make them. */
 static bool opens_with_burst(const struct load_step *step)
 {
-    struct cnp_log log = { .cnps = step->first, .cnp_count = min_u64(step->cnps, CNPS_KEPT) };
+    struct cnp_log log = first_cnps(step);
 
     return limiter_cnps_before_cap(&log) < log.cnp_count;
 }
@@ -126,6 +131,16 @@ static bool is_capped(const struct load_step *step, uint32_t qps, const struct l
         return true;
     return rate < SHORTFALL * unbound_rate(step, qps, 1e9 / steady_rate(one)) &&
            (rate > steady_rate(one) / SHORTFALL || opens_with_burst(step));
+}
+
+/* The rate stayed that of one QP, after what may have been a burst that noise has blurred. */
+static bool may_hide_cap(const struct load_step *step, const struct load_step *one)
+{
+    struct cnp_log log = first_cnps(step);
+    double span_ns = (double)(log.cnps[log.cnp_count - 1].time_ns - log.cnps[0].time_ns);
+
+    return steady_rate(step) <= steady_rate(one) / SHORTFALL &&
+           limiter_cnps_outrun(&log, span_ns / (double)(log.cnp_count - 1));
 }
 
 /* A host that falls behind its packets meets fewer marks, which would look like a cap. */
@@ -231,6 +246,12 @@ static int capacity_end(void *state, const struct source_trial *trial, struct re
     if (capped && !opens_with_burst(one) && fell_behind(top, trial)) {
         result_undetermined(result, topic,
                             "the receiver did not take all the marked packets in time");
+        return 0;
+    }
+    if (!capped && may_hide_cap(top, one)) {
+        result_undetermined(result, topic,
+                            "more QPs drew no more CNPs, and noise hides whether a cap or a shared "
+                            "limiter is the cause");
         return 0;
     }
     report(top, widest, capped, topic, result);

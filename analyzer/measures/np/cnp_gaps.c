@@ -8,6 +8,10 @@
 #define CAP_LEAD_MIN 6.0 /* CNPs by which the start must have outrun the final pace */
 #define CAP_SWAY_MAX 5.0 /* CNPs by which a capped stream may stray from that pace */
 
+/* Noise explains a lead of so many gaps, and of so many of their deviations besides. */
+#define NOISE_LEAD_GAPS 2.0
+#define NOISE_LEAD_DEVIATIONS 3.0
+
 /* What the channels of one limiter have in common. The fields that a scope ignores are zero. */
 struct limiter_key {
     struct roce_ip receiver, sender;
@@ -212,4 +216,17 @@ size_t limiter_cnps_before_cap(const struct cnp_log *events)
     while (lead(cnps, free_count, period_ns) < least - 1)
         free_count++;
     return free_count + 1;
+}
+
+bool limiter_cnps_outrun(const struct cnp_log *events, double gap_ns)
+{
+    const struct cnp_event *cnps = events->cnps;
+    struct running gaps = { 0 };
+    double most = 0;
+
+    for (size_t i = 1; i < events->cnp_count; i++) {
+        running_add(&gaps, (double)(cnps[i].time_ns - cnps[i - 1].time_ns));
+        most = fmax(most, lead(cnps, i, gap_ns));
+    }
+    return most > NOISE_LEAD_GAPS + NOISE_LEAD_DEVIATIONS * running_deviation(&gaps) / gap_ns;
 }

@@ -275,7 +275,8 @@ static struct gap_fit fit_pooled(const struct limiter_gap *gaps, size_t count, d
     return fit;
 }
 
-static void read_steady(const struct cnp_log *events, const struct gap_fit *by_qp,
+/* Under noise, a fit of pooled gaps takes the place of `by_qp`. */
+static void read_steady(const struct cnp_log *events, struct gap_fit *by_qp,
                         struct limiter_reading *reading)
 {
     double resolution_ns = (double)events->trial->resolution_ns;
@@ -283,11 +284,16 @@ static void read_steady(const struct cnp_log *events, const struct gap_fit *by_q
                 running_deviation(&reading->cluster) < CALM_SPREAD * reading->cluster.mean;
     struct gap_fit fit = fit_pooled(by_qp->gaps, by_qp->gap_count, resolution_ns);
 
-    if (!calm && fit.regular && fit.cluster.mean >= SPACINGS_PER_GAP_MIN * fit.typical_ns) {
-        reading->outcome = LIMITER_MEASURED;
-        reading->interval_ns = interval_of(&fit, resolution_ns / POOL_GAPS);
-        reading->spacing_ns = fit.widest_ns;
-        reading->cluster = reading->cluster.count ? reading->cluster : fit.cluster;
+    if (calm || !fit.regular || fit.cluster.mean < SPACINGS_PER_GAP_MIN * fit.typical_ns)
+        return;
+    *by_qp = fit;
+    reading->outcome = LIMITER_MEASURED;
+    reading->interval_ns = interval_of(&fit, resolution_ns / POOL_GAPS);
+    reading->spacing_ns = fit.widest_ns;
+    reading->cluster = reading->cluster.count ? reading->cluster : fit.cluster;
+    if (limiter_cnps_outrun(events, reading->interval_ns.low)) {
+        reading->outcome = LIMITER_OUTRUN;
+        reading->interval_ns.low = NAN;
     }
 }
 
@@ -299,6 +305,25 @@ static void allow_for_clumps(const struct cnp_log *events, double load,
 
     if (reading->outcome == LIMITER_MEASURED)
         reading->interval_ns.low = fmax(floor(reading->interval_ns.low - clump_ns), 0);
+}
+
+/*
+ * Marks that arrive as they were recorded leave gaps of whole spacings. Other gaps come from a NIC
+ * that defers its CNPs, or from a tick that the port does not report, which passes for noise.
+ */
+static void allow_for_hidden_tick(const struct cnp_log *events, const struct gap_fit *fit,
+                                  double path_noise_ns, struct limiter_reading *reading)
+{
+    double frame_ns = (double)load_frame_ns(events->trial->plan);
+    double clump_ns = path_noise_ns * (1 - frame_ns / fit->typical_ns);
+    double stray_ns = fabs(remainder(fit->cluster.mean, fit->typical_ns));
+
+    if (reading->outcome != LIMITER_MEASURED || clump_ns <= 0 ||
+        stray_ns <= running_margin(&fit->cluster) + 1)
+        return;
+    reading->interval_ns.low = fmax(floor(reading->interval_ns.low - clump_ns), 0);
+    if (clump_ns > fit->typical_ns)
+        reading->outcome = LIMITER_CLUMPED_MARKS;
 }
 
 static void read_fits(const struct cnp_log *events, const struct gap_fit *fits,
@@ -332,7 +357,7 @@ static void read_fits(const struct cnp_log *events, const struct gap_fit *fits,
         reading->interval_ns.high = upper_bound_ns(reading, &fits[BY_QP], resolution_ns);
 }
 
-struct limiter_reading cnp_interval_fit(const struct cnp_log *events)
+struct limiter_reading cnp_interval_fit(const struct cnp_log *events, double path_noise_ns)
 {
     struct limiter_reading reading = { LIMITER_TOO_FEW, { NAN, NAN, NAN }, .scope = NP_SCOPE_QP };
     struct cnp_log uncapped = *events;
@@ -348,8 +373,10 @@ struct limiter_reading cnp_interval_fit(const struct cnp_log *events)
     fit_groupings(&uncapped, fits);
     read_fits(events, fits, &reading);
     if (load > 0)
-        read_steady(events, &fits[BY_QP], &reading);
-    if (load > 0 || (events->trial->plan && events->trial->plan->step_count))
+        read_steady(&uncapped, &fits[BY_QP], &reading);
+    if (load > 0 || (events->trial->plan && events->trial->plan->step_count)) {
         allow_for_clumps(events, load, &reading);
+        allow_for_hidden_tick(events, &fits[BY_QP], path_noise_ns, &reading);
+    }
     return reading;
 }

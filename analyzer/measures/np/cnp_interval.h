@@ -27,11 +27,14 @@ struct cnp_log {
 
 enum limiter_outcome {
     LIMITER_MEASURED,
-    LIMITER_SPARSE_MARKS, /* the interval is bounded on both sides */
+    /* These bound the interval on both sides: */
+    LIMITER_SPARSE_MARKS,
+    LIMITER_CLUMPED_MARKS,
     /* These give an upper bound, if any QP had a few CNPs: */
     LIMITER_TOO_FEW,
     LIMITER_ALL_ANSWERED,
     LIMITER_CAPACITY,
+    LIMITER_OUTRUN,
     LIMITER_IRREGULAR,
     LIMITER_COARSE_CLOCK,
 };
@@ -56,7 +59,8 @@ struct limiter_reading {
 
 /* cnp_interval.c */
 
-struct limiter_reading cnp_interval_fit(const struct cnp_log *events);
+/* `path_noise_ns` is by how much the delay of a packet is known to vary, or 0. */
+struct limiter_reading cnp_interval_fit(const struct cnp_log *events, double path_noise_ns);
 
 /* Of all its gaps, in the cluster or not. */
 struct running limiter_all_gaps(const struct limiter_reading *reading);
@@ -79,6 +83,12 @@ size_t limiter_predict_cnps(const struct cnp_log *events, enum np_scope scope, d
  * token bucket they run ahead of their final pace at first, and then keep to it closely.
  */
 size_t limiter_cnps_before_cap(const struct cnp_log *events);
+
+/*
+ * Whether the first CNPs came faster than a limiter of that gap lets them. Noise can hide where a
+ * cap took hold and leave this to be seen, which is enough to doubt a figure but not to blame.
+ */
+bool limiter_cnps_outrun(const struct cnp_log *events, double gap_ns);
 
 /* cnp_latency.c */
 

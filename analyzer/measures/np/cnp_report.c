@@ -63,8 +63,10 @@ static void report_silence(const struct cnp_seen *seen, const struct source_tria
 }
 
 static const char *why_undetermined(const struct limiter_reading *reading,
-                                    const struct cnp_seen *seen, const struct source_trial *trial)
+                                    const struct cnp_seen *seen, const struct cnp_log *events)
 {
+    const struct source_trial *trial = events->trial;
+
     switch (reading->outcome) {
     case LIMITER_ALL_ANSWERED:
         if (seen->cnps >= seen->marks)
@@ -75,12 +77,19 @@ static const char *why_undetermined(const struct limiter_reading *reading,
     case LIMITER_CAPACITY:
         if (trial->notes)
             return "a cap on all CNPs, or jitter, may have set their gaps";
-        return "a cap on all CNPs took hold before the limiter showed; use fewer QPs";
+        return textf("a cap on all CNPs took hold before the limiter showed%s",
+                     cnp_log_marks_one_qp(events) ? "" : "; use fewer QPs");
+    case LIMITER_OUTRUN:
+        return "the first CNPs came faster than the rest, as under a cap on all CNPs, and noise "
+               "hides their gaps";
     case LIMITER_IRREGULAR:
         return "the gaps between CNPs are regular under no grouping of the QPs";
     case LIMITER_SPARSE_MARKS:
         return textf("the marks of one limiter came only every %s; use fewer QPs or a higher rate",
                      quantity(reading->spacing_ns, "ns"));
+    case LIMITER_CLUMPED_MARKS:
+        return "below the link's rate, the marks may have reached the NIC in clumps; mark at a "
+               "higher rate";
     case LIMITER_COARSE_CLOCK:
         return textf("timestamps in steps of %s are too coarse",
                      quantity((double)trial->resolution_ns, "ns"));
@@ -135,7 +144,7 @@ static void allow_for_capture(const struct cnp_log *events, struct limiter_readi
 }
 
 static void report_interval(const struct limiter_reading *reading, const struct cnp_seen *seen,
-                            struct topic topic, struct result *result)
+                            const struct cnp_log *events, struct topic topic, struct result *result)
 {
     struct estimate interval = reading->interval_ns;
 
@@ -148,7 +157,7 @@ static void report_interval(const struct limiter_reading *reading, const struct 
         if (result->trial->notes && result->trial->notes->has_copies)
             interval.high = NAN;
         result_bound(result, topic, interval.low, interval.high,
-                     why_undetermined(reading, seen, result->trial));
+                     why_undetermined(reading, seen, events));
         result_headline(result, "the receiver NIC sends CNPs, but the least gap between "
                                 "them could not be determined");
     }
@@ -279,6 +288,19 @@ static void draw(struct cnp_seen *seen, const struct limiter_reading *reading,
                "CNPs", &seen->cnp_times, seen->last_cnp_ns, 1);
 }
 
+/* The most that the run's gates have seen on the way to a receiver; 0 without them. */
+static double path_noise_ns(const struct result *result)
+{
+    double noise_ns = 0;
+
+    EACH (trial, result->trials) {
+        const struct measurement *m = measurement_known(trial->measurements, "gate.np.noise");
+
+        noise_ns = m ? fmax(noise_ns, m->value.number) : noise_ns;
+    }
+    return noise_ns;
+}
+
 void cnp_report_count(struct result *result, uint64_t cnps)
 {
     unsigned before = result->rests_on;
@@ -304,10 +326,10 @@ void cnp_report_trial(struct cnp_seen *seen, const struct cnp_log *events, struc
         report_silence(seen, trial, result);
         return;
     }
-    reading = cnp_interval_fit(events);
+    reading = cnp_interval_fit(events, path_noise_ns(result));
     if (trial->notes && !trial->notes->from_tester && reading.outcome == LIMITER_MEASURED)
         allow_for_capture(events, &reading);
-    report_interval(&reading, seen, parameter_topic(NP_CNP_INTERVAL, device), result);
+    report_interval(&reading, seen, events, parameter_topic(NP_CNP_INTERVAL, device), result);
     report_latency(events, &reading, result);
     report_pace(seen, trial, result);
     draw(seen, &reading, result);
