@@ -4,6 +4,7 @@
 
 #include "analyzer/core/chart.h"
 #include "analyzer/core/lossless.h"
+#include "analyzer/verdict/coverage.h"
 #include "analyzer/verdict/evidence.h"
 
 /* The first trial so far with a value like this one. */
@@ -131,9 +132,11 @@ static void conclude_fingerprint(struct result *result)
     if (!measured)
         result_undecided(result, "no parameter could be measured");
     cover_devices(result);
-    result->conclusion = textf("no finding; %zu of %zu parameters were measured, and none differs "
-                               "from what is declared%s",
-                               measured, COUNT(m, result->measurements, parameter_find(m->key)),
+    result->conclusion = textf("no finding; %zu of %zu parameters were measured, %s%s", measured,
+                               COUNT(m, result->measurements, parameter_find(m->key)),
+                               coverage_count(result->coverage, COVERAGE_IN_ORDER)
+                                   ? "and none differs from what is declared"
+                                   : "but none has a declared value to be judged by",
                                has_more_nics ? " on the first NIC of each role" : "");
 }
 

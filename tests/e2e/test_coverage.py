@@ -103,6 +103,7 @@ def test_an_open_parameter_needs_an_answer_if_it_is_declared(tmp_path, declared,
                     declared=declared, status=status)
     assert states(result)["rp.first_cut"] == "not_determined"
     assert ("rp.first_cut and" in result["verdict"]) == declared
+    assert ("none has a declared value" in result["verdict"]) != declared
 
 
 @pytest.mark.parametrize("limit", [{"limits.duration": "3ms"}, {"limits.rate": "90Gbps"}])
